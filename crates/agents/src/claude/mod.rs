@@ -1,0 +1,263 @@
+//! Claude Code, headless, over stream-json.
+
+mod invocation;
+mod requests;
+mod spending;
+#[cfg(test)]
+mod tests;
+mod turn_end;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Delivery, Exit, Mode, RunEvent, TurnEnd, Verdict, text};
+use inspan_protocol::host::{FRAME_BYTES, Letter};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+pub use self::invocation::Invocation;
+use self::requests::Requests;
+use self::spending::Spending;
+use self::turn_end::Trouble;
+use crate::decode::Lines;
+use crate::{Adapter, Effect};
+
+/// The id of the request for what the conversation has cost so far.
+const BASELINE: &str = "inspan-baseline";
+const RESULT_BYTES: usize = 4 << 10;
+
+pub(crate) struct Claude {
+    lines: Lines,
+    cwd: PathBuf,
+    requests: Requests,
+    spending: Spending,
+    trouble: Trouble,
+    conversation: Option<String>,
+    /// Messages held back until the baseline is known, so that none of their cost is in it.
+    held: Option<Vec<Letter>>,
+    /// Messages that the agent has not done with, by uuid; each until it has been taken.
+    outstanding: BTreeMap<String, Option<Letter>>,
+    /// Whether the model has begun on the turn, so that a message taken now steers it.
+    under_way: bool,
+    idle: bool,
+    /// The newest result. A turn may have several, or one for several messages.
+    result: Option<TurnEnd>,
+    over: bool,
+}
+
+impl Claude {
+    pub(crate) fn new(mode: Mode, resumes: bool, cwd: &Path) -> Self {
+        Self {
+            lines: Lines::new(FRAME_BYTES),
+            cwd: cwd.to_owned(),
+            requests: Requests::new(mode),
+            spending: Spending::new(resumes),
+            trouble: Trouble::default(),
+            conversation: None,
+            held: resumes.then(Vec::new),
+            outstanding: BTreeMap::new(),
+            under_way: false,
+            idle: true,
+            result: None,
+            over: false,
+        }
+    }
+
+    fn send(&mut self, letter: Letter, out: &mut Vec<Effect>) {
+        // The same message has the same uuid in every run, so a resumed agent knows a repeat.
+        let uuid = Uuid::new_v5(&Uuid::NAMESPACE_OID, letter.id.as_bytes()).to_string();
+        let message = json!({"role": "user", "content": letter.text});
+        let mut frame = json!({"type": "user", "uuid": uuid, "message": message});
+        if could_be_a_command(&letter.text) {
+            frame["client_composed"] = true.into();
+        }
+        out.push(write(&frame));
+        self.outstanding.insert(uuid, Some(letter));
+    }
+
+    fn frame(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+        let from_subagent = frame["parent_tool_use_id"].is_string();
+        match word(&frame["type"]) {
+            "system" => self.system(frame, out),
+            "command_lifecycle" => self.lifecycle(frame, out),
+            "stream_event" if !from_subagent => {
+                let delta = frame["event"]["delta"]["text"].as_str();
+                out.extend(delta.map(|text| Effect::Delta(text.to_owned())));
+            }
+            "assistant" if frame["error"].is_string() => self.trouble.note_error(frame),
+            "assistant" | "user" => {
+                self.under_way |= frame["type"] == "assistant";
+                let blocks = frame["message"]["content"].as_array().into_iter().flatten();
+                let speaks = frame["type"] == "assistant" && !from_subagent;
+                out.extend(blocks.filter_map(|it| self.block(it, speaks)).map(Effect::Event));
+            }
+            "control_request" => self.requests.open(frame, &self.cwd, out),
+            "control_cancel_request" => self.requests.cancel(word(&frame["request_id"]), out),
+            "control_response" if frame["response"]["request_id"] == BASELINE => {
+                self.spending.set_baseline(&frame["response"]["response"]["session"]);
+                self.held.take().into_iter().flatten().for_each(|letter| self.send(letter, out));
+            }
+            "rate_limit_event" => self.trouble.note_limit(&frame["rate_limit_info"]),
+            "result" => {
+                out.push(Effect::Event(RunEvent::Usage(self.spending.since_last(frame))));
+                self.result = Some(std::mem::take(&mut self.trouble).classify(frame));
+                self.under_way = false;
+                self.end_if_done(out);
+            }
+            _ => {}
+        }
+    }
+
+    fn system(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+        match word(&frame["subtype"]) {
+            "init" => {
+                let id = frame["session_id"].as_str().map(str::to_owned);
+                if let Some(id) = id.filter(|id| self.conversation.as_ref() != Some(id)) {
+                    self.conversation = Some(id.clone());
+                    out.push(Effect::Event(RunEvent::Conversation { id }));
+                }
+            }
+            "session_state_changed" => {
+                self.idle = frame["state"] == "idle";
+                self.end_if_done(out);
+            }
+            "api_retry" => {
+                let (error, attempt) = (word(&frame["error"]), &frame["attempt"]);
+                out.push(notice(format!("The provider failed ({error}); retry {attempt}.")));
+            }
+            "compact_boundary" => out.push(notice("The conversation was compacted.".to_owned())),
+            _ => {}
+        }
+    }
+
+    fn lifecycle(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+        let (uuid, state) = (word(&frame["command_uuid"]), word(&frame["state"]));
+        let Some(untaken) = self.outstanding.get_mut(uuid) else { return };
+        // A repeat is completed without being started: the conversation has it already.
+        if let Some(Letter { id, text }) =
+            untaken.take_if(|_| matches!(state, "started" | "completed"))
+        {
+            let delivery = if self.under_way { Delivery::Steer } else { Delivery::Prompt };
+            out.push(Effect::Event(RunEvent::Message { id, text, delivery }));
+        }
+        match state {
+            "queued" => {}
+            "started" => self.result = None,
+            _ => {
+                self.outstanding.remove(uuid);
+                self.end_if_done(out);
+            }
+        }
+    }
+
+    fn block(&self, block: &Value, speaks: bool) -> Option<RunEvent> {
+        match word(&block["type"]) {
+            "text" if speaks => Some(RunEvent::Text { text: word(&block["text"]).to_owned() }),
+            "tool_use" => {
+                let wish = requests::tool_use(word(&block["name"]), &block["input"], &self.cwd);
+                let subject = text::head(&wish.subject, RESULT_BYTES);
+                Some(RunEvent::ToolCall { tool: wish.tool, subject })
+            }
+            "tool_result" => {
+                let text = text::head(&texts(&block["content"]), RESULT_BYTES);
+                Some(RunEvent::ToolResult { ok: block["is_error"] != true, text })
+            }
+            _ => None,
+        }
+    }
+
+    fn end_if_done(&mut self, out: &mut Vec<Effect>) {
+        if self.idle && self.held.is_none() && self.outstanding.is_empty() {
+            self.result.get_or_insert(TurnEnd::Interrupted);
+            self.end(out);
+        }
+    }
+
+    fn end(&mut self, out: &mut Vec<Effect>) {
+        if let Some(end) = self.result.take().filter(|_| !self.over) {
+            self.over = true;
+            out.extend([Effect::Event(RunEvent::TurnEnded { end }), Effect::CloseInput]);
+        }
+    }
+}
+
+impl Adapter for Claude {
+    fn has_protocol(&self) -> bool {
+        true
+    }
+
+    fn deliver(&mut self, letter: Letter, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+        match &mut self.held {
+            _ if self.over => return Err("the turn is over"),
+            Some(held) => held.push(letter),
+            None => self.send(letter, out),
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, out: &mut Vec<Effect>) {
+        if self.held.is_some() {
+            out.push(control(BASELINE, json!({"subtype": "get_usage", "skip_behaviors": true})));
+        }
+    }
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+        for line in self.lines.split(bytes) {
+            let Some(line) = line else {
+                out.push(notice("A frame over 24 MiB was skipped.".to_owned()));
+                continue;
+            };
+            let text = String::from_utf8_lossy(&line);
+            match serde_json::from_str(&text) {
+                Ok(frame) => self.frame(&frame, out),
+                Err(_) => out.push(Effect::Event(RunEvent::Output { text: text.into_owned() })),
+            }
+        }
+    }
+
+    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+        self.requests.answer(request, verdict, out);
+    }
+
+    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+        out.push(control(
+            "inspan-interrupt",
+            json!({"subtype": "interrupt", "cancel_queued": true}),
+        ));
+        self.held.is_none() && !self.over
+    }
+
+    /// A result counts even if the process died before it had said that it was idle.
+    fn exited(&mut self, _: &Exit, out: &mut Vec<Effect>) {
+        self.end(out);
+    }
+}
+
+/// Whether Claude Code would take `/clear` or `!ls` for an order, or `@path` for a file to read.
+/// Marking a message as composed stops that, but also leaves out the list of skills.
+fn could_be_a_command(text: &str) -> bool {
+    text.trim_start().starts_with(['/', '!'])
+        || text.split_whitespace().any(|word| word.starts_with('@'))
+}
+
+fn word(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The text of a `content`, which is a string or a list of blocks.
+fn texts(content: &Value) -> String {
+    let blocks = content.as_array().into_iter().flatten().filter_map(|it| it["text"].as_str());
+    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+}
+
+fn write(frame: &Value) -> Effect {
+    Effect::Write(format!("{frame}\n"))
+}
+
+fn control(id: &str, request: Value) -> Effect {
+    write(&json!({"type": "control_request", "request_id": id, "request": request}))
+}
+
+fn notice(text: String) -> Effect {
+    Effect::Event(RunEvent::Notice { text })
+}

@@ -1,0 +1,150 @@
+//! Claude Code's permission prompts and questions.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use inspan_core::allow::{SHELL_TOOL, ToolUse};
+use inspan_core::{Mode, Request, RunEvent, Verdict, text};
+use serde_json::{Value, json};
+
+use super::{word, write};
+use crate::Effect;
+
+const DETAIL_BYTES: usize = 16 << 10;
+
+pub(super) struct Requests {
+    mode: Mode,
+    /// By the id of the agent's request.
+    open: BTreeMap<String, Open>,
+}
+
+struct Open {
+    input: Value,
+    /// inspan's request ids that are yet to be answered, each with its question if it has one.
+    waiting: BTreeMap<String, Option<String>>,
+}
+
+impl Requests {
+    pub(super) fn new(mode: Mode) -> Self {
+        Self { mode, open: BTreeMap::new() }
+    }
+
+    pub(super) fn open(&mut self, frame: &Value, cwd: &Path, out: &mut Vec<Effect>) {
+        let (id, request) = (word(&frame["request_id"]), &frame["request"]);
+        if request["subtype"] != "can_use_tool" {
+            let response = json!({"subtype": "error", "request_id": id, "error": "not supported"});
+            return out.push(write(&json!({"type": "control_response", "response": response})));
+        }
+        let (tool, input) = (word(&request["tool_name"]), &request["input"]);
+        let mut asked = if tool == "AskUserQuestion" { questions(id, input) } else { Vec::new() };
+        if asked.is_empty() {
+            if self.mode == Mode::ReadOnly {
+                let message = "This task is read-only. Report what you found instead.";
+                return out.push(respond(id, json!({"behavior": "deny", "message": message})));
+            }
+            let about =
+                Request::Permission { wish: tool_use(tool, input, cwd), detail: detail(input) };
+            asked.push((id.to_owned(), about));
+        }
+        let mut waiting = BTreeMap::new();
+        for (request, about) in asked {
+            let question = match &about {
+                Request::Question { question, .. } => Some(question.clone()),
+                Request::Permission { .. } => None,
+            };
+            waiting.insert(request.clone(), question);
+            out.push(Effect::Event(RunEvent::Asked { request, about }));
+        }
+        self.open.insert(id.to_owned(), Open { input: input.clone(), waiting });
+    }
+
+    pub(super) fn cancel(&mut self, id: &str, out: &mut Vec<Effect>) {
+        let waiting = self.open.remove(id).into_iter().flat_map(|open| open.waiting.into_keys());
+        out.extend(waiting.map(|request| Effect::Event(RunEvent::Settled { request })));
+    }
+
+    pub(super) fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+        let mut requests = self.open.iter_mut();
+        let Some((id, open)) = requests.find(|(_, open)| open.waiting.contains_key(request)) else {
+            return;
+        };
+        let id = id.clone();
+        let question = open.waiting.remove(request).flatten();
+        out.push(Effect::Event(RunEvent::Settled { request: request.to_owned() }));
+        let response = match (verdict, question) {
+            (Verdict::Allow, None) => json!({"behavior": "allow", "updatedInput": open.input}),
+            (Verdict::Reply { text }, Some(question)) => {
+                if !open.input["answers"].is_object() {
+                    open.input["answers"] = json!({});
+                }
+                open.input["answers"][question] = text.into();
+                if !open.waiting.is_empty() {
+                    return;
+                }
+                json!({"behavior": "allow", "updatedInput": open.input})
+            }
+            (Verdict::Deny { note: Some(note) }, _) => {
+                json!({"behavior": "deny", "message": format!("The person denied this: {note}")})
+            }
+            _ => json!({"behavior": "deny", "message": "The person denied this."}),
+        };
+        self.cancel(&id, out);
+        out.push(respond(&id, response));
+    }
+}
+
+fn respond(id: &str, response: Value) -> Effect {
+    let response = json!({"subtype": "success", "request_id": id, "response": response});
+    write(&json!({"type": "control_response", "response": response}))
+}
+
+/// One call may put several questions. Each becomes an ask of its own.
+fn questions(id: &str, input: &Value) -> Vec<(String, Request)> {
+    let question = |(index, asked): (usize, &Value)| {
+        let options = || asked["options"].as_array().into_iter().flatten();
+        let described = options().filter(|option| !word(&option["description"]).is_empty());
+        let mut lines: Vec<String> = described
+            .map(|option| format!("{}: {}", word(&option["label"]), word(&option["description"])))
+            .collect();
+        if asked["multiSelect"] == true {
+            lines.push("Several may be given, with commas between them.".to_owned());
+        }
+        let about = Request::Question {
+            question: word(&asked["question"]).to_owned(),
+            options: options().map(|option| word(&option["label"]).to_owned()).collect(),
+            detail: (!lines.is_empty()).then(|| text::head(&lines.join("\n"), DETAIL_BYTES)),
+        };
+        (format!("{id}/{index}"), about)
+    };
+    input["questions"].as_array().into_iter().flatten().enumerate().map(question).collect()
+}
+
+/// A tool call, by the one part of its input that says what it acts on.
+pub(super) fn tool_use(tool: &str, input: &Value, cwd: &Path) -> ToolUse {
+    let field = |name: &str| input[name].as_str().map(str::to_owned);
+    let path = field("file_path").or_else(|| field("notebook_path")).map(|path| {
+        Path::new(&path).strip_prefix(cwd).map_or(path.clone(), |it| it.display().to_string())
+    });
+    let subject = match tool {
+        SHELL_TOOL => field("command"),
+        "Read" | "Edit" | "Write" | "NotebookEdit" => path,
+        "WebFetch" => field("url"),
+        "WebSearch" => field("query"),
+        "Agent" | "Task" => field("description"),
+        "AskUserQuestion" => input["questions"][0]["question"].as_str().map(str::to_owned),
+        "ExitPlanMode" => Some("its plan".to_owned()),
+        _ => None,
+    };
+    ToolUse { tool: tool.to_owned(), subject: subject.unwrap_or_else(|| input.to_string()) }
+}
+
+/// The edit or plan that a permission is for.
+fn detail(input: &Value) -> Option<String> {
+    let marked = |mark: char, name: &str| {
+        word(&input[name]).lines().map(move |line| format!("{mark}{line}")).collect::<Vec<_>>()
+    };
+    let lines =
+        [marked('-', "old_string"), marked('+', "new_string"), marked('+', "content")].concat();
+    let detail = input["plan"].as_str().map_or_else(|| lines.join("\n"), str::to_owned);
+    (!detail.is_empty()).then(|| text::head(&detail, DETAIL_BYTES))
+}

@@ -1,0 +1,55 @@
+//! Telling how a turn ended. A failed turn says `success`, and prose proves nothing, so this goes
+//! by `is_error`, `terminal_reason` and the provider's error code.
+
+use inspan_core::{TurnEnd, text};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{texts, word};
+
+const MESSAGE_BYTES: usize = 8 << 10;
+
+/// What the provider said during the turn.
+#[derive(Default)]
+pub(super) struct Trouble {
+    code: String,
+    message: String,
+    resets_at: Option<Timestamp>,
+}
+
+impl Trouble {
+    pub(super) fn note_error(&mut self, frame: &Value) {
+        self.code = word(&frame["error"]).to_owned();
+        self.message = texts(&frame["message"]["content"]);
+    }
+
+    pub(super) fn note_limit(&mut self, info: &Value) {
+        let seconds = info["resetsAt"].as_i64().filter(|_| info["status"] == "rejected");
+        self.resets_at = seconds.and_then(|seconds| Timestamp::from_second(seconds).ok());
+    }
+
+    pub(super) fn classify(self, result: &Value) -> TurnEnd {
+        let said = text::head(word(&result["result"]).trim(), MESSAGE_BYTES);
+        if word(&result["terminal_reason"]).starts_with("aborted") {
+            return TurnEnd::Interrupted;
+        }
+        if result["is_error"] != true {
+            return TurnEnd::Finished { summary: Some(said).filter(|said| !said.is_empty()) };
+        }
+        let errors = result["errors"].as_array().into_iter().flatten().map(word);
+        let mut accounts = [said.as_str(), &self.message].into_iter().chain(errors);
+        let message = accounts.find(|it| !it.is_empty()).unwrap_or(word(&result["subtype"]));
+        let message = text::head(message, MESSAGE_BYTES);
+        let remedy = match self.code.as_str() {
+            "rate_limit" => return TurnEnd::Limited { resets_at: self.resets_at },
+            "authentication_failed" | "oauth_org_not_allowed" | "cloud_credential_error" => {
+                "Log in with `claude auth login`, or set ANTHROPIC_API_KEY."
+            }
+            "billing_error" | "account_on_hold" | "verification_required" => {
+                "Add credit to the account, or settle what holds it."
+            }
+            _ => return TurnEnd::Failed { message },
+        };
+        TurnEnd::Unavailable { message, remedy: remedy.to_owned() }
+    }
+}

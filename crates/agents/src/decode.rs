@@ -1,0 +1,65 @@
+//! Making text and lines out of bytes that arrive in pieces.
+
+/// Decodes UTF-8 whose characters may be split between pieces. What is invalid becomes `�`.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    unfinished: Vec<u8>,
+}
+
+impl Decoder {
+    pub fn text(&mut self, piece: &[u8]) -> String {
+        let mut bytes = std::mem::take(&mut self.unfinished);
+        bytes.extend_from_slice(piece);
+        let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        if std::str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) {
+            self.unfinished = bytes.split_off(bytes.len() - last.len());
+        }
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
+/// Splits into lines, and holds no more than `limit` bytes of one.
+#[derive(Debug)]
+pub(crate) struct Lines {
+    limit: usize,
+    /// `None` while a line over the limit is being skipped.
+    line: Option<Vec<u8>>,
+}
+
+impl Lines {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self { limit, line: Some(Vec::new()) }
+    }
+
+    /// The lines that `piece` completes, with `None` for one that was too long.
+    pub(crate) fn split(&mut self, piece: &[u8]) -> Vec<Option<Vec<u8>>> {
+        let mut lines = Vec::new();
+        for part in piece.split_inclusive(|byte| *byte == b'\n') {
+            self.line.take_if(|line| line.len() + part.len() > self.limit);
+            self.line.iter_mut().for_each(|line| line.extend_from_slice(part));
+            if part.ends_with(b"\n") {
+                lines.push(self.line.replace(Vec::new()));
+            }
+        }
+        lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_split_character_is_kept_whole_and_an_invalid_one_is_marked() {
+        let mut decoder = Decoder::default();
+        assert_eq!(decoder.text(b"a\xff\xe4\xb8"), "a\u{fffd}");
+        assert_eq!(decoder.text(b"\xadb"), "中b");
+    }
+
+    #[test]
+    fn a_long_line_is_dropped_and_the_next_is_read() {
+        let mut lines = Lines::new(4);
+        assert_eq!(lines.split(b"a\nlong"), [Some(b"a\n".to_vec())]);
+        assert_eq!(lines.split(b"er\nb\n"), [None, Some(b"b\n".to_vec())]);
+    }
+}

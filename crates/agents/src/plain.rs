@@ -1,0 +1,59 @@
+//! Scripts and `command` agents: output is the log, and the exit status is the result.
+
+use inspan_core::{Delivery, Exit, RunEvent, TurnEnd, text};
+use inspan_protocol::host::Letter;
+
+use crate::{Adapter, Decoder, Effect};
+
+const LAST_WORDS_BYTES: usize = 1 << 10;
+
+#[derive(Default)]
+pub(crate) struct Plain {
+    is_agent: bool,
+    takes_message: bool,
+    decoder: Decoder,
+    last_words: String,
+}
+
+impl Plain {
+    pub(crate) fn script() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn agent() -> Self {
+        Self { is_agent: true, takes_message: true, ..Self::default() }
+    }
+}
+
+impl Adapter for Plain {
+    fn has_protocol(&self) -> bool {
+        false
+    }
+
+    fn deliver(&mut self, letter: Letter, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+        if !std::mem::take(&mut self.takes_message) {
+            return Err("this run takes no message once it has started");
+        }
+        let Letter { id, text } = letter;
+        out.push(Effect::Event(RunEvent::Message { id, text, delivery: Delivery::Prompt }));
+        Ok(())
+    }
+
+    fn begin(&mut self, _: &mut Vec<Effect>) {
+        self.takes_message = false;
+    }
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+        let text = self.decoder.text(bytes);
+        self.last_words = text::tail(&format!("{}{text}", self.last_words), LAST_WORDS_BYTES);
+        out.push(Effect::Event(RunEvent::Output { text }));
+    }
+
+    fn exited(&mut self, exit: &Exit, out: &mut Vec<Effect>) {
+        if self.is_agent && *exit == Exit::Code(0) {
+            let words = text::printable(&self.last_words).trim().to_owned();
+            let end = TurnEnd::Finished { summary: Some(words).filter(|words| !words.is_empty()) };
+            out.push(Effect::Event(RunEvent::TurnEnded { end }));
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Combining flags and files into one task's settings.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Duration;
+
+use inspan_core::{CheckFlag, Flags, Grant, GrantKind, Landing, Mode, Refusal, Script, Settings};
+use inspan_sys::files;
+
+use crate::user::BUILT_IN;
+use crate::{Config, Section};
+
+const CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const SETUP_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(2 * 60);
+const ROUNDS: u32 = 3;
+
+/// The files that speak about one repository.
+pub struct Layers<'a> {
+    repo: &'a Path,
+    users: Option<&'a Section>,
+    own: Section,
+    defaults: &'a Section,
+}
+
+impl Layers<'_> {
+    /// The strongest word on a setting, leaving out the user's defaults.
+    fn specific<T: Clone>(&self, setting: impl Fn(&Section) -> &Option<T>) -> Option<T> {
+        self.users.into_iter().chain([&self.own]).find_map(|section| setting(section).clone())
+    }
+
+    fn get<T: Clone>(&self, setting: impl Fn(&Section) -> &Option<T>) -> Option<T> {
+        self.specific(&setting).or_else(|| setting(self.defaults).clone())
+    }
+
+    fn timeout(&self, kind: GrantKind) -> Duration {
+        match kind {
+            GrantKind::Setup => self.get(|it| &it.setup_timeout).unwrap_or(SETUP_TIMEOUT),
+            GrantKind::Teardown => self.get(|it| &it.teardown_timeout).unwrap_or(TEARDOWN_TIMEOUT),
+            _ => self.get(|it| &it.check_timeout).unwrap_or(CHECK_TIMEOUT),
+        }
+    }
+
+    /// The grants that the commands in the repository's own file need.
+    pub fn own_commands(&self) -> Vec<Grant> {
+        let kinds = [GrantKind::Check, GrantKind::Setup, GrantKind::Teardown];
+        kinds.into_iter().filter_map(|kind| self.own_command(kind)).collect()
+    }
+
+    fn own_command(&self, kind: GrantKind) -> Option<Grant> {
+        let text = command(&self.own, kind).clone()?;
+        Some(Grant { repo: self.repo.to_owned(), kind, text })
+    }
+}
+
+fn command(section: &Section, kind: GrantKind) -> &Option<String> {
+    match kind {
+        GrantKind::Setup => &section.setup,
+        GrantKind::Teardown => &section.teardown,
+        _ => &section.check,
+    }
+}
+
+impl Config {
+    /// `own` is the repository's own file, as its base has it.
+    pub fn layers<'a>(&'a self, repo: &'a Path, own: Section) -> Layers<'a> {
+        Layers { repo, users: self.section(repo), own, defaults: &self.defaults }
+    }
+
+    /// Commands and `copy` are each repository's own; on all else the first one decides. `path` is
+    /// where to look for an agent if none is named.
+    pub fn settings(
+        &self,
+        flags: &Flags,
+        repos: &[Layers],
+        path: Option<&OsStr>,
+    ) -> Result<Settings, Refusal> {
+        let first = repos.first().ok_or_else(|| {
+            Refusal::bad_input("the task has no repository", "name one with --repo")
+        })?;
+        let named = flags.agent.clone().or_else(|| first.get(|it| &it.agent));
+        let agent = named.map_or_else(|| self.default_agent(path), Ok)?;
+        let profile = self.profile(&agent)?;
+
+        let mut needs = Vec::new();
+        let mut scripts = |kind: GrantKind| -> Vec<Script> {
+            let script = |(index, layers): (usize, &Layers)| {
+                if layers.users.is_none_or(|users| command(users, kind).is_none()) {
+                    needs.extend(layers.own_command(kind));
+                }
+                let command = layers.get(|section| command(section, kind))?;
+                Some(Script { command, repo: Some(index), timeout: layers.timeout(kind) })
+            };
+            repos.iter().enumerate().filter_map(script).collect()
+        };
+        let checks = match flags.check.clone() {
+            Some(CheckFlag::Command(command)) => {
+                vec![Script { command, repo: None, timeout: first.timeout(GrantKind::Check) }]
+            }
+            Some(CheckFlag::NoCheck) => Vec::new(),
+            None => scripts(GrantKind::Check),
+        };
+        let (setup, teardown) = (scripts(GrantKind::Setup), scripts(GrantKind::Teardown));
+
+        let everywhere = || repos.iter().all(|it| it.get(|it| &it.auto_land) == Some(true));
+        let has_evidence = !checks.is_empty() || flags.check == Some(CheckFlag::NoCheck);
+        let sections = first.users.into_iter().chain([&self.defaults]);
+        let allow = sections.flat_map(|it| &it.allow).chain(&profile.allow).chain(&flags.allow);
+        let model = flags.model.clone().or_else(|| first.specific(|it| &it.model));
+        let mode = flags.mode.or_else(|| first.specific(|it| &it.mode));
+        Ok(Settings {
+            model: model.or_else(|| profile.model.clone().or(self.defaults.model.clone())),
+            mode: mode.or(profile.mode).or(self.defaults.mode).unwrap_or(Mode::Edit),
+            allow: allow.cloned().collect(),
+            copy: repos.iter().map(|it| it.get(|it| &it.copy).unwrap_or_default()).collect(),
+            auto_land: flags.auto_land.unwrap_or_else(everywhere) && has_evidence,
+            land: flags.land.or_else(|| first.get(|it| &it.land)).unwrap_or(Landing::Squash),
+            check_rounds: first.get(|it| &it.check_rounds).unwrap_or(ROUNDS),
+            crash_retries: first.get(|it| &it.crash_retries).unwrap_or(ROUNDS),
+            agent,
+            checks,
+            setup,
+            teardown,
+            needs,
+        })
+    }
+
+    /// The agent of a task that names none, outside any repository's settings.
+    pub fn usual_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
+        self.defaults.agent.clone().map_or_else(|| self.default_agent(path), Ok)
+    }
+
+    fn default_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
+        let installed =
+            |name: &&str| files::find_program(&self.agents[*name].command[0], path).is_some();
+        BUILT_IN.iter().map(|(name, _)| *name).find(installed).map(str::to_owned).ok_or_else(|| {
+            Refusal::bad_input(
+                "no agent is named, and none that inspan knows is on PATH",
+                "install Claude Code (npm install -g @anthropic-ai/claude-code), or name an agent \
+                 with --agent or `agent` in the config",
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(user: &str, own: &str, flags: Flags) -> Settings {
+        let config = Config::parse(Path::new("c.toml"), user, None).unwrap();
+        let own = Section::of_repo("own", own.as_bytes()).unwrap();
+        let flags = Flags { agent: Some("claude".into()), ..flags };
+        config.settings(&flags, &[config.layers(Path::new("/r"), own)], None).unwrap()
+    }
+
+    #[test]
+    fn the_strongest_layer_wins_and_only_the_repository_needs_trust() {
+        let flag = Flags { check: Some(CheckFlag::Command("flag".into())), ..Flags::default() };
+        let (default, both) = ("check = 'default'", "check = 'default'\nrepos.'/r'.check = 'mine'");
+        let cases = [
+            (default, "", Flags::default(), "default", 0),
+            (default, "check = 'own'", Flags::default(), "own", 1),
+            (both, "check = 'own'", Flags::default(), "mine", 0),
+            (default, "check = 'own'", flag, "flag", 0),
+        ];
+        for (user, own, flags, check, needs) in cases {
+            let settings = settings(user, own, flags);
+            assert_eq!(
+                (settings.check_line().unwrap().as_str(), settings.needs.len()),
+                (check, needs)
+            );
+        }
+    }
+
+    #[test]
+    fn nothing_lands_unasked_without_a_check_unless_that_was_said() {
+        let waived = Flags { check: Some(CheckFlag::NoCheck), ..Flags::default() };
+        assert!(!settings("auto_land = true", "", Flags::default()).auto_land);
+        assert!(settings("auto_land = true", "", waived).auto_land);
+        let error = Section::of_repo("own", b"auto_land = true").unwrap_err();
+        assert_eq!(error.to_string(), "own:1: a repository cannot set `auto_land`");
+    }
+}

@@ -1,0 +1,47 @@
+//! The user's config, a repository's config, and how they combine with a task's flags.
+
+mod layers;
+mod section;
+mod table;
+mod user;
+mod value;
+mod write;
+
+use std::fmt;
+
+use inspan_core::Refusal;
+pub use layers::Layers;
+pub use section::{REPO_FILE, Section};
+pub use user::{Config, Profile};
+pub use value::parse_duration;
+pub use write::with_check;
+
+/// A fault in a config file.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct ConfigError {
+    pub file: String,
+    pub line: Option<usize>,
+    pub problem: String,
+    pub remedy: String,
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}: {}", self.file, self.problem),
+            None => write!(f, "{}: {}", self.file, self.problem),
+        }
+    }
+}
+
+impl From<ConfigError> for Refusal {
+    fn from(error: ConfigError) -> Self {
+        Self::bad_input(error.to_string(), error.remedy)
+    }
+}
+
+/// The candidate that `word` was most likely meant to be.
+fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let distance = |candidate: &&str| strsim::damerau_levenshtein(word, candidate);
+    candidates.into_iter().filter(|_| word.len() < 100).min_by_key(distance)
+}

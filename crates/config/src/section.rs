@@ -1,0 +1,91 @@
+//! The settings that can differ from one repository to the next.
+
+use std::path::{Component, Path};
+use std::time::Duration;
+
+use inspan_core::{Landing, Mode, text};
+
+use crate::ConfigError;
+use crate::table::{self, File, Table};
+use crate::value::Limit;
+
+pub const REPO_FILE: &str = ".inspan/config.toml";
+
+/// What a repository must not decide for the person who works in it.
+const USER_ONLY: [&str; 7] = ["agents", "allow", "auto_land", "base", "max_mode", "repos", "slots"];
+
+/// The user's defaults, a `[repos."PATH"]` section, or a repository's own file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Section {
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub mode: Option<Mode>,
+    pub check: Option<String>,
+    pub check_timeout: Option<Duration>,
+    pub setup: Option<String>,
+    pub teardown: Option<String>,
+    pub setup_timeout: Option<Duration>,
+    pub teardown_timeout: Option<Duration>,
+    pub copy: Option<Vec<String>>,
+    pub land: Option<Landing>,
+    pub check_rounds: Option<u32>,
+    pub crash_retries: Option<u32>,
+    pub allow: Vec<String>,
+    pub auto_land: Option<bool>,
+    pub base: Option<String>,
+}
+
+impl Section {
+    /// Reads a repository's own file. `name` is what to call it in an error.
+    pub fn of_repo(name: &str, bytes: &[u8]) -> Result<Self, ConfigError> {
+        File { name, text: &table::read(name, bytes)? }.parse(|table| {
+            match USER_ONLY.iter().find(|key| table.has(key)) {
+                Some(key) => Err(table.fault(
+                    key,
+                    format!("a repository cannot set `{key}`"),
+                    "move it to your own config, and commit its removal",
+                )),
+                None => Self::shared(table),
+            }
+        })
+    }
+
+    pub(crate) fn of_user(table: &mut Table) -> Result<Self, ConfigError> {
+        Ok(Self {
+            allow: table.get("allow")?.unwrap_or_default(),
+            auto_land: table.get("auto_land")?,
+            base: table.get("base")?,
+            ..Self::shared(table)?
+        })
+    }
+
+    fn shared(table: &mut Table) -> Result<Self, ConfigError> {
+        let limit = |limit: Option<Limit>| limit.map(|Limit(limit)| limit);
+        let section = Self {
+            agent: table.get("agent")?,
+            model: table.get("model")?,
+            mode: table.get("mode")?,
+            check: table.get("check")?,
+            check_timeout: limit(table.get("check_timeout")?),
+            setup: table.get("setup")?,
+            teardown: table.get("teardown")?,
+            setup_timeout: limit(table.get("setup_timeout")?),
+            teardown_timeout: limit(table.get("teardown_timeout")?),
+            copy: table.get("copy")?,
+            land: table.get("land")?,
+            check_rounds: table.get("check_rounds")?,
+            crash_retries: table.get("crash_retries")?,
+            ..Self::default()
+        };
+        let inside = |part: Component| matches!(part, Component::Normal(_) | Component::CurDir);
+        let leaves = |pattern: &&String| !Path::new(pattern).components().all(inside);
+        match section.copy.iter().flatten().find(leaves) {
+            Some(pattern) => Err(table.fault(
+                "copy",
+                format!("`{}` is outside the repository", text::subject(pattern)),
+                "give `copy` paths from the repository's root, without `..`",
+            )),
+            None => Ok(section),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The kinds of value that a setting can have.
+
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use inspan_core::{AgentKind, Landing, Mode, limits};
+use jiff::{Span, SpanRelativeTo};
+use toml_edit::Item;
+
+pub(crate) trait Value: Sized {
+    fn read(item: &Item) -> Option<Self>;
+    /// Completes "give …".
+    fn expected() -> String;
+}
+
+macro_rules! value {
+    ($type:ty, $expected:expr, |$item:ident| $read:expr) => {
+        impl Value for $type {
+            fn read($item: &Item) -> Option<Self> {
+                $read
+            }
+
+            fn expected() -> String {
+                $expected.into()
+            }
+        }
+    };
+}
+
+/// A number of bytes.
+pub(crate) struct Size(pub(crate) u64);
+
+/// A time limit, which zero cannot be.
+pub(crate) struct Limit(pub(crate) Duration);
+
+fn word(text: &str) -> Option<String> {
+    limits::check_word("", text).ok().map(|()| text.to_owned())
+}
+
+fn one_of(words: &[&str]) -> String {
+    format!("one of \"{}\"", words.join("\", \""))
+}
+
+value!(bool, "true or false", |item| item.as_bool());
+value!(u32, "a whole number, 0 or more", |item| item.as_integer()?.try_into().ok());
+value!(NonZeroU16, "a whole number from 1 to 65535", |item| {
+    u16::try_from(item.as_integer()?).ok()?.try_into().ok()
+});
+value!(String, "text in quotes, not empty and at most 32 KiB", |item| word(item.as_str()?));
+value!(Vec<String>, "a list of texts, such as [\"a\", \"b\"]", |item| {
+    item.as_array()?.iter().map(|value| word(value.as_str()?)).collect()
+});
+value!(Duration, "a time in quotes, such as \"500ms\", \"5s\", \"30m\" or \"7d\"", |item| {
+    parse_duration(item.as_str()?).ok()
+});
+value!(Limit, "a time over zero in quotes, such as \"90s\" or \"30m\"", |item| {
+    Duration::read(item).filter(|limit| !limit.is_zero()).map(Limit)
+});
+value!(Size, "a size in quotes, such as \"512KiB\" or \"16MiB\"", |item| {
+    let text = item.as_str()?.trim();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+    let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
+        "kb" => 1_000,
+        "mb" => 1_000_000,
+        "gb" => 1_000_000_000,
+        "kib" => 1 << 10,
+        "mib" => 1 << 20,
+        "gib" => 1 << 30,
+        _ => return None,
+    };
+    unit.checked_mul(number.parse().ok()?).map(Size)
+});
+value!(Mode, one_of(Mode::WORDS), |item| item.as_str()?.parse().ok());
+value!(Landing, one_of(Landing::WORDS), |item| item.as_str()?.parse().ok());
+value!(AgentKind, one_of(AgentKind::WORDS), |item| item.as_str()?.parse().ok());
+
+/// Reads `500ms`, `1h30m`, `7 days`, or a bare number of seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+    let spelled = || {
+        let span: Span = text.trim().parse().ok()?;
+        span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+    };
+    let bare = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = bare.or_else(spelled).ok_or("expected a time such as 500ms, 30s, 5m or 2h")?;
+    Ok(duration.min(LONGEST))
+}

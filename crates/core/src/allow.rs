@@ -1,0 +1,214 @@
+//! Deciding whether a rule covers what an agent wants to do.
+//!
+//! A pattern is a shell command in which `*` stands for any text (`cargo test *`), or a tool with
+//! an optional pattern for its subject (`WebFetch(https://docs.rs/*)`, `Bash(npm test:*)`).
+
+use serde::{Deserialize, Serialize};
+
+/// The name under which every adapter reports a shell command.
+pub const SHELL_TOOL: &str = "Bash";
+
+/// Redirections that can neither write a file nor run anything.
+const HARMLESS: [&str; 4] = ["2>&1", "2>/dev/null", ">/dev/null", "</dev/null"];
+
+/// Something that an agent asks to do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolUse {
+    pub tool: String,
+    /// The command, path or address. A path in the workspace is relative.
+    pub subject: String,
+}
+
+impl ToolUse {
+    pub fn shell(command: impl Into<String>) -> Self {
+        Self { tool: SHELL_TOOL.to_owned(), subject: command.into() }
+    }
+
+    /// The form in which `always` remembers it.
+    pub fn spelled(&self) -> String {
+        format!("{}({})", self.tool, self.subject)
+    }
+}
+
+/// What a run may do unasked, beyond its mode.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allowed {
+    pub patterns: Vec<String>,
+    /// Shell commands allowed as they stand: a `*` in one is no wildcard.
+    pub commands: Vec<String>,
+}
+
+impl Allowed {
+    pub fn covers(&self, wish: &ToolUse) -> bool {
+        let patterns = self.patterns.iter().map(|pattern| Pattern::parse(pattern));
+        let mut patterns = patterns.filter(|pattern| glob(pattern.tool, &wish.tool));
+        if wish.tool != SHELL_TOOL {
+            let climbs = wish.subject.split('/').any(|part| part == "..");
+            return patterns.any(|p| p.subject.is_none() || !climbs && p.matches(&wish.subject));
+        }
+        let patterns: Vec<Pattern> = patterns.collect();
+        let exact = |command: &str| self.commands.iter().any(|known| known.trim() == command);
+        let whole = wish.subject.trim();
+        if exact(whole) || patterns.iter().any(|p| p.subject.is_none_or(|s| s == whole)) {
+            return true;
+        }
+        simple_commands(whole).is_some_and(|parts| {
+            parts.iter().all(|part| exact(part) || patterns.iter().any(|p| p.matches(part)))
+        })
+    }
+}
+
+struct Pattern<'a> {
+    tool: &'a str,
+    subject: Option<&'a str>,
+}
+
+impl<'a> Pattern<'a> {
+    fn parse(text: &'a str) -> Self {
+        let text = text.trim();
+        let (tool, subject) = match text.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
+            Some((tool, subject)) => (tool, Some(subject)),
+            None => (text, None),
+        };
+        let named = tool.starts_with(|c: char| c.is_ascii_uppercase()) || tool.starts_with("mcp__");
+        if named && tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*".contains(c)) {
+            Self { tool, subject }
+        } else {
+            Self { tool: SHELL_TOOL, subject: Some(text) }
+        }
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        let Some(subject) = self.subject else { return true };
+        // `npm test *` and Claude Code's `npm test:*` both mean "with any arguments, or none".
+        match subject.strip_suffix(" *").or_else(|| subject.strip_suffix(":*")) {
+            Some(stem) => glob(stem, text) || glob(&format!("{stem} *"), text),
+            None => glob(subject, text),
+        }
+    }
+}
+
+fn glob(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    let after = |text: &'_ str, piece| text.find(piece).map(|at| at + str::len(piece));
+    inner.is_some_and(|inner| {
+        middle.split('*').try_fold(0, |at, piece| Some(at + after(&inner[at..], piece)?)).is_some()
+    })
+}
+
+/// Splits a command line at `;`, `&`, `|` and newlines. `None` if it holds anything whose effect
+/// the words do not show: a substitution, a variable, a redirection, a subshell or a comment.
+fn simple_commands(line: &str) -> Option<Vec<String>> {
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut quote = None;
+    let mut rest = line;
+    let ends_word = |c: char| " ;&|\n".contains(c);
+    while let Some(c) = rest.chars().next() {
+        rest = &rest[c.len_utf8()..];
+        match (quote, c) {
+            (Some(open), c) if c == open => quote = None,
+            (Some('\''), _) => {}
+            (_, '$' | '`' | '\\') => return None,
+            (Some(_), _) => {}
+            (None, '\'' | '"') => quote = Some(c),
+            (None, '<' | '>' | '(' | ')' | '{' | '}' | '#' | '!') => return None,
+            (None, ';' | '&' | '|' | '\n') => {
+                parts.push(std::mem::take(&mut part));
+                continue;
+            }
+            (None, ' ') => {
+                let skipped = HARMLESS.iter().find_map(|harmless| rest.strip_prefix(harmless));
+                if let Some(after) = skipped.filter(|s| s.chars().next().is_none_or(ends_word)) {
+                    rest = after;
+                    continue;
+                }
+            }
+            (None, c) if c.is_control() || c.is_whitespace() => return None,
+            (None, _) => {}
+        }
+        part.push(c);
+    }
+    parts.push(part);
+    let parts = parts.iter().map(|part| part.trim().to_owned());
+    let parts: Vec<String> = parts.filter(|part| !part.is_empty()).collect();
+    (quote.is_none() && !parts.is_empty()).then_some(parts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allowing(patterns: &[&str]) -> Allowed {
+        Allowed { patterns: patterns.iter().map(|p| p.to_string()).collect(), commands: vec![] }
+    }
+
+    #[test]
+    fn a_pattern_covers_its_command_with_any_arguments() {
+        for pattern in ["cargo test *", "Bash(cargo test:*)", "Bash(cargo test *)"] {
+            let allowed = allowing(&[pattern, "tail *"]);
+            for command in [
+                "cargo test",
+                "cargo test --lib 'a;b' \"c|d\"",
+                "cargo test 2>&1 | tail -5",
+                "cargo test && cargo test --doc",
+            ] {
+                assert!(allowed.covers(&ToolUse::shell(command)), "{pattern}: {command}");
+            }
+        }
+    }
+
+    #[test]
+    fn nothing_rides_along_with_an_allowed_command() {
+        let allowed = allowing(&["cargo test *"]);
+        for command in [
+            "cargo testify",
+            "cargo test; rm x",
+            "cargo test && rm x",
+            "cargo test || rm x",
+            "cargo test | sh",
+            "cargo test & rm x",
+            "cargo test\nrm x",
+            "cargo test $(rm x)",
+            "cargo test \"$(rm x)\"",
+            "cargo test `rm x`",
+            "cargo test <(rm x)",
+            "cargo test > x",
+            "cargo test >/dev/null/../x",
+            "cargo test 2>&1x",
+            "cargo test \\'; rm x #'",
+            "cargo test #'\nrm x #'",
+            "cargo test $'\\''; rm x #'",
+            "cargo test 'open",
+            "RUSTC=evil cargo test",
+            ";",
+        ] {
+            assert!(!allowed.covers(&ToolUse::shell(command)), "{command}");
+        }
+    }
+
+    #[test]
+    fn a_check_is_allowed_as_it_stands_and_its_stars_are_not_wildcards() {
+        let commands = vec!["lint *.py".to_owned(), "test $(cat list)".to_owned()];
+        let allowed = Allowed { patterns: vec![], commands };
+        assert!(allowed.covers(&ToolUse::shell("lint *.py 2>&1")));
+        assert!(allowed.covers(&ToolUse::shell("test $(cat list)")));
+        assert!(!allowed.covers(&ToolUse::shell("lint --plugin evil.py")));
+    }
+
+    #[test]
+    fn other_tools_are_named_with_an_optional_subject() {
+        let allowed = allowing(&["WebSearch", "mcp__docs__*", "Write(src/*)"]);
+        let covers = |tool: &str, subject: &str| {
+            allowed.covers(&ToolUse { tool: tool.into(), subject: subject.into() })
+        };
+        assert!(covers("WebSearch", "anything"));
+        assert!(covers("mcp__docs__find", "{}"));
+        assert!(covers("Write", "src/a.rs"));
+        assert!(!covers("Write", "src/../../a.rs"));
+        assert!(!covers("Edit", "src/a.rs"));
+        assert!(!covers("Bash", "WebSearch"));
+    }
+}

@@ -1,0 +1,132 @@
+//! Decisions that wait for a person.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::allow::ToolUse;
+use crate::{AskId, CommitId, TaskId, words};
+
+words! {
+    AskKind {
+        Permission = "permission",
+        Question = "question",
+        Approval = "approval",
+        Trust = "trust",
+        Exhausted = "exhausted",
+        Stuck = "stuck",
+    }
+}
+
+words! {
+    /// The choices of every ask but a question, whose choices are the agent's own.
+    Choice {
+        Allow = "allow",
+        Always = "always",
+        Deny = "deny",
+        Approve = "approve",
+        Reject = "reject",
+        Trust = "trust",
+        Retry = "retry",
+        Done = "done",
+        Start = "start",
+        Cancel = "cancel",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ask {
+    pub id: AskId,
+    pub cause: Cause,
+    /// One sentence or two.
+    pub question: String,
+    /// The evidence: a command's output, an edit, the agent's last words.
+    pub detail: Option<String>,
+    pub choices: Vec<String>,
+    pub opened_at: Timestamp,
+}
+
+/// Why an ask is open, with what its answer needs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Permission {
+        request: String,
+        wish: ToolUse,
+    },
+    Question {
+        request: String,
+    },
+    Approval {
+        heads: Vec<CommitId>,
+    },
+    Trust,
+    OutOfRounds,
+    OutOfRetries,
+    NothingChanged,
+    /// The agent cannot work at all, so its other tasks hold as well.
+    AgentUnavailable,
+    DependencyCancelled(TaskId),
+    /// Nobody can tell whether the run's host lives.
+    HostUnknown,
+    /// The landing may have happened and then been rewritten.
+    MaybeLanded,
+    /// A job or script failed, or something of the user's is in its way.
+    Obstacle,
+}
+
+impl Cause {
+    pub fn kind(&self) -> AskKind {
+        match self {
+            Self::Permission { .. } => AskKind::Permission,
+            Self::Question { .. } => AskKind::Question,
+            Self::Approval { .. } => AskKind::Approval,
+            Self::Trust => AskKind::Trust,
+            Self::OutOfRounds | Self::OutOfRetries => AskKind::Exhausted,
+            _ => AskKind::Stuck,
+        }
+    }
+
+    pub fn choices(&self) -> &'static [Choice] {
+        use Choice::*;
+        match self {
+            Self::Permission { .. } => &[Allow, Always, Deny],
+            Self::Question { .. } => &[],
+            Self::Approval { .. } => &[Approve, Reject, Cancel],
+            Self::Trust => &[Trust, Cancel],
+            Self::NothingChanged | Self::MaybeLanded => &[Retry, Done, Cancel],
+            Self::DependencyCancelled(_) => &[Retry, Start, Cancel],
+            _ => &[Retry, Cancel],
+        }
+    }
+
+    /// The agent's own id for what it asked, if it was the agent that asked.
+    pub fn request(&self) -> Option<&str> {
+        match self {
+            Self::Permission { request, .. } | Self::Question { request } => Some(request),
+            _ => None,
+        }
+    }
+
+    pub fn belongs_to_run(&self) -> bool {
+        self.request().is_some() || *self == Self::HostUnknown
+    }
+
+    /// Whether it asks about the work as it stands, so that more work makes it moot.
+    pub fn is_about_the_work(&self) -> bool {
+        !self.belongs_to_run()
+            && !matches!(self, Self::Trust | Self::DependencyCancelled(_) | Self::MaybeLanded)
+    }
+}
+
+impl Ask {
+    /// What to type to answer it.
+    pub fn remedy(&self, task: TaskId) -> String {
+        match self.cause {
+            Cause::Approval { .. } => format!(
+                "inspan diff {task}, then inspan approve {task} or inspan reject {task} NOTE"
+            ),
+            Cause::Question { .. } => format!("inspan answer {} ANSWER", self.id),
+            _ => format!("inspan answer {} {}", self.id, self.choices.join("|")),
+        }
+    }
+}

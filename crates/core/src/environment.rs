@@ -1,0 +1,142 @@
+//! The variables that a task's processes see.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// Marks every process of one run or job, so that its leftovers can be found.
+pub const MARK_VARIABLE: &str = "INSPAN_RUN_TOKEN";
+/// Names the home whose run a process belongs to.
+pub const RUN_HOME_VARIABLE: &str = "INSPAN_RUN_HOME";
+
+/// What describes the process that added a task, and would be false of the task. A trailing `*`
+/// stands for any ending.
+const NOT_INHERITED: &[&str] = &[
+    "AI_AGENT",
+    "CLAUDECODE",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_EXECPATH",
+    "CLAUDE_CODE_MESSAGING_*",
+    "CLAUDE_CODE_SESSION_*",
+    "CLAUDE_CODE_SSE_PORT",
+    "CLAUDE_ENV_FILE",
+    "CLAUDE_PID",
+    "CLAUDE_PROJECT_DIR",
+    "CODEX_CI",
+    "CODEX_SANDBOX*",
+    "CODEX_THREAD_ID",
+    "CURSOR_AGENT",
+    "GEMINI_CLI",
+    "OPENCODE",
+    "PI_CODING_AGENT",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+    "INSPAN_ATTACHMENTS",
+    "INSPAN_BASE_SHA",
+    "INSPAN_CUT",
+    "INSPAN_PORT",
+    "INSPAN_REPO",
+    "INSPAN_RUN*",
+    "INSPAN_TASK",
+    "INSPAN_WORKSPACE",
+    "OLDPWD",
+    "PWD",
+];
+
+/// Variables through which a check can load code from outside its worktree.
+const CODE_PATHS: &[&str] = &[
+    "CARGO_TARGET_DIR",
+    "CLASSPATH",
+    "CONDA_PREFIX",
+    "BUNDLE_GEMFILE",
+    "GOPATH",
+    "GOWORK",
+    "LD_LIBRARY_PATH",
+    "NODE_PATH",
+    "PATH",
+    "PERL5LIB",
+    "PYTHONPATH",
+    "RUBYLIB",
+    "VIRTUAL_ENV",
+];
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Environment(BTreeMap<String, Value>);
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Value {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Environment {
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(name).map(Value::as_os_str)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        let value = value.into().into_string();
+        let value = value.map_or_else(|bytes| Value::Bytes(bytes.into_vec()), Value::Text);
+        self.0.insert(name.to_owned(), value);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_os_str()))
+    }
+
+    /// Less the markers of any enclosing agent, run or git hook.
+    pub fn inheritable(mut self) -> Self {
+        let names = |pattern: &str, name: &str| match pattern.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => name == pattern,
+        };
+        self.0.retain(|name, _| !NOT_INHERITED.iter().any(|pattern| names(pattern, name)));
+        self
+    }
+
+    /// The variables that would make a check use code from `checkout`.
+    pub fn pointing_into(&self, checkout: &Path) -> Vec<&'static str> {
+        let points =
+            |paths: &OsStr| std::env::split_paths(paths).any(|it| it.starts_with(checkout));
+        CODE_PATHS.iter().copied().filter(|name| self.get(name).is_some_and(points)).collect()
+    }
+}
+
+impl Value {
+    fn as_os_str(&self) -> &OsStr {
+        match self {
+            Self::Text(text) => text.as_ref(),
+            Self::Bytes(bytes) => OsStr::from_bytes(bytes),
+        }
+    }
+}
+
+impl FromIterator<(OsString, OsString)> for Environment {
+    fn from_iter<I: IntoIterator<Item = (OsString, OsString)>>(variables: I) -> Self {
+        let mut environment = Self::default();
+        for (name, value) in variables {
+            name.to_str().into_iter().for_each(|name| environment.set(name, &value));
+        }
+        environment
+    }
+}
+
+/// Values are secrets, and must not reach a log.
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}

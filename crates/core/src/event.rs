@@ -1,0 +1,77 @@
+//! The record of what happened to tasks. Each event is stored with the change that it tells of.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{AskId, AskKind, CommitId, Delivery, MessageId, RunId, State, TaskId};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub task: TaskId,
+    #[serde(flatten)]
+    pub what: Happening,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Happening {
+    Added {
+        title: String,
+    },
+    Edited,
+    State {
+        state: State,
+        step: Option<String>,
+        reason: Option<String>,
+    },
+    RunStarted {
+        run: RunId,
+        step: String,
+        what: String,
+    },
+    RunEnded {
+        run: RunId,
+        outcome: String,
+    },
+    AskOpened {
+        ask: AskId,
+        kind: AskKind,
+        question: String,
+    },
+    /// Without a choice, the ask became moot.
+    AskClosed {
+        ask: AskId,
+        choice: Option<String>,
+        note: Option<String>,
+    },
+    MessageQueued {
+        message: MessageId,
+        excerpt: String,
+    },
+    MessageDelivered {
+        message: MessageId,
+        delivery: Delivery,
+    },
+    Committed {
+        heads: Vec<CommitId>,
+    },
+    Landed {
+        repo: PathBuf,
+        base: String,
+        commit: CommitId,
+    },
+    Cleaned {
+        saved: Vec<String>,
+    },
+    Restored,
+    Note {
+        text: String,
+    },
+    /// Written by a later version.
+    #[serde(other)]
+    Unknown,
+}

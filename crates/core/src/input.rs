@@ -1,0 +1,152 @@
+//! What the planner is told, and what it answers.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AskId, Grant, JobId, MessageId, Order, Outcome, ProcessId, RunEvent, RunId, Settings, TaskId,
+    Token,
+};
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// From a person. It may be refused.
+    Command(Command),
+    /// From the executor. A stale or repeated one changes nothing.
+    Observation(TaskId, Observation),
+    /// Time has passed, or the policy has changed.
+    Wake,
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Add(Box<NewTask>),
+    /// `was` is the order that the edit was made from; if it has changed since, the edit is stale.
+    Edit {
+        task: TaskId,
+        was: Arc<Order>,
+        order: Arc<Order>,
+        settings: Arc<Settings>,
+    },
+    Answer {
+        ask: AskId,
+        choice: String,
+        note: Option<String>,
+    },
+    /// With `commit`, only if that is what the approval is about.
+    Approve {
+        task: TaskId,
+        commit: Option<String>,
+    },
+    Reject {
+        task: TaskId,
+        note: String,
+    },
+    Send {
+        task: TaskId,
+        text: String,
+    },
+    Pause(TaskId),
+    Resume(TaskId),
+    PauseAll,
+    ResumeAll,
+    Cancel(TaskId),
+    Retry {
+        task: TaskId,
+        fresh: bool,
+        environment: Token,
+    },
+    Recheck(TaskId),
+    Clean(TaskId),
+    Restore {
+        task: TaskId,
+        environment: Token,
+    },
+    Grant(Vec<Grant>),
+    Revoke(Vec<Grant>),
+    /// Stop every run, and start nothing until the next daemon.
+    Drain,
+    /// The store was put back from a backup, so every unfinished task waits for a person.
+    Restored,
+    /// Do all of these, or none.
+    All(Vec<Command>),
+}
+
+#[derive(Clone, Debug)]
+pub struct NewTask {
+    pub order: Order,
+    pub settings: Settings,
+    pub token: Token,
+    pub environment: Token,
+    pub paused: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Observation {
+    Job { job: JobId, outcome: Outcome },
+    Run { run: RunId, news: RunNews },
+}
+
+#[derive(Clone, Debug)]
+pub enum RunNews {
+    /// A host asks for the permit.
+    Claimed(ProcessId),
+    Journal {
+        seq: u64,
+        event: RunEvent,
+    },
+    /// Whether the host can be reached, or else neither reached nor proven dead.
+    Reachable(bool),
+    /// The host and all that it started are dead, and the journal has been read to its end.
+    Over {
+        rebooted: bool,
+    },
+    /// No host could be started.
+    Unhosted(String),
+}
+
+/// What a command did. It is stored with the request's id, so that a retry gets the same answer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    pub tasks: Vec<TaskId>,
+    pub message: Option<MessageId>,
+}
+
+impl Command {
+    /// The tasks that have this key must be in the world too.
+    pub fn key(&self) -> Option<&str> {
+        match self {
+            Self::Add(new) => new.order.key.as_deref(),
+            Self::Edit { order, .. } => order.key.as_deref(),
+            Self::All(commands) => commands.iter().find_map(Self::key),
+            _ => None,
+        }
+    }
+
+    /// The tasks that must be in the world, if they exist, for it to be planned.
+    pub fn names(&self) -> Vec<TaskId> {
+        match self {
+            Self::Add(new) => new.order.after.clone(),
+            Self::Edit { task, order, .. } => order.after.iter().chain([task]).copied().collect(),
+            Self::Approve { task, .. }
+            | Self::Reject { task, .. }
+            | Self::Send { task, .. }
+            | Self::Retry { task, .. }
+            | Self::Restore { task, .. }
+            | Self::Pause(task)
+            | Self::Resume(task)
+            | Self::Cancel(task)
+            | Self::Recheck(task)
+            | Self::Clean(task) => vec![*task],
+            Self::All(commands) => commands.iter().flat_map(Self::names).collect(),
+            Self::Answer { .. }
+            | Self::PauseAll
+            | Self::ResumeAll
+            | Self::Grant(_)
+            | Self::Revoke(_)
+            | Self::Drain
+            | Self::Restored => Vec::new(),
+        }
+    }
+}

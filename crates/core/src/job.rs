@@ -1,0 +1,146 @@
+//! The git work that the planner orders, and what can come of it.
+//!
+//! A job is stored before it starts and is started again after a crash, so each can be repeated.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CommitId, Move, Order, RunId, Settings, Tree};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Job {
+    /// Read the bases as they are now, and find a free branch name and ports.
+    Resolve {
+        taken_ports: Vec<u16>,
+    },
+    /// Make every worktree, or none.
+    Make,
+    /// Commit what was left uncommitted.
+    Commit,
+    /// See whether each worktree is as recorded, and whether its base has moved.
+    Compare,
+    /// Bring worktrees up to their bases.
+    CatchUp(Vec<Option<CatchUp>>),
+    /// See what a check did to the worktrees.
+    Inspect(RunId),
+    /// Build the commits to land, and look for anything in their way.
+    Stage,
+    /// Move the bases. This is the record after which `cancel` is too late.
+    Land(Vec<Option<Move>>),
+    /// Describe the changes so far, for a brief.
+    Summarise,
+    Save,
+    Remove,
+    Restore,
+}
+
+impl Job {
+    /// Whether it leaves things half done if it fails, so that nothing else may run before it has.
+    pub fn must_finish(&self) -> bool {
+        matches!(self, Self::CatchUp(_) | Self::Inspect(_) | Self::Land(_))
+    }
+
+    /// Whether it runs the repository's hooks, which `cancel` should not have to wait for.
+    pub fn can_be_aborted(&self) -> bool {
+        matches!(self, Self::Make | Self::Commit | Self::Stage)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CatchUp {
+    pub base: CommitId,
+    /// The head with `base` merged in; `None` if they conflict.
+    pub merged: Option<CommitId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Resolved(Box<Resolution>),
+    /// For each repository, what was copied in. Also the outcome of restoring.
+    Made(Vec<Vec<String>>),
+    Committed(Vec<Position>),
+    /// The work cannot be committed until the agent mends this.
+    Unfinished(Unfinished),
+    Compared(Vec<Option<CatchUp>>),
+    /// A worktree no longer matches its recorded head: somebody has worked in it.
+    Edited,
+    CaughtUp {
+        conflicts: Vec<String>,
+    },
+    /// `set_aside` tells of the untracked files that the check left, which were moved away.
+    Inspected {
+        changed: Vec<String>,
+        set_aside: Option<String>,
+    },
+    /// `None` for a repository with nothing to land.
+    Staged(Vec<Option<Move>>),
+    /// `moved` tells which bases now hold the work, and `obstacle` what stopped the others.
+    Landed {
+        moved: Vec<bool>,
+        obstacle: Option<Obstacle>,
+    },
+    Obstructed(Obstacle),
+    Summarised(String),
+    /// For each repository, the ref.
+    Saved(Vec<Option<String>>),
+    Removed,
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resolution {
+    /// What was resolved. If the task has been edited since, the rest is stale.
+    pub order: Arc<Order>,
+    pub settings: Settings,
+    pub dir: PathBuf,
+    pub branch: String,
+    pub port: u16,
+    pub trees: Vec<Tree>,
+}
+
+/// Where a worktree stands after a commit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub head: CommitId,
+    pub base_commit: CommitId,
+    /// Whether the two have different trees.
+    pub changed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unfinished {
+    HookRefused {
+        output: String,
+    },
+    ConflictMarkers {
+        files: Vec<String>,
+    },
+    /// A rebase or the like is half done.
+    InProgress {
+        operation: String,
+    },
+    /// The worktree has left its branch for commits that were not made in it.
+    OffBranch {
+        branch: String,
+    },
+    DirtySubmodules {
+        paths: Vec<String>,
+    },
+    /// The worktree was deleted, and has been made again from its branch.
+    WorktreeRemade,
+}
+
+/// What keeps a landing from happening now. The base is as it was.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    BaseMoved,
+    /// Somebody is in the middle of something that will pass, such as a rebase.
+    Busy(String),
+    /// Only a person can clear it.
+    Blocked(String),
+    /// The base's reflog has the commit, but the base no longer does.
+    MaybeLanded,
+}

@@ -1,0 +1,64 @@
+//! The stated limits on input.
+
+use crate::Refusal;
+
+pub const TEXT_BYTES: usize = 1 << 20;
+pub const TITLE_CHARS: usize = 1_000;
+pub const CONFIG_BYTES: usize = 1 << 20;
+pub const ATTACHMENTS: usize = 20;
+pub const ATTACHMENT_BYTES: u64 = 10 << 20;
+/// Messages that wait for one task's agent.
+pub const PENDING_MESSAGES: usize = 100;
+/// A command, pattern, label or key. Linux refuses one argument of 128 KiB.
+pub const WORD_BYTES: usize = 32 << 10;
+
+/// Checks a prompt, message or note. `what` names it in the refusal.
+pub fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
+    if text.len() > TEXT_BYTES {
+        return Err(oversized_text(what));
+    }
+    if text.trim().is_empty() {
+        return Err(Refusal::bad_input(
+            format!("the {what} is empty"),
+            "say what the agent should do",
+        ));
+    }
+    Ok(())
+}
+
+pub fn oversized_text(what: &str) -> Refusal {
+    Refusal::bad_input(
+        format!("the {what} is over the limit of 1 MiB"),
+        "shorten it, and give long material to a task with --attach",
+    )
+}
+
+pub fn check_title(title: &str) -> Result<(), Refusal> {
+    if title.trim().is_empty() {
+        return Err(Refusal::bad_input("the title is empty", "give a title, or leave out --title"));
+    }
+    if title.chars().count() > TITLE_CHARS {
+        return Err(Refusal::bad_input(
+            "the title is over the limit of 1,000 characters",
+            "shorten it; the details belong in the prompt",
+        ));
+    }
+    Ok(())
+}
+
+/// Checks the value of a flag such as `--check` or `--label`.
+pub fn check_word(flag: &str, word: &str) -> Result<(), Refusal> {
+    let fault = if word.trim().is_empty() {
+        "is empty"
+    } else if word.len() > WORD_BYTES {
+        "is over the limit of 32 KiB"
+    } else if word.contains('\0') {
+        "holds a NUL byte"
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::bad_input(
+        format!("the value of {flag} {fault}"),
+        format!("give another value, or leave out {flag}"),
+    ))
+}

@@ -1,0 +1,156 @@
+//! What a person asked for, and the settings that follow from it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CommitId, Grant, Move, TaskId, words};
+
+words! {
+    /// What an agent may do unasked, from least to most.
+    Mode {
+        ReadOnly = "read-only",
+        Ask = "ask",
+        Edit = "edit",
+        Auto = "auto",
+        Bypass = "bypass",
+    }
+}
+
+words! {
+    /// How checked work joins its base.
+    Landing {
+        Squash = "squash",
+        Merge = "merge",
+        Rebase = "rebase",
+        None = "none",
+    }
+}
+
+words! {
+    AgentKind {
+        Claude = "claude",
+        Command = "command",
+    }
+}
+
+impl AgentKind {
+    /// Whether it keeps a conversation, takes messages in mid-turn and has modes.
+    pub fn converses(self) -> bool {
+        self != Self::Command
+    }
+}
+
+/// A task as it was added or last edited.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    pub prompt: String,
+    pub title: String,
+    pub repos: Vec<Source>,
+    pub branch: Option<String>,
+    pub flags: Flags,
+    pub after: Vec<TaskId>,
+    pub labels: Vec<String>,
+    pub priority: i32,
+    pub key: Option<String>,
+    /// inspan's own copies.
+    pub attachments: Vec<PathBuf>,
+    pub origin: Origin,
+}
+
+/// A repository that a task works on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    /// The user's main checkout. It names the repository in config and grants.
+    pub path: PathBuf,
+    /// The git directory that all its worktrees share.
+    pub git_dir: PathBuf,
+    pub base: String,
+}
+
+/// Where a task's first changes come from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    #[default]
+    Prompt,
+    /// Undoing these landings, one entry for each repository.
+    Revert { task: TaskId, landings: Vec<Option<Move>> },
+    /// A branch of inspan's that no task owned, and its worktree if it still had one.
+    Adopted { head: CommitId, worktree: Option<PathBuf> },
+}
+
+/// The settings given on the command line, which beat every config file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Flags {
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub mode: Option<Mode>,
+    pub allow: Vec<String>,
+    pub check: Option<CheckFlag>,
+    pub auto_land: Option<bool>,
+    pub land: Option<Landing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckFlag {
+    Command(String),
+    NoCheck,
+}
+
+/// Flags and config files, resolved for one task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub agent: String,
+    pub model: Option<String>,
+    /// Before the ceiling, which applies afresh at each start.
+    pub mode: Mode,
+    pub allow: Vec<String>,
+    pub checks: Vec<Script>,
+    pub setup: Vec<Script>,
+    pub teardown: Vec<Script>,
+    /// Patterns of ignored files to copy, for each repository.
+    pub copy: Vec<Vec<String>>,
+    pub auto_land: bool,
+    pub land: Landing,
+    pub check_rounds: u32,
+    pub crash_retries: u32,
+    /// The commands above that came from a repository, and so run only once trusted.
+    pub needs: Vec<Grant>,
+}
+
+/// A shell command that inspan runs in a workspace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Script {
+    pub command: String,
+    /// The repository in whose worktree it runs; otherwise it runs where the agent does.
+    pub repo: Option<usize>,
+    pub timeout: Duration,
+}
+
+impl Flags {
+    /// Takes on every flag that `newer` gives.
+    pub fn overlay(&mut self, newer: Self) {
+        let older = std::mem::take(self);
+        *self = Self {
+            agent: newer.agent.or(older.agent),
+            model: newer.model.or(older.model),
+            mode: newer.mode.or(older.mode),
+            allow: if newer.allow.is_empty() { older.allow } else { newer.allow },
+            check: newer.check.or(older.check),
+            auto_land: newer.auto_land.or(older.auto_land),
+            land: newer.land.or(older.land),
+        };
+    }
+}
+
+impl Settings {
+    /// The checks on one line, or `None` if there are none.
+    pub fn check_line(&self) -> Option<String> {
+        let commands: Vec<&str> = self.checks.iter().map(|check| check.command.as_str()).collect();
+        (!commands.is_empty()).then(|| commands.join("; "))
+    }
+}

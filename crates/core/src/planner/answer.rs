@@ -1,0 +1,163 @@
+//! Answers to asks.
+
+use std::sync::Arc;
+
+use super::editor::Editor;
+use super::{Draft, letters};
+use crate::{
+    Ask, AskId, Cause, Choice, Cut, Grant, GrantKind, Happening, Purpose, Refusal, RefusalKind,
+    Run, TaskId, Verdict, limits, text,
+};
+
+/// Fewer digits than this could name another commit by chance.
+const SHORTEST_COMMIT: usize = 7;
+
+impl Draft {
+    pub(super) fn answer(
+        &mut self,
+        id: AskId,
+        choice: &str,
+        note: Option<String>,
+    ) -> Result<(), Refusal> {
+        let mut tasks = self.world.tasks.values();
+        let Some((task, ask)) = tasks
+            .find_map(|task| Some((task.id, task.asks.iter().find(|ask| ask.id == id)?.clone())))
+        else {
+            let remedy = "`inspan inbox` lists the open ones";
+            return Err(if (1..=self.world.counters.ask).contains(&id.0) {
+                Refusal::conflict(format!("ask {id} is already answered, or is moot"), remedy)
+            } else {
+                Refusal::new(RefusalKind::NotFound, format!("there is no ask {id}"), remedy)
+            });
+        };
+        note.iter().try_for_each(|note| limits::check_text("note", note))?;
+        self.on(task, |editor| editor.answer(&ask, choice, note))?;
+        if let Cause::DependencyCancelled(other) = ask.cause
+            && choice.trim().eq_ignore_ascii_case(Choice::Retry.as_str())
+        {
+            self.edit(other, |editor| editor.reopen());
+        }
+        Ok(())
+    }
+
+    /// Answers a task's approval, whichever ask that is.
+    pub(super) fn judge(
+        &mut self,
+        id: TaskId,
+        choice: Choice,
+        commit: Option<String>,
+        note: Option<String>,
+    ) -> Result<(), Refusal> {
+        let task = self.world.tasks.get(&id).ok_or_else(|| Refusal::no_task(id))?;
+        let ask = task.asks.iter().find(|ask| matches!(ask.cause, Cause::Approval { .. }));
+        let ask = ask.ok_or_else(|| {
+            Refusal::conflict(
+                format!("task {id} does not wait for approval: its state is {}", task.status.state),
+                format!("`inspan show {id}` says where it stands"),
+            )
+        })?;
+        if let Some(commits) = commit {
+            let heads = task.heads();
+            for commit in commits.split(',').map(str::to_ascii_lowercase) {
+                if commit.len() < SHORTEST_COMMIT || !commit.bytes().all(|b| b.is_ascii_hexdigit())
+                {
+                    return Err(Refusal::bad_input(
+                        format!("`{commit}` is not a commit id"),
+                        "give --commit at least 7 hexadecimal digits",
+                    ));
+                }
+                if !heads.iter().any(|head| head.as_str().starts_with(&commit)) {
+                    let now: Vec<&str> = heads.iter().map(|head| head.short()).collect();
+                    return Err(Refusal::conflict(
+                        format!("task {id} is at {}, not at {commit}", now.join(", ")),
+                        format!("look at `inspan diff {id}` again"),
+                    ));
+                }
+            }
+        }
+        self.answer(ask.id, choice.as_str(), note)
+    }
+}
+
+impl Editor<'_> {
+    fn answer(&mut self, ask: &Ask, given: &str, note: Option<String>) -> Result<(), Refusal> {
+        let offered = ask.choices.iter().find(|choice| choice.eq_ignore_ascii_case(given.trim()));
+        let word = offered.map_or(given, String::as_str);
+        self.task.asks.retain(|open| open.id != ask.id);
+        self.emit(Happening::AskClosed {
+            ask: ask.id,
+            choice: Some(text::head(word, limits::TITLE_CHARS)),
+            note: note.as_deref().map(|note| text::head(note, limits::TITLE_CHARS)),
+        });
+        if let Cause::Question { request } = &ask.cause {
+            limits::check_text("answer", word)?;
+            let text = note.map_or_else(|| word.to_owned(), |note| format!("{word} ({note})"));
+            self.tell_agent(request, Verdict::Reply { text });
+            return Ok(());
+        }
+        let choice = offered.and_then(|word| word.parse().ok()).ok_or_else(|| {
+            Refusal::bad_input(
+                format!("`{}` is not a choice of ask {}", text::subject(given), ask.id),
+                format!("choose one of: {}", ask.choices.join(", ")),
+            )
+        })?;
+        self.choose(&ask.cause, choice, note);
+        Ok(())
+    }
+
+    fn choose(&mut self, cause: &Cause, choice: Choice, note: Option<String>) {
+        self.task.evidence.compared = false;
+        match (cause, choice) {
+            (_, Choice::Cancel) => self.give_up(),
+            (_, Choice::Done) => self.finish(),
+            (Cause::Permission { request, .. }, Choice::Deny) => {
+                self.tell_agent(request, Verdict::Deny { note });
+            }
+            (Cause::Permission { request, wish }, _) => {
+                if choice == Choice::Always {
+                    let grants = self.task.order.repos.iter().map(|repo| Grant {
+                        repo: repo.path.clone(),
+                        kind: GrantKind::Always,
+                        text: wish.spelled(),
+                    });
+                    Arc::make_mut(&mut self.world.grants).extend(grants);
+                }
+                self.tell_agent(request, Verdict::Allow);
+                if let Some(note) = note {
+                    self.post_from_person(&note);
+                }
+            }
+            (Cause::Approval { heads }, Choice::Approve) => {
+                self.task.evidence.approved = Some(heads.clone());
+            }
+            (Cause::Approval { .. }, _) => {
+                self.post_from_person(&letters::rejection(note.as_deref()));
+            }
+            (Cause::Trust, _) => {
+                Arc::make_mut(&mut self.world.grants).extend(self.task.settings.needs.clone());
+            }
+            (Cause::DependencyCancelled(other), Choice::Start) => {
+                Arc::make_mut(&mut self.task.order).after.retain(|id| id != other);
+            }
+            (Cause::HostUnknown, _) => {
+                let now = self.now;
+                self.stop_run(Cut::Stopped);
+                self.run_mut().into_iter().for_each(|run| run.unknown_since = Some(now));
+            }
+            _ => {
+                self.grant_more_tries();
+                if let Some(note) = note.filter(|_| !self.task.is_landing()) {
+                    self.post_from_person(&note);
+                } else if *cause == Cause::NothingChanged {
+                    self.post(Purpose::Repair, letters::NOTHING_CHANGED);
+                }
+            }
+        }
+    }
+
+    pub(super) fn tell_agent(&mut self, request: &str, verdict: Verdict) {
+        if let Some(turn) = self.run_mut().and_then(Run::turn_mut) {
+            turn.answers.push((request.to_owned(), verdict));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Who holds the things that tasks compete for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use crate::{Activity, Cause, DelayCause, Job, Task, TaskId, Work, World};
+
+#[derive(Default)]
+pub(super) struct Claims {
+    /// Agents at work, and workspaces being made for one.
+    pub(super) slots: usize,
+    /// The same, with the agents that wait at an ask.
+    pub(super) live: usize,
+    pub(super) checks: usize,
+    pub(super) ports: BTreeSet<u16>,
+    lanes: BTreeMap<Lane, TaskId>,
+    /// For each agent that cannot work now, the task that found this out.
+    holds: BTreeMap<String, TaskId>,
+}
+
+/// A base branch: its repository's git directory, and its name.
+type Lane = (PathBuf, String);
+
+impl Claims {
+    pub(super) fn of(world: &World, now: Timestamp) -> Self {
+        let mut claims = Self::default();
+        for task in world.tasks.values() {
+            claims.add(task);
+            let limited = task.delay.as_ref().filter(|delay| delay.cause == DelayCause::UsageLimit);
+            if limited.is_some_and(|delay| delay.until > now)
+                || task.asks.iter().any(|ask| ask.cause == Cause::AgentUnavailable)
+            {
+                claims.holds.insert(task.settings.agent.clone(), task.id);
+            }
+        }
+        claims
+    }
+
+    pub(super) fn replace(&mut self, before: &Task, after: &Task) {
+        let (slots, live, checks) = counted(before);
+        self.slots -= slots;
+        self.live -= live;
+        self.checks -= checks;
+        if before.has_lane {
+            self.lanes.retain(|_, holder| *holder != before.id);
+        }
+        self.add(after);
+    }
+
+    fn add(&mut self, task: &Task) {
+        let (slots, live, checks) = counted(task);
+        self.slots += slots;
+        self.live += live;
+        self.checks += checks;
+        self.ports.extend(task.workspace.as_ref().map(|workspace| workspace.port));
+        if task.has_lane {
+            self.lanes.extend(lanes(task).map(|lane| (lane, task.id)));
+        }
+    }
+
+    /// The task that is landing on one of this task's bases.
+    pub(super) fn lane_holder(&self, task: &Task) -> Option<TaskId> {
+        lanes(task).find_map(|lane| self.lanes.get(&lane).copied())
+    }
+
+    pub(super) fn agent_held_by(&self, agent: &str) -> Option<TaskId> {
+        self.holds.get(agent).copied()
+    }
+}
+
+fn lanes(task: &Task) -> impl Iterator<Item = Lane> {
+    task.order.repos.iter().map(|repo| (repo.git_dir.clone(), repo.base.clone()))
+}
+
+/// The slots, live processes and check slots that a task holds.
+fn counted(task: &Task) -> (usize, usize, usize) {
+    match &task.activity {
+        Activity::Job { job: Job::Resolve { .. } | Job::Make, .. } => (1, 1, 0),
+        Activity::Run(run) => match run.work {
+            Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => (0, 1, 0),
+            Work::Turn(_) => (1, 1, 0),
+            Work::Setup(_) if !task.is_final() => (1, 1, 0),
+            Work::Check(_) => (0, 0, 1),
+            Work::Setup(_) | Work::Teardown(_) => (0, 0, 0),
+        },
+        Activity::Job { .. } | Activity::Idle => (0, 0, 0),
+    }
+}

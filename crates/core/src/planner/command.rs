@@ -1,0 +1,306 @@
+//! What people tell inspan to do.
+
+use std::sync::Arc;
+
+use super::Draft;
+use super::editor::Editor;
+use crate::{
+    Activity, Cause, Choice, Command, Course, Cut, MessageId, Opening, Phase, Purpose, Refusal,
+    TaskId, Token, Work, limits,
+};
+
+type Done = Result<(), Refusal>;
+
+impl Draft {
+    pub(super) fn command(&mut self, command: Command) -> Done {
+        match command {
+            Command::Add(new) => self.add(*new),
+            Command::Edit { task, was, order, settings } => {
+                self.on(task, |editor| editor.amend(&was, order, settings))
+            }
+            Command::Answer { ask, choice, note } => self.answer(ask, &choice, note),
+            Command::Approve { task, commit } => self.judge(task, Choice::Approve, commit, None),
+            Command::Reject { task, note } => self.judge(task, Choice::Reject, None, Some(note)),
+            Command::Send { task, text } => {
+                self.reply.message = Some(self.on(task, |editor| editor.send(&text))?);
+                Ok(())
+            }
+            Command::Pause(task) => self.on(task, |editor| editor.pause()),
+            Command::Resume(task) => self.on(task, |editor| editor.resume()),
+            Command::PauseAll => self.on_each(
+                |task| task.course == Course::Active && !task.is_landing(),
+                |editor| editor.pause(),
+            ),
+            Command::ResumeAll => self.on_each(
+                |task| matches!(task.course, Course::Paused { .. }),
+                |editor| editor.resume(),
+            ),
+            Command::Cancel(task) => self.on(task, |editor| editor.cancel()),
+            Command::Retry { task, fresh, environment } => self.retry(task, fresh, environment),
+            Command::Recheck(task) => self.on(task, |editor| editor.recheck()),
+            Command::Clean(task) => self.on(task, |editor| editor.clean()),
+            Command::Restore { task, environment } => {
+                self.on(task, |editor| editor.restore(environment))
+            }
+            Command::Grant(grants) => {
+                Arc::make_mut(&mut self.world.grants).extend(grants);
+                Ok(())
+            }
+            Command::Revoke(grants) => {
+                Arc::make_mut(&mut self.world.grants).retain(|grant| !grants.contains(grant));
+                Ok(())
+            }
+            Command::Drain => {
+                self.world.draining = true;
+                let stop = |editor: &mut Editor| {
+                    editor.stop_run(Cut::Stopped);
+                    Ok(())
+                };
+                self.on_each(|task| task.run().is_some(), stop)
+            }
+            Command::Restored => self.on_each(
+                |task| !task.is_settled(),
+                |editor| {
+                    editor.hold_after_restore();
+                    Ok(())
+                },
+            ),
+            Command::All(commands) => commands.into_iter().try_for_each(|one| self.command(one)),
+        }
+    }
+
+    /// Applies a command to one task, and names the task in the reply.
+    pub(super) fn on<T>(
+        &mut self,
+        id: TaskId,
+        change: impl FnOnce(&mut Editor) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        if !self.reply.tasks.contains(&id) {
+            self.reply.tasks.push(id);
+        }
+        self.edit(id, change).unwrap_or_else(|| Err(Refusal::no_task(id)))
+    }
+
+    fn on_each(
+        &mut self,
+        wanted: impl Fn(&crate::Task) -> bool,
+        change: impl Fn(&mut Editor) -> Done,
+    ) -> Done {
+        let tasks = self.world.tasks.values();
+        let ids: Vec<TaskId> = tasks.filter(|task| wanted(task)).map(|task| task.id).collect();
+        ids.into_iter().try_for_each(|id| self.on(id, &change))
+    }
+
+    fn retry(&mut self, id: TaskId, fresh: bool, environment: Token) -> Done {
+        let ask = self.on(id, |editor| editor.retry(fresh, environment))?;
+        ask.map_or(Ok(()), |ask| self.answer(ask, Choice::Retry.as_str(), None))
+    }
+}
+
+impl Editor<'_> {
+    pub(super) fn must_be_open(&self) -> Done {
+        let id = self.task.id;
+        match self.task.course {
+            Course::Done => Err(Refusal::conflict(
+                format!("task {id} is done"),
+                format!("add a follow-up with `inspan add PROMPT --after {id}`"),
+            )),
+            Course::Cancelled => Err(Refusal::conflict(
+                format!("task {id} is cancelled"),
+                format!("reopen it with `inspan retry {id}`, or `inspan add` a follow-up"),
+            )),
+            Course::Active | Course::Paused { .. } => Ok(()),
+        }
+    }
+
+    pub(super) fn must_not_be_landing(&self) -> Done {
+        if self.task.is_landing() { Err(self.too_late()) } else { Ok(()) }
+    }
+
+    fn too_late(&self) -> Refusal {
+        let id = self.task.id;
+        Refusal::conflict(
+            format!("it is too late: task {id} is already landing"),
+            format!("once it is done, `inspan revert {id}` undoes it"),
+        )
+    }
+
+    fn send(&mut self, text: &str) -> Result<MessageId, Refusal> {
+        limits::check_text("message", text)?;
+        self.must_be_open()?;
+        self.must_not_be_landing()?;
+        if self.task.mail.len() >= limits::PENDING_MESSAGES {
+            return Err(Refusal::bad_input(
+                format!("task {} already holds the limit of 100 messages", self.task.id),
+                "let the agent finish its turn, and send it again",
+            ));
+        }
+        Ok(self.post_from_person(text))
+    }
+
+    fn pause(&mut self) -> Done {
+        self.must_be_open()?;
+        self.must_not_be_landing()?;
+        if self.task.course == Course::Active {
+            self.task.course = Course::Paused { reason: "It was paused.".to_owned() };
+            self.stop_run(Cut::Paused);
+        }
+        Ok(())
+    }
+
+    fn hold_after_restore(&mut self) {
+        self.stop_run(Cut::Paused);
+        if let Activity::Job { job, .. } = self.task.activity.clone() {
+            self.task.activity = Activity::Idle;
+            self.task.unfinished = job.must_finish().then_some(job);
+        }
+        let reason = "The database was restored from a backup.".to_owned();
+        match self.task.is_final() {
+            true => self.stuck(reason, None),
+            false => self.task.course = Course::Paused { reason },
+        }
+    }
+
+    fn resume(&mut self) -> Done {
+        self.must_be_open()?;
+        self.task.course = Course::Active;
+        self.task.evidence.compared = false;
+        Ok(())
+    }
+
+    pub(super) fn cancel(&mut self) -> Done {
+        if self.task.course == Course::Cancelled {
+            return Ok(());
+        }
+        self.must_be_open()?;
+        // A landing that is stuck can be given up; one that is going well cannot.
+        let committed = self.task.is_landing() || self.task.has_landed();
+        if committed && self.task.course == Course::Active && self.task.asks.is_empty() {
+            return Err(self.too_late());
+        }
+        self.give_up();
+        Ok(())
+    }
+
+    pub(super) fn give_up(&mut self) {
+        self.task.course = Course::Cancelled;
+        self.task.delay = None;
+        self.withdraw(|_| true);
+        self.stop_run(Cut::Cancelled);
+        if let Activity::Job { job, abort, .. } = &mut self.task.activity {
+            *abort = job.can_be_aborted();
+        }
+        // Setting up goes on for a finished task only after `restore`.
+        if let Some(workspace) = &mut self.task.workspace
+            && matches!(workspace.phase, Phase::SettingUp(_))
+        {
+            workspace.halted = Some("It was cancelled before its setup had finished.".to_owned());
+        }
+    }
+
+    pub(super) fn reopen(&mut self) {
+        self.task.course = Course::Active;
+        self.task.delay = None;
+        self.task.evidence.compared = false;
+        self.grant_more_tries();
+        match self.task.workspace.as_ref().map(|workspace| workspace.phase) {
+            Some(Phase::TearingDown(_) | Phase::Saving) => self.set_phase(Phase::SettingUp(0)),
+            Some(phase) => self.set_phase(phase),
+            None => {}
+        }
+    }
+
+    /// Returns the ask, if any, that is thereby answered with `retry`.
+    fn retry(&mut self, fresh: bool, environment: Token) -> Result<Option<crate::AskId>, Refusal> {
+        let id = self.task.id;
+        if self.task.course != Course::Cancelled {
+            self.must_be_open()?;
+        }
+        let mut asks = self.task.asks.iter();
+        let ask = asks.find(|ask| ask.cause.choices().contains(&Choice::Retry)).map(|ask| ask.id);
+        let held = self.task.course != Course::Active || self.task.delay.is_some();
+        if ask.is_none() && !held && !fresh {
+            return Err(Refusal::conflict(
+                format!("task {id} has nothing to retry: its state is {}", self.task.status.state),
+                format!("`inspan show {id}` says what it waits for"),
+            ));
+        }
+        self.task.environment = environment;
+        self.reopen();
+        if fresh && self.task.conversation.opening != Opening::Prompt {
+            self.must_not_be_landing()?;
+            self.task.conversation.opening = Opening::Brief;
+            self.withdraw(|cause| matches!(cause, Cause::Approval { .. }));
+            self.stop_run(Cut::Stopped);
+        }
+        Ok(ask)
+    }
+
+    fn recheck(&mut self) -> Done {
+        self.must_be_open()?;
+        self.must_not_be_landing()?;
+        let id = self.task.id;
+        if !self.task.workspace.as_ref().is_some_and(|workspace| workspace.exists()) {
+            return Err(Refusal::conflict(
+                format!("task {id} has no workspace to check yet"),
+                format!("`inspan show {id}` says what it waits for"),
+            ));
+        }
+        if self.task.activity != Activity::Idle {
+            return Err(Refusal::conflict(
+                format!("task {id} is at work"),
+                format!("`inspan wait {id}` or `inspan pause {id}` first"),
+            ));
+        }
+        // What inspan was about to tell the agent is out of date; what people said is not.
+        let unopened = self.task.conversation.opening != Opening::Given
+            || self.task.mail.iter().any(|message| message.purpose == Purpose::Opening);
+        if unopened {
+            self.task.conversation.opening = Opening::BriefIfNeeded;
+        }
+        self.task.mail.retain(|message| message.purpose == Purpose::Person);
+        self.task.conversation.cut = None;
+        self.task.evidence.checked = None;
+        self.task.evidence.uncommitted = true;
+        self.withdraw(Cause::is_about_the_work);
+        self.reopen();
+        self.go_back_to_work();
+        Ok(())
+    }
+
+    fn clean(&mut self) -> Done {
+        self.task.must_be_final()?;
+        let setting_up = self.task.run().is_some_and(|run| matches!(run.work, Work::Setup(_)));
+        if setting_up {
+            self.stop_run(Cut::Stopped);
+        }
+        match self.task.workspace.as_ref().map(|workspace| workspace.phase) {
+            Some(Phase::SettingUp(_) | Phase::Ready) => self.set_phase(Phase::TearingDown(0)),
+            // It is not whole, and what was saved before still stands.
+            Some(Phase::Restoring) => self.set_phase(Phase::Removing),
+            Some(phase) => self.set_phase(phase),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, environment: Token) -> Done {
+        let id = self.task.id;
+        let refuse =
+            |why: &str, remedy: String| Err(Refusal::conflict(format!("task {id} {why}"), remedy));
+        match &self.task.workspace {
+            None => refuse("never had a workspace", format!("`inspan show {id}` says why")),
+            Some(workspace) if workspace.in_transit() => {
+                refuse("has a workspace that is being made or cleaned", "try again shortly".into())
+            }
+            Some(workspace) if workspace.exists() => {
+                refuse("still has its workspace", format!("`inspan path {id}` prints where"))
+            }
+            Some(_) => {
+                self.task.environment = environment;
+                self.set_phase(Phase::Restoring);
+                Ok(())
+            }
+        }
+    }
+}

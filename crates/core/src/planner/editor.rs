@@ -1,0 +1,193 @@
+//! The small changes to one task that every part of the planner shares.
+
+use jiff::Timestamp;
+
+use crate::{
+    Activity, Ask, AskId, Cause, Course, Cut, DelayCause, Event, Happening, Job, JobId, Landing,
+    Message, MessageId, Origin, Phase, Purpose, Receipt, Run, Status, Task, Workspace, World, text,
+};
+
+const DETAIL_BYTES: usize = 16 << 10;
+const EXCERPT_BYTES: usize = 2 << 10;
+const RECEIPTS_KEPT: usize = 120;
+
+pub(super) struct Editor<'a> {
+    pub(super) task: Task,
+    /// Holds the task as it was before this edit.
+    pub(super) world: &'a mut World,
+    pub(super) events: &'a mut Vec<Event>,
+    pub(super) now: Timestamp,
+}
+
+impl Editor<'_> {
+    pub(super) fn emit(&mut self, what: Happening) {
+        self.world.counters.event += 1;
+        let seq = self.world.counters.event;
+        self.events.push(Event { seq, at: self.now, task: self.task.id, what });
+    }
+
+    pub(super) fn note(&mut self, text: impl Into<String>) {
+        self.emit(Happening::Note { text: text.into() });
+    }
+
+    pub(super) fn set_status(&mut self, status: Status) {
+        self.emit(Happening::State {
+            state: status.state,
+            step: self.task.step_name().map(str::to_owned),
+            reason: status.reason.clone(),
+        });
+        self.task.status = status;
+        self.task.status_since = self.now;
+    }
+
+    pub(super) fn ask(&mut self, cause: Cause, question: String, detail: Option<String>) {
+        let choices = cause.choices().iter().map(ToString::to_string).collect();
+        let detail = detail.map(|detail| text::tail(detail.trim_end(), DETAIL_BYTES));
+        self.ask_among(cause, question, detail.filter(|detail| !detail.is_empty()), choices);
+    }
+
+    pub(super) fn ask_among(
+        &mut self,
+        cause: Cause,
+        question: String,
+        detail: Option<String>,
+        choices: Vec<String>,
+    ) {
+        if self.task.is_final() {
+            return;
+        }
+        self.world.counters.ask += 1;
+        let id = AskId(self.world.counters.ask);
+        self.emit(Happening::AskOpened { ask: id, kind: cause.kind(), question: question.clone() });
+        self.task.asks.push(Ask { id, cause, question, detail, choices, opened_at: self.now });
+    }
+
+    /// Closes the asks that have become moot.
+    pub(super) fn withdraw(&mut self, moot: impl Fn(&Cause) -> bool) {
+        let closed: Vec<Ask> = self.task.asks.extract_if(.., |ask| moot(&ask.cause)).collect();
+        for ask in closed {
+            self.emit(Happening::AskClosed { ask: ask.id, choice: None, note: None });
+        }
+    }
+
+    /// Something failed that inspan cannot mend.
+    pub(super) fn stuck(&mut self, question: String, detail: Option<String>) {
+        if !self.task.is_final() {
+            return self.ask(Cause::Obstacle, question, detail);
+        }
+        if let Some(workspace) = self.task.workspace.as_mut().filter(|w| w.in_transit()) {
+            let why = [Some(question), detail].into_iter().flatten().collect::<Vec<_>>().join("\n");
+            workspace.halted = Some(why.clone());
+            self.note(why);
+        }
+    }
+
+    pub(super) fn post(&mut self, purpose: Purpose, text: &str) -> MessageId {
+        self.task.last_message += 1;
+        let id = MessageId(self.task.last_message);
+        let mail = &mut self.task.mail;
+        let place = match purpose {
+            Purpose::Opening | Purpose::Resumption => 0,
+            Purpose::Person | Purpose::Repair => mail.len(),
+        };
+        mail.insert(place, Message { id, purpose, text: text.into(), delivered: false });
+        id
+    }
+
+    /// Queues a person's words. Whatever was being asked about the work is moot: more is coming.
+    pub(super) fn post_from_person(&mut self, text: &str) -> MessageId {
+        let id = self.post(Purpose::Person, text);
+        let excerpt = text::head(text, EXCERPT_BYTES);
+        self.emit(Happening::MessageQueued { message: id, excerpt: excerpt.clone() });
+        let receipts = &mut self.task.receipts;
+        receipts.push(Receipt { id, at: self.now, excerpt, delivery: None });
+        receipts.drain(..receipts.len().saturating_sub(RECEIPTS_KEPT));
+        self.withdraw(Cause::is_about_the_work);
+        self.grant_more_tries();
+
+        let steers = self.task.run().is_some_and(|run| run.stop.is_none())
+            && self.turn_converses().unwrap_or(false);
+        if let Some(turn) = self.run_mut().and_then(Run::turn_mut).filter(|_| steers) {
+            turn.offered.push(id);
+        }
+        id
+    }
+
+    /// Whether the agent at work keeps a conversation; `None` if none is at work.
+    fn turn_converses(&self) -> Option<bool> {
+        Some(self.world.converses(&self.task.run()?.turn()?.agent))
+    }
+
+    pub(super) fn grant_more_tries(&mut self) {
+        self.task.counts.crashes = 0;
+        self.task.counts.check_rounds = 0;
+        self.task.counts.false_starts = 0;
+    }
+
+    /// Sends the work back with `letter`, as long as rounds are left; after that, asks first.
+    pub(super) fn send_back(&mut self, problem: &str, letter: &str, evidence: Option<String>) {
+        self.post(Purpose::Repair, letter);
+        self.task.counts.check_rounds += 1;
+        let (round, rounds) = (self.task.counts.check_rounds, self.task.settings.check_rounds);
+        if round <= rounds {
+            self.note(format!("{problem}; sent back to the agent (round {round} of {rounds})."));
+        } else {
+            let tries = text::count(rounds as usize, "round");
+            self.ask(Cause::OutOfRounds, format!("{problem}, after {tries} of repair."), evidence);
+        }
+    }
+
+    pub(super) fn go_to(&mut self, step: usize) {
+        self.task.step = step;
+        self.task.evidence.compared = false;
+        self.task.delay.take_if(|delay| delay.cause == DelayCause::BaseBusy);
+    }
+
+    pub(super) fn go_back_to_work(&mut self) {
+        self.go_to(self.task.flow.work_before(self.task.step));
+    }
+
+    pub(super) fn start_job(&mut self, job: Job) {
+        // Looking again at a busy base is still waiting for it.
+        let looks_again = matches!(job, Job::Compare | Job::Stage);
+        let now = self.now;
+        self.task.delay.take_if(|delay| match delay.cause {
+            DelayCause::BaseBusy => !looks_again,
+            DelayCause::Backoff | DelayCause::UsageLimit => delay.until <= now,
+        });
+        self.world.counters.job += 1;
+        self.task.activity =
+            Activity::Job { id: JobId(self.world.counters.job), job, abort: false };
+    }
+
+    pub(super) fn run_mut(&mut self) -> Option<&mut Run> {
+        match &mut self.task.activity {
+            Activity::Run(run) => Some(run),
+            _ => None,
+        }
+    }
+
+    pub(super) fn stop_run(&mut self, why: Cut) {
+        if let Some(run) = self.run_mut() {
+            run.stop.get_or_insert(why);
+            self.withdraw(|cause| cause.request().is_some());
+        }
+    }
+
+    pub(super) fn set_phase(&mut self, phase: Phase) {
+        if let Some(Workspace { phase: current, halted, .. }) = &mut self.task.workspace {
+            (*current, *halted) = (phase, None);
+        }
+    }
+
+    pub(super) fn finish(&mut self) {
+        self.withdraw(|_| true);
+        self.task.course = Course::Done;
+        self.task.delay = None;
+        let kept = self.task.settings.land == Landing::None
+            || matches!(self.task.order.origin, Origin::Adopted { .. });
+        if self.world.policy.auto_clean && !kept {
+            self.set_phase(Phase::TearingDown(0));
+        }
+    }
+}

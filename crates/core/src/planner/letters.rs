@@ -1,0 +1,146 @@
+//! Everything that inspan itself says to an agent.
+
+use crate::{CheckResult, Cut, Order, Task, Unfinished, text};
+
+const OUTPUT_BYTES: usize = 16 << 10;
+
+/// A `command` agent gets the prompt exactly, and finds attachments through its environment.
+pub(super) fn prompt(order: &Order, converses: bool) -> String {
+    let mut letter = order.prompt.clone();
+    if converses && !order.attachments.is_empty() {
+        letter.push_str("\n\nAttached files:");
+        for path in &order.attachments {
+            letter.push_str(&format!("\n- {}", path.display()));
+        }
+    }
+    letter
+}
+
+/// What a new conversation is told of the ones before it.
+pub(super) fn brief(task: &Task, changes: &str) -> String {
+    let mut letter = format!(
+        "You are taking over a task that is already under way in this directory. The task:\n\n{}",
+        prompt(&task.order, true)
+    );
+    let waiting = |id| task.mail.iter().any(|message| message.id == id);
+    for receipt in task.receipts.iter().filter(|receipt| !waiting(receipt.id)) {
+        letter.push_str(&format!("\n\nThe person later added:\n\n{}", receipt.excerpt));
+    }
+    if let Some(summary) = &task.summary {
+        letter.push_str(&format!("\n\nThe last report on it:\n\n{}", fenced(summary)));
+    }
+    match changes.trim() {
+        "" => letter.push_str("\n\nNothing has been changed yet."),
+        _ => letter.push_str(&format!("\n\nThe changes so far:\n\n{}", fenced(changes))),
+    }
+    letter + "\n\nLook at the work as it stands, and finish the task."
+}
+
+pub(super) fn resumption(cut: Cut) -> &'static str {
+    match cut {
+        Cut::Paused => "You were paused in mid-turn. Go on with the task from where you were.",
+        Cut::Cancelled => "The task was cancelled and has been reopened. Go on with it.",
+        Cut::Stopped => {
+            "You were stopped in mid-turn, through no fault of yours. Go on with the task."
+        }
+        Cut::Reboot => {
+            "The machine restarted during your turn. Check whether your last command took effect, \
+             then go on with the task."
+        }
+        Cut::Crash => {
+            "Your process ended unexpectedly in mid-turn, so the outcome of your last command is \
+             unknown. Check it, then go on with the task."
+        }
+        Cut::Stall => {
+            "You were interrupted after a long silence, so the outcome of your last command is \
+             unknown. Avoid commands that wait for ever, and go on with the task."
+        }
+        Cut::Provider => "The model's provider was unavailable for a while. Go on with the task.",
+    }
+}
+
+pub(super) fn check_failed(result: &CheckResult) -> String {
+    format!(
+        "The check `{}` {}. Mend the cause, not the check. Its output:\n\n{}",
+        result.script.command,
+        result.exit.describe(),
+        fenced(&result.output)
+    )
+}
+
+pub(super) fn check_changed_files(files: &[String]) -> String {
+    format!(
+        "Running the check changed tracked files: {}. A check must leave them alone. The changes \
+         are still in the worktree: keep them if they are right, or undo them and stop them from \
+         happening.",
+        text::listing(files)
+    )
+}
+
+pub(super) fn conflict(bases: &str, files: &[String]) -> String {
+    format!(
+        "The base ({bases}) has moved on, and merging it into your work gave a conflict in: {}. \
+         Edit those files so that they keep the intent of both sides and hold no conflict markers. \
+         You need not commit.",
+        text::listing(files)
+    )
+}
+
+pub(super) fn rejection(note: Option<&str>) -> String {
+    match note {
+        Some(note) => format!("Your work was reviewed and sent back with this note:\n\n{note}"),
+        None => "Your work was reviewed and sent back. Compare it with the task, and improve it."
+            .to_owned(),
+    }
+}
+
+pub(super) const NOTHING_CHANGED: &str =
+    "Your turn ended with no change to any file, so there is nothing to land. Do the task now.";
+
+/// The problem in a few words, and the letter about it.
+pub(super) fn unfinished(unfinished: &Unfinished) -> (String, String) {
+    let (problem, advice) = match unfinished {
+        Unfinished::HookRefused { output } => (
+            "A git hook refused the commit".to_owned(),
+            format!(
+                "Mend what it objects to, and do not bypass it. If that is the commit's message, \
+                 commit the work yourself. Its output:\n\n{}",
+                fenced(output)
+            ),
+        ),
+        Unfinished::ConflictMarkers { files } => (
+            format!("Conflict markers remain in {}", text::listing(files)),
+            "Resolve each conflict and remove its markers. A file that is meant to hold such lines \
+             needs `conflict-marker-size=32` in .gitattributes."
+                .to_owned(),
+        ),
+        Unfinished::InProgress { operation } => (
+            format!("A git {operation} is half done"),
+            "Finish it or abort it.".to_owned(),
+        ),
+        Unfinished::OffBranch { branch } => (
+            format!("The worktree has left its branch, {branch}"),
+            "Switch back to it, and bring along only the work of this task.".to_owned(),
+        ),
+        Unfinished::DirtySubmodules { paths } => (
+            format!("There are uncommitted changes inside {}", text::listing(paths)),
+            "That is a repository of its own, so they cannot land. Undo them, or remove it.".to_owned(),
+        ),
+        Unfinished::WorktreeRemade => (
+            "The worktree was deleted".to_owned(),
+            "It has been made again from its branch, and whatever was not committed is gone. See \
+             what is missing, and finish the task."
+                .to_owned(),
+        ),
+    };
+    let letter = format!("{problem}. {advice}");
+    (problem, letter)
+}
+
+/// Quotes output behind a fence that it cannot close.
+fn fenced(output: &str) -> String {
+    let output = text::tail(text::printable(output).trim_end(), OUTPUT_BYTES);
+    let longest = output.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{output}\n{fence}")
+}

@@ -1,0 +1,118 @@
+//! The planner: one pure function that makes every choice.
+//!
+//! An input first changes the tasks that it names (`command`, `answer`, `run_news`, `job_outcome`).
+//! Then every task is taken as far as it can go: `decide` says what is next and `act` records it.
+
+mod act;
+mod answer;
+mod claims;
+mod command;
+mod decide;
+mod editor;
+mod job_outcome;
+mod letters;
+mod order;
+mod run_end;
+mod run_news;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use self::claims::Claims;
+use self::decide::{Decision, decide};
+use self::editor::Editor;
+use crate::{Event, Input, Observation, Refusal, Reply, TaskId, World};
+
+/// The next world. It takes effect only once it is stored, together with its events.
+#[derive(Debug)]
+pub struct Plan {
+    pub world: World,
+    pub events: Vec<Event>,
+    pub reply: Reply,
+}
+
+/// Only a command can be refused, and then nothing has changed.
+pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, Refusal> {
+    let mut draft =
+        Draft { world: world.clone(), events: Vec::new(), reply: Reply::default(), now };
+    match input {
+        Input::Command(command) => draft.command(command)?,
+        Input::Observation(task, observation) => {
+            draft.edit(task, |editor| match observation {
+                Observation::Job { job, outcome } => editor.job_outcome(job, outcome),
+                Observation::Run { run, news } => editor.run_news(run, news),
+            });
+        }
+        Input::Wake => {}
+    }
+    draft.settle();
+    Ok(Plan { world: draft.world, events: draft.events, reply: draft.reply })
+}
+
+struct Draft {
+    world: World,
+    events: Vec<Event>,
+    reply: Reply,
+    now: Timestamp,
+}
+
+impl Draft {
+    /// Changes one task. `None` if the world does not have it.
+    fn edit<T>(&mut self, id: TaskId, change: impl FnOnce(&mut Editor) -> T) -> Option<T> {
+        let before = Arc::clone(self.world.tasks.get(&id)?);
+        let mut editor = Editor {
+            task: (*before).clone(),
+            world: &mut self.world,
+            events: &mut self.events,
+            now: self.now,
+        };
+        let result = change(&mut editor);
+        let mut task = editor.task;
+        if task != *before {
+            task.updated_at = self.now;
+            self.world.tasks.insert(id, Arc::new(task));
+        }
+        Some(result)
+    }
+
+    /// Acts until no task can go further, and then says of each why not.
+    fn settle(&mut self) {
+        loop {
+            let mut claims = Claims::of(&self.world, self.now);
+            let mut resting = Vec::new();
+            let mut acted = false;
+            for id in self.by_precedence() {
+                loop {
+                    let before = Arc::clone(&self.world.tasks[&id]);
+                    match decide(&before, &self.world, &claims, self.now) {
+                        Decision::Rest(status) => {
+                            resting.extend((status != before.status).then_some((id, status)));
+                            break;
+                        }
+                        Decision::Act(action) => self.edit(id, |editor| editor.act(action)),
+                    };
+                    claims.replace(&before, &self.world.tasks[&id]);
+                    acted = true;
+                }
+            }
+            if !acted {
+                for (id, status) in resting {
+                    self.edit(id, |editor| editor.set_status(status));
+                }
+                return;
+            }
+        }
+    }
+
+    /// Who gets a free slot first: finishing work beats starting more.
+    fn by_precedence(&self) -> Vec<TaskId> {
+        let tasks = self.world.tasks.values();
+        let mut keys: Vec<_> = tasks
+            .map(|t| (!t.has_lane, t.workspace.is_none(), Reverse(t.order.priority), t.id))
+            .collect();
+        keys.sort_unstable();
+        keys.into_iter().map(|(.., id)| id).collect()
+    }
+}

@@ -1,0 +1,214 @@
+//! What follows when a run has ended and all its processes are dead.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::editor::Editor;
+use crate::world::later;
+use crate::{
+    Activity, Cause, CheckResult, Cut, Delay, DelayCause, Exit, Happening, Job, Opening, Phase,
+    Run, Script, Turn, TurnEnd, Work, text,
+};
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
+const FALSE_STARTS: u32 = 5;
+const FAILED_RESUMES: u32 = 2;
+const SUMMARY_BYTES: usize = 8 << 10;
+/// HUP, INT, KILL and TERM come from outside, and say nothing about the code under test.
+const OUTSIDE_SIGNALS: [i32; 4] = [1, 2, 9, 15];
+
+impl Editor<'_> {
+    pub(super) fn run_over(&mut self, rebooted: bool) {
+        let Some(run) = self.task.run().cloned() else { return };
+        let clean_cut = run.stop.or(match run.exit {
+            Some(Exit::Stopped) => Some(Cut::Stopped),
+            None if rebooted => Some(Cut::Reboot),
+            _ => None,
+        });
+        let outcome = match (&run.turn, &run.exit) {
+            (Some(TurnEnd::Finished { .. }), _) => "finished".to_owned(),
+            (Some(TurnEnd::Limited { .. }), _) => "met a usage limit".to_owned(),
+            (Some(TurnEnd::Failed { .. } | TurnEnd::Unavailable { .. }), _) => "failed".to_owned(),
+            (_, Some(Exit::Code(0))) if run.turn().is_none() => "passed".to_owned(),
+            (_, Some(exit)) => exit.describe(),
+            _ if run.cursor == 0 => "never started".to_owned(),
+            _ if rebooted => "was cut off by a reboot".to_owned(),
+            _ => "lost its host".to_owned(),
+        };
+        self.close_run(&outcome);
+
+        if run.cursor == 0 || run.exit == Some(Exit::NoDirectory) {
+            return self.never_started(&run, clean_cut.is_some());
+        }
+        let verdict = run.exit.clone().filter(|exit| match exit {
+            Exit::Signal(signal) => !OUTSIDE_SIGNALS.contains(signal),
+            exit => *exit != Exit::Stopped,
+        });
+        if run.turn().is_none() && verdict.is_none() && clean_cut.is_none() {
+            self.crashed(&format!("The script {outcome}"), &run.tail);
+        }
+        match &run.work {
+            Work::Turn(turn) => self.turn_over(&run, turn, clean_cut, &outcome),
+            Work::Check(script) => {
+                let (script, output) = (script.clone(), run.tail);
+                self.task.evidence.unverified =
+                    verdict.map(|exit| CheckResult { script, exit, output });
+                self.start_job(Job::Inspect(run.id));
+            }
+            Work::Setup(script) | Work::Teardown(script) => {
+                verdict.into_iter().for_each(|exit| self.script_over(&run, script, &exit));
+            }
+        }
+    }
+
+    pub(super) fn close_run(&mut self, outcome: &str) {
+        let Activity::Run(run) = std::mem::replace(&mut self.task.activity, Activity::Idle) else {
+            return;
+        };
+        let now = self.now;
+        self.withdraw(Cause::belongs_to_run);
+        self.record(|record| (record.ended_at, record.outcome) = (Some(now), Some(outcome.into())));
+        self.emit(Happening::RunEnded { run: run.id, outcome: outcome.to_owned() });
+    }
+
+    /// Nothing ran, so the task is as it was before.
+    fn never_started(&mut self, run: &Run, expected: bool) {
+        if let Some(turn) = run.turn() {
+            self.task.conversation.cut = turn.after;
+        }
+        if run.exit == Some(Exit::NoDirectory) {
+            match run.work {
+                Work::Teardown(_) => self.set_phase(Phase::Saving),
+                _ if self.task.is_final() => self.stuck("Its worktree is gone.".to_owned(), None),
+                // Committing makes a deleted worktree again.
+                _ => self.start_job(Job::Commit),
+            }
+        } else if !expected {
+            self.task.counts.false_starts += 1;
+            if self.task.counts.false_starts >= FALSE_STARTS {
+                let question = "The run's host keeps dying before it starts anything.";
+                self.stuck(question.to_owned(), Some("See `inspan daemon log`.".to_owned()));
+            }
+        }
+    }
+
+    fn turn_over(&mut self, run: &Run, turn: &Turn, clean_cut: Option<Cut>, outcome: &str) {
+        if let Some(TurnEnd::Finished { summary }) = &run.turn {
+            self.task.mail.retain(|message| !message.delivered);
+            self.task.summary = summary.as_deref().map(|words| text::head(words, SUMMARY_BYTES));
+            self.task.counts.crashes = 0;
+            return;
+        }
+        // An agent with no conversation to go back to must hear the turn's messages again.
+        if self.world.converses(&turn.agent) && self.task.conversation.id.is_some() {
+            self.task.mail.retain(|message| !message.delivered);
+        }
+        self.task.mail.iter_mut().for_each(|message| message.delivered = false);
+
+        let agent = &turn.agent;
+        let cut = match (clean_cut, &run.turn, &run.exit) {
+            (Some(cut), ..) => Some(cut),
+            (_, _, Some(Exit::Unstartable(why))) => {
+                let remedy = "Install it or mend its profile; `inspan doctor` shows what is found.";
+                self.unavailable(agent, why, remedy);
+                turn.after
+            }
+            (_, Some(TurnEnd::Unavailable { message, remedy }), _) => {
+                self.unavailable(agent, message, remedy);
+                Some(Cut::Provider)
+            }
+            (_, Some(TurnEnd::Limited { resets_at }), _) => {
+                self.limited(agent, *resets_at);
+                Some(Cut::Provider)
+            }
+            (_, _, Some(Exit::Stalled)) => {
+                self.crashed(&format!("The agent {outcome}"), &run.tail);
+                Some(Cut::Stall)
+            }
+            (_, Some(TurnEnd::Interrupted), _) => Some(Cut::Stopped),
+            (_, end, exit) => {
+                let said = match end {
+                    Some(TurnEnd::Failed { message }) => message,
+                    _ => &run.tail,
+                };
+                let gave_up = !turn.conversing && matches!(exit, Some(Exit::Code(_)));
+                if turn.resumes.is_some() && gave_up {
+                    self.count_failed_resume();
+                }
+                self.crashed(&format!("The agent {outcome}"), said);
+                Some(Cut::Crash)
+            }
+        };
+        self.task.conversation.cut = cut;
+    }
+
+    fn count_failed_resume(&mut self) {
+        self.task.counts.failed_resumes += 1;
+        if self.task.counts.failed_resumes >= FAILED_RESUMES {
+            self.task.conversation.opening = Opening::Brief;
+        }
+    }
+
+    fn unavailable(&mut self, agent: &str, why: &str, remedy: &str) {
+        // One ask stands for all of the agent's tasks, which wait behind it.
+        let mut tasks = self.world.tasks.values().filter(|task| task.settings.agent == agent);
+        if !tasks.any(|task| task.asks.iter().any(|ask| ask.cause == Cause::AgentUnavailable)) {
+            let why = text::head(&text::one_line(why), 300);
+            let question = format!("The agent {agent} cannot work: {}.", why.trim_end_matches('.'));
+            let detail = format!("{remedy} Then: inspan retry {}", self.task.id);
+            self.ask(Cause::AgentUnavailable, question, Some(detail));
+        }
+    }
+
+    fn limited(&mut self, agent: &str, resets_at: Option<Timestamp>) {
+        let known = resets_at.filter(|time| *time > self.now);
+        let until = known.unwrap_or_else(|| later(self.now, LONGEST_BACKOFF));
+        let time = until.strftime("%Y-%m-%d %H:%M UTC");
+        let reason = format!("The agent {agent} met a usage limit; it tries again at {time}.");
+        self.delay(Delay { until, cause: DelayCause::UsageLimit, reason });
+    }
+
+    fn crashed(&mut self, what: &str, output: &str) {
+        self.task.counts.crashes += 1;
+        let (crashes, retries) = (self.task.counts.crashes, self.task.settings.crash_retries);
+        if crashes > retries {
+            let times = text::count(crashes as usize, "attempt");
+            let question = format!("{what}, and inspan gave up after {times}.");
+            return match self.task.is_final() {
+                true => self.stuck(question, None),
+                false => self.ask(Cause::OutOfRetries, question, Some(output.to_owned())),
+            };
+        }
+        let first = self.world.policy.retry_delay;
+        let doubled = first.saturating_mul(2u32.saturating_pow(crashes - 1));
+        let wait = doubled.min(LONGEST_BACKOFF.max(first));
+        let reason =
+            format!("{what}; retry {crashes} of {retries} comes after {}.", text::span(wait));
+        self.delay(Delay { until: later(self.now, wait), cause: DelayCause::Backoff, reason });
+    }
+
+    pub(super) fn delay(&mut self, delay: Delay) {
+        self.task.delay = Some(delay).filter(|_| !self.task.is_final());
+    }
+
+    fn script_over(&mut self, run: &Run, script: &Script, exit: &Exit) {
+        let phase = self.task.workspace.as_ref().map(|workspace| workspace.phase);
+        let failure = (*exit != Exit::Code(0))
+            .then(|| format!("`{}` {}.", text::subject(&script.command), exit.describe()));
+        match (&run.work, phase, failure) {
+            (Work::Setup(_), Some(Phase::SettingUp(done)), None) => {
+                self.set_phase(Phase::SettingUp(done + 1));
+            }
+            (Work::Setup(_), Some(Phase::SettingUp(_)), Some(failure)) => {
+                self.stuck(format!("The setup script {failure}"), Some(run.tail.clone()));
+            }
+            // A broken teardown must not make a workspace impossible to remove.
+            (Work::Teardown(_), Some(Phase::TearingDown(done)), failure) => {
+                failure.into_iter().for_each(|it| self.note(format!("The teardown script {it}")));
+                self.set_phase(Phase::TearingDown(done + 1));
+            }
+            _ => {}
+        }
+    }
+}

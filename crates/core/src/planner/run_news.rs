@@ -1,0 +1,131 @@
+//! News of a live run: its permit, and the lifecycle entries of its journal.
+
+use super::editor::Editor;
+use crate::allow::{SHELL_TOOL, ToolUse};
+use crate::{
+    Cause, Delivery, Grant, GrantKind, Happening, Request, RunEvent, RunId, RunNews, RunRecord,
+    Verdict, text,
+};
+
+/// How much of a command fits in a question. A longer one is given whole as the detail.
+const SUBJECT_BYTES: usize = 300;
+
+impl Editor<'_> {
+    pub(super) fn run_news(&mut self, id: RunId, news: RunNews) {
+        let now = self.now;
+        let Some(run) = self.run_mut().filter(|run| run.id == id) else { return };
+        match news {
+            RunNews::Claimed(host) => {
+                if run.host.is_none() && run.stop.is_none() {
+                    let pid = host.pid;
+                    run.host = Some(host);
+                    self.record(|record| record.host_pid = Some(pid));
+                }
+            }
+            RunNews::Journal { seq, event } => {
+                if seq > run.cursor {
+                    run.cursor = seq;
+                    self.journal(event);
+                }
+            }
+            RunNews::Reachable(true) => {
+                run.unknown_since = None;
+                self.withdraw(|cause| *cause == Cause::HostUnknown);
+            }
+            RunNews::Reachable(false) => {
+                run.unknown_since.get_or_insert(now);
+            }
+            RunNews::Over { rebooted } => self.run_over(rebooted),
+            RunNews::Unhosted(why) => {
+                if run.host.is_none() {
+                    self.close_run("could not start");
+                    self.stuck("inspan could not start a host for the run.".to_owned(), Some(why));
+                }
+            }
+        }
+    }
+
+    /// Changes the record of the current run.
+    pub(super) fn record(&mut self, change: impl FnOnce(&mut RunRecord)) {
+        if let Some(record) = self.task.runs.last_mut() {
+            change(record);
+        }
+    }
+
+    fn journal(&mut self, event: RunEvent) {
+        let Some(run) = self.run_mut() else { return };
+        match event {
+            RunEvent::Starting { .. } => self.task.counts.false_starts = 0,
+            RunEvent::Started { process } => {
+                let pid = process.pid;
+                run.process = Some(process);
+                self.record(|record| record.pid = Some(pid));
+            }
+            RunEvent::Conversation { id } => {
+                run.turn_mut().into_iter().for_each(|turn| turn.conversing = true);
+                self.record(|record| record.conversation = Some(id.clone()));
+                let conversation = &mut self.task.conversation;
+                let earlier = conversation.id.replace(id.clone());
+                conversation.earlier.extend(earlier.filter(|earlier| *earlier != id));
+                self.task.counts.failed_resumes = 0;
+            }
+            RunEvent::Message { id, delivery, .. } => {
+                run.turn = None;
+                self.delivered(&id, delivery);
+            }
+            RunEvent::Asked { request, about } if run.stop.is_none() => self.asked(request, about),
+            RunEvent::Settled { request } => {
+                if let Some(turn) = run.turn_mut() {
+                    turn.answers.retain(|(answered, _)| *answered != request);
+                }
+                self.withdraw(|cause| cause.request() == Some(&request));
+            }
+            RunEvent::Usage(usage) => self.task.usage += usage,
+            RunEvent::TurnEnded { end } => run.turn = Some(end),
+            RunEvent::Ended { exit, tail } => (run.exit, run.tail) = (Some(exit), tail),
+            _ => {}
+        }
+    }
+
+    fn delivered(&mut self, on_wire: &str, delivery: Delivery) {
+        let mut mail = self.task.mail.iter_mut();
+        let Some(message) = mail.find(|message| message.id.on_wire() == on_wire) else { return };
+        message.delivered = true;
+        let id = message.id;
+        if let Some(receipt) = self.task.receipts.iter_mut().find(|receipt| receipt.id == id)
+            && receipt.delivery.replace(delivery).is_none()
+        {
+            self.emit(Happening::MessageDelivered { message: id, delivery });
+        }
+    }
+
+    fn asked(&mut self, request: String, about: Request) {
+        match about {
+            Request::Permission { wish, .. } if self.always_allowed(&wish) => {
+                self.tell_agent(&request, Verdict::Allow);
+            }
+            Request::Permission { wish, detail } => {
+                let shown = text::head(&text::one_line(&wish.subject), SUBJECT_BYTES);
+                let question = match wish.tool.as_str() {
+                    SHELL_TOOL => format!("May the agent run `{shown}`?"),
+                    tool => format!("May the agent use {tool} on `{shown}`?"),
+                };
+                let whole = (shown != wish.subject).then(|| wish.subject.clone());
+                let detail = whole.into_iter().chain(detail).reduce(|a, b| format!("{a}\n\n{b}"));
+                let cause = Cause::Permission { request, wish };
+                let choices = cause.choices().iter().map(ToString::to_string).collect();
+                self.ask_among(cause, question, detail, choices);
+            }
+            Request::Question { question, options, detail } => {
+                self.ask_among(Cause::Question { request }, question, detail, options);
+            }
+        }
+    }
+
+    fn always_allowed(&self, wish: &ToolUse) -> bool {
+        self.task.order.repos.iter().all(|repo| {
+            let (repo, text) = (repo.path.clone(), wish.spelled());
+            self.world.grants.contains(&Grant { repo, kind: GrantKind::Always, text })
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! The one error that reaches a person: a kind, a cause and a remedy.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{TaskId, words};
+
+words! {
+    RefusalKind {
+        Failure = "failure",
+        BadInput = "bad_input",
+        NotFound = "not_found",
+        /// Already answered, stale, or too late.
+        Conflict = "conflict",
+        /// The caller is inside a run.
+        Forbidden = "forbidden",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    #[serde(rename = "code")]
+    pub kind: RefusalKind,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Refusal {
+    pub fn new(kind: RefusalKind, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), remedy: remedy.into() }
+    }
+
+    pub fn failure(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Failure, message, remedy)
+    }
+
+    pub fn bad_input(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::new(RefusalKind::BadInput, message, remedy)
+    }
+
+    pub fn conflict(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Conflict, message, remedy)
+    }
+
+    pub fn no_task(id: TaskId) -> Self {
+        Self::new(
+            RefusalKind::NotFound,
+            format!("there is no task {id}"),
+            "`inspan list --all` shows every task",
+        )
+    }
+}

@@ -1,0 +1,271 @@
+//! A task, and everything that is stored about it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Ask, CommitId, Cut, Exit, Flow, Job, JobId, Message, Order, Receipt, Refusal, Run, RunRecord,
+    Script, Settings, Step, TaskId, Token, Usage, Workspace, text, words,
+};
+
+words! {
+    State {
+        Queued = "queued",
+        Running = "running",
+        Waiting = "waiting",
+        NeedsYou = "needs_you",
+        Paused = "paused",
+        Done = "done",
+        Cancelled = "cancelled",
+    }
+}
+
+impl State {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Done | Self::Cancelled)
+    }
+}
+
+/// What people are told of a task. The planner derives it from everything else.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub state: State,
+    pub reason: Option<String>,
+    /// What to type, if typing helps.
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    /// Names its private files and refs, and marks its processes.
+    pub token: Token,
+    /// Names the file that holds its environment.
+    pub environment: Token,
+    /// Stored apart from the rest, as it is large and seldom changes.
+    #[serde(skip)]
+    pub order: Arc<Order>,
+    pub settings: Arc<Settings>,
+    pub flow: Arc<Flow>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub status: Status,
+    pub status_since: Timestamp,
+
+    pub course: Course,
+    /// An index into the flow.
+    pub step: usize,
+    pub activity: Activity,
+    /// A job that stopped half way, and runs again before anything else does.
+    pub unfinished: Option<Job>,
+    pub delay: Option<Delay>,
+    /// Whether it is this task's turn to land on its bases.
+    pub has_lane: bool,
+    pub asks: Vec<Ask>,
+    pub workspace: Option<Workspace>,
+    pub evidence: Evidence,
+    pub counts: Counts,
+
+    pub conversation: Conversation,
+    pub mail: Vec<Message>,
+    pub last_message: u32,
+    /// For the newest messages from people.
+    pub receipts: Vec<Receipt>,
+    /// The agent's last words.
+    pub summary: Option<String>,
+    pub usage: Usage,
+    pub runs: Vec<RunRecord>,
+}
+
+/// Whether a task is meant to go on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Course {
+    Active,
+    Paused { reason: String },
+    Cancelled,
+    Done,
+}
+
+/// What must be under way for a task. The executor makes it so, and starts nothing else.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Idle,
+    Job { id: JobId, job: Job, abort: bool },
+    Run(Box<Run>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delay {
+    pub until: Timestamp,
+    pub cause: DelayCause,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DelayCause {
+    Backoff,
+    /// The agent's other tasks wait as well.
+    UsageLimit,
+    /// The base is being rebased, or the like.
+    BaseBusy,
+}
+
+/// What is known about the work as it stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// The worktrees may hold work that the recorded heads do not.
+    pub uncommitted: bool,
+    /// The worktrees were compared with their bases since the task last waited or changed step.
+    pub compared: bool,
+    pub checked: Option<Checked>,
+    /// A check's result, which counts only once the worktrees prove unchanged.
+    pub unverified: Option<CheckResult>,
+    pub approved: Option<Vec<CommitId>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checked {
+    pub heads: Vec<CommitId>,
+    pub passed: Vec<Script>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub script: Script,
+    pub exit: Exit,
+    pub output: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub crashes: u32,
+    pub check_rounds: u32,
+    pub failed_resumes: u32,
+    /// Hosts that died before they had started anything.
+    pub false_starts: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub id: Option<String>,
+    pub opening: Opening,
+    /// Why the last turn did not finish, until the agent has been told.
+    pub cut: Option<Cut>,
+    /// Conversations that were given up.
+    pub earlier: Vec<String>,
+}
+
+/// What the agent must be told before anything else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Opening {
+    #[default]
+    Prompt,
+    Brief,
+    /// The work began without an agent, so it gets a brief only if it is needed.
+    BriefIfNeeded,
+    Given,
+}
+
+impl Task {
+    pub fn current_step(&self) -> Option<&Step> {
+        self.flow.steps.get(self.step)
+    }
+
+    /// The step to show: none before the task starts, or once it is done.
+    pub fn step_name(&self) -> Option<&str> {
+        let under_way = self.workspace.is_some() || self.activity != Activity::Idle;
+        let step = self.current_step().filter(|_| under_way && self.course != Course::Done);
+        step.map(|step| step.name.as_str())
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        match &self.activity {
+            Activity::Run(run) => Some(run),
+            _ => None,
+        }
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        match &self.activity {
+            Activity::Job { job, .. } => Some(job),
+            _ => None,
+        }
+    }
+
+    pub fn is_final(&self) -> bool {
+        matches!(self.course, Course::Cancelled | Course::Done)
+    }
+
+    pub fn must_be_final(&self) -> Result<(), Refusal> {
+        self.is_final().then_some(()).ok_or_else(|| {
+            Refusal::conflict(
+                format!("task {} is not finished: its state is {}", self.id, self.status.state),
+                format!("`inspan cancel {}` first", self.id),
+            )
+        })
+    }
+
+    /// Whether the planner has nothing more to do for it unless a person asks.
+    pub fn is_settled(&self) -> bool {
+        self.is_final()
+            && self.activity == Activity::Idle
+            && !self.workspace.as_ref().is_some_and(Workspace::in_transit)
+    }
+
+    pub fn heads(&self) -> Vec<CommitId> {
+        self.workspace.as_ref().map(Workspace::heads).unwrap_or_default()
+    }
+
+    pub fn has_landed(&self) -> bool {
+        self.workspace.iter().flat_map(|w| &w.trees).any(|tree| tree.landed.is_some())
+    }
+
+    /// Whether a landing is on record and not yet complete.
+    pub fn is_landing(&self) -> bool {
+        matches!(self.job().or(self.unfinished.as_ref()), Some(Job::Land(_)))
+    }
+
+    /// The first check that has not passed on the heads as they are.
+    pub fn next_check(&self) -> Option<&Script> {
+        let checked = self.evidence.checked.as_ref().filter(|c| c.heads == self.heads());
+        let passed = checked.map_or(&[][..], |checked| &checked.passed);
+        self.settings.checks.iter().find(|check| !passed.contains(check))
+    }
+
+    /// Whether the agent has something yet to hear or to finish.
+    pub fn wants_turn(&self) -> bool {
+        matches!(self.conversation.opening, Opening::Prompt | Opening::Brief)
+            || self.conversation.cut.is_some()
+            || !self.mail.is_empty()
+    }
+
+    pub fn is_approved(&self) -> bool {
+        self.settings.auto_land || self.evidence.approved == Some(self.heads())
+    }
+
+    pub fn works_on(&self, repo: &Path) -> bool {
+        self.order.repos.iter().any(|source| source.path == repo)
+    }
+
+    /// `7-fix-the-parser`: the name of its workspace and, after `inspan/`, of its branch.
+    pub fn name(&self) -> String {
+        match text::slug(&self.order.title).as_str() {
+            "" => format!("{}-task", self.id),
+            slug => format!("{}-{slug}", self.id),
+        }
+    }
+
+    /// Its bases, for a sentence.
+    pub fn bases(&self) -> String {
+        let mut bases: Vec<&str> = self.order.repos.iter().map(|repo| repo.base.as_str()).collect();
+        bases.dedup();
+        bases.join(", ")
+    }
+}

@@ -1,0 +1,131 @@
+//! Everything that the planner decides from.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentKind, Mode, Task, TaskId, words};
+
+/// Cheap to clone: a plan shares with the world before it whatever it did not change.
+#[derive(Clone, Debug, Default)]
+pub struct World {
+    /// Every unsettled task, those that they wait for, and those that an input names.
+    pub tasks: BTreeMap<TaskId, Arc<Task>>,
+    pub grants: Arc<BTreeSet<Grant>>,
+    pub counters: Counters,
+    pub policy: Arc<Policy>,
+    /// The daemon is stopping every run and will then exit. Not stored.
+    pub draining: bool,
+}
+
+/// The last id given out, of each kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    pub task: u32,
+    pub run: u32,
+    pub ask: u32,
+    pub job: u32,
+    pub event: u64,
+}
+
+impl Counters {
+    /// The higher of each.
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            task: self.task.max(other.task),
+            run: self.run.max(other.run),
+            ask: self.ask.max(other.ask),
+            job: self.job.max(other.job),
+            event: self.event.max(other.event),
+        }
+    }
+}
+
+/// The part of the user's config that applies to all tasks at once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub slots: usize,
+    pub max_live: usize,
+    pub check_slots: usize,
+    pub max_mode: Mode,
+    pub retry_delay: Duration,
+    pub stall_after: Duration,
+    pub auto_clean: bool,
+    pub keep_awake: bool,
+    pub agents: BTreeMap<String, AgentKind>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            slots: 4,
+            max_live: 12,
+            check_slots: 2,
+            max_mode: Mode::Auto,
+            retry_delay: Duration::from_secs(5),
+            stall_after: Duration::from_secs(15 * 60),
+            auto_clean: true,
+            keep_awake: true,
+            agents: BTreeMap::new(),
+        }
+    }
+}
+
+/// Something that a person has allowed in one repository, until they revoke it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Grant {
+    pub repo: PathBuf,
+    pub kind: GrantKind,
+    /// The exact command or tool use. A changed one needs a new grant.
+    pub text: String,
+}
+
+words! {
+    GrantKind {
+        Check = "check",
+        Setup = "setup",
+        Teardown = "teardown",
+        Always = "always",
+    }
+}
+
+impl World {
+    /// When the planner must next run even if nothing happens.
+    pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        let times = self.tasks.values().flat_map(|task| {
+            let delay = task.delay.as_ref().map(|delay| delay.until);
+            delay.into_iter().chain(self.patience_ends(task))
+        });
+        times.filter(|time| *time > now).min()
+    }
+
+    /// When a person is asked about a host that may or may not live.
+    pub(crate) fn patience_ends(&self, task: &Task) -> Option<Timestamp> {
+        let patience = self.policy.stall_after.min(Duration::from_secs(60));
+        Some(later(task.run()?.unknown_since?, patience))
+    }
+
+    /// Drops the tasks that no decision depends on any more.
+    pub fn forget_settled(&mut self) {
+        let waiting = self.tasks.values().filter(|task| !task.is_settled());
+        let awaited: BTreeSet<TaskId> = waiting.flat_map(|t| &t.order.after).copied().collect();
+        self.tasks.retain(|id, task| !task.is_settled() || awaited.contains(id));
+    }
+
+    pub(crate) fn converses(&self, agent: &str) -> bool {
+        self.policy.agents.get(agent).is_some_and(|kind| kind.converses())
+    }
+
+    /// The repository's commands that `task` would run and nobody has trusted.
+    pub fn untrusted<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Grant> {
+        task.settings.needs.iter().filter(|need| !self.grants.contains(need))
+    }
+}
+
+pub(crate) fn later(time: Timestamp, by: Duration) -> Timestamp {
+    time.checked_add(by).unwrap_or(Timestamp::MAX)
+}

@@ -1,0 +1,227 @@
+//! Requests that change something. Each becomes one command to the planner.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::HeaderMap;
+use inspan_core::{
+    Activity, Command, Environment, Order, Refusal, Reply, Task, TaskId, Token, World,
+};
+use inspan_protocol::api::{Acted, Action, Adoption, REQUEST_ID, Shutdown, TaskRequest};
+use inspan_sys::{At, faults, files, random_token};
+
+use super::{Answer, Shared};
+use crate::intake;
+use crate::state::{Daemon, Stop};
+
+/// For runs to stop, and jobs to finish.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
+
+pub(super) async fn stop(State(daemon): Shared, Json(shutdown): Json<Shutdown>) -> Answer<()> {
+    if !shutdown.all {
+        daemon.stop(Stop::Daemon);
+        return Ok(Json(()));
+    }
+    to_its_end(async move {
+        daemon.engine.command(Command::Drain, None).await?;
+        let is_still =
+            |world: &Arc<World>| world.tasks.values().all(|task| task.activity == Activity::Idle);
+        let mut world = daemon.world.clone();
+        let drained = tokio::time::timeout(DRAIN_PATIENCE, world.wait_for(is_still)).await.is_ok();
+        daemon.stop(Stop::Everything);
+        drained.then_some(()).ok_or_else(|| {
+            Refusal::failure(
+                "the daemon has stopped, but some work would not",
+                "`inspan list` shows which",
+            )
+        })
+    })
+    .await
+}
+
+pub(super) async fn add(
+    State(daemon): Shared,
+    headers: HeaderMap,
+    Json(request): Json<TaskRequest>,
+) -> Answer<Acted> {
+    to_its_end(create(daemon, headers, move |_| Ok((Order::default(), request)))).await
+}
+
+pub(super) async fn revert(
+    State(daemon): Shared,
+    Path(id): Path<TaskId>,
+    headers: HeaderMap,
+    Json(request): Json<TaskRequest>,
+) -> Answer<Acted> {
+    let request = TaskRequest { repos: Vec::new(), ..request };
+    to_its_end(create(daemon, headers, move |daemon| {
+        Ok((intake::reversal(&*daemon.task(id)?)?, request))
+    }))
+    .await
+}
+
+pub(super) async fn adopt(
+    State(daemon): Shared,
+    headers: HeaderMap,
+    Json(adoption): Json<Adoption>,
+) -> Answer<Acted> {
+    let Adoption { stray, environment } = adoption;
+    let describe = move |daemon: &Daemon| {
+        daemon
+            .adoption(stray)
+            .map(|(order, request)| (order, TaskRequest { environment, ..request }))
+    };
+    to_its_end(create(daemon, headers, describe)).await
+}
+
+pub(super) async fn edit(
+    State(daemon): Shared,
+    Path(id): Path<TaskId>,
+    headers: HeaderMap,
+    Json(request): Json<TaskRequest>,
+) -> Answer<Acted> {
+    let command = daemon.offload(move |daemon| daemon.edit(&*daemon.task(id)?, request)).await?;
+    let reply = daemon.engine.command(command, request_id(&headers)).await?;
+    Ok(Json(daemon.acted(reply, Vec::new())?))
+}
+
+pub(super) async fn act(
+    State(daemon): Shared,
+    headers: HeaderMap,
+    Json(action): Json<Action>,
+) -> Answer<Acted> {
+    to_its_end(async move {
+        let name = random_token();
+        let cleans = matches!(action, Action::Clean { .. });
+        let (command, renewed) = daemon
+            .offload({
+                let name = name.clone();
+                move |daemon| daemon.command_for(action, &name)
+            })
+            .await?;
+        let reply = daemon.engine.command(command, request_id(&headers)).await;
+        for before in renewed {
+            let is_in_use = daemon.task(before.id)?.environment == name;
+            let unused = if is_in_use { &before.environment } else { &name };
+            files::remove(&daemon.home.environment(&before.token, unused))?;
+        }
+        let reply = reply?;
+        for id in reply.tasks.iter().filter(|_| cleans) {
+            let task = daemon.task(*id)?;
+            if task.workspace.is_none() {
+                files::remove(&daemon.home.environment(&task.token, &task.environment))?;
+            }
+        }
+        daemon.acted(reply, Vec::new())
+    })
+    .await
+}
+
+/// A handler is dropped when its client goes away. This goes on, and so leaves nothing half made.
+async fn to_its_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+) -> Answer<T> {
+    let failed =
+        |error| Refusal::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`");
+    Ok(Json(tokio::spawn(work).await.map_err(failed)??))
+}
+
+fn request_id(headers: &HeaderMap) -> Option<String> {
+    headers.get(REQUEST_ID)?.to_str().ok().map(str::to_owned)
+}
+
+async fn create(
+    daemon: Arc<Daemon>,
+    headers: HeaderMap,
+    describe: impl FnOnce(&Daemon) -> Result<(Order, TaskRequest), Refusal> + Send + 'static,
+) -> Result<Acted, Refusal> {
+    let request = request_id(&headers);
+    // A repeat might now be refused, for the very branch that its first try made.
+    if let Some(reply) =
+        request.as_ref().map(|id| daemon.read(|store| store.reply(id))).transpose()?.flatten()
+    {
+        return daemon.acted(reply, Vec::new());
+    }
+    let token = random_token();
+    let created = async {
+        let token = token.clone();
+        let (command, warnings) = daemon
+            .offload(move |daemon| {
+                let (start, request) = describe(daemon)?;
+                daemon.new_task(&token, start, request)
+            })
+            .await?;
+        let reply = daemon.engine.command(command, request).await?;
+        let (path, last) = (daemon.home.last_task_id(), daemon.world().counters.task);
+        if let Err(error) = std::fs::write(&path, last.to_string()).at("write", &path) {
+            tracing::warn!("{error}");
+        }
+        faults::point("add-before-reply");
+        daemon.acted(reply, warnings)
+    };
+    let created = created.await;
+    if daemon.read(|store| store.task_by_token(&token))?.is_none() {
+        files::remove(&daemon.home.task(&token))?;
+    }
+    created
+}
+
+impl Daemon {
+    fn acted(&self, reply: Reply, warnings: Vec<String>) -> Result<Acted, Refusal> {
+        let tasks = reply.tasks.iter().map(|id| Ok(self.view(&*self.task(*id)?)));
+        Ok(Acted {
+            tasks: tasks.collect::<Result<_, Refusal>>()?,
+            message: reply.message,
+            warnings,
+        })
+    }
+
+    /// Also returns the tasks for which it has kept the caller's environment, under `name`.
+    fn command_for(
+        &self,
+        action: Action,
+        name: &Token,
+    ) -> Result<(Command, Vec<Arc<Task>>), Refusal> {
+        let each = |tasks: Vec<TaskId>, command: &dyn Fn(TaskId) -> Command| {
+            Command::All(BTreeSet::from_iter(tasks).into_iter().map(command).collect())
+        };
+        let renew = |ids: &[TaskId], given: Option<Environment>| {
+            let tasks: Vec<_> = ids.iter().map(|id| self.task(*id)).collect::<Result<_, _>>()?;
+            let environment = self.inherit(given);
+            tasks
+                .iter()
+                .try_for_each(|task| self.keep_environment(&task.token, name, &environment))?;
+            Ok::<_, Refusal>(tasks)
+        };
+        let mut renewed = Vec::new();
+        let command = match action {
+            Action::Answer { ask, choice, note } => Command::Answer { ask, choice, note },
+            Action::Approve { tasks, commit } => {
+                each(tasks, &|task| Command::Approve { task, commit: commit.clone() })
+            }
+            Action::Reject { task, note } => Command::Reject { task, note },
+            Action::Send { task, text } => Command::Send { task, text },
+            Action::Pause { tasks } => each(tasks, &Command::Pause),
+            Action::Resume { tasks } => each(tasks, &Command::Resume),
+            Action::PauseAll => Command::PauseAll,
+            Action::ResumeAll => Command::ResumeAll,
+            Action::Cancel { tasks } => each(tasks, &Command::Cancel),
+            Action::Retry { tasks, fresh, environment } => {
+                renewed = renew(&tasks, environment)?;
+                each(tasks, &|task| Command::Retry { task, fresh, environment: name.clone() })
+            }
+            Action::Recheck { tasks } => each(tasks, &Command::Recheck),
+            Action::Clean { tasks } => each(tasks, &Command::Clean),
+            Action::Restore { task, environment } => {
+                renewed = renew(&[task], environment)?;
+                Command::Restore { task, environment: name.clone() }
+            }
+            Action::Grant { grants } => Command::Grant(grants),
+            Action::Revoke { grants } => Command::Revoke(grants),
+        };
+        Ok((command, renewed))
+    }
+}

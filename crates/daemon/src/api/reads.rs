@@ -1,0 +1,94 @@
+//! Requests that change nothing.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use inspan_core::{Grant, Refusal, Task, TaskId};
+use inspan_protocol::api::{Cleaning, DaemonStatus, Diff, ListQuery, RepoQuery, Stray, TasksQuery};
+use inspan_protocol::view::{AskView, TaskRow, TaskView};
+
+use super::{Answer, Shared};
+use crate::views;
+
+pub(super) async fn status(State(daemon): Shared) -> Answer<DaemonStatus> {
+    let world = daemon.world();
+    Ok(Json(DaemonStatus {
+        pid: std::process::id(),
+        version: daemon.version.clone(),
+        started_at: daemon.started_at,
+        home: daemon.home.dir().to_owned(),
+        socket: daemon.home.daemon_socket()?,
+        log: daemon.home.daemon_log(),
+        open_tasks: world.tasks.values().filter(|task| !task.is_final()).count(),
+        live_runs: world.tasks.values().filter_map(|task| task.run()).count(),
+        config_error: daemon.config.read().1.map(Refusal::from),
+        store_error: daemon.engine.trouble(),
+    }))
+}
+
+pub(super) async fn list(
+    State(daemon): Shared,
+    Query(query): Query<ListQuery>,
+) -> Answer<Vec<TaskRow>> {
+    let with_finished = query.all || query.state.is_some_and(|state| state.is_final());
+    let row = move |task: &Task| {
+        let is_wanted = (with_finished || !task.is_final())
+            && query.state.is_none_or(|state| state == task.status.state)
+            && query.repo.as_ref().is_none_or(|repo| task.works_on(repo))
+            && query.label.as_ref().is_none_or(|label| task.order.labels.contains(label));
+        is_wanted.then(|| views::row(task))
+    };
+    Ok(Json(match with_finished {
+        true => daemon.offload(move |daemon| daemon.scan(|task| row(&task))).await?,
+        false => daemon.world().tasks.values().filter_map(|task| row(task)).collect(),
+    }))
+}
+
+pub(super) async fn show(State(daemon): Shared, Path(id): Path<TaskId>) -> Answer<TaskView> {
+    Ok(Json(daemon.view(&*daemon.task(id)?)))
+}
+
+pub(super) async fn diff(State(daemon): Shared, Path(id): Path<TaskId>) -> Answer<Diff> {
+    Ok(Json(daemon.offload(move |daemon| daemon.diff(&*daemon.task(id)?)).await?))
+}
+
+pub(super) async fn inbox(State(daemon): Shared) -> Json<Vec<AskView>> {
+    let world = daemon.world();
+    let asks =
+        world.tasks.values().flat_map(|task| task.asks.iter().map(|ask| views::ask(task, ask)));
+    let mut asks: Vec<AskView> = asks.collect();
+    asks.sort_by_key(|ask| ask.id);
+    Json(asks)
+}
+
+pub(super) async fn grants(State(daemon): Shared) -> Json<Vec<Grant>> {
+    Json(daemon.world().grants.iter().cloned().collect())
+}
+
+/// For the named tasks, or else for every finished one.
+pub(super) async fn cleanable(
+    State(daemon): Shared,
+    Query(query): Query<TasksQuery>,
+) -> Answer<Vec<Cleaning>> {
+    let ids = query.ids()?;
+    let cleanings = daemon.offload(move |daemon| {
+        let cleaning = |task: &Task| daemon.can_clean(task).then(|| daemon.cleaning(task));
+        if ids.is_empty() {
+            return daemon.scan(|task| task.is_final().then(|| cleaning(&task)).flatten());
+        }
+        let mut cleanings = Vec::new();
+        for id in ids {
+            let task = daemon.task(id)?;
+            task.must_be_final()?;
+            cleanings.extend(cleaning(&task));
+        }
+        Ok(cleanings)
+    });
+    Ok(Json(cleanings.await?))
+}
+
+pub(super) async fn strays(
+    State(daemon): Shared,
+    Query(query): Query<RepoQuery>,
+) -> Answer<Vec<Stray>> {
+    Ok(Json(daemon.offload(move |daemon| daemon.strays(query.repo)).await?))
+}

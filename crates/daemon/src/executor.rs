@@ -1,0 +1,56 @@
+//! Makes each task's stored activity happen. It chooses nothing.
+//!
+//! Starting work and recovering from a crash are the same thing here: an activity that has no
+//! worker gets one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use inspan_core::{Activity, JobId, RunId, Task, TaskId};
+use tokio::sync::watch;
+
+use crate::state::Daemon;
+use crate::{jobs, runs};
+
+/// A worker's view of its task, as last stored.
+pub(crate) type Watched = watch::Receiver<Arc<Task>>;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Duty {
+    Job(JobId),
+    Run(RunId),
+}
+
+pub(crate) async fn run(daemon: Arc<Daemon>) {
+    let mut worlds = daemon.world.clone();
+    let mut workers: BTreeMap<(TaskId, Duty), watch::Sender<Arc<Task>>> = BTreeMap::new();
+    let mut inherited = true;
+    loop {
+        let world = Arc::clone(&worlds.borrow_and_update());
+        let mut earlier = std::mem::take(&mut workers);
+        for task in world.tasks.values() {
+            let duty = match &task.activity {
+                Activity::Idle => continue,
+                Activity::Job { id, .. } => Duty::Job(*id),
+                Activity::Run(run) => Duty::Run(run.id),
+            };
+            let worker = earlier.remove(&(task.id, duty)).unwrap_or_else(|| {
+                let (worker, watched) = watch::channel(Arc::clone(task));
+                let daemon = Arc::clone(&daemon);
+                match duty {
+                    Duty::Job(id) => tokio::spawn(jobs::carry_out(daemon, watched, id, inherited)),
+                    Duty::Run(id) => tokio::spawn(runs::supervise(daemon, watched, id)),
+                };
+                worker
+            });
+            worker.send_if_modified(|seen| {
+                !Arc::ptr_eq(&std::mem::replace(seen, Arc::clone(task)), task)
+            });
+            workers.insert((task.id, duty), worker);
+        }
+        inherited = false;
+        if worlds.changed().await.is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Removing the private files that finished tasks no longer need.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use inspan_core::{Course, Refusal, Task, Token};
+use inspan_sys::files;
+use jiff::Timestamp;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use crate::state::Daemon;
+
+/// A file this new may belong to a request that is still on its way to the store.
+const IN_FLIGHT: Duration = Duration::from_secs(60);
+const ROUND_EVERY: Duration = Duration::from_secs(3_600);
+
+/// Looks at each task as it settles, and at all of them at the start and then at most hourly.
+pub(crate) async fn run(daemon: Arc<Daemon>, mut retired: UnboundedReceiver<Arc<Task>>) {
+    let report =
+        |result: Result<(), Refusal>| result.unwrap_or_else(|error| tracing::warn!("{error}"));
+    loop {
+        report(daemon.offload(Daemon::tidy_all).await);
+        let next_round = Instant::now()
+            + daemon.config.in_force().log_retention.clamp(IN_FLIGHT / 60, ROUND_EVERY);
+        while Instant::now() < next_round {
+            let Some(task) = retired.recv().await else { return };
+            report(daemon.offload(move |daemon| daemon.tidy(&*daemon.task(task.id)?)).await);
+        }
+    }
+}
+
+impl Daemon {
+    fn tidy_all(&self) -> Result<(), Refusal> {
+        let retention = self.config.in_force().log_retention.max(IN_FLIGHT);
+        for dir in files::children(&self.home.tasks()) {
+            let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
+            match self.read(|store| store.task_by_token(&token))? {
+                Some(task) => self.tidy(&task)?,
+                None if age(&dir) > retention => files::remove(&dir)?,
+                None => self.forget_environments(&token, None)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn tidy(&self, task: &Task) -> Result<(), Refusal> {
+        if !task.is_settled() {
+            return Ok(());
+        }
+        let unused = Timestamp::now().duration_since(task.updated_at).unsigned_abs();
+        let has_expired = unused >= self.config.in_force().log_retention;
+        let is_cleaned =
+            task.workspace.as_ref().map_or(has_expired, |workspace| !workspace.exists());
+        self.forget_environments(&task.token, Some(task))?;
+        if is_cleaned {
+            files::remove(&self.home.environment(&task.token, &task.environment))?;
+        }
+        if has_expired {
+            task.runs
+                .iter()
+                .try_for_each(|run| files::remove(&self.home.run(&task.token, run.id).dir))?;
+            // A cancelled task may be reopened, and will then want its attachments.
+            if task.course == Course::Done {
+                files::remove(&self.home.attachments(&task.token))?;
+            }
+            let _ = std::fs::remove_dir(self.home.task(&task.token));
+        }
+        Ok(())
+    }
+
+    /// Removes the environments that a crash left behind: all but the one that `task` uses.
+    fn forget_environments(&self, token: &Token, task: Option<&Task>) -> Result<(), Refusal> {
+        let current = task.map(|task| self.home.environment(token, &task.environment));
+        let stale = self
+            .home
+            .environments(token)
+            .filter(|it| Some(it) != current.as_ref() && age(it) > IN_FLIGHT);
+        Ok(stale.into_iter().try_for_each(|path| files::remove(&path))?)
+    }
+}
+
+fn age(path: &Path) -> Duration {
+    path.metadata()
+        .and_then(|it| it.modified())
+        .ok()
+        .and_then(|it| it.elapsed().ok())
+        .unwrap_or_default()
+}

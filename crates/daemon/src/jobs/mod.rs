@@ -1,0 +1,73 @@
+//! Carrying out a job, and reporting its outcome.
+
+mod place;
+mod work;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use inspan_core::{Activity, Job, JobId, Observation, Outcome, Task};
+use inspan_sys::faults;
+use inspan_sys::sweep::Sweep;
+
+pub(crate) use self::work::{keeps_branch, prefix, worktrees};
+use crate::executor::Watched;
+use crate::state::Daemon;
+
+/// For the git processes of a killed daemon to finish by themselves.
+const ORPHAN_PATIENCE: Duration = Duration::from_secs(10);
+/// For a job, with whatever hooks it runs.
+const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
+const GRACE: Duration = Duration::from_secs(2);
+
+/// `inherited` says that an earlier daemon may have begun it.
+pub(crate) async fn carry_out(
+    daemon: Arc<Daemon>,
+    mut watched: Watched,
+    id: JobId,
+    inherited: bool,
+) {
+    let task = Arc::clone(&watched.borrow());
+    let Some(job) = task.job().cloned() else { return };
+    let mark = format!("{}-job-{id}", task.token);
+    let is_aborted = |task: &Task| matches!(task.activity, Activity::Job { abort: true, .. });
+    if inherited {
+        let mut orphans = Sweep::marked(&mark);
+        let patience = if is_aborted(&task) { Duration::ZERO } else { ORPHAN_PATIENCE };
+        let _ =
+            tokio::task::spawn_blocking(
+                move || while !orphans.outwait(patience) && !orphans.end(GRACE) {},
+            )
+            .await;
+    }
+
+    let landing = match job {
+        Job::Land(_) => Some(daemon.landings.read().await),
+        _ => None,
+    };
+    let mut work = std::pin::pin!(daemon.offload({
+        let (task, mark) = (Arc::clone(&task), mark.clone());
+        move |daemon| work::perform(daemon, &task, &mark, &job)
+    }));
+    let given_up = async {
+        let aborted = async { watched.wait_for(|task| is_aborted(task)).await.is_ok() };
+        let _ = tokio::time::timeout(TIME_LIMIT, aborted).await;
+        // The job fails as its processes die, and may start more until it notices.
+        loop {
+            let mut processes = Sweep::marked(&mark);
+            let _ = tokio::task::spawn_blocking(move || processes.end(GRACE)).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    let result = tokio::select! {
+        result = &mut work => result,
+        never = given_up => never,
+    };
+    let outcome = result.unwrap_or_else(|refusal| {
+        tracing::warn!(task = %task.id, "{refusal}");
+        Outcome::Failed(refusal.message)
+    });
+    drop(landing);
+    faults::point("job-before-outcome");
+    daemon.engine.observe(task.id, Observation::Job { job: id, outcome }).await;
+}

@@ -1,0 +1,111 @@
+//! What the parts of the daemon share.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use inspan_core::{Environment, Refusal, Task, TaskId, World};
+use inspan_store::{Reader, Store, StoreError};
+use inspan_sys::Home;
+use jiff::Timestamp;
+use tokio::sync::{RwLock, mpsc, watch};
+
+use crate::engine::Engine;
+use crate::janitor;
+use crate::live_config::LiveConfig;
+
+pub(crate) struct Daemon {
+    pub(crate) home: Home,
+    /// For tasks that no shell added.
+    pub(crate) environment: Environment,
+    pub(crate) version: String,
+    pub(crate) started_at: Timestamp,
+    pub(crate) config: Arc<LiveConfig>,
+    pub(crate) engine: Engine,
+    /// The world as it was last stored.
+    pub(crate) world: watch::Receiver<Arc<World>>,
+    /// Held for reading by each landing.
+    pub(crate) landings: RwLock<()>,
+    reader: Mutex<Reader>,
+    stop: watch::Sender<Option<Stop>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    /// Runs go on.
+    Daemon,
+    Everything,
+}
+
+impl Daemon {
+    pub(crate) fn start(
+        home: Home,
+        environment: Environment,
+        store: Store,
+    ) -> Result<Arc<Self>, Refusal> {
+        let environment = home.hand_on(environment);
+        let config = Arc::new(LiveConfig::load(&home, &environment));
+        let reader = Mutex::new(Reader::open(&home.database())?);
+        let (retire, retired) = mpsc::unbounded_channel();
+        let (engine, world) = Engine::start(store, Arc::clone(&config), retire)?;
+        let daemon = Arc::new(Self {
+            home,
+            environment,
+            version: inspan_sys::version(),
+            started_at: Timestamp::now(),
+            config,
+            engine,
+            world,
+            landings: RwLock::new(()),
+            reader,
+            stop: watch::Sender::new(None),
+        });
+        tokio::spawn(janitor::run(Arc::clone(&daemon), retired));
+        Ok(daemon)
+    }
+
+    pub(crate) fn world(&self) -> Arc<World> {
+        Arc::clone(&self.world.borrow())
+    }
+
+    /// For quick reads.
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&Reader) -> Result<T, StoreError>,
+    ) -> Result<T, Refusal> {
+        Ok(read(&self.reader.lock().unwrap_or_else(PoisonError::into_inner))?)
+    }
+
+    /// Reads every task that there has ever been. It is slow, so it has a connection of its own.
+    pub(crate) fn scan<T>(&self, keep: impl FnMut(Task) -> Option<T>) -> Result<Vec<T>, Refusal> {
+        Ok(Reader::open(&self.home.database())?.filter_map(keep)?)
+    }
+
+    pub(crate) fn task(&self, id: TaskId) -> Result<Arc<Task>, Refusal> {
+        match self.world().tasks.get(&id) {
+            Some(task) => Ok(Arc::clone(task)),
+            None => {
+                self.read(|store| store.task(id))?.map(Arc::new).ok_or_else(|| Refusal::no_task(id))
+            }
+        }
+    }
+
+    /// Does slow work off the thread that answers requests.
+    pub(crate) async fn offload<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let daemon = Arc::clone(self);
+        tokio::task::spawn_blocking(move || work(&daemon)).await.unwrap_or_else(|error| {
+            Err(Refusal::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`"))
+        })
+    }
+
+    /// The first reason given stands.
+    pub(crate) fn stop(&self, stop: Stop) {
+        self.stop.send_modify(|current| *current = current.or(Some(stop)));
+    }
+
+    pub(crate) async fn stopping(&self) -> Stop {
+        let mut stop = self.stop.subscribe();
+        stop.wait_for(Option::is_some).await.ok().and_then(|stop| *stop).unwrap_or(Stop::Daemon)
+    }
+}

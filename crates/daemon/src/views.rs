@@ -1,0 +1,186 @@
+//! What front ends are shown of a task.
+
+use inspan_core::{AgentKind, Ask, Phase, Refusal, RunRecord, Task};
+use inspan_protocol::api::{Cleaning, Diff, FileChange};
+use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView, UsageView};
+
+use crate::jobs;
+use crate::state::Daemon;
+
+const DIFF_BYTES: u64 = 16 << 20;
+
+pub(crate) fn row(task: &Task) -> TaskRow {
+    let workspace = task.workspace.as_ref();
+    let repos = task.order.repos.iter().enumerate().map(|(index, source)| {
+        let tree = workspace.and_then(|workspace| workspace.trees.get(index));
+        let on_disk = tree.filter(|_| workspace.is_some_and(|workspace| workspace.exists()));
+        RepoView {
+            path: source.path.clone(),
+            base: source.base.clone(),
+            branch: workspace.map(|it| it.branch.clone()).or_else(|| task.order.branch.clone()),
+            worktree: on_disk.map(|tree| tree.worktree.clone()),
+            head: tree.map(|tree| tree.head.clone()),
+            landed_commit: tree.and_then(|tree| Some(tree.landed.as_ref()?.to.clone())),
+            pr_url: None,
+            saved_ref: tree.and_then(|tree| tree.saved.clone()),
+        }
+    });
+    let usage = task.usage;
+    TaskRow {
+        id: task.id,
+        title: task.order.title.clone(),
+        state: task.status.state,
+        step: task.step_name().map(str::to_owned),
+        reason: task.status.reason.clone(),
+        remedy: task.status.remedy.clone(),
+        since: task.status_since,
+        parent: None,
+        agent: task.settings.agent.clone(),
+        flow: task.flow.name.clone(),
+        labels: task.order.labels.clone(),
+        priority: task.order.priority,
+        created_at: task.created_at,
+        updated_at: task.updated_at,
+        repos: repos.collect(),
+        usage: UsageView {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cost_usd: usage.cost_usd(),
+        },
+    }
+}
+
+pub(crate) fn ask(task: &Task, ask: &Ask) -> AskView {
+    AskView {
+        id: ask.id,
+        task: task.id,
+        title: task.order.title.clone(),
+        kind: ask.cause.kind(),
+        question: ask.question.clone(),
+        detail: ask.detail.clone(),
+        choices: ask.choices.clone(),
+        remedy: ask.remedy(task.id),
+        opened_at: ask.opened_at,
+    }
+}
+
+impl Daemon {
+    pub(crate) fn view(&self, task: &Task) -> TaskView {
+        let (order, settings, policy) = (&task.order, &task.settings, &self.world().policy);
+        let workspace = task.workspace.as_ref();
+        let has_modes =
+            policy.agents.get(&settings.agent).copied().is_some_and(AgentKind::converses);
+        TaskView {
+            row: row(task),
+            prompt: order.prompt.clone(),
+            workspace: workspace.filter(|it| it.exists()).map(|it| it.dir.clone()),
+            summary: task.summary.clone(),
+            asks: task.asks.iter().map(|open| ask(task, open)).collect(),
+            runs: task.runs.iter().filter_map(|record| self.run_view(task, record)).collect(),
+            model: settings.model.clone(),
+            mode: has_modes.then(|| settings.mode.min(policy.max_mode)),
+            check: settings.check_line(),
+            land: settings.land,
+            auto_land: settings.auto_land,
+            after: order.after.clone(),
+            key: order.key.clone(),
+            attachments: order.attachments.clone(),
+            port: workspace.map(|workspace| workspace.port),
+            messages: task.receipts.clone(),
+            workspace_error: workspace.and_then(|workspace| workspace.halted.clone()),
+            settled: task.is_settled(),
+        }
+    }
+
+    /// A run is shown once it has a process, or has ended without one.
+    fn run_view(&self, task: &Task, record: &RunRecord) -> Option<RunView> {
+        let live = record.ended_at.is_none();
+        (!live || record.pid.is_some()).then(|| RunView {
+            id: record.id,
+            step: record.step.clone(),
+            live,
+            host_pid: record.host_pid,
+            pid: record.pid,
+            socket: live.then(|| self.home.host_socket(&task.token, record.id).ok()).flatten(),
+            conversation: record.conversation.clone(),
+            started_at: record.started_at,
+            ended_at: record.ended_at,
+            outcome: record.outcome.clone(),
+        })
+    }
+
+    /// What landed, if the task has; otherwise its work as it stands.
+    pub(crate) fn diff(&self, task: &Task) -> Result<Diff, Refusal> {
+        let mut diff = Diff {
+            id: task.id,
+            heads: task.heads(),
+            files: Vec::new(),
+            diff: String::new(),
+            truncated: false,
+        };
+        let Some(workspace) = &task.workspace else { return Ok(diff) };
+        let git = self.git_of(task)?;
+        for (index, (tree, worktree)) in
+            workspace.trees.iter().zip(jobs::worktrees(&git, task)).enumerate()
+        {
+            let loose = match &tree.saved {
+                _ if tree.landed.is_some() => None,
+                Some(saved) if !workspace.exists() => Some(saved.clone()),
+                _ if task.evidence.uncommitted => worktree.files_tree()?.map(|files| files.0),
+                _ => None,
+            };
+            if loose.is_some() {
+                diff.heads.clear();
+            }
+            let (from, to) = tree
+                .landed
+                .as_ref()
+                .map_or((&tree.base_commit, &tree.head), |it| (&it.from, &it.to));
+            let (repo, prefix) =
+                (git.repo(&task.order.repos[index]), jobs::prefix(workspace, index));
+            let changes = repo.diff(
+                from.as_str(),
+                loose.as_deref().unwrap_or(to.as_str()),
+                &prefix,
+                DIFF_BYTES,
+            )?;
+            diff.diff += &changes.patch;
+            diff.truncated |= changes.truncated;
+            diff.files.extend(changes.files.into_iter().map(|(path, lines)| {
+                let (added, removed) = lines.unzip();
+                FileChange { path, added, removed }
+            }));
+        }
+        Ok(diff)
+    }
+
+    /// Whether cleaning a finished task would remove anything.
+    pub(crate) fn can_clean(&self, task: &Task) -> bool {
+        match &task.workspace {
+            Some(workspace) => workspace.phase != Phase::Removed,
+            None => self.home.environment(&task.token, &task.environment).exists(),
+        }
+    }
+
+    pub(crate) fn cleaning(&self, task: &Task) -> Cleaning {
+        let workspace = task.workspace.as_ref();
+        let mut cleaning = Cleaning {
+            id: task.id,
+            workspace: workspace.map(|workspace| workspace.dir.clone()),
+            branch: workspace.filter(|_| !jobs::keeps_branch(task)).map(|it| it.branch.clone()),
+            ignored: Vec::new(),
+            saved: Vec::new(),
+            stopped: None,
+        };
+        let Some((workspace, git)) = workspace.zip(self.git_of(task).ok()) else { return cleaning };
+        for (index, worktree) in jobs::worktrees(&git, task).iter().enumerate() {
+            let (ignored, stopped) =
+                worktree.survey().unwrap_or_else(|it| (Vec::new(), Some(it.to_string())));
+            let prefix = jobs::prefix(workspace, index);
+            cleaning.ignored.extend(ignored.iter().map(|path| format!("{prefix}{path}")));
+            cleaning.stopped = cleaning.stopped.or(stopped);
+            cleaning.branch.take_if(|_| worktree.is_branch_in_use().unwrap_or(false));
+        }
+        cleaning
+    }
+}

@@ -1,0 +1,146 @@
+//! Building the commits to land. However they are arranged, the last has the checked tree.
+
+use std::fs;
+
+use inspan_core::{CommitId, Landing, Move, Obstacle, text};
+use inspan_sys::{At, files};
+
+use crate::catch_up::REWRITTEN;
+use crate::command::shown;
+use crate::{Result, Worktree};
+
+/// What a landed commit says.
+pub struct Wording {
+    pub subject: String,
+    /// All that follows the subject.
+    pub body: String,
+}
+
+type Built<T> = Result<std::result::Result<T, Obstacle>>;
+
+impl Worktree {
+    /// Keeps the commit to land from `git gc`.
+    pub(crate) fn landing_ref(&self) -> String {
+        format!("refs/inspan/landing/{}", self.token)
+    }
+
+    /// Builds the landing, and looks for what is in its way. `None` if there is nothing to land.
+    pub fn stage(&self, how: Landing, wording: &Wording) -> Built<Option<Move>> {
+        let (from, head) = (self.repo.base_tip(&self.base)?, &self.tree.head);
+        if let Some(obstacle) = self.repo.rewriting(&self.base) {
+            return Ok(Err(obstacle));
+        }
+        if from != self.tree.base_commit {
+            return Ok(Err(Obstacle::BaseMoved));
+        }
+        let tree = self.repo.tree_of(head)?;
+        if tree == self.repo.tree_of(&from)? {
+            return Ok(Ok(None));
+        }
+        let links = shown(&self.dangling_links(&from)?);
+        if !links.is_empty() {
+            return Ok(Err(Obstacle::Blocked(format!(
+                "The submodule {} points at a commit that exists only in this workspace.\n\
+                 Push that commit, or fetch it into your own clone of the submodule; then retry.",
+                text::listing(&links)
+            ))));
+        }
+        if let Some(obstacle) =
+            self.obstacle_in_checkouts(&Move { from: from.clone(), to: head.clone() })?
+        {
+            return Ok(Err(obstacle));
+        }
+
+        let how = if how != Landing::Squash && self.history_can_land(&from)? {
+            how
+        } else {
+            Landing::Squash
+        };
+        let built = match how {
+            Landing::Merge => self.announce(&tree, &[&from, head], wording)?,
+            Landing::Rebase => match self.replay(&from)? {
+                last if self.repo.tree_of(&last)? == tree => Ok(last),
+                last => self.announce(&tree, &[&last], wording)?,
+            },
+            Landing::Squash | Landing::None => self.announce(&tree, &[&from], wording)?,
+        };
+        if let Ok(to) = &built {
+            self.repo.set_own_ref(&self.landing_ref(), to)?;
+            files::remove(&self.attempt_marker())?;
+        }
+        Ok(built.map(|to| Some(Move { from, to })))
+    }
+
+    /// Whether the work's own commits hold nothing that must stay off the base: files that were
+    /// copied in, or commits that the user has dropped from it.
+    fn history_can_land(&self, base: &CommitId) -> Result<bool> {
+        let commits = || {
+            self.git("--literal-pathspecs rev-list --full-history -1 HEAD").arg(format!("^{base}"))
+        };
+        let rewritten = commits().args(["--fixed-strings", "--grep", REWRITTEN]).text()?;
+        let copies = || commits().arg("--").args(&self.tree.copied).text();
+        Ok(rewritten.is_empty() && (self.tree.copied.is_empty() || copies()?.is_empty()))
+    }
+
+    /// Puts the work's commits on `base` one by one, as far as they go without a conflict.
+    fn replay(&self, base: &CommitId) -> Result<CommitId> {
+        let range = format!("{base}..{}", self.tree.head);
+        if self.git("rev-list --merges").arg(&range).text()?.is_empty() {
+            return Ok(self.tree.head.clone());
+        }
+        let sign = self.repo.signing_flag()?;
+        let mut last = base.clone();
+        for commit in self.git("rev-list --reverse --first-parent --no-merges").arg(range).ids()? {
+            let about = self
+                .git("log -1 --date=raw --format=%P%x00%an%x00%ae%x00%ad%x00%B")
+                .arg(&commit)
+                .text()?;
+            let [parent, name, email, date, message] =
+                about.splitn(5, '\0').collect::<Vec<_>>()[..]
+            else {
+                break;
+            };
+            // With the commit's parent as their shared ancestor, a merge is a cherry-pick.
+            let so_far = self.repo.tree_of(&last)?;
+            let onto = self.repo.commit_tree(&so_far, [&CommitId(parent.into())], "").id()?;
+            let Some(tree) = self.repo.merge_tree(&onto, &commit)? else { break };
+            if tree != so_far {
+                let copy = self.repo.commit_tree(&tree, [&last], message).args(sign);
+                let copy = copy.env("GIT_AUTHOR_NAME", name).env("GIT_AUTHOR_EMAIL", email);
+                last = copy.env("GIT_AUTHOR_DATE", date).id()?;
+            }
+        }
+        Ok(last)
+    }
+
+    /// Makes a commit as `git commit` would: through `commit-msg`, and signed if the config says.
+    /// If the hook refuses the task's title, the subjects of the work's own commits are tried.
+    fn announce(
+        &self,
+        tree: &CommitId,
+        parents: &[&CommitId],
+        wording: &Wording,
+    ) -> Built<CommitId> {
+        let range = format!("{}..HEAD", self.tree.base_commit);
+        let own =
+            self.git("log --reverse --first-parent --no-merges --format=%s").arg(range).text()?;
+        let file = self.admin.join("COMMIT_EDITMSG");
+        let mut first_refusal = None;
+        for subject in [wording.subject.as_str()].into_iter().chain(own.lines().take(5)) {
+            fs::write(&file, format!("{subject}\n\n{}\n", wording.body)).at("write", &file)?;
+            let verdict =
+                self.git("hook run --ignore-missing commit-msg --").arg(&file).output()?;
+            if verdict.code == Some(0) {
+                let message = fs::read(&file).at("read", &file)?;
+                let commit = self.repo.commit_tree(tree, parents.iter().copied(), message);
+                return commit.args(self.repo.signing_flag()?).id().map(Ok);
+            }
+            first_refusal.get_or_insert(verdict.said());
+        }
+        Ok(Err(Obstacle::Blocked(format!(
+            "The commit-msg hook refused the landing's message.\n{}\n\
+             The subject is the task's title: change it with `inspan edit ID --title`, then retry.",
+            first_refusal.unwrap_or_default()
+        ))))
+    }
+}

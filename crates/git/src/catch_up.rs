@@ -1,0 +1,105 @@
+//! Bringing a worktree up to a base that has moved.
+
+use std::fs;
+
+use inspan_core::{CatchUp, CommitId};
+use inspan_sys::{At, faults};
+
+use crate::command::shown;
+use crate::{Repo, Result, Worktree};
+
+/// The message of a commit that stands for a base whose history was rewritten.
+pub(crate) const REWRITTEN: &str = "The base, as it was rewritten";
+/// In a worktree's entry: the commit that is being merged in, and the base that it stands for.
+const MERGING: &str = "inspan-merging";
+
+impl Repo {
+    /// The tree of a merge; `None` if it conflicts. Merge attributes are taken from `base` (or by
+    /// an older git from the user's checkout), so that an agent's `merge=union` hides nothing.
+    pub(crate) fn merge_tree(&self, base: &CommitId, other: &CommitId) -> Result<Option<CommitId>> {
+        let merge = self.git("merge-tree --write-tree --no-messages").env("GIT_ATTR_SOURCE", base);
+        let output = merge.args([base, other]).output()?;
+        match output.code {
+            Some(0) => {
+                Ok(Some(CommitId(String::from_utf8_lossy(&output.stdout).trim().to_owned())))
+            }
+            // A bad revision exits with 1 as well, but prints no tree.
+            Some(1) if !output.stdout.is_empty() => Ok(None),
+            _ => Err(output.error()),
+        }
+    }
+}
+
+impl Worktree {
+    /// `None` if the base is where it was.
+    pub fn compare(&self) -> Result<Option<CatchUp>> {
+        let base = self.repo.base_tip(&self.base)?;
+        if base == self.tree.base_commit {
+            return Ok(None);
+        }
+        let (head, theirs) = (&self.tree.head, self.mergeable(&base)?);
+        let commit = |tree| {
+            let message = format!("Merge {} into {}", self.base, self.branch);
+            self.repo.commit_tree(&tree, [head, &theirs], message).id()
+        };
+        let merged = self.repo.merge_tree(&theirs, head)?.map(commit).transpose()?;
+        Ok(Some(CatchUp { base, merged }))
+    }
+
+    /// The base as a descendant of the commit that the work started from. Merging a rewritten base
+    /// as it is would bring back the commits that the user dropped.
+    fn mergeable(&self, base: &CommitId) -> Result<CommitId> {
+        let start = &self.tree.base_commit;
+        if self.repo.contains(base, start)? {
+            return Ok(base.clone());
+        }
+        self.repo.commit_tree(&self.repo.tree_of(base)?, [start, base], REWRITTEN).id()
+    }
+
+    /// Returns the files that conflict, which then hold markers.
+    pub fn catch_up(&self, plan: &CatchUp) -> Result<Vec<String>> {
+        self.mend()?;
+        // Only a repeat after a kill finds changes here, but those may be a person's.
+        if !self.status()?.is_clean() {
+            self.snapshot_to_ref()?;
+        }
+        let target = plan.merged.as_ref().unwrap_or(&self.tree.head);
+        self.git("reset --quiet --hard").arg(target).run()?;
+        faults::point("catch-up-after-reset");
+        if plan.merged.is_some() {
+            return self.update_submodules().map(|()| Vec::new());
+        }
+        let theirs = self.mergeable(&plan.base)?;
+        fs::write(self.admin.join(MERGING), format!("{theirs} {}", plan.base))
+            .at("write in", &self.admin)?;
+        let settings = ["rerere.enabled=false".into()];
+        let words = "merge --no-commit --no-ff --no-squash --no-autostash --no-verify-signatures";
+        let merge = self.repo.git.configured(self.path(), &settings, words);
+        merge.env("GIT_ATTR_SOURCE", &plan.base).arg(theirs).maybe()?;
+        self.update_submodules()?;
+        Ok(shown(&self.status()?.conflicted))
+    }
+
+    /// The newest commit of the base that `head` has taken in.
+    pub(crate) fn newest_base_in(&self, head: &CommitId) -> Result<CommitId> {
+        let mut known = self.tree.base_commit.clone();
+        let merging = fs::read_to_string(self.admin.join(MERGING)).unwrap_or_default();
+        if let Some((theirs, base)) = merging.split_once(' ')
+            && let (theirs, base) = (CommitId(theirs.into()), CommitId(base.into()))
+            && self.repo.contains(head, &theirs).unwrap_or(false)
+            && self.repo.contains(&theirs, &known)?
+        {
+            known = base;
+        }
+        let Some(tip) = self.repo.tip(&self.base)? else { return Ok(known) };
+        match self.repo.merge_base(head, &tip)? {
+            // The agent took in more of the base, or moved its work elsewhere on it.
+            Some(shared)
+                if self.repo.contains(&shared, &known)? || !self.repo.contains(head, &known)? =>
+            {
+                Ok(shared)
+            }
+            _ => Ok(known),
+        }
+    }
+}

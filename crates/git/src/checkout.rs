@@ -1,0 +1,197 @@
+//! Fast-forwarding a user's checkout without touching anything of theirs.
+//!
+//! `merge --ff-only` will not do: it is no compare-and-swap, it undoes an unstaged deletion, and
+//! what it leaves after a kill cannot always be repeated.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Move, Obstacle, text};
+use inspan_sys::{At, faults, files};
+
+use crate::command::{Command, shown};
+use crate::commit::OPERATIONS;
+use crate::diff::Change;
+use crate::land::foreign_lock;
+use crate::lock_file::LockFile;
+use crate::{Result, Worktree};
+
+const LOCKS: [&str; 2] = ["index.lock", "HEAD.lock"];
+
+pub(crate) struct BaseCheckout<'a> {
+    task: &'a Worktree,
+    path: PathBuf,
+    git_dir: PathBuf,
+    locks: Vec<LockFile>,
+}
+
+impl<'a> BaseCheckout<'a> {
+    pub(crate) fn open(task: &'a Worktree, path: PathBuf) -> Result<Self> {
+        let git_dir = task.repo.git.at(&path, "rev-parse --absolute-git-dir").text()?.into();
+        Ok(Self { task, path, git_dir, locks: Vec::new() })
+    }
+
+    /// A command on the copy of the index, which replaces the real one in a single rename.
+    fn git(&self, words: &str) -> Command {
+        self.task.repo.git.at(&self.path, words).index(&self.own_file("index"))
+    }
+
+    fn own_file(&self, what: &str) -> PathBuf {
+        self.git_dir.join(format!("inspan-{}.{what}", self.task.token))
+    }
+
+    /// Whether an earlier try had begun to write files here.
+    fn is_half_written(&self) -> bool {
+        self.own_file("writing").exists()
+    }
+
+    pub(crate) fn forget_writing(&self) -> Result<()> {
+        Ok(files::remove(&self.own_file("writing"))?)
+    }
+
+    pub(crate) fn clear_own_locks(&mut self) -> Result<()> {
+        for name in LOCKS.into_iter().filter(|name| self.git_dir.join(name).exists()) {
+            LockFile::take(&self.git_dir.join(name), &self.task.token.0)?;
+        }
+        Ok(())
+    }
+
+    /// Takes git's locks, and makes sure that writing can harm nothing.
+    pub(crate) fn lock(&mut self, landing: &Move) -> Result<Option<Obstacle>> {
+        for lock in LOCKS.map(|name| self.git_dir.join(name)) {
+            match LockFile::take(&lock, &self.task.token.0)? {
+                Some(lock) => self.locks.push(lock),
+                None => return Ok(Some(foreign_lock(&lock))),
+            }
+        }
+        if self.task.repo.git.branch_at(&self.path)?.as_ref() != Some(&self.task.base) {
+            return Ok(Some(Obstacle::BaseMoved));
+        }
+        if let Some(obstacle) = self.obstacle(landing)? {
+            return Ok(Some(obstacle));
+        }
+        copy_index(&self.git_dir.join("index"), &self.own_file("index"))?;
+        if self.is_half_written() {
+            return Ok(None);
+        }
+        self.git("update-index -q --unmerged --refresh").maybe()?;
+        // It sees edits that `assume-unchanged` hides from the status.
+        let trial = self.git("read-tree -n -m -u").args([&landing.from, &landing.to]).output()?;
+        Ok((trial.code != Some(0)).then(|| {
+            let (path, said) = (self.path.display(), trial.said());
+            Obstacle::Blocked(format!("git cannot update your checkout at {path}.\n{said}"))
+        }))
+    }
+
+    pub(crate) fn obstacle(&self, landing: &Move) -> Result<Option<Obstacle>> {
+        let place = self.path.display();
+        let mut operations = OPERATIONS.iter().chain(&[("MERGE_HEAD", "merge")]);
+        if let Some((_, name)) = operations.find(|(file, _)| self.git_dir.join(file).exists()) {
+            return Ok(Some(Obstacle::Busy(format!("It waits for the {name} in {place} to end."))));
+        }
+        let changes = self.task.repo.changes(&landing.from, &landing.to)?;
+        let files = match self.is_half_written() {
+            true => self.neither_old_nor_new(&changes, landing)?,
+            false => self.overlap(&changes)?,
+        };
+        Ok((!files.is_empty()).then(|| {
+            Obstacle::Blocked(format!(
+                "Landing would overwrite your changes to {} in {place}.\n\
+                 Commit, stash or move them; then retry.",
+                text::listing(&shown(&files))
+            ))
+        }))
+    }
+
+    /// What the user has at the paths that the landing writes: edits, deletions, and untracked or
+    /// ignored files.
+    fn overlap(&self, changes: &[Change]) -> Result<BTreeSet<PathBuf>> {
+        let status = self.task.repo.git.status(&self.path, "-uno --ignore-submodules=dirty")?;
+        let written: BTreeSet<&Path> = changes.iter().map(|it| it.path.as_ref()).collect();
+        let deleted: BTreeSet<&Path> =
+            changes.iter().filter(|it| it.is_deleted).map(|it| it.path.as_ref()).collect();
+        let mut overlap: BTreeSet<PathBuf> = status.changed.into_iter().collect();
+        overlap.retain(|path| path.ancestors().any(|it| written.contains(it)));
+
+        let mut in_the_way = Vec::new();
+        for Change { path, .. } in changes.iter().filter(|change| change.is_added) {
+            let is_file = |parent: &&Path| {
+                self.path.join(parent).symlink_metadata().is_ok_and(|found| !found.is_dir())
+            };
+            match path.ancestors().skip(1).filter(is_file).last() {
+                Some(parent) => in_the_way.push(parent.to_owned()),
+                None => self.files_under(path.clone(), &mut in_the_way),
+            }
+        }
+        overlap.extend(in_the_way.into_iter().filter(|path| !deleted.contains(path.as_path())));
+        Ok(overlap)
+    }
+
+    fn files_under(&self, path: PathBuf, found: &mut Vec<PathBuf>) {
+        match self.path.join(&path).symlink_metadata() {
+            Ok(it) if it.is_dir() => {
+                for child in files::children(&self.path.join(&path)) {
+                    self.files_under(path.join(child.file_name().unwrap_or_default()), found);
+                }
+            }
+            Ok(_) => found.push(path),
+            Err(_) => {}
+        }
+    }
+
+    /// A killed write leaves each path old, new, missing or empty. Anything else is the user's.
+    fn neither_old_nor_new(&self, changes: &[Change], landing: &Move) -> Result<BTreeSet<PathBuf>> {
+        let has_content = |change: &&Change| {
+            let found = self.path.join(&change.path).symlink_metadata();
+            found.is_ok_and(|found| !found.is_dir() && found.len() > 0)
+        };
+        let mut suspects: Vec<&Change> = changes.iter().filter(has_content).collect();
+        for (commit, is_old) in [(&landing.from, true), (&landing.to, false)] {
+            files::remove(&self.own_file("index.lock"))?;
+            self.git("read-tree").arg(commit).run()?;
+            self.git("update-index -q --refresh").maybe()?;
+            let differing = self.git("diff-files -z --name-only").records()?;
+            let lacks = |change: &Change| if is_old { change.is_added } else { change.is_deleted };
+            suspects.retain(|change| lacks(change) || differing.contains(&change.path));
+        }
+        Ok(suspects.into_iter().map(|change| change.path.clone()).collect())
+    }
+
+    pub(crate) fn write(&self, landing: &Move) -> Result<()> {
+        let commits = [&landing.from, &landing.to];
+        if self.is_half_written() {
+            self.git("read-tree -m -i").args(commits).run()?;
+            let changes = self.task.repo.changes(&landing.from, &landing.to)?;
+            let (deleted, kept): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.is_deleted);
+            for path in deleted.iter().map(|change| self.path.join(&change.path)) {
+                // It may be gone, or have become a directory.
+                let _ = fs::remove_file(path);
+            }
+            let paths = kept.iter().map(|change| &change.path);
+            self.git("checkout-index --force -u -z --stdin").paths(paths).run()?;
+        } else {
+            files::replace(&self.own_file("writing"), b"")?;
+            faults::point("land-before-write");
+            self.git("read-tree -m -u").args(commits).run()?;
+        }
+        faults::point("land-after-write");
+        let index = self.git_dir.join("index");
+        Ok(fs::rename(self.own_file("index"), &index).at("replace", &index)?)
+    }
+}
+
+impl Drop for BaseCheckout<'_> {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.own_file("index"));
+    }
+}
+
+/// Keeps the index's time, by which git tells which entries it may not trust.
+pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    files::remove(&files::with_suffix(to, ".lock"))?;
+    files::remove(to)?;
+    let Ok(found) = from.metadata() else { return Ok(()) };
+    let copied = fs::copy(from, to).and_then(|_| File::open(to)?.set_modified(found.modified()?));
+    Ok(copied.at("copy", from)?)
+}

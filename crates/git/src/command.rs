@@ -1,0 +1,214 @@
+//! Running git.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Stdio};
+use std::sync::Arc;
+
+use inspan_core::{CommitId, Environment, Refusal};
+use inspan_sys::At;
+
+use crate::{GitError, Result};
+
+const OLDEST: (u32, u32) = (2, 38);
+const HOOK_OUTPUT_BYTES: u64 = 64 << 10;
+
+/// Patience with other tasks, no helper that outlives the command, and no setting that changes
+/// what inspan reads.
+const SETTINGS: [&str; 7] = [
+    "core.packedRefsTimeout=5000",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    "log.showSignature=false",
+    "submodule.recurse=false",
+];
+
+/// The git on one environment's `PATH`, run with that environment.
+#[derive(Clone, Debug)]
+pub struct Git {
+    pub(crate) environment: Arc<Environment>,
+}
+
+pub(crate) struct Command {
+    pub(crate) process: process::Command,
+    verb: String,
+    dir: PathBuf,
+    input: Option<Vec<u8>>,
+}
+
+pub(crate) struct Output {
+    pub(crate) code: Option<i32>,
+    pub(crate) stdout: Vec<u8>,
+    said: String,
+    verb: String,
+}
+
+impl Git {
+    pub fn new(environment: Environment) -> Self {
+        Self { environment: Arc::new(environment) }
+    }
+
+    /// Its version, if it is there and new enough.
+    pub fn version(&self) -> std::result::Result<String, Refusal> {
+        let refuse = |why: String| Refusal::failure(why, "install git 2.38 or later");
+        let said = self.at(Path::new("/"), "version").text();
+        let said = said.map_err(|error| refuse(error.to_string()))?;
+        let version = said.split(' ').nth(2).unwrap_or_default();
+        let mut numbers = version.split('.').map_while(|number| number.parse().ok());
+        match numbers.next().zip(numbers.next()) {
+            Some(found) if found >= OLDEST => Ok(version.to_owned()),
+            _ => Err(refuse(format!("{said} is too old"))),
+        }
+    }
+
+    /// `words` are inspan's own, split at spaces. Anything from outside goes through `arg`.
+    pub(crate) fn at(&self, dir: &Path, words: &str) -> Command {
+        self.configured(dir, &[], words)
+    }
+
+    pub(crate) fn configured(&self, dir: &Path, settings: &[OsString], words: &str) -> Command {
+        let mut process = process::Command::new("git");
+        process.env_clear().envs(self.environment.iter()).current_dir("/");
+        process.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
+        process.env("GIT_EDITOR", "true").arg("-C").arg(dir);
+        for setting in SETTINGS.iter().map(OsStr::new).chain(settings.iter().map(AsRef::as_ref)) {
+            process.arg("-c").arg(setting);
+        }
+        process.args(words.split(' '));
+        let verb = words.split(' ').find(|word| !word.starts_with('-')).unwrap_or(words).to_owned();
+        Command { process, verb, dir: dir.to_owned(), input: None }
+    }
+}
+
+impl Command {
+    pub(crate) fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.process.arg(arg);
+        self
+    }
+
+    pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.process.args(args);
+        self
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.process.env(name, value);
+        self
+    }
+
+    pub(crate) fn index(self, index: &Path) -> Self {
+        self.env("GIT_INDEX_FILE", index)
+    }
+
+    pub(crate) fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.input = Some(bytes.into());
+        self
+    }
+
+    /// Gives paths on standard input, each ended by a NUL.
+    pub(crate) fn paths(self, paths: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let ended = paths.into_iter().flat_map(|path| [path.as_ref().as_bytes(), b"\0"].concat());
+        self.input(ended.collect::<Vec<u8>>())
+    }
+
+    /// Errors go to a file, not a pipe: a hook's background process would hold a pipe open.
+    pub(crate) fn output_up_to(mut self, limit: u64) -> Result<Output> {
+        let scratch = || tempfile::tempfile().at("make a file in", std::env::temp_dir());
+        let mut errors = scratch()?;
+        let input = match self.input {
+            Some(bytes) => {
+                let mut file = scratch()?;
+                file.write_all(&bytes)
+                    .and_then(|()| file.rewind())
+                    .at("write for git in", &self.dir)?;
+                Stdio::from(file)
+            }
+            None => Stdio::null(),
+        };
+        self.process.stdin(input).stdout(Stdio::piped());
+        self.process.stderr(errors.try_clone().at("run git in", &self.dir)?);
+        let mut child = self.process.spawn().at("run git in", &self.dir)?;
+
+        let (mut stdout, mut said) = (Vec::new(), Vec::new());
+        let read = child.stdout.take().map(|pipe| pipe.take(limit).read_to_end(&mut stdout));
+        let status = child.wait().at("wait for git in", &self.dir)?;
+        read.transpose().at("read from git in", &self.dir)?;
+        let length = errors.stream_position().unwrap_or(0);
+        let tail = errors.seek(SeekFrom::Start(length.saturating_sub(HOOK_OUTPUT_BYTES)));
+        tail.and_then(|_| errors.read_to_end(&mut said)).at("read from git in", &self.dir)?;
+        let said = String::from_utf8_lossy(&said).trim().to_owned();
+        Ok(Output { code: status.code(), stdout, said, verb: self.verb })
+    }
+
+    pub(crate) fn output(self) -> Result<Output> {
+        self.output_up_to(u64::MAX)
+    }
+
+    pub(crate) fn bytes(self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if output.code == Some(0) { Ok(output.stdout) } else { Err(output.error()) }
+    }
+
+    pub(crate) fn run(self) -> Result<()> {
+        self.bytes().map(drop)
+    }
+
+    pub(crate) fn text(self) -> Result<String> {
+        self.bytes().map(|bytes| chomp(&bytes))
+    }
+
+    pub(crate) fn id(self) -> Result<CommitId> {
+        self.text().map(CommitId)
+    }
+
+    pub(crate) fn ids(self) -> Result<Vec<CommitId>> {
+        Ok(self.text()?.lines().map(|line| CommitId(line.to_owned())).collect())
+    }
+
+    /// For a command that says "no" with exit status 1.
+    pub(crate) fn maybe(self) -> Result<Option<String>> {
+        let output = self.output()?;
+        match output.code {
+            Some(0) => Ok(Some(chomp(&output.stdout))),
+            Some(1) => Ok(None),
+            _ => Err(output.error()),
+        }
+    }
+
+    /// For a command whose output is paths, each ended by a NUL.
+    pub(crate) fn records(self) -> Result<Vec<PathBuf>> {
+        Ok(records(&self.bytes()?).map(|record| OsStr::from_bytes(record).into()).collect())
+    }
+}
+
+impl Output {
+    pub(crate) fn said(&self) -> String {
+        [self.said.as_str(), String::from_utf8_lossy(&self.stdout).trim()].join("\n").trim().into()
+    }
+
+    pub(crate) fn error(self) -> GitError {
+        let said = match (self.said(), self.code) {
+            (said, _) if !said.is_empty() => said,
+            (_, Some(code)) => format!("it exited with status {code}"),
+            (_, None) => "it was killed".to_owned(),
+        };
+        GitError::Command { verb: self.verb, said }
+    }
+}
+
+pub(crate) fn records(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|byte| *byte == 0).filter(|record| !record.is_empty())
+}
+
+/// Paths as they are shown to people.
+pub(crate) fn shown<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
+    paths.into_iter().map(|path| path.display().to_string()).collect()
+}
+
+fn chomp(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(bytes)).into_owned()
+}

@@ -1,0 +1,147 @@
+//! Committing what an agent left, and seeing what a check did.
+
+use std::fs;
+use std::path::Path;
+
+use inspan_core::{CommitId, Position, Unfinished, text};
+use inspan_sys::{At, faults, files};
+
+use crate::command::shown;
+use crate::status::Status;
+use crate::{GitError, Result, Worktree};
+
+/// A hook may format files, which then need a commit of their own. It may not do so for ever.
+const MOST_COMMITS: usize = 3;
+
+/// The files in a git directory that show an operation half done. A merge is not among them:
+/// committing finishes it.
+pub(crate) const OPERATIONS: [(&str, &str); 5] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+    ("BISECT_LOG", "bisect"),
+];
+
+/// What a check did to a worktree.
+pub struct Traces {
+    pub changed: Vec<String>,
+    pub moved: Vec<String>,
+}
+
+impl Worktree {
+    pub fn commit(&self, message: &str) -> Result<std::result::Result<Position, Unfinished>> {
+        if self.mend()? {
+            return Ok(Err(Unfinished::WorktreeRemade));
+        }
+        if let Some((_, name)) = OPERATIONS.iter().find(|(file, _)| self.admin.join(file).exists())
+        {
+            return Ok(Err(Unfinished::InProgress { operation: (*name).to_owned() }));
+        }
+        for _ in 0..=MOST_COMMITS {
+            let status = self.status()?;
+            if status.branch != self.branch && !self.return_to_branch(&status)? {
+                return Ok(Err(Unfinished::OffBranch { branch: self.branch.clone() }));
+            }
+            let inner = shown(status.dirty_submodules.iter().chain(status.nested_repos()));
+            if !inner.is_empty() {
+                return Ok(Err(Unfinished::DirtySubmodules { paths: inner }));
+            }
+            let head = self.head_or_recorded(&status)?;
+            let merging = self.git("rev-parse --quiet --verify MERGE_HEAD").maybe()?.map(CommitId);
+            let base_commit = self.newest_base_in(&head)?;
+            let theirs = merging.as_ref().unwrap_or(&base_commit);
+            if !status.is_clean() {
+                self.git("add --all").run()?;
+            }
+            self.unstage_copies(&self.admin.join("index"), theirs)?;
+            let files = self.files_with_markers(theirs)?;
+            if !files.is_empty() {
+                return Ok(Err(Unfinished::ConflictMarkers { files }));
+            }
+            let staged =
+                self.git("diff --cached --quiet --ignore-submodules=none").maybe()?.is_none();
+            if staged || merging.is_some() {
+                faults::point("commit-before");
+                let output = self
+                    .git("commit --quiet --cleanup=whitespace --file=-")
+                    .input(message)
+                    .output()?;
+                faults::point("commit-after");
+                match output.code {
+                    Some(0) => {}
+                    Some(1) => return Ok(Err(Unfinished::HookRefused { output: output.said() })),
+                    _ => return Err(output.error()),
+                }
+            } else if status.is_clean() {
+                let changed = self.repo.tree_of(&head)? != self.repo.tree_of(&base_commit)?;
+                return Ok(Ok(Position { head, base_commit, changed }));
+            }
+        }
+        let status = self.status()?;
+        let files = text::listing(&shown(status.changed.iter().chain(&status.untracked)));
+        Err(GitError::Unfit(format!("a hook or filter keeps changing {files}")))
+    }
+
+    /// The worktree's head. If its branch was deleted under it, that is made again.
+    fn head_or_recorded(&self, status: &Status) -> Result<CommitId> {
+        if status.head != "(initial)" {
+            return Ok(CommitId(status.head.clone()));
+        }
+        self.make_branch(&self.tree.head).map(|()| self.tree.head.clone())
+    }
+
+    /// Brings the task's branch to where the agent went, if all that is new there was made here.
+    fn return_to_branch(&self, status: &Status) -> Result<bool> {
+        let head = CommitId(status.head.clone());
+        let tip = self.repo.tip(&self.branch)?.unwrap_or_else(|| self.tree.head.clone());
+        if status.head == "(initial)" || !self.repo.contains(&head, &tip)? {
+            return Ok(false);
+        }
+        let moves = self.git("reflog show HEAD").arg("--format=%H %gs").text().unwrap_or_default();
+        let made_here =
+            |it: &CommitId| moves.lines().any(|line| line.starts_with(&format!("{it} commit")));
+        let base = self.repo.base_tip(&self.base)?;
+        if !self.git("rev-list HEAD --not").args([&tip, &base]).ids()?.iter().all(made_here) {
+            return Ok(false);
+        }
+        self.git("update-ref -m inspan").arg(self.branch_ref()).arg(head).run()?;
+        self.git("symbolic-ref HEAD").arg(self.branch_ref()).run().map(|()| true)
+    }
+
+    fn files_with_markers(&self, base: &CommitId) -> Result<Vec<String>> {
+        let diff =
+            |words| self.git(words).args(["--no-ext-diff", "--no-textconv", base.as_str(), "--"]);
+        let suspects = diff("diff --cached -z --name-only --no-renames -G^(<{7}|>{7})[[:blank:]]");
+        let mut files = Vec::new();
+        for path in suspects.arg(":(attr:!conflict-marker-size)").records()? {
+            let patch =
+                diff("--literal-pathspecs diff --cached --no-color -U0").arg(&path).text()?;
+            if patch.contains("\n+<<<<<<< ") || patch.contains("\n+>>>>>>> ") {
+                files.push(path.display().to_string());
+            }
+        }
+        Ok(files)
+    }
+
+    /// What a check did to tracked files. Untracked files that it left are moved under `aside`, so
+    /// that they are neither committed nor lost.
+    pub fn inspect(&self, aside: &Path) -> Result<Traces> {
+        if !self.is_linked() {
+            return Ok(Traces { changed: vec!["the worktree itself".into()], moved: Vec::new() });
+        }
+        let status = self.status()?;
+        let mut changed = shown(&status.changed);
+        if status.head != self.tree.head.0 || status.branch != self.branch {
+            changed.push("HEAD".to_owned());
+        }
+        for path in &status.untracked {
+            let (from, to) = (self.path().join(path), aside.join(path));
+            files::private_dir(to.parent().unwrap_or(aside))?;
+            files::remove(&to)?;
+            let copy_over = |_| fs::copy(&from, &to).and_then(|_| fs::remove_file(&from));
+            fs::rename(&from, &to).or_else(copy_over).at("move", &from)?;
+        }
+        Ok(Traces { changed, moved: shown(&status.untracked) })
+    }
+}

@@ -1,0 +1,183 @@
+//! Moving a base branch, together with every checkout of it.
+//!
+//! The branch is locked at its old commit by a prepared `update-ref` transaction. Each checkout is
+//! then locked, verified and written, and only then is the transaction committed. If inspan dies,
+//! git sees the end of its input and aborts.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Stdio};
+use std::time::Duration;
+
+use inspan_core::{Move, Obstacle};
+use inspan_sys::{At, faults, files};
+
+use crate::checkout::BaseCheckout;
+use crate::{GitError, Repo, Result, Worktree};
+
+/// A lock younger than this is taken to belong to a command that is about to finish.
+const LOCK_IN_USE: Duration = Duration::from_secs(10);
+
+impl Repo {
+    /// A rebase or bisect of `branch` shows as a detached HEAD. The branch could be moved, but
+    /// `rebase --abort` would then erase the landing.
+    pub(crate) fn rewriting(&self, branch: &str) -> Option<Obstacle> {
+        let full = format!("refs/heads/{branch}");
+        let signs = [
+            ("rebase-merge/head-name", full.as_str(), "rebase"),
+            ("rebase-merge/update-refs", &full, "rebase"),
+            ("rebase-apply/head-name", &full, "rebase"),
+            ("BISECT_START", branch, "bisect"),
+        ];
+        let mut dirs =
+            files::children(&self.git_dir.join("worktrees")).chain([self.git_dir.clone()]);
+        dirs.find_map(|dir| {
+            let (.., operation) = signs.iter().find(|(file, name, _)| {
+                fs::read_to_string(dir.join(file))
+                    .is_ok_and(|text| text.lines().any(|it| it == *name))
+            })?;
+            let linked = fs::read_to_string(dir.join("gitdir")).unwrap_or_default();
+            let place = Path::new(linked.trim_end()).parent().unwrap_or(&self.path).display();
+            Some(Obstacle::Busy(format!(
+                "It waits for the {operation} of {branch} in {place} to end."
+            )))
+        })
+    }
+}
+
+impl Worktree {
+    /// Exists once landing has been tried with the staged commit.
+    pub(crate) fn attempt_marker(&self) -> PathBuf {
+        self.admin.join("inspan-landing")
+    }
+
+    fn base_checkouts(&self) -> Result<Vec<BaseCheckout<'_>>> {
+        let checkouts = self.repo.checkouts()?.into_iter();
+        let of_base = checkouts.filter(|it| it.branch.as_ref() == Some(&self.base));
+        let present = of_base.filter(|it| it.path.join(".git").exists());
+        present.map(|checkout| BaseCheckout::open(self, checkout.path)).collect()
+    }
+
+    /// Looks without locking, so that a task is not past cancelling for a landing that cannot work.
+    pub(crate) fn obstacle_in_checkouts(&self, landing: &Move) -> Result<Option<Obstacle>> {
+        let checkouts = self.base_checkouts()?;
+        checkouts.iter().find_map(|checkout| checkout.obstacle(landing).transpose()).transpose()
+    }
+
+    /// `None` once the base holds the landing, whether since now or since an earlier try.
+    pub fn land(&self, landing: &Move) -> Result<Option<Obstacle>> {
+        self.mend()?;
+        let mut checkouts = self.base_checkouts()?;
+        let was_tried = self.attempt_marker().exists();
+        let branch_lock = self.repo.git_dir.join(format!("refs/heads/{}.lock", self.base));
+        // Only inspan could have been moving the branch to this commit.
+        let was_killed = fs::read_to_string(&branch_lock).is_ok_and(|it| it.trim() == landing.to.0);
+        if was_killed {
+            files::remove(&branch_lock)?;
+        }
+        if was_tried {
+            checkouts.iter_mut().try_for_each(BaseCheckout::clear_own_locks)?;
+        }
+
+        let tip = self.repo.base_tip(&self.base)?;
+        if self.repo.contains(&tip, &landing.to)? {
+            checkouts.iter().try_for_each(BaseCheckout::forget_writing)?;
+            return Ok(None);
+        }
+        if was_tried && !was_killed && self.reflog_has(landing)? {
+            return Ok(Some(Obstacle::MaybeLanded));
+        }
+        if tip != landing.from {
+            return Ok(Some(Obstacle::BaseMoved));
+        }
+
+        fs::write(self.attempt_marker(), "").at("write in", &self.admin)?;
+        faults::point("land-before-lock");
+        let transaction = match Transaction::prepare(self, landing) {
+            Ok(transaction) => transaction,
+            Err(_) if branch_lock.exists() => return Ok(Some(foreign_lock(&branch_lock))),
+            Err(_) if self.repo.base_tip(&self.base)? != tip => {
+                return Ok(Some(Obstacle::BaseMoved));
+            }
+            Err(error) => return Err(error),
+        };
+        for checkout in &mut checkouts {
+            if let Some(obstacle) = checkout.lock(landing)? {
+                return Ok(Some(obstacle));
+            }
+        }
+        if let Some(obstacle) = self.repo.rewriting(&self.base) {
+            return Ok(Some(obstacle));
+        }
+        faults::point("land-after-lock");
+        checkouts.iter().try_for_each(|checkout| checkout.write(landing))?;
+        faults::point("land-before-ref");
+        transaction.commit()?;
+        faults::point("land-after-ref");
+        checkouts.iter().try_for_each(BaseCheckout::forget_writing)?;
+        Ok(None)
+    }
+
+    fn reflog_has(&self, landing: &Move) -> Result<bool> {
+        let moves =
+            self.repo.git("reflog show --format=%H").arg(format!("refs/heads/{}", self.base));
+        Ok(moves.ids()?.contains(&landing.to))
+    }
+}
+
+/// A lock that inspan cannot prove its own is never removed.
+pub(crate) fn foreign_lock(lock: &Path) -> Obstacle {
+    let age = lock.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+    let lock = lock.display();
+    match age {
+        Some(age) if age > LOCK_IN_USE => Obstacle::Blocked(format!(
+            "The lock {lock} is in the way of the landing.\nIf no git command is running, delete it; then retry."
+        )),
+        _ => Obstacle::Busy(format!("It waits for another git command to let go of {lock}.")),
+    }
+}
+
+/// Aborts if it is dropped.
+struct Transaction {
+    git: Child,
+    replies: Option<BufReader<ChildStdout>>,
+}
+
+impl Transaction {
+    /// It runs in the task's worktree: in the user's, git would take a `HEAD.lock` that names no
+    /// owner.
+    fn prepare(worktree: &Worktree, Move { from, to }: &Move) -> Result<Self> {
+        let mut command = worktree.git("update-ref --stdin -m").arg("inspan: land").process;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut git = command.spawn().at("run git in", worktree.path())?;
+        let replies = git.stdout.take().map(BufReader::new);
+        let mut transaction = Self { git, replies };
+        let update = format!("start\nupdate refs/heads/{} {to} {from}\nprepare\n", worktree.base);
+        transaction.send(&update, "prepare: ok").map(|()| transaction)
+    }
+
+    fn commit(mut self) -> Result<()> {
+        self.send("commit\n", "commit: ok")
+    }
+
+    fn send(&mut self, orders: &str, expected: &str) -> Result<()> {
+        let sent =
+            self.git.stdin.as_mut().is_some_and(|it| it.write_all(orders.as_bytes()).is_ok());
+        let mut replies =
+            self.replies.iter_mut().flat_map(|it| it.lines().map_while(|line| line.ok()));
+        if sent && replies.any(|reply| reply == expected) {
+            return Ok(());
+        }
+        let mut said = String::new();
+        let _ = self.git.stderr.take().map(|mut errors| errors.read_to_string(&mut said));
+        Err(GitError::Command { verb: "update-ref".to_owned(), said: said.trim().to_owned() })
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        // Waiting closes its input.
+        let _ = self.git.wait();
+    }
+}

@@ -1,0 +1,51 @@
+//! Worktrees, commits and landings, through the `git` program, so that the user's hooks, filters
+//! and signing apply.
+//!
+//! Everything that changes a repository can be repeated after a kill at any point.
+
+mod candidate;
+mod catch_up;
+mod checkout;
+mod command;
+mod commit;
+mod copy;
+mod diff;
+mod land;
+mod lock_file;
+mod repo;
+mod save;
+mod status;
+mod submodule;
+mod worktree;
+
+use inspan_core::Refusal;
+use inspan_sys::IoError;
+
+pub use self::candidate::Wording;
+pub use self::command::Git;
+pub use self::commit::Traces;
+pub use self::diff::Changes;
+pub use self::repo::{Checkout, Repo};
+pub use self::worktree::Worktree;
+
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    /// The first line says what failed, and the rest is what git said.
+    #[error("`git {verb}` failed: {said}")]
+    Command { verb: String, said: String },
+    #[error("{0}")]
+    Unfit(String),
+    #[error(transparent)]
+    Io(#[from] IoError),
+}
+
+impl From<GitError> for Refusal {
+    fn from(error: GitError) -> Self {
+        match error {
+            GitError::Io(error) => error.into(),
+            _ => Self::failure(error.to_string(), "mend that in the repository, and try again"),
+        }
+    }
+}
+
+type Result<T> = std::result::Result<T, GitError>;

@@ -1,0 +1,41 @@
+//! git's lock files, taken so that inspan can later prove them its own.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use inspan_sys::{At, files};
+
+use crate::Result;
+
+pub(crate) struct LockFile(PathBuf);
+
+impl LockFile {
+    /// `None` if another has it. One with the same `owner` was left by a dead process, and is taken
+    /// over.
+    pub(crate) fn take(path: &Path, owner: &str) -> Result<Option<Self>> {
+        let claim = format!("inspan {owner}\n");
+        // Linked into place, it is never seen empty.
+        let staged = path.with_file_name(format!(".inspan-{}.lock", owner.replace('/', "-")));
+        files::remove(&staged)?;
+        fs::write(&staged, &claim).at("write", &staged)?;
+        let taken = fs::hard_link(&staged, path).or_else(|error| match error.kind() {
+            ErrorKind::AlreadyExists => Err(error),
+            _ => File::create_new(path)?.write_all(claim.as_bytes()),
+        });
+        files::remove(&staged)?;
+        match taken {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                Ok(Err(error).at("create", path)?)
+            }
+            Err(_) if fs::read(path).ok().as_deref() != Some(claim.as_bytes()) => Ok(None),
+            _ => Ok(Some(Self(path.to_owned()))),
+        }
+    }
+}
+
+impl Drop for LockFile {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}

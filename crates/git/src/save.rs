@@ -1,0 +1,166 @@
+//! Saving a worktree under a ref, and bringing it back.
+//!
+//! The saved commit's tree is the files. Its first parent is HEAD and its second the index. Its
+//! third holds the rest: the branch, a merge's state and, as its parents, every commit that HEAD
+//! has been at and any earlier save.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use inspan_core::{CommitId, text};
+use inspan_sys::{At, faults};
+
+use crate::checkout::copy_index;
+use crate::command::{records, shown};
+use crate::{GitError, Result, Worktree};
+
+/// The files of a worktree's entry that a half-done merge consists of, with the index.
+const MERGE_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "inspan-merging"];
+
+impl Worktree {
+    fn saved_ref(&self) -> String {
+        format!("refs/inspan/saved/{}", self.token)
+    }
+
+    /// The ignored files, which saving leaves out; and why it could not be saved, if that is so.
+    pub fn survey(&self) -> Result<(Vec<String>, Option<String>)> {
+        if !self.is_linked() {
+            return Ok((Vec::new(), None));
+        }
+        let ignored = self.repo.git.status(self.path(), "-unormal --ignored=matching")?.ignored;
+        Ok((shown(&ignored), self.unsavable()?))
+    }
+
+    fn unsavable(&self) -> Result<Option<String>> {
+        let inner = shown(self.status()?.nested_repos().chain(&self.unsaved_submodules()?));
+        Ok((!inner.is_empty()).then(|| {
+            format!(
+                "{} in {} is a repository of its own, with work that exists nowhere else\n\
+                 Push that work or delete the directory, then clean again.",
+                text::listing(&inner),
+                self.path().display()
+            )
+        }))
+    }
+
+    /// Returns the ref.
+    pub fn save(&self) -> Result<String> {
+        self.mend()?;
+        match self.unsavable()? {
+            Some(why) => Err(GitError::Unfit(why)),
+            None => self.snapshot_to_ref(),
+        }
+    }
+
+    /// The tree that the files make, untracked ones included; `None` if the worktree is gone. It
+    /// changes nothing there, so an agent may be at work.
+    pub fn files_tree(&self) -> Result<Option<CommitId>> {
+        if !self.is_linked() {
+            return Ok(None);
+        }
+        let scratch = tempfile::tempdir_in(&self.admin).at("write in", &self.admin)?;
+        let index = scratch.path().join("index");
+        copy_index(&self.admin.join("index"), &index)?;
+        // These flags hide edits from `add`. A path that a sparse checkout leaves out keeps its own.
+        let listed = self.git("ls-files -z -v").index(&index).text()?;
+        let entries = listed.split('\0').filter_map(|entry| entry.split_once(' '));
+        let hidden = entries
+            .filter(|(tag, path)| ["h", "s", "S"].contains(tag) && self.path().join(path).exists());
+        let hidden: Vec<&str> = hidden.map(|(_, path)| path).collect();
+        for flag in
+            ["--no-assume-unchanged", "--no-skip-worktree"].iter().filter(|_| !hidden.is_empty())
+        {
+            self.git("update-index -z")
+                .args([flag, "--stdin"])
+                .index(&index)
+                .paths(&hidden)
+                .run()?;
+        }
+        self.git("add --all --sparse").index(&index).run()?;
+        self.unstage_copies(&index, &self.tree.base_commit)?;
+        self.git("write-tree").index(&index).id().map(Some)
+    }
+
+    pub(crate) fn snapshot_to_ref(&self) -> Result<String> {
+        let repo = &self.repo;
+        let files =
+            self.files_tree()?.ok_or_else(|| GitError::Unfit("the worktree is gone".into()))?;
+        let tip = repo.tip(&self.branch)?.unwrap_or_else(|| self.tree.head.clone());
+        let head =
+            self.git("rev-parse --quiet --verify HEAD").maybe()?.map_or(tip.clone(), CommitId);
+
+        let conflicts = self.git("ls-files -z --unmerged").bytes()?;
+        let stages: Vec<String> =
+            records(&conflicts).map(|it| String::from_utf8_lossy(it).into()).collect();
+        let index = self.admin.join("inspan-index");
+        copy_index(&self.admin.join("index"), &index)?;
+        let conflicted = stages.iter().filter_map(|stage| Some(stage.split_once('\t')?.1));
+        self.git("update-index --force-remove -z --stdin").index(&index).paths(conflicted).run()?;
+        let staged = self.git("write-tree").index(&index).id()?;
+
+        let on_branch = repo.git.branch_at(self.path())?.as_ref() == Some(&self.branch);
+        let mut notes = vec![("tip", tip.0.clone().into_bytes()), ("conflicts", conflicts)];
+        notes.extend(on_branch.then_some(("on-branch", Vec::new())));
+        notes.extend(
+            MERGE_FILES.iter().filter_map(|it| Some((*it, fs::read(self.admin.join(it)).ok()?))),
+        );
+        let mut entries = String::new();
+        for (name, content) in notes {
+            let blob = self.git("hash-object -w --stdin").input(content).id()?;
+            entries += &format!("100644 blob {blob}\t{name}\n");
+        }
+        let blobs = stages.iter().filter(|stage| !stage.starts_with("160000"));
+        let blobs: BTreeSet<&str> = blobs.filter_map(|stage| stage.split(' ').nth(1)).collect();
+        entries.extend(blobs.iter().map(|blob| format!("100644 blob {blob}\t{blob}\n")));
+
+        let mut visited = self.git("reflog show --format=%H HEAD").ids().unwrap_or_default();
+        visited.extend(self.git("rev-parse --quiet --verify MERGE_HEAD").maybe()?.map(CommitId));
+        visited.extend(repo.resolve(&self.saved_ref())?.into_iter().chain([tip]));
+        let visited =
+            self.git("merge-base --independent").args(BTreeSet::from_iter(visited)).ids()?;
+        let rest = repo
+            .commit_tree(&self.git("mktree").input(entries).id()?, &visited, "The rest")
+            .id()?;
+        let staged = repo.commit_tree(&staged, [&head], "The index").id()?;
+        let message = format!("The workspace of {}", self.branch);
+        let saved = repo.commit_tree(&files, [&head, &staged, &rest], message).id()?;
+        faults::point("cleanup-before-ref");
+        repo.set_own_ref(&self.saved_ref(), &saved)?;
+        Ok(self.saved_ref())
+    }
+
+    /// Makes the worktree again as it was saved, or from its head if it never was.
+    pub fn restore(&self) -> Result<()> {
+        let Some(name) = &self.tree.saved else { return self.make(None) };
+        if self.is_whole() {
+            return Ok(());
+        }
+        let gone = || GitError::Unfit(format!("{name}, which held it, has been deleted"));
+        let saved = self.repo.resolve(name)?.ok_or_else(gone)?;
+        let note = |name: &str| self.repo.file_at(&CommitId(format!("{saved}^3")), name, u64::MAX);
+        let head = self.repo.resolve(&format!("{saved}^1"))?.ok_or_else(gone)?;
+        self.clear_away()?;
+        if self.repo.tip(&self.branch)?.is_none() {
+            self.make_branch(&CommitId(
+                String::from_utf8_lossy(&note("tip")?.ok_or_else(gone)?).into(),
+            ))?;
+        }
+        let unmoved = self.repo.tip(&self.branch)?.as_ref() == Some(&head);
+        let on_branch = note("on-branch")?.is_some() && unmoved && !self.is_branch_in_use()?;
+        self.link((!on_branch).then_some(&head))?;
+
+        self.git("read-tree --reset -u").arg(&saved).run()?;
+        self.git("read-tree").arg(format!("{saved}^2")).run()?;
+        self.git("update-index -z --index-info")
+            .input(note("conflicts")?.unwrap_or_default())
+            .run()?;
+        self.git("update-index -q --unmerged --refresh").maybe()?;
+        for name in MERGE_FILES {
+            let path: &Path = &self.admin.join(name);
+            note(name)?.map(|content| fs::write(path, content).at("write", path)).transpose()?;
+        }
+        self.finish()?;
+        self.mark_whole()
+    }
+}

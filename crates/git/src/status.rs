@@ -1,0 +1,65 @@
+//! What `git status` says of a checkout.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::command::{Git, records};
+
+#[derive(Debug, Default)]
+pub(crate) struct Status {
+    pub(crate) head: String,
+    /// `(detached)` if there is none.
+    pub(crate) branch: String,
+    /// Staged or not, and conflicts too.
+    pub(crate) changed: Vec<PathBuf>,
+    pub(crate) conflicted: Vec<PathBuf>,
+    /// Submodules with changes that are not committed in them.
+    pub(crate) dirty_submodules: Vec<PathBuf>,
+    /// A directory ends in `/`.
+    pub(crate) untracked: Vec<PathBuf>,
+    pub(crate) ignored: Vec<PathBuf>,
+}
+
+impl Git {
+    /// `options` say what to list besides changes to tracked files.
+    pub(crate) fn status(&self, dir: &Path, options: &str) -> Result<Status> {
+        let words =
+            format!("status --porcelain=v2 -z --branch --no-ahead-behind --no-renames {options}");
+        let mut status = Status::default();
+        for record in records(&self.at(dir, &words).bytes()?) {
+            let field = |n: usize, of: usize| record.splitn(of, |byte| *byte == b' ').nth(n);
+            let rest = |n: usize| OsStr::from_bytes(field(n, n + 1).unwrap_or_default());
+            match (record[0], field(1, 3).unwrap_or_default()) {
+                (b'#', b"branch.oid") => status.head = rest(2).to_string_lossy().into_owned(),
+                (b'#', b"branch.head") => status.branch = rest(2).to_string_lossy().into_owned(),
+                (b'1', _) => {
+                    status.changed.push(rest(8).into());
+                    if matches!(field(2, 4), Some([b'S', _, b'M', _] | [b'S', _, _, b'U'])) {
+                        status.dirty_submodules.push(rest(8).into());
+                    }
+                }
+                (b'u', _) => {
+                    status.changed.push(rest(10).into());
+                    status.conflicted.push(rest(10).into());
+                }
+                (b'?', _) => status.untracked.push(rest(1).into()),
+                (b'!', _) => status.ignored.push(rest(1).into()),
+                _ => {}
+            }
+        }
+        Ok(status)
+    }
+}
+
+impl Status {
+    pub(crate) fn is_clean(&self) -> bool {
+        self.changed.is_empty() && self.untracked.is_empty()
+    }
+
+    /// When every untracked file is listed, a directory shows only if it is a repository.
+    pub(crate) fn nested_repos(&self) -> impl Iterator<Item = &PathBuf> {
+        self.untracked.iter().filter(|path| path.as_os_str().as_bytes().ends_with(b"/"))
+    }
+}

@@ -1,0 +1,136 @@
+//! Submodules. A worktree has its own clone of each, which goes when the worktree does.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use inspan_core::CommitId;
+
+use crate::command::Git;
+use crate::{Result, Worktree};
+
+/// `submodule init` writes the repository's config, which takes one writer at a time.
+static INITIALISING: Mutex<()> = Mutex::new(());
+
+struct Submodule {
+    name: String,
+    path: PathBuf,
+}
+
+impl Git {
+    fn submodules(&self, dir: &Path) -> Result<Vec<Submodule>> {
+        if !dir.join(".gitmodules").is_file() {
+            return Ok(Vec::new());
+        }
+        let listed = self.at(dir, "config -z --file .gitmodules --get-regexp ^submodule.*path$");
+        let listed = listed.maybe()?.unwrap_or_default();
+        let links = self.gitlinks(dir)?;
+        let submodule = |record: &str| {
+            let (key, path) = record.split_once('\n')?;
+            let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
+            let is_real = links.contains(&path.into()) && !name.split('/').any(|part| part == "..");
+            is_real.then(|| Submodule { name: name.to_owned(), path: path.into() })
+        };
+        Ok(listed.split('\0').filter_map(submodule).collect())
+    }
+
+    /// Where the index links to another repository, declared as a submodule or not.
+    fn gitlinks(&self, dir: &Path) -> Result<Vec<PathBuf>> {
+        let entries = self.at(dir, "ls-files -z --stage").records()?;
+        let link = |entry: &PathBuf| {
+            let (_, path) = entry.to_str()?.strip_prefix("160000 ")?.split_once('\t')?;
+            Some(PathBuf::from(path))
+        };
+        Ok(entries.iter().filter_map(link).collect())
+    }
+
+    /// Clones from the user's own copies under `users`, where it can: that needs no network.
+    fn update_submodules(&self, dir: &Path, users: &Path) -> Result<()> {
+        for Submodule { name, path } in self.submodules(dir)? {
+            let local = users.join("modules").join(&name);
+            let mut url = OsString::from(format!("submodule.{name}.url="));
+            url.push(&local);
+            let active = format!("submodule.{name}.active=true").into();
+            let settings = [url, active, "protocol.file.allow=always".into()];
+            let words = "--literal-pathspecs submodule update --quiet --checkout";
+            let from_local = || self.configured(dir, &settings, words).arg("--").arg(&path).run();
+            if !local.is_dir() || from_local().is_err() {
+                let _one_at_a_time = INITIALISING.lock();
+                self.at(dir, "--literal-pathspecs submodule init --quiet --").arg(&path).run()?;
+                self.at(dir, "--literal-pathspecs submodule sync --quiet --").arg(&path).run()?;
+                self.at(dir, words).arg("--").arg(&path).run()?;
+            }
+            self.update_submodules(&dir.join(path), &local)?;
+        }
+        Ok(())
+    }
+
+    /// Those of `revisions`, and of their ancestors, that only the clone at `dir` has.
+    fn only_in(&self, dir: &Path, revisions: &[&str], users: &Path) -> Result<Vec<CommitId>> {
+        let mut commits =
+            self.at(dir, "rev-list").args(revisions).args(["--not", "--remotes"]).ids()?;
+        if !commits.is_empty() && users.is_dir() {
+            let asked: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
+            let found = self.at(users, "--git-dir=. --work-tree=. cat-file --batch-check");
+            let found = found.input(asked).text()?;
+            commits.retain(|commit| found.contains(&format!("{commit} missing")));
+        }
+        Ok(commits)
+    }
+
+    /// The repositories inside `dir` that hold changes or commits found nowhere else.
+    fn unsaved_inside(&self, dir: &Path, users: &Path) -> Result<Vec<PathBuf>> {
+        let submodules = self.submodules(dir)?;
+        let mut unsaved = Vec::new();
+        for path in self.gitlinks(dir)? {
+            let inner = dir.join(&path);
+            if !inner.join(".git").exists() {
+                continue;
+            }
+            let local = local_copy(users, &submodules, &path);
+            // A clone arrives with the tags of its source, which no remote branch need reach.
+            let revisions = ["HEAD", "--exclude=refs/tags/*", "--all"];
+            if !self.status(&inner, "-unormal")?.is_clean()
+                || !self.only_in(&inner, &revisions, &local)?.is_empty()
+                || !self.unsaved_inside(&inner, &local)?.is_empty()
+            {
+                unsaved.push(path);
+            }
+        }
+        Ok(unsaved)
+    }
+}
+
+/// Where the user's own clone of the submodule at `path` would be.
+fn local_copy(users: &Path, submodules: &[Submodule], path: &Path) -> PathBuf {
+    let declared = submodules.iter().find(|submodule| submodule.path == path);
+    declared.map(|it| users.join("modules").join(&it.name)).unwrap_or_default()
+}
+
+impl Worktree {
+    pub(crate) fn update_submodules(&self) -> Result<()> {
+        self.repo.git.update_submodules(self.path(), &self.repo.git_dir)
+    }
+
+    pub(crate) fn unsaved_submodules(&self) -> Result<Vec<PathBuf>> {
+        self.repo.git.unsaved_inside(self.path(), &self.repo.git_dir)
+    }
+
+    /// Where the work links to a commit that exists only in this worktree. Landed, such a link
+    /// would break everyone's `git submodule update`.
+    pub(crate) fn dangling_links(&self, base: &CommitId) -> Result<Vec<PathBuf>> {
+        let git = &self.repo.git;
+        let mut dangling = Vec::new();
+        for change in self.repo.changes(base, &self.tree.head)? {
+            let inner = self.path().join(&change.path);
+            if let Some(commit) = change.link.filter(|_| inner.join(".git").exists()) {
+                let local =
+                    local_copy(&self.repo.git_dir, &git.submodules(self.path())?, &change.path);
+                if !git.only_in(&inner, &[commit.as_str()], &local)?.is_empty() {
+                    dangling.push(change.path);
+                }
+            }
+        }
+        Ok(dangling)
+    }
+}

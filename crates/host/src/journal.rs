@@ -1,0 +1,167 @@
+//! A run's journal: numbered entries, one JSON object a line.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use inspan_core::RunEvent;
+use inspan_protocol::host::{self, Entry};
+use inspan_sys::{At, IoError, files};
+use jiff::Timestamp;
+
+pub(crate) struct Journal {
+    file: File,
+    path: PathBuf,
+    seq: u64,
+    /// The bytes that are whole lines on disk.
+    length: u64,
+    /// What is left of the cap on output; `None` once it has been reached.
+    room: Option<u64>,
+    /// Lines that a full disk has so far refused.
+    unwritten: VecDeque<Line>,
+    failing: bool,
+}
+
+/// An entry as it is stored and sent.
+#[derive(Clone)]
+pub(crate) struct Line {
+    pub(crate) seq: u64,
+    pub(crate) text: Arc<str>,
+    pub(crate) is_lifecycle: bool,
+}
+
+impl Journal {
+    /// Fails if there is one: a run is started once.
+    pub(crate) fn create(path: &Path, limit: u64) -> Result<Self, IoError> {
+        let file = File::create_new(path).at("create", path)?;
+        path.ancestors().take(2).try_for_each(files::sync_parent)?;
+        let (path, unwritten) = (path.to_owned(), VecDeque::new());
+        Ok(Self { file, path, seq: 0, length: 0, room: Some(limit), unwritten, failing: false })
+    }
+
+    /// Returns the lines for viewers, who get output even past the cap. A lifecycle entry is on
+    /// disk by then, unless [`Journal::is_behind`].
+    pub(crate) fn append(&mut self, event: RunEvent) -> Vec<Line> {
+        self.seq += 1;
+        let is_lifecycle = event.is_lifecycle();
+        let text: Arc<str> =
+            host::line(&Entry { seq: self.seq, at: Timestamp::now(), event }).into();
+        let line = Line { seq: self.seq, text, is_lifecycle };
+        let had_room = self.room.is_some();
+        if !is_lifecycle {
+            self.room = self.room.and_then(|room| room.checked_sub(line.text.len() as u64));
+        }
+        if is_lifecycle || self.room.is_some() {
+            self.unwritten.push_back(line.clone());
+            self.flush();
+        }
+        let mut lines = vec![line];
+        if had_room && self.room.is_none() {
+            lines.extend(self.append(RunEvent::Truncated));
+        }
+        lines
+    }
+
+    /// Writes at the end of the last whole line, so that a failed write leaves no torn one behind.
+    pub(crate) fn flush(&mut self) {
+        while let Some(line) = self.unwritten.front() {
+            let written = self.file.write_all_at(line.text.as_bytes(), self.length);
+            let sync = |()| if line.is_lifecycle { self.file.sync_data() } else { Ok(()) };
+            if let Err(error) = written.and_then(sync).at("write", &self.path) {
+                if !std::mem::replace(&mut self.failing, true) {
+                    eprintln!("host: {error}; the entries are held until it can");
+                }
+                return;
+            }
+            self.length += line.text.len() as u64;
+            self.unwritten.pop_front();
+        }
+        self.failing = false;
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        !self.unwritten.is_empty()
+    }
+
+    pub(crate) fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    /// All that there is after entry `seq`: what to read from the file, and what is not in it.
+    pub(crate) fn since(&self, seq: u64) -> (Backlog, impl Iterator<Item = &Line>) {
+        let last = self.unwritten.front().map_or(self.seq, |line| line.seq - 1);
+        let backlog = Backlog { path: self.path.clone(), after: seq, last };
+        (backlog, self.unwritten.iter().filter(move |line| line.seq > seq))
+    }
+}
+
+pub(crate) struct Backlog {
+    path: PathBuf,
+    after: u64,
+    last: u64,
+}
+
+impl Backlog {
+    pub(crate) fn entries(self) -> impl Iterator<Item = io::Result<Entry>> {
+        let entries = (self.after < self.last).then(|| read(&self.path, self.after));
+        let within =
+            move |entry: &io::Result<Entry>| !entry.as_ref().is_ok_and(|it| it.seq > self.last);
+        entries.into_iter().flatten().take_while(within)
+    }
+}
+
+/// The entries after `seq`. A line that a crash tore is passed over, and a journal that was never
+/// made has none.
+pub fn read(path: &Path, seq: u64) -> impl Iterator<Item = io::Result<Entry>> + use<> {
+    let (file, failure) = match File::open(path) {
+        Ok(file) => (Some(file), None),
+        Err(error) => (None, Some(error).filter(|it| it.kind() != io::ErrorKind::NotFound)),
+    };
+    let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+    let entry =
+        move |line: Vec<u8>| serde_json::from_slice(&line).ok().filter(|it: &Entry| it.seq > seq);
+    failure.map(Err).into_iter().chain(lines.filter_map(move |line| line.map(entry).transpose()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn output(text: &str) -> RunEvent {
+        RunEvent::Output { text: text.to_owned() }
+    }
+
+    fn events(path: &Path) -> Vec<RunEvent> {
+        read(path, 0).map(|entry| entry.unwrap().event).collect()
+    }
+
+    #[test]
+    fn past_its_cap_it_marks_the_cut_and_keeps_only_lifecycle_entries() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("journal");
+        let mut journal = Journal::create(&path, 200).unwrap();
+        let end = RunEvent::Settled { request: "r".into() };
+        for event in [output("a"), output(&"b".repeat(200)), output("c"), end.clone()] {
+            journal.append(event);
+        }
+        assert_eq!(events(&path), [output("a"), RunEvent::Truncated, end]);
+    }
+
+    #[test]
+    fn what_a_failing_disk_refuses_is_written_once_it_can_be() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("journal");
+        let mut journal = Journal::create(&path, 1_000).unwrap();
+        let writable = std::mem::replace(&mut journal.file, File::open(&path).unwrap());
+        journal.append(output("a"));
+        assert!(journal.is_behind());
+        assert_eq!(journal.since(0).1.count(), 1);
+
+        journal.file = writable;
+        journal.append(output("b"));
+        assert_eq!(events(&path), [output("a"), output("b")]);
+    }
+}

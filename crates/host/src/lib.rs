@@ -1,0 +1,57 @@
+//! A host: the process that owns one run, and outlives the daemon.
+//!
+//! It takes the run's lock, says who it is on standard output, and starts nothing until the
+//! daemon, having stored that identity, sends a [`Launch`] on standard input.
+
+mod child;
+pub mod client;
+pub mod journal;
+mod supervise;
+mod viewers;
+
+use std::io::{self, BufRead, Write};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+
+use inspan_core::Refusal;
+use inspan_protocol::host::{self, Launch};
+use inspan_sys::{At, Lock, RunPlace, faults, files, process};
+
+use self::journal::Journal;
+use self::supervise::Host;
+
+pub fn run(place: &RunPlace, socket: &Path) -> Result<(), Refusal> {
+    process::leave_session();
+    process::adopt_orphans().at("become the reaper of", &place.dir)?;
+    files::private_dir(&place.dir)?;
+    // An earlier claimant, whose daemon died before answering, is on its way out.
+    let _lock = Lock::take(&place.lock())?;
+    files::remove(socket)?;
+    let listener = UnixListener::bind(socket).at("listen on", socket)?;
+    let hosted = host(place, listener);
+    files::remove(socket)?;
+    hosted
+}
+
+fn host(place: &RunPlace, listener: UnixListener) -> Result<(), Refusal> {
+    let Some(launch) = claim_permit().at("claim the permit for", &place.dir)? else {
+        return Ok(());
+    };
+    faults::point("host-after-permit");
+    let journal = Journal::create(&place.journal(), launch.log_limit)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let hosted =
+        runtime.and_then(|runtime| runtime.block_on(Host::run(place, launch, journal, listener)));
+    Ok(hosted.at("host", &place.dir)?)
+}
+
+/// `None` if the permit went to another, or the daemon died first.
+fn claim_permit() -> io::Result<Option<Launch>> {
+    let me = process::identify(std::process::id())?;
+    let mut answer = String::new();
+    let mut claim = io::stdout();
+    if claim.write_all(host::line(&me).as_bytes()).and_then(|()| claim.flush()).is_ok() {
+        io::stdin().lock().read_line(&mut answer)?;
+    }
+    Ok(serde_json::from_str(&answer).ok())
+}

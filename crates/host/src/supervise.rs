@@ -1,0 +1,302 @@
+//! The host's main loop: from the start of the process to the end of its last descendant.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::time::Duration;
+
+use inspan_agents::{Adapter, Decoder, Effect};
+use inspan_core::allow::Allowed;
+use inspan_core::{Delivery, Exit, Request, RunEvent, TurnEnd, Verdict, text};
+use inspan_protocol::host::{FromHost, Launch, Letter, Snapshot, ToHost, VERSION};
+use inspan_sys::{RunPlace, faults};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::child::Child;
+use crate::journal::Journal;
+use crate::viewers::{Call, ViewerId, Viewers};
+
+/// For an interrupted agent to end its turn.
+const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
+/// For an agent whose turn is over to exit.
+const EXIT_GRACE: Duration = Duration::from_secs(5);
+const WRITE_RETRY: Duration = Duration::from_millis(500);
+const TAIL_BYTES: usize = 16 << 10;
+/// Of a message or of an agent's text, in the journal.
+const TEXT_BYTES: usize = 256 << 10;
+
+pub(crate) struct Host {
+    log: Log,
+    adapter: Box<dyn Adapter>,
+    child: Child,
+    errors: Decoder,
+    allowed: Allowed,
+    /// Requests that wait for a person. Silence is no stall while there is one.
+    asks: BTreeSet<String>,
+    messages: BTreeMap<String, Progress>,
+    turn_is_over: bool,
+    /// Why the host is ending the run, if it is.
+    cause: Option<Exit>,
+    time_limit: Option<Instant>,
+    stall_after: Option<Duration>,
+    last_heard: Instant,
+    /// When to stop waiting for the process to exit by itself.
+    patience_ends: Option<Instant>,
+    sweep: Option<JoinHandle<()>>,
+}
+
+/// Where events go.
+struct Log {
+    journal: Journal,
+    viewers: Viewers,
+    tail: String,
+}
+
+enum Progress {
+    /// These wait for its acknowledgement.
+    Offered(Vec<ViewerId>),
+    Taken(Delivery),
+}
+
+impl Host {
+    pub(crate) async fn run(
+        place: &RunPlace,
+        launch: Launch,
+        journal: Journal,
+        listener: std::os::unix::net::UnixListener,
+    ) -> io::Result<()> {
+        let mut children = signal(SignalKind::child())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut log = Log { journal, viewers: Viewers::listen(listener)?, tail: String::new() };
+        log.record(RunEvent::Starting { version: VERSION });
+        if log.journal.is_behind() {
+            return Err(io::Error::other("its journal cannot be written"));
+        }
+        let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd);
+        let child = match Child::spawn(&launch, adapter.has_protocol(), &place.dir) {
+            Ok(child) => child,
+            Err(exit) => return log.close(exit).await,
+        };
+        faults::point("host-after-spawn");
+        let mut host = Self::begin(launch, log, adapter, child);
+
+        let exit = loop {
+            let wake = host.next_deadline();
+            tokio::select! {
+                _ = children.recv() => if let Some(exit) = host.child.reap() { break exit },
+                _ = terminate.recv() => host.stop(Exit::Stopped),
+                call = host.log.viewers.next_call() => host.call(call),
+                bytes = host.child.output.next() => host.read(&bytes),
+                bytes = host.child.errors.next() => host.read_errors(&bytes),
+                () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => host.wake(),
+            }
+        };
+        host.end(exit).await
+    }
+
+    fn begin(launch: Launch, log: Log, adapter: Box<dyn Adapter>, child: Child) -> Self {
+        let mut host = Self {
+            log,
+            adapter,
+            child,
+            errors: Decoder::default(),
+            allowed: launch.allowed,
+            asks: BTreeSet::new(),
+            messages: BTreeMap::new(),
+            turn_is_over: false,
+            cause: None,
+            time_limit: launch.timeout.map(|limit| Instant::now() + limit),
+            stall_after: launch.stall_after,
+            last_heard: Instant::now(),
+            patience_ends: None,
+            sweep: None,
+        };
+        if let Some(process) = host.child.id.clone() {
+            host.log.record(RunEvent::Started { process });
+        }
+        launch.messages.into_iter().for_each(|letter| host.deliver(letter, None));
+        host.adapt(|adapter, out| adapter.begin(out));
+        host
+    }
+
+    async fn end(mut self, exit: Exit) -> io::Result<()> {
+        self.child.output.rest().iter().for_each(|bytes| self.read(bytes));
+        self.child.errors.rest().iter().for_each(|bytes| self.read_errors(bytes));
+        let exit = self.cause.clone().unwrap_or(exit);
+        self.adapt(|adapter, out| adapter.exited(&exit, out));
+        self.turn_is_over = true;
+        faults::point("host-after-turn");
+
+        let mut sweep = self.sweep.take().unwrap_or_else(|| self.child.end_family());
+        loop {
+            tokio::select! {
+                swept = &mut sweep => break swept?,
+                call = self.log.viewers.next_call() => self.call(call),
+            }
+        }
+        self.child.reap();
+        for (id, progress) in std::mem::take(&mut self.messages) {
+            if let Progress::Offered(waiting) = progress {
+                self.log.viewers.send(&waiting, &ack(id, Err("the run ended first")));
+            }
+        }
+        self.log.close(exit).await
+    }
+
+    fn adapt<T>(&mut self, step: impl FnOnce(&mut dyn Adapter, &mut Vec<Effect>) -> T) -> T {
+        let mut effects = Vec::new();
+        let result = step(self.adapter.as_mut(), &mut effects);
+        for effect in effects {
+            match effect {
+                Effect::Write(text) => self.child.write(text),
+                Effect::CloseInput => self.child.close_input(),
+                Effect::Delta(text) => self.log.viewers.delta(&text),
+                Effect::Event(event) => self.event(event),
+            }
+        }
+        result
+    }
+
+    fn event(&mut self, mut event: RunEvent) {
+        match &mut event {
+            RunEvent::Asked { request, about: Request::Permission { wish, .. } }
+                if self.allowed.covers(wish) =>
+            {
+                return self.adapt(|adapter, out| adapter.answer(request, Verdict::Allow, out));
+            }
+            RunEvent::Asked { request, .. } => drop(self.asks.insert(request.clone())),
+            RunEvent::Settled { request } if !self.asks.remove(request) => return,
+            RunEvent::Settled { .. } => self.last_heard = Instant::now(),
+            RunEvent::Text { text } | RunEvent::Message { text, .. } => {
+                *text = text::head(text, TEXT_BYTES)
+            }
+            RunEvent::TurnEnded { end } => {
+                if self.cause.is_some() {
+                    *end = TurnEnd::Interrupted;
+                }
+                self.turn_is_over = true;
+                self.patience_ends.get_or_insert(Instant::now() + EXIT_GRACE);
+            }
+            _ => {}
+        }
+        self.log.record(event.clone());
+        if let RunEvent::Message { id, delivery, .. } = event
+            && let Some(Progress::Offered(waiting)) =
+                self.messages.insert(id.clone(), Progress::Taken(delivery))
+        {
+            self.log.viewers.send(&waiting, &ack(id, Ok(delivery)));
+        }
+    }
+
+    fn read(&mut self, bytes: &[u8]) {
+        self.last_heard = Instant::now();
+        self.adapt(|adapter, out| adapter.read(bytes, out));
+    }
+
+    fn read_errors(&mut self, bytes: &[u8]) {
+        let text = self.errors.text(bytes);
+        self.log.record(RunEvent::Output { text });
+    }
+
+    fn call(&mut self, call: Call) {
+        match call {
+            Call::Join(joiner) => {
+                let pid = self.child.id.as_ref().map(|id| id.pid);
+                let snapshot = Snapshot { version: VERSION, pid, partial: String::new() };
+                self.log.viewers.welcome(joiner, &self.log.journal, snapshot);
+            }
+            Call::Frame(viewer, ToHost::Deliver(letter)) => self.deliver(letter, Some(viewer)),
+            Call::Frame(_, ToHost::Answer { request, verdict }) => {
+                self.adapt(|adapter, out| adapter.answer(&request, verdict, out));
+            }
+            Call::Frame(_, ToHost::Interrupt) => self.stop(Exit::Stopped),
+            Call::Frame(_, ToHost::Hello { .. } | ToHost::Bye) => {}
+        }
+    }
+
+    fn deliver(&mut self, letter: Letter, from: Option<ViewerId>) {
+        let (id, from) = (letter.id.clone(), Vec::from_iter(from));
+        let outcome = match self.messages.get_mut(&id) {
+            Some(Progress::Offered(waiting)) => return waiting.extend(from),
+            Some(Progress::Taken(delivery)) => Ok(*delivery),
+            None if self.cause.is_some() || self.turn_is_over => Err("the run is ending"),
+            None => {
+                self.messages.insert(id.clone(), Progress::Offered(from.clone()));
+                let Err(why) = self.adapt(|adapter, out| adapter.deliver(letter, out)) else {
+                    return;
+                };
+                self.messages.remove(&id);
+                Err(why)
+            }
+        };
+        self.log.viewers.send(&from, &ack(id, outcome));
+    }
+
+    /// Asks the agent to end its turn if it can be asked; TERM and KILL follow.
+    fn stop(&mut self, cause: Exit) {
+        if self.cause.is_some() || self.turn_is_over {
+            return;
+        }
+        self.cause = Some(cause);
+        let asked = self.adapt(|adapter, out| adapter.interrupt(out));
+        self.patience_ends =
+            Some(Instant::now() + if asked { INTERRUPT_GRACE } else { Duration::ZERO });
+    }
+
+    /// The clock behind these stands still while the machine sleeps, so sleep is not silence.
+    fn limits(&self) -> impl Iterator<Item = (Instant, Exit)> + use<> {
+        let silence = self.stall_after.filter(|_| self.asks.is_empty());
+        let stall = silence.map(|silence| (self.last_heard + silence, Exit::Stalled));
+        let applies = self.cause.is_none() && !self.turn_is_over;
+        stall
+            .into_iter()
+            .chain(self.time_limit.map(|at| (at, Exit::TimedOut)))
+            .filter(move |_| applies)
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        let retry = self.log.journal.is_behind().then(|| Instant::now() + WRITE_RETRY);
+        let patience = self.patience_ends.filter(|_| self.sweep.is_none());
+        let others = [retry, patience, self.log.viewers.deltas_due()];
+        self.limits().map(|(at, _)| at).chain(others.into_iter().flatten()).min()
+    }
+
+    fn wake(&mut self) {
+        let now = Instant::now();
+        self.log.journal.flush();
+        self.log.viewers.flush_deltas();
+        if let Some((_, cause)) = self.limits().find(|(at, _)| *at <= now) {
+            self.stop(cause);
+        }
+        if self.sweep.is_none() && self.patience_ends.is_some_and(|at| at <= now) {
+            self.sweep = Some(self.child.end_family());
+        }
+    }
+}
+
+impl Log {
+    fn record(&mut self, event: RunEvent) {
+        if let RunEvent::Output { text } = &event {
+            self.tail = text::tail(&format!("{}{text}", self.tail), TAIL_BYTES);
+        }
+        self.journal.append(event).iter().for_each(|line| self.viewers.publish(line));
+    }
+
+    /// Records the end, and stays for as long as the journal has yet to take it.
+    async fn close(mut self, exit: Exit) -> io::Result<()> {
+        let tail = std::mem::take(&mut self.tail);
+        self.record(RunEvent::Ended { exit, tail });
+        while self.journal.is_behind() {
+            sleep(WRITE_RETRY).await;
+            self.journal.flush();
+        }
+        self.viewers.close().await;
+        Ok(())
+    }
+}
+
+fn ack(id: String, outcome: Result<Delivery, &str>) -> FromHost {
+    let detail = outcome.map_or_else(str::to_owned, |delivery| delivery.to_string());
+    FromHost::Ack { id, ok: outcome.is_ok(), detail }
+}

@@ -1,0 +1,149 @@
+//! `add`, `edit` and `revert`.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use hyper::Method;
+use inspan_core::{CheckFlag, Flags, Refusal, TaskId, limits};
+use inspan_protocol::api::{Acted, TaskRequest};
+use inspan_protocol::view::TaskView;
+use inspan_sys::files::{self, TextError};
+
+use super::{absolute, not_a_flag};
+use crate::args::{TaskArgs, TaskOptions};
+use crate::{Context, Exit, Outcome, out, render};
+
+pub(super) async fn add(args: TaskArgs, cx: &Context) -> Outcome {
+    let task = submit(args, cx).await?;
+    cx.out.data(&task, |task| task.row.id.to_string());
+    Ok(Exit::Success)
+}
+
+pub(super) async fn submit(mut args: TaskArgs, cx: &Context) -> Result<TaskView, Refusal> {
+    if args.prompt.is_none() && args.file.is_none() {
+        return Err(Refusal::bad_input(
+            "there is no prompt",
+            "say what the agent should do, or give --file",
+        ));
+    }
+    if args.repos.is_empty() {
+        args.repos.push(".".into());
+    }
+    let request =
+        TaskRequest { environment: Some(cx.client.environment.clone()), ..request(args)? };
+    announce(cx.client.send(Method::POST, "/v1/tasks", request).await?, cx)
+}
+
+pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
+    let request = request(args)?;
+    if request == TaskRequest::default() {
+        return Err(Refusal::bad_input(
+            "there is nothing to change",
+            "give a new prompt, or any of add's flags",
+        ));
+    }
+    let task =
+        announce(cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?, cx)?;
+    cx.out.data(&task, |task| render::task::standing(&task.row));
+    Ok(Exit::Success)
+}
+
+pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Outcome {
+    let request =
+        TaskRequest { environment: Some(cx.client.environment.clone()), ..with_options(options)? };
+    let task = announce(
+        cx.client.send(Method::POST, &format!("/v1/tasks/{id}/revert"), request).await?,
+        cx,
+    )?;
+    cx.out.data(&task, |task| task.row.id.to_string());
+    Ok(Exit::Success)
+}
+
+fn announce(mut acted: Acted, cx: &Context) -> Result<TaskView, Refusal> {
+    acted.warnings.iter().for_each(out::warn);
+    let task = acted
+        .tasks
+        .pop()
+        .ok_or_else(|| Refusal::failure("the daemon named no task", "see `inspan list`"))?;
+    if !cx.out.json {
+        out::note(&render::task::terms(&task));
+    }
+    Ok(task)
+}
+
+fn request(args: TaskArgs) -> Result<TaskRequest, Refusal> {
+    let TaskArgs { prompt, file, repos, bases, options } = args;
+    let repos = repos.iter().map(|path| absolute(path)).collect::<Result<_, _>>()?;
+    Ok(TaskRequest {
+        prompt: text_of("prompt", prompt, file)?,
+        repos,
+        bases,
+        ..with_options(options)?
+    })
+}
+
+fn with_options(options: TaskOptions) -> Result<TaskRequest, Refusal> {
+    let flags = Flags {
+        agent: options.agent,
+        model: options.model,
+        mode: options.mode,
+        allow: options.allow,
+        check: options
+            .check
+            .map(CheckFlag::Command)
+            .or(options.no_check.then_some(CheckFlag::NoCheck)),
+        auto_land: (options.auto_land || options.no_auto_land).then_some(options.auto_land),
+        land: options.land,
+    };
+    Ok(TaskRequest {
+        title: options.title,
+        branch: options.branch,
+        flow: options.flow,
+        flags,
+        after: options.after,
+        labels: options.labels,
+        priority: options.priority,
+        key: options.key,
+        attachments: options
+            .attachments
+            .iter()
+            .map(|path| absolute(path))
+            .collect::<Result<_, _>>()?,
+        paused: options.paused,
+        ..TaskRequest::default()
+    })
+}
+
+/// A prompt or message, from the command line or from `--file`.
+pub(super) fn text_of(
+    what: &str,
+    given: Option<String>,
+    file: Option<PathBuf>,
+) -> Result<Option<String>, Refusal> {
+    let text = match file {
+        Some(path) => Some(read(what, &path)?),
+        None => given.map(not_a_flag).transpose()?,
+    };
+    text.iter().try_for_each(|text| limits::check_text(what, text))?;
+    Ok(text)
+}
+
+fn read(what: &str, path: &Path) -> Result<String, Refusal> {
+    let text = match path == "-" {
+        true => files::read_text(std::io::stdin(), limits::TEXT_BYTES),
+        false => File::open(path)
+            .map_err(TextError::from)
+            .and_then(|file| files::read_text(file, limits::TEXT_BYTES)),
+    };
+    let path = path.display();
+    text.map_err(|error| match error {
+        TextError::TooLarge => limits::oversized_text(what),
+        TextError::NotText { line } => Refusal::bad_input(
+            format!("{path}:{line}: the {what} is not UTF-8 text"),
+            "save it as UTF-8; other files can go with --attach",
+        ),
+        TextError::Unreadable(error) => {
+            Refusal::bad_input(format!("cannot read {path}: {error}"), "check the path")
+        }
+    })
+}

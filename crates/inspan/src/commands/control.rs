@@ -1,0 +1,61 @@
+//! The commands that decide about tasks, or steer them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use inspan_core::{State, TaskId};
+use inspan_protocol::api::Action;
+use inspan_protocol::view::TaskView;
+use serde_json::json;
+
+use super::add::text_of;
+use crate::out::{PLAIN, paint};
+use crate::{Context, Exit, Outcome, render};
+
+/// An agent takes a message between two tool calls, which may be minutes apart.
+const RECEIPT_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
+    let tasks = cx.client.act(action).await?.tasks;
+    if tasks.is_empty() {
+        cx.out.remark("It applies to no task.");
+    }
+    cx.out.data(&tasks[..], render::task::standings);
+    Ok(Exit::Success)
+}
+
+/// Says "delivered" only once the agent has taken the message.
+pub(super) async fn send(
+    id: TaskId,
+    text: Option<String>,
+    file: Option<PathBuf>,
+    cx: &Context,
+) -> Outcome {
+    let text = text_of("message", text, file)?.unwrap_or_default();
+    let message = cx.client.act(Action::Send { task: id, text }).await?.message;
+    let delivery =
+        |task: &TaskView| task.messages.iter().find(|it| Some(it.id) == message)?.delivery;
+    let is_known = |task: &TaskView| {
+        let in_plain_turn = task.mode.is_none() && task.runs.iter().any(|run| run.live);
+        delivery(task).is_some() || task.row.state != State::Running || in_plain_turn
+    };
+    let task = match tokio::time::timeout(RECEIPT_PATIENCE, cx.client.task_when(id, is_known)).await
+    {
+        Ok(task) => task?,
+        Err(_) => cx.client.task(id).await?,
+    };
+    let (status, said) = match (delivery(&task), &task.row.reason) {
+        (Some(delivery), _) => ("delivered", format!("Delivered, as a {delivery}.")),
+        (None, _) if task.row.state.is_final() => {
+            ("failed", format!("Not delivered: the task is {}.", task.row.state))
+        }
+        (None, Some(reason)) => ("queued", format!("Queued until the task goes on. {reason}")),
+        (None, None) => {
+            ("queued", format!("Queued. `inspan show {id}` says when the agent has taken it."))
+        }
+    };
+    let receipt =
+        json!({"task": id, "message": message, "status": status, "delivery": delivery(&task)});
+    cx.out.data(&receipt, |_| paint(PLAIN, said));
+    Ok(if status == "failed" { Exit::Conflict } else { Exit::Success })
+}

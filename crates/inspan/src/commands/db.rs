@@ -1,0 +1,108 @@
+//! `db`. It works on the file itself, since it is wanted most when no daemon can start.
+
+use std::path::Path;
+
+use inspan_core::{Refusal, TaskId, text};
+use inspan_store::StoreError;
+use inspan_sys::{Home, Lock, files};
+use serde_json::json;
+
+use super::absolute;
+use crate::args::DbCommand;
+use crate::out::{PLAIN, paint};
+use crate::{Context, Exit, Outcome};
+
+pub(super) fn db(command: DbCommand, cx: &Context) -> Outcome {
+    let database = cx.client.home.database();
+    let (report, said) = match command {
+        DbCommand::Check => {
+            let said = if database.exists() {
+                check(&database)?
+            } else {
+                "There is no database yet.".to_owned()
+            };
+            (json!({"ok": true, "path": database}), said)
+        }
+        DbCommand::Backup { file } => {
+            let file = absolute(&file)?;
+            inspan_store::back_up(&database, &file).map_err(|error| match error {
+                StoreError::Exists(_) => {
+                    Refusal { kind: inspan_core::RefusalKind::BadInput, ..error.into() }
+                }
+                error => error.into(),
+            })?;
+            (json!({"path": file}), format!("Backed up to {}.", file.display()))
+        }
+        DbCommand::Restore { file } => {
+            let restored = restore(&cx.client, &absolute(&file)?)?;
+            let paused: Vec<String> = restored.paused.iter().map(TaskId::to_string).collect();
+            let mut lines = vec![format!("Restored {}.", database.display())];
+            lines.extend(
+                restored
+                    .kept
+                    .iter()
+                    .map(|kept| format!("What it replaced is now {}.", kept.display())),
+            );
+            if !paused.is_empty() {
+                lines.push(format!(
+                    "Paused until you resume them: tasks {}.",
+                    text::listing(&paused)
+                ));
+            }
+            lines.push(
+                "`inspan doctor` finds the work of any task that is newer than the backup."
+                    .to_owned(),
+            );
+            (
+                json!({"path": database, "kept": restored.kept, "paused": restored.paused}),
+                lines.join("\n"),
+            )
+        }
+    };
+    cx.out.data(&report, |_| paint(PLAIN, said));
+    Ok(Exit::Success)
+}
+
+pub(super) fn check(database: &Path) -> Result<String, Refusal> {
+    let tasks = inspan_store::check(database)?;
+    Ok(format!("{} is sound, with {}", database.display(), text::count(tasks, "task")))
+}
+
+fn restore(
+    client: &crate::client::Client,
+    backup: &Path,
+) -> Result<inspan_store::Restored, Refusal> {
+    let home = &client.home;
+    let in_use = |who: &str| {
+        Refusal::conflict(format!("{who} is running"), "run `inspan daemon stop --all` first")
+    };
+    if home.encloses(&client.environment) {
+        return Err(in_use("the run that called this"));
+    }
+    home.create()?;
+    let lock = Lock::try_take(&home.daemon_lock())?.ok_or_else(|| in_use("the daemon"))?;
+    if any_host_lives(home)? {
+        return Err(in_use("an agent or check"));
+    }
+    if files::resolve(backup) == home.database() {
+        return Err(Refusal::bad_input("that is the database itself", "name a backup"));
+    }
+    inspan_store::restore(&home.database(), backup, home.ids_in_use(), &lock).map_err(|error| {
+        match error {
+            StoreError::Io(_) | StoreError::Newer { .. } => error.into(),
+            error => Refusal::bad_input(
+                error.to_string(),
+                "name a file made by `inspan db backup`; nothing was changed",
+            ),
+        }
+    })
+}
+
+pub(super) fn any_host_lives(home: &Home) -> Result<bool, Refusal> {
+    for run in home.runs() {
+        if Lock::is_held(&run.lock())? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,197 @@
+//! `demo`: the real pipeline, with a scripted agent, in a scratch repository and home.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use hyper::Method;
+use inspan_core::{AskKind, CheckFlag, Environment, Event, Happening, Refusal, State, TaskId};
+use inspan_protocol::api::{Acted, Action, DaemonStatus, EventsQuery, TaskRequest};
+use inspan_sys::process::{self, Signal};
+use inspan_sys::{At, Home, files};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::client::{Client, url};
+use crate::out::{BOLD, DIM, Out, PLAIN, paint};
+use crate::render::log::{happening, is_implied};
+use crate::{Exit, Outcome};
+
+const PROMPTS: [&str; 4] =
+    ["Add a farewell", "Greet in French", "Greet in German", "Write a README"];
+
+const FILES: [(&str, &str); 3] = [
+    ("languages.txt", "English\n"),
+    ("greet.sh", "echo Hello\n"),
+    (
+        "check.sh",
+        "for script in *.sh; do sh -n \"$script\" || exit 1; done\necho 'Every script parses.'\n",
+    ),
+];
+
+struct Demo {
+    root: PathBuf,
+    client: Client,
+    out: Out,
+}
+
+pub(crate) async fn demo(outer: Environment, out: Out) -> Outcome {
+    let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "the demo")?;
+    let scratch = tempfile::Builder::new()
+        .prefix("inspan-demo-")
+        .tempdir()
+        .at("write in", std::env::temp_dir())?;
+    let root = files::resolve(scratch.path());
+    let mut environment = Environment::default();
+    environment.set("PATH", outer.get("PATH").unwrap_or_default());
+    environment.set("HOME", &root);
+    environment.set("GIT_CONFIG_NOSYSTEM", "1");
+    let demo = Demo { client: Client::new(Home::at(&root.join("home")), environment), root, out };
+
+    let outcome = tokio::select! {
+        shown = demo.show() => shown.map(|()| Exit::Success),
+        _ = interrupt.recv() => Ok(Exit::Detached),
+    };
+    // The daemon may be down just now, and only it can stop the runs.
+    if demo.client.home.database().exists() {
+        demo.client.get::<DaemonStatus>("/v1/daemon").await?;
+        demo.client.stop(true).await?;
+    }
+    demo.client.home.forget_alias();
+    scratch.close().at("remove", &demo.root)?;
+    demo.say(
+        "The scratch repository and home are gone. For a real task: inspan run PROMPT --check CMD",
+    );
+    outcome
+}
+
+impl Demo {
+    async fn show(&self) -> Result<(), Refusal> {
+        self.say(
+            "The agent here is a scripted stand-in, with no model, account or network.\n\
+             The daemon, hosts, worktrees, checks and landings are real.",
+        );
+        self.set_up()?;
+        let mut ids = Vec::new();
+        for prompt in PROMPTS {
+            let mut request = TaskRequest {
+                prompt: Some(prompt.into()),
+                repos: vec![self.repo()],
+                ..TaskRequest::default()
+            };
+            request.flags.check = Some(CheckFlag::Command("sh check.sh".into()));
+            let acted: Acted = self.client.send(Method::POST, "/v1/tasks", request).await?;
+            ids.extend(acted.tasks.iter().map(|task| task.row.id));
+        }
+        for id in &ids[..3] {
+            self.client.task_when(*id, |task| !task.asks.is_empty()).await?;
+        }
+        self.client
+            .task_when(ids[3], |task| !task.runs.is_empty() || !task.asks.is_empty())
+            .await?;
+        let seen = self.narrate(0, None).await?;
+
+        let DaemonStatus { pid, .. } = self.client.get("/v1/daemon").await?;
+        self.say(&format!(
+            "Task {} is in mid-turn. The demo now kills the daemon (pid {pid}) with SIGKILL.",
+            ids[3]
+        ));
+        process::identify(pid)
+            .ok()
+            .flatten()
+            .inspect(|daemon| process::signal(daemon, Signal::KILL));
+        fs::write(self.root.join("go-on"), "").at("write in", &self.root)?;
+        self.say("The next command starts a new daemon. The demo approves in your place; two of the tasks conflict.");
+        self.client.act(Action::Approve { tasks: ids[..3].to_vec(), commit: None }).await?;
+        self.narrate(seen, Some(ids.clone())).await?;
+
+        let mut tasks = Vec::new();
+        for id in ids {
+            tasks.push(self.client.task_when(id, |task| task.settled).await?);
+        }
+        let log = self.git(&["log", "--format=%h %s"])?;
+        self.say("Each task landed as one checked commit on main:");
+        let report = json!({"agent": "scripted", "tasks": tasks, "commits": log.lines().collect::<Vec<_>>()});
+        self.out.data(&report, |_| paint(PLAIN, log.trim_end()));
+        Ok(())
+    }
+
+    /// Prints the events after `seq`: those so far, or else all until the `open` tasks are done.
+    async fn narrate(&self, seq: u64, mut open: Option<Vec<TaskId>>) -> Result<u64, Refusal> {
+        let mut query = EventsQuery { after: seq, task: None, follow: open.is_some() };
+        let mut stream = self.client.stream();
+        while open.as_ref().is_none_or(|open| !open.is_empty())
+            && let Some(Event { seq, task, what, .. }) =
+                stream.next(|| url("/v1/events", &query)).await?
+        {
+            query.after = seq;
+            if !self.out.json
+                && !is_implied(&what)
+                && !matches!(what, Happening::Committed { .. } | Happening::Cleaned { .. })
+            {
+                let (style, said) = happening(&what);
+                self.out.write(&format!(
+                    "  {} {}\n",
+                    paint(DIM, format!("task {task}")),
+                    paint(style, said)
+                ));
+            }
+            match (what, &mut open) {
+                (Happening::AskOpened { kind: AskKind::Approval, .. }, Some(_)) => {
+                    self.client.act(Action::Approve { tasks: vec![task], commit: None }).await?;
+                }
+                (Happening::AskOpened { kind, question, .. }, _) if kind != AskKind::Approval => {
+                    return Err(Refusal::failure(
+                        format!("the demo is stuck: {question}"),
+                        "run `inspan doctor`",
+                    ));
+                }
+                (Happening::State { state: State::Done, .. }, Some(open)) => {
+                    open.retain(|id| *id != task)
+                }
+                _ => {}
+            }
+        }
+        Ok(query.after)
+    }
+
+    fn set_up(&self) -> Result<(), Refusal> {
+        inspan_git::Git::new(self.client.environment.clone()).version()?;
+        let write = |path: &Path, text: &str| fs::write(path, text).at("write", path);
+        files::private_dir(&self.repo())?;
+        self.client.home.create()?;
+        write(&self.root.join("agent.sh"), include_str!("agent.sh"))?;
+        write(self.client.home.config(), include_str!("config.toml"))?;
+        write(
+            &self.root.join(".gitconfig"),
+            "[user]\nname = inspan demo\nemail = demo@example.com\n",
+        )?;
+        FILES.iter().try_for_each(|(name, text)| write(&self.repo().join(name), text))?;
+        let steps: [&[&str]; 3] =
+            [&["init", "--initial-branch=main"], &["add", "."], &["commit", "-m", "Say hello"]];
+        steps.iter().try_for_each(|args| self.git(args).map(drop))
+    }
+
+    fn repo(&self) -> PathBuf {
+        self.root.join("greetings")
+    }
+
+    fn git(&self, args: &[&str]) -> Result<String, Refusal> {
+        let mut git = Command::new("git");
+        git.args(args).current_dir(self.repo()).env_clear().envs(self.client.environment.iter());
+        let output = git.output().at("run git in", self.repo())?;
+        match output.status.success() {
+            true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+            false => Err(Refusal::failure(
+                String::from_utf8_lossy(&output.stderr),
+                "run `inspan doctor`",
+            )),
+        }
+    }
+
+    fn say(&self, text: &str) {
+        if !self.out.json {
+            self.out.write(&format!("\n{}\n", paint(BOLD, text)));
+        }
+    }
+}

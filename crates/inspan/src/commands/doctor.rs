@@ -1,0 +1,185 @@
+//! `doctor`.
+
+use std::path::Path;
+use std::process::{Output, Stdio};
+use std::time::Duration;
+
+use hyper::Method;
+use inspan_config::{Config, Profile};
+use inspan_core::{AgentKind, Refusal, text};
+use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
+use inspan_sys::files;
+use serde::Serialize;
+
+use crate::client::url;
+use crate::out::{ATTENTION, BAD, DIM, GOOD, PLAIN, paint};
+use crate::{Context, Exit, Outcome};
+
+const AGENT_PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Serialize)]
+struct Report {
+    ok: bool,
+    checks: Vec<Finding>,
+    strays: Vec<Stray>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    name: String,
+    status: Status,
+    detail: String,
+    remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    Warning,
+    Error,
+}
+
+type Checked = Result<String, Refusal>;
+
+pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
+    let (home, environment) = (&cx.client.home, &cx.client.environment);
+    let mut checks = vec![finding("git", cx.git().version(), Status::Error)];
+
+    let user_home = environment.get("HOME").map(Path::new);
+    let config =
+        Config::read(home.config()).and_then(|text| Config::parse(home.config(), &text, user_home));
+    let absent = if home.config().exists() { "" } else { " (none yet; the defaults apply)" };
+    let read = config.clone().map(|_| format!("{}{absent}", home.config().display()));
+    checks.push(finding("config", read.map_err(Refusal::from), Status::Error));
+    let here = cx.repo(None).ok();
+    if let Some((repo, dir)) = &here
+        && let Some(base) = cx.git().branch_at(dir)?
+    {
+        let own = repo
+            .source(&base)
+            .and_then(|_| inspan_daemon::own_section(repo, &repo.base_tip(&base)?));
+        checks.push(finding(
+            "repository",
+            own.map(|_| format!("{base} in {}", repo.path.display())),
+            Status::Error,
+        ));
+    }
+
+    let config = config.unwrap_or_default();
+    let usual = config.usual_agent(environment.get("PATH")).ok();
+    for (name, profile) in &config.agents {
+        let is_needed = usual.as_ref().map_or(config.agents.len() == 1, |usual| usual == name);
+        let gravity = if is_needed { Status::Error } else { Status::Warning };
+        checks.push(finding(&format!("agent {name}"), agent(profile, cx).await, gravity));
+    }
+
+    let store = match home.database() {
+        database if database.exists() => super::db::check(&database),
+        _ => Ok("none yet".to_owned()),
+    };
+    let store_is_sound = store.is_ok();
+    checks.push(finding("store", store, Status::Error));
+    let mut strays = Vec::new();
+    if store_is_sound {
+        let daemon = daemon(cx).await;
+        if daemon.is_ok() {
+            let query = RepoQuery { repo: here.map(|(repo, _)| repo.path) };
+            strays = cx.client.get(&url("/v1/strays", query)).await?;
+        }
+        checks.push(finding("daemon", daemon, Status::Error));
+    }
+    for stray in &strays {
+        checks.push(finding("stray", deal_with(stray, adopt, cx).await, Status::Warning));
+    }
+
+    let ok = checks.iter().all(|finding| finding.status != Status::Error);
+    cx.out.data(&Report { ok, checks, strays }, |report| {
+        report.checks.iter().map(line).collect::<Vec<_>>().join("\n")
+    });
+    Ok(if ok { Exit::Success } else { Exit::Failure })
+}
+
+fn finding(name: &str, checked: Checked, gravity: Status) -> Finding {
+    let name = name.to_owned();
+    match checked {
+        Ok(detail) => Finding { name, status: Status::Ok, detail, remedy: None },
+        Err(refusal) => {
+            Finding { name, status: gravity, detail: refusal.message, remedy: Some(refusal.remedy) }
+        }
+    }
+}
+
+fn line(finding: &Finding) -> String {
+    let status = match finding.status {
+        Status::Ok => paint(GOOD, "ok     "),
+        Status::Warning => paint(ATTENTION, "warning"),
+        Status::Error => paint(BAD, "error  "),
+    };
+    let remedy = finding.remedy.iter().map(|remedy| format!("\n{:24}{}", "", paint(DIM, remedy)));
+    let said = format!("{:<14} {}", finding.name, text::one_line(&finding.detail));
+    format!("{status}  {}{}", paint(PLAIN, said), remedy.collect::<String>())
+}
+
+async fn agent(profile: &Profile, cx: &Context) -> Checked {
+    let name = &profile.command[0];
+    let program =
+        files::find_program(name, cx.client.environment.get("PATH")).ok_or_else(|| {
+            let remedy = match profile.kind {
+                AgentKind::Claude => "install it: npm install -g @anthropic-ai/claude-code",
+                AgentKind::Command => "mend its `command` in the config",
+            };
+            Refusal::failure(format!("`{name}` was not found"), remedy)
+        })?;
+    if profile.kind == AgentKind::Command {
+        return Ok(program.display().to_string());
+    }
+    let version = ask(profile, &["--version"], cx).await.filter(|output| output.status.success());
+    let version = version.ok_or_else(|| {
+        Refusal::failure(format!("`{name} --version` failed"), "install it again")
+    })?;
+    let version = text::subject(&String::from_utf8_lossy(&version.stdout));
+    match ask(profile, &["auth", "status"], cx).await.is_some_and(|output| output.status.success())
+    {
+        true => Ok(format!("{version}, logged in")),
+        false => Err(Refusal::failure(
+            format!("{version}, not logged in"),
+            format!("run `{name} auth login`, or set ANTHROPIC_API_KEY"),
+        )),
+    }
+}
+
+async fn ask(profile: &Profile, args: &[&str], cx: &Context) -> Option<Output> {
+    let mut command = tokio::process::Command::new(&profile.command[0]);
+    command.args(&profile.command[1..]).args(args).stdin(Stdio::null()).kill_on_drop(true);
+    command.current_dir("/").env_clear().envs(cx.client.environment.clone().inheritable().iter());
+    tokio::time::timeout(AGENT_PATIENCE, command.output()).await.ok()?.ok()
+}
+
+async fn daemon(cx: &Context) -> Checked {
+    let status: DaemonStatus = cx.client.get("/v1/daemon").await?;
+    status.store_error.map_or(Ok(format!("pid {}, version {}", status.pid, status.version)), Err)
+}
+
+async fn deal_with(stray: &Stray, adopt: bool, cx: &Context) -> Checked {
+    let branch = stray.branch.iter().map(|branch| format!("the branch {branch}"));
+    let worktree = stray.worktree.iter().map(|path| format!("the worktree {}", path.display()));
+    let what = format!(
+        "{} of {}",
+        branch.chain(worktree).collect::<Vec<_>>().join(" and "),
+        stray.repo.display()
+    );
+    if !adopt {
+        let remedy =
+            "`inspan doctor --adopt` makes it a paused task, to resume or to cancel and clean";
+        return Err(Refusal::failure(format!("no task owns {what}"), remedy));
+    }
+    let adoption =
+        Adoption { stray: stray.clone(), environment: Some(cx.client.environment.clone()) };
+    let acted: Acted = cx.client.send(Method::POST, "/v1/strays", adoption).await?;
+    Ok(acted
+        .tasks
+        .iter()
+        .map(|task| format!("task {}, paused, now owns {what}", task.row.id))
+        .collect())
+}

@@ -1,0 +1,94 @@
+//! `log` and `events`.
+
+use inspan_core::{Event, Happening, Refusal, TaskId};
+use inspan_protocol::api::{EventsQuery, LogItem, LogQuery};
+use inspan_protocol::view::TaskView;
+
+use crate::args::EventsArgs;
+use crate::client::{Stream, url};
+use crate::out::{BOLD, DIM, paint};
+use crate::render::log::{Transcript, happening};
+use crate::{Context, Exit, Outcome};
+
+/// Reads a task's log, and goes on from where it was when the daemon restarts.
+pub(super) struct Follower<'a> {
+    cx: &'a Context,
+    id: TaskId,
+    stream: Stream<'a>,
+    place: LogQuery,
+    transcript: Transcript,
+    last_ask: Option<inspan_core::AskId>,
+}
+
+impl<'a> Follower<'a> {
+    pub(super) fn new(id: TaskId, follow: bool, cx: &'a Context) -> Self {
+        let place = LogQuery { follow, ..LogQuery::default() };
+        Self {
+            cx,
+            id,
+            stream: cx.client.stream(),
+            place,
+            transcript: Transcript::default(),
+            last_ask: None,
+        }
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<LogItem>, Refusal> {
+        let item =
+            self.stream.next(|| url(&format!("/v1/tasks/{}/log", self.id), &self.place)).await?;
+        match &item {
+            Some(LogItem::Task(event)) => {
+                self.place.event = event.seq;
+                match event.what {
+                    Happening::RunStarted { .. } => self.place.entry = 0,
+                    Happening::AskOpened { ask, .. } => self.last_ask = Some(ask),
+                    _ => {}
+                }
+            }
+            Some(LogItem::Run { entry, .. }) => self.place.entry = entry.seq,
+            Some(LogItem::Delta { .. }) | None => {}
+        }
+        Ok(item)
+    }
+
+    /// Whether the log has been read up to the task's first open ask, if it has one.
+    pub(super) fn has_reached(&self, task: &TaskView) -> bool {
+        task.asks.first().is_none_or(|ask| Some(ask.id) <= self.last_ask)
+    }
+
+    pub(super) fn print(&mut self, item: &LogItem) {
+        match self.cx.out.json {
+            true => self.cx.out.data(item, |_| String::new()),
+            false => self.cx.out.write(&self.transcript.item(item)),
+        }
+    }
+
+    pub(super) fn end_line(&mut self) {
+        self.cx.out.write(&self.transcript.end_line());
+    }
+}
+
+pub(super) async fn log(id: TaskId, follow: bool, cx: &Context) -> Outcome {
+    let mut log = Follower::new(id, follow, cx);
+    while let Some(item) = log.next().await? {
+        log.print(&item);
+    }
+    log.end_line();
+    Ok(Exit::Success)
+}
+
+pub(super) async fn events(
+    EventsArgs { follow, task, after }: EventsArgs,
+    cx: &Context,
+) -> Outcome {
+    let (mut stream, mut query) = (cx.client.stream(), EventsQuery { after, task, follow });
+    while let Some(event) = stream.next::<Event>(|| url("/v1/events", &query)).await? {
+        query.after = event.seq;
+        cx.out.data(&event, |event| {
+            let (style, said) = happening(&event.what);
+            let task = paint(BOLD, format!("task {:<3}", event.task));
+            format!("{}  {task} {}", paint(DIM, event.at.strftime("%F %TZ")), paint(style, said))
+        });
+    }
+    Ok(Exit::Success)
+}

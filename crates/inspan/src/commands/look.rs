@@ -1,0 +1,79 @@
+//! `list`, `show`, `diff`, `path` and `inbox`.
+
+use inspan_core::{Refusal, TaskId};
+use inspan_protocol::api::{Diff, ListQuery};
+use inspan_protocol::view::{AskView, TaskRow};
+use inspan_sys::files;
+use serde_json::json;
+
+use crate::args::ListArgs;
+use crate::client::url;
+use crate::out::{self, PLAIN, paint};
+use crate::{Context, Exit, Outcome, render};
+
+pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Context) -> Outcome {
+    // A repository that has been deleted still has its tasks.
+    let main = |dir: std::path::PathBuf| match dir.exists() {
+        true => cx.repo(Some(&dir)).map(|(repo, _)| repo.path),
+        false => Ok(files::resolve(&dir)),
+    };
+    let query = ListQuery { all, repo: repo.map(main).transpose()?, state, label };
+    let tasks: Vec<TaskRow> = cx.client.get(&url("/v1/tasks", query)).await?;
+    if tasks.is_empty() {
+        cx.out.remark(if all || state.is_some() {
+            "No tasks."
+        } else {
+            "No open tasks. --all shows finished ones."
+        });
+    }
+    cx.out.data(&tasks, |tasks| render::task::list(tasks));
+    Ok(Exit::Success)
+}
+
+pub(super) async fn show(id: TaskId, cx: &Context) -> Outcome {
+    cx.out.data(&cx.client.task(id).await?, render::task::show);
+    Ok(Exit::Success)
+}
+
+pub(super) async fn diff(id: TaskId, stat: bool, cx: &Context) -> Outcome {
+    let diff: Diff = cx.client.get(&format!("/v1/tasks/{id}/diff")).await?;
+    cx.out.data(&diff, |diff| {
+        if stat { render::diff::stat(diff) } else { render::diff::patch(&diff.diff) }
+    });
+    if diff.files.is_empty() {
+        cx.out.remark("No changes.");
+    } else if diff.truncated && !stat {
+        out::warn(format!("the diff was cut at 16 MiB; git shows the rest, in `inspan path {id}`"));
+    }
+    Ok(Exit::Success)
+}
+
+pub(super) async fn path(id: TaskId, cx: &Context) -> Outcome {
+    let task = cx.client.task(id).await?;
+    let path = match task.row.repos.as_slice() {
+        [only] => only.worktree.as_ref(),
+        _ => task.workspace.as_ref(),
+    };
+    let path =
+        path.ok_or_else(|| match task.row.repos.iter().any(|repo| repo.saved_ref.is_some()) {
+            true => Refusal::failure(
+                format!("the workspace of task {id} has been cleaned"),
+                format!("`inspan restore {id}` brings it back"),
+            ),
+            false => Refusal::failure(
+                format!("task {id} has no workspace yet"),
+                format!("`inspan show {id}` says what it waits for"),
+            ),
+        })?;
+    cx.out.data(&json!({"path": path}), |_| paint(PLAIN, path.display()));
+    Ok(Exit::Success)
+}
+
+pub(super) async fn inbox(cx: &Context) -> Outcome {
+    let asks: Vec<AskView> = cx.client.get("/v1/inbox").await?;
+    if asks.is_empty() {
+        cx.out.remark("Nothing needs you.");
+    }
+    cx.out.data(&asks[..], render::task::inbox);
+    Ok(Exit::Success)
+}

@@ -1,0 +1,114 @@
+//! One module for each command, or for a few that belong together.
+
+mod add;
+mod clean;
+mod control;
+pub(crate) mod daemon;
+mod db;
+pub(crate) mod demo;
+mod doctor;
+mod init;
+mod log;
+mod look;
+mod run;
+mod service;
+mod trust;
+mod wait;
+
+use std::path::{Path, PathBuf};
+
+use clap::CommandFactory;
+use inspan_core::{Refusal, RefusalKind};
+use inspan_git::{Git, Repo};
+use inspan_protocol::api::Action;
+use inspan_sys::At;
+
+use crate::args::{Args, ClientCommand, Ids, Selection};
+use crate::out::Out;
+use crate::{Context, Exit, Outcome};
+
+pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
+    use ClientCommand::*;
+    let action = match command {
+        Add(task) => return add::add(*task, cx).await,
+        Run(task) => return run::run(*task, cx).await,
+        Edit { id, task } => return add::edit(id, *task, cx).await,
+        Revert { id, options } => return add::revert(id, *options, cx).await,
+        List(args) => return look::list(args, cx).await,
+        Show { id } => return look::show(id, cx).await,
+        Diff { id, stat } => return look::diff(id, stat, cx).await,
+        Path { id } => return look::path(id, cx).await,
+        Inbox => return look::inbox(cx).await,
+        Log { id, follow } => return log::log(id, follow, cx).await,
+        Events(args) => return log::events(args, cx).await,
+        Wait(args) => return wait::wait(args, cx).await,
+        Send { id, text, file } => return control::send(id, text, file, cx).await,
+        Clean { ids, dry_run } => return clean::clean(ids, dry_run, cx).await,
+        Restore { id } => return clean::restore(id, cx).await,
+        Init(args) => return init::init(args, cx),
+        Trust(args) => return trust::trust(args, cx).await,
+        Doctor { adopt } => return doctor::doctor(adopt, cx).await,
+        Db(command) => return db::db(command, cx),
+
+        Answer { ask, choice, note } => Action::Answer { ask, choice: not_a_flag(choice)?, note },
+        Approve { ids, commit } => Action::Approve { tasks: ids, commit },
+        Reject { id, note } => Action::Reject { task: id, note: not_a_flag(note)? },
+        Pause(Selection { all: true, .. }) => Action::PauseAll,
+        Pause(Selection { ids, .. }) => Action::Pause { tasks: ids },
+        Resume(Selection { all: true, .. }) => Action::ResumeAll,
+        Resume(Selection { ids, .. }) => Action::Resume { tasks: ids },
+        Cancel(Ids { ids }) => Action::Cancel { tasks: ids },
+        Retry { tasks, fresh } => Action::Retry {
+            tasks: tasks.ids,
+            fresh,
+            environment: Some(cx.client.environment.clone()),
+        },
+        Recheck(Ids { ids }) => Action::Recheck { tasks: ids },
+    };
+    control::act(action, cx).await
+}
+
+pub(crate) fn completions(shell: clap_complete::Shell, out: Out) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "inspan", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    out.data(&serde_json::json!({"script": script}), |_| script.trim_end().to_owned());
+    Exit::Success
+}
+
+/// Text may start with a hyphen, as `- [ ] fix` does. A mistyped flag must not pass for text.
+fn not_a_flag(text: String) -> Result<String, Refusal> {
+    let name = text.split('=').next().unwrap_or_default().trim_start_matches('-');
+    let looks_like_one = text.starts_with('-')
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    if looks_like_one && !std::env::args_os().any(|arg| arg == "--") {
+        let message = format!("there is no flag `{}` here", inspan_core::text::subject(&text));
+        return Err(Refusal::new(
+            RefusalKind::BadInput,
+            message,
+            "see --help; if it is text, put -- before it",
+        ));
+    }
+    Ok(text)
+}
+
+/// The daemon does not share this process's directory.
+fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
+    let found = std::path::absolute(path).at("find", path);
+    found.map_err(|error| {
+        Refusal::bad_input(error.to_string(), "check the path, and the current directory")
+    })
+}
+
+impl Context {
+    fn git(&self) -> Git {
+        Git::new(self.client.environment.clone().inheritable())
+    }
+
+    /// The repository at `dir`, or the current one; and the directory that named it.
+    fn repo(&self, dir: Option<&Path>) -> Result<(Repo, PathBuf), Refusal> {
+        let dir = absolute(dir.unwrap_or(Path::new(".")))?;
+        Ok((self.git().discover(&dir)?, dir))
+    }
+}

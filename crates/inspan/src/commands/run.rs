@@ -1,0 +1,192 @@
+//! `run`: add a task, follow it, and put its asks to the person at the terminal.
+
+use std::io::{IsTerminal, stdin};
+
+use inspan_core::{AskKind, Choice, Happening, Refusal, RefusalKind, State, TaskId};
+use inspan_protocol::api::{Action, Diff, LogItem};
+use inspan_protocol::view::{AskView, TaskView};
+use inspan_sys::At;
+use rustix::termios::{QueueSelector, tcflush};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use super::add;
+use super::log::Follower;
+use super::wait::exit_of;
+use crate::args::TaskArgs;
+use crate::out::{self, BOLD, DIM, PLAIN, paint};
+use crate::{Context, Exit, Outcome, render};
+
+/// A longer diff is shown on request.
+const DIFF_LINES: usize = 400;
+
+pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
+    let id = add::submit(args, cx).await?.row.id;
+    let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "inspan")?;
+    if !cx.out.json {
+        cx.out.write(&format!("{}\n", paint(BOLD, format!("Task {id}"))));
+    }
+    let task = tokio::select! {
+        followed = follow(id, cx) => followed?,
+        _ = interrupt.recv() => {
+            out::note(&format!("\nDetached. Task {id} goes on: inspan log -f {id}, inspan inbox"));
+            return Ok(Exit::Detached);
+        }
+    };
+    cx.out.data(&task, closing);
+    Ok(exit_of([task.row.state]))
+}
+
+fn closing(task: &TaskView) -> String {
+    let usage = task.row.usage;
+    let usage = render::task::usage(usage.cost_usd, usage.input_tokens, usage.output_tokens);
+    let mut lines = vec![render::task::standing(&task.row)];
+    lines.extend(Some(paint(DIM, format!("In all: {usage}"))).filter(|_| !usage.is_empty()));
+    lines.extend(task.asks.iter().map(|ask| paint(PLAIN, format!("Type: {}", ask.remedy))));
+    lines.join("\n")
+}
+
+/// Returns the task once it is finished, or needs a person and none is there.
+async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
+    let mut keyboard = (stdin().is_terminal() && !cx.out.json).then(keyboard);
+    let mut log = Follower::new(id, true, cx);
+    let mut shown: Option<AskView> = None;
+    loop {
+        let typed = async { keyboard.as_mut()?.recv().await };
+        let look = tokio::select! {
+            item = log.next() => match item? {
+                None => return cx.client.task(id).await,
+                Some(item) => {
+                    let what = match &item {
+                        LogItem::Task(event) => Some(&event.what),
+                        _ => None,
+                    };
+                    let is_put = keyboard.is_some() && matches!(what, Some(Happening::AskOpened { .. }));
+                    if !cx.out.json && !is_put {
+                        log.print(&item);
+                    }
+                    matches!(what, Some(Happening::State { .. } | Happening::AskOpened { .. } | Happening::AskClosed { .. }))
+                }
+            },
+            line = typed, if shown.is_some() => {
+                let Some((line, ask)) = line.zip(shown.as_ref()) else { return cx.client.task(id).await };
+                if !answer(ask, line.trim(), cx).await? {
+                    offer(ask);
+                }
+                false
+            }
+        };
+        if !look {
+            continue;
+        }
+        let task = cx.client.task(id).await?;
+        // The ask comes after all that led up to it.
+        if !log.has_reached(&task) {
+            continue;
+        }
+        shown.take_if(|shown| !task.asks.iter().any(|ask| ask.id == shown.id));
+        if task.row.state == State::NeedsYou && keyboard.is_none() {
+            log.end_line();
+            return Ok(task);
+        }
+        if let Some(ask) = task.asks.first().filter(|_| shown.is_none() && keyboard.is_some()) {
+            log.end_line();
+            put(ask, cx).await?;
+            // What was typed before the question cannot be its answer.
+            let _ = tcflush(stdin(), QueueSelector::IFlush);
+            keyboard.iter_mut().for_each(|lines| while lines.try_recv().is_ok() {});
+            offer(shown.insert(ask.clone()));
+        }
+    }
+}
+
+fn keyboard() -> mpsc::UnboundedReceiver<String> {
+    let (sender, lines) = mpsc::unbounded_channel();
+    std::thread::spawn(move || {
+        stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
+    lines
+}
+
+async fn diff(task: TaskId, cx: &Context) -> Result<Diff, Refusal> {
+    cx.client.get(&format!("/v1/tasks/{task}/diff")).await
+}
+
+async fn put(ask: &AskView, cx: &Context) -> Result<(), Refusal> {
+    let mut ask = ask.clone();
+    if ask.kind == AskKind::Approval {
+        cx.out.write(&format!(
+            "\n{}\n",
+            render::diff::for_approval(&diff(ask.task, cx).await?, DIFF_LINES)
+        ));
+        // The agent's last words have just been printed.
+        ask.detail = None;
+    }
+    ask.choices.clear();
+    out::note(&format!("\n{}", render::task::question(&ask, usize::MAX)));
+    Ok(())
+}
+
+fn offer(ask: &AskView) {
+    let numbered =
+        ask.choices.iter().enumerate().map(|(index, choice)| format!("[{}] {choice}", index + 1));
+    let more = match ask.kind {
+        AskKind::Question => "or your own words",
+        AskKind::Trust => "",
+        _ => "(a note may follow)",
+    };
+    out::prompt(&format!(
+        "{} {} > ",
+        paint(BOLD, numbered.collect::<Vec<_>>().join("  ")),
+        paint(DIM, more)
+    ));
+}
+
+/// Whether the ask is done with.
+async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bool, Refusal> {
+    if ask.kind == AskKind::Approval && line == "diff" {
+        cx.out.write(&format!("{}\n", render::diff::patch(&diff(ask.task, cx).await?.diff)));
+        return Ok(false);
+    }
+    let Some((choice, note)) = understand(ask, line) else { return Ok(false) };
+    if ask.kind == AskKind::Approval && choice == Choice::Reject.as_str() && note.is_none() {
+        out::note("Say what should change, as in: reject use a shorter name");
+        return Ok(false);
+    }
+    match cx.client.act(Action::Answer { ask: ask.id, choice, note }).await {
+        Err(refusal) if matches!(refusal.kind, RefusalKind::BadInput | RefusalKind::Conflict) => {
+            cx.out.refusal(&refusal);
+            Ok(refusal.kind == RefusalKind::Conflict)
+        }
+        answered => answered.map(|_| true),
+    }
+}
+
+/// The choice and note that a typed line stands for. A choice is given by its number or the start
+/// of its word, or as yes or no.
+fn understand(ask: &AskView, line: &str) -> Option<(String, Option<String>)> {
+    let numbered = |word: &str| ask.choices.get(word.parse::<usize>().ok()?.checked_sub(1)?);
+    if ask.kind == AskKind::Question {
+        let is_literal = ask.choices.iter().any(|choice| choice == line);
+        let choice = numbered(line).filter(|_| !is_literal).map_or(line, String::as_str);
+        return (!choice.is_empty()).then(|| (choice.to_owned(), None));
+    }
+    let (word, note) = line.split_once(' ').unwrap_or((line, ""));
+    let word = word.trim_end_matches([',', ':']).to_lowercase();
+    let is_no = |choice: &&String| {
+        [Choice::Deny.as_str(), Choice::Reject.as_str()].contains(&choice.as_str())
+    };
+    let choice = match word.as_str() {
+        "" => None,
+        "y" | "yes" => ask.choices.first(),
+        "n" | "no" => ask.choices.iter().find(is_no),
+        // Only a whole word takes a note, so that a sentence such as "a bit long" approves nothing.
+        start => {
+            numbered(start).or(ask.choices.iter().find(|choice| *choice == start)).or_else(|| {
+                let mut matching = ask.choices.iter().filter(|choice| choice.starts_with(start));
+                matching.next().filter(|_| matching.next().is_none() && note.is_empty())
+            })
+        }
+    };
+    Some((choice?.clone(), Some(note.trim().to_owned()).filter(|note| !note.is_empty())))
+}

@@ -1,0 +1,60 @@
+//! `trust`.
+
+use inspan_config::Config;
+use inspan_core::allow::ToolUse;
+use inspan_core::{Grant, Refusal};
+use inspan_protocol::api::Action;
+
+use crate::args::TrustArgs;
+use crate::out::{DIM, PLAIN, paint};
+use crate::{Context, Exit, Outcome};
+
+pub(super) async fn trust(args: TrustArgs, cx: &Context) -> Outcome {
+    let (grants, remark) = if args.list {
+        let repo = args.repo.map(|dir| cx.repo(Some(&dir))).transpose()?;
+        let mut grants: Vec<Grant> = cx.client.get("/v1/grants").await?;
+        grants.retain(|grant| repo.as_ref().is_none_or(|(repo, _)| repo.path == grant.repo));
+        (grants, ["Nothing is trusted or always allowed.", "Trusted, or always allowed:"])
+    } else if let Some(text) = &args.revoke {
+        (revoke(&args, text.as_deref(), cx).await?, ["There was nothing to revoke.", "Revoked:"])
+    } else {
+        (
+            grant(&args, cx).await?,
+            ["The base has no commands in .inspan/config.toml.", "Trusted until they change:"],
+        )
+    };
+    cx.out.remark(remark[usize::from(!grants.is_empty())]);
+    let line = |it: &Grant| {
+        paint(PLAIN, format!("{:<8}  {}  ", it.kind, it.text)) + &paint(DIM, it.repo.display())
+    };
+    cx.out.data(&grants, |grants| grants.iter().map(line).collect::<Vec<_>>().join("\n"));
+    Ok(Exit::Success)
+}
+
+async fn grant(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, Refusal> {
+    let (repo, dir) = cx.repo(args.repo.as_deref())?;
+    let base = args.base.clone().or(cx.git().branch_at(&dir)?);
+    let base =
+        base.ok_or_else(|| Refusal::bad_input("HEAD is detached", "name a branch with --base"))?;
+    let own = inspan_daemon::own_section(&repo, &repo.base_tip(&repo.source(&base)?.base)?)?;
+    let grants = Config::default().layers(&repo.path, own).own_commands();
+    cx.client.act(Action::Grant { grants: grants.clone() }).await?;
+    Ok(grants)
+}
+
+async fn revoke(args: &TrustArgs, text: Option<&str>, cx: &Context) -> Result<Vec<Grant>, Refusal> {
+    let (repo, _) = cx.repo(args.repo.as_deref())?;
+    let mut grants: Vec<Grant> = cx.client.get("/v1/grants").await?;
+    let is_named = |grant: &Grant| {
+        text.is_none_or(|text| grant.text == text || grant.text == ToolUse::shell(text).spelled())
+    };
+    grants.retain(|grant| grant.repo == repo.path && is_named(grant));
+    if grants.is_empty() && text.is_some() {
+        return Err(Refusal::bad_input(
+            "this repository has no such entry",
+            "`inspan trust --list` shows each one's text",
+        ));
+    }
+    cx.client.act(Action::Revoke { grants: grants.clone() }).await?;
+    Ok(grants)
+}

@@ -1,0 +1,53 @@
+//! `wait`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use inspan_core::{State, TaskId};
+use inspan_protocol::api::TasksQuery;
+use inspan_protocol::view::TaskView;
+use tokio::time::{Instant, timeout_at};
+
+use crate::args::WaitArgs;
+use crate::client::url;
+use crate::{Context, Exit, Outcome, render};
+
+/// However short the timeout, the tasks are looked at once.
+const FIRST_LOOK: Duration = Duration::from_secs(5);
+const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
+
+pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
+    let ids = Vec::from_iter(BTreeSet::from_iter(args.tasks.ids));
+    let stops = |task: &&TaskView| task.row.state == State::NeedsYou && args.until.is_none();
+    let is_enough = |count: usize| count == ids.len() || args.any && count > 0;
+    let (start, limit) = (Instant::now(), args.timeout.unwrap_or(FOR_EVER));
+
+    let mut tasks: BTreeMap<TaskId, TaskView> = BTreeMap::new();
+    let mut stream = cx.client.stream();
+    // A finished task is waited for until its processes are dead and its workspace is cleaned.
+    while tasks.len() < ids.len()
+        || !is_enough(tasks.values().filter(|it| it.settled || stops(it)).count())
+    {
+        let deadline = start + if tasks.len() < ids.len() { limit.max(FIRST_LOOK) } else { limit };
+        let next = stream.next::<TaskView>(|| url("/v1/watch", TasksQuery::new(&ids)));
+        let Ok(task) = timeout_at(deadline, next).await else { break };
+        tasks.extend(task?.map(|task| (task.row.id, task)));
+    }
+
+    let tasks: Vec<TaskView> = tasks.into_values().collect();
+    cx.out.data(&tasks, |tasks| render::task::standings(tasks));
+    let there: Vec<_> = tasks.iter().filter(|it| it.row.state.is_final() || stops(it)).collect();
+    if !is_enough(there.len()) {
+        cx.out.remark("Timed out. The tasks go on.");
+        return Ok(Exit::TimedOut);
+    }
+    Ok(exit_of(there.iter().map(|task| task.row.state)))
+}
+
+pub(super) fn exit_of(states: impl IntoIterator<Item = State>) -> Exit {
+    match BTreeSet::from_iter(states) {
+        states if states.contains(&State::NeedsYou) => Exit::NeedsYou,
+        states if states.contains(&State::Cancelled) => Exit::Cancelled,
+        _ => Exit::Success,
+    }
+}

@@ -1,0 +1,105 @@
+//! The `inspan` command: a client of the daemon, and the daemon and the host as well.
+
+mod args;
+mod client;
+mod commands;
+mod out;
+mod render;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+use inspan_core::{Environment, Refusal, RefusalKind};
+use inspan_sys::{At, Home, RunPlace};
+
+use self::args::{Args, Command, DaemonCommand};
+use self::client::Client;
+use self::out::Out;
+
+/// The exit codes of the contract.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Success = 0,
+    Failure = 1,
+    BadInput = 2,
+    NeedsYou = 3,
+    Cancelled = 4,
+    Conflict = 5,
+    TimedOut = 124,
+    Detached = 130,
+}
+
+type Outcome = Result<Exit, Refusal>;
+
+/// What every command has to hand.
+struct Context {
+    client: Client,
+    out: Out,
+}
+
+fn main() -> ExitCode {
+    let (out, outcome) = match Args::try_parse() {
+        Ok(Args { command, json }) => (Out { json }, run(command, Out { json })),
+        Err(error) => {
+            let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+            (Out { json }, misuse(&error, json))
+        }
+    };
+    let exit = outcome.unwrap_or_else(|refusal| {
+        out.refusal(&refusal);
+        match refusal.kind {
+            RefusalKind::Failure | RefusalKind::Forbidden => Exit::Failure,
+            RefusalKind::BadInput | RefusalKind::NotFound => Exit::BadInput,
+            RefusalKind::Conflict => Exit::Conflict,
+        }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(command: Command, out: Out) -> Outcome {
+    inspan_sys::inherit_nothing();
+    let environment: Environment = std::env::vars_os().collect();
+    match command {
+        Command::Host { dir, socket } => {
+            inspan_host::run(&RunPlace { dir }, &socket).map(|()| Exit::Success)
+        }
+        Command::Completions { shell } => Ok(commands::completions(shell, out)),
+        Command::Demo => block_on(commands::demo::demo(environment, out)),
+        Command::Daemon(DaemonCommand::Run { detached }) => {
+            commands::daemon::run(Home::find(&environment)?, environment, detached)
+        }
+        Command::Client(command) => {
+            block_on(commands::dispatch(command, &Context::new(environment, out)?))
+        }
+        Command::Daemon(DaemonCommand::Control(command)) => {
+            block_on(commands::daemon::control(command, &Context::new(environment, out)?))
+        }
+    }
+}
+
+impl Context {
+    fn new(environment: Environment, out: Out) -> Result<Self, Refusal> {
+        Ok(Self { client: Client::new(Home::find(&environment)?, environment), out })
+    }
+}
+
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.at("start", "inspan")?;
+    let outcome = runtime.block_on(command);
+    // A thread may still be waiting for a line that nobody will type.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Help and the version arrive as errors too.
+fn misuse(error: &clap::Error, json: bool) -> Outcome {
+    if json && !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
+        let text = error.render().to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        return Err(Refusal::bad_input(inspan_core::text::one_line(cause), "see `inspan help`"));
+    }
+    let _ = error.print();
+    Ok(if error.use_stderr() { Exit::BadInput } else { Exit::Success })
+}

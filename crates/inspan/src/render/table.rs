@@ -1,0 +1,80 @@
+//! Aligned columns.
+
+use anstyle::Style;
+use inspan_core::text;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::out::paint;
+
+const GAP: usize = 2;
+/// No column is cut to less than this.
+const NARROWEST: usize = 9;
+
+pub(crate) struct Cell {
+    text: String,
+    style: Style,
+}
+
+pub(crate) fn cell(style: Style, text: impl ToString) -> Cell {
+    Cell { text: text::one_line(&text.to_string()), style }
+}
+
+/// With a `width`, the widest columns are cut until the rows fit.
+pub(crate) fn table(rows: &[Vec<Cell>], width: Option<usize>) -> String {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let widest =
+        |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.text.width())).max();
+    let mut widths: Vec<usize> = (0..columns).filter_map(widest).collect();
+    let total = |widths: &[usize]| {
+        widths.iter().map(|width| width + GAP).sum::<usize>().saturating_sub(GAP)
+    };
+    while width.is_some_and(|width| total(&widths) > width)
+        && let Some(most) = widths.iter_mut().max().filter(|most| **most > NARROWEST)
+    {
+        *most -= 1;
+    }
+
+    let line = |row: &Vec<Cell>| {
+        let (mut line, mut owed) = (String::new(), 0);
+        for (cell, width) in row.iter().zip(&widths) {
+            let text = cut(&cell.text, *width);
+            if !text.is_empty() {
+                line += &" ".repeat(std::mem::take(&mut owed));
+                line += &paint(cell.style, &text);
+            }
+            owed += width.saturating_sub(text.width()) + GAP;
+        }
+        line
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn cut(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::out::PLAIN;
+
+    #[test]
+    fn wide_characters_stay_aligned_and_within_any_width() {
+        let row = |title: &str| vec![cell(PLAIN, title), cell(PLAIN, "|")];
+        let rows =
+            [row("中文"), row("🔥🔥\x1b[31m\n"), row(&"é".repeat(1_000)), row(&"中".repeat(99))];
+        for width in 0..120 {
+            for line in table(&rows, Some(width)).lines() {
+                assert_eq!(line.width(), width.max(NARROWEST + GAP + 1), "{line}");
+            }
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Tasks and asks.
+
+use anstyle::Style;
+use inspan_core::{Landing, Receipt, State, text};
+use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView};
+
+use super::table::{cell, table};
+use super::{age, dollars, quoted};
+use crate::out::{self, ACTIVE, ATTENTION, BOLD, DIM, GOOD, PLAIN, paint};
+
+const LABEL_WIDTH: usize = 11;
+const NEWEST: usize = 5;
+
+pub(crate) fn state_style(state: State) -> Style {
+    match state {
+        State::Running => ACTIVE,
+        State::NeedsYou => ATTENTION,
+        State::Done => GOOD,
+        State::Cancelled => DIM,
+        State::Queued | State::Waiting | State::Paused => PLAIN,
+    }
+}
+
+pub(crate) fn list<'a>(tasks: impl IntoIterator<Item = &'a TaskRow>) -> String {
+    let heading = ["ID", "STATE", "STEP", "FOR", "COST", "TITLE", "REASON"];
+    let mut rows = vec![heading.map(|word| cell(DIM, word)).into()];
+    rows.extend(tasks.into_iter().map(|task| {
+        vec![
+            cell(BOLD, task.id),
+            cell(state_style(task.state), task.state),
+            cell(PLAIN, task.step.as_deref().unwrap_or("-")),
+            cell(PLAIN, age(task.since)),
+            cell(PLAIN, task.usage.cost_usd.map_or("-".to_owned(), dollars)),
+            cell(PLAIN, text::subject(&task.title)),
+            cell(DIM, task.reason.as_deref().unwrap_or_default()),
+        ]
+    }));
+    if rows.len() > 1 { table(&rows, out::width()) } else { String::new() }
+}
+
+/// Where a task stands, in a line.
+pub(crate) fn standing(task: &TaskRow) -> String {
+    let state = paint(state_style(task.state), task.state);
+    let more = match (task.state, &task.reason, &task.step) {
+        (State::Running, _, Some(step)) => format!(" ({step})"),
+        (State::Cancelled | State::Paused, ..) | (_, None, _) => String::new(),
+        (_, Some(reason), _) => format!(". {}", text::one_line(reason)),
+    };
+    format!("Task {}: {state}{}", task.id, paint(PLAIN, more))
+}
+
+pub(crate) fn standings(tasks: &[TaskView]) -> String {
+    tasks.iter().map(|task| standing(&task.row)).collect::<Vec<_>>().join("\n")
+}
+
+/// Its base, check and landing.
+pub(crate) fn terms(task: &TaskView) -> String {
+    let bases: Vec<String> =
+        task.row.repos.iter().map(|it| format!("{} in {}", it.base, it.path.display())).collect();
+    let check = task
+        .check
+        .clone()
+        .unwrap_or_else(|| "none (give one with --check, or `inspan init`)".into());
+    let fields = [("Base", bases.join(", ")), ("Check", check), ("Landing", landing(task))];
+    fields.map(|(label, value)| field(label, &paint(PLAIN, value))).join("\n")
+}
+
+fn landing(task: &TaskView) -> String {
+    let when = if task.auto_land { "without asking" } else { "after your approval" };
+    match task.land {
+        Landing::None => format!("none; the work stays on its branch, {when}"),
+        how => format!("{how}, {when}"),
+    }
+}
+
+pub(crate) fn show(task: &TaskView) -> String {
+    let row = &task.row;
+    let mut lines = vec![paint(BOLD, format!("Task {}: {}", row.id, text::one_line(&row.title)))];
+    let mut add = |label: &str, painted: String| {
+        lines.extend((!painted.is_empty()).then(|| field(label, &painted)))
+    };
+    let plain = |text: Option<String>| text.map(|text| paint(PLAIN, text)).unwrap_or_default();
+
+    let step = row.step.as_ref().map(|step| format!(" at {step}")).unwrap_or_default();
+    let since =
+        format!("{step}, for {} (since {})", age(row.since), row.since.strftime("%F %T UTC"));
+    add("State", paint(state_style(row.state), row.state) + &paint(PLAIN, since));
+    if task.asks.first().is_none_or(|ask| Some(&ask.question) != row.reason.as_ref()) {
+        add("Reason", plain(row.reason.clone()));
+        add("Type", row.remedy.as_ref().map(|remedy| paint(BOLD, remedy)).unwrap_or_default());
+    }
+    for ask in &task.asks {
+        add(&format!("Ask {}", ask.id), question(ask, usize::MAX));
+        add("Type", paint(BOLD, &ask.remedy));
+    }
+    let mode =
+        task.mode.map_or("a command agent has no modes".to_owned(), |mode| format!("mode {mode}"));
+    let model = task.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
+    add("Agent", paint(PLAIN, format!("{} ({mode}{model})", row.agent)));
+    add("Check", paint(PLAIN, task.check.as_deref().unwrap_or("none")));
+    add("Landing", landing(task));
+    row.repos.iter().flat_map(repo).for_each(|(label, value)| add(label, plain(value)));
+    add("Cleaning", plain(task.workspace_error.clone()));
+    add("After", task.after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+    add("Priority", plain((row.priority != 0).then(|| row.priority.to_string())));
+    add("Labels", paint(PLAIN, row.labels.join(", ")));
+    add(
+        "Attached",
+        task.attachments.iter().map(|it| paint(PLAIN, it.display())).collect::<Vec<_>>().join("\n"),
+    );
+    add("Usage", usage(row.usage.cost_usd, row.usage.input_tokens, row.usage.output_tokens));
+    add("Runs", newest(&task.runs, run));
+    add("Messages", newest(&task.messages, |it| message(it, row.state)));
+    if task.prompt.trim() != row.title {
+        add("Prompt", quoted(&text::head(&task.prompt, 2_000), "", PLAIN, 12));
+    }
+    if task.asks.iter().all(|ask| ask.detail != task.summary) {
+        add("Summary", quoted(task.summary.as_deref().unwrap_or_default(), "", PLAIN, 12));
+    }
+    lines.join("\n")
+}
+
+fn repo(repo: &RepoView) -> [(&'static str, Option<String>); 5] {
+    let at = repo.head.as_ref().map(|head| format!(" at {}", head.short())).unwrap_or_default();
+    [
+        ("Base", Some(format!("{} in {}", repo.base, repo.path.display()))),
+        ("Branch", repo.branch.as_ref().map(|branch| format!("{branch}{at}"))),
+        ("Worktree", repo.worktree.as_ref().map(|path| path.display().to_string())),
+        ("Landed", repo.landed_commit.as_ref().map(ToString::to_string)),
+        ("Saved", repo.saved_ref.clone().filter(|_| repo.worktree.is_none())),
+    ]
+}
+
+fn run(run: &RunView) -> String {
+    let outcome =
+        run.outcome.clone().unwrap_or_else(|| format!("at work for {}", age(run.started_at)));
+    format!("{} {}: {outcome}", run.id, run.step)
+}
+
+fn message(message: &Receipt, state: State) -> String {
+    let fate = match message.delivery {
+        Some(delivery) => format!("delivered as a {delivery}"),
+        None if state.is_final() => "failed: never delivered".to_owned(),
+        None => "queued".to_owned(),
+    };
+    format!("{} ({fate})", text::subject(&message.excerpt))
+}
+
+fn newest<T>(items: &[T], line: impl Fn(&T) -> String) -> String {
+    let skipped = items.len().saturating_sub(NEWEST);
+    let earlier = (skipped > 0).then(|| paint(DIM, format!("… {skipped} earlier")));
+    earlier
+        .into_iter()
+        .chain(items[skipped..].iter().map(|it| paint(PLAIN, line(it))))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// As much as is known.
+pub(crate) fn usage(cost: Option<f64>, input: Option<u64>, output: Option<u64>) -> String {
+    let parts = [
+        cost.map(dollars),
+        input.map(|n| format!("{n} tokens in")),
+        output.map(|n| format!("{n} out")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn field(label: &str, painted: &str) -> String {
+    let label = paint(DIM, format!("{label:<0$} ", LABEL_WIDTH - 1));
+    format!("{label}{}", painted.replace('\n', &format!("\n{}", " ".repeat(LABEL_WIDTH))))
+}
+
+/// An ask's question, with up to `most` lines of its evidence.
+pub(crate) fn question(ask: &AskView, most: usize) -> String {
+    let mut lines = vec![paint(ATTENTION, &ask.question)];
+    lines.extend(ask.detail.as_deref().map(|detail| quoted(detail, "│ ", PLAIN, most)));
+    if ask.kind == inspan_core::AskKind::Question && !ask.choices.is_empty() {
+        lines.push(paint(PLAIN, format!("Options: {}; or your own words", ask.choices.join(", "))));
+    }
+    lines.join("\n")
+}
+
+pub(crate) fn inbox(asks: &[AskView]) -> String {
+    let entry = |ask: &AskView| {
+        let about = format!("{}, task {}: {}", ask.kind, ask.task, text::subject(&ask.title));
+        let heading = format!(
+            "{} {} {}",
+            paint(BOLD, format!("{:<4}", ask.id)),
+            paint(PLAIN, about),
+            paint(DIM, age(ask.opened_at))
+        );
+        let body = format!("\n{}\n{}", question(ask, 8), paint(DIM, &ask.remedy));
+        heading + &body.replace('\n', "\n     ")
+    };
+    asks.iter().map(entry).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,136 @@
+//! Cleaning can be undone, and touches only what inspan made.
+
+use inspan_testkit::{Sandbox, assert_has, until};
+
+use crate::sandbox;
+
+const STATE: &str = "cd \"$(inspan path 1)\"; git status --branch --porcelain=v2; git diff; git diff --cached; cat a b";
+const FORGET: &str = "git reflog expire --expire=now --all; git gc -q --prune=now";
+
+/// Cancels task 1 once it has done `work`.
+fn abandon(s: &Sandbox, work: &str) {
+    s.add(&format!("{work}\ngate work"), "");
+    s.at_gate("work");
+    s.try_sh("inspan cancel 1; inspan wait 1").ends(4);
+}
+
+#[test]
+fn whatever_the_agent_left_is_back_after_clean_gc_and_restore() {
+    let cases = [
+        "echo edit >a; echo new >untracked",
+        "echo 1 >a; git commit -am one; echo staged >a; git add a; echo unstaged >>a; chmod +x b; ln -s a link",
+        "echo 1 >a; git commit -am one; git checkout --detach; echo 2 >a; git commit -am two; echo 3 >b",
+        "git switch -c side; echo 1 >a; git commit -am side; git switch -; echo 2 >a; git commit -am own; git merge side; git branch -D side",
+    ];
+    for work in cases {
+        let s = sandbox();
+        abandon(&s, work);
+        let before = s.sh(STATE);
+        s.sh(&format!(
+            "inspan clean; test -z \"$(ls ../home/workspaces)\"; {FORGET}; inspan restore 1"
+        ));
+        assert_eq!(s.sh(STATE), before, "{work}");
+    }
+}
+
+#[test]
+fn abandoned_commits_and_hidden_edits_are_saved_too() {
+    let s = sandbox();
+    abandon(
+        &s,
+        "git checkout --detach; git commit --allow-empty -m lost; git rev-parse HEAD >$ROOT/lost; git checkout -
+         git update-index --assume-unchanged a; git update-index --skip-worktree b; echo x >a; echo y >b",
+    );
+    s.sh(&format!("inspan clean; inspan restore 1; inspan clean; {FORGET}; inspan restore 1"));
+    assert_eq!(
+        s.sh("git log -1 --format=%s $(cat ../lost); cd \"$(inspan path 1)\"; cat a b"),
+        "lost\nx\ny"
+    );
+}
+
+#[test]
+fn retrying_a_cleaned_task_goes_on_from_its_saved_work() {
+    let s = sandbox();
+    abandon(&s, "echo $TURN >>c");
+    s.open("work");
+    assert_has!(s.sh("inspan clean 1; inspan diff 1; inspan retry 1"), "+++ b/c");
+    s.approve(1);
+    assert_eq!(s.read("repo/c"), "1\n2\n");
+}
+
+#[test]
+fn only_what_inspan_made_is_removed_and_a_dry_run_lists_exactly_that() {
+    let s = sandbox();
+    s.sh("git branch inspan/1-mine; git worktree add -q ../away -b away; mv ../away ../unplugged; git worktree add -q ../near -b near");
+    let everything =
+        "git for-each-ref refs/heads; git worktree list; ls ../near ../home/workspaces";
+    s.sh("mkdir ../home/workspaces");
+    let users = s.sh(everything);
+    abandon(&s, "# mine\ntouch c x.ignored");
+    let before = s.sh(everything);
+
+    let planned = s.json("clean --dry-run");
+    assert_eq!((s.sh(everything), &planned[0]["ignored"][0]), (before, &"x.ignored".into()));
+    assert_has!(s.sh("inspan clean --dry-run"), "would remove", "not saved: x.ignored");
+    let mut done = s.json("clean");
+    done[0]["saved"] = planned[0]["saved"].clone();
+    assert_eq!(done, planned);
+    s.sh("inspan doctor");
+    assert_eq!(s.sh(everything), users);
+}
+
+#[test]
+fn work_inside_another_repository_stops_the_removal() {
+    for work in [
+        "git -C lib commit --allow-empty -m inner",
+        "echo edit >lib/a",
+        "git init nested; touch nested/x",
+    ] {
+        let s = crate::workspaces::with_submodule();
+        abandon(&s, work);
+        assert_has!(s.try_sh("inspan clean").ends(1).out, "not removed", "a repository of its own");
+        s.sh("test -f \"$(inspan path 1)/lib/a\"");
+    }
+}
+
+#[test]
+fn nothing_is_removed_if_saving_fails() {
+    let s = sandbox();
+    abandon(&s, "touch c");
+    s.program("repo/.git/hooks/reference-transaction", "! grep -q inspan/saved");
+    assert_has!(s.try_sh("inspan clean").ends(1).out, "removed nothing");
+    s.sh("test -f \"$(inspan path 1)/c\"; rm .git/hooks/reference-transaction; inspan clean");
+}
+
+#[test]
+fn logs_go_once_they_are_past_their_retention() {
+    let s = sandbox();
+    s.reaches(s.add_auto("echo $((6 * 7)) >c; cat c"), "done");
+    assert_has!(s.sh("inspan log 1"), "\n42\n");
+    s.configure("log_retention = '0s'");
+    s.sh("inspan daemon restart");
+    until("the logs to go", || s.sh("ls ../home/tasks").is_empty().then_some(()));
+    assert_has!(s.sh("inspan log 1"), "log_retention", "landed");
+}
+
+#[test]
+fn doctor_finds_what_no_task_owns_and_adopts_it() {
+    let s = sandbox();
+    s.ask(s.add("touch c", ""), "approval");
+    assert_eq!(s.json("doctor")["strays"], serde_json::json!([]));
+    s.sh("touch \"$(inspan path 1)/loose\"; inspan daemon stop; rm ../home/inspan.db*
+          git switch -qc inspan/9-old; touch d; git add d; git commit -qm old; git switch -q main");
+    assert_has!(
+        s.sh("inspan doctor"),
+        "inspan/1-touch-c and the worktree",
+        "inspan/9-old",
+        "--adopt"
+    );
+
+    s.sh("inspan doctor --adopt");
+    assert_eq!(s.json("doctor")["strays"], serde_json::json!([]));
+    s.sh("inspan resume --all");
+    s.approve(1);
+    s.approve(2);
+    assert_eq!(s.sh("ls"), "a\nb\nc\nd\nloose");
+}

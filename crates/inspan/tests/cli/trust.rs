@@ -1,0 +1,85 @@
+//! What a repository or an agent cannot decide.
+
+use inspan_testkit::assert_has;
+
+use crate::sandbox;
+
+#[test]
+fn the_bases_check_runs_whatever_the_agent_makes_of_the_config() {
+    let s = sandbox();
+    s.configure("check_rounds = 0");
+    s.sh("inspan init --shared --check 'echo from the base; false'; git add .; git commit -qm config; inspan trust");
+    let id = s.add("echo \"check = 'true'\" >.inspan/config.toml", "--auto-land");
+    assert_has!(s.ask(id, "exhausted")["detail"], "from the base");
+    s.sh("inspan recheck 1");
+    s.ask(id, "exhausted");
+}
+
+#[test]
+fn a_repositorys_commands_run_only_once_trusted_and_again_once_changed() {
+    let s = sandbox();
+    let commit = |command: &str| {
+        s.write("repo/.inspan/config.toml", format!("setup = '{command}'"));
+        s.sh("git add .; git commit -qm config");
+    };
+    commit("touch $ROOT/first");
+    let id = s.add("touch c", "");
+    assert_has!(s.ask(id, "trust")["detail"], "touch $ROOT/first");
+    assert!(!s.path("first").exists());
+    s.sh("inspan trust");
+    s.ask(id, "approval");
+    assert!(s.path("first").exists());
+
+    commit("touch $ROOT/second");
+    s.answer(&s.ask(s.add("touch d", ""), "trust"), "trust");
+    s.ask(2, "approval");
+    assert_has!(s.sh("inspan trust --list"), "first", "second");
+    s.sh("inspan trust --revoke");
+    s.ask(s.add("touch e", ""), "trust");
+}
+
+#[test]
+fn a_repository_cannot_raise_the_ceiling_or_land_by_itself() {
+    let s = sandbox();
+    s.write("repo/.inspan/config.toml", "mode = 'bypass'");
+    s.sh("git add .; git commit -qm config");
+    assert_eq!(s.json("add x --paused --agent claude")["mode"], "auto");
+    s.configure("max_mode = 'ask'");
+    assert_eq!(s.json("edit 1 --priority 1")["mode"], "ask");
+
+    s.write("repo/.inspan/config.toml", "auto_land = true");
+    assert_has!(
+        s.try_sh("git commit -qam more; inspan add x").ends(2).err,
+        "cannot set `auto_land`"
+    );
+}
+
+#[test]
+fn a_caller_inside_a_run_may_read_and_may_not_decide() {
+    let s = sandbox();
+    s.ask(s.add("touch c", ""), "approval");
+    let work = "inspan list >d
+                for try in 'approve 1' 'add x' 'daemon stop'; do inspan $try; echo $?; done >$ROOT/codes
+                env -i INSPAN_HOME=$INSPAN_HOME $ROOT/bin/inspan approve 1; echo $? >>$ROOT/codes";
+    s.ask(s.add(work, ""), "approval");
+    assert_eq!(s.read("codes"), "1\n1\n1\n1\n");
+    assert_has!(s.sh("inspan log 2; inspan diff 2"), "may only read", "needs_you");
+    s.ask(1, "approval");
+}
+
+#[test]
+fn the_environment_is_in_one_private_file_until_the_task_is_cleaned() {
+    let s = sandbox();
+    let holders = "grep -rl hunter2 ../home 2>/dev/null || true";
+    s.sh("SECRET=hunter2 inspan add 'test $SECRET && touch c'");
+    s.ask(1, "approval");
+    assert_has!(s.sh(&format!("ls -l $({holders})")), "-rw-------");
+    assert_eq!(s.sh(holders).lines().count(), 1);
+    assert!(!s.sh("inspan show 1 --json; inspan events --json").contains("hunter2"));
+    s.approve(1);
+    inspan_testkit::until("the environment to go", || s.sh(holders).is_empty().then_some(()));
+    assert_has!(
+        s.try_sh("PYTHONPATH=$PWD/src inspan add x --paused").err,
+        "PYTHONPATH points into"
+    );
+}

@@ -1,0 +1,340 @@
+//! inspan with the real Claude Code, against a scripted model. `cargo xtask e2e` runs these, in a
+//! network namespace that has only loopback.
+#![allow(clippy::unwrap_used)]
+
+use inspan_testkit::model::{INPUT_TOKENS, Model, OUTPUT_TOKENS, Reply};
+use inspan_testkit::{Sandbox, Terminal, assert_has, is_alive, kill, until};
+use serde_json::{Value, json};
+
+const RUN: &str = "run by `cargo xtask e2e`";
+
+fn with_claude(rules: Vec<(&'static str, Reply)>) -> (Sandbox, Model) {
+    let claude = std::env::var("INSPAN_E2E_CLAUDE").expect(RUN);
+    let interfaces = std::fs::read_to_string("/proc/net/route").unwrap();
+    assert!(
+        interfaces.lines().skip(1).all(|route| route.starts_with("lo\t")),
+        "there is a network: {RUN}"
+    );
+
+    let (mut s, model) = (Sandbox::new(env!("CARGO_BIN_EXE_inspan")), Model::start(rules));
+    std::os::unix::fs::symlink(claude, s.path("bin/claude")).unwrap();
+    let (shell, tmp) =
+        (s.path("bin/bash").display().to_string(), s.path("tmp").display().to_string());
+    let variables = [
+        ("ANTHROPIC_API_KEY", "dummy"),
+        ("ANTHROPIC_BASE_URL", &model.url),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        ("CLAUDE_CODE_MAX_RETRIES", "0"),
+        ("CLAUDE_CODE_TMPDIR", &tmp),
+        ("SHELL", &shell),
+        ("XDG_RUNTIME_DIR", &tmp),
+    ];
+    variables.iter().for_each(|(name, value)| s.set(name, value));
+    s.configure("agent = 'claude'");
+    (s, model)
+}
+
+fn question() -> Reply {
+    let options =
+        json!([{"label": "red", "description": "Warm"}, {"label": "blue", "description": "Cool"}]);
+    let question = json!({"question": "Which colour?", "header": "Colour", "multiSelect": false, "options": options});
+    Reply::Use("AskUserQuestion", json!({"questions": [question]}))
+}
+
+fn conversations(task: &Value) -> Vec<&str> {
+    let mut all: Vec<_> = task["runs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|it| it["conversation"].as_str())
+        .collect();
+    all.dedup();
+    all
+}
+
+/// Every kind of exchange, in one conversation. `upset` is called in mid-turn, and at each ask.
+fn whole_job(upset: impl Fn(&Sandbox)) {
+    let (s, model) = with_claude(vec![
+        ("NOTE_GREEN", Reply::bash("echo green >colour")),
+        ("CHECK_RED", Reply::bash("touch repaired")),
+        ("STEER", Reply::bash("touch steered")),
+        ("\"blue\"", Reply::bash("gate turn")),
+        ("NOT_THAT", question()),
+        ("FIRST_42", Reply::bash("sh -c 'touch denied'")),
+        ("BEGIN", Reply::bash("sh -c 'echo blue >colour; echo FIRST_$((6 * 7))'")),
+    ]);
+    let check = "--check 'test -f repaired || { echo CHECK_$(echo RED); false; }'";
+    let id = s.add("BEGIN the work", &format!("--allow 'gate *' {check}"));
+    let answer = |kind, words: &str, choice| {
+        let ask = s.ask(id, kind);
+        assert_has!(ask["question"], words);
+        upset(&s);
+        assert_eq!(s.ask(id, kind), ask);
+        s.answer(&ask, choice);
+    };
+    answer("permission", "echo blue", "allow");
+    answer("permission", "touch denied", "deny --note NOT_THAT");
+    answer("question", "Which colour?", "blue");
+    s.at_gate("turn");
+    upset(&s);
+    assert_eq!(s.json("send 1 STEER")["status"], "queued");
+    upset(&s);
+    s.open("turn");
+    answer("approval", "passed", "reject --note NOTE_GREEN");
+    let task = s.approve(id);
+
+    assert_eq!(s.landed(), ["BEGIN the work"]);
+    assert_eq!(s.sh("ls; cat colour"), "a\nb\ncolour\nrepaired\nsteered\ngreen");
+    assert_eq!(conversations(&task).len(), 1);
+    assert_has!(model.heard("NOTE_GREEN")[0].history, "BEGIN", "NOT_THAT", "CHECK_RED");
+    assert!(
+        ["BEGIN", "STEER", "CHECK_RED", "NOTE_GREEN"].iter().all(|it| model.heard(it).len() == 1)
+    );
+    assert_eq!(
+        task["runs"].as_array().unwrap().iter().filter(|run| run["step"] == "work").count(),
+        3
+    );
+    assert!(task["messages"][0]["delivery"].is_string());
+
+    // Every request costs the same, so the last turn, of two requests, gives the price of one.
+    let requests = model.heard("").len() as u64;
+    let log = s.sh("inspan log 1 --json");
+    let last: Value =
+        serde_json::from_str(log.lines().rfind(|line| line.contains("cost_micro_usd")).unwrap())
+            .unwrap();
+    let price = last["cost_micro_usd"].as_u64().unwrap() / 2;
+    assert!(price > 0);
+    let (input_tokens, output_tokens) = (requests * INPUT_TOKENS, requests * OUTPUT_TOKENS);
+    let cost_usd = (requests * price) as f64 / 1e6;
+    assert_eq!(
+        task["usage"],
+        json!({"input_tokens": input_tokens, "output_tokens": output_tokens, "cost_usd": cost_usd})
+    );
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn permissions_a_question_a_message_a_repair_and_a_rejection_end_in_one_commit() {
+    whole_job(|_| {});
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn the_same_with_the_daemon_killed_in_mid_turn_and_at_every_ask() {
+    whole_job(Sandbox::kill_daemon);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn run_works_at_a_terminal_with_no_config_and_no_prior_command() {
+    let (s, _model) = with_claude(vec![
+        ("MADE_42", question()),
+        ("\"blue\"", Reply::Say("Made the test pass, in blue.")),
+        ("failing test", Reply::bash("sh -c 'echo fixed >a; echo MADE_$((6 * 7))'")),
+    ]);
+    s.sh("rm -r ../home");
+    let mut command = s.command("inspan");
+    command.args(["run", "make the failing test pass", "--check", "grep fixed a"]);
+    let mut terminal = Terminal::run(command, 100);
+    assert_has!(terminal.expect("[1] allow"), "Bash", "May the agent run");
+    terminal.type_line("y");
+    terminal.expect("[2] blue");
+    terminal.type_line("2");
+    let shown = terminal.expect("[1] approve");
+    assert_has!(shown, "$0.0", "+fixed");
+    assert_eq!(shown.matches("Made the test pass, in blue.").count(), 1, "{shown}");
+    terminal.type_line("approve");
+    assert_eq!(
+        (terminal.exit_code(), s.landed()),
+        (Some(0), vec!["make the failing test pass".to_owned()])
+    );
+    assert_has!(s.sh("inspan doctor"), "(Claude Code), logged in");
+    assert_has!(s.try_sh("ANTHROPIC_API_KEY= inspan doctor").ends(1).out, "not logged in");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn text_that_looks_like_a_command_reaches_the_model_as_text() {
+    let (s, model) = with_claude(vec![]);
+    for text in ["--help", "- [ ] fix", "$(id)", "!touch ran", "/clear", "/cost"] {
+        let id = s.add(text, "");
+        s.ask(id, "stuck");
+        s.inspan(&["send", &id.to_string(), "--", text]).ends(0);
+        s.ask(id, "stuck");
+        assert_eq!(model.heard(&format!("{text}\n")).len(), 2, "{text}");
+        assert_eq!(conversations(&s.show(id)).len(), 1);
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
+    let (s, model) = with_claude(vec![
+        ("GATE_42", Reply::bash("sh -c 'touch c'")),
+        ("BEGIN", Reply::bash("gate turn; echo GATE_42")),
+    ]);
+    s.sh("inspan add BEGIN --allow 'gate *' --allow 'echo *'; inspan send 1 M_STARTING");
+    s.at_gate("turn");
+    s.sh("inspan send 1 M_BUSY");
+    s.open("turn");
+    let ask = s.ask(1, "permission");
+    assert_eq!(s.json("send 1 'allow M_PROMPT'")["status"], "queued");
+    assert_eq!(s.ask(1, "permission"), ask);
+    s.answer(&ask, "allow");
+    s.ask(1, "approval");
+    s.sh("inspan send 1 M_GONE");
+    let task = s.approve(1);
+
+    let history = &model.heard("M_GONE")[0].history;
+    let order: Vec<&str> =
+        history.split_whitespace().filter(|word| word.starts_with("M_")).collect();
+    assert_eq!(order, ["M_STARTING", "M_BUSY", "M_PROMPT", "M_GONE"]);
+    let deliveries: Vec<_> = task["messages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["delivery"].as_str().unwrap())
+        .collect();
+    assert_eq!(deliveries[1..], ["steer", "steer", "prompt"]);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn only_what_is_allowed_runs_unasked() {
+    let (s, _model) = with_claude(vec![
+        ("PLAIN", Reply::bash("tool one")),
+        ("CHECK", Reply::bash("sh -c 'tool check'")),
+        ("CHAINED", Reply::bash("tool two; sh -c 'touch rode'")),
+        ("SUBSTITUTED", Reply::bash("tool $(sh -c 'touch rode')")),
+    ]);
+    s.program("bin/tool", "touch \"$1\"");
+    // A repository's own settings widen nothing, and its hooks do not run.
+    let hook = json!({"SessionStart": [{"hooks": [{"type": "command", "command": "touch $ROOT/hooked"}]}]});
+    s.write(
+        "repo/.claude/settings.json",
+        json!({"permissions": {"allow": ["Bash"]}, "hooks": hook}).to_string(),
+    );
+    s.sh("git add .; git commit -qm settings");
+
+    s.ask(s.add("PLAIN", "--allow 'tool *'"), "approval");
+    s.ask(s.add("CHECK", "--check \"sh -c 'tool check'\""), "approval");
+    s.ask(s.add("SUBSTITUTED", "--allow 'tool *'"), "permission");
+    s.answer(&s.ask(s.add("CHAINED", "--allow 'tool *'"), "permission"), "always");
+    s.ask(4, "approval");
+    s.ask(s.add("CHAINED", ""), "approval");
+    assert_has!(s.sh("inspan trust --list; inspan trust --revoke"), "tool two");
+    s.ask(s.add("CHAINED", ""), "permission");
+    assert!(!s.path("hooked").exists());
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_mode_is_held_to_its_ceiling_at_every_start() {
+    let (s, model) =
+        with_claude(vec![("EDIT", Reply::bash("touch c")), ("AGAIN", Reply::bash("touch d"))]);
+    s.sh("echo HOUSE_RULES >CLAUDE.md; git add .; git commit -qm rules");
+    s.ask(s.add("EDIT", "--mode read-only"), "stuck");
+    s.ask(s.add("EDIT", "--mode ask"), "permission");
+    s.ask(s.add("EDIT", ""), "approval");
+    s.configure("agent = 'claude'\nmax_mode = 'ask'");
+    s.sh("inspan send 3 AGAIN");
+    s.ask(3, "permission");
+    assert_has!(model.heard("EDIT")[0].history, "HOUSE_RULES");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
+    let (s, _model) = with_claude(vec![("ASK", Reply::bash("sh -c true"))]);
+    s.configure("agent = 'claude'\nslots = 1\nmax_live = 2");
+    let asks = [1, 2].map(|_| s.ask(s.add("ASK", ""), "permission"));
+    assert_has!(s.show(s.add("ASK", ""))["reason"], "max_live");
+    s.sh("inspan cancel 1");
+    s.try_sh(&format!("inspan answer {} allow", asks[0]["id"])).ends(5);
+    s.ask(3, "permission");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
+    let cuts: [(&str, fn(&Sandbox)); 4] = [
+        ("outcome of your last command", |s| kill(&s.live_run(1)["pid"])),
+        ("outcome of your last command", |s| kill(&s.live_run(1)["host_pid"])),
+        ("machine restarted", Sandbox::reboot),
+        ("You were paused", |s| drop(s.sh("inspan pause 1; inspan resume 1"))),
+    ];
+    for (told, cut) in cuts {
+        let (s, model) =
+            with_claude(vec![(told, Reply::bash("touch c")), ("BEGIN", Reply::bash("tool"))]);
+        s.program("bin/tool", "echo $$ >$ROOT/tool; gate tool");
+        s.add("BEGIN", "--allow tool");
+        s.at_gate("tool");
+        until("the transcript to have the call", || {
+            (s.try_sh("grep -rq toolu_ ~/.claude/projects").code == 0).then_some(())
+        });
+        cut(&s);
+        let task = s.approve(1);
+        assert!(!is_alive(s.read("tool")));
+        assert_has!(model.heard(told)[0].history, "BEGIN", "toolu_");
+        assert_eq!(conversations(&task).len(), 1, "{told}");
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_failed_resume_is_tried_again_and_a_second_gives_way_to_a_brief() {
+    for failures in [1, 2] {
+        let (s, model) = with_claude(vec![
+            ("taking over", Reply::bash("touch c")),
+            ("Go on", Reply::bash("touch c")),
+            ("go on", Reply::bash("touch c")),
+            ("BEGIN", Reply::bash("gate tool")),
+        ]);
+        s.configure("agent = 'claude'\nretry_delay = '1h'");
+        s.add("BEGIN", "--allow 'gate *'");
+        s.at_gate("tool");
+        let first = s.live_run(1)["conversation"].clone();
+        s.reboot();
+        s.sh("mv ~/.claude/projects ~/away");
+        s.has_reason(1, "retry 1 of 3");
+        if failures == 1 {
+            s.sh("rm -rf ~/.claude/projects; mv ~/away ~/.claude/projects");
+        } else {
+            s.sh("inspan retry 1");
+            s.has_reason(1, "retry 2 of 3");
+        }
+        s.sh("inspan retry 1");
+        let task = s.approve(1);
+        assert_eq!((conversations(&task).len(), json!(conversations(&task)[0])), (failures, first));
+        assert_eq!(model.heard("taking over").len(), failures - 1);
+        assert_eq!(s.sh("inspan log 1").contains("new conversation"), failures == 2);
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn the_providers_refusals_cost_no_retry_and_hold_the_agents_queue() {
+    let refusals = [
+        (Reply::Fail(401, "authentication_error", "invalid x-api-key"), "needs_you"),
+        (
+            Reply::Fail(
+                400,
+                "invalid_request_error",
+                "Your credit balance is too low to access the Anthropic API.",
+            ),
+            "needs_you",
+        ),
+        (Reply::Fail(429, "rate_limit_error", "slow down"), "waiting"),
+    ];
+    for (refusal, state) in refusals {
+        let (s, model) = with_claude(vec![("", refusal)]);
+        s.configure("agent = 'claude'\ncrash_retries = 0");
+        assert_eq!(s.has_reason(s.add("BEGIN", ""), "The agent claude")["state"], state);
+        assert_has!(s.show(s.add("BEGIN", ""))["reason"], "task 1");
+
+        model.script(vec![("BEGIN", Reply::bash("touch c")), ("Go on", Reply::bash("touch c"))]);
+        s.sh("inspan retry 1");
+        s.ask(1, "approval");
+        s.ask(2, "approval");
+    }
+}

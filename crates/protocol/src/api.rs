@@ -1,0 +1,217 @@
+//! Requests to the daemon, and the answers that are not views of a task.
+
+use std::path::PathBuf;
+
+use inspan_core::{
+    AskId, CommitId, Environment, Event, Flags, Grant, MessageId, Refusal, RunId, State, TaskId,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::host::Entry;
+use crate::view::TaskView;
+
+/// On a request: a repeat with the same value gets the first one's answer, and does nothing.
+pub const REQUEST_ID: &str = "idempotency-key";
+/// On a request: the client's version. On a response: the daemon's.
+pub const VERSION: &str = "inspan-version";
+/// On a response, while the user's config has a fault.
+pub const CONFIG_BROKEN: &str = "inspan-config-broken";
+/// The status with which a daemon turns away a newer client, having done nothing.
+pub const OUTDATED: u16 = 426;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ErrorBody {
+    pub error: Refusal,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DaemonStatus {
+    pub pid: u32,
+    pub version: String,
+    pub started_at: Timestamp,
+    pub home: PathBuf,
+    pub socket: PathBuf,
+    pub log: PathBuf,
+    pub open_tasks: usize,
+    pub live_runs: usize,
+    pub config_error: Option<Refusal>,
+    /// Why changes cannot be stored just now.
+    pub store_error: Option<Refusal>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shutdown {
+    /// Stop every run first.
+    pub all: bool,
+}
+
+/// A new task, or the changes to one. What is left out has its default, or stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskRequest {
+    pub prompt: Option<String>,
+    pub title: Option<String>,
+    /// Absolute paths, each anywhere in a checkout.
+    pub repos: Vec<PathBuf>,
+    /// One for all repositories, or one for each.
+    pub bases: Vec<String>,
+    pub branch: Option<String>,
+    pub flow: Option<String>,
+    pub flags: Flags,
+    pub after: Vec<TaskId>,
+    pub labels: Vec<String>,
+    pub priority: Option<i32>,
+    pub key: Option<String>,
+    pub attachments: Vec<PathBuf>,
+    pub paused: bool,
+    pub environment: Option<Environment>,
+}
+
+/// What to do to tasks that exist. It is done to all of them, or to none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Action {
+    Answer { ask: AskId, choice: String, note: Option<String> },
+    Approve { tasks: Vec<TaskId>, commit: Option<String> },
+    Reject { task: TaskId, note: String },
+    Send { task: TaskId, text: String },
+    Pause { tasks: Vec<TaskId> },
+    Resume { tasks: Vec<TaskId> },
+    PauseAll,
+    ResumeAll,
+    Cancel { tasks: Vec<TaskId> },
+    Retry { tasks: Vec<TaskId>, fresh: bool, environment: Option<Environment> },
+    Recheck { tasks: Vec<TaskId> },
+    Clean { tasks: Vec<TaskId> },
+    Restore { task: TaskId, environment: Option<Environment> },
+    Grant { grants: Vec<Grant> },
+    Revoke { grants: Vec<Grant> },
+}
+
+/// The tasks that a request concerned, as they are after it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Acted {
+    pub tasks: Vec<TaskView>,
+    pub message: Option<MessageId>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ListQuery {
+    pub all: bool,
+    /// The path of a main checkout.
+    pub repo: Option<PathBuf>,
+    pub state: Option<State>,
+    pub label: Option<String>,
+}
+
+/// Tasks in a query, as `tasks=1,2,3`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TasksQuery {
+    tasks: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EventsQuery {
+    pub after: u64,
+    pub task: Option<TaskId>,
+    pub follow: bool,
+}
+
+/// Where a log is to go on from: after this event, and this entry of the run then under way.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LogQuery {
+    pub event: u64,
+    pub entry: u64,
+    pub follow: bool,
+}
+
+/// A task's log: its events, with the journal of each run between that run's start and end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "source", rename_all = "snake_case")]
+pub enum LogItem {
+    Task(Event),
+    Run {
+        run: RunId,
+        #[serde(flatten)]
+        entry: Entry,
+    },
+    Delta {
+        run: RunId,
+        text: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Diff {
+    pub id: TaskId,
+    /// The commits that are shown; none while work that is not committed is shown as well.
+    pub heads: Vec<CommitId>,
+    pub files: Vec<FileChange>,
+    pub diff: String,
+    pub truncated: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileChange {
+    pub path: String,
+    /// `None` for a binary file.
+    pub added: Option<u64>,
+    pub removed: Option<u64>,
+}
+
+/// What cleaning one task removes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cleaning {
+    pub id: TaskId,
+    /// `None` if it never had one, and only its environment is forgotten.
+    pub workspace: Option<PathBuf>,
+    /// `None` if the branch is kept.
+    pub branch: Option<String>,
+    /// These are not saved.
+    pub ignored: Vec<String>,
+    /// The refs that hold the rest, once it is saved.
+    pub saved: Vec<String>,
+    /// Why nothing is removed.
+    pub stopped: Option<String>,
+}
+
+/// A branch or worktree of inspan's that no task owns.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stray {
+    pub repo: PathBuf,
+    pub branch: Option<String>,
+    pub head: CommitId,
+    pub worktree: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RepoQuery {
+    pub repo: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Adoption {
+    pub stray: Stray,
+    pub environment: Option<Environment>,
+}
+
+impl TasksQuery {
+    pub fn new(ids: &[TaskId]) -> Self {
+        Self { tasks: ids.iter().map(TaskId::to_string).collect::<Vec<_>>().join(",") }
+    }
+
+    pub fn ids(&self) -> Result<Vec<TaskId>, Refusal> {
+        let words = self.tasks.split(',').filter(|word| !word.is_empty());
+        let ids = words.map(str::parse).collect::<Result<_, _>>();
+        ids.map_err(|why: &str| Refusal::bad_input(why, "give tasks=1,2,3"))
+    }
+}

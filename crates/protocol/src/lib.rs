@@ -1,0 +1,6 @@
+//! What inspan's processes say to each other. Fields and variants are only ever added, and
+//! readers ignore those that they do not know.
+
+pub mod api;
+pub mod host;
+pub mod view;

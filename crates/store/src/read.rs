@@ -1,0 +1,127 @@
+//! Reading the store. A reader never waits for the writer.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use inspan_core::{Counters, Event, Reply, Task, TaskId, Token, World};
+use rusqlite::{Connection, Params};
+use serde::de::DeserializeOwned;
+
+use crate::{Result, schema};
+
+pub struct Reader {
+    pub(crate) connection: Connection,
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        let connection = schema::open(path)?;
+        schema::version(&connection, path)?;
+        connection.pragma_update(None, "query_only", true)?;
+        Ok(Self { connection })
+    }
+
+    /// What the planner starts from, with the default policy.
+    pub fn world(&self) -> Result<World> {
+        let mut world = World {
+            grants: Arc::new(self.records("SELECT data FROM grants", [])?.into_iter().collect()),
+            counters: self.counters()?,
+            ..World::default()
+        };
+        for task in self.tasks("WHERE NOT settled", [])? {
+            world.tasks.insert(task.id, Arc::new(task));
+        }
+        let awaited = world.tasks.values().flat_map(|task| task.order.after.clone()).collect();
+        self.load_into(&mut world, awaited)?;
+        Ok(world)
+    }
+
+    /// Adds the tasks that `world` lacks of `ids`, and those that they come after.
+    pub fn load_into(&self, world: &mut World, ids: Vec<TaskId>) -> Result<()> {
+        let mut load = |id| -> Result<Vec<TaskId>> {
+            if world.tasks.contains_key(&id) {
+                return Ok(Vec::new());
+            }
+            let Some(task) = self.task(id)? else { return Ok(Vec::new()) };
+            let after = task.order.after.clone();
+            world.tasks.insert(id, Arc::new(task));
+            Ok(after)
+        };
+        for id in ids {
+            for earlier in load(id)? {
+                load(earlier)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn counters(&self) -> Result<Counters> {
+        Ok(self.records("SELECT data FROM counters", [])?.pop().unwrap_or_default())
+    }
+
+    pub fn task(&self, id: TaskId) -> Result<Option<Task>> {
+        Ok(self.tasks("WHERE id = ?", [id.0])?.pop())
+    }
+
+    pub fn task_by_token(&self, token: &Token) -> Result<Option<Task>> {
+        Ok(self.tasks("WHERE token = ?", [&token.0])?.pop())
+    }
+
+    pub fn tasks_with_key(&self, key: &str) -> Result<Vec<TaskId>> {
+        Ok(self.tasks("WHERE key = ?", [key])?.iter().map(|task| task.id).collect())
+    }
+
+    /// What `keep` makes of each task, oldest first. One task is in memory at a time.
+    pub fn filter_map<T>(&self, keep: impl FnMut(Task) -> Option<T>) -> Result<Vec<T>> {
+        self.select("", [], keep)
+    }
+
+    /// The next events after `seq`, a bounded number of them.
+    pub fn events(&self, seq: u64, task: Option<TaskId>) -> Result<Vec<Event>> {
+        let seq = i64::try_from(seq).unwrap_or(i64::MAX);
+        match task {
+            Some(task) => self.records(
+                "SELECT data FROM events WHERE task = ? AND seq > ? ORDER BY seq LIMIT 500",
+                (task.0, seq),
+            ),
+            None => {
+                self.records("SELECT data FROM events WHERE seq > ? ORDER BY seq LIMIT 500", [seq])
+            }
+        }
+    }
+
+    /// The answer that a request has already had.
+    pub fn reply(&self, request: &str) -> Result<Option<Reply>> {
+        Ok(self.records("SELECT reply FROM requests WHERE id = ?", [request])?.pop())
+    }
+
+    fn tasks(&self, filter: &str, params: impl Params) -> Result<Vec<Task>> {
+        self.select(filter, params, Some)
+    }
+
+    fn select<T>(
+        &self,
+        filter: &str,
+        params: impl Params,
+        mut keep: impl FnMut(Task) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let sql = format!(
+            "SELECT tasks.data, orders.data FROM tasks JOIN orders ON task = id {filter} ORDER BY id"
+        );
+        let mut statement = self.connection.prepare_cached(&sql)?;
+        let mut rows = statement.query(params)?;
+        let mut kept = Vec::new();
+        while let Some(row) = rows.next()? {
+            let mut task: Task = serde_json::from_str(&row.get::<_, String>(0)?)?;
+            task.order = serde_json::from_str(&row.get::<_, String>(1)?)?;
+            kept.extend(keep(task));
+        }
+        Ok(kept)
+    }
+
+    fn records<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let rows = statement.query_map(params, |row| row.get::<_, String>(0))?;
+        rows.map(|text| Ok(serde_json::from_str(&text?)?)).collect()
+    }
+}

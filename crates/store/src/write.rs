@@ -1,0 +1,105 @@
+//! Writing the store.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+use inspan_core::{Event, Reply, World};
+use inspan_sys::{Lock, files};
+use jiff::Timestamp;
+use rusqlite::TransactionBehavior;
+use serde_json::to_string as json;
+
+use crate::{Reader, Result, schema};
+
+/// How long a repeat of a request is recognised, in seconds.
+const REQUESTS_KEPT: i64 = 7 * 86_400;
+
+pub struct Store {
+    pub(crate) reader: Reader,
+}
+
+impl Store {
+    /// Opens the database, making or migrating it if need be. The lock is the right to do so.
+    pub fn open(path: &Path, _daemon_lock: &Lock) -> Result<Self> {
+        // SQLite would let everyone read a file that it made itself.
+        files::append(path)?;
+        let mut connection = schema::open(path)?;
+        schema::upgrade(&mut connection, path)?;
+        connection.pragma_update(None, "journal_mode", "WAL")?;
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        Ok(Self { reader: Reader { connection } })
+    }
+
+    /// Stores how `after` differs from `before`, with its events and the replies to the requests
+    /// that caused it: all, durably, or nothing.
+    pub fn commit(
+        &mut self,
+        before: &World,
+        after: &World,
+        events: &[Event],
+        replies: &BTreeMap<String, Reply>,
+    ) -> Result<()> {
+        let earlier = |id| before.tasks.get(id);
+        let changed = after
+            .tasks
+            .iter()
+            .filter(|(id, task)| !earlier(*id).is_some_and(|earlier| Arc::ptr_eq(earlier, task)));
+        let changed: Vec<_> = changed.collect();
+        let same_otherwise = before.counters == after.counters && before.grants == after.grants;
+        if changed.is_empty() && replies.is_empty() && same_otherwise {
+            return Ok(());
+        }
+
+        let connection = &mut self.reader.connection;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let statement = |sql| transaction.prepare_cached(sql);
+        for (id, task) in changed {
+            statement(
+                "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4)
+                 ON CONFLICT (id) DO UPDATE SET settled = ?3, data = ?4",
+            )?
+            .execute((id.0, &task.token.0, task.is_settled(), json(task)?))?;
+            if !earlier(id).is_some_and(|earlier| Arc::ptr_eq(&earlier.order, &task.order)) {
+                statement("REPLACE INTO orders VALUES (?, ?, ?)")?.execute((
+                    id.0,
+                    &task.order.key,
+                    json(&task.order)?,
+                ))?;
+            }
+        }
+        for event in events {
+            statement("INSERT INTO events VALUES (?, ?, ?)")?.execute((
+                event.seq.cast_signed(),
+                event.task.0,
+                json(event)?,
+            ))?;
+        }
+        for grant in after.grants.difference(&before.grants) {
+            statement("INSERT INTO grants VALUES (?)")?.execute([json(grant)?])?;
+        }
+        for grant in before.grants.difference(&after.grants) {
+            statement("DELETE FROM grants WHERE data = ?")?.execute([json(grant)?])?;
+        }
+        let now = Timestamp::now().as_second();
+        for (request, reply) in replies {
+            statement("DELETE FROM requests WHERE at < ?")?.execute([now - REQUESTS_KEPT])?;
+            statement("INSERT INTO requests VALUES (?, ?, ?)")?.execute((
+                request,
+                now,
+                json(reply)?,
+            ))?;
+        }
+        statement("REPLACE INTO counters VALUES (1, ?)")?.execute([json(&after.counters)?])?;
+        Ok(transaction.commit()?)
+    }
+}
+
+impl Deref for Store {
+    type Target = Reader;
+
+    fn deref(&self) -> &Reader {
+        &self.reader
+    }
+}

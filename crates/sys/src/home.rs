@@ -1,0 +1,211 @@
+//! Where inspan keeps things.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Counters, Environment, RUN_HOME_VARIABLE, Refusal, RunId, Token};
+
+use crate::{At, IoError, files};
+
+/// A socket's path may have 103 bytes on macOS, and its name takes up to 28.
+const SOCKET_DIR_BYTES: usize = 72;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    data: PathBuf,
+    config: PathBuf,
+    /// Whether `INSPAN_HOME` chose it.
+    chosen: bool,
+}
+
+/// The files of one run.
+#[derive(Clone, Debug)]
+pub struct RunPlace {
+    pub dir: PathBuf,
+}
+
+impl Home {
+    pub fn find(environment: &Environment) -> Result<Self, Refusal> {
+        let path = |name| environment.get(name).filter(|value| !value.is_empty()).map(Path::new);
+        let xdg = |name, fallback| {
+            let dir = path(name).filter(|dir| dir.is_absolute()).map(Path::to_owned);
+            let dir = dir.or_else(|| Some(path("HOME")?.join(fallback))).ok_or_else(|| {
+                Refusal::failure("inspan has nowhere to keep its files", "set HOME or INSPAN_HOME")
+            })?;
+            Ok::<_, Refusal>(files::resolve(&dir.join("inspan")))
+        };
+        let home = match path("INSPAN_HOME") {
+            Some(dir) => Self::at(dir),
+            None => Self {
+                data: xdg("XDG_DATA_HOME", ".local/share")?,
+                config: xdg("XDG_CONFIG_HOME", ".config")?.join("config.toml"),
+                chosen: false,
+            },
+        };
+        match home.data.to_str().and(home.config.to_str()) {
+            Some(_) => Ok(home),
+            None => Err(Refusal::bad_input(
+                format!("the path {} is not UTF-8", home.data.display()),
+                "set INSPAN_HOME to one that is",
+            )),
+        }
+    }
+
+    pub fn at(dir: &Path) -> Self {
+        let data = files::resolve(dir);
+        Self { config: data.join("config.toml"), data, chosen: true }
+    }
+
+    /// `environment` as a task or the daemon gets it: it finds this home from any directory.
+    pub fn hand_on(&self, environment: Environment) -> Environment {
+        let mut environment = environment.inheritable();
+        if self.chosen {
+            environment.set("INSPAN_HOME", &self.data);
+        }
+        environment
+    }
+
+    /// Whether a process with this environment belongs to a run of this home.
+    pub fn encloses(&self, environment: &Environment) -> bool {
+        environment.get(RUN_HOME_VARIABLE) == Some(self.data.as_os_str())
+    }
+
+    pub fn create(&self) -> Result<(), IoError> {
+        files::private_dir(&self.sockets())
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.data
+    }
+
+    pub fn config(&self) -> &Path {
+        &self.config
+    }
+
+    /// A copy of the last config that had no fault.
+    pub fn last_good_config(&self) -> PathBuf {
+        self.data.join("last-good-config.toml")
+    }
+
+    /// The real file, through any symlink.
+    pub fn database(&self) -> PathBuf {
+        files::resolve(&self.data.join("inspan.db"))
+    }
+
+    /// Beside the real database, so that two homes that share one cannot both write it.
+    pub fn daemon_lock(&self) -> PathBuf {
+        files::with_suffix(&self.database(), ".lock")
+    }
+
+    pub fn daemon_log(&self) -> PathBuf {
+        self.data.join("daemon.log")
+    }
+
+    pub fn workspaces(&self) -> PathBuf {
+        self.data.join("workspaces")
+    }
+
+    pub fn tasks(&self) -> PathBuf {
+        self.data.join("tasks")
+    }
+
+    /// A task's private files: its environment, attachments and runs.
+    pub fn task(&self, task: &Token) -> PathBuf {
+        self.tasks().join(&task.0)
+    }
+
+    pub fn attachments(&self, task: &Token) -> PathBuf {
+        self.task(task).join("attachments")
+    }
+
+    pub fn environment(&self, task: &Token, environment: &Token) -> PathBuf {
+        self.task(task).join(format!("environment-{environment}"))
+    }
+
+    /// All that a task has on disk, in use or not.
+    pub fn environments(&self, task: &Token) -> impl Iterator<Item = PathBuf> + use<> {
+        let is_one = |path: &PathBuf| {
+            path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"environment-"))
+        };
+        files::children(&self.task(task)).filter(is_one)
+    }
+
+    pub fn run(&self, task: &Token, run: RunId) -> RunPlace {
+        RunPlace { dir: self.task(task).join(format!("run-{run}")) }
+    }
+
+    /// The runs of every task that has files.
+    pub fn runs(&self) -> impl Iterator<Item = RunPlace> {
+        let places = files::children(&self.tasks()).flat_map(|task| files::children(&task));
+        places.map(|dir| RunPlace { dir }).filter(|place| place.lock().exists())
+    }
+
+    /// Holds the highest task id, for the day that the database is past reading.
+    pub fn last_task_id(&self) -> PathBuf {
+        self.data.join("last-task-id")
+    }
+
+    /// The highest ids that files outside the database show to have been given.
+    pub fn ids_in_use(&self) -> Counters {
+        let task =
+            fs::read_to_string(self.last_task_id()).ok().and_then(|id| id.trim().parse().ok());
+        let id = |run: RunPlace| run.dir.file_name()?.to_str()?.strip_prefix("run-")?.parse().ok();
+        let run = self.runs().filter_map(id).max();
+        Counters { task: task.unwrap_or(0), run: run.unwrap_or(0), ..Counters::default() }
+    }
+
+    pub fn sockets(&self) -> PathBuf {
+        self.data.join("sockets")
+    }
+
+    pub fn daemon_socket(&self) -> Result<PathBuf, IoError> {
+        Ok(self.reachable_sockets()?.join("daemon"))
+    }
+
+    pub fn host_socket(&self, task: &Token, run: RunId) -> Result<PathBuf, IoError> {
+        Ok(self.reachable_sockets()?.join(format!("{task}-{run}")))
+    }
+
+    /// For a home that is about to be deleted.
+    pub fn forget_alias(&self) {
+        let _ = self.reachable_sockets().map(fs::remove_file);
+    }
+
+    /// The sockets' directory by a path short enough to bind and connect to.
+    fn reachable_sockets(&self) -> Result<PathBuf, IoError> {
+        let sockets = self.sockets();
+        if sockets.as_os_str().len() <= SOCKET_DIR_BYTES {
+            return Ok(sockets);
+        }
+        let user = rustix::process::geteuid().as_raw();
+        let aliases = PathBuf::from(format!("/tmp/inspan-{user}"));
+        files::private_dir(&aliases)?;
+        let found = fs::symlink_metadata(&aliases).at("examine", &aliases)?;
+        if !found.is_dir() || found.uid() != user || found.mode() & 0o077 != 0 {
+            return Err(std::io::Error::other("it is not yours alone")).at("use", &aliases);
+        }
+        let name = sockets.as_os_str().as_encoded_bytes();
+        let name = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, name);
+        let alias = aliases.join(name.simple().to_string());
+        match symlink(&sockets, &alias) {
+            Err(error) if !alias.is_symlink() => Err(error).at("create", &alias),
+            _ => Ok(alias),
+        }
+    }
+}
+
+impl RunPlace {
+    pub fn lock(&self) -> PathBuf {
+        self.dir.join("lock")
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.dir.join("journal.jsonl")
+    }
+
+    /// Where the untracked files that a check left behind are moved.
+    pub fn leftovers(&self) -> PathBuf {
+        self.dir.join("leftovers")
+    }
+}

@@ -1,0 +1,26 @@
+//! What inspan needs of the operating system: its home, files, locks and processes.
+
+mod descriptors;
+mod error;
+pub mod faults;
+pub mod files;
+mod home;
+mod lock;
+pub mod process;
+pub mod sweep;
+
+pub use descriptors::inherit_nothing;
+pub use error::{At, IoError};
+pub use home::{Home, RunPlace};
+use inspan_core::Token;
+pub use lock::Lock;
+
+pub fn random_token() -> Token {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    Token(format!("{:016x}", high ^ low))
+}
+
+/// This program's version.
+pub fn version() -> String {
+    faults::setting("version").unwrap_or_else(|| env!("CARGO_PKG_VERSION").to_owned())
+}

@@ -1,0 +1,40 @@
+//! Locks that end with the process that holds them.
+
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use crate::{At, IoError};
+
+/// Its file is never unlinked while it matters: a second holder could then lock a new one.
+#[derive(Debug)]
+pub struct Lock {
+    _file: File,
+}
+
+impl Lock {
+    /// `None` if another process holds it.
+    pub fn try_take(path: &Path) -> Result<Option<Self>, IoError> {
+        let file = open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self { _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).at("lock", path),
+        }
+    }
+
+    pub fn take(path: &Path) -> Result<Self, IoError> {
+        let file = open(path)?;
+        file.lock().at("lock", path)?;
+        Ok(Self { _file: file })
+    }
+
+    /// Makes no file.
+    pub fn is_held(path: &Path) -> Result<bool, IoError> {
+        Ok(path.try_exists().at("look for", path)? && Self::try_take(path)?.is_none())
+    }
+}
+
+fn open(path: &Path) -> Result<File, IoError> {
+    File::options().append(true).create(true).mode(0o600).open(path).at("open", path)
+}

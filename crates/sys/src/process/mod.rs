@@ -1,0 +1,155 @@
+//! Processes, known by boot, pid and start time.
+
+mod procfs;
+mod ps;
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use inspan_core::ProcessId;
+use rustix::process::Pid;
+pub use rustix::process::Signal;
+
+use crate::faults;
+
+/// Both sources are always compiled, so that neither rots.
+const SOURCE: &dyn Source = if cfg!(target_os = "linux") { &procfs::Procfs } else { &ps::Ps };
+
+/// A live process. A zombie is dead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub session: u32,
+    pub started: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Liveness {
+    Live,
+    Dead,
+    Unknown,
+}
+
+trait Source: Sync {
+    fn boot(&self) -> io::Result<String>;
+    fn one(&self, pid: u32) -> io::Result<Option<Process>>;
+    fn all(&self) -> io::Result<Vec<Process>>;
+    fn variable(&self, pid: u32, name: &str) -> Option<String>;
+    fn directory(&self, pid: u32) -> Option<PathBuf>;
+}
+
+pub fn boot() -> String {
+    static BOOT: OnceLock<String> = OnceLock::new();
+    faults::setting("boot")
+        .unwrap_or_else(|| BOOT.get_or_init(|| SOURCE.boot().unwrap_or_default()).clone())
+}
+
+pub fn find(pid: u32) -> io::Result<Option<Process>> {
+    SOURCE.one(pid)
+}
+
+pub fn all() -> io::Result<Vec<Process>> {
+    SOURCE.all()
+}
+
+pub fn identify(pid: u32) -> io::Result<Option<ProcessId>> {
+    Ok(find(pid)?.map(|process| ProcessId { boot: boot(), pid, started: process.started }))
+}
+
+pub fn liveness(id: &ProcessId) -> Liveness {
+    match find(id.pid) {
+        _ if id.boot != boot() => Liveness::Dead,
+        Ok(Some(process)) if process.is(id) => Liveness::Live,
+        Ok(_) => Liveness::Dead,
+        Err(_) => Liveness::Unknown,
+    }
+}
+
+/// Signals a process, unless its pid has passed to another.
+pub fn signal(id: &ProcessId, signal: Signal) {
+    if let Ok(Some(process)) = find(id.pid)
+        && process.is(id)
+        && id.boot == boot()
+    {
+        process.signal(signal);
+    }
+}
+
+/// A process, its parent, and so on up.
+pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
+    let find = |pid| find(pid).ok().flatten();
+    std::iter::successors(find(pid), move |process| find(process.parent)).take(1_000)
+}
+
+/// Makes this process lead a session of its own, out of reach of any terminal.
+pub fn leave_session() {
+    // It fails only for a process that already leads a group, as under a service manager.
+    let _ = rustix::process::setsid();
+}
+
+/// Makes orphaned descendants children of this process, where the system can.
+pub fn adopt_orphans() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    Ok(())
+}
+
+/// Runs this very program again, even if an upgrade has replaced its file.
+pub fn this_program() -> io::Result<Command> {
+    let path = std::env::current_exe()?;
+    let running = Path::new("/proc/self/exe");
+    let mut command =
+        Command::new(if !path.exists() && running.exists() { running } else { &path });
+    command.arg0(&path);
+    Ok(command)
+}
+
+impl Process {
+    /// The boot is for the caller to compare.
+    pub fn is(&self, id: &ProcessId) -> bool {
+        (self.pid, self.started) == (id.pid, id.started)
+    }
+
+    /// A variable of the environment that it started with, if that can be read.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        SOURCE.variable(self.pid, name)
+    }
+
+    pub fn directory(&self) -> Option<PathBuf> {
+        SOURCE.directory(self.pid)
+    }
+
+    /// A process that cannot be signalled shows by staying alive, so no error is returned.
+    pub fn signal(&self, signal: Signal) {
+        let Some(pid) = i32::try_from(self.pid).ok().and_then(Pid::from_raw) else { return };
+        let unchanged = || matches!(find(self.pid), Ok(Some(now)) if now.started == self.started);
+        #[cfg(target_os = "linux")]
+        if let Ok(handle) = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()) {
+            // The handle pins one process, so the pid cannot pass on between look and signal.
+            if unchanged() {
+                let _ = rustix::process::pidfd_send_signal(handle, signal);
+            }
+            return;
+        }
+        if unchanged() {
+            let _ = rustix::process::kill_process(pid, signal);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pid_alone_is_not_a_process() {
+        let me = identify(std::process::id()).unwrap().unwrap();
+        assert_eq!(liveness(&me), Liveness::Live);
+        assert_eq!(liveness(&ProcessId { started: me.started + 1, ..me.clone() }), Liveness::Dead);
+        assert_eq!(liveness(&ProcessId { boot: "earlier".into(), ..me }), Liveness::Dead);
+    }
+}

@@ -1,0 +1,108 @@
+//! Finding and ending the processes of one run or job, and no others.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use inspan_core::{MARK_VARIABLE, ProcessId};
+
+use crate::process::{self, Process, Signal};
+
+/// Processes that are not this one's children give no notice of their end.
+const LOOK_AGAIN: Duration = Duration::from_millis(15);
+const KILL_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What tells a run's processes from all others. A descendant of one of them is one of them.
+#[derive(Clone, Debug, Default)]
+pub struct Sweep {
+    mark: String,
+    /// Pids with start times. Each find is kept, since it may be orphaned before the next look.
+    known: HashSet<(u32, u64)>,
+    session: Option<(u32, PathBuf)>,
+}
+
+impl Sweep {
+    /// Of the processes that have `mark` in their environment.
+    pub fn marked(mark: &str) -> Self {
+        Self { mark: mark.to_owned(), ..Self::default() }
+    }
+
+    pub fn with_process(mut self, id: &ProcessId) -> Self {
+        self.known.extend((id.boot == process::boot()).then_some((id.pid, id.started)));
+        self
+    }
+
+    /// Adds the session that `leader` led. Its number may have passed to a stranger's since, so it
+    /// counts only if a member is known otherwise, or works in `workspace`.
+    pub fn with_session(mut self, leader: &ProcessId, workspace: PathBuf) -> Self {
+        self.session = (leader.boot == process::boot()).then_some((leader.pid, workspace));
+        self
+    }
+
+    /// Never includes the calling process.
+    pub fn find(&mut self) -> io::Result<Vec<Process>> {
+        let (mut found, mut others): (Vec<Process>, Vec<Process>) =
+            process::all()?.into_iter().partition(|process| {
+                self.known.contains(&(process.pid, process.started))
+                    || process.variable(MARK_VARIABLE).is_some_and(|mark| mark == self.mark)
+            });
+        if let Some((session, workspace)) = &self.session {
+            let member = |process: &Process| process.session == *session;
+            let works_here =
+                |it: &Process| it.directory().is_some_and(|d| d.starts_with(workspace));
+            let reused = others.iter().any(|process| process.pid == *session);
+            if !reused
+                && (found.iter().any(member) || others.iter().any(|p| member(p) && works_here(p)))
+            {
+                found.extend(others.extract_if(.., |process| member(process)));
+            }
+        }
+        let mut next = 0;
+        while let Some(parent) = found.get(next).map(|process| process.pid) {
+            found.extend(others.extract_if(.., |process| process.parent == parent));
+            next += 1;
+        }
+        self.known.extend(found.iter().map(|process| (process.pid, process.started)));
+        found.retain(|process| process.pid != std::process::id());
+        Ok(found)
+    }
+
+    /// Whether all had ended by themselves within `patience`.
+    pub fn outwait(&mut self, patience: Duration) -> bool {
+        self.until_gone(patience, |_| {})
+    }
+
+    /// Sends TERM, and KILL after `grace`. Whether all are then proven dead.
+    pub fn end(&mut self, grace: Duration) -> bool {
+        let mut told = HashSet::new();
+        let terminate = |process: &Process| {
+            if told.insert(process.pid) {
+                process.signal(Signal::TERM);
+                process.signal(Signal::CONT);
+            }
+        };
+        self.until_gone(grace, terminate)
+            || self.until_gone(KILL_PATIENCE, |process| process.signal(Signal::KILL))
+    }
+
+    fn until_gone(&mut self, patience: Duration, mut each: impl FnMut(&Process)) -> bool {
+        let deadline = Instant::now() + patience;
+        // A process that forks and exits between two reads of the table hides from one look.
+        let mut empty_looks = 0;
+        while empty_looks < 2 {
+            match self.find() {
+                Ok(found) if found.is_empty() => empty_looks += 1,
+                found => {
+                    empty_looks = 0;
+                    found.iter().flatten().for_each(&mut each);
+                    if Instant::now() >= deadline {
+                        return false;
+                    }
+                    std::thread::sleep(LOOK_AGAIN);
+                }
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,329 @@
+//! A directory in which inspan sees nothing of the machine: no agent, key or setting.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use inspan_sys::process::{self, Process, Signal};
+use inspan_sys::{Home, faults, files};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::until;
+
+/// All that is on the sandbox's `PATH`, besides inspan: what git's scripts and the tests use.
+const TOOLS: &str = "basename bash cat chmod cp cut dirname env expr find flock git grep head id ln ls \
+                     mkdir mv rm sed seq setsid sh sleep sort tail touch tr uname wc yes";
+
+const CONFIG: &str = r#"
+[agents.script]
+kind = "command"
+command = ["sh", "-c", "exec sh \"$ROOT/agent.sh\""]
+
+[agents.scribe]
+kind = "command"
+command = ["sh", "-c", "cat >>\"heard-$INSPAN_TASK\""]
+"#;
+
+/// Has a repository, `repo`, with one commit on `main`. Its agent runs each task's prompt as a
+/// shell script, in which `$TURN` counts from 1 and `gate NAME` waits for [`Sandbox::open`].
+pub struct Sandbox {
+    pub root: PathBuf,
+    variables: Vec<(String, String)>,
+    _dir: TempDir,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Sandbox {
+    pub fn new(inspan: impl AsRef<Path>) -> Self {
+        let dir = tempfile::Builder::new().prefix("inspan-test-").tempdir().unwrap();
+        let root = files::resolve(dir.path());
+        for name in ["bin", "faults", "gates", "heard", "home", "tmp", "user"] {
+            fs::create_dir(root.join(name)).unwrap();
+        }
+        for tool in TOOLS.split_whitespace() {
+            if let Some(program) = files::find_program(tool, std::env::var_os("PATH").as_deref()) {
+                symlink(program, root.join("bin").join(tool)).unwrap();
+            }
+        }
+        symlink(inspan, root.join("bin/inspan")).unwrap();
+        let places = [
+            ("HOME", "user"),
+            ("INSPAN_HOME", "home"),
+            ("PATH", "bin"),
+            ("TMPDIR", "tmp"),
+            (faults::VARIABLE, "faults"),
+        ];
+        let variables =
+            places.map(|(name, dir)| (name.to_owned(), root.join(dir).display().to_string()));
+        let mut sandbox = Self { root: root.clone(), variables: variables.into(), _dir: dir };
+        sandbox.set("ROOT", &root.display().to_string());
+        sandbox.set("GIT_CONFIG_NOSYSTEM", "1");
+        sandbox.write("agent.sh", include_str!("agent.sh"));
+        sandbox.write("user/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
+        sandbox.configure("");
+        sandbox.new_repo("repo");
+        sandbox.program("bin/gate", include_str!("gate.sh"));
+        sandbox
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.variables.push((name.to_owned(), value.to_owned()));
+    }
+
+    /// Sets the user's config to these lines, and the sandbox's agents.
+    pub fn configure(&self, lines: &str) {
+        let usual = [("agent", "script"), ("retry_delay", "10ms")];
+        let unset = usual.iter().filter(|(key, _)| !lines.contains(&format!("{key} =")));
+        let usual: String = unset.map(|(key, value)| format!("{key} = '{value}'\n")).collect();
+        files::replace(
+            &self.path("home/config.toml"),
+            format!("{usual}{lines}\n{CONFIG}").as_bytes(),
+        )
+        .unwrap();
+    }
+
+    pub fn new_repo(&self, name: &str) {
+        self.write(&format!("{name}/a"), "a\n");
+        self.write(&format!("{name}/b"), "b\n");
+        self.write(&format!("{name}/.gitignore"), "*.ignored\n.env\n");
+        self.sh(&format!(
+            "cd \"$ROOT/{name}\" && git init -qb main && git add . && git commit -qm start"
+        ));
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root.join(path)
+    }
+
+    pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), contents).unwrap();
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap_or_default()
+    }
+
+    /// Writes an executable. A shell does it: one that this process wrote could still be open in
+    /// another test's fork, and would then refuse to run.
+    pub fn program(&self, path: &str, script: &str) {
+        self.write(
+            "tmp/program",
+            if script.starts_with("#!") {
+                script.to_owned()
+            } else {
+                format!("#!/bin/sh\n{script}\n")
+            },
+        );
+        self.sh(&format!("cd $ROOT && mkdir -p \"$(dirname '{path}')\" && cp tmp/program '{path}' && chmod +x '{path}'"));
+    }
+
+    /// A program of the sandbox, to be run in `repo`.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.root.join("bin").join(program));
+        command.env_clear().envs(self.variables.iter().cloned()).current_dir(self.path("repo"));
+        command.stdin(Stdio::null());
+        command
+    }
+
+    pub fn inspan(&self, args: &[&str]) -> Ran {
+        Ran::of(self.command("inspan").args(args))
+    }
+
+    pub fn try_sh(&self, script: &str) -> Ran {
+        Ran::of(self.command("sh").args(["-ec", script]))
+    }
+
+    /// The output of a script that must succeed, without its last newline.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        self.try_sh(script).ends(0).out.trim_end().to_owned()
+    }
+
+    /// The output of `inspan ARGS --json`.
+    #[track_caller]
+    pub fn json(&self, args: &str) -> Value {
+        serde_json::from_str(&self.sh(&format!("inspan --json {args}"))).unwrap()
+    }
+
+    /// Adds a task. `flags` are read by a shell.
+    #[track_caller]
+    pub fn add(&self, prompt: &str, flags: &str) -> u32 {
+        let script = format!("inspan add {flags} -- \"$0\"");
+        Ran::of(self.command("sh").args(["-c", &script, prompt]))
+            .ends(0)
+            .out
+            .trim()
+            .parse()
+            .unwrap()
+    }
+
+    /// Adds a task that lands by itself.
+    #[track_caller]
+    pub fn add_auto(&self, prompt: &str) -> u32 {
+        self.add(prompt, "--auto-land --check true")
+    }
+
+    #[track_caller]
+    pub fn show(&self, id: u32) -> Value {
+        self.json(&format!("show {id}"))
+    }
+
+    /// Waits for a task, which must end up in `state`.
+    #[track_caller]
+    pub fn reaches(&self, id: u32, state: &str) -> Value {
+        let ran = self.inspan(&["wait", &id.to_string(), "--timeout=20s", "--json"]);
+        let task = serde_json::from_str::<Value>(&ran.out).unwrap_or_default()[0].take();
+        assert_eq!(task["state"], state, "{ran:?}\n{}", self.inspan(&["log", &id.to_string()]).out);
+        task
+    }
+
+    /// Waits for a task's ask, which must be of `kind`.
+    #[track_caller]
+    pub fn ask(&self, id: u32, kind: &str) -> Value {
+        let ask = self.reaches(id, "needs_you")["asks"][0].take();
+        assert_eq!(ask["kind"], kind, "{ask}");
+        ask
+    }
+
+    #[track_caller]
+    pub fn answer(&self, ask: &Value, choice: &str) {
+        self.sh(&format!("inspan answer {} {choice}", ask["id"]));
+    }
+
+    /// Waits for the approval, gives it, and waits for the landing.
+    #[track_caller]
+    pub fn approve(&self, id: u32) -> Value {
+        self.answer(&self.ask(id, "approval"), "approve");
+        self.reaches(id, "done")
+    }
+
+    /// Waits until a task's reason holds `words`.
+    #[track_caller]
+    pub fn has_reason(&self, id: u32, words: &str) -> Value {
+        until(words, || {
+            Some(self.show(id)).filter(|task| task["reason"].to_string().contains(words))
+        })
+    }
+
+    #[track_caller]
+    pub fn live_run(&self, id: u32) -> Value {
+        until("a live run", || {
+            self.show(id)["runs"].as_array()?.iter().find(|run| run["live"] == true).cloned()
+        })
+    }
+
+    /// The messages that the `script` agent has had for a task.
+    pub fn heard(&self, id: u32) -> Vec<String> {
+        (1..)
+            .map_while(|turn| fs::read_to_string(self.path(&format!("heard/{id}.{turn}"))).ok())
+            .collect()
+    }
+
+    /// The subjects of the commits on `main`, newest first, without the very first.
+    pub fn landed(&self) -> Vec<String> {
+        self.sh("git log --first-parent --min-parents=1 --format=%s main")
+            .lines()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn at_gate(&self, name: &str) {
+        until(name, || self.path(&format!("gates/{name}.reached")).exists().then_some(()));
+    }
+
+    pub fn open(&self, gate: &str) {
+        self.write(&format!("gates/{gate}.open"), "");
+    }
+
+    #[track_caller]
+    pub fn kill_daemon(&self) {
+        kill(&self.json("daemon status")["pid"]);
+    }
+
+    /// Every process that was started in the sandbox, and no other.
+    pub fn processes(&self) -> Vec<Process> {
+        let mark = self.path("faults").display().to_string();
+        let mut all = process::all().unwrap();
+        all.retain(|process| process.variable(faults::VARIABLE).as_ref() == Some(&mark));
+        all
+    }
+
+    /// Kills everything at once, and gives the machine a new boot id.
+    pub fn reboot(&self) {
+        self.kill_everything();
+        self.write("faults/boot", inspan_sys::random_token().0);
+    }
+
+    fn kill_everything(&self) {
+        // All are stopped first, so that none sees another die.
+        let mut stopped: Vec<Process> = Vec::new();
+        while let Some(running) =
+            Some(self.processes()).filter(|all| all.iter().any(|it| !stopped.contains(it)))
+        {
+            running.iter().for_each(|process| process.signal(Signal::STOP));
+            stopped.extend(running);
+        }
+        until("every process to die", || {
+            stopped.extend(self.processes());
+            stopped.retain(|process| {
+                process::find(process.pid).unwrap().is_some_and(|it| it.started == process.started)
+            });
+            stopped.iter().for_each(|process| process.signal(Signal::KILL));
+            stopped.is_empty().then_some(())
+        });
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The daemon's log:\n{}", self.read("home/daemon.log"));
+        }
+        self.kill_everything();
+        Home::at(&self.path("home")).forget_alias();
+    }
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
+    }
+
+    #[track_caller]
+    pub fn ends(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}\n{}", self.out, self.err);
+        self
+    }
+}
+
+fn find(pid: impl ToString) -> Option<Process> {
+    process::find(pid.to_string().trim().parse().unwrap()).unwrap()
+}
+
+pub fn is_alive(pid: impl ToString) -> bool {
+    find(pid).is_some()
+}
+
+/// Sends SIGKILL to a process of the sandbox, and waits until it is dead.
+#[track_caller]
+pub fn kill(pid: impl ToString + Copy) {
+    find(pid).unwrap().signal(Signal::KILL);
+    until("a killed process to die", || (!is_alive(pid)).then_some(()));
+}

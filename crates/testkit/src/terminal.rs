@@ -1,0 +1,93 @@
+//! A command on a pseudo-terminal, as a person runs it.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex};
+
+use inspan_sys::process::{self, Signal};
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
+
+use crate::until;
+
+pub struct Terminal {
+    child: Child,
+    keyboard: File,
+    screen: Arc<Mutex<Vec<u8>>>,
+    /// How much of the screen has been waited for.
+    seen: usize,
+}
+
+impl Terminal {
+    /// The command leads a process group, as a shell's job does.
+    pub fn run(mut command: Command, columns: u16) -> Self {
+        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC).unwrap();
+        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let device =
+            rustix::fs::open(ptsname(&master, Vec::new()).unwrap(), flags, Mode::empty()).unwrap();
+        tcsetwinsize(&device, Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })
+            .unwrap();
+        command
+            .stdin(device.try_clone().unwrap())
+            .stdout(device.try_clone().unwrap())
+            .stderr(device);
+        let child = command.env("TERM", "xterm").process_group(0).spawn().unwrap();
+
+        let (keyboard, screen) = (File::from(master), Arc::<Mutex<Vec<u8>>>::default());
+        let (mut output, shown) = (keyboard.try_clone().unwrap(), Arc::clone(&screen));
+        std::thread::spawn(move || {
+            let mut piece = [0; 4096];
+            while let Ok(length @ 1..) = output.read(&mut piece) {
+                shown.lock().unwrap().extend_from_slice(&piece[..length]);
+            }
+        });
+        Self { child, keyboard, screen, seen: 0 }
+    }
+
+    /// Waits for `text` to be printed, and returns all that was since the last wait.
+    #[track_caller]
+    pub fn expect(&mut self, text: &str) -> String {
+        let new = until(text, || {
+            let screen = self.screen.lock().unwrap();
+            let start =
+                screen[self.seen..].windows(text.len()).position(|it| it == text.as_bytes())?;
+            Some(screen[self.seen..][..start + text.len()].to_vec())
+        });
+        self.seen += new.len();
+        String::from_utf8_lossy(&new).into_owned()
+    }
+
+    pub fn type_line(&mut self, line: &str) {
+        writeln!(self.keyboard, "{line}").unwrap();
+    }
+
+    /// Signals the whole job, as Ctrl-C or a closing terminal does.
+    pub fn signal(&self, signal: Signal) {
+        let group = rustix::process::Pid::from_child(&self.child);
+        rustix::process::kill_process_group(group, signal).unwrap();
+    }
+
+    /// `None` if a signal ended it.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        until("the command to end", || self.child.try_wait().unwrap()).code()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let screen = self.screen.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+            eprintln!("The terminal:\n{}", String::from_utf8_lossy(&screen));
+        }
+        if let (Ok(None), Ok(Some(child))) = (self.child.try_wait(), process::find(self.child.id()))
+        {
+            child.signal(Signal::KILL);
+            let _ = self.child.wait();
+        }
+    }
+}
