@@ -229,7 +229,7 @@ impl Task {
 
     /// Whether a landing is on record and not yet complete.
     pub fn is_landing(&self) -> bool {
-        matches!(self.job().or(self.unfinished.as_ref()), Some(Job::Land(_)))
+        self.job().into_iter().chain(&self.unfinished).any(|job| matches!(job, Job::Land(_)))
     }
 
     /// The first check that has not passed on the heads as they are.

@@ -257,7 +257,8 @@ fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
-    let cuts: [(&str, fn(&Sandbox)); 4] = [
+    type Cut = fn(&Sandbox);
+    let cuts: [(&str, Cut); 4] = [
         ("outcome of your last command", |s| kill(&s.live_run(1)["pid"])),
         ("outcome of your last command", |s| kill(&s.live_run(1)["host_pid"])),
         ("machine restarted", Sandbox::reboot),
@@ -286,7 +287,6 @@ fn a_failed_resume_is_tried_again_and_a_second_gives_way_to_a_brief() {
     for failures in [1, 2] {
         let (s, model) = with_claude(vec![
             ("taking over", Reply::bash("touch c")),
-            ("Go on", Reply::bash("touch c")),
             ("go on", Reply::bash("touch c")),
             ("BEGIN", Reply::bash("gate tool")),
         ]);
@@ -301,7 +301,7 @@ fn a_failed_resume_is_tried_again_and_a_second_gives_way_to_a_brief() {
             s.sh("rm -rf ~/.claude/projects; mv ~/away ~/.claude/projects");
         } else {
             s.sh("inspan retry 1");
-            s.has_reason(1, "retry 2 of 3");
+            s.has_reason(1, "retry 1 of 3");
         }
         s.sh("inspan retry 1");
         let task = s.approve(1);

@@ -35,6 +35,10 @@ pub(super) fn decide(task: &Task, world: &World, claims: &Claims, now: Timestamp
     if task.activity != Activity::Idle {
         return view.while_busy();
     }
+    // Nothing may hold a task that has landed, or it could be given more to do.
+    if task.current_step().is_none() && !task.is_final() {
+        return Decision::Act(Action::Finish);
+    }
     if let Some(status) = view.held() {
         let gives_way = task.has_lane && (task.is_final() || !task.is_landing());
         return match view.upkeep().filter(|_| task.is_final() && !world.draining) {
@@ -159,7 +163,7 @@ impl View<'_> {
         if task.unfinished.is_some() {
             return Decision::Act(Action::RepeatUnfinished);
         }
-        let Some(step) = task.current_step() else { return Decision::Act(Action::Finish) };
+        let step = &task.flow.steps[task.step];
         if step.kind != StepKind::Land && task.has_lane {
             return Decision::Act(Action::Lane(false));
         }

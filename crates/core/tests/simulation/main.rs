@@ -1,0 +1,246 @@
+//! The planner in a simulated world, where anything can crash, repeat or come late between any two
+//! steps. `SEEDS=100000 cargo test --release -p inspan-core --test simulation` runs more of it.
+#![allow(clippy::unwrap_used)]
+
+mod executor;
+mod person;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use inspan_core::*;
+use jiff::Timestamp;
+
+use self::executor::Site;
+
+const REPOS: [&str; 2] = ["/a", "/b"];
+
+struct Sim {
+    rng: Rng,
+    now: Timestamp,
+    world: World,
+    /// The truth about each task's workspace and processes, which outlives any daemon.
+    sites: BTreeMap<TaskId, Site>,
+    /// The tip of each repository's base, as a number that only grows.
+    bases: [u32; 2],
+    /// Everything that the planner has been told by the executor, and may be told again.
+    told: Vec<(TaskId, Observation)>,
+    events: Vec<Event>,
+    /// Whether things still go wrong.
+    is_stormy: bool,
+}
+
+impl Sim {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let agents =
+            [("claude".to_owned(), AgentKind::Claude), ("command".to_owned(), AgentKind::Command)];
+        let slots = rng.usize(1..4);
+        let policy = Policy {
+            slots,
+            max_live: slots + 1,
+            check_slots: rng.usize(1..3),
+            agents: agents.into(),
+            ..Policy::default()
+        };
+        Self {
+            rng,
+            now: Timestamp::UNIX_EPOCH,
+            world: World { policy: Arc::new(policy), ..World::default() },
+            sites: BTreeMap::new(),
+            bases: [0; 2],
+            told: Vec::new(),
+            events: Vec::new(),
+            is_stormy: true,
+        }
+    }
+
+    /// Whether a mishap with one chance in `n` happens.
+    fn mishap(&mut self, n: u32) -> bool {
+        self.is_stormy && self.rng.u32(..n) == 0
+    }
+
+    fn feed(&mut self, input: Input) -> Option<Reply> {
+        let is_command = matches!(input, Input::Command(_));
+        let planned = plan(&self.world, input, self.now);
+        assert!(planned.is_ok() || is_command, "only a command can be refused");
+        let Plan { world, events, reply } = planned.ok()?;
+        let before = std::mem::replace(&mut self.world, world);
+        for event in events {
+            assert_eq!(event.seq, self.events.len() as u64 + 1);
+            self.events.push(event);
+        }
+        self.check_invariants(&before);
+        Some(reply)
+    }
+
+    fn observe(&mut self, task: TaskId, observation: Observation) {
+        self.told.push((task, observation.clone()));
+        self.feed(Input::Observation(task, observation));
+    }
+
+    /// Nothing survives a daemon but what it stored.
+    fn restart_daemon(&mut self) {
+        for task in self.world.tasks.values_mut() {
+            let stored: Task =
+                serde_json::from_str(&serde_json::to_string(&**task).unwrap()).unwrap();
+            let stored = Task { order: Arc::clone(&task.order), ..stored };
+            assert_eq!(stored, **task);
+        }
+        self.world.draining = false;
+        self.sites.values_mut().for_each(Site::forget_outcome);
+        self.feed(Input::Wake);
+    }
+
+    fn repeat_an_observation(&mut self) {
+        let Some((task, observation)) = self.rng.choice(&self.told).cloned() else { return };
+        // Whether a host can be reached is news each time that it is said.
+        if !matches!(observation, Observation::Run { news: RunNews::Reachable(_), .. }) {
+            self.feed(Input::Wake);
+            let before = self.world.tasks.clone();
+            self.feed(Input::Observation(task, observation));
+            assert_eq!(before, self.world.tasks, "a repeat changed something");
+        }
+    }
+
+    fn busy_task(&mut self) -> Option<Arc<Task>> {
+        let busy: Vec<_> =
+            self.world.tasks.values().filter(|task| task.activity != Activity::Idle).collect();
+        self.rng.choice(busy).cloned()
+    }
+
+    fn storm(&mut self) {
+        match self.rng.u32(..100) {
+            0..3 if self.sites.len() < 7 => self.add_task(),
+            3..8 => self.meddle(),
+            8..14 => self.answer_an_ask(),
+            14..16 => self.restart_daemon(),
+            16..20 => self.repeat_an_observation(),
+            20 => self.bases[self.rng.usize(..2)] += 1,
+            21 if self.rng.u32(..4) == 0 => {
+                self.sites.values_mut().for_each(Site::reboot);
+                self.restart_daemon();
+            }
+            22..26 => {
+                self.now += Duration::from_secs(self.rng.u64(..120));
+                self.feed(Input::Wake);
+            }
+            _ => self.busy_task().into_iter().for_each(|task| self.execute(&task)),
+        }
+    }
+
+    /// Lets everything run until only a person could take it further.
+    fn come_to_rest(&mut self) {
+        for _ in 0..10_000 {
+            match (self.busy_task(), self.world.deadline(self.now)) {
+                (Some(task), _) => self.execute(&task),
+                (None, Some(deadline)) => {
+                    self.now = deadline;
+                    self.feed(Input::Wake);
+                }
+                (None, None) => return,
+            }
+        }
+        panic!("it never comes to rest");
+    }
+
+    fn check_invariants(&self, before: &World) {
+        let (tasks, policy) = (|| self.world.tasks.values(), &self.world.policy);
+        let running = |kind: fn(&Work) -> bool| {
+            tasks().filter_map(|it| it.run()).filter(|run| kind(&run.work)).count()
+        };
+        assert!(running(|work| matches!(work, Work::Turn(_))) <= policy.max_live);
+        assert!(running(|work| matches!(work, Work::Check(_))) <= policy.check_slots);
+        for repo in REPOS {
+            assert!(
+                tasks().filter(|task| task.has_lane && task.works_on(repo.as_ref())).count() <= 1
+            );
+        }
+        for task in tasks() {
+            let Status { state, reason, .. } = &task.status;
+            assert_eq!(
+                reason.is_none(),
+                matches!(state, State::Running | State::Done),
+                "every wait has a reason"
+            );
+            assert_eq!(
+                *state == State::NeedsYou,
+                task.course == Course::Active && !task.asks.is_empty()
+            );
+            assert!(*state != State::Running || task.activity != Activity::Idle, "it runs nothing");
+            assert!(
+                task.asks.iter().all(|ask| !ask.cause.belongs_to_run() || task.run().is_some())
+            );
+
+            let Some(earlier) = before.tasks.get(&task.id) else { continue };
+            assert!(earlier.course != Course::Done || task.course == Course::Done);
+            let starts_run =
+                task.run().filter(|run| earlier.run().is_none_or(|it| it.id != run.id));
+            if let Some(turn) = starts_run.and_then(Run::turn) {
+                assert_eq!(task.course, Course::Active, "an agent was revived");
+                assert!(turn.mode <= policy.max_mode && !turn.offered.is_empty());
+                let at_work = tasks().filter(|it| {
+                    it.run().is_some_and(|run| run.turn().is_some()) && it.asks.is_empty()
+                });
+                assert!(at_work.count() <= policy.slots);
+            }
+            if task.is_landing() && !earlier.is_landing() {
+                assert_eq!(task.course, Course::Active, "a task that was held began to land");
+                assert!(task.has_lane);
+                self.sites[&task.id].assert_has_evidence(task);
+            }
+        }
+    }
+
+    fn run(&mut self) {
+        self.add_task();
+        (0..1_000).for_each(|_| self.storm());
+
+        self.is_stormy = false;
+        self.restart_daemon();
+        self.come_to_rest();
+        let is_held =
+            |task: &Arc<Task>| matches!(task.status.state, State::NeedsYou | State::Paused);
+        let some_are_held = self.world.tasks.values().any(is_held);
+        assert!(
+            some_are_held || self.world.tasks.values().all(|task| task.is_settled()),
+            "every task ends or asks"
+        );
+
+        for _ in 0..50 {
+            self.feed(Input::Command(Command::ResumeAll));
+            self.answer_an_ask();
+            self.come_to_rest();
+        }
+        for task in self.world.tasks.values() {
+            assert!(
+                task.is_settled(),
+                "task {} does not end, even with help: {:?}",
+                task.id,
+                task.status
+            );
+            self.sites[&task.id].assert_ended_well(task);
+        }
+    }
+}
+
+#[test]
+fn whatever_happens_the_invariants_hold_and_every_task_ends_or_asks() {
+    let seeds = std::env::var("SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
+    let mut landings = 0;
+    for seed in 0..seeds {
+        let mut sim = Sim::new(seed);
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sim.run())).is_err() {
+            sim.events.iter().for_each(|event| eprintln!("{}: {:?}", event.task, event.what));
+            panic!("seed {seed} broke an invariant");
+        }
+        landings += sim
+            .events
+            .iter()
+            .filter(|event| matches!(event.what, Happening::Landed { .. }))
+            .count() as u64;
+    }
+    assert!(landings > seeds, "too few landings to prove anything: {landings}");
+}
