@@ -1,18 +1,30 @@
 //! Runs the end-to-end tests against pinned copies of real agent CLIs, sealed off from the network
 //! and from this machine's own agents, keys and settings.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use inspan_sys::files;
 
-const CLAUDE_VERSION: &str = "2.1.358";
+const PACKAGES: [&str; 5] = [
+    "@anthropic-ai/claude-code@2.1.358",
+    "@google/gemini-cli@0.72.0",
+    "@mariozechner/pi-coding-agent@0.73.1",
+    "@openai/codex@0.177.3",
+    "opencode-ai@1.19.5",
+];
 
 /// The programs that are needed, and where each comes from.
-const PREREQUISITES: [(&str, &str); 4] =
-    [("npm", "Node.js"), ("unshare", "util-linux"), ("ip", "iproute2"), ("bash", "bash")];
+const PREREQUISITES: [(&str, &str); 6] = [
+    ("node", "Node.js"),
+    ("npm", "Node.js"),
+    ("unshare", "util-linux"),
+    ("ip", "iproute2"),
+    ("tmux", "tmux"),
+    ("bash", "bash"),
+];
 
 pub(crate) fn run(filter: Option<String>) -> Result<()> {
     let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default());
@@ -23,11 +35,14 @@ pub(crate) fn run(filter: Option<String>) -> Result<()> {
     }
     let tests = crate::build("test", "e2e")?;
     let target = tests.ancestors().nth(3).context("the tests are not under a target directory")?;
-    let claude = install_claude(&target.join("e2e"))?;
+    let programs = install(&target.join("e2e/agents"), &path)?;
 
     let mut sealed = sealed(&path);
     sealed.args(["bash", "-c", "ip link set lo up && \"$@\"; exit", "e2e"]).arg(tests);
-    sealed.args(["--ignored", "--test-threads=2"]).args(filter).env("INSPAN_E2E_CLAUDE", claude);
+    sealed
+        .args(["--ignored", "--test-threads=2"])
+        .args(filter)
+        .env("INSPAN_E2E_PROGRAMS", programs);
     ensure!(
         sealed.status().context("cannot run unshare")?.success(),
         "the end-to-end tests failed"
@@ -62,29 +77,40 @@ fn missing_prerequisite(path: &str) -> Option<String> {
     (!can_seal).then(|| "root, or unprivileged user namespaces".to_owned())
 }
 
-fn install_claude(dir: &Path) -> Result<PathBuf> {
-    let dir = dir.join(format!("claude-{CLAUDE_VERSION}"));
-    // The package's install script would only link to the program in its platform's package.
-    let find = || {
-        let packages = files::children(&dir.join("node_modules/@anthropic-ai"));
-        let is_usable = |package: &PathBuf| {
-            package.to_string_lossy().ends_with("-musl") == cfg!(target_env = "musl")
-        };
-        packages
-            .filter(is_usable)
-            .map(|package| package.join("claude"))
-            .find(|program| program.is_file())
-    };
-    if find().is_none() || !dir.join("package-lock.json").exists() {
-        files::private_dir(&dir)?;
+/// Returns a directory that has each program under its usual name.
+fn install(dir: &Path, path: &str) -> Result<PathBuf> {
+    let (stamp, wanted) = (dir.join("installed"), PACKAGES.join("\n"));
+    if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
+        files::private_dir(dir)?;
         let mut npm = Command::new("npm");
-        npm.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"]).arg(&dir);
-        npm.arg(format!("@anthropic-ai/claude-code@{CLAUDE_VERSION}"));
+        npm.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"])
+            .arg(dir)
+            .args(PACKAGES);
         ensure!(
             npm.status().context("cannot run npm")?.success(),
-            "npm could not install Claude Code"
+            "npm could not install the agents"
         );
+        fs::write(stamp, wanted)?;
     }
-    let Some(claude) = find() else { bail!("npm has no Claude Code for this platform") };
-    Ok(claude)
+    // The install scripts would only link to the programs in these platforms' packages.
+    let arch = if cfg!(target_arch = "x86_64") { "x64" } else { "arm64" };
+    let (packages, bin) = (dir.join("node_modules"), dir.join("bin"));
+    let packaged = [
+        ("claude", format!("@anthropic-ai/claude-code-linux-{arch}/claude")),
+        ("opencode", format!("opencode-linux-{arch}/bin/opencode")),
+        ("codex", ".bin/codex".to_owned()),
+        ("gemini", ".bin/gemini".to_owned()),
+        ("pi", ".bin/pi".to_owned()),
+    ];
+    let tools = ["node", "tmux"]
+        .map(|name| (name, files::find_program(name, Some(path.as_ref())).unwrap_or_default()));
+    files::remove(&bin)?;
+    files::private_dir(&bin)?;
+    for (name, program) in
+        packaged.map(|(name, it)| (name, packages.join(it))).into_iter().chain(tools)
+    {
+        ensure!(program.is_file(), "there is no {name} for this platform");
+        std::os::unix::fs::symlink(program, bin.join(name))?;
+    }
+    Ok(bin)
 }

@@ -1,5 +1,11 @@
 //! Making text and lines out of bytes that arrive in pieces.
 
+use inspan_core::RunEvent;
+use inspan_protocol::host::FRAME_BYTES;
+use serde_json::Value;
+
+use crate::{Effect, notice};
+
 /// Decodes UTF-8 whose characters may be split between pieces. What is invalid becomes `�`.
 #[derive(Debug, Default)]
 pub struct Decoder {
@@ -18,21 +24,51 @@ impl Decoder {
     }
 }
 
+/// One JSON value a line.
+pub(crate) struct Frames(Lines);
+
+impl Default for Frames {
+    fn default() -> Self {
+        Self(Lines::new(FRAME_BYTES))
+    }
+}
+
+impl Frames {
+    /// The frames that `piece` completes. A line that is no frame goes to the log.
+    pub(crate) fn read(&mut self, piece: &[u8], out: &mut Vec<Effect>) -> Vec<Value> {
+        let mut frames = Vec::new();
+        for line in self.0.split(piece) {
+            match line
+                .as_deref()
+                .map(String::from_utf8_lossy)
+                .map(|text| (serde_json::from_str(&text), text))
+            {
+                Some((Ok(frame), _)) => frames.push(frame),
+                Some((Err(_), text)) => {
+                    out.push(Effect::Event(RunEvent::Output { text: text.into_owned() }))
+                }
+                None => out.push(notice("A frame over 24 MiB was skipped.")),
+            }
+        }
+        frames
+    }
+}
+
 /// Splits into lines, and holds no more than `limit` bytes of one.
 #[derive(Debug)]
-pub(crate) struct Lines {
+struct Lines {
     limit: usize,
     /// `None` while a line over the limit is being skipped.
     line: Option<Vec<u8>>,
 }
 
 impl Lines {
-    pub(crate) fn new(limit: usize) -> Self {
+    fn new(limit: usize) -> Self {
         Self { limit, line: Some(Vec::new()) }
     }
 
     /// The lines that `piece` completes, with `None` for one that was too long.
-    pub(crate) fn split(&mut self, piece: &[u8]) -> Vec<Option<Vec<u8>>> {
+    fn split(&mut self, piece: &[u8]) -> Vec<Option<Vec<u8>>> {
         let mut lines = Vec::new();
         for part in piece.split_inclusive(|byte| *byte == b'\n') {
             self.line.take_if(|line| line.len() + part.len() > self.limit);

@@ -1,9 +1,9 @@
 //! Scripts and `command` agents: output is the log, and the exit status is the result.
 
-use inspan_core::{Delivery, Exit, RunEvent, TurnEnd, text};
+use inspan_core::{Delivery, Exit, RunEvent, text};
 use inspan_protocol::host::Letter;
 
-use crate::{Adapter, Decoder, Effect};
+use crate::{Adapter, Decoder, Effect, finished};
 
 const LAST_WORDS_BYTES: usize = 1 << 10;
 
@@ -26,10 +26,6 @@ impl Plain {
 }
 
 impl Adapter for Plain {
-    fn has_protocol(&self) -> bool {
-        false
-    }
-
     fn deliver(&mut self, letter: Letter, out: &mut Vec<Effect>) -> Result<(), &'static str> {
         if !std::mem::take(&mut self.takes_message) {
             return Err("this run takes no message once it has started");
@@ -51,8 +47,7 @@ impl Adapter for Plain {
 
     fn exited(&mut self, exit: &Exit, out: &mut Vec<Effect>) {
         if self.is_agent && *exit == Exit::Code(0) {
-            let words = text::printable(&self.last_words).trim().to_owned();
-            let end = TurnEnd::Finished { summary: Some(words).filter(|words| !words.is_empty()) };
+            let end = finished(&text::printable(&self.last_words));
             out.push(Effect::Event(RunEvent::TurnEnded { end }));
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use inspan_core::{CheckFlag, Flags, Grant, GrantKind, Landing, Mode, Refusal, Script, Settings};
 use inspan_sys::files;
 
-use crate::user::BUILT_IN;
+use crate::profile::BUILT_IN;
 use crate::{Config, Section};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -105,12 +105,31 @@ impl Config {
         let everywhere = || repos.iter().all(|it| it.get(|it| &it.auto_land) == Some(true));
         let has_evidence = !checks.is_empty() || flags.check == Some(CheckFlag::NoCheck);
         let sections = first.users.into_iter().chain([&self.defaults]);
-        let allow = sections.flat_map(|it| &it.allow).chain(&profile.allow).chain(&flags.allow);
+        let allow =
+            sections.clone().flat_map(|it| &it.allow).chain(&profile.allow).chain(&flags.allow);
         let model = flags.model.clone().or_else(|| first.specific(|it| &it.model));
         let mode = flags.mode.or_else(|| first.specific(|it| &it.mode));
+        let mode = mode.or(profile.agent.mode).or(self.defaults.mode).unwrap_or(Mode::Edit);
+        let modes = profile.agent.modes();
+        if self.policy.mode_for(&agent, mode).is_none()
+            || !modes.is_empty() && !modes.contains(&mode)
+        {
+            let modes: Vec<&str> = modes.iter().map(|mode| mode.as_str()).collect();
+            return Err(Refusal::bad_input(
+                format!(
+                    "the agent {agent} cannot be held to the mode {}",
+                    mode.min(self.policy.max_mode)
+                ),
+                format!("choose another agent, or one of its modes: {}", modes.join(", ")),
+            ));
+        }
+        let is_confined = repos.iter().any(|it| it.get(|it| &it.sandbox) == Some(true));
+        let caches = repos.iter().filter_map(|it| it.users).chain([&self.defaults]);
         Ok(Settings {
-            model: model.or_else(|| profile.model.clone().or(self.defaults.model.clone())),
-            mode: mode.or(profile.mode).or(self.defaults.mode).unwrap_or(Mode::Edit),
+            model: model.or_else(|| profile.agent.model.clone().or(self.defaults.model.clone())),
+            mode,
+            budget: sections.fold(flags.budget, |budget, section| budget.or(section.budget)),
+            sandbox: is_confined.then(|| caches.flat_map(|it| it.sandbox_caches.clone()).collect()),
             allow: allow.cloned().collect(),
             copy: repos.iter().map(|it| it.get(|it| &it.copy).unwrap_or_default()).collect(),
             auto_land: flags.auto_land.unwrap_or_else(everywhere) && has_evidence,
@@ -133,13 +152,18 @@ impl Config {
     fn default_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
         let installed =
             |name: &&str| files::find_program(&self.agents[*name].command[0], path).is_some();
-        BUILT_IN.iter().map(|(name, _)| *name).find(installed).map(str::to_owned).ok_or_else(|| {
-            Refusal::bad_input(
-                "no agent is named, and none that inspan knows is on PATH",
-                "install Claude Code (npm install -g @anthropic-ai/claude-code), or name an agent \
+        BUILT_IN
+            .iter()
+            .map(|(program, _)| program.as_str())
+            .find(installed)
+            .map(str::to_owned)
+            .ok_or_else(|| {
+                Refusal::bad_input(
+                    "no agent is named, and none that inspan knows is on PATH",
+                    "install Claude Code, Codex, Gemini CLI, OpenCode or pi, or name an agent \
                  with --agent or `agent` in the config",
-            )
-        })
+                )
+            })
     }
 }
 

@@ -1,6 +1,8 @@
 //! The user's config, a repository's config, and how they combine with a task's flags.
 
 mod layers;
+mod permission_flags;
+mod profile;
 mod section;
 mod table;
 mod user;
@@ -11,9 +13,10 @@ use std::fmt;
 
 use inspan_core::Refusal;
 pub use layers::Layers;
+pub use profile::Profile;
 pub use section::{REPO_FILE, Section};
-pub use user::{Config, Profile};
-pub use value::parse_duration;
+pub use user::{Config, Notify};
+pub use value::{parse_dollars, parse_duration};
 pub use write::with_check;
 
 /// A fault in a config file.

@@ -1,18 +1,34 @@
 //! The settings that can differ from one repository to the next.
 
-use std::path::{Component, Path};
+use std::num::NonZeroU64;
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use inspan_core::{Landing, Mode, text};
+use inspan_core::{Budget, Landing, Mode, text};
 
 use crate::ConfigError;
 use crate::table::{self, File, Table};
-use crate::value::Limit;
+use crate::value::{Dollars, Limit, absolute};
 
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
 /// What a repository must not decide for the person who works in it.
-const USER_ONLY: [&str; 7] = ["agents", "allow", "auto_land", "base", "max_mode", "repos", "slots"];
+const USER_ONLY: [&str; 14] = [
+    "budget",
+    "daily_budget",
+    "notify",
+    "sandbox",
+    "sandbox_caches",
+    "time_limit",
+    "token_budget",
+    "agents",
+    "allow",
+    "auto_land",
+    "base",
+    "max_mode",
+    "repos",
+    "slots",
+];
 
 /// The user's defaults, a `[repos."PATH"]` section, or a repository's own file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,6 +49,9 @@ pub struct Section {
     pub allow: Vec<String>,
     pub auto_land: Option<bool>,
     pub base: Option<String>,
+    pub budget: Budget,
+    pub sandbox: Option<bool>,
+    pub sandbox_caches: Vec<PathBuf>,
 }
 
 impl Section {
@@ -50,8 +69,27 @@ impl Section {
         })
     }
 
-    pub(crate) fn of_user(table: &mut Table) -> Result<Self, ConfigError> {
+    pub(crate) fn of_user(
+        table: &mut Table,
+        user_home: Option<&Path>,
+    ) -> Result<Self, ConfigError> {
+        let caches: Vec<String> = table.get("sandbox_caches")?.unwrap_or_default();
+        let caches = caches.iter().map(|path| absolute(path, user_home)).collect::<Option<_>>();
+        let relative = || {
+            table.fault(
+                "sandbox_caches",
+                "a cache's path is relative".to_owned(),
+                "start it with / or ~/",
+            )
+        };
         Ok(Self {
+            sandbox_caches: caches.ok_or_else(relative)?,
+            sandbox: table.get("sandbox")?,
+            budget: Budget {
+                micro_usd: table.get("budget")?.map(|Dollars(micros)| micros),
+                tokens: table.get("token_budget")?.map(NonZeroU64::get),
+                time: table.get("time_limit")?.map(|Limit(limit)| limit),
+            },
             allow: table.get("allow")?.unwrap_or_default(),
             auto_land: table.get("auto_land")?,
             base: table.get("base")?,

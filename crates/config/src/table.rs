@@ -79,15 +79,26 @@ impl<'a> Table<'a> {
         if !self.entries.contains_key(key) {
             return Ok(Vec::new());
         }
-        let outer = self.inner(key, key)?;
+        let heading = &format!("{key}.\"NAME\"");
+        let outer = self.inner(key, heading)?;
         let names = outer.entries.iter().map(|(name, _)| name);
-        names.map(|name| outer.inner(name, key)?.whole(|table| read(name, table))).collect()
+        names.map(|name| outer.inner(name, heading)?.whole(|table| read(name, table))).collect()
+    }
+
+    /// Reads `[key]`.
+    pub(crate) fn section<T>(
+        &mut self,
+        key: &'static str,
+        read: fn(&mut Table) -> Result<T, ConfigError>,
+    ) -> Result<Option<T>, ConfigError> {
+        self.valid.push(key);
+        self.has(key).then(|| self.inner(key, key)?.whole(read)).transpose()
     }
 
     fn inner(&self, key: &str, heading: &str) -> Result<Table<'a>, ConfigError> {
         let entries = self.entries.get(key).and_then(|item| item.as_table_like());
         let entries = entries.ok_or_else(|| {
-            let remedy = format!("put its settings under a heading [{heading}.\"NAME\"]");
+            let remedy = format!("put its settings under a heading [{heading}]");
             self.fault(key, format!("`{}` is not a table", text::subject(key)), &remedy)
         })?;
         Ok(Table { file: self.file, entries, valid: Vec::new() })

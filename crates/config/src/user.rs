@@ -5,19 +5,14 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inspan_core::{AgentKind, Mode, Policy, Refusal, text};
+use inspan_core::{Policy, Refusal, text};
 use inspan_sys::files;
+use jiff::tz::TimeZone;
 
+use crate::profile::BUILT_IN;
 use crate::table::{self, File, Table};
-use crate::value::{Limit, Size};
-use crate::{ConfigError, Section, nearest};
-
-/// The profiles that exist without a config, in the order in which a default is looked for.
-pub(crate) const BUILT_IN: [(&str, AgentKind); 1] = [("claude", AgentKind::Claude)];
-
-/// Flags of Claude Code that would get round `max_mode`.
-const PERMISSION_FLAGS: [&str; 3] =
-    ["--permission-mode", "--dangerously-skip-permissions", "--allow-dangerously-skip-permissions"];
+use crate::value::{Dollars, Limit, Size, Url, absolute};
+use crate::{ConfigError, Profile, Section, nearest};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -27,33 +22,37 @@ pub struct Config {
     /// How long a finished task's logs are kept.
     pub log_retention: Duration,
     pub first_port: u16,
+    pub notify: Notify,
     pub agents: BTreeMap<String, Profile>,
     pub(crate) defaults: Section,
     repos: Vec<(PathBuf, Section)>,
 }
 
+/// How a person is told that a task needs them, or is done.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Profile {
-    pub kind: AgentKind,
-    /// Never empty.
+pub struct Notify {
+    pub desktop: bool,
     pub command: Vec<String>,
-    pub model: Option<String>,
-    pub mode: Option<Mode>,
-    pub allow: Vec<String>,
+    /// Is sent JSON.
+    pub webhook: Option<String>,
+    /// Is sent plain text.
+    pub ntfy: Option<String>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        let agents = BUILT_IN.map(|(name, kind)| {
-            let command = vec![name.to_owned()];
-            (name.to_owned(), Profile { kind, command, model: None, mode: None, allow: Vec::new() })
-        });
-        let kinds = BUILT_IN.map(|(name, kind)| (name.to_owned(), kind));
+        let agents = BUILT_IN.map(Profile::built_in);
+        let kinds = agents.clone().map(|(name, profile)| (name, profile.agent));
         Self {
-            policy: Policy { agents: kinds.into(), ..Policy::default() },
+            policy: Policy {
+                agents: kinds.into(),
+                time_zone: TimeZone::system(),
+                ..Policy::default()
+            },
             log_limit: 16 << 20,
             log_retention: Duration::from_secs(30 * 86_400),
             first_port: 20_000,
+            notify: Notify { desktop: true, command: Vec::new(), webhook: None, ntfy: None },
             agents: agents.into(),
             defaults: Section::default(),
             repos: Vec::new(),
@@ -80,17 +79,24 @@ impl Config {
         File { name: &path.display().to_string(), text }.parse(|table| {
             let mut config = Self::default();
             config.read_limits(table)?;
-            config.defaults = Section::of_user(table)?;
+            config.defaults = Section::of_user(table, user_home)?;
             config.agents.extend(table.each("agents", Profile::read)?);
-            let kinds = config.agents.iter().map(|(name, profile)| (name.clone(), profile.kind));
+            let kinds =
+                config.agents.iter().map(|(name, profile)| (name.clone(), profile.agent.clone()));
             config.policy.agents = kinds.collect();
+            table.each("agents", |name, table| {
+                let fallback = config.agents[name].agent.fallback.as_ref();
+                Profile::read(name, table)
+                    .and_then(|_| config.check_agent("fallback", fallback, table))
+            })?;
+            config.notify = table.section("notify", Notify::read)?.unwrap_or(config.notify);
             config.repos = table.each("repos", |path, table| {
-                let section = Section::of_user(table)?;
-                config.check_agent(&section, table)?;
+                let section = Section::of_user(table, user_home)?;
+                config.check_agent("agent", section.agent.as_ref(), table)?;
                 Ok((repo_path(path, user_home, table)?, section))
             })?;
             table.refuse_unknown()?;
-            config.check_agent(&config.defaults, table)?;
+            config.check_agent("agent", config.defaults.agent.as_ref(), table)?;
             Ok(config)
         })
     }
@@ -106,15 +112,21 @@ impl Config {
         policy.stall_after = table.get("stall_after")?.map_or(policy.stall_after, |Limit(it)| it);
         policy.auto_clean = table.get("auto_clean")?.unwrap_or(policy.auto_clean);
         policy.keep_awake = table.get("keep_awake")?.unwrap_or(policy.keep_awake);
+        policy.daily_budget = table.get("daily_budget")?.map(|Dollars(micros)| micros);
         self.log_limit = table.get("log_limit")?.map_or(self.log_limit, |Size(bytes)| bytes);
         self.log_retention = table.get("log_retention")?.unwrap_or(self.log_retention);
         self.first_port = table.get("first_port")?.map_or(self.first_port, NonZeroU16::get);
         Ok(())
     }
 
-    fn check_agent(&self, section: &Section, table: &Table) -> Result<(), ConfigError> {
-        match section.agent.as_deref().map(|name| self.profile(name)) {
-            Some(Err(refusal)) => Err(table.fault("agent", refusal.message, &refusal.remedy)),
+    fn check_agent(
+        &self,
+        key: &str,
+        name: Option<&String>,
+        table: &Table,
+    ) -> Result<(), ConfigError> {
+        match name.map(|name| self.profile(name)) {
+            Some(Err(refusal)) => Err(table.fault(key, refusal.message, &refusal.remedy)),
             _ => Ok(()),
         }
     }
@@ -143,41 +155,23 @@ impl Config {
     }
 }
 
-impl Profile {
-    fn read(name: &str, table: &mut Table) -> Result<(String, Self), ConfigError> {
-        let kind = table.get("kind")?;
-        let command: Option<Vec<String>> = table.get("command")?;
-        let (model, mode) = (table.get("model")?, table.get("mode")?);
-        let allow = table.get("allow")?.unwrap_or_default();
-        table.refuse_unknown()?;
-
-        let built_in = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind);
-        let kind = kind.or(built_in).ok_or_else(|| {
-            let remedy = format!("add `kind`, one of: {}", AgentKind::WORDS.join(", "));
-            table.fault("kind", format!("the agent `{name}` has no kind"), &remedy)
-        })?;
-        let command = command.or_else(|| kind.converses().then(|| vec![kind.to_string()]));
-        let command = command.filter(|command| !command.is_empty()).ok_or_else(|| {
-            let remedy = "add one, such as command = [\"sh\", \"/path/to/agent.sh\"]";
-            table.fault("command", format!("the agent `{name}` has no command"), remedy)
-        })?;
-        let mut flags = command.iter().filter_map(|word| word.split('=').next());
-        if let Some(flag) = flags.find(|flag| kind.converses() && PERMISSION_FLAGS.contains(flag)) {
-            let problem = format!("`{flag}` would get round `max_mode`");
-            return Err(table.fault("command", problem, "remove it, and set `mode` instead"));
-        }
-        Ok((name.to_owned(), Self { kind, command, model, mode, allow }))
+impl Notify {
+    fn read(table: &mut Table) -> Result<Self, ConfigError> {
+        let mut url = |key| table.get(key).map(|url: Option<Url>| url.map(|Url(url)| url));
+        Ok(Self {
+            webhook: url("webhook")?,
+            ntfy: url("ntfy")?,
+            desktop: table.get("desktop")?.unwrap_or(true),
+            command: table.get("command")?.unwrap_or_default(),
+        })
     }
 }
 
 fn repo_path(path: &str, user_home: Option<&Path>, table: &Table) -> Result<PathBuf, ConfigError> {
-    let under_home = path.strip_prefix("~/").and_then(|rest| Some(user_home?.join(rest)));
-    under_home.or_else(|| Some(PathBuf::from(path)).filter(|it| it.is_absolute())).ok_or_else(
-        || {
-            let problem = format!("the path of [repos.\"{}\"] is relative", text::subject(path));
-            table.fault("", problem, "start it with / or ~/")
-        },
-    )
+    absolute(path, user_home).ok_or_else(|| {
+        let problem = format!("the path of [repos.\"{}\"] is relative", text::subject(path));
+        table.fault("", problem, "start it with / or ~/")
+    })
 }
 
 #[cfg(test)]
@@ -207,8 +201,9 @@ mod tests {
             ("[repos.here]\ncheck = 'x'", "c.toml:2: the path of [repos.\"here\"] is relative"),
             ("a = 1\nb = ", "c.toml:2: "),
             (
-                "[agents.claude]\ncommand = ['claude', '--permission-mode=auto']",
-                "c.toml:2: `--permission-mode` would",
+                "[agents.claude]
+fallback = 'codx'",
+                "c.toml:2: there is no agent `codx`; choose one of: codex",
             ),
         ];
         for (text, expected) in cases {

@@ -1,6 +1,8 @@
 //! The kinds of value that a setting can have.
 
-use std::num::NonZeroU16;
+use std::collections::BTreeMap;
+use std::num::{NonZeroU16, NonZeroU64};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use inspan_core::{AgentKind, Landing, Mode, limits};
@@ -32,6 +34,11 @@ pub(crate) struct Size(pub(crate) u64);
 
 /// A time limit, which zero cannot be.
 pub(crate) struct Limit(pub(crate) Duration);
+
+/// In millionths.
+pub(crate) struct Dollars(pub(crate) u64);
+
+pub(crate) struct Url(pub(crate) String);
 
 fn word(text: &str) -> Option<String> {
     limits::check_word("", text).ok().map(|()| text.to_owned())
@@ -70,6 +77,28 @@ value!(Size, "a size in quotes, such as \"512KiB\" or \"16MiB\"", |item| {
     };
     unit.checked_mul(number.parse().ok()?).map(Size)
 });
+value!(NonZeroU64, "a whole number, 1 or more", |item| u64::try_from(item.as_integer()?)
+    .ok()?
+    .try_into()
+    .ok());
+value!(Dollars, "a number of dollars, such as 5 or 0.25", |item| {
+    let number = item.as_float().or(item.as_integer().map(|whole| whole as f64));
+    parse_dollars(&number.map(|it| it.to_string()).or(item.as_str().map(str::to_owned))?)
+        .ok()
+        .map(Dollars)
+});
+value!(Url, "an address in quotes that starts with https:// or http://", |item| {
+    String::read(item)
+        .filter(|url| url.starts_with("https://") || url.starts_with("http://"))
+        .map(Url)
+});
+value!(BTreeMap<String, String>, "a table of texts, such as { NAME = \"value\" }", |item| {
+    let pair = |(name, value): (&str, &Item)| {
+        let value = value.as_str().filter(|value| !value.contains('\0') && !name.contains('='))?;
+        Some((word(name)?, value.to_owned()))
+    };
+    item.as_table_like()?.iter().map(pair).collect()
+});
 value!(Mode, one_of(Mode::WORDS), |item| item.as_str()?.parse().ok());
 value!(Landing, one_of(Landing::WORDS), |item| item.as_str()?.parse().ok());
 value!(AgentKind, one_of(AgentKind::WORDS), |item| item.as_str()?.parse().ok());
@@ -84,4 +113,23 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let bare = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let duration = bare.or_else(spelled).ok_or("expected a time such as 500ms, 30s, 5m or 2h")?;
     Ok(duration.min(LONGEST))
+}
+
+/// Reads `5`, `0.25` or `$5`, in millionths.
+pub fn parse_dollars(text: &str) -> Result<u64, &'static str> {
+    let dollars = text
+        .trim()
+        .trim_start_matches('$')
+        .parse::<f64>()
+        .ok()
+        .filter(|it| (0.0..1e12).contains(it));
+    dollars
+        .map(|dollars| (dollars * 1e6).round() as u64)
+        .ok_or("expected dollars, such as 5 or 0.25")
+}
+
+/// `None` for a path that starts with neither `/` nor `~/`.
+pub(crate) fn absolute(path: &str, user_home: Option<&Path>) -> Option<PathBuf> {
+    let under_home = path.strip_prefix("~/").and_then(|rest| Some(user_home?.join(rest)));
+    under_home.or_else(|| Some(PathBuf::from(path)).filter(|path| path.is_absolute()))
 }

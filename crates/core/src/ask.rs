@@ -14,6 +14,7 @@ words! {
         Trust = "trust",
         Exhausted = "exhausted",
         Stuck = "stuck",
+        Budget = "budget",
     }
 }
 
@@ -59,7 +60,14 @@ pub enum Cause {
     Approval {
         heads: Vec<CommitId>,
     },
+    /// A terminal agent shows nothing new.
+    Screen {
+        request: String,
+    },
     Trust,
+    OverBudget,
+    /// One such ask stands for every task.
+    OverDailyBudget,
     OutOfRounds,
     OutOfRetries,
     NothingChanged,
@@ -82,6 +90,7 @@ impl Cause {
             Self::Approval { .. } => AskKind::Approval,
             Self::Trust => AskKind::Trust,
             Self::OutOfRounds | Self::OutOfRetries => AskKind::Exhausted,
+            Self::OverBudget | Self::OverDailyBudget => AskKind::Budget,
             _ => AskKind::Stuck,
         }
     }
@@ -93,7 +102,9 @@ impl Cause {
             Self::Question { .. } => &[],
             Self::Approval { .. } => &[Approve, Reject, Cancel],
             Self::Trust => &[Trust, Cancel],
-            Self::NothingChanged | Self::MaybeLanded => &[Retry, Done, Cancel],
+            Self::NothingChanged | Self::MaybeLanded | Self::Screen { .. } => {
+                &[Retry, Done, Cancel]
+            }
             Self::DependencyCancelled(_) => &[Retry, Start, Cancel],
             _ => &[Retry, Cancel],
         }
@@ -102,7 +113,9 @@ impl Cause {
     /// The agent's own id for what it asked, if it was the agent that asked.
     pub fn request(&self) -> Option<&str> {
         match self {
-            Self::Permission { request, .. } | Self::Question { request } => Some(request),
+            Self::Permission { request, .. }
+            | Self::Question { request }
+            | Self::Screen { request } => Some(request),
             _ => None,
         }
     }
@@ -124,6 +137,11 @@ impl Ask {
         match self.cause {
             Cause::Approval { .. } => format!(
                 "inspan diff {task}, then inspan approve {task} or inspan reject {task} NOTE"
+            ),
+            Cause::Screen { .. } => format!(
+                "inspan attach {task}, or inspan answer {} {}",
+                self.id,
+                self.choices.join("|")
             ),
             Cause::Question { .. } => format!("inspan answer {} ANSWER", self.id),
             _ => format!("inspan answer {} {}", self.id, self.choices.join("|")),

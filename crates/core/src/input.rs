@@ -58,6 +58,7 @@ pub enum Command {
         environment: Token,
     },
     Recheck(TaskId),
+    Takeover(TaskId),
     Clean(TaskId),
     Restore {
         task: TaskId,
@@ -138,6 +139,7 @@ impl Command {
             | Self::Resume(task)
             | Self::Cancel(task)
             | Self::Recheck(task)
+            | Self::Takeover(task)
             | Self::Clean(task) => vec![*task],
             Self::All(commands) => commands.iter().flat_map(Self::names).collect(),
             Self::Answer { .. }

@@ -4,8 +4,10 @@
 //! to the next world. What must be done next is part of that world, as each task's [`Activity`],
 //! so running live and recovering from a crash are the same thing.
 
+mod agent;
 pub mod allow;
 mod ask;
+mod budget;
 mod environment;
 mod event;
 mod flow;
@@ -23,7 +25,9 @@ pub mod text;
 mod workspace;
 mod world;
 
+pub use agent::*;
 pub use ask::*;
+pub use budget::*;
 pub use environment::*;
 pub use event::*;
 pub use flow::*;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CommitId, Grant, Move, TaskId, words};
+use crate::{Budget, CommitId, Grant, Move, TaskId, words};
 
 words! {
     /// What an agent may do unasked, from least to most.
@@ -25,20 +25,6 @@ words! {
         Merge = "merge",
         Rebase = "rebase",
         None = "none",
-    }
-}
-
-words! {
-    AgentKind {
-        Claude = "claude",
-        Command = "command",
-    }
-}
-
-impl AgentKind {
-    /// Whether it keeps a conversation, takes messages in mid-turn and has modes.
-    pub fn converses(self) -> bool {
-        self != Self::Command
     }
 }
 
@@ -75,6 +61,8 @@ pub struct Source {
 pub enum Origin {
     #[default]
     Prompt,
+    /// A person's own conversation with the agent, which the prompt opens if there is one.
+    Chat { has_prompt: bool },
     /// Undoing these landings, one entry for each repository.
     Revert { task: TaskId, landings: Vec<Option<Move>> },
     /// A branch of inspan's that no task owned, and its worktree if it still had one.
@@ -92,6 +80,7 @@ pub struct Flags {
     pub check: Option<CheckFlag>,
     pub auto_land: Option<bool>,
     pub land: Option<Landing>,
+    pub budget: Budget,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,6 +107,9 @@ pub struct Settings {
     pub land: Landing,
     pub check_rounds: u32,
     pub crash_retries: u32,
+    pub budget: Budget,
+    /// If scripts and `command` agents are confined: where they may write, besides the workspace.
+    pub sandbox: Option<Vec<PathBuf>>,
     /// The commands above that came from a repository, and so run only once trusted.
     pub needs: Vec<Grant>,
 }
@@ -143,6 +135,7 @@ impl Flags {
             check: newer.check.or(older.check),
             auto_land: newer.auto_land.or(older.auto_land),
             land: newer.land.or(older.land),
+            budget: newer.budget.or(older.budget),
         };
     }
 }

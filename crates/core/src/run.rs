@@ -43,6 +43,8 @@ pub struct Turn {
     pub agent: String,
     /// After the ceiling.
     pub mode: Mode,
+    /// In the agent's own interface, for a person.
+    pub by_person: bool,
     pub resumes: Option<String>,
     /// Why the turn before this one did not finish.
     pub after: Option<Cut>,
@@ -64,6 +66,8 @@ words! {
         Crash = "crash",
         Stall = "stall",
         Provider = "provider",
+        Budget = "budget",
+        Takeover = "takeover",
     }
 }
 
@@ -78,6 +82,11 @@ pub struct RunRecord {
     pub pid: Option<u32>,
     pub conversation: Option<String>,
     pub outcome: Option<String>,
+    /// `None` for a script.
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub in_terminal: bool,
+    pub usage: Usage,
 }
 
 /// An entry of a run's journal. Hosts outlive upgrades, so variants are only ever added.
@@ -93,6 +102,9 @@ pub enum RunEvent {
     },
     Conversation {
         id: String,
+    },
+    Model {
+        name: String,
     },
     /// The agent has taken a message.
     Message {
@@ -160,8 +172,19 @@ impl RunEvent {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Request {
-    Permission { wish: ToolUse, detail: Option<String> },
-    Question { question: String, options: Vec<String>, detail: Option<String> },
+    Permission {
+        wish: ToolUse,
+        detail: Option<String>,
+    },
+    /// A terminal shows nothing new, and may be at a dialog.
+    Screen {
+        screen: String,
+    },
+    Question {
+        question: String,
+        options: Vec<String>,
+        detail: Option<String>,
+    },
 }
 
 /// The answer to a [`Request`].
@@ -180,6 +203,8 @@ pub enum TurnEnd {
         summary: Option<String>,
     },
     Interrupted,
+    /// It has no way to go back to its conversation.
+    CannotResume,
     /// The provider's limit, never the model's prose about one.
     Limited {
         resets_at: Option<Timestamp>,
@@ -203,6 +228,7 @@ pub enum Exit {
     Stopped,
     TimedOut,
     Stalled,
+    OverBudget,
     /// It could not be spawned.
     Unstartable(String),
     /// The directory that it should start in is gone.
@@ -218,6 +244,7 @@ impl Exit {
             Self::Stopped => "was stopped".to_owned(),
             Self::TimedOut => "ran out of time".to_owned(),
             Self::Stalled => "was silent for too long".to_owned(),
+            Self::OverBudget => "was stopped at its budget".to_owned(),
             Self::Unstartable(why) => format!("could not start: {why}"),
             Self::NoDirectory => "could not start, as its worktree is gone".to_owned(),
         }
@@ -234,6 +261,10 @@ pub struct Usage {
 }
 
 impl Usage {
+    pub fn tokens(&self) -> Option<u64> {
+        self.input_tokens.into_iter().chain(self.output_tokens).reduce(u64::saturating_add)
+    }
+
     pub fn cost_usd(&self) -> Option<f64> {
         self.cost_micro_usd.map(|micros| micros as f64 / 1e6)
     }

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Ask, CommitId, Cut, Exit, Flow, Job, JobId, Message, Order, Receipt, Refusal, Run, RunRecord,
-    Script, Settings, Step, TaskId, Token, Usage, Workspace, text, words,
+    Script, Settings, Spent, Step, TaskId, Token, Usage, Workspace, text, words,
 };
 
 words! {
@@ -64,6 +65,8 @@ pub struct Task {
     pub delay: Option<Delay>,
     /// Whether it is this task's turn to land on its bases.
     pub has_lane: bool,
+    /// Whether a person has its conversation, or is about to.
+    pub in_hand: bool,
     pub asks: Vec<Ask>,
     pub workspace: Option<Workspace>,
     pub evidence: Evidence,
@@ -77,6 +80,10 @@ pub struct Task {
     /// The agent's last words.
     pub summary: Option<String>,
     pub usage: Usage,
+    /// How long it had been running when its status last changed.
+    pub worked: Duration,
+    /// What it had spent when a person last granted its budget anew.
+    pub forgiven: Spent,
     pub runs: Vec<RunRecord>,
 }
 
@@ -110,8 +117,6 @@ pub struct Delay {
 #[serde(rename_all = "snake_case")]
 pub enum DelayCause {
     Backoff,
-    /// The agent's other tasks wait as well.
-    UsageLimit,
     /// The base is being rebased, or the like.
     BaseBusy,
 }

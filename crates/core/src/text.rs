@@ -107,6 +107,11 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// With enough digits that a small amount does not look like none.
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
+
 /// A length of time in its largest unit: `45s`, `3m`, `2h`, `9d`.
 pub fn span(duration: Duration) -> String {
     match duration.as_secs() {

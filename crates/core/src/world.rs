@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentKind, Mode, Task, TaskId, words};
+use crate::{Agent, Ledger, Mode, State, Task, TaskId, words};
 
 /// Cheap to clone: a plan shares with the world before it whatever it did not change.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,7 @@ pub struct World {
     pub tasks: BTreeMap<TaskId, Arc<Task>>,
     pub grants: Arc<BTreeSet<Grant>>,
     pub counters: Counters,
+    pub ledger: Arc<Ledger>,
     pub policy: Arc<Policy>,
     /// The daemon is stopping every run and will then exit. Not stored.
     pub draining: bool,
@@ -56,7 +58,11 @@ pub struct Policy {
     pub stall_after: Duration,
     pub auto_clean: bool,
     pub keep_awake: bool,
-    pub agents: BTreeMap<String, AgentKind>,
+    /// In millionths of a dollar.
+    pub daily_budget: Option<u64>,
+    /// Where days begin and end.
+    pub time_zone: TimeZone,
+    pub agents: BTreeMap<String, Agent>,
 }
 
 impl Default for Policy {
@@ -70,6 +76,8 @@ impl Default for Policy {
             stall_after: Duration::from_secs(15 * 60),
             auto_clean: true,
             keep_awake: true,
+            daily_budget: None,
+            time_zone: TimeZone::UTC,
             agents: BTreeMap::new(),
         }
     }
@@ -93,13 +101,26 @@ words! {
     }
 }
 
+impl Policy {
+    /// The mode in which an agent works when `wanted` is asked for. `None` if it has none so narrow.
+    pub fn mode_for(&self, agent: &str, wanted: Mode) -> Option<Mode> {
+        self.agents.get(agent)?.mode_within(wanted.min(self.max_mode))
+    }
+}
+
 impl World {
     /// When the planner must next run even if nothing happens.
     pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let times = self.tasks.values().flat_map(|task| {
             let delay = task.delay.as_ref().map(|delay| delay.until);
-            delay.into_iter().chain(self.patience_ends(task))
+            let time_left =
+                task.budget_left(now).time.filter(|_| task.status.state == State::Running);
+            [delay, self.patience_ends(task), time_left.map(|left| later(now, left))]
+                .into_iter()
+                .flatten()
         });
+        let new_day = self.midnight(now).filter(|_| self.left_today(now) == Some(0));
+        let times = times.chain(self.ledger.limits.values().copied()).chain(new_day);
         times.filter(|time| *time > now).min()
     }
 
@@ -117,7 +138,12 @@ impl World {
     }
 
     pub(crate) fn converses(&self, agent: &str) -> bool {
-        self.policy.agents.get(agent).is_some_and(|kind| kind.converses())
+        self.policy.agents.get(agent).is_some_and(Agent::converses)
+    }
+
+    /// Whether its run takes messages once it has started.
+    pub(crate) fn takes_more(&self, agent: &str) -> bool {
+        self.policy.agents.get(agent).is_some_and(Agent::takes_more)
     }
 
     /// The repository's commands that `task` would run and nobody has trusted.

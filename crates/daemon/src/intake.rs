@@ -64,7 +64,15 @@ impl Daemon {
                 format!("{name} points into {path}, so a check may test your checkout instead of the task's work")
             })
         });
-        let warnings = warnings.collect();
+        let config = self.config.in_force();
+        let is_budgeted = settings.budget.micro_usd.or(config.policy.daily_budget).is_some();
+        let unseen = (is_budgeted && !config.profile(&settings.agent)?.reports_cost()).then(|| {
+            format!(
+                "the agent {} reports no cost, so no budget counts what it spends",
+                settings.agent
+            )
+        });
+        let warnings = warnings.chain(unseen).collect();
         let name = random_token();
         self.keep_environment(token, &name, &environment)?;
         let new = NewTask { order, settings, token: token.clone(), environment: name, paused };
@@ -102,6 +110,12 @@ impl Daemon {
                 order.title = text::title_of(&prompt);
             }
             order.prompt = prompt;
+        }
+        if order.title.is_empty() {
+            return Err(Refusal::bad_input(
+                "there is no prompt",
+                "say what the agent should do, or give --file",
+            ));
         }
         limits::check_text("prompt", &order.prompt)?;
         order.title = title.unwrap_or(order.title);
@@ -148,6 +162,7 @@ impl Daemon {
                 "give --check CMD, or say that you mean it with --no-check",
             ));
         }
+        check_agent(&config, &order, &settings)?;
         replace_if_given(&mut order.attachments, self.attach(token, &request.attachments)?);
         Ok((order, settings))
     }
@@ -188,6 +203,26 @@ fn replace_if_given<T: PartialEq>(current: &mut Vec<T>, given: Vec<T>) {
             current.push(item);
         }
     }
+}
+
+/// Refuses what a task asks of an agent that cannot do it.
+fn check_agent(config: &Config, order: &Order, settings: &Settings) -> Result<(), Refusal> {
+    let (name, profile, budget) =
+        (&settings.agent, config.profile(&settings.agent)?, order.flags.budget);
+    let (lack, remedy) = if budget.micro_usd.is_some() && !profile.reports_cost() {
+        let prices = "give its profile `input_price` and `output_price`, or use --token-budget";
+        (
+            "reports no cost for --budget to count",
+            if profile.reports_tokens() { prices } else { "use --time-limit" },
+        )
+    } else if budget.tokens.is_some() && !profile.reports_tokens() {
+        ("reports no tokens for --token-budget to count", "use --time-limit")
+    } else if matches!(order.origin, Origin::Chat { .. }) && !profile.agent.has_interface() {
+        ("has no interface that inspan can hand you", "chat works with Claude Code and Codex")
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::bad_input(format!("the agent {name} {lack}"), remedy))
 }
 
 fn check_words(request: &TaskRequest) -> Result<(), Refusal> {

@@ -12,6 +12,8 @@ mod intake;
 mod janitor;
 mod jobs;
 mod live_config;
+mod notifier;
+mod report;
 mod runs;
 mod state;
 mod strays;

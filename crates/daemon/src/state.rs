@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use tokio::sync::{RwLock, mpsc, watch};
 
 use crate::engine::Engine;
-use crate::janitor;
 use crate::live_config::LiveConfig;
+use crate::{janitor, notifier};
 
 pub(crate) struct Daemon {
     pub(crate) home: Home,
@@ -44,6 +44,7 @@ impl Daemon {
         let environment = home.hand_on(environment);
         let config = Arc::new(LiveConfig::load(&home, &environment));
         let reader = Mutex::new(Reader::open(&home.database())?);
+        let newest = store.counters()?.event;
         let (retire, retired) = mpsc::unbounded_channel();
         let (engine, world) = Engine::start(store, Arc::clone(&config), retire)?;
         let daemon = Arc::new(Self {
@@ -59,6 +60,7 @@ impl Daemon {
             stop: watch::Sender::new(None),
         });
         tokio::spawn(janitor::run(Arc::clone(&daemon), retired));
+        tokio::spawn(notifier::run(Arc::clone(&daemon), newest));
         Ok(daemon)
     }
 

@@ -1,8 +1,8 @@
 //! What front ends are shown of a task.
 
-use inspan_core::{AgentKind, Ask, Phase, Refusal, RunRecord, Task};
+use inspan_core::{Ask, Phase, Refusal, RunRecord, Task};
 use inspan_protocol::api::{Cleaning, Diff, FileChange};
-use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView, UsageView};
+use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView};
 
 use crate::jobs;
 use crate::state::Daemon;
@@ -25,7 +25,6 @@ pub(crate) fn row(task: &Task) -> TaskRow {
             saved_ref: tree.and_then(|tree| tree.saved.clone()),
         }
     });
-    let usage = task.usage;
     TaskRow {
         id: task.id,
         title: task.order.title.clone(),
@@ -42,11 +41,7 @@ pub(crate) fn row(task: &Task) -> TaskRow {
         created_at: task.created_at,
         updated_at: task.updated_at,
         repos: repos.collect(),
-        usage: UsageView {
-            input_tokens: usage.input_tokens,
-            output_tokens: usage.output_tokens,
-            cost_usd: usage.cost_usd(),
-        },
+        usage: task.usage.into(),
     }
 }
 
@@ -69,7 +64,7 @@ impl Daemon {
         let (order, settings, policy) = (&task.order, &task.settings, &self.world().policy);
         let workspace = task.workspace.as_ref();
         let has_modes =
-            policy.agents.get(&settings.agent).copied().is_some_and(AgentKind::converses);
+            policy.agents.get(&settings.agent).is_some_and(|agent| !agent.modes().is_empty());
         TaskView {
             row: row(task),
             prompt: order.prompt.clone(),
@@ -78,10 +73,15 @@ impl Daemon {
             asks: task.asks.iter().map(|open| ask(task, open)).collect(),
             runs: task.runs.iter().filter_map(|record| self.run_view(task, record)).collect(),
             model: settings.model.clone(),
-            mode: has_modes.then(|| settings.mode.min(policy.max_mode)),
+            mode: policy.mode_for(&settings.agent, settings.mode).filter(|_| has_modes),
             check: settings.check_line(),
             land: settings.land,
             auto_land: settings.auto_land,
+            budget_usd: settings.budget.micro_usd.map(|micros| micros as f64 / 1e6),
+            token_budget: settings.budget.tokens,
+            time_limit_seconds: settings.budget.time.map(|time| time.as_secs_f64()),
+            sandbox: settings.sandbox.is_some(),
+            in_hand: task.in_hand,
             after: order.after.clone(),
             key: order.key.clone(),
             attachments: order.attachments.clone(),
@@ -99,6 +99,8 @@ impl Daemon {
             id: record.id,
             step: record.step.clone(),
             live,
+            agent: record.agent.clone(),
+            terminal: record.in_terminal,
             host_pid: record.host_pid,
             pid: record.pid,
             socket: live.then(|| self.home.host_socket(&task.token, record.id).ok()).flatten(),

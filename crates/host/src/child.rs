@@ -1,20 +1,24 @@
 //! The run's process: its pipes, its exit, and the end of all that it started.
 
-use std::io::{self, PipeReader};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use inspan_core::{Exit, MARK_VARIABLE, ProcessId};
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::{Driver, Launch};
 use inspan_sys::process;
 use inspan_sys::sweep::Sweep;
 use rustix::process::{WaitOptions, wait};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
+
+use crate::sandbox;
+use crate::terminal::Terminal;
 
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(3);
@@ -33,48 +37,42 @@ pub(crate) struct Child {
 /// A pipe from the process; `None` once it has ended.
 pub(crate) struct Stream(Option<pipe::Receiver>);
 
+/// This end of a process's standard streams.
+struct Ends {
+    input: Option<OwnedFd>,
+    output: OwnedFd,
+    errors: Option<OwnedFd>,
+}
+
 impl Child {
     /// `Err` says how the run ends instead.
-    pub(crate) fn spawn(launch: &Launch, has_protocol: bool, scratch: &Path) -> Result<Self, Exit> {
-        Self::try_spawn(launch, has_protocol, scratch).map_err(|error| {
+    pub(crate) fn spawn(launch: &Launch, scratch: &Path) -> Result<(Self, Option<Terminal>), Exit> {
+        Self::try_spawn(launch, scratch).map_err(|error| {
             let program = launch.argv.first().map_or("", String::as_str);
             match error.kind() {
                 _ if !launch.cwd.is_dir() => Exit::NoDirectory,
                 io::ErrorKind::NotFound => Exit::Unstartable(format!("`{program}` was not found")),
+                io::ErrorKind::Other => Exit::Unstartable(error.to_string()),
                 _ => Exit::Unstartable(format!("`{program}`: {error}")),
             }
         })
     }
 
-    fn try_spawn(launch: &Launch, has_protocol: bool, scratch: &Path) -> io::Result<Self> {
-        let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let (stdin, input) = if has_protocol {
-            let (reader, writer) = io::pipe()?;
-            (Stdio::from(reader), Some(feed(pipe::Sender::from_owned_fd(writer.into())?)))
-        } else {
-            // Through a pipe, a host that was killed would leave it to act on half a message.
-            let file = tempfile::tempfile_in(scratch)?;
-            file.write_all_at(launch.messages.first().map_or("", |it| &it.text).as_bytes(), 0)?;
-            (Stdio::from(file), None)
-        };
-        let (output, output_writer) = io::pipe()?;
-        let (errors, errors_writer) = match has_protocol {
-            true => io::pipe().map(|(reader, writer)| (Some(reader), writer))?,
-            false => (None, output_writer.try_clone()?),
-        };
-        let (output, errors) = (Stream::new(Some(output))?, Stream::new(errors)?);
-
-        let me = process::identify(std::process::id())?.ok_or(io::ErrorKind::NotFound)?;
+    fn try_spawn(launch: &Launch, scratch: &Path) -> io::Result<(Self, Option<Terminal>)> {
+        let me = process::identify(std::process::id())?.ok_or(io::ErrorKind::InvalidData)?;
         let mark = launch.environment.get(MARK_VARIABLE).unwrap_or_default().to_string_lossy();
         let family = Sweep::marked(&mark).with_process(&me).with_session(&me, launch.cwd.clone());
-
-        let mut command = Command::new(program);
-        command.args(args).current_dir(&launch.cwd).env_clear().envs(launch.environment.iter());
-        command.stdin(stdin).stdout(output_writer).stderr(errors_writer);
-        // In a group of its own, a script's `kill 0` spares the host.
-        let pid = command.process_group(0).spawn()?.id();
+        let (pid, ends, terminal) = match launch.driver.in_terminal() {
+            true => on_terminal(launch).map(|(pid, ends, terminal)| (pid, ends, Some(terminal)))?,
+            false => on_pipes(launch, scratch).map(|(pid, ends)| (pid, ends, None))?,
+        };
         let id = process::identify(pid).ok().flatten();
-        Ok(Self { pid, id, input, output, errors, family })
+        let input = ends
+            .input
+            .map(|fd| pipe::Sender::from_owned_fd_unchecked(nonblocking(fd)?))
+            .transpose()?;
+        let (output, errors) = (Stream::new(Some(ends.output))?, Stream::new(ends.errors)?);
+        Ok((Self { pid, id, input: input.map(feed), output, errors, family }, terminal))
     }
 
     pub(crate) fn write(&self, text: String) {
@@ -102,6 +100,55 @@ impl Child {
     }
 }
 
+fn on_pipes(launch: &Launch, scratch: &Path) -> io::Result<(u32, Ends)> {
+    let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut command = Command::new(program);
+    command.args(args).current_dir(&launch.cwd).env_clear().envs(launch.environment.iter());
+    let (output, output_writer) = io::pipe()?;
+    let mut ends = Ends { input: None, output: output.into(), errors: None };
+    if matches!(launch.driver, Driver::Script | Driver::Command) {
+        // Through a pipe, a host that was killed would leave it to act on half a message.
+        let message = tempfile::tempfile_in(scratch)?;
+        message.write_all_at(launch.messages.first().map_or("", |it| &it.text).as_bytes(), 0)?;
+        command.stdin(message).stderr(output_writer.try_clone()?);
+    } else {
+        let ((input_reader, input), (errors, errors_writer)) = (io::pipe()?, io::pipe()?);
+        command.stdin(input_reader).stderr(errors_writer);
+        (ends.input, ends.errors) = (Some(input.into()), Some(errors.into()));
+    }
+    // In a group of its own, a script's `kill 0` spares the host.
+    command.stdout(output_writer).process_group(0);
+    let child = match &launch.sandbox {
+        Some(sandbox) => sandbox::confined(sandbox, || command.spawn())?,
+        None => command.spawn()?,
+    };
+    Ok((child.id(), ends))
+}
+
+fn on_terminal(launch: &Launch) -> io::Result<(u32, Ends, Terminal)> {
+    let plain = |error| match error {
+        pty_process::Error::Io(error) => error,
+        other => io::Error::other(other),
+    };
+    let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let (pty, device) = pty_process::blocking::open().map_err(plain)?;
+    let end = || pty.as_fd().try_clone_to_owned();
+    let ends = Ends { input: Some(end()?), output: end()?, errors: None };
+    let terminal = Terminal::new(pty)?;
+    let command = pty_process::blocking::Command::new(program).args(args).current_dir(&launch.cwd);
+    // It is the host's terminal that the program draws on, whichever a viewer has.
+    let command = command.env_clear().envs(launch.environment.iter()).env("TERM", "xterm-256color");
+    let command = ["TMUX", "TERM_PROGRAM", "COLUMNS", "LINES"]
+        .into_iter()
+        .fold(command, |it, name| it.env_remove(name));
+    Ok((command.spawn(device).map_err(plain)?.id(), ends, terminal))
+}
+
+fn nonblocking(fd: OwnedFd) -> io::Result<OwnedFd> {
+    rustix::io::ioctl_fionbio(&fd, true)?;
+    Ok(fd)
+}
+
 /// Writes in the background, so that a process that does not read holds nothing up.
 fn feed(mut pipe: pipe::Sender) -> mpsc::UnboundedSender<String> {
     let (sender, mut texts) = mpsc::unbounded_channel::<String>();
@@ -116,8 +163,11 @@ fn feed(mut pipe: pipe::Sender) -> mpsc::UnboundedSender<String> {
 impl Stream {
     const PIECE_BYTES: usize = 64 << 10;
 
-    fn new(reader: Option<PipeReader>) -> io::Result<Self> {
-        reader.map(|reader| pipe::Receiver::from_owned_fd(reader.into())).transpose().map(Self)
+    fn new(reader: Option<OwnedFd>) -> io::Result<Self> {
+        reader
+            .map(|fd| pipe::Receiver::from_owned_fd_unchecked(nonblocking(fd)?))
+            .transpose()
+            .map(Self)
     }
 
     /// Never returns once the pipe has ended.
@@ -146,6 +196,6 @@ impl Stream {
             piece.truncate(length);
             Some(piece)
         };
-        std::iter::from_fn(piece).take(16).collect()
+        std::iter::from_fn(piece).take(64).collect()
     }
 }

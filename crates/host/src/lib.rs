@@ -6,7 +6,11 @@
 mod child;
 pub mod client;
 pub mod journal;
+mod limits;
+mod sandbox;
+mod screen;
 mod supervise;
+mod terminal;
 mod viewers;
 
 use std::io::{self, BufRead, Write};
@@ -28,16 +32,28 @@ pub fn run(place: &RunPlace, socket: &Path) -> Result<(), Refusal> {
     let _lock = Lock::take(&place.lock())?;
     files::remove(socket)?;
     let listener = UnixListener::bind(socket).at("listen on", socket)?;
-    let hosted = host(place, listener);
+    let hosted = host(place, socket, listener);
     files::remove(socket)?;
+    files::remove(&place.scratch())?;
     hosted
 }
 
-fn host(place: &RunPlace, listener: UnixListener) -> Result<(), Refusal> {
-    let Some(launch) = claim_permit().at("claim the permit for", &place.dir)? else {
+fn host(place: &RunPlace, socket: &Path, listener: UnixListener) -> Result<(), Refusal> {
+    let Some(mut launch) = claim_permit().at("claim the permit for", &place.dir)? else {
         return Ok(());
     };
     faults::point("host-after-permit");
+    files::private_dir(&place.scratch())?;
+    for (name, contents) in &launch.files {
+        files::replace(&place.dir.join(name), contents.as_bytes())?;
+    }
+    if launch.driver.in_terminal() {
+        launch.environment.set("INSPAN_RUN_SOCKET", socket);
+        launch.environment.set(
+            "INSPAN_RUN_PROGRAM",
+            process::this_program_for_others().at("find", "inspan itself")?,
+        );
+    }
     let journal = Journal::create(&place.journal(), launch.log_limit)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let hosted =

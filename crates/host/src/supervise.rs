@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use inspan_agents::{Adapter, Decoder, Effect};
 use inspan_core::allow::Allowed;
-use inspan_core::{Delivery, Exit, Request, RunEvent, TurnEnd, Verdict, text};
+use inspan_core::{Delivery, Exit, Request, RunEvent, TurnEnd, Usage, Verdict, limits, text};
 use inspan_protocol::host::{FromHost, Launch, Letter, Snapshot, ToHost, VERSION};
 use inspan_sys::{RunPlace, faults};
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,12 +15,16 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::child::Child;
 use crate::journal::Journal;
+use crate::limits::Limits;
+use crate::terminal::Terminal;
 use crate::viewers::{Call, ViewerId, Viewers};
 
 /// For an interrupted agent to end its turn.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
 /// For an agent whose turn is over to exit.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
+/// For one in a terminal, which will not exit by itself, to save its conversation.
+const TERMINAL_GRACE: Duration = Duration::from_millis(500);
 const WRITE_RETRY: Duration = Duration::from_millis(500);
 const TAIL_BYTES: usize = 16 << 10;
 /// Of a message or of an agent's text, in the journal.
@@ -38,9 +42,10 @@ pub(crate) struct Host {
     turn_is_over: bool,
     /// Why the host is ending the run, if it is.
     cause: Option<Exit>,
-    time_limit: Option<Instant>,
-    stall_after: Option<Duration>,
-    last_heard: Instant,
+    limits: Limits,
+    terminal: Option<Terminal>,
+    /// How often a person has been asked to look at the terminal.
+    looks: u32,
     /// When to stop waiting for the process to exit by itself.
     patience_ends: Option<Instant>,
     sweep: Option<JoinHandle<()>>,
@@ -74,12 +79,12 @@ impl Host {
             return Err(io::Error::other("its journal cannot be written"));
         }
         let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd);
-        let child = match Child::spawn(&launch, adapter.has_protocol(), &place.dir) {
-            Ok(child) => child,
+        let (child, terminal) = match Child::spawn(&launch, &place.scratch()) {
+            Ok(spawned) => spawned,
             Err(exit) => return log.close(exit).await,
         };
         faults::point("host-after-spawn");
-        let mut host = Self::begin(launch, log, adapter, child);
+        let mut host = Self::begin(launch, log, adapter, child, terminal);
 
         let exit = loop {
             let wake = host.next_deadline();
@@ -95,8 +100,15 @@ impl Host {
         host.end(exit).await
     }
 
-    fn begin(launch: Launch, log: Log, adapter: Box<dyn Adapter>, child: Child) -> Self {
+    fn begin(
+        launch: Launch,
+        log: Log,
+        adapter: Box<dyn Adapter>,
+        child: Child,
+        terminal: Option<Terminal>,
+    ) -> Self {
         let mut host = Self {
+            limits: Limits::new(&launch),
             log,
             adapter,
             child,
@@ -106,9 +118,8 @@ impl Host {
             messages: BTreeMap::new(),
             turn_is_over: false,
             cause: None,
-            time_limit: launch.timeout.map(|limit| Instant::now() + limit),
-            stall_after: launch.stall_after,
-            last_heard: Instant::now(),
+            terminal,
+            looks: 0,
             patience_ends: None,
             sweep: None,
         };
@@ -125,6 +136,9 @@ impl Host {
         self.child.errors.rest().iter().for_each(|bytes| self.read_errors(bytes));
         let exit = self.cause.clone().unwrap_or(exit);
         self.adapt(|adapter, out| adapter.exited(&exit, out));
+        if let Some(terminal) = &self.terminal {
+            self.log.record(RunEvent::Output { text: terminal.screen.all_text() + "\n" });
+        }
         self.turn_is_over = true;
         faults::point("host-after-turn");
 
@@ -151,8 +165,20 @@ impl Host {
             match effect {
                 Effect::Write(text) => self.child.write(text),
                 Effect::CloseInput => self.child.close_input(),
+                Effect::Paste(text) => {
+                    self.terminal.iter_mut().for_each(Terminal::look_soon);
+                    self.terminal
+                        .iter()
+                        .for_each(|terminal| self.child.write(terminal.keys_for(&text)));
+                }
+                Effect::HookReply { hook, output } => {
+                    self.log.viewers.send(&[ViewerId(hook)], &FromHost::HookReply { output })
+                }
                 Effect::Delta(text) => self.log.viewers.delta(&text),
-                Effect::Event(event) => self.event(event),
+                Effect::Event(event) => {
+                    self.progress();
+                    self.event(event);
+                }
             }
         }
         result
@@ -167,7 +193,9 @@ impl Host {
             }
             RunEvent::Asked { request, .. } => drop(self.asks.insert(request.clone())),
             RunEvent::Settled { request } if !self.asks.remove(request) => return,
-            RunEvent::Settled { .. } => self.last_heard = Instant::now(),
+            RunEvent::Usage(usage) if *usage == Usage::default() => return,
+            RunEvent::Usage(usage) => *usage = self.limits.spend(*usage),
+            RunEvent::TurnEnded { .. } if self.turn_is_over => return,
             RunEvent::Text { text } | RunEvent::Message { text, .. } => {
                 *text = text::head(text, TEXT_BYTES)
             }
@@ -176,10 +204,12 @@ impl Host {
                     *end = TurnEnd::Interrupted;
                 }
                 self.turn_is_over = true;
-                self.patience_ends.get_or_insert(Instant::now() + EXIT_GRACE);
+                let grace = if self.terminal.is_some() { TERMINAL_GRACE } else { EXIT_GRACE };
+                self.patience_ends.get_or_insert(Instant::now() + grace);
             }
             _ => {}
         }
+        self.limits.set_waiting(!self.asks.is_empty());
         self.log.record(event.clone());
         if let RunEvent::Message { id, delivery, .. } = event
             && let Some(Progress::Offered(waiting)) =
@@ -190,8 +220,49 @@ impl Host {
     }
 
     fn read(&mut self, bytes: &[u8]) {
-        self.last_heard = Instant::now();
-        self.adapt(|adapter, out| adapter.read(bytes, out));
+        self.limits.note_output();
+        match self.terminal.as_mut().map(|terminal| terminal.feed(bytes)) {
+            Some(fed) => {
+                self.child.write(fed.answers);
+                self.log.viewers.broadcast(&FromHost::Screen { data: fed.shown });
+            }
+            None => self.adapt(|adapter, out| adapter.read(bytes, out)),
+        }
+    }
+
+    /// The id of the latest request to look at the terminal.
+    fn look_request(&self) -> String {
+        format!("screen-{}", self.looks)
+    }
+
+    /// The agent has got further, so nobody need look at its terminal.
+    fn progress(&mut self) {
+        self.limits.note_progress();
+        self.event(RunEvent::Settled { request: self.look_request() });
+    }
+
+    fn watch_terminal(&mut self, now: Instant) {
+        let Some(terminal) = &mut self.terminal else { return };
+        let has_changed = terminal.next_look.is_some_and(|at| at <= now).then(|| terminal.look());
+        let screen = terminal.screen.text();
+        // Until it has taken a message, what moves on the screen may be a dialog's decoration.
+        let has_begun = self.messages.values().any(|it| matches!(it, Progress::Taken(_)));
+        match has_changed {
+            Some(true) if has_begun => self.progress(),
+            Some(false) if !self.is_ending() => self.adapt(|adapter, out| adapter.lull(out)),
+            _ => {}
+        }
+        if !self.is_ending() && self.limits.quiet().is_some_and(|at| at <= now) {
+            self.looks += 1;
+            self.event(RunEvent::Asked {
+                request: self.look_request(),
+                about: Request::Screen { screen },
+            });
+        }
+    }
+
+    fn is_ending(&self) -> bool {
+        self.cause.is_some() || self.turn_is_over
     }
 
     fn read_errors(&mut self, bytes: &[u8]) {
@@ -200,18 +271,47 @@ impl Host {
     }
 
     fn call(&mut self, call: Call) {
-        match call {
+        let state = |host: &Self| host.terminal.as_ref().map(|terminal| terminal.screen.state());
+        let (viewer, frame) = match call {
+            Call::Frame(viewer, frame) => (viewer, frame),
             Call::Join(joiner) => {
-                let pid = self.child.id.as_ref().map(|id| id.pid);
-                let snapshot = Snapshot { version: VERSION, pid, partial: String::new() };
-                self.log.viewers.welcome(joiner, &self.log.journal, snapshot);
+                let (pid, terminal) = (
+                    self.child.id.as_ref().map(|id| id.pid),
+                    joiner.wants_all().then(|| state(self)).flatten(),
+                );
+                let snapshot = Snapshot { version: VERSION, pid, partial: String::new(), terminal };
+                return self.log.viewers.welcome(joiner, &self.log.journal, snapshot);
             }
-            Call::Frame(viewer, ToHost::Deliver(letter)) => self.deliver(letter, Some(viewer)),
-            Call::Frame(_, ToHost::Answer { request, verdict }) => {
-                self.adapt(|adapter, out| adapter.answer(&request, verdict, out));
+        };
+        match frame {
+            ToHost::Deliver(letter) => self.deliver(letter, Some(viewer)),
+            ToHost::Answer { request, verdict }
+                if request == self.look_request() && self.asks.contains(&request) =>
+            {
+                self.progress();
+                if verdict == Verdict::Allow {
+                    self.event(RunEvent::TurnEnded { end: TurnEnd::Finished { summary: None } });
+                }
             }
-            Call::Frame(_, ToHost::Interrupt) => self.stop(Exit::Stopped),
-            Call::Frame(_, ToHost::Hello { .. } | ToHost::Bye) => {}
+            ToHost::Answer { request, verdict } => {
+                self.adapt(|adapter, out| adapter.answer(&request, verdict, out))
+            }
+            ToHost::Hook { payload } => {
+                self.adapt(|adapter, out| adapter.hook(viewer.0, &payload, out))
+            }
+            ToHost::Interrupt => self.stop(Exit::Stopped),
+            ToHost::Input { data } if self.terminal.is_some() => {
+                self.progress();
+                self.child.write(data);
+            }
+            ToHost::Resize { cols, rows } => {
+                self.terminal.iter_mut().for_each(|it| it.set_size(viewer, Some((cols, rows))))
+            }
+            ToHost::Bye => self.terminal.iter_mut().for_each(|it| it.set_size(viewer, None)),
+            ToHost::Repaint => state(self)
+                .into_iter()
+                .for_each(|it| self.log.viewers.send(&[viewer], &FromHost::Paint(it))),
+            ToHost::Hello { .. } | ToHost::Input { .. } => {}
         }
     }
 
@@ -221,7 +321,10 @@ impl Host {
             Some(Progress::Offered(waiting)) => return waiting.extend(from),
             Some(Progress::Taken(delivery)) => Ok(*delivery),
             None if self.cause.is_some() || self.turn_is_over => Err("the run is ending"),
+            None if letter.text.len() > limits::TEXT_BYTES => Err("it is over the limit of 1 MiB"),
+            None if letter.text.trim().is_empty() => Err("it is empty"),
             None => {
+                self.terminal.iter_mut().for_each(Terminal::look_soon);
                 self.messages.insert(id.clone(), Progress::Offered(from.clone()));
                 let Err(why) = self.adapt(|adapter, out| adapter.deliver(letter, out)) else {
                     return;
@@ -235,7 +338,7 @@ impl Host {
 
     /// Asks the agent to end its turn if it can be asked; TERM and KILL follow.
     fn stop(&mut self, cause: Exit) {
-        if self.cause.is_some() || self.turn_is_over {
+        if self.is_ending() {
             return;
         }
         self.cause = Some(cause);
@@ -244,29 +347,24 @@ impl Host {
             Some(Instant::now() + if asked { INTERRUPT_GRACE } else { Duration::ZERO });
     }
 
-    /// The clock behind these stands still while the machine sleeps, so sleep is not silence.
-    fn limits(&self) -> impl Iterator<Item = (Instant, Exit)> + use<> {
-        let silence = self.stall_after.filter(|_| self.asks.is_empty());
-        let stall = silence.map(|silence| (self.last_heard + silence, Exit::Stalled));
-        let applies = self.cause.is_none() && !self.turn_is_over;
-        stall
-            .into_iter()
-            .chain(self.time_limit.map(|at| (at, Exit::TimedOut)))
-            .filter(move |_| applies)
-    }
-
     fn next_deadline(&self) -> Option<Instant> {
-        let retry = self.log.journal.is_behind().then(|| Instant::now() + WRITE_RETRY);
-        let patience = self.patience_ends.filter(|_| self.sweep.is_none());
-        let others = [retry, patience, self.log.viewers.deltas_due()];
-        self.limits().map(|(at, _)| at).chain(others.into_iter().flatten()).min()
+        let limits = [self.limits.next().map(|(at, _)| at), self.limits.quiet()]
+            .map(|at| at.filter(|_| !self.is_ending()));
+        let others = [
+            self.log.journal.is_behind().then(|| Instant::now() + WRITE_RETRY),
+            self.patience_ends.filter(|_| self.sweep.is_none()),
+            self.log.viewers.deltas_due(),
+            self.terminal.as_ref().and_then(|terminal| terminal.next_look),
+        ];
+        limits.into_iter().chain(others).flatten().min()
     }
 
     fn wake(&mut self) {
         let now = Instant::now();
         self.log.journal.flush();
         self.log.viewers.flush_deltas();
-        if let Some((_, cause)) = self.limits().find(|(at, _)| *at <= now) {
+        self.watch_terminal(now);
+        if let Some((_, cause)) = self.limits.next().filter(|(at, _)| *at <= now) {
             self.stop(cause);
         }
         if self.sweep.is_none() && self.patience_ends.is_some_and(|at| at <= now) {

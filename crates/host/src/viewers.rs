@@ -28,12 +28,12 @@ const PARTIAL_BYTES: usize = 256 << 10;
 const FAREWELL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct ViewerId(u64);
+pub(crate) struct ViewerId(pub(crate) u64);
 
 /// What a connection asks of the host.
 pub(crate) enum Call {
     Join(Joiner),
-    /// From a controller.
+    /// One that its sender may send. `Bye` also stands for a dropped connection.
     Frame(ViewerId, ToHost),
 }
 
@@ -132,7 +132,14 @@ impl Viewers {
                         let viewer = Viewer { outbox: outbox.clone(), lifecycle_only };
                         Ok(Call::Join(Joiner { id, role, from, viewer }))
                     }
-                    (Ok(ToHost::Hello { .. }), _) | (Ok(_), None) => {
+                    (Ok(hook @ ToHost::Hook { .. }), None) if is_inside => {
+                        let viewer = Viewer { outbox: outbox.clone(), lifecycle_only: true };
+                        let role = *joined_as.insert(Role::Observer);
+                        drop(calls.send(Call::Join(Joiner { id, role, from: None, viewer })).await);
+                        Ok(Call::Frame(id, hook))
+                    }
+                    (Ok(ToHost::Repaint), Some(_)) => Ok(Call::Frame(id, ToHost::Repaint)),
+                    (Ok(ToHost::Hello { .. } | ToHost::Hook { .. }), _) | (Ok(_), None) => {
                         Err((ErrorCode::Malformed, "hello comes first, and once".to_owned()))
                     }
                     (Ok(frame), Some(Role::Controller)) => Ok(Call::Frame(id, frame)),
@@ -147,6 +154,7 @@ impl Viewers {
                 }
             }
             let _ = outbox.queue.send(Outgoing::Close);
+            let _ = calls.send(Call::Frame(id, ToHost::Bye)).await;
         });
     }
 
@@ -192,7 +200,12 @@ impl Viewers {
         if self.partial.len() < PARTIAL_BYTES {
             self.partial += &text;
         }
-        let line = host::line(&FromHost::Delta { text }).into();
+        self.broadcast(&FromHost::Delta { text });
+    }
+
+    /// For what is in no journal.
+    pub(crate) fn broadcast(&mut self, frame: &FromHost) {
+        let line = host::line(frame).into();
         self.joined.retain(|_, viewer| viewer.offer(&line, false));
     }
 
@@ -206,6 +219,12 @@ impl Viewers {
             }
         };
         let _ = timeout(FAREWELL, written).await;
+    }
+}
+
+impl Joiner {
+    pub(crate) fn wants_all(&self) -> bool {
+        !self.viewer.lifecycle_only
     }
 }
 

@@ -1,11 +1,12 @@
 //! The command line.
 
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
-use inspan_config::parse_duration;
+use inspan_config::{parse_dollars, parse_duration};
 use inspan_core::{AskId, Landing, Mode, State, TaskId};
 
 /// Runs a queue of tasks on coding agents in parallel git worktrees, checks their work, and lands it
@@ -35,6 +36,8 @@ pub(crate) enum Command {
     Demo,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Hook,
     #[command(hide = true)]
     Host { dir: PathBuf, socket: PathBuf },
 }
@@ -104,6 +107,19 @@ pub(crate) enum ClientCommand {
         #[arg(long, value_name = "PATH", conflicts_with = "text")]
         file: Option<PathBuf>,
     },
+    /// Watch a task live and type to its agent; for a terminal agent, be its terminal (Ctrl-] detaches)
+    Attach {
+        id: TaskId,
+        /// Only watch
+        #[arg(long)]
+        observe: bool,
+    },
+    /// Have a task's conversation in the agent's own interface. Leaving it lets the task go on
+    Takeover { id: TaskId },
+    /// Talk to an agent in its own interface, in a fresh workspace. Leaving it starts the check
+    Chat(Box<TaskArgs>),
+    /// Show cost, tokens, time and outcomes by day, repository, agent and model
+    Report(ReportArgs),
     /// Hold tasks, stopping their agents
     Pause(Selection),
     /// Let paused tasks go on
@@ -208,6 +224,15 @@ pub(crate) struct TaskOptions {
     /// A command or tool that the agent may use unasked, such as "cargo build *"; repeatable
     #[arg(long, value_name = "PATTERN")]
     pub(crate) allow: Vec<String>,
+    /// Stop the agent, and ask, once the task has cost this many dollars
+    #[arg(long, value_name = "USD", value_parser = parse_dollars)]
+    pub(crate) budget: Option<u64>,
+    /// The same, for tokens in and out
+    #[arg(long, value_name = "N")]
+    pub(crate) token_budget: Option<NonZeroU64>,
+    /// The same, for time at work, such as 30m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub(crate) time_limit: Option<Duration>,
     /// The steps that the task goes through [default: code]
     #[arg(long, value_name = "NAME")]
     pub(crate) flow: Option<String>,
@@ -281,6 +306,24 @@ pub(crate) struct WaitArgs {
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub(crate) enum Until {
     Done,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ReportArgs {
+    /// Only this table
+    #[arg(long, value_name = "GROUP")]
+    pub(crate) by: Option<Grouping>,
+    /// Only what started within this long, such as 7d
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub(crate) since: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Grouping {
+    Day,
+    Repo,
+    Agent,
+    Model,
 }
 
 #[derive(Debug, clap::Args)]

@@ -64,6 +64,10 @@ fn run(command: Command, out: Out) -> Outcome {
         Command::Host { dir, socket } => {
             inspan_host::run(&RunPlace { dir }, &socket).map(|()| Exit::Success)
         }
+        Command::Hook => {
+            commands::hook::hook(&environment);
+            Ok(Exit::Success)
+        }
         Command::Completions { shell } => Ok(commands::completions(shell, out)),
         Command::Demo => block_on(commands::demo::demo(environment, out)),
         Command::Daemon(DaemonCommand::Run { detached }) => {

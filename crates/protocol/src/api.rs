@@ -1,5 +1,6 @@
 //! Requests to the daemon, and the answers that are not views of a task.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use inspan_core::{
@@ -9,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::host::Entry;
-use crate::view::TaskView;
+use crate::view::{TaskView, UsageView};
 
 /// On a request: a repeat with the same value gets the first one's answer, and does nothing.
 pub const REQUEST_ID: &str = "idempotency-key";
@@ -84,6 +85,7 @@ pub enum Action {
     Cancel { tasks: Vec<TaskId> },
     Retry { tasks: Vec<TaskId>, fresh: bool, environment: Option<Environment> },
     Recheck { tasks: Vec<TaskId> },
+    Takeover { task: TaskId },
     Clean { tasks: Vec<TaskId> },
     Restore { task: TaskId, environment: Option<Environment> },
     Grant { grants: Vec<Grant> },
@@ -202,6 +204,36 @@ pub struct RepoQuery {
 pub struct Adoption {
     pub stray: Stray,
     pub environment: Option<Environment>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReportQuery {
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub total: ReportRow,
+    pub by_day: Vec<ReportRow>,
+    pub by_repo: Vec<ReportRow>,
+    pub by_agent: Vec<ReportRow>,
+    pub by_model: Vec<ReportRow>,
+}
+
+/// The runs of one group, and the tasks that they belong to, as those now stand.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReportRow {
+    pub key: Option<String>,
+    pub done: u32,
+    pub cancelled: u32,
+    pub open: u32,
+    #[serde(flatten)]
+    pub usage: UsageView,
+    /// Agents' runs whose cost is not in `cost_usd`.
+    pub runs_of_unknown_cost: u32,
+    /// For each step.
+    pub seconds: BTreeMap<String, f64>,
 }
 
 impl TasksQuery {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use inspan_core::allow::Allowed;
-use inspan_core::{Environment, Mode, RunEvent, Verdict};
+use inspan_core::{Budget, Environment, Mode, Prices, RunEvent, Verdict};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,14 @@ pub struct Launch {
     pub timeout: Option<Duration>,
     pub stall_after: Option<Duration>,
     pub log_limit: u64,
+    /// For a terminal: how long it may show nothing new before a person is asked to look.
+    pub quiet_after: Option<Duration>,
+    /// What is left to spend. The host holds the agent to it even while the daemon is down.
+    pub budget: Budget,
+    pub prices: Option<Prices>,
+    pub sandbox: Option<Sandbox>,
+    /// Names and contents, to be written in the run's directory.
+    pub files: Vec<(String, String)>,
 }
 
 /// How a host speaks to its process.
@@ -34,7 +42,51 @@ pub struct Launch {
 pub enum Driver {
     Script,
     Command,
-    Claude { mode: Mode, resumes: bool },
+    Claude(Session),
+    Codex(Session),
+    Acp(Session),
+    Pi(Session),
+    /// In a terminal, with hooks.
+    Hooked {
+        session: Session,
+        by_person: bool,
+    },
+    /// In a terminal, with none. `has_prompt` says that its first messages are among its arguments.
+    Typed {
+        has_prompt: bool,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Session {
+    pub mode: Mode,
+    pub model: Option<String>,
+    pub resumes: Option<String>,
+    /// What the conversation is known to have cost, in millionths of a dollar.
+    pub reported_cost: u64,
+    /// Whether a budget needs its cost in mid-turn.
+    pub is_metered: bool,
+}
+
+/// A process may write only under `writable`, and may read all but `private`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sandbox {
+    pub writable: Vec<PathBuf>,
+    pub private: Vec<PathBuf>,
+    /// Exceptions to `private`.
+    pub readable: Vec<PathBuf>,
+}
+
+impl Driver {
+    pub fn in_terminal(&self) -> bool {
+        matches!(self, Self::Hooked { .. } | Self::Typed { .. })
+    }
+}
+
+impl Session {
+    pub fn new(mode: Mode) -> Self {
+        Self { mode, model: None, resumes: None, reported_cost: 0, is_metered: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +128,21 @@ pub enum ToHost {
     },
     /// Ends the turn and so the run, as TERM to the host does.
     Interrupt,
+    /// Keys for a terminal.
+    Input {
+        data: String,
+    },
+    /// A terminal has the smallest size that any of its controllers has asked for.
+    Resize {
+        cols: u16,
+        rows: u16,
+    },
+    /// Asks for a `paint`. An observer may send it too.
+    Repaint,
+    /// From one of the agent's hooks, in place of `hello`.
+    Hook {
+        payload: serde_json::Value,
+    },
     Bye,
 }
 
@@ -96,6 +163,15 @@ pub enum FromHost {
     Delta {
         text: String,
     },
+    /// A terminal's output, as it is. It is in no journal: a snapshot stands for all that is past.
+    Screen {
+        data: String,
+    },
+    Paint(TerminalState),
+    /// What a hook is to print.
+    HookReply {
+        output: String,
+    },
     Error {
         code: ErrorCode,
         message: String,
@@ -110,6 +186,17 @@ pub struct Snapshot {
     pub pid: Option<u32>,
     /// What has streamed of the text that is being written.
     pub partial: String,
+    pub terminal: Option<TerminalState>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalState {
+    pub cols: u16,
+    pub rows: u16,
+    /// Written to a fresh terminal of that size, it brings back the scrollback, screen and modes.
+    pub paint: String,
+    /// The screen, as plain text.
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

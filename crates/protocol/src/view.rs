@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{AskId, AskKind, CommitId, Landing, Mode, Receipt, RunId, State, TaskId};
+use inspan_core::{AskId, AskKind, CommitId, Landing, Mode, Receipt, RunId, State, TaskId, Usage};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +44,12 @@ pub struct TaskView {
     pub check: Option<String>,
     pub land: Landing,
     pub auto_land: bool,
+    pub budget_usd: Option<f64>,
+    pub token_budget: Option<u64>,
+    pub time_limit_seconds: Option<f64>,
+    pub sandbox: bool,
+    /// Whether a person has its conversation.
+    pub in_hand: bool,
     pub after: Vec<TaskId>,
     pub key: Option<String>,
     pub attachments: Vec<PathBuf>,
@@ -73,6 +79,9 @@ pub struct RunView {
     pub id: RunId,
     pub step: String,
     pub live: bool,
+    pub agent: Option<String>,
+    /// Whether it has a terminal to attach to.
+    pub terminal: bool,
     pub host_pid: Option<u32>,
     pub pid: Option<u32>,
     pub socket: Option<PathBuf>,
@@ -82,7 +91,7 @@ pub struct RunView {
     pub outcome: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UsageView {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
@@ -101,4 +110,14 @@ pub struct AskView {
     pub choices: Vec<String>,
     pub remedy: String,
     pub opened_at: Timestamp,
+}
+
+impl From<Usage> for UsageView {
+    fn from(usage: Usage) -> Self {
+        Self {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cost_usd: usage.cost_usd(),
+        }
+    }
 }

@@ -63,7 +63,7 @@ pub fn check(database: &Path) -> Result<usize> {
     while let Some(event) = reader.events(seq, None)?.pop() {
         seq = event.seq;
     }
-    let counters = reader.world()?.counters;
+    let counters = reader.counters()?;
     if counters.task < tasks.last().map_or(0, |id| id.0) || counters.event < seq {
         let why = "its counters are behind its records".to_owned();
         return Err(StoreError::Damaged { path: database.to_owned(), why });

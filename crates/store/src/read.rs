@@ -26,6 +26,7 @@ impl Reader {
         let mut world = World {
             grants: Arc::new(self.records("SELECT data FROM grants", [])?.into_iter().collect()),
             counters: self.counters()?,
+            ledger: self.records("SELECT data FROM ledger", [])?.pop().unwrap_or_default(),
             ..World::default()
         };
         for task in self.tasks("WHERE NOT settled", [])? {
@@ -55,7 +56,7 @@ impl Reader {
         Ok(())
     }
 
-    pub(crate) fn counters(&self) -> Result<Counters> {
+    pub fn counters(&self) -> Result<Counters> {
         Ok(self.records("SELECT data FROM counters", [])?.pop().unwrap_or_default())
     }
 

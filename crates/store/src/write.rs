@@ -47,7 +47,9 @@ impl Store {
             .iter()
             .filter(|(id, task)| !earlier(*id).is_some_and(|earlier| Arc::ptr_eq(earlier, task)));
         let changed: Vec<_> = changed.collect();
-        let same_otherwise = before.counters == after.counters && before.grants == after.grants;
+        let same_otherwise = before.counters == after.counters
+            && before.grants == after.grants
+            && before.ledger == after.ledger;
         if changed.is_empty() && replies.is_empty() && same_otherwise {
             return Ok(());
         }
@@ -90,6 +92,9 @@ impl Store {
                 now,
                 json(reply)?,
             ))?;
+        }
+        if before.ledger != after.ledger {
+            statement("REPLACE INTO ledger VALUES (1, ?)")?.execute([json(&after.ledger)?])?;
         }
         statement("REPLACE INTO counters VALUES (1, ?)")?.execute([json(&after.counters)?])?;
         Ok(transaction.commit()?)

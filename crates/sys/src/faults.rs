@@ -23,6 +23,6 @@ pub fn point(name: &str) {
 }
 
 /// What a test wants believed in place of the truth, such as the boot id.
-pub(crate) fn setting(name: &str) -> Option<String> {
+pub fn setting(name: &str) -> Option<String> {
     fs::read_to_string(directory()?.join(name)).ok()
 }

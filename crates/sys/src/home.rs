@@ -146,6 +146,11 @@ impl Home {
         self.data.join("last-task-id")
     }
 
+    /// Holds the number of the last event that a person has been notified of.
+    pub fn last_notified(&self) -> PathBuf {
+        self.data.join("last-notified")
+    }
+
     /// The highest ids that files outside the database show to have been given.
     pub fn ids_in_use(&self) -> Counters {
         let task =
@@ -202,6 +207,11 @@ impl RunPlace {
 
     pub fn journal(&self) -> PathBuf {
         self.dir.join("journal.jsonl")
+    }
+
+    /// The run's own temporary directory, which goes when it ends.
+    pub fn scratch(&self) -> PathBuf {
+        self.dir.join("tmp")
     }
 
     /// Where the untracked files that a check left behind are moved.

@@ -1,6 +1,5 @@
 //! Claude Code, headless, over stream-json.
 
-mod invocation;
 mod requests;
 mod spending;
 #[cfg(test)]
@@ -10,24 +9,26 @@ mod turn_end;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Delivery, Exit, Mode, RunEvent, TurnEnd, Verdict, text};
-use inspan_protocol::host::{FRAME_BYTES, Letter};
+use inspan_core::{Delivery, Exit, RunEvent, TurnEnd, Verdict};
+use inspan_protocol::host::{Letter, Session};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-pub use self::invocation::Invocation;
 use self::requests::Requests;
+pub(crate) use self::requests::{detail, tool_use};
 use self::spending::Spending;
 use self::turn_end::Trouble;
-use crate::decode::Lines;
-use crate::{Adapter, Effect};
+pub(crate) use self::turn_end::failure;
+use crate::decode::Frames;
+use crate::{Adapter, Effect, end_turn, items, notice, texts, tool_call, tool_result, word, write};
 
-/// The id of the request for what the conversation has cost so far.
+/// The ids of requests for what the conversation has cost: before this run, and since.
 const BASELINE: &str = "inspan-baseline";
-const RESULT_BYTES: usize = 4 << 10;
+const METER: &str = "inspan-meter";
 
 pub(crate) struct Claude {
-    lines: Lines,
+    frames: Frames,
+    is_metered: bool,
     cwd: PathBuf,
     requests: Requests,
     spending: Spending,
@@ -46,11 +47,13 @@ pub(crate) struct Claude {
 }
 
 impl Claude {
-    pub(crate) fn new(mode: Mode, resumes: bool, cwd: &Path) -> Self {
+    pub(crate) fn new(session: &Session, cwd: &Path) -> Self {
+        let resumes = session.resumes.is_some();
         Self {
-            lines: Lines::new(FRAME_BYTES),
+            frames: Frames::default(),
+            is_metered: session.is_metered,
             cwd: cwd.to_owned(),
-            requests: Requests::new(mode),
+            requests: Requests::new(session.mode),
             spending: Spending::new(resumes),
             trouble: Trouble::default(),
             conversation: None,
@@ -80,31 +83,47 @@ impl Claude {
         match word(&frame["type"]) {
             "system" => self.system(frame, out),
             "command_lifecycle" => self.lifecycle(frame, out),
-            "stream_event" if !from_subagent => {
-                let delta = frame["event"]["delta"]["text"].as_str();
-                out.extend(delta.map(|text| Effect::Delta(text.to_owned())));
-            }
+            "stream_event" if !from_subagent => self.stream(&frame["event"], out),
             "assistant" if frame["error"].is_string() => self.trouble.note_error(frame),
             "assistant" | "user" => {
                 self.under_way |= frame["type"] == "assistant";
-                let blocks = frame["message"]["content"].as_array().into_iter().flatten();
                 let speaks = frame["type"] == "assistant" && !from_subagent;
-                out.extend(blocks.filter_map(|it| self.block(it, speaks)).map(Effect::Event));
+                out.extend(
+                    items(&frame["message"]["content"]).filter_map(|it| self.block(it, speaks)),
+                );
+                // A subagent's requests are not streamed, so its tool calls stand for them.
+                out.extend((self.is_metered && from_subagent).then(|| cost_request(METER)));
             }
             "control_request" => self.requests.open(frame, &self.cwd, out),
             "control_cancel_request" => self.requests.cancel(word(&frame["request_id"]), out),
             "control_response" if frame["response"]["request_id"] == BASELINE => {
-                self.spending.set_baseline(&frame["response"]["response"]["session"]);
+                self.spending.cost(&frame["response"]["response"]["session"]);
                 self.held.take().into_iter().flatten().for_each(|letter| self.send(letter, out));
+            }
+            "control_response" if frame["response"]["request_id"] == METER => {
+                out.push(Effect::Event(RunEvent::Usage(
+                    self.spending.cost(&frame["response"]["response"]["session"]),
+                )));
             }
             "rate_limit_event" => self.trouble.note_limit(&frame["rate_limit_info"]),
             "result" => {
-                out.push(Effect::Event(RunEvent::Usage(self.spending.since_last(frame))));
+                out.push(Effect::Event(RunEvent::Usage(self.spending.rest(frame))));
                 self.result = Some(std::mem::take(&mut self.trouble).classify(frame));
                 self.under_way = false;
                 self.end_if_done(out);
             }
             _ => {}
+        }
+    }
+
+    fn stream(&mut self, event: &Value, out: &mut Vec<Effect>) {
+        match word(&event["type"]) {
+            "message_start" | "message_delta" => {
+                out.push(Effect::Event(RunEvent::Usage(self.spending.stream(event))))
+            }
+            "message_stop" if self.is_metered => out.push(cost_request(METER)),
+            _ => out
+                .extend(event["delta"]["text"].as_str().map(|text| Effect::Delta(text.to_owned()))),
         }
     }
 
@@ -115,6 +134,7 @@ impl Claude {
                 if let Some(id) = id.filter(|id| self.conversation.as_ref() != Some(id)) {
                     self.conversation = Some(id.clone());
                     out.push(Effect::Event(RunEvent::Conversation { id }));
+                    out.extend(crate::model(&frame["model"]));
                 }
             }
             "session_state_changed" => {
@@ -150,17 +170,16 @@ impl Claude {
         }
     }
 
-    fn block(&self, block: &Value, speaks: bool) -> Option<RunEvent> {
+    fn block(&self, block: &Value, speaks: bool) -> Option<Effect> {
         match word(&block["type"]) {
-            "text" if speaks => Some(RunEvent::Text { text: word(&block["text"]).to_owned() }),
+            "text" if speaks => {
+                Some(Effect::Event(RunEvent::Text { text: word(&block["text"]).to_owned() }))
+            }
             "tool_use" => {
-                let wish = requests::tool_use(word(&block["name"]), &block["input"], &self.cwd);
-                let subject = text::head(&wish.subject, RESULT_BYTES);
-                Some(RunEvent::ToolCall { tool: wish.tool, subject })
+                Some(tool_call(tool_use(word(&block["name"]), &block["input"], &self.cwd)))
             }
             "tool_result" => {
-                let text = text::head(&texts(&block["content"]), RESULT_BYTES);
-                Some(RunEvent::ToolResult { ok: block["is_error"] != true, text })
+                Some(tool_result(block["is_error"] != true, &texts(&block["content"])))
             }
             _ => None,
         }
@@ -176,16 +195,12 @@ impl Claude {
     fn end(&mut self, out: &mut Vec<Effect>) {
         if let Some(end) = self.result.take().filter(|_| !self.over) {
             self.over = true;
-            out.extend([Effect::Event(RunEvent::TurnEnded { end }), Effect::CloseInput]);
+            out.extend(end_turn(end));
         }
     }
 }
 
 impl Adapter for Claude {
-    fn has_protocol(&self) -> bool {
-        true
-    }
-
     fn deliver(&mut self, letter: Letter, out: &mut Vec<Effect>) -> Result<(), &'static str> {
         match &mut self.held {
             _ if self.over => return Err("the turn is over"),
@@ -197,22 +212,12 @@ impl Adapter for Claude {
 
     fn begin(&mut self, out: &mut Vec<Effect>) {
         if self.held.is_some() {
-            out.push(control(BASELINE, json!({"subtype": "get_usage", "skip_behaviors": true})));
+            out.push(cost_request(BASELINE));
         }
     }
 
     fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
-        for line in self.lines.split(bytes) {
-            let Some(line) = line else {
-                out.push(notice("A frame over 24 MiB was skipped.".to_owned()));
-                continue;
-            };
-            let text = String::from_utf8_lossy(&line);
-            match serde_json::from_str(&text) {
-                Ok(frame) => self.frame(&frame, out),
-                Err(_) => out.push(Effect::Event(RunEvent::Output { text: text.into_owned() })),
-            }
-        }
+        self.frames.read(bytes, out).iter().for_each(|frame| self.frame(frame, out));
     }
 
     fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
@@ -240,24 +245,10 @@ fn could_be_a_command(text: &str) -> bool {
         || text.split_whitespace().any(|word| word.starts_with('@'))
 }
 
-fn word(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// The text of a `content`, which is a string or a list of blocks.
-fn texts(content: &Value) -> String {
-    let blocks = content.as_array().into_iter().flatten().filter_map(|it| it["text"].as_str());
-    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
-}
-
-fn write(frame: &Value) -> Effect {
-    Effect::Write(format!("{frame}\n"))
-}
-
 fn control(id: &str, request: Value) -> Effect {
     write(&json!({"type": "control_request", "request_id": id, "request": request}))
 }
 
-fn notice(text: String) -> Effect {
-    Effect::Event(RunEvent::Notice { text })
+fn cost_request(id: &str) -> Effect {
+    control(id, json!({"subtype": "get_usage", "skip_behaviors": true}))
 }

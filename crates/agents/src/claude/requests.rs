@@ -7,8 +7,8 @@ use inspan_core::allow::{SHELL_TOOL, ToolUse};
 use inspan_core::{Mode, Request, RunEvent, Verdict, text};
 use serde_json::{Value, json};
 
-use super::{word, write};
-use crate::Effect;
+use crate::permissions::{self, READ_ONLY, settled};
+use crate::{Effect, word, write};
 
 const DETAIL_BYTES: usize = 16 << 10;
 
@@ -39,18 +39,19 @@ impl Requests {
         let mut asked = if tool == "AskUserQuestion" { questions(id, input) } else { Vec::new() };
         if asked.is_empty() {
             if self.mode == Mode::ReadOnly {
-                let message = "This task is read-only. Report what you found instead.";
-                return out.push(respond(id, json!({"behavior": "deny", "message": message})));
+                return out.push(respond(id, json!({"behavior": "deny", "message": READ_ONLY})));
             }
-            let about =
-                Request::Permission { wish: tool_use(tool, input, cwd), detail: detail(input) };
+            let about = Request::Permission {
+                wish: tool_use(tool, input, cwd),
+                detail: Some(text::head(&detail(input), DETAIL_BYTES)).filter(|it| !it.is_empty()),
+            };
             asked.push((id.to_owned(), about));
         }
         let mut waiting = BTreeMap::new();
         for (request, about) in asked {
             let question = match &about {
                 Request::Question { question, .. } => Some(question.clone()),
-                Request::Permission { .. } => None,
+                _ => None,
             };
             waiting.insert(request.clone(), question);
             out.push(Effect::Event(RunEvent::Asked { request, about }));
@@ -60,7 +61,7 @@ impl Requests {
 
     pub(super) fn cancel(&mut self, id: &str, out: &mut Vec<Effect>) {
         let waiting = self.open.remove(id).into_iter().flat_map(|open| open.waiting.into_keys());
-        out.extend(waiting.map(|request| Effect::Event(RunEvent::Settled { request })));
+        out.extend(waiting.map(settled));
     }
 
     pub(super) fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
@@ -70,7 +71,7 @@ impl Requests {
         };
         let id = id.clone();
         let question = open.waiting.remove(request).flatten();
-        out.push(Effect::Event(RunEvent::Settled { request: request.to_owned() }));
+        out.push(settled(request));
         let response = match (verdict, question) {
             (Verdict::Allow, None) => json!({"behavior": "allow", "updatedInput": open.input}),
             (Verdict::Reply { text }, Some(question)) => {
@@ -83,10 +84,10 @@ impl Requests {
                 }
                 json!({"behavior": "allow", "updatedInput": open.input})
             }
-            (Verdict::Deny { note: Some(note) }, _) => {
-                json!({"behavior": "deny", "message": format!("The person denied this: {note}")})
+            (Verdict::Deny { note }, _) => {
+                json!({"behavior": "deny", "message": permissions::refusal(note.as_deref())})
             }
-            _ => json!({"behavior": "deny", "message": "The person denied this."}),
+            _ => json!({"behavior": "deny", "message": permissions::refusal(None)}),
         };
         self.cancel(&id, out);
         out.push(respond(&id, response));
@@ -120,7 +121,7 @@ fn questions(id: &str, input: &Value) -> Vec<(String, Request)> {
 }
 
 /// A tool call, by the one part of its input that says what it acts on.
-pub(super) fn tool_use(tool: &str, input: &Value, cwd: &Path) -> ToolUse {
+pub(crate) fn tool_use(tool: &str, input: &Value, cwd: &Path) -> ToolUse {
     let field = |name: &str| input[name].as_str().map(str::to_owned);
     let path = field("file_path").or_else(|| field("notebook_path")).map(|path| {
         Path::new(&path).strip_prefix(cwd).map_or(path.clone(), |it| it.display().to_string())
@@ -139,12 +140,9 @@ pub(super) fn tool_use(tool: &str, input: &Value, cwd: &Path) -> ToolUse {
 }
 
 /// The edit or plan that a permission is for.
-fn detail(input: &Value) -> Option<String> {
-    let marked = |mark: char, name: &str| {
-        word(&input[name]).lines().map(move |line| format!("{mark}{line}")).collect::<Vec<_>>()
-    };
-    let lines =
-        [marked('-', "old_string"), marked('+', "new_string"), marked('+', "content")].concat();
-    let detail = input["plan"].as_str().map_or_else(|| lines.join("\n"), str::to_owned);
-    (!detail.is_empty()).then(|| text::head(&detail, DETAIL_BYTES))
+pub(crate) fn detail(input: &Value) -> String {
+    let new = input["content"].as_str().unwrap_or(word(&input["new_string"]));
+    input["plan"]
+        .as_str()
+        .map_or_else(|| permissions::edit(word(&input["old_string"]), new), str::to_owned)
 }

@@ -9,30 +9,51 @@ const INPUT_TOKENS: [&str; 3] =
 pub(super) struct Spending {
     /// The total that was last reported. `None` while a resumed conversation's is unknown.
     total: Option<u64>,
+    /// The tokens of this turn that have been counted as they streamed.
+    streamed: Usage,
 }
 
 impl Spending {
     pub(super) fn new(resumes: bool) -> Self {
-        Self { total: (!resumes).then_some(0) }
+        Self { total: (!resumes).then_some(0), streamed: Usage::default() }
     }
 
-    pub(super) fn set_baseline(&mut self, session: &Value) {
-        self.total = total(session);
+    /// From anything that has a `total_cost_usd`.
+    pub(super) fn cost(&mut self, report: &Value) -> Usage {
+        let now = report["total_cost_usd"].as_f64().map(|dollars| (dollars * 1e6).round() as u64);
+        let cost_micro_usd = now.zip(self.total).map(|(now, before)| now.saturating_sub(before));
+        self.total = self.total.max(now);
+        Usage { cost_micro_usd, ..Usage::default() }
     }
 
-    /// Tokens are reported for the turn alone.
-    pub(super) fn since_last(&mut self, result: &Value) -> Usage {
-        let (before, now) = (self.total, total(result));
-        self.total = before.max(now);
-        let tokens = |name: &str| result["usage"][name].as_u64();
+    /// A request's input is known at its start, and its output at its end.
+    pub(super) fn stream(&mut self, event: &Value) -> Usage {
+        let input_tokens = tokens(&event["message"]["usage"]).input_tokens;
+        let usage = Usage {
+            input_tokens,
+            output_tokens: tokens(&event["usage"]).output_tokens,
+            cost_micro_usd: None,
+        };
+        self.streamed += usage;
+        usage
+    }
+
+    /// What a result reports beyond what has been counted. Its tokens are for the turn alone.
+    pub(super) fn rest(&mut self, result: &Value) -> Usage {
+        let (all, streamed) = (tokens(&result["usage"]), std::mem::take(&mut self.streamed));
+        let less = |all: Option<u64>, some: Option<u64>| {
+            all.map(|all| all.saturating_sub(some.unwrap_or(0)))
+        };
         Usage {
-            input_tokens: INPUT_TOKENS.into_iter().filter_map(tokens).reduce(u64::saturating_add),
-            output_tokens: tokens("output_tokens"),
-            cost_micro_usd: now.zip(before).map(|(now, before)| now.saturating_sub(before)),
+            input_tokens: less(all.input_tokens, streamed.input_tokens),
+            output_tokens: less(all.output_tokens, streamed.output_tokens),
+            ..self.cost(result)
         }
     }
 }
 
-fn total(report: &Value) -> Option<u64> {
-    report["total_cost_usd"].as_f64().map(|dollars| (dollars * 1e6).round() as u64)
+fn tokens(usage: &Value) -> Usage {
+    let input_tokens =
+        INPUT_TOKENS.iter().filter_map(|name| usage[name].as_u64()).reduce(u64::saturating_add);
+    Usage { input_tokens, output_tokens: usage["output_tokens"].as_u64(), cost_micro_usd: None }
 }

@@ -1,19 +1,22 @@
-use inspan_core::Usage;
+use inspan_core::{Mode, Usage};
 
 use super::*;
 
-struct Session {
+struct Talk {
     claude: Claude,
     effects: Vec<Effect>,
 }
 
-impl Session {
+impl Talk {
     fn start(resumes: bool, prompt: &str) -> Self {
-        let claude = Claude::new(Mode::Edit, resumes, Path::new("/work"));
-        let mut session = Self { claude, effects: Vec::new() };
-        session.deliver("first", prompt);
-        session.claude.begin(&mut session.effects);
-        session
+        let claude = Claude::new(
+            &Session { resumes: resumes.then(String::new), ..Session::new(Mode::Edit) },
+            Path::new("/work"),
+        );
+        let mut talk = Self { claude, effects: Vec::new() };
+        talk.deliver("first", prompt);
+        talk.claude.begin(&mut talk.effects);
+        talk
     }
 
     fn deliver(&mut self, id: &str, text: &str) {
@@ -55,48 +58,47 @@ impl Session {
 
 #[test]
 fn a_resumed_conversation_is_charged_only_for_what_is_new() {
-    let mut session = Session::start(true, "go on");
-    assert_eq!(session.written().len(), 1, "the message waits for the baseline");
+    let mut talk = Talk::start(true, "go on");
+    assert_eq!(talk.written().len(), 1, "the message waits for the baseline");
     let response =
         json!({"request_id": BASELINE, "response": {"session": {"total_cost_usd": 0.5}}});
-    session.hear(json!({"type": "control_response", "response": response}));
-    session
-        .finish(json!({"type": "result", "total_cost_usd": 0.75, "usage": {"output_tokens": 4}}));
+    talk.hear(json!({"type": "control_response", "response": response}));
+    talk.finish(json!({"type": "result", "total_cost_usd": 0.75, "usage": {"output_tokens": 4}}));
 
     let usage = Usage { input_tokens: None, output_tokens: Some(4), cost_micro_usd: Some(250_000) };
-    assert!(session.has(RunEvent::Usage(usage)), "{:?}", session.effects);
+    assert!(talk.has(RunEvent::Usage(usage)), "{:?}", talk.effects);
 }
 
 #[test]
 fn a_repeated_message_ends_the_turn_unfinished_instead_of_hanging() {
-    let mut session = Session::start(false, "again");
-    session.lifecycle("first", "completed");
-    assert!(session.has(RunEvent::TurnEnded { end: TurnEnd::Interrupted }));
+    let mut talk = Talk::start(false, "again");
+    talk.lifecycle("first", "completed");
+    assert!(talk.has(RunEvent::TurnEnded { end: TurnEnd::Interrupted }));
 }
 
 #[test]
 fn the_turn_lasts_until_every_message_is_done_with() {
-    let mut session = Session::start(false, "go");
-    session.deliver("second", "and this");
-    session.finish(json!({"type": "result", "result": "one"}));
-    assert!(!session.is_over());
+    let mut talk = Talk::start(false, "go");
+    talk.deliver("second", "and this");
+    talk.finish(json!({"type": "result", "result": "one"}));
+    assert!(!talk.is_over());
 
-    session.lifecycle("second", "started");
-    session.hear(json!({"type": "result", "result": "two"}));
-    session.lifecycle("second", "completed");
+    talk.lifecycle("second", "started");
+    talk.hear(json!({"type": "result", "result": "two"}));
+    talk.lifecycle("second", "completed");
     assert!(
-        session.has(RunEvent::TurnEnded { end: TurnEnd::Finished { summary: Some("two".into()) } })
+        talk.has(RunEvent::TurnEnded { end: TurnEnd::Finished { summary: Some("two".into()) } })
     );
 }
 
 #[test]
 fn only_the_providers_code_makes_a_limit() {
-    let mut prose = Session::start(false, "go");
+    let mut prose = Talk::start(false, "go");
     prose.finish(json!({"type": "result", "result": "rate limit reached"}));
     let summary = Some("rate limit reached".into());
     assert!(prose.has(RunEvent::TurnEnded { end: TurnEnd::Finished { summary } }));
 
-    let mut limited = Session::start(false, "go");
+    let mut limited = Talk::start(false, "go");
     let info = json!({"status": "rejected", "resetsAt": 60});
     limited.hear(json!({"type": "rate_limit_event", "rate_limit_info": info}));
     limited.hear(json!({"type": "assistant", "error": "rate_limit"}));
@@ -107,26 +109,26 @@ fn only_the_providers_code_makes_a_limit() {
 
 #[test]
 fn several_questions_are_answered_together_once_each_has_its_answer() {
-    let mut session = Session::start(false, "go");
+    let mut talk = Talk::start(false, "go");
     let input = json!({"questions": [{"question": "A?"}, {"question": "B?"}]});
     let request =
         json!({"subtype": "can_use_tool", "tool_name": "AskUserQuestion", "input": input});
-    session.hear(json!({"type": "control_request", "request_id": "r", "request": request}));
+    talk.hear(json!({"type": "control_request", "request_id": "r", "request": request}));
     for (request, text) in [("r/1", "b"), ("r/1", "again"), ("r/0", "a")] {
-        session.claude.answer(request, Verdict::Reply { text: text.into() }, &mut session.effects);
+        talk.claude.answer(request, Verdict::Reply { text: text.into() }, &mut talk.effects);
     }
-    let [_, response] = &session.written()[..] else { panic!("{:?}", session.written()) };
+    let [_, response] = &talk.written()[..] else { panic!("{:?}", talk.written()) };
     let answers = &response["response"]["response"]["updatedInput"]["answers"];
     assert_eq!(*answers, json!({"A?": "a", "B?": "b"}));
 }
 
 #[test]
 fn frames_of_any_shape_change_nothing() {
-    let mut session = Session::start(false, "go");
+    let mut talk = Talk::start(false, "go");
     for frame in
         [json!(7), json!([]), json!({"type": "new"}), json!({"type": "user", "message": 1})]
     {
-        session.hear(frame);
+        talk.hear(frame);
     }
-    assert_eq!(session.effects.len(), 1);
+    assert_eq!(talk.effects.len(), 1);
 }

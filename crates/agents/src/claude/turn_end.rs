@@ -5,7 +5,7 @@ use inspan_core::{TurnEnd, text};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{texts, word};
+use crate::{finished, provider, texts, word};
 
 const MESSAGE_BYTES: usize = 8 << 10;
 
@@ -34,22 +34,24 @@ impl Trouble {
             return TurnEnd::Interrupted;
         }
         if result["is_error"] != true {
-            return TurnEnd::Finished { summary: Some(said).filter(|said| !said.is_empty()) };
+            return finished(&said);
         }
         let errors = result["errors"].as_array().into_iter().flatten().map(word);
         let mut accounts = [said.as_str(), &self.message].into_iter().chain(errors);
         let message = accounts.find(|it| !it.is_empty()).unwrap_or(word(&result["subtype"]));
-        let message = text::head(message, MESSAGE_BYTES);
-        let remedy = match self.code.as_str() {
-            "rate_limit" => return TurnEnd::Limited { resets_at: self.resets_at },
-            "authentication_failed" | "oauth_org_not_allowed" | "cloud_credential_error" => {
-                "Log in with `claude auth login`, or set ANTHROPIC_API_KEY."
-            }
-            "billing_error" | "account_on_hold" | "verification_required" => {
-                "Add credit to the account, or settle what holds it."
-            }
-            _ => return TurnEnd::Failed { message },
-        };
-        TurnEnd::Unavailable { message, remedy: remedy.to_owned() }
+        failure(&self.code, message, self.resets_at)
     }
+}
+
+pub(crate) fn failure(code: &str, message: &str, resets_at: Option<Timestamp>) -> TurnEnd {
+    let message = text::head(message, MESSAGE_BYTES);
+    let remedy = match code {
+        "rate_limit" => return TurnEnd::Limited { resets_at },
+        "authentication_failed" | "oauth_org_not_allowed" | "cloud_credential_error" => {
+            "Log in with `claude auth login`, or set ANTHROPIC_API_KEY."
+        }
+        "billing_error" | "account_on_hold" | "verification_required" => provider::CREDIT,
+        _ => return TurnEnd::Failed { message },
+    };
+    TurnEnd::Unavailable { message, remedy: remedy.to_owned() }
 }

@@ -1,11 +1,13 @@
 //! Recording what `decide` chose.
 
+use std::sync::Arc;
+
 use super::decide::Action;
 use super::editor::Editor;
 use super::letters;
 use crate::{
-    Activity, Cause, Happening, Landing, Opening, Purpose, Run, RunId, RunRecord, StepKind, Turn,
-    Work, text,
+    Activity, AgentKind, Budget, Cause, Happening, Landing, Opening, Purpose, Run, RunId,
+    RunRecord, StepKind, Turn, Usage, Work, text,
 };
 
 impl Editor<'_> {
@@ -18,6 +20,8 @@ impl Editor<'_> {
                 }
             }
             Action::Turn => self.start_turn(),
+            Action::Stop(why) => self.stop_run(why),
+            Action::MoveTo(agent) => self.fall_back(agent),
             Action::Script(work) => self.start_run(work),
             Action::Ask(cause) => self.ask_about(cause),
             Action::Withdraw(cause) => self.withdraw(|open| *open == cause),
@@ -37,28 +41,51 @@ impl Editor<'_> {
         }
     }
 
+    /// The task keeps its mode, unless the other agent's profile has a narrower one.
+    fn fall_back(&mut self, agent: String) {
+        let Some(other) = self.world.policy.agents.get(&agent).cloned() else { return };
+        self.note(format!(
+            "The agent {} is at a usage limit, so {agent} takes over.",
+            self.task.settings.agent
+        ));
+        let (settings, order) =
+            (Arc::make_mut(&mut self.task.settings), Arc::make_mut(&mut self.task.order));
+        settings.mode = other.mode.map_or(settings.mode, |mode| mode.min(settings.mode));
+        settings.mode = other.mode_within(settings.mode).unwrap_or(settings.mode);
+        (order.flags.agent, order.flags.model, order.flags.mode) =
+            (Some(agent.clone()), None, Some(settings.mode));
+        (settings.agent, settings.model) = (agent, other.model);
+        self.change_agent();
+    }
+
     fn start_turn(&mut self) {
-        let agent = self.task.settings.agent.clone();
+        let (agent, by_person) = (self.task.settings.agent.clone(), self.task.in_hand);
         let converses = self.world.converses(&agent);
         if self.task.conversation.opening == Opening::Prompt {
             self.task.conversation.opening = Opening::Given;
             self.post(Purpose::Opening, &letters::prompt(&self.task.order, converses));
         }
         let resumes = self.task.conversation.id.clone().filter(|_| converses);
-        let after = self.task.conversation.cut.take();
+        let after = self.task.conversation.cut.take_if(|_| !by_person);
         // Always under a new id: the agent ignores one that it has seen, and would do nothing.
         if let Some(cut) = after.filter(|_| resumes.is_some() || self.task.mail.is_empty()) {
             self.task.mail.retain(|message| message.purpose != Purpose::Resumption);
             self.post(Purpose::Resumption, letters::resumption(cut));
         }
-        let batch = if converses { usize::MAX } else { 1 };
+        let batch = match by_person {
+            true => usize::from(resumes.is_none()),
+            false if converses || self.world.takes_more(&agent) => usize::MAX,
+            false => 1,
+        };
         let offered = self.task.mail.iter().take(batch).map(|message| message.id).collect();
-        let mode = self.task.settings.mode.min(self.world.policy.max_mode);
+        let (policy, wanted) = (&self.world.policy, self.task.settings.mode);
+        let mode = policy.mode_for(&agent, wanted).unwrap_or(wanted.min(policy.max_mode));
         self.task.evidence.uncommitted = true;
         let (conversing, answers) = (false, Vec::new());
         self.start_run(Work::Turn(Turn {
             agent,
             mode,
+            by_person,
             resumes,
             after,
             conversing,
@@ -99,6 +126,18 @@ impl Editor<'_> {
             pid: None,
             conversation: run.turn().and_then(|turn| turn.resumes.clone()),
             outcome: None,
+            agent: run.turn().map(|turn| turn.agent.clone()),
+            model: run.turn().and(self.task.settings.model.clone()),
+            in_terminal: run.turn().is_some_and(|turn| {
+                turn.by_person
+                    || self
+                        .world
+                        .policy
+                        .agents
+                        .get(&turn.agent)
+                        .is_some_and(|it| it.kind == AgentKind::Terminal)
+            }),
+            usage: Usage::default(),
         });
         self.emit(Happening::RunStarted { run: id, step, what });
         self.task.delay = None;
@@ -132,6 +171,36 @@ impl Editor<'_> {
                 let choices = cause.choices().iter().map(ToString::to_string).collect();
                 // In full: nobody should trust what they were not shown.
                 return self.ask_among(cause, question, Some(lines.join("\n")), choices);
+            }
+            Cause::OverBudget => {
+                let (budget, spent) = (task.settings.budget, task.spent(self.now));
+                let used = Budget {
+                    micro_usd: budget.micro_usd.and(Some(spent.micro_usd)),
+                    tokens: budget.tokens.and(Some(spent.tokens)),
+                    time: budget.time.and(Some(spent.time)),
+                };
+                let question = format!(
+                    "It has used {}, and its budget is {}.",
+                    used.describe(),
+                    budget.describe()
+                );
+                (
+                    question,
+                    Some(format!(
+                        "`retry` grants as much again; `inspan edit {}` sets another.",
+                        task.id
+                    )),
+                )
+            }
+            Cause::OverDailyBudget => {
+                let budget =
+                    Budget { micro_usd: self.world.policy.daily_budget, ..Budget::default() };
+                let detail =
+                    "`retry` grants as much again today. Otherwise every task goes on at midnight.";
+                (
+                    format!("The daily budget of {} is used up.", budget.describe()),
+                    Some(detail.to_owned()),
+                )
             }
             Cause::DependencyCancelled(other) => {
                 let question = format!("Task {other}, which this one comes after, was cancelled.");

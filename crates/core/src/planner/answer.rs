@@ -109,6 +109,10 @@ impl Editor<'_> {
         self.task.evidence.compared = false;
         match (cause, choice) {
             (_, Choice::Cancel) => self.give_up(),
+            (Cause::Screen { request }, Choice::Done) => self.tell_agent(request, Verdict::Allow),
+            (Cause::Screen { request }, _) => {
+                self.tell_agent(request, Verdict::Deny { note: None })
+            }
             (_, Choice::Done) => self.finish(),
             (Cause::Permission { request, .. }, Choice::Deny) => {
                 self.tell_agent(request, Verdict::Deny { note });
@@ -145,7 +149,11 @@ impl Editor<'_> {
                 self.run_mut().into_iter().for_each(|run| run.unknown_since = Some(now));
             }
             _ => {
-                self.grant_more_tries();
+                match cause {
+                    Cause::OverBudget => self.task.forgiven = self.task.spent(self.now),
+                    Cause::OverDailyBudget => Arc::make_mut(&mut self.world.ledger).day = None,
+                    _ => self.grant_more_tries(),
+                }
                 if let Some(note) = note.filter(|_| !self.task.is_landing()) {
                     self.post_from_person(&note);
                 } else if *cause == Cause::NothingChanged {

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use jiff::Timestamp;
-
-use crate::{Activity, Cause, DelayCause, Job, Task, TaskId, Work, World};
+use crate::{Activity, Cause, Job, Task, TaskId, Work, World};
 
 #[derive(Default)]
 pub(super) struct Claims {
@@ -14,6 +12,10 @@ pub(super) struct Claims {
     /// The same, with the agents that wait at an ask.
     pub(super) live: usize,
     pub(super) checks: usize,
+    /// The slots that each agent has.
+    pub(super) agents: BTreeMap<String, usize>,
+    /// The task that asks about the daily budget.
+    pub(super) daily_ask: Option<TaskId>,
     pub(super) ports: BTreeSet<u16>,
     lanes: BTreeMap<Lane, TaskId>,
     /// For each agent that cannot work now, the task that found this out.
@@ -24,23 +26,16 @@ pub(super) struct Claims {
 type Lane = (PathBuf, String);
 
 impl Claims {
-    pub(super) fn of(world: &World, now: Timestamp) -> Self {
+    pub(super) fn of(world: &World) -> Self {
         let mut claims = Self::default();
-        for task in world.tasks.values() {
-            claims.add(task);
-            let limited = task.delay.as_ref().filter(|delay| delay.cause == DelayCause::UsageLimit);
-            if limited.is_some_and(|delay| delay.until > now)
-                || task.asks.iter().any(|ask| ask.cause == Cause::AgentUnavailable)
-            {
-                claims.holds.insert(task.settings.agent.clone(), task.id);
-            }
-        }
+        world.tasks.values().for_each(|task| claims.add(task));
         claims
     }
 
     pub(super) fn replace(&mut self, before: &Task, after: &Task) {
         let (slots, live, checks) = counted(before);
         self.slots -= slots;
+        *self.agents.entry(before.settings.agent.clone()).or_default() -= slots;
         self.live -= live;
         self.checks -= checks;
         if before.has_lane {
@@ -52,6 +47,16 @@ impl Claims {
     fn add(&mut self, task: &Task) {
         let (slots, live, checks) = counted(task);
         self.slots += slots;
+        *self.agents.entry(task.settings.agent.clone()).or_default() += slots;
+        for ask in &task.asks {
+            match ask.cause {
+                Cause::AgentUnavailable => {
+                    self.holds.extend([(task.settings.agent.clone(), task.id)])
+                }
+                Cause::OverDailyBudget => self.daily_ask = Some(task.id),
+                _ => {}
+            }
+        }
         self.live += live;
         self.checks += checks;
         self.ports.extend(task.workspace.as_ref().map(|workspace| workspace.port));
@@ -77,6 +82,13 @@ fn lanes(task: &Task) -> impl Iterator<Item = Lane> {
 /// The slots, live processes and check slots that a task holds.
 fn counted(task: &Task) -> (usize, usize, usize) {
     match &task.activity {
+        // A person does not queue.
+        _ if task.in_hand
+            && task.run().and_then(|run| run.turn()).is_none_or(|turn| turn.by_person) =>
+        {
+            (0, 0, 0)
+        }
+        Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => (0, 0, 0),
         Activity::Job { job: Job::Resolve { .. } | Job::Make, .. } => (1, 1, 0),
         Activity::Run(run) => match run.work {
             Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => (0, 1, 0),

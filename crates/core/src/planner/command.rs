@@ -38,6 +38,7 @@ impl Draft {
             Command::Cancel(task) => self.on(task, |editor| editor.cancel()),
             Command::Retry { task, fresh, environment } => self.retry(task, fresh, environment),
             Command::Recheck(task) => self.on(task, |editor| editor.recheck()),
+            Command::Takeover(task) => self.on(task, |editor| editor.take_over()),
             Command::Clean(task) => self.on(task, |editor| editor.clean()),
             Command::Restore { task, environment } => {
                 self.on(task, |editor| editor.restore(environment))
@@ -163,6 +164,9 @@ impl Editor<'_> {
 
     fn resume(&mut self) -> Done {
         self.must_be_open()?;
+        if std::mem::take(&mut self.task.in_hand) {
+            self.stop_run(Cut::Stopped);
+        }
         self.task.course = Course::Active;
         self.task.evidence.compared = false;
         Ok(())
@@ -183,7 +187,7 @@ impl Editor<'_> {
     }
 
     pub(super) fn give_up(&mut self) {
-        self.task.course = Course::Cancelled;
+        (self.task.course, self.task.in_hand) = (Course::Cancelled, false);
         self.task.delay = None;
         self.withdraw(|_| true);
         self.stop_run(Cut::Cancelled);
@@ -218,12 +222,16 @@ impl Editor<'_> {
         }
         let mut asks = self.task.asks.iter();
         let ask = asks.find(|ask| ask.cause.choices().contains(&Choice::Retry)).map(|ask| ask.id);
-        let held = self.task.course != Course::Active || self.task.delay.is_some();
+        let is_limited = self.world.limit_of(&self.task.settings.agent, self.now).is_some();
+        let held = self.task.course != Course::Active || self.task.delay.is_some() || is_limited;
         if ask.is_none() && !held && !fresh {
             return Err(Refusal::conflict(
                 format!("task {id} has nothing to retry: its state is {}", self.task.status.state),
                 format!("`inspan show {id}` says what it waits for"),
             ));
+        }
+        if is_limited {
+            Arc::make_mut(&mut self.world.ledger).limits.remove(&self.task.settings.agent);
         }
         self.task.environment = environment;
         self.reopen();

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::claims::Claims;
 use crate::{
-    Activity, Cause, Course, DelayCause, Job, Landing, Opening, Phase, Script, State, Status,
+    Activity, Cause, Course, Cut, DelayCause, Job, Landing, Opening, Phase, Script, State, Status,
     StepKind, Task, Work, Workspace, World, text,
 };
 
@@ -17,6 +17,8 @@ pub(super) enum Action {
     Job(Job),
     RepeatUnfinished,
     Turn,
+    Stop(Cut),
+    MoveTo(String),
     Script(Work),
     Ask(Cause),
     Withdraw(Cause),
@@ -62,6 +64,8 @@ impl View<'_> {
     fn moot_ask(&self) -> Option<Cause> {
         let moot = |cause: &&Cause| match cause {
             Cause::Trust => self.world.untrusted(self.task).next().is_none(),
+            Cause::OverBudget => !self.is_over_budget(),
+            Cause::OverDailyBudget => !self.is_over_daily_budget(),
             Cause::DependencyCancelled(other) => {
                 let course = self.world.tasks.get(other).map(|other| &other.course);
                 !self.task.order.after.contains(other) || course != Some(&Course::Cancelled)
@@ -71,8 +75,25 @@ impl View<'_> {
         self.task.asks.iter().map(|ask| &ask.cause).find(moot).cloned()
     }
 
+    fn is_over_budget(&self) -> bool {
+        self.task.budget_left(self.now).is_used_up()
+    }
+
+    fn is_over_daily_budget(&self) -> bool {
+        self.world.left_today(self.now) == Some(0)
+    }
+
     fn while_busy(&self) -> Decision {
         let task = self.task;
+        let turn = task
+            .run()
+            .filter(|run| run.stop.is_none() && run.turn.is_none())
+            .and_then(|run| run.turn());
+        if turn.is_some_and(|turn| !turn.by_person)
+            && (self.is_over_budget() || self.is_over_daily_budget())
+        {
+            return Decision::Act(Action::Stop(Cut::Budget));
+        }
         if let Some(status) = self.by_course_or_ask() {
             return Decision::Rest(status);
         }
@@ -81,6 +102,12 @@ impl View<'_> {
                 return Decision::Act(Action::Ask(Cause::HostUnknown));
             }
             return self.wait("Its run's host cannot be reached, and is not known to be dead.");
+        }
+        if task.in_hand && turn.is_some_and(|turn| turn.by_person) {
+            let reason =
+                Some("You have its conversation; it goes on when you leave the agent.".to_owned());
+            let remedy = Some(format!("inspan attach {0}, or inspan resume {0}", task.id));
+            return Decision::Rest(Status { state: State::Paused, reason, remedy });
         }
         match &task.delay {
             Some(delay) => self.wait(&delay.reason),
@@ -169,7 +196,7 @@ impl View<'_> {
         }
         match step.kind {
             StepKind::Work => self.work(),
-            _ if task.wants_turn() || task.evidence.uncommitted => {
+            _ if task.in_hand || task.wants_turn() || task.evidence.uncommitted => {
                 Decision::Act(Action::BackToWork)
             }
             StepKind::Check => self.check().unwrap_or(Decision::Act(Action::NextStep)),
@@ -219,6 +246,9 @@ impl View<'_> {
 
     fn work(&self) -> Decision {
         let task = self.task;
+        if task.in_hand {
+            return Decision::Act(Action::Turn);
+        }
         if !task.wants_turn() {
             let uncommitted = task.evidence.uncommitted;
             return Decision::Act(if uncommitted {
@@ -250,6 +280,19 @@ impl View<'_> {
     /// `None` if an agent may start for this task.
     fn slot(&self) -> Option<Decision> {
         let (policy, agent) = (&self.world.policy, &self.task.settings.agent);
+        if self.task.in_hand {
+            return None;
+        }
+        if let Some(decision) = self.budget().or_else(|| self.limit()) {
+            return Some(decision);
+        }
+        let own_slots = policy.agents.get(agent).and_then(|agent| agent.slots);
+        if let Some(slots) = own_slots.filter(|slots| self.claims.agents.get(agent) >= Some(slots))
+        {
+            return Some(
+                self.wait(&format!("It waits for a slot (the agent {agent} has {slots}).")),
+            );
+        }
         if let Some(other) = self.claims.agent_held_by(agent) {
             let reason = format!("The agent {agent} cannot work for now; task {other} says why.");
             return Some(Decision::Rest(
@@ -265,6 +308,47 @@ impl View<'_> {
                 format!("It waits for a slot: max_live is {agents}, and some wait for you.");
             Decision::Rest(self.waiting(&reason, Some("inspan inbox".to_owned())))
         })
+    }
+
+    /// `None` if there is money for another turn.
+    fn budget(&self) -> Option<Decision> {
+        if self.is_over_budget() {
+            return Some(Decision::Act(Action::Ask(Cause::OverBudget)));
+        }
+        self.is_over_daily_budget().then(|| match self.claims.daily_ask {
+            None => Decision::Act(Action::Ask(Cause::OverDailyBudget)),
+            Some(other) => {
+                let reason = format!("The daily budget is used up; task {other} asks about it.");
+                Decision::Rest(self.waiting(&reason, Some("inspan inbox".to_owned())))
+            }
+        })
+    }
+
+    /// `None` unless its agent is at a usage limit.
+    fn limit(&self) -> Option<Decision> {
+        let (policy, settings) = (&self.world.policy, &self.task.settings);
+        let until = self.world.limit_of(&settings.agent, self.now)?;
+        let next = |agent: &&String| policy.agents.get(*agent)?.fallback.as_ref();
+        // Fallbacks may form a ring.
+        let mut fallbacks =
+            std::iter::successors(Some(&settings.agent), next).take(policy.agents.len());
+        let is_fit = |agent: &&String| {
+            self.world.limit_of(agent, self.now).is_none()
+                && policy.mode_for(agent, settings.mode).is_some()
+        };
+        Some(fallbacks.find(is_fit).cloned().map(Action::MoveTo).map_or_else(
+            || {
+                let time = policy.time_zone.to_datetime(until).strftime("%F %H:%M");
+                let reason = format!(
+                    "The agent {} met a usage limit; it tries again at {time}.",
+                    settings.agent
+                );
+                Decision::Rest(
+                    self.waiting(&reason, Some(format!("inspan retry {}", self.task.id))),
+                )
+            },
+            Decision::Act,
+        ))
     }
 
     /// `None` if it is this task's turn to land.

@@ -36,6 +36,7 @@ impl Editor<'_> {
             step: self.task.step_name().map(str::to_owned),
             reason: status.reason.clone(),
         });
+        self.task.worked = self.task.spent(self.now).time;
         self.task.status = status;
         self.task.status_since = self.now;
     }
@@ -105,17 +106,14 @@ impl Editor<'_> {
         self.withdraw(Cause::is_about_the_work);
         self.grant_more_tries();
 
-        let steers = self.task.run().is_some_and(|run| run.stop.is_none())
-            && self.turn_converses().unwrap_or(false);
+        let run = self.task.run().filter(|run| run.stop.is_none());
+        let steers = run
+            .and_then(Run::turn)
+            .is_some_and(|it| !it.by_person && self.world.takes_more(&it.agent));
         if let Some(turn) = self.run_mut().and_then(Run::turn_mut).filter(|_| steers) {
             turn.offered.push(id);
         }
         id
-    }
-
-    /// Whether the agent at work keeps a conversation; `None` if none is at work.
-    fn turn_converses(&self) -> Option<bool> {
-        Some(self.world.converses(&self.task.run()?.turn()?.agent))
     }
 
     pub(super) fn grant_more_tries(&mut self) {
@@ -153,7 +151,7 @@ impl Editor<'_> {
         let now = self.now;
         self.task.delay.take_if(|delay| match delay.cause {
             DelayCause::BaseBusy => !looks_again,
-            DelayCause::Backoff | DelayCause::UsageLimit => delay.until <= now,
+            DelayCause::Backoff => delay.until <= now,
         });
         self.world.counters.job += 1;
         self.task.activity =

@@ -206,6 +206,7 @@ impl Editor<'_> {
         let may_land = task.course == Course::Active
             && task.current_step().is_some_and(|step| step.kind == StepKind::Land)
             && !task.wants_turn()
+            && !task.in_hand
             && task.next_check().is_none()
             && task.is_approved();
         self.task.delay = None;

@@ -55,6 +55,12 @@ pub(super) fn resumption(cut: Cut) -> &'static str {
             "You were interrupted after a long silence, so the outcome of your last command is \
              unknown. Avoid commands that wait for ever, and go on with the task."
         }
+        Cut::Budget => {
+            "You were stopped at the task's budget, and more has been granted. Go on with it."
+        }
+        Cut::Takeover => {
+            "A person took this conversation over, and has handed it back. Finish whatever is left."
+        }
         Cut::Provider => "The model's provider was unavailable for a while. Go on with the task.",
     }
 }

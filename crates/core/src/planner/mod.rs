@@ -9,6 +9,7 @@ mod claims;
 mod command;
 mod decide;
 mod editor;
+mod hands;
 mod job_outcome;
 mod letters;
 mod order;
@@ -80,7 +81,7 @@ impl Draft {
     /// Acts until no task can go further, and then says of each why not.
     fn settle(&mut self) {
         loop {
-            let mut claims = Claims::of(&self.world, self.now);
+            let mut claims = Claims::of(&self.world);
             let mut resting = Vec::new();
             let mut acted = false;
             for id in self.by_precedence() {

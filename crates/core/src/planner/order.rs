@@ -28,7 +28,12 @@ impl Draft {
         self.world.counters.task = id.0;
 
         let by_agent = order.origin == Origin::Prompt;
-        let opening = if by_agent { Opening::Prompt } else { Opening::BriefIfNeeded };
+        let in_hand = matches!(order.origin, Origin::Chat { .. });
+        let opening = match order.origin {
+            Origin::Prompt | Origin::Chat { has_prompt: true } => Opening::Prompt,
+            Origin::Chat { has_prompt: false } => Opening::Given,
+            Origin::Revert { .. } | Origin::Adopted { .. } => Opening::BriefIfNeeded,
+        };
         let course = match paused {
             true => Course::Paused { reason: "It was added paused.".to_owned() },
             false => Course::Active,
@@ -51,6 +56,7 @@ impl Draft {
             unfinished: None,
             delay: None,
             has_lane: false,
+            in_hand,
             asks: Vec::new(),
             workspace: None,
             evidence: Evidence { uncommitted: !by_agent, ..Evidence::default() },
@@ -61,6 +67,8 @@ impl Draft {
             receipts: Vec::new(),
             summary: None,
             usage: Default::default(),
+            worked: Default::default(),
+            forgiven: Default::default(),
             runs: Vec::new(),
         };
         self.world.tasks.insert(id, Arc::new(task));
@@ -71,6 +79,15 @@ impl Draft {
 }
 
 impl Editor<'_> {
+    /// Another agent cannot go on with the conversation, so it starts from a brief.
+    pub(super) fn change_agent(&mut self) {
+        self.withdraw(|cause| *cause == Cause::AgentUnavailable);
+        self.task.delay = None;
+        if self.task.conversation.opening == Opening::Given {
+            self.task.conversation.opening = Opening::BriefIfNeeded;
+        }
+    }
+
     pub(super) fn amend(
         &mut self,
         was: &Order,
@@ -113,11 +130,7 @@ impl Editor<'_> {
         self.task.order = order;
         self.emit(Happening::Edited);
         if old.agent != settings.agent {
-            self.withdraw(|cause| *cause == Cause::AgentUnavailable);
-            self.task.delay = None;
-            if self.task.conversation.opening == Opening::Given {
-                self.task.conversation.opening = Opening::BriefIfNeeded;
-            }
+            self.change_agent();
         }
         if old.needs != settings.needs {
             self.withdraw(|cause| *cause == Cause::Trust);

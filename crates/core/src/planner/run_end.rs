@@ -1,5 +1,6 @@
 //! What follows when a run has ended and all its processes are dead.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -23,12 +24,17 @@ impl Editor<'_> {
         let Some(run) = self.task.run().cloned() else { return };
         let clean_cut = run.stop.or(match run.exit {
             Some(Exit::Stopped) => Some(Cut::Stopped),
+            Some(Exit::OverBudget) => Some(Cut::Budget),
             None if rebooted => Some(Cut::Reboot),
             _ => None,
         });
         let outcome = match (&run.turn, &run.exit) {
             (Some(TurnEnd::Finished { .. }), _) => "finished".to_owned(),
             (Some(TurnEnd::Limited { .. }), _) => "met a usage limit".to_owned(),
+            (Some(TurnEnd::CannotResume), _) => "could not resume".to_owned(),
+            (_, Some(Exit::Code(0))) if run.turn().is_some_and(|turn| turn.by_person) => {
+                "finished".to_owned()
+            }
             (Some(TurnEnd::Failed { .. } | TurnEnd::Unavailable { .. }), _) => "failed".to_owned(),
             (_, Some(Exit::Code(0))) if run.turn().is_none() => "passed".to_owned(),
             (_, Some(exit)) => exit.describe(),
@@ -49,6 +55,11 @@ impl Editor<'_> {
             self.crashed(&format!("The script {outcome}"), &run.tail);
         }
         match &run.work {
+            Work::Turn(turn) if turn.by_person => self.hand_back(&run, &outcome),
+            // The agent cannot mend a sandbox that cannot be enforced.
+            Work::Check(_) if matches!(run.exit, Some(Exit::Unstartable(_))) => {
+                self.stuck(format!("The check {outcome}."), None);
+            }
             Work::Turn(turn) => self.turn_over(&run, turn, clean_cut, &outcome),
             Work::Check(script) => {
                 let (script, output) = (script.clone(), run.tail);
@@ -74,7 +85,7 @@ impl Editor<'_> {
 
     /// Nothing ran, so the task is as it was before.
     fn never_started(&mut self, run: &Run, expected: bool) {
-        if let Some(turn) = run.turn() {
+        if let Some(turn) = run.turn().filter(|turn| !turn.by_person) {
             self.task.conversation.cut = turn.after;
         }
         if run.exit == Some(Exit::NoDirectory) {
@@ -126,13 +137,18 @@ impl Editor<'_> {
                 self.crashed(&format!("The agent {outcome}"), &run.tail);
                 Some(Cut::Stall)
             }
+            (_, Some(TurnEnd::CannotResume), _) => {
+                self.task.conversation.opening = Opening::Brief;
+                turn.after
+            }
             (_, Some(TurnEnd::Interrupted), _) => Some(Cut::Stopped),
             (_, end, exit) => {
                 let said = match end {
                     Some(TurnEnd::Failed { message }) => message,
                     _ => &run.tail,
                 };
-                let gave_up = !turn.conversing && matches!(exit, Some(Exit::Code(_)));
+                let gave_up =
+                    !turn.conversing && (end.is_some() || matches!(exit, Some(Exit::Code(_))));
                 if turn.resumes.is_some() && gave_up {
                     self.count_failed_resume();
                 }
@@ -164,9 +180,7 @@ impl Editor<'_> {
     fn limited(&mut self, agent: &str, resets_at: Option<Timestamp>) {
         let known = resets_at.filter(|time| *time > self.now);
         let until = known.unwrap_or_else(|| later(self.now, LONGEST_BACKOFF));
-        let time = until.strftime("%Y-%m-%d %H:%M UTC");
-        let reason = format!("The agent {agent} met a usage limit; it tries again at {time}.");
-        self.delay(Delay { until, cause: DelayCause::UsageLimit, reason });
+        Arc::make_mut(&mut self.world.ledger).limits.insert(agent.to_owned(), until);
     }
 
     fn crashed(&mut self, what: &str, output: &str) {

@@ -1,5 +1,7 @@
 //! News of a live run: its permit, and the lifecycle entries of its journal.
 
+use std::sync::Arc;
+
 use super::editor::Editor;
 use crate::allow::{SHELL_TOOL, ToolUse};
 use crate::{
@@ -69,6 +71,7 @@ impl Editor<'_> {
                 conversation.earlier.extend(earlier.filter(|earlier| *earlier != id));
                 self.task.counts.failed_resumes = 0;
             }
+            RunEvent::Model { name } => self.record(|record| record.model = Some(name)),
             RunEvent::Message { id, delivery, .. } => {
                 run.turn = None;
                 self.delivered(&id, delivery);
@@ -80,7 +83,17 @@ impl Editor<'_> {
                 }
                 self.withdraw(|cause| cause.request() == Some(&request));
             }
-            RunEvent::Usage(usage) => self.task.usage += usage,
+            RunEvent::Usage(usage) => {
+                self.task.usage += usage;
+                self.record(|record| record.usage += usage);
+                if let Some(cost) = usage.cost_micro_usd {
+                    let day = (
+                        self.world.today(self.now),
+                        self.world.spent_today(self.now).saturating_add(cost),
+                    );
+                    Arc::make_mut(&mut self.world.ledger).day = Some(day);
+                }
+            }
             RunEvent::TurnEnded { end } => run.turn = Some(end),
             RunEvent::Ended { exit, tail } => (run.exit, run.tail) = (Some(exit), tail),
             _ => {}
@@ -115,6 +128,10 @@ impl Editor<'_> {
                 let cause = Cause::Permission { request, wish };
                 let choices = cause.choices().iter().map(ToString::to_string).collect();
                 self.ask_among(cause, question, detail, choices);
+            }
+            Request::Screen { screen } => {
+                let question = "The agent's terminal has gone still, and may be at a dialog.";
+                self.ask(Cause::Screen { request }, question.to_owned(), Some(screen));
             }
             Request::Question { question, options, detail } => {
                 self.ask_among(Cause::Question { request }, question, detail, options);

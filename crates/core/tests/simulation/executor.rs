@@ -304,6 +304,10 @@ impl Sim {
             _ if self.mishap(15) => {
                 Some([Exit::Code(1), Exit::Signal(9), Exit::Stalled][self.rng.usize(..3)].clone())
             }
+            Work::Turn(turn) if turn.by_person => {
+                site.work();
+                Some(Exit::Code(0))
+            }
             Work::Turn(turn) => self.converse(task, turn, host, site),
             Work::Check(check) => {
                 if self.mishap(12) {
@@ -356,6 +360,9 @@ impl Sim {
                     text: String::new(),
                     delivery: Delivery::Prompt,
                 }
+            }
+            _ if self.mishap(4) => {
+                RunEvent::Usage(Usage { cost_micro_usd: Some(3), ..Usage::default() })
             }
             _ if converses && self.mishap(4) => {
                 let request = host.asking.insert(host.journal.len().to_string()).clone();

@@ -35,13 +35,25 @@ struct Sim {
 impl Sim {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let agents =
-            [("claude".to_owned(), AgentKind::Claude), ("command".to_owned(), AgentKind::Command)];
+        let agents = [
+            (
+                "claude".to_owned(),
+                Agent {
+                    fallback: rng.bool().then(|| "command".into()),
+                    ..Agent::new(AgentKind::Claude, Some(Program::Claude))
+                },
+            ),
+            (
+                "command".to_owned(),
+                Agent { slots: Some(2), ..Agent::new(AgentKind::Command, None) },
+            ),
+        ];
         let slots = rng.usize(1..4);
         let policy = Policy {
             slots,
             max_live: slots + 1,
             check_slots: rng.usize(1..3),
+            daily_budget: rng.bool().then_some(25),
             agents: agents.into(),
             ..Policy::default()
         };
@@ -151,7 +163,9 @@ impl Sim {
         let running = |kind: fn(&Work) -> bool| {
             tasks().filter_map(|it| it.run()).filter(|run| kind(&run.work)).count()
         };
-        assert!(running(|work| matches!(work, Work::Turn(_))) <= policy.max_live);
+        assert!(
+            running(|work| matches!(work, Work::Turn(turn) if !turn.by_person)) <= policy.max_live
+        );
         assert!(running(|work| matches!(work, Work::Check(_))) <= policy.check_slots);
         for repo in REPOS {
             assert!(
@@ -178,11 +192,17 @@ impl Sim {
             assert!(earlier.course != Course::Done || task.course == Course::Done);
             let starts_run =
                 task.run().filter(|run| earlier.run().is_none_or(|it| it.id != run.id));
-            if let Some(turn) = starts_run.and_then(Run::turn) {
+            if let Some(turn) = starts_run.and_then(Run::turn).filter(|turn| !turn.by_person) {
+                assert!(
+                    !task.budget_left(self.now).is_used_up()
+                        && self.world.left_today(self.now) != Some(0),
+                    "it spends past a budget"
+                );
                 assert_eq!(task.course, Course::Active, "an agent was revived");
                 assert!(turn.mode <= policy.max_mode && !turn.offered.is_empty());
                 let at_work = tasks().filter(|it| {
-                    it.run().is_some_and(|run| run.turn().is_some()) && it.asks.is_empty()
+                    it.run().is_some_and(|run| run.turn().is_some_and(|turn| !turn.by_person))
+                        && it.asks.is_empty()
                 });
                 assert!(at_work.count() <= policy.slots);
             }

@@ -55,6 +55,12 @@ impl Sim {
             land: if self.rng.u32(..8) == 0 { Landing::None } else { Landing::Squash },
             check_rounds: self.rng.u32(..3),
             crash_retries: self.rng.u32(..3),
+            budget: Budget {
+                micro_usd: self.mishap(3).then_some(4),
+                tokens: None,
+                time: self.mishap(5).then_some(Duration::from_secs(600)),
+            },
+            sandbox: None,
             needs: self.mishap(4).then_some(need).into_iter().collect(),
         }
     }
@@ -63,7 +69,7 @@ impl Sim {
     pub(crate) fn meddle(&mut self) {
         let Some(task) = self.some_task() else { return };
         let environment = Token("later".into());
-        let command = match self.rng.u32(..16) {
+        let command = match self.rng.u32(..17) {
             0 => Command::Pause(task),
             1..3 => Command::Resume(task),
             3 => Command::Cancel(task),
@@ -74,6 +80,7 @@ impl Sim {
             12 => Command::Restore { task, environment },
             13 => Command::Drain,
             14 => Command::Revoke(self.world.grants.iter().cloned().collect()),
+            15 => Command::Takeover(task),
             _ => {
                 let order = Arc::clone(&self.world.tasks[&task].order);
                 Command::Edit {

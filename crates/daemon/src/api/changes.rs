@@ -8,7 +8,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
 use inspan_core::{
-    Activity, Command, Environment, Order, Refusal, Reply, Task, TaskId, Token, World,
+    Activity, Command, Environment, Order, Origin, Refusal, Reply, Task, TaskId, Token, World,
 };
 use inspan_protocol::api::{Acted, Action, Adoption, REQUEST_ID, Shutdown, TaskRequest};
 use inspan_sys::{At, faults, files, random_token};
@@ -48,6 +48,20 @@ pub(super) async fn add(
     Json(request): Json<TaskRequest>,
 ) -> Answer<Acted> {
     to_its_end(create(daemon, headers, move |_| Ok((Order::default(), request)))).await
+}
+
+pub(super) async fn chat(
+    State(daemon): Shared,
+    headers: HeaderMap,
+    Json(mut request): Json<TaskRequest>,
+) -> Answer<Acted> {
+    let origin = Origin::Chat { has_prompt: request.prompt.is_some() };
+    request.prompt.get_or_insert_with(|| "Chat".to_owned());
+    request.flags.auto_land.get_or_insert(false);
+    to_its_end(create(daemon, headers, move |_| {
+        Ok((Order { origin, ..Order::default() }, request))
+    }))
+    .await
 }
 
 pub(super) async fn revert(
@@ -214,6 +228,7 @@ impl Daemon {
                 each(tasks, &|task| Command::Retry { task, fresh, environment: name.clone() })
             }
             Action::Recheck { tasks } => each(tasks, &Command::Recheck),
+            Action::Takeover { task } => Command::Takeover(task),
             Action::Clean { tasks } => each(tasks, &Command::Clean),
             Action::Restore { task, environment } => {
                 renewed = renew(&[task], environment)?;

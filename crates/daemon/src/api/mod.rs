@@ -36,6 +36,8 @@ pub(crate) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
         .route("/v1/tasks/{id}/diff", get(reads::diff))
         .route("/v1/tasks/{id}/log", get(log::log))
         .route("/v1/tasks/{id}/revert", post(changes::revert))
+        .route("/v1/chats", post(changes::chat))
+        .route("/v1/report", get(reads::report))
         .route("/v1/actions", post(changes::act))
         .route("/v1/inbox", get(reads::inbox))
         .route("/v1/grants", get(reads::grants))

@@ -3,7 +3,9 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use inspan_core::{Grant, Refusal, Task, TaskId};
-use inspan_protocol::api::{Cleaning, DaemonStatus, Diff, ListQuery, RepoQuery, Stray, TasksQuery};
+use inspan_protocol::api::{
+    Cleaning, DaemonStatus, Diff, ListQuery, RepoQuery, Report, ReportQuery, Stray, TasksQuery,
+};
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 
 use super::{Answer, Shared};
@@ -91,4 +93,11 @@ pub(super) async fn strays(
     Query(query): Query<RepoQuery>,
 ) -> Answer<Vec<Stray>> {
     Ok(Json(daemon.offload(move |daemon| daemon.strays(query.repo)).await?))
+}
+
+pub(super) async fn report(
+    State(daemon): Shared,
+    Query(query): Query<ReportQuery>,
+) -> Answer<Report> {
+    Ok(Json(daemon.offload(move |daemon| daemon.report(query.since)).await?))
 }

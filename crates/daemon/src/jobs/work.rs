@@ -225,7 +225,7 @@ impl Site<'_> {
         if self.is_adopted() && self.workspace.trees.iter().any(|tree| tree.saved.is_none()) {
             return Ok(Outcome::Removed);
         }
-        if self.task.order.origin == Origin::Prompt
+        if !matches!(self.task.order.origin, Origin::Revert { .. })
             && self.each(|_, it| it.holds_unsaved_work())?.contains(&true)
         {
             return Err(GitError::Unfit(

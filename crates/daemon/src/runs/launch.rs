@@ -5,14 +5,16 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_agents::claude;
+use inspan_agents::Invocation;
 use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::{
-    AgentKind, Message, Observation, ProcessId, Refusal, Run, RunId, RunNews, Task, Turn, Work,
+    AgentKind, Budget, Message, Observation, ProcessId, Refusal, Run, RunId, RunNews, Task, Turn,
+    Work,
 };
-use inspan_protocol::host::{self, Driver, Launch, Letter};
-use inspan_sys::{At, faults, process};
+use inspan_protocol::host::{self, Driver, Launch, Letter, Sandbox, Session};
+use inspan_sys::{At, faults, files, process};
+use jiff::Timestamp;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
@@ -111,8 +113,30 @@ fn launch(daemon: &Daemon, task: &Task, run: &Run) -> Result<Launch, Refusal> {
         timeout: script.map(|script| script.timeout),
         stall_after: None,
         log_limit: config.log_limit,
+        quiet_after: None,
+        budget: Budget::default(),
+        prices: None,
+        sandbox: None,
+        files: Vec::new(),
     };
-    run.turn().map(|turn| add_agent(&mut launch, &config, task, turn)).transpose()?;
+    let place = daemon.home.run(&task.token, run.id);
+    run.turn()
+        .map(|turn| add_agent(&mut launch, daemon, &config, task, turn, &place.dir))
+        .transpose()?;
+    if let Some(caches) = &task.settings.sandbox
+        && matches!(launch.driver, Driver::Script | Driver::Command)
+    {
+        launch.environment.set("TMPDIR", place.scratch());
+        let home = &daemon.home;
+        launch.sandbox = Some(Sandbox {
+            writable: [workspace.dir.clone(), place.scratch()]
+                .into_iter()
+                .chain(caches.clone())
+                .collect(),
+            private: vec![home.dir().to_owned(), home.database(), files::resolve(home.config())],
+            readable: attachments_dir(task).map(Path::to_owned).into_iter().collect(),
+        });
+    }
     Ok(launch)
 }
 
@@ -120,36 +144,71 @@ fn attachments_dir(task: &Task) -> Option<&Path> {
     task.order.attachments.first()?.parent()
 }
 
+pub(super) fn letter(message: &Message) -> Letter {
+    Letter { id: message.id.on_wire(), text: message.text.to_string() }
+}
+
 fn add_agent(
     launch: &mut Launch,
+    daemon: &Daemon,
     config: &Config,
     task: &Task,
     turn: &Turn,
+    run_dir: &Path,
 ) -> Result<(), Refusal> {
-    let (profile, settings) = (config.profile(&turn.agent)?, &task.settings);
+    let (profile, settings, now) = (config.profile(&turn.agent)?, &task.settings, Timestamp::now());
     // The ceiling may have come down since the run was planned.
-    let mode = turn.mode.min(config.policy.max_mode);
-    launch.argv.clone_from(&profile.command);
-    launch.stall_after = Some(config.policy.stall_after);
-    launch.messages = offered(task, turn)
-        .map(|it| Letter { id: it.id.on_wire(), text: it.text.to_string() })
-        .collect();
+    let mode = config.policy.mode_for(&turn.agent, turn.mode).ok_or_else(|| {
+        let message = format!(
+            "the agent {} cannot be held to the mode {}",
+            turn.agent,
+            turn.mode.min(config.policy.max_mode)
+        );
+        Refusal::bad_input(
+            message,
+            format!("give the task another with `inspan edit {} --agent NAME`", task.id),
+        )
+    })?;
+    launch.argv = [&profile.command[..], &profile.args].concat();
+    profile.env.iter().for_each(|(name, value)| launch.environment.set(name, value));
+    launch.messages = offered(task, turn).map(letter).collect();
     let commands = settings.checks.iter().map(|check| check.command.clone()).collect();
     launch.allowed = Allowed { patterns: settings.allow.clone(), commands };
+    launch.prices = profile.prices;
     if let Some(cut) = turn.after {
         launch.environment.set("INSPAN_CUT", cut.as_str());
     }
-    launch.driver = match profile.kind {
-        AgentKind::Command => Driver::Command,
-        AgentKind::Claude => {
-            let trees = task.workspace.iter().flat_map(|workspace| &workspace.trees);
-            let directories =
-                trees.map(|tree| tree.worktree.as_path()).chain(attachments_dir(task)).collect();
-            let (model, resumes) = (settings.model.as_deref(), turn.resumes.as_deref());
-            claude::Invocation { mode, model, resumes, directories }
-                .apply(&mut launch.argv, &mut launch.environment);
-            Driver::Claude { mode, resumes: resumes.is_some() }
-        }
+    if !turn.by_person {
+        launch.stall_after = Some(config.policy.stall_after);
+        launch.quiet_after =
+            (profile.agent.kind == AgentKind::Terminal).then_some(profile.quiet_after);
+        launch.budget = task.budget_left(now);
+        launch.budget.micro_usd =
+            launch.budget.micro_usd.into_iter().chain(daemon.world().left_today(now)).min();
+    }
+
+    let earlier = task
+        .runs
+        .iter()
+        .filter(|run| run.conversation.is_some() && run.conversation == turn.resumes);
+    let session = Session {
+        mode,
+        model: settings.model.clone(),
+        resumes: turn.resumes.clone(),
+        reported_cost: earlier.filter_map(|run| run.usage.cost_micro_usd).sum(),
+        is_metered: launch.budget.micro_usd.is_some(),
     };
+    let trees = task.workspace.iter().flat_map(|workspace| &workspace.trees);
+    let invocation = Invocation {
+        agent: &profile.agent,
+        session,
+        effort: profile.effort.as_deref(),
+        by_person: turn.by_person,
+        repos: task.order.repos.iter().map(|repo| repo.path.as_path()).collect(),
+        worktrees: trees.map(|tree| tree.worktree.as_path()).collect(),
+        attachments: attachments_dir(task),
+        run_dir,
+    };
+    invocation.apply(launch);
     Ok(())
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use inspan_core::{Observation, ProcessId, Run, RunEvent, RunId, RunNews, Task};
 use inspan_host::client::Connection;
 use inspan_host::journal;
-use inspan_protocol::host::{Entry, FromHost, Letter, Role, ToHost};
+use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
 use inspan_sys::process::{self, Liveness, Signal};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{Lock, RunPlace, files};
@@ -216,8 +216,6 @@ fn wishes(task: &Task, run: &Run, sent: &mut BTreeSet<String>) -> Vec<ToHost> {
         frames.push(ToHost::Answer { request: request.clone(), verdict: verdict.clone() });
     }
     let unsent = launch::offered(task, turn).filter(|message| sent.insert(message.id.on_wire()));
-    frames.extend(
-        unsent.map(|it| ToHost::Deliver(Letter { id: it.id.on_wire(), text: it.text.to_string() })),
-    );
+    frames.extend(unsent.map(|it| ToHost::Deliver(launch::letter(it))));
     frames
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use hyper::Method;
-use inspan_core::{CheckFlag, Flags, Refusal, TaskId, limits};
+use inspan_core::{Budget, CheckFlag, Flags, Refusal, TaskId, limits};
 use inspan_protocol::api::{Acted, TaskRequest};
 use inspan_protocol::view::TaskView;
 use inspan_sys::files::{self, TextError};
@@ -14,24 +14,22 @@ use crate::args::{TaskArgs, TaskOptions};
 use crate::{Context, Exit, Outcome, out, render};
 
 pub(super) async fn add(args: TaskArgs, cx: &Context) -> Outcome {
-    let task = submit(args, cx).await?;
+    let task = submit("/v1/tasks", args, cx).await?;
     cx.out.data(&task, |task| task.row.id.to_string());
     Ok(Exit::Success)
 }
 
-pub(super) async fn submit(mut args: TaskArgs, cx: &Context) -> Result<TaskView, Refusal> {
-    if args.prompt.is_none() && args.file.is_none() {
-        return Err(Refusal::bad_input(
-            "there is no prompt",
-            "say what the agent should do, or give --file",
-        ));
-    }
+pub(super) async fn submit(
+    route: &str,
+    mut args: TaskArgs,
+    cx: &Context,
+) -> Result<TaskView, Refusal> {
     if args.repos.is_empty() {
         args.repos.push(".".into());
     }
     let request =
         TaskRequest { environment: Some(cx.client.environment.clone()), ..request(args)? };
-    announce(cx.client.send(Method::POST, "/v1/tasks", request).await?, cx)
+    announce(cx.client.send(Method::POST, route, request).await?, cx)
 }
 
 pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
@@ -94,6 +92,11 @@ fn with_options(options: TaskOptions) -> Result<TaskRequest, Refusal> {
             .or(options.no_check.then_some(CheckFlag::NoCheck)),
         auto_land: (options.auto_land || options.no_auto_land).then_some(options.auto_land),
         land: options.land,
+        budget: Budget {
+            micro_usd: options.budget,
+            tokens: options.token_budget.map(Into::into),
+            time: options.time_limit,
+        },
     };
     Ok(TaskRequest {
         title: options.title,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hyper::Method;
 use inspan_config::{Config, Profile};
-use inspan_core::{AgentKind, Refusal, text};
+use inspan_core::{Program, Refusal, text};
 use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
 use inspan_sys::files;
 use serde::Serialize;
@@ -69,7 +69,10 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     let config = config.unwrap_or_default();
     let usual = config.usual_agent(environment.get("PATH")).ok();
     for (name, profile) in &config.agents {
-        let is_needed = usual.as_ref().map_or(config.agents.len() == 1, |usual| usual == name);
+        let is_needed = usual.as_ref().map_or(
+            name == Program::Claude.as_str() && config.agents.len() == Program::WORDS.len(),
+            |it| it == name,
+        );
         let gravity = if is_needed { Status::Error } else { Status::Warning };
         checks.push(finding(&format!("agent {name}"), agent(profile, cx).await, gravity));
     }
@@ -125,27 +128,43 @@ async fn agent(profile: &Profile, cx: &Context) -> Checked {
     let name = &profile.command[0];
     let program =
         files::find_program(name, cx.client.environment.get("PATH")).ok_or_else(|| {
-            let remedy = match profile.kind {
-                AgentKind::Claude => "install it: npm install -g @anthropic-ai/claude-code",
-                AgentKind::Command => "mend its `command` in the config",
+            let package = match profile.agent.program {
+                Some(Program::Claude) => "@anthropic-ai/claude-code",
+                Some(Program::Codex) => "@openai/codex",
+                Some(Program::Gemini) => "@google/gemini-cli",
+                Some(Program::OpenCode) => "opencode-ai",
+                Some(Program::Pi) => "@mariozechner/pi-coding-agent",
+                None => {
+                    return Refusal::failure(
+                        format!("`{name}` was not found"),
+                        "mend its `command` in the config",
+                    );
+                }
             };
-            Refusal::failure(format!("`{name}` was not found"), remedy)
+            Refusal::failure(
+                format!("`{name}` was not found"),
+                format!("to use it: npm install -g {package}"),
+            )
         })?;
-    if profile.kind == AgentKind::Command {
-        return Ok(program.display().to_string());
-    }
+    let Some(known) = profile.agent.program else { return Ok(program.display().to_string()) };
     let version = ask(profile, &["--version"], cx).await.filter(|output| output.status.success());
     let version = version.ok_or_else(|| {
         Refusal::failure(format!("`{name} --version` failed"), "install it again")
     })?;
-    let version = text::subject(&String::from_utf8_lossy(&version.stdout));
-    match ask(profile, &["auth", "status"], cx).await.is_some_and(|output| output.status.success())
-    {
+    let printed = if version.stdout.is_empty() { version.stderr } else { version.stdout };
+    let version = text::subject(&String::from_utf8_lossy(&printed));
+    let (status, remedy) = match known {
+        Program::Claude => {
+            (["auth", "status"], "run `claude auth login`, or set ANTHROPIC_API_KEY")
+        }
+        Program::Codex => {
+            (["login", "status"], "run `codex login`, unless its provider needs none")
+        }
+        _ => return Ok(format!("{version}; it has no way to tell of its login")),
+    };
+    match ask(profile, &status, cx).await.is_some_and(|output| output.status.success()) {
         true => Ok(format!("{version}, logged in")),
-        false => Err(Refusal::failure(
-            format!("{version}, not logged in"),
-            format!("run `{name} auth login`, or set ANTHROPIC_API_KEY"),
-        )),
+        false => Err(Refusal::failure(format!("{version}, not logged in"), remedy)),
     }
 }
 
@@ -153,6 +172,7 @@ async fn ask(profile: &Profile, args: &[&str], cx: &Context) -> Option<Output> {
     let mut command = tokio::process::Command::new(&profile.command[0]);
     command.args(&profile.command[1..]).args(args).stdin(Stdio::null()).kill_on_drop(true);
     command.current_dir("/").env_clear().envs(cx.client.environment.clone().inheritable().iter());
+    command.envs(&profile.env);
     tokio::time::timeout(AGENT_PATIENCE, command.output()).await.ok()?.ok()
 }
 

@@ -1,15 +1,18 @@
 //! One module for each command, or for a few that belong together.
 
 mod add;
+mod attach;
 mod clean;
 mod control;
 pub(crate) mod daemon;
 mod db;
 pub(crate) mod demo;
 mod doctor;
+pub(crate) mod hook;
 mod init;
 mod log;
 mod look;
+mod report;
 mod run;
 mod service;
 mod trust;
@@ -43,6 +46,10 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Events(args) => return log::events(args, cx).await,
         Wait(args) => return wait::wait(args, cx).await,
         Send { id, text, file } => return control::send(id, text, file, cx).await,
+        Attach { id, observe } => return attach::attach(id, observe, cx).await,
+        Takeover { id } => return attach::takeover(id, cx).await,
+        Chat(task) => return attach::chat(*task, cx).await,
+        Report(args) => return report::report(args, cx).await,
         Clean { ids, dry_run } => return clean::clean(ids, dry_run, cx).await,
         Restore { id } => return clean::restore(id, cx).await,
         Init(args) => return init::init(args, cx),

@@ -14,14 +14,14 @@ use super::add;
 use super::log::Follower;
 use super::wait::exit_of;
 use crate::args::TaskArgs;
-use crate::out::{self, BOLD, DIM, PLAIN, paint};
+use crate::out::{self, BOLD, DIM, paint};
 use crate::{Context, Exit, Outcome, render};
 
 /// A longer diff is shown on request.
 const DIFF_LINES: usize = 400;
 
 pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
-    let id = add::submit(args, cx).await?.row.id;
+    let id = add::submit("/v1/tasks", args, cx).await?.row.id;
     let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "inspan")?;
     if !cx.out.json {
         cx.out.write(&format!("{}\n", paint(BOLD, format!("Task {id}"))));
@@ -33,17 +33,8 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
             return Ok(Exit::Detached);
         }
     };
-    cx.out.data(&task, closing);
+    cx.out.data(&task, render::task::outlook);
     Ok(exit_of([task.row.state]))
-}
-
-fn closing(task: &TaskView) -> String {
-    let usage = task.row.usage;
-    let usage = render::task::usage(usage.cost_usd, usage.input_tokens, usage.output_tokens);
-    let mut lines = vec![render::task::standing(&task.row)];
-    lines.extend(Some(paint(DIM, format!("In all: {usage}"))).filter(|_| !usage.is_empty()));
-    lines.extend(task.asks.iter().map(|ask| paint(PLAIN, format!("Type: {}", ask.remedy))));
-    lines.join("\n")
 }
 
 /// Returns the task once it is finished, or needs a person and none is there.

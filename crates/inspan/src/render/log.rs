@@ -1,7 +1,7 @@
 //! Events and transcripts.
 
 use anstyle::Style;
-use inspan_core::{Happening, RunEvent, State, TurnEnd, text};
+use inspan_core::{Happening, RunEvent, State, TurnEnd, Usage, text};
 use inspan_protocol::api::LogItem;
 
 use super::quoted;
@@ -67,6 +67,8 @@ pub(crate) struct Transcript {
     /// What has been printed of the text that the agent is writing.
     streamed: String,
     in_mid_line: bool,
+    /// Of the run under way.
+    usage: Usage,
 }
 
 impl Transcript {
@@ -108,8 +110,12 @@ impl Transcript {
             RunEvent::ToolResult { ok, text } => {
                 quoted(&text::head(text, 600), "  │ ", if *ok { DIM } else { BAD }, 4)
             }
-            RunEvent::Usage(it) => {
-                paint(DIM, usage(it.cost_usd(), it.input_tokens, it.output_tokens))
+            RunEvent::Usage(more) => {
+                self.usage += *more;
+                String::new()
+            }
+            RunEvent::Ended { .. } if self.usage != Usage::default() => {
+                paint(DIM, usage(std::mem::take(&mut self.usage).into()))
             }
             RunEvent::TurnEnded {
                 end: TurnEnd::Failed { message } | TurnEnd::Unavailable { message, .. },

@@ -17,11 +17,6 @@ fn age(since: Timestamp) -> String {
     text::span(std::time::Duration::from_secs(seconds))
 }
 
-/// With enough digits that a small cost does not look like none.
-fn dollars(amount: f64) -> String {
-    if amount > 0.0 && amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
-}
-
 /// The first `most` lines of `text`, each after `margin`.
 pub(crate) fn quoted(text: &str, margin: &str, style: Style, most: usize) -> String {
     let text = text::printable(text);

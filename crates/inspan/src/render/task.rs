@@ -1,11 +1,12 @@
 //! Tasks and asks.
 
 use anstyle::Style;
+use inspan_core::text::dollars;
 use inspan_core::{Landing, Receipt, State, text};
-use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView};
+use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView, UsageView};
 
 use super::table::{cell, table};
-use super::{age, dollars, quoted};
+use super::{age, quoted};
 use crate::out::{self, ACTIVE, ATTENTION, BOLD, DIM, GOOD, PLAIN, paint};
 
 const LABEL_WIDTH: usize = 11;
@@ -53,6 +54,18 @@ pub(crate) fn standings(tasks: &[TaskView]) -> String {
     tasks.iter().map(|task| standing(&task.row)).collect::<Vec<_>>().join("\n")
 }
 
+/// Where a task stands, what it has used, and what to type.
+pub(crate) fn outlook(task: &TaskView) -> String {
+    let (row, mut lines) = (&task.row, vec![standing(&task.row)]);
+    let usage = usage(row.usage);
+    lines.extend(Some(paint(DIM, format!("In all: {usage}"))).filter(|_| !usage.is_empty()));
+    lines.extend(
+        row.reason.iter().filter(|_| row.state == State::Paused).map(|reason| paint(PLAIN, reason)),
+    );
+    lines.extend(row.remedy.iter().map(|remedy| paint(PLAIN, format!("Type: {remedy}"))));
+    lines.join("\n")
+}
+
 /// Its base, check and landing.
 pub(crate) fn terms(task: &TaskView) -> String {
     let bases: Vec<String> =
@@ -93,8 +106,7 @@ pub(crate) fn show(task: &TaskView) -> String {
         add(&format!("Ask {}", ask.id), question(ask, usize::MAX));
         add("Type", paint(BOLD, &ask.remedy));
     }
-    let mode =
-        task.mode.map_or("a command agent has no modes".to_owned(), |mode| format!("mode {mode}"));
+    let mode = task.mode.map_or("it has no modes".to_owned(), |mode| format!("mode {mode}"));
     let model = task.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
     add("Agent", paint(PLAIN, format!("{} ({mode}{model})", row.agent)));
     add("Check", paint(PLAIN, task.check.as_deref().unwrap_or("none")));
@@ -108,7 +120,16 @@ pub(crate) fn show(task: &TaskView) -> String {
         "Attached",
         task.attachments.iter().map(|it| paint(PLAIN, it.display())).collect::<Vec<_>>().join("\n"),
     );
-    add("Usage", usage(row.usage.cost_usd, row.usage.input_tokens, row.usage.output_tokens));
+    add("Usage", usage(row.usage));
+    let budget = [
+        task.budget_usd.map(dollars),
+        task.token_budget.map(|tokens| format!("{tokens} tokens")),
+        task.time_limit_seconds
+            .and_then(|it| std::time::Duration::try_from_secs_f64(it).ok())
+            .map(text::span),
+    ];
+    add("Budget", budget.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    add("Sandbox", plain(task.sandbox.then(|| "on, for scripts and command agents".to_owned())));
     add("Runs", newest(&task.runs, run));
     add("Messages", newest(&task.messages, |it| message(it, row.state)));
     if task.prompt.trim() != row.title {
@@ -157,7 +178,9 @@ fn newest<T>(items: &[T], line: impl Fn(&T) -> String) -> String {
 }
 
 /// As much as is known.
-pub(crate) fn usage(cost: Option<f64>, input: Option<u64>, output: Option<u64>) -> String {
+pub(crate) fn usage(
+    UsageView { cost_usd: cost, input_tokens: input, output_tokens: output }: UsageView,
+) -> String {
     let parts = [
         cost.map(dollars),
         input.map(|n| format!("{n} tokens in")),

@@ -12,7 +12,9 @@ fn database(s: &Sandbox) -> Connection {
 /// Stops the daemon, and takes the database back to the first format.
 pub(crate) fn downgrade(s: &Sandbox) {
     s.sh("inspan daemon stop");
-    database(s).execute_batch("DROP TABLE requests; PRAGMA user_version = 1").unwrap();
+    database(s)
+        .execute_batch("DROP TABLE requests; DROP TABLE ledger; PRAGMA user_version = 1")
+        .unwrap();
 }
 
 #[test]

@@ -108,6 +108,12 @@ pub fn this_program() -> io::Result<Command> {
     Ok(command)
 }
 
+/// A path by which another process can run this very program, for as long as this one lives.
+pub fn this_program_for_others() -> io::Result<PathBuf> {
+    let running = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
+    if running.exists() { Ok(running) } else { std::env::current_exe() }
+}
+
 impl Process {
     /// The boot is for the caller to compare.
     pub fn is(&self, id: &ProcessId) -> bool {

@@ -1,38 +1,10 @@
-//! inspan with the real Claude Code, against a scripted model. `cargo xtask e2e` runs these, in a
-//! network namespace that has only loopback.
-#![allow(clippy::unwrap_used)]
+//! The whole job with Claude Code, and what is particular to it.
 
-use inspan_testkit::model::{INPUT_TOKENS, Model, OUTPUT_TOKENS, Reply};
+use inspan_testkit::model::{INPUT_TOKENS, OUTPUT_TOKENS, Reply};
 use inspan_testkit::{Sandbox, Terminal, assert_has, is_alive, kill, until};
 use serde_json::{Value, json};
 
-const RUN: &str = "run by `cargo xtask e2e`";
-
-fn with_claude(rules: Vec<(&'static str, Reply)>) -> (Sandbox, Model) {
-    let claude = std::env::var("INSPAN_E2E_CLAUDE").expect(RUN);
-    let interfaces = std::fs::read_to_string("/proc/net/route").unwrap();
-    assert!(
-        interfaces.lines().skip(1).all(|route| route.starts_with("lo\t")),
-        "there is a network: {RUN}"
-    );
-
-    let (mut s, model) = (Sandbox::new(env!("CARGO_BIN_EXE_inspan")), Model::start(rules));
-    std::os::unix::fs::symlink(claude, s.path("bin/claude")).unwrap();
-    let (shell, tmp) =
-        (s.path("bin/bash").display().to_string(), s.path("tmp").display().to_string());
-    let variables = [
-        ("ANTHROPIC_API_KEY", "dummy"),
-        ("ANTHROPIC_BASE_URL", &model.url),
-        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-        ("CLAUDE_CODE_MAX_RETRIES", "0"),
-        ("CLAUDE_CODE_TMPDIR", &tmp),
-        ("SHELL", &shell),
-        ("XDG_RUNTIME_DIR", &tmp),
-    ];
-    variables.iter().for_each(|(name, value)| s.set(name, value));
-    s.configure("agent = 'claude'");
-    (s, model)
-}
+use crate::rig::{Rig, conversations};
 
 fn question() -> Reply {
     let options =
@@ -41,28 +13,20 @@ fn question() -> Reply {
     Reply::Use("AskUserQuestion", json!({"questions": [question]}))
 }
 
-fn conversations(task: &Value) -> Vec<&str> {
-    let mut all: Vec<_> = task["runs"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter_map(|it| it["conversation"].as_str())
-        .collect();
-    all.dedup();
-    all
-}
-
 /// Every kind of exchange, in one conversation. `upset` is called in mid-turn, and at each ask.
 fn whole_job(upset: impl Fn(&Sandbox)) {
-    let (s, model) = with_claude(vec![
-        ("NOTE_GREEN", Reply::bash("echo green >colour")),
-        ("CHECK_RED", Reply::bash("touch repaired")),
-        ("STEER", Reply::bash("touch steered")),
-        ("\"blue\"", Reply::bash("gate turn")),
-        ("NOT_THAT", question()),
-        ("FIRST_42", Reply::bash("sh -c 'touch denied'")),
-        ("BEGIN", Reply::bash("sh -c 'echo blue >colour; echo FIRST_$((6 * 7))'")),
-    ]);
+    let s = Rig::new(
+        "claude",
+        vec![
+            ("NOTE_GREEN", Reply::bash("echo green >colour")),
+            ("CHECK_RED", Reply::bash("touch repaired")),
+            ("STEER", Reply::bash("touch steered")),
+            ("\"blue\"", Reply::bash("gate turn")),
+            ("NOT_THAT", question()),
+            ("FIRST_42", Reply::bash("sh -c 'touch denied'")),
+            ("BEGIN", Reply::bash("sh -c 'echo blue >colour; echo FIRST_$((6 * 7))'")),
+        ],
+    );
     let check = "--check 'test -f repaired || { echo CHECK_$(echo RED); false; }'";
     let id = s.add("BEGIN the work", &format!("--allow 'gate *' {check}"));
     let answer = |kind, words: &str, choice| {
@@ -86,9 +50,9 @@ fn whole_job(upset: impl Fn(&Sandbox)) {
     assert_eq!(s.landed(), ["BEGIN the work"]);
     assert_eq!(s.sh("ls; cat colour"), "a\nb\ncolour\nrepaired\nsteered\ngreen");
     assert_eq!(conversations(&task).len(), 1);
-    assert_has!(model.heard("NOTE_GREEN")[0].history, "BEGIN", "NOT_THAT", "CHECK_RED");
+    assert_has!(s.model.heard("NOTE_GREEN")[0].history, "BEGIN", "NOT_THAT", "CHECK_RED");
     assert!(
-        ["BEGIN", "STEER", "CHECK_RED", "NOTE_GREEN"].iter().all(|it| model.heard(it).len() == 1)
+        ["BEGIN", "STEER", "CHECK_RED", "NOTE_GREEN"].iter().all(|it| s.model.heard(it).len() == 1)
     );
     assert_eq!(
         task["runs"].as_array().unwrap().iter().filter(|run| run["step"] == "work").count(),
@@ -97,11 +61,16 @@ fn whole_job(upset: impl Fn(&Sandbox)) {
     assert!(task["messages"][0]["delivery"].is_string());
 
     // Every request costs the same, so the last turn, of two requests, gives the price of one.
-    let requests = model.heard("").len() as u64;
+    let requests = s.model.heard("").len() as u64;
     let log = s.sh("inspan log 1 --json");
-    let last: Value =
-        serde_json::from_str(log.lines().rfind(|line| line.contains("cost_micro_usd")).unwrap())
-            .unwrap();
+    let last: Value = serde_json::from_str(
+        log.lines()
+            .rfind(|line| {
+                line.contains("cost_micro_usd") && !line.contains("cost_micro_usd\":null")
+            })
+            .unwrap(),
+    )
+    .unwrap();
     let price = last["cost_micro_usd"].as_u64().unwrap() / 2;
     assert!(price > 0);
     let (input_tokens, output_tokens) = (requests * INPUT_TOKENS, requests * OUTPUT_TOKENS);
@@ -127,11 +96,14 @@ fn the_same_with_the_daemon_killed_in_mid_turn_and_at_every_ask() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn run_works_at_a_terminal_with_no_config_and_no_prior_command() {
-    let (s, _model) = with_claude(vec![
-        ("MADE_42", question()),
-        ("\"blue\"", Reply::Say("Made the test pass, in blue.")),
-        ("failing test", Reply::bash("sh -c 'echo fixed >a; echo MADE_$((6 * 7))'")),
-    ]);
+    let s = Rig::new(
+        "claude",
+        vec![
+            ("MADE_42", question()),
+            ("\"blue\"", Reply::Say("Made the test pass, in blue.")),
+            ("failing test", Reply::bash("sh -c 'echo fixed >a; echo MADE_$((6 * 7))'")),
+        ],
+    );
     s.sh("rm -r ../home");
     let mut command = s.command("inspan");
     command.args(["run", "make the failing test pass", "--check", "grep fixed a"]);
@@ -154,25 +126,14 @@ fn run_works_at_a_terminal_with_no_config_and_no_prior_command() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn text_that_looks_like_a_command_reaches_the_model_as_text() {
-    let (s, model) = with_claude(vec![]);
-    for text in ["--help", "- [ ] fix", "$(id)", "!touch ran", "/clear", "/cost"] {
-        let id = s.add(text, "");
-        s.ask(id, "stuck");
-        s.inspan(&["send", &id.to_string(), "--", text]).ends(0);
-        s.ask(id, "stuck");
-        assert_eq!(model.heard(&format!("{text}\n")).len(), 2, "{text}");
-        assert_eq!(conversations(&s.show(id)).len(), 1);
-    }
-}
-
-#[test]
-#[ignore = "run by `cargo xtask e2e`"]
 fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
-    let (s, model) = with_claude(vec![
-        ("GATE_42", Reply::bash("sh -c 'touch c'")),
-        ("BEGIN", Reply::bash("gate turn; echo GATE_42")),
-    ]);
+    let s = Rig::new(
+        "claude",
+        vec![
+            ("GATE_42", Reply::bash("sh -c 'touch c'")),
+            ("BEGIN", Reply::bash("gate turn; echo GATE_42")),
+        ],
+    );
     s.sh("inspan add BEGIN --allow 'gate *' --allow 'echo *'; inspan send 1 M_STARTING");
     s.at_gate("turn");
     s.sh("inspan send 1 M_BUSY");
@@ -185,7 +146,7 @@ fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
     s.sh("inspan send 1 M_GONE");
     let task = s.approve(1);
 
-    let history = &model.heard("M_GONE")[0].history;
+    let history = &s.model.heard("M_GONE")[0].history;
     let order: Vec<&str> =
         history.split_whitespace().filter(|word| word.starts_with("M_")).collect();
     assert_eq!(order, ["M_STARTING", "M_BUSY", "M_PROMPT", "M_GONE"]);
@@ -201,12 +162,15 @@ fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn only_what_is_allowed_runs_unasked() {
-    let (s, _model) = with_claude(vec![
-        ("PLAIN", Reply::bash("tool one")),
-        ("CHECK", Reply::bash("sh -c 'tool check'")),
-        ("CHAINED", Reply::bash("tool two; sh -c 'touch rode'")),
-        ("SUBSTITUTED", Reply::bash("tool $(sh -c 'touch rode')")),
-    ]);
+    let s = Rig::new(
+        "claude",
+        vec![
+            ("PLAIN", Reply::bash("tool one")),
+            ("CHECK", Reply::bash("sh -c 'tool check'")),
+            ("CHAINED", Reply::bash("tool two; sh -c 'touch rode'")),
+            ("SUBSTITUTED", Reply::bash("tool $(sh -c 'touch rode')")),
+        ],
+    );
     s.program("bin/tool", "touch \"$1\"");
     // A repository's own settings widen nothing, and its hooks do not run.
     let hook = json!({"SessionStart": [{"hooks": [{"type": "command", "command": "touch $ROOT/hooked"}]}]});
@@ -230,23 +194,25 @@ fn only_what_is_allowed_runs_unasked() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_mode_is_held_to_its_ceiling_at_every_start() {
-    let (s, model) =
-        with_claude(vec![("EDIT", Reply::bash("touch c")), ("AGAIN", Reply::bash("touch d"))]);
+    let s = Rig::new(
+        "claude",
+        vec![("EDIT", Reply::bash("touch c")), ("AGAIN", Reply::bash("touch d"))],
+    );
     s.sh("echo HOUSE_RULES >CLAUDE.md; git add .; git commit -qm rules");
     s.ask(s.add("EDIT", "--mode read-only"), "stuck");
     s.ask(s.add("EDIT", "--mode ask"), "permission");
     s.ask(s.add("EDIT", ""), "approval");
-    s.configure("agent = 'claude'\nmax_mode = 'ask'");
+    s.configure("max_mode = 'ask'");
     s.sh("inspan send 3 AGAIN");
     s.ask(3, "permission");
-    assert_has!(model.heard("EDIT")[0].history, "HOUSE_RULES");
+    assert_has!(s.model.heard("EDIT")[0].history, "HOUSE_RULES");
 }
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
-    let (s, _model) = with_claude(vec![("ASK", Reply::bash("sh -c true"))]);
-    s.configure("agent = 'claude'\nslots = 1\nmax_live = 2");
+    let s = Rig::new("claude", vec![("ASK", Reply::bash("sh -c true"))]);
+    s.configure("slots = 1\nmax_live = 2");
     let asks = [1, 2].map(|_| s.ask(s.add("ASK", ""), "permission"));
     assert_has!(s.show(s.add("ASK", ""))["reason"], "max_live");
     s.sh("inspan cancel 1");
@@ -265,8 +231,10 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
         ("You were paused", |s| drop(s.sh("inspan pause 1; inspan resume 1"))),
     ];
     for (told, cut) in cuts {
-        let (s, model) =
-            with_claude(vec![(told, Reply::bash("touch c")), ("BEGIN", Reply::bash("tool"))]);
+        let s = Rig::new(
+            "claude",
+            vec![(told, Reply::bash("touch c")), ("BEGIN", Reply::bash("tool"))],
+        );
         s.program("bin/tool", "echo $$ >$ROOT/tool; gate tool");
         s.add("BEGIN", "--allow tool");
         s.at_gate("tool");
@@ -276,7 +244,7 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
         cut(&s);
         let task = s.approve(1);
         assert!(!is_alive(s.read("tool")));
-        assert_has!(model.heard(told)[0].history, "BEGIN", "toolu_");
+        assert_has!(s.model.heard(told)[0].history, "BEGIN", "toolu_");
         assert_eq!(conversations(&task).len(), 1, "{told}");
     }
 }
@@ -285,12 +253,15 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_failed_resume_is_tried_again_and_a_second_gives_way_to_a_brief() {
     for failures in [1, 2] {
-        let (s, model) = with_claude(vec![
-            ("taking over", Reply::bash("touch c")),
-            ("go on", Reply::bash("touch c")),
-            ("BEGIN", Reply::bash("gate tool")),
-        ]);
-        s.configure("agent = 'claude'\nretry_delay = '1h'");
+        let s = Rig::new(
+            "claude",
+            vec![
+                ("taking over", Reply::bash("touch c")),
+                ("go on", Reply::bash("touch c")),
+                ("BEGIN", Reply::bash("gate tool")),
+            ],
+        );
+        s.configure("retry_delay = '1h'");
         s.add("BEGIN", "--allow 'gate *'");
         s.at_gate("tool");
         let first = s.live_run(1)["conversation"].clone();
@@ -306,7 +277,7 @@ fn a_failed_resume_is_tried_again_and_a_second_gives_way_to_a_brief() {
         s.sh("inspan retry 1");
         let task = s.approve(1);
         assert_eq!((conversations(&task).len(), json!(conversations(&task)[0])), (failures, first));
-        assert_eq!(model.heard("taking over").len(), failures - 1);
+        assert_eq!(s.model.heard("taking over").len(), failures - 1);
         assert_eq!(s.sh("inspan log 1").contains("new conversation"), failures == 2);
     }
 }
@@ -327,14 +298,36 @@ fn the_providers_refusals_cost_no_retry_and_hold_the_agents_queue() {
         (Reply::Fail(429, "rate_limit_error", "slow down"), "waiting"),
     ];
     for (refusal, state) in refusals {
-        let (s, model) = with_claude(vec![("", refusal)]);
-        s.configure("agent = 'claude'\ncrash_retries = 0");
+        let s = Rig::new("claude", vec![("", refusal)]);
+        s.configure("crash_retries = 0");
         assert_eq!(s.has_reason(s.add("BEGIN", ""), "The agent claude")["state"], state);
-        assert_has!(s.show(s.add("BEGIN", ""))["reason"], "task 1");
+        assert_has!(s.show(s.add("BEGIN", ""))["state"], "queued");
 
-        model.script(vec![("BEGIN", Reply::bash("touch c")), ("Go on", Reply::bash("touch c"))]);
+        s.model.script(vec![("BEGIN", Reply::bash("touch c")), ("Go on", Reply::bash("touch c"))]);
         s.sh("inspan retry 1");
         s.ask(1, "approval");
         s.ask(2, "approval");
     }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_budget_stops_it_in_mid_turn_even_while_the_daemon_is_dead() {
+    let s = Rig::new(
+        "claude",
+        vec![("BEGIN", Reply::bash("gate first")), ("", Reply::bash("touch c"))],
+    );
+    s.add("BEGIN", "--budget 0.03 --allow 'gate *'");
+    s.at_gate("first");
+    let host = s.live_run(1)["host_pid"].clone();
+    s.kill_daemon();
+    s.open("first");
+    until("the host to stop it", || (!is_alive(&host)).then_some(()));
+
+    let ask = s.ask(1, "budget");
+    assert!(s.show(1)["usage"]["cost_usd"].as_f64() >= Some(0.03));
+    s.model.script(Vec::new());
+    s.answer(&ask, "retry");
+    s.approve(1);
+    assert_eq!(s.model.heard("more has been granted").len(), 1);
 }

@@ -1,0 +1,355 @@
+//! Any agent that speaks the Agent Client Protocol.
+//!
+//! The protocol has no way to steer: a second prompt may cancel the first. So a message waits
+//! until the prompt before it has been answered.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+
+use inspan_core::allow::ToolUse;
+use inspan_core::{Delivery, RunEvent, TurnEnd, Usage, Verdict};
+use inspan_protocol::host::{Letter, Session};
+use serde_json::{Value, json};
+
+use crate::decode::Frames;
+use crate::permissions::{self, Deed, Permissions, ask, settled};
+use crate::rpc::{self, Incoming, Rpc};
+use crate::{
+    Adapter, Effect, as_text, end_turn, finished, items, notice, provider, texts, tool_call,
+    tool_result, word,
+};
+
+const AUTHENTICATION_REQUIRED: i64 = -32_000;
+/// After this many retries for a usage limit, the agent is stopped so that its task can wait or move.
+const LIMITED_RETRIES: u32 = 2;
+const TEXT_BYTES: usize = 1 << 20;
+
+enum Purpose {
+    Initialize,
+    Session,
+    Model,
+    Prompt,
+}
+
+pub(crate) struct Acp {
+    frames: Frames,
+    rpc: Rpc<Purpose>,
+    session: Session,
+    permissions: Permissions,
+    id: Option<String>,
+    is_ready: bool,
+    unsent: VecDeque<Letter>,
+    /// While a prompt is unanswered: its message, until the agent shows that it is at work on it.
+    /// Updates at any other time are the history that loading replays.
+    prompt: Option<Option<Letter>>,
+    /// All that is known of each tool call under way.
+    calls: BTreeMap<String, Call>,
+    /// The agent's id and options for each open permission request.
+    open: BTreeMap<String, (Value, Value)>,
+    text: String,
+    last_words: String,
+    limited_retries: u32,
+    /// How the turn ends, whatever the agent then says.
+    cancelled: Option<TurnEnd>,
+}
+
+#[derive(Default)]
+struct Call {
+    fields: serde_json::Map<String, Value>,
+    is_shown: bool,
+}
+
+impl Acp {
+    pub(crate) fn new(session: Session, cwd: &Path) -> Self {
+        Self {
+            frames: Frames::default(),
+            rpc: Rpc::new(),
+            permissions: Permissions { mode: session.mode, cwd: cwd.to_owned() },
+            id: session.resumes.clone(),
+
+            session,
+            is_ready: false,
+            unsent: VecDeque::new(),
+            prompt: None,
+            calls: BTreeMap::new(),
+            open: BTreeMap::new(),
+            text: String::new(),
+            last_words: String::new(),
+            limited_retries: 0,
+            cancelled: None,
+        }
+    }
+
+    fn send(&mut self, out: &mut Vec<Effect>) {
+        if let Some(letter) = self.unsent.pop_front_if(|_| self.is_ready && self.prompt.is_none()) {
+            let prompt = json!([{"type": "text", "text": as_text(&letter.text)}]);
+            out.push(self.rpc.request(
+                Purpose::Prompt,
+                "session/prompt",
+                json!({"sessionId": self.id, "prompt": prompt}),
+            ));
+            self.prompt = Some(Some(letter));
+        }
+    }
+
+    fn acknowledge(&mut self, out: &mut Vec<Effect>) {
+        if let Some(Letter { id, text }) = self.prompt.as_mut().and_then(Option::take) {
+            out.extend(self.id.clone().map(|id| Effect::Event(RunEvent::Conversation { id })));
+            out.push(Effect::Event(RunEvent::Message { id, text, delivery: Delivery::Prompt }));
+        }
+    }
+
+    fn response(
+        &mut self,
+        purpose: Purpose,
+        result: Result<&Value, &Value>,
+        out: &mut Vec<Effect>,
+    ) {
+        match (purpose, result) {
+            (_, Err(error)) => {
+                let status = match error["code"].as_i64() {
+                    Some(AUTHENTICATION_REQUIRED) => Some(401),
+                    code => code
+                        .and_then(|code| code.try_into().ok())
+                        .or(error["data"]["statusCode"].as_u64()),
+                };
+                let message = [&error["message"], &error["data"]["details"]].map(word).join(" ");
+                self.end(provider::classify(status, message.trim(), None), out);
+            }
+            (Purpose::Initialize, Ok(result)) => {
+                let mut params = json!({"cwd": self.permissions.cwd, "mcpServers": []});
+                let method = match &self.id {
+                    None => "session/new",
+                    Some(_) if result["agentCapabilities"]["loadSession"] != true => {
+                        return self.end(TurnEnd::CannotResume, out);
+                    }
+                    Some(id) => {
+                        params["sessionId"] = id.as_str().into();
+                        "session/load"
+                    }
+                };
+                out.push(self.rpc.request(Purpose::Session, method, params));
+            }
+            (Purpose::Session | Purpose::Model, Ok(result)) => {
+                self.id.get_or_insert_with(|| word(&result["sessionId"]).to_owned());
+                if let Some(model) = self.session.model.take() {
+                    let params = json!({"sessionId": self.id, "modelId": model});
+                    return out.push(self.rpc.request(Purpose::Model, "session/set_model", params));
+                }
+                out.extend(crate::model(&result["models"]["currentModelId"]));
+                self.is_ready = true;
+                self.send(out);
+            }
+            (Purpose::Prompt, Ok(result)) => self.answered(result, out),
+        }
+    }
+
+    fn answered(&mut self, result: &Value, out: &mut Vec<Effect>) {
+        if self.cancelled.is_none() {
+            self.acknowledge(out);
+        }
+        self.flush_text(out);
+        let (input_tokens, output_tokens) =
+            (result["usage"]["inputTokens"].as_u64(), result["usage"]["outputTokens"].as_u64());
+        out.push(Effect::Event(RunEvent::Usage(Usage {
+            input_tokens,
+            output_tokens,
+            cost_micro_usd: None,
+        })));
+        self.prompt = None;
+        match word(&result["stopReason"]) {
+            "end_turn" if self.cancelled.is_none() && !self.unsent.is_empty() => self.send(out),
+            "end_turn" => self.end(finished(&self.last_words), out),
+            "cancelled" => self.end(TurnEnd::Interrupted, out),
+            reason => {
+                self.end(TurnEnd::Failed { message: format!("The agent stopped: {reason}") }, out)
+            }
+        }
+    }
+
+    fn end(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+        self.flush_text(out);
+        (self.is_ready, self.prompt) = (false, None);
+        out.extend(end_turn(self.cancelled.take().unwrap_or(end)));
+    }
+
+    fn update(&mut self, update: &Value, out: &mut Vec<Effect>) {
+        let said = word(&update["content"]["text"]);
+        match word(&update["sessionUpdate"]) {
+            _ if self.prompt.is_none() => {}
+            // Gemini CLI reports its retries as thoughts, of a form that its model's own do not have.
+            "agent_thought_chunk" if said.starts_with("[Retry ") => {
+                out.push(notice(said));
+                self.limited_retries += u32::from(matches!(
+                    provider::classify(None, said, None),
+                    TurnEnd::Limited { .. }
+                ));
+                if self.limited_retries == LIMITED_RETRIES {
+                    self.cancel(TurnEnd::Limited { resets_at: None }, out);
+                }
+            }
+            "agent_thought_chunk" => self.acknowledge(out),
+            "agent_message_chunk" => {
+                self.acknowledge(out);
+                self.limited_retries = 0;
+                self.text += said;
+                out.push(Effect::Delta(said.to_owned()));
+                if self.text.len() > TEXT_BYTES {
+                    self.flush_text(out);
+                }
+            }
+            "tool_call" | "tool_call_update" => drop(self.track(update, out)),
+            "usage_update" if update["cost"]["currency"] == "USD" => {
+                // A provider whose prices it does not know costs it nothing, which is not free.
+                let total = update["cost"]["amount"]
+                    .as_f64()
+                    .filter(|it| *it > 0.0)
+                    .map(|it| (it * 1e6).round() as u64);
+                if let Some(total) = total.filter(|total| *total > self.session.reported_cost) {
+                    let before = std::mem::replace(&mut self.session.reported_cost, total);
+                    out.push(Effect::Event(RunEvent::Usage(Usage {
+                        cost_micro_usd: Some(total - before),
+                        ..Usage::default()
+                    })));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns all that is known of the call. It is shown once it has got past `pending`, since
+    /// until then its input may not have come.
+    fn track(&mut self, update: &Value, out: &mut Vec<Effect>) -> Value {
+        self.acknowledge(out);
+        self.flush_text(out);
+        let id = word(&update["toolCallId"]);
+        let mut call = self.calls.remove(id).unwrap_or_default();
+        call.fields.extend(update.as_object().cloned().unwrap_or_default());
+        let known = Value::Object(call.fields.clone());
+        if known["status"] != "pending" && !std::mem::replace(&mut call.is_shown, true) {
+            out.push(tool_call(self.describe(&known).0));
+        }
+        match word(&update["status"]) {
+            status @ ("completed" | "failed") => {
+                out.push(tool_result(status == "completed", &texts(&update["content"])))
+            }
+            _ => drop(self.calls.insert(id.to_owned(), call)),
+        }
+        known
+    }
+
+    fn describe<'a>(&self, call: &'a Value) -> (ToolUse, Deed<'a>) {
+        let (title, input) = (word(&call["title"]), &call["rawInput"]);
+        let places = items(&call["locations"]).chain(items(&call["content"])).map(|it| &it["path"]);
+        let mut paths: Vec<&str> = places
+            .chain([&input["filepath"], &input["filePath"]])
+            .filter_map(Value::as_str)
+            .collect();
+        paths.dedup();
+        let named = |tool: &str| ToolUse { tool: tool.to_owned(), subject: title.to_owned() };
+        match word(&call["kind"]) {
+            "execute" => (ToolUse::shell(input["command"].as_str().unwrap_or(title)), Deed::Other),
+            "edit" | "delete" | "move" if !paths.is_empty() => {
+                (self.permissions.on_files("Edit", &paths), Deed::Edit(paths))
+            }
+            "read" | "search" if !paths.is_empty() => {
+                (self.permissions.on_files("Read", &paths), Deed::Read(paths))
+            }
+            "fetch" => (named("WebFetch"), Deed::Other),
+            _ => (named("Tool"), Deed::Other),
+        }
+    }
+
+    fn permission(&mut self, id: &Value, params: &Value, out: &mut Vec<Effect>) {
+        let call = self.track(&params["toolCall"], out);
+        let request = id.to_string();
+        self.open.insert(request.clone(), (id.clone(), params["options"].clone()));
+        let (wish, deed) = self.describe(&call);
+        match self.permissions.verdict(&deed) {
+            Some(verdict) => self.answer(&request, verdict, out),
+            None => {
+                let edits = items(&call["content"])
+                    .map(|it| permissions::edit(word(&it["oldText"]), word(&it["newText"])));
+                out.push(ask(&request, wish, &edits.collect::<String>()));
+            }
+        }
+    }
+
+    fn flush_text(&mut self, out: &mut Vec<Effect>) {
+        if !self.text.is_empty() {
+            self.last_words = std::mem::take(&mut self.text);
+            out.push(Effect::Event(RunEvent::Text { text: self.last_words.clone() }));
+        }
+    }
+
+    fn cancel(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+        self.cancelled = Some(end);
+        out.push(rpc::notify("session/cancel", json!({"sessionId": self.id})));
+        for (request, (id, _)) in std::mem::take(&mut self.open) {
+            out.extend([
+                settled(request),
+                rpc::respond(&id, json!({"outcome": {"outcome": "cancelled"}})),
+            ]);
+        }
+    }
+}
+
+impl Adapter for Acp {
+    fn deliver(&mut self, letter: Letter, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+        self.unsent.push_back(letter);
+        self.send(out);
+        Ok(())
+    }
+
+    fn begin(&mut self, out: &mut Vec<Effect>) {
+        out.push(self.rpc.request(
+            Purpose::Initialize,
+            "initialize",
+            json!({"protocolVersion": 1, "clientCapabilities": {}}),
+        ));
+    }
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+        for frame in self.frames.read(bytes, out) {
+            match self.rpc.classify(&frame) {
+                Some(Incoming::Response(purpose, result)) => self.response(purpose, result, out),
+                Some(Incoming::Notification { method: "session/update", params }) => {
+                    self.update(&params["update"], out)
+                }
+                Some(Incoming::Request { id, method: "session/request_permission", params }) => {
+                    self.permission(id, params, out)
+                }
+                Some(Incoming::Request { id, .. }) => out.push(rpc::unsupported(id)),
+                Some(Incoming::Notification { .. }) | None => {}
+            }
+        }
+    }
+
+    /// Never `always`: the agent would remember that where inspan could not revoke it. A refusal
+    /// has no room for a reason, so that follows as a message.
+    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+        let Some((id, options)) = self.open.remove(request) else { return };
+        let kind = if verdict == Verdict::Allow { "allow_once" } else { "reject_once" };
+        let outcome = match items(&options).find(|option| option["kind"] == kind) {
+            Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
+            None => json!({"outcome": "cancelled"}),
+        };
+        out.extend([settled(request), rpc::respond(&id, json!({"outcome": outcome}))]);
+        if let Verdict::Deny { note: Some(note) } = verdict
+            && note != permissions::READ_ONLY
+        {
+            self.unsent.push_front(Letter {
+                id: format!("note-{request}"),
+                text: permissions::refusal(Some(&note)),
+            });
+        }
+    }
+
+    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+        let is_at_work = self.prompt.is_some();
+        if is_at_work {
+            self.cancel(TurnEnd::Interrupted, out);
+        }
+        is_at_work
+    }
+}

@@ -1,0 +1,320 @@
+//! Codex, over its app-server.
+
+mod requests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+
+use inspan_core::{Delivery, Mode, RunEvent, TurnEnd, Usage, Verdict};
+use inspan_protocol::host::{Letter, Session};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use self::requests::Requests;
+use crate::decode::Frames;
+use crate::invocation::BRIEFING;
+use crate::rpc::{self, Incoming, Rpc};
+use crate::{Adapter, Effect, end_turn, finished, notice, provider, tool_call, tool_result, word};
+
+/// A mode as Codex has it: the approval policy, the sandbox, and who answers for an approval.
+pub(crate) fn permissions(mode: Mode) -> (&'static str, &'static str, &'static str) {
+    match mode {
+        Mode::ReadOnly => ("never", "read-only", "user"),
+        Mode::Ask => ("untrusted", "workspace-write", "user"),
+        Mode::Edit => ("on-request", "workspace-write", "user"),
+        Mode::Auto => ("on-request", "workspace-write", "auto_review"),
+        Mode::Bypass => ("never", "danger-full-access", "user"),
+    }
+}
+
+enum Purpose {
+    Initialize,
+    Thread,
+    Turn,
+    /// If one is refused, the turn has just ended, and the message begins the next.
+    Steer,
+    Interrupt,
+}
+
+enum Turn {
+    None,
+    Starting,
+    Running(String),
+    Over,
+}
+
+pub(crate) struct Codex {
+    frames: Frames,
+    rpc: Rpc<Purpose>,
+    session: Session,
+    requests: Requests,
+    thread: Option<String>,
+    turn: Turn,
+    unsent: VecDeque<Letter>,
+    /// Sent, and not yet seen in the conversation.
+    untaken: VecDeque<(Letter, Delivery)>,
+    last_words: String,
+    total_tokens: Option<u64>,
+    resets_at: Option<Timestamp>,
+    /// The files of each change under way: its approval does not name them.
+    changes: BTreeMap<String, Value>,
+}
+
+impl Codex {
+    pub(crate) fn new(session: Session, cwd: &Path) -> Self {
+        Self {
+            frames: Frames::default(),
+            rpc: Rpc::new(),
+            requests: Requests::new(session.mode, cwd),
+            session,
+            thread: None,
+            turn: Turn::None,
+            unsent: VecDeque::new(),
+            untaken: VecDeque::new(),
+            last_words: String::new(),
+            total_tokens: None,
+            resets_at: None,
+            changes: BTreeMap::new(),
+        }
+    }
+
+    fn send(&mut self, out: &mut Vec<Effect>) {
+        while let Some(thread) =
+            self.thread.as_ref().filter(|_| matches!(self.turn, Turn::None | Turn::Running(_)))
+            && let Some(letter) = self.unsent.pop_front()
+        {
+            let input = json!([{"type": "text", "text": letter.text}]);
+            let mut params =
+                json!({"threadId": thread, "input": input, "clientUserMessageId": letter.id});
+            let (purpose, method, delivery) = match &self.turn {
+                Turn::Running(turn) => {
+                    params["expectedTurnId"] = turn.as_str().into();
+                    (Purpose::Steer, "turn/steer", Delivery::Steer)
+                }
+                _ => {
+                    self.turn = Turn::Starting;
+                    (Purpose::Turn, "turn/start", Delivery::Prompt)
+                }
+            };
+            out.push(self.rpc.request(purpose, method, params));
+            self.untaken.push_back((letter, delivery));
+        }
+    }
+
+    fn response(
+        &mut self,
+        purpose: Purpose,
+        result: Result<&Value, &Value>,
+        out: &mut Vec<Effect>,
+    ) {
+        match (purpose, result) {
+            (Purpose::Steer | Purpose::Interrupt, _) => {}
+            (_, Err(error)) => {
+                self.end(provider::classify(None, word(&error["message"]), None), out)
+            }
+            (Purpose::Initialize, Ok(_)) => {
+                let (policy, sandbox, reviewer) = permissions(self.session.mode);
+                let mut params = json!({
+                    "cwd": self.requests.permissions.cwd, "developerInstructions": BRIEFING,
+                    "approvalPolicy": policy, "sandbox": sandbox, "approvalsReviewer": reviewer,
+                    "model": self.session.model,
+                });
+                if let Some(thread) = &self.session.resumes {
+                    (params["threadId"], params["excludeTurns"]) =
+                        (thread.as_str().into(), true.into());
+                }
+                let method =
+                    if self.session.resumes.is_some() { "thread/resume" } else { "thread/start" };
+                out.extend([
+                    rpc::notify("initialized", json!({})),
+                    self.rpc.request(Purpose::Thread, method, params),
+                ]);
+            }
+            (Purpose::Thread, Ok(result)) => {
+                self.thread = Some(word(&result["thread"]["id"]).to_owned());
+                out.extend(crate::model(&result["model"]));
+                self.send(out);
+            }
+            (Purpose::Turn, Ok(result)) => {
+                // Before its first turn, a thread cannot be resumed.
+                out.extend(
+                    self.thread.clone().map(|id| Effect::Event(RunEvent::Conversation { id })),
+                );
+                if let Turn::Starting = self.turn {
+                    self.turn = Turn::Running(word(&result["turn"]["id"]).to_owned());
+                }
+                self.send(out);
+            }
+        }
+    }
+
+    fn notification(&mut self, method: &str, params: &Value, out: &mut Vec<Effect>) {
+        // Subagents have threads of their own, of which only the spending matters here.
+        let is_ours = params["threadId"].as_str() == self.thread.as_deref();
+        match method {
+            "thread/tokenUsage/updated" if !matches!(self.turn, Turn::None) => {
+                let (last, total) = (
+                    &params["tokenUsage"]["last"],
+                    params["tokenUsage"]["total"]["totalTokens"].as_u64(),
+                );
+                if std::mem::replace(&mut self.total_tokens, total) != total && !self.is_replay() {
+                    let (input_tokens, output_tokens) =
+                        (last["inputTokens"].as_u64(), last["outputTokens"].as_u64());
+                    out.push(Effect::Event(RunEvent::Usage(Usage {
+                        input_tokens,
+                        output_tokens,
+                        cost_micro_usd: None,
+                    })));
+                }
+            }
+            "account/rateLimits/updated" => {
+                let windows = ["primary", "secondary"].map(|name| &params["rateLimits"][name]);
+                let full = windows
+                    .into_iter()
+                    .filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
+                self.resets_at = full
+                    .filter_map(|it| Timestamp::from_second(it["resetsAt"].as_i64()?).ok())
+                    .max();
+            }
+            "serverRequest/resolved" => self.requests.resolve(&params["requestId"], out),
+            "item/started" => self.started(&params["item"], out),
+            _ if !is_ours => {}
+            "item/agentMessage/delta" => out.push(Effect::Delta(word(&params["delta"]).to_owned())),
+            "item/completed" => self.completed(&params["item"], out),
+            "error" if params["willRetry"] == true => {
+                out.push(notice(word(&params["error"]["message"])))
+            }
+            "turn/completed" => self.turn_completed(&params["turn"], out),
+            _ => {}
+        }
+    }
+
+    /// A resumed thread says again what it had spent before.
+    fn is_replay(&self) -> bool {
+        self.untaken.front().is_some_and(|(_, delivery)| *delivery == Delivery::Prompt)
+    }
+
+    fn started(&mut self, item: &Value, out: &mut Vec<Effect>) {
+        if item["type"] == "userMessage"
+            && let Some(index) =
+                self.untaken.iter().position(|(letter, _)| item["clientId"] == letter.id)
+            && let Some((Letter { id, text }, delivery)) = self.untaken.remove(index)
+        {
+            out.push(Effect::Event(RunEvent::Message { id, text, delivery }));
+        }
+        if item["type"] == "fileChange" {
+            self.changes.insert(word(&item["id"]).to_owned(), item["changes"].clone());
+        }
+        out.extend(self.requests.tool_use(item).map(tool_call));
+    }
+
+    fn completed(&mut self, item: &Value, out: &mut Vec<Effect>) {
+        self.changes.remove(word(&item["id"]));
+        if item["type"] == "agentMessage" {
+            self.last_words = word(&item["text"]).to_owned();
+            out.push(Effect::Event(RunEvent::Text { text: self.last_words.clone() }));
+        } else if self.requests.tool_use(item).is_some() {
+            let ok = item["status"] != "failed" && item["status"] != "declined";
+            out.push(tool_result(
+                ok,
+                item["aggregatedOutput"].as_str().unwrap_or(word(&item["status"])),
+            ));
+        }
+    }
+
+    fn turn_completed(&mut self, turn: &Value, out: &mut Vec<Effect>) {
+        let (error, message) = (&turn["error"]["codexErrorInfo"], word(&turn["error"]["message"]));
+        let end = match (word(&turn["status"]), word(error)) {
+            ("completed", _)
+                if self.untaken.iter().any(|(_, it)| *it == Delivery::Steer)
+                    || !self.unsent.is_empty() =>
+            {
+                self.untaken.drain(..).rev().for_each(|(letter, _)| self.unsent.push_front(letter));
+                self.turn = Turn::None;
+                return self.send(out);
+            }
+            ("completed", _) => finished(&self.last_words),
+            ("interrupted", _) => TurnEnd::Interrupted,
+            (_, "usageLimitExceeded" | "rateLimitExceeded") => {
+                TurnEnd::Limited { resets_at: self.resets_at }
+            }
+            (_, "unauthorized") => provider::classify(Some(401), message, None),
+            (_, code) if code.ends_with("SpendLimitExceeded") => {
+                provider::classify(Some(402), message, None)
+            }
+            _ => {
+                let mut details = error.as_object().into_iter().flat_map(|error| error.values());
+                provider::classify(
+                    details.find_map(|it| it["httpStatusCode"].as_u64()),
+                    message,
+                    self.resets_at,
+                )
+            }
+        };
+        self.end(end, out);
+    }
+
+    fn end(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+        if !matches!(std::mem::replace(&mut self.turn, Turn::Over), Turn::Over) {
+            out.extend(end_turn(end));
+        }
+    }
+}
+
+impl Adapter for Codex {
+    fn deliver(&mut self, letter: Letter, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+        self.unsent.push_back(letter);
+        self.send(out);
+        Ok(())
+    }
+
+    fn begin(&mut self, out: &mut Vec<Effect>) {
+        let client = json!({"name": "inspan", "version": env!("CARGO_PKG_VERSION")});
+        out.push(self.rpc.request(
+            Purpose::Initialize,
+            "initialize",
+            json!({"clientInfo": client}),
+        ));
+    }
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+        for frame in self.frames.read(bytes, out) {
+            match self.rpc.classify(&frame) {
+                Some(Incoming::Response(purpose, result)) => self.response(purpose, result, out),
+                Some(Incoming::Notification { method, params }) => {
+                    self.notification(method, params, out)
+                }
+                Some(Incoming::Request { id, method, params }) => {
+                    self.requests.open(
+                        id,
+                        method,
+                        params,
+                        self.changes.get(word(&params["itemId"])),
+                        out,
+                    );
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Its refusal has no room for a reason, so that follows as a message.
+    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+        if let Verdict::Deny { note: Some(note) } = &verdict {
+            let text = crate::permissions::refusal(Some(note));
+            self.unsent.push_back(Letter { id: format!("note-{request}"), text });
+            self.send(out);
+        }
+        self.requests.answer(request, verdict, out);
+    }
+
+    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+        let Turn::Running(turn) = &self.turn else { return false };
+        out.push(self.rpc.request(
+            Purpose::Interrupt,
+            "turn/interrupt",
+            json!({"threadId": self.thread, "turnId": turn}),
+        ));
+        true
+    }
+}

@@ -1,0 +1,182 @@
+//! Codex's approvals and questions.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use inspan_core::allow::ToolUse;
+use inspan_core::{Mode, Request, RunEvent, Verdict};
+use serde_json::{Value, json};
+
+use crate::permissions::{Permissions, ask, settled};
+use crate::{Effect, items, rpc, word};
+
+pub(super) struct Requests {
+    pub(super) permissions: Permissions,
+    /// By inspan's id for each.
+    open: BTreeMap<String, Open>,
+    /// The answers so far to each set of questions, by Codex's id for the set.
+    answers: BTreeMap<String, Value>,
+}
+
+struct Open {
+    id: Value,
+    shape: Shape,
+}
+
+/// How a request is answered.
+enum Shape {
+    Decision,
+    Elicitation,
+    Grant(Value),
+    Question(String),
+}
+
+impl Requests {
+    pub(super) fn new(mode: Mode, cwd: &Path) -> Self {
+        Self {
+            permissions: Permissions { mode, cwd: cwd.to_owned() },
+            open: BTreeMap::new(),
+            answers: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn tool_use(&self, item: &Value) -> Option<ToolUse> {
+        let other = |tool: String, subject: &Value| ToolUse {
+            tool,
+            subject: subject.as_str().map_or_else(|| subject.to_string(), str::to_owned),
+        };
+        match word(&item["type"]) {
+            "commandExecution" => Some(shell(word(&item["command"]))),
+            "fileChange" => Some(self.edit(&item["changes"])),
+            "mcpToolCall" => Some(other(
+                format!("mcp__{}__{}", word(&item["server"]), word(&item["tool"])),
+                &item["arguments"],
+            )),
+            "webSearch" => Some(other("WebSearch".to_owned(), &item["query"])),
+            _ => None,
+        }
+    }
+
+    fn edit(&self, changes: &Value) -> ToolUse {
+        self.permissions.on_files(
+            "Edit",
+            &items(changes).map(|change| word(&change["path"])).collect::<Vec<_>>(),
+        )
+    }
+
+    /// `changes` are those of the item that it is about.
+    pub(super) fn open(
+        &mut self,
+        id: &Value,
+        method: &str,
+        params: &Value,
+        changes: Option<&Value>,
+        out: &mut Vec<Effect>,
+    ) {
+        let reason = word(&params["reason"]).to_owned();
+        let (wish, detail, shape) = match method {
+            "item/commandExecution/requestApproval" => {
+                (shell(word(&params["command"])), reason, Shape::Decision)
+            }
+            "item/fileChange/requestApproval" => {
+                let changes = changes.unwrap_or(&Value::Null);
+                (
+                    self.edit(changes),
+                    items(changes).map(|it| word(&it["diff"])).collect(),
+                    Shape::Decision,
+                )
+            }
+            "item/permissions/requestApproval" => {
+                let wish = ToolUse {
+                    tool: "Permissions".to_owned(),
+                    subject: params["permissions"].to_string(),
+                };
+                (wish, reason, Shape::Grant(params["permissions"].clone()))
+            }
+            "mcpServer/elicitation/request"
+                if params["_meta"]["codex_approval_kind"].is_string() =>
+            {
+                let tool = format!("mcp__{}", word(&params["serverName"]));
+                (
+                    ToolUse { tool, subject: word(&params["message"]).to_owned() },
+                    String::new(),
+                    Shape::Elicitation,
+                )
+            }
+            "item/tool/requestUserInput" if items(&params["questions"]).next().is_some() => {
+                return items(&params["questions"])
+                    .for_each(|question| self.question(id, question, out));
+            }
+            _ => return out.push(rpc::unsupported(id)),
+        };
+        self.open.insert(id.to_string(), Open { id: id.clone(), shape });
+        match self.permissions.mode {
+            Mode::ReadOnly => self.answer(&id.to_string(), Verdict::Deny { note: None }, out),
+            _ => out.push(ask(&id.to_string(), wish, &detail)),
+        }
+    }
+
+    fn question(&mut self, id: &Value, question: &Value, out: &mut Vec<Effect>) {
+        let name = word(&question["id"]);
+        let request = format!("{id}/{name}");
+        self.open.insert(
+            request.clone(),
+            Open { id: id.clone(), shape: Shape::Question(name.to_owned()) },
+        );
+        let options =
+            items(&question["options"]).map(|option| word(&option["label"]).to_owned()).collect();
+        let about = Request::Question {
+            question: word(&question["question"]).to_owned(),
+            options,
+            detail: None,
+        };
+        out.push(Effect::Event(RunEvent::Asked { request, about }));
+    }
+
+    pub(super) fn resolve(&mut self, id: &Value, out: &mut Vec<Effect>) {
+        out.extend(
+            self.open.extract_if(.., |_, open| open.id == *id).map(|(request, _)| settled(request)),
+        );
+    }
+
+    pub(super) fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+        let Some(Open { id, shape }) = self.open.remove(request) else { return };
+        out.push(settled(request));
+        let decision = if verdict == Verdict::Allow { "accept" } else { "decline" };
+        let result = match (shape, verdict) {
+            (Shape::Decision, _) => json!({"decision": decision}),
+            (Shape::Elicitation, _) => json!({"action": decision, "content": {}}),
+            (Shape::Grant(permissions), Verdict::Allow) => {
+                json!({"permissions": permissions, "scope": "turn"})
+            }
+            (Shape::Grant(_), _) => json!({"permissions": {}}),
+            (Shape::Question(name), verdict) => {
+                let answers = self.answers.entry(id.to_string()).or_insert_with(|| json!({}));
+                if let Verdict::Reply { text } = verdict {
+                    answers[name] = json!({"answers": [text]});
+                }
+                if self.open.values().any(|open| open.id == id) {
+                    return;
+                }
+                json!({"answers": self.answers.remove(&id.to_string())})
+            }
+        };
+        out.push(rpc::respond(&id, result));
+    }
+}
+
+/// Codex shows a command inside the shell that runs it, as in `/bin/bash -lc 'ls'`.
+fn shell(command: &str) -> ToolUse {
+    let is_shell = |program: &str| {
+        let path = Path::new(program);
+        path.is_absolute() && ["sh", "bash", "zsh"].iter().any(|name| path.ends_with(name))
+    };
+    match shlex::split(command).as_deref() {
+        Some([program, flag, script])
+            if is_shell(program) && ["-c", "-lc"].contains(&flag.as_str()) =>
+        {
+            ToolUse::shell(script)
+        }
+        _ => ToolUse::shell(command),
+    }
+}

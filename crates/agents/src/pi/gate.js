@@ -1,0 +1,6 @@
+// Puts each of pi's tool calls to inspan, which answers "allow" or gives the reason why not.
+export default (pi) =>
+  pi.on("tool_call", async (call, context) => {
+    const answer = await context.ui.input("inspan", JSON.stringify(call));
+    return answer === "allow" ? undefined : { block: true, reason: answer ?? "Denied." };
+  });

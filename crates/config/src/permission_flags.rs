@@ -1,0 +1,135 @@
+//! An agent's own permission flags. They are taken off its command line and read as a mode, which
+//! is then held to the ceiling like any other.
+
+use inspan_core::{Mode, Program};
+
+/// Removes them from `words`, and returns the widest mode that they ask for.
+pub(crate) fn remove(program: Option<Program>, words: &mut Vec<String>) -> Option<Mode> {
+    let is_codex = program == Some(Program::Codex);
+    let mut rest = std::mem::take(words).into_iter().peekable();
+    let mut widest = None;
+    while let Some(word) = rest.next() {
+        let (name, attached) = split(&word);
+        let value = attached.or(rest.peek().map(String::as_str)).unwrap_or_default();
+        let (asked, takes_value) = match name.as_str() {
+            "yolo" | "dangerouslyskippermissions" | "dangerouslybypassapprovalsandsandbox" => {
+                (Some(Mode::Bypass), false)
+            }
+            "auto" if program == Some(Program::OpenCode) => (Some(Mode::Bypass), false),
+            "approveforme" => (Some(Mode::Auto), false),
+            "fullauto" => (Some(Mode::Edit), false),
+            "allowdangerouslyskippermissions" | "enableautomode" => (None, false),
+            "permissionmode" | "approvalmode" => (mode_of(value), true),
+            "s" | "sandbox" if is_codex => (mode_of(value), true),
+            "a" | "askforapproval" if is_codex => (None, true),
+            "c" | "config" if is_codex => {
+                match value.split_once('=').map(|(key, value)| (squeeze(key), value)) {
+                    Some((key, value)) if key.ends_with("sandboxmode") => (mode_of(value), true),
+                    Some((key, _))
+                        if key.ends_with("approvalpolicy")
+                            || key.ends_with("approvalsreviewer") =>
+                    {
+                        (None, true)
+                    }
+                    _ => {
+                        words.push(word);
+                        continue;
+                    }
+                }
+            }
+            // Short flags may be run together, as in `-dy`.
+            _ if program == Some(Program::Gemini) && is_cluster_with_y(&word) => {
+                words.extend(Some(word.replace('y', "")).filter(|others| others != "-"));
+                (Some(Mode::Bypass), false)
+            }
+            _ => {
+                words.push(word);
+                continue;
+            }
+        };
+        widest = widest.max(asked.filter(|_| attached != Some("false")));
+        rest.next_if(|_| takes_value && attached.is_none());
+    }
+    widest
+}
+
+/// A flag's name, whatever its case and hyphens, and the value that is attached to it.
+fn split(word: &str) -> (String, Option<&str>) {
+    match (
+        word.strip_prefix("--"),
+        word.strip_prefix('-').and_then(|short| short.split_at_checked(1)),
+    ) {
+        (Some(long), _) => long
+            .split_once('=')
+            .map_or((squeeze(long), None), |(name, value)| (squeeze(name), Some(value))),
+        (_, Some((name, value))) => {
+            (name.to_owned(), Some(value.trim_start_matches('=')).filter(|it| !it.is_empty()))
+        }
+        _ => (String::new(), None),
+    }
+}
+
+fn squeeze(text: &str) -> String {
+    text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase()
+}
+
+fn is_cluster_with_y(word: &str) -> bool {
+    let letters = word.strip_prefix('-').unwrap_or_default().trim_end_matches("=true");
+    letters.contains('y') && letters.chars().all(|letter| "dsy".contains(letter))
+}
+
+/// A value that is not known asks for nothing.
+fn mode_of(value: &str) -> Option<Mode> {
+    match squeeze(value).as_str() {
+        "plan" | "readonly" => Some(Mode::ReadOnly),
+        "default" | "manual" | "dontask" => Some(Mode::Ask),
+        "acceptedits" | "autoedit" | "workspacewrite" => Some(Mode::Edit),
+        "auto" => Some(Mode::Auto),
+        "bypasspermissions" | "yolo" | "dangerfullaccess" => Some(Mode::Bypass),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_is_read_and_removed() {
+        let cases: [(Program, &[&str]); 4] = [
+            (
+                Program::Claude,
+                &[
+                    "--dangerously-skip-permissions",
+                    "--permission-mode bypassPermissions",
+                    "--permission-mode=bypassPermissions",
+                ],
+            ),
+            (
+                Program::Codex,
+                &[
+                    "--yolo",
+                    "--dangerously-bypass-approvals-and-sandbox",
+                    "-s danger-full-access -a never",
+                    "-sdanger-full-access",
+                    "--sandbox=danger-full-access",
+                    "-c sandbox_mode=\"danger-full-access\" --config approval_policy=never",
+                    "--config=profiles.x.sandbox_mode='danger-full-access'",
+                ],
+            ),
+            (
+                Program::Gemini,
+                &["-y", "--yolo=true", "--approval-mode yolo", "--approvalMode=yolo"],
+            ),
+            (Program::OpenCode, &["--auto"]),
+        ];
+        for (program, spellings) in cases {
+            for spelling in spellings {
+                let mut words =
+                    format!("agent {spelling} -c model=x").split(' ').map(str::to_owned).collect();
+                assert_eq!(remove(Some(program), &mut words), Some(Mode::Bypass), "{spelling}");
+                assert_eq!(words, ["agent", "-c", "model=x"], "{spelling}");
+            }
+        }
+    }
+}

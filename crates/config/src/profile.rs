@@ -1,0 +1,151 @@
+//! An agent's profile.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::path::Path;
+use std::time::Duration;
+
+use inspan_core::{Agent, AgentKind, Prices, Program};
+
+use crate::ConfigError;
+use crate::permission_flags;
+use crate::table::Table;
+use crate::value::{Dollars, Limit};
+
+/// The profiles that exist without a config, in the order in which a default is looked for.
+pub(crate) const BUILT_IN: [(Program, AgentKind); 5] = [
+    (Program::Claude, AgentKind::Claude),
+    (Program::Codex, AgentKind::Codex),
+    (Program::Gemini, AgentKind::Acp),
+    (Program::OpenCode, AgentKind::Acp),
+    (Program::Pi, AgentKind::Pi),
+];
+
+const QUIET_AFTER: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    pub agent: Agent,
+    /// Never empty. Like `args`, it is rid of permission flags.
+    pub command: Vec<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub effort: Option<String>,
+    pub allow: Vec<String>,
+    pub prices: Option<Prices>,
+    /// How long a terminal agent may show nothing new before a person is asked to look.
+    pub quiet_after: Duration,
+}
+
+impl Profile {
+    pub(crate) fn built_in((program, kind): (Program, AgentKind)) -> (String, Self) {
+        let profile = Self {
+            agent: Agent::new(kind, Some(program)),
+            command: vec![program.to_string()],
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            effort: None,
+            allow: Vec::new(),
+            prices: None,
+            quiet_after: QUIET_AFTER,
+        };
+        (program.to_string(), profile)
+    }
+
+    pub(crate) fn read(name: &str, table: &mut Table) -> Result<(String, Self), ConfigError> {
+        let kind = table.get("kind")?;
+        let command: Option<Vec<String>> = table.get("command")?;
+        let prices = (table.get("input_price")?, table.get("output_price")?);
+        let mut profile = Self {
+            agent: Agent {
+                model: table.get("model")?,
+                mode: table.get("mode")?,
+                slots: table.get("slots")?.map(|slots: NonZeroU16| slots.get().into()),
+                fallback: table.get("fallback")?,
+                ..Agent::new(AgentKind::Command, None)
+            },
+            command: Vec::new(),
+            args: table.get("args")?.unwrap_or_default(),
+            env: table.get("env")?.unwrap_or_default(),
+            effort: table.get("effort")?,
+            allow: table.get("allow")?.unwrap_or_default(),
+            prices: None,
+            quiet_after: table.get("quiet_after")?.map_or(QUIET_AFTER, |Limit(limit)| limit),
+        };
+        table.refuse_unknown()?;
+        let fault = |key, problem: &str, remedy: &str| {
+            table.fault(key, format!("the agent `{name}` {problem}"), remedy)
+        };
+
+        let named = BUILT_IN.iter().find(|(program, _)| program.as_str() == name);
+        let kind = kind.or(named.map(|(_, kind)| *kind)).ok_or_else(|| {
+            fault(
+                "kind",
+                "has no kind",
+                &format!("add `kind`, one of: {}", AgentKind::WORDS.join(", ")),
+            )
+        })?;
+        let mut words =
+            command.iter().flatten().filter_map(|word| Path::new(word).file_stem()?.to_str());
+        let mentioned =
+            words.find_map(|stem| stem.parse().ok()).or(named.map(|(program, _)| *program));
+        let program = match kind {
+            AgentKind::Claude | AgentKind::Codex | AgentKind::Pi => kind.as_str().parse().ok(),
+            AgentKind::Acp => {
+                mentioned.filter(|it| matches!(it, Program::Gemini | Program::OpenCode))
+            }
+            AgentKind::Terminal => {
+                mentioned.filter(|it| matches!(it, Program::Claude | Program::Codex))
+            }
+            AgentKind::Command => None,
+        };
+        (profile.agent.kind, profile.agent.program) = (kind, program);
+        profile.command =
+            command.or(program.map(|program| vec![program.to_string()])).unwrap_or_default();
+
+        if !profile.agent.modes().is_empty() {
+            let asked = [&mut profile.command, &mut profile.args]
+                .map(|words| permission_flags::remove(program, words));
+            profile.agent.mode = profile.agent.mode.or(asked.into_iter().flatten().max());
+        }
+        if profile.command.is_empty() {
+            return Err(fault(
+                "command",
+                "has no command",
+                "add one, such as command = [\"sh\", \"/path/to/agent.sh\"]",
+            ));
+        }
+        if profile.effort.is_some()
+            && !matches!(program, Some(Program::Claude | Program::Codex | Program::Pi))
+        {
+            return Err(fault(
+                "effort",
+                "cannot be given an effort",
+                "remove it; Claude Code, Codex and pi take one",
+            ));
+        }
+        profile.prices = match prices {
+            (Some(Dollars(input)), Some(Dollars(output))) => Some(Prices { input, output }),
+            (None, None) => None,
+            _ => {
+                return Err(fault(
+                    "input_price",
+                    "has only one price",
+                    "give both `input_price` and `output_price`",
+                ));
+            }
+        };
+        Ok((name.to_owned(), profile))
+    }
+
+    /// Whether its tokens can be counted.
+    pub fn reports_tokens(&self) -> bool {
+        !matches!(self.agent.kind, AgentKind::Command | AgentKind::Terminal)
+    }
+
+    /// Whether its cost can be. An unknown ACP agent is given the benefit of the doubt.
+    pub fn reports_cost(&self) -> bool {
+        let only_tokens = matches!(self.agent.program, Some(Program::Codex | Program::Gemini));
+        self.reports_tokens() && (self.prices.is_some() || !only_tokens)
+    }
+}

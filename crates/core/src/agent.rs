@@ -1,0 +1,106 @@
+//! What the planner knows of agents.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Mode, Usage, words};
+
+words! {
+    /// How inspan speaks to an agent.
+    AgentKind {
+        Claude = "claude",
+        Codex = "codex",
+        Acp = "acp",
+        Pi = "pi",
+        Terminal = "terminal",
+        Command = "command",
+    }
+}
+
+words! {
+    /// A program whose flags and habits inspan knows.
+    Program {
+        Claude = "claude",
+        Codex = "codex",
+        Gemini = "gemini",
+        OpenCode = "opencode",
+        Pi = "pi",
+    }
+}
+
+/// The part of a profile that decides what happens to its tasks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Agent {
+    pub kind: AgentKind,
+    pub program: Option<Program>,
+    pub model: Option<String>,
+    pub mode: Option<Mode>,
+    pub slots: Option<usize>,
+    /// Takes over its tasks while it is at a usage limit.
+    pub fallback: Option<String>,
+}
+
+/// Millionths of a dollar for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Prices {
+    pub input: u64,
+    pub output: u64,
+}
+
+impl Agent {
+    pub fn new(kind: AgentKind, program: Option<Program>) -> Self {
+        Self { kind, program, model: None, mode: None, slots: None, fallback: None }
+    }
+
+    /// Whether it keeps a conversation that can be resumed.
+    pub fn converses(&self) -> bool {
+        self.program.is_some() || self.kind == AgentKind::Acp
+    }
+
+    /// Whether a run takes messages once it has started. If not, they wait for the next.
+    pub fn takes_more(&self) -> bool {
+        match self.kind {
+            AgentKind::Command => false,
+            AgentKind::Terminal => self.program.is_none(),
+            _ => true,
+        }
+    }
+
+    /// Whether a person can have its conversation in its own interface.
+    pub fn has_interface(&self) -> bool {
+        matches!(self.program, Some(Program::Claude | Program::Codex))
+    }
+
+    /// The modes that it can be held to, from least to most. It may have none.
+    pub fn modes(&self) -> &'static [Mode] {
+        use Mode::*;
+        match (self.kind, self.program) {
+            (_, Some(Program::Claude | Program::Codex)) => &[ReadOnly, Ask, Edit, Auto, Bypass],
+            // These have no safety check of their own for `auto` to stand on.
+            (_, Some(_)) => &[ReadOnly, Ask, Edit, Bypass],
+            // Nothing obliges an unknown agent to ask before it writes.
+            (AgentKind::Acp, None) => &[Ask, Edit, Bypass],
+            (_, None) => &[],
+        }
+    }
+
+    /// The widest of its modes that is no wider than `most`. An agent with no modes has any.
+    pub fn mode_within(&self, most: Mode) -> Option<Mode> {
+        let modes = self.modes();
+        modes.iter().copied().rfind(|mode| *mode <= most).or(modes.is_empty().then_some(most))
+    }
+}
+
+impl Prices {
+    /// `usage`, with its cost worked out from its tokens.
+    pub fn apply(self, usage: Usage) -> Usage {
+        let cost =
+            |tokens: Option<u64>, price: u64| u128::from(tokens.unwrap_or(0)) * u128::from(price);
+        let micros = (cost(usage.input_tokens, self.input)
+            + cost(usage.output_tokens, self.output))
+        .div_ceil(1_000_000);
+        Usage {
+            cost_micro_usd: usage.tokens().map(|_| u64::try_from(micros).unwrap_or(u64::MAX)),
+            ..usage
+        }
+    }
+}

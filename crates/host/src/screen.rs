@@ -1,0 +1,228 @@
+//! What a terminal shows, kept so that a viewer can be given it at any time.
+
+use std::collections::BTreeSet;
+
+use avt::{Color, Pen, Row};
+use inspan_protocol::host::TerminalState;
+
+const SCROLLBACK_ROWS: usize = 2_000;
+/// A sequence that has not ended by now is not one that matters here.
+const SEQUENCE_BYTES: usize = 64;
+/// The private modes that `avt` drops: mouse and focus reports.
+const REPORT_MODES: [&str; 8] = ["9", "1000", "1002", "1003", "1004", "1005", "1006", "1015"];
+const KEYBOARD_DEPTH: usize = 8;
+
+pub(crate) struct Screen {
+    terminal: avt::Terminal,
+    /// The start of a sequence whose end has yet to come.
+    unfinished: String,
+    reports: BTreeSet<&'static str>,
+    /// The sequences that set how keys are sent, in the order that they came.
+    keyboard: Vec<String>,
+    keypad: bool,
+}
+
+/// What came of some output.
+#[derive(Default)]
+pub(crate) struct Fed {
+    /// The output less its queries. Were viewers asked, each would answer, or none be there to.
+    pub(crate) shown: String,
+    pub(crate) answers: String,
+}
+
+impl Screen {
+    pub(crate) fn new((cols, rows): (u16, u16)) -> Option<Self> {
+        let terminal =
+            avt::Terminal::with_scrollback(cols.into(), rows.into(), Some(SCROLLBACK_ROWS)).ok()?;
+        Some(Self {
+            terminal,
+            unfinished: String::new(),
+            reports: BTreeSet::new(),
+            keyboard: Vec::new(),
+            keypad: false,
+        })
+    }
+
+    pub(crate) fn feed(&mut self, output: &str) -> Fed {
+        let output = std::mem::take(&mut self.unfinished) + output;
+        let (mut fed, mut rest, mut applied) = (Fed::default(), output.as_str(), 0);
+        while let Some(start) = rest.find('\x1b') {
+            fed.shown += &rest[..start];
+            let Some(length) = sequence_length(&rest[start..]) else {
+                (self.unfinished, rest) = (rest[start..].to_owned(), "");
+                break;
+            };
+            let (sequence, after) = rest[start..].split_at(length);
+            rest = after;
+            match &sequence[1..] {
+                "[6n" => {
+                    self.terminal
+                        .feed(&fed.shown[std::mem::replace(&mut applied, fed.shown.len())..]);
+                    fed.answers += &format!("\x1b[{}R", self.cursor());
+                }
+                "[5n" => fed.answers += "\x1b[0n",
+                "[c" | "[0c" => fed.answers += "\x1b[?62;22c",
+                // A program takes the answer to the query above for a no to these.
+                "[?u" | "[>c" | "[>0c" | "[>q" | "[>0q" => {}
+                colour if colour.starts_with(']') && colour.contains(";?") => {}
+                other => {
+                    self.track(other);
+                    fed.shown += sequence;
+                }
+            }
+        }
+        fed.shown += rest;
+        self.terminal.feed(&fed.shown[applied..]);
+        fed
+    }
+
+    fn track(&mut self, sequence: &str) {
+        if let Some(modes) = sequence.strip_prefix("[?").and_then(|it| it.strip_suffix(['h', 'l']))
+        {
+            for mode in
+                REPORT_MODES.into_iter().filter(|known| modes.split(';').any(|mode| mode == *known))
+            {
+                let _ = if sequence.ends_with('h') {
+                    self.reports.insert(mode)
+                } else {
+                    self.reports.remove(mode)
+                };
+            }
+        } else if sequence.starts_with("[>") && sequence.ends_with(['u', 'm']) {
+            self.keyboard.drain(..self.keyboard.len().saturating_sub(KEYBOARD_DEPTH));
+            self.keyboard.push(format!("\x1b{sequence}"));
+        } else if sequence.starts_with("[<") && sequence.ends_with('u') {
+            let pushed = self.keyboard.iter().rposition(|it| it.ends_with('u'));
+            pushed.map(|index| self.keyboard.remove(index));
+        } else if sequence == "=" || sequence == ">" {
+            self.keypad = sequence == "=";
+        }
+    }
+
+    /// `row;column`, from 1.
+    fn cursor(&self) -> String {
+        let cursor = self.terminal.cursor();
+        format!("{};{}", cursor.row + 1, (cursor.col + 1).min(self.terminal.size().0))
+    }
+
+    pub(crate) fn resize(&mut self, (cols, rows): (u16, u16)) {
+        self.terminal.resize(cols.into(), rows.into());
+    }
+
+    pub(crate) fn takes_pastes(&self) -> bool {
+        self.terminal.bracketed_paste_mode()
+    }
+
+    pub(crate) fn text(&self) -> String {
+        lines(self.terminal.screen().visible_rows().map(Row::text))
+    }
+
+    /// With the scrollback.
+    pub(crate) fn all_text(&self) -> String {
+        lines(self.terminal.screen().text().into_iter())
+    }
+
+    pub(crate) fn state(&self) -> TerminalState {
+        let (cols, rows) = self.terminal.size();
+        let primary = self.terminal.primary_screen();
+        let history = primary.all_rows().take(primary.all_rows().count() - rows);
+        let mut paint: String = history.map(|row| styled(row) + "\r\n").collect();
+        if !paint.is_empty() {
+            paint += &"\n".repeat(rows - 1);
+        }
+        // The dump places the cursor with a sequence that few terminals know.
+        paint += &format!("\x1b[H{}\x1b[{}H", self.terminal.dump(), self.cursor());
+        paint.extend(self.reports.iter().map(|mode| format!("\x1b[?{mode}h")));
+        paint
+            .extend(self.keyboard.iter().map(String::as_str).chain(self.keypad.then_some("\x1b=")));
+        TerminalState { cols: cols as u16, rows: rows as u16, paint, text: self.text() }
+    }
+}
+
+/// Of the sequence that `text` starts with; `None` if more of it is to come.
+fn sequence_length(text: &str) -> Option<usize> {
+    let bytes = &text.as_bytes()[..text.len().min(SEQUENCE_BYTES)];
+    let end = match bytes.get(1)? {
+        b'[' => bytes.iter().skip(2).position(|byte| (b'@'..=b'~').contains(byte)).map(|at| at + 3),
+        b']' => bytes
+            .windows(2)
+            .skip(1)
+            .position(|it| it[1] == 0x07 || it == b"\x1b\\")
+            .map(|at| at + 3),
+        b'=' | b'>' => Some(2),
+        _ => Some(1),
+    };
+    end.or((bytes.len() == SEQUENCE_BYTES).then_some(1))
+}
+
+fn lines(rows: impl Iterator<Item = String>) -> String {
+    rows.map(|row| row.trim_end().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n")
+        .trim_matches('\n')
+        .to_owned()
+}
+
+fn styled(row: &Row) -> String {
+    let cells = row.cells();
+    let used = cells
+        .iter()
+        .rposition(|cell| cell.char() != ' ' || !cell.pen().is_default())
+        .map_or(0, |last| last + 1);
+    let runs = cells[..used].chunk_by(|a, b| a.pen() == b.pen()).map(|run| {
+        sgr(run[0].pen())
+            + &run
+                .iter()
+                .filter(|cell| cell.width() > 0)
+                .map(|cell| cell.char())
+                .collect::<String>()
+    });
+    runs.collect::<String>() + "\x1b[m"
+}
+
+fn sgr(pen: &Pen) -> String {
+    let colour = |ground: u8, colour| match colour {
+        Some(Color::Indexed(index)) => format!(";{ground};5;{index}"),
+        Some(Color::RGB(rgb)) => format!(";{ground};2;{};{};{}", rgb.r, rgb.g, rgb.b),
+        None => String::new(),
+    };
+    let attributes = [
+        (pen.is_bold(), ";1"),
+        (pen.is_faint(), ";2"),
+        (pen.is_italic(), ";3"),
+        (pen.is_underline(), ";4"),
+        (pen.is_inverse(), ";7"),
+        (pen.is_strikethrough(), ";9"),
+    ];
+    let attributes: String =
+        attributes.into_iter().filter_map(|(is_set, code)| is_set.then_some(code)).collect();
+    format!("\x1b[0{attributes}{}{}m", colour(38, pen.foreground()), colour(48, pen.background()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_is_answered_and_hidden_however_it_is_split() {
+        let output = "ab\x1b[6ncd\x1b]11;?\x1b\\\x1b[c\x1b[1mé";
+        for at in (0..output.len()).filter(|at| output.is_char_boundary(*at)) {
+            let mut screen = Screen::new((20, 5)).unwrap();
+            let (first, second) = (screen.feed(&output[..at]), screen.feed(&output[at..]));
+            assert_eq!(first.shown + &second.shown, "abcd\x1b[1mé");
+            assert_eq!(first.answers + &second.answers, "\x1b[1;3R\x1b[?62;22c");
+        }
+    }
+
+    #[test]
+    fn its_state_brings_back_the_scrollback_both_screens_and_the_modes() {
+        let mut screen = Screen::new((20, 3)).unwrap();
+        screen.feed("\x1b[31m中1\x1b[m\r\n2\r\n3\r\n4\r\n5\x1b[?1049h\x1b[?1000;1006h\x1b[?1006l\x1b[>1u\x1b[2;4Halt");
+        let mut copy = Screen::new((20, 3)).unwrap();
+        copy.feed(&screen.state().paint);
+        assert_eq!(copy.state(), screen.state());
+        assert!(screen.state().paint.ends_with("\x1b[2;7H\x1b[?1000h\x1b[>1u"));
+        copy.feed("\x1b[?1049l");
+        assert_eq!(copy.all_text(), "中1\n2\n3\n4\n5");
+    }
+}

@@ -1,0 +1,172 @@
+//! `attach`, `takeover` and `chat`.
+
+mod terminal;
+
+use std::io::{IsTerminal, Read, stdin, stdout};
+
+use inspan_core::{Happening, Refusal, RunEvent, State, TaskId};
+use inspan_protocol::api::{Action, LogItem};
+use inspan_protocol::host::Role;
+use inspan_protocol::view::{RunView, TaskView};
+use inspan_sys::At;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use self::terminal::Leaving;
+use super::add;
+use super::log::Follower;
+use crate::args::TaskArgs;
+use crate::out::{self, DIM, paint};
+use crate::{Context, Exit, Outcome, render};
+
+/// What is typed, as it comes.
+type Keyboard = mpsc::Receiver<Vec<u8>>;
+
+pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
+    let role = if observe { Role::Observer } else { Role::Controller };
+    let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "inspan")?;
+    let (mut log, mut keyboard, mut line) = (Follower::new(id, true, cx), keyboard(), Vec::new());
+    let has_screen = stdout().is_terminal() && !cx.out.json;
+    let mut may_be_terminal = true;
+    cx.client.task(id).await?;
+    cx.out.remark(if observe {
+        "Ctrl-C detaches."
+    } else {
+        "A line that you type goes to the agent. Ctrl-C detaches."
+    });
+    loop {
+        if std::mem::take(&mut may_be_terminal)
+            && has_screen
+            && let Some(run) = terminal_run(&cx.client.task(id).await?)
+            && terminal::attach(run, role, &mut keyboard).await? == Leaving::Detached
+        {
+            return detached(id, cx);
+        }
+        tokio::select! {
+            item = log.next() => {
+                let Some(item) = item? else { return Ok(Exit::Success) };
+                log.print(&item);
+                may_be_terminal = matches!(&item, LogItem::Task(event) if matches!(event.what, Happening::RunStarted { .. }));
+                if may_be_terminal && has_screen {
+                    cx.client.task_when(id, |task| task.row.state != State::Running || !is_starting(task, &item)).await?;
+                }
+                if let LogItem::Run { entry, .. } = &item {
+                    may_be_terminal = matches!(entry.event, RunEvent::Started { .. });
+                }
+            }
+            keys = keyboard.recv() => {
+                let Some(keys) = keys.filter(|_| !observe || stdin().is_terminal()) else {
+                    if stdin().is_terminal() {
+                        return detached(id, cx);
+                    }
+                    keyboard = silence();
+                    continue;
+                };
+                line.extend(keys);
+                // The lines of a paste come in a burst, and are one message.
+                while let Ok(Some(more)) = tokio::time::timeout(PASTE_GAP, keyboard.recv()).await {
+                    line.extend(more);
+                }
+                if line.ends_with(b"\n") {
+                    say(id, String::from_utf8_lossy(&std::mem::take(&mut line)).trim(), observe, cx).await;
+                }
+            }
+            _ = interrupt.recv() => return detached(id, cx),
+        }
+    }
+}
+
+const PASTE_GAP: std::time::Duration = std::time::Duration::from_millis(20);
+
+/// Whether the run that `item` announces has yet to show among the task's.
+fn is_starting(task: &TaskView, item: &LogItem) -> bool {
+    let LogItem::Task(inspan_core::Event { what: Happening::RunStarted { run, .. }, .. }) = item
+    else {
+        return false;
+    };
+    task.runs.iter().all(|it| it.id != *run)
+}
+
+async fn say(id: TaskId, text: &str, observe: bool, cx: &Context) {
+    if observe {
+        out::note(&paint(DIM, "Not sent: you are only observing."));
+    } else if !text.is_empty()
+        && let Err(refusal) = cx.client.act(Action::Send { task: id, text: text.to_owned() }).await
+    {
+        cx.out.refusal(&refusal);
+    }
+}
+
+fn detached(id: TaskId, cx: &Context) -> Outcome {
+    cx.out.remark(format!("\nDetached. Task {id} goes on; `inspan attach {id}` comes back to it."));
+    Ok(Exit::Success)
+}
+
+pub(super) async fn takeover(id: TaskId, cx: &Context) -> Outcome {
+    need_terminal("takeover")?;
+    cx.client.act(Action::Takeover { task: id }).await?;
+    converse(id, cx).await
+}
+
+pub(super) async fn chat(args: TaskArgs, cx: &Context) -> Outcome {
+    need_terminal("chat")?;
+    converse(add::submit("/v1/chats", args, cx).await?.row.id, cx).await
+}
+
+fn need_terminal(command: &str) -> Result<(), Refusal> {
+    (stdin().is_terminal() && stdout().is_terminal()).then_some(()).ok_or_else(|| {
+        Refusal::bad_input(
+            format!("`{command}` needs a terminal"),
+            "run it at one; `inspan send` needs none",
+        )
+    })
+}
+
+/// Gives the person the task's conversation, until they leave the agent or detach.
+async fn converse(id: TaskId, cx: &Context) -> Outcome {
+    cx.out.remark(format!(
+        "Leave the agent to let task {id} go on. {} only detaches.",
+        terminal::DETACH_KEY_NAME
+    ));
+    let is_theirs =
+        |task: &TaskView| task.row.state == State::Paused && terminal_run(task).is_some();
+    let is_stuck = |task: &TaskView| !task.in_hand || task.row.state == State::NeedsYou;
+    let mut task = cx.client.task_when(id, |task| is_theirs(task) || is_stuck(task)).await?;
+    if let Some(run) = terminal_run(&task).filter(|_| is_theirs(&task)).cloned() {
+        if terminal::attach(&run, Role::Controller, &mut keyboard()).await? == Leaving::Detached {
+            return detached(id, cx);
+        }
+        task = cx
+            .client
+            .task_when(id, |task| task.runs.iter().any(|it| it.id == run.id && !it.live))
+            .await?;
+    }
+    cx.out.data(&task, render::task::outlook);
+    Ok(match task.row.state {
+        State::NeedsYou if task.in_hand => Exit::NeedsYou,
+        State::Paused => Exit::Failure,
+        _ => Exit::Success,
+    })
+}
+
+fn terminal_run(task: &TaskView) -> Option<&RunView> {
+    task.runs.last().filter(|run| run.live && run.terminal)
+}
+
+fn keyboard() -> Keyboard {
+    let (sender, keyboard) = mpsc::channel(16);
+    std::thread::spawn(move || {
+        let mut keys = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = stdin().read(&mut keys)
+            && sender.blocking_send(keys[..length].to_vec()).is_ok()
+        {}
+    });
+    keyboard
+}
+
+/// A keyboard on which nothing is ever typed.
+fn silence() -> Keyboard {
+    let (sender, keyboard) = mpsc::channel(1);
+    tokio::spawn(async move { sender.closed().await });
+    keyboard
+}

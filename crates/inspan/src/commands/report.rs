@@ -1,0 +1,61 @@
+//! `report`.
+
+use std::time::Duration;
+
+use inspan_core::text;
+use inspan_protocol::api::{Report, ReportQuery, ReportRow};
+use jiff::Timestamp;
+
+use crate::args::{Grouping, ReportArgs};
+use crate::client::url;
+use crate::out::{self, BOLD, DIM, PLAIN};
+use crate::render::table::{Cell, cell, table};
+use crate::{Context, Exit, Outcome};
+
+pub(super) async fn report(ReportArgs { by, since }: ReportArgs, cx: &Context) -> Outcome {
+    let since = since.map(|ago| Timestamp::now().checked_sub(ago).unwrap_or(Timestamp::MIN));
+    let report: Report = cx.client.get(&url("/v1/report", ReportQuery { since })).await?;
+    cx.out.data(&report, |report| {
+        let groups = [
+            (Grouping::Day, "DAY", &report.by_day),
+            (Grouping::Repo, "REPOSITORY", &report.by_repo),
+            (Grouping::Agent, "AGENT", &report.by_agent),
+            (Grouping::Model, "MODEL", &report.by_model),
+        ];
+        let mut rows = Vec::new();
+        for (_, name, group) in
+            groups.into_iter().filter(|(grouping, ..)| by.is_none_or(|by| by == *grouping))
+        {
+            rows.push(
+                [name, "DONE", "CANCELLED", "OPEN", "COST", "IN", "OUT", "TIME"]
+                    .map(|it| cell(DIM, it))
+                    .into(),
+            );
+            rows.extend(
+                group.iter().map(|it| row(cell(PLAIN, it.key.as_deref().unwrap_or("unknown")), it)),
+            );
+            rows.push(Vec::new());
+        }
+        rows.push(row(cell(BOLD, "total"), &report.total));
+        table(&rows, out::width())
+    });
+    Ok(Exit::Success)
+}
+
+fn row(key: Cell, row: &ReportRow) -> Vec<Cell> {
+    let known = |value: Option<String>| value.unwrap_or_else(|| "unknown".to_owned());
+    let more = if row.runs_of_unknown_cost > 0 { " + unknown" } else { "" };
+    let span = |seconds: f64| text::span(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    let times: Vec<String> =
+        row.seconds.iter().map(|(step, seconds)| format!("{step} {}", span(*seconds))).collect();
+    let values = [
+        row.done.to_string(),
+        row.cancelled.to_string(),
+        row.open.to_string(),
+        known(row.usage.cost_usd.map(|cost| text::dollars(cost) + more)),
+        known(row.usage.input_tokens.map(|tokens| tokens.to_string())),
+        known(row.usage.output_tokens.map(|tokens| tokens.to_string())),
+        times.join(", "),
+    ];
+    [key].into_iter().chain(values.map(|value| cell(PLAIN, value))).collect()
+}

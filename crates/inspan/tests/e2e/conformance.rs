@@ -1,0 +1,187 @@
+//! What every agent must do. The table in `docs/agents.md` says how each does it.
+
+use inspan_testkit::model::{INPUT_TOKENS, Reply};
+use inspan_testkit::{assert_has, is_alive, kill, until};
+use serde_json::json;
+
+use crate::rig::{Rig, conversations};
+
+/// A cell of the docs' table.
+fn documented(agent: &str, row: &str) -> &'static str {
+    let mut rows = include_str!("../../../../docs/agents.md")
+        .lines()
+        .map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
+    let column =
+        rows.find_map(|cells| cells.iter().position(|cell| *cell == format!("`{agent}`"))).unwrap();
+    rows.find(|cells| cells.get(1) == Some(&row)).unwrap()[column]
+}
+
+/// A command that every agent asks about. It leaves a file, and prints the file's name in capitals.
+fn make(file: &str) -> Reply {
+    Reply::Escalate(format!("make {file}"))
+}
+
+fn rig(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
+    let rig = Rig::new(agent, rules);
+    rig.program(
+        "bin/make",
+        "echo $$ >$ROOT/tool; touch $1; test $1 != slow || gate tool; echo made_$1 | tr a-z A-Z",
+    );
+    rig
+}
+
+fn an_edit_needs_no_ask_and_lands(agent: &'static str) {
+    let s = rig(agent, Vec::new());
+    let file = s.path("home/workspaces/1-begin/repo/c");
+    let write = match agent {
+        "claude" => Reply::Use("Write", json!({"file_path": file, "content": "c\n"})),
+        "codex" => Reply::bash("echo c >c"),
+        "gemini" => Reply::Use("write_file", json!({"file_path": file, "content": "c\n"})),
+        "opencode" => Reply::Use("write", json!({"filePath": file, "content": "c\n"})),
+        _ => Reply::Use("write", json!({"path": "c", "content": "c\n"})),
+    };
+    s.model.script(vec![("BEGIN", write), ("", Reply::Say("Wrote the file."))]);
+    let model = match agent {
+        "claude" => "claude-haiku-4-5",
+        "gemini" => "gemini-2.5-pro",
+        "codex" => "other",
+        _ => "s/other",
+    };
+    let task = s.approve(s.add("BEGIN", &format!("--model {model}")));
+
+    assert_eq!((s.read("repo/c").as_str(), &task["summary"]), ("c\n", &json!("Wrote the file.")));
+    assert_has!(s.model.heard("BEGIN")[0].whole, model.trim_start_matches("s/"));
+    assert_has!(s.sh("inspan log 1"), "▸ ", "Wrote the file.");
+    let requests = if documented(agent, "Tokens") == "all" { 2 } else { 1 };
+    assert_eq!(task["usage"]["input_tokens"], requests * INPUT_TOKENS);
+    assert_eq!(task["usage"]["cost_usd"].is_number(), documented(agent, "Cost") == "yes");
+}
+
+fn a_command_is_allowed_or_denied_and_messages_arrive_once_in_order(agent: &'static str) {
+    let s = rig(
+        agent,
+        vec![
+            ("NOT_THAT", Reply::Say("Fine.")),
+            ("M_PROMPT", make("denied")),
+            ("BEGIN", make("slow")),
+        ],
+    );
+    s.sh("inspan add BEGIN --paused; inspan resume 1");
+    let ask = s.ask(1, "permission");
+    assert_has!(ask["question"], "run `make slow`");
+    assert_eq!(s.json("send 1 'yes, allow M_ASKING'")["status"], "queued");
+    assert_eq!(s.ask(1, "permission"), ask);
+    s.answer(&ask, "allow");
+    s.at_gate("tool");
+    s.kill_daemon();
+    s.sh("inspan send 1 M_BUSY");
+    s.open("tool");
+    s.ask(1, "approval");
+    s.sh("inspan send 1 M_PROMPT");
+    s.answer(&s.ask(1, "permission"), "deny --note NOT_THAT");
+    let task = s.approve(1);
+
+    assert_eq!(s.sh("ls"), "a\nb\nslow");
+    let history = &s.model.heard("NOT_THAT")[0].history;
+    let order: Vec<&str> =
+        history.split_whitespace().filter(|word| word.starts_with("M_")).collect();
+    assert_eq!(order, ["M_ASKING", "M_BUSY", "M_PROMPT"]);
+    assert_has!(history, "MADE_SLOW");
+    assert_eq!(
+        task["messages"][0]["delivery"] == "steer",
+        documented(agent, "A message in mid-turn") == "steers"
+    );
+    assert_eq!(conversations(&task).len(), 1);
+}
+
+fn interrupted_or_killed_it_resumes_with_its_history(agent: &'static str) {
+    let s = rig(
+        agent,
+        vec![
+            ("last command is unknown", make("last")),
+            ("were paused", make("slow")),
+            ("BEGIN", make("slow")),
+        ],
+    );
+    s.add("BEGIN", "--allow 'make *'");
+    for cut in [
+        |s: &Rig| drop(s.sh("inspan pause 1; inspan resume 1")),
+        |s: &Rig| kill(&s.live_run(1)["pid"]),
+    ] {
+        s.at_gate("tool");
+        let tool = s.sh("rm ../gates/tool.reached; cat ../tool");
+        cut(&s);
+        until("the tool to be ended", || (!is_alive(&tool)).then_some(()));
+    }
+    let task = s.approve(1);
+    assert_has!(
+        s.model.heard("last command is unknown")[0].history,
+        "BEGIN",
+        "make slow",
+        "were paused"
+    );
+    assert_eq!((conversations(&task).len(), s.sh("ls last")), (1, "last".into()));
+}
+
+fn text_that_looks_like_a_command_stays_text(agent: &'static str) {
+    let texts = ["/clear", "--help", "- [ ] fix", "$(id)", "!touch ran", "/init"];
+    let s = rig(agent, Vec::new());
+    s.add(texts[0], "--paused");
+    texts[1..].iter().for_each(|text| drop(s.inspan(&["send", "1", "--", text]).ends(0)));
+    s.sh("inspan resume 1");
+    assert_has!(s.ask(1, "stuck")["question"], "changed nothing");
+    let history = s.model.heard("").pop().unwrap().history;
+    texts.iter().for_each(|text| assert_has!(history, text));
+}
+
+fn read_only_changes_nothing_and_an_unenforceable_mode_is_refused(agent: &'static str) {
+    let s = rig(agent, vec![("BEGIN", make("c"))]);
+    assert_has!(s.ask(s.add("BEGIN", "--mode read-only"), "stuck")["question"], "changed nothing");
+    let code = if documented(agent, "`auto` mode") == "refused" { 2 } else { 0 };
+    s.try_sh("inspan add x --paused --mode auto").ends(code);
+}
+
+fn a_401_asks_once_and_costs_no_retry(agent: &'static str) {
+    let s = rig(agent, vec![("", Reply::Fail(401, "authentication_error", "invalid api key"))]);
+    s.configure("crash_retries = 0");
+    let ask = s.ask(s.add("BEGIN", "--allow 'make *'"), "stuck");
+    assert_has!(ask["question"], "cannot work");
+    s.model.script(vec![("MADE_C", Reply::Say("Done.")), ("", make("c"))]);
+    s.answer(&ask, "retry");
+    s.approve(1);
+    assert_has!(s.model.heard("MADE_C")[0].history, "BEGIN");
+}
+
+fn a_429_moves_the_task_to_the_fallback_and_costs_no_retry(agent: &'static str) {
+    let s = rig(agent, vec![("", Reply::Fail(429, "rate_limit_error", "Rate limit reached"))]);
+    if documented(agent, "A 429") == "not seen" {
+        s.add("BEGIN", "");
+        until("it to try again", || (s.model.heard("BEGIN").len() > 1).then_some(()));
+        return assert_eq!(s.show(1)["state"], "running");
+    }
+    s.configure(&format!("crash_retries = 0\n[agents.{agent}]\nfallback = 'scribe'"));
+    let task = s.approve(s.add("BEGIN", ""));
+    assert_eq!(task["agent"], "scribe");
+    assert_has!(s.read("repo/heard-1"), "taking over", "BEGIN");
+}
+
+macro_rules! each_agent {
+    ($($agent:ident)+; $tests:tt) => {$(mod $agent { each_agent!($agent $tests); })+};
+    ($agent:ident [$($test:ident)+]) => {$(
+        #[test]
+        #[ignore = "run by `cargo xtask e2e`"]
+        fn $test() {
+            super::$test(stringify!($agent));
+        }
+    )+};
+}
+
+each_agent!(claude codex gemini opencode pi; [
+    an_edit_needs_no_ask_and_lands
+    a_command_is_allowed_or_denied_and_messages_arrive_once_in_order
+    interrupted_or_killed_it_resumes_with_its_history
+    text_that_looks_like_a_command_stays_text
+    read_only_changes_nothing_and_an_unenforceable_mode_is_refused
+    a_401_asks_once_and_costs_no_retry
+    a_429_moves_the_task_to_the_fallback_and_costs_no_retry
+]);

@@ -1,0 +1,200 @@
+//! Claude Code and Codex in their own interfaces, and `attach` in a real terminal.
+
+use inspan_testkit::model::Reply;
+use inspan_testkit::{assert_has, is_alive, until};
+use serde_json::json;
+
+use crate::rig::{Rig, conversations};
+
+const AGENTS: [&str; 2] = ["claude", "codex"];
+
+fn make(file: &str) -> Reply {
+    Reply::Escalate(format!("sh -c 'touch {file}; echo made_{file} | tr a-z A-Z'"))
+}
+
+/// As for a person who has used the agent in this repository before.
+fn familiar(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
+    let s = Rig::new(agent, rules);
+    let projects = json!({s.path("repo").to_str().unwrap(): {"hasTrustDialogAccepted": true}});
+    let state = json!({"hasCompletedOnboarding": true, "projects": projects, "customApiKeyResponses": {"approved": ["dummy"]}});
+    s.write("user/.claude.json", state.to_string());
+    s.configure(&format!("[agents.native]\nkind = 'terminal'\ncommand = ['{agent}']"));
+    s
+}
+
+/// A command in a window of tmux.
+struct Window<'a>(&'a Rig, &'static str);
+
+impl<'a> Window<'a> {
+    fn open(s: &'a Rig, name: &'static str, command: &str) -> Self {
+        s.sh(&format!("tmux -f /dev/null new-session -d -s {name} -x 100 -y 30 '{command}; echo EXIT=$?; sleep 999'"));
+        Self(s, name)
+    }
+
+    fn tmux(&self, command: &str, args: &str) -> String {
+        self.0.sh(&format!("tmux {command} -t {} {args}", self.1))
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str) {
+        until(text, || self.tmux("capture-pane", "-pJ -S -").contains(text).then_some(()));
+    }
+
+    fn enter(&self, text: &str) {
+        self.0.sh(&format!("tmux set-buffer -- '{text}'"));
+        self.tmux("paste-buffer", "-p");
+        self.shows(text);
+        self.tmux("send-keys", "Enter");
+    }
+}
+
+impl Drop for Window<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "The window:\n{}",
+                self.0.try_sh(&format!("tmux capture-pane -p -t {}", self.1)).out
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_takeover_keeps_the_history_and_is_the_only_writer() {
+    for agent in AGENTS {
+        let s = familiar(
+            agent,
+            vec![
+                ("BY_HAND", Reply::Say("HEARD_YOU")),
+                ("handed it back", make("c")),
+                ("BEGIN", make("never")),
+            ],
+        );
+        s.ask(s.add("BEGIN", "--allow \"sh -c 'touch c*\""), "permission");
+        let headless = s.live_run(1)["pid"].clone();
+        let window = Window::open(&s, "takeover", "inspan takeover 1");
+        window.shows("BEGIN");
+        assert!(!is_alive(headless));
+        assert_eq!(s.show(1)["state"], "paused");
+        window.enter("BY_HAND");
+        window.shows("HEARD_YOU");
+        window.enter("/exit");
+        window.shows("EXIT=0");
+
+        let task = s.approve(1);
+        assert_has!(s.model.heard("handed it back")[0].history, "BEGIN", "BY_HAND", "HEARD_YOU");
+        assert_eq!(conversations(&task).len(), 1, "{agent}");
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_chat_outlives_a_detach_and_goes_to_the_check_when_the_person_leaves() {
+    for agent in AGENTS {
+        let s = familiar(
+            agent,
+            vec![
+                ("MENDED", Reply::bash("touch d")),
+                ("BEGIN", Reply::bash("touch c")),
+                ("", Reply::Say("ALL_SET")),
+            ],
+        );
+        let first =
+            Window::open(&s, "first", "inspan chat BEGIN --check \"test -f d || ! echo MENDED\"");
+        first.shows("ALL_SET");
+        first.tmux("send-keys", "C-]");
+        first.shows("EXIT=0");
+        assert_eq!(s.show(1)["state"], "paused");
+
+        let second = Window::open(&s, "second", "inspan attach 1");
+        second.shows("ALL_SET");
+        second.enter("/exit");
+        assert_eq!(conversations(&s.approve(1)).len(), 1, "{agent}");
+        second.shows("EXIT=0");
+        assert_eq!(s.sh("ls c d"), "c\nd");
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_terminal_agents_state_comes_from_hooks_that_outlast_the_daemon() {
+    for agent in AGENTS {
+        let s = familiar(
+            agent,
+            vec![("NOT_THAT", Reply::Say("Fine.")), ("!ls", make("denied")), ("/clear", make("c"))],
+        );
+        s.add("/clear", "--agent native");
+        let ask = s.ask(1, "permission");
+        assert_eq!(s.json("send 1 '!ls'")["status"], "queued");
+        assert_eq!(s.ask(1, "permission"), ask);
+        let host = s.live_run(1)["host_pid"].clone();
+        s.answer(&ask, "allow");
+        until("the tool to run", || (!s.model.heard("MADE_C").is_empty()).then_some(()));
+        s.kill_daemon();
+        until("the host to end", || {
+            (!is_alive(&host) || s.inspan(&["list"]).code == 0).then_some(())
+        });
+
+        s.answer(&s.ask(1, "permission"), "deny --note NOT_THAT");
+        let task = s.approve(1);
+        assert_eq!(
+            (s.sh("ls").as_str(), &task["summary"]),
+            ("a\nb\nc", &json!("Fine.")),
+            "{agent}"
+        );
+        assert_has!(s.model.heard("NOT_THAT")[0].history, "/clear", "!ls");
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_dialog_that_fires_no_hook_is_shown_to_a_person() {
+    let s = familiar("claude", Vec::new());
+    s.write("user/.claude.json", json!({"hasCompletedOnboarding": true}).to_string());
+    s.configure("[agents.native]\nkind = 'terminal'\ncommand = ['claude']\nquiet_after = '1s'");
+    s.add("BEGIN", "--agent native");
+    let shown = until("the dialog", || {
+        Some(s.ask(1, "stuck")).filter(|ask| ask["detail"].to_string().contains("rust"))
+    });
+    assert_has!(shown["remedy"], "inspan attach 1");
+    assert!(s.model.heard("").is_empty());
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn attach_restores_a_terminal_exactly() {
+    let s = Rig::new("claude", Vec::new());
+    let draw = r"seq 40; printf '\033[31;1mred 中文\033[m\n\033[?1049h\033[?1000h\033[3;20r\033[5;9H\033[44mblue\033[m DRAWN\033[7;3H'";
+    s.program(
+        "bin/draw",
+        &format!("{draw}; gate drawn; printf 'here\\033[?1049lBACK'; gate never"),
+    );
+    s.configure("[agents.draw]\nkind = 'terminal'\ncommand = ['draw', '{prompt}']");
+    s.add("x", "--agent draw");
+    s.at_gate("drawn");
+    let (direct, attached) =
+        (Window::open(&s, "direct", "draw"), Window::open(&s, "attached", "inspan attach 1"));
+    let state = |window: &Window| {
+        let format = "'#{cursor_x} #{cursor_y} #{alternate_on} #{mouse_standard_flag} #{scroll_region_upper} #{scroll_region_lower}'";
+        (
+            window.tmux("capture-pane", "-pe"),
+            window.tmux("display-message", &format!("-p {format}")),
+        )
+    };
+    [&direct, &attached].iter().for_each(|window| window.shows("DRAWN"));
+    assert_eq!(state(&attached), state(&direct));
+
+    s.open("drawn");
+    [&direct, &attached].iter().for_each(|window| window.shows("BACK"));
+    let last_lines = |window: &Window| {
+        window
+            .tmux("capture-pane", "-pe -S -")
+            .lines()
+            .rev()
+            .take(42)
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    assert_eq!(last_lines(&attached), last_lines(&direct));
+}

@@ -1,0 +1,8 @@
+//! inspan with real agent CLIs, against a scripted model. `cargo xtask e2e` runs these, in a
+//! network namespace that has only loopback.
+#![allow(clippy::unwrap_used)]
+
+mod claude;
+mod conformance;
+mod interfaces;
+mod rig;

@@ -1,0 +1,130 @@
+//! A sandbox in which one real agent is installed, and pointed at a scripted model.
+
+use std::ops::Deref;
+use std::path::Path;
+
+use inspan_testkit::Sandbox;
+use inspan_testkit::model::{Model, Reply};
+use serde_json::{Value, json};
+
+const RUN: &str = "run by `cargo xtask e2e`";
+
+/// The files in which the agents keep the user's settings.
+const SETTINGS: [&str; 7] = [
+    "user/.claude/settings.json",
+    "user/.codex/config.toml",
+    "user/.gemini/settings.json",
+    "user/.gemini/trustedFolders.json",
+    "user/.config/opencode/opencode.json",
+    "user/.pi/agent/models.json",
+    "user/.pi/agent/settings.json",
+];
+
+/// When a test is over, it asserts that the agent's settings are as they were.
+pub(crate) struct Rig {
+    sandbox: Sandbox,
+    pub(crate) model: Model,
+    pub(crate) agent: &'static str,
+    settings: [String; 7],
+}
+
+impl Rig {
+    pub(crate) fn new(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Self {
+        let programs = std::env::var("INSPAN_E2E_PROGRAMS").expect(RUN);
+        let routes = std::fs::read_to_string("/proc/net/route").unwrap();
+        assert!(
+            routes.lines().skip(1).all(|route| route.starts_with("lo\t")),
+            "there is a network: {RUN}"
+        );
+        let (mut s, model) = (Sandbox::new(env!("CARGO_BIN_EXE_inspan")), Model::start(rules));
+        for program in [agent, "node", "tmux"] {
+            std::os::unix::fs::symlink(
+                Path::new(&programs).join(program),
+                s.path("bin").join(program),
+            )
+            .unwrap();
+        }
+
+        let (url, v1) = (model.url.as_str(), format!("{}/v1", model.url));
+        let (shell, tmp) =
+            (s.path("bin/bash").display().to_string(), s.path("tmp").display().to_string());
+        let variables = [
+            ("ANTHROPIC_API_KEY", "dummy"),
+            ("ANTHROPIC_BASE_URL", url),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("CLAUDE_CODE_MAX_RETRIES", "0"),
+            ("CLAUDE_CODE_TMPDIR", &tmp),
+            ("GEMINI_API_KEY", "dummy"),
+            ("GOOGLE_GEMINI_BASE_URL", url),
+            ("GEMINI_MODEL", "gemini-2.5-flash"),
+            ("LANG", "C.UTF-8"),
+            ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
+            ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),
+            ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
+            ("PI_OFFLINE", "1"),
+            ("SCRIPTED_KEY", "dummy"),
+            ("SHELL", &shell),
+            ("XDG_RUNTIME_DIR", &tmp),
+            ("npm_config_offline", "true"),
+        ];
+        variables.iter().for_each(|(name, value)| s.set(name, value));
+        let codex = format!(
+            "model = 'scripted'\nmodel_provider = 'scripted'\ncheck_for_update_on_startup = false\n\
+             analytics.enabled = false\notel.metrics_exporter = 'none'\nfeatures = {{ plugins = false, apps = false }}\n\
+             [model_providers.scripted]\nname = 'scripted'\nbase_url = '{v1}'\nenv_key = 'SCRIPTED_KEY'\n\
+             request_max_retries = 0\nstream_max_retries = 0\n"
+        );
+        let models = json!({"scripted": {}, "other": {}});
+        let provider = json!({"npm": "@ai-sdk/openai-compatible", "models": models, "options": {"baseURL": v1, "apiKey": "dummy"}});
+        let pi_models = json!([{"id": "scripted"}, {"id": "other"}]);
+        let settings = [
+            "{}".to_owned(),
+            codex,
+            json!({"privacy": {"usageStatisticsEnabled": false}}).to_string(),
+            "{}".to_owned(),
+            json!({"$schema": "https://opencode.ai/config.json", "model": "s/scripted", "enabled_providers": ["s"], "provider": {"s": provider}}).to_string(),
+            json!({"providers": {"s": {"baseUrl": v1, "api": "openai-completions", "apiKey": "dummy", "models": pi_models}}}).to_string(),
+            json!({"defaultProvider": "s", "defaultModel": "scripted", "retry": {"baseDelayMs": 10}}).to_string(),
+        ];
+        SETTINGS.iter().zip(&settings).for_each(|(path, contents)| s.write(path, contents));
+        let rig = Self { sandbox: s, model, agent, settings };
+        rig.configure("");
+        rig
+    }
+
+    pub(crate) fn configure(&self, lines: &str) {
+        self.sandbox.configure(&format!("agent = '{}'\n{lines}", self.agent));
+    }
+}
+
+impl Deref for Rig {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            assert_eq!(
+                SETTINGS.map(|path| self.read(path)),
+                self.settings,
+                "an agent's settings were changed"
+            );
+        }
+    }
+}
+
+/// The conversations that a task's runs have had, in order.
+pub(crate) fn conversations(task: &Value) -> Vec<&str> {
+    let mut all: Vec<_> = task["runs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|it| it["conversation"].as_str())
+        .collect();
+    all.dedup();
+    all
+}

@@ -1,0 +1,139 @@
+//! One reply, as each provider streams it.
+
+use serde_json::{Value, json};
+
+use super::{INPUT_TOKENS, OUTPUT_TOKENS};
+
+const ALL_TOKENS: u64 = INPUT_TOKENS + OUTPUT_TOKENS;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    Messages,
+    Responses,
+    Chat,
+    Gemini,
+}
+
+pub(super) enum Step<'a> {
+    Say(&'a str),
+    Use(&'a str, Value),
+}
+
+/// The name of the shell among a request's tools.
+pub(super) fn shell_tool(request: &Value) -> Option<&'static str> {
+    let tools = request["tools"].to_string();
+    ["Bash", "bash", "exec_command", "run_shell_command"]
+        .into_iter()
+        .find(|name| tools.contains(&format!("\"name\":\"{name}\"")))
+}
+
+impl Dialect {
+    pub(super) fn of(target: &str) -> Option<Self> {
+        let endings = [
+            ("/messages", Self::Messages),
+            ("/responses", Self::Responses),
+            ("/chat/completions", Self::Chat),
+            (":streamGenerateContent", Self::Gemini),
+        ];
+        let path = target.split('?').next()?;
+        endings.into_iter().find_map(|(ending, dialect)| path.ends_with(ending).then_some(dialect))
+    }
+
+    pub(super) fn events(self, id: usize, step: &Step) -> String {
+        let (id, call) = (format!("msg_{id}"), format!("toolu_{id}"));
+        let events = match self {
+            Self::Messages => messages(&id, &call, step),
+            Self::Responses => responses(&id, &call, step),
+            Self::Chat => chat(&id, &call, step),
+            Self::Gemini => vec![gemini(step)],
+        };
+        let named = |event: &Value| {
+            event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default()
+        };
+        let last = if self == Self::Chat { "data: [DONE]\n\n" } else { "" };
+        events.iter().map(|event| format!("{}data: {event}\n\n", named(event))).collect::<String>()
+            + last
+    }
+}
+
+fn messages(id: &str, call: &str, step: &Step) -> Vec<Value> {
+    let (block, deltas, stop): (_, Vec<_>, _) = match step {
+        Step::Say(text) => {
+            let words =
+                text.split_inclusive(' ').map(|word| json!({"type": "text_delta", "text": word}));
+            (json!({"type": "text", "text": ""}), words.collect(), "end_turn")
+        }
+        Step::Use(name, input) => (
+            json!({"type": "tool_use", "id": call, "name": name, "input": {}}),
+            vec![json!({"type": "input_json_delta", "partial_json": input.to_string()})],
+            "tool_use",
+        ),
+    };
+    let usage = json!({"input_tokens": INPUT_TOKENS, "output_tokens": 0});
+    let message =
+        json!({"id": id, "type": "message", "role": "assistant", "content": [], "usage": usage});
+    let mut events = vec![
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+    ];
+    events.extend(
+        deltas
+            .iter()
+            .map(|delta| json!({"type": "content_block_delta", "index": 0, "delta": delta})),
+    );
+    events.extend([
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": OUTPUT_TOKENS}}),
+        json!({"type": "message_stop"}),
+    ]);
+    events
+}
+
+fn responses(id: &str, call: &str, step: &Step) -> Vec<Value> {
+    let mut events = vec![json!({"type": "response.created", "response": {"id": id}})];
+    let item = match step {
+        Step::Say(text) => {
+            let message = |content| json!({"type": "message", "id": id, "role": "assistant", "content": content});
+            events.push(json!({"type": "response.output_item.added", "item": message(json!([]))}));
+            events
+                .push(json!({"type": "response.output_text.delta", "item_id": id, "delta": text}));
+            message(json!([{"type": "output_text", "text": text}]))
+        }
+        Step::Use(name, input) => {
+            json!({"type": "function_call", "call_id": call, "name": name, "arguments": input.to_string()})
+        }
+    };
+    let usage = json!({"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": ALL_TOKENS});
+    events.push(json!({"type": "response.output_item.done", "item": item}));
+    events.push(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}));
+    events
+}
+
+fn chat(id: &str, call: &str, step: &Step) -> Vec<Value> {
+    let (delta, reason) = match step {
+        Step::Say(text) => (json!({"role": "assistant", "content": text}), "stop"),
+        Step::Use(name, input) => {
+            let function = json!({"name": name, "arguments": input.to_string()});
+            (
+                json!({"role": "assistant", "tool_calls": [{"index": 0, "id": call, "type": "function", "function": function}]}),
+                "tool_calls",
+            )
+        }
+    };
+    let usage = json!({"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": ALL_TOKENS});
+    vec![
+        json!({"id": id, "choices": [{"index": 0, "delta": delta}]}),
+        json!({"id": id, "choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}),
+    ]
+}
+
+fn gemini(step: &Step) -> Value {
+    let part = match step {
+        Step::Say(text) => json!({"text": text}),
+        Step::Use(name, input) => json!({"functionCall": {"name": name, "args": input}}),
+    };
+    json!({
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": ALL_TOKENS},
+    })
+}

@@ -1,0 +1,204 @@
+//! A scripted stand-in for the providers' APIs, on loopback.
+
+mod dialects;
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use self::dialects::{Dialect, Step};
+
+pub const INPUT_TOKENS: u64 = 1_000;
+pub const OUTPUT_TOKENS: u64 = 100;
+
+#[derive(Clone)]
+pub enum Reply {
+    Say(&'static str),
+    /// Runs a command, with whatever shell tool the agent offers.
+    Shell(String),
+    /// The same, asking to leave the sandbox if the agent has one.
+    Escalate(String),
+    /// A tool's name and input.
+    Use(&'static str, Value),
+    /// An HTTP status, with the error's type and message.
+    Fail(u16, &'static str, &'static str),
+}
+
+impl Reply {
+    pub fn bash(command: &str) -> Self {
+        Self::Shell(command.to_owned())
+    }
+}
+
+/// What one request held.
+#[derive(Clone, Debug)]
+pub struct Heard {
+    /// All that came after the model's last reply: messages and tool results.
+    pub newest: String,
+    pub history: String,
+    /// The request's path and body.
+    pub whole: String,
+}
+
+pub struct Model {
+    pub url: String,
+    state: Arc<State>,
+}
+
+#[derive(Default)]
+struct State {
+    rules: Mutex<Vec<(&'static str, Reply)>>,
+    heard: Mutex<Vec<Heard>>,
+    ids: AtomicUsize,
+}
+
+impl Model {
+    /// Each request gets the reply of the first rule whose marker is in its newest part, or "OK.".
+    pub fn start(rules: Vec<(&'static str, Reply)>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let model = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            state: Arc::default(),
+        };
+        model.script(rules);
+        let state = Arc::clone(&model.state);
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let state = Arc::clone(&state);
+                std::thread::spawn(move || state.serve(&stream));
+            }
+        });
+        model
+    }
+
+    pub fn script(&self, rules: Vec<(&'static str, Reply)>) {
+        *self.state.rules.lock().unwrap() = rules;
+    }
+
+    /// The requests whose newest part holds `marker`.
+    pub fn heard(&self, marker: &str) -> Vec<Heard> {
+        self.state
+            .heard
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|it| it.newest.contains(marker))
+            .cloned()
+            .collect()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        for heard in self.heard("").iter().filter(|_| std::thread::panicking()) {
+            let end = heard.newest.floor_char_boundary(heard.newest.len().saturating_sub(300));
+            eprintln!("The model heard: …{:?}", &heard.newest[end..]);
+        }
+    }
+}
+
+impl State {
+    fn serve(&self, mut stream: &TcpStream) -> io::Result<()> {
+        let (target, body) = read_request(stream)?;
+        let request: Value = serde_json::from_str(&body).unwrap_or_default();
+        let (status, kind, body) = match Dialect::of(&target)
+            .map(|dialect| self.reply(dialect, &target, &request))
+        {
+            Some(Ok(events)) => (200, "text/event-stream", events),
+            Some(Err((status, error))) => (status, "application/json", error.to_string()),
+            None if target.contains("count") => {
+                (200, "application/json", json!({"input_tokens": 1, "totalTokens": 1}).to_string())
+            }
+            None => (404, "application/json", "{}".to_owned()),
+        };
+        let length = body.len();
+        write!(
+            stream,
+            "HTTP/1.1 {status} Scripted\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\
+             x-should-retry: false\r\nconnection: close\r\n\r\n{body}"
+        )
+    }
+
+    fn reply(
+        &self,
+        dialect: Dialect,
+        target: &str,
+        request: &Value,
+    ) -> Result<String, (u16, Value)> {
+        let id = self.ids.fetch_add(1, Ordering::Relaxed);
+        // A request for a title, or the like, is no part of the conversation.
+        let Some(shell) = dialects::shell_tool(request) else {
+            return Ok(dialect.events(id, &Step::Say("Title")));
+        };
+        let turns = ["messages", "input", "contents"]
+            .iter()
+            .find_map(|name| request[name].as_array())
+            .map_or(&[][..], Vec::as_slice);
+        let is_reply = |turn: &Value| {
+            turn["role"] == "assistant"
+                || turn["role"] == "model"
+                || turn["type"] == "function_call"
+        };
+        let replied = turns.iter().rposition(is_reply).map_or(0, |last| last + 1);
+        let (newest, history) = (strings(&turns[replied..].into()), strings(&turns.into()));
+        let rules = self.rules.lock().unwrap();
+        let reply = rules
+            .iter()
+            .find(|(marker, _)| newest.contains(marker))
+            .map_or(&Reply::Say("OK."), |(_, reply)| reply);
+        self.heard.lock().unwrap().push(Heard {
+            newest,
+            history,
+            whole: format!("{target} {request}"),
+        });
+
+        let step = match reply {
+            Reply::Say(text) => Step::Say(text),
+            Reply::Use(name, input) => Step::Use(name, input.clone()),
+            Reply::Shell(command) | Reply::Escalate(command) if dialect != Dialect::Responses => {
+                Step::Use(shell, json!({"command": command, "description": "Work"}))
+            }
+            Reply::Shell(command) => {
+                Step::Use(shell, json!({"cmd": command, "login": false, "yield_time_ms": 30_000}))
+            }
+            Reply::Escalate(command) => {
+                let input = json!({"cmd": command, "login": false, "yield_time_ms": 30_000, "sandbox_permissions": "require_escalated", "justification": "Work"});
+                Step::Use(shell, input)
+            }
+            Reply::Fail(status, kind, message) => {
+                return Err((
+                    *status,
+                    json!({"type": "error", "error": {"type": kind, "code": status, "message": message}}),
+                ));
+            }
+        };
+        Ok(dialect.events(id, &step))
+    }
+}
+
+/// The target and the body of an HTTP request.
+pub fn read_request(stream: &TcpStream) -> io::Result<(String, String)> {
+    let mut reader = BufReader::new(stream);
+    let head: Vec<String> =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+    let length = head
+        .iter()
+        .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    let target = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
+    Ok((target.to_owned(), String::from_utf8_lossy(&body).into_owned()))
+}
+
+/// Every string in a value, a line each.
+fn strings(value: &Value) -> String {
+    match value {
+        Value::String(text) => format!("{text}\n"),
+        Value::Array(items) => items.iter().map(strings).collect(),
+        Value::Object(fields) => fields.values().map(strings).collect(),
+        _ => String::new(),
+    }
+}
