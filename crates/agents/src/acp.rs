@@ -3,7 +3,7 @@
 //! The protocol has no way to steer: a second prompt may cancel the first. So a message waits
 //! until the prompt before it has been answered.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use inspan_core::allow::ToolUse;
@@ -38,10 +38,10 @@ pub(crate) struct Acp {
     permissions: Permissions,
     id: Option<String>,
     is_ready: bool,
-    unsent: VecDeque<Letter>,
-    /// While a prompt is unanswered: its message, until the agent shows that it is at work on it.
+    unsent: Vec<Letter>,
+    /// While a prompt is unanswered: its messages, until the agent shows that it is at work on them.
     /// Updates at any other time are the history that loading replays.
-    prompt: Option<Option<Letter>>,
+    prompt: Option<Vec<Letter>>,
     /// All that is known of each tool call under way.
     calls: BTreeMap<String, Call>,
     /// The agent's id and options for each open permission request.
@@ -69,7 +69,7 @@ impl Acp {
 
             session,
             is_ready: false,
-            unsent: VecDeque::new(),
+            unsent: Vec::new(),
             prompt: None,
             calls: BTreeMap::new(),
             open: BTreeMap::new(),
@@ -81,19 +81,18 @@ impl Acp {
     }
 
     fn send(&mut self, out: &mut Vec<Effect>) {
-        if let Some(letter) = self.unsent.pop_front_if(|_| self.is_ready && self.prompt.is_none()) {
-            let prompt = json!([{"type": "text", "text": as_text(&letter.text)}]);
-            out.push(self.rpc.request(
-                Purpose::Prompt,
-                "session/prompt",
-                json!({"sessionId": self.id, "prompt": prompt}),
-            ));
-            self.prompt = Some(Some(letter));
+        if self.is_ready && self.prompt.is_none() && !self.unsent.is_empty() {
+            let letters = self.prompt.insert(std::mem::take(&mut self.unsent));
+            let text =
+                letters.iter().map(|letter| letter.text.as_str()).collect::<Vec<_>>().join("\n\n");
+            let params =
+                json!({"sessionId": self.id, "prompt": [{"type": "text", "text": as_text(&text)}]});
+            out.push(self.rpc.request(Purpose::Prompt, "session/prompt", params));
         }
     }
 
     fn acknowledge(&mut self, out: &mut Vec<Effect>) {
-        if let Some(Letter { id, text }) = self.prompt.as_mut().and_then(Option::take) {
+        for Letter { id, text } in self.prompt.iter_mut().flat_map(std::mem::take) {
             out.extend(self.id.clone().map(|id| Effect::Event(RunEvent::Conversation { id })));
             out.push(Effect::Event(RunEvent::Message { id, text, delivery: Delivery::Prompt }));
         }
@@ -296,7 +295,7 @@ impl Acp {
 
 impl Adapter for Acp {
     fn deliver(&mut self, letter: Letter, out: &mut Vec<Effect>) -> Result<(), &'static str> {
-        self.unsent.push_back(letter);
+        self.unsent.push(letter);
         self.send(out);
         Ok(())
     }
@@ -338,7 +337,7 @@ impl Adapter for Acp {
         if let Verdict::Deny { note: Some(note) } = verdict
             && note != permissions::READ_ONLY
         {
-            self.unsent.push_front(Letter {
+            self.unsent.push(Letter {
                 id: format!("note-{request}"),
                 text: permissions::refusal(Some(&note)),
             });

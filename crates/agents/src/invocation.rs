@@ -38,6 +38,8 @@ pub struct Invocation<'a> {
     /// In the agent's own interface, for a person.
     pub by_person: bool,
     pub repos: Vec<&'a Path>,
+    /// Whether a worktree has a `.codex` directory.
+    pub has_codex_config: bool,
     pub worktrees: Vec<&'a Path>,
     pub attachments: Option<&'a Path>,
     /// Where the launch's files will be.
@@ -146,10 +148,11 @@ impl Invocation<'_> {
         // A JSON string is a TOML string.
         let quoted = |text: &str| Value::from(text).to_string();
         // With no word on a project it would save one in the user's config. An untrusted project's
-        // own config, hooks and rules are not loaded.
+        // own config, hooks and rules are not loaded, but its interface asks before it opens one.
+        let trust = if in_terminal && !self.has_codex_config { "trusted" } else { "untrusted" };
         let places = self.repos.iter().copied().chain([launch.cwd.as_path()]);
         let projects: Vec<_> = places
-            .map(|it| format!("{}={{trust_level=\"untrusted\"}}", quoted(&it.to_string_lossy())))
+            .map(|it| format!("{}={{trust_level=\"{trust}\"}}", quoted(&it.to_string_lossy())))
             .collect();
         let mut settings = vec![format!("projects={{{}}}", projects.join(","))];
         settings.extend(model.iter().map(|model| format!("model={}", quoted(model))));
@@ -161,6 +164,8 @@ impl Invocation<'_> {
                 quoted(HOOK)
             );
             settings.extend(HOOKS.map(|name| format!("hooks.{name}={hook}")));
+            // It would otherwise count its tips in the user's config.
+            settings.push("tui.show_tooltips=false".to_owned());
             // Its interface has no policy that asks before every command, but a read-only sandbox
             // makes it ask before any that writes.
             let (policy, sandbox, reviewer) = codex::permissions(*mode);

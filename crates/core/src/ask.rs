@@ -143,6 +143,10 @@ impl Ask {
                 self.id,
                 self.choices.join("|")
             ),
+            Cause::OutOfRounds => format!(
+                "inspan answer {} retry|cancel; or mend the work, or `inspan edit {task} --check CMD`, then inspan recheck {task}",
+                self.id
+            ),
             Cause::Question { .. } => format!("inspan answer {} ANSWER", self.id),
             _ => format!("inspan answer {} {}", self.id, self.choices.join("|")),
         }

@@ -30,6 +30,8 @@ pub enum Job {
     Stage,
     /// Move the bases. This is the record after which `cancel` is too late.
     Land(Vec<Option<Move>>),
+    /// See whether it has landed since the backup that the store was restored from.
+    Recall,
     /// Describe the changes so far, for a brief.
     Summarise,
     Save,
@@ -67,8 +69,10 @@ pub enum Outcome {
     Compared(Vec<Option<CatchUp>>),
     /// A worktree no longer matches its recorded head: somebody has worked in it.
     Edited,
+    /// `unmarked` are those of the conflicts that have no markers.
     CaughtUp {
         conflicts: Vec<String>,
+        unmarked: Vec<String>,
     },
     /// `set_aside` tells of the untracked files that the check left, which were moved away.
     Inspected {
@@ -83,6 +87,7 @@ pub enum Outcome {
         obstacle: Option<Obstacle>,
     },
     Obstructed(Obstacle),
+    Recalled(Vec<Option<Move>>),
     Summarised(String),
     /// For each repository, the ref.
     Saved(Vec<Option<String>>),
@@ -108,6 +113,8 @@ pub struct Position {
     pub base_commit: CommitId,
     /// Whether the two have different trees.
     pub changed: bool,
+    /// Files that a check can see and no commit holds.
+    pub left_out: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,6 +123,10 @@ pub enum Unfinished {
         output: String,
     },
     ConflictMarkers {
+        files: Vec<String>,
+    },
+    /// Conflicts that have no markers, and that the agent has not touched.
+    Undecided {
         files: Vec<String>,
     },
     /// A rebase or the like is half done.

@@ -128,6 +128,8 @@ pub struct Evidence {
     pub uncommitted: bool,
     /// The worktrees were compared with their bases since the task last waited or changed step.
     pub compared: bool,
+    /// The task comes from a backup, and may have landed since.
+    pub outdated: bool,
     pub checked: Option<Checked>,
     /// A check's result, which counts only once the worktrees prove unchanged.
     pub unverified: Option<CheckResult>,

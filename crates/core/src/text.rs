@@ -71,6 +71,18 @@ pub fn printable(text: &str) -> String {
     out
 }
 
+/// `text` with what [`printable`] would drop spelled out instead, for where every byte matters.
+pub fn visible(text: &str) -> String {
+    let spell = |c: char| match c {
+        '\0'..' ' if c != '\t' && c != '\n' => format!("^{}", char::from(c as u8 + b'@')),
+        c if !c.is_whitespace() && printable(c.encode_utf8(&mut [0; 4])).is_empty() => {
+            format!("<U+{:04X}>", u32::from(c))
+        }
+        c => c.to_string(),
+    };
+    if printable(text) == text { text.to_owned() } else { text.chars().map(spell).collect() }
+}
+
 /// Printable text with each run of white space made one space.
 pub fn one_line(text: &str) -> String {
     printable(text).split_whitespace().collect::<Vec<_>>().join(" ")

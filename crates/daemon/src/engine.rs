@@ -55,11 +55,17 @@ impl Engine {
     /// Each task that has settled is sent to `retire`.
     pub(crate) fn start(
         store: Store,
+        last_task: u32,
         config: Arc<LiveConfig>,
         retire: UnboundedSender<Arc<Task>>,
     ) -> Result<(Self, watch::Receiver<Arc<World>>), Refusal> {
         let policy = Arc::new(config.in_force().policy.clone());
-        let (world, worlds) = watch::channel(Arc::new(World { policy, ..store.world()? }));
+        let mut world = World { policy, ..store.world()? };
+        if world.counters.task < last_task {
+            tracing::warn!("the database has lost tasks; `inspan doctor` finds their work");
+            world.counters.task = last_task;
+        }
+        let (world, worlds) = watch::channel(Arc::new(world));
         let (trouble, troubles) = watch::channel(None);
         let (inbox, errands) = mpsc::channel();
         let thread = Thread { store, config, world, retire, trouble };

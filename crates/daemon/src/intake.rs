@@ -174,7 +174,7 @@ pub(crate) fn reversal(task: &Task) -> Result<Order, Refusal> {
     if !task.has_landed() {
         return Err(Refusal::conflict(
             format!("task {id} has landed nothing: its state is {}", task.status.state),
-            format!("`inspan cancel {id}` keeps a task from landing"),
+            "only a landing can be reverted",
         ));
     }
     let trees = task.workspace.iter().flat_map(|workspace| &workspace.trees);

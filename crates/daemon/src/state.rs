@@ -46,7 +46,8 @@ impl Daemon {
         let reader = Mutex::new(Reader::open(&home.database())?);
         let newest = store.counters()?.event;
         let (retire, retired) = mpsc::unbounded_channel();
-        let (engine, world) = Engine::start(store, Arc::clone(&config), retire)?;
+        let (engine, world) =
+            Engine::start(store, home.highest_task_id(), Arc::clone(&config), retire)?;
         let daemon = Arc::new(Self {
             home,
             environment,

@@ -7,6 +7,8 @@ use inspan_core::{Order, Origin, Phase, Refusal, Task};
 use inspan_git::Git;
 use inspan_protocol::api::{Stray, TaskRequest};
 use inspan_sys::files;
+use inspan_sys::process::Process;
+use inspan_sys::sweep::Sweep;
 
 use crate::jobs;
 use crate::state::Daemon;
@@ -81,6 +83,15 @@ impl Daemon {
             ));
         }
         let Stray { repo, branch, head, worktree } = stray;
+        let works_in_it = |it: &Process| {
+            it.directory().zip(worktree.as_ref()).is_some_and(|(at, dir)| at.starts_with(dir))
+        };
+        if Sweep::of_home(&self.home).find().is_ok_and(|found| found.iter().any(works_in_it)) {
+            return Err(Refusal::conflict(
+                "a run that no task owns is still at work there",
+                "`inspan daemon stop --all` ends it",
+            ));
+        }
         let prompt =
             format!("Finish the work found on {}", branch.as_deref().unwrap_or(head.short()));
         let order =

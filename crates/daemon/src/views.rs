@@ -128,7 +128,11 @@ impl Daemon {
             let loose = match &tree.saved {
                 _ if tree.landed.is_some() => None,
                 Some(saved) if !workspace.exists() => Some(saved.clone()),
-                _ if task.evidence.uncommitted => worktree.files_tree()?.map(|files| files.0),
+                _ if task.evidence.uncommitted
+                    || !task.asks.is_empty() && !worktree.is_as_recorded()? =>
+                {
+                    worktree.files_tree()?.map(|files| files.0)
+                }
                 _ => None,
             };
             if loose.is_some() {

@@ -128,8 +128,10 @@ impl Worktree {
         let mut first_refusal = None;
         for subject in [wording.subject.as_str()].into_iter().chain(own.lines().take(5)) {
             fs::write(&file, format!("{subject}\n\n{}\n", wording.body)).at("write", &file)?;
-            let verdict =
-                self.git("hook run --ignore-missing commit-msg --").arg(&file).output()?;
+            let verdict = self
+                .git_with_hooks("hook run --ignore-missing commit-msg --")?
+                .arg(&file)
+                .output()?;
             if verdict.code == Some(0) {
                 let message = fs::read(&file).at("read", &file)?;
                 let commit = self.repo.commit_tree(tree, parents.iter().copied(), message);

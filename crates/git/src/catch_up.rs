@@ -1,6 +1,7 @@
 //! Bringing a worktree up to a base that has moved.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use inspan_core::{CatchUp, CommitId};
 use inspan_sys::{At, faults};
@@ -12,6 +13,9 @@ use crate::{Repo, Result, Worktree};
 pub(crate) const REWRITTEN: &str = "The base, as it was rewritten";
 /// In a worktree's entry: the commit that is being merged in, and the base that it stands for.
 const MERGING: &str = "inspan-merging";
+
+/// In a worktree's entry: the conflicts that got no markers, with the times of their files.
+const UNMARKED: &str = "inspan-unmarked";
 
 impl Repo {
     /// The tree of a merge; `None` if it conflicts. Merge attributes are taken from `base` (or by
@@ -56,8 +60,8 @@ impl Worktree {
         self.repo.commit_tree(&self.repo.tree_of(base)?, [start, base], REWRITTEN).id()
     }
 
-    /// Returns the files that conflict, which then hold markers.
-    pub fn catch_up(&self, plan: &CatchUp) -> Result<Vec<String>> {
+    /// Returns the files that conflict, and those of them that got no markers.
+    pub fn catch_up(&self, plan: &CatchUp) -> Result<(Vec<String>, Vec<String>)> {
         self.mend()?;
         // Only a repeat after a kill finds changes here, but those may be a person's.
         if !self.status()?.is_clean() {
@@ -67,7 +71,7 @@ impl Worktree {
         self.git("reset --quiet --hard").arg(target).run()?;
         faults::point("catch-up-after-reset");
         if plan.merged.is_some() {
-            return self.update_submodules().map(|()| Vec::new());
+            return self.update_submodules().map(|()| Default::default());
         }
         let theirs = self.mergeable(&plan.base)?;
         fs::write(self.admin.join(MERGING), format!("{theirs} {}", plan.base))
@@ -77,7 +81,28 @@ impl Worktree {
         let merge = self.repo.git.configured(self.path(), &settings, words);
         merge.env("GIT_ATTR_SOURCE", &plan.base).arg(theirs).maybe()?;
         self.update_submodules()?;
-        Ok(shown(&self.status()?.conflicted))
+        let conflicted = self.status()?.conflicted;
+        let has_markers = |path: &&PathBuf| {
+            fs::read(self.path().join(path)).is_ok_and(|it| {
+                it.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"<<<<<<<"))
+            })
+        };
+        let unmarked: Vec<&PathBuf> = conflicted.iter().filter(|path| !has_markers(path)).collect();
+        let stamps: String = unmarked.iter().map(|path| self.stamp(path)).collect();
+        fs::write(self.admin.join(UNMARKED), stamps).at("write in", &self.admin)?;
+        Ok((shown(&conflicted), shown(unmarked)))
+    }
+
+    /// Those of `conflicted` that got no markers, and have not been touched since. Committing them
+    /// as they are would silently undo the base's side.
+    pub(crate) fn undecided(&self, conflicted: &[PathBuf]) -> Vec<String> {
+        let stamps = fs::read_to_string(self.admin.join(UNMARKED)).unwrap_or_default();
+        shown(conflicted.iter().filter(|path| stamps.contains(&self.stamp(path))))
+    }
+
+    fn stamp(&self, path: &Path) -> String {
+        let modified = self.path().join(path).symlink_metadata().and_then(|it| it.modified()).ok();
+        format!("{path:?} {modified:?}\n")
     }
 
     /// The newest commit of the base that `head` has taken in.

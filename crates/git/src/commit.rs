@@ -38,6 +38,7 @@ impl Worktree {
         {
             return Ok(Err(Unfinished::InProgress { operation: (*name).to_owned() }));
         }
+        self.reveal(&self.admin.join("index"))?;
         for _ in 0..=MOST_COMMITS {
             let status = self.status()?;
             if status.branch != self.branch && !self.return_to_branch(&status)? {
@@ -46,6 +47,10 @@ impl Worktree {
             let inner = shown(status.dirty_submodules.iter().chain(status.nested_repos()));
             if !inner.is_empty() {
                 return Ok(Err(Unfinished::DirtySubmodules { paths: inner }));
+            }
+            let files = self.undecided(&status.conflicted);
+            if !files.is_empty() {
+                return Ok(Err(Unfinished::Undecided { files }));
             }
             let head = self.head_or_recorded(&status)?;
             let merging = self.git("rev-parse --quiet --verify MERGE_HEAD").maybe()?.map(CommitId);
@@ -64,7 +69,7 @@ impl Worktree {
             if staged || merging.is_some() {
                 faults::point("commit-before");
                 let output = self
-                    .git("commit --quiet --cleanup=whitespace --file=-")
+                    .git_with_hooks("commit --quiet --cleanup=whitespace --file=-")?
                     .input(message)
                     .output()?;
                 faults::point("commit-after");
@@ -75,7 +80,11 @@ impl Worktree {
                 }
             } else if status.is_clean() {
                 let changed = self.repo.tree_of(&head)? != self.repo.tree_of(&base_commit)?;
-                return Ok(Ok(Position { head, base_commit, changed }));
+                let mut left_out = self.ignored()?;
+                left_out.retain(|path| {
+                    !self.tree.copied.iter().any(|it| Path::new(path) == Path::new(it))
+                });
+                return Ok(Ok(Position { head, base_commit, changed, left_out }));
             }
         }
         let status = self.status()?;
@@ -93,6 +102,12 @@ impl Worktree {
 
     /// Brings the task's branch to where the agent went, if all that is new there was made here.
     fn return_to_branch(&self, status: &Status) -> Result<bool> {
+        if self.is_branch_in_use()? {
+            let branch = &self.branch;
+            return Err(GitError::Unfit(format!(
+                "its branch, {branch}, is checked out elsewhere\nSwitch away from it there; then retry."
+            )));
+        }
         let head = CommitId(status.head.clone());
         let tip = self.repo.tip(&self.branch)?.unwrap_or_else(|| self.tree.head.clone());
         if status.head == "(initial)" || !self.repo.contains(&head, &tip)? {
@@ -105,8 +120,16 @@ impl Worktree {
         if !self.git("rev-list HEAD --not").args([&tip, &base]).ids()?.iter().all(made_here) {
             return Ok(false);
         }
-        self.git("update-ref -m inspan").arg(self.branch_ref()).arg(head).run()?;
-        self.git("symbolic-ref HEAD").arg(self.branch_ref()).run().map(|()| true)
+        self.git("update-ref -m inspan").arg(self.branch_ref()).arg(&head).run()?;
+        self.git("symbolic-ref HEAD").arg(self.branch_ref()).run()?;
+        if status.branch == self.base && made_here(&head) {
+            return Err(GitError::Unfit(format!(
+                "the agent checked out {0} and committed there, so {0} has work that nothing has checked\n\
+                 The task's branch has it too. Move {0} back (see `git reflog {0}`); then retry.",
+                self.base
+            )));
+        }
+        Ok(true)
     }
 
     fn files_with_markers(&self, base: &CommitId) -> Result<Vec<String>> {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 use std::time::Duration;
 
-use inspan_core::{Move, Obstacle};
+use inspan_core::{Move, Obstacle, Token};
 use inspan_sys::{At, faults, files};
 
 use crate::checkout::BaseCheckout;
@@ -19,7 +19,17 @@ use crate::{GitError, Repo, Result, Worktree};
 /// A lock younger than this is taken to belong to a command that is about to finish.
 const LOCK_IN_USE: Duration = Duration::from_secs(10);
 
+/// They record a landing for a database that has forgotten it, and keep it from `git gc` for `revert`.
+fn landed_refs(task: &Token) -> [String; 2] {
+    ["from", "to"].map(|end| format!("refs/inspan/landed/{task}-{end}"))
+}
+
 impl Repo {
+    pub fn landing_of(&self, task: &Token) -> Result<Option<Move>> {
+        let [from, to] = landed_refs(task).map(|name| self.resolve(&name));
+        Ok(from?.zip(to?).map(|(from, to)| Move { from, to }))
+    }
+
     /// A rebase or bisect of `branch` shows as a detached HEAD. The branch could be moved, but
     /// `rebase --abort` would then erase the landing.
     pub(crate) fn rewriting(&self, branch: &str) -> Option<Obstacle> {
@@ -67,6 +77,16 @@ impl Worktree {
 
     /// `None` once the base holds the landing, whether since now or since an earlier try.
     pub fn land(&self, landing: &Move) -> Result<Option<Obstacle>> {
+        let obstacle = self.move_base(landing)?;
+        if obstacle.is_none() {
+            let [from, to] = landed_refs(&self.token);
+            self.repo.set_own_ref(&from, &landing.from)?;
+            self.repo.set_own_ref(&to, &landing.to)?;
+        }
+        Ok(obstacle)
+    }
+
+    fn move_base(&self, landing: &Move) -> Result<Option<Obstacle>> {
         self.mend()?;
         let mut checkouts = self.base_checkouts()?;
         let was_tried = self.attempt_marker().exists();

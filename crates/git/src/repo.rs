@@ -121,6 +121,12 @@ impl Repo {
 
     /// The branches at or under `prefix`.
     pub fn branches(&self, prefix: &str) -> Result<Vec<(String, CommitId)>> {
+        if !self.git_dir.exists() {
+            let path = self.path.display();
+            return Err(GitError::Unfit(format!(
+                "the repository at {path} is gone\nMove it back there, or link to it from there."
+            )));
+        }
         let listed = self.git("for-each-ref").arg("--format=%(objectname) %(refname:strip=2)");
         let listed = listed.arg(format!("refs/heads/{prefix}")).text()?;
         let pairs = listed.lines().filter_map(|line| line.split_once(' '));
@@ -134,7 +140,12 @@ impl Repo {
 
     /// The tip of a branch that must exist.
     pub fn base_tip(&self, base: &str) -> Result<CommitId> {
-        let gone = || format!("the branch {base} is gone from {}", self.path.display());
+        let gone = || {
+            format!(
+                "the branch {base} is gone from {}\nMake it again, with `git branch {base} COMMIT`; then retry.",
+                self.path.display()
+            )
+        };
         self.tip(base)?.ok_or_else(|| GitError::Unfit(gone()))
     }
 

@@ -25,11 +25,19 @@ impl Worktree {
 
     /// The ignored files, which saving leaves out; and why it could not be saved, if that is so.
     pub fn survey(&self) -> Result<(Vec<String>, Option<String>)> {
-        if !self.is_linked() {
-            return Ok((Vec::new(), None));
+        self.must_be_in_place()?;
+        if self.is_linked() {
+            Ok((self.ignored()?, self.unsavable()?))
+        } else {
+            Ok(Default::default())
         }
-        let ignored = self.repo.git.status(self.path(), "-unormal --ignored=matching")?.ignored;
-        Ok((shown(&ignored), self.unsavable()?))
+    }
+
+    /// Where the branch was when the worktree was last saved.
+    pub(crate) fn saved_tip(&self) -> Result<Option<CommitId>> {
+        let Some(name) = &self.tree.saved else { return Ok(None) };
+        let tip = self.repo.file_at(&CommitId(format!("{name}^3")), "tip", u64::MAX)?;
+        Ok(tip.map(|tip| CommitId(String::from_utf8_lossy(&tip).into())))
     }
 
     fn unsavable(&self) -> Result<Option<String>> {
@@ -62,21 +70,7 @@ impl Worktree {
         let scratch = tempfile::tempdir_in(&self.admin).at("write in", &self.admin)?;
         let index = scratch.path().join("index");
         copy_index(&self.admin.join("index"), &index)?;
-        // These flags hide edits from `add`. A path that a sparse checkout leaves out keeps its own.
-        let listed = self.git("ls-files -z -v").index(&index).text()?;
-        let entries = listed.split('\0').filter_map(|entry| entry.split_once(' '));
-        let hidden = entries
-            .filter(|(tag, path)| ["h", "s", "S"].contains(tag) && self.path().join(path).exists());
-        let hidden: Vec<&str> = hidden.map(|(_, path)| path).collect();
-        for flag in
-            ["--no-assume-unchanged", "--no-skip-worktree"].iter().filter(|_| !hidden.is_empty())
-        {
-            self.git("update-index -z")
-                .args([flag, "--stdin"])
-                .index(&index)
-                .paths(&hidden)
-                .run()?;
-        }
+        self.reveal(&index)?;
         self.git("add --all --sparse").index(&index).run()?;
         self.unstage_copies(&index, &self.tree.base_commit)?;
         self.git("write-tree").index(&index).id().map(Some)
@@ -131,7 +125,7 @@ impl Worktree {
     }
 
     /// Makes the worktree again as it was saved, or from its head if it never was.
-    pub fn restore(&self) -> Result<()> {
+    pub fn restore(&self, kept_branch: bool) -> Result<()> {
         let Some(name) = &self.tree.saved else { return self.make(None) };
         if self.is_whole() {
             return Ok(());
@@ -141,10 +135,16 @@ impl Worktree {
         let note = |name: &str| self.repo.file_at(&CommitId(format!("{saved}^3")), name, u64::MAX);
         let head = self.repo.resolve(&format!("{saved}^1"))?.ok_or_else(gone)?;
         self.clear_away()?;
-        if self.repo.tip(&self.branch)?.is_none() {
-            self.make_branch(&CommitId(
-                String::from_utf8_lossy(&note("tip")?.ok_or_else(gone)?).into(),
-            ))?;
+        let was = self.saved_tip()?.ok_or_else(gone)?;
+        match self.repo.tip(&self.branch)? {
+            None => self.make_branch(&was)?,
+            Some(tip) if tip == was || kept_branch => {}
+            Some(_) => {
+                let branch = &self.branch;
+                return Err(GitError::Unfit(format!(
+                    "the branch {branch} is no longer the task's\nRename it with `git branch -m`, and try again."
+                )));
+            }
         }
         let unmoved = self.repo.tip(&self.branch)?.as_ref() == Some(&head);
         let on_branch = note("on-branch")?.is_some() && unmoved && !self.is_branch_in_use()?;

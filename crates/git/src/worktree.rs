@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use inspan_core::{CommitId, Move, Token, Tree};
 use inspan_sys::{At, faults, files};
 
-use crate::command::Command;
+use crate::command::{Command, shown};
 use crate::status::Status;
 use crate::{GitError, Repo, Result};
 
@@ -50,6 +50,58 @@ impl Worktree {
 
     pub(crate) fn git(&self, words: &str) -> Command {
         self.repo.git.at(self.path(), words)
+    }
+
+    /// A relative `core.hooksPath` is taken from the user's checkout. The worktree's own may be
+    /// ignored and so absent, as husky's is, or may have been edited by the agent.
+    pub(crate) fn git_with_hooks(&self, words: &str) -> Result<Command> {
+        let hooks = self
+            .repo
+            .git("config --type=path core.hooksPath")
+            .maybe()?
+            .map(|it| self.repo.path.join(it));
+        let setting = hooks
+            .filter(|dir| dir.is_dir())
+            .map(|dir| format!("core.hooksPath={}", dir.display()).into());
+        Ok(self.repo.git.configured(self.path(), setting.as_slice(), words))
+    }
+
+    pub(crate) fn ignored(&self) -> Result<Vec<String>> {
+        Ok(shown(&self.repo.git.status(self.path(), "-unormal --ignored=matching")?.ignored))
+    }
+
+    /// Clears the flags that hide a file's edits from git. A path that a sparse checkout leaves out
+    /// keeps its own.
+    pub(crate) fn reveal(&self, index: &Path) -> Result<()> {
+        let listed = self.git("ls-files -z -v").index(index).text()?;
+        let entries = listed.split('\0').filter_map(|entry| entry.split_once(' '));
+        let hidden = entries
+            .filter(|(tag, path)| ["h", "s", "S"].contains(tag) && self.path().join(path).exists());
+        let hidden: Vec<&str> = hidden.map(|(_, path)| path).collect();
+        for flag in
+            ["--no-assume-unchanged", "--no-skip-worktree"].iter().filter(|_| !hidden.is_empty())
+        {
+            self.git("update-index -z")
+                .args([flag, "--stdin"])
+                .index(index)
+                .paths(&hidden)
+                .run()?;
+        }
+        Ok(())
+    }
+
+    /// A worktree that the user has moved is theirs, and its entry must be left alone.
+    pub(crate) fn must_be_in_place(&self) -> Result<()> {
+        let link = fs::read_to_string(self.admin.join("gitdir")).unwrap_or_default();
+        let (link, path) = (files::resolve(&self.admin.join(link.trim_end())), self.path());
+        match link.parent().filter(|now| link.is_file() && *now != path) {
+            Some(now) => Err(GitError::Unfit(format!(
+                "the worktree has been moved to {}\nMove it back to {} with `git worktree move`, or remove it.",
+                now.display(),
+                path.display()
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn branch_ref(&self) -> String {
@@ -115,7 +167,7 @@ impl Worktree {
     pub(crate) fn finish(&self) -> Result<()> {
         self.update_submodules()?;
         let head = self.git("rev-parse HEAD").text()?;
-        let hook = self.git("hook run --ignore-missing post-checkout --");
+        let hook = self.git_with_hooks("hook run --ignore-missing post-checkout --")?;
         hook.args(["0".repeat(head.len()), head, "1".into()]).run().map_err(name_missing_filter)
     }
 
@@ -170,6 +222,7 @@ impl Worktree {
         if self.is_whole() {
             return Ok(false);
         }
+        self.must_be_in_place()?;
         if self.path().join(".git").is_dir() {
             let path = self.path().display();
             return Err(GitError::Unfit(format!(
@@ -182,7 +235,10 @@ impl Worktree {
         if self.admin.is_dir() {
             fs::write(self.admin.join(UNFINISHED), "").at("write in", &self.admin)?;
         }
-        self.link(None)?;
+        // The user may have checked the branch out, and it must not move under them.
+        let elsewhere =
+            self.is_branch_in_use()?.then(|| self.repo.base_tip(&self.branch)).transpose()?;
+        self.link(elsewhere.as_ref())?;
         if !self.admin.join("index").exists() {
             self.git("read-tree HEAD").run()?;
         }
@@ -202,6 +258,7 @@ impl Worktree {
     /// Removes the directory and its entry, and nothing else: `worktree prune` would also take the
     /// user's worktrees that are away on another disk.
     pub(crate) fn clear_away(&self) -> Result<()> {
+        self.must_be_in_place()?;
         let outside = self.outside_entries();
         files::remove(&outside)?;
         if self.admin.exists() {
@@ -213,16 +270,16 @@ impl Worktree {
     }
 
     /// Removes the worktree. The branch goes too, unless it is wanted, checked out elsewhere, or
-    /// holds something that was not saved.
+    /// is not where it was when it was saved.
     pub fn remove(&self, keep_branch: bool) -> Result<()> {
         self.clear_away()?;
         self.repo.delete_own_ref(&self.landing_ref())?;
         let Some(tip) = self.repo.tip(&self.branch)?.filter(|_| !keep_branch) else {
             return Ok(());
         };
-        let saved = self.tree.saved.as_ref().map(|name| self.repo.resolve(name)).transpose()?;
-        let safe = saved.flatten().unwrap_or_else(|| self.tree.base_commit.clone());
-        if !self.is_branch_in_use()? && self.repo.contains(&safe, &tip)? {
+        if tip == self.saved_tip()?.unwrap_or_else(|| self.tree.base_commit.clone())
+            && !self.is_branch_in_use()?
+        {
             self.repo.delete_own_ref(&self.branch_ref())?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use avt::{Color, Pen, Row};
+use avt::{Color, Pen, Row, ScreenKind};
 use inspan_protocol::host::TerminalState;
 
 const SCROLLBACK_ROWS: usize = 2_000;
@@ -130,8 +130,17 @@ impl Screen {
         if !paint.is_empty() {
             paint += &"\n".repeat(rows - 1);
         }
-        // The dump places the cursor with a sequence that few terminals know.
-        paint += &format!("\x1b[H{}\x1b[{}H", self.terminal.dump(), self.cursor());
+        let dump = portable(&self.terminal.dump());
+        paint += "\x1b[H";
+        paint += &match dump.rsplit_once("\x1b[?1047h") {
+            // The program will leave with mode 1049, for which some terminals keep a cursor apart.
+            Some((primary, alternate))
+                if self.terminal.active_screen_kind() == ScreenKind::Alternate =>
+            {
+                format!("{primary}\x1b8\x1b[?1049h\x1b[m\x1b[H{alternate}")
+            }
+            _ => dump,
+        };
         paint.extend(self.reports.iter().map(|mode| format!("\x1b[?{mode}h")));
         paint
             .extend(self.keyboard.iter().map(String::as_str).chain(self.keypad.then_some("\x1b=")));
@@ -153,6 +162,19 @@ fn sequence_length(text: &str) -> Option<usize> {
         _ => Some(1),
     };
     end.or((bytes.len() == SEQUENCE_BYTES).then_some(1))
+}
+
+/// A dump places the cursor with DECRSPS, which few terminals know, and uses 8-bit controls, which
+/// fewer do.
+fn portable(dump: &str) -> String {
+    let dump =
+        dump.replace('\u{90}', "\x1bP").replace('\u{9b}', "\x1b[").replace('\u{9c}', "\x1b\\");
+    let mut pieces = dump.split("\x1bP1$t");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |paint, piece| {
+        let (report, rest) = piece.split_once("\x1b\\").unwrap_or((piece, ""));
+        format!("{paint}\x1b[{}H{rest}", report.split(';').take(2).collect::<Vec<_>>().join(";"))
+    })
 }
 
 fn lines(rows: impl Iterator<Item = String>) -> String {
@@ -221,7 +243,7 @@ mod tests {
         let mut copy = Screen::new((20, 3)).unwrap();
         copy.feed(&screen.state().paint);
         assert_eq!(copy.state(), screen.state());
-        assert!(screen.state().paint.ends_with("\x1b[2;7H\x1b[?1000h\x1b[>1u"));
+        assert!(screen.state().paint.ends_with("\x1b[?1000h\x1b[>1u") && copy.cursor() == "2;7");
         copy.feed("\x1b[?1049l");
         assert_eq!(copy.all_text(), "中1\n2\n3\n4\n5");
     }

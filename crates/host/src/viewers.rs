@@ -120,6 +120,11 @@ impl Viewers {
                         outbox.refuse(ErrorCode::FrameOverflow, "a frame is over 24 MiB");
                         break;
                     }
+                    Err(LinesCodecError::Io(error))
+                        if error.kind() != io::ErrorKind::InvalidData =>
+                    {
+                        break;
+                    }
                     Err(error) => {
                         outbox.refuse(ErrorCode::Malformed, &error.to_string());
                         break;

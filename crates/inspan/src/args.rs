@@ -126,7 +126,7 @@ pub(crate) enum ClientCommand {
     Resume(Selection),
     /// Give tasks up. Their workspaces stay until you clean them
     Cancel(Ids),
-    /// Reopen tasks that are cancelled or stuck, with this shell's environment
+    /// Reopen tasks that are cancelled, stuck or paused, with this shell's environment
     Retry {
         #[command(flatten)]
         tasks: Ids,
@@ -136,7 +136,7 @@ pub(crate) enum ClientCommand {
     },
     /// Run the check again, after a flake or a fix by hand
     Recheck(Ids),
-    /// Change a task's settings, or its prompt before it starts
+    /// Change a task's settings, or its prompt before it starts. It also reads the config again
     Edit {
         id: TaskId,
         #[command(flatten)]
@@ -197,7 +197,7 @@ pub(crate) struct TaskOptions {
     /// Also the subject of the landed commit [default: the prompt's first line]
     #[arg(long, allow_hyphen_values = true)]
     pub(crate) title: Option<String>,
-    /// A shell command that must pass before the work can land
+    /// A shell command, run at the worktree's root, that must pass before the work can land
     #[arg(long, value_name = "CMD")]
     pub(crate) check: Option<String>,
     /// Run no check, whatever the config says

@@ -26,10 +26,10 @@ struct Staging(PathBuf);
 impl Staging {
     /// Clears away what a killed process left under the same name.
     fn beside(path: &Path) -> Result<Self> {
-        let path = files::with_suffix(path, ".staging");
-        drop(Self(path.clone()));
-        files::append(&path)?;
-        Ok(Self(path))
+        let staged = files::with_suffix(path, ".staging");
+        drop(Self(staged.clone()));
+        files::append(&staged).map_err(|error| error.source).at("write", path)?;
+        Ok(Self(staged))
     }
 
     /// Fills it with a consistent copy, even while the daemon writes.

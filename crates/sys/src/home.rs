@@ -151,13 +151,18 @@ impl Home {
         self.data.join("last-notified")
     }
 
+    pub fn highest_task_id(&self) -> u32 {
+        fs::read_to_string(self.last_task_id())
+            .ok()
+            .and_then(|id| id.trim().parse().ok())
+            .unwrap_or(0)
+    }
+
     /// The highest ids that files outside the database show to have been given.
     pub fn ids_in_use(&self) -> Counters {
-        let task =
-            fs::read_to_string(self.last_task_id()).ok().and_then(|id| id.trim().parse().ok());
         let id = |run: RunPlace| run.dir.file_name()?.to_str()?.strip_prefix("run-")?.parse().ok();
         let run = self.runs().filter_map(id).max();
-        Counters { task: task.unwrap_or(0), run: run.unwrap_or(0), ..Counters::default() }
+        Counters { task: self.highest_task_id(), run: run.unwrap_or(0), ..Counters::default() }
     }
 
     pub fn sockets(&self) -> PathBuf {

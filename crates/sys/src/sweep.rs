@@ -5,8 +5,9 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use inspan_core::{MARK_VARIABLE, ProcessId};
+use inspan_core::{MARK_VARIABLE, ProcessId, RUN_HOME_VARIABLE};
 
+use crate::Home;
 use crate::process::{self, Process, Signal};
 
 /// Processes that are not this one's children give no notice of their end.
@@ -16,7 +17,8 @@ const KILL_PATIENCE: Duration = Duration::from_secs(2);
 /// What tells a run's processes from all others. A descendant of one of them is one of them.
 #[derive(Clone, Debug, Default)]
 pub struct Sweep {
-    mark: String,
+    /// A variable, and its value.
+    mark: (&'static str, String),
     /// Pids with start times. Each find is kept, since it may be orphaned before the next look.
     known: HashSet<(u32, u64)>,
     session: Option<(u32, PathBuf)>,
@@ -25,7 +27,12 @@ pub struct Sweep {
 impl Sweep {
     /// Of the processes that have `mark` in their environment.
     pub fn marked(mark: &str) -> Self {
-        Self { mark: mark.to_owned(), ..Self::default() }
+        Self { mark: (MARK_VARIABLE, mark.to_owned()), ..Self::default() }
+    }
+
+    /// Of every run of a home, whether or not a task or a host still owns it.
+    pub fn of_home(home: &Home) -> Self {
+        Self { mark: (RUN_HOME_VARIABLE, home.dir().display().to_string()), ..Self::default() }
     }
 
     pub fn with_process(mut self, id: &ProcessId) -> Self {
@@ -45,7 +52,7 @@ impl Sweep {
         let (mut found, mut others): (Vec<Process>, Vec<Process>) =
             process::all()?.into_iter().partition(|process| {
                 self.known.contains(&(process.pid, process.started))
-                    || process.variable(MARK_VARIABLE).is_some_and(|mark| mark == self.mark)
+                    || process.variable(self.mark.0).is_some_and(|mark| mark == self.mark.1)
             });
         if let Some((session, workspace)) = &self.session {
             let member = |process: &Process| process.session == *session;

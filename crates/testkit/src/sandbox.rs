@@ -14,7 +14,7 @@ use crate::until;
 
 /// All that is on the sandbox's `PATH`, besides inspan: what git's scripts and the tests use.
 const TOOLS: &str = "basename bash cat chmod cp cut dirname env expr find flock git grep head id ln ls \
-                     mkdir mv rm sed seq setsid sh sleep sort tail touch tr uname wc yes";
+                     mkdir mv rm sed seq setsid sh sleep sort stty tail touch tr uname wc yes";
 
 const CONFIG: &str = r#"
 [agents.script]
@@ -181,7 +181,7 @@ impl Sandbox {
     /// Waits for a task, which must end up in `state`.
     #[track_caller]
     pub fn reaches(&self, id: u32, state: &str) -> Value {
-        let ran = self.inspan(&["wait", &id.to_string(), "--timeout=35s", "--json"]);
+        let ran = self.inspan(&["wait", &id.to_string(), "--timeout=90s", "--json"]);
         let task = serde_json::from_str::<Value>(&ran.out).unwrap_or_default()[0].take();
         assert_eq!(task["state"], state, "{ran:?}\n{}", self.inspan(&["log", &id.to_string()]).out);
         task

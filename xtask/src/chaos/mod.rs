@@ -63,6 +63,9 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the chaos run needs Linux");
     let (started, mut rng) = (Instant::now(), Rng::with_seed(seed));
     let sandbox = Sandbox::new(inspan);
+    // A copy, so that a build during a long run does not replace it.
+    std::fs::remove_file(sandbox.path("bin/inspan"))?;
+    std::fs::copy(inspan, sandbox.path("bin/inspan"))?;
     ensure!(sandbox.path("bin/flock").exists(), "the chaos run needs `flock`, from util-linux");
     sandbox.configure(CONFIG);
     sandbox.write("run.sh", include_str!("run.sh"));

@@ -23,7 +23,8 @@ impl Draft {
         let Some((task, ask)) = tasks
             .find_map(|task| Some((task.id, task.asks.iter().find(|ask| ask.id == id)?.clone())))
         else {
-            let remedy = "`inspan inbox` lists the open ones";
+            let remedy =
+                "`inspan inbox` lists the open ones, and `inspan events` how the others closed";
             return Err(if (1..=self.world.counters.ask).contains(&id.0) {
                 Refusal::conflict(format!("ask {id} is already answered, or is moot"), remedy)
             } else {
@@ -52,7 +53,17 @@ impl Draft {
         let ask = task.asks.iter().find(|ask| matches!(ask.cause, Cause::Approval { .. }));
         let ask = ask.ok_or_else(|| {
             Refusal::conflict(
-                format!("task {id} does not wait for approval: its state is {}", task.status.state),
+                match task.asks.first() {
+                    Some(ask) => format!(
+                        "task {id} waits not for approval but for the {} ask {}",
+                        ask.cause.kind(),
+                        ask.id
+                    ),
+                    None => format!(
+                        "task {id} does not wait for approval: its state is {}",
+                        task.status.state
+                    ),
+                },
                 format!("`inspan show {id}` says where it stands"),
             )
         })?;

@@ -83,17 +83,13 @@ fn lanes(task: &Task) -> impl Iterator<Item = Lane> {
 fn counted(task: &Task) -> (usize, usize, usize) {
     match &task.activity {
         // A person does not queue.
-        _ if task.in_hand
-            && task.run().and_then(|run| run.turn()).is_none_or(|turn| turn.by_person) =>
-        {
-            (0, 0, 0)
-        }
+        Activity::Job { .. } if task.in_hand => (0, 0, 0),
         Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => (0, 0, 0),
         Activity::Job { job: Job::Resolve { .. } | Job::Make, .. } => (1, 1, 0),
         Activity::Run(run) => match run.work {
             Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => (0, 1, 0),
             Work::Turn(_) => (1, 1, 0),
-            Work::Setup(_) if !task.is_final() => (1, 1, 0),
+            Work::Setup(_) if !task.is_final() && !task.in_hand => (1, 1, 0),
             Work::Check(_) => (0, 0, 1),
             Work::Setup(_) | Work::Teardown(_) => (0, 0, 0),
         },

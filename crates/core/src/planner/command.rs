@@ -158,7 +158,9 @@ impl Editor<'_> {
         let reason = "The database was restored from a backup.".to_owned();
         match self.task.is_final() {
             true => self.stuck(reason, None),
-            false => self.task.course = Course::Paused { reason },
+            false => {
+                (self.task.course, self.task.evidence.outdated) = (Course::Paused { reason }, true)
+            }
         }
     }
 

@@ -37,6 +37,9 @@ pub(super) fn decide(task: &Task, world: &World, claims: &Claims, now: Timestamp
     if task.activity != Activity::Idle {
         return view.while_busy();
     }
+    if task.evidence.outdated {
+        return Decision::Act(Action::Job(Job::Recall));
+    }
     // Nothing may hold a task that has landed, or it could be given more to do.
     if task.current_step().is_none() && !task.is_final() {
         return Decision::Act(Action::Finish);
@@ -316,6 +319,8 @@ impl View<'_> {
             return Some(Decision::Act(Action::Ask(Cause::OverBudget)));
         }
         self.is_over_daily_budget().then(|| match self.claims.daily_ask {
+            // The ask is for a task that is being stopped.
+            None if self.claims.live > 0 => self.wait("The daily budget is used up."),
             None => Decision::Act(Action::Ask(Cause::OverDailyBudget)),
             Some(other) => {
                 let reason = format!("The daily budget is used up; task {other} asks about it.");

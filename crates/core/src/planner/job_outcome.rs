@@ -19,6 +19,7 @@ impl Editor<'_> {
             _ => return,
         };
         self.task.activity = Activity::Idle;
+        self.task.evidence.outdated &= job != Job::Recall;
         match (job, outcome) {
             // Its processes were ended under it, so its failure says nothing.
             (job, Outcome::Failed(_) | Outcome::Unfinished(_) | Outcome::Obstructed(_))
@@ -39,8 +40,8 @@ impl Editor<'_> {
                 self.note("The worktree was changed from outside, so it is checked again.");
                 self.task.evidence.uncommitted = true;
             }
-            (Job::CatchUp(plans), Outcome::CaughtUp { conflicts }) => {
-                self.caught_up(plans, &conflicts);
+            (Job::CatchUp(plans), Outcome::CaughtUp { conflicts, unmarked }) => {
+                self.caught_up(plans, &conflicts, &unmarked);
             }
             (_, Outcome::Inspected { changed, set_aside }) => {
                 set_aside.into_iter().for_each(|note| self.note(note));
@@ -51,6 +52,7 @@ impl Editor<'_> {
                 self.landed(moves, &moved, obstacle);
             }
             (_, Outcome::Obstructed(obstacle)) => self.obstructed(obstacle),
+            (_, Outcome::Recalled(landings)) => self.recalled(landings),
             (_, Outcome::Summarised(changes)) => self.open_new_conversation(&changes),
             (_, Outcome::Saved(refs)) => self.saved(refs),
             (_, Outcome::Removed) => self.removed(),
@@ -71,6 +73,7 @@ impl Editor<'_> {
             Job::Resolve { .. } | Job::Make => "make the workspace",
             Job::Commit => "commit the work",
             Job::Compare | Job::CatchUp(_) => "bring the work up to its base",
+            Job::Recall => "tell whether the work has landed since the backup",
             Job::Inspect(_) | Job::Summarise => "read the worktree",
             Job::Stage | Job::Land(_) => "land the work",
             Job::Save => "save the workspace, so it removed nothing",
@@ -124,6 +127,13 @@ impl Editor<'_> {
         let heads = self.task.heads();
         if heads != before {
             self.emit(Happening::Committed { heads });
+            let left_out: Vec<&String> = positions.iter().flat_map(|it| &it.left_out).collect();
+            if !left_out.is_empty() {
+                self.note(format!(
+                    "Ignored or in no repository, and so not landing: {}.",
+                    text::listing(&left_out)
+                ));
+            }
         }
         self.go_back_to_work();
         let should_land = self.task.settings.land != Landing::None && !self.task.has_landed();
@@ -145,12 +155,17 @@ impl Editor<'_> {
         match unfinished {
             Unfinished::HookRefused { output } => evidence = Some(output),
             Unfinished::WorktreeRemade => self.set_phase(Phase::SettingUp(0)),
-            _ => {}
+            _ => evidence = Some(letter.clone()),
         }
         self.send_back(&problem, &letter, evidence);
     }
 
-    fn caught_up(&mut self, plans: Vec<Option<CatchUp>>, conflicts: &[String]) {
+    fn caught_up(
+        &mut self,
+        plans: Vec<Option<CatchUp>>,
+        conflicts: &[String],
+        unmarked: &[String],
+    ) {
         let approved = self.task.evidence.approved == Some(self.task.heads());
         let mut clean = true;
         for (tree, plan) in self.trees_mut().zip(plans) {
@@ -170,7 +185,7 @@ impl Editor<'_> {
         } else {
             // No round is counted: each conflict needs the base to have moved again.
             self.task.evidence.uncommitted = true;
-            self.post(Purpose::Repair, &letters::conflict(&bases, conflicts));
+            self.post(Purpose::Repair, &letters::conflict(&bases, conflicts, unmarked));
             let files = text::listing(conflicts);
             self.note(format!("It conflicts with {bases} in {files}; sent back to the agent."));
         }
@@ -241,6 +256,18 @@ impl Editor<'_> {
         }
     }
 
+    fn recalled(&mut self, landings: Vec<Option<Move>>) {
+        if landings.iter().all(Option::is_some) {
+            self.note("It had landed since the backup was made.");
+            self.task.unfinished = None;
+            let moved = vec![true; landings.len()];
+            self.landed(landings, &moved, None);
+            self.finish();
+        } else if landings.iter().any(Option::is_some) {
+            self.obstructed(Obstacle::MaybeLanded);
+        }
+    }
+
     fn obstructed(&mut self, obstacle: Obstacle) {
         self.task.evidence.compared = false;
         self.task.delay = None;
@@ -262,7 +289,8 @@ impl Editor<'_> {
             }
             Obstacle::MaybeLanded => {
                 let bases = self.task.bases();
-                let question = format!("It may have landed on {bases}, which was then rewritten.");
+                let question =
+                    format!("It may have landed on {bases}, in a way that inspan cannot confirm.");
                 let detail = "Look at the branch: `done` if the work is there, `retry` to land it.";
                 self.ask(Cause::MaybeLanded, question, Some(detail.to_owned()));
             }

@@ -83,13 +83,21 @@ pub(super) fn check_changed_files(files: &[String]) -> String {
     )
 }
 
-pub(super) fn conflict(bases: &str, files: &[String]) -> String {
-    format!(
+const UNMARKED: &str = "Such a file is binary, is never merged, or was deleted on one side. \
+    `git show MERGE_HEAD:FILE` gives the base's version, if it has one. Write each as it should be, \
+    delete it, or `touch` it to keep it as it is.";
+
+pub(super) fn conflict(bases: &str, files: &[String], unmarked: &[String]) -> String {
+    let letter = format!(
         "The base ({bases}) has moved on, and merging it into your work gave a conflict in: {}. \
          Edit those files so that they keep the intent of both sides and hold no conflict markers. \
          You need not commit.",
         text::listing(files)
-    )
+    );
+    match unmarked {
+        [] => letter,
+        _ => format!("{letter}\n\nThese have no markers: {}. {UNMARKED}", text::listing(unmarked)),
+    }
 }
 
 pub(super) fn rejection(note: Option<&str>) -> String {
@@ -120,7 +128,8 @@ pub(super) fn unfinished(unfinished: &Unfinished) -> (String, String) {
              needs `conflict-marker-size=32` in .gitattributes."
                 .to_owned(),
         ),
-        Unfinished::InProgress { operation } => (
+Unfinished::Undecided { files } => (format!("A conflict with no markers remains in {}", text::listing(files)), UNMARKED.to_owned()),
+Unfinished::InProgress { operation } => (
             format!("A git {operation} is half done"),
             "Finish it or abort it.".to_owned(),
         ),
@@ -133,7 +142,7 @@ pub(super) fn unfinished(unfinished: &Unfinished) -> (String, String) {
             "That is a repository of its own, so they cannot land. Undo them, or remove it.".to_owned(),
         ),
         Unfinished::WorktreeRemade => (
-            "The worktree was deleted".to_owned(),
+            "The worktree had been deleted from outside inspan".to_owned(),
             "It has been made again from its branch, and whatever was not committed is gone. See \
              what is missing, and finish the task."
                 .to_owned(),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Draft;
 use super::editor::Editor;
 use crate::{
-    Activity, Cause, Conversation, Course, Evidence, Flow, Happening, NewTask, Opening, Order,
-    Origin, Refusal, Settings, State, Status, Task, TaskId, World,
+    Activity, Cause, Conversation, Course, Cut, Evidence, Flow, Happening, NewTask, Opening, Order,
+    Origin, Refusal, Settings, State, Status, Task, TaskId, Work, World,
 };
 
 impl Draft {
@@ -114,7 +114,7 @@ impl Editor<'_> {
             if let Some((what, _)) = fixed.iter().find(|(_, changed)| *changed) {
                 return Err(Refusal::conflict(
                     format!("task {id} has started, so its {what} can no longer change"),
-                    format!("tell the agent with `inspan send {id} TEXT`, or add a new task"),
+                    format!("add a new task; `inspan send {id} TEXT` tells this one's agent more"),
                 ));
             }
         }
@@ -134,6 +134,11 @@ impl Editor<'_> {
         }
         if old.needs != settings.needs {
             self.withdraw(|cause| *cause == Cause::Trust);
+        }
+        if self.task.run().is_some_and(
+            |run| matches!(&run.work, Work::Check(it) if !settings.checks.contains(it)),
+        ) {
+            self.stop_run(Cut::Stopped);
         }
         let terms = |s: &Settings| (s.checks.clone(), s.auto_land, s.land);
         if terms(&old) != terms(&settings) {

@@ -215,7 +215,14 @@ impl Editor<'_> {
                 self.set_phase(Phase::SettingUp(done + 1));
             }
             (Work::Setup(_), Some(Phase::SettingUp(_)), Some(failure)) => {
-                self.stuck(format!("The setup script {failure}"), Some(run.tail.clone()));
+                let hint = format!(
+                    "If you change `setup`, `inspan edit {}` makes the task read it again.",
+                    self.task.id
+                );
+                self.stuck(
+                    format!("The setup script {failure}"),
+                    Some(format!("{}\n{hint}", run.tail.trim_end())),
+                );
             }
             // A broken teardown must not make a workspace impossible to remove.
             (Work::Teardown(_), Some(Phase::TearingDown(done)), failure) => {

@@ -118,7 +118,10 @@ impl Editor<'_> {
                 self.tell_agent(&request, Verdict::Allow);
             }
             Request::Permission { wish, detail } => {
-                let shown = text::head(&text::one_line(&wish.subject), SUBJECT_BYTES);
+                let shown = text::head(
+                    &text::one_line(&wish.subject.trim_end().replace('\n', " ⏎ ")),
+                    SUBJECT_BYTES,
+                );
                 let question = match wish.tool.as_str() {
                     SHELL_TOOL => format!("May the agent run `{shown}`?"),
                     tool => format!("May the agent use {tool} on `{shown}`?"),

@@ -159,7 +159,12 @@ impl Sim {
             Job::Commit => {
                 let (head, changed) = (commit(site.files.unwrap()), site.files.unwrap().0 > 0);
                 Outcome::Committed(vec![
-                    Position { base_commit: head.clone(), head, changed };
+                    Position {
+                        base_commit: head.clone(),
+                        head,
+                        changed,
+                        left_out: Vec::new()
+                    };
                     repos.len()
                 ])
             }
@@ -175,7 +180,7 @@ impl Sim {
             Job::CatchUp(plans) => {
                 let (a, b) = plans[0].as_ref().unwrap().base.0.split_once(' ').unwrap();
                 site.files.as_mut().unwrap().1 = [a, b].map(|tip| tip.parse().unwrap());
-                Outcome::CaughtUp { conflicts: Vec::new() }
+                Outcome::CaughtUp { conflicts: Vec::new(), unmarked: Vec::new() }
             }
             Job::Inspect(_) => Outcome::Inspected {
                 changed: is_edited(site).then(|| "file".into()).into_iter().collect(),
@@ -197,6 +202,7 @@ impl Sim {
                 Outcome::Obstructed,
             ),
             Job::Land(moves) => self.land(&repos, moves, site),
+            Job::Recall => Outcome::Recalled(vec![None; repos.len()]),
             Job::Summarise => Outcome::Summarised(String::new()),
             Job::Save => {
                 site.saved = site.files;

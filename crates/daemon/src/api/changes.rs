@@ -11,6 +11,7 @@ use inspan_core::{
     Activity, Command, Environment, Order, Origin, Refusal, Reply, Task, TaskId, Token, World,
 };
 use inspan_protocol::api::{Acted, Action, Adoption, REQUEST_ID, Shutdown, TaskRequest};
+use inspan_sys::process::{self, Signal};
 use inspan_sys::{At, faults, files, random_token};
 
 use super::{Answer, Shared};
@@ -26,7 +27,14 @@ pub(super) async fn stop(State(daemon): Shared, Json(shutdown): Json<Shutdown>) 
         return Ok(Json(()));
     }
     to_its_end(async move {
-        daemon.engine.command(Command::Drain, None).await?;
+        if daemon.engine.command(Command::Drain, None).await.is_err() {
+            // The disk may be full, perhaps of an agent's doing. A host records its own stop.
+            let world = daemon.world();
+            let hosts = world.tasks.values().filter_map(|task| task.run()?.host.as_ref());
+            hosts.for_each(|host| process::signal(host, Signal::TERM));
+            daemon.stop(Stop::Everything);
+            return Ok(());
+        }
         let is_still =
             |world: &Arc<World>| world.tasks.values().all(|task| task.activity == Activity::Idle);
         let mut world = daemon.world.clone();
@@ -161,8 +169,8 @@ async fn create(
     }
     let token = random_token();
     let created = async {
-        let token = token.clone();
-        let (command, warnings) = daemon
+        let (own, token) = (token.clone(), token.clone());
+        let (command, mut warnings) = daemon
             .offload(move |daemon| {
                 let (start, request) = describe(daemon)?;
                 daemon.new_task(&token, start, request)
@@ -172,6 +180,14 @@ async fn create(
         let (path, last) = (daemon.home.last_task_id(), daemon.world().counters.task);
         if let Err(error) = std::fs::write(&path, last.to_string()).at("write", &path) {
             tracing::warn!("{error}");
+        }
+        for id in &reply.tasks {
+            if let Some(twin) = daemon.task(*id).ok().filter(|task| task.token != own) {
+                warnings.push(format!(
+                    "task {id} has this key already, and is left as it is: {}",
+                    twin.status.state
+                ));
+            }
         }
         faults::point("add-before-reply");
         daemon.acted(reply, warnings)

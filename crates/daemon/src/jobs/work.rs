@@ -6,7 +6,7 @@ use inspan_core::{
     CatchUp, Course, Job, Landing, Move, Origin, Outcome, Refusal, RunId, Task, Workspace, text,
 };
 use inspan_git::{Git, GitError, Wording, Worktree};
-use inspan_sys::faults;
+use inspan_sys::{faults, files};
 
 use super::place;
 use crate::state::Daemon;
@@ -35,13 +35,20 @@ pub(super) fn perform(
             let resolution = place::resolve(daemon, task, &environment, taken_ports)?;
             return Ok(Outcome::Resolved(Box::new(resolution)));
         }
+        (Job::Recall, _) => {
+            let git = Git::new(environment);
+            let landings =
+                task.order.repos.iter().map(|source| git.repo(source).landing_of(&task.token));
+            return Ok(Outcome::Recalled(landings.collect::<Result<_, _>>()?));
+        }
         (_, Some(workspace)) => workspace,
         (_, None) => return Ok(Outcome::Failed("the task has no workspace".to_owned())),
     };
     let git = Git::new(environment);
     let site = Site { daemon, task, workspace, worktrees: worktrees(&git, task), git };
     Ok(match job {
-        Job::Resolve { .. } | Job::Make => site.make(),
+        Job::Resolve { .. } | Job::Recall => unreachable!("these need no workspace"),
+        Job::Make => site.make(),
         Job::Commit => site.commit(),
         Job::Compare => site.compare(),
         Job::CatchUp(plans) => site.catch_up(plans),
@@ -52,7 +59,7 @@ pub(super) fn perform(
         Job::Save => site.each(|_, tree| tree.save().map(Some)).map(Outcome::Saved),
         Job::Remove => site.remove(),
         Job::Restore => site
-            .each(|index, tree| tree.restore().and_then(|()| site.copy_in(index)))
+            .each(|index, tree| tree.restore(keeps_branch(task)).and_then(|()| site.copy_in(index)))
             .map(Outcome::Made),
     }?)
 }
@@ -125,7 +132,16 @@ impl Site<'_> {
 
     fn commit(&self) -> Done {
         let subject = text::subject(&self.task.order.title);
-        let positions = self.each(|_, tree| tree.commit(&subject))?;
+        let mut positions = self.each(|_, tree| tree.commit(&subject))?;
+        for (index, position) in positions.iter_mut().flatten().enumerate() {
+            position.left_out =
+                self.prefixed(index, std::mem::take(&mut position.left_out)).collect();
+        }
+        let beside = files::children(&self.workspace.dir)
+            .filter(|path| self.workspace.trees.iter().all(|it| it.worktree != *path));
+        if let Some(Ok(first)) = positions.first_mut() {
+            first.left_out.extend(beside.map(|path| path.display().to_string()));
+        }
         Ok(positions
             .into_iter()
             .collect::<Result<_, _>>()
@@ -145,12 +161,14 @@ impl Site<'_> {
     }
 
     fn catch_up(&self, plans: &[Option<CatchUp>]) -> Done {
-        let mut conflicts = Vec::new();
+        let (mut conflicts, mut unmarked) = (Vec::new(), Vec::new());
         for (index, plan) in plans.iter().enumerate() {
             let Some(plan) = plan else { continue };
-            conflicts.extend(self.prefixed(index, self.worktrees[index].catch_up(plan)?));
+            let (all, some) = self.worktrees[index].catch_up(plan)?;
+            conflicts.extend(self.prefixed(index, all));
+            unmarked.extend(self.prefixed(index, some));
         }
-        Ok(Outcome::CaughtUp { conflicts })
+        Ok(Outcome::CaughtUp { conflicts, unmarked })
     }
 
     fn inspect(&self, run: RunId) -> Done {

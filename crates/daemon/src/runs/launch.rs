@@ -205,6 +205,7 @@ fn add_agent(
         effort: profile.effort.as_deref(),
         by_person: turn.by_person,
         repos: task.order.repos.iter().map(|repo| repo.path.as_path()).collect(),
+        has_codex_config: trees.clone().any(|tree| tree.worktree.join(".codex").exists()),
         worktrees: trees.map(|tree| tree.worktree.as_path()).collect(),
         attachments: attachments_dir(task),
         run_dir,

@@ -34,12 +34,6 @@ pub(super) async fn submit(
 
 pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
     let request = request(args)?;
-    if request == TaskRequest::default() {
-        return Err(Refusal::bad_input(
-            "there is nothing to change",
-            "give a new prompt, or any of add's flags",
-        ));
-    }
     let task =
         announce(cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?, cx)?;
     cx.out.data(&task, |task| render::task::standing(&task.row));

@@ -1,11 +1,13 @@
 //! `daemon`.
 
 use std::io::Write;
+use std::time::Duration;
 
 use inspan_core::{Environment, Refusal, text};
 use inspan_daemon::Ending;
 use inspan_protocol::api::DaemonStatus;
 use inspan_protocol::host::line;
+use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, Home, process};
 use serde_json::json;
 
@@ -49,10 +51,20 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
         }
         DaemonControl::Stop { all } => {
             // Only a daemon may stop a run, as it must first record why.
-            if all && client.status().await?.is_none() && db::any_host_lives(&client.home)? {
+            if all && client.status().await?.is_none() && db::any_run_lives(&client.home)? {
                 client.get::<DaemonStatus>("/v1/daemon").await?;
             }
             let pid = client.stop(all).await?;
+            // What is left belongs to no task, as after a lost database.
+            if all
+                && !client.home.encloses(&client.environment)
+                && !Sweep::of_home(&client.home).end(Duration::from_secs(3))
+            {
+                return Err(Refusal::failure(
+                    "a run's process would not die",
+                    "see `inspan daemon log`",
+                ));
+            }
             let said = match (pid, all) {
                 (None, _) => "The daemon was not running.",
                 (_, true) => "Stopped the daemon and every run. They go on when it starts again.",

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use inspan_core::{Refusal, TaskId, text};
 use inspan_store::StoreError;
+use inspan_sys::sweep::Sweep;
 use inspan_sys::{Home, Lock, files};
 use serde_json::json;
 
@@ -45,7 +46,7 @@ pub(super) fn db(command: DbCommand, cx: &Context) -> Outcome {
             );
             if !paused.is_empty() {
                 lines.push(format!(
-                    "Paused until you resume them: tasks {}.",
+                    "These tasks are paused until you resume them, unless they have landed since: {}.",
                     text::listing(&paused)
                 ));
             }
@@ -81,7 +82,7 @@ fn restore(
     }
     home.create()?;
     let lock = Lock::try_take(&home.daemon_lock())?.ok_or_else(|| in_use("the daemon"))?;
-    if any_host_lives(home)? {
+    if any_run_lives(home)? {
         return Err(in_use("an agent or check"));
     }
     if files::resolve(backup) == home.database() {
@@ -98,11 +99,11 @@ fn restore(
     })
 }
 
-pub(super) fn any_host_lives(home: &Home) -> Result<bool, Refusal> {
+pub(super) fn any_run_lives(home: &Home) -> Result<bool, Refusal> {
     for run in home.runs() {
         if Lock::is_held(&run.lock())? {
             return Ok(true);
         }
     }
-    Ok(false)
+    Ok(Sweep::of_home(home).find().is_ok_and(|found| !found.is_empty()))
 }

@@ -15,7 +15,10 @@ pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Co
     // A repository that has been deleted still has its tasks.
     let main = |dir: std::path::PathBuf| match dir.exists() {
         true => cx.repo(Some(&dir)).map(|(repo, _)| repo.path),
-        false => Ok(files::resolve(&dir)),
+        false => {
+            out::warn(format!("{} does not exist", dir.display()));
+            Ok(files::resolve(&dir))
+        }
     };
     let query = ListQuery { all, repo: repo.map(main).transpose()?, state, label };
     let tasks: Vec<TaskRow> = cx.client.get(&url("/v1/tasks", query)).await?;
@@ -42,7 +45,10 @@ pub(super) async fn diff(id: TaskId, stat: bool, cx: &Context) -> Outcome {
     });
     if diff.files.is_empty() {
         cx.out.remark("No changes.");
-    } else if diff.truncated && !stat {
+    } else if diff.heads.is_empty() {
+        cx.out.remark("This includes work that has yet to be committed and checked.");
+    }
+    if diff.truncated && !stat {
         out::warn(format!("the diff was cut at 16 MiB; git shows the rest, in `inspan path {id}`"));
     }
     Ok(Exit::Success)

@@ -41,32 +41,42 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
 async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
     let mut keyboard = (stdin().is_terminal() && !cx.out.json).then(keyboard);
     let mut log = Follower::new(id, true, cx);
-    let mut shown: Option<AskView> = None;
+    let (mut shown, mut held): (Option<AskView>, Vec<LogItem>) = (None, Vec::new());
     loop {
         let typed = async { keyboard.as_mut()?.recv().await };
         let look = tokio::select! {
-            item = log.next() => match item? {
-                None => return cx.client.task(id).await,
-                Some(item) => {
-                    let what = match &item {
-                        LogItem::Task(event) => Some(&event.what),
-                        _ => None,
-                    };
-                    let is_put = keyboard.is_some() && matches!(what, Some(Happening::AskOpened { .. }));
-                    if !cx.out.json && !is_put {
-                        log.print(&item);
+                    item = log.next() => match item? {
+                        None => {
+         held.iter().for_each(|item| log.print(item));
+         return cx.client.task(id).await;
+        }
+                        Some(item) => {
+                            let what = match &item {
+                                LogItem::Task(event) => Some(&event.what),
+                                _ => None,
+                            };
+                            let is_put = keyboard.is_some() && matches!(what, Some(Happening::AskOpened { .. }));
+                            // What comes while a question is open waits for its answer.
+                            if !cx.out.json && !is_put {
+                                held.push(item.clone());
+                            }
+                            if shown.is_none() {
+                                held.drain(..).for_each(|item| log.print(&item));
+                            }
+                            matches!(what, Some(Happening::State { .. } | Happening::AskOpened { .. } | Happening::AskClosed { .. }))
+                        }
+                    },
+                    line = typed, if shown.is_some() => {
+                        let Some((line, ask)) = line.zip(shown.as_ref()) else {
+                            out::note("");
+                            return cx.client.task(id).await;
+                        };
+                        if !answer(ask, line.trim(), cx).await? {
+                            offer(ask);
+                        }
+                        false
                     }
-                    matches!(what, Some(Happening::State { .. } | Happening::AskOpened { .. } | Happening::AskClosed { .. }))
-                }
-            },
-            line = typed, if shown.is_some() => {
-                let Some((line, ask)) = line.zip(shown.as_ref()) else { return cx.client.task(id).await };
-                if !answer(ask, line.trim(), cx).await? {
-                    offer(ask);
-                }
-                false
-            }
-        };
+                };
         if !look {
             continue;
         }
@@ -75,7 +85,9 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
         if !log.has_reached(&task) {
             continue;
         }
-        shown.take_if(|shown| !task.asks.iter().any(|ask| ask.id == shown.id));
+        if shown.take_if(|shown| !task.asks.iter().any(|ask| ask.id == shown.id)).is_some() {
+            held.drain(..).for_each(|item| log.print(&item));
+        }
         if task.row.state == State::NeedsYou && keyboard.is_none() {
             log.end_line();
             return Ok(task);
@@ -124,6 +136,7 @@ fn offer(ask: &AskView) {
     let more = match ask.kind {
         AskKind::Question => "or your own words",
         AskKind::Trust => "",
+        AskKind::Approval => "(reject takes a note)",
         _ => "(a note may follow)",
     };
     out::prompt(&format!(
@@ -139,7 +152,16 @@ async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bool, Refusal
         cx.out.write(&format!("{}\n", render::diff::patch(&diff(ask.task, cx).await?.diff)));
         return Ok(false);
     }
-    let Some((choice, note)) = understand(ask, line) else { return Ok(false) };
+    let Some((choice, note)) = understand(ask, line) else {
+        out::note("Type a choice's number or word.");
+        return Ok(false);
+    };
+    if choice == Choice::Approve.as_str() && note.is_some() {
+        out::note(
+            "Nothing was approved: no agent would see that note. To ask for a change, reject.",
+        );
+        return Ok(false);
+    }
     if ask.kind == AskKind::Approval && choice == Choice::Reject.as_str() && note.is_none() {
         out::note("Say what should change, as in: reject use a shorter name");
         return Ok(false);
@@ -159,8 +181,11 @@ fn understand(ask: &AskView, line: &str) -> Option<(String, Option<String>)> {
     let numbered = |word: &str| ask.choices.get(word.parse::<usize>().ok()?.checked_sub(1)?);
     if ask.kind == AskKind::Question {
         let is_literal = ask.choices.iter().any(|choice| choice == line);
-        let choice = numbered(line).filter(|_| !is_literal).map_or(line, String::as_str);
-        return (!choice.is_empty()).then(|| (choice.to_owned(), None));
+        let several: Option<Vec<&str>> =
+            line.split(',').map(|it| Some(numbered(it.trim())?.as_str())).collect();
+        let choice =
+            several.filter(|_| !is_literal).map_or(line.to_owned(), |choices| choices.join(", "));
+        return (!choice.is_empty()).then_some((choice, None));
     }
     let (word, note) = line.split_once(' ').unwrap_or((line, ""));
     let word = word.trim_end_matches([',', ':']).to_lowercase();

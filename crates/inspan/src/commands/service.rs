@@ -49,6 +49,11 @@ pub(super) fn install(print: bool, cx: &Context) -> Result<(), Refusal> {
     }
     home.create()?;
     files::private_dir(&path.with_file_name(""))?;
+    if let Some(old) = std::fs::read(&path).ok().filter(|old| old != contents.as_bytes()) {
+        let kept = files::with_suffix(&path, ".bak");
+        files::replace(&kept, &old)?;
+        crate::out::warn(format!("the file that was there is now {}", kept.display()));
+    }
     files::replace(&path, contents.as_bytes())?;
     cx.out.data(&json!({"path": path, "enable": enable}), |_| paint(PLAIN, path.display()));
     cx.out.remark(format!("To use it from now on: inspan daemon stop && {enable}"));

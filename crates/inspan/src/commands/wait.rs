@@ -38,7 +38,7 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
     cx.out.data(&tasks, |tasks| render::task::standings(tasks));
     let there: Vec<_> = tasks.iter().filter(|it| it.row.state.is_final() || stops(it)).collect();
     if !is_enough(there.len()) {
-        cx.out.remark("Timed out. The tasks go on.");
+        cx.out.remark("Timed out.");
         return Ok(Exit::TimedOut);
     }
     Ok(exit_of(there.iter().map(|task| task.row.state)))

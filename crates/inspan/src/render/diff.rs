@@ -18,7 +18,8 @@ pub(crate) fn patch(patch: &str) -> String {
             _ => PLAIN,
         };
         // At the end of a line it hides nothing, and without it the patch would not apply.
-        paint(style, line) + if line.ends_with('\r') { "\r" } else { "" }
+        let (line, end) = line.strip_suffix('\r').map_or((line, ""), |line| (line, "\r"));
+        paint(style, text::visible(line)) + end
     };
     patch.split_terminator('\n').map(line).collect::<Vec<_>>().join("\n")
 }

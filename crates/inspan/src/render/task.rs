@@ -211,7 +211,7 @@ pub(crate) fn inbox(asks: &[AskView]) -> String {
             "{} {} {}",
             paint(BOLD, format!("{:<4}", ask.id)),
             paint(PLAIN, about),
-            paint(DIM, age(ask.opened_at))
+            paint(DIM, format!("({} ago)", age(ask.opened_at)))
         );
         let body = format!("\n{}\n{}", question(ask, 8), paint(DIM, &ask.remedy));
         heading + &body.replace('\n', "\n     ")

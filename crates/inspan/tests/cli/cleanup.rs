@@ -130,7 +130,20 @@ fn doctor_finds_what_no_task_owns_and_adopts_it() {
     s.sh("inspan doctor --adopt");
     assert_eq!(s.json("doctor")["strays"], serde_json::json!([]));
     s.sh("inspan resume --all");
-    s.approve(1);
     s.approve(2);
+    s.approve(3);
     assert_eq!(s.sh("ls"), "a\nb\nc\nd\nloose");
+}
+
+#[test]
+fn a_branch_or_worktree_that_the_user_has_made_their_own_is_left_alone() {
+    let s = sandbox();
+    abandon(&s, "# mine\ntouch c");
+    s.sh("inspan path 1 >../was; git worktree move \"$(cat ../was)\" ../moved");
+    assert_has!(s.try_sh("inspan clean").ends(1).out, "has been moved");
+    s.sh("git -C ../moved status; git worktree move ../moved \"$(cat ../was)\"; inspan clean");
+
+    s.sh("git commit -q --allow-empty -m users; git branch inspan/1-mine");
+    assert_has!(s.try_sh("inspan restore 1").ends(1).err, "no longer the task's");
+    s.sh("inspan clean; git rev-parse --verify inspan/1-mine");
 }

@@ -154,3 +154,32 @@ fn the_demo_lands_its_tasks_and_leaves_nothing() {
     assert_eq!(shown.matches(" on main\n").count(), 4, "{shown}");
     assert_eq!(s.sh("ls $ROOT/tmp $ROOT/home | grep -c -e demo -e db || true"), "0");
 }
+
+#[test]
+fn hooks_in_an_ignored_directory_run_too() {
+    let s = sandbox();
+    s.program("repo/hooks.ignored/pre-commit", "echo husky says no; exit 1");
+    s.sh("git config core.hooksPath hooks.ignored");
+    assert_has!(s.ask(s.add_auto("touch c"), "exhausted")["detail"], "husky says no");
+}
+
+#[test]
+fn a_hidden_edit_lands_and_an_ignored_file_is_named() {
+    let s = sandbox();
+    s.reaches(
+        s.add_auto("git update-index --skip-worktree a; echo good >a; touch x.ignored"),
+        "done",
+    );
+    assert_eq!(s.read("repo/a"), "good\n");
+    assert_has!(s.sh("inspan log 1"), "not landing: x.ignored");
+}
+
+#[test]
+fn replacing_a_check_stops_it_and_the_diff_shows_a_later_edit() {
+    let s = sandbox();
+    s.add("touch c", "--check 'gate never'");
+    s.at_gate("never");
+    s.sh("inspan edit 1 --check true");
+    s.ask(1, "approval");
+    assert_has!(s.sh("printf 'safe\\rhid' >\"$(inspan path 1)/c\"; inspan diff 1"), "+safe^Mhid");
+}

@@ -3,28 +3,32 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 
-use inspan_testkit::until;
+use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
 use crate::sandbox;
 
-struct Viewer(BufReader<UnixStream>);
+pub(crate) struct Viewer(BufReader<UnixStream>);
 
 impl Viewer {
-    fn join(run: &Value, role: &str) -> Self {
+    pub(crate) fn join(run: &Value, role: &str) -> Self {
+        Self::join_from(run, role, 0)
+    }
+
+    fn join_from(run: &Value, role: &str, from: u64) -> Self {
         let mut viewer =
             Self(BufReader::new(UnixStream::connect(run["socket"].as_str().unwrap()).unwrap()));
-        viewer.send(&json!({"type": "hello", "role": role, "from": 0}).to_string());
+        viewer.send(&json!({"type": "hello", "role": role, "from": from}).to_string());
         assert_eq!(viewer.next("welcome")["role"], role);
         viewer
     }
 
-    fn send(&mut self, line: &str) {
+    pub(crate) fn send(&mut self, line: &str) {
         // A host hangs up in the middle of a line that is too long.
         let _ = writeln!(self.0.get_mut(), "{line}");
     }
 
-    fn next(&mut self, kind: &str) -> Value {
+    pub(crate) fn next(&mut self, kind: &str) -> Value {
         let mut frames = (&mut self.0)
             .lines()
             .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
@@ -45,7 +49,7 @@ fn viewers_get_the_journal_and_their_mistakes_do_not_touch_the_agent() {
     assert_eq!(observer.next("error")["code"], "read_only");
     observer.send("{");
     assert_eq!(observer.next("error")["code"], "malformed");
-    observer.send(&"x".repeat((24 << 20) + 9));
+    observer.send(&"x".repeat(26 << 20));
     assert_eq!(observer.next("error")["code"], "frame_overflow");
     for (id, ok) in [("inspan-1", true), ("new", false)] {
         controller.send(&json!({"type": "deliver", "id": id, "text": "again"}).to_string());
@@ -60,12 +64,63 @@ fn viewers_get_the_journal_and_their_mistakes_do_not_touch_the_agent() {
 }
 
 #[test]
-fn a_viewer_that_does_not_read_is_shed_and_slows_nothing() {
+fn two_controllers_and_an_observer_all_see_both_controllers_turns() {
+    let s = crate::money::with_acp("", "");
+    let run = s.live_run(s.add("GATE", ""));
+    let mut viewers = ["controller", "controller", "observer"].map(|role| Viewer::join(&run, role));
+    for (viewer, text) in viewers.iter_mut().zip(["from one", "from two"]) {
+        for (id, text) in [(text, text), (text, text), ("empty", " ")] {
+            viewer.send(&json!({"type": "deliver", "id": id, "text": text}).to_string());
+        }
+    }
+    let mut witness = Viewer::join(&run, "controller");
+    witness.send(&json!({"type": "deliver", "id": "from two", "text": "from two"}).to_string());
+    let mut seen = viewers.each_mut().map(|viewer| vec![viewer.next("message")["text"].clone()]);
+    viewers[..2]
+        .iter_mut()
+        .for_each(|viewer| assert_eq!(viewer.next("ack")["detail"], "it is empty"));
+    s.open("turn1");
+    for (viewer, seen) in viewers.iter_mut().zip(&mut seen) {
+        seen.extend([0, 1].map(|_| viewer.next("message")["text"].clone()));
+        seen.sort_by_key(Value::to_string);
+        assert_eq!(*seen, ["GATE", "from one", "from two"]);
+    }
+    assert_eq!(witness.next("ack")["ok"], true);
+    s.ask(1, "approval");
+    assert_eq!(s.read("prompts").matches("from ").count(), 2);
+}
+
+#[test]
+fn reconnecting_with_from_has_no_gap_and_no_repeat() {
     let s = sandbox();
-    let id =
-        s.add_auto("gate start; yes 0123456789 | head -c 40000000; touch $ROOT/printed; gate end");
-    let mut viewer = Viewer::join(&s.live_run(id), "observer");
-    s.open("start");
-    until("the agent to finish printing", || s.path("printed").exists().then_some(()));
-    assert_eq!(viewer.next("error")["code"], "lagged");
+    let run = s.live_run(s.add("for n in 1 2 3; do echo $n; gate $n; done", ""));
+    let mut seq = 0;
+    for n in 1..=3 {
+        s.at_gate(&n.to_string());
+        let frame = Viewer::join_from(&run, "observer", seq).next("output");
+        assert_eq!(frame["text"], format!("{n}\n"));
+        seq = frame["seq"].as_u64().unwrap();
+        s.open(&n.to_string());
+    }
+}
+
+#[test]
+fn in_a_flood_a_viewer_that_never_reads_is_shed_and_a_fast_one_gets_everything() {
+    const PIECE: usize = 10 << 20;
+    let s = sandbox();
+    // The gates keep the fast viewer from falling behind on a busy machine.
+    let flood = format!(
+        "for n in 1 2 3 4 5 6; do gate $n; yes 0123456789abcde | head -c {PIECE}; done; gate end"
+    );
+    let run = s.live_run(s.add(&flood, ""));
+    let (mut deaf, mut fast) = (Viewer::join(&run, "observer"), Viewer::join(&run, "observer"));
+    let mut bytes = 0;
+    for n in 1..=6 {
+        s.open(&n.to_string());
+        while bytes < n * PIECE {
+            bytes += fast.next("output")["text"].as_str().unwrap().len();
+        }
+    }
+    assert_eq!((bytes, &deaf.next("error")["code"]), (60 << 20, &json!("lagged")));
+    assert_has!(s.sh("inspan daemon log"), "32 MiB behind");
 }

@@ -146,3 +146,16 @@ fn a_revert_that_conflicts_goes_to_an_agent_with_a_brief() {
     assert_has!(s.read("told"), "Undo what task 1 landed", "markers remain in a");
     assert_eq!(s.read("repo/a"), "mended\n");
 }
+
+#[test]
+fn a_conflict_that_has_no_markers_must_be_decided() {
+    for theirs in ["printf 'theirs\\0' >a", "rm a"] {
+        let s = sandbox();
+        let id = s.add("case $TURN in 1) echo mine >a;; 3) echo decided >a;; esac", "");
+        s.ask(id, "approval");
+        s.sh(&format!("{theirs}; git commit -qam moved; inspan approve 1"));
+        s.approve(id);
+        assert_has!(s.heard(id)[1], "no markers: a", "MERGE_HEAD");
+        assert_eq!((s.heard(id).len(), s.read("repo/a")), (3, "decided\n".into()));
+    }
+}

@@ -1,6 +1,7 @@
 //! The built binary, against real git, SQLite and processes. Only the agents are scripts.
 #![allow(clippy::unwrap_used)]
 
+mod attach;
 mod checkouts;
 mod cleanup;
 mod config;
@@ -10,9 +11,12 @@ mod host;
 mod input;
 mod landing;
 mod messages;
+mod money;
+mod notifications;
 mod processes;
 mod queue;
 mod recovery;
+mod sandboxing;
 mod store;
 mod terminal;
 mod trust;

@@ -149,3 +149,26 @@ fn a_deleted_worktree_is_made_again_and_its_deletion_does_not_land() {
         assert_eq!(s.sh("ls"), "a\nb\nc\nd", "{deletion}");
     }
 }
+
+#[test]
+fn a_task_branch_that_the_user_has_checked_out_is_not_moved() {
+    let s = sandbox();
+    s.ask(s.add("# it\necho $TURN >c", ""), "approval");
+    let head = s.sh(
+        "git worktree remove \"$(inspan path 1)\"; git switch -q inspan/1-it; git rev-parse HEAD",
+    );
+    s.sh("inspan reject 1 more");
+    let ask = s.ask(1, "stuck");
+    assert_has!(ask["question"], "checked out elsewhere");
+    assert_eq!(s.sh("git status --short; git rev-parse HEAD; git switch -q main"), head);
+    s.answer(&ask, "retry");
+    s.approve(1);
+}
+
+#[test]
+fn an_agent_that_commits_on_the_base_is_reported() {
+    let s = sandbox();
+    s.sh("git switch -qc other");
+    let id = s.add("git switch main; touch c; git add c; git commit -m sneaked", "--base main");
+    assert_has!(s.ask(id, "stuck")["question"], "checked out main and committed");
+}

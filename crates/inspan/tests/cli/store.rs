@@ -157,3 +157,31 @@ fn while_writes_fail_they_say_so_and_no_completion_is_lost() {
     s.reaches(id, "done");
     assert_eq!((s.heard(id).len(), s.json("list --all").as_array().unwrap().len()), (1, 1));
 }
+
+#[test]
+fn a_task_that_has_landed_since_the_backup_does_not_land_again() {
+    let s = sandbox();
+    s.add("echo 1 >>c", "--paused --auto-land --no-check");
+    s.ask(s.add("echo 2 >>d", ""), "approval");
+    s.sh("inspan db backup ../backup; inspan resume 1; inspan approve 2; inspan wait 1 2");
+    s.sh("inspan daemon stop --all; inspan db restore ../backup; inspan wait 1 2 --until done --timeout 90s");
+    assert_eq!((s.sh("cat c d").as_str(), s.landed().len()), ("1\n2", 2));
+}
+
+#[test]
+fn a_run_that_has_lost_its_host_or_its_task_is_still_stopped_and_never_adopted_alive() {
+    for loses_host in [true, false] {
+        let s = sandbox();
+        s.sh("inspan daemon start; inspan db backup ../backup");
+        let run = s.live_run(s.add("gate work", ""));
+        s.sh("inspan daemon stop");
+        if loses_host {
+            inspan_testkit::kill(&run["host_pid"]);
+            s.try_sh("inspan db restore ../backup").ends(5);
+        } else {
+            assert_has!(s.sh("rm ../home/inspan.db*; inspan doctor --adopt"), "still at work");
+        }
+        s.sh("inspan daemon stop --all");
+        assert!(!is_alive(&run["pid"]));
+    }
+}

@@ -27,7 +27,7 @@ struct Window<'a>(&'a Rig, &'static str);
 
 impl<'a> Window<'a> {
     fn open(s: &'a Rig, name: &'static str, command: &str) -> Self {
-        s.sh(&format!("tmux -f /dev/null new-session -d -s {name} -x 100 -y 30 '{command}; echo EXIT=$?; sleep 999'"));
+        s.sh(&format!("tmux -f /dev/null new-session -d -s {name} -x 120 -y 36 '{command}; echo EXIT=$?; sleep 999'"));
         Self(s, name)
     }
 

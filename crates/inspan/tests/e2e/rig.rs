@@ -64,13 +64,14 @@ impl Rig {
             ("PI_OFFLINE", "1"),
             ("SCRIPTED_KEY", "dummy"),
             ("SHELL", &shell),
+            ("TMUX_TMPDIR", &tmp),
             ("XDG_RUNTIME_DIR", &tmp),
             ("npm_config_offline", "true"),
         ];
         variables.iter().for_each(|(name, value)| s.set(name, value));
         let codex = format!(
             "model = 'scripted'\nmodel_provider = 'scripted'\ncheck_for_update_on_startup = false\n\
-             analytics.enabled = false\notel.metrics_exporter = 'none'\nfeatures = {{ plugins = false, apps = false }}\n\
+             tui.screen_reader_detection_done = true\nanalytics.enabled = false\notel.metrics_exporter = 'none'\nfeatures = {{ plugins = false, apps = false }}\n\
              [model_providers.scripted]\nname = 'scripted'\nbase_url = '{v1}'\nenv_key = 'SCRIPTED_KEY'\n\
              request_max_retries = 0\nstream_max_retries = 0\n"
         );

@@ -1,0 +1,33 @@
+//! Telling a person.
+
+use std::net::TcpListener;
+
+use inspan_testkit::model::read_request;
+use inspan_testkit::{assert_has, until};
+
+use crate::sandbox;
+
+#[test]
+fn each_notifier_gives_the_reason_and_one_that_hangs_delays_nothing() {
+    let s = sandbox();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.local_addr().unwrap());
+    s.program("bin/notify-send", "echo \"$@\" >>$ROOT/desktop; exit 1");
+    s.configure(&format!("[notify]\ncommand = ['sh', '-c', 'cat >>$ROOT/told; gate never']\nwebhook = '{url}/hook'\nntfy = '{url}/topic'"));
+    s.approve(s.add("touch c", "--title '$(id) <b>'"));
+
+    let mut requests: Vec<_> =
+        server.incoming().take(4).map(|it| read_request(&it.unwrap()).unwrap()).collect();
+    requests.sort();
+    assert_has!(requests[0].1, "\"state\":\"done\"", "It landed on main");
+    assert_has!(requests[1].1, "\"ask\":\"a1\"", "There is no check");
+    assert_eq!(
+        requests[2],
+        ("/topic".into(), "Task 1 ($(id) <b>) is done: It landed on main.".into())
+    );
+    until("two of each", || {
+        (s.read("told").lines().count() == 2 && s.read("desktop").lines().count() == 2)
+            .then_some(())
+    });
+    assert_has!(s.read("desktop"), "$(id) &lt;b>", "needs you");
+}
