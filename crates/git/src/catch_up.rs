@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{CatchUp, CommitId};
-use inspan_sys::{At, faults};
+use inspan_sys::{At, faults, files};
 
 use crate::command::shown;
 use crate::{Repo, Result, Worktree};
@@ -64,9 +64,13 @@ impl Worktree {
     pub fn catch_up(&self, plan: &CatchUp) -> Result<(Vec<String>, Vec<String>)> {
         self.mend()?;
         // Only a repeat after a kill finds changes here, but those may be a person's.
-        if !self.status()?.is_clean() {
+        let status = self.status()?;
+        if !status.is_clean() {
             self.snapshot_to_ref()?;
         }
+        // A killed merge leaves its new files untracked, and in the way of the next.
+        let mut loose = status.untracked.iter().map(|path| self.path().join(path));
+        loose.try_for_each(|path| if path.is_dir() { Ok(()) } else { files::remove(&path) })?;
         let target = plan.merged.as_ref().unwrap_or(&self.tree.head);
         self.git("reset --quiet --hard").arg(target).run()?;
         faults::point("catch-up-after-reset");

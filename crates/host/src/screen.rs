@@ -204,6 +204,7 @@ fn styled(row: &Row) -> String {
 
 fn sgr(pen: &Pen) -> String {
     let colour = |ground: u8, colour| match colour {
+        Some(Color::Indexed(index @ 0..8)) => format!(";{}", ground - 8 + index),
         Some(Color::Indexed(index)) => format!(";{ground};5;{index}"),
         Some(Color::RGB(rgb)) => format!(";{ground};2;{};{};{}", rgb.r, rgb.g, rgb.b),
         None => String::new(),

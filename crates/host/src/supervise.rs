@@ -46,6 +46,8 @@ pub(crate) struct Host {
     terminal: Option<Terminal>,
     /// How often a person has been asked to look at the terminal.
     looks: u32,
+    /// What it showed the last time.
+    shown: String,
     /// When to stop waiting for the process to exit by itself.
     patience_ends: Option<Instant>,
     sweep: Option<JoinHandle<()>>,
@@ -120,6 +122,7 @@ impl Host {
             cause: None,
             terminal,
             looks: 0,
+            shown: String::new(),
             patience_ends: None,
             sweep: None,
         };
@@ -252,7 +255,12 @@ impl Host {
             Some(false) if !self.is_ending() => self.adapt(|adapter, out| adapter.lull(out)),
             _ => {}
         }
-        if !self.is_ending() && self.limits.quiet().is_some_and(|at| at <= now) {
+        let is_stale = has_changed == Some(false)
+            && screen != self.shown
+            && self.asks.contains(&self.look_request());
+        if !self.is_ending() && (is_stale || self.limits.quiet().is_some_and(|at| at <= now)) {
+            self.progress();
+            self.shown.clone_from(&screen);
             self.looks += 1;
             self.event(RunEvent::Asked {
                 request: self.look_request(),

@@ -11,7 +11,7 @@ pub use self::sandbox::{Ran, Sandbox, is_alive, kill};
 pub use self::terminal::Terminal;
 
 /// Only a test that is going to fail waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Waits for something that gives no notice.
 #[track_caller]

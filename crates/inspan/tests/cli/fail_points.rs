@@ -113,3 +113,17 @@ fn a_landing_that_the_user_amended_meanwhile_is_asked_about_and_not_repeated() {
     s.reaches(1, "done");
     assert_eq!(s.landed(), ["amended"]);
 }
+
+#[test]
+fn what_a_killed_merge_left_does_not_block_the_next() {
+    let s = sandbox();
+    s.ask(s.add("echo $TURN >a", ""), "approval");
+    let worktree =
+        s.sh("echo theirs >a; echo new >c; git add .; git commit -qm moved; inspan path 1");
+    arm(&s, "catch-up-after-reset");
+    s.sh("inspan approve 1");
+    wait_for_abort(&s, "catch-up-after-reset");
+    s.sh(&format!("echo half >{worktree}/c"));
+    s.approve(1);
+    assert_eq!(s.sh("cat a c"), "2\nnew");
+}

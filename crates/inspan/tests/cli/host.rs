@@ -18,6 +18,7 @@ impl Viewer {
     fn join_from(run: &Value, role: &str, from: u64) -> Self {
         let mut viewer =
             Self(BufReader::new(UnixStream::connect(run["socket"].as_str().unwrap()).unwrap()));
+        viewer.0.get_ref().set_read_timeout(Some(inspan_testkit::PATIENCE)).unwrap();
         viewer.send(&json!({"type": "hello", "role": role, "from": from}).to_string());
         assert_eq!(viewer.next("welcome")["role"], role);
         viewer
@@ -68,6 +69,7 @@ fn two_controllers_and_an_observer_all_see_both_controllers_turns() {
     let s = crate::money::with_acp("", "");
     let run = s.live_run(s.add("GATE", ""));
     let mut viewers = ["controller", "controller", "observer"].map(|role| Viewer::join(&run, role));
+    let mut seen = viewers.each_mut().map(|viewer| vec![viewer.next("message")["text"].clone()]);
     for (viewer, text) in viewers.iter_mut().zip(["from one", "from two"]) {
         for (id, text) in [(text, text), (text, text), ("empty", " ")] {
             viewer.send(&json!({"type": "deliver", "id": id, "text": text}).to_string());
@@ -75,7 +77,6 @@ fn two_controllers_and_an_observer_all_see_both_controllers_turns() {
     }
     let mut witness = Viewer::join(&run, "controller");
     witness.send(&json!({"type": "deliver", "id": "from two", "text": "from two"}).to_string());
-    let mut seen = viewers.each_mut().map(|viewer| vec![viewer.next("message")["text"].clone()]);
     viewers[..2]
         .iter_mut()
         .for_each(|viewer| assert_eq!(viewer.next("ack")["detail"], "it is empty"));

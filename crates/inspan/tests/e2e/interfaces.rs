@@ -165,7 +165,7 @@ fn a_dialog_that_fires_no_hook_is_shown_to_a_person() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn attach_restores_a_terminal_exactly() {
     let s = Rig::new("claude", Vec::new());
-    let draw = r"seq 40; printf '\033[31;1mred 中文\033[m\n\033[?1049h\033[?1000h\033[3;20r\033[5;9H\033[44mblue\033[m DRAWN\033[7;3H'";
+    let draw = r"printf '\033[31;1mred 中文\033[m plain\n'; seq 40; printf '\033[?1049h\033[?1000h\033[3;20r\033[5;9H\033[44mblue\033[m DRAWN\033[7;3H'";
     s.program(
         "bin/draw",
         &format!("{draw}; gate drawn; printf 'here\\033[?1049lBACK'; gate never"),
