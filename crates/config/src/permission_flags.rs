@@ -3,6 +3,19 @@
 
 use inspan_core::{Mode, Program};
 
+/// The first flag that would allow things by rules of its own, which no mode can stand for.
+pub(crate) fn find_unbounded<'a>(words: impl IntoIterator<Item = &'a String>) -> Option<&'a str> {
+    const NAMES: [&str; 6] = [
+        "adminpolicy",
+        "allowedtools",
+        "permissionprompttool",
+        "policy",
+        "settings",
+        "settingsources",
+    ];
+    words.into_iter().find(|word| NAMES.contains(&split(word).0.as_str()))?.split('=').next()
+}
+
 /// Removes them from `words`, and returns the widest mode that they ask for.
 pub(crate) fn remove(program: Option<Program>, words: &mut Vec<String>) -> Option<Mode> {
     let is_codex = program == Some(Program::Codex);

@@ -32,7 +32,6 @@ pub struct Profile {
     pub env: BTreeMap<String, String>,
     pub effort: Option<String>,
     pub allow: Vec<String>,
-    pub prices: Option<Prices>,
     /// How long a terminal agent may show nothing new before a person is asked to look.
     pub quiet_after: Duration,
 }
@@ -46,7 +45,6 @@ impl Profile {
             env: BTreeMap::new(),
             effort: None,
             allow: Vec::new(),
-            prices: None,
             quiet_after: QUIET_AFTER,
         };
         (program.to_string(), profile)
@@ -69,7 +67,6 @@ impl Profile {
             env: table.get("env")?.unwrap_or_default(),
             effort: table.get("effort")?,
             allow: table.get("allow")?.unwrap_or_default(),
-            prices: None,
             quiet_after: table.get("quiet_after")?.map_or(QUIET_AFTER, |Limit(limit)| limit),
         };
         table.refuse_unknown()?;
@@ -103,6 +100,16 @@ impl Profile {
         profile.command =
             command.or(program.map(|program| vec![program.to_string()])).unwrap_or_default();
 
+        if let Some(flag) = program
+            .and(permission_flags::find_unbounded(profile.command.iter().chain(&profile.args)))
+        {
+            let remedy = "remove it; use `allow`, `env`, or the agent's own settings";
+            return Err(fault(
+                "args",
+                &format!("has {flag}, which would get round its mode"),
+                remedy,
+            ));
+        }
         if !profile.agent.modes().is_empty() {
             let asked = [&mut profile.command, &mut profile.args]
                 .map(|words| permission_flags::remove(program, words));
@@ -124,7 +131,7 @@ impl Profile {
                 "remove it; Claude Code, Codex and pi take one",
             ));
         }
-        profile.prices = match prices {
+        profile.agent.prices = match prices {
             (Some(Dollars(input)), Some(Dollars(output))) => Some(Prices { input, output }),
             (None, None) => None,
             _ => {
@@ -136,16 +143,5 @@ impl Profile {
             }
         };
         Ok((name.to_owned(), profile))
-    }
-
-    /// Whether its tokens can be counted.
-    pub fn reports_tokens(&self) -> bool {
-        !matches!(self.agent.kind, AgentKind::Command | AgentKind::Terminal)
-    }
-
-    /// Whether its cost can be. An unknown ACP agent is given the benefit of the doubt.
-    pub fn reports_cost(&self) -> bool {
-        let only_tokens = matches!(self.agent.program, Some(Program::Codex | Program::Gemini));
-        self.reports_tokens() && (self.prices.is_some() || !only_tokens)
     }
 }

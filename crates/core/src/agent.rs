@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Mode, Usage, words};
+use crate::{Budget, Mode, Usage, words};
 
 words! {
     /// How inspan speaks to an agent.
@@ -37,6 +37,7 @@ pub struct Agent {
     pub slots: Option<usize>,
     /// Takes over its tasks while it is at a usage limit.
     pub fallback: Option<String>,
+    pub prices: Option<Prices>,
 }
 
 /// Millionths of a dollar for a million tokens.
@@ -48,7 +49,7 @@ pub struct Prices {
 
 impl Agent {
     pub fn new(kind: AgentKind, program: Option<Program>) -> Self {
-        Self { kind, program, model: None, mode: None, slots: None, fallback: None }
+        Self { kind, program, model: None, mode: None, slots: None, fallback: None, prices: None }
     }
 
     /// Whether it keeps a conversation that can be resumed.
@@ -68,6 +69,21 @@ impl Agent {
     /// Whether a person can have its conversation in its own interface.
     pub fn has_interface(&self) -> bool {
         matches!(self.program, Some(Program::Claude | Program::Codex))
+    }
+
+    pub fn reports_tokens(&self) -> bool {
+        !matches!(self.kind, AgentKind::Command | AgentKind::Terminal)
+    }
+
+    /// An unknown ACP agent is given the benefit of the doubt.
+    pub fn reports_cost(&self) -> bool {
+        let only_tokens = matches!(self.program, Some(Program::Codex | Program::Gemini));
+        self.reports_tokens() && (self.prices.is_some() || !only_tokens)
+    }
+
+    pub fn can_be_held_to(&self, budget: Budget) -> bool {
+        (budget.micro_usd.is_none() || self.reports_cost())
+            && (budget.tokens.is_none() || self.reports_tokens())
     }
 
     /// The modes that it can be held to, from least to most. It may have none.

@@ -65,14 +65,19 @@ impl Daemon {
             })
         });
         let config = self.config.in_force();
+        let agent = &config.profile(&settings.agent)?.agent;
         let is_budgeted = settings.budget.micro_usd.or(config.policy.daily_budget).is_some();
-        let unseen = (is_budgeted && !config.profile(&settings.agent)?.reports_cost()).then(|| {
+        let unseen = (is_budgeted && !agent.reports_cost()).then(|| {
             format!(
                 "the agent {} reports no cost, so no budget counts what it spends",
                 settings.agent
             )
         });
-        let warnings = warnings.chain(unseen).collect();
+        let unheld = order.flags.mode.filter(|_| agent.modes().is_empty());
+        let unheld = unheld.map(|mode| {
+            format!("the agent {} has no modes, so nothing holds it to {mode}", settings.agent)
+        });
+        let warnings = warnings.chain(unseen).chain(unheld).collect();
         let name = random_token();
         self.keep_environment(token, &name, &environment)?;
         let new = NewTask { order, settings, token: token.clone(), environment: name, paused };
@@ -209,13 +214,13 @@ fn replace_if_given<T: PartialEq>(current: &mut Vec<T>, given: Vec<T>) {
 fn check_agent(config: &Config, order: &Order, settings: &Settings) -> Result<(), Refusal> {
     let (name, profile, budget) =
         (&settings.agent, config.profile(&settings.agent)?, order.flags.budget);
-    let (lack, remedy) = if budget.micro_usd.is_some() && !profile.reports_cost() {
+    let (lack, remedy) = if budget.micro_usd.is_some() && !profile.agent.reports_cost() {
         let prices = "give its profile `input_price` and `output_price`, or use --token-budget";
         (
             "reports no cost for --budget to count",
-            if profile.reports_tokens() { prices } else { "use --time-limit" },
+            if profile.agent.reports_tokens() { prices } else { "use --time-limit" },
         )
-    } else if budget.tokens.is_some() && !profile.reports_tokens() {
+    } else if budget.tokens.is_some() && !profile.agent.reports_tokens() {
         ("reports no tokens for --token-budget to count", "use --time-limit")
     } else if matches!(order.origin, Origin::Chat { .. }) && !profile.agent.has_interface() {
         ("has no interface that inspan can hand you", "chat works with Claude Code and Codex")

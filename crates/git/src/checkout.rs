@@ -171,7 +171,8 @@ impl<'a> BaseCheckout<'a> {
             let paths = kept.iter().map(|change| &change.path);
             self.git("checkout-index --force -u -z --stdin").paths(paths).run()?;
         } else {
-            files::replace(&self.own_file("writing"), b"")?;
+            let marker = self.own_file("writing");
+            files::append(&marker).and_then(|_| files::sync_parent(&marker))?;
             faults::point("land-before-write");
             self.git("read-tree -m -u").args(commits).run()?;
         }

@@ -219,9 +219,9 @@ impl Repo {
     /// leave that lock in the way of the user's own commands, so it is the second resort.
     pub(crate) fn delete_own_ref(&self, name: &str) -> Result<()> {
         let loose = self.git_dir.join(name);
+        let lock = files::with_suffix(&loose, ".lock");
+        files::remove(&lock)?;
         if loose.is_file() {
-            let lock = files::with_suffix(&loose, ".lock");
-            files::remove(&lock)?;
             let _lock = LockFile::take(&lock, name)?;
             files::remove(&self.git_dir.join("logs").join(name))?;
             files::remove(&loose)?;

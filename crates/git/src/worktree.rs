@@ -273,6 +273,7 @@ impl Worktree {
     /// is not where it was when it was saved.
     pub fn remove(&self, keep_branch: bool) -> Result<()> {
         self.clear_away()?;
+        self.clear_locks()?;
         self.repo.delete_own_ref(&self.landing_ref())?;
         let Some(tip) = self.repo.tip(&self.branch)?.filter(|_| !keep_branch) else {
             return Ok(());

@@ -6,6 +6,8 @@ use inspan_core::{Budget, Exit, Prices, Spent, Usage};
 use inspan_protocol::host::Launch;
 use tokio::time::Instant;
 
+use crate::terminal::BLANK_LULL;
+
 /// Its clock stands still while the machine sleeps, so sleep is not silence.
 pub(crate) struct Limits {
     timeout: Option<Duration>,
@@ -33,7 +35,8 @@ impl Limits {
             started: now,
             waiting_since: None,
             last_output: now,
-            last_progress: now,
+            // A program that shows nothing has yet to be typed to.
+            last_progress: now + BLANK_LULL,
         }
     }
 

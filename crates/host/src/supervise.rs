@@ -252,7 +252,10 @@ impl Host {
         let has_begun = self.messages.values().any(|it| matches!(it, Progress::Taken(_)));
         match has_changed {
             Some(true) if has_begun => self.progress(),
-            Some(false) if !self.is_ending() => self.adapt(|adapter, out| adapter.lull(out)),
+            // A message must not answer what a person has been asked to look at.
+            Some(false) if !self.is_ending() && self.asks.is_empty() => {
+                self.adapt(|adapter, out| adapter.lull(out))
+            }
             _ => {}
         }
         let is_stale = has_changed == Some(false)
@@ -297,6 +300,7 @@ impl Host {
                 if request == self.look_request() && self.asks.contains(&request) =>
             {
                 self.progress();
+                self.terminal.iter_mut().for_each(Terminal::look_soon);
                 if verdict == Verdict::Allow {
                     self.event(RunEvent::TurnEnded { end: TurnEnd::Finished { summary: None } });
                 }

@@ -8,6 +8,7 @@ use inspan_agents::Decoder;
 use inspan_core::text;
 use pty_process::Size;
 use pty_process::blocking::Pty;
+use rustix::termios::{LocalModes, tcgetattr};
 use tokio::time::Instant;
 
 use crate::screen::{Fed, Screen};
@@ -21,7 +22,10 @@ const LARGEST: (u16, u16) = (1_000, 500);
 /// How long the screen must stay the same before it is typed to.
 const LULL: Duration = Duration::from_millis(400);
 /// The same, for a program that has shown nothing yet and may still be starting.
-const BLANK_LULL: Duration = Duration::from_secs(2);
+pub(crate) const BLANK_LULL: Duration = Duration::from_secs(2);
+
+/// macOS holds 1,024 of a line, and Linux 4,096.
+const LINE_BYTES: usize = 1_000;
 
 pub(crate) struct Terminal {
     pty: Pty,
@@ -50,6 +54,7 @@ impl Terminal {
     }
 
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Fed {
+        self.next_look.take_if(|at| *at > Instant::now() + LULL);
         self.look_soon();
         self.screen.feed(&self.decoder.text(bytes))
     }
@@ -89,10 +94,27 @@ impl Terminal {
     /// The keys that enter `message`. With no control characters, it cannot end its own paste.
     pub(crate) fn keys_for(&self, message: &str) -> String {
         let message = text::printable(message.trim_end());
+        let is_by_line =
+            tcgetattr(&self.pty).is_ok_and(|it| it.local_modes.contains(LocalModes::ICANON));
+        let message = if is_by_line { in_pieces(&message) } else { message };
         if self.screen.takes_pastes() {
             format!("\x1b[200~{message}\x1b[201~\r")
         } else {
             format!("{message}\r")
         }
     }
+}
+
+/// A terminal that collects lines drops the end of a long one. Ctrl-D hands over what it has so far.
+fn in_pieces(message: &str) -> String {
+    let (mut keys, mut column) = (String::new(), 0);
+    for c in message.chars() {
+        if column >= LINE_BYTES && c != '\n' {
+            keys.push('\x04');
+            column = 0;
+        }
+        keys.push(c);
+        column = if c == '\n' { 0 } else { column + c.len_utf8() };
+    }
+    keys
 }

@@ -7,7 +7,7 @@ use super::editor::Editor;
 use super::letters;
 use crate::{
     Activity, AgentKind, Budget, Cause, Happening, Landing, Opening, Purpose, Run, RunId,
-    RunRecord, StepKind, Turn, Usage, Work, text,
+    RunRecord, Spent, StepKind, Turn, Usage, Work, text,
 };
 
 impl Editor<'_> {
@@ -179,15 +179,20 @@ impl Editor<'_> {
                     tokens: budget.tokens.and(Some(spent.tokens)),
                     time: budget.time.and(Some(spent.time)),
                 };
+                let again = if task.forgiven == Spent::default() {
+                    ""
+                } else {
+                    ", granted more than once,"
+                };
                 let question = format!(
-                    "It has used {}, and its budget is {}.",
-                    used.describe(),
-                    budget.describe()
+                    "Its budget of {}{again} is used up: it has spent {}.",
+                    budget.describe(),
+                    used.describe()
                 );
                 (
                     question,
                     Some(format!(
-                        "`retry` grants as much again; `inspan edit {}` sets another.",
+                        "`retry` grants as much again; `inspan edit {}` with --budget, --token-budget or --time-limit sets another.",
                         task.id
                     )),
                 )

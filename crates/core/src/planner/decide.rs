@@ -340,6 +340,7 @@ impl View<'_> {
         let is_fit = |agent: &&String| {
             self.world.limit_of(agent, self.now).is_none()
                 && policy.mode_for(agent, settings.mode).is_some()
+                && policy.agents[*agent].can_be_held_to(settings.budget)
         };
         Some(fallbacks.find(is_fit).cloned().map(Action::MoveTo).map_or_else(
             || {

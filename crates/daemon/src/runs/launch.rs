@@ -174,7 +174,7 @@ fn add_agent(
     launch.messages = offered(task, turn).map(letter).collect();
     let commands = settings.checks.iter().map(|check| check.command.clone()).collect();
     launch.allowed = Allowed { patterns: settings.allow.clone(), commands };
-    launch.prices = profile.prices;
+    launch.prices = profile.agent.prices;
     if let Some(cut) = turn.after {
         launch.environment.set("INSPAN_CUT", cut.as_str());
     }

@@ -146,8 +146,16 @@ impl Client {
             .map_err(|error| {
                 Refusal::bad_input(format!("cannot make the request: {error}"), "shorten it")
             })?;
-        let Ok(socket) = UnixStream::connect(self.home.daemon_socket()?).await else {
-            return Ok(None);
+        let socket = match UnixStream::connect(self.home.daemon_socket()?).await {
+            Ok(socket) => socket,
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                let remedy = "run this as the home's owner, and outside any sandbox";
+                return Err(Refusal::failure(
+                    "the daemon's socket may not be used from here",
+                    remedy,
+                ));
+            }
+            Err(_) => return Ok(None),
         };
         let Ok((mut sender, connection)) =
             hyper::client::conn::http1::handshake(TokioIo::new(socket)).await

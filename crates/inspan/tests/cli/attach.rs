@@ -127,3 +127,19 @@ fn attach_shows_the_conversation_so_far_and_sends_what_is_typed() {
     assert_eq!((terminal.exit_code(), s.heard(1)[1].as_str()), (Some(0), "one more thing"));
     assert_has!(s.try_sh("inspan takeover 1").ends(2).err, "needs a terminal");
 }
+
+#[test]
+fn a_long_message_arrives_whole_and_none_is_typed_while_a_person_is_asked_to_look() {
+    let s = with_terminal("head -2 >c", "quiet_after = '3s'");
+    let long = "é".repeat(5_000);
+    s.add(&long, "");
+    until("the prompt", || s.sh("inspan log 1").contains("> é").then_some(()));
+    s.ask(1, "stuck");
+    s.sh("inspan send 1 later");
+    s.sh("inspan daemon restart");
+    assert_eq!(s.show(1)["messages"][0]["delivery"], json!(null));
+    s.answer(&s.ask(1, "stuck"), "retry");
+    until("the turn to end", || s.sh("inspan log 1").contains("finished").then_some(()));
+    s.approve(1);
+    assert!(s.read("repo/c") == format!("{long}\nlater\n"));
+}

@@ -58,9 +58,16 @@ fn tokens_count_against_a_token_budget_or_at_the_profiles_prices() {
 }
 
 #[test]
-fn a_time_limit_stops_any_agent() {
+fn a_time_limit_stops_any_agent_even_while_the_daemon_is_dead() {
     let s = sandbox();
-    let id = s.add("gate work; touch c", "--time-limit 1s");
+    let id = s.add("gate work; touch c", "--time-limit 2s");
+    let host = inspan_testkit::until("a run", || {
+        s.show(id)["runs"].as_array()?.last().map(|run| run["host_pid"].clone())
+    });
+    s.kill_daemon();
+    inspan_testkit::until("the host to stop it", || {
+        (host.is_null() || !inspan_testkit::is_alive(&host)).then_some(())
+    });
     s.ask(id, "budget");
     s.open("work");
     s.sh("inspan edit 1 --time-limit 1h");
@@ -100,6 +107,8 @@ fn permission_flags_in_a_profile_are_held_to_the_ceiling() {
     s.ask(s.add("x", "--agent claude"), "exhausted");
     assert_has!(s.read("argv"), "--mine", "--permission-mode=default", "--effort=low");
     assert!(!s.read("argv").contains("dangerously"));
+    s.configure("[agents.claude]\nargs = ['--allowedTools', 'Bash']");
+    assert_has!(s.try_sh("inspan add x").ends(2).err, "get round its mode");
 }
 
 #[test]
@@ -115,4 +124,10 @@ fn the_report_shows_what_is_unknown_as_unknown() {
     assert_eq!(json!(cells(&report["by_agent"][1])), json!(["script", 0, 1, null, null]));
     assert!(report["by_day"][0]["seconds"]["check"].is_number());
     assert_has!(s.sh("inspan report"), "$1.00 + unknown", s.path("repo").display(), "MODEL");
+}
+
+#[test]
+fn a_fallback_that_a_budget_cannot_see_is_passed_over() {
+    let s = with_acp("", "env = { LIMITED = 'yes' }\nfallback = 'script'");
+    assert_eq!(s.has_reason(s.add("touch c", "--budget 1"), "usage limit")["agent"], "acp");
 }

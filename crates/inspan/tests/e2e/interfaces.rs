@@ -122,7 +122,11 @@ fn a_terminal_agents_state_comes_from_hooks_that_outlast_the_daemon() {
     for agent in AGENTS {
         let s = familiar(
             agent,
-            vec![("NOT_THAT", Reply::Say("Fine.")), ("!ls", make("denied")), ("/clear", make("c"))],
+            vec![
+                ("NOT_THAT", Reply::Say("Fine.")),
+                ("!ls", make("denied")),
+                ("/clear", Reply::Escalate("gate tool; touch c".into())),
+            ],
         );
         s.add("/clear", "--agent native");
         let ask = s.ask(1, "permission");
@@ -130,11 +134,10 @@ fn a_terminal_agents_state_comes_from_hooks_that_outlast_the_daemon() {
         assert_eq!(s.ask(1, "permission"), ask);
         let host = s.live_run(1)["host_pid"].clone();
         s.answer(&ask, "allow");
-        until("the tool to run", || (!s.model.heard("MADE_C").is_empty()).then_some(()));
+        s.at_gate("tool");
         s.kill_daemon();
-        until("the host to end", || {
-            (!is_alive(&host) || s.inspan(&["list"]).code == 0).then_some(())
-        });
+        s.open("tool");
+        until("the Stop hook to end the run", || (!is_alive(&host)).then_some(()));
 
         s.answer(&s.ask(1, "permission"), "deny --note NOT_THAT");
         let task = s.approve(1);
