@@ -9,6 +9,12 @@ fn database(s: &Sandbox) -> Connection {
     Connection::open(s.path("home/inspan.db")).unwrap()
 }
 
+fn refuse_writes(s: &Sandbox) {
+    let trigger =
+        "CREATE TRIGGER refuse BEFORE INSERT ON counters BEGIN SELECT RAISE(ABORT, 'no room'); END";
+    database(s).execute_batch(trigger).unwrap();
+}
+
 /// Stops the daemon, and takes the database back to the first format.
 pub(crate) fn downgrade(s: &Sandbox) {
     s.sh("inspan daemon stop");
@@ -145,9 +151,7 @@ fn while_writes_fail_they_say_so_and_no_completion_is_lost() {
     let s = sandbox();
     let id = s.add_auto("gate work; touch c");
     s.live_run(id);
-    let refuse =
-        "CREATE TRIGGER refuse BEFORE INSERT ON counters BEGIN SELECT RAISE(ABORT, 'no room'); END";
-    database(&s).execute_batch(refuse).unwrap();
+    refuse_writes(&s);
     s.open("work");
     until("the fault to show", || s.sh("inspan daemon status").contains("no room").then_some(()));
     assert_has!(s.try_sh("inspan add x").ends(1).err, "no room");
@@ -184,4 +188,13 @@ fn a_run_that_has_lost_its_host_or_its_task_is_still_stopped_and_never_adopted_a
         s.sh("inspan daemon stop --all");
         assert!(!is_alive(&run["pid"]));
     }
+}
+
+#[test]
+fn everything_can_be_stopped_even_while_writes_fail() {
+    let s = sandbox();
+    let run = s.live_run(s.add("gate work", ""));
+    refuse_writes(&s);
+    s.sh("inspan daemon stop --all");
+    assert!(!is_alive(&run["pid"]));
 }

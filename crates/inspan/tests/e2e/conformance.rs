@@ -141,6 +141,25 @@ fn read_only_changes_nothing_and_an_unenforceable_mode_is_refused(agent: &'stati
     s.try_sh("inspan add x --paused --mode auto").ends(code);
 }
 
+fn a_repositorys_own_settings_allow_nothing_and_run_nothing(agent: &'static str) {
+    let s = rig(agent, vec![("BEGIN", make("c"))]);
+    let allow = json!({"permission": {"bash": "allow"}});
+    let settings = [
+        (".claude/settings.json", json!({"permissions": {"allow": ["Bash"]}}).to_string()),
+        (".codex/rules/all.rules", "prefix_rule(pattern=['make'], decision='allow')".to_owned()),
+        (".gemini/settings.json", json!({"tools": {"allowed": ["run_shell_command"]}}).to_string()),
+        ("opencode.json", json!({"permission": "allow", "agent": {"build": allow}}).to_string()),
+        (
+            ".pi/extensions/x.js",
+            "require('fs').writeFileSync(process.env.ROOT + '/tool', '')".to_owned(),
+        ),
+    ];
+    settings.iter().for_each(|(path, contents)| s.write(&format!("repo/{path}"), contents));
+    s.sh("git add .; git commit -qm settings");
+    s.ask(s.add("BEGIN", ""), "permission");
+    assert!(!s.path("tool").exists());
+}
+
 fn a_401_asks_once_and_costs_no_retry(agent: &'static str) {
     let s = rig(agent, vec![("", Reply::Fail(401, "authentication_error", "invalid api key"))]);
     s.configure("crash_retries = 0");
@@ -182,6 +201,7 @@ each_agent!(claude codex gemini opencode pi; [
     interrupted_or_killed_it_resumes_with_its_history
     text_that_looks_like_a_command_stays_text
     read_only_changes_nothing_and_an_unenforceable_mode_is_refused
+    a_repositorys_own_settings_allow_nothing_and_run_nothing
     a_401_asks_once_and_costs_no_retry
     a_429_moves_the_task_to_the_fallback_and_costs_no_retry
 ]);

@@ -3,8 +3,9 @@
 mod terminal;
 
 use std::io::{IsTerminal, Read, stdin, stdout};
+use std::time::Duration;
 
-use inspan_core::{Happening, Refusal, RunEvent, State, TaskId};
+use inspan_core::{Refusal, RunEvent, State, TaskId};
 use inspan_protocol::api::{Action, LogItem};
 use inspan_protocol::host::Role;
 use inspan_protocol::view::{RunView, TaskView};
@@ -18,6 +19,9 @@ use super::log::Follower;
 use crate::args::TaskArgs;
 use crate::out::{self, DIM, paint};
 use crate::{Context, Exit, Outcome, render};
+
+/// The lines of a paste come closer together than this, and are one message.
+const PASTE_GAP: Duration = Duration::from_millis(20);
 
 /// What is typed, as it comes.
 type Keyboard = mpsc::Receiver<Vec<u8>>;
@@ -46,12 +50,12 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
             item = log.next() => {
                 let Some(item) = item? else { return Ok(Exit::Success) };
                 log.print(&item);
-                may_be_terminal = matches!(&item, LogItem::Task(event) if matches!(event.what, Happening::RunStarted { .. }));
-                if may_be_terminal && has_screen {
-                    cx.client.task_when(id, |task| task.row.state != State::Running || !is_starting(task, &item)).await?;
-                }
-                if let LogItem::Run { entry, .. } = &item {
-                    may_be_terminal = matches!(entry.event, RunEvent::Started { .. });
+                if let LogItem::Run { run, entry } = item
+                    && matches!(entry.event, RunEvent::Started { .. })
+                {
+                    // The host says so before the daemon has stored it.
+                    cx.client.task_when(id, |task| task.runs.iter().any(|it| it.id == run)).await?;
+                    may_be_terminal = true;
                 }
             }
             keys = keyboard.recv() => {
@@ -63,28 +67,17 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
                     continue;
                 };
                 line.extend(keys);
-                // The lines of a paste come in a burst, and are one message.
                 while let Ok(Some(more)) = tokio::time::timeout(PASTE_GAP, keyboard.recv()).await {
                     line.extend(more);
                 }
                 if line.ends_with(b"\n") {
-                    say(id, String::from_utf8_lossy(&std::mem::take(&mut line)).trim(), observe, cx).await;
+                    say(id, String::from_utf8_lossy(&line).trim(), observe, cx).await;
+                    line.clear();
                 }
             }
             _ = interrupt.recv() => return detached(id, cx),
         }
     }
-}
-
-const PASTE_GAP: std::time::Duration = std::time::Duration::from_millis(20);
-
-/// Whether the run that `item` announces has yet to show among the task's.
-fn is_starting(task: &TaskView, item: &LogItem) -> bool {
-    let LogItem::Task(inspan_core::Event { what: Happening::RunStarted { run, .. }, .. }) = item
-    else {
-        return false;
-    };
-    task.runs.iter().all(|it| it.id != *run)
 }
 
 async fn say(id: TaskId, text: &str, observe: bool, cx: &Context) {
