@@ -38,7 +38,7 @@ struct Thread {
     store: Store,
     config: Arc<LiveConfig>,
     world: watch::Sender<Arc<World>>,
-    retire: UnboundedSender<Arc<Task>>,
+    retire: UnboundedSender<TaskId>,
     trouble: watch::Sender<Option<Refusal>>,
 }
 
@@ -57,7 +57,7 @@ impl Engine {
         store: Store,
         last_task: u32,
         config: Arc<LiveConfig>,
-        retire: UnboundedSender<Arc<Task>>,
+        retire: UnboundedSender<TaskId>,
     ) -> Result<(Self, watch::Receiver<Arc<World>>), Refusal> {
         let policy = Arc::new(config.in_force().policy.clone());
         let mut world = World { policy, ..store.world()? };
@@ -167,11 +167,14 @@ impl Thread {
         self.store.commit(&before, &after, &events, &replies)?;
         let changed =
             |task: &&Arc<Task>| before.tasks.get(&task.id).is_none_or(|it| !Arc::ptr_eq(it, task));
-        for task in after.tasks.values().filter(|task| task.is_settled()).filter(changed) {
-            let _ = self.retire.send(Arc::clone(task));
-        }
+        let settled = after.tasks.values().filter(|task| task.is_settled()).filter(changed);
+        let settled: Vec<TaskId> = settled.map(|task| task.id).collect();
         after.forget_settled();
         self.world.send_replace(Arc::new(after));
+        // Only now would the janitor find them settled.
+        for id in settled {
+            let _ = self.retire.send(id);
+        }
         Ok(answers)
     }
 

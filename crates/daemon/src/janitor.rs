@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use inspan_core::{Course, Refusal, Task, Token};
+use inspan_core::{Course, Refusal, Task, TaskId, Token};
 use inspan_sys::files;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -15,17 +15,18 @@ use crate::state::Daemon;
 const IN_FLIGHT: Duration = Duration::from_secs(60);
 const ROUND_EVERY: Duration = Duration::from_secs(3_600);
 
-/// Looks at each task as it settles, and at all of them at the start and then at most hourly.
-pub(crate) async fn run(daemon: Arc<Daemon>, mut retired: UnboundedReceiver<Arc<Task>>) {
+/// Looks at each task as it settles, and at all of them at the start and then hourly, or as often as
+/// `log_retention` if that is shorter. Only a task that settles wakes it.
+pub(crate) async fn run(daemon: Arc<Daemon>, mut retired: UnboundedReceiver<TaskId>) {
     let report =
         |result: Result<(), Refusal>| result.unwrap_or_else(|error| tracing::warn!("{error}"));
     loop {
         report(daemon.offload(Daemon::tidy_all).await);
-        let next_round = Instant::now()
-            + daemon.config.in_force().log_retention.clamp(IN_FLIGHT / 60, ROUND_EVERY);
+        let retention = daemon.config.in_force().log_retention;
+        let next_round = Instant::now() + retention.clamp(Duration::from_secs(1), ROUND_EVERY);
         while Instant::now() < next_round {
-            let Some(task) = retired.recv().await else { return };
-            report(daemon.offload(move |daemon| daemon.tidy(&*daemon.task(task.id)?)).await);
+            let Some(id) = retired.recv().await else { return };
+            report(daemon.offload(move |daemon| daemon.tidy(&*daemon.task(id)?)).await);
         }
     }
 }
