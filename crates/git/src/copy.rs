@@ -21,7 +21,7 @@ impl Worktree {
         // git follows no symlink on the way to these.
         let wanted =
             self.repo.git("ls-files -z --others --ignored --exclude-standard --").args(specs);
-        let ignored = self.repo.git.status(&self.repo.path, "-unormal --ignored=matching")?.ignored;
+        let ignored = self.repo.git.ignored(&self.repo.path)?;
         let ignored: BTreeSet<&Path> = ignored.iter().map(AsRef::as_ref).collect();
         let tracked: BTreeSet<_> = self.git("ls-files -z").records()?.into_iter().collect();
 

@@ -67,7 +67,7 @@ impl Worktree {
     }
 
     pub(crate) fn ignored(&self) -> Result<Vec<String>> {
-        Ok(shown(&self.repo.git.status(self.path(), "-unormal --ignored=matching")?.ignored))
+        Ok(shown(&self.repo.git.ignored(self.path())?))
     }
 
     /// Clears the flags that hide a file's edits from git. A path that a sparse checkout leaves out

@@ -169,10 +169,10 @@ impl Host {
                 Effect::Write(text) => self.child.write(text),
                 Effect::CloseInput => self.child.close_input(),
                 Effect::Paste(text) => {
-                    self.terminal.iter_mut().for_each(Terminal::look_soon);
-                    self.terminal
-                        .iter()
-                        .for_each(|terminal| self.child.write(terminal.keys_for(&text)));
+                    if let Some(terminal) = &mut self.terminal {
+                        terminal.look_soon();
+                        self.child.write(terminal.keys_for(&text));
+                    }
                 }
                 Effect::HookReply { hook, output } => {
                     self.log.viewers.send(&[ViewerId(hook)], &FromHost::HookReply { output })
@@ -329,10 +329,11 @@ impl Host {
 
     fn deliver(&mut self, letter: Letter, from: Option<ViewerId>) {
         let (id, from) = (letter.id.clone(), Vec::from_iter(from));
+        let is_ending = self.is_ending();
         let outcome = match self.messages.get_mut(&id) {
             Some(Progress::Offered(waiting)) => return waiting.extend(from),
             Some(Progress::Taken(delivery)) => Ok(*delivery),
-            None if self.cause.is_some() || self.turn_is_over => Err("the run is ending"),
+            None if is_ending => Err("the run is ending"),
             None if letter.text.len() > limits::TEXT_BYTES => Err("it is over the limit of 1 MiB"),
             None if letter.text.trim().is_empty() => Err("it is empty"),
             None => {

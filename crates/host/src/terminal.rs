@@ -15,7 +15,7 @@ use crate::screen::{Fed, Screen};
 use crate::viewers::ViewerId;
 
 /// While nobody has asked for another.
-pub(crate) const USUAL_SIZE: (u16, u16) = (120, 36);
+const USUAL_SIZE: (u16, u16) = (120, 36);
 /// Smaller, and what is on the screen would be reflowed out of the scrollback.
 const SMALLEST: (u16, u16) = (20, 5);
 const LARGEST: (u16, u16) = (1_000, 500);

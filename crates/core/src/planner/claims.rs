@@ -51,7 +51,7 @@ impl Claims {
         for ask in &task.asks {
             match ask.cause {
                 Cause::AgentUnavailable => {
-                    self.holds.extend([(task.settings.agent.clone(), task.id)])
+                    self.holds.insert(task.settings.agent.clone(), task.id);
                 }
                 Cause::OverDailyBudget => self.daily_ask = Some(task.id),
                 _ => {}
