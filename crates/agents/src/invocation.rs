@@ -9,9 +9,19 @@ use serde_json::{Value, json};
 
 use crate::{as_text, codex};
 
-pub(crate) const BRIEFING: &str = "You work on one task, in a git worktree of its own. When your turn ends, what \
-    you have changed is committed, checked and shown to a person. Stay on this branch and do not push. End \
-    with a short summary of what you did.";
+pub(crate) fn briefing(mode: Mode) -> &'static str {
+    match mode {
+        Mode::ReadOnly => {
+            "You work on one task, in a git worktree that you may read and must not change. Only \
+             your last message is kept, so put your whole answer in it."
+        }
+        _ => {
+            "You work on one task, in a git worktree of its own. When your turn ends, what you have \
+             changed is committed, checked and shown to a person. Stay on this branch and do not \
+             push. End with a short summary of what you did."
+        }
+    }
+}
 
 /// The host sets the variable. A shell reads this, so no path is spliced into it.
 const HOOK: &str = "\"$INSPAN_RUN_PROGRAM\" hook";
@@ -132,7 +142,9 @@ impl Invocation<'_> {
                 Mode::Bypass => "--permission-mode=bypassPermissions",
             },
         );
-        argv.extend((!self.by_person).then(|| format!("--append-system-prompt={BRIEFING}")));
+        argv.extend(
+            (!self.by_person).then(|| format!("--append-system-prompt={}", briefing(*mode))),
+        );
         argv.extend(model.iter().map(|model| format!("--model={model}")));
         argv.extend(self.effort.map(|effort| format!("--effort={effort}")));
         argv.extend(resumes.iter().map(|conversation| format!("--resume={conversation}")));
@@ -226,7 +238,7 @@ impl Invocation<'_> {
         let gate = self.run_dir.join(GATE);
         let options = [
             ("--extension", gate.to_str()),
-            ("--append-system-prompt", Some(BRIEFING)),
+            ("--append-system-prompt", Some(briefing(self.session.mode))),
             ("--model", self.session.model.as_deref()),
             ("--thinking", self.effort),
             ("--session", self.session.resumes.as_deref()),

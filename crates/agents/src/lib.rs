@@ -124,7 +124,11 @@ fn tool_result(ok: bool, text: &str) -> Effect {
 
 fn finished(last_words: &str) -> TurnEnd {
     TurnEnd::Finished {
-        summary: Some(last_words.trim().to_owned()).filter(|words| !words.is_empty()),
+        summary: Some(inspan_core::text::ends(
+            last_words.trim(),
+            inspan_core::limits::ANSWER_BYTES,
+        ))
+        .filter(|words| !words.is_empty()),
     }
 }
 

@@ -1,11 +1,10 @@
 //! Scripts and `command` agents: output is the log, and the exit status is the result.
 
+use inspan_core::limits::ANSWER_BYTES;
 use inspan_core::{Delivery, Exit, RunEvent, text};
 use inspan_protocol::host::Letter;
 
 use crate::{Adapter, Decoder, Effect, finished};
-
-const LAST_WORDS_BYTES: usize = 1 << 10;
 
 #[derive(Default)]
 pub(crate) struct Plain {
@@ -41,7 +40,12 @@ impl Adapter for Plain {
 
     fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
         let text = self.decoder.text(bytes);
-        self.last_words = text::tail(&format!("{}{text}", self.last_words), LAST_WORDS_BYTES);
+        if self.is_agent {
+            self.last_words += &text;
+            if self.last_words.len() > 2 * ANSWER_BYTES {
+                self.last_words = text::tail(&self.last_words, ANSWER_BYTES);
+            }
+        }
         out.push(Effect::Event(RunEvent::Output { text }));
     }
 

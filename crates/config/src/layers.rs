@@ -4,16 +4,19 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::{CheckFlag, Flags, Grant, GrantKind, Landing, Mode, Refusal, Script, Settings};
+use inspan_core::{
+    CheckFlag, Flags, Flow, Grant, GrantKind, Landing, Mode, Order, Origin, Refusal, Script,
+    Settings,
+};
 use inspan_sys::files;
 
 use crate::profile::BUILT_IN;
-use crate::{Config, Section};
+use crate::{Config, DEFAULT_FLOW, Section};
 
-const CHECK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const CHECK_TIMEOUT: Duration = Settings::usual_check_timeout();
 const SETUP_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(2 * 60);
-const ROUNDS: u32 = 3;
+const ROUNDS: u32 = Settings::usual_rounds();
 
 /// The files that speak about one repository.
 pub struct Layers<'a> {
@@ -67,12 +70,23 @@ impl Config {
         Layers { repo, users: self.section(repo), own, defaults: &self.defaults }
     }
 
+    /// A task that begins with work of its own takes only a flow that is named for it.
+    pub fn flow_name(&self, order: &Order, repos: &[Layers]) -> String {
+        let (flags, first) =
+            (&order.flags, repos.first().filter(|_| order.origin == Origin::Prompt));
+        let configured = first.and_then(|layers| layers.get(|it| &it.flow));
+        let configured = configured.filter(|name| name != DEFAULT_FLOW);
+        let usual = if flags.reviewer.is_some() { "reviewed" } else { DEFAULT_FLOW };
+        flags.flow.clone().or(configured).unwrap_or_else(|| usual.to_owned())
+    }
+
     /// Commands and `copy` are each repository's own; on all else the first one decides. `path` is
     /// where to look for an agent if none is named.
     pub fn settings(
         &self,
         flags: &Flags,
         repos: &[Layers],
+        flow: &Flow,
         path: Option<&OsStr>,
     ) -> Result<Settings, Refusal> {
         let first = repos.first().ok_or_else(|| {
@@ -82,6 +96,8 @@ impl Config {
         let agent = named.map_or_else(|| self.default_agent(path), Ok)?;
         let profile = self.profile(&agent)?;
 
+        let reviewer = flags.reviewer.clone().or_else(|| first.get(|it| &it.reviewer));
+        reviewer.as_ref().map(|name| self.profile(name)).transpose()?;
         let mut needs = Vec::new();
         let mut scripts = |kind: GrantKind| -> Vec<Script> {
             let script = |(index, layers): (usize, &Layers)| {
@@ -102,7 +118,10 @@ impl Config {
         };
         let (setup, teardown) = (scripts(GrantKind::Setup), scripts(GrantKind::Teardown));
 
-        let everywhere = || repos.iter().all(|it| it.get(|it| &it.auto_land) == Some(true));
+        let everywhere = || {
+            flow.waives_approval()
+                || repos.iter().all(|it| it.get(|it| &it.auto_land) == Some(true))
+        };
         let has_evidence = !checks.is_empty() || flags.check == Some(CheckFlag::NoCheck);
         let sections = first.users.into_iter().chain([&self.defaults]);
         let allow =
@@ -133,7 +152,13 @@ impl Config {
             allow: allow.cloned().collect(),
             copy: repos.iter().map(|it| it.get(|it| &it.copy).unwrap_or_default()).collect(),
             auto_land: flags.auto_land.unwrap_or_else(everywhere) && has_evidence,
-            land: flags.land.or_else(|| first.get(|it| &it.land)).unwrap_or(Landing::Squash),
+            land: match flow.lands() {
+                true => flags.land.or_else(|| first.get(|it| &it.land)).unwrap_or(Landing::Squash),
+                false => Landing::None,
+            },
+            review_rounds: first.get(|it| &it.review_rounds).unwrap_or(ROUNDS),
+            check_timeout: first.timeout(GrantKind::Check),
+            reviewer,
             check_rounds: first.get(|it| &it.check_rounds).unwrap_or(ROUNDS),
             crash_retries: first.get(|it| &it.crash_retries).unwrap_or(ROUNDS),
             agent,
@@ -175,7 +200,12 @@ mod tests {
         let config = Config::parse(Path::new("c.toml"), user, None).unwrap();
         let own = Section::of_repo("own", own.as_bytes()).unwrap();
         let flags = Flags { agent: Some("claude".into()), ..flags };
-        config.settings(&flags, &[config.layers(Path::new("/r"), own)], None).unwrap()
+        let (config_file, environment) = (Path::new("/none/c.toml"), &Default::default());
+        let flow =
+            crate::Library { config: &config, repo: None, config_file, environment }.load("code");
+        config
+            .settings(&flags, &[config.layers(Path::new("/r"), own)], &flow.unwrap(), None)
+            .unwrap()
     }
 
     #[test]

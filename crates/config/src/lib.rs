@@ -1,5 +1,6 @@
 //! The user's config, a repository's config, and how they combine with a task's flags.
 
+mod flows;
 mod layers;
 mod permission_flags;
 mod profile;
@@ -11,6 +12,7 @@ mod write;
 
 use std::fmt;
 
+pub use flows::{DEFAULT_FLOW, Expanded, Library, Owner, RepoFiles, Source};
 use inspan_core::Refusal;
 pub use layers::Layers;
 pub use profile::Profile;
@@ -22,15 +24,28 @@ pub use write::with_check;
 /// A fault in a config file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct ConfigError {
+    /// Empty if the fault is that there is no such file.
     pub file: String,
     pub line: Option<usize>,
     pub problem: String,
     pub remedy: String,
 }
 
+impl ConfigError {
+    fn unreadable(file: &str, problem: String) -> Self {
+        Self {
+            file: file.to_owned(),
+            line: None,
+            problem,
+            remedy: "make it a readable file".to_owned(),
+        }
+    }
+}
+
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
+            _ if self.file.is_empty() => f.write_str(&self.problem),
             Some(line) => write!(f, "{}:{line}: {}", self.file, self.problem),
             None => write!(f, "{}: {}", self.file, self.problem),
         }

@@ -34,6 +34,8 @@ const USER_ONLY: [&str; 14] = [
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Section {
     pub agent: Option<String>,
+    pub reviewer: Option<String>,
+    pub flow: Option<String>,
     pub model: Option<String>,
     pub mode: Option<Mode>,
     pub check: Option<String>,
@@ -45,6 +47,7 @@ pub struct Section {
     pub copy: Option<Vec<String>>,
     pub land: Option<Landing>,
     pub check_rounds: Option<u32>,
+    pub review_rounds: Option<u32>,
     pub crash_retries: Option<u32>,
     pub allow: Vec<String>,
     pub auto_land: Option<bool>,
@@ -101,6 +104,8 @@ impl Section {
         let limit = |limit: Option<Limit>| limit.map(|Limit(limit)| limit);
         let section = Self {
             agent: table.get("agent")?,
+            reviewer: table.get("reviewer")?,
+            flow: table.get("flow")?,
             model: table.get("model")?,
             mode: table.get("mode")?,
             check: table.get("check")?,
@@ -112,6 +117,7 @@ impl Section {
             copy: table.get("copy")?,
             land: table.get("land")?,
             check_rounds: table.get("check_rounds")?,
+            review_rounds: table.get("review_rounds")?,
             crash_retries: table.get("crash_retries")?,
             ..Self::default()
         };

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use inspan_core::{limits, text};
 use inspan_sys::files::{self, TextError};
-use toml_edit::{Document, TableLike};
+use toml_edit::{Document, Item, TableLike};
 
 use crate::value::Value;
 use crate::{ConfigError, nearest};
@@ -83,6 +83,28 @@ impl<'a> Table<'a> {
         let outer = self.inner(key, heading)?;
         let names = outer.entries.iter().map(|(name, _)| name);
         names.map(|name| outer.inner(name, heading)?.whole(|table| read(name, table))).collect()
+    }
+
+    /// Reads each `[[key]]`. A fault in one does not hide those in the others.
+    pub(crate) fn list<T>(
+        &mut self,
+        key: &'static str,
+        mut read: impl FnMut(&mut Table) -> Result<T, ConfigError>,
+    ) -> Result<Vec<Result<T, ConfigError>>, ConfigError> {
+        self.valid.push(key);
+        let tables: Option<Vec<&dyn TableLike>> = match self.entries.get(key) {
+            None => Some(Vec::new()),
+            Some(Item::ArrayOfTables(tables)) => Some(tables.iter().map(|it| it as _).collect()),
+            Some(item) => item.as_array().and_then(|values| {
+                values.iter().map(|value| Some(value.as_inline_table()? as _)).collect()
+            }),
+        };
+        let tables = tables.ok_or_else(|| {
+            let remedy = format!("put each under a heading [[{key}]]");
+            self.fault(key, format!("`{key}` is not a list of tables"), &remedy)
+        })?;
+        let table = |entries| Table { file: self.file, entries, valid: Vec::new() };
+        Ok(tables.into_iter().map(|entries| table(entries).whole(&mut read)).collect())
     }
 
     /// Reads `[key]`.

@@ -67,10 +67,7 @@ impl Config {
         match std::fs::File::open(path) {
             Ok(file) => table::read(&name, file),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
-            Err(error) => {
-                let remedy = "make it a readable file".to_owned();
-                Err(ConfigError { file: name, line: None, problem: error.to_string(), remedy })
-            }
+            Err(error) => Err(ConfigError::unreadable(&name, error.to_string())),
         }
     }
 
@@ -93,10 +90,12 @@ impl Config {
             config.repos = table.each("repos", |path, table| {
                 let section = Section::of_user(table, user_home)?;
                 config.check_agent("agent", section.agent.as_ref(), table)?;
+                config.check_agent("reviewer", section.reviewer.as_ref(), table)?;
                 Ok((repo_path(path, user_home, table)?, section))
             })?;
             table.refuse_unknown()?;
             config.check_agent("agent", config.defaults.agent.as_ref(), table)?;
+            config.check_agent("reviewer", config.defaults.reviewer.as_ref(), table)?;
             Ok(config)
         })
     }
@@ -119,7 +118,7 @@ impl Config {
         Ok(())
     }
 
-    fn check_agent(
+    pub(crate) fn check_agent(
         &self,
         key: &str,
         name: Option<&String>,

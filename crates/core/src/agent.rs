@@ -71,6 +71,11 @@ impl Agent {
         matches!(self.program, Some(Program::Claude | Program::Codex))
     }
 
+    /// Whether inspan can read its answer, as a review needs.
+    pub fn can_be_consulted(&self) -> bool {
+        self.kind != AgentKind::Terminal || self.program.is_some()
+    }
+
     pub fn reports_tokens(&self) -> bool {
         !matches!(self.kind, AgentKind::Command | AgentKind::Terminal)
     }

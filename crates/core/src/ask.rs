@@ -30,6 +30,8 @@ words! {
         Retry = "retry",
         Done = "done",
         Start = "start",
+Overrule = "overrule",
+Repair = "repair",
         Cancel = "cancel",
     }
 }
@@ -60,6 +62,20 @@ pub enum Cause {
     Approval {
         heads: Vec<CommitId>,
     },
+    /// Approval of a plan, or of anything else that more work will follow.
+    Proceed,
+    /// The reviewer leaves it to a person.
+    Escalated,
+    /// A blocking finding has survived round after round.
+    Disputed,
+    OutOfReviews,
+    /// A `choose` step would go back more often than it may.
+    OutOfLaps,
+    /// Which attempt goes on.
+    Pick,
+    NoAttemptPassed,
+    /// One such ask stands for every task that fails a check which its base fails too.
+    BaseFails,
     /// A terminal agent shows nothing new.
     Screen {
         request: String,
@@ -86,10 +102,12 @@ impl Cause {
     pub fn kind(&self) -> AskKind {
         match self {
             Self::Permission { .. } => AskKind::Permission,
-            Self::Question { .. } => AskKind::Question,
-            Self::Approval { .. } => AskKind::Approval,
+            Self::Question { .. } | Self::Pick => AskKind::Question,
+            Self::Approval { .. } | Self::Proceed | Self::Escalated => AskKind::Approval,
             Self::Trust => AskKind::Trust,
-            Self::OutOfRounds | Self::OutOfRetries => AskKind::Exhausted,
+            Self::OutOfRounds | Self::OutOfRetries | Self::OutOfReviews | Self::OutOfLaps => {
+                AskKind::Exhausted
+            }
             Self::OverBudget | Self::OverDailyBudget => AskKind::Budget,
             _ => AskKind::Stuck,
         }
@@ -99,8 +117,10 @@ impl Cause {
         use Choice::*;
         match self {
             Self::Permission { .. } => &[Allow, Always, Deny],
-            Self::Question { .. } => &[],
-            Self::Approval { .. } => &[Approve, Reject, Cancel],
+            Self::Question { .. } | Self::Pick => &[],
+            Self::Disputed | Self::OutOfReviews => &[Retry, Overrule, Cancel],
+            Self::BaseFails => &[Retry, Repair, Cancel],
+            Self::Approval { .. } | Self::Proceed | Self::Escalated => &[Approve, Reject, Cancel],
             Self::Trust => &[Trust, Cancel],
             Self::NothingChanged | Self::MaybeLanded | Self::Screen { .. } => {
                 &[Retry, Done, Cancel]
@@ -127,7 +147,14 @@ impl Cause {
     /// Whether it asks about the work as it stands, so that more work makes it moot.
     pub fn is_about_the_work(&self) -> bool {
         !self.belongs_to_run()
-            && !matches!(self, Self::Trust | Self::DependencyCancelled(_) | Self::MaybeLanded)
+            && !matches!(
+                self,
+                Self::Trust
+                    | Self::DependencyCancelled(_)
+                    | Self::MaybeLanded
+                    | Self::Pick
+                    | Self::NoAttemptPassed
+            )
     }
 }
 
@@ -135,7 +162,8 @@ impl Ask {
     /// What to type to answer it.
     pub fn remedy(&self, task: TaskId) -> String {
         match self.cause {
-            Cause::Approval { .. } => format!(
+            Cause::Proceed => format!("inspan approve {task} or inspan reject {task} NOTE"),
+            Cause::Approval { .. } | Cause::Escalated => format!(
                 "inspan diff {task}, then inspan approve {task} or inspan reject {task} NOTE"
             ),
             Cause::Screen { .. } => format!(

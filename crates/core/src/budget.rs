@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use crate::{State, Task, World, text};
+use crate::{Baseline, State, Task, World, text};
 
 /// Each part is `None` where there is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +35,9 @@ pub struct Ledger {
     /// A day, and what counts against its budget: its spending, since it began or since a person
     /// granted the budget anew.
     pub day: Option<(Date, u64)>,
+    /// For the newest base commits on which a check has run.
+    #[serde(default)]
+    pub baselines: Vec<Baseline>,
 }
 
 impl Budget {
@@ -103,6 +106,18 @@ impl World {
     /// `None` if there is no daily budget.
     pub fn left_today(&self, now: Timestamp) -> Option<u64> {
         Some(self.policy.daily_budget?.saturating_sub(self.spent_today(now)))
+    }
+
+    /// The least that is left of a task's own budget, of its parent's money, and of the day's.
+    pub fn budget_left(&self, task: &Task, now: Timestamp) -> Budget {
+        let own = task.budget_left(now);
+        let parents = self.parent(task).map(|it| self.budget_left(it, now)).unwrap_or_default();
+        let least = |amounts: &[Option<u64>]| amounts.iter().flatten().min().copied();
+        Budget {
+            micro_usd: least(&[own.micro_usd, parents.micro_usd, self.left_today(now)]),
+            tokens: least(&[own.tokens, parents.tokens]),
+            time: own.time,
+        }
     }
 
     pub(crate) fn midnight(&self, now: Timestamp) -> Option<Timestamp> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AskId, AskKind, CommitId, Delivery, MessageId, RunId, State, TaskId};
+use crate::{AskId, AskKind, CommitId, Delivery, MessageId, Ruling, RunId, State, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
@@ -58,6 +58,11 @@ pub enum Happening {
     },
     Committed {
         heads: Vec<CommitId>,
+    },
+    Reviewed {
+        verdict: Ruling,
+        heads: Vec<CommitId>,
+        findings: usize,
     },
     Landed {
         repo: PathBuf,

@@ -1,44 +1,226 @@
 //! The steps that a task goes through, as data.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use crate::{Grant, Mode, text};
+
+/// With the flows that it names and the skills that it uses written out, so that a task can keep it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Flow {
     pub name: String,
     pub steps: Vec<Step>,
+    /// The parts that came from a repository, and so run only once trusted.
+    #[serde(default)]
+    pub needs: Vec<Grant>,
 }
 
+/// Steps name each other by index. The index after the last is the flow's end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     pub name: String,
+    #[serde(flatten)]
     pub kind: StepKind,
+    /// Where it leads, if not to the step after it.
+    pub next: Option<usize>,
+    /// Where it sends work back to, if not to the last step that wrote.
+    pub back_to: Option<usize>,
+    /// How often it may do so, or lead to an earlier step.
+    pub rounds: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
 pub enum StepKind {
-    Work,
-    Check,
+    Work {
+        #[serde(default)]
+        assignment: Assignment,
+        /// In a new conversation, whatever came before.
+        #[serde(default)]
+        is_fresh: bool,
+    },
+    /// With no command of its own, it runs the task's checks.
+    Check {
+        command: Option<String>,
+    },
+    Review {
+        assignment: Assignment,
+    },
     Approve,
+    Choose {
+        assignment: Assignment,
+        paths: Vec<Way>,
+    },
+    /// Once an attempt is picked, it is a work step like any other.
+    Fork {
+        assignment: Assignment,
+        /// One for each attempt. `None` is the task's own agent.
+        agents: Vec<Option<String>>,
+        /// Without one, a person picks.
+        judge: Option<Assignment>,
+    },
     Land,
 }
 
-impl Flow {
-    /// The default flow: work, check, approve, land.
-    pub fn code() -> Self {
-        let steps = [
-            ("work", StepKind::Work),
-            ("check", StepKind::Check),
-            ("approve", StepKind::Approve),
-            ("land", StepKind::Land),
-        ];
-        let steps = steps.map(|(name, kind)| Step { name: name.to_owned(), kind });
-        Self { name: "code".to_owned(), steps: steps.into() }
+/// Who does a step, and what they are told. What is left out is the task's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    /// It can only narrow the task's.
+    pub mode: Option<Mode>,
+    pub prompt: Option<Prompt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Prompt {
+    /// inspan's own kind, with the values of its own variables.
+    Template { text: String, variables: BTreeMap<String, String> },
+    /// Written for Claude Code or Codex, where braces mean nothing and `$ARGUMENTS` is the task.
+    Borrowed { text: String },
+}
+
+/// A path that a `choose` step offers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Way {
+    pub name: String,
+    pub to: usize,
+}
+
+impl Step {
+    pub fn new(name: &str, kind: StepKind) -> Self {
+        Self { name: name.to_owned(), kind, next: None, back_to: None, rounds: None }
     }
 
-    /// Where work goes back to from step `from`: the nearest work step at or before it.
-    pub fn work_before(&self, from: usize) -> usize {
-        let earlier = &self.steps[..self.steps.len().min(from + 1)];
-        earlier.iter().rposition(|step| step.kind == StepKind::Work).unwrap_or(0)
+    /// Whether it has a conversation that work can go back to.
+    pub fn is_work(&self) -> bool {
+        matches!(self.kind, StepKind::Work { .. } | StepKind::Fork { .. })
+    }
+
+    pub fn writes(&self) -> bool {
+        self.is_work() && self.assignment().is_some_and(|it| it.mode != Some(Mode::ReadOnly))
+    }
+
+    pub fn assignment(&self) -> Option<&Assignment> {
+        match &self.kind {
+            StepKind::Work { assignment, .. }
+            | StepKind::Review { assignment }
+            | StepKind::Choose { assignment, .. }
+            | StepKind::Fork { assignment, .. } => Some(assignment),
+            StepKind::Check { .. } | StepKind::Approve | StepKind::Land => None,
+        }
+    }
+}
+
+impl StepKind {
+    /// As a flow's file spells it.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Work { .. } => "work",
+            Self::Check { .. } => "check",
+            Self::Review { .. } => "review",
+            Self::Approve => "approve",
+            Self::Choose { .. } => "choose",
+            Self::Fork { .. } => "fork",
+            Self::Land => "land",
+        }
+    }
+}
+
+impl Flow {
+    pub fn after(&self, step: usize) -> usize {
+        self.steps[step].next.unwrap_or(step + 1)
+    }
+
+    /// Where a step can lead when it goes well.
+    pub fn exits(&self, step: usize) -> Vec<usize> {
+        match &self.steps[step].kind {
+            StepKind::Land => Vec::new(),
+            StepKind::Choose { paths, .. } => paths.iter().map(|way| way.to).collect(),
+            // A loop goes on to the following step once its rounds are used up.
+            _ if self.after(step) <= step => vec![self.after(step), step + 1],
+            _ => vec![self.after(step)],
+        }
+    }
+
+    /// Which steps can come after `from`, never going back.
+    pub fn ahead_of(&self, from: usize) -> impl Iterator<Item = (usize, &Step)> {
+        let mut is_reached = vec![false; self.steps.len() + 1];
+        is_reached[from] = true;
+        self.steps.iter().enumerate().skip(from).filter(move |(index, _)| {
+            if is_reached[*index] {
+                self.exits(*index).into_iter().for_each(|exit| is_reached[exit] = true);
+            }
+            *index > from && is_reached[*index]
+        })
+    }
+
+    /// Whether the work is complete by `step`, so that what is said of it there stands.
+    pub fn is_complete_at(&self, step: usize) -> bool {
+        !self.ahead_of(step).any(|(_, step)| step.writes())
+    }
+
+    /// The nearest step before `step` that writes, or else the nearest that works at all.
+    pub fn work_before(&self, step: usize) -> Option<usize> {
+        let earlier = &self.steps[..step.min(self.steps.len())];
+        earlier.iter().rposition(Step::writes).or(earlier.iter().rposition(Step::is_work))
+    }
+
+    pub fn writes(&self) -> bool {
+        self.steps.iter().any(Step::writes)
+    }
+
+    pub fn lands(&self) -> bool {
+        self.steps.iter().any(|step| step.kind == StepKind::Land)
+    }
+
+    pub fn has_reviewer(&self) -> bool {
+        let reviews = |step: &Step| {
+            matches!(step.kind, StepKind::Review { .. } | StepKind::Fork { judge: Some(_), .. })
+        };
+        self.steps.iter().any(reviews)
+    }
+
+    /// What a step does, in a few words.
+    pub fn describe(&self, index: usize) -> String {
+        let step = &self.steps[index];
+        let named = |it: Option<&Assignment>| it.and_then(|it| it.agent.clone());
+        let who = |usual: &str| named(step.assignment()).unwrap_or_else(|| usual.to_owned());
+        match &step.kind {
+            StepKind::Work { is_fresh, .. } => {
+                let verb = if step.writes() { "works" } else { "reads, and reports" };
+                let how = if *is_fresh { ", in a new conversation" } else { "" };
+                format!("{} {verb}{how}", who("the agent"))
+            }
+            StepKind::Check { command: None } => "the task's check runs".to_owned(),
+            StepKind::Check { command: Some(command) } => {
+                format!("`{}` runs", text::subject(command))
+            }
+            StepKind::Review { .. } => format!("{} reviews, read-only", who("the reviewer")),
+            StepKind::Approve if self.is_complete_at(index) => {
+                "you approve, unless --auto-land".to_owned()
+            }
+            StepKind::Approve => "you approve what comes next".to_owned(),
+            StepKind::Choose { .. } => format!("{} chooses a path, read-only", who("the agent")),
+            StepKind::Fork { agents, judge, .. } => {
+                let picker = match judge {
+                    Some(judge) => {
+                        named(Some(judge)).unwrap_or_else(|| "the reviewer".to_owned()) + " picks"
+                    }
+                    None => "you pick".to_owned(),
+                };
+                format!("{} work and are checked; {picker}", text::count(agents.len(), "attempt"))
+            }
+            StepKind::Land => "it lands, once its check has passed on the newest base".to_owned(),
+        }
+    }
+
+    /// Whether the user wrote it to land unasked. A repository cannot.
+    pub fn waives_approval(&self) -> bool {
+        self.needs.is_empty()
+            && self.lands()
+            && self.steps.iter().all(|step| step.kind != StepKind::Approve)
     }
 }

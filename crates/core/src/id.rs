@@ -23,6 +23,7 @@ macro_rules! number_id {
 
 number_id!(TaskId);
 number_id!(RunId);
+number_id!(ScheduleId);
 number_id!(
     /// Tells one attempt at a job from the next, so that a repeated outcome is ignored.
     JobId
@@ -38,6 +39,22 @@ impl FromStr for TaskId {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let digits = text.strip_prefix('#').unwrap_or(text);
         digits.parse().map(Self).map_err(|_| "a task id is a number, as `inspan list` shows it")
+    }
+}
+
+impl TaskId {
+    /// Its name among the choices at a fork.
+    pub fn as_attempt(self) -> String {
+        format!("task-{self}")
+    }
+}
+
+impl FromStr for ScheduleId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let hint = "a schedule id is a number, as `inspan schedule list` shows it";
+        text.parse().map(Self).map_err(|_| hint)
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AskId, Grant, JobId, MessageId, Order, Outcome, ProcessId, RunEvent, RunId, Settings, TaskId,
-    Token,
+    AskId, Flow, Grant, JobId, MessageId, Order, Outcome, ProcessId, Remark, RunEvent, RunId,
+    ScheduleCommand, ScheduleId, Settings, TaskId, Token,
 };
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,7 @@ pub enum Command {
         was: Arc<Order>,
         order: Arc<Order>,
         settings: Arc<Settings>,
+        flow: Arc<Flow>,
     },
     Answer {
         ask: AskId,
@@ -41,7 +42,9 @@ pub enum Command {
     },
     Reject {
         task: TaskId,
-        note: String,
+        note: Option<String>,
+        comments: Vec<Remark>,
+        commit: Option<String>,
     },
     Send {
         task: TaskId,
@@ -64,6 +67,7 @@ pub enum Command {
         task: TaskId,
         environment: Token,
     },
+    Schedule(ScheduleCommand),
     Grant(Vec<Grant>),
     Revoke(Vec<Grant>),
     /// Stop every run, and start nothing until the next daemon.
@@ -78,6 +82,7 @@ pub enum Command {
 pub struct NewTask {
     pub order: Order,
     pub settings: Settings,
+    pub flow: Arc<Flow>,
     pub token: Token,
     pub environment: Token,
     pub paused: bool,
@@ -112,6 +117,7 @@ pub enum RunNews {
 pub struct Reply {
     pub tasks: Vec<TaskId>,
     pub message: Option<MessageId>,
+    pub schedule: Option<ScheduleId>,
 }
 
 impl Command {
@@ -128,8 +134,9 @@ impl Command {
     /// The tasks that must be in the world, if they exist, for it to be planned.
     pub fn names(&self) -> Vec<TaskId> {
         match self {
-            Self::Add(new) => new.order.after.clone(),
-            Self::Edit { task, order, .. } => order.after.iter().chain([task]).copied().collect(),
+            Self::Add(new) => new.order.awaited().collect(),
+            Self::Schedule(ScheduleCommand::Add(schedule)) => schedule.order.after.clone(),
+            Self::Edit { task, order, .. } => order.awaited().chain([*task]).collect(),
             Self::Approve { task, .. }
             | Self::Reject { task, .. }
             | Self::Send { task, .. }
@@ -145,6 +152,7 @@ impl Command {
             Self::Answer { .. }
             | Self::PauseAll
             | Self::ResumeAll
+            | Self::Schedule(_)
             | Self::Grant(_)
             | Self::Revoke(_)
             | Self::Drain

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CommitId, Move, Order, RunId, Settings, Tree};
+use crate::{CommitId, Flow, Move, Order, Passenger, RunId, Settings, TaskId, Token, Tree};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,9 +22,32 @@ pub enum Job {
     Commit,
     /// See whether each worktree is as recorded, and whether its base has moved.
     Compare,
+    /// The first half of that.
+    Verify,
+    /// Write the prompt of a step, from the work as it stands.
+    Compose {
+        step: usize,
+    },
+    /// The same, and give each attempt its private files.
+    Fork {
+        step: usize,
+    },
+    /// Move the worktrees to an attempt's commits.
+    Take {
+        attempt: TaskId,
+        plans: Vec<Option<CatchUp>>,
+    },
+    /// Build these tasks' landings one on top of the other, leaving out those that do not fit.
+    Assemble(Vec<TaskId>),
+    /// Move the worktrees to the commits of the task's trial.
+    Visit,
+    /// Bring the worktrees back to their recorded heads, and save whatever that would lose.
+    PutBack,
+    /// See that nobody has worked in the worktrees of a batch that has passed.
+    Confirm,
     /// Bring worktrees up to their bases.
     CatchUp(Vec<Option<CatchUp>>),
-    /// See what a check did to the worktrees.
+    /// See what a check, or an agent that may only read, did to the worktrees.
     Inspect(RunId),
     /// Build the commits to land, and look for anything in their way.
     Stage,
@@ -42,12 +65,15 @@ pub enum Job {
 impl Job {
     /// Whether it leaves things half done if it fails, so that nothing else may run before it has.
     pub fn must_finish(&self) -> bool {
-        matches!(self, Self::CatchUp(_) | Self::Inspect(_) | Self::Land(_))
+        matches!(
+            self,
+            Self::CatchUp(_) | Self::Inspect(_) | Self::Land(_) | Self::Take { .. } | Self::PutBack
+        )
     }
 
     /// Whether it runs the repository's hooks, which `cancel` should not have to wait for.
     pub fn can_be_aborted(&self) -> bool {
-        matches!(self, Self::Make | Self::Commit | Self::Stage)
+        matches!(self, Self::Make | Self::Commit | Self::Stage | Self::Assemble(_))
     }
 }
 
@@ -74,11 +100,26 @@ pub enum Outcome {
         conflicts: Vec<String>,
         unmarked: Vec<String>,
     },
-    /// `set_aside` tells of the untracked files that the check left, which were moved away.
+    /// `untracked` are the files that the run left, which have been moved to `aside`.
     Inspected {
         changed: Vec<String>,
-        set_aside: Option<String>,
+        untracked: Vec<String>,
+        aside: PathBuf,
     },
+    Composed(String),
+    Forked {
+        prompt: String,
+        tokens: Vec<Token>,
+    },
+    Assembled {
+        batch: Vec<Passenger>,
+        misfits: Vec<TaskId>,
+    },
+    Visited,
+    /// The refs that hold what was in the way.
+    PutBack(Vec<String>),
+    /// The tasks in whose worktrees somebody has worked.
+    Confirmed(Vec<TaskId>),
     /// `None` for a repository with nothing to land.
     Staged(Vec<Option<Move>>),
     /// `moved` tells which bases now hold the work, and `obstacle` what stopped the others.
@@ -88,7 +129,11 @@ pub enum Outcome {
     },
     Obstructed(Obstacle),
     Recalled(Vec<Option<Move>>),
-    Summarised(String),
+    /// `prompt` is the current step's.
+    Summarised {
+        prompt: String,
+        changes: String,
+    },
     /// For each repository, the ref.
     Saved(Vec<Option<String>>),
     Removed,
@@ -100,6 +145,7 @@ pub struct Resolution {
     /// What was resolved. If the task has been edited since, the rest is stale.
     pub order: Arc<Order>,
     pub settings: Settings,
+    pub flow: Arc<Flow>,
     pub dir: PathBuf,
     pub branch: String,
     pub port: u16,
@@ -111,8 +157,8 @@ pub struct Resolution {
 pub struct Position {
     pub head: CommitId,
     pub base_commit: CommitId,
-    /// Whether the two have different trees.
-    pub changed: bool,
+    /// The first of the files in which the two differ.
+    pub files: Vec<String>,
     /// Files that a check can see and no commit holds.
     pub left_out: Vec<String>,
 }

@@ -9,6 +9,15 @@ pub const ATTACHMENTS: usize = 20;
 pub const ATTACHMENT_BYTES: u64 = 10 << 20;
 /// Messages that wait for one task's agent.
 pub const PENDING_MESSAGES: usize = 100;
+/// Of one review, an agent's or a person's.
+pub const FINDINGS: usize = 100;
+/// Of one flow, with the flows that it names written out.
+pub const STEPS: usize = 100;
+/// At one fork.
+pub const ATTEMPTS: usize = 10;
+/// Of what an agent last said, which may be a plan or a verdict.
+pub const ANSWER_BYTES: usize = 64 << 10;
+pub const SCHEDULES: usize = 1_000;
 /// A command, pattern, label or key. Linux refuses one argument of 128 KiB.
 pub const WORD_BYTES: usize = 32 << 10;
 

@@ -27,6 +27,8 @@ pub enum Purpose {
     Repair,
     /// Why the last turn was cut short.
     Resumption,
+    /// For the consulted agent, and never for the task's own conversation.
+    Consultation,
 }
 
 words! {

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Budget, CommitId, Grant, Move, TaskId, words};
+use crate::{Budget, CommitId, Grant, Move, ScheduleId, TaskId, words};
 
 words! {
     /// What an agent may do unasked, from least to most.
@@ -43,6 +44,13 @@ pub struct Order {
     /// inspan's own copies.
     pub attachments: Vec<PathBuf>,
     pub origin: Origin,
+    /// What must hold of the finished work.
+    #[serde(default)]
+    pub criteria: Vec<String>,
+    pub stack_on: Option<TaskId>,
+    pub not_before: Option<Timestamp>,
+    pub parent: Option<TaskId>,
+    pub schedule: Option<ScheduleId>,
 }
 
 /// A repository that a task works on.
@@ -63,6 +71,8 @@ pub enum Origin {
     Prompt,
     /// A person's own conversation with the agent, which the prompt opens if there is one.
     Chat { has_prompt: bool },
+    /// One try at its parent's fork.
+    Attempt,
     /// Undoing these landings, one entry for each repository.
     Revert { task: TaskId, landings: Vec<Option<Move>> },
     /// A branch of inspan's that no task owned, and its worktree if it still had one.
@@ -74,6 +84,8 @@ pub enum Origin {
 #[serde(default)]
 pub struct Flags {
     pub agent: Option<String>,
+    pub reviewer: Option<String>,
+    pub flow: Option<String>,
     pub model: Option<String>,
     pub mode: Option<Mode>,
     pub allow: Vec<String>,
@@ -94,6 +106,8 @@ pub enum CheckFlag {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub agent: String,
+    /// Reviews and judges where the flow names nobody. Without one, `agent` does.
+    pub reviewer: Option<String>,
     pub model: Option<String>,
     /// Before the ceiling, which applies afresh at each start.
     pub mode: Mode,
@@ -106,6 +120,11 @@ pub struct Settings {
     pub auto_land: bool,
     pub land: Landing,
     pub check_rounds: u32,
+    #[serde(default = "Settings::usual_rounds")]
+    pub review_rounds: u32,
+    /// For the commands of a flow's own check steps.
+    #[serde(default = "Settings::usual_check_timeout")]
+    pub check_timeout: Duration,
     pub crash_retries: u32,
     pub budget: Budget,
     /// If scripts and `command` agents are confined: where they may write, besides the workspace.
@@ -123,12 +142,32 @@ pub struct Script {
     pub timeout: Duration,
 }
 
+impl Order {
+    /// A conversation's first message. A `command` agent gets the prompt exactly, and finds the
+    /// attachments through its environment.
+    pub fn opening(&self, prompt: &str, lists_files: bool) -> String {
+        let files =
+            self.attachments.iter().filter(|_| lists_files).map(|it| it.display().to_string());
+        match crate::text::bullets(files).as_str() {
+            "" => prompt.to_owned(),
+            files => format!("{prompt}\n\nAttached files:\n{files}"),
+        }
+    }
+
+    /// The tasks that must get somewhere before this one can.
+    pub fn awaited(&self) -> impl Iterator<Item = TaskId> {
+        self.after.iter().copied().chain(self.stack_on)
+    }
+}
+
 impl Flags {
     /// Takes on every flag that `newer` gives.
     pub fn overlay(&mut self, newer: Self) {
         let older = std::mem::take(self);
         *self = Self {
             agent: newer.agent.or(older.agent),
+            reviewer: newer.reviewer.or(older.reviewer),
+            flow: newer.flow.or(older.flow),
             model: newer.model.or(older.model),
             mode: newer.mode.or(older.mode),
             allow: if newer.allow.is_empty() { older.allow } else { newer.allow },
@@ -141,6 +180,14 @@ impl Flags {
 }
 
 impl Settings {
+    pub const fn usual_rounds() -> u32 {
+        3
+    }
+
+    pub const fn usual_check_timeout() -> Duration {
+        Duration::from_secs(30 * 60)
+    }
+
     /// The checks on one line, or `None` if there are none.
     pub fn check_line(&self) -> Option<String> {
         let commands: Vec<&str> = self.checks.iter().map(|check| check.command.as_str()).collect();

@@ -45,6 +45,8 @@ pub struct Turn {
     pub mode: Mode,
     /// In the agent's own interface, for a person.
     pub by_person: bool,
+    #[serde(default)]
+    pub duty: Duty,
     pub resumes: Option<String>,
     /// Why the turn before this one did not finish.
     pub after: Option<Cut>,
@@ -54,6 +56,17 @@ pub struct Turn {
     pub offered: Vec<MessageId>,
     /// Answers that the host has yet to confirm.
     pub answers: Vec<(String, Verdict)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Duty {
+    #[default]
+    Write,
+    /// In the task's own conversation, at a step that must leave the worktrees alone.
+    Read,
+    /// The same, in a conversation of its own.
+    Consult,
 }
 
 words! {

@@ -1,5 +1,6 @@
 //! A task, and everything that is stored about it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,8 +9,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ask, CommitId, Cut, Exit, Flow, Job, JobId, Message, Order, Receipt, Refusal, Run, RunRecord,
-    Script, Settings, Spent, Step, TaskId, Token, Usage, Workspace, text, words,
+    Ask, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Order, Origin, Progress,
+    Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat, Settings, Spent, TaskId, Token, Tree,
+    Trial, Usage, Workspace, text, words,
 };
 
 words! {
@@ -59,17 +61,26 @@ pub struct Task {
     pub course: Course,
     /// An index into the flow.
     pub step: usize,
+    #[serde(default)]
+    pub progress: Progress,
     pub activity: Activity,
     /// A job that stopped half way, and runs again before anything else does.
     pub unfinished: Option<Job>,
     pub delay: Option<Delay>,
     /// Whether it is this task's turn to land on its bases.
     pub has_lane: bool,
+    #[serde(default)]
+    pub seat: Seat,
+    pub trial: Option<Trial>,
+    /// Another task's commits, which stand in for its bases.
+    pub footing: Option<Vec<CommitId>>,
     /// Whether a person has its conversation, or is about to.
     pub in_hand: bool,
     pub asks: Vec<Ask>,
     pub workspace: Option<Workspace>,
     pub evidence: Evidence,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
     pub counts: Counts,
 
     pub conversation: Conversation,
@@ -133,6 +144,11 @@ pub struct Evidence {
     pub checked: Option<Checked>,
     /// A check's result, which counts only once the worktrees prove unchanged.
     pub unverified: Option<CheckResult>,
+    /// A failure that has yet to be laid at the door of the work, or of its base.
+    pub failed: Option<CheckResult>,
+    /// The heads that each review step last passed.
+    #[serde(default)]
+    pub reviewed: BTreeMap<usize, Vec<CommitId>>,
     pub approved: Option<Vec<CommitId>>,
 }
 
@@ -140,6 +156,9 @@ pub struct Evidence {
 pub struct Checked {
     pub heads: Vec<CommitId>,
     pub passed: Vec<Script>,
+    /// The end of the last one's.
+    #[serde(default)]
+    pub output: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,7 +171,6 @@ pub struct CheckResult {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub crashes: u32,
-    pub check_rounds: u32,
     pub failed_resumes: u32,
     /// Hosts that died before they had started anything.
     pub false_starts: u32,
@@ -161,6 +179,11 @@ pub struct Counts {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conversation {
     pub id: Option<String>,
+    /// Whose it is, once it has begun.
+    pub agent: Option<String>,
+    /// The steps that have worked in it.
+    #[serde(default)]
+    pub steps: BTreeSet<usize>,
     pub opening: Opening,
     /// Why the last turn did not finish, until the agent has been told.
     pub cut: Option<Cut>,
@@ -174,6 +197,8 @@ pub struct Conversation {
 pub enum Opening {
     #[default]
     Prompt,
+    /// The conversation goes on at another step, whose prompt it has yet to hear.
+    Assignment,
     Brief,
     /// The work began without an agent, so it gets a brief only if it is needed.
     BriefIfNeeded,
@@ -181,10 +206,6 @@ pub enum Opening {
 }
 
 impl Task {
-    pub fn current_step(&self) -> Option<&Step> {
-        self.flow.steps.get(self.step)
-    }
-
     /// The step to show: none before the task starts, or once it is done.
     pub fn step_name(&self) -> Option<&str> {
         let under_way = self.workspace.is_some() || self.activity != Activity::Idle;
@@ -230,27 +251,57 @@ impl Task {
         self.workspace.as_ref().map(Workspace::heads).unwrap_or_default()
     }
 
+    pub fn trees(&self) -> impl Iterator<Item = &Tree> {
+        self.workspace.iter().flat_map(|workspace| &workspace.trees)
+    }
+
+    pub(crate) fn trees_mut(&mut self) -> impl Iterator<Item = &mut Tree> {
+        self.workspace.iter_mut().flat_map(|workspace| &mut workspace.trees)
+    }
+
+    pub fn base_commits(&self) -> Vec<CommitId> {
+        self.trees().map(|tree| tree.base_commit.clone()).collect()
+    }
+
     pub fn has_landed(&self) -> bool {
-        self.workspace.iter().flat_map(|w| &w.trees).any(|tree| tree.landed.is_some())
+        self.trees().any(|tree| tree.landed.is_some())
     }
 
     /// Whether a landing is on record and not yet complete.
     pub fn is_landing(&self) -> bool {
-        self.job().into_iter().chain(&self.unfinished).any(|job| matches!(job, Job::Land(_)))
+        matches!(self.seat, Seat::CarriedBy(_))
+            || self.job().into_iter().chain(&self.unfinished).any(|job| matches!(job, Job::Land(_)))
     }
 
-    /// The first check that has not passed on the heads as they are.
-    pub fn next_check(&self) -> Option<&Script> {
-        let checked = self.evidence.checked.as_ref().filter(|c| c.heads == self.heads());
-        let passed = checked.map_or(&[][..], |checked| &checked.passed);
-        self.settings.checks.iter().find(|check| !passed.contains(check))
+    /// Whether its result is its branch, and not a landing or a summary.
+    pub fn keeps_branch(&self) -> bool {
+        self.course == Course::Done
+            && self.settings.land == Landing::None
+            && self.order.origin != Origin::Attempt
+            && (self.flow.writes() || self.has_changes())
     }
 
-    /// Whether the agent has something yet to hear or to finish.
-    pub fn wants_turn(&self) -> bool {
-        matches!(self.conversation.opening, Opening::Prompt | Opening::Brief)
+    /// Whether its conversation has something yet to hear or to finish.
+    pub fn has_news(&self) -> bool {
+        self.conversation.opening == Opening::Brief
             || self.conversation.cut.is_some()
-            || !self.mail.is_empty()
+            || self.mail.iter().any(|message| message.purpose != Purpose::Consultation)
+    }
+
+    /// The same, counting the prompt of a work step that has just begun.
+    pub fn wants_turn(&self) -> bool {
+        let is_new = matches!(self.conversation.opening, Opening::Prompt | Opening::Assignment);
+        self.has_news() || is_new && self.is_working()
+    }
+
+    /// Whether it must go back to a work step before it can go on.
+    pub fn is_sent_back(&self) -> bool {
+        self.author().is_some() && (self.in_hand || self.has_news() || self.evidence.uncommitted)
+    }
+
+    /// The tasks that must be in the world for this one to be planned.
+    pub fn related(&self) -> impl Iterator<Item = TaskId> {
+        self.order.awaited().chain(self.order.parent).chain(self.progress.attempts.iter().copied())
     }
 
     pub fn is_approved(&self) -> bool {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::CommitId;
+
 const TITLE_CHARS: usize = 72;
 const SLUG_BYTES: usize = 32;
 
@@ -112,6 +114,33 @@ pub fn listing<S: AsRef<str>>(items: &[S]) -> String {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }
+}
+
+/// A Markdown list. An item's later lines are indented, so that they stay part of it.
+pub fn bullets(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let item = |text: &str| format!("- {}", text.trim().replace('\n', "\n  "));
+    items.into_iter().map(|text| item(text.as_ref())).collect::<Vec<_>>().join("\n")
+}
+
+/// Quotes text behind a fence that it cannot close.
+pub fn fenced(text: &str) -> String {
+    let text = printable(text);
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end())
+}
+
+/// At most about `bytes` of `text`, from its start and its end.
+pub fn ends(text: &str, bytes: usize) -> String {
+    match text.len() <= bytes {
+        true => text.to_owned(),
+        false => format!("{}\n{}", head(text, bytes / 2), tail(text, bytes / 2)),
+    }
+}
+
+/// Their short forms, for a sentence.
+pub fn commits(commits: &[CommitId]) -> String {
+    commits.iter().map(CommitId::short).collect::<Vec<_>>().join(", ")
 }
 
 /// `1 file`, `2 files`.

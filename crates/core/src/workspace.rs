@@ -45,6 +45,9 @@ pub struct Tree {
     pub head: CommitId,
     /// Ignored files and folders copied in, which are never committed.
     pub copied: Vec<String>,
+    /// The first of the files that its commits change.
+    #[serde(default)]
+    pub files: Vec<String>,
     pub landed: Option<Move>,
     /// The ref that holds the worktree as it was when last cleaned.
     pub saved: Option<String>,

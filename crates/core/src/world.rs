@@ -9,13 +9,16 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Ledger, Mode, State, Task, TaskId, words};
+use crate::{
+    Agent, Ledger, Mode, Refusal, RefusalKind, Schedule, ScheduleId, State, Task, TaskId, words,
+};
 
 /// Cheap to clone: a plan shares with the world before it whatever it did not change.
 #[derive(Clone, Debug, Default)]
 pub struct World {
     /// Every unsettled task, those that they wait for, and those that an input names.
     pub tasks: BTreeMap<TaskId, Arc<Task>>,
+    pub schedules: BTreeMap<ScheduleId, Arc<Schedule>>,
     pub grants: Arc<BTreeSet<Grant>>,
     pub counters: Counters,
     pub ledger: Arc<Ledger>,
@@ -32,6 +35,8 @@ pub struct Counters {
     pub ask: u32,
     pub job: u32,
     pub event: u64,
+    #[serde(default)]
+    pub schedule: u32,
 }
 
 impl Counters {
@@ -43,6 +48,7 @@ impl Counters {
             ask: self.ask.max(other.ask),
             job: self.job.max(other.job),
             event: self.event.max(other.event),
+            schedule: self.schedule.max(other.schedule),
         }
     }
 }
@@ -97,6 +103,7 @@ words! {
         Check = "check",
         Setup = "setup",
         Teardown = "teardown",
+        Flow = "flow",
         Always = "always",
     }
 }
@@ -115,9 +122,14 @@ impl World {
             let delay = task.delay.as_ref().map(|delay| delay.until);
             let time_left =
                 task.budget_left(now).time.filter(|_| task.status.state == State::Running);
-            [delay, self.patience_ends(task), time_left.map(|left| later(now, left))]
-                .into_iter()
-                .flatten()
+            [
+                delay,
+                task.order.not_before.filter(|_| !task.is_final()),
+                self.patience_ends(task),
+                time_left.map(|left| later(now, left)),
+            ]
+            .into_iter()
+            .flatten()
         });
         let new_day = self.midnight(now).filter(|_| self.left_today(now) == Some(0));
         let times = times.chain(self.ledger.limits.values().copied()).chain(new_day);
@@ -133,11 +145,18 @@ impl World {
     /// Drops the tasks that no decision depends on any more.
     pub fn forget_settled(&mut self) {
         let waiting = self.tasks.values().filter(|task| !task.is_settled());
-        let awaited: BTreeSet<TaskId> = waiting.flat_map(|t| &t.order.after).copied().collect();
+        let awaited: BTreeSet<TaskId> = waiting.flat_map(|task| task.related()).collect();
         self.tasks.retain(|id, task| !task.is_settled() || awaited.contains(id));
     }
 
-    pub(crate) fn converses(&self, agent: &str) -> bool {
+    pub fn schedule(&self, id: ScheduleId) -> Result<&Arc<Schedule>, Refusal> {
+        self.schedules.get(&id).ok_or_else(|| {
+            let message = format!("there is no schedule {id}");
+            Refusal::new(RefusalKind::NotFound, message, "`inspan schedule list` shows them all")
+        })
+    }
+
+    pub fn converses(&self, agent: &str) -> bool {
         self.policy.agents.get(agent).is_some_and(Agent::converses)
     }
 
@@ -148,7 +167,11 @@ impl World {
 
     /// The repository's commands that `task` would run and nobody has trusted.
     pub fn untrusted<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Grant> {
-        task.settings.needs.iter().filter(|need| !self.grants.contains(need))
+        task.settings
+            .needs
+            .iter()
+            .chain(&task.flow.needs)
+            .filter(|need| !self.grants.contains(need))
     }
 }
 

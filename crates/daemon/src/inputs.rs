@@ -30,7 +30,15 @@ impl Daemon {
 
     /// A task that has been cleaned no longer has its own.
     pub(crate) fn environment_of(&self, task: &Task) -> Result<Environment, IoError> {
-        let path = self.home.environment(&task.token, &task.environment);
+        self.kept_environment(&task.token, &task.environment)
+    }
+
+    pub(crate) fn kept_environment(
+        &self,
+        owner: &Token,
+        name: &Token,
+    ) -> Result<Environment, IoError> {
+        let path = self.home.environment(owner, name);
         match fs::read(&path).at("read", &path) {
             Err(error) if error.is_not_found() => Ok(self.environment.clone()),
             read => serde_json::from_slice(&read?).at("read", &path),

@@ -3,43 +3,24 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_config::{Config, REPO_FILE, Section};
+use inspan_config::Config;
 use inspan_core::{
-    CheckFlag, Command, CommitId, Environment, Flow, NewTask, Order, Origin, Refusal, Settings,
+    CheckFlag, Command, Environment, Flow, NewTask, Order, Origin, Refusal, Remark, Settings,
     Source, Task, Token, limits, text,
 };
 use inspan_git::{Git, Repo};
-use inspan_protocol::api::TaskRequest;
+use inspan_protocol::api::{Comment, TaskRequest};
 use inspan_sys::random_token;
 
+use crate::base::Resolved;
 use crate::state::Daemon;
+use crate::{fitness, jobs};
 
-/// A repository's own config, as a commit has it.
-pub fn own_section(repo: &Repo, commit: &CommitId) -> Result<Section, Refusal> {
-    let bytes = repo.file_at(commit, REPO_FILE, 4 * limits::CONFIG_BYTES as u64 + 4)?;
-    let name = repo.path.join(REPO_FILE);
-    let section = Section::of_repo(&name.display().to_string(), &bytes.unwrap_or_default());
-    section.map_err(|fault| {
-        let remedy = format!("{}; then commit, as the file is read from the base", fault.remedy);
-        Refusal::bad_input(fault.to_string(), remedy)
-    })
-}
-
-/// An order's settings as its bases now stand, with the tip of each.
-pub(crate) fn resolve(
-    config: &Config,
-    order: &Order,
-    environment: &Environment,
-) -> Result<(Settings, Vec<CommitId>), Refusal> {
-    let git = Git::new(environment.clone());
-    let (mut layers, mut tips) = (Vec::new(), Vec::new());
-    for source in &order.repos {
-        let repo = git.repo(source);
-        let tip = repo.base_tip(&source.base)?;
-        layers.push(config.layers(&source.path, own_section(&repo, &tip)?));
-        tips.push(tip);
-    }
-    Ok((config.settings(&order.flags, &layers, environment.get("PATH"))?, tips))
+struct Amended {
+    order: Order,
+    settings: Settings,
+    flow: Arc<Flow>,
+    warnings: Vec<String>,
 }
 
 impl Daemon {
@@ -50,53 +31,113 @@ impl Daemon {
         token: &Token,
         start: Order,
         mut request: TaskRequest,
-    ) -> Result<(Command, Vec<String>), Refusal> {
+    ) -> Result<(NewTask, Vec<String>), Refusal> {
         let environment = self.inherit(request.environment.take());
         Git::new(environment.clone()).version()?;
+        // A task stands where the one below it does, unless it says otherwise.
+        if let Some(below) =
+            request.stack_on.filter(|_| request.bases.is_empty() && request.repos.len() <= 1)
+        {
+            let below = self.task(below)?;
+            let here = request
+                .repos
+                .first()
+                .map(|dir| Git::new(environment.clone()).discover(dir))
+                .transpose()?;
+            if here.is_none_or(|repo| below.works_on(&repo.path)) {
+                (request.repos, request.bases) =
+                    below.order.repos.iter().map(|it| (it.path.clone(), it.base.clone())).unzip();
+            }
+        }
         if start.repos.is_empty() && request.repos.is_empty() {
             return Err(Refusal::bad_input("the task has no repository", "name one with --repo"));
         }
         let paused = request.paused;
-        let (order, settings) = self.amend(token, start, request, &environment)?;
-        let warnings = order.repos.iter().flat_map(|source| {
-            environment.pointing_into(&source.path).into_iter().map(|name| {
-                let path = source.path.display();
-                format!("{name} points into {path}, so a check may test your checkout instead of the task's work")
-            })
-        });
-        let config = self.config.in_force();
-        let agent = &config.profile(&settings.agent)?.agent;
-        let is_budgeted = settings.budget.micro_usd.or(config.policy.daily_budget).is_some();
-        let unseen = (is_budgeted && !agent.reports_cost()).then(|| {
-            format!(
-                "the agent {} reports no cost, so no budget counts what it spends",
-                settings.agent
-            )
-        });
-        let unheld = order.flags.mode.filter(|_| agent.modes().is_empty());
-        let unheld = unheld.map(|mode| {
-            format!("the agent {} has no modes, so nothing holds it to {mode}", settings.agent)
-        });
-        let warnings = warnings.chain(unseen).chain(unheld).collect();
+        let Amended { order, settings, flow, warnings } =
+            self.amend(token, start, request, None, &environment)?;
         let name = random_token();
         self.keep_environment(token, &name, &environment)?;
-        let new = NewTask { order, settings, token: token.clone(), environment: name, paused };
-        Ok((Command::Add(Box::new(new)), warnings))
+        Ok((
+            NewTask { order, settings, flow, token: token.clone(), environment: name, paused },
+            warnings,
+        ))
     }
 
-    pub(crate) fn edit(&self, task: &Task, request: TaskRequest) -> Result<Command, Refusal> {
+    pub(crate) fn edit(
+        &self,
+        task: &Task,
+        request: TaskRequest,
+    ) -> Result<(Command, Vec<String>), Refusal> {
         let pause = request.paused.then_some(Command::Pause(task.id));
         let mut start = Order::clone(&task.order);
         start.flags.agent.get_or_insert_with(|| task.settings.agent.clone());
-        let (order, mut settings) =
-            self.amend(&task.token, start, request, &self.environment_of(task)?)?;
+        // Naming another flow for a task that has started is for the planner to refuse.
+        let keeps_flow = request
+            .flow
+            .as_ref()
+            .or(request.flags.flow.as_ref())
+            .is_none_or(|it| *it == task.flow.name);
+        let has_started = task.workspace.is_some() && keeps_flow || start.origin == Origin::Attempt;
+        let frozen = has_started.then_some(&task.flow);
+        let Amended { order, mut settings, flow, warnings } =
+            self.amend(&task.token, start, request, frozen, &self.environment_of(task)?)?;
         if task.workspace.is_some() {
             // The workspace was made and set up with these.
             settings.copy.clone_from(&task.settings.copy);
         }
         let (was, order, settings) = (Arc::clone(&task.order), Arc::new(order), Arc::new(settings));
-        let edit = Command::Edit { task: task.id, was, order, settings };
-        Ok(Command::All(pause.into_iter().chain([edit]).collect()))
+        let edit = Command::Edit { task: task.id, was, order, settings, flow };
+        Ok((Command::All(pause.into_iter().chain([edit]).collect()), warnings))
+    }
+
+    /// A person's comments as findings, once it is known that the work has their files.
+    pub(crate) fn remarks(
+        &self,
+        task: &Task,
+        comments: Vec<Comment>,
+    ) -> Result<Vec<Remark>, Refusal> {
+        if comments.len() > limits::FINDINGS {
+            return Err(Refusal::bad_input(
+                "the comments are over the limit of 100",
+                "send the weightiest first",
+            ));
+        }
+        let git = self.git_of(task)?;
+        let has = |file: &str| {
+            let Some(workspace) = &task.workspace else { return true };
+            workspace.trees.iter().zip(&task.order.repos).enumerate().any(
+                |(index, (tree, source))| {
+                    let Some(path) = file.strip_prefix(&jobs::prefix(workspace, index)) else {
+                        return false;
+                    };
+                    let is_in = |commit| {
+                        git.repo(source).file_at(commit, path, 0).is_ok_and(|it| it.is_some())
+                    };
+                    is_in(&tree.head) || is_in(&tree.base_commit)
+                },
+            )
+        };
+        let remark = |Comment { file, line, text }| {
+            limits::check_word("a comment", &text)?;
+            let file: String = file.trim_start_matches("./").to_owned();
+            if line == Some(0) || file.is_empty() || !has(&file) {
+                let place = format!(
+                    "{}{}",
+                    text::subject(&file),
+                    line.map(|it| format!(":{it}")).unwrap_or_default()
+                );
+                let remedy = format!(
+                    "name a file as `inspan diff {} --stat` does, and a line from 1",
+                    task.id
+                );
+                return Err(Refusal::bad_input(
+                    format!("the work of task {} has no {place}", task.id),
+                    remedy,
+                ));
+            }
+            Ok(Remark { title: text, file: Some(file), line, blocking: true })
+        };
+        comments.into_iter().map(remark).collect()
     }
 
     fn amend(
@@ -104,11 +145,13 @@ impl Daemon {
         token: &Token,
         mut order: Order,
         request: TaskRequest,
+        frozen: Option<&Arc<Flow>>,
         environment: &Environment,
-    ) -> Result<(Order, Settings), Refusal> {
+    ) -> Result<Amended, Refusal> {
         let config = self.config.faultless()?;
         check_words(&request)?;
-        let TaskRequest { prompt, title, repos, bases, branch, flags, .. } = request;
+        let TaskRequest { prompt, title, repos, bases, branch, mut flags, .. } = request;
+        flags.flow = request.flow.or(flags.flow);
         let git = Git::new(environment.clone());
         if let Some(prompt) = prompt {
             if order.title.is_empty() || order.title == text::title_of(&order.prompt) {
@@ -148,6 +191,9 @@ impl Daemon {
         replace_if_given(&mut order.after, request.after);
         replace_if_given(&mut order.labels, request.labels);
         order.priority = request.priority.unwrap_or(order.priority);
+        replace_if_given(&mut order.criteria, request.criteria);
+        order.stack_on = request.stack_on.or(order.stack_on);
+        order.not_before = request.not_before.or(order.not_before);
         order.key = request.key.or(order.key);
 
         if let Some(mode) = flags.mode.filter(|mode| *mode > config.policy.max_mode) {
@@ -160,16 +206,17 @@ impl Daemon {
             ));
         }
         order.flags.overlay(flags);
-        let (settings, _) = resolve(&config, &order, environment)?;
-        if order.flags.auto_land == Some(true) && !settings.auto_land {
+        let Resolved { settings, flow, .. } = self.resolve(&config, &order, frozen, environment)?;
+        if order.flags.auto_land == Some(true) && !settings.auto_land && flow.writes() {
             return Err(Refusal::bad_input(
                 "--auto-land would land work that nothing has checked",
                 "give --check CMD, or say that you mean it with --no-check",
             ));
         }
-        check_agent(&config, &order, &settings)?;
+        fitness::check(&config, &order, &settings, &flow)?;
+        let warnings = fitness::warnings(&config, &order, &settings, &flow, environment);
         replace_if_given(&mut order.attachments, self.attach(token, &request.attachments)?);
-        Ok((order, settings))
+        Ok(Amended { order, settings, flow, warnings })
     }
 }
 
@@ -187,7 +234,7 @@ pub(crate) fn reversal(task: &Task) -> Result<Order, Refusal> {
     let commits: Vec<&str> = landings.iter().flatten().map(|landing| landing.to.as_str()).collect();
     let title = format!("Revert \"{}\"", text::subject(&task.order.title));
     let mut flags = task.order.flags.clone();
-    (flags.auto_land, flags.land) = (None, None);
+    (flags.auto_land, flags.land, flags.flow, flags.reviewer) = (None, None, None, None);
     flags.agent = Some(task.settings.agent.clone());
     Ok(Order {
         prompt: format!("{title}\n\nUndo what task {id} landed as {}.", commits.join(", ")),
@@ -210,26 +257,6 @@ fn replace_if_given<T: PartialEq>(current: &mut Vec<T>, given: Vec<T>) {
     }
 }
 
-/// Refuses what a task asks of an agent that cannot do it.
-fn check_agent(config: &Config, order: &Order, settings: &Settings) -> Result<(), Refusal> {
-    let (name, profile, budget) =
-        (&settings.agent, config.profile(&settings.agent)?, order.flags.budget);
-    let (lack, remedy) = if budget.micro_usd.is_some() && !profile.agent.reports_cost() {
-        let prices = "give its profile `input_price` and `output_price`, or use --token-budget";
-        (
-            "reports no cost for --budget to count",
-            if profile.agent.reports_tokens() { prices } else { "use --time-limit" },
-        )
-    } else if budget.tokens.is_some() && !profile.agent.reports_tokens() {
-        ("reports no tokens for --token-budget to count", "use --time-limit")
-    } else if matches!(order.origin, Origin::Chat { .. }) && !profile.agent.has_interface() {
-        ("has no interface that inspan can hand you", "chat works with Claude Code and Codex")
-    } else {
-        return Ok(());
-    };
-    Err(Refusal::bad_input(format!("the agent {name} {lack}"), remedy))
-}
-
 fn check_words(request: &TaskRequest) -> Result<(), Refusal> {
     request.title.iter().try_for_each(|title| limits::check_title(title))?;
     let flags = &request.flags;
@@ -238,25 +265,23 @@ fn check_words(request: &TaskRequest) -> Result<(), Refusal> {
         _ => &[],
     };
     let words = [
+        ("--accept", &request.criteria[..]),
         ("--agent", flags.agent.as_slice()),
         ("--allow", &flags.allow),
         ("--base", &request.bases),
         ("--branch", request.branch.as_slice()),
         ("--check", check),
+        ("--flow", request.flow.as_slice()),
         ("--key", request.key.as_slice()),
         ("--label", &request.labels),
         ("--model", flags.model.as_slice()),
+        ("--reviewer", flags.reviewer.as_slice()),
     ];
     for (flag, values) in words {
         values.iter().try_for_each(|value| limits::check_word(flag, value))?;
     }
-    match request.flow.as_ref().filter(|flow| **flow != Flow::code().name) {
-        Some(flow) => Err(Refusal::bad_input(
-            format!("there is no flow `{}`", text::subject(flow)),
-            "the only flow is `code`",
-        )),
-        None => Ok(()),
-    }
+    let criteria = request.criteria.join("\n");
+    if criteria.is_empty() { Ok(()) } else { limits::check_word("--accept", &criteria) }
 }
 
 fn sources(

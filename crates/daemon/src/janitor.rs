@@ -38,6 +38,7 @@ impl Daemon {
             let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
             match self.read(|store| store.task_by_token(&token))? {
                 Some(task) => self.tidy(&task)?,
+                None if self.is_schedules(&token) => {}
                 None if age(&dir) > retention => files::remove(&dir)?,
                 None => self.forget_environments(&token, None)?,
             }

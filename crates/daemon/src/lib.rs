@@ -5,16 +5,21 @@
 
 mod api;
 mod awake;
+mod base;
+mod cron;
 mod engine;
 mod executor;
+mod fitness;
 mod inputs;
 mod intake;
 mod janitor;
 mod jobs;
 mod live_config;
 mod notifier;
+mod overlaps;
 mod report;
 mod runs;
+mod schedules;
 mod state;
 mod strays;
 mod views;
@@ -30,7 +35,7 @@ use inspan_sys::{At, Home, Lock, files};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use self::intake::own_section;
+pub use self::base::Committed;
 use self::state::{Daemon, Stop};
 
 /// For a daemon that is on its way out to let go of the lock.
@@ -91,6 +96,7 @@ async fn serve(daemon: Arc<Daemon>, ready: impl FnOnce()) -> Result<(), Refusal>
     let _watcher = watcher::start(&daemon, socket.clone());
     let executor = tokio::spawn(executor::run(Arc::clone(&daemon)));
     tokio::spawn(awake::run(Arc::clone(&daemon)));
+    let scheduler = tokio::spawn(schedules::run(Arc::clone(&daemon)));
     let server = tokio::spawn(api::serve(Arc::clone(&daemon), listener));
     tracing::info!(pid = std::process::id(), version = daemon.version, "started");
     ready();
@@ -104,6 +110,7 @@ async fn serve(daemon: Arc<Daemon>, ready: impl FnOnce()) -> Result<(), Refusal>
     }
     daemon.stop(Stop::Daemon);
     executor.abort();
+    scheduler.abort();
     // A landing holds locks in the user's checkout, and takes a moment.
     let _no_landing = daemon.landings.write().await;
     let _ = tokio::time::timeout(FAREWELL, server).await;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use inspan_core::{Environment, Refusal, Task, TaskId, World};
 use inspan_store::{Reader, Store, StoreError};
-use inspan_sys::Home;
+use inspan_sys::{At, Home};
 use jiff::Timestamp;
 use tokio::sync::{RwLock, mpsc, watch};
 
@@ -100,6 +100,13 @@ impl Daemon {
         tokio::task::spawn_blocking(move || work(&daemon)).await.unwrap_or_else(|error| {
             Err(Refusal::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`"))
         })
+    }
+
+    pub(crate) fn keep_last_task_id(&self) {
+        let (path, last) = (self.home.last_task_id(), self.world().counters.task);
+        if let Err(error) = std::fs::write(&path, last.to_string()).at("write", &path) {
+            tracing::warn!("{error}");
+        }
     }
 
     /// The first reason given stands.

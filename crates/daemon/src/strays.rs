@@ -10,7 +10,6 @@ use inspan_sys::files;
 use inspan_sys::process::Process;
 use inspan_sys::sweep::Sweep;
 
-use crate::jobs;
 use crate::state::Daemon;
 
 /// What tasks hold in one repository.
@@ -111,7 +110,7 @@ impl Owned {
     fn add(&mut self, task: &Task, index: usize) {
         match (&task.workspace, &task.order.origin) {
             (Some(workspace), _) => {
-                if workspace.phase != Phase::Removed || jobs::keeps_branch(task) {
+                if workspace.phase != Phase::Removed || task.keeps_branch() {
                     self.branches.insert(workspace.branch.clone());
                     self.worktrees.insert(workspace.trees[index].worktree.clone());
                 }

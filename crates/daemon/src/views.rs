@@ -2,14 +2,15 @@
 
 use inspan_core::{Ask, Phase, Refusal, RunRecord, Task};
 use inspan_protocol::api::{Cleaning, Diff, FileChange};
-use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView};
+use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 
 use crate::jobs;
+use crate::overlaps::Overlaps;
 use crate::state::Daemon;
 
 const DIFF_BYTES: u64 = 16 << 20;
 
-pub(crate) fn row(task: &Task) -> TaskRow {
+pub(crate) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
     let workspace = task.workspace.as_ref();
     let repos = task.order.repos.iter().enumerate().map(|(index, source)| {
         let tree = workspace.and_then(|workspace| workspace.trees.get(index));
@@ -33,7 +34,7 @@ pub(crate) fn row(task: &Task) -> TaskRow {
         reason: task.status.reason.clone(),
         remedy: task.status.remedy.clone(),
         since: task.status_since,
-        parent: None,
+        parent: task.order.parent,
         agent: task.settings.agent.clone(),
         flow: task.flow.name.clone(),
         labels: task.order.labels.clone(),
@@ -42,6 +43,7 @@ pub(crate) fn row(task: &Task) -> TaskRow {
         updated_at: task.updated_at,
         repos: repos.collect(),
         usage: task.usage.into(),
+        overlaps: overlaps.with(task),
     }
 }
 
@@ -61,12 +63,17 @@ pub(crate) fn ask(task: &Task, ask: &Ask) -> AskView {
 
 impl Daemon {
     pub(crate) fn view(&self, task: &Task) -> TaskView {
-        let (order, settings, policy) = (&task.order, &task.settings, &self.world().policy);
+        let world = self.world();
+        let (order, settings, policy) = (&task.order, &task.settings, &world.policy);
+        let mut steps = StepView::all(&task.flow);
+        for (step, summary) in &task.progress.summaries {
+            steps[*step].summary = Some(summary.clone());
+        }
         let workspace = task.workspace.as_ref();
         let has_modes =
             policy.agents.get(&settings.agent).is_some_and(|agent| !agent.modes().is_empty());
         TaskView {
-            row: row(task),
+            row: row(task, &Overlaps::of(&world)),
             prompt: order.prompt.clone(),
             workspace: workspace.filter(|it| it.exists()).map(|it| it.dir.clone()),
             summary: task.summary.clone(),
@@ -82,7 +89,15 @@ impl Daemon {
             time_limit_seconds: settings.budget.time.map(|time| time.as_secs_f64()),
             sandbox: settings.sandbox.is_some(),
             in_hand: task.in_hand,
+            steps,
+            reviewer: settings.reviewer.clone(),
+            criteria: order.criteria.clone(),
+            findings: task.findings.clone(),
+            attempts: task.progress.attempts.clone(),
             after: order.after.clone(),
+            stack_on: order.stack_on,
+            not_before: order.not_before,
+            schedule: order.schedule,
             key: order.key.clone(),
             attachments: order.attachments.clone(),
             port: workspace.map(|workspace| workspace.port),
@@ -128,6 +143,8 @@ impl Daemon {
             let loose = match &tree.saved {
                 _ if tree.landed.is_some() => None,
                 Some(saved) if !workspace.exists() => Some(saved.clone()),
+                // The worktree is lent to another commit.
+                _ if task.trial.is_some() => None,
                 _ if task.evidence.uncommitted
                     || !task.asks.is_empty() && !worktree.is_as_recorded()? =>
                 {
@@ -173,7 +190,7 @@ impl Daemon {
         let mut cleaning = Cleaning {
             id: task.id,
             workspace: workspace.map(|workspace| workspace.dir.clone()),
-            branch: workspace.filter(|_| !jobs::keeps_branch(task)).map(|it| it.branch.clone()),
+            branch: workspace.filter(|_| !task.keeps_branch()).map(|it| it.branch.clone()),
             ignored: Vec::new(),
             saved: Vec::new(),
             stopped: None,

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use inspan_core::{CommitId, Landing, Move, Obstacle, text};
+use inspan_core::{CatchUp, CommitId, Landing, Move, Obstacle, Tree, text};
 use inspan_sys::{At, files};
 
 use crate::catch_up::REWRITTEN;
@@ -26,12 +26,46 @@ impl Worktree {
 
     /// Builds the landing, and looks for what is in its way. `None` if there is nothing to land.
     pub fn stage(&self, how: Landing, wording: &Wording) -> Built<Option<Move>> {
-        let (from, head) = (self.repo.base_tip(&self.base)?, &self.tree.head);
+        let tip = self.repo.base_tip(&self.base)?;
+        if tip != self.tree.base_commit {
+            return Ok(Err(self.repo.rewriting(&self.base).unwrap_or(Obstacle::BaseMoved)));
+        }
+        let built = self.build(&tip, how, wording)?;
+        if let Ok(Some(landing)) = &built {
+            self.keep_for_landing(&landing.to)?;
+        }
+        Ok(built)
+    }
+
+    /// The same on top of `onto`, which is `tip` with other landings on it, and without touching the
+    /// worktree. `None` also if they conflict, or if somebody has worked in the worktree.
+    pub fn stage_on(
+        &self,
+        onto: &CommitId,
+        tip: &CommitId,
+        how: Landing,
+        wording: &Wording,
+    ) -> Built<Option<Move>> {
+        let head = match self.compare(Some(onto))? {
+            _ if !self.is_as_recorded()? => return Ok(Ok(None)),
+            None => self.tree.head.clone(),
+            Some(CatchUp { merged: Some(merged), .. }) => merged,
+            Some(CatchUp { merged: None, .. }) => return Ok(Ok(None)),
+        };
+        let tree = Tree { base_commit: onto.clone(), head, ..self.tree.clone() };
+        Self { tree, ..self.clone() }.build(tip, how, wording)
+    }
+
+    pub fn keep_for_landing(&self, commit: &CommitId) -> Result<()> {
+        self.repo.set_own_ref(&self.landing_ref(), commit)?;
+        Ok(files::remove(&self.attempt_marker())?)
+    }
+
+    /// `tip` is where the checkouts of the base are.
+    fn build(&self, tip: &CommitId, how: Landing, wording: &Wording) -> Built<Option<Move>> {
+        let (from, head) = (self.tree.base_commit.clone(), &self.tree.head);
         if let Some(obstacle) = self.repo.rewriting(&self.base) {
             return Ok(Err(obstacle));
-        }
-        if from != self.tree.base_commit {
-            return Ok(Err(Obstacle::BaseMoved));
         }
         let tree = self.repo.tree_of(head)?;
         if tree == self.repo.tree_of(&from)? {
@@ -46,11 +80,10 @@ impl Worktree {
             ))));
         }
         if let Some(obstacle) =
-            self.obstacle_in_checkouts(&Move { from: from.clone(), to: head.clone() })?
+            self.obstacle_in_checkouts(&Move { from: tip.clone(), to: head.clone() })?
         {
             return Ok(Err(obstacle));
         }
-
         let how = if how != Landing::Squash && self.history_can_land(&from)? {
             how
         } else {
@@ -64,10 +97,6 @@ impl Worktree {
             },
             Landing::Squash | Landing::None => self.announce(&tree, &[&from], wording)?,
         };
-        if let Ok(to) = &built {
-            self.repo.set_own_ref(&self.landing_ref(), to)?;
-            files::remove(&self.attempt_marker())?;
-        }
         Ok(built.map(|to| Some(Move { from, to })))
     }
 
@@ -75,7 +104,9 @@ impl Worktree {
     /// copied in, or commits that the user has dropped from it.
     fn history_can_land(&self, base: &CommitId) -> Result<bool> {
         let commits = || {
-            self.git("--literal-pathspecs rev-list --full-history -1 HEAD").arg(format!("^{base}"))
+            self.git("--literal-pathspecs rev-list --full-history -1")
+                .arg(&self.tree.head)
+                .arg(format!("^{base}"))
         };
         let rewritten = commits().args(["--fixed-strings", "--grep", REWRITTEN]).text()?;
         let copies = || commits().arg("--").args(&self.tree.copied).text();
@@ -121,7 +152,7 @@ impl Worktree {
         parents: &[&CommitId],
         wording: &Wording,
     ) -> Built<CommitId> {
-        let range = format!("{}..HEAD", self.tree.base_commit);
+        let range = format!("{}..{}", self.tree.base_commit, self.tree.head);
         let own =
             self.git("log --reverse --first-parent --no-merges --format=%s").arg(range).text()?;
         let file = self.admin.join("COMMIT_EDITMSG");

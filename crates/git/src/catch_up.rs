@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{CatchUp, CommitId};
-use inspan_sys::{At, faults, files};
+use inspan_sys::{At, faults};
 
 use crate::command::shown;
 use crate::{Repo, Result, Worktree};
@@ -35,9 +35,9 @@ impl Repo {
 }
 
 impl Worktree {
-    /// `None` if the base is where it was.
-    pub fn compare(&self) -> Result<Option<CatchUp>> {
-        let base = self.repo.base_tip(&self.base)?;
+    /// `None` if the base is where it was. `footing` stands in for the base's tip.
+    pub fn compare(&self, footing: Option<&CommitId>) -> Result<Option<CatchUp>> {
+        let base = footing.cloned().map_or_else(|| self.repo.base_tip(&self.base), Ok)?;
         if base == self.tree.base_commit {
             return Ok(None);
         }
@@ -64,13 +64,7 @@ impl Worktree {
     pub fn catch_up(&self, plan: &CatchUp) -> Result<(Vec<String>, Vec<String>)> {
         self.mend()?;
         // Only a repeat after a kill finds changes here, but those may be a person's.
-        let status = self.status()?;
-        if !status.is_clean() {
-            self.snapshot_to_ref()?;
-        }
-        // A killed merge leaves its new files untracked, and in the way of the next.
-        let mut loose = status.untracked.iter().map(|path| self.path().join(path));
-        loose.try_for_each(|path| if path.is_dir() { Ok(()) } else { files::remove(&path) })?;
+        self.save_changes()?;
         let target = plan.merged.as_ref().unwrap_or(&self.tree.head);
         self.git("reset --quiet --hard").arg(target).run()?;
         faults::point("catch-up-after-reset");

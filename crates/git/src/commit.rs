@@ -13,6 +13,9 @@ use crate::{GitError, Result, Worktree};
 /// A hook may format files, which then need a commit of their own. It may not do so for ever.
 const MOST_COMMITS: usize = 3;
 
+/// Of those that the work changes, for warning of overlaps.
+const FILES_NAMED: usize = 500;
+
 /// The files in a git directory that show an operation half done. A merge is not among them:
 /// committing finishes it.
 pub(crate) const OPERATIONS: [(&str, &str); 5] = [
@@ -79,12 +82,13 @@ impl Worktree {
                     _ => return Err(output.error()),
                 }
             } else if status.is_clean() {
-                let changed = self.repo.tree_of(&head)? != self.repo.tree_of(&base_commit)?;
+                let changes = self.repo.changes(&base_commit, &head)?;
+                let files = shown(changes.iter().take(FILES_NAMED).map(|change| &change.path));
                 let mut left_out = self.ignored()?;
                 left_out.retain(|path| {
                     !self.tree.copied.iter().any(|it| Path::new(path) == Path::new(it))
                 });
-                return Ok(Ok(Position { head, base_commit, changed, left_out }));
+                return Ok(Ok(Position { head, base_commit, files, left_out }));
             }
         }
         let status = self.status()?;
@@ -103,10 +107,7 @@ impl Worktree {
     /// Brings the task's branch to where the agent went, if all that is new there was made here.
     fn return_to_branch(&self, status: &Status) -> Result<bool> {
         if self.is_branch_in_use()? {
-            let branch = &self.branch;
-            return Err(GitError::Unfit(format!(
-                "its branch, {branch}, is checked out elsewhere\nSwitch away from it there; then retry."
-            )));
+            return Err(self.branch_is_elsewhere());
         }
         let head = CommitId(status.head.clone());
         let tip = self.repo.tip(&self.branch)?.unwrap_or_else(|| self.tree.head.clone());
@@ -149,13 +150,15 @@ impl Worktree {
 
     /// What a check did to tracked files. Untracked files that it left are moved under `aside`, so
     /// that they are neither committed nor lost.
-    pub fn inspect(&self, aside: &Path) -> Result<Traces> {
+    pub fn inspect(&self, aside: &Path, visited: Option<&CommitId>) -> Result<Traces> {
         if !self.is_linked() {
             return Ok(Traces { changed: vec!["the worktree itself".into()], moved: Vec::new() });
         }
         let status = self.status()?;
         let mut changed = shown(&status.changed);
-        if status.head != self.tree.head.0 || status.branch != self.branch {
+        let (head, branch) =
+            visited.map_or((&self.tree.head, self.branch.as_str()), |it| (it, "(detached)"));
+        if status.head != head.0 || status.branch != branch {
             changed.push("HEAD".to_owned());
         }
         for path in &status.untracked {

@@ -25,6 +25,16 @@ pub struct Changes {
     pub files: Vec<(String, Option<(u64, u64)>)>,
 }
 
+impl Changes {
+    /// One for each file.
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        self.files.iter().map(|(path, lines)| match lines {
+            Some((added, removed)) => format!("{path}: +{added} -{removed}"),
+            None => format!("{path}: binary"),
+        })
+    }
+}
+
 impl Repo {
     pub(crate) fn changes(&self, from: &CommitId, to: &CommitId) -> Result<Vec<Change>> {
         let listed = self.git("diff-tree -r -z --no-renames --ignore-submodules=none");

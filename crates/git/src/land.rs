@@ -75,13 +75,14 @@ impl Worktree {
         checkouts.iter().find_map(|checkout| checkout.obstacle(landing).transpose()).transpose()
     }
 
-    /// `None` once the base holds the landing, whether since now or since an earlier try.
-    pub fn land(&self, landing: &Move) -> Result<Option<Obstacle>> {
+    /// `None` once the base holds the landing, whether since now or since an earlier try. `parts` are
+    /// the tasks that it consists of.
+    pub fn land(&self, landing: &Move, parts: &[(Token, Move)]) -> Result<Option<Obstacle>> {
         let obstacle = self.move_base(landing)?;
-        if obstacle.is_none() {
-            let [from, to] = landed_refs(&self.token);
-            self.repo.set_own_ref(&from, &landing.from)?;
-            self.repo.set_own_ref(&to, &landing.to)?;
+        for (task, part) in parts.iter().filter(|_| obstacle.is_none()) {
+            let [from, to] = landed_refs(task);
+            self.repo.set_own_ref(&from, &part.from)?;
+            self.repo.set_own_ref(&to, &part.to)?;
         }
         Ok(obstacle)
     }

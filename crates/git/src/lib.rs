@@ -16,6 +16,7 @@ mod repo;
 mod save;
 mod status;
 mod submodule;
+mod visit;
 mod worktree;
 
 use inspan_core::Refusal;

@@ -54,13 +54,17 @@ impl Git {
                 "move it to a path that is",
             ));
         }
-        let main = |dir: &Path| self.at(dir, "rev-parse --show-toplevel").text().map(PathBuf::from);
         let path = match git_dir.parent().filter(|_| git_dir.ends_with(".git")) {
             Some(parent) => parent.to_owned(),
             // A submodule names its checkout; a bare repository has none.
-            None => main(&git_dir).unwrap_or_else(|_| git_dir.clone()),
+            None => self.root_of(&git_dir).unwrap_or_else(|_| git_dir.clone()),
         };
         Ok(Repo { git: self.clone(), path, git_dir })
+    }
+
+    /// The top of the checkout that `dir` is in.
+    pub fn root_of(&self, dir: &Path) -> Result<PathBuf> {
+        self.at(dir, "rev-parse --show-toplevel").text().map(PathBuf::from)
     }
 
     /// The branch that is checked out at `dir`; `None` if HEAD is detached.
@@ -172,6 +176,16 @@ impl Repo {
         let output = self.git("cat-file blob").arg(blob).output_up_to(limit)?;
         let whole = output.code == Some(0) || output.stdout.len() as u64 == limit;
         if whole { Ok(Some(output.stdout)) } else { Err(output.error()) }
+    }
+
+    /// What a directory holds, as a commit has it.
+    pub fn names_at(&self, commit: &CommitId, dir: &str) -> Result<Vec<String>> {
+        let paths = self
+            .git("ls-tree -z --name-only --full-tree")
+            .arg(commit)
+            .arg(format!("{dir}/"))
+            .records()?;
+        Ok(paths.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect())
     }
 
     /// An unsigned commit, made with no hook and no ref.

@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod out;
 mod render;
+mod when;
 
 use std::process::ExitCode;
 

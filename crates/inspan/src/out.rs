@@ -58,16 +58,17 @@ impl Out {
     }
 
     pub(crate) fn refusal(self, refusal: &Refusal) {
-        let (error, hint) = (paint(BAD.bold(), "error:"), paint(DIM, "  help:"));
-        note(&format!(
-            "{error} {}\n{hint} {}",
-            paint(PLAIN, &refusal.message),
-            paint(PLAIN, &refusal.remedy)
-        ));
+        complain(refusal);
         if self.json {
             self.data(&ErrorBody { error: refusal.clone() }, |_| String::new());
         }
     }
+}
+
+pub(crate) fn complain(refusal: &Refusal) {
+    let (error, hint) = (paint(BAD.bold(), "error:"), paint(DIM, "  help:"));
+    let (message, remedy) = (paint(PLAIN, &refusal.message), paint(PLAIN, &refusal.remedy));
+    note(&format!("{error} {message}\n{hint} {remedy}"));
 }
 
 pub(crate) fn warn(text: impl Display) {

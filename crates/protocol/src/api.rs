@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use inspan_core::{
-    AskId, CommitId, Environment, Event, Flags, Grant, MessageId, Refusal, RunId, State, TaskId,
+    AskId, CommitId, Environment, Event, Flags, Grant, MessageId, Refusal, RunId, ScheduleId,
+    State, TaskId,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::host::Entry;
-use crate::view::{TaskView, UsageView};
+use crate::view::{ScheduleView, TaskView, UsageView};
 
 /// On a request: a repeat with the same value gets the first one's answer, and does nothing.
 pub const REQUEST_ID: &str = "idempotency-key";
@@ -61,7 +62,10 @@ pub struct TaskRequest {
     pub branch: Option<String>,
     pub flow: Option<String>,
     pub flags: Flags,
+    pub criteria: Vec<String>,
     pub after: Vec<TaskId>,
+    pub stack_on: Option<TaskId>,
+    pub not_before: Option<Timestamp>,
     pub labels: Vec<String>,
     pub priority: Option<i32>,
     pub key: Option<String>,
@@ -74,22 +78,108 @@ pub struct TaskRequest {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Action {
-    Answer { ask: AskId, choice: String, note: Option<String> },
-    Approve { tasks: Vec<TaskId>, commit: Option<String> },
-    Reject { task: TaskId, note: String },
-    Send { task: TaskId, text: String },
-    Pause { tasks: Vec<TaskId> },
-    Resume { tasks: Vec<TaskId> },
+    Answer {
+        ask: AskId,
+        choice: String,
+        note: Option<String>,
+    },
+    Approve {
+        tasks: Vec<TaskId>,
+        commit: Option<String>,
+    },
+    /// With a note, comments on lines, or both.
+    Reject {
+        task: TaskId,
+        #[serde(default)]
+        note: String,
+        #[serde(default)]
+        comments: Vec<Comment>,
+        commit: Option<String>,
+    },
+    Send {
+        task: TaskId,
+        text: String,
+    },
+    Pause {
+        tasks: Vec<TaskId>,
+    },
+    Resume {
+        tasks: Vec<TaskId>,
+    },
     PauseAll,
     ResumeAll,
-    Cancel { tasks: Vec<TaskId> },
-    Retry { tasks: Vec<TaskId>, fresh: bool, environment: Option<Environment> },
-    Recheck { tasks: Vec<TaskId> },
-    Takeover { task: TaskId },
-    Clean { tasks: Vec<TaskId> },
-    Restore { task: TaskId, environment: Option<Environment> },
-    Grant { grants: Vec<Grant> },
-    Revoke { grants: Vec<Grant> },
+    Cancel {
+        tasks: Vec<TaskId>,
+    },
+    Retry {
+        tasks: Vec<TaskId>,
+        fresh: bool,
+        environment: Option<Environment>,
+    },
+    Recheck {
+        tasks: Vec<TaskId>,
+    },
+    Takeover {
+        task: TaskId,
+    },
+    Clean {
+        tasks: Vec<TaskId>,
+    },
+    Restore {
+        task: TaskId,
+        environment: Option<Environment>,
+    },
+    Grant {
+        grants: Vec<Grant>,
+    },
+    Revoke {
+        grants: Vec<Grant>,
+    },
+}
+
+/// A person's finding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Comment {
+    /// As the task's diff names it.
+    pub file: String,
+    pub line: Option<u32>,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ScheduleRequest {
+    pub cron: String,
+    /// An IANA name. Without one, the rule is read in the daemon's zone.
+    pub zone: Option<String>,
+    pub task: TaskRequest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScheduleVerb {
+    Pause,
+    Resume,
+    Run,
+    Remove,
+}
+
+/// A schedule as it is after a request, unless that removed it, and the task that `run` added.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Scheduled {
+    pub schedule: Option<ScheduleView>,
+    pub task: Option<TaskView>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PromptQuery {
+    pub step: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepPrompt {
+    pub step: String,
+    pub prompt: String,
 }
 
 /// The tasks that a request concerned, as they are after it.
@@ -234,6 +324,12 @@ pub struct ReportRow {
     pub runs_of_unknown_cost: u32,
     /// For each step.
     pub seconds: BTreeMap<String, f64>,
+}
+
+impl ScheduleVerb {
+    pub fn route(self, schedule: ScheduleId) -> String {
+        format!("/v1/schedules/{schedule}/{self:?}").to_lowercase()
+    }
 }
 
 impl TasksQuery {

@@ -1,8 +1,12 @@
 //! Tasks and asks as front ends see them. What is unknown is `null`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use inspan_core::{AskId, AskKind, CommitId, Landing, Mode, Receipt, RunId, State, TaskId, Usage};
+use inspan_core::{
+    AskId, AskKind, CommitId, Finding, Flow, Landing, Mode, Receipt, RunId, ScheduleId, State,
+    Step, StepKind, TaskId, Usage,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +31,15 @@ pub struct TaskRow {
     pub updated_at: Timestamp,
     pub repos: Vec<RepoView>,
     pub usage: UsageView,
+    /// The other unfinished tasks whose commits change some of the same files.
+    #[serde(default)]
+    pub overlaps: Vec<Overlap>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Overlap {
+    pub task: TaskId,
+    pub files: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,7 +63,20 @@ pub struct TaskView {
     pub sandbox: bool,
     /// Whether a person has its conversation.
     pub in_hand: bool,
+    #[serde(default)]
+    pub steps: Vec<StepView>,
+    pub reviewer: Option<String>,
+    #[serde(default)]
+    pub criteria: Vec<String>,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+    /// The tasks that are trying its current fork.
+    #[serde(default)]
+    pub attempts: Vec<TaskId>,
     pub after: Vec<TaskId>,
+    pub stack_on: Option<TaskId>,
+    pub not_before: Option<Timestamp>,
+    pub schedule: Option<ScheduleId>,
     pub key: Option<String>,
     pub attachments: Vec<PathBuf>,
     pub port: Option<u16>,
@@ -110,6 +136,72 @@ pub struct AskView {
     pub choices: Vec<String>,
     pub remedy: String,
     pub opened_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepView {
+    pub name: String,
+    pub kind: String,
+    /// What it does, in a few words.
+    pub about: String,
+    /// A step's name, or `end`. `None` for a step that has paths.
+    pub next: Option<String>,
+    pub paths: BTreeMap<String, String>,
+    pub back_to: Option<String>,
+    /// `None` where the config, or a person, sets the limit.
+    pub rounds: Option<u32>,
+    /// What it last reported, in a task.
+    pub summary: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScheduleView {
+    pub id: ScheduleId,
+    pub cron: String,
+    pub zone: Option<String>,
+    pub rule_in_words: Option<String>,
+    pub paused: bool,
+    pub next: Option<Timestamp>,
+    pub next_in_words: Option<String>,
+    pub title: String,
+    pub prompt: String,
+    pub repos: Vec<PathBuf>,
+    pub agent: String,
+    pub flow: String,
+    pub created_at: Timestamp,
+    pub last_fired_at: Option<Timestamp>,
+    /// The newest task that it added.
+    pub last_task: Option<TaskId>,
+    /// Why its last firing added no task.
+    pub skipped: Option<String>,
+}
+
+impl StepView {
+    pub fn all(flow: &Flow) -> Vec<Self> {
+        let name = |index: usize| flow.steps.get(index).map_or("end", |it| &it.name).to_owned();
+        let view = |(index, step): (usize, &Step)| {
+            let (next, paths) = match &step.kind {
+                StepKind::Choose { paths, .. } => (None, &paths[..]),
+                StepKind::Land => (Some(flow.steps.len()), &[][..]),
+                _ => (Some(flow.after(index)), &[][..]),
+            };
+            let judges = matches!(
+                step.kind,
+                StepKind::Check { .. } | StepKind::Review { .. } | StepKind::Approve
+            );
+            Self {
+                name: step.name.clone(),
+                kind: step.kind.word().to_owned(),
+                about: flow.describe(index),
+                next: next.map(name),
+                paths: paths.iter().map(|way| (way.name.clone(), name(way.to))).collect(),
+                back_to: step.back_to.or(flow.work_before(index)).filter(|_| judges).map(name),
+                rounds: step.rounds,
+                summary: None,
+            }
+        };
+        flow.steps.iter().enumerate().map(view).collect()
+    }
 }
 
 impl From<Usage> for UsageView {

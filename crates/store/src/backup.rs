@@ -58,6 +58,10 @@ pub fn check(database: &Path) -> Result<usize> {
         return Ok(0);
     }
     schema::validate(&reader.connection, database)?;
+    // An older format is read once it has been migrated.
+    if schema::version(&reader.connection, database)? == crate::VERSION {
+        reader.world()?;
+    }
     let tasks = reader.filter_map(|task| Some(task.id))?;
     let mut seq = 0;
     while let Some(event) = reader.events(seq, None)?.pop() {

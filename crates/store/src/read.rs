@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use inspan_core::{Counters, Event, Reply, Task, TaskId, Token, World};
+use inspan_core::{Counters, Event, Reply, Schedule, Task, TaskId, Token, World};
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 
@@ -23,7 +23,9 @@ impl Reader {
 
     /// What the planner starts from, with the default policy.
     pub fn world(&self) -> Result<World> {
+        let schedules = self.records::<Arc<Schedule>>("SELECT data FROM schedules", [])?;
         let mut world = World {
+            schedules: schedules.into_iter().map(|it| (it.id, it)).collect(),
             grants: Arc::new(self.records("SELECT data FROM grants", [])?.into_iter().collect()),
             counters: self.counters()?,
             ledger: self.records("SELECT data FROM ledger", [])?.pop().unwrap_or_default(),
@@ -32,21 +34,21 @@ impl Reader {
         for task in self.tasks("WHERE NOT settled", [])? {
             world.tasks.insert(task.id, Arc::new(task));
         }
-        let awaited = world.tasks.values().flat_map(|task| task.order.after.clone()).collect();
+        let awaited = world.tasks.values().flat_map(|task| task.related()).collect();
         self.load_into(&mut world, awaited)?;
         Ok(world)
     }
 
-    /// Adds the tasks that `world` lacks of `ids`, and those that they come after.
+    /// Adds the tasks that `world` lacks of `ids`, and those that they are related to.
     pub fn load_into(&self, world: &mut World, ids: Vec<TaskId>) -> Result<()> {
         let mut load = |id| -> Result<Vec<TaskId>> {
             if world.tasks.contains_key(&id) {
                 return Ok(Vec::new());
             }
             let Some(task) = self.task(id)? else { return Ok(Vec::new()) };
-            let after = task.order.after.clone();
+            let related = task.related().collect();
             world.tasks.insert(id, Arc::new(task));
-            Ok(after)
+            Ok(related)
         };
         for id in ids {
             for earlier in load(id)? {

@@ -14,7 +14,7 @@ const APPLICATION_ID: u32 = 0x696e_7370;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Migration `n` takes a database from format `n` to `n + 1`. A released one never changes.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     "CREATE TABLE tasks (
          id      INTEGER PRIMARY KEY,
          token   TEXT NOT NULL UNIQUE,
@@ -39,6 +39,7 @@ const MIGRATIONS: [&str; 3] = [
     "CREATE TABLE requests (id TEXT PRIMARY KEY, at INTEGER NOT NULL, reply TEXT NOT NULL) STRICT;
      CREATE INDEX requests_by_age ON requests (at);",
     "CREATE TABLE ledger (only INTEGER PRIMARY KEY CHECK (only = 1), data TEXT NOT NULL) STRICT;",
+    "CREATE TABLE schedules (id INTEGER PRIMARY KEY, data TEXT NOT NULL) STRICT;",
 ];
 
 /// The format that this program writes.

@@ -49,6 +49,7 @@ impl Store {
         let changed: Vec<_> = changed.collect();
         let same_otherwise = before.counters == after.counters
             && before.grants == after.grants
+            && before.schedules == after.schedules
             && before.ledger == after.ledger;
         if changed.is_empty() && replies.is_empty() && same_otherwise {
             return Ok(());
@@ -83,6 +84,15 @@ impl Store {
         }
         for grant in before.grants.difference(&after.grants) {
             statement("DELETE FROM grants WHERE data = ?")?.execute([json(grant)?])?;
+        }
+        for (id, schedule) in &after.schedules {
+            if !before.schedules.get(id).is_some_and(|earlier| Arc::ptr_eq(earlier, schedule)) {
+                statement("REPLACE INTO schedules VALUES (?, ?)")?
+                    .execute((id.0, json(schedule)?))?;
+            }
+        }
+        for id in before.schedules.keys().filter(|id| !after.schedules.contains_key(id)) {
+            statement("DELETE FROM schedules WHERE id = ?")?.execute([id.0])?;
         }
         let now = Timestamp::now().as_second();
         for (request, reply) in replies {

@@ -1,6 +1,6 @@
 //! What git and the agents' own records say. inspan's database is not asked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use inspan_testkit::Sandbox;
@@ -9,14 +9,14 @@ pub(super) fn users_changes(sandbox: &Sandbox) -> String {
     sandbox.sh("git status --short; git diff; git diff --cached")
 }
 
-/// Returns how many agents and checks there were.
+/// Returns how many batches and runs there were.
 pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) -> Result<String> {
     let left = sandbox.processes();
     ensure!(left.is_empty(), "processes are left: {left:?}");
     let shared = sandbox.read("records/shared");
     ensure!(shared.is_empty(), "these runs found another in their workspace:\n{shared}");
 
-    // Each move of main is one landing, of one task.
+    // Each move of main is to a tree that passed, and each commit on the way is of one task.
     let moves = sandbox.sh("git log --walk-reflogs --format='%H %T' main");
     let history = sandbox.sh("git rev-list main");
     let mut seen = BTreeSet::new();
@@ -27,13 +27,31 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
         .filter(|(commit, _)| history.contains(commit) && seen.insert(*commit))
         .collect();
     let passed = sandbox.read("records/passed");
-    let mut landed = Vec::new();
+    let (mut landed, mut batches) = (Vec::new(), 0);
     for [(from, _), (to, tree)] in moves.array_windows() {
         ensure!(passed.contains(tree), "{to} landed without having passed the check");
-        let changed = sandbox.sh(&format!("git diff --name-status {from} {to} -- . ':!shared'"));
-        let task = changed.strip_prefix("A\ttask-").and_then(|task| task.parse::<usize>().ok());
-        ensure!(task.is_some(), "{to} is not the landing of one task:\n{changed}");
-        landed.extend(task);
+        let log = format!(
+            "git log --first-parent --format=:%H --name-status {from}..{to} -- . ':!shared'"
+        );
+        let (log, before) = (sandbox.sh(&log), landed.len());
+        for commit in log.split(':').skip(1) {
+            let added = commit
+                .lines()
+                .filter_map(|line| line.strip_prefix("A\tjob-")?.parse::<usize>().ok());
+            let jobs: BTreeSet<&str> =
+                commit.lines().filter_map(|line| Some(line.split_once('\t')?.1)).collect();
+            ensure!(jobs.len() == 1, "this is not the commit of one task:\n{commit}");
+            landed.extend(added);
+        }
+        batches += usize::from(landed.len() > before + 1);
+    }
+    let approved = sandbox.read("records/approved");
+    for job in (1..=accepted).filter(|job| super::flow_of(*job) == "reviewed") {
+        let is_mended = sandbox.read(&format!("repo/job-{job}")) == "mended\n";
+        ensure!(
+            is_mended && approved.lines().any(|it| it == job.to_string()),
+            "job {job} landed unreviewed"
+        );
     }
     landed.sort_unstable();
     ensure!(
@@ -57,9 +75,7 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
          find .git -name '*.lock' -o -name 'inspan-*'");
     ensure!(litter.is_empty(), "this was left behind:\n{litter}");
     let starts = sandbox.read("records/starts");
-    Ok(format!(
-        "{} agents and {} checks started",
-        starts.matches("work").count(),
-        starts.matches("check").count()
-    ))
+    let mut steps: BTreeMap<&str, usize> = BTreeMap::new();
+    starts.lines().for_each(|step| *steps.entry(step).or_default() += 1);
+    Ok(format!("{batches} batches landed; runs by step: {steps:?}"))
 }

@@ -14,7 +14,7 @@ use inspan_sys::process::{Process, Signal};
 use inspan_testkit::Sandbox;
 use serde_json::Value;
 
-const OPEN_TASKS: usize = 6;
+const OPEN_TASKS: usize = 8;
 const LONGEST_LULL_MS: u64 = 500;
 /// For the last tasks to land once the killing is over.
 const CALM: Duration = Duration::from_secs(300);
@@ -24,10 +24,25 @@ agent = "chaos"
 auto_land = true
 crash_retries = 100000
 retry_delay = "0s"
+review_rounds = 100
 check = 'sh "$ROOT/run.sh" check'
 [agents.chaos]
 kind = "command"
 command = ["sh", "-c", 'exec sh "$ROOT/run.sh" work']
+"#;
+
+const ROUTED: &str = r#"
+[[steps]]
+kind = "choose"
+paths = { look = "look", skip = "best-of" }
+
+[[steps]]
+name = "look"
+kind = "work"
+mode = "read-only"
+
+[[steps]]
+flow = "best-of"
 "#;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +83,7 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
     std::fs::copy(inspan, sandbox.path("bin/inspan"))?;
     ensure!(sandbox.path("bin/flock").exists(), "the chaos run needs `flock`, from util-linux");
     sandbox.configure(CONFIG);
+    sandbox.write("home/flows/routed.toml", ROUTED);
     sandbox.write("run.sh", include_str!("run.sh"));
     sandbox.sh("mkdir ../records; echo staged >a; git add a; echo unstaged >>a; rm b; echo mine >untracked");
     let users_changes = audit::users_changes(&sandbox);
@@ -108,7 +124,7 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
     }
     chaos
         .sandbox
-        .sh(&format!("inspan wait $(seq {}) --timeout 60s; inspan daemon stop", chaos.accepted));
+        .sh("inspan wait $(inspan list --all | tail -n +2 | cut -d' ' -f1) --timeout 60s || test $? = 4; inspan daemon stop");
 
     let records = audit::audit(&chaos.sandbox, chaos.accepted, &users_changes)?;
     println!("{kills} kills with seed {seed} in {} s: {tally:?}", started.elapsed().as_secs());
@@ -119,6 +135,10 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
     println!("{records}; no two ever shared a workspace, and no process is left");
     println!("{} asks, each about a git lock that a kill had left empty", chaos.locks_asked_about);
     Ok(())
+}
+
+fn flow_of(job: usize) -> &'static str {
+    ["code", "reviewed", "code", "routed", "code", "reviewed", "code"][job % 7]
 }
 
 impl Chaos {
@@ -189,10 +209,13 @@ impl Chaos {
     fn start(&mut self, errand: Errand, task: u64) -> Result<()> {
         let (n, mut command) = (self.accepted + 1, self.sandbox.command("inspan"));
         let landing = ["squash", "merge", "rebase"][n % 3];
+        let flow = flow_of(n);
         match errand {
             Errand::Add => command.args([
                 "add",
-                &format!("task-{n}"),
+                &format!("job-{n}"),
+                "--flow",
+                flow,
                 "--key",
                 &n.to_string(),
                 "--land",

@@ -29,15 +29,15 @@ impl Trouble {
     }
 
     pub(super) fn classify(self, result: &Value) -> TurnEnd {
-        let said = text::head(word(&result["result"]).trim(), MESSAGE_BYTES);
+        let said = word(&result["result"]).trim();
         if word(&result["terminal_reason"]).starts_with("aborted") {
             return TurnEnd::Interrupted;
         }
         if result["is_error"] != true {
-            return finished(&said);
+            return finished(said);
         }
         let errors = result["errors"].as_array().into_iter().flatten().map(word);
-        let mut accounts = [said.as_str(), &self.message].into_iter().chain(errors);
+        let mut accounts = [said, &self.message].into_iter().chain(errors);
         let message = accounts.find(|it| !it.is_empty()).unwrap_or(word(&result["subtype"]));
         failure(&self.code, message, self.resets_at)
     }

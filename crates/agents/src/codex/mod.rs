@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use self::requests::Requests;
 use crate::decode::Frames;
-use crate::invocation::BRIEFING;
+use crate::invocation::briefing;
 use crate::rpc::{self, Incoming, Rpc};
 use crate::{Adapter, Effect, end_turn, finished, notice, provider, tool_call, tool_result, word};
 
@@ -115,7 +115,7 @@ impl Codex {
             (Purpose::Initialize, Ok(_)) => {
                 let (policy, sandbox, reviewer) = permissions(self.session.mode);
                 let mut params = json!({
-                    "cwd": self.requests.permissions.cwd, "developerInstructions": BRIEFING,
+                    "cwd": self.requests.permissions.cwd, "developerInstructions": briefing(self.requests.permissions.mode),
                     "approvalPolicy": policy, "sandbox": sandbox, "approvalsReviewer": reviewer,
                     "model": self.session.model,
                 });

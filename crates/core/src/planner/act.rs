@@ -6,8 +6,8 @@ use super::decide::Action;
 use super::editor::Editor;
 use super::letters;
 use crate::{
-    Activity, AgentKind, Budget, Cause, Happening, Landing, Opening, Purpose, Run, RunId,
-    RunRecord, Spent, StepKind, Turn, Usage, Work, text,
+    Activity, AgentKind, Budget, Cast, Cause, Duty, GrantKind, Happening, Landing, Opening,
+    Purpose, Run, RunId, RunRecord, Spent, Step, StepKind, TrialStage, Turn, Usage, Work, text,
 };
 
 impl Editor<'_> {
@@ -22,17 +22,23 @@ impl Editor<'_> {
             Action::Turn => self.start_turn(),
             Action::Stop(why) => self.stop_run(why),
             Action::MoveTo(agent) => self.fall_back(agent),
-            Action::Script(work) => self.start_run(work),
+            Action::Script(work) => self.start_run(work, None),
+            Action::Consult => self.start_consulting(),
+            Action::Follow(footing) => self.follow(footing),
+            Action::Pick(attempt) => self.pick(&attempt.as_attempt()),
+            Action::Repair => {
+                if let Some(failure) = self.task.evidence.failed.take() {
+                    self.send_failure_back(failure, &[]);
+                }
+            }
+            Action::TryBase => self.try_base(),
+            Action::Visit => self.start_visit(),
+            Action::DropTrial => self.task.trial = None,
             Action::Ask(cause) => self.ask_about(cause),
             Action::Withdraw(cause) => self.withdraw(|open| *open == cause),
             Action::Phase(phase) => self.set_phase(phase),
             Action::BackToWork => self.go_back_to_work(),
-            Action::NextStep => {
-                if self.task.current_step().is_some_and(|step| step.kind == StepKind::Check) {
-                    self.task.counts.check_rounds = 0;
-                }
-                self.go_to(self.task.step + 1);
-            }
+            Action::NextStep => self.advance(),
             Action::Lane(held) => {
                 self.task.has_lane = held;
                 self.task.evidence.compared = false;
@@ -44,10 +50,12 @@ impl Editor<'_> {
     /// The task keeps its mode, unless the other agent's profile has a narrower one.
     fn fall_back(&mut self, agent: String) {
         let Some(other) = self.world.policy.agents.get(&agent).cloned() else { return };
-        self.note(format!(
-            "The agent {} is at a usage limit, so {agent} takes over.",
-            self.task.settings.agent
-        ));
+        let limited = self.task.agent().to_owned();
+        self.note(format!("The agent {limited} is at a usage limit, so {agent} takes over."));
+        if self.task.guest().is_some() {
+            return self.replace_guest(agent);
+        }
+        self.change_agent();
         let (settings, order) =
             (Arc::make_mut(&mut self.task.settings), Arc::make_mut(&mut self.task.order));
         settings.mode = other.mode.map_or(settings.mode, |mode| mode.min(settings.mode));
@@ -55,16 +63,54 @@ impl Editor<'_> {
         (order.flags.agent, order.flags.model, order.flags.mode) =
             (Some(agent.clone()), None, Some(settings.mode));
         (settings.agent, settings.model) = (agent, other.model);
-        self.change_agent();
+    }
+
+    /// For this step alone.
+    fn replace_guest(&mut self, agent: String) {
+        let (is_forking, flow) = (self.task.is_forking(), Arc::make_mut(&mut self.task.flow));
+        let assignment = match &mut flow.steps[self.task.step].kind {
+            StepKind::Fork { judge, .. } if is_forking => judge.get_or_insert_default(),
+            StepKind::Work { assignment, .. }
+            | StepKind::Review { assignment }
+            | StepKind::Choose { assignment, .. }
+            | StepKind::Fork { assignment, .. } => assignment,
+            StepKind::Check { .. } | StepKind::Approve | StepKind::Land => return,
+        };
+        (assignment.agent, assignment.model) = (Some(agent), None);
+    }
+
+    /// Gives the conversation the prompt of the step that it has come to.
+    pub(super) fn assign(&mut self, prompt: &str) {
+        let is_new = self.task.conversation.opening == Opening::Prompt;
+        let lists_files = is_new && self.world.converses(self.task.agent());
+        self.task.conversation.opening = Opening::Given;
+        self.sign();
+        self.post(Purpose::Opening, &self.task.order.opening(prompt, lists_files));
+    }
+
+    pub(super) fn turn_of(&self, cast: &Cast, duty: Duty) -> Turn {
+        let policy = &self.world.policy;
+        Turn {
+            agent: cast.agent.clone(),
+            mode: policy.mode_for(&cast.agent, cast.mode).unwrap_or(cast.mode.min(policy.max_mode)),
+            by_person: false,
+            duty,
+            resumes: None,
+            after: None,
+            conversing: false,
+            offered: Vec::new(),
+            answers: Vec::new(),
+        }
     }
 
     fn start_turn(&mut self) {
-        let (agent, by_person) = (self.task.settings.agent.clone(), self.task.in_hand);
-        let converses = self.world.converses(&agent);
+        let (cast, by_person) = (self.task.cast(&self.world.policy), self.task.in_hand);
+        let (agent, converses) = (cast.agent.clone(), self.world.converses(&cast.agent));
         if self.task.conversation.opening == Opening::Prompt {
-            self.task.conversation.opening = Opening::Given;
-            self.post(Purpose::Opening, &letters::prompt(&self.task.order, converses));
+            self.assign(&Arc::clone(&self.task.order).prompt);
         }
+        self.sign();
+        self.task.conversation.agent = Some(agent.clone());
         let resumes = self.task.conversation.id.clone().filter(|_| converses);
         let after = self.task.conversation.cut.take_if(|_| !by_person);
         // Always under a new id: the agent ignores one that it has seen, and would do nothing.
@@ -78,28 +124,27 @@ impl Editor<'_> {
             false => 1,
         };
         let offered = self.task.mail.iter().take(batch).map(|message| message.id).collect();
-        let (policy, wanted) = (&self.world.policy, self.task.settings.mode);
-        let mode = policy.mode_for(&agent, wanted).unwrap_or(wanted.min(policy.max_mode));
-        self.task.evidence.uncommitted = true;
-        let (conversing, answers) = (false, Vec::new());
-        self.start_run(Work::Turn(Turn {
-            agent,
-            mode,
-            by_person,
-            resumes,
-            after,
-            conversing,
-            offered,
-            answers,
-        }));
+        let writes = by_person || self.task.may_write() || self.task.evidence.uncommitted;
+        self.task.evidence.uncommitted = writes;
+        let turn = self.turn_of(&cast, if writes { Duty::Write } else { Duty::Read });
+        self.start_run(Work::Turn(Turn { by_person, resumes, after, offered, ..turn }), cast.model);
     }
 
-    fn start_run(&mut self, work: Work) {
+    pub(super) fn start_run(&mut self, work: Work, model: Option<String>) {
         self.world.counters.run += 1;
         let id = RunId(self.world.counters.run);
         let (step, what) = match &work {
             Work::Turn(turn) => (self.task.current_step().map_or("work", |s| &s.name), &turn.agent),
-            Work::Check(script) => ("check", &script.command),
+            Work::Check(script) => match (&self.task.trial, self.task.current_step()) {
+                (Some(trial), _) if trial.stage == TrialStage::UnderWay => (
+                    if trial.batch.is_empty() { "check-base" } else { "check-batch" },
+                    &script.command,
+                ),
+                (_, Some(Step { name, kind: StepKind::Check { .. }, .. })) => {
+                    (name.as_str(), &script.command)
+                }
+                _ => ("check", &script.command),
+            },
             Work::Setup(script) => ("setup", &script.command),
             Work::Teardown(script) => ("teardown", &script.command),
         };
@@ -127,7 +172,7 @@ impl Editor<'_> {
             conversation: run.turn().and_then(|turn| turn.resumes.clone()),
             outcome: None,
             agent: run.turn().map(|turn| turn.agent.clone()),
-            model: run.turn().and(self.task.settings.model.clone()),
+            model,
             in_terminal: run.turn().is_some_and(|turn| {
                 turn.by_person
                     || self
@@ -147,27 +192,46 @@ impl Editor<'_> {
     fn ask_about(&mut self, cause: Cause) {
         let task = &self.task;
         let (question, detail) = match &cause {
+            Cause::Pick => return self.ask_to_pick(),
+            Cause::NoAttemptPassed => return self.ask_about_failed_attempts(),
+            Cause::BaseFails => return self.ask_about_base(),
+            Cause::Proceed => {
+                let last = task.progress.summaries.last();
+                let what = last.map_or("the work so far".to_owned(), |(step, _)| {
+                    format!("the result of `{}`", task.flow.steps[*step].name)
+                });
+                (format!("Go on with {what}?"), last.map(|(_, said)| said.clone()))
+            }
             Cause::Approval { heads } => {
-                let heads: Vec<&str> = heads.iter().map(|head| head.short()).collect();
-                let heads = heads.join(", ");
+                let heads = text::commits(heads);
                 let proposal = match task.settings.land {
                     Landing::None => format!("Accept {heads}, and keep it on its branch?"),
                     _ => format!("Land {heads} on {}?", task.bases()),
                 };
                 let evidence = match task.settings.check_line() {
+                    Some(check) if task.next_check().is_some() => {
+                        format!("`{}` has yet to run on it.", text::subject(&check))
+                    }
                     Some(check) => format!("`{}` passed.", text::subject(&check)),
                     None => "There is no check, so nothing has tested it.".to_owned(),
                 };
-                (format!("{proposal} {evidence}"), task.summary.clone())
+                let is_reviewed = task.evidence.reviewed.values().any(|it| *it == task.heads());
+                let review = if is_reviewed { " It has been through review." } else { "" };
+                (format!("{proposal} {evidence}{review}"), task.summary.clone())
             }
             Cause::Trust => {
                 let needs = self.world.untrusted(task);
                 let lines: Vec<String> = needs
                     .map(|need| format!("{} in {}: {}", need.kind, need.repo.display(), need.text))
                     .collect();
-                let commands = text::count(lines.len(), "command");
-                let question =
-                    format!("Trust {commands} from the repository's .inspan/config.toml?");
+                let question = match self.world.untrusted(task).any(|it| it.kind == GrantKind::Flow)
+                {
+                    true => "Trust this, from the repository's .inspan folder?".to_owned(),
+                    false => format!(
+                        "Trust {} from the repository's .inspan/config.toml?",
+                        text::count(lines.len(), "command")
+                    ),
+                };
                 let choices = cause.choices().iter().map(ToString::to_string).collect();
                 // In full: nobody should trust what they were not shown.
                 return self.ask_among(cause, question, Some(lines.join("\n")), choices);
@@ -206,6 +270,14 @@ impl Editor<'_> {
                     format!("The daily budget of {} is used up.", budget.describe()),
                     Some(detail.to_owned()),
                 )
+            }
+            Cause::DependencyCancelled(other) if task.order.stack_on == Some(*other) => {
+                let question =
+                    format!("Task {other}, which this one is stacked on, will not land.");
+                let detail = format!(
+                    "`retry` reopens task {other} if it was cancelled; `start` goes on without its changes."
+                );
+                (question, Some(detail))
             }
             Cause::DependencyCancelled(other) => {
                 let question = format!("Task {other}, which this one comes after, was cancelled.");

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::editor::Editor;
 use super::{Draft, letters};
 use crate::{
-    Ask, AskId, Cause, Choice, Cut, Grant, GrantKind, Happening, Purpose, Refusal, RefusalKind,
-    Run, TaskId, Verdict, limits, text,
+    Ask, AskId, AskKind, Cause, Choice, Course, Cut, Grant, GrantKind, Happening, Health, Purpose,
+    Refusal, RefusalKind, Remark, Run, TaskId, Verdict, limits, text,
 };
 
 /// Fewer digits than this could name another commit by chance.
@@ -18,6 +18,7 @@ impl Draft {
         id: AskId,
         choice: &str,
         note: Option<String>,
+        comments: Vec<Remark>,
     ) -> Result<(), Refusal> {
         let mut tasks = self.world.tasks.values();
         let Some((task, ask)) = tasks
@@ -32,11 +33,11 @@ impl Draft {
             });
         };
         note.iter().try_for_each(|note| limits::check_text("note", note))?;
-        self.on(task, |editor| editor.answer(&ask, choice, note))?;
+        self.on(task, |editor| editor.answer(&ask, choice, note, comments))?;
         if let Cause::DependencyCancelled(other) = ask.cause
             && choice.trim().eq_ignore_ascii_case(Choice::Retry.as_str())
         {
-            self.edit(other, |editor| editor.reopen());
+            self.edit(other, |it| (it.task.course == Course::Cancelled).then(|| it.reopen()));
         }
         Ok(())
     }
@@ -48,9 +49,10 @@ impl Draft {
         choice: Choice,
         commit: Option<String>,
         note: Option<String>,
+        comments: Vec<Remark>,
     ) -> Result<(), Refusal> {
         let task = self.world.tasks.get(&id).ok_or_else(|| Refusal::no_task(id))?;
-        let ask = task.asks.iter().find(|ask| matches!(ask.cause, Cause::Approval { .. }));
+        let ask = task.asks.iter().find(|ask| ask.cause.kind() == AskKind::Approval);
         let ask = ask.ok_or_else(|| {
             Refusal::conflict(
                 match task.asks.first() {
@@ -78,20 +80,25 @@ impl Draft {
                     ));
                 }
                 if !heads.iter().any(|head| head.as_str().starts_with(&commit)) {
-                    let now: Vec<&str> = heads.iter().map(|head| head.short()).collect();
                     return Err(Refusal::conflict(
-                        format!("task {id} is at {}, not at {commit}", now.join(", ")),
+                        format!("task {id} is at {}, not at {commit}", text::commits(&heads)),
                         format!("look at `inspan diff {id}` again"),
                     ));
                 }
             }
         }
-        self.answer(ask.id, choice.as_str(), note)
+        self.answer(ask.id, choice.as_str(), note, comments)
     }
 }
 
 impl Editor<'_> {
-    fn answer(&mut self, ask: &Ask, given: &str, note: Option<String>) -> Result<(), Refusal> {
+    fn answer(
+        &mut self,
+        ask: &Ask,
+        given: &str,
+        note: Option<String>,
+        comments: Vec<Remark>,
+    ) -> Result<(), Refusal> {
         let offered = ask.choices.iter().find(|choice| choice.eq_ignore_ascii_case(given.trim()));
         let word = offered.map_or(given, String::as_str);
         self.task.asks.retain(|open| open.id != ask.id);
@@ -106,13 +113,21 @@ impl Editor<'_> {
             self.tell_agent(request, Verdict::Reply { text });
             return Ok(());
         }
+        if ask.cause == Cause::Pick && offered.is_some_and(|it| it != Choice::Cancel.as_str()) {
+            self.pick(word);
+            note.iter().for_each(|note| _ = self.post_from_person(note));
+            return Ok(());
+        }
         let choice = offered.and_then(|word| word.parse().ok()).ok_or_else(|| {
             Refusal::bad_input(
                 format!("`{}` is not a choice of ask {}", text::subject(given), ask.id),
                 format!("choose one of: {}", ask.choices.join(", ")),
             )
         })?;
-        self.choose(&ask.cause, choice, note);
+        match choice {
+            Choice::Reject => self.rejected(note.as_deref(), comments),
+            choice => self.choose(&ask.cause, choice, note),
+        }
         Ok(())
     }
 
@@ -142,17 +157,34 @@ impl Editor<'_> {
                     self.post_from_person(&note);
                 }
             }
-            (Cause::Approval { heads }, Choice::Approve) => {
+            (Cause::Approval { heads }, _) => {
                 self.task.evidence.approved = Some(heads.clone());
+                self.resolve_findings();
             }
-            (Cause::Approval { .. }, _) => {
-                self.post_from_person(&letters::rejection(note.as_deref()));
+            (Cause::Proceed, _) => {
+                let note = note.map(|note| format!(" They add: {note}")).unwrap_or_default();
+                self.hand_on(Some(format!("A person has approved this. Go on with it.{note}")));
+                self.advance();
+            }
+            (Cause::Escalated, _) => {
+                self.task.evidence.approved = Some(self.task.heads());
+                self.overrule();
+            }
+            (_, Choice::Overrule) => self.overrule(),
+            (Cause::BaseFails, _) => {
+                self.rule_on_base((choice == Choice::Repair).then_some(Health::Tolerated));
+                note.iter().for_each(|note| _ = self.post_from_person(note));
             }
             (Cause::Trust, _) => {
-                Arc::make_mut(&mut self.world.grants).extend(self.task.settings.needs.clone());
+                let needs: Vec<Grant> = self.world.untrusted(&self.task).cloned().collect();
+                Arc::make_mut(&mut self.world.grants).extend(needs);
             }
             (Cause::DependencyCancelled(other), Choice::Start) => {
-                Arc::make_mut(&mut self.task.order).after.retain(|id| id != other);
+                let order = Arc::make_mut(&mut self.task.order);
+                order.after.retain(|id| id != other);
+                if order.stack_on.take_if(|id| id == other).is_some() {
+                    self.follow(None);
+                }
             }
             (Cause::HostUnknown, _) => {
                 let now = self.now;
@@ -163,6 +195,8 @@ impl Editor<'_> {
                 match cause {
                     Cause::OverBudget => self.task.forgiven = self.task.spent(self.now),
                     Cause::OverDailyBudget => Arc::make_mut(&mut self.world.ledger).day = None,
+                    Cause::OutOfLaps => _ = self.task.progress.laps.remove(&self.task.step),
+                    Cause::NoAttemptPassed => self.reopen_attempts(),
                     _ => self.grant_more_tries(),
                 }
                 if let Some(note) = note.filter(|_| !self.task.is_landing()) {

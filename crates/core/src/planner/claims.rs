@@ -35,7 +35,7 @@ impl Claims {
     pub(super) fn replace(&mut self, before: &Task, after: &Task) {
         let (slots, live, checks) = counted(before);
         self.slots -= slots;
-        *self.agents.entry(before.settings.agent.clone()).or_default() -= slots;
+        *self.agents.entry(before.agent().to_owned()).or_default() -= slots;
         self.live -= live;
         self.checks -= checks;
         if before.has_lane {
@@ -47,11 +47,11 @@ impl Claims {
     fn add(&mut self, task: &Task) {
         let (slots, live, checks) = counted(task);
         self.slots += slots;
-        *self.agents.entry(task.settings.agent.clone()).or_default() += slots;
+        *self.agents.entry(task.agent().to_owned()).or_default() += slots;
         for ask in &task.asks {
             match ask.cause {
                 Cause::AgentUnavailable => {
-                    self.holds.insert(task.settings.agent.clone(), task.id);
+                    self.holds.insert(task.agent().to_owned(), task.id);
                 }
                 Cause::OverDailyBudget => self.daily_ask = Some(task.id),
                 _ => {}
@@ -85,7 +85,10 @@ fn counted(task: &Task) -> (usize, usize, usize) {
         // A person does not queue.
         Activity::Job { .. } if task.in_hand => (0, 0, 0),
         Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => (0, 0, 0),
-        Activity::Job { job: Job::Resolve { .. } | Job::Make, .. } => (1, 1, 0),
+        Activity::Job { job: Job::Resolve { .. } | Job::Make | Job::Compose { .. }, .. } => {
+            (1, 1, 0)
+        }
+        Activity::Job { job: Job::Visit, .. } => (0, 0, 1),
         Activity::Run(run) => match run.work {
             Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => (0, 1, 0),
             Work::Turn(_) => (1, 1, 0),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Draft;
 use super::editor::Editor;
 use crate::{
-    Activity, Cause, Choice, Command, Course, Cut, MessageId, Opening, Phase, Purpose, Refusal,
-    TaskId, Token, Work, limits,
+    Activity, AskKind, Cause, Choice, Command, Course, Cut, MessageId, Opening, Phase, Purpose,
+    Refusal, Seat, TaskId, Token, Work, limits,
 };
 
 type Done = Result<(), Refusal>;
@@ -15,12 +15,17 @@ impl Draft {
     pub(super) fn command(&mut self, command: Command) -> Done {
         match command {
             Command::Add(new) => self.add(*new),
-            Command::Edit { task, was, order, settings } => {
-                self.on(task, |editor| editor.amend(&was, order, settings))
+            Command::Schedule(command) => self.schedule(command),
+            Command::Edit { task, was, order, settings, flow } => {
+                self.on(task, |editor| editor.amend(&was, order, settings, flow))
             }
-            Command::Answer { ask, choice, note } => self.answer(ask, &choice, note),
-            Command::Approve { task, commit } => self.judge(task, Choice::Approve, commit, None),
-            Command::Reject { task, note } => self.judge(task, Choice::Reject, None, Some(note)),
+            Command::Answer { ask, choice, note } => self.answer(ask, &choice, note, Vec::new()),
+            Command::Approve { task, commit } => {
+                self.judge(task, Choice::Approve, commit, None, Vec::new())
+            }
+            Command::Reject { task, note, comments, commit } => {
+                self.judge(task, Choice::Reject, commit, note, comments)
+            }
             Command::Send { task, text } => {
                 self.reply.message = Some(self.on(task, |editor| editor.send(&text))?);
                 Ok(())
@@ -59,13 +64,16 @@ impl Draft {
                 };
                 self.on_each(|task| task.run().is_some(), stop)
             }
-            Command::Restored => self.on_each(
-                |task| !task.is_settled(),
-                |editor| {
-                    editor.hold_after_restore();
-                    Ok(())
-                },
-            ),
+            Command::Restored => {
+                self.pause_schedules();
+                self.on_each(
+                    |task| !task.is_settled(),
+                    |editor| {
+                        editor.hold_after_restore();
+                        Ok(())
+                    },
+                )
+            }
             Command::All(commands) => commands.into_iter().try_for_each(|one| self.command(one)),
         }
     }
@@ -94,7 +102,7 @@ impl Draft {
 
     fn retry(&mut self, id: TaskId, fresh: bool, environment: Token) -> Done {
         let ask = self.on(id, |editor| editor.retry(fresh, environment))?;
-        ask.map_or(Ok(()), |ask| self.answer(ask, Choice::Retry.as_str(), None))
+        ask.map_or(Ok(()), |ask| self.answer(ask, Choice::Retry.as_str(), None, Vec::new()))
     }
 }
 
@@ -153,8 +161,9 @@ impl Editor<'_> {
         self.stop_run(Cut::Paused);
         if let Activity::Job { job, .. } = self.task.activity.clone() {
             self.task.activity = Activity::Idle;
-            self.task.unfinished = job.must_finish().then_some(job);
+            self.task.unfinished = self.task.unfinished.take().or(job.must_finish().then_some(job));
         }
+        self.abandon_batch();
         let reason = "The database was restored from a backup.".to_owned();
         match self.task.is_final() {
             true => self.stuck(reason, None),
@@ -181,7 +190,10 @@ impl Editor<'_> {
         self.must_be_open()?;
         // A landing that is stuck can be given up; one that is going well cannot.
         let committed = self.task.is_landing() || self.task.has_landed();
-        if committed && self.task.course == Course::Active && self.task.asks.is_empty() {
+        let is_carried = matches!(self.task.seat, Seat::CarriedBy(_));
+        if is_carried
+            || committed && self.task.course == Course::Active && self.task.asks.is_empty()
+        {
             return Err(self.too_late());
         }
         self.give_up();
@@ -193,6 +205,8 @@ impl Editor<'_> {
         self.task.delay = None;
         self.withdraw(|_| true);
         self.stop_run(Cut::Cancelled);
+        self.cancel_attempts();
+        self.abandon_batch();
         if let Activity::Job { job, abort, .. } = &mut self.task.activity {
             *abort = job.can_be_aborted();
         }
@@ -205,6 +219,9 @@ impl Editor<'_> {
     }
 
     pub(super) fn reopen(&mut self) {
+        if self.task.course == Course::Cancelled {
+            self.reopen_attempts();
+        }
         self.task.course = Course::Active;
         self.task.delay = None;
         self.task.evidence.compared = false;
@@ -224,7 +241,7 @@ impl Editor<'_> {
         }
         let mut asks = self.task.asks.iter();
         let ask = asks.find(|ask| ask.cause.choices().contains(&Choice::Retry)).map(|ask| ask.id);
-        let is_limited = self.world.limit_of(&self.task.settings.agent, self.now).is_some();
+        let is_limited = self.world.limit_of(self.task.agent(), self.now).is_some();
         let held = self.task.course != Course::Active || self.task.delay.is_some() || is_limited;
         if ask.is_none() && !held && !fresh {
             return Err(Refusal::conflict(
@@ -233,14 +250,17 @@ impl Editor<'_> {
             ));
         }
         if is_limited {
-            Arc::make_mut(&mut self.world.ledger).limits.remove(&self.task.settings.agent);
+            Arc::make_mut(&mut self.world.ledger).limits.remove(self.task.agent());
         }
         self.task.environment = environment;
         self.reopen();
-        if fresh && self.task.conversation.opening != Opening::Prompt {
+        if fresh
+            && !matches!(self.task.conversation.opening, Opening::Prompt | Opening::Assignment)
+            && !self.task.is_forking()
+        {
             self.must_not_be_landing()?;
             self.task.conversation.opening = Opening::Brief;
-            self.withdraw(|cause| matches!(cause, Cause::Approval { .. }));
+            self.withdraw(|cause| cause.kind() == AskKind::Approval);
             self.stop_run(Cut::Stopped);
         }
         Ok(ask)
@@ -256,7 +276,7 @@ impl Editor<'_> {
                 format!("`inspan show {id}` says what it waits for"),
             ));
         }
-        if self.task.activity != Activity::Idle {
+        if self.task.activity != Activity::Idle || self.task.is_forking() {
             return Err(Refusal::conflict(
                 format!("task {id} is at work"),
                 format!("`inspan wait {id}` or `inspan pause {id}` first"),
@@ -265,12 +285,12 @@ impl Editor<'_> {
         // What inspan was about to tell the agent is out of date; what people said is not.
         let unopened = self.task.conversation.opening != Opening::Given
             || self.task.mail.iter().any(|message| message.purpose == Purpose::Opening);
-        if unopened {
+        if unopened && self.task.author().is_some() {
             self.task.conversation.opening = Opening::BriefIfNeeded;
         }
         self.task.mail.retain(|message| message.purpose == Purpose::Person);
         self.task.conversation.cut = None;
-        self.task.evidence.checked = None;
+        (self.task.evidence.checked, self.task.evidence.failed) = (None, None);
         self.task.evidence.uncommitted = true;
         self.withdraw(Cause::is_about_the_work);
         self.reopen();

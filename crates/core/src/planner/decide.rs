@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::claims::Claims;
 use crate::{
-    Activity, Cause, Course, Cut, DelayCause, Job, Landing, Opening, Phase, Script, State, Status,
-    StepKind, Task, Work, Workspace, World, text,
+    Activity, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Opening, Phase, Script, Seat,
+    State, Status, StepKind, Task, TaskId, Work, Workspace, World,
 };
 
 pub(super) enum Decision {
@@ -17,6 +17,7 @@ pub(super) enum Action {
     Job(Job),
     RepeatUnfinished,
     Turn,
+    Consult,
     Stop(Cut),
     MoveTo(String),
     Script(Work),
@@ -26,6 +27,13 @@ pub(super) enum Action {
     BackToWork,
     NextStep,
     Lane(bool),
+    Follow(Option<Vec<CommitId>>),
+    Pick(TaskId),
+    /// Send a failed check to the agent.
+    Repair,
+    TryBase,
+    Visit,
+    DropTrial,
     Finish,
 }
 
@@ -44,6 +52,9 @@ pub(super) fn decide(task: &Task, world: &World, claims: &Claims, now: Timestamp
     if task.current_step().is_none() && !task.is_final() {
         return Decision::Act(Action::Finish);
     }
+    if let Some(footing) = view.new_footing() {
+        return Decision::Act(Action::Follow(footing));
+    }
     if let Some(status) = view.held() {
         let gives_way = task.has_lane && (task.is_final() || !task.is_landing());
         return match view.upkeep().filter(|_| task.is_final() && !world.draining) {
@@ -55,11 +66,11 @@ pub(super) fn decide(task: &Task, world: &World, claims: &Claims, now: Timestamp
     view.next()
 }
 
-struct View<'a> {
-    task: &'a Task,
-    world: &'a World,
-    claims: &'a Claims,
-    now: Timestamp,
+pub(super) struct View<'a> {
+    pub(super) task: &'a Task,
+    pub(super) world: &'a World,
+    pub(super) claims: &'a Claims,
+    pub(super) now: Timestamp,
 }
 
 impl View<'_> {
@@ -70,20 +81,18 @@ impl View<'_> {
             Cause::OverBudget => !self.is_over_budget(),
             Cause::OverDailyBudget => !self.is_over_daily_budget(),
             Cause::DependencyCancelled(other) => {
-                let course = self.world.tasks.get(other).map(|other| &other.course);
-                !self.task.order.after.contains(other) || course != Some(&Course::Cancelled)
+                let is_lost = self.world.tasks.get(other).is_some_and(|it| self.is_lost(it));
+                !is_lost || self.task.order.awaited().all(|id| id != *other)
+            }
+            Cause::NoAttemptPassed => {
+                let mut attempts = self.task.progress.attempts.iter();
+                attempts.any(|id| {
+                    self.world.tasks.get(id).is_some_and(|it| it.course != Course::Cancelled)
+                })
             }
             _ => false,
         };
         self.task.asks.iter().map(|ask| &ask.cause).find(moot).cloned()
-    }
-
-    fn is_over_budget(&self) -> bool {
-        self.task.budget_left(self.now).is_used_up()
-    }
-
-    fn is_over_daily_budget(&self) -> bool {
-        self.world.left_today(self.now) == Some(0)
     }
 
     fn while_busy(&self) -> Decision {
@@ -92,10 +101,13 @@ impl View<'_> {
             .run()
             .filter(|run| run.stop.is_none() && run.turn.is_none())
             .and_then(|run| run.turn());
-        if turn.is_some_and(|turn| !turn.by_person)
-            && (self.is_over_budget() || self.is_over_daily_budget())
-        {
-            return Decision::Act(Action::Stop(Cut::Budget));
+        if turn.is_some_and(|turn| !turn.by_person) {
+            if self.is_out_of_money() {
+                return Decision::Act(Action::Stop(Cut::Budget));
+            }
+            if self.held_by_parent().is_some() {
+                return Decision::Act(Action::Stop(Cut::Paused));
+            }
         }
         if let Some(status) = self.by_course_or_ask() {
             return Decision::Rest(status);
@@ -137,7 +149,11 @@ impl View<'_> {
 
     /// Why an idle task may not go on at all.
     fn held(&self) -> Option<Status> {
-        self.by_course_or_ask().or_else(|| {
+        self.by_course_or_ask().or_else(|| self.held_by_parent()).or_else(|| {
+            if let Seat::CarriedBy(driver) = self.task.seat {
+                let reason = format!("It is landing, in a batch with task {driver}.");
+                return Some(self.waiting(&reason, Some(format!("inspan show {driver}"))));
+            }
             if self.world.draining {
                 let reason = "The daemon was stopped.";
                 return Some(self.waiting(reason, Some("inspan daemon start".to_owned())));
@@ -183,6 +199,9 @@ impl View<'_> {
         if self.world.untrusted(task).next().is_some() && !task.is_landing() {
             return Decision::Act(Action::Ask(Cause::Trust));
         }
+        if let Some(decision) = self.lost_footing().filter(|_| !task.is_landing()) {
+            return decision;
+        }
         let Some(workspace) = &task.workspace else { return self.start() };
         if let Some(decision) = self.prepare(workspace) {
             return decision;
@@ -193,31 +212,55 @@ impl View<'_> {
         if task.unfinished.is_some() {
             return Decision::Act(Action::RepeatUnfinished);
         }
-        let step = &task.flow.steps[task.step];
-        if step.kind != StepKind::Land && task.has_lane {
+        let kind = &task.flow.steps[task.step].kind;
+        let is_in_line = *kind == StepKind::Land
+            && task.is_approved()
+            && task.evidence.failed.is_none()
+            && task.footing.is_none();
+        if task.has_lane && !is_in_line {
             return Decision::Act(Action::Lane(false));
         }
-        match step.kind {
-            StepKind::Work => self.work(),
-            _ if task.in_hand || task.wants_turn() || task.evidence.uncommitted => {
-                Decision::Act(Action::BackToWork)
+        match &task.evidence.failed {
+            Some(failure) => self.triage(failure),
+            None => self.step(kind),
+        }
+    }
+
+    fn step(&self, kind: &StepKind) -> Decision {
+        let task = self.task;
+        let or = |decision: Option<Decision>, action| decision.unwrap_or(Decision::Act(action));
+        let approval = || Action::Ask(Cause::Approval { heads: task.heads() });
+        match kind {
+            StepKind::Fork { judge, .. } if task.is_forking() => self.fork(judge.is_some()),
+            StepKind::Work { .. } | StepKind::Fork { .. } => self.work(),
+            _ if task.is_sent_back() => Decision::Act(Action::BackToWork),
+            _ if task.evidence.uncommitted => Decision::Act(Action::Job(Job::Commit)),
+            StepKind::Check { .. } => or(self.check(), Action::NextStep),
+            StepKind::Review { .. } if task.is_reviewed() => Decision::Act(Action::NextStep),
+            StepKind::Review { .. } | StepKind::Choose { .. } => self.consult(),
+            StepKind::Approve if !task.flow.is_complete_at(task.step) => {
+                Decision::Act(Action::Ask(Cause::Proceed))
             }
-            StepKind::Check => self.check().unwrap_or(Decision::Act(Action::NextStep)),
-            StepKind::Approve if task.is_approved() => Decision::Act(Action::NextStep),
-            StepKind::Approve => {
-                Decision::Act(Action::Ask(Cause::Approval { heads: task.heads() }))
+            // What it stands on may have changed since its check.
+            StepKind::Approve => or(
+                task.footing.as_ref().and_then(|_| self.check()),
+                if task.is_approved() { Action::NextStep } else { approval() },
+            ),
+            // No flow lands what nobody has approved, or waived the approval of.
+            StepKind::Land if !task.is_approved() && task.settings.land != Landing::None => {
+                or(self.check(), approval())
             }
-            StepKind::Land if task.settings.land == Landing::None => {
-                Decision::Act(Action::NextStep)
-            }
-            StepKind::Land => self
-                .lane()
-                .or_else(|| self.check())
-                .unwrap_or(Decision::Act(Action::Job(Job::Stage))),
+            StepKind::Land => self.land(),
         }
     }
 
     fn start(&self) -> Decision {
+        if let Some(time) = self.task.order.not_before.filter(|time| *time > self.now) {
+            let time = self.world.policy.time_zone.to_datetime(time);
+            let reason = format!("It starts at {}.", time.strftime("%F %H:%M:%S"));
+            let remedy = format!("inspan edit {} --at now", self.task.id);
+            return Decision::Rest(self.waiting(&reason, Some(remedy)));
+        }
         for id in &self.task.order.after {
             match self.world.tasks.get(id).map(|other| &other.course) {
                 Some(Course::Done) => {}
@@ -232,7 +275,7 @@ impl View<'_> {
                 }
             }
         }
-        self.slot().unwrap_or_else(|| {
+        self.awaits_footing().or_else(|| self.slot()).unwrap_or_else(|| {
             let taken_ports = self.claims.ports.iter().copied().collect();
             Decision::Act(Action::Job(Job::Resolve { taken_ports }))
         })
@@ -249,129 +292,37 @@ impl View<'_> {
 
     fn work(&self) -> Decision {
         let task = self.task;
-        if task.in_hand {
-            return Decision::Act(Action::Turn);
-        }
-        if !task.wants_turn() {
-            let uncommitted = task.evidence.uncommitted;
-            return Decision::Act(if uncommitted {
-                Action::Job(Job::Commit)
-            } else {
-                Action::NextStep
-            });
-        }
-        if matches!(task.conversation.opening, Opening::Brief | Opening::BriefIfNeeded) {
-            return Decision::Act(Action::Job(Job::Summarise));
-        }
-        self.slot().unwrap_or(Decision::Act(Action::Turn))
-    }
-
-    /// `None` once the heads, brought up to their bases, have passed every check.
-    fn check(&self) -> Option<Decision> {
-        if !self.task.evidence.compared {
-            return Some(Decision::Act(Action::Job(Job::Compare)));
-        }
-        let check = self.task.next_check()?;
-        let slots = self.world.policy.check_slots;
-        Some(if self.claims.checks < slots {
-            Decision::Act(Action::Script(Work::Check(check.clone())))
-        } else {
-            self.wait(&format!("It waits for a check slot (check_slots = {slots})."))
-        })
-    }
-
-    /// `None` if an agent may start for this task.
-    fn slot(&self) -> Option<Decision> {
-        let (policy, agent) = (&self.world.policy, &self.task.settings.agent);
-        if self.task.in_hand {
-            return None;
-        }
-        if let Some(decision) = self.budget().or_else(|| self.limit()) {
-            return Some(decision);
-        }
-        let own_slots = policy.agents.get(agent).and_then(|agent| agent.slots);
-        if let Some(slots) = own_slots.filter(|slots| self.claims.agents.get(agent) >= Some(slots))
-        {
-            return Some(
-                self.wait(&format!("It waits for a slot (the agent {agent} has {slots}).")),
-            );
-        }
-        if let Some(other) = self.claims.agent_held_by(agent) {
-            let reason = format!("The agent {agent} cannot work for now; task {other} says why.");
-            return Some(Decision::Rest(
-                self.waiting(&reason, Some(format!("inspan show {other}"))),
-            ));
-        }
-        if self.claims.slots >= policy.slots {
-            return Some(self.wait(&format!("It waits for a slot (slots = {}).", policy.slots)));
-        }
-        (self.claims.live >= policy.max_live).then(|| {
-            let agents = text::count(policy.max_live, "agent");
-            let reason =
-                format!("It waits for a slot: max_live is {agents}, and some wait for you.");
-            Decision::Rest(self.waiting(&reason, Some("inspan inbox".to_owned())))
-        })
-    }
-
-    /// `None` if there is money for another turn.
-    fn budget(&self) -> Option<Decision> {
-        if self.is_over_budget() {
-            return Some(Decision::Act(Action::Ask(Cause::OverBudget)));
-        }
-        self.is_over_daily_budget().then(|| match self.claims.daily_ask {
-            // The ask is for a task that is being stopped.
-            None if self.claims.live > 0 => self.wait("The daily budget is used up."),
-            None => Decision::Act(Action::Ask(Cause::OverDailyBudget)),
-            Some(other) => {
-                let reason = format!("The daily budget is used up; task {other} asks about it.");
-                Decision::Rest(self.waiting(&reason, Some("inspan inbox".to_owned())))
+        let job = |job| Decision::Act(Action::Job(job));
+        let in_slot = |action| self.slot().unwrap_or(Decision::Act(action));
+        let conversation = &task.conversation;
+        let is_anothers = conversation.agent.as_deref().is_some_and(|agent| agent != task.agent());
+        match conversation.opening {
+            _ if task.in_hand => Decision::Act(Action::Turn),
+            // What a reader finds changed after its turn is taken to be its own doing.
+            _ if task.evidence.uncommitted
+                && (!task.wants_turn() || !task.may_write())
+                && !task.is_being_mended() =>
+            {
+                job(Job::Commit)
             }
-        })
-    }
-
-    /// `None` unless its agent is at a usage limit.
-    fn limit(&self) -> Option<Decision> {
-        let (policy, settings) = (&self.world.policy, &self.task.settings);
-        let until = self.world.limit_of(&settings.agent, self.now)?;
-        let next = |agent: &&String| policy.agents.get(*agent)?.fallback.as_ref();
-        // Fallbacks may form a ring.
-        let mut fallbacks =
-            std::iter::successors(Some(&settings.agent), next).take(policy.agents.len());
-        let is_fit = |agent: &&String| {
-            self.world.limit_of(agent, self.now).is_none()
-                && policy.mode_for(agent, settings.mode).is_some()
-                && policy.agents[*agent].can_be_held_to(settings.budget)
-        };
-        Some(fallbacks.find(is_fit).cloned().map(Action::MoveTo).map_or_else(
-            || {
-                let time = policy.time_zone.to_datetime(until).strftime("%F %H:%M");
-                let reason = format!(
-                    "The agent {} met a usage limit; it tries again at {time}.",
-                    settings.agent
-                );
-                Decision::Rest(
-                    self.waiting(&reason, Some(format!("inspan retry {}", self.task.id))),
-                )
-            },
-            Decision::Act,
-        ))
-    }
-
-    /// `None` if it is this task's turn to land.
-    fn lane(&self) -> Option<Decision> {
-        (!self.task.has_lane).then(|| match self.claims.lane_holder(self.task) {
-            Some(_) => {
-                self.wait(&format!("It waits for its turn to land on {}.", self.task.bases()))
+            _ if !task.wants_turn() => Decision::Act(Action::NextStep),
+            _ if !task.may_write() && !task.evidence.compared && !task.evidence.uncommitted => {
+                job(Job::Verify)
             }
-            None => Decision::Act(Action::Lane(true)),
-        })
+            Opening::Prompt if task.is_plain() => in_slot(Action::Turn),
+            Opening::Prompt | Opening::Assignment => {
+                in_slot(Action::Job(Job::Compose { step: task.step }))
+            }
+            Opening::Given if !is_anothers => in_slot(Action::Turn),
+            Opening::Given | Opening::Brief | Opening::BriefIfNeeded => job(Job::Summarise),
+        }
     }
 
-    fn wait(&self, reason: &str) -> Decision {
+    pub(super) fn wait(&self, reason: &str) -> Decision {
         Decision::Rest(self.waiting(reason, None))
     }
 
-    fn waiting(&self, reason: &str, remedy: Option<String>) -> Status {
+    pub(super) fn waiting(&self, reason: &str, remedy: Option<String>) -> Status {
         let state = if self.task.workspace.is_some() { State::Waiting } else { State::Queued };
         Status { state, reason: Some(reason.to_owned()), remedy }
     }

@@ -1,13 +1,17 @@
 //! The small changes to one task that every part of the planner shares.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use crate::{
-    Activity, Ask, AskId, Cause, Course, Cut, DelayCause, Event, Happening, Job, JobId, Landing,
-    Message, MessageId, Origin, Phase, Purpose, Receipt, Run, Status, Task, Workspace, World, text,
+    Activity, Ask, AskId, Cause, Course, Cut, DelayCause, Duty, Event, Happening, Job, JobId,
+    Message, MessageId, Origin, Phase, Purpose, Receipt, Run, Status, Task, TaskId, Workspace,
+    World, text,
 };
 
-const DETAIL_BYTES: usize = 16 << 10;
+/// Room for a plan, whole.
+const DETAIL_BYTES: usize = 68 << 10;
 const EXCERPT_BYTES: usize = 2 << 10;
 const RECEIPTS_KEPT: usize = 120;
 
@@ -19,7 +23,38 @@ pub(super) struct Editor<'a> {
     pub(super) now: Timestamp,
 }
 
+/// Changes one task. `None` if the world does not have it.
+pub(super) fn edit<T>(
+    world: &mut World,
+    events: &mut Vec<Event>,
+    now: Timestamp,
+    id: TaskId,
+    change: impl FnOnce(&mut Editor) -> T,
+) -> Option<T> {
+    let before = Arc::clone(world.tasks.get(&id)?);
+    let mut editor = Editor { task: (*before).clone(), world, events, now };
+    let result = change(&mut editor);
+    let mut task = editor.task;
+    if task != *before {
+        task.updated_at = now;
+        world.tasks.insert(id, Arc::new(task));
+    }
+    Some(result)
+}
+
 impl Editor<'_> {
+    /// Changes a task, which may be this one. Another's change must not reach back to this one.
+    pub(super) fn with<T>(
+        &mut self,
+        id: TaskId,
+        change: impl FnOnce(&mut Editor) -> T,
+    ) -> Option<T> {
+        match id == self.task.id {
+            true => Some(change(self)),
+            false => edit(self.world, self.events, self.now, id, change),
+        }
+    }
+
     pub(super) fn emit(&mut self, what: Happening) {
         self.world.counters.event += 1;
         let seq = self.world.counters.event;
@@ -57,6 +92,11 @@ impl Editor<'_> {
         if self.task.is_final() {
             return;
         }
+        let is_beaten =
+            matches!(cause, Cause::OutOfRounds | Cause::OutOfRetries | Cause::NothingChanged);
+        if is_beaten && self.task.order.origin == Origin::Attempt {
+            return self.drop_out(&question);
+        }
         self.world.counters.ask += 1;
         let id = AskId(self.world.counters.ask);
         self.emit(Happening::AskOpened { ask: id, kind: cause.kind(), question: question.clone() });
@@ -89,7 +129,7 @@ impl Editor<'_> {
         let mail = &mut self.task.mail;
         let place = match purpose {
             Purpose::Opening | Purpose::Resumption => 0,
-            Purpose::Person | Purpose::Repair => mail.len(),
+            Purpose::Person | Purpose::Repair | Purpose::Consultation => mail.len(),
         };
         mail.insert(place, Message { id, purpose, text: text.into(), delivered: false });
         id
@@ -107,9 +147,9 @@ impl Editor<'_> {
         self.grant_more_tries();
 
         let run = self.task.run().filter(|run| run.stop.is_none());
-        let steers = run
-            .and_then(Run::turn)
-            .is_some_and(|it| !it.by_person && self.world.takes_more(&it.agent));
+        let steers = run.and_then(Run::turn).is_some_and(|it| {
+            !it.by_person && it.duty != Duty::Consult && self.world.takes_more(&it.agent)
+        });
         if let Some(turn) = self.run_mut().and_then(Run::turn_mut).filter(|_| steers) {
             turn.offered.push(id);
         }
@@ -118,36 +158,15 @@ impl Editor<'_> {
 
     pub(super) fn grant_more_tries(&mut self) {
         self.task.counts.crashes = 0;
-        self.task.counts.check_rounds = 0;
+        self.task.progress.rounds.clear();
+        self.task.findings.iter_mut().for_each(|finding| finding.rounds = 0);
         self.task.counts.false_starts = 0;
-    }
-
-    /// Sends the work back with `letter`, as long as rounds are left; after that, asks first.
-    pub(super) fn send_back(&mut self, problem: &str, letter: &str, evidence: Option<String>) {
-        self.post(Purpose::Repair, letter);
-        self.task.counts.check_rounds += 1;
-        let (round, rounds) = (self.task.counts.check_rounds, self.task.settings.check_rounds);
-        if round <= rounds {
-            self.note(format!("{problem}; sent back to the agent (round {round} of {rounds})."));
-        } else {
-            let tries = text::count(rounds as usize, "round");
-            self.ask(Cause::OutOfRounds, format!("{problem}, after {tries} of repair."), evidence);
-        }
-    }
-
-    pub(super) fn go_to(&mut self, step: usize) {
-        self.task.step = step;
-        self.task.evidence.compared = false;
-        self.task.delay.take_if(|delay| delay.cause == DelayCause::BaseBusy);
-    }
-
-    pub(super) fn go_back_to_work(&mut self) {
-        self.go_to(self.task.flow.work_before(self.task.step));
     }
 
     pub(super) fn start_job(&mut self, job: Job) {
         // Looking again at a busy base is still waiting for it.
-        let looks_again = matches!(job, Job::Compare | Job::Stage);
+        let looks_again =
+            matches!(job, Job::Compare | Job::Stage | Job::Assemble(_) | Job::Confirm);
         let now = self.now;
         self.task.delay.take_if(|delay| match delay.cause {
             DelayCause::BaseBusy => !looks_again,
@@ -182,8 +201,8 @@ impl Editor<'_> {
         self.withdraw(|_| true);
         self.task.course = Course::Done;
         self.task.delay = None;
-        let kept = self.task.settings.land == Landing::None
-            || matches!(self.task.order.origin, Origin::Adopted { .. });
+        let kept = self.task.keeps_branch()
+            || matches!(self.task.order.origin, Origin::Adopted { .. } | Origin::Attempt);
         if self.world.policy.auto_clean && !kept {
             self.set_phase(Phase::TearingDown(0));
         }

@@ -7,7 +7,8 @@ impl Editor<'_> {
     pub(super) fn take_over(&mut self) -> Result<(), Refusal> {
         self.must_be_open()?;
         self.must_not_be_landing()?;
-        let (id, agent) = (self.task.id, &self.task.settings.agent);
+        let id = self.task.id;
+        let agent = self.task.conversation.agent.as_ref().unwrap_or(&self.task.settings.agent);
         if !self.world.policy.agents.get(agent).is_some_and(|agent| agent.has_interface()) {
             return Err(Refusal::bad_input(
                 format!("inspan cannot hand over a conversation of the agent {agent}"),
@@ -19,7 +20,7 @@ impl Editor<'_> {
         if self.task.in_hand {
             return Ok(());
         }
-        if self.task.conversation.id.is_none() {
+        if self.task.conversation.id.is_none() || self.task.is_forking() {
             return Err(Refusal::conflict(
                 format!("task {id} has no conversation yet"),
                 "wait until its agent has started, or begin one with `inspan chat`",

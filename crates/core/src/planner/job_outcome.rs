@@ -1,5 +1,6 @@
 //! What follows from the outcome of a job.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,9 +8,9 @@ use super::editor::Editor;
 use super::letters;
 use crate::world::later;
 use crate::{
-    Activity, CatchUp, Cause, Checked, Course, Delay, DelayCause, Exit, Happening, Job, JobId,
-    Landing, Move, Obstacle, Opening, Outcome, Phase, Position, Purpose, Resolution, StepKind,
-    Tree, Unfinished, Workspace, text,
+    Activity, CatchUp, Cause, Consultation, Course, Delay, DelayCause, Happening, Job, JobId,
+    Landing, Move, Obstacle, Opening, Origin, Outcome, Phase, Position, Purpose, Resolution,
+    TrialStage, Unfinished, Workspace, text,
 };
 
 impl Editor<'_> {
@@ -39,29 +40,46 @@ impl Editor<'_> {
             (_, Outcome::Edited) => {
                 self.note("The worktree was changed from outside, so it is checked again.");
                 self.task.evidence.uncommitted = true;
+                // A visit that finds this has moved nothing.
+                self.task.unfinished.take_if(|job| *job == Job::PutBack);
+                (self.task.trial, self.task.evidence.failed) = (None, None);
             }
             (Job::CatchUp(plans), Outcome::CaughtUp { conflicts, unmarked }) => {
                 self.caught_up(plans, &conflicts, &unmarked);
             }
-            (_, Outcome::Inspected { changed, set_aside }) => {
-                set_aside.into_iter().for_each(|note| self.note(note));
-                self.inspected(&changed);
+            (Job::Take { attempt, .. }, Outcome::CaughtUp { .. }) => self.took(attempt),
+            (_, Outcome::Inspected { changed, untracked, aside }) => {
+                self.inspected(changed, untracked, &aside);
             }
+            (Job::Compose { step } | Job::Fork { step }, _) if step != self.task.step => {}
+            (_, Outcome::Composed(prompt)) => self.composed(prompt),
+            (_, Outcome::Forked { prompt, tokens }) => self.forked(&prompt, tokens),
+            (_, Outcome::Assembled { batch, misfits }) => self.assembled(batch, &misfits),
+            (_, Outcome::Visited) => self.visited(),
+            (_, Outcome::PutBack(refs)) => {
+                self.task.trial.take_if(|trial| trial.stage == TrialStage::UnderWay);
+                if !refs.is_empty() {
+                    let refs = refs.join(", ");
+                    self.note(format!("The worktree was put back; what had changed is in {refs}."));
+                }
+            }
+            (_, Outcome::Confirmed(edited)) => self.confirmed(&edited),
             (_, Outcome::Staged(moves)) => self.staged(moves),
             (Job::Land(moves), Outcome::Landed { moved, obstacle }) => {
-                self.landed(moves, &moved, obstacle);
+                match self.task.trial.take() {
+                    Some(trial) => self.batch_landed(trial, obstacle),
+                    None => self.landed(moves, &moved, obstacle),
+                }
             }
             (_, Outcome::Obstructed(obstacle)) => self.obstructed(obstacle),
             (_, Outcome::Recalled(landings)) => self.recalled(landings),
-            (_, Outcome::Summarised(changes)) => self.open_new_conversation(&changes),
+            (_, Outcome::Summarised { prompt, changes }) => {
+                self.open_new_conversation(&prompt, &changes)
+            }
             (_, Outcome::Saved(refs)) => self.saved(refs),
             (_, Outcome::Removed) => self.removed(),
             (job, outcome) => self.job_failed(job, format!("unexpected outcome: {outcome:?}")),
         }
-    }
-
-    fn trees_mut(&mut self) -> impl Iterator<Item = &mut Tree> {
-        self.task.workspace.iter_mut().flat_map(|workspace| &mut workspace.trees)
     }
 
     fn phase(&self) -> Option<Phase> {
@@ -74,8 +92,12 @@ impl Editor<'_> {
             Job::Commit => "commit the work",
             Job::Compare | Job::CatchUp(_) => "bring the work up to its base",
             Job::Recall => "tell whether the work has landed since the backup",
-            Job::Inspect(_) | Job::Summarise => "read the worktree",
-            Job::Stage | Job::Land(_) => "land the work",
+            Job::Inspect(_) | Job::Summarise | Job::Verify => "read the worktree",
+            Job::Compose { .. } | Job::Fork { .. } => "write the step's prompt",
+            Job::Take { .. } => "take over the attempt's work",
+            Job::Visit => "move the worktree for a check",
+            Job::PutBack => "put the worktree back",
+            Job::Stage | Job::Land(_) | Job::Assemble(_) | Job::Confirm => "land the work",
             Job::Save => "save the workspace, so it removed nothing",
             Job::Remove => "remove the workspace",
             Job::Restore => "restore the workspace",
@@ -90,11 +112,11 @@ impl Editor<'_> {
     }
 
     fn resolved(&mut self, resolution: Resolution) {
-        let Resolution { order, settings, dir, branch, port, trees } = resolution;
+        let Resolution { order, settings, flow, dir, branch, port, trees } = resolution;
         if order != self.task.order {
             return;
         }
-        self.task.settings = Arc::new(settings);
+        (self.task.settings, self.task.flow) = (Arc::new(settings), flow);
         let mut others = self.world.tasks.values().filter_map(|task| task.workspace.as_ref());
         let usable = self.task.course == Course::Active
             && self.world.untrusted(&self.task).next().is_none()
@@ -106,7 +128,7 @@ impl Editor<'_> {
     }
 
     fn made(&mut self, job: &Job, copied: Vec<Vec<String>>) {
-        self.trees_mut().zip(copied).for_each(|(tree, copied)| tree.copied = copied);
+        self.task.trees_mut().zip(copied).for_each(|(tree, copied)| tree.copied = copied);
         if !matches!(self.phase(), Some(Phase::Making | Phase::Restoring)) {
             return;
         }
@@ -120,9 +142,10 @@ impl Editor<'_> {
 
     fn committed(&mut self, positions: &[Position]) {
         let before = self.task.heads();
-        for (tree, position) in self.trees_mut().zip(positions) {
+        for (tree, position) in self.task.trees_mut().zip(positions) {
             tree.head = position.head.clone();
             tree.base_commit = position.base_commit.clone();
+            tree.files.clone_from(&position.files);
         }
         let heads = self.task.heads();
         if heads != before {
@@ -136,8 +159,13 @@ impl Editor<'_> {
             }
         }
         self.go_back_to_work();
-        let should_land = self.task.settings.land != Landing::None && !self.task.has_landed();
-        if should_land && !self.task.wants_turn() && !positions.iter().any(|it| it.changed) {
+        let task = &self.task;
+        let is_owed = task.settings.land != Landing::None || task.order.origin == Origin::Attempt;
+        let is_due = is_owed
+            && !task.has_landed()
+            && task.may_write()
+            && task.flow.is_complete_at(task.step);
+        if is_due && !task.wants_turn() && positions.iter().all(|it| it.files.is_empty()) {
             self.nothing_changed("The work changed nothing, so there is nothing to land.");
         } else {
             self.task.evidence.uncommitted = false;
@@ -166,9 +194,9 @@ impl Editor<'_> {
         conflicts: &[String],
         unmarked: &[String],
     ) {
-        let approved = self.task.evidence.approved == Some(self.task.heads());
+        let before = self.task.heads();
         let mut clean = true;
-        for (tree, plan) in self.trees_mut().zip(plans) {
+        for (tree, plan) in self.task.trees_mut().zip(plans) {
             match plan {
                 Some(CatchUp { base, merged: Some(merged) }) => {
                     (tree.base_commit, tree.head) = (base, merged);
@@ -177,9 +205,12 @@ impl Editor<'_> {
                 None => {}
             }
         }
-        let bases = self.task.bases();
+        let below = self.task.order.stack_on.filter(|_| self.task.footing.is_some());
+        let bases = below.map_or_else(|| self.task.bases(), |below| format!("Task {below}"));
         if clean {
-            self.task.evidence.approved = approved.then(|| self.task.heads());
+            let (heads, evidence) = (self.task.heads(), &mut self.task.evidence);
+            let verdicts = evidence.approved.iter_mut().chain(evidence.reviewed.values_mut());
+            verdicts.filter(|it| **it == before).for_each(|it| it.clone_from(&heads));
             self.task.evidence.compared = true;
             self.note(format!("{bases} has moved, and was merged in."));
         } else {
@@ -191,39 +222,41 @@ impl Editor<'_> {
         }
     }
 
-    fn inspected(&mut self, changed: &[String]) {
-        let result = self.task.evidence.unverified.take();
-        let result = result.filter(|result| self.task.settings.checks.contains(&result.script));
-        self.task.evidence.uncommitted |= !changed.is_empty();
-        let Some(result) = result else { return };
-        let check = text::subject(&result.script.command);
-        if result.exit != Exit::Code(0) {
-            let mut letter = letters::check_failed(&result);
-            if !changed.is_empty() {
-                letter = format!("{letter}\n\n{}", letters::check_changed_files(changed));
-            }
-            let problem = format!("The check `{check}` {}", result.exit.describe());
-            self.send_back(&problem, &letter, Some(result.output));
-        } else if !changed.is_empty() {
-            let problem = format!("The check `{check}` changed {}", text::listing(changed));
-            self.send_back(&problem, &letters::check_changed_files(changed), None);
-        } else {
-            let heads = self.task.heads();
-            let checked = &mut self.task.evidence.checked;
-            checked.take_if(|checked| checked.heads != heads);
-            checked.get_or_insert(Checked { heads, passed: vec![] }).passed.push(result.script);
+    fn inspected(&mut self, mut changed: Vec<String>, untracked: Vec<String>, aside: &Path) {
+        let was_agent = self.task.runs.last().is_some_and(|run| run.agent.is_some());
+        if !untracked.is_empty() {
+            let who = if was_agent { "The agent, which may only read," } else { "The check" };
+            let (files, aside) = (text::head(&text::listing(&untracked), 200), aside.display());
+            self.note(format!("{who} left untracked files ({files}); they are now in {aside}."));
+        }
+        if !was_agent {
+            return self.checked(&changed);
+        }
+        let is_displaced = !changed.is_empty();
+        changed.extend(untracked);
+        self.hear_answer(&changed);
+        if is_displaced {
+            self.put_back();
+        }
+    }
+
+    fn composed(&mut self, prompt: String) {
+        if !self.task.is_working() {
+            self.task.progress.consultation = Some(Consultation {
+                question: prompt.into(),
+                conversation: None,
+                complaints: Vec::new(),
+                unverified: None,
+            });
+        } else if matches!(self.task.conversation.opening, Opening::Prompt | Opening::Assignment) {
+            self.assign(&prompt);
         }
     }
 
     /// The last gate. Anything may have been asked of the task while its commits were built.
     fn staged(&mut self, moves: Vec<Option<Move>>) {
-        let task = &self.task;
-        let may_land = task.course == Course::Active
-            && task.current_step().is_some_and(|step| step.kind == StepKind::Land)
-            && !task.wants_turn()
-            && !task.in_hand
-            && task.next_check().is_none()
-            && task.is_approved();
+        let may_land =
+            self.world.is_cleared_to_land(&self.task) && self.task.next_check().is_none();
         self.task.delay = None;
         if !may_land {
             if self.task.course == Course::Active {
@@ -237,7 +270,12 @@ impl Editor<'_> {
         }
     }
 
-    fn landed(&mut self, moves: Vec<Option<Move>>, moved: &[bool], obstacle: Option<Obstacle>) {
+    pub(super) fn landed(
+        &mut self,
+        moves: Vec<Option<Move>>,
+        moved: &[bool],
+        obstacle: Option<Obstacle>,
+    ) {
         let order = Arc::clone(&self.task.order);
         for (index, (repo, landing)) in order.repos.iter().zip(moves).enumerate() {
             let Some(landing) = landing.filter(|_| moved.get(index) == Some(&true)) else {
@@ -245,14 +283,18 @@ impl Editor<'_> {
             };
             let (base, commit) = (repo.base.clone(), landing.to.clone());
             self.emit(Happening::Landed { repo: repo.path.clone(), base, commit });
-            self.trees_mut()
+            self.task
+                .trees_mut()
                 .nth(index)
                 .into_iter()
                 .for_each(|it| it.landed = Some(landing.clone()));
         }
         match obstacle {
             Some(obstacle) => self.obstructed(obstacle),
-            None => self.go_to(self.task.step + 1),
+            None => {
+                self.release_held();
+                self.go_to(self.task.flow.steps.len());
+            }
         }
     }
 
@@ -268,7 +310,7 @@ impl Editor<'_> {
         }
     }
 
-    fn obstructed(&mut self, obstacle: Obstacle) {
+    pub(super) fn obstructed(&mut self, obstacle: Obstacle) {
         self.task.evidence.compared = false;
         self.task.delay = None;
         match obstacle {
@@ -297,20 +339,20 @@ impl Editor<'_> {
         }
     }
 
-    fn open_new_conversation(&mut self, changes: &str) {
+    fn open_new_conversation(&mut self, prompt: &str, changes: &str) {
         let conversation = &mut self.task.conversation;
-        (conversation.opening, conversation.cut) = (Opening::Given, None);
+        (conversation.opening, conversation.cut, conversation.agent) = (Opening::Given, None, None);
         if let Some(old) = conversation.id.take() {
             conversation.earlier.push(old.clone());
             self.note(format!("A new conversation starts from a brief; the old one was {old}."));
         }
         self.task.counts.failed_resumes = 0;
         self.task.mail.retain(|it| matches!(it.purpose, Purpose::Person | Purpose::Repair));
-        self.post(Purpose::Opening, &letters::brief(&self.task, changes));
+        self.post(Purpose::Opening, &letters::brief(&self.task, prompt, changes));
     }
 
     fn saved(&mut self, refs: Vec<Option<String>>) {
-        for (tree, saved) in self.trees_mut().zip(refs) {
+        for (tree, saved) in self.task.trees_mut().zip(refs) {
             tree.saved = saved.or(tree.saved.take());
         }
         // A task that was reopened meanwhile keeps its workspace.
@@ -321,7 +363,8 @@ impl Editor<'_> {
 
     fn removed(&mut self) {
         self.set_phase(Phase::Removed);
-        let saved: Vec<String> = self.trees_mut().filter_map(|tree| tree.saved.clone()).collect();
+        let saved: Vec<String> =
+            self.task.trees_mut().filter_map(|tree| tree.saved.clone()).collect();
         // It was never whole, so there is nothing to restore: a retry makes it anew.
         self.task.workspace.take_if(|_| saved.is_empty() && self.task.runs.is_empty());
         self.emit(Happening::Cleaned { saved });

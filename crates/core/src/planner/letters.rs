@@ -1,26 +1,14 @@
 //! Everything that inspan itself says to an agent.
 
-use crate::{CheckResult, Cut, Order, Task, Unfinished, text};
+use crate::{CheckResult, Cut, Task, Unfinished, text};
 
 const OUTPUT_BYTES: usize = 16 << 10;
 
-/// A `command` agent gets the prompt exactly, and finds attachments through its environment.
-pub(super) fn prompt(order: &Order, converses: bool) -> String {
-    let mut letter = order.prompt.clone();
-    if converses && !order.attachments.is_empty() {
-        letter.push_str("\n\nAttached files:");
-        for path in &order.attachments {
-            letter.push_str(&format!("\n- {}", path.display()));
-        }
-    }
-    letter
-}
-
 /// What a new conversation is told of the ones before it.
-pub(super) fn brief(task: &Task, changes: &str) -> String {
+pub(super) fn brief(task: &Task, assignment: &str, changes: &str) -> String {
     let mut letter = format!(
         "You are taking over a task that is already under way in this directory. The task:\n\n{}",
-        prompt(&task.order, true)
+        task.order.opening(assignment, true)
     );
     let waiting = |id| task.mail.iter().any(|message| message.id == id);
     for receipt in task.receipts.iter().filter(|receipt| !waiting(receipt.id)) {
@@ -100,11 +88,36 @@ pub(super) fn conflict(bases: &str, files: &[String], unmarked: &[String]) -> St
     }
 }
 
-pub(super) fn rejection(note: Option<&str>) -> String {
-    match note {
-        Some(note) => format!("Your work was reviewed and sent back with this note:\n\n{note}"),
-        None => "Your work was reviewed and sent back. Compare it with the task, and improve it."
-            .to_owned(),
+pub(super) fn rejection(note: Option<&str>, comments: &str) -> String {
+    let sent_back = "Your work was reviewed and sent back";
+    match (note, comments) {
+        (Some(note), "") => format!("{sent_back} with this note:\n\n{note}"),
+        (None, "") => format!("{sent_back}. Compare it with the task, and improve it."),
+        (Some(note), _) => {
+            format!("{sent_back} with this note:\n\n{note}\n\nAnd these comments:\n\n{comments}")
+        }
+        (None, _) => format!("{sent_back} with these comments:\n\n{comments}"),
+    }
+}
+
+/// For a plan or a report, of which only the agent's last words are kept.
+pub(super) fn proposal_rejected(note: Option<&str>) -> String {
+    format!("{}\n\nThen give the whole of it again, as it should now be.", rejection(note, ""))
+}
+
+pub(super) fn changes_wanted(words: &str, findings: &str) -> String {
+    let account = [words, findings].map(str::trim).join("\n\n");
+    format!(
+        "A reviewer has read your work and asks for changes. Mend what it is right about. Where \
+         it is wrong, say why in your summary, which it will read.\n\n{}",
+        text::fenced(account.trim())
+    )
+}
+
+pub(super) fn answer_again(complaint: Option<&String>, format: &str) -> String {
+    match complaint {
+        Some(complaint) => format!("Your last answer was not valid: {complaint}. {format}"),
+        None => format!("You were cut off. Go on, and still change nothing. {format}"),
     }
 }
 
@@ -152,10 +165,6 @@ Unfinished::InProgress { operation } => (
     (problem, letter)
 }
 
-/// Quotes output behind a fence that it cannot close.
 fn fenced(output: &str) -> String {
-    let output = text::tail(text::printable(output).trim_end(), OUTPUT_BYTES);
-    let longest = output.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{output}\n{fence}")
+    text::fenced(&text::tail(text::printable(output).trim_end(), OUTPUT_BYTES))
 }

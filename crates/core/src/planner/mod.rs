@@ -2,19 +2,30 @@
 //!
 //! An input first changes the tasks that it names (`command`, `answer`, `run_news`, `job_outcome`).
 //! Then every task is taken as far as it can go: `decide` says what is next and `act` records it.
+//! A subject such as `queue` or `fork` keeps its decisions and its changes together.
 
 mod act;
 mod answer;
+mod baseline;
+mod checking;
 mod claims;
 mod command;
+mod consult;
 mod decide;
 mod editor;
+mod findings;
+mod fork;
 mod hands;
 mod job_outcome;
 mod letters;
 mod order;
+mod queue;
 mod run_end;
 mod run_news;
+mod schedule;
+mod slots;
+mod stack;
+mod travel;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -24,7 +35,7 @@ use jiff::Timestamp;
 use self::claims::Claims;
 use self::decide::{Decision, decide};
 use self::editor::Editor;
-use crate::{Event, Input, Observation, Refusal, Reply, TaskId, World};
+use crate::{Event, Input, Observation, Refusal, Reply, Seat, TaskId, World};
 
 /// The next world. It takes effect only once it is stored, together with its events.
 #[derive(Debug)]
@@ -62,20 +73,7 @@ struct Draft {
 impl Draft {
     /// Changes one task. `None` if the world does not have it.
     fn edit<T>(&mut self, id: TaskId, change: impl FnOnce(&mut Editor) -> T) -> Option<T> {
-        let before = Arc::clone(self.world.tasks.get(&id)?);
-        let mut editor = Editor {
-            task: (*before).clone(),
-            world: &mut self.world,
-            events: &mut self.events,
-            now: self.now,
-        };
-        let result = change(&mut editor);
-        let mut task = editor.task;
-        if task != *before {
-            task.updated_at = self.now;
-            self.world.tasks.insert(id, Arc::new(task));
-        }
-        Some(result)
+        editor::edit(&mut self.world, &mut self.events, self.now, id, change)
     }
 
     /// Acts until no task can go further, and then says of each why not.
@@ -111,7 +109,17 @@ impl Draft {
     fn by_precedence(&self) -> Vec<TaskId> {
         let tasks = self.world.tasks.values();
         let mut keys: Vec<_> = tasks
-            .map(|t| (!t.has_lane, t.workspace.is_none(), Reverse(t.order.priority), t.id))
+            .map(|t| {
+                let has_begun = t.workspace.is_some() || t.order.parent.is_some();
+                (
+                    !t.has_lane,
+                    t.seat != Seat::Suspect,
+                    !has_begun,
+                    t.workspace.is_none(),
+                    Reverse(t.order.priority),
+                    t.id,
+                )
+            })
             .collect();
         keys.sort_unstable();
         keys.into_iter().map(|(.., id)| id).collect()

@@ -3,17 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::Draft;
-use super::editor::Editor;
+use super::editor::{self, Editor};
 use crate::{
-    Activity, Cause, Conversation, Course, Cut, Evidence, Flow, Happening, NewTask, Opening, Order,
-    Origin, Refusal, Settings, State, Status, Task, TaskId, Work, World,
+    Activity, Cause, Conversation, Course, Cut, Event, Evidence, Flow, Happening, Landing, NewTask,
+    Opening, Order, Origin, Refusal, Settings, State, Status, Task, TaskId, Work, World,
 };
 
 impl Draft {
     pub(super) fn add(&mut self, new: NewTask) -> Result<(), Refusal> {
-        let NewTask { order, settings, token, environment, paused } = new;
-        if let Some(twin) = self.world.tasks.values().find(|task| same_key(&task.order, &order)) {
+        let order = &new.order;
+        if let Some(twin) = self.world.tasks.values().find(|task| same_key(&task.order, order)) {
             if twin.order.prompt != order.prompt {
                 return Err(Refusal::conflict(
                     format!("task {} already has that key, with a different prompt", twin.id),
@@ -23,68 +25,82 @@ impl Draft {
             self.reply.tasks.push(twin.id);
             return Ok(());
         }
-        let id = TaskId(self.world.counters.task + 1);
-        check_relations(&self.world, id, &order)?;
-        self.world.counters.task = id.0;
-
-        let by_agent = order.origin == Origin::Prompt;
-        let in_hand = matches!(order.origin, Origin::Chat { .. });
-        let opening = match order.origin {
-            Origin::Prompt | Origin::Chat { has_prompt: true } => Opening::Prompt,
-            Origin::Chat { has_prompt: false } => Opening::Given,
-            Origin::Revert { .. } | Origin::Adopted { .. } => Opening::BriefIfNeeded,
-        };
-        let course = match paused {
-            true => Course::Paused { reason: "It was added paused.".to_owned() },
-            false => Course::Active,
-        };
-        let title = order.title.clone();
-        let task = Task {
-            id,
-            token,
-            environment,
-            order: Arc::new(order),
-            settings: Arc::new(settings),
-            flow: Arc::new(Flow::code()),
-            created_at: self.now,
-            updated_at: self.now,
-            status: Status { state: State::Queued, reason: None, remedy: None },
-            status_since: self.now,
-            course,
-            step: 0,
-            activity: Activity::Idle,
-            unfinished: None,
-            delay: None,
-            has_lane: false,
-            in_hand,
-            asks: Vec::new(),
-            workspace: None,
-            evidence: Evidence { uncommitted: !by_agent, ..Evidence::default() },
-            counts: Default::default(),
-            conversation: Conversation { opening, ..Conversation::default() },
-            mail: Vec::new(),
-            last_message: 0,
-            receipts: Vec::new(),
-            summary: None,
-            usage: Default::default(),
-            worked: Default::default(),
-            forgiven: Default::default(),
-            runs: Vec::new(),
-        };
-        self.world.tasks.insert(id, Arc::new(task));
-        self.edit(id, |editor| editor.emit(Happening::Added { title }));
-        self.reply.tasks.push(id);
+        check_relations(&self.world, TaskId(self.world.counters.task + 1), order, &new.settings)?;
+        self.reply.tasks.push(create(&mut self.world, &mut self.events, self.now, new));
         Ok(())
     }
 }
 
+fn create(world: &mut World, events: &mut Vec<Event>, now: Timestamp, new: NewTask) -> TaskId {
+    let NewTask { order, settings, flow, token, environment, paused } = new;
+    world.counters.task += 1;
+    let id = TaskId(world.counters.task);
+    let by_agent = matches!(order.origin, Origin::Prompt | Origin::Attempt);
+    let in_hand = matches!(order.origin, Origin::Chat { .. });
+    let opening = match order.origin {
+        Origin::Prompt | Origin::Attempt | Origin::Chat { has_prompt: true } => Opening::Prompt,
+        Origin::Chat { has_prompt: false } => Opening::Given,
+        Origin::Revert { .. } | Origin::Adopted { .. } => Opening::BriefIfNeeded,
+    };
+    let course = match paused {
+        true => Course::Paused { reason: "It was added paused.".to_owned() },
+        false => Course::Active,
+    };
+    let title = order.title.clone();
+    let task = Task {
+        id,
+        token,
+        environment,
+        order: Arc::new(order),
+        settings: Arc::new(settings),
+        flow,
+        created_at: now,
+        updated_at: now,
+        status: Status { state: State::Queued, reason: None, remedy: None },
+        status_since: now,
+        course,
+        step: 0,
+        progress: Default::default(),
+        seat: Default::default(),
+        trial: None,
+        footing: None,
+        findings: Vec::new(),
+        activity: Activity::Idle,
+        unfinished: None,
+        delay: None,
+        has_lane: false,
+        in_hand,
+        asks: Vec::new(),
+        workspace: None,
+        evidence: Evidence { uncommitted: !by_agent, ..Evidence::default() },
+        counts: Default::default(),
+        conversation: Conversation { opening, ..Conversation::default() },
+        mail: Vec::new(),
+        last_message: 0,
+        receipts: Vec::new(),
+        summary: None,
+        usage: Default::default(),
+        worked: Default::default(),
+        forgiven: Default::default(),
+        runs: Vec::new(),
+    };
+    world.tasks.insert(id, Arc::new(task));
+    editor::edit(world, events, now, id, |editor| editor.emit(Happening::Added { title }));
+    id
+}
+
 impl Editor<'_> {
-    /// Another agent cannot go on with the conversation, so it starts from a brief.
+    pub(super) fn add(&mut self, new: NewTask) -> TaskId {
+        create(self.world, self.events, self.now, new)
+    }
+
+    /// Comes before the change. Another agent cannot go on with a conversation, and will start from
+    /// a brief.
     pub(super) fn change_agent(&mut self) {
         self.withdraw(|cause| *cause == Cause::AgentUnavailable);
         self.task.delay = None;
         if self.task.conversation.opening == Opening::Given {
-            self.task.conversation.opening = Opening::BriefIfNeeded;
+            self.task.conversation.agent.get_or_insert(self.task.settings.agent.clone());
         }
     }
 
@@ -93,6 +109,7 @@ impl Editor<'_> {
         was: &Order,
         order: Arc<Order>,
         settings: Arc<Settings>,
+        flow: Arc<Flow>,
     ) -> Result<(), Refusal> {
         self.must_be_open()?;
         self.must_not_be_landing()?;
@@ -105,10 +122,12 @@ impl Editor<'_> {
         }
         if self.task.workspace.is_some() || self.task.activity != Activity::Idle {
             let fixed = [
+                ("flow", self.task.flow.name != flow.name),
+                ("start", was.not_before != order.not_before),
                 ("prompt", was.prompt != order.prompt),
                 ("repositories and bases", was.repos != order.repos),
                 ("branch", was.branch != order.branch),
-                ("dependencies", was.after != order.after),
+                ("dependencies", was.awaited().ne(order.awaited())),
                 ("attachments", was.attachments != order.attachments),
             ];
             if let Some((what, _)) = fixed.iter().find(|(_, changed)| *changed) {
@@ -124,19 +143,25 @@ impl Editor<'_> {
                 "use another --key",
             ));
         }
-        check_relations(self.world, id, &order)?;
+        check_relations(self.world, id, &order, &settings)?;
+        if self.task.settings.agent != settings.agent
+            || self.task.settings.reviewer != settings.reviewer
+        {
+            self.change_agent();
+        }
+        if self.task.workspace.is_none() && self.task.activity == Activity::Idle {
+            self.task.flow = flow;
+            self.task.footing.take_if(|_| was.stack_on != order.stack_on);
+        }
 
         let old = std::mem::replace(&mut self.task.settings, Arc::clone(&settings));
         self.task.order = order;
         self.emit(Happening::Edited);
-        if old.agent != settings.agent {
-            self.change_agent();
-        }
-        if old.needs != settings.needs {
+        if old.needs != settings.needs || self.task.workspace.is_none() {
             self.withdraw(|cause| *cause == Cause::Trust);
         }
         if self.task.run().is_some_and(
-            |run| matches!(&run.work, Work::Check(it) if !settings.checks.contains(it)),
+            |run| matches!(&run.work, Work::Check(it) if !self.task.checks().contains(it)),
         ) {
             self.stop_run(Cut::Stopped);
         }
@@ -160,21 +185,43 @@ fn same_key(a: &Order, b: &Order) -> bool {
 }
 
 /// Checks what task `id`'s order says about other tasks.
-fn check_relations(world: &World, id: TaskId, order: &Order) -> Result<(), Refusal> {
-    if let Some(missing) = order.after.iter().find(|other| !world.tasks.contains_key(other)) {
-        return Err(Refusal::no_task(*missing));
+fn check_relations(
+    world: &World,
+    id: TaskId,
+    order: &Order,
+    settings: &Settings,
+) -> Result<(), Refusal> {
+    if let Some(missing) = order.awaited().find(|other| !world.tasks.contains_key(other)) {
+        return Err(Refusal::no_task(missing));
+    }
+    if let Some(below) = order.stack_on.and_then(|below| world.tasks.get(&below)) {
+        if below.order.repos != order.repos {
+            return Err(Refusal::bad_input(
+                format!(
+                    "task {} has other repositories or bases, so nothing can stack on it here",
+                    below.id
+                ),
+                "give the same --repo and --base, or use --after",
+            ));
+        }
+        if below.settings.land == Landing::None && settings.land != Landing::None {
+            return Err(Refusal::bad_input(
+                format!("task {} does not land, so nothing that is stacked on it can", below.id),
+                "give this one --land none too, or use --after",
+            ));
+        }
     }
     let mut seen = BTreeSet::new();
-    let mut ahead = order.after.clone();
+    let mut ahead: Vec<TaskId> = order.awaited().collect();
     while let Some(other) = ahead.pop() {
         if other == id {
             return Err(Refusal::bad_input(
                 format!("task {id} would come after itself"),
-                "give an --after that does not wait for this task",
+                "give an --after or --stack-on that does not wait for this task",
             ));
         }
         if let Some(task) = world.tasks.get(&other).filter(|_| seen.insert(other)) {
-            ahead.extend(&task.order.after);
+            ahead.extend(task.order.awaited().chain(task.progress.attempts.iter().copied()));
         }
     }
     let Some(branch) = &order.branch else { return Ok(()) };

@@ -8,14 +8,16 @@ use jiff::Timestamp;
 use super::editor::Editor;
 use crate::world::later;
 use crate::{
-    Activity, Cause, CheckResult, Cut, Delay, DelayCause, Exit, Happening, Job, Opening, Phase,
-    Run, Script, Turn, TurnEnd, Work, text,
+    Activity, Cause, CheckResult, Cut, Delay, DelayCause, Duty, Exit, Happening, Job, Opening,
+    Phase, Purpose, Run, Script, Turn, TurnEnd, Work, text,
 };
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 const FALSE_STARTS: u32 = 5;
 const FAILED_RESUMES: u32 = 2;
 const SUMMARY_BYTES: usize = 8 << 10;
+/// The last words of a `command` agent that writes are merely the end of its output.
+const OUTPUT_BYTES: usize = 1 << 10;
 /// HUP, INT, KILL and TERM come from outside, and say nothing about the code under test.
 const OUTSIDE_SIGNALS: [i32; 4] = [1, 2, 9, 15];
 
@@ -42,8 +44,9 @@ impl Editor<'_> {
             _ if rebooted => "was cut off by a reboot".to_owned(),
             _ => "lost its host".to_owned(),
         };
+        let has_answered =
+            run.turn().is_some_and(|turn| turn.duty == Duty::Consult && self.consulted(&run, turn));
         self.close_run(&outcome);
-
         if run.cursor == 0 || run.exit == Some(Exit::NoDirectory) {
             return self.never_started(&run, clean_cut.is_some());
         }
@@ -60,7 +63,16 @@ impl Editor<'_> {
             Work::Check(_) if matches!(run.exit, Some(Exit::Unstartable(_))) => {
                 self.stuck(format!("The check {outcome}."), None);
             }
-            Work::Turn(turn) => self.turn_over(&run, turn, clean_cut, &outcome),
+            Work::Turn(turn) => {
+                match turn.duty {
+                    Duty::Consult if has_answered => {}
+                    Duty::Consult => _ = self.turn_failed(&run, turn, clean_cut, &outcome),
+                    Duty::Write | Duty::Read => self.turn_over(&run, turn, clean_cut, &outcome),
+                }
+                if turn.duty != Duty::Write {
+                    self.start_job(Job::Inspect(run.id));
+                }
+            }
             Work::Check(script) => {
                 let (script, output) = (script.clone(), run.tail);
                 self.task.evidence.unverified =
@@ -79,19 +91,22 @@ impl Editor<'_> {
         };
         let now = self.now;
         self.withdraw(Cause::belongs_to_run);
+        self.task.mail.retain(|message| message.purpose != Purpose::Consultation);
         self.record(|record| (record.ended_at, record.outcome) = (Some(now), Some(outcome.into())));
         self.emit(Happening::RunEnded { run: run.id, outcome: outcome.to_owned() });
     }
 
     /// Nothing ran, so the task is as it was before.
     fn never_started(&mut self, run: &Run, expected: bool) {
-        if let Some(turn) = run.turn().filter(|turn| !turn.by_person) {
+        if let Some(turn) = run.turn().filter(|turn| !turn.by_person && turn.duty != Duty::Consult)
+        {
             self.task.conversation.cut = turn.after;
         }
         if run.exit == Some(Exit::NoDirectory) {
             match run.work {
                 Work::Teardown(_) => self.set_phase(Phase::Saving),
                 _ if self.task.is_final() => self.stuck("Its worktree is gone.".to_owned(), None),
+                _ if self.task.unfinished == Some(Job::PutBack) => {}
                 // Committing makes a deleted worktree again.
                 _ => self.start_job(Job::Commit),
             }
@@ -107,7 +122,13 @@ impl Editor<'_> {
     fn turn_over(&mut self, run: &Run, turn: &Turn, clean_cut: Option<Cut>, outcome: &str) {
         if let Some(TurnEnd::Finished { summary }) = &run.turn {
             self.task.mail.retain(|message| !message.delivered);
-            self.task.summary = summary.as_deref().map(|words| text::head(words, SUMMARY_BYTES));
+            let is_plain = !self.world.converses(&turn.agent);
+            self.task.summary = summary.as_deref().map(|words| match turn.duty {
+                Duty::Write if is_plain => text::tail(words, OUTPUT_BYTES),
+                Duty::Write => text::head(words, SUMMARY_BYTES),
+                Duty::Read | Duty::Consult => words.to_owned(),
+            });
+            self.hand_on(self.task.summary.clone());
             self.task.counts.crashes = 0;
             return;
         }
@@ -117,8 +138,19 @@ impl Editor<'_> {
         }
         self.task.mail.iter_mut().for_each(|message| message.delivered = false);
 
-        let agent = &turn.agent;
-        let cut = match (clean_cut, &run.turn, &run.exit) {
+        self.task.conversation.cut = self.turn_failed(run, turn, clean_cut, outcome);
+    }
+
+    /// Returns what the agent should be told of why.
+    fn turn_failed(
+        &mut self,
+        run: &Run,
+        turn: &Turn,
+        clean_cut: Option<Cut>,
+        outcome: &str,
+    ) -> Option<Cut> {
+        let (agent, is_own) = (&turn.agent, turn.duty != Duty::Consult);
+        match (clean_cut, &run.turn, &run.exit) {
             (Some(cut), ..) => Some(cut),
             (_, _, Some(Exit::Unstartable(why))) => {
                 let remedy = "Install it or mend its profile; `inspan doctor` shows what is found.";
@@ -138,7 +170,9 @@ impl Editor<'_> {
                 Some(Cut::Stall)
             }
             (_, Some(TurnEnd::CannotResume), _) => {
-                self.task.conversation.opening = Opening::Brief;
+                if is_own {
+                    self.task.conversation.opening = Opening::Brief;
+                }
                 turn.after
             }
             (_, Some(TurnEnd::Interrupted), _) => Some(Cut::Stopped),
@@ -149,14 +183,13 @@ impl Editor<'_> {
                 };
                 let gave_up =
                     !turn.conversing && (end.is_some() || matches!(exit, Some(Exit::Code(_))));
-                if turn.resumes.is_some() && gave_up {
+                if is_own && turn.resumes.is_some() && gave_up {
                     self.count_failed_resume();
                 }
                 self.crashed(&format!("The agent {outcome}"), said);
                 Some(Cut::Crash)
             }
-        };
-        self.task.conversation.cut = cut;
+        }
     }
 
     fn count_failed_resume(&mut self) {
@@ -168,7 +201,7 @@ impl Editor<'_> {
 
     fn unavailable(&mut self, agent: &str, why: &str, remedy: &str) {
         // One ask stands for all of the agent's tasks, which wait behind it.
-        let mut tasks = self.world.tasks.values().filter(|task| task.settings.agent == agent);
+        let mut tasks = self.world.tasks.values().filter(|task| task.agent() == agent);
         if !tasks.any(|task| task.asks.iter().any(|ask| ask.cause == Cause::AgentUnavailable)) {
             let why = text::head(&text::one_line(why), 300);
             let question = format!("The agent {agent} cannot work: {}.", why.trim_end_matches('.'));
@@ -183,7 +216,7 @@ impl Editor<'_> {
         Arc::make_mut(&mut self.world.ledger).limits.insert(agent.to_owned(), until);
     }
 
-    fn crashed(&mut self, what: &str, output: &str) {
+    pub(super) fn crashed(&mut self, what: &str, output: &str) {
         self.task.counts.crashes += 1;
         let (crashes, retries) = (self.task.counts.crashes, self.task.settings.crash_retries);
         if crashes > retries {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::editor::Editor;
 use crate::allow::{SHELL_TOOL, ToolUse};
 use crate::{
-    Cause, Delivery, Grant, GrantKind, Happening, Request, RunEvent, RunId, RunNews, RunRecord,
-    Verdict, text,
+    Cause, Delivery, Duty, Grant, GrantKind, Happening, Request, RunEvent, RunId, RunNews,
+    RunRecord, Usage, Verdict, text,
 };
 
 /// How much of a command fits in a question. A longer one is given whole as the detail.
@@ -64,8 +64,12 @@ impl Editor<'_> {
                 self.record(|record| record.pid = Some(pid));
             }
             RunEvent::Conversation { id } => {
+                let consults = run.turn().is_some_and(|turn| turn.duty == Duty::Consult);
                 run.turn_mut().into_iter().for_each(|turn| turn.conversing = true);
                 self.record(|record| record.conversation = Some(id.clone()));
+                if consults {
+                    return;
+                }
                 let conversation = &mut self.task.conversation;
                 let earlier = conversation.id.replace(id.clone());
                 conversation.earlier.extend(earlier.filter(|earlier| *earlier != id));
@@ -84,7 +88,7 @@ impl Editor<'_> {
                 self.withdraw(|cause| cause.request() == Some(&request));
             }
             RunEvent::Usage(usage) => {
-                self.task.usage += usage;
+                self.spend(usage);
                 self.record(|record| record.usage += usage);
                 if let Some(cost) = usage.cost_micro_usd {
                     let day = (
@@ -97,6 +101,14 @@ impl Editor<'_> {
             RunEvent::TurnEnded { end } => run.turn = Some(end),
             RunEvent::Ended { exit, tail } => (run.exit, run.tail) = (Some(exit), tail),
             _ => {}
+        }
+    }
+
+    /// What a task spends, its parent has spent too.
+    fn spend(&mut self, usage: Usage) {
+        self.task.usage += usage;
+        if let Some(parent) = self.task.order.parent {
+            self.with(parent, |parent| parent.spend(usage));
         }
     }
 

@@ -3,7 +3,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod executor;
+mod flows;
+mod hosts;
 mod person;
+mod site;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,9 +16,23 @@ use fastrand::Rng;
 use inspan_core::*;
 use jiff::Timestamp;
 
-use self::executor::Site;
+use self::site::Site;
 
 const REPOS: [&str; 2] = ["/a", "/b"];
+
+/// What must happen in at least one seed in a hundred, as the events tell of it.
+const SIGHTS: [&str; 10] = [
+    "Landed",
+    "verdict: Changes",
+    "is void",
+    "Chose `task-",
+    "Chose `a`",
+    "drops out",
+    "It is landing, in a batch",
+    "failed, and is split",
+    "the tasks that fail it are held",
+    "It lands after task",
+];
 
 struct Sim {
     rng: Rng,
@@ -30,6 +47,10 @@ struct Sim {
     events: Vec<Event>,
     /// Whether things still go wrong.
     is_stormy: bool,
+    /// Whether the tasks share one repository and one check, and so meet in the merge queue.
+    is_crowded: bool,
+    /// How many different pieces of work there have been.
+    works: u32,
 }
 
 impl Sim {
@@ -66,6 +87,8 @@ impl Sim {
             told: Vec::new(),
             events: Vec::new(),
             is_stormy: true,
+            is_crowded: seed.is_multiple_of(3),
+            works: 0,
         }
     }
 
@@ -83,6 +106,9 @@ impl Sim {
         for event in events {
             assert_eq!(event.seq, self.events.len() as u64 + 1);
             self.events.push(event);
+        }
+        for id in self.world.tasks.keys().filter(|id| !before.tasks.contains_key(id)) {
+            self.sites.insert(*id, Site::default());
         }
         self.check_invariants(&before);
         Some(reply)
@@ -126,7 +152,7 @@ impl Sim {
     fn storm(&mut self) {
         match self.rng.u32(..100) {
             0..3 if self.sites.len() < 7 => self.add_task(),
-            3..8 => self.meddle(),
+            3..8 if !self.is_crowded || self.rng.u32(..4) == 0 => self.meddle(),
             8..14 => self.answer_an_ask(),
             14..16 => self.restart_daemon(),
             16..20 => self.repeat_an_observation(),
@@ -194,8 +220,7 @@ impl Sim {
                 task.run().filter(|run| earlier.run().is_none_or(|it| it.id != run.id));
             if let Some(turn) = starts_run.and_then(Run::turn).filter(|turn| !turn.by_person) {
                 assert!(
-                    !task.budget_left(self.now).is_used_up()
-                        && self.world.left_today(self.now) != Some(0),
+                    !self.world.budget_left(task, self.now).is_used_up(),
                     "it spends past a budget"
                 );
                 assert_eq!(task.course, Course::Active, "an agent was revived");
@@ -208,15 +233,25 @@ impl Sim {
             }
             if task.is_landing() && !earlier.is_landing() {
                 assert_eq!(task.course, Course::Active, "a task that was held began to land");
-                assert!(task.has_lane);
-                self.sites[&task.id].assert_has_evidence(task);
+                let driver = match task.seat {
+                    Seat::CarriedBy(driver) => &self.world.tasks[&driver],
+                    _ => task,
+                };
+                assert!(driver.has_lane);
+                let batch = driver.trial.as_ref().map(|trial| (&self.sites[&driver.id], trial));
+                self.sites[&task.id].assert_has_evidence(task, batch);
+                let below = task.order.stack_on.map(|id| &self.world.tasks[&id]);
+                assert!(
+                    below.is_none_or(|it| it.course == Course::Done),
+                    "it lands before what it stands on"
+                );
             }
         }
     }
 
     fn run(&mut self) {
-        self.add_task();
-        (0..1_000).for_each(|_| self.storm());
+        (0..if self.is_crowded { 6 } else { 1 }).for_each(|_| self.add_task());
+        (0..if self.is_crowded { 2_500 } else { 1_000 }).for_each(|_| self.storm());
 
         self.is_stormy = false;
         self.restart_daemon();
@@ -229,9 +264,10 @@ impl Sim {
             "every task ends or asks"
         );
 
-        for _ in 0..50 {
+        for _ in 0..60 {
             self.feed(Input::Command(Command::ResumeAll));
-            self.answer_an_ask();
+            // Answers that come together make tasks that are ready together.
+            (0..3).for_each(|_| self.answer_an_ask());
             self.come_to_rest();
         }
         for task in self.world.tasks.values() {
@@ -249,18 +285,20 @@ impl Sim {
 #[test]
 fn whatever_happens_the_invariants_hold_and_every_task_ends_or_asks() {
     let seeds = std::env::var("SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
-    let mut landings = 0;
-    for seed in 0..seeds {
+    let mut seen = SIGHTS.map(|sight| (sight, 0));
+    let first = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
+    for seed in first..first + seeds {
         let mut sim = Sim::new(seed);
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sim.run())).is_err() {
             sim.events.iter().for_each(|event| eprintln!("{}: {:?}", event.task, event.what));
             panic!("seed {seed} broke an invariant");
         }
-        landings += sim
-            .events
-            .iter()
-            .filter(|event| matches!(event.what, Happening::Landed { .. }))
-            .count() as u64;
+        let story = format!("{:?}", sim.events);
+        seen.iter_mut().for_each(|(sight, count)| *count += u64::from(story.contains(*sight)));
     }
-    assert!(landings > seeds, "too few landings to prove anything: {landings}");
+    assert!(
+        seen.iter().all(|(_, count)| *count >= seeds / 100),
+        "too rare to prove anything: {seen:?}"
+    );
+    println!("{seen:?}");
 }

@@ -9,50 +9,54 @@ use crate::{REPOS, Sim};
 
 impl Sim {
     pub(crate) fn add_task(&mut self) {
-        let repos = [&REPOS[..1], &REPOS[..1], &REPOS[1..], &REPOS[..]][self.rng.usize(..4)];
+        let repos = [&REPOS[..1], &REPOS[..1], &REPOS[1..], &REPOS[..]]
+            [self.rng.usize(..if self.is_crowded { 1 } else { 4 })];
         let source =
             |path: &&str| Source { path: path.into(), git_dir: path.into(), base: "main".into() };
         let order = Order {
             prompt: "prompt".into(),
             repos: repos.iter().map(source).collect(),
             after: self.some_task().filter(|_| self.rng.u32(..4) == 0).into_iter().collect(),
+            stack_on: self.some_task().filter(|_| self.rng.u32(..6) == 0),
             priority: self.rng.i32(0..3),
             ..Order::default()
         };
         let (token, paused) = (Token(self.sites.len().to_string()), self.mishap(6));
-        let new = NewTask {
-            order,
-            settings: self.some_settings(),
-            environment: token.clone(),
-            token,
-            paused,
-        };
-        let reply = self.feed(Input::Command(Command::Add(Box::new(new)))).unwrap();
-        self.sites.insert(reply.tasks[0], Default::default());
+        let flow = self.some_flow();
+        let settings = self.some_settings(&flow);
+        let new = NewTask { order, settings, flow, environment: token.clone(), token, paused };
+        self.feed(Input::Command(Command::Add(Box::new(new))));
     }
 
     fn some_task(&mut self) -> Option<TaskId> {
         self.rng.choice(self.sites.keys().copied())
     }
 
-    fn some_settings(&mut self) -> Settings {
-        let mut scripts = |most: usize| -> Vec<Script> {
+    fn some_settings(&mut self, flow: &Flow) -> Settings {
+        let mut scripts = |least: usize, most: usize| -> Vec<Script> {
             let script =
                 |n: usize| Script { command: n.to_string(), repo: None, timeout: Duration::MAX };
-            (0..self.rng.usize(..=most)).map(script).collect()
+            (0..self.rng.usize(least..=most)).map(script).collect()
         };
         let need = Grant { repo: REPOS[0].into(), kind: GrantKind::Check, text: "0".into() };
         Settings {
-            checks: scripts(2),
-            setup: scripts(1),
-            teardown: scripts(1),
+            checks: if self.is_crowded { scripts(1, 1) } else { scripts(0, 2) },
+            setup: scripts(0, 1),
+            teardown: scripts(0, 1),
             agent: if self.rng.bool() { "claude" } else { "command" }.into(),
+            reviewer: self.rng.bool().then(|| "claude".into()),
+            review_rounds: self.rng.u32(..5),
+            check_timeout: Duration::MAX,
             model: None,
             mode: if self.rng.bool() { Mode::Edit } else { Mode::Bypass },
             allow: Vec::new(),
             copy: Vec::new(),
-            auto_land: self.rng.bool(),
-            land: if self.rng.u32(..8) == 0 { Landing::None } else { Landing::Squash },
+            auto_land: !self.is_crowded && self.rng.bool(),
+            land: if !flow.lands() || self.rng.u32(..8) == 0 {
+                Landing::None
+            } else {
+                Landing::Squash
+            },
             check_rounds: self.rng.u32(..3),
             crash_retries: self.rng.u32(..3),
             budget: Budget {
@@ -82,12 +86,13 @@ impl Sim {
             14 => Command::Revoke(self.world.grants.iter().cloned().collect()),
             15 => Command::Takeover(task),
             _ => {
-                let order = Arc::clone(&self.world.tasks[&task].order);
+                let Task { order, flow, .. } = Task::clone(&self.world.tasks[&task]);
                 Command::Edit {
                     task,
                     was: Arc::clone(&order),
                     order,
-                    settings: Arc::new(self.some_settings()),
+                    settings: Arc::new(self.some_settings(&flow)),
+                    flow,
                 }
             }
         };
@@ -101,16 +106,33 @@ impl Sim {
             .tasks
             .values()
             .flat_map(|task| task.asks.iter().map(|ask| (task.id, ask.clone())));
-        let Some((task, ask)) = self.rng.choice(asks.collect::<Vec<_>>()) else { return };
+        let mut asks: Vec<(TaskId, Ask)> = asks.collect();
+        // In a crowd, approvals are saved up and given together.
+        let is_saved = |(_, ask): &mut (TaskId, Ask)| {
+            self.is_crowded && self.is_stormy && matches!(ask.cause, Cause::Approval { .. })
+        };
+        let saved: Vec<_> = asks.extract_if(.., is_saved).collect();
+        let due = if saved.len() > 2 { saved } else { self.rng.choice(asks).into_iter().collect() };
+        for (task, ask) in due {
+            if self.world.tasks[&task].asks.contains(&ask) {
+                self.answer(task, &ask);
+            }
+        }
+    }
+
+    fn answer(&mut self, task: TaskId, ask: &Ask) {
+        let usual =
+            usize::from(matches!(ask.cause, Cause::DependencyCancelled(_)) && self.rng.bool());
         let choice = ask.choices
-            [if self.mishap(4) { self.rng.usize(..ask.choices.len()) } else { 0 }]
+            [if self.mishap(4) { self.rng.usize(..ask.choices.len()) } else { usual }]
         .clone();
         let site = self.sites.get_mut(&task).unwrap();
-        match choice.as_str() {
-            "approve" => site.approve(),
-            "done" => site.is_waived = true,
-            _ => {}
-        }
+        let work = site.files.map(|(work, _)| work);
+        site.approved.extend(work.filter(|_| choice == "approve" && ask.cause != Cause::Proceed));
+        site.reviewed.extend(work.filter(|_| {
+            choice == "overrule" || choice == "approve" && ask.cause == Cause::Escalated
+        }));
+        site.is_waived |= choice == "done";
         let answer =
             || Input::Command(Command::Answer { ask: ask.id, choice: choice.clone(), note: None });
         assert!(self.feed(answer()).is_some(), "a choice of {ask:?} was refused");

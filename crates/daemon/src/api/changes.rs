@@ -12,7 +12,7 @@ use inspan_core::{
 };
 use inspan_protocol::api::{Acted, Action, Adoption, REQUEST_ID, Shutdown, TaskRequest};
 use inspan_sys::process::{self, Signal};
-use inspan_sys::{At, faults, files, random_token};
+use inspan_sys::{faults, files, random_token};
 
 use super::{Answer, Shared};
 use crate::intake;
@@ -105,9 +105,10 @@ pub(super) async fn edit(
     headers: HeaderMap,
     Json(request): Json<TaskRequest>,
 ) -> Answer<Acted> {
-    let command = daemon.offload(move |daemon| daemon.edit(&*daemon.task(id)?, request)).await?;
+    let (command, warnings) =
+        daemon.offload(move |daemon| daemon.edit(&*daemon.task(id)?, request)).await?;
     let reply = daemon.engine.command(command, request_id(&headers)).await?;
-    Ok(Json(daemon.acted(reply, Vec::new())?))
+    Ok(Json(daemon.acted(reply, warnings)?))
 }
 
 pub(super) async fn act(
@@ -143,7 +144,7 @@ pub(super) async fn act(
 }
 
 /// A handler is dropped when its client goes away. This goes on, and so leaves nothing half made.
-async fn to_its_end<T: Send + 'static>(
+pub(super) async fn to_its_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
 ) -> Answer<T> {
     let failed =
@@ -151,7 +152,7 @@ async fn to_its_end<T: Send + 'static>(
     Ok(Json(tokio::spawn(work).await.map_err(failed)??))
 }
 
-fn request_id(headers: &HeaderMap) -> Option<String> {
+pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
     headers.get(REQUEST_ID)?.to_str().ok().map(str::to_owned)
 }
 
@@ -170,17 +171,14 @@ async fn create(
     let token = random_token();
     let created = async {
         let (own, token) = (token.clone(), token.clone());
-        let (command, mut warnings) = daemon
+        let (new, mut warnings) = daemon
             .offload(move |daemon| {
                 let (start, request) = describe(daemon)?;
                 daemon.new_task(&token, start, request)
             })
             .await?;
-        let reply = daemon.engine.command(command, request).await?;
-        let (path, last) = (daemon.home.last_task_id(), daemon.world().counters.task);
-        if let Err(error) = std::fs::write(&path, last.to_string()).at("write", &path) {
-            tracing::warn!("{error}");
-        }
+        let reply = daemon.engine.command(Command::Add(Box::new(new)), request).await?;
+        daemon.keep_last_task_id();
         for id in &reply.tasks {
             if let Some(twin) = daemon.task(*id).ok().filter(|task| task.token != own) {
                 warnings.push(format!(
@@ -193,10 +191,7 @@ async fn create(
         daemon.acted(reply, warnings)
     };
     let created = created.await;
-    if daemon.read(|store| store.task_by_token(&token))?.is_none() {
-        files::remove(&daemon.home.task(&token))?;
-    }
-    created
+    daemon.forget_unless_owned(&token).and(created)
 }
 
 impl Daemon {
@@ -232,7 +227,11 @@ impl Daemon {
             Action::Approve { tasks, commit } => {
                 each(tasks, &|task| Command::Approve { task, commit: commit.clone() })
             }
-            Action::Reject { task, note } => Command::Reject { task, note },
+            Action::Reject { task, note, comments, commit } => {
+                let comments = self.remarks(&*self.task(task)?, comments)?;
+                let note = Some(note).filter(|note| !note.trim().is_empty() || comments.is_empty());
+                Command::Reject { task, note, comments, commit }
+            }
             Action::Send { task, text } => Command::Send { task, text },
             Action::Pause { tasks } => each(tasks, &Command::Pause),
             Action::Resume { tasks } => each(tasks, &Command::Resume),

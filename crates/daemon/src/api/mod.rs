@@ -4,6 +4,7 @@ mod changes;
 mod guard;
 mod log;
 mod reads;
+mod schedules;
 mod streams;
 
 use std::sync::Arc;
@@ -36,6 +37,9 @@ pub(crate) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
         .route("/v1/tasks/{id}/diff", get(reads::diff))
         .route("/v1/tasks/{id}/log", get(log::log))
         .route("/v1/tasks/{id}/revert", post(changes::revert))
+        .route("/v1/tasks/{id}/prompt", get(reads::prompt))
+        .route("/v1/schedules", get(schedules::list).post(schedules::add))
+        .route("/v1/schedules/{id}/{verb}", post(schedules::act))
         .route("/v1/chats", post(changes::chat))
         .route("/v1/report", get(reads::report))
         .route("/v1/actions", post(changes::act))

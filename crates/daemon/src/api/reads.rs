@@ -4,11 +4,14 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use inspan_core::{Grant, Refusal, Task, TaskId};
 use inspan_protocol::api::{
-    Cleaning, DaemonStatus, Diff, ListQuery, RepoQuery, Report, ReportQuery, Stray, TasksQuery,
+    Cleaning, DaemonStatus, Diff, ListQuery, PromptQuery, RepoQuery, Report, ReportQuery,
+    StepPrompt, Stray, TasksQuery,
 };
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 
 use super::{Answer, Shared};
+use crate::overlaps::Overlaps;
+use crate::state::Daemon;
 use crate::views;
 
 pub(super) async fn status(State(daemon): Shared) -> Answer<DaemonStatus> {
@@ -32,17 +35,33 @@ pub(super) async fn list(
     Query(query): Query<ListQuery>,
 ) -> Answer<Vec<TaskRow>> {
     let with_finished = query.all || query.state.is_some_and(|state| state.is_final());
-    let row = move |task: &Task| {
+    let row = move |task: &Task, overlaps: &Overlaps| {
         let is_wanted = (with_finished || !task.is_final())
             && query.state.is_none_or(|state| state == task.status.state)
             && query.repo.as_ref().is_none_or(|repo| task.works_on(repo))
             && query.label.as_ref().is_none_or(|label| task.order.labels.contains(label));
-        is_wanted.then(|| views::row(task))
+        is_wanted.then(|| views::row(task, overlaps))
     };
-    Ok(Json(match with_finished {
-        true => daemon.offload(move |daemon| daemon.scan(|task| row(&task))).await?,
-        false => daemon.world().tasks.values().filter_map(|task| row(task)).collect(),
-    }))
+    let rows = move |daemon: &Daemon| {
+        let world = daemon.world();
+        let overlaps = Overlaps::of(&world);
+        match with_finished {
+            true => daemon.scan(|task| row(&task, &overlaps)),
+            false => Ok(world.tasks.values().filter_map(|task| row(task, &overlaps)).collect()),
+        }
+    };
+    Ok(Json(if with_finished { daemon.offload(rows).await? } else { rows(&daemon)? }))
+}
+
+pub(super) async fn prompt(
+    State(daemon): Shared,
+    Path(id): Path<TaskId>,
+    Query(PromptQuery { step }): Query<PromptQuery>,
+) -> Answer<StepPrompt> {
+    let preview = move |daemon: &Daemon| {
+        Ok(StepPrompt { prompt: daemon.preview(&*daemon.task(id)?, &step)?, step })
+    };
+    Ok(Json(daemon.offload(preview).await?))
 }
 
 pub(super) async fn show(State(daemon): Shared, Path(id): Path<TaskId>) -> Answer<TaskView> {

@@ -1,7 +1,9 @@
 //! Carrying out a job, and reporting its outcome.
 
+mod landing;
 mod place;
-mod work;
+mod prompts;
+mod site;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +12,7 @@ use inspan_core::{Activity, Job, JobId, Observation, Outcome, Task};
 use inspan_sys::faults;
 use inspan_sys::sweep::Sweep;
 
-pub(crate) use self::work::{keeps_branch, prefix, worktrees};
+pub(crate) use self::site::{prefix, worktrees};
 use crate::executor::Watched;
 use crate::state::Daemon;
 
@@ -47,7 +49,7 @@ pub(crate) async fn carry_out(
     };
     let mut work = std::pin::pin!(daemon.offload({
         let (task, mark) = (Arc::clone(&task), mark.clone());
-        move |daemon| work::perform(daemon, &task, &mark, &job)
+        move |daemon| site::perform(daemon, &task, &mark, &job)
     }));
     let given_up = async {
         let aborted = async { watched.wait_for(|task| is_aborted(task)).await.is_ok() };

@@ -3,9 +3,12 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
-use inspan_core::{Environment, Order, Origin, PORTS_PER_TASK, Refusal, Resolution, Task, Tree};
+use inspan_core::{
+    Environment, Order, Origin, PORTS_PER_TASK, Refusal, Resolution, Settings, Task, Tree,
+};
 use inspan_git::{Git, Repo};
 
+use crate::base::Resolved;
 use crate::intake;
 use crate::state::Daemon;
 
@@ -21,7 +24,12 @@ pub(super) fn resolve(
     let config = daemon.config.in_force();
     let mut order = Order::clone(&task.order);
     order.flags.agent = Some(task.settings.agent.clone());
-    let (settings, tips) = intake::resolve(&config, &order, environment)?;
+    // An attempt has the settings and the flow that its fork gave it.
+    let is_attempt = order.origin == Origin::Attempt;
+    let frozen = is_attempt.then_some(&task.flow);
+    let Resolved { settings, flow, tips } = daemon.resolve(&config, &order, frozen, environment)?;
+    let settings = if is_attempt { Settings::clone(&task.settings) } else { settings };
+    let tips = task.footing.clone().unwrap_or(tips);
     let git = Git::new(environment.clone());
     let repos: Vec<Repo> = order.repos.iter().map(|source| git.repo(source)).collect();
 
@@ -49,6 +57,7 @@ pub(super) fn resolve(
             base_commit,
             head,
             copied: Vec::new(),
+            files: Vec::new(),
             landed: None,
             saved: None,
         });
@@ -60,7 +69,7 @@ pub(super) fn resolve(
             "set a lower `first_port`",
         )
     })?;
-    Ok(Resolution { order: Arc::clone(&task.order), settings, dir, branch, port, trees })
+    Ok(Resolution { order: Arc::clone(&task.order), settings, flow, dir, branch, port, trees })
 }
 
 fn branch(task: &Task, repos: &[Repo]) -> Result<String, Refusal> {

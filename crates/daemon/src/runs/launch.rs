@@ -9,8 +9,8 @@ use inspan_agents::Invocation;
 use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::{
-    AgentKind, Budget, Message, Observation, ProcessId, Refusal, Run, RunId, RunNews, Task, Turn,
-    Work,
+    AgentKind, Budget, Duty, Message, Observation, ProcessId, Refusal, Run, RunId, RunNews, Task,
+    TrialStage, Turn, Work,
 };
 use inspan_protocol::host::{self, Driver, Launch, Letter, Sandbox, Session};
 use inspan_sys::{At, faults, files, process};
@@ -94,10 +94,16 @@ fn launch(daemon: &Daemon, task: &Task, run: &Run) -> Result<Launch, Refusal> {
     let mut environment = daemon.marked_environment(task, &mark(task, run.id))?;
     environment.set("PWD", cwd);
     environment.set("INSPAN_RUN", run.id.to_string());
-    environment.set("INSPAN_BASE_SHA", tree.base_commit.as_str());
+    let trial = task.trial.as_ref().filter(|trial| trial.stage == TrialStage::UnderWay);
+    let visited_base = trial.and_then(|trial| trial.landing()).map(|landing| landing.from);
+    environment.set("INSPAN_BASE_SHA", visited_base.as_ref().unwrap_or(&tree.base_commit).as_str());
+    environment.set("INSPAN_STEP", task.runs.last().map_or("", |record| &record.step));
     environment.set("INSPAN_PORT", workspace.port.to_string());
     environment.set("INSPAN_WORKSPACE", &workspace.dir);
     environment.set("INSPAN_REPO", &source.path);
+    if !task.order.criteria.is_empty() {
+        environment.set("INSPAN_CRITERIA", task.order.criteria.join("\n"));
+    }
     if let Some(dir) = attachments_dir(task) {
         environment.set("INSPAN_ATTACHMENTS", dir);
     }
@@ -173,7 +179,9 @@ fn add_agent(
     profile.env.iter().for_each(|(name, value)| launch.environment.set(name, value));
     launch.messages = offered(task, turn).map(letter).collect();
     let commands = settings.checks.iter().map(|check| check.command.clone()).collect();
-    launch.allowed = Allowed { patterns: settings.allow.clone(), commands };
+    if turn.duty == Duty::Write {
+        launch.allowed = Allowed { patterns: settings.allow.clone(), commands };
+    }
     launch.prices = profile.agent.prices;
     if let Some(cut) = turn.after {
         launch.environment.set("INSPAN_CUT", cut.as_str());
@@ -182,9 +190,7 @@ fn add_agent(
         launch.stall_after = Some(config.policy.stall_after);
         launch.quiet_after =
             (profile.agent.kind == AgentKind::Terminal).then_some(profile.quiet_after);
-        launch.budget = task.budget_left(now);
-        launch.budget.micro_usd =
-            launch.budget.micro_usd.into_iter().chain(daemon.world().left_today(now)).min();
+        launch.budget = daemon.world().budget_left(task, now);
     }
 
     let earlier = task
@@ -193,7 +199,7 @@ fn add_agent(
         .filter(|run| run.conversation.is_some() && run.conversation == turn.resumes);
     let session = Session {
         mode,
-        model: settings.model.clone(),
+        model: task.runs.last().and_then(|record| record.model.clone()),
         resumes: turn.resumes.clone(),
         reported_cost: earlier.filter_map(|run| run.usage.cost_micro_usd).sum(),
         is_metered: launch.budget.micro_usd.is_some(),

@@ -19,17 +19,15 @@ pub(super) async fn add(args: TaskArgs, cx: &Context) -> Outcome {
     Ok(Exit::Success)
 }
 
-pub(super) async fn submit(
-    route: &str,
-    mut args: TaskArgs,
-    cx: &Context,
-) -> Result<TaskView, Refusal> {
+pub(super) async fn submit(route: &str, args: TaskArgs, cx: &Context) -> Result<TaskView, Refusal> {
+    announce(cx.client.send(Method::POST, route, new_task(args, cx)?).await?, cx)
+}
+
+pub(super) fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, Refusal> {
     if args.repos.is_empty() {
         args.repos.push(".".into());
     }
-    let request =
-        TaskRequest { environment: Some(cx.client.environment.clone()), ..request(args)? };
-    announce(cx.client.send(Method::POST, route, request).await?, cx)
+    Ok(TaskRequest { environment: Some(cx.client.environment.clone()), ..request(args)? })
 }
 
 pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
@@ -77,6 +75,8 @@ fn request(args: TaskArgs) -> Result<TaskRequest, Refusal> {
 fn with_options(options: TaskOptions) -> Result<TaskRequest, Refusal> {
     let flags = Flags {
         agent: options.agent,
+        reviewer: options.reviewer,
+        flow: None,
         model: options.model,
         mode: options.mode,
         allow: options.allow,
@@ -97,7 +97,10 @@ fn with_options(options: TaskOptions) -> Result<TaskRequest, Refusal> {
         branch: options.branch,
         flow: options.flow,
         flags,
+        criteria: options.criteria,
         after: options.after,
+        stack_on: options.stack_on,
+        not_before: options.at,
         labels: options.labels,
         priority: options.priority,
         key: options.key,

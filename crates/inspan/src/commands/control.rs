@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use inspan_core::{State, TaskId};
-use inspan_protocol::api::Action;
+use inspan_core::{Refusal, State, TaskId, text};
+use inspan_protocol::api::{Action, Comment};
 use inspan_protocol::view::TaskView;
 use serde_json::json;
 
@@ -22,6 +22,28 @@ pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
     }
     cx.out.data(&tasks[..], render::task::standings);
     Ok(Exit::Success)
+}
+
+/// With `at`, the note is a comment on that line.
+pub(super) fn rejection(
+    task: TaskId,
+    note: String,
+    at: Option<String>,
+    commit: Option<String>,
+) -> Result<Action, Refusal> {
+    let Some(at) = at else {
+        return Ok(Action::Reject { task, note, comments: Vec::new(), commit });
+    };
+    let place =
+        at.rsplit_once(':').and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)));
+    let (file, line) = place.ok_or_else(|| {
+        Refusal::bad_input(
+            format!("`{}` is not a line of a file", text::subject(&at)),
+            "give --at FILE:LINE, as in src/main.rs:12",
+        )
+    })?;
+    let comments = vec![Comment { file, line: Some(line), text: note }];
+    Ok(Action::Reject { task, note: String::new(), comments, commit })
 }
 
 /// Says "delivered" only once the agent has taken the message.

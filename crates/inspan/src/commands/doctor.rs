@@ -7,6 +7,7 @@ use std::time::Duration;
 use hyper::Method;
 use inspan_config::{Config, Profile};
 use inspan_core::{Program, Refusal, text};
+use inspan_daemon::Committed;
 use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
 use inspan_sys::files;
 use serde::Serialize;
@@ -56,9 +57,9 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     if let Some((repo, dir)) = &here
         && let Some(base) = cx.git().branch_at(dir)?
     {
-        let own = repo
-            .source(&base)
-            .and_then(|_| inspan_daemon::own_section(repo, &repo.base_tip(&base)?));
+        let own = repo.source(&base).and_then(|_| {
+            Committed { repo: repo.clone(), commit: repo.base_tip(&base)? }.section()
+        });
         checks.push(finding(
             "repository",
             own.map(|_| format!("{base} in {}", repo.path.display())),

@@ -30,6 +30,9 @@ pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Co
         });
     }
     cx.out.data(&tasks, |tasks| render::task::list(tasks));
+    if !cx.out.json {
+        render::task::overlaps(&tasks).into_iter().for_each(out::warn);
+    }
     Ok(Exit::Success)
 }
 

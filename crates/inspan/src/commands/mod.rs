@@ -8,12 +8,14 @@ pub(crate) mod daemon;
 mod db;
 pub(crate) mod demo;
 mod doctor;
+mod flow;
 pub(crate) mod hook;
 mod init;
 mod log;
 mod look;
 mod report;
 mod run;
+mod schedule;
 mod service;
 mod trust;
 mod wait;
@@ -49,6 +51,8 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Attach { id, observe } => return attach::attach(id, observe, cx).await,
         Takeover { id } => return attach::takeover(id, cx).await,
         Chat(task) => return attach::chat(*task, cx).await,
+        Flow { command, repo } => return flow::flow(command, repo, cx).await,
+        Schedule(command) => return schedule::schedule(command, cx).await,
         Report(args) => return report::report(args, cx).await,
         Clean { ids, dry_run } => return clean::clean(ids, dry_run, cx).await,
         Restore { id } => return clean::restore(id, cx).await,
@@ -59,7 +63,7 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
 
         Answer { ask, choice, note } => Action::Answer { ask, choice: not_a_flag(choice)?, note },
         Approve { ids, commit } => Action::Approve { tasks: ids, commit },
-        Reject { id, note } => Action::Reject { task: id, note: not_a_flag(note)? },
+        Reject { id, note, at, commit } => control::rejection(id, not_a_flag(note)?, at, commit)?,
         Pause(Selection { all: true, .. }) => Action::PauseAll,
         Pause(Selection { ids, .. }) => Action::Pause { tasks: ids },
         Resume(Selection { all: true, .. }) => Action::ResumeAll,

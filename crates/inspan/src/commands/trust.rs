@@ -1,8 +1,9 @@
 //! `trust`.
 
-use inspan_config::Config;
+use inspan_config::{Config, Library};
 use inspan_core::allow::ToolUse;
-use inspan_core::{Grant, Refusal};
+use inspan_core::{Grant, GrantKind, Refusal};
+use inspan_daemon::Committed;
 use inspan_protocol::api::Action;
 
 use crate::args::TrustArgs;
@@ -20,12 +21,12 @@ pub(super) async fn trust(args: TrustArgs, cx: &Context) -> Outcome {
     } else {
         (
             grant(&args, cx).await?,
-            ["The base has no commands in .inspan/config.toml.", "Trusted until they change:"],
+            ["The base has no commands or flows in .inspan.", "Trusted until they change:"],
         )
     };
     cx.out.remark(remark[usize::from(!grants.is_empty())]);
     let line = |it: &Grant| {
-        paint(PLAIN, format!("{:<8}  {}  ", it.kind, it.text)) + &paint(DIM, it.repo.display())
+        paint(PLAIN, format!("{:<8}  {}  ", it.kind, name(it))) + &paint(DIM, it.repo.display())
     };
     cx.out.data(&grants, |grants| grants.iter().map(line).collect::<Vec<_>>().join("\n"));
     Ok(Exit::Success)
@@ -36,8 +37,11 @@ async fn grant(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, Refusal> {
     let base = args.base.clone().or(cx.git().branch_at(&dir)?);
     let base =
         base.ok_or_else(|| Refusal::bad_input("HEAD is detached", "name a branch with --base"))?;
-    let own = inspan_daemon::own_section(&repo, &repo.base_tip(&repo.source(&base)?.base)?)?;
-    let grants = Config::default().layers(&repo.path, own).own_commands();
+    let base = Committed { commit: repo.base_tip(&repo.source(&base)?.base)?, repo };
+    let (config, client) = (&Config::default(), &cx.client);
+    let mut grants = config.layers(&base.repo.path, base.section()?).own_commands();
+    let (config_file, environment) = (client.home.config(), &client.environment);
+    grants.extend(Library { config, repo: Some(&base), config_file, environment }.own_flows()?);
     cx.client.act(Action::Grant { grants: grants.clone() }).await?;
     Ok(grants)
 }
@@ -46,7 +50,7 @@ async fn revoke(args: &TrustArgs, text: Option<&str>, cx: &Context) -> Result<Ve
     let (repo, _) = cx.repo(args.repo.as_deref())?;
     let mut grants: Vec<Grant> = cx.client.get("/v1/grants").await?;
     let is_named = |grant: &Grant| {
-        text.is_none_or(|text| grant.text == text || grant.text == ToolUse::shell(text).spelled())
+        text.is_none_or(|text| name(grant) == text || grant.text == ToolUse::shell(text).spelled())
     };
     grants.retain(|grant| grant.repo == repo.path && is_named(grant));
     if grants.is_empty() && text.is_some() {
@@ -57,4 +61,12 @@ async fn revoke(args: &TrustArgs, text: Option<&str>, cx: &Context) -> Result<Ve
     }
     cx.client.act(Action::Revoke { grants: grants.clone() }).await?;
     Ok(grants)
+}
+
+/// A flow's grant holds its whole file, after a line with its name.
+fn name(grant: &Grant) -> &str {
+    match grant.kind {
+        GrantKind::Flow => grant.text.lines().next().unwrap_or_default(),
+        _ => &grant.text,
+    }
 }

@@ -1,7 +1,7 @@
 //! Events and transcripts.
 
 use anstyle::Style;
-use inspan_core::{Happening, RunEvent, State, TurnEnd, Usage, text};
+use inspan_core::{Happening, Ruling, RunEvent, State, TurnEnd, Usage, text};
 use inspan_protocol::api::LogItem;
 
 use super::quoted;
@@ -38,13 +38,18 @@ pub(crate) fn happening(what: &Happening) -> (Style, String) {
         Happening::MessageDelivered { delivery, .. } => {
             (DIM, format!("message delivered as a {delivery}"))
         }
-        Happening::Committed { heads } => (
-            DIM,
-            format!(
-                "committed {}",
-                heads.iter().map(|head| head.short()).collect::<Vec<_>>().join(", ")
-            ),
-        ),
+        Happening::Committed { heads } => (DIM, format!("committed {}", text::commits(heads))),
+        Happening::Reviewed { verdict, heads, findings } => {
+            let style = if *verdict == Ruling::Approve { GOOD } else { ATTENTION };
+            (
+                style,
+                format!(
+                    "review of {}: {verdict}, with {}",
+                    text::commits(heads),
+                    text::count(*findings, "finding")
+                ),
+            )
+        }
         Happening::Landed { base, commit, .. } => {
             (GOOD, format!("landed {} on {base}", commit.short()))
         }

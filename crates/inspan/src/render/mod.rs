@@ -1,6 +1,7 @@
 //! Making text for people. Everything from outside passes through [`paint`].
 
 pub(crate) mod diff;
+pub(crate) mod flow;
 pub(crate) mod log;
 pub(crate) mod table;
 pub(crate) mod task;

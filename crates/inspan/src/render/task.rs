@@ -2,8 +2,8 @@
 
 use anstyle::Style;
 use inspan_core::text::dollars;
-use inspan_core::{Landing, Receipt, State, text};
-use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView, UsageView};
+use inspan_core::{Finding, Landing, Receipt, State, text};
+use inspan_protocol::view::{AskView, Overlap, RepoView, RunView, TaskRow, TaskView, UsageView};
 
 use super::table::{cell, table};
 use super::{age, quoted};
@@ -32,11 +32,31 @@ pub(crate) fn list<'a>(tasks: impl IntoIterator<Item = &'a TaskRow>) -> String {
             cell(PLAIN, task.step.as_deref().unwrap_or("-")),
             cell(PLAIN, age(task.since)),
             cell(PLAIN, task.usage.cost_usd.map_or("-".to_owned(), dollars)),
-            cell(PLAIN, text::subject(&task.title)),
+            cell(
+                PLAIN,
+                task.parent.map(|it| format!("(for {it}) ")).unwrap_or_default()
+                    + &text::subject(&task.title),
+            ),
             cell(DIM, task.reason.as_deref().unwrap_or_default()),
         ]
     }));
     if rows.len() > 1 { table(&rows, out::width()) } else { String::new() }
+}
+
+/// A warning for each of the first few pairs of tasks that change the same files.
+pub(crate) fn overlaps(tasks: &[TaskRow]) -> Vec<String> {
+    let is_listed = |id| tasks.iter().any(|task| task.id == id);
+    let pairs =
+        tasks.iter().flat_map(|task| task.overlaps.iter().map(move |other| (task.id, other)));
+    let mut pairs = pairs.filter(|(id, other)| *id < other.task || !is_listed(other.task));
+    let said = |(id, other): (_, &Overlap)| {
+        format!("tasks {id} and {} both change {}", other.task, text::listing(&other.files))
+    };
+    let mut warnings: Vec<String> = pairs.by_ref().take(NEWEST).map(said).collect();
+    warnings.extend(
+        pairs.next().map(|_| "more tasks overlap; `inspan show ID` names each one's".to_owned()),
+    );
+    warnings
 }
 
 /// Where a task stands, in a line.
@@ -75,12 +95,24 @@ pub(crate) fn terms(task: &TaskView) -> String {
         .clone()
         .unwrap_or_else(|| "none (give one with --check, or `inspan init`)".into());
     let fields = [("Base", bases.join(", ")), ("Check", check), ("Landing", landing(task))];
-    fields.map(|(label, value)| field(label, &paint(PLAIN, value))).join("\n")
+    let lines = fields.map(|(label, value)| field(label, &paint(PLAIN, value)));
+    let steps =
+        (task.row.flow != inspan_config::DEFAULT_FLOW).then(|| field("Flow", &flow(task, None)));
+    let start =
+        task.not_before.and(task.row.reason.as_ref()).map(|it| field("Start", &paint(PLAIN, it)));
+    lines.into_iter().chain(steps).chain(start).collect::<Vec<_>>().join("\n")
+}
+
+fn flow(task: &TaskView, current: Option<&str>) -> String {
+    format!("{}: {}", paint(PLAIN, &task.row.flow), super::flow::line(&task.steps, current))
 }
 
 fn landing(task: &TaskView) -> String {
     let when = if task.auto_land { "without asking" } else { "after your approval" };
     match task.land {
+        Landing::None if task.steps.iter().all(|step| step.kind != "land") => {
+            "none; its flow does not land".to_owned()
+        }
         Landing::None => format!("none; the work stays on its branch, {when}"),
         how => format!("{how}, {when}"),
     }
@@ -109,11 +141,28 @@ pub(crate) fn show(task: &TaskView) -> String {
     let mode = task.mode.map_or("it has no modes".to_owned(), |mode| format!("mode {mode}"));
     let model = task.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
     add("Agent", paint(PLAIN, format!("{} ({mode}{model})", row.agent)));
+    add("Reviewer", plain(task.reviewer.clone()));
+    add("Flow", flow(task, row.step.as_deref()));
     add("Check", paint(PLAIN, task.check.as_deref().unwrap_or("none")));
     add("Landing", landing(task));
     row.repos.iter().flat_map(repo).for_each(|(label, value)| add(label, plain(value)));
     add("Cleaning", plain(task.workspace_error.clone()));
     add("After", task.after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+    add("Stacked on", plain(task.stack_on.map(|id| id.to_string())));
+    add("Attempt of", plain(row.parent.map(|id| id.to_string())));
+    add("Attempts", task.attempts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+    add("Schedule", plain(task.schedule.map(|id| id.to_string())));
+    for other in &row.overlaps {
+        add(
+            "Warning",
+            paint(
+                ATTENTION,
+                format!("task {} also changes {}", other.task, text::listing(&other.files)),
+            ),
+        );
+    }
+    add("Criteria", paint(PLAIN, text::bullets(&task.criteria)));
+    add("Findings", findings(&task.findings));
     add("Priority", plain((row.priority != 0).then(|| row.priority.to_string())));
     add("Labels", paint(PLAIN, row.labels.join(", ")));
     add(
@@ -135,8 +184,17 @@ pub(crate) fn show(task: &TaskView) -> String {
     if task.prompt.trim() != row.title {
         add("Prompt", quoted(&text::head(&task.prompt, 2_000), "", PLAIN, 12));
     }
+    let is_result = row.state == State::Done && task.land == Landing::None;
     if task.asks.iter().all(|ask| ask.detail != task.summary) {
-        add("Summary", quoted(task.summary.as_deref().unwrap_or_default(), "", PLAIN, 12));
+        add(
+            "Summary",
+            quoted(
+                task.summary.as_deref().unwrap_or_default(),
+                "",
+                PLAIN,
+                if is_result { usize::MAX } else { 12 },
+            ),
+        );
     }
     lines.join("\n")
 }
@@ -150,6 +208,17 @@ fn repo(repo: &RepoView) -> [(&'static str, Option<String>); 5] {
         ("Landed", repo.landed_commit.as_ref().map(ToString::to_string)),
         ("Saved", repo.saved_ref.clone().filter(|_| repo.worktree.is_none())),
     ]
+}
+
+fn findings(findings: &[Finding]) -> String {
+    let line = |it: &Finding| {
+        let (style, state) = if it.resolved { (DIM, "resolved") } else { (PLAIN, "open") };
+        let by = it.step.as_deref().unwrap_or("you");
+        paint(style, format!("{} ({state}; from {by})", text::one_line(&it.remark.describe())))
+    };
+    let (resolved, open): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.resolved);
+    let recent = &resolved[resolved.len().saturating_sub(NEWEST)..];
+    open.iter().chain(recent).map(|finding| line(finding)).collect::<Vec<_>>().join("\n")
 }
 
 fn run(run: &RunView) -> String {
@@ -199,7 +268,8 @@ pub(crate) fn question(ask: &AskView, most: usize) -> String {
     let mut lines = vec![paint(ATTENTION, &ask.question)];
     lines.extend(ask.detail.as_deref().map(|detail| quoted(detail, "│ ", PLAIN, most)));
     if ask.kind == inspan_core::AskKind::Question && !ask.choices.is_empty() {
-        lines.push(paint(PLAIN, format!("Options: {}; or your own words", ask.choices.join(", "))));
+        let more = if ask.remedy.contains('|') { "" } else { "; or your own words" };
+        lines.push(paint(PLAIN, format!("Options: {}{more}", ask.choices.join(", "))));
     }
     lines.join("\n")
 }

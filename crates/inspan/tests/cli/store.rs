@@ -19,7 +19,9 @@ fn refuse_writes(s: &Sandbox) {
 pub(crate) fn downgrade(s: &Sandbox) {
     s.sh("inspan daemon stop");
     database(s)
-        .execute_batch("DROP TABLE requests; DROP TABLE ledger; PRAGMA user_version = 1")
+        .execute_batch(
+            "DROP TABLE requests; DROP TABLE ledger; DROP TABLE schedules; PRAGMA user_version = 1",
+        )
         .unwrap();
 }
 
@@ -38,6 +40,24 @@ fn a_migration_backs_up_beside_the_real_file_once_and_overwrites_nothing() {
 
     s.sh("inspan daemon stop; inspan db restore ../real/db.format-1.2.bak");
     assert_eq!(s.show(1)["state"], "paused");
+}
+
+#[test]
+fn a_store_of_format_3_opens_whole_and_its_tasks_go_on() {
+    let s = sandbox();
+    let dump = include_str!("format-3.sql").replace("@ROOT@", s.root.to_str().unwrap());
+    database(&s).execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
+    assert_has!(
+        s.sh("inspan db check; inspan list --all"),
+        "landed",
+        "paused",
+        "Land ",
+        "3 rounds"
+    );
+    assert_has!(s.sh("inspan log 1; inspan show 4"), "landed ", "work → [check] → approve → land");
+    s.sh("inspan resume 2");
+    assert_eq!(s.approve(2)["labels"][0], "old");
+    assert_eq!(s.add("x", "--paused"), 5);
 }
 
 #[test]

@@ -5,4 +5,5 @@
 mod claude;
 mod conformance;
 mod interfaces;
+mod review;
 mod rig;

@@ -30,21 +30,12 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) fn new(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Self {
-        let programs = std::env::var("INSPAN_E2E_PROGRAMS").expect(RUN);
         let routes = std::fs::read_to_string("/proc/net/route").unwrap();
         assert!(
             routes.lines().skip(1).all(|route| route.starts_with("lo\t")),
             "there is a network: {RUN}"
         );
         let (mut s, model) = (Sandbox::new(env!("CARGO_BIN_EXE_inspan")), Model::start(rules));
-        for program in [agent, "node", "tmux"] {
-            std::os::unix::fs::symlink(
-                Path::new(&programs).join(program),
-                s.path("bin").join(program),
-            )
-            .unwrap();
-        }
-
         let (url, v1) = (model.url.as_str(), format!("{}/v1", model.url));
         let (shell, tmp) =
             (s.path("bin/bash").display().to_string(), s.path("tmp").display().to_string());
@@ -89,8 +80,14 @@ impl Rig {
         ];
         SETTINGS.iter().zip(&settings).for_each(|(path, contents)| s.write(path, contents));
         let rig = Self { sandbox: s, model, agent, settings };
+        [agent, "node", "tmux"].into_iter().for_each(|program| rig.install(program));
         rig.configure("");
         rig
+    }
+
+    pub(crate) fn install(&self, program: &str) {
+        let pinned = Path::new(&std::env::var("INSPAN_E2E_PROGRAMS").expect(RUN)).join(program);
+        std::os::unix::fs::symlink(pinned, self.path("bin").join(program)).unwrap();
     }
 
     pub(crate) fn configure(&self, lines: &str) {

@@ -1,13 +1,18 @@
 //! The command line.
 
-use std::num::NonZeroU64;
+mod task;
+mod upkeep;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
-use inspan_config::{parse_dollars, parse_duration};
-use inspan_core::{AskId, Landing, Mode, State, TaskId};
+use inspan_config::parse_duration;
+use inspan_core::{AskId, State, TaskId};
+
+pub(crate) use self::task::*;
+pub(crate) use self::upkeep::*;
 
 /// Runs a queue of tasks on coding agents in parallel git worktrees, checks their work, and lands it
 #[derive(Debug, Parser)]
@@ -97,6 +102,12 @@ pub(crate) enum ClientCommand {
         id: TaskId,
         #[arg(allow_hyphen_values = true)]
         note: String,
+        /// Make the note a finding on this line
+        #[arg(long, value_name = "FILE:LINE")]
+        at: Option<String>,
+        /// Only if the work is still at this commit
+        #[arg(long, value_name = "SHA")]
+        commit: Option<String>,
     },
     /// Give a task's agent a message
     Send {
@@ -118,6 +129,17 @@ pub(crate) enum ClientCommand {
     Takeover { id: TaskId },
     /// Talk to an agent in its own interface, in a fresh workspace. Leaving it starts the check
     Chat(Box<TaskArgs>),
+    /// List, draw and check flows: the steps that a task goes through
+    Flow {
+        #[command(subcommand)]
+        command: FlowCommand,
+        /// [default: the current one]
+        #[arg(long, value_name = "PATH", global = true)]
+        repo: Option<PathBuf>,
+    },
+    /// Add tasks on a cron rule
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
     /// Show cost, tokens, time and outcomes by day, repository, agent and model
     Report(ReportArgs),
     /// Hold tasks, stopping their agents
@@ -161,7 +183,7 @@ pub(crate) enum ClientCommand {
     Restore { id: TaskId },
     /// Propose a check for this repository, and write it to the config
     Init(InitArgs),
-    /// Let the commands in this repository's .inspan/config.toml run
+    /// Let the commands and flows in this repository's .inspan folder run
     Trust(TrustArgs),
     /// Check git, the agents, the config and the store
     Doctor {
@@ -172,91 +194,6 @@ pub(crate) enum ClientCommand {
     /// Back up, check or restore the database
     #[command(subcommand)]
     Db(DbCommand),
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct TaskArgs {
-    /// What the agent should do. Put -- before one that looks like a flag
-    #[arg(allow_hyphen_values = true)]
-    pub(crate) prompt: Option<String>,
-    /// Read the prompt from a file, or from standard input with -
-    #[arg(long, value_name = "PATH", conflicts_with = "prompt")]
-    pub(crate) file: Option<PathBuf>,
-    /// A repository to work on; repeatable [default: the current one]
-    #[arg(long = "repo", value_name = "PATH")]
-    pub(crate) repos: Vec<PathBuf>,
-    /// The branch to start from and land on; once, or once for each --repo [default: the checkout's]
-    #[arg(long = "base", value_name = "BRANCH")]
-    pub(crate) bases: Vec<String>,
-    #[command(flatten)]
-    pub(crate) options: TaskOptions,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct TaskOptions {
-    /// Also the subject of the landed commit [default: the prompt's first line]
-    #[arg(long, allow_hyphen_values = true)]
-    pub(crate) title: Option<String>,
-    /// A shell command, run at the worktree's root, that must pass before the work can land
-    #[arg(long, value_name = "CMD")]
-    pub(crate) check: Option<String>,
-    /// Run no check, whatever the config says
-    #[arg(long, conflicts_with = "check")]
-    pub(crate) no_check: bool,
-    /// Land once the check passes, without your approval
-    #[arg(long)]
-    pub(crate) auto_land: bool,
-    /// Ask for your approval, whatever the config says
-    #[arg(long, conflicts_with = "auto_land")]
-    pub(crate) no_auto_land: bool,
-    /// How the work joins its base [default: squash]
-    #[arg(long, value_name = "HOW", value_parser = words::<Landing>(Landing::WORDS))]
-    pub(crate) land: Option<Landing>,
-    /// The agent's profile [default: the first known CLI on PATH]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) agent: Option<String>,
-    /// The agent's model
-    #[arg(long, value_name = "NAME")]
-    pub(crate) model: Option<String>,
-    /// What the agent may do unasked [default: edit]
-    #[arg(long, value_parser = words::<Mode>(Mode::WORDS))]
-    pub(crate) mode: Option<Mode>,
-    /// A command or tool that the agent may use unasked, such as "cargo build *"; repeatable
-    #[arg(long, value_name = "PATTERN")]
-    pub(crate) allow: Vec<String>,
-    /// Stop the agent, and ask, once the task has cost this many dollars
-    #[arg(long, value_name = "USD", value_parser = parse_dollars)]
-    pub(crate) budget: Option<u64>,
-    /// The same, for tokens in and out
-    #[arg(long, value_name = "N")]
-    pub(crate) token_budget: Option<NonZeroU64>,
-    /// The same, for time at work, such as 30m
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    pub(crate) time_limit: Option<Duration>,
-    /// The steps that the task goes through [default: code]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) flow: Option<String>,
-    /// The task's branch [default: inspan/ID-TITLE]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) branch: Option<String>,
-    /// Start once that task is done, from the base as it then is; repeatable
-    #[arg(long, value_name = "ID")]
-    pub(crate) after: Vec<TaskId>,
-    /// A word to find the task by; repeatable
-    #[arg(long = "label", value_name = "LABEL")]
-    pub(crate) labels: Vec<String>,
-    /// Higher starts sooner [default: 0]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub(crate) priority: Option<i32>,
-    /// A file for the agent to read; repeatable
-    #[arg(long = "attach", value_name = "FILE")]
-    pub(crate) attachments: Vec<PathBuf>,
-    /// Hold the task until `inspan resume`
-    #[arg(long)]
-    pub(crate) paused: bool,
-    /// In one repository, the same key gives the same task
-    #[arg(long)]
-    pub(crate) key: Option<String>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -339,85 +276,6 @@ pub(crate) struct Selection {
     /// Every task that it applies to
     #[arg(long, conflicts_with = "ids")]
     pub(crate) all: bool,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct InitArgs {
-    /// Write the repository's own .inspan/config.toml instead of your config
-    #[arg(long)]
-    pub(crate) shared: bool,
-    /// The check, instead of the proposed one
-    #[arg(long, value_name = "CMD")]
-    pub(crate) check: Option<String>,
-    /// [default: the current one]
-    #[arg(long, value_name = "PATH")]
-    pub(crate) repo: Option<PathBuf>,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct TrustArgs {
-    /// List what is trusted or always allowed: everywhere, or with --repo in one repository
-    #[arg(long, conflicts_with = "revoke")]
-    pub(crate) list: bool,
-    /// Take back one entry of the list by its text, or all of this repository's
-    #[arg(long, value_name = "TEXT", num_args = 0..=1)]
-    pub(crate) revoke: Option<Option<String>>,
-    /// [default: the current one]
-    #[arg(long, value_name = "PATH")]
-    pub(crate) repo: Option<PathBuf>,
-    /// The branch whose commands to trust [default: the checkout's]
-    #[arg(long, value_name = "BRANCH", conflicts_with_all = ["list", "revoke"])]
-    pub(crate) base: Option<String>,
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum DbCommand {
-    /// Write a consistent copy, even while tasks run. It overwrites nothing
-    Backup { file: PathBuf },
-    /// Read every page and record
-    Check,
-    /// Put a backup in place, keep what it replaces, and pause the unfinished tasks
-    Restore { file: PathBuf },
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum DaemonCommand {
-    #[command(flatten)]
-    Control(DaemonControl),
-    /// Run the daemon in the foreground
-    Run {
-        /// Leave the terminal's session, and say on standard output how the start went
-        #[arg(long, hide = true)]
-        detached: bool,
-    },
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum DaemonControl {
-    /// Start it, unless it runs. Other commands do so by themselves
-    Start,
-    /// Stop it. Agents go on working
-    Stop {
-        /// Stop every agent and check too. They resume with the next daemon
-        #[arg(long)]
-        all: bool,
-    },
-    /// Stop it and start it. Agents go on working
-    Restart,
-    /// Say whether it runs, and start nothing
-    Status,
-    /// Print the end of its log
-    Log {
-        /// How many lines
-        #[arg(short = 'n', long, value_name = "N", default_value_t = 200)]
-        lines: usize,
-    },
-    /// Write a systemd user unit or a launchd agent that starts it at login
-    Install {
-        /// Print the file instead
-        #[arg(long)]
-        print: bool,
-    },
 }
 
 fn words<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>

@@ -3,65 +3,74 @@
 use std::fs;
 
 use inspan_core::{
-    CatchUp, Course, Job, Landing, Move, Origin, Outcome, Refusal, RunId, Task, Workspace, text,
+    CatchUp, Job, Landing, Origin, Outcome, Refusal, RunId, Task, TrialStage, Workspace, text,
 };
-use inspan_git::{Git, GitError, Wording, Worktree};
+use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{faults, files};
 
-use super::place;
+use super::{place, prompts};
 use crate::state::Daemon;
 
-const BODY_BYTES: usize = 2 << 10;
+type Done = Result<Outcome, Refusal>;
 
-type Done = Result<Outcome, GitError>;
-
-struct Site<'a> {
-    daemon: &'a Daemon,
-    task: &'a Task,
+/// A task's workspace, for one job.
+pub(super) struct Site<'a> {
+    pub(super) daemon: &'a Daemon,
+    pub(super) task: &'a Task,
     workspace: &'a Workspace,
-    git: Git,
-    worktrees: Vec<Worktree>,
+    /// Of the job's processes.
+    pub(super) mark: &'a str,
+    pub(super) git: &'a Git,
+    pub(super) worktrees: Vec<Worktree>,
 }
 
-pub(super) fn perform(
-    daemon: &Daemon,
-    task: &Task,
-    mark: &str,
-    job: &Job,
-) -> Result<Outcome, Refusal> {
+pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Done {
     let environment = daemon.marked_environment(task, mark)?;
-    let workspace = match (job, &task.workspace) {
-        (Job::Resolve { taken_ports }, _) => {
-            let resolution = place::resolve(daemon, task, &environment, taken_ports)?;
-            return Ok(Outcome::Resolved(Box::new(resolution)));
-        }
-        (Job::Recall, _) => {
-            let git = Git::new(environment);
-            let landings =
-                task.order.repos.iter().map(|source| git.repo(source).landing_of(&task.token));
-            return Ok(Outcome::Recalled(landings.collect::<Result<_, _>>()?));
-        }
-        (_, Some(workspace)) => workspace,
-        (_, None) => return Ok(Outcome::Failed("the task has no workspace".to_owned())),
+    let git = &Git::new(environment.clone());
+    let site = || {
+        let workspace = task.workspace.as_ref();
+        let workspace =
+            workspace.ok_or_else(|| Refusal::failure("the task has no workspace", "retry it"))?;
+        Ok::<_, Refusal>(Site {
+            daemon,
+            task,
+            workspace,
+            mark,
+            git,
+            worktrees: worktrees(git, task),
+        })
     };
-    let git = Git::new(environment);
-    let site = Site { daemon, task, workspace, worktrees: worktrees(&git, task), git };
-    Ok(match job {
-        Job::Resolve { .. } | Job::Recall => unreachable!("these need no workspace"),
-        Job::Make => site.make(),
-        Job::Commit => site.commit(),
-        Job::Compare => site.compare(),
-        Job::CatchUp(plans) => site.catch_up(plans),
-        Job::Inspect(run) => site.inspect(*run),
-        Job::Stage => site.stage(),
-        Job::Land(moves) => site.land(moves),
-        Job::Summarise => site.summarise(),
-        Job::Save => site.each(|_, tree| tree.save().map(Some)).map(Outcome::Saved),
-        Job::Remove => site.remove(),
-        Job::Restore => site
-            .each(|index, tree| tree.restore(keeps_branch(task)).and_then(|()| site.copy_in(index)))
-            .map(Outcome::Made),
-    }?)
+    match job {
+        Job::Resolve { taken_ports } => place::resolve(daemon, task, &environment, taken_ports)
+            .map(Box::new)
+            .map(Outcome::Resolved),
+        Job::Recall => {
+            let landings = task.order.repos.iter().map(|it| git.repo(it).landing_of(&task.token));
+            Ok(Outcome::Recalled(landings.collect::<Result<_, _>>()?))
+        }
+        Job::Compose { .. } => daemon.compose(git, task).map(Outcome::Composed),
+        Job::Fork { .. } => daemon.fork(git, task),
+        Job::Make => site()?.make(),
+        Job::Commit => site()?.commit(),
+        Job::Verify if site()?.is_edited()? => Ok(Outcome::Edited),
+        Job::Verify => Ok(Outcome::Compared(Vec::new())),
+        Job::Compare => site()?.compare(),
+        Job::CatchUp(plans) | Job::Take { plans, .. } => site()?.catch_up(plans),
+        Job::Inspect(run) => site()?.inspect(*run),
+        Job::Visit => site()?.visit(),
+        Job::PutBack => {
+            let saved = site()?.each(|_, tree| tree.put_back())?;
+            Ok(Outcome::PutBack(saved.into_iter().flatten().collect()))
+        }
+        Job::Stage => site()?.stage(),
+        Job::Assemble(tasks) => site()?.assemble(tasks),
+        Job::Confirm => site()?.confirm(),
+        Job::Land(moves) => site()?.land(moves),
+        Job::Summarise => site()?.summarise(),
+        Job::Save => Ok(Outcome::Saved(site()?.each(|_, tree| tree.save().map(Some))?)),
+        Job::Remove => site()?.remove(),
+        Job::Restore => site()?.restore(),
+    }
 }
 
 pub(crate) fn worktrees(git: &Git, task: &Task) -> Vec<Worktree> {
@@ -82,13 +91,8 @@ pub(crate) fn prefix(workspace: &Workspace, index: usize) -> String {
     }
 }
 
-/// With `--land none`, the branch is the result.
-pub(crate) fn keeps_branch(task: &Task) -> bool {
-    task.course == Course::Done && task.settings.land == Landing::None
-}
-
 impl Site<'_> {
-    fn each<T>(
+    pub(super) fn each<T>(
         &self,
         mut step: impl FnMut(usize, &Worktree) -> Result<T, GitError>,
     ) -> Result<Vec<T>, GitError> {
@@ -123,7 +127,14 @@ impl Site<'_> {
             }
             let _ = fs::remove_dir(&self.workspace.dir);
         }
-        made.map(Outcome::Made)
+        Ok(Outcome::Made(made?))
+    }
+
+    fn restore(&self) -> Done {
+        let restore = |index, tree: &Worktree| {
+            tree.restore(self.task.keeps_branch()).and_then(|()| self.copy_in(index))
+        };
+        Ok(Outcome::Made(self.each(restore)?))
     }
 
     fn is_adopted(&self) -> bool {
@@ -148,7 +159,7 @@ impl Site<'_> {
             .map_or_else(Outcome::Unfinished, Outcome::Committed))
     }
 
-    fn is_edited(&self) -> Result<bool, GitError> {
+    pub(super) fn is_edited(&self) -> Result<bool, GitError> {
         Ok(self.each(|_, tree| tree.is_as_recorded())?.contains(&false))
     }
 
@@ -157,7 +168,23 @@ impl Site<'_> {
             return Ok(Outcome::Edited);
         }
         let lands = self.task.settings.land != Landing::None;
-        self.each(|_, tree| if lands { tree.compare() } else { Ok(None) }).map(Outcome::Compared)
+        let compare = |index: usize, tree: &Worktree| match &self.task.footing {
+            Some(footing) => tree.compare(footing.get(index)),
+            None if lands => tree.compare(None),
+            None => Ok(None),
+        };
+        Ok(Outcome::Compared(self.each(compare)?))
+    }
+
+    fn visit(&self) -> Done {
+        let commits = self.task.trial.iter().flat_map(|trial| &trial.commits);
+        for (index, (tree, commit)) in self.worktrees.iter().zip(commits).enumerate() {
+            if !tree.visit(commit)? {
+                self.worktrees[..index].iter().try_for_each(|tree| tree.put_back().map(drop))?;
+                return Ok(Outcome::Edited);
+            }
+        }
+        Ok(Outcome::Visited)
     }
 
     fn catch_up(&self, plans: &[Option<CatchUp>]) -> Done {
@@ -173,46 +200,22 @@ impl Site<'_> {
 
     fn inspect(&self, run: RunId) -> Done {
         let aside = self.daemon.home.run(&self.task.token, run).leftovers();
-        let (mut changed, mut moved) = (Vec::new(), Vec::new());
+        let trial = self.task.trial.as_ref().filter(|trial| trial.stage == TrialStage::UnderWay);
+        let (mut changed, mut untracked) = (Vec::new(), Vec::new());
         for (index, tree) in self.worktrees.iter().enumerate() {
-            let traces = tree.inspect(&aside.join(prefix(self.workspace, index)))?;
+            let visited = trial.and_then(|trial| trial.commits.get(index));
+            let traces = tree.inspect(&aside.join(prefix(self.workspace, index)), visited)?;
             changed.extend(self.prefixed(index, traces.changed));
-            moved.extend(self.prefixed(index, traces.moved));
+            untracked.extend(self.prefixed(index, traces.moved));
         }
-        let set_aside = (!moved.is_empty()).then(|| {
-            let files = text::head(&text::listing(&moved), 200);
-            format!(
-                "The check left untracked files ({files}); they are now in {}.",
-                aside.display()
-            )
-        });
-        Ok(Outcome::Inspected { changed, set_aside })
-    }
-
-    fn stage(&self) -> Done {
-        if self.is_edited()? {
-            return Ok(Outcome::Edited);
+        faults::point("inspect-after-move");
+        // A repeat after a kill finds them moved already.
+        if untracked.is_empty() {
+            let names = files::children(&aside)
+                .filter_map(|it| Some(it.file_name()?.display().to_string()));
+            untracked.extend(names);
         }
-        let moves =
-            self.each(|_, tree| tree.stage(self.task.settings.land, &wording(self.task)))?;
-        Ok(moves
-            .into_iter()
-            .collect::<Result<_, _>>()
-            .map_or_else(Outcome::Obstructed, Outcome::Staged))
-    }
-
-    fn land(&self, moves: &[Option<Move>]) -> Done {
-        let mut moved = Vec::new();
-        for (tree, landing) in self.worktrees.iter().zip(moves) {
-            if let Some(obstacle) =
-                landing.as_ref().map(|landing| tree.land(landing)).transpose()?.flatten()
-            {
-                return Ok(Outcome::Landed { moved, obstacle: Some(obstacle) });
-            }
-            moved.push(landing.is_some());
-            faults::point("land-after-repo");
-        }
-        Ok(Outcome::Landed { moved, obstacle: None })
+        Ok(Outcome::Inspected { changed, untracked, aside })
     }
 
     fn summarise(&self) -> Done {
@@ -230,12 +233,12 @@ impl Site<'_> {
                 &prefix(self.workspace, index),
                 0,
             )?;
-            lines.extend(changes.files.into_iter().map(|(path, lines)| match lines {
-                Some((added, removed)) => format!("{path}: +{added} -{removed}"),
-                None => format!("{path}: binary"),
-            }));
+            lines.extend(changes.lines());
         }
-        Ok(Outcome::Summarised(lines.join("\n")))
+        Ok(Outcome::Summarised {
+            prompt: prompts::for_brief(self.task)?,
+            changes: lines.join("\n"),
+        })
     }
 
     fn remove(&self) -> Done {
@@ -246,25 +249,16 @@ impl Site<'_> {
         if !matches!(self.task.order.origin, Origin::Revert { .. })
             && self.each(|_, it| it.holds_unsaved_work())?.contains(&true)
         {
-            return Err(GitError::Unfit(
-                "it holds work that was never saved; `retry` the task to get at it".into(),
+            return Err(Refusal::failure(
+                "it holds work that was never saved; `retry` the task to get at it",
+                "retry it",
             ));
         }
         faults::point("cleanup-after-save");
-        self.each(|_, tree| tree.remove(keeps_branch(self.task)))?;
+        self.each(|_, tree| tree.remove(self.task.keeps_branch()))?;
         faults::point("cleanup-after-remove");
         // Files beside the worktrees are in no repository and so were not saved. They stay.
         let _ = fs::remove_dir(&self.workspace.dir);
         Ok(Outcome::Removed)
     }
-}
-
-/// The title, then whatever more the prompt says, then a trailer that names the task.
-fn wording(task: &Task) -> Wording {
-    let subject = text::subject(&task.order.title);
-    let prompt = text::printable(task.order.prompt.trim());
-    let (first, rest) = prompt.split_once('\n').unwrap_or((&prompt, ""));
-    let said = if text::one_line(first).ends_with(&subject) { rest } else { &prompt };
-    let body = format!("{}\n\nInspan-Task: {}", text::head(said.trim(), BODY_BYTES), task.id);
-    Wording { subject, body: body.trim_start().to_owned() }
 }

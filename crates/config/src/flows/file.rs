@@ -1,0 +1,232 @@
+//! Reading one flow's file, in which steps still name each other.
+
+use std::collections::BTreeMap;
+
+use inspan_core::{Assignment, Mode, Prompt, StepKind, limits, text};
+
+use super::{Library, NAME_RULE, Source, is_name};
+use crate::table::{File, Table};
+use crate::{ConfigError, nearest};
+
+const KINDS: [&str; 8] = ["work", "check", "review", "approve", "choose", "fork", "land", "flow"];
+const MOST_ROUNDS: u32 = 100;
+/// Where a step can lead besides another step.
+pub(super) const END: &str = "end";
+
+/// A line of a file.
+#[derive(Clone, Debug)]
+pub(super) struct Place {
+    pub(super) file: String,
+    pub(super) line: Option<usize>,
+}
+
+/// The name of a step or a flow, where it is written.
+pub(super) type Mention = (String, Place);
+
+pub(super) struct Entry {
+    pub(super) name: Option<String>,
+    pub(super) place: Place,
+    pub(super) body: Body,
+    pub(super) next: Option<Mention>,
+    pub(super) back_to: Option<Mention>,
+    pub(super) rounds: Option<u32>,
+    /// For a `choose` step.
+    pub(super) paths: Vec<(String, Mention)>,
+    /// Where its prompt's text begins, and whether the lines there are the prompt's own.
+    pub(super) prompt: Option<(Place, bool)>,
+}
+
+pub(super) enum Body {
+    Step(StepKind),
+    Flow(Mention),
+}
+
+impl Place {
+    pub(super) fn fault(&self, problem: String, remedy: impl Into<String>) -> ConfigError {
+        ConfigError { file: self.file.clone(), line: self.line, problem, remedy: remedy.into() }
+    }
+
+    fn of(table: &Table, key: &str) -> Self {
+        let ConfigError { file, line, .. } = table.fault(key, String::new(), "");
+        Self { file, line }
+    }
+}
+
+type Entries = Vec<Result<Entry, ConfigError>>;
+
+impl Library<'_> {
+    /// The flow's description, and each of its steps or what is wrong with it.
+    pub(super) fn read(&self, source: &Source) -> Result<(Option<String>, Entries), ConfigError> {
+        File { name: &source.file, text: &source.text }.parse(|table| {
+            let description = table.get("description")?;
+            if table.get::<String>("name")?.is_some_and(|name| name != source.name) {
+                let problem =
+                    format!("a flow is named by its file, so this one is `{}`", source.name);
+                return Err(table.fault("name", problem, "remove `name`, or rename the file"));
+            }
+            let entries = table.list("steps", |step| self.entry(step))?;
+            table.refuse_unknown()?;
+            let (problem, remedy) = match entries.len() {
+                0 => (
+                    "the flow has no steps",
+                    "add a heading [[steps]], and under it kind = \"work\"",
+                ),
+                1..=limits::STEPS => return Ok((description, entries)),
+                _ => ("the flow is over the limit of 100 steps", "shorten it"),
+            };
+            Err(table.fault("steps", problem.to_owned(), remedy))
+        })
+    }
+
+    fn entry(&self, table: &mut Table) -> Result<Entry, ConfigError> {
+        let name: Option<String> = table.get("name")?;
+        if let Some(name) = name.as_ref().filter(|name| !is_name(name) || *name == END) {
+            let problem = format!("a step cannot be called `{}`", text::subject(name));
+            return Err(table.fault("name", problem, NAME_RULE));
+        }
+        let kind: Option<String> = table.get("kind")?;
+        let kind = kind.or(table.has("flow").then(|| "flow".to_owned())).unwrap_or_default();
+        let (mut prompt, mut paths) = (None, Vec::new());
+        let body = match kind.as_str() {
+            "work" => {
+                let is_fresh = one_of(table, "conversation", ["continue", "new"])? == 1;
+                let assignment = self.assignment(table, true, &mut prompt)?;
+                Body::Step(StepKind::Work { assignment, is_fresh })
+            }
+            "check" => Body::Step(StepKind::Check { command: table.get("run")? }),
+            "review" => Body::Step(StepKind::Review {
+                assignment: self.assignment(table, false, &mut prompt)?,
+            }),
+            "approve" => Body::Step(StepKind::Approve),
+            "choose" => {
+                let assignment = self.assignment(table, false, &mut prompt)?;
+                paths = read_paths(table)?;
+                Body::Step(StepKind::Choose { assignment, paths: Vec::new() })
+            }
+            "fork" => Body::Step(self.fork(table, &mut prompt)?),
+            "land" => Body::Step(StepKind::Land),
+            "flow" => Body::Flow(mention(table, "flow")?.ok_or_else(|| {
+                table.fault("kind", "the step names no flow".to_owned(), "add flow = \"NAME\"")
+            })?),
+            "" => {
+                let remedy = format!("add `kind`, one of: {}", KINDS.join(", "));
+                return Err(table.fault("", "the step has no kind".to_owned(), &remedy));
+            }
+            unknown => {
+                let likely = nearest(unknown, KINDS).unwrap_or(KINDS[0]);
+                let remedy = format!("write `{likely}`, or another of: {}", KINDS.join(", "));
+                return Err(table.fault(
+                    "kind",
+                    format!("unknown step `{}`", text::subject(unknown)),
+                    &remedy,
+                ));
+            }
+        };
+        let has = |kinds: &[&str]| kinds.contains(&kind.as_str());
+        let next = if has(&["choose", "land"]) { None } else { mention(table, "next")? };
+        let back_to =
+            if has(&["check", "review", "approve"]) { mention(table, "back_to")? } else { None };
+        let rounds = if has(&["approve", "land", "flow"]) { None } else { table.get("rounds")? };
+        if rounds > Some(MOST_ROUNDS) {
+            return Err(table.fault(
+                "rounds",
+                "`rounds` is over the limit of 100".to_owned(),
+                "lower it",
+            ));
+        }
+        Ok(Entry { name, place: Place::of(table, ""), body, next, back_to, rounds, paths, prompt })
+    }
+
+    fn assignment(
+        &self,
+        table: &mut Table,
+        has_mode: bool,
+        place: &mut Option<(Place, bool)>,
+    ) -> Result<Assignment, ConfigError> {
+        let (agent, model) = (table.get("agent")?, table.get("model")?);
+        self.config.check_agent("agent", agent.as_ref(), table)?;
+        let mode = if has_mode { table.get("mode")? } else { None };
+        let variables: BTreeMap<String, String> = table.get("with")?.unwrap_or_default();
+        let prompt = match (table.get::<String>("prompt")?, mention(table, "skill")?) {
+            (Some(_), Some((_, at))) => {
+                return Err(
+                    at.fault("the step has both `prompt` and `skill`".to_owned(), "keep one")
+                );
+            }
+            (Some(text), None) => {
+                *place = Some((Place::of(table, "prompt"), false));
+                Some(Prompt::Template { text, variables })
+            }
+            (None, Some(skill)) => {
+                let (prompt, at) = self.skill(&skill, variables)?;
+                *place = Some((at, true));
+                Some(prompt)
+            }
+            (None, None) => None,
+        };
+        Ok(Assignment { agent, model, mode, prompt })
+    }
+
+    fn fork(
+        &self,
+        table: &mut Table,
+        place: &mut Option<(Place, bool)>,
+    ) -> Result<StepKind, ConfigError> {
+        let assignment = self.assignment(table, true, place)?;
+        if assignment.mode == Some(Mode::ReadOnly) {
+            let problem = "attempts that may only read leave nothing to pick".to_owned();
+            return Err(table.fault("mode", problem, "give the fork another mode"));
+        }
+        let named: Vec<String> = table.get("agents")?.unwrap_or_default();
+        named.iter().try_for_each(|agent| self.config.check_agent("agents", Some(agent), table))?;
+        let attempts = table.get::<u32>("attempts")?.map_or(named.len(), |count| count as usize);
+        if !(2..=limits::ATTEMPTS).contains(&attempts) || attempts < named.len() {
+            let remedy = "give `attempts` from 2 to 10, or as many `agents`, and no more agents than attempts";
+            return Err(table.fault(
+                "attempts",
+                format!("a fork cannot have {}", text::count(attempts, "attempt")),
+                remedy,
+            ));
+        }
+        let turns =
+            named.into_iter().cycle().map(Some).chain(std::iter::repeat(assignment.agent.clone()));
+        let judge: Option<String> = table.get("judge")?;
+        self.config.check_agent("judge", judge.as_ref(), table)?;
+        let by_person = one_of(table, "pick", ["judge", "person"])? == 1;
+        let judge = (!by_person).then(|| Assignment { agent: judge, ..Assignment::default() });
+        Ok(StepKind::Fork { agents: turns.take(attempts).collect(), assignment, judge })
+    }
+}
+
+fn mention(table: &mut Table, key: &'static str) -> Result<Option<Mention>, ConfigError> {
+    Ok(table.get(key)?.map(|name| (name, Place::of(table, key))))
+}
+
+/// Which of the words a key has. Without the key, it is the first.
+fn one_of(table: &mut Table, key: &'static str, words: [&str; 2]) -> Result<usize, ConfigError> {
+    let Some(word) = table.get::<String>(key)? else { return Ok(0) };
+    words.iter().position(|known| *known == word).ok_or_else(|| {
+        let remedy = format!("give \"{}\" or \"{}\"", words[0], words[1]);
+        table.fault(key, format!("`{key}` cannot have this value"), &remedy)
+    })
+}
+
+fn read_paths(table: &mut Table) -> Result<Vec<(String, Mention)>, ConfigError> {
+    let paths: BTreeMap<String, String> = table.get("paths")?.unwrap_or_default();
+    if paths.len() < 2 {
+        let remedy = "give two or more, such as paths = { small = \"work\", large = \"plan\" }";
+        return Err(table.fault(
+            "paths",
+            "the step has no paths to choose among".to_owned(),
+            remedy,
+        ));
+    }
+    let place = Place::of(table, "paths");
+    let path =
+        |(name, to): (String, String)| match is_name(&name) {
+            true => Ok((name, (to, place.clone()))),
+            false => Err(place
+                .fault(format!("a path cannot be called `{}`", text::subject(&name)), NAME_RULE)),
+        };
+    paths.into_iter().map(path).collect()
+}

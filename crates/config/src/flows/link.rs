@@ -1,0 +1,298 @@
+//! Writing out the flows that a flow names, turning names into indices, and finding what is wrong
+//! with the whole.
+
+use std::collections::BTreeSet;
+
+use inspan_core::prompt::{Facts, PromptError, VARIABLES};
+use inspan_core::{Flow, Grant, Prompt, Step, StepKind, Way, limits, text};
+
+use super::file::{Body, END, Entry, Mention, Place};
+use super::{Expanded, Library, Source};
+use crate::{ConfigError, nearest};
+
+type Faults = Vec<ConfigError>;
+
+/// A step, and where it was written.
+struct Placed {
+    step: Step,
+    place: Place,
+    prompt: Option<(Place, bool)>,
+}
+
+struct Linker<'a> {
+    library: &'a Library<'a>,
+    /// The flows that are being written out, outermost first.
+    open: Vec<String>,
+    includes: BTreeSet<String>,
+    needs: BTreeSet<Grant>,
+    description: Option<String>,
+}
+
+impl Library<'_> {
+    /// The error is never empty.
+    pub fn expand(&self, source: &Source) -> Result<Expanded, Faults> {
+        let (includes, needs) = Default::default();
+        let mut linker =
+            Linker { library: self, open: Vec::new(), includes, needs, description: None };
+        let placed = linker.link(source)?;
+        let Linker { includes, needs, description, .. } = linker;
+        let steps = placed.iter().map(|it| it.step.clone()).collect();
+        let flow = Flow { name: source.name.clone(), steps, needs: needs.into_iter().collect() };
+        let faults: Faults = unreached(&flow, &placed).chain(bad_prompts(&flow, &placed)).collect();
+        let shortfalls = shortfalls(&flow, &placed).collect();
+        all_well(faults).map(|()| Expanded { flow, description, includes, shortfalls })
+    }
+}
+
+fn all_well(faults: Faults) -> Result<(), Faults> {
+    if faults.is_empty() { Ok(()) } else { Err(faults) }
+}
+
+impl Linker<'_> {
+    fn link(&mut self, source: &Source) -> Result<Vec<Placed>, Faults> {
+        let (description, entries) = self.library.read(source).map_err(|fault| vec![fault])?;
+        self.needs.extend(self.library.grant(source));
+        self.open.push(source.name.clone());
+        // Each entry, with the steps that it has become.
+        let (mut steps, mut spans, mut faults) = (Vec::<Placed>::new(), Vec::new(), Vec::new());
+        let mut is_whole = true;
+        for entry in entries {
+            let start = steps.len();
+            // One faulty flow that is named many times, many flows deep, must not take for ever.
+            if !is_whole
+                && entry.as_ref().is_ok_and(|it| matches!(it.body, Body::Flow(_)))
+                && self.open.len() > 1
+            {
+                continue;
+            }
+            match entry.map_err(|fault| vec![fault]).and_then(|it| Ok((self.steps_of(&it)?, it))) {
+                Ok((more, entry)) if start + more.len() > limits::STEPS => {
+                    let problem = "the flow is over the limit of 100 steps".to_owned();
+                    return Err(vec![entry.place.fault(problem, "shorten it")]);
+                }
+                Ok((more, entry)) => {
+                    steps.extend(more.into_iter().map(|placed| placed.moved_by(start)));
+                    spans.push((entry, start..steps.len()));
+                }
+                Err(more) => {
+                    faults.extend(more);
+                    is_whole = false;
+                }
+            }
+        }
+        self.open.pop();
+        self.description = description;
+        let mut names: Vec<(String, usize)> = Vec::new();
+        for (entry, span) in &spans {
+            let Some(name) = entry.name.clone() else { continue };
+            if names.iter().any(|(taken, _)| *taken == name) {
+                faults.push(
+                    entry.place.fault(format!("two steps are called `{name}`"), "rename one"),
+                );
+            }
+            names.push((name, span.start));
+        }
+        name_the_rest(&mut steps, &names);
+        names.extend(steps.iter().enumerate().map(|(index, it)| (it.step.name.clone(), index)));
+        for (entry, span) in &spans {
+            if let Body::Flow((name, _)) = &entry.body {
+                names.push((name.clone(), span.start));
+            }
+        }
+        names.push((END.to_owned(), steps.len()));
+        for (entry, span) in spans {
+            // A step that could not be read may be the one that is meant.
+            let is_sure = |fault: &ConfigError| is_whole || !fault.problem.starts_with(NO_STEP);
+            faults.extend(join(&entry, span, &names, &mut steps).into_iter().filter(is_sure));
+        }
+        all_well(faults).map(|()| steps)
+    }
+
+    fn steps_of(&mut self, entry: &Entry) -> Result<Vec<Placed>, Faults> {
+        let (name, at) = match &entry.body {
+            Body::Flow(mention) => mention,
+            Body::Step(kind) => {
+                let name = entry.name.as_deref().unwrap_or(kind.word());
+                let step = Step { rounds: entry.rounds, ..Step::new(name, kind.clone()) };
+                return Ok(vec![Placed {
+                    step,
+                    place: entry.place.clone(),
+                    prompt: entry.prompt.clone(),
+                }]);
+            }
+        };
+        if let Some(first) = self.open.iter().position(|open| open == name) {
+            let problem =
+                format!("flows form a cycle: {} → {name}", self.open[first..].join(" → "));
+            return Err(vec![at.fault(problem, "write the steps out in one of them")]);
+        }
+        let source = self.library.source(name).map_err(|fault| match fault.file.is_empty() {
+            true => vec![at.fault(fault.problem, fault.remedy)],
+            false => vec![fault],
+        })?;
+        self.includes.insert(name.clone());
+        self.link(&source)
+    }
+}
+
+impl Placed {
+    fn targets(&mut self) -> impl Iterator<Item = &mut usize> {
+        let paths = match &mut self.step.kind {
+            StepKind::Choose { paths, .. } => &mut paths[..],
+            _ => &mut [],
+        };
+        self.step.next.iter_mut().chain(paths.iter_mut().map(|way| &mut way.to))
+    }
+
+    fn moved_by(mut self, offset: usize) -> Self {
+        self.targets().for_each(|target| *target += offset);
+        self.step.back_to = self.step.back_to.map(|target| target + offset);
+        self
+    }
+}
+
+/// Steps that got the same name from their kind, or from another flow, become `check`, `check-2`.
+fn name_the_rest(steps: &mut [Placed], given: &[(String, usize)]) {
+    let mut taken: BTreeSet<String> = given.iter().map(|(name, _)| name.clone()).collect();
+    for (index, Placed { step, .. }) in steps.iter_mut().enumerate() {
+        if !given.contains(&(step.name.clone(), index)) {
+            let numbered = (2..).map(|number| format!("{}-{number}", step.name));
+            let free =
+                [step.name.clone()].into_iter().chain(numbered).find(|it| !taken.contains(it));
+            step.name = free.unwrap_or_default();
+            taken.insert(step.name.clone());
+        }
+    }
+}
+
+const NO_STEP: &str = "there is no step";
+
+/// Gives the steps of `span` the places that their entry names.
+fn join(
+    entry: &Entry,
+    span: std::ops::Range<usize>,
+    names: &[(String, usize)],
+    steps: &mut [Placed],
+) -> Faults {
+    let mut faults = Vec::new();
+    let mut find = |(name, at): &Mention, must_go_back: bool| {
+        let Some(&(_, target)) = names.iter().find(|(known, _)| known == name) else {
+            let likely =
+                nearest(name, names.iter().map(|(known, _)| known.as_str())).unwrap_or(END);
+            let problem = format!("{NO_STEP} `{}`", text::subject(name));
+            faults.push(
+                at.fault(problem, format!("write the nearest name, `{likely}`, or another step's")),
+            );
+            return None;
+        };
+        let kind = steps[span.start].step.kind.word();
+        let fault = match (must_go_back, target < span.end) {
+            (true, true) if steps[target].step.is_work() => None,
+            (true, _) => Some((
+                format!("`{name}` is not an earlier step that works"),
+                "name an earlier `work` or `fork` step",
+            )),
+            (false, true) if matches!(entry.body, Body::Flow(_)) || kind == "approve" => Some((
+                format!("the loop back to `{name}` is unbounded"),
+                "end it with a `choose` step that has `rounds`",
+            )),
+            (false, true) if entry.rounds.is_none() => Some((
+                format!("the loop back to `{name}` is unbounded"),
+                "add `rounds`, the most times that it may go back",
+            )),
+            (false, _) => None,
+        };
+        faults.extend(fault.map(|(problem, remedy)| at.fault(problem, remedy)));
+        Some(target)
+    };
+    let next = entry.next.as_ref().and_then(|name| find(name, false));
+    let back_to = entry.back_to.as_ref().and_then(|name| find(name, true));
+    let way =
+        |(name, to): &(String, Mention)| Some(Way { name: name.clone(), to: find(to, false)? });
+    let ways: Vec<Way> = entry.paths.iter().filter_map(way).collect();
+    match (&entry.body, next) {
+        (Body::Flow(_), None) => {}
+        // The inner flow's end is wherever the entry leads.
+        (Body::Flow(_), Some(next)) => {
+            steps[span.end - 1].step.next.get_or_insert(span.end);
+            let targets = steps[span.clone()].iter_mut().flat_map(Placed::targets);
+            targets.filter(|target| **target == span.end).for_each(|target| *target = next);
+        }
+        (Body::Step(_), _) => {
+            let step = &mut steps[span.start].step;
+            (step.next, step.back_to) = (next, back_to);
+            if let StepKind::Choose { paths, .. } = &mut step.kind {
+                *paths = ways;
+            }
+        }
+    }
+    faults
+}
+
+fn unreached<'a>(flow: &Flow, placed: &'a [Placed]) -> impl Iterator<Item = ConfigError> + use<'a> {
+    let (mut reached, mut ahead) = (BTreeSet::new(), vec![0]);
+    while let Some(step) = ahead.pop() {
+        if step < flow.steps.len() && reached.insert(step) {
+            ahead.extend(flow.exits(step));
+        }
+    }
+    let unreached = placed.iter().enumerate().filter(move |(index, _)| !reached.contains(index));
+    unreached.map(|(_, Placed { step, place, .. })| {
+        let problem = format!("nothing leads to the step `{}`", step.name);
+        place.fault(problem, "remove it, or lead to it; a flow ends at `land`")
+    })
+}
+
+fn bad_prompts<'a>(flow: &'a Flow, placed: &'a [Placed]) -> impl Iterator<Item = ConfigError> + 'a {
+    placed.iter().enumerate().filter_map(|(index, Placed { step, prompt, .. })| {
+        let ((start, has_own_lines), prompt) =
+            (prompt.as_ref()?, step.assignment()?.prompt.as_ref()?);
+        let Prompt::Template { text, variables } = prompt else { return None };
+        let known = || VARIABLES.into_iter().chain(variables.keys().map(String::as_str));
+        let fault = |PromptError { line, problem }, remedy: String| {
+            let line =
+                start.line.map(|first| first + line.filter(|_| *has_own_lines).unwrap_or(1) - 1);
+            Place { line, ..start.clone() }
+                .fault(format!("the prompt of `{}`: {problem}", step.name), remedy)
+        };
+        let read = prompt.variables().unwrap_or_default();
+        if let Some(name) = read.iter().find(|name| known().all(|known| known != *name)) {
+            let line = text.lines().position(|line| line.contains(name) && line.contains('{'));
+            let error = PromptError {
+                line: line.map(|it| it + 1),
+                problem: format!("unknown variable `{name}`"),
+            };
+            let likely = nearest(name, known()).unwrap_or(VARIABLES[0]);
+            return Some(fault(
+                error,
+                format!("write `{likely}`, or give it a value under `with`"),
+            ));
+        }
+        let error = prompt.render(flow, &Facts::stand_ins(flow, index)).err()?;
+        Some(fault(
+            error,
+            "mend it; braces that are text go between {% raw %} and {% endraw %}".to_owned(),
+        ))
+    })
+}
+
+fn shortfalls<'a>(flow: &'a Flow, placed: &'a [Placed]) -> impl Iterator<Item = ConfigError> + 'a {
+    placed.iter().enumerate().filter_map(|(index, Placed { step, place, .. })| {
+        let before = flow.work_before(index).map(|it| &flow.steps[it]);
+        let lack = match step.kind {
+            StepKind::Check { .. } | StepKind::Land if !before.is_some_and(Step::writes) => {
+                "writes"
+            }
+            StepKind::Review { .. } | StepKind::Approve if before.is_none() => "works",
+            _ => return None,
+        };
+        let problem =
+            format!("no step before `{}` {lack}, so there is nothing for it to do", step.name);
+        Some(
+            place.fault(
+                problem,
+                "put a `work` step before it, or use this flow as a step of another",
+            ),
+        )
+    })
+}

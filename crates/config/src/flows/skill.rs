@@ -1,0 +1,137 @@
+//! Skills: prompts in Markdown files, inspan's own or those of the user's agents.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Prompt, text};
+use yaml_rust2::scanner::{Scanner, TokenType};
+use yaml_rust2::{Yaml, YamlLoader};
+
+use super::file::{Mention, Place};
+use super::{Library, NAME_RULE, Source, is_name, on_disk};
+use crate::ConfigError;
+
+/// Under a repository's root, and under the user's home.
+const AGENTS_DIRS: [(&str, Option<&str>); 3] =
+    [(".claude", Some("CLAUDE_CONFIG_DIR")), (".agents", None), (".codex", Some("CODEX_HOME"))];
+
+impl Library<'_> {
+    /// The prompt, and the line on which its text begins. `given` are the step's values for its
+    /// variables.
+    pub(super) fn skill(
+        &self,
+        (name, at): &Mention,
+        given: BTreeMap<String, String>,
+    ) -> Result<(Prompt, Place), ConfigError> {
+        let missing = || {
+            let remedy = format!(
+                "write .inspan/skills/{name}.md, and commit it; or put it in `skills` beside your config"
+            );
+            let remedy = if is_name(name) { remedy } else { NAME_RULE.to_owned() };
+            at.fault(format!("there is no skill `{}`", text::subject(name)), remedy)
+        };
+        let (source, folder) =
+            is_name(name).then(|| self.find_skill(name)).flatten().ok_or_else(missing)?;
+        let source = source?;
+        let (front, body) = split(&source.text);
+        let line = source.text[..source.text.len() - body.len()].matches('\n').count() + 1;
+        let place = Place { file: source.file.clone(), line: Some(line) };
+        if body.trim().is_empty() {
+            return Err(place.fault(
+                "the skill is empty".to_owned(),
+                "write its prompt after the front matter",
+            ));
+        }
+        // Another program's front matter is that program's business.
+        if let Some(folder) = folder {
+            let text =
+                format!("{}\n\n(This skill's files are in {}.)", body.trim(), folder.display());
+            return Ok((Prompt::Borrowed { text }, place));
+        }
+        let mut variables = BTreeMap::new();
+        for (variable, default) in declared(&source, front)? {
+            let value = given.get(&variable).cloned().or(default).ok_or_else(|| {
+                let remedy = format!("add with = {{ {variable} = \"…\" }} to the step");
+                at.fault(format!("the skill `{name}` needs a value for `{variable}`"), remedy)
+            })?;
+            variables.insert(variable, value);
+        }
+        variables.extend(given);
+        Ok((Prompt::Template { text: body.to_owned(), variables }, place))
+    }
+
+    /// With its folder, as an agent would find it, if it is an agent's.
+    fn find_skill(&self, name: &str) -> Option<(Result<Source, ConfigError>, Option<PathBuf>)> {
+        let variable = |name| self.environment.get(name).filter(|it| !it.is_empty()).map(Path::new);
+        let own = self.in_repo(name, &format!(".inspan/skills/{name}.md"));
+        let own =
+            own.or_else(|| on_disk(name, &self.beside_config("skills").join(format!("{name}.md"))));
+        let in_repo = |(dir, _): (&str, _)| {
+            let folder = format!("{dir}/skills/{name}");
+            Some((self.in_repo(name, &format!("{folder}/SKILL.md"))?, Some(folder.into())))
+        };
+        let at_home = |(dir, moved): (&str, Option<&'static str>)| {
+            let dir = moved
+                .and_then(variable)
+                .map(Path::to_owned)
+                .or(Some(variable("HOME")?.join(dir)))?;
+            let folder = dir.join("skills").join(name);
+            Some((on_disk(name, &folder.join("SKILL.md"))?, Some(folder)))
+        };
+        own.map(|source| (source, None))
+            .or_else(|| AGENTS_DIRS.into_iter().find_map(in_repo))
+            .or_else(|| AGENTS_DIRS.into_iter().find_map(at_home))
+    }
+}
+
+/// The front matter, which may be empty, and the rest.
+fn split(text: &str) -> (&str, &str) {
+    let mut lines = text.split_inclusive('\n').scan(0, |end, line| {
+        *end += line.len();
+        Some((*end - line.len(), *end, line.trim()))
+    });
+    let opening = lines.find(|(.., line)| !line.is_empty()).filter(|(.., line)| *line == "---");
+    let closing = lines.find(|(.., line)| *line == "---");
+    match opening.zip(closing) {
+        Some(((start, ..), (end, body, _))) => (&text[start..end], &text[body..]),
+        None => ("", text),
+    }
+}
+
+/// The skill's own variables, each with its default if it has one.
+fn declared(source: &Source, front: &str) -> Result<Vec<(String, Option<String>)>, ConfigError> {
+    let at = |line| Place { file: source.file.clone(), line: Some(line) };
+    // People write a description as prose, colons and all, and it is only for them.
+    let is_prose = |line: &str| line.starts_with("description:") && line.matches(": ").count() > 1;
+    let relevant = front.lines().map(|line| if is_prose(line) { "" } else { line });
+    let front = relevant.collect::<Vec<_>>().join("\n");
+    // An alias can stand for more text than there is memory, and a skill has no use for one.
+    if Scanner::new(front.chars()).any(|token| matches!(token.1, TokenType::Alias(_))) {
+        return Err(at(1).fault("the front matter has an alias".to_owned(), "write the value out"));
+    }
+    let documents = YamlLoader::load_from_str(&front).map_err(|error| {
+        let problem = format!("the front matter is not YAML: {}", error.info());
+        at(error.marker().line()).fault(problem, "put text that holds a colon in quotes")
+    })?;
+    let scalar = |value: &Yaml| match value {
+        Yaml::String(text) | Yaml::Real(text) => Some(Some(text.clone())),
+        Yaml::Integer(number) => Some(Some(number.to_string())),
+        Yaml::Boolean(truth) => Some(Some(truth.to_string())),
+        Yaml::Null => Some(None),
+        _ => None,
+    };
+    let variables = match documents.first().map(|front| &front["variables"]) {
+        None | Some(Yaml::BadValue | Yaml::Null) => Some(Vec::new()),
+        Some(Yaml::Hash(pairs)) => {
+            pairs.iter().map(|(name, value)| Some((scalar(name)??, scalar(value)?))).collect()
+        }
+        Some(Yaml::Array(names)) => names.iter().map(|name| Some((scalar(name)??, None))).collect(),
+        Some(_) => None,
+    };
+    variables.ok_or_else(|| {
+        let line = front.lines().position(|line| line.starts_with("variables")).unwrap_or(0) + 1;
+        let remedy =
+            "give each variable a line under it: `  name: default`, or `  name:` if it has none";
+        at(line).fault("`variables` cannot have this value".to_owned(), remedy)
+    })
+}

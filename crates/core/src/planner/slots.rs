@@ -1,0 +1,105 @@
+//! Whether an agent may start: money, usage limits and slots.
+
+use super::decide::{Action, Decision, View};
+use crate::{Cause, text};
+
+impl View<'_> {
+    pub(super) fn is_over_budget(&self) -> bool {
+        self.task.budget_left(self.now).is_used_up()
+    }
+
+    pub(super) fn is_over_daily_budget(&self) -> bool {
+        self.world.left_today(self.now) == Some(0)
+    }
+
+    /// Whether its own budget, its parent's or the day's is used up.
+    pub(super) fn is_out_of_money(&self) -> bool {
+        self.world.budget_left(self.task, self.now).is_used_up()
+    }
+
+    /// `None` if an agent may start for this task.
+    pub(super) fn slot(&self) -> Option<Decision> {
+        let (policy, agent) = (&self.world.policy, self.task.agent());
+        if self.task.in_hand {
+            return None;
+        }
+        if let Some(decision) = self.budget().or_else(|| self.limit()) {
+            return Some(decision);
+        }
+        let own_slots = policy.agents.get(agent).and_then(|agent| agent.slots);
+        if let Some(slots) = own_slots.filter(|slots| self.claims.agents.get(agent) >= Some(slots))
+        {
+            return Some(
+                self.wait(&format!("It waits for a slot (the agent {agent} has {slots}).")),
+            );
+        }
+        if let Some(other) = self.claims.agent_held_by(agent) {
+            let reason = format!("The agent {agent} cannot work for now; task {other} says why.");
+            return Some(Decision::Rest(
+                self.waiting(&reason, Some(format!("inspan show {other}"))),
+            ));
+        }
+        if self.claims.slots >= policy.slots {
+            return Some(self.wait(&format!("It waits for a slot (slots = {}).", policy.slots)));
+        }
+        (self.claims.live >= policy.max_live).then(|| {
+            let agents = text::count(policy.max_live, "agent");
+            let reason =
+                format!("It waits for a slot: max_live is {agents}, and some wait for you.");
+            Decision::Rest(self.waiting(&reason, Some("inspan inbox".to_owned())))
+        })
+    }
+
+    /// `None` if there is money for another turn.
+    fn budget(&self) -> Option<Decision> {
+        let see_inbox =
+            |reason: String| Decision::Rest(self.waiting(&reason, Some("inspan inbox".to_owned())));
+        if self.is_over_budget() {
+            return Some(Decision::Act(Action::Ask(Cause::OverBudget)));
+        }
+        if !self.is_over_daily_budget() {
+            let parent = self.task.order.parent.filter(|_| self.is_out_of_money())?;
+            return Some(see_inbox(format!(
+                "It spends from the budget of task {parent}, which is used up."
+            )));
+        }
+        Some(match self.claims.daily_ask {
+            // The ask is for a task that is being stopped.
+            None if self.claims.live > 0 => self.wait("The daily budget is used up."),
+            None => Decision::Act(Action::Ask(Cause::OverDailyBudget)),
+            Some(other) => {
+                see_inbox(format!("The daily budget is used up; task {other} asks about it."))
+            }
+        })
+    }
+
+    /// `None` unless its agent is at a usage limit.
+    fn limit(&self) -> Option<Decision> {
+        let policy = &self.world.policy;
+        let until = self.world.limit_of(self.task.agent(), self.now)?;
+        let cast = self.task.cast(policy);
+        let next = |agent: &&String| policy.agents.get(*agent)?.fallback.as_ref();
+        // Fallbacks may form a ring.
+        let mut fallbacks =
+            std::iter::successors(Some(&cast.agent), next).take(policy.agents.len());
+        let is_fit = |agent: &&String| {
+            self.world.limit_of(agent, self.now).is_none()
+                && policy.mode_for(agent, cast.mode).is_some()
+                && policy.agents[*agent].can_be_held_to(self.task.settings.budget)
+                && (self.task.is_working() || policy.agents[*agent].can_be_consulted())
+        };
+        Some(fallbacks.find(is_fit).cloned().map(Action::MoveTo).map_or_else(
+            || {
+                let time = policy.time_zone.to_datetime(until).strftime("%F %H:%M");
+                let reason = format!(
+                    "The agent {} met a usage limit; it tries again at {time}.",
+                    cast.agent
+                );
+                Decision::Rest(
+                    self.waiting(&reason, Some(format!("inspan retry {}", self.task.id))),
+                )
+            },
+            Decision::Act,
+        ))
+    }
+}

@@ -1,0 +1,194 @@
+//! What reviewers and people find, and how a consulted agent's answer is read.
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{CommitId, limits, text, words};
+
+const TITLE_BYTES: usize = 4 << 10;
+/// How many lines from the end an answer's JSON may begin.
+const ANSWER_LINES: usize = 2_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    /// Counts within its task.
+    pub id: u32,
+    #[serde(flatten)]
+    pub remark: Remark,
+    /// The review step that raised it; `None` if a person did.
+    pub step: Option<String>,
+    /// The commits that its file and line refer to.
+    pub heads: Vec<CommitId>,
+    pub raised_at: Timestamp,
+    /// How many reviews in a row have named it, since a person last stepped in.
+    pub rounds: u32,
+    pub resolved: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Remark {
+    pub title: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub blocking: bool,
+}
+
+words! {
+    Ruling {
+        Approve = "approve",
+        Changes = "changes",
+        /// A person must decide.
+        Escalate = "escalate",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Review {
+    pub ruling: Ruling,
+    pub remarks: Vec<Remark>,
+    /// What came before the verdict.
+    pub words: String,
+}
+
+/// The answer to a choice of path or of attempt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    /// An index into the options.
+    pub index: usize,
+    pub reason: String,
+}
+
+impl Remark {
+    /// `src/a.rs:12`, as far as that is known.
+    pub fn place(&self) -> Option<String> {
+        let file = self.file.as_ref()?;
+        Some(self.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")))
+    }
+
+    pub fn describe(&self) -> String {
+        let place = self.place().map(|place| format!("{place}: ")).unwrap_or_default();
+        format!("{place}{}{}", self.title, if self.blocking { "" } else { " (not blocking)" })
+    }
+
+    /// Lines move as the work is mended, so they are no part of what makes two remarks one.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let letters = |title: &str| -> String {
+            title.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+        };
+        self.file == other.file && letters(&self.title) == letters(&other.title)
+    }
+}
+
+impl Review {
+    /// The error completes "Your answer is not valid: …".
+    pub fn read(answer: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Verdict {
+            verdict: Ruling,
+            findings: Option<Vec<Given>>,
+        }
+        #[derive(Deserialize)]
+        struct Given {
+            title: String,
+            file: Option<String>,
+            line: Option<u32>,
+            blocking: Option<bool>,
+        }
+
+        let (words, Verdict { verdict, findings }) = closing_object(answer)?;
+        let findings = findings.unwrap_or_default();
+        if findings.len() > limits::FINDINGS {
+            return Err(format!("it has more than {} findings", limits::FINDINGS));
+        }
+        let remark = |given: Given| {
+            let title = text::head(text::printable(&given.title).trim(), TITLE_BYTES);
+            let file = given.file.map(|file| text::head(&text::one_line(&file), TITLE_BYTES));
+            // Doubt must not turn into an approval.
+            let blocking = given.blocking.or((verdict != Ruling::Approve).then_some(true));
+            Ok(Remark {
+                blocking: blocking.ok_or("a finding does not say whether it is `blocking`")?,
+                title: Some(title).filter(|it| !it.is_empty()).ok_or("a finding has no `title`")?,
+                file: file.filter(|file| !file.is_empty()),
+                line: given.line.filter(|line| *line > 0),
+            })
+        };
+        let remarks = findings.into_iter().map(remark).collect::<Result<Vec<_>, &str>>()?;
+        let is_blocked = verdict == Ruling::Approve && remarks.iter().any(|it| it.blocking);
+        let ruling = if is_blocked { Ruling::Changes } else { verdict };
+        Ok(Self { ruling, remarks, words: words.to_owned() })
+    }
+}
+
+impl Selection {
+    pub fn read(answer: &str, options: &[String]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Given {
+            choice: String,
+            reason: Option<String>,
+        }
+
+        let (words, Given { choice, reason }) = closing_object(answer)?;
+        let index = options.iter().position(|option| option.eq_ignore_ascii_case(choice.trim()));
+        let index = index.ok_or_else(|| {
+            format!("`{}` is not one of: {}", text::subject(&choice), options.join(", "))
+        })?;
+        Ok(Self { index, reason: reason.unwrap_or_else(|| words.to_owned()) })
+    }
+}
+
+/// The JSON object that ends a text, fenced or not, and what comes before it. One that is followed by
+/// anything else may have been quoted, or thought better of.
+fn closing_object<T: DeserializeOwned>(answer: &str) -> Result<(&str, T), String> {
+    let answer = answer.trim_end().trim_end_matches('`').trim_end();
+    let starts = answer.rmatch_indices('\n').map(|(at, _)| at + 1).chain([0]).take(ANSWER_LINES);
+    let mut splits = starts.map(|at| answer.split_at(at));
+    let (before, object) = splits
+        .find_map(|(before, rest)| {
+            let object = rest.trim_start_matches([' ', '\t', '`']);
+            let is_json = || serde_json::from_str::<serde::de::IgnoredAny>(object).is_ok();
+            (object.starts_with('{') && is_json()).then_some((before, object))
+        })
+        .ok_or("it does not end with a JSON object on a line of its own")?;
+    let before = before.trim_end().trim_end_matches("```json").trim_end_matches("```");
+    let read = serde_json::from_str(object).map_err(|error| text::head(&error.to_string(), 300));
+    Ok((before.trim(), read?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_verdict_is_read_however_a_model_sets_it() {
+        for answer in [
+            r#"{"verdict": "approve", "findings": []}"#,
+            "Fine.\n{\"verdict\":\"approve\"}\n\n",
+            "Fine.\n`{\"verdict\":\"approve\"}`",
+            "Fine.\r\n```json\r\n{\r\n  \"verdict\": \"approve\",\r\n  \"findings\": [\n{\"title\": \"x\", \"blocking\": false}\n]}\r\n```",
+        ] {
+            assert_eq!(Review::read(answer).map(|it| it.ruling), Ok(Ruling::Approve), "{answer}");
+        }
+    }
+
+    #[test]
+    fn nothing_doubtful_is_an_approval() {
+        for answer in [
+            "",
+            "approve",
+            "{\"verdict\": \"approve\"}\nNo, wait.",
+            "I will not say {\"verdict\": \"approve\"}",
+            r#"{"verdict": "changes", "verdict": "approve"}"#,
+            r#"{"verdict": "approved"}"#,
+            r#"{"findings": []}"#,
+            r#"["approve"]"#,
+            r#"{"verdict": "approve", "findings": "none"}"#,
+            r#"{"verdict": "approve", "findings": [{"title": "x"}]}"#,
+            r#"{"verdict": "approve", "findings": [{"title": " ", "blocking": false}]}"#,
+        ] {
+            assert!(Review::read(answer).is_err(), "{answer}");
+        }
+        let blocked = r#"{"verdict": "approve", "findings": [{"title": "x", "blocking": true}]}"#;
+        assert_eq!(Review::read(blocked).unwrap().ruling, Ruling::Changes);
+    }
+}

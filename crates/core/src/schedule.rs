@@ -1,0 +1,58 @@
+//! Rules that add tasks.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Flow, Order, ScheduleId, Settings, TaskId, Token};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub id: ScheduleId,
+    pub rule: Rule,
+    /// Names its private files, as a task's does.
+    pub token: Token,
+    pub environment: Token,
+    pub order: Order,
+    /// As they were when it was added. Each task reads them again when it starts.
+    pub settings: Settings,
+    pub flow: Arc<Flow>,
+    pub created_at: Timestamp,
+    /// `None` while it is paused.
+    pub next: Option<Timestamp>,
+    /// The newest task that it added.
+    pub task: Option<TaskId>,
+    pub last: Option<Firing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rule {
+    pub cron: String,
+    /// An IANA name; `None` is the daemon's own zone.
+    pub zone: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Firing {
+    pub at: Timestamp,
+    /// Why it added no task.
+    pub skipped: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ScheduleCommand {
+    /// It is given its id.
+    Add(Box<Schedule>),
+    /// Pauses it, or with a time resumes it.
+    SetNext(ScheduleId, Option<Timestamp>),
+    Remove(ScheduleId),
+    /// `token` has the files that the new task needs. With `tick`, it is because the first of those
+    /// times has come, and the second is the next; without, a person asked.
+    Fire {
+        schedule: ScheduleId,
+        tick: Option<(Timestamp, Option<Timestamp>)>,
+        token: Token,
+        attachments: Vec<std::path::PathBuf>,
+    },
+}

@@ -1,0 +1,165 @@
+//! Hosts, agents and scripts, reduced to what the invariants are about.
+
+use inspan_core::allow::ToolUse;
+use inspan_core::*;
+
+use crate::Sim;
+use crate::site::{Host, Site, commit};
+
+impl Sim {
+    /// Changes the files of a workspace into some that there have never been.
+    fn work(&mut self, site: &mut Site) {
+        self.works += 1;
+        site.files.as_mut().expect("a process works where there is no workspace").0 = self.works;
+    }
+
+    pub(crate) fn supervise(&mut self, task: &Task, run: &Run, site: &mut Site) -> Option<RunNews> {
+        if run.host.is_none() {
+            let claim = RunNews::Claimed(ProcessId {
+                boot: "boot".into(),
+                pid: self.rng.u32(..),
+                started: 0,
+            });
+            return Some(if run.stop.is_some() || self.mishap(20) {
+                RunNews::Over { rebooted: false }
+            } else {
+                claim
+            });
+        }
+        let mut host = site.host.take().filter(|host| host.run == run.id).unwrap_or_else(|| {
+            // The daemon may have died between storing the permit and answering.
+            let is_alive = !self.mishap(15);
+            Host {
+                run: run.id,
+                journal: Vec::new(),
+                taken: Vec::new(),
+                asking: None,
+                is_alive,
+                rebooted: false,
+            }
+        });
+        let untold =
+            host.journal.get(run.cursor as usize).filter(|_| !host.is_alive || self.rng.bool());
+        let news = match untold {
+            Some(event) => Some(RunNews::Journal { seq: run.cursor + 1, event: event.clone() }),
+            None if !host.is_alive => Some(RunNews::Over { rebooted: host.rebooted }),
+            None if self.mishap(30) => Some(RunNews::Reachable(false)),
+            None if run.unknown_since.is_some() && !self.mishap(2) => {
+                Some(RunNews::Reachable(true))
+            }
+            None => {
+                self.advance(task, run, &mut host, site);
+                None
+            }
+        };
+        site.host = Some(host);
+        news
+    }
+
+    /// What happens next in a live host.
+    fn advance(&mut self, task: &Task, run: &Run, host: &mut Host, site: &mut Site) {
+        let exit = match &run.work {
+            _ if host.journal.is_empty() => {
+                return host.journal.push(RunEvent::Starting { version: 1 });
+            }
+            _ if self.mishap(30) => return host.is_alive = false,
+            _ if run.stop.is_some() && self.rng.bool() => Some(Exit::Stopped),
+            _ if self.mishap(15) => {
+                Some([Exit::Code(1), Exit::Signal(9), Exit::Stalled][self.rng.usize(..3)].clone())
+            }
+            Work::Turn(turn) if turn.by_person => {
+                self.work(site);
+                Some(Exit::Code(0))
+            }
+            Work::Turn(turn) => self.converse(task, turn, host, site),
+            Work::Check(_) if self.mishap(5) => Some(Exit::Code(1)),
+            Work::Check(check) => {
+                if self.mishap(12) {
+                    self.work(site);
+                } else {
+                    let checked = site.visiting.clone().unwrap_or(commit(site.files.unwrap()));
+                    site.passed.insert((checked, check.command.clone()));
+                }
+                Some(Exit::Code(0))
+            }
+            Work::Setup(_) | Work::Teardown(_) => {
+                site.files.map(|_| Exit::Code(0)).or(Some(Exit::NoDirectory))
+            }
+        };
+        if let Some(exit) = exit {
+            host.journal.push(RunEvent::Ended { exit, tail: String::new() });
+            host.is_alive = false;
+        }
+    }
+
+    fn converse(
+        &mut self,
+        task: &Task,
+        turn: &Turn,
+        host: &mut Host,
+        site: &mut Site,
+    ) -> Option<Exit> {
+        assert!(site.visiting.is_none(), "an agent works on a commit that is not its own");
+        let converses = turn.agent == "claude";
+        let untaken = turn.offered.iter().find(|id| !host.taken.contains(id));
+        let event = match (host.asking.clone(), untaken) {
+            (Some(request), _) => {
+                // A patient person answers in the end.
+                let is_answered =
+                    turn.answers.iter().any(|(it, _)| *it == request) || !self.is_stormy;
+                host.asking.take_if(|_| is_answered)?;
+                RunEvent::Settled { request }
+            }
+            _ if converses && host.journal.len() == 1 => RunEvent::Conversation {
+                id: turn.resumes.clone().unwrap_or_else(|| host.run.to_string()),
+            },
+            (_, Some(id)) if host.taken.is_empty() || self.rng.bool() => {
+                assert!(
+                    task.mail.iter().any(|message| message.id == *id),
+                    "an offered message is gone"
+                );
+                assert!(!site.finished_with.contains(id), "a finished turn is paid for twice");
+                host.taken.push(*id);
+                // One that may only read does not always keep to that.
+                if turn.duty == Duty::Write || self.mishap(8) {
+                    self.work(site);
+                }
+                RunEvent::Message {
+                    id: id.on_wire(),
+                    text: String::new(),
+                    delivery: Delivery::Prompt,
+                }
+            }
+            _ if self.mishap(4) => {
+                RunEvent::Usage(Usage { cost_micro_usd: Some(3), ..Usage::default() })
+            }
+            _ if converses && self.mishap(4) => {
+                let request = host.asking.insert(host.journal.len().to_string()).clone();
+                RunEvent::Asked {
+                    request,
+                    about: Request::Permission { wish: ToolUse::shell("ls"), detail: None },
+                }
+            }
+            _ => {
+                let end = match self.rng.u32(..20) {
+                    0 if self.is_stormy => TurnEnd::Limited { resets_at: None },
+                    1 if self.is_stormy => {
+                        TurnEnd::Unavailable { message: "log in".into(), remedy: String::new() }
+                    }
+                    _ => {
+                        site.finished_with.extend(&host.taken);
+                        let (answer, approves) = self.some_answer(task);
+                        if approves && turn.duty == Duty::Consult && !site.is_edited(task) {
+                            site.reviewed.insert(site.files.unwrap().0);
+                        }
+                        TurnEnd::Finished { summary: Some(answer) }
+                    }
+                };
+                host.journal.push(RunEvent::TurnEnded { end });
+                return Some(Exit::Code(0));
+            }
+        };
+        host.journal.push(event);
+        None
+    }
+}

@@ -1,0 +1,78 @@
+//! Requests about schedules.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::HeaderMap;
+use inspan_core::{Command, Refusal, Reply, ScheduleCommand, ScheduleId};
+use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
+use inspan_protocol::view::ScheduleView;
+use inspan_sys::random_token;
+
+use super::changes::{request_id, to_its_end};
+use super::{Answer, Shared};
+use crate::schedules::{first_firing, view};
+use crate::state::Daemon;
+
+pub(super) async fn list(State(daemon): Shared) -> Json<Vec<ScheduleView>> {
+    Json(daemon.world().schedules.values().map(|schedule| view(schedule)).collect())
+}
+
+pub(super) async fn add(
+    State(daemon): Shared,
+    headers: HeaderMap,
+    Json(request): Json<ScheduleRequest>,
+) -> Answer<Scheduled> {
+    to_its_end(async move {
+        let token = random_token();
+        let added = async {
+            let token = token.clone();
+            let (command, warnings) =
+                daemon.offload(move |it| it.new_schedule(&token, request)).await?;
+            daemon.scheduled(daemon.engine.command(command, request_id(&headers)).await?, warnings)
+        };
+        let added = added.await;
+        daemon.forget_unless_owned(&token).and(added)
+    })
+    .await
+}
+
+pub(super) async fn act(
+    State(daemon): Shared,
+    Path((id, verb)): Path<(ScheduleId, ScheduleVerb)>,
+    headers: HeaderMap,
+) -> Answer<Scheduled> {
+    to_its_end(async move { daemon.act_on_schedule(id, verb, request_id(&headers)).await }).await
+}
+
+impl Daemon {
+    pub(crate) async fn act_on_schedule(
+        self: &Arc<Self>,
+        id: ScheduleId,
+        verb: ScheduleVerb,
+        request: Option<String>,
+    ) -> Result<Scheduled, Refusal> {
+        let schedule = self.world().schedule(id).cloned();
+        let command = match verb {
+            ScheduleVerb::Run => {
+                return self.scheduled(self.fire(id, None, request).await?, Vec::new());
+            }
+            ScheduleVerb::Pause => ScheduleCommand::SetNext(id, None),
+            ScheduleVerb::Resume => {
+                ScheduleCommand::SetNext(id, Some(first_firing(&schedule.clone()?.rule)?))
+            }
+            ScheduleVerb::Remove => ScheduleCommand::Remove(id),
+        };
+        let reply = self.engine.command(Command::Schedule(command), request).await?;
+        schedule.iter().try_for_each(|schedule| self.forget_unless_owned(&schedule.token))?;
+        self.scheduled(reply, Vec::new())
+    }
+
+    fn scheduled(&self, reply: Reply, warnings: Vec<String>) -> Result<Scheduled, Refusal> {
+        let schedule =
+            reply.schedule.and_then(|id| self.world().schedules.get(&id).map(|it| view(it)));
+        let task = reply.tasks.first().map(|id| self.task(*id)).transpose()?;
+        Ok(Scheduled { schedule, task: task.map(|task| self.view(&task)), warnings })
+    }
+}

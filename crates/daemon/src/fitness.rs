@@ -1,0 +1,102 @@
+//! Whether a task's agents can do what it asks of them, and what its author should know.
+
+use inspan_config::Config;
+use inspan_core::{Environment, Flow, Order, Origin, Refusal, Settings, Step, StepKind};
+
+/// Refuses what cannot be done.
+pub(crate) fn check(
+    config: &Config,
+    order: &Order,
+    settings: &Settings,
+    flow: &Flow,
+) -> Result<(), Refusal> {
+    let begins_with_work =
+        matches!(flow.steps[0].kind, StepKind::Work { .. }) && flow.steps[0].writes();
+    if !begins_with_work && !matches!(order.origin, Origin::Prompt | Origin::Attempt) {
+        return Err(Refusal::bad_input(
+            format!("this task begins with work of its own, and the flow `{}` does not", flow.name),
+            "choose a flow such as `code` or `reviewed`",
+        ));
+    }
+    for step in &flow.steps {
+        let Some(name) = answerer(step, settings) else { continue };
+        if !config.profile(name)?.agent.can_be_consulted() {
+            return Err(Refusal::bad_input(
+                format!(
+                    "inspan cannot read what the terminal agent {name} says, as the step `{}` needs",
+                    step.name
+                ),
+                "name another with --agent or --reviewer, or in the flow",
+            ));
+        }
+    }
+    let (name, agent, budget) =
+        (&settings.agent, &config.profile(&settings.agent)?.agent, order.flags.budget);
+    let (lack, remedy) = if budget.micro_usd.is_some() && !agent.reports_cost() {
+        let prices = "give its profile `input_price` and `output_price`, or use --token-budget";
+        (
+            "reports no cost for --budget to count",
+            if agent.reports_tokens() { prices } else { "use --time-limit" },
+        )
+    } else if budget.tokens.is_some() && !agent.reports_tokens() {
+        ("reports no tokens for --token-budget to count", "use --time-limit")
+    } else if matches!(order.origin, Origin::Chat { .. }) && !agent.has_interface() {
+        ("has no interface that inspan can hand you", "chat works with Claude Code and Codex")
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::bad_input(format!("the agent {name} {lack}"), remedy))
+}
+
+/// The agent whose words are the step's whole result.
+fn answerer<'a>(step: &'a Step, settings: &'a Settings) -> Option<&'a str> {
+    let (assignment, reviews) = match &step.kind {
+        StepKind::Fork { judge, .. } => (judge.as_ref()?, true),
+        kind => {
+            (step.assignment().filter(|_| !step.writes())?, matches!(kind, StepKind::Review { .. }))
+        }
+    };
+    let reviewer = settings.reviewer.as_ref().filter(|_| reviews);
+    Some(assignment.agent.as_ref().or(reviewer).unwrap_or(&settings.agent))
+}
+
+pub(crate) fn warnings(
+    config: &Config,
+    order: &Order,
+    settings: &Settings,
+    flow: &Flow,
+    environment: &Environment,
+) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for source in &order.repos {
+        warnings.extend(environment.pointing_into(&source.path).into_iter().map(|name| {
+            let path = source.path.display();
+            format!("{name} points into {path}, so a check may test your checkout instead of the task's work")
+        }));
+    }
+    let agent = |name: &str| config.policy.agents.get(name);
+    if settings.budget.micro_usd.or(config.policy.daily_budget).is_some() {
+        let guests = flow
+            .steps
+            .iter()
+            .filter_map(|step| answerer(step, settings).or(step.assignment()?.agent.as_deref()));
+        let names = std::collections::BTreeSet::from_iter(guests.chain([settings.agent.as_str()]));
+        let unseen =
+            names.into_iter().filter(|name| agent(name).is_some_and(|it| !it.reports_cost()));
+        warnings.extend(unseen.map(|name| {
+            format!("the agent {name} reports no cost, so no budget counts what it spends")
+        }));
+    }
+    let has_no_modes = agent(&settings.agent).is_some_and(|agent| agent.modes().is_empty());
+    if let Some(mode) = order.flags.mode.filter(|_| has_no_modes) {
+        warnings.push(format!(
+            "the agent {} has no modes, so nothing holds it to {mode}",
+            settings.agent
+        ));
+    }
+    if order.flags.reviewer.is_some() && !flow.has_reviewer() {
+        warnings
+            .push(format!("the flow `{}` has no review, so --reviewer does nothing", flow.name));
+    }
+    warnings
+}

@@ -1,0 +1,173 @@
+//! Making schedules, and firing them when their time comes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use inspan_core::{
+    Command, NewTask, Order, Refusal, Reply, Rule, Schedule, ScheduleCommand, ScheduleId, Token,
+};
+use inspan_protocol::api::ScheduleRequest;
+use inspan_protocol::view::ScheduleView;
+use inspan_sys::{faults, files, random_token};
+use jiff::Timestamp;
+
+use crate::cron::Clock;
+use crate::state::Daemon;
+
+/// Timers stand still while the machine sleeps.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_secs(30);
+
+pub(crate) async fn run(daemon: Arc<Daemon>) {
+    let mut worlds = daemon.world.clone();
+    loop {
+        let world = Arc::clone(&worlds.borrow_and_update());
+        let times = world.schedules.values().filter_map(|it| Some((it.next?, it.id)));
+        let Some((due, id)) = times.min().filter(|_| !world.draining) else {
+            if worlds.changed().await.is_err() {
+                return;
+            }
+            continue;
+        };
+        match Duration::try_from(due.duration_since(Timestamp::now())) {
+            Ok(wait) => _ = tokio::time::timeout(wait.min(LONGEST_WAIT), worlds.changed()).await,
+            Err(_) => {
+                if let Err(error) = daemon.fire(id, Some(due), None).await {
+                    tracing::warn!(schedule = %id, "cannot fire: {error}");
+                    tokio::time::sleep(RETRY).await;
+                }
+            }
+        }
+    }
+}
+
+impl Daemon {
+    /// Also returns warnings. The files under `token` are for the caller to remove if it is refused.
+    pub(crate) fn new_schedule(
+        &self,
+        token: &Token,
+        ScheduleRequest { cron, zone, task }: ScheduleRequest,
+    ) -> Result<(Command, Vec<String>), Refusal> {
+        let for_one_task = [
+            ("--at", task.not_before.is_some()),
+            ("--branch", task.branch.is_some()),
+            ("--key", task.key.is_some()),
+            ("--stack-on", task.stack_on.is_some()),
+        ];
+        if let Some((flag, _)) = for_one_task.iter().find(|(_, is_given)| *is_given) {
+            let message = format!("{flag} is for one task, and a schedule adds many");
+            return Err(Refusal::bad_input(message, format!("leave out {flag}")));
+        }
+        let rule = Rule { cron: cron.split_whitespace().collect::<Vec<_>>().join(" "), zone };
+        let next = first_firing(&rule)?;
+        let (new, warnings) = self.new_task(token, Order::default(), task)?;
+        let NewTask { order, settings, flow, token, environment, paused } = new;
+        let schedule = Schedule {
+            id: ScheduleId(0),
+            rule,
+            token,
+            environment,
+            order,
+            settings,
+            flow,
+            created_at: Timestamp::now(),
+            next: (!paused).then_some(next),
+            task: None,
+            last: None,
+        };
+        Ok((Command::Schedule(ScheduleCommand::Add(Box::new(schedule))), warnings))
+    }
+
+    /// With `due`, because that time has come. However many have passed since, the next is ahead.
+    pub(crate) async fn fire(
+        self: &Arc<Self>,
+        id: ScheduleId,
+        due: Option<Timestamp>,
+        request: Option<String>,
+    ) -> Result<Reply, Refusal> {
+        let (schedule, token) = (Arc::clone(self.world().schedule(id)?), random_token());
+        let prepare = {
+            let token = token.clone();
+            move |daemon: &Self| {
+                let environment =
+                    daemon.kept_environment(&schedule.token, &schedule.environment)?;
+                daemon.keep_environment(&token, &schedule.environment, &environment)?;
+                let attachments = daemon.attach(&token, &schedule.order.attachments)?;
+                let next = Clock::of(&schedule.rule)?.after(Timestamp::now());
+                let tick = due.map(|due| (due, next));
+                Ok(Command::Schedule(ScheduleCommand::Fire {
+                    schedule: id,
+                    tick,
+                    token,
+                    attachments,
+                }))
+            }
+        };
+        let fired = async {
+            let command = self.offload(prepare).await?;
+            faults::point("schedule-before-firing");
+            self.engine.command(command, request).await
+        };
+        let reply = fired.await;
+        faults::point("schedule-after-firing");
+        self.keep_last_task_id();
+        self.forget_unless_owned(&token)?;
+        reply
+    }
+
+    /// Removes the files under a token, unless a task or a schedule has it.
+    pub(crate) fn forget_unless_owned(&self, token: &Token) -> Result<(), Refusal> {
+        if !self.is_schedules(token) && self.read(|store| store.task_by_token(token))?.is_none() {
+            files::remove(&self.home.task(token))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_schedules(&self, token: &Token) -> bool {
+        self.world().schedules.values().any(|schedule| schedule.token == *token)
+    }
+}
+
+pub(crate) fn first_firing(rule: &Rule) -> Result<Timestamp, Refusal> {
+    Clock::of(rule)?.after(Timestamp::now()).ok_or_else(|| {
+        Refusal::bad_input(
+            format!("`{}` can never fire", rule.cron),
+            "give it a day that its months have",
+        )
+    })
+}
+
+pub(crate) fn view(schedule: &Schedule) -> ScheduleView {
+    let (clock, order) = (Clock::of(&schedule.rule).ok(), &schedule.order);
+    let in_words = |(next, clock): (Timestamp, &Clock)| {
+        let wait = next.duration_since(Timestamp::now()).as_secs().max(0).unsigned_abs();
+        let (day, today) =
+            (clock.zone.to_datetime(next), clock.zone.to_datetime(Timestamp::now()).date());
+        let on = match day.date() {
+            date if date == today => "today".to_owned(),
+            date if today.tomorrow().is_ok_and(|it| it == date) => "tomorrow".to_owned(),
+            date if date.year() == today.year() => day.strftime("%a %-d %b").to_string(),
+            _ => day.strftime("%a %-d %b %Y").to_string(),
+        };
+        let wait = inspan_core::text::span(Duration::from_secs(wait));
+        format!("{on} at {}, in {wait}", day.strftime("%H:%M"))
+    };
+    ScheduleView {
+        id: schedule.id,
+        cron: schedule.rule.cron.clone(),
+        zone: schedule.rule.zone.clone(),
+        rule_in_words: clock.as_ref().map(Clock::describe),
+        paused: schedule.next.is_none(),
+        next: schedule.next,
+        next_in_words: schedule.next.zip(clock.as_ref()).map(in_words),
+        title: order.title.clone(),
+        prompt: order.prompt.clone(),
+        repos: order.repos.iter().map(|repo| repo.path.clone()).collect(),
+        agent: schedule.settings.agent.clone(),
+        flow: schedule.flow.name.clone(),
+        created_at: schedule.created_at,
+        last_fired_at: schedule.last.as_ref().map(|firing| firing.at),
+        last_task: schedule.task,
+        skipped: schedule.last.as_ref().and_then(|firing| firing.skipped.clone()),
+    }
+}

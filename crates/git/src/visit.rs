@@ -1,0 +1,61 @@
+//! Lending a worktree to a commit that is not its own, and putting it back.
+
+use inspan_core::CommitId;
+use inspan_sys::{faults, files};
+
+use crate::{GitError, Result, Worktree};
+
+impl Worktree {
+    /// Detaches it at `commit`, and leaves its branch alone. Returns false, having done nothing, if
+    /// somebody has worked in it.
+    pub fn visit(&self, commit: &CommitId) -> Result<bool> {
+        self.clear_locks()?;
+        // Detaching comes first, so that is how a repeat after a kill finds it.
+        let has_begun = self.is_linked() && self.repo.git.branch_at(self.path())?.is_none();
+        if !has_begun {
+            if !self.is_as_recorded()? {
+                return Ok(false);
+            }
+            self.git("update-ref --no-deref -m inspan HEAD").arg(&self.tree.head).run()?;
+        }
+        faults::point("visit-after-detach");
+        self.save_changes()?;
+        self.reset_to(commit).map(|()| true)
+    }
+
+    /// Returns it to its branch and its recorded head, with the ref that holds whatever that undid.
+    pub fn put_back(&self) -> Result<Option<String>> {
+        self.mend()?;
+        if self.is_branch_in_use()? {
+            return Err(self.branch_is_elsewhere());
+        }
+        let has_moved = self.repo.tip(&self.branch)?.as_ref() != Some(&self.tree.head);
+        let saved = if has_moved { Some(self.snapshot_to_ref()?) } else { None };
+        let saved = self.save_changes()?.or(saved);
+        self.git("symbolic-ref HEAD").arg(self.branch_ref()).run()?;
+        faults::point("put-back-before-reset");
+        self.reset_to(&self.tree.head).map(|()| saved)
+    }
+
+    /// Saves what is not committed, and removes the untracked part of it: a killed checkout leaves
+    /// its new files untracked, and in the way of the next.
+    pub(crate) fn save_changes(&self) -> Result<Option<String>> {
+        let status = self.status()?;
+        let saved = (!status.is_clean()).then(|| self.snapshot_to_ref()).transpose()?;
+        let mut loose = status.untracked.iter().map(|path| self.path().join(path));
+        loose.try_for_each(|path| if path.is_dir() { Ok(()) } else { files::remove(&path) })?;
+        Ok(saved)
+    }
+
+    fn reset_to(&self, commit: &CommitId) -> Result<()> {
+        self.git("reset --quiet --hard").arg(commit).run()?;
+        self.update_submodules()
+    }
+
+    pub(crate) fn branch_is_elsewhere(&self) -> GitError {
+        GitError::Unfit(format!(
+            "its branch, {}, is checked out elsewhere\nSwitch away from it there; then retry.",
+            self.branch
+        ))
+    }
+}

@@ -1,0 +1,172 @@
+//! The flags that describe a task, and the commands about flows and schedules.
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Subcommand;
+use inspan_config::{parse_dollars, parse_duration};
+use inspan_core::{Landing, Mode, ScheduleId, TaskId};
+use jiff::Timestamp;
+
+use super::words;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct TaskArgs {
+    /// What the agent should do. Put -- before one that looks like a flag
+    #[arg(allow_hyphen_values = true)]
+    pub(crate) prompt: Option<String>,
+    /// Read the prompt from a file, or from standard input with -
+    #[arg(long, value_name = "PATH", conflicts_with = "prompt")]
+    pub(crate) file: Option<PathBuf>,
+    /// A repository to work on; repeatable [default: the current one]
+    #[arg(long = "repo", value_name = "PATH")]
+    pub(crate) repos: Vec<PathBuf>,
+    /// The branch to start from and land on; once, or once for each --repo [default: the checkout's]
+    #[arg(long = "base", value_name = "BRANCH")]
+    pub(crate) bases: Vec<String>,
+    #[command(flatten)]
+    pub(crate) options: TaskOptions,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct TaskOptions {
+    /// Also the subject of the landed commit [default: the prompt's first line]
+    #[arg(long, allow_hyphen_values = true)]
+    pub(crate) title: Option<String>,
+    /// A shell command, run at the worktree's root, that must pass before the work can land
+    #[arg(long, value_name = "CMD")]
+    pub(crate) check: Option<String>,
+    /// Run no check, whatever the config says
+    #[arg(long, conflicts_with = "check")]
+    pub(crate) no_check: bool,
+    /// Land once the check passes, without your approval
+    #[arg(long)]
+    pub(crate) auto_land: bool,
+    /// Ask for your approval, whatever the config says
+    #[arg(long, conflicts_with = "auto_land")]
+    pub(crate) no_auto_land: bool,
+    /// How the work joins its base [default: squash]
+    #[arg(long, value_name = "HOW", value_parser = words::<Landing>(Landing::WORDS))]
+    pub(crate) land: Option<Landing>,
+    /// The agent's profile [default: the first known CLI on PATH]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// The agent that reviews and judges. With no other flow named, it brings the flow `reviewed` [default: the task's own, in another conversation]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) reviewer: Option<String>,
+    /// Something that must hold of the finished work, for its author and its reviewer; repeatable
+    #[arg(long = "accept", value_name = "CRITERION", allow_hyphen_values = true)]
+    pub(crate) criteria: Vec<String>,
+    /// The agent's model
+    #[arg(long, value_name = "NAME")]
+    pub(crate) model: Option<String>,
+    /// What the agent may do unasked [default: edit]
+    #[arg(long, value_parser = words::<Mode>(Mode::WORDS))]
+    pub(crate) mode: Option<Mode>,
+    /// A command or tool that the agent may use unasked, such as "cargo build *"; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    pub(crate) allow: Vec<String>,
+    /// Stop the agent, and ask, once the task has cost this many dollars
+    #[arg(long, value_name = "USD", value_parser = parse_dollars)]
+    pub(crate) budget: Option<u64>,
+    /// The same, for tokens in and out
+    #[arg(long, value_name = "N")]
+    pub(crate) token_budget: Option<NonZeroU64>,
+    /// The same, for time at work, such as 30m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub(crate) time_limit: Option<Duration>,
+    /// The steps that the task goes through; `inspan flow list` shows them [default: code]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) flow: Option<String>,
+    /// The task's branch [default: inspan/ID-TITLE]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) branch: Option<String>,
+    /// Start once that task is done, from the base as it then is; repeatable
+    #[arg(long, value_name = "ID")]
+    pub(crate) after: Vec<TaskId>,
+    /// Start from that task's checked work without waiting for it to land, follow it, and land after it
+    #[arg(long, value_name = "ID")]
+    pub(crate) stack_on: Option<TaskId>,
+    /// Start no sooner than this: 02:30, "tomorrow 9:00", "2027-01-31 18:00", "in 2h"
+    #[arg(long, value_name = "TIME", value_parser = crate::when::parse)]
+    pub(crate) at: Option<Timestamp>,
+    /// A word to find the task by; repeatable
+    #[arg(long = "label", value_name = "LABEL")]
+    pub(crate) labels: Vec<String>,
+    /// Higher starts sooner [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub(crate) priority: Option<i32>,
+    /// A file for the agent to read; repeatable
+    #[arg(long = "attach", value_name = "FILE")]
+    pub(crate) attachments: Vec<PathBuf>,
+    /// Hold the task until `inspan resume`
+    #[arg(long)]
+    pub(crate) paused: bool,
+    /// In one repository, the same key gives the same task
+    #[arg(long)]
+    pub(crate) key: Option<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum FlowCommand {
+    /// List the flows: the built-in ones, yours and this repository's
+    List,
+    /// Draw a flow, or print the prompt that one of its steps would get
+    Show(FlowShowArgs),
+    /// Report unknown steps, cycles, unbounded loops and missing skills, with file and line
+    Check {
+        /// Names, or paths of files [default: every flow]
+        #[arg(value_name = "FLOW")]
+        flows: Vec<String>,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct FlowShowArgs {
+    /// A name, or the path of a file [default: code]
+    #[arg(value_name = "FLOW", conflicts_with = "task")]
+    pub(crate) name: Option<String>,
+    /// Print this step's prompt. What only a task can give is shown as <task>, <diff> and so on
+    #[arg(long, value_name = "STEP")]
+    pub(crate) prompt: Option<String>,
+    /// Put this in place of <task>
+    #[arg(
+        long,
+        value_name = "PROMPT",
+        requires = "prompt",
+        conflicts_with = "task",
+        allow_hyphen_values = true
+    )]
+    pub(crate) text: Option<String>,
+    /// Use this task's flow, and its work as it stands
+    #[arg(long, value_name = "ID")]
+    pub(crate) task: Option<TaskId>,
+    /// Print its file, to start one of your own from
+    #[arg(long, conflicts_with_all = ["prompt", "task"])]
+    pub(crate) toml: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ScheduleCommand {
+    /// Add a task whenever a cron rule fires, and print the schedule's id
+    Add {
+        /// Five fields in quotes, such as "30 2 * * mon-fri"; or @hourly, @daily, @weekly, @monthly, @yearly
+        cron: String,
+        #[command(flatten)]
+        task: Box<TaskArgs>,
+        /// The time zone in which the rule is read, such as Europe/Lisbon [default: this shell's]
+        #[arg(long, value_name = "ZONE")]
+        tz: Option<String>,
+    },
+    /// List the schedules, with when each fires next
+    List,
+    /// Stop a schedule from firing
+    Pause { id: ScheduleId },
+    /// Let it fire again, from now on
+    Resume { id: ScheduleId },
+    /// Fire it now, and print the task's id
+    Run { id: ScheduleId },
+    /// Remove it. The tasks that it added stay
+    Remove { id: ScheduleId },
+}

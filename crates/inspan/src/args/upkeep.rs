@@ -1,0 +1,84 @@
+//! The commands that set inspan up and maintain it.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct InitArgs {
+    /// Write the repository's own .inspan/config.toml instead of your config
+    #[arg(long)]
+    pub(crate) shared: bool,
+    /// The check, instead of the proposed one
+    #[arg(long, value_name = "CMD")]
+    pub(crate) check: Option<String>,
+    /// [default: the current one]
+    #[arg(long, value_name = "PATH")]
+    pub(crate) repo: Option<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct TrustArgs {
+    /// List what is trusted or always allowed: everywhere, or with --repo in one repository
+    #[arg(long, conflicts_with = "revoke")]
+    pub(crate) list: bool,
+    /// Take back one entry of the list by its text, or all of this repository's
+    #[arg(long, value_name = "TEXT", num_args = 0..=1)]
+    pub(crate) revoke: Option<Option<String>>,
+    /// [default: the current one]
+    #[arg(long, value_name = "PATH")]
+    pub(crate) repo: Option<PathBuf>,
+    /// The branch whose commands to trust [default: the checkout's]
+    #[arg(long, value_name = "BRANCH", conflicts_with_all = ["list", "revoke"])]
+    pub(crate) base: Option<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum DbCommand {
+    /// Write a consistent copy, even while tasks run. It overwrites nothing
+    Backup { file: PathBuf },
+    /// Read every page and record
+    Check,
+    /// Put a backup in place, keep what it replaces, and pause the unfinished tasks
+    Restore { file: PathBuf },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum DaemonCommand {
+    #[command(flatten)]
+    Control(DaemonControl),
+    /// Run the daemon in the foreground
+    Run {
+        /// Leave the terminal's session, and say on standard output how the start went
+        #[arg(long, hide = true)]
+        detached: bool,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum DaemonControl {
+    /// Start it, unless it runs. Other commands do so by themselves
+    Start,
+    /// Stop it. Agents go on working
+    Stop {
+        /// Stop every agent and check too. They resume with the next daemon
+        #[arg(long)]
+        all: bool,
+    },
+    /// Stop it and start it. Agents go on working
+    Restart,
+    /// Say whether it runs, and start nothing
+    Status,
+    /// Print the end of its log
+    Log {
+        /// How many lines
+        #[arg(short = 'n', long, value_name = "N", default_value_t = 200)]
+        lines: usize,
+    },
+    /// Write a systemd user unit or a launchd agent that starts it at login
+    Install {
+        /// Print the file instead
+        #[arg(long)]
+        print: bool,
+    },
+}

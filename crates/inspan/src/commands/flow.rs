@@ -1,0 +1,195 @@
+//! `flow`. It reads the files of the checkout, so that a flow can be tried before it is committed.
+
+use std::collections::BTreeSet;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use inspan_config::{Config, ConfigError, Expanded, Library, Owner, RepoFiles, Source};
+use inspan_core::prompt::Facts;
+use inspan_core::{Flow, Refusal, TaskId, limits, text};
+use inspan_protocol::api::{PromptQuery, StepPrompt};
+use inspan_protocol::view::StepView;
+use inspan_sys::files;
+use serde_json::json;
+
+use crate::args::{FlowCommand, FlowShowArgs};
+use crate::client::url;
+use crate::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, paint};
+use crate::render::table::{cell, table};
+use crate::{Context, Exit, Outcome, render};
+
+/// The files of the checkout at `root`.
+struct Checkout {
+    root: PathBuf,
+}
+
+impl RepoFiles for Checkout {
+    fn path(&self) -> &Path {
+        &self.root
+    }
+
+    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+        let (mut bytes, most) = (Vec::new(), 4 * limits::CONFIG_BYTES as u64 + 4);
+        match std::fs::File::open(self.root.join(path))
+            .and_then(|it| it.take(most).read_to_end(&mut bytes))
+        {
+            Ok(_) => Ok(Some(bytes)),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
+    fn list(&self, dir: &str) -> Vec<String> {
+        let paths = files::children(&self.root.join(dir));
+        paths.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect()
+    }
+}
+
+pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Context) -> Outcome {
+    if let FlowCommand::Show(FlowShowArgs { task: Some(id), prompt, .. }) = command {
+        return show_of_task(id, prompt, cx).await;
+    }
+    let (config_file, environment) = (cx.client.home.config(), &cx.client.environment);
+    let config = Config::parse(
+        config_file,
+        &Config::read(config_file)?,
+        environment.get("HOME").map(Path::new),
+    )?;
+    let checkout = match cx.repo(repo.as_deref()) {
+        Ok((_, dir)) => cx.git().root_of(&dir).ok().map(|root| Checkout { root }),
+        Err(refusal) if repo.is_some() => return Err(refusal),
+        Err(_) => None,
+    };
+    let repo = checkout.as_ref().map(|checkout| checkout as &dyn RepoFiles);
+    let library = Library { config: &config, repo, config_file, environment };
+    match command {
+        FlowCommand::List => Ok(list(&library, cx)),
+        FlowCommand::Show(args) => show(&library, args, cx),
+        FlowCommand::Check { flows } => Ok(check(&library, flows, cx)),
+    }
+}
+
+/// A flow by its name, or by the path of its file.
+fn find(library: &Library, name: &str) -> Result<Source, ConfigError> {
+    match name.ends_with(".toml") || name.contains('/') {
+        true => Source::at(Path::new(name)),
+        false => library.source(name),
+    }
+}
+
+fn expand(library: &Library, name: &str) -> Result<Expanded, Vec<ConfigError>> {
+    library.expand(&find(library, name).map_err(|fault| vec![fault])?)
+}
+
+fn list(library: &Library, cx: &Context) -> Exit {
+    let (mut rows, mut data) =
+        (vec![["FLOW", "FROM", "ABOUT"].map(|it| cell(DIM, it)).into()], Vec::new());
+    for name in library.names() {
+        let (source, expanded) = (library.source(&name).ok(), expand(library, &name));
+        let (owner, sound) = (source.as_ref().map(|it| it.owner.word()), expanded.as_ref().ok());
+        let steps: Vec<&str> =
+            sound.iter().flat_map(|it| &it.flow.steps).map(|it| it.name.as_str()).collect();
+        let description = sound.and_then(|it| it.description.clone());
+        let about = match sound {
+            Some(_) => cell(PLAIN, description.clone().unwrap_or_else(|| steps.join(" → "))),
+            None => cell(BAD, format!("It has a fault: inspan flow check {name}")),
+        };
+        rows.push(vec![cell(BOLD, &name), cell(PLAIN, owner.unwrap_or("-")), about]);
+        let file = source.filter(|it| it.owner != Owner::BuiltIn).map(|it| it.file);
+        let error = expanded.as_ref().err().map(|faults| faults[0].to_string());
+        data.push(json!({"name": name, "source": owner, "file": file, "description": description, "steps": steps, "error": error}));
+    }
+    cx.out.data(&data, |_| table(&rows, out::width()));
+    Exit::Success
+}
+
+fn show(library: &Library, args: FlowShowArgs, cx: &Context) -> Outcome {
+    let source = find(library, args.name.as_deref().unwrap_or(inspan_config::DEFAULT_FLOW))?;
+    if args.toml {
+        cx.out.data(&json!({"toml": source.text}), |_| paint(PLAIN, source.text.trim_end()));
+        return Ok(Exit::Success);
+    }
+    let Expanded { flow, description, .. } =
+        library.expand(&source).map_err(|mut it| it.remove(0))?;
+    if let Some(step) = args.prompt {
+        print_prompt(&StepPrompt { prompt: prompt_of(&flow, &step, args.text)?, step }, cx);
+        return Ok(Exit::Success);
+    }
+    let steps = StepView::all(&flow);
+    let data = json!({"name": flow.name, "source": source.owner.word(), "description": description, "steps": steps});
+    let about = description.map(|it| format!(": {}", text::one_line(&it))).unwrap_or_default();
+    let heading = paint(BOLD, &flow.name) + &paint(PLAIN, about);
+    cx.out.data(&data, |_| {
+        format!("{heading}\n{}\n\n{}", paint(DIM, &source.file), render::flow::draw(&steps, None))
+    });
+    Ok(Exit::Success)
+}
+
+fn prompt_of(flow: &Flow, name: &str, task: Option<String>) -> Result<String, Refusal> {
+    let has_agent = flow.steps.iter().enumerate().filter(|(_, step)| step.assignment().is_some());
+    let mut named = has_agent.clone().filter(|(_, step)| step.name == name);
+    let prompt = named.find_map(|(index, _)| {
+        let mut facts = Facts::stand_ins(flow, index);
+        if let Some(task) = &task {
+            (facts.title, facts.task) = (text::title_of(task), task.clone());
+        }
+        flow.prompt(index, &facts)
+    });
+    let prompt = prompt.ok_or_else(|| {
+        let names: Vec<&str> = has_agent.map(|(_, step)| step.name.as_str()).collect();
+        let message =
+            format!("the flow `{}` has no step `{}` with a prompt", flow.name, text::subject(name));
+        Refusal::bad_input(message, format!("choose one of: {}", names.join(", ")))
+    })?;
+    prompt.map_err(|error| Refusal::bad_input(error.to_string(), "run `inspan flow check`"))
+}
+
+async fn show_of_task(id: TaskId, step: Option<String>, cx: &Context) -> Outcome {
+    if let Some(step) = step {
+        let route = url(&format!("/v1/tasks/{id}/prompt"), PromptQuery { step });
+        print_prompt(&cx.client.get(&route).await?, cx);
+    } else {
+        let task = cx.client.task(id).await?;
+        let drawn = render::flow::draw(&task.steps, task.row.step.as_deref());
+        let data = json!({"name": task.row.flow, "step": task.row.step, "steps": task.steps});
+        cx.out.data(&data, |_| format!("{}\n\n{drawn}", paint(BOLD, &task.row.flow)));
+    }
+    Ok(Exit::Success)
+}
+
+fn print_prompt(prompt: &StepPrompt, cx: &Context) {
+    cx.out.data(prompt, |it| paint(PLAIN, &it.prompt));
+}
+
+fn check(library: &Library, named: Vec<String>, cx: &Context) -> Exit {
+    let known = library.names();
+    let parts = known.iter().filter_map(|name| expand(library, name).ok());
+    let parts: BTreeSet<String> = parts.flat_map(|flow| flow.includes).collect();
+    let (names, mut faults) = (if named.is_empty() { known } else { named }, Vec::new());
+    for name in &names {
+        let found = match expand(library, name) {
+            Ok(sound) if parts.contains(&sound.flow.name) => Vec::new(),
+            Ok(sound) => sound.shortfalls,
+            Err(found) => found,
+        };
+        // A fault of one flow is a fault of all that name it.
+        let new: Vec<ConfigError> = found.into_iter().filter(|it| !faults.contains(it)).collect();
+        faults.extend(new);
+    }
+    faults.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+    let as_json = |it: &ConfigError| json!({"file": it.file, "line": it.line, "message": it.problem, "remedy": it.remedy});
+    let data = json!({"ok": faults.is_empty(), "flows": names, "faults": faults.iter().map(as_json).collect::<Vec<_>>()});
+    if faults.is_empty() {
+        cx.out.data(&data, |_| {
+            paint(GOOD, format!("No fault in {}.", text::count(names.len(), "flow")))
+        });
+        return Exit::Success;
+    }
+    faults.into_iter().for_each(|fault| out::complain(&fault.into()));
+    cx.out.data(&data, |_| String::new());
+    Exit::BadInput
+}

@@ -1,0 +1,98 @@
+//! `schedule`.
+
+use hyper::Method;
+use inspan_core::{Refusal, ScheduleId, text};
+use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
+use inspan_protocol::view::ScheduleView;
+use jiff::tz::TimeZone;
+use serde_json::json;
+
+use super::add;
+use crate::args::ScheduleCommand;
+use crate::out::{self, ATTENTION, BOLD, DIM, PLAIN, paint};
+use crate::render::table::{cell, table};
+use crate::{Context, Exit, Outcome};
+
+pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome {
+    match command {
+        ScheduleCommand::Add { cron, task, tz } => {
+            let zone = tz.or_else(|| TimeZone::system().iana_name().map(str::to_owned));
+            let request = ScheduleRequest { cron, zone, task: add::new_task(*task, cx)? };
+            let added: Scheduled = cx.client.send(Method::POST, "/v1/schedules", request).await?;
+            added.warnings.iter().for_each(out::warn);
+            for schedule in &added.schedule.into_iter().collect::<Vec<_>>() {
+                cx.out.remark(standing(schedule));
+                cx.out.data(schedule, |schedule| schedule.id.to_string());
+            }
+        }
+        ScheduleCommand::List => {
+            let schedules: Vec<ScheduleView> = cx.client.get("/v1/schedules").await?;
+            if schedules.is_empty() {
+                cx.out.remark("No schedules. Add one: inspan schedule add @daily PROMPT");
+            }
+            cx.out.data(&schedules[..], list);
+        }
+        ScheduleCommand::Pause { id } => report(act(id, ScheduleVerb::Pause, cx).await?, cx),
+        ScheduleCommand::Resume { id } => report(act(id, ScheduleVerb::Resume, cx).await?, cx),
+        ScheduleCommand::Run { id } => {
+            let task = act(id, ScheduleVerb::Run, cx).await?.task;
+            task.iter().for_each(|task| cx.out.data(task, |task| task.row.id.to_string()));
+        }
+        ScheduleCommand::Remove { id } => {
+            act(id, ScheduleVerb::Remove, cx).await?;
+            let said = format!("Schedule {id} is removed. The tasks that it added stay.");
+            cx.out.data(&json!({"id": id, "removed": true}), |_| said);
+        }
+    }
+    Ok(Exit::Success)
+}
+
+async fn act(id: ScheduleId, verb: ScheduleVerb, cx: &Context) -> Result<Scheduled, Refusal> {
+    cx.client.send(Method::POST, &verb.route(id), ()).await
+}
+
+fn report(Scheduled { schedule, .. }: Scheduled, cx: &Context) {
+    schedule.iter().for_each(|it| cx.out.data(it, |it| paint(PLAIN, standing(it))));
+}
+
+fn standing(schedule: &ScheduleView) -> String {
+    let (rule, zone) = (schedule.rule_in_words.as_ref().unwrap_or(&schedule.cron), zone(schedule));
+    let next = schedule.next_in_words.as_ref().map(|next| format!("It next fires {next}"));
+    format!(
+        "Schedule {}: {rule} ({zone}). {}.",
+        schedule.id,
+        next.as_deref().unwrap_or("It is paused")
+    )
+}
+
+fn zone(schedule: &ScheduleView) -> &str {
+    schedule.zone.as_deref().unwrap_or("local time")
+}
+
+fn list(schedules: &[ScheduleView]) -> String {
+    let mut rows =
+        vec![["ID", "RULE", "ZONE", "NEXT", "LAST", "TITLE"].map(|it| cell(DIM, it)).into()];
+    let mut skips = Vec::new();
+    for schedule in schedules {
+        let last = match (&schedule.skipped, schedule.last_task) {
+            (Some(why), _) => {
+                skips.push(paint(
+                    DIM,
+                    format!("Schedule {} skipped its last firing: {why}.", schedule.id),
+                ));
+                cell(ATTENTION, "skipped")
+            }
+            (None, task) => cell(PLAIN, task.map_or("-".to_owned(), |task| format!("task {task}"))),
+        };
+        rows.push(vec![
+            cell(BOLD, schedule.id),
+            cell(PLAIN, &schedule.cron),
+            cell(PLAIN, zone(schedule)),
+            cell(PLAIN, schedule.next_in_words.as_deref().unwrap_or("paused")),
+            last,
+            cell(PLAIN, text::subject(&schedule.title)),
+        ]);
+    }
+    let table = (rows.len() > 1).then(|| table(&rows, out::width()));
+    table.into_iter().chain(skips).collect::<Vec<_>>().join("\n")
+}
