@@ -17,7 +17,8 @@ const PACKAGES: [&str; 5] = [
 ];
 
 /// The programs that are needed, and where each comes from.
-const PREREQUISITES: [(&str, &str); 6] = [
+const PREREQUISITES: [(&str, &str); 7] = [
+    ("chromium", "Chromium"),
     ("node", "Node.js"),
     ("npm", "Node.js"),
     ("unshare", "util-linux"),
@@ -37,7 +38,11 @@ pub(crate) fn run(filter: Option<String>) -> Result<()> {
     let target = tests.ancestors().nth(3).context("the tests are not under a target directory")?;
     let programs = install(&target.join("e2e/agents"), &path)?;
 
+    install_browser_driver()?;
     let mut sealed = sealed(&path);
+    sealed.envs(
+        files::find_program("chromium", Some(path.as_ref())).map(|it| ("INSPAN_E2E_CHROMIUM", it)),
+    );
     sealed.args(["bash", "-c", "ip link set lo up && \"$@\"; exit", "e2e"]).arg(tests);
     sealed
         .args(["--ignored", "--test-threads=2"])
@@ -47,6 +52,26 @@ pub(crate) fn run(filter: Option<String>) -> Result<()> {
         sealed.status().context("cannot run unshare")?.success(),
         "the end-to-end tests failed"
     );
+    Ok(())
+}
+
+/// Playwright and axe, as `package-lock.json` pins them. Neither brings a browser.
+pub(crate) fn install_browser_driver() -> Result<()> {
+    let mut npm = Command::new("npm");
+    npm.args([
+        "install",
+        "--ignore-scripts",
+        "--no-audit",
+        "--no-fund",
+        "--no-save",
+        "--loglevel=error",
+    ]);
+    let installed = npm
+        .current_dir(crate::root())
+        .stdout(std::io::stderr())
+        .status()
+        .context("cannot run npm")?;
+    ensure!(installed.success(), "npm could not install the browser's driver");
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! Chores: `cargo xtask --help`.
 
+mod bench;
 mod chaos;
 mod e2e;
 
@@ -17,6 +18,8 @@ enum Chore {
         /// Only the tests with this in their names
         filter: Option<String>,
     },
+    /// Measure the release binary
+    Bench,
     /// Kill daemons, hosts and agents at random while tasks run, then audit what landed
     Chaos {
         #[arg(long, default_value_t = 100)]
@@ -29,6 +32,7 @@ enum Chore {
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::E2e { filter } => e2e::run(filter),
+        Chore::Bench => bench::run(),
         Chore::Chaos { kills, seed } => chaos::run(&build("bin", "inspan")?, kills, seed),
     }
 }

@@ -8,12 +8,13 @@ use inspan_core::{Budget, Landing, Mode, text};
 
 use crate::ConfigError;
 use crate::table::{self, File, Table};
-use crate::value::{Dollars, Limit, absolute};
+use crate::value::{Dollars, Limit};
 
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
 /// What a repository must not decide for the person who works in it.
-const USER_ONLY: [&str; 14] = [
+const USER_ONLY: [&str; 15] = [
+    "scan_roots",
     "budget",
     "daily_budget",
     "notify",
@@ -76,17 +77,8 @@ impl Section {
         table: &mut Table,
         user_home: Option<&Path>,
     ) -> Result<Self, ConfigError> {
-        let caches: Vec<String> = table.get("sandbox_caches")?.unwrap_or_default();
-        let caches = caches.iter().map(|path| absolute(path, user_home)).collect::<Option<_>>();
-        let relative = || {
-            table.fault(
-                "sandbox_caches",
-                "a cache's path is relative".to_owned(),
-                "start it with / or ~/",
-            )
-        };
         Ok(Self {
-            sandbox_caches: caches.ok_or_else(relative)?,
+            sandbox_caches: table.paths("sandbox_caches", user_home)?,
             sandbox: table.get("sandbox")?,
             budget: Budget {
                 micro_usd: table.get("budget")?.map(|Dollars(micros)| micros),

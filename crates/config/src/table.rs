@@ -2,12 +2,13 @@
 
 use std::io::Read;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use inspan_core::{limits, text};
 use inspan_sys::files::{self, TextError};
 use toml_edit::{Document, Item, TableLike};
 
-use crate::value::Value;
+use crate::value::{Value, absolute};
 use crate::{ConfigError, nearest};
 
 /// A config file's name and text.
@@ -67,6 +68,19 @@ impl<'a> Table<'a> {
             })
         };
         self.entries.get(key).map(read).transpose()
+    }
+
+    /// A list of paths, in which `~` stands for `user_home`.
+    pub(crate) fn paths(
+        &mut self,
+        key: &'static str,
+        user_home: Option<&Path>,
+    ) -> Result<Vec<PathBuf>, ConfigError> {
+        let paths: Vec<String> = self.get(key)?.unwrap_or_default();
+        let paths = paths.iter().map(|path| absolute(path, user_home)).collect::<Option<_>>();
+        paths.ok_or_else(|| {
+            self.fault(key, format!("a path in `{key}` is relative"), "start it with / or ~/")
+        })
     }
 
     /// Reads each `[key.NAME]`.

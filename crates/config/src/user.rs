@@ -22,6 +22,8 @@ pub struct Config {
     /// How long a finished task's logs are kept.
     pub log_retention: Duration,
     pub first_port: u16,
+    /// Where the boards look for repositories to offer.
+    pub scan_roots: Vec<PathBuf>,
     pub notify: Notify,
     pub agents: BTreeMap<String, Profile>,
     pub(crate) defaults: Section,
@@ -52,6 +54,7 @@ impl Default for Config {
             log_limit: 16 << 20,
             log_retention: Duration::from_secs(30 * 86_400),
             first_port: 20_000,
+            scan_roots: Vec::new(),
             notify: Notify { desktop: true, command: Vec::new(), webhook: None, ntfy: None },
             agents: agents.into(),
             defaults: Section::default(),
@@ -76,6 +79,7 @@ impl Config {
         File { name: &path.display().to_string(), text }.parse(|table| {
             let mut config = Self::default();
             config.read_limits(table)?;
+            config.scan_roots = table.paths("scan_roots", user_home)?;
             config.defaults = Section::of_user(table, user_home)?;
             config.agents.extend(table.each("agents", Profile::read)?);
             let kinds =

@@ -4,6 +4,7 @@
 //! an optional pattern for its subject (`WebFetch(https://docs.rs/*)`, `Bash(npm test:*)`).
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// The name under which every adapter reports a shell command.
 pub const SHELL_TOOL: &str = "Bash";
@@ -12,7 +13,7 @@ pub const SHELL_TOOL: &str = "Bash";
 const HARMLESS: [&str; 4] = ["2>&1", "2>/dev/null", ">/dev/null", "</dev/null"];
 
 /// Something that an agent asks to do.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ToolUse {
     pub tool: String,
     /// The command, path or address. A path in the workspace is relative.

@@ -6,16 +6,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Baseline, State, Task, World, text};
 
 /// Each part is `None` where there is no limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Budget {
     pub micro_usd: Option<u64>,
     pub tokens: Option<u64>,
-    /// Of being in the state `running`.
+    /// Of being in the state `running`, as `secs` and `nanos`.
+    #[schema(value_type = Option<BTreeMap<String, u64>>)]
     pub time: Option<Duration>,
 }
 
@@ -99,7 +101,7 @@ impl World {
         self.policy.time_zone.to_datetime(now).date()
     }
 
-    pub(crate) fn spent_today(&self, now: Timestamp) -> u64 {
+    pub fn spent_today(&self, now: Timestamp) -> u64 {
         self.ledger.day.filter(|(day, _)| *day == self.today(now)).map_or(0, |(_, spent)| spent)
     }
 
@@ -125,7 +127,7 @@ impl World {
     }
 
     /// When an agent's usage limit ends, if it is at one.
-    pub(crate) fn limit_of(&self, agent: &str, now: Timestamp) -> Option<Timestamp> {
+    pub fn limit_of(&self, agent: &str, now: Timestamp) -> Option<Timestamp> {
         self.ledger.limits.get(agent).copied().filter(|until| *until > now)
     }
 }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{AskId, AskKind, CommitId, Delivery, MessageId, Ruling, RunId, State, TaskId};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     pub seq: u64,
     pub at: Timestamp,
@@ -16,7 +17,7 @@ pub struct Event {
     pub what: Happening,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Happening {
     Added {
@@ -65,6 +66,7 @@ pub enum Happening {
         findings: usize,
     },
     Landed {
+        #[schema(value_type = String)]
         repo: PathBuf,
         base: String,
         commit: CommitId,

@@ -62,6 +62,11 @@ pub enum Command {
     },
     Recheck(TaskId),
     Takeover(TaskId),
+    /// Puts a draft before another.
+    Move {
+        task: TaskId,
+        before: TaskId,
+    },
     Clean(TaskId),
     Restore {
         task: TaskId,
@@ -137,6 +142,7 @@ impl Command {
             Self::Add(new) => new.order.awaited().collect(),
             Self::Schedule(ScheduleCommand::Add(schedule)) => schedule.order.after.clone(),
             Self::Edit { task, order, .. } => order.awaited().chain([*task]).collect(),
+            Self::Move { task, before } => vec![*task, *before],
             Self::Approve { task, .. }
             | Self::Reject { task, .. }
             | Self::Send { task, .. }

@@ -43,7 +43,7 @@ pub enum Job {
     Visit,
     /// Bring the worktrees back to their recorded heads, and save whatever that would lose.
     PutBack,
-    /// See that nobody has worked in the worktrees of a batch that has passed.
+    /// See that nobody has worked in the worktrees of a batch that has passed, or in its way.
     Confirm,
     /// Bring worktrees up to their bases.
     CatchUp(Vec<Option<CatchUp>>),
@@ -118,7 +118,7 @@ pub enum Outcome {
     Visited,
     /// The refs that hold what was in the way.
     PutBack(Vec<String>),
-    /// The tasks in whose worktrees somebody has worked.
+    /// The tasks that no longer fit their batch.
     Confirmed(Vec<TaskId>),
     /// `None` for a repository with nothing to land.
     Staged(Vec<Option<Move>>),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Budget, CommitId, Grant, Move, ScheduleId, TaskId, words};
 
@@ -80,7 +81,7 @@ pub enum Origin {
 }
 
 /// The settings given on the command line, which beat every config file.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Flags {
     pub agent: Option<String>,
@@ -95,7 +96,7 @@ pub struct Flags {
     pub budget: Budget,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckFlag {
     Command(String),

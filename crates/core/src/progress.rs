@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Assignment, CommitId, Conversation, Mode, Policy, Purpose, Script, Step, StepKind, Task, TaskId,
+    Assignment, CommitId, Conversation, Duty, Job, Mode, Policy, Purpose, Script, Step, StepKind,
+    Task, TaskId,
 };
 
 /// What the steps so far have left for those to come.
@@ -28,6 +29,8 @@ pub struct Progress {
     pub attempts: Vec<TaskId>,
     /// The forks at which an attempt has been picked.
     pub picked: BTreeSet<usize>,
+    /// The refs and folders that hold changes which were taken out of its worktrees.
+    pub set_aside: BTreeSet<String>,
 }
 
 /// A question put to an agent in a read-only conversation of its own: a review, a choice of path, or
@@ -116,6 +119,17 @@ impl Task {
             model: assignment.and_then(|it| it.model.clone()).or_else(|| usual_model.clone()),
             mode: narrowest.filter(|_| !self.may_write()).map_or(wanted, |it| it.max(wanted)),
         }
+    }
+
+    /// Whether what is changed in its worktrees just now would be put back.
+    pub fn is_lent(&self) -> bool {
+        let reads =
+            self.run().and_then(|run| run.turn()).is_some_and(|turn| turn.duty != Duty::Write);
+        let after_reading = self.runs.last().is_some_and(|run| run.agent.is_some());
+        let is_looked_at = matches!(self.job(), Some(Job::Inspect(_))) && after_reading;
+        reads
+            || is_looked_at
+            || self.job().into_iter().chain(&self.unfinished).any(|job| *job == Job::PutBack)
     }
 
     pub fn may_write(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The one error that reaches a person: a kind, a cause and a remedy.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{TaskId, words};
 
@@ -16,7 +17,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, ToSchema)]
 #[error("{message}")]
 pub struct Refusal {
     #[serde(rename = "code")]

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{CommitId, limits, text, words};
 
@@ -10,7 +11,7 @@ const TITLE_BYTES: usize = 4 << 10;
 /// How many lines from the end an answer's JSON may begin.
 const ANSWER_LINES: usize = 2_000;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     /// Counts within its task.
     pub id: u32,
@@ -26,7 +27,7 @@ pub struct Finding {
     pub resolved: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Remark {
     pub title: String,
     pub file: Option<String>,

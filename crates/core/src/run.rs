@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::allow::ToolUse;
 use crate::{Delivery, MessageId, Mode, ProcessId, RunId, Script, words};
@@ -103,7 +104,7 @@ pub struct RunRecord {
 }
 
 /// An entry of a run's journal. Hosts outlive upgrades, so variants are only ever added.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum RunEvent {
     /// On disk before the process is spawned: a journal without it proves that nothing started.
@@ -182,7 +183,7 @@ impl RunEvent {
 }
 
 /// What an agent waits for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Request {
     Permission {
@@ -209,7 +210,7 @@ pub enum Verdict {
     Reply { text: String },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum TurnEnd {
     Finished {
@@ -232,7 +233,7 @@ pub enum TurnEnd {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", content = "with", rename_all = "snake_case")]
 pub enum Exit {
     Code(i32),
@@ -265,7 +266,7 @@ impl Exit {
 }
 
 /// Each part is `None` until an agent has reported it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Usage {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,

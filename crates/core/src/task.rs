@@ -149,6 +149,9 @@ pub struct Evidence {
     /// The heads that each review step last passed.
     #[serde(default)]
     pub reviewed: BTreeMap<usize, Vec<CommitId>>,
+    /// Whether the last of those was a person's doing, against the reviewer.
+    #[serde(default)]
+    pub is_overruled: bool,
     pub approved: Option<Vec<CommitId>>,
 }
 

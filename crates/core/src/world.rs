@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     Agent, Ledger, Mode, Refusal, RefusalKind, Schedule, ScheduleId, State, Task, TaskId, words,
@@ -90,8 +91,9 @@ impl Default for Policy {
 }
 
 /// Something that a person has allowed in one repository, until they revoke it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Grant {
+    #[schema(value_type = String)]
     pub repo: PathBuf,
     pub kind: GrantKind,
     /// The exact command or tool use. A changed one needs a new grant.

@@ -9,6 +9,14 @@ use jiff::tz::TimeZone;
 const EXAMPLE: &str = "give five fields in quotes (minute, hour, day, month, weekday), such as \
     \"30 2 * * mon-fri\"; or @hourly, @daily, @weekly, @monthly or @yearly";
 
+const FIELDS: [&str; 5] = [
+    "a minute (0 to 59)",
+    "an hour (0 to 23)",
+    "a day (1 to 31)",
+    "a month (1 to 12)",
+    "a weekday (0 to 7)",
+];
+
 pub(crate) struct Clock {
     cron: Cron,
     pub(crate) zone: TimeZone,
@@ -27,9 +35,21 @@ impl Clock {
             return Err(refuse(format!("it has {}", text::count(fields, "field"))));
         }
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
-        let cron = parser.sloppy_ranges(true).build().parse(&spelled_out(&rule.cron));
-        let cron =
-            cron.map_err(|error| refuse(error.to_string().trim_end_matches('.').to_owned()))?;
+        let (parser, text) = (parser.sloppy_ranges(true).build(), spelled_out(&rule.cron));
+        let cron = parser.parse(&text).map_err(|_| {
+            let mut fields = text.split_whitespace().zip(FIELDS).enumerate();
+            let is_sound = |at: usize, field| {
+                let mut alone = ["*"; 5];
+                alone[at] = field;
+                parser.parse(&alone.join(" ")).is_ok()
+            };
+            refuse(match fields.find(|(at, (field, _))| !is_sound(*at, field)) {
+                Some((_, (field, what))) if !field.starts_with('@') => {
+                    format!("`{field}` is not {what}, or a rising range, list or step of them")
+                }
+                _ => "there is no such name".to_owned(),
+            })
+        })?;
         let zone = match &rule.zone {
             None => TimeZone::system(),
             Some(name) => TimeZone::get(name).map_err(|_| {
@@ -61,7 +81,7 @@ impl Clock {
     }
 
     pub(crate) fn describe(&self) -> String {
-        self.cron.describe().trim_end_matches('.').to_owned()
+        self.cron.describe().trim_end_matches('.').replace("At every", "Every")
     }
 }
 

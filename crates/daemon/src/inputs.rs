@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, Refusal, Task, Token, limits};
+use inspan_core::{
+    Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, Refusal, Task, Token, limits, text,
+};
 use inspan_git::Git;
 use inspan_sys::{At, IoError, files, random_token};
 
@@ -60,6 +62,22 @@ impl Daemon {
 
     pub(crate) fn git_of(&self, task: &Task) -> Result<Git, IoError> {
         self.environment_of(task).map(Git::new)
+    }
+
+    pub(crate) fn upload(&self, name: &str, contents: &[u8]) -> Result<PathBuf, Refusal> {
+        let refuse = |why: &str, remedy: &str| {
+            Refusal::bad_input(format!("cannot attach {}: {why}", text::subject(name)), remedy)
+        };
+        let file =
+            Path::new(name).file_name().filter(|file| file.len() < 200 && !name.contains('\0'));
+        let file = file.ok_or_else(|| refuse("that cannot be a file's name", "rename it"))?;
+        if contents.len() as u64 > limits::ATTACHMENT_BYTES {
+            return Err(refuse("it is over the limit of 10 MiB", "attach a part of it"));
+        }
+        let dir = self.home.uploads().join(random_token().0);
+        files::private_dir(&dir)?;
+        files::replace(&dir.join(file), contents)?;
+        Ok(dir.join(file))
     }
 
     /// Copies files for a task, so that it has them as they were when they were given.

@@ -167,8 +167,9 @@ impl Daemon {
         }
         limits::check_text("prompt", &order.prompt)?;
         order.title = title.unwrap_or(order.title);
-        if !repos.is_empty() || !bases.is_empty() {
-            let known = order.repos.iter().map(|source| source.path.clone());
+        let known = order.repos.iter().map(|source| source.path.clone());
+        // Naming the same repositories again keeps their bases.
+        if !repos.is_empty() && known.clone().ne(repos.iter().cloned()) || !bases.is_empty() {
             order.repos = sources(
                 &git,
                 &config,
@@ -298,6 +299,10 @@ fn sources(
     }
     let mut sources: Vec<Source> = Vec::new();
     for (index, dir) in dirs.iter().enumerate() {
+        if dir.is_relative() {
+            let message = format!("the path {} is relative", text::subject(&dir.to_string_lossy()));
+            return Err(Refusal::bad_input(message, "start it with /"));
+        }
         let repo = git.discover(dir)?;
         let stated =
             bases.get(index).or(bases.first()).map(String::as_str).or(config.base(&repo.path));

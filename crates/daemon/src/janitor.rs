@@ -13,6 +13,7 @@ use crate::state::Daemon;
 
 /// A file this new may belong to a request that is still on its way to the store.
 const IN_FLIGHT: Duration = Duration::from_secs(60);
+const UPLOADS_KEPT: Duration = Duration::from_secs(86_400);
 const ROUND_EVERY: Duration = Duration::from_secs(3_600);
 
 /// Looks at each task as it settles, and at all of them at the start and then hourly, or as often as
@@ -34,6 +35,9 @@ pub(crate) async fn run(daemon: Arc<Daemon>, mut retired: UnboundedReceiver<Task
 impl Daemon {
     fn tidy_all(&self) -> Result<(), Refusal> {
         let retention = self.config.in_force().log_retention.max(IN_FLIGHT);
+        let mut uploads =
+            files::children(&self.home.uploads()).filter(|dir| age(dir) > UPLOADS_KEPT);
+        uploads.try_for_each(|dir| files::remove(&dir))?;
         for dir in files::children(&self.home.tasks()) {
             let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
             match self.read(|store| store.task_by_token(&token))? {

@@ -6,6 +6,8 @@
 mod api;
 mod awake;
 mod base;
+mod board;
+mod catalog;
 mod cron;
 mod engine;
 mod executor;
@@ -24,6 +26,7 @@ mod state;
 mod strays;
 mod views;
 mod watcher;
+mod web;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -98,6 +101,7 @@ async fn serve(daemon: Arc<Daemon>, ready: impl FnOnce()) -> Result<(), Refusal>
     tokio::spawn(awake::run(Arc::clone(&daemon)));
     let scheduler = tokio::spawn(schedules::run(Arc::clone(&daemon)));
     let server = tokio::spawn(api::serve(Arc::clone(&daemon), listener));
+    daemon.reopen_web().await;
     tracing::info!(pid = std::process::id(), version = daemon.version, "started");
     ready();
 

@@ -8,8 +8,10 @@ use inspan_sys::{At, Home};
 use jiff::Timestamp;
 use tokio::sync::{RwLock, mpsc, watch};
 
+use crate::catalog::Scanner;
 use crate::engine::Engine;
 use crate::live_config::LiveConfig;
+use crate::web::Web;
 use crate::{janitor, notifier};
 
 pub(crate) struct Daemon {
@@ -24,6 +26,8 @@ pub(crate) struct Daemon {
     pub(crate) world: watch::Receiver<Arc<World>>,
     /// Held for reading by each landing.
     pub(crate) landings: RwLock<()>,
+    pub(crate) scanner: Scanner,
+    pub(crate) web: Web,
     reader: Mutex<Reader>,
     stop: watch::Sender<Option<Stop>>,
 }
@@ -57,6 +61,8 @@ impl Daemon {
             engine,
             world,
             landings: RwLock::new(()),
+            scanner: Scanner::default(),
+            web: Web::default(),
             reader,
             stop: watch::Sender::new(None),
         });

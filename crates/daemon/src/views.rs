@@ -1,6 +1,6 @@
 //! What front ends are shown of a task.
 
-use inspan_core::{Ask, Phase, Refusal, RunRecord, Task};
+use inspan_core::{Ask, Cause, Phase, Refusal, RunRecord, Task};
 use inspan_protocol::api::{Cleaning, Diff, FileChange};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 
@@ -56,6 +56,11 @@ pub(crate) fn ask(task: &Task, ask: &Ask) -> AskView {
         question: ask.question.clone(),
         detail: ask.detail.clone(),
         choices: ask.choices.clone(),
+        takes_text: matches!(ask.cause, Cause::Question { .. }),
+        heads: match ask.cause {
+            Cause::Approval { .. } | Cause::Escalated => task.heads(),
+            _ => Vec::new(),
+        },
         remedy: ask.remedy(task.id),
         opened_at: ask.opened_at,
     }
@@ -89,6 +94,8 @@ impl Daemon {
             time_limit_seconds: settings.budget.time.map(|time| time.as_secs_f64()),
             sandbox: settings.sandbox.is_some(),
             in_hand: task.in_hand,
+            lent: task.is_lent(),
+            set_aside: task.progress.set_aside.iter().cloned().collect(),
             steps,
             reviewer: settings.reviewer.clone(),
             criteria: order.criteria.clone(),

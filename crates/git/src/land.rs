@@ -70,7 +70,7 @@ impl Worktree {
     }
 
     /// Looks without locking, so that a task is not past cancelling for a landing that cannot work.
-    pub(crate) fn obstacle_in_checkouts(&self, landing: &Move) -> Result<Option<Obstacle>> {
+    pub fn obstacle_in_checkouts(&self, landing: &Move) -> Result<Option<Obstacle>> {
         let checkouts = self.base_checkouts()?;
         checkouts.iter().find_map(|checkout| checkout.obstacle(landing).transpose()).transpose()
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -116,7 +116,7 @@ impl Backlog {
 /// The entries after `seq`. A line that a crash tore is passed over, and a journal that was never
 /// made has none.
 pub fn read(path: &Path, seq: u64) -> impl Iterator<Item = io::Result<Entry>> + use<> {
-    let (file, failure) = match File::open(path) {
+    let (file, failure) = match File::open(path).and_then(|file| near(file, seq)) {
         Ok(file) => (Some(file), None),
         Err(error) => (None, Some(error).filter(|it| it.kind() != io::ErrorKind::NotFound)),
     };
@@ -124,6 +124,37 @@ pub fn read(path: &Path, seq: u64) -> impl Iterator<Item = io::Result<Entry>> + 
     let entry =
         move |line: Vec<u8>| serde_json::from_slice(&line).ok().filter(|it: &Entry| it.seq > seq);
     failure.map(Err).into_iter().chain(lines.filter_map(move |line| line.map(entry).transpose()))
+}
+
+/// The number of the entry that the last `bytes` of a journal come after, and its whole length.
+pub fn before_last(path: &Path, bytes: u64) -> (u64, u64) {
+    let Ok(mut file) = File::open(path) else { return (0, 0) };
+    let length = file.metadata().map_or(0, |it| it.len());
+    // If the last entry is itself longer than that, it is shown whole.
+    let mut starts = std::iter::successors(Some(bytes.max(1)), |bytes| bytes.checked_mul(2))
+        .map_while(|it| length.checked_sub(it));
+    (starts.find_map(|start| seq_after(&mut file, start)).map_or(0, |seq| seq - 1), length)
+}
+
+/// Moves to a little before the entry after `seq`, by halving. The torn line there is passed over.
+fn near(mut file: File, seq: u64) -> io::Result<File> {
+    const NEAR: u64 = 64 << 10;
+    let (mut low, mut high) = (0, file.metadata()?.len());
+    while high - low > NEAR && seq > 0 {
+        let middle = low + (high - low) / 2;
+        match seq_after(&mut file, middle) {
+            Some(found) if found <= seq => low = middle,
+            _ => high = middle,
+        }
+    }
+    file.seek(SeekFrom::Start(low)).map(|_| file)
+}
+
+/// Of the first whole line that begins after `offset`.
+fn seq_after(file: &mut File, offset: u64) -> Option<u64> {
+    file.seek(SeekFrom::Start(offset)).ok()?;
+    let line = BufReader::new(file).split(b'\n').nth(1)?.ok()?;
+    serde_json::from_slice(&line).ok().map(|entry: Entry| entry.seq)
 }
 
 #[cfg(test)]
@@ -148,6 +179,22 @@ mod tests {
             journal.append(event);
         }
         assert_eq!(events(&path), [output("a"), RunEvent::Truncated, end]);
+    }
+
+    #[test]
+    fn it_is_read_from_any_entry_and_from_near_its_end() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("journal");
+        let mut journal = Journal::create(&path, u64::MAX).unwrap();
+        (0..300).for_each(|n| drop(journal.append(output(&"x".repeat(n * 37 % 5_000)))));
+        for seq in 0..=300 {
+            assert_eq!(
+                read(&path, seq).next().map(|it| it.unwrap().seq),
+                (seq < 300).then_some(seq + 1)
+            );
+        }
+        assert!((290..300).contains(&before_last(&path, 10_000).0));
+        assert_eq!((before_last(&path, 1).0, before_last(&path, 1 << 30).0), (299, 0));
     }
 
     #[test]

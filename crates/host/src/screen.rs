@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use avt::{Color, Pen, Row, ScreenKind};
-use inspan_protocol::host::TerminalState;
+use inspan_protocol::host::{Cells, Colour, Stretch, TerminalState};
 
 const SCROLLBACK_ROWS: usize = 2_000;
 /// A sequence that has not ended by now is not one that matters here.
@@ -122,6 +122,26 @@ impl Screen {
         lines(self.terminal.screen().text().into_iter())
     }
 
+    pub(crate) fn cells(&self) -> Cells {
+        let cursor = self.terminal.cursor();
+        let line = |(y, row): (usize, &Row)| {
+            let has_cursor = |x| cursor.visible && (x, y) == (cursor.col, cursor.row);
+            let cells = row.cells().iter().enumerate().filter(|(_, cell)| cell.width() > 0);
+            let cells: Vec<_> = cells.map(|(x, cell)| (cell, has_cursor(x))).collect();
+            let runs = cells.chunk_by(|a, b| a.0.pen() == b.0.pen() && a.1 == b.1);
+            runs.map(|run| {
+                stretch(run.iter().map(|it| it.0.char()).collect(), run[0].0.pen(), run[0].1)
+            })
+            .collect()
+        };
+        Cells {
+            cols: self.terminal.size().0 as u16,
+            lines: self.terminal.screen().visible_rows().enumerate().map(line).collect(),
+            application_keys: self.terminal.cursor_key_app_mode(),
+            bracketed_paste: self.takes_pastes(),
+        }
+    }
+
     pub(crate) fn state(&self) -> TerminalState {
         let (cols, rows) = self.terminal.size();
         let primary = self.terminal.primary_screen();
@@ -183,6 +203,23 @@ fn lines(rows: impl Iterator<Item = String>) -> String {
         .join("\n")
         .trim_matches('\n')
         .to_owned()
+}
+
+fn stretch(text: String, pen: &Pen, is_cursor: bool) -> Stretch {
+    let colour = |colour| match colour {
+        Color::Indexed(index) => Colour::Indexed(index),
+        Color::RGB(rgb) => Colour::Rgb { r: rgb.r, g: rgb.g, b: rgb.b },
+    };
+    Stretch {
+        text,
+        foreground: pen.foreground().map(colour),
+        background: pen.background().map(colour),
+        bold: pen.is_bold(),
+        faint: pen.is_faint(),
+        italic: pen.is_italic(),
+        underline: pen.is_underline(),
+        inverse: pen.is_inverse() != is_cursor,
+    }
 }
 
 fn styled(row: &Row) -> String {

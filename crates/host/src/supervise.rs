@@ -323,6 +323,10 @@ impl Host {
             ToHost::Repaint => state(self)
                 .into_iter()
                 .for_each(|it| self.log.viewers.send(&[viewer], &FromHost::Paint(it))),
+            ToHost::Look => {
+                let cells = self.terminal.as_ref().map(|it| it.screen.cells()).unwrap_or_default();
+                self.log.viewers.send(&[viewer], &FromHost::Cells(cells));
+            }
             ToHost::Hello { .. } | ToHost::Input { .. } => {}
         }
     }

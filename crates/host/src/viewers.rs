@@ -143,7 +143,9 @@ impl Viewers {
                         drop(calls.send(Call::Join(Joiner { id, role, from: None, viewer })).await);
                         Ok(Call::Frame(id, hook))
                     }
-                    (Ok(ToHost::Repaint), Some(_)) => Ok(Call::Frame(id, ToHost::Repaint)),
+                    (Ok(frame @ (ToHost::Repaint | ToHost::Look)), Some(_)) => {
+                        Ok(Call::Frame(id, frame))
+                    }
                     (Ok(ToHost::Hello { .. } | ToHost::Hook { .. }), _) | (Ok(_), None) => {
                         Err((ErrorCode::Malformed, "hello comes first, and once".to_owned()))
                     }

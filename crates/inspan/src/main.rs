@@ -16,6 +16,7 @@ use inspan_sys::{At, Home, RunPlace};
 
 use self::args::{Args, Command, DaemonCommand};
 use self::client::Client;
+use self::commands::demo::Audience;
 use self::out::Out;
 
 /// The exit codes of the contract.
@@ -58,9 +59,18 @@ fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn run(command: Command, out: Out) -> Outcome {
+fn run(command: Option<Command>, out: Out) -> Outcome {
     inspan_sys::inherit_nothing();
     let environment: Environment = std::env::vars_os().collect();
+    let Some(command) = command else {
+        if out.json || !commands::board::has_terminal() {
+            return Err(Refusal::bad_input(
+                "the board needs a terminal",
+                "see `inspan list`, `inspan web` or `inspan help`",
+            ));
+        }
+        return block_on(commands::board::board(&Context::new(environment, out)?));
+    };
     match command {
         Command::Host { dir, socket } => {
             inspan_host::run(&RunPlace { dir }, &socket).map(|()| Exit::Success)
@@ -70,7 +80,12 @@ fn run(command: Command, out: Out) -> Outcome {
             Ok(Exit::Success)
         }
         Command::Completions { shell } => Ok(commands::completions(shell, out)),
-        Command::Demo => block_on(commands::demo::demo(environment, out)),
+        Command::Demo { board, web } => {
+            let audience = [(board, Audience::Board), (web, Audience::Web)]
+                .into_iter()
+                .find_map(|(is_wanted, it)| is_wanted.then_some(it));
+            block_on(commands::demo::demo(environment, audience, out))
+        }
         Command::Daemon(DaemonCommand::Run { detached }) => {
             commands::daemon::run(Home::find(&environment)?, environment, detached)
         }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use inspan_core::{
-    AskId, CommitId, Environment, Event, Flags, Grant, MessageId, Refusal, RunId, ScheduleId,
-    State, TaskId,
+    AskId, CommitId, Environment, Event, Flags, Grant, Happening, MessageId, Refusal, RunId,
+    ScheduleId, State, TaskId,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use crate::host::Entry;
 use crate::view::{ScheduleView, TaskView, UsageView};
@@ -22,18 +23,21 @@ pub const CONFIG_BROKEN: &str = "inspan-config-broken";
 /// The status with which a daemon turns away a newer client, having done nothing.
 pub const OUTDATED: u16 = 426;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ErrorBody {
     pub error: Refusal,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct DaemonStatus {
     pub pid: u32,
     pub version: String,
     pub started_at: Timestamp,
+    #[schema(value_type = String)]
     pub home: PathBuf,
+    #[schema(value_type = String)]
     pub socket: PathBuf,
+    #[schema(value_type = String)]
     pub log: PathBuf,
     pub open_tasks: usize,
     pub live_runs: usize,
@@ -42,7 +46,7 @@ pub struct DaemonStatus {
     pub store_error: Option<Refusal>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Shutdown {
     /// Stop every run first.
@@ -50,12 +54,13 @@ pub struct Shutdown {
 }
 
 /// A new task, or the changes to one. What is left out has its default, or stays as it is.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct TaskRequest {
     pub prompt: Option<String>,
     pub title: Option<String>,
     /// Absolute paths, each anywhere in a checkout.
+    #[schema(value_type = Vec<String>)]
     pub repos: Vec<PathBuf>,
     /// One for all repositories, or one for each.
     pub bases: Vec<String>,
@@ -69,13 +74,15 @@ pub struct TaskRequest {
     pub labels: Vec<String>,
     pub priority: Option<i32>,
     pub key: Option<String>,
+    #[schema(value_type = Vec<String>)]
     pub attachments: Vec<PathBuf>,
     pub paused: bool,
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
     pub environment: Option<Environment>,
 }
 
 /// What to do to tasks that exist. It is done to all of them, or to none.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Action {
     Answer {
@@ -114,6 +121,7 @@ pub enum Action {
     Retry {
         tasks: Vec<TaskId>,
         fresh: bool,
+        #[schema(value_type = Option<BTreeMap<String, String>>)]
         environment: Option<Environment>,
     },
     Recheck {
@@ -122,11 +130,17 @@ pub enum Action {
     Takeover {
         task: TaskId,
     },
+    /// Puts a draft before another, by raising priorities.
+    Move {
+        task: TaskId,
+        before: TaskId,
+    },
     Clean {
         tasks: Vec<TaskId>,
     },
     Restore {
         task: TaskId,
+        #[schema(value_type = Option<BTreeMap<String, String>>)]
         environment: Option<Environment>,
     },
     Grant {
@@ -138,7 +152,7 @@ pub enum Action {
 }
 
 /// A person's finding.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Comment {
     /// As the task's diff names it.
     pub file: String,
@@ -146,7 +160,7 @@ pub struct Comment {
     pub text: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ScheduleRequest {
     pub cron: String,
     /// An IANA name. Without one, the rule is read in the daemon's zone.
@@ -154,7 +168,7 @@ pub struct ScheduleRequest {
     pub task: TaskRequest,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ScheduleVerb {
     Pause,
@@ -164,26 +178,27 @@ pub enum ScheduleVerb {
 }
 
 /// A schedule as it is after a request, unless that removed it, and the task that `run` added.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Scheduled {
     pub schedule: Option<ScheduleView>,
     pub task: Option<TaskView>,
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct PromptQuery {
     pub step: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct StepPrompt {
     pub step: String,
     pub prompt: String,
 }
 
 /// The tasks that a request concerned, as they are after it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Acted {
     pub tasks: Vec<TaskView>,
     pub message: Option<MessageId>,
@@ -191,25 +206,29 @@ pub struct Acted {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct ListQuery {
     pub all: bool,
     /// The path of a main checkout.
+    #[param(value_type = Option<String>)]
     pub repo: Option<PathBuf>,
     pub state: Option<State>,
     pub label: Option<String>,
 }
 
 /// Tasks in a query, as `tasks=1,2,3`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct TasksQuery {
     tasks: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct EventsQuery {
     pub after: u64,
     pub task: Option<TaskId>,
@@ -217,16 +236,21 @@ pub struct EventsQuery {
 }
 
 /// Where a log is to go on from: after this event, and this entry of the run then under way.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct LogQuery {
     pub event: u64,
     pub entry: u64,
+    /// From the start, about this many bytes from the end instead.
+    pub tail: Option<u64>,
+    /// Only this run's entries.
+    pub run: Option<RunId>,
     pub follow: bool,
 }
 
 /// A task's log: its events, with the journal of each run between that run's start and end.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "source", rename_all = "snake_case")]
 pub enum LogItem {
     Task(Event),
@@ -239,9 +263,11 @@ pub enum LogItem {
         run: RunId,
         text: String,
     },
+    /// Comes first, if `tail` has left anything out.
+    Skipped,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Diff {
     pub id: TaskId,
     /// The commits that are shown; none while work that is not committed is shown as well.
@@ -251,7 +277,7 @@ pub struct Diff {
     pub truncated: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct FileChange {
     pub path: String,
     /// `None` for a binary file.
@@ -260,10 +286,11 @@ pub struct FileChange {
 }
 
 /// What cleaning one task removes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Cleaning {
     pub id: TaskId,
     /// `None` if it never had one, and only its environment is forgotten.
+    #[schema(value_type = Option<String>)]
     pub workspace: Option<PathBuf>,
     /// `None` if the branch is kept.
     pub branch: Option<String>,
@@ -276,33 +303,39 @@ pub struct Cleaning {
 }
 
 /// A branch or worktree of inspan's that no task owns.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Stray {
+    #[schema(value_type = String)]
     pub repo: PathBuf,
     pub branch: Option<String>,
     pub head: CommitId,
+    #[schema(value_type = Option<String>)]
     pub worktree: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct RepoQuery {
+    #[param(value_type = Option<String>)]
     pub repo: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Adoption {
     pub stray: Stray,
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
     pub environment: Option<Environment>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct ReportQuery {
     pub since: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Report {
     pub total: ReportRow,
     pub by_day: Vec<ReportRow>,
@@ -312,7 +345,7 @@ pub struct Report {
 }
 
 /// The runs of one group, and the tasks that they belong to, as those now stand.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct ReportRow {
     pub key: Option<String>,
     pub done: u32,
@@ -324,6 +357,22 @@ pub struct ReportRow {
     pub runs_of_unknown_cost: u32,
     /// For each step.
     pub seconds: BTreeMap<String, f64>,
+}
+
+impl LogQuery {
+    /// Moves on to after an item that has been read.
+    pub fn pass(&mut self, item: &LogItem) {
+        match item {
+            LogItem::Task(event) => {
+                self.event = event.seq;
+                if matches!(event.what, Happening::RunStarted { .. }) {
+                    self.entry = 0;
+                }
+            }
+            LogItem::Run { entry, .. } => self.entry = entry.seq,
+            LogItem::Delta { .. } | LogItem::Skipped => {}
+        }
+    }
 }
 
 impl ScheduleVerb {

@@ -7,6 +7,7 @@ use inspan_core::allow::Allowed;
 use inspan_core::{Budget, Environment, Mode, Prices, RunEvent, Verdict};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// Of the journal and the frames.
 pub const VERSION: u32 = 1;
@@ -96,7 +97,7 @@ pub struct Letter {
 }
 
 /// A line of the journal, which is also a frame.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Entry {
     pub seq: u64,
     pub at: Timestamp,
@@ -139,6 +140,8 @@ pub enum ToHost {
     },
     /// Asks for a `paint`. An observer may send it too.
     Repaint,
+    /// The same, for `cells`.
+    Look,
     /// From one of the agent's hooks, in place of `hello`.
     Hook {
         payload: serde_json::Value,
@@ -168,6 +171,7 @@ pub enum FromHost {
         data: String,
     },
     Paint(TerminalState),
+    Cells(Cells),
     /// What a hook is to print.
     HookReply {
         output: String,
@@ -197,6 +201,41 @@ pub struct TerminalState {
     pub paint: String,
     /// The screen, as plain text.
     pub text: String,
+}
+
+/// A terminal's screen, for a viewer that is no terminal itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Cells {
+    pub cols: u16,
+    pub lines: Vec<Vec<Stretch>>,
+    /// Whether the program wants the arrow keys in their other form, and pastes marked.
+    pub application_keys: bool,
+    pub bracketed_paste: bool,
+}
+
+/// Characters that look alike. The cursor is one in inverse.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Stretch {
+    pub text: String,
+    pub foreground: Option<Colour>,
+    pub background: Option<Colour>,
+    pub bold: bool,
+    pub faint: bool,
+    pub italic: bool,
+    pub underline: bool,
+    pub inverse: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum Colour {
+    /// One of xterm's 256.
+    Indexed(u8),
+    Rgb {
+        r: u8,
+        g: u8,
+        b: u8,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,5 +2,6 @@
 //! readers ignore those that they do not know.
 
 pub mod api;
+pub mod board;
 pub mod host;
 pub mod view;

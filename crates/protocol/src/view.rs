@@ -9,9 +9,10 @@ use inspan_core::{
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// A task in a list.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TaskRow {
     pub id: TaskId,
     pub title: String,
@@ -36,17 +37,18 @@ pub struct TaskRow {
     pub overlaps: Vec<Overlap>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Overlap {
     pub task: TaskId,
     pub files: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TaskView {
     #[serde(flatten)]
     pub row: TaskRow,
     pub prompt: String,
+    #[schema(value_type = Option<String>)]
     pub workspace: Option<PathBuf>,
     pub summary: Option<String>,
     pub asks: Vec<AskView>,
@@ -63,6 +65,12 @@ pub struct TaskView {
     pub sandbox: bool,
     /// Whether a person has its conversation.
     pub in_hand: bool,
+    /// Whether a review or a batch has its worktrees, so that an edit there would be set aside.
+    #[serde(default)]
+    pub lent: bool,
+    /// The refs and folders that hold such edits.
+    #[serde(default)]
+    pub set_aside: Vec<String>,
     #[serde(default)]
     pub steps: Vec<StepView>,
     pub reviewer: Option<String>,
@@ -78,6 +86,7 @@ pub struct TaskView {
     pub not_before: Option<Timestamp>,
     pub schedule: Option<ScheduleId>,
     pub key: Option<String>,
+    #[schema(value_type = Vec<String>)]
     pub attachments: Vec<PathBuf>,
     pub port: Option<u16>,
     /// The newest messages from people.
@@ -88,11 +97,13 @@ pub struct TaskView {
     pub settled: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RepoView {
+    #[schema(value_type = String)]
     pub path: PathBuf,
     pub base: String,
     pub branch: Option<String>,
+    #[schema(value_type = Option<String>)]
     pub worktree: Option<PathBuf>,
     pub head: Option<CommitId>,
     pub landed_commit: Option<CommitId>,
@@ -100,7 +111,7 @@ pub struct RepoView {
     pub saved_ref: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RunView {
     pub id: RunId,
     pub step: String,
@@ -110,6 +121,7 @@ pub struct RunView {
     pub terminal: bool,
     pub host_pid: Option<u32>,
     pub pid: Option<u32>,
+    #[schema(value_type = Option<String>)]
     pub socket: Option<PathBuf>,
     pub conversation: Option<String>,
     pub started_at: Timestamp,
@@ -117,14 +129,14 @@ pub struct RunView {
     pub outcome: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct UsageView {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     pub cost_usd: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct AskView {
     pub id: AskId,
     pub task: TaskId,
@@ -134,11 +146,17 @@ pub struct AskView {
     pub question: String,
     pub detail: Option<String>,
     pub choices: Vec<String>,
+    /// Whether any words will do for an answer.
+    #[serde(default)]
+    pub takes_text: bool,
+    /// The commits that an approval is of.
+    #[serde(default)]
+    pub heads: Vec<CommitId>,
     pub remedy: String,
     pub opened_at: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct StepView {
     pub name: String,
     pub kind: String,
@@ -154,7 +172,7 @@ pub struct StepView {
     pub summary: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ScheduleView {
     pub id: ScheduleId,
     pub cron: String,
@@ -165,6 +183,7 @@ pub struct ScheduleView {
     pub next_in_words: Option<String>,
     pub title: String,
     pub prompt: String,
+    #[schema(value_type = Vec<String>)]
     pub repos: Vec<PathBuf>,
     pub agent: String,
     pub flow: String,

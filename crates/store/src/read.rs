@@ -1,9 +1,9 @@
 //! Reading the store. A reader never waits for the writer.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::{Counters, Event, Reply, Schedule, Task, TaskId, Token, World};
+use inspan_core::{Counters, Event, Order, Reply, Schedule, Task, TaskId, Token, World};
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 
@@ -42,8 +42,8 @@ impl Reader {
     /// Adds the tasks that `world` lacks of `ids`, and those that they are related to.
     pub fn load_into(&self, world: &mut World, ids: Vec<TaskId>) -> Result<()> {
         let mut load = |id| -> Result<Vec<TaskId>> {
-            if world.tasks.contains_key(&id) {
-                return Ok(Vec::new());
+            if let Some(task) = world.tasks.get(&id) {
+                return Ok(task.related().collect());
             }
             let Some(task) = self.task(id)? else { return Ok(Vec::new()) };
             let related = task.related().collect();
@@ -77,6 +77,43 @@ impl Reader {
     /// What `keep` makes of each task, oldest first. One task is in memory at a time.
     pub fn filter_map<T>(&self, keep: impl FnMut(Task) -> Option<T>) -> Result<Vec<T>> {
         self.select("", [], keep)
+    }
+
+    /// Up to `most` of the tasks that settled last. A task is read only if its order is wanted.
+    pub fn newest_settled(
+        &self,
+        most: usize,
+        wants_order: impl Fn(TaskId, &Order) -> bool,
+        wants: impl Fn(&Task) -> bool,
+    ) -> Result<Vec<Task>> {
+        let mut statement = self.connection.prepare_cached(
+            "SELECT id, orders.data FROM tasks CROSS JOIN orders ON task = id
+             WHERE settled ORDER BY tasks.data ->> 'status_since' DESC",
+        )?;
+        let (mut rows, mut found) = (statement.query([])?, Vec::new());
+        while let Some(row) = rows.next()?.filter(|_| found.len() < most) {
+            let id = TaskId(row.get(0)?);
+            if wants_order(id, &serde_json::from_str(&row.get::<_, String>(1)?)?) {
+                found.extend(self.task(id)?.filter(&wants));
+            }
+        }
+        Ok(found)
+    }
+
+    /// The repositories of the last thousand tasks, the newest first.
+    pub fn recent_repos(&self) -> Result<Vec<PathBuf>> {
+        self.records(
+            "SELECT repo.value -> 'path' AS found
+             FROM (SELECT task, data FROM orders ORDER BY task DESC LIMIT 1000), json_each(data, '$.repos') AS repo
+             GROUP BY found ORDER BY max(task) DESC",
+            [],
+        )
+    }
+
+    /// A bounded number of them, oldest first.
+    pub fn last_events(&self, task: TaskId) -> Result<Vec<Event>> {
+        let newest = "SELECT seq, data FROM events WHERE task = ? ORDER BY seq DESC LIMIT 500";
+        self.records(&format!("SELECT data FROM ({newest}) ORDER BY seq"), [task.0])
     }
 
     /// The next events after `seq`, a bounded number of them.

@@ -39,7 +39,8 @@ const MIGRATIONS: [&str; 4] = [
     "CREATE TABLE requests (id TEXT PRIMARY KEY, at INTEGER NOT NULL, reply TEXT NOT NULL) STRICT;
      CREATE INDEX requests_by_age ON requests (at);",
     "CREATE TABLE ledger (only INTEGER PRIMARY KEY CHECK (only = 1), data TEXT NOT NULL) STRICT;",
-    "CREATE TABLE schedules (id INTEGER PRIMARY KEY, data TEXT NOT NULL) STRICT;",
+    "CREATE TABLE schedules (id INTEGER PRIMARY KEY, data TEXT NOT NULL) STRICT;
+     CREATE INDEX settled_tasks ON tasks (data ->> 'status_since') WHERE settled;",
 ];
 
 /// The format that this program writes.

@@ -151,6 +151,16 @@ impl Home {
         self.data.join("last-notified")
     }
 
+    /// The web page's address and tokens, while it is on.
+    pub fn web(&self) -> PathBuf {
+        self.data.join("web.json")
+    }
+
+    /// Attachments on their way from a browser to a task.
+    pub fn uploads(&self) -> PathBuf {
+        self.data.join("uploads")
+    }
+
     pub fn highest_task_id(&self) -> u32 {
         fs::read_to_string(self.last_task_id())
             .ok()

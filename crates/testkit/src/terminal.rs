@@ -5,13 +5,14 @@ use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use inspan_sys::process::{self, Signal};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use crate::until;
+use crate::{PATIENCE, until};
 
 pub struct Terminal {
     child: Child,
@@ -52,14 +53,29 @@ impl Terminal {
     /// Waits for `text` to be printed, and returns all that was since the last wait.
     #[track_caller]
     pub fn expect(&mut self, text: &str) -> String {
-        let new = until(text, || {
-            let screen = self.screen.lock().unwrap();
-            let start =
-                screen[self.seen..].windows(text.len()).position(|it| it == text.as_bytes())?;
-            Some(screen[self.seen..][..start + text.len()].to_vec())
-        });
+        until(text, || self.printed(text))
+    }
+
+    /// The same, looking often enough to time it by.
+    #[track_caller]
+    pub fn expect_closely(&mut self, text: &str) {
+        let start = Instant::now();
+        while self.printed(text).is_none() {
+            assert!(start.elapsed() < PATIENCE, "gave up waiting for {text}");
+            std::thread::sleep(Duration::from_micros(500));
+        }
+    }
+
+    fn printed(&mut self, text: &str) -> Option<String> {
+        let screen = self.screen.lock().unwrap();
+        let start = screen[self.seen..].windows(text.len()).position(|it| it == text.as_bytes())?;
+        let new = &screen[self.seen..][..start + text.len()];
         self.seen += new.len();
-        String::from_utf8_lossy(&new).into_owned()
+        Some(String::from_utf8_lossy(new).into_owned())
+    }
+
+    pub fn press(&mut self, keys: &str) {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
     pub fn type_line(&mut self, line: &str) {

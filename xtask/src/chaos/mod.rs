@@ -65,7 +65,7 @@ struct Chaos {
     is_idle: bool,
     /// The locks that inspan asked about, since nothing in them proved them its own.
     locks_asked_about: usize,
-packed_refs_locks: usize,
+    packed_refs_locks: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,7 +95,7 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
         has_room: true,
         is_idle: false,
         locks_asked_about: 0,
-packed_refs_locks: 0,
+        packed_refs_locks: 0,
     };
 
     let mut tally: BTreeMap<Victim, u32> = BTreeMap::new();
@@ -136,7 +136,7 @@ packed_refs_locks: 0,
     );
     println!("{records}; no two ever shared a workspace, and no process is left");
     println!("{} asks, each about a git lock that a kill had left empty", chaos.locks_asked_about);
-println!("{} times, git was killed holding packed-refs.lock", chaos.packed_refs_locks);
+    println!("{} times, git was killed holding packed-refs.lock", chaos.packed_refs_locks);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use inspan_core::prompt::{Facts, PromptError, VARIABLES};
 use inspan_core::{Flow, Grant, Prompt, Step, StepKind, Way, limits, text};
 
 use super::file::{Body, END, Entry, Mention, Place};
-use super::{Expanded, Library, Source};
+use super::{Expanded, Library, Owner, Source};
 use crate::{ConfigError, nearest};
 
 type Faults = Vec<ConfigError>;
@@ -131,7 +131,12 @@ impl Linker<'_> {
             false => vec![fault],
         })?;
         self.includes.insert(name.clone());
-        self.link(&source)
+        let mut steps = self.link(&source)?;
+        // What is wrong with a built-in step is wrong where it was named.
+        if source.owner == Owner::BuiltIn {
+            steps.iter_mut().for_each(|step| step.place = at.clone());
+        }
+        Ok(steps)
     }
 }
 
@@ -237,7 +242,7 @@ fn unreached<'a>(flow: &Flow, placed: &'a [Placed]) -> impl Iterator<Item = Conf
         }
     }
     let unreached = placed.iter().enumerate().filter(move |(index, _)| !reached.contains(index));
-    unreached.map(|(_, Placed { step, place, .. })| {
+    unreached.take(1).map(|(_, Placed { step, place, .. })| {
         let problem = format!("nothing leads to the step `{}`", step.name);
         place.fault(problem, "remove it, or lead to it; a flow ends at `land`")
     })
@@ -255,7 +260,24 @@ fn bad_prompts<'a>(flow: &'a Flow, placed: &'a [Placed]) -> impl Iterator<Item =
             Place { line, ..start.clone() }
                 .fault(format!("the prompt of `{}`: {problem}", step.name), remedy)
         };
+        let is_named = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
+        let mut dotted =
+            text.split("steps.").skip(1).filter_map(|rest| rest.split(|c| !is_named(c)).next());
         let read = prompt.variables().unwrap_or_default();
+        let is_step = |name: &str| flow.steps.iter().any(|step| step.name == name);
+        let fails = || prompt.render(flow, &Facts::stand_ins(flow, index)).is_err();
+        if let Some(name) = dotted.find(|name| {
+            (name.contains('-') || !is_step(name)) && read.contains("steps") && fails()
+        }) {
+            let likely =
+                nearest(name, flow.steps.iter().map(|step| step.name.as_str())).unwrap_or(name);
+            let line = text.lines().position(|line| line.contains(&format!("steps.{name}")));
+            let error = PromptError {
+                line: line.map(|it| it + 1),
+                problem: format!("`steps.{name}` is no step's summary"),
+            };
+            return Some(fault(error, format!("write steps[\"{likely}\"]")));
+        }
         if let Some(name) = read.iter().find(|name| known().all(|known| known != *name)) {
             let line = text.lines().position(|line| line.contains(name) && line.contains('{'));
             let error = PromptError {

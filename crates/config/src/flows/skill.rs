@@ -48,6 +48,11 @@ impl Library<'_> {
                 format!("{}\n\n(This skill's files are in {}.)", body.trim(), folder.display());
             return Ok((Prompt::Borrowed { text }, place));
         }
+        if front.is_empty() && body.trim_start().starts_with("---\n") {
+            return Err(
+                place.fault("the front matter never ends".to_owned(), "end it with a line of ---")
+            );
+        }
         let mut variables = BTreeMap::new();
         for (variable, default) in declared(&source, front)? {
             let value = given.get(&variable).cloned().or(default).ok_or_else(|| {

@@ -216,7 +216,11 @@ impl Editor<'_> {
                     None => "There is no check, so nothing has tested it.".to_owned(),
                 };
                 let is_reviewed = task.evidence.reviewed.values().any(|it| *it == task.heads());
-                let review = if is_reviewed { " It has been through review." } else { "" };
+                let review = match (is_reviewed, task.evidence.is_overruled) {
+                    (false, _) => "",
+                    (true, false) => " The reviewer approves.",
+                    (true, true) => " You overruled the reviewer.",
+                };
                 (format!("{proposal} {evidence}{review}"), task.summary.clone())
             }
             Cause::Trust => {

@@ -168,7 +168,8 @@ impl Editor<'_> {
             }
             (Cause::Escalated, _) => {
                 self.task.evidence.approved = Some(self.task.heads());
-                self.overrule();
+                self.resolve_findings();
+                self.pass_review();
             }
             (_, Choice::Overrule) => self.overrule(),
             (Cause::BaseFails, _) => {

@@ -44,6 +44,7 @@ impl Draft {
             Command::Retry { task, fresh, environment } => self.retry(task, fresh, environment),
             Command::Recheck(task) => self.on(task, |editor| editor.recheck()),
             Command::Takeover(task) => self.on(task, |editor| editor.take_over()),
+            Command::Move { task, before } => self.move_before(task, before),
             Command::Clean(task) => self.on(task, |editor| editor.clean()),
             Command::Restore { task, environment } => {
                 self.on(task, |editor| editor.restore(environment))

@@ -97,6 +97,9 @@ impl Editor<'_> {
         if is_beaten && self.task.order.origin == Origin::Attempt {
             return self.drop_out(&question);
         }
+        if cause == Cause::OutOfRetries && self.task.is_forking() {
+            return self.dismiss_judge(&question);
+        }
         self.world.counters.ask += 1;
         let id = AskId(self.world.counters.ask);
         self.emit(Happening::AskOpened { ask: id, kind: cause.kind(), question: question.clone() });

@@ -50,13 +50,14 @@ impl Editor<'_> {
 
     pub(super) fn pass_review(&mut self) {
         self.task.evidence.reviewed.insert(self.task.step, self.task.heads());
+        self.task.evidence.is_overruled = false;
     }
 
     /// A person lets the work past a reviewer who would not.
     pub(super) fn overrule(&mut self) {
         self.task.mail.retain(|message| message.purpose != Purpose::Repair);
-        self.resolve_findings();
         self.pass_review();
+        self.task.evidence.is_overruled = true;
     }
 
     pub(super) fn resolve_findings(&mut self) {

@@ -122,6 +122,15 @@ impl Editor<'_> {
         self.give_up();
     }
 
+    /// The attempts are still good, and a person can pick among them.
+    pub(super) fn dismiss_judge(&mut self, why: &str) {
+        self.note(format!("{why} The pick is left to you."));
+        let step = &mut Arc::make_mut(&mut self.task.flow).steps[self.task.step];
+        if let StepKind::Fork { judge, .. } = &mut step.kind {
+            *judge = None;
+        }
+    }
+
     pub(super) fn ask_to_pick(&mut self) {
         let finalists: Vec<&Task> = self.world.finalists(&self.task).collect();
         let accounts = finalists.iter().map(|it| {

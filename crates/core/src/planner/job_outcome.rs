@@ -58,12 +58,13 @@ impl Editor<'_> {
             (_, Outcome::Visited) => self.visited(),
             (_, Outcome::PutBack(refs)) => {
                 self.task.trial.take_if(|trial| trial.stage == TrialStage::UnderWay);
+                self.task.progress.set_aside.extend(refs.clone());
                 if !refs.is_empty() {
                     let refs = refs.join(", ");
                     self.note(format!("The worktree was put back; what had changed is in {refs}."));
                 }
             }
-            (_, Outcome::Confirmed(edited)) => self.confirmed(&edited),
+            (_, Outcome::Confirmed(misfits)) => self.confirmed(&misfits),
             (_, Outcome::Staged(moves)) => self.staged(moves),
             (Job::Land(moves), Outcome::Landed { moved, obstacle }) => {
                 match self.task.trial.take() {
@@ -227,6 +228,9 @@ impl Editor<'_> {
         if !untracked.is_empty() {
             let who = if was_agent { "The agent, which may only read," } else { "The check" };
             let (files, aside) = (text::head(&text::listing(&untracked), 200), aside.display());
+            if was_agent {
+                self.task.progress.set_aside.insert(aside.to_string());
+            }
             self.note(format!("{who} left untracked files ({files}); they are now in {aside}."));
         }
         if !was_agent {

@@ -107,6 +107,9 @@ pub(super) fn proposal_rejected(note: Option<&str>) -> String {
 
 pub(super) fn changes_wanted(words: &str, findings: &str) -> String {
     let account = [words, findings].map(str::trim).join("\n\n");
+    if account.trim().is_empty() {
+        return "A reviewer has read your work and asks for changes, without saying which. Compare it with the task, and improve it.".to_owned();
+    }
     format!(
         "A reviewer has read your work and asks for changes. Mend what it is right about. Where \
          it is wrong, say why in your summary, which it will read.\n\n{}",

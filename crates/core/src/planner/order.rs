@@ -1,5 +1,6 @@
 //! Adding a task, and changing what was asked for.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::Draft;
 use super::editor::{self, Editor};
 use crate::{
     Activity, Cause, Conversation, Course, Cut, Event, Evidence, Flow, Happening, Landing, NewTask,
-    Opening, Order, Origin, Refusal, Settings, State, Status, Task, TaskId, Work, World,
+    Opening, Order, Origin, Refusal, Settings, State, Status, Task, TaskId, Work, World, text,
 };
 
 impl Draft {
@@ -27,6 +28,41 @@ impl Draft {
         }
         check_relations(&self.world, TaskId(self.world.counters.task + 1), order, &new.settings)?;
         self.reply.tasks.push(create(&mut self.world, &mut self.events, self.now, new));
+        Ok(())
+    }
+
+    /// Drafts stand in the order in which they would start: by priority, then by age. Those that
+    /// are to come sooner are raised, each as little as it takes.
+    pub(super) fn move_before(&mut self, id: TaskId, before: TaskId) -> Result<(), Refusal> {
+        let is_draft = |task: &&Arc<Task>| {
+            matches!(task.course, Course::Paused { .. }) && task.workspace.is_none()
+        };
+        let drafts = self.world.tasks.values().filter(is_draft);
+        let mut line: Vec<(Reverse<i32>, TaskId)> =
+            drafts.map(|it| (Reverse(it.order.priority), it.id)).collect();
+        line.sort_unstable();
+        let place = |line: &[(_, TaskId)], id| {
+            let found = line.iter().position(|(_, other)| *other == id);
+            found.ok_or_else(|| {
+                Refusal::conflict(
+                    format!("task {id} is not a draft"),
+                    "give it a --priority with `inspan edit`",
+                )
+            })
+        };
+        let moved = line.remove(place(&line, id)?);
+        line.insert(place(&line, before)?, moved);
+        for index in (1..line.len()).rev() {
+            let ((_, earlier), (Reverse(later), later_id)) = (line[index - 1], line[index]);
+            if line[index - 1] > line[index] {
+                let priority = later.saturating_add(i32::from(earlier > later_id));
+                line[index - 1].0 = Reverse(priority);
+                self.edit(earlier, |editor| {
+                    Arc::make_mut(&mut editor.task.order).priority = priority
+                });
+            }
+        }
+        self.reply.tasks.push(id);
         Ok(())
     }
 }
@@ -164,6 +200,15 @@ impl Editor<'_> {
             |run| matches!(&run.work, Work::Check(it) if !self.task.checks().contains(it)),
         ) {
             self.stop_run(Cut::Stopped);
+        }
+        if was.criteria != self.task.order.criteria
+            && self.task.conversation.opening != Opening::Prompt
+        {
+            // No verdict on other criteria stands, whether it has been given or is on its way.
+            self.task.evidence.reviewed.clear();
+            self.task.progress.consultation = None;
+            let criteria = text::bullets(&self.task.order.criteria);
+            self.post_from_person(&format!("The acceptance criteria are now:\n\n{criteria}"));
         }
         let terms = |s: &Settings| (s.checks.clone(), s.auto_land, s.land);
         if terms(&old) != terms(&settings) {

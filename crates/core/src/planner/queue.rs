@@ -169,12 +169,12 @@ impl Editor<'_> {
         }
     }
 
-    /// The last gate. `edited` are the tasks whose worktrees somebody has worked in meanwhile.
-    pub(super) fn confirmed(&mut self, edited: &[TaskId]) {
-        edited.iter().for_each(|id| self.set_seat(*id, Seat::Alone));
+    /// The last gate. Anything may have been asked of the batch's tasks while it was checked.
+    pub(super) fn confirmed(&mut self, misfits: &[TaskId]) {
+        misfits.iter().for_each(|id| self.set_seat(*id, Seat::Alone));
         let trial = self.task.trial.take();
         let Some(trial) =
-            trial.filter(|it| edited.is_empty() && self.world.is_intact(it, &self.task))
+            trial.filter(|it| misfits.is_empty() && self.world.is_intact(it, &self.task))
         else {
             return;
         };

@@ -150,6 +150,8 @@ impl Editor<'_> {
         outcome: &str,
     ) -> Option<Cut> {
         let (agent, is_own) = (&turn.agent, turn.duty != Duty::Consult);
+        let step = self.task.step_name().filter(|_| !is_own).map(|step| format!(" at `{step}`"));
+        let failure = format!("The agent{} {outcome}", step.unwrap_or_default());
         match (clean_cut, &run.turn, &run.exit) {
             (Some(cut), ..) => Some(cut),
             (_, _, Some(Exit::Unstartable(why))) => {
@@ -166,7 +168,7 @@ impl Editor<'_> {
                 Some(Cut::Provider)
             }
             (_, _, Some(Exit::Stalled)) => {
-                self.crashed(&format!("The agent {outcome}"), &run.tail);
+                self.crashed(&failure, &run.tail);
                 Some(Cut::Stall)
             }
             (_, Some(TurnEnd::CannotResume), _) => {
@@ -186,7 +188,7 @@ impl Editor<'_> {
                 if is_own && turn.resumes.is_some() && gave_up {
                     self.count_failed_resume();
                 }
-                self.crashed(&format!("The agent {outcome}"), said);
+                self.crashed(&failure, said);
                 Some(Cut::Crash)
             }
         }

@@ -11,6 +11,7 @@ use inspan_core::{
     Activity, Command, Environment, Order, Origin, Refusal, Reply, Task, TaskId, Token, World,
 };
 use inspan_protocol::api::{Acted, Action, Adoption, REQUEST_ID, Shutdown, TaskRequest};
+use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{faults, files, random_token};
 
@@ -21,6 +22,8 @@ use crate::state::{Daemon, Stop};
 /// For runs to stop, and jobs to finish.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
 
+/// Stops the daemon.
+#[utoipa::path(post, path = "/v1/daemon/stop", responses((status = OK)))]
 pub(super) async fn stop(State(daemon): Shared, Json(shutdown): Json<Shutdown>) -> Answer<()> {
     if !shutdown.all {
         daemon.stop(Stop::Daemon);
@@ -50,6 +53,17 @@ pub(super) async fn stop(State(daemon): Shared, Json(shutdown): Json<Shutdown>) 
     .await
 }
 
+/// Turns the web page on or off.
+#[utoipa::path(post, path = "/v1/web", responses((status = OK, body = WebLinks)))]
+pub(super) async fn web(
+    State(daemon): Shared,
+    Json(request): Json<WebRequest>,
+) -> Answer<WebLinks> {
+    to_its_end(async move { daemon.set_web(request).await }).await
+}
+
+/// Adds a task.
+#[utoipa::path(post, path = "/v1/tasks", responses((status = OK, body = Acted)))]
 pub(super) async fn add(
     State(daemon): Shared,
     headers: HeaderMap,
@@ -58,6 +72,8 @@ pub(super) async fn add(
     to_its_end(create(daemon, headers, move |_| Ok((Order::default(), request)))).await
 }
 
+/// Adds a task that begins in the agent's own interface.
+#[utoipa::path(post, path = "/v1/chats", responses((status = OK, body = Acted)))]
 pub(super) async fn chat(
     State(daemon): Shared,
     headers: HeaderMap,
@@ -72,6 +88,8 @@ pub(super) async fn chat(
     .await
 }
 
+/// Adds a task that undoes a landing.
+#[utoipa::path(post, path = "/v1/tasks/{id}/revert", responses((status = OK, body = Acted)))]
 pub(super) async fn revert(
     State(daemon): Shared,
     Path(id): Path<TaskId>,
@@ -85,6 +103,8 @@ pub(super) async fn revert(
     .await
 }
 
+/// Adds a paused task for a stray.
+#[utoipa::path(post, path = "/v1/strays", responses((status = OK, body = Acted)))]
 pub(super) async fn adopt(
     State(daemon): Shared,
     headers: HeaderMap,
@@ -99,6 +119,8 @@ pub(super) async fn adopt(
     to_its_end(create(daemon, headers, describe)).await
 }
 
+/// Changes a task.
+#[utoipa::path(patch, path = "/v1/tasks/{id}", responses((status = OK, body = Acted)))]
 pub(super) async fn edit(
     State(daemon): Shared,
     Path(id): Path<TaskId>,
@@ -111,6 +133,8 @@ pub(super) async fn edit(
     Ok(Json(daemon.acted(reply, warnings)?))
 }
 
+/// Answers, approves, steers, holds or cleans.
+#[utoipa::path(post, path = "/v1/actions", responses((status = OK, body = Acted)))]
 pub(super) async fn act(
     State(daemon): Shared,
     headers: HeaderMap,
@@ -215,10 +239,12 @@ impl Daemon {
         };
         let renew = |ids: &[TaskId], given: Option<Environment>| {
             let tasks: Vec<_> = ids.iter().map(|id| self.task(*id)).collect::<Result<_, _>>()?;
-            let environment = self.inherit(given);
-            tasks
-                .iter()
-                .try_for_each(|task| self.keep_environment(&task.token, name, &environment))?;
+            let given = given.map(|given| self.inherit(Some(given)));
+            for task in &tasks {
+                // A caller with no shell, such as a browser, leaves a task the environment that it has.
+                let environment = given.clone().map_or_else(|| self.environment_of(task), Ok)?;
+                self.keep_environment(&task.token, name, &environment)?;
+            }
             Ok::<_, Refusal>(tasks)
         };
         let mut renewed = Vec::new();
@@ -244,6 +270,7 @@ impl Daemon {
             }
             Action::Recheck { tasks } => each(tasks, &Command::Recheck),
             Action::Takeover { task } => Command::Takeover(task),
+            Action::Move { task, before } => Command::Move { task, before },
             Action::Clean { tasks } => each(tasks, &Command::Clean),
             Action::Restore { task, environment } => {
                 renewed = renew(&[task], environment)?;

@@ -58,7 +58,7 @@ fn header(name: &'static str) -> axum::http::HeaderName {
 }
 
 /// Gives the framework's own refusals the shape of all others.
-async fn explained(response: Response) -> Response {
+pub(crate) async fn explained(response: Response) -> Response {
     let status = response.status();
     let is_ours = response.headers().get(CONTENT_TYPE).is_some_and(|it| it == "application/json");
     if !status.is_client_error() || is_ours {

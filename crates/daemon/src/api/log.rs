@@ -13,6 +13,7 @@ use inspan_protocol::api::{LogItem, LogQuery};
 use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
 use inspan_sys::At;
 use jiff::Timestamp;
+use serde::Serialize;
 
 use super::streams::{Outlet, stream};
 use super::{Refused, Shared};
@@ -20,11 +21,18 @@ use crate::state::Daemon;
 
 type Entries = Peekable<Box<dyn Iterator<Item = io::Result<Entry>> + Send + Sync>>;
 
-struct Log {
-    daemon: Arc<Daemon>,
+struct Presenter<T> {
     outlet: Outlet,
+    present: fn(LogItem) -> Option<T>,
+}
+
+struct Log<T> {
+    daemon: Arc<Daemon>,
+    outlet: Presenter<T>,
     task: Arc<Task>,
     query: LogQuery,
+    /// Until it is reached, nothing is sent.
+    start: Option<(RunId, u64)>,
     /// The run that has started and not ended, as far as the events have been read.
     run: Option<Tail>,
 }
@@ -42,17 +50,62 @@ enum Source {
     Host(Connection),
 }
 
+/// A stream of a task's events and output.
+#[utoipa::path(
+    get, path = "/v1/tasks/{id}/log", params(LogQuery),
+    responses((status = OK, body = LogItem, content_type = "text/event-stream"))
+)]
 pub(super) async fn log(
     State(daemon): Shared,
     Path(id): Path<TaskId>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response, Refused> {
-    let task = daemon.task(id)?;
-    Ok(stream(daemon, move |daemon, outlet| Log { daemon, outlet, task, query, run: None }.fill()))
+    stream_log(daemon, id, query, Some)
 }
 
-impl Log {
+/// Sends what `present` makes of each item.
+pub(crate) fn stream_log<T: Serialize + Send + 'static>(
+    daemon: Arc<Daemon>,
+    id: TaskId,
+    query: LogQuery,
+    present: fn(LogItem) -> Option<T>,
+) -> Result<Response, Refused> {
+    let task = daemon.task(id)?;
+    Ok(stream(daemon, move |daemon, outlet| {
+        let start = daemon.start_of_log(&task, &query);
+        Log { daemon, outlet: Presenter { outlet, present }, task, query, start, run: None }.fill()
+    }))
+}
+
+impl Daemon {
+    /// The run, and the entry of it, that `tail` and `run` say a log should begin after.
+    fn start_of_log(&self, task: &Task, query: &LogQuery) -> Option<(RunId, u64)> {
+        let mut room = query.tail.unwrap_or(u64::MAX);
+        let runs = task.runs.iter().rev().filter(|run| query.run.is_none_or(|it| it == run.id));
+        let mut cuts = runs.filter_map(|run| {
+            let (seq, length) =
+                journal::before_last(&self.home.run(&task.token, run.id).journal(), room);
+            let is_full = length >= room;
+            room = room.saturating_sub(length);
+            is_full.then_some((run.id, seq))
+        });
+        cuts.next().or(query.run.map(|run| (run, 0))).filter(|_| query.event == 0)
+    }
+}
+
+impl<T: Serialize> Presenter<T> {
+    async fn send(&self, item: LogItem) {
+        if let Some(item) = (self.present)(item) {
+            self.outlet.send(item).await;
+        }
+    }
+}
+
+impl<T: Serialize> Log<T> {
     async fn fill(mut self) -> Result<(), Refusal> {
+        if self.start.is_some_and(|(_, seq)| seq > 0 || self.query.run.is_none()) {
+            self.outlet.send(LogItem::Skipped).await;
+        }
         let (mut worlds, mut seq) = (self.daemon.world.clone(), 0);
         loop {
             worlds.mark_unchanged();
@@ -61,7 +114,11 @@ impl Log {
             if let Some(last) = events.last() {
                 seq = last.seq;
                 for event in events {
+                    let is_last = matches!(event.what, Happening::RunEnded { run, .. } if Some(run) == self.query.run);
                     self.event(event).await?;
+                    if is_last {
+                        return Ok(());
+                    }
                 }
                 continue;
             }
@@ -82,6 +139,11 @@ impl Log {
     }
 
     async fn event(&mut self, event: Event) -> Result<(), Refusal> {
+        let is_start = |(start, _): &mut (RunId, u64)| matches!(event.what, Happening::RunStarted { run, .. } if run == *start);
+        let skipped = self.start.take_if(is_start).map_or(0, |(_, seq)| seq);
+        if self.start.is_some() {
+            return Ok(());
+        }
         let is_new = event.seq > self.query.event;
         match (&event.what, &mut self.run) {
             (Happening::RunEnded { .. }, Some(tail)) if is_new => {
@@ -93,7 +155,7 @@ impl Log {
         }
         match event.what {
             Happening::RunStarted { run, .. } => {
-                let seq = if is_new { 0 } else { self.query.entry };
+                let seq = if is_new { skipped } else { self.query.entry };
                 self.run = Some(Tail { id: run, seq, source: Source::Unopened });
             }
             Happening::RunEnded { run, .. } => {

@@ -1,8 +1,9 @@
-//! The HTTP API, on the home's socket.
+//! The HTTP API. Each route's handler also describes it, for the OpenAPI document.
 
+mod board;
 mod changes;
 mod guard;
-mod log;
+pub(crate) mod log;
 mod reads;
 mod schedules;
 mod streams;
@@ -12,43 +13,80 @@ use std::sync::Arc;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use inspan_core::{Refusal, RefusalKind};
 use inspan_protocol::api::ErrorBody;
 use tokio::net::UnixListener;
+use utoipa::OpenApi;
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
+pub(crate) use self::guard::explained;
 use crate::state::Daemon;
 
 /// Room for a prompt at its limit with every byte escaped, and an environment.
 const BODY_BYTES: usize = 16 << 20;
 
-type Shared = State<Arc<Daemon>>;
+pub(crate) type Shared = State<Arc<Daemon>>;
 type Answer<T> = Result<Json<T>, Refused>;
+type Routes = OpenApiRouter<Arc<Daemon>>;
 
-struct Refused(Refusal);
+pub(crate) struct Refused(pub(crate) Refusal);
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "inspan",
+        version = "1",
+        description = "Served on the daemon's Unix socket. While the web page is on, all but \
+            /v1/daemon/stop and /v1/web is served there too, to whoever has its token.",
+    ),
+    components(schemas(ErrorBody))
+)]
+struct Description;
+
+/// What is served on the socket and on the web alike.
+fn common() -> Routes {
+    Routes::with_openapi(Description::openapi())
+        .routes(routes!(reads::status))
+        .routes(routes!(description))
+        .routes(routes!(reads::list, changes::add))
+        .routes(routes!(reads::show, changes::edit))
+        .routes(routes!(reads::diff))
+        .routes(routes!(reads::prompt))
+        .routes(routes!(log::log))
+        .routes(routes!(board::timeline))
+        .routes(routes!(board::terminal, board::keys))
+        .routes(routes!(changes::revert))
+        .routes(routes!(changes::chat))
+        .routes(routes!(changes::act))
+        .routes(routes!(schedules::list, schedules::add))
+        .routes(routes!(schedules::act))
+        .routes(routes!(reads::report))
+        .routes(routes!(reads::inbox))
+        .routes(routes!(reads::grants))
+        .routes(routes!(reads::cleanable))
+        .routes(routes!(reads::strays, changes::adopt))
+        .routes(routes!(board::board))
+        .routes(routes!(board::catalog))
+        .routes(routes!(board::agents))
+        .routes(routes!(board::upload))
+        .routes(routes!(board::changes))
+        .routes(routes!(streams::events))
+        .routes(routes!(streams::watch))
+}
+
+fn all() -> Routes {
+    common().routes(routes!(changes::stop)).routes(routes!(changes::web))
+}
+
+pub(crate) fn for_the_web() -> Router<Arc<Daemon>> {
+    Router::from(common()).layer(DefaultBodyLimit::max(BODY_BYTES))
+}
 
 pub(crate) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
-    let router = Router::new()
-        .route("/v1/daemon", get(reads::status))
-        .route("/v1/daemon/stop", post(changes::stop))
-        .route("/v1/tasks", get(reads::list).post(changes::add))
-        .route("/v1/tasks/{id}", get(reads::show).patch(changes::edit))
-        .route("/v1/tasks/{id}/diff", get(reads::diff))
-        .route("/v1/tasks/{id}/log", get(log::log))
-        .route("/v1/tasks/{id}/revert", post(changes::revert))
-        .route("/v1/tasks/{id}/prompt", get(reads::prompt))
-        .route("/v1/schedules", get(schedules::list).post(schedules::add))
-        .route("/v1/schedules/{id}/{verb}", post(schedules::act))
-        .route("/v1/chats", post(changes::chat))
-        .route("/v1/report", get(reads::report))
-        .route("/v1/actions", post(changes::act))
-        .route("/v1/inbox", get(reads::inbox))
-        .route("/v1/grants", get(reads::grants))
-        .route("/v1/cleanable", get(reads::cleanable))
-        .route("/v1/strays", get(reads::strays).post(changes::adopt))
-        .route("/v1/events", get(streams::events))
-        .route("/v1/watch", get(streams::watch))
+    let router = Router::from(all())
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .layer(middleware::from_fn_with_state(Arc::clone(&daemon), guard::guard))
         .with_state(Arc::clone(&daemon));
@@ -60,6 +98,31 @@ pub(crate) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
     }
 }
 
+/// This description.
+#[utoipa::path(get, path = "/v1/openapi.json", responses((status = OK, body = Object)))]
+async fn description() -> Json<openapi::OpenApi> {
+    let mut document = all().into_openapi();
+    let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
+    let refusal =
+        ResponseBuilder::new().description("A refusal.").content("application/json", body).build();
+    for item in document.paths.paths.values_mut() {
+        for operation in [&mut item.get, &mut item.post, &mut item.patch].into_iter().flatten() {
+            operation.responses.responses.insert("default".to_owned(), refusal.clone().into());
+        }
+    }
+    Json(document)
+}
+
+pub(crate) fn status_of(kind: RefusalKind) -> StatusCode {
+    match kind {
+        RefusalKind::Failure => StatusCode::INTERNAL_SERVER_ERROR,
+        RefusalKind::BadInput => StatusCode::BAD_REQUEST,
+        RefusalKind::NotFound => StatusCode::NOT_FOUND,
+        RefusalKind::Conflict => StatusCode::CONFLICT,
+        RefusalKind::Forbidden => StatusCode::FORBIDDEN,
+    }
+}
+
 impl<E: Into<Refusal>> From<E> for Refused {
     fn from(error: E) -> Self {
         Self(error.into())
@@ -68,13 +131,6 @@ impl<E: Into<Refusal>> From<E> for Refused {
 
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
-        let status = match self.0.kind {
-            RefusalKind::Failure => StatusCode::INTERNAL_SERVER_ERROR,
-            RefusalKind::BadInput => StatusCode::BAD_REQUEST,
-            RefusalKind::NotFound => StatusCode::NOT_FOUND,
-            RefusalKind::Conflict => StatusCode::CONFLICT,
-            RefusalKind::Forbidden => StatusCode::FORBIDDEN,
-        };
-        (status, Json(ErrorBody { error: self.0 })).into_response()
+        (status_of(self.0.kind), Json(ErrorBody { error: self.0 })).into_response()
     }
 }

@@ -14,6 +14,8 @@ use crate::overlaps::Overlaps;
 use crate::state::Daemon;
 use crate::views;
 
+/// The daemon's state.
+#[utoipa::path(get, path = "/v1/daemon", responses((status = OK, body = DaemonStatus)))]
 pub(super) async fn status(State(daemon): Shared) -> Answer<DaemonStatus> {
     let world = daemon.world();
     Ok(Json(DaemonStatus {
@@ -30,6 +32,11 @@ pub(super) async fn status(State(daemon): Shared) -> Answer<DaemonStatus> {
     }))
 }
 
+/// Lists tasks.
+#[utoipa::path(
+    get, path = "/v1/tasks", params(ListQuery),
+    responses((status = OK, body = Vec<TaskRow>))
+)]
 pub(super) async fn list(
     State(daemon): Shared,
     Query(query): Query<ListQuery>,
@@ -53,6 +60,11 @@ pub(super) async fn list(
     Ok(Json(if with_finished { daemon.offload(rows).await? } else { rows(&daemon)? }))
 }
 
+/// What a step would be told.
+#[utoipa::path(
+    get, path = "/v1/tasks/{id}/prompt", params(PromptQuery),
+    responses((status = OK, body = StepPrompt))
+)]
 pub(super) async fn prompt(
     State(daemon): Shared,
     Path(id): Path<TaskId>,
@@ -64,14 +76,20 @@ pub(super) async fn prompt(
     Ok(Json(daemon.offload(preview).await?))
 }
 
+/// One task.
+#[utoipa::path(get, path = "/v1/tasks/{id}", responses((status = OK, body = TaskView)))]
 pub(super) async fn show(State(daemon): Shared, Path(id): Path<TaskId>) -> Answer<TaskView> {
     Ok(Json(daemon.view(&*daemon.task(id)?)))
 }
 
+/// A task's changes.
+#[utoipa::path(get, path = "/v1/tasks/{id}/diff", responses((status = OK, body = Diff)))]
 pub(super) async fn diff(State(daemon): Shared, Path(id): Path<TaskId>) -> Answer<Diff> {
     Ok(Json(daemon.offload(move |daemon| daemon.diff(&*daemon.task(id)?)).await?))
 }
 
+/// The open asks.
+#[utoipa::path(get, path = "/v1/inbox", responses((status = OK, body = Vec<AskView>)))]
 pub(super) async fn inbox(State(daemon): Shared) -> Json<Vec<AskView>> {
     let world = daemon.world();
     let asks =
@@ -81,11 +99,17 @@ pub(super) async fn inbox(State(daemon): Shared) -> Json<Vec<AskView>> {
     Json(asks)
 }
 
+/// What is trusted, or always allowed.
+#[utoipa::path(get, path = "/v1/grants", responses((status = OK, body = Vec<Grant>)))]
 pub(super) async fn grants(State(daemon): Shared) -> Json<Vec<Grant>> {
     Json(daemon.world().grants.iter().cloned().collect())
 }
 
-/// For the named tasks, or else for every finished one.
+/// What cleaning would remove: of the named tasks, or else of every finished one.
+#[utoipa::path(
+    get, path = "/v1/cleanable", params(TasksQuery),
+    responses((status = OK, body = Vec<Cleaning>))
+)]
 pub(super) async fn cleanable(
     State(daemon): Shared,
     Query(query): Query<TasksQuery>,
@@ -107,6 +131,11 @@ pub(super) async fn cleanable(
     Ok(Json(cleanings.await?))
 }
 
+/// The branches and worktrees of inspan's that no task owns.
+#[utoipa::path(
+    get, path = "/v1/strays", params(RepoQuery),
+    responses((status = OK, body = Vec<Stray>))
+)]
 pub(super) async fn strays(
     State(daemon): Shared,
     Query(query): Query<RepoQuery>,
@@ -114,6 +143,11 @@ pub(super) async fn strays(
     Ok(Json(daemon.offload(move |daemon| daemon.strays(query.repo)).await?))
 }
 
+/// Cost, time and outcomes.
+#[utoipa::path(
+    get, path = "/v1/report", params(ReportQuery),
+    responses((status = OK, body = Report))
+)]
 pub(super) async fn report(
     State(daemon): Shared,
     Query(query): Query<ReportQuery>,

@@ -15,10 +15,20 @@ use super::{Answer, Shared};
 use crate::schedules::{first_firing, view};
 use crate::state::Daemon;
 
+/// Lists the schedules.
+#[utoipa::path(
+    get, path = "/v1/schedules", operation_id = "list_schedules",
+    responses((status = OK, body = Vec<ScheduleView>))
+)]
 pub(super) async fn list(State(daemon): Shared) -> Json<Vec<ScheduleView>> {
     Json(daemon.world().schedules.values().map(|schedule| view(schedule)).collect())
 }
 
+/// Adds a schedule.
+#[utoipa::path(
+    post, path = "/v1/schedules", operation_id = "add_schedule",
+    responses((status = OK, body = Scheduled))
+)]
 pub(super) async fn add(
     State(daemon): Shared,
     headers: HeaderMap,
@@ -38,6 +48,12 @@ pub(super) async fn add(
     .await
 }
 
+/// Pauses, resumes, fires or removes a schedule.
+#[utoipa::path(
+    post, path = "/v1/schedules/{id}/{verb}", operation_id = "act_on_schedule",
+    params(("id" = u32, Path), ("verb" = inline(ScheduleVerb), Path)),
+    responses((status = OK, body = Scheduled))
+)]
 pub(super) async fn act(
     State(daemon): Shared,
     Path((id, verb)): Path<(ScheduleId, ScheduleVerb)>,
@@ -47,7 +63,7 @@ pub(super) async fn act(
 }
 
 impl Daemon {
-    pub(crate) async fn act_on_schedule(
+    async fn act_on_schedule(
         self: &Arc<Self>,
         id: ScheduleId,
         verb: ScheduleVerb,

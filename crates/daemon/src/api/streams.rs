@@ -12,6 +12,7 @@ use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use inspan_core::{Refusal, Task, TaskId};
 use inspan_protocol::api::{ErrorBody, EventsQuery, TasksQuery};
+use inspan_protocol::view::TaskView;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
@@ -58,6 +59,11 @@ where
     Sse::new(events).into_response()
 }
 
+/// A stream of events.
+#[utoipa::path(
+    get, path = "/v1/events", params(EventsQuery),
+    responses((status = OK, body = inspan_core::Event, content_type = "text/event-stream"))
+)]
 pub(super) async fn events(
     State(daemon): Shared,
     Query(query): Query<EventsQuery>,
@@ -79,7 +85,11 @@ pub(super) async fn events(
     }))
 }
 
-/// Each of the named tasks as it is now, and again whenever it has changed.
+/// A stream of the named tasks: each as it is now, and again whenever it has changed.
+#[utoipa::path(
+    get, path = "/v1/watch", params(TasksQuery),
+    responses((status = OK, body = TaskView, content_type = "text/event-stream"))
+)]
 pub(super) async fn watch(
     State(daemon): Shared,
     Query(query): Query<TasksQuery>,

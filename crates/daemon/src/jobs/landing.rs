@@ -52,13 +52,15 @@ impl Site<'_> {
     }
 
     pub(super) fn confirm(&self) -> Result<Outcome, Refusal> {
-        let mut edited = Vec::new();
+        let mut misfits = Vec::new();
         for passenger in self.batch() {
-            let is_as_recorded =
-                self.passenger(passenger.task)?.1.is_as_recorded().unwrap_or(false);
-            edited.extend((!is_as_recorded).then_some(passenger.task));
+            let (_, worktree) = self.passenger(passenger.task)?;
+            let obstacle = worktree.obstacle_in_checkouts(&passenger.landing)?;
+            let fits = worktree.is_as_recorded().unwrap_or(false)
+                && !matches!(obstacle, Some(Obstacle::Blocked(_)));
+            misfits.extend((!fits).then_some(passenger.task));
         }
-        Ok(Outcome::Confirmed(edited))
+        Ok(Outcome::Confirmed(misfits))
     }
 
     pub(super) fn land(&self, moves: &[Option<Move>]) -> Result<Outcome, Refusal> {

@@ -19,13 +19,15 @@ pub(crate) use self::upkeep::*;
 #[command(name = "inspan", version, max_term_width = 100, after_help = AFTER_HELP)]
 pub(crate) struct Args {
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub(crate) command: Option<Command>,
     /// Print JSON, errors included
     #[arg(long, global = true, display_order = 100)]
     pub(crate) json: bool,
 }
 
 const AFTER_HELP: &str = "\
+With no command, it opens the board.
+
 Start with:  inspan run \"make the failing test pass\" --check \"cargo test\"
 
 Exit codes: 0 success, 1 failure, 2 bad input, 3 needs you, 4 cancelled, 5 conflict, 124 timed out";
@@ -38,7 +40,14 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Daemon(DaemonCommand),
     /// Take a few tasks through the real pipeline with a scripted agent, in a scratch repository
-    Demo,
+    Demo {
+        /// Open the terminal board on them, and leave the decisions to you
+        #[arg(long)]
+        board: bool,
+        /// The same, with the web page
+        #[arg(long, conflicts_with = "board")]
+        web: bool,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -129,6 +138,8 @@ pub(crate) enum ClientCommand {
     Takeover { id: TaskId },
     /// Talk to an agent in its own interface, in a fresh workspace. Leaving it starts the check
     Chat(Box<TaskArgs>),
+    /// Turn the board's web page on, and print and open its sign-in link
+    Web(WebArgs),
     /// List, draw and check flows: the steps that a task goes through
     Flow {
         #[command(subcommand)]

@@ -82,3 +82,25 @@ pub(crate) enum DaemonControl {
         print: bool,
     },
 }
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct WebArgs {
+    /// Print the link that can only read
+    #[arg(long)]
+    pub(crate) observe: bool,
+    /// Do not open a browser
+    #[arg(long)]
+    pub(crate) no_open: bool,
+    /// Where to listen, from now on [default: 127.0.0.1:7477, or a free port]
+    #[arg(long, value_name = "IP:PORT")]
+    pub(crate) listen: Option<std::net::SocketAddr>,
+    /// Where a tunnel or a proxy serves it, from now on; "" for nowhere
+    #[arg(long, value_name = "URL")]
+    pub(crate) public_url: Option<String>,
+    /// Replace both tokens, which signs every browser out
+    #[arg(long)]
+    pub(crate) reset: bool,
+    /// Turn the page off, and forget its address and tokens
+    #[arg(long, conflicts_with_all = ["observe", "listen", "public_url", "reset"])]
+    pub(crate) off: bool,
+}

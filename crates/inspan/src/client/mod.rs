@@ -31,6 +31,8 @@ pub(crate) struct Client {
     pub(crate) home: Home,
     pub(crate) environment: Environment,
     has_warned: Cell<bool>,
+    /// Whether it must print nothing, as the terminal is the board's.
+    is_quiet: bool,
 }
 
 /// A request, which is the same each time that it is sent.
@@ -48,7 +50,17 @@ pub(crate) fn url(path: &str, query: impl Serialize) -> String {
 
 impl Client {
     pub(crate) fn new(home: Home, environment: Environment) -> Self {
-        Self { home, environment, has_warned: Cell::new(false) }
+        Self { home, environment, has_warned: Cell::new(false), is_quiet: false }
+    }
+
+    pub(crate) fn quiet(&self) -> Self {
+        Self { is_quiet: true, ..Self::new(self.home.clone(), self.environment.clone()) }
+    }
+
+    fn warn(&self, text: &str) {
+        if !self.is_quiet {
+            out::warn(text);
+        }
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Refusal> {
@@ -174,7 +186,7 @@ impl Client {
             && let Some(fault) =
                 self.status().await.ok().flatten().and_then(|status| status.config_error)
         {
-            out::warn(format!("{fault}: {}. The last good config stays in force.", fault.remedy));
+            self.warn(&format!("{fault}: {}. The last good config stays in force.", fault.remedy));
         }
     }
 

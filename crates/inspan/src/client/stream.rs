@@ -9,7 +9,6 @@ use inspan_protocol::api::ErrorBody;
 use serde::de::DeserializeOwned;
 
 use super::{Call, Client, decode, read};
-use crate::out;
 
 pub(crate) struct Stream<'a> {
     client: &'a Client,
@@ -45,7 +44,8 @@ impl<'a> Stream<'a> {
                 Some("end") => return Ok(None),
                 Some("error") => return Err(decode::<ErrorBody>(data)?.error),
                 Some("halted") => {
-                    out::warn("everything was stopped; this goes on after `inspan daemon start`");
+                    self.client
+                        .warn("everything was stopped; this goes on after `inspan daemon start`");
                     self.is_halted = true;
                 }
                 Some(_) => {}
@@ -71,11 +71,12 @@ impl<'a> Stream<'a> {
             }
             return Ok(());
         }
+        let url = url();
         while self.is_halted {
             tokio::time::sleep(Duration::from_secs(1)).await;
             self.is_halted = self.client.status().await?.is_none();
         }
-        let response = self.client.respond(&Call::get(&url())).await?;
+        let response = self.client.respond(&Call::get(&url)).await?;
         match response.status().is_success() {
             true => self.body = Some(response.into_body()),
             false => drop(read::<()>(response).await?),

@@ -9,14 +9,28 @@ use inspan_protocol::view::TaskView;
 use serde_json::json;
 
 use super::add::text_of;
-use crate::out::{PLAIN, paint};
+use crate::out::{self, PLAIN, paint};
 use crate::{Context, Exit, Outcome, render};
 
 /// An agent takes a message between two tool calls, which may be minutes apart.
 const RECEIPT_PATIENCE: Duration = Duration::from_secs(1);
 
+/// For a run to be stopped, and its worktrees put back.
+const RETURN_PATIENCE: Duration = Duration::from_secs(20);
+
 pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
+    let pauses = matches!(action, Action::Pause { .. } | Action::PauseAll);
     let tasks = cx.client.act(action).await?.tasks;
+    // A person who pauses a task may be about to work in it.
+    for id in tasks.iter().filter(|task| pauses && task.lent).map(|task| task.row.id) {
+        let given_back =
+            cx.client.task_when(id, |task| !task.lent || task.row.state != State::Paused);
+        if tokio::time::timeout(RETURN_PATIENCE, given_back).await.is_err() {
+            out::warn(format!(
+                "the worktree of task {id} has yet to be put back; edits there would be set aside"
+            ));
+        }
+    }
     if tasks.is_empty() {
         cx.out.remark("It applies to no task.");
     }

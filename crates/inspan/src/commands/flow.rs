@@ -95,6 +95,9 @@ fn list(library: &Library, cx: &Context) -> Exit {
             sound.iter().flat_map(|it| &it.flow.steps).map(|it| it.name.as_str()).collect();
         let description = sound.and_then(|it| it.description.clone());
         let about = match sound {
+            Some(part) if !part.shortfalls.is_empty() => {
+                cell(DIM, "It can only be a step of another flow")
+            }
             Some(_) => cell(PLAIN, description.clone().unwrap_or_else(|| steps.join(" → "))),
             None => cell(BAD, format!("It has a fault: inspan flow check {name}")),
         };

@@ -36,17 +36,9 @@ impl<'a> Follower<'a> {
     pub(super) async fn next(&mut self) -> Result<Option<LogItem>, Refusal> {
         let item =
             self.stream.next(|| url(&format!("/v1/tasks/{}/log", self.id), &self.place)).await?;
-        match &item {
-            Some(LogItem::Task(event)) => {
-                self.place.event = event.seq;
-                match event.what {
-                    Happening::RunStarted { .. } => self.place.entry = 0,
-                    Happening::AskOpened { ask, .. } => self.last_ask = Some(ask),
-                    _ => {}
-                }
-            }
-            Some(LogItem::Run { entry, .. }) => self.place.entry = entry.seq,
-            Some(LogItem::Delta { .. }) | None => {}
+        item.iter().for_each(|item| self.place.pass(item));
+        if let Some(LogItem::Task(Event { what: Happening::AskOpened { ask, .. }, .. })) = item {
+            self.last_ask = Some(ask);
         }
         Ok(item)
     }

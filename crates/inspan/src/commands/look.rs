@@ -1,8 +1,10 @@
 //! `list`, `show`, `diff`, `path` and `inbox`.
 
+use std::path::PathBuf;
+
 use inspan_core::{Refusal, TaskId};
 use inspan_protocol::api::{Diff, ListQuery};
-use inspan_protocol::view::{AskView, TaskRow};
+use inspan_protocol::view::{AskView, TaskRow, TaskView};
 use inspan_sys::files;
 use serde_json::json;
 
@@ -13,7 +15,7 @@ use crate::{Context, Exit, Outcome, render};
 
 pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Context) -> Outcome {
     // A repository that has been deleted still has its tasks.
-    let main = |dir: std::path::PathBuf| match dir.exists() {
+    let main = |dir: PathBuf| match dir.exists() {
         true => cx.repo(Some(&dir)).map(|(repo, _)| repo.path),
         false => {
             out::warn(format!("{} does not exist", dir.display()));
@@ -58,24 +60,28 @@ pub(super) async fn diff(id: TaskId, stat: bool, cx: &Context) -> Outcome {
 }
 
 pub(super) async fn path(id: TaskId, cx: &Context) -> Outcome {
-    let task = cx.client.task(id).await?;
+    let path = directory(&cx.client.task(id).await?)?;
+    cx.out.data(&json!({"path": path}), |_| paint(PLAIN, path.display()));
+    Ok(Exit::Success)
+}
+
+/// Where a task's agent works.
+pub(super) fn directory(task: &TaskView) -> Result<PathBuf, Refusal> {
+    let id = task.row.id;
     let path = match task.row.repos.as_slice() {
         [only] => only.worktree.as_ref(),
         _ => task.workspace.as_ref(),
     };
-    let path =
-        path.ok_or_else(|| match task.row.repos.iter().any(|repo| repo.saved_ref.is_some()) {
-            true => Refusal::failure(
-                format!("the workspace of task {id} has been cleaned"),
-                format!("`inspan restore {id}` brings it back"),
-            ),
-            false => Refusal::failure(
-                format!("task {id} has no workspace yet"),
-                format!("`inspan show {id}` says what it waits for"),
-            ),
-        })?;
-    cx.out.data(&json!({"path": path}), |_| paint(PLAIN, path.display()));
-    Ok(Exit::Success)
+    path.cloned().ok_or_else(|| match task.row.repos.iter().any(|repo| repo.saved_ref.is_some()) {
+        true => Refusal::failure(
+            format!("the workspace of task {id} has been cleaned"),
+            format!("`inspan restore {id}` brings it back"),
+        ),
+        false => Refusal::failure(
+            format!("task {id} has no workspace yet"),
+            format!("`inspan show {id}` says what it waits for"),
+        ),
+    })
 }
 
 pub(super) async fn inbox(cx: &Context) -> Outcome {

@@ -2,6 +2,7 @@
 
 mod add;
 mod attach;
+pub(crate) mod board;
 mod clean;
 mod control;
 pub(crate) mod daemon;
@@ -19,6 +20,7 @@ mod schedule;
 mod service;
 mod trust;
 mod wait;
+mod web;
 
 use std::path::{Path, PathBuf};
 
@@ -53,6 +55,7 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Chat(task) => return attach::chat(*task, cx).await,
         Flow { command, repo } => return flow::flow(command, repo, cx).await,
         Schedule(command) => return schedule::schedule(command, cx).await,
+        Web(args) => return web::web(args, cx).await,
         Report(args) => return report::report(args, cx).await,
         Clean { ids, dry_run } => return clean::clean(ids, dry_run, cx).await,
         Restore { id } => return clean::restore(id, cx).await,

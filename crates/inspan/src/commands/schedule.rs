@@ -17,6 +17,13 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
     match command {
         ScheduleCommand::Add { cron, task, tz } => {
             let zone = tz.or_else(|| TimeZone::system().iana_name().map(str::to_owned));
+            if zone.is_none() && cx.client.environment.get("TZ").is_some() {
+                let remedy = "give --tz a name such as Europe/Lisbon or UTC";
+                return Err(Refusal::bad_input(
+                    "this shell's TZ is not the name of a time zone",
+                    remedy,
+                ));
+            }
             let request = ScheduleRequest { cron, zone, task: add::new_task(*task, cx)? };
             let added: Scheduled = cx.client.send(Method::POST, "/v1/schedules", request).await?;
             added.warnings.iter().for_each(out::warn);

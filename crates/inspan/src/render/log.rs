@@ -1,69 +1,17 @@
 //! Events and transcripts.
 
 use anstyle::Style;
-use inspan_core::{Happening, Ruling, RunEvent, State, TurnEnd, Usage, text};
+use inspan_board::is_implied;
+use inspan_core::{Happening, RunEvent, TurnEnd, Usage, text};
 use inspan_protocol::api::LogItem;
 
-use super::quoted;
-use super::task::{state_style, usage};
-use crate::out::{ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
+use super::task::usage;
+use super::{quoted, style};
+use crate::out::{ACTIVE, ATTENTION, BAD, DIM, PLAIN, paint};
 
-/// What happened, in a line.
 pub(crate) fn happening(what: &Happening) -> (Style, String) {
-    let (style, said) = match what {
-        Happening::Added { title } => (PLAIN, format!("added: {}", text::subject(title))),
-        Happening::Edited => (PLAIN, "edited".to_owned()),
-        Happening::State { state, reason: Some(reason), .. } => {
-            (state_style(*state), format!("{state}: {reason}"))
-        }
-        Happening::State { state, .. } => (state_style(*state), state.to_string()),
-        Happening::RunStarted { run, step, what } => {
-            (BOLD, format!("{step}: {} (run {run})", text::subject(what)))
-        }
-        Happening::RunEnded { run, outcome } => {
-            let went_well = ["finished", "passed"].contains(&outcome.as_str());
-            (if went_well { GOOD } else { BAD }, format!("run {run} {outcome}"))
-        }
-        Happening::AskOpened { ask, kind, question } => {
-            (ATTENTION, format!("{kind} {ask}: {question}"))
-        }
-        Happening::AskClosed { ask, choice: None, .. } => (DIM, format!("{ask} is moot")),
-        Happening::AskClosed { ask, choice: Some(choice), note } => {
-            let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
-            (PLAIN, format!("{ask} answered: {choice}{note}"))
-        }
-        Happening::MessageQueued { excerpt, .. } => {
-            (PLAIN, format!("message queued: {}", text::subject(excerpt)))
-        }
-        Happening::MessageDelivered { delivery, .. } => {
-            (DIM, format!("message delivered as a {delivery}"))
-        }
-        Happening::Committed { heads } => (DIM, format!("committed {}", text::commits(heads))),
-        Happening::Reviewed { verdict, heads, findings } => {
-            let style = if *verdict == Ruling::Approve { GOOD } else { ATTENTION };
-            (
-                style,
-                format!(
-                    "review of {}: {verdict}, with {}",
-                    text::commits(heads),
-                    text::count(*findings, "finding")
-                ),
-            )
-        }
-        Happening::Landed { base, commit, .. } => {
-            (GOOD, format!("landed {} on {base}", commit.short()))
-        }
-        Happening::Cleaned { .. } => (DIM, "workspace cleaned".to_owned()),
-        Happening::Restored => (PLAIN, "workspace restored".to_owned()),
-        Happening::Note { text } => (PLAIN, text.clone()),
-        Happening::Unknown => (DIM, "something that only a newer inspan can describe".to_owned()),
-    };
-    (style, text::one_line(&said))
-}
-
-/// Whether other lines of a log say the same.
-pub(crate) fn is_implied(what: &Happening) -> bool {
-    matches!(what, Happening::State { state: State::Running | State::NeedsYou, .. })
+    let (tone, said) = inspan_board::happening(what);
+    (style(tone), said)
 }
 
 /// Turns a log's items into text, as they come.
@@ -88,6 +36,7 @@ impl Transcript {
                 self.streamed += text;
                 self.flow(text)
             }
+            LogItem::Skipped => String::new(),
             LogItem::Run { entry, .. } => self.entry(&entry.event),
         }
     }

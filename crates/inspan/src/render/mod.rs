@@ -7,15 +7,26 @@ pub(crate) mod table;
 pub(crate) mod task;
 
 use anstyle::Style;
+use inspan_board::Tone;
 use inspan_core::text;
 use jiff::Timestamp;
 
-use crate::out::{DIM, paint};
+use crate::out::{ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
 
-/// `3m`.
 fn age(since: Timestamp) -> String {
-    let seconds = Timestamp::now().duration_since(since).as_secs().max(0).unsigned_abs();
-    text::span(std::time::Duration::from_secs(seconds))
+    inspan_board::age(since, Timestamp::now())
+}
+
+fn style(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => PLAIN,
+        Tone::Strong => BOLD,
+        Tone::Dim => DIM,
+        Tone::Good => GOOD,
+        Tone::Bad => BAD,
+        Tone::Attention => ATTENTION,
+        Tone::Active => ACTIVE,
+    }
 }
 
 /// The first `most` lines of `text`, each after `margin`.

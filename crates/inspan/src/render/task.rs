@@ -7,19 +7,13 @@ use inspan_protocol::view::{AskView, Overlap, RepoView, RunView, TaskRow, TaskVi
 
 use super::table::{cell, table};
 use super::{age, quoted};
-use crate::out::{self, ACTIVE, ATTENTION, BOLD, DIM, GOOD, PLAIN, paint};
+use crate::out::{self, ATTENTION, BOLD, DIM, PLAIN, paint};
 
 const LABEL_WIDTH: usize = 11;
 const NEWEST: usize = 5;
 
-pub(crate) fn state_style(state: State) -> Style {
-    match state {
-        State::Running => ACTIVE,
-        State::NeedsYou => ATTENTION,
-        State::Done => GOOD,
-        State::Cancelled => DIM,
-        State::Queued | State::Waiting | State::Paused => PLAIN,
-    }
+fn state_style(state: State) -> Style {
+    super::style(inspan_board::Tone::of(state))
 }
 
 pub(crate) fn list<'a>(tasks: impl IntoIterator<Item = &'a TaskRow>) -> String {
@@ -146,6 +140,7 @@ pub(crate) fn show(task: &TaskView) -> String {
     add("Check", paint(PLAIN, task.check.as_deref().unwrap_or("none")));
     add("Landing", landing(task));
     row.repos.iter().flat_map(repo).for_each(|(label, value)| add(label, plain(value)));
+    add("Set aside", paint(ATTENTION, task.set_aside.join("\n")));
     add("Cleaning", plain(task.workspace_error.clone()));
     add("After", task.after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
     add("Stacked on", plain(task.stack_on.map(|id| id.to_string())));
@@ -268,7 +263,7 @@ pub(crate) fn question(ask: &AskView, most: usize) -> String {
     let mut lines = vec![paint(ATTENTION, &ask.question)];
     lines.extend(ask.detail.as_deref().map(|detail| quoted(detail, "│ ", PLAIN, most)));
     if ask.kind == inspan_core::AskKind::Question && !ask.choices.is_empty() {
-        let more = if ask.remedy.contains('|') { "" } else { "; or your own words" };
+        let more = if ask.takes_text { "; or your own words" } else { "" };
         lines.push(paint(PLAIN, format!("Options: {}{more}", ask.choices.join(", "))));
     }
     lines.join("\n")

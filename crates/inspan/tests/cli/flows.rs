@@ -179,7 +179,7 @@ fn check_gives_each_fault_its_file_and_line_and_add_refuses() {
         ),
         (
             "kind = 'work', prompt = '{{ steps.nope }}'",
-            "mine.toml:3: the prompt of `work-2`: undefined",
+            "mine.toml:3: the prompt of `work-2`: `steps.nope` is no step",
         ),
         ("kind = 'work', agent = 'clod'", "mine.toml:3: there is no agent `clod`"),
         ("kind = 'fork', attempts = 11", "mine.toml:3: a fork cannot have 11 attempts"),

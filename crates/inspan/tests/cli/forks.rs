@@ -75,3 +75,26 @@ fn pausing_and_cancelling_a_task_reach_its_attempts() {
     s.sh("inspan retry 1");
     s.ask(1, "question");
 }
+
+#[test]
+fn a_retry_reopens_every_attempt_though_one_is_still_stopping() {
+    let s = sandbox();
+    s.write("home/flows/mine.toml", BY_PERSON);
+    s.add(
+        "[ $INSPAN_TASK = 2 ] && trap '' TERM; gate $INSPAN_TASK; touch c",
+        "--flow mine --check true",
+    );
+    ["2", "3"].into_iter().for_each(|gate| s.at_gate(gate));
+    s.try_sh("inspan cancel 1; inspan wait 3").ends(4);
+    s.sh("inspan retry 1");
+    ["2", "3"].into_iter().for_each(|gate| s.open(gate));
+    assert_eq!(s.ask(1, "question")["choices"], json!(["task-2", "task-3", "cancel"]));
+}
+
+#[test]
+fn a_judge_that_keeps_failing_leaves_the_pick_to_a_person() {
+    let s = with_critic("exit 1", "crash_retries = 0");
+    let id = s.add("touch c", "--flow best-of --reviewer critic --check true");
+    s.answer(&s.ask(id, "question"), "task-3");
+    s.approve(id);
+}

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod attach;
+mod board;
 mod checkouts;
 mod cleanup;
 mod code;
@@ -25,6 +26,7 @@ mod schedules;
 mod store;
 mod terminal;
 mod trust;
+mod web;
 mod workspaces;
 
 use inspan_testkit::Sandbox;

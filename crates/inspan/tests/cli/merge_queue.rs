@@ -226,3 +226,16 @@ fn held_tasks_can_be_sent_to_mend_the_base() {
     s.sh("inspan wait 1 2 3");
     assert_has!(s.heard(2)[1], "ls fixed");
 }
+
+#[test]
+fn an_edit_in_the_checkout_during_a_batch_stops_only_the_task_that_it_is_in_the_way_of() {
+    let s = sandbox();
+    s.configure("check = 'test $INSPAN_STEP != check-batch || gate batch'");
+    let ids = ready(&s, &files(3), |_| "");
+    s.sh(&format!("git commit -q --allow-empty -m moved; inspan approve {ids}"));
+    s.at_gate("batch");
+    s.write("repo/file-2", "mine");
+    s.open("batch");
+    s.sh("inspan wait 1 3");
+    assert_has!(s.ask(2, "stuck")["question"], "file-2");
+}

@@ -203,3 +203,24 @@ fn a_comment_on_a_line_is_a_finding() {
     assert_eq!(s.approve(id)["findings"][0]["resolved"], true);
     assert_has!(s.heard(id)[1], "- c:1: Say two");
 }
+
+#[test]
+fn once_pause_returns_an_edit_is_the_persons_own() {
+    let s = with_critic(&format!("trap '' TERM; [ $TURN = 1 ] && gate review; {APPROVE}"), "");
+    let id = s.add("echo agent >c", REVIEWED);
+    s.at_gate("review");
+    s.sh("inspan pause 1; echo person >>$(inspan path 1)/c; inspan resume 1");
+    s.reaches(id, "done");
+    assert_eq!(s.read("repo/c"), "agent\nperson\n");
+}
+
+#[test]
+fn a_criterion_that_is_added_during_the_review_is_reviewed() {
+    let s = with_critic(&format!("gate review; {APPROVE}"), "");
+    let id = s.add("touch c", REVIEWED);
+    s.at_gate("review");
+    s.sh("inspan edit 1 --accept 'it is fast'");
+    s.open("review");
+    s.reaches(id, "done");
+    assert_has!(s.heard(id)[1].clone() + &asked(&s)[1], "are now", "criteria\n\n- it is fast");
+}

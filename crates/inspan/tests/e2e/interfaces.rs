@@ -5,6 +5,7 @@ use inspan_testkit::{assert_has, is_alive, until};
 use serde_json::json;
 
 use crate::rig::{Rig, conversations};
+use crate::window::Window;
 
 const AGENTS: [&str; 2] = ["claude", "codex"];
 
@@ -20,43 +21,6 @@ fn familiar(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
     s.write("user/.claude.json", state.to_string());
     s.configure(&format!("[agents.native]\nkind = 'terminal'\ncommand = ['{agent}']"));
     s
-}
-
-/// A command in a window of tmux.
-struct Window<'a>(&'a Rig, &'static str);
-
-impl<'a> Window<'a> {
-    fn open(s: &'a Rig, name: &'static str, command: &str) -> Self {
-        s.sh(&format!("tmux -f /dev/null new-session -d -s {name} -x 120 -y 36 '{command}; echo EXIT=$?; sleep 999'"));
-        Self(s, name)
-    }
-
-    fn tmux(&self, command: &str, args: &str) -> String {
-        self.0.sh(&format!("tmux {command} -t {} {args}", self.1))
-    }
-
-    #[track_caller]
-    fn shows(&self, text: &str) {
-        until(text, || self.tmux("capture-pane", "-pJ -S -").contains(text).then_some(()));
-    }
-
-    fn enter(&self, text: &str) {
-        self.0.sh(&format!("tmux set-buffer -- '{text}'"));
-        self.tmux("paste-buffer", "-p");
-        self.shows(text);
-        self.tmux("send-keys", "Enter");
-    }
-}
-
-impl Drop for Window<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!(
-                "The window:\n{}",
-                self.0.try_sh(&format!("tmux capture-pane -p -t {}", self.1)).out
-            );
-        }
-    }
 }
 
 #[test]

@@ -2,8 +2,10 @@
 //! network namespace that has only loopback.
 #![allow(clippy::unwrap_used)]
 
+mod boards;
 mod claude;
 mod conformance;
 mod interfaces;
 mod review;
 mod rig;
+mod window;

@@ -27,4 +27,8 @@ case $(cat) in
     echo "# Greetings" >README.md
     echo "Wrote README.md."
     ;;
+*)
+    echo "Seen in run $INSPAN_RUN." >>"notes-$INSPAN_TASK.txt"
+    echo "I am only a script, so I made a note of it."
+    ;;
 esac

@@ -1,20 +1,24 @@
 //! `demo`: the real pipeline, with a scripted agent, in a scratch repository and home.
 
 use std::fs;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hyper::Method;
+use inspan_board::is_implied;
 use inspan_core::{AskKind, CheckFlag, Environment, Event, Happening, Refusal, State, TaskId};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, EventsQuery, TaskRequest};
+use inspan_protocol::board::WebRequest;
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{At, Home, files};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::{board, web};
 use crate::client::{Client, url};
 use crate::out::{BOLD, DIM, Out, PLAIN, paint};
-use crate::render::log::{happening, is_implied};
+use crate::render::log::happening;
 use crate::{Exit, Outcome};
 
 const PROMPTS: [&str; 4] =
@@ -35,7 +39,22 @@ struct Demo {
     out: Out,
 }
 
-pub(crate) async fn demo(outer: Environment, out: Out) -> Outcome {
+/// Where a person takes the decisions, if the demo does not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Audience {
+    Board,
+    Web,
+}
+
+pub(crate) async fn demo(outer: Environment, audience: Option<Audience>, out: Out) -> Outcome {
+    if audience == Some(Audience::Board) && !board::has_terminal() {
+        return Err(Refusal::bad_input(
+            "the board needs a terminal",
+            "run it at one, or use --web",
+        ));
+    }
+    let mut hung_up = signal(SignalKind::hangup()).at("handle signals in", "the demo")?;
+    let mut terminated = signal(SignalKind::terminate()).at("handle signals in", "the demo")?;
     let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "the demo")?;
     let scratch = tempfile::Builder::new()
         .prefix("inspan-demo-")
@@ -49,8 +68,11 @@ pub(crate) async fn demo(outer: Environment, out: Out) -> Outcome {
     let demo = Demo { client: Client::new(Home::at(&root.join("home")), environment), root, out };
 
     let outcome = tokio::select! {
-        shown = demo.show() => shown.map(|()| Exit::Success),
-        _ = interrupt.recv() => Ok(Exit::Detached),
+        shown = demo.show(audience, &outer) => shown.map(|()| Exit::Success),
+        // The board has its own way out, and may have given the terminal to a shell.
+        _ = interrupt.recv(), if audience != Some(Audience::Board) => Ok(if audience.is_some() { Exit::Success } else { Exit::Detached }),
+        _ = hung_up.recv() => Ok(Exit::Detached),
+        _ = terminated.recv() => Ok(Exit::Detached),
     };
     // The daemon may be down just now, and only it can stop the runs.
     if demo.client.home.database().exists() {
@@ -66,7 +88,7 @@ pub(crate) async fn demo(outer: Environment, out: Out) -> Outcome {
 }
 
 impl Demo {
-    async fn show(&self) -> Result<(), Refusal> {
+    async fn show(&self, audience: Option<Audience>, outer: &Environment) -> Result<(), Refusal> {
         self.say(
             "The agent here is a scripted stand-in, with no model, account or network.\n\
              The daemon, hosts, worktrees, checks and landings are real.",
@@ -83,6 +105,22 @@ impl Demo {
             let acted: Acted = self.client.send(Method::POST, "/v1/tasks", request).await?;
             ids.extend(acted.tasks.iter().map(|task| task.row.id));
         }
+        match audience {
+            None => return self.play(ids).await,
+            Some(_) => fs::write(self.root.join("go-on"), "").at("write in", &self.root)?,
+        }
+        if audience == Some(Audience::Board) {
+            return board::open(&self.client, Some(self.repo())).await.map(drop);
+        }
+        let request =
+            WebRequest { listen: Some((Ipv4Addr::LOCALHOST, 0).into()), ..WebRequest::default() };
+        web::open(&self.client, request, Some(outer).filter(|_| !self.out.json), self.out).await?;
+        self.say("Ctrl-C ends the demo.");
+        std::future::pending().await
+    }
+
+    /// Takes the tasks through to their landings, in a person's place.
+    async fn play(&self, ids: Vec<TaskId>) -> Result<(), Refusal> {
         for id in &ids[..3] {
             self.client.task_when(*id, |task| !task.asks.is_empty()).await?;
         }

@@ -1,0 +1,191 @@
+//! What every request to the web server passes through: its `Host`, its `Origin` and its token.
+
+use std::net::IpAddr;
+use std::sync::PoisonError;
+
+use axum::body::Body;
+use axum::extract::{Query, Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use futures_util::StreamExt;
+use inspan_core::{Refusal, RefusalKind};
+use subtle::ConstantTimeEq;
+
+use super::Door;
+use crate::api::{Refused, Shared};
+use crate::state::Daemon;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const HEADERS: [(&str, &str); 6] = [
+    ("content-security-policy", POLICY),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "same-origin"),
+    ("x-content-type-options", "nosniff"),
+    // A proxy that held a stream back would leave the page standing still.
+    ("x-accel-buffering", "no"),
+];
+const COOKIE_DAYS: u32 = 90;
+
+/// What a request's token lets it do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Full,
+    Observer,
+}
+
+#[derive(serde::Deserialize)]
+struct SignIn {
+    token: String,
+}
+
+enum Admission {
+    Pass(Access),
+    /// The token, which is to move from the address into a cookie.
+    SignIn(String),
+}
+
+pub(super) async fn gate(State(daemon): Shared, mut request: Request, next: Next) -> Response {
+    let mut doors = daemon.web.door.subscribe();
+    let door = doors.borrow_and_update().clone();
+    let admission = match &door {
+        Some(door) => admit(&daemon, door, &request).map(|admission| (door, admission)),
+        None => Err((StatusCode::FORBIDDEN, "the web page is off")),
+    };
+    let mut response = match admission {
+        Err((status, why)) => turn_away(&request, status, why),
+        Ok((door, Admission::SignIn(token))) => sign_in(door, &request, &token),
+        Ok((_, Admission::Pass(access))) => {
+            request.extensions_mut().insert(access);
+            let response = next.run(request).await;
+            let is_stream = response
+                .headers()
+                .get(header::CONTENT_TYPE)
+                .is_some_and(|it| it == "text/event-stream");
+            // A stream lasts only as long as the token that opened it.
+            let revoked = async move { _ = doors.changed().await };
+            match is_stream {
+                true => response
+                    .map(|body| Body::from_stream(body.into_data_stream().take_until(revoked))),
+                false => response,
+            }
+        }
+    };
+    let headers = response.headers_mut();
+    headers.extend(
+        HEADERS
+            .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))),
+    );
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    response
+}
+
+fn header<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
+    request.headers().get(name).map(|value| value.to_str().unwrap_or("?"))
+}
+
+fn admit(
+    daemon: &Daemon,
+    door: &Door,
+    request: &Request,
+) -> Result<Admission, (StatusCode, &'static str)> {
+    let forbid = |why| Err((StatusCode::FORBIDDEN, why));
+    let host = header(request, "host").unwrap_or_default().to_ascii_lowercase();
+    if !door.answers_to(&host) {
+        return forbid(
+            "inspan does not answer to this host name; `inspan web --public-url URL` adds one",
+        );
+    }
+    let is_own = |origin: &str| {
+        Some(origin) == door.public_url.as_deref() || origin.strip_prefix("http://") == Some(&host)
+    };
+    // Another port of this machine is the same site, and so would be sent the cookie.
+    let is_embedded = header(request, "sec-fetch-site").is_some_and(|site| site.ends_with("-site"))
+        && header(request, "sec-fetch-dest") != Some("document");
+    if is_embedded || header(request, "origin").is_some_and(|origin| !is_own(origin)) {
+        return forbid("the request comes from another site");
+    }
+    let reads = [Method::GET, Method::HEAD].contains(request.method());
+    if let Some(Query(SignIn { token })) = Query::try_from_uri(request.uri()).ok().filter(|_| reads)
+    {
+        let mut one_time = daemon.web.one_time.lock().unwrap_or_else(PoisonError::into_inner);
+        let token = one_time
+            .take_if(|(once, _)| is_same(once, &token))
+            .map_or(token, |(_, lasting)| lasting);
+        if door.access(&token).is_some() {
+            return Ok(Admission::SignIn(token));
+        }
+    }
+    let cookies =
+        request.headers().get_all(header::COOKIE).iter().filter_map(|it| it.to_str().ok());
+    let (name, cookies) = (door.cookie(), cookies.flat_map(|line| line.split(';')));
+    let cookies = cookies.filter_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('='));
+    let bearer = header(request, "authorization").and_then(|value| value.strip_prefix("Bearer "));
+    match bearer.into_iter().chain(cookies).find_map(|token| door.access(token)) {
+        None => Err((StatusCode::UNAUTHORIZED, "you are not signed in")),
+        Some(Access::Observer) if !reads => forbid("this sign-in may only read"),
+        Some(access) => Ok(Admission::Pass(access)),
+    }
+}
+
+fn is_same(a: &str, b: &str) -> bool {
+    a.as_bytes().ct_eq(b.as_bytes()).into()
+}
+
+fn sign_in(door: &Door, request: &Request, token: &str) -> Response {
+    let public = door.public_url.as_deref().and_then(|url| url.strip_prefix("https://"));
+    let is_secure = public.is_some()
+        && (public == header(request, "host")
+            || header(request, "x-forwarded-proto") == Some("https"));
+    let (name, seconds, secure) =
+        (door.cookie(), COOKIE_DAYS * 86_400, if is_secure { "; Secure" } else { "" });
+    // `Strict` would sign a person out of every link that they follow from elsewhere.
+    let cookie =
+        format!("{name}={token}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
+    // Two slashes would name another host.
+    let path = format!("/{}", request.uri().path().trim_start_matches(['/', '\\']));
+    ([(header::SET_COOKIE, cookie)], Redirect::to(&path)).into_response()
+}
+
+fn turn_away(request: &Request, status: StatusCode, why: &str) -> Response {
+    let refusal = Refusal::new(
+        RefusalKind::Forbidden,
+        why,
+        "run `inspan web`, and open the link that it prints",
+    );
+    match request.uri().path().starts_with("/v1/") {
+        true => (status, Refused(refusal)).into_response(),
+        false => (status, Html(inspan_web::turned_away(&refusal))).into_response(),
+    }
+}
+
+impl Door {
+    fn access(&self, token: &str) -> Option<Access> {
+        let tokens = [(&self.token, Access::Full), (&self.observer_token, Access::Observer)];
+        tokens.into_iter().find_map(|(known, access)| is_same(known, token).then_some(access))
+    }
+
+    /// Cookies know no ports, and each home has its own.
+    fn cookie(&self) -> String {
+        format!("inspan-{}", self.address.port())
+    }
+
+    /// Any other name could be one that an attacker has pointed at this machine. The port is free, as
+    /// a tunnel may have its own.
+    fn answers_to(&self, host: &str) -> bool {
+        let Some(authority) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else {
+            return false;
+        };
+        let (own, name) = (self.address.ip(), authority.host());
+        let is_own = |ip: IpAddr| ip.is_loopback() || ip == own || own.is_unspecified();
+        self.public_url
+            .as_deref()
+            .and_then(|url| url.split_once("://"))
+            .is_some_and(|(_, public)| public == host)
+            || name == "localhost"
+            || name.trim_matches(['[', ']']).parse().is_ok_and(is_own)
+    }
+}

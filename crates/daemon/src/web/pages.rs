@@ -1,0 +1,195 @@
+//! The routes of the pages. Each reads what the API would answer, and hands it to `inspan_web`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{FromRequestParts, Path, Query, State};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use inspan_board::Piece;
+use inspan_core::{Refusal, RefusalKind, RunId, TaskId};
+use inspan_protocol::api::{LogQuery, RepoQuery};
+use inspan_protocol::board::BoardQuery;
+use inspan_web::{Frame, Tab};
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::gate::Access;
+use crate::api::{self, Refused, Shared};
+use crate::board::open_asks;
+use crate::schedules;
+use crate::state::Daemon;
+
+pub(super) fn routes() -> Router<Arc<Daemon>> {
+    Router::new()
+        .route("/", get(board))
+        .route("/new", get(new))
+        .route("/schedules", get(schedules))
+        .route("/usage", get(usage))
+        .route("/tasks/{id}", get(task))
+        .route("/tasks/{id}/{tab}", get(task))
+        .route("/parts/{id}/log", get(log))
+        .route("/parts/{id}/diff", get(rows))
+        .route("/assets/{name}", get(asset))
+        .fallback(async |visit: Visit| visit.page(|_, _| Err(no_page())).await)
+}
+
+struct Visit {
+    daemon: Arc<Daemon>,
+    frame: Frame,
+}
+
+impl FromRequestParts<Arc<Daemon>> for Visit {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        daemon: &Arc<Daemon>,
+    ) -> Result<Self, StatusCode> {
+        let (access, world) =
+            (parts.extensions.get::<Access>().ok_or(StatusCode::FORBIDDEN)?, daemon.world());
+        let frame = Frame {
+            open_asks: open_asks(&world),
+            may_act: *access == Access::Full,
+            now: Timestamp::now(),
+            zone: world.policy.time_zone.clone(),
+            is_refresh: parts.headers.contains_key("inspan-refresh"),
+        };
+        Ok(Self { daemon: Arc::clone(daemon), frame })
+    }
+}
+
+impl Visit {
+    async fn page(
+        self,
+        draw: impl FnOnce(&Daemon, &Frame) -> Result<String, Refusal> + Send + 'static,
+    ) -> Response {
+        let frame = self.frame.clone();
+        match self.daemon.offload(move |daemon| draw(daemon, &frame)).await {
+            Ok(page) => Html(page).into_response(),
+            Err(refusal) => {
+                (api::status_of(refusal.kind), Html(inspan_web::refused(&self.frame, &refusal)))
+                    .into_response()
+            }
+        }
+    }
+}
+
+fn no_page() -> Refusal {
+    Refusal::new(RefusalKind::NotFound, "there is no such page", "the board has every task")
+}
+
+async fn board(visit: Visit, Query(query): Query<BoardQuery>) -> Response {
+    visit
+        .page(move |daemon, frame| Ok(inspan_web::board(frame, &query, &daemon.board(&query)?)))
+        .await
+}
+
+async fn new(visit: Visit, Query(query): Query<RepoQuery>) -> Response {
+    visit
+        .page(move |daemon, frame| Ok(inspan_web::form(frame, &daemon.catalog(query.repo)?, None)))
+        .await
+}
+
+async fn schedules(visit: Visit) -> Response {
+    let all: Vec<_> =
+        visit.daemon.world().schedules.values().map(|it| schedules::view(it)).collect();
+    visit.page(move |_, frame| Ok(inspan_web::schedules(frame, &all))).await
+}
+
+async fn usage(visit: Visit) -> Response {
+    let draw = |daemon: &Daemon, frame: &Frame| {
+        let since =
+            frame.now.checked_sub(Duration::from_secs(inspan_board::DAYS as u64 * 86_400)).ok();
+        Ok(inspan_web::usage(frame, &daemon.capacity(), &daemon.report(since)?))
+    };
+    visit.page(draw).await
+}
+
+#[derive(Deserialize)]
+struct TaskPath {
+    id: String,
+    tab: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct TaskQuery {
+    run: Option<RunId>,
+    repo: Option<std::path::PathBuf>,
+}
+
+async fn task(
+    visit: Visit,
+    Path(path): Path<TaskPath>,
+    Query(query): Query<TaskQuery>,
+) -> Response {
+    let draw = move |daemon: &Daemon, frame: &Frame| {
+        let task = daemon.task(path.id.parse().map_err(|_| no_page())?)?;
+        let view = daemon.view(&task);
+        let tab = match path.tab.as_deref() {
+            None => Tab::Conversation,
+            // What is being read stays as it is, so a refresh has no use for the diff.
+            Some("review") => {
+                Tab::Review((!frame.is_refresh).then(|| daemon.diff(&task)).transpose()?)
+            }
+            Some("checks") => Tab::Checks(query.run),
+            Some("findings") => Tab::Findings,
+            Some("timeline") => Tab::Timeline(daemon.read(|store| store.last_events(task.id))?),
+            Some("terminal") => Tab::Terminal,
+            Some("edit") => {
+                let repo = query.repo.or(task.order.repos.first().map(|repo| repo.path.clone()));
+                return Ok(inspan_web::form(frame, &daemon.catalog(repo)?, Some(&view)));
+            }
+            Some(_) => return Err(no_page()),
+        };
+        Ok(inspan_web::task(frame, &view, &tab))
+    };
+    visit.page(draw).await
+}
+
+#[derive(Deserialize)]
+struct RowsQuery {
+    from: usize,
+    /// Of the diff that the page has, which these rows must be part of.
+    digest: u64,
+}
+
+async fn rows(
+    visit: Visit,
+    Path(id): Path<TaskId>,
+    Query(query): Query<RowsQuery>,
+) -> Result<Json<String>, Refused> {
+    let Visit { daemon, frame } = visit;
+    let draw = move |daemon: &Daemon| {
+        let task = daemon.task(id)?;
+        let rows = inspan_web::rows(
+            &frame,
+            &daemon.view(&task),
+            &daemon.diff(&task)?,
+            query.from,
+            query.digest,
+        );
+        rows.ok_or_else(|| {
+            Refusal::conflict("the work has moved since this page was loaded", "load it again")
+        })
+    };
+    Ok(Json(daemon.offload(draw).await?))
+}
+
+async fn log(
+    State(daemon): Shared,
+    Path(id): Path<TaskId>,
+    Query(query): Query<LogQuery>,
+) -> Result<Response, Refused> {
+    api::log::stream_log(daemon, id, query, |item| Piece::of(&item))
+}
+
+async fn asset(Path(name): Path<String>) -> Response {
+    match inspan_web::asset(&name) {
+        Some((kind, text)) => ([(header::CONTENT_TYPE, kind)], text).into_response(),
+        None => StatusCode::NOT_FOUND.into_response(),
+    }
+}

@@ -1,0 +1,66 @@
+//! The programs that the board gives the terminal to.
+
+use inspan_core::{Refusal, TaskId};
+use inspan_sys::{At, process};
+use inspan_tui::Program;
+use tokio::process::Command;
+
+use crate::client::Client;
+use crate::commands::look::directory;
+use crate::out::{self, DIM, paint};
+
+pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Result<(), Refusal> {
+    let mut command = Command::new("/bin/sh");
+    match program {
+        Program::Attach | Program::Takeover => {
+            return inspan(
+                if program == Program::Attach { "attach" } else { "takeover" },
+                id,
+                client,
+            )
+            .await;
+        }
+        Program::Shell => {
+            out::note(&paint(
+                DIM,
+                format!(
+                    "This shell is in the workspace of task {id}. Leave it to go back to the board."
+                ),
+            ));
+            command.args(["-c", "exec \"${SHELL:-/bin/sh}\""])
+        }
+        // The variable may hold arguments too, as git allows.
+        Program::Editor => command.args(["-c", "eval \"exec ${VISUAL:-${EDITOR:-vi}} .\""]),
+    };
+    let dir = directory(&client.task(id).await?)?;
+    match command.current_dir(&dir).status().await.at("run a shell in", &dir)?.code() {
+        Some(126 | 127) if program == Program::Editor => Err(Refusal::failure(
+            "the editor could not be run",
+            "set EDITOR to one that is installed",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// What it would refuse is found out first, as its complaint would be gone with its screen.
+async fn inspan(verb: &str, id: TaskId, client: &Client) -> Result<(), Refusal> {
+    let task = client.task(id).await?;
+    if task.row.state.is_final() {
+        return Err(Refusal::conflict(
+            format!("task {id} is {}", task.row.state),
+            "its page has its conversation",
+        ));
+    }
+    if verb == "takeover" {
+        client.act(inspan_protocol::api::Action::Takeover { task: id }).await?;
+    }
+    let mut command = Command::from(process::this_program().at("find", "inspan itself")?);
+    command.args([verb, &id.to_string()]);
+    command.envs(client.home.hand_on(client.environment.clone()).iter());
+    command.status().await.at("run", "inspan itself").map(drop).map_err(Refusal::from)
+}
+
+/// Returns once the shell lets the board go on.
+pub(super) fn suspend() {
+    let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::TSTP);
+}

@@ -1,0 +1,69 @@
+//! `web`.
+
+use std::process::{Command, Stdio};
+
+use hyper::Method;
+use inspan_core::{Environment, Refusal};
+use inspan_protocol::board::{WebLinks, WebRequest};
+use inspan_sys::files;
+use serde_json::json;
+
+use crate::args::WebArgs;
+use crate::client::Client;
+use crate::out::{self, Out, PLAIN, paint};
+use crate::{Context, Exit, Outcome};
+
+pub(super) async fn web(args: WebArgs, cx: &Context) -> Outcome {
+    let WebArgs { observe, no_open, listen, public_url, reset, off } = args;
+    let request = WebRequest { off, reset, observe, listen, public_url };
+    // An observer's link is for somebody else, and would sign this browser out of its own.
+    let desktop = (!no_open && !observe && !cx.out.json).then_some(&cx.client.environment);
+    open(&cx.client, request, desktop, cx.out).await.map(|()| Exit::Success)
+}
+
+/// Prints the link, and opens it on `desktop`.
+pub(super) async fn open(
+    client: &Client,
+    request: WebRequest,
+    desktop: Option<&Environment>,
+    out: Out,
+) -> Result<(), Refusal> {
+    let observes = request.observe;
+    let links: WebLinks = client.send(Method::POST, "/v1/web", request).await?;
+    if links.is_exposed {
+        out::warn(
+            "other machines can reach this address, and nothing encrypts the token on its way",
+        );
+    }
+    out.data(&json!({"url": links.url}), |_| {
+        links.url.iter().map(|url| paint(PLAIN, url)).collect()
+    });
+    out.remark(match links.url {
+        None => "The web page is off, and its links no longer work.",
+        Some(_) if observes => "Whoever has this link can read every task, and change nothing.",
+        Some(_) => "Whoever has this link can run commands as you.",
+    });
+    if let Some((url, environment)) = links.one_time_url.zip(desktop) {
+        browse(&url, environment);
+    }
+    Ok(())
+}
+
+/// A machine with no browser still has the printed link.
+fn browse(url: &str, environment: &Environment) {
+    let has_screen =
+        ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| environment.get(name).is_some());
+    let usual =
+        if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
+    let chosen = environment.get("BROWSER").and_then(|list| list.to_str()?.split(':').next());
+    let mut programs = chosen.into_iter().chain(usual);
+    if let Some(program) =
+        programs.find_map(|name| files::find_program(name, environment.get("PATH")))
+    {
+        let mut browser = Command::new(program);
+        browser.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        if let Err(error) = browser.spawn() {
+            out::warn(format!("cannot open a browser: {error}"));
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The web server, as an HTTP client sees it.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+
+use inspan_testkit::{Sandbox, assert_has};
+use serde_json::{Value, json};
+
+use crate::sandbox;
+
+/// Pages, files, the API and its streams.
+const PATHS: [&str; 8] = [
+    "/",
+    "/tasks/1",
+    "/assets/main.js",
+    "/nowhere",
+    "/v1/tasks",
+    "/v1/changes",
+    "/v1/events?follow=true",
+    "/parts/1/log?follow=true",
+];
+
+pub(crate) struct Site {
+    address: String,
+    token: String,
+}
+
+pub(crate) struct Response {
+    status: u16,
+    head: String,
+    rest: BufReader<TcpStream>,
+}
+
+impl Site {
+    pub(crate) fn open(s: &Sandbox) -> Self {
+        Self::with(s, "--listen 127.0.0.1:0")
+    }
+
+    fn with(s: &Sandbox, flags: &str) -> Self {
+        let url = s.json(&format!("web {flags}"))["url"].take();
+        let (address, token) =
+            url.as_str().unwrap().trim_start_matches("http://").split_once("/?token=").unwrap();
+        Self { address: address.to_owned(), token: token.to_owned() }
+    }
+
+    /// `headers` end in CRLF. Without a `Host` among them, it has the right one.
+    fn raw(&self, request: &str, headers: &str, body: &str) -> Response {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(inspan_testkit::PATIENCE)).unwrap();
+        let host = if headers.contains("Host:") {
+            String::new()
+        } else {
+            format!("Host: {}\r\n", self.address)
+        };
+        let length = body.len();
+        let request = format!(
+            "{request} HTTP/1.0\r\n{host}{headers}Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n{body}"
+        );
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut rest = BufReader::new(stream);
+        let head: Vec<String> =
+            rest.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
+        Response { status: head[0][9..12].parse().unwrap(), head: head.join("\n"), rest }
+    }
+
+    fn bearer(&self) -> String {
+        format!("Authorization: Bearer {}\r\n", self.token)
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Response {
+        self.raw(&format!("GET {path}"), &self.bearer(), "")
+    }
+
+    pub(crate) fn post(&self, path: &str, body: Value) -> Response {
+        self.raw(&format!("POST {path}"), &self.bearer(), &body.to_string())
+    }
+}
+
+impl Response {
+    pub(crate) fn text(mut self) -> String {
+        let mut text = String::new();
+        self.rest.read_to_string(&mut text).unwrap();
+        text
+    }
+
+    pub(crate) fn json(self) -> Value {
+        serde_json::from_str(&self.text()).unwrap()
+    }
+
+    /// Reads a stream up to an item that holds `words`.
+    pub(crate) fn until(&mut self, words: &str) {
+        assert!(self.rest.by_ref().lines().any(|line| line.unwrap().contains(words)), "no {words}");
+    }
+}
+
+#[test]
+fn no_token_a_foreign_origin_or_a_foreign_host_is_refused_streams_included() {
+    let s = sandbox();
+    s.add("x", "--paused");
+    let site = Site::open(&s);
+    let (bearer, port) = (site.bearer(), site.address.split(':').nth(1).unwrap());
+    let cases = [
+        (String::new(), 401),
+        (format!("Cookie: inspan-{port}=\r\nAuthorization: Bearer {}\r\n", &site.token[1..]), 401),
+        (format!("{bearer}Origin: https://example.com\r\n"), 403),
+        (format!("{bearer}Origin: http://127.0.0.1:1\r\n"), 403),
+        (format!("{bearer}Origin: null\r\n"), 403),
+        (format!("{bearer}Sec-Fetch-Site: same-site\r\nSec-Fetch-Dest: script\r\n"), 403),
+        (format!("{bearer}Host: example.com:{port}\r\n"), 403),
+        (format!("{bearer}Host: 127.0.0.1.example.com:{port}\r\n"), 403),
+    ];
+    for (headers, status) in &cases {
+        for path in PATHS {
+            assert_eq!(
+                site.raw(&format!("GET {path}"), headers, "").status,
+                *status,
+                "{path} with {headers}"
+            );
+        }
+        assert_eq!(
+            site.raw("POST /v1/actions", headers, r#"{"action": "resume_all"}"#).status,
+            *status
+        );
+    }
+    assert_eq!(s.show(1)["state"], "paused");
+    assert_eq!(PATHS.map(|path| site.get(path).status), [200, 200, 200, 404, 200, 200, 200, 200]);
+    for path in ["/v1/web", "/v1/daemon/stop"] {
+        assert_eq!(site.post(path, json!({})).status, 404);
+    }
+}
+
+#[test]
+fn the_token_is_exchanged_for_a_cookie_and_leaves_the_address() {
+    let s = sandbox();
+    let site = Site::open(&s);
+    let signed_in = site.raw(&format!("GET //example.com/usage?token={}", site.token), "", "");
+    assert_has!(
+        signed_in.head,
+        " 303 ",
+        "location: /example.com/usage\n",
+        "; HttpOnly; SameSite=Lax"
+    );
+    let cookie = signed_in.head.split("set-cookie: ").nth(1).unwrap().split(';').next().unwrap();
+    let page = site.raw(
+        "GET /",
+        &format!("Cookie: other=1; {cookie}\r\nOrigin: http://{}\r\n", site.address),
+        "",
+    );
+    assert_has!(
+        page.head,
+        " 200 ",
+        "default-src 'none'; script-src 'self'",
+        "frame-ancestors 'none'"
+    );
+    assert!(!page.head.contains("unsafe") && !page.text().contains(&site.token));
+}
+
+#[test]
+fn the_link_that_a_browser_is_started_with_works_once() {
+    let s = sandbox();
+    let site = Site::open(&s);
+    s.program("bin/browser", "echo \"$1\" >$ROOT/opening; mv $ROOT/opening $ROOT/opened");
+    assert_has!(s.sh("BROWSER=browser inspan web"), site.token);
+    let url =
+        inspan_testkit::until("the browser", || Some(s.read("opened")).filter(|it| !it.is_empty()));
+    let request = format!("GET /?{}", url.trim().split_once('?').unwrap().1);
+    assert!(!url.contains(&site.token));
+    assert_eq!([(); 2].map(|()| site.raw(&request, "", "").status), [303, 401]);
+}
+
+#[test]
+fn an_observer_reads_and_changes_nothing_and_a_run_gets_no_link() {
+    let s = sandbox();
+    Site::open(&s);
+    s.ask(s.add("inspan web --observe 2>&1 | head -1 >c", ""), "approval");
+    let site = Site::with(&s, "--observe");
+    assert_has!(site.get("/tasks/1/review").text(), "may only read", "Read-only");
+    assert!(!site.get("/").text().contains("data-post"));
+    for path in ["/v1/actions", "/v1/tasks", "/v1/tasks/1/terminal", "/v1/uploads?name=x"] {
+        assert_eq!(site.post(path, json!({"action": "approve", "tasks": [1]})).status, 403);
+    }
+}
+
+#[test]
+fn it_is_off_until_asked_for_outlasts_the_daemon_and_can_be_reset_and_turned_off() {
+    let s = sandbox();
+    s.sh("inspan daemon start; test ! -e ../home/web.json");
+    let site = Site::open(&s);
+    s.kill_daemon();
+    s.sh("inspan daemon start");
+    let mut stream = site.get("/v1/changes");
+    stream.until("open_asks");
+    let reset = Site::with(&s, "--reset");
+    stream.text();
+    assert_eq!(
+        (site.get("/").status, reset.get("/").status, &reset.address),
+        (401, 200, &site.address)
+    );
+    assert_eq!(s.sh("ls -l ../home/web.json | cut -c1-10"), "-rw-------");
+
+    assert_eq!(s.json("web --off"), json!({"url": null}));
+    s.sh("inspan daemon restart; test ! -e ../home/web.json");
+}
+
+#[test]
+fn a_public_url_is_answered_to_with_a_secure_cookie() {
+    let s = sandbox();
+    let site = Site::open(&s);
+    assert_has!(
+        s.try_sh("inspan web --public-url https://example.com/inspan").ends(2).err,
+        "no path"
+    );
+    assert_has!(
+        s.sh("inspan web --public-url https://Board.example.com/"),
+        "https://board.example.com/?token="
+    );
+    let headers = "Host: board.example.com\r\nOrigin: https://board.example.com\r\n";
+    assert_has!(site.raw(&format!("GET /?token={}", site.token), headers, "").head, "; Secure");
+    s.sh("inspan web --public-url ''");
+    assert_eq!(site.raw("GET /", &(site.bearer() + headers), "").status, 403);
+}
+
+#[test]
+fn markup_and_escapes_stay_text_on_every_page() {
+    let s = sandbox();
+    s.sh(r#"printf '<script>"x"</script>\033[2J\033]0;t\007' >../evil"#);
+    s.sh(r#"inspan add 'cat $ROOT/evil; cp $ROOT/evil "<i>.html"' --title "$(cat ../evil)" --label "$(cat ../evil)" --accept "$(cat ../evil)" --check "true '$(cat ../evil)'"
+            inspan add "$(cat ../evil)" --paused; inspan schedule add @daily "$(cat ../evil)""#);
+    s.ask(1, "approval");
+    s.sh(r#"inspan reject 1 "$(cat ../evil)" --at '<i>.html:1'"#);
+    s.ask(1, "approval");
+    let site = Site::open(&s);
+    for path in [
+        "/",
+        "/?search=%3Cscript%3E",
+        "/schedules",
+        "/tasks/1",
+        "/tasks/1/review",
+        "/tasks/1/findings",
+        "/tasks/1/timeline",
+        "/tasks/2",
+        "/tasks/2/edit",
+    ] {
+        let page = site.get(path).text();
+        assert!(
+            page.contains("&lt;script&gt;") && page.matches("<script").count() == 1,
+            "{path}: {page}"
+        );
+        assert!(!page.contains("<i>") && !page.contains(['\x1b', '\x07']), "{path}: {page:?}");
+    }
+    let pieces = site.get("/parts/1/log").text();
+    assert!(pieces.contains("<script>") && !pieces.contains("\\u001b"), "{pieces}");
+}
+
+#[test]
+fn the_committed_description_is_that_of_the_api() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/openapi.json");
+    let served =
+        serde_json::to_string_pretty(&Site::open(&sandbox()).get("/v1/openapi.json").json())
+            .unwrap()
+            + "\n";
+    for name in
+        served.split("#/components/schemas/").skip(1).filter_map(|rest| rest.split('"').next())
+    {
+        assert!(served.contains(&format!("\n      \"{name}\": {{")), "{name} is not defined");
+    }
+    if std::env::var_os("UPDATE_OPENAPI").is_some() {
+        std::fs::write(path, &served).unwrap();
+    }
+    let is_current = std::fs::read_to_string(path).is_ok_and(|committed| committed == served);
+    assert!(is_current, "run: UPDATE_OPENAPI=1 cargo test --test cli committed_description");
+}

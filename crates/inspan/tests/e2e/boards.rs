@@ -1,0 +1,79 @@
+//! A whole job on each board, with the real Claude Code: in tmux, and in Chromium.
+
+use inspan_testkit::model::Reply;
+use inspan_testkit::{Ran, assert_has, until};
+
+use crate::rig::Rig;
+use crate::window::Window;
+
+fn rig() -> Rig {
+    let rules = vec![
+        ("c:2: SAY_THREE", Reply::Use("Bash", serde_json::json!({"command": "echo three >>c"}))),
+        ("MADE_42", Reply::Say("Wrote <img src=x onerror=alert(1)> in c.")),
+        ("WRITE_C", Reply::bash("sh -c 'echo one >c; echo two >>c; echo MADE_$((6 * 7))'")),
+    ];
+    let s = Rig::new("claude", rules);
+    s.configure("check = 'grep one c'\nscan_roots = ['~']\nallow = ['echo three >>c']");
+    s
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn in_the_terminal_from_adding_to_landing_with_a_restart_on_the_way() {
+    let s = rig();
+    s.program("bin/edit", "echo \"editing $* in $PWD\" >$ROOT/edited");
+    let window = Window::open(&s, "board", "EDITOR=\"edit -n\" inspan");
+    let step = |shown: &str, keys: &str| {
+        window.shows_now(shown);
+        window.tmux("send-keys", keys);
+    };
+    step("No tasks yet", "a WRITE_C");
+    step("[x] repo", "C-s");
+    step("May the agent run", "Escape");
+    window.shows_now("Inbox 1");
+
+    let daemon = s.json("daemon status")["pid"].clone();
+    s.kill_daemon();
+    until("the board to start another", || {
+        (s.try_sh("inspan daemon status").code == 0).then_some(())
+    });
+    assert_ne!(s.json("daemon status")["pid"], daemon);
+    window.tmux("send-keys", "i");
+    step("[1] Allow", "1");
+    step("Land ", "d");
+    step("2 + two", "G c SAY_THREE Enter");
+    step("Send back with 1 comment", "n Enter");
+    window.shows_now("- c:2: SAY_THREE");
+    s.ask(1, "approval");
+
+    window.tmux("send-keys", "E");
+    until("the editor", || s.read("edited").contains("-n . in /").then_some(()));
+    step("[1] Approve", "S");
+    step("This shell is in the workspace", "'cat c; exit' Enter");
+    step("[1] Approve", "A");
+    step("Ctrl-C detaches", "C-c");
+    step("[1] Approve", "d");
+    step("3 + three", "y");
+    let commit = s.reaches(1, "done")["repos"][0]["landed_commit"].take();
+    step(&format!("Landed on main as {}", &commit.as_str().unwrap()[..8]), "C-c");
+    window.shows("EXIT=0");
+    assert_eq!(s.read("repo/c"), "one\ntwo\nthree\n");
+    assert_eq!(
+        window.tmux("display", "-p '#{alternate_on} #{mouse_any_flag} #{cursor_flag}'"),
+        "0 0 1"
+    );
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn in_a_browser_from_adding_to_landing_with_a_restart_on_the_way() {
+    let s = rig();
+    s.new_repo("user/found");
+    s.write("note.txt", "attached");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/browser/whole-job.js");
+    let mut node = s.command("node");
+    node.arg(script).env("CHROMIUM", std::env::var("INSPAN_E2E_CHROMIUM").unwrap());
+    Ran::of(&mut node).ends(0);
+    assert_eq!(s.read("user/found/c"), "one\ntwo\nthree\n");
+    assert_has!(s.model.heard("WRITE_C")[0].newest, "note.txt");
+}

@@ -1,0 +1,97 @@
+//! An ask: how it is shown, and the keys that answer it.
+
+use inspan_board::{Reply, Tone, cancel_question, replies};
+use inspan_core::{AskKind, Choice, text};
+use inspan_protocol::api::Action;
+use inspan_protocol::view::AskView;
+
+use crate::Request;
+use crate::app::Next;
+use crate::canvas::{Line, flow, wrap};
+use crate::key::Key;
+
+/// The question, the evidence and the choices, in `height` lines if the evidence can be cut to fit.
+/// `rest` then says where all of it is.
+pub(crate) fn lines(ask: &AskView, width: usize, height: usize, rest: &str) -> Vec<Line> {
+    let mut lines = wrap(Tone::Strong, &ask.question, width);
+    let digit = |index: usize| char::from_digit(index as u32 + 1, 10);
+    let buttons = replies(ask).into_iter().enumerate().map(|(index, reply)| match digit(index) {
+        Some(digit) => {
+            Line::default().button(Key::Char(digit), &format!("[{digit}]"), &reply.label)
+        }
+        None => Line::of(Tone::Plain, reply.label),
+    });
+    let more = [
+        (!ask.heads.is_empty())
+            .then(|| Line::default().button(Key::Char('d'), "[d]", "Review the changes")),
+        ask.takes_text.then(|| Line::default().button(Key::Char('t'), "[t]", "Your own answer")),
+    ];
+    let buttons = flow(more.into_iter().flatten().chain(buttons), "  ", width);
+    let (mut evidence, room) = (
+        evidence(ask, width.saturating_sub(2)),
+        height.saturating_sub(lines.len() + buttons.len()).max(1),
+    );
+    if evidence.len() > room {
+        let cut = evidence.drain(room - 1..).count();
+        evidence.push(Line::of(
+            Tone::Attention,
+            format!("… {}; {rest}", text::count(cut, "more line")),
+        ));
+    }
+    lines.extend(evidence.into_iter().map(|line| Line::of(Tone::Dim, "│ ").then(line)));
+    lines.into_iter().chain(buttons).collect()
+}
+
+fn evidence(ask: &AskView, width: usize) -> Vec<Line> {
+    // What a person is asked to allow must hide nothing.
+    let is_exact = matches!(ask.kind, AskKind::Permission | AskKind::Trust);
+    let detail =
+        ask.detail.as_deref().map(|it| if is_exact { text::visible(it) } else { it.to_owned() });
+    let tone =
+        |line: &str| match line.as_bytes().first().filter(|_| ask.kind == AskKind::Permission) {
+            Some(b'+') => Tone::Good,
+            Some(b'-') => Tone::Bad,
+            _ => Tone::Plain,
+        };
+    detail
+        .iter()
+        .flat_map(|detail| detail.lines())
+        .flat_map(|line| wrap(tone(line), line, width))
+        .collect()
+}
+
+pub(crate) fn key(ask: &AskView, key: Key) -> Next {
+    let (id, replies) = (ask.id, replies(ask));
+    let answer =
+        move |choice: &str, note| Action::Answer { ask: id, choice: choice.to_owned(), note };
+    let refuses = |reply: &&Reply| reply.needs_note || reply.choice == Choice::Deny.as_str();
+    let reply = match key {
+        Key::Char('t') if ask.takes_text => {
+            return Next::prompt(ask.question.clone(), move |words| {
+                (!words.is_empty()).then(|| answer(&words, None))
+            });
+        }
+        Key::Char(digit @ '1'..='9') => replies.get(digit as usize - '1' as usize),
+        Key::Char('y') if ask.kind != AskKind::Question => replies.first(),
+        Key::Char('n') if ask.kind != AskKind::Question => replies.iter().find(refuses),
+        _ => None,
+    };
+    match reply.cloned() {
+        None => Next::Pass,
+        Some(reply) if reply.is_grave => {
+            Next::confirm(cancel_question(ask.task), Request::Act(answer(&reply.choice, None)))
+        }
+        Some(reply) if reply.needs_note || key == Key::Char('n') => {
+            let title = if reply.needs_note {
+                "What should change?"
+            } else {
+                "Deny it. What should the agent do instead?"
+            };
+            Next::prompt(title.to_owned(), move |note| {
+                let note = Some(note).filter(|note| !note.is_empty());
+                (note.is_some() || !reply.needs_note).then(|| answer(&reply.choice, note))
+            })
+        }
+        Some(reply) => Next::act(answer(&reply.choice, None)),
+    }
+}

@@ -1,0 +1,384 @@
+//! A new task or schedule, or a draft that is being edited.
+
+use std::path::PathBuf;
+
+use inspan_board::{Tone, repo_name};
+use inspan_core::{CheckFlag, TaskId};
+use inspan_protocol::api::{ScheduleRequest, TaskRequest};
+use inspan_protocol::board::Catalog;
+use inspan_protocol::view::TaskView;
+use jiff::tz::TimeZone;
+use ratatui::crossterm::event::Event;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use crate::app::{Next, Screen};
+use crate::canvas::{Canvas, Line, Target, fit, left, top};
+use crate::key::{Hint, Key, moved, turned};
+use crate::prompt::{Confirm, Field, boxed};
+use crate::task::TaskPage;
+use crate::{Data, Request, Want};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Prompt,
+    Repos,
+    Path,
+    Agent,
+    Flow,
+    Check,
+    Attach,
+    Repeat,
+}
+
+const PARTS: [(Part, &str); 8] = [
+    (Part::Prompt, ""),
+    (Part::Repos, "Repositories"),
+    (Part::Path, "Another"),
+    (Part::Agent, "Agent"),
+    (Part::Flow, "Flow"),
+    (Part::Check, "Check"),
+    (Part::Attach, "Attachments"),
+    (Part::Repeat, "Repeat"),
+];
+
+pub(crate) struct Form {
+    /// The task, and once that has been read, its prompt and check as they were first shown.
+    edits: Option<(TaskId, Option<[String; 2]>)>,
+    zone: Option<String>,
+    catalog: Catalog,
+    focus: usize,
+    prompt: Field,
+    /// In the order in which they were ticked.
+    chosen: Vec<PathBuf>,
+    /// Those that are offered, and which of them the cursor is on.
+    repos: (Vec<PathBuf>, usize),
+    path: Field,
+    agent: Option<String>,
+    flow: Option<String>,
+    check: Field,
+    attach: Field,
+    repeat: Field,
+    is_draft: bool,
+}
+
+const PROMPT_HINT: &str = "Its first line becomes the title.";
+const CHECK_HINT: &str = "a command that must pass; empty, the repository's";
+
+impl Form {
+    pub(crate) fn new(here: Option<PathBuf>, zone: &TimeZone) -> Self {
+        Self {
+            edits: None,
+            zone: zone.iana_name().map(str::to_owned),
+            catalog: Catalog::default(),
+            focus: 0,
+            prompt: Field::new("", PROMPT_HINT, true),
+            chosen: here.clone().into_iter().collect(),
+            repos: (here.into_iter().collect(), 0),
+            path: Field::new("", "the path of a repository that is not offered", false),
+            agent: None,
+            flow: None,
+            check: Field::new("", CHECK_HINT, false),
+            attach: Field::new("", "paths, as a shell would take them", false),
+            repeat: Field::new("", "a rule such as @daily, to make it a schedule", false),
+            is_draft: false,
+        }
+    }
+
+    pub(crate) fn editing(id: TaskId) -> Self {
+        Self { edits: Some((id, None)), ..Self::new(None, &TimeZone::UTC) }
+    }
+
+    fn parts(&self) -> &'static [(Part, &'static str)] {
+        &PARTS[..PARTS.len() - usize::from(self.edits.is_some())]
+    }
+
+    fn field(&mut self, part: Part) -> Option<&mut Field> {
+        match part {
+            Part::Prompt => Some(&mut self.prompt),
+            Part::Path => Some(&mut self.path),
+            Part::Check => Some(&mut self.check),
+            Part::Attach => Some(&mut self.attach),
+            Part::Repeat => Some(&mut self.repeat),
+            Part::Repos | Part::Agent | Part::Flow => None,
+        }
+    }
+
+    /// What there is to choose among, and where the cursor is. `None` is whatever is usual.
+    fn options(&self, part: Part) -> (Vec<Option<String>>, usize) {
+        let (names, current): (Vec<String>, _) = match part {
+            Part::Agent => (self.catalog.agents.clone(), &self.agent),
+            _ => (self.catalog.flows.iter().map(|flow| flow.name.clone()).collect(), &self.flow),
+        };
+        let own = current.clone().filter(|name| !names.contains(name));
+        let usual = self.edits.is_none().then_some(None);
+        let options: Vec<_> =
+            usual.into_iter().chain(own.into_iter().chain(names).map(Some)).collect();
+        let place = options.iter().position(|option| option == current).unwrap_or(0);
+        (options, place)
+    }
+
+    fn choose(&mut self, part: Part, index: usize) {
+        let option = self.options(part).0.get(index).cloned().flatten();
+        match (part, self.repos.0.get(index)) {
+            (Part::Repos, Some(repo)) => {
+                self.repos.1 = index;
+                if self.chosen.extract_if(.., |chosen| chosen == repo).count() == 0 {
+                    self.chosen.push(repo.clone());
+                }
+            }
+            (Part::Agent, _) => self.agent = option,
+            (Part::Flow, _) => self.flow = option,
+            _ => {}
+        }
+    }
+
+    fn fill(&mut self, task: &TaskView) {
+        self.prompt = Field::new(&task.prompt, PROMPT_HINT, true);
+        self.check = Field::new(task.check.as_deref().unwrap_or_default(), CHECK_HINT, false);
+        self.chosen = task.row.repos.iter().map(|repo| repo.path.clone()).collect();
+        self.repos.0.clone_from(&self.chosen);
+        (self.agent, self.flow) = (Some(task.row.agent.clone()), Some(task.row.flow.clone()));
+        self.edits = Some((task.row.id, Some([self.prompt.text(), self.check.text()])));
+    }
+
+    /// The prompt and the check, where they are not as they were first shown.
+    fn changes(&self) -> [Option<String>; 2] {
+        let [prompt, check] = self.edits.clone().and_then(|(_, was)| was).unwrap_or_default();
+        [(&self.prompt, prompt), (&self.check, check)]
+            .map(|(field, was)| Some(field.text()).filter(|it| *it != was))
+    }
+
+    fn submit(&mut self, is_draft: bool) -> Next {
+        let given =
+            |field: &Field| Some(field.text().trim().to_owned()).filter(|words| !words.is_empty());
+        let repos: Vec<PathBuf> =
+            self.chosen.iter().cloned().chain(given(&self.path).map(PathBuf::from)).collect();
+        let Some(attachments) = shlex::split(&self.attach.text()) else {
+            return Next::Say("A quote among the attachments is never closed.".to_owned());
+        };
+        match (given(&self.prompt), repos.is_empty()) {
+            (None, _) => return Next::Say("Say what the agent should do.".to_owned()),
+            (_, true) => {
+                return Next::Say("Tick a repository with space, or give its path.".to_owned());
+            }
+            _ => {}
+        }
+        let ([prompt, check], flow) = (self.changes(), self.flow.clone());
+        let attachments = attachments.into_iter().map(PathBuf::from).collect();
+        let mut task = TaskRequest {
+            prompt,
+            repos,
+            flow,
+            attachments,
+            paused: is_draft,
+            ..TaskRequest::default()
+        };
+        task.flags.agent.clone_from(&self.agent);
+        task.flags.check = check.filter(|check| !check.trim().is_empty()).map(CheckFlag::Command);
+        self.is_draft = is_draft;
+        Next::request(match (&self.edits, given(&self.repeat)) {
+            (Some((id, _)), _) => Request::Edit(*id, task),
+            (None, Some(cron)) => {
+                Request::AddSchedule(ScheduleRequest { cron, zone: self.zone.clone(), task })
+            }
+            (None, None) => Request::Add(task),
+        })
+    }
+
+    /// The options of one part on a line, from far enough along that the cursor's is in it.
+    fn choices(&self, part: Part, index: usize, width: usize) -> Line {
+        let (labels, place): (Vec<String>, usize) = match part {
+            Part::Repos => {
+                let label = |repo: &PathBuf| {
+                    format!(
+                        "[{}] {}",
+                        if self.chosen.contains(repo) { 'x' } else { ' ' },
+                        repo_name(repo)
+                    )
+                };
+                (self.repos.0.iter().map(label).collect(), self.repos.1)
+            }
+            _ => {
+                let (options, place) = self.options(part);
+                let label = |(at, it): (usize, Option<String>)| {
+                    format!(
+                        "({}) {}",
+                        if at == place { '•' } else { ' ' },
+                        it.as_deref().unwrap_or("usual")
+                    )
+                };
+                (options.into_iter().enumerate().map(label).collect(), place)
+            }
+        };
+        let fits = |first: &usize| {
+            labels
+                .iter()
+                .take(place + 1)
+                .skip(*first)
+                .map(|it| it.chars().count() + 2)
+                .sum::<usize>()
+                <= width
+        };
+        let add = |line: Line, (at, label): (usize, &String)| {
+            let style = if at == place && index == self.focus {
+                Style::new().reversed()
+            } else {
+                Style::new()
+            };
+            line.styled(style, label).link(1, Target::Choice(index, at)).add(Tone::Plain, "  ")
+        };
+        labels
+            .iter()
+            .enumerate()
+            .skip((0..place).find(fits).unwrap_or(place))
+            .take(40)
+            .fold(Line::default(), add)
+    }
+
+    /// More about the option that the cursor is on.
+    fn about(&self) -> Option<String> {
+        match PARTS[self.focus].0 {
+            Part::Repos => self.repos.0.get(self.repos.1).map(|repo| repo.display().to_string()),
+            Part::Flow => self
+                .catalog
+                .flows
+                .iter()
+                .find(|it| Some(&it.name) == self.flow.as_ref())?
+                .description
+                .clone(),
+            _ => None,
+        }
+    }
+}
+
+impl Screen for Form {
+    fn wants(&self) -> Vec<Want> {
+        match self.edits {
+            Some((id, None)) => vec![Want::Task(id)],
+            _ => vec![Want::Catalog(self.chosen.first().cloned())],
+        }
+    }
+
+    fn take(&mut self, data: Data) {
+        match data {
+            Data::Task(task) => self.fill(&task),
+            Data::Catalog(catalog) => {
+                if self.repos.0.is_empty() {
+                    self.chosen.extend(catalog.repos.first().cloned());
+                }
+                // New ones go at the end, so that nothing moves under the cursor.
+                let new: Vec<_> =
+                    catalog.repos.iter().filter(|it| !self.repos.0.contains(it)).cloned().collect();
+                self.repos.0.extend(new);
+                self.catalog = catalog;
+            }
+            _ => {}
+        }
+    }
+
+    fn typed(&mut self, event: &Event) -> bool {
+        let (spared, part) =
+            ([Key::Ctrl('s'), Key::Ctrl('d'), Key::Up, Key::Down], PARTS[self.focus].0);
+        let spared = if part == Part::Prompt { &spared[..2] } else { &spared };
+        self.field(part).is_some_and(|field| field.typed(event, spared))
+    }
+
+    fn key(&mut self, key: Key) -> Next {
+        let (part, count) = (PARTS[self.focus].0, self.parts().len());
+        match key {
+            Key::Ctrl('s') => return self.submit(false),
+            Key::Ctrl('d') => return self.submit(true),
+            Key::Esc if self.changes()[0].is_none() => return Next::Close,
+            Key::Esc => {
+                return Next::open(Confirm::new(
+                    "Leave, and lose what you have written?".to_owned(),
+                    None,
+                ));
+            }
+            Key::Enter if part == Part::Prompt => self.prompt.break_line(),
+            Key::Tab | Key::Down | Key::Enter | Key::Char('j') => {
+                self.focus = turned(self.focus, 1, count)
+            }
+            Key::BackTab | Key::Up | Key::Char('k') => self.focus = turned(self.focus, -1, count),
+            Key::Char(' ' | 'x') if part == Part::Repos => self.choose(part, self.repos.1),
+            _ => match key.turn() {
+                Some(by) if part == Part::Repos => {
+                    self.repos.1 = moved(self.repos.1, by, self.repos.0.len())
+                }
+                Some(by) => {
+                    let (options, place) = self.options(part);
+                    self.choose(part, moved(place, by, options.len()));
+                }
+                None => {}
+            },
+        }
+        Next::Stay
+    }
+
+    fn click(&mut self, target: Target) -> Next {
+        if let Target::Item(index) | Target::Choice(index, _) = target {
+            self.focus = index;
+        }
+        if let Target::Choice(index, option) = target {
+            self.choose(PARTS[index].0, option);
+        }
+        Next::Stay
+    }
+
+    fn written(&mut self, _: String) -> Next {
+        Next::Close
+    }
+
+    fn granted(&mut self, task: Option<TaskId>) -> Next {
+        let started = task.filter(|_| self.edits.is_none() && !self.is_draft);
+        started.map_or(Next::Close, |id| Next::Replace(Box::new(TaskPage::new(id, false))))
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
+        // A stray click on the header must not lose what has been written.
+        canvas.targets.clear();
+        let title = self
+            .edits
+            .as_ref()
+            .map_or("What should the agent do?".to_owned(), |(id, _)| format!("Task {id}"));
+        let height = usize::from(area.height).saturating_sub(PARTS.len() + 2).clamp(3, 14);
+        let (place, tone) =
+            (top(&mut area, height), if self.focus == 0 { Tone::Active } else { Tone::Dim });
+        canvas.targets.push((place, Target::Item(0)));
+        let inside = boxed(canvas, place, &title, tone);
+        self.prompt.draw(canvas, inside, self.focus == 0);
+        top(&mut area, 1);
+        for (index, (part, label)) in self.parts().iter().enumerate().skip(1) {
+            let (mut row, has_focus) = (top(&mut area, 1), index == self.focus);
+            let label =
+                Line::of(if has_focus { Tone::Strong } else { Tone::Plain }, fit(label, 14));
+            canvas.targets.push((row, Target::Item(index)));
+            canvas.lines(left(&mut row, 16), [label.marked(has_focus)]);
+            match self.field(*part) {
+                Some(field) => field.draw(canvas, row, has_focus),
+                None => canvas.lines(row, [self.choices(*part, index, row.width.into())]),
+            }
+        }
+        canvas.lines(
+            area,
+            [Line::default(), Line::of(Tone::Dim, self.about().unwrap_or_default()).marked(false)],
+        );
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        let mut hints = match self.edits {
+            Some(_) => vec![(Key::Ctrl('s'), "ctrl-s", "save")],
+            None => vec![(Key::Ctrl('s'), "ctrl-s", "add"), (Key::Ctrl('d'), "ctrl-d", "draft")],
+        };
+        hints.extend([(Key::Tab, "tab", "next"), (Key::Esc, "esc", "back")]);
+        let part = PARTS[self.focus].0;
+        hints.extend(matches!(part, Part::Repos | Part::Agent | Part::Flow).then_some((
+            Key::Right,
+            "←→",
+            "choose",
+        )));
+        hints.extend((part == Part::Repos).then_some((Key::Char(' '), "space", "tick")));
+        hints
+    }
+}

@@ -1,0 +1,81 @@
+//! Keys, as the screens think of them.
+
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Key {
+    Char(char),
+    Ctrl(char),
+    Enter,
+    Esc,
+    Tab,
+    BackTab,
+    Up,
+    Down,
+    Left,
+    Right,
+    PageUp,
+    PageDown,
+    Home,
+    End,
+    Other,
+}
+
+/// A key, what to call it, and what it does.
+pub(crate) type Hint = (Key, &'static str, &'static str);
+
+impl Key {
+    pub(crate) fn of(event: KeyEvent) -> Self {
+        match event.code {
+            _ if event.modifiers.contains(KeyModifiers::ALT) => Self::Other,
+            KeyCode::Char(c) if event.modifiers.contains(KeyModifiers::CONTROL) => Self::Ctrl(c),
+            KeyCode::Char(c) => Self::Char(c),
+            KeyCode::Enter => Self::Enter,
+            KeyCode::Esc => Self::Esc,
+            KeyCode::Tab => Self::Tab,
+            KeyCode::BackTab => Self::BackTab,
+            KeyCode::Up => Self::Up,
+            KeyCode::Down => Self::Down,
+            KeyCode::Left => Self::Left,
+            KeyCode::Right => Self::Right,
+            KeyCode::PageUp => Self::PageUp,
+            KeyCode::PageDown => Self::PageDown,
+            KeyCode::Home => Self::Home,
+            KeyCode::End => Self::End,
+            _ => Self::Other,
+        }
+    }
+
+    /// How far it moves in a list, downwards.
+    pub(crate) fn motion(self) -> Option<isize> {
+        const PAGE: isize = 15;
+        Some(match self {
+            Self::Down | Self::Char('j') => 1,
+            Self::Up | Self::Char('k') => -1,
+            Self::PageDown | Self::Ctrl('d' | 'f') => PAGE,
+            Self::PageUp | Self::Ctrl('u' | 'b') => -PAGE,
+            Self::End | Self::Char('G') => isize::MAX,
+            Self::Home | Self::Char('g') => -isize::MAX,
+            _ => return None,
+        })
+    }
+
+    /// Which way it moves among tabs.
+    pub(crate) fn turn(self) -> Option<isize> {
+        match self {
+            Self::Tab | Self::Right | Self::Char('l') => Some(1),
+            Self::BackTab | Self::Left | Self::Char('h') => Some(-1),
+            _ => None,
+        }
+    }
+}
+
+/// A place among `count`, moved as far as it can go.
+pub(crate) fn moved(place: usize, by: isize, count: usize) -> usize {
+    place.saturating_add_signed(by).min(count.saturating_sub(1))
+}
+
+/// The same, going round.
+pub(crate) fn turned(place: usize, by: isize, count: usize) -> usize {
+    (place + count).saturating_add_signed(by) % count.max(1)
+}

@@ -1,0 +1,323 @@
+//! A task's changes, to comment on and decide about.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use inspan_board::{Patch, RowKind, Token, TokenKind, Tone};
+use inspan_core::{CommitId, text};
+use inspan_protocol::api::{Action, Comment, Diff};
+use inspan_protocol::view::TaskView;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use crate::Request;
+use crate::app::Next;
+use crate::canvas::{Canvas, Line, Target, bottom, fit, left, rule, style, wrap};
+use crate::key::{Hint, Key, moved};
+use crate::prompt::Prompt;
+
+/// Rows are highlighted this many at a time, as they come into view.
+const CHUNK: usize = 100;
+
+#[derive(Default)]
+pub(crate) struct Review {
+    diff: Option<Diff>,
+    patch: Patch,
+    tokens: BTreeMap<usize, Vec<Vec<Token>>>,
+    cursor: usize,
+    first: usize,
+    /// By their rows.
+    comments: BTreeMap<usize, String>,
+    /// Whether the last request was an approval or a rejection.
+    is_deciding: Rc<Cell<bool>>,
+}
+
+impl Review {
+    pub(crate) fn take(&mut self, diff: Diff) {
+        if self.diff.as_ref().is_none_or(|shown| shown.diff != diff.diff) {
+            *self = Self { patch: Patch::parse(&diff.diff), ..Self::default() };
+        }
+        self.diff = Some(diff);
+    }
+
+    pub(crate) fn has_comments(&self) -> bool {
+        !self.comments.is_empty()
+    }
+
+    /// An empty one takes the row's comment back.
+    pub(crate) fn comment(&mut self, words: String) {
+        self.comments.insert(self.cursor, words);
+        self.comments.retain(|_, words| !words.is_empty());
+    }
+
+    /// Its comments have then been sent.
+    pub(crate) fn was_decided(&mut self) -> bool {
+        let was = self.is_deciding.take();
+        self.comments.retain(|_, _| !was);
+        was
+    }
+
+    fn heads(&self) -> &[CommitId] {
+        self.diff.as_ref().map_or(&[], |diff| &diff.heads)
+    }
+
+    fn can_decide(&self, task: &TaskView) -> bool {
+        !self.heads().is_empty() && task.asks.iter().any(|ask| !ask.heads.is_empty())
+    }
+
+    pub(crate) fn key(&mut self, task: &TaskView, key: Key) -> Next {
+        let (id, rows) = (task.row.id, self.patch.rows.len());
+        let commit = Some(self.heads().iter().map(CommitId::as_str).collect::<Vec<_>>().join(","));
+        let mut starts = self.patch.files.iter().map(|file| file.start);
+        self.is_deciding.set(key == Key::Char('y') && self.can_decide(task));
+        match key {
+            _ if let Some(by) = key.motion() => self.cursor = moved(self.cursor, by, rows),
+            Key::Char(c @ ('[' | ']')) => {
+                let start = if c == ']' {
+                    starts.find(|it| *it > self.cursor)
+                } else {
+                    starts.rfind(|it| *it < self.cursor)
+                };
+                self.cursor = start.unwrap_or(self.cursor);
+                self.first = self.cursor;
+            }
+            Key::Char('c' | 'n' | 'y') | Key::Enter if !self.can_decide(task) => {
+                return Next::Say(format!(
+                    "Task {id} does not wait for approval of this; m gives its agent a message."
+                ));
+            }
+            Key::Char('c') | Key::Enter => {
+                let Some(row) = self.patch.rows.get(self.cursor) else { return Next::Stay };
+                let line = row.anchor.map(|line| format!(":{line}")).unwrap_or_default();
+                let earlier = self.comments.get(&self.cursor).map_or("", String::as_str);
+                return Next::open(Prompt::new(
+                    format!("Comment on {}{line}", self.patch.path(row)),
+                    earlier,
+                    Next::Write,
+                ));
+            }
+            Key::Char('y') if self.has_comments() => {
+                let question = "Approve it? No agent will see your comments.".to_owned();
+                return Next::confirm(
+                    question,
+                    Request::Act(Action::Approve { tasks: vec![id], commit }),
+                );
+            }
+            Key::Char('y') => return Next::act(Action::Approve { tasks: vec![id], commit }),
+            Key::Char('n') => {
+                let comment = |(row, words): (&usize, &String)| {
+                    let row = &self.patch.rows[*row];
+                    Comment {
+                        file: self.patch.path(row).to_owned(),
+                        line: row.anchor,
+                        text: words.clone(),
+                    }
+                };
+                let (comments, is_deciding): (Vec<Comment>, _) =
+                    (self.comments.iter().map(comment).collect(), Rc::clone(&self.is_deciding));
+                let title = match comments.len() {
+                    0 => "Send it back. What should change?".to_owned(),
+                    count => format!(
+                        "Send it back with {}. Anything more?",
+                        text::count(count, "comment")
+                    ),
+                };
+                return Next::prompt(title, move |note| {
+                    is_deciding.set(!note.is_empty() || !comments.is_empty());
+                    is_deciding.get().then(|| Action::Reject {
+                        task: id,
+                        note,
+                        comments: comments.clone(),
+                        commit: commit.clone(),
+                    })
+                });
+            }
+            _ => return Next::Pass,
+        }
+        Next::Stay
+    }
+
+    pub(crate) fn click(&mut self, task: &TaskView, row: usize) -> Next {
+        match std::mem::replace(&mut self.cursor, row) == row {
+            true => self.key(task, Key::Char('c')),
+            false => Next::Stay,
+        }
+    }
+
+    pub(crate) fn hints(&self, task: &TaskView) -> Vec<Hint> {
+        let deciding = [
+            (Key::Char('c'), "c", "comment"),
+            (Key::Char('y'), "y", "approve"),
+            (Key::Char('n'), "n", "send back"),
+        ];
+        deciding
+            .into_iter()
+            .filter(|_| self.can_decide(task))
+            .chain([(Key::Char(']'), "[ ]", "files")])
+            .collect()
+    }
+
+    pub(crate) fn draw(&mut self, canvas: &mut Canvas, mut area: Rect, task: &TaskView) {
+        if self.diff.is_none() {
+            return;
+        }
+        let standing = self.standing(task, area.width.into());
+        canvas.lines(bottom(&mut area, 1), [standing]);
+        if self.patch.rows.is_empty() {
+            return canvas.nothing(area, "No changes", "What the agent changes shows here.");
+        }
+        self.cursor = self.cursor.min(self.patch.rows.len() - 1);
+        if area.width > 100 && self.patch.files.len() > 1 {
+            self.draw_files(canvas, left(&mut area, 30));
+        }
+        let (width, height) = (usize::from(area.width), usize::from(area.height));
+        let mut room = height;
+        self.first = self.first.min(self.cursor);
+        for row in (self.first..=self.cursor).rev() {
+            let Some(left) = room.checked_sub(self.lines(task, row, width).len()) else {
+                self.first = (row + 1).min(self.cursor);
+                break;
+            };
+            room = left;
+        }
+        let lines: Vec<Line> = (self.first..self.patch.rows.len())
+            .flat_map(|row| self.lines(task, row, width))
+            .take(height)
+            .collect();
+        canvas.lines(area, lines);
+    }
+
+    /// What would be approved, and where in it the cursor is.
+    fn standing(&self, task: &TaskView, width: usize) -> Line {
+        let current = task.row.repos.iter().filter_map(|repo| repo.head.as_ref());
+        let heads = text::commits(self.heads());
+        let line = match self.heads() {
+            [] => Line::of(
+                Tone::Attention,
+                "This includes work that is not committed; r reads it again.",
+            ),
+            shown if current.ne(shown) => Line::of(
+                Tone::Attention,
+                format!("The work has moved on from {heads}; r shows it as it is now."),
+            ),
+            _ if self.can_decide(task) => {
+                let comments = self
+                    .has_comments()
+                    .then(|| format!(" with {}", text::count(self.comments.len(), "comment")));
+                let line = Line::default()
+                    .button(Key::Char('y'), "[y]", &format!("Approve {heads}"))
+                    .add(Tone::Plain, "  ");
+                line.button(
+                    Key::Char('n'),
+                    "[n]",
+                    &format!("Send back{}", comments.unwrap_or_default()),
+                )
+            }
+            _ => Line::of(Tone::Dim, format!("At {heads}")),
+        };
+        let cut = if self.diff.iter().any(|diff| diff.truncated) { ", cut at 16 MiB" } else { "" };
+        let place = self
+            .patch
+            .rows
+            .get(self.cursor)
+            .map(|row| format!("file {} of {}{cut}", row.file + 1, self.patch.files.len()));
+        line.spread(Line::of(Tone::Dim, place.unwrap_or_default()), width)
+    }
+
+    fn draw_files(&self, canvas: &mut Canvas, area: Rect) {
+        let (current, height) = (self.patch.rows[self.cursor].file, usize::from(area.height));
+        let files = self
+            .patch
+            .files
+            .iter()
+            .enumerate()
+            .skip((current + 1).saturating_sub(height))
+            .take(height);
+        let lines = files.map(|(index, file)| {
+            let counts = counts(file.added, file.removed);
+            let room = usize::from(area.width).saturating_sub(counts.width() + 3);
+            let name = fit(&text::tail(&file.path, room.saturating_sub(1)), room);
+            let tone = if index == current { Tone::Strong } else { Tone::Dim };
+            Line::of(tone, name + " ").then(counts).target(Target::Item(file.start))
+        });
+        canvas.lines(area, lines);
+    }
+
+    /// A row, folded so that none of it is hidden, with what has been said of it.
+    fn lines(&mut self, task: &TaskView, index: usize, width: usize) -> Vec<Line> {
+        let (patch, start) = (&self.patch, index - index % CHUNK);
+        let (row, room) = (&patch.rows[index], width.saturating_sub(10));
+        let file = &patch.files[row.file];
+        let mut lines = match row.kind {
+            RowKind::File => {
+                let heading = Line::of(Tone::Strong, format!("{} ", file.path))
+                    .then(counts(file.added, file.removed));
+                vec![rule(heading, width.saturating_sub(2))]
+            }
+            RowKind::Hunk | RowKind::Note => {
+                vec![Line::of(Tone::Dim, format!("        {}", row.text))]
+            }
+            kind => {
+                let tokens = self
+                    .tokens
+                    .entry(start)
+                    .or_insert_with(|| patch.tokens(start..patch.rows.len().min(start + CHUNK)));
+                let add = |line: Line, it: &Token| {
+                    line.styled(token_style(it.kind, kind), &row.text[it.range.clone()])
+                };
+                let (tone, sign) = match kind {
+                    RowKind::Added => (Tone::Good, '+'),
+                    RowKind::Removed => (Tone::Bad, '-'),
+                    _ => (Tone::Dim, ' '),
+                };
+                let numbers = [row.new.or(row.old).unwrap_or(0).to_string()]
+                    .into_iter()
+                    .chain(std::iter::repeat(String::new()));
+                let code = tokens[index - start].iter().fold(Line::default(), add).folded(room);
+                numbers
+                    .zip(code)
+                    .map(|(number, code)| Line::of(tone, format!("{number:>5} {sign} ")).then(code))
+                    .collect()
+            }
+        };
+        let is_here = |remark: &inspan_core::Remark| {
+            remark.file.as_ref() == Some(&file.path)
+                && remark.line == row.new
+                && (row.new.is_some() || row.kind == RowKind::File)
+        };
+        let findings = task
+            .findings
+            .iter()
+            .filter(|it| !it.resolved && it.heads == self.heads() && is_here(&it.remark));
+        let findings = findings
+            .map(|it| format!("{}: {}", it.step.as_deref().unwrap_or("you"), it.remark.title));
+        for said in findings.chain(self.comments.get(&index).map(|words| format!("you: {words}"))) {
+            let note = wrap(Tone::Attention, &said, room.saturating_sub(2));
+            lines.extend(
+                note.into_iter().map(|line| Line::of(Tone::Attention, "        ┃ ").then(line)),
+            );
+        }
+        lines
+            .into_iter()
+            .map(|line| line.marked(index == self.cursor).target(Target::Item(index)))
+            .collect()
+    }
+}
+
+fn counts(added: usize, removed: usize) -> Line {
+    Line::of(Tone::Good, format!("+{added}")).add(Tone::Bad, format!(" -{removed}"))
+}
+
+/// What is removed is all red, and the plain part of what is added is green.
+fn token_style(token: TokenKind, row: RowKind) -> Style {
+    match (token, row) {
+        (_, RowKind::Removed) => style(Tone::Bad),
+        (TokenKind::Plain, RowKind::Added) => style(Tone::Good),
+        (TokenKind::Plain, _) => Style::new(),
+        (TokenKind::Comment, _) => Style::new().dim().italic(),
+        (TokenKind::Text | TokenKind::Constant, _) => Style::new().cyan(),
+        (TokenKind::Keyword, _) => Style::new().magenta(),
+        (TokenKind::Name, _) => Style::new().blue().bold(),
+    }
+}

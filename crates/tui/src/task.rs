@@ -1,0 +1,432 @@
+//! A task's page.
+
+use inspan_board::{Tone, happening, is_draft, is_implied, standing};
+use inspan_core::{Event, Finding, RunId, State, TaskId, text};
+use inspan_protocol::host::{Cells, Colour, Stretch};
+use inspan_protocol::view::{AskView, RunView, TaskView};
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Modifier, Style};
+
+use crate::app::{HELP, Next, Screen};
+use crate::canvas::{Canvas, Line, Target, bottom, fit, flow, rule, wrap};
+use crate::key::{Hint, Key, moved, turned};
+use crate::prompt::{Confirm, boxed};
+use crate::review::Review;
+use crate::transcript::Transcript;
+use crate::{Data, Want, ask, verbs};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Tab {
+    Conversation,
+    Terminal,
+    Changes,
+    Checks,
+    Findings,
+    Timeline,
+    Details,
+}
+
+pub(crate) struct TaskPage {
+    id: TaskId,
+    task: Option<TaskView>,
+    tab: Tab,
+    /// Counts the times that the tab's content was asked for anew.
+    visit: u32,
+    offset: usize,
+    transcript: Transcript,
+    review: Review,
+    timeline: Vec<Event>,
+    terminal: Cells,
+    /// The check that is shown, if not the newest.
+    run: Option<RunId>,
+    /// Whether the question on top is about leaving comments behind.
+    is_leaving: bool,
+}
+
+impl TaskPage {
+    pub(crate) fn new(id: TaskId, reviews: bool) -> Self {
+        Self {
+            id,
+            task: None,
+            tab: if reviews { Tab::Changes } else { Tab::Conversation },
+            visit: 0,
+            offset: 0,
+            transcript: Transcript::default(),
+            review: Review::default(),
+            timeline: Vec::new(),
+            terminal: Cells::default(),
+            run: None,
+            is_leaving: false,
+        }
+    }
+
+    fn tabs(&self) -> Vec<Tab> {
+        use Tab::*;
+        let has = |tab: &Tab| match (tab, &self.task) {
+            (Terminal, task) => {
+                task.iter().flat_map(|it| &it.runs).any(|run| run.live && run.terminal)
+            }
+            (Findings, task) => task.iter().any(|task| !task.findings.is_empty()),
+            _ => true,
+        };
+        let all = [Conversation, Terminal, Changes, Checks, Findings, Timeline, Details];
+        all.into_iter().filter(|tab| *tab == self.tab || has(tab)).collect()
+    }
+
+    fn show(&mut self, tab: Tab) {
+        (self.tab, self.offset, self.transcript) = (tab, 0, Transcript::default());
+        // Comments that are not sent yet stay on the diff that they were made on.
+        self.visit += u32::from(tab != Tab::Changes || !self.review.has_comments());
+    }
+
+    fn checks(&self) -> Vec<&RunView> {
+        self.task.iter().flat_map(|task| &task.runs).filter(|run| run.agent.is_none()).collect()
+    }
+
+    fn check(&self) -> Option<RunId> {
+        self.run.or(self.checks().last().map(|run| run.id))
+    }
+
+    /// Among the changes, an approval is given for the commit that is on the screen.
+    fn ask(&self) -> Option<&AskView> {
+        let mut asks = self.task.iter().flat_map(|task| &task.asks);
+        asks.find(|ask| self.tab != Tab::Changes || ask.heads.is_empty())
+    }
+
+    fn heading(&self, canvas: &Canvas, task: &TaskView, area: Rect) -> Vec<Line> {
+        let (row, width) = (&task.row, usize::from(area.width));
+        let state =
+            if is_draft(row) { "draft".to_owned() } else { row.state.as_str().replace('_', " ") };
+        let cost = row
+            .usage
+            .cost_usd
+            .map(|cost| format!(" · {}", text::dollars(cost)))
+            .unwrap_or_default();
+        let facts = Line::of(Tone::of(row.state), state)
+            .add(Tone::Dim, format!(" {} · {}{cost}", canvas.age(row.since), row.agent));
+        let title =
+            fit(&format!("{} {}", row.id, row.title), width.saturating_sub(facts.width() + 2));
+        let mut lines = vec![Line::of(Tone::Strong, title).spread(facts, width)];
+        let current = task.steps.iter().position(|step| Some(&step.name) == row.step.as_ref());
+        let passed = if row.state == State::Done { task.steps.len() } else { current.unwrap_or(0) };
+        let steps = task.steps.iter().enumerate().map(|(index, step)| match index {
+            _ if index < passed => Line::of(Tone::Good, "✓ ").add(Tone::Dim, &step.name),
+            _ if Some(index) == current => {
+                Line::of(Tone::of(row.state), "● ").add(Tone::Strong, &step.name)
+            }
+            _ => Line::of(Tone::Dim, format!("○ {}", step.name)),
+        });
+        lines.extend(flow(steps, " ─ ", width).into_iter().take(2));
+        match (self.ask().filter(|_| self.tab != Tab::Details), standing(row)) {
+            (Some(it), _) => {
+                let body = ask::lines(
+                    it,
+                    width.saturating_sub(2),
+                    usize::from(area.height) / 3,
+                    "Details has it all",
+                );
+                lines.push(Line::default());
+                lines.extend(
+                    body.into_iter().map(|line| Line::of(Tone::Attention, "▌ ").then(line)),
+                );
+            }
+            (None, Some(why)) if row.state != State::NeedsYou => {
+                lines.extend(wrap(Tone::Plain, &why, width).into_iter().take(2))
+            }
+            (None, _) => {}
+        }
+        let tabs = self.tabs().into_iter().enumerate().map(|(index, tab)| {
+            let style = if tab == self.tab { Style::new().reversed() } else { Style::new() };
+            Line::default().styled(style, format!(" {tab:?} ")).link(1, Target::Tab(index))
+        });
+        lines.extend([Line::default(), rule(tabs.fold(Line::default(), Line::then), width)]);
+        lines
+    }
+
+    fn draw_checks(&mut self, canvas: &mut Canvas, mut area: Rect) {
+        let checks = self.checks();
+        let Some(place) = checks.iter().position(|run| Some(run.id) == self.check()) else {
+            return canvas.nothing(
+                area,
+                "No check has run",
+                "Its output shows here once the work is done.",
+            );
+        };
+        let outcome = checks[place].outcome.as_deref();
+        let heading = Line::of(Tone::Dim, format!("{} of {}: ", place + 1, checks.len())).add(
+            Tone::of_outcome(outcome),
+            format!("{} {}", checks[place].step, outcome.unwrap_or("is running")),
+        );
+        canvas.stack(&mut area, [heading]);
+        self.transcript.draw(canvas, area);
+    }
+
+    fn timeline(&self, canvas: &Canvas, width: usize) -> Vec<Line> {
+        let event = |event: &Event| {
+            let (time, (tone, said)) = (
+                canvas.zone.to_datetime(event.at).strftime("%d %b %H:%M:%S").to_string(),
+                happening(&event.what),
+            );
+            labelled(&time, 17, wrap(tone, &said, width.saturating_sub(17)))
+        };
+        self.timeline
+            .iter()
+            .rev()
+            .filter(|event| !is_implied(&event.what))
+            .flat_map(event)
+            .collect()
+    }
+}
+
+/// With the label before the first, in a column of `width`.
+fn labelled(label: &str, width: usize, lines: Vec<Line>) -> Vec<Line> {
+    let labels = [label].into_iter().chain(std::iter::repeat(""));
+    labels
+        .zip(lines)
+        .map(|(label, line)| Line::of(Tone::Dim, fit(label, width)).then(line))
+        .collect()
+}
+
+fn findings(task: &TaskView, width: usize) -> Vec<Line> {
+    let mut all: Vec<&Finding> = task.findings.iter().collect();
+    all.sort_by_key(|finding| finding.resolved);
+    let finding = |it: &Finding| {
+        let (tone, state) = inspan_board::finding_standing(it);
+        let about = format!(
+            "{}  from {}",
+            it.remark.place().unwrap_or_default(),
+            it.step.as_deref().unwrap_or("you")
+        );
+        let heading = Line::of(tone, fit(state, 12)).add(Tone::Dim, about.trim_start());
+        [heading].into_iter().chain(labelled(
+            "",
+            12,
+            wrap(Tone::Plain, &it.remark.title, width.saturating_sub(12)),
+        ))
+    };
+    all.into_iter().flat_map(finding).collect()
+}
+
+fn details(task: &TaskView, width: usize) -> Vec<Line> {
+    let asks = task
+        .asks
+        .iter()
+        .flat_map(|it| ask::lines(it, width, usize::MAX, "").into_iter().chain([Line::default()]));
+    let repos = task.row.repos.iter().map(|it| format!("{} in {}", it.base, it.path.display()));
+    let ids = |ids: Vec<TaskId>| ids.iter().map(TaskId::to_string).collect::<Vec<_>>().join(", ");
+    let paths = |paths: Vec<&std::path::PathBuf>| {
+        paths.iter().map(|it| it.display().to_string()).collect::<Vec<_>>().join("\n")
+    };
+    let facts = [
+        ("Prompt", text::head(&task.prompt, 64 << 10)),
+        ("Criteria", text::bullets(&task.criteria)),
+        ("Base", repos.collect::<Vec<_>>().join("\n")),
+        ("Worktree", paths(task.row.repos.iter().flat_map(|repo| &repo.worktree).collect())),
+        ("Attached", paths(task.attachments.iter().collect())),
+        ("Check", task.check.clone().unwrap_or_else(|| "none".to_owned())),
+        (
+            "Landing",
+            format!(
+                "{}, {}",
+                task.land,
+                if task.auto_land { "without asking" } else { "after your approval" }
+            ),
+        ),
+        ("After", ids(task.after.clone())),
+        ("Stacked on", ids(task.stack_on.into_iter().collect())),
+        ("Attempts", ids(task.attempts.clone())),
+        ("Same files", ids(task.row.overlaps.iter().map(|it| it.task).collect())),
+        ("Set aside", task.set_aside.join("\n")),
+        ("Summary", task.summary.clone().unwrap_or_default()),
+    ];
+    let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    asks.chain(known.flat_map(|(name, value)| {
+        labelled(name, 12, wrap(Tone::Plain, &value, width.saturating_sub(12)))
+    }))
+    .collect()
+}
+
+fn terminal(cells: &Cells) -> Vec<Line> {
+    let colour = |colour: Option<Colour>| match colour {
+        Some(Colour::Indexed(index)) => Color::Indexed(index),
+        Some(Colour::Rgb { r, g, b }) => Color::Rgb(r, g, b),
+        None => Color::Reset,
+    };
+    let add = |line: Line, it: &Stretch| {
+        let looks = [
+            (it.bold, Modifier::BOLD),
+            (it.faint, Modifier::DIM),
+            (it.italic, Modifier::ITALIC),
+            (it.underline, Modifier::UNDERLINED),
+            (it.inverse, Modifier::REVERSED),
+        ];
+        let looks = looks.into_iter().filter_map(|(is_set, look)| is_set.then_some(look)).collect();
+        line.styled(
+            Style::new().fg(colour(it.foreground)).bg(colour(it.background)).add_modifier(looks),
+            &it.text,
+        )
+    };
+    let is_used =
+        |line: &Vec<Stretch>| line.iter().any(|it| it.inverse || !it.text.trim().is_empty());
+    let used = cells.lines.iter().rposition(is_used).map_or(0, |last| last + 1);
+    cells.lines[..used].iter().map(|line| line.iter().fold(Line::default(), add)).collect()
+}
+
+impl Screen for TaskPage {
+    fn wants(&self) -> Vec<Want> {
+        let own = match self.tab {
+            Tab::Conversation => Some(Want::Log(self.id, None, self.visit)),
+            Tab::Checks => self.check().map(|run| Want::Log(self.id, Some(run), self.visit)),
+            Tab::Changes => Some(Want::Diff(self.id, self.visit)),
+            Tab::Terminal => Some(Want::Terminal(self.id)),
+            Tab::Timeline => Some(Want::Timeline(self.id)),
+            Tab::Findings | Tab::Details => None,
+        };
+        [Want::Task(self.id)].into_iter().chain(own).collect()
+    }
+
+    fn take(&mut self, data: Data) {
+        match data {
+            Data::Task(task) => {
+                let (check, was_over) =
+                    (self.check(), self.task.as_ref().is_some_and(|it| it.settled));
+                let is_reopened = was_over && !task.settled && self.tab == Tab::Conversation;
+                self.task = Some(*task);
+                if is_reopened || self.tab == Tab::Checks && check != self.check() {
+                    self.show(self.tab);
+                }
+            }
+            Data::Log(item) => self.transcript.add(&item),
+            Data::Diff(diff) => self.review.take(diff),
+            Data::Timeline(events) => self.timeline = events,
+            Data::Terminal(cells) => self.terminal = cells,
+            _ => {}
+        }
+    }
+
+    fn key(&mut self, key: Key) -> Next {
+        let (tabs, checks) = (self.tabs(), Vec::from_iter(self.checks().iter().map(|run| run.id)));
+        self.is_leaving =
+            matches!(key, Key::Esc | Key::Char('q' | 'i')) && self.review.has_comments();
+        match (key, self.tab) {
+            _ if self.is_leaving => {
+                return Next::open(Confirm::new(
+                    "Leave, and lose the comments that you have not sent?".to_owned(),
+                    None,
+                ));
+            }
+            _ if let Some(by) = key.turn() => {
+                self.show(
+                    tabs[turned(
+                        tabs.iter().position(|tab| *tab == self.tab).unwrap_or(0),
+                        by,
+                        tabs.len(),
+                    )],
+                );
+            }
+            (Key::Char('d'), _) => self.show(Tab::Changes),
+            (Key::Char('r'), Tab::Changes) => self.visit += 1,
+            (Key::Char(c @ ('[' | ']')), Tab::Checks) => {
+                let place = checks.iter().position(|run| Some(*run) == self.check()).unwrap_or(0);
+                self.run =
+                    checks.get(moved(place, if c == '[' { -1 } else { 1 }, checks.len())).copied();
+                self.show(Tab::Checks);
+            }
+            (_, Tab::Conversation | Tab::Checks) if let Some(by) = key.motion() => {
+                self.transcript.scroll(by)
+            }
+            // A terminal is seen from its foot, where its prompt is.
+            (_, Tab::Terminal) if let Some(by) = key.motion() => {
+                self.offset = moved(self.offset, -by, self.terminal.lines.len())
+            }
+            (_, Tab::Findings | Tab::Timeline | Tab::Details) if let Some(by) = key.motion() => {
+                self.offset = self.offset.saturating_add_signed(by);
+            }
+            _ => {
+                let (ask, Some(task)) = (self.ask().cloned(), &self.task) else {
+                    return Next::Pass;
+                };
+                let answer = ask.map_or(Next::Pass, |it| ask::key(&it, key));
+                let review = || {
+                    if self.tab == Tab::Changes { self.review.key(task, key) } else { Next::Pass }
+                };
+                return answer.or_else(review).or_else(|| verbs::key(&task.row, key));
+            }
+        }
+        Next::Stay
+    }
+
+    fn click(&mut self, target: Target) -> Next {
+        match (target, &self.task) {
+            (Target::Tab(index), _) => {
+                self.tabs().get(index).into_iter().for_each(|tab| self.show(*tab))
+            }
+            (Target::Item(row), Some(task)) => return self.review.click(task, row),
+            _ => {}
+        }
+        Next::Stay
+    }
+
+    fn written(&mut self, words: String) -> Next {
+        if self.is_leaving {
+            return Next::Close;
+        }
+        self.review.comment(words);
+        Next::Stay
+    }
+
+    fn granted(&mut self, _: Option<TaskId>) -> Next {
+        if self.review.was_decided() {
+            self.show(Tab::Conversation);
+        }
+        Next::Stay
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
+        let Some(task) = self.task.clone() else { return };
+        let (heading, width) = (self.heading(canvas, &task, area), area.width.into());
+        canvas.stack(&mut area, heading);
+        let lines = match self.tab {
+            Tab::Conversation => {
+                if !task.row.state.is_final() && area.height > 9 {
+                    let inside = boxed(canvas, bottom(&mut area, 3), "", Tone::Dim);
+                    let invitation =
+                        Line::of(Tone::Strong, "m").add(Tone::Dim, " writes to the agent");
+                    canvas.lines(inside, [invitation.target(Target::Key(Key::Char('m')))]);
+                }
+                match task.runs.is_empty() {
+                    true => wrap(Tone::Plain, &text::head(&task.prompt, 16 << 10), width),
+                    false => return self.transcript.draw(canvas, area),
+                }
+            }
+            Tab::Terminal => {
+                let lines = terminal(&self.terminal);
+                let hidden = lines.len().saturating_sub(area.height.into());
+                self.offset = self.offset.min(hidden);
+                return canvas.lines(area, lines.into_iter().skip(hidden - self.offset));
+            }
+            Tab::Changes => return self.review.draw(canvas, area, &task),
+            Tab::Checks => return self.draw_checks(canvas, area),
+            Tab::Findings => findings(&task, width),
+            Tab::Timeline => self.timeline(canvas, width),
+            Tab::Details => details(&task, width),
+        };
+        canvas.scrolled(area, lines, None, &mut self.offset);
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        let mut hints = vec![(Key::Esc, "esc", "back"), (Key::Tab, "←→", "tabs")];
+        let Some(task) = &self.task else { return hints };
+        hints.extend(match self.tab {
+            Tab::Changes => self.review.hints(task),
+            Tab::Checks => vec![(Key::Char('['), "[ ]", "other runs")],
+            Tab::Terminal => vec![(Key::Char('A'), "A", "type into it")],
+            _ => Vec::new(),
+        });
+        let others: Vec<Hint> = verbs::hints(&task.row)
+            .into_iter()
+            .filter(|it| hints.iter().all(|own| own.0 != it.0))
+            .collect();
+        hints.into_iter().chain(others).chain([HELP]).collect()
+    }
+}

@@ -1,0 +1,54 @@
+// Makes the page like a newer copy of itself, and leaves alone what a person is doing in it.
+
+/** What people change, and the server knows nothing of. */
+const THEIRS = new Set(["open", "data-open", "checked", "selected", "aria-busy"]);
+
+/**
+ * @param {Element} element
+ * @param {Element} newer
+ */
+export function morph(element, newer) {
+  if (element.hasAttribute("data-keep") || element.isEqualNode(newer)) return;
+  for (const name of new Set([...element.getAttributeNames(), ...newer.getAttributeNames()])) {
+    const value = newer.getAttribute(name);
+    if (THEIRS.has(name) || value === element.getAttribute(name)) continue;
+    if (value === null) element.removeAttribute(name);
+    else element.setAttribute(name, value);
+  }
+  if (element instanceof HTMLTextAreaElement) return;
+  const chosen = element instanceof HTMLSelectElement ? element.value : "";
+  morphChildren(element, newer);
+  if (element instanceof HTMLSelectElement) {
+    element.selectedIndex = Math.max(0, [...element.options].findIndex((it) => it.value === chosen));
+  }
+}
+
+/**
+ * Children with an id are matched by it, and the others in their order.
+ * @param {Element} element
+ * @param {Element} newer
+ */
+function morphChildren(element, newer) {
+  /** @type {(node: Node) => string} */
+  const key = (node) => (node instanceof Element ? `${node.nodeName}#${node.id}` : node.nodeName);
+  /** @type {Map<string, ChildNode[]>} */
+  const unused = new Map();
+  for (const child of [...element.childNodes].reverse()) {
+    const alike = unused.get(key(child)) ?? [];
+    alike.push(child);
+    unused.set(key(child), alike);
+  }
+  const children = [...newer.childNodes].map((wanted) => {
+    const child = unused.get(key(wanted))?.pop() ?? wanted;
+    if (child !== wanted && child instanceof Element && wanted instanceof Element) morph(child, wanted);
+    else if (child.nodeValue !== wanted.nodeValue) child.nodeValue = wanted.nodeValue;
+    return child;
+  });
+  // Moving an element takes its focus and its scrolling, so the others go first.
+  [...unused.values()].flat().forEach((child) => child.remove());
+  let next = element.firstChild;
+  for (const child of children) {
+    if (child === next) next = child.nextSibling;
+    else element.insertBefore(child, next);
+  }
+}

@@ -1,0 +1,105 @@
+// An agent's terminal, painted from its host's screen.
+
+import { send } from "./actions.js";
+import { make, on, tell } from "./dom.js";
+import { mount } from "./live.js";
+import { follow } from "./stream.js";
+
+/** @typedef {number | { r: number, g: number, b: number } | null} Colour */
+/**
+ * @typedef {object} Stretch
+ * @property {string} text
+ * @property {Colour} foreground
+ * @property {Colour} background
+ * @property {boolean} bold
+ * @property {boolean} faint
+ * @property {boolean} italic
+ * @property {boolean} underline
+ * @property {boolean} inverse
+ */
+/** @typedef {{ lines: Stretch[][], application_keys: boolean, bracketed_paste: boolean }} Cells */
+
+const [INK, PAPER] = ["#e4e4e0", "#15161a"];
+const NAMED = "2c2f35 f07a72 6fd39a e5c07b 82aaff c792ea 6cc9ec d5d5d0 8b8f98 ff958d 8fe3b3 ffd68f a5c1ff dcb0f5 95dcf5 ffffff".split(" ");
+/** @type {Record<string, string | undefined>} */
+const CURSOR_KEYS = { ArrowUp: "A", ArrowDown: "B", ArrowRight: "C", ArrowLeft: "D", Home: "H", End: "F" };
+/**
+ * Tab is not among them: it moves on, so that the keyboard is never trapped here.
+ * @type {Record<string, string | undefined>}
+ */
+const KEYS = { Enter: "\r", Backspace: "\x7f", Escape: "\x1b", Delete: "\x1b[3~", PageUp: "\x1b[5~", PageDown: "\x1b[6~" };
+
+/** @type {Cells | undefined} */
+let screen;
+/** Keys go one request at a time, to keep their order. */
+let [unsent, isSending] = ["", false];
+
+/** @param {Colour} colour */
+function css(colour) {
+  if (colour === null) return null;
+  if (typeof colour === "object") return `rgb(${colour.r} ${colour.g} ${colour.b})`;
+  if (colour < 16) return `#${NAMED[colour]}`;
+  const cube = [36, 6, 1].map((size) => Math.floor((colour - 16) / size) % 6).map((step) => step && 55 + 40 * step);
+  return `rgb(${(colour < 232 ? cube : Array(3).fill(8 + 10 * (colour - 232))).join(" ")})`;
+}
+
+/** @param {Stretch} stretch */
+function paint(stretch) {
+  const [ink, paper] = [css(stretch.foreground) ?? INK, css(stretch.background) ?? PAPER];
+  const span = make("span", "", stretch.text);
+  Object.assign(span.style, {
+    color: stretch.inverse ? paper : ink,
+    background: stretch.inverse ? ink : paper,
+    fontWeight: stretch.bold ? "bold" : "",
+    fontStyle: stretch.italic ? "italic" : "",
+    opacity: stretch.faint ? "0.7" : "",
+    textDecoration: stretch.underline ? "underline" : "",
+  });
+  return span;
+}
+
+/**
+ * @param {HTMLElement} terminal
+ * @param {string} keys
+ */
+async function type(terminal, keys) {
+  unsent += keys;
+  while (unsent && !isSending) {
+    const data = unsent;
+    [unsent, isSending] = ["", true];
+    await send(terminal.dataset.terminal ?? "", { data }).catch((error) => tell(error.message));
+    isSending = false;
+  }
+}
+
+/** @param {KeyboardEvent} event */
+function keysOf({ key, ctrlKey, altKey, metaKey }) {
+  // These are the browser's, to copy and paste with.
+  if (metaKey || (ctrlKey && (key === "v" || !getSelection()?.isCollapsed))) return undefined;
+  if (CURSOR_KEYS[key]) return `\x1b${screen?.application_keys ? "O" : "["}${CURSOR_KEYS[key]}`;
+  if ([...key].length > 1) return KEYS[key];
+  if (ctrlKey && !altKey) return /^[a-z]$/.test(key) ? String.fromCharCode(key.charCodeAt(0) - 96) : undefined;
+  return key;
+}
+
+mount("[data-terminal]", (terminal) =>
+  follow(terminal.dataset.terminal ?? "", {
+    item: (/** @type {Cells} */ cells) => {
+      screen = cells;
+      const used = cells.lines.findLastIndex((line) => line.some((it) => it.text.trim() || it.inverse)) + 1;
+      terminal.replaceChildren(...cells.lines.slice(0, used).flatMap((line) => [...line.map(paint), "\n"]));
+    },
+  }),
+);
+
+on("keydown", "[data-types]", (terminal, event) => {
+  const keys = keysOf(event);
+  if (!keys) return;
+  event.preventDefault();
+  type(terminal, keys);
+});
+
+on("paste", "[data-types]", (terminal, event) => {
+  const text = (event.clipboardData?.getData("text") ?? "").replaceAll("\x1b", "").replace(/\r?\n/g, "\r");
+  type(terminal, screen?.bracketed_paste ? `\x1b[200~${text}\x1b[201~` : text);
+});

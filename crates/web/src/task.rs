@@ -1,0 +1,268 @@
+//! A task's page.
+
+use inspan_board::{
+    LOG_TAIL, Tone, controls, happening, is_draft, is_implied, repo_name, standing,
+};
+use inspan_core::{Event, Finding, RunId, State, TaskId, text};
+use inspan_protocol::api::{Action, Diff};
+use inspan_protocol::board::Section;
+use inspan_protocol::view::{RunView, TaskView};
+use maud::{Markup, html};
+
+use crate::frame::Area;
+use crate::parts::{Icon, Post, control, cost, empty, prose, tone};
+use crate::{Frame, ask, review};
+
+pub enum Tab {
+    Conversation,
+    /// `None` when the page has its diff already.
+    Review(Option<Diff>),
+    /// With the run to show, if not the newest.
+    Checks(Option<RunId>),
+    Findings,
+    Timeline(Vec<Event>),
+    Terminal,
+}
+
+pub fn task(frame: &Frame, task: &TaskView, tab: &Tab) -> String {
+    let (row, is_review) = (&task.row, matches!(tab, Tab::Review(_)));
+    let section = Section::of(row.state, row.step.is_some());
+    let main = html! {
+        div #task data-task=(row.id) {
+            header.heading {
+                h1 { span.id { (row.id) } " " (text::one_line(&row.title)) }
+                span class={ "pill " (tone(Tone::of(row.state))) } { (if is_draft(row) { "Draft" } else { section.title() }) }
+                @if frame.may_act {
+                    div.buttons {
+                        @if row.step.is_none() && !row.state.is_final() {
+                            a.button href={ "/tasks/" (row.id) "/edit" } { "Edit" }
+                        }
+                        @for it in controls(row) { (control(it, row.id)) }
+                    }
+                }
+            }
+            (steps(task))
+            // The review has its own way to decide.
+            @for it in task.asks.iter().filter(|it| !is_review || it.heads.is_empty()) { (ask::card(frame, it, false)) }
+            @if let Some(standing) = standing(row).filter(|_| row.state != State::NeedsYou) {
+                p #standing.callout.good[row.state == State::Done] { (prose(&standing)) }
+            }
+            (tabs(task, tab))
+            div #body.columns[!is_review] {
+                div.panel {
+                    @match tab {
+                        Tab::Conversation => (conversation(frame, task)),
+                        Tab::Review(diff) => (review::review(frame, task, diff.as_ref())),
+                        Tab::Checks(run) => (checks(frame, task, *run)),
+                        Tab::Findings => (findings(task)),
+                        Tab::Timeline(events) => (timeline(frame, events)),
+                        Tab::Terminal => (terminal(frame, task)),
+                    }
+                }
+                @if !is_review { (facts(frame, task)) }
+            }
+        }
+    };
+    frame.page(&format!("{} {}", row.id, text::subject(&row.title)), Area::Other, main)
+}
+
+fn steps(task: &TaskView) -> Markup {
+    let current = task.steps.iter().position(|step| Some(&step.name) == task.row.step.as_ref());
+    let passed =
+        if task.row.state == State::Done { task.steps.len() } else { current.unwrap_or(0) };
+    html! {
+        ol #steps class=(tone(Tone::of(task.row.state))) aria-label={ "The flow " (task.row.flow) } {
+            @for (index, step) in task.steps.iter().enumerate() {
+                li.passed[index < passed] aria-current=[(Some(index) == current).then_some("step")] title=(text::one_line(&step.about)) {
+                    span.mark { @if index < passed { (Icon::Check) } }
+                    (step.name)
+                }
+            }
+        }
+    }
+}
+
+fn tabs(task: &TaskView, tab: &Tab) -> Markup {
+    let open = task.findings.iter().filter(|finding| !finding.resolved).count();
+    let has_terminal = task.runs.iter().any(|run| run.terminal && run.live);
+    let tabs = [
+        ("", "Conversation", matches!(tab, Tab::Conversation), true),
+        ("/terminal", "Terminal", matches!(tab, Tab::Terminal), has_terminal),
+        ("/review", "Changes", matches!(tab, Tab::Review(_)), true),
+        ("/checks", "Checks", matches!(tab, Tab::Checks(_)), true),
+        ("/findings", "Findings", matches!(tab, Tab::Findings), !task.findings.is_empty()),
+        ("/timeline", "Timeline", matches!(tab, Tab::Timeline(_)), true),
+    ];
+    html! {
+        nav #tabs aria-label="Parts of the task" {
+            @for (path, name, is_current, _) in tabs.into_iter().filter(|it| it.2 || it.3) {
+                a href={ "/tasks/" (task.row.id) (path) } aria-current=[is_current.then_some("page")] {
+                    (name) @if path == "/findings" && open > 0 { span.count { (open) } }
+                }
+            }
+        }
+    }
+}
+
+/// A script fills it. Another `key` makes it start again.
+fn log(key: &str, task: TaskId, query: &str, label: &str) -> Markup {
+    html! {
+        div.log id={ "log-" (key) } role="log" aria-live="off" aria-label=(label) tabindex="0" data-keep
+            data-log={ "/parts/" (task) "/log?follow=true" (query) } data-tail=(LOG_TAIL) {}
+    }
+}
+
+fn conversation(frame: &Frame, task: &TaskView) -> Markup {
+    let (id, label) = (task.row.id, "A message for the agent");
+    let send = Post::of(&Action::Send { task: id, text: String::new() });
+    html! {
+        @if task.runs.is_empty() {
+            div #prompt.log { p.piece.message { (text::printable(&task.prompt)) } }
+        } @else {
+            (log(if task.row.state.is_final() { "over" } else { "live" }, id, "", "The conversation"))
+        }
+        @if frame.may_act && !task.row.state.is_final() {
+            div #steer.composer data-scope {
+                textarea rows="1" aria-label=(label) placeholder=(label) {}
+                (Post { text: Some("text"), needs_text: true, ..send }.button("Send"))
+            }
+        }
+    }
+}
+
+fn checks(frame: &Frame, task: &TaskView, chosen: Option<RunId>) -> Markup {
+    let runs: Vec<&RunView> = task.runs.iter().filter(|run| run.agent.is_none()).collect();
+    let Some(shown) = runs.iter().find(|run| Some(run.id) == chosen).or(runs.last()) else {
+        let about = task.check.as_ref().map(
+            |check| html! { code { (text::printable(check)) } " runs when the work is done." },
+        );
+        return empty(
+            "No check has run",
+            html! { p { (about.unwrap_or(html! { "This task has none." })) } },
+        );
+    };
+    html! {
+        nav #runs.chips aria-label="Runs" {
+            @for run in runs.iter().rev().take(30) {
+                a href={ "?run=" (run.id) } aria-current=[(run.id == shown.id).then_some("true")] {
+                    span class={ "dot " (tone(Tone::of_outcome(run.outcome.as_deref()))) } {}
+                    (run.step) " " span { (run.outcome.as_deref().unwrap_or("running")) ", " (frame.age(run.started_at)) " ago" }
+                }
+            }
+        }
+        (log(&shown.id.to_string(), task.row.id, &format!("&run={}", shown.id), "The check's output"))
+    }
+}
+
+pub(crate) fn finding(finding: &Finding, with_place: bool) -> Markup {
+    let remark = &finding.remark;
+    let (own, state) = inspan_board::finding_standing(finding);
+    html! {
+        div.finding {
+            header {
+                span class={ "pill " (tone(own)) } { (state) }
+                @if let Some(place) = remark.place().filter(|_| with_place) { code { (text::one_line(&place)) } }
+                span.dim { "from " (finding.step.as_deref().unwrap_or("you")) }
+            }
+            p { (text::printable(&remark.title)) }
+        }
+    }
+}
+
+fn findings(task: &TaskView) -> Markup {
+    let mut all: Vec<&Finding> = task.findings.iter().collect();
+    all.sort_by_key(|finding| finding.resolved);
+    html! {
+        @for it in &all { (finding(it, true)) }
+        @if all.is_empty() { (empty("No findings", html! { p { "A reviewer's findings, and your comments on lines, are kept here." } })) }
+    }
+}
+
+fn timeline(frame: &Frame, events: &[Event]) -> Markup {
+    html! {
+        ol #timeline reversed {
+            @for event in events.iter().rev().filter(|event| !is_implied(&event.what)) {
+                @let (own, said) = happening(&event.what);
+                li id={ "event-" (event.seq) } {
+                    time { (frame.moment(event.at)) }
+                    span class={ "dot " (tone(own)) } {}
+                    span { (prose(&said)) }
+                }
+            }
+        }
+    }
+}
+
+fn terminal(frame: &Frame, task: &TaskView) -> Markup {
+    let keys = [
+        ("Esc", "\x1b"),
+        ("Tab", "\t"),
+        ("↑", "\x1b[A"),
+        ("↓", "\x1b[B"),
+        ("Enter", "\r"),
+        ("Ctrl-C", "\x03"),
+    ];
+    let route = format!("/v1/tasks/{}/terminal", task.row.id);
+    let post = |data: &str| Post {
+        route: Some(route.clone()),
+        body: serde_json::json!({"data": data}).to_string(),
+        ..Post::default()
+    };
+    if !task.runs.iter().any(|run| run.terminal && run.live) {
+        return empty(
+            "No terminal just now",
+            html! { p { "It shows here while an agent works in one." } },
+        );
+    }
+    html! {
+        pre #terminal tabindex="0" role="group" aria-label="The agent's terminal" data-keep
+            data-terminal=(route) data-types[frame.may_act] {}
+        @if frame.may_act {
+            div #keys.buttons { @for (name, data) in keys { (post(data).button(name)) } }
+            div #typing.composer data-scope {
+                textarea rows="1" aria-label="Text to type" placeholder="Type on the screen itself, or here" autocapitalize="off" {}
+                (Post { text: Some("data"), needs_text: true, ..post("") }.button("Type"))
+            }
+        }
+    }
+}
+
+fn facts(frame: &Frame, task: &TaskView) -> Markup {
+    let row = &task.row;
+    let links = |ids: Vec<TaskId>| html! { @for id in ids { a href={ "/tasks/" (id) } { "task " (id) } " " } };
+    let words = |words: &str| html! { (text::printable(words)) };
+    let code = |words: &str| html! { @if !words.is_empty() { code { (text::printable(words)) } } };
+    let agent =
+        [Some(row.agent.as_str()), task.model.as_deref(), task.mode.map(|mode| mode.as_str())];
+    let budget = task.budget_usd.map(|it| format!(" of {}", text::dollars(it))).unwrap_or_default();
+    let when = if task.auto_land { "without asking" } else { "after your approval" };
+    let facts = [
+        (
+            "Repository",
+            html! { @for repo in &row.repos { p title=(repo.path.display()) { (repo_name(&repo.path)) " on " (code(&repo.base)) } } },
+        ),
+        (
+            "Branch",
+            code(row.repos.first().and_then(|repo| repo.branch.as_deref()).unwrap_or_default()),
+        ),
+        ("Agent", words(&agent.into_iter().flatten().collect::<Vec<_>>().join(", "))),
+        ("Reviewer", words(task.reviewer.as_deref().unwrap_or_default())),
+        ("Check", task.check.as_deref().map_or(words("none"), code)),
+        ("Landing", words(&format!("{}, {when}", task.land))),
+        ("Cost", words(&row.usage.cost_usd.map(|it| cost(Some(it)) + &budget).unwrap_or_default())),
+        ("Criteria", html! { @for it in &task.criteria { p { (words(it)) } } }),
+        ("Attached", html! { @for it in &task.attachments { p { (repo_name(it)) } } }),
+        ("After", links(task.after.clone())),
+        ("Stacked on", links(task.stack_on.into_iter().collect())),
+        ("Part of", links(row.parent.into_iter().collect())),
+        ("Attempts", links(task.attempts.clone())),
+        ("Same files", links(row.overlaps.iter().map(|it| it.task).collect())),
+        ("Set aside", html! { @for it in &task.set_aside { p { (code(it)) } } }),
+        ("Added", html! { (frame.age(row.created_at)) " ago" }),
+    ];
+    html! {
+        aside aria-label="Details" {
+            dl { @for (name, value) in facts.into_iter().filter(|it| !it.1.0.is_empty()) { dt { (name) } dd { (value) } } }
+        }
+    }
+}

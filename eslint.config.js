@@ -1,0 +1,10 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: ["target/"] },
+  js.configs.recommended,
+  { files: ["crates/web/assets/*.js"], languageOptions: { globals: globals.browser } },
+  // These run in Node, and hand some of their functions to a page.
+  { files: ["**/browser/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+];

@@ -1,0 +1,93 @@
+//! How fast the boards open and answer, with 10,000 tasks, a 50 MB log and a 20,000-line diff.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use inspan_sys::files;
+use inspan_testkit::{Ran, Sandbox, Terminal};
+
+use super::{REPEATS, report};
+
+const TASKS: u32 = 10_000;
+const LOG: &str = "yes 'a line of output, about as long as a compiler would print it' | head -c 50000000; echo LOG_END; touch c";
+const DIFF: &str = r#"seq 19999 | sed 's/.*/pub fn f&(x: u32) -> \&str { if x > & { "over" } else { "under" } } \/\/ &/' >big.rs; echo DIFF_END >>big.rs"#;
+
+/// What is measured, the keys that do it, and what then shows.
+const KEYS: [(&str, &str, &str); 8] = [
+    ("move to the next ask", "j", "DIFF"),
+    ("open a 20,000-line diff", "d", "f10("),
+    ("go to its end", "G", "DIFF_END"),
+    ("go back to the board", "q", "Inbox"),
+    ("move to the first ask", "g", "LOG"),
+    ("open a 50 MB log", "\r", "LOG_END"),
+    ("go back to the board, again", "q", "Inbox"),
+    ("search all tasks for the oldest", "/needle", "Haystack"),
+];
+
+pub(super) fn run(inspan: &Path) -> Result<()> {
+    let sandbox = seeded(inspan)?;
+    let mut times: BTreeMap<usize, Vec<Duration>> = BTreeMap::new();
+    for _ in 0..REPEATS {
+        let start = Instant::now();
+        let mut terminal = Terminal::run(sandbox.command("inspan"), 100);
+        terminal.expect_closely("Inbox");
+        times.entry(0).or_default().push(start.elapsed());
+        for (index, (_, keys, shown)) in KEYS.iter().enumerate() {
+            let start = Instant::now();
+            terminal.press(keys);
+            terminal.expect_closely(shown);
+            times.entry(index + 1).or_default().push(start.elapsed());
+        }
+    }
+    let names = ["open with 10,000 tasks"].into_iter().chain(KEYS.map(|(name, ..)| name));
+    names
+        .zip(times.into_values())
+        .for_each(|(name, times)| report(&format!("terminal board: {name}"), times));
+
+    let path = std::env::var_os("PATH");
+    let find = |name| {
+        files::find_program(name, path.as_deref())
+            .with_context(|| format!("the web page's part needs {name}"))
+    };
+    crate::e2e::install_browser_driver()?;
+    std::os::unix::fs::symlink(find("node")?, sandbox.path("bin/node"))?;
+    let mut node = sandbox.command("node");
+    node.arg(crate::root().join("xtask/src/bench/browser/boards.js")).arg(REPEATS.to_string());
+    let measured = Ran::of(node.env("CHROMIUM", find("chromium")?)).ends(0).out;
+    for (name, millis) in serde_json::from_str::<Vec<(String, Vec<f64>)>>(&measured)? {
+        report(
+            &format!("web page: {name}"),
+            millis.into_iter().map(|it| Duration::from_secs_f64(it / 1e3)).collect(),
+        );
+    }
+    Ok(())
+}
+
+/// Tasks 1 and 2 wait for approval, with the log and the diff. The rest are copies of one that has
+/// landed and of a draft, half and half.
+fn seeded(inspan: &Path) -> Result<Sandbox> {
+    let sandbox = Sandbox::new(inspan);
+    sandbox.configure("log_limit = '100MiB'");
+    sandbox.ask(sandbox.add(LOG, "--title log --check 'true LOG'"), "approval");
+    sandbox.ask(sandbox.add(DIFF, "--title diff --check 'true DIFF'"), "approval");
+    sandbox
+        .reaches(sandbox.add("touch needle", "--title Haystack --auto-land --check true"), "done");
+    sandbox.reaches(sandbox.add_auto("touch landed"), "done");
+    sandbox.add("a draft", "--paused");
+    sandbox.sh("inspan daemon stop");
+    rusqlite::Connection::open(sandbox.path("home/inspan.db"))?.execute_batch(&format!(
+        "BEGIN;
+         CREATE TEMP TABLE copies AS
+             WITH RECURSIVE ids (new) AS (SELECT 6 UNION ALL SELECT new + 1 FROM ids WHERE new < {TASKS})
+             SELECT new, 4 + new % 2 AS old FROM ids;
+         INSERT INTO tasks SELECT new, 'copy' || new, settled, json_set(data, '$.id', new, '$.token', 'copy' || new)
+             FROM copies JOIN tasks ON id = old;
+         INSERT INTO orders SELECT new, NULL, data FROM copies JOIN orders ON task = old;
+         UPDATE counters SET data = json_set(data, '$.task', {TASKS});
+         COMMIT"
+    ))?;
+    sandbox.sh("inspan daemon start");
+    Ok(sandbox)
+}
