@@ -128,8 +128,9 @@ pub fn parse_dollars(text: &str) -> Result<u64, &'static str> {
         .ok_or("expected dollars, such as 5 or 0.25")
 }
 
-/// `None` for a path that starts with neither `/` nor `~/`.
+/// `None` for a path that starts with neither `/` nor `~`.
 pub(crate) fn absolute(path: &str, user_home: Option<&Path>) -> Option<PathBuf> {
-    let under_home = path.strip_prefix("~/").and_then(|rest| Some(user_home?.join(rest)));
+    let under_home = Path::new(path).strip_prefix("~").ok().zip(user_home);
+    let under_home = under_home.map(|(rest, home)| home.join(rest));
     under_home.or_else(|| Some(PathBuf::from(path)).filter(|path| path.is_absolute()))
 }

@@ -54,6 +54,7 @@ fn in_the_terminal_from_adding_to_landing_with_a_restart_on_the_way() {
     step("Ctrl-C detaches", "C-c");
     step("[1] Approve", "d");
     step("3 + three", "y");
+    window.shows_now("Landed on main");
     let commit = s.reaches(1, "done")["repos"][0]["landed_commit"].take();
     step(&format!("Landed on main as {}", &commit.as_str().unwrap()[..8]), "C-c");
     window.shows("EXIT=0");
