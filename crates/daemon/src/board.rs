@@ -26,13 +26,11 @@ fn section(task: &Task) -> Section {
     Section::of(task.status.state, task.workspace.is_some())
 }
 
-fn matches(words: &[String], id: TaskId, order: &Order) -> bool {
-    let repos = order.repos.iter().filter_map(|repo| repo.path.to_str());
+fn matches(word: &str, id: TaskId, order: &Order) -> bool {
+    let repos = order.repos.iter().filter_map(|repo| repo.path.file_name()?.to_str());
     let texts = [&order.title, &order.prompt].into_iter().chain(&order.labels).map(String::as_str);
-    let has = |word: &String| {
-        texts.clone().chain(repos.clone()).any(|it| it.to_lowercase().contains(word))
-    };
-    words.iter().all(|word| word.parse() == Ok(id) || !word.starts_with('#') && has(word))
+    word.parse() == Ok(id)
+        || !word.starts_with('#') && texts.chain(repos).any(|it| it.to_lowercase().contains(word))
 }
 
 impl Daemon {
@@ -40,20 +38,29 @@ impl Daemon {
         let world = self.world();
         let limit = query.limit.unwrap_or(BoardQuery::USUAL_LIMIT).min(LARGEST_LIMIT);
         let words: Vec<String> = query.search.split_whitespace().map(str::to_lowercase).collect();
-        let is_wanted = |task: &Task| query.section.is_none_or(|wanted| wanted == section(task));
+        let is_wanted = |task: &Task| {
+            let is_found = |word: &String| {
+                task.agent().eq_ignore_ascii_case(word) || matches(word, task.id, &task.order)
+            };
+            query.section.is_none_or(|wanted| wanted == section(task)) && words.iter().all(is_found)
+        };
+        // An order is quicker to read than its task, but does not say which agent that had.
+        let config = self.config.in_force();
+        let is_agent = |word: &str| config.agents.keys().any(|it| it.eq_ignore_ascii_case(word));
+        let may_match =
+            |id, order: &Order| words.iter().all(|it| is_agent(it) || matches(it, id, order));
         let is_glance = query.section.is_none() && words.is_empty();
 
         let known =
             world.tasks.values().filter(|task| !task.is_settled() || world.parent(task).is_some());
-        let found = known.filter(|task| is_wanted(task) && matches(&words, task.id, &task.order));
+        let found = known.filter(|task| is_wanted(task));
         let mut tasks: BTreeMap<TaskId, Arc<Task>> =
             found.map(|it| (it.id, Arc::clone(it))).collect();
         let most = if is_glance { RECENT } else { limit };
         let mut has_older = false;
         if query.section.is_none_or(|wanted| wanted >= Section::Done) {
             let reader = Reader::open(&self.home.database())?;
-            let mut settled =
-                reader.newest_settled(most + 1, |id, it| matches(&words, id, it), is_wanted)?;
+            let mut settled = reader.newest_settled(most + 1, may_match, is_wanted)?;
             has_older = settled.drain(most.min(settled.len())..).count() > 0;
             for task in settled {
                 tasks.entry(task.id).or_insert_with(|| Arc::new(task));

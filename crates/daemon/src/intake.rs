@@ -168,13 +168,13 @@ impl Daemon {
         limits::check_text("prompt", &order.prompt)?;
         order.title = title.unwrap_or(order.title);
         let known = order.repos.iter().map(|source| source.path.clone());
-        // Naming the same repositories again keeps their bases.
         if !repos.is_empty() && known.clone().ne(repos.iter().cloned()) || !bases.is_empty() {
             order.repos = sources(
                 &git,
                 &config,
                 if repos.is_empty() { known.collect() } else { repos },
                 &bases,
+                &order.repos,
             )?;
         }
         if let Some(branch) = branch.filter(|branch| order.branch.as_ref() != Some(branch)) {
@@ -285,11 +285,13 @@ fn check_words(request: &TaskRequest) -> Result<(), Refusal> {
     if criteria.is_empty() { Ok(()) } else { limits::check_word("--accept", &criteria) }
 }
 
+/// A repository that is among the `earlier` ones keeps its base, unless `bases` names another.
 fn sources(
     git: &Git,
     config: &Config,
     dirs: Vec<PathBuf>,
     bases: &[String],
+    earlier: &[Source],
 ) -> Result<Vec<Source>, Refusal> {
     if bases.len() > 1 && bases.len() != dirs.len() {
         return Err(Refusal::bad_input(
@@ -304,8 +306,9 @@ fn sources(
             return Err(Refusal::bad_input(message, "start it with /"));
         }
         let repo = git.discover(dir)?;
-        let stated =
-            bases.get(index).or(bases.first()).map(String::as_str).or(config.base(&repo.path));
+        let kept = earlier.iter().find(|it| it.git_dir == repo.git_dir).map(|it| &it.base);
+        let stated = bases.get(index).or(bases.first()).or(kept).map(String::as_str);
+        let stated = stated.or(config.base(&repo.path));
         let base = stated.map_or_else(|| git.branch_at(dir), |base| Ok(Some(base.to_owned())))?;
         let base = base.ok_or_else(|| {
             Refusal::bad_input(

@@ -308,7 +308,7 @@ impl App {
                 .link(1, Target::Page(page));
         }
         let standing = match self.open_asks {
-            None => Line::of(Tone::Bad, "the daemon is away; reconnecting"),
+            None => Line::of(Tone::Bad, "waiting for the daemon"),
             Some(0) => Line::default(),
             Some(count) => {
                 Line::of(Tone::Attention, format!("● {count} for you")).link(1, Target::Page(0))

@@ -63,6 +63,7 @@ pub(crate) struct Form {
 }
 
 const PROMPT_HINT: &str = "Its first line becomes the title.";
+const MORE: &str = "… ";
 const CHECK_HINT: &str = "a command that must pass; empty, the repository's";
 
 impl Form {
@@ -211,15 +212,14 @@ impl Form {
                 (options.into_iter().enumerate().map(label).collect(), place)
             }
         };
-        let fits = |first: &usize| {
-            labels
-                .iter()
-                .take(place + 1)
-                .skip(*first)
-                .map(|it| it.chars().count() + 2)
-                .sum::<usize>()
-                <= width
+        let fits = |labels: &[String]| {
+            labels.iter().map(|it| it.chars().count() + 2).sum::<usize>() + 2 <= width
         };
+        let end = labels.len().min(place + 1);
+        let first = (0..end).find(|first| fits(&labels[*first..end])).unwrap_or(end.max(1) - 1);
+        let end =
+            (end..=labels.len()).take_while(|end| fits(&labels[first..*end])).last().unwrap_or(end);
+        let more = |is_hidden| Line::of(Tone::Dim, if is_hidden { MORE } else { "" });
         let add = |line: Line, (at, label): (usize, &String)| {
             let style = if at == place && index == self.focus {
                 Style::new().reversed()
@@ -228,12 +228,8 @@ impl Form {
             };
             line.styled(style, label).link(1, Target::Choice(index, at)).add(Tone::Plain, "  ")
         };
-        labels
-            .iter()
-            .enumerate()
-            .skip((0..place).find(fits).unwrap_or(place))
-            .take(40)
-            .fold(Line::default(), add)
+        let shown = labels.iter().enumerate().take(end).skip(first);
+        shown.fold(more(first > 0), add).then(more(end < labels.len()))
     }
 
     /// More about the option that the cursor is on.

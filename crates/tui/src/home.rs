@@ -143,7 +143,8 @@ impl Home {
         let (mut lines, mut focus, mut index) = (Vec::new(), None, board.asks.len());
         let id_width = self.rows().map(|task| task.id.to_string().len()).max().unwrap_or(1);
         for group in &board.groups {
-            let count = board.counts.get(&group.section).map(|count| format!(" {count}"));
+            let count = board.counts.get(&group.section).filter(|_| self.query.search.is_empty());
+            let count = count.map(|count| format!(" {count}"));
             let heading = Line::of(Tone::Strong, group.section.title())
                 .add(Tone::Dim, count.unwrap_or_default());
             lines.push(rule(heading, area.width.into()));

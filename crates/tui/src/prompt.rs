@@ -46,6 +46,8 @@ impl Field {
                     self.break_line()
                 }
                 Key::Ctrl('j' | 'm') => self.break_line(),
+                // As in a shell. The text area would take it for "undo".
+                Key::Ctrl('u') => _ = self.area.delete_line_by_head(),
                 Key::Enter | Key::Tab | Key::BackTab | Key::Esc => return false,
                 own if spared.contains(&own) => return false,
                 _ => _ = self.area.input(*key),

@@ -160,7 +160,7 @@ impl Review {
 
     pub(crate) fn draw(&mut self, canvas: &mut Canvas, mut area: Rect, task: &TaskView) {
         if self.diff.is_none() {
-            return;
+            return canvas.nothing(area, "Reading the changes", "");
         }
         let standing = self.standing(task, area.width.into());
         canvas.lines(bottom(&mut area, 1), [standing]);

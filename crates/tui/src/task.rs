@@ -123,7 +123,7 @@ impl TaskPage {
                     it,
                     width.saturating_sub(2),
                     usize::from(area.height) / 3,
-                    "Details has it all",
+                    "v shows it all",
                 );
                 lines.push(Line::default());
                 lines.extend(
@@ -325,6 +325,7 @@ impl Screen for TaskPage {
                 );
             }
             (Key::Char('d'), _) => self.show(Tab::Changes),
+            (Key::Char('v'), _) => self.show(Tab::Details),
             (Key::Char('r'), Tab::Changes) => self.visit += 1,
             (Key::Char(c @ ('[' | ']')), Tab::Checks) => {
                 let place = checks.iter().position(|run| Some(*run) == self.check()).unwrap_or(0);

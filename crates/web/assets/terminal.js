@@ -23,6 +23,8 @@ const [INK, PAPER] = ["#e4e4e0", "#15161a"];
 const NAMED = "2c2f35 f07a72 6fd39a e5c07b 82aaff c792ea 6cc9ec d5d5d0 8b8f98 ff958d 8fe3b3 ffd68f a5c1ff dcb0f5 95dcf5 ffffff".split(" ");
 /** @type {Record<string, string | undefined>} */
 const CURSOR_KEYS = { ArrowUp: "A", ArrowDown: "B", ArrowRight: "C", ArrowLeft: "D", Home: "H", End: "F" };
+/** F1 to F12. */
+const FUNCTION_KEYS = "OP OQ OR OS [15~ [17~ [18~ [19~ [20~ [21~ [23~ [24~".split(" ");
 /**
  * Tab is not among them: it moves on, so that the keyboard is never trapped here.
  * @type {Record<string, string | undefined>}
@@ -73,13 +75,18 @@ async function type(terminal, keys) {
 }
 
 /** @param {KeyboardEvent} event */
-function keysOf({ key, ctrlKey, altKey, metaKey }) {
+function keysOf({ key, shiftKey, ctrlKey, altKey, metaKey }) {
   // These are the browser's, to copy and paste with.
   if (metaKey || (ctrlKey && (key === "v" || !getSelection()?.isCollapsed))) return undefined;
+  const modifiers = Number(shiftKey) + 2 * Number(altKey) + 4 * Number(ctrlKey);
+  if (CURSOR_KEYS[key] && modifiers) return `\x1b[1;${modifiers + 1}${CURSOR_KEYS[key]}`;
   if (CURSOR_KEYS[key]) return `\x1b${screen?.application_keys ? "O" : "["}${CURSOR_KEYS[key]}`;
+  const functionKey = key.startsWith("F") && FUNCTION_KEYS[Number(key.slice(1)) - 1];
+  if (functionKey) return `\x1b${functionKey}`;
   if ([...key].length > 1) return KEYS[key];
   if (ctrlKey && !altKey) return /^[a-z]$/.test(key) ? String.fromCharCode(key.charCodeAt(0) - 96) : undefined;
-  return key;
+  // With anything but a letter, Alt may be how the keyboard's layout makes that character.
+  return altKey && !ctrlKey && /^[a-z]$/i.test(key) ? `\x1b${key}` : key;
 }
 
 mount("[data-terminal]", (terminal) =>
@@ -87,7 +94,9 @@ mount("[data-terminal]", (terminal) =>
     item: (/** @type {Cells} */ cells) => {
       screen = cells;
       const used = cells.lines.findLastIndex((line) => line.some((it) => it.text.trim() || it.inverse)) + 1;
+      const isAtEnd = terminal.scrollHeight - terminal.scrollTop - terminal.clientHeight < 8;
       terminal.replaceChildren(...cells.lines.slice(0, used).flatMap((line) => [...line.map(paint), "\n"]));
+      if (isAtEnd) terminal.scrollTop = terminal.scrollHeight;
     },
   }),
 );

@@ -27,6 +27,7 @@ pub enum Tab {
 pub fn task(frame: &Frame, task: &TaskView, tab: &Tab) -> String {
     let (row, is_review) = (&task.row, matches!(tab, Tab::Review(_)));
     let section = Section::of(row.state, row.step.is_some());
+    let has_facts = !is_review && !matches!(tab, Tab::Terminal);
     let main = html! {
         div #task data-task=(row.id) {
             header.heading {
@@ -48,7 +49,7 @@ pub fn task(frame: &Frame, task: &TaskView, tab: &Tab) -> String {
                 p #standing.callout.good[row.state == State::Done] { (prose(&standing)) }
             }
             (tabs(task, tab))
-            div #body.columns[!is_review] {
+            div #body.columns[has_facts] {
                 div.panel {
                     @match tab {
                         Tab::Conversation => (conversation(frame, task)),
@@ -59,7 +60,7 @@ pub fn task(frame: &Frame, task: &TaskView, tab: &Tab) -> String {
                         Tab::Terminal => (terminal(frame, task)),
                     }
                 }
-                @if !is_review { (facts(frame, task)) }
+                @if has_facts { (facts(frame, task)) }
             }
         }
     };
@@ -197,6 +198,7 @@ fn terminal(frame: &Frame, task: &TaskView) -> Markup {
     let keys = [
         ("Esc", "\x1b"),
         ("Tab", "\t"),
+        ("Shift-Tab", "\x1b[Z"),
         ("↑", "\x1b[A"),
         ("↓", "\x1b[B"),
         ("Enter", "\r"),

@@ -80,9 +80,10 @@ impl Draft {
                     ));
                 }
                 if !heads.iter().any(|head| head.as_str().starts_with(&commit)) {
+                    let seen = commit.get(..8).unwrap_or(&commit);
                     return Err(Refusal::conflict(
-                        format!("task {id} is at {}, not at {commit}", text::commits(&heads)),
-                        format!("look at `inspan diff {id}` again"),
+                        format!("task {id} is at {}, not at {seen}", text::commits(&heads)),
+                        format!("read its changes again, on the board or with `inspan diff {id}`"),
                     ));
                 }
             }

@@ -47,7 +47,7 @@ where
             },
             stop = daemon.stopping() => match stop {
                 Stop::Everything => named("halted").data("{}"),
-                Stop::Daemon => return,
+                Stop::Daemon => named("stopped").data("{}"),
             },
             () = sender.closed() => return,
         };

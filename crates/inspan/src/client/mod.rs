@@ -31,8 +31,8 @@ pub(crate) struct Client {
     pub(crate) home: Home,
     pub(crate) environment: Environment,
     has_warned: Cell<bool>,
-    /// Whether it must print nothing, as the terminal is the board's.
-    is_quiet: bool,
+    /// The board's client prints nothing, as the terminal is taken.
+    is_board: bool,
 }
 
 /// A request, which is the same each time that it is sent.
@@ -50,15 +50,15 @@ pub(crate) fn url(path: &str, query: impl Serialize) -> String {
 
 impl Client {
     pub(crate) fn new(home: Home, environment: Environment) -> Self {
-        Self { home, environment, has_warned: Cell::new(false), is_quiet: false }
+        Self { home, environment, has_warned: Cell::new(false), is_board: false }
     }
 
-    pub(crate) fn quiet(&self) -> Self {
-        Self { is_quiet: true, ..Self::new(self.home.clone(), self.environment.clone()) }
+    pub(crate) fn for_board(&self) -> Self {
+        Self { is_board: true, ..Self::new(self.home.clone(), self.environment.clone()) }
     }
 
     fn warn(&self, text: &str) {
-        if !self.is_quiet {
+        if !self.is_board {
             out::warn(text);
         }
     }

@@ -16,7 +16,7 @@ pub(crate) struct Stream<'a> {
     buffer: Vec<u8>,
     /// How much of the buffer is known to hold no whole event.
     searched: usize,
-    /// A person has stopped everything, and a client that merely watches must not undo that.
+    /// A person has stopped the daemon, and a client that merely watches must not undo that.
     is_halted: bool,
 }
 
@@ -48,6 +48,8 @@ impl<'a> Stream<'a> {
                         .warn("everything was stopped; this goes on after `inspan daemon start`");
                     self.is_halted = true;
                 }
+                // A command that waits needs a daemon; a board can stand open without one.
+                Some("stopped") if self.client.is_board => self.is_halted = true,
                 Some(_) => {}
             }
         }

@@ -140,7 +140,10 @@ pub(crate) fn show(task: &TaskView) -> String {
     add("Check", paint(PLAIN, task.check.as_deref().unwrap_or("none")));
     add("Landing", landing(task));
     row.repos.iter().flat_map(repo).for_each(|(label, value)| add(label, plain(value)));
-    add("Set aside", paint(ATTENTION, task.set_aside.join("\n")));
+    add(
+        "Set aside",
+        task.set_aside.iter().map(|it| paint(ATTENTION, it)).collect::<Vec<_>>().join("\n"),
+    );
     add("Cleaning", plain(task.workspace_error.clone()));
     add("After", task.after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
     add("Stacked on", plain(task.stack_on.map(|id| id.to_string())));

@@ -35,6 +35,8 @@ fn tasks_are_grouped_nested_searched_and_limited() {
     assert_eq!(board(""), ["needs_you: 1 .2 .3", "drafts: 5 6 7", "done: 4"]);
     assert_eq!(board("search=%C3%A9t%C3%A9+touch"), ["done: 4"]);
     assert_eq!(board("search=%236"), ["drafts: 6"]);
+    assert_eq!(board("search=script+later"), ["drafts: 5 6 7"], "the agent is shown");
+    assert!(board("search=inspan-test").is_empty(), "the repository's path is not");
     assert_eq!(board("search=SOON&section=drafts&limit=2"), ["drafts: 5 6 …"]);
 
     for (task, before, order) in [(7, 6, "5 7 6"), (6, 5, "6 5 7"), (5, 6, "5 6 7")] {
@@ -112,6 +114,31 @@ fn an_upload_stays_in_its_own_folder() {
         site.post("/v1/uploads?name=big", json!("x".repeat(10 << 20))).text(),
         "limit of 10 MiB"
     );
+}
+
+#[test]
+fn a_draft_that_gains_a_repository_keeps_its_base() {
+    let s = sandbox();
+    s.new_repo("other");
+    s.sh("git branch dev");
+    s.add("later", "--paused --base dev");
+    s.sh("inspan edit 1 --repo . --repo ../other");
+    let repos = s.json("show 1")["repos"].take();
+    assert_eq!([&repos[0]["base"], &repos[1]["base"]], ["dev", "main"]);
+}
+
+#[test]
+fn an_open_board_waits_for_a_daemon_that_was_stopped() {
+    let s = sandbox();
+    let mut terminal = Terminal::run(s.command("inspan"), 80);
+    terminal.expect("yet");
+    s.add("First", "--paused");
+    terminal.expect("First");
+    s.sh("inspan daemon stop");
+    terminal.expect("waiting");
+    assert_ne!(s.try_sh("inspan daemon status").code, 0);
+    s.add("Zebra", "--paused");
+    terminal.expect("Zebra");
 }
 
 #[test]

@@ -17,6 +17,12 @@ fn rig() -> Rig {
     s
 }
 
+fn browse(s: &Rig, script: &str) {
+    let mut node = s.command("node");
+    node.arg(format!("{}/tests/e2e/browser/{script}", env!("CARGO_MANIFEST_DIR")));
+    Ran::of(node.env("CHROMIUM", std::env::var("INSPAN_E2E_CHROMIUM").unwrap())).ends(0);
+}
+
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn in_the_terminal_from_adding_to_landing_with_a_restart_on_the_way() {
@@ -71,10 +77,20 @@ fn in_a_browser_from_adding_to_landing_with_a_restart_on_the_way() {
     let s = rig();
     s.new_repo("user/found");
     s.write("note.txt", "attached");
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/browser/whole-job.js");
-    let mut node = s.command("node");
-    node.arg(script).env("CHROMIUM", std::env::var("INSPAN_E2E_CHROMIUM").unwrap());
-    Ran::of(&mut node).ends(0);
+    browse(&s, "whole-job.js");
     assert_eq!(s.read("user/found/c"), "one\ntwo\nthree\n");
     assert_has!(s.model.heard("WRITE_C")[0].newest, "note.txt");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn in_a_browser_a_terminal_agent_is_watched_and_typed_to() {
+    let s = rig();
+    s.configure(
+        r#"[agents.tty]
+        kind = "terminal"
+        command = ["sh", "-c", 'printf "\033[31mName?\033[m "; read -r it; echo "Hello, $it!"; cat', "{prompt}"]"#,
+    );
+    s.add("x", "--agent tty");
+    browse(&s, "terminal.js");
 }

@@ -49,7 +49,7 @@ pub(crate) async fn open(client: &Client, here: Option<PathBuf>) -> Outcome {
     client.get::<DaemonStatus>("/v1/daemon").await?;
     let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
     let app = App::new(TimeZone::system(), has_colour, here);
-    LocalSet::new().run_until(run(app, Rc::new(client.quiet()))).await
+    LocalSet::new().run_until(run(app, Rc::new(client.for_board()))).await
 }
 
 async fn run(mut app: App, client: Rc<Client>) -> Outcome {
