@@ -20,6 +20,9 @@ pub struct Terminal {
     screen: Arc<Mutex<Vec<u8>>>,
     /// How much of the screen has been waited for.
     seen: usize,
+    emulator: avt::Terminal,
+    /// How much of the screen the emulator has been given.
+    painted: usize,
 }
 
 impl Terminal {
@@ -47,7 +50,8 @@ impl Terminal {
                 shown.lock().unwrap().extend_from_slice(&piece[..length]);
             }
         });
-        Self { child, keyboard, screen, seen: 0 }
+        let emulator = avt::Terminal::new(columns.into(), 24).unwrap();
+        Self { child, keyboard, screen, seen: 0, emulator, painted: 0 }
     }
 
     /// Waits for `text` to be printed, and returns all that was since the last wait.
@@ -56,11 +60,20 @@ impl Terminal {
         until(text, || self.printed(text))
     }
 
-    /// The same, looking often enough to time it by.
+    /// Waits for `text` to be on the screen, however it was painted. It looks often enough to time by.
     #[track_caller]
-    pub fn expect_closely(&mut self, text: &str) {
+    pub fn shows(&mut self, text: &str) {
         let start = Instant::now();
-        while self.printed(text).is_none() {
+        loop {
+            let output = self.screen.lock().unwrap();
+            if let Some(new) = output[self.painted..].utf8_chunks().next() {
+                self.emulator.feed(new.valid());
+                self.painted += new.valid().len();
+            }
+            drop(output);
+            if self.emulator.screen().visible_rows().any(|line| line.text().contains(text)) {
+                return;
+            }
             assert!(start.elapsed() < PATIENCE, "gave up waiting for {text}");
             std::thread::sleep(Duration::from_micros(500));
         }

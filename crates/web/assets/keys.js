@@ -33,12 +33,18 @@ on("keydown", "textarea", (field, event) => {
   if (place) all("[data-needs-text], #reject, form button", place)[0]?.click();
 });
 
-on("submit", "#search", (_, event) => event.preventDefault());
-on("input", "#search input", (field) => {
+/** @param {HTMLElement} field */
+function search(field) {
   const url = new URL(location.href);
   const words = field instanceof HTMLInputElement ? field.value : "";
+  if (words === (url.searchParams.get("search") ?? "")) return;
   if (words) url.searchParams.set("search", words);
   else url.searchParams.delete("search");
   history.replaceState(null, "", url);
   refresh();
-});
+}
+
+on("submit", "#search", (_, event) => event.preventDefault());
+on("input", "#search input", search);
+// Something may have been typed before this script was loaded.
+all("#search input").forEach(search);

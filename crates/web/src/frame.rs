@@ -45,7 +45,8 @@ impl Frame {
                     @for sheet in ["base", "board", "task"] {
                         link rel="stylesheet" href={ "/assets/" (sheet) ".css" };
                     }
-                    script type="module" src="/assets/main.js" {}
+                    // No button is shown before it works.
+                    script type="module" blocking="render" src="/assets/main.js" {}
                 }
                 body {
                     header #bar {

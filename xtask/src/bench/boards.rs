@@ -16,11 +16,11 @@ const DIFF: &str = r#"seq 19999 | sed 's/.*/pub fn f&(x: u32) -> \&str { if x > 
 
 /// What is measured, the keys that do it, and what then shows.
 const KEYS: [(&str, &str, &str); 8] = [
-    ("move to the next ask", "j", "DIFF"),
+    ("move to the next ask", "j", "▌ approval   2"),
     ("open a 20,000-line diff", "d", "f10("),
     ("go to its end", "G", "DIFF_END"),
     ("go back to the board", "q", "Inbox"),
-    ("move to the first ask", "g", "LOG"),
+    ("move to the first ask", "g", "▌ approval   1"),
     ("open a 50 MB log", "\r", "LOG_END"),
     ("go back to the board, again", "q", "Inbox"),
     ("search all tasks for the oldest", "/needle", "Haystack"),
@@ -32,12 +32,12 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     for _ in 0..REPEATS {
         let start = Instant::now();
         let mut terminal = Terminal::run(sandbox.command("inspan"), 100);
-        terminal.expect_closely("Inbox");
+        terminal.shows("Inbox");
         times.entry(0).or_default().push(start.elapsed());
         for (index, (_, keys, shown)) in KEYS.iter().enumerate() {
             let start = Instant::now();
             terminal.press(keys);
-            terminal.expect_closely(shown);
+            terminal.shows(shown);
             times.entry(index + 1).or_default().push(start.elapsed());
         }
     }
@@ -70,8 +70,8 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 fn seeded(inspan: &Path) -> Result<Sandbox> {
     let sandbox = Sandbox::new(inspan);
     sandbox.configure("log_limit = '100MiB'");
-    sandbox.ask(sandbox.add(LOG, "--title log --check 'true LOG'"), "approval");
-    sandbox.ask(sandbox.add(DIFF, "--title diff --check 'true DIFF'"), "approval");
+    sandbox.ask(sandbox.add(LOG, "--title log --check true"), "approval");
+    sandbox.ask(sandbox.add(DIFF, "--title diff --check true"), "approval");
     sandbox
         .reaches(sandbox.add("touch needle", "--title Haystack --auto-land --check true"), "done");
     sandbox.reaches(sandbox.add_auto("touch landed"), "done");

@@ -131,14 +131,14 @@ fn a_draft_that_gains_a_repository_keeps_its_base() {
 fn an_open_board_waits_for_a_daemon_that_was_stopped() {
     let s = sandbox();
     let mut terminal = Terminal::run(s.command("inspan"), 80);
-    terminal.expect("yet");
+    terminal.shows("yet");
     s.add("First", "--paused");
-    terminal.expect("First");
+    terminal.shows("First");
     s.sh("inspan daemon stop");
-    terminal.expect("waiting");
+    terminal.shows("waiting for the daemon");
     assert_ne!(s.try_sh("inspan daemon status").code, 0);
     s.add("Zebra", "--paused");
-    terminal.expect("Zebra");
+    terminal.shows("Zebra");
 }
 
 #[test]

@@ -16,6 +16,11 @@ const button = (name) => page.getByRole("button", { name });
 const link = (name) => page.getByRole("link", { name }).first();
 const shows = (text) => page.getByText(text).first().waitFor();
 
+async function visit(name) {
+  await link(name).click();
+  await page.waitForLoadState();
+}
+
 /** On a phone in the dark, and on a desk in the light. */
 async function audit() {
   await page.waitForLoadState();
@@ -49,7 +54,7 @@ try {
   await audit();
   await button("Add task").click();
   await page.waitForURL("**/tasks/1");
-  await link("Board").click();
+  await visit("Board");
   await shows("May the agent run");
   assert.match(await page.title(), /^\(1\) /);
   await audit();
@@ -62,7 +67,7 @@ try {
   await shows("Wrote <img src=x onerror=alert(1)> in c.");
   await audit();
 
-  await link("Review").click();
+  await visit("Review");
   await button("Comment on added line 2").click();
   await page.keyboard.type("SAY_THREE");
   await page.reload();
@@ -83,7 +88,7 @@ try {
   await stale.close();
 
   for (const [tab, text] of [["Checks", "grep one c"], ["Findings", "SAY_THREE"], ["Timeline", "answered: allow"], ["Changes", "three"]]) {
-    await link(tab).click();
+    await visit(tab);
     await page.locator(".panel").getByText(text).first().waitFor();
     await audit();
   }
@@ -99,11 +104,11 @@ try {
   await button("Move task 3 up").click();
   await page.locator("#task-3 + #task-2").waitFor();
   await audit();
-  await link("Edit task 2").click();
+  await visit("Edit task 2");
   await page.getByLabel("What should the agent do?").fill("Reworded");
   await button("Save").click();
   await page.getByRole("heading", { name: "Reworded" }).waitFor();
-  await link("Board").click();
+  await visit("Board");
   await page.getByRole("searchbox").fill("reword");
   await page.locator("#task-3").waitFor({ state: "detached" });
 
@@ -118,7 +123,7 @@ try {
   await button("Pause").click();
   await button("Resume").waitFor();
   await audit();
-  await link("Usage").click();
+  await visit("Usage");
   await page.getByRole("img", { name: /1 done/ }).waitFor();
   await audit();
   assert.deepEqual(faults, []);
