@@ -325,6 +325,8 @@ impl Screen for TaskPage {
                 );
             }
             (Key::Char('d'), _) => self.show(Tab::Changes),
+            // Even before the task has been read, or the message would be taken for commands.
+            (Key::Char('m'), _) => return verbs::message(self.id),
             (Key::Char('v'), _) => self.show(Tab::Details),
             (Key::Char('r'), Tab::Changes) => self.visit += 1,
             (Key::Char(c @ ('[' | ']')), Tab::Checks) => {

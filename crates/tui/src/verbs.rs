@@ -1,6 +1,7 @@
 //! The keys that act on a task, wherever it is shown.
 
 use inspan_board::{Control, cancel_question, controls};
+use inspan_core::TaskId;
 use inspan_protocol::api::Action;
 use inspan_protocol::view::TaskRow;
 
@@ -58,11 +59,13 @@ pub(crate) fn key(task: &TaskRow, key: Key) -> Next {
         (Key::Char('e'), _) => {
             Next::Say(format!("Task {id} has started; m gives its agent a message."))
         }
-        (Key::Char('m'), _) => {
-            Next::prompt(format!("A message for the agent of task {id}"), move |text| {
-                (!text.is_empty()).then_some(Action::Send { task: id, text })
-            })
-        }
+        (Key::Char('m'), _) => message(id),
         _ => Next::Pass,
     }
+}
+
+pub(crate) fn message(task: TaskId) -> Next {
+    Next::prompt(format!("A message for the agent of task {task}"), move |text| {
+        (!text.is_empty()).then_some(Action::Send { task, text })
+    })
 }

@@ -54,6 +54,26 @@ fn a_takeover_keeps_the_history_and_is_the_only_writer() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
+fn the_board_writes_to_an_agent_and_takes_it_over() {
+    let rules = [("BY_HAND", "HEARD_YOU"), ("take a look", "LOOKED"), ("BEGIN", "BEGUN")];
+    let s = familiar("claude", rules.map(|(heard, said)| (heard, Reply::Say(said))).into());
+    s.reaches(s.add("BEGIN", ""), "needs_you");
+    let window = Window::open(&s, "board", "inspan");
+    window.shows_now("Inbox 1");
+    window.tmux("send-keys", "Enter m 'take a look' Enter");
+    window.shows_now("LOOKED");
+    s.reaches(1, "needs_you");
+    window.tmux("send-keys", "T");
+    window.shows_now("Claude Code");
+    window.shows_now("LOOKED");
+    window.enter("BY_HAND");
+    window.shows("HEARD_YOU");
+    window.enter("/exit");
+    window.shows_now("Schedules");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
 fn a_chat_outlives_a_detach_and_goes_to_the_check_when_the_person_leaves() {
     for agent in AGENTS {
         let s = familiar(
