@@ -238,8 +238,9 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
         s.program("bin/tool", "echo $$ >$ROOT/tool; gate tool");
         s.add("BEGIN", "--allow tool");
         s.at_gate("tool");
-        until("the transcript to have the call", || {
-            (s.try_sh("grep -rq toolu_ ~/.claude/projects").code == 0).then_some(())
+        // The call is first noted on its own, before there is any message to resume from.
+        until("the transcript to have the call's message", || {
+            (s.try_sh("grep -rq 'parentUuid.*toolu_' ~/.claude/projects").code == 0).then_some(())
         });
         cut(&s);
         let task = s.approve(1);
