@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inspan_core::allow::ToolUse;
-use inspan_core::{Delivery, RunEvent, TurnEnd, Usage, Verdict};
+use inspan_core::{Delivery, RunEvent, TurnEnd, Usage, Verdict, to_micros};
 use inspan_protocol::host::{Letter, Session};
 use serde_json::{Value, json};
 
@@ -200,10 +200,7 @@ impl Acp {
             "tool_call" | "tool_call_update" => drop(self.track(update, out)),
             "usage_update" if update["cost"]["currency"] == "USD" => {
                 // A provider whose prices it does not know costs it nothing, which is not free.
-                let total = update["cost"]["amount"]
-                    .as_f64()
-                    .filter(|it| *it > 0.0)
-                    .map(|it| (it * 1e6).round() as u64);
+                let total = update["cost"]["amount"].as_f64().filter(|it| *it > 0.0).map(to_micros);
                 if let Some(total) = total.filter(|total| *total > self.session.reported_cost) {
                     let before = std::mem::replace(&mut self.session.reported_cost, total);
                     out.push(Effect::Event(RunEvent::Usage(Usage {

@@ -5,7 +5,8 @@ use std::num::{NonZeroU16, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inspan_core::{AgentKind, Landing, Mode, limits};
+use inspan_core::{AgentKind, Landing, Mode, limits, to_micros};
+use inspan_sys::files;
 use jiff::{Span, SpanRelativeTo};
 use toml_edit::Item;
 
@@ -123,14 +124,10 @@ pub fn parse_dollars(text: &str) -> Result<u64, &'static str> {
         .parse::<f64>()
         .ok()
         .filter(|it| (0.0..1e12).contains(it));
-    dollars
-        .map(|dollars| (dollars * 1e6).round() as u64)
-        .ok_or("expected dollars, such as 5 or 0.25")
+    dollars.map(to_micros).ok_or("expected dollars, such as 5 or 0.25")
 }
 
 /// `None` for a path that starts with neither `/` nor `~`.
 pub(crate) fn absolute(path: &str, user_home: Option<&Path>) -> Option<PathBuf> {
-    let under_home = Path::new(path).strip_prefix("~").ok().zip(user_home);
-    let under_home = under_home.map(|(rest, home)| home.join(rest));
-    under_home.or_else(|| Some(PathBuf::from(path)).filter(|path| path.is_absolute()))
+    Some(files::under_home(Path::new(path), user_home)).filter(|path| path.is_absolute())
 }

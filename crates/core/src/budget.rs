@@ -67,7 +67,7 @@ impl Budget {
     /// `$5.00, 30m`.
     pub fn describe(self) -> String {
         let parts = [
-            self.micro_usd.map(|micros| text::dollars(micros as f64 / 1e6)),
+            self.micro_usd.map(|micros| text::dollars(to_dollars(micros))),
             self.tokens.map(|tokens| format!("{tokens} tokens")),
             self.time.map(text::span),
         ];
@@ -130,4 +130,13 @@ impl World {
     pub fn limit_of(&self, agent: &str, now: Timestamp) -> Option<Timestamp> {
         self.ledger.limits.get(agent).copied().filter(|until| *until > now)
     }
+}
+
+/// Money is counted in whole millionths of a dollar, so that sums are exact.
+pub fn to_micros(dollars: f64) -> u64 {
+    (dollars * 1e6).round() as u64
+}
+
+pub fn to_dollars(micros: u64) -> f64 {
+    micros as f64 / 1e6
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::allow::ToolUse;
-use crate::{Delivery, MessageId, Mode, ProcessId, RunId, Script, words};
+use crate::{Delivery, MessageId, Mode, ProcessId, RunId, Script, to_dollars, words};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
@@ -270,7 +270,6 @@ impl Exit {
 pub struct Usage {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
-    /// Whole millionths of a dollar, so that sums are exact.
     pub cost_micro_usd: Option<u64>,
 }
 
@@ -280,7 +279,7 @@ impl Usage {
     }
 
     pub fn cost_usd(&self) -> Option<f64> {
-        self.cost_micro_usd.map(|micros| micros as f64 / 1e6)
+        self.cost_micro_usd.map(to_dollars)
     }
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use inspan_core::{Order, Refusal, State, Task, TaskId, World};
+use inspan_core::{Order, Refusal, State, Task, TaskId, World, to_dollars};
 use inspan_protocol::board::{AgentView, Board, BoardQuery, BoardRow, Capacity, Group, Section};
 use inspan_store::Reader;
 use inspan_sys::files;
@@ -33,10 +33,66 @@ fn matches(word: &str, id: TaskId, order: &Order) -> bool {
         || !word.starts_with('#') && texts.chain(repos).any(|it| it.to_lowercase().contains(word))
 }
 
+/// The tasks that a query asks for.
+struct Found {
+    tasks: BTreeMap<TaskId, Arc<Task>>,
+    /// Whether more finished ones would match.
+    has_older: bool,
+}
+
+/// By section, with each task's children under it.
+fn grouped(world: &World, Found { tasks, has_older }: &Found, limit: usize) -> Vec<Group> {
+    let mut children: BTreeMap<TaskId, Vec<&Task>> = BTreeMap::new();
+    let mut sections: BTreeMap<Section, Vec<&Task>> = BTreeMap::new();
+    for task in tasks.values() {
+        match task.order.parent.filter(|parent| tasks.contains_key(parent)) {
+            Some(parent) => children.entry(parent).or_default().push(task),
+            None => sections.entry(section(task)).or_default().push(task),
+        }
+    }
+    let overlaps = Overlaps::of(world);
+    let group = |(section, mut roots): (Section, Vec<&Task>)| {
+        match section {
+            Section::Done | Section::Cancelled => roots.sort_by_key(|it| Reverse(it.status_since)),
+            _ => roots.sort_by_key(|task| (Reverse(task.order.priority), task.id)),
+        }
+        let has_more = roots.len() > limit || section >= Section::Done && *has_older;
+        let mut ahead: Vec<(&Task, usize)> =
+            roots.into_iter().take(limit).rev().map(|it| (it, 0)).collect();
+        let mut rows = Vec::new();
+        while let Some((task, depth)) = ahead.pop() {
+            rows.push(BoardRow { task: views::row(task, &overlaps), depth });
+            ahead.extend(
+                children.get(&task.id).into_iter().flatten().rev().map(|it| (*it, depth + 1)),
+            );
+        }
+        Group { section, tasks: rows, has_more }
+    };
+
+    sections.into_iter().map(group).collect()
+}
+
 impl Daemon {
     pub(crate) fn board(&self, query: &BoardQuery) -> Result<Board, Refusal> {
         let world = self.world();
         let limit = query.limit.unwrap_or(BoardQuery::USUAL_LIMIT).min(LARGEST_LIMIT);
+        let mut asks: Vec<_> =
+            world.tasks.values().flat_map(|it| it.asks.iter().map(move |ask| (it, ask))).collect();
+        asks.sort_by_key(|(_, ask)| ask.id);
+        let mut counts = BTreeMap::new();
+        for task in world.tasks.values().filter(|task| !task.is_final()) {
+            *counts.entry(section(task)).or_default() += 1;
+        }
+        Ok(Board {
+            open_asks: asks.len(),
+            asks: asks.into_iter().take(limit).map(|(task, ask)| views::ask(task, ask)).collect(),
+            groups: grouped(&world, &self.search(&world, query, limit)?, limit),
+            counts,
+            trouble: self.engine.trouble().or(self.config.read().1.map(Refusal::from)),
+        })
+    }
+
+    fn search(&self, world: &World, query: &BoardQuery, limit: usize) -> Result<Found, Refusal> {
         let words: Vec<String> = query.search.split_whitespace().map(str::to_lowercase).collect();
         let is_wanted = |task: &Task| {
             let is_found = |word: &String| {
@@ -67,49 +123,7 @@ impl Daemon {
             }
         }
 
-        let mut children: BTreeMap<TaskId, Vec<&Task>> = BTreeMap::new();
-        let mut sections: BTreeMap<Section, Vec<&Task>> = BTreeMap::new();
-        for task in tasks.values() {
-            match task.order.parent.filter(|parent| tasks.contains_key(parent)) {
-                Some(parent) => children.entry(parent).or_default().push(task),
-                None => sections.entry(section(task)).or_default().push(task),
-            }
-        }
-        let overlaps = Overlaps::of(&world);
-        let group = |(section, mut roots): (Section, Vec<&Task>)| {
-            match section {
-                Section::Done | Section::Cancelled => {
-                    roots.sort_by_key(|it| Reverse(it.status_since))
-                }
-                _ => roots.sort_by_key(|task| (Reverse(task.order.priority), task.id)),
-            }
-            let has_more = roots.len() > limit || section >= Section::Done && has_older;
-            let mut ahead: Vec<(&Task, usize)> =
-                roots.into_iter().take(limit).rev().map(|it| (it, 0)).collect();
-            let mut rows = Vec::new();
-            while let Some((task, depth)) = ahead.pop() {
-                rows.push(BoardRow { task: views::row(task, &overlaps), depth });
-                ahead.extend(
-                    children.get(&task.id).into_iter().flatten().rev().map(|it| (*it, depth + 1)),
-                );
-            }
-            Group { section, tasks: rows, has_more }
-        };
-
-        let mut asks: Vec<_> =
-            world.tasks.values().flat_map(|it| it.asks.iter().map(move |ask| (it, ask))).collect();
-        asks.sort_by_key(|(_, ask)| ask.id);
-        let mut counts = BTreeMap::new();
-        for task in world.tasks.values().filter(|task| !task.is_final()) {
-            *counts.entry(section(task)).or_default() += 1;
-        }
-        Ok(Board {
-            open_asks: asks.len(),
-            asks: asks.into_iter().take(limit).map(|(task, ask)| views::ask(task, ask)).collect(),
-            groups: sections.into_iter().map(group).collect(),
-            counts,
-            trouble: self.engine.trouble().or(self.config.read().1.map(Refusal::from)),
-        })
+        Ok(Found { tasks, has_older })
     }
 
     /// The agents that are installed or in use, and what limits them.
@@ -139,12 +153,11 @@ impl Daemon {
             }
         };
         let agents = config.agents.iter().map(view);
-        let dollars = |micros: u64| micros as f64 / 1e6;
         Capacity {
             agents: agents.filter(|it| it.installed || in_use.contains(it.name.as_str())).collect(),
             slots: world.policy.slots,
-            daily_budget_usd: world.policy.daily_budget.map(dollars),
-            spent_today_usd: dollars(world.spent_today(now)),
+            daily_budget_usd: world.policy.daily_budget.map(to_dollars),
+            spent_today_usd: to_dollars(world.spent_today(now)),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What front ends are shown of a task.
 
-use inspan_core::{Ask, Cause, Phase, Refusal, RunRecord, Task};
+use inspan_core::{Ask, Cause, Phase, Refusal, RunRecord, Task, to_dollars};
 use inspan_protocol::api::{Cleaning, Diff, FileChange};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 
@@ -89,7 +89,7 @@ impl Daemon {
             check: settings.check_line(),
             land: settings.land,
             auto_land: settings.auto_land,
-            budget_usd: settings.budget.micro_usd.map(|micros| micros as f64 / 1e6),
+            budget_usd: settings.budget.micro_usd.map(to_dollars),
             token_budget: settings.budget.tokens,
             time_limit_seconds: settings.budget.time.map(|time| time.as_secs_f64()),
             sandbox: settings.sandbox.is_some(),

@@ -41,6 +41,12 @@ pub fn sync_parent(path: &Path) -> Result<(), IoError> {
     File::open(parent).and_then(|directory| directory.sync_all()).at("flush", parent)
 }
 
+/// `path`, with a leading `~` standing for `home`.
+pub fn under_home(path: &Path, home: Option<&Path>) -> PathBuf {
+    let rest = path.strip_prefix("~").ok().zip(home);
+    rest.map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
+}
+
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);

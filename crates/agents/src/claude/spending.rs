@@ -1,6 +1,6 @@
 //! Claude Code reports cost for the whole conversation, resumes included. inspan counts increases.
 
-use inspan_core::Usage;
+use inspan_core::{Usage, to_micros};
 use serde_json::Value;
 
 const INPUT_TOKENS: [&str; 3] =
@@ -20,7 +20,7 @@ impl Spending {
 
     /// From anything that has a `total_cost_usd`.
     pub(super) fn cost(&mut self, report: &Value) -> Usage {
-        let now = report["total_cost_usd"].as_f64().map(|dollars| (dollars * 1e6).round() as u64);
+        let now = report["total_cost_usd"].as_f64().map(to_micros);
         let cost_micro_usd = now.zip(self.total).map(|(now, before)| now.saturating_sub(before));
         self.total = self.total.max(now);
         Usage { cost_micro_usd, ..Usage::default() }

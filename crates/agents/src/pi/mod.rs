@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
 
 use inspan_core::allow::ToolUse;
-use inspan_core::{Delivery, RunEvent, TurnEnd, Usage, Verdict};
+use inspan_core::{Delivery, RunEvent, TurnEnd, Usage, Verdict, to_micros};
 use inspan_protocol::host::{Letter, Session};
 use serde_json::{Value, json};
 
@@ -167,7 +167,7 @@ impl Pi {
                 cost_micro_usd: usage["cost"]["total"]
                     .as_f64()
                     .filter(|it| *it > 0.0)
-                    .map(|it| (it * 1e6).round() as u64),
+                    .map(to_micros),
             })));
         }
     }

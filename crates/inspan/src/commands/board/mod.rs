@@ -15,6 +15,7 @@ use hyper::Method;
 use inspan_core::{Refusal, TaskId};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, Scheduled, TaskRequest};
 use inspan_sys::At;
+use inspan_sys::files;
 use inspan_tui::{App, Effect, Request};
 use jiff::tz::TimeZone;
 use tokio::signal::unix::{SignalKind, signal};
@@ -144,10 +145,7 @@ async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refus
 /// With this shell's environment, and its paths as this shell would take them.
 fn from_here(mut task: TaskRequest, client: &Client) -> Result<TaskRequest, Refusal> {
     for path in task.repos.iter_mut().chain(&mut task.attachments) {
-        let under_home = path.strip_prefix("~").ok().zip(client.environment.get("HOME"));
-        *path = absolute(
-            &under_home.map_or_else(|| path.clone(), |(rest, home)| Path::new(home).join(rest)),
-        )?;
+        *path = absolute(&files::under_home(path, client.environment.get("HOME").map(Path::new)))?;
     }
     Ok(TaskRequest { environment: Some(client.environment.clone()), ..task })
 }
