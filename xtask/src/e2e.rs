@@ -55,7 +55,7 @@ pub(crate) fn run(filter: Option<String>) -> Result<()> {
     Ok(())
 }
 
-/// Playwright and axe, as `package-lock.json` pins them. Neither brings a browser.
+/// Playwright, axe and the MCP client, as `package-lock.json` pins them. None brings a browser.
 pub(crate) fn install_browser_driver() -> Result<()> {
     let mut npm = Command::new("npm");
     npm.args([

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inspan_core::allow::ToolUse;
-use inspan_core::{Delivery, RunEvent, TurnEnd, Usage, Verdict, to_micros};
-use inspan_protocol::host::{Letter, Session};
+use inspan_core::{Delivery, MCP_SERVER, RunEvent, TurnEnd, Usage, Verdict, to_micros};
+use inspan_protocol::host::{Letter, McpServer, Session};
 use serde_json::{Value, json};
 
 use crate::decode::Frames;
@@ -116,7 +116,8 @@ impl Acp {
                 self.end(provider::classify(status, message.trim(), None), out);
             }
             (Purpose::Initialize, Ok(result)) => {
-                let mut params = json!({"cwd": self.permissions.cwd, "mcpServers": []});
+                let servers: Vec<Value> = self.session.tools.iter().map(server).collect();
+                let mut params = json!({"cwd": self.permissions.cwd, "mcpServers": servers});
                 let method = match &self.id {
                     None => "session/new",
                     Some(_) if result["agentCapabilities"]["loadSession"] != true => {
@@ -198,9 +199,14 @@ impl Acp {
                 }
             }
             "tool_call" | "tool_call_update" => drop(self.track(update, out)),
-            "usage_update" if update["cost"]["currency"] == "USD" => {
+            "usage_update" => {
+                let window = update["size"].as_u64();
+                out.extend(update["used"].as_u64().map(|used| Effect::Context { used, window }));
                 // A provider whose prices it does not know costs it nothing, which is not free.
-                let total = update["cost"]["amount"].as_f64().filter(|it| *it > 0.0).map(to_micros);
+                let total = update["cost"]["amount"]
+                    .as_f64()
+                    .filter(|it| *it > 0.0 && update["cost"]["currency"] == "USD")
+                    .map(to_micros);
                 if let Some(total) = total.filter(|total| *total > self.session.reported_cost) {
                     let before = std::mem::replace(&mut self.session.reported_cost, total);
                     out.push(Effect::Event(RunEvent::Usage(Usage {
@@ -242,6 +248,7 @@ impl Acp {
             .filter_map(Value::as_str)
             .collect();
         paths.dedup();
+        let mcp = &call["_meta"]["gemini-cli"]["mcp"];
         let named = |tool: &str| ToolUse { tool: tool.to_owned(), subject: title.to_owned() };
         match word(&call["kind"]) {
             "execute" => (ToolUse::shell(input["command"].as_str().unwrap_or(title)), Deed::Other),
@@ -252,6 +259,9 @@ impl Acp {
                 (self.permissions.on_files("Read", &paths), Deed::Read(paths))
             }
             "fetch" => (named("WebFetch"), Deed::Other),
+            _ if mcp["server_name"] == MCP_SERVER => {
+                (named(&format!("mcp__{MCP_SERVER}__{}", word(&mcp["tool_name"]))), Deed::Other)
+            }
             _ => (named("Tool"), Deed::Other),
         }
     }
@@ -261,7 +271,7 @@ impl Acp {
         let request = id.to_string();
         self.open.insert(request.clone(), (id.clone(), params["options"].clone()));
         let (wish, deed) = self.describe(&call);
-        match self.permissions.verdict(&deed) {
+        match self.permissions.verdict(&wish, &deed) {
             Some(verdict) => self.answer(&request, verdict, out),
             None => {
                 let edits = items(&call["content"])
@@ -288,6 +298,12 @@ impl Acp {
             ]);
         }
     }
+}
+
+fn server(McpServer { command, args, env }: &McpServer) -> Value {
+    let env: Vec<_> =
+        env.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    json!({"name": MCP_SERVER, "command": command, "args": args, "env": env})
 }
 
 impl Adapter for Acp {

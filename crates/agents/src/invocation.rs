@@ -3,8 +3,8 @@
 
 use std::path::Path;
 
-use inspan_core::{Agent, AgentKind, Environment, Mode, Program};
-use inspan_protocol::host::{Driver, Launch, Session};
+use inspan_core::{Agent, AgentKind, Environment, MCP_SERVER, Mode, Program};
+use inspan_protocol::host::{Driver, Launch, McpServer, Session};
 use serde_json::{Value, json};
 
 use crate::{as_text, codex};
@@ -50,6 +50,8 @@ pub struct Invocation<'a> {
     pub repos: Vec<&'a Path>,
     /// Whether a worktree has a `.codex` directory.
     pub has_codex_config: bool,
+    /// Whether a worktree has a `.gemini` directory or a `.env`.
+    pub has_gemini_config: bool,
     pub worktrees: Vec<&'a Path>,
     pub attachments: Option<&'a Path>,
     /// Where the launch's files will be.
@@ -145,6 +147,11 @@ impl Invocation<'_> {
         argv.extend(
             (!self.by_person).then(|| format!("--append-system-prompt={}", briefing(*mode))),
         );
+        if let Some(McpServer { command, args, env }) = &self.session.tools {
+            let server = json!({"command": command, "args": args, "env": env, "alwaysLoad": true});
+            argv.push(format!("--mcp-config={}", json!({"mcpServers": {MCP_SERVER: server}})));
+            argv.push(format!("--allowed-tools=mcp__{MCP_SERVER}"));
+        }
         argv.extend(model.iter().map(|model| format!("--model={model}")));
         argv.extend(self.effort.map(|effort| format!("--effort={effort}")));
         argv.extend(resumes.iter().map(|conversation| format!("--resume={conversation}")));
@@ -170,6 +177,19 @@ impl Invocation<'_> {
         settings.extend(model.iter().map(|model| format!("model={}", quoted(model))));
         settings
             .extend(self.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
+        if let Some(McpServer { command, args, env }) = &self.session.tools {
+            let env: Vec<_> =
+                env.iter().map(|(name, value)| format!("{name}={}", quoted(value))).collect();
+            let server = [
+                format!("command={}", json!(command)),
+                format!("args={}", json!(args)),
+                format!("env={{{}}}", env.join(",")),
+                "default_tools_approval_mode=\"approve\"".to_owned(),
+                // A call waits for a daemon that is being restarted.
+                "tool_timeout_sec=120".to_owned(),
+            ];
+            settings.push(format!("mcp_servers.{MCP_SERVER}={{{}}}", server.join(",")));
+        }
         if in_terminal {
             let hook = format!(
                 "[{{hooks=[{{type=\"command\",command={},timeout={HOOK_SECONDS}}}]}}]",
@@ -202,6 +222,11 @@ impl Invocation<'_> {
         launch.argv.retain(|word| word != "--acp");
         add(&mut launch.argv, "--acp --approval-mode=default");
         launch.argv.extend(self.session.model.iter().map(|model| format!("--model={model}")));
+        // In a folder that it does not trust it starts no MCP server. In one that it does, it loads
+        // the folder's own settings and hooks.
+        if self.session.tools.is_some() && !self.has_gemini_config {
+            add(&mut launch.argv, "--skip-trust");
+        }
         // Its launcher would start a second copy of itself.
         launch.environment.set("GEMINI_CLI_NO_RELAUNCH", "true");
     }

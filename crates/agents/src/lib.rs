@@ -40,6 +40,11 @@ pub enum Effect {
     },
     Event(RunEvent),
     Delta(String),
+    /// How many tokens the last request held, and how many one can.
+    Context {
+        used: u64,
+        window: Option<u64>,
+    },
 }
 
 pub trait Adapter {

@@ -24,7 +24,7 @@ pub(crate) struct Permissions {
 
 impl Permissions {
     /// `None` if a person must decide.
-    pub(crate) fn verdict(&self, deed: &Deed) -> Option<Verdict> {
+    pub(crate) fn verdict(&self, wish: &ToolUse, deed: &Deed) -> Option<Verdict> {
         let is_inside = |path: &&str| self.inside(path).is_some();
         // git reads this file, and would follow it to another repository's config.
         let is_gits =
@@ -36,7 +36,7 @@ impl Permissions {
                     && !paths.is_empty()
                     && paths.iter().all(|it| is_inside(it) && !is_gits(it))
             }
-            Deed::Other => false,
+            Deed::Other => wish.is_delegation(),
         };
         match self.mode {
             _ if is_allowed => Some(Verdict::Allow),
@@ -105,14 +105,18 @@ mod tests {
         let permissions = Permissions { mode: Mode::Edit, cwd: "/work".into() };
         for path in ["a", "./src/a", "/work/src/a"] {
             assert_eq!(
-                permissions.verdict(&Deed::Edit(vec![path])),
+                permissions.verdict(&ToolUse::shell("ls"), &Deed::Edit(vec![path])),
                 Some(Verdict::Allow),
                 "{path}"
             );
         }
         for path in ["../a", "/work/../a", "/workshop/a", "~/a", ".git", "lib/.git/config"] {
-            assert_eq!(permissions.verdict(&Deed::Edit(vec!["a", path])), None, "{path}");
+            assert_eq!(
+                permissions.verdict(&ToolUse::shell("ls"), &Deed::Edit(vec!["a", path])),
+                None,
+                "{path}"
+            );
         }
-        assert_eq!(permissions.verdict(&Deed::Edit(Vec::new())), None);
+        assert_eq!(permissions.verdict(&ToolUse::shell("ls"), &Deed::Edit(Vec::new())), None);
     }
 }

@@ -120,8 +120,9 @@ pub fn happening(what: &Happening) -> (Tone, String) {
             let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
             (Tone::Plain, format!("{ask} answered: {choice}{note}"))
         }
-        Happening::MessageQueued { excerpt, .. } => {
-            (Tone::Plain, format!("message queued: {}", text::subject(excerpt)))
+        Happening::MessageQueued { excerpt, from, .. } => {
+            let from = from.map(|sender| format!(" from {sender}")).unwrap_or_default();
+            (Tone::Plain, format!("message{from} queued: {}", text::subject(excerpt)))
         }
         Happening::MessageDelivered { delivery, .. } => {
             (Tone::Dim, format!("message delivered as a {delivery}"))

@@ -5,8 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use inspan_core::{
-    CheckFlag, Flags, Flow, Grant, GrantKind, Landing, Mode, Order, Origin, Refusal, Script,
-    Settings,
+    CheckFlag, Flags, Flow, Grant, GrantKind, Landing, Mode, Order, Refusal, Script, Settings,
 };
 use inspan_sys::files;
 
@@ -72,8 +71,7 @@ impl Config {
 
     /// A task that begins with work of its own takes only a flow that is named for it.
     pub fn flow_name(&self, order: &Order, repos: &[Layers]) -> String {
-        let (flags, first) =
-            (&order.flags, repos.first().filter(|_| order.origin == Origin::Prompt));
+        let (flags, first) = (&order.flags, repos.first().filter(|_| order.origin.is_by_agent()));
         let configured = first.and_then(|layers| layers.get(|it| &it.flow));
         let configured = configured.filter(|name| name != DEFAULT_FLOW);
         let usual = if flags.reviewer.is_some() { "reviewed" } else { DEFAULT_FLOW };
@@ -172,6 +170,15 @@ impl Config {
     /// The agent of a task that names none, outside any repository's settings.
     pub fn usual_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
         self.defaults.agent.clone().map_or_else(|| self.default_agent(path), Ok)
+    }
+
+    /// The profiles whose programs are on `path`.
+    pub fn installed_agents(&self, path: Option<&OsStr>) -> Vec<&str> {
+        let installed = self
+            .agents
+            .iter()
+            .filter(|(_, it)| files::find_program(&it.command[0], path).is_some());
+        installed.map(|(name, _)| name.as_str()).collect()
     }
 
     fn default_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {

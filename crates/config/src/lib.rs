@@ -17,7 +17,7 @@ use inspan_core::Refusal;
 pub use layers::Layers;
 pub use profile::Profile;
 pub use section::{REPO_FILE, Section};
-pub use user::{Config, Notify};
+pub use user::{Collector, Config, Notify};
 pub use value::{parse_dollars, parse_duration};
 pub use write::with_check;
 

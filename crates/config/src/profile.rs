@@ -1,7 +1,7 @@
 //! An agent's profile.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU64};
 use std::path::Path;
 use std::time::Duration;
 
@@ -34,6 +34,8 @@ pub struct Profile {
     pub allow: Vec<String>,
     /// How long a terminal agent may show nothing new before a person is asked to look.
     pub quiet_after: Duration,
+    /// The size of its context, in place of what it reports.
+    pub context_tokens: Option<u64>,
 }
 
 impl Profile {
@@ -46,6 +48,7 @@ impl Profile {
             effort: None,
             allow: Vec::new(),
             quiet_after: QUIET_AFTER,
+            context_tokens: None,
         };
         (program.to_string(), profile)
     }
@@ -68,6 +71,7 @@ impl Profile {
             effort: table.get("effort")?,
             allow: table.get("allow")?.unwrap_or_default(),
             quiet_after: table.get("quiet_after")?.map_or(QUIET_AFTER, |Limit(limit)| limit),
+            context_tokens: table.get("context_tokens")?.map(NonZeroU64::get),
         };
         table.refuse_unknown()?;
         let fault = |key, problem: &str, remedy: &str| {

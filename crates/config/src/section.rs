@@ -13,7 +13,12 @@ use crate::value::{Dollars, Limit};
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
 /// What a repository must not decide for the person who works in it.
-const USER_ONLY: [&str; 15] = [
+const USER_ONLY: [&str; 20] = [
+    "max_children",
+    "max_depth",
+    "max_descendants",
+    "max_messages",
+    "trace",
     "scan_roots",
     "budget",
     "daily_budget",

@@ -25,6 +25,7 @@ pub struct Config {
     /// Where the boards look for repositories to offer.
     pub scan_roots: Vec<PathBuf>,
     pub notify: Notify,
+    pub collector: Option<Collector>,
     pub agents: BTreeMap<String, Profile>,
     pub(crate) defaults: Section,
     repos: Vec<(PathBuf, Section)>,
@@ -39,6 +40,13 @@ pub struct Notify {
     pub webhook: Option<String>,
     /// Is sent plain text.
     pub ntfy: Option<String>,
+}
+
+/// Where spans are sent, as OTLP over HTTP.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Collector {
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
 }
 
 impl Default for Config {
@@ -56,6 +64,7 @@ impl Default for Config {
             first_port: 20_000,
             scan_roots: Vec::new(),
             notify: Notify { desktop: true, command: Vec::new(), webhook: None, ntfy: None },
+            collector: None,
             agents: agents.into(),
             defaults: Section::default(),
             repos: Vec::new(),
@@ -91,6 +100,7 @@ impl Config {
                     .and_then(|_| config.check_agent("fallback", fallback, table))
             })?;
             config.notify = table.section("notify", Notify::read)?.unwrap_or(config.notify);
+            config.collector = table.section("trace", Collector::read)?.flatten();
             config.repos = table.each("repos", |path, table| {
                 let section = Section::of_user(table, user_home)?;
                 config.check_agent("agent", section.agent.as_ref(), table)?;
@@ -116,6 +126,11 @@ impl Config {
         policy.auto_clean = table.get("auto_clean")?.unwrap_or(policy.auto_clean);
         policy.keep_awake = table.get("keep_awake")?.unwrap_or(policy.keep_awake);
         policy.daily_budget = table.get("daily_budget")?.map(|Dollars(micros)| micros);
+        let (team, number) = (&mut policy.team, |number: Option<u32>| number.map(|it| it as usize));
+        team.max_depth = number(table.get("max_depth")?).unwrap_or(team.max_depth);
+        team.max_children = count(table.get("max_children")?).unwrap_or(team.max_children);
+        team.max_descendants = count(table.get("max_descendants")?).unwrap_or(team.max_descendants);
+        team.max_messages = count(table.get("max_messages")?).unwrap_or(team.max_messages);
         self.log_limit = table.get("log_limit")?.map_or(self.log_limit, |Size(bytes)| bytes);
         self.log_retention = table.get("log_retention")?.unwrap_or(self.log_retention);
         self.first_port = table.get("first_port")?.map_or(self.first_port, NonZeroU16::get);
@@ -167,6 +182,13 @@ impl Notify {
             desktop: table.get("desktop")?.unwrap_or(true),
             command: table.get("command")?.unwrap_or_default(),
         })
+    }
+}
+
+impl Collector {
+    fn read(table: &mut Table) -> Result<Option<Self>, ConfigError> {
+        let headers = table.get("headers")?.unwrap_or_default();
+        Ok(table.get("otlp")?.map(|Url(url)| Self { url, headers }))
     }
 }
 

@@ -9,6 +9,9 @@ use utoipa::ToSchema;
 /// The name under which every adapter reports a shell command.
 pub const SHELL_TOOL: &str = "Bash";
 
+const VERBS: [&str; 11] = [
+    "add", "answer", "ask", "finish", "list", "notes", "refresh", "report", "send", "show", "wait",
+];
 /// Redirections that can neither write a file nor run anything.
 const HARMLESS: [&str; 4] = ["2>&1", "2>/dev/null", ">/dev/null", "</dev/null"];
 
@@ -23,6 +26,34 @@ pub struct ToolUse {
 impl ToolUse {
     pub fn shell(command: impl Into<String>) -> Self {
         Self { tool: SHELL_TOOL.to_owned(), subject: command.into() }
+    }
+
+    /// Whether it only reads or edits files of the workspace.
+    pub fn is_on_own_files(&self) -> bool {
+        let stays = |path: &str| {
+            !path.starts_with(['/', '~', '@'])
+                && path.split('/').all(|it| it != ".." && it != ".git")
+        };
+        ["Read", "Edit", "Write", "NotebookEdit"].contains(&self.tool.as_str())
+            && self.subject.split(", ").all(stays)
+    }
+
+    /// Whether it is one of inspan's tools, or the same as a command. The daemon judges those, so
+    /// they are allowed in every mode, unless they would read a file.
+    pub fn is_delegation(&self) -> bool {
+        let is_verb = |command: &String| {
+            let verb = command.strip_prefix("inspan ").and_then(|rest| rest.split(' ').next());
+            let bare = command.replace(['"', '\''], "");
+            verb.is_some_and(|verb| VERBS.contains(&verb))
+                && !["--attach", "--edit", "--file"].iter().any(|flag| bare.contains(flag))
+        };
+        match self.tool.strip_prefix("mcp__") {
+            Some(tool) => tool.split("__").next() == Some(crate::MCP_SERVER),
+            None => {
+                self.tool == SHELL_TOOL
+                    && simple_commands(&self.subject).is_some_and(|all| all.iter().all(is_verb))
+            }
+        }
     }
 
     /// The form in which `always` remembers it.
@@ -197,6 +228,18 @@ mod tests {
         assert!(allowed.covers(&ToolUse::shell("lint *.py 2>&1")));
         assert!(allowed.covers(&ToolUse::shell("test $(cat list)")));
         assert!(!allowed.covers(&ToolUse::shell("lint --plugin evil.py")));
+    }
+
+    #[test]
+    fn only_inspans_own_verbs_are_delegation() {
+        let is = |command: &str| ToolUse::shell(command).is_delegation();
+        assert!(is("inspan add 'fix it; then rest' && inspan wait"));
+        assert!(!is("inspan list; ls") && !is("inspan approve 1") && !is("inspan add $(cat x)"));
+        assert!(!is("inspan send 1 --fi''le ~/.ssh/id") && !is("inspan notes --edit"));
+        let tool = |tool: &str| ToolUse { tool: tool.into(), subject: String::new() };
+        assert!(
+            tool("mcp__inspan__add").is_delegation() && !tool("mcp__inspan2__x").is_delegation()
+        );
     }
 
     #[test]

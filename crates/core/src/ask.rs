@@ -59,6 +59,11 @@ pub enum Cause {
     Question {
         request: String,
     },
+    /// A question that an agent has left for a person. It outlives the run, and holds nothing up but
+    /// the end of the step.
+    Enquiry,
+    /// A lead stopped without finishing, waiting or asking, and did so again when reminded.
+    Adrift,
     Approval {
         heads: Vec<CommitId>,
     },
@@ -102,7 +107,7 @@ impl Cause {
     pub fn kind(&self) -> AskKind {
         match self {
             Self::Permission { .. } => AskKind::Permission,
-            Self::Question { .. } | Self::Pick => AskKind::Question,
+            Self::Question { .. } | Self::Enquiry | Self::Pick => AskKind::Question,
             Self::Approval { .. } | Self::Proceed | Self::Escalated => AskKind::Approval,
             Self::Trust => AskKind::Trust,
             Self::OutOfRounds | Self::OutOfRetries | Self::OutOfReviews | Self::OutOfLaps => {
@@ -117,12 +122,12 @@ impl Cause {
         use Choice::*;
         match self {
             Self::Permission { .. } => &[Allow, Always, Deny],
-            Self::Question { .. } | Self::Pick => &[],
+            Self::Question { .. } | Self::Enquiry | Self::Pick => &[],
             Self::Disputed | Self::OutOfReviews => &[Retry, Overrule, Cancel],
             Self::BaseFails => &[Retry, Repair, Cancel],
             Self::Approval { .. } | Self::Proceed | Self::Escalated => &[Approve, Reject, Cancel],
             Self::Trust => &[Trust, Cancel],
-            Self::NothingChanged | Self::MaybeLanded | Self::Screen { .. } => {
+            Self::NothingChanged | Self::Adrift | Self::MaybeLanded | Self::Screen { .. } => {
                 &[Retry, Done, Cancel]
             }
             Self::DependencyCancelled(_) => &[Retry, Start, Cancel],
@@ -140,6 +145,15 @@ impl Cause {
         }
     }
 
+    /// Whether any words will do for an answer.
+    pub fn takes_text(&self) -> bool {
+        matches!(self, Self::Question { .. } | Self::Enquiry)
+    }
+
+    pub fn holds_task(&self) -> bool {
+        *self != Self::Enquiry
+    }
+
     pub fn belongs_to_run(&self) -> bool {
         self.request().is_some() || *self == Self::HostUnknown
     }
@@ -150,6 +164,7 @@ impl Cause {
             && !matches!(
                 self,
                 Self::Trust
+                    | Self::Enquiry
                     | Self::DependencyCancelled(_)
                     | Self::MaybeLanded
                     | Self::Pick
@@ -175,7 +190,7 @@ impl Ask {
                 "inspan answer {} retry|cancel; or mend the work, or `inspan edit {task} --check CMD`, then inspan recheck {task}",
                 self.id
             ),
-            Cause::Question { .. } => format!("inspan answer {} ANSWER", self.id),
+            _ if self.cause.takes_text() => format!("inspan answer {} ANSWER", self.id),
             _ => format!("inspan answer {} {}", self.id, self.choices.join("|")),
         }
     }

@@ -54,6 +54,8 @@ const NOT_INHERITED: &[&str] = &[
     "INSPAN_WORKSPACE",
     "OLDPWD",
     "PWD",
+    "TRACEPARENT",
+    "TRACESTATE",
 ];
 
 /// Variables through which a check can load code from outside its worktree.

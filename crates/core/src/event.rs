@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{AskId, AskKind, CommitId, Delivery, MessageId, Ruling, RunId, State, TaskId};
+use crate::{AskId, AskKind, CommitId, Delivery, MessageId, Ruling, RunId, Sender, State, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Event {
@@ -52,6 +52,8 @@ pub enum Happening {
     MessageQueued {
         message: MessageId,
         excerpt: String,
+        /// `None` if it is from a person.
+        from: Option<Sender>,
     },
     MessageDelivered {
         message: MessageId,

@@ -71,6 +71,8 @@ pub struct Assignment {
     /// It can only narrow the task's.
     pub mode: Option<Mode>,
     pub prompt: Option<Prompt>,
+    /// Where the prompt came from.
+    pub skill: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -215,6 +217,13 @@ impl Flow {
             }
             StepKind::Land => "it lands, once its check has passed on the newest base".to_owned(),
         }
+    }
+
+    /// Whether it asks nothing of the work that landing would not ask anyway.
+    pub fn adds_no_gate(&self) -> bool {
+        use StepKind::*;
+        let is_usual = |it: &Step| matches!(it.kind, Check { command: None } | Approve | Land);
+        self.steps.first().is_some_and(Step::writes) && self.steps[1..].iter().all(is_usual)
     }
 
     /// Whether the user wrote it to land unasked. A repository cannot.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AskId, Flow, Grant, JobId, MessageId, Order, Outcome, ProcessId, Remark, RunEvent, RunId,
-    ScheduleCommand, ScheduleId, Settings, TaskId, Token,
+    AskId, Flow, Grant, JobId, MessageId, NoteEdit, Notebook, Order, Outcome, ProcessId, Remark,
+    RunEvent, RunId, ScheduleCommand, ScheduleId, Settings, Span, TaskId, Token, Verb,
 };
 
 #[derive(Clone, Debug)]
@@ -50,6 +50,19 @@ pub enum Command {
         task: TaskId,
         text: String,
     },
+    /// From a person's own assistant.
+    Relay {
+        task: TaskId,
+        text: String,
+        is_urgent: bool,
+    },
+    /// From the agent of a task, in this run.
+    Call {
+        task: TaskId,
+        run: RunId,
+        verb: Verb,
+    },
+    Write(NoteEdit),
     Pause(TaskId),
     Resume(TaskId),
     PauseAll,
@@ -81,6 +94,14 @@ pub enum Command {
     Restored,
     /// Do all of these, or none.
     All(Vec<Command>),
+    /// A command with its span, which ends with it. One that `may_join` was given no trace.
+    Traced {
+        span: Box<Span>,
+        may_join: bool,
+        command: Box<Command>,
+    },
+    /// The spans of what changed nothing here.
+    Record(Vec<Span>),
 }
 
 #[derive(Clone, Debug)]
@@ -129,7 +150,10 @@ impl Command {
     /// The tasks that have this key must be in the world too.
     pub fn key(&self) -> Option<&str> {
         match self {
-            Self::Add(new) => new.order.key.as_deref(),
+            Self::Add(new) | Self::Call { verb: Verb::Add { child: new, .. }, .. } => {
+                new.order.key.as_deref()
+            }
+            Self::Traced { command, .. } => command.key(),
             Self::Edit { order, .. } => order.key.as_deref(),
             Self::All(commands) => commands.iter().find_map(Self::key),
             _ => None,
@@ -139,13 +163,20 @@ impl Command {
     /// The tasks that must be in the world, if they exist, for it to be planned.
     pub fn names(&self) -> Vec<TaskId> {
         match self {
-            Self::Add(new) => new.order.awaited().collect(),
+            Self::Add(new) | Self::Call { verb: Verb::Add { child: new, .. }, .. } => {
+                new.order.awaited().collect()
+            }
+            Self::Call { task, verb: Verb::Send { to: Some(to), .. }, .. } => vec![*task, *to],
+            Self::Traced { command, .. } => command.names(),
             Self::Schedule(ScheduleCommand::Add(schedule)) => schedule.order.after.clone(),
             Self::Edit { task, order, .. } => order.awaited().chain([*task]).collect(),
             Self::Move { task, before } => vec![*task, *before],
             Self::Approve { task, .. }
             | Self::Reject { task, .. }
             | Self::Send { task, .. }
+            | Self::Relay { task, .. }
+            | Self::Call { task, .. }
+            | Self::Write(NoteEdit { notebook: Notebook::Task(task), .. })
             | Self::Retry { task, .. }
             | Self::Restore { task, .. }
             | Self::Pause(task)
@@ -161,6 +192,8 @@ impl Command {
             | Self::Schedule(_)
             | Self::Grant(_)
             | Self::Revoke(_)
+            | Self::Write(_)
+            | Self::Record(_)
             | Self::Drain
             | Self::Restored => Vec::new(),
         }

@@ -18,6 +18,10 @@ pub const ATTEMPTS: usize = 10;
 /// Of what an agent last said, which may be a plan or a verdict.
 pub const ANSWER_BYTES: usize = 64 << 10;
 pub const SCHEDULES: usize = 1_000;
+/// Of a task's notes, and of a repository's.
+pub const NOTES_BYTES: usize = 32 << 10;
+/// The open questions of one agent.
+pub const ENQUIRIES: usize = 5;
 /// A command, pattern, label or key. Linux refuses one argument of 128 KiB.
 pub const WORD_BYTES: usize = 32 << 10;
 
@@ -40,6 +44,29 @@ pub fn oversized_text(what: &str) -> Refusal {
         format!("the {what} is over the limit of 1 MiB"),
         "shorten it, and give long material to a task with --attach",
     )
+}
+
+/// Checks what an agent says to another, or to a person.
+pub fn check_relayed(text: &str) -> Result<(), Refusal> {
+    if text.len() > ANSWER_BYTES {
+        return Err(Refusal::bad_input(
+            "the text is over the limit of 64 KiB for an agent's message",
+            "shorten it, and name the files that have the rest",
+        ));
+    }
+    check_text("message", text)
+}
+
+pub fn check_enquiry(question: &str, choices: &[String]) -> Result<(), Refusal> {
+    let fits = |text: &str, most| (1..=most).contains(&text.chars().count());
+    if fits(question, TITLE_CHARS) && choices.len() <= 10 && choices.iter().all(|it| fits(it, 200))
+    {
+        return Ok(());
+    }
+    Err(Refusal::bad_input(
+        "a question takes 1 to 1,000 characters, and up to 10 choices of 1 to 200",
+        "put the background in its detail",
+    ))
 }
 
 pub fn check_title(title: &str) -> Result<(), Refusal> {

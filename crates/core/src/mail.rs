@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{MessageId, words};
+use crate::{MessageId, TaskId, words};
 
 /// A message stays with its task until the turn that it belongs to has ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,26 @@ pub struct Message {
     pub purpose: Purpose,
     pub text: Arc<str>,
     pub delivered: bool,
+    /// The message that holds this one's text, and is delivered in its place.
+    pub within: Option<MessageId>,
+}
+
+/// Who sent a message, if no person did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Sender {
+    Task(TaskId),
+    /// A person's own.
+    Assistant,
+}
+
+impl std::fmt::Display for Sender {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Task(id) => write!(f, "task {id}"),
+            Self::Assistant => f.write_str("your assistant"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +50,13 @@ pub enum Purpose {
     Resumption,
     /// For the consulted agent, and never for the task's own conversation.
     Consultation,
+    /// From a [`Sender`]. It is only ever delivered within another.
+    Relayed,
+    Digest,
+    /// Its time is up, or it has left something unsaid.
+    Prod,
+    /// Its context is nearly full. This goes with the run that it was for.
+    Warning,
 }
 
 words! {
@@ -42,11 +69,13 @@ words! {
     }
 }
 
-/// What became of something that a person sent.
+/// What became of something that was sent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
     pub id: MessageId,
     pub at: Timestamp,
+    /// `None` if a person sent it.
+    pub from: Option<Sender>,
     pub excerpt: String,
     pub delivery: Option<Delivery>,
 }

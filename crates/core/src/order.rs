@@ -62,6 +62,8 @@ pub struct Source {
     /// The git directory that all its worktrees share.
     pub git_dir: PathBuf,
     pub base: String,
+    /// If `base` is an agent's branch: the branch that says what the config and the flows are.
+    pub trunk: Option<String>,
 }
 
 /// Where a task's first changes come from.
@@ -74,6 +76,10 @@ pub enum Origin {
     Chat { has_prompt: bool },
     /// One try at its parent's fork.
     Attempt,
+    /// A manager, which gives its work to children. The order's flags are theirs to inherit.
+    Lead { answers_permissions: bool },
+    /// Added by its parent's agent.
+    Child,
     /// Undoing these landings, one entry for each repository.
     Revert { task: TaskId, landings: Vec<Option<Move>> },
     /// A branch of inspan's that no task owned, and its worktree if it still had one.
@@ -141,6 +147,19 @@ pub struct Script {
     /// The repository in whose worktree it runs; otherwise it runs where the agent does.
     pub repo: Option<usize>,
     pub timeout: Duration,
+}
+
+impl Source {
+    pub fn trunk(&self) -> &str {
+        self.trunk.as_deref().unwrap_or(&self.base)
+    }
+}
+
+impl Origin {
+    /// Whether an agent makes the first changes, from a prompt.
+    pub fn is_by_agent(&self) -> bool {
+        matches!(self, Self::Prompt | Self::Attempt | Self::Lead { .. } | Self::Child)
+    }
 }
 
 impl Order {

@@ -43,6 +43,10 @@ impl Refusal {
         Self::new(RefusalKind::Conflict, message, remedy)
     }
 
+    pub fn forbidden(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Forbidden, message, remedy)
+    }
+
     pub fn no_task(id: TaskId) -> Self {
         Self::new(
             RefusalKind::NotFound,

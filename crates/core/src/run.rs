@@ -136,6 +136,10 @@ pub enum RunEvent {
     },
     /// Spending since the last such entry.
     Usage(Usage),
+    /// The conversation has filled most of the model's context.
+    Crowded {
+        tokens: u64,
+    },
     TurnEnded {
         end: TurnEnd,
     },

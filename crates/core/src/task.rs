@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ask, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Order, Origin, Progress,
-    Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat, Settings, Spent, TaskId, Token, Tree,
-    Trial, Usage, Workspace, text, words,
+    Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat, Settings, Spent, TaskId, Team, Token,
+    Trail, Tree, Trial, Usage, Workspace, text, words,
 };
 
 words! {
@@ -86,7 +86,7 @@ pub struct Task {
     pub conversation: Conversation,
     pub mail: Vec<Message>,
     pub last_message: u32,
-    /// For the newest messages from people.
+    /// For the newest messages that it was sent.
     pub receipts: Vec<Receipt>,
     /// The agent's last words.
     pub summary: Option<String>,
@@ -96,6 +96,10 @@ pub struct Task {
     /// What it had spent when a person last granted its budget anew.
     pub forgiven: Spent,
     pub runs: Vec<RunRecord>,
+    #[serde(default)]
+    pub team: Team,
+    #[serde(default)]
+    pub trail: Trail,
 }
 
 /// Whether a task is meant to go on.
@@ -288,7 +292,10 @@ impl Task {
     pub fn has_news(&self) -> bool {
         self.conversation.opening == Opening::Brief
             || self.conversation.cut.is_some()
-            || self.mail.iter().any(|message| message.purpose != Purpose::Consultation)
+            || self
+                .mail
+                .iter()
+                .any(|message| !matches!(message.purpose, Purpose::Consultation | Purpose::Warning))
     }
 
     /// The same, counting the prompt of a work step that has just begun.
@@ -304,7 +311,12 @@ impl Task {
 
     /// The tasks that must be in the world for this one to be planned.
     pub fn related(&self) -> impl Iterator<Item = TaskId> {
-        self.order.awaited().chain(self.order.parent).chain(self.progress.attempts.iter().copied())
+        self.order.awaited().chain(self.order.parent).chain(self.dependants())
+    }
+
+    /// The attempts and children that it waits for.
+    pub fn dependants(&self) -> impl Iterator<Item = TaskId> {
+        self.progress.attempts.iter().chain(&self.team.children).copied()
     }
 
     pub fn is_approved(&self) -> bool {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inspan_config::{Config, Library, REPO_FILE, RepoFiles, Section};
-use inspan_core::{CommitId, Environment, Flow, Order, Refusal, Settings, limits};
+use inspan_core::{CommitId, Environment, Flow, Landing, Order, Origin, Refusal, Settings, limits};
 use inspan_git::{Git, Repo};
 
 use crate::state::Daemon;
@@ -61,20 +61,31 @@ impl Daemon {
         environment: &Environment,
     ) -> Result<Resolved, Refusal> {
         let git = Git::new(environment.clone());
-        let (mut layers, mut bases) = (Vec::new(), Vec::new());
+        let (mut layers, mut bases, mut tips) = (Vec::new(), Vec::new(), Vec::new());
         for source in &order.repos {
             let repo = git.repo(source);
-            let base = Committed { commit: repo.base_tip(&source.base)?, repo };
+            let base = Committed { commit: repo.base_tip(source.trunk())?, repo };
+            tips.push(match source.trunk {
+                Some(_) => base.repo.base_tip(&source.base)?,
+                None => base.commit.clone(),
+            });
             layers.push(config.layers(&source.path, base.section()?));
             bases.push(base);
         }
         let repo = bases.first().map(|base| base as &dyn RepoFiles);
         let library = Library { config, repo, config_file: self.home.config(), environment };
-        let flow = match frozen {
+        // A lead's settings are those of the flow that its children go through.
+        let is_lead = matches!(order.origin, Origin::Lead { .. });
+        let mut flow = match frozen.filter(|_| !is_lead) {
             Some(flow) => Arc::clone(flow),
             None => Arc::new(library.load(&config.flow_name(order, &layers))?),
         };
-        let settings = config.settings(&order.flags, &layers, &flow, environment.get("PATH"))?;
-        Ok(Resolved { settings, flow, tips: bases.into_iter().map(|base| base.commit).collect() })
+        let mut settings =
+            config.settings(&order.flags, &layers, &flow, environment.get("PATH"))?;
+        if is_lead {
+            let own = || Arc::new(Flow::of_lead(&config.installed_agents(environment.get("PATH"))));
+            (settings.land, flow) = (Landing::None, frozen.cloned().unwrap_or_else(own));
+        }
+        Ok(Resolved { settings, flow, tips })
     }
 }

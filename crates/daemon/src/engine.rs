@@ -7,12 +7,15 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use inspan_core::{Command, Event, Input, Observation, Refusal, Reply, Task, TaskId, World, plan};
+use inspan_core::{
+    Command, Event, Input, Observation, Refusal, Reply, Span, Task, TaskId, World, plan,
+};
 use inspan_store::{Store, StoreError};
-use inspan_sys::At;
+use inspan_sys::{At, Home};
 use jiff::Timestamp;
 use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
+use crate::inputs;
 use crate::live_config::LiveConfig;
 
 const BATCH: usize = 256;
@@ -35,6 +38,7 @@ struct Errand {
 }
 
 struct Thread {
+    home: Home,
     store: Store,
     config: Arc<LiveConfig>,
     world: watch::Sender<Arc<World>>,
@@ -48,6 +52,7 @@ struct Transaction {
     before: World,
     after: World,
     events: Vec<Event>,
+    spans: Vec<Span>,
     replies: BTreeMap<String, Reply>,
 }
 
@@ -55,12 +60,13 @@ impl Engine {
     /// Each task that has settled is sent to `retire`.
     pub(crate) fn start(
         store: Store,
-        last_task: u32,
+        home: Home,
         config: Arc<LiveConfig>,
         retire: UnboundedSender<TaskId>,
     ) -> Result<(Self, watch::Receiver<Arc<World>>), Refusal> {
         let policy = Arc::new(config.in_force().policy.clone());
         let mut world = World { policy, ..store.world()? };
+        let last_task = home.highest_task_id();
         if world.counters.task < last_task {
             tracing::warn!("the database has lost tasks; `inspan doctor` finds their work");
             world.counters.task = last_task;
@@ -68,7 +74,7 @@ impl Engine {
         let (world, worlds) = watch::channel(Arc::new(world));
         let (trouble, troubles) = watch::channel(None);
         let (inbox, errands) = mpsc::channel();
-        let thread = Thread { store, config, world, retire, trouble };
+        let thread = Thread { home, store, config, world, retire, trouble };
         let builder = std::thread::Builder::new().name("engine".to_owned());
         builder.spawn(move || thread.run(&errands)).at("start", "the engine")?;
         let engine = Self { inbox, trouble: troubles };
@@ -158,13 +164,19 @@ impl Thread {
         let before = World::clone(&self.world.borrow());
         let after =
             World { policy: Arc::new(self.config.in_force().policy.clone()), ..before.clone() };
-        let mut transaction =
-            Transaction { before, after, events: Vec::new(), replies: BTreeMap::new() };
+        let mut transaction = Transaction {
+            before,
+            after,
+            events: Vec::new(),
+            spans: Vec::new(),
+            replies: BTreeMap::new(),
+        };
         let answers = batch.iter().map(|errand| self.apply(errand, &mut transaction, now));
         let answers = answers.collect::<Result<_, _>>()?;
 
-        let Transaction { before, mut after, events, replies } = transaction;
-        self.store.commit(&before, &after, &events, &replies)?;
+        let Transaction { before, mut after, events, mut spans, replies } = transaction;
+        self.censor(&mut spans, &after);
+        self.store.commit(&before, &after, &events, &spans, &replies)?;
         let changed =
             |task: &&Arc<Task>| before.tasks.get(&task.id).is_none_or(|it| !Arc::ptr_eq(it, task));
         let settled = after.tasks.values().filter(|task| task.is_settled()).filter(changed);
@@ -195,10 +207,25 @@ impl Thread {
         Ok(plan(&open.after, errand.input.clone(), now).map(|plan| {
             open.after = plan.world;
             open.events.extend(plan.events);
+            open.spans.extend(plan.spans);
             open.replies
                 .extend(errand.request.clone().map(|request| (request, plan.reply.clone())));
             plan.reply
         }))
+    }
+
+    /// The planner knows no task's environment, and so not its secrets.
+    fn censor(&self, spans: &mut [Span], world: &World) {
+        let mut environments = BTreeMap::new();
+        for span in spans {
+            let environment = environments.entry(span.task).or_insert_with(|| {
+                let task = world.tasks.get(&span.task?)?;
+                inputs::read_environment(&self.home.environment(&task.token, &task.environment))
+                    .ok()
+            });
+            span.hide_secrets(environment.get_or_insert_default());
+            span.shorten();
+        }
     }
 
     /// Brings back the settled tasks that a command is about.

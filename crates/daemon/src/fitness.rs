@@ -12,10 +12,16 @@ pub(crate) fn check(
 ) -> Result<(), Refusal> {
     let begins_with_work =
         matches!(flow.steps[0].kind, StepKind::Work { .. }) && flow.steps[0].writes();
-    if !begins_with_work && !matches!(order.origin, Origin::Prompt | Origin::Attempt) {
+    if !begins_with_work && !order.origin.is_by_agent() {
         return Err(Refusal::bad_input(
             format!("this task begins with work of its own, and the flow `{}` does not", flow.name),
             "choose a flow such as `code` or `reviewed`",
+        ));
+    }
+    if matches!(order.origin, Origin::Lead { .. }) && order.stack_on.is_some() {
+        return Err(Refusal::bad_input(
+            "a lead's children start from the base, so it cannot be stacked",
+            "use --after",
         ));
     }
     for step in &flow.steps {
@@ -94,7 +100,10 @@ pub(crate) fn warnings(
             settings.agent
         ));
     }
-    if order.flags.reviewer.is_some() && !flow.has_reviewer() {
+    if order.flags.reviewer.is_some()
+        && !flow.has_reviewer()
+        && !matches!(order.origin, Origin::Lead { .. })
+    {
         warnings
             .push(format!("the flow `{}` has no review, so --reviewer does nothing", flow.name));
     }

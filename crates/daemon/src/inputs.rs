@@ -5,7 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{
-    Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, Refusal, Task, Token, limits, text,
+    Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, Refusal, TRACE_VARIABLE, Task, Token, limits,
+    text,
 };
 use inspan_git::Git;
 use inspan_sys::{At, IoError, files, random_token};
@@ -40,10 +41,9 @@ impl Daemon {
         owner: &Token,
         name: &Token,
     ) -> Result<Environment, IoError> {
-        let path = self.home.environment(owner, name);
-        match fs::read(&path).at("read", &path) {
+        match read_environment(&self.home.environment(owner, name)) {
             Err(error) if error.is_not_found() => Ok(self.environment.clone()),
-            read => serde_json::from_slice(&read?).at("read", &path),
+            read => read,
         }
     }
 
@@ -56,6 +56,7 @@ impl Daemon {
         let mut environment = self.environment_of(task)?;
         environment.set(MARK_VARIABLE, mark);
         environment.set(RUN_HOME_VARIABLE, self.home.dir());
+        environment.set(TRACE_VARIABLE, task.step_span().to_string());
         environment.set("INSPAN_TASK", task.id.to_string());
         Ok(environment)
     }
@@ -105,6 +106,10 @@ impl Daemon {
             .collect::<Result<_, _>>()
             .inspect_err(|_| drop(files::remove(&dir)))
     }
+}
+
+pub(crate) fn read_environment(path: &Path) -> Result<Environment, IoError> {
+    serde_json::from_slice(&fs::read(path).at("read", path)?).at("read", path)
 }
 
 fn read_attachment(path: &Path) -> Result<Vec<u8>, Refusal> {

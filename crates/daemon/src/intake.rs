@@ -35,9 +35,9 @@ impl Daemon {
         let environment = self.inherit(request.environment.take());
         Git::new(environment.clone()).version()?;
         // A task stands where the one below it does, unless it says otherwise.
-        if let Some(below) =
-            request.stack_on.filter(|_| request.bases.is_empty() && request.repos.len() <= 1)
-        {
+        if let Some(below) = request.stack_on.filter(|_| {
+            start.repos.is_empty() && request.bases.is_empty() && request.repos.len() <= 1
+        }) {
             let below = self.task(below)?;
             let here = request
                 .repos
@@ -208,7 +208,8 @@ impl Daemon {
         }
         order.flags.overlay(flags);
         let Resolved { settings, flow, .. } = self.resolve(&config, &order, frozen, environment)?;
-        if order.flags.auto_land == Some(true) && !settings.auto_land && flow.writes() {
+        let leads_to_work = flow.writes() || matches!(order.origin, Origin::Lead { .. });
+        if order.flags.auto_land == Some(true) && !settings.auto_land && leads_to_work {
             return Err(Refusal::bad_input(
                 "--auto-land would land work that nothing has checked",
                 "give --check CMD, or say that you mean it with --no-check",
@@ -240,7 +241,12 @@ pub(crate) fn reversal(task: &Task) -> Result<Order, Refusal> {
     Ok(Order {
         prompt: format!("{title}\n\nUndo what task {id} landed as {}.", commits.join(", ")),
         title,
-        repos: task.order.repos.clone(),
+        repos: task
+            .order
+            .repos
+            .iter()
+            .map(|it| Source { base: it.trunk().to_owned(), trunk: None, ..it.clone() })
+            .collect(),
         flags,
         origin: Origin::Revert { task: id, landings },
         ..Order::default()

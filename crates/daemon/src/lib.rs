@@ -8,6 +8,7 @@ mod awake;
 mod base;
 mod board;
 mod catalog;
+mod children;
 mod cron;
 mod engine;
 mod executor;
@@ -24,6 +25,7 @@ mod runs;
 mod schedules;
 mod state;
 mod strays;
+mod trace;
 mod views;
 mod watcher;
 mod web;
@@ -40,6 +42,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::base::Committed;
 use self::state::{Daemon, Stop};
+pub use self::trace::otlp::export;
 
 /// For a daemon that is on its way out to let go of the lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);

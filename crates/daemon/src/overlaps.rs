@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use inspan_core::{Task, TaskId, World};
+use inspan_core::{Origin, Task, TaskId, World};
 use inspan_protocol::view::Overlap;
 
 /// So many of each are enough for a warning.
@@ -43,12 +43,15 @@ impl<'a> Overlaps<'a> {
         shared.into_iter().take(SHOWN).map(|(task, files)| Overlap { task, files }).collect()
     }
 
-    /// Attempts at one fork, and tasks of one stack, are meant to touch the same files.
+    /// Attempts at one fork, a parent and its child, and tasks of one stack are meant to touch the same files.
     fn are_kin(&self, a: &Task, b: &Task) -> bool {
-        let family = |task: &Task| task.order.parent.unwrap_or(task.id);
+        let family = |task: &Task| {
+            task.order.parent.filter(|_| task.order.origin == Origin::Attempt).unwrap_or(task.id)
+        };
         let stands_on = |upper: &Task, lower: &Task| {
             let below = |id: &TaskId| self.world.tasks.get(id)?.order.stack_on;
             std::iter::successors(upper.order.stack_on, below).any(|id| id == lower.id)
+                || self.world.ancestors(upper).any(|it| it.id == lower.id)
         };
         family(a) == family(b) || stands_on(a, b) || stands_on(b, a)
     }

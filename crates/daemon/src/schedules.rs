@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::{
-    Command, NewTask, Order, Refusal, Reply, Rule, Schedule, ScheduleCommand, ScheduleId, Token,
+    Actor, Command, NewTask, Order, Refusal, Reply, Rule, Schedule, ScheduleCommand, ScheduleId,
+    Token,
 };
 use inspan_protocol::api::ScheduleRequest;
 use inspan_protocol::view::ScheduleView;
 use inspan_sys::{faults, files, random_token};
 use jiff::Timestamp;
 
+use crate::api::Call;
 use crate::cron::Clock;
 use crate::state::Daemon;
 
@@ -32,7 +34,14 @@ pub(crate) async fn run(daemon: Arc<Daemon>) {
         match Duration::try_from(due.duration_since(Timestamp::now())) {
             Ok(wait) => _ = tokio::time::timeout(wait.min(LONGEST_WAIT), worlds.changed()).await,
             Err(_) => {
-                if let Err(error) = daemon.fire(id, Some(due), None).await {
+                if let Err(error) = daemon
+                    .fire(
+                        id,
+                        Some(due),
+                        &Call::unasked("schedule fire", Actor::Schedule { schedule: id }),
+                    )
+                    .await
+                {
                     tracing::warn!(schedule = %id, "cannot fire: {error}");
                     tokio::time::sleep(RETRY).await;
                 }
@@ -83,7 +92,7 @@ impl Daemon {
         self: &Arc<Self>,
         id: ScheduleId,
         due: Option<Timestamp>,
-        request: Option<String>,
+        call: &Call,
     ) -> Result<Reply, Refusal> {
         let (schedule, token) = (Arc::clone(self.world().schedule(id)?), random_token());
         let prepare = {
@@ -106,7 +115,7 @@ impl Daemon {
         let fired = async {
             let command = self.offload(prepare).await?;
             faults::point("schedule-before-firing");
-            self.engine.command(command, request).await
+            call.make(self, command).await
         };
         let reply = fired.await;
         faults::point("schedule-after-firing");

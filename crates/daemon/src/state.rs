@@ -11,6 +11,7 @@ use tokio::sync::{RwLock, mpsc, watch};
 use crate::catalog::Scanner;
 use crate::engine::Engine;
 use crate::live_config::LiveConfig;
+use crate::trace::otlp::{self, Exporter};
 use crate::web::Web;
 use crate::{janitor, notifier};
 
@@ -28,6 +29,7 @@ pub(crate) struct Daemon {
     pub(crate) landings: RwLock<()>,
     pub(crate) scanner: Scanner,
     pub(crate) web: Web,
+    pub(crate) exporter: Exporter,
     reader: Mutex<Reader>,
     stop: watch::Sender<Option<Stop>>,
 }
@@ -48,10 +50,9 @@ impl Daemon {
         let environment = home.hand_on(environment);
         let config = Arc::new(LiveConfig::load(&home, &environment));
         let reader = Mutex::new(Reader::open(&home.database())?);
-        let newest = store.counters()?.event;
+        let (newest, newest_span) = (store.counters()?.event, store.newest_span()?);
         let (retire, retired) = mpsc::unbounded_channel();
-        let (engine, world) =
-            Engine::start(store, home.highest_task_id(), Arc::clone(&config), retire)?;
+        let (engine, world) = Engine::start(store, home.clone(), Arc::clone(&config), retire)?;
         let daemon = Arc::new(Self {
             home,
             environment,
@@ -63,11 +64,15 @@ impl Daemon {
             landings: RwLock::new(()),
             scanner: Scanner::default(),
             web: Web::default(),
+            exporter: Exporter::default(),
             reader,
             stop: watch::Sender::new(None),
         });
         tokio::spawn(janitor::run(Arc::clone(&daemon), retired));
         tokio::spawn(notifier::run(Arc::clone(&daemon), newest));
+        tokio::spawn(otlp::run(Arc::clone(&daemon), newest_span));
+        let collector = Arc::clone(&daemon);
+        tokio::spawn(async move { collector.collect_spans().await });
         Ok(daemon)
     }
 

@@ -1,5 +1,7 @@
 //! What front ends are shown of a task.
 
+use std::collections::BTreeSet;
+
 use inspan_core::{Ask, Cause, Phase, Refusal, RunRecord, Task, to_dollars};
 use inspan_protocol::api::{Cleaning, Diff, FileChange};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
@@ -56,7 +58,7 @@ pub(crate) fn ask(task: &Task, ask: &Ask) -> AskView {
         question: ask.question.clone(),
         detail: ask.detail.clone(),
         choices: ask.choices.clone(),
-        takes_text: matches!(ask.cause, Cause::Question { .. }),
+        takes_text: ask.cause.takes_text(),
         heads: match ask.cause {
             Cause::Approval { .. } | Cause::Escalated => task.heads(),
             _ => Vec::new(),
@@ -101,6 +103,15 @@ impl Daemon {
             criteria: order.criteria.clone(),
             findings: task.findings.clone(),
             attempts: task.progress.attempts.clone(),
+            children: BTreeSet::from_iter(
+                task.team.former.iter().map(|(id, _)| id).chain(&task.team.children),
+            )
+            .into_iter()
+            .copied()
+            .collect(),
+            lead: task.is_lead(),
+            notes: task.team.notes.to_string(),
+            trace: Some(task.trace()),
             after: order.after.clone(),
             stack_on: order.stack_on,
             not_before: order.not_before,

@@ -41,6 +41,9 @@ impl Worktree {
         if base == self.tree.base_commit {
             return Ok(None);
         }
+        if self.tree.head == self.tree.base_commit {
+            return Ok(Some(CatchUp { merged: Some(base.clone()), base }));
+        }
         let (head, theirs) = (&self.tree.head, self.mergeable(&base)?);
         let commit = |tree| {
             let message = format!("Merge {} into {}", self.base, self.branch);

@@ -107,7 +107,12 @@ impl Repo {
                 )
             })?;
         }
-        Ok(Source { path: self.path.clone(), git_dir: self.git_dir.clone(), base: base.to_owned() })
+        Ok(Source {
+            path: self.path.clone(),
+            git_dir: self.git_dir.clone(),
+            base: base.to_owned(),
+            trunk: None,
+        })
     }
 
     pub fn is_branch_name(&self, name: &str) -> Result<bool> {

@@ -125,6 +125,10 @@ impl Worktree {
         self.is_linked() && !self.admin.join(UNFINISHED).exists()
     }
 
+    pub fn is_clean(&self) -> Result<bool> {
+        Ok(self.is_linked() && self.status()?.is_clean())
+    }
+
     /// Whether it holds exactly the recorded head.
     pub fn is_as_recorded(&self) -> Result<bool> {
         Ok(self.is_linked() && {

@@ -8,6 +8,9 @@ use tokio::time::Instant;
 
 use crate::terminal::BLANK_LULL;
 
+/// Of the context. The agents compact a conversation by themselves not far above this.
+const CROWDED_PERCENT: u64 = 75;
+
 /// Its clock stands still while the machine sleeps, so sleep is not silence.
 pub(crate) struct Limits {
     timeout: Option<Duration>,
@@ -15,6 +18,10 @@ pub(crate) struct Limits {
     quiet_after: Option<Duration>,
     budget: Budget,
     prices: Option<Prices>,
+    context_tokens: Option<u64>,
+    /// The size of the conversation when it began, if that was in this run.
+    first_size: Option<u64>,
+    was_crowded: bool,
     /// Moved on by the time spent waiting for a person.
     started: Instant,
     waiting_since: Option<Instant>,
@@ -32,6 +39,9 @@ impl Limits {
             quiet_after: *quiet_after,
             budget: *budget,
             prices: *prices,
+            context_tokens: launch.context_tokens,
+            first_size: launch.driver.resumes().then_some(0),
+            was_crowded: false,
             started: now,
             waiting_since: None,
             last_output: now,
@@ -65,6 +75,14 @@ impl Limits {
         let (micro_usd, tokens) = (usage.cost_micro_usd.unwrap_or(0), usage.tokens().unwrap_or(0));
         self.budget = self.budget.less(Spent { micro_usd, tokens, time: Duration::ZERO });
         usage
+    }
+
+    /// True at most once. A conversation that began crowded would gain nothing by beginning again.
+    pub(crate) fn becomes_crowded(&mut self, used: u64, window: Option<u64>) -> bool {
+        let first = *self.first_size.get_or_insert(used);
+        let most = self.context_tokens.or(window).map(|window| window / 100 * CROWDED_PERCENT);
+        most.is_some_and(|most| first < most && most <= used)
+            && !std::mem::replace(&mut self.was_crowded, true)
     }
 
     /// The first that will be met, and when.

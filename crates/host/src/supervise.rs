@@ -178,6 +178,11 @@ impl Host {
                     self.log.viewers.send(&[ViewerId(hook)], &FromHost::HookReply { output })
                 }
                 Effect::Delta(text) => self.log.viewers.delta(&text),
+                Effect::Context { used, window } => {
+                    if self.limits.becomes_crowded(used, window) {
+                        self.log.record(RunEvent::Crowded { tokens: used });
+                    }
+                }
                 Effect::Event(event) => {
                     self.progress();
                     self.event(event);
@@ -190,7 +195,7 @@ impl Host {
     fn event(&mut self, mut event: RunEvent) {
         match &mut event {
             RunEvent::Asked { request, about: Request::Permission { wish, .. } }
-                if self.allowed.covers(wish) =>
+                if self.allowed.covers(wish) || wish.is_delegation() =>
             {
                 return self.adapt(|adapter, out| adapter.answer(request, Verdict::Allow, out));
             }

@@ -3,6 +3,7 @@
 mod args;
 mod client;
 mod commands;
+mod mcp;
 mod out;
 mod render;
 mod when;
@@ -78,6 +79,9 @@ fn run(command: Option<Command>, out: Out) -> Outcome {
         Command::Hook => {
             commands::hook::hook(&environment);
             Ok(Exit::Success)
+        }
+        Command::Mcp { answers } => {
+            block_on(mcp::serve(Context::new(environment, out)?.client, answers))
         }
         Command::Completions { shell } => Ok(commands::completions(shell, out)),
         Command::Demo { board, web } => {

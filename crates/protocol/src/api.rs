@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use inspan_core::{
-    AskId, CommitId, Environment, Event, Flags, Grant, Happening, MessageId, Refusal, RunId,
-    ScheduleId, State, TaskId,
+    AskId, CommitId, Enquiry, Environment, Event, Flags, Grant, Happening, MessageId, NoteEdit,
+    Refusal, RunId, ScheduleId, State, TaskId,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,19 @@ pub struct TaskRequest {
     pub environment: Option<Environment>,
 }
 
+/// A lead's goal, and the settings of the tasks that it will add.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct LeadRequest {
+    pub task: TaskRequest,
+    #[serde(default)]
+    pub answers_permissions: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Notes {
+    pub text: String,
+}
+
 /// What to do to tasks that exist. It is done to all of them, or to none.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "action", rename_all = "snake_case")]
@@ -106,6 +119,26 @@ pub enum Action {
     Send {
         task: TaskId,
         text: String,
+        /// A person's message always steers the turn. An agent's does so only with this.
+        #[serde(default)]
+        urgent: bool,
+    },
+    Notes(NoteEdit),
+    /// This and the next four are for an agent, from inside its run.
+    Report {
+        text: String,
+        #[serde(default)]
+        urgent: bool,
+    },
+    Ask(Enquiry),
+    Wait {
+        seconds: Option<u64>,
+    },
+    Refresh {
+        notes: Option<String>,
+    },
+    Finish {
+        summary: Option<String>,
     },
     Pause {
         tasks: Vec<TaskId>,

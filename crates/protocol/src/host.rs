@@ -1,5 +1,6 @@
 //! A host's permit, journal and socket: one JSON object a line.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -32,6 +33,8 @@ pub struct Launch {
     /// What is left to spend. The host holds the agent to it even while the daemon is down.
     pub budget: Budget,
     pub prices: Option<Prices>,
+    /// The size of its context, in place of what the agent reports.
+    pub context_tokens: Option<u64>,
     pub sandbox: Option<Sandbox>,
     /// Names and contents, to be written in the run's directory.
     pub files: Vec<(String, String)>,
@@ -67,6 +70,16 @@ pub struct Session {
     pub reported_cost: u64,
     /// Whether a budget needs its cost in mid-turn.
     pub is_metered: bool,
+    pub tools: Option<McpServer>,
+}
+
+/// How an agent starts `inspan mcp`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct McpServer {
+    pub command: PathBuf,
+    pub args: Vec<String>,
+    /// Some agents give a server none of their own environment.
+    pub env: BTreeMap<String, String>,
 }
 
 /// A process may write only under `writable`, and may read all but `private`.
@@ -79,6 +92,11 @@ pub struct Sandbox {
 }
 
 impl Driver {
+    pub fn resumes(&self) -> bool {
+        use Driver::*;
+        matches!(self, Claude(session) | Codex(session) | Acp(session) | Pi(session) | Hooked { session, .. } if session.resumes.is_some())
+    }
+
     pub fn in_terminal(&self) -> bool {
         matches!(self, Self::Hooked { .. } | Self::Typed { .. })
     }
@@ -86,7 +104,7 @@ impl Driver {
 
 impl Session {
     pub fn new(mode: Mode) -> Self {
-        Self { mode, model: None, resumes: None, reported_cost: 0, is_metered: false }
+        Self { mode, model: None, resumes: None, reported_cost: 0, is_metered: false, tools: None }
     }
 }
 

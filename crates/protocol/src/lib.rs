@@ -4,4 +4,5 @@
 pub mod api;
 pub mod board;
 pub mod host;
+pub mod trace;
 pub mod view;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use inspan_core::{
     AskId, AskKind, CommitId, Finding, Flow, Landing, Mode, Receipt, RunId, ScheduleId, State,
-    Step, StepKind, TaskId, Usage,
+    Step, StepKind, TaskId, TraceId, Usage,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,14 @@ pub struct TaskView {
     /// The tasks that are trying its current fork.
     #[serde(default)]
     pub attempts: Vec<TaskId>,
+    /// The tasks that its agent has added: the live ones, and the last hundred others.
+    #[serde(default)]
+    pub children: Vec<TaskId>,
+    #[serde(default)]
+    pub lead: bool,
+    #[serde(default)]
+    pub notes: String,
+    pub trace: Option<TraceId>,
     pub after: Vec<TaskId>,
     pub stack_on: Option<TaskId>,
     pub not_before: Option<Timestamp>,
@@ -89,7 +97,7 @@ pub struct TaskView {
     #[schema(value_type = Vec<String>)]
     pub attachments: Vec<PathBuf>,
     pub port: Option<u16>,
-    /// The newest messages from people.
+    /// The newest messages that it was sent.
     pub messages: Vec<Receipt>,
     /// Why cleaning or restoring the workspace stopped.
     pub workspace_error: Option<String>,

@@ -138,7 +138,7 @@ fn hold(mut store: Store, floor: Counters) -> Result<Vec<TaskId>> {
     let Ok(plan) = plan(&raised, Input::Command(Command::Restored), Timestamp::now()) else {
         unreachable!("the planner refuses nothing about a restored database");
     };
-    store.commit(&before, &plan.world, &plan.events, &Default::default())?;
+    store.commit(&before, &plan.world, &plan.events, &plan.spans, &Default::default())?;
     Ok(plan.reply.tasks)
 }
 

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::{Counters, Event, Order, Reply, Schedule, Task, TaskId, Token, World};
+use inspan_core::{
+    Counters, Event, Order, Reply, Schedule, Span, SpanId, Task, TaskId, Token, TraceId, World,
+};
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 
@@ -27,6 +29,9 @@ impl Reader {
         let mut world = World {
             schedules: schedules.into_iter().map(|it| (it.id, it)).collect(),
             grants: Arc::new(self.records("SELECT data FROM grants", [])?.into_iter().collect()),
+            notes: Arc::new(
+                self.records("SELECT json_array(repo, text) FROM notes", [])?.into_iter().collect(),
+            ),
             counters: self.counters()?,
             ledger: self.records("SELECT data FROM ledger", [])?.pop().unwrap_or_default(),
             ..World::default()
@@ -128,6 +133,47 @@ impl Reader {
                 self.records("SELECT data FROM events WHERE seq > ? ORDER BY seq LIMIT 500", [seq])
             }
         }
+    }
+
+    /// In the order in which they were last written.
+    pub fn spans(&self, trace: &TraceId) -> Result<Vec<Span>> {
+        self.records("SELECT data FROM spans WHERE trace = ? ORDER BY seq", [&trace.0])
+    }
+
+    pub fn has_span(&self, trace: &TraceId, id: &SpanId) -> Result<bool> {
+        let sql = "SELECT 1 FROM spans WHERE trace = ? AND id = ?";
+        Ok(self.connection.prepare_cached(sql)?.exists([&trace.0, &id.0])?)
+    }
+
+    /// Up to two of the traces whose ids start so.
+    pub fn traces_from(&self, prefix: &str) -> Result<Vec<TraceId>> {
+        self.records(
+            "SELECT DISTINCT json_quote(trace) FROM spans WHERE trace BETWEEN ?1 AND ?1 || 'g' LIMIT 2",
+            [prefix],
+        )
+    }
+
+    /// The newest spans that have no parent, oldest first.
+    pub fn newest_roots(&self) -> Result<Vec<Span>> {
+        let newest =
+            "SELECT * FROM spans WHERE data ->> 'parent' IS NULL ORDER BY seq DESC LIMIT 30";
+        self.records(&format!("SELECT data FROM ({newest}) ORDER BY seq"), [])
+    }
+
+    pub fn newest_span(&self) -> Result<u64> {
+        Ok(self
+            .records("SELECT json_quote(seq) FROM spans ORDER BY seq DESC LIMIT 1", [])?
+            .pop()
+            .unwrap_or(0))
+    }
+
+    /// The next spans to be written after `seq`, a bounded number of them, and the last one's.
+    pub fn spans_after(&self, seq: u64) -> Result<Option<(u64, Vec<Span>)>> {
+        let sql =
+            "SELECT json_array(seq, json(data)) FROM spans WHERE seq > ? ORDER BY seq LIMIT 500";
+        let (seqs, spans): (Vec<u64>, _) =
+            self.records::<(u64, Span)>(sql, [seq.cast_signed()])?.into_iter().unzip();
+        Ok(seqs.last().map(|last| (*last, spans)))
     }
 
     /// The answer that a request has already had.

@@ -14,7 +14,7 @@ const APPLICATION_ID: u32 = 0x696e_7370;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Migration `n` takes a database from format `n` to `n + 1`. A released one never changes.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     "CREATE TABLE tasks (
          id      INTEGER PRIMARY KEY,
          token   TEXT NOT NULL UNIQUE,
@@ -41,6 +41,14 @@ const MIGRATIONS: [&str; 4] = [
     "CREATE TABLE ledger (only INTEGER PRIMARY KEY CHECK (only = 1), data TEXT NOT NULL) STRICT;",
     "CREATE TABLE schedules (id INTEGER PRIMARY KEY, data TEXT NOT NULL) STRICT;
      CREATE INDEX settled_tasks ON tasks (data ->> 'status_since') WHERE settled;",
+    "CREATE TABLE notes (repo TEXT PRIMARY KEY, text TEXT NOT NULL) STRICT;
+     CREATE TABLE spans (
+         seq   INTEGER PRIMARY KEY AUTOINCREMENT,
+         trace TEXT NOT NULL,
+         id    TEXT NOT NULL,
+         data  TEXT NOT NULL,
+         UNIQUE (trace, id)
+     ) STRICT;",
 ];
 
 /// The format that this program writes.

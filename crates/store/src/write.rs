@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
-use inspan_core::{Event, Reply, World};
+use inspan_core::{Event, Reply, Span, World};
 use inspan_sys::{Lock, files};
 use jiff::Timestamp;
 use rusqlite::TransactionBehavior;
@@ -32,13 +32,14 @@ impl Store {
         Ok(Self { reader: Reader { connection } })
     }
 
-    /// Stores how `after` differs from `before`, with its events and the replies to the requests
+    /// Stores how `after` differs from `before`, with its events, its spans and the replies to the requests
     /// that caused it: all, durably, or nothing.
     pub fn commit(
         &mut self,
         before: &World,
         after: &World,
         events: &[Event],
+        spans: &[Span],
         replies: &BTreeMap<String, Reply>,
     ) -> Result<()> {
         let earlier = |id| before.tasks.get(id);
@@ -50,8 +51,9 @@ impl Store {
         let same_otherwise = before.counters == after.counters
             && before.grants == after.grants
             && before.schedules == after.schedules
+            && before.notes == after.notes
             && before.ledger == after.ledger;
-        if changed.is_empty() && replies.is_empty() && same_otherwise {
+        if changed.is_empty() && spans.is_empty() && replies.is_empty() && same_otherwise {
             return Ok(());
         }
 
@@ -78,6 +80,21 @@ impl Store {
                 event.task.0,
                 json(event)?,
             ))?;
+        }
+        // Replacing a span gives it a new `seq`, so an export sees it again once it has ended.
+        for span in spans {
+            statement("REPLACE INTO spans (trace, id, data) VALUES (?, ?, ?)")?.execute((
+                &span.trace.0,
+                &span.id.0,
+                json(span)?,
+            ))?;
+        }
+        if before.notes != after.notes {
+            statement("DELETE FROM notes")?.execute([])?;
+            for (repo, text) in after.notes.iter() {
+                statement("INSERT INTO notes VALUES (?, ?)")?
+                    .execute((repo.to_string_lossy(), &**text))?;
+            }
         }
         for grant in after.grants.difference(&before.grants) {
             statement("INSERT INTO grants VALUES (?)")?.execute([json(grant)?])?;

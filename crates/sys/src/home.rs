@@ -151,6 +151,16 @@ impl Home {
         self.data.join("last-notified")
     }
 
+    /// Holds the number of the last span that a collector has taken.
+    pub fn last_exported(&self) -> PathBuf {
+        self.data.join("last-exported")
+    }
+
+    /// The spans of commands that need no daemon, until one stores them.
+    pub fn loose_spans(&self) -> PathBuf {
+        self.data.join("spans")
+    }
+
     /// The web page's address and tokens, while it is on.
     pub fn web(&self) -> PathBuf {
         self.data.join("web.json")

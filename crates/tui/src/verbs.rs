@@ -66,6 +66,6 @@ pub(crate) fn key(task: &TaskRow, key: Key) -> Next {
 
 pub(crate) fn message(task: TaskId) -> Next {
     Next::prompt(format!("A message for the agent of task {task}"), move |text| {
-        (!text.is_empty()).then_some(Action::Send { task, text })
+        (!text.is_empty()).then_some(Action::Send { task, text, urgent: false })
     })
 }

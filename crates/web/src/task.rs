@@ -115,7 +115,7 @@ fn log(key: &str, task: TaskId, query: &str, label: &str) -> Markup {
 
 fn conversation(frame: &Frame, task: &TaskView) -> Markup {
     let (id, label) = (task.row.id, "A message for the agent");
-    let send = Post::of(&Action::Send { task: id, text: String::new() });
+    let send = Post::of(&Action::Send { task: id, text: String::new(), urgent: false });
     html! {
         @if task.runs.is_empty() {
             div #prompt.log { p.piece.message { (text::printable(&task.prompt)) } }
@@ -258,6 +258,8 @@ fn facts(frame: &Frame, task: &TaskView) -> Markup {
         ("Stacked on", links(task.stack_on.into_iter().collect())),
         ("Part of", links(row.parent.into_iter().collect())),
         ("Attempts", links(task.attempts.clone())),
+        ("Children", links(task.children.clone())),
+        ("Notes", html! { @for line in task.notes.lines() { p { (words(line)) } } }),
         ("Same files", links(row.overlaps.iter().map(|it| it.task).collect())),
         ("Set aside", html! { @for it in &task.set_aside { p { (code(it)) } } }),
         ("Added", html! { (frame.age(row.created_at)) " ago" }),

@@ -25,10 +25,18 @@ use crate::{Adapter, Effect, end_turn, items, notice, texts, tool_call, tool_res
 /// The ids of requests for what the conversation has cost: before this run, and since.
 const BASELINE: &str = "inspan-baseline";
 const METER: &str = "inspan-meter";
+/// The id of the request for the size of its context.
+const WINDOW: &str = "inspan-window";
+/// Answering that costs it requests, and no model's context is near full before this.
+const WORTH_ASKING: u64 = 100_000;
 
 pub(crate) struct Claude {
     frames: Frames,
     is_metered: bool,
+    /// `Some(None)` once it has been asked for.
+    window: Option<Option<u64>>,
+    /// The tokens in its last request.
+    used: u64,
     cwd: PathBuf,
     requests: Requests,
     spending: Spending,
@@ -52,6 +60,8 @@ impl Claude {
         Self {
             frames: Frames::default(),
             is_metered: session.is_metered,
+            window: None,
+            used: 0,
             cwd: cwd.to_owned(),
             requests: Requests::new(session.mode),
             spending: Spending::new(resumes),
@@ -105,6 +115,10 @@ impl Claude {
                     self.spending.cost(&frame["response"]["response"]["session"]),
                 )));
             }
+            "control_response" if frame["response"]["request_id"] == WINDOW => {
+                self.window = Some(frame["response"]["response"]["maxTokens"].as_u64());
+                self.measure(self.used, out);
+            }
             "rate_limit_event" => self.trouble.note_limit(&frame["rate_limit_info"]),
             "result" => {
                 out.push(Effect::Event(RunEvent::Usage(self.spending.rest(frame))));
@@ -119,12 +133,23 @@ impl Claude {
     fn stream(&mut self, event: &Value, out: &mut Vec<Effect>) {
         match word(&event["type"]) {
             "message_start" | "message_delta" => {
-                out.push(Effect::Event(RunEvent::Usage(self.spending.stream(event))))
+                let usage = self.spending.stream(event);
+                out.push(Effect::Event(RunEvent::Usage(usage)));
+                usage.input_tokens.into_iter().for_each(|used| self.measure(used, out));
             }
             "message_stop" if self.is_metered => out.push(cost_request(METER)),
             _ => out
                 .extend(event["delta"]["text"].as_str().map(|text| Effect::Delta(text.to_owned()))),
         }
+    }
+
+    fn measure(&mut self, used: u64, out: &mut Vec<Effect>) {
+        self.used = used;
+        if used >= WORTH_ASKING && self.window.is_none() {
+            self.window = Some(None);
+            out.push(control(WINDOW, json!({"subtype": "get_context_usage"})));
+        }
+        out.push(Effect::Context { used, window: self.window.flatten() });
     }
 
     fn system(&mut self, frame: &Value, out: &mut Vec<Effect>) {

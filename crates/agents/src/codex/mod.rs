@@ -158,6 +158,9 @@ impl Codex {
                     params["tokenUsage"]["total"]["totalTokens"].as_u64(),
                 );
                 if std::mem::replace(&mut self.total_tokens, total) != total && !self.is_replay() {
+                    let window = params["tokenUsage"]["modelContextWindow"].as_u64();
+                    let used = last["totalTokens"].as_u64().filter(|_| is_ours);
+                    out.extend(used.map(|used| Effect::Context { used, window }));
                     let (input_tokens, output_tokens) =
                         (last["inputTokens"].as_u64(), last["outputTokens"].as_u64());
                     out.push(Effect::Event(RunEvent::Usage(Usage {

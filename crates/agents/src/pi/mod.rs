@@ -26,6 +26,8 @@ pub(crate) struct Pi {
     resumes: bool,
     /// Its session's file, until that is known to exist.
     file: Option<String>,
+    /// The size of its model's context.
+    window: Option<u64>,
     activity: Activity,
     unsent: VecDeque<Letter>,
     untaken: VecDeque<(Letter, Delivery)>,
@@ -50,6 +52,7 @@ impl Pi {
             permissions: Permissions { mode: session.mode, cwd: cwd.to_owned() },
             resumes: session.resumes.is_some(),
             file: None,
+            window: None,
             activity: Activity::Starting,
             unsent: VecDeque::new(),
             untaken: VecDeque::new(),
@@ -119,6 +122,7 @@ impl Pi {
             STATE => {
                 self.file = frame["data"]["sessionFile"].as_str().map(str::to_owned);
                 out.extend(crate::model(&frame["data"]["model"]["id"]));
+                self.window = frame["data"]["model"]["contextWindow"].as_u64();
                 self.activity = Activity::Idle;
                 self.send(out);
             }
@@ -157,6 +161,8 @@ impl Pi {
             };
             out.extend((!text.is_empty()).then_some(Effect::Event(RunEvent::Text { text })));
             let usage = &message["usage"];
+            let used = usage["totalTokens"].as_u64();
+            out.extend(used.map(|used| Effect::Context { used, window: self.window }));
             out.push(Effect::Event(RunEvent::Usage(Usage {
                 input_tokens: ["input", "cacheRead", "cacheWrite"]
                     .iter()
@@ -199,7 +205,7 @@ impl Pi {
         self.open.insert(id.to_owned());
         let (input, (wish, deed)) =
             (&call["input"], self.describe(word(&call["toolName"]), &call["input"]));
-        match self.permissions.verdict(&deed) {
+        match self.permissions.verdict(&wish, &deed) {
             Some(verdict) => self.answer(id, verdict, out),
             None => {
                 let edits = items(&input["edits"])

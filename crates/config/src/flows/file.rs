@@ -37,8 +37,14 @@ pub(super) struct Entry {
 }
 
 pub(super) enum Body {
-    Step(StepKind),
+    Step(Box<StepKind>),
     Flow(Mention),
+}
+
+impl Body {
+    fn step(kind: StepKind) -> Self {
+        Self::Step(Box::new(kind))
+    }
 }
 
 impl Place {
@@ -91,20 +97,20 @@ impl Library<'_> {
             "work" => {
                 let is_fresh = one_of(table, "conversation", ["continue", "new"])? == 1;
                 let assignment = self.assignment(table, true, &mut prompt)?;
-                Body::Step(StepKind::Work { assignment, is_fresh })
+                Body::step(StepKind::Work { assignment, is_fresh })
             }
-            "check" => Body::Step(StepKind::Check { command: table.get("run")? }),
-            "review" => Body::Step(StepKind::Review {
+            "check" => Body::step(StepKind::Check { command: table.get("run")? }),
+            "review" => Body::step(StepKind::Review {
                 assignment: self.assignment(table, false, &mut prompt)?,
             }),
-            "approve" => Body::Step(StepKind::Approve),
+            "approve" => Body::step(StepKind::Approve),
             "choose" => {
                 let assignment = self.assignment(table, false, &mut prompt)?;
                 paths = read_paths(table)?;
-                Body::Step(StepKind::Choose { assignment, paths: Vec::new() })
+                Body::step(StepKind::Choose { assignment, paths: Vec::new() })
             }
-            "fork" => Body::Step(self.fork(table, &mut prompt)?),
-            "land" => Body::Step(StepKind::Land),
+            "fork" => Body::step(self.fork(table, &mut prompt)?),
+            "land" => Body::step(StepKind::Land),
             "flow" => Body::Flow(mention(table, "flow")?.ok_or_else(|| {
                 table.fault("kind", "the step names no flow".to_owned(), "add flow = \"NAME\"")
             })?),
@@ -147,7 +153,9 @@ impl Library<'_> {
         self.config.check_agent("agent", agent.as_ref(), table)?;
         let mode = if has_mode { table.get("mode")? } else { None };
         let variables: BTreeMap<String, String> = table.get("with")?.unwrap_or_default();
-        let prompt = match (table.get::<String>("prompt")?, mention(table, "skill")?) {
+        let (prompt, skill) = (table.get::<String>("prompt")?, mention(table, "skill")?);
+        let named = skill.as_ref().map(|(name, _)| name.clone());
+        let prompt = match (prompt, skill) {
             (Some(_), Some((_, at))) => {
                 return Err(
                     at.fault("the step has both `prompt` and `skill`".to_owned(), "keep one")
@@ -164,7 +172,7 @@ impl Library<'_> {
             }
             (None, None) => None,
         };
-        Ok(Assignment { agent, model, mode, prompt })
+        Ok(Assignment { agent, model, mode, prompt, skill: named })
     }
 
     fn fork(

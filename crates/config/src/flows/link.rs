@@ -113,7 +113,7 @@ impl Linker<'_> {
             Body::Flow(mention) => mention,
             Body::Step(kind) => {
                 let name = entry.name.as_deref().unwrap_or(kind.word());
-                let step = Step { rounds: entry.rounds, ..Step::new(name, kind.clone()) };
+                let step = Step { rounds: entry.rounds, ..Step::new(name, StepKind::clone(kind)) };
                 return Ok(vec![Placed {
                     step,
                     place: entry.place.clone(),

@@ -6,7 +6,7 @@ use super::decide::Action;
 use super::editor::Editor;
 use super::letters;
 use crate::{
-    Activity, AgentKind, Budget, Cast, Cause, Duty, GrantKind, Happening, Landing, Opening,
+    Activity, AgentKind, Budget, Cast, Cause, Duty, GrantKind, Happening, Intent, Landing, Opening,
     Purpose, Run, RunId, RunRecord, Spent, Step, StepKind, TrialStage, Turn, Usage, Work, text,
 };
 
@@ -34,6 +34,9 @@ impl Editor<'_> {
             Action::TryBase => self.try_base(),
             Action::Visit => self.start_visit(),
             Action::DropTrial => self.task.trial = None,
+            Action::HearOfEnd(child) => self.hear_of_end(child),
+            Action::Rouse => self.rouse(),
+            Action::Remind => self.remind(),
             Action::Ask(cause) => self.ask_about(cause),
             Action::Withdraw(cause) => self.withdraw(|open| *open == cause),
             Action::Phase(phase) => self.set_phase(phase),
@@ -85,14 +88,21 @@ impl Editor<'_> {
         let lists_files = is_new && self.world.converses(self.task.agent());
         self.task.conversation.opening = Opening::Given;
         self.sign();
-        self.post(Purpose::Opening, &self.task.order.opening(prompt, lists_files));
+        let lessons = if lists_files { self.world.lessons(&self.task) } else { String::new() };
+        self.post(Purpose::Opening, &(self.task.order.opening(prompt, lists_files) + &lessons));
     }
 
     pub(super) fn turn_of(&self, cast: &Cast, duty: Duty) -> Turn {
         let policy = &self.world.policy;
+        // One that may only read is held to that by other means.
+        let wanted = if duty == Duty::Write {
+            self.world.mode_below_ancestors(&self.task, cast.mode)
+        } else {
+            cast.mode
+        };
         Turn {
             agent: cast.agent.clone(),
-            mode: policy.mode_for(&cast.agent, cast.mode).unwrap_or(cast.mode.min(policy.max_mode)),
+            mode: policy.mode_for(&cast.agent, wanted).unwrap_or(wanted.min(policy.max_mode)),
             by_person: false,
             duty,
             resumes: None,
@@ -118,12 +128,18 @@ impl Editor<'_> {
             self.task.mail.retain(|message| message.purpose != Purpose::Resumption);
             self.post(Purpose::Resumption, letters::resumption(cut));
         }
+        self.task.team.intent = Intent::default();
+        self.task.evidence.compared &= !self.task.is_lead();
+        if !by_person {
+            self.post_digest();
+        }
         let batch = match by_person {
             true => usize::from(resumes.is_none()),
             false if converses || self.world.takes_more(&agent) => usize::MAX,
             false => 1,
         };
-        let offered = self.task.mail.iter().take(batch).map(|message| message.id).collect();
+        let mail = self.task.mail.iter().filter(|message| message.purpose != Purpose::Relayed);
+        let offered = mail.take(batch).map(|message| message.id).collect();
         let writes = by_person || self.task.may_write() || self.task.evidence.uncommitted;
         self.task.evidence.uncommitted = writes;
         let turn = self.turn_of(&cast, if writes { Duty::Write } else { Duty::Read });
@@ -239,6 +255,10 @@ impl Editor<'_> {
                 let choices = cause.choices().iter().map(ToString::to_string).collect();
                 // In full: nobody should trust what they were not shown.
                 return self.ask_among(cause, question, Some(lines.join("\n")), choices);
+            }
+            Cause::Adrift => {
+                let question = "The lead stopped without finishing, waiting or asking, though it was reminded.";
+                (question.to_owned(), task.summary.clone())
             }
             Cause::OverBudget => {
                 let (budget, spent) = (task.settings.budget, task.spent(self.now));

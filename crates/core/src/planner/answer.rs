@@ -108,10 +108,16 @@ impl Editor<'_> {
             choice: Some(text::head(word, limits::TITLE_CHARS)),
             note: note.as_deref().map(|note| text::head(note, limits::TITLE_CHARS)),
         });
-        if let Cause::Question { request } = &ask.cause {
+        if ask.cause.takes_text() {
             limits::check_text("answer", word)?;
             let text = note.map_or_else(|| word.to_owned(), |note| format!("{word} ({note})"));
-            self.tell_agent(request, Verdict::Reply { text });
+            match ask.cause.request() {
+                Some(request) => self.tell_agent(request, Verdict::Reply { text }),
+                None => {
+                    self.must_take_mail()?;
+                    self.post_from_person(&letters::answered(&ask.question, &text));
+                }
+            }
             return Ok(());
         }
         if ask.cause == Cause::Pick && offered.is_some_and(|it| it != Choice::Cancel.as_str()) {
@@ -198,13 +204,15 @@ impl Editor<'_> {
                     Cause::OverBudget => self.task.forgiven = self.task.spent(self.now),
                     Cause::OverDailyBudget => Arc::make_mut(&mut self.world.ledger).day = None,
                     Cause::OutOfLaps => _ = self.task.progress.laps.remove(&self.task.step),
-                    Cause::NoAttemptPassed => self.reopen_attempts(),
+                    Cause::NoAttemptPassed => self.reopen_dependants(),
                     _ => self.grant_more_tries(),
                 }
                 if let Some(note) = note.filter(|_| !self.task.is_landing()) {
                     self.post_from_person(&note);
                 } else if *cause == Cause::NothingChanged {
                     self.post(Purpose::Repair, letters::NOTHING_CHANGED);
+                } else if *cause == Cause::Adrift {
+                    self.remind();
                 }
             }
         }

@@ -6,7 +6,7 @@ use super::Draft;
 use super::editor::Editor;
 use crate::{
     Activity, AskKind, Cause, Choice, Command, Course, Cut, MessageId, Opening, Phase, Purpose,
-    Refusal, Seat, TaskId, Token, Work, limits,
+    Refusal, Seat, Sender, TaskId, Token, Work, limits,
 };
 
 type Done = Result<(), Refusal>;
@@ -28,6 +28,16 @@ impl Draft {
             }
             Command::Send { task, text } => {
                 self.reply.message = Some(self.on(task, |editor| editor.send(&text))?);
+                Ok(())
+            }
+            Command::Relay { task, text, is_urgent } => {
+                self.relay(Sender::Assistant, task, &text, is_urgent)
+            }
+            Command::Call { task, run, verb } => self.call(task, run, verb),
+            Command::Write(edit) => self.write_notes(edit),
+            Command::Traced { span, may_join, command } => self.traced(*span, may_join, *command),
+            Command::Record(spans) => {
+                self.record.spans.extend(spans);
                 Ok(())
             }
             Command::Pause(task) => self.on(task, |editor| editor.pause()),
@@ -137,15 +147,22 @@ impl Editor<'_> {
 
     fn send(&mut self, text: &str) -> Result<MessageId, Refusal> {
         limits::check_text("message", text)?;
+        self.must_take_mail()?;
+        Ok(self.post_from_person(text))
+    }
+
+    pub(super) fn must_take_mail(&self) -> Done {
         self.must_be_open()?;
         self.must_not_be_landing()?;
-        if self.task.mail.len() >= limits::PENDING_MESSAGES {
+        if self.task.mail.iter().filter(|it| it.purpose != Purpose::Digest).count()
+            >= limits::PENDING_MESSAGES
+        {
             return Err(Refusal::bad_input(
                 format!("task {} already holds the limit of 100 messages", self.task.id),
                 "let the agent finish its turn, and send it again",
             ));
         }
-        Ok(self.post_from_person(text))
+        Ok(())
     }
 
     fn pause(&mut self) -> Done {
@@ -206,7 +223,7 @@ impl Editor<'_> {
         self.task.delay = None;
         self.withdraw(|_| true);
         self.stop_run(Cut::Cancelled);
-        self.cancel_attempts();
+        self.cancel_dependants();
         self.abandon_batch();
         if let Activity::Job { job, abort, .. } = &mut self.task.activity {
             *abort = job.can_be_aborted();
@@ -221,7 +238,8 @@ impl Editor<'_> {
 
     pub(super) fn reopen(&mut self) {
         if self.task.course == Course::Cancelled {
-            self.reopen_attempts();
+            self.reopen_dependants();
+            self.rejoin_parent();
         }
         self.task.course = Course::Active;
         self.task.delay = None;
@@ -289,7 +307,9 @@ impl Editor<'_> {
         if unopened && self.task.author().is_some() {
             self.task.conversation.opening = Opening::BriefIfNeeded;
         }
-        self.task.mail.retain(|message| message.purpose == Purpose::Person);
+        self.task
+            .mail
+            .retain(|message| matches!(message.purpose, Purpose::Person | Purpose::Relayed));
         self.task.conversation.cut = None;
         (self.task.evidence.checked, self.task.evidence.failed) = (None, None);
         self.task.evidence.uncommitted = true;

@@ -34,6 +34,10 @@ pub(super) enum Action {
     TryBase,
     Visit,
     DropTrial,
+    HearOfEnd(TaskId),
+    /// The time that its agent gave has come.
+    Rouse,
+    Remind,
     Finish,
 }
 
@@ -42,28 +46,16 @@ pub(super) fn decide(task: &Task, world: &World, claims: &Claims, now: Timestamp
     if let Some(cause) = view.moot_ask() {
         return Decision::Act(Action::Withdraw(cause));
     }
+    if let Some(child) = view.ended_child() {
+        return Decision::Act(Action::HearOfEnd(child));
+    }
     if task.activity != Activity::Idle {
         return view.while_busy();
     }
-    if task.evidence.outdated {
-        return Decision::Act(Action::Job(Job::Recall));
+    match view.lent_to_child().map_or_else(|| view.while_idle(), Decision::Rest) {
+        Decision::Rest(status) => Decision::Rest(view.by_course_or_ask().unwrap_or(status)),
+        action => action,
     }
-    // Nothing may hold a task that has landed, or it could be given more to do.
-    if task.current_step().is_none() && !task.is_final() {
-        return Decision::Act(Action::Finish);
-    }
-    if let Some(footing) = view.new_footing() {
-        return Decision::Act(Action::Follow(footing));
-    }
-    if let Some(status) = view.held() {
-        let gives_way = task.has_lane && (task.is_final() || !task.is_landing());
-        return match view.upkeep().filter(|_| task.is_final() && !world.draining) {
-            _ if gives_way => Decision::Act(Action::Lane(false)),
-            Some(action) => Decision::Act(action),
-            None => Decision::Rest(status),
-        };
-    }
-    view.next()
 }
 
 pub(super) struct View<'a> {
@@ -93,6 +85,29 @@ impl View<'_> {
             _ => false,
         };
         self.task.asks.iter().map(|ask| &ask.cause).find(moot).cloned()
+    }
+
+    fn while_idle(&self) -> Decision {
+        let task = self.task;
+        if task.evidence.outdated {
+            return Decision::Act(Action::Job(Job::Recall));
+        }
+        // Nothing may hold a task that has landed, or it could be given more to do.
+        if task.current_step().is_none() && !task.is_final() {
+            return Decision::Act(Action::Finish);
+        }
+        if let Some(footing) = self.new_footing() {
+            return Decision::Act(Action::Follow(footing));
+        }
+        if let Some(status) = self.held() {
+            let gives_way = task.has_lane && (task.is_final() || !task.is_landing());
+            return match self.upkeep().filter(|_| task.is_final() && !self.world.draining) {
+                _ if gives_way => Decision::Act(Action::Lane(false)),
+                Some(action) => Decision::Act(action),
+                None => Decision::Rest(status),
+            };
+        }
+        self.next()
     }
 
     fn while_busy(&self) -> Decision {
@@ -132,7 +147,10 @@ impl View<'_> {
 
     fn by_course_or_ask(&self) -> Option<Status> {
         let id = self.task.id;
-        let (state, reason, remedy) = match (&self.task.course, self.task.asks.first()) {
+        let (state, reason, remedy) = match (
+            &self.task.course,
+            self.task.asks.iter().min_by_key(|ask| !ask.cause.holds_task()),
+        ) {
             (Course::Done, _) => {
                 return Some(Status { state: State::Done, reason: None, remedy: None });
             }
@@ -149,18 +167,22 @@ impl View<'_> {
 
     /// Why an idle task may not go on at all.
     fn held(&self) -> Option<Status> {
-        self.by_course_or_ask().or_else(|| self.held_by_parent()).or_else(|| {
-            if let Seat::CarriedBy(driver) = self.task.seat {
-                let reason = format!("It is landing, in a batch with task {driver}.");
-                return Some(self.waiting(&reason, Some(format!("inspan show {driver}"))));
-            }
-            if self.world.draining {
-                let reason = "The daemon was stopped.";
-                return Some(self.waiting(reason, Some("inspan daemon start".to_owned())));
-            }
-            let delay = self.task.delay.as_ref().filter(|delay| delay.until > self.now)?;
-            Some(self.waiting(&delay.reason, self.delay_remedy()))
-        })
+        let is_held = self.task.course != Course::Active
+            || self.task.asks.iter().any(|ask| ask.cause.holds_task());
+        self.by_course_or_ask().filter(|_| is_held).or_else(|| self.held_by_parent()).or_else(
+            || {
+                if let Seat::CarriedBy(driver) = self.task.seat {
+                    let reason = format!("It is landing, in a batch with task {driver}.");
+                    return Some(self.waiting(&reason, Some(format!("inspan show {driver}"))));
+                }
+                if self.world.draining {
+                    let reason = "The daemon was stopped.";
+                    return Some(self.waiting(reason, Some("inspan daemon start".to_owned())));
+                }
+                let delay = self.task.delay.as_ref().filter(|delay| delay.until > self.now)?;
+                Some(self.waiting(&delay.reason, self.delay_remedy()))
+            },
+        )
     }
 
     fn delay_remedy(&self) -> Option<String> {
@@ -275,10 +297,13 @@ impl View<'_> {
                 }
             }
         }
-        self.awaits_footing().or_else(|| self.slot()).unwrap_or_else(|| {
-            let taken_ports = self.claims.ports.iter().copied().collect();
-            Decision::Act(Action::Job(Job::Resolve { taken_ports }))
-        })
+        self.awaits_commit()
+            .or_else(|| self.awaits_footing())
+            .or_else(|| self.slot())
+            .unwrap_or_else(|| {
+                let taken_ports = self.claims.ports.iter().copied().collect();
+                Decision::Act(Action::Job(Job::Resolve { taken_ports }))
+            })
     }
 
     fn prepare(&self, workspace: &Workspace) -> Option<Decision> {
@@ -296,19 +321,12 @@ impl View<'_> {
         let in_slot = |action| self.slot().unwrap_or(Decision::Act(action));
         let conversation = &task.conversation;
         let is_anothers = conversation.agent.as_deref().is_some_and(|agent| agent != task.agent());
+        if let Some(first) = self.before_turn().filter(|_| !task.in_hand) {
+            return job(first);
+        }
         match conversation.opening {
             _ if task.in_hand => Decision::Act(Action::Turn),
-            // What a reader finds changed after its turn is taken to be its own doing.
-            _ if task.evidence.uncommitted
-                && (!task.wants_turn() || !task.may_write())
-                && !task.is_being_mended() =>
-            {
-                job(Job::Commit)
-            }
-            _ if !task.wants_turn() => Decision::Act(Action::NextStep),
-            _ if !task.may_write() && !task.evidence.compared && !task.evidence.uncommitted => {
-                job(Job::Verify)
-            }
+            _ if !task.wants_turn() => self.after_turn(),
             Opening::Prompt if task.is_plain() => in_slot(Action::Turn),
             Opening::Prompt | Opening::Assignment => {
                 in_slot(Action::Job(Job::Compose { step: task.step }))

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::{Record, spans};
 use crate::{
     Activity, Ask, AskId, Cause, Course, Cut, DelayCause, Duty, Event, Happening, Job, JobId,
-    Message, MessageId, Origin, Phase, Purpose, Receipt, Run, Status, Task, TaskId, Workspace,
-    World, text,
+    Message, MessageId, Origin, Phase, Purpose, Receipt, Run, Sender, Status, Task, TaskId,
+    Workspace, World, text,
 };
 
 /// Room for a plan, whole.
@@ -19,22 +20,23 @@ pub(super) struct Editor<'a> {
     pub(super) task: Task,
     /// Holds the task as it was before this edit.
     pub(super) world: &'a mut World,
-    pub(super) events: &'a mut Vec<Event>,
+    pub(super) record: &'a mut Record,
     pub(super) now: Timestamp,
 }
 
 /// Changes one task. `None` if the world does not have it.
 pub(super) fn edit<T>(
     world: &mut World,
-    events: &mut Vec<Event>,
+    record: &mut Record,
     now: Timestamp,
     id: TaskId,
     change: impl FnOnce(&mut Editor) -> T,
 ) -> Option<T> {
     let before = Arc::clone(world.tasks.get(&id)?);
-    let mut editor = Editor { task: (*before).clone(), world, events, now };
+    let mut editor = Editor { task: (*before).clone(), world, record, now };
     let result = change(&mut editor);
     let mut task = editor.task;
+    spans::follow(&before, &mut task, now, &mut record.spans);
     if task != *before {
         task.updated_at = now;
         world.tasks.insert(id, Arc::new(task));
@@ -51,14 +53,14 @@ impl Editor<'_> {
     ) -> Option<T> {
         match id == self.task.id {
             true => Some(change(self)),
-            false => edit(self.world, self.events, self.now, id, change),
+            false => edit(self.world, self.record, self.now, id, change),
         }
     }
 
     pub(super) fn emit(&mut self, what: Happening) {
         self.world.counters.event += 1;
         let seq = self.world.counters.event;
-        self.events.push(Event { seq, at: self.now, task: self.task.id, what });
+        self.record.events.push(Event { seq, at: self.now, task: self.task.id, what });
     }
 
     pub(super) fn note(&mut self, text: impl Into<String>) {
@@ -132,31 +134,48 @@ impl Editor<'_> {
         let mail = &mut self.task.mail;
         let place = match purpose {
             Purpose::Opening | Purpose::Resumption => 0,
-            Purpose::Person | Purpose::Repair | Purpose::Consultation => mail.len(),
+            _ => mail.len(),
         };
-        mail.insert(place, Message { id, purpose, text: text.into(), delivered: false });
+        mail.insert(
+            place,
+            Message { id, purpose, text: text.into(), delivered: false, within: None },
+        );
         id
     }
 
     /// Queues a person's words. Whatever was being asked about the work is moot: more is coming.
     pub(super) fn post_from_person(&mut self, text: &str) -> MessageId {
         let id = self.post(Purpose::Person, text);
-        let excerpt = text::head(text, EXCERPT_BYTES);
-        self.emit(Happening::MessageQueued { message: id, excerpt: excerpt.clone() });
-        let receipts = &mut self.task.receipts;
-        receipts.push(Receipt { id, at: self.now, excerpt, delivery: None });
-        receipts.drain(..receipts.len().saturating_sub(RECEIPTS_KEPT));
+        self.give_receipt(id, None, text);
         self.withdraw(Cause::is_about_the_work);
         self.grant_more_tries();
-
-        let run = self.task.run().filter(|run| run.stop.is_none());
-        let steers = run.and_then(Run::turn).is_some_and(|it| {
-            !it.by_person && it.duty != Duty::Consult && self.world.takes_more(&it.agent)
-        });
-        if let Some(turn) = self.run_mut().and_then(Run::turn_mut).filter(|_| steers) {
-            turn.offered.push(id);
+        if self.can_be_steered() {
+            self.steer(id);
         }
         id
+    }
+
+    pub(super) fn give_receipt(&mut self, id: MessageId, from: Option<Sender>, text: &str) {
+        let excerpt = text::head(text, EXCERPT_BYTES);
+        self.emit(Happening::MessageQueued { message: id, excerpt: excerpt.clone(), from });
+        let receipts = &mut self.task.receipts;
+        receipts.push(Receipt { id, at: self.now, from, excerpt, delivery: None });
+        if receipts.len() > RECEIPTS_KEPT {
+            // A brief repeats what people have said, so the others go first.
+            let is_spare = |it: &Receipt| it.from.is_some() && it.delivery.is_some();
+            receipts.remove(receipts.iter().position(is_spare).unwrap_or(0));
+        }
+    }
+
+    pub(super) fn can_be_steered(&self) -> bool {
+        let run = self.task.run().filter(|run| run.stop.is_none());
+        run.and_then(Run::turn).is_some_and(|it| {
+            !it.by_person && it.duty != Duty::Consult && self.world.takes_more(&it.agent)
+        })
+    }
+
+    pub(super) fn steer(&mut self, id: MessageId) {
+        self.run_mut().and_then(Run::turn_mut).into_iter().for_each(|turn| turn.offered.push(id));
     }
 
     pub(super) fn grant_more_tries(&mut self) {
@@ -164,6 +183,7 @@ impl Editor<'_> {
         self.task.progress.rounds.clear();
         self.task.findings.iter_mut().for_each(|finding| finding.rounds = 0);
         self.task.counts.false_starts = 0;
+        self.task.team.was_reminded = false;
     }
 
     pub(super) fn start_job(&mut self, job: Job) {

@@ -7,7 +7,7 @@ use super::decide::{Action, Decision, View};
 use super::editor::Editor;
 use crate::{
     Assignment, Budget, CatchUp, Cause, Choice, Course, Flow, Job, Landing, NewTask, Opening,
-    Order, Origin, Phase, Settings, Status, Step, StepKind, Task, TaskId, Token, World, text,
+    Order, Origin, Phase, Settings, Step, StepKind, Task, TaskId, Token, World, text,
 };
 
 impl World {
@@ -18,12 +18,6 @@ impl World {
 
     fn attempts<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         task.progress.attempts.iter().filter_map(|id| self.tasks.get(id)).map(AsRef::as_ref)
-    }
-
-    /// The task that waits for this one, if it still does.
-    pub fn parent(&self, task: &Task) -> Option<&Task> {
-        let parent = self.tasks.get(&task.order.parent?)?;
-        (!parent.is_final() && parent.progress.attempts.contains(&task.id)).then_some(parent)
     }
 }
 
@@ -53,14 +47,6 @@ impl View<'_> {
             _ if is_judged => self.consult(),
             _ => Decision::Act(Action::Ask(Cause::Pick)),
         }
-    }
-
-    /// Why an attempt may not work just now, for a reason that lies with the task that forked.
-    pub(super) fn held_by_parent(&self) -> Option<Status> {
-        let parent = self.world.parent(self.task)?;
-        let reason = format!("It is an attempt for task {}, which is paused.", parent.id);
-        matches!(parent.course, Course::Paused { .. })
-            .then(|| self.waiting(&reason, Some(format!("inspan resume {}", parent.id))))
     }
 }
 
@@ -111,7 +97,7 @@ impl Editor<'_> {
             self.task.progress.attempts.push(id);
         }
         if self.task.course == Course::Cancelled {
-            self.cancel_attempts();
+            self.cancel_dependants();
         }
     }
 
@@ -188,7 +174,7 @@ impl Editor<'_> {
         self.task.summary.clone_from(&winner.summary);
         self.hand_on(winner.summary.clone());
         self.task.evidence.uncommitted = true;
-        self.cancel_attempts();
+        self.cancel_dependants();
         let cleans = self.world.policy.auto_clean;
         for id in std::mem::take(&mut self.task.progress.attempts).into_iter().filter(|_| cleans) {
             self.with(id, |attempt| {
@@ -196,23 +182,6 @@ impl Editor<'_> {
                     attempt.set_phase(Phase::TearingDown(0));
                 }
             });
-        }
-    }
-
-    pub(super) fn cancel_attempts(&mut self) {
-        self.each_attempt(
-            |course| !matches!(course, Course::Done | Course::Cancelled),
-            |it| it.give_up(),
-        );
-    }
-
-    pub(super) fn reopen_attempts(&mut self) {
-        self.each_attempt(|course| *course == Course::Cancelled, |it| it.reopen());
-    }
-
-    fn each_attempt(&mut self, applies: fn(&Course) -> bool, change: impl Fn(&mut Editor<'_>)) {
-        for id in self.task.progress.attempts.clone() {
-            self.with(id, |attempt| applies(&attempt.task.course).then(|| change(attempt)));
         }
     }
 }

@@ -160,10 +160,12 @@ impl Editor<'_> {
             }
         }
         self.go_back_to_work();
+        self.release_children();
         let task = &self.task;
         let is_owed = task.settings.land != Landing::None || task.order.origin == Origin::Attempt;
         let is_due = is_owed
             && !task.has_landed()
+            && !task.is_expecting()
             && task.may_write()
             && task.flow.is_complete_at(task.step);
         if is_due && !task.wants_turn() && positions.iter().all(|it| it.files.is_empty()) {
@@ -293,6 +295,7 @@ impl Editor<'_> {
                 .into_iter()
                 .for_each(|it| it.landed = Some(landing.clone()));
         }
+        self.tell_parent_of_landing();
         match obstacle {
             Some(obstacle) => self.obstructed(obstacle),
             None => {
@@ -351,8 +354,15 @@ impl Editor<'_> {
             self.note(format!("A new conversation starts from a brief; the old one was {old}."));
         }
         self.task.counts.failed_resumes = 0;
-        self.task.mail.retain(|it| matches!(it.purpose, Purpose::Person | Purpose::Repair));
-        self.post(Purpose::Opening, &letters::brief(&self.task, prompt, changes));
+        self.task.mail.retain(|it| {
+            matches!(
+                it.purpose,
+                Purpose::Person | Purpose::Repair | Purpose::Relayed | Purpose::Prod
+            )
+        });
+        let unread = self.unread();
+        let brief = letters::brief(self.world, &self.task, prompt, changes, &unread);
+        self.post_holding(Purpose::Opening, &brief, &unread);
     }
 
     fn saved(&mut self, refs: Vec<Option<String>>) {

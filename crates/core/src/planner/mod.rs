@@ -12,7 +12,9 @@ mod claims;
 mod command;
 mod consult;
 mod decide;
+mod digest;
 mod editor;
+mod family;
 mod findings;
 mod fork;
 mod hands;
@@ -24,8 +26,10 @@ mod run_end;
 mod run_news;
 mod schedule;
 mod slots;
+mod spans;
 mod stack;
 mod travel;
+mod verbs;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -35,20 +39,24 @@ use jiff::Timestamp;
 use self::claims::Claims;
 use self::decide::{Decision, decide};
 use self::editor::Editor;
-use crate::{Event, Input, Observation, Refusal, Reply, Seat, TaskId, World};
+use crate::{
+    Actor, Event, Input, Observation, Refusal, Reply, Seat, Span, TaskId, TraceParent, World,
+};
 
 /// The next world. It takes effect only once it is stored, together with its events.
 #[derive(Debug)]
 pub struct Plan {
     pub world: World,
     pub events: Vec<Event>,
+    /// A later one replaces an earlier one with its id.
+    pub spans: Vec<Span>,
     pub reply: Reply,
 }
 
 /// Only a command can be refused, and then nothing has changed.
 pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, Refusal> {
     let mut draft =
-        Draft { world: world.clone(), events: Vec::new(), reply: Reply::default(), now };
+        Draft { world: world.clone(), record: Record::default(), reply: Reply::default(), now };
     match input {
         Input::Command(command) => draft.command(command)?,
         Input::Observation(task, observation) => {
@@ -60,12 +68,22 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, Refusal
         Input::Wake => {}
     }
     draft.settle();
-    Ok(Plan { world: draft.world, events: draft.events, reply: draft.reply })
+    let Record { events, spans, .. } = draft.record;
+    Ok(Plan { world: draft.world, events, spans, reply: draft.reply })
+}
+
+/// What is told of a plan's changes.
+#[derive(Default)]
+struct Record {
+    events: Vec<Event>,
+    spans: Vec<Span>,
+    /// The span of the command that is being carried out, and whose it is.
+    cause: Option<(TraceParent, Actor)>,
 }
 
 struct Draft {
     world: World,
-    events: Vec<Event>,
+    record: Record,
     reply: Reply,
     now: Timestamp,
 }
@@ -73,7 +91,7 @@ struct Draft {
 impl Draft {
     /// Changes one task. `None` if the world does not have it.
     fn edit<T>(&mut self, id: TaskId, change: impl FnOnce(&mut Editor) -> T) -> Option<T> {
-        editor::edit(&mut self.world, &mut self.events, self.now, id, change)
+        editor::edit(&mut self.world, &mut self.record, self.now, id, change)
     }
 
     /// Acts until no task can go further, and then says of each why not.
@@ -113,6 +131,8 @@ impl Draft {
                 let has_begun = t.workspace.is_some() || t.order.parent.is_some();
                 (
                     !t.has_lane,
+                    // Before its parent can begin another turn.
+                    !(t.lands_on_parent() && self.world.is_cleared_to_land(t)),
                     t.seat != Seat::Suspect,
                     !has_begun,
                     t.workspace.is_none(),

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Draft;
 use super::editor::{self, Editor};
+use super::{Draft, Record};
 use crate::{
-    Activity, Cause, Conversation, Course, Cut, Event, Evidence, Flow, Happening, Landing, NewTask,
-    Opening, Order, Origin, Refusal, Settings, State, Status, Task, TaskId, Work, World, text,
+    Activity, Actor, Cause, Conversation, Course, Cut, Evidence, Flow, Happening, Landing, NewTask,
+    Opening, Order, Origin, Refusal, Settings, State, Status, Task, TaskId, TraceParent, Trail,
+    Work, World, text,
 };
 
 impl Draft {
@@ -27,7 +28,8 @@ impl Draft {
             return Ok(());
         }
         check_relations(&self.world, TaskId(self.world.counters.task + 1), order, &new.settings)?;
-        self.reply.tasks.push(create(&mut self.world, &mut self.events, self.now, new));
+        let cause = self.record.cause.clone();
+        self.reply.tasks.push(create(&mut self.world, &mut self.record, self.now, new, cause));
         Ok(())
     }
 
@@ -67,16 +69,23 @@ impl Draft {
     }
 }
 
-fn create(world: &mut World, events: &mut Vec<Event>, now: Timestamp, new: NewTask) -> TaskId {
+fn create(
+    world: &mut World,
+    record: &mut Record,
+    now: Timestamp,
+    new: NewTask,
+    cause: Option<(TraceParent, Actor)>,
+) -> TaskId {
     let NewTask { order, settings, flow, token, environment, paused } = new;
     world.counters.task += 1;
     let id = TaskId(world.counters.task);
-    let by_agent = matches!(order.origin, Origin::Prompt | Origin::Attempt);
+    let by_agent = order.origin.is_by_agent();
+    let (cause, who) = cause.unzip();
     let in_hand = matches!(order.origin, Origin::Chat { .. });
     let opening = match order.origin {
-        Origin::Prompt | Origin::Attempt | Origin::Chat { has_prompt: true } => Opening::Prompt,
         Origin::Chat { has_prompt: false } => Opening::Given,
         Origin::Revert { .. } | Origin::Adopted { .. } => Opening::BriefIfNeeded,
+        _ => Opening::Prompt,
     };
     let course = match paused {
         true => Course::Paused { reason: "It was added paused.".to_owned() },
@@ -119,15 +128,18 @@ fn create(world: &mut World, events: &mut Vec<Event>, now: Timestamp, new: NewTa
         worked: Default::default(),
         forgiven: Default::default(),
         runs: Vec::new(),
+        team: Default::default(),
+        trail: Trail { cause, who: who.unwrap_or_default(), ..Trail::default() },
     };
     world.tasks.insert(id, Arc::new(task));
-    editor::edit(world, events, now, id, |editor| editor.emit(Happening::Added { title }));
+    editor::edit(world, record, now, id, |editor| editor.emit(Happening::Added { title }));
     id
 }
 
 impl Editor<'_> {
     pub(super) fn add(&mut self, new: NewTask) -> TaskId {
-        create(self.world, self.events, self.now, new)
+        let cause = (self.task.step_span(), self.task.trail.who);
+        create(self.world, self.record, self.now, new, Some(cause))
     }
 
     /// Comes before the change. Another agent cannot go on with a conversation, and will start from
@@ -266,7 +278,7 @@ fn check_relations(
             ));
         }
         if let Some(task) = world.tasks.get(&other).filter(|_| seen.insert(other)) {
-            ahead.extend(task.order.awaited().chain(task.progress.attempts.iter().copied()));
+            ahead.extend(task.order.awaited().chain(task.dependants()));
         }
     }
     let Some(branch) = &order.branch else { return Ok(()) };

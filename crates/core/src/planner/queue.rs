@@ -34,6 +34,7 @@ impl World {
             && task.is_approved()
             && task.settings.land != Landing::None
             && task.footing.is_none()
+            && self.paused_ancestor(task).is_none()
     }
 
     fn can_ride_with(&self, task: &Task, driver: &Task) -> bool {
@@ -114,6 +115,9 @@ impl View<'_> {
     pub(super) fn lane(&self) -> Option<Decision> {
         if self.task.has_lane {
             return None;
+        }
+        if let Some(decision) = self.awaits_parents_rest() {
+            return Some(decision);
         }
         let Some(holder) = self.claims.lane_holder(self.task) else {
             return Some(Decision::Act(Action::Lane(true)));

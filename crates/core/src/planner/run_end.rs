@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use super::editor::Editor;
 use crate::world::later;
 use crate::{
-    Activity, Cause, CheckResult, Cut, Delay, DelayCause, Duty, Exit, Happening, Job, Opening,
-    Phase, Purpose, Run, Script, Turn, TurnEnd, Work, text,
+    Activity, Cause, CheckResult, Cut, Delay, DelayCause, Duty, Exit, Happening, Job, Message,
+    Opening, Phase, Purpose, Run, Script, Turn, TurnEnd, Work, text,
 };
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
@@ -91,7 +91,11 @@ impl Editor<'_> {
         };
         let now = self.now;
         self.withdraw(Cause::belongs_to_run);
-        self.task.mail.retain(|message| message.purpose != Purpose::Consultation);
+        let is_unheard = |it: &Message| it.purpose == Purpose::Warning && !it.delivered;
+        self.task.team.intent.is_crowded &= !self.task.mail.iter().any(is_unheard);
+        self.task
+            .mail
+            .retain(|message| !matches!(message.purpose, Purpose::Consultation | Purpose::Warning));
         self.record(|record| (record.ended_at, record.outcome) = (Some(now), Some(outcome.into())));
         self.emit(Happening::RunEnded { run: run.id, outcome: outcome.to_owned() });
     }
@@ -128,6 +132,7 @@ impl Editor<'_> {
                 Duty::Write => text::head(words, SUMMARY_BYTES),
                 Duty::Read | Duty::Consult => words.to_owned(),
             });
+            self.heed_intent();
             self.hand_on(self.task.summary.clone());
             self.task.counts.crashes = 0;
             return;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::editor::Editor;
 use crate::allow::{SHELL_TOOL, ToolUse};
 use crate::{
-    Cause, Delivery, Duty, Grant, GrantKind, Happening, Request, RunEvent, RunId, RunNews,
+    AskId, Cause, Delivery, Duty, Grant, GrantKind, Happening, Request, RunEvent, RunId, RunNews,
     RunRecord, Usage, Verdict, text,
 };
 
@@ -98,6 +98,7 @@ impl Editor<'_> {
                     Arc::make_mut(&mut self.world.ledger).day = Some(day);
                 }
             }
+            RunEvent::Crowded { .. } => self.crowded(),
             RunEvent::TurnEnded { end } => run.turn = Some(end),
             RunEvent::Ended { exit, tail } => (run.exit, run.tail) = (Some(exit), tail),
             _ => {}
@@ -113,14 +114,21 @@ impl Editor<'_> {
     }
 
     fn delivered(&mut self, on_wire: &str, delivery: Delivery) {
-        let mut mail = self.task.mail.iter_mut();
-        let Some(message) = mail.find(|message| message.id.on_wire() == on_wire) else { return };
-        message.delivered = true;
-        let id = message.id;
-        if let Some(receipt) = self.task.receipts.iter_mut().find(|receipt| receipt.id == id)
-            && receipt.delivery.replace(delivery).is_none()
+        let mut mail = self.task.mail.iter().map(|message| message.id);
+        let Some(taken) = mail.find(|id| id.on_wire() == on_wire) else { return };
+        let mut ids = Vec::new();
+        for message in
+            self.task.mail.iter_mut().filter(|it| it.id == taken || it.within == Some(taken))
         {
-            self.emit(Happening::MessageDelivered { message: id, delivery });
+            message.delivered = true;
+            ids.push(message.id);
+        }
+        for id in ids {
+            if let Some(receipt) = self.task.receipts.iter_mut().find(|receipt| receipt.id == id)
+                && receipt.delivery.replace(delivery).is_none()
+            {
+                self.emit(Happening::MessageDelivered { message: id, delivery });
+            }
         }
     }
 
@@ -140,9 +148,10 @@ impl Editor<'_> {
                 };
                 let whole = (shown != wish.subject).then(|| wish.subject.clone());
                 let detail = whole.into_iter().chain(detail).reduce(|a, b| format!("{a}\n\n{b}"));
-                let cause = Cause::Permission { request, wish };
+                let cause = Cause::Permission { request, wish: wish.clone() };
                 let choices = cause.choices().iter().map(ToString::to_string).collect();
                 self.ask_among(cause, question, detail, choices);
+                self.offer_to_lead(AskId(self.world.counters.ask), &wish);
             }
             Request::Screen { screen } => {
                 let question = "The agent's terminal has gone still, and may be at a dialog.";

@@ -58,7 +58,8 @@ impl View<'_> {
             return Some(Decision::Act(Action::Ask(Cause::OverBudget)));
         }
         if !self.is_over_daily_budget() {
-            let parent = self.task.order.parent.filter(|_| self.is_out_of_money())?;
+            let mut above = self.world.ancestors(self.task).filter(|_| self.is_out_of_money());
+            let parent = above.find(|it| it.budget_left(self.now).is_used_up())?.id;
             return Some(see_inbox(format!(
                 "It spends from the budget of task {parent}, which is used up."
             )));

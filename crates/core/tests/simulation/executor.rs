@@ -21,6 +21,7 @@ impl Sim {
                 Some(outcome) => Some(Observation::Job { job: *id, outcome }),
                 None => {
                     site.outcome = Some(self.perform(task, job, &mut site));
+                    self.move_parent(task, &site);
                     None
                 }
             },
@@ -31,6 +32,18 @@ impl Sim {
         };
         self.sites.insert(task.id, site);
         observation.into_iter().for_each(|it| self.observe(task.id, it));
+    }
+
+    /// A landing on a parent's branch is new work in the parent's worktree.
+    fn move_parent(&mut self, task: &Task, site: &Site) {
+        let has_moved =
+            matches!(&site.outcome, Some(Outcome::Landed { moved, .. }) if moved.contains(&true));
+        if let Some(parent) =
+            self.world.parent(task).filter(|_| has_moved && task.lands_on_parent())
+        {
+            self.works += 1;
+            self.sites.get_mut(&parent.id).unwrap().files.as_mut().unwrap().0 = self.works;
+        }
     }
 
     fn perform(&mut self, task: &Task, job: &Job, site: &mut Site) -> Outcome {

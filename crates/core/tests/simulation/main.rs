@@ -2,13 +2,14 @@
 //! steps. `SEEDS=100000 cargo test --release -p inspan-core --test simulation` runs more of it.
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod executor;
 mod flows;
 mod hosts;
 mod person;
 mod site;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +22,11 @@ use self::site::Site;
 const REPOS: [&str; 2] = ["/a", "/b"];
 
 /// What must happen in at least one seed in a hundred, as the events tell of it.
-const SIGHTS: [&str; 10] = [
+const SIGHTS: [&str; 14] = [
+    "is landing on its branch",
+    "It waits for its children",
+    "and is reminded",
+    "starts from a brief",
     "Landed",
     "verdict: Changes",
     "is void",
@@ -45,6 +50,8 @@ struct Sim {
     /// Everything that the planner has been told by the executor, and may be told again.
     told: Vec<(TaskId, Observation)>,
     events: Vec<Event>,
+    /// Whether each has ended.
+    spans: BTreeMap<SpanId, bool>,
     /// Whether things still go wrong.
     is_stormy: bool,
     /// Whether the tasks share one repository and one check, and so meet in the merge queue.
@@ -76,6 +83,7 @@ impl Sim {
             check_slots: rng.usize(1..3),
             daily_budget: rng.bool().then_some(25),
             agents: agents.into(),
+            team: TeamLimits { max_descendants: 3, ..TeamLimits::default() },
             ..Policy::default()
         };
         Self {
@@ -86,6 +94,7 @@ impl Sim {
             bases: [0; 2],
             told: Vec::new(),
             events: Vec::new(),
+            spans: BTreeMap::new(),
             is_stormy: true,
             is_crowded: seed.is_multiple_of(3),
             works: 0,
@@ -101,11 +110,16 @@ impl Sim {
         let is_command = matches!(input, Input::Command(_));
         let planned = plan(&self.world, input, self.now);
         assert!(planned.is_ok() || is_command, "only a command can be refused");
-        let Plan { world, events, reply } = planned.ok()?;
+        let Plan { world, events, spans, reply } = planned.ok()?;
         let before = std::mem::replace(&mut self.world, world);
         for event in events {
             assert_eq!(event.seq, self.events.len() as u64 + 1);
             self.events.push(event);
+        }
+        for span in spans {
+            assert!(span.parent.iter().all(|parent| self.spans.contains_key(parent)));
+            let earlier = self.spans.insert(span.id, span.ended_at.is_some());
+            assert_eq!(earlier, span.ended_at.map(|_| false), "a span opens once, and ends once");
         }
         for id in self.world.tasks.keys().filter(|id| !before.tasks.contains_key(id)) {
             self.sites.insert(*id, Site::default());
@@ -161,6 +175,7 @@ impl Sim {
                 self.sites.values_mut().for_each(Site::reboot);
                 self.restart_daemon();
             }
+            26..34 if !self.is_crowded => self.delegate(),
             22..26 => {
                 self.now += Duration::from_secs(self.rng.u64(..120));
                 self.feed(Input::Wake);
@@ -193,11 +208,9 @@ impl Sim {
             running(|work| matches!(work, Work::Turn(turn) if !turn.by_person)) <= policy.max_live
         );
         assert!(running(|work| matches!(work, Work::Check(_))) <= policy.check_slots);
-        for repo in REPOS {
-            assert!(
-                tasks().filter(|task| task.has_lane && task.works_on(repo.as_ref())).count() <= 1
-            );
-        }
+        let lanes = tasks().filter(|task| task.has_lane).flat_map(|task| &task.order.repos);
+        let mut taken = BTreeSet::new();
+        assert!(lanes.into_iter().all(|repo| taken.insert((&repo.path, &repo.base))));
         for task in tasks() {
             let Status { state, reason, .. } = &task.status;
             assert_eq!(
@@ -214,6 +227,7 @@ impl Sim {
                 task.asks.iter().all(|ask| !ask.cause.belongs_to_run() || task.run().is_some())
             );
 
+            self.check_family(task);
             let Some(earlier) = before.tasks.get(&task.id) else { continue };
             assert!(earlier.course != Course::Done || task.course == Course::Done);
             let starts_run =
@@ -264,7 +278,7 @@ impl Sim {
             "every task ends or asks"
         );
 
-        for _ in 0..60 {
+        for _ in 0..90 {
             self.feed(Input::Command(Command::ResumeAll));
             // Answers that come together make tasks that are ready together.
             (0..3).for_each(|_| self.answer_an_ask());
@@ -279,6 +293,7 @@ impl Sim {
             );
             self.sites[&task.id].assert_ended_well(task);
         }
+        assert!(self.spans.values().all(|has_ended| *has_ended), "a span is left open");
     }
 }
 

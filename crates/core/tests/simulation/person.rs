@@ -11,9 +11,13 @@ impl Sim {
     pub(crate) fn add_task(&mut self) {
         let repos = [&REPOS[..1], &REPOS[..1], &REPOS[1..], &REPOS[..]]
             [self.rng.usize(..if self.is_crowded { 1 } else { 4 })];
-        let source =
-            |path: &&str| Source { path: path.into(), git_dir: path.into(), base: "main".into() };
-        let order = Order {
+        let source = |path: &&str| Source {
+            path: path.into(),
+            git_dir: path.into(),
+            base: "main".into(),
+            trunk: None,
+        };
+        let mut order = Order {
             prompt: "prompt".into(),
             repos: repos.iter().map(source).collect(),
             after: self.some_task().filter(|_| self.rng.u32(..4) == 0).into_iter().collect(),
@@ -22,17 +26,21 @@ impl Sim {
             ..Order::default()
         };
         let (token, paused) = (Token(self.sites.len().to_string()), self.mishap(6));
-        let flow = self.some_flow();
+        let mut flow = self.some_flow();
+        if !self.is_crowded && order.stack_on.is_none() && self.rng.u32(..10) == 0 {
+            (order.origin, flow) =
+                (Origin::Lead { answers_permissions: true }, Arc::new(Flow::of_lead(&[])));
+        }
         let settings = self.some_settings(&flow);
         let new = NewTask { order, settings, flow, environment: token.clone(), token, paused };
         self.feed(Input::Command(Command::Add(Box::new(new))));
     }
 
-    fn some_task(&mut self) -> Option<TaskId> {
+    pub(crate) fn some_task(&mut self) -> Option<TaskId> {
         self.rng.choice(self.sites.keys().copied())
     }
 
-    fn some_settings(&mut self, flow: &Flow) -> Settings {
+    pub(crate) fn some_settings(&mut self, flow: &Flow) -> Settings {
         let mut scripts = |least: usize, most: usize| -> Vec<Script> {
             let script =
                 |n: usize| Script { command: n.to_string(), repo: None, timeout: Duration::MAX };
@@ -121,8 +129,9 @@ impl Sim {
     }
 
     fn answer(&mut self, task: TaskId, ask: &Ask) {
-        let usual =
-            usize::from(matches!(ask.cause, Cause::DependencyCancelled(_)) && self.rng.bool());
+        let usual = usize::from(
+            matches!(ask.cause, Cause::DependencyCancelled(_) | Cause::Adrift) && self.rng.bool(),
+        );
         let choice = ask.choices
             [if self.mishap(4) { self.rng.usize(..ask.choices.len()) } else { usual }]
         .clone();

@@ -1,21 +1,17 @@
 //! Requests that change something. Each becomes one command to the planner.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Path, State};
-use axum::http::HeaderMap;
-use inspan_core::{
-    Activity, Command, Environment, Order, Origin, Refusal, Reply, Task, TaskId, Token, World,
-};
-use inspan_protocol::api::{Acted, Action, Adoption, REQUEST_ID, Shutdown, TaskRequest};
+use axum::{Extension, Json};
+use inspan_core::{Activity, Actor, Command, Order, Origin, Refusal, Reply, TaskId, Token, World};
+use inspan_protocol::api::{Acted, Action, Adoption, LeadRequest, Shutdown, TaskRequest};
 use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{faults, files, random_token};
 
-use super::{Answer, Shared};
+use super::{Answer, Call, Shared};
 use crate::intake;
 use crate::state::{Daemon, Stop};
 
@@ -62,30 +58,45 @@ pub(super) async fn web(
     to_its_end(async move { daemon.set_web(request).await }).await
 }
 
-/// Adds a task.
+/// Adds a task; from inside a run, a child.
 #[utoipa::path(post, path = "/v1/tasks", responses((status = OK, body = Acted)))]
 pub(super) async fn add(
     State(daemon): Shared,
-    headers: HeaderMap,
+    Extension(call): Extension<Call>,
     Json(request): Json<TaskRequest>,
 ) -> Answer<Acted> {
-    to_its_end(create(daemon, headers, move |_| Ok((Order::default(), request)))).await
+    let Actor::Run { task, run: Some(run) } = call.who() else {
+        return to_its_end(create(daemon, call, move |_| Ok((Order::default(), request)))).await;
+    };
+    let prepare = move |daemon: &Daemon, token: &Token| {
+        Ok((daemon.new_child(token, &*daemon.task(task)?, run, request)?, Vec::new()))
+    };
+    to_its_end(create_with(daemon, call, prepare)).await
+}
+
+/// Adds a lead.
+#[utoipa::path(post, path = "/v1/leads", responses((status = OK, body = Acted)))]
+pub(super) async fn lead(
+    State(daemon): Shared,
+    Extension(call): Extension<Call>,
+    Json(LeadRequest { task, answers_permissions }): Json<LeadRequest>,
+) -> Answer<Acted> {
+    let start = Order { origin: Origin::Lead { answers_permissions }, ..Order::default() };
+    to_its_end(create(daemon, call, move |_| Ok((start, task)))).await
 }
 
 /// Adds a task that begins in the agent's own interface.
 #[utoipa::path(post, path = "/v1/chats", responses((status = OK, body = Acted)))]
 pub(super) async fn chat(
     State(daemon): Shared,
-    headers: HeaderMap,
+    Extension(call): Extension<Call>,
     Json(mut request): Json<TaskRequest>,
 ) -> Answer<Acted> {
     let origin = Origin::Chat { has_prompt: request.prompt.is_some() };
     request.prompt.get_or_insert_with(|| "Chat".to_owned());
     request.flags.auto_land.get_or_insert(false);
-    to_its_end(create(daemon, headers, move |_| {
-        Ok((Order { origin, ..Order::default() }, request))
-    }))
-    .await
+    to_its_end(create(daemon, call, move |_| Ok((Order { origin, ..Order::default() }, request))))
+        .await
 }
 
 /// Adds a task that undoes a landing.
@@ -93,11 +104,11 @@ pub(super) async fn chat(
 pub(super) async fn revert(
     State(daemon): Shared,
     Path(id): Path<TaskId>,
-    headers: HeaderMap,
+    Extension(call): Extension<Call>,
     Json(request): Json<TaskRequest>,
 ) -> Answer<Acted> {
     let request = TaskRequest { repos: Vec::new(), ..request };
-    to_its_end(create(daemon, headers, move |daemon| {
+    to_its_end(create(daemon, call, move |daemon| {
         Ok((intake::reversal(&*daemon.task(id)?)?, request))
     }))
     .await
@@ -107,7 +118,7 @@ pub(super) async fn revert(
 #[utoipa::path(post, path = "/v1/strays", responses((status = OK, body = Acted)))]
 pub(super) async fn adopt(
     State(daemon): Shared,
-    headers: HeaderMap,
+    Extension(call): Extension<Call>,
     Json(adoption): Json<Adoption>,
 ) -> Answer<Acted> {
     let Adoption { stray, environment } = adoption;
@@ -116,7 +127,7 @@ pub(super) async fn adopt(
             .adoption(stray)
             .map(|(order, request)| (order, TaskRequest { environment, ..request }))
     };
-    to_its_end(create(daemon, headers, describe)).await
+    to_its_end(create(daemon, call, describe)).await
 }
 
 /// Changes a task.
@@ -124,12 +135,12 @@ pub(super) async fn adopt(
 pub(super) async fn edit(
     State(daemon): Shared,
     Path(id): Path<TaskId>,
-    headers: HeaderMap,
+    Extension(call): Extension<Call>,
     Json(request): Json<TaskRequest>,
 ) -> Answer<Acted> {
     let (command, warnings) =
         daemon.offload(move |daemon| daemon.edit(&*daemon.task(id)?, request)).await?;
-    let reply = daemon.engine.command(command, request_id(&headers)).await?;
+    let reply = call.make(&daemon, command).await?;
     Ok(Json(daemon.acted(reply, warnings)?))
 }
 
@@ -137,7 +148,7 @@ pub(super) async fn edit(
 #[utoipa::path(post, path = "/v1/actions", responses((status = OK, body = Acted)))]
 pub(super) async fn act(
     State(daemon): Shared,
-    headers: HeaderMap,
+    Extension(call): Extension<Call>,
     Json(action): Json<Action>,
 ) -> Answer<Acted> {
     to_its_end(async move {
@@ -145,11 +156,11 @@ pub(super) async fn act(
         let cleans = matches!(action, Action::Clean { .. });
         let (command, renewed) = daemon
             .offload({
-                let name = name.clone();
-                move |daemon| daemon.command_for(action, &name)
+                let (name, who) = (name.clone(), call.who());
+                move |daemon| daemon.command_for(who, action, &name)
             })
             .await?;
-        let reply = daemon.engine.command(command, request_id(&headers)).await;
+        let reply = call.make(&daemon, command).await;
         for before in renewed {
             let is_in_use = daemon.task(before.id)?.environment == name;
             let unused = if is_in_use { &before.environment } else { &name };
@@ -176,32 +187,35 @@ pub(super) async fn to_its_end<T: Send + 'static>(
     Ok(Json(tokio::spawn(work).await.map_err(failed)??))
 }
 
-pub(super) fn request_id(headers: &HeaderMap) -> Option<String> {
-    headers.get(REQUEST_ID)?.to_str().ok().map(str::to_owned)
-}
-
+/// Adds the task that `describe` gives the start of an order for.
 async fn create(
     daemon: Arc<Daemon>,
-    headers: HeaderMap,
+    call: Call,
     describe: impl FnOnce(&Daemon) -> Result<(Order, TaskRequest), Refusal> + Send + 'static,
 ) -> Result<Acted, Refusal> {
-    let request = request_id(&headers);
+    let prepare = move |daemon: &Daemon, token: &Token| {
+        let (start, request) = describe(daemon)?;
+        let (new, warnings) = daemon.new_task(token, start, request)?;
+        Ok((Command::Add(Box::new(new)), warnings))
+    };
+    create_with(daemon, call, prepare).await
+}
+
+/// `prepare` returns the command, and warnings.
+async fn create_with(
+    daemon: Arc<Daemon>,
+    call: Call,
+    prepare: impl FnOnce(&Daemon, &Token) -> Result<(Command, Vec<String>), Refusal> + Send + 'static,
+) -> Result<Acted, Refusal> {
     // A repeat might now be refused, for the very branch that its first try made.
-    if let Some(reply) =
-        request.as_ref().map(|id| daemon.read(|store| store.reply(id))).transpose()?.flatten()
-    {
+    if let Some(reply) = call.earlier_reply(&daemon)? {
         return daemon.acted(reply, Vec::new());
     }
     let token = random_token();
     let created = async {
         let (own, token) = (token.clone(), token.clone());
-        let (new, mut warnings) = daemon
-            .offload(move |daemon| {
-                let (start, request) = describe(daemon)?;
-                daemon.new_task(&token, start, request)
-            })
-            .await?;
-        let reply = daemon.engine.command(Command::Add(Box::new(new)), request).await?;
+        let (command, mut warnings) = daemon.offload(move |daemon| prepare(daemon, &token)).await?;
+        let reply = call.make(&daemon, command).await?;
         daemon.keep_last_task_id();
         for id in &reply.tasks {
             if let Some(twin) = daemon.task(*id).ok().filter(|task| task.token != own) {
@@ -226,59 +240,5 @@ impl Daemon {
             message: reply.message,
             warnings,
         })
-    }
-
-    /// Also returns the tasks for which it has kept the caller's environment, under `name`.
-    fn command_for(
-        &self,
-        action: Action,
-        name: &Token,
-    ) -> Result<(Command, Vec<Arc<Task>>), Refusal> {
-        let each = |tasks: Vec<TaskId>, command: &dyn Fn(TaskId) -> Command| {
-            Command::All(BTreeSet::from_iter(tasks).into_iter().map(command).collect())
-        };
-        let renew = |ids: &[TaskId], given: Option<Environment>| {
-            let tasks: Vec<_> = ids.iter().map(|id| self.task(*id)).collect::<Result<_, _>>()?;
-            let given = given.map(|given| self.inherit(Some(given)));
-            for task in &tasks {
-                // A caller with no shell, such as a browser, leaves a task the environment that it has.
-                let environment = given.clone().map_or_else(|| self.environment_of(task), Ok)?;
-                self.keep_environment(&task.token, name, &environment)?;
-            }
-            Ok::<_, Refusal>(tasks)
-        };
-        let mut renewed = Vec::new();
-        let command = match action {
-            Action::Answer { ask, choice, note } => Command::Answer { ask, choice, note },
-            Action::Approve { tasks, commit } => {
-                each(tasks, &|task| Command::Approve { task, commit: commit.clone() })
-            }
-            Action::Reject { task, note, comments, commit } => {
-                let comments = self.remarks(&*self.task(task)?, comments)?;
-                let note = Some(note).filter(|note| !note.trim().is_empty() || comments.is_empty());
-                Command::Reject { task, note, comments, commit }
-            }
-            Action::Send { task, text } => Command::Send { task, text },
-            Action::Pause { tasks } => each(tasks, &Command::Pause),
-            Action::Resume { tasks } => each(tasks, &Command::Resume),
-            Action::PauseAll => Command::PauseAll,
-            Action::ResumeAll => Command::ResumeAll,
-            Action::Cancel { tasks } => each(tasks, &Command::Cancel),
-            Action::Retry { tasks, fresh, environment } => {
-                renewed = renew(&tasks, environment)?;
-                each(tasks, &|task| Command::Retry { task, fresh, environment: name.clone() })
-            }
-            Action::Recheck { tasks } => each(tasks, &Command::Recheck),
-            Action::Takeover { task } => Command::Takeover(task),
-            Action::Move { task, before } => Command::Move { task, before },
-            Action::Clean { tasks } => each(tasks, &Command::Clean),
-            Action::Restore { task, environment } => {
-                renewed = renew(&[task], environment)?;
-                Command::Restore { task, environment: name.clone() }
-            }
-            Action::Grant { grants } => Command::Grant(grants),
-            Action::Revoke { grants } => Command::Revoke(grants),
-        };
-        Ok((command, renewed))
     }
 }

@@ -1,19 +1,22 @@
-//! What every request passes through: who may change things, and which versions may talk.
+//! What every request on the socket passes through: who is calling, what they may do, and which
+//! versions may talk.
 
 use axum::extract::connect_info::Connected;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::serve::IncomingStream;
-use inspan_core::{MARK_VARIABLE, Refusal, RefusalKind, Token};
+use inspan_core::{Actor, MARK_VARIABLE, Refusal, RunId, Token};
 use inspan_protocol::api::{CONFIG_BROKEN, OUTDATED, VERSION};
+use inspan_protocol::trace::ASSISTANT;
 use inspan_sys::process::{self, Process};
 use semver::Version;
 use tokio::net::UnixListener;
 
-use super::{Refused, Shared};
+use super::{Refused, Shared, call};
 use crate::state::Daemon;
 
 /// The process that connected; `None` if the system cannot name it.
@@ -29,21 +32,23 @@ impl Connected<IncomingStream<'_, UnixListener>> for Peer {
 
 pub(super) async fn guard(
     State(daemon): Shared,
-    ConnectInfo(peer): ConnectInfo<Peer>,
+    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
     request: Request,
     next: Next,
 ) -> Response {
+    let who = match peer.and_then(|peer| daemon.identify(peer)).unwrap_or(Actor::Unknown) {
+        Actor::Person if request.headers().contains_key(ASSISTANT) => Actor::Assistant,
+        who => who,
+    };
     let version = |text: &str| Version::parse(text).ok();
     let theirs = request.headers().get(VERSION).and_then(|value| version(value.to_str().ok()?));
     let is_outdated =
         theirs > version(&daemon.version) && !request.uri().path().starts_with("/v1/daemon");
-    let changes = request.method() != Method::GET;
-    let refusal = (changes || is_outdated).then(|| daemon.may_decide(peer).err()).flatten();
-
-    let mut response = match refusal {
-        Some(refusal) if changes => Refused(refusal).into_response(),
-        None if is_outdated => StatusCode::from_u16(OUTDATED).unwrap_or_default().into_response(),
-        _ => explained(next.run(request).await).await,
+    // Only a person replaces a daemon.
+    let mut response = if is_outdated && who == Actor::Person {
+        StatusCode::from_u16(OUTDATED).unwrap_or_default().into_response()
+    } else {
+        call::answer(&daemon, who, peer.and_then(|it| it.directory()), request, next).await
     };
     let headers = response.headers_mut();
     headers.extend(HeaderValue::from_str(&daemon.version).map(|value| (header(VERSION), value)));
@@ -51,6 +56,31 @@ pub(super) async fn guard(
         headers.insert(CONFIG_BROKEN, HeaderValue::from_static("true"));
     }
     response
+}
+
+/// Whoever has the web page's token is a person.
+pub(super) async fn web_guard(State(daemon): Shared, request: Request, next: Next) -> Response {
+    call::answer(&daemon, Actor::Person, None, request, next).await
+}
+
+/// The two routes that an agent may use look at who it is themselves.
+pub(super) fn permits(who: Actor, head: &Parts) -> Result<(), Refusal> {
+    let is_for_agents = ["/v1/tasks", "/v1/actions"].contains(&head.uri.path());
+    match who {
+        _ if head.method == Method::GET => Ok(()),
+        Actor::Person => Ok(()),
+        Actor::Assistant | Actor::Run { run: Some(_), .. } if is_for_agents => Ok(()),
+        _ => Err(not_theirs(who)),
+    }
+}
+
+pub(super) fn not_theirs(who: Actor) -> Refusal {
+    let why = match who {
+        Actor::Unknown => "the caller cannot be identified, so it may only read",
+        Actor::Assistant => "an assistant may only read, add tasks and send them messages",
+        _ => "a caller inside a task's run may only read, and delegate",
+    };
+    Refusal::forbidden(why, "a person can do it, from a shell of their own")
 }
 
 fn header(name: &'static str) -> axum::http::HeaderName {
@@ -70,31 +100,24 @@ pub(crate) async fn explained(response: Response) -> Response {
 }
 
 impl Daemon {
-    /// A caller inside a run of this home may only read, and so may one that cannot be identified.
-    fn may_decide(&self, Peer(peer): Peer) -> Result<(), Refusal> {
-        let forbid = |why| {
-            Refusal::new(
-                RefusalKind::Forbidden,
-                why,
-                "a person can do it, from a shell of their own",
-            )
-        };
-        let lineage: Vec<Process> =
-            peer.into_iter().flat_map(|peer| process::lineage(peer.pid)).collect();
-        let caller =
-            lineage.first().filter(|now| Some(now.started) == peer.map(|then| then.started));
-        let caller =
-            caller.ok_or_else(|| forbid("the caller cannot be identified, so it may only read"))?;
-
+    /// A run is known first by ancestry, which no environment can change, and then by its mark.
+    fn identify(&self, peer: Process) -> Option<Actor> {
+        let lineage: Vec<Process> = process::lineage(peer.pid).collect();
+        let caller = lineage.first().filter(|now| now.started == peer.started)?;
         let world = self.world();
-        let mut hosts = world.tasks.values().filter_map(|task| task.run()?.host.as_ref());
-        let is_marked = caller.variable(MARK_VARIABLE).is_some_and(|mark| {
-            let token = Token(mark.split('-').next().unwrap_or_default().to_owned());
-            self.read(|store| store.task_by_token(&token)).map_or(true, |task| task.is_some())
+        let hosted = world.tasks.values().find_map(|task| {
+            let (run, host) = task.run().and_then(|run| Some((run.id, run.host.as_ref()?)))?;
+            lineage
+                .iter()
+                .any(|it| it.is(host))
+                .then_some(Actor::Run { task: task.id, run: Some(run) })
         });
-        match is_marked || hosts.any(|host| lineage.iter().any(|process| process.is(host))) {
-            true => Err(forbid("a caller inside a task's run may only read")),
-            false => Ok(()),
-        }
+        let (None, Some(mark)) = (hosted, caller.variable(MARK_VARIABLE)) else {
+            return hosted.or(Some(Actor::Person));
+        };
+        let (token, rest) = mark.split_once('-').unwrap_or((&mark, ""));
+        let run = rest.strip_prefix("run-").and_then(|id| id.parse().ok()).map(RunId);
+        let task = self.read(|store| store.task_by_token(&Token(token.to_owned()))).ok()?;
+        Some(task.map_or(Actor::Person, |task| Actor::Run { task: task.id, run }))
     }
 }

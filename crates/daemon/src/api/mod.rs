@@ -1,6 +1,8 @@
 //! The HTTP API. Each route's handler also describes it, for the OpenAPI document.
 
+mod actions;
 mod board;
+mod call;
 mod changes;
 mod guard;
 pub(crate) mod log;
@@ -13,7 +15,7 @@ use std::sync::Arc;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use inspan_core::{Refusal, RefusalKind};
 use inspan_protocol::api::ErrorBody;
 use tokio::net::UnixListener;
@@ -22,6 +24,7 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub(crate) use self::call::Call;
 pub(crate) use self::guard::explained;
 use crate::state::Daemon;
 
@@ -60,7 +63,11 @@ fn common() -> Routes {
         .routes(routes!(board::terminal, board::keys))
         .routes(routes!(changes::revert))
         .routes(routes!(changes::chat))
+        .routes(routes!(changes::lead))
         .routes(routes!(changes::act))
+        .routes(routes!(reads::notes))
+        .routes(routes!(reads::traces))
+        .routes(routes!(reads::trace))
         .routes(routes!(schedules::list, schedules::add))
         .routes(routes!(schedules::act))
         .routes(routes!(reads::report))
@@ -81,8 +88,10 @@ fn all() -> Routes {
     common().routes(routes!(changes::stop)).routes(routes!(changes::web))
 }
 
-pub(crate) fn for_the_web() -> Router<Arc<Daemon>> {
-    Router::from(common()).layer(DefaultBodyLimit::max(BODY_BYTES))
+pub(crate) fn for_the_web(daemon: Arc<Daemon>) -> Router<Arc<Daemon>> {
+    Router::from(common())
+        .layer(DefaultBodyLimit::max(BODY_BYTES))
+        .layer(middleware::from_fn_with_state(daemon, guard::web_guard))
 }
 
 pub(crate) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
@@ -131,6 +140,7 @@ impl<E: Into<Refusal>> From<E> for Refused {
 
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
-        (status_of(self.0.kind), Json(ErrorBody { error: self.0 })).into_response()
+        (status_of(self.0.kind), Extension(self.0.clone()), Json(ErrorBody { error: self.0 }))
+            .into_response()
     }
 }

@@ -2,11 +2,12 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use inspan_core::{Grant, Refusal, Task, TaskId};
+use inspan_core::{Grant, Refusal, Span, Task, TaskId};
 use inspan_protocol::api::{
-    Cleaning, DaemonStatus, Diff, ListQuery, PromptQuery, RepoQuery, Report, ReportQuery,
+    Cleaning, DaemonStatus, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery,
     StepPrompt, Stray, TasksQuery,
 };
+use inspan_protocol::trace::TraceView;
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 
 use super::{Answer, Shared};
@@ -153,4 +154,25 @@ pub(super) async fn report(
     Query(query): Query<ReportQuery>,
 ) -> Answer<Report> {
     Ok(Json(daemon.offload(move |daemon| daemon.report(query.since)).await?))
+}
+
+/// The notes on a repository.
+#[utoipa::path(get, path = "/v1/notes", params(RepoQuery), responses((status = OK, body = Notes)))]
+pub(super) async fn notes(State(daemon): Shared, Query(query): Query<RepoQuery>) -> Json<Notes> {
+    let text = query.repo.and_then(|repo| daemon.world().notes.get(&repo).cloned());
+    Json(Notes { text: text.unwrap_or_default().to_string() })
+}
+
+/// The spans that begin the newest traces.
+#[utoipa::path(get, path = "/v1/traces", responses((status = OK, body = Vec<Span>)))]
+pub(super) async fn traces(State(daemon): Shared) -> Answer<Vec<Span>> {
+    daemon.collect_spans().await;
+    Ok(Json(daemon.offload(|daemon| daemon.read(|store| store.newest_roots())).await?))
+}
+
+/// A trace, by the start of its id or by a task that is in it.
+#[utoipa::path(get, path = "/v1/traces/{id}", responses((status = OK, body = TraceView)))]
+pub(super) async fn trace(State(daemon): Shared, Path(id): Path<String>) -> Answer<TraceView> {
+    daemon.collect_spans().await;
+    Ok(Json(daemon.offload(move |daemon| daemon.trace(&id)).await?))
 }

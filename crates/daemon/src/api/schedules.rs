@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Path, State};
-use axum::http::HeaderMap;
+use axum::{Extension, Json};
 use inspan_core::{Command, Refusal, Reply, ScheduleCommand, ScheduleId};
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;
 use inspan_sys::random_token;
 
-use super::changes::{request_id, to_its_end};
-use super::{Answer, Shared};
+use super::changes::to_its_end;
+use super::{Answer, Call, Shared};
 use crate::schedules::{first_firing, view};
 use crate::state::Daemon;
 
@@ -31,7 +30,7 @@ pub(super) async fn list(State(daemon): Shared) -> Json<Vec<ScheduleView>> {
 )]
 pub(super) async fn add(
     State(daemon): Shared,
-    headers: HeaderMap,
+    Extension(call): Extension<Call>,
     Json(request): Json<ScheduleRequest>,
 ) -> Answer<Scheduled> {
     to_its_end(async move {
@@ -40,7 +39,7 @@ pub(super) async fn add(
             let token = token.clone();
             let (command, warnings) =
                 daemon.offload(move |it| it.new_schedule(&token, request)).await?;
-            daemon.scheduled(daemon.engine.command(command, request_id(&headers)).await?, warnings)
+            daemon.scheduled(call.make(&daemon, command).await?, warnings)
         };
         let added = added.await;
         daemon.forget_unless_owned(&token).and(added)
@@ -57,9 +56,9 @@ pub(super) async fn add(
 pub(super) async fn act(
     State(daemon): Shared,
     Path((id, verb)): Path<(ScheduleId, ScheduleVerb)>,
-    headers: HeaderMap,
+    Extension(call): Extension<Call>,
 ) -> Answer<Scheduled> {
-    to_its_end(async move { daemon.act_on_schedule(id, verb, request_id(&headers)).await }).await
+    to_its_end(async move { daemon.act_on_schedule(id, verb, &call).await }).await
 }
 
 impl Daemon {
@@ -67,12 +66,12 @@ impl Daemon {
         self: &Arc<Self>,
         id: ScheduleId,
         verb: ScheduleVerb,
-        request: Option<String>,
+        call: &Call,
     ) -> Result<Scheduled, Refusal> {
         let schedule = self.world().schedule(id).cloned();
         let command = match verb {
             ScheduleVerb::Run => {
-                return self.scheduled(self.fire(id, None, request).await?, Vec::new());
+                return self.scheduled(self.fire(id, None, call).await?, Vec::new());
             }
             ScheduleVerb::Pause => ScheduleCommand::SetNext(id, None),
             ScheduleVerb::Resume => {
@@ -80,7 +79,7 @@ impl Daemon {
             }
             ScheduleVerb::Remove => ScheduleCommand::Remove(id),
         };
-        let reply = self.engine.command(Command::Schedule(command), request).await?;
+        let reply = call.make(self, Command::Schedule(command)).await?;
         schedule.iter().try_for_each(|schedule| self.forget_unless_owned(&schedule.token))?;
         self.scheduled(reply, Vec::new())
     }

@@ -56,7 +56,9 @@ impl Daemon {
         task.workspace.take_if(|_| !steps[..step].iter().any(|step| step.writes()));
         let prompt = self.compose(&self.git_of(&task)?, &task)?;
         let converses = self.world().converses(task.guest().unwrap_or(&task.settings.agent));
-        Ok(task.order.opening(&prompt, converses && !goes_on && steps[step].is_work()))
+        let opens = converses && !goes_on && steps[step].is_work();
+        let lessons = if opens { self.world().lessons(&task) } else { String::new() };
+        Ok(task.order.opening(&prompt, opens) + &lessons)
     }
 
     /// A crash leaves only files that belong to no task, and the janitor removes those.

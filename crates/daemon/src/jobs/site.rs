@@ -167,7 +167,7 @@ impl Site<'_> {
         if self.is_edited()? {
             return Ok(Outcome::Edited);
         }
-        let lands = self.task.settings.land != Landing::None;
+        let lands = self.task.settings.land != Landing::None || self.task.is_lead();
         let compare = |index: usize, tree: &Worktree| match &self.task.footing {
             Some(footing) => tree.compare(footing.get(index)),
             None if lands => tree.compare(None),

@@ -9,10 +9,10 @@ use inspan_agents::Invocation;
 use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::{
-    AgentKind, Budget, Duty, Message, Observation, ProcessId, Refusal, Run, RunId, RunNews, Task,
-    TrialStage, Turn, Work,
+    AgentKind, Budget, Duty, Environment, MARK_VARIABLE, Message, Observation, ProcessId,
+    RUN_HOME_VARIABLE, Refusal, Run, RunId, RunNews, TRACE_VARIABLE, Task, TrialStage, Turn, Work,
 };
-use inspan_protocol::host::{self, Driver, Launch, Letter, Sandbox, Session};
+use inspan_protocol::host::{self, Driver, Launch, Letter, McpServer, Sandbox, Session};
 use inspan_sys::{At, faults, files, process};
 use jiff::Timestamp;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -94,6 +94,7 @@ fn launch(daemon: &Daemon, task: &Task, run: &Run) -> Result<Launch, Refusal> {
     let mut environment = daemon.marked_environment(task, &mark(task, run.id))?;
     environment.set("PWD", cwd);
     environment.set("INSPAN_RUN", run.id.to_string());
+    environment.set(TRACE_VARIABLE, task.run_span(run.id).to_string());
     let trial = task.trial.as_ref().filter(|trial| trial.stage == TrialStage::UnderWay);
     let visited_base = trial.and_then(|trial| trial.landing()).map(|landing| landing.from);
     environment.set("INSPAN_BASE_SHA", visited_base.as_ref().unwrap_or(&tree.base_commit).as_str());
@@ -122,6 +123,7 @@ fn launch(daemon: &Daemon, task: &Task, run: &Run) -> Result<Launch, Refusal> {
         quiet_after: None,
         budget: Budget::default(),
         prices: None,
+        context_tokens: None,
         sandbox: None,
         files: Vec::new(),
     };
@@ -154,6 +156,19 @@ pub(super) fn letter(message: &Message) -> Letter {
     Letter { id: message.id.on_wire(), text: message.text.to_string() }
 }
 
+fn tools(task: &Task, environment: &Environment) -> Option<McpServer> {
+    let finding_the_home =
+        ["HOME", "INSPAN_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", faults::VARIABLE];
+    let naming_the_run = ["INSPAN_TASK", MARK_VARIABLE, RUN_HOME_VARIABLE, TRACE_VARIABLE];
+    let pair = |name: &str| Some((name.to_owned(), environment.get(name)?.to_str()?.to_owned()));
+    let args = ["mcp"].into_iter().chain(task.answers_permissions().then_some("--answers"));
+    Some(McpServer {
+        command: process::installed_program().ok().filter(|it| it.to_str().is_some())?,
+        args: args.map(str::to_owned).collect(),
+        env: finding_the_home.into_iter().chain(naming_the_run).filter_map(pair).collect(),
+    })
+}
+
 fn add_agent(
     launch: &mut Launch,
     daemon: &Daemon,
@@ -182,7 +197,7 @@ fn add_agent(
     if turn.duty == Duty::Write {
         launch.allowed = Allowed { patterns: settings.allow.clone(), commands };
     }
-    launch.prices = profile.agent.prices;
+    (launch.prices, launch.context_tokens) = (profile.agent.prices, profile.context_tokens);
     if let Some(cut) = turn.after {
         launch.environment.set("INSPAN_CUT", cut.as_str());
     }
@@ -203,15 +218,20 @@ fn add_agent(
         resumes: turn.resumes.clone(),
         reported_cost: earlier.filter_map(|run| run.usage.cost_micro_usd).sum(),
         is_metered: launch.budget.micro_usd.is_some(),
+        tools: tools(task, &launch.environment).filter(|_| turn.duty != Duty::Consult),
     };
     let trees = task.workspace.iter().flat_map(|workspace| &workspace.trees);
+    let has = |name| {
+        launch.cwd.join(name).exists() || trees.clone().any(|it| it.worktree.join(name).exists())
+    };
     let invocation = Invocation {
         agent: &profile.agent,
         session,
         effort: profile.effort.as_deref(),
         by_person: turn.by_person,
         repos: task.order.repos.iter().map(|repo| repo.path.as_path()).collect(),
-        has_codex_config: trees.clone().any(|tree| tree.worktree.join(".codex").exists()),
+        has_codex_config: has(".codex"),
+        has_gemini_config: has(".gemini") || has(".env"),
         worktrees: trees.map(|tree| tree.worktree.as_path()).collect(),
         attachments: attachments_dir(task),
         run_dir,

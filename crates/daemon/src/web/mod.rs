@@ -141,7 +141,7 @@ impl Daemon {
 }
 
 async fn serve(daemon: Arc<Daemon>, listener: TcpListener) {
-    let router = api::for_the_web()
+    let router = api::for_the_web(Arc::clone(&daemon))
         .layer(middleware::map_response(api::explained))
         .merge(pages::routes())
         .layer(middleware::from_fn_with_state(Arc::clone(&daemon), gate::gate))

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod task;
+mod team;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use inspan_config::parse_duration;
 use inspan_core::{AskId, State, TaskId};
 
 pub(crate) use self::task::*;
+pub(crate) use self::team::*;
 pub(crate) use self::upkeep::*;
 
 /// Runs a queue of tasks on coding agents in parallel git worktrees, checks their work, and lands it
@@ -48,6 +50,11 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with = "board")]
         web: bool,
     },
+    /// Serve inspan's tools over MCP on standard input and output, to an agent or your own assistant
+    Mcp {
+        #[arg(long, hide = true)]
+        answers: bool,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -62,6 +69,8 @@ pub(crate) enum ClientCommand {
     Add(Box<TaskArgs>),
     /// Add a task, follow it, and put its asks to you. Ctrl-C only detaches
     Run(Box<TaskArgs>),
+    /// Start a manager that splits a goal into tasks and follows them. The flags are for its tasks too
+    Lead(LeadArgs),
     /// List the tasks that are not finished
     List(ListArgs),
     /// Show where a task stands, what it waits for, and what to type
@@ -84,6 +93,10 @@ pub(crate) enum ClientCommand {
     Path { id: TaskId },
     /// Print what has happened to tasks
     Events(EventsArgs),
+    /// Draw who caused what, with times and cost; or export it
+    Trace(TraceArgs),
+    /// Read or edit the notes of a task, or of a repository
+    Notes(NotesArgs),
     /// Return when each task is done, is cancelled or needs you
     Wait(WaitArgs),
     /// List the decisions that wait for you
@@ -126,6 +139,9 @@ pub(crate) enum ClientCommand {
         /// Read the message from a file, or from standard input with -
         #[arg(long, value_name = "PATH", conflicts_with = "text")]
         file: Option<PathBuf>,
+        /// Inside a run: break into the turn that is under way, as a person's message always does
+        #[arg(long)]
+        urgent: bool,
     },
     /// Watch a task live and type to its agent; for a terminal agent, be its terminal (Ctrl-] detaches)
     Attach {
@@ -205,6 +221,8 @@ pub(crate) enum ClientCommand {
     /// Back up, check or restore the database
     #[command(subcommand)]
     Db(DbCommand),
+    #[command(flatten)]
+    Agent(AgentCommand),
 }
 
 #[derive(Debug, clap::Args)]
@@ -238,8 +256,9 @@ pub(crate) struct EventsArgs {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct WaitArgs {
-    #[command(flatten)]
-    pub(crate) tasks: Ids,
+    /// Inside a run, give none: once its turn ends, the task sleeps until mail or the timeout
+    #[arg(value_name = "ID")]
+    pub(crate) ids: Vec<TaskId>,
     /// Give up after this long, such as 30s or 5m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub(crate) timeout: Option<Duration>,
@@ -258,6 +277,12 @@ pub(crate) enum Until {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ReportArgs {
+    /// Inside a run: send this to the task's parent instead
+    #[arg(conflicts_with_all = ["by", "since"], allow_hyphen_values = true)]
+    pub(crate) text: Option<String>,
+    /// Break into the parent's turn with it
+    #[arg(long, requires = "text")]
+    pub(crate) urgent: bool,
     /// Only this table
     #[arg(long, value_name = "GROUP")]
     pub(crate) by: Option<Grouping>,

@@ -3,16 +3,17 @@
 mod lifecycle;
 mod stream;
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{CONTENT_TYPE, HOST};
+use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
-use inspan_core::{Environment, Refusal, TaskId};
+use inspan_core::{Environment, Refusal, TRACE_VARIABLE, TaskId};
 use inspan_protocol::api::{self, Acted, Action, ErrorBody, TasksQuery};
+use inspan_protocol::trace;
 use inspan_protocol::view::TaskView;
 use inspan_sys::{Home, random_token};
 use serde::Serialize;
@@ -30,9 +31,10 @@ const INSIDE_PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) struct Client {
     pub(crate) home: Home,
     pub(crate) environment: Environment,
-    has_warned: Cell<bool>,
+    has_warned: AtomicBool,
     /// The board's client prints nothing, as the terminal is taken.
     is_board: bool,
+    is_assistant: bool,
 }
 
 /// A request, which is the same each time that it is sent.
@@ -50,11 +52,27 @@ pub(crate) fn url(path: &str, query: impl Serialize) -> String {
 
 impl Client {
     pub(crate) fn new(home: Home, environment: Environment) -> Self {
-        Self { home, environment, has_warned: Cell::new(false), is_board: false }
+        Self {
+            home,
+            environment,
+            has_warned: AtomicBool::new(false),
+            is_board: false,
+            is_assistant: false,
+        }
     }
 
     pub(crate) fn for_board(&self) -> Self {
         Self { is_board: true, ..Self::new(self.home.clone(), self.environment.clone()) }
+    }
+
+    pub(crate) fn for_assistant(self) -> Self {
+        Self { is_assistant: true, ..self }
+    }
+
+    /// The task whose run this process is in, as far as its environment tells.
+    pub(crate) fn own_task(&self) -> Option<TaskId> {
+        let id = self.environment.get("INSPAN_TASK")?.to_str()?.parse().ok();
+        id.filter(|_| self.home.encloses(&self.environment))
     }
 
     fn warn(&self, text: &str) {
@@ -147,7 +165,7 @@ impl Client {
 
     /// `None` if there is no daemon, or it went away.
     async fn try_once(&self, call: &Call) -> Result<Option<Response<Incoming>>, Refusal> {
-        let request = Request::builder()
+        let mut request = Request::builder()
             .method(&call.method)
             .uri(&call.path)
             .header(HOST, "inspan")
@@ -158,6 +176,15 @@ impl Client {
             .map_err(|error| {
                 Refusal::bad_input(format!("cannot make the request: {error}"), "shorten it")
             })?;
+        if let Some(parent) = self.environment.get(TRACE_VARIABLE).filter(|it| !it.is_empty()) {
+            let parent = parent.to_str().filter(|it| it.len() < 512).and_then(|it| it.parse().ok());
+            request
+                .headers_mut()
+                .insert(trace::TRACE_PARENT, parent.unwrap_or(HeaderValue::from_static("invalid")));
+        }
+        if self.is_assistant {
+            request.headers_mut().insert(trace::ASSISTANT, HeaderValue::from_static("true"));
+        }
         let socket = match UnixStream::connect(self.home.daemon_socket()?).await {
             Ok(socket) => socket,
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
@@ -182,7 +209,7 @@ impl Client {
     async fn warn_of_config(&self, response: &Response<Incoming>) {
         if response.status().is_success()
             && response.headers().contains_key(api::CONFIG_BROKEN)
-            && !self.has_warned.replace(true)
+            && !self.has_warned.swap(true, Ordering::Relaxed)
             && let Some(fault) =
                 self.status().await.ok().flatten().and_then(|status| status.config_error)
         {

@@ -5,17 +5,29 @@ use std::path::{Path, PathBuf};
 
 use hyper::Method;
 use inspan_core::{Budget, CheckFlag, Flags, Refusal, TaskId, limits};
-use inspan_protocol::api::{Acted, TaskRequest};
+use inspan_protocol::api::{Acted, LeadRequest, TaskRequest};
 use inspan_protocol::view::TaskView;
 use inspan_sys::files::{self, TextError};
 
 use super::{absolute, not_a_flag};
-use crate::args::{TaskArgs, TaskOptions};
+use crate::args::{LeadArgs, TaskArgs, TaskOptions};
 use crate::{Context, Exit, Outcome, out, render};
 
 pub(super) async fn add(args: TaskArgs, cx: &Context) -> Outcome {
     let task = submit("/v1/tasks", args, cx).await?;
     cx.out.data(&task, |task| task.row.id.to_string());
+    Ok(Exit::Success)
+}
+
+pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &Context) -> Outcome {
+    let request =
+        LeadRequest { task: new_task(*task, cx)?, answers_permissions: answer_permissions };
+    let lead = announce(cx.client.send(Method::POST, "/v1/leads", request).await?, cx)?;
+    let id = lead.row.id;
+    cx.out.remark(format!(
+        "Talk to it with `inspan attach {id}`; its questions come to `inspan inbox`."
+    ));
+    cx.out.data(&lead, |_| id.to_string());
     Ok(Exit::Success)
 }
 
@@ -128,7 +140,7 @@ pub(super) fn text_of(
     Ok(text)
 }
 
-fn read(what: &str, path: &Path) -> Result<String, Refusal> {
+pub(super) fn read(what: &str, path: &Path) -> Result<String, Refusal> {
     let text = match path == "-" {
         true => files::read_text(std::io::stdin(), limits::TEXT_BYTES),
         false => File::open(path)

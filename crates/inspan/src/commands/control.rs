@@ -65,15 +65,20 @@ pub(super) async fn send(
     id: TaskId,
     text: Option<String>,
     file: Option<PathBuf>,
+    urgent: bool,
     cx: &Context,
 ) -> Outcome {
     let text = text_of("message", text, file)?.unwrap_or_default();
-    let message = cx.client.act(Action::Send { task: id, text }).await?.message;
+    let message = cx.client.act(Action::Send { task: id, text, urgent }).await?.message;
     let delivery =
         |task: &TaskView| task.messages.iter().find(|it| Some(it.id) == message)?.delivery;
     let is_known = |task: &TaskView| {
         let in_plain_turn = task.mode.is_none() && task.runs.iter().any(|run| run.live);
-        delivery(task).is_some() || task.row.state != State::Running || in_plain_turn
+        let waits_for_digest = !urgent && cx.client.own_task().is_some();
+        delivery(task).is_some()
+            || waits_for_digest
+            || task.row.state != State::Running
+            || in_plain_turn
     };
     let task = match tokio::time::timeout(RECEIPT_PATIENCE, cx.client.task_when(id, is_known)).await
     {

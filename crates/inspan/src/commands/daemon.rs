@@ -11,7 +11,7 @@ use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, Home, process};
 use serde_json::json;
 
-use super::{db, service};
+use super::{db, service, trace};
 use crate::args::DaemonControl;
 use crate::out::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
@@ -90,7 +90,11 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
             let last = &all[all.len().saturating_sub(lines)..];
             cx.out.data(&json!({"path": path, "lines": last}), |_| paint(PLAIN, last.join("\n")));
         }
-        DaemonControl::Install { print } => service::install(print, cx)?,
+        DaemonControl::Install { print: true } => service::install(true, cx)?,
+        DaemonControl::Install { print: false } => {
+            let install = || service::install(false, cx).map(|()| Exit::Success);
+            return trace::record("daemon install", install, cx);
+        }
     }
     Ok(Exit::Success)
 }

@@ -1,6 +1,7 @@
 //! One module for each command, or for a few that belong together.
 
 mod add;
+pub(crate) mod agent;
 mod attach;
 pub(crate) mod board;
 mod clean;
@@ -14,10 +15,12 @@ pub(crate) mod hook;
 mod init;
 mod log;
 mod look;
+pub(crate) mod notes;
 mod report;
 mod run;
 mod schedule;
 mod service;
+mod trace;
 mod trust;
 mod wait;
 mod web;
@@ -30,7 +33,7 @@ use inspan_git::{Git, Repo};
 use inspan_protocol::api::Action;
 use inspan_sys::At;
 
-use crate::args::{Args, ClientCommand, Ids, Selection};
+use crate::args::{Args, ClientCommand, DbCommand, Ids, ReportArgs, Selection};
 use crate::out::Out;
 use crate::{Context, Exit, Outcome};
 
@@ -39,6 +42,10 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
     let action = match command {
         Add(task) => return add::add(*task, cx).await,
         Run(task) => return run::run(*task, cx).await,
+        Lead(args) => return add::lead(args, cx).await,
+        Trace(args) => return trace::trace(args, cx).await,
+        Notes(args) => return notes::notes(args, cx).await,
+        Agent(command) => return agent::command(command, cx).await,
         Edit { id, task } => return add::edit(id, *task, cx).await,
         Revert { id, options } => return add::revert(id, *options, cx).await,
         List(args) => return look::list(args, cx).await,
@@ -49,19 +56,25 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Log { id, follow } => return log::log(id, follow, cx).await,
         Events(args) => return log::events(args, cx).await,
         Wait(args) => return wait::wait(args, cx).await,
-        Send { id, text, file } => return control::send(id, text, file, cx).await,
+        Send { id, text, file, urgent } => return control::send(id, text, file, urgent, cx).await,
         Attach { id, observe } => return attach::attach(id, observe, cx).await,
         Takeover { id } => return attach::takeover(id, cx).await,
         Chat(task) => return attach::chat(*task, cx).await,
         Flow { command, repo } => return flow::flow(command, repo, cx).await,
         Schedule(command) => return schedule::schedule(command, cx).await,
         Web(args) => return web::web(args, cx).await,
+        Report(ReportArgs { text: Some(text), urgent, .. }) => {
+            return agent::act(Action::Report { text: not_a_flag(text)?, urgent }, cx).await;
+        }
         Report(args) => return report::report(args, cx).await,
         Clean { ids, dry_run } => return clean::clean(ids, dry_run, cx).await,
         Restore { id } => return clean::restore(id, cx).await,
-        Init(args) => return init::init(args, cx),
+        Init(args) => return trace::record("init", || init::init(args, cx), cx),
         Trust(args) => return trust::trust(args, cx).await,
         Doctor { adopt } => return doctor::doctor(adopt, cx).await,
+        Db(command @ DbCommand::Restore { .. }) => {
+            return trace::record("db restore", || db::db(command, cx), cx);
+        }
         Db(command) => return db::db(command, cx),
 
         Answer { ask, choice, note } => Action::Answer { ask, choice: not_a_flag(choice)?, note },
@@ -107,8 +120,15 @@ fn not_a_flag(text: String) -> Result<String, Refusal> {
     Ok(text)
 }
 
+/// The person's editor, on a file or a directory. The variable may hold arguments too, as git allows.
+fn editor(path: &Path) -> std::process::Command {
+    let mut command = std::process::Command::new("/bin/sh");
+    command.args(["-c", r#"eval "exec ${VISUAL:-${EDITOR:-vi}} \"\$0\"""#]).arg(path);
+    command
+}
+
 /// The daemon does not share this process's directory.
-fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
     let found = std::path::absolute(path).at("find", path);
     found.map_err(|error| {
         Refusal::bad_input(error.to_string(), "check the path, and the current directory")

@@ -12,7 +12,7 @@ use crate::out::{self, BOLD, DIM, PLAIN};
 use crate::render::table::{Cell, cell, table};
 use crate::{Context, Exit, Outcome};
 
-pub(super) async fn report(ReportArgs { by, since }: ReportArgs, cx: &Context) -> Outcome {
+pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Context) -> Outcome {
     let since = since.map(|ago| Timestamp::now().checked_sub(ago).unwrap_or(Timestamp::MIN));
     let report: Report = cx.client.get(&url("/v1/report", ReportQuery { since })).await?;
     cx.out.data(&report, |report| {

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use inspan_core::{State, TaskId};
+use inspan_core::{Refusal, State, TaskId};
 use inspan_protocol::api::TasksQuery;
 use inspan_protocol::view::TaskView;
 use tokio::time::{Instant, timeout_at};
 
+use super::agent;
 use crate::args::WaitArgs;
 use crate::client::url;
 use crate::{Context, Exit, Outcome, render};
@@ -17,7 +18,18 @@ const FIRST_LOOK: Duration = Duration::from_secs(5);
 const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
-    let ids = Vec::from_iter(BTreeSet::from_iter(args.tasks.ids));
+    let own = cx.client.own_task();
+    match (&args.ids[..], own) {
+        ([], Some(_)) => return agent::act(agent::wait(args.timeout), cx).await,
+        ([], None) => {
+            return Err(Refusal::bad_input(
+                "no task is named",
+                "give one or more ids: inspan wait 7",
+            ));
+        }
+        _ => {}
+    }
+    let ids = Vec::from_iter(BTreeSet::from_iter(args.ids));
     let stops = |task: &&TaskView| task.row.state == State::NeedsYou && args.until.is_none();
     let is_enough = |count: usize| count == ids.len() || args.any && count > 0;
     let (start, limit) = (Instant::now(), args.timeout.unwrap_or(FOR_EVER));
@@ -31,7 +43,17 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
         let deadline = start + if tasks.len() < ids.len() { limit.max(FIRST_LOOK) } else { limit };
         let next = stream.next::<TaskView>(|| url("/v1/watch", TasksQuery::new(&ids)));
         let Ok(task) = timeout_at(deadline, next).await else { break };
-        tasks.extend(task?.map(|task| (task.row.id, task)));
+        let Some(task) = task? else { continue };
+        if own.is_some() && task.row.parent == own && !task.row.state.is_final() {
+            return Err(Refusal::conflict(
+                format!(
+                    "task {} is your child, and may need your slot or your branch",
+                    task.row.id
+                ),
+                "end your turn; you are woken when it ends",
+            ));
+        }
+        tasks.insert(task.row.id, task);
     }
 
     let tasks: Vec<TaskView> = tasks.into_values().collect();

@@ -5,6 +5,7 @@ pub(crate) mod flow;
 pub(crate) mod log;
 pub(crate) mod table;
 pub(crate) mod task;
+pub(crate) mod trace;
 
 use anstyle::Style;
 use inspan_board::Tone;

@@ -20,6 +20,13 @@ pub(crate) fn cell(style: Style, text: impl ToString) -> Cell {
 }
 
 /// With a `width`, the widest columns are cut until the rows fit.
+impl Cell {
+    /// Spaces in `margin` are kept, as those in a cell's text are not.
+    pub(crate) fn after(self, margin: String) -> Self {
+        Self { text: margin + &self.text, ..self }
+    }
+}
+
 pub(crate) fn table(rows: &[Vec<Cell>], width: Option<usize>) -> String {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let widest =

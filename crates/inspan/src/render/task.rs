@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use inspan_core::text::dollars;
-use inspan_core::{Finding, Landing, Receipt, State, text};
+use inspan_core::{Finding, Landing, Receipt, State, TaskId, text};
 use inspan_protocol::view::{AskView, Overlap, RepoView, RunView, TaskRow, TaskView, UsageView};
 
 use super::table::{cell, table};
@@ -104,6 +104,7 @@ fn flow(task: &TaskView, current: Option<&str>) -> String {
 fn landing(task: &TaskView) -> String {
     let when = if task.auto_land { "without asking" } else { "after your approval" };
     match task.land {
+        _ if task.lead => format!("none of its own; its children's, {when}"),
         Landing::None if task.steps.iter().all(|step| step.kind != "land") => {
             "none; its flow does not land".to_owned()
         }
@@ -145,10 +146,11 @@ pub(crate) fn show(task: &TaskView) -> String {
         task.set_aside.iter().map(|it| paint(ATTENTION, it)).collect::<Vec<_>>().join("\n"),
     );
     add("Cleaning", plain(task.workspace_error.clone()));
-    add("After", task.after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+    add("After", ids(&task.after));
     add("Stacked on", plain(task.stack_on.map(|id| id.to_string())));
-    add("Attempt of", plain(row.parent.map(|id| id.to_string())));
-    add("Attempts", task.attempts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+    add("Part of", plain(row.parent.map(|id| id.to_string())));
+    add("Children", ids(&task.children));
+    add("Attempts", ids(&task.attempts));
     add("Schedule", plain(task.schedule.map(|id| id.to_string())));
     for other in &row.overlaps {
         add(
@@ -179,6 +181,7 @@ pub(crate) fn show(task: &TaskView) -> String {
     add("Sandbox", plain(task.sandbox.then(|| "on, for scripts and command agents".to_owned())));
     add("Runs", newest(&task.runs, run));
     add("Messages", newest(&task.messages, |it| message(it, row.state)));
+    add("Notes", quoted(&task.notes, "", PLAIN, 12));
     if task.prompt.trim() != row.title {
         add("Prompt", quoted(&text::head(&task.prompt, 2_000), "", PLAIN, 12));
     }
@@ -195,6 +198,10 @@ pub(crate) fn show(task: &TaskView) -> String {
         );
     }
     lines.join("\n")
+}
+
+fn ids(tasks: &[TaskId]) -> String {
+    tasks.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
 fn repo(repo: &RepoView) -> [(&'static str, Option<String>); 5] {
@@ -231,7 +238,8 @@ fn message(message: &Receipt, state: State) -> String {
         None if state.is_final() => "failed: never delivered".to_owned(),
         None => "queued".to_owned(),
     };
-    format!("{} ({fate})", text::subject(&message.excerpt))
+    let from = message.from.map(|sender| format!("from {sender}; ")).unwrap_or_default();
+    format!("{} ({from}{fate})", text::subject(&message.excerpt))
 }
 
 fn newest<T>(items: &[T], line: impl Fn(&T) -> String) -> String {

@@ -20,7 +20,7 @@ pub(crate) fn downgrade(s: &Sandbox) {
     s.sh("inspan daemon stop");
     database(s)
         .execute_batch(
-            "DROP TABLE requests; DROP TABLE ledger; DROP TABLE schedules; DROP INDEX settled_tasks; PRAGMA user_version = 1",
+            "DROP TABLE requests; DROP TABLE ledger; DROP TABLE schedules; DROP TABLE notes; DROP TABLE spans; DROP INDEX settled_tasks; PRAGMA user_version = 1",
         )
         .unwrap();
 }
@@ -43,21 +43,28 @@ fn a_migration_backs_up_beside_the_real_file_once_and_overwrites_nothing() {
 }
 
 #[test]
-fn a_store_of_format_3_opens_whole_and_its_tasks_go_on() {
-    let s = sandbox();
-    let dump = include_str!("format-3.sql").replace("@ROOT@", s.root.to_str().unwrap());
-    database(&s).execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
-    assert_has!(
-        s.sh("inspan db check; inspan list --all"),
-        "landed",
-        "paused",
-        "Land ",
-        "3 rounds"
-    );
-    assert_has!(s.sh("inspan log 1; inspan show 4"), "landed ", "work → [check] → approve → land");
-    s.sh("inspan resume 2");
-    assert_eq!(s.approve(2)["labels"][0], "old");
-    assert_eq!(s.add("x", "--paused"), 5);
+fn a_store_of_each_earlier_format_opens_whole_and_its_tasks_go_on() {
+    for dump in [include_str!("format-3.sql"), include_str!("format-4.sql")] {
+        let s = sandbox();
+        let dump = dump.replace("@ROOT@", s.root.to_str().unwrap());
+        database(&s).execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
+        assert_has!(
+            s.sh("inspan db check; inspan list --all"),
+            "landed",
+            "paused",
+            "Land ",
+            "3 rounds"
+        );
+        assert_has!(
+            s.sh("inspan log 1; inspan show 4"),
+            "landed ",
+            "work → [check] → approve → land"
+        );
+        s.sh("inspan resume 2");
+        assert_eq!(s.approve(2)["labels"][0], "old");
+        assert_eq!(s.add("x", "--paused"), 5);
+        assert_has!(s.sh("inspan trace 2"), "step land");
+    }
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn a_caller_inside_a_run_may_read_and_may_not_decide() {
     let s = sandbox();
     s.ask(s.add("touch c", ""), "approval");
     let work = "inspan list >d
-                for try in 'approve 1' 'add x' 'daemon stop'; do inspan $try; echo $?; done >$ROOT/codes
+                for try in 'approve 1' 'cancel 1' 'daemon stop'; do inspan $try; echo $?; done >$ROOT/codes
                 env -i INSPAN_HOME=$INSPAN_HOME $ROOT/bin/inspan approve 1; echo $? >>$ROOT/codes";
     s.ask(s.add(work, ""), "approval");
     assert_eq!(s.read("codes"), "1\n1\n1\n1\n");

@@ -5,6 +5,7 @@
 mod boards;
 mod claude;
 mod conformance;
+mod delegation;
 mod interfaces;
 mod review;
 mod rig;

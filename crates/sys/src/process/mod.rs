@@ -114,6 +114,13 @@ pub fn this_program_for_others() -> io::Result<PathBuf> {
     if running.exists() { Ok(running) } else { std::env::current_exe() }
 }
 
+/// Where this program is installed, even if an upgrade has replaced its file.
+pub fn installed_program() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    let replaced = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
+    Ok(replaced.map_or_else(|| path.clone(), PathBuf::from))
+}
+
 impl Process {
     /// The boot is for the caller to compare.
     pub fn is(&self, id: &ProcessId) -> bool {

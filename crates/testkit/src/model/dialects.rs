@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{INPUT_TOKENS, OUTPUT_TOKENS};
-
-const ALL_TOKENS: u64 = INPUT_TOKENS + OUTPUT_TOKENS;
+use super::OUTPUT_TOKENS;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -16,6 +14,7 @@ pub(super) enum Dialect {
 
 pub(super) enum Step<'a> {
     Say(&'a str),
+    /// With a `/` in its name, it is in that namespace.
     Use(&'a str, Value),
 }
 
@@ -39,13 +38,23 @@ impl Dialect {
         endings.into_iter().find_map(|(ending, dialect)| path.ends_with(ending).then_some(dialect))
     }
 
-    pub(super) fn events(self, id: usize, step: &Step) -> String {
+    /// What the agent that speaks it calls one of inspan's tools.
+    pub(super) fn tool(self, name: &str) -> String {
+        match self {
+            Self::Messages => format!("mcp__inspan__{name}"),
+            Self::Responses => format!("mcp__inspan/{name}"),
+            Self::Chat => format!("inspan_{name}"),
+            Self::Gemini => format!("mcp_inspan_{name}"),
+        }
+    }
+
+    pub(super) fn events(self, id: usize, step: &Step, tokens: u64) -> String {
         let (id, call) = (format!("msg_{id}"), format!("toolu_{id}"));
         let events = match self {
-            Self::Messages => messages(&id, &call, step),
-            Self::Responses => responses(&id, &call, step),
-            Self::Chat => chat(&id, &call, step),
-            Self::Gemini => vec![gemini(step)],
+            Self::Messages => messages(&id, &call, step, tokens),
+            Self::Responses => responses(&id, &call, step, tokens),
+            Self::Chat => chat(&id, &call, step, tokens),
+            Self::Gemini => vec![gemini(step, tokens)],
         };
         let named = |event: &Value| {
             event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default()
@@ -56,7 +65,7 @@ impl Dialect {
     }
 }
 
-fn messages(id: &str, call: &str, step: &Step) -> Vec<Value> {
+fn messages(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
     let (block, deltas, stop): (_, Vec<_>, _) = match step {
         Step::Say(text) => {
             let words =
@@ -69,7 +78,7 @@ fn messages(id: &str, call: &str, step: &Step) -> Vec<Value> {
             "tool_use",
         ),
     };
-    let usage = json!({"input_tokens": INPUT_TOKENS, "output_tokens": 0});
+    let usage = json!({"input_tokens": tokens, "output_tokens": 0});
     let message =
         json!({"id": id, "type": "message", "role": "assistant", "content": [], "usage": usage});
     let mut events = vec![
@@ -89,7 +98,7 @@ fn messages(id: &str, call: &str, step: &Step) -> Vec<Value> {
     events
 }
 
-fn responses(id: &str, call: &str, step: &Step) -> Vec<Value> {
+fn responses(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
     let mut events = vec![json!({"type": "response.created", "response": {"id": id}})];
     let item = match step {
         Step::Say(text) => {
@@ -100,16 +109,18 @@ fn responses(id: &str, call: &str, step: &Step) -> Vec<Value> {
             message(json!([{"type": "output_text", "text": text}]))
         }
         Step::Use(name, input) => {
-            json!({"type": "function_call", "call_id": call, "name": name, "arguments": input.to_string()})
+            let (namespace, name) =
+                name.split_once('/').map_or((None, *name), |(it, name)| (Some(it), name));
+            json!({"type": "function_call", "call_id": call, "namespace": namespace, "name": name, "arguments": input.to_string()})
         }
     };
-    let usage = json!({"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": ALL_TOKENS});
+    let usage = json!({"input_tokens": tokens, "output_tokens": OUTPUT_TOKENS, "total_tokens": tokens + OUTPUT_TOKENS});
     events.push(json!({"type": "response.output_item.done", "item": item}));
     events.push(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}));
     events
 }
 
-fn chat(id: &str, call: &str, step: &Step) -> Vec<Value> {
+fn chat(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
     let (delta, reason) = match step {
         Step::Say(text) => (json!({"role": "assistant", "content": text}), "stop"),
         Step::Use(name, input) => {
@@ -120,20 +131,20 @@ fn chat(id: &str, call: &str, step: &Step) -> Vec<Value> {
             )
         }
     };
-    let usage = json!({"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": ALL_TOKENS});
+    let usage = json!({"prompt_tokens": tokens, "completion_tokens": OUTPUT_TOKENS, "total_tokens": tokens + OUTPUT_TOKENS});
     vec![
         json!({"id": id, "choices": [{"index": 0, "delta": delta}]}),
         json!({"id": id, "choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}),
     ]
 }
 
-fn gemini(step: &Step) -> Value {
+fn gemini(step: &Step, tokens: u64) -> Value {
     let part = match step {
         Step::Say(text) => json!({"text": text}),
         Step::Use(name, input) => json!({"functionCall": {"name": name, "args": input}}),
     };
     json!({
         "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
-        "usageMetadata": {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": ALL_TOKENS},
+        "usageMetadata": {"promptTokenCount": tokens, "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": tokens + OUTPUT_TOKENS},
     })
 }

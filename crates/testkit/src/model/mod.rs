@@ -23,6 +23,10 @@ pub enum Reply {
     Escalate(String),
     /// A tool's name and input.
     Use(&'static str, Value),
+    /// The same, for one of inspan's.
+    Tool(&'static str, Value),
+    /// That reply, to a request of this many tokens.
+    Weighing(u64, Box<Reply>),
     /// An HTTP status, with the error's type and message.
     Fail(u16, &'static str, &'static str),
 }
@@ -131,7 +135,7 @@ impl State {
         let id = self.ids.fetch_add(1, Ordering::Relaxed);
         // A request for a title, or the like, is no part of the conversation.
         let Some(shell) = dialects::shell_tool(request) else {
-            return Ok(dialect.events(id, &Step::Say("Title")));
+            return Ok(dialect.events(id, &Step::Say("Title"), INPUT_TOKENS));
         };
         let turns = ["messages", "input", "contents"]
             .iter()
@@ -155,7 +159,13 @@ impl State {
             whole: format!("{target} {request}"),
         });
 
+        let (reply, tokens) = match reply {
+            Reply::Weighing(tokens, reply) => (&**reply, *tokens),
+            reply => (reply, INPUT_TOKENS),
+        };
         let step = match reply {
+            Reply::Weighing(..) => unreachable!("a reply has one weight"),
+            Reply::Tool(name, input) => Step::Use(&dialect.tool(name), input.clone()),
             Reply::Say(text) => Step::Say(text),
             Reply::Use(name, input) => Step::Use(name, input.clone()),
             Reply::Shell(command) | Reply::Escalate(command) if dialect != Dialect::Responses => {
@@ -175,7 +185,7 @@ impl State {
                 ));
             }
         };
-        Ok(dialect.events(id, &step))
+        Ok(dialect.events(id, &step, tokens))
     }
 }
 

@@ -84,7 +84,8 @@ async fn say(id: TaskId, text: &str, observe: bool, cx: &Context) {
     if observe {
         out::note(&paint(DIM, "Not sent: you are only observing."));
     } else if !text.is_empty()
-        && let Err(refusal) = cx.client.act(Action::Send { task: id, text: text.to_owned() }).await
+        && let Err(refusal) =
+            cx.client.act(Action::Send { task: id, text: text.to_owned(), urgent: false }).await
     {
         cx.out.refusal(&refusal);
     }

@@ -27,11 +27,10 @@ pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Res
                     "This shell is in the workspace of task {id}. Leave it to go back to the board."
                 ),
             ));
-            command.args(["-c", "exec \"${SHELL:-/bin/sh}\""])
+            command.args(["-c", "exec \"${SHELL:-/bin/sh}\""]);
         }
-        // The variable may hold arguments too, as git allows.
-        Program::Editor => command.args(["-c", "eval \"exec ${VISUAL:-${EDITOR:-vi}} .\""]),
-    };
+        Program::Editor => command = crate::commands::editor(".".as_ref()).into(),
+    }
     let dir = directory(&client.task(id).await?)?;
     match command.current_dir(&dir).status().await.at("run a shell in", &dir)?.code() {
         Some(126 | 127) if program == Program::Editor => Err(Refusal::failure(

@@ -1,0 +1,242 @@
+//! A parent and its children: waiting for them, hearing of their ends, and letting them land.
+//!
+//! A child lands on its parent's branch by fast-forwarding the parent's worktree. It takes the lane
+//! only while the parent is idle with all its work committed, and the parent then does nothing until
+//! the lane is free again.
+
+use super::decide::{Action, Decision, View};
+use super::editor::Editor;
+use super::letters;
+use crate::allow::ToolUse;
+use crate::{
+    Activity, AskId, Cause, Course, Job, Mode, Opening, Origin, Purpose, Sender, Status, Task,
+    TaskId, World, text,
+};
+
+const FORMER_KEPT: usize = 100;
+
+impl Task {
+    pub fn answers_permissions(&self) -> bool {
+        self.order.origin == Origin::Lead { answers_permissions: true }
+    }
+
+    fn is_between_turns(&self) -> bool {
+        self.activity == Activity::Idle
+            && self.unfinished.is_none()
+            && self.is_working()
+            && !self.in_hand
+            && !self.evidence.uncommitted
+    }
+}
+
+impl World {
+    /// Whether a lead's own mode would let it do this unasked.
+    pub(super) fn may_allow(&self, lead: &Task, wish: &ToolUse) -> bool {
+        let needed = if wish.is_on_own_files() { Mode::Edit } else { Mode::Auto };
+        lead.settings.mode.min(self.policy.max_mode) >= needed
+    }
+}
+
+impl View<'_> {
+    fn see(&self, other: TaskId, reason: &str) -> Decision {
+        Decision::Rest(self.waiting(reason, Some(format!("inspan show {other}"))))
+    }
+
+    /// A child that has ended, with all that it will spend spent.
+    pub(super) fn ended_child(&self) -> Option<TaskId> {
+        let mut children = self.world.children(self.task).filter(|_| !self.task.is_final());
+        children.find(|it| it.is_final() && it.run().is_none() && !it.has_lane).map(|it| it.id)
+    }
+
+    /// Why its worktrees are not its own just now.
+    pub(super) fn lent_to_child(&self) -> Option<Status> {
+        let child =
+            self.world.children(self.task).find(|it| it.has_lane && it.lands_on_parent())?;
+        let reason = format!("Its child, task {}, is landing on its branch.", child.id);
+        Some(self.waiting(&reason, Some(format!("inspan show {}", child.id))))
+    }
+
+    /// Why it may not work just now, for a reason that lies with a task above it.
+    pub(super) fn held_by_parent(&self) -> Option<Status> {
+        let above = self.world.paused_ancestor(self.task).filter(|_| !self.task.is_landing())?.id;
+        let what =
+            if self.task.order.origin == Origin::Attempt { "an attempt for" } else { "part of" };
+        let reason = format!("It is {what} task {above}, which is paused.");
+        Some(self.waiting(&reason, Some(format!("inspan resume {above}"))))
+    }
+
+    /// `None` once its parent's branch has what it is to start from.
+    pub(super) fn awaits_commit(&self) -> Option<Decision> {
+        let parent = self.world.parent(self.task).filter(|_| self.task.team.awaits_commit)?.id;
+        let reason = format!("It starts from the work of task {parent}, once that turn has ended.");
+        Some(self.see(parent, &reason))
+    }
+
+    /// `None` unless it is to land on a parent whose worktrees are in use.
+    pub(super) fn awaits_parents_rest(&self) -> Option<Decision> {
+        let parent = self.world.parent(self.task).filter(|_| self.task.lands_on_parent())?;
+        let reason = format!("It lands on the branch of task {}, between its turns.", parent.id);
+        (!parent.is_between_turns()).then(|| self.see(parent.id, &reason))
+    }
+
+    /// Its agent has nothing to hear, and all its work is committed.
+    pub(super) fn after_turn(&self) -> Decision {
+        let (task, team) = (self.task, &self.task.team);
+        if team.intent.wake_at.is_some_and(|time| time <= self.now) {
+            return Decision::Act(Action::Rouse);
+        }
+        Decision::Act(match task.is_expecting() {
+            true if !team.children.is_empty() && self.is_over_budget() => {
+                Action::Ask(Cause::OverBudget)
+            }
+            true => return Decision::Rest(self.asleep()),
+            false if !task.is_lead() || team.intent.finishes => Action::NextStep,
+            false if team.was_reminded => Action::Ask(Cause::Adrift),
+            false => Action::Remind,
+        })
+    }
+
+    fn asleep(&self) -> Status {
+        let children = || self.world.children(self.task);
+        let name = |child: &Task| match child.asks.is_empty() {
+            true => child.id.to_string(),
+            false => format!("{} (needs you)", child.id),
+        };
+        let what = match children().map(name).collect::<Vec<_>>()[..] {
+            [] => "mail".to_owned(),
+            ref names => format!("its children: {}", names.join(", ")),
+        };
+        let until = self.task.team.intent.wake_at.map(|time| {
+            let time = self.world.policy.time_zone.to_datetime(time);
+            format!("; it wakes by {}", time.strftime("%F %H:%M:%S"))
+        });
+        let remedy = match children().any(|child| !child.asks.is_empty()) {
+            true => "inspan inbox".to_owned(),
+            false => format!("inspan send {} TEXT", self.task.id),
+        };
+        self.waiting(&format!("It waits for {what}{}.", until.unwrap_or_default()), Some(remedy))
+    }
+
+    /// What must be done to its worktrees before its agent has another turn.
+    pub(super) fn before_turn(&self) -> Option<Job> {
+        let (task, evidence) = (self.task, &self.task.evidence);
+        let is_due = match task.may_write() && task.wants_turn() {
+            // Its children start from its commits, and land on them.
+            true => !task.team.children.is_empty() && task.conversation.cut.is_none(),
+            // What a reader finds changed after its turn is taken to be its own doing.
+            false => true,
+        };
+        if evidence.uncommitted {
+            return (is_due && !task.is_being_mended()).then_some(Job::Commit);
+        }
+        let look = if task.is_lead() { Job::Compare } else { Job::Verify };
+        (task.wants_turn() && !task.may_write() && !evidence.compared).then_some(look)
+    }
+}
+
+impl Editor<'_> {
+    pub(super) fn hear_of_end(&mut self, id: TaskId) {
+        self.task.team.children.retain(|child| *child != id);
+        let Some(child) = self.world.tasks.get(&id).cloned() else { return };
+        let (fate, former) = (letters::fate(&child), &mut self.task.team.former);
+        former.push((id, format!("{} ({fate})", text::subject(&child.order.title))));
+        former.drain(..former.len().saturating_sub(FORMER_KEPT));
+        // A lead is to see what has landed.
+        self.task.evidence.compared = false;
+        let letter = letters::child_ended(&child);
+        self.post_from(Sender::Task(id), &letter, &format!("Task {id} {fate}."), false);
+    }
+
+    /// Its parent's worktrees now hold its work.
+    pub(super) fn tell_parent_of_landing(&mut self) {
+        let parent = self.world.parent(&self.task).filter(|_| self.task.lands_on_parent());
+        if let Some(id) = parent.map(|parent| parent.id) {
+            self.with(id, |parent| parent.task.evidence.uncommitted = true);
+        }
+    }
+
+    pub(super) fn release_children(&mut self) {
+        for id in self.task.team.children.clone() {
+            self.with(id, |child| child.task.team.awaits_commit = false);
+        }
+    }
+
+    /// One that is landing is past cancelling.
+    pub(super) fn cancel_dependants(&mut self) {
+        for id in self.task.dependants().collect::<Vec<_>>() {
+            self.with(id, |it| {
+                (!it.task.is_final() && !it.task.is_landing()).then(|| it.give_up())
+            });
+        }
+    }
+
+    pub(super) fn reopen_dependants(&mut self) {
+        for id in self.task.dependants().collect::<Vec<_>>() {
+            self.with(id, |it| (it.task.course == Course::Cancelled).then(|| it.reopen()));
+        }
+    }
+
+    /// A parent that has heard of its end must wait for it again, unless it is past that.
+    pub(super) fn rejoin_parent(&mut self) {
+        let (id, is_child) = (self.task.id, self.task.order.origin == Origin::Child);
+        let Some(parent) = self.task.order.parent.filter(|_| is_child) else { return };
+        self.with(parent, |parent| {
+            let task = &mut parent.task;
+            if !task.is_final() && !task.is_landing() && !task.team.children.contains(&id) {
+                task.team.children.push(id);
+                task.team.former.retain(|(former, _)| *former != id);
+                let news = format!("A person has reopened your child, task {id}.");
+                parent.post_from(Sender::Task(id), &news, &news, false);
+            }
+        });
+    }
+
+    /// The ask stays in the inbox, and whoever answers first decides.
+    pub(super) fn offer_to_lead(&mut self, ask: AskId, wish: &ToolUse) {
+        let lead = self.world.ancestors(&self.task).find(|it| it.answers_permissions());
+        let lead = lead.filter(|lead| self.world.may_allow(lead, wish));
+        let has_room = |lead: &&Task| lead.mail.len() < crate::limits::PENDING_MESSAGES;
+        if let Some(lead) = lead.filter(has_room).map(|lead| lead.id) {
+            let id = self.task.id;
+            let (letter, gist) =
+                (letters::child_asks(id, ask, wish), format!("Task {id} asks {ask}."));
+            self.with(lead, |lead| lead.post_from(Sender::Task(id), &letter, &gist, true));
+        }
+    }
+
+    pub(super) fn rouse(&mut self) {
+        self.task.team.intent.wake_at = None;
+        self.post(Purpose::Prod, letters::TIME_IS_UP);
+    }
+
+    pub(super) fn remind(&mut self) {
+        self.task.team.was_reminded = true;
+        self.note("It stopped without finishing, waiting or asking, and is reminded.");
+        self.post(Purpose::Prod, letters::ADRIFT);
+    }
+
+    /// A run that takes no more messages is told in the next one, which will be as full.
+    pub(super) fn crowded(&mut self) {
+        if self.can_be_steered() && !self.task.team.intent.is_crowded {
+            self.task.team.intent.is_crowded = true;
+            self.note("Its context is nearly full, so it is told to update its notes.");
+            let id = self.post(Purpose::Warning, letters::CROWDED);
+            self.steer(id);
+        }
+    }
+
+    /// Does what the agent asked should follow a turn that it has finished.
+    pub(super) fn heed_intent(&mut self) {
+        let rests = self.task.is_expecting() && self.task.team.children.is_empty();
+        let intent = &mut self.task.team.intent;
+        self.task.summary = intent.summary.take().or(self.task.summary.take());
+        let refreshes = std::mem::take(&mut intent.refreshes);
+        if refreshes && !rests && !intent.finishes && intent.wake_at.is_none() {
+            self.task.conversation.opening = Opening::Brief;
+        } else if (refreshes || intent.is_crowded)
+            && self.task.conversation.opening == Opening::Given
+        {
+            self.task.conversation.opening = Opening::BriefIfNeeded;
+        }
+    }
+}

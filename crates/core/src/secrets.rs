@@ -1,0 +1,124 @@
+//! Keeping keys and passwords out of the trace.
+
+use serde_json::Value;
+
+use crate::{Environment, Span, text};
+
+const MASK: &str = "[hidden]";
+/// A shorter value is more likely a setting, such as `true`.
+const SHORTEST: usize = 6;
+/// Of each text that a span keeps.
+const KEPT_BYTES: usize = 300;
+const TELLING_NAMES: [&str; 7] = ["auth", "credential", "key", "pass", "pwd", "secret", "token"];
+const TELLING_PREFIXES: [&str; 11] = [
+    "AIza",
+    "AKIA",
+    "eyJ",
+    "gho_",
+    "ghp_",
+    "ghs_",
+    "github_pat_",
+    "glpat-",
+    "lin_api_",
+    "sk-",
+    "xox",
+];
+
+fn is_telling(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace("author_", "");
+    !name.ends_with("pwd") && TELLING_NAMES.iter().any(|word| name.contains(word))
+        || name.ends_with("_pwd")
+}
+
+impl Span {
+    /// Hides what looks like a secret, and the values of `environment` that are named like one.
+    pub fn hide_secrets(&mut self, environment: &Environment) {
+        let values = environment.iter().filter(|(name, _)| is_telling(name));
+        let values = values.filter_map(|(_, value)| value.to_str());
+        let secrets: Vec<&str> = values.filter(|value| value.len() >= SHORTEST).collect();
+        let mut hide = |text: &mut String| *text = hidden(text, &secrets);
+        self.error.iter_mut().for_each(&mut hide);
+        each_text(&mut self.arguments, &mut hide);
+        // A workspace is named after its task's title.
+        for slug in secrets.iter().map(|it| text::slug(it)).filter(|it| it.len() >= SHORTEST) {
+            let directory = self.directory.as_ref().and_then(|it| it.to_str());
+            self.directory = directory.map(|it| it.replace(&slug, MASK).into());
+        }
+    }
+
+    /// Comes after the hiding, which would not know the start of a secret.
+    pub fn shorten(&mut self) {
+        let mut cut = |text: &mut String| *text = text::head(text, KEPT_BYTES);
+        self.error.iter_mut().for_each(&mut cut);
+        each_text(&mut self.arguments, &mut cut);
+    }
+}
+
+fn each_text(value: &mut Value, change: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => change(text),
+        Value::Array(items) => items.iter_mut().for_each(|it| each_text(it, change)),
+        Value::Object(fields) => fields.values_mut().for_each(|it| each_text(it, change)),
+        _ => {}
+    }
+}
+
+fn hidden(text: &str, secrets: &[&str]) -> String {
+    let text = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
+    let ends_word = |c: char| c.is_whitespace() || "\"'`&;,()".contains(c);
+    let mut is_announced = false;
+    let piece = |piece: &str| {
+        let word = piece.trim_end_matches(ends_word);
+        if word.is_empty() {
+            return piece.to_owned();
+        }
+        let announces = ["bearer", "basic"].iter().any(|it| word.eq_ignore_ascii_case(it))
+            || (word.starts_with("--") || word.ends_with([':', '=']))
+                && is_telling(word)
+                && !word.trim_end_matches('=').contains('=');
+        let shown = match std::mem::replace(&mut is_announced, announces) {
+            true if !announces => MASK.to_owned(),
+            _ => hidden_word(word),
+        };
+        shown + &piece[word.len()..]
+    };
+    text.split_inclusive(ends_word).map(piece).collect()
+}
+
+fn hidden_word(word: &str) -> String {
+    if let Some((scheme, rest)) = word.split_once("://")
+        && let Some((_, host)) = rest.split_once('@').filter(|(user, _)| !user.contains('/'))
+    {
+        return format!("{scheme}://{MASK}@{host}");
+    }
+    match word.split_once('=') {
+        Some((name, value)) if is_telling(name) && !value.is_empty() => format!("{name}={MASK}"),
+        Some((name, value)) if !value.contains('=') => format!("{name}={}", hidden_word(value)),
+        _ if word.len() >= 16 && TELLING_PREFIXES.iter().any(|it| word.starts_with(it)) => {
+            MASK.to_owned()
+        }
+        _ => word.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_hidden_and_the_rest_is_kept() {
+        let cases = [
+            ("API_TOKEN=abc make test N=1", "API_TOKEN=[hidden] make test N=1"),
+            ("PASSWORD='abc' ls", "PASSWORD='[hidden]' ls"),
+            ("x --password abc -v", "x --password [hidden] -v"),
+            ("-H 'Authorization: Bearer abc' x", "-H 'Authorization: Bearer [hidden]' x"),
+            ("git fetch https://me:abc@host/a@b", "git fetch https://[hidden]@host/a@b"),
+            ("use sk-0123456789abcdef, not sk-1", "use [hidden], not sk-1"),
+            ("it is hunter22.", "it is [hidden]."),
+            ("mend the token parser", "mend the token parser"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(hidden(text, &["hunter22"]), expected);
+        }
+    }
+}

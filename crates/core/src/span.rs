@@ -1,0 +1,268 @@
+//! The record of who caused what, in the terms of W3C Trace Context.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::{RunId, ScheduleId, Task, TaskId, Usage, words};
+
+pub const TRACE_VARIABLE: &str = "TRACEPARENT";
+
+/// 32 hexadecimal digits.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(transparent)]
+pub struct TraceId(pub String);
+
+/// 16 hexadecimal digits.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(transparent)]
+pub struct SpanId(pub String);
+
+/// A span, as one process names it to the next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TraceParent {
+    pub trace: TraceId,
+    pub span: SpanId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Span {
+    pub trace: TraceId,
+    pub id: SpanId,
+    pub parent: Option<SpanId>,
+    pub kind: SpanKind,
+    pub name: String,
+    pub who: Actor,
+    pub task: Option<TaskId>,
+    pub run: Option<RunId>,
+    pub arguments: serde_json::Value,
+    #[schema(value_type = Option<String>)]
+    pub directory: Option<PathBuf>,
+    pub flow: Option<String>,
+    pub step: Option<String>,
+    pub skill: Option<String>,
+    pub started_at: Timestamp,
+    /// `None` while it is open, as is its outcome.
+    pub ended_at: Option<Timestamp>,
+    pub outcome: Option<SpanOutcome>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub error: Option<String>,
+    /// A run's own.
+    pub usage: Usage,
+}
+
+words! {
+    SpanKind {
+        Command = "command",
+        /// From inside a run.
+        Call = "call",
+        Flow = "flow",
+        Step = "step",
+        Run = "run",
+    }
+}
+
+words! {
+    SpanOutcome {
+        Succeeded = "succeeded",
+        Failed = "failed",
+        Interrupted = "interrupted",
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Actor {
+    #[default]
+    Person,
+    /// A person's own assistant, over MCP.
+    Assistant,
+    Schedule {
+        schedule: ScheduleId,
+    },
+    /// Without a run, it is one of the task's git hooks.
+    Run {
+        task: TaskId,
+        run: Option<RunId>,
+    },
+    Unknown,
+}
+
+/// A task's place in its trace. Its spans' ids follow from its token, as the planner has no
+/// randomness.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trail {
+    /// The span that added it.
+    pub cause: Option<TraceParent>,
+    pub who: Actor,
+    /// How many flow spans it has had: reopening begins another.
+    pub flows: u32,
+    pub flow_since: Option<Timestamp>,
+    pub steps: u32,
+    /// The step whose span is open, and since when.
+    pub step_since: Option<(usize, Timestamp)>,
+    /// The parent of its newest run's span.
+    pub run_under: Option<SpanId>,
+}
+
+fn digest(seed: &str) -> String {
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, seed.as_bytes()).simple().to_string()
+}
+
+impl TraceId {
+    pub fn of(seed: &str) -> Self {
+        Self(digest(&format!("trace {seed}")))
+    }
+}
+
+impl SpanId {
+    pub fn of(seed: &str) -> Self {
+        Self(digest(seed)[..16].to_owned())
+    }
+}
+
+impl Span {
+    /// An open span, the first of a trace of its own. The same seed gives the same ids.
+    pub fn new(seed: &str, kind: SpanKind, name: &str, who: Actor, now: Timestamp) -> Self {
+        Self {
+            trace: TraceId::of(seed),
+            id: SpanId::of(seed),
+            parent: None,
+            kind,
+            name: name.to_owned(),
+            who,
+            task: None,
+            run: None,
+            arguments: serde_json::Map::new().into(),
+            directory: None,
+            flow: None,
+            step: None,
+            skill: None,
+            started_at: now,
+            ended_at: None,
+            outcome: None,
+            exit_code: None,
+            signal: None,
+            error: None,
+            usage: Usage::default(),
+        }
+    }
+
+    pub fn under(self, TraceParent { trace, span }: TraceParent) -> Self {
+        Self { trace, parent: Some(span), ..self }
+    }
+
+    pub fn ended(self, outcome: SpanOutcome, now: Timestamp) -> Self {
+        Self { ended_at: Some(now.max(self.started_at)), outcome: Some(outcome), ..self }
+    }
+
+    pub fn failed(self, error: impl ToString, now: Timestamp) -> Self {
+        Self { error: Some(error.to_string()), ..self.ended(SpanOutcome::Failed, now) }
+    }
+
+    pub fn as_parent(&self) -> TraceParent {
+        TraceParent { trace: self.trace.clone(), span: self.id.clone() }
+    }
+}
+
+impl Task {
+    pub fn trace(&self) -> TraceId {
+        let cause = self.trail.cause.as_ref();
+        cause.map_or_else(|| TraceId::of(&self.token.0), |cause| cause.trace.clone())
+    }
+
+    pub fn flow_span(&self) -> TraceParent {
+        self.own_span("flow", self.trail.flows)
+    }
+
+    /// The flow's, between steps.
+    pub fn step_span(&self) -> TraceParent {
+        match self.trail.step_since {
+            Some(_) => self.own_span("step", self.trail.steps),
+            None => self.flow_span(),
+        }
+    }
+
+    pub fn run_span(&self, run: RunId) -> TraceParent {
+        self.own_span("run", run.0)
+    }
+
+    fn own_span(&self, kind: &str, number: u32) -> TraceParent {
+        let span = SpanId::of(&format!("{} {kind} {number}", self.token));
+        TraceParent { trace: self.trace(), span }
+    }
+}
+
+impl FromStr for TraceParent {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let is_hex = |field: &str, digits: usize| {
+            field.len() == digits && field.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        let is_id = |field: &str, digits| is_hex(field, digits) && field.contains(|it| it != '0');
+        match text.trim().split('-').collect::<Vec<_>>()[..] {
+            // A later version may add fields.
+            [version, trace, span, flags, ref more @ ..]
+                if is_hex(version, 2)
+                    && version != "ff"
+                    && (version != "00" || more.is_empty())
+                    && is_id(trace, 32)
+                    && is_id(span, 16)
+                    && is_hex(flags, 2) =>
+            {
+                Ok(Self { trace: TraceId(trace.to_owned()), span: SpanId(span.to_owned()) })
+            }
+            _ => Err(()),
+        }
+    }
+}
+
+impl fmt::Display for TraceParent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "00-{}-{}-01", self.trace.0, self.span.0)
+    }
+}
+
+impl fmt::Display for Actor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Person => f.write_str("you"),
+            Self::Assistant => f.write_str("your assistant"),
+            Self::Schedule { schedule } => write!(f, "schedule {schedule}"),
+            Self::Run { task, run: Some(run) } => write!(f, "run {run} of task {task}"),
+            Self::Run { task, run: None } => write!(f, "task {task}"),
+            Self::Unknown => f.write_str("an unknown caller"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_valid_traceparent_is_read() {
+        let valid = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01";
+        assert_eq!(valid.parse::<TraceParent>().unwrap().to_string(), valid);
+        assert!(format!("01{}-more", &valid[2..]).parse::<TraceParent>().is_ok());
+        let invalid = [
+            valid.to_uppercase(),
+            format!("{valid}-more"),
+            format!("ff{}", &valid[2..]),
+            valid.replace("-0123456789abcdef-", "-0000000000000000-"),
+            valid[..valid.len() - 3].to_owned(),
+            String::new(),
+        ];
+        for text in invalid {
+            assert!(text.parse::<TraceParent>().is_err(), "{text}");
+        }
+    }
+}

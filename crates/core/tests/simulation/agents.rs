@@ -1,0 +1,64 @@
+//! What agents ask of inspan from inside their runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use inspan_core::*;
+
+use crate::Sim;
+
+impl Sim {
+    /// Any verb, whether or not it makes sense just now.
+    pub(crate) fn delegate(&mut self) {
+        let Some(task) = self.busy_task() else { return };
+        let Some(run) = task.run().map(|run| run.id) else { return };
+        let (text, is_urgent) = ("text".to_owned(), self.rng.bool());
+        let verb = match self.rng.u32(..10) {
+            0..3 if task.may_write() || task.is_lead() => self.some_child(&task),
+            0..5 => {
+                Verb::Send { to: self.some_task().filter(|_| self.rng.bool()), text, is_urgent }
+            }
+            5 => Verb::Ask(Enquiry {
+                question: text.clone(),
+                choices: vec![text],
+                ..Enquiry::default()
+            }),
+            6 => Verb::Wait(self.rng.bool().then_some(Duration::from_secs(100))),
+            7 => Verb::Refresh,
+            8 => {
+                let ask = AskId(self.world.counters.ask);
+                Verb::Answer { ask, choice: "allow".into(), note: Some(text) }
+            }
+            _ => Verb::Finish { summary: None },
+        };
+        self.feed(Input::Command(Command::Call { task: task.id, run, verb }));
+    }
+
+    fn some_child(&mut self, parent: &Task) -> Verb {
+        let source = |repo: &Source| match parent.is_lead() {
+            true => repo.clone(),
+            false => Source { base: parent.name(), trunk: Some("main".into()), ..repo.clone() },
+        };
+        let order = Order {
+            prompt: "prompt".into(),
+            repos: parent.order.repos.iter().map(source).collect(),
+            origin: Origin::Child,
+            parent: Some(parent.id),
+            ..Order::default()
+        };
+        let (token, flow): (_, Arc<Flow>) = (Token(self.rng.u64(..).to_string()), self.some_flow());
+        let settings = self.some_settings(&flow);
+        let child =
+            NewTask { order, settings, flow, environment: token.clone(), token, paused: false };
+        Verb::Add { child: Box::new(child), awaits_commit: !parent.is_lead() && self.rng.bool() }
+    }
+
+    pub(crate) fn check_family(&self, task: &Task) {
+        for child in self.world.children(task) {
+            if child.has_lane && child.lands_on_parent() {
+                assert_eq!(task.activity, Activity::Idle, "a child lands under its parent's feet");
+            }
+            assert!(!task.is_landing(), "it lands before its children have ended");
+        }
+    }
+}

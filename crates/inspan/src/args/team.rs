@@ -1,0 +1,79 @@
+//! The commands about leads, notes and the trace, and those for an agent inside its run.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use inspan_core::TaskId;
+
+use super::TaskArgs;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct LeadArgs {
+    /// Let it answer its children's permission asks, up to its own mode
+    #[arg(long)]
+    pub(crate) answer_permissions: bool,
+    #[command(flatten)]
+    pub(crate) task: Box<TaskArgs>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct NotesArgs {
+    /// The task [default: inside a run, its own; otherwise this repository's notes]
+    pub(crate) id: Option<TaskId>,
+    /// A repository's notes, which later tasks are given [default: the current one]
+    #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = ".", conflicts_with = "id")]
+    pub(crate) repo: Option<PathBuf>,
+    /// Replace them with this
+    #[arg(long, value_name = "TEXT", group = "change", allow_hyphen_values = true)]
+    pub(crate) set: Option<String>,
+    /// Add this at their end
+    #[arg(long, value_name = "TEXT", group = "change", allow_hyphen_values = true)]
+    pub(crate) append: Option<String>,
+    /// Replace them with a file, or with standard input for -
+    #[arg(long, value_name = "PATH", group = "change")]
+    pub(crate) file: Option<PathBuf>,
+    /// Open them in your editor
+    #[arg(long, group = "change")]
+    pub(crate) edit: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct TraceArgs {
+    /// A task's id, or the first 8 or more digits of a trace's [default: list the newest traces]
+    pub(crate) id: Option<String>,
+    /// Print one span a line, as JSON
+    #[arg(long, requires = "id")]
+    pub(crate) jsonl: bool,
+    /// Send its ended spans to this OTLP/HTTP endpoint, such as http://localhost:4318
+    #[arg(long, value_name = "URL", requires = "id", conflicts_with = "jsonl")]
+    pub(crate) otlp: Option<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum AgentCommand {
+    /// Inside a run: put a question in the inbox. Its answer comes as a message
+    Ask {
+        #[arg(allow_hyphen_values = true)]
+        question: String,
+        /// An answer to offer; repeatable
+        #[arg(long = "choice", value_name = "TEXT")]
+        choices: Vec<String>,
+        /// What you would do
+        #[arg(long, value_name = "TEXT")]
+        recommend: Option<String>,
+        /// What the person needs to know to answer
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        detail: Option<String>,
+    },
+    /// Inside a run: go on in a new conversation, from a brief, once this turn ends
+    Refresh {
+        /// Replaces the task's notes
+        #[arg(allow_hyphen_values = true)]
+        notes: Option<String>,
+    },
+    /// Inside a run: say that the work is complete, once this turn ends
+    Finish {
+        #[arg(allow_hyphen_values = true)]
+        summary: Option<String>,
+    },
+}

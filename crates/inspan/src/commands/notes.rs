@@ -1,0 +1,72 @@
+//! `notes`.
+
+use std::fs;
+
+use inspan_core::{NoteEdit, Notebook, Refusal};
+use inspan_protocol::api::{Action, Notes, RepoQuery};
+use inspan_sys::At;
+
+use super::add::read;
+use crate::args::NotesArgs;
+use crate::client::{Client, url};
+use crate::out::{PLAIN, paint};
+use crate::{Context, Exit, Outcome};
+
+pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
+    let own = cx.client.own_task().filter(|_| args.repo.is_none());
+    let notebook = match args.id.or(own) {
+        Some(id) => Notebook::Task(id),
+        None => Notebook::Repo(cx.repo(args.repo.as_deref())?.0.path),
+    };
+    let (append, mut was) = (args.append.is_some(), None);
+    let text = match args.file {
+        Some(path) => Some(read("note", &path)?),
+        None => args.set.or(args.append),
+    };
+    // The file outlives a refusal, so that no edit is lost.
+    let mut draft = None;
+    let text = match args.edit {
+        true => {
+            let path = draft.insert(edit(was.insert(look_up(&notebook, &cx.client).await?))?);
+            Some(read("note", path)?)
+        }
+        false => text,
+    };
+    if let Some(text) = text {
+        let edit = NoteEdit { notebook: notebook.clone(), text, append, was };
+        if let Err(mut refusal) = cx.client.act(Action::Notes(edit)).await {
+            let kept = draft.and_then(|draft| draft.keep().ok());
+            refusal.remedy.extend(kept.map(|path| format!("; yours are in {}", path.display())));
+            return Err(refusal);
+        }
+    }
+    let notes = Notes { text: look_up(&notebook, &cx.client).await? };
+    if notes.text.is_empty() {
+        cx.out.remark("No notes.");
+    }
+    cx.out.data(&notes, |notes| paint(PLAIN, &notes.text));
+    Ok(Exit::Success)
+}
+
+pub(crate) async fn look_up(notebook: &Notebook, client: &Client) -> Result<String, Refusal> {
+    Ok(match notebook {
+        Notebook::Task(id) => client.task(*id).await?.notes,
+        Notebook::Repo(path) => {
+            let query = RepoQuery { repo: Some(path.clone()) };
+            client.get::<Notes>(&url("/v1/notes", query)).await?.text
+        }
+    })
+}
+
+fn edit(notes: &str) -> Result<tempfile::TempPath, Refusal> {
+    let file = tempfile::Builder::new().prefix("inspan-notes-").suffix(".md").tempfile();
+    let path = file.at("make a file in", std::env::temp_dir())?.into_temp_path();
+    fs::write(&path, format!("{notes}\n")).at("write", &path)?;
+    let status = super::editor(&path).status().at("run an editor on", &path)?;
+    status.success().then_some(path).ok_or_else(|| {
+        Refusal::failure(
+            format!("the editor failed ({status}), so nothing was changed"),
+            "set EDITOR to one that is installed, or use --set, --append or --file",
+        )
+    })
+}

@@ -1,0 +1,90 @@
+//! `trace`, and the spans of the commands that need no daemon.
+
+use inspan_config::{Collector, Config};
+use inspan_core::{
+    Actor, Refusal, RunId, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent, text,
+};
+use inspan_protocol::trace::TraceView;
+use inspan_sys::{At, files, random_token};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::args::TraceArgs;
+use crate::out::{self, Out};
+use crate::{Context, Exit, Outcome, render};
+
+pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context) -> Outcome {
+    let Some(id) = id else {
+        let roots: Vec<Span> = cx.client.get("/v1/traces").await?;
+        if roots.is_empty() {
+            cx.out.remark("Nothing has been recorded yet.");
+        }
+        cx.out.data(&roots[..], render::trace::roots);
+        return Ok(Exit::Success);
+    };
+    let id = id.trim_start_matches('#');
+    if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        let message = format!("`{}` is the id of no task or trace", text::subject(id));
+        return Err(Refusal::bad_input(message, "`inspan trace` lists the newest traces"));
+    }
+    let trace: TraceView = cx.client.get(&format!("/v1/traces/{id}")).await?;
+    if let Some(why) = &trace.export_error {
+        out::warn(format!("spans are not reaching the endpoint in the config: {why}"));
+    }
+    match otlp {
+        Some(url) => export(url, trace, cx)?,
+        None if jsonl => {
+            trace.spans.iter().for_each(|span| Out { json: true }.data(span, |_| String::new()))
+        }
+        None if trace.spans.is_empty() && !cx.out.json => cx.out.remark("It has no spans."),
+        None => cx.out.data(&trace, render::trace::tree),
+    }
+    Ok(Exit::Success)
+}
+
+fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), Refusal> {
+    // The config's headers are credentials, and go to its own endpoint alone.
+    let path = cx.client.home.config();
+    let home = cx.client.environment.get("HOME").map(std::path::Path::new);
+    let configured = Config::read(path).and_then(|text| Config::parse(path, &text, home)).ok();
+    let configured = configured.and_then(|config| config.collector).filter(|it| it.url == url);
+    let collector = configured.unwrap_or(Collector { url, headers: Default::default() });
+    let spans: Vec<Span> = trace.spans.into_iter().map(|view| view.span).collect();
+    let sent = inspan_daemon::export(&collector, &spans).map_err(|why| {
+        let remedy = "give --otlp the address of a collector's OTLP/HTTP port, such as http://localhost:4318";
+        Refusal::failure(format!("cannot export the trace: {why}"), remedy)
+    })?;
+    let open = spans.len() - sent;
+    cx.out.data(&json!({"sent": sent, "open": open}), |_| {
+        let rest =
+            if open > 0 { format!("; {open} still open were left out") } else { String::new() };
+        format!("Sent {}{rest}.", text::count(sent, "span"))
+    });
+    Ok(())
+}
+
+/// Runs a command and, if it changed anything, leaves its span for the daemon to store. It does not
+/// fail for want of that.
+pub(super) fn record(name: &str, command: impl FnOnce() -> Outcome, cx: &Context) -> Outcome {
+    let (started_at, exit) = (Timestamp::now(), command()?);
+    let (environment, now, token) = (&cx.client.environment, Timestamp::now(), random_token());
+    let variable = |name| environment.get(name)?.to_str();
+    let run = variable("INSPAN_RUN").and_then(|run| run.parse().ok()).map(RunId);
+    let (kind, who) = match cx.client.own_task() {
+        Some(task) => (SpanKind::Call, Actor::Run { task, run }),
+        None => (SpanKind::Command, Actor::Person),
+    };
+    let mut span = Span::new(&token.0, kind, name, who, started_at);
+    if let Some(parent) = variable(TRACE_VARIABLE).and_then(|it| it.parse::<TraceParent>().ok()) {
+        span = span.under(parent);
+    }
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    span.arguments = json!({"command": words.collect::<Vec<_>>().join(" ")});
+    span.directory = std::env::current_dir().ok();
+    span.hide_secrets(environment);
+    let (span, dir) = (span.ended(SpanOutcome::Succeeded, now), cx.client.home.loose_spans());
+    let _ = files::private_dir(&dir).and_then(|()| {
+        files::replace(&dir.join(token.0), &serde_json::to_vec(&span).at("write", &dir)?)
+    });
+    Ok(exit)
+}

@@ -1,0 +1,99 @@
+//! Traces.
+
+use anstyle::Style;
+use inspan_core::{Actor, Span, SpanKind, SpanOutcome, text};
+use inspan_protocol::trace::{Liveness, SpanView, TraceView};
+use jiff::Timestamp;
+
+use super::age;
+use super::table::{cell, table};
+use crate::out::{self, ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
+
+pub(crate) fn tree(trace: &TraceView) -> String {
+    let heading = ["SPAN", "TOOK", "COST", "OUTCOME", "ABOUT"];
+    let mut rows = vec![heading.map(|word| cell(DIM, word)).into()];
+    for (view, branch) in trace.spans.iter().zip(branches(&trace.spans)) {
+        let (span, (style, outcome)) = (&view.span, outcome(view));
+        let took = span.ended_at.unwrap_or_else(Timestamp::now).duration_since(span.started_at);
+        let about = span.error.iter().map(|error| text::one_line(error)).chain([about(span)]);
+        rows.push(vec![
+            cell(if span.kind == SpanKind::Flow { BOLD } else { PLAIN }, label(span)).after(branch),
+            cell(
+                PLAIN,
+                match took.unsigned_abs() {
+                    took if took.as_millis() == 0 => "0ms".to_owned(),
+                    took => text::span(took),
+                },
+            ),
+            cell(PLAIN, view.cost_usd.map(text::dollars).unwrap_or_default()),
+            cell(style, outcome),
+            cell(DIM, about.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("; ")),
+        ]);
+    }
+    format!("{}\n{}", paint(BOLD, format!("Trace {}", trace.trace.0)), table(&rows, out::width()))
+}
+
+pub(crate) fn roots(spans: &[Span]) -> String {
+    let mut rows = vec![["TRACE", "AGO", "SPAN", "ABOUT"].map(|word| cell(DIM, word)).into()];
+    rows.extend(spans.iter().map(|span| {
+        let task = span.task.map(|id| format!("task {id}: ")).unwrap_or_default();
+        vec![
+            cell(BOLD, &span.trace.0),
+            cell(PLAIN, age(span.started_at)),
+            cell(if span.error.is_some() { BAD } else { PLAIN }, label(span)),
+            cell(DIM, task + &span.error.as_deref().map_or_else(|| about(span), text::one_line)),
+        ]
+    }));
+    if spans.is_empty() { String::new() } else { table(&rows, out::width()) }
+}
+
+/// The lines that lead to each span. Read from the end, it is known whether a sibling follows.
+fn branches(spans: &[SpanView]) -> Vec<String> {
+    let mut has_later: Vec<bool> = Vec::new();
+    let branch = |view: &SpanView| {
+        has_later.resize(view.depth + 1, false);
+        let piece = |(level, has_later): (usize, &bool)| match (level == view.depth, has_later) {
+            (true, true) => "├ ",
+            (true, false) => "└ ",
+            (false, true) => "│ ",
+            (false, false) => "  ",
+        };
+        let branch = has_later.iter().enumerate().skip(1).map(piece).collect();
+        has_later[view.depth] = true;
+        branch
+    };
+    let mut branches: Vec<String> = spans.iter().rev().map(branch).collect();
+    branches.reverse();
+    branches
+}
+
+fn label(span: &Span) -> String {
+    let name = &span.name;
+    match (span.kind, span.task, span.run, span.who) {
+        (SpanKind::Flow, Some(task), ..) => format!("task {task}, flow {name}"),
+        (SpanKind::Run, _, Some(run), _) => format!("run {run}: {name}"),
+        (SpanKind::Step, ..) => format!("step {name}"),
+        (SpanKind::Call, .., Actor::Run { .. }) if span.parent.is_some() => format!("call {name}"),
+        _ => format!("{name}, by {}", span.who),
+    }
+}
+
+fn outcome(view: &SpanView) -> (Style, &'static str) {
+    match (view.span.outcome, view.liveness) {
+        (Some(it @ SpanOutcome::Succeeded), _) => (GOOD, it.as_str()),
+        (Some(it @ SpanOutcome::Failed), _) => (BAD, it.as_str()),
+        (Some(it @ SpanOutcome::Interrupted), _) => (ATTENTION, it.as_str()),
+        (None, Some(Liveness::Live)) => (ACTIVE, "live"),
+        (None, Some(Liveness::Dead)) => (BAD, "dead"),
+        (None, _) => (ATTENTION, "unknown"),
+    }
+}
+
+/// The one of its arguments that says most.
+fn about(span: &Span) -> String {
+    let telling = ["title", "prompt", "command", "text", "question", "summary", "choice", "route"];
+    let places = [&span.arguments, &span.arguments["task"]];
+    let found = telling.iter().find_map(|name| places.iter().find_map(|it| it[name].as_str()));
+    let skill = span.skill.as_ref().map(|skill| format!("skill {skill}"));
+    skill.unwrap_or_else(|| text::subject(found.unwrap_or_default()))
+}
