@@ -16,8 +16,11 @@ const PACKAGES: [&str; 5] = [
     "opencode-ai@1.19.5",
 ];
 
+/// From conda-forge.
+const GITEA: &str = "gitea=1.25.5";
 /// The programs that are needed, and where each comes from.
-const PREREQUISITES: [(&str, &str); 7] = [
+const PREREQUISITES: [(&str, &str); 8] = [
+    ("micromamba", "conda-forge"),
     ("chromium", "Chromium"),
     ("node", "Node.js"),
     ("npm", "Node.js"),
@@ -55,7 +58,7 @@ pub(crate) fn run(filter: Option<String>) -> Result<()> {
     Ok(())
 }
 
-/// Playwright, axe and the MCP client, as `package-lock.json` pins them. None brings a browser.
+/// What `package-lock.json` pins for the tests. Nothing there brings a browser.
 pub(crate) fn install_browser_driver() -> Result<()> {
     let mut npm = Command::new("npm");
     npm.args([
@@ -104,7 +107,7 @@ fn missing_prerequisite(path: &str) -> Option<String> {
 
 /// Returns a directory that has each program under its usual name.
 fn install(dir: &Path, path: &str) -> Result<PathBuf> {
-    let (stamp, wanted) = (dir.join("installed"), PACKAGES.join("\n"));
+    let (stamp, wanted) = (dir.join("installed"), [&PACKAGES[..], &[GITEA]].concat().join("\n"));
     if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
         files::private_dir(dir)?;
         let mut npm = Command::new("npm");
@@ -115,6 +118,19 @@ fn install(dir: &Path, path: &str) -> Result<PathBuf> {
             npm.status().context("cannot run npm")?.success(),
             "npm could not install the agents"
         );
+        files::remove(&dir.join("gitea"))?;
+        let mut conda = Command::new("micromamba");
+        conda.args([
+            "create",
+            "--yes",
+            "--quiet",
+            "--no-deps",
+            "--channel=conda-forge",
+            "--prefix",
+        ]);
+        let installed =
+            conda.arg(dir.join("gitea")).arg(GITEA).status().context("cannot run micromamba")?;
+        ensure!(installed.success(), "micromamba could not install Gitea");
         fs::write(stamp, wanted)?;
     }
     // The install scripts would only link to the programs in these platforms' packages.
@@ -126,8 +142,9 @@ fn install(dir: &Path, path: &str) -> Result<PathBuf> {
         ("codex", ".bin/codex".to_owned()),
         ("gemini", ".bin/gemini".to_owned()),
         ("pi", ".bin/pi".to_owned()),
+        ("gitea", "../gitea/bin/gitea".to_owned()),
     ];
-    let tools = ["node", "tmux"]
+    let tools = ["node", "tmux", "unshare"]
         .map(|name| (name, files::find_program(name, Some(path.as_ref())).unwrap_or_default()));
     files::remove(&bin)?;
     files::private_dir(&bin)?;

@@ -127,6 +127,9 @@ pub fn happening(what: &Happening) -> (Tone, String) {
         Happening::MessageDelivered { delivery, .. } => {
             (Tone::Dim, format!("message delivered as a {delivery}"))
         }
+        Happening::Published { url, head } => {
+            (Tone::Good, format!("pushed {} to {url}", head.short()))
+        }
         Happening::Committed { heads } => {
             (Tone::Dim, format!("committed {}", text::commits(heads)))
         }

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use inspan_core::{
-    CheckFlag, Flags, Flow, Grant, GrantKind, Landing, Mode, Order, Refusal, Script, Settings,
+    CheckFlag, Flags, Flow, Grant, GrantKind, Landing, MergeMethod, Mode, Order, PullTerms,
+    Refusal, Script, Settings,
 };
 use inspan_sys::files;
 
@@ -33,6 +34,24 @@ impl Layers<'_> {
 
     fn get<T: Clone>(&self, setting: impl Fn(&Section) -> &Option<T>) -> Option<T> {
         self.specific(&setting).or_else(|| setting(self.defaults).clone())
+    }
+
+    pub fn land(&self) -> Option<Landing> {
+        self.get(|it| &it.land)
+    }
+
+    fn pull_terms(&self, flags: &Flags) -> PullTerms {
+        let usual = PullTerms::default();
+        PullTerms {
+            is_draft: flags.draft.or_else(|| self.get(|it| &it.draft)).unwrap_or(usual.is_draft),
+            merge: flags
+                .merge
+                .or_else(|| self.get(|it| &it.merge))
+                .filter(|it| *it != MergeMethod::Never),
+            ci_rounds: self.get(|it| &it.ci_rounds).unwrap_or(usual.ci_rounds),
+            comment_rounds: self.get(|it| &it.comment_rounds).unwrap_or(usual.comment_rounds),
+            ci_wait: self.get(|it| &it.ci_wait).unwrap_or(usual.ci_wait),
+        }
     }
 
     fn timeout(&self, kind: GrantKind) -> Duration {
@@ -151,9 +170,11 @@ impl Config {
             copy: repos.iter().map(|it| it.get(|it| &it.copy).unwrap_or_default()).collect(),
             auto_land: flags.auto_land.unwrap_or_else(everywhere) && has_evidence,
             land: match flow.lands() {
-                true => flags.land.or_else(|| first.get(|it| &it.land)).unwrap_or(Landing::Squash),
+                true => flags.land.or_else(|| first.land()).unwrap_or(Landing::Squash),
                 false => Landing::None,
             },
+            pull: first.pull_terms(flags),
+            branch_template: first.get(|it| &it.branch_template),
             review_rounds: first.get(|it| &it.review_rounds).unwrap_or(ROUNDS),
             check_timeout: first.timeout(GrantKind::Check),
             reviewer,

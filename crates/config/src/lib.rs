@@ -1,6 +1,7 @@
 //! The user's config, a repository's config, and how they combine with a task's flags.
 
 mod flows;
+mod forge;
 mod layers;
 mod permission_flags;
 mod profile;
@@ -13,13 +14,14 @@ mod write;
 use std::fmt;
 
 pub use flows::{DEFAULT_FLOW, Expanded, Library, Owner, RepoFiles, Source};
+pub use forge::Forge;
 use inspan_core::Refusal;
 pub use layers::Layers;
 pub use profile::Profile;
 pub use section::{REPO_FILE, Section};
 pub use user::{Collector, Config, Notify};
 pub use value::{parse_dollars, parse_duration};
-pub use write::with_check;
+pub use write::{Heading, with_setting};
 
 /// A fault in a config file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -4,16 +4,21 @@ use std::num::NonZeroU64;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use inspan_core::{Budget, Landing, Mode, text};
+use inspan_core::{Budget, Landing, MergeMethod, Mode, text};
 
 use crate::ConfigError;
 use crate::table::{self, File, Table};
-use crate::value::{Dollars, Limit};
+use crate::value::{BranchTemplate, Dollars, Limit};
 
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
 /// What a repository must not decide for the person who works in it.
-const USER_ONLY: [&str; 20] = [
+const USER_ONLY: [&str; 25] = [
+    "forges",
+    "linear_api",
+    "merge",
+    "poll_every",
+    "remote",
     "max_children",
     "max_depth",
     "max_descendants",
@@ -52,6 +57,13 @@ pub struct Section {
     pub teardown_timeout: Option<Duration>,
     pub copy: Option<Vec<String>>,
     pub land: Option<Landing>,
+    pub draft: Option<bool>,
+    pub merge: Option<MergeMethod>,
+    pub remote: Option<String>,
+    pub branch_template: Option<String>,
+    pub ci_rounds: Option<u32>,
+    pub comment_rounds: Option<u32>,
+    pub ci_wait: Option<Duration>,
     pub check_rounds: Option<u32>,
     pub review_rounds: Option<u32>,
     pub crash_retries: Option<u32>,
@@ -93,6 +105,8 @@ impl Section {
             allow: table.get("allow")?.unwrap_or_default(),
             auto_land: table.get("auto_land")?,
             base: table.get("base")?,
+            merge: table.get("merge")?,
+            remote: table.get("remote")?,
             ..Self::shared(table)?
         })
     }
@@ -113,6 +127,11 @@ impl Section {
             teardown_timeout: limit(table.get("teardown_timeout")?),
             copy: table.get("copy")?,
             land: table.get("land")?,
+            draft: table.get("draft")?,
+            branch_template: table.get("branch_template")?.map(|BranchTemplate(it)| it),
+            ci_rounds: table.get("ci_rounds")?,
+            comment_rounds: table.get("comment_rounds")?,
+            ci_wait: table.get("ci_wait")?,
             check_rounds: table.get("check_rounds")?,
             review_rounds: table.get("review_rounds")?,
             crash_retries: table.get("crash_retries")?,

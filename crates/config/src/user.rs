@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 use crate::profile::BUILT_IN;
 use crate::table::{self, File, Table};
 use crate::value::{Dollars, Limit, Size, Url, absolute};
-use crate::{ConfigError, Profile, Section, nearest};
+use crate::{ConfigError, Forge, Profile, Section, nearest};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -26,6 +26,11 @@ pub struct Config {
     pub scan_roots: Vec<PathBuf>,
     pub notify: Notify,
     pub collector: Option<Collector>,
+    /// By host.
+    pub forges: BTreeMap<String, Forge>,
+    pub linear_api: String,
+    /// Between readings of an open pull request.
+    pub poll_every: Duration,
     pub agents: BTreeMap<String, Profile>,
     pub(crate) defaults: Section,
     repos: Vec<(PathBuf, Section)>,
@@ -65,6 +70,9 @@ impl Default for Config {
             scan_roots: Vec::new(),
             notify: Notify { desktop: true, command: Vec::new(), webhook: None, ntfy: None },
             collector: None,
+            forges: BTreeMap::new(),
+            linear_api: "https://api.linear.app/graphql".to_owned(),
+            poll_every: Duration::from_secs(30),
             agents: agents.into(),
             defaults: Section::default(),
             repos: Vec::new(),
@@ -101,6 +109,8 @@ impl Config {
             })?;
             config.notify = table.section("notify", Notify::read)?.unwrap_or(config.notify);
             config.collector = table.section("trace", Collector::read)?.flatten();
+            config.forges.extend(table.each("forges", Forge::read)?);
+            config.linear_api = table.get("linear_api")?.map_or(config.linear_api, |Url(it)| it);
             config.repos = table.each("repos", |path, table| {
                 let section = Section::of_user(table, user_home)?;
                 config.check_agent("agent", section.agent.as_ref(), table)?;
@@ -131,6 +141,7 @@ impl Config {
         team.max_children = count(table.get("max_children")?).unwrap_or(team.max_children);
         team.max_descendants = count(table.get("max_descendants")?).unwrap_or(team.max_descendants);
         team.max_messages = count(table.get("max_messages")?).unwrap_or(team.max_messages);
+        self.poll_every = table.get("poll_every")?.map_or(self.poll_every, |Limit(it)| it);
         self.log_limit = table.get("log_limit")?.map_or(self.log_limit, |Size(bytes)| bytes);
         self.log_retention = table.get("log_retention")?.unwrap_or(self.log_retention);
         self.first_port = table.get("first_port")?.map_or(self.first_port, NonZeroU16::get);
@@ -165,6 +176,11 @@ impl Config {
     pub fn section(&self, repo: &Path) -> Option<&Section> {
         let mut repos = self.repos.iter();
         repos.rfind(|(path, _)| files::resolve(path) == repo).map(|(_, section)| section)
+    }
+
+    /// The remote that the config sets for a repository.
+    pub fn remote(&self, repo: &Path) -> Option<&str> {
+        self.section(repo).into_iter().chain([&self.defaults]).find_map(|it| it.remote.as_deref())
     }
 
     /// The base that the config sets for a repository.

@@ -5,7 +5,7 @@ use std::num::{NonZeroU16, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inspan_core::{AgentKind, Landing, Mode, limits, to_micros};
+use inspan_core::{AgentKind, ForgeKind, Landing, MergeMethod, Mode, limits, to_micros};
 use inspan_sys::files;
 use jiff::{Span, SpanRelativeTo};
 use toml_edit::Item;
@@ -40,6 +40,8 @@ pub(crate) struct Limit(pub(crate) Duration);
 pub(crate) struct Dollars(pub(crate) u64);
 
 pub(crate) struct Url(pub(crate) String);
+
+pub(crate) struct BranchTemplate(pub(crate) String);
 
 fn word(text: &str) -> Option<String> {
     limits::check_word("", text).ok().map(|()| text.to_owned())
@@ -93,6 +95,18 @@ value!(Url, "an address in quotes that starts with https:// or http://", |item| 
         .filter(|url| url.starts_with("https://") || url.starts_with("http://"))
         .map(Url)
 });
+value!(
+    BranchTemplate,
+    "a branch's name with {id}, {slug} or {issue} in it, such as \"me/{id}-{slug}\"",
+    |item| {
+        let template = String::read(item)?;
+        let filled = ["{id}", "{slug}", "{issue}"]
+            .iter()
+            .fold(template.clone(), |it, name| it.replace(name, "x"));
+        let is_plain = filled.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+        (is_plain && filled != template).then_some(BranchTemplate(template))
+    }
+);
 value!(BTreeMap<String, String>, "a table of texts, such as { NAME = \"value\" }", |item| {
     let pair = |(name, value): (&str, &Item)| {
         let value = value.as_str().filter(|value| !value.contains('\0') && !name.contains('='))?;
@@ -102,6 +116,8 @@ value!(BTreeMap<String, String>, "a table of texts, such as { NAME = \"value\" }
 });
 value!(Mode, one_of(Mode::WORDS), |item| item.as_str()?.parse().ok());
 value!(Landing, one_of(Landing::WORDS), |item| item.as_str()?.parse().ok());
+value!(ForgeKind, one_of(ForgeKind::WORDS), |item| item.as_str()?.parse().ok());
+value!(MergeMethod, one_of(MergeMethod::WORDS), |item| item.as_str()?.parse().ok());
 value!(AgentKind, one_of(AgentKind::WORDS), |item| item.as_str()?.parse().ok());
 
 /// Reads `500ms`, `1h30m`, `7 days`, or a bare number of seconds.

@@ -8,27 +8,41 @@ use toml_edit::{DocumentMut, Item, Table, value};
 use crate::ConfigError;
 use crate::table::File;
 
-/// `text` with `check` set: in the section of `repo`, or else at the top.
-pub fn with_check(
+/// Where in a config file a key is.
+#[derive(Clone, Copy)]
+pub enum Heading<'a> {
+    Top,
+    Repo(&'a Path),
+    Forge(&'a str),
+}
+
+/// `text`, with one key set.
+pub fn with_setting(
     path: &Path,
     text: &str,
-    repo: Option<&Path>,
-    check: &str,
+    heading: Heading,
+    (key, setting): (&str, &str),
 ) -> Result<String, ConfigError> {
     let file = File { name: &path.display().to_string(), text };
     file.document()?;
     let mut document: DocumentMut = text.parse().unwrap_or_default();
     let mut section = document.as_item_mut();
-    if let Some(repo) = repo {
+    let named = match heading {
+        Heading::Top => None,
+        Heading::Forge(host) => Some(("forges", host.to_owned())),
+        Heading::Repo(repo) => {
+            let repos = section.get("repos").and_then(Item::as_table_like);
+            let mut keys = repos.into_iter().flat_map(|repos| repos.iter()).map(|(key, _)| key);
+            let known = keys.find(|key| files::resolve(key.as_ref()) == repo);
+            Some(("repos", known.map_or_else(|| repo.display().to_string(), str::to_owned)))
+        }
+    };
+    if let Some((group, name)) = named {
         let mut hidden = Table::new();
         hidden.set_implicit(true);
-        let repos = section["repos"].or_insert(Item::Table(hidden));
-        let keys = repos.as_table_like().into_iter().flat_map(|repos| repos.iter());
-        let known =
-            keys.map(|(key, _)| key.to_owned()).find(|key| files::resolve(key.as_ref()) == repo);
-        let key = known.unwrap_or_else(|| repo.display().to_string());
-        section = repos[&key].or_insert(Item::Table(Table::new()));
+        section = section[group].or_insert(Item::Table(hidden))[&name]
+            .or_insert(Item::Table(Table::new()));
     }
-    section["check"] = value(check);
+    section[key] = value(setting);
     Ok(document.to_string())
 }

@@ -74,6 +74,14 @@ pub enum Cause {
     /// A blocking finding has survived round after round.
     Disputed,
     OutOfReviews,
+    /// The rounds for a pull request's checks, or for its comments, are used up.
+    OutOfPullRounds,
+    /// The agent has heard of a pull request's failures, and changed nothing.
+    StillRed,
+    /// Its pull requests were merged without its newest work.
+    MergedEarly,
+    /// Its forge or its tracker turns inspan away.
+    Unreachable,
     /// A `choose` step would go back more often than it may.
     OutOfLaps,
     /// Which attempt goes on.
@@ -110,9 +118,11 @@ impl Cause {
             Self::Question { .. } | Self::Enquiry | Self::Pick => AskKind::Question,
             Self::Approval { .. } | Self::Proceed | Self::Escalated => AskKind::Approval,
             Self::Trust => AskKind::Trust,
-            Self::OutOfRounds | Self::OutOfRetries | Self::OutOfReviews | Self::OutOfLaps => {
-                AskKind::Exhausted
-            }
+            Self::OutOfRounds
+            | Self::OutOfRetries
+            | Self::OutOfReviews
+            | Self::OutOfLaps
+            | Self::OutOfPullRounds => AskKind::Exhausted,
             Self::OverBudget | Self::OverDailyBudget => AskKind::Budget,
             _ => AskKind::Stuck,
         }
@@ -127,9 +137,11 @@ impl Cause {
             Self::BaseFails => &[Retry, Repair, Cancel],
             Self::Approval { .. } | Self::Proceed | Self::Escalated => &[Approve, Reject, Cancel],
             Self::Trust => &[Trust, Cancel],
-            Self::NothingChanged | Self::Adrift | Self::MaybeLanded | Self::Screen { .. } => {
-                &[Retry, Done, Cancel]
-            }
+            Self::NothingChanged
+            | Self::Adrift
+            | Self::MergedEarly
+            | Self::MaybeLanded
+            | Self::Screen { .. } => &[Retry, Done, Cancel],
             Self::DependencyCancelled(_) => &[Retry, Start, Cancel],
             _ => &[Retry, Cancel],
         }
@@ -167,6 +179,7 @@ impl Cause {
                     | Self::Enquiry
                     | Self::DependencyCancelled(_)
                     | Self::MaybeLanded
+                    | Self::MergedEarly
                     | Self::Pick
                     | Self::NoAttemptPassed
             )

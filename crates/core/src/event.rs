@@ -67,6 +67,11 @@ pub enum Happening {
         heads: Vec<CommitId>,
         findings: usize,
     },
+    /// Pushed to this pull request.
+    Published {
+        url: String,
+        head: CommitId,
+    },
     Landed {
         #[schema(value_type = String)]
         repo: PathBuf,

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AskId, Flow, Grant, JobId, MessageId, NoteEdit, Notebook, Order, Outcome, ProcessId, Remark,
-    RunEvent, RunId, ScheduleCommand, ScheduleId, Settings, Span, TaskId, Token, Verb,
+    AskId, Flow, Grant, JobId, MessageId, NoteEdit, Notebook, Order, Outcome, OutsideNews,
+    ProcessId, Remark, RunEvent, RunId, ScheduleCommand, ScheduleId, Settings, Span, TaskId, Token,
+    Verb,
 };
 
 #[derive(Clone, Debug)]
@@ -118,6 +119,7 @@ pub struct NewTask {
 pub enum Observation {
     Job { job: JobId, outcome: Outcome },
     Run { run: RunId, news: RunNews },
+    Outside(OutsideNews),
 }
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CommitId, Flow, Move, Order, Passenger, RunId, Settings, TaskId, Token, Tree};
+use crate::{
+    CommitId, Flow, Merging, Move, Order, Passenger, RunId, Settings, TaskId, Token, Tree,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,6 +55,12 @@ pub enum Job {
     Stage,
     /// Move the bases. This is the record after which `cancel` is too late.
     Land(Vec<Option<Move>>),
+    /// Push each head, and see that it has a pull request.
+    Publish,
+    /// Bring a worktree up to what others have pushed to its pull request.
+    TakeIn(usize),
+    /// Ask the forge to merge one repository's. From here on, `cancel` is too late.
+    Merge(usize),
     /// See whether it has landed since the backup that the store was restored from.
     Recall,
     /// Describe the changes so far, for a brief.
@@ -67,13 +75,18 @@ impl Job {
     pub fn must_finish(&self) -> bool {
         matches!(
             self,
-            Self::CatchUp(_) | Self::Inspect(_) | Self::Land(_) | Self::Take { .. } | Self::PutBack
+            Self::CatchUp(_)
+                | Self::Inspect(_)
+                | Self::Land(_)
+                | Self::Take { .. }
+                | Self::PutBack
+                | Self::TakeIn(_)
         )
     }
 
     /// Whether it runs the repository's hooks, which `cancel` should not have to wait for.
     pub fn can_be_aborted(&self) -> bool {
-        matches!(self, Self::Make | Self::Commit | Self::Stage | Self::Assemble(_))
+        matches!(self, Self::Make | Self::Commit | Self::Stage | Self::Assemble(_) | Self::Publish)
     }
 }
 
@@ -127,6 +140,15 @@ pub enum Outcome {
         moved: Vec<bool>,
         obstacle: Option<Obstacle>,
     },
+    /// For each repository that has anything to land, the number and address of its pull request.
+    Published(Vec<Option<(u64, String)>>),
+    /// Someone else has pushed to this repository's, so nothing was.
+    Overtaken(usize),
+    TookIn {
+        theirs: CommitId,
+        conflicts: Vec<String>,
+    },
+    Merging(Merging),
     Obstructed(Obstacle),
     Recalled(Vec<Option<Move>>),
     /// `prompt` is the current step's.

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Budget, CommitId, Grant, Move, ScheduleId, TaskId, words};
+use crate::{
+    Budget, CommitId, Grant, Issue, MergeMethod, Move, PullTerms, ScheduleId, TaskId, words,
+};
 
 words! {
     /// What an agent may do unasked, from least to most.
@@ -26,6 +28,7 @@ words! {
         Squash = "squash",
         Merge = "merge",
         Rebase = "rebase",
+        Pr = "pr",
         None = "none",
     }
 }
@@ -52,6 +55,10 @@ pub struct Order {
     pub not_before: Option<Timestamp>,
     pub parent: Option<TaskId>,
     pub schedule: Option<ScheduleId>,
+    pub issue: Option<Issue>,
+    /// The open issues that block its own, and have no task to come after.
+    #[serde(default)]
+    pub blockers: Vec<Issue>,
 }
 
 /// A repository that a task works on.
@@ -64,6 +71,8 @@ pub struct Source {
     pub base: String,
     /// If `base` is an agent's branch: the branch that says what the config and the flows are.
     pub trunk: Option<String>,
+    /// If that branch, or else `base`, is a remote's and not the user's own.
+    pub remote: Option<String>,
 }
 
 /// Where a task's first changes come from.
@@ -99,6 +108,8 @@ pub struct Flags {
     pub check: Option<CheckFlag>,
     pub auto_land: Option<bool>,
     pub land: Option<Landing>,
+    pub draft: Option<bool>,
+    pub merge: Option<MergeMethod>,
     pub budget: Budget,
 }
 
@@ -126,6 +137,9 @@ pub struct Settings {
     pub copy: Vec<Vec<String>>,
     pub auto_land: bool,
     pub land: Landing,
+    #[serde(default)]
+    pub pull: PullTerms,
+    pub branch_template: Option<String>,
     pub check_rounds: u32,
     #[serde(default = "Settings::usual_rounds")]
     pub review_rounds: u32,
@@ -150,6 +164,11 @@ pub struct Script {
 }
 
 impl Source {
+    /// The remote whose branch its base is.
+    pub fn fetched_from(&self) -> Option<&str> {
+        self.remote.as_deref().filter(|_| self.trunk.is_none())
+    }
+
     pub fn trunk(&self) -> &str {
         self.trunk.as_deref().unwrap_or(&self.base)
     }
@@ -194,6 +213,8 @@ impl Flags {
             check: newer.check.or(older.check),
             auto_land: newer.auto_land.or(older.auto_land),
             land: newer.land.or(older.land),
+            draft: newer.draft.or(older.draft),
+            merge: newer.merge.or(older.merge),
             budget: newer.budget.or(older.budget),
         };
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Flow, Order, ScheduleId, Settings, TaskId, Token};
+use crate::{Flow, IssueFilter, Order, ScheduleId, Settings, TaskId, Token};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
@@ -24,6 +24,8 @@ pub struct Schedule {
     /// The newest task that it added.
     pub task: Option<TaskId>,
     pub last: Option<Firing>,
+    /// With this it is a watch, and adds a task for each new issue.
+    pub filter: Option<IssueFilter>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +49,13 @@ pub enum ScheduleCommand {
     /// Pauses it, or with a time resumes it.
     SetNext(ScheduleId, Option<Timestamp>),
     Remove(ScheduleId),
+    /// A watch has looked at its tracker. `tick` is as for `Fire`.
+    Looked {
+        schedule: ScheduleId,
+        tick: Option<(Timestamp, Option<Timestamp>)>,
+        added: Vec<TaskId>,
+        failure: Option<String>,
+    },
     /// `token` has the files that the new task needs. With `tick`, it is because the first of those
     /// times has come, and the second is the next; without, a person asked.
     Fire {

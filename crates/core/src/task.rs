@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ask, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Order, Origin, Progress,
-    Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat, Settings, Spent, TaskId, Team, Token,
-    Trail, Tree, Trial, Usage, Workspace, text, words,
+    Ask, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Order, Origin, Outside,
+    Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat, Settings, Spent, TaskId,
+    Team, Token, Trail, Tree, Trial, Usage, Workspace, text, words,
 };
 
 words! {
@@ -100,6 +100,8 @@ pub struct Task {
     pub team: Team,
     #[serde(default)]
     pub trail: Trail,
+    #[serde(default)]
+    pub outside: Outside,
 }
 
 /// Whether a task is meant to go on.
@@ -249,6 +251,11 @@ impl Task {
 
     /// Whether the planner has nothing more to do for it unless a person asks.
     pub fn is_settled(&self) -> bool {
+        self.is_still() && self.tidings().next().is_none()
+    }
+
+    /// The same, but for what its issue has yet to be told.
+    pub fn is_still(&self) -> bool {
         self.is_final()
             && self.activity == Activity::Idle
             && !self.workspace.as_ref().is_some_and(Workspace::in_transit)
@@ -277,7 +284,11 @@ impl Task {
     /// Whether a landing is on record and not yet complete.
     pub fn is_landing(&self) -> bool {
         matches!(self.seat, Seat::CarriedBy(_))
-            || self.job().into_iter().chain(&self.unfinished).any(|job| matches!(job, Job::Land(_)))
+            || self
+                .job()
+                .into_iter()
+                .chain(&self.unfinished)
+                .any(|job| matches!(job, Job::Land(_) | Job::Merge(_)))
     }
 
     /// Whether its result is its branch, and not a landing or a summary.

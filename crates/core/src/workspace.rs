@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::CommitId;
+use crate::{CommitId, PullRequest};
 
 /// Each workspace has this many ports, from `INSPAN_PORT` up.
 pub const PORTS_PER_TASK: u16 = 10;
@@ -51,6 +51,14 @@ pub struct Tree {
     pub landed: Option<Move>,
     /// The ref that holds the worktree as it was when last cleaned.
     pub saved: Option<String>,
+    pub pull: Option<PullRequest>,
+}
+
+impl Tree {
+    pub fn new(worktree: PathBuf, base_commit: CommitId, head: CommitId) -> Self {
+        let (copied, files) = (Vec::new(), Vec::new());
+        Self { worktree, base_commit, head, copied, files, landed: None, saved: None, pull: None }
+    }
 }
 
 /// A base branch's move from one commit to another.

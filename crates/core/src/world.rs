@@ -138,6 +138,7 @@ impl World {
             ]
             .into_iter()
             .flatten()
+            .chain(task.pull_deadlines())
         });
         let new_day = self.midnight(now).filter(|_| self.left_today(now) == Some(0));
         let times = times.chain(self.ledger.limits.values().copied()).chain(new_day);

@@ -10,7 +10,7 @@ use inspan_core::{Activity, JobId, RunId, Task, TaskId};
 use tokio::sync::watch;
 
 use crate::state::Daemon;
-use crate::{jobs, runs};
+use crate::{jobs, outside, runs};
 
 /// A worker's view of its task, as last stored.
 pub(crate) type Watched = watch::Receiver<Arc<Task>>;
@@ -19,6 +19,16 @@ pub(crate) type Watched = watch::Receiver<Arc<Task>>;
 enum Duty {
     Job(JobId),
     Run(RunId),
+    Outside,
+}
+
+fn duties(task: &Task) -> impl Iterator<Item = Duty> + use<> {
+    let activity = match &task.activity {
+        Activity::Idle => None,
+        Activity::Job { id, .. } => Some(Duty::Job(*id)),
+        Activity::Run(run) => Some(Duty::Run(run.id)),
+    };
+    activity.into_iter().chain(task.has_outside_business().then_some(Duty::Outside))
 }
 
 pub(crate) async fn run(daemon: Arc<Daemon>) {
@@ -28,18 +38,16 @@ pub(crate) async fn run(daemon: Arc<Daemon>) {
     loop {
         let world = Arc::clone(&worlds.borrow_and_update());
         let mut earlier = std::mem::take(&mut workers);
-        for task in world.tasks.values() {
-            let duty = match &task.activity {
-                Activity::Idle => continue,
-                Activity::Job { id, .. } => Duty::Job(*id),
-                Activity::Run(run) => Duty::Run(run.id),
-            };
+        for (task, duty) in
+            world.tasks.values().flat_map(|task| duties(task).map(move |it| (task, it)))
+        {
             let worker = earlier.remove(&(task.id, duty)).unwrap_or_else(|| {
                 let (worker, watched) = watch::channel(Arc::clone(task));
                 let daemon = Arc::clone(&daemon);
                 match duty {
                     Duty::Job(id) => tokio::spawn(jobs::carry_out(daemon, watched, id, inherited)),
                     Duty::Run(id) => tokio::spawn(runs::supervise(daemon, watched, id)),
+                    Duty::Outside => tokio::spawn(outside::tend(daemon, watched)),
                 };
                 worker
             });

@@ -1,12 +1,10 @@
 //! Turning a request into a task's order and settings, or refusing it before anything is made.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_config::Config;
 use inspan_core::{
-    CheckFlag, Command, Environment, Flow, NewTask, Order, Origin, Refusal, Remark, Settings,
-    Source, Task, Token, limits, text,
+    CheckFlag, Command, Environment, Flow, Landing, MergeMethod, NewTask, Order, Origin, Refusal,
+    Remark, Settings, Source, Task, Token, limits, text,
 };
 use inspan_git::{Git, Repo};
 use inspan_protocol::api::{Comment, TaskRequest};
@@ -29,7 +27,7 @@ impl Daemon {
     pub(crate) fn new_task(
         &self,
         token: &Token,
-        start: Order,
+        mut start: Order,
         mut request: TaskRequest,
     ) -> Result<(NewTask, Vec<String>), Refusal> {
         let environment = self.inherit(request.environment.take());
@@ -52,6 +50,12 @@ impl Daemon {
         if start.repos.is_empty() && request.repos.is_empty() {
             return Err(Refusal::bad_input("the task has no repository", "name one with --repo"));
         }
+        if let Some(name) = request.issue.take() {
+            let dir = request.repos.first().or(start.repos.first().map(|repo| &repo.path));
+            let ticket =
+                self.named_issue(&name, &dir.cloned().unwrap_or_default(), &environment)?;
+            self.take_up(ticket, &mut start, &mut request)?;
+        }
         let paused = request.paused;
         let Amended { order, settings, flow, warnings } =
             self.amend(token, start, request, None, &environment)?;
@@ -68,6 +72,12 @@ impl Daemon {
         task: &Task,
         request: TaskRequest,
     ) -> Result<(Command, Vec<String>), Refusal> {
+        if request.issue.is_some() {
+            return Err(Refusal::bad_input(
+                "a task cannot be given an issue later",
+                "use `inspan add --issue`",
+            ));
+        }
         let pause = request.paused.then_some(Command::Pause(task.id));
         let mut start = Order::clone(&task.order);
         start.flags.agent.get_or_insert_with(|| task.settings.agent.clone());
@@ -167,16 +177,27 @@ impl Daemon {
         }
         limits::check_text("prompt", &order.prompt)?;
         order.title = title.unwrap_or(order.title);
-        let known = order.repos.iter().map(|source| source.path.clone());
-        if !repos.is_empty() && known.clone().ne(repos.iter().cloned()) || !bases.is_empty() {
-            order.repos = sources(
-                &git,
-                &config,
-                if repos.is_empty() { known.collect() } else { repos },
-                &bases,
-                &order.repos,
-            )?;
+        if let Some(mode) = flags.mode.filter(|mode| *mode > config.policy.max_mode) {
+            return Err(Refusal::bad_input(
+                format!("the mode {mode} is above the ceiling, {}", config.policy.max_mode),
+                format!(
+                    "choose a lower one, or raise `max_mode` in {}",
+                    self.home.config().display()
+                ),
+            ));
         }
+        if (flags.draft == Some(true) || flags.merge.is_some_and(|it| it != MergeMethod::Never))
+            && *flags.land.get_or_insert(Landing::Pr) != Landing::Pr
+        {
+            return Err(Refusal::bad_input(
+                "--draft and --merge are for a pull request",
+                "leave them out, or give --land pr",
+            ));
+        }
+        order.flags.overlay(flags);
+        let known = order.repos.iter().map(|source| source.path.clone());
+        let dirs = if repos.is_empty() { known.collect() } else { repos };
+        self.find_sources(&mut order, &dirs, &bases, environment)?;
         if let Some(branch) = branch.filter(|branch| order.branch.as_ref() != Some(branch)) {
             let taken =
                 request.key.as_deref().map(|key| self.read(|store| store.tasks_with_key(key)));
@@ -197,22 +218,19 @@ impl Daemon {
         order.not_before = request.not_before.or(order.not_before);
         order.key = request.key.or(order.key);
 
-        if let Some(mode) = flags.mode.filter(|mode| *mode > config.policy.max_mode) {
-            return Err(Refusal::bad_input(
-                format!("the mode {mode} is above the ceiling, {}", config.policy.max_mode),
-                format!(
-                    "choose a lower one, or raise `max_mode` in {}",
-                    self.home.config().display()
-                ),
-            ));
-        }
-        order.flags.overlay(flags);
         let Resolved { settings, flow, .. } = self.resolve(&config, &order, frozen, environment)?;
         let leads_to_work = flow.writes() || matches!(order.origin, Origin::Lead { .. });
         if order.flags.auto_land == Some(true) && !settings.auto_land && leads_to_work {
             return Err(Refusal::bad_input(
                 "--auto-land would land work that nothing has checked",
                 "give --check CMD, or say that you mean it with --no-check",
+            ));
+        }
+        if settings.land == Landing::Pr && order.repos.iter().any(|it| it.fetched_from().is_none())
+        {
+            return Err(Refusal::bad_input(
+                "this task's base is not a remote's, so it cannot have a pull request",
+                "give --land; `pr` takes the remote's base, for any task but a child",
             ));
         }
         fitness::check(&config, &order, &settings, &flow)?;
@@ -236,7 +254,9 @@ pub(crate) fn reversal(task: &Task) -> Result<Order, Refusal> {
     let commits: Vec<&str> = landings.iter().flatten().map(|landing| landing.to.as_str()).collect();
     let title = format!("Revert \"{}\"", text::subject(&task.order.title));
     let mut flags = task.order.flags.clone();
-    (flags.auto_land, flags.land, flags.flow, flags.reviewer) = (None, None, None, None);
+    (flags.auto_land, flags.flow, flags.reviewer) = (None, None, None);
+    (flags.land, flags.merge) =
+        (task.order.repos.iter().any(|it| it.remote.is_some()).then_some(Landing::Pr), None);
     flags.agent = Some(task.settings.agent.clone());
     Ok(Order {
         prompt: format!("{title}\n\nUndo what task {id} landed as {}.", commits.join(", ")),
@@ -289,48 +309,6 @@ fn check_words(request: &TaskRequest) -> Result<(), Refusal> {
     }
     let criteria = request.criteria.join("\n");
     if criteria.is_empty() { Ok(()) } else { limits::check_word("--accept", &criteria) }
-}
-
-/// A repository that is among the `earlier` ones keeps its base, unless `bases` names another.
-fn sources(
-    git: &Git,
-    config: &Config,
-    dirs: Vec<PathBuf>,
-    bases: &[String],
-    earlier: &[Source],
-) -> Result<Vec<Source>, Refusal> {
-    if bases.len() > 1 && bases.len() != dirs.len() {
-        return Err(Refusal::bad_input(
-            format!("--base is given {} times, and --repo {}", bases.len(), dirs.len()),
-            "give one --base for all repositories, or one for each, in their order",
-        ));
-    }
-    let mut sources: Vec<Source> = Vec::new();
-    for (index, dir) in dirs.iter().enumerate() {
-        if dir.is_relative() {
-            let message = format!("the path {} is relative", text::subject(&dir.to_string_lossy()));
-            return Err(Refusal::bad_input(message, "start it with /"));
-        }
-        let repo = git.discover(dir)?;
-        let kept = earlier.iter().find(|it| it.git_dir == repo.git_dir).map(|it| &it.base);
-        let stated = bases.get(index).or(bases.first()).or(kept).map(String::as_str);
-        let stated = stated.or(config.base(&repo.path));
-        let base = stated.map_or_else(|| git.branch_at(dir), |base| Ok(Some(base.to_owned())))?;
-        let base = base.ok_or_else(|| {
-            Refusal::bad_input(
-                format!("HEAD is detached in {}, so the task has no base", dir.display()),
-                "name a branch with --base, or check one out",
-            )
-        })?;
-        if sources.iter().any(|source| source.git_dir == repo.git_dir) {
-            return Err(Refusal::bad_input(
-                format!("the repository at {} is named twice", repo.path.display()),
-                "give each --repo once",
-            ));
-        }
-        sources.push(repo.source(&base)?);
-    }
-    Ok(sources)
 }
 
 pub(crate) fn check_branch(repo: &Repo, branch: &str) -> Result<(), Refusal> {

@@ -7,7 +7,7 @@ use inspan_core::{
     Actor, Command, NewTask, Order, Refusal, Reply, Rule, Schedule, ScheduleCommand, ScheduleId,
     Token,
 };
-use inspan_protocol::api::ScheduleRequest;
+use inspan_protocol::api::{ScheduleRequest, TaskRequest};
 use inspan_protocol::view::ScheduleView;
 use inspan_sys::{faults, files, random_token};
 use jiff::Timestamp;
@@ -55,11 +55,13 @@ impl Daemon {
     pub(crate) fn new_schedule(
         &self,
         token: &Token,
-        ScheduleRequest { cron, zone, task }: ScheduleRequest,
+        ScheduleRequest { cron, zone, filter, mut task }: ScheduleRequest,
     ) -> Result<(Command, Vec<String>), Refusal> {
         let for_one_task = [
             ("--at", task.not_before.is_some()),
             ("--branch", task.branch.is_some()),
+            ("--issue", task.issue.is_some()),
+            ("--title", task.title.is_some() && filter.is_some()),
             ("--key", task.key.is_some()),
             ("--stack-on", task.stack_on.is_some()),
         ];
@@ -68,7 +70,12 @@ impl Daemon {
             return Err(Refusal::bad_input(message, format!("leave out {flag}")));
         }
         let rule = Rule { cron: cron.split_whitespace().collect::<Vec<_>>().join(" "), zone };
-        let next = first_firing(&rule)?;
+        let mut next = first_firing(&rule)?;
+        if let Some((filter, dir)) = filter.as_ref().zip(task.repos.first()) {
+            self.watched_tracker(filter, dir, &self.inherit(task.environment.clone()))?
+                .stories(filter)?;
+            (task.prompt, next) = (Some(filter.describe()), Timestamp::now());
+        }
         let (new, warnings) = self.new_task(token, Order::default(), task)?;
         let NewTask { order, settings, flow, token, environment, paused } = new;
         let schedule = Schedule {
@@ -83,6 +90,7 @@ impl Daemon {
             next: (!paused).then_some(next),
             task: None,
             last: None,
+            filter,
         };
         Ok((Command::Schedule(ScheduleCommand::Add(Box::new(schedule))), warnings))
     }
@@ -95,6 +103,9 @@ impl Daemon {
         call: &Call,
     ) -> Result<Reply, Refusal> {
         let (schedule, token) = (Arc::clone(self.world().schedule(id)?), random_token());
+        if schedule.filter.is_some() {
+            return self.look_for_issues(schedule, due, call.who()).await;
+        }
         let prepare = {
             let token = token.clone();
             move |daemon: &Self| {
@@ -122,6 +133,57 @@ impl Daemon {
         self.keep_last_task_id();
         self.forget_unless_owned(&token)?;
         reply
+    }
+
+    /// Each issue's key keeps it from a second task, whatever is cut short here.
+    async fn look_for_issues(
+        self: &Arc<Self>,
+        watch: Arc<Schedule>,
+        due: Option<Timestamp>,
+        who: Actor,
+    ) -> Result<Reply, Refusal> {
+        let environment = self.kept_environment(&watch.token, &watch.environment)?;
+        let (known, given) = (Arc::clone(&watch), environment.clone());
+        let tickets = self
+            .offload(move |it| {
+                it.new_issues(&known, &known.filter.clone().unwrap_or_default(), &given)
+            })
+            .await;
+        let (mut added, mut failure) = (Vec::new(), tickets.as_ref().err().cloned());
+        for ticket in tickets.unwrap_or_default() {
+            let token = random_token();
+            let (own, mut start) =
+                (token.clone(), Order { schedule: Some(watch.id), ..watch.order.clone() });
+            let mut request = TaskRequest {
+                after: start.after.clone(),
+                attachments: start.attachments.clone(),
+                environment: Some(environment.clone()),
+                ..TaskRequest::default()
+            };
+            let prepare = move |daemon: &Self| {
+                daemon.take_up(ticket, &mut start, &mut request)?;
+                Ok(Command::Add(Box::new(daemon.new_task(&own, start, request)?.0)))
+            };
+            match async { Call::unasked("add", who).make(self, self.offload(prepare).await?).await }
+                .await
+            {
+                Ok(reply) => added.extend(reply.tasks),
+                Err(refusal) => failure = Some(refusal),
+            }
+            self.keep_last_task_id();
+            self.forget_unless_owned(&token)?;
+        }
+        let tick = due
+            .map(|due| Clock::of(&watch.rule).map(|it| (due, it.after(Timestamp::now()))))
+            .transpose()?;
+        let looked = ScheduleCommand::Looked {
+            schedule: watch.id,
+            tick,
+            added,
+            failure: failure.as_ref().map(Refusal::to_string),
+        };
+        let reply = self.engine.command(Command::Schedule(looked), None).await;
+        failure.filter(|_| due.is_none()).map_or(reply, Err)
     }
 
     /// Removes the files under a token, unless a task or a schedule has it.
@@ -165,6 +227,7 @@ pub(crate) fn view(schedule: &Schedule) -> ScheduleView {
         id: schedule.id,
         cron: schedule.rule.cron.clone(),
         zone: schedule.rule.zone.clone(),
+        filter: schedule.filter.clone(),
         rule_in_words: clock.as_ref().map(Clock::describe),
         paused: schedule.next.is_none(),
         next: schedule.next,

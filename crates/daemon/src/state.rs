@@ -10,6 +10,7 @@ use tokio::sync::{RwLock, mpsc, watch};
 
 use crate::catalog::Scanner;
 use crate::engine::Engine;
+use crate::forges::Services;
 use crate::live_config::LiveConfig;
 use crate::trace::otlp::{self, Exporter};
 use crate::web::Web;
@@ -29,6 +30,7 @@ pub(crate) struct Daemon {
     pub(crate) landings: RwLock<()>,
     pub(crate) scanner: Scanner,
     pub(crate) web: Web,
+    pub(crate) services: Services,
     pub(crate) exporter: Exporter,
     reader: Mutex<Reader>,
     stop: watch::Sender<Option<Stop>>,
@@ -64,6 +66,7 @@ impl Daemon {
             landings: RwLock::new(()),
             scanner: Scanner::default(),
             web: Web::default(),
+            services: Services::default(),
             exporter: Exporter::default(),
             reader,
             stop: watch::Sender::new(None),

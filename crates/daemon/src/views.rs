@@ -23,8 +23,10 @@ pub(crate) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
             branch: workspace.map(|it| it.branch.clone()).or_else(|| task.order.branch.clone()),
             worktree: on_disk.map(|tree| tree.worktree.clone()),
             head: tree.map(|tree| tree.head.clone()),
-            landed_commit: tree.and_then(|tree| Some(tree.landed.as_ref()?.to.clone())),
-            pr_url: None,
+            landed_commit: tree.and_then(|tree| {
+                tree.merge_commit().or(tree.landed.as_ref().map(|it| &it.to)).cloned()
+            }),
+            pr_url: tree.and_then(|tree| Some(tree.pull.as_ref()?.url.clone())),
             saved_ref: tree.and_then(|tree| tree.saved.clone()),
         }
     });
@@ -90,6 +92,9 @@ impl Daemon {
             mode: policy.mode_for(&settings.agent, settings.mode).filter(|_| has_modes),
             check: settings.check_line(),
             land: settings.land,
+            draft: settings.pull.is_draft,
+            merge: settings.pull.merge,
+            issue: order.issue.clone(),
             auto_land: settings.auto_land,
             budget_usd: settings.budget.micro_usd.map(to_dollars),
             token_budget: settings.budget.tokens,
@@ -121,7 +126,8 @@ impl Daemon {
             port: workspace.map(|workspace| workspace.port),
             messages: task.receipts.clone(),
             workspace_error: workspace.and_then(|workspace| workspace.halted.clone()),
-            settled: task.is_settled(),
+            // Nobody waits for a tracker that is down.
+            settled: task.is_settled() || task.is_still() && task.outside.trouble.is_some(),
         }
     }
 

@@ -84,7 +84,7 @@ impl Worktree {
         {
             return Ok(Err(obstacle));
         }
-        let how = if how != Landing::Squash && self.history_can_land(&from)? {
+        let how = if how != Landing::Squash && self.history_can_land(&[&from])? {
             how
         } else {
             Landing::Squash
@@ -95,18 +95,20 @@ impl Worktree {
                 last if self.repo.tree_of(&last)? == tree => Ok(last),
                 last => self.announce(&tree, &[&last], wording)?,
             },
-            Landing::Squash | Landing::None => self.announce(&tree, &[&from], wording)?,
+            Landing::Squash | Landing::Pr | Landing::None => {
+                self.announce(&tree, &[&from], wording)?
+            }
         };
         Ok(built.map(|to| Some(Move { from, to })))
     }
 
     /// Whether the work's own commits hold nothing that must stay off the base: files that were
     /// copied in, or commits that the user has dropped from it.
-    fn history_can_land(&self, base: &CommitId) -> Result<bool> {
+    pub(crate) fn history_can_land(&self, known: &[&CommitId]) -> Result<bool> {
         let commits = || {
             self.git("--literal-pathspecs rev-list --full-history -1")
                 .arg(&self.tree.head)
-                .arg(format!("^{base}"))
+                .args(known.iter().map(|it| format!("^{it}")))
         };
         let rewritten = commits().args(["--fixed-strings", "--grep", REWRITTEN]).text()?;
         let copies = || commits().arg("--").args(&self.tree.copied).text();

@@ -77,11 +77,7 @@ impl Worktree {
         let theirs = self.mergeable(&plan.base)?;
         fs::write(self.admin.join(MERGING), format!("{theirs} {}", plan.base))
             .at("write in", &self.admin)?;
-        let settings = ["rerere.enabled=false".into()];
-        let words = "merge --no-commit --no-ff --no-squash --no-autostash --no-verify-signatures";
-        let merge = self.repo.git.configured(self.path(), &settings, words);
-        merge.env("GIT_ATTR_SOURCE", &plan.base).arg(theirs).maybe()?;
-        self.update_submodules()?;
+        self.merge_unfinished(&theirs, &plan.base)?;
         let conflicted = self.status()?.conflicted;
         let has_markers = |path: &&PathBuf| {
             fs::read(self.path().join(path)).is_ok_and(|it| {
@@ -92,6 +88,15 @@ impl Worktree {
         let stamps: String = unmarked.iter().map(|path| self.stamp(path)).collect();
         fs::write(self.admin.join(UNMARKED), stamps).at("write in", &self.admin)?;
         Ok((shown(&conflicted), shown(unmarked)))
+    }
+
+    /// Merges, and leaves the commit or the conflicts to whoever comes next.
+    pub(crate) fn merge_unfinished(&self, theirs: &CommitId, attributes: &CommitId) -> Result<()> {
+        let settings = ["rerere.enabled=false".into()];
+        let words = "merge --no-commit --no-ff --no-squash --no-autostash --no-verify-signatures";
+        let merge = self.repo.git.configured(self.path(), &settings, words);
+        merge.env("GIT_ATTR_SOURCE", attributes).arg(theirs).maybe()?;
+        self.update_submodules()
     }
 
     /// Those of `conflicted` that got no markers, and have not been touched since. Committing them
@@ -117,7 +122,7 @@ impl Worktree {
         {
             known = base;
         }
-        let Some(tip) = self.repo.tip(&self.base)? else { return Ok(known) };
+        let Some(tip) = self.repo.find_base(&self.base)? else { return Ok(known) };
         match self.repo.merge_base(head, &tip)? {
             // The agent took in more of the base, or moved its work elsewhere on it.
             Some(shared)

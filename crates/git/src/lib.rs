@@ -12,6 +12,7 @@ mod copy;
 mod diff;
 mod land;
 mod lock_file;
+mod remote;
 mod repo;
 mod save;
 mod status;
@@ -26,6 +27,7 @@ pub use self::candidate::Wording;
 pub use self::command::Git;
 pub use self::commit::Traces;
 pub use self::diff::Changes;
+pub use self::remote::{Push, Remote};
 pub use self::repo::{Checkout, Repo};
 pub use self::worktree::Worktree;
 
@@ -36,6 +38,9 @@ pub enum GitError {
     Command { verb: String, said: String },
     #[error("{0}")]
     Unfit(String),
+    /// It may well work later.
+    #[error("{0}")]
+    Outage(String),
     #[error(transparent)]
     Io(#[from] IoError),
 }
@@ -44,6 +49,7 @@ impl From<GitError> for Refusal {
     fn from(error: GitError) -> Self {
         match error {
             GitError::Io(error) => error.into(),
+            GitError::Outage(why) => Self::failure(why, "try again once it can be"),
             _ => Self::failure(error.to_string(), "mend that in the repository, and try again"),
         }
     }

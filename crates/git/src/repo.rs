@@ -9,6 +9,7 @@ use inspan_sys::files;
 
 use crate::command::{Command, Git};
 use crate::lock_file::LockFile;
+use crate::remote::fetched_ref;
 use crate::{GitError, Result};
 
 #[derive(Clone, Debug)]
@@ -17,6 +18,8 @@ pub struct Repo {
     /// The main checkout.
     pub path: PathBuf,
     pub git_dir: PathBuf,
+    /// The branch that stands for a remote's, and that remote.
+    fetched: Option<(String, String)>,
 }
 
 /// The main checkout of a repository, or one of its worktrees.
@@ -29,7 +32,13 @@ pub struct Checkout {
 
 impl Git {
     pub fn repo(&self, source: &Source) -> Repo {
-        Repo { git: self.clone(), path: source.path.clone(), git_dir: source.git_dir.clone() }
+        let fetched = source.remote.clone().map(|remote| (source.trunk().to_owned(), remote));
+        Repo {
+            git: self.clone(),
+            path: source.path.clone(),
+            git_dir: source.git_dir.clone(),
+            fetched,
+        }
     }
 
     /// The repository that `dir` is in.
@@ -59,7 +68,7 @@ impl Git {
             // A submodule names its checkout; a bare repository has none.
             None => self.root_of(&git_dir).unwrap_or_else(|_| git_dir.clone()),
         };
-        Ok(Repo { git: self.clone(), path, git_dir })
+        Ok(Repo { git: self.clone(), path, git_dir, fetched: None })
     }
 
     /// The top of the checkout that `dir` is in.
@@ -99,6 +108,16 @@ impl Repo {
                 ),
             });
         }
+        self.source_at(base, None)
+    }
+
+    /// The same, for a base that is known to exist.
+    pub fn source_at(
+        &self,
+        base: &str,
+        remote: Option<String>,
+    ) -> std::result::Result<Source, Refusal> {
+        let path = self.path.display();
         for identity in ["var GIT_AUTHOR_IDENT", "var GIT_COMMITTER_IDENT"] {
             self.git(identity).run().map_err(|_| {
                 Refusal::bad_input(
@@ -112,6 +131,7 @@ impl Repo {
             git_dir: self.git_dir.clone(),
             base: base.to_owned(),
             trunk: None,
+            remote,
         })
     }
 
@@ -147,7 +167,20 @@ impl Repo {
         Ok(branches.into_iter().find(|(name, _)| name == branch).map(|(_, id)| id))
     }
 
-    /// The tip of a branch that must exist.
+    /// The main checkout's commit.
+    pub fn head(&self) -> Option<CommitId> {
+        self.resolve("HEAD").ok()?
+    }
+
+    /// The tip of a base, which may be a remote's as it was last fetched.
+    pub(crate) fn find_base(&self, base: &str) -> Result<Option<CommitId>> {
+        match self.fetched.as_ref().filter(|(branch, _)| branch == base) {
+            Some((_, remote)) => self.resolve(&fetched_ref(remote, base)),
+            None => self.tip(base),
+        }
+    }
+
+    /// The same, for one that must exist.
     pub fn base_tip(&self, base: &str) -> Result<CommitId> {
         let gone = || {
             format!(
@@ -155,7 +188,7 @@ impl Repo {
                 self.path.display()
             )
         };
-        self.tip(base)?.ok_or_else(|| GitError::Unfit(gone()))
+        self.find_base(base)?.ok_or_else(|| GitError::Unfit(gone()))
     }
 
     pub(crate) fn resolve(&self, name: &str) -> Result<Option<CommitId>> {

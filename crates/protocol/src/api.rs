@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use inspan_core::{
-    AskId, CommitId, Enquiry, Environment, Event, Flags, Grant, Happening, MessageId, NoteEdit,
-    Refusal, RunId, ScheduleId, State, TaskId,
+    AskId, CommitId, Enquiry, Environment, Event, Flags, Grant, Happening, IssueFilter, MessageId,
+    NoteEdit, Refusal, RunId, ScheduleId, State, TaskId,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,8 @@ pub struct Shutdown {
 #[serde(default)]
 pub struct TaskRequest {
     pub prompt: Option<String>,
+    /// A URL, `#12` or `ENG-123`. A prompt is then added to the issue's words.
+    pub issue: Option<String>,
     pub title: Option<String>,
     /// Absolute paths, each anywhere in a checkout.
     #[schema(value_type = Vec<String>)]
@@ -198,6 +200,8 @@ pub struct ScheduleRequest {
     pub cron: String,
     /// An IANA name. Without one, the rule is read in the daemon's zone.
     pub zone: Option<String>,
+    /// Makes it a watch, whose tasks have their prompts from issues.
+    pub filter: Option<IssueFilter>,
     pub task: TaskRequest,
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use inspan_core::{
-    AskId, AskKind, CommitId, Finding, Flow, Landing, Mode, Receipt, RunId, ScheduleId, State,
-    Step, StepKind, TaskId, TraceId, Usage,
+    AskId, AskKind, CommitId, Finding, Flow, Issue, IssueFilter, Landing, MergeMethod, Mode,
+    Receipt, RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,11 @@ pub struct TaskView {
     pub mode: Option<Mode>,
     pub check: Option<String>,
     pub land: Landing,
+    #[serde(default)]
+    pub draft: bool,
+    /// How its pull request is merged, if inspan does that.
+    pub merge: Option<MergeMethod>,
+    pub issue: Option<Issue>,
     pub auto_land: bool,
     pub budget_usd: Option<f64>,
     pub token_budget: Option<u64>,
@@ -185,6 +190,7 @@ pub struct ScheduleView {
     pub id: ScheduleId,
     pub cron: String,
     pub zone: Option<String>,
+    pub filter: Option<IssueFilter>,
     pub rule_in_words: Option<String>,
     pub paused: bool,
     pub next: Option<Timestamp>,

@@ -180,9 +180,12 @@ impl Form {
         self.is_draft = is_draft;
         Next::request(match (&self.edits, given(&self.repeat)) {
             (Some((id, _)), _) => Request::Edit(*id, task),
-            (None, Some(cron)) => {
-                Request::AddSchedule(ScheduleRequest { cron, zone: self.zone.clone(), task })
-            }
+            (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {
+                filter: None,
+                cron,
+                zone: self.zone.clone(),
+                task,
+            }),
             (None, None) => Request::Add(task),
         })
     }

@@ -234,6 +234,8 @@ fn facts(frame: &Frame, task: &TaskView) -> Markup {
     let links = |ids: Vec<TaskId>| html! { @for id in ids { a href={ "/tasks/" (id) } { "task " (id) } " " } };
     let words = |words: &str| html! { (text::printable(words)) };
     let code = |words: &str| html! { @if !words.is_empty() { code { (text::printable(words)) } } };
+    // A forge says what these addresses are, and could say `javascript:`.
+    let outside = |url: &str| html! { @if url.starts_with("http") { a href=(url) rel="noreferrer" { (words(url)) } } };
     let agent =
         [Some(row.agent.as_str()), task.model.as_deref(), task.mode.map(|mode| mode.as_str())];
     let budget = task.budget_usd.map(|it| format!(" of {}", text::dollars(it))).unwrap_or_default();
@@ -251,6 +253,11 @@ fn facts(frame: &Frame, task: &TaskView) -> Markup {
         ("Reviewer", words(task.reviewer.as_deref().unwrap_or_default())),
         ("Check", task.check.as_deref().map_or(words("none"), code)),
         ("Landing", words(&format!("{}, {when}", task.land))),
+        (
+            "Pull request",
+            html! { @for url in row.repos.iter().filter_map(|it| it.pr_url.as_ref()) { p { (outside(url)) } } },
+        ),
+        ("Issue", html! { @if let Some(issue) = &task.issue { (outside(&issue.url)) } }),
         ("Cost", words(&row.usage.cost_usd.map(|it| cost(Some(it)) + &budget).unwrap_or_default())),
         ("Criteria", html! { @for it in &task.criteria { p { (words(it)) } } }),
         ("Attached", html! { @for it in &task.attachments { p { (repo_name(it)) } } }),

@@ -146,6 +146,7 @@ impl Editor<'_> {
             (Cause::Screen { request }, _) => {
                 self.tell_agent(request, Verdict::Deny { note: None })
             }
+            (Cause::MergedEarly, Choice::Done) => self.pulls_merged(),
             (_, Choice::Done) => self.finish(),
             (Cause::Permission { request, .. }, Choice::Deny) => {
                 self.tell_agent(request, Verdict::Deny { note });
@@ -205,6 +206,9 @@ impl Editor<'_> {
                     Cause::OverDailyBudget => Arc::make_mut(&mut self.world.ledger).day = None,
                     Cause::OutOfLaps => _ = self.task.progress.laps.remove(&self.task.step),
                     Cause::NoAttemptPassed => self.reopen_dependants(),
+                    Cause::StillRed => self.forget_failures(),
+                    Cause::MergedEarly => drop(self.leave_pulls(|_| true)),
+                    Cause::Unreachable => self.task.outside.trouble = None,
                     _ => self.grant_more_tries(),
                 }
                 if let Some(note) = note.filter(|_| !self.task.is_landing()) {

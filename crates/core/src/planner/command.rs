@@ -137,7 +137,7 @@ impl Editor<'_> {
         if self.task.is_landing() { Err(self.too_late()) } else { Ok(()) }
     }
 
-    fn too_late(&self) -> Refusal {
+    pub(super) fn too_late(&self) -> Refusal {
         let id = self.task.id;
         Refusal::conflict(
             format!("it is too late: task {id} is already landing"),
@@ -206,6 +206,12 @@ impl Editor<'_> {
             return Ok(());
         }
         self.must_be_open()?;
+        if let Some(queued) =
+            self.task.pulls().find(|pull| pull.is_queued() && self.task.asks.is_empty())
+        {
+            let message = format!("it is too late: {} is in the forge's merge queue", queued.url);
+            return Err(Refusal::conflict(message, "take it out there, or close it"));
+        }
         // A landing that is stuck can be given up; one that is going well cannot.
         let committed = self.task.is_landing() || self.task.has_landed();
         let is_carried = matches!(self.task.seat, Seat::CarriedBy(_));
@@ -261,7 +267,11 @@ impl Editor<'_> {
         let mut asks = self.task.asks.iter();
         let ask = asks.find(|ask| ask.cause.choices().contains(&Choice::Retry)).map(|ask| ask.id);
         let is_limited = self.world.limit_of(self.task.agent(), self.now).is_some();
-        let held = self.task.course != Course::Active || self.task.delay.is_some() || is_limited;
+        let is_blocked = !self.task.order.blockers.is_empty() && self.task.course == Course::Active;
+        let held = self.task.course != Course::Active
+            || self.task.delay.is_some()
+            || is_limited
+            || is_blocked;
         if ask.is_none() && !held && !fresh {
             return Err(Refusal::conflict(
                 format!("task {id} has nothing to retry: its state is {}", self.task.status.state),
@@ -270,6 +280,9 @@ impl Editor<'_> {
         }
         if is_limited {
             Arc::make_mut(&mut self.world.ledger).limits.remove(self.task.agent());
+        }
+        if is_blocked && ask.is_none() {
+            Arc::make_mut(&mut self.task.order).blockers.clear();
         }
         self.task.environment = environment;
         self.reopen();

@@ -38,6 +38,12 @@ pub(super) enum Action {
     /// The time that its agent gave has come.
     Rouse,
     Remind,
+    /// Send the failures and comments of one repository's pull request to the agent.
+    Forward(usize),
+    /// Bring that up to its base.
+    Update(usize),
+    Merged,
+    Closed,
     Finish,
 }
 
@@ -70,6 +76,8 @@ impl View<'_> {
     fn moot_ask(&self) -> Option<Cause> {
         let moot = |cause: &&Cause| match cause {
             Cause::Trust => self.world.untrusted(self.task).next().is_none(),
+            Cause::StillRed => !self.task.open_pulls().any(|(_, pull)| pull.is_still_red()),
+            Cause::Unreachable => self.task.outside.trouble.is_none(),
             Cause::OverBudget => !self.is_over_budget(),
             Cause::OverDailyBudget => !self.is_over_daily_budget(),
             Cause::DependencyCancelled(other) => {
@@ -95,6 +103,9 @@ impl View<'_> {
         // Nothing may hold a task that has landed, or it could be given more to do.
         if task.current_step().is_none() && !task.is_final() {
             return Decision::Act(Action::Finish);
+        }
+        if let Some(action) = self.end_of_pulls() {
+            return Decision::Act(action);
         }
         if let Some(footing) = self.new_footing() {
             return Decision::Act(Action::Follow(footing));
@@ -282,6 +293,16 @@ impl View<'_> {
             let reason = format!("It starts at {}.", time.strftime("%F %H:%M:%S"));
             let remedy = format!("inspan edit {} --at now", self.task.id);
             return Decision::Rest(self.waiting(&reason, Some(remedy)));
+        }
+        if let Some(blocker) = self.task.order.blockers.first() {
+            let reason = format!("It starts once the issue {} is closed.", blocker.url);
+            return match self.task.outside.trouble.as_ref().is_some_and(|it| it.needs_person) {
+                true => Decision::Act(Action::Ask(Cause::Unreachable)),
+                false => Decision::Rest(self.waiting(
+                    &reason,
+                    Some(format!("inspan retry {} starts it anyway", self.task.id)),
+                )),
+            };
         }
         for id in &self.task.order.after {
             match self.world.tasks.get(id).map(|other| &other.course) {

@@ -184,12 +184,22 @@ impl Editor<'_> {
         self.task.findings.iter_mut().for_each(|finding| finding.rounds = 0);
         self.task.counts.false_starts = 0;
         self.task.team.was_reminded = false;
+        (self.task.outside.ci_rounds, self.task.outside.comment_rounds) = (0, 0);
     }
 
     pub(super) fn start_job(&mut self, job: Job) {
         // Looking again at a busy base is still waiting for it.
-        let looks_again =
-            matches!(job, Job::Compare | Job::Stage | Job::Assemble(_) | Job::Confirm);
+        let looks_again = matches!(
+            job,
+            Job::Compare
+                | Job::Stage
+                | Job::Assemble(_)
+                | Job::Confirm
+                | Job::Publish
+                | Job::Merge(_)
+                | Job::TakeIn(_)
+                | Job::Resolve { .. }
+        );
         let now = self.now;
         self.task.delay.take_if(|delay| match delay.cause {
             DelayCause::BaseBusy => !looks_again,

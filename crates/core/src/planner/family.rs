@@ -74,9 +74,14 @@ impl View<'_> {
 
     /// `None` unless it is to land on a parent whose worktrees are in use.
     pub(super) fn awaits_parents_rest(&self) -> Option<Decision> {
-        let parent = self.world.parent(self.task).filter(|_| self.task.lands_on_parent())?;
+        let parent = self.world.tasks.get(&self.task.order.parent?)?;
+        let is_free = match self.world.parent(self.task) {
+            Some(_) => parent.is_between_turns(),
+            // It no longer waits for this one, but its agent may still be on its way out.
+            None => parent.activity == Activity::Idle,
+        };
         let reason = format!("It lands on the branch of task {}, between its turns.", parent.id);
-        (!parent.is_between_turns()).then(|| self.see(parent.id, &reason))
+        (self.task.lands_on_parent() && !is_free).then(|| self.see(parent.id, &reason))
     }
 
     /// Its agent has nothing to hear, and all its work is committed.

@@ -72,6 +72,12 @@ impl Editor<'_> {
                     None => self.landed(moves, &moved, obstacle),
                 }
             }
+            (_, Outcome::Published(found)) => self.published(found),
+            (_, Outcome::Overtaken(repo)) => self.start_job(Job::TakeIn(repo)),
+            (Job::TakeIn(repo), Outcome::TookIn { theirs, conflicts }) => {
+                self.took_in(repo, theirs, &conflicts)
+            }
+            (Job::Merge(repo), Outcome::Merging(merging)) => self.merging(repo, merging),
             (_, Outcome::Obstructed(obstacle)) => self.obstructed(obstacle),
             (_, Outcome::Recalled(landings)) => self.recalled(landings),
             (_, Outcome::Summarised { prompt, changes }) => {
@@ -99,6 +105,9 @@ impl Editor<'_> {
             Job::Visit => "move the worktree for a check",
             Job::PutBack => "put the worktree back",
             Job::Stage | Job::Land(_) | Job::Assemble(_) | Job::Confirm => "land the work",
+            Job::Publish => "publish the work",
+            Job::TakeIn(_) => "take in what others have pushed",
+            Job::Merge(_) => "merge the pull request",
             Job::Save => "save the workspace, so it removed nothing",
             Job::Remove => "remove the workspace",
             Job::Restore => "restore the workspace",
@@ -114,6 +123,7 @@ impl Editor<'_> {
 
     fn resolved(&mut self, resolution: Resolution) {
         let Resolution { order, settings, flow, dir, branch, port, trees } = resolution;
+        self.task.delay = None;
         if order != self.task.order {
             return;
         }
@@ -175,7 +185,7 @@ impl Editor<'_> {
         }
     }
 
-    fn nothing_changed(&mut self, question: &str) {
+    pub(super) fn nothing_changed(&mut self, question: &str) {
         self.task.evidence.uncommitted = true;
         self.ask(Cause::NothingChanged, question.to_owned(), self.task.summary.clone());
     }
@@ -199,6 +209,10 @@ impl Editor<'_> {
     ) {
         let before = self.task.heads();
         let mut clean = true;
+        let is_flattened = plans
+            .iter()
+            .zip(self.task.trees())
+            .all(|(plan, tree)| plan.as_ref().is_none_or(|it| it.base == tree.base_commit));
         for (tree, plan) in self.task.trees_mut().zip(plans) {
             match plan {
                 Some(CatchUp { base, merged: Some(merged) }) => {
@@ -215,7 +229,10 @@ impl Editor<'_> {
             let verdicts = evidence.approved.iter_mut().chain(evidence.reviewed.values_mut());
             verdicts.filter(|it| **it == before).for_each(|it| it.clone_from(&heads));
             self.task.evidence.compared = true;
-            self.note(format!("{bases} has moved, and was merged in."));
+            self.note(match is_flattened {
+                true => "Its commits hold what must not be pushed, and are made one.".to_owned(),
+                false => format!("{bases} has moved, and was merged in."),
+            });
         } else {
             // No round is counted: each conflict needs the base to have moved again.
             self.task.evidence.uncommitted = true;

@@ -16,11 +16,14 @@ mod digest;
 mod editor;
 mod family;
 mod findings;
+mod forge_news;
 mod fork;
 mod hands;
 mod job_outcome;
 mod letters;
 mod order;
+mod pulls;
+mod questions;
 mod queue;
 mod run_end;
 mod run_news;
@@ -63,6 +66,7 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, Refusal
             draft.edit(task, |editor| match observation {
                 Observation::Job { job, outcome } => editor.job_outcome(job, outcome),
                 Observation::Run { run, news } => editor.run_news(run, news),
+                Observation::Outside(news) => editor.outside_news(news),
             });
         }
         Input::Wake => {}

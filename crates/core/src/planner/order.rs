@@ -18,7 +18,10 @@ impl Draft {
     pub(super) fn add(&mut self, new: NewTask) -> Result<(), Refusal> {
         let order = &new.order;
         if let Some(twin) = self.world.tasks.values().find(|task| same_key(&task.order, order)) {
-            if twin.order.prompt != order.prompt {
+            // An issue may have been edited since.
+            if twin.order.prompt != order.prompt
+                && (order.issue.is_none() || twin.order.issue.is_none())
+            {
                 return Err(Refusal::conflict(
                     format!("task {} already has that key, with a different prompt", twin.id),
                     "use another --key, or the same prompt",
@@ -129,6 +132,7 @@ fn create(
         forgiven: Default::default(),
         runs: Vec::new(),
         team: Default::default(),
+        outside: Default::default(),
         trail: Trail { cause, who: who.unwrap_or_default(), ..Trail::default() },
     };
     world.tasks.insert(id, Arc::new(task));
@@ -168,12 +172,19 @@ impl Editor<'_> {
                 format!("look at `inspan show {id}`, and edit it again"),
             ));
         }
+        if self.task.has_lane && was.repos != order.repos {
+            return Err(self.too_late());
+        }
         if self.task.workspace.is_some() || self.task.activity != Activity::Idle {
+            let places = |order: &Order| -> Vec<_> {
+                order.repos.iter().map(|it| (it.path.clone(), it.base.clone())).collect()
+            };
             let fixed = [
                 ("flow", self.task.flow.name != flow.name),
                 ("start", was.not_before != order.not_before),
                 ("prompt", was.prompt != order.prompt),
-                ("repositories and bases", was.repos != order.repos),
+                ("repositories and bases", places(was) != places(&order)),
+                ("landing", self.task.pulls().next().is_some() && settings.land != Landing::Pr),
                 ("branch", was.branch != order.branch),
                 ("dependencies", was.awaited().ne(order.awaited())),
                 ("attachments", was.attachments != order.attachments),
@@ -222,7 +233,7 @@ impl Editor<'_> {
             let criteria = text::bullets(&self.task.order.criteria);
             self.post_from_person(&format!("The acceptance criteria are now:\n\n{criteria}"));
         }
-        let terms = |s: &Settings| (s.checks.clone(), s.auto_land, s.land);
+        let terms = |s: &Settings| (s.checks.clone(), s.auto_land, s.land, s.pull.merge);
         if terms(&old) != terms(&settings) {
             // An approval was given on other terms. With nothing to hear, no agent starts for this.
             self.withdraw(|cause| matches!(cause, Cause::Approval { .. }));

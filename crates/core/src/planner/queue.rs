@@ -32,7 +32,7 @@ impl World {
             && task.current_step().is_some_and(|step| step.kind == StepKind::Land)
             && !task.is_sent_back()
             && task.is_approved()
-            && task.settings.land != Landing::None
+            && !matches!(task.settings.land, Landing::None | Landing::Pr)
             && task.footing.is_none()
             && self.paused_ancestor(task).is_none()
     }
@@ -75,7 +75,9 @@ impl View<'_> {
         if let Some(decision) = task.footing.as_ref().and_then(|_| self.check()) {
             return decision;
         }
-        if let Some(decision) = self.awaits_landing_below().or_else(|| self.lane()) {
+        let by_pull = || task.lands_by_pull().then(|| self.land_by_pull());
+        if let Some(decision) = self.awaits_landing_below().or_else(by_pull).or_else(|| self.lane())
+        {
             return decision;
         }
         if let Some(trial) = &task.trial {

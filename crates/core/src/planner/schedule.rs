@@ -34,6 +34,18 @@ impl Draft {
                 self.find_schedule(id)?;
                 self.world.schedules.remove(&id);
             }
+            ScheduleCommand::Looked { schedule, tick, added, failure } => {
+                let mut schedule = self.find_schedule(schedule)?;
+                if let Some((_, next)) = tick.filter(|(due, _)| schedule.next == Some(*due)) {
+                    schedule.next = next;
+                }
+                schedule.task = added.last().copied().or(schedule.task);
+                self.keep(Schedule {
+                    last: Some(Firing { at: self.now, skipped: failure }),
+                    ..schedule
+                });
+                self.reply.tasks = added;
+            }
             ScheduleCommand::Fire { schedule: id, tick, token, attachments } => {
                 let mut schedule = self.find_schedule(id)?;
                 if let Some((due, next)) = tick {

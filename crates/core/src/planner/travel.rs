@@ -128,7 +128,17 @@ impl Editor<'_> {
         };
         let round = self.task.progress.rounds.entry(counted).or_default();
         *round += 1;
-        let (round, rounds) = (*round, own.unwrap_or(usual));
+        let count = (*round, own.unwrap_or(usual));
+        self.count_round(problem, count, cause, evidence);
+    }
+
+    pub(super) fn count_round(
+        &mut self,
+        problem: &str,
+        (round, rounds): (u32, u32),
+        cause: Cause,
+        evidence: Option<String>,
+    ) {
         if round <= rounds {
             self.note(format!("{problem}; sent back to the agent (round {round} of {rounds})."));
         } else {

@@ -58,16 +58,7 @@ impl Sim {
             Job::Resolve { taken_ports } => {
                 let head =
                     task.footing.as_ref().map_or(commit((0, self.bases)), |it| it[0].clone());
-                let (base_commit, worktree) = (head.clone(), "/w".into());
-                let tree = Tree {
-                    worktree,
-                    base_commit,
-                    head,
-                    copied: Vec::new(),
-                    files: Vec::new(),
-                    landed: None,
-                    saved: None,
-                };
+                let tree = Tree::new("/w".into(), head.clone(), head);
                 Outcome::Resolved(Box::new(Resolution {
                     order: Arc::clone(&task.order),
                     settings: Settings::clone(&task.settings),
@@ -97,7 +88,9 @@ impl Sim {
                     repos.len()
                 ])
             }
-            Job::Compare | Job::Verify | Job::Stage if is_edited(site) => Outcome::Edited,
+            Job::Compare | Job::Verify | Job::Stage | Job::Publish if is_edited(site) => {
+                Outcome::Edited
+            }
             Job::Visit if site.visiting.is_none() && is_edited(site) => Outcome::Edited,
             Job::Verify => Outcome::Compared(Vec::new()),
             Job::Compare => {
@@ -106,7 +99,8 @@ impl Sim {
                     Some(footing) => (footing[0].clone(), footing[0] != was),
                     None => {
                         let is_behind = repos.iter().any(|it| bases[*it] != self.bases[*it]);
-                        let lands = task.settings.land != Landing::None;
+                        let lands = task.settings.land != Landing::None
+                            && task.pulls().all(|it| it.update.is_some());
                         (commit((0, self.bases)), lands && (is_behind || files_of(&was).0 > 0))
                     }
                 };
@@ -162,6 +156,9 @@ impl Sim {
                 Outcome::Obstructed,
             ),
             Job::Land(moves) => self.land(&repos, moves, site),
+            Job::Publish => self.publish(task, site),
+            Job::TakeIn(_) => Self::take_in(site),
+            Job::Merge(_) => self.merge(task, site),
             Job::Recall => Outcome::Recalled(vec![None; repos.len()]),
             Job::Summarise => Outcome::Summarised { prompt: String::new(), changes: String::new() },
             Job::Save => {

@@ -5,6 +5,7 @@
 mod agents;
 mod executor;
 mod flows;
+mod forge;
 mod hosts;
 mod person;
 mod site;
@@ -22,7 +23,10 @@ use self::site::Site;
 const REPOS: [&str; 2] = ["/a", "/b"];
 
 /// What must happen in at least one seed in a hundred, as the events tell of it.
-const SIGHTS: [&str; 14] = [
+const SIGHTS: [&str; 17] = [
+    "The pull request fails",
+    "Someone else has pushed",
+    "without its newest work",
     "is landing on its branch",
     "It waits for its children",
     "and is reminded",
@@ -176,6 +180,9 @@ impl Sim {
                 self.restart_daemon();
             }
             26..34 if !self.is_crowded => self.delegate(),
+            34..42 if !self.is_crowded => {
+                self.some_task().into_iter().for_each(|id| self.stir_forge(id))
+            }
             22..26 => {
                 self.now += Duration::from_secs(self.rng.u64(..120));
                 self.feed(Input::Wake);
@@ -187,8 +194,18 @@ impl Sim {
     /// Lets everything run until only a person could take it further.
     fn come_to_rest(&mut self) {
         for _ in 0..10_000 {
+            let is_followed = |it: &&Arc<Task>| {
+                it.status.state == State::Waiting && it.open_pulls().next().is_some()
+            };
+            let followed = self
+                .rng
+                .choice(self.world.tasks.values().filter(is_followed).collect::<Vec<_>>())
+                .map(|it| it.id);
+            let before = self.world.tasks.clone();
+            followed.into_iter().for_each(|id| self.stir_forge(id));
             match (self.busy_task(), self.world.deadline(self.now)) {
                 (Some(task), _) => self.execute(&task),
+                (None, _) if before != self.world.tasks => {}
                 (None, Some(deadline)) => {
                     self.now = deadline;
                     self.feed(Input::Wake);
@@ -251,7 +268,7 @@ impl Sim {
                     Seat::CarriedBy(driver) => &self.world.tasks[&driver],
                     _ => task,
                 };
-                assert!(driver.has_lane);
+                assert!(driver.has_lane || task.lands_by_pull());
                 let batch = driver.trial.as_ref().map(|trial| (&self.sites[&driver.id], trial));
                 self.sites[&task.id].assert_has_evidence(task, batch);
                 let below = task.order.stack_on.map(|id| &self.world.tasks[&id]);

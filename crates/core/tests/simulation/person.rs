@@ -16,6 +16,7 @@ impl Sim {
             git_dir: path.into(),
             base: "main".into(),
             trunk: None,
+            remote: None,
         };
         let mut order = Order {
             prompt: "prompt".into(),
@@ -62,9 +63,17 @@ impl Sim {
             auto_land: !self.is_crowded && self.rng.bool(),
             land: if !flow.lands() || self.rng.u32(..8) == 0 {
                 Landing::None
+            } else if !self.is_crowded && self.rng.u32(..3) == 0 {
+                Landing::Pr
             } else {
                 Landing::Squash
             },
+            pull: PullTerms {
+                merge: self.rng.bool().then_some(MergeMethod::Squash),
+                ci_rounds: 1,
+                ..PullTerms::default()
+            },
+            branch_template: None,
             check_rounds: self.rng.u32(..3),
             crash_retries: self.rng.u32(..3),
             budget: Budget {

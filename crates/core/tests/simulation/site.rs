@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use inspan_core::*;
 
 use crate::REPOS;
+use crate::forge::Hosted;
 
 /// The files of a workspace: which work is in them, and which tip of each base.
 pub(crate) type Files = (u32, [u32; 2]);
@@ -26,6 +27,7 @@ pub(crate) struct Site {
     /// Of a job whose effects have happened, until the daemon has stored it.
     pub(crate) outcome: Option<Outcome>,
     pub(crate) host: Option<Host>,
+    pub(crate) pull: Option<Hosted>,
     /// The messages that belonged to a turn which finished.
     pub(crate) finished_with: BTreeSet<MessageId>,
     /// The bases that each recorded landing has moved.
@@ -90,7 +92,7 @@ impl Site {
             let has_landed = repos(task).iter().all(|repo| !self.landings[*repo].is_empty());
             assert!(has_landed || task.settings.land == Landing::None, "done without landing");
             let is_heard = task.receipts.iter().all(|it| it.delivery.is_some());
-            assert!(is_heard, "task {} dropped a message", task.id);
+            assert!(is_heard || task.lands_by_pull(), "task {} dropped a message", task.id);
         }
     }
 }

@@ -135,18 +135,11 @@ impl Daemon {
         };
 
         let environment = take_environment(&mut fields);
-        span.arguments = match pruned(fields) {
-            Some(fields)
-                if head.method == Method::POST && head.uri.path().matches('/').count() == 2 =>
-            {
-                fields
-            }
-            fields => {
-                let mut fields = fields.filter(Value::is_object).unwrap_or_else(|| json!({}));
-                fields["route"] = head.uri.to_string().into();
-                fields
-            }
-        };
+        span.arguments = pruned(fields).filter(Value::is_object).unwrap_or_else(|| json!({}));
+        // Any other route says no more than the span's name.
+        if head.uri.query().is_some() || head.uri.path().matches('/').count() > 2 {
+            span.arguments["route"] = head.uri.to_string().into();
+        }
         span.hide_secrets(&environment.unwrap_or_else(|| self.environment.clone()));
         let may_join = given.is_none() && kind == SpanKind::Command;
         Call { id, span, may_join, is_recorded: Arc::default() }

@@ -3,6 +3,7 @@
 mod landing;
 mod place;
 mod prompts;
+mod pulls;
 mod site;
 
 use std::sync::Arc;

@@ -4,10 +4,12 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
 use inspan_core::{
-    Environment, Order, Origin, PORTS_PER_TASK, Refusal, Resolution, Settings, Task, Tree,
+    Environment, Landing, Order, Origin, PORTS_PER_TASK, Refusal, Resolution, Settings, Task, Tree,
+    text,
 };
 use inspan_git::{Git, Repo};
 
+use super::pulls::Setback;
 use crate::base::Resolved;
 use crate::intake;
 use crate::state::Daemon;
@@ -15,11 +17,30 @@ use crate::state::Daemon;
 /// Ports are given from this many blocks, starting at `first_port`.
 const PORT_BLOCKS: u32 = 1_000;
 
+/// Fetches each base that is a remote's, and returns the branches that those remotes have.
+pub(super) fn fetch(
+    daemon: &Daemon,
+    task: &Task,
+    environment: &Environment,
+) -> Result<Vec<String>, Setback> {
+    let mut branches = Vec::new();
+    for source in &task.order.repos {
+        if let Some(name) = source.fetched_from().filter(|_| task.order.origin != Origin::Attempt) {
+            let remote =
+                daemon.remote(Git::new(environment.clone()).repo(source), name, environment);
+            remote.fetch(&source.base)?;
+            branches.extend(remote.branches()?);
+        }
+    }
+    Ok(branches)
+}
+
 pub(super) fn resolve(
     daemon: &Daemon,
     task: &Task,
     environment: &Environment,
     taken_ports: &[u16],
+    remote_branches: &[String],
 ) -> Result<Resolution, Refusal> {
     let config = daemon.config.in_force();
     let mut order = Order::clone(&task.order);
@@ -28,7 +49,11 @@ pub(super) fn resolve(
     let is_attempt = order.origin == Origin::Attempt;
     let frozen = is_attempt.then_some(&task.flow);
     let Resolved { settings, flow, tips } = daemon.resolve(&config, &order, frozen, environment)?;
-    let settings = if is_attempt { Settings::clone(&task.settings) } else { settings };
+    let mut settings = if is_attempt { Settings::clone(&task.settings) } else { settings };
+    // Its base was chosen before the config asked for pull requests.
+    if settings.land == Landing::Pr && order.repos.iter().any(|it| it.fetched_from().is_none()) {
+        settings.land = task.settings.land;
+    }
     let tips = task.footing.clone().unwrap_or(tips);
     let git = Git::new(environment.clone());
     let repos: Vec<Repo> = order.repos.iter().map(|source| git.repo(source)).collect();
@@ -52,17 +77,9 @@ pub(super) fn resolve(
             worktree = existing.clone().unwrap_or(worktree);
             dir = worktree.parent().unwrap_or(&dir).to_owned();
         }
-        trees.push(Tree {
-            worktree,
-            base_commit,
-            head,
-            copied: Vec::new(),
-            files: Vec::new(),
-            landed: None,
-            saved: None,
-        });
+        trees.push(Tree::new(worktree, base_commit, head));
     }
-    let branch = branch(task, &repos)?;
+    let branch = branch(task, &settings, &repos, remote_branches)?;
     let port = free_ports(config.first_port, task.id.0, taken_ports).ok_or_else(|| {
         Refusal::failure(
             "no block of ports is free from `first_port` up",
@@ -72,19 +89,35 @@ pub(super) fn resolve(
     Ok(Resolution { order: Arc::clone(&task.order), settings, flow, dir, branch, port, trees })
 }
 
-fn branch(task: &Task, repos: &[Repo]) -> Result<String, Refusal> {
+fn branch(
+    task: &Task,
+    settings: &Settings,
+    repos: &[Repo],
+    remote_branches: &[String],
+) -> Result<String, Refusal> {
     let is_free = |name: &str| repos.iter().try_for_each(|repo| intake::check_branch(repo, name));
     match &task.order.branch {
         Some(name) if matches!(task.order.origin, Origin::Adopted { .. }) => Ok(name.clone()),
         Some(name) => is_free(name).map(|()| name.clone()),
         None => {
             let name = task.name();
-            let usual = [format!("inspan/{name}"), format!("inspan/{name}-{}", &task.token.0[..6])];
+            let template = settings
+                .branch_template
+                .as_deref()
+                .filter(|_| task.order.parent.is_none() || task.lands_by_pull());
+            let (id, slug) = name.split_once('-').unwrap_or_default();
+            let issue = task.order.issue.as_ref().map_or(id.to_owned(), |it| text::slug(&it.name));
+            let first = template
+                .unwrap_or("inspan/{id}-{slug}")
+                .replace("{id}", id)
+                .replace("{slug}", slug)
+                .replace("{issue}", &issue);
+            let usual = [first.clone(), format!("{first}-{}", &task.token.0[..6])];
             // A branch called `inspan` is in the way of all under `inspan/`.
             let last = format!("inspan-{name}");
             usual
                 .into_iter()
-                .find(|name| is_free(name).is_ok())
+                .find(|name| !remote_branches.contains(name) && is_free(name).is_ok())
                 .map_or_else(|| is_free(&last).map(|()| last.clone()), Ok)
         }
     }

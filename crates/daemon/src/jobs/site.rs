@@ -3,11 +3,13 @@
 use std::fs;
 
 use inspan_core::{
-    CatchUp, Job, Landing, Origin, Outcome, Refusal, RunId, Task, TrialStage, Workspace, text,
+    CatchUp, Environment, Job, Landing, Origin, Outcome, Refusal, RunId, Task, TrialStage,
+    Workspace, text,
 };
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{faults, files};
 
+use super::pulls::Setback;
 use super::{place, prompts};
 use crate::state::Daemon;
 
@@ -17,7 +19,8 @@ type Done = Result<Outcome, Refusal>;
 pub(super) struct Site<'a> {
     pub(super) daemon: &'a Daemon,
     pub(super) task: &'a Task,
-    workspace: &'a Workspace,
+    pub(super) workspace: &'a Workspace,
+    pub(super) environment: &'a Environment,
     /// Of the job's processes.
     pub(super) mark: &'a str,
     pub(super) git: &'a Git,
@@ -35,15 +38,24 @@ pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Do
             daemon,
             task,
             workspace,
+            environment: &environment,
             mark,
             git,
             worktrees: worktrees(git, task),
         })
     };
+    let either = |attempt: Result<Outcome, Setback>| Ok(attempt.unwrap_or_else(|Setback(it)| it));
     match job {
-        Job::Resolve { taken_ports } => place::resolve(daemon, task, &environment, taken_ports)
-            .map(Box::new)
-            .map(Outcome::Resolved),
+        Job::Resolve { taken_ports } => match place::fetch(daemon, task, &environment) {
+            Ok(taken) => Ok(Outcome::Resolved(Box::new(place::resolve(
+                daemon,
+                task,
+                &environment,
+                taken_ports,
+                &taken,
+            )?))),
+            Err(Setback(outcome)) => Ok(outcome),
+        },
         Job::Recall => {
             let landings = task.order.repos.iter().map(|it| git.repo(it).landing_of(&task.token));
             Ok(Outcome::Recalled(landings.collect::<Result<_, _>>()?))
@@ -54,7 +66,7 @@ pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Do
         Job::Commit => site()?.commit(),
         Job::Verify if site()?.is_edited()? => Ok(Outcome::Edited),
         Job::Verify => Ok(Outcome::Compared(Vec::new())),
-        Job::Compare => site()?.compare(),
+        Job::Compare => either(site()?.compare()),
         Job::CatchUp(plans) | Job::Take { plans, .. } => site()?.catch_up(plans),
         Job::Inspect(run) => site()?.inspect(*run),
         Job::Visit => site()?.visit(),
@@ -66,6 +78,9 @@ pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Do
         Job::Assemble(tasks) => site()?.assemble(tasks),
         Job::Confirm => site()?.confirm(),
         Job::Land(moves) => site()?.land(moves),
+        Job::Publish => either(site()?.publish()),
+        Job::TakeIn(repo) => either(site()?.take_in(*repo)),
+        Job::Merge(repo) => either(site()?.merge(*repo)),
         Job::Summarise => site()?.summarise(),
         Job::Save => Ok(Outcome::Saved(site()?.each(|_, tree| tree.save().map(Some))?)),
         Job::Remove => site()?.remove(),
@@ -99,7 +114,11 @@ impl Site<'_> {
         self.worktrees.iter().enumerate().map(|(index, tree)| step(index, tree)).collect()
     }
 
-    fn prefixed(&self, index: usize, paths: Vec<String>) -> impl Iterator<Item = String> + use<> {
+    pub(super) fn prefixed(
+        &self,
+        index: usize,
+        paths: Vec<String>,
+    ) -> impl Iterator<Item = String> + use<> {
         let prefix = prefix(self.workspace, index);
         paths.into_iter().map(move |path| format!("{prefix}{path}"))
     }
@@ -163,17 +182,22 @@ impl Site<'_> {
         Ok(self.each(|_, tree| tree.is_as_recorded())?.contains(&false))
     }
 
-    fn compare(&self) -> Done {
+    fn compare(&self) -> Result<Outcome, Setback> {
         if self.is_edited()? {
             return Ok(Outcome::Edited);
         }
         let lands = self.task.settings.land != Landing::None || self.task.is_lead();
-        let compare = |index: usize, tree: &Worktree| match &self.task.footing {
-            Some(footing) => tree.compare(footing.get(index)),
-            None if lands => tree.compare(None),
-            None => Ok(None),
+        let compare = |(index, tree): (usize, &Worktree)| match &self.task.footing {
+            Some(footing) => Ok(tree.compare(footing.get(index))?),
+            None if !lands => Ok(None),
+            None if self.task.order.repos[index].fetched_from().is_some() => {
+                self.compare_with_remote(index, tree)
+            }
+            None => Ok(tree.compare(None)?),
         };
-        Ok(Outcome::Compared(self.each(compare)?))
+        Ok(Outcome::Compared(
+            self.worktrees.iter().enumerate().map(compare).collect::<Result<_, _>>()?,
+        ))
     }
 
     fn visit(&self) -> Done {

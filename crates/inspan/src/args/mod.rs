@@ -97,7 +97,7 @@ pub(crate) enum ClientCommand {
     Trace(TraceArgs),
     /// Read or edit the notes of a task, or of a repository
     Notes(NotesArgs),
-    /// Return when each task is done, is cancelled or needs you
+    /// Return when each task is done, is cancelled or needs you. Inside a run: sleep after this turn
     Wait(WaitArgs),
     /// List the decisions that wait for you
     Inbox,
@@ -167,7 +167,9 @@ pub(crate) enum ClientCommand {
     /// Add tasks on a cron rule
     #[command(subcommand)]
     Schedule(ScheduleCommand),
-    /// Show cost, tokens, time and outcomes by day, repository, agent and model
+    /// Add a task for each issue that has a label, or fits a filter. `inspan schedule` manages it
+    Watch(Box<WatchArgs>),
+    /// Show cost, tokens, time and outcomes by day, repository, agent and model. Inside a run: tell the parent
     Report(ReportArgs),
     /// Hold tasks, stopping their agents
     Pause(Selection),
@@ -208,7 +210,7 @@ pub(crate) enum ClientCommand {
     },
     /// Bring a cleaned workspace back
     Restore { id: TaskId },
-    /// Propose a check for this repository, and write it to the config
+    /// Propose a check for this repository, and pull requests if it is on a forge; and write the config
     Init(InitArgs),
     /// Let the commands and flows in this repository's .inspan folder run
     Trust(TrustArgs),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use inspan_config::{parse_dollars, parse_duration};
-use inspan_core::{Landing, Mode, ScheduleId, TaskId};
+use inspan_core::{Landing, MergeMethod, Mode, ScheduleId, TaskId};
 use jiff::Timestamp;
 
 use super::words;
@@ -19,6 +19,16 @@ pub(crate) struct TaskArgs {
     /// Read the prompt from a file, or from standard input with -
     #[arg(long, value_name = "PATH", conflicts_with = "prompt")]
     pub(crate) file: Option<PathBuf>,
+    /// Take the prompt from an issue, and close that when the work lands: a URL, '#12' or ENG-123
+    #[arg(long, value_name = "REF")]
+    pub(crate) issue: Option<String>,
+    #[command(flatten)]
+    pub(crate) setting: TaskSetting,
+}
+
+/// Where a task works, and how.
+#[derive(Debug, clap::Args)]
+pub(crate) struct TaskSetting {
     /// A repository to work on; repeatable [default: the current one]
     #[arg(long = "repo", value_name = "PATH")]
     pub(crate) repos: Vec<PathBuf>,
@@ -49,6 +59,12 @@ pub(crate) struct TaskOptions {
     /// How the work joins its base [default: squash]
     #[arg(long, value_name = "HOW", value_parser = words::<Landing>(Landing::WORDS))]
     pub(crate) land: Option<Landing>,
+    /// Open its pull request as a draft
+    #[arg(long)]
+    pub(crate) draft: bool,
+    /// Merge its pull request once that is green [default method: squash]
+    #[arg(long, value_name = "METHOD", num_args = 0..=1, require_equals = true, default_missing_value = "squash", value_parser = words::<MergeMethod>(MergeMethod::WORDS))]
+    pub(crate) merge: Option<MergeMethod>,
     /// The agent's profile [default: the first known CLI on PATH]
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
@@ -169,4 +185,19 @@ pub(crate) enum ScheduleCommand {
     Run { id: ScheduleId },
     /// Remove it. The tasks that it added stay
     Remove { id: ScheduleId },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct WatchArgs {
+    /// A label, assignee:NAME or author:NAME; on Linear also team:KEY and state:NAME. All must hold
+    #[arg(required = true, value_name = "FILTER")]
+    pub(crate) terms: Vec<String>,
+    /// Watch Linear, and not this repository's forge
+    #[arg(long)]
+    pub(crate) linear: bool,
+    /// When to look, as a cron rule
+    #[arg(long, value_name = "RULE", default_value = "* * * * *")]
+    pub(crate) cron: String,
+    #[command(flatten)]
+    pub(crate) setting: TaskSetting,
 }

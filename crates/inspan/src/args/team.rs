@@ -8,6 +8,7 @@ use inspan_core::TaskId;
 use super::TaskArgs;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("prompt", |arg| arg.value_name("GOAL").help("What its tasks should achieve together")))]
 pub(crate) struct LeadArgs {
     /// Let it answer its children's permission asks, up to its own mode
     #[arg(long)]

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
+use inspan_core::Landing;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct InitArgs {
@@ -12,6 +13,9 @@ pub(crate) struct InitArgs {
     /// The check, instead of the proposed one
     #[arg(long, value_name = "CMD")]
     pub(crate) check: Option<String>,
+    /// How work lands, instead of what is proposed
+    #[arg(long, value_name = "HOW", value_parser = super::words::<Landing>(Landing::WORDS))]
+    pub(crate) land: Option<Landing>,
     /// [default: the current one]
     #[arg(long, value_name = "PATH")]
     pub(crate) repo: Option<PathBuf>,

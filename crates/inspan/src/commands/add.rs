@@ -10,7 +10,7 @@ use inspan_protocol::view::TaskView;
 use inspan_sys::files::{self, TextError};
 
 use super::{absolute, not_a_flag};
-use crate::args::{LeadArgs, TaskArgs, TaskOptions};
+use crate::args::{LeadArgs, TaskArgs, TaskOptions, TaskSetting};
 use crate::{Context, Exit, Outcome, out, render};
 
 pub(super) async fn add(args: TaskArgs, cx: &Context) -> Outcome {
@@ -36,8 +36,8 @@ pub(super) async fn submit(route: &str, args: TaskArgs, cx: &Context) -> Result<
 }
 
 pub(super) fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, Refusal> {
-    if args.repos.is_empty() {
-        args.repos.push(".".into());
+    if args.setting.repos.is_empty() {
+        args.setting.repos.push(".".into());
     }
     Ok(TaskRequest { environment: Some(cx.client.environment.clone()), ..request(args)? })
 }
@@ -74,10 +74,11 @@ fn announce(mut acted: Acted, cx: &Context) -> Result<TaskView, Refusal> {
 }
 
 fn request(args: TaskArgs) -> Result<TaskRequest, Refusal> {
-    let TaskArgs { prompt, file, repos, bases, options } = args;
+    let TaskArgs { prompt, file, issue, setting: TaskSetting { repos, bases, options } } = args;
     let repos = repos.iter().map(|path| absolute(path)).collect::<Result<_, _>>()?;
     Ok(TaskRequest {
         prompt: text_of("prompt", prompt, file)?,
+        issue,
         repos,
         bases,
         ..with_options(options)?
@@ -98,6 +99,8 @@ fn with_options(options: TaskOptions) -> Result<TaskRequest, Refusal> {
             .or(options.no_check.then_some(CheckFlag::NoCheck)),
         auto_land: (options.auto_land || options.no_auto_land).then_some(options.auto_land),
         land: options.land,
+        draft: options.draft.then_some(true),
+        merge: options.merge,
         budget: Budget {
             micro_usd: options.budget,
             tokens: options.token_budget.map(Into::into),

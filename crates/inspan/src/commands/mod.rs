@@ -62,6 +62,7 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Chat(task) => return attach::chat(*task, cx).await,
         Flow { command, repo } => return flow::flow(command, repo, cx).await,
         Schedule(command) => return schedule::schedule(command, cx).await,
+        Watch(args) => return schedule::watch(*args, cx).await,
         Web(args) => return web::web(args, cx).await,
         Report(ReportArgs { text: Some(text), urgent, .. }) => {
             return agent::act(Action::Report { text: not_a_flag(text)?, urgent }, cx).await;

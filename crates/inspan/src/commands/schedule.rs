@@ -1,14 +1,14 @@
 //! `schedule`.
 
 use hyper::Method;
-use inspan_core::{Refusal, ScheduleId, text};
+use inspan_core::{IssueFilter, Refusal, ScheduleId, text};
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::add;
-use crate::args::ScheduleCommand;
+use crate::args::{ScheduleCommand, TaskArgs, WatchArgs};
 use crate::out::{self, ATTENTION, BOLD, DIM, PLAIN, paint};
 use crate::render::table::{cell, table};
 use crate::{Context, Exit, Outcome};
@@ -16,21 +16,7 @@ use crate::{Context, Exit, Outcome};
 pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome {
     match command {
         ScheduleCommand::Add { cron, task, tz } => {
-            let zone = tz.or_else(|| TimeZone::system().iana_name().map(str::to_owned));
-            if zone.is_none() && cx.client.environment.get("TZ").is_some() {
-                let remedy = "give --tz a name such as Europe/Lisbon or UTC";
-                return Err(Refusal::bad_input(
-                    "this shell's TZ is not the name of a time zone",
-                    remedy,
-                ));
-            }
-            let request = ScheduleRequest { cron, zone, task: add::new_task(*task, cx)? };
-            let added: Scheduled = cx.client.send(Method::POST, "/v1/schedules", request).await?;
-            added.warnings.iter().for_each(out::warn);
-            for schedule in &added.schedule.into_iter().collect::<Vec<_>>() {
-                cx.out.remark(standing(schedule));
-                cx.out.data(schedule, |schedule| schedule.id.to_string());
-            }
+            add(cron, tz, None, *task, cx).await?;
         }
         ScheduleCommand::List => {
             let schedules: Vec<ScheduleView> = cx.client.get("/v1/schedules").await?;
@@ -43,7 +29,12 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
         ScheduleCommand::Resume { id } => report(act(id, ScheduleVerb::Resume, cx).await?, cx),
         ScheduleCommand::Run { id } => {
             let task = act(id, ScheduleVerb::Run, cx).await?.task;
-            task.iter().for_each(|task| cx.out.data(task, |task| task.row.id.to_string()));
+            if task.is_none() {
+                cx.out.remark("There is no new issue.");
+            }
+            cx.out.data(&task, |task| {
+                task.as_ref().map(|it| it.row.id.to_string()).unwrap_or_default()
+            });
         }
         ScheduleCommand::Remove { id } => {
             act(id, ScheduleVerb::Remove, cx).await?;
@@ -52,6 +43,39 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
         }
     }
     Ok(Exit::Success)
+}
+
+pub(super) async fn watch(
+    WatchArgs { terms, linear, cron, setting }: WatchArgs,
+    cx: &Context,
+) -> Outcome {
+    let mut filter = IssueFilter { linear, ..IssueFilter::default() };
+    terms.iter().for_each(|term| filter.add(term));
+    add(cron, None, Some(filter), TaskArgs { prompt: None, file: None, issue: None, setting }, cx)
+        .await?;
+    Ok(Exit::Success)
+}
+
+async fn add(
+    cron: String,
+    tz: Option<String>,
+    filter: Option<IssueFilter>,
+    task: TaskArgs,
+    cx: &Context,
+) -> Result<(), Refusal> {
+    let zone = tz.or_else(|| TimeZone::system().iana_name().map(str::to_owned));
+    if zone.is_none() && cx.client.environment.get("TZ").is_some() {
+        let remedy = "give --tz a name such as Europe/Lisbon or UTC";
+        return Err(Refusal::bad_input("this shell's TZ is not the name of a time zone", remedy));
+    }
+    let request = ScheduleRequest { cron, zone, filter, task: add::new_task(task, cx)? };
+    let added: Scheduled = cx.client.send(Method::POST, "/v1/schedules", request).await?;
+    added.warnings.iter().for_each(out::warn);
+    for schedule in &added.schedule.into_iter().collect::<Vec<_>>() {
+        cx.out.remark(standing(schedule));
+        cx.out.data(schedule, |schedule| schedule.id.to_string());
+    }
+    Ok(())
 }
 
 async fn act(id: ScheduleId, verb: ScheduleVerb, cx: &Context) -> Result<Scheduled, Refusal> {

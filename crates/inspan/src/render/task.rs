@@ -109,6 +109,13 @@ fn landing(task: &TaskView) -> String {
             "none; its flow does not land".to_owned()
         }
         Landing::None => format!("none; the work stays on its branch, {when}"),
+        Landing::Pr => {
+            let what = if task.draft { "a draft pull request" } else { "a pull request" };
+            let merge = task.merge.map_or("the team merges it".to_owned(), |how| {
+                format!("it is merged ({how}) once green")
+            });
+            format!("{what}, {when}; {merge}")
+        }
         how => format!("{how}, {when}"),
     }
 }
@@ -151,6 +158,7 @@ pub(crate) fn show(task: &TaskView) -> String {
     add("Part of", plain(row.parent.map(|id| id.to_string())));
     add("Children", ids(&task.children));
     add("Attempts", ids(&task.attempts));
+    add("Issue", plain(task.issue.as_ref().map(|issue| issue.url.clone())));
     add("Schedule", plain(task.schedule.map(|id| id.to_string())));
     for other in &row.overlaps {
         add(
@@ -204,12 +212,13 @@ fn ids(tasks: &[TaskId]) -> String {
     tasks.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
-fn repo(repo: &RepoView) -> [(&'static str, Option<String>); 5] {
+fn repo(repo: &RepoView) -> [(&'static str, Option<String>); 6] {
     let at = repo.head.as_ref().map(|head| format!(" at {}", head.short())).unwrap_or_default();
     [
         ("Base", Some(format!("{} in {}", repo.base, repo.path.display()))),
         ("Branch", repo.branch.as_ref().map(|branch| format!("{branch}{at}"))),
         ("Worktree", repo.worktree.as_ref().map(|path| path.display().to_string())),
+        ("Pull", repo.pr_url.clone()),
         ("Landed", repo.landed_commit.as_ref().map(ToString::to_string)),
         ("Saved", repo.saved_ref.clone().filter(|_| repo.worktree.is_none())),
     ]

@@ -91,7 +91,7 @@ fn outcome(view: &SpanView) -> (Style, &'static str) {
 
 /// The one of its arguments that says most.
 fn about(span: &Span) -> String {
-    let telling = ["title", "prompt", "command", "text", "question", "summary", "choice", "route"];
+    let telling = ["title", "prompt", "command", "text", "question", "summary", "choice", "issue"];
     let places = [&span.arguments, &span.arguments["task"]];
     let found = telling.iter().find_map(|name| places.iter().find_map(|it| it[name].as_str()));
     let skill = span.skill.as_ref().map(|skill| format!("skill {skill}"));

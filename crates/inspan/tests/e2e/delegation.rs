@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::rig::{Rig, conversations};
 
-const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/mcp/client.js");
+const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/mcp-client.js");
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]

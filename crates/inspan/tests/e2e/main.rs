@@ -6,6 +6,8 @@ mod boards;
 mod claude;
 mod conformance;
 mod delegation;
+mod doubles;
+mod gitea;
 mod interfaces;
 mod review;
 mod rig;

@@ -86,8 +86,7 @@ impl Rig {
     }
 
     pub(crate) fn install(&self, program: &str) {
-        let pinned = Path::new(&std::env::var("INSPAN_E2E_PROGRAMS").expect(RUN)).join(program);
-        std::os::unix::fs::symlink(pinned, self.path("bin").join(program)).unwrap();
+        install(self, program);
     }
 
     pub(crate) fn configure(&self, lines: &str) {
@@ -113,6 +112,25 @@ impl Drop for Rig {
             );
         }
     }
+}
+
+/// Puts the pinned copy of a program on a sandbox's `PATH`.
+pub(crate) fn install(sandbox: &Sandbox, program: &str) {
+    let pinned = Path::new(&std::env::var("INSPAN_E2E_PROGRAMS").expect(RUN)).join(program);
+    std::os::unix::fs::symlink(pinned, sandbox.path("bin").join(program)).unwrap();
+}
+
+/// The answer, whatever its status; `null` if that is not JSON.
+pub(crate) fn http(method: &str, url: &str, token: &str, body: Value) -> Value {
+    let agent: ureq::Agent =
+        ureq::Agent::config_builder().http_status_as_error(false).build().into();
+    let request = ureq::http::Request::builder().method(method).uri(url);
+    let request = request
+        .header("authorization", format!("token {token}"))
+        .header("content-type", "application/json");
+    let body = if body.is_null() { String::new() } else { body.to_string() };
+    let answer = agent.run(request.body(body).unwrap()).unwrap().into_body().read_to_vec().unwrap();
+    serde_json::from_slice(&answer).unwrap_or_default()
 }
 
 /// The conversations that a task's runs have had, in order.

@@ -1,0 +1,152 @@
+//! The wording of the asks that `decide` opens.
+
+use super::editor::Editor;
+use crate::{Budget, Cause, GrantKind, Landing, Spent, text};
+
+impl Editor<'_> {
+    pub(super) fn ask_about(&mut self, cause: Cause) {
+        let task = &self.task;
+        let (question, detail) = match &cause {
+            Cause::Pick => return self.ask_to_pick(),
+            Cause::NoAttemptPassed => return self.ask_about_failed_attempts(),
+            Cause::BaseFails => return self.ask_about_base(),
+            Cause::StillRed => return self.ask_about_red(),
+            Cause::MergedEarly => {
+                let detail = "`retry` goes on, and opens another pull request for the rest; `done` leaves that in the saved workspace.";
+                (
+                    "Its pull request was merged without its newest work.".to_owned(),
+                    Some(detail.to_owned()),
+                )
+            }
+            Cause::Unreachable => {
+                let why = task.outside.trouble.as_ref().map_or("", |trouble| &trouble.message);
+                let detail = format!("With another token in your shell: inspan retry {}", task.id);
+                (format!("inspan cannot read from the forge or the tracker: {why}."), Some(detail))
+            }
+            Cause::Proceed => {
+                let last = task.progress.summaries.last();
+                let what = last.map_or("the work so far".to_owned(), |(step, _)| {
+                    format!("the result of `{}`", task.flow.steps[*step].name)
+                });
+                (format!("Go on with {what}?"), last.map(|(_, said)| said.clone()))
+            }
+            Cause::Approval { heads } => {
+                let heads = text::commits(heads);
+                let proposal = match task.settings.land {
+                    Landing::None => format!("Accept {heads}, and keep it on its branch?"),
+                    Landing::Pr => {
+                        let merging = if task.settings.pull.merge.is_some() {
+                            ", to be merged once it is green"
+                        } else {
+                            ""
+                        };
+                        match task.open_pulls().next() {
+                            Some((_, pull)) if !task.trees().any(|it| it.needs_push()) => {
+                                format!("Go on with {heads} in {}{merging}?", pull.url)
+                            }
+                            Some((_, pull)) => format!("Push {heads} to {}{merging}?", pull.url),
+                            None => format!(
+                                "Push {heads}, and open a pull request on {}{merging}?",
+                                task.bases()
+                            ),
+                        }
+                    }
+                    _ => format!("Land {heads} on {}?", task.bases()),
+                };
+                let evidence = match task.settings.check_line() {
+                    Some(check) if task.next_check().is_some() => {
+                        format!("`{}` has yet to run on it.", text::subject(&check))
+                    }
+                    Some(check) => format!("`{}` passed.", text::subject(&check)),
+                    None => "There is no check, so nothing has tested it.".to_owned(),
+                };
+                let is_reviewed = task.evidence.reviewed.values().any(|it| *it == task.heads());
+                let review = match (is_reviewed, task.evidence.is_overruled) {
+                    (false, _) => "",
+                    (true, false) => " The reviewer approves.",
+                    (true, true) => " You overruled the reviewer.",
+                };
+                (format!("{proposal} {evidence}{review}"), task.summary.clone())
+            }
+            Cause::Trust => {
+                let needs = self.world.untrusted(task);
+                let lines: Vec<String> = needs
+                    .map(|need| format!("{} in {}: {}", need.kind, need.repo.display(), need.text))
+                    .collect();
+                let question = match self.world.untrusted(task).any(|it| it.kind == GrantKind::Flow)
+                {
+                    true => "Trust this, from the repository's .inspan folder?".to_owned(),
+                    false => format!(
+                        "Trust {} from the repository's .inspan/config.toml?",
+                        text::count(lines.len(), "command")
+                    ),
+                };
+                let choices = cause.choices().iter().map(ToString::to_string).collect();
+                // In full: nobody should trust what they were not shown.
+                return self.ask_among(cause, question, Some(lines.join("\n")), choices);
+            }
+            Cause::Adrift => {
+                let question = "The lead stopped without finishing, waiting or asking, though it was reminded.";
+                (question.to_owned(), task.summary.clone())
+            }
+            Cause::OverBudget => {
+                let (budget, spent) = (task.settings.budget, task.spent(self.now));
+                let used = Budget {
+                    micro_usd: budget.micro_usd.and(Some(spent.micro_usd)),
+                    tokens: budget.tokens.and(Some(spent.tokens)),
+                    time: budget.time.and(Some(spent.time)),
+                };
+                let again = if task.forgiven == Spent::default() {
+                    ""
+                } else {
+                    ", granted more than once,"
+                };
+                let question = format!(
+                    "Its budget of {}{again} is used up: it has spent {}.",
+                    budget.describe(),
+                    used.describe()
+                );
+                (
+                    question,
+                    Some(format!(
+                        "`retry` grants as much again; `inspan edit {}` with --budget, --token-budget or --time-limit sets another.",
+                        task.id
+                    )),
+                )
+            }
+            Cause::OverDailyBudget => {
+                let budget =
+                    Budget { micro_usd: self.world.policy.daily_budget, ..Budget::default() };
+                let detail =
+                    "`retry` grants as much again today. Otherwise every task goes on at midnight.";
+                (
+                    format!("The daily budget of {} is used up.", budget.describe()),
+                    Some(detail.to_owned()),
+                )
+            }
+            Cause::DependencyCancelled(other) if task.order.stack_on == Some(*other) => {
+                let question =
+                    format!("Task {other}, which this one is stacked on, will not land.");
+                let detail = format!(
+                    "`retry` reopens task {other} if it was cancelled; `start` goes on without its changes."
+                );
+                (question, Some(detail))
+            }
+            Cause::DependencyCancelled(other) => {
+                let question = format!("Task {other}, which this one comes after, was cancelled.");
+                let detail = format!("`retry` reopens task {other}; `start` goes on without it.");
+                (question, Some(detail))
+            }
+            _ => {
+                let host = task.run().and_then(|run| run.host.as_ref());
+                let pid = host.map_or_else(String::new, |host| format!(" (pid {})", host.pid));
+                let question =
+                    format!("The run's host{pid} neither answers nor is known to be dead.");
+                let detail =
+                    "`retry` ends it if it can, and resumes the task once it is proven dead.";
+                (question, Some(detail.to_owned()))
+            }
+        };
+        self.ask(cause, question, detail);
+    }
+}

@@ -1,0 +1,217 @@
+//! Fetching from a remote and pushing to it. Nothing is ever forced.
+//!
+//! What is fetched goes to inspan's own refs, and leaves the user's remote-tracking branches alone.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use inspan_core::{CatchUp, CommitId, text};
+use inspan_sys::{faults, files};
+
+use crate::command::{Command, Output, shown};
+use crate::{GitError, Repo, Result, Worktree};
+
+/// What git says of a network or a server that is down.
+const OUTAGES: [&str; 9] = [
+    "Connection refused",
+    "Connection reset",
+    "Could not resolve host",
+    "Empty reply from server",
+    "Failed to connect",
+    "Network is unreachable",
+    "returned error: 429",
+    "returned error: 5",
+    "timed out",
+];
+
+/// One fetch at a time writes a repository's refs.
+static FETCHING: Mutex<BTreeMap<PathBuf, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
+
+pub struct Remote {
+    pub repo: Repo,
+    pub name: String,
+    /// An HTTP header to try if git has no credentials of its own.
+    pub authorization: Option<String>,
+}
+
+/// What came of a push.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Push {
+    Done,
+    /// The remote's branch has commits that the head does not.
+    Diverged,
+}
+
+pub(crate) fn fetched_ref(remote: &str, branch: &str) -> String {
+    format!("refs/inspan/remotes/{remote}/{branch}")
+}
+
+impl Repo {
+    /// `origin`, or else the only one.
+    pub fn usual_remote(&self) -> Result<Option<String>> {
+        let listed = self.git("remote").text()?;
+        let names: Vec<&str> = listed.lines().collect();
+        let only = names.first().filter(|_| names.len() == 1);
+        Ok(names.iter().find(|name| **name == "origin").or(only).map(|name| (*name).to_owned()))
+    }
+
+    /// As git would use it, and as the config has it. They differ through `insteadOf`.
+    pub fn remote_urls(&self, remote: &str) -> Result<Vec<String>> {
+        let Some(written) = self.git("config --get").arg(format!("remote.{remote}.url")).maybe()?
+        else {
+            return Ok(Vec::new());
+        };
+        Ok(vec![self.git("remote get-url --").arg(remote).text()?, written])
+    }
+}
+
+impl Remote {
+    pub fn default_branch(&self) -> Result<Option<String>> {
+        let listed =
+            self.listing(|| self.repo.git("ls-remote --symref --").args([&self.name, "HEAD"]))?;
+        let branch = listed
+            .lines()
+            .find_map(|line| line.strip_prefix("ref: refs/heads/")?.split('\t').next());
+        Ok(branch.map(str::to_owned))
+    }
+
+    pub fn branches(&self) -> Result<Vec<String>> {
+        let listed = self.listing(|| self.repo.git("ls-remote --heads --").arg(&self.name))?;
+        Ok(listed
+            .lines()
+            .filter_map(|line| Some(line.split_once("\trefs/heads/")?.1.to_owned()))
+            .collect())
+    }
+
+    pub fn tip(&self, branch: &str) -> Result<Option<CommitId>> {
+        let name = format!("refs/heads/{branch}");
+        let listed = self.listing(|| self.repo.git("ls-remote --").args([&self.name, &name]))?;
+        let mut pairs = listed.lines().filter_map(|line| line.split_once('\t'));
+        Ok(pairs.find(|(_, found)| *found == name).map(|(id, _)| CommitId(id.to_owned())))
+    }
+
+    pub fn fetch(&self, branch: &str) -> Result<CommitId> {
+        let mut repos = FETCHING.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = Arc::clone(repos.entry(self.repo.git_dir.clone()).or_default());
+        drop(repos);
+        let _turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = fetched_ref(&self.name, branch);
+        files::remove(&self.repo.git_dir.join(format!("{own}.lock")))?;
+        let words = "fetch --quiet --no-tags --no-prune --no-write-fetch-head --no-recurse-submodules --refmap= --";
+        self.listing(|| {
+            self.repo.git(words).args([&self.name, &format!("+refs/heads/{branch}:{own}")])
+        })?;
+        self.repo.git("rev-parse --verify").arg(own).id()
+    }
+
+    /// Pushes the worktree's recorded head, through the user's `pre-push` hook.
+    pub fn push(&self, tree: &Worktree) -> Result<Push> {
+        let head = &tree.tree.head;
+        match self.tip(&tree.branch)? {
+            Some(tip) if tip == *head => return Ok(Push::Done),
+            // A commit that is not here at all is someone else's.
+            Some(tip) if !self.repo.contains(head, &tip).unwrap_or(false) => {
+                return Ok(Push::Diverged);
+            }
+            _ => {}
+        }
+        let refspec = format!("{head}:{}", tree.branch_ref());
+        let words = "push --porcelain --no-follow-tags --no-force --";
+        let output = self.run(|| Ok(tree.git_with_hooks(words)?.args([&self.name, &refspec])))?;
+        faults::point("pull-after-push");
+        match output.code {
+            Some(0) => Ok(Push::Done),
+            _ if output.said().contains("\t[rejected]") => Ok(Push::Diverged),
+            _ => Err(self.failure(output)),
+        }
+    }
+
+    fn listing(&self, command: impl Fn() -> Command) -> Result<String> {
+        match self.run(|| Ok(command()))? {
+            output if output.code == Some(0) => {
+                Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+            }
+            output => Err(self.failure(output)),
+        }
+    }
+
+    fn run(&self, command: impl Fn() -> Result<Command>) -> Result<Output> {
+        let patient = || {
+            Ok::<_, GitError>(
+                command()?
+                    .env("LC_ALL", "C")
+                    .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
+                    .env("GIT_HTTP_LOW_SPEED_TIME", "120"),
+            )
+        };
+        let output = patient()?.output()?;
+        let has_no_login = output.code != Some(0) && output.said().contains("could not read ");
+        let Some(header) = self.authorization.as_ref().filter(|_| has_no_login) else {
+            return Ok(output);
+        };
+        // In the environment it is on no command line, and no credential helper is told to store it.
+        let given = self
+            .repo
+            .git
+            .environment
+            .get("GIT_CONFIG_COUNT")
+            .and_then(|it| it.to_str()?.parse().ok());
+        let index: usize = given.unwrap_or(0);
+        let url = self.repo.remote_urls(&self.name)?.into_iter().next().unwrap_or_default();
+        patient()?
+            .env("GIT_CONFIG_COUNT", (index + 1).to_string())
+            .env(&format!("GIT_CONFIG_KEY_{index}"), format!("http.{url}.extraHeader"))
+            .env(&format!("GIT_CONFIG_VALUE_{index}"), format!("Authorization: {header}"))
+            .output()
+    }
+
+    fn failure(&self, output: Output) -> GitError {
+        let said = output.said();
+        match OUTAGES.iter().find(|sign| said.contains(**sign)) {
+            Some(_) => GitError::Outage(format!(
+                "the remote {} cannot be reached",
+                text::subject(&self.name)
+            )),
+            None => output.error(),
+        }
+    }
+}
+
+impl Worktree {
+    pub fn is_same_as_base(&self) -> Result<bool> {
+        Ok(self.repo.tree_of(&self.tree.head)? == self.repo.tree_of(&self.tree.base_commit)?)
+    }
+
+    /// The same files as one commit, if the work's own commits hold what must not be pushed.
+    pub fn flatten(&self, subject: &str) -> Result<Option<CatchUp>> {
+        let base = &self.tree.base_commit;
+        let mut public: Vec<&CommitId> = self.tree.pull.iter().map(|pull| &pull.pushed).collect();
+        if !public.first().map_or(Ok(false), |pushed| self.repo.contains(pushed, base))? {
+            public.push(base);
+        }
+        if self.history_can_land(&public)? {
+            return Ok(None);
+        }
+        let commit = self.repo.commit_tree(&self.repo.tree_of(&self.tree.head)?, public, subject);
+        Ok(Some(CatchUp {
+            base: base.clone(),
+            merged: Some(commit.args(self.repo.signing_flag()?).id()?),
+        }))
+    }
+
+    /// Moves on to what others have pushed to its branch. Returns the files that conflict.
+    pub fn take_in(&self, remote: &Remote) -> Result<(CommitId, Vec<String>)> {
+        let theirs = remote.fetch(&self.branch)?;
+        self.mend()?;
+        self.save_changes()?;
+        let has_own_work =
+            self.tree.pull.as_ref().is_some_and(|pull| pull.pushed != self.tree.head);
+        self.git("reset --quiet --hard")
+            .arg(if has_own_work { &self.tree.head } else { &theirs })
+            .run()?;
+        self.merge_unfinished(&theirs, &self.tree.base_commit)?;
+        self.repo.delete_own_ref(&fetched_ref(&remote.name, &self.branch))?;
+        Ok((theirs, shown(&self.status()?.conflicted)))
+    }
+}
