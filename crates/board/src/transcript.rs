@@ -150,6 +150,9 @@ pub fn happening(what: &Happening) -> (Tone, String) {
         Happening::Cleaned { .. } => (Tone::Dim, "workspace cleaned".to_owned()),
         Happening::Restored => (Tone::Plain, "workspace restored".to_owned()),
         Happening::Note { text } => (Tone::Plain, text.clone()),
+        Happening::Imported { kind, detail } => {
+            (Tone::Dim, format!("{kind} {}", text::head(detail, 300)))
+        }
         Happening::Unknown => {
             (Tone::Dim, "something that only a newer inspan can describe".to_owned())
         }

@@ -102,6 +102,8 @@ pub enum Cause {
     NothingChanged,
     /// The agent cannot work at all, so its other tasks hold as well.
     AgentUnavailable,
+    /// An imported task ran on a CLI that inspan has no profile for.
+    NoProfile,
     DependencyCancelled(TaskId),
     /// Nobody can tell whether the run's host lives.
     HostUnknown,
@@ -203,6 +205,7 @@ impl Ask {
                 "inspan answer {} retry|cancel; or mend the work, or `inspan edit {task} --check CMD`, then inspan recheck {task}",
                 self.id
             ),
+            Cause::NoProfile => format!("inspan edit {task} --agent NAME"),
             _ if self.cause.takes_text() => format!("inspan answer {} ANSWER", self.id),
             _ => format!("inspan answer {} {}", self.id, self.choices.join("|")),
         }

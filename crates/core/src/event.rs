@@ -85,6 +85,11 @@ pub enum Happening {
     Note {
         text: String,
     },
+    /// From the record of the tool that the task came from.
+    Imported {
+        kind: String,
+        detail: String,
+    },
     /// Written by a later version.
     #[serde(other)]
     Unknown,

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AskId, Flow, Grant, JobId, MessageId, NoteEdit, Notebook, Order, Outcome, OutsideNews,
-    ProcessId, Remark, RunEvent, RunId, ScheduleCommand, ScheduleId, Settings, Span, TaskId, Token,
-    Verb,
+    ProcessId, Remark, RunEvent, RunId, ScheduleCommand, ScheduleId, Settings, Shipment, Span,
+    TaskId, Token, Verb,
 };
 
 #[derive(Clone, Debug)]
@@ -23,6 +23,13 @@ pub enum Input {
 #[derive(Clone, Debug)]
 pub enum Command {
     Add(Box<NewTask>),
+    Batch(Vec<BatchItem>),
+    Import(Arc<Shipment>),
+    /// `tasks` are the import's own, and those that wait for any of them.
+    UndoImport {
+        import: u32,
+        tasks: Vec<TaskId>,
+    },
     /// `was` is the order that the edit was made from; if it has changed since, the edit is stale.
     Edit {
         task: TaskId,
@@ -116,6 +123,15 @@ pub struct NewTask {
 }
 
 #[derive(Clone, Debug)]
+pub struct BatchItem {
+    pub task: NewTask,
+    /// The earlier items that it comes after.
+    pub after: Vec<usize>,
+    /// Names it in a refusal.
+    pub place: String,
+}
+
+#[derive(Clone, Debug)]
 pub enum Observation {
     Job { job: JobId, outcome: Outcome },
     Run { run: RunId, news: RunNews },
@@ -146,19 +162,23 @@ pub struct Reply {
     pub tasks: Vec<TaskId>,
     pub message: Option<MessageId>,
     pub schedule: Option<ScheduleId>,
+    pub import: Option<u32>,
 }
 
 impl Command {
-    /// The tasks that have this key must be in the world too.
-    pub fn key(&self) -> Option<&str> {
+    /// The tasks that have these keys must be in the world too.
+    pub fn keys(&self) -> Vec<&str> {
         match self {
             Self::Add(new) | Self::Call { verb: Verb::Add { child: new, .. }, .. } => {
-                new.order.key.as_deref()
+                Vec::from_iter(new.order.key.as_deref())
             }
-            Self::Traced { command, .. } => command.key(),
-            Self::Edit { order, .. } => order.key.as_deref(),
-            Self::All(commands) => commands.iter().find_map(Self::key),
-            _ => None,
+            Self::Batch(items) => {
+                items.iter().filter_map(|it| it.task.order.key.as_deref()).collect()
+            }
+            Self::Traced { command, .. } => command.keys(),
+            Self::Edit { order, .. } => Vec::from_iter(order.key.as_deref()),
+            Self::All(commands) => commands.iter().flat_map(Self::keys).collect(),
+            _ => Vec::new(),
         }
     }
 
@@ -169,6 +189,8 @@ impl Command {
                 new.order.awaited().collect()
             }
             Self::Call { task, verb: Verb::Send { to: Some(to), .. }, .. } => vec![*task, *to],
+            Self::Batch(items) => items.iter().flat_map(|it| it.task.order.awaited()).collect(),
+            Self::UndoImport { tasks, .. } => tasks.clone(),
             Self::Traced { command, .. } => command.names(),
             Self::Schedule(ScheduleCommand::Add(schedule)) => schedule.order.after.clone(),
             Self::Edit { task, order, .. } => order.awaited().chain([*task]).collect(),
@@ -189,6 +211,7 @@ impl Command {
             | Self::Clean(task) => vec![*task],
             Self::All(commands) => commands.iter().flat_map(Self::names).collect(),
             Self::Answer { .. }
+            | Self::Import(_)
             | Self::PauseAll
             | Self::ResumeAll
             | Self::Schedule(_)

@@ -17,6 +17,8 @@ pub const STEPS: usize = 100;
 pub const ATTEMPTS: usize = 10;
 /// Of what an agent last said, which may be a plan or a verdict.
 pub const ANSWER_BYTES: usize = 64 << 10;
+/// Tasks that are added together.
+pub const BATCH: usize = 1_000;
 pub const SCHEDULES: usize = 1_000;
 /// Of a task's notes, and of a repository's.
 pub const NOTES_BYTES: usize = 32 << 10;
@@ -44,6 +46,10 @@ pub fn oversized_text(what: &str) -> Refusal {
         format!("the {what} is over the limit of 1 MiB"),
         "shorten it, and give long material to a task with --attach",
     )
+}
+
+pub fn oversized_batch() -> Refusal {
+    Refusal::bad_input("the batch is over the limit of 1,000 tasks", "split it")
 }
 
 /// Checks what an agent says to another, or to a person.

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Budget, CommitId, Grant, Issue, MergeMethod, Move, PullTerms, ScheduleId, TaskId, words,
+    Budget, CommitId, Grant, Issue, MergeMethod, Move, Provenance, PullTerms, ScheduleId, TaskId,
+    words,
 };
 
 words! {
@@ -59,6 +60,7 @@ pub struct Order {
     /// The open issues that block its own, and have no task to come after.
     #[serde(default)]
     pub blockers: Vec<Issue>,
+    pub imported: Option<Provenance>,
 }
 
 /// A repository that a task works on.
@@ -93,6 +95,8 @@ pub enum Origin {
     Revert { task: TaskId, landings: Vec<Option<Move>> },
     /// A branch of inspan's that no task owned, and its worktree if it still had one.
     Adopted { head: CommitId, worktree: Option<PathBuf> },
+    /// Another tool's branch. The task has had its workspace since its import.
+    Inherited,
 }
 
 /// The settings given on the command line, which beat every config file.

@@ -47,6 +47,11 @@ impl Refusal {
         Self::new(RefusalKind::Forbidden, message, remedy)
     }
 
+    /// With where the fault is before it, such as a file and line.
+    pub fn at(self, place: &str) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
     pub fn no_task(id: TaskId) -> Self {
         Self::new(
             RefusalKind::NotFound,

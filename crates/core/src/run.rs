@@ -101,6 +101,15 @@ pub struct RunRecord {
     pub model: Option<String>,
     pub in_terminal: bool,
     pub usage: Usage,
+    /// If it was an attempt in another tool.
+    pub imported: Option<Allowance>,
+}
+
+/// What another tool let one attempt spend.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub micro_usd: Option<u64>,
+    pub turns: Option<u64>,
 }
 
 /// An entry of a run's journal. Hosts outlive upgrades, so variants are only ever added.

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ask, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Order, Origin, Outside,
-    Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat, Settings, Spent, TaskId,
-    Team, Token, Trail, Tree, Trial, Usage, Workspace, text, words,
+    Ask, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Newcomer, Order, Origin,
+    Outside, Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat, Settings, Spent,
+    TaskId, Team, Token, Trail, Tree, Trial, Usage, Workspace, text, words,
 };
 
 words! {
@@ -102,6 +102,8 @@ pub struct Task {
     pub trail: Trail,
     #[serde(default)]
     pub outside: Outside,
+    #[serde(default)]
+    pub newcomer: Newcomer,
 }
 
 /// Whether a task is meant to go on.
@@ -291,12 +293,13 @@ impl Task {
                 .any(|job| matches!(job, Job::Land(_) | Job::Merge(_)))
     }
 
-    /// Whether its result is its branch, and not a landing or a summary.
+    /// Whether its branch is another tool's, or is its result in place of a landing or a summary.
     pub fn keeps_branch(&self) -> bool {
-        self.course == Course::Done
-            && self.settings.land == Landing::None
-            && self.order.origin != Origin::Attempt
-            && (self.flow.writes() || self.has_changes())
+        self.order.origin == Origin::Inherited
+            || self.course == Course::Done
+                && self.settings.land == Landing::None
+                && self.order.origin != Origin::Attempt
+                && (self.flow.writes() || self.has_changes())
     }
 
     /// Whether its conversation has something yet to hear or to finish.

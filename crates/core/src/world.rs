@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Agent, Ledger, Mode, Refusal, RefusalKind, Schedule, ScheduleId, State, Task, TaskId,
+    Agent, Import, Ledger, Mode, Refusal, RefusalKind, Schedule, ScheduleId, State, Task, TaskId,
     TeamLimits, words,
 };
 
@@ -24,6 +24,8 @@ pub struct World {
     pub grants: Arc<BTreeSet<Grant>>,
     /// The lessons for each repository, by its main checkout.
     pub notes: Arc<BTreeMap<PathBuf, Arc<str>>>,
+    /// Oldest first.
+    pub imports: Arc<Vec<Import>>,
     pub counters: Counters,
     pub ledger: Arc<Ledger>,
     pub policy: Arc<Policy>,
@@ -41,6 +43,8 @@ pub struct Counters {
     pub event: u64,
     #[serde(default)]
     pub schedule: u32,
+    #[serde(default)]
+    pub import: u32,
 }
 
 impl Counters {
@@ -53,6 +57,7 @@ impl Counters {
             job: self.job.max(other.job),
             event: self.event.max(other.event),
             schedule: self.schedule.max(other.schedule),
+            import: self.import.max(other.import),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use inspan_config::{Config, Library, REPO_FILE, RepoFiles, Section};
+use inspan_config::{Config, DEFAULT_FLOW, Library, REPO_FILE, RepoFiles, Section};
 use inspan_core::{CommitId, Environment, Flow, Landing, Order, Origin, Refusal, Settings, limits};
 use inspan_git::{Git, Repo};
 
@@ -87,5 +87,22 @@ impl Daemon {
             (settings.land, flow) = (Landing::None, frozen.cloned().unwrap_or_else(own));
         }
         Ok(Resolved { settings, flow, tips })
+    }
+
+    /// The same from the user's config alone, for an order whose repositories cannot be read.
+    pub(crate) fn resolve_without_bases(
+        &self,
+        config: &Config,
+        order: &Order,
+        environment: &Environment,
+    ) -> Result<(Settings, Arc<Flow>), Refusal> {
+        let path = order.repos.first().map_or(Path::new(""), |source| &source.path);
+        let layers = [config.layers(path, Section::default())];
+        let library = Library { config, repo: None, config_file: self.home.config(), environment };
+        let flow = library.load(DEFAULT_FLOW)?;
+        Ok((
+            config.settings(&order.flags, &layers, &flow, environment.get("PATH"))?,
+            Arc::new(flow),
+        ))
     }
 }

@@ -7,10 +7,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use inspan_core::{
-    Command, Event, Input, Observation, Refusal, Reply, Span, Task, TaskId, World, plan,
-};
-use inspan_store::{Store, StoreError};
+use inspan_core::{Command, Input, Observation, Refusal, Reply, Span, Task, TaskId, World, plan};
+use inspan_store::{Records, Store, StoreError};
 use inspan_sys::{At, Home};
 use jiff::Timestamp;
 use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
@@ -51,9 +49,7 @@ struct Transaction {
     /// As stored, with the tasks that were loaded for the batch.
     before: World,
     after: World,
-    events: Vec<Event>,
-    spans: Vec<Span>,
-    replies: BTreeMap<String, Reply>,
+    records: Records,
 }
 
 impl Engine {
@@ -164,19 +160,13 @@ impl Thread {
         let before = World::clone(&self.world.borrow());
         let after =
             World { policy: Arc::new(self.config.in_force().policy.clone()), ..before.clone() };
-        let mut transaction = Transaction {
-            before,
-            after,
-            events: Vec::new(),
-            spans: Vec::new(),
-            replies: BTreeMap::new(),
-        };
+        let mut transaction = Transaction { before, after, records: Records::default() };
         let answers = batch.iter().map(|errand| self.apply(errand, &mut transaction, now));
         let answers = answers.collect::<Result<_, _>>()?;
 
-        let Transaction { before, mut after, events, mut spans, replies } = transaction;
-        self.censor(&mut spans, &after);
-        self.store.commit(&before, &after, &events, &spans, &replies)?;
+        let Transaction { before, mut after, mut records } = transaction;
+        self.censor(&mut records.spans, &after);
+        self.store.commit(&before, &after, &records)?;
         let changed =
             |task: &&Arc<Task>| before.tasks.get(&task.id).is_none_or(|it| !Arc::ptr_eq(it, task));
         let settled = after.tasks.values().filter(|task| task.is_settled()).filter(changed);
@@ -197,7 +187,8 @@ impl Thread {
         now: Timestamp,
     ) -> Result<Answer, StoreError> {
         if let Some(request) = &errand.request
-            && let Some(reply) = open.replies.get(request).cloned().or(self.store.reply(request)?)
+            && let Some(reply) =
+                open.records.replies.get(request).cloned().or(self.store.reply(request)?)
         {
             return Ok(Ok(reply));
         }
@@ -206,10 +197,11 @@ impl Thread {
         }
         Ok(plan(&open.after, errand.input.clone(), now).map(|plan| {
             open.after = plan.world;
-            open.events.extend(plan.events);
-            open.spans.extend(plan.spans);
-            open.replies
-                .extend(errand.request.clone().map(|request| (request, plan.reply.clone())));
+            let records = &mut open.records;
+            records.events.extend(plan.events);
+            records.spans.extend(plan.spans);
+            records.artifacts.extend(plan.artifacts);
+            records.replies.extend(errand.request.clone().map(|id| (id, plan.reply.clone())));
             plan.reply
         }))
     }
@@ -231,12 +223,11 @@ impl Thread {
     /// Brings back the settled tasks that a command is about.
     fn load_for(&self, command: &Command, open: &mut Transaction) -> Result<(), StoreError> {
         let mut ids = command.names();
-        if let Some(key) = command.key() {
+        for key in command.keys() {
             ids.extend(self.store.tasks_with_key(key)?);
         }
-        self.store.load_into(&mut open.before, ids)?;
-        for (id, task) in &open.before.tasks {
-            open.after.tasks.entry(*id).or_insert_with(|| Arc::clone(task));
+        for id in self.store.load_into(&mut open.before, ids)? {
+            open.after.tasks.insert(id, Arc::clone(&open.before.tasks[&id]));
         }
         Ok(())
     }

@@ -77,7 +77,7 @@ impl Daemon {
         own.chain(TOKEN_VARIABLES).for_each(|name| environment.remove(name));
     }
 
-    fn forge_of(
+    pub(crate) fn forge_of(
         &self,
         repo: &Repo,
         remote: &str,

@@ -81,6 +81,14 @@ impl Daemon {
         let pause = request.paused.then_some(Command::Pause(task.id));
         let mut start = Order::clone(&task.order);
         start.flags.agent.get_or_insert_with(|| task.settings.agent.clone());
+        // The model and the budget that came with an imported task were for the CLI that it ran on.
+        let other_agent = request.flags.agent.as_ref().filter(|it| **it != task.settings.agent);
+        if start.imported.is_some()
+            && other_agent.is_some()
+            && !task.runs.iter().any(|it| it.imported.is_none())
+        {
+            (start.flags.model, start.flags.budget.micro_usd) = (None, None);
+        }
         // Naming another flow for a task that has started is for the planner to refuse.
         let keeps_flow = request
             .flow

@@ -14,6 +14,7 @@ mod engine;
 mod executor;
 mod fitness;
 mod forges;
+mod import;
 mod inputs;
 mod intake;
 mod issues;

@@ -62,7 +62,13 @@ impl Daemon {
         let task = || self.task(event.task).ok();
         let (task, state, reason, ask) = match event.what {
             Happening::AskOpened { ask, question, .. } => {
-                (task()?, State::NeedsYou, question, Some(ask))
+                // Whoever imports is told of these all at once.
+                (
+                    task().filter(|it| !it.newcomer.is_untouched)?,
+                    State::NeedsYou,
+                    question,
+                    Some(ask),
+                )
             }
             Happening::State { state: State::Done, .. } => {
                 task().map(|it| (Arc::clone(&it), State::Done, ending(&it), None))?

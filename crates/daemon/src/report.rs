@@ -60,7 +60,7 @@ impl Tally {
         }
         let Some(run) = run else { return };
         self.usage += run.usage;
-        let had_turn = run.agent.is_some() && run.pid.is_some();
+        let had_turn = run.agent.is_some() && (run.pid.is_some() || run.imported.is_some());
         self.row.runs_of_unknown_cost += u32::from(had_turn && run.usage.cost_micro_usd.is_none());
         let took = run.ended_at.unwrap_or_else(Timestamp::now).duration_since(run.started_at);
         *self.row.seconds.entry(run.step.clone()).or_default() += took.as_secs_f64().max(0.0);

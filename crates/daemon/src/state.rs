@@ -28,6 +28,8 @@ pub(crate) struct Daemon {
     pub(crate) world: watch::Receiver<Arc<World>>,
     /// Held for reading by each landing.
     pub(crate) landings: RwLock<()>,
+    /// Held by an import, or by its undoing.
+    pub(crate) importing: tokio::sync::Mutex<()>,
     pub(crate) scanner: Scanner,
     pub(crate) web: Web,
     pub(crate) services: Services,
@@ -64,6 +66,7 @@ impl Daemon {
             engine,
             world,
             landings: RwLock::new(()),
+            importing: Default::default(),
             scanner: Scanner::default(),
             web: Web::default(),
             services: Services::default(),

@@ -26,7 +26,10 @@ pub(crate) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
             landed_commit: tree.and_then(|tree| {
                 tree.merge_commit().or(tree.landed.as_ref().map(|it| &it.to)).cloned()
             }),
-            pr_url: tree.and_then(|tree| Some(tree.pull.as_ref()?.url.clone())),
+            pr_url: tree.and_then(|tree| Some(tree.pull.as_ref()?.url.clone())).or_else(|| {
+                let imported = task.order.imported.as_ref().filter(|_| task.order.repos.len() == 1);
+                imported?.pr_urls.last().cloned()
+            }),
             saved_ref: tree.and_then(|tree| tree.saved.clone()),
         }
     });
@@ -95,6 +98,7 @@ impl Daemon {
             draft: settings.pull.is_draft,
             merge: settings.pull.merge,
             issue: order.issue.clone(),
+            imported: order.imported.clone(),
             auto_land: settings.auto_land,
             budget_usd: settings.budget.micro_usd.map(to_dollars),
             token_budget: settings.budget.tokens,
@@ -147,6 +151,11 @@ impl Daemon {
             started_at: record.started_at,
             ended_at: record.ended_at,
             outcome: record.outcome.clone(),
+            model: record.model.clone(),
+            usage: record.usage.into(),
+            imported: record.imported.is_some(),
+            budget_usd: record.imported.and_then(|it| it.micro_usd).map(to_dollars),
+            max_turns: record.imported.and_then(|it| it.turns),
         })
     }
 

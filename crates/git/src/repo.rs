@@ -172,10 +172,29 @@ impl Repo {
         self.resolve("HEAD").ok()?
     }
 
+    /// A remote's branch, as the user's own git last saw it.
+    pub fn tracked_tip(&self, remote: &str, branch: &str) -> Result<Option<CommitId>> {
+        match self.is_branch_name(branch)? {
+            true => self.resolve(&format!("refs/remotes/{remote}/{branch}")),
+            false => Ok(None),
+        }
+    }
+
+    /// A remote's default branch, as the user's own git last saw it.
+    pub fn tracked_default(&self, remote: &str) -> Result<Option<String>> {
+        let prefix = format!("refs/remotes/{remote}/");
+        let name = self.git("symbolic-ref --quiet").arg(format!("{prefix}HEAD")).maybe()?;
+        Ok(name.and_then(|name| Some(name.strip_prefix(&prefix)?.to_owned())))
+    }
+
     /// The tip of a base, which may be a remote's as it was last fetched.
     pub(crate) fn find_base(&self, base: &str) -> Result<Option<CommitId>> {
         match self.fetched.as_ref().filter(|(branch, _)| branch == base) {
-            Some((_, remote)) => self.resolve(&fetched_ref(remote, base)),
+            Some((_, remote)) => match self.resolve(&fetched_ref(remote, base))? {
+                // An import fetches nothing.
+                None => self.tracked_tip(remote, base),
+                fetched => Ok(fetched),
+            },
             None => self.tip(base),
         }
     }

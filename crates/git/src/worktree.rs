@@ -221,7 +221,7 @@ impl Worktree {
 
     /// Makes it usable, whatever an agent or a kill did to it. Whether it had been deleted; any
     /// files that remain of it are kept.
-    pub(crate) fn mend(&self) -> Result<bool> {
+    pub fn mend(&self) -> Result<bool> {
         self.clear_locks()?;
         if self.is_whole() {
             return Ok(false);

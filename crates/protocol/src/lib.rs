@@ -4,5 +4,6 @@
 pub mod api;
 pub mod board;
 pub mod host;
+pub mod import;
 pub mod trace;
 pub mod view;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use inspan_core::{
     AskId, AskKind, CommitId, Finding, Flow, Issue, IssueFilter, Landing, MergeMethod, Mode,
-    Receipt, RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage,
+    Provenance, Receipt, RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -63,6 +63,7 @@ pub struct TaskView {
     /// How its pull request is merged, if inspan does that.
     pub merge: Option<MergeMethod>,
     pub issue: Option<Issue>,
+    pub imported: Option<Provenance>,
     pub auto_land: bool,
     pub budget_usd: Option<f64>,
     pub token_budget: Option<u64>,
@@ -124,7 +125,7 @@ pub struct RepoView {
     pub saved_ref: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunView {
     pub id: RunId,
     pub step: String,
@@ -140,6 +141,14 @@ pub struct RunView {
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub outcome: Option<String>,
+    pub model: Option<String>,
+    #[serde(default)]
+    pub usage: UsageView,
+    /// Whether it was an attempt in another tool. Only such a run has limits of its own.
+    #[serde(default)]
+    pub imported: bool,
+    pub budget_usd: Option<f64>,
+    pub max_turns: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -8,7 +8,7 @@ use inspan_sys::{At, Lock, faults, files};
 use jiff::Timestamp;
 use rusqlite::Connection;
 
-use crate::{Reader, Result, Store, StoreError, schema};
+use crate::{Reader, Records, Result, Store, StoreError, schema};
 
 /// SQLite's files beside a database.
 const COMPANIONS: [&str; 3] = ["-wal", "-shm", "-journal"];
@@ -82,6 +82,12 @@ pub fn back_up(database: &Path, to: &Path) -> Result<()> {
     copy(&connection, to)
 }
 
+/// Returns the backup, which is named after the reason for it.
+pub fn back_up_beside(database: &Path, why: &str) -> Result<PathBuf> {
+    let backup = free_name(database, why);
+    back_up(database, &backup).map(|()| backup)
+}
+
 pub(crate) fn copy(source: &Connection, to: &Path) -> Result<()> {
     if to.symlink_metadata().is_ok() {
         return Err(StoreError::Exists(to.to_owned()));
@@ -138,7 +144,8 @@ fn hold(mut store: Store, floor: Counters) -> Result<Vec<TaskId>> {
     let Ok(plan) = plan(&raised, Input::Command(Command::Restored), Timestamp::now()) else {
         unreachable!("the planner refuses nothing about a restored database");
     };
-    store.commit(&before, &plan.world, &plan.events, &plan.spans, &Default::default())?;
+    let records = Records { events: plan.events, spans: plan.spans, ..Records::default() };
+    store.commit(&before, &plan.world, &records)?;
     Ok(plan.reply.tasks)
 }
 

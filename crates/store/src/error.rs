@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::Refusal;
+use inspan_core::{ImportCounts, Refusal};
 use inspan_sys::IoError;
 use rusqlite::ErrorCode;
 
@@ -24,6 +24,8 @@ pub enum StoreError {
     Exists(PathBuf),
     #[error("there is no database at {}", .0.display())]
     Missing(PathBuf),
+    #[error("nothing was imported, as the counts differ: read {}; stored {}", .0[0], .0[1])]
+    Miscounted(Box<[ImportCounts; 2]>),
 }
 
 impl From<StoreError> for Refusal {
@@ -40,6 +42,7 @@ impl From<StoreError> for Refusal {
                 }
                 _ => "run `inspan db check`",
             },
+            StoreError::Miscounted(_) => "run `inspan db check`",
             StoreError::Newer { .. } => "upgrade inspan; the file was not touched",
             StoreError::Exists(_) => "choose another name; a backup overwrites nothing",
             StoreError::Missing(_) => "check the path; the first task makes the database",

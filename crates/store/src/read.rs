@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inspan_core::{
-    Counters, Event, Order, Reply, Schedule, Span, SpanId, Task, TaskId, Token, TraceId, World,
+    Artifact, Counters, Event, Order, Reply, Schedule, Span, SpanId, Task, TaskId, Token, TraceId,
+    World,
 };
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
@@ -32,6 +33,7 @@ impl Reader {
             notes: Arc::new(
                 self.records("SELECT json_array(repo, text) FROM notes", [])?.into_iter().collect(),
             ),
+            imports: Arc::new(self.records("SELECT data FROM imports ORDER BY id", [])?),
             counters: self.counters()?,
             ledger: self.records("SELECT data FROM ledger", [])?.pop().unwrap_or_default(),
             ..World::default()
@@ -44,8 +46,10 @@ impl Reader {
         Ok(world)
     }
 
-    /// Adds the tasks that `world` lacks of `ids`, and those that they are related to.
-    pub fn load_into(&self, world: &mut World, ids: Vec<TaskId>) -> Result<()> {
+    /// Adds the tasks that `world` lacks of `ids`, and those that they are related to. Returns
+    /// which it added.
+    pub fn load_into(&self, world: &mut World, ids: Vec<TaskId>) -> Result<Vec<TaskId>> {
+        let mut added = Vec::new();
         let mut load = |id| -> Result<Vec<TaskId>> {
             if let Some(task) = world.tasks.get(&id) {
                 return Ok(task.related().collect());
@@ -53,6 +57,7 @@ impl Reader {
             let Some(task) = self.task(id)? else { return Ok(Vec::new()) };
             let related = task.related().collect();
             world.tasks.insert(id, Arc::new(task));
+            added.push(id);
             Ok(related)
         };
         for id in ids {
@@ -60,7 +65,7 @@ impl Reader {
                 load(earlier)?;
             }
         }
-        Ok(())
+        Ok(added)
     }
 
     pub fn counters(&self) -> Result<Counters> {
@@ -133,6 +138,10 @@ impl Reader {
                 self.records("SELECT data FROM events WHERE seq > ? ORDER BY seq LIMIT 500", [seq])
             }
         }
+    }
+
+    pub fn artifacts(&self, task: TaskId) -> Result<Vec<Artifact>> {
+        self.records("SELECT data FROM artifacts WHERE task = ? ORDER BY seq", [task.0])
     }
 
     /// In the order in which they were last written.

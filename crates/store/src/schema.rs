@@ -48,7 +48,14 @@ const MIGRATIONS: [&str; 5] = [
          id    TEXT NOT NULL,
          data  TEXT NOT NULL,
          UNIQUE (trace, id)
-     ) STRICT;",
+     ) STRICT;
+     CREATE TABLE imports (id INTEGER PRIMARY KEY, data TEXT NOT NULL) STRICT;
+     CREATE TABLE artifacts (
+         seq  INTEGER PRIMARY KEY,
+         task INTEGER NOT NULL REFERENCES tasks,
+         data TEXT NOT NULL
+     ) STRICT;
+     CREATE INDEX artifacts_by_task ON artifacts (task, seq);",
 ];
 
 /// The format that this program writes.

@@ -5,16 +5,26 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
-use inspan_core::{Event, Reply, Span, World};
+use inspan_core::{Artifact, Event, Reply, Span, TaskId, World};
 use inspan_sys::{Lock, files};
 use jiff::Timestamp;
 use rusqlite::TransactionBehavior;
 use serde_json::to_string as json;
 
-use crate::{Reader, Result, schema};
+use crate::{Reader, Result, imports, schema};
 
 /// How long a repeat of a request is recognised, in seconds.
 const REQUESTS_KEPT: i64 = 7 * 86_400;
+
+/// What is stored with a change.
+#[derive(Default)]
+pub struct Records {
+    pub events: Vec<Event>,
+    pub spans: Vec<Span>,
+    pub artifacts: Vec<(TaskId, Artifact)>,
+    /// To the requests that caused it.
+    pub replies: BTreeMap<String, Reply>,
+}
 
 pub struct Store {
     pub(crate) reader: Reader,
@@ -32,16 +42,9 @@ impl Store {
         Ok(Self { reader: Reader { connection } })
     }
 
-    /// Stores how `after` differs from `before`, with its events, its spans and the replies to the requests
-    /// that caused it: all, durably, or nothing.
-    pub fn commit(
-        &mut self,
-        before: &World,
-        after: &World,
-        events: &[Event],
-        spans: &[Span],
-        replies: &BTreeMap<String, Reply>,
-    ) -> Result<()> {
+    /// Stores how `after` differs from `before`, and what goes with that: all, durably, or nothing.
+    pub fn commit(&mut self, before: &World, after: &World, records: &Records) -> Result<()> {
+        let Records { events, spans, artifacts, replies } = records;
         let earlier = |id| before.tasks.get(id);
         let changed = after
             .tasks
@@ -52,6 +55,7 @@ impl Store {
             && before.grants == after.grants
             && before.schedules == after.schedules
             && before.notes == after.notes
+            && Arc::ptr_eq(&before.imports, &after.imports)
             && before.ledger == after.ledger;
         if changed.is_empty() && spans.is_empty() && replies.is_empty() && same_otherwise {
             return Ok(());
@@ -89,6 +93,10 @@ impl Store {
                 json(span)?,
             ))?;
         }
+        for (task, artifact) in artifacts {
+            statement("INSERT INTO artifacts (task, data) VALUES (?, ?)")?
+                .execute((task.0, json(artifact)?))?;
+        }
         if before.notes != after.notes {
             statement("DELETE FROM notes")?.execute([])?;
             for (repo, text) in after.notes.iter() {
@@ -124,6 +132,7 @@ impl Store {
             statement("REPLACE INTO ledger VALUES (1, ?)")?.execute([json(&after.ledger)?])?;
         }
         statement("REPLACE INTO counters VALUES (1, ?)")?.execute([json(&after.counters)?])?;
+        imports::record(&transaction, &before.imports, &after.imports)?;
         Ok(transaction.commit()?)
     }
 }

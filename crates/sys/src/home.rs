@@ -166,6 +166,11 @@ impl Home {
         self.data.join("web.json")
     }
 
+    /// Where another tool's database is copied to be read.
+    pub fn import_scratch(&self) -> PathBuf {
+        self.data.join("importing")
+    }
+
     /// Attachments on their way from a browser to a task.
     pub fn uploads(&self) -> PathBuf {
         self.data.join("uploads")

@@ -39,6 +39,7 @@ impl Editor<'_> {
             Action::Update(repo) => self.update_pull(repo),
             Action::Merged => self.pulls_merged(),
             Action::Closed => self.pull_closed(),
+            Action::Doze => self.doze(),
             Action::Rouse => self.rouse(),
             Action::Remind => self.remind(),
             Action::Ask(cause) => self.ask_about(cause),
@@ -203,6 +204,7 @@ impl Editor<'_> {
                         .is_some_and(|it| it.kind == AgentKind::Terminal)
             }),
             usage: Usage::default(),
+            imported: None,
         });
         self.emit(Happening::RunStarted { run: id, step, what });
         self.task.delay = None;

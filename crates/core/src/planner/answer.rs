@@ -168,6 +168,7 @@ impl Editor<'_> {
             (Cause::Approval { heads }, _) => {
                 self.task.evidence.approved = Some(heads.clone());
                 self.resolve_findings();
+                self.approved_as_imported();
             }
             (Cause::Proceed, _) => {
                 let note = note.map(|note| format!(" They add: {note}")).unwrap_or_default();

@@ -15,6 +15,9 @@ impl Draft {
     pub(super) fn command(&mut self, command: Command) -> Done {
         match command {
             Command::Add(new) => self.add(*new),
+            Command::Batch(items) => self.add_batch(items),
+            Command::Import(shipment) => self.import(&shipment),
+            Command::UndoImport { import, .. } => self.undo_import(import),
             Command::Schedule(command) => self.schedule(command),
             Command::Edit { task, was, order, settings, flow } => {
                 self.on(task, |editor| editor.amend(&was, order, settings, flow))
@@ -196,7 +199,7 @@ impl Editor<'_> {
         if std::mem::take(&mut self.task.in_hand) {
             self.stop_run(Cut::Stopped);
         }
-        self.task.course = Course::Active;
+        (self.task.course, self.task.newcomer.is_dormant) = (Course::Active, false);
         self.task.evidence.compared = false;
         Ok(())
     }
@@ -247,7 +250,7 @@ impl Editor<'_> {
             self.reopen_dependants();
             self.rejoin_parent();
         }
-        self.task.course = Course::Active;
+        (self.task.course, self.task.newcomer.is_dormant) = (Course::Active, false);
         self.task.delay = None;
         self.task.evidence.compared = false;
         self.grant_more_tries();

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::claims::Claims;
 use crate::{
-    Activity, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Opening, Phase, Script, Seat,
-    State, Status, StepKind, Task, TaskId, Work, Workspace, World,
+    Activity, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Opening, Origin, Phase,
+    Script, Seat, State, Status, StepKind, Task, TaskId, Work, Workspace, World,
 };
 
 pub(super) enum Decision {
@@ -38,6 +38,8 @@ pub(super) enum Action {
     /// The time that its agent gave has come.
     Rouse,
     Remind,
+    /// Pause an imported task that would start an agent.
+    Doze,
     /// Send the failures and comments of one repository's pull request to the agent.
     Forward(usize),
     /// Bring that up to its base.
@@ -78,6 +80,7 @@ impl View<'_> {
             Cause::Trust => self.world.untrusted(self.task).next().is_none(),
             Cause::StillRed => !self.task.open_pulls().any(|(_, pull)| pull.is_still_red()),
             Cause::Unreachable => self.task.outside.trouble.is_none(),
+            Cause::NoProfile => !self.lacks_profile(),
             Cause::OverBudget => !self.is_over_budget(),
             Cause::OverDailyBudget => !self.is_over_daily_budget(),
             Cause::DependencyCancelled(other) => {
@@ -156,7 +159,7 @@ impl View<'_> {
         }
     }
 
-    fn by_course_or_ask(&self) -> Option<Status> {
+    pub(super) fn by_course_or_ask(&self) -> Option<Status> {
         let id = self.task.id;
         let (state, reason, remedy) = match (
             &self.task.course,
@@ -332,7 +335,8 @@ impl View<'_> {
             return Some(Decision::Act(Action::Phase(Phase::Restoring)));
         }
         let action = self.upkeep()?;
-        let takes_slot = matches!(action, Action::Job(Job::Make) | Action::Script(Work::Setup(_)));
+        let takes_slot = matches!(action, Action::Job(Job::Make) | Action::Script(Work::Setup(_)))
+            && self.task.order.origin != Origin::Inherited;
         Some(takes_slot.then(|| self.slot()).flatten().unwrap_or(Decision::Act(action)))
     }
 

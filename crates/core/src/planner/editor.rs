@@ -36,9 +36,11 @@ pub(super) fn edit<T>(
     let mut editor = Editor { task: (*before).clone(), world, record, now };
     let result = change(&mut editor);
     let mut task = editor.task;
-    spans::follow(&before, &mut task, now, &mut record.spans);
+    if task != *before || !task.newcomer.is_untouched {
+        spans::follow(&before, &mut task, now, &mut record.spans);
+    }
     if task != *before {
-        task.updated_at = now;
+        (task.updated_at, task.newcomer.is_untouched) = (now, false);
         world.tasks.insert(id, Arc::new(task));
     }
     Some(result)

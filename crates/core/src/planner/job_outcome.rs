@@ -397,7 +397,8 @@ impl Editor<'_> {
         let saved: Vec<String> =
             self.task.trees_mut().filter_map(|tree| tree.saved.clone()).collect();
         // It was never whole, so there is nothing to restore: a retry makes it anew.
-        self.task.workspace.take_if(|_| saved.is_empty() && self.task.runs.is_empty());
+        let is_own = self.task.order.origin != Origin::Inherited;
+        self.task.workspace.take_if(|_| is_own && saved.is_empty() && self.task.runs.is_empty());
         self.emit(Happening::Cleaned { saved });
     }
 }

@@ -19,6 +19,7 @@ mod findings;
 mod forge_news;
 mod fork;
 mod hands;
+mod import;
 mod job_outcome;
 mod letters;
 mod order;
@@ -43,7 +44,8 @@ use self::claims::Claims;
 use self::decide::{Decision, decide};
 use self::editor::Editor;
 use crate::{
-    Actor, Event, Input, Observation, Refusal, Reply, Seat, Span, TaskId, TraceParent, World,
+    Actor, Artifact, Event, Input, Observation, Refusal, Reply, Seat, Span, TaskId, TraceParent,
+    World,
 };
 
 /// The next world. It takes effect only once it is stored, together with its events.
@@ -53,6 +55,7 @@ pub struct Plan {
     pub events: Vec<Event>,
     /// A later one replaces an earlier one with its id.
     pub spans: Vec<Span>,
+    pub artifacts: Vec<(TaskId, Artifact)>,
     pub reply: Reply,
 }
 
@@ -72,8 +75,8 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, Refusal
         Input::Wake => {}
     }
     draft.settle();
-    let Record { events, spans, .. } = draft.record;
-    Ok(Plan { world: draft.world, events, spans, reply: draft.reply })
+    let Record { events, spans, artifacts, .. } = draft.record;
+    Ok(Plan { world: draft.world, events, spans, artifacts, reply: draft.reply })
 }
 
 /// What is told of a plan's changes.
@@ -81,6 +84,7 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, Refusal
 struct Record {
     events: Vec<Event>,
     spans: Vec<Span>,
+    artifacts: Vec<(TaskId, Artifact)>,
     /// The span of the command that is being carried out, and whose it is.
     cause: Option<(TraceParent, Actor)>,
 }

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use super::editor::{self, Editor};
 use super::{Draft, Record};
 use crate::{
-    Activity, Actor, Cause, Conversation, Course, Cut, Evidence, Flow, Happening, Landing, NewTask,
-    Opening, Order, Origin, Refusal, Settings, State, Status, Task, TaskId, TraceParent, Trail,
-    Work, World, text,
+    Activity, Actor, BatchItem, Cause, Conversation, Course, Cut, Evidence, Flow, Happening,
+    Landing, NewTask, Opening, Order, Origin, Refusal, Settings, State, Status, Task, TaskId,
+    TraceParent, Trail, Work, World, text,
 };
 
 impl Draft {
@@ -33,6 +33,15 @@ impl Draft {
         check_relations(&self.world, TaskId(self.world.counters.task + 1), order, &new.settings)?;
         let cause = self.record.cause.clone();
         self.reply.tasks.push(create(&mut self.world, &mut self.record, self.now, new, cause));
+        Ok(())
+    }
+
+    /// Every one of them, or none.
+    pub(super) fn add_batch(&mut self, items: Vec<BatchItem>) -> Result<(), Refusal> {
+        for BatchItem { mut task, after, place } in items {
+            task.order.after.extend(after.iter().filter_map(|it| self.reply.tasks.get(*it)));
+            self.add(task).map_err(|refusal| refusal.at(&place))?;
+        }
         Ok(())
     }
 
@@ -79,11 +88,21 @@ fn create(
     new: NewTask,
     cause: Option<(TraceParent, Actor)>,
 ) -> TaskId {
+    let (cause, who) = cause.unzip();
+    let trail = Trail { cause, who: who.unwrap_or_default(), ..Trail::default() };
+    let task = Task { trail, ..fresh(world, now, new) };
+    let (id, title) = (task.id, task.order.title.clone());
+    world.tasks.insert(id, Arc::new(task));
+    editor::edit(world, record, now, id, |editor| editor.emit(Happening::Added { title }));
+    id
+}
+
+/// A task with the next id, which is not in the world yet.
+pub(super) fn fresh(world: &mut World, now: Timestamp, new: NewTask) -> Task {
     let NewTask { order, settings, flow, token, environment, paused } = new;
     world.counters.task += 1;
     let id = TaskId(world.counters.task);
     let by_agent = order.origin.is_by_agent();
-    let (cause, who) = cause.unzip();
     let in_hand = matches!(order.origin, Origin::Chat { .. });
     let opening = match order.origin {
         Origin::Chat { has_prompt: false } => Opening::Given,
@@ -94,8 +113,7 @@ fn create(
         true => Course::Paused { reason: "It was added paused.".to_owned() },
         false => Course::Active,
     };
-    let title = order.title.clone();
-    let task = Task {
+    Task {
         id,
         token,
         environment,
@@ -133,11 +151,9 @@ fn create(
         runs: Vec::new(),
         team: Default::default(),
         outside: Default::default(),
-        trail: Trail { cause, who: who.unwrap_or_default(), ..Trail::default() },
-    };
-    world.tasks.insert(id, Arc::new(task));
-    editor::edit(world, record, now, id, |editor| editor.emit(Happening::Added { title }));
-    id
+        trail: Default::default(),
+        newcomer: Default::default(),
+    }
 }
 
 impl Editor<'_> {

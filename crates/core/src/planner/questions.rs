@@ -1,7 +1,7 @@
 //! The wording of the asks that `decide` opens.
 
 use super::editor::Editor;
-use crate::{Budget, Cause, GrantKind, Landing, Spent, text};
+use crate::{Budget, Cause, CommitId, GrantKind, Landing, Spent, UNKNOWN_AGENT, text};
 
 impl Editor<'_> {
     pub(super) fn ask_about(&mut self, cause: Cause) {
@@ -31,28 +31,7 @@ impl Editor<'_> {
                 (format!("Go on with {what}?"), last.map(|(_, said)| said.clone()))
             }
             Cause::Approval { heads } => {
-                let heads = text::commits(heads);
-                let proposal = match task.settings.land {
-                    Landing::None => format!("Accept {heads}, and keep it on its branch?"),
-                    Landing::Pr => {
-                        let merging = if task.settings.pull.merge.is_some() {
-                            ", to be merged once it is green"
-                        } else {
-                            ""
-                        };
-                        match task.open_pulls().next() {
-                            Some((_, pull)) if !task.trees().any(|it| it.needs_push()) => {
-                                format!("Go on with {heads} in {}{merging}?", pull.url)
-                            }
-                            Some((_, pull)) => format!("Push {heads} to {}{merging}?", pull.url),
-                            None => format!(
-                                "Push {heads}, and open a pull request on {}{merging}?",
-                                task.bases()
-                            ),
-                        }
-                    }
-                    _ => format!("Land {heads} on {}?", task.bases()),
-                };
+                let proposal = self.proposal(heads);
                 let evidence = match task.settings.check_line() {
                     Some(check) if task.next_check().is_some() => {
                         format!("`{}` has yet to run on it.", text::subject(&check))
@@ -84,6 +63,21 @@ impl Editor<'_> {
                 let choices = cause.choices().iter().map(ToString::to_string).collect();
                 // In full: nobody should trust what they were not shown.
                 return self.ask_among(cause, question, Some(lines.join("\n")), choices);
+            }
+            Cause::NoProfile => {
+                let (id, agent) = (task.id, &task.settings.agent);
+                let question = match agent.as_str() {
+                    UNKNOWN_AGENT => {
+                        "Which CLI it ran on was not recorded. Which agent is to go on?".to_owned()
+                    }
+                    _ => {
+                        format!("It ran on {agent}, which has no profile. Which agent is to go on?")
+                    }
+                };
+                let detail = format!(
+                    "Name one with `inspan edit {id} --agent NAME`, or define [agents.{agent}] in the config."
+                );
+                (question, Some(detail))
             }
             Cause::Adrift => {
                 let question = "The lead stopped without finishing, waiting or asking, though it was reminded.";
@@ -148,5 +142,31 @@ impl Editor<'_> {
             }
         };
         self.ask(cause, question, detail);
+    }
+
+    /// What an approval of `heads` leads to, as a question.
+    pub(super) fn proposal(&self, heads: &[CommitId]) -> String {
+        let (task, heads) = (&self.task, text::commits(heads));
+        match task.settings.land {
+            Landing::None => format!("Accept {heads}, and keep it on its branch?"),
+            Landing::Pr => {
+                let merging = if task.settings.pull.merge.is_some() {
+                    ", to be merged once it is green"
+                } else {
+                    ""
+                };
+                match task.open_pulls().next() {
+                    Some((_, pull)) if !task.trees().any(|it| it.needs_push()) => {
+                        format!("Go on with {heads} in {}{merging}?", pull.url)
+                    }
+                    Some((_, pull)) => format!("Push {heads} to {}{merging}?", pull.url),
+                    None => format!(
+                        "Push {heads}, and open a pull request on {}{merging}?",
+                        task.bases()
+                    ),
+                }
+            }
+            _ => format!("Land {heads} on {}?", task.bases()),
+        }
     }
 }

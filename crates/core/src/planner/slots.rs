@@ -23,6 +23,9 @@ impl View<'_> {
         if self.task.in_hand {
             return None;
         }
+        if let Some(decision) = self.awaits_welcome() {
+            return Some(decision);
+        }
         if let Some(decision) = self.budget().or_else(|| self.limit()) {
             return Some(decision);
         }

@@ -114,7 +114,7 @@ impl Sim {
         let is_command = matches!(input, Input::Command(_));
         let planned = plan(&self.world, input, self.now);
         assert!(planned.is_ok() || is_command, "only a command can be refused");
-        let Plan { world, events, spans, reply } = planned.ok()?;
+        let Plan { world, events, spans, artifacts: _, reply } = planned.ok()?;
         let before = std::mem::replace(&mut self.world, world);
         for event in events {
             assert_eq!(event.seq, self.events.len() as u64 + 1);

@@ -152,7 +152,9 @@ fn name(head: &Parts, fields: &mut Value) -> String {
     let action = fields.as_object_mut().and_then(|fields| fields.remove("action"));
     let name = match (head.method.as_str(), &route[..]) {
         ("POST", ["actions"]) => action.as_ref().and_then(Value::as_str).unwrap_or("act"),
-        ("POST", ["tasks"]) => "add",
+        ("POST", ["tasks" | "batches"]) => "add",
+        ("POST", ["imports"]) => "import",
+        ("POST", ["imports", "undo"]) => "import undo",
         ("POST", ["leads"]) => "lead",
         ("POST", ["chats"]) => "chat",
         ("POST", ["strays"]) => "adopt",

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
-use inspan_core::{Activity, Actor, Command, Order, Origin, Refusal, Reply, TaskId, Token, World};
+use inspan_core::{
+    Activity, Actor, Command, Order, Origin, Refusal, Reply, Task, TaskId, Token, World,
+};
 use inspan_protocol::api::{Acted, Action, Adoption, LeadRequest, Shutdown, TaskRequest};
 use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::process::{self, Signal};
@@ -217,14 +219,7 @@ async fn create_with(
         let (command, mut warnings) = daemon.offload(move |daemon| prepare(daemon, &token)).await?;
         let reply = call.make(&daemon, command).await?;
         daemon.keep_last_task_id();
-        for id in &reply.tasks {
-            if let Some(twin) = daemon.task(*id).ok().filter(|task| task.token != own) {
-                warnings.push(format!(
-                    "task {id} has this key already, and is left as it is: {}",
-                    twin.status.state
-                ));
-            }
-        }
+        warnings.extend(daemon.twins(&reply, &[own]));
         faults::point("add-before-reply");
         daemon.acted(reply, warnings)
     };
@@ -233,7 +228,20 @@ async fn create_with(
 }
 
 impl Daemon {
-    fn acted(&self, reply: Reply, warnings: Vec<String>) -> Result<Acted, Refusal> {
+    /// A warning for each task that was not added, as its key had been given before.
+    pub(super) fn twins(&self, reply: &Reply, tokens: &[Token]) -> Vec<String> {
+        let tasks = reply.tasks.iter().zip(tokens);
+        let twins = tasks.filter_map(|(id, own)| self.task(*id).ok().filter(|it| it.token != *own));
+        let warning = |twin: Arc<Task>| {
+            format!(
+                "task {} has this key already, and is left as it is: {}",
+                twin.id, twin.status.state
+            )
+        };
+        twins.map(warning).collect()
+    }
+
+    pub(super) fn acted(&self, reply: Reply, warnings: Vec<String>) -> Result<Acted, Refusal> {
         let tasks = reply.tasks.iter().map(|id| Ok(self.view(&*self.task(*id)?)));
         Ok(Acted {
             tasks: tasks.collect::<Result<_, Refusal>>()?,

@@ -5,6 +5,7 @@ mod board;
 mod call;
 mod changes;
 mod guard;
+mod imports;
 pub(crate) mod log;
 mod reads;
 mod schedules;
@@ -65,6 +66,10 @@ fn common() -> Routes {
         .routes(routes!(changes::chat))
         .routes(routes!(changes::lead))
         .routes(routes!(changes::act))
+        .routes(routes!(imports::batch))
+        .routes(routes!(imports::import))
+        .routes(routes!(imports::undo))
+        .routes(routes!(imports::artifacts))
         .routes(routes!(reads::notes))
         .routes(routes!(reads::traces))
         .routes(routes!(reads::trace))

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use inspan_core::{Grant, Refusal, Span, Task, TaskId};
+use inspan_core::{Grant, Origin, Refusal, Span, Task, TaskId};
 use inspan_protocol::api::{
     Cleaning, DaemonStatus, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery,
     StepPrompt, Stray, TasksQuery,
@@ -119,7 +119,9 @@ pub(super) async fn cleanable(
     let cleanings = daemon.offload(move |daemon| {
         let cleaning = |task: &Task| daemon.can_clean(task).then(|| daemon.cleaning(task));
         if ids.is_empty() {
-            return daemon.scan(|task| task.is_final().then(|| cleaning(&task)).flatten());
+            // Another tool's worktree goes only if its task is named.
+            let is_due = |task: &Task| task.is_final() && task.order.origin != Origin::Inherited;
+            return daemon.scan(|task| is_due(&task).then(|| cleaning(&task)).flatten());
         }
         let mut cleanings = Vec::new();
         for id in ids {

@@ -13,6 +13,7 @@ use inspan_core::{Activity, Job, JobId, Observation, Outcome, Task};
 use inspan_sys::faults;
 use inspan_sys::sweep::Sweep;
 
+pub(crate) use self::place::free_ports;
 pub(crate) use self::site::{prefix, worktrees};
 use crate::executor::Watched;
 use crate::state::Daemon;

@@ -124,7 +124,7 @@ fn branch(
 }
 
 /// Each task looks from a block of its own, so that tasks which start together seldom collide.
-fn free_ports(first: u16, task: u32, taken: &[u16]) -> Option<u16> {
+pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Option<u16> {
     let size = u32::from(PORTS_PER_TASK);
     let blocks = PORT_BLOCKS.min(u32::from(u16::MAX - first) / size);
     let starts =

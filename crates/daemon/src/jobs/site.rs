@@ -1,6 +1,7 @@
 //! What each job does, over all of a task's repositories.
 
 use std::fs;
+use std::path::PathBuf;
 
 use inspan_core::{
     CatchUp, Environment, Job, Landing, Origin, Outcome, Refusal, RunId, Task, TrialStage,
@@ -150,14 +151,19 @@ impl Site<'_> {
     }
 
     fn restore(&self) -> Done {
-        let restore = |index, tree: &Worktree| {
-            tree.restore(self.task.keeps_branch()).and_then(|()| self.copy_in(index))
+        let restore = |index: usize, tree: &Worktree| {
+            // Only mending leaves alone whatever another tool has left there.
+            match self.is_adopted() && self.workspace.trees[index].saved.is_none() {
+                true => drop(tree.mend()?),
+                false => tree.restore(self.task.keeps_branch())?,
+            }
+            self.copy_in(index)
         };
         Ok(Outcome::Made(self.each(restore)?))
     }
 
     fn is_adopted(&self) -> bool {
-        matches!(self.task.order.origin, Origin::Adopted { .. })
+        matches!(self.task.order.origin, Origin::Adopted { .. } | Origin::Inherited)
     }
 
     fn commit(&self) -> Done {
@@ -167,8 +173,9 @@ impl Site<'_> {
             position.left_out =
                 self.prefixed(index, std::mem::take(&mut position.left_out)).collect();
         }
-        let beside = files::children(&self.workspace.dir)
-            .filter(|path| self.workspace.trees.iter().all(|it| it.worktree != *path));
+        let is_beside =
+            |path: &PathBuf| self.workspace.trees.iter().all(|it| !path.starts_with(&it.worktree));
+        let beside = files::children(&self.workspace.dir).filter(is_beside);
         if let Some(Ok(first)) = positions.first_mut() {
             first.left_out.extend(beside.map(|path| path.display().to_string()));
         }

@@ -66,7 +66,13 @@ pub(crate) enum Command {
 #[derive(Debug, Subcommand)]
 pub(crate) enum ClientCommand {
     /// Queue a task, and print its id
-    Add(Box<TaskArgs>),
+    Add {
+        #[command(flatten)]
+        task: Box<TaskArgs>,
+        /// Queue a task for each `- [ ]` item of a Markdown file, or each line of JSON Lines: all, or none
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["prompt", "file", "issue", "title", "branch", "key"])]
+        batch: Option<PathBuf>,
+    },
     /// Add a task, follow it, and put its asks to you. Ctrl-C only detaches
     Run(Box<TaskArgs>),
     /// Start a manager that splits a goal into tasks and follows them. The flags are for its tasks too
@@ -201,7 +207,7 @@ pub(crate) enum ClientCommand {
     },
     /// Save the workspaces of finished tasks under a ref, and remove them
     Clean {
-        /// [default: every finished task]
+        /// [default: every finished task, but for those with another tool's worktrees]
         #[arg(value_name = "ID")]
         ids: Vec<TaskId>,
         /// Only say what would be removed
@@ -210,6 +216,10 @@ pub(crate) enum ClientCommand {
     },
     /// Bring a cleaned workspace back
     Restore { id: TaskId },
+    /// Bring over the tasks and history of agent-dealer, Agent 007 or marver
+    Import(ImportArgs),
+    /// List the plans, results and other records that an imported task came with, or print one
+    Artifacts { id: TaskId, number: Option<usize> },
     /// Propose a check for this repository, and pull requests if it is on a forge; and write the config
     Init(InitArgs),
     /// Let the commands and flows in this repository's .inspan folder run

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use inspan_core::Landing;
+use inspan_core::{Landing, Tool};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct InitArgs {
@@ -35,6 +35,21 @@ pub(crate) struct TrustArgs {
     /// The branch whose commands to trust [default: the checkout's]
     #[arg(long, value_name = "BRANCH", conflicts_with_all = ["list", "revoke"])]
     pub(crate) base: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ImportArgs {
+    /// The tool to import from. Stop it first
+    #[arg(required_unless_present = "undo", value_parser = super::words::<Tool>(Tool::WORDS))]
+    pub(crate) tool: Option<Tool>,
+    /// Its directory, or its database or config file [default: where it keeps them]
+    pub(crate) path: Option<PathBuf>,
+    /// Only check it, and say what would be imported
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Remove what the last import added, unless any of it has been worked on
+    #[arg(long, conflicts_with_all = ["path", "dry_run"])]
+    pub(crate) undo: bool,
 }
 
 #[derive(Debug, Subcommand)]

@@ -73,7 +73,7 @@ fn announce(mut acted: Acted, cx: &Context) -> Result<TaskView, Refusal> {
     Ok(task)
 }
 
-fn request(args: TaskArgs) -> Result<TaskRequest, Refusal> {
+pub(super) fn request(args: TaskArgs) -> Result<TaskRequest, Refusal> {
     let TaskArgs { prompt, file, issue, setting: TaskSetting { repos, bases, options } } = args;
     let repos = repos.iter().map(|path| absolute(path)).collect::<Result<_, _>>()?;
     Ok(TaskRequest {

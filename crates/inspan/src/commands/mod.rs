@@ -3,6 +3,7 @@
 mod add;
 pub(crate) mod agent;
 mod attach;
+mod batch;
 pub(crate) mod board;
 mod clean;
 mod control;
@@ -12,6 +13,7 @@ pub(crate) mod demo;
 mod doctor;
 mod flow;
 pub(crate) mod hook;
+mod import;
 mod init;
 mod log;
 mod look;
@@ -40,7 +42,10 @@ use crate::{Context, Exit, Outcome};
 pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
     use ClientCommand::*;
     let action = match command {
-        Add(task) => return add::add(*task, cx).await,
+        Add { task, batch: None } => return add::add(*task, cx).await,
+        Add { task, batch: Some(file) } => return batch::batch(&file, *task, cx).await,
+        Import(args) => return import::import(args, cx).await,
+        Artifacts { id, number } => return import::artifacts(id, number, cx).await,
         Run(task) => return run::run(*task, cx).await,
         Lead(args) => return add::lead(args, cx).await,
         Trace(args) => return trace::trace(args, cx).await,

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use inspan_core::text::dollars;
-use inspan_core::{Finding, Landing, Receipt, State, TaskId, text};
+use inspan_core::{Finding, Landing, Provenance, Receipt, State, TaskId, text};
 use inspan_protocol::view::{AskView, Overlap, RepoView, RunView, TaskRow, TaskView, UsageView};
 
 use super::table::{cell, table};
@@ -159,6 +159,7 @@ pub(crate) fn show(task: &TaskView) -> String {
     add("Children", ids(&task.children));
     add("Attempts", ids(&task.attempts));
     add("Issue", plain(task.issue.as_ref().map(|issue| issue.url.clone())));
+    add("Imported", plain(task.imported.as_ref().map(|it| provenance(row.id, it))));
     add("Schedule", plain(task.schedule.map(|id| id.to_string())));
     for other in &row.overlaps {
         add(
@@ -235,10 +236,29 @@ fn findings(findings: &[Finding]) -> String {
     open.iter().chain(recent).map(|finding| line(finding)).collect::<Vec<_>>().join("\n")
 }
 
+fn provenance(id: TaskId, from: &Provenance) -> String {
+    let agent = from.agent_name.as_ref().map(|name| format!(", with the agent {name}"));
+    let origin = format!("from {}, as {}{}", from.tool.name(), from.id, agent.unwrap_or_default());
+    let artifacts = (from.artifacts > 0)
+        .then(|| format!("{}: inspan artifacts {id}", text::count(from.artifacts, "artifact")));
+    let links = from.issue_url.iter().chain(&from.pr_urls).cloned();
+    let lines = [origin].into_iter().chain(links).chain(artifacts);
+    lines.map(|line| text::one_line(&line)).collect::<Vec<_>>().join("\n")
+}
+
 fn run(run: &RunView) -> String {
     let outcome =
         run.outcome.clone().unwrap_or_else(|| format!("at work for {}", age(run.started_at)));
-    format!("{} {}: {outcome}", run.id, run.step)
+    let terms = [
+        run.agent.clone(),
+        run.model.clone(),
+        run.budget_usd.map(|most| format!("budget {}", dollars(most))),
+        run.max_turns.map(|most| format!("at most {most} turns")),
+        run.usage.cost_usd.map(|cost| format!("cost {}", dollars(cost))),
+    ];
+    let terms: Vec<String> = terms.into_iter().flatten().filter(|_| run.imported).collect();
+    let terms = if terms.is_empty() { String::new() } else { format!(" ({})", terms.join(", ")) };
+    format!("{} {}: {outcome}{terms}", run.id, run.step)
 }
 
 fn message(message: &Receipt, state: State) -> String {

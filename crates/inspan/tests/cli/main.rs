@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod attach;
+mod batch;
 mod board;
 mod checkouts;
 mod cleanup;
@@ -12,6 +13,7 @@ mod fail_points;
 mod flows;
 mod forks;
 mod host;
+mod import;
 mod input;
 mod landing;
 mod leads;

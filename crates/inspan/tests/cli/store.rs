@@ -20,7 +20,7 @@ pub(crate) fn downgrade(s: &Sandbox) {
     s.sh("inspan daemon stop");
     database(s)
         .execute_batch(
-            "DROP TABLE requests; DROP TABLE ledger; DROP TABLE schedules; DROP TABLE notes; DROP TABLE spans; DROP INDEX settled_tasks; PRAGMA user_version = 1",
+            "DROP TABLE requests; DROP TABLE ledger; DROP TABLE schedules; DROP TABLE notes; DROP TABLE spans; DROP TABLE imports; DROP TABLE artifacts; DROP INDEX settled_tasks; PRAGMA user_version = 1",
         )
         .unwrap();
 }

@@ -340,3 +340,22 @@ fn init_finds_the_forge_and_a_watch_adds_each_labelled_issue_once_after_its_bloc
         (2, json!("closed"))
     );
 }
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn an_imported_card_finds_its_pull_request_from_a_branch_that_is_only_on_the_remote() {
+    let s = Gitea::new("");
+    s.sh("cd ../repo-team; git checkout -qb me/card; echo c >c; git add .; git commit -qm c; git push -q origin me/card");
+    s.sh("git fetch -q origin");
+    until("the pull request", || {
+        s.post("writer", "pulls", json!({"head": "me/card", "base": "main", "title": "Card"}))["number"].as_u64()
+    });
+    let card = json!({"id": "1", "title": "Card", "repoPath": s.path("repo"), "state": "review", "branchName": "me/card"});
+    s.write("007/config.json", json!({"jobs": [card]}).to_string());
+    s.sh("inspan import 007 ../007; inspan approve 1");
+    let task = s.has_reason(1, "the team");
+    assert_has!(task["repos"][0]["pr_url"], "/pulls/1");
+    s.merge("repo", 1);
+    assert_eq!(s.reaches(1, "done")["runs"], json!([]));
+    assert_eq!(s.get("pulls?state=all").as_array().unwrap().len(), 1);
+}

@@ -8,6 +8,7 @@ mod conformance;
 mod delegation;
 mod doubles;
 mod gitea;
+mod import;
 mod interfaces;
 mod review;
 mod rig;

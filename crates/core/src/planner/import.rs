@@ -1,0 +1,209 @@
+//! Taking in another tool's tasks, waking them, and undoing that.
+
+use std::sync::Arc;
+
+use super::claims::Claims;
+use super::decide::{Action, Decision, View};
+use super::editor::Editor;
+use super::{Draft, order};
+use crate::{
+    Arrival, Cause, Course, Cut, Event, Happening, History, Newcomer, OpenDecision, Opening,
+    Refusal, RunId, RunRecord, ScheduleCommand, Shipment, Stage, Task, TaskId, Tool, text,
+};
+
+impl Draft {
+    pub(super) fn import(&mut self, shipment: &Shipment) -> Result<(), Refusal> {
+        let mut import = shipment.import.clone();
+        self.world.counters.import += 1;
+        import.id = self.world.counters.import;
+        let claims = Claims::of(&self.world);
+        for arrival in &shipment.arrivals {
+            import.tasks.push(self.admit(import.tool, arrival, &claims));
+        }
+        for schedule in &shipment.schedules {
+            self.schedule(ScheduleCommand::Add(Box::new(schedule.clone())))?;
+            import.schedules.extend(self.reply.schedule.take());
+        }
+        self.reply.import = Some(import.id);
+        Arc::make_mut(&mut self.world.imports).push(import);
+        Ok(())
+    }
+
+    /// It bypasses `edit`: none of this is work on the task, so it has no span and no new time.
+    fn admit(&mut self, tool: Tool, arrival: &Arrival, claims: &Claims) -> TaskId {
+        let Arrival { task, workspace, history } = arrival;
+        let now = self.now;
+        let created_at = history.created_at.unwrap_or(now).min(now);
+        let updated_at = history.updated_at.unwrap_or(created_at).clamp(created_at, now);
+        let task = Task {
+            workspace: workspace.clone(),
+            updated_at,
+            status_since: updated_at,
+            newcomer: Newcomer { is_dormant: true, is_untouched: true },
+            ..order::fresh(&mut self.world, created_at, task.clone())
+        };
+        let id = task.id;
+        let mut editor = Editor { task, world: &mut self.world, record: &mut self.record, now };
+        editor.recall(history);
+        editor.note(format!("It was imported from {}.", tool.name()));
+        editor.take_stage(tool, history);
+        let mut task = editor.task;
+        let view = View { task: &task, world: &self.world, claims, now };
+        task.status = view.by_course_or_ask().unwrap_or_else(|| task.status.clone());
+        self.world.tasks.insert(id, Arc::new(task));
+        id
+    }
+
+    /// The world must have the import's tasks, and those that wait for any of them.
+    pub(super) fn undo_import(&mut self, id: u32) -> Result<(), Refusal> {
+        let place = self.world.imports.iter().position(|import| import.id == id);
+        let place = place.ok_or_else(|| {
+            Refusal::conflict("that import has been undone already", "see `inspan list --all`")
+        })?;
+        let import = Arc::make_mut(&mut self.world.imports).remove(place);
+        let is_its = |id: &TaskId| import.tasks.binary_search(id).is_ok();
+        let tasks = self.world.tasks.values().filter_map(|task| match is_its(&task.id) {
+            true => (!task.newcomer.is_untouched).then(|| format!("task {}", task.id)),
+            false => task.related().find(is_its).map(|it| format!("task {it} (by {})", task.id)),
+        });
+        let schedules = self.world.schedules.values().filter(|schedule| {
+            match import.schedules.contains(&schedule.id) {
+                true => schedule.next.is_some() || schedule.last.is_some(),
+                false => schedule.order.after.iter().any(is_its),
+            }
+        });
+        let in_use: Vec<String> =
+            tasks.chain(schedules.map(|it| format!("schedule {}", it.id))).collect();
+        if !in_use.is_empty() {
+            return Err(Refusal::conflict(
+                format!(
+                    "the import from {} has been worked on or built on: {}",
+                    import.tool.name(),
+                    text::listing(&in_use)
+                ),
+                "cancel the tasks that you do not want; nothing was removed",
+            ));
+        }
+        self.world.tasks.retain(|id, _| !is_its(id));
+        self.world.schedules.retain(|id, _| !import.schedules.contains(id));
+        Ok(())
+    }
+}
+
+impl Editor<'_> {
+    fn recall(&mut self, history: &History) {
+        let (id, created_at) = (self.task.id, self.task.created_at);
+        let added = (created_at, Happening::Added { title: self.task.order.title.clone() });
+        let events = history.events.iter().cloned().map(|it| {
+            (it.at.unwrap_or(created_at), Happening::Imported { kind: it.kind, detail: it.detail })
+        });
+        for (at, what) in [added].into_iter().chain(events) {
+            self.world.counters.event += 1;
+            self.record.events.push(Event { seq: self.world.counters.event, at, task: id, what });
+        }
+        for attempt in &history.attempts {
+            self.world.counters.run += 1;
+            self.task.usage += attempt.usage;
+            self.task
+                .runs
+                .push(RunRecord { id: RunId(self.world.counters.run), ..attempt.clone() });
+        }
+        // A budget was for one attempt there, and is for what is yet to come here.
+        self.task.forgiven = self.task.spent(self.now);
+        self.task.summary.clone_from(&history.summary);
+        self.record.artifacts.extend(history.artifacts.iter().map(|it| (id, it.clone())));
+    }
+
+    fn take_stage(&mut self, tool: Tool, history: &History) {
+        let (task, stage) = (&mut self.task, history.stage);
+        let is_complete = matches!(stage, Stage::Review | Stage::Done);
+        let conversation = &mut task.conversation;
+        conversation.opening = match (&history.conversation, &task.workspace) {
+            (Some(_), Some(_)) => Opening::Given,
+            (None, Some(_)) if is_complete => Opening::BriefIfNeeded,
+            (_, None) if !is_complete => Opening::Prompt,
+            _ => Opening::Brief,
+        };
+        if conversation.opening == Opening::Given {
+            conversation.id.clone_from(&history.conversation);
+            conversation.agent = Some(task.settings.agent.clone());
+            conversation.cut = (!is_complete).then_some(Cut::Paused);
+        }
+        let lack = match task.order.repos.is_empty() {
+            true => format!(" It needs a repository: `inspan edit {} --repo PATH`.", task.id),
+            false => String::new(),
+        };
+        task.course = match stage {
+            Stage::Done => Course::Done,
+            Stage::Cancelled => Course::Cancelled,
+            _ => Course::Paused { reason: format!("It was imported from {}.{lack}", tool.name()) },
+        };
+        self.ask_for_verdict(tool.name(), stage);
+        for decision in history.decisions.iter().cloned() {
+            match decision {
+                OpenDecision::Question { text, detail, choices } => {
+                    self.ask_among(Cause::Enquiry, text, detail, choices);
+                }
+                OpenDecision::Obstacle { text, detail } => self.ask(Cause::Obstacle, text, detail),
+            }
+        }
+    }
+
+    fn ask_for_verdict(&mut self, tool: &str, stage: Stage) {
+        let (task, heads) = (&self.task, self.task.heads());
+        let (cause, question) = match (stage, &task.workspace) {
+            (Stage::Review, Some(_)) => (
+                Cause::Approval { heads: heads.clone() },
+                format!(
+                    "It was in review in {tool}. {} Any check runs first, and work that is not committed yet is asked about again.",
+                    self.proposal(&heads)
+                ),
+            ),
+            (Stage::Review, None) => (
+                Cause::Approval { heads },
+                format!(
+                    "It was in review in {tool}, and has no branch to land. Accept it as done?"
+                ),
+            ),
+            (Stage::Failed, _) => (
+                Cause::OutOfRetries,
+                format!(
+                    "It failed in {tool}. After `retry`, `inspan resume {}` starts it.",
+                    task.id
+                ),
+            ),
+            _ => return,
+        };
+        self.ask(cause, question, self.task.summary.clone());
+    }
+
+    /// An imported task goes on to its landing, as far as it can without an agent.
+    pub(super) fn approved_as_imported(&mut self) {
+        match self.task.workspace {
+            None if self.task.order.imported.is_some() => self.finish(),
+            Some(_) if self.task.newcomer.is_dormant => self.task.course = Course::Active,
+            _ => {}
+        }
+    }
+
+    pub(super) fn doze(&mut self) {
+        let reason = "It needs its agent, which starts only once the task is resumed.".to_owned();
+        self.task.course = Course::Paused { reason };
+    }
+}
+
+impl View<'_> {
+    /// `None` unless its being imported keeps an agent from starting.
+    pub(super) fn awaits_welcome(&self) -> Option<Decision> {
+        let action = match self.task.newcomer.is_dormant {
+            true => Some(Action::Doze),
+            false => self.lacks_profile().then_some(Action::Ask(Cause::NoProfile)),
+        };
+        action.map(Decision::Act)
+    }
+
+    pub(super) fn lacks_profile(&self) -> bool {
+        self.task.order.imported.is_some()
+            && !self.world.policy.agents.contains_key(&self.task.settings.agent)
+    }
+}

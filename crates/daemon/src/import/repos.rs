@@ -1,0 +1,168 @@
+//! What is left, in the repositories, of the work that another tool recorded. This only reads
+//! them, and reaches no remote.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use inspan_core::{CommitId, Environment, Refusal, Source, Task, Tree};
+use inspan_git::{Checkout, Git, Repo};
+use inspan_import::Place;
+use inspan_sys::files;
+
+use crate::state::Daemon;
+
+/// One repository, read once for all its tasks.
+struct Known {
+    repo: Repo,
+    /// Without the main one, which is the user's.
+    worktrees: Vec<Checkout>,
+    branches: BTreeMap<String, CommitId>,
+    usual_base: Option<String>,
+    remote: Option<String>,
+    is_on_forge: bool,
+}
+
+pub(super) struct Repos<'a> {
+    daemon: &'a Daemon,
+    environment: Environment,
+    /// `None` for a path that has no repository.
+    known: BTreeMap<PathBuf, Option<Known>>,
+    /// The branches that a task has, by their git directories.
+    owned: BTreeSet<(PathBuf, String)>,
+}
+
+/// A branch's work in one repository.
+pub(super) struct Found {
+    pub(super) tree: Tree,
+    pub(super) has_worktree: bool,
+}
+
+impl<'a> Repos<'a> {
+    pub(super) fn new(daemon: &'a Daemon, environment: Environment) -> Result<Self, Refusal> {
+        let branches = |task: Task| {
+            let branch =
+                task.workspace.filter(|it| it.exists() || !task.status.state.is_final())?.branch;
+            Some(Vec::from_iter(
+                task.order.repos.iter().map(|it| (it.git_dir.clone(), branch.clone())),
+            ))
+        };
+        let owned = daemon.scan(branches)?.into_iter().flatten().collect();
+        Ok(Self { daemon, environment, known: BTreeMap::new(), owned })
+    }
+
+    pub(super) fn learn(&mut self, path: &Path) -> Result<bool, Refusal> {
+        if !self.known.contains_key(path) {
+            let git = Git::new(self.environment.clone());
+            // A directory that has lost its `.git` may lie in some other repository.
+            let is_its_top = |_: &Repo| path.join(".git").exists() || path.join("HEAD").exists();
+            let repo = path.is_absolute().then(|| git.discover(path).ok()).flatten();
+            let repo = repo.filter(is_its_top);
+            let known = repo.map(|repo| self.read(&git, repo)).transpose()?;
+            self.known.insert(path.to_owned(), known);
+        }
+        Ok(self.get(path).is_some())
+    }
+
+    fn read(&self, git: &Git, repo: Repo) -> Result<Known, Refusal> {
+        let branches: BTreeMap<_, _> = repo.branches("")?.into_iter().collect();
+        let remote = self.daemon.remote_name(&repo).ok();
+        let bases = [
+            self.daemon.config.in_force().base(&repo.path).map(str::to_owned),
+            remote.as_ref().map(|remote| repo.tracked_default(remote)).transpose()?.flatten(),
+            Some("main".to_owned()),
+            Some("master".to_owned()),
+            git.branch_at(&repo.path)?,
+        ];
+        let forge = remote.as_ref().map(|it| self.daemon.forge_of(&repo, it, &self.environment));
+        Ok(Known {
+            worktrees: repo.checkouts()?.into_iter().skip(1).collect(),
+            usual_base: bases.into_iter().flatten().find(|base| branches.contains_key(base)),
+            is_on_forge: forge.is_some_and(|forge| forge.is_ok()),
+            branches,
+            remote,
+            repo,
+        })
+    }
+
+    fn get(&self, path: &Path) -> Option<&Known> {
+        self.known.get(path)?.as_ref()
+    }
+
+    /// A repository that is gone is taken at the tool's word, in case it comes back. The source is a
+    /// remote's if it is `for_pull` and can be.
+    pub(super) fn source(&self, place: &Place, for_pull: bool) -> Result<Source, Refusal> {
+        let Some(known) = self.get(&place.repo) else {
+            let (path, base) = (place.repo.clone(), place.base.as_deref().unwrap_or("main"));
+            let (git_dir, base) = (path.join(".git"), base.to_owned());
+            return Ok(Source { path, git_dir, base, trunk: None, remote: None });
+        };
+        let remote = known.remote.as_ref().filter(|_| for_pull && known.is_on_forge);
+        let source = |base: &str, remote: Option<&String>| Source {
+            path: known.repo.path.clone(),
+            git_dir: known.repo.git_dir.clone(),
+            base: base.to_owned(),
+            trunk: None,
+            remote: remote.cloned(),
+        };
+        let prefix = format!("{}/", known.remote.as_deref().unwrap_or("origin"));
+        let stated = place.base.as_deref().map(|base| base.strip_prefix(&prefix).unwrap_or(base));
+        for base in stated.into_iter().chain(known.usual_base.as_deref()) {
+            if let Some(name) = remote
+                && known.repo.tracked_tip(name, base)?.is_some()
+            {
+                return Ok(source(base, remote));
+            }
+            if known.branches.contains_key(base) {
+                return Ok(source(base, None));
+            }
+        }
+        Ok(source(stated.unwrap_or("main"), None))
+    }
+
+    /// The branch that the tool's worktree is on, which an agent may have renamed.
+    pub(super) fn branch_at(&self, place: &Place) -> Option<String> {
+        self.worktree(place)?.branch.clone()
+    }
+
+    fn worktree(&self, place: &Place) -> Option<&Checkout> {
+        let path = files::resolve(place.worktree.as_ref()?);
+        let mut worktrees = self.get(&place.repo)?.worktrees.iter();
+        worktrees.find(|it| files::resolve(&it.path) == path && path.join(".git").is_file())
+    }
+
+    /// `None` if the branch is gone. `spare` is where it can have a worktree if it has none.
+    pub(super) fn find(
+        &self,
+        place: &Place,
+        source: &Source,
+        branch: &str,
+        spare: PathBuf,
+    ) -> Result<Option<Found>, Refusal> {
+        let Some(known) = self.get(&place.repo).filter(|_| branch != source.base) else {
+            return Ok(None);
+        };
+        let head = match (known.branches.get(branch), &known.remote) {
+            (None, Some(remote)) => known.repo.tracked_tip(remote, branch)?,
+            (local, _) => local.cloned(),
+        };
+        let Some(head) = head else { return Ok(None) };
+        let repo = Git::new(self.environment.clone()).repo(source);
+        let Ok(base) = repo.base_tip(&source.base) else { return Ok(None) };
+        let base_commit = repo.merge_base(&head, &base)?.unwrap_or(base);
+        let is_on_it = |it: &&Checkout| it.branch.as_deref().is_none_or(|name| name == branch);
+        let worktree = self.worktree(place).filter(is_on_it).map(|it| files::resolve(&it.path));
+        let has_worktree = worktree.is_some();
+        Ok(Some(Found {
+            tree: Tree::new(worktree.unwrap_or(spare), base_commit, head),
+            has_worktree,
+        }))
+    }
+
+    /// Whether no other task had the branch.
+    pub(super) fn claim(&mut self, sources: &[Source], branch: &str) -> bool {
+        let claims = || sources.iter().map(|it| (it.git_dir.clone(), branch.to_owned()));
+        let is_free = claims().all(|claim| !self.owned.contains(&claim));
+        self.owned.extend(claims().filter(|_| is_free));
+        is_free
+    }
+}

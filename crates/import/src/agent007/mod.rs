@@ -1,0 +1,232 @@
+//! Agent 007: cards, schedules, and the worktrees of agents that it lost.
+
+mod flags;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Memory, Mode, Refusal, Stage, Tool, UNKNOWN_AGENT, text};
+use inspan_sys::files;
+use serde_json::Value;
+
+use crate::record::{self, Record, fault};
+use crate::{Entry, Legacy, Place, must_be_stopped};
+
+const STATES: [(&str, Stage); 4] = [
+    ("todo", Stage::Unstarted),
+    ("in-progress", Stage::Working),
+    ("review", Stage::Review),
+    ("done", Stage::Done),
+];
+
+/// The times on a card, what each stands for, and the field that says more.
+const MILESTONES: [(&str, &str, &str); 10] = [
+    ("postedAt", "posted", "postedByName"),
+    ("editedAt", "edited", "editedByAgent"),
+    ("startedAt", "started", "agentName"),
+    ("lastErrorAt", "error", "lastError"),
+    ("reviewAt", "in review", "prUrl"),
+    ("prMergedAt", "merged", "prUrl"),
+    ("prClosedAt", "closed unmerged", "prUrl"),
+    ("lastRunAt", "last run", "lastRunJobId"),
+    ("archivedAt", "archived", "archivedReason"),
+    ("doneAt", "done", "supersededBy"),
+];
+
+pub(crate) fn read(file: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
+    let server = legacy.source.join("server.json");
+    must_be_stopped(Tool::Agent007, &server, record::json_in(&server)["pid"].as_u64())?;
+    let config = parse(file)?;
+    let (board_mode, mut ids) = (board_mode(&config["jobBoard"]), BTreeSet::new());
+    for job in config.list("jobs") {
+        let id = job.id("id");
+        if id.is_empty() || !ids.insert(id.clone()) {
+            let title = text::subject(job.text("title").unwrap_or_default());
+            return Err(fault(format!("the card `{title}` has no id, or another card's")));
+        }
+        let entry = card(job, board_mode, legacy)?;
+        legacy.entries.push(entry);
+    }
+    // The sessions of a server that was killed become orphans at its next start.
+    let has_worktree =
+        |it: &&Value| it.text("worktreePath").is_some_and(|it| Path::new(it).exists());
+    let sessions = config.list("activeSessions").iter().filter(has_worktree);
+    let mut seen = BTreeSet::new();
+    for agent in config.list("orphans").iter().chain(sessions) {
+        if seen.insert(orphan_key(agent)) {
+            match card_of(agent, &mut legacy.entries) {
+                Some(card) => adopt(card, agent),
+                None => legacy.entries.push(orphan(agent)),
+            }
+        }
+    }
+    let questions = record::json_in(&legacy.source.join("waiting.json"));
+    let is_open = |it: &&Value| it.text("status").is_none_or(|status| status == "open");
+    let open = questions.as_array().map_or(0, |all| all.iter().filter(is_open).count());
+    legacy.warnings.extend((open > 0).then(|| {
+        format!(
+            "waiting.json has {}, of no card; they stay there",
+            text::count(open, "open question")
+        )
+    }));
+    Ok(())
+}
+
+fn parse(file: &Path) -> Result<Value, Refusal> {
+    let refuse = |why: String| {
+        let message = format!("cannot read {}: {why}", file.display());
+        Refusal::bad_input(message, "mend it, or give the path of a copy that is whole")
+    };
+    let text = record::read_file(file).map_err(|error| refuse(error.to_string()))?;
+    let config: Value = serde_json::from_str(&text).map_err(|error| refuse(error.to_string()))?;
+    let lists = ["jobs", "orphans", "activeSessions", "repos"];
+    let is_list = |key: &&str| config[key].is_array() || config[key].is_null();
+    if let Some(key) = lists.iter().find(|key| !is_list(key)) {
+        return Err(refuse(format!("`{key}` is not a list")));
+    }
+    match lists.iter().chain(&["version"]).any(|key| !config[key].is_null()) {
+        true => Ok(config),
+        false => Err(refuse("it is not Agent 007's".to_owned())),
+    }
+}
+
+/// A stored mode that nobody chose is a former default, which Agent 007 ignores.
+fn board_mode(board: &Value) -> Mode {
+    let is_meant = board["permissionModeChosen"] == true || board["permissionModeMigrated"] == true;
+    let chosen = board.text("permissionMode").filter(|_| is_meant);
+    chosen.and_then(flags::claude_mode).unwrap_or(Mode::Auto)
+}
+
+fn card(job: &Value, board_mode: Mode, legacy: &mut Legacy) -> Result<Entry, Refusal> {
+    let id = job.id("id");
+    let mut entry =
+        Entry::new(Tool::Agent007, &id, job.text("title").unwrap_or(&id), job.text("detail"));
+    let is_schedule = job["type"] == "scheduled";
+    entry.places.extend(place(job));
+    entry.agent = Some(if job["agent"] == "codex" { "codex" } else { "claude" }.to_owned());
+    entry.model = job.string("model");
+    entry.mode = job.text("permissionMode").and_then(flags::claude_mode).or(Some(board_mode));
+    entry.wants_pull = job["requiresPr"].as_bool().unwrap_or(!is_schedule);
+    entry.attachments = attachments(job, legacy);
+    entry.not_before = job.time("runAt").max(job.time("holdUntil"));
+
+    let stage = job.status("card", "state", &STATES)?;
+    let has = |key| job.text(key).is_some();
+    let history = &mut entry.history;
+    history.events = milestones(job);
+    (history.created_at, history.updated_at) =
+        (job.time("postedAt"), history.events.last().and_then(|event| event.at));
+    if is_schedule {
+        let has_run = has("lastRunAt") || job["runCount"].as_u64() > Some(0);
+        let cron = job.id("schedule");
+        match stage {
+            Stage::Done if has("archivedAt") => history.stage = Stage::Cancelled,
+            Stage::Unstarted if job["once"] == true => entry.not_before = job.time("nextRunAt"),
+            _ if has_run && is_one_date(&cron) => history.stage = Stage::Cancelled,
+            _ => entry.cron = Some(cron),
+        }
+        return Ok(entry);
+    }
+    entry.branch = job.string("branchName").filter(|_| stage != Stage::Unstarted);
+    let was_dropped = ["prClosedAt", "archivedAt", "supersededBy"].into_iter().any(has);
+    history.stage = match stage {
+        Stage::Working if entry.branch.is_none() => Stage::Unstarted,
+        Stage::Done if was_dropped && !has("prMergedAt") => Stage::Cancelled,
+        stage => stage,
+    };
+    history.summary = job.string("resultSummary");
+    entry.provenance.agent_name = job.string("agentName");
+    entry.provenance.pr_urls.extend(job.string("prUrl"));
+    entry.wants_pull |= has("prUrl");
+    Ok(entry)
+}
+
+fn place(record: &Value) -> Option<Place> {
+    let worktree = record.text("worktreePath").map(PathBuf::from);
+    Some(Place { repo: record.text("repoPath")?.into(), base: None, worktree })
+}
+
+/// Early versions ran a card once through a rule that names its minute, hour, day and month.
+fn is_one_date(cron: &str) -> bool {
+    match cron.split_whitespace().collect::<Vec<_>>()[..] {
+        [minute, hour, day, month, "*"] => {
+            [minute, hour, day, month].iter().all(|field| field.parse::<u8>().is_ok())
+        }
+        _ => false,
+    }
+}
+
+fn milestones(job: &Value) -> Vec<Memory> {
+    let memory = |(time, kind, detail): (&str, &str, &str)| {
+        let memory = Memory { kind: kind.to_owned(), ..job.memory(time, "", detail) };
+        memory.at.is_some().then_some(memory)
+    };
+    let mut events: Vec<Memory> = MILESTONES.into_iter().filter_map(memory).collect();
+    events.sort_by_key(|event| event.at);
+    events
+}
+
+/// The file can be edited by hand, and must not make an agent's reading of just any path.
+fn attachments(job: &Value, legacy: &mut Legacy) -> Vec<PathBuf> {
+    let own = files::resolve(&legacy.source).join("attachments");
+    let paths = job.list("attachments").iter().filter_map(|it| it.text("path"));
+    let (kept, others): (Vec<_>, Vec<_>) = paths
+        .map(|path| files::resolve(Path::new(path)))
+        .partition(|path| path.starts_with(&own) && path.is_file());
+    legacy.warnings.extend(others.iter().filter(|_| job["state"] != "done").map(|path| {
+        format!(
+            "{}: {} is not a file in {}, and is left out",
+            job.id("id"),
+            path.display(),
+            own.display()
+        )
+    }));
+    kept
+}
+
+/// An orphan's own id is given only when its session is lost.
+fn orphan_key(agent: &Value) -> String {
+    format!("orphan {} of {}", agent.id("branchName"), agent.id("repoPath"))
+}
+
+fn card_of<'a>(agent: &Value, entries: &'a mut [Entry]) -> Option<&'a mut Entry> {
+    let is_its = |card: &&mut Entry| {
+        matches!(card.history.stage, Stage::Working | Stage::Review)
+            && card.branch.is_some()
+            && card.branch.as_deref() == agent.text("branchName")
+            && card.places.iter().any(|it| it.repo.to_str() == agent.text("repoPath"))
+    };
+    let rank = |card: &&mut Entry| (agent["jobId"] != card.key.as_str(), card.history.stage);
+    entries.iter_mut().filter(is_its).min_by_key(rank)
+}
+
+/// What the agent really ran counts for more than what its card asked for.
+fn adopt(entry: &mut Entry, agent: &Value) {
+    let cli = agent.string("agent");
+    if cli.is_some() && cli != entry.agent {
+        (entry.agent, entry.model) = (cli, None);
+    }
+    let words: Vec<&str> = agent.list("permissionFlags").iter().filter_map(Value::as_str).collect();
+    entry.mode = flags::mode(agent.text("agent").unwrap_or_default(), &words).or(entry.mode);
+    entry.provenance.agent_name = agent.string("name").or(entry.provenance.agent_name.take());
+    if let Some(place) = place(agent).filter(|place| place.worktree.is_some()) {
+        entry.places = vec![place];
+    }
+}
+
+fn orphan(agent: &Value) -> Entry {
+    let (name, branch) = (agent.text("name").unwrap_or("an agent"), agent.string("branchName"));
+    let place = branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
+    let title = format!("Finish the work of {name}{place}");
+    let mut entry = Entry::new(Tool::Agent007, agent.text("id").unwrap_or(name), &title, None);
+    (entry.key, entry.branch) = (orphan_key(agent), branch);
+    entry.labels.push("orphan".to_owned());
+    entry.places.extend(self::place(agent));
+    entry.agent = Some(UNKNOWN_AGENT.to_owned());
+    adopt(&mut entry, agent);
+    entry.history.stage = Stage::Working;
+    entry.history.created_at = agent.time("createdAt").or(agent.time("savedAt"));
+    let lost = Memory { kind: "orphaned".to_owned(), ..agent.memory("createdAt", "", "reason") };
+    entry.history.events.push(lost);
+    entry
+}

@@ -1,0 +1,129 @@
+//! The issues of 1.x, each with a session for every try by its developer or its reviewer.
+
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Artifact, Refusal, RunRecord, Stage, Usage, text};
+use serde_json::Value;
+
+use super::{
+    Shared, allowance, attempt, cast, cli, contents, decisions, local_repo, usage, usage_in,
+};
+use crate::database::Database;
+use crate::record::{Groups, Record, fault};
+use crate::{Entry, Place};
+
+const STATUSES: [(&str, Stage); 6] = [
+    ("ready", Stage::Unstarted),
+    ("developing repairing", Stage::Working),
+    ("reviewing final_review", Stage::Review),
+    ("needs_human", Stage::Failed),
+    ("done", Stage::Done),
+    ("closed", Stage::Cancelled),
+];
+const SESSION_STATUSES: [(&str, ()); 1] = [("queued running done failed timed_out cancelled", ())];
+
+pub(super) fn read(
+    database: &Database,
+    shared: &Shared,
+    artifacts: &mut Groups,
+) -> Result<Vec<Entry>, Refusal> {
+    let issues = database.rows("issues")?;
+    let by_issue = |table| database.rows(table).map(|rows| Groups::by("issue_id", rows));
+    let (mut sessions, mut events) = (by_issue("worker_sessions")?, by_issue("workflow_events")?);
+    let (mut actions, mut findings) =
+        (by_issue("human_actions")?, Groups::by("issue_id", database.rows_if_any("findings")?));
+    let mut spending = Groups::by("worker_session_id", database.rows("usage_events")?);
+
+    let mut entries = Vec::new();
+    for issue in &issues {
+        let id = issue.id("id");
+        let (mut sessions, mut events) = (sessions.take(&id), events.take(&id));
+        sessions.sort_by_key(|session| session.time("created_at"));
+        events.sort_by_key(|event| event.time("ts"));
+        let (artifacts, actions) = (artifacts.take(&id), actions.take(&id));
+
+        let mut entry = located(issue, &sessions, shared.home);
+        let history = &mut entry.history;
+        history.stage = decisions::stage(issue.status("issue", "status", &STATUSES)?, &actions);
+        history.decisions = decisions::others(&actions)?;
+        history.events = events.iter().map(|it| it.memory("ts", "type", "payload_json")).collect();
+        history.artifacts = artifacts.iter().map(|it| shared.artifact(it)).collect();
+        history.artifacts.extend(findings.take(&id).iter().map(finding));
+        for session in &sessions {
+            history.attempts.push(self::session(session, &artifacts, &mut spending)?);
+        }
+        let conclusion = contents(&artifacts, "implementation_conclusion").pop();
+        let conclusion = conclusion.and_then(|it| it.string("text"));
+        let result = contents(&artifacts, "execution_result").pop();
+        let failure = decisions::failure(&actions).filter(|_| history.stage == Stage::Failed);
+        history.summary = failure.or(conclusion).or(result.and_then(|it| it.string("resultText")));
+
+        let last = history.attempts.iter().rfind(|it| it.step == "work").cloned();
+        history.conversation = last.as_ref().and_then(|it| it.conversation.clone());
+        let agent = shared.agent(&issue["developer_agent_id"]);
+        entry.provenance.agent_name = agent.string("name");
+        cast(&mut entry, last.as_ref(), agent);
+        entries.push(entry);
+    }
+    match sessions.orphan() {
+        Some((issue, session)) => Err(fault(format!(
+            "session {} has a broken lineage: there is no issue {}",
+            text::subject(&session.id("id")),
+            text::subject(issue)
+        ))),
+        None => Ok(entries),
+    }
+}
+
+/// An issue, with where its work is.
+fn located(issue: &Value, sessions: &[Value], home: &Path) -> Entry {
+    let (id, mut entry) = (issue.id("id"), super::entry(issue));
+    // The cutover gives a lineage a new id, though it may have been imported before.
+    let first_run = sessions.first().and_then(|it| it.json("metadata_json").string("legacyRunId"));
+    entry.key = first_run.map_or(format!("issue {id}"), |run| format!("run {run}"));
+    let developers = || sessions.iter().rev().filter(|session| session["role"] == "developer");
+    let worktree = developers().find_map(|it| it.text("worktree_path")).map(PathBuf::from);
+    let repo =
+        local_repo(issue).or_else(|| clone_of(issue.text("repo")?, worktree.as_deref(), home));
+    let base = issue.string("base_branch");
+    entry.places.extend(repo.map(|repo| Place { repo, base, worktree }));
+    entry.branch = issue.string("branch").or(developers().next().map(|_| format!("issue-{id}")));
+    entry.provenance.pr_urls.extend(issue.string("pr_url"));
+    entry.wants_pull =
+        !sessions.iter().any(|it| it["role"] == "legacy") || issue.text("pr_url").is_some();
+    entry
+}
+
+/// Where agent-dealer keeps its clone of `github.com/OWNER/NAME`: beside its worktrees.
+fn clone_of(repo: &str, worktree: Option<&Path>, home: &Path) -> Option<PathBuf> {
+    let is_named = repo.contains('/') && !repo.split('/').any(|part| part == "..");
+    let roots =
+        worktree.into_iter().flat_map(Path::ancestors).filter(|it| it.ends_with("worktrees"));
+    let roots = roots.filter_map(Path::parent).map(Path::to_owned);
+    let roots = roots.chain([home.to_owned()]).chain(inspan_sys::files::children(home));
+    let mut clones = roots.map(|root| root.join("repos").join(repo));
+    is_named.then(|| clones.find(|it| it.is_dir()).unwrap_or_else(|| home.join("repos").join(repo)))
+}
+
+fn session(row: &Value, artifacts: &[Value], spending: &mut Groups) -> Result<RunRecord, Refusal> {
+    row.status("session", "status", &SESSION_STATUSES)?;
+    let mut attempt = attempt(row, if row["role"] == "reviewer" { "review" } else { "work" });
+    let (profile, spent) = (row.json("profile_snapshot_json"), spending.take(&row.id("id")));
+    attempt.agent = attempt.agent.or(profile.text("runtime").map(cli));
+    let models = [&profile].into_iter().chain(&spent);
+    attempt.model = attempt.model.or(models.filter_map(|it| it.string("model")).next());
+    if row.text("budget_json").is_none() {
+        attempt.imported = Some(allowance(&profile.json("budgetJson")));
+    }
+    attempt.usage = usage(spent, ["tokens_in", "tokens_out", "cost_usd"]);
+    if attempt.usage == Usage::default() {
+        attempt.usage =
+            usage_in(artifacts.iter().filter(|it| it["worker_session_id"] == row["id"]));
+    }
+    Ok(attempt)
+}
+
+fn finding(row: &Value) -> Artifact {
+    let author = Some("reviewer".to_owned());
+    Artifact { kind: "finding".to_owned(), author, at: None, content: row.to_string() }
+}

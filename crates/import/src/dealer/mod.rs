@@ -1,0 +1,175 @@
+//! agent-dealer: the runs of 0.x and the issues of 1.x, which one database may both hold.
+
+mod decisions;
+mod issues;
+mod runs;
+
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Allowance, Artifact, Refusal, RunId, RunRecord, Tool, Usage, text, to_micros};
+use inspan_sys::files;
+use serde_json::Value;
+
+use crate::database::Database;
+use crate::record::{self, Groups, Record};
+use crate::{Entry, Legacy, must_be_stopped};
+
+/// What both layouts share.
+struct Shared<'a> {
+    home: &'a Path,
+    agents: Vec<Value>,
+}
+
+pub(crate) fn read(file: &Path, scratch: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
+    let beside_file = files::resolve(file).with_file_name("server.pid");
+    for (file, key) in [(beside_file, "pid"), (legacy.source.join("run.json"), "serverPid")] {
+        must_be_stopped(Tool::Dealer, &file, record::json_in(&file)[key].as_u64())?;
+    }
+    let database = Database::open(file, scratch)?;
+    let shared = Shared { home: &legacy.source, agents: database.rows("agents")? };
+    let artifacts = database.rows("artifacts")?.into_iter();
+    let (of_issues, of_runs): (Vec<_>, _) = artifacts.partition(|it| it.text("issue_id").is_some());
+    let (mut of_issues, mut of_runs) =
+        (Groups::by("issue_id", of_issues), Groups::by("run_id", of_runs));
+
+    let has_issues =
+        ["issues", "worker_sessions", "legacy_v0_runs"].iter().any(|it| database.has(it));
+    if has_issues {
+        legacy.entries.extend(issues::read(&database, &shared, &mut of_issues)?);
+    }
+    // The cutover renames the old tables, and only the next start makes new ones.
+    if database.has("runs") || !database.has("legacy_v0_runs") {
+        legacy.entries.extend(runs::read(&database, &shared, &mut of_runs)?);
+    }
+    let strays = of_issues.left() + of_runs.left();
+    legacy.warnings.extend(
+        (strays > 0).then(|| {
+            format!("left behind: {} of no run or issue", text::count(strays, "artifact"))
+        }),
+    );
+    Ok(())
+}
+
+impl Shared<'_> {
+    /// Null for one that has been deleted.
+    fn agent(&self, id: &Value) -> &Value {
+        self.agents.iter().find(|agent| agent["id"] == *id).unwrap_or(&Value::Null)
+    }
+
+    fn artifact(&self, row: &Value) -> Artifact {
+        // Deliverables and logs are there; anything else that a row names may be a secret.
+        let outputs = files::resolve(self.home).join(".temporal");
+        let blob = row.text("blob_path").map(|path| {
+            let file =
+                Some(files::resolve(&self.home.join(path))).filter(|it| it.starts_with(&outputs));
+            file.and_then(|it| record::read_file(&it).ok()).unwrap_or_else(|| format!("See {path}"))
+        });
+        let parts: Vec<String> = row.string("content_json").into_iter().chain(blob).collect();
+        Artifact {
+            kind: row.id("kind"),
+            author: row.string("author"),
+            at: row.time("created_at"),
+            content: parts.join("\n\n"),
+        }
+    }
+}
+
+/// The parts that a run and an issue spell alike.
+fn entry(row: &Value) -> Entry {
+    let id = row.id("id");
+    let mut entry =
+        Entry::new(Tool::Dealer, &id, row.text("title").unwrap_or(&id), row.text("description"));
+    let lines = row.text("acceptance_criteria").unwrap_or_default().lines().map(criterion);
+    entry.criteria = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
+    entry.labels.extend(row.string("external_label"));
+    entry.provenance.issue_url = row.string("external_url");
+    entry.history.created_at = row.time("created_at");
+    entry.history.updated_at = row.time("updated_at");
+    entry
+}
+
+/// A line without its bullet and its box.
+fn criterion(line: &str) -> &str {
+    let marks = ["- ", "* ", "[ ] ", "[x] "];
+    marks.iter().fold(line.trim(), |line, mark| line.strip_prefix(mark).unwrap_or(line)).trim()
+}
+
+/// The name of the profile for a runtime, whether or not inspan has one.
+fn cli(runtime: &str) -> String {
+    match runtime {
+        "claude_code" => "claude",
+        "codex_local" => "codex",
+        "cursor_local" => "cursor",
+        "muse_code" => "muse",
+        other => other,
+    }
+    .to_owned()
+}
+
+/// A budget may be for each phase; before 0.1.2 it was only for the execution.
+fn allowance(budget: &Value) -> Allowance {
+    let budget = budget.get("execute").unwrap_or(budget);
+    let micro_usd = budget["maxBudgetUsd"].as_f64().map(to_micros).filter(|most| *most > 0);
+    Allowance { micro_usd, turns: budget["maxTurns"].as_u64() }
+}
+
+/// `keys` name the tokens in, the tokens out and the dollars.
+fn usage(records: impl IntoIterator<Item = Value>, keys: [&str; 3]) -> Usage {
+    let mut sum = Usage::default();
+    for record in records {
+        sum += Usage {
+            input_tokens: record[keys[0]].as_u64(),
+            output_tokens: record[keys[1]].as_u64(),
+            cost_micro_usd: record[keys[2]].as_f64().map(to_micros),
+        };
+    }
+    sum
+}
+
+fn usage_in<'a>(artifacts: impl IntoIterator<Item = &'a Value>) -> Usage {
+    usage(contents(artifacts, "usage"), ["inputTokens", "outputTokens", "totalCostUsd"])
+}
+
+/// Of the artifacts of one kind, oldest first.
+fn contents<'a>(artifacts: impl IntoIterator<Item = &'a Value>, kind: &str) -> Vec<Value> {
+    let of_kind = artifacts.into_iter().filter(|artifact| artifact["kind"] == kind);
+    of_kind.map(|artifact| artifact.json("content_json")).collect()
+}
+
+/// A run of 0.x, or a session of 1.x, as far as they are alike.
+fn attempt(row: &Value, step: &str) -> RunRecord {
+    let started_at = row.time("started_at").or(row.time("created_at")).unwrap_or_default();
+    RunRecord {
+        id: RunId(0),
+        step: step.to_owned(),
+        started_at,
+        ended_at: row.time("completed_at").or(row.time("updated_at")).or(Some(started_at)),
+        host_pid: None,
+        pid: None,
+        conversation: row.string("session_ref"),
+        // Whatever it says, it is not running now.
+        outcome: row.string("status").map(|it| if it == "running" { "cut off".into() } else { it }),
+        agent: row.text("runtime").map(cli),
+        model: ["model", "execute_model", "plan_model"].iter().find_map(|key| row.string(key)),
+        in_terminal: false,
+        usage: Usage::default(),
+        imported: Some(allowance(&row.json("budget_json"))),
+    }
+}
+
+/// The task goes on with the CLI, the model and the budget of its last attempt, or else its agent's.
+fn cast(entry: &mut Entry, last: Option<&RunRecord>, agent: &Value) {
+    let usual = agent.text("runtime").map(cli);
+    entry.agent = last.and_then(|it| it.agent.clone()).or(usual.clone());
+    let agent = if entry.agent == usual { agent } else { &Value::Null };
+    let models = ["default_model", "default_execute_model", "default_plan_model"];
+    let usual_model = models.iter().find_map(|key| agent.string(key));
+    entry.model = last.and_then(|it| it.model.clone()).or(usual_model);
+    let budgets = ["default_budget_json", "default_execute_budget_json"];
+    let usual_budget = budgets.iter().find_map(|key| allowance(&agent.json(key)).micro_usd);
+    entry.micro_usd = last.and_then(|it| it.imported?.micro_usd).or(usual_budget);
+}
+
+fn local_repo(row: &Value) -> Option<PathBuf> {
+    row.text("repo").map(PathBuf::from).filter(|path| path.is_absolute())
+}

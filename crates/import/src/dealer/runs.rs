@@ -1,0 +1,105 @@
+//! The runs of 0.x. A retry was a new run, so each lineage is one task.
+
+use std::collections::BTreeMap;
+
+use inspan_core::{Refusal, RunRecord, Stage, text};
+use serde_json::Value;
+
+use super::{Shared, attempt, cast, contents, decisions, local_repo, usage_in};
+use crate::database::Database;
+use crate::record::{Groups, Record, fault};
+use crate::{Entry, Place};
+
+const STATUSES: [(&str, Stage); 5] = [
+    ("queued plan_pending plan_approved running", Stage::Unstarted),
+    ("review", Stage::Review),
+    ("failed", Stage::Failed),
+    ("done", Stage::Done),
+    ("cancelled", Stage::Cancelled),
+];
+
+pub(super) fn read(
+    database: &Database,
+    shared: &Shared,
+    artifacts: &mut Groups,
+) -> Result<Vec<Entry>, Refusal> {
+    let mut runs = database.rows("runs")?;
+    runs.sort_by_key(|run| run.time("created_at"));
+    let mut events = Groups::by("run_id", database.rows("events")?);
+    database.rows("approval_gates")?;
+    let mut actions = Groups::by("run_id", database.rows_if_any("human_actions")?);
+
+    let migrated = database.rows_if_any("legacy_v0_runs")?;
+    let link = |run: &Value| (run.id("id"), run.string("lineage_id"));
+    let links = migrated.iter().chain(&runs).map(link).collect();
+    let mut lineages: BTreeMap<String, Vec<&Value>> = BTreeMap::new();
+    for run in &runs {
+        run.status("run", "status", &STATUSES)?;
+        let mut root = root(&run.id("id"), &links)?;
+        // The lineage itself has become an issue.
+        if migrated.iter().any(|old| old["id"] == root) {
+            root += " after the cutover";
+        }
+        lineages.entry(root).or_default().push(run);
+    }
+
+    let mut entries = Vec::new();
+    for (root, lineage) in lineages {
+        let Some(last) = lineage.last() else { continue };
+        let mut entry = Entry { key: format!("run {root}"), ..super::entry(last) };
+        entry.history.created_at = lineage[0].time("created_at");
+        entry.history.stage = last.status("run", "status", &STATUSES)?;
+        let mut newest = Vec::new();
+        for run in &lineage {
+            let (id, history) = (run.id("id"), &mut entry.history);
+            newest = artifacts.take(&id);
+            let session = contents(&newest, "agent_session").pop().unwrap_or_default();
+            history.attempts.push(RunRecord {
+                usage: usage_in(&newest),
+                conversation: session.string("sessionId"),
+                ..attempt(run, "work")
+            });
+            history.artifacts.extend(newest.iter().map(|it| shared.artifact(it)));
+            history
+                .events
+                .extend(events.take(&id).iter().map(|it| it.memory("ts", "type", "payload_json")));
+            history.decisions.extend(decisions::others(&actions.take(&id))?);
+        }
+        describe(&mut entry, last, &newest, shared.agent(&last["agent_id"]));
+        entries.push(entry);
+    }
+    Ok(entries)
+}
+
+/// The first run of a run's lineage.
+fn root(run: &str, links: &BTreeMap<String, Option<String>>) -> Result<String, Refusal> {
+    let broken =
+        |why: String| fault(format!("run {} has a broken lineage: {why}", text::subject(run)));
+    let mut current = run;
+    for _ in 0..=links.len() {
+        match links.get(current).map(Option::as_deref) {
+            Some(Some(earlier)) if earlier != current => current = earlier,
+            Some(_) => return Ok(current.to_owned()),
+            None => return Err(broken(format!("there is no run {}", text::subject(current)))),
+        }
+    }
+    Err(broken("it goes round in a circle".to_owned()))
+}
+
+/// `artifacts` are those of its `last` run.
+fn describe(entry: &mut Entry, last: &Value, artifacts: &[Value], agent: &Value) {
+    entry.places.extend(local_repo(last).map(|repo| Place { repo, ..Place::default() }));
+    entry.provenance.agent_name = last.string("agent_name").or(agent.string("name"));
+    let newest = |kind| contents(artifacts, kind).pop().unwrap_or_default();
+    entry.provenance.issue_url = newest("task_snapshot").string("url");
+    let result = newest("execution_result");
+    entry.history.summary = result["blocker"].string("summary").or(result.string("resultText"));
+    if let Some(plan) = newest("approved_plan").text("markdown") {
+        entry.prompt += &format!("\n\nThe plan that was approved:\n\n{plan}");
+    }
+    if last["status"] == "plan_pending" {
+        entry.history.decisions.extend(decisions::about_plan(artifacts));
+    }
+    let last = entry.history.attempts.last().cloned();
+    cast(entry, last.as_ref(), agent);
+}

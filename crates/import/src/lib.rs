@@ -1,0 +1,157 @@
+//! Reads what another tool has stored, and says it in inspan's terms.
+//!
+//! Nothing here writes to that tool's directory, opens its secrets, or looks at a repository.
+
+mod agent007;
+mod database;
+mod dealer;
+mod marver;
+mod record;
+
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Environment, History, Mode, Provenance, Refusal, Tool};
+use inspan_sys::{files, process};
+use jiff::Timestamp;
+
+/// All that a tool has stored.
+#[derive(Debug, Default)]
+pub struct Legacy {
+    /// Its directory.
+    pub source: PathBuf,
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    /// What was left behind.
+    pub warnings: Vec<String>,
+}
+
+/// A task, or with `cron` a schedule.
+#[derive(Debug)]
+pub struct Entry {
+    /// The same at every reading, wherever the tool's directory has been moved to.
+    pub key: String,
+    pub provenance: Provenance,
+    pub title: String,
+    pub prompt: String,
+    pub criteria: Vec<String>,
+    pub labels: Vec<String>,
+    pub places: Vec<Place>,
+    /// The directory that has its worktrees, if it has several.
+    pub dir: Option<PathBuf>,
+    pub branch: Option<String>,
+    /// Whether its work was to land through a pull request.
+    pub wants_pull: bool,
+    /// The name of its CLI, if it was given one.
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    /// Before the ceiling.
+    pub mode: Option<Mode>,
+    pub micro_usd: Option<u64>,
+    pub attachments: Vec<PathBuf>,
+    pub not_before: Option<Timestamp>,
+    pub cron: Option<String>,
+    pub history: History,
+}
+
+/// A repository, as the tool recorded it. Any of this may be gone.
+#[derive(Debug, Default)]
+pub struct Place {
+    pub repo: PathBuf,
+    pub base: Option<String>,
+    pub worktree: Option<PathBuf>,
+}
+
+/// Reads the tool's directory at `path`, or else at its usual place. `scratch` is an empty
+/// directory for copies.
+pub fn read(
+    tool: Tool,
+    path: Option<&Path>,
+    environment: &Environment,
+    scratch: &Path,
+) -> Result<Legacy, Refusal> {
+    let file = locate(tool, path, environment)?;
+    let source = file.parent().unwrap_or(&file).to_owned();
+    let mut legacy = Legacy { source, ..Legacy::default() };
+    match tool {
+        Tool::Dealer => dealer::read(&file, scratch, &mut legacy),
+        Tool::Agent007 => agent007::read(&file, &mut legacy),
+        Tool::Marver => marver::read(&file, scratch, &mut legacy),
+    }?;
+    legacy.entries.sort_by_key(|entry| entry.history.created_at.unwrap_or(Timestamp::MAX));
+    Ok(legacy)
+}
+
+/// The tool's main file.
+fn locate(tool: Tool, path: Option<&Path>, environment: &Environment) -> Result<PathBuf, Refusal> {
+    let dir = |name: &str| environment.get(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let at_home = |name: &str| dir("HOME").unwrap_or_default().join(name);
+    let (usual, name) = match tool {
+        Tool::Dealer => (dir("AGENT_DEALER_HOME").unwrap_or(at_home(".agent-dealer")), "dealer.db"),
+        Tool::Agent007 => {
+            (dir("AGENT007_CONFIG_DIR").unwrap_or(at_home(".agent-007")), "config.json")
+        }
+        Tool::Marver => {
+            (dir("XDG_DATA_HOME").unwrap_or(at_home(".local/share")).join("marver"), "marver.db")
+        }
+    };
+    let given = path.unwrap_or(&usual);
+    let file = if given.is_file() { given.to_owned() } else { files::resolve(given).join(name) };
+    match file.is_absolute() && file.is_file() {
+        true => Ok(file),
+        false => Err(Refusal::bad_input(
+            format!("there is no {}", file.display()),
+            format!("give the directory in which {} keeps {name}", tool.name()),
+        )),
+    }
+}
+
+/// Refuses a tool that may write while it is read, or go on with the same tasks. `pid` is what
+/// `file` says.
+fn must_be_stopped(tool: Tool, file: &Path, pid: Option<u64>) -> Result<(), Refusal> {
+    let pid = pid.and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 0);
+    match pid.filter(|pid| !matches!(process::find(*pid), Ok(None))) {
+        Some(pid) => Err(Refusal::conflict(
+            format!("{} is running, as process {pid}", tool.name()),
+            format!("stop it first; if that process is something else, delete {}", file.display()),
+        )),
+        None => Ok(()),
+    }
+}
+
+impl Entry {
+    /// A task whose prompt is its title and then its `detail`.
+    fn new(tool: Tool, id: &str, title: &str, detail: Option<&str>) -> Self {
+        let prompt = match detail.map(str::trim) {
+            Some(detail) if detail.starts_with(title.trim()) => detail.to_owned(),
+            Some(detail) => format!("{title}\n\n{detail}"),
+            None => title.to_owned(),
+        };
+        Self {
+            key: id.to_owned(),
+            provenance: Provenance {
+                tool,
+                id: id.to_owned(),
+                agent_name: None,
+                issue_url: None,
+                pr_urls: Vec::new(),
+                artifacts: 0,
+            },
+            title: title.to_owned(),
+            prompt,
+            criteria: Vec::new(),
+            labels: vec![tool.to_string()],
+            places: Vec::new(),
+            dir: None,
+            branch: None,
+            wants_pull: false,
+            agent: None,
+            model: None,
+            mode: None,
+            micro_usd: None,
+            attachments: Vec::new(),
+            not_before: None,
+            cron: None,
+            history: History::default(),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! marver: tasks over several repositories, and to-dos.
+
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+
+use inspan_core::{
+    Allowance, Memory, OpenDecision, Refusal, RunId, RunRecord, Stage, Tool, Usage, text,
+};
+use serde_json::Value;
+
+use crate::database::Database;
+use crate::record::{self, Groups, Record, fault};
+use crate::{Entry, Legacy, Place, must_be_stopped};
+
+const NEWEST_VERSION: u64 = 7;
+const STATES: [(&str, Stage); 6] = [
+    ("queued", Stage::Unstarted),
+    ("running blocked paused", Stage::Working),
+    ("awaiting-review", Stage::Review),
+    ("failed", Stage::Failed),
+    ("committed", Stage::Done),
+    ("cancelled", Stage::Cancelled),
+];
+
+pub(crate) fn read(file: &Path, scratch: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
+    let pid_file = legacy.source.join("daemon.pid");
+    let pid = record::read_file(&pid_file).ok().and_then(|pid| pid.trim().parse().ok());
+    must_be_stopped(Tool::Marver, &pid_file, pid)?;
+    if UnixStream::connect(legacy.source.join("marverd.sock")).is_ok() {
+        return Err(Refusal::conflict("marver is running", "stop its daemon first"));
+    }
+    let database = Database::open(file, scratch)?;
+    let version = database.version()?;
+    if version > NEWEST_VERSION {
+        legacy.warnings.push(format!(
+            "its format, {version}, is newer than {NEWEST_VERSION}; what that added is left behind"
+        ));
+    }
+    let (tasks, repos) = (database.rows("tasks")?, database.rows("repos")?);
+    let mut selections = Groups::by("task_id", database.rows("task_repos")?);
+    let mut events = Groups::by("task_id", database.rows("events")?);
+    let todos = if version >= 2 { database.rows("todos")? } else { Vec::new() };
+    let mut todos = Groups::by("task_id", todos);
+    let daemon = record::json_in(&legacy.source.join("daemon.config.json"));
+
+    for task in &tasks {
+        let id = task.id("id");
+        let entry =
+            entry(task, &selections.take(&id), &repos, &events.take(&id), daemon.text("harness"))?;
+        let repos = entry.places.iter().map(|place| place.repo.clone());
+        legacy.entries.extend(todos.take(&id).iter().map(|todo| draft(todo, repos.clone())));
+        legacy.entries.push(entry);
+    }
+    // A to-do of no task has no repository, unless there is only one that it can mean.
+    let mut used = repos.iter().filter(|repo| repo["ignored"] != 1).map(path_of);
+    let only = used.next().filter(|_| used.next().is_none());
+    legacy.entries.extend(todos.take("").iter().map(|todo| draft(todo, only.clone())));
+    match todos.orphan() {
+        Some((task, todo)) => {
+            Err(fault(format!("to-do {} belongs to task {task}, which is missing", todo["id"])))
+        }
+        None => Ok(()),
+    }
+}
+
+fn path_of(repo: &Value) -> PathBuf {
+    repo.id("path").into()
+}
+
+/// Every database counts from 1, so an id alone would make one's tasks pass for another's.
+fn key(kind: &str, record: &Value) -> String {
+    format!("{kind} {} of {}", record.id("id"), record.id("created_at"))
+}
+
+fn entry(
+    task: &Value,
+    selections: &[Value],
+    repos: &[Value],
+    events: &[Value],
+    usual: Option<&str>,
+) -> Result<Entry, Refusal> {
+    let id = format!("task {}", task.id("id"));
+    let mut entry = Entry::new(Tool::Marver, &id, task.text("title").unwrap_or(&id), None);
+    entry.key = key("task", task);
+    entry.prompt = task.string("prompt").unwrap_or(entry.prompt);
+    for selection in selections {
+        let repo = repos.iter().find(|repo| repo["id"] == selection["repo_id"]);
+        let repo = repo.ok_or_else(|| {
+            fault(format!("{id} works on repository {}, which is missing", selection["repo_id"]))
+        })?;
+        let worktree = selection.text("worktree_path").map(PathBuf::from);
+        let base = selection.string("base_ref");
+        entry.places.push(Place { repo: path_of(repo), base, worktree });
+    }
+    entry.branch = selections.iter().find_map(|it| it.string("branch"));
+    entry.dir = task.text("workspace_dir").map(PathBuf::from);
+    let pulls = events.iter().filter(|event| event["kind"] == "pr.opened");
+    entry.provenance.pr_urls = pulls.filter_map(|it| it.json("payload").string("url")).collect();
+    entry.wants_pull = !entry.provenance.pr_urls.is_empty();
+    entry.agent = cli(task, usual);
+
+    let history = &mut entry.history;
+    history.stage = match task.status("task", "state", &STATES)? {
+        stage if !stage.is_final() && task.time("archived_at").is_some() => Stage::Cancelled,
+        // Retried, or paused before it began.
+        Stage::Unstarted | Stage::Working if entry.branch.is_some() => Stage::Working,
+        Stage::Working => Stage::Unstarted,
+        stage => stage,
+    };
+    (history.created_at, history.updated_at) = (task.time("created_at"), task.time("updated_at"));
+    history.summary = task.string("failure_reason");
+    history.events = events.iter().map(memory).collect();
+    let session = conversation(task);
+    history.conversation = session.clone().filter(|_| entry.agent.is_some());
+    if task["blocked_kind"] == "question" {
+        let question = |text| OpenDecision::Question { text, detail: None, choices: Vec::new() };
+        history.decisions.extend(task.text("blocked_reason").map(text::one_line).map(question));
+    }
+    if entry.branch.is_some() || session.is_some() {
+        let started_at = history.created_at.unwrap_or_default();
+        history.attempts.push(RunRecord {
+            id: RunId(0),
+            step: "work".to_owned(),
+            started_at,
+            ended_at: history.updated_at.or(Some(started_at)),
+            host_pid: None,
+            pid: None,
+            conversation: session,
+            outcome: task.string("state"),
+            agent: entry.agent.clone(),
+            model: task.string("model"),
+            in_terminal: false,
+            usage: Usage { output_tokens: task["output_tokens"].as_u64(), ..Usage::default() },
+            imported: Some(Allowance::default()),
+        });
+    }
+    Ok(entry)
+}
+
+/// A task names its harness only if that was not the daemon's `usual` one, which may have changed
+/// since. What Claude Code leaves behind is better evidence.
+fn cli(task: &Value, usual: Option<&str>) -> Option<String> {
+    let settings = task.text("workspace_dir").map(|it| Path::new(it).join("claude-settings.json"));
+    let ran_claude =
+        task.text("transcript_path").is_some() || settings.is_some_and(|it| it.exists());
+    let harness = task.text("harness").or(ran_claude.then_some("claude")).or(usual)?;
+    // What follows the name is a command, which no import brings along.
+    harness.split(':').next().map(str::to_owned)
+}
+
+fn memory(event: &Value) -> Memory {
+    event.memory("created_at", "kind", "payload")
+}
+
+/// Before format 7 only the transcript's name tells it.
+fn conversation(task: &Value) -> Option<String> {
+    let transcript =
+        task.text("transcript_path").and_then(|it| Path::new(it).file_stem()?.to_str());
+    task.text("agent_session").or(transcript).map(str::to_owned)
+}
+
+fn draft(todo: &Value, repos: impl IntoIterator<Item = PathBuf>) -> Entry {
+    let (id, prompt) = (format!("to-do {}", todo.id("id")), todo.text("text"));
+    let mut entry = Entry::new(Tool::Marver, &id, &text::title_of(prompt.unwrap_or(&id)), None);
+    entry.key = key("to-do", todo);
+    entry.prompt = prompt.unwrap_or(&id).to_owned();
+    entry.labels.push("todo".to_owned());
+    entry.places = repos.into_iter().map(|repo| Place { repo, ..Place::default() }).collect();
+    entry.history.created_at = todo.time("created_at");
+    entry.history.stage = if todo["done"] == 1 { Stage::Done } else { Stage::Unstarted };
+    entry
+}

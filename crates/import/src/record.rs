@@ -1,0 +1,120 @@
+//! A row or an object of another tool's. Versions differ in their fields, so any may be absent.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::Path;
+
+use inspan_core::{Memory, Refusal, text};
+use inspan_sys::files::{self, TextError};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+
+const FILE_BYTES: usize = 64 << 20;
+/// Of an event's payload.
+const DETAIL_BYTES: usize = 16 << 10;
+const MEND: &str = "mend or delete that record, and import again; nothing was changed";
+
+pub(crate) trait Record {
+    fn field(&self, key: &str) -> &Value;
+
+    /// `None` if it is blank.
+    fn text(&self, key: &str) -> Option<&str> {
+        self.field(key).as_str().filter(|text| !text.trim().is_empty())
+    }
+
+    fn string(&self, key: &str) -> Option<String> {
+        self.text(key).map(str::to_owned)
+    }
+
+    /// An id, which may be a number. Empty if there is none.
+    fn id(&self, key: &str) -> String {
+        self.field(key).as_i64().map(|id| id.to_string()).or(self.string(key)).unwrap_or_default()
+    }
+
+    fn list(&self, key: &str) -> &[Value] {
+        self.field(key).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// A column that holds JSON. Null if it does not.
+    fn json(&self, key: &str) -> Value {
+        self.text(key).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    /// From Unix seconds, or from ISO 8601, in UTC if it names no zone.
+    fn time(&self, key: &str) -> Option<Timestamp> {
+        if let Some(seconds) = self.field(key).as_i64() {
+            return Timestamp::from_second(seconds).ok();
+        }
+        let text = self.text(key)?;
+        text.parse()
+            .ok()
+            .or_else(|| TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())
+    }
+
+    /// What `known` makes of the word at `key`. `what` names the record if it is another.
+    fn status<T: Copy>(&self, what: &str, key: &str, known: &[(&str, T)]) -> Result<T, Refusal> {
+        let word = self.text(key).unwrap_or_default();
+        let found = known.iter().find(|(words, _)| words.split(' ').any(|it| it == word));
+        found.map(|(_, meaning)| *meaning).ok_or_else(|| {
+            let (id, word) = (text::subject(&self.id("id")), text::subject(word));
+            fault(format!("{what} {id} has the unknown status `{word}`"))
+        })
+    }
+
+    fn memory(&self, time: &str, kind: &str, payload: &str) -> Memory {
+        Memory {
+            at: self.time(time),
+            kind: text::subject(self.text(kind).unwrap_or("event")),
+            detail: text::head(self.text(payload).unwrap_or_default(), DETAIL_BYTES),
+        }
+    }
+}
+
+impl Record for Value {
+    fn field(&self, key: &str) -> &Value {
+        &self[key]
+    }
+}
+
+/// Records, by the record that they belong to.
+#[derive(Default)]
+pub(crate) struct Groups(BTreeMap<String, Vec<Value>>);
+
+impl Groups {
+    pub(crate) fn by(key: &str, records: impl IntoIterator<Item = Value>) -> Self {
+        let mut groups = Self::default();
+        for record in records {
+            groups.0.entry(record.id(key)).or_default().push(record);
+        }
+        groups
+    }
+
+    pub(crate) fn take(&mut self, owner: &str) -> Vec<Value> {
+        self.0.remove(owner).unwrap_or_default()
+    }
+
+    /// A record that nobody has taken, and the owner that it names.
+    pub(crate) fn orphan(&self) -> Option<(&str, &Value)> {
+        self.0.iter().find_map(|(owner, records)| Some((owner.as_str(), records.first()?)))
+    }
+
+    pub(crate) fn left(&self) -> usize {
+        self.0.values().map(Vec::len).sum()
+    }
+}
+
+/// A record that cannot be imported.
+pub(crate) fn fault(message: String) -> Refusal {
+    Refusal::bad_input(message, MEND)
+}
+
+pub(crate) fn read_file(path: &Path) -> Result<String, TextError> {
+    files::read_text(File::open(path)?, FILE_BYTES)
+}
+
+/// Null if there is no such file, or it is not JSON.
+pub(crate) fn json_in(path: &Path) -> Value {
+    read_file(path).ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+}

@@ -1,0 +1,96 @@
+//! Bringing many tasks in at once: from another tool, or from a file.
+
+use std::path::PathBuf;
+
+use inspan_core::{Environment, Import, ImportCounts, ScheduleId, TaskId, Tool};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::api::TaskRequest;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ImportRequest {
+    pub tool: Tool,
+    /// Its directory or its main file, if that is not where `environment` says.
+    #[schema(value_type = Option<String>)]
+    pub path: Option<PathBuf>,
+    #[serde(default)]
+    pub dry_run: bool,
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub environment: Option<Environment>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct UndoRequest {
+    /// Only an import from this one.
+    pub tool: Option<Tool>,
+}
+
+/// What an import added, would add, or had added until it was undone.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ImportReport {
+    pub tool: Tool,
+    #[schema(value_type = String)]
+    pub source: PathBuf,
+    pub counts: ImportCounts,
+    /// The tasks and schedules that an earlier import had taken.
+    pub already: usize,
+    /// None in a dry run.
+    pub tasks: Vec<TaskId>,
+    pub schedules: Vec<ScheduleId>,
+    /// Of inspan's database, from just before.
+    #[schema(value_type = Option<String>)]
+    pub backup: Option<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+/// Tasks to add: all of them, or none.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct BatchRequest {
+    pub tasks: Vec<BatchEntry>,
+    /// For each task that has none of its own.
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub environment: Option<Environment>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct BatchEntry {
+    pub task: TaskRequest,
+    /// The earlier entries that it comes after, counted from 0.
+    #[serde(default)]
+    pub after: Vec<usize>,
+    /// Names it in a refusal, as a file and line do.
+    pub place: Option<String>,
+}
+
+impl ImportReport {
+    pub fn of(import: &Import) -> Self {
+        let Import { tool, source, counts, already, tasks, schedules, backup, warnings, .. } =
+            import.clone();
+        Self { tool, source, counts, already, tasks, schedules, backup, warnings }
+    }
+}
+
+impl TaskRequest {
+    /// With what `shared` gives wherever this gives nothing. It has the labels, criteria,
+    /// attachments and dependencies of both.
+    pub fn over(self, shared: &Self) -> Self {
+        let (mut shared, is_elsewhere) = (shared.clone(), !self.repos.is_empty());
+        shared.flags.overlay(self.flags);
+        Self {
+            repos: if is_elsewhere { self.repos } else { shared.repos },
+            bases: if self.bases.is_empty() { shared.bases } else { self.bases },
+            flow: self.flow.or(shared.flow),
+            flags: shared.flags,
+            criteria: [shared.criteria, self.criteria].concat(),
+            after: [shared.after, self.after].concat(),
+            stack_on: self.stack_on.or(shared.stack_on),
+            not_before: self.not_before.or(shared.not_before),
+            labels: [shared.labels, self.labels].concat(),
+            priority: self.priority.or(shared.priority),
+            attachments: [shared.attachments, self.attachments].concat(),
+            paused: self.paused || shared.paused,
+            ..self
+        }
+    }
+}
