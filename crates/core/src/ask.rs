@@ -104,6 +104,8 @@ pub enum Cause {
     AgentUnavailable,
     /// An imported task ran on a CLI that inspan has no profile for.
     NoProfile,
+    /// An imported task has none.
+    NoRepo,
     DependencyCancelled(TaskId),
     /// Nobody can tell whether the run's host lives.
     HostUnknown,
@@ -205,6 +207,7 @@ impl Ask {
                 "inspan answer {} retry|cancel; or mend the work, or `inspan edit {task} --check CMD`, then inspan recheck {task}",
                 self.id
             ),
+            Cause::NoRepo => format!("inspan edit {task} --repo PATH"),
             Cause::NoProfile => format!("inspan edit {task} --agent NAME"),
             _ if self.cause.takes_text() => format!("inspan answer {} ANSWER", self.id),
             _ => format!("inspan answer {} {}", self.id, self.choices.join("|")),

@@ -93,6 +93,8 @@ pub struct History {
     pub updated_at: Option<Timestamp>,
     /// The agent's last words, or why it failed.
     pub summary: Option<String>,
+    /// What people and reviewers have said that its agent must heed.
+    pub notes: String,
     /// The one that its agent can go on with.
     pub conversation: Option<String>,
     /// They are given their ids.

@@ -57,6 +57,7 @@ pub use refusal::*;
 pub use review::*;
 pub use run::*;
 pub use schedule::*;
+pub use secrets::hidden;
 pub use span::*;
 pub use task::*;
 pub use team::*;

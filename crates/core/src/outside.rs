@@ -36,6 +36,10 @@ pub struct Outside {
     pub ci_rounds: u32,
     pub comment_rounds: u32,
     pub told: BTreeSet<Tiding>,
+    /// The pull request whose closing has cancelled it.
+    pub closed_pull: Option<String>,
+    /// The comments that its agent has had, in case a pull request that was closed is opened again.
+    pub heard: BTreeSet<String>,
     /// The pull requests that it has left behind, which are never taken up again.
     pub former_pulls: Vec<String>,
 }

@@ -1,6 +1,6 @@
 //! Pull requests: what a task has pushed, and what its forge last showed of that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -52,7 +52,10 @@ pub struct PullRequest {
     pub sight: Option<Sight>,
     /// The ids of the failures, comments and conflicts that have been acted on.
     pub heard: BTreeSet<String>,
-    pub has_had_checks: bool,
+    /// The checks that any of its heads has had, and whether each has ever failed.
+    pub checks: BTreeMap<String, bool>,
+    /// Whether the forge has shown `pushed`, so that any other head is news and not its lag.
+    pub has_shown_push: bool,
     /// Why the base is to be merged in. Without a reason it is not, as each push starts CI again.
     pub update: Option<Fit>,
     pub attempt: Option<MergeAttempt>,
@@ -64,11 +67,13 @@ pub struct Sight {
     pub fate: Fate,
     pub head: CommitId,
     pub base: CommitId,
+    /// The branch that someone has made it go to, in place of the task's base.
+    pub moved_to: Option<String>,
     pub fit: Fit,
     /// Why it is not to be merged even if green. Completes "it …".
     pub hold: Option<String>,
     pub approvals: usize,
-    pub passed: usize,
+    pub passed: Vec<String>,
     pub pending: Vec<String>,
     pub failed: Vec<Feedback>,
     /// From people with write access, and not yet heard.
@@ -126,6 +131,8 @@ pub enum Merging {
     Dropped,
     Behind,
     Refused(String),
+    /// No waiting will change that.
+    Impossible(String),
 }
 
 impl Default for PullTerms {
@@ -158,7 +165,8 @@ impl PullRequest {
             earlier: Vec::new(),
             sight: None,
             heard: BTreeSet::new(),
-            has_had_checks: false,
+            checks: BTreeMap::new(),
+            has_shown_push: false,
             update: None,
             attempt: None,
         }

@@ -63,7 +63,8 @@ fn each_text(value: &mut Value, change: &mut impl FnMut(&mut String)) {
     }
 }
 
-fn hidden(text: &str, secrets: &[&str]) -> String {
+/// `text` without `secrets`, and without what looks like one.
+pub fn hidden(text: &str, secrets: &[&str]) -> String {
     let text = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
     let ends_word = |c: char| c.is_whitespace() || "\"'`&;,()".contains(c);
     let mut is_announced = false;

@@ -159,7 +159,12 @@ impl World {
     /// Drops the tasks that no decision depends on any more.
     pub fn forget_settled(&mut self) {
         let waiting = self.tasks.values().filter(|task| !task.is_settled());
-        let awaited: BTreeSet<TaskId> = waiting.flat_map(|task| task.related()).collect();
+        let mut ahead: Vec<TaskId> = waiting.flat_map(|task| task.related()).collect();
+        let mut awaited = BTreeSet::new();
+        while let Some(id) = ahead.pop() {
+            let task = self.tasks.get(&id).filter(|_| awaited.insert(id));
+            ahead.extend(task.iter().flat_map(|task| task.dependants()));
+        }
         self.tasks.retain(|id, task| !task.is_settled() || awaited.contains(id));
     }
 

@@ -4,7 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inspan_config::{Config, DEFAULT_FLOW, Library, REPO_FILE, RepoFiles, Section};
-use inspan_core::{CommitId, Environment, Flow, Landing, Order, Origin, Refusal, Settings, limits};
+use inspan_core::{
+    CheckFlag, CommitId, Environment, Flags, Flow, Grant, GrantKind, Landing, Order, Origin,
+    Refusal, Settings, Task, limits,
+};
 use inspan_git::{Git, Repo};
 
 use crate::state::Daemon;
@@ -82,6 +85,9 @@ impl Daemon {
         };
         let mut settings =
             config.settings(&order.flags, &layers, &flow, environment.get("PATH"))?;
+        if let Some(parent) = order.parent.filter(|_| order.origin == Origin::Child) {
+            inherit_checks(&mut settings, &order.flags, &*self.task(parent)?);
+        }
         if is_lead {
             let own = || Arc::new(Flow::of_lead(&config.installed_agents(environment.get("PATH"))));
             (settings.land, flow) = (Landing::None, frozen.cloned().unwrap_or_else(own));
@@ -105,4 +111,18 @@ impl Daemon {
             Arc::new(flow),
         ))
     }
+}
+
+/// The config may have changed since the parent started, even by its agent's hand. A child is held to
+/// what the parent is, unless a person has given it a check of its own.
+fn inherit_checks(settings: &mut Settings, flags: &Flags, parent: &Task) {
+    if flags.check != parent.order.flags.check {
+        return;
+    }
+    let is_for_check = |need: &Grant| need.kind == GrantKind::Check;
+    settings.checks.clone_from(&parent.settings.checks);
+    settings.needs.retain(|need| !is_for_check(need));
+    settings.needs.extend(parent.settings.needs.iter().filter(|it| is_for_check(it)).cloned());
+    let has_evidence = !settings.checks.is_empty() || flags.check == Some(CheckFlag::NoCheck);
+    settings.auto_land = flags.auto_land == Some(true) && has_evidence;
 }

@@ -73,6 +73,8 @@ impl Daemon {
             },
             repos: Vec::new(),
             bases: Vec::new(),
+            // It must not meet a person's keys, or another task's.
+            key: request.key.map(|key| format!("{key} (of task {})", parent.id)),
             environment: Some(environment),
             ..request
         };
@@ -89,6 +91,42 @@ impl Daemon {
         Ok(Command::Call { task: parent.id, run, verb })
     }
 
+    /// An assistant cannot waive an approval by naming a flow that has none.
+    pub(crate) fn new_for_assistant(
+        &self,
+        token: &Token,
+        request: TaskRequest,
+    ) -> Result<(Command, Vec<String>), Refusal> {
+        let names_flow = request.flow.is_some() || request.flags.flow.is_some();
+        let (task, warnings) = self.new_task(token, Order::default(), request)?;
+        if names_flow && task.flow.lands() && task.flow.waives_approval() {
+            return Err(Refusal::forbidden(
+                format!(
+                    "the flow `{}` lands without an approval, so only a person may name it",
+                    task.flow.name
+                ),
+                "leave the flow out",
+            ));
+        }
+        Ok((Command::Add(Box::new(task)), warnings))
+    }
+
+    /// A new check or a new approval for a task is also for its children that have yet to land.
+    pub(crate) fn edits_of_children(
+        &self,
+        task: &Task,
+        given: &Flags,
+    ) -> Result<Vec<Command>, Refusal> {
+        let flags =
+            Flags { check: given.check.clone(), auto_land: given.auto_land, ..Flags::default() };
+        let world = self.world();
+        let is_open = |it: &&Task| flags != Flags::default() && !it.is_final() && !it.is_landing();
+        let edit = |child| {
+            self.edit(child, TaskRequest { flags: flags.clone(), ..TaskRequest::default() })
+        };
+        world.children(task).filter(is_open).map(|child| Ok(edit(child)?.0)).collect()
+    }
+
     fn refuse_decisions(&self, parent: &Task, request: &TaskRequest) -> Result<(), Refusal> {
         let (flags, git) = (&request.flags, self.git_of(parent)?);
         let is_own = |dir: &std::path::PathBuf| {
@@ -100,6 +138,7 @@ impl Daemon {
             ("check", flags.check.is_some()),
             ("approval", flags.auto_land == Some(true) && !parent.settings.auto_land),
             ("landing", flags.land.is_some() || flags.merge.is_some() || flags.draft.is_some()),
+            ("pausing", request.paused),
             ("issue", request.issue.is_some()),
             ("reviewer", flags.reviewer.is_some()),
             ("allowed commands", !flags.allow.is_empty()),

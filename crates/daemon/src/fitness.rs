@@ -1,7 +1,9 @@
 //! Whether a task's agents can do what it asks of them, and what its author should know.
 
 use inspan_config::Config;
-use inspan_core::{Environment, Flow, Order, Origin, Refusal, Settings, Step, StepKind};
+use inspan_core::{
+    Environment, Flow, Landing, Order, Origin, Refusal, Settings, Step, StepKind, Task,
+};
 
 /// Refuses what cannot be done.
 pub(crate) fn check(
@@ -22,6 +24,12 @@ pub(crate) fn check(
         return Err(Refusal::bad_input(
             "a lead's children start from the base, so it cannot be stacked",
             "use --after",
+        ));
+    }
+    if matches!(order.origin, Origin::Lead { .. }) && config.policy.team.max_depth == 0 {
+        return Err(Refusal::bad_input(
+            "a lead can add no task, as max_depth = 0",
+            "raise it in the config",
         ));
     }
     for step in &flow.steps {
@@ -108,4 +116,20 @@ pub(crate) fn warnings(
             .push(format!("the flow `{}` has no review, so --reviewer does nothing", flow.name));
     }
     warnings
+}
+
+/// A warning if an `earlier` task lands on the remote and this one starts from the user's own branch,
+/// or the other way round.
+pub(crate) fn lands_elsewhere(earlier: &Task, order: &Order) -> Option<String> {
+    let pairs =
+        earlier.order.repos.iter().flat_map(|it| order.repos.iter().map(move |own| (it, own)));
+    let (_, own) = pairs.filter(|_| earlier.settings.land != Landing::None).find(|(it, own)| {
+        it.git_dir == own.git_dir && it.fetched_from().is_some() != own.fetched_from().is_some()
+    })?;
+    let (place, verb) =
+        if own.remote.is_some() { ("locally", "push") } else { ("on the remote", "pull") };
+    Some(format!(
+        "task {} lands {place}, so this one starts without its work unless you {verb} that first",
+        earlier.id
+    ))
 }

@@ -79,6 +79,7 @@ impl Daemon {
             ));
         }
         let pause = request.paused.then_some(Command::Pause(task.id));
+        let mut commands = self.edits_of_children(task, &request.flags)?;
         let mut start = Order::clone(&task.order);
         start.flags.agent.get_or_insert_with(|| task.settings.agent.clone());
         // The model and the budget that came with an imported task were for the CLI that it ran on.
@@ -97,15 +98,19 @@ impl Daemon {
             .is_none_or(|it| *it == task.flow.name);
         let has_started = task.workspace.is_some() && keeps_flow || start.origin == Origin::Attempt;
         let frozen = has_started.then_some(&task.flow);
-        let Amended { order, mut settings, flow, warnings } =
+        let Amended { mut order, mut settings, flow, warnings } =
             self.amend(&task.token, start, request, frozen, &self.environment_of(task)?)?;
+        if order.imported.is_some() && task.workspace.is_none() && order.repos != task.order.repos {
+            order.origin = self.find_lost_branch(task, &order)?;
+        }
         if task.workspace.is_some() {
             // The workspace was made and set up with these.
             settings.copy.clone_from(&task.settings.copy);
         }
         let (was, order, settings) = (Arc::clone(&task.order), Arc::new(order), Arc::new(settings));
         let edit = Command::Edit { task: task.id, was, order, settings, flow };
-        Ok((Command::All(pause.into_iter().chain([edit]).collect()), warnings))
+        commands.extend(pause.into_iter().chain([edit]));
+        Ok((Command::All(commands), warnings))
     }
 
     /// A person's comments as findings, once it is known that the work has their files.
@@ -242,7 +247,9 @@ impl Daemon {
             ));
         }
         fitness::check(&config, &order, &settings, &flow)?;
-        let warnings = fitness::warnings(&config, &order, &settings, &flow, environment);
+        let mut warnings = fitness::warnings(&config, &order, &settings, &flow, environment);
+        let earlier = order.after.iter().filter_map(|id| self.task(*id).ok());
+        warnings.extend(earlier.filter_map(|it| fitness::lands_elsewhere(&it, &order)));
         replace_if_given(&mut order.attachments, self.attach(token, &request.attachments)?);
         Ok(Amended { order, settings, flow, warnings })
     }
@@ -259,7 +266,8 @@ pub(crate) fn reversal(task: &Task) -> Result<Order, Refusal> {
     }
     let trees = task.workspace.iter().flat_map(|workspace| &workspace.trees);
     let landings: Vec<_> = trees.map(|tree| tree.landed.clone()).collect();
-    let commits: Vec<&str> = landings.iter().flatten().map(|landing| landing.to.as_str()).collect();
+    let commits: Vec<&str> =
+        task.trees().filter_map(|it| Some(it.landed_commit()?.as_str())).collect();
     let title = format!("Revert \"{}\"", text::subject(&task.order.title));
     let mut flags = task.order.flags.clone();
     (flags.auto_land, flags.flow, flags.reviewer) = (None, None, None);

@@ -23,9 +23,7 @@ pub(crate) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
             branch: workspace.map(|it| it.branch.clone()).or_else(|| task.order.branch.clone()),
             worktree: on_disk.map(|tree| tree.worktree.clone()),
             head: tree.map(|tree| tree.head.clone()),
-            landed_commit: tree.and_then(|tree| {
-                tree.merge_commit().or(tree.landed.as_ref().map(|it| &it.to)).cloned()
-            }),
+            landed_commit: tree.and_then(|tree| tree.landed_commit().cloned()),
             pr_url: tree.and_then(|tree| Some(tree.pull.as_ref()?.url.clone())).or_else(|| {
                 let imported = task.order.imported.as_ref().filter(|_| task.order.repos.len() == 1);
                 imported?.pr_urls.last().cloned()
@@ -90,6 +88,11 @@ impl Daemon {
             workspace: workspace.filter(|it| it.exists()).map(|it| it.dir.clone()),
             summary: task.summary.clone(),
             asks: task.asks.iter().map(|open| ask(task, open)).collect(),
+            asks_below: world
+                .asks_below(task)
+                .into_iter()
+                .map(|(it, open)| ask(it, open))
+                .collect(),
             runs: task.runs.iter().filter_map(|record| self.run_view(task, record)).collect(),
             model: settings.model.clone(),
             mode: policy.mode_for(&settings.agent, settings.mode).filter(|_| has_modes),
@@ -169,7 +172,7 @@ impl Daemon {
             truncated: false,
         };
         let Some(workspace) = &task.workspace else { return Ok(diff) };
-        let git = self.git_of(task)?;
+        let (git, is_dormant) = (self.git_of(task)?, task.newcomer.is_dormant);
         for (index, (tree, worktree)) in
             workspace.trees.iter().zip(jobs::worktrees(&git, task)).enumerate()
         {
@@ -178,8 +181,8 @@ impl Daemon {
                 Some(saved) if !workspace.exists() => Some(saved.clone()),
                 // The worktree is lent to another commit.
                 _ if task.trial.is_some() => None,
-                _ if task.evidence.uncommitted
-                    || !task.asks.is_empty() && !worktree.is_as_recorded()? =>
+                _ if task.evidence.uncommitted && !is_dormant
+                    || (is_dormant || !task.asks.is_empty()) && !worktree.is_as_recorded()? =>
                 {
                     worktree.files_tree()?.map(|files| files.0)
                 }

@@ -85,7 +85,7 @@ impl Project {
             let source = text::subject(&check.name);
             match check.has_passed {
                 None => sight.pending.push(source),
-                Some(true) => sight.passed += 1,
+                Some(true) => sight.passed.push(source),
                 Some(false) if sight.failed.len() == FAILURES_KEPT => {}
                 Some(false) => {
                     let id = format!("{} {}", check.id, sight.head.short());

@@ -77,9 +77,13 @@ impl Project {
         let mut writers: BTreeMap<String, bool> = BTreeMap::new();
         let mut can_write = |login: &str| -> Result<bool> {
             if !writers.contains_key(login) {
-                let is_vouched =
+                let is_official =
                     reviews.iter().any(|it| it.official && it.comment.author() == login);
-                writers.insert(login.to_owned(), self.can_write(login)?.unwrap_or(is_vouched));
+                let may = match self.can_write(login)? {
+                    None if !is_official => self.is_assignable(login)?.unwrap_or(false),
+                    told => told.unwrap_or(true),
+                };
+                writers.insert(login.to_owned(), may);
             }
             Ok(writers[login])
         };
@@ -91,7 +95,12 @@ impl Project {
         sight.approvals = last.values().filter(|review| review.state == "APPROVED").count();
         for (login, review) in last {
             let objects = review.state.contains("CHANGES") && !review.dismissed;
-            if objects && review.commit_id.as_ref() == Some(&sight.head) && can_write(login)? {
+            let objects = objects && review.commit_id.as_ref() == Some(&sight.head);
+            // Whoever may have write access holds the merge, even if the agent does not hear them.
+            let is_doubtful = || -> Result<bool> {
+                Ok(self.can_write(login)?.is_none() && self.is_assignable(login)?.is_none())
+            };
+            if objects && (can_write(login)? || is_doubtful()?) {
                 sight.hold.get_or_insert(format!(
                     "has a request for changes from {}",
                     text::subject(login)
@@ -130,6 +139,18 @@ impl Project {
             }
         }
         Ok(())
+    }
+
+    /// Gitea lets anyone see who can be assigned an issue. In a person's repository those are its
+    /// writers; in an organisation's they include readers, and so are `None`.
+    fn is_assignable(&self, login: &str) -> Result<Option<bool>> {
+        if self.is_github() {
+            return Ok(Some(false));
+        }
+        let users: Vec<User> =
+            optional(self.http.get(&self.route("assignees")))?.unwrap_or_default();
+        let has = |name: &str| users.iter().any(|user| user.login.eq_ignore_ascii_case(name));
+        Ok(Some(has(login)).filter(|is_listed| !is_listed || has(&self.address.owner)))
     }
 
     /// `None` if the forge will not say, as Gitea tells only a repository's administrators.

@@ -20,7 +20,7 @@ impl Project {
     /// It is read once more first, since what the decision rested on may be old.
     pub fn merge(&self, pull: &PullRequest, base: &str, method: MergeMethod) -> Result<Merging> {
         let sight = self.look(pull, base)?;
-        let has_lost_checks = pull.has_had_checks && sight.passed == 0;
+        let has_lost_checks = !pull.checks.is_empty() && sight.passed.is_empty();
         if !sight.is_green(&pull.pushed) || has_lost_checks {
             return Ok(Merging::Seen(Box::new(sight)));
         }
@@ -52,6 +52,9 @@ impl Project {
         match merged {
             Ok(_) => Ok(Merging::Seen(Box::new(self.look(pull, base)?))),
             Err(error) if error.to_string().contains("is behind the base") => Ok(Merging::Behind),
+            Err(error) if error.status() == Some(405) && forbids_method(&error.to_string()) => {
+                Ok(Merging::Impossible(error.to_string()))
+            }
             Err(error) if matches!(error.status(), Some(405 | 409 | 422)) => {
                 Ok(Merging::Refused(error.to_string()))
             }
@@ -74,4 +77,9 @@ impl Project {
             Err(error) => Err(error),
         }
     }
+}
+
+/// In Gitea's words, or GitHub's.
+fn forbids_method(said: &str) -> bool {
+    ["allowed merge style", "are not allowed"].iter().any(|words| said.contains(words))
 }

@@ -115,16 +115,17 @@ impl Project {
             "closed" => Fate::Closed,
             _ => Fate::Open,
         };
-        let moved = (pull.base.branch != base)
-            .then(|| format!("now goes to {}", text::subject(&pull.base.branch)));
+        let moved_to = (pull.base.branch != base).then(|| text::subject(&pull.base.branch));
+        let moved = moved_to.as_ref().map(|branch| format!("now goes to {branch}"));
         let mut sight = Sight {
             fate,
             head: pull.head.sha,
             base: pull.base.sha,
+            moved_to,
             fit,
             hold: moved.or(pull.draft.then(|| "is a draft".to_owned())),
             approvals: 0,
-            passed: 0,
+            passed: Vec::new(),
             pending: Vec::new(),
             failed: Vec::new(),
             comments: Vec::new(),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use inspan_core::{CatchUp, CommitId, text};
+use inspan_core::{CatchUp, CommitId, hidden, text};
 use inspan_sys::{faults, files};
 
 use crate::command::{Command, Output, shown};
@@ -173,7 +173,17 @@ impl Remote {
                 "the remote {} cannot be reached",
                 text::subject(&self.name)
             )),
-            None => output.error(),
+            None => match output.error() {
+                // A `pre-push` hook may print the header, or an address with a password.
+                GitError::Command { verb, said } => {
+                    let login =
+                        self.authorization.as_deref().and_then(|it| it.split(' ').next_back());
+                    let lines = said.lines().filter(|line| line.trim() != "remote:");
+                    let said = hidden(&lines.collect::<Vec<_>>().join("\n"), login.as_slice());
+                    GitError::Command { verb, said }
+                }
+                error => error,
+            },
         }
     }
 }

@@ -54,7 +54,7 @@ impl Worktree {
 
     pub(crate) fn branch_is_elsewhere(&self) -> GitError {
         GitError::Unfit(format!(
-            "its branch, {}, is checked out elsewhere\nSwitch away from it there; then retry.",
+            "its branch, {}, is checked out elsewhere\n`git worktree list` shows where. Switch away from it there, or `git worktree prune` if that is gone; then retry.",
             self.branch
         ))
     }

@@ -52,6 +52,9 @@ pub struct TaskView {
     pub workspace: Option<PathBuf>,
     pub summary: Option<String>,
     pub asks: Vec<AskView>,
+    /// Those of its children, and of theirs, that only a person can answer.
+    #[serde(default)]
+    pub asks_below: Vec<AskView>,
     pub runs: Vec<RunView>,
     pub model: Option<String>,
     /// After the ceiling. `None` for an agent that has no modes.
@@ -253,5 +256,17 @@ impl From<Usage> for UsageView {
             output_tokens: usage.output_tokens,
             cost_usd: usage.cost_usd(),
         }
+    }
+}
+
+impl TaskView {
+    pub fn all_asks(&self) -> impl Iterator<Item = &AskView> {
+        self.asks.iter().chain(&self.asks_below)
+    }
+
+    /// Whether it waits for a person, or for a task below it that does.
+    pub fn needs_you(&self) -> bool {
+        self.row.state == State::NeedsYou
+            || self.row.state == State::Waiting && !self.asks_below.is_empty()
     }
 }

@@ -48,22 +48,20 @@ impl Reader {
 
     /// Adds the tasks that `world` lacks of `ids`, and those that they are related to. Returns
     /// which it added.
-    pub fn load_into(&self, world: &mut World, ids: Vec<TaskId>) -> Result<Vec<TaskId>> {
+    pub fn load_into(&self, world: &mut World, mut ids: Vec<TaskId>) -> Result<Vec<TaskId>> {
         let mut added = Vec::new();
-        let mut load = |id| -> Result<Vec<TaskId>> {
-            if let Some(task) = world.tasks.get(&id) {
-                return Ok(task.related().collect());
+        let mut load = |id| -> Result<Option<Arc<Task>>> {
+            if !world.tasks.contains_key(&id) {
+                world.tasks.extend(self.task(id)?.map(|task| (id, Arc::new(task))));
+                added.extend(world.tasks.contains_key(&id).then_some(id));
             }
-            let Some(task) = self.task(id)? else { return Ok(Vec::new()) };
-            let related = task.related().collect();
-            world.tasks.insert(id, Arc::new(task));
-            added.push(id);
-            Ok(related)
+            Ok(world.tasks.get(&id).cloned())
         };
-        for id in ids {
-            for earlier in load(id)? {
-                load(earlier)?;
-            }
+        // Reopening a task reopens all below it, however deep.
+        while let Some(id) = ids.pop() {
+            let Some(task) = load(id)? else { continue };
+            task.related().try_for_each(|other| load(other).map(drop))?;
+            ids.extend(task.dependants());
         }
         Ok(added)
     }

@@ -133,7 +133,11 @@ impl Editor<'_> {
             self.task.mail.retain(|message| message.purpose != Purpose::Resumption);
             self.post(Purpose::Resumption, letters::resumption(cut));
         }
-        self.task.team.intent = Intent::default();
+        self.task
+            .mail
+            .retain(|it| it.purpose != Purpose::Warning || resumes.is_some() && !by_person);
+        let is_crowded = self.task.mail.iter().any(|it| it.purpose == Purpose::Warning);
+        self.task.team.intent = Intent { is_crowded, ..Intent::default() };
         self.task.evidence.compared &= !self.task.is_lead();
         if !by_person {
             self.post_digest();

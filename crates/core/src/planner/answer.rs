@@ -114,7 +114,7 @@ impl Editor<'_> {
             match ask.cause.request() {
                 Some(request) => self.tell_agent(request, Verdict::Reply { text }),
                 None => {
-                    self.must_take_mail()?;
+                    self.must_take_mail(Purpose::Person)?;
                     self.post_from_person(&letters::answered(&ask.question, &text));
                 }
             }

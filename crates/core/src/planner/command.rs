@@ -150,15 +150,15 @@ impl Editor<'_> {
 
     fn send(&mut self, text: &str) -> Result<MessageId, Refusal> {
         limits::check_text("message", text)?;
-        self.must_take_mail()?;
+        self.must_take_mail(Purpose::Person)?;
         Ok(self.post_from_person(text))
     }
 
-    pub(super) fn must_take_mail(&self) -> Done {
+    /// Each kind has a limit of its own, so that agents cannot crowd a person out.
+    pub(super) fn must_take_mail(&self, kind: Purpose) -> Done {
         self.must_be_open()?;
         self.must_not_be_landing()?;
-        if self.task.mail.iter().filter(|it| it.purpose != Purpose::Digest).count()
-            >= limits::PENDING_MESSAGES
+        if self.task.mail.iter().filter(|it| it.purpose == kind).count() >= limits::PENDING_MESSAGES
         {
             return Err(Refusal::bad_input(
                 format!("task {} already holds the limit of 100 messages", self.task.id),
@@ -247,6 +247,7 @@ impl Editor<'_> {
 
     pub(super) fn reopen(&mut self) {
         if self.task.course == Course::Cancelled {
+            self.task.outside.closed_pull = None;
             self.reopen_dependants();
             self.rejoin_parent();
         }
@@ -267,6 +268,7 @@ impl Editor<'_> {
         if self.task.course != Course::Cancelled {
             self.must_be_open()?;
         }
+        self.must_have_parent()?;
         let mut asks = self.task.asks.iter();
         let ask = asks.find(|ask| ask.cause.choices().contains(&Choice::Retry)).map(|ask| ask.id);
         let is_limited = self.world.limit_of(self.task.agent(), self.now).is_some();

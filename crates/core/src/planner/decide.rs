@@ -79,7 +79,9 @@ impl View<'_> {
         let moot = |cause: &&Cause| match cause {
             Cause::Trust => self.world.untrusted(self.task).next().is_none(),
             Cause::StillRed => !self.task.open_pulls().any(|(_, pull)| pull.is_still_red()),
+            Cause::OutOfPullRounds => !self.task.open_pulls().any(|(_, pull)| pull.has_feedback()),
             Cause::Unreachable => self.task.outside.trouble.is_none(),
+            Cause::NoRepo => !self.task.order.repos.is_empty(),
             Cause::NoProfile => !self.lacks_profile(),
             Cause::OverBudget => !self.is_over_budget(),
             Cause::OverDailyBudget => !self.is_over_daily_budget(),
@@ -169,8 +171,17 @@ impl View<'_> {
                 return Some(Status { state: State::Done, reason: None, remedy: None });
             }
             (Course::Cancelled, _) => {
-                (State::Cancelled, "It was cancelled.".to_owned(), format!("inspan retry {id}"))
+                let closed = self.task.outside.closed_pull.as_ref();
+                let why = closed.map_or("It was cancelled.".to_owned(), |url| {
+                    format!("{url} was closed unmerged.")
+                });
+                (State::Cancelled, why, format!("inspan retry {id}"))
             }
+            (Course::Paused { reason }, _) if self.task.order.repos.is_empty() => (
+                State::Paused,
+                format!("{reason} It needs a repository."),
+                format!("inspan edit {id} --repo PATH"),
+            ),
             (Course::Paused { reason }, _) => {
                 (State::Paused, reason.clone(), format!("inspan resume {id}"))
             }

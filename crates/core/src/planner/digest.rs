@@ -23,7 +23,7 @@ impl Draft {
             Sender::Assistant => None,
         };
         let message = self.on(to, |editor| {
-            editor.must_take_mail()?;
+            editor.must_take_mail(Purpose::Relayed)?;
             let letter = letters::relayed(sender.as_deref(), &editor.task, text);
             Ok(editor.post_from(from, &letter, text, is_urgent))
         })?;

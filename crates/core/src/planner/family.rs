@@ -9,8 +9,8 @@ use super::editor::Editor;
 use super::letters;
 use crate::allow::ToolUse;
 use crate::{
-    Activity, AskId, Cause, Course, Job, Mode, Opening, Origin, Purpose, Sender, Status, Task,
-    TaskId, World, text,
+    Activity, Ask, AskId, Cause, Course, Job, Mode, Opening, Origin, Purpose, Refusal, Sender,
+    Status, Task, TaskId, World, text,
 };
 
 const FORMER_KEPT: usize = 100;
@@ -30,6 +30,22 @@ impl Task {
 }
 
 impl World {
+    /// The asks of a task's descendants, but for those that a lead may answer.
+    pub fn asks_below<'a>(&'a self, task: &'a Task) -> Vec<(&'a Task, &'a Ask)> {
+        let mut asks = Vec::new();
+        for child in self.children(task) {
+            let is_leads = |ask: &&Ask| match &ask.cause {
+                Cause::Permission { wish, .. } => self
+                    .ancestors(child)
+                    .any(|lead| lead.answers_permissions() && self.may_allow(lead, wish)),
+                _ => false,
+            };
+            asks.extend(child.asks.iter().filter(|ask| !is_leads(ask)).map(|ask| (child, ask)));
+            asks.extend(self.asks_below(child));
+        }
+        asks
+    }
+
     /// Whether a lead's own mode would let it do this unasked.
     pub(super) fn may_allow(&self, lead: &Task, wish: &ToolUse) -> bool {
         let needed = if wish.is_on_own_files() { Mode::Edit } else { Mode::Auto };
@@ -90,7 +106,9 @@ impl View<'_> {
         if team.intent.wake_at.is_some_and(|time| time <= self.now) {
             return Decision::Act(Action::Rouse);
         }
+        let has_questions = task.asks.iter().any(|ask| ask.cause == Cause::Enquiry);
         Decision::Act(match task.is_expecting() {
+            true if team.intent.finishes && has_questions => Action::Withdraw(Cause::Enquiry),
             true if !team.children.is_empty() && self.is_over_budget() => {
                 Action::Ask(Cause::OverBudget)
             }
@@ -103,9 +121,11 @@ impl View<'_> {
 
     fn asleep(&self) -> Status {
         let children = || self.world.children(self.task);
-        let name = |child: &Task| match child.asks.is_empty() {
-            true => child.id.to_string(),
-            false => format!("{} (needs you)", child.id),
+        let needs_you = |it: &Task| !it.asks.is_empty() || !self.world.asks_below(it).is_empty();
+        let name = |child: &Task| match child.course {
+            Course::Paused { .. } => format!("{} (paused)", child.id),
+            _ if needs_you(child) => format!("{} (needs you)", child.id),
+            _ => child.id.to_string(),
         };
         let what = match children().map(name).collect::<Vec<_>>()[..] {
             [] => "mail".to_owned(),
@@ -115,7 +135,7 @@ impl View<'_> {
             let time = self.world.policy.time_zone.to_datetime(time);
             format!("; it wakes by {}", time.strftime("%F %H:%M:%S"))
         });
-        let remedy = match children().any(|child| !child.asks.is_empty()) {
+        let remedy = match children().any(needs_you) {
             true => "inspan inbox".to_owned(),
             false => format!("inspan send {} TEXT", self.task.id),
         };
@@ -178,6 +198,24 @@ impl Editor<'_> {
     pub(super) fn reopen_dependants(&mut self) {
         for id in self.task.dependants().collect::<Vec<_>>() {
             self.with(id, |it| (it.task.course == Course::Cancelled).then(|| it.reopen()));
+        }
+    }
+
+    /// A child's work goes nowhere once the task whose branch it lands on has ended.
+    pub(super) fn must_have_parent(&self) -> Result<(), Refusal> {
+        let parent = self.task.order.parent.and_then(|id| self.world.tasks.get(&id));
+        match parent.filter(|it| it.is_final() && self.task.lands_on_parent()) {
+            Some(parent) => Err(Refusal::conflict(
+                format!(
+                    "task {} lands on the branch of task {}, which is {}",
+                    self.task.id, parent.id, parent.status.state
+                ),
+                match parent.course {
+                    Course::Cancelled => format!("`inspan retry {}` reopens both", parent.id),
+                    _ => "add its work as a task of its own".to_owned(),
+                },
+            )),
+            None => Ok(()),
         }
     }
 

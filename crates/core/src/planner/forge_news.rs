@@ -20,7 +20,11 @@ impl PullRequest {
         sight.comments.retain(|comment| !self.heard.contains(&comment.id));
         // A reading that was slow to arrive must not reopen it.
         if self.is_open() && self.sight.as_ref() != Some(&sight) {
-            self.has_had_checks |= sight.passed + sight.pending.len() + sight.failed.len() > 0;
+            for name in sight.passed.iter().chain(&sight.pending) {
+                self.checks.entry(name.clone()).or_default();
+            }
+            self.checks.extend(sight.failed.iter().map(|check| (check.source.clone(), true)));
+            self.has_shown_push |= sight.head == self.pushed;
             self.heard.retain(|id| sight.fit != Fit::Fits || !id.starts_with("conflict "));
             self.attempt.take_if(|attempt| attempt.refusal.is_some());
             self.sight = Some(sight);
@@ -66,7 +70,7 @@ impl Editor<'_> {
 
     /// For each repository, the number and address of its pull request, if it has anything to land.
     pub(super) fn published(&mut self, found: Vec<Option<(u64, String)>>) {
-        let (now, mut events) = (self.now, Vec::new());
+        let (now, mut events, heard) = (self.now, Vec::new(), self.task.outside.heard.clone());
         for (tree, found) in self.task.trees_mut().zip(found) {
             let head = tree.head.clone();
             let Some((number, url)) = found else {
@@ -77,13 +81,15 @@ impl Editor<'_> {
                 events.push(Happening::Published { url: url.clone(), head: head.clone() });
             }
             tree.pull.take_if(|pull| pull.number != number);
-            let pull =
-                tree.pull.get_or_insert_with(|| PullRequest::new(number, url, head.clone(), now));
+            let pull = tree.pull.get_or_insert_with(|| PullRequest {
+                heard: heard.clone(),
+                ..PullRequest::new(number, url, head.clone(), now)
+            });
             pull.update = None;
             if pull.pushed != head {
                 let before = std::mem::replace(&mut pull.pushed, head);
                 pull.remember(before);
-                (pull.pushed_at, pull.attempt) = (now, None);
+                (pull.pushed_at, pull.attempt, pull.has_shown_push) = (now, None, false);
             }
         }
         events.into_iter().for_each(|event| self.emit(event));
@@ -105,7 +111,7 @@ impl Editor<'_> {
         let before = std::mem::replace(&mut pull.pushed, theirs.clone());
         pull.remember(before);
         pull.sight.clone().into_iter().for_each(|sight| pull.remember(sight.head));
-        (pull.pushed_at, pull.attempt) = (now, None);
+        (pull.pushed_at, pull.attempt, pull.has_shown_push) = (now, None, false);
         if is_news {
             self.note(format!("Someone else has pushed {}, which is taken in.", theirs.short()));
             self.task.evidence.uncommitted = true;
@@ -126,11 +132,7 @@ impl Editor<'_> {
         let Some(pull) = self.pull_mut(repo) else { return };
         let failed: Vec<Feedback> = pull.unheard(|it| &it.failed).cloned().collect();
         let comments: Vec<Feedback> = pull.unheard(|it| &it.comments).cloned().collect();
-        pull.heard.extend(failed.iter().chain(&comments).map(|it| it.id.clone()));
-        pull.sight.iter_mut().for_each(|sight| sight.comments.clear());
         let letter = letters::feedback(&failed, &comments);
-        self.post(Purpose::Repair, &letter);
-
         let (outside, terms) = (&mut self.task.outside, self.task.settings.pull.clone());
         let (problem, round, rounds) = match failed.is_empty() {
             true => {
@@ -140,9 +142,18 @@ impl Editor<'_> {
             }
             false => (failing(&failed), &mut outside.ci_rounds, terms.ci_rounds),
         };
-        *round += 1;
-        let round = *round;
-        self.count_round(&problem, (round, rounds), Cause::OutOfPullRounds, Some(letter));
+        let count = (*round + 1, rounds);
+        // With no round left it stays unheard, as it may be out of date when a person answers.
+        if *round < rounds {
+            *round += 1;
+            outside.heard.extend(comments.iter().map(|it| it.id.clone()));
+            self.post(Purpose::Repair, &letter);
+            if let Some(pull) = self.pull_mut(repo) {
+                pull.heard.extend(failed.iter().chain(&comments).map(|it| it.id.clone()));
+                pull.sight.iter_mut().for_each(|sight| sight.comments.clear());
+            }
+        }
+        self.count_round(&problem, count, Cause::OutOfPullRounds, Some(letter));
     }
 
     pub(super) fn ask_about_red(&mut self) {
@@ -183,6 +194,12 @@ impl Editor<'_> {
                 (pull.update, pull.attempt) = (Some(Fit::Behind), refused("it is behind its base"));
                 self.task.evidence.compared = false;
             }
+            Merging::Impossible(why) => {
+                let question = format!("{} cannot be merged: {why}.", pull.url);
+                let detail =
+                    format!("`inspan edit {} --merge=METHOD` names another way.", self.task.id);
+                self.stuck(question, Some(detail));
+            }
             Merging::Dropped => {
                 let question = format!("{} was taken out of the forge's merge queue.", pull.url);
                 self.stuck(
@@ -200,7 +217,11 @@ impl Editor<'_> {
             let commit = tree.merge_commit().unwrap_or(&pull.pushed).clone();
             events.push(Happening::Landed {
                 repo: source.path.clone(),
-                base: source.base.clone(),
+                base: pull
+                    .sight
+                    .as_ref()
+                    .and_then(|it| it.moved_to.clone())
+                    .unwrap_or(source.base.clone()),
                 commit,
             });
             tree.landed = Some(Move { from: tree.base_commit.clone(), to: pull.pushed.clone() });
@@ -213,6 +234,7 @@ impl Editor<'_> {
     pub(super) fn pull_closed(&mut self) {
         let closed = text::listing(&self.leave_pulls(|pull| *pull.fate() == Fate::Closed));
         self.note(format!("{closed} was closed unmerged. `retry` opens another pull request."));
+        self.task.outside.closed_pull = Some(closed);
         self.give_up();
     }
 
@@ -226,6 +248,11 @@ impl Editor<'_> {
 }
 
 impl Tree {
+    /// The commit that its base has.
+    pub fn landed_commit(&self) -> Option<&CommitId> {
+        self.merge_commit().or(self.landed.as_ref().map(|landing| &landing.to))
+    }
+
     pub fn merge_commit(&self) -> Option<&CommitId> {
         match self.pull.as_ref()?.fate() {
             Fate::Merged(commit) => commit.as_ref(),

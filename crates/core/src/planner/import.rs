@@ -7,8 +7,9 @@ use super::decide::{Action, Decision, View};
 use super::editor::Editor;
 use super::{Draft, order};
 use crate::{
-    Arrival, Cause, Course, Cut, Event, Happening, History, Newcomer, OpenDecision, Opening,
-    Refusal, RunId, RunRecord, ScheduleCommand, Shipment, Stage, Task, TaskId, Tool, text,
+    Arrival, AskKind, Cause, Course, Cut, Event, Happening, History, Newcomer, OpenDecision,
+    Opening, Order, Origin, Purpose, Refusal, RunId, RunRecord, ScheduleCommand, Shipment, Stage,
+    Task, TaskId, Tool, text,
 };
 
 impl Draft {
@@ -81,7 +82,7 @@ impl Draft {
                     import.tool.name(),
                     text::listing(&in_use)
                 ),
-                "cancel the tasks that you do not want; nothing was removed",
+                "nothing was removed; keep the import, and `inspan cancel` what you do not want of it",
             ));
         }
         self.world.tasks.retain(|id, _| !is_its(id));
@@ -111,6 +112,7 @@ impl Editor<'_> {
         // A budget was for one attempt there, and is for what is yet to come here.
         self.task.forgiven = self.task.spent(self.now);
         self.task.summary.clone_from(&history.summary);
+        self.task.team.notes = history.notes.as_str().into();
         self.record.artifacts.extend(history.artifacts.iter().map(|it| (id, it.clone())));
     }
 
@@ -129,15 +131,18 @@ impl Editor<'_> {
             conversation.agent = Some(task.settings.agent.clone());
             conversation.cut = (!is_complete).then_some(Cut::Paused);
         }
-        let lack = match task.order.repos.is_empty() {
-            true => format!(" It needs a repository: `inspan edit {} --repo PATH`.", task.id),
-            false => String::new(),
-        };
+        let hears_notes = conversation.opening == Opening::Brief;
         task.course = match stage {
             Stage::Done => Course::Done,
             Stage::Cancelled => Course::Cancelled,
-            _ => Course::Paused { reason: format!("It was imported from {}.{lack}", tool.name()) },
+            _ => Course::Paused { reason: format!("It was imported from {}.", tool.name()) },
         };
+        if !history.notes.is_empty() && !is_complete && !hears_notes {
+            self.post(
+                Purpose::Prod,
+                &format!("The notes on this task:\n\n{}", text::fenced(&history.notes)),
+            );
+        }
         self.ask_for_verdict(tool.name(), stage);
         for decision in history.decisions.iter().cloned() {
             match decision {
@@ -161,9 +166,16 @@ impl Editor<'_> {
             ),
             (Stage::Review, None) => (
                 Cause::Approval { heads },
-                format!(
-                    "It was in review in {tool}, and has no branch to land. Accept it as done?"
-                ),
+                match &task.order.branch {
+                    Some(branch) => format!(
+                        "It was in review in {tool}, but its branch {} was not found, so nothing would land. Accept it as done all the same? If its repository has moved: inspan edit {} --repo PATH",
+                        text::subject(branch),
+                        task.id
+                    ),
+                    None => format!(
+                        "It was in review in {tool}, and has no branch to land. Accept it as done?"
+                    ),
+                },
             ),
             (Stage::Failed, _) => (
                 Cause::OutOfRetries,
@@ -174,7 +186,8 @@ impl Editor<'_> {
             ),
             _ => return,
         };
-        self.ask(cause, question, self.task.summary.clone());
+        let detail = [task.summary.as_deref().unwrap_or_default(), &task.team.notes].join("\n\n");
+        self.ask(cause, question, Some(detail.trim_start().to_owned()));
     }
 
     /// An imported task goes on to its landing, as far as it can without an agent.
@@ -187,19 +200,46 @@ impl Editor<'_> {
     }
 
     pub(super) fn doze(&mut self) {
-        let reason = "It needs its agent, which starts only once the task is resumed.".to_owned();
+        let repair = self.task.mail.iter().rfind(|message| message.purpose == Purpose::Repair);
+        let why = repair.and_then(|letter| letter.text.lines().next()?.split(". ").next());
+        let why = why.map(|why| format!("{}. ", text::head(why, 200).trim_end_matches(['.', ':'])));
+        let reason = format!(
+            "{}It needs its agent, which starts only once the task is resumed.",
+            why.unwrap_or_default()
+        );
         self.task.course = Course::Paused { reason };
+    }
+
+    /// An imported task that had no workspace has been given other repositories.
+    pub(super) fn rehouse(&mut self, was: &Order) {
+        self.withdraw(|cause| *cause == Cause::Obstacle);
+        if was.origin == Origin::Prompt && !self.task.order.origin.is_by_agent() {
+            let was_in_review =
+                self.task.asks.iter().any(|it| it.cause.kind() == AskKind::Approval);
+            self.withdraw(|cause| cause.kind() == AskKind::Approval);
+            self.task.evidence.uncommitted = true;
+            self.task.conversation.opening =
+                if was_in_review { Opening::BriefIfNeeded } else { Opening::Brief };
+            self.note("Its branch was found there, and goes on from its last commit.");
+        }
     }
 }
 
 impl View<'_> {
     /// `None` unless its being imported keeps an agent from starting.
     pub(super) fn awaits_welcome(&self) -> Option<Decision> {
-        let action = match self.task.newcomer.is_dormant {
-            true => Some(Action::Doze),
-            false => self.lacks_profile().then_some(Action::Ask(Cause::NoProfile)),
-        };
-        action.map(Decision::Act)
+        let (task, ask) = (self.task, |cause| Some(Decision::Act(Action::Ask(cause))));
+        let is_new =
+            task.order.imported.is_some() && task.runs.iter().all(|it| it.imported.is_some());
+        if task.newcomer.is_dormant {
+            Some(Decision::Act(Action::Doze))
+        } else if task.order.repos.is_empty() {
+            ask(Cause::NoRepo)
+        } else if self.lacks_profile() {
+            ask(Cause::NoProfile)
+        } else {
+            (is_new && !task.asks.is_empty()).then(|| self.wait("It waits for its answers."))
+        }
     }
 
     pub(super) fn lacks_profile(&self) -> bool {

@@ -232,6 +232,12 @@ impl Editor<'_> {
         let old = std::mem::replace(&mut self.task.settings, Arc::clone(&settings));
         self.task.order = order;
         self.emit(Happening::Edited);
+        if was.imported.is_some()
+            && self.task.workspace.is_none()
+            && was.repos != self.task.order.repos
+        {
+            self.rehouse(was);
+        }
         if old.needs != settings.needs || self.task.workspace.is_none() {
             self.withdraw(|cause| *cause == Cause::Trust);
         }

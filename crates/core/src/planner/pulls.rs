@@ -3,7 +3,9 @@
 
 use super::decide::{Action, Decision, View};
 use crate::world::later;
-use crate::{Cause, Course, Fate, Feedback, Fit, Job, PullRequest, Purpose, Sight, Task, text};
+use crate::{
+    Cause, Course, Fate, Feedback, Fit, Job, PullRequest, Purpose, Sight, Task, Tree, text,
+};
 
 impl PullRequest {
     /// The last reading, if it is of what was pushed.
@@ -18,7 +20,7 @@ impl PullRequest {
         self.current().into_iter().flat_map(of).filter(|it| !self.heard.contains(&it.id))
     }
 
-    fn has_feedback(&self) -> bool {
+    pub(super) fn has_feedback(&self) -> bool {
         self.unheard(|it| &it.failed).chain(self.unheard(|it| &it.comments)).next().is_some()
     }
 
@@ -61,6 +63,11 @@ impl View<'_> {
             return Some(Action::Closed);
         }
         task.pulls().next().filter(|_| task.open_pulls().next().is_none())?;
+        // The pull request of another repository was closed, and is to be opened anew.
+        let was_closed = |tree: &Tree| tree.pull.is_none() && tree.needs_push();
+        if !task.outside.former_pulls.is_empty() && task.trees().any(was_closed) {
+            return None;
+        }
         if !task.is_ahead_of_merge() {
             return Some(Action::Merged);
         }
@@ -106,7 +113,8 @@ impl View<'_> {
     fn reaction(&self, repo: usize, pull: &PullRequest) -> Option<Action> {
         let head = &pull.sight.as_ref()?.head;
         if *head != pull.pushed {
-            let is_foreign = !pull.earlier.contains(head) || pull.lag_ends() <= self.now;
+            let is_foreign =
+                pull.has_shown_push || !pull.earlier.contains(head) || pull.lag_ends() <= self.now;
             let job = if self.task.evidence.compared { Job::TakeIn(repo) } else { Job::Verify };
             return is_foreign.then_some(Action::Job(job));
         }
@@ -123,13 +131,18 @@ impl View<'_> {
             return Some(format!("the forge to show {}", pull.pushed.short()));
         };
         let terms = &self.task.settings.pull;
-        let may_get_checks = pull.has_had_checks
-            || terms.merge.is_some() && later(pull.pushed_at, terms.ci_wait) > self.now;
+        let is_early = terms.merge.is_some() && later(pull.pushed_at, terms.ci_wait) > self.now;
+        let may_get_checks = !pull.checks.is_empty() || is_early;
+        // One that has failed must pass. Another may not run on every head.
+        let owed = pull.checks.iter().filter(|(_, has_failed)| **has_failed || is_early);
+        let owed: Vec<&String> =
+            owed.map(|(name, _)| name).filter(|it| !sight.passed.contains(it)).collect();
         Some(match &sight.hold {
             _ if !sight.pending.is_empty() => {
                 format!("its checks: {}", text::listing(&sight.pending))
             }
-            _ if sight.passed == 0 && may_get_checks => "its checks to begin".to_owned(),
+            _ if sight.passed.is_empty() && may_get_checks => "its checks to begin".to_owned(),
+            _ if !owed.is_empty() => format!("its checks to begin: {}", text::listing(&owed)),
             Some(hold) => format!("the team, as it {hold}"),
             None if sight.is_green(&pull.pushed) || terms.merge.is_none() => return None,
             None => "the forge to find that it can be merged".to_owned(),

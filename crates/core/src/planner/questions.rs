@@ -5,6 +5,9 @@ use crate::{Budget, Cause, CommitId, GrantKind, Landing, Spent, UNKNOWN_AGENT, t
 
 impl Editor<'_> {
     pub(super) fn ask_about(&mut self, cause: Cause) {
+        if cause == Cause::MergedEarly {
+            self.withdraw(|open| matches!(open, Cause::Approval { .. }));
+        }
         let task = &self.task;
         let (question, detail) = match &cause {
             Cause::Pick => return self.ask_to_pick(),
@@ -64,21 +67,17 @@ impl Editor<'_> {
                 // In full: nobody should trust what they were not shown.
                 return self.ask_among(cause, question, Some(lines.join("\n")), choices);
             }
-            Cause::NoProfile => {
-                let (id, agent) = (task.id, &task.settings.agent);
-                let question = match agent.as_str() {
-                    UNKNOWN_AGENT => {
-                        "Which CLI it ran on was not recorded. Which agent is to go on?".to_owned()
-                    }
-                    _ => {
-                        format!("It ran on {agent}, which has no profile. Which agent is to go on?")
-                    }
-                };
-                let detail = format!(
-                    "Name one with `inspan edit {id} --agent NAME`, or define [agents.{agent}] in the config."
-                );
-                (question, Some(detail))
-            }
+            Cause::NoRepo => ("It has no repository. Which is it for?".to_owned(), None),
+            Cause::NoProfile => match task.settings.agent.as_str() {
+                UNKNOWN_AGENT => (
+                    "Which CLI it ran on was not recorded. Which agent is to go on?".to_owned(),
+                    None,
+                ),
+                agent => (
+                    format!("It ran on {agent}, which has no profile. Which agent is to go on?"),
+                    Some(format!("It also goes on once the config has [agents.{agent}].")),
+                ),
+            },
             Cause::Adrift => {
                 let question = "The lead stopped without finishing, waiting or asking, though it was reminded.";
                 (question.to_owned(), task.summary.clone())

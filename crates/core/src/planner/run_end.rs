@@ -91,11 +91,12 @@ impl Editor<'_> {
         };
         let now = self.now;
         self.withdraw(Cause::belongs_to_run);
+        // A warning that came too late for this turn opens the next, which can then write its notes.
         let is_unheard = |it: &Message| it.purpose == Purpose::Warning && !it.delivered;
         self.task.team.intent.is_crowded &= !self.task.mail.iter().any(is_unheard);
-        self.task
-            .mail
-            .retain(|message| !matches!(message.purpose, Purpose::Consultation | Purpose::Warning));
+        self.task.mail.retain(|it| {
+            is_unheard(it) || !matches!(it.purpose, Purpose::Consultation | Purpose::Warning)
+        });
         self.record(|record| (record.ended_at, record.outcome) = (Some(now), Some(outcome.into())));
         self.emit(Happening::RunEnded { run: run.id, outcome: outcome.to_owned() });
     }

@@ -57,6 +57,7 @@ impl Editor<'_> {
     /// Puts the conversation by, and begins another.
     pub(super) fn shelve_conversation(&mut self) {
         let (conversation, step) = (std::mem::take(&mut self.task.conversation), self.task.step);
+        self.task.mail.retain(|message| message.purpose != Purpose::Warning);
         let shelved = &mut self.task.progress.shelved;
         shelved.push(conversation);
         shelved.iter_mut().for_each(|it| _ = it.steps.remove(&step));

@@ -82,7 +82,7 @@ impl Draft {
             self.edit(id, |child| child.task.team.awaits_commit = awaits_commit);
             self.edit(parent.id, |parent| {
                 parent.task.team.children.push(id);
-                parent.task.team.was_reminded = false;
+                (parent.task.team.was_reminded, parent.task.team.intent.finishes) = (false, false);
                 parent.note(format!("It added task {id}."));
             });
         }
@@ -217,7 +217,7 @@ impl Editor<'_> {
         if sent.len() >= most {
             let what =
                 format!("task {id} has sent {} in a minute", text::count(sent.len(), "message"));
-            let remedy = "put what you have to say in one message, and send it later";
+            let remedy = "try again in a minute, and put what you have to say in one message";
             return Err(past_limit(what, "max_messages", most, remedy));
         }
         sent.push(now);
@@ -226,7 +226,9 @@ impl Editor<'_> {
 
     fn enquire(&mut self, Enquiry { question, choices, recommendation, detail }: Enquiry) -> Done {
         let (question, refuse) = (text::one_line(&question), Refusal::bad_input);
-        let choices: Vec<String> = choices.iter().map(|it| text::one_line(it)).collect();
+        let mut choices: Vec<String> = choices.iter().map(|it| text::one_line(it)).collect();
+        let mut seen = std::collections::BTreeSet::new();
+        choices.retain(|choice| seen.insert(choice.to_lowercase()));
         limits::check_enquiry(&question, &choices)?;
         detail.iter().try_for_each(|detail| limits::check_relayed(detail))?;
         if self.task.asks.iter().filter(|it| it.cause == Cause::Enquiry).count()
@@ -239,7 +241,7 @@ impl Editor<'_> {
         }
         let advice = recommendation.map(|it| format!("It recommends: {}", text::one_line(&it)));
         let detail = advice.into_iter().chain(detail).reduce(|a, b| format!("{a}\n\n{b}"));
-        self.task.team.was_reminded = false;
+        (self.task.team.was_reminded, self.task.team.intent.finishes) = (false, false);
         self.ask_among(Cause::Enquiry, question, detail, choices);
         Ok(())
     }
@@ -266,7 +268,6 @@ impl Editor<'_> {
                 "end your turn; you are woken as each of them ends",
             ));
         }
-        self.withdraw(|cause| *cause == Cause::Enquiry);
         let intent = &mut self.task.team.intent;
         (intent.finishes, intent.summary, intent.wake_at) = (true, summary, None);
         Ok(())

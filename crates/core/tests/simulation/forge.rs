@@ -14,7 +14,7 @@ pub(crate) struct Hosted {
 }
 
 fn feedback(id: u32) -> Feedback {
-    Feedback { id: id.to_string(), source: String::new(), text: String::new() }
+    Feedback { id: id.to_string(), source: "ci".to_owned(), text: String::new() }
 }
 
 impl Hosted {
@@ -25,10 +25,11 @@ impl Hosted {
             fate,
             head,
             base,
+            moved_to: None,
             fit,
             hold: None,
             approvals: 0,
-            passed: 0,
+            passed: Vec::new(),
             pending,
             failed,
             comments,
@@ -101,12 +102,12 @@ impl Sim {
             8 => sight.fit = Fit::Conflicts,
             9 => sight.fate = Fate::Closed,
             10 => site.merge(&task),
-            _ if sight.passed > 0 && sight.failed.is_empty() && is_left_to_team => {
+            _ if !sight.passed.is_empty() && sight.failed.is_empty() && is_left_to_team => {
                 site.merge(&task)
             }
             _ => {
                 (sight.passed, sight.fit, sight.pending, sight.failed) =
-                    (1, Fit::Fits, Vec::new(), Vec::new())
+                    (vec!["ci".to_owned()], Fit::Fits, Vec::new(), Vec::new())
             }
         }
         let hosted = site.pull.as_ref().unwrap();

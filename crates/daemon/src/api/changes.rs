@@ -67,6 +67,11 @@ pub(super) async fn add(
     Extension(call): Extension<Call>,
     Json(request): Json<TaskRequest>,
 ) -> Answer<Acted> {
+    if call.who() == Actor::Assistant {
+        let prepare =
+            move |daemon: &Daemon, token: &Token| daemon.new_for_assistant(token, request);
+        return to_its_end(create_with(daemon, call, prepare)).await;
+    }
     let Actor::Run { task, run: Some(run) } = call.who() else {
         return to_its_end(create(daemon, call, move |_| Ok((Order::default(), request)))).await;
     };

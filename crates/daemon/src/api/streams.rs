@@ -10,7 +10,7 @@ use std::sync::Arc;
 use axum::extract::{Query, State};
 use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
-use inspan_core::{Refusal, Task, TaskId};
+use inspan_core::{AskId, Refusal, Task, TaskId};
 use inspan_protocol::api::{ErrorBody, EventsQuery, TasksQuery};
 use inspan_protocol::view::TaskView;
 use serde::Serialize;
@@ -98,12 +98,14 @@ pub(super) async fn watch(
     ids.iter().try_for_each(|id| daemon.task(*id).map(drop))?;
     Ok(stream(daemon, async move |daemon, outlet| {
         let mut worlds = daemon.world.clone();
-        let mut sent: BTreeMap<TaskId, Arc<Task>> = BTreeMap::new();
+        let mut sent: BTreeMap<TaskId, (Arc<Task>, Vec<AskId>)> = BTreeMap::new();
         loop {
             worlds.mark_unchanged();
             for id in &ids {
                 let task = daemon.task(*id)?;
-                if sent.insert(*id, Arc::clone(&task)).is_none_or(|before| before != task) {
+                let below = daemon.world().asks_below(&task).iter().map(|(_, it)| it.id).collect();
+                let seen = (Arc::clone(&task), below);
+                if sent.insert(*id, seen.clone()).is_none_or(|before| before != seen) {
                     outlet.send(daemon.view(&task)).await;
                 }
             }

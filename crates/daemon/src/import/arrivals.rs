@@ -65,6 +65,7 @@ impl<'a> Porter<'a> {
         mut import: Import,
         entries: Vec<Entry>,
     ) -> Result<Shipment, Refusal> {
+        entries.iter().for_each(|entry| self.repos.expect(entry));
         // An unfinished task has the first claim on a branch that a finished one had too.
         let mut entries: Vec<_> = entries.into_iter().enumerate().collect();
         entries.sort_by_key(|(_, entry)| entry.history.stage.is_final());
@@ -123,6 +124,13 @@ impl<'a> Porter<'a> {
         }
         fit(&mut entry);
         let repos = self.sources(&entry)?;
+        let doubts =
+            entry.places.iter().zip(&repos).filter_map(|(it, source)| self.repos.doubt(it, source));
+        for doubt in doubts.collect::<Vec<_>>() {
+            self.warn_of(&entry, doubt);
+        }
+        let agent = entry.agent.as_ref().and_then(|name| self.config.policy.agents.get(name));
+        entry.history.conversation.take_if(|_| agent.is_none_or(|agent| !agent.converses()));
         let workspace = self.workspace(&mut entry, &repos, &token)?;
         let order = Order {
             flags: self.flags(&entry, &repos),
@@ -148,7 +156,7 @@ impl<'a> Porter<'a> {
         for place in &entry.places {
             if !self.repos.learn(&place.repo)? && !entry.history.stage.is_final() {
                 let path = place.repo.display();
-                self.warn(format!("there is no repository at {path}; `inspan edit ID --repo PATH` gives its tasks another"));
+                self.warn(format!("there is no repository at {path}; link to it from there and import again, or give each task `inspan edit ID --repo PATH`"));
             }
         }
         let sources = |for_pull| -> Result<Vec<Source>, Refusal> {
@@ -176,8 +184,8 @@ impl<'a> Porter<'a> {
         token: &Token,
     ) -> Result<Option<Workspace>, Refusal> {
         let stage = entry.history.stage;
-        if let ([place], Some(_)) = (&entry.places[..], &entry.branch) {
-            entry.branch = self.repos.branch_at(place).or(entry.branch.take());
+        if let ([place], Some(branch)) = (&entry.places[..], &entry.branch) {
+            entry.branch = self.repos.new_name(place, branch).or(entry.branch.take());
         }
         let Some(branch) = entry.branch.clone() else { return Ok(None) };
         let own =
@@ -301,7 +309,9 @@ impl<'a> Porter<'a> {
     }
 
     fn resolve(&self, order: &Order) -> Result<Terms, Refusal> {
-        match self.daemon.resolve(&self.config, order, None, &self.environment) {
+        let repos = order.repos.iter().map(|source| self.repos.readable(source)).collect();
+        let readable = Order { repos, ..order.clone() };
+        match self.daemon.resolve(&self.config, &readable, None, &self.environment) {
             Ok(mut resolved) => {
                 // The repository's own file may ask for a pull request, which needs a remote's base.
                 if resolved.settings.land == Landing::Pr && order.flags.land.is_none() {
@@ -328,6 +338,7 @@ fn fit(entry: &mut Entry) {
     }
     entry.title = text::one_line(&entry.title).chars().take(limits::TITLE_CHARS).collect();
     history.summary = history.summary.take().map(|it| text::head(&it, limits::ANSWER_BYTES));
+    history.notes = text::head(&history.notes, limits::NOTES_BYTES - 4);
     let is_unsafe = |word: &mut String| word.starts_with('-') || word.contains(char::is_control);
     entry.model.take_if(is_unsafe);
     history.conversation.take_if(is_unsafe);

@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, Environment, Refusal, Source, Task, Tree};
-use inspan_git::{Checkout, Git, Repo};
-use inspan_import::Place;
+use inspan_core::{CommitId, Environment, Refusal, Source, Task, Tree, text};
+use inspan_git::{Checkout, Git, GitError, Repo};
+use inspan_import::{Entry, Place};
 use inspan_sys::files;
 
 use crate::state::Daemon;
@@ -29,12 +29,20 @@ pub(super) struct Repos<'a> {
     known: BTreeMap<PathBuf, Option<Known>>,
     /// The branches that a task has, by their git directories.
     owned: BTreeSet<(PathBuf, String)>,
+    /// Each worktree and branch that an entry names. A tool may have used a path twice.
+    recorded: BTreeSet<(Option<PathBuf>, String)>,
 }
 
 /// A branch's work in one repository.
 pub(super) struct Found {
     pub(super) tree: Tree,
     pub(super) has_worktree: bool,
+}
+
+impl Known {
+    fn tracked_tip(&self, branch: &str) -> Result<Option<CommitId>, GitError> {
+        self.remote.as_ref().map_or(Ok(None), |remote| self.repo.tracked_tip(remote, branch))
+    }
 }
 
 impl<'a> Repos<'a> {
@@ -47,7 +55,12 @@ impl<'a> Repos<'a> {
             ))
         };
         let owned = daemon.scan(branches)?.into_iter().flatten().collect();
-        Ok(Self { daemon, environment, known: BTreeMap::new(), owned })
+        Ok(Self { daemon, environment, known: BTreeMap::new(), owned, recorded: BTreeSet::new() })
+    }
+
+    pub(super) fn expect(&mut self, entry: &Entry) {
+        let paths = entry.places.iter().map(|place| place.worktree.clone());
+        self.recorded.extend(paths.filter_map(|path| Some((path, entry.branch.clone()?))));
     }
 
     pub(super) fn learn(&mut self, path: &Path) -> Result<bool, Refusal> {
@@ -107,27 +120,59 @@ impl<'a> Repos<'a> {
         let prefix = format!("{}/", known.remote.as_deref().unwrap_or("origin"));
         let stated = place.base.as_deref().map(|base| base.strip_prefix(&prefix).unwrap_or(base));
         for base in stated.into_iter().chain(known.usual_base.as_deref()) {
-            if let Some(name) = remote
-                && known.repo.tracked_tip(name, base)?.is_some()
-            {
-                return Ok(source(base, remote));
-            }
-            if known.branches.contains_key(base) {
-                return Ok(source(base, None));
+            let is_tracked = known.tracked_tip(base)?.is_some();
+            if is_tracked || known.branches.contains_key(base) {
+                return Ok(source(base, remote.filter(|_| is_tracked)));
             }
         }
         Ok(source(stated.unwrap_or("main"), None))
     }
 
-    /// The branch that the tool's worktree is on, which an agent may have renamed.
-    pub(super) fn branch_at(&self, place: &Place) -> Option<String> {
-        self.worktree(place)?.branch.clone()
+    /// What its user should know about the base that `place` has been given.
+    pub(super) fn doubt(&self, place: &Place, source: &Source) -> Option<String> {
+        let (known, base, path) = (self.get(&place.repo)?, &source.base, source.path.display());
+        match &place.base {
+            Some(stated) if stated != base && !stated.ends_with(&format!("/{base}")) => {
+                Some(format!(
+                    "its base, {}, is gone from {path}, so it lands on {base}",
+                    text::subject(stated)
+                ))
+            }
+            _ if source.remote.is_none() && !known.branches.contains_key(base) => {
+                Some(format!("{path} has no local branch {base}; make it before the task goes on"))
+            }
+            _ => None,
+        }
     }
 
+    /// The same source, with the remote's branch standing in for a base that is only there.
+    pub(super) fn readable(&self, source: &Source) -> Source {
+        let mut known = self.known.values().flatten();
+        let known = known.find(|it| it.repo.git_dir == source.git_dir);
+        let lacking = known.filter(|known| !known.branches.contains_key(&source.base));
+        let remote = source.remote.clone().or(lacking.and_then(|known| known.remote.clone()));
+        Source { remote, ..source.clone() }
+    }
+
+    /// The name that an agent has given its `branch`, if that is gone and its worktree is on one that
+    /// no entry has.
+    pub(super) fn new_name(&self, place: &Place, branch: &str) -> Option<String> {
+        let is_gone = !self.get(&place.repo)?.branches.contains_key(branch);
+        let name = self.worktree(place)?.branch.clone()?;
+        let is_free = self.recorded.iter().all(|(_, other)| *other != name);
+        (is_gone && is_free && self.is_only_user(place, branch)).then_some(name)
+    }
+
+    fn is_only_user(&self, place: &Place, branch: &str) -> bool {
+        self.recorded.iter().all(|(path, other)| *path != place.worktree || other == branch)
+    }
+
+    /// As git lists it, even if its directory has been deleted.
     fn worktree(&self, place: &Place) -> Option<&Checkout> {
         let path = files::resolve(place.worktree.as_ref()?);
+        let is_usable = path.join(".git").is_file() || !path.exists();
         let mut worktrees = self.get(&place.repo)?.worktrees.iter();
-        worktrees.find(|it| files::resolve(&it.path) == path && path.join(".git").is_file())
+        worktrees.find(|it| files::resolve(&it.path) == path && is_usable)
     }
 
     /// `None` if the branch is gone. `spare` is where it can have a worktree if it has none.
@@ -141,21 +186,23 @@ impl<'a> Repos<'a> {
         let Some(known) = self.get(&place.repo).filter(|_| branch != source.base) else {
             return Ok(None);
         };
-        let head = match (known.branches.get(branch), &known.remote) {
-            (None, Some(remote)) => known.repo.tracked_tip(remote, branch)?,
-            (local, _) => local.cloned(),
+        let head = match known.branches.get(branch) {
+            None => known.tracked_tip(branch)?,
+            local => local.cloned(),
         };
         let Some(head) = head else { return Ok(None) };
-        let repo = Git::new(self.environment.clone()).repo(source);
+        let repo = Git::new(self.environment.clone()).repo(&self.readable(source));
         let Ok(base) = repo.base_tip(&source.base) else { return Ok(None) };
         let base_commit = repo.merge_base(&head, &base)?.unwrap_or(base);
-        let is_on_it = |it: &&Checkout| it.branch.as_deref().is_none_or(|name| name == branch);
-        let worktree = self.worktree(place).filter(is_on_it).map(|it| files::resolve(&it.path));
-        let has_worktree = worktree.is_some();
-        Ok(Some(Found {
-            tree: Tree::new(worktree.unwrap_or(spare), base_commit, head),
-            has_worktree,
-        }))
+        let is_its = |it: &&Checkout| match &it.branch {
+            Some(name) => name == branch,
+            // It may be in the middle of a rebase.
+            None => self.is_only_user(place, branch),
+        };
+        let worktree = self.worktree(place).filter(is_its).map(|it| files::resolve(&it.path));
+        let has_worktree = worktree.as_ref().is_some_and(|path| path.exists());
+        let tree = Tree::new(worktree.unwrap_or(spare), base_commit, head);
+        Ok(Some(Found { tree, has_worktree }))
     }
 
     /// Whether no other task had the branch.

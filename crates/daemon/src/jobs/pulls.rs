@@ -22,7 +22,9 @@ impl From<Failure> for Setback {
     fn from(failure: Failure) -> Self {
         let Trouble { message, needs_person } = failure.into();
         Self(match needs_person {
-            true => Outcome::Failed(message),
+            true => Outcome::Failed(format!(
+                "{message}\n`inspan retry ID` takes the token from your shell again."
+            )),
             false => Outcome::Obstructed(Obstacle::Busy(format!("It will try again: {message}."))),
         })
     }
@@ -135,7 +137,10 @@ impl Site<'_> {
     }
 
     pub(super) fn take_in(&self, index: usize) -> Attempt {
-        let (theirs, conflicts) = self.worktrees[index].take_in(&self.remote(index))?;
+        // Their push may bring newer commits of the base, which must not pass for the task's work.
+        let remote = self.remote(index);
+        remote.fetch(&self.source(index).base)?;
+        let (theirs, conflicts) = self.worktrees[index].take_in(&remote)?;
         Ok(Outcome::TookIn { theirs, conflicts: self.prefixed(index, conflicts).collect() })
     }
 

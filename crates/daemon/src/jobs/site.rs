@@ -30,7 +30,12 @@ pub(super) struct Site<'a> {
 
 pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Done {
     let environment = daemon.marked_environment(task, mark)?;
-    let git = &Git::new(environment.clone());
+    // The repository's hooks may run what the agent wrote.
+    let mut for_git = environment.clone();
+    if task.has_tokens() {
+        daemon.withhold_tokens(&mut for_git);
+    }
+    let git = &Git::new(for_git);
     let site = || {
         let workspace = task.workspace.as_ref();
         let workspace =

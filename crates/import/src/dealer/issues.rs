@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Artifact, Refusal, RunRecord, Stage, Usage, text};
+use inspan_core::{Artifact, Mode, Refusal, RunRecord, Stage, Usage, text};
 use serde_json::Value;
 
 use super::{
@@ -48,7 +48,9 @@ pub(super) fn read(
         history.decisions = decisions::others(&actions)?;
         history.events = events.iter().map(|it| it.memory("ts", "type", "payload_json")).collect();
         history.artifacts = artifacts.iter().map(|it| shared.artifact(it)).collect();
-        history.artifacts.extend(findings.take(&id).iter().map(finding));
+        let findings = findings.take(&id);
+        history.artifacts.extend(findings.iter().map(finding));
+        history.notes = notes(&events, &findings);
         for session in &sessions {
             history.attempts.push(self::session(session, &artifacts, &mut spending)?);
         }
@@ -63,6 +65,10 @@ pub(super) fn read(
         let agent = shared.agent(&issue["developer_agent_id"]);
         entry.provenance.agent_name = agent.string("name");
         cast(&mut entry, last.as_ref(), agent);
+        let developer = sessions.iter().rfind(|session| session["role"] == "developer");
+        let own = developer.map(|it| it.json("profile_snapshot_json")["permissionPolicy"].take());
+        let policy = own.filter(Value::is_object).unwrap_or(agent.json("permission_policy_json"));
+        entry.mode = (policy["worktreeWrite"] == false).then_some(Mode::ReadOnly);
         entries.push(entry);
     }
     match sessions.orphan() {
@@ -126,4 +132,17 @@ fn session(row: &Value, artifacts: &[Value], spending: &mut Groups) -> Result<Ru
 fn finding(row: &Value) -> Artifact {
     let author = Some("reviewer".to_owned());
     Artifact { kind: "finding".to_owned(), author, at: None, content: row.to_string() }
+}
+
+/// A person's guidance, and the findings that are still open.
+fn notes(events: &[Value], findings: &[Value]) -> String {
+    let guidance = events.iter().filter(|event| event["type"] == "guidance.added");
+    let guidance = guidance.filter_map(|it| it.json("payload_json").string("markdown"));
+    let open = findings.iter().filter(|it| it["status"] == "open" || it["status"] == "recurring");
+    let describe = |finding: &Value| {
+        let place = finding.text("file").map(|file| format!(" in {file}")).unwrap_or_default();
+        let (severity, title) = (finding.id("severity").replace('_', "-"), finding.id("title"));
+        format!("An open {severity} finding{place}: {title}. {}", finding.id("rationale"))
+    };
+    text::bullets(guidance.map(|it| format!("Guidance: {it}")).chain(open.map(describe)))
 }

@@ -32,7 +32,7 @@ pub(crate) struct TaskSetting {
     /// A repository to work on; repeatable [default: the current one]
     #[arg(long = "repo", value_name = "PATH")]
     pub(crate) repos: Vec<PathBuf>,
-    /// The branch to start from and land on; once, or once for each --repo [default: the checkout's]
+    /// The branch to start from and land on; once, or once for each --repo [default: the checkout's; with --land pr, the remote's default]
     #[arg(long = "base", value_name = "BRANCH")]
     pub(crate) bases: Vec<String>,
     #[command(flatten)]

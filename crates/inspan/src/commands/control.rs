@@ -90,8 +90,10 @@ pub(super) async fn send(
         (None, _) if task.row.state.is_final() => {
             ("failed", format!("Not delivered: the task is {}.", task.row.state))
         }
-        (None, Some(reason)) => ("queued", format!("Queued until the task goes on. {reason}")),
-        (None, None) => {
+        (None, Some(reason)) if task.runs.iter().all(|run| !run.live) => {
+            ("queued", format!("Queued until the task goes on. {reason}"))
+        }
+        (None, _) => {
             ("queued", format!("Queued. `inspan show {id}` says when the agent has taken it."))
         }
     };

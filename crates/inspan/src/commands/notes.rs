@@ -16,7 +16,13 @@ pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
     let own = cx.client.own_task().filter(|_| args.repo.is_none());
     let notebook = match args.id.or(own) {
         Some(id) => Notebook::Task(id),
-        None => Notebook::Repo(cx.repo(args.repo.as_deref())?.0.path),
+        None => Notebook::Repo(match (cx.repo(args.repo.as_deref()), cx.client.own_task()) {
+            // An agent with several repositories starts above them all.
+            (Err(_), Some(id)) if args.repo.as_deref() == Some(".".as_ref()) => {
+                cx.client.task(id).await?.row.repos.swap_remove(0).path
+            }
+            (found, _) => found?.0.path,
+        }),
     };
     let (append, mut was) = (args.append.is_some(), None);
     let text = match args.file {

@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, stdin};
 
-use inspan_core::{AskKind, Choice, Happening, Refusal, RefusalKind, State, TaskId};
+use inspan_core::{AskKind, Choice, Happening, Refusal, RefusalKind, TaskId, text};
 use inspan_protocol::api::{Action, Diff, LogItem};
 use inspan_protocol::view::{AskView, TaskView};
 use inspan_sys::At;
@@ -21,6 +21,12 @@ use crate::{Context, Exit, Outcome, render};
 const DIFF_LINES: usize = 400;
 
 pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
+    if cx.client.own_task().is_some() {
+        return Err(Refusal::conflict(
+            "a child may need your slot or your branch, so you cannot follow it",
+            "use `inspan add`, and end your turn; you are woken when it ends",
+        ));
+    }
     let id = add::submit("/v1/tasks", args, cx).await?.row.id;
     let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "inspan")?;
     if !cx.out.json {
@@ -34,7 +40,7 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
         }
     };
     cx.out.data(&task, render::task::outlook);
-    Ok(exit_of([task.row.state]))
+    Ok(exit_of(&[&task]))
 }
 
 /// Returns the task once it is finished, or needs a person and none is there.
@@ -85,15 +91,22 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
         if !log.has_reached(&task) {
             continue;
         }
-        if shown.take_if(|shown| !task.asks.iter().any(|ask| ask.id == shown.id)).is_some() {
+        if shown.take_if(|shown| !task.all_asks().any(|ask| ask.id == shown.id)).is_some() {
             held.drain(..).for_each(|item| log.print(&item));
         }
-        if task.row.state == State::NeedsYou && keyboard.is_none() {
+        if task.needs_you() && keyboard.is_none() {
             log.end_line();
             return Ok(task);
         }
-        if let Some(ask) = task.asks.first().filter(|_| shown.is_none() && keyboard.is_some()) {
+        if let Some(ask) = task.all_asks().next().filter(|_| shown.is_none() && keyboard.is_some())
+        {
             log.end_line();
+            if ask.task != id {
+                out::note(&paint(
+                    BOLD,
+                    format!("\nTask {}: {}", ask.task, text::subject(&ask.title)),
+                ));
+            }
             put(ask, cx).await?;
             // What was typed before the question cannot be its answer.
             let _ = tcflush(stdin(), QueueSelector::IFlush);

@@ -1,9 +1,7 @@
 //! `trace`, and the spans of the commands that need no daemon.
 
 use inspan_config::{Collector, Config};
-use inspan_core::{
-    Actor, Refusal, RunId, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent, text,
-};
+use inspan_core::{Actor, Refusal, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent, text};
 use inspan_protocol::trace::TraceView;
 use inspan_sys::{At, files, random_token};
 use jiff::Timestamp;
@@ -63,18 +61,19 @@ fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Runs a command and, if it changed anything, leaves its span for the daemon to store. It does not
-/// fail for want of that.
+/// Runs one of a person's commands and, if it changed anything, leaves its span for the daemon to
+/// store. It does not fail for want of that.
 pub(super) fn record(name: &str, command: impl FnOnce() -> Outcome, cx: &Context) -> Outcome {
+    if cx.client.own_task().is_some() {
+        return Err(Refusal::forbidden(
+            format!("a caller inside a task's run may not use `inspan {name}`"),
+            "a person can do it, from a shell of their own",
+        ));
+    }
     let (started_at, exit) = (Timestamp::now(), command()?);
     let (environment, now, token) = (&cx.client.environment, Timestamp::now(), random_token());
     let variable = |name| environment.get(name)?.to_str();
-    let run = variable("INSPAN_RUN").and_then(|run| run.parse().ok()).map(RunId);
-    let (kind, who) = match cx.client.own_task() {
-        Some(task) => (SpanKind::Call, Actor::Run { task, run }),
-        None => (SpanKind::Command, Actor::Person),
-    };
-    let mut span = Span::new(&token.0, kind, name, who, started_at);
+    let mut span = Span::new(&token.0, SpanKind::Command, name, Actor::Person, started_at);
     if let Some(parent) = variable(TRACE_VARIABLE).and_then(|it| it.parse::<TraceParent>().ok()) {
         span = span.under(parent);
     }

@@ -30,7 +30,7 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
         _ => {}
     }
     let ids = Vec::from_iter(BTreeSet::from_iter(args.ids));
-    let stops = |task: &&TaskView| task.row.state == State::NeedsYou && args.until.is_none();
+    let stops = |task: &&TaskView| task.needs_you() && args.until.is_none();
     let is_enough = |count: usize| count == ids.len() || args.any && count > 0;
     let (start, limit) = (Instant::now(), args.timeout.unwrap_or(FOR_EVER));
 
@@ -63,13 +63,15 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
         cx.out.remark("Timed out.");
         return Ok(Exit::TimedOut);
     }
-    Ok(exit_of(there.iter().map(|task| task.row.state)))
+    Ok(exit_of(&there))
 }
 
-pub(super) fn exit_of(states: impl IntoIterator<Item = State>) -> Exit {
-    match BTreeSet::from_iter(states) {
-        states if states.contains(&State::NeedsYou) => Exit::NeedsYou,
-        states if states.contains(&State::Cancelled) => Exit::Cancelled,
-        _ => Exit::Success,
+pub(super) fn exit_of(tasks: &[&TaskView]) -> Exit {
+    if tasks.iter().any(|task| task.needs_you()) {
+        Exit::NeedsYou
+    } else if tasks.iter().any(|task| task.row.state == State::Cancelled) {
+        Exit::Cancelled
+    } else {
+        Exit::Success
     }
 }

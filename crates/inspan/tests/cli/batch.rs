@@ -54,6 +54,10 @@ fn one_bad_line_adds_nothing_and_is_named() {
         assert_ne!(ran.code, 0);
         assert_has!(ran.err, "t.jsonl:2: ", said);
     }
+    for lost in ["- [] b", "* [ ]b", "```\n- [ ] b"] {
+        s.write("repo/t.md", format!("- [ ] a\n\n{lost}\n"));
+        assert_has!(s.try_sh("inspan add --batch t.md").ends(2).err, "looks like a task");
+    }
     s.write("repo/long.md", "- [ ] x\n".repeat(1_001));
     assert_has!(s.try_sh("inspan add --batch long.md").ends(2).err, "limit of 1,000");
     assert_has!(s.try_sh("inspan add --batch a").ends(2).err, "has no task");

@@ -82,7 +82,7 @@ fn a_lead_wakes_on_its_timer_and_on_a_message_and_works_on_while_its_question_is
 fn a_lead_cannot_choose_a_laxer_flow_or_approve() {
     let s = lead(
         "1) inspan add x --flow code 2>$ROOT/said; inspan add x --agent scribe --flow research ;;
-         2) inspan add x --paused; inspan approve 3 2>>$ROOT/said; true ;;",
+         2) inspan add 'gate child' --agent script; inspan approve 3 2>>$ROOT/said; true ;;",
         "--flow reviewed",
     );
     s.has_reason(1, "its children: 3");

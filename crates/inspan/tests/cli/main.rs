@@ -10,6 +10,7 @@ mod code;
 mod config;
 mod delegation;
 mod fail_points;
+mod families;
 mod flows;
 mod forks;
 mod host;

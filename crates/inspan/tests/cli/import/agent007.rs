@@ -140,3 +140,34 @@ fn schedules_arrive_paused_and_those_for_one_time_are_tasks() {
     s.sh("inspan schedule pause 1; inspan import --undo");
     assert_eq!(s.json("schedule list"), json!([]));
 }
+
+#[test]
+fn a_path_that_was_used_twice_or_deleted_gives_no_card_anothers_work() {
+    let s = sandbox();
+    branch(&s, "repo", "old", "Viper");
+    s.sh("git worktree remove ../Viper");
+    branch(&s, "repo", "new", "Viper");
+    branch(&s, "repo", "deleted", "Cobra");
+    s.sh("rm -r ../Cobra");
+    let card = |name: &str, path| json!({"id": name, "state": "review", "branchName": name, "worktreePath": s.path(path)});
+    import(
+        &s,
+        json!({"jobs": [card("old", "Viper"), card("new", "Viper"), card("deleted", "Cobra")]}),
+    );
+    assert_eq!(s.show(2)["repos"][0]["worktree"], json!(s.path("Viper")));
+    s.sh("inspan approve 1 3; inspan wait 1 3 --until done --timeout 90s");
+    assert_eq!(s.sh("ls"), "a\nb\ndeleted\nold");
+}
+
+#[test]
+fn the_branch_of_a_repository_that_has_moved_is_found_once_the_task_is_told_where() {
+    let s = sandbox();
+    s.sh("git checkout -qb work; touch c; git add .; git commit -qm c; git checkout -q main");
+    let card = json!({"id": "1", "title": "Card", "state": "review", "branchName": "work", "repoPath": s.path("before")});
+    s.write("007/config.json", json!({"jobs": [card]}).to_string());
+    s.sh("inspan import 007 ../007");
+    assert_has!(s.json("inbox")[0]["question"], "work was not found, so nothing would land");
+    s.sh("inspan edit 1 --repo .; inspan resume 1");
+    assert_eq!(s.approve(1)["runs"], json!([]));
+    assert_eq!(s.sh("ls"), "a\nb\nc");
+}

@@ -116,7 +116,7 @@ fn issues_come_with_the_runs_until_the_cutover_and_no_lineage_comes_twice() {
 #[test]
 fn an_approval_lands_the_branch_after_its_check_and_leaves_the_worktree() {
     let s = with_issues("check = 'test -f issue-i1'");
-    s.sh("inspan approve 1; inspan wait 1 --until done");
+    s.sh("inspan approve 1; inspan wait 1 --until done --timeout 90s");
     assert_eq!((s.landed(), agent_runs(&s, 1)), (vec!["In review".to_owned()], 0));
     s.sh("inspan clean; test -f ../dealer/worktrees/s1-developer/issue-i1");
     s.sh("inspan clean 1; test ! -e ../dealer/worktrees/s1-developer; git rev-parse issue-i1");
@@ -126,7 +126,7 @@ fn an_approval_lands_the_branch_after_its_check_and_leaves_the_worktree() {
 fn no_choice_starts_an_agent_even_if_the_check_then_fails() {
     let s = with_issues("check = 'test ! -f issue-i1'");
     s.sh("inspan approve 1");
-    assert_eq!(s.has_reason(1, "It needs its agent")["state"], "paused");
+    assert_has!(s.has_reason(1, "It needs its agent")["reason"], "test ! -f issue-i1");
     let (review, _) = titled(&s, "Retried");
     s.sh(&format!("inspan reject {review} 'Not so.'"));
     s.answer(&s.show(2)["asks"][0], "retry");
@@ -153,4 +153,28 @@ fn a_task_whose_cli_has_no_profile_asks_for_one_and_goes_on_from_its_branch() {
     let task = s.approve(2);
     assert_eq!(pick(&task, "/repos/0/branch /model"), json!(["exhausted", null]));
     assert_has!(s.sh("cat exhausted heard-2"), "work", "already under way");
+}
+
+#[test]
+fn guidance_and_findings_are_heard_and_a_base_that_is_only_on_the_remote_is_kept() {
+    let s = with_dealer(&format!(
+        r#"{DEALER_0}{DEALER_1}
+        UPDATE issues SET base_branch = 'develop' WHERE id = 'i1';
+        CREATE TABLE findings (id, issue_id, severity, title, rationale, status);
+        INSERT INTO findings VALUES ('f', 'i1', 'blocking', 'INJECTION', 'Quote it.', 'open');
+        INSERT INTO workflow_events VALUES ('g', 'i3', 'guidance.added', '{{"markdown": "LEAVE_AUTH"}}', NULL)"#
+    ));
+    s.sh("git remote add origin ../elsewhere; git update-ref refs/remotes/origin/develop main");
+    branch(&s, "repo", "issue-i1", "dealer/worktrees/s1-developer");
+    assert_has!(s.json("import dealer ../dealer")["warnings"], "has no local branch develop");
+    assert_has!(s.show(1)["asks"][0], "on develop?", "An open blocking finding: INJECTION");
+    s.sh("git branch develop; inspan approve 1; inspan wait 1 --until done --timeout 90s");
+    assert_eq!((s.landed().len(), s.sh("git show develop:issue-i1").as_str()), (0, "work"));
+
+    s.sh("inspan edit 3 --agent scribe; inspan resume 3");
+    let question = s.ask(3, "question");
+    assert_eq!(s.show(3)["workspace"], json!(null));
+    s.answer(&question, "ONLY_WEB");
+    s.ask(3, "approval");
+    assert_has!(s.sh("inspan diff 3"), "LEAVE_AUTH", "ONLY_WEB");
 }

@@ -59,7 +59,7 @@ fn tasks_keep_their_repositories_worktrees_and_conversations_and_todos_are_draft
     assert_has!(task["reason"], "It needs a repository");
     s.sh(&format!("inspan resume {draft}"));
     assert_has!(s.ask(draft, "stuck"), "no repository");
-    s.sh(&format!("inspan edit {draft} --repo . --agent scribe; inspan retry {draft}"));
+    s.sh(&format!("inspan edit {draft} --repo . --agent scribe"));
     s.approve(draft);
 }
 

@@ -1,5 +1,7 @@
 //! `add --batch`: many tasks from a Markdown checklist or from JSON Lines.
 
+mod checklist;
+
 use std::path::Path;
 
 use clap::Parser;
@@ -8,9 +10,10 @@ use hyper::Method;
 use inspan_core::{Refusal, limits, text};
 use inspan_protocol::api::{Acted, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
-use pulldown_cmark::{Event, Options, Tag, TagEnd};
+use inspan_sys::files;
 use serde_json::Value;
 
+use self::checklist::Checklist;
 use super::add;
 use crate::args::TaskArgs;
 use crate::{Context, Exit, Outcome, out};
@@ -42,11 +45,25 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
     if text.trim_start().starts_with('{') || file.extension().is_some_and(|it| it == "jsonl") {
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
             let (own, after) = from_json(line, &tasks).map_err(|it| it.at(&place(number)))?;
+            let twin =
+                tasks.iter().find(|it: &&BatchEntry| own.key.is_some() && it.task.key == own.key);
+            if let Some(other) = twin.and_then(|twin| twin.place.as_ref()) {
+                let message = format!("{other} has the same key");
+                return Err(Refusal::bad_input(message, "give each its own").at(&place(number)));
+            }
             tasks.push(BatchEntry { task: own.over(&shared), after, place: Some(place(number)) });
             within_limit(&tasks)?;
         }
     } else {
-        for (number, prompt) in checklist(&text) {
+        let Checklist { tasks: items, loose_code } =
+            Checklist::read(&text).map_err(|(line, refusal)| refusal.at(&place(line)))?;
+        for line in loose_code {
+            out::warn(format!(
+                "{}: this code is not indented, so it is part of no task",
+                place(line)
+            ));
+        }
+        for (number, prompt) in items {
             let task = TaskRequest { prompt: Some(prompt), ..shared.clone() };
             tasks.push(BatchEntry { task, after: Vec::new(), place: Some(place(number)) });
             within_limit(&tasks)?;
@@ -55,7 +72,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
     if tasks.is_empty() {
         return Err(Refusal::bad_input(
             format!("{name} has no task"),
-            r#"write a line for each: `- [ ] PROMPT`, or {"prompt": "PROMPT"}"#,
+            r#"write a line for each: `- [ ] PROMPT`, or {"prompt": "PROMPT"} with no [ ] around them"#,
         ));
     }
     let request = BatchRequest { tasks, environment: Some(cx.client.environment.clone()) };
@@ -72,34 +89,6 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
 
 fn within_limit(tasks: &[BatchEntry]) -> Result<(), Refusal> {
     if tasks.len() > limits::BATCH { Err(limits::oversized_batch()) } else { Ok(()) }
-}
-
-/// The unticked items, with their lines. All that is nested in an item is part of its prompt.
-fn checklist(markdown: &str) -> Vec<(usize, String)> {
-    let (mut found, mut items, mut taken_to) = (Vec::new(), Vec::new(), 0);
-    let parser = pulldown_cmark::Parser::new_ext(markdown, Options::ENABLE_TASKLISTS);
-    for (event, range) in parser.into_offset_iter() {
-        match (event, items.last()) {
-            (Event::Start(Tag::Item), _) => items.push(range.end),
-            (Event::End(TagEnd::Item), _) => drop(items.pop()),
-            (Event::TaskListMarker(false), Some(&end)) if range.start >= taken_to => {
-                let line = markdown[..range.start].matches('\n').count() + 1;
-                found.push((line, unindented(&markdown[range.end..end])));
-                taken_to = end;
-            }
-            _ => {}
-        }
-    }
-    found.retain(|(_, prompt)| !prompt.is_empty());
-    found
-}
-
-fn unindented(item: &str) -> String {
-    let (first, rest) = item.split_once('\n').unwrap_or((item, ""));
-    let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
-    let least = rest.lines().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
-    let rest = rest.lines().map(|line| &line[least.min(indent(line))..]);
-    [first].into_iter().chain(rest).collect::<Vec<_>>().join("\n").trim().to_owned()
 }
 
 /// Also returns the earlier entries that its `after` names by their keys.
@@ -134,7 +123,13 @@ fn from_json(line: &str, earlier: &[BatchEntry]) -> Result<(TaskRequest, Vec<usi
             }
         }
     }
-    let Line { task } = Line::try_parse_from(words).map_err(|error| in_json_terms(&error))?;
+    let Line { mut task } = Line::try_parse_from(words).map_err(|error| in_json_terms(&error))?;
+    let (setting, home) = (&mut task.setting, std::env::home_dir());
+    for path in
+        setting.repos.iter_mut().chain(&mut setting.options.attachments).chain(&mut task.file)
+    {
+        *path = files::under_home(path, home.as_deref());
+    }
     let request = add::request(task)?;
     if prompt.is_some() && request.prompt.is_some() {
         return Err(Refusal::bad_input("it has both `prompt` and `file`", "leave one out"));

@@ -1,5 +1,7 @@
 //! Pull requests and issues, on a real Gitea.
 
+mod team;
+
 use std::net::TcpListener;
 use std::ops::Deref;
 use std::process::{Child, Stdio};

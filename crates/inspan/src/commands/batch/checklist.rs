@@ -1,0 +1,82 @@
+//! The tasks in a Markdown checklist.
+
+use std::ops::Range;
+
+use inspan_core::{Refusal, limits};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
+#[derive(Default)]
+pub(super) struct Checklist {
+    /// The unticked items, with their lines. All that is nested in an item is part of its prompt.
+    pub(super) tasks: Vec<(usize, String)>,
+    /// The lines of code blocks that follow a task, and were perhaps meant to be in it.
+    pub(super) loose_code: Vec<usize>,
+}
+
+impl Checklist {
+    /// Refuses, with its line, what looks like a task and would be passed over.
+    pub(super) fn read(markdown: &str) -> Result<Self, (usize, Refusal)> {
+        let line = |at: usize| markdown[..at].bytes().filter(|byte| *byte == b'\n').count() + 1;
+        let (mut list, mut items, mut taken_to) = (Self::default(), Vec::new(), 0);
+        let mut settled: Vec<Range<usize>> = Vec::new();
+        for (event, range) in
+            Parser::new_ext(markdown, Options::ENABLE_TASKLISTS).into_offset_iter()
+        {
+            match (event, items.last().cloned()) {
+                (Event::Start(Tag::Item), _) => items.push(range),
+                (Event::End(TagEnd::Item), _) => drop(items.pop()),
+                _ if range.start < taken_to || list.tasks.len() > limits::BATCH => {}
+                (Event::TaskListMarker(false), Some(item)) => {
+                    list.tasks
+                        .push((line(range.start), unindented(&markdown[range.end..item.end])));
+                    taken_to = item.end;
+                    settled.push(item);
+                }
+                (Event::Start(Tag::CodeBlock(_)), _) => {
+                    if taken_to > 0 && markdown[taken_to..range.start].trim().is_empty() {
+                        list.loose_code.push(line(range.start));
+                    }
+                    let is_closed = markdown[range.clone()].trim_end().ends_with(['`', '~']);
+                    settled.extend(is_closed.then_some(range));
+                }
+                (Event::Start(Tag::HtmlBlock), _) => settled.push(range),
+                _ => {}
+            }
+        }
+        list.tasks.retain(|(_, prompt)| !prompt.is_empty());
+        let mut start = 0;
+        for (text, number) in markdown.split_inclusive('\n').zip(1..) {
+            let middle = start + text.trim_end().len().saturating_sub(1);
+            let is_lost = has_box(text) && !settled.iter().any(|range| range.contains(&middle));
+            if is_lost && list.tasks.len() <= limits::BATCH {
+                let remedy = "write `- [ ] PROMPT`, with those three spaces, and close any code block above it";
+                return Err((
+                    number,
+                    Refusal::bad_input(
+                        "this looks like a task, but Markdown does not read it as one",
+                        remedy,
+                    ),
+                ));
+            }
+            start += text.len();
+        }
+        Ok(list)
+    }
+}
+
+/// Whether a line has an empty box, however spaced, and words after it.
+fn has_box(line: &str) -> bool {
+    let bare = line.trim_start_matches(|c: char| {
+        c.is_whitespace() || c.is_ascii_digit() || "-*+.)".contains(c)
+    });
+    let words = bare.strip_prefix('[').and_then(|rest| rest.trim_start().strip_prefix(']'));
+    words.is_some_and(|words| !words.trim().is_empty())
+}
+
+fn unindented(item: &str) -> String {
+    let (first, rest) = item.split_once('\n').unwrap_or((item, ""));
+    let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
+    let least = rest.lines().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
+    let rest = rest.lines().map(|line| &line[least.min(indent(line))..]);
+    [first].into_iter().chain(rest).collect::<Vec<_>>().join("\n").trim().to_owned()
+}

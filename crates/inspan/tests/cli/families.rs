@@ -1,0 +1,97 @@
+//! What a person does to a tree of tasks, and what its agents cannot do to it.
+
+use inspan_testkit::{Ran, assert_has, until};
+use serde_json::json;
+
+use crate::money::with_acp;
+use crate::sandbox;
+
+#[test]
+fn a_child_has_its_parents_check_whatever_becomes_of_the_config() {
+    let s = sandbox();
+    s.configure("check = 'test ! -e bad'\ncheck_rounds = 0");
+    let work = "[ $TURN = 1 ] || exit 0; { inspan init --check true; inspan run x; } 2>$ROOT/said
+                gate parent; inspan add 'touch bad' --base main";
+    s.add(work, "--auto-land");
+    s.at_gate("parent");
+    assert_has!(s.read("said"), "may not use `inspan init`", "you cannot follow it");
+    s.configure("check = 'true'\ncheck_rounds = 0");
+    s.open("parent");
+    s.has_reason(1, "2 (needs you)");
+    assert_has!(s.ask(2, "exhausted")["question"], "test ! -e bad");
+}
+
+#[test]
+fn an_edit_reaches_the_children_and_waiting_for_a_parent_ends_at_their_asks() {
+    let s = sandbox();
+    s.write("child", "[ $TURN != 1 ] || inspan add 'gate work; touch c'");
+    s.add_auto("[ $TURN != 1 ] || inspan add --file $ROOT/child");
+    s.at_gate("work");
+    s.sh("inspan edit 1 --no-auto-land --check 'test -e c'");
+    s.open("work");
+    let waited = s.try_sh("inspan wait 1 --json").ends(3).out;
+    assert_has!(waited, r#""asks_below":[{"id":"a1","task":3"#, "`test -e c` passed");
+}
+
+#[test]
+fn retrying_the_top_reopens_every_generation_and_a_child_alone_is_refused() {
+    let s = sandbox();
+    s.write("child", "[ $TURN != 1 ] || inspan add 'gate work; touch c'");
+    s.add_auto("[ $TURN != 1 ] || inspan add --file $ROOT/child");
+    s.at_gate("work");
+    s.has_reason(1, "its children");
+    s.has_reason(2, "its children");
+    s.try_sh("inspan cancel 1; inspan wait 1 2 3").ends(4);
+    s.sh("inspan daemon restart");
+    assert_has!(s.try_sh("inspan retry 2").ends(5).err, "`inspan retry 1` reopens both");
+    s.open("work");
+    s.sh("inspan retry 1");
+    s.reaches(1, "done");
+    assert_eq!(s.sh("ls"), "a\nb\nc");
+}
+
+#[test]
+fn a_question_stays_open_if_the_agent_goes_on_after_finishing() {
+    let s = sandbox();
+    let work =
+        "case $TURN in 1) inspan ask STILL; inspan finish; inspan add 'gate child; touch c' ;;
+                *) inspan finish ;; esac";
+    s.add_auto(work);
+    s.at_gate("child");
+    until("its turn's end", || (s.show(1)["runs"][0]["live"] == false).then_some(()));
+    assert_eq!(s.json("inbox")[0]["question"], "STILL");
+    s.open("child");
+    s.sh("inspan wait 1 --until done --timeout 90s");
+}
+
+#[test]
+fn an_assistant_cannot_name_a_flow_that_has_no_approval() {
+    let s = sandbox();
+    s.write(
+        "home/flows/bold.toml",
+        "[[steps]]\nkind = 'work'\n[[steps]]\nkind = 'check'\n[[steps]]\nkind = 'land'",
+    );
+    let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    let add = json!({"name": "add", "arguments": {"prompt": "touch c", "flow": "bold"}});
+    let frames = [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": add}),
+    ];
+    s.write("frames", frames.map(|frame| format!("{frame}\n")).concat());
+    let script = "{ cat ../frames; gate answered; } | inspan mcp | { head -n 2; touch ../gates/answered.open; }";
+    assert_has!(Ran::of(s.command("sh").args(["-c", script])).out, "only a person may name it");
+    assert_eq!(s.json("list --all"), json!([]));
+}
+
+#[test]
+fn a_context_that_is_reported_full_as_a_turn_ends_is_refreshed_after_the_next() {
+    let s = with_acp("", "");
+    let full = s.read("acp.sh").replace(r#"\"cost\":"#, r#"\"used\":90,\"size\":100,\"cost\":"#);
+    s.write("acp.sh", full);
+    s.add("work", "--check 'test $(wc -l <turns-1) -ge 4'");
+    s.ask(1, "approval");
+    let prompts = s.read("prompts");
+    let place = |words| prompts.find(words).unwrap_or_else(|| panic!("no {words} in {prompts}"));
+    assert!(place("nearly full") < place("You are taking over"));
+}
