@@ -43,7 +43,10 @@ impl Daemon {
         };
         let closed = || Refusal::conflict(format!("the issue {name} is closed"), "reopen it first");
         Ok(Ticket {
-            story: tracker.story(&name)?.ok_or_else(closed)?,
+            story: tracker
+                .story(&name)
+                .map_err(|error| Refusal::from(error).at(&name))?
+                .ok_or_else(closed)?,
             blockers: tracker.blockers(&name)?,
         })
     }

@@ -26,7 +26,7 @@ pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
     };
     let (append, mut was) = (args.append.is_some(), None);
     let text = match args.file {
-        Some(path) => Some(read("note", &path)?),
+        Some(path) => Some(not_empty(read("note", &path)?)?),
         None => args.set.or(args.append),
     };
     // The file outlives a refusal, so that no edit is lost.
@@ -52,6 +52,14 @@ pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
     }
     cx.out.data(&notes, |notes| paint(PLAIN, &notes.text));
     Ok(Exit::Success)
+}
+
+/// A file or a pipe that is empty by mishap must not wipe the notes.
+fn not_empty(text: String) -> Result<String, Refusal> {
+    match text.trim().is_empty() {
+        true => Err(Refusal::bad_input("the file is empty", "to clear the notes, give --set ''")),
+        false => Ok(text),
+    }
 }
 
 pub(crate) async fn look_up(notebook: &Notebook, client: &Client) -> Result<String, Refusal> {

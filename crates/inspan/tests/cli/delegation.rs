@@ -230,5 +230,6 @@ fn a_person_reads_and_edits_notes_and_loses_no_edit() {
     );
     assert_has!(s.sh("cat ../tmp/inspan-notes-*"), "mine");
     assert_has!(s.try_sh("yes | head -c 40000 | inspan notes --file -").ends(2).err, "32 KiB");
+    assert_has!(s.try_sh("inspan notes --file -").ends(2).err, "is empty");
     assert_eq!(s.json("notes")["text"], "one\nthree\ntheirs");
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use inspan_core::{Refusal, limits};
+use inspan_core::{Refusal, limits, text};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 #[derive(Default)]
@@ -45,9 +45,10 @@ impl Checklist {
         }
         list.tasks.retain(|(_, prompt)| !prompt.is_empty());
         let mut start = 0;
-        for (text, number) in markdown.split_inclusive('\n').zip(1..) {
-            let middle = start + text.trim_end().len().saturating_sub(1);
-            let is_lost = has_box(text) && !settled.iter().any(|range| range.contains(&middle));
+        for (words, number) in markdown.split_inclusive('\n').zip(1..) {
+            let middle = start + words.trim_end().len().saturating_sub(1);
+            let is_lost = has_box(&text::printable(words))
+                && !settled.iter().any(|range| range.contains(&middle));
             if is_lost && list.tasks.len() <= limits::BATCH {
                 let remedy = "write `- [ ] PROMPT`, with those three spaces, and close any code block above it";
                 return Err((
@@ -58,7 +59,7 @@ impl Checklist {
                     ),
                 ));
             }
-            start += text.len();
+            start += words.len();
         }
         Ok(list)
     }
