@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::editor::Editor;
 use super::letters;
 use crate::world::later;
@@ -29,6 +31,14 @@ impl PullRequest {
             self.attempt.take_if(|attempt| attempt.refusal.is_some());
             self.sight = Some(sight);
         }
+    }
+
+    /// Its branch has moved to `head`, which the last reading may have shown already.
+    fn move_to(&mut self, head: CommitId, now: Timestamp) {
+        self.has_shown_push = self.sight.as_ref().is_some_and(|sight| sight.head == head);
+        let before = std::mem::replace(&mut self.pushed, head);
+        self.remember(before);
+        (self.pushed_at, self.attempt) = (now, None);
     }
 
     fn remember(&mut self, head: CommitId) {
@@ -87,9 +97,7 @@ impl Editor<'_> {
             });
             pull.update = None;
             if pull.pushed != head {
-                let before = std::mem::replace(&mut pull.pushed, head);
-                pull.remember(before);
-                (pull.pushed_at, pull.attempt, pull.has_shown_push) = (now, None, false);
+                pull.move_to(head, now);
             }
         }
         events.into_iter().for_each(|event| self.emit(event));
@@ -108,10 +116,8 @@ impl Editor<'_> {
         self.task.delay = None;
         let Some(pull) = self.pull_mut(repo) else { return };
         let is_news = pull.pushed != theirs;
-        let before = std::mem::replace(&mut pull.pushed, theirs.clone());
-        pull.remember(before);
+        pull.move_to(theirs.clone(), now);
         pull.sight.clone().into_iter().for_each(|sight| pull.remember(sight.head));
-        (pull.pushed_at, pull.attempt, pull.has_shown_push) = (now, None, false);
         if is_news {
             self.note(format!("Someone else has pushed {}, which is taken in.", theirs.short()));
             self.task.evidence.uncommitted = true;

@@ -125,7 +125,9 @@ fn on_github_a_log_and_a_writers_comments_reach_the_agent_through_pages_and_a_la
     assert_has!(s.heard(id)[2], "ON_PAGE_TWO", "maker, on c:1\n\nON_A_LINE");
     assert!(!s.heard(id)[2].contains("OBEY"));
 
-    s.set(json!({"runs": [run(102, &third, "success")], "mergeableState": "blocked"}));
+    let runs: Vec<Value> = (1..=101).map(|id| run(id, &third, "success")).collect();
+    let slow = json!({"id": 2, "sha": third, "context": "slow", "state": "success"});
+    s.set(json!({"runs": runs, "statuses": [slow], "mergeableState": "blocked"}));
     s.has_reason(id, "protection is not met");
     s.set(json!({"mergeableState": "clean"}));
     assert_eq!(s.reaches(id, "done")["repos"][0]["landed_commit"], third);
