@@ -70,7 +70,7 @@ impl Daemon {
     pub(crate) fn edit(
         &self,
         task: &Task,
-        request: TaskRequest,
+        mut request: TaskRequest,
     ) -> Result<(Command, Vec<String>), Refusal> {
         if request.issue.is_some() {
             return Err(Refusal::bad_input(
@@ -82,6 +82,10 @@ impl Daemon {
         let mut commands = self.edits_of_children(task, &request.flags)?;
         let mut start = Order::clone(&task.order);
         start.flags.agent.get_or_insert_with(|| task.settings.agent.clone());
+        let may_be_rehoused = start.imported.is_some() && task.workspace.is_none();
+        if may_be_rehoused {
+            self.keep_imported_base(task, &mut request)?;
+        }
         // The model and the budget that came with an imported task were for the CLI that it ran on.
         let other_agent = request.flags.agent.as_ref().filter(|it| **it != task.settings.agent);
         if start.imported.is_some()
@@ -100,7 +104,7 @@ impl Daemon {
         let frozen = has_started.then_some(&task.flow);
         let Amended { mut order, mut settings, flow, warnings } =
             self.amend(&task.token, start, request, frozen, &self.environment_of(task)?)?;
-        if order.imported.is_some() && task.workspace.is_none() && order.repos != task.order.repos {
+        if may_be_rehoused && order.repos != task.order.repos {
             order.origin = self.find_lost_branch(task, &order)?;
         }
         if task.workspace.is_some() {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use inspan_core::{Ask, Cause, Phase, Refusal, RunRecord, Task, to_dollars};
+use inspan_core::{Ask, Cause, Origin, Phase, Refusal, RunRecord, Task, to_dollars};
+use inspan_git::Changes;
 use inspan_protocol::api::{Cleaning, Diff, FileChange};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 
@@ -69,6 +70,15 @@ pub(crate) fn ask(task: &Task, ask: &Ask) -> AskView {
         remedy: ask.remedy(task.id),
         opened_at: ask.opened_at,
     }
+}
+
+fn extend(diff: &mut Diff, changes: Changes) {
+    diff.diff += &changes.patch;
+    diff.truncated |= changes.truncated;
+    diff.files.extend(changes.files.into_iter().map(|(path, lines)| {
+        let (added, removed) = lines.unzip();
+        FileChange { path, added, removed }
+    }));
 }
 
 impl Daemon {
@@ -171,8 +181,18 @@ impl Daemon {
             diff: String::new(),
             truncated: false,
         };
-        let Some(workspace) = &task.workspace else { return Ok(diff) };
         let (git, is_dormant) = (self.git_of(task)?, task.newcomer.is_dormant);
+        let Some(workspace) = &task.workspace else {
+            if let (Origin::Adopted { head, .. }, [source]) =
+                (&task.order.origin, &task.order.repos[..])
+            {
+                let repo = git.repo(source);
+                let base = repo.base_tip(&source.base)?;
+                let base = repo.merge_base(head, &base)?.unwrap_or(base);
+                extend(&mut diff, repo.diff(base.as_str(), head.as_str(), "", DIFF_BYTES)?);
+            }
+            return Ok(diff);
+        };
         for (index, (tree, worktree)) in
             workspace.trees.iter().zip(jobs::worktrees(&git, task)).enumerate()
         {
@@ -203,12 +223,7 @@ impl Daemon {
                 &prefix,
                 DIFF_BYTES,
             )?;
-            diff.diff += &changes.patch;
-            diff.truncated |= changes.truncated;
-            diff.files.extend(changes.files.into_iter().map(|(path, lines)| {
-                let (added, removed) = lines.unzip();
-                FileChange { path, added, removed }
-            }));
+            extend(&mut diff, changes);
         }
         Ok(diff)
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Draft;
 use super::editor::Editor;
+use super::{Draft, letters};
 use crate::{
     Activity, AskKind, Cause, Choice, Command, Course, Cut, MessageId, Opening, Phase, Purpose,
     Refusal, Seat, Sender, TaskId, Token, Work, limits,
@@ -230,6 +230,10 @@ impl Editor<'_> {
     pub(super) fn give_up(&mut self) {
         (self.task.course, self.task.in_hand) = (Course::Cancelled, false);
         self.task.delay = None;
+        // Or else, once reopened, it would go on with work that was waiting for an answer.
+        if self.task.asks.iter().any(|ask| ask.cause == Cause::Enquiry) {
+            self.post(Purpose::Prod, letters::UNANSWERED);
+        }
         self.withdraw(|_| true);
         self.stop_run(Cut::Cancelled);
         self.cancel_dependants();

@@ -220,7 +220,10 @@ impl Editor<'_> {
             self.task.evidence.uncommitted = true;
             self.task.conversation.opening =
                 if was_in_review { Opening::BriefIfNeeded } else { Opening::Brief };
-            self.note("Its branch was found there, and goes on from its last commit.");
+            let reason = "Its branch was found, and goes through its flow once it is resumed.";
+            if let Course::Paused { reason: shown } = &mut self.task.course {
+                reason.clone_into(shown);
+            }
         }
     }
 }

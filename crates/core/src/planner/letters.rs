@@ -228,6 +228,8 @@ pub(super) fn answered(question: &str, answer: &str) -> String {
     format!("The person answers: {answer}\n\nYou had asked: {question}")
 }
 
+pub(super) const UNANSWERED: &str = "The task was cancelled while a question was open, and has been reopened. Ask again if you still need the answer.";
+
 pub(super) const TIME_IS_UP: &str = "The time that you chose to wait is up.";
 
 pub(super) const ADRIFT: &str = "Your turn ended with no task at work, and you did not finish, wait \

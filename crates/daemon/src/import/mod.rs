@@ -1,14 +1,13 @@
 //! Importing from another tool: validate, back up, store in one transaction, and report.
 
 mod arrivals;
+mod rehousing;
 mod repos;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use inspan_core::{
-    Command, Import, ImportCounts, Input, Order, Origin, Refusal, Shipment, Task, Token, plan,
-};
+use inspan_core::{Command, Import, ImportCounts, Input, Refusal, Shipment, Task, Token, plan};
 use inspan_import::Legacy;
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, files};
@@ -74,15 +73,6 @@ impl Daemon {
         call.make(self, command).await?;
         self.forget_each_unless_owned(tokens).await?;
         Ok(ImportReport { warnings: Vec::new(), already: 0, ..ImportReport::of(import) })
-    }
-
-    /// Where the work of an imported task comes from, now that `order` gives it another repository.
-    pub(crate) fn find_lost_branch(&self, task: &Task, order: &Order) -> Result<Origin, Refusal> {
-        let head = match (&order.repos[..], &order.branch) {
-            ([source], Some(branch)) => self.git_of(task)?.repo(source).tip(branch)?,
-            _ => None,
-        };
-        Ok(head.map_or(Origin::Prompt, |head| Origin::Adopted { head, worktree: None }))
     }
 
     /// Also returns the tokens under which files have been written, even if it then failed.

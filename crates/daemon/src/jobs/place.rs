@@ -75,7 +75,9 @@ pub(super) fn resolve(
             base_commit = repo.merge_base(found, &head)?.unwrap_or(base_commit);
             head = found.clone();
             worktree = existing.clone().unwrap_or(worktree);
-            dir = worktree.parent().unwrap_or(&dir).to_owned();
+            // What lies beside another tool's worktree is not this task's.
+            let is_foreign = order.imported.is_some() && existing.is_some();
+            dir = worktree.parent().filter(|_| !is_foreign).unwrap_or(&worktree).to_owned();
         }
         trees.push(Tree::new(worktree, base_commit, head));
     }

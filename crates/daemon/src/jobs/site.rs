@@ -139,8 +139,13 @@ impl Site<'_> {
             _ => None,
         };
         faults::point("worktree-before");
-        let made =
-            self.each(|index, tree| tree.make(undo(index)).and_then(|()| self.copy_in(index)));
+        let made = self.each(|index, tree| {
+            match self.task.order.imported.is_some() && self.is_adopted() {
+                true => drop(tree.mend()?),
+                false => tree.make(undo(index))?,
+            }
+            self.copy_in(index)
+        });
         faults::point("worktree-after");
         if made.is_err() && !self.is_adopted() {
             // Unmarked, since whoever gave up on the job is ending all that has its mark.

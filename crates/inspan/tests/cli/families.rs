@@ -95,3 +95,15 @@ fn a_context_that_is_reported_full_as_a_turn_ends_is_refreshed_after_the_next() 
     let place = |words| prompts.find(words).unwrap_or_else(|| panic!("no {words} in {prompts}"));
     assert!(place("nearly full") < place("You are taking over"));
 }
+
+#[test]
+fn work_that_waited_for_an_answer_goes_back_to_its_agent_after_a_cancel() {
+    let s = sandbox();
+    let id = s.add_auto("echo $TURN >c; [ $TURN != 1 ] || { inspan ask WHICH; }");
+    s.ask(id, "question");
+    until("its turn's end", || (s.show(id)["runs"][0]["live"] == false).then_some(()));
+    s.sh("inspan cancel 1; inspan retry 1");
+    s.reaches(id, "done");
+    assert_has!(s.heard(id)[1], "Ask again");
+    assert_eq!(s.read("repo/c"), "2\n");
+}

@@ -68,7 +68,7 @@ impl Checklist {
 /// Whether a line has an empty box, however spaced, and words after it.
 fn has_box(line: &str) -> bool {
     let bare = line.trim_start_matches(|c: char| {
-        c.is_whitespace() || c.is_ascii_digit() || "-*+.)".contains(c)
+        c.is_whitespace() || c.is_ascii_digit() || "-*+.)•–".contains(c)
     });
     let words = bare.strip_prefix('[').and_then(|rest| rest.trim_start().strip_prefix(']'));
     words.is_some_and(|words| !words.trim().is_empty())

@@ -178,3 +178,19 @@ fn guidance_and_findings_are_heard_and_a_base_that_is_only_on_the_remote_is_kept
     s.ask(3, "approval");
     assert_has!(s.sh("inspan diff 3"), "LEAVE_AUTH", "ONLY_WEB");
 }
+
+#[test]
+fn a_repository_that_has_moved_keeps_its_tasks_base_and_worktree() {
+    let moved = "UPDATE issues SET repo = '$ROOT/before', base_branch = 'develop' WHERE id = 'i1'";
+    let s = with_dealer(&format!("{DEALER_0}{DEALER_1}{moved}"));
+    s.new_repo("before");
+    branch(&s, "before", "issue-i1", "dealer/worktrees/s1-developer");
+    s.write("dealer/worktrees/s1-developer/loose", "loose");
+    s.sh("cd ..; git -C before branch develop; mv before after; inspan import dealer dealer");
+    assert_has!(s.try_sh("inspan edit 1 --repo ../after").ends(5).err, "git worktree repair");
+    s.sh("git -C ../after worktree repair; inspan edit 1 --repo ../after");
+    assert_has!(s.sh("inspan diff 1"), "+work");
+    s.sh("inspan resume 1");
+    s.approve(1);
+    assert_eq!(s.sh("git -C ../after diff --name-only main develop"), "issue-i1\nloose");
+}

@@ -1,0 +1,48 @@
+//! Finding an imported task's work once a person has said where its repository now is.
+
+use inspan_core::{Order, Origin, Refusal, Task};
+use inspan_protocol::api::TaskRequest;
+
+use crate::state::Daemon;
+
+impl Daemon {
+    /// Its work was cut from its base, whichever branch the repository has checked out. Only `main`
+    /// may be a guess, and gives way if there is none.
+    pub(crate) fn keep_imported_base(
+        &self,
+        task: &Task,
+        request: &mut TaskRequest,
+    ) -> Result<(), Refusal> {
+        let ([was], [dir], []) = (&task.order.repos[..], &request.repos[..], &request.bases[..])
+        else {
+            return Ok(());
+        };
+        if was.base != "main" || self.git_of(task)?.discover(dir)?.tip(&was.base)?.is_some() {
+            request.bases.push(was.base.clone());
+        }
+        Ok(())
+    }
+
+    /// Where its work comes from, now that `order` gives it another repository.
+    pub(crate) fn find_lost_branch(&self, task: &Task, order: &Order) -> Result<Origin, Refusal> {
+        let ([source], Some(branch)) = (&order.repos[..], &order.branch) else {
+            return Ok(Origin::Prompt);
+        };
+        let (git, path) = (self.git_of(task)?, source.path.display());
+        let repo = git.repo(source);
+        let Some(head) = repo.tip(branch)? else { return Ok(Origin::Prompt) };
+        let checkout = repo.checkouts()?.into_iter().find(|it| it.branch.as_ref() == Some(branch));
+        let is_linked = |dir| git.discover(dir).is_ok_and(|it| it.git_dir == source.git_dir);
+        match checkout.as_ref().map(|checkout| checkout.path.as_path()) {
+            Some(dir) if dir == source.path => Err(Refusal::conflict(
+                format!("the task's branch, {branch}, is checked out in {path}"),
+                "switch away from it there first",
+            )),
+            Some(dir) if dir.exists() && !is_linked(dir) => Err(Refusal::conflict(
+                format!("the task's worktree, {}, has lost its repository", dir.display()),
+                format!("run `git worktree repair` in {path} first"),
+            )),
+            dir => Ok(Origin::Adopted { head, worktree: dir.map(Into::into) }),
+        }
+    }
+}
