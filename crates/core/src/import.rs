@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{NewTask, RunRecord, Schedule, ScheduleId, TaskId, Workspace, text, words};
+use crate::{NewTask, RunRecord, Schedule, ScheduleId, Task, TaskId, Workspace, text, words};
 
 /// Stands for the agent of an imported task, where its tool did not say which it was.
 pub const UNKNOWN_AGENT: &str = "unknown";
@@ -157,6 +157,18 @@ pub struct Newcomer {
     pub is_dormant: bool,
     /// Nothing about it has changed since its import.
     pub is_untouched: bool,
+}
+
+impl Task {
+    /// Whether its branch, and perhaps its worktree, were made by another tool.
+    pub fn has_imported_work(&self) -> bool {
+        self.order.imported.is_some() && !self.order.origin.is_by_agent()
+    }
+
+    /// Whether it was imported, and nothing has run for it since.
+    pub fn is_newly_imported(&self) -> bool {
+        self.order.imported.is_some() && self.runs.iter().all(|run| run.imported.is_some())
+    }
 }
 
 impl Stage {

@@ -295,7 +295,7 @@ impl Task {
 
     /// Whether its branch is another tool's, or is its result in place of a landing or a summary.
     pub fn keeps_branch(&self) -> bool {
-        self.order.imported.is_some() && !self.order.origin.is_by_agent()
+        self.has_imported_work()
             || self.course == Course::Done
                 && self.settings.land == Landing::None
                 && self.order.origin != Origin::Attempt

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use inspan_config::Forge;
-use inspan_core::{Environment, ForgeKind, Issue, Refusal, TOKEN_VARIABLES, text};
+use inspan_core::{Environment, ForgeKind, Issue, Refusal, TOKEN_VARIABLES, Task, text};
 use inspan_forge::{Address, Http, Linear, Project, Tracker};
 use inspan_git::{Remote, Repo};
 
@@ -71,7 +71,10 @@ impl Daemon {
         })
     }
 
-    pub(crate) fn withhold_tokens(&self, environment: &mut Environment) {
+    pub(crate) fn withhold_tokens(&self, task: &Task, environment: &mut Environment) {
+        if !task.has_tokens() {
+            return;
+        }
         let config = self.config.in_force();
         let own = config.forges.values().filter_map(|forge| forge.token_env.as_deref());
         own.chain(TOKEN_VARIABLES).for_each(|name| environment.remove(name));

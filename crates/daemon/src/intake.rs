@@ -87,11 +87,9 @@ impl Daemon {
             self.keep_imported_base(task, &mut request)?;
         }
         // The model and the budget that came with an imported task were for the CLI that it ran on.
-        let other_agent = request.flags.agent.as_ref().filter(|it| **it != task.settings.agent);
-        if start.imported.is_some()
-            && other_agent.is_some()
-            && !task.runs.iter().any(|it| it.imported.is_none())
-        {
+        let changes_agent =
+            request.flags.agent.as_ref().is_some_and(|it| *it != task.settings.agent);
+        if changes_agent && task.is_newly_imported() {
             (start.flags.model, start.flags.budget.micro_usd) = (None, None);
         }
         // Naming another flow for a task that has started is for the planner to refuse.

@@ -60,9 +60,13 @@ impl Editor<'_> {
     }
 
     pub(super) fn emit(&mut self, what: Happening) {
+        self.emit_at(self.now, what);
+    }
+
+    pub(super) fn emit_at(&mut self, at: Timestamp, what: Happening) {
         self.world.counters.event += 1;
         let seq = self.world.counters.event;
-        self.record.events.push(Event { seq, at: self.now, task: self.task.id, what });
+        self.record.events.push(Event { seq, at, task: self.task.id, what });
     }
 
     pub(super) fn note(&mut self, text: impl Into<String>) {

@@ -7,7 +7,7 @@ use super::decide::{Action, Decision, View};
 use super::editor::Editor;
 use super::{Draft, order};
 use crate::{
-    Arrival, AskKind, Cause, Course, Cut, Event, Happening, History, Newcomer, OpenDecision,
+    Arrival, AskKind, Cause, Course, Cut, Happening, History, Memory, Newcomer, OpenDecision,
     Opening, Order, Origin, Purpose, Refusal, RunId, RunRecord, ScheduleCommand, Shipment, Stage,
     Task, TaskId, Tool, text,
 };
@@ -94,13 +94,9 @@ impl Draft {
 impl Editor<'_> {
     fn recall(&mut self, history: &History) {
         let (id, created_at) = (self.task.id, self.task.created_at);
-        let added = (created_at, Happening::Added { title: self.task.order.title.clone() });
-        let events = history.events.iter().cloned().map(|it| {
-            (it.at.unwrap_or(created_at), Happening::Imported { kind: it.kind, detail: it.detail })
-        });
-        for (at, what) in [added].into_iter().chain(events) {
-            self.world.counters.event += 1;
-            self.record.events.push(Event { seq: self.world.counters.event, at, task: id, what });
+        self.emit_at(created_at, Happening::Added { title: self.task.order.title.clone() });
+        for Memory { at, kind, detail } in history.events.iter().cloned() {
+            self.emit_at(at.unwrap_or(created_at), Happening::Imported { kind, detail });
         }
         for attempt in &history.attempts {
             self.world.counters.run += 1;
@@ -232,8 +228,6 @@ impl View<'_> {
     /// `None` unless its being imported keeps an agent from starting.
     pub(super) fn awaits_welcome(&self) -> Option<Decision> {
         let (task, ask) = (self.task, |cause| Some(Decision::Act(Action::Ask(cause))));
-        let is_new =
-            task.order.imported.is_some() && task.runs.iter().all(|it| it.imported.is_some());
         if task.newcomer.is_dormant {
             Some(Decision::Act(Action::Doze))
         } else if task.order.repos.is_empty() {
@@ -241,7 +235,8 @@ impl View<'_> {
         } else if self.lacks_profile() {
             ask(Cause::NoProfile)
         } else {
-            (is_new && !task.asks.is_empty()).then(|| self.wait("It waits for its answers."))
+            (task.is_newly_imported() && !task.asks.is_empty())
+                .then(|| self.wait("It waits for its answers."))
         }
     }
 

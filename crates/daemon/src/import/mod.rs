@@ -105,8 +105,10 @@ impl Daemon {
         };
         let mut porter = Porter::new(self, environment, dry_run)?;
         let shipment = porter.carry(import, entries).and_then(|shipment| {
-            let trial = Command::Import(Arc::new(shipment.clone()));
-            plan(&world, Input::Command(trial), Timestamp::now()).map(|_| shipment)
+            let shipment = Arc::new(shipment);
+            let trial = Command::Import(Arc::clone(&shipment));
+            plan(&world, Input::Command(trial), Timestamp::now())?;
+            Ok(Arc::unwrap_or_clone(shipment))
         });
         Ok((shipment, porter.tokens))
     }

@@ -32,9 +32,7 @@ pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Do
     let environment = daemon.marked_environment(task, mark)?;
     // The repository's hooks may run what the agent wrote.
     let mut for_git = environment.clone();
-    if task.has_tokens() {
-        daemon.withhold_tokens(&mut for_git);
-    }
+    daemon.withhold_tokens(task, &mut for_git);
     let git = &Git::new(for_git);
     let site = || {
         let workspace = task.workspace.as_ref();
@@ -140,7 +138,7 @@ impl Site<'_> {
         };
         faults::point("worktree-before");
         let made = self.each(|index, tree| {
-            match self.task.order.imported.is_some() && self.is_adopted() {
+            match self.task.has_imported_work() {
                 true => drop(tree.mend()?),
                 false => tree.make(undo(index))?,
             }

@@ -92,9 +92,7 @@ fn launch(daemon: &Daemon, task: &Task, run: &Run) -> Result<Launch, Refusal> {
     let cwd = if repo.is_some() { &tree.worktree } else { workspace.cwd() };
 
     let mut environment = daemon.marked_environment(task, &mark(task, run.id))?;
-    if task.has_tokens() {
-        daemon.withhold_tokens(&mut environment);
-    }
+    daemon.withhold_tokens(task, &mut environment);
     environment.set("PWD", cwd);
     environment.set("INSPAN_RUN", run.id.to_string());
     environment.set(TRACE_VARIABLE, task.run_span(run.id).to_string());
