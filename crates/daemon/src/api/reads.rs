@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use inspan_core::{Grant, Origin, Refusal, Span, Task, TaskId};
+use inspan_core::{Grant, Refusal, Span, Task, TaskId};
 use inspan_protocol::api::{
     Cleaning, DaemonStatus, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery,
     StepPrompt, Stray, TasksQuery,
@@ -120,7 +120,7 @@ pub(super) async fn cleanable(
         let cleaning = |task: &Task| daemon.can_clean(task).then(|| daemon.cleaning(task));
         if ids.is_empty() {
             // Another tool's worktree goes only if its task is named.
-            let is_due = |task: &Task| task.is_final() && task.order.origin != Origin::Inherited;
+            let is_due = |task: &Task| task.is_final() && !task.has_imported_work();
             return daemon.scan(|task| is_due(&task).then(|| cleaning(&task)).flatten());
         }
         let mut cleanings = Vec::new();

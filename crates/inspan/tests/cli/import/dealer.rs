@@ -193,4 +193,5 @@ fn a_repository_that_has_moved_keeps_its_tasks_base_and_worktree() {
     s.sh("inspan resume 1");
     s.approve(1);
     assert_eq!(s.sh("git -C ../after diff --name-only main develop"), "issue-i1\nloose");
+    s.sh("inspan clean; test -f ../dealer/worktrees/s1-developer/loose");
 }
