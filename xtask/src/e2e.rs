@@ -17,9 +17,14 @@ const PACKAGES: [&str; 5] = [
 ];
 
 /// From conda-forge.
-const GITEA: &str = "gitea=1.25.5";
+const SERVERS: [&str; 2] = ["gitea=1.25.5", "nomad=1.11.3"];
+/// A rule that cuts one worker off must come before the one for loopback. sshd wants its directory.
+const SET_UP: &str = "ip link set lo up && ip rule add pref 100 lookup local && ip rule del pref 0 \
+    && mount -t tmpfs none /run && mkdir /run/sshd";
 /// The programs that are needed, and where each comes from.
-const PREREQUISITES: [(&str, &str); 8] = [
+const PREREQUISITES: [(&str, &str); 10] = [
+    ("ssh", "OpenSSH's client"),
+    ("sshd", "OpenSSH's server"),
     ("micromamba", "conda-forge"),
     ("chromium", "Chromium"),
     ("node", "Node.js"),
@@ -46,11 +51,16 @@ pub(crate) fn run(filter: Option<String>) -> Result<()> {
     sealed.envs(
         files::find_program("chromium", Some(path.as_ref())).map(|it| ("INSPAN_E2E_CHROMIUM", it)),
     );
-    sealed.args(["bash", "-c", "ip link set lo up && \"$@\"; exit", "e2e"]).arg(tests);
+    sealed.args(["bash", "-c", &format!("{SET_UP} && \"$@\"; exit"), "e2e"]).arg(tests);
     sealed
         .args(["--ignored", "--test-threads=2"])
         .args(filter)
         .env("INSPAN_E2E_PROGRAMS", programs);
+    if !rustix::process::geteuid().is_root() {
+        ensure!(env::var_os("CI").is_none(), "the tests of pools and --host need root");
+        eprintln!("Skipped: the tests of pools and --host need root, to act as other users.");
+        sealed.args(["--skip", "pools::"]);
+    }
     ensure!(
         sealed.status().context("cannot run unshare")?.success(),
         "the end-to-end tests failed"
@@ -107,7 +117,8 @@ fn missing_prerequisite(path: &str) -> Option<String> {
 
 /// Returns a directory that has each program under its usual name.
 fn install(dir: &Path, path: &str) -> Result<PathBuf> {
-    let (stamp, wanted) = (dir.join("installed"), [&PACKAGES[..], &[GITEA]].concat().join("\n"));
+    let (stamp, wanted) =
+        (dir.join("installed"), [&PACKAGES[..], &SERVERS[..]].concat().join("\n"));
     if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
         files::private_dir(dir)?;
         let mut npm = Command::new("npm");
@@ -118,7 +129,7 @@ fn install(dir: &Path, path: &str) -> Result<PathBuf> {
             npm.status().context("cannot run npm")?.success(),
             "npm could not install the agents"
         );
-        files::remove(&dir.join("gitea"))?;
+        files::remove(&dir.join("servers"))?;
         let mut conda = Command::new("micromamba");
         conda.args([
             "create",
@@ -128,9 +139,12 @@ fn install(dir: &Path, path: &str) -> Result<PathBuf> {
             "--channel=conda-forge",
             "--prefix",
         ]);
-        let installed =
-            conda.arg(dir.join("gitea")).arg(GITEA).status().context("cannot run micromamba")?;
-        ensure!(installed.success(), "micromamba could not install Gitea");
+        let installed = conda
+            .arg(dir.join("servers"))
+            .args(SERVERS)
+            .status()
+            .context("cannot run micromamba")?;
+        ensure!(installed.success(), "micromamba could not install Gitea and Nomad");
         fs::write(stamp, wanted)?;
     }
     // The install scripts would only link to the programs in these platforms' packages.
@@ -142,9 +156,10 @@ fn install(dir: &Path, path: &str) -> Result<PathBuf> {
         ("codex", ".bin/codex".to_owned()),
         ("gemini", ".bin/gemini".to_owned()),
         ("pi", ".bin/pi".to_owned()),
-        ("gitea", "../gitea/bin/gitea".to_owned()),
+        ("gitea", "../servers/bin/gitea".to_owned()),
+        ("nomad", "../servers/bin/nomad".to_owned()),
     ];
-    let tools = ["node", "tmux", "unshare"]
+    let tools = ["node", "ssh", "ssh-keygen", "sshd", "tmux", "unshare"]
         .map(|name| (name, files::find_program(name, Some(path.as_ref())).unwrap_or_default()));
     files::remove(&bin)?;
     files::private_dir(&bin)?;

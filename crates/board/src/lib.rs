@@ -10,6 +10,7 @@ mod usage;
 use std::time::Duration;
 
 use inspan_core::{State, text};
+use inspan_protocol::view::TaskRow;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -84,5 +85,13 @@ pub fn finding_standing(finding: &inspan_core::Finding) -> (Tone, &'static str) 
         (true, _) => (Tone::Good, "resolved"),
         (false, true) => (Tone::Bad, "blocking"),
         (false, false) => (Tone::Plain, "suggestion"),
+    }
+}
+
+/// A task's agent, with the worker or the pool that it runs on.
+pub fn agent_at(task: &TaskRow) -> String {
+    match task.worker.as_ref().or(task.pool.as_ref()) {
+        Some(place) => format!("{}@{place}", task.agent),
+        None => task.agent.clone(),
     }
 }

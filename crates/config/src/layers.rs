@@ -110,7 +110,12 @@ impl Config {
             Refusal::bad_input("the task has no repository", "name one with --repo")
         })?;
         let named = flags.agent.clone().or_else(|| first.get(|it| &it.agent));
-        let agent = named.map_or_else(|| self.default_agent(path), Ok)?;
+        let pool = self.pool_named(flags.on.clone().or_else(|| first.get(|it| &it.on)))?;
+        let agent = match named.map_or_else(|| self.default_agent(path), Ok) {
+            // What the workers have cannot be seen from here.
+            Err(_) if pool.is_some() => BUILT_IN[0].0.to_string(),
+            agent => agent?,
+        };
         let profile = self.profile(&agent)?;
 
         let reviewer = flags.reviewer.clone().or_else(|| first.get(|it| &it.reviewer));
@@ -184,6 +189,7 @@ impl Config {
             checks,
             setup,
             teardown,
+            pool,
             needs,
         })
     }

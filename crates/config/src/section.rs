@@ -13,7 +13,9 @@ use crate::value::{BranchTemplate, Dollars, Limit};
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
 /// What a repository must not decide for the person who works in it.
-const USER_ONLY: [&str; 25] = [
+const USER_ONLY: [&str; 27] = [
+    "on",
+    "pools",
     "forges",
     "linear_api",
     "merge",
@@ -60,6 +62,7 @@ pub struct Section {
     pub draft: Option<bool>,
     pub merge: Option<MergeMethod>,
     pub remote: Option<String>,
+    pub on: Option<String>,
     pub branch_template: Option<String>,
     pub ci_rounds: Option<u32>,
     pub comment_rounds: Option<u32>,
@@ -107,6 +110,7 @@ impl Section {
             base: table.get("base")?,
             merge: table.get("merge")?,
             remote: table.get("remote")?,
+            on: table.get("on")?,
             ..Self::shared(table)?
         })
     }

@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 use crate::profile::BUILT_IN;
 use crate::table::{self, File, Table};
 use crate::value::{Dollars, Limit, Size, Url, absolute};
-use crate::{ConfigError, Forge, Profile, Section, nearest};
+use crate::{ConfigError, Forge, Pool, Profile, Section, nearest};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -32,6 +32,7 @@ pub struct Config {
     /// Between readings of an open pull request.
     pub poll_every: Duration,
     pub agents: BTreeMap<String, Profile>,
+    pub pools: BTreeMap<String, Pool>,
     pub(crate) defaults: Section,
     repos: Vec<(PathBuf, Section)>,
 }
@@ -74,6 +75,7 @@ impl Default for Config {
             linear_api: "https://api.linear.app/graphql".to_owned(),
             poll_every: Duration::from_secs(30),
             agents: agents.into(),
+            pools: BTreeMap::new(),
             defaults: Section::default(),
             repos: Vec::new(),
         }
@@ -110,16 +112,17 @@ impl Config {
             config.notify = table.section("notify", Notify::read)?.unwrap_or(config.notify);
             config.collector = table.section("trace", Collector::read)?.flatten();
             config.forges.extend(table.each("forges", Forge::read)?);
+            config.pools.extend(table.each("pools", Pool::read)?);
+            config.policy.pools =
+                config.pools.iter().map(|(name, it)| (name.clone(), it.slots)).collect();
             config.linear_api = table.get("linear_api")?.map_or(config.linear_api, |Url(it)| it);
             config.repos = table.each("repos", |path, table| {
                 let section = Section::of_user(table, user_home)?;
-                config.check_agent("agent", section.agent.as_ref(), table)?;
-                config.check_agent("reviewer", section.reviewer.as_ref(), table)?;
+                config.check_names(&section, table)?;
                 Ok((repo_path(path, user_home, table)?, section))
             })?;
             table.refuse_unknown()?;
-            config.check_agent("agent", config.defaults.agent.as_ref(), table)?;
-            config.check_agent("reviewer", config.defaults.reviewer.as_ref(), table)?;
+            config.check_names(&config.defaults, table)?;
             Ok(config)
         })
     }
@@ -146,6 +149,13 @@ impl Config {
         self.log_retention = table.get("log_retention")?.unwrap_or(self.log_retention);
         self.first_port = table.get("first_port")?.map_or(self.first_port, NonZeroU16::get);
         Ok(())
+    }
+
+    fn check_names(&self, section: &Section, table: &Table) -> Result<(), ConfigError> {
+        self.check_agent("agent", section.agent.as_ref(), table)?;
+        self.check_agent("reviewer", section.reviewer.as_ref(), table)?;
+        let pool = self.pool_named(section.on.clone());
+        pool.map(drop).map_err(|refusal| table.fault("on", refusal.message, &refusal.remedy))
     }
 
     pub(crate) fn check_agent(

@@ -30,8 +30,9 @@ words! {
         Retry = "retry",
         Done = "done",
         Start = "start",
-Overrule = "overrule",
-Repair = "repair",
+        Overrule = "overrule",
+        Repair = "repair",
+        Replace = "replace",
         Cancel = "cancel",
     }
 }
@@ -109,6 +110,8 @@ pub enum Cause {
     DependencyCancelled(TaskId),
     /// Nobody can tell whether the run's host lives.
     HostUnknown,
+    /// Nor whether its worker does.
+    WorkerUnknown,
     /// The landing may have happened and then been rewritten.
     MaybeLanded,
     /// A job or script failed, or something of the user's is in its way.
@@ -139,6 +142,7 @@ impl Cause {
             Self::Question { .. } | Self::Enquiry | Self::Pick => &[],
             Self::Disputed | Self::OutOfReviews => &[Retry, Overrule, Cancel],
             Self::BaseFails => &[Retry, Repair, Cancel],
+            Self::WorkerUnknown => &[Retry, Replace, Cancel],
             Self::Approval { .. } | Self::Proceed | Self::Escalated => &[Approve, Reject, Cancel],
             Self::Trust => &[Trust, Cancel],
             Self::NothingChanged
@@ -171,7 +175,7 @@ impl Cause {
     }
 
     pub fn belongs_to_run(&self) -> bool {
-        self.request().is_some() || *self == Self::HostUnknown
+        self.request().is_some() || matches!(self, Self::HostUnknown | Self::WorkerUnknown)
     }
 
     /// Whether it asks about the work as it stands, so that more work makes it moot.

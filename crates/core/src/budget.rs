@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Baseline, State, Task, World, text};
+use crate::{Baseline, Remnant, State, Task, World, text};
 
 /// Each part is `None` where there is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -40,6 +40,8 @@ pub struct Ledger {
     /// For the newest base commits on which a check has run.
     #[serde(default)]
     pub baselines: Vec<Baseline>,
+    #[serde(default)]
+    pub remnants: Vec<Remnant>,
 }
 
 impl Budget {

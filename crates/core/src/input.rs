@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AskId, Flow, Grant, JobId, MessageId, NoteEdit, Notebook, Order, Outcome, OutsideNews,
-    ProcessId, Remark, RunEvent, RunId, ScheduleCommand, ScheduleId, Settings, Shipment, Span,
-    TaskId, Token, Verb,
+    PoolNews, ProcessId, Remark, Remnant, RunEvent, RunId, Salvage, ScheduleCommand, ScheduleId,
+    Settings, Shipment, Span, TaskId, Token, Verb,
 };
 
 #[derive(Clone, Debug)]
@@ -93,6 +93,11 @@ pub enum Command {
         task: TaskId,
         environment: Token,
     },
+    /// What a task left on a worker has been dealt with.
+    Salvaged {
+        remnant: Remnant,
+        salvage: Salvage,
+    },
     Schedule(ScheduleCommand),
     Grant(Vec<Grant>),
     Revoke(Vec<Grant>),
@@ -154,6 +159,7 @@ pub enum RunNews {
     },
     /// No host could be started.
     Unhosted(String),
+    Pool(PoolNews),
 }
 
 /// What a command did. It is stored with the request's id, so that a retry gets the same answer.
@@ -203,6 +209,7 @@ impl Command {
             | Self::Write(NoteEdit { notebook: Notebook::Task(task), .. })
             | Self::Retry { task, .. }
             | Self::Restore { task, .. }
+            | Self::Salvaged { remnant: Remnant { task, .. }, .. }
             | Self::Pause(task)
             | Self::Resume(task)
             | Self::Cancel(task)

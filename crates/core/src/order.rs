@@ -114,6 +114,8 @@ pub struct Flags {
     pub land: Option<Landing>,
     pub draft: Option<bool>,
     pub merge: Option<MergeMethod>,
+    /// A pool's name, or `local`.
+    pub on: Option<String>,
     pub budget: Budget,
 }
 
@@ -154,6 +156,8 @@ pub struct Settings {
     pub budget: Budget,
     /// If scripts and `command` agents are confined: where they may write, besides the workspace.
     pub sandbox: Option<Vec<PathBuf>>,
+    /// Where its runs are, if not on this machine.
+    pub pool: Option<String>,
     /// The commands above that came from a repository, and so run only once trusted.
     pub needs: Vec<Grant>,
 }
@@ -219,6 +223,7 @@ impl Flags {
             land: newer.land.or(older.land),
             draft: newer.draft.or(older.draft),
             merge: newer.merge.or(older.merge),
+            on: newer.on.or(older.on),
             budget: newer.budget.or(older.budget),
         };
     }

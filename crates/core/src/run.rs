@@ -23,6 +23,8 @@ pub struct Run {
     pub stop: Option<Cut>,
     /// Since when nobody can tell whether the host lives.
     pub unknown_since: Option<Timestamp>,
+    /// What it waits for in its pool, as a sentence.
+    pub hitch: Option<String>,
     pub turn: Option<TurnEnd>,
     pub exit: Option<Exit>,
     /// The end of its output.
@@ -92,6 +94,8 @@ pub struct RunRecord {
     pub step: String,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
+    /// The machine that these pids are of, if not the daemon's.
+    pub worker: Option<String>,
     pub host_pid: Option<u32>,
     pub pid: Option<u32>,
     pub conversation: Option<String>,

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ask, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Newcomer, Order, Origin,
-    Outside, Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat, Settings, Spent,
-    TaskId, Team, Token, Trail, Tree, Trial, Usage, Workspace, text, words,
+    Outside, Placement, Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat,
+    Settings, Spent, TaskId, Team, Token, Trail, Tree, Trial, Usage, Workspace, text, words,
 };
 
 words! {
@@ -104,6 +104,8 @@ pub struct Task {
     pub outside: Outside,
     #[serde(default)]
     pub newcomer: Newcomer,
+    #[serde(default)]
+    pub placement: Placement,
 }
 
 /// Whether a task is meant to go on.

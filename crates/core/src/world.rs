@@ -79,6 +79,8 @@ pub struct Policy {
     /// Where days begin and end.
     pub time_zone: TimeZone,
     pub agents: BTreeMap<String, Agent>,
+    /// The slots of each pool.
+    pub pools: BTreeMap<String, usize>,
 }
 
 impl Default for Policy {
@@ -96,6 +98,7 @@ impl Default for Policy {
             daily_budget: None,
             time_zone: TimeZone::UTC,
             agents: BTreeMap::new(),
+            pools: BTreeMap::new(),
         }
     }
 }

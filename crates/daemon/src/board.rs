@@ -154,7 +154,12 @@ impl Daemon {
         };
         let agents = config.agents.iter().map(view);
         Capacity {
-            agents: agents.filter(|it| it.installed || in_use.contains(it.name.as_str())).collect(),
+            // A worker may have what this machine lacks.
+            agents: agents
+                .filter(|it| {
+                    it.installed || !config.pools.is_empty() || in_use.contains(it.name.as_str())
+                })
+                .collect(),
             slots: world.policy.slots,
             daily_budget_usd: world.policy.daily_budget.map(to_dollars),
             spent_today_usd: to_dollars(world.spent_today(now)),

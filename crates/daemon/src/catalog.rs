@@ -95,6 +95,13 @@ impl Daemon {
             flow.shortfalls.is_empty().then_some(FlowChoice { name, description: flow.description })
         };
         let agents = self.capacity().agents.into_iter().map(|agent| agent.name).collect();
-        Ok(Catalog { repos, agents, flows: library.names().into_iter().filter_map(flow).collect() })
+        let local = (!config.pools.is_empty()).then(|| inspan_core::LOCAL.to_owned());
+        let pools = config.pools.keys().cloned().chain(local).collect();
+        Ok(Catalog {
+            repos,
+            agents,
+            pools,
+            flows: library.names().into_iter().filter_map(flow).collect(),
+        })
     }
 }

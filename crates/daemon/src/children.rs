@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use inspan_config::{Config, DEFAULT_FLOW};
 use inspan_core::{
-    Budget, Command, Flags, Landing, Mode, Order, Origin, Refusal, RunId, Source, Task, Token, Verb,
+    Budget, Command, Flags, LOCAL, Landing, Mode, Order, Origin, Refusal, RunId, Source, Task,
+    Token, Verb,
 };
 use inspan_protocol::api::TaskRequest;
 
@@ -38,6 +39,7 @@ impl Daemon {
             model: own.model.clone().filter(|_| is_same_agent),
             agent: Some(agent),
             mode: Some(mode),
+            on: Some(parent.pool().unwrap_or(LOCAL).to_owned()),
             auto_land: Some(parent.settings.auto_land),
             flow: if parent.is_lead() { own.flow.clone() } else { Some(parent.flow.name.clone()) },
             // Money and tokens are the parent's. Its clock stands still while it waits.
@@ -129,8 +131,10 @@ impl Daemon {
 
     fn refuse_decisions(&self, parent: &Task, request: &TaskRequest) -> Result<(), Refusal> {
         let (flags, git) = (&request.flags, self.git_of(parent)?);
+        let on_worker = parent.placement.name(&parent.token);
         let is_own = |dir: &std::path::PathBuf| {
-            parent.workspace.as_ref().is_some_and(|it| dir.starts_with(&it.dir))
+            dir.iter().any(|part| part == on_worker.as_str())
+                || parent.workspace.as_ref().is_some_and(|it| dir.starts_with(&it.dir))
                 || git.discover(dir).is_ok_and(|repo| parent.works_on(&repo.path))
         };
         let decisions = [
@@ -142,6 +146,7 @@ impl Daemon {
             ("issue", request.issue.is_some()),
             ("reviewer", flags.reviewer.is_some()),
             ("allowed commands", !flags.allow.is_empty()),
+            ("pool", flags.on.is_some()),
             ("branch", request.branch.is_some()),
             ("attachments", !request.attachments.is_empty()),
         ];
@@ -204,7 +209,10 @@ impl Daemon {
     /// Whether the parent's worktrees hold anything that its branch does not.
     fn has_loose_work(&self, parent: &Task) -> Result<bool, Refusal> {
         let worktrees = jobs::worktrees(&self.git_of(parent)?, parent);
-        Ok(parent.may_write() && worktrees.iter().any(|it| !it.is_clean().unwrap_or(false)))
+        // Even the commits of a run on a worker are here only once it has ended.
+        let is_loose =
+            |it: &inspan_git::Worktree| parent.pool().is_some() || !it.is_clean().unwrap_or(false);
+        Ok(parent.may_write() && worktrees.iter().any(is_loose))
     }
 }
 

@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inspan_core::{Activity, JobId, RunId, Task, TaskId};
+use inspan_core::{Activity, JobId, Remnant, RunId, Task, TaskId};
 use tokio::sync::watch;
 
 use crate::state::Daemon;
-use crate::{jobs, outside, runs};
+use crate::{jobs, outside, pools, runs};
 
 /// A worker's view of its task, as last stored.
 pub(crate) type Watched = watch::Receiver<Arc<Task>>;
@@ -34,7 +34,7 @@ fn duties(task: &Task) -> impl Iterator<Item = Duty> + use<> {
 pub(crate) async fn run(daemon: Arc<Daemon>) {
     let mut worlds = daemon.world.clone();
     let mut workers: BTreeMap<(TaskId, Duty), watch::Sender<Arc<Task>>> = BTreeMap::new();
-    let mut inherited = true;
+    let (mut inherited, mut remnants) = (true, Vec::<Remnant>::new());
     loop {
         let world = Arc::clone(&worlds.borrow_and_update());
         let mut earlier = std::mem::take(&mut workers);
@@ -46,7 +46,7 @@ pub(crate) async fn run(daemon: Arc<Daemon>) {
                 let daemon = Arc::clone(&daemon);
                 match duty {
                     Duty::Job(id) => tokio::spawn(jobs::carry_out(daemon, watched, id, inherited)),
-                    Duty::Run(id) => tokio::spawn(runs::supervise(daemon, watched, id)),
+                    Duty::Run(id) => tokio::spawn(runs::supervise(daemon, watched, id, inherited)),
                     Duty::Outside => tokio::spawn(outside::tend(daemon, watched)),
                 };
                 worker
@@ -55,6 +55,12 @@ pub(crate) async fn run(daemon: Arc<Daemon>) {
                 !Arc::ptr_eq(&std::mem::replace(seen, Arc::clone(task)), task)
             });
             workers.insert((task.id, duty), worker);
+        }
+        if remnants != world.ledger.remnants {
+            for new in world.ledger.remnants.iter().filter(|it| !remnants.contains(it)) {
+                tokio::spawn(pools::remnants::salvage(Arc::clone(&daemon), new.clone()));
+            }
+            remnants.clone_from(&world.ledger.remnants);
         }
         inherited = false;
         if worlds.changed().await.is_err() {

@@ -2,8 +2,9 @@
 
 use inspan_config::Config;
 use inspan_core::{
-    Environment, Flow, Landing, Order, Origin, Refusal, Settings, Step, StepKind, Task,
+    CommitId, Environment, Flow, Landing, Order, Origin, Refusal, Settings, Step, StepKind, Task,
 };
+use inspan_git::Git;
 
 /// Refuses what cannot be done.
 pub(crate) fn check(
@@ -62,6 +63,18 @@ pub(crate) fn check(
     Err(Refusal::bad_input(format!("the agent {name} {lack}"), remedy))
 }
 
+/// Refuses a task for a pool if a worker could not be given all of its code.
+pub(crate) fn must_travel(git: &Git, order: &Order, tips: &[CommitId]) -> Result<(), Refusal> {
+    for (source, tip) in order.repos.iter().zip(tips) {
+        if let Some(what) = git.repo(source).beyond_bundles(tip)? {
+            let message =
+                format!("{} has {what}, which cannot be sent to a worker", source.path.display());
+            return Err(Refusal::bad_input(message, "run it here, with --on local"));
+        }
+    }
+    Ok(())
+}
+
 /// The agent whose words are the step's whole result.
 fn answerer<'a>(step: &'a Step, settings: &'a Settings) -> Option<&'a str> {
     let (assignment, reviews) = match &step.kind {
@@ -82,7 +95,12 @@ pub(crate) fn warnings(
     environment: &Environment,
 ) -> Vec<String> {
     let mut warnings = Vec::new();
-    for source in &order.repos {
+    if settings.pool.is_some() && settings.copy.iter().any(|patterns| !patterns.is_empty()) {
+        warnings.push(
+            "the files that `copy` names stay on this machine; no worker gets them".to_owned(),
+        );
+    }
+    for source in order.repos.iter().filter(|_| settings.pool.is_none()) {
         warnings.extend(environment.pointing_into(&source.path).into_iter().map(|name| {
             let path = source.path.display();
             format!("{name} points into {path}, so a check may test your checkout instead of the task's work")

@@ -72,6 +72,9 @@ impl Daemon {
     }
 
     pub(crate) fn withhold_tokens(&self, task: &Task, environment: &mut Environment) {
+        if task.pool().is_some() {
+            environment.remove("NOMAD_TOKEN");
+        }
         if !task.has_tokens() {
             return;
         }

@@ -54,10 +54,7 @@ impl Daemon {
         mark: &str,
     ) -> Result<Environment, IoError> {
         let mut environment = self.environment_of(task)?;
-        environment.set(MARK_VARIABLE, mark);
-        environment.set(RUN_HOME_VARIABLE, self.home.dir());
-        environment.set(TRACE_VARIABLE, task.step_span().to_string());
-        environment.set("INSPAN_TASK", task.id.to_string());
+        self::mark(&mut environment, task, mark, self.home.dir());
         Ok(environment)
     }
 
@@ -106,6 +103,13 @@ impl Daemon {
             .collect::<Result<_, _>>()
             .inspect_err(|_| drop(files::remove(&dir)))
     }
+}
+
+pub(crate) fn mark(environment: &mut Environment, task: &Task, mark: &str, home: &Path) {
+    environment.set(MARK_VARIABLE, mark);
+    environment.set(RUN_HOME_VARIABLE, home);
+    environment.set(TRACE_VARIABLE, task.step_span().to_string());
+    environment.set("INSPAN_TASK", task.id.to_string());
 }
 
 pub(crate) fn read_environment(path: &Path) -> Result<Environment, IoError> {

@@ -8,7 +8,7 @@ use inspan_core::{
 };
 use inspan_git::{Git, Repo};
 use inspan_protocol::api::{Comment, TaskRequest};
-use inspan_sys::random_token;
+use inspan_sys::{files, random_token};
 
 use crate::base::Resolved;
 use crate::state::Daemon;
@@ -31,6 +31,7 @@ impl Daemon {
         mut request: TaskRequest,
     ) -> Result<(NewTask, Vec<String>), Refusal> {
         let environment = self.inherit(request.environment.take());
+        expand_home(&mut request, &environment);
         Git::new(environment.clone()).version()?;
         // A task stands where the one below it does, unless it says otherwise.
         if let Some(below) = request.stack_on.filter(|_| {
@@ -78,6 +79,7 @@ impl Daemon {
                 "use `inspan add --issue`",
             ));
         }
+        expand_home(&mut request, &self.environment);
         let pause = request.paused.then_some(Command::Pause(task.id));
         let mut commands = self.edits_of_children(task, &request.flags)?;
         let mut start = Order::clone(&task.order);
@@ -233,7 +235,11 @@ impl Daemon {
         order.not_before = request.not_before.or(order.not_before);
         order.key = request.key.or(order.key);
 
-        let Resolved { settings, flow, .. } = self.resolve(&config, &order, frozen, environment)?;
+        let Resolved { settings, flow, tips } =
+            self.resolve(&config, &order, frozen, environment)?;
+        if settings.pool.is_some() {
+            fitness::must_travel(&git, &order, &tips)?;
+        }
         let leads_to_work = flow.writes() || matches!(order.origin, Origin::Lead { .. });
         if order.flags.auto_land == Some(true) && !settings.auto_land && leads_to_work {
             return Err(Refusal::bad_input(
@@ -291,6 +297,12 @@ pub(crate) fn reversal(task: &Task) -> Result<Order, Refusal> {
     })
 }
 
+/// A client on another machine does not know where the home is here.
+fn expand_home(request: &mut TaskRequest, environment: &Environment) {
+    let home = environment.get("HOME").map(std::path::Path::new);
+    request.repos.iter_mut().for_each(|path| *path = files::under_home(path, home));
+}
+
 fn replace_if_given<T: PartialEq>(current: &mut Vec<T>, given: Vec<T>) {
     if !given.is_empty() {
         current.clear();
@@ -319,6 +331,7 @@ fn check_words(request: &TaskRequest) -> Result<(), Refusal> {
         ("--flow", request.flow.as_slice()),
         ("--key", request.key.as_slice()),
         ("--label", &request.labels),
+        ("--on", flags.on.as_slice()),
         ("--model", flags.model.as_slice()),
         ("--reviewer", flags.reviewer.as_slice()),
     ];

@@ -50,8 +50,9 @@ impl Daemon {
         Ok(())
     }
 
-    fn tidy(&self, task: &Task) -> Result<(), Refusal> {
-        if !task.is_settled() {
+    pub(crate) fn tidy(&self, task: &Task) -> Result<(), Refusal> {
+        // Its environment has the token by which its worker is reached.
+        if !task.is_settled() || self.world().ledger.remnants.iter().any(|it| it.task == task.id) {
             return Ok(());
         }
         let unused = Timestamp::now().duration_since(task.updated_at).unsigned_abs();

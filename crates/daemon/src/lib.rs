@@ -24,6 +24,7 @@ mod live_config;
 mod notifier;
 mod outside;
 mod overlaps;
+mod pools;
 mod report;
 mod runs;
 mod schedules;
@@ -44,8 +45,10 @@ use inspan_store::Store;
 use inspan_sys::{At, Home, Lock, files};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
 
 pub use self::base::Committed;
+pub use self::pools::{Probed, probe};
 use self::state::{Daemon, Stop};
 pub use self::trace::otlp::export;
 
@@ -73,8 +76,10 @@ pub fn run(home: Home, environment: Environment, ready: impl FnOnce()) -> Result
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.at("start the daemon of", home.dir())?;
-    let served =
-        runtime.block_on(async { serve(Daemon::start(home, environment, store)?, ready).await });
+    let served = runtime.block_on(async {
+        let (callers, relayed) = mpsc::unbounded_channel();
+        serve(Daemon::start(home, environment, store, callers)?, relayed, ready).await
+    });
     runtime.shutdown_background();
     served.map(|()| Ending::Stopped)
 }
@@ -97,7 +102,11 @@ fn take_lock(home: &Home) -> Result<Option<Lock>, Refusal> {
     ))
 }
 
-async fn serve(daemon: Arc<Daemon>, ready: impl FnOnce()) -> Result<(), Refusal> {
+async fn serve(
+    daemon: Arc<Daemon>,
+    relayed: mpsc::UnboundedReceiver<api::Relayed>,
+    ready: impl FnOnce(),
+) -> Result<(), Refusal> {
     let socket = daemon.home.daemon_socket()?;
     files::remove(&socket)?;
     let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
@@ -108,7 +117,7 @@ async fn serve(daemon: Arc<Daemon>, ready: impl FnOnce()) -> Result<(), Refusal>
     let executor = tokio::spawn(executor::run(Arc::clone(&daemon)));
     tokio::spawn(awake::run(Arc::clone(&daemon)));
     let scheduler = tokio::spawn(schedules::run(Arc::clone(&daemon)));
-    let server = tokio::spawn(api::serve(Arc::clone(&daemon), listener));
+    let server = tokio::spawn(api::serve(Arc::clone(&daemon), api::Callers { listener, relayed }));
     daemon.reopen_web().await;
     tracing::info!(pid = std::process::id(), version = daemon.version, "started");
     ready();

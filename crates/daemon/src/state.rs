@@ -8,10 +8,12 @@ use inspan_sys::{At, Home};
 use jiff::Timestamp;
 use tokio::sync::{RwLock, mpsc, watch};
 
+use crate::api::Relayed;
 use crate::catalog::Scanner;
 use crate::engine::Engine;
 use crate::forges::Services;
 use crate::live_config::LiveConfig;
+use crate::pools::Stations;
 use crate::trace::otlp::{self, Exporter};
 use crate::web::Web;
 use crate::{janitor, notifier};
@@ -34,6 +36,9 @@ pub(crate) struct Daemon {
     pub(crate) web: Web,
     pub(crate) services: Services,
     pub(crate) exporter: Exporter,
+    pub(crate) stations: Stations,
+    /// Takes the connections that runs on workers make.
+    pub(crate) callers: mpsc::UnboundedSender<Relayed>,
     reader: Mutex<Reader>,
     stop: watch::Sender<Option<Stop>>,
 }
@@ -50,6 +55,7 @@ impl Daemon {
         home: Home,
         environment: Environment,
         store: Store,
+        callers: mpsc::UnboundedSender<Relayed>,
     ) -> Result<Arc<Self>, Refusal> {
         let environment = home.hand_on(environment);
         let config = Arc::new(LiveConfig::load(&home, &environment));
@@ -71,6 +77,8 @@ impl Daemon {
             web: Web::default(),
             services: Services::default(),
             exporter: Exporter::default(),
+            stations: Stations::default(),
+            callers,
             reader,
             stop: watch::Sender::new(None),
         });

@@ -42,6 +42,8 @@ pub(crate) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
         since: task.status_since,
         parent: task.order.parent,
         agent: task.settings.agent.clone(),
+        pool: task.settings.pool.clone(),
+        worker: task.placement.worker.as_ref().map(|worker| worker.name.clone()),
         flow: task.flow.name.clone(),
         labels: task.order.labels.clone(),
         priority: task.order.priority,
@@ -117,6 +119,7 @@ impl Daemon {
             token_budget: settings.budget.tokens,
             time_limit_seconds: settings.budget.time.map(|time| time.as_secs_f64()),
             sandbox: settings.sandbox.is_some(),
+            generation: task.placement.generation,
             in_hand: task.in_hand,
             lent: task.is_lent(),
             set_aside: task.progress.set_aside.iter().cloned().collect(),
@@ -157,6 +160,7 @@ impl Daemon {
             live,
             agent: record.agent.clone(),
             terminal: record.in_terminal,
+            worker: record.worker.clone(),
             host_pid: record.host_pid,
             pid: record.pid,
             socket: live.then(|| self.home.host_socket(&task.token, record.id).ok()).flatten(),
@@ -180,6 +184,7 @@ impl Daemon {
             files: Vec::new(),
             diff: String::new(),
             truncated: false,
+            behind: false,
         };
         let (git, is_dormant) = (self.git_of(task)?, task.newcomer.is_dormant);
         let Some(workspace) = &task.workspace else {
@@ -193,12 +198,17 @@ impl Daemon {
             }
             return Ok(diff);
         };
+        let is_loose = task.evidence.uncommitted && task.trial.is_none();
+        let is_away = task.pool().is_some() && task.run().is_some_and(|run| run.host.is_some());
+        let peeked = (is_loose && is_away).then(|| self.peek(task)).flatten();
+        diff.behind = is_loose && is_away && peeked.is_none();
         for (index, (tree, worktree)) in
             workspace.trees.iter().zip(jobs::worktrees(&git, task)).enumerate()
         {
             let loose = match &tree.saved {
                 _ if tree.landed.is_some() => None,
                 Some(saved) if !workspace.exists() => Some(saved.clone()),
+                _ if let Some(checkpoints) = &peeked => Some(checkpoints[index].0.clone()),
                 // The worktree is lent to another commit.
                 _ if task.trial.is_some() => None,
                 _ if task.evidence.uncommitted && !is_dormant

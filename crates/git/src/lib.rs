@@ -3,9 +3,11 @@
 //!
 //! Everything that changes a repository can be repeated after a kill at any point.
 
+mod bundle;
 mod candidate;
 mod catch_up;
 mod checkout;
+mod checkpoint;
 mod command;
 mod commit;
 mod copy;

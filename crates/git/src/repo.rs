@@ -41,6 +41,10 @@ impl Git {
         }
     }
 
+    pub fn bare_at(&self, dir: &Path) -> Repo {
+        Repo { git: self.clone(), path: dir.to_owned(), git_dir: dir.to_owned(), fetched: None }
+    }
+
     /// The repository that `dir` is in.
     pub fn discover(&self, dir: &Path) -> std::result::Result<Repo, Refusal> {
         let ask = |what: &str| self.at(dir, "rev-parse --path-format=absolute").arg(what).text();

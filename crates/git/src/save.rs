@@ -2,14 +2,14 @@
 //!
 //! The saved commit's tree is the files. Its first parent is HEAD and its second the index. Its
 //! third holds the rest: the branch, a merge's state and, as its parents, every commit that HEAD
-//! has been at and any earlier save.
+//! has been at, any earlier save and the last checkpoint.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use inspan_core::{CommitId, text};
-use inspan_sys::{At, faults};
+use inspan_sys::{At, faults, files};
 
 use crate::checkout::copy_index;
 use crate::command::{records, shown};
@@ -35,9 +35,15 @@ impl Worktree {
 
     /// Where the branch was when the worktree was last saved.
     pub(crate) fn saved_tip(&self) -> Result<Option<CommitId>> {
-        let Some(name) = &self.tree.saved else { return Ok(None) };
-        let tip = self.repo.file_at(&CommitId(format!("{name}^3")), "tip", u64::MAX)?;
-        Ok(tip.map(|tip| CommitId(String::from_utf8_lossy(&tip).into())))
+        self.tree.saved.as_ref().map_or(Ok(None), |name| self.tip_in(name))
+    }
+
+    pub(crate) fn tip_in(&self, saved: &str) -> Result<Option<CommitId>> {
+        Ok(self.note_in(saved, "tip")?.map(|tip| CommitId(String::from_utf8_lossy(&tip).into())))
+    }
+
+    pub(crate) fn note_in(&self, saved: &str, name: &str) -> Result<Option<Vec<u8>>> {
+        self.repo.file_at(&CommitId(format!("{saved}^3")), name, u64::MAX)
     }
 
     fn unsavable(&self) -> Result<Option<String>> {
@@ -77,6 +83,14 @@ impl Worktree {
     }
 
     pub(crate) fn snapshot_to_ref(&self) -> Result<String> {
+        let saved = self.snapshot()?;
+        faults::point("cleanup-before-ref");
+        self.repo.set_own_ref(&self.saved_ref(), &saved)?;
+        Ok(self.saved_ref())
+    }
+
+    /// The commit that saving would keep. An agent may be at work meanwhile.
+    pub fn snapshot(&self) -> Result<CommitId> {
         let repo = &self.repo;
         let files =
             self.files_tree()?.ok_or_else(|| GitError::Unfit("the worktree is gone".into()))?;
@@ -111,6 +125,7 @@ impl Worktree {
         let mut visited = self.git("reflog show --format=%H HEAD").ids().unwrap_or_default();
         visited.extend(self.git("rev-parse --quiet --verify MERGE_HEAD").maybe()?.map(CommitId));
         visited.extend(repo.resolve(&self.saved_ref())?.into_iter().chain([tip]));
+        visited.extend(self.last_checkpoint()?);
         let visited =
             self.git("merge-base --independent").args(BTreeSet::from_iter(visited)).ids()?;
         let rest = repo
@@ -118,10 +133,7 @@ impl Worktree {
             .id()?;
         let staged = repo.commit_tree(&staged, [&head], "The index").id()?;
         let message = format!("The workspace of {}", self.branch);
-        let saved = repo.commit_tree(&files, [&head, &staged, &rest], message).id()?;
-        faults::point("cleanup-before-ref");
-        repo.set_own_ref(&self.saved_ref(), &saved)?;
-        Ok(self.saved_ref())
+        repo.commit_tree(&files, [&head, &staged, &rest], message).id()
     }
 
     /// Makes the worktree again as it was saved, or from its head if it never was.
@@ -132,7 +144,6 @@ impl Worktree {
         }
         let gone = || GitError::Unfit(format!("{name}, which held it, has been deleted"));
         let saved = self.repo.resolve(name)?.ok_or_else(gone)?;
-        let note = |name: &str| self.repo.file_at(&CommitId(format!("{saved}^3")), name, u64::MAX);
         let head = self.repo.resolve(&format!("{saved}^1"))?.ok_or_else(gone)?;
         self.clear_away()?;
         let was = self.saved_tip()?.ok_or_else(gone)?;
@@ -147,20 +158,30 @@ impl Worktree {
             }
         }
         let unmoved = self.repo.tip(&self.branch)?.as_ref() == Some(&head);
-        let on_branch = note("on-branch")?.is_some() && unmoved && !self.is_branch_in_use()?;
+        let on_branch =
+            self.note_in(name, "on-branch")?.is_some() && unmoved && !self.is_branch_in_use()?;
         self.link((!on_branch).then_some(&head))?;
+        self.unpack(&saved)?;
+        self.finish()?;
+        self.mark_whole()
+    }
 
-        self.git("read-tree --reset -u").arg(&saved).run()?;
-        self.git("read-tree").arg(format!("{saved}^2")).run()?;
+    /// Sets the files, the index and any half-done merge.
+    pub(crate) fn unpack(&self, saved: &CommitId) -> Result<()> {
+        let note = |name| self.note_in(saved.as_str(), name);
+        self.git("read-tree --reset -u").arg(saved).run()?;
+        self.git("read-tree --reset").arg(format!("{saved}^2")).run()?;
         self.git("update-index -z --index-info")
             .input(note("conflicts")?.unwrap_or_default())
             .run()?;
         self.git("update-index -q --unmerged --refresh").maybe()?;
         for name in MERGE_FILES {
             let path: &Path = &self.admin.join(name);
-            note(name)?.map(|content| fs::write(path, content).at("write", path)).transpose()?;
+            match note(name)? {
+                Some(content) => fs::write(path, content).at("write", path)?,
+                None => files::remove(path)?,
+            }
         }
-        self.finish()?;
-        self.mark_whole()
+        Ok(())
     }
 }

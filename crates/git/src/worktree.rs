@@ -279,6 +279,7 @@ impl Worktree {
         self.clear_away()?;
         self.clear_locks()?;
         self.repo.delete_own_ref(&self.landing_ref())?;
+        self.repo.delete_own_ref(&self.checkpoint_ref())?;
         let Some(tip) = self.repo.tip(&self.branch)?.filter(|_| !keep_branch) else {
             return Ok(());
         };

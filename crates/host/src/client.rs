@@ -21,7 +21,10 @@ pub struct Connection {
 impl Connection {
     /// Returns it with the number of the host's last entry, and its snapshot.
     pub async fn open(socket: &Path, hello: &ToHost) -> io::Result<(Self, u64, Snapshot)> {
-        let stream = UnixStream::connect(socket).await?;
+        Self::over(UnixStream::connect(socket).await?, hello).await
+    }
+
+    pub async fn over(stream: UnixStream, hello: &ToHost) -> io::Result<(Self, u64, Snapshot)> {
         let lines = FramedRead::new(stream, LinesCodec::new_with_max_length(2 * FRAME_BYTES));
         let mut connection = Self { lines };
         connection.send(hello).await?;

@@ -98,6 +98,55 @@ impl Journal {
     }
 }
 
+/// The daemon's copy of the journal of a run on another machine.
+pub struct Replica {
+    file: File,
+    path: PathBuf,
+    seq: u64,
+    length: u64,
+    /// A host sends its viewers what it has no room for itself.
+    is_full: bool,
+}
+
+impl Replica {
+    pub fn open(path: &Path) -> Result<Self, IoError> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
+        let file = file.at("open", path)?;
+        let (mut seq, mut length, mut is_full) = (0, 0, false);
+        let (mut lines, mut line) = (BufReader::new(&file), Vec::new());
+        while lines.read_until(b'\n', &mut line).at("read", path)? > 0
+            && line.ends_with(b"\n")
+            && let Ok(entry) = serde_json::from_slice::<Entry>(&line)
+        {
+            (seq, length) = (entry.seq, length + line.len() as u64);
+            is_full |= entry.event == RunEvent::Truncated;
+            line.clear();
+        }
+        file.set_len(length).at("write", path)?;
+        Ok(Self { file, path: path.to_owned(), seq, length, is_full })
+    }
+
+    /// Of its last entry.
+    pub fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    /// One that it has already is passed over.
+    pub fn append(&mut self, entry: &Entry) -> Result<(), IoError> {
+        if entry.seq > self.seq && (!self.is_full || entry.event.is_lifecycle()) {
+            let line = host::line(entry);
+            self.file.write_all_at(line.as_bytes(), self.length).at("write", &self.path)?;
+            (self.seq, self.length) = (entry.seq, self.length + line.len() as u64);
+            self.is_full |= entry.event == RunEvent::Truncated;
+        }
+        Ok(())
+    }
+
+    pub fn sync(&self) -> Result<(), IoError> {
+        self.file.sync_data().at("write", &self.path)
+    }
+}
+
 pub(crate) struct Backlog {
     path: PathBuf,
     after: u64,

@@ -7,6 +7,7 @@ mod child;
 pub mod client;
 pub mod journal;
 mod limits;
+mod oversight;
 mod sandbox;
 mod screen;
 mod supervise;
@@ -22,6 +23,7 @@ use inspan_protocol::host::{self, Launch};
 use inspan_sys::{At, Lock, RunPlace, faults, files, process};
 
 use self::journal::Journal;
+pub use self::oversight::{STOP_PATIENCE, command, end_leftovers, is_dead};
 use self::supervise::Host;
 
 pub fn run(place: &RunPlace, socket: &Path) -> Result<(), Refusal> {

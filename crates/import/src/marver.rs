@@ -123,6 +123,7 @@ fn entry(
             step: "work".to_owned(),
             started_at,
             ended_at: history.updated_at.or(Some(started_at)),
+            worker: None,
             host_pid: None,
             pid: None,
             conversation: session,

@@ -17,6 +17,7 @@ use inspan_sys::{At, Home, RunPlace};
 
 use self::args::{Args, Command, DaemonCommand};
 use self::client::Client;
+use self::client::ssh::Ssh;
 use self::commands::demo::Audience;
 use self::out::Out;
 
@@ -43,7 +44,9 @@ struct Context {
 
 fn main() -> ExitCode {
     let (out, outcome) = match Args::try_parse() {
-        Ok(Args { command, json }) => (Out { json }, run(command, Out { json })),
+        Ok(Args { command, host, json }) => {
+            (Out { json }, run(command, host.map(Ssh::new), Out { json }))
+        }
         Err(error) => {
             let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
             (Out { json }, misuse(&error, json))
@@ -60,7 +63,7 @@ fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn run(command: Option<Command>, out: Out) -> Outcome {
+fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
     inspan_sys::inherit_nothing();
     let environment: Environment = std::env::vars_os().collect();
     let Some(command) = command else {
@@ -70,9 +73,19 @@ fn run(command: Option<Command>, out: Out) -> Outcome {
                 "see `inspan list`, `inspan web` or `inspan help`",
             ));
         }
-        return block_on(commands::board::board(&Context::new(environment, out)?));
+        return block_on(commands::board::board(&Context::new(environment, ssh, out)?));
     };
+    if let Some(ssh) = ssh.as_ref().filter(|_| commands::elsewhere::needs_files(&command)) {
+        return Err(commands::elsewhere::run_there(ssh));
+    }
     match command {
+        Command::Keep { task, run, briefly } => {
+            block_on(commands::relay::keep(&task, &run, briefly, environment))
+        }
+        Command::Relay { task, run } => block_on(commands::relay::relay(
+            task.zip(run),
+            Context::new(environment, None, out)?.client,
+        )),
         Command::Host { dir, socket } => {
             inspan_host::run(&RunPlace { dir }, &socket).map(|()| Exit::Success)
         }
@@ -81,7 +94,7 @@ fn run(command: Option<Command>, out: Out) -> Outcome {
             Ok(Exit::Success)
         }
         Command::Mcp { answers } => {
-            block_on(mcp::serve(Context::new(environment, out)?.client, answers))
+            block_on(mcp::serve(Context::new(environment, ssh, out)?.client, answers))
         }
         Command::Completions { shell } => Ok(commands::completions(shell, out)),
         Command::Demo { board, web } => {
@@ -94,17 +107,17 @@ fn run(command: Option<Command>, out: Out) -> Outcome {
             commands::daemon::run(Home::find(&environment)?, environment, detached)
         }
         Command::Client(command) => {
-            block_on(commands::dispatch(command, &Context::new(environment, out)?))
+            block_on(commands::dispatch(command, &Context::new(environment, ssh, out)?))
         }
         Command::Daemon(DaemonCommand::Control(command)) => {
-            block_on(commands::daemon::control(command, &Context::new(environment, out)?))
+            block_on(commands::daemon::control(command, &Context::new(environment, ssh, out)?))
         }
     }
 }
 
 impl Context {
-    fn new(environment: Environment, out: Out) -> Result<Self, Refusal> {
-        Ok(Self { client: Client::new(Home::find(&environment)?, environment), out })
+    fn new(environment: Environment, ssh: Option<Ssh>, out: Out) -> Result<Self, Refusal> {
+        Ok(Self { client: Client::new(Home::find(&environment)?, environment).through(ssh), out })
     }
 }
 

@@ -312,6 +312,9 @@ pub struct Diff {
     pub files: Vec<FileChange>,
     pub diff: String,
     pub truncated: bool,
+    /// Whether it lacks what a run is doing on a worker, which could not be read.
+    #[serde(default)]
+    pub behind: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -85,6 +85,9 @@ pub struct Catalog {
     /// Those that are installed.
     pub agents: Vec<String>,
     pub flows: Vec<FlowChoice>,
+    /// With `local`, if there are any.
+    #[serde(default)]
+    pub pools: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

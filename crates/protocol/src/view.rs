@@ -25,6 +25,9 @@ pub struct TaskRow {
     pub since: Timestamp,
     pub parent: Option<TaskId>,
     pub agent: String,
+    /// Where its runs are, if not on the daemon's machine.
+    pub pool: Option<String>,
+    pub worker: Option<String>,
     pub flow: String,
     pub labels: Vec<String>,
     pub priority: i32,
@@ -35,6 +38,17 @@ pub struct TaskRow {
     /// The other unfinished tasks whose commits change some of the same files.
     #[serde(default)]
     pub overlaps: Vec<Overlap>,
+}
+
+impl TaskRow {
+    /// Its worker and its pool, for people; `None` for a task on the daemon's machine.
+    pub fn place(&self) -> Option<String> {
+        let pool = self.pool.as_ref()?;
+        Some(match &self.worker {
+            Some(worker) => format!("{worker}, in the pool {pool}"),
+            None => format!("the pool {pool}"),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -72,6 +86,9 @@ pub struct TaskView {
     pub token_budget: Option<u64>,
     pub time_limit_seconds: Option<f64>,
     pub sandbox: bool,
+    /// How many workers it has left.
+    #[serde(default)]
+    pub generation: u32,
     /// Whether a person has its conversation.
     pub in_hand: bool,
     /// Whether a review or a batch has its worktrees, so that an edit there would be set aside.
@@ -136,6 +153,8 @@ pub struct RunView {
     pub agent: Option<String>,
     /// Whether it has a terminal to attach to.
     pub terminal: bool,
+    /// The machine that these pids are of, if not the daemon's.
+    pub worker: Option<String>,
     pub host_pid: Option<u32>,
     pub pid: Option<u32>,
     #[schema(value_type = Option<String>)]

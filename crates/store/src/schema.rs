@@ -14,7 +14,7 @@ const APPLICATION_ID: u32 = 0x696e_7370;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Migration `n` takes a database from format `n` to `n + 1`. A released one never changes.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     "CREATE TABLE tasks (
          id      INTEGER PRIMARY KEY,
          token   TEXT NOT NULL UNIQUE,
@@ -56,6 +56,7 @@ const MIGRATIONS: [&str; 5] = [
          data TEXT NOT NULL
      ) STRICT;
      CREATE INDEX artifacts_by_task ON artifacts (task, seq);",
+    "-- No table changes. An older program would take a run on a worker for a dead one of its own.",
 ];
 
 /// The format that this program writes.

@@ -220,9 +220,7 @@ impl Home {
         if !found.is_dir() || found.uid() != user || found.mode() & 0o077 != 0 {
             return Err(std::io::Error::other("it is not yours alone")).at("use", &aliases);
         }
-        let name = sockets.as_os_str().as_encoded_bytes();
-        let name = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, name);
-        let alias = aliases.join(name.simple().to_string());
+        let alias = aliases.join(crate::digest(sockets.as_os_str().as_encoded_bytes()));
         match symlink(&sockets, &alias) {
             Err(error) if !alias.is_symlink() => Err(error).at("create", &alias),
             _ => Ok(alias),

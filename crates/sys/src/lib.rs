@@ -20,6 +20,11 @@ pub fn random_token() -> Token {
     Token(format!("{:016x}", high ^ low))
 }
 
+/// A name for some bytes that is the same each time, and safe in a path.
+pub fn digest(bytes: &[u8]) -> String {
+    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, bytes).simple().to_string()
+}
+
 /// This program's version.
 pub fn version() -> String {
     faults::setting("version").unwrap_or_else(|| env!("CARGO_PKG_VERSION").to_owned())

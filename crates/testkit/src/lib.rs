@@ -2,9 +2,12 @@
 #![allow(clippy::unwrap_used)]
 
 pub mod model;
+pub mod nomad;
 mod sandbox;
 mod terminal;
 
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use self::sandbox::{Ran, Sandbox, is_alive, kill};
@@ -24,6 +27,15 @@ pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// For a network of the tests' own. They are below the ones that the system gives out, so that none
+/// is taken while its server restarts.
+pub fn ports<const N: usize>() -> [u16; N] {
+    static NEXT: AtomicU16 = AtomicU16::new(14_000);
+    let next = || NEXT.fetch_add(1, Ordering::Relaxed);
+    let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    [(); N].map(|()| std::iter::repeat_with(next).find(is_free).unwrap())
 }
 
 /// Asserts that the first text holds each of the others.

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use crate::until;
 
 /// All that is on the sandbox's `PATH`, besides inspan: what git's scripts and the tests use.
-const TOOLS: &str = "basename bash cat chmod cp cut dirname env expr find flock git grep head id ln ls \
+const TOOLS: &str = "basename bash cat chmod cp cut df dirname env expr find flock git grep head id ln ls \
                      mkdir mv rm sed seq setsid sh sleep sort stty tail touch tr uname wc yes";
 
 const CONFIG: &str = r#"

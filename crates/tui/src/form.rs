@@ -26,17 +26,19 @@ enum Part {
     Path,
     Agent,
     Flow,
+    Pool,
     Check,
     Attach,
     Repeat,
 }
 
-const PARTS: [(Part, &str); 8] = [
+const PARTS: [(Part, &str); 9] = [
     (Part::Prompt, ""),
     (Part::Repos, "Repositories"),
     (Part::Path, "Another"),
     (Part::Agent, "Agent"),
     (Part::Flow, "Flow"),
+    (Part::Pool, "Runs on"),
     (Part::Check, "Check"),
     (Part::Attach, "Attachments"),
     (Part::Repeat, "Repeat"),
@@ -56,6 +58,7 @@ pub(crate) struct Form {
     path: Field,
     agent: Option<String>,
     flow: Option<String>,
+    pool: Option<String>,
     check: Field,
     attach: Field,
     repeat: Field,
@@ -79,6 +82,7 @@ impl Form {
             path: Field::new("", "the path of a repository that is not offered", false),
             agent: None,
             flow: None,
+            pool: None,
             check: Field::new("", CHECK_HINT, false),
             attach: Field::new("", "paths, as a shell would take them", false),
             repeat: Field::new("", "a rule such as @daily, to make it a schedule", false),
@@ -90,8 +94,17 @@ impl Form {
         Self { edits: Some((id, None)), ..Self::new(None, &TimeZone::UTC) }
     }
 
-    fn parts(&self) -> &'static [(Part, &'static str)] {
-        &PARTS[..PARTS.len() - usize::from(self.edits.is_some())]
+    fn parts(&self) -> Vec<(Part, &'static str)> {
+        let is_shown = |(part, _): &(Part, _)| match part {
+            Part::Repeat => self.edits.is_none(),
+            Part::Pool => !self.catalog.pools.is_empty(),
+            _ => true,
+        };
+        PARTS.into_iter().filter(is_shown).collect()
+    }
+
+    fn focused(&self) -> Part {
+        self.parts().get(self.focus).map_or(Part::Prompt, |(part, _)| *part)
     }
 
     fn field(&mut self, part: Part) -> Option<&mut Field> {
@@ -101,7 +114,7 @@ impl Form {
             Part::Check => Some(&mut self.check),
             Part::Attach => Some(&mut self.attach),
             Part::Repeat => Some(&mut self.repeat),
-            Part::Repos | Part::Agent | Part::Flow => None,
+            Part::Repos | Part::Agent | Part::Flow | Part::Pool => None,
         }
     }
 
@@ -109,6 +122,7 @@ impl Form {
     fn options(&self, part: Part) -> (Vec<Option<String>>, usize) {
         let (names, current): (Vec<String>, _) = match part {
             Part::Agent => (self.catalog.agents.clone(), &self.agent),
+            Part::Pool => (self.catalog.pools.clone(), &self.pool),
             _ => (self.catalog.flows.iter().map(|flow| flow.name.clone()).collect(), &self.flow),
         };
         let own = current.clone().filter(|name| !names.contains(name));
@@ -130,6 +144,7 @@ impl Form {
             }
             (Part::Agent, _) => self.agent = option,
             (Part::Flow, _) => self.flow = option,
+            (Part::Pool, _) => self.pool = option,
             _ => {}
         }
     }
@@ -140,6 +155,7 @@ impl Form {
         self.chosen = task.row.repos.iter().map(|repo| repo.path.clone()).collect();
         self.repos.0.clone_from(&self.chosen);
         (self.agent, self.flow) = (Some(task.row.agent.clone()), Some(task.row.flow.clone()));
+        self.pool.clone_from(&task.row.pool);
         self.edits = Some((task.row.id, Some([self.prompt.text(), self.check.text()])));
     }
 
@@ -176,6 +192,7 @@ impl Form {
             ..TaskRequest::default()
         };
         task.flags.agent.clone_from(&self.agent);
+        task.flags.on.clone_from(&self.pool);
         task.flags.check = check.filter(|check| !check.trim().is_empty()).map(CheckFlag::Command);
         self.is_draft = is_draft;
         Next::request(match (&self.edits, given(&self.repeat)) {
@@ -237,7 +254,7 @@ impl Form {
 
     /// More about the option that the cursor is on.
     fn about(&self) -> Option<String> {
-        match PARTS[self.focus].0 {
+        match self.focused() {
             Part::Repos => self.repos.0.get(self.repos.1).map(|repo| repo.display().to_string()),
             Part::Flow => self
                 .catalog
@@ -277,14 +294,13 @@ impl Screen for Form {
     }
 
     fn typed(&mut self, event: &Event) -> bool {
-        let (spared, part) =
-            ([Key::Ctrl('s'), Key::Ctrl('d'), Key::Up, Key::Down], PARTS[self.focus].0);
+        let (spared, part) = ([Key::Ctrl('s'), Key::Ctrl('d'), Key::Up, Key::Down], self.focused());
         let spared = if part == Part::Prompt { &spared[..2] } else { &spared };
         self.field(part).is_some_and(|field| field.typed(event, spared))
     }
 
     fn key(&mut self, key: Key) -> Next {
-        let (part, count) = (PARTS[self.focus].0, self.parts().len());
+        let (part, count) = (self.focused(), self.parts().len());
         match key {
             Key::Ctrl('s') => return self.submit(false),
             Key::Ctrl('d') => return self.submit(true),
@@ -320,7 +336,7 @@ impl Screen for Form {
             self.focus = index;
         }
         if let Target::Choice(index, option) = target {
-            self.choose(PARTS[index].0, option);
+            self.choose(self.parts()[index].0, option);
         }
         Next::Stay
     }
@@ -341,7 +357,9 @@ impl Screen for Form {
             .edits
             .as_ref()
             .map_or("What should the agent do?".to_owned(), |(id, _)| format!("Task {id}"));
-        let height = usize::from(area.height).saturating_sub(PARTS.len() + 2).clamp(3, 14);
+        let height = usize::from(area.height)
+            .saturating_sub(PARTS.len() + 1 + usize::from(!self.catalog.pools.is_empty()))
+            .clamp(3, 14);
         let (place, tone) =
             (top(&mut area, height), if self.focus == 0 { Tone::Active } else { Tone::Dim });
         canvas.targets.push((place, Target::Item(0)));
@@ -371,12 +389,14 @@ impl Screen for Form {
             None => vec![(Key::Ctrl('s'), "ctrl-s", "add"), (Key::Ctrl('d'), "ctrl-d", "draft")],
         };
         hints.extend([(Key::Tab, "tab", "next"), (Key::Esc, "esc", "back")]);
-        let part = PARTS[self.focus].0;
-        hints.extend(matches!(part, Part::Repos | Part::Agent | Part::Flow).then_some((
-            Key::Right,
-            "←→",
-            "choose",
-        )));
+        let part = self.focused();
+        hints.extend(
+            matches!(part, Part::Repos | Part::Agent | Part::Flow | Part::Pool).then_some((
+                Key::Right,
+                "←→",
+                "choose",
+            )),
+        );
         hints.extend((part == Part::Repos).then_some((Key::Char(' '), "space", "tick")));
         hints
     }

@@ -188,6 +188,7 @@ fn task_line(
         State::Queued | State::Waiting | State::Paused => "○",
     };
     let (step_width, agent_width) = if width > 110 { (13, 11) } else { (8, 7) };
+    let agent_width = if task.pool.is_some() { 2 * agent_width } else { agent_width };
     let room = width.saturating_sub(id_width + step_width + agent_width + 19);
     let branch = if *depth > 0 { format!("{}└ ", "  ".repeat(depth - 1)) } else { String::new() };
     let overlap =
@@ -210,7 +211,14 @@ fn task_line(
         )
         .add(Tone::Dim, format!(" {} ", fit(&why, room - title_room)))
         .add(Tone::Plain, fit(step, step_width))
-        .add(Tone::Dim, format!(" {} {:>4}", fit(&task.agent, agent_width), canvas.age(task.since)))
+        .add(
+            Tone::Dim,
+            format!(
+                " {} {:>4}",
+                fit(&inspan_board::agent_at(task), agent_width),
+                canvas.age(task.since)
+            ),
+        )
         .add(
             Tone::Dim,
             format!("{:>8}", task.usage.cost_usd.map(text::dollars).unwrap_or_default()),

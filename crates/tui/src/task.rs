@@ -102,8 +102,10 @@ impl TaskPage {
             .cost_usd
             .map(|cost| format!(" · {}", text::dollars(cost)))
             .unwrap_or_default();
-        let facts = Line::of(Tone::of(row.state), state)
-            .add(Tone::Dim, format!(" {} · {}{cost}", canvas.age(row.since), row.agent));
+        let facts = Line::of(Tone::of(row.state), state).add(
+            Tone::Dim,
+            format!(" {} · {}{cost}", canvas.age(row.since), inspan_board::agent_at(row)),
+        );
         let title =
             fit(&format!("{} {}", row.id, row.title), width.saturating_sub(facts.width() + 2));
         let mut lines = vec![Line::of(Tone::Strong, title).spread(facts, width)];

@@ -35,7 +35,7 @@ async function submit(form, paused) {
     prompt: prompt?.value === prompt?.defaultValue ? null : prompt?.value,
     repos,
     flow: text("flow"),
-    flags: { agent: text("agent"), check: check && { command: check } },
+    flags: { agent: text("agent"), on: text("on"), check: check && { command: check } },
     attachments: await Promise.all(files.map(upload)),
     paused,
   };

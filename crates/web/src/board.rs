@@ -139,7 +139,7 @@ fn row(frame: &Frame, BoardRow { task, depth }: &BoardRow) -> Markup {
             }
             span.facts {
                 span.step { (task.step.as_deref().filter(|_| !task.state.is_final()).unwrap_or_default()) }
-                span.agent { (text::one_line(&task.agent)) }
+                span.agent { (text::one_line(&inspan_board::agent_at(task))) }
                 (frame.age(task.since))
                 span.cost { (cost(task.usage.cost_usd)) }
             }

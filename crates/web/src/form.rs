@@ -37,6 +37,9 @@ pub fn form(frame: &Frame, catalog: &Catalog, draft: Option<&TaskView>) -> Strin
                 (select("Agent", "agent", agent, catalog.agents.iter().map(|name| (name.as_str(), None))))
                 (select("Flow", "flow", flow, catalog.flows.iter().map(|it| (it.name.as_str(), it.description.as_deref()))))
             }
+            @if !catalog.pools.is_empty() {
+                (select("Runs on", "on", draft.and_then(|task| task.row.pool.as_deref()), catalog.pools.iter().map(|name| (name.as_str(), None))))
+            }
             label.field {
                 span { "Check " small { "A command that must pass. Empty, it is the repository's." } }
                 input.code name="check" value=[draft.and_then(|task| task.check.as_deref()).map(text::printable)]

@@ -250,6 +250,7 @@ fn facts(frame: &Frame, task: &TaskView) -> Markup {
             code(row.repos.first().and_then(|repo| repo.branch.as_deref()).unwrap_or_default()),
         ),
         ("Agent", words(&agent.into_iter().flatten().collect::<Vec<_>>().join(", "))),
+        ("Runs on", words(&row.place().unwrap_or_default())),
         ("Reviewer", words(task.reviewer.as_deref().unwrap_or_default())),
         ("Check", task.check.as_deref().map_or(words("none"), code)),
         ("Landing", words(&format!("{}, {when}", task.land))),

@@ -196,9 +196,15 @@ impl Editor<'_> {
                     self.follow(None);
                 }
             }
-            (Cause::HostUnknown, _) => {
+            (_, Choice::Replace) => {
+                self.leave_worker();
+                note.iter().for_each(|note| _ = self.post_from_person(note));
+            }
+            (Cause::HostUnknown | Cause::WorkerUnknown, _) => {
                 let now = self.now;
-                self.stop_run(Cut::Stopped);
+                if *cause == Cause::HostUnknown {
+                    self.stop_run(Cut::Stopped);
+                }
                 self.run_mut().into_iter().for_each(|run| run.unknown_since = Some(now));
             }
             _ => {

@@ -21,7 +21,8 @@ impl View<'_> {
 
     pub(super) fn with_check_slot(&self, action: Action) -> Decision {
         let slots = self.world.policy.check_slots;
-        match self.claims.checks < slots {
+        // In a pool, Nomad makes a check wait for room.
+        match self.task.pool().is_some() || self.claims.load(self.task).checks < slots {
             true => Decision::Act(action),
             false => self.wait(&format!("It waits for a check slot (check_slots = {slots}).")),
         }

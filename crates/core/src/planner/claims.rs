@@ -7,19 +7,26 @@ use crate::{Activity, Cause, Job, Task, TaskId, Work, World};
 
 #[derive(Default)]
 pub(super) struct Claims {
-    /// Agents at work, and workspaces being made for one.
-    pub(super) slots: usize,
-    /// The same, with the agents that wait at an ask.
-    pub(super) live: usize,
-    pub(super) checks: usize,
+    /// On this machine.
+    local: Load,
+    pools: BTreeMap<String, Load>,
     /// The slots that each agent has.
     pub(super) agents: BTreeMap<String, usize>,
     /// The task that asks about the daily budget.
     pub(super) daily_ask: Option<TaskId>,
     pub(super) ports: BTreeSet<u16>,
     lanes: BTreeMap<Lane, TaskId>,
-    /// For each agent that cannot work now, the task that found this out.
-    holds: BTreeMap<String, TaskId>,
+    /// For each pool, and each agent that cannot work there now, the task that found this out.
+    holds: BTreeMap<(Option<String>, String), TaskId>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Load {
+    /// Agents at work, and workspaces being made for one.
+    pub(super) slots: usize,
+    /// The same, with the agents that wait at an ask.
+    pub(super) live: usize,
+    pub(super) checks: usize,
 }
 
 /// A base branch: its repository's git directory, and its name.
@@ -34,10 +41,10 @@ impl Claims {
 
     pub(super) fn replace(&mut self, before: &Task, after: &Task) {
         let (slots, live, checks) = counted(before);
-        self.slots -= slots;
+        let load = self.load_mut(before);
+        (load.slots, load.live, load.checks) =
+            (load.slots - slots, load.live - live, load.checks - checks);
         *self.agents.entry(before.agent().to_owned()).or_default() -= slots;
-        self.live -= live;
-        self.checks -= checks;
         if before.has_lane {
             self.lanes.retain(|_, holder| *holder != before.id);
         }
@@ -46,19 +53,20 @@ impl Claims {
 
     fn add(&mut self, task: &Task) {
         let (slots, live, checks) = counted(task);
-        self.slots += slots;
+        let load = self.load_mut(task);
+        (load.slots, load.live, load.checks) =
+            (load.slots + slots, load.live + live, load.checks + checks);
         *self.agents.entry(task.agent().to_owned()).or_default() += slots;
         for ask in &task.asks {
             match ask.cause {
                 Cause::AgentUnavailable => {
-                    self.holds.insert(task.agent().to_owned(), task.id);
+                    self.holds
+                        .insert((task.settings.pool.clone(), task.agent().to_owned()), task.id);
                 }
                 Cause::OverDailyBudget => self.daily_ask = Some(task.id),
                 _ => {}
             }
         }
-        self.live += live;
-        self.checks += checks;
         self.ports.extend(task.workspace.as_ref().map(|workspace| workspace.port));
         if task.has_lane {
             self.lanes.extend(lanes(task).map(|lane| (lane, task.id)));
@@ -70,8 +78,25 @@ impl Claims {
         lanes(task).find_map(|lane| self.lanes.get(&lane).copied())
     }
 
-    pub(super) fn agent_held_by(&self, agent: &str) -> Option<TaskId> {
-        self.holds.get(agent).copied()
+    /// The task that has found out that this one's agent cannot work.
+    pub(super) fn agent_held_by(&self, task: &Task) -> Option<TaskId> {
+        self.holds.get(&(task.settings.pool.clone(), task.agent().to_owned())).copied()
+    }
+
+    /// Of the place where a task runs.
+    pub(super) fn load(&self, task: &Task) -> Load {
+        task.pool().map_or(self.local, |pool| self.pools.get(pool).copied().unwrap_or_default())
+    }
+
+    fn load_mut(&mut self, task: &Task) -> &mut Load {
+        match task.pool() {
+            Some(pool) => self.pools.entry(pool.to_owned()).or_default(),
+            None => &mut self.local,
+        }
+    }
+
+    pub(super) fn any_agent_lives(&self) -> bool {
+        self.pools.values().chain([&self.local]).any(|load| load.live > 0)
     }
 }
 

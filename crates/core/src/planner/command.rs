@@ -62,6 +62,10 @@ impl Draft {
             Command::Restore { task, environment } => {
                 self.on(task, |editor| editor.restore(environment))
             }
+            Command::Salvaged { remnant, salvage } => {
+                self.salvaged(remnant, salvage);
+                Ok(())
+            }
             Command::Grant(grants) => {
                 Arc::make_mut(&mut self.world.grants).extend(grants);
                 Ok(())
@@ -279,6 +283,7 @@ impl Editor<'_> {
         let is_blocked = !self.task.order.blockers.is_empty() && self.task.course == Course::Active;
         let held = self.task.course != Course::Active
             || self.task.delay.is_some()
+            || self.task.run().is_some_and(|run| run.hitch.is_some())
             || is_limited
             || is_blocked;
         if ask.is_none() && !held && !fresh {

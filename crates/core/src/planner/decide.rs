@@ -40,6 +40,7 @@ pub(super) enum Action {
     Remind,
     /// Pause an imported task that would start an agent.
     Doze,
+    LeaveWorker,
     /// Send the failures and comments of one repository's pull request to the agent.
     Forward(usize),
     /// Bring that up to its base.
@@ -140,6 +141,16 @@ impl View<'_> {
                 return Decision::Act(Action::Stop(Cut::Paused));
             }
         }
+        if let Some(decision) = self.forsakes_worker() {
+            return decision;
+        }
+        // An agent's own ask cannot be answered while its worker is away.
+        let asks_of_worker = task.asks.iter().any(|ask| ask.cause == Cause::WorkerUnknown);
+        if let Some(decision) =
+            self.hitch().filter(|_| task.course == Course::Active && !asks_of_worker)
+        {
+            return decision;
+        }
         if let Some(status) = self.by_course_or_ask() {
             return Decision::Rest(status);
         }
@@ -165,7 +176,10 @@ impl View<'_> {
         let id = self.task.id;
         let (state, reason, remedy) = match (
             &self.task.course,
-            self.task.asks.iter().min_by_key(|ask| !ask.cause.holds_task()),
+            self.task
+                .asks
+                .iter()
+                .min_by_key(|ask| (ask.cause != Cause::WorkerUnknown, !ask.cause.holds_task())),
         ) {
             (Course::Done, _) => {
                 return Some(Status { state: State::Done, reason: None, remedy: None });

@@ -394,6 +394,7 @@ impl Editor<'_> {
 
     fn removed(&mut self) {
         self.set_phase(Phase::Removed);
+        self.release_worker();
         let saved: Vec<String> =
             self.task.trees_mut().filter_map(|tree| tree.saved.clone()).collect();
         // It was never whole, so there is nothing to restore: a retry makes it anew.

@@ -34,6 +34,7 @@ mod spans;
 mod stack;
 mod travel;
 mod verbs;
+mod workers;
 
 use std::cmp::Reverse;
 use std::sync::Arc;

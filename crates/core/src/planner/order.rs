@@ -153,6 +153,7 @@ pub(super) fn fresh(world: &mut World, now: Timestamp, new: NewTask) -> Task {
         outside: Default::default(),
         trail: Default::default(),
         newcomer: Default::default(),
+        placement: Default::default(),
     }
 }
 
@@ -219,6 +220,9 @@ impl Editor<'_> {
             ));
         }
         check_relations(self.world, id, &order, &settings)?;
+        if self.task.settings.pool != settings.pool {
+            self.change_pool()?;
+        }
         if self.task.settings.agent != settings.agent
             || self.task.settings.reviewer != settings.reviewer
         {

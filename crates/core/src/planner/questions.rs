@@ -11,6 +11,7 @@ impl Editor<'_> {
         let task = &self.task;
         let (question, detail) = match &cause {
             Cause::Pick => return self.ask_to_pick(),
+            Cause::WorkerUnknown => return self.ask_about_worker(),
             Cause::NoAttemptPassed => return self.ask_about_failed_attempts(),
             Cause::BaseFails => return self.ask_about_base(),
             Cause::StillRed => return self.ask_about_red(),

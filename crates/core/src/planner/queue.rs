@@ -53,6 +53,7 @@ impl World {
             && task.shares_lane_with(driver)
             && task.settings.checks == driver.settings.checks
             && task.settings.sandbox == driver.settings.sandbox
+            && task.pool() == driver.pool()
     }
 
     /// Whether every task of a batch is still as it was when the batch was built.

@@ -209,10 +209,16 @@ impl Editor<'_> {
 
     fn unavailable(&mut self, agent: &str, why: &str, remedy: &str) {
         // One ask stands for all of the agent's tasks, which wait behind it.
-        let mut tasks = self.world.tasks.values().filter(|task| task.agent() == agent);
+        let mut tasks = self
+            .world
+            .tasks
+            .values()
+            .filter(|task| task.agent() == agent && task.pool() == self.task.pool());
         if !tasks.any(|task| task.asks.iter().any(|ask| ask.cause == Cause::AgentUnavailable)) {
             let why = text::head(&text::one_line(why), 300);
-            let question = format!("The agent {agent} cannot work: {}.", why.trim_end_matches('.'));
+            let place = self.task.placement.worker.as_ref().map(|it| format!(" on {}", it.name));
+            let (place, why) = (place.unwrap_or_default(), why.trim_end_matches('.'));
+            let question = format!("The agent {agent} cannot work{place}: {why}.");
             let detail = format!("{remedy} Then: inspan retry {}", self.task.id);
             self.ask(Cause::AgentUnavailable, question, Some(detail));
         }

@@ -30,21 +30,29 @@ impl Editor<'_> {
                     self.journal(event);
                 }
             }
-            RunNews::Reachable(true) => {
-                run.unknown_since = None;
-                self.withdraw(|cause| *cause == Cause::HostUnknown);
-            }
+            RunNews::Reachable(true) => self.reached(),
             RunNews::Reachable(false) => {
                 run.unknown_since.get_or_insert(now);
             }
+            RunNews::Pool(news) => self.pool_news(news),
             RunNews::Over { rebooted } => self.run_over(rebooted),
             RunNews::Unhosted(why) => {
                 if run.host.is_none() {
                     self.close_run("could not start");
-                    self.stuck("inspan could not start a host for the run.".to_owned(), Some(why));
+                    let place = self.task.pool().map(|pool| format!(" in the pool {pool}"));
+                    let question = format!(
+                        "inspan could not start a host for the run{}.",
+                        place.unwrap_or_default()
+                    );
+                    self.stuck(question, Some(why));
                 }
             }
         }
+    }
+
+    pub(super) fn reached(&mut self) {
+        self.run_mut().into_iter().for_each(|run| (run.unknown_since, run.hitch) = (None, None));
+        self.withdraw(|cause| matches!(cause, Cause::HostUnknown | Cause::WorkerUnknown));
     }
 
     /// Changes the record of the current run.

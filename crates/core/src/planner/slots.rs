@@ -36,16 +36,22 @@ impl View<'_> {
                 self.wait(&format!("It waits for a slot (the agent {agent} has {slots}).")),
             );
         }
-        if let Some(other) = self.claims.agent_held_by(agent) {
+        if let Some(other) = self.claims.agent_held_by(self.task) {
             let reason = format!("The agent {agent} cannot work for now; task {other} says why.");
             return Some(Decision::Rest(
                 self.waiting(&reason, Some(format!("inspan show {other}"))),
             ));
         }
-        if self.claims.slots >= policy.slots {
+        let load = self.claims.load(self.task);
+        if let Some(pool) = self.task.pool() {
+            let slots = policy.pools.get(pool).copied().unwrap_or(policy.slots);
+            let reason = format!("It waits for a slot (the pool {pool} has {slots}).");
+            return (load.slots >= slots || load.live >= 3 * slots).then(|| self.wait(&reason));
+        }
+        if load.slots >= policy.slots {
             return Some(self.wait(&format!("It waits for a slot (slots = {}).", policy.slots)));
         }
-        (self.claims.live >= policy.max_live).then(|| {
+        (load.live >= policy.max_live).then(|| {
             let agents = text::count(policy.max_live, "agent");
             let reason =
                 format!("It waits for a slot: max_live is {agents}, and some wait for you.");
@@ -69,7 +75,7 @@ impl View<'_> {
         }
         Some(match self.claims.daily_ask {
             // The ask is for a task that is being stopped.
-            None if self.claims.live > 0 => self.wait("The daily budget is used up."),
+            None if self.claims.any_agent_lives() => self.wait("The daily budget is used up."),
             None => Decision::Act(Action::Ask(Cause::OverDailyBudget)),
             Some(other) => {
                 see_inbox(format!("The daily budget is used up; task {other} asks about it."))

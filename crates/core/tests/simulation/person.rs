@@ -49,6 +49,7 @@ impl Sim {
         };
         let need = Grant { repo: REPOS[0].into(), kind: GrantKind::Check, text: "0".into() };
         Settings {
+            pool: None,
             checks: if self.is_crowded { scripts(1, 1) } else { scripts(0, 2) },
             setup: scripts(0, 1),
             teardown: scripts(0, 1),

@@ -31,7 +31,11 @@ pub(super) async fn stop(State(daemon): Shared, Json(shutdown): Json<Shutdown>) 
         if daemon.engine.command(Command::Drain, None).await.is_err() {
             // The disk may be full, perhaps of an agent's doing. A host records its own stop.
             let world = daemon.world();
-            let hosts = world.tasks.values().filter_map(|task| task.run()?.host.as_ref());
+            let hosts = world
+                .tasks
+                .values()
+                .filter(|task| task.pool().is_none())
+                .filter_map(|task| task.run()?.host.as_ref());
             hosts.for_each(|host| process::signal(host, Signal::TERM));
             daemon.stop(Stop::Everything);
             return Ok(());

@@ -1,42 +1,33 @@
 //! What every request on the socket passes through: who is calling, what they may do, and which
 //! versions may talk.
 
-use axum::extract::connect_info::Connected;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use axum::serve::IncomingStream;
 use inspan_core::{Actor, MARK_VARIABLE, Refusal, RunId, Token};
 use inspan_protocol::api::{CONFIG_BROKEN, OUTDATED, VERSION};
 use inspan_protocol::trace::ASSISTANT;
 use inspan_sys::process::{self, Process};
 use semver::Version;
-use tokio::net::UnixListener;
 
+use super::callers::Peer;
 use super::{Refused, Shared, call};
 use crate::state::Daemon;
 
-/// The process that connected; `None` if the system cannot name it.
-#[derive(Clone, Copy)]
-pub(super) struct Peer(Option<Process>);
-
-impl Connected<IncomingStream<'_, UnixListener>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
-        let pid = stream.io().peer_cred().ok().and_then(|peer| peer.pid());
-        Self(pid.and_then(|pid| process::find(pid.unsigned_abs()).ok()?))
-    }
-}
-
 pub(super) async fn guard(
     State(daemon): Shared,
-    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
     request: Request,
     next: Next,
 ) -> Response {
-    let who = match peer.and_then(|peer| daemon.identify(peer)).unwrap_or(Actor::Unknown) {
+    let (who, peer) = match peer {
+        Peer::Local(peer) => (peer.and_then(|peer| daemon.identify(peer)), peer),
+        Peer::Relayed(who) => (Some(who), None),
+    };
+    let who = match who.unwrap_or(Actor::Unknown) {
         Actor::Person if request.headers().contains_key(ASSISTANT) => Actor::Assistant,
         who => who,
     };
@@ -106,7 +97,10 @@ impl Daemon {
         let caller = lineage.first().filter(|now| now.started == peer.started)?;
         let world = self.world();
         let hosted = world.tasks.values().find_map(|task| {
-            let (run, host) = task.run().and_then(|run| Some((run.id, run.host.as_ref()?)))?;
+            let (run, host) = task
+                .run()
+                .filter(|_| task.pool().is_none())
+                .and_then(|run| Some((run.id, run.host.as_ref()?)))?;
             lineage
                 .iter()
                 .any(|it| it.is(host))

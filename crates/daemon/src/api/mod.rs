@@ -3,6 +3,7 @@
 mod actions;
 mod board;
 mod call;
+mod callers;
 mod changes;
 mod guard;
 mod imports;
@@ -19,13 +20,13 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, Router, middleware};
 use inspan_core::{Refusal, RefusalKind};
 use inspan_protocol::api::ErrorBody;
-use tokio::net::UnixListener;
 use utoipa::OpenApi;
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(crate) use self::call::Call;
+pub(crate) use self::callers::{Callers, Relayed};
 pub(crate) use self::guard::explained;
 use crate::state::Daemon;
 
@@ -99,12 +100,13 @@ pub(crate) fn for_the_web(daemon: Arc<Daemon>) -> Router<Arc<Daemon>> {
         .layer(middleware::from_fn_with_state(daemon, guard::web_guard))
 }
 
-pub(crate) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
+pub(crate) async fn serve(daemon: Arc<Daemon>, listener: Callers) {
     let router = Router::from(all())
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .layer(middleware::from_fn_with_state(Arc::clone(&daemon), guard::guard))
         .with_state(Arc::clone(&daemon));
-    let server = axum::serve(listener, router.into_make_service_with_connect_info::<guard::Peer>());
+    let server =
+        axum::serve(listener, router.into_make_service_with_connect_info::<callers::Peer>());
     if let Err(error) =
         server.with_graceful_shutdown(async move { _ = daemon.stopping().await }).await
     {

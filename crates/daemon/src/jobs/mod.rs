@@ -36,13 +36,7 @@ pub(crate) async fn carry_out(
     let mark = format!("{}-job-{id}", task.token);
     let is_aborted = |task: &Task| matches!(task.activity, Activity::Job { abort: true, .. });
     if inherited {
-        let mut orphans = Sweep::marked(&mark);
-        let patience = if is_aborted(&task) { Duration::ZERO } else { ORPHAN_PATIENCE };
-        let _ =
-            tokio::task::spawn_blocking(
-                move || while !orphans.outwait(patience) && !orphans.end(GRACE) {},
-            )
-            .await;
+        outlive_orphans(Sweep::marked(&mark), !is_aborted(&task)).await;
     }
 
     let landing = match job {
@@ -74,4 +68,11 @@ pub(crate) async fn carry_out(
     drop(landing);
     faults::point("job-before-outcome");
     daemon.engine.observe(task.id, Observation::Job { job: id, outcome }).await;
+}
+
+/// Returns once the processes that a killed daemon left are gone.
+pub(crate) async fn outlive_orphans(mut orphans: Sweep, may_finish: bool) {
+    let patience = if may_finish { ORPHAN_PATIENCE } else { Duration::ZERO };
+    let outlive = move || while !orphans.outwait(patience) && !orphans.end(GRACE) {};
+    let _ = tokio::task::spawn_blocking(outlive).await;
 }

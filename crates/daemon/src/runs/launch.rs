@@ -1,30 +1,18 @@
-//! Starting a host, and telling it what to run.
-
-use std::path::Path;
-use std::process::Stdio;
-use std::sync::Arc;
-use std::time::Duration;
+//! What a host is told to run.
 
 use inspan_agents::Invocation;
 use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::{
-    AgentKind, Budget, Duty, Environment, MARK_VARIABLE, Message, Observation, ProcessId,
-    RUN_HOME_VARIABLE, Refusal, Run, RunId, RunNews, TRACE_VARIABLE, Task, TrialStage, Turn, Work,
+    AgentKind, Budget, Duty, Environment, MARK_VARIABLE, Message, RUN_HOME_VARIABLE, Refusal, Run,
+    TRACE_VARIABLE, Task, TrialStage, Turn, Work,
 };
-use inspan_protocol::host::{self, Driver, Launch, Letter, McpServer, Sandbox, Session};
-use inspan_sys::{At, faults, files, process};
+use inspan_protocol::host::{Driver, Launch, Letter, McpServer, Sandbox, Session};
+use inspan_sys::faults;
 use jiff::Timestamp;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
 
+use super::ground::Ground;
 use crate::state::Daemon;
-
-const CLAIM_PATIENCE: Duration = Duration::from_secs(30);
-
-pub(super) fn mark(task: &Task, run: RunId) -> String {
-    format!("{}-run-{run}", task.token)
-}
 
 /// The messages that a run is to deliver and has not.
 pub(super) fn offered<'a>(task: &'a Task, turn: &'a Turn) -> impl Iterator<Item = &'a Message> {
@@ -32,67 +20,23 @@ pub(super) fn offered<'a>(task: &'a Task, turn: &'a Turn) -> impl Iterator<Item 
     messages.filter(|message| !message.delivered)
 }
 
-/// Returns the permit's holder; `None` if the host died before claiming it, or it was revoked.
-pub(super) async fn start_host(
-    daemon: &Arc<Daemon>,
+pub(super) fn launch(
+    daemon: &Daemon,
     task: &Task,
     run: &Run,
-) -> Result<Option<ProcessId>, Refusal> {
-    let launch = launch(daemon, task, run)?;
-    let place = daemon.home.run(&task.token, run.id);
-    faults::point("permit-before-spawn");
-    let mut command = Command::from(process::this_program().at("find", "inspan itself")?);
-    command.arg("host").arg(&place.dir).arg(daemon.home.host_socket(&task.token, run.id)?);
-    command
-        .env_clear()
-        .envs(faults::directory().map(|dir| (faults::VARIABLE, dir)))
-        .current_dir("/");
-    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-    let mut child = child.at("start a host for", &place.dir)?;
-    let (Some(mut permit), Some(claim)) = (child.stdin.take(), child.stdout.take()) else {
-        return Ok(None);
-    };
-    tokio::spawn(async move { child.wait().await });
-
-    let claim =
-        tokio::time::timeout(CLAIM_PATIENCE, BufReader::new(claim).lines().next_line()).await;
-    let claim = claim.ok().and_then(Result::ok).flatten();
-    let Some(claimant) = claim.and_then(|line| serde_json::from_str::<ProcessId>(&line).ok())
-    else {
-        return Ok(None);
-    };
-    faults::point("permit-before-record");
-    let news = RunNews::Claimed(claimant.clone());
-    daemon.engine.observe(task.id, Observation::Run { run: run.id, news }).await;
-    faults::point("permit-after-record");
-
-    let holder = daemon.world().tasks.get(&task.id).and_then(|task| task.run()?.host.clone());
-    if holder == Some(claimant) {
-        // A host that has died since is found out like any other.
-        let _ = permit.write_all(host::line(&launch).as_bytes()).await;
-        faults::point("permit-after-answer");
-    }
-    Ok(holder)
-}
-
-fn launch(daemon: &Daemon, task: &Task, run: &Run) -> Result<Launch, Refusal> {
-    let config = daemon.config.in_force();
-    let workspace = task
-        .workspace
-        .as_ref()
-        .ok_or_else(|| Refusal::failure("the task has no workspace", "retry it"))?;
+    ground: Ground,
+) -> Result<Launch, Refusal> {
+    let (config, workspace) = (daemon.config.in_force(), &ground.workspace);
     let (script, repo) = match &run.work {
         Work::Turn(_) => (None, None),
         Work::Check(script) | Work::Setup(script) | Work::Teardown(script) => {
             (Some(script), script.repo)
         }
     };
-    let (tree, source) =
-        (&workspace.trees[repo.unwrap_or(0)], &task.order.repos[repo.unwrap_or(0)]);
+    let tree = &workspace.trees[repo.unwrap_or(0)];
     let cwd = if repo.is_some() { &tree.worktree } else { workspace.cwd() };
 
-    let mut environment = daemon.marked_environment(task, &mark(task, run.id))?;
-    daemon.withhold_tokens(task, &mut environment);
+    let mut environment = ground.environment.clone();
     environment.set("PWD", cwd);
     environment.set("INSPAN_RUN", run.id.to_string());
     environment.set(TRACE_VARIABLE, task.run_span(run.id).to_string());
@@ -102,11 +46,11 @@ fn launch(daemon: &Daemon, task: &Task, run: &Run) -> Result<Launch, Refusal> {
     environment.set("INSPAN_STEP", task.runs.last().map_or("", |record| &record.step));
     environment.set("INSPAN_PORT", workspace.port.to_string());
     environment.set("INSPAN_WORKSPACE", &workspace.dir);
-    environment.set("INSPAN_REPO", &source.path);
+    environment.set("INSPAN_REPO", &ground.repos[repo.unwrap_or(0)]);
     if !task.order.criteria.is_empty() {
         environment.set("INSPAN_CRITERIA", task.order.criteria.join("\n"));
     }
-    if let Some(dir) = attachments_dir(task) {
+    if let Some(dir) = &ground.attachments {
         environment.set("INSPAN_ATTACHMENTS", dir);
     }
     let argv =
@@ -128,43 +72,38 @@ fn launch(daemon: &Daemon, task: &Task, run: &Run) -> Result<Launch, Refusal> {
         sandbox: None,
         files: Vec::new(),
     };
-    let place = daemon.home.run(&task.token, run.id);
+    let place = &ground.place;
     run.turn()
-        .map(|turn| add_agent(&mut launch, daemon, &config, task, turn, &place.dir))
+        .map(|turn| add_agent(&mut launch, daemon, &config, task, turn, &ground))
         .transpose()?;
     if let Some(caches) = &task.settings.sandbox
         && matches!(launch.driver, Driver::Script | Driver::Command)
     {
         launch.environment.set("TMPDIR", place.scratch());
-        let home = &daemon.home;
         launch.sandbox = Some(Sandbox {
             writable: [workspace.dir.clone(), place.scratch()]
                 .into_iter()
                 .chain(caches.clone())
                 .collect(),
-            private: vec![home.dir().to_owned(), home.database(), files::resolve(home.config())],
-            readable: attachments_dir(task).map(Path::to_owned).into_iter().collect(),
+            private: ground.private,
+            readable: ground.readable.into_iter().chain(ground.attachments).collect(),
         });
     }
     Ok(launch)
-}
-
-fn attachments_dir(task: &Task) -> Option<&Path> {
-    task.order.attachments.first()?.parent()
 }
 
 pub(super) fn letter(message: &Message) -> Letter {
     Letter { id: message.id.on_wire(), text: message.text.to_string() }
 }
 
-fn tools(task: &Task, environment: &Environment) -> Option<McpServer> {
+fn tools(task: &Task, ground: &Ground, environment: &Environment) -> Option<McpServer> {
     let finding_the_home =
         ["HOME", "INSPAN_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", faults::VARIABLE];
     let naming_the_run = ["INSPAN_TASK", MARK_VARIABLE, RUN_HOME_VARIABLE, TRACE_VARIABLE];
     let pair = |name: &str| Some((name.to_owned(), environment.get(name)?.to_str()?.to_owned()));
     let args = ["mcp"].into_iter().chain(task.answers_permissions().then_some("--answers"));
     Some(McpServer {
-        command: process::installed_program().ok().filter(|it| it.to_str().is_some())?,
+        command: ground.program.clone().filter(|it| it.to_str().is_some())?,
         args: args.map(str::to_owned).collect(),
         env: finding_the_home.into_iter().chain(naming_the_run).filter_map(pair).collect(),
     })
@@ -176,7 +115,7 @@ fn add_agent(
     config: &Config,
     task: &Task,
     turn: &Turn,
-    run_dir: &Path,
+    ground: &Ground,
 ) -> Result<(), Refusal> {
     let (profile, settings, now) = (config.profile(&turn.agent)?, &task.settings, Timestamp::now());
     // The ceiling may have come down since the run was planned.
@@ -193,7 +132,8 @@ fn add_agent(
     })?;
     launch.argv = [&profile.command[..], &profile.args].concat();
     profile.env.iter().for_each(|(name, value)| launch.environment.set(name, value));
-    launch.messages = offered(task, turn).map(letter).collect();
+    let localised = |it: Letter| Letter { text: ground.localise(task, &it.text), ..it };
+    launch.messages = offered(task, turn).map(letter).map(localised).collect();
     let commands = settings.checks.iter().map(|check| check.command.clone()).collect();
     if turn.duty == Duty::Write {
         launch.allowed = Allowed { patterns: settings.allow.clone(), commands };
@@ -219,23 +159,25 @@ fn add_agent(
         resumes: turn.resumes.clone(),
         reported_cost: earlier.filter_map(|run| run.usage.cost_micro_usd).sum(),
         is_metered: launch.budget.micro_usd.is_some(),
-        tools: tools(task, &launch.environment).filter(|_| turn.duty != Duty::Consult),
+        tools: tools(task, ground, &launch.environment).filter(|_| turn.duty != Duty::Consult),
     };
-    let trees = task.workspace.iter().flat_map(|workspace| &workspace.trees);
+    // A worker's copy has what the worktrees here have.
     let has = |name| {
-        launch.cwd.join(name).exists() || trees.clone().any(|it| it.worktree.join(name).exists())
+        let mut dirs =
+            task.workspace.iter().map(|it| &it.dir).chain(task.trees().map(|it| &it.worktree));
+        dirs.any(|dir| dir.join(name).exists())
     };
     let invocation = Invocation {
         agent: &profile.agent,
         session,
         effort: profile.effort.as_deref(),
         by_person: turn.by_person,
-        repos: task.order.repos.iter().map(|repo| repo.path.as_path()).collect(),
+        repos: ground.repos.iter().map(AsRef::as_ref).collect(),
         has_codex_config: has(".codex"),
         has_gemini_config: has(".gemini") || has(".env"),
-        worktrees: trees.map(|tree| tree.worktree.as_path()).collect(),
-        attachments: attachments_dir(task),
-        run_dir,
+        worktrees: ground.workspace.trees.iter().map(|tree| tree.worktree.as_path()).collect(),
+        attachments: ground.attachments.as_deref(),
+        run_dir: &ground.place.dir,
     };
     invocation.apply(launch);
     Ok(())

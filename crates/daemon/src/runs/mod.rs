@@ -1,31 +1,25 @@
 //! Seeing a run through: giving a host its permit, following it, and proving it dead.
+//!
+//! What is the same wherever the host is stands here. The rest is in `local` and `remote`.
 
+mod cargo;
+mod ground;
 mod launch;
+mod local;
+mod remote;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use inspan_core::{Observation, ProcessId, Run, RunEvent, RunId, RunNews, Task};
+use inspan_core::{Observation, ProcessId, Refusal, Run, RunEvent, RunId, RunNews, Task};
 use inspan_host::client::Connection;
-use inspan_host::journal;
+use inspan_host::journal::{self, Replica};
 use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
-use inspan_sys::process::{self, Liveness, Signal};
-use inspan_sys::sweep::Sweep;
-use inspan_sys::{Lock, RunPlace, files};
-use tokio::time::{Instant, sleep, timeout};
+use inspan_sys::{At, IoError, RunPlace, faults};
 
 use crate::executor::Watched;
 use crate::state::Daemon;
-
-/// For a host to stop its run before it is killed itself.
-const STOP_PATIENCE: Duration = Duration::from_secs(7);
-/// Between TERM and KILL for what a killed host left.
-const GRACE: Duration = Duration::from_secs(2);
-/// Before a host that cannot be reached is reported.
-const DOUBT: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 struct Supervisor {
     daemon: Arc<Daemon>,
@@ -40,9 +34,18 @@ struct Supervisor {
     ended: bool,
     process: Option<ProcessId>,
     doubted: bool,
+    /// Whether an earlier daemon may have begun it.
+    is_inherited: bool,
+    /// Of the journal, if that is on a worker.
+    replica: Option<Replica>,
 }
 
-pub(crate) async fn supervise(daemon: Arc<Daemon>, watched: Watched, id: RunId) {
+pub(crate) async fn supervise(
+    daemon: Arc<Daemon>,
+    watched: Watched,
+    id: RunId,
+    is_inherited: bool,
+) {
     let task = Arc::clone(&watched.borrow());
     let Some(run) = task.run() else { return };
     let mut supervisor = Supervisor {
@@ -52,45 +55,33 @@ pub(crate) async fn supervise(daemon: Arc<Daemon>, watched: Watched, id: RunId) 
         process: run.process.clone(),
         doubted: run.unknown_since.is_some(),
         task: Arc::clone(&task),
+        replica: None,
         daemon,
         watched,
         id,
+        is_inherited,
     };
-    let host = match &run.host {
-        Some(host) => Some(host.clone()),
-        None if run.stop.is_some() => None,
-        None => match launch::start_host(&supervisor.daemon, &task, run).await {
-            Ok(host) => host,
-            Err(refusal) => {
-                return supervisor
-                    .tell(RunNews::Unhosted(format!("{refusal}: {}", refusal.remedy)))
-                    .await;
-            }
-        },
+    let news = match task.pool() {
+        // Boxed, so that a local run does not pay for its size.
+        Some(pool) => Box::pin(supervisor.see_through_in(pool)).await,
+        None => Some(supervisor.see_through_here(&task, run).await),
     };
-    if let Some(host) = &host {
-        let stopper = stopper(supervisor.watched.clone(), host);
-        tokio::select! {
-            () = supervisor.outlive(host) => {}
-            () = stopper => {}
-        }
-        supervisor.account_for(host).await;
+    if let Some(news) = news {
+        supervisor.tell(news).await;
     }
-    let _ = supervisor.socket().map(|socket| files::remove(&socket));
-    let rebooted = host.is_some_and(|host| host.boot != process::boot());
-    supervisor.tell(RunNews::Over { rebooted }).await;
 }
 
-/// Stops the run when the planner says so. A signal reaches even a host whose socket is gone, and
-/// one that does not obey is killed. Never returns.
-async fn stopper(mut watched: Watched, host: &ProcessId) {
-    let is_stopping = |task: &Arc<Task>| task.run().is_some_and(|run| run.stop.is_some());
-    if watched.wait_for(is_stopping).await.is_ok() {
-        process::signal(host, Signal::TERM);
-        sleep(STOP_PATIENCE).await;
-        process::signal(host, Signal::KILL);
-    }
-    std::future::pending().await
+/// Of a run's processes.
+pub(crate) fn mark(task: &Task, run: RunId) -> String {
+    format!("{}-run-{run}", task.token)
+}
+
+fn is_stopping(task: &Arc<Task>) -> bool {
+    task.run().is_some_and(|run| run.stop.is_some())
+}
+
+fn unhosted(refusal: &Refusal) -> RunNews {
+    RunNews::Unhosted(format!("{refusal}: {}", refusal.remedy))
 }
 
 impl Supervisor {
@@ -98,8 +89,22 @@ impl Supervisor {
         self.daemon.engine.observe(self.task.id, Observation::Run { run: self.id, news }).await;
     }
 
-    fn socket(&self) -> Option<PathBuf> {
-        self.daemon.home.host_socket(&self.task.token, self.id).ok()
+    fn socket(&self) -> Result<PathBuf, IoError> {
+        self.daemon.home.host_socket(&self.task.token, self.id)
+    }
+
+    /// The task, if this is still its run.
+    fn current(&self) -> Option<Arc<Task>> {
+        let task = self.daemon.world().tasks.get(&self.task.id).cloned()?;
+        task.run().is_some_and(|run| run.id == self.id).then_some(task)
+    }
+
+    /// Asks for the permit on a host's behalf, and returns its holder once that is stored.
+    async fn claim(&self, claimant: &ProcessId) -> Option<ProcessId> {
+        faults::point("permit-before-record");
+        self.tell(RunNews::Claimed(claimant.clone())).await;
+        faults::point("permit-after-record");
+        self.current()?.run()?.host.clone()
     }
 
     async fn set_doubted(&mut self, doubted: bool) {
@@ -108,39 +113,18 @@ impl Supervisor {
         }
     }
 
-    /// Returns once the host is proven dead: its process is gone, and its lock is free.
-    async fn outlive(&mut self, host: &ProcessId) {
-        let mut last_contact = Instant::now();
-        loop {
-            let hello = ToHost::Hello {
-                role: Role::Controller,
-                from: Some(self.cursor),
-                lifecycle_only: true,
-            };
-            let socket = self.socket().unwrap_or_default();
-            if let Ok((connection, ..)) = Connection::open(&socket, &hello).await {
-                self.set_doubted(false).await;
-                self.follow(connection).await;
-                last_contact = Instant::now();
-            }
-            let is_unlocked = || Lock::is_held(&self.place.lock()).is_ok_and(|held| !held);
-            if process::liveness(host) == Liveness::Dead && is_unlocked() {
-                return;
-            }
-            let silence = last_contact.elapsed();
-            if silence > DOUBT {
-                self.set_doubted(true).await;
-            }
-            let is_stopping =
-                self.watched.borrow_and_update().run().is_some_and(|it| it.stop.is_some());
-            let longest = if is_stopping { DOUBT / 10 } else { LONGEST_PAUSE };
-            let pause = (silence / 2).clamp(Duration::from_millis(2), longest);
-            let _ = timeout(pause, self.watched.changed()).await;
-        }
-    }
-
-    /// Passes the host's entries to the planner, and the planner's wishes to the host.
-    async fn follow(&mut self, mut connection: Connection) {
+    /// Passes the host's entries to the planner, and the planner's wishes to the host, for as long
+    /// as one connection lasts. Whether there was one.
+    async fn follow(&mut self) -> bool {
+        let copied = self.replica.as_ref().map(Replica::seq);
+        let from = Some(copied.unwrap_or(self.cursor).min(self.cursor));
+        let hello =
+            ToHost::Hello { role: Role::Controller, from, lifecycle_only: copied.is_none() };
+        let socket = self.socket().unwrap_or_default();
+        let Ok((mut connection, ..)) = Connection::open(&socket, &hello).await else {
+            return false;
+        };
+        self.set_doubted(false).await;
         let mut sent = BTreeSet::new();
         self.watched.mark_changed();
         loop {
@@ -149,14 +133,19 @@ impl Supervisor {
                     let task = Arc::clone(&self.watched.borrow_and_update());
                     for frame in task.run().map(|run| wishes(&task, run, &mut sent)).unwrap_or_default() {
                         if connection.send(&frame).await.is_err() {
-                            return;
+                            return true;
                         }
                     }
                 }
                 frame = connection.next() => match frame {
-                    Some(FromHost::Entry(entry)) => self.pass_on(entry).await,
+                    Some(FromHost::Entry(entry)) => {
+                        if self.replica.as_mut().is_some_and(|it| it.append(&entry).is_err()) {
+                            return true;
+                        }
+                        self.pass_on(entry).await;
+                    }
                     Some(_) => {}
-                    None => return,
+                    None => return true,
                 },
             }
         }
@@ -164,6 +153,7 @@ impl Supervisor {
 
     async fn pass_on(&mut self, Entry { seq, event, .. }: Entry) {
         match &event {
+            _ if seq <= self.cursor || !event.is_lifecycle() => return,
             RunEvent::Started { process } => self.process = Some(process.clone()),
             RunEvent::Ended { .. } => self.ended = true,
             _ => {}
@@ -172,37 +162,20 @@ impl Supervisor {
         self.tell(RunNews::Journal { seq, event }).await;
     }
 
-    /// Reads what a dead host had yet to tell, and ends whatever it left running.
-    async fn account_for(&mut self, host: &ProcessId) {
-        while !self.ended {
-            let (path, cursor) = (self.place.journal(), self.cursor);
-            let matters = |entry: &std::io::Result<Entry>| {
-                entry.as_ref().map_or(true, |it| it.event.is_lifecycle())
-            };
-            let read =
-                move || journal::read(&path, cursor).filter(matters).collect::<Result<Vec<_>, _>>();
-            match tokio::task::spawn_blocking(read).await.unwrap_or_else(|error| Err(error.into()))
-            {
-                Ok(entries) => {
-                    for entry in entries {
-                        self.pass_on(entry).await;
-                    }
-                    if self.ended || self.end_leftovers(host).await {
-                        return;
-                    }
-                }
-                Err(error) => tracing::error!(run = %self.id, "cannot read its journal: {error}"),
-            }
-            self.set_doubted(true).await;
-            let _ = timeout(LONGEST_PAUSE, self.watched.changed()).await;
+    /// Passes on what a dead host had yet to tell.
+    async fn read_journal(&mut self) -> Result<(), IoError> {
+        let (path, cursor) = (self.place.journal(), self.cursor);
+        let matters = |entry: &std::io::Result<Entry>| {
+            entry.as_ref().map_or(true, |it| it.event.is_lifecycle())
+        };
+        let read =
+            move || journal::read(&path, cursor).filter(matters).collect::<Result<Vec<_>, _>>();
+        let entries =
+            tokio::task::spawn_blocking(read).await.unwrap_or_else(|error| Err(error.into()));
+        for entry in entries.at("read", self.place.journal())? {
+            self.pass_on(entry).await;
         }
-    }
-
-    async fn end_leftovers(&self, host: &ProcessId) -> bool {
-        let workspace = self.task.workspace.as_ref().map_or(&self.place.dir, |it| &it.dir).clone();
-        let sweep = Sweep::marked(&launch::mark(&self.task, self.id)).with_session(host, workspace);
-        let mut sweep = self.process.iter().fold(sweep, Sweep::with_process);
-        tokio::task::spawn_blocking(move || sweep.end(GRACE)).await.unwrap_or(false)
+        Ok(())
     }
 }
 

@@ -144,6 +144,7 @@ fn attempt(row: &Value, step: &str) -> RunRecord {
         step: step.to_owned(),
         started_at,
         ended_at: row.time("completed_at").or(row.time("updated_at")).or(Some(started_at)),
+        worker: None,
         host_pid: None,
         pid: None,
         conversation: row.string("session_ref"),

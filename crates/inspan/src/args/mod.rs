@@ -22,6 +22,9 @@ pub(crate) use self::upkeep::*;
 pub(crate) struct Args {
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
+    /// Drive the daemon on another machine, through ssh. It goes before the command
+    #[arg(long, value_name = "USER@MACHINE")]
+    pub(crate) host: Option<String>,
     /// Print JSON, errors included
     #[arg(long, global = true, display_order = 100)]
     pub(crate) json: bool,
@@ -61,6 +64,15 @@ pub(crate) enum Command {
     Hook,
     #[command(hide = true)]
     Host { dir: PathBuf, socket: PathBuf },
+    #[command(hide = true)]
+    Relay { task: Option<String>, run: Option<String> },
+    #[command(hide = true)]
+    Keep {
+        task: String,
+        run: String,
+        #[arg(long)]
+        briefly: bool,
+    },
 }
 
 #[derive(Debug, Subcommand)]
@@ -224,7 +236,7 @@ pub(crate) enum ClientCommand {
     Init(InitArgs),
     /// Let the commands and flows in this repository's .inspan folder run
     Trust(TrustArgs),
-    /// Check git, the agents, the config and the store
+    /// Check git, the agents, the config, the store and the pools
     Doctor {
         /// Add a paused task for each branch or worktree of inspan's that no task owns
         #[arg(long)]

@@ -74,6 +74,9 @@ pub(crate) struct TaskOptions {
     /// Something that must hold of the finished work, for its author and its reviewer; repeatable
     #[arg(long = "accept", value_name = "CRITERION", allow_hyphen_values = true)]
     pub(crate) criteria: Vec<String>,
+    /// Run its agents and checks on a worker of this pool; or `local`
+    #[arg(long, value_name = "POOL")]
+    pub(crate) on: Option<String>,
     /// The agent's model
     #[arg(long, value_name = "NAME")]
     pub(crate) model: Option<String>,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hyper::Method;
 use inspan_core::Refusal;
 use inspan_protocol::api::{DaemonStatus, Shutdown};
+use inspan_relay::Target;
 use inspan_sys::process::{self, Liveness};
 use inspan_sys::{At, files};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -19,6 +20,10 @@ impl Client {
     /// Returns once a daemon answers, this one or another that won the race; or once it has died,
     /// which the next request finds out.
     pub(super) async fn start(&self) -> Result<(), Refusal> {
+        if let Some(ssh) = &self.ssh {
+            let dialled = ssh.dial(&Target::Daemon { may_start: true }, self.is_board).await?;
+            return dialled.transpose().map(drop);
+        }
         self.home.create()?;
         let log = self.home.daemon_log();
         if log.metadata().is_ok_and(|log| log.len() > LOG_BYTES) {
@@ -42,6 +47,18 @@ impl Client {
                 format!("{remedy} (its log is {})", log.display()),
             )),
             Err(_) => Ok(()),
+        }
+    }
+
+    /// For one that is older than this program. On another machine, only its own inspan can.
+    pub(super) async fn replace_daemon(&self, attempts: u32) -> Result<(), Refusal> {
+        match &self.ssh {
+            None => self.stop(false).await.map(drop),
+            Some(_) if attempts < 2 => self.start().await,
+            Some(ssh) => Err(Refusal::failure(
+                format!("the inspan on {} is older than this one", ssh.destination),
+                format!("install inspan {} there", inspan_sys::version()),
+            )),
         }
     }
 

@@ -1,8 +1,11 @@
 //! The daemon's client. It starts the daemon when there is none, and retries when it loses one.
 
 mod lifecycle;
+mod requests;
+pub(crate) mod ssh;
 mod stream;
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -15,11 +18,13 @@ use inspan_core::{Environment, Refusal, TRACE_VARIABLE, TaskId};
 use inspan_protocol::api::{self, Acted, Action, ErrorBody, TasksQuery};
 use inspan_protocol::trace;
 use inspan_protocol::view::TaskView;
+use inspan_relay::Target;
 use inspan_sys::{Home, random_token};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
+use self::ssh::Ssh;
 pub(crate) use self::stream::Stream;
 use crate::out;
 
@@ -31,6 +36,8 @@ const INSIDE_PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) struct Client {
     pub(crate) home: Home,
     pub(crate) environment: Environment,
+    /// If the daemon is on another machine.
+    pub(crate) ssh: Option<Ssh>,
     has_warned: AtomicBool,
     /// The board's client prints nothing, as the terminal is taken.
     is_board: bool,
@@ -55,6 +62,7 @@ impl Client {
         Self {
             home,
             environment,
+            ssh: None,
             has_warned: AtomicBool::new(false),
             is_board: false,
             is_assistant: false,
@@ -62,7 +70,12 @@ impl Client {
     }
 
     pub(crate) fn for_board(&self) -> Self {
-        Self { is_board: true, ..Self::new(self.home.clone(), self.environment.clone()) }
+        let fresh = Self::new(self.home.clone(), self.environment.clone());
+        Self { is_board: true, ..fresh.through(self.ssh.clone()) }
+    }
+
+    pub(crate) fn through(self, ssh: Option<Ssh>) -> Self {
+        Self { ssh, ..self }
     }
 
     pub(crate) fn for_assistant(self) -> Self {
@@ -72,7 +85,21 @@ impl Client {
     /// The task whose run this process is in, as far as its environment tells.
     pub(crate) fn own_task(&self) -> Option<TaskId> {
         let id = self.environment.get("INSPAN_TASK")?.to_str()?.parse().ok();
-        id.filter(|_| self.home.encloses(&self.environment))
+        id.filter(|_| self.is_inside())
+    }
+
+    fn is_inside(&self) -> bool {
+        self.ssh.is_none() && self.home.encloses(&self.environment)
+    }
+
+    /// The socket of a run's host, by the path that the daemon gives for it.
+    pub(crate) async fn connect_to_host(&self, socket: &Path) -> Option<UnixStream> {
+        match &self.ssh {
+            Some(ssh) => {
+                ssh.dial(&Target::Host { socket: socket.to_owned() }, true).await.ok()??.ok()
+            }
+            None => UnixStream::connect(socket).await.ok(),
+        }
     }
 
     fn warn(&self, text: &str) {
@@ -137,14 +164,14 @@ impl Client {
         while attempts < ATTEMPTS {
             match self.try_once(call).await? {
                 Some(response) if response.status() == api::OUTDATED => {
-                    self.stop(false).await?;
+                    self.replace_daemon(attempts).await?;
                 }
                 Some(response) => {
                     self.warn_of_config(&response).await;
                     return Ok(response);
                 }
                 // A daemon that a run started would be ended with that run.
-                None if self.home.encloses(&self.environment) => {
+                None if self.is_inside() => {
                     if waiting_since.elapsed() > INSIDE_PATIENCE {
                         let message =
                             "the daemon is not running, and a caller inside a run cannot start it";
@@ -185,17 +212,7 @@ impl Client {
         if self.is_assistant {
             request.headers_mut().insert(trace::ASSISTANT, HeaderValue::from_static("true"));
         }
-        let socket = match UnixStream::connect(self.home.daemon_socket()?).await {
-            Ok(socket) => socket,
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-                let remedy = "run this as the home's owner, and outside any sandbox";
-                return Err(Refusal::failure(
-                    "the daemon's socket may not be used from here",
-                    remedy,
-                ));
-            }
-            Err(_) => return Ok(None),
-        };
+        let Some(socket) = self.connect().await? else { return Ok(None) };
         let Ok((mut sender, connection)) =
             hyper::client::conn::http1::handshake(TokioIo::new(socket)).await
         else {
@@ -203,6 +220,21 @@ impl Client {
         };
         tokio::spawn(connection);
         Ok(sender.send_request(request).await.ok())
+    }
+
+    /// `None` if there is no daemon.
+    async fn connect(&self) -> Result<Option<UnixStream>, Refusal> {
+        if let Some(ssh) = &self.ssh {
+            let dialled = ssh.dial(&Target::Daemon { may_start: false }, self.is_board).await?;
+            return Ok(dialled.and_then(Result::ok));
+        }
+        match UnixStream::connect(self.home.daemon_socket()?).await {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                let remedy = "run this as the home's owner, and outside any sandbox";
+                Err(Refusal::failure("the daemon's socket may not be used from here", remedy))
+            }
+            connected => Ok(connected.ok()),
+        }
     }
 
     /// A command that the fault stops says so itself.
@@ -218,10 +250,11 @@ impl Client {
     }
 
     fn keeps_dying(&self) -> Refusal {
-        Refusal::failure(
-            "the daemon keeps going away",
-            format!("see its log, {}", self.home.daemon_log().display()),
-        )
+        let log = match &self.ssh {
+            Some(ssh) => format!("with `inspan --host {} daemon log`", ssh.destination),
+            None => self.home.daemon_log().display().to_string(),
+        };
+        Refusal::failure("the daemon keeps going away", format!("see its log, {log}"))
     }
 }
 

@@ -9,7 +9,7 @@ use inspan_protocol::api::{Acted, LeadRequest, TaskRequest};
 use inspan_protocol::view::TaskView;
 use inspan_sys::files::{self, TextError};
 
-use super::{absolute, not_a_flag};
+use super::not_a_flag;
 use crate::args::{LeadArgs, TaskArgs, TaskOptions, TaskSetting};
 use crate::{Context, Exit, Outcome, out, render};
 
@@ -21,7 +21,7 @@ pub(super) async fn add(args: TaskArgs, cx: &Context) -> Outcome {
 
 pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &Context) -> Outcome {
     let request =
-        LeadRequest { task: new_task(*task, cx)?, answers_permissions: answer_permissions };
+        LeadRequest { task: new_task(*task, cx).await?, answers_permissions: answer_permissions };
     let lead = announce(cx.client.send(Method::POST, "/v1/leads", request).await?, cx)?;
     let id = lead.row.id;
     cx.out.remark(format!(
@@ -32,18 +32,26 @@ pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &C
 }
 
 pub(super) async fn submit(route: &str, args: TaskArgs, cx: &Context) -> Result<TaskView, Refusal> {
-    announce(cx.client.send(Method::POST, route, new_task(args, cx)?).await?, cx)
+    announce(cx.client.send(Method::POST, route, new_task(args, cx).await?).await?, cx)
 }
 
-pub(super) fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, Refusal> {
-    if args.setting.repos.is_empty() {
-        args.setting.repos.push(".".into());
+pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, Refusal> {
+    match &cx.client.ssh {
+        _ if !args.setting.repos.is_empty() => {}
+        None => args.setting.repos.push(".".into()),
+        Some(ssh) => {
+            return Err(Refusal::bad_input(
+                format!("this directory means nothing on {}", ssh.destination),
+                "name a repository there with --repo; a relative path starts from your home",
+            ));
+        }
     }
-    Ok(TaskRequest { environment: Some(cx.client.environment.clone()), ..request(args)? })
+    let request = cx.client.locate(request(args)?).await?;
+    Ok(TaskRequest { environment: cx.client.environment_to_give(), ..request })
 }
 
 pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
-    let request = request(args)?;
+    let request = cx.client.locate(request(args)?).await?;
     let task =
         announce(cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?, cx)?;
     cx.out.data(&task, |task| render::task::standing(&task.row));
@@ -52,7 +60,8 @@ pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
 
 pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Outcome {
     let request =
-        TaskRequest { environment: Some(cx.client.environment.clone()), ..with_options(options)? };
+        TaskRequest { environment: cx.client.environment_to_give(), ..with_options(options) };
+    let request = cx.client.locate(request).await?;
     let task = announce(
         cx.client.send(Method::POST, &format!("/v1/tasks/{id}/revert"), request).await?,
         cx,
@@ -75,17 +84,16 @@ fn announce(mut acted: Acted, cx: &Context) -> Result<TaskView, Refusal> {
 
 pub(super) fn request(args: TaskArgs) -> Result<TaskRequest, Refusal> {
     let TaskArgs { prompt, file, issue, setting: TaskSetting { repos, bases, options } } = args;
-    let repos = repos.iter().map(|path| absolute(path)).collect::<Result<_, _>>()?;
     Ok(TaskRequest {
         prompt: text_of("prompt", prompt, file)?,
         issue,
         repos,
         bases,
-        ..with_options(options)?
+        ..with_options(options)
     })
 }
 
-fn with_options(options: TaskOptions) -> Result<TaskRequest, Refusal> {
+fn with_options(options: TaskOptions) -> TaskRequest {
     let flags = Flags {
         agent: options.agent,
         reviewer: options.reviewer,
@@ -101,13 +109,14 @@ fn with_options(options: TaskOptions) -> Result<TaskRequest, Refusal> {
         land: options.land,
         draft: options.draft.then_some(true),
         merge: options.merge,
+        on: options.on,
         budget: Budget {
             micro_usd: options.budget,
             tokens: options.token_budget.map(Into::into),
             time: options.time_limit,
         },
     };
-    Ok(TaskRequest {
+    TaskRequest {
         title: options.title,
         branch: options.branch,
         flow: options.flow,
@@ -119,14 +128,10 @@ fn with_options(options: TaskOptions) -> Result<TaskRequest, Refusal> {
         labels: options.labels,
         priority: options.priority,
         key: options.key,
-        attachments: options
-            .attachments
-            .iter()
-            .map(|path| absolute(path))
-            .collect::<Result<_, _>>()?,
+        attachments: options.attachments,
         paused: options.paused,
         ..TaskRequest::default()
-    })
+    }
 }
 
 /// A prompt or message, from the command line or from `--file`.

@@ -69,7 +69,7 @@ fn describe(cleaning: &Cleaning, dry_run: bool) -> String {
 
 pub(super) async fn restore(id: TaskId, cx: &Context) -> Outcome {
     cx.client
-        .act(Action::Restore { task: id, environment: Some(cx.client.environment.clone()) })
+        .act(Action::Restore { task: id, environment: cx.client.environment_to_give() })
         .await?;
     let is_over = |task: &TaskView| task.settled || !task.row.state.is_final();
     let task = cx.client.task_when(id, is_over).await?;

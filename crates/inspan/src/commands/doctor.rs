@@ -1,11 +1,12 @@
 //! `doctor`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use hyper::Method;
-use inspan_config::{Config, Profile};
+use inspan_config::{Config, Pool, Profile};
 use inspan_core::{Program, Refusal, text};
 use inspan_daemon::Committed;
 use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
@@ -74,8 +75,13 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
             name == Program::Claude.as_str() && config.agents.len() == Program::WORDS.len(),
             |it| it == name,
         );
-        let gravity = if is_needed { Status::Error } else { Status::Warning };
+        let gravity =
+            if is_needed && config.pools.is_empty() { Status::Error } else { Status::Warning };
         checks.push(finding(&format!("agent {name}"), agent(profile, cx).await, gravity));
+    }
+
+    for (name, pool) in &config.pools {
+        checks.extend(workers(name, pool, &config, cx).await);
     }
 
     let store = match home.database() {
@@ -175,6 +181,20 @@ async fn ask(profile: &Profile, args: &[&str], cx: &Context) -> Option<Output> {
     command.current_dir("/").env_clear().envs(cx.client.environment.clone().inheritable().iter());
     command.envs(&profile.env);
     tokio::time::timeout(AGENT_PATIENCE, command.output()).await.ok()?.ok()
+}
+
+async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<Finding> {
+    let known = config.agents.values().filter(|profile| profile.agent.program.is_some());
+    let programs = BTreeSet::from_iter(known.map(|profile| profile.command[0].clone()));
+    let probed =
+        inspan_daemon::probe(pool, &cx.client.environment, &Vec::from_iter(programs)).await;
+    let summary =
+        probed.as_ref().map(|all| text::count(all.len(), "worker")).map_err(Refusal::clone);
+    let each = probed
+        .into_iter()
+        .flatten()
+        .map(|it| finding(&format!("worker {}", it.worker), it.found, Status::Error));
+    [finding(&format!("pool {name}"), summary, Status::Error)].into_iter().chain(each).collect()
 }
 
 async fn daemon(cx: &Context) -> Checked {

@@ -53,6 +53,9 @@ pub(super) async fn diff(id: TaskId, stat: bool, cx: &Context) -> Outcome {
     } else if diff.heads.is_empty() {
         cx.out.remark("This includes work that has yet to be committed and checked.");
     }
+    if diff.behind {
+        out::warn("its worker could not be read, so this lacks what the run under way has done");
+    }
     if diff.truncated && !stat {
         out::warn(format!("the diff was cut at 16 MiB; git shows the rest, in `inspan path {id}`"));
     }

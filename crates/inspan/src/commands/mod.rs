@@ -11,6 +11,7 @@ pub(crate) mod daemon;
 mod db;
 pub(crate) mod demo;
 mod doctor;
+pub(crate) mod elsewhere;
 mod flow;
 pub(crate) mod hook;
 mod import;
@@ -18,6 +19,7 @@ mod init;
 mod log;
 mod look;
 pub(crate) mod notes;
+pub(crate) mod relay;
 mod report;
 mod run;
 mod schedule;
@@ -91,11 +93,9 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Resume(Selection { all: true, .. }) => Action::ResumeAll,
         Resume(Selection { ids, .. }) => Action::Resume { tasks: ids },
         Cancel(Ids { ids }) => Action::Cancel { tasks: ids },
-        Retry { tasks, fresh } => Action::Retry {
-            tasks: tasks.ids,
-            fresh,
-            environment: Some(cx.client.environment.clone()),
-        },
+        Retry { tasks, fresh } => {
+            Action::Retry { tasks: tasks.ids, fresh, environment: cx.client.environment_to_give() }
+        }
         Recheck(Ids { ids }) => Action::Recheck { tasks: ids },
     };
     control::act(action, cx).await

@@ -2,8 +2,11 @@
 
 use std::fs;
 
+use std::path::{Path, PathBuf};
+
 use inspan_core::{NoteEdit, Notebook, Refusal};
 use inspan_protocol::api::{Action, Notes, RepoQuery};
+use inspan_protocol::view::{RepoView, TaskView};
 use inspan_sys::At;
 
 use super::add::read;
@@ -16,12 +19,9 @@ pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
     let own = cx.client.own_task().filter(|_| args.repo.is_none());
     let notebook = match args.id.or(own) {
         Some(id) => Notebook::Task(id),
-        None => Notebook::Repo(match (cx.repo(args.repo.as_deref()), cx.client.own_task()) {
-            // An agent with several repositories starts above them all.
-            (Err(_), Some(id)) if args.repo.as_deref() == Some(".".as_ref()) => {
-                cx.client.task(id).await?.row.repos.swap_remove(0).path
-            }
-            (found, _) => found?.0.path,
+        None => Notebook::Repo(match cx.client.own_task() {
+            Some(id) => own_repo(&cx.client.task(id).await?, args.repo.as_deref(), cx)?,
+            None => cx.repo(args.repo.as_deref())?.0.path,
         }),
     };
     let (append, mut was) = (args.append.is_some(), None);
@@ -83,4 +83,20 @@ fn edit(notes: &str) -> Result<tempfile::TempPath, Refusal> {
             "set EDITOR to one that is installed, or use --set, --append or --file",
         )
     })
+}
+
+/// The repository that an agent means by `dir`.
+fn own_repo(task: &TaskView, dir: Option<&Path>, cx: &Context) -> Result<PathBuf, Refusal> {
+    let (repos, found) = (&task.row.repos, cx.repo(dir).map(|(repo, _)| repo.path));
+    // On a worker, a repository's copy has the name of its worktree.
+    let is_copy = |it: &&RepoView| {
+        let names = (
+            it.worktree.as_deref().and_then(Path::file_name),
+            found.as_deref().map(Path::file_name),
+        );
+        task.row.pool.is_some() && names.1.is_ok_and(|name| name == names.0)
+    };
+    // An agent with several repositories starts above them all.
+    let first = repos.first().filter(|_| found.is_err() && dir == Some(".".as_ref()));
+    repos.iter().find(is_copy).or(first).map(|repo| repo.path.clone()).map_or(found, Ok)
 }

@@ -68,7 +68,7 @@ async fn add(
         let remedy = "give --tz a name such as Europe/Lisbon or UTC";
         return Err(Refusal::bad_input("this shell's TZ is not the name of a time zone", remedy));
     }
-    let request = ScheduleRequest { cron, zone, filter, task: add::new_task(task, cx)? };
+    let request = ScheduleRequest { cron, zone, filter, task: add::new_task(task, cx).await? };
     let added: Scheduled = cx.client.send(Method::POST, "/v1/schedules", request).await?;
     added.warnings.iter().for_each(out::warn);
     for schedule in &added.schedule.into_iter().collect::<Vec<_>>() {

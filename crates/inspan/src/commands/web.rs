@@ -17,7 +17,8 @@ pub(super) async fn web(args: WebArgs, cx: &Context) -> Outcome {
     let WebArgs { observe, no_open, listen, public_url, reset, off } = args;
     let request = WebRequest { off, reset, observe, listen, public_url };
     // An observer's link is for somebody else, and would sign this browser out of its own.
-    let desktop = (!no_open && !observe && !cx.out.json).then_some(&cx.client.environment);
+    let desktop = (!no_open && !observe && !cx.out.json && cx.client.ssh.is_none())
+        .then_some(&cx.client.environment);
     open(&cx.client, request, desktop, cx.out).await.map(|()| Exit::Success)
 }
 

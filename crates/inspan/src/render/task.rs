@@ -94,7 +94,8 @@ pub(crate) fn terms(task: &TaskView) -> String {
         (task.row.flow != inspan_config::DEFAULT_FLOW).then(|| field("Flow", &flow(task, None)));
     let start =
         task.not_before.and(task.row.reason.as_ref()).map(|it| field("Start", &paint(PLAIN, it)));
-    lines.into_iter().chain(steps).chain(start).collect::<Vec<_>>().join("\n")
+    let place = task.row.place().map(|it| field("Runs on", &paint(PLAIN, it)));
+    lines.into_iter().chain(place).chain(steps).chain(start).collect::<Vec<_>>().join("\n")
 }
 
 fn flow(task: &TaskView, current: Option<&str>) -> String {
@@ -143,6 +144,7 @@ pub(crate) fn show(task: &TaskView) -> String {
     let mode = task.mode.map_or("it has no modes".to_owned(), |mode| format!("mode {mode}"));
     let model = task.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
     add("Agent", paint(PLAIN, format!("{} ({mode}{model})", row.agent)));
+    add("Runs on", plain(row.place()));
     add("Reviewer", plain(task.reviewer.clone()));
     add("Flow", flow(task, row.step.as_deref()));
     add("Check", paint(PLAIN, task.check.as_deref().unwrap_or("none")));

@@ -44,7 +44,9 @@ fn a_migration_backs_up_beside_the_real_file_once_and_overwrites_nothing() {
 
 #[test]
 fn a_store_of_each_earlier_format_opens_whole_and_its_tasks_go_on() {
-    for dump in [include_str!("format-3.sql"), include_str!("format-4.sql")] {
+    for dump in
+        [include_str!("format-3.sql"), include_str!("format-4.sql"), include_str!("format-5.sql")]
+    {
         let s = sandbox();
         let dump = dump.replace("@ROOT@", s.root.to_str().unwrap());
         database(&s).execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();

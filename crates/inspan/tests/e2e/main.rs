@@ -10,6 +10,7 @@ mod doubles;
 mod gitea;
 mod import;
 mod interfaces;
+mod pools;
 mod review;
 mod rig;
 mod window;

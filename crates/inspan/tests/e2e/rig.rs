@@ -1,7 +1,7 @@
 //! A sandbox in which one real agent is installed, and pointed at a scripted model.
 
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inspan_testkit::Sandbox;
 use inspan_testkit::model::{Model, Reply};
@@ -22,7 +22,7 @@ const SETTINGS: [&str; 7] = [
 
 /// When a test is over, it asserts that the agent's settings are as they were.
 pub(crate) struct Rig {
-    sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
     pub(crate) model: Model,
     pub(crate) agent: &'static str,
     settings: [String; 7],
@@ -116,8 +116,11 @@ impl Drop for Rig {
 
 /// Puts the pinned copy of a program on a sandbox's `PATH`.
 pub(crate) fn install(sandbox: &Sandbox, program: &str) {
-    let pinned = Path::new(&std::env::var("INSPAN_E2E_PROGRAMS").expect(RUN)).join(program);
-    std::os::unix::fs::symlink(pinned, sandbox.path("bin").join(program)).unwrap();
+    std::os::unix::fs::symlink(pinned(program), sandbox.path("bin").join(program)).unwrap();
+}
+
+pub(crate) fn pinned(program: &str) -> PathBuf {
+    Path::new(&std::env::var("INSPAN_E2E_PROGRAMS").expect(RUN)).join(program)
 }
 
 /// The answer, whatever its status; `null` if that is not JSON.

@@ -42,7 +42,7 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
         if std::mem::take(&mut may_be_terminal)
             && has_screen
             && let Some(run) = terminal_run(&cx.client.task(id).await?)
-            && terminal::attach(run, role, &mut keyboard).await? == Leaving::Detached
+            && terminal::attach(run, role, &mut keyboard, &cx.client).await? == Leaving::Detached
         {
             return detached(id, cx);
         }
@@ -127,7 +127,9 @@ async fn converse(id: TaskId, cx: &Context) -> Outcome {
     let is_stuck = |task: &TaskView| !task.in_hand || task.row.state == State::NeedsYou;
     let mut task = cx.client.task_when(id, |task| is_theirs(task) || is_stuck(task)).await?;
     if let Some(run) = terminal_run(&task).filter(|_| is_theirs(&task)).cloned() {
-        if terminal::attach(&run, Role::Controller, &mut keyboard()).await? == Leaving::Detached {
+        if terminal::attach(&run, Role::Controller, &mut keyboard(), &cx.client).await?
+            == Leaving::Detached
+        {
             return detached(id, cx);
         }
         task = cx

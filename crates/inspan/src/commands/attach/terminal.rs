@@ -12,6 +12,7 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetat
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Keyboard;
+use crate::client::Client;
 
 pub(super) const DETACH_KEY_NAME: &str = "Ctrl-]";
 /// As it is sent plainly, and in the two extended keyboard modes that a program may have set.
@@ -62,6 +63,7 @@ pub(super) async fn attach(
     run: &RunView,
     role: Role,
     keyboard: &mut Keyboard,
+    client: &Client,
 ) -> Result<Leaving, Refusal> {
     let socket = run.socket.clone().unwrap_or_default();
     let mut resized = signal(SignalKind::window_change()).at("watch", "the terminal")?;
@@ -70,7 +72,10 @@ pub(super) async fn attach(
     loop {
         // The host paints for the size that it has, so that is set first.
         let hello = ToHost::Hello { role, from: None, lifecycle_only: false };
-        let Ok((mut host, ..)) = Connection::open(&socket, &hello).await else {
+        let Some(stream) = client.connect_to_host(&socket).await else {
+            return Ok(Leaving::RunEnded);
+        };
+        let Ok((mut host, ..)) = Connection::over(stream, &hello).await else {
             return Ok(Leaving::RunEnded);
         };
         let drives = role == Role::Controller;

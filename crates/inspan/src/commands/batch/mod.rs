@@ -37,7 +37,7 @@ struct Line {
 }
 
 pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome {
-    let shared = TaskRequest { environment: None, ..add::new_task(args, cx)? };
+    let shared = TaskRequest { environment: None, ..add::new_task(args, cx).await? };
     let text = add::read("batch", file)?;
     let name = if file == "-" { "stdin".into() } else { file.display().to_string() };
     let place = |line: usize| format!("{name}:{line}");
@@ -51,6 +51,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
                 let message = format!("{other} has the same key");
                 return Err(Refusal::bad_input(message, "give each its own").at(&place(number)));
             }
+            let own = cx.client.locate(own).await.map_err(|it| it.at(&place(number)))?;
             tasks.push(BatchEntry { task: own.over(&shared), after, place: Some(place(number)) });
             within_limit(&tasks)?;
         }
@@ -75,7 +76,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
             r#"write a line for each: `- [ ] PROMPT`, or {"prompt": "PROMPT"} with no [ ] around them"#,
         ));
     }
-    let request = BatchRequest { tasks, environment: Some(cx.client.environment.clone()) };
+    let request = BatchRequest { tasks, environment: cx.client.environment_to_give() };
     let Acted { tasks, warnings, .. } =
         cx.client.send(Method::POST, "/v1/batches", request).await?;
     warnings.iter().for_each(out::warn);

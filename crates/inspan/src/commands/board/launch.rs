@@ -10,29 +10,25 @@ use crate::commands::look::directory;
 use crate::out::{self, DIM, paint};
 
 pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Result<(), Refusal> {
-    let mut command = Command::new("/bin/sh");
-    match program {
-        Program::Attach | Program::Takeover => {
-            return inspan(
-                if program == Program::Attach { "attach" } else { "takeover" },
-                id,
-                client,
-            )
-            .await;
-        }
+    let script = match program {
+        Program::Attach => return inspan("attach", id, client).await,
+        Program::Takeover => return inspan("takeover", id, client).await,
         Program::Shell => {
-            out::note(&paint(
-                DIM,
-                format!(
-                    "This shell is in the workspace of task {id}. Leave it to go back to the board."
-                ),
-            ));
-            command.args(["-c", "exec \"${SHELL:-/bin/sh}\""]);
+            let note = format!(
+                "This shell is in the workspace of task {id}. Leave it to go back to the board."
+            );
+            out::note(&paint(DIM, note));
+            r#"cd "$1" && exec "${SHELL:-/bin/sh}""#
         }
-        Program::Editor => command = crate::commands::editor(".".as_ref()).into(),
-    }
+        Program::Editor => r#"cd "$1" && eval "exec ${VISUAL:-${EDITOR:-vi}} .""#,
+    };
     let dir = directory(&client.task(id).await?)?;
-    match command.current_dir(&dir).status().await.at("run a shell in", &dir)?.code() {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", script, "inspan"]).arg(&dir);
+    if let Some(ssh) = &client.ssh {
+        command = ssh.shell(script, [&dir], true).into();
+    }
+    match command.status().await.at("run a shell in", &dir)?.code() {
         Some(126 | 127) if program == Program::Editor => Err(Refusal::failure(
             "the editor could not be run",
             "set EDITOR to one that is installed",
@@ -54,6 +50,7 @@ async fn inspan(verb: &str, id: TaskId, client: &Client) -> Result<(), Refusal> 
         client.act(inspan_protocol::api::Action::Takeover { task: id }).await?;
     }
     let mut command = Command::from(process::this_program().at("find", "inspan itself")?);
+    command.args(client.ssh.iter().map(|ssh| format!("--host={}", ssh.destination)));
     command.args([verb, &id.to_string()]);
     command.envs(client.home.hand_on(client.environment.clone()).iter());
     command.status().await.at("run", "inspan itself").map(drop).map_err(Refusal::from)

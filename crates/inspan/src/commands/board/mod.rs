@@ -24,7 +24,6 @@ use tokio::time::{Instant, sleep_until};
 
 use self::feeds::{Feeds, News};
 use self::screen::Screen;
-use super::absolute;
 use crate::client::Client;
 use crate::{Context, Exit, Outcome};
 
@@ -40,7 +39,7 @@ pub(crate) fn has_terminal() -> bool {
 }
 
 pub(crate) async fn board(cx: &Context) -> Outcome {
-    let here = cx.repo(None).ok().map(|(repo, _)| repo.path);
+    let here = cx.repo(None).ok().filter(|_| cx.client.ssh.is_none()).map(|(repo, _)| repo.path);
     open(&cx.client, here).await
 }
 
@@ -116,20 +115,22 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
 
 /// Returns the task that it was about.
 async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refusal> {
-    let environment = Some(client.environment.clone());
+    let environment = client.environment_to_give();
     let acted: Acted = match request {
         Request::Act(Action::Retry { tasks, fresh, .. }) => {
             client.act(Action::Retry { tasks, fresh, environment }).await?
         }
         Request::Act(action) => client.act(action).await?,
         Request::Add(task) => {
-            client.send(Method::POST, "/v1/tasks", from_here(task, client)?).await?
+            client.send(Method::POST, "/v1/tasks", from_here(task, client).await?).await?
         }
         Request::Edit(id, task) => {
-            client.send(Method::PATCH, &format!("/v1/tasks/{id}"), from_here(task, client)?).await?
+            client
+                .send(Method::PATCH, &format!("/v1/tasks/{id}"), from_here(task, client).await?)
+                .await?
         }
         Request::AddSchedule(mut schedule) => {
-            schedule.task = from_here(schedule.task, client)?;
+            schedule.task = from_here(schedule.task, client).await?;
             return client
                 .send(Method::POST, "/v1/schedules", schedule)
                 .await
@@ -143,9 +144,10 @@ async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refus
 }
 
 /// With this shell's environment, and its paths as this shell would take them.
-fn from_here(mut task: TaskRequest, client: &Client) -> Result<TaskRequest, Refusal> {
-    for path in task.repos.iter_mut().chain(&mut task.attachments) {
-        *path = absolute(&files::under_home(path, client.environment.get("HOME").map(Path::new)))?;
+async fn from_here(mut task: TaskRequest, client: &Client) -> Result<TaskRequest, Refusal> {
+    let repos = task.repos.iter_mut().filter(|_| client.ssh.is_none());
+    for path in repos.chain(&mut task.attachments) {
+        *path = files::under_home(path, client.environment.get("HOME").map(Path::new));
     }
-    Ok(TaskRequest { environment: Some(client.environment.clone()), ..task })
+    Ok(TaskRequest { environment: client.environment_to_give(), ..client.locate(task).await? })
 }

@@ -1,0 +1,129 @@
+//! A run on this machine.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use inspan_core::{ProcessId, Refusal, Run, RunNews, Task};
+use inspan_host::STOP_PATIENCE;
+use inspan_protocol::host;
+use inspan_sys::process::{self, Signal};
+use inspan_sys::{At, faults, files};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Command;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::ground::Ground;
+use super::launch;
+use super::{Supervisor, is_stopping, mark};
+use crate::executor::Watched;
+
+const CLAIM_PATIENCE: Duration = Duration::from_secs(30);
+/// Before a host that cannot be reached is reported.
+const DOUBT: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+impl Supervisor {
+    pub(super) async fn see_through_here(&mut self, task: &Task, run: &Run) -> RunNews {
+        let host = match &run.host {
+            Some(host) => Some(host.clone()),
+            None if run.stop.is_some() => None,
+            None => match self.start_host(task, run).await {
+                Ok(host) => host,
+                Err(refusal) => return super::unhosted(&refusal),
+            },
+        };
+        if let Some(host) = &host {
+            let stopper = stopper(self.watched.clone(), host);
+            tokio::select! {
+                () = self.outlive(host) => {}
+                () = stopper => {}
+            }
+            self.account_for(host).await;
+        }
+        let _ = self.socket().map(|socket| files::remove(&socket));
+        RunNews::Over { rebooted: host.is_some_and(|host| host.boot != process::boot()) }
+    }
+
+    /// Returns the permit's holder; `None` if the host died before claiming it, or it was revoked.
+    async fn start_host(&self, task: &Task, run: &Run) -> Result<Option<ProcessId>, Refusal> {
+        let launch =
+            launch::launch(&self.daemon, task, run, Ground::here(&self.daemon, task, run.id)?)?;
+        faults::point("permit-before-spawn");
+        let mut command = Command::from(inspan_host::command(&self.place, &self.socket()?)?);
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut child = child.at("start a host for", &self.place.dir)?;
+        let (Some(mut permit), Some(claim)) = (child.stdin.take(), child.stdout.take()) else {
+            return Ok(None);
+        };
+        tokio::spawn(async move { child.wait().await });
+
+        let claim = timeout(CLAIM_PATIENCE, BufReader::new(claim).lines().next_line()).await;
+        let claim = claim.ok().and_then(Result::ok).flatten();
+        let Some(claimant) = claim.and_then(|line| serde_json::from_str::<ProcessId>(&line).ok())
+        else {
+            return Ok(None);
+        };
+        let holder = self.claim(&claimant).await;
+        if holder == Some(claimant) {
+            // A host that has died since is found out like any other.
+            let _ = permit.write_all(host::line(&launch).as_bytes()).await;
+            faults::point("permit-after-answer");
+        }
+        Ok(holder)
+    }
+
+    /// Returns once the host is proven dead.
+    async fn outlive(&mut self, host: &ProcessId) {
+        let mut last_contact = Instant::now();
+        loop {
+            if self.follow().await {
+                last_contact = Instant::now();
+            }
+            if inspan_host::is_dead(&self.place, host) {
+                return;
+            }
+            let silence = last_contact.elapsed();
+            if silence > DOUBT {
+                self.set_doubted(true).await;
+            }
+            let longest = if is_stopping(&self.watched.borrow_and_update()) {
+                DOUBT / 10
+            } else {
+                LONGEST_PAUSE
+            };
+            let pause = (silence / 2).clamp(Duration::from_millis(2), longest);
+            let _ = timeout(pause, self.watched.changed()).await;
+        }
+    }
+
+    /// Reads what a dead host had yet to tell, and ends whatever it left running.
+    async fn account_for(&mut self, host: &ProcessId) {
+        while !self.ended {
+            match self.read_journal().await {
+                Ok(()) if self.ended || self.end_leftovers(host).await => return,
+                Ok(()) => {}
+                Err(error) => tracing::error!(run = %self.id, "{error}"),
+            }
+            self.set_doubted(true).await;
+            let _ = timeout(LONGEST_PAUSE, self.watched.changed()).await;
+        }
+    }
+
+    async fn end_leftovers(&self, host: &ProcessId) -> bool {
+        let workspace = self.task.workspace.as_ref().map_or(&self.place.dir, |it| &it.dir).clone();
+        let (mark, host, process) = (mark(&self.task, self.id), host.clone(), self.process.clone());
+        let end = move || inspan_host::end_leftovers(&mark, &host, process.as_ref(), workspace);
+        tokio::task::spawn_blocking(end).await.unwrap_or(false)
+    }
+}
+
+/// Stops the run when the planner says so. A signal reaches even a host whose socket is gone, and
+/// one that does not obey is killed. Never returns.
+async fn stopper(mut watched: Watched, host: &ProcessId) {
+    if watched.wait_for(is_stopping).await.is_ok() {
+        process::signal(host, Signal::TERM);
+        sleep(STOP_PATIENCE).await;
+        process::signal(host, Signal::KILL);
+    }
+    std::future::pending().await
+}

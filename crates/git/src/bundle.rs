@@ -1,0 +1,115 @@
+//! Moving commits between machines as bundles, and the repositories that a worker keeps them in.
+
+use std::fs;
+use std::path::Path;
+
+use inspan_core::CommitId;
+use inspan_sys::{At, files, random_token};
+
+use crate::{Git, GitError, Repo, Result};
+
+/// A smaller bundle becomes loose objects: a pack for every turn would slow the repository down.
+const SMALL_BYTES: u64 = 256 << 10;
+
+impl Git {
+    /// A bare repository at `dir`, made if need be, for commits such as `like`. `shallow` is what
+    /// [`Repo::shallow`] says of their source.
+    pub fn bare(&self, dir: &Path, like: &CommitId, shallow: &str) -> Result<Repo> {
+        if !dir.join("HEAD").exists() {
+            let staged = files::with_suffix(dir, ".new");
+            files::remove(&staged)?;
+            files::private_dir(&staged)?;
+            let format = if like.0.len() == 64 { "sha256" } else { "sha1" };
+            self.at(&staged, "init --quiet --bare --template= --object-format")
+                .arg(format)
+                .run()?;
+            if !shallow.is_empty() {
+                files::replace(&staged.join("shallow"), shallow.as_bytes())?;
+            }
+            fs::rename(&staged, dir).at("create", dir)?;
+        }
+        Ok(self.bare_at(dir))
+    }
+}
+
+impl Repo {
+    /// Where its history is cut off, if it is.
+    pub fn shallow(&self) -> String {
+        fs::read_to_string(self.git_dir.join("shallow")).unwrap_or_default()
+    }
+
+    /// The name and address that its commits are made under.
+    pub fn author(&self) -> Result<(String, String)> {
+        let ident = self.git("var GIT_AUTHOR_IDENT").text()?;
+        let (name, rest) = ident.split_once(" <").unwrap_or((&ident, ""));
+        Ok((name.to_owned(), rest.split('>').next().unwrap_or_default().to_owned()))
+    }
+
+    pub fn set_author(&self, (name, address): &(String, String)) -> Result<()> {
+        files::remove(&self.git_dir.join("config.lock"))?;
+        self.git("config user.name").arg(name).run()?;
+        self.git("config user.email").arg(address).run()
+    }
+
+    /// Lets it use the objects of `other`, which must then never lose any.
+    pub fn borrow_from(&self, other: &Repo) -> Result<()> {
+        let objects = other.git_dir.join("objects");
+        let alternates = self.git_dir.join("objects/info/alternates");
+        Ok(files::replace(&alternates, objects.as_os_str().as_encoded_bytes())?)
+    }
+
+    /// For a repository that only inspan writes.
+    pub fn set_branch(&self, name: &str, to: &CommitId) -> Result<()> {
+        self.set_own_ref(&format!("refs/heads/{name}"), to)
+    }
+
+    /// Joins its small packs, and drops no object.
+    pub fn consolidate(&self) -> Result<()> {
+        self.git("repack --quiet -d --geometric=2 --no-write-bitmap-index").run()
+    }
+
+    /// Writes what `commit` has and none of `known` has; or returns false, if that is nothing. It
+    /// need not have all of `known` itself.
+    pub fn bundle(&self, commit: &CommitId, known: &[CommitId], file: &Path) -> Result<bool> {
+        let known: String = known.iter().map(|it| format!("^{it}\n")).collect();
+        let new = self.git("rev-list -1 --ignore-missing --stdin").arg(commit).input(&*known);
+        if new.text()?.is_empty() {
+            return Ok(false);
+        }
+        // A bundle can only be of a ref.
+        let name = format!("refs/inspan/bundled/{}", random_token());
+        self.set_own_ref(&name, commit)?;
+        let create = self.git("bundle create --quiet").arg(file);
+        let made = create.args(["--ignore-missing", "--stdin", &name]).input(known).run();
+        self.delete_own_ref(&name).and(made).map(|()| true)
+    }
+
+    /// Takes in a bundle's objects, and sets no ref.
+    pub fn unbundle(&self, file: &Path) -> Result<()> {
+        if file.metadata().at("read", file)?.len() > SMALL_BYTES {
+            return self.git("bundle unbundle").arg(file).run();
+        }
+        let bundle = fs::read(file).at("read", file)?;
+        let header = bundle.windows(2).position(|pair| pair == b"\n\n").map_or(0, |at| at + 2);
+        self.git("unpack-objects -q").input(&bundle[header..]).run()
+    }
+
+    /// For a commit that another machine has named. `known` is whole already.
+    pub fn must_have_whole(&self, commit: &CommitId, known: &CommitId) -> Result<()> {
+        if !commit.0.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(GitError::Unfit("the worker named no commit".to_owned()));
+        }
+        self.git("rev-list --objects --quiet").arg(commit).arg(format!("^{known}")).run()
+    }
+
+    /// What a commit has that no bundle carries, if anything.
+    pub fn beyond_bundles(&self, commit: &CommitId) -> Result<Option<&'static str>> {
+        let read = |path| self.file_at(commit, path, 1 << 20).map(Option::unwrap_or_default);
+        let has = |path, word| read(path).map(|it| String::from_utf8_lossy(&it).contains(word));
+        Ok(has(".gitmodules", "[submodule")?.then_some("submodules").or(has(
+            ".gitattributes",
+            "filter=lfs",
+        )?
+        .then_some("files in Git LFS")))
+    }
+}

@@ -1,0 +1,94 @@
+//! Keeping a worktree and its copy on another machine alike.
+//!
+//! A checkpoint is a worktree as `save` records it. Each has the one before it as an ancestor, so a
+//! bundle of it holds only what is new.
+
+use inspan_core::CommitId;
+use inspan_sys::{faults, files};
+
+use crate::commit::OPERATIONS;
+use crate::{GitError, Result, Worktree};
+
+impl Worktree {
+    /// The last checkpoint that was sent or taken on.
+    pub(crate) fn checkpoint_ref(&self) -> String {
+        format!("refs/inspan/checkpoint/{}", self.token)
+    }
+
+    pub fn last_checkpoint(&self) -> Result<Option<CommitId>> {
+        self.repo.resolve(&self.checkpoint_ref())
+    }
+
+    /// Nothing may be at work in it.
+    pub fn checkpoint(&self) -> Result<CommitId> {
+        self.mend()?;
+        let checkpoint = self.snapshot()?;
+        self.repo.set_own_ref(&self.checkpoint_ref(), &checkpoint).map(|()| checkpoint)
+    }
+
+    /// Becomes as `checkpoint` has it. Ignored files stay, and files that are the same keep their
+    /// times. Returns the ref that holds whatever was changed here since the last checkpoint.
+    pub fn take_on(&self, checkpoint: &CommitId) -> Result<Option<String>> {
+        self.mend()?;
+        let own = self.snapshot()?;
+        let (now, mut saved) = (self.likeness(&own)?, None);
+        if now != self.likeness(checkpoint)? {
+            let last = self.last_checkpoint()?.map(|last| self.likeness(&last)).transpose()?;
+            if last.is_some_and(|last| last != now) {
+                let name = format!("refs/inspan/displaced/{}-{}", self.token, own.short());
+                self.repo.set_own_ref(saved.insert(name), &own)?;
+            }
+            self.overwrite_with(checkpoint)?;
+        }
+        self.repo.set_own_ref(&self.checkpoint_ref(), checkpoint).map(|()| saved)
+    }
+
+    /// What two checkpoints share if they are of the same state, whatever came before them.
+    fn likeness(&self, checkpoint: &CommitId) -> Result<Vec<CommitId>> {
+        let parts = ["^{tree}", "^1", "^2^{tree}", "^3^{tree}"];
+        self.git("rev-parse").args(parts.map(|part| format!("{checkpoint}{part}"))).ids()
+    }
+
+    fn overwrite_with(&self, checkpoint: &CommitId) -> Result<()> {
+        let tip = self
+            .tip_in(checkpoint.as_str())?
+            .map(|tip| self.repo.resolve(&format!("{tip}^{{commit}}")));
+        let tip = tip.transpose()?.flatten();
+        let tip = tip.ok_or_else(|| GitError::Unfit(format!("{checkpoint} is no checkpoint")))?;
+        // Once they are in the index, the files that the checkpoint lacks are removed.
+        self.git("add --all --sparse").run()?;
+        self.unstage_copies(&self.admin.join("index"), &self.tree.base_commit)?;
+        faults::point("checkpoint-before-files");
+        OPERATIONS.iter().try_for_each(|(name, _)| files::remove(&self.admin.join(name)))?;
+        self.unpack(checkpoint)?;
+        faults::point("checkpoint-after-files");
+        self.git("update-ref -m inspan").arg(self.branch_ref()).arg(tip).run()?;
+        match self.note_in(checkpoint.as_str(), "on-branch")? {
+            Some(_) => self.git("symbolic-ref HEAD").arg(self.branch_ref()).run(),
+            None => self
+                .git("update-ref --no-deref -m inspan HEAD")
+                .arg(format!("{checkpoint}^1"))
+                .run(),
+        }
+    }
+
+    /// The repositories that have been made inside it, which no checkpoint can hold.
+    pub fn nested_repos(&self) -> Result<Vec<std::path::PathBuf>> {
+        Ok(self.status()?.nested_repos().cloned().collect())
+    }
+
+    /// Keeps a checkpoint that came too late to be taken on.
+    pub fn keep_late(&self, generation: u32, checkpoint: &CommitId) -> Result<()> {
+        self.repo.set_own_ref(&self.late_ref(generation), checkpoint)
+    }
+
+    /// The ref that holds such a checkpoint, if there is one.
+    pub fn late(&self, generation: u32) -> Option<String> {
+        Some(self.late_ref(generation))
+            .filter(|name| matches!(self.repo.resolve(name), Ok(Some(_))))
+    }
+
+    fn late_ref(&self, generation: u32) -> String {
+        format!("refs/inspan/late/{}-{generation}", self.token)
+    }
+}

@@ -1,0 +1,51 @@
+//! Giving a request what only its caller knows: an environment, and where its paths lead.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use hyper::Method;
+use inspan_core::{Environment, Refusal, limits};
+use inspan_protocol::api::TaskRequest;
+use inspan_protocol::board::{Upload, UploadQuery};
+
+use super::{Call, Client, url};
+use crate::commands::absolute;
+
+impl Client {
+    /// What a task gets of this shell: nothing, if its daemon is on another machine.
+    pub(crate) fn environment_to_give(&self) -> Option<Environment> {
+        self.ssh.is_none().then(|| self.environment.clone())
+    }
+
+    /// Makes its paths mean to the daemon what they mean to the person. Attachments are always
+    /// files of this machine, and repositories are always the daemon's.
+    pub(crate) async fn locate(&self, mut request: TaskRequest) -> Result<TaskRequest, Refusal> {
+        for path in &mut request.repos {
+            *path = match &self.ssh {
+                Some(_) if path.starts_with("~") => continue,
+                Some(_) => Path::new("~").join(&path),
+                None => absolute(path)?,
+            };
+        }
+        for path in &mut request.attachments {
+            *path = if self.ssh.is_some() { self.upload(path).await? } else { absolute(path)? };
+        }
+        Ok(request)
+    }
+
+    async fn upload(&self, path: &Path) -> Result<PathBuf, Refusal> {
+        let mut contents = Vec::new();
+        let read = std::fs::File::open(path)
+            .and_then(|file| file.take(limits::ATTACHMENT_BYTES + 1).read_to_end(&mut contents));
+        read.map_err(|error| {
+            Refusal::bad_input(
+                format!("cannot attach {}: {error}", path.display()),
+                "check the path",
+            )
+        })?;
+        let name = path.file_name().unwrap_or_default().display().to_string();
+        let route = url("/v1/uploads", UploadQuery { name });
+        let call = Call { method: Method::POST, body: contents.into(), ..Call::get(&route) };
+        Ok(self.exchange::<Upload>(&call).await?.path)
+    }
+}

@@ -1,0 +1,89 @@
+//! What runs on another machine: `relay`, and a worker's `keep`.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use inspan_core::{Environment, Refusal};
+use inspan_relay::Target;
+use inspan_sys::{At, Home, files};
+use inspan_worker::Berth;
+use serde::de::IgnoredAny;
+use tokio::io::{join, stdin, stdout};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::client::Client;
+use crate::{Exit, Outcome};
+
+/// For a keeper whose job Nomad has only just started to listen.
+const KEEPER_PATIENCE: Duration = Duration::from_secs(5);
+/// For one that `doctor` may have left behind.
+const BRIEFLY: Duration = Duration::from_secs(120);
+
+pub(crate) async fn keep(
+    task: &str,
+    run: &str,
+    briefly: bool,
+    environment: Environment,
+) -> Outcome {
+    let berth = Berth::new(&Home::find(&environment)?, task, run)?;
+    inspan_worker::keep(berth, environment, if briefly { BRIEFLY } else { Duration::MAX }).await?;
+    Ok(Exit::Success)
+}
+
+/// With the names of a task and a run it serves their keeper, and otherwise the daemon.
+pub(crate) async fn relay(names: Option<(String, String)>, client: Client) -> Outcome {
+    let berth = names.map(|(task, run)| Berth::new(&client.home, &task, &run)).transpose()?;
+    let listener = berth.as_ref().map(stand_in_for_daemon).transpose()?;
+    let shared = Arc::new((client, berth));
+    let connect = move |target| {
+        let shared = Arc::clone(&shared);
+        async move { connect(target, &shared.0, shared.1.as_ref()).await }
+    };
+    inspan_relay::serve(join(stdin(), stdout()), listener, connect)
+        .await
+        .at("relay", "standard output")?;
+    Ok(Exit::Success)
+}
+
+fn stand_in_for_daemon(berth: &Berth) -> Result<UnixListener, Refusal> {
+    let home = berth.run_home();
+    home.create()?;
+    let socket = home.daemon_socket()?;
+    files::remove(&socket)?;
+    Ok(UnixListener::bind(&socket).at("listen on", &socket)?)
+}
+
+async fn connect(
+    target: Target,
+    client: &Client,
+    berth: Option<&Berth>,
+) -> Result<UnixStream, Refusal> {
+    let open =
+        async |socket: &Path| Ok(UnixStream::connect(socket).await.at("connect to", socket)?);
+    match (target, berth) {
+        (Target::Host { socket }, _) => open(&socket).await,
+        (Target::Daemon { may_start }, None) => {
+            if may_start {
+                // Like any command here, this also replaces a daemon that is older.
+                client.get::<IgnoredAny>("/v1/grants").await?;
+            }
+            open(&client.home.daemon_socket()?).await
+        }
+        (Target::Keeper, Some(berth)) => {
+            let (socket, deadline) = (berth.keeper_socket()?, Instant::now() + KEEPER_PATIENCE);
+            loop {
+                match open(&socket).await {
+                    Err(_) if Instant::now() < deadline => {
+                        tokio::time::sleep(Duration::from_millis(10)).await
+                    }
+                    opened => return opened,
+                }
+            }
+        }
+        (target, _) => Err(Refusal::bad_input(
+            format!("this relay does not lead to {target:?}"),
+            "upgrade inspan",
+        )),
+    }
+}

@@ -1,0 +1,180 @@
+//! A real Nomad: one server with ACLs, and workers that are each another user on another "machine".
+
+use std::ops::Deref;
+use std::process::Command;
+
+use inspan_testkit::model::Reply;
+use inspan_testkit::{Sandbox, nomad, ports, until};
+use serde_json::{Value, json};
+
+use crate::rig::{Rig, install};
+
+/// `daemon`, `bin` and `sys`, which every password file has.
+const USERS: [u32; 3] = [1, 2, 3];
+const ACL: &str = "acl { enabled = true }\n";
+const POLICY: &str = r#"namespace "agents" {
+  capabilities = ["submit-job", "read-job", "alloc-exec", "alloc-node-exec"]
+}"#;
+
+/// The daemon's machine, whose pool `farm` has the workers `w0` and `w1`. Only they have an agent.
+pub(crate) struct Cluster {
+    desk: Sandbox,
+    server: Sandbox,
+    pub(crate) workers: [Rig; 2],
+    /// Nomad's own, for the test to look with.
+    root_token: String,
+    /// The server's HTTP and RPC, each worker's HTTP, and the server's gossip.
+    ports: [u16; 5],
+}
+
+impl Cluster {
+    pub(crate) fn start(rules: fn() -> Vec<(&'static str, Reply)>) -> Self {
+        let (desk, server) = (Sandbox::new(INSPAN), Sandbox::new(INSPAN));
+        desk.sh("chmod 755 $ROOT; chmod 777 $ROOT/gates $ROOT/heard");
+        install(&server, "nomad");
+        let mut workers = [Rig::new("claude", rules()), Rig::new("claude", rules())];
+        for worker in &mut workers {
+            install(worker, "nomad");
+            worker.sandbox.set("ROOT", &desk.root.display().to_string());
+        }
+        let mut cluster = Self { desk, server, workers, root_token: String::new(), ports: ports() };
+        cluster.start_server();
+        let root = until("Nomad's first token", || cluster.call("PUT", "acl/bootstrap", json!({})));
+        cluster.root_token = root["SecretID"].as_str().unwrap().to_owned();
+        cluster.api("PUT", "namespace/agents", json!({"Name": "agents"}));
+        cluster.api("PUT", "acl/policy/inspan", json!({"Name": "inspan", "Rules": POLICY}));
+        let token =
+            cluster.api("PUT", "acl/token", json!({"Type": "client", "Policies": ["inspan"]}));
+        cluster.desk.set("NOMAD_TOKEN", token["SecretID"].as_str().unwrap());
+        (0..2).for_each(|worker| cluster.start_worker(worker));
+        until("both workers", || {
+            let nodes = cluster.api("GET", "nodes", Value::Null);
+            let is_ready = |it: &&Value| {
+                it["Status"] == "ready" && it["Drivers"]["raw_exec"]["Healthy"] == true
+            };
+            (nodes.as_array()?.iter().filter(is_ready).count() == 2).then_some(())
+        });
+        cluster.configure("");
+        cluster
+    }
+
+    pub(crate) fn configure(&self, lines: &str) {
+        self.configure_with(lines, "", "");
+    }
+
+    /// Besides `farm`, each worker is a pool of its own. A worker has room for five runs.
+    fn pools(&self) -> String {
+        let pool = |name: &str, more: &str| {
+            let port = self.ports[0];
+            format!(
+                "[pools.{name}]\naddress = 'http://127.0.0.1:{port}'\nnamespace = 'agents'\ncpu = 400\nmemory = '64MiB'\n{more}\n"
+            )
+        };
+        let only = |name| {
+            pool(
+                name,
+                &format!(
+                    "constraints = [{{ attribute = '${{node.unique.name}}', value = '{name}' }}]"
+                ),
+            )
+        };
+        [pool("farm", ""), only("w0"), only("w1")].concat()
+    }
+
+    /// The usual config, with `old` replaced.
+    pub(crate) fn configure_with(&self, lines: &str, old: &str, new: &str) {
+        self.desk.configure(&format!("{lines}\n{}", self.pools().replace(old, new)));
+    }
+
+    pub(crate) fn start_server(&self) {
+        nomad::start(
+            &self.server,
+            USERS[2],
+            "server",
+            &(nomad::server([self.ports[0], self.ports[1], self.ports[4]]) + ACL),
+        );
+    }
+
+    pub(crate) fn start_worker(&self, worker: usize) {
+        let own = format!(
+            "ports {{ http = {} }}\n{ACL}{}",
+            self.ports[2 + worker],
+            nomad::worker(self.ports[1], 2_000)
+        );
+        nomad::start(&self.workers[worker], USERS[worker], &format!("w{worker}"), &own);
+    }
+
+    pub(crate) fn kill_server(&self) {
+        self.server.reboot();
+    }
+
+    /// Drops every packet from a worker to the server, until what this returns is dropped.
+    pub(crate) fn partition(&self, worker: usize) -> Partition {
+        let (user, rpc) = (USERS[worker], self.ports[1]);
+        let partition =
+            Partition(format!("pref 10 uidrange {user}-{user} ipproto tcp dport {rpc} blackhole"));
+        partition.rule("add");
+        partition
+    }
+
+    pub(crate) fn jobs(&self) -> Vec<Value> {
+        self.api("GET", "jobs?namespace=agents", Value::Null).as_array().unwrap().clone()
+    }
+
+    /// Waits until no job is left, and no task has anything on a worker.
+    pub(crate) fn becomes_empty(&self) {
+        let has_tasks =
+            |it: &Rig| inspan_sys::files::children(&it.path("home/worker/tasks")).next().is_some();
+        until("an empty pool", || {
+            (!self.workers.iter().any(has_tasks) && self.jobs().is_empty()).then_some(())
+        });
+    }
+
+    #[track_caller]
+    pub(crate) fn api(&self, method: &str, route: &str, body: Value) -> Value {
+        self.call(method, route, body).expect(route)
+    }
+
+    fn call(&self, method: &str, route: &str, body: Value) -> Option<Value> {
+        let url = format!("http://127.0.0.1:{}/v1/{route}", self.ports[0]);
+        let request = ureq::http::Request::builder().method(method).uri(url);
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let answer =
+            ureq::run(request.header("x-nomad-token", &self.root_token).body(body).unwrap());
+        Some(
+            serde_json::from_slice(&answer.ok()?.into_body().read_to_vec().ok()?)
+                .unwrap_or_default(),
+        )
+    }
+}
+
+impl Deref for Cluster {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.desk
+    }
+}
+
+pub(crate) struct Partition(String);
+
+impl Partition {
+    fn rule(&self, verb: &str) {
+        assert!(
+            Command::new("ip")
+                .args(["rule", verb])
+                .args(self.0.split(' '))
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+}
+
+impl Drop for Partition {
+    fn drop(&mut self) {
+        self.rule("del");
+    }
+}
+
+const INSPAN: &str = env!("CARGO_BIN_EXE_inspan");

@@ -1,0 +1,99 @@
+//! `--host`, against a real sshd.
+
+use std::net::TcpStream;
+
+use inspan_sys::files;
+use inspan_testkit::{Sandbox, assert_has, ports, until};
+
+use super::at_terminal;
+use crate::rig::install;
+
+/// A laptop on which `ssh box` logs in to the other sandbox.
+fn laptop_and_box() -> (Sandbox, Sandbox) {
+    let ([laptop, far], [port]) =
+        ([(); 2].map(|()| Sandbox::new(env!("CARGO_BIN_EXE_inspan"))), ports());
+    ["sshd", "ssh-keygen"].iter().for_each(|program| install(&far, program));
+    far.sh("cd $ROOT; for key in host own; do ssh-keygen -q -t ed25519 -N '' -f $key.key; done");
+    let (root, variables) = (
+        far.root.display(),
+        far.sh("env | grep -E '^(HOME|INSPAN_|PATH|ROOT|GIT_)' | tr '\\n' ' '"),
+    );
+    far.write(
+        "sshd.conf",
+        format!(
+            "ListenAddress 127.0.0.1:{port}\nHostKey {root}/host.key\nAuthorizedKeysFile {root}/own.key.pub\n\
+             StrictModes no\nPidFile none\nUsePAM no\nPermitUserRC no\nSetEnv {variables}\n"
+        ),
+    );
+    far.write("user/.bashrc", "echo Welcome to the box >&2\n");
+    let mut sshd = far.command("sshd");
+    // It runs itself again by this name.
+    std::os::unix::process::CommandExt::arg0(&mut sshd, files::resolve(&far.path("bin/sshd")));
+    let mut sshd = sshd.arg("-Df").arg(far.path("sshd.conf")).spawn().unwrap();
+    std::thread::spawn(move || sshd.wait());
+    until("sshd", || TcpStream::connect(("127.0.0.1", port)).ok());
+
+    let key = far.read("host.key.pub");
+    laptop.write("known", format!("[127.0.0.1]:{port} {key}"));
+    laptop.write(
+        "ssh.conf",
+        format!(
+            "BatchMode yes\nGlobalKnownHostsFile none\nUserKnownHostsFile {}\nHostName 127.0.0.1\n\
+             IdentitiesOnly yes\nIdentityFile {root}/own.key\nHost box\nPort {port}\nHost *\nPort 1\n",
+            laptop.path("known").display()
+        ),
+    );
+    laptop.program(
+        "bin/ssh",
+        &format!("exec {} -F $ROOT/ssh.conf \"$@\"", crate::rig::pinned("ssh").display()),
+    );
+    (laptop, far)
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_daemon_on_another_machine_is_driven_through_ssh_and_so_is_its_board() {
+    let (laptop, far) = laptop_and_box();
+    far.configure("[agents.shell]\nkind = 'terminal'\ncommand = ['sh']");
+    far.sh("ln -s $ROOT/repo \"$HOME/it's here\"");
+    laptop.write("repo/note.txt", "attached");
+    let there = |args: &str| laptop.try_sh(&format!("SECRET=ours inspan --host root@box {args}"));
+    assert_has!(there("add x").ends(2).err, "--repo");
+    there("daemon status").ends(1);
+    there("init --repo \"it's here\" --check 'test -s made'").ends(0);
+    let prompt = "'cat $INSPAN_ATTACHMENTS/note.txt >made; echo \"$SECRET\" >>made; gate one'";
+    assert_eq!(
+        there(&format!("add --repo \"it's here\" --attach note.txt {prompt}")).ends(0).out,
+        "1\n"
+    );
+    far.at_gate("one");
+    far.kill_daemon();
+    far.open("one");
+    there("wait 1").ends(3);
+    assert_has!(there("diff 1").ends(0).out, "+attached");
+    there("show 9 --json").ends(2);
+
+    let mut board = at_terminal(&laptop, "--host root@box");
+    board.shows("test -s made");
+    far.kill_daemon();
+    there("approve 1").ends(0);
+    board.shows("Done");
+    assert_eq!(far.sh("cat made"), "attached");
+
+    there("add --repo \"it's here\" --agent shell 'echo TYPE_$((1 + 1))'").ends(0);
+    far.live_run(2);
+    let mut terminal = at_terminal(&laptop, "--host root@box attach 2");
+    terminal.shows("TYPE_2");
+    terminal.press("echo $INSPAN_TASK$INSPAN_TASK$INSPAN_TASK\r");
+    terminal.shows("222");
+    assert!(!laptop.path("home/inspan.db").exists());
+
+    assert_has!(
+        laptop.try_sh("inspan --host nowhere list").ends(1).err,
+        "ssh could not reach nowhere"
+    );
+    laptop.write("faults/version", "9.0.0");
+    assert_has!(there("list").ends(1).err, "the inspan on root@box is older");
+    far.sh("rm $ROOT/bin/inspan");
+    assert_has!(there("list").ends(1).err, "root@box has no inspan");
+}

@@ -1,0 +1,117 @@
+//! What a keeper does when it is asked.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+use inspan_core::{ProcessId, Refusal};
+use inspan_host::{STOP_PATIENCE, journal};
+use inspan_protocol::host::{self, Entry, Launch};
+use inspan_sys::process::{self, Liveness, Signal};
+use inspan_sys::{At, files};
+
+use crate::berth::plain;
+use crate::keeper::Keeper;
+use crate::wire::Result;
+use crate::{Errand, Greeting, Wire};
+
+impl Keeper {
+    pub(crate) fn attend(&self, wire: &mut Wire) -> Result<()> {
+        let berth = &self.berth;
+        match wire.receive()? {
+            Errand::Greet { programs } => wire.send(&self.greeting(programs)?),
+            Errand::Furnish { copy, origin } => self.furnish(wire, &copy, &origin),
+            Errand::Attach(name) => self.attach(wire, plain(&name)?),
+            Errand::Claim => self.start_host(wire),
+            Errand::Stop(host) => {
+                Self::stop(&host);
+                wire.send(&())
+            }
+            Errand::Settle { host, process, mark } => {
+                let is_over = inspan_host::is_dead(&berth.place(), &host)
+                    && inspan_host::end_leftovers(
+                        &mark,
+                        &host,
+                        process.as_ref(),
+                        berth.workspace(),
+                    );
+                wire.send(&is_over.then(|| host.boot != process::boot()))
+            }
+            Errand::Journal(after) => {
+                let path = berth.place().journal();
+                journal::read(&path, after)
+                    .try_for_each(|it| wire.send(&Some(it.at("read", &path)?)))?;
+                wire.send(&None::<Entry>)
+            }
+            Errand::Checkpoint { copy, known, is_last } => {
+                self.checkpoint(wire, &copy, &known, is_last)
+            }
+            Errand::Clear => {
+                let _alone = self.alone();
+                files::remove(&berth.task)?;
+                wire.send(&())
+            }
+        }
+    }
+
+    fn greeting(&self, mut programs: Vec<String>) -> Result<Greeting> {
+        programs.retain(|name| files::find_program(name, self.environment.get("PATH")).is_some());
+        Ok(Greeting {
+            version: inspan_sys::version(),
+            git: self.git.version(),
+            program: process::installed_program().at("find", "inspan itself")?,
+            berth: self.berth.clone(),
+            host_socket: self.berth.host_socket()?,
+            is_furnished: self.berth.repos().exists(),
+            programs,
+        })
+    }
+
+    fn attach(&self, wire: &mut Wire, name: &str) -> Result<()> {
+        let (dir, staged) = (self.berth.attachments(), self.berth.run.join("attachment"));
+        let (_alone, is_wanted) = (self.alone(), !dir.join(name).exists());
+        wire.send(&is_wanted)?;
+        if is_wanted && wire.receive_file(&staged)? {
+            files::private_dir(&dir)?;
+            std::fs::rename(&staged, dir.join(name)).at("write in", &dir)?;
+        }
+        wire.send(&())
+    }
+
+    /// Stands between the host and the daemon while the one claims its permit from the other.
+    fn start_host(&self, wire: &mut Wire) -> Result<()> {
+        let place = self.berth.place();
+        let mut command = inspan_host::command(&place, &self.berth.host_socket()?)?;
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut child = child.at("start a host for", &place.dir)?;
+        let (permit, claim) = (child.stdin.take(), child.stdout.take());
+        std::thread::spawn(move || child.wait());
+        let claim = claim.and_then(|claim| BufReader::new(claim).lines().next()?.ok());
+        let claimant: ProcessId =
+            claim.and_then(|line| serde_json::from_str(&line).ok()).ok_or_else(|| {
+                Refusal::failure(
+                    "the host died before it had started",
+                    "see the job's log in Nomad",
+                )
+            })?;
+
+        let mut launch: Launch = wire.ask(&claimant)?;
+        let given = std::mem::replace(&mut launch.environment, self.environment.clone());
+        given.iter().for_each(|(name, value)| launch.environment.set(name, value));
+        *self.host.lock().unwrap_or_else(PoisonError::into_inner) = Some(claimant);
+        // A host that has died since is found out like any other.
+        let _ = permit.map(|mut permit| permit.write_all(host::line(&launch).as_bytes()));
+        wire.send(&())
+    }
+
+    /// Returns once the host has obeyed, or has been killed.
+    pub(crate) fn stop(host: &ProcessId) {
+        let deadline = Instant::now() + STOP_PATIENCE;
+        process::signal(host, Signal::TERM);
+        while process::liveness(host) != Liveness::Dead && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        process::signal(host, Signal::KILL);
+    }
+}

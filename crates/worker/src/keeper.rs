@@ -1,0 +1,81 @@
+//! The keeper's process.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use inspan_core::{Environment, Refusal};
+use inspan_git::Git;
+use inspan_sys::{At, files};
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{Berth, Wire, WireError};
+
+pub(crate) struct Keeper {
+    pub(crate) berth: Berth,
+    /// The worker's own, with its toolchains and logins.
+    pub(crate) environment: Environment,
+    pub(crate) git: Git,
+    /// The host that this keeper has started.
+    pub(crate) host: Mutex<Option<inspan_core::ProcessId>>,
+    worktrees: Mutex<()>,
+}
+
+/// Serves until its job is stopped, or for no longer than `lifetime`.
+pub async fn keep(
+    berth: Berth,
+    mut environment: Environment,
+    lifetime: Duration,
+) -> Result<(), Refusal> {
+    // Nomad's variables describe this job, and may hold its secrets.
+    let names = environment.iter().map(|(name, _)| name.to_owned());
+    let names: Vec<String> = names.filter(|name| name.starts_with("NOMAD_")).collect();
+    names.iter().for_each(|name| environment.remove(name));
+    let environment = environment.inheritable();
+
+    berth.run_home().create()?;
+    let socket = berth.keeper_socket()?;
+    let listen = |kind| signal(kind).at("handle signals for", &socket);
+    let (mut terminate, mut interrupt) =
+        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    files::remove(&socket)?;
+    let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
+    let git = Git::new(environment.clone());
+    let keeper = Arc::new(Keeper {
+        berth,
+        environment,
+        git,
+        host: Mutex::default(),
+        worktrees: Mutex::default(),
+    });
+    let serve = async {
+        loop {
+            let (socket, keeper) = (listener.accept().await?.0.into_std()?, Arc::clone(&keeper));
+            std::thread::spawn(move || {
+                let mut wire = Wire::new(socket)?;
+                match keeper.attend(&mut wire) {
+                    Err(WireError::Refused(refusal)) => wire.write(&Err::<(), _>(refusal)),
+                    other => other,
+                }
+            });
+        }
+    };
+    let served: std::io::Result<()> = tokio::select! {
+        failed = serve => failed,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        () = tokio::time::sleep(lifetime) => Ok(()),
+    };
+    let host = keeper.host.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    host.iter().for_each(Keeper::stop);
+    keeper.berth.run_home().forget_alias();
+    Ok(served.at("listen on", &socket)?)
+}
+
+impl Keeper {
+    /// Held by whoever reads or changes the worktrees: a connection that the daemon has given up
+    /// may still be served.
+    pub(crate) fn alone(&self) -> MutexGuard<'_, ()> {
+        self.worktrees.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

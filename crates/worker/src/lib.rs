@@ -1,0 +1,92 @@
+//! The keeper: what a run's job runs on a worker, and how the daemon talks to it.
+//!
+//! It does for the daemon what that would do itself for a local run: it starts the host, signals
+//! it, and proves it dead. It also takes in the workspace, and gives it back. It holds nothing that
+//! is not on the worker's disk, so another can take its place at any time; and it stays until its
+//! job is stopped, as `alloc exec` reaches only a job that runs.
+
+mod berth;
+mod errands;
+mod keeper;
+mod transfer;
+mod wire;
+
+use std::path::PathBuf;
+
+use inspan_core::{CommitId, ProcessId};
+use serde::{Deserialize, Serialize};
+
+pub use self::berth::Berth;
+pub use self::keeper::keep;
+pub use self::transfer::{Cargo, Pair};
+pub use self::wire::{Wire, WireError};
+
+/// The first line of a connection. Keepers outlive upgrades, so these are only ever added to.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Errand {
+    /// Answered with a [`Greeting`], which says which of these programs are on its `PATH`.
+    Greet {
+        programs: Vec<String>,
+    },
+    /// A worktree is to become as this checkpoint has it.
+    Furnish {
+        copy: Twin,
+        origin: Upstream,
+    },
+    /// Answered with whether an attachment of this name is wanted, which then follows.
+    Attach(String),
+    /// Starts a host. It is answered with the host's identity, and a `Launch` may follow.
+    Claim,
+    Stop(ProcessId),
+    /// Answered with `None` while the host or anything that it started may live, and then with
+    /// whether a reboot ended it.
+    Settle {
+        host: ProcessId,
+        process: Option<ProcessId>,
+        mark: String,
+    },
+    /// Answered with each of the journal's entries after this one, and then with `None`.
+    Journal(u64),
+    /// `is_last` says that nothing is at work in the worktree any more.
+    Checkpoint {
+        copy: Twin,
+        known: Vec<CommitId>,
+        is_last: bool,
+    },
+    /// Removes all that the task has on the worker.
+    Clear,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub version: String,
+    pub git: Result<String, inspan_core::Refusal>,
+    pub program: PathBuf,
+    pub berth: Berth,
+    pub host_socket: PathBuf,
+    /// Whether the task has a workspace there.
+    pub is_furnished: bool,
+    pub programs: Vec<String>,
+}
+
+/// A worktree's copy on the worker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Twin {
+    /// Of its directory.
+    pub name: String,
+    pub branch: String,
+    pub head: CommitId,
+}
+
+/// What a copy is made from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Upstream {
+    /// Tells the repository from any other, on any machine.
+    pub key: String,
+    pub shallow: String,
+    pub author: (String, String),
+    pub base: String,
+    pub base_commit: CommitId,
+    pub checkpoint: CommitId,
+}

@@ -1,0 +1,155 @@
+//! Both ends of sending a worktree out, and of getting it back.
+
+use std::fs;
+use std::path::Path;
+
+use inspan_core::{CommitId, Token, Tree};
+use inspan_git::{Repo, Worktree};
+use inspan_sys::{At, Lock, files};
+use serde::{Deserialize, Serialize};
+
+use crate::berth::plain;
+use crate::keeper::Keeper;
+use crate::wire::Result;
+use crate::{Errand, Twin, Upstream, Wire};
+
+/// A worktree on the daemon's machine, and its copy.
+pub struct Pair {
+    pub repo: Repo,
+    pub worktree: Worktree,
+    pub copy: Twin,
+    pub base: String,
+    pub base_commit: CommitId,
+}
+
+/// What comes back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cargo {
+    pub checkpoint: CommitId,
+    /// What a person should know of it.
+    pub remarks: Vec<String>,
+}
+
+impl Pair {
+    /// Makes the copy as the worktree is. Bundles are written in `scratch`.
+    pub fn send(&self, wire: &mut Wire, key: String, scratch: &Path) -> Result<()> {
+        let (repo, checkpoint) = (&self.repo, self.worktree.checkpoint()?);
+        let origin = Upstream {
+            key,
+            shallow: repo.shallow(),
+            author: repo.author()?,
+            base: self.base.clone(),
+            base_commit: self.base_commit.clone(),
+            checkpoint: checkpoint.clone(),
+        };
+        let mut known: Vec<CommitId> =
+            wire.ask(&Errand::Furnish { copy: self.copy.clone(), origin })?;
+        send_bundle(wire, repo, &self.base_commit, &known, scratch)?;
+        known.extend(
+            wire.receive::<Option<CommitId>>()?.into_iter().chain([self.base_commit.clone()]),
+        );
+        send_bundle(wire, repo, &checkpoint, &known, scratch)?;
+        wire.receive()
+    }
+
+    /// Gets a checkpoint of the copy into the repository, and changes nothing else.
+    pub fn fetch(&self, wire: &mut Wire, is_last: bool, scratch: &Path) -> Result<Cargo> {
+        let known = self.worktree.last_checkpoint()?.into_iter().chain([self.base_commit.clone()]);
+        let errand =
+            Errand::Checkpoint { copy: self.copy.clone(), known: known.collect(), is_last };
+        let cargo: Cargo = wire.ask(&errand)?;
+        receive_bundle(wire, &self.repo, scratch)?;
+        self.repo.must_have_whole(&cargo.checkpoint, &self.base_commit)?;
+        Ok(cargo)
+    }
+}
+
+impl Keeper {
+    pub(crate) fn furnish(&self, wire: &mut Wire, copy: &Twin, origin: &Upstream) -> Result<()> {
+        let Upstream { key, shallow, author, base, base_commit, checkpoint } = origin;
+        let (dir, scratch) = (self.berth.mirrors().join(plain(key)?), &self.berth.run);
+        files::private_dir(&self.berth.mirrors())?;
+        // The first of several tasks brings the history, and the others then find it there.
+        let lock = Lock::take(&files::with_suffix(&dir, ".lock"))?;
+        let mirror = self.git.bare(&dir, base_commit, shallow)?;
+        let tips: Vec<CommitId> = mirror.branches("")?.into_iter().map(|(_, tip)| tip).collect();
+        wire.send(&tips)?;
+        if receive_bundle(wire, &mirror, scratch)? {
+            // One for each base, under a name that is in no other's way.
+            mirror.set_branch(&base.replace('/', "%"), base_commit)?;
+            mirror.consolidate()?;
+        }
+        drop(lock);
+
+        let _alone = self.alone();
+        let repo =
+            self.git.bare(&self.berth.repos().join(plain(&copy.name)?), base_commit, shallow)?;
+        repo.borrow_from(&mirror)?;
+        repo.set_author(author)?;
+        repo.set_branch(base, base_commit)?;
+        // It is made at the one commit that is sure to be here.
+        let worktree = self.worktree(&Twin { head: base_commit.clone(), ..copy.clone() })?.1;
+        wire.send(&worktree.last_checkpoint()?)?;
+        receive_bundle(wire, &repo, scratch)?;
+        worktree.take_on(checkpoint)?;
+        wire.send(&())
+    }
+
+    pub(crate) fn checkpoint(
+        &self,
+        wire: &mut Wire,
+        copy: &Twin,
+        known: &[CommitId],
+        is_last: bool,
+    ) -> Result<()> {
+        let (_alone, (repo, worktree)) = (self.alone(), self.worktree(copy)?);
+        let mut remarks = Vec::new();
+        let checkpoint = if is_last {
+            worktree.mend()?;
+            // A check here must not see what the commit lacks.
+            for path in worktree.nested_repos()? {
+                let inner = Path::new(&copy.name).join(path.components().as_path());
+                let (from, to) =
+                    (self.berth.workspace().join(&inner), self.berth.set_aside().join(&inner));
+                files::private_dir(to.parent().unwrap_or(&to))?;
+                fs::rename(&from, &to).at("move", &from)?;
+                let (path, to) = (path.display(), to.display());
+                remarks.push(format!("{path} is a repository of its own, and cannot land; on the worker it is now {to}."));
+            }
+            worktree.checkpoint()?
+        } else {
+            worktree.snapshot()?
+        };
+        wire.send(&Cargo { checkpoint: checkpoint.clone(), remarks })?;
+        send_bundle(wire, &repo, &checkpoint, known, &self.berth.run)
+    }
+
+    fn worktree(&self, copy: &Twin) -> Result<(Repo, Worktree)> {
+        let repo = self.git.bare_at(&self.berth.repos().join(plain(&copy.name)?));
+        let tree = Tree::new(
+            self.berth.workspace().join(&copy.name),
+            copy.head.clone(),
+            copy.head.clone(),
+        );
+        Ok((repo.clone(), repo.worktree("", &copy.branch, &tree, &Token("copy".to_owned()))))
+    }
+}
+
+fn send_bundle(
+    wire: &mut Wire,
+    repo: &Repo,
+    commit: &CommitId,
+    known: &[CommitId],
+    scratch: &Path,
+) -> Result<()> {
+    let dir = tempfile::tempdir_in(scratch).at("write in", scratch)?;
+    let file = dir.path().join("bundle");
+    wire.send_file(repo.bundle(commit, known, &file)?.then_some(&file))
+}
+
+/// Whether there was one.
+fn receive_bundle(wire: &mut Wire, repo: &Repo, scratch: &Path) -> Result<bool> {
+    let dir = tempfile::tempdir_in(scratch).at("write in", scratch)?;
+    let file = dir.path().join("bundle");
+    Ok(wire.receive_file(&file)?.then(|| repo.unbundle(&file)).transpose()?.is_some())
+}
