@@ -36,26 +36,9 @@ const PREREQUISITES: [(&str, &str); 10] = [
 ];
 
 pub(crate) fn run(filter: Option<String>) -> Result<()> {
-    let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default());
-    if let Some(missing) = missing_prerequisite(&path) {
-        ensure!(env::var_os("CI").is_none(), "the end-to-end tests need {missing}");
-        eprintln!("Skipped: the end-to-end tests need {missing}.");
-        return Ok(());
-    }
-    let tests = crate::build("test", "e2e")?;
-    let target = tests.ancestors().nth(3).context("the tests are not under a target directory")?;
-    let programs = install(&target.join("e2e/agents"), &path)?;
-
+    let Some(mut sealed) = sealed_with_programs()? else { return Ok(()) };
     install_browser_driver()?;
-    let mut sealed = sealed(&path);
-    sealed.envs(
-        files::find_program("chromium", Some(path.as_ref())).map(|it| ("INSPAN_E2E_CHROMIUM", it)),
-    );
-    sealed.args(["bash", "-c", &format!("{SET_UP} && \"$@\"; exit"), "e2e"]).arg(tests);
-    sealed
-        .args(["--ignored", "--test-threads=2"])
-        .args(filter)
-        .env("INSPAN_E2E_PROGRAMS", programs);
+    sealed.arg(crate::build("test", "e2e")?).args(["--ignored", "--test-threads=2"]).args(filter);
     if !rustix::process::geteuid().is_root() {
         ensure!(env::var_os("CI").is_none(), "the tests of pools and --host need root");
         eprintln!("Skipped: the tests of pools and --host need root, to act as other users.");
@@ -66,6 +49,22 @@ pub(crate) fn run(filter: Option<String>) -> Result<()> {
         "the end-to-end tests failed"
     );
     Ok(())
+}
+
+/// Runs its further arguments with loopback and the pinned programs; `None` if this machine cannot.
+pub(crate) fn sealed_with_programs() -> Result<Option<Command>> {
+    let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default());
+    if let Some(missing) = missing_prerequisite(&path) {
+        ensure!(env::var_os("CI").is_none(), "the end-to-end tests need {missing}");
+        eprintln!("Skipped: the end-to-end tests need {missing}.");
+        return Ok(None);
+    }
+    let programs = install(&files::resolve(&crate::target_dir().join("e2e/agents")), &path)?;
+    let chromium = files::find_program("chromium", Some(path.as_ref())).unwrap_or_default();
+    let mut sealed = sealed(&path);
+    sealed.env("INSPAN_E2E_PROGRAMS", programs).env("INSPAN_E2E_CHROMIUM", chromium);
+    sealed.args(["bash", "-c", &format!("{SET_UP} && \"$@\"; exit"), "e2e"]);
+    Ok(Some(sealed))
 }
 
 /// What `package-lock.json` pins for the tests. Nothing there brings a browser.

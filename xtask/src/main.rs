@@ -2,7 +2,9 @@
 
 mod bench;
 mod chaos;
+mod dist;
 mod e2e;
+mod fuzz;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -19,7 +21,22 @@ enum Chore {
         filter: Option<String>,
     },
     /// Measure the release binary
-    Bench,
+    Bench {
+        /// [default: all]
+        parts: Vec<bench::Part>,
+        #[arg(long, hide = true)]
+        sealed: Option<PathBuf>,
+    },
+    /// Fuzz the parsers, one after another
+    Fuzz {
+        /// [default: all]
+        targets: Vec<fuzz::Target>,
+        /// For each
+        #[arg(long, default_value_t = 600)]
+        seconds: u32,
+    },
+    /// Make the release archive, under target/dist
+    Dist,
     /// Kill daemons, hosts and agents at random while tasks run, then audit what landed
     Chaos {
         #[arg(long, default_value_t = 100)]
@@ -32,7 +49,9 @@ enum Chore {
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::E2e { filter } => e2e::run(filter),
-        Chore::Bench => bench::run(),
+        Chore::Bench { parts, sealed } => bench::run(&parts, sealed.as_deref()),
+        Chore::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
+        Chore::Dist => dist::run(),
         Chore::Chaos { kills, seed } => chaos::run(&build("bin", "inspan")?, kills, seed),
     }
 }
@@ -41,9 +60,28 @@ fn root() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
 }
 
+fn target_dir() -> PathBuf {
+    std::env::var_os("CARGO_TARGET_DIR").map_or(root().join("target"), PathBuf::from)
+}
+
+fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(root());
+    cargo
+}
+
+/// Builds the release binary.
+fn release() -> Result<PathBuf> {
+    ensure!(
+        cargo().args(["build", "--release", "--locked"]).status()?.success(),
+        "the build failed"
+    );
+    Ok(target_dir().join("release/inspan").canonicalize()?)
+}
+
 /// Builds what the tests need, and returns one of its programs.
 fn build(kind: &str, name: &str) -> Result<PathBuf> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = cargo();
     cargo.args([
         "test",
         "--workspace",
@@ -51,8 +89,7 @@ fn build(kind: &str, name: &str) -> Result<PathBuf> {
         "--quiet",
         "--message-format=json-render-diagnostics",
     ]);
-    let output =
-        cargo.current_dir(root()).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+    let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     ensure!(output.status.success(), "the build failed");
     let messages =
         serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();

@@ -144,7 +144,6 @@ impl Config {
             flow.waives_approval()
                 || repos.iter().all(|it| it.get(|it| &it.auto_land) == Some(true))
         };
-        let has_evidence = !checks.is_empty() || flags.check == Some(CheckFlag::NoCheck);
         let sections = first.users.into_iter().chain([&self.defaults]);
         let allow =
             sections.clone().flat_map(|it| &it.allow).chain(&profile.allow).chain(&flags.allow);
@@ -173,7 +172,7 @@ impl Config {
             sandbox: is_confined.then(|| caches.flat_map(|it| it.sandbox_caches.clone()).collect()),
             allow: allow.cloned().collect(),
             copy: repos.iter().map(|it| it.get(|it| &it.copy).unwrap_or_default()).collect(),
-            auto_land: flags.auto_land.unwrap_or_else(everywhere) && has_evidence,
+            auto_land: flags.auto_land.unwrap_or_else(everywhere) && flags.has_evidence(&checks),
             land: match flow.lands() {
                 true => flags.land.or_else(|| first.land()).unwrap_or(Landing::Squash),
                 false => Landing::None,

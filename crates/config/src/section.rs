@@ -8,12 +8,13 @@ use inspan_core::{Budget, Landing, MergeMethod, Mode, text};
 
 use crate::ConfigError;
 use crate::table::{self, File, Table};
-use crate::value::{BranchTemplate, Dollars, Limit};
+use crate::value::{BranchTemplate, Dollars, Limit, Spares};
 
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
 /// What a repository must not decide for the person who works in it.
-const USER_ONLY: [&str; 27] = [
+const USER_ONLY: [&str; 28] = [
+    "spare_workspaces",
     "on",
     "pools",
     "forges",
@@ -63,6 +64,7 @@ pub struct Section {
     pub merge: Option<MergeMethod>,
     pub remote: Option<String>,
     pub on: Option<String>,
+    pub spare_workspaces: Option<u32>,
     pub branch_template: Option<String>,
     pub ci_rounds: Option<u32>,
     pub comment_rounds: Option<u32>,
@@ -111,6 +113,7 @@ impl Section {
             merge: table.get("merge")?,
             remote: table.get("remote")?,
             on: table.get("on")?,
+            spare_workspaces: table.get("spare_workspaces")?.map(|Spares(count)| count),
             ..Self::shared(table)?
         })
     }

@@ -193,6 +193,21 @@ impl Config {
         self.section(repo).into_iter().chain([&self.defaults]).find_map(|it| it.remote.as_deref())
     }
 
+    pub fn spare_workspaces(&self, repo: &Path) -> u32 {
+        self.section(repo)
+            .and_then(|it| it.spare_workspaces)
+            .or(self.defaults.spare_workspaces)
+            .unwrap_or(0)
+    }
+
+    /// Of the repositories that have sections.
+    pub fn repos_with_spares(&self) -> impl Iterator<Item = PathBuf> {
+        self.repos
+            .iter()
+            .map(|(path, _)| files::resolve(path))
+            .filter(|path| self.spare_workspaces(path) > 0)
+    }
+
     /// The base that the config sets for a repository.
     pub fn base(&self, repo: &Path) -> Option<&str> {
         self.section(repo).into_iter().chain([&self.defaults]).find_map(|it| it.base.as_deref())

@@ -39,6 +39,8 @@ pub(crate) struct Limit(pub(crate) Duration);
 /// In millionths.
 pub(crate) struct Dollars(pub(crate) u64);
 
+pub(crate) struct Spares(pub(crate) u32);
+
 pub(crate) struct Url(pub(crate) String);
 
 pub(crate) struct BranchTemplate(pub(crate) String);
@@ -53,6 +55,9 @@ fn one_of(words: &[&str]) -> String {
 
 value!(bool, "true or false", |item| item.as_bool());
 value!(u32, "a whole number, 0 or more", |item| item.as_integer()?.try_into().ok());
+value!(Spares, "a whole number from 0 to 64", |item| u32::read(item)
+    .filter(|it| *it <= 64)
+    .map(Spares));
 value!(NonZeroU16, "a whole number from 1 to 65535", |item| {
     u16::try_from(item.as_integer()?).ok()?.try_into().ok()
 });

@@ -102,6 +102,8 @@ pub enum Outcome {
     Resolved(Box<Resolution>),
     /// For each repository, what was copied in. Also the outcome of restoring.
     Made(Vec<Vec<String>>),
+    /// The same, from a spare workspace whose setup stands.
+    MadeAndSetUp(Vec<Vec<String>>),
     Committed(Vec<Position>),
     /// The work cannot be committed until the agent mends this.
     Unfinished(Unfinished),

@@ -208,6 +208,11 @@ impl Order {
 }
 
 impl Flags {
+    /// Whether a task with these checks could land with no approval.
+    pub fn has_evidence(&self, checks: &[Script]) -> bool {
+        !checks.is_empty() || self.check == Some(CheckFlag::NoCheck)
+    }
+
     /// Takes on every flag that `newer` gives.
     pub fn overlay(&mut self, newer: Self) {
         let older = std::mem::take(self);

@@ -127,7 +127,9 @@ impl Task {
             self.run().and_then(|run| run.turn()).is_some_and(|turn| turn.duty != Duty::Write);
         let after_reading = self.runs.last().is_some_and(|run| run.agent.is_some());
         let is_looked_at = matches!(self.job(), Some(Job::Inspect(_))) && after_reading;
+        let is_away = self.pool().is_some() && self.run().is_some_and(|run| run.host.is_some());
         reads
+            || is_away
             || is_looked_at
             || self.job().into_iter().chain(&self.unfinished).any(|job| *job == Job::PutBack)
     }

@@ -1,12 +1,13 @@
 //! What a task's bases say of it: their config files, flows and skills.
 
+use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use inspan_config::{Config, DEFAULT_FLOW, Library, REPO_FILE, RepoFiles, Section};
 use inspan_core::{
-    CheckFlag, CommitId, Environment, Flags, Flow, Grant, GrantKind, Landing, Order, Origin,
-    Refusal, Settings, Task, limits,
+    CommitId, Environment, Flags, Flow, Grant, GrantKind, Landing, Order, Origin, Refusal,
+    Settings, Task, limits,
 };
 use inspan_git::{Git, Repo};
 
@@ -30,6 +31,9 @@ impl RepoFiles for Committed {
     }
 
     fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+        if !self.has_own_files() {
+            return Ok(None);
+        }
         // Enough for the reader to see that any encoding of it is past the limit.
         let read = self.repo.file_at(&self.commit, path, 4 * limits::CONFIG_BYTES as u64 + 4);
         read.map_err(|error| error.to_string())
@@ -41,6 +45,19 @@ impl RepoFiles for Committed {
 }
 
 impl Committed {
+    /// Whether the commit may have a `.inspan`. Most do not, and none is asked twice in a row.
+    fn has_own_files(&self) -> bool {
+        static KNOWN: Mutex<VecDeque<(CommitId, bool)>> = Mutex::new(VecDeque::new());
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, has)) = known.iter().find(|(commit, _)| *commit == self.commit) {
+            return *has;
+        }
+        let has = !self.repo.lacks(&self.commit, ".inspan");
+        known.push_front((self.commit.clone(), has));
+        known.truncate(64);
+        has
+    }
+
     /// The repository's own config.
     pub fn section(&self) -> Result<Section, Refusal> {
         let name = self.repo.path.join(REPO_FILE).display().to_string();
@@ -123,6 +140,5 @@ fn inherit_checks(settings: &mut Settings, flags: &Flags, parent: &Task) {
     settings.checks.clone_from(&parent.settings.checks);
     settings.needs.retain(|need| !is_for_check(need));
     settings.needs.extend(parent.settings.needs.iter().filter(|it| is_for_check(it)).cloned());
-    let has_evidence = !settings.checks.is_empty() || flags.check == Some(CheckFlag::NoCheck);
-    settings.auto_land = flags.auto_land == Some(true) && has_evidence;
+    settings.auto_land = flags.auto_land == Some(true) && flags.has_evidence(&settings.checks);
 }

@@ -72,13 +72,13 @@ impl Daemon {
     }
 
     pub(crate) fn withhold_tokens(&self, task: &Task, environment: &mut Environment) {
-        if task.pool().is_some() {
+        let config = self.config.in_force();
+        if task.pool().is_some() || !config.pools.is_empty() {
             environment.remove("NOMAD_TOKEN");
         }
         if !task.has_tokens() {
             return;
         }
-        let config = self.config.in_force();
         let own = config.forges.values().filter_map(|forge| forge.token_env.as_deref());
         own.chain(TOKEN_VARIABLES).for_each(|name| environment.remove(name));
     }

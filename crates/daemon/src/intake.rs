@@ -84,16 +84,7 @@ impl Daemon {
         let mut commands = self.edits_of_children(task, &request.flags)?;
         let mut start = Order::clone(&task.order);
         start.flags.agent.get_or_insert_with(|| task.settings.agent.clone());
-        let may_be_rehoused = start.imported.is_some() && task.workspace.is_none();
-        if may_be_rehoused {
-            self.keep_imported_base(task, &mut request)?;
-        }
-        // The model and the budget that came with an imported task were for the CLI that it ran on.
-        let changes_agent =
-            request.flags.agent.as_ref().is_some_and(|it| *it != task.settings.agent);
-        if changes_agent && task.is_newly_imported() {
-            (start.flags.model, start.flags.budget.micro_usd) = (None, None);
-        }
+        self.before_edit_of_import(task, &mut start, &mut request)?;
         // Naming another flow for a task that has started is for the planner to refuse.
         let keeps_flow = request
             .flow
@@ -104,9 +95,7 @@ impl Daemon {
         let frozen = has_started.then_some(&task.flow);
         let Amended { mut order, mut settings, flow, warnings } =
             self.amend(&task.token, start, request, frozen, &self.environment_of(task)?)?;
-        if may_be_rehoused && order.repos != task.order.repos {
-            order.origin = self.find_lost_branch(task, &order)?;
-        }
+        self.after_edit_of_import(task, &mut order)?;
         if task.workspace.is_some() {
             // The workspace was made and set up with these.
             settings.copy.clone_from(&task.settings.copy);

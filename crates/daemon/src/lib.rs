@@ -29,6 +29,7 @@ mod report;
 mod runs;
 mod schedules;
 mod sources;
+mod spares;
 mod state;
 mod strays;
 mod trace;
@@ -42,7 +43,7 @@ use std::time::{Duration, Instant};
 
 use inspan_core::{Environment, Refusal};
 use inspan_store::Store;
-use inspan_sys::{At, Home, Lock, files};
+use inspan_sys::{At, Home, Lock, files, memory};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -54,6 +55,8 @@ pub use self::trace::otlp::export;
 
 /// For a daemon that is on its way out to let go of the lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+/// For an idle thread to be given more work.
+const THREAD_PATIENCE: Duration = Duration::from_millis(500);
 /// For responses under way when the daemon stops.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -68,14 +71,17 @@ pub enum Ending {
 /// must exit when this returns: jobs may be under way, and the next daemon will repeat them.
 pub fn run(home: Home, environment: Environment, ready: impl FnOnce()) -> Result<Ending, Refusal> {
     home.create()?;
+    inspan_sys::process::allow_many_files();
+    memory::use_one_heap();
     let Some(lock) = take_lock(&home)? else { return Ok(Ending::AlreadyRunning) };
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     let store = Store::open(&home.database(), &lock)?;
     // Nothing of this process may still write once the next daemon can start.
     std::mem::forget(lock);
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.at("start the daemon of", home.dir())?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().thread_keep_alive(THREAD_PATIENCE).on_thread_stop(memory::give_back);
+    let runtime = runtime.build().at("start the daemon of", home.dir())?;
     let served = runtime.block_on(async {
         let (callers, relayed) = mpsc::unbounded_channel();
         serve(Daemon::start(home, environment, store, callers)?, relayed, ready).await
@@ -115,6 +121,7 @@ async fn serve(
 
     let _watcher = watcher::start(&daemon, socket.clone());
     let executor = tokio::spawn(executor::run(Arc::clone(&daemon)));
+    tokio::spawn(spares::run(Arc::clone(&daemon)));
     tokio::spawn(awake::run(Arc::clone(&daemon)));
     let scheduler = tokio::spawn(schedules::run(Arc::clone(&daemon)));
     let server = tokio::spawn(api::serve(Arc::clone(&daemon), api::Callers { listener, relayed }));

@@ -14,6 +14,7 @@ use crate::engine::Engine;
 use crate::forges::Services;
 use crate::live_config::LiveConfig;
 use crate::pools::Stations;
+use crate::spares::Spares;
 use crate::trace::otlp::{self, Exporter};
 use crate::web::Web;
 use crate::{janitor, notifier};
@@ -37,6 +38,9 @@ pub(crate) struct Daemon {
     pub(crate) services: Services,
     pub(crate) exporter: Exporter,
     pub(crate) stations: Stations,
+    pub(crate) spares: Spares,
+    /// Has one more holder for each host that the daemon is connected to.
+    pub(crate) following: Arc<()>,
     /// Takes the connections that runs on workers make.
     pub(crate) callers: mpsc::UnboundedSender<Relayed>,
     reader: Mutex<Reader>,
@@ -78,6 +82,8 @@ impl Daemon {
             services: Services::default(),
             exporter: Exporter::default(),
             stations: Stations::default(),
+            spares: Spares::default(),
+            following: Arc::default(),
             callers,
             reader,
             stop: watch::Sender::new(None),

@@ -29,6 +29,9 @@ impl Daemon {
             }
             None::<()>
         })?;
+        for spare in self.spares() {
+            repos.entry(spare.source.path).or_default().worktrees.insert(spare.worktree);
+        }
         let git = Git::new(self.environment.clone());
         let workspaces = self.home.workspaces();
         let worktrees =

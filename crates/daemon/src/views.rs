@@ -258,8 +258,9 @@ impl Daemon {
         };
         let Some((workspace, git)) = workspace.zip(self.git_of(task).ok()) else { return cleaning };
         for (index, worktree) in jobs::worktrees(&git, task).iter().enumerate() {
-            let (ignored, stopped) =
+            let (mut ignored, stopped) =
                 worktree.survey().unwrap_or_else(|it| (Vec::new(), Some(it.to_string())));
+            ignored.extend(self.ignored_on_worker(task, index));
             let prefix = jobs::prefix(workspace, index);
             cleaning.ignored.extend(ignored.iter().map(|path| format!("{prefix}{path}")));
             cleaning.stopped = cleaning.stopped.or(stopped);

@@ -21,6 +21,7 @@ pub(crate) fn start(daemon: &Arc<Daemon>, socket: PathBuf) -> Option<Recommended
             let Some(event) = event.ok().filter(|event| !event.kind.is_access()) else { return };
             if event.paths.iter().any(|path| config.contains(path)) {
                 daemon.engine.wake();
+                daemon.spares.due.notify_one();
             } else if event.kind.is_remove() && !socket.exists() {
                 // Nobody could reach this daemon again, nor start another.
                 daemon.stop(Stop::Daemon);

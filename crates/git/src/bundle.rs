@@ -38,17 +38,8 @@ impl Repo {
         fs::read_to_string(self.git_dir.join("shallow")).unwrap_or_default()
     }
 
-    /// The name and address that its commits are made under.
-    pub fn author(&self) -> Result<(String, String)> {
-        let ident = self.git("var GIT_AUTHOR_IDENT").text()?;
-        let (name, rest) = ident.split_once(" <").unwrap_or((&ident, ""));
-        Ok((name.to_owned(), rest.split('>').next().unwrap_or_default().to_owned()))
-    }
-
-    pub fn set_author(&self, (name, address): &(String, String)) -> Result<()> {
-        files::remove(&self.git_dir.join("config.lock"))?;
-        self.git("config user.name").arg(name).run()?;
-        self.git("config user.email").arg(address).run()
+    pub fn stash(&self) -> Result<Option<CommitId>> {
+        self.resolve("refs/stash")
     }
 
     /// Lets it use the objects of `other`, which must then never lose any.
@@ -103,13 +94,21 @@ impl Repo {
     }
 
     /// What a commit has that no bundle carries, if anything.
-    pub fn beyond_bundles(&self, commit: &CommitId) -> Result<Option<&'static str>> {
-        let read = |path| self.file_at(commit, path, 1 << 20).map(Option::unwrap_or_default);
-        let has = |path, word| read(path).map(|it| String::from_utf8_lossy(&it).contains(word));
-        Ok(has(".gitmodules", "[submodule")?.then_some("submodules").or(has(
-            ".gitattributes",
-            "filter=lfs",
-        )?
-        .then_some("files in Git LFS")))
+    pub fn beyond_bundles(&self, commit: &CommitId) -> Result<Option<String>> {
+        let modules = self.file_at(commit, ".gitmodules", 1 << 20)?.unwrap_or_default();
+        if String::from_utf8_lossy(&modules).contains("[submodule") {
+            return Ok(Some("submodules".to_owned()));
+        }
+        let tracked = self.git("grep --no-color -h -F filter=").arg(commit);
+        let mut lines = tracked.arg(":(top,glob)**/.gitattributes").maybe()?.unwrap_or_default();
+        let own = fs::read_to_string(self.git_dir.join("info/attributes")).unwrap_or_default();
+        lines.extend(["\n", &own, "\n", &self.users_file("attributes")?]);
+        let words = lines.lines().filter(|it| !it.starts_with('#')).flat_map(str::split_whitespace);
+        let drivers = self.git("config --name-only --get-regexp ^filter[.]").maybe()?;
+        let is_set = |name| drivers.iter().any(|it| it.contains(&format!("filter.{name}.")));
+        Ok(words.filter_map(|word| word.strip_prefix("filter=")).find_map(|name| match name {
+            "lfs" => Some("files in Git LFS".to_owned()),
+            _ => is_set(name).then(|| format!("files that go through git's filter `{name}`")),
+        }))
     }
 }

@@ -5,10 +5,11 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use inspan_core::{CommitId, Environment, Refusal};
-use inspan_sys::At;
+use inspan_sys::{At, files};
 
 use crate::{GitError, Result};
 
@@ -54,6 +55,18 @@ impl Git {
 
     /// Its version, if it is there and new enough.
     pub fn version(&self) -> std::result::Result<String, Refusal> {
+        type Program = (PathBuf, Option<SystemTime>);
+        static LAST: Mutex<Option<(Program, String)>> = Mutex::new(None);
+        let path = files::find_program("git", self.environment.get("PATH")).unwrap_or_default();
+        let program = (path.clone(), path.metadata().and_then(|it| it.modified()).ok());
+        let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, version)) = last.as_ref().filter(|(known, _)| *known == program) {
+            return Ok(version.clone());
+        }
+        self.ask_version().inspect(|version| *last = Some((program, version.clone())))
+    }
+
+    fn ask_version(&self) -> std::result::Result<String, Refusal> {
         let refuse = |why: String| Refusal::failure(why, "install git 2.38 or later");
         let said = self.at(Path::new("/"), "version").text();
         let said = said.map_err(|error| refuse(error.to_string()))?;
@@ -71,7 +84,10 @@ impl Git {
     }
 
     pub(crate) fn configured(&self, dir: &Path, settings: &[OsString], words: &str) -> Command {
-        let mut process = process::Command::new("git");
+        // By its full path it is spawned without a copy of this process being made first.
+        let program =
+            files::find_program("git", self.environment.get("PATH")).filter(|it| it.is_absolute());
+        let mut process = process::Command::new(program.unwrap_or_else(|| "git".into()));
         process.env_clear().envs(self.environment.iter()).current_dir("/");
         process.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
         process.env("GIT_EDITOR", "true").arg("-C").arg(dir);
@@ -117,7 +133,7 @@ impl Command {
 
     /// Errors go to a file, not a pipe: a hook's background process would hold a pipe open.
     pub(crate) fn output_up_to(mut self, limit: u64) -> Result<Output> {
-        let scratch = || tempfile::tempfile().at("make a file in", std::env::temp_dir());
+        let scratch = files::scratch;
         let mut errors = scratch()?;
         let input = match self.input {
             Some(bytes) => {

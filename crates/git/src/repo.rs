@@ -10,7 +10,7 @@ use inspan_sys::files;
 use crate::command::{Command, Git};
 use crate::lock_file::LockFile;
 use crate::remote::fetched_ref;
-use crate::{GitError, Result};
+use crate::{GitError, Result, plain};
 
 #[derive(Clone, Debug)]
 pub struct Repo {
@@ -48,8 +48,10 @@ impl Git {
     /// The repository that `dir` is in.
     pub fn discover(&self, dir: &Path) -> std::result::Result<Repo, Refusal> {
         let ask = |what: &str| self.at(dir, "rev-parse --path-format=absolute").arg(what).text();
-        let git_dir = match ask("--git-common-dir") {
-            Ok(git_dir) => PathBuf::from(git_dir),
+        let git_dir = match plain::git_dir(dir)
+            .map_or_else(|| ask("--git-common-dir").map(PathBuf::from), Ok)
+        {
+            Ok(git_dir) => git_dir,
             Err(error) => {
                 self.version()?;
                 let said = error.to_string();
@@ -82,6 +84,9 @@ impl Git {
 
     /// The branch that is checked out at `dir`; `None` if HEAD is detached.
     pub fn branch_at(&self, dir: &Path) -> Result<Option<String>> {
+        if let Some(branch) = plain::branch(&dir.join(".git")) {
+            return Ok(Some(branch));
+        }
         let name = self.at(dir, "symbolic-ref --quiet HEAD").maybe()?;
         Ok(name.and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
     }
@@ -122,7 +127,13 @@ impl Repo {
         remote: Option<String>,
     ) -> std::result::Result<Source, Refusal> {
         let path = self.path.display();
-        for identity in ["var GIT_AUTHOR_IDENT", "var GIT_COMMITTER_IDENT"] {
+        let may_differ =
+            self.git.environment.iter().any(|(name, _)| name.starts_with("GIT_COMMITTER_"));
+        for identity in may_differ
+            .then_some("var GIT_AUTHOR_IDENT")
+            .into_iter()
+            .chain(["var GIT_COMMITTER_IDENT"])
+        {
             self.git(identity).run().map_err(|_| {
                 Refusal::bad_input(
                     format!("git does not know who you are in {path}, so nothing could be committed"),
@@ -142,11 +153,14 @@ impl Repo {
     pub fn is_branch_name(&self, name: &str) -> Result<bool> {
         let odd = name.starts_with('-') || ["HEAD", "@"].contains(&name) || name.len() > 200;
         let valid = || self.git("check-ref-format").arg(format!("refs/heads/{name}")).maybe();
-        Ok(!odd && valid()?.is_some())
+        Ok(!odd && (plain::is_name(name) || valid()?.is_some()))
     }
 
     /// The branch that keeps one called `name` from being made: itself, or one above or below it.
     pub fn branch_in_the_way(&self, name: &str) -> Result<Option<String>> {
+        if plain::is_free(&self.git_dir, name) {
+            return Ok(None);
+        }
         let top = name.split('/').next().unwrap_or(name);
         let mut names = self.branches(top)?.into_iter().map(|(name, _)| name);
         Ok(names.find(|it| Path::new(it).starts_with(name) || Path::new(name).starts_with(it)))
@@ -167,13 +181,18 @@ impl Repo {
     }
 
     pub fn tip(&self, branch: &str) -> Result<Option<CommitId>> {
+        if let Some(tip) = plain::tip(&self.git_dir, branch) {
+            return Ok(tip);
+        }
         let branches = self.branches(branch)?;
         Ok(branches.into_iter().find(|(name, _)| name == branch).map(|(_, id)| id))
     }
 
     /// The main checkout's commit.
     pub fn head(&self) -> Option<CommitId> {
-        self.resolve("HEAD").ok()?
+        let tip =
+            plain::branch(&self.git_dir).and_then(|branch| plain::tip(&self.git_dir, &branch));
+        tip.unwrap_or_else(|| self.resolve("HEAD").ok()?)
     }
 
     /// A remote's branch, as the user's own git last saw it.
@@ -237,6 +256,11 @@ impl Repo {
         let output = self.git("cat-file blob").arg(blob).output_up_to(limit)?;
         let whole = output.code == Some(0) || output.stdout.len() as u64 == limit;
         if whole { Ok(Some(output.stdout)) } else { Err(output.error()) }
+    }
+
+    /// Whether a commit is known to have nothing at `path`.
+    pub fn lacks(&self, commit: &CommitId, path: &str) -> bool {
+        self.git("ls-tree --full-tree").arg(commit).arg(path).bytes().is_ok_and(|it| it.is_empty())
     }
 
     /// What a directory holds, as a commit has it.

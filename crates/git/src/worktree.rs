@@ -15,7 +15,7 @@ use crate::status::Status;
 use crate::{GitError, Repo, Result};
 
 /// In a worktree's entry until it is whole.
-const UNFINISHED: &str = "inspan-unfinished";
+pub(crate) const UNFINISHED: &str = "inspan-unfinished";
 
 /// A task's worktree of one repository. Only one process at a time may work on it.
 #[derive(Clone, Debug)]
@@ -66,7 +66,7 @@ impl Worktree {
         Ok(self.repo.git.configured(self.path(), setting.as_slice(), words))
     }
 
-    pub(crate) fn ignored(&self) -> Result<Vec<String>> {
+    pub fn ignored(&self) -> Result<Vec<String>> {
         Ok(shown(&self.repo.git.ignored(self.path())?))
     }
 
@@ -152,8 +152,13 @@ impl Worktree {
         faults::point("worktree-after-branch");
         self.link(None)?;
         faults::point("worktree-after-link");
-        self.git("read-tree --reset -u HEAD").run().map_err(name_missing_filter)?;
-        self.finish()?;
+        let settings = self.checkout_settings()?;
+        // Many files are written on every core, unless the user has said otherwise.
+        let parallel = ["checkout.workers=0".into(), "checkout.thresholdForParallelism=500".into()];
+        let parallel = if settings.contains("checkout.") { &[][..] } else { &parallel };
+        let checkout = self.repo.git.configured(self.path(), parallel, "read-tree --reset -u HEAD");
+        checkout.run().map_err(name_missing_filter)?;
+        self.finish_by(&settings)?;
         if let Some(Move { from, to }) = undo {
             let reversal = self.repo.commit_tree(&self.repo.tree_of(from)?, [to], "Revert").id()?;
             // A conflict stays in the files, for an agent to resolve.
@@ -169,7 +174,21 @@ impl Worktree {
 
     /// What `git worktree add` and `git submodule update` do once the files are there.
     pub(crate) fn finish(&self) -> Result<()> {
+        self.finish_by(&self.checkout_settings()?)
+    }
+
+    /// The names of those that are set, of the ones about hooks and about parallel checkouts.
+    fn checkout_settings(&self) -> Result<String> {
+        let names =
+            self.git("config --name-only --get-regexp ^(core.hookspath|hook\\.|checkout.workers)");
+        Ok(names.maybe()?.unwrap_or_default())
+    }
+
+    fn finish_by(&self, settings: &str) -> Result<()> {
         self.update_submodules()?;
+        if !settings.contains("hook") && !self.repo.git_dir.join("hooks/post-checkout").exists() {
+            return Ok(());
+        }
         let head = self.git("rev-parse HEAD").text()?;
         let hook = self.git_with_hooks("hook run --ignore-missing post-checkout --")?;
         hook.args(["0".repeat(head.len()), head, "1".into()]).run().map_err(name_missing_filter)

@@ -12,6 +12,7 @@ use inspan_core::{Exit, MARK_VARIABLE, ProcessId};
 use inspan_protocol::host::{Driver, Launch};
 use inspan_sys::process;
 use inspan_sys::sweep::Sweep;
+use rustix::io::Errno;
 use rustix::process::{WaitOptions, wait};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
@@ -90,6 +91,12 @@ impl Child {
         let (_, status) =
             ended.filter(|(pid, _)| pid.as_raw_pid().unsigned_abs() == self.pid).last()?;
         status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
+    }
+
+    /// Whether the process has been collected, and no descendant is left. Only a reaper of orphans
+    /// can know that without looking at every process.
+    pub(crate) fn is_alone(&self) -> bool {
+        cfg!(target_os = "linux") && wait(WaitOptions::NOHANG).is_err_and(|it| it == Errno::CHILD)
     }
 
     /// Ends the process and every descendant. One that cannot be killed is waited for: until it is

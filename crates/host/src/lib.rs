@@ -10,6 +10,7 @@ mod limits;
 mod oversight;
 mod sandbox;
 mod screen;
+mod scrollback;
 mod supervise;
 mod terminal;
 mod viewers;
@@ -24,6 +25,7 @@ use inspan_sys::{At, Lock, RunPlace, faults, files, process};
 
 use self::journal::Journal;
 pub use self::oversight::{STOP_PATIENCE, command, end_leftovers, is_dead};
+pub use self::screen::Screen;
 use self::supervise::Host;
 
 pub fn run(place: &RunPlace, socket: &Path) -> Result<(), Refusal> {

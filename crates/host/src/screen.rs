@@ -5,15 +5,20 @@ use std::collections::BTreeSet;
 use avt::{Color, Pen, Row, ScreenKind};
 use inspan_protocol::host::{Cells, Colour, Stretch, TerminalState};
 
+use crate::scrollback::{Scrollback, write_styled};
+
 const SCROLLBACK_ROWS: usize = 2_000;
+/// The newest of those stay cells, and so come back to a screen that shrinks and grows again.
+const NEAR_ROWS: usize = 50;
 /// A sequence that has not ended by now is not one that matters here.
 const SEQUENCE_BYTES: usize = 64;
 /// The private modes that `avt` drops: mouse and focus reports.
 const REPORT_MODES: [&str; 8] = ["9", "1000", "1002", "1003", "1004", "1005", "1006", "1015"];
 const KEYBOARD_DEPTH: usize = 8;
 
-pub(crate) struct Screen {
+pub struct Screen {
     terminal: avt::Terminal,
+    scrollback: Scrollback,
     /// The start of a sequence whose end has yet to come.
     unfinished: String,
     reports: BTreeSet<&'static str>,
@@ -24,18 +29,19 @@ pub(crate) struct Screen {
 
 /// What came of some output.
 #[derive(Default)]
-pub(crate) struct Fed {
+pub struct Fed {
     /// The output less its queries. Were viewers asked, each would answer, or none be there to.
     pub(crate) shown: String,
     pub(crate) answers: String,
 }
 
 impl Screen {
-    pub(crate) fn new((cols, rows): (u16, u16)) -> Option<Self> {
+    pub fn new((cols, rows): (u16, u16)) -> Option<Self> {
         let terminal =
-            avt::Terminal::with_scrollback(cols.into(), rows.into(), Some(SCROLLBACK_ROWS)).ok()?;
+            avt::Terminal::with_scrollback(cols.into(), rows.into(), Some(NEAR_ROWS)).ok()?;
         Some(Self {
             terminal,
+            scrollback: Scrollback::new(SCROLLBACK_ROWS - NEAR_ROWS),
             unfinished: String::new(),
             reports: BTreeSet::new(),
             keyboard: Vec::new(),
@@ -43,7 +49,7 @@ impl Screen {
         })
     }
 
-    pub(crate) fn feed(&mut self, output: &str) -> Fed {
+    pub fn feed(&mut self, output: &str) -> Fed {
         let output = std::mem::take(&mut self.unfinished) + output;
         let (mut fed, mut rest, mut applied) = (Fed::default(), output.as_str(), 0);
         while let Some(start) = rest.find('\x1b') {
@@ -56,9 +62,13 @@ impl Screen {
             rest = after;
             match &sequence[1..] {
                 "[6n" => {
-                    self.terminal
-                        .feed(&fed.shown[std::mem::replace(&mut applied, fed.shown.len())..]);
+                    self.apply(&fed.shown[std::mem::replace(&mut applied, fed.shown.len())..]);
                     fed.answers += &format!("\x1b[{}R", self.cursor());
+                }
+                "[3J" | "c" => {
+                    fed.shown += sequence;
+                    self.apply(&fed.shown[std::mem::replace(&mut applied, fed.shown.len())..]);
+                    self.scrollback.clear();
                 }
                 "[5n" => fed.answers += "\x1b[0n",
                 "[c" | "[0c" => fed.answers += "\x1b[?62;22c",
@@ -72,8 +82,15 @@ impl Screen {
             }
         }
         fed.shown += rest;
-        self.terminal.feed(&fed.shown[applied..]);
+        self.apply(&fed.shown[applied..]);
         fed
+    }
+
+    /// A line at a time: until a call ends, all that scrolls off is kept as cells.
+    fn apply(&mut self, output: &str) {
+        output
+            .split_inclusive('\n')
+            .for_each(|line| self.terminal.feed_with(line, &mut self.scrollback));
     }
 
     fn track(&mut self, sequence: &str) {
@@ -105,8 +122,8 @@ impl Screen {
         format!("{};{}", cursor.row + 1, (cursor.col + 1).min(self.terminal.size().0))
     }
 
-    pub(crate) fn resize(&mut self, (cols, rows): (u16, u16)) {
-        self.terminal.resize(cols.into(), rows.into());
+    pub fn resize(&mut self, (cols, rows): (u16, u16)) {
+        self.terminal.resize_with(cols.into(), rows.into(), &mut self.scrollback);
     }
 
     pub(crate) fn takes_pastes(&self) -> bool {
@@ -119,10 +136,12 @@ impl Screen {
 
     /// With the scrollback.
     pub(crate) fn all_text(&self) -> String {
-        lines(self.terminal.screen().text().into_iter())
+        let is_primary = self.terminal.active_screen_kind() == ScreenKind::Primary;
+        let older = if is_primary { self.scrollback.text() } else { String::new() };
+        lines((older + &self.terminal.screen().text().join("\n")).lines().map(str::to_owned))
     }
 
-    pub(crate) fn cells(&self) -> Cells {
+    pub fn cells(&self) -> Cells {
         let cursor = self.terminal.cursor();
         let line = |(y, row): (usize, &Row)| {
             let has_cursor = |x| cursor.visible && (x, y) == (cursor.col, cursor.row);
@@ -142,11 +161,15 @@ impl Screen {
         }
     }
 
-    pub(crate) fn state(&self) -> TerminalState {
+    pub fn state(&self) -> TerminalState {
         let (cols, rows) = self.terminal.size();
         let primary = self.terminal.primary_screen();
         let history = primary.all_rows().take(primary.all_rows().count() - rows);
-        let mut paint: String = history.map(|row| styled(row) + "\r\n").collect();
+        let mut paint: String = self.scrollback.rows().flat_map(|row| [row, "\r\n"]).collect();
+        for row in history {
+            write_styled(&mut paint, row);
+            paint += "\r\n";
+        }
         if !paint.is_empty() {
             paint += &"\n".repeat(rows - 1);
         }
@@ -178,7 +201,7 @@ fn sequence_length(text: &str) -> Option<usize> {
             .skip(1)
             .position(|it| it[1] == 0x07 || it == b"\x1b\\")
             .map(|at| at + 3),
-        b'=' | b'>' => Some(2),
+        b'=' | b'>' | b'c' => Some(2),
         _ => Some(1),
     };
     end.or((bytes.len() == SEQUENCE_BYTES).then_some(1))
@@ -222,43 +245,6 @@ fn stretch(text: String, pen: &Pen, is_cursor: bool) -> Stretch {
     }
 }
 
-fn styled(row: &Row) -> String {
-    let cells = row.cells();
-    let used = cells
-        .iter()
-        .rposition(|cell| cell.char() != ' ' || !cell.pen().is_default())
-        .map_or(0, |last| last + 1);
-    let runs = cells[..used].chunk_by(|a, b| a.pen() == b.pen()).map(|run| {
-        sgr(run[0].pen())
-            + &run
-                .iter()
-                .filter(|cell| cell.width() > 0)
-                .map(|cell| cell.char())
-                .collect::<String>()
-    });
-    runs.collect::<String>() + "\x1b[m"
-}
-
-fn sgr(pen: &Pen) -> String {
-    let colour = |ground: u8, colour| match colour {
-        Some(Color::Indexed(index @ 0..8)) => format!(";{}", ground - 8 + index),
-        Some(Color::Indexed(index)) => format!(";{ground};5;{index}"),
-        Some(Color::RGB(rgb)) => format!(";{ground};2;{};{};{}", rgb.r, rgb.g, rgb.b),
-        None => String::new(),
-    };
-    let attributes = [
-        (pen.is_bold(), ";1"),
-        (pen.is_faint(), ";2"),
-        (pen.is_italic(), ";3"),
-        (pen.is_underline(), ";4"),
-        (pen.is_inverse(), ";7"),
-        (pen.is_strikethrough(), ";9"),
-    ];
-    let attributes: String =
-        attributes.into_iter().filter_map(|(is_set, code)| is_set.then_some(code)).collect();
-    format!("\x1b[0{attributes}{}{}m", colour(38, pen.foreground()), colour(48, pen.background()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -272,6 +258,17 @@ mod tests {
             assert_eq!(first.shown + &second.shown, "abcd\x1b[1mé");
             assert_eq!(first.answers + &second.answers, "\x1b[1;3R\x1b[?62;22c");
         }
+    }
+
+    #[test]
+    fn it_keeps_the_newest_2000_rows_with_their_styles_until_they_are_cleared() {
+        let mut screen = Screen::new((8, 3)).unwrap();
+        (1..=1_500).for_each(|n| drop(screen.feed(&format!("\x1b[31m{n:04}\x1b[m wrap中\r\n"))));
+        let text = screen.all_text();
+        assert_eq!((text.lines().next(), text.lines().count()), (Some("0500 wrap中"), 1_001));
+        assert!(screen.state().paint.starts_with("\x1b[0;31m0500\x1b[0m wra\r\np中\r\n"));
+        screen.feed("\x1bcfresh");
+        assert_eq!(screen.all_text(), "fresh");
     }
 
     #[test]

@@ -145,10 +145,11 @@ impl Host {
         self.turn_is_over = true;
         faults::point("host-after-turn");
 
-        let mut sweep = self.sweep.take().unwrap_or_else(|| self.child.end_family());
-        loop {
+        let mut sweep =
+            self.sweep.take().or_else(|| (!self.child.is_alone()).then(|| self.child.end_family()));
+        while let Some(ending) = &mut sweep {
             tokio::select! {
-                swept = &mut sweep => break swept?,
+                swept = ending => sweep = swept.map(|()| None)?,
                 call = self.log.viewers.next_call() => self.call(call),
             }
         }

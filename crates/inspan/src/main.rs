@@ -96,7 +96,8 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
         Command::Mcp { answers } => {
             block_on(mcp::serve(Context::new(environment, ssh, out)?.client, answers))
         }
-        Command::Completions { shell } => Ok(commands::completions(shell, out)),
+        Command::Completions { shell } => Ok(commands::manual::completions(shell, out)),
+        Command::Man { dir } => commands::manual::man(&dir, out),
         Command::Demo { board, web } => {
             let audience = [(board, Audience::Board), (web, Audience::Web)]
                 .into_iter()

@@ -72,6 +72,10 @@ impl Nomad {
         })
     }
 
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
     /// Without any password that its address has.
     pub fn name(&self) -> &str {
         let authority = self.address.authority().map_or("", |it| it.as_str());
@@ -160,8 +164,11 @@ impl Nomad {
         let message = format!("Nomad at {name} refused: {said}");
         let remedy = match status.as_u16() {
             _ if said.contains("Permission denied") || said.contains("ACL token") => {
-                let remedy =
-                    "set NOMAD_TOKEN to a token that has the capabilities in docs/scaling.md";
+                let remedy = format!(
+                    "where you add or retry the task, set NOMAD_TOKEN to a token that has the \
+                    capabilities of docs/scaling.md in the namespace `{}`",
+                    self.namespace
+                );
                 return Refusal::forbidden(message, remedy).into();
             }
             // It says "1 error occurred" of a job that is not valid.

@@ -28,14 +28,14 @@ pub enum Reach<'a> {
 }
 
 impl Nomad {
-    /// Leaves a job of that id as it is, if there is one.
-    pub async fn create(&self, job: &Job<'_>) -> Result<()> {
+    /// Leaves a job of that id as it is, if there is one. Returns whether there was none.
+    pub async fn create(&self, job: &Job<'_>) -> Result<bool> {
         let body =
             json!({"Job": self.specification(job), "EnforceIndex": true, "JobModifyIndex": 0});
         let answer = self.send(Method::PUT, "jobs", &[], body.to_string()).await?;
         let exists = String::from_utf8_lossy(&answer.body).contains("job already exists");
         (answer.status.is_success() || exists)
-            .then_some(())
+            .then_some(!exists)
             .ok_or_else(|| self.failure(answer.status, &answer.body))
     }
 

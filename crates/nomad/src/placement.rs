@@ -136,7 +136,10 @@ impl From<Metrics> for Shortage {
         let reasons: Vec<String> = exhausted.chain(filtered).chain(quotas).collect();
         let reason = match reasons.is_empty() {
             true => "Nomad has no worker for it that is up and eligible".to_owned(),
-            false => format!("Nomad says that {}", text::one_line(&reasons.join("; "))),
+            false => format!(
+                "of those that are up and eligible, Nomad says that {}",
+                text::one_line(&reasons.join("; "))
+            ),
         };
         Self { reason, is_of_room: metrics.nodes_exhausted > 0 }
     }

@@ -41,6 +41,12 @@ pub struct DaemonStatus {
     pub log: PathBuf,
     pub open_tasks: usize,
     pub live_runs: usize,
+    /// Those of them whose hosts it is connected to.
+    #[serde(default)]
+    pub followed_runs: usize,
+    /// Those that are ready.
+    #[serde(default)]
+    pub spare_workspaces: usize,
     pub config_error: Option<Refusal>,
     /// Why changes cannot be stored just now.
     pub store_error: Option<Refusal>,

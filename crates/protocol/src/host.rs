@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use inspan_core::allow::Allowed;
-use inspan_core::{Budget, Environment, Mode, Prices, RunEvent, Verdict};
+use inspan_core::{Budget, Environment, Mode, Prices, RunEvent, Script, Verdict};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -89,6 +89,41 @@ pub struct Sandbox {
     pub private: Vec<PathBuf>,
     /// Exceptions to `private`.
     pub readable: Vec<PathBuf>,
+}
+
+impl Launch {
+    /// With nothing to run yet, no limits, and no room for output in its journal.
+    pub fn new(cwd: PathBuf, environment: Environment) -> Self {
+        Self {
+            argv: Vec::new(),
+            cwd,
+            environment,
+            driver: Driver::Script,
+            messages: Vec::new(),
+            allowed: Allowed::default(),
+            timeout: None,
+            stall_after: None,
+            log_limit: 0,
+            quiet_after: None,
+            budget: Budget::default(),
+            prices: None,
+            context_tokens: None,
+            sandbox: None,
+            files: Vec::new(),
+        }
+    }
+
+    pub fn of_script(script: &Script, cwd: PathBuf, environment: Environment) -> Self {
+        let argv = ["/bin/sh", "-c", "--", &script.command].map(str::to_owned).into();
+        Self { argv, timeout: Some(script.timeout), ..Self::new(cwd, environment) }
+    }
+
+    /// `scratch` becomes its temporary directory.
+    pub fn confine(&mut self, mut sandbox: Sandbox, scratch: PathBuf) {
+        self.environment.set("TMPDIR", &scratch);
+        sandbox.writable.push(scratch);
+        self.sandbox = Some(sandbox);
+    }
 }
 
 impl Driver {

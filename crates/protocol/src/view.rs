@@ -91,7 +91,7 @@ pub struct TaskView {
     pub generation: u32,
     /// Whether a person has its conversation.
     pub in_hand: bool,
-    /// Whether a review or a batch has its worktrees, so that an edit there would be set aside.
+    /// Whether a review, a batch or a worker has its worktrees, so that an edit would be set aside.
     #[serde(default)]
     pub lent: bool,
     /// The refs and folders that hold such edits.

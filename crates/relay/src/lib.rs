@@ -4,6 +4,7 @@
 //! [`Target`] and the answer to it, a line each. After that the relay reads nothing that it carries.
 
 mod link;
+mod mux;
 mod serve;
 
 use std::io;
@@ -13,7 +14,6 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio_yamux::Config;
 
 pub use self::link::Link;
 pub use self::serve::serve;
@@ -37,10 +37,6 @@ pub enum Target {
         socket: PathBuf,
     },
     Keeper,
-}
-
-fn config() -> Config {
-    Config { enable_keepalive: false, ..Config::default() }
 }
 
 /// Up to and with a newline. It reads no further, as what follows is another's.

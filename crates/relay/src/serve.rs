@@ -3,16 +3,16 @@
 use std::io;
 use std::sync::Arc;
 
-use futures_util::StreamExt;
 use inspan_core::Refusal;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tokio_yamux::{Session, StreamHandle};
+use yamux::Mode;
 
-use crate::{GREETING, PULSE, Target, config, receive, send, splice};
+use crate::mux::{Mux, Stream};
+use crate::{GREETING, PULSE, Target, receive, send, splice};
 
 /// So many missed, and the near end is taken to have gone.
 const MISSED_PULSES: u32 = 10;
@@ -29,23 +29,23 @@ where
 {
     pipe.write_all(GREETING).await?;
     pipe.flush().await?;
-    let mut session = Session::new_server(pipe, config());
-    let (control, connect, heard) = (session.control(), Arc::new(connect), Arc::new(Notify::new()));
+    let (mut mux, opener) = Mux::new(pipe, Mode::Server);
+    let (connect, heard) = (Arc::new(connect), Arc::new(Notify::new()));
     let mut silence = std::pin::pin!(async {
         while timeout(PULSE * MISSED_PULSES, heard.notified()).await.is_ok() {}
     });
     let mut streams = JoinSet::new();
     loop {
         tokio::select! {
-            stream = session.next() => {
-                let Some(Ok(stream)) = stream else { return Ok(()) };
+            stream = mux.next() => {
+                let Some(stream) = stream else { return Ok(()) };
                 let (connect, heard) = (Arc::clone(&connect), Arc::clone(&heard));
                 streams.spawn(async move { answer(stream, &*connect, &heard).await });
             }
             Some(Ok((caller, _))) = async { Some(listener.as_ref()?.accept().await) } => {
-                let mut control = control.clone();
+                let opener = opener.clone();
                 streams.spawn(async move {
-                    splice(control.open_stream().await.map_err(io::Error::other)?, caller).await;
+                    splice(opener.open().await?, caller).await;
                     Ok(())
                 });
             }
@@ -56,7 +56,7 @@ where
 }
 
 async fn answer<F>(
-    mut stream: StreamHandle,
+    mut stream: Stream,
     connect: &impl Fn(Target) -> F,
     heard: &Notify,
 ) -> io::Result<()>
@@ -75,7 +75,7 @@ where
     Ok(())
 }
 
-async fn echo(mut stream: StreamHandle, heard: &Notify) -> io::Result<()> {
+async fn echo(mut stream: Stream, heard: &Notify) -> io::Result<()> {
     send(&mut stream, &Ok::<(), Refusal>(())).await?;
     let mut piece = [0; 4 << 10];
     while let length @ 1.. = stream.read(&mut piece).await? {

@@ -1,4 +1,4 @@
-//! The only unsafe code in inspan.
+//! The descriptors that a process starts with.
 #![allow(unsafe_code)]
 
 use std::os::fd::{BorrowedFd, RawFd};

@@ -18,6 +18,15 @@ pub fn append(path: &Path) -> Result<File, IoError> {
     File::options().append(true).create(true).mode(0o600).open(path).at("open", path)
 }
 
+/// A file that has no name, and where it can, no place on a disk.
+pub fn scratch() -> Result<File, IoError> {
+    #[cfg(target_os = "linux")]
+    if let Ok(file) = rustix::fs::memfd_create("inspan", rustix::fs::MemfdFlags::CLOEXEC) {
+        return Ok(file.into());
+    }
+    tempfile::tempfile().at("make a file in", std::env::temp_dir())
+}
+
 /// Replaces a file, through any symlink, whole and durably. A new file is owner-only.
 pub fn replace(path: &Path, contents: &[u8]) -> Result<(), IoError> {
     let path = &resolve(path);

@@ -106,6 +106,16 @@ impl Home {
         self.data.join("workspaces")
     }
 
+    /// The records of the spare workspaces.
+    pub fn spares(&self) -> PathBuf {
+        self.data.join("spares")
+    }
+
+    /// What a sandbox hides.
+    pub fn private(&self) -> Vec<PathBuf> {
+        vec![self.data.clone(), self.database(), files::resolve(&self.config)]
+    }
+
     pub fn tasks(&self) -> PathBuf {
         self.data.join("tasks")
     }
@@ -213,7 +223,7 @@ impl Home {
         if sockets.as_os_str().len() <= SOCKET_DIR_BYTES {
             return Ok(sockets);
         }
-        let user = rustix::process::geteuid().as_raw();
+        let user = crate::process::user();
         let aliases = PathBuf::from(format!("/tmp/inspan-{user}"));
         files::private_dir(&aliases)?;
         let found = fs::symlink_metadata(&aliases).at("examine", &aliases)?;

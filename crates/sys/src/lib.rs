@@ -6,6 +6,7 @@ pub mod faults;
 pub mod files;
 mod home;
 mod lock;
+pub mod memory;
 pub mod process;
 pub mod sweep;
 

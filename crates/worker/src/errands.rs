@@ -48,8 +48,7 @@ impl Keeper {
                 self.checkpoint(wire, &copy, &known, is_last)
             }
             Errand::Clear => {
-                let _alone = self.alone();
-                files::remove(&berth.task)?;
+                self.clear()?;
                 wire.send(&())
             }
         }

@@ -14,6 +14,7 @@ mod wire;
 use std::path::PathBuf;
 
 use inspan_core::{CommitId, ProcessId};
+use inspan_git::Customs;
 use serde::{Deserialize, Serialize};
 
 pub use self::berth::Berth;
@@ -54,7 +55,7 @@ pub enum Errand {
         known: Vec<CommitId>,
         is_last: bool,
     },
-    /// Removes all that the task has on the worker.
+    /// Removes what the task has on the worker, but for work that no checkpoint held.
     Clear,
 }
 
@@ -85,7 +86,7 @@ pub struct Upstream {
     /// Tells the repository from any other, on any machine.
     pub key: String,
     pub shallow: String,
-    pub author: (String, String),
+    pub customs: Customs,
     pub base: String,
     pub base_commit: CommitId,
     pub checkpoint: CommitId,

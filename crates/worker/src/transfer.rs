@@ -1,7 +1,7 @@
 //! Both ends of sending a worktree out, and of getting it back.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inspan_core::{CommitId, Token, Tree};
 use inspan_git::{Repo, Worktree};
@@ -28,6 +28,8 @@ pub struct Cargo {
     pub checkpoint: CommitId,
     /// What a person should know of it.
     pub remarks: Vec<String>,
+    /// The ignored files, which stay on the worker.
+    pub ignored: Vec<String>,
 }
 
 impl Pair {
@@ -37,7 +39,7 @@ impl Pair {
         let origin = Upstream {
             key,
             shallow: repo.shallow(),
-            author: repo.author()?,
+            customs: repo.customs(&self.base_commit)?,
             base: self.base.clone(),
             base_commit: self.base_commit.clone(),
             checkpoint: checkpoint.clone(),
@@ -66,7 +68,7 @@ impl Pair {
 
 impl Keeper {
     pub(crate) fn furnish(&self, wire: &mut Wire, copy: &Twin, origin: &Upstream) -> Result<()> {
-        let Upstream { key, shallow, author, base, base_commit, checkpoint } = origin;
+        let Upstream { key, shallow, customs, base, base_commit, checkpoint } = origin;
         let (dir, scratch) = (self.berth.mirrors().join(plain(key)?), &self.berth.run);
         files::private_dir(&self.berth.mirrors())?;
         // The first of several tasks brings the history, and the others then find it there.
@@ -85,7 +87,7 @@ impl Keeper {
         let repo =
             self.git.bare(&self.berth.repos().join(plain(&copy.name)?), base_commit, shallow)?;
         repo.borrow_from(&mirror)?;
-        repo.set_author(author)?;
+        repo.adopt_customs(customs)?;
         repo.set_branch(base, base_commit)?;
         // It is made at the one commit that is sure to be here.
         let worktree = self.worktree(&Twin { head: base_commit.clone(), ..copy.clone() })?.1;
@@ -103,25 +105,54 @@ impl Keeper {
         is_last: bool,
     ) -> Result<()> {
         let (_alone, (repo, worktree)) = (self.alone(), self.worktree(copy)?);
-        let mut remarks = Vec::new();
-        let checkpoint = if is_last {
-            worktree.mend()?;
-            // A check here must not see what the commit lacks.
-            for path in worktree.nested_repos()? {
-                let inner = Path::new(&copy.name).join(path.components().as_path());
-                let (from, to) =
-                    (self.berth.workspace().join(&inner), self.berth.set_aside().join(&inner));
-                files::private_dir(to.parent().unwrap_or(&to))?;
-                fs::rename(&from, &to).at("move", &from)?;
-                let (path, to) = (path.display(), to.display());
-                remarks.push(format!("{path} is a repository of its own, and cannot land; on the worker it is now {to}."));
+        let cargo = match is_last {
+            true => self.last_cargo(copy, &repo, &worktree)?,
+            false => {
+                Cargo { checkpoint: worktree.snapshot()?, remarks: Vec::new(), ignored: Vec::new() }
             }
-            worktree.checkpoint()?
-        } else {
-            worktree.snapshot()?
         };
-        wire.send(&Cargo { checkpoint: checkpoint.clone(), remarks })?;
-        send_bundle(wire, &repo, &checkpoint, known, &self.berth.run)
+        wire.send(&cargo)?;
+        send_bundle(wire, &repo, &cargo.checkpoint, known, &self.berth.run)
+    }
+
+    fn last_cargo(&self, copy: &Twin, repo: &Repo, worktree: &Worktree) -> Result<Cargo> {
+        let (workspace, mut remarks) = (self.berth.workspace(), Vec::new());
+        worktree.mend()?;
+        // A check here must not see what the commit lacks.
+        for path in worktree.nested_repos()? {
+            let inner = workspace.join(&copy.name).join(path.components().as_path());
+            let (path, to) = (path.display(), self.set_aside(&inner)?);
+            remarks.push(format!(
+                "{path} is a repository of its own, and cannot land; on the worker it is now {}.",
+                to.display()
+            ));
+        }
+        let is_new = |it: &CommitId| fs::File::create_new(self.berth.task.join(it.short())).is_ok();
+        if let Some(stash) = repo.stash()?.filter(is_new) {
+            remarks.push(format!("The stash {} stays on the worker.", stash.short()));
+        }
+        Ok(Cargo { checkpoint: worktree.checkpoint()?, remarks, ignored: worktree.ignored()? })
+    }
+
+    /// Files beside the worktrees, and repositories with a stash, are set aside first.
+    pub(crate) fn clear(&self) -> Result<()> {
+        let (_alone, repos) = (self.alone(), self.berth.repos());
+        let beside = files::children(&self.berth.workspace())
+            .filter(|path| path.file_name().is_some_and(|name| !repos.join(name).exists()));
+        let stashed = files::children(&repos)
+            .filter(|dir| matches!(self.git.bare_at(dir).stash(), Ok(Some(_))));
+        for path in Vec::from_iter(beside.chain(stashed)) {
+            self.set_aside(&path)?;
+        }
+        Ok(files::remove(&self.berth.task)?)
+    }
+
+    /// Returns where it is now.
+    fn set_aside(&self, path: &Path) -> Result<PathBuf> {
+        let to = self.berth.set_aside().join(path.strip_prefix(&self.berth.task).unwrap_or(path));
+        files::private_dir(to.parent().unwrap_or(&to))?;
+        fs::rename(path, &to).at("move", path)?;
+        Ok(to)
     }
 
     fn worktree(&self, copy: &Twin) -> Result<(Repo, Worktree)> {

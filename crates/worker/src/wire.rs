@@ -75,16 +75,17 @@ impl Wire {
     /// Whether there was one.
     pub(crate) fn receive_file(&mut self, path: &Path) -> Result<bool> {
         let Some(mut left) = self.receive::<Option<u64>>()? else { return Ok(false) };
-        let mut file = File::create(path).at("write", path)?;
+        // All of it is read even if it cannot be kept, or the sender would never hear why.
+        let mut file = File::create(path);
         let mut piece = vec![0; 64 << 10];
         while left > 0 {
             let length = left.min(piece.len() as u64);
             let piece = &mut piece[..length as usize];
             self.0.read_exact(piece)?;
-            file.write_all(piece).at("write", path)?;
+            file = file.and_then(|mut file| file.write_all(piece).map(|()| file));
             left -= length;
         }
-        Ok(true)
+        Ok(file.at("write", path).map(|_| true)?)
     }
 }
 

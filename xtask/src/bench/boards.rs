@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use inspan_sys::files;
-use inspan_testkit::{Ran, Sandbox, Terminal};
+use inspan_testkit::{Ran, Terminal};
 
-use super::{REPEATS, report};
+use super::report::{Target, median, row};
+use super::rig::Rig;
 
+const REPEATS: usize = 5;
 const TASKS: u32 = 10_000;
 const LOG: &str = "yes 'a line of output, about as long as a compiler would print it' | head -c 50000000; echo LOG_END; touch c";
 const DIFF: &str = r#"seq 19999 | sed 's/.*/pub fn f&(x: u32) -> \&str { if x > & { "over" } else { "under" } } \/\/ &/' >big.rs; echo DIFF_END >>big.rs"#;
@@ -44,7 +46,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let names = ["open with 10,000 tasks"].into_iter().chain(KEYS.map(|(name, ..)| name));
     names
         .zip(times.into_values())
-        .for_each(|(name, times)| report(&format!("terminal board: {name}"), times));
+        .for_each(|(name, times)| report(&format!("Terminal board: {name}"), times));
 
     let path = std::env::var_os("PATH");
     let find = |name| {
@@ -58,7 +60,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let measured = Ran::of(node.env("CHROMIUM", find("chromium")?)).ends(0).out;
     for (name, millis) in serde_json::from_str::<Vec<(String, Vec<f64>)>>(&measured)? {
         report(
-            &format!("web page: {name}"),
+            &format!("Web page: {name}"),
             millis.into_iter().map(|it| Duration::from_secs_f64(it / 1e3)).collect(),
         );
     }
@@ -67,8 +69,9 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 
 /// Tasks 1 and 2 wait for approval, with the log and the diff. The rest are copies of one that has
 /// landed and of a draft, half and half.
-fn seeded(inspan: &Path) -> Result<Sandbox> {
-    let sandbox = Sandbox::new(inspan);
+fn seeded(inspan: &Path) -> Result<Rig> {
+    let rig = Rig::new(inspan, 3, "")?;
+    let sandbox = &rig.sandbox;
     sandbox.configure("log_limit = '100MiB'");
     sandbox.ask(sandbox.add(LOG, "--title log --check true"), "approval");
     sandbox.ask(sandbox.add(DIFF, "--title diff --check true"), "approval");
@@ -76,18 +79,9 @@ fn seeded(inspan: &Path) -> Result<Sandbox> {
         .reaches(sandbox.add("touch needle", "--title Haystack --auto-land --check true"), "done");
     sandbox.reaches(sandbox.add_auto("touch landed"), "done");
     sandbox.add("a draft", "--paused");
-    sandbox.sh("inspan daemon stop");
-    rusqlite::Connection::open(sandbox.path("home/inspan.db"))?.execute_batch(&format!(
-        "BEGIN;
-         CREATE TEMP TABLE copies AS
-             WITH RECURSIVE ids (new) AS (SELECT 6 UNION ALL SELECT new + 1 FROM ids WHERE new < {TASKS})
-             SELECT new, 4 + new % 2 AS old FROM ids;
-         INSERT INTO tasks SELECT new, 'copy' || new, settled, json_set(data, '$.id', new, '$.token', 'copy' || new)
-             FROM copies JOIN tasks ON id = old;
-         INSERT INTO orders SELECT new, NULL, data FROM copies JOIN orders ON task = old;
-         UPDATE counters SET data = json_set(data, '$.task', {TASKS});
-         COMMIT"
-    ))?;
-    sandbox.sh("inspan daemon start");
-    Ok(sandbox)
+    rig.multiply([4, 5], TASKS).map(|()| rig)
+}
+
+fn report(work: &str, times: Vec<Duration>) {
+    row(work, median(times), None, Target::None);
 }

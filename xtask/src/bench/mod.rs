@@ -1,37 +1,56 @@
-//! Measures the release binary. It asserts nothing about time, and is no part of CI.
+//! Measures the release binary, each time beside its floor or its peer. It asserts nothing about
+//! time, and is no part of CI.
 
 mod boards;
+mod footprint;
+mod marver;
+mod pool;
+mod queue;
+mod report;
+mod rig;
+mod start;
+mod terminal;
 
-use std::path::PathBuf;
-use std::process::Command;
-use std::time::Duration;
+use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use clap::ValueEnum;
 
-/// Of each measurement, of which the median is given.
-const REPEATS: usize = 5;
-
-pub(crate) fn run() -> Result<()> {
-    boards::run(&release()?)
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Part {
+    /// From `add` to the agent's start
+    Start,
+    /// Many tasks that start, end and land at once; `list`
+    Queue,
+    /// Wakeups, memory, and adopting runs after a restart
+    Footprint,
+    /// Terminal agents, beside tmux
+    Terminal,
+    /// marver, if it is installed
+    Marver,
+    /// Both boards, with 10,000 tasks
+    Boards,
+    /// What a run on a worker costs the daemon. It needs what `e2e` needs
+    Pool,
 }
 
-fn release() -> Result<PathBuf> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    ensure!(
-        cargo.args(["build", "--release"]).current_dir(crate::root()).status()?.success(),
-        "the build failed"
-    );
-    let target =
-        std::env::var_os("CARGO_TARGET_DIR").map_or(crate::root().join("target"), PathBuf::from);
-    Ok(target.join("release/inspan").canonicalize()?)
-}
-
-fn report(what: &str, mut times: Vec<Duration>) {
-    times.sort_unstable();
-    let millis = |time: &Duration| time.as_secs_f64() * 1e3;
-    println!(
-        "{what:<58}{:>7.0} ms  (at most {:.0})",
-        millis(&times[times.len() / 2]),
-        millis(&times[times.len() - 1])
-    );
+/// `inspan` is given only when this runs itself again, in a network of its own.
+pub(crate) fn run(parts: &[Part], inspan: Option<&Path>) -> Result<()> {
+    if let Some(inspan) = inspan {
+        return pool::measure(inspan);
+    }
+    let inspan = &crate::release()?;
+    report::heading();
+    for part in Part::value_variants().iter().filter(|it| parts.is_empty() || parts.contains(it)) {
+        match part {
+            Part::Start => start::run(inspan),
+            Part::Queue => queue::run(inspan),
+            Part::Footprint => footprint::run(inspan),
+            Part::Terminal => terminal::run(inspan),
+            Part::Marver => marver::run(inspan),
+            Part::Boards => boards::run(inspan),
+            Part::Pool => pool::run(inspan),
+        }?;
+    }
+    Ok(())
 }

@@ -141,14 +141,7 @@ impl View<'_> {
                 return Decision::Act(Action::Stop(Cut::Paused));
             }
         }
-        if let Some(decision) = self.forsakes_worker() {
-            return decision;
-        }
-        // An agent's own ask cannot be answered while its worker is away.
-        let asks_of_worker = task.asks.iter().any(|ask| ask.cause == Cause::WorkerUnknown);
-        if let Some(decision) =
-            self.hitch().filter(|_| task.course == Course::Active && !asks_of_worker)
-        {
+        if let Some(decision) = self.forsakes_worker().or_else(|| self.hitch()) {
             return decision;
         }
         if let Some(status) = self.by_course_or_ask() {

@@ -30,7 +30,10 @@ impl Editor<'_> {
             }
             (job, Outcome::Failed(why)) => self.job_failed(job, why),
             (_, Outcome::Resolved(resolution)) => self.resolved(*resolution),
-            (job, Outcome::Made(copied)) => self.made(&job, copied),
+            (job, Outcome::Made(copied)) => self.made(&job, copied, 0),
+            (job, Outcome::MadeAndSetUp(copied)) => {
+                self.made(&job, copied, self.task.settings.setup.len())
+            }
             (_, Outcome::Committed(positions)) => self.committed(&positions),
             (_, Outcome::Unfinished(unfinished)) => self.not_committed(unfinished),
             (_, Outcome::Compared(plans)) if plans.iter().any(Option::is_some) => {
@@ -138,12 +141,12 @@ impl Editor<'_> {
         }
     }
 
-    fn made(&mut self, job: &Job, copied: Vec<Vec<String>>) {
+    fn made(&mut self, job: &Job, copied: Vec<Vec<String>>, scripts_run: usize) {
         self.task.trees_mut().zip(copied).for_each(|(tree, copied)| tree.copied = copied);
         if !matches!(self.phase(), Some(Phase::Making | Phase::Restoring)) {
             return;
         }
-        self.set_phase(Phase::SettingUp(0));
+        self.set_phase(Phase::SettingUp(scripts_run));
         match job {
             Job::Restore => self.emit(Happening::Restored),
             _ if self.task.is_final() => self.give_up(),

@@ -20,13 +20,20 @@ impl View<'_> {
             .then_some(Decision::Act(Action::LeaveWorker))
     }
 
-    /// What its run waits for in its pool.
+    /// What its run waits for in its pool. An agent's own ask cannot be answered meanwhile.
     pub(super) fn hitch(&self) -> Option<Decision> {
-        let hitch = self.task.run()?.hitch.as_ref()?;
-        Some(match self.world.patience_ends(self.task) {
-            Some(at) if at <= self.now => Decision::Act(Action::Ask(Cause::WorkerUnknown)),
-            _ => Decision::Rest(self.waiting(hitch, Some("inspan doctor".to_owned()))),
-        })
+        let (task, hitch) = (self.task, self.task.run()?.hitch.as_ref()?);
+        let has_asked = task.asks.iter().any(|ask| ask.cause == Cause::WorkerUnknown);
+        if !has_asked && self.world.patience_ends(task).is_some_and(|at| at <= self.now) {
+            return Some(Decision::Act(Action::Ask(Cause::WorkerUnknown)));
+        }
+        if task.course == Course::Active {
+            let waiting = self.waiting(hitch, Some("inspan doctor".to_owned()));
+            return (!has_asked).then_some(Decision::Rest(waiting));
+        }
+        let mut status = self.by_course_or_ask()?;
+        status.reason = status.reason.map(|it| format!("{it} Its run has yet to stop. {hitch}"));
+        Some(Decision::Rest(status))
     }
 }
 
@@ -41,7 +48,9 @@ impl Editor<'_> {
         let (hitch, is_doubted) = match news {
             PoolNews::Unplaced(why) => (format!("{place} has no place for it: {why}."), false),
             // With no worker there is nothing to decide, and it goes on when the pool is back.
-            PoolNews::Unreachable(why) => (format!("{place} is unreachable: {why}."), has_worker),
+            PoolNews::Unreachable(why) => {
+                (format!("{place} is unreachable: {}.", why.trim_end_matches('.')), has_worker)
+            }
             PoolNews::Obstructed(why) => {
                 (format!("Its run is held up: {}.", text::one_line(&why)), true)
             }

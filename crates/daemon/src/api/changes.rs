@@ -48,7 +48,7 @@ pub(super) async fn stop(State(daemon): Shared, Json(shutdown): Json<Shutdown>) 
         drained.then_some(()).ok_or_else(|| {
             Refusal::failure(
                 "the daemon has stopped, but some work would not",
-                "`inspan list` shows which",
+                "`inspan list` starts it again and shows which; a run on a lost worker cannot stop",
             )
         })
     })

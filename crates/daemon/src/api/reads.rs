@@ -28,6 +28,8 @@ pub(super) async fn status(State(daemon): Shared) -> Answer<DaemonStatus> {
         log: daemon.home.daemon_log(),
         open_tasks: world.tasks.values().filter(|task| !task.is_final()).count(),
         live_runs: world.tasks.values().filter_map(|task| task.run()).count(),
+        followed_runs: std::sync::Arc::strong_count(&daemon.following) - 1,
+        spare_workspaces: daemon.ready_spares().count(),
         config_error: daemon.config.read().1.map(Refusal::from),
         store_error: daemon.engine.trouble(),
     }))

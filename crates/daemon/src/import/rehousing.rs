@@ -1,18 +1,44 @@
-//! Finding an imported task's work once a person has said where its repository now is.
+//! Editing an imported task: giving it another agent, or finding its work where its repository now is.
 
 use inspan_core::{Order, Origin, Refusal, Task};
 use inspan_protocol::api::TaskRequest;
 
 use crate::state::Daemon;
 
+fn may_be_rehoused(task: &Task) -> bool {
+    task.order.imported.is_some() && task.workspace.is_none()
+}
+
 impl Daemon {
-    /// Its work was cut from its base, whichever branch the repository has checked out. Only `main`
-    /// may be a guess, and gives way if there is none.
-    pub(crate) fn keep_imported_base(
+    /// `start` is the order that the request will amend.
+    pub(crate) fn before_edit_of_import(
         &self,
         task: &Task,
+        start: &mut Order,
         request: &mut TaskRequest,
     ) -> Result<(), Refusal> {
+        // The model and the budget that came with it were for the CLI that it ran on.
+        let agent = request.flags.agent.as_ref();
+        if task.is_newly_imported() && agent.is_some_and(|it| *it != task.settings.agent) {
+            (start.flags.model, start.flags.budget.micro_usd) = (None, None);
+        }
+        if may_be_rehoused(task) { self.keep_imported_base(task, request) } else { Ok(()) }
+    }
+
+    pub(crate) fn after_edit_of_import(
+        &self,
+        task: &Task,
+        order: &mut Order,
+    ) -> Result<(), Refusal> {
+        if may_be_rehoused(task) && order.repos != task.order.repos {
+            order.origin = self.find_lost_branch(task, order)?;
+        }
+        Ok(())
+    }
+
+    /// Its work was cut from its base, whichever branch the repository has checked out. Only `main`
+    /// may be a guess, and gives way if there is none.
+    fn keep_imported_base(&self, task: &Task, request: &mut TaskRequest) -> Result<(), Refusal> {
         let ([was], [dir], []) = (&task.order.repos[..], &request.repos[..], &request.bases[..])
         else {
             return Ok(());
@@ -24,7 +50,7 @@ impl Daemon {
     }
 
     /// Where its work comes from, now that `order` gives it another repository.
-    pub(crate) fn find_lost_branch(&self, task: &Task, order: &Order) -> Result<Origin, Refusal> {
+    fn find_lost_branch(&self, task: &Task, order: &Order) -> Result<Origin, Refusal> {
         let ([source], Some(branch)) = (&order.repos[..], &order.branch) else {
             return Ok(Origin::Prompt);
         };

@@ -9,11 +9,14 @@ mod site;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::join;
 use inspan_core::{Activity, Job, JobId, Observation, Outcome, Task};
 use inspan_sys::faults;
 use inspan_sys::sweep::Sweep;
+use tokio::sync::Semaphore;
 
-pub(crate) use self::place::free_ports;
+pub(crate) use self::place::{free_ports, worktree_name};
 pub(crate) use self::site::{prefix, worktrees};
 use crate::executor::Watched;
 use crate::state::Daemon;
@@ -23,6 +26,11 @@ const ORPHAN_PATIENCE: Duration = Duration::from_secs(10);
 /// For a job, with whatever hooks it runs.
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const GRACE: Duration = Duration::from_secs(2);
+
+/// Hundreds of jobs at once would be no faster, and could use up the daemon's files. One that is
+/// slow, as for a hook or the network, gives its turn up and goes on.
+static TURNS: Semaphore = Semaphore::const_new(16);
+const TURN: Duration = Duration::from_secs(1);
 
 /// `inherited` says that an earlier daemon may have begun it.
 pub(crate) async fn carry_out(
@@ -39,6 +47,7 @@ pub(crate) async fn carry_out(
         outlive_orphans(Sweep::marked(&mark), !is_aborted(&task)).await;
     }
 
+    let turn = TURNS.acquire().await;
     let landing = match job {
         Job::Land(_) => Some(daemon.landings.read().await),
         _ => None,
@@ -57,9 +66,10 @@ pub(crate) async fn carry_out(
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
+    let overstayed = tokio::time::sleep(TURN).map(|()| drop(turn));
     let result = tokio::select! {
         result = &mut work => result,
-        never = given_up => never,
+        (never, ()) = join(given_up, overstayed) => never,
     };
     let outcome = result.unwrap_or_else(|refusal| {
         tracing::warn!(task = %task.id, "{refusal}");

@@ -1,6 +1,7 @@
 //! Finding a task its place: bases, settings, directory, branch and ports.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
 use std::sync::Arc;
 
 use inspan_core::{
@@ -61,12 +62,13 @@ pub(super) fn resolve(
     // A database that was lost or restored may have left a directory of the usual name.
     let names = [task.name(), format!("{}-{}", task.name(), task.token)];
     let mut dirs = names.iter().map(|name| daemon.home.workspaces().join(name));
-    let mut dir = dirs.find(|dir| !dir.exists()).unwrap_or_default();
+    let spare = daemon.spare_for(task, &settings, taken_ports);
+    let ready = spare.as_ref().map(|spare| spare.dir.clone());
+    let mut dir = ready.or_else(|| dirs.find(|dir| !dir.exists())).unwrap_or_default();
     let mut trees: Vec<Tree> = Vec::new();
     for (repo, tip) in repos.iter().zip(tips) {
-        let name = repo.path.file_name().map_or("repo".into(), |name| name.to_string_lossy());
-        let name = name.strip_suffix(".git").filter(|name| !name.is_empty()).unwrap_or(&name);
-        let mut worktree = dir.join(name);
+        let name = worktree_name(&repo.path);
+        let mut worktree = dir.join(&name);
         if trees.iter().any(|tree| tree.worktree == worktree) {
             worktree = dir.join(format!("{name}-{}", trees.len() + 1));
         }
@@ -82,13 +84,17 @@ pub(super) fn resolve(
         trees.push(Tree::new(worktree, base_commit, head));
     }
     let branch = branch(task, &settings, &repos, remote_branches)?;
-    let port = free_ports(config.first_port, task.id.0, taken_ports).ok_or_else(|| {
-        Refusal::failure(
-            "no block of ports is free from `first_port` up",
-            "set a lower `first_port`",
-        )
-    })?;
+    let taken: Vec<u16> =
+        daemon.spares().map(|it| it.port).chain(taken_ports.iter().copied()).collect();
+    let port =
+        spare.map_or_else(|| free_ports(config.first_port, task.id.0, &taken), |it| Ok(it.port))?;
     Ok(Resolution { order: Arc::clone(&task.order), settings, flow, dir, branch, port, trees })
+}
+
+/// Of a repository's worktree in a workspace.
+pub(crate) fn worktree_name(repo: &Path) -> String {
+    let name = repo.file_name().map_or("repo".into(), |name| name.to_string_lossy());
+    name.strip_suffix(".git").filter(|name| !name.is_empty()).unwrap_or(&name).to_owned()
 }
 
 fn branch(
@@ -126,14 +132,20 @@ fn branch(
 }
 
 /// Each task looks from a block of its own, so that tasks which start together seldom collide.
-pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Option<u16> {
+pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Result<u16, Refusal> {
     let size = u32::from(PORTS_PER_TASK);
     let blocks = PORT_BLOCKS.min(u32::from(u16::MAX - first) / size);
     let starts =
         (0..blocks).map(|nth| u32::from(first) + (task + blocks - 1 + nth) % blocks * size);
-    starts.filter_map(|start| u16::try_from(start).ok()).find(|start| {
+    let found = starts.filter_map(|start| u16::try_from(start).ok()).find(|start| {
         let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
         taken.iter().all(|other| other.abs_diff(*start) >= PORTS_PER_TASK)
             && (*start..start + PORTS_PER_TASK).all(is_free)
+    });
+    found.ok_or_else(|| {
+        Refusal::failure(
+            "no block of ports is free from `first_port` up",
+            "set a lower `first_port`",
+        )
     })
 }

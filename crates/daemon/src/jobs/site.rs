@@ -137,6 +137,11 @@ impl Site<'_> {
             _ => None,
         };
         faults::point("worktree-before");
+        let spare = self.daemon.claim_spare(self.task, &self.worktrees)?;
+        if let Some(spare) = spare.filter(|it| it.hand_to(self.task, &self.worktrees[0])) {
+            self.daemon.restock_after(self.task)?;
+            return Ok(Outcome::MadeAndSetUp(vec![spare.copied]));
+        }
         let made = self.each(|index, tree| {
             match self.task.has_imported_work() {
                 true => drop(tree.mend()?),
@@ -155,6 +160,7 @@ impl Site<'_> {
             }
             let _ = fs::remove_dir(&self.workspace.dir);
         }
+        self.daemon.restock_after(self.task)?;
         Ok(Outcome::Made(made?))
     }
 
@@ -178,6 +184,7 @@ impl Site<'_> {
         let subject = text::subject(&self.task.order.title);
         let mut positions = self.each(|_, tree| tree.commit(&subject))?;
         for (index, position) in positions.iter_mut().flatten().enumerate() {
+            position.left_out.extend(self.daemon.ignored_on_worker(self.task, index));
             position.left_out =
                 self.prefixed(index, std::mem::take(&mut position.left_out)).collect();
         }
@@ -281,6 +288,7 @@ impl Site<'_> {
     }
 
     fn remove(&self) -> Done {
+        self.daemon.claim_spare(self.task, &self.worktrees)?;
         // What was adopted and never saved is left as it was found.
         if self.is_adopted() && self.workspace.trees.iter().any(|tree| tree.saved.is_none()) {
             return Ok(Outcome::Removed);

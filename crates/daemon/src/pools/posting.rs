@@ -17,22 +17,30 @@ pub(crate) struct Posting {
     pub(crate) is_heavy: bool,
     /// Whether its job was made anew, and has yet to answer.
     pub(crate) is_untried: bool,
+    /// Whether this daemon submitted its job, and so knows what that asks for.
+    pub(crate) is_own: bool,
 }
 
 impl Posting {
     /// Waits until its job runs. `unplaced` is told why it does not, if there is a reason.
     pub(crate) async fn place(
         &mut self,
-        nomad: &Nomad,
+        as_configured: impl Fn() -> Result<Nomad, Refusal>,
         unplaced: impl Fn(String) -> Telling,
-    ) -> Result<Allocation, Setback> {
-        let mut index = 0;
+    ) -> Result<(Nomad, Allocation), Setback> {
+        let (mut nomad, mut index) = (as_configured()?, 0);
         loop {
             let (mut all, newest) = nomad.allocations(&self.job, index).await?;
             index = newest;
             if all.is_empty() {
-                self.create(nomad).await?;
+                self.create(&nomad).await?;
+                let fresh = as_configured()?;
                 match nomad.shortage(&self.job).await? {
+                    // It may wait for what the pool no longer asks.
+                    Some(_) if !self.is_own || fresh.pool() != nomad.pool() => {
+                        nomad.purge(&self.job).await?;
+                        (nomad, index) = (fresh, 0);
+                    }
                     Some(it) if self.worker.is_some() && !it.is_of_room => {
                         return Err(Setback::Away(it.reason));
                     }
@@ -47,7 +55,7 @@ impl Posting {
                 continue;
             };
             match &found.stage {
-                Stage::Running => return Ok(found),
+                Stage::Running => return Ok((nomad, found)),
                 Stage::Starting => {}
                 Stage::Unknown if self.worker.is_some() => {
                     return Err(Setback::Away("Nomad has lost contact with it".to_owned()));
@@ -78,7 +86,8 @@ impl Posting {
         let reach = self.worker.as_ref().map_or(Reach::AnyWorker, |it| Reach::Worker(&it.id));
         let job = Job { id: &self.job, args: &["keep", task, run], reach, is_heavy: self.is_heavy };
         self.is_untried = true;
-        Ok(nomad.create(&job).await?)
+        self.is_own |= nomad.create(&job).await?;
+        Ok(())
     }
 }
 
@@ -86,9 +95,10 @@ pub(crate) type Telling = futures_util::future::BoxFuture<'static, ()>;
 
 pub(super) fn does_not_start(worker: &Worker, why: &str) -> Refusal {
     Refusal::failure(
-        format!("inspan does not start on {}: {why}", worker.name),
+        format!("inspan does not start on {}: {}", worker.name, why.trim_end_matches('.')),
         format!(
-            "install inspan {} there, on the PATH that Nomad has or at the pool's `command`",
+            "check the pool's `user` and `memory`, or install inspan {} there, on the PATH that \
+            Nomad has or at the pool's `command`",
             inspan_sys::version()
         ),
     )

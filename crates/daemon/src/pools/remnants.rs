@@ -66,9 +66,11 @@ async fn visit(
         worker,
         is_heavy: false,
         is_untried: false,
+        is_own: false,
     });
     if posting.worker.is_some() {
-        let allocation = posting.place(&nomad, |_| async {}.boxed()).await?;
+        let nomad = || daemon.nomad(&task, &remnant.pool);
+        let (nomad, allocation) = posting.place(nomad, |_| async {}.boxed()).await?;
         let station = posting.open(&nomad, &allocation, drop).await?;
         save(daemon, &station, &task, remnant).await?;
         station.ask::<()>(Errand::Clear).await?;

@@ -3,17 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_core::{PoolNews, Refusal, RunNews};
+use inspan_core::{PoolNews, Refusal, RunNews, Task};
 use inspan_git::Git;
 use inspan_host::journal::Replica;
 use inspan_sys::sweep::Sweep;
-use inspan_sys::{At, faults, files};
+use inspan_sys::{At, RunPlace, faults, files};
 use inspan_worker::{Cargo, Errand, Pair, Wire};
 use serde::{Deserialize, Serialize};
 
 use super::Supervisor;
 use crate::jobs::outlive_orphans;
 use crate::pools::{Setback, Station, pairs};
+use crate::state::Daemon;
 
 /// Written once all that a run left is on this machine. From then on its worker is not needed.
 #[derive(Serialize, Deserialize)]
@@ -21,6 +22,28 @@ pub(super) struct Receipt {
     rebooted: bool,
     /// One for each repository.
     cargo: Vec<Cargo>,
+}
+
+impl Receipt {
+    fn path(place: &RunPlace) -> PathBuf {
+        place.dir.join("receipt.json")
+    }
+
+    pub(super) fn read(place: &RunPlace) -> Result<Option<Self>, Refusal> {
+        let path = Self::path(place);
+        let read = || serde_json::from_slice(&std::fs::read(&path)?).map_err(std::io::Error::from);
+        Ok(path.exists().then(read).transpose().at("read", &path)?)
+    }
+}
+
+impl Daemon {
+    /// In one of a task's repositories, as of its last run.
+    pub(crate) fn ignored_on_worker(&self, task: &Task, repo: usize) -> Vec<String> {
+        let mut runs = task.runs.iter().rev().filter(|_| task.placement.worker.is_some());
+        let receipt =
+            runs.find_map(|run| Receipt::read(&self.home.run(&task.token, run.id)).ok()?);
+        receipt.and_then(|it| it.cargo.into_iter().nth(repo)).map_or(Vec::new(), |it| it.ignored)
+    }
 }
 
 impl Supervisor {
@@ -64,16 +87,10 @@ impl Supervisor {
             receipt.cargo.push(station.errand(move |wire| pair.fetch(wire, true, &scratch)).await?);
         }
         faults::point("checkpoint-after-fetching");
-        let path = self.receipt_path();
+        let path = Receipt::path(&self.place);
         let text = serde_json::to_vec(&receipt).at("write", &path)?;
         self.daemon.offload(move |_| Ok(files::replace(&path, &text)?)).await?;
         Ok(receipt)
-    }
-
-    pub(super) fn receipt(&self) -> Result<Option<Receipt>, Refusal> {
-        let path = self.receipt_path();
-        let read = || serde_json::from_slice(&std::fs::read(&path)?).map_err(std::io::Error::from);
-        Ok(path.exists().then(read).transpose().at("read", &path)?)
     }
 
     /// Makes the worktrees here as the run left their copies. Returns whether a reboot ended it.
@@ -93,10 +110,6 @@ impl Supervisor {
         let remarks = receipt.cargo.into_iter().flat_map(|cargo| cargo.remarks).collect();
         self.tell(RunNews::Pool(PoolNews::Returned { displaced, remarks })).await;
         Ok(receipt.rebooted)
-    }
-
-    fn receipt_path(&self) -> PathBuf {
-        self.place.dir.join("receipt.json")
     }
 
     /// Once any git that an earlier daemon started for them has ended.

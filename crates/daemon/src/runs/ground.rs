@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_core::{Environment, Refusal, RunId, Task, Workspace};
-use inspan_sys::{RunPlace, files, process};
+use inspan_sys::{RunPlace, process};
 use inspan_worker::Greeting;
 
 use super::mark;
@@ -36,7 +36,7 @@ impl Ground {
             attachments: attachments_dir(task).map(Path::to_owned),
             environment,
             program: process::installed_program().ok(),
-            private: vec![home.dir().to_owned(), home.database(), files::resolve(home.config())],
+            private: home.private(),
             readable: Vec::new(),
         })
     }

@@ -4,7 +4,7 @@ use inspan_agents::Invocation;
 use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::{
-    AgentKind, Budget, Duty, Environment, MARK_VARIABLE, Message, RUN_HOME_VARIABLE, Refusal, Run,
+    AgentKind, Duty, Environment, MARK_VARIABLE, Message, RUN_HOME_VARIABLE, Refusal, Run,
     TRACE_VARIABLE, Task, TrialStage, Turn, Work,
 };
 use inspan_protocol::host::{Driver, Launch, Letter, McpServer, Sandbox, Session};
@@ -53,41 +53,23 @@ pub(super) fn launch(
     if let Some(dir) = &ground.attachments {
         environment.set("INSPAN_ATTACHMENTS", dir);
     }
-    let argv =
-        script.map(|script| ["/bin/sh", "-c", "--", &script.command].map(str::to_owned).to_vec());
-    let mut launch = Launch {
-        argv: argv.unwrap_or_default(),
-        cwd: cwd.to_owned(),
-        environment,
-        driver: Driver::Script,
-        messages: Vec::new(),
-        allowed: Allowed::default(),
-        timeout: script.map(|script| script.timeout),
-        stall_after: None,
-        log_limit: config.log_limit,
-        quiet_after: None,
-        budget: Budget::default(),
-        prices: None,
-        context_tokens: None,
-        sandbox: None,
-        files: Vec::new(),
+    let mut launch = match script {
+        Some(script) => Launch::of_script(script, cwd.to_owned(), environment),
+        None => Launch::new(cwd.to_owned(), environment),
     };
-    let place = &ground.place;
+    launch.log_limit = config.log_limit;
     run.turn()
         .map(|turn| add_agent(&mut launch, daemon, &config, task, turn, &ground))
         .transpose()?;
     if let Some(caches) = &task.settings.sandbox
         && matches!(launch.driver, Driver::Script | Driver::Command)
     {
-        launch.environment.set("TMPDIR", place.scratch());
-        launch.sandbox = Some(Sandbox {
-            writable: [workspace.dir.clone(), place.scratch()]
-                .into_iter()
-                .chain(caches.clone())
-                .collect(),
-            private: ground.private,
-            readable: ground.readable.into_iter().chain(ground.attachments).collect(),
-        });
+        let writable = [workspace.dir.clone()].into_iter().chain(caches.clone()).collect();
+        let readable = ground.readable.into_iter().chain(ground.attachments).collect();
+        launch.confine(
+            Sandbox { writable, private: ground.private, readable },
+            ground.place.scratch(),
+        );
     }
     Ok(launch)
 }

@@ -1,6 +1,6 @@
 //! A run on this machine.
 
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use inspan_core::{ProcessId, Refusal, Run, RunNews, Task};
@@ -9,7 +9,7 @@ use inspan_protocol::host;
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{At, faults, files};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::ground::Ground;
@@ -24,10 +24,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 impl Supervisor {
     pub(super) async fn see_through_here(&mut self, task: &Task, run: &Run) -> RunNews {
+        // Waiting for it all along would take a descriptor for each run.
+        let mut child = None;
         let host = match &run.host {
             Some(host) => Some(host.clone()),
             None if run.stop.is_some() => None,
-            None => match self.start_host(task, run).await {
+            None => match self.start_host(task, run, &mut child).await {
                 Ok(host) => host,
                 Err(refusal) => return super::unhosted(&refusal),
             },
@@ -40,22 +42,30 @@ impl Supervisor {
             }
             self.account_for(host).await;
         }
+        drop(child.map(|mut child| tokio::task::spawn_blocking(move || child.wait())));
         let _ = self.socket().map(|socket| files::remove(&socket));
         RunNews::Over { rebooted: host.is_some_and(|host| host.boot != process::boot()) }
     }
 
     /// Returns the permit's holder; `None` if the host died before claiming it, or it was revoked.
-    async fn start_host(&self, task: &Task, run: &Run) -> Result<Option<ProcessId>, Refusal> {
+    async fn start_host(
+        &self,
+        task: &Task,
+        run: &Run,
+        unreaped: &mut Option<Child>,
+    ) -> Result<Option<ProcessId>, Refusal> {
         let launch =
             launch::launch(&self.daemon, task, run, Ground::here(&self.daemon, task, run.id)?)?;
         faults::point("permit-before-spawn");
-        let mut command = Command::from(inspan_host::command(&self.place, &self.socket()?)?);
+        let mut command = inspan_host::command(&self.place, &self.socket()?)?;
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut child = child.at("start a host for", &self.place.dir)?;
-        let (Some(mut permit), Some(claim)) = (child.stdin.take(), child.stdout.take()) else {
+        let child = unreaped.insert(child.at("start a host for", &self.place.dir)?);
+        let (Some(permit), Some(claim)) = (child.stdin.take(), child.stdout.take()) else {
             return Ok(None);
         };
-        tokio::spawn(async move { child.wait().await });
+        let pipes =
+            ChildStdin::from_std(permit).and_then(|it| Ok((it, ChildStdout::from_std(claim)?)));
+        let (mut permit, claim) = pipes.at("start a host for", &self.place.dir)?;
 
         let claim = timeout(CLAIM_PATIENCE, BufReader::new(claim).lines().next_line()).await;
         let claim = claim.ok().and_then(Result::ok).flatten();

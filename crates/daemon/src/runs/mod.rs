@@ -125,7 +125,7 @@ impl Supervisor {
             return false;
         };
         self.set_doubted(false).await;
-        let mut sent = BTreeSet::new();
+        let (_following, mut sent) = (Arc::clone(&self.daemon.following), BTreeSet::new());
         self.watched.mark_changed();
         loop {
             tokio::select! {

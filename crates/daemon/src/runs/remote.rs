@@ -35,6 +35,7 @@ impl Supervisor {
             worker: task.placement.worker.clone(),
             is_heavy: true,
             is_untried: false,
+            is_own: false,
         };
         let news = loop {
             let attempt = self.attempt(pool, &mut posting).await;
@@ -72,7 +73,7 @@ impl Supervisor {
     /// Takes the run as far as one connection lasts. Returns whether a reboot ended it.
     async fn attempt(&mut self, pool: &str, posting: &mut Posting) -> Result<bool, Setback> {
         files::private_dir(&self.place.dir)?;
-        let receipt = match self.receipt()? {
+        let receipt = match Receipt::read(&self.place)? {
             Some(receipt) => receipt,
             None => {
                 let unwanted = unwanted(self.watched.clone());
@@ -95,18 +96,24 @@ impl Supervisor {
 
     async fn reach(&self, pool: &str, posting: &mut Posting) -> Result<Station, Setback> {
         let (task, run) = (self.current().ok_or_else(Setback::broken)?, self.id);
-        let (nomad, id) = (self.daemon.nomad(&task, pool)?, task.id);
+        let (nomad, id) = (|| self.daemon.nomad(&self.watched.borrow(), pool), task.id);
         let unplaced = |why| {
             let (daemon, news) = (Arc::clone(&self.daemon), RunNews::Pool(PoolNews::Unplaced(why)));
             async move { daemon.engine.observe(id, Observation::Run { run, news }).await }.boxed()
         };
-        let allocation = posting.place(&nomad, unplaced).await?;
+        let (nomad, allocation) = posting.place(nomad, unplaced).await?;
         faults::point("job-after-placing");
         let (callers, who) = (self.daemon.callers.clone(), Actor::Run { task: id, run: Some(run) });
         let station =
             posting.open(&nomad, &allocation, move |it| drop(callers.send((it, who)))).await?;
-        if task.run().is_some_and(|run| run.host.is_none()) {
-            station.must_be_fit()?;
+        if task.run().is_some_and(|run| run.host.is_none())
+            && let Err(unfit) = station.must_be_fit()
+        {
+            // The task may never come back to this worker.
+            if !station.greeting.is_furnished {
+                let _ = station.ask::<()>(Errand::Clear).await;
+            }
+            return Err(unfit.into());
         }
         posting.worker = Some(station.worker.clone());
         Ok(station)

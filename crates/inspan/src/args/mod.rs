@@ -60,6 +60,8 @@ pub(crate) enum Command {
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    Man { dir: PathBuf },
     #[command(hide = true)]
     Hook,
     #[command(hide = true)]
@@ -75,7 +77,9 @@ pub(crate) enum Command {
     },
 }
 
+// The flags of a command are built only if it is the one that is run.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ClientCommand {
     /// Queue a task, and print its id
     Add {

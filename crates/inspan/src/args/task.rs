@@ -26,7 +26,7 @@ pub(crate) struct TaskArgs {
     pub(crate) setting: TaskSetting,
 }
 
-/// Where a task works, and how.
+// Where a task works, and how. A doc comment here would replace those of the commands.
 #[derive(Debug, clap::Args)]
 pub(crate) struct TaskSetting {
     /// A repository to work on; repeatable [default: the current one]

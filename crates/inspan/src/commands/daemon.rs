@@ -116,6 +116,10 @@ fn describe(status: &DaemonStatus) -> String {
         ),
         format!("Home: {}", status.home.display()),
     ];
+    lines.extend(
+        (status.spare_workspaces > 0)
+            .then(|| format!("Spare workspaces: {}", status.spare_workspaces)),
+    );
     let faults = [&status.config_error, &status.store_error];
     lines.extend(
         faults.into_iter().flatten().map(|fault| format!("Fault: {fault}: {}", fault.remedy)),

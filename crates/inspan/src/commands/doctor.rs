@@ -8,8 +8,9 @@ use std::time::Duration;
 use hyper::Method;
 use inspan_config::{Config, Pool, Profile};
 use inspan_core::{Program, Refusal, text};
-use inspan_daemon::Committed;
+use inspan_daemon::{Committed, Probed};
 use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
+use inspan_protocol::view::TaskRow;
 use inspan_sys::files;
 use serde::Serialize;
 
@@ -190,9 +191,17 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
         inspan_daemon::probe(pool, &cx.client.environment, &Vec::from_iter(programs)).await;
     let summary =
         probed.as_ref().map(|all| text::count(all.len(), "worker")).map_err(Refusal::clone);
+    let mut probed = probed.unwrap_or_default();
+    let open: Vec<TaskRow> = cx.client.get("/v1/tasks").await.unwrap_or_default();
+    for task in open.into_iter().filter(|task| task.pool.as_deref() == Some(name)) {
+        if let Some(worker) = task.worker.filter(|it| probed.iter().all(|up| up.worker != *it)) {
+            let cause = format!("it is down, drained or ruled out, and task {} is there", task.id);
+            let found = Err(Refusal::failure(cause, "see `nomad node status`"));
+            probed.push(Probed { worker, found });
+        }
+    }
     let each = probed
         .into_iter()
-        .flatten()
         .map(|it| finding(&format!("worker {}", it.worker), it.found, Status::Error));
     [finding(&format!("pool {name}"), summary, Status::Error)].into_iter().chain(each).collect()
 }

@@ -18,6 +18,7 @@ mod import;
 mod init;
 mod log;
 mod look;
+pub(crate) mod manual;
 pub(crate) mod notes;
 pub(crate) mod relay;
 mod report;
@@ -31,15 +32,13 @@ mod web;
 
 use std::path::{Path, PathBuf};
 
-use clap::CommandFactory;
 use inspan_core::{Refusal, RefusalKind};
 use inspan_git::{Git, Repo};
 use inspan_protocol::api::Action;
 use inspan_sys::At;
 
-use crate::args::{Args, ClientCommand, DbCommand, Ids, ReportArgs, Selection};
-use crate::out::Out;
-use crate::{Context, Exit, Outcome};
+use crate::args::{ClientCommand, DbCommand, Ids, ReportArgs, Selection};
+use crate::{Context, Outcome};
 
 pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
     use ClientCommand::*;
@@ -99,14 +98,6 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Recheck(Ids { ids }) => Action::Recheck { tasks: ids },
     };
     control::act(action, cx).await
-}
-
-pub(crate) fn completions(shell: clap_complete::Shell, out: Out) -> Exit {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Args::command(), "inspan", &mut script);
-    let script = String::from_utf8_lossy(&script);
-    out.data(&serde_json::json!({"script": script}), |_| script.trim_end().to_owned());
-    Exit::Success
 }
 
 /// Text may start with a hyphen, as `- [ ] fix` does. A mistyped flag must not pass for text.

@@ -253,7 +253,7 @@ fn markup_and_escapes_stay_text_on_every_page() {
 }
 
 #[test]
-fn the_committed_description_is_that_of_the_api() {
+fn the_committed_description_of_the_api_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/openapi.json");
     let served =
         serde_json::to_string_pretty(&Site::open(&sandbox()).get("/v1/openapi.json").json())
@@ -264,9 +264,9 @@ fn the_committed_description_is_that_of_the_api() {
     {
         assert!(served.contains(&format!("\n      \"{name}\": {{")), "{name} is not defined");
     }
-    if std::env::var_os("UPDATE_OPENAPI").is_some() {
+    if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, &served).unwrap();
     }
     let is_current = std::fs::read_to_string(path).is_ok_and(|committed| committed == served);
-    assert!(is_current, "run: UPDATE_OPENAPI=1 cargo test --test cli committed_description");
+    assert!(is_current, "run: UPDATE_DOCS=1 cargo test --workspace current");
 }

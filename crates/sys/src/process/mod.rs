@@ -10,8 +10,8 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use inspan_core::ProcessId;
-use rustix::process::Pid;
 pub use rustix::process::Signal;
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::faults;
 
@@ -83,6 +83,19 @@ pub fn signal(id: &ProcessId, signal: Signal) {
 pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
     let find = |pid| find(pid).ok().flatten();
     std::iter::successors(find(pid), move |process| find(process.parent)).take(1_000)
+}
+
+pub fn user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// Lets this process have a socket open to each of many hosts, as far as the system allows.
+pub fn allow_many_files() {
+    const WANTED: u64 = if cfg!(target_os = "linux") { 65_536 } else { 10_240 };
+    let limit = getrlimit(Resource::Nofile);
+    let current = limit.current.map(|now| now.max(limit.maximum.unwrap_or(WANTED).min(WANTED)));
+    // With fewer it still works, for fewer runs.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
 }
 
 /// Makes this process lead a session of its own, out of reach of any terminal.

@@ -87,7 +87,7 @@ impl Porter<'_> {
             _ => dir,
         };
         let (first, nth) = (self.config.first_port, self.ports.len() as u32 + 1);
-        let free = || jobs::free_ports(first, nth, &self.ports);
+        let free = || jobs::free_ports(first, nth, &self.ports).ok();
         let port = (!stage.is_final()).then(free).flatten();
         self.ports.extend(port);
         Ok(Some(Workspace {

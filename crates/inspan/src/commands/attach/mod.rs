@@ -1,8 +1,9 @@
 //! `attach`, `takeover` and `chat`.
 
+mod keyboard;
 mod terminal;
 
-use std::io::{IsTerminal, Read, stdin, stdout};
+use std::io::{IsTerminal, stdin, stdout};
 use std::time::Duration;
 
 use inspan_core::{Refusal, RunEvent, State, TaskId};
@@ -11,8 +12,8 @@ use inspan_protocol::host::Role;
 use inspan_protocol::view::{RunView, TaskView};
 use inspan_sys::At;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
 
+use self::keyboard::Keyboard;
 use self::terminal::Leaving;
 use super::add;
 use super::log::Follower;
@@ -23,13 +24,11 @@ use crate::{Context, Exit, Outcome, render};
 /// The lines of a paste come closer together than this, and are one message.
 const PASTE_GAP: Duration = Duration::from_millis(20);
 
-/// What is typed, as it comes.
-type Keyboard = mpsc::Receiver<Vec<u8>>;
-
 pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
     let role = if observe { Role::Observer } else { Role::Controller };
     let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "inspan")?;
-    let (mut log, mut keyboard, mut line) = (Follower::new(id, true, cx), keyboard(), Vec::new());
+    let (mut log, mut keyboard, mut line) =
+        (Follower::new(id, true, cx), Keyboard::new(), Vec::new());
     let has_screen = stdout().is_terminal() && !cx.out.json;
     let mut may_be_terminal = true;
     cx.client.task(id).await?;
@@ -58,16 +57,16 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
                     may_be_terminal = true;
                 }
             }
-            keys = keyboard.recv() => {
+            keys = keyboard.next() => {
                 let Some(keys) = keys.filter(|_| !observe || stdin().is_terminal()) else {
                     if stdin().is_terminal() {
                         return detached(id, cx);
                     }
-                    keyboard = silence();
+                    keyboard.is_ignored = true;
                     continue;
                 };
                 line.extend(keys);
-                while let Ok(Some(more)) = tokio::time::timeout(PASTE_GAP, keyboard.recv()).await {
+                while let Ok(Some(more)) = tokio::time::timeout(PASTE_GAP, keyboard.next()).await {
                     line.extend(more);
                 }
                 if line.ends_with(b"\n") {
@@ -127,7 +126,7 @@ async fn converse(id: TaskId, cx: &Context) -> Outcome {
     let is_stuck = |task: &TaskView| !task.in_hand || task.row.state == State::NeedsYou;
     let mut task = cx.client.task_when(id, |task| is_theirs(task) || is_stuck(task)).await?;
     if let Some(run) = terminal_run(&task).filter(|_| is_theirs(&task)).cloned() {
-        if terminal::attach(&run, Role::Controller, &mut keyboard(), &cx.client).await?
+        if terminal::attach(&run, Role::Controller, &mut Keyboard::new(), &cx.client).await?
             == Leaving::Detached
         {
             return detached(id, cx);
@@ -147,22 +146,4 @@ async fn converse(id: TaskId, cx: &Context) -> Outcome {
 
 fn terminal_run(task: &TaskView) -> Option<&RunView> {
     task.runs.last().filter(|run| run.live && run.terminal)
-}
-
-fn keyboard() -> Keyboard {
-    let (sender, keyboard) = mpsc::channel(16);
-    std::thread::spawn(move || {
-        let mut keys = vec![0; 64 << 10];
-        while let Ok(length @ 1..) = stdin().read(&mut keys)
-            && sender.blocking_send(keys[..length].to_vec()).is_ok()
-        {}
-    });
-    keyboard
-}
-
-/// A keyboard on which nothing is ever typed.
-fn silence() -> Keyboard {
-    let (sender, keyboard) = mpsc::channel(1);
-    tokio::spawn(async move { sender.closed().await });
-    keyboard
 }

@@ -99,7 +99,7 @@ pub(super) async fn attach(
                     Some(_) => {}
                     None => return Ok(Leaving::RunEnded),
                 },
-                keys = keyboard.recv() => {
+                keys = keyboard.next() => {
                     let Some(mut data) = keys.map(|keys| decoder.text(&keys)) else { return Ok(Leaving::Detached) };
                     let detach = DETACH_KEYS.iter().filter_map(|key| data.find(key)).min();
                     data.truncate(detach.unwrap_or(data.len()));

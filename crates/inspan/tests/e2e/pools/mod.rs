@@ -126,6 +126,35 @@ fn a_task_on_a_worker_is_watched_steered_mended_and_cancelled_as_a_local_one_is(
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
+fn a_workers_git_behaves_as_the_users_does_and_what_no_checkpoint_holds_is_named_or_kept() {
+    let c = Cluster::start(Vec::new);
+    c.sh("git tag -am one v1; git commit -q --allow-empty -m more; git tag light
+        echo '*.mine' >>.git/info/exclude; mkdir -p ~/.config/git; echo '*.all' >~/.config/git/ignore");
+    for worker in &c.workers {
+        worker.sh("mkdir -p ~/.config/git; echo '*.log' >~/.config/git/ignore");
+    }
+    let prompt = "test $TURN = 1 || exit 0; echo stashed >a; git stash -q; echo beside >../beside
+        touch x.mine x.all x.log; git describe --abbrev=0 >tags; git describe --tags >>tags; gate one";
+    let id = c.add(prompt, "--on farm --check true");
+    c.at_gate("one");
+    assert_eq!(c.sh("inspan pause 1 >/dev/null; cat \"$(inspan path 1)/tags\""), "v1\nlight");
+    c.sh("inspan resume 1");
+    c.reaches(id, "needs_you");
+    assert_has!(c.sh("inspan log 1"), "so not landing: x.all, x.mine", "stays on the worker");
+    c.approve(id);
+    assert_eq!(c.sh("ls x.*"), "x.log");
+    c.becomes_empty();
+    let kept: String =
+        c.workers.iter().map(|it| it.sh("find $INSPAN_HOME -path '*/set-aside/*'")).collect();
+    assert_has!(kept, "workspace/beside", "refs/stash");
+
+    c.sh("mkdir deep; echo '*.key filter=crypt' >deep/.gitattributes; git add deep; git commit -qm keys
+        git config filter.crypt.clean cat");
+    assert_has!(c.try_sh("inspan add x --on farm").ends(2).err, "git's filter `crypt`");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
 fn what_keeps_a_task_from_a_worker_is_named_by_show_and_by_doctor() {
     let c = Cluster::start(Vec::new);
     let doctor = c.sh("inspan doctor");
@@ -144,8 +173,12 @@ fn what_keeps_a_task_from_a_worker_is_named_by_show_and_by_doctor() {
     assert_eq!(c.reaches(id, "done")["runs"][1]["worker"], json!(null));
 
     with("value = 'w0'", "value = 'w9'");
-    c.has_reason(c.add("true", "--on w0"), "`${node.unique.name} = w9` rules out 2 workers");
-    assert_has!(c.try_sh("inspan cancel 2; inspan doctor").ends(1).out, "it has no worker");
+    let id = c.add("touch two", "--on w0 --auto-land --check true");
+    c.has_reason(id, "`${node.unique.name} = w9` rules out 2 workers");
+    assert_has!(c.try_sh("inspan doctor").ends(1).out, "it has no worker");
+    with("", "");
+    c.sh("inspan list");
+    c.reaches(id, "done");
 
     with("cpu = 400", "command = 'lacking'");
     let ask = c.ask(c.add("touch three", AUTO), "stuck");

@@ -1,0 +1,250 @@
+//! Keeping each repository's spares at their number.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use inspan_config::{Config, DEFAULT_FLOW};
+use inspan_core::{
+    CommitId, Environment, Exit, Flags, LOCAL, MARK_VARIABLE, Order, RUN_HOME_VARIABLE, Refusal,
+    RunEvent, RunId, Script, Source, Tree, text,
+};
+use inspan_git::{Git, Worktree};
+use inspan_host::journal;
+use inspan_protocol::host::{self, Launch, Sandbox};
+use inspan_sys::sweep::Sweep;
+use inspan_sys::{At, RunPlace, faults, files, random_token};
+
+use super::{PREFIX, Recipe, Spare, lock, record};
+use crate::base::Resolved;
+use crate::jobs::{free_ports, worktree_name};
+use crate::state::Daemon;
+
+/// For the task that has just taken a spare to start its agent first.
+const COURTESY: Duration = Duration::from_millis(200);
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Looks at the start, when the config is edited, and after a task has started.
+pub(crate) async fn run(daemon: Arc<Daemon>) {
+    loop {
+        let shared = Arc::clone(&daemon);
+        let _ = tokio::task::spawn_blocking(move || shared.restock()).await;
+        daemon.spares.due.notified().await;
+        tokio::time::sleep(COURTESY).await;
+    }
+}
+
+impl Daemon {
+    fn restock(&self) {
+        let (config, mut sources) = (self.config.in_force(), BTreeMap::new());
+        for path in config.repos_with_spares() {
+            sources.extend(
+                self.usual_source(&config, &path)
+                    .map(|it| (it.path.clone(), (it, self.environment.clone()))),
+            );
+        }
+        sources.extend(
+            self.spares().map(|it| (it.source.path.clone(), (it.source, self.environment.clone()))),
+        );
+        sources.extend(lock(&self.spares.used).clone());
+        for (path, (source, environment)) in sources {
+            if let Err(error) = self.restock_repo(&config, &source, &environment) {
+                tracing::warn!("cannot keep spare workspaces of {}: {error}", path.display());
+            }
+        }
+    }
+
+    fn usual_source(&self, config: &Config, path: &Path) -> Option<Source> {
+        let git = Git::new(self.environment.clone());
+        let base = config.base(path).map(str::to_owned).or_else(|| git.branch_at(path).ok()?)?;
+        git.discover(path).ok()?.source(&base).ok()
+    }
+
+    fn restock_repo(
+        &self,
+        config: &Config,
+        source: &Source,
+        environment: &Environment,
+    ) -> Result<(), Refusal> {
+        let mut wanted = config.spare_workspaces(&source.path);
+        let plan = (wanted > 0).then(|| self.recipe(config, source, environment)).transpose();
+        let recipe = plan.as_ref().ok().and_then(Option::as_ref).map(|(recipe, _)| recipe);
+        for spare in self.spares().filter(|it| it.source.path == source.path) {
+            if spare.is_ready && Some(&spare.recipe) == recipe && wanted > 0 {
+                wanted -= 1;
+            } else {
+                self.throw_away(&spare, environment)?;
+            }
+        }
+        let Some((recipe, commit)) = plan? else { return Ok(()) };
+        for _ in 0..wanted {
+            let mut spare = self.new_spare(config, source, &recipe, &commit)?;
+            if let Err(refusal) = self.make_spare(&mut spare, environment) {
+                return self.throw_away(&spare, environment).and(Err(refusal));
+            }
+        }
+        Ok(())
+    }
+
+    /// What a task with no flags would have, and the tip of its base.
+    fn recipe(
+        &self,
+        config: &Config,
+        source: &Source,
+        environment: &Environment,
+    ) -> Result<(Recipe, CommitId), Refusal> {
+        let (agent, flow) = (config.agents.keys().next().cloned(), Some(DEFAULT_FLOW.to_owned()));
+        let agent = config.usual_agent(environment.get("PATH")).ok().or(agent);
+        let flags = Flags { agent, flow, on: Some(LOCAL.to_owned()), ..Flags::default() };
+        let order = Order { repos: vec![source.clone()], flags, ..Order::default() };
+        let Resolved { settings, mut tips, .. } =
+            self.resolve(config, &order, None, environment)?;
+        match settings.needs.iter().all(|need| self.world().grants.contains(need)) {
+            true => Ok((Recipe::of(&settings), tips.swap_remove(0))),
+            false => {
+                Err(Refusal::failure("its commands are not trusted yet", "run `inspan trust`"))
+            }
+        }
+    }
+
+    fn new_spare(
+        &self,
+        config: &Config,
+        source: &Source,
+        recipe: &Recipe,
+        commit: &CommitId,
+    ) -> Result<Spare, Refusal> {
+        let (token, world) = (random_token(), self.world());
+        let dir = self.home.workspaces().join(format!("{PREFIX}{token}"));
+        let held = world.tasks.values().filter_map(|task| Some(task.workspace.as_ref()?.port));
+        let taken: Vec<u16> = held.chain(self.spares().map(|it| it.port)).collect();
+        Ok(Spare {
+            worktree: dir.join(worktree_name(&source.path)),
+            port: free_ports(config.first_port, world.counters.task + 1, &taken)?,
+            source: source.clone(),
+            recipe: recipe.clone(),
+            commit: commit.clone(),
+            copied: Vec::new(),
+            is_ready: false,
+            token,
+            dir,
+        })
+    }
+
+    /// Its record comes first, so that whatever a kill leaves of it is found and thrown away.
+    fn make_spare(&self, spare: &mut Spare, environment: &Environment) -> Result<(), Refusal> {
+        self.keep_record(spare)?;
+        let worktree = spare.worktree(self.marked(spare, environment));
+        worktree.make_spare()?;
+        faults::point("spare-before-setup");
+        spare.copied = worktree.copy_in(spare.recipe.copy.first().map_or(&[], Vec::as_slice))?;
+        spare
+            .recipe
+            .setup
+            .iter()
+            .try_for_each(|script| self.run_script(spare, script, "setup", environment))?;
+        spare.is_ready = true;
+        self.keep_record(spare)
+    }
+
+    fn throw_away(&self, spare: &Spare, environment: &Environment) -> Result<(), Refusal> {
+        let (_hands, dir) = (lock(&self.spares.hands), self.home.spares().join(&spare.token.0));
+        let world = self.world();
+        let mut workspaces = world.tasks.values().filter_map(|task| task.workspace.as_ref());
+        if !dir.exists() || workspaces.any(|workspace| workspace.dir == spare.dir) {
+            return Ok(());
+        }
+        self.keep_record(&Spare { is_ready: false, ..spare.clone() })?;
+        if !Sweep::marked(&spare.mark()).end(GRACE) {
+            return Err(Refusal::failure("a process of its setup would not die", "end it"));
+        }
+        for script in spare.recipe.teardown.iter().filter(|_| spare.is_ready) {
+            // A broken teardown must not make it impossible to remove.
+            let _ = self.run_script(spare, script, "teardown", environment);
+        }
+        spare.worktree(environment.clone()).remove_spare()?;
+        files::remove(&spare.dir)?;
+        Ok(files::remove(&dir)?)
+    }
+
+    fn keep_record(&self, spare: &Spare) -> Result<(), Refusal> {
+        let dir = self.home.spares().join(&spare.token.0);
+        files::private_dir(&dir)?;
+        Ok(files::replace(&record(&dir), &serde_json::to_vec(spare).at("write in", &dir)?)?)
+    }
+
+    fn marked(&self, spare: &Spare, environment: &Environment) -> Environment {
+        let mut environment = environment.clone();
+        environment.set(MARK_VARIABLE, spare.mark());
+        environment.set(RUN_HOME_VARIABLE, self.home.dir());
+        environment
+    }
+
+    /// Under a host, as a task's script would be. Its permit needs no record: a spare that was not
+    /// seen to the end is never used.
+    fn run_script(
+        &self,
+        spare: &Spare,
+        script: &Script,
+        step: &str,
+        environment: &Environment,
+    ) -> Result<(), Refusal> {
+        let place =
+            RunPlace { dir: self.home.spares().join(&spare.token.0).join(random_token().0) };
+        let mut launch =
+            Launch::of_script(script, spare.worktree.clone(), self.marked(spare, environment));
+        let places = [
+            ("PWD", &spare.worktree),
+            ("INSPAN_WORKSPACE", &spare.dir),
+            ("INSPAN_REPO", &spare.source.path),
+        ];
+        places.into_iter().for_each(|(name, path)| launch.environment.set(name, path));
+        let words = [
+            ("INSPAN_STEP", step),
+            ("INSPAN_PORT", &spare.port.to_string()),
+            ("INSPAN_BASE_SHA", spare.commit.as_str()),
+        ];
+        words.into_iter().for_each(|(name, value)| launch.environment.set(name, value));
+        if let Some(caches) = &spare.recipe.sandbox {
+            let writable: Vec<PathBuf> =
+                [spare.dir.clone()].into_iter().chain(caches.clone()).collect();
+            launch.confine(
+                Sandbox { writable, private: self.home.private(), readable: Vec::new() },
+                place.scratch(),
+            );
+        }
+        let mut command =
+            inspan_host::command(&place, &self.home.host_socket(&spare.token, RunId(0))?)?;
+        let mut host = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .spawn()
+            .at("start a host for", &place.dir)?;
+        let _ =
+            host.stdin.take().map(|mut permit| permit.write_all(host::line(&launch).as_bytes()));
+        host.wait().at("wait for the host of", &place.dir)?;
+        let why = match journal::read(&place.journal(), 0).flatten().last().map(|entry| entry.event)
+        {
+            Some(RunEvent::Ended { exit: Exit::Code(0), .. }) => return Ok(()),
+            Some(RunEvent::Ended { exit, tail }) => {
+                format!("{}: {}", exit.describe(), text::tail(&text::one_line(&tail), 300))
+            }
+            _ => "lost its host".to_owned(),
+        };
+        Err(Refusal::failure(format!("its {step} script {why}"), "mend the script"))
+    }
+}
+
+impl Spare {
+    fn mark(&self) -> String {
+        format!("{}-spare", self.token)
+    }
+
+    fn worktree(&self, environment: Environment) -> Worktree {
+        let tree = Tree::new(self.worktree.clone(), self.commit.clone(), self.commit.clone());
+        Git::new(environment).repo(&self.source).worktree(&self.source.base, "", &tree, &self.token)
+    }
+}

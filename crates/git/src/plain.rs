@@ -1,0 +1,94 @@
+//! What the files of a plain repository say, read without the millisecond that starting git takes.
+//!
+//! Each answers `None` at anything unusual, and git is then asked.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use inspan_core::CommitId;
+use inspan_sys::process;
+
+/// git searches a longer list of packed refs faster than it is read here.
+const PACKED_BYTES: u64 = 256 << 10;
+
+/// The git directory of a main checkout of the user's own, whose top is `dir`.
+pub(crate) fn git_dir(dir: &Path) -> Option<PathBuf> {
+    let git_dir = dir.canonicalize().ok()?.join(".git");
+    let is_own = |path: &Path| {
+        path.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == process::user())
+    };
+    let is_whole = git_dir.join("objects").is_dir() && !git_dir.join("commondir").exists();
+    (is_own(&git_dir)
+        && is_own(git_dir.parent()?)
+        && is_whole
+        && branch(&git_dir).is_some()
+        && git_dir.to_str().is_some())
+    .then_some(git_dir)
+}
+
+/// The branch that is checked out.
+pub(crate) fn branch(git_dir: &Path) -> Option<String> {
+    let head = fs::read_to_string(git_dir.join("HEAD")).ok()?;
+    let name = head.strip_prefix("ref: refs/heads/")?.strip_suffix('\n')?;
+    // It may be another name for a further one.
+    tip(git_dir, name).map(|_| name.to_owned())
+}
+
+/// Whether it is beyond doubt a valid name for a branch.
+pub(crate) fn is_name(name: &str) -> bool {
+    let is_part = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    };
+    name.split('/').all(is_part)
+}
+
+/// `Some(None)` if there is no such branch.
+pub(crate) fn tip(git_dir: &Path, name: &str) -> Option<Option<CommitId>> {
+    let commit = |id: &str| {
+        let is_id = [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_id.then(|| Some(CommitId(id.to_owned())))
+    };
+    // The loose one comes first: git packs a ref before it removes that.
+    match fs::read_to_string(heads(git_dir, name)?.join(name)) {
+        Ok(loose) => commit(loose.trim_end()),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            let packed = packed(git_dir)?;
+            branches(&packed).find(|(_, it)| *it == name).map_or(Some(None), |(id, _)| commit(id))
+        }
+        Err(_) => None,
+    }
+}
+
+/// Whether no branch has this name, or one above or below it. False if that is not plain.
+pub(crate) fn is_free(git_dir: &Path, name: &str) -> bool {
+    let is_absent = |heads: PathBuf| {
+        heads.join(name).symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound)
+    };
+    let is_apart = |(_, it): (&str, &str)| {
+        !Path::new(it).starts_with(name) && !Path::new(name).starts_with(it)
+    };
+    heads(git_dir, name).is_some_and(is_absent)
+        && packed(git_dir).is_some_and(|it| branches(&it).all(is_apart))
+}
+
+/// Elsewhere than on Linux, a file system may take two spellings for one.
+fn heads(git_dir: &Path, name: &str) -> Option<PathBuf> {
+    let heads = git_dir.join("refs/heads");
+    (cfg!(target_os = "linux") && is_name(name) && heads.is_dir()).then_some(heads)
+}
+
+fn packed(git_dir: &Path) -> Option<String> {
+    let path = git_dir.join("packed-refs");
+    match path.metadata() {
+        Ok(found) => fs::read_to_string(Some(path).filter(|_| found.len() <= PACKED_BYTES)?).ok(),
+        Err(error) => (error.kind() == ErrorKind::NotFound).then(String::new),
+    }
+}
+
+/// Each one's commit and name.
+fn branches(packed: &str) -> impl Iterator<Item = (&str, &str)> {
+    packed.lines().filter_map(|line| line.split_once(" refs/heads/"))
+}

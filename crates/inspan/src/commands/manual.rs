@@ -1,0 +1,86 @@
+//! `completions` and `man`, which are made from the command line's own description.
+
+use std::path::Path;
+
+use clap::CommandFactory;
+use inspan_sys::At;
+use serde_json::json;
+
+use crate::args::Args;
+use crate::out::{Out, PLAIN, paint};
+use crate::{Exit, Outcome};
+
+pub(crate) fn completions(shell: clap_complete::Shell, out: Out) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "inspan", &mut script);
+    let script = String::from_utf8_lossy(&script);
+    out.data(&json!({"script": script}), |_| script.trim_end().to_owned());
+    Exit::Success
+}
+
+pub(crate) fn man(dir: &Path, out: Out) -> Outcome {
+    let written =
+        std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Args::command(), dir));
+    written.at("write in", dir)?;
+    let page = dir.join("inspan.1");
+    out.data(&json!({"path": page}), |_| paint(PLAIN, page.display()));
+    Ok(Exit::Success)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Arg, Command};
+
+    use super::*;
+
+    const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
+
+    fn item(arg: &Arg) -> String {
+        let short = arg.get_short().map(|it| format!("-{it}, ")).unwrap_or_default();
+        let mut help = arg.get_help().map(|it| format!(": {it}")).unwrap_or_default();
+        let values =
+            Vec::from_iter(arg.get_possible_values().iter().map(|it| it.get_name().into()));
+        let usual = Vec::from_iter(arg.get_default_values().iter().map(|it| it.to_string_lossy()));
+        for (label, words) in [
+            ("one of", values),
+            ("default", usual.into_iter().map(String::from).collect::<Vec<_>>()),
+        ] {
+            if arg.get_action().takes_values() && !words.is_empty() {
+                help += &format!(" [{label}: {}]", words.join(", "));
+            }
+        }
+        format!("- `{short}{arg}`{help}\n")
+    }
+
+    fn sections(command: &mut Command, is_top: bool) -> String {
+        let usage =
+            command.render_usage().to_string().replace("Usage: ", "").replace(" [OPTIONS]", "");
+        let about = command.get_long_about().or(command.get_about()).cloned().unwrap_or_default();
+        let is_shown = |arg: &&Arg| {
+            let is_everywhere = ["help", "json"].contains(&arg.get_id().as_str());
+            !arg.is_hide_set() && (is_top || !is_everywhere)
+        };
+        let items: String = command.get_arguments().filter(is_shown).map(item).collect();
+        let after = command.get_after_help().map(|it| format!("```text\n{it}\n```\n"));
+        let parts =
+            [format!("## `{usage}`\n"), format!("{about}.\n"), items, after.unwrap_or_default()];
+        let own: String =
+            parts.iter().filter(|it| !it.is_empty()).flat_map(|it| ["\n", it]).collect();
+        let below =
+            command.get_subcommands_mut().filter(|it| !it.is_hide_set() && it.get_name() != "help");
+        own + &below.map(|it| sections(it, false)).collect::<String>()
+    }
+
+    #[test]
+    fn the_command_reference_is_current() {
+        let mut command = Args::command();
+        command.build();
+        let page = "# Commands\n\nThis page is generated from `inspan help`.\n".to_owned()
+            + &sections(&mut command, true);
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(PAGE, &page).unwrap();
+        }
+        let is_current = std::fs::read_to_string(PAGE).is_ok_and(|committed| committed == page);
+        assert!(is_current, "run: UPDATE_DOCS=1 cargo test --workspace current");
+    }
+}

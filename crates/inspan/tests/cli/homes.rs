@@ -1,0 +1,137 @@
+//! Homes that released versions wrote. Every later version must open each, whole.
+//!
+//! Each is a directory of `tests/homes`, which is never changed once it is committed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use inspan_sys::files;
+use inspan_testkit::{Sandbox, assert_has};
+use rusqlite::Connection;
+use serde_json::{Map, Value};
+
+use crate::money::with_acp;
+
+const HOMES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/homes");
+/// Stands for the sandbox's directory.
+const ROOT: &str = "@ROOT@";
+
+/// The repository, and each worktree under the name that it had there.
+const RESTORE: &str = r#"git fetch -qfu "$from/repo.bundle" 'refs/*:refs/*'; git reset -q --hard
+    while read -r name branch path; do
+        git worktree add -q ../$name $branch; mkdir -p $(dirname $path); git worktree move ../$name $path
+    done <"$from/worktrees""#;
+
+/// What a script would have read of the home.
+fn readings() -> impl Iterator<Item = String> {
+    let of_tasks =
+        (1..=6).flat_map(|id| ["show", "log", "trace"].map(|verb| format!("{verb} {id}")));
+    ["list --all", "inbox", "events", "schedule list"].map(String::from).into_iter().chain(of_tasks)
+}
+
+fn reading(s: &Sandbox, command: &str) -> Value {
+    let out = s.sh(&format!("inspan {command} --json")).replace(s.root.to_str().unwrap(), ROOT);
+    serde_json::Deserializer::from_str(&out).into_iter::<Value>().map(Result::unwrap).collect()
+}
+
+/// Later versions may add fields and items.
+fn must_hold(now: &Value, then: &Value, place: &str) {
+    match then {
+        Value::Object(fields) => {
+            for (name, then) in fields.iter().filter(|(name, _)| *name != "next_at") {
+                must_hold(&now[name], then, &format!("{place}/{name}"));
+            }
+        }
+        Value::Array(items) => {
+            for (index, then) in items.iter().enumerate() {
+                must_hold(&now[index], then, &format!("{place}/{index}"));
+            }
+        }
+        _ => assert_eq!(now, then, "{place}"),
+    }
+}
+
+/// Copies a home, with `new` for `old` in all its text.
+fn transplant(from: &Path, to: &Path, [old, new]: [&str; 2]) {
+    if from.is_dir() {
+        fs::create_dir_all(to).unwrap();
+        for path in files::children(from) {
+            transplant(&path, &to.join(path.file_name().unwrap()), [old, new]);
+        }
+    } else if from.ends_with("inspan.db") {
+        fs::copy(from, to).unwrap();
+        let database = Connection::open(to).unwrap();
+        let updates = "SELECT format('UPDATE %s SET %s = replace(%s, ?1, ?2) WHERE instr(%s, ?1)', t.name, c.name, c.name, c.name)
+            FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'";
+        let mut updates = database.prepare(updates).unwrap();
+        let updates = updates.query_map([], |row| row.get::<_, String>(0)).unwrap();
+        for update in Vec::from_iter(updates) {
+            database.execute(&update.unwrap(), [old, new]).unwrap();
+        }
+        database.execute_batch("VACUUM").unwrap();
+    } else {
+        fs::write(to, fs::read_to_string(from).unwrap().replace(old, new)).unwrap();
+    }
+}
+
+#[test]
+fn each_released_home_opens_whole_and_its_tasks_go_on() {
+    let released = Vec::from_iter(files::children(Path::new(HOMES)));
+    assert!(!released.is_empty());
+    for dir in released {
+        let s = with_acp("", "");
+        transplant(&dir.join("home"), &s.path("home"), [ROOT, s.root.to_str().unwrap()]);
+        s.sh(&format!("from={dir:?}; {RESTORE}; inspan db check"));
+        let then: Map<String, Value> =
+            serde_json::from_slice(&fs::read(dir.join("readings.json")).unwrap()).unwrap();
+        then.iter().for_each(|(command, then)| must_hold(&reading(&s, command), then, command));
+
+        s.approve(2);
+        s.sh("inspan resume 3; inspan restore 4");
+        s.reaches(3, "done");
+        assert_eq!(s.sh("cat landed asked note.txt \"$(inspan path 4)/saved\""), "1\n2\n3\n4");
+        assert_has!(s.sh("inspan flow list; inspan report"), "own", "$1.00");
+        assert_eq!(s.add("x", "--paused"), 7);
+    }
+}
+
+#[test]
+#[ignore = "run once for a release, to add its home"]
+fn write_the_home_of_this_version() {
+    let pool =
+        "[pools.farm]\naddress = 'http://127.0.0.1:4646'\n[repos.'~/shop']\nspare_workspaces = 0";
+    let s = with_acp("log_retention = '36500d'", pool);
+    s.write(
+        "home/flows/own.toml",
+        "[[steps]]\nkind = 'work'\nskill = 'plain'\n[[steps]]\nkind = 'land'\n",
+    );
+    s.write("home/skills/plain.md", "---\ndescription: The task alone\n---\n{{ task }}\n");
+    s.write("note.txt", "3\n");
+    let add = |prompt: &str, flags: &str| s.add(prompt, &format!("--agent script {flags}"));
+    s.reaches(add("echo SAID; echo 1 >landed", "--auto-land --check true --label old"), "done");
+    s.ask(add("echo $TURN >asked", "--check true"), "approval");
+    s.sh("inspan reject 2 again; inspan notes 2 --set noted");
+    s.ask(2, "approval");
+    add("cp $INSPAN_ATTACHMENTS/* .", "--paused --attach ../note.txt --flow own --check true");
+    add("echo 4 >saved; gate four", "");
+    s.at_gate("four");
+    s.sh("inspan cancel 4; inspan clean 4");
+    s.reaches(add("touch red", "--check 'test ! -e red'"), "needs_you");
+    s.ask(s.add("work", "--check true --budget 5"), "approval");
+    s.sh("inspan schedule add '0 3 * * *' nightly --paused");
+
+    let readings = readings().map(|command| (command.clone(), reading(&s, &command)));
+    let readings = Value::Object(readings.collect());
+    let dir = PathBuf::from(HOMES).join(env!("CARGO_PKG_VERSION"));
+    fs::create_dir(&dir).expect("this version has no home yet");
+    fs::write(dir.join("readings.json"), format!("{readings}\n")).unwrap();
+    s.sh(&format!("inspan daemon stop; git bundle create -q {:?} --all", dir.join("repo.bundle")));
+    let entry = "echo $(basename $it) $(cut -d/ -f3- $it/HEAD) $(dirname $(cat $it/gitdir))";
+    let worktrees = s.sh(&format!("for it in .git/worktrees/*; do {entry}; done"));
+    fs::write(dir.join("worktrees"), worktrees.replace(s.root.to_str().unwrap(), "..") + "\n")
+        .unwrap();
+    let fold_log = "PRAGMA wal_checkpoint(TRUNCATE)";
+    Connection::open(s.path("home/inspan.db")).unwrap().execute_batch(fold_log).unwrap();
+    s.sh("cd ../home; rm -r workspaces sockets daemon.log *.lock tasks/*/*/lock");
+    transplant(&s.path("home"), &dir.join("home"), [s.root.to_str().unwrap(), ROOT]);
+}

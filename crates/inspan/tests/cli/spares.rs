@@ -1,0 +1,90 @@
+//! Workspaces that are made and set up ahead.
+
+use inspan_testkit::{Sandbox, assert_has, until};
+
+use crate::sandbox;
+
+const SETUP: &str = "setup = 'echo $INSPAN_PORT >>port.ignored; echo x >>$ROOT/setups'";
+const REPORT: &str = "cat a port.ignored >seen; echo $INSPAN_PORT >>seen; pwd >$ROOT/place";
+
+fn configure(s: &Sandbox, spares: u32, lines: &str) {
+    let repo = s.path("repo");
+    s.configure(&format!("[repos.{repo:?}]\nspare_workspaces = {spares}\n{lines}"));
+}
+
+fn has_spares(s: &Sandbox, count: u32) {
+    s.sh("inspan daemon start");
+    until("the spares", || (s.json("daemon status")["spare_workspaces"] == count).then_some(()));
+}
+
+/// The file `a`, each port that its setup had, and the task's own, as its agent saw them.
+fn seen_by(s: &Sandbox, id: u32) -> Vec<String> {
+    s.reaches(id, "done");
+    s.read("repo/seen").lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn a_spare_is_brought_up_to_the_base_and_set_up_again_only_for_a_changed_lock_file() {
+    let s = sandbox();
+    configure(&s, 1, SETUP);
+    has_spares(&s, 1);
+    s.sh("echo newer >a; git commit -qam newer");
+    let seen = seen_by(&s, s.add_auto(REPORT));
+    assert_eq!((&*seen[0], seen.len(), &seen[1]), ("newer", 3, &seen[2]));
+    assert_has!(s.read("place"), "workspaces/ready-");
+
+    has_spares(&s, 1);
+    s.sh("touch Cargo.lock; git add Cargo.lock; git commit -qm locked");
+    assert_eq!(seen_by(&s, s.add_auto(REPORT)).len(), 4);
+    has_spares(&s, 1);
+    assert_eq!(s.json("doctor")["strays"], serde_json::json!([]));
+}
+
+#[test]
+fn tasks_that_start_at_once_never_share_one() {
+    let s = sandbox();
+    configure(&s, 2, "");
+    has_spares(&s, 2);
+    s.sh("for n in 1 2 3 4; do inspan add \"touch f$n\" --paused --auto-land --check true; done; inspan resume 1 2 3 4");
+    (1..=4).for_each(|id| drop(s.reaches(id, "done")));
+    assert_eq!(s.sh("git log -4 --format= --name-only | sort"), "f1\nf2\nf3\nf4");
+}
+
+#[test]
+fn spares_follow_the_config_and_leave_nothing_when_they_are_turned_off() {
+    let s = sandbox();
+    configure(&s, 2, "setup = 'true'\nteardown = 'echo x >>$ROOT/teardowns'");
+    has_spares(&s, 2);
+    configure(&s, 1, SETUP);
+    until("a new setup", || s.path("setups").exists().then_some(()));
+    assert_eq!(s.read("teardowns"), "x\nx\n");
+    configure(&s, 0, "");
+    until("no spare", || s.sh("ls ../home/spares").is_empty().then_some(()));
+    assert_eq!(s.sh("ls ../home/workspaces; git worktree list | wc -l; git branch"), "1\n* main");
+}
+
+#[test]
+fn a_spare_whose_setup_fails_is_not_used_and_the_task_asks_as_usual() {
+    let s = sandbox();
+    configure(&s, 1, "setup = 'echo BROKEN; false'");
+    s.sh("inspan daemon start");
+    until("the log", || s.sh("inspan daemon log").contains("BROKEN").then_some(()));
+    assert_has!(s.ask(s.add_auto("touch c"), "stuck")["detail"], "BROKEN");
+}
+
+#[test]
+fn a_kill_while_one_is_made_or_taken_loses_nothing() {
+    for point in ["spare-before-setup", "spare-after-branch"] {
+        let s = sandbox();
+        configure(&s, 1, SETUP);
+        s.write(&format!("faults/{point}"), "");
+        until("a spare", || {
+            s.try_sh("inspan list");
+            s.try_sh("inspan daemon status").out.contains("Spare workspaces: 1").then_some(())
+        });
+        let seen = seen_by(&s, s.add_auto(REPORT));
+        assert_eq!((seen.len(), &seen[1], s.sh("ls ../faults")), (3, &seen[2], String::new()));
+        has_spares(&s, 1);
+        until("one worktree", || (s.sh("git worktree list | wc -l") == "2").then_some(()));
+    }
+}

@@ -1,0 +1,77 @@
+//! An agent's output. The first line names the driver. A later one is output, unless its first
+//! character makes it something that the host does.
+
+use std::path::Path;
+
+use inspan_agents::Effect;
+use inspan_core::{Exit, Mode, Review, RunEvent, Selection, Verdict};
+use inspan_protocol::host::{Driver, Letter, Session};
+use serde_json::Value;
+
+pub(crate) fn run(input: &[u8]) {
+    let mut lines = input.split_inclusive(|byte| *byte == b'\n');
+    let driver = driver(&String::from_utf8_lossy(lines.next().unwrap_or_default()));
+    let (mut adapter, mut out) = (inspan_agents::adapter(&driver, Path::new("/work")), Vec::new());
+    let letter = |id: usize, text: &str| Letter { id: id.to_string(), text: text.trim().into() };
+    let _ = adapter.deliver(letter(0, "go"), &mut out);
+    adapter.begin(&mut out);
+    for (line, id) in lines.zip(1..) {
+        let rest = String::from_utf8_lossy(&line[1..]);
+        let mut answer = |verdict: Verdict| {
+            for request in Vec::from_iter(out.iter().filter_map(request).take(8)) {
+                adapter.answer(&request, verdict.clone(), &mut out);
+            }
+        };
+        match line[0] {
+            b'+' => answer(Verdict::Allow),
+            b'-' => answer(Verdict::Deny { note: Some(rest.into()) }),
+            b'=' => answer(Verdict::Reply { text: rest.into() }),
+            b'>' => drop(adapter.deliver(letter(id, &rest), &mut out)),
+            b'!' => drop(adapter.interrupt(&mut out)),
+            b'.' => adapter.lull(&mut out),
+            b'@' => {
+                adapter.hook(id as u64, &serde_json::from_str(&rest).unwrap_or_default(), &mut out)
+            }
+            b'?' => drop((Review::read(&rest), Selection::read(&rest, &["a".into(), "b".into()]))),
+            _ => line.chunks(61).for_each(|piece| adapter.read(piece, &mut out)),
+        }
+    }
+    adapter.exited(&Exit::Code(0), &mut out);
+
+    let speaks_json = !driver.in_terminal() && !matches!(driver, Driver::Command | Driver::Script);
+    for effect in out {
+        match effect {
+            Effect::Event(event) => crate::must_survive_the_wire(&event),
+            Effect::Write(line) if speaks_json => {
+                assert!(serde_json::from_str::<Value>(&line).is_ok() && line.lines().count() == 1);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn driver(words: &str) -> Driver {
+    let modes = [("read-only", Mode::ReadOnly), ("auto", Mode::Auto)];
+    let mode = modes.iter().find(|it| words.contains(it.0)).map_or(Mode::Edit, |it| it.1);
+    let session = Session {
+        resumes: words.contains("resumes").then(|| "s".to_owned()),
+        is_metered: words.contains("metered"),
+        ..Session::new(mode)
+    };
+    match words.split_whitespace().next() {
+        Some("claude") => Driver::Claude(session),
+        Some("codex") => Driver::Codex(session),
+        Some("acp") => Driver::Acp(session),
+        Some("pi") => Driver::Pi(session),
+        Some("hooked") => Driver::Hooked { session, by_person: false },
+        Some("typed") => Driver::Typed { has_prompt: false },
+        _ => Driver::Command,
+    }
+}
+
+fn request(effect: &Effect) -> Option<String> {
+    match effect {
+        Effect::Event(RunEvent::Asked { request, .. }) => Some(request.clone()),
+        _ => None,
+    }
+}

@@ -1,0 +1,48 @@
+//! The files that users write. Lines of `====` part the flow `main`, the flow `part`, the skill
+//! `skill` and a config.
+
+use std::path::Path;
+
+use inspan_config::{Config, Library, RepoFiles, Section};
+use inspan_core::Environment;
+use inspan_core::prompt::Facts;
+
+const PATHS: [&str; 4] =
+    [".inspan/flows/main.toml", ".inspan/flows/part.toml", ".inspan/skills/skill.md", "config"];
+
+struct Files<'a>(Vec<&'a str>);
+
+impl RepoFiles for Files<'_> {
+    fn path(&self) -> &Path {
+        Path::new("/repo")
+    }
+
+    fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+        let found = PATHS.iter().zip(&self.0).find(|(name, _)| **name == path);
+        Ok(found.map(|(_, text)| text.as_bytes().to_vec()))
+    }
+
+    fn list(&self, _dir: &str) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub(crate) fn run(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let (files, config_file) = (Files(text.split("\n====\n").collect()), Path::new("/none/config"));
+    let config = files.0.get(3).unwrap_or(&"");
+    let _ = Section::of_repo("config", config.as_bytes());
+    let config = &Config::parse(config_file, config, Some(Path::new("/none"))).unwrap_or_default();
+    let environment = &Environment::default();
+    match (Library { config, repo: Some(&files), config_file, environment }).load("main") {
+        Ok(flow) => {
+            crate::must_survive_the_wire(&flow);
+            for step in 0..flow.steps.len() {
+                assert!(
+                    flow.prompt(step, &Facts::stand_ins(&flow, step)).is_none_or(|it| it.is_ok())
+                );
+            }
+        }
+        Err(fault) => assert!(!fault.problem.is_empty() && !fault.remedy.is_empty()),
+    }
+}

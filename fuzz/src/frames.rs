@@ -1,0 +1,31 @@
+//! What a host reads: frames, a journal, and a terminal's output.
+
+use inspan_host::Screen;
+use inspan_host::journal::{self, Replica};
+use inspan_protocol::host::{FromHost, Launch, ToHost};
+
+use crate::must_survive_the_wire;
+
+pub(crate) fn run(input: &[u8]) {
+    let mut screen = Screen::new((20, 4)).expect("a screen");
+    for line in input.split_inclusive(|byte| *byte == b'\n') {
+        let frame = serde_json::from_slice::<ToHost>(line);
+        frame.iter().for_each(must_survive_the_wire);
+        serde_json::from_slice::<FromHost>(line).iter().for_each(must_survive_the_wire);
+        serde_json::from_slice::<Launch>(line).iter().for_each(must_survive_the_wire);
+        match frame {
+            Ok(ToHost::Resize { cols, rows }) => screen.resize((cols % 64 + 2, rows % 16 + 1)),
+            _ if line[0] == b'{' => {}
+            _ => drop(screen.feed(&String::from_utf8_lossy(line))),
+        }
+    }
+    let state = screen.state();
+    assert_eq!(screen.cells().lines.len(), usize::from(state.rows));
+    Screen::new((state.cols, state.rows)).expect("a screen").feed(&state.paint);
+
+    let file = tempfile::NamedTempFile::new().expect("a temporary file");
+    std::fs::write(&file, input).expect("room");
+    let (seq, _) = journal::before_last(file.path(), 100);
+    assert!(journal::read(file.path(), seq).all(|entry| entry.is_ok_and(|it| it.seq > seq)));
+    Replica::open(file.path()).expect("any journal opens");
+}

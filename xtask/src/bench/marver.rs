@@ -1,0 +1,83 @@
+//! The same work in marver. It has no command that adds a task, so tasks are put in its database,
+//! as its own interface puts them.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::Result;
+use inspan_testkit::until;
+use rusqlite::Connection;
+
+use super::report::{Figure, Target, median, row};
+use super::rig::{AGENT, Rig, pss, settle, timed, wakeups};
+
+/// Its daemon looks at its queue this often.
+const TICK: Duration = Duration::from_secs(2);
+
+pub(super) fn run(inspan: &Path) -> Result<()> {
+    let mut rig = Rig::new(inspan, 100, "")?;
+    if !(rig.borrow("marver") && rig.borrow("tmux")) {
+        eprintln!("marver is left out: it needs `cargo install marver`, and tmux.");
+        return Ok(());
+    }
+    let (root, version) = (rig.root.display().to_string(), rig.sh("marver --version"));
+    rig.sandbox.set("TMUX_TMPDIR", &root);
+    rig.write("program", AGENT);
+    let mut daemon = rig.command("marver");
+    daemon.args([
+        "daemon",
+        "--cap",
+        "100",
+        "--scan-root",
+        &root,
+        "--data-dir",
+        &format!("{root}/marver"),
+    ]);
+    daemon
+        .args(["--harness", &format!("held:sh {root}/program")])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    let mut daemon = daemon.spawn()?;
+    let database = until("marver's scan", || {
+        let database = Connection::open(rig.path("marver/marver.db")).ok()?;
+        database.query_row("SELECT id FROM repos", [], |_| Ok(())).ok().map(|()| database)
+    });
+    let start = |count| {
+        settle()?;
+        timed(|| {
+            let task = format!(
+                "INSERT INTO tasks (title, prompt, state, workspace_dir, created_at, updated_at)
+                     VALUES ('a task', 'a task', 'queued', '{root}/marver/tasks/' || hex(randomblob(8)), unixepoch(), unixepoch());
+                 INSERT INTO task_repos (task_id, repo_id) SELECT last_insert_rowid(), min(id) FROM repos;"
+            );
+            database.execute_batch(&format!("BEGIN IMMEDIATE; {} COMMIT", task.repeat(count)))?;
+            rig.await_starts(count)
+        })
+    };
+    let floor = |names: std::ops::Range<u32>| {
+        settle()?;
+        timed(|| names.into_iter().try_for_each(|n| rig.floor(&format!("floor-{n}")).map(drop)))
+    };
+    let report =
+        |work, figure, beside| row(&format!("{version}: {work}"), figure, beside, Target::None);
+
+    let (many, floors) = (Figure::Time(start(50)?), Figure::Time(floor(0..50)?));
+    report("start 50 tasks, once", many, Some(("50 of that floor in turn", floors)));
+    let all = [daemon.id(), rig.sh("tmux display -p '#{pid}'").parse()?];
+    report("wakeups, with tmux and 50 idle agents", Figure::PerSecond(wakeups(&all)), None);
+    report("memory, with tmux and those 50", Figure::Bytes(pss(&all)), None);
+    // Each comes at another point between two ticks.
+    let ones = (0..7).map(|n| {
+        std::thread::sleep(TICK * n / 7);
+        start(1)
+    });
+    let floors = (50..57).map(|n| floor(n..n + 1)).collect::<Result<_>>()?;
+    let beside = ("`git worktree add` + spawn", median(floors));
+    report(
+        "a task to its agent's start, 100 files",
+        median(ones.collect::<Result<_>>()?),
+        Some(beside),
+    );
+    Ok(daemon.kill().and_then(|()| daemon.wait()).map(drop)?)
+}

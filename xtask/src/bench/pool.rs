@@ -1,0 +1,117 @@
+//! What a run on a worker costs, and what many open tasks cost each change: the two things that
+//! limit one daemon.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use inspan_sys::{files, process};
+use inspan_testkit::{Sandbox, nomad, ports, until};
+
+use super::report::{Figure, Target, growth, median, row};
+use super::rig::{Rig, cpu_time, pss, timed};
+
+const RUNS: usize = 50;
+const IDLE: Duration = Duration::from_secs(30);
+
+pub(super) fn run(inspan: &Path) -> Result<()> {
+    let ([time, bytes], [few, few_bytes]) = (with_open(inspan, 10_000)?, with_open(inspan, 1_000)?);
+    growth("a change, with 10000 open tasks", time, few);
+    growth("memory of the daemon, with 10000 open tasks", bytes, few_bytes);
+    let Some(mut sealed) = crate::e2e::sealed_with_programs()? else { return Ok(()) };
+    sealed.arg(std::env::current_exe()?).args(["bench", "--sealed"]).arg(inspan);
+    ensure!(sealed.status()?.success(), "the pool could not be measured");
+    Ok(())
+}
+
+fn with_open(inspan: &Path, count: u32) -> Result<[Figure; 2]> {
+    let rig = Rig::new(inspan, 3, "")?;
+    rig.add("a draft", "--paused");
+    rig.multiply([1, 1], count)?;
+    let change =
+        |n: usize| timed(|| rig.quietly("inspan", &["notes", "1", "--set", &n.to_string()]));
+    Ok([median((0..21).map(change).collect::<Result<_>>()?), Figure::Bytes(pss(&[rig.daemon()?]))])
+}
+
+/// In a network that has only loopback, as root.
+pub(super) fn measure(inspan: &Path) -> Result<()> {
+    let nomad = Path::new(&std::env::var("INSPAN_E2E_PROGRAMS")?).join("nomad");
+    let ([http, rpc, serf, own], [server, mut worker]) =
+        (ports(), [(); 2].map(|()| Sandbox::new(inspan)));
+    let pool = format!(
+        "[pools.farm]\naddress = 'http://127.0.0.1:{http}'\ncpu = 10\nmemory = '32MiB'\nslots = 100"
+    );
+    let mut rig = Rig::new(inspan, 100, &pool)?;
+    rig.sh("chmod 755 $ROOT; chmod 666 $ROOT/hold $ROOT/started");
+    worker.set("ROOT", &rig.root.display().to_string());
+    [&server, &worker]
+        .iter()
+        .try_for_each(|it| std::os::unix::fs::symlink(&nomad, it.path("bin/nomad")))?;
+    nomad::start(
+        &server,
+        2,
+        "server",
+        &(nomad::server([http, rpc, serf]) + "limits { http_max_conns_per_client = 0 }"),
+    );
+    nomad::start(
+        &worker,
+        1,
+        "worker",
+        &format!("ports {{ http = {own} }}\n{}", nomad::worker(rpc, 2_000)),
+    );
+
+    rig.start_many(1, "--on farm")?;
+    let (daemon, report) = (rig.daemon()?, |work: &str, figure| {
+        row(&format!("In a pool: {work}"), figure, None, Target::None)
+    });
+    let start = |_| {
+        timed(|| {
+            rig.quietly("inspan", &["add", "a task", "--on", "farm"])
+                .and_then(|()| rig.await_starts(1))
+        })
+    };
+    report(
+        "`add` to the agent's start, 100 files",
+        median((0..9).map(start).collect::<Result<_>>()?),
+    );
+    let pids = |machine: &Sandbox| machine.processes().iter().map(|it| it.pid).collect::<Vec<_>>();
+    let open_files = || files::children(format!("/proc/{daemon}/fd").as_ref()).count() as f64;
+    let standing = |runs| {
+        rig.hosts(runs)?;
+        let keepers = pids(&worker);
+        let hosts = process::all()?
+            .into_iter()
+            .filter(|it| keepers.contains(&it.parent) && !keepers.contains(&it.pid));
+        let on_worker: Vec<u32> = hosts.map(|it| it.pid).chain(keepers.iter().copied()).collect();
+        anyhow::Ok([pss(&[daemon]), open_files(), pss(&pids(&server)), pss(&on_worker)])
+    };
+    let (before, spent) = (standing(10)?, cpu_time(daemon)?);
+    rig.start_many(RUNS, "--on farm")?;
+    let after = standing(10 + RUNS)?;
+    let each = |index: usize| (after[index] - before[index]) / RUNS as f64;
+    report("the daemon's memory, for each live run", Figure::Bytes(each(0)));
+    report("its open files, for each", Figure::Count(each(1)));
+    report("the memory of Nomad's server, for each", Figure::Bytes(each(2)));
+    report("a worker's memory, for each, with Nomad's helpers", Figure::Bytes(each(3)));
+
+    let awake = cpu_time(daemon)?[0];
+    std::thread::sleep(IDLE);
+    let (idle, live) = (cpu_time(daemon)?[0] - awake, u32::try_from(10 + RUNS)?);
+    report(
+        "the daemon's CPU, for each idle run and second",
+        Figure::Time(idle / live / IDLE.as_secs().try_into()?),
+    );
+    rig.release();
+    until("every ask", || (rig.json("inbox").as_array()?.len() == 10 + RUNS).then_some(()));
+    let [own, git] = cpu_time(daemon)?;
+    let runs = u32::try_from(RUNS)?;
+    report(
+        "its CPU, from a task's `add` to its first commit",
+        Figure::Time((own - spent[0] - idle) / runs),
+    );
+    report("the CPU of its git, for the same", Figure::Time((git - spent[1]) / runs));
+    rig.sh("inspan db backup ../backup");
+    let stored = rig.path("backup").metadata().context("there is no backup")?.len();
+    report("the store, for each such task", Figure::Bytes(stored as f64 / f64::from(live)));
+    Ok(())
+}

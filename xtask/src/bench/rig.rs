@@ -1,0 +1,176 @@
+//! A sandbox whose agent says when it has started and then waits; and reading what processes cost.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::ops::Deref;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use inspan_sys::{files, process};
+use inspan_testkit::{Sandbox, until};
+use rustix::fs::{CWD, FileType, Mode, mknodat};
+
+/// It changes one file, writes a byte to one pipe, and ends when another pipe is closed.
+pub(super) const AGENT: &str = r#"exec 3<"$ROOT/hold"; : >"made-$INSPAN_TASK"; printf . >"$ROOT/started"; read -r _ <&3; exit 0"#;
+
+pub(super) struct Rig {
+    pub(super) sandbox: Sandbox,
+    started: File,
+    hold: Option<File>,
+}
+
+impl Rig {
+    /// Its repository has so many files of 1 KiB, a hundred to a directory.
+    pub(super) fn new(inspan: &Path, count: usize, config: &str) -> Result<Self> {
+        let sandbox = Sandbox::new(inspan);
+        for n in 3..count {
+            sandbox.write(
+                &format!("repo/src/{}/{n}.txt", n / 100),
+                format!("line {n:010}\n").repeat(64),
+            );
+        }
+        sandbox.sh(
+            "git add . && git -c gc.auto=0 commit -q --allow-empty -m files && git repack -adq",
+        );
+        let pipe = |name| {
+            mknodat(CWD, sandbox.path(name), FileType::Fifo, Mode::from(0o666), 0)?;
+            open_pipe(&sandbox.path(name))
+        };
+        let rig = Self { started: pipe("started")?, hold: Some(pipe("hold")?), sandbox };
+        rig.configure(config);
+        Ok(rig)
+    }
+
+    pub(super) fn configure(&self, lines: &str) {
+        let agent = format!("[agents.held]\nkind = 'command'\ncommand = ['sh', '-c', '{AGENT}']");
+        self.sandbox.configure(&format!("agent = 'held'\nslots = 1000\n{lines}\n{agent}"));
+    }
+
+    pub(super) fn await_starts(&self, count: usize) -> Result<()> {
+        Ok((&self.started).read_exact(&mut vec![0; count])?)
+    }
+
+    /// Ends every agent's turn.
+    pub(super) fn release(&mut self) {
+        self.hold = None;
+    }
+
+    pub(super) fn quietly(&self, program: &str, args: &[&str]) -> Result<()> {
+        let status = self
+            .command(program)
+            .args(args)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .status()?;
+        ensure!(status.success(), "{program} {args:?} failed");
+        Ok(())
+    }
+
+    /// Adds tasks in one command, and waits until all their agents have started.
+    pub(super) fn start_many(&self, count: usize, flags: &str) -> Result<()> {
+        self.write("batch.md", "- [ ] a task\n".repeat(count));
+        self.sh(&format!("inspan add --batch ../batch.md {flags}"));
+        self.await_starts(count)
+    }
+
+    /// The least that starting an agent in a worktree takes.
+    pub(super) fn floor(&self, name: &str) -> Result<Child> {
+        let dir = self.path(&format!("floor/{name}"));
+        self.quietly("git", &["worktree", "add", "-q", "-b", name, &dir.display().to_string()])?;
+        let agent = self.command("sh").args(["-c", AGENT]).current_dir(dir).spawn()?;
+        self.await_starts(1).map(|()| agent)
+    }
+
+    pub(super) fn daemon(&self) -> Result<u32> {
+        Ok(self.json("daemon start")["pid"].as_u64().context("there is no daemon")?.try_into()?)
+    }
+
+    /// The daemon's, once it follows so many runs.
+    pub(super) fn hosts(&self, count: usize) -> Result<Vec<u32>> {
+        until("its runs", || (self.json("daemon status")["followed_runs"] == count).then_some(()));
+        let daemon = self.daemon()?;
+        Ok(process::all()?.iter().filter(|it| it.parent == daemon).map(|it| it.pid).collect())
+    }
+
+    /// Copies tasks in the store until there are so many: of `even` and of `odd`, in turn.
+    pub(super) fn multiply(&self, [even, odd]: [u32; 2], total: u32) -> Result<()> {
+        self.sh("inspan daemon stop");
+        rusqlite::Connection::open(self.path("home/inspan.db"))?.execute_batch(&format!(
+            "BEGIN;
+             CREATE TEMP TABLE copies AS
+                 WITH RECURSIVE ids (new) AS (SELECT max(id) + 1 FROM tasks UNION ALL SELECT new + 1 FROM ids WHERE new < {total})
+                 SELECT new, iif(new % 2, {odd}, {even}) AS old FROM ids;
+             INSERT INTO tasks SELECT new, 'copy' || new, settled, json_set(data, '$.id', new, '$.token', 'copy' || new)
+                 FROM copies JOIN tasks ON id = old;
+             INSERT INTO orders SELECT new, NULL, data FROM copies JOIN orders ON task = old;
+             UPDATE counters SET data = json_set(data, '$.task', {total});
+             COMMIT"
+        ))?;
+        self.daemon().map(drop)
+    }
+
+    /// Puts one of this machine's programs on the sandbox's `PATH`. Whether it has it.
+    pub(super) fn borrow(&self, program: &str) -> bool {
+        files::find_program(program, std::env::var_os("PATH").as_deref()).is_some_and(|it| {
+            std::os::unix::fs::symlink(it, self.path("bin").join(program)).is_ok()
+        })
+    }
+}
+
+impl Deref for Rig {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+fn open_pipe(path: &Path) -> Result<File> {
+    Ok(File::options().read(true).write(true).open(path)?)
+}
+
+pub(super) fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    let start = Instant::now();
+    work().map(|()| start.elapsed())
+}
+
+/// So that what was written before is not part of what is measured next.
+pub(super) fn settle() -> Result<()> {
+    Ok(Command::new("sync").status().map(drop)?)
+}
+
+/// The sum of the numbers on the lines of a file of `/proc` that have `name`.
+fn sum(path: &Path, name: &str) -> f64 {
+    let text = fs::read_to_string(path).unwrap_or_default();
+    let lines = text.lines().filter(|line| line.starts_with(name));
+    lines.filter_map(|line| line.split_whitespace().nth(1)?.parse::<f64>().ok()).sum()
+}
+
+/// Their memory, with each shared page divided among all who share it.
+pub(super) fn pss(pids: &[u32]) -> f64 {
+    pids.iter().map(|pid| 1024.0 * sum(format!("/proc/{pid}/smaps_rollup").as_ref(), "Pss:")).sum()
+}
+
+/// How often their threads wake in a second, once those that were idle have ended.
+pub(super) fn wakeups(pids: &[u32]) -> f64 {
+    const WINDOW: Duration = Duration::from_secs(20);
+    let count = || -> f64 {
+        let threads =
+            pids.iter().flat_map(|pid| files::children(format!("/proc/{pid}/task").as_ref()));
+        threads.map(|thread| sum(&thread.join("status"), "voluntary_ctxt_switches")).sum()
+    };
+    std::thread::sleep(Duration::from_secs(12));
+    let before = count();
+    std::thread::sleep(WINDOW);
+    (count() - before) / WINDOW.as_secs_f64()
+}
+
+/// Of a process itself, and of its children that have ended.
+pub(super) fn cpu_time(pid: u32) -> Result<[Duration; 2]> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let fields = stat.rsplit_once(") ").context("no such process")?.1.split(' ');
+    let ticks: Vec<u64> = fields.skip(11).take(4).map(str::parse).collect::<Result<_, _>>()?;
+    Ok([ticks[0] + ticks[1], ticks[2] + ticks[3]].map(|ticks| Duration::from_millis(10 * ticks)))
+}

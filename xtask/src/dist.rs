@@ -1,0 +1,61 @@
+//! The release archive: the binary, completions, man pages and licences.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use inspan_sys::files;
+
+/// Each shell, and where it looks below a prefix.
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/inspan"),
+    ("fish", "share/fish/vendor_completions.d/inspan.fish"),
+    ("zsh", "share/zsh/site-functions/_inspan"),
+];
+const PAPERS: [&str; 3] = ["LICENSE-APACHE", "LICENSE-MIT", "README.md"];
+
+/// It is laid out as a prefix, so that unpacking it into one installs it.
+pub(crate) fn run() -> Result<()> {
+    let (inspan, platform) = (crate::release()?, host()?);
+    let (dist, name) = (
+        crate::target_dir().join("dist"),
+        format!("inspan-{}-{platform}", env!("CARGO_PKG_VERSION")),
+    );
+    let prefix = dist.join(&name);
+    files::remove(&prefix)?;
+    let place = |path: &str| {
+        let path = prefix.join(path);
+        fs::create_dir_all(path.with_file_name("")).map(|()| path)
+    };
+    fs::copy(&inspan, place("bin/inspan")?)?;
+    for (shell, path) in COMPLETIONS {
+        fs::write(
+            place(path)?,
+            output(Command::new(&inspan).env_clear().args(["completions", shell]))?,
+        )?;
+    }
+    output(Command::new(&inspan).env_clear().arg("man").arg(prefix.join("share/man/man1")))?;
+    for paper in PAPERS {
+        fs::copy(crate::root().join(paper), place(&format!("share/doc/inspan/{paper}"))?)?;
+    }
+    let archive = format!("{name}.tar.gz");
+    output(Command::new("tar").args(["-czf", &archive, &name]).current_dir(&dist))?;
+    files::remove(&prefix)?;
+    println!("{}", files::resolve(&dist.join(archive)).display());
+    Ok(())
+}
+
+/// The triple of this machine.
+pub(crate) fn host() -> Result<String> {
+    Ok(output(Command::new("rustc").args(["--print", "host-tuple"]))?.trim().to_owned())
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}

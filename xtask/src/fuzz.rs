@@ -1,0 +1,78 @@
+//! Runs the targets of `fuzz/` under libFuzzer, on stable Rust.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use inspan_sys::files;
+
+use crate::{cargo, root, target_dir};
+
+const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
+    -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
+    -Cllvm-args=-sanitizer-coverage-trace-compares";
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Target {
+    Adapters,
+    Flows,
+    Frames,
+    Imports,
+}
+
+impl Target {
+    /// Its name, and the crate whose words it is given.
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Adapters => ("adapters", "agents"),
+            Self::Flows => ("flows", "config"),
+            Self::Frames => ("frames", "protocol"),
+            Self::Imports => ("imports", "import"),
+        }
+    }
+}
+
+pub(crate) fn run(targets: &[Target], seconds: u32) -> Result<()> {
+    // With a target named, build scripts are left without the flags.
+    let (dir, host) = (target_dir().join("fuzz"), crate::dist::host()?);
+    let mut build = cargo();
+    build.args(["build", "--locked", "--profile=fuzz", "-p=inspan-fuzz", "--features=engine"]);
+    build.args(["--target", &host, "--target-dir"]).arg(&dir).env("RUSTFLAGS", COVERAGE);
+    ensure!(build.status()?.success(), "the build failed");
+
+    for target in if targets.is_empty() { Target::value_variants() } else { targets } {
+        let (name, of_crate) = target.names();
+        let (corpus, seeds) = (dir.join(name), root().join("fuzz/seeds").join(name));
+        fs::create_dir_all(&corpus)?;
+        let words = corpus.with_extension("dict");
+        fs::write(&words, dictionary(&root().join("crates").join(of_crate).join("src")))?;
+        let mut fuzzer = Command::new(dir.join(&host).join("fuzz/fuzz"));
+        fuzzer.env_clear().env("FUZZ_TARGET", name).env("RUST_BACKTRACE", "1");
+        fuzzer.envs(Some(("TMPDIR", Path::new("/dev/shm"))).filter(|(_, it)| it.is_dir()));
+        fuzzer.args(["-timeout=10", "-max_len=16384", "-verbosity=0", "-print_final_stats=1"]);
+        fuzzer.arg(format!("-max_total_time={seconds}")).arg(format!("-dict={}", words.display()));
+        fuzzer.arg(format!("-artifact_prefix={}/found-", seeds.display())).args([&corpus, &seeds]);
+        println!("Fuzzing {name} for {seconds} s");
+        ensure!(fuzzer.status()?.success(), "{name} failed; the input is in {}", seeds.display());
+    }
+    Ok(())
+}
+
+/// The words that the source has in quotes, and the numbers at which sums overflow.
+fn dictionary(dir: &Path) -> String {
+    let mut words = BTreeSet::from([u64::MAX.to_string(), i64::MIN.to_string(), "1e308".into()]);
+    let mut paths: Vec<PathBuf> = files::children(dir).collect();
+    while let Some(path) = paths.pop() {
+        paths.extend(files::children(&path));
+        let is_word = |it: &&str| {
+            (1..40).contains(&it.len())
+                && it.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_/-".contains(&byte))
+        };
+        let source = fs::read_to_string(path).unwrap_or_default();
+        words.extend(source.split('"').filter(is_word).map(str::to_owned));
+    }
+    words.iter().map(|word| format!("\"{word}\"\n")).collect()
+}
