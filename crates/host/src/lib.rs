@@ -7,6 +7,7 @@ mod child;
 pub mod client;
 pub mod journal;
 mod limits;
+mod log;
 mod oversight;
 mod sandbox;
 mod screen;

@@ -11,11 +11,12 @@ use inspan_protocol::host::{FromHost, Launch, Letter, Snapshot, ToHost, VERSION}
 use inspan_sys::{RunPlace, faults};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use crate::child::Child;
 use crate::journal::Journal;
 use crate::limits::Limits;
+use crate::log::{Log, WRITE_RETRY};
 use crate::terminal::Terminal;
 use crate::viewers::{Call, ViewerId, Viewers};
 
@@ -25,8 +26,6 @@ const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
 const EXIT_GRACE: Duration = Duration::from_secs(5);
 /// For one in a terminal, which will not exit by itself, to save its conversation.
 const TERMINAL_GRACE: Duration = Duration::from_millis(500);
-const WRITE_RETRY: Duration = Duration::from_millis(500);
-const TAIL_BYTES: usize = 16 << 10;
 /// Of a message or of an agent's text, in the journal.
 const TEXT_BYTES: usize = 256 << 10;
 
@@ -53,13 +52,6 @@ pub(crate) struct Host {
     sweep: Option<JoinHandle<()>>,
 }
 
-/// Where events go.
-struct Log {
-    journal: Journal,
-    viewers: Viewers,
-    tail: String,
-}
-
 enum Progress {
     /// These wait for its acknowledgement.
     Offered(Vec<ViewerId>),
@@ -75,7 +67,7 @@ impl Host {
     ) -> io::Result<()> {
         let mut children = signal(SignalKind::child())?;
         let mut terminate = signal(SignalKind::terminate())?;
-        let mut log = Log { journal, viewers: Viewers::listen(listener)?, tail: String::new() };
+        let mut log = Log::new(journal, Viewers::listen(listener)?);
         log.record(RunEvent::Starting { version: VERSION });
         if log.journal.is_behind() {
             return Err(io::Error::other("its journal cannot be written"));
@@ -393,27 +385,6 @@ impl Host {
         if self.sweep.is_none() && self.patience_ends.is_some_and(|at| at <= now) {
             self.sweep = Some(self.child.end_family());
         }
-    }
-}
-
-impl Log {
-    fn record(&mut self, event: RunEvent) {
-        if let RunEvent::Output { text } = &event {
-            self.tail = text::tail(&format!("{}{text}", self.tail), TAIL_BYTES);
-        }
-        self.journal.append(event).iter().for_each(|line| self.viewers.publish(line));
-    }
-
-    /// Records the end, and stays for as long as the journal has yet to take it.
-    async fn close(mut self, exit: Exit) -> io::Result<()> {
-        let tail = std::mem::take(&mut self.tail);
-        self.record(RunEvent::Ended { exit, tail });
-        while self.journal.is_behind() {
-            sleep(WRITE_RETRY).await;
-            self.journal.flush();
-        }
-        self.viewers.close().await;
-        Ok(())
     }
 }
 

@@ -11,6 +11,7 @@ mod form;
 mod help;
 mod home;
 mod key;
+mod panes;
 mod prompt;
 mod review;
 mod schedules;

@@ -1,0 +1,44 @@
+//! Where a run's events go: to its journal, and then to its viewers.
+
+use std::io;
+use std::time::Duration;
+
+use inspan_core::{Exit, RunEvent, text};
+use tokio::time::sleep;
+
+use crate::journal::Journal;
+use crate::viewers::Viewers;
+
+pub(crate) const WRITE_RETRY: Duration = Duration::from_millis(500);
+const TAIL_BYTES: usize = 16 << 10;
+
+pub(crate) struct Log {
+    pub(crate) journal: Journal,
+    pub(crate) viewers: Viewers,
+    tail: String,
+}
+
+impl Log {
+    pub(crate) fn new(journal: Journal, viewers: Viewers) -> Self {
+        Self { journal, viewers, tail: String::new() }
+    }
+
+    pub(crate) fn record(&mut self, event: RunEvent) {
+        if let RunEvent::Output { text } = &event {
+            self.tail = text::tail(&format!("{}{text}", self.tail), TAIL_BYTES);
+        }
+        self.journal.append(event).iter().for_each(|line| self.viewers.publish(line));
+    }
+
+    /// Records the end, and stays for as long as the journal has yet to take it.
+    pub(crate) async fn close(mut self, exit: Exit) -> io::Result<()> {
+        let tail = std::mem::take(&mut self.tail);
+        self.record(RunEvent::Ended { exit, tail });
+        while self.journal.is_behind() {
+            sleep(WRITE_RETRY).await;
+            self.journal.flush();
+        }
+        self.viewers.close().await;
+        Ok(())
+    }
+}
