@@ -15,7 +15,7 @@ jobs:
     timeout-minutes: 45
     # The end-to-end tests need root, namespaces, and a Chromium that is not a snap.
     container:
-      image: rust:1-trixie
+      image: rust:1.95-trixie
       options: --init --privileged
     steps:
       - uses: actions/checkout@v5
@@ -28,4 +28,4 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run
-      - run: cargo package --workspace --locked --no-verify
+      - run: cargo package --workspace --locked

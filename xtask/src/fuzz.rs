@@ -52,7 +52,13 @@ pub(crate) fn run(targets: &[Target], seconds: u32) -> Result<()> {
         let mut fuzzer = Command::new(dir.join(&host).join("fuzz/fuzz"));
         fuzzer.env_clear().env("FUZZ_TARGET", name).env("RUST_BACKTRACE", "1");
         fuzzer.envs(Some(("TMPDIR", Path::new("/dev/shm"))).filter(|(_, it)| it.is_dir()));
-        fuzzer.args(["-timeout=10", "-max_len=16384", "-verbosity=0", "-print_funcs=0", "-print_final_stats=1"]);
+        fuzzer.args([
+            "-timeout=10",
+            "-max_len=16384",
+            "-verbosity=0",
+            "-print_funcs=0",
+            "-print_final_stats=1",
+        ]);
         fuzzer.arg(format!("-max_total_time={seconds}")).arg(format!("-dict={}", words.display()));
         fuzzer.arg(format!("-artifact_prefix={}/found-", seeds.display())).args([&corpus, &seeds]);
         println!("Fuzzing {name} for {seconds} s");

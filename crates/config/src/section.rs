@@ -88,7 +88,7 @@ impl Section {
                 Some(key) => Err(table.fault(
                     key,
                     format!("a repository cannot set `{key}`"),
-                    "move it to your own config, and commit its removal",
+                    "move it to your own config",
                 )),
                 None => Self::shared(table),
             }

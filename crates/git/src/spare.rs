@@ -1,12 +1,13 @@
 //! A worktree that is made before any task needs it.
 
 use std::fs;
+use std::time::Duration;
 
 use inspan_core::CommitId;
 use inspan_sys::{At, faults};
 
 use crate::worktree::UNFINISHED;
-use crate::{Result, Worktree};
+use crate::{GitError, Result, Worktree};
 
 impl Worktree {
     /// On no branch, at its head.
@@ -30,6 +31,7 @@ impl Worktree {
 
     /// Puts a spare that is at `from` on the task's branch, and returns the files that changed.
     pub fn take_over(&self, from: &CommitId) -> Result<Vec<std::path::PathBuf>> {
+        self.must_be_untouched(from)?;
         let (head, mut changed) = (&self.tree.head, Vec::new());
         self.make_branch(head)?;
         faults::point("spare-after-branch");
@@ -37,9 +39,25 @@ impl Worktree {
         if from != head {
             changed.extend(self.repo.changes(from, head)?.into_iter().map(|change| change.path));
             self.git("read-tree -m -u").args([from, head]).run()?;
-            self.finish()?;
         }
+        self.finish()?;
         self.mark_whole().map(|()| changed)
+    }
+
+    /// Once it is set up. Until its index is a second newer than its files, git reads them all to
+    /// tell whether they have changed.
+    pub fn seal_spare(&self) -> Result<()> {
+        std::thread::sleep(Duration::from_secs(1));
+        self.git("update-index -q --refresh --force-write-index").run()?;
+        self.must_be_untouched(&self.tree.head)
+    }
+
+    /// Whatever is changed in a spare would become a task's work.
+    fn must_be_untouched(&self, commit: &CommitId) -> Result<()> {
+        let status = self.status()?;
+        (status.is_clean() && status.head == commit.0).then_some(()).ok_or_else(|| {
+            GitError::Unfit("it has a commit, or changes to files that are not ignored".to_owned())
+        })
     }
 
     pub fn remove_spare(&self) -> Result<()> {

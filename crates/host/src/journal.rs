@@ -182,7 +182,10 @@ pub fn before_last(path: &Path, bytes: u64) -> (u64, u64) {
     // If the last entry is itself longer than that, it is shown whole.
     let mut starts = std::iter::successors(Some(bytes.max(1)), |bytes| bytes.checked_mul(2))
         .map_while(|it| length.checked_sub(it));
-    (starts.find_map(|start| seq_after(&mut file, start)).map_or(0, |seq| seq.saturating_sub(1)), length)
+    (
+        starts.find_map(|start| seq_after(&mut file, start)).map_or(0, |seq| seq.saturating_sub(1)),
+        length,
+    )
 }
 
 /// Moves to a little before the entry after `seq`, by halving. The torn line there is passed over.

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use inspan_core::{CommitId, Environment, Origin, Refusal, Script, Settings, Source, Task, Token};
 use inspan_git::Worktree;
-use inspan_sys::files;
+use inspan_sys::{Lock, files};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
@@ -20,22 +20,14 @@ use crate::state::Daemon;
 
 /// If a lock file has changed since a spare was set up, or one whose name starts with any of these,
 /// it is set up again.
-const MANIFESTS: [&str; 7] = [
-    "Gemfile",
-    "build.gradle",
-    "go.sum",
-    "package.json",
-    "pom.xml",
-    "pyproject.toml",
-    "requirements",
-];
+const MANIFESTS: &str = "Cargo.toml Gemfile Package. Pipfile Podfile build.gradle composer.json deno.json \
+    environment.y go.mod go.sum mix.exs npm-shrinkwrap package.json pom.xml pubspec pyproject.toml \
+    requirements setup.cfg setup.py .gitmodules .nvmrc .python-version .tool-versions rust-toolchain";
 
 #[derive(Default)]
 pub(crate) struct Spares {
     /// The repositories that tasks have started in, each as its last task had it.
     used: Mutex<BTreeMap<PathBuf, (Source, Environment)>>,
-    /// Held while a spare is claimed or thrown away.
-    hands: Mutex<()>,
     pub(crate) due: Notify,
 }
 
@@ -76,8 +68,8 @@ impl Spare {
             changed.inspect_err(|error| tracing::warn!("cannot use a spare workspace: {error}"));
         let is_manifest = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            MANIFESTS.iter().any(|it| name.starts_with(it))
-                || name.split(['.', '-']).skip(1).any(|part| part == "lock")
+            MANIFESTS.split(' ').any(|it| name.starts_with(it))
+                || name.split(['.', '-']).skip(1).any(|part| part.starts_with("lock"))
         };
         let is_alike = self.recipe == Recipe::of(&task.settings) && !self.recipe.setup.is_empty();
         is_alike && changed.is_ok_and(|changed| !changed.iter().any(is_manifest))
@@ -117,13 +109,19 @@ impl Daemon {
             .as_ref()
             .and_then(|it| it.dir.file_name()?.to_str()?.strip_prefix(PREFIX));
         let (Some(name), [worktree]) = (name, worktrees) else { return Ok(None) };
-        let _hands = lock(&self.spares.hands);
+        let Some(_hands) = self.hold_spare(name) else { return Ok(None) };
         let Some(spare) = self.spares().find(|spare| spare.token.0 == name) else {
             return Ok(None);
         };
         let is_whole = worktree.claim()?;
         files::remove(&self.home.spares().join(name))?;
         Ok(is_whole.then_some(spare))
+    }
+
+    /// While it is claimed or thrown away. `None` if it is gone.
+    fn hold_spare(&self, token: &str) -> Option<Lock> {
+        let dir = self.home.spares().join(token);
+        Lock::take(&dir.join("lock")).ok().filter(|_| record(&dir).exists())
     }
 
     /// Has the spares of a task's repository made up to their number.

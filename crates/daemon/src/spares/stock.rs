@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use inspan_config::{Config, DEFAULT_FLOW};
 use inspan_core::{
     CommitId, Environment, Exit, Flags, LOCAL, MARK_VARIABLE, Order, RUN_HOME_VARIABLE, Refusal,
@@ -27,12 +28,16 @@ use crate::state::Daemon;
 const COURTESY: Duration = Duration::from_millis(200);
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Looks at the start, when the config is edited, and after a task has started.
+/// Looks at the start, when the config is edited or a command trusted, and after a task has started.
 pub(crate) async fn run(daemon: Arc<Daemon>) {
     loop {
-        let shared = Arc::clone(&daemon);
+        let (shared, mut world) = (Arc::clone(&daemon), daemon.world.clone());
+        let grants = daemon.world().grants.clone();
         let _ = tokio::task::spawn_blocking(move || shared.restock()).await;
-        daemon.spares.due.notified().await;
+        tokio::select! {
+            () = daemon.spares.due.notified() => {}
+            Ok(()) = world.wait_for(|it| it.grants != grants).map(|it| it.map(drop)) => {}
+        }
         tokio::time::sleep(COURTESY).await;
     }
 }
@@ -50,7 +55,11 @@ impl Daemon {
             self.spares().map(|it| (it.source.path.clone(), (it.source, self.environment.clone()))),
         );
         sources.extend(lock(&self.spares.used).clone());
-        for (path, (source, environment)) in sources {
+        for (path, (mut source, environment)) in sources {
+            // The last task's base may have been a branch of no lasting use.
+            if let Ok(None) = Git::new(environment.clone()).repo(&source).tip(&source.base) {
+                source = self.usual_source(&config, &path).unwrap_or(source);
+            }
             if let Err(error) = self.restock_repo(&config, &source, &environment) {
                 tracing::warn!("cannot keep spare workspaces of {}: {error}", path.display());
             }
@@ -146,15 +155,16 @@ impl Daemon {
             .setup
             .iter()
             .try_for_each(|script| self.run_script(spare, script, "setup", environment))?;
+        worktree.seal_spare()?;
         spare.is_ready = true;
         self.keep_record(spare)
     }
 
     fn throw_away(&self, spare: &Spare, environment: &Environment) -> Result<(), Refusal> {
-        let (_hands, dir) = (lock(&self.spares.hands), self.home.spares().join(&spare.token.0));
+        let Some(_hands) = self.hold_spare(&spare.token.0) else { return Ok(()) };
         let world = self.world();
         let mut workspaces = world.tasks.values().filter_map(|task| task.workspace.as_ref());
-        if !dir.exists() || workspaces.any(|workspace| workspace.dir == spare.dir) {
+        if workspaces.any(|workspace| workspace.dir == spare.dir) {
             return Ok(());
         }
         self.keep_record(&Spare { is_ready: false, ..spare.clone() })?;
@@ -167,7 +177,7 @@ impl Daemon {
         }
         spare.worktree(environment.clone()).remove_spare()?;
         files::remove(&spare.dir)?;
-        Ok(files::remove(&dir)?)
+        Ok(files::remove(&self.home.spares().join(&spare.token.0))?)
     }
 
     fn keep_record(&self, spare: &Spare) -> Result<(), Refusal> {

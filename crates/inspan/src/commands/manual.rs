@@ -52,23 +52,37 @@ mod tests {
         format!("- `{short}{arg}`{help}\n")
     }
 
-    fn sections(command: &mut Command, is_top: bool) -> String {
-        let usage =
-            command.render_usage().to_string().replace("Usage: ", "").replace(" [OPTIONS]", "");
+    /// `add` has most flags, and `of_add` are its items. Later commands only name those.
+    fn sections(command: &mut Command, of_add: &mut Vec<String>) -> String {
+        let usage = command.render_usage().to_string();
+        let usage = usage.replace("Usage: ", "").replace(" [OPTIONS]", "");
         let about = command.get_long_about().or(command.get_about()).cloned().unwrap_or_default();
         let is_shown = |arg: &&Arg| {
             let is_everywhere = ["help", "json"].contains(&arg.get_id().as_str());
-            !arg.is_hide_set() && (is_top || !is_everywhere)
+            !arg.is_hide_set() && (command.get_name() == "inspan" || !is_everywhere)
         };
-        let items: String = command.get_arguments().filter(is_shown).map(item).collect();
+        let (shared, own): (Vec<_>, Vec<_>) = (command.get_arguments().filter(is_shown))
+            .partition(|arg| arg.get_long().is_some() && of_add.contains(&item(arg)));
+        let mut items: Vec<String> = own.into_iter().map(item).collect();
+        if command.get_name() == "add" && of_add.is_empty() {
+            of_add.clone_from(&items);
+        }
+        let shared = Vec::from_iter(shared.iter().filter_map(|arg| arg.get_long()));
+        items.extend(
+            (!shared.is_empty()).then(|| format!("- As for `add`: `--{}`\n", shared.join(" --"))),
+        );
         let after = command.get_after_help().map(|it| format!("```text\n{it}\n```\n"));
-        let parts =
-            [format!("## `{usage}`\n"), format!("{about}.\n"), items, after.unwrap_or_default()];
+        let parts = [
+            format!("## `{usage}`\n"),
+            format!("{about}.\n"),
+            items.concat(),
+            after.unwrap_or_default(),
+        ];
         let own: String =
             parts.iter().filter(|it| !it.is_empty()).flat_map(|it| ["\n", it]).collect();
         let below =
             command.get_subcommands_mut().filter(|it| !it.is_hide_set() && it.get_name() != "help");
-        own + &below.map(|it| sections(it, false)).collect::<String>()
+        own + &below.map(|it| sections(it, of_add)).collect::<String>()
     }
 
     #[test]
@@ -76,7 +90,7 @@ mod tests {
         let mut command = Args::command();
         command.build();
         let page = "# Commands\n\nThis page is generated from `inspan help`.\n".to_owned()
-            + &sections(&mut command, true);
+            + &sections(&mut command, &mut Vec::new());
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(PAGE, &page).unwrap();
         }

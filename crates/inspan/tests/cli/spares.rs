@@ -88,3 +88,35 @@ fn a_kill_while_one_is_made_or_taken_loses_nothing() {
         until("one worktree", || (s.sh("git worktree list | wc -l") == "2").then_some(()));
     }
 }
+
+#[test]
+fn what_was_changed_in_a_spare_by_hand_is_no_tasks_work() {
+    let s = sandbox();
+    configure(&s, 1, SETUP);
+    for (change, n) in
+        ["touch junk", "rm b", "touch junk; git add junk; git commit -qm x"].iter().zip(1..)
+    {
+        has_spares(&s, 1);
+        s.sh(&format!("cd ../home/workspaces/ready-$(ls ../home/spares)/repo; {change}"));
+        s.reaches(s.add_auto(&format!("touch f{n}")), "done");
+        assert_eq!(s.sh("git show --format= --name-only"), format!("f{n}"));
+    }
+}
+
+#[test]
+fn they_are_made_once_trusted_and_outlast_a_base_that_is_deleted() {
+    let s = sandbox();
+    s.write("repo/.inspan/config.toml", SETUP);
+    s.sh("git add .; git commit -qm setup; git branch brief");
+    configure(&s, 1, "");
+    s.sh("inspan daemon start");
+    until("the log", || s.sh("inspan daemon log").contains("not trusted").then_some(()));
+    s.sh("inspan trust");
+    has_spares(&s, 1);
+
+    s.reaches(s.add("touch c", "--base brief --auto-land --check true"), "done");
+    has_spares(&s, 1);
+    s.sh("git branch -D brief");
+    configure(&s, 2, "");
+    has_spares(&s, 2);
+}
