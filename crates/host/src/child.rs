@@ -12,14 +12,12 @@ use inspan_core::{Exit, MARK_VARIABLE, ProcessId};
 use inspan_protocol::host::{Driver, Launch};
 use inspan_sys::process;
 use inspan_sys::sweep::Sweep;
-use rustix::io::Errno;
+use rustix::io::{Errno, ioctl_fionbio};
 use rustix::process::{WaitOptions, wait};
-use tokio::io::AsyncWriteExt;
-use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 
-use crate::sandbox;
 use crate::terminal::Terminal;
+use crate::{sandbox, wire};
 
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(3);
@@ -36,7 +34,7 @@ pub(crate) struct Child {
 }
 
 /// A pipe from the process; `None` once it has ended.
-pub(crate) struct Stream(Option<pipe::Receiver>);
+pub(crate) struct Stream(Option<wire::Reader>);
 
 /// This end of a process's standard streams.
 struct Ends {
@@ -68,17 +66,14 @@ impl Child {
             false => on_pipes(launch, scratch).map(|(pid, ends)| (pid, ends, None))?,
         };
         let id = process::identify(pid).ok().flatten();
-        let input = ends
-            .input
-            .map(|fd| pipe::Sender::from_owned_fd_unchecked(nonblocking(fd)?))
-            .transpose()?;
+        let input = ends.input.map(feed).transpose()?;
         let (output, errors) = (Stream::new(Some(ends.output))?, Stream::new(ends.errors)?);
-        Ok((Self { pid, id, input: input.map(feed), output, errors, family }, terminal))
+        Ok((Self { pid, id, input, output, errors, family }, terminal))
     }
 
     pub(crate) fn write(&self, text: String) {
         // A process that has closed its input has no use for more.
-        let _ = self.input.as_ref().map(|input| input.send(text));
+        let _ = self.input.as_ref().filter(|_| !text.is_empty()).map(|input| input.send(text));
     }
 
     pub(crate) fn close_input(&mut self) {
@@ -151,30 +146,23 @@ fn on_terminal(launch: &Launch) -> io::Result<(u32, Ends, Terminal)> {
     Ok((command.spawn(device).map_err(plain)?.id(), ends, terminal))
 }
 
-fn nonblocking(fd: OwnedFd) -> io::Result<OwnedFd> {
-    rustix::io::ioctl_fionbio(&fd, true)?;
-    Ok(fd)
-}
-
 /// Writes in the background, so that a process that does not read holds nothing up.
-fn feed(mut pipe: pipe::Sender) -> mpsc::UnboundedSender<String> {
+fn feed(pipe: OwnedFd) -> io::Result<mpsc::UnboundedSender<String>> {
+    ioctl_fionbio(&pipe, true)?;
     let (sender, mut texts) = mpsc::unbounded_channel::<String>();
     tokio::spawn(async move {
         while let Some(text) = texts.recv().await
-            && pipe.write_all(text.as_bytes()).await.is_ok()
+            && wire::write(&pipe, text.as_bytes()).await.is_ok()
         {}
     });
-    sender
+    Ok(sender)
 }
 
 impl Stream {
     const PIECE_BYTES: usize = 64 << 10;
 
     fn new(reader: Option<OwnedFd>) -> io::Result<Self> {
-        reader
-            .map(|fd| pipe::Receiver::from_owned_fd_unchecked(nonblocking(fd)?))
-            .transpose()
-            .map(Self)
+        reader.map(wire::reader).transpose().map(Self)
     }
 
     /// Never returns once the pipe has ended.

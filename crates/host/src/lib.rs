@@ -5,6 +5,7 @@
 
 mod child;
 pub mod client;
+pub mod console;
 pub mod journal;
 mod limits;
 mod log;
@@ -15,6 +16,7 @@ mod scrollback;
 mod supervise;
 mod terminal;
 mod viewers;
+mod wire;
 
 use std::io::{self, BufRead, Write};
 use std::os::unix::net::UnixListener;

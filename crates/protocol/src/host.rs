@@ -191,9 +191,10 @@ pub enum ToHost {
         cols: u16,
         rows: u16,
     },
-    /// Asks for a `paint`. An observer may send it too.
+    /// Asks for a `paint`. An observer may send it too. If a controller's comes with the descriptor
+    /// of a terminal, the host paints that instead, shows all output there, and reads its keys.
     Repaint,
-    /// The same, for `cells`.
+    /// Asks for `cells`. An observer may send it too.
     Look,
     /// From one of the agent's hooks, in place of `hello`.
     Hook {
@@ -225,6 +226,8 @@ pub enum FromHost {
     },
     Paint(TerminalState),
     Cells(Cells),
+    /// The detach key was typed at a lent terminal, or it has closed. The connection ends next.
+    Detached,
     /// What a hook is to print.
     HookReply {
         output: String,

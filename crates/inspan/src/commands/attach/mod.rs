@@ -7,6 +7,7 @@ use std::io::{IsTerminal, stdin, stdout};
 use std::time::Duration;
 
 use inspan_core::{Refusal, RunEvent, State, TaskId};
+use inspan_host::console;
 use inspan_protocol::api::{Action, LogItem};
 use inspan_protocol::host::Role;
 use inspan_protocol::view::{RunView, TaskView};
@@ -119,7 +120,7 @@ fn need_terminal(command: &str) -> Result<(), Refusal> {
 async fn converse(id: TaskId, cx: &Context) -> Outcome {
     cx.out.remark(format!(
         "Leave the agent to let task {id} go on. {} only detaches.",
-        terminal::DETACH_KEY_NAME
+        console::DETACH_KEY_NAME
     ));
     let is_theirs =
         |task: &TaskView| task.row.state == State::Paused && terminal_run(task).is_some();

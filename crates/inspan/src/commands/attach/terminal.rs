@@ -1,26 +1,23 @@
-//! Being a run's terminal, straight from its host.
+//! Being a run's terminal. A host on this machine is lent the terminal itself; for any other, keys
+//! and output are passed on.
 
 use std::io::{Write, stdin, stdout};
+use std::os::fd::OwnedFd;
 
 use inspan_agents::Decoder;
 use inspan_core::Refusal;
 use inspan_host::client::Connection;
+use inspan_host::console::{self, RESET};
 use inspan_protocol::host::{ErrorCode, FromHost, Role, ToHost};
 use inspan_protocol::view::RunView;
 use inspan_sys::At;
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
-use tokio::signal::unix::{SignalKind, signal};
+use rustix::fs::{Mode, OFlags};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr, ttyname};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Keyboard;
+use super::keyboard::neglected;
 use crate::client::Client;
-
-pub(super) const DETACH_KEY_NAME: &str = "Ctrl-]";
-/// As it is sent plainly, and in the two extended keyboard modes that a program may have set.
-const DETACH_KEYS: [&str; 3] = ["\x1d", "\x1b[93;5u", "\x1b[27;5;93~"];
-
-/// Undoes what a program may have set, and leaves the cursor at the foot of the screen.
-const RESET: &str = "\x1b[<u\x1b[>4m\x1b[?1;6;9;1000;1002;1003;1004;1005;1006;1015;1047;2004;2026l\x1b>\x1b(B\
-                     \x1b[4l\x1b[?7;25h\x1b[m\x1b[r\x1b[999H\r\n";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Leaving {
@@ -49,14 +46,14 @@ impl Drop for Raw {
     }
 }
 
-/// Nothing is filtered: here the program has the terminal. One that has closed also ends the input.
-fn show(data: &str) {
-    let _ = stdout().write_all(data.as_bytes()).and_then(|()| stdout().flush());
-}
-
-fn size() -> Option<ToHost> {
-    let size = tcgetwinsize(stdout()).ok().filter(|size| size.ws_col > 0)?;
-    Some(ToHost::Resize { cols: size.ws_col, rows: size.ws_row })
+/// What outlasts any one connection to the host.
+struct Attachment<'a> {
+    drives: bool,
+    may_lend: bool,
+    keyboard: &'a mut Keyboard,
+    decoder: Decoder,
+    resized: Signal,
+    terminated: Signal,
 }
 
 pub(super) async fn attach(
@@ -66,54 +63,104 @@ pub(super) async fn attach(
     client: &Client,
 ) -> Result<Leaving, Refusal> {
     let socket = run.socket.clone().unwrap_or_default();
-    let mut resized = signal(SignalKind::window_change()).at("watch", "the terminal")?;
-    let mut terminated = signal(SignalKind::terminate()).at("watch", "the terminal")?;
-    let (mut decoder, mut raw) = (Decoder::default(), None);
-    loop {
-        // The host paints for the size that it has, so that is set first.
-        let hello = ToHost::Hello { role, from: None, lifecycle_only: false };
-        let Some(stream) = client.connect_to_host(&socket).await else {
-            return Ok(Leaving::RunEnded);
-        };
-        let Ok((mut host, ..)) = Connection::over(stream, &hello).await else {
-            return Ok(Leaving::RunEnded);
-        };
-        let drives = role == Role::Controller;
-        let mut frames: Vec<ToHost> =
-            size().filter(|_| drives).into_iter().chain([ToHost::Repaint]).collect();
-        let mut is_painted = false;
+    let mut attachment = Attachment {
+        drives: role == Role::Controller,
+        may_lend: role == Role::Controller,
+        keyboard,
+        decoder: Decoder::default(),
+        resized: signal(SignalKind::window_change()).at("watch", "the terminal")?,
+        terminated: signal(SignalKind::terminate()).at("watch", "the terminal")?,
+    };
+    let (hello, mut raw) = (ToHost::Hello { role, from: None, lifecycle_only: false }, None);
+    while let Some(stream) = client.connect_to_host(&socket).await
+        && let Ok((host, ..)) = Connection::over(stream, &hello).await
+    {
         raw.get_or_insert_with(Raw::enter);
+        if let Some(leaving) = attachment.follow(host).await {
+            return Ok(leaving);
+        }
+    }
+    Ok(Leaving::RunEnded)
+}
+
+impl Attachment<'_> {
+    /// `None` asks for a new connection. If a frame cannot be sent, the next read says why.
+    async fn follow(&mut self, mut host: Connection) -> Option<Leaving> {
+        // The host paints for the size that it has, so that is set first.
+        self.resize(&mut host).await;
+        let mut is_lent = self.ask_for_paint(&mut host).await;
+        let mut is_painted = false;
         loop {
-            for frame in frames.drain(..) {
-                // If the host has gone, the next read says so.
-                let _ = host.send(&frame).await;
-            }
             tokio::select! {
                 frame = host.next() => match frame {
+                    // An older host, or one behind a relay, never got the terminal.
                     Some(FromHost::Paint(state)) => {
-                        show(&format!("{RESET}{}\x1b[H{}", "\n".repeat(state.rows.into()), state.paint));
-                        is_painted = true;
+                        show(&console::painting(&state));
+                        (is_painted, is_lent) = (true, false);
                     }
                     Some(FromHost::Screen { data }) if is_painted => show(&data),
-                    Some(FromHost::Error { code: ErrorCode::Lagged, .. }) => break,
+                    Some(FromHost::Detached) => return Some(Leaving::Detached),
+                    Some(FromHost::Error { code: ErrorCode::Lagged, .. }) => return None,
                     Some(_) => {}
-                    None => return Ok(Leaving::RunEnded),
+                    None => return Some(Leaving::RunEnded),
                 },
-                keys = keyboard.next() => {
-                    let Some(mut data) = keys.map(|keys| decoder.text(&keys)) else { return Ok(Leaving::Detached) };
-                    let detach = DETACH_KEYS.iter().filter_map(|key| data.find(key)).min();
-                    data.truncate(detach.unwrap_or(data.len()));
-                    let interrupts = !drives && data.contains('\x03');
-                    if drives && !data.is_empty() {
-                        let _ = host.send(&ToHost::Input { data }).await;
-                    }
-                    if detach.is_some() || interrupts {
-                        return Ok(Leaving::Detached);
+                keys = self.keyboard.next(), if !is_lent => {
+                    if self.pass_on(keys, &mut host).await {
+                        return Some(Leaving::Detached);
                     }
                 }
-                _ = resized.recv() => frames.extend(size().filter(|_| drives)),
-                _ = terminated.recv() => return Ok(Leaving::Detached),
+                // A host that hangs must not keep the person from leaving.
+                () = neglected(), if is_lent => {
+                    self.may_lend = false;
+                    return None;
+                }
+                _ = self.resized.recv() => self.resize(&mut host).await,
+                _ = self.terminated.recv() => {
+                    host.leave().await;
+                    return Some(Leaving::Detached);
+                }
             }
         }
     }
+
+    /// Whether the terminal went with the request.
+    async fn ask_for_paint(&mut self, host: &mut Connection) -> bool {
+        if let Some(terminal) = self.may_lend.then(reopen).flatten()
+            && host.lend(terminal).is_ok()
+        {
+            self.keyboard.look_away();
+            return true;
+        }
+        let _ = host.send(&ToHost::Repaint).await;
+        false
+    }
+
+    async fn resize(&self, host: &mut Connection) {
+        if let Some(size) = tcgetwinsize(stdout()).ok().filter(|it| self.drives && it.ws_col > 0) {
+            let _ = host.send(&ToHost::Resize { cols: size.ws_col, rows: size.ws_row }).await;
+        }
+    }
+
+    /// Whether they ask to detach, as the end of the input does.
+    async fn pass_on(&mut self, keys: Option<Vec<u8>>, host: &mut Connection) -> bool {
+        let Some(mut data) = keys.map(|keys| self.decoder.text(&keys)) else { return true };
+        let detaches = console::cut_at_detach(&mut data) || !self.drives && data.contains('\x03');
+        if self.drives && !data.is_empty() {
+            let _ = host.send(&ToHost::Input { data }).await;
+        }
+        detaches
+    }
+}
+
+/// The terminal of both input and output, opened anew. The host makes it non-blocking, which the
+/// shell's own descriptor must not become.
+fn reopen() -> Option<OwnedFd> {
+    let name = ttyname(stdin(), []).ok().filter(|it| ttyname(stdout(), []).as_ref() == Ok(it))?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    rustix::fs::open(name, flags, Mode::empty()).ok()
+}
+
+/// Nothing is filtered: here the program has the terminal. One that has closed also ends the input.
+fn show(data: &str) {
+    let _ = stdout().write_all(data.as_bytes()).and_then(|()| stdout().flush());
 }

@@ -1,19 +1,25 @@
 //! The host's main loop: from the start of the process to the end of its last descendant.
 
+mod messages;
+mod still;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
 use inspan_agents::{Adapter, Decoder, Effect};
 use inspan_core::allow::Allowed;
-use inspan_core::{Delivery, Exit, Request, RunEvent, TurnEnd, Usage, Verdict, limits, text};
-use inspan_protocol::host::{FromHost, Launch, Letter, Snapshot, ToHost, VERSION};
+use inspan_core::{Exit, Request, RunEvent, TurnEnd, Usage, Verdict, text};
+use inspan_protocol::host::{FromHost, Launch, Snapshot, ToHost, VERSION};
 use inspan_sys::{RunPlace, faults};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
+use self::messages::Progress;
+use self::still::Looks;
 use crate::child::Child;
+use crate::console;
 use crate::journal::Journal;
 use crate::limits::Limits;
 use crate::log::{Log, WRITE_RETRY};
@@ -43,19 +49,10 @@ pub(crate) struct Host {
     cause: Option<Exit>,
     limits: Limits,
     terminal: Option<Terminal>,
-    /// How often a person has been asked to look at the terminal.
-    looks: u32,
-    /// What it showed the last time.
-    shown: String,
+    looks: Looks,
     /// When to stop waiting for the process to exit by itself.
     patience_ends: Option<Instant>,
     sweep: Option<JoinHandle<()>>,
-}
-
-enum Progress {
-    /// These wait for its acknowledgement.
-    Offered(Vec<ViewerId>),
-    Taken(Delivery),
 }
 
 impl Host {
@@ -113,8 +110,7 @@ impl Host {
             turn_is_over: false,
             cause: None,
             terminal,
-            looks: 0,
-            shown: String::new(),
+            looks: Looks::default(),
             patience_ends: None,
             sweep: None,
         };
@@ -146,11 +142,7 @@ impl Host {
             }
         }
         self.child.reap();
-        for (id, progress) in std::mem::take(&mut self.messages) {
-            if let Progress::Offered(waiting) = progress {
-                self.log.viewers.send(&waiting, &ack(id, Err("the run ended first")));
-            }
-        }
+        self.refuse_offered();
         self.log.close(exit).await
     }
 
@@ -212,11 +204,8 @@ impl Host {
         }
         self.limits.set_waiting(!self.asks.is_empty());
         self.log.record(event.clone());
-        if let RunEvent::Message { id, delivery, .. } = event
-            && let Some(Progress::Offered(waiting)) =
-                self.messages.insert(id.clone(), Progress::Taken(delivery))
-        {
-            self.log.viewers.send(&waiting, &ack(id, Ok(delivery)));
+        if let RunEvent::Message { id, delivery, .. } = event {
+            self.taken(id, delivery);
         }
     }
 
@@ -225,48 +214,9 @@ impl Host {
         match self.terminal.as_mut().map(|terminal| terminal.feed(bytes)) {
             Some(fed) => {
                 self.child.write(fed.answers);
-                self.log.viewers.broadcast(&FromHost::Screen { data: fed.shown });
+                self.log.viewers.show(&fed.shown);
             }
             None => self.adapt(|adapter, out| adapter.read(bytes, out)),
-        }
-    }
-
-    /// The id of the latest request to look at the terminal.
-    fn look_request(&self) -> String {
-        format!("screen-{}", self.looks)
-    }
-
-    /// The agent has got further, so nobody need look at its terminal.
-    fn progress(&mut self) {
-        self.limits.note_progress();
-        self.event(RunEvent::Settled { request: self.look_request() });
-    }
-
-    fn watch_terminal(&mut self, now: Instant) {
-        let Some(terminal) = &mut self.terminal else { return };
-        let has_changed = terminal.next_look.is_some_and(|at| at <= now).then(|| terminal.look());
-        let screen = terminal.screen.text();
-        // Until it has taken a message, what moves on the screen may be a dialog's decoration.
-        let has_begun = self.messages.values().any(|it| matches!(it, Progress::Taken(_)));
-        match has_changed {
-            Some(true) if has_begun => self.progress(),
-            // A message must not answer what a person has been asked to look at.
-            Some(false) if !self.is_ending() && self.asks.is_empty() => {
-                self.adapt(|adapter, out| adapter.lull(out))
-            }
-            _ => {}
-        }
-        let is_stale = has_changed == Some(false)
-            && screen != self.shown
-            && self.asks.contains(&self.look_request());
-        if !self.is_ending() && (is_stale || self.limits.quiet().is_some_and(|at| at <= now)) {
-            self.progress();
-            self.shown.clone_from(&screen);
-            self.looks += 1;
-            self.event(RunEvent::Asked {
-                request: self.look_request(),
-                about: Request::Screen { screen },
-            });
         }
     }
 
@@ -280,28 +230,32 @@ impl Host {
     }
 
     fn call(&mut self, call: Call) {
-        let state = |host: &Self| host.terminal.as_ref().map(|terminal| terminal.screen.state());
-        let (viewer, frame) = match call {
-            Call::Frame(viewer, frame) => (viewer, frame),
-            Call::Join(joiner) => {
-                let (pid, terminal) = (
-                    self.child.id.as_ref().map(|id| id.pid),
-                    joiner.wants_all().then(|| state(self)).flatten(),
-                );
-                let snapshot = Snapshot { version: VERSION, pid, partial: String::new(), terminal };
-                return self.log.viewers.welcome(joiner, &self.log.journal, snapshot);
+        match call {
+            Call::Frame(viewer, frame) => self.frame(viewer, frame),
+            Call::Lend(viewer, display) => {
+                if let Some(terminal) = &self.terminal {
+                    let painting = console::painting(&terminal.screen.state());
+                    self.log.viewers.show_on(viewer, display, &painting);
+                }
             }
-        };
+            Call::Join(joiner) => {
+                let terminal = self.terminal.as_ref().filter(|_| joiner.wants_all());
+                let snapshot = Snapshot {
+                    version: VERSION,
+                    pid: self.child.id.as_ref().map(|id| id.pid),
+                    partial: self.log.viewers.partial().to_owned(),
+                    terminal: terminal.map(|it| it.screen.state()),
+                };
+                self.log.viewers.welcome(joiner, &self.log.journal, snapshot);
+            }
+        }
+    }
+
+    fn frame(&mut self, viewer: ViewerId, frame: ToHost) {
         match frame {
             ToHost::Deliver(letter) => self.deliver(letter, Some(viewer)),
-            ToHost::Answer { request, verdict }
-                if request == self.look_request() && self.asks.contains(&request) =>
-            {
-                self.progress();
-                self.terminal.iter_mut().for_each(Terminal::look_soon);
-                if verdict == Verdict::Allow {
-                    self.event(RunEvent::TurnEnded { end: TurnEnd::Finished { summary: None } });
-                }
+            ToHost::Answer { request, verdict } if self.is_open_look(&request) => {
+                self.looked(verdict)
             }
             ToHost::Answer { request, verdict } => {
                 self.adapt(|adapter, out| adapter.answer(&request, verdict, out))
@@ -318,37 +272,17 @@ impl Host {
                 self.terminal.iter_mut().for_each(|it| it.set_size(viewer, Some((cols, rows))))
             }
             ToHost::Bye => self.terminal.iter_mut().for_each(|it| it.set_size(viewer, None)),
-            ToHost::Repaint => state(self)
-                .into_iter()
-                .for_each(|it| self.log.viewers.send(&[viewer], &FromHost::Paint(it))),
+            ToHost::Repaint => {
+                if let Some(terminal) = &self.terminal {
+                    self.log.viewers.send(&[viewer], &FromHost::Paint(terminal.screen.state()));
+                }
+            }
             ToHost::Look => {
                 let cells = self.terminal.as_ref().map(|it| it.screen.cells()).unwrap_or_default();
                 self.log.viewers.send(&[viewer], &FromHost::Cells(cells));
             }
             ToHost::Hello { .. } | ToHost::Input { .. } => {}
         }
-    }
-
-    fn deliver(&mut self, letter: Letter, from: Option<ViewerId>) {
-        let (id, from) = (letter.id.clone(), Vec::from_iter(from));
-        let is_ending = self.is_ending();
-        let outcome = match self.messages.get_mut(&id) {
-            Some(Progress::Offered(waiting)) => return waiting.extend(from),
-            Some(Progress::Taken(delivery)) => Ok(*delivery),
-            None if is_ending => Err("the run is ending"),
-            None if letter.text.len() > limits::TEXT_BYTES => Err("it is over the limit of 1 MiB"),
-            None if letter.text.trim().is_empty() => Err("it is empty"),
-            None => {
-                self.terminal.iter_mut().for_each(Terminal::look_soon);
-                self.messages.insert(id.clone(), Progress::Offered(from.clone()));
-                let Err(why) = self.adapt(|adapter, out| adapter.deliver(letter, out)) else {
-                    return;
-                };
-                self.messages.remove(&id);
-                Err(why)
-            }
-        };
-        self.log.viewers.send(&from, &ack(id, outcome));
     }
 
     /// Asks the agent to end its turn if it can be asked; TERM and KILL follow.
@@ -386,9 +320,4 @@ impl Host {
             self.sweep = Some(self.child.end_family());
         }
     }
-}
-
-fn ack(id: String, outcome: Result<Delivery, &str>) -> FromHost {
-    let detail = outcome.map_or_else(str::to_owned, |delivery| delivery.to_string());
-    FromHost::Ack { id, ok: outcome.is_ok(), detail }
 }

@@ -1,0 +1,132 @@
+//! What waits to be written to one viewer, and the bound on that.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use inspan_core::text;
+use inspan_protocol::host::{self, ErrorCode, FromHost, LAG_BYTES};
+use tokio::sync::mpsc;
+
+use super::loan::Display;
+use crate::journal::Backlog;
+use crate::wire;
+
+#[derive(Clone)]
+pub(super) struct Outbox {
+    queue: mpsc::UnboundedSender<Outgoing>,
+    lag: Arc<Lag>,
+}
+
+#[derive(Default)]
+struct Lag {
+    bytes: AtomicUsize,
+    was_too_much: AtomicBool,
+}
+
+enum Outgoing {
+    Line(Arc<str>),
+    Shown(Display, Arc<str>),
+    Backlog { backlog: Backlog, lifecycle_only: bool },
+    Close,
+}
+
+impl Outbox {
+    /// The future does the writing, until the outbox is closed or the viewer has gone.
+    pub(super) fn new(socket: UnixStream) -> (Self, impl Future<Output = ()>) {
+        let ((queue, queued), lag) = (mpsc::unbounded_channel(), Arc::default());
+        let outbox = Self { queue, lag: Arc::clone(&lag) };
+        let writer = async move {
+            let _ = write(&socket, queued, &lag).await;
+            let _ = socket.shutdown(Shutdown::Write);
+        };
+        (outbox, writer)
+    }
+
+    /// Whether the viewer is keeping up. One that is not is told so, and gets nothing more.
+    pub(super) fn push(&self, line: Arc<str>) -> bool {
+        self.has_room_for(&line) && self.enqueue(Outgoing::Line(line))
+    }
+
+    /// The same, for the terminal that it has lent.
+    pub(super) fn show(&self, display: &Display, text: &str) -> bool {
+        self.has_room_for(text) && self.enqueue(Outgoing::Shown(display.clone(), text.into()))
+    }
+
+    fn has_room_for(&self, text: &str) -> bool {
+        if self.lag.was_too_much.load(Relaxed) {
+            return false;
+        }
+        if self.lag.bytes.fetch_add(text.len(), Relaxed) <= LAG_BYTES {
+            return true;
+        }
+        self.lag.was_too_much.store(true, Relaxed);
+        let error = refusal(ErrorCode::Lagged, "32 MiB behind; connect again with `from`");
+        self.enqueue(Outgoing::Line(error));
+        self.close();
+        false
+    }
+
+    pub(super) fn send(&self, frame: &FromHost) {
+        self.push(host::line(frame).into());
+    }
+
+    pub(super) fn refuse(&self, code: ErrorCode, message: &str) {
+        self.push(refusal(code, message));
+    }
+
+    /// It is read from the journal as the viewer takes it, and so is no part of the lag.
+    pub(super) fn replay(&self, backlog: Backlog, lifecycle_only: bool) {
+        self.enqueue(Outgoing::Backlog { backlog, lifecycle_only });
+    }
+
+    /// What is in it is still written.
+    pub(super) fn close(&self) {
+        self.enqueue(Outgoing::Close);
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.queue.is_closed()
+    }
+
+    fn enqueue(&self, outgoing: Outgoing) -> bool {
+        self.queue.send(outgoing).is_ok()
+    }
+}
+
+fn refusal(code: ErrorCode, message: &str) -> Arc<str> {
+    eprintln!("host {}: refused a viewer: {}", std::process::id(), text::one_line(message));
+    host::line(&FromHost::Error { code, message: message.to_owned() }).into()
+}
+
+async fn write(
+    socket: &UnixStream,
+    mut queued: mpsc::UnboundedReceiver<Outgoing>,
+    lag: &Lag,
+) -> io::Result<()> {
+    while let Some(outgoing) = queued.recv().await {
+        match outgoing {
+            Outgoing::Line(line) => {
+                wire::write(socket, line.as_bytes()).await?;
+                lag.bytes.fetch_sub(line.len(), Relaxed);
+            }
+            Outgoing::Shown(display, text) => {
+                display.show(&text).await;
+                lag.bytes.fetch_sub(text.len(), Relaxed);
+            }
+            Outgoing::Backlog { backlog, lifecycle_only } => {
+                for entry in backlog.entries() {
+                    let entry = entry?;
+                    if !lifecycle_only || entry.event.is_lifecycle() {
+                        wire::write(socket, host::line(&entry).as_bytes()).await?;
+                    }
+                }
+            }
+            Outgoing::Close => break,
+        }
+    }
+    Ok(())
+}

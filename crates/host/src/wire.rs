@@ -1,0 +1,98 @@
+//! Sockets, pipes and terminals that wake a process only for what it waits for, and passing a
+//! descriptor over a socket.
+//!
+//! tokio's own are watched for room at all times, so a writer is woken whenever its peer reads.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use rustix::io::{Errno, ioctl_fionbio};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use tokio::io::{AsyncRead, ReadBuf};
+pub(crate) use tokio::net::unix::pipe::Receiver as Reader;
+use tokio::net::unix::pipe::Sender;
+
+const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(1));
+
+pub(crate) fn reader(from: impl Into<OwnedFd>) -> io::Result<Reader> {
+    let from = from.into();
+    ioctl_fionbio(&from, true)?;
+    Reader::from_owned_fd_unchecked(from)
+}
+
+/// Watches for room only while there is none. `to` must be in non-blocking mode.
+pub(crate) async fn write(to: &impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        tokio::task::coop::consume_budget().await;
+        match rustix::io::write(to, bytes) {
+            Ok(length) => bytes = &bytes[length..],
+            Err(Errno::AGAIN) => {
+                // A copy, since the descriptor itself may be watched for input.
+                let copy = to.as_fd().try_clone_to_owned()?;
+                Sender::from_owned_fd_unchecked(copy)?.writable().await?;
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+/// For a line so short that a socket takes all of it or none. It does not wait for room.
+pub(crate) fn write_with(socket: &impl AsFd, line: &[u8], descriptor: OwnedFd) -> io::Result<()> {
+    let (mut space, descriptors) =
+        ([MaybeUninit::uninit(); DESCRIPTOR_SPACE], [descriptor.as_fd()]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    Ok(sendmsg(socket, &[IoSlice::new(line)], &mut control, SendFlags::empty()).map(drop)?)
+}
+
+/// The reading end of a socket, which keeps the last descriptor that came over it.
+pub(crate) struct Inlet {
+    socket: Reader,
+    pub(crate) descriptor: Option<OwnedFd>,
+}
+
+impl Inlet {
+    /// Of one read, since its buffer has to be cleared first.
+    const PIECE_BYTES: usize = 16 << 10;
+
+    pub(crate) fn new(socket: impl Into<OwnedFd>) -> io::Result<Self> {
+        Ok(Self { socket: reader(socket)?, descriptor: None })
+    }
+
+    fn try_read(&mut self, piece: &mut [u8]) -> io::Result<usize> {
+        let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let received = self.socket.try_io(|| {
+            let pieces = &mut [IoSliceMut::new(piece)];
+            Ok(recvmsg(&self.socket, pieces, &mut control, RecvFlags::empty())?)
+        })?;
+        if let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = control.drain().next() {
+            self.descriptor = descriptors.next();
+        }
+        Ok(received.bytes)
+    }
+}
+
+impl AsyncRead for Inlet {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let room = buffer.remaining().min(Self::PIECE_BYTES);
+        loop {
+            ready!(self.socket.poll_read_ready(cx))?;
+            match self.try_read(buffer.initialize_unfilled_to(room)) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                read => return Poll::Ready(read.map(|length| buffer.advance(length))),
+            }
+        }
+    }
+}
