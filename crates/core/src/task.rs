@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ask, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Newcomer, Order, Origin,
-    Outside, Placement, Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat,
+    Outside, Phase, Placement, Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat,
     Settings, Spent, TaskId, Team, Token, Trail, Tree, Trial, Usage, Workspace, text, words,
 };
 
@@ -263,6 +263,10 @@ impl Task {
         self.is_final()
             && self.activity == Activity::Idle
             && !self.workspace.as_ref().is_some_and(Workspace::in_transit)
+    }
+
+    pub(crate) fn phase(&self) -> Option<Phase> {
+        self.workspace.as_ref().map(|workspace| workspace.phase)
     }
 
     pub fn heads(&self) -> Vec<CommitId> {

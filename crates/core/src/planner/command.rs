@@ -6,7 +6,7 @@ use super::editor::Editor;
 use super::{Draft, letters};
 use crate::{
     Activity, AskKind, Cause, Choice, Command, Course, Cut, MessageId, Opening, Phase, Purpose,
-    Refusal, Seat, Sender, TaskId, Token, Work, limits,
+    Refusal, Seat, Sender, TaskId, Token, limits,
 };
 
 type Done = Result<(), Refusal>;
@@ -263,7 +263,7 @@ impl Editor<'_> {
         self.task.delay = None;
         self.task.evidence.compared = false;
         self.grant_more_tries();
-        match self.task.workspace.as_ref().map(|workspace| workspace.phase) {
+        match self.task.phase() {
             Some(Phase::TearingDown(_) | Phase::Saving) => self.set_phase(Phase::SettingUp(0)),
             Some(phase) => self.set_phase(phase),
             None => {}
@@ -344,41 +344,5 @@ impl Editor<'_> {
         self.reopen();
         self.go_back_to_work();
         Ok(())
-    }
-
-    fn clean(&mut self) -> Done {
-        self.task.must_be_final()?;
-        let setting_up = self.task.run().is_some_and(|run| matches!(run.work, Work::Setup(_)));
-        if setting_up {
-            self.stop_run(Cut::Stopped);
-        }
-        match self.task.workspace.as_ref().map(|workspace| workspace.phase) {
-            Some(Phase::SettingUp(_) | Phase::Ready) => self.set_phase(Phase::TearingDown(0)),
-            // It is not whole, and what was saved before still stands.
-            Some(Phase::Restoring) => self.set_phase(Phase::Removing),
-            Some(phase) => self.set_phase(phase),
-            None => {}
-        }
-        Ok(())
-    }
-
-    fn restore(&mut self, environment: Token) -> Done {
-        let id = self.task.id;
-        let refuse =
-            |why: &str, remedy: String| Err(Refusal::conflict(format!("task {id} {why}"), remedy));
-        match &self.task.workspace {
-            None => refuse("never had a workspace", format!("`inspan show {id}` says why")),
-            Some(workspace) if workspace.in_transit() => {
-                refuse("has a workspace that is being made or cleaned", "try again shortly".into())
-            }
-            Some(workspace) if workspace.exists() => {
-                refuse("still has its workspace", format!("`inspan path {id}` prints where"))
-            }
-            Some(_) => {
-                self.task.environment = environment;
-                self.set_phase(Phase::Restoring);
-                Ok(())
-            }
-        }
     }
 }

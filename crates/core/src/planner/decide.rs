@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::claims::Claims;
 use crate::{
-    Activity, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Opening, Origin, Phase,
-    Script, Seat, State, Status, StepKind, Task, TaskId, Work, Workspace, World,
+    Activity, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Phase, Seat, State, Status,
+    StepKind, Task, TaskId, Work, World,
 };
 
 pub(super) enum Decision {
@@ -222,32 +222,6 @@ impl View<'_> {
         skippable.then(|| format!("inspan retry {}", self.task.id))
     }
 
-    /// The next step in cleaning, restoring or setting up a workspace.
-    fn upkeep(&self) -> Option<Action> {
-        let workspace = self.task.workspace.as_ref().filter(|w| w.in_transit())?;
-        let settings = &self.task.settings;
-        // An active task has asked by now; a finished one cannot, and goes without.
-        let trusted = self.world.untrusted(self.task).next().is_none();
-        let script =
-            |scripts: &[Script], done: usize| scripts.get(done).filter(|_| trusted).cloned();
-        Some(match workspace.phase {
-            Phase::Making if self.task.is_final() => Action::Phase(Phase::Removing),
-            Phase::Making => Action::Job(Job::Make),
-            Phase::SettingUp(done) => match script(&settings.setup, done) {
-                Some(script) => Action::Script(Work::Setup(script)),
-                None => Action::Phase(Phase::Ready),
-            },
-            Phase::TearingDown(done) => match script(&settings.teardown, done) {
-                Some(script) => Action::Script(Work::Teardown(script)),
-                None => Action::Phase(Phase::Saving),
-            },
-            Phase::Saving => Action::Job(Job::Save),
-            Phase::Removing => Action::Job(Job::Remove),
-            Phase::Restoring => Action::Job(Job::Restore),
-            Phase::Ready | Phase::Removed => return None,
-        })
-    }
-
     fn next(&self) -> Decision {
         let task = self.task;
         if self.world.untrusted(task).next().is_some() && !task.is_landing() {
@@ -346,37 +320,6 @@ impl View<'_> {
                 let taken_ports = self.claims.ports.iter().copied().collect();
                 Decision::Act(Action::Job(Job::Resolve { taken_ports }))
             })
-    }
-
-    fn prepare(&self, workspace: &Workspace) -> Option<Decision> {
-        if workspace.phase == Phase::Removed {
-            return Some(Decision::Act(Action::Phase(Phase::Restoring)));
-        }
-        let action = self.upkeep()?;
-        let takes_slot = matches!(action, Action::Job(Job::Make) | Action::Script(Work::Setup(_)))
-            && self.task.order.origin != Origin::Inherited;
-        Some(takes_slot.then(|| self.slot()).flatten().unwrap_or(Decision::Act(action)))
-    }
-
-    fn work(&self) -> Decision {
-        let task = self.task;
-        let job = |job| Decision::Act(Action::Job(job));
-        let in_slot = |action| self.slot().unwrap_or(Decision::Act(action));
-        let conversation = &task.conversation;
-        let is_anothers = conversation.agent.as_deref().is_some_and(|agent| agent != task.agent());
-        if let Some(first) = self.before_turn().filter(|_| !task.in_hand) {
-            return job(first);
-        }
-        match conversation.opening {
-            _ if task.in_hand => Decision::Act(Action::Turn),
-            _ if !task.wants_turn() => self.after_turn(),
-            Opening::Prompt if task.is_plain() => in_slot(Action::Turn),
-            Opening::Prompt | Opening::Assignment => {
-                in_slot(Action::Job(Job::Compose { step: task.step }))
-            }
-            Opening::Given if !is_anothers => in_slot(Action::Turn),
-            Opening::Given | Opening::Brief | Opening::BriefIfNeeded => job(Job::Summarise),
-        }
     }
 
     pub(super) fn wait(&self, reason: &str) -> Decision {

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::{Record, spans};
 use crate::{
     Activity, Ask, AskId, Cause, Course, Cut, DelayCause, Duty, Event, Happening, Job, JobId,
-    Message, MessageId, Origin, Phase, Purpose, Receipt, Run, Sender, Status, Task, TaskId,
-    Workspace, World, text,
+    Message, MessageId, Origin, Phase, Purpose, Receipt, Run, Sender, Status, Task, TaskId, World,
+    text,
 };
 
 /// Room for a plan, whole.
@@ -227,12 +227,6 @@ impl Editor<'_> {
         if let Some(run) = self.run_mut() {
             run.stop.get_or_insert(why);
             self.withdraw(|cause| cause.request().is_some());
-        }
-    }
-
-    pub(super) fn set_phase(&mut self, phase: Phase) {
-        if let Some(Workspace { phase: current, halted, .. }) = &mut self.task.workspace {
-            (*current, *halted) = (phase, None);
         }
     }
 

@@ -9,8 +9,8 @@ use super::editor::Editor;
 use super::letters;
 use crate::allow::ToolUse;
 use crate::{
-    Activity, Ask, AskId, Cause, Course, Job, Mode, Opening, Origin, Purpose, Refusal, Sender,
-    Status, Task, TaskId, World, text,
+    Activity, Ask, AskId, Cause, Course, Mode, Opening, Origin, Purpose, Refusal, Sender, Status,
+    Task, TaskId, World, text,
 };
 
 const FORMER_KEPT: usize = 100;
@@ -140,22 +140,6 @@ impl View<'_> {
             false => format!("inspan send {} TEXT", self.task.id),
         };
         self.waiting(&format!("It waits for {what}{}.", until.unwrap_or_default()), Some(remedy))
-    }
-
-    /// What must be done to its worktrees before its agent has another turn.
-    pub(super) fn before_turn(&self) -> Option<Job> {
-        let (task, evidence) = (self.task, &self.task.evidence);
-        let is_due = match task.may_write() && task.wants_turn() {
-            // Its children start from its commits, and land on them.
-            true => !task.team.children.is_empty() && task.conversation.cut.is_none(),
-            // What a reader finds changed after its turn is taken to be its own doing.
-            false => true,
-        };
-        if evidence.uncommitted {
-            return (is_due && !task.is_being_mended()).then_some(Job::Commit);
-        }
-        let look = if task.is_lead() { Job::Compare } else { Job::Verify };
-        (task.wants_turn() && !task.may_write() && !evidence.compared).then_some(look)
     }
 }
 

@@ -178,7 +178,7 @@ impl Editor<'_> {
         let cleans = self.world.policy.auto_clean;
         for id in std::mem::take(&mut self.task.progress.attempts).into_iter().filter(|_| cleans) {
             self.with(id, |attempt| {
-                if attempt.task.workspace.as_ref().is_some_and(|it| it.phase == Phase::Ready) {
+                if attempt.task.phase() == Some(Phase::Ready) {
                     attempt.set_phase(Phase::TearingDown(0));
                 }
             });

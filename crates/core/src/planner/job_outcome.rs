@@ -1,16 +1,12 @@
-//! What follows from the outcome of a job.
+//! What follows from the outcome of a job. Most are handed to the file of their subject.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
 use super::editor::Editor;
 use super::letters;
-use crate::world::later;
 use crate::{
-    Activity, CatchUp, Cause, Consultation, Course, Delay, DelayCause, Happening, Job, JobId,
-    Landing, Move, Obstacle, Opening, Origin, Outcome, Phase, Position, Purpose, Resolution,
-    TrialStage, Unfinished, Workspace, text,
+    Activity, CatchUp, Cause, Happening, Job, JobId, Landing, Origin, Outcome, Phase, Position,
+    Purpose, TrialStage, Unfinished, text,
 };
 
 impl Editor<'_> {
@@ -92,10 +88,6 @@ impl Editor<'_> {
         }
     }
 
-    fn phase(&self) -> Option<Phase> {
-        self.task.workspace.as_ref().map(|workspace| workspace.phase)
-    }
-
     fn job_failed(&mut self, job: Job, why: String) {
         let what = match job {
             Job::Resolve { .. } | Job::Make => "make the workspace",
@@ -122,36 +114,6 @@ impl Editor<'_> {
         self.task.unfinished = self.task.unfinished.take().or(job.must_finish().then_some(job));
         self.task.delay = None;
         self.stuck(question, Some(rest.to_owned()).filter(|rest| !rest.is_empty()));
-    }
-
-    fn resolved(&mut self, resolution: Resolution) {
-        let Resolution { order, settings, flow, dir, branch, port, trees } = resolution;
-        self.task.delay = None;
-        if order != self.task.order {
-            return;
-        }
-        (self.task.settings, self.task.flow) = (Arc::new(settings), flow);
-        let mut others = self.world.tasks.values().filter_map(|task| task.workspace.as_ref());
-        let usable = self.task.course == Course::Active
-            && self.world.untrusted(&self.task).next().is_none()
-            && others.all(|other| other.port != port);
-        if usable {
-            let phase = Phase::Making;
-            self.task.workspace = Some(Workspace { dir, branch, port, trees, phase, halted: None });
-        }
-    }
-
-    fn made(&mut self, job: &Job, copied: Vec<Vec<String>>, scripts_run: usize) {
-        self.task.trees_mut().zip(copied).for_each(|(tree, copied)| tree.copied = copied);
-        if !matches!(self.phase(), Some(Phase::Making | Phase::Restoring)) {
-            return;
-        }
-        self.set_phase(Phase::SettingUp(scripts_run));
-        match job {
-            Job::Restore => self.emit(Happening::Restored),
-            _ if self.task.is_final() => self.give_up(),
-            _ => {}
-        }
     }
 
     fn committed(&mut self, positions: &[Position]) {
@@ -264,145 +226,5 @@ impl Editor<'_> {
         if is_displaced {
             self.put_back();
         }
-    }
-
-    fn composed(&mut self, prompt: String) {
-        if !self.task.is_working() {
-            self.task.progress.consultation = Some(Consultation {
-                question: prompt.into(),
-                conversation: None,
-                complaints: Vec::new(),
-                unverified: None,
-            });
-        } else if matches!(self.task.conversation.opening, Opening::Prompt | Opening::Assignment) {
-            self.assign(&prompt);
-        }
-    }
-
-    /// The last gate. Anything may have been asked of the task while its commits were built.
-    fn staged(&mut self, moves: Vec<Option<Move>>) {
-        let may_land =
-            self.world.is_cleared_to_land(&self.task) && self.task.next_check().is_none();
-        self.task.delay = None;
-        if !may_land {
-            if self.task.course == Course::Active {
-                self.go_back_to_work();
-            }
-        } else if moves.iter().any(Option::is_some) || self.task.has_landed() {
-            self.start_job(Job::Land(moves));
-        } else {
-            let bases = self.task.bases();
-            self.nothing_changed(&format!("{bases} already has all that the work changed."));
-        }
-    }
-
-    pub(super) fn landed(
-        &mut self,
-        moves: Vec<Option<Move>>,
-        moved: &[bool],
-        obstacle: Option<Obstacle>,
-    ) {
-        let order = Arc::clone(&self.task.order);
-        for (index, (repo, landing)) in order.repos.iter().zip(moves).enumerate() {
-            let Some(landing) = landing.filter(|_| moved.get(index) == Some(&true)) else {
-                continue;
-            };
-            let (base, commit) = (repo.base.clone(), landing.to.clone());
-            self.emit(Happening::Landed { repo: repo.path.clone(), base, commit });
-            self.task
-                .trees_mut()
-                .nth(index)
-                .into_iter()
-                .for_each(|it| it.landed = Some(landing.clone()));
-        }
-        self.tell_parent_of_landing();
-        match obstacle {
-            Some(obstacle) => self.obstructed(obstacle),
-            None => {
-                self.release_held();
-                self.go_to(self.task.flow.steps.len());
-            }
-        }
-    }
-
-    fn recalled(&mut self, landings: Vec<Option<Move>>) {
-        if landings.iter().all(Option::is_some) {
-            self.note("It had landed since the backup was made.");
-            self.task.unfinished = None;
-            let moved = vec![true; landings.len()];
-            self.landed(landings, &moved, None);
-            self.finish();
-        } else if landings.iter().any(Option::is_some) {
-            self.obstructed(Obstacle::MaybeLanded);
-        }
-    }
-
-    pub(super) fn obstructed(&mut self, obstacle: Obstacle) {
-        self.task.evidence.compared = false;
-        self.task.delay = None;
-        match obstacle {
-            Obstacle::BaseMoved => {}
-            Obstacle::Busy(reason) => {
-                // The longer it has been so, the less often it is looked at.
-                let waited = self.now.duration_since(self.task.status_since).unsigned_abs();
-                let wait = (waited / 8).clamp(Duration::from_millis(500), Duration::from_secs(30));
-                self.delay(Delay {
-                    until: later(self.now, wait),
-                    cause: DelayCause::BaseBusy,
-                    reason,
-                });
-            }
-            Obstacle::Blocked(why) => {
-                let (question, detail) = why.split_once('\n').unwrap_or((&why, ""));
-                self.ask(Cause::Obstacle, question.to_owned(), Some(detail.to_owned()));
-            }
-            Obstacle::MaybeLanded => {
-                let bases = self.task.bases();
-                let question =
-                    format!("It may have landed on {bases}, in a way that inspan cannot confirm.");
-                let detail = "Look at the branch: `done` if the work is there, `retry` to land it.";
-                self.ask(Cause::MaybeLanded, question, Some(detail.to_owned()));
-            }
-        }
-    }
-
-    fn open_new_conversation(&mut self, prompt: &str, changes: &str) {
-        let conversation = &mut self.task.conversation;
-        (conversation.opening, conversation.cut, conversation.agent) = (Opening::Given, None, None);
-        if let Some(old) = conversation.id.take() {
-            conversation.earlier.push(old.clone());
-            self.note(format!("A new conversation starts from a brief; the old one was {old}."));
-        }
-        self.task.counts.failed_resumes = 0;
-        self.task.mail.retain(|it| {
-            matches!(
-                it.purpose,
-                Purpose::Person | Purpose::Repair | Purpose::Relayed | Purpose::Prod
-            )
-        });
-        let unread = self.unread();
-        let brief = letters::brief(self.world, &self.task, prompt, changes, &unread);
-        self.post_holding(Purpose::Opening, &brief, &unread);
-    }
-
-    fn saved(&mut self, refs: Vec<Option<String>>) {
-        for (tree, saved) in self.task.trees_mut().zip(refs) {
-            tree.saved = saved.or(tree.saved.take());
-        }
-        // A task that was reopened meanwhile keeps its workspace.
-        if self.phase() == Some(Phase::Saving) {
-            self.set_phase(Phase::Removing);
-        }
-    }
-
-    fn removed(&mut self) {
-        self.set_phase(Phase::Removed);
-        self.release_worker();
-        let saved: Vec<String> =
-            self.task.trees_mut().filter_map(|tree| tree.saved.clone()).collect();
-        // It was never whole, so there is nothing to restore: a retry makes it anew.
-        let is_own = self.task.order.origin != Origin::Inherited;
-        self.task.workspace.take_if(|_| is_own && saved.is_empty() && self.task.runs.is_empty());
-        self.emit(Happening::Cleaned { saved });
     }
 }

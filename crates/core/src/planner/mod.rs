@@ -21,6 +21,7 @@ mod fork;
 mod hands;
 mod import;
 mod job_outcome;
+mod landing;
 mod letters;
 mod order;
 mod pulls;
@@ -33,8 +34,10 @@ mod slots;
 mod spans;
 mod stack;
 mod travel;
+mod turn;
 mod verbs;
 mod workers;
+mod workspace;
 
 use std::cmp::Reverse;
 use std::sync::Arc;

@@ -9,7 +9,7 @@ use super::editor::Editor;
 use crate::world::later;
 use crate::{
     Activity, Cause, CheckResult, Cut, Delay, DelayCause, Duty, Exit, Happening, Job, Message,
-    Opening, Phase, Purpose, Run, Script, Turn, TurnEnd, Work, text,
+    Opening, Phase, Purpose, Run, Turn, TurnEnd, Work, text,
 };
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
@@ -251,32 +251,5 @@ impl Editor<'_> {
 
     pub(super) fn delay(&mut self, delay: Delay) {
         self.task.delay = Some(delay).filter(|_| !self.task.is_final());
-    }
-
-    fn script_over(&mut self, run: &Run, script: &Script, exit: &Exit) {
-        let phase = self.task.workspace.as_ref().map(|workspace| workspace.phase);
-        let failure = (*exit != Exit::Code(0))
-            .then(|| format!("`{}` {}.", text::subject(&script.command), exit.describe()));
-        match (&run.work, phase, failure) {
-            (Work::Setup(_), Some(Phase::SettingUp(done)), None) => {
-                self.set_phase(Phase::SettingUp(done + 1));
-            }
-            (Work::Setup(_), Some(Phase::SettingUp(_)), Some(failure)) => {
-                let hint = format!(
-                    "If you change `setup`, `inspan edit {}` makes the task read it again.",
-                    self.task.id
-                );
-                self.stuck(
-                    format!("The setup script {failure}"),
-                    Some(format!("{}\n{hint}", run.tail.trim_end())),
-                );
-            }
-            // A broken teardown must not make a workspace impossible to remove.
-            (Work::Teardown(_), Some(Phase::TearingDown(done)), failure) => {
-                failure.into_iter().for_each(|it| self.note(format!("The teardown script {it}")));
-                self.set_phase(Phase::TearingDown(done + 1));
-            }
-            _ => {}
-        }
     }
 }

@@ -1,7 +1,10 @@
-//! Whether an agent may start: money, usage limits and slots.
+//! Whether an agent may start: money, usage limits and slots, and who stands in at a limit.
+
+use std::sync::Arc;
 
 use super::decide::{Action, Decision, View};
-use crate::{Cause, text};
+use super::editor::Editor;
+use crate::{Cause, StepKind, text};
 
 impl View<'_> {
     pub(super) fn is_over_budget(&self) -> bool {
@@ -111,5 +114,39 @@ impl View<'_> {
             },
             Decision::Act,
         ))
+    }
+}
+
+impl Editor<'_> {
+    /// The task keeps its mode, unless the other agent's profile has a narrower one.
+    pub(super) fn fall_back(&mut self, agent: String) {
+        let Some(other) = self.world.policy.agents.get(&agent).cloned() else { return };
+        let limited = self.task.agent().to_owned();
+        self.note(format!("The agent {limited} is at a usage limit, so {agent} takes over."));
+        if self.task.guest().is_some() {
+            return self.replace_guest(agent);
+        }
+        self.change_agent();
+        let (settings, order) =
+            (Arc::make_mut(&mut self.task.settings), Arc::make_mut(&mut self.task.order));
+        settings.mode = other.mode.map_or(settings.mode, |mode| mode.min(settings.mode));
+        settings.mode = other.mode_within(settings.mode).unwrap_or(settings.mode);
+        (order.flags.agent, order.flags.model, order.flags.mode) =
+            (Some(agent.clone()), None, Some(settings.mode));
+        (settings.agent, settings.model) = (agent, other.model);
+    }
+
+    /// For this step alone.
+    fn replace_guest(&mut self, agent: String) {
+        let (is_forking, flow) = (self.task.is_forking(), Arc::make_mut(&mut self.task.flow));
+        let assignment = match &mut flow.steps[self.task.step].kind {
+            StepKind::Fork { judge, .. } if is_forking => judge.get_or_insert_default(),
+            StepKind::Work { assignment, .. }
+            | StepKind::Review { assignment }
+            | StepKind::Choose { assignment, .. }
+            | StepKind::Fork { assignment, .. } => assignment,
+            StepKind::Check { .. } | StepKind::Approve | StepKind::Land => return,
+        };
+        (assignment.agent, assignment.model) = (Some(agent), None);
     }
 }

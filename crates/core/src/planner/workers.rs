@@ -121,7 +121,7 @@ impl Editor<'_> {
             self.run_over(false);
         }
         self.leave_conversations();
-        match self.task.workspace.as_ref().map(|workspace| workspace.phase) {
+        match self.task.phase() {
             Some(Phase::TearingDown(_)) => self.set_phase(Phase::Saving),
             Some(Phase::SettingUp(_) | Phase::Ready) if !self.task.settings.setup.is_empty() => {
                 self.set_phase(Phase::SettingUp(0));
