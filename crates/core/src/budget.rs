@@ -1,6 +1,5 @@
 //! What tasks may spend, and what they have.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,7 +7,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Baseline, Remnant, State, Task, World, text};
+use crate::{State, Task, World, text};
 
 /// Each part is `None` where there is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -27,21 +26,6 @@ pub struct Spent {
     pub micro_usd: u64,
     pub tokens: u64,
     pub time: Duration,
-}
-
-/// What is known across tasks.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ledger {
-    /// For each agent that met a usage limit, when it ends.
-    pub limits: BTreeMap<String, Timestamp>,
-    /// A day, and what counts against its budget: its spending, since it began or since a person
-    /// granted the budget anew.
-    pub day: Option<(Date, u64)>,
-    /// For the newest base commits on which a check has run.
-    #[serde(default)]
-    pub baselines: Vec<Baseline>,
-    #[serde(default)]
-    pub remnants: Vec<Remnant>,
 }
 
 impl Budget {

@@ -190,6 +190,18 @@ impl PullRequest {
 }
 
 impl Tree {
+    /// The commit that its base has.
+    pub fn landed_commit(&self) -> Option<&CommitId> {
+        self.merge_commit().or(self.landed.as_ref().map(|landing| &landing.to))
+    }
+
+    pub fn merge_commit(&self) -> Option<&CommitId> {
+        match self.pull.as_ref()?.fate() {
+            Fate::Merged(commit) => commit.as_ref(),
+            Fate::Open | Fate::Closed => None,
+        }
+    }
+
     pub fn needs_push(&self) -> bool {
         self.pull.as_ref().map_or(!self.files.is_empty(), |pull| pull.pushed != self.head)
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CommitId, Ledger, Move, Script, TaskId};
+use crate::{CommitId, Landing, Ledger, Move, Script, Task, TaskId};
 
 const BASES_KEPT: usize = 32;
 
@@ -52,7 +52,7 @@ pub struct Passenger {
 pub struct Ticket {
     pub heads: Vec<CommitId>,
     pub title: String,
-    pub land: crate::Landing,
+    pub land: Landing,
 }
 
 /// How a check fares on the base alone.
@@ -72,6 +72,12 @@ pub enum Health {
     },
     /// It fails, and a person has said that the agents should mend it.
     Tolerated,
+}
+
+impl Task {
+    pub fn ticket(&self) -> Ticket {
+        Ticket { heads: self.heads(), title: self.order.title.clone(), land: self.settings.land }
+    }
 }
 
 impl Trial {

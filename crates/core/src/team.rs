@@ -122,6 +122,10 @@ impl Task {
         matches!(self.order.origin, Origin::Lead { .. })
     }
 
+    pub fn answers_permissions(&self) -> bool {
+        self.order.origin == Origin::Lead { answers_permissions: true }
+    }
+
     /// Whether its base is its parent's branch.
     pub fn lands_on_parent(&self) -> bool {
         self.order.origin == Origin::Child && self.order.repos.iter().any(|it| it.trunk.is_some())

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Agent, Import, Ledger, Mode, Refusal, RefusalKind, Schedule, ScheduleId, State, Task, TaskId,
-    TeamLimits, words,
+    Agent, Baseline, Import, Mode, Refusal, RefusalKind, Remnant, Schedule, ScheduleId, State,
+    Task, TaskId, TeamLimits, words,
 };
 
 /// Cheap to clone: a plan shares with the world before it whatever it did not change.
@@ -31,6 +32,21 @@ pub struct World {
     pub policy: Arc<Policy>,
     /// The daemon is stopping every run and will then exit. Not stored.
     pub draining: bool,
+}
+
+/// What is known across tasks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    /// For each agent that met a usage limit, when it ends.
+    pub limits: BTreeMap<String, Timestamp>,
+    /// A day, and what counts against its budget: its spending, since it began or since a person
+    /// granted the budget anew.
+    pub day: Option<(Date, u64)>,
+    /// For the newest base commits on which a check has run.
+    #[serde(default)]
+    pub baselines: Vec<Baseline>,
+    #[serde(default)]
+    pub remnants: Vec<Remnant>,
 }
 
 /// The last id given out, of each kind.

@@ -16,10 +16,6 @@ use crate::{
 const FORMER_KEPT: usize = 100;
 
 impl Task {
-    pub fn answers_permissions(&self) -> bool {
-        self.order.origin == Origin::Lead { answers_permissions: true }
-    }
-
     fn is_between_turns(&self) -> bool {
         self.activity == Activity::Idle
             && self.unfinished.is_none()

@@ -10,7 +10,7 @@ use super::letters;
 use crate::world::later;
 use crate::{
     Cause, CommitId, Fate, Feedback, Fit, Happening, MergeAttempt, Merging, Move, OutsideNews,
-    PullRequest, Purpose, Sight, Tree, text,
+    PullRequest, Purpose, Sight, text,
 };
 
 const HEADS_KEPT: usize = 50;
@@ -250,20 +250,6 @@ impl Editor<'_> {
         let left: Vec<String> = left.map(|pull| pull.url).collect();
         self.task.outside.former_pulls.extend(left.clone());
         left
-    }
-}
-
-impl Tree {
-    /// The commit that its base has.
-    pub fn landed_commit(&self) -> Option<&CommitId> {
-        self.merge_commit().or(self.landed.as_ref().map(|landing| &landing.to))
-    }
-
-    pub fn merge_commit(&self) -> Option<&CommitId> {
-        match self.pull.as_ref()?.fate() {
-            Fate::Merged(commit) => commit.as_ref(),
-            Fate::Open | Fate::Closed => None,
-        }
     }
 }
 

@@ -10,16 +10,12 @@ use super::decide::{Action, Decision, View};
 use super::editor::Editor;
 use crate::{
     Activity, Course, Health, Job, Landing, Move, Obstacle, Passenger, Seat, StepKind, Task,
-    TaskId, Ticket, Trial, TrialStage, World, text,
+    TaskId, Trial, TrialStage, World, text,
 };
 
 const LARGEST_BATCH: usize = 64;
 
 impl Task {
-    pub fn ticket(&self) -> Ticket {
-        Ticket { heads: self.heads(), title: self.order.title.clone(), land: self.settings.land }
-    }
-
     pub(super) fn shares_lane_with(&self, other: &Task) -> bool {
         self.order.repos == other.order.repos
     }
