@@ -25,7 +25,9 @@ pub struct Run {
     pub unknown_since: Option<Timestamp>,
     /// What it waits for in its pool, as a sentence.
     pub hitch: Option<String>,
-    pub turn: Option<TurnEnd>,
+    /// How the agent's turn ended, unless a message has begun another since.
+    #[serde(rename = "turn")]
+    pub turn_end: Option<TurnEnd>,
     pub exit: Option<Exit>,
     /// The end of its output.
     pub tail: String,

@@ -81,7 +81,7 @@ impl Editor<'_> {
             stop: None,
             unknown_since: None,
             hitch: None,
-            turn: None,
+            turn_end: None,
             exit: None,
             tail: String::new(),
         };

@@ -49,11 +49,11 @@ impl Editor<'_> {
         if let Some(consultation) = &mut self.task.progress.consultation {
             let knows = turn.conversing && (was_heard || turn.resumes.is_some());
             consultation.conversation = named.filter(|_| knows).map(|id| (turn.agent.clone(), id));
-            if let Some(TurnEnd::Finished { summary }) = &run.turn {
+            if let Some(TurnEnd::Finished { summary }) = &run.turn_end {
                 consultation.unverified = Some(summary.clone().unwrap_or_default());
             }
         }
-        matches!(run.turn, Some(TurnEnd::Finished { .. }))
+        matches!(run.turn_end, Some(TurnEnd::Finished { .. }))
     }
 
     /// `changed` is what the consulted agent did to the worktrees.

@@ -131,7 +131,7 @@ impl View<'_> {
         let task = self.task;
         let turn = task
             .run()
-            .filter(|run| run.stop.is_none() && run.turn.is_none())
+            .filter(|run| run.stop.is_none() && run.turn_end.is_none())
             .and_then(|run| run.turn());
         if turn.is_some_and(|turn| !turn.by_person) {
             if self.is_out_of_money() {

@@ -30,7 +30,7 @@ impl Editor<'_> {
             None if rebooted => Some(Cut::Reboot),
             _ => None,
         });
-        let outcome = match (&run.turn, &run.exit) {
+        let outcome = match (&run.turn_end, &run.exit) {
             (Some(TurnEnd::Finished { .. }), _) => "finished".to_owned(),
             (Some(TurnEnd::Limited { .. }), _) => "met a usage limit".to_owned(),
             (Some(TurnEnd::CannotResume), _) => "could not resume".to_owned(),
@@ -125,7 +125,7 @@ impl Editor<'_> {
     }
 
     fn turn_over(&mut self, run: &Run, turn: &Turn, clean_cut: Option<Cut>, outcome: &str) {
-        if let Some(TurnEnd::Finished { summary }) = &run.turn {
+        if let Some(TurnEnd::Finished { summary }) = &run.turn_end {
             self.task.mail.retain(|message| !message.delivered);
             let is_plain = !self.world.converses(&turn.agent);
             self.task.summary = summary.as_deref().map(|words| match turn.duty {
@@ -158,7 +158,7 @@ impl Editor<'_> {
         let (agent, is_own) = (&turn.agent, turn.duty != Duty::Consult);
         let step = self.task.step_name().filter(|_| !is_own).map(|step| format!(" at `{step}`"));
         let failure = format!("The agent{} {outcome}", step.unwrap_or_default());
-        match (clean_cut, &run.turn, &run.exit) {
+        match (clean_cut, &run.turn_end, &run.exit) {
             (Some(cut), ..) => Some(cut),
             (_, _, Some(Exit::Unstartable(why))) => {
                 let remedy = "Install it or mend its profile; `inspan doctor` shows what is found.";

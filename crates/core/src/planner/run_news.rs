@@ -85,7 +85,7 @@ impl Editor<'_> {
             }
             RunEvent::Model { name } => self.record(|record| record.model = Some(name)),
             RunEvent::Message { id, delivery, .. } => {
-                run.turn = None;
+                run.turn_end = None;
                 self.delivered(&id, delivery);
             }
             RunEvent::Asked { request, about } if run.stop.is_none() => self.asked(request, about),
@@ -107,7 +107,7 @@ impl Editor<'_> {
                 }
             }
             RunEvent::Crowded { .. } => self.crowded(),
-            RunEvent::TurnEnded { end } => run.turn = Some(end),
+            RunEvent::TurnEnded { end } => run.turn_end = Some(end),
             RunEvent::Ended { exit, tail } => (run.exit, run.tail) = (Some(exit), tail),
             _ => {}
         }

@@ -142,7 +142,7 @@ fn run_span(task: &Task, run: &Run) -> Span {
 
 fn ended_run(before: &Task, task: &Task, run: &Run, now: Timestamp) -> Span {
     let is_own_judge = run.turn().is_none_or(|turn| turn.by_person);
-    let outcome = match (&run.turn, &run.exit) {
+    let outcome = match (&run.turn_end, &run.exit) {
         (Some(TurnEnd::Finished { .. }), _) => SpanOutcome::Succeeded,
         (_, Some(Exit::Code(0))) if is_own_judge => SpanOutcome::Succeeded,
         _ if run.stop.is_some() => SpanOutcome::Interrupted,
@@ -151,7 +151,7 @@ fn ended_run(before: &Task, task: &Task, run: &Run, now: Timestamp) -> Span {
         }
         _ => SpanOutcome::Failed,
     };
-    let error = match &run.turn {
+    let error = match &run.turn_end {
         Some(TurnEnd::Failed { message } | TurnEnd::Unavailable { message, .. }) => {
             Some(text::one_line(message))
         }

@@ -116,7 +116,7 @@ impl Editor<'_> {
         self.leave_remnant();
         if let Some(run) = self.run_mut() {
             // Whatever it has reported is about files that never came back.
-            (run.turn, run.exit, run.stop) = (None, None, run.stop.or(Some(Cut::Stopped)));
+            (run.turn_end, run.exit, run.stop) = (None, None, run.stop.or(Some(Cut::Stopped)));
             self.task.mail.iter_mut().for_each(|message| message.delivered = false);
             self.run_over(false);
         }
