@@ -97,7 +97,7 @@ impl Task {
 
     /// The agent that is at work, or would be at this step.
     pub fn agent(&self) -> &str {
-        let at_work = self.run().and_then(|run| run.turn()).map(|turn| turn.agent.as_str());
+        let at_work = self.turn().map(|turn| turn.agent.as_str());
         at_work.or(self.guest()).unwrap_or(&self.settings.agent)
     }
 
@@ -123,8 +123,7 @@ impl Task {
 
     /// Whether what is changed in its worktrees just now would be put back.
     pub fn is_lent(&self) -> bool {
-        let reads =
-            self.run().and_then(|run| run.turn()).is_some_and(|turn| turn.duty != Duty::Write);
+        let reads = self.turn().is_some_and(|turn| turn.duty != Duty::Write);
         let after_reading = self.runs.last().is_some_and(|run| run.agent.is_some());
         let is_looked_at = matches!(self.job(), Some(Job::Inspect(_))) && after_reading;
         let is_away = self.pool().is_some() && self.run().is_some_and(|run| run.host.is_some());

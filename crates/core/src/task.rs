@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ask, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Newcomer, Order, Origin,
-    Outside, Phase, Placement, Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script, Seat,
-    Settings, Spent, TaskId, Team, Token, Trail, Tree, Trial, Usage, Workspace, text, words,
+    Ask, Cause, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Newcomer, Order,
+    Origin, Outside, Phase, Placement, Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script,
+    Seat, Settings, Spent, TaskId, Team, Token, Trail, Tree, Trial, Turn, Usage, Workspace, text,
+    words,
 };
 
 words! {
@@ -233,11 +234,20 @@ impl Task {
         }
     }
 
+    /// Its run, if that is an agent's.
+    pub(crate) fn turn(&self) -> Option<&Turn> {
+        self.run()?.turn()
+    }
+
     pub fn job(&self) -> Option<&Job> {
         match &self.activity {
             Activity::Job { job, .. } => Some(job),
             _ => None,
         }
+    }
+
+    pub(crate) fn asks_about(&self, cause: &Cause) -> bool {
+        self.asks.iter().any(|ask| ask.cause == *cause)
     }
 
     pub fn is_final(&self) -> bool {

@@ -140,7 +140,7 @@ impl Task {
 
     /// The widest mode that it may give a child just now.
     pub fn mode_to_lend(&self) -> Mode {
-        let own = self.run().and_then(|run| run.turn()).map_or(self.settings.mode, |it| it.mode);
+        let own = self.turn().map_or(self.settings.mode, |it| it.mode);
         match self.may_write() {
             _ if self.is_lead() => self.settings.mode,
             true => own.min(self.settings.mode),

@@ -122,7 +122,7 @@ impl Editor<'_> {
         }
         if ask.cause == Cause::Pick && offered.is_some_and(|it| it != Choice::Cancel.as_str()) {
             self.pick(word);
-            note.iter().for_each(|note| _ = self.post_from_person(note));
+            self.pass_on(note);
             return Ok(());
         }
         let choice = offered.and_then(|word| word.parse().ok()).ok_or_else(|| {
@@ -161,9 +161,7 @@ impl Editor<'_> {
                     Arc::make_mut(&mut self.world.grants).extend(grants);
                 }
                 self.tell_agent(request, Verdict::Allow);
-                if let Some(note) = note {
-                    self.post_from_person(&note);
-                }
+                self.pass_on(note);
             }
             (Cause::Approval { heads }, _) => {
                 self.task.evidence.approved = Some(heads.clone());
@@ -183,7 +181,7 @@ impl Editor<'_> {
             (_, Choice::Overrule) => self.overrule(),
             (Cause::BaseFails, _) => {
                 self.rule_on_base((choice == Choice::Repair).then_some(Health::Tolerated));
-                note.iter().for_each(|note| _ = self.post_from_person(note));
+                self.pass_on(note);
             }
             (Cause::Trust, _) => {
                 let needs: Vec<Grant> = self.world.untrusted(&self.task).cloned().collect();
@@ -198,7 +196,7 @@ impl Editor<'_> {
             }
             (_, Choice::Replace) => {
                 self.leave_worker();
-                note.iter().for_each(|note| _ = self.post_from_person(note));
+                self.pass_on(note);
             }
             (Cause::HostUnknown | Cause::WorkerUnknown, _) => {
                 let now = self.now;
@@ -226,6 +224,13 @@ impl Editor<'_> {
                     self.remind();
                 }
             }
+        }
+    }
+
+    /// Gives the agent the note that came with an answer.
+    fn pass_on(&mut self, note: Option<String>) {
+        if let Some(note) = note {
+            self.post_from_person(&note);
         }
     }
 

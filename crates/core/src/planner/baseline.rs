@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::decide::{Action, Decision, View};
 use super::editor::Editor;
 use crate::{
-    Activity, Cause, CheckResult, Course, Health, Landing, Script, Task, TaskId, Trial, TrialStage,
-    World, text,
+    Activity, Cause, CheckResult, Course, Health, Landing, Script, Task, Trial, TrialStage, World,
+    text,
 };
 
 impl World {
@@ -30,10 +30,6 @@ fn has_failed(task: &Task, script: &Script) -> bool {
     task.evidence.failed.as_ref().is_some_and(|failure| failure.script == *script)
 }
 
-fn asks_about_base(task: &Task) -> bool {
-    task.asks.iter().any(|ask| ask.cause == Cause::BaseFails)
-}
-
 impl View<'_> {
     /// What to do about a check that has failed.
     pub(super) fn triage(&self, failure: &CheckResult) -> Decision {
@@ -41,9 +37,6 @@ impl View<'_> {
         let (bases, peers) = (task.base_commits(), || self.world.peers(task, script));
         let has_failed = |peer: &Task| has_failed(peer, script);
         let is_at_work = |peer: &Task| peer.activity != Activity::Idle && peer.asks.is_empty();
-        let wait_for = |reason: String, other: TaskId| {
-            Decision::Rest(self.waiting(&reason, Some(format!("inspan show {other}"))))
-        };
         if task.is_sent_back() || !peers().any(|peer| has_failed(peer) || is_at_work(peer)) {
             return Decision::Act(Action::Repair);
         }
@@ -52,21 +45,21 @@ impl View<'_> {
         };
         match (self.world.ledger.health(&bases, script), peers().find(tries_base)) {
             (Some(Health::Passes | Health::Tolerated), _) => Decision::Act(Action::Repair),
-            (None, Some(peer)) => wait_for(
-                format!("Its check failed, and task {} is trying it on the base alone.", peer.id),
+            (None, Some(peer)) => self.wait_for(
                 peer.id,
+                &format!("Its check failed, and task {} is trying it on the base alone.", peer.id),
             ),
             (None, None) => self.with_check_slot(Action::TryBase),
             (Some(Health::Fails { .. }), _) => {
                 let problem = format!("Its check fails on {} itself", task.bases());
-                let asker = peers().find(|peer| has_failed(peer) && asks_about_base(peer));
+                let asker =
+                    peers().find(|peer| has_failed(peer) && peer.asks_about(&Cause::BaseFails));
                 match (asker, peers().find(|peer| is_at_work(peer))) {
-                    (Some(peer), _) => {
-                        wait_for(format!("{problem}; task {} asks about it.", peer.id), peer.id)
-                    }
-                    (_, Some(peer)) if !peers().any(has_failed) => wait_for(
-                        format!("{problem}; it waits to see how task {} fares.", peer.id),
+                    (Some(peer), _) => self
+                        .wait_for(peer.id, &format!("{problem}; task {} asks about it.", peer.id)),
+                    (_, Some(peer)) if !peers().any(has_failed) => self.wait_for(
                         peer.id,
+                        &format!("{problem}; it waits to see how task {} fares.", peer.id),
                     ),
                     _ => Decision::Act(Action::Ask(Cause::BaseFails)),
                 }

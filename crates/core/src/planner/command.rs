@@ -186,7 +186,7 @@ impl Editor<'_> {
         self.stop_run(Cut::Paused);
         if let Activity::Job { job, .. } = self.task.activity.clone() {
             self.task.activity = Activity::Idle;
-            self.task.unfinished = self.task.unfinished.take().or(job.must_finish().then_some(job));
+            self.leave_unfinished(job);
         }
         self.abandon_batch();
         let reason = "The database was restored from a backup.".to_owned();
@@ -235,7 +235,7 @@ impl Editor<'_> {
         (self.task.course, self.task.in_hand) = (Course::Cancelled, false);
         self.task.delay = None;
         // Or else, once reopened, it would go on with work that was waiting for an answer.
-        if self.task.asks.iter().any(|ask| ask.cause == Cause::Enquiry) {
+        if self.task.asks_about(&Cause::Enquiry) {
             self.post(Purpose::Prod, letters::UNANSWERED);
         }
         self.withdraw(|_| true);

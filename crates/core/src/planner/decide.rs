@@ -287,16 +287,14 @@ impl View<'_> {
             let time = self.world.policy.time_zone.to_datetime(time);
             let reason = format!("It starts at {}.", time.strftime("%F %H:%M:%S"));
             let remedy = format!("inspan edit {} --at now", self.task.id);
-            return Decision::Rest(self.waiting(&reason, Some(remedy)));
+            return self.wait_with(&reason, remedy);
         }
         if let Some(blocker) = self.task.order.blockers.first() {
             let reason = format!("It starts once the issue {} is closed.", blocker.url);
+            let remedy = format!("inspan retry {} starts it anyway", self.task.id);
             return match self.task.outside.trouble.as_ref().is_some_and(|it| it.needs_person) {
                 true => Decision::Act(Action::Ask(Cause::Unreachable)),
-                false => Decision::Rest(self.waiting(
-                    &reason,
-                    Some(format!("inspan retry {} starts it anyway", self.task.id)),
-                )),
+                false => self.wait_with(&reason, remedy),
             };
         }
         for id in &self.task.order.after {
@@ -305,12 +303,7 @@ impl View<'_> {
                 Some(Course::Cancelled) => {
                     return Decision::Act(Action::Ask(Cause::DependencyCancelled(*id)));
                 }
-                _ => {
-                    let reason = format!("It starts once task {id} is done.");
-                    return Decision::Rest(
-                        self.waiting(&reason, Some(format!("inspan show {id}"))),
-                    );
-                }
+                _ => return self.wait_for(*id, &format!("It starts once task {id} is done.")),
             }
         }
         self.awaits_commit()
@@ -324,6 +317,15 @@ impl View<'_> {
 
     pub(super) fn wait(&self, reason: &str) -> Decision {
         Decision::Rest(self.waiting(reason, None))
+    }
+
+    /// For a reason that lies with another task.
+    pub(super) fn wait_for(&self, other: TaskId, reason: &str) -> Decision {
+        self.wait_with(reason, format!("inspan show {other}"))
+    }
+
+    pub(super) fn wait_with(&self, reason: &str, remedy: impl Into<String>) -> Decision {
+        Decision::Rest(self.waiting(reason, Some(remedy.into())))
     }
 
     pub(super) fn waiting(&self, reason: &str, remedy: Option<String>) -> Status {

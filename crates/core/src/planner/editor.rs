@@ -84,10 +84,16 @@ impl Editor<'_> {
         self.task.status_since = self.now;
     }
 
+    /// With the choices of its cause, and the end of its detail if that is long.
     pub(super) fn ask(&mut self, cause: Cause, question: String, detail: Option<String>) {
-        let choices = cause.choices().iter().map(ToString::to_string).collect();
         let detail = detail.map(|detail| text::tail(detail.trim_end(), DETAIL_BYTES));
-        self.ask_among(cause, question, detail.filter(|detail| !detail.is_empty()), choices);
+        self.ask_in_full(cause, question, detail.filter(|detail| !detail.is_empty()));
+    }
+
+    /// Nobody should allow or trust what they were not shown.
+    pub(super) fn ask_in_full(&mut self, cause: Cause, question: String, detail: Option<String>) {
+        let choices = cause.choices().iter().map(ToString::to_string).collect();
+        self.ask_among(cause, question, detail, choices);
     }
 
     pub(super) fn ask_among(
@@ -214,6 +220,13 @@ impl Editor<'_> {
         self.world.counters.job += 1;
         self.task.activity =
             Activity::Job { id: JobId(self.world.counters.job), job, abort: false };
+    }
+
+    /// Keeps a job that has stopped, if it must run again before anything else does.
+    pub(super) fn leave_unfinished(&mut self, job: Job) {
+        if job.must_finish() {
+            self.task.unfinished.get_or_insert(job);
+        }
     }
 
     pub(super) fn run_mut(&mut self) -> Option<&mut Run> {

@@ -50,10 +50,6 @@ impl World {
 }
 
 impl View<'_> {
-    fn see(&self, other: TaskId, reason: &str) -> Decision {
-        Decision::Rest(self.waiting(reason, Some(format!("inspan show {other}"))))
-    }
-
     /// A child that has ended, with all that it will spend spent.
     pub(super) fn ended_child(&self) -> Option<TaskId> {
         let mut children = self.world.children(self.task).filter(|_| !self.task.is_final());
@@ -81,7 +77,7 @@ impl View<'_> {
     pub(super) fn awaits_commit(&self) -> Option<Decision> {
         let parent = self.world.parent(self.task).filter(|_| self.task.team.awaits_commit)?.id;
         let reason = format!("It starts from the work of task {parent}, once that turn has ended.");
-        Some(self.see(parent, &reason))
+        Some(self.wait_for(parent, &reason))
     }
 
     /// `None` unless it is to land on a parent whose worktrees are in use.
@@ -93,7 +89,7 @@ impl View<'_> {
             None => parent.activity == Activity::Idle,
         };
         let reason = format!("It lands on the branch of task {}, between its turns.", parent.id);
-        (self.task.lands_on_parent() && !is_free).then(|| self.see(parent.id, &reason))
+        (self.task.lands_on_parent() && !is_free).then(|| self.wait_for(parent.id, &reason))
     }
 
     /// Its agent has nothing to hear, and all its work is committed.
@@ -102,7 +98,7 @@ impl View<'_> {
         if team.intent.wake_at.is_some_and(|time| time <= self.now) {
             return Decision::Act(Action::Rouse);
         }
-        let has_questions = task.asks.iter().any(|ask| ask.cause == Cause::Enquiry);
+        let has_questions = task.asks_about(&Cause::Enquiry);
         Decision::Act(match task.is_expecting() {
             true if team.intent.finishes && has_questions => Action::Withdraw(Cause::Enquiry),
             true if !team.children.is_empty() && self.is_over_budget() => {

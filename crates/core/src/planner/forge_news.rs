@@ -103,10 +103,7 @@ impl Editor<'_> {
         events.into_iter().for_each(|event| self.emit(event));
         self.task.delay = None;
         if self.task.pulls().next().is_none() {
-            self.nothing_changed(&format!(
-                "{} already has all that the work changed.",
-                self.task.bases()
-            ));
+            self.nothing_left_to_land();
         }
     }
 

@@ -37,7 +37,7 @@ impl View<'_> {
             let reason = format!("It waits for its attempts: {}.", open.join(", "));
             return match self.is_over_budget() {
                 true => Decision::Act(Action::Ask(Cause::OverBudget)),
-                false => Decision::Rest(self.waiting(&reason, Some("inspan list".to_owned()))),
+                false => self.wait_with(&reason, "inspan list"),
             };
         }
         match self.world.finalists(task).collect::<Vec<_>>()[..] {

@@ -111,7 +111,7 @@ impl Editor<'_> {
         let question = format!("inspan could not {what}: {}.", first.trim_end_matches(['.', ':']));
         // Making is all or nothing, and the next try starts from the base as it then is.
         self.task.workspace.take_if(|_| job == Job::Make);
-        self.task.unfinished = self.task.unfinished.take().or(job.must_finish().then_some(job));
+        self.leave_unfinished(job);
         self.task.delay = None;
         self.stuck(question, Some(rest.to_owned()).filter(|rest| !rest.is_empty()));
     }

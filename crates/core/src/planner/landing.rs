@@ -20,9 +20,13 @@ impl Editor<'_> {
         } else if moves.iter().any(Option::is_some) || self.task.has_landed() {
             self.start_job(Job::Land(moves));
         } else {
-            let bases = self.task.bases();
-            self.nothing_changed(&format!("{bases} already has all that the work changed."));
+            self.nothing_left_to_land();
         }
+    }
+
+    pub(super) fn nothing_left_to_land(&mut self) {
+        let bases = self.task.bases();
+        self.nothing_changed(&format!("{bases} already has all that the work changed."));
     }
 
     pub(super) fn landed(

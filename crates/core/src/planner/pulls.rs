@@ -71,7 +71,7 @@ impl View<'_> {
         if !task.is_ahead_of_merge() {
             return Some(Action::Merged);
         }
-        let is_unasked = task.asks.iter().all(|ask| ask.cause != Cause::MergedEarly);
+        let is_unasked = !task.asks_about(&Cause::MergedEarly);
         (is_unasked && task.course == Course::Active).then_some(Action::Ask(Cause::MergedEarly))
     }
 

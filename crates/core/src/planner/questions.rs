@@ -64,9 +64,7 @@ impl Editor<'_> {
                         text::count(lines.len(), "command")
                     ),
                 };
-                let choices = cause.choices().iter().map(ToString::to_string).collect();
-                // In full: nobody should trust what they were not shown.
-                return self.ask_among(cause, question, Some(lines.join("\n")), choices);
+                return self.ask_in_full(cause, question, Some(lines.join("\n")));
             }
             Cause::NoRepo => ("It has no repository. Which is it for?".to_owned(), None),
             Cause::NoProfile => match task.settings.agent.as_str() {

@@ -127,7 +127,7 @@ impl View<'_> {
             true => {
                 let reason =
                     format!("It is being checked in a batch, in the worktree of task {holder}.");
-                Decision::Rest(self.waiting(&reason, Some(format!("inspan log {holder}"))))
+                self.wait_with(&reason, format!("inspan log {holder}"))
             }
             false => self.wait(&format!("It waits for its turn to land on {}.", self.task.bases())),
         })

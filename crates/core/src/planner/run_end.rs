@@ -214,7 +214,7 @@ impl Editor<'_> {
             .tasks
             .values()
             .filter(|task| task.agent() == agent && task.pool() == self.task.pool());
-        if !tasks.any(|task| task.asks.iter().any(|ask| ask.cause == Cause::AgentUnavailable)) {
+        if !tasks.any(|task| task.asks_about(&Cause::AgentUnavailable)) {
             let why = text::head(&text::one_line(why), 300);
             let place = self.task.placement.worker.as_ref().map(|it| format!(" on {}", it.name));
             let (place, why) = (place.unwrap_or_default(), why.trim_end_matches('.'));

@@ -157,8 +157,7 @@ impl Editor<'_> {
                 let whole = (shown != wish.subject).then(|| wish.subject.clone());
                 let detail = whole.into_iter().chain(detail).reduce(|a, b| format!("{a}\n\n{b}"));
                 let cause = Cause::Permission { request, wish: wish.clone() };
-                let choices = cause.choices().iter().map(ToString::to_string).collect();
-                self.ask_among(cause, question, detail, choices);
+                self.ask_in_full(cause, question, detail);
                 self.offer_to_lead(AskId(self.world.counters.ask), &wish);
             }
             Request::Screen { screen } => {

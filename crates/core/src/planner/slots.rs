@@ -41,9 +41,7 @@ impl View<'_> {
         }
         if let Some(other) = self.claims.agent_held_by(self.task) {
             let reason = format!("The agent {agent} cannot work for now; task {other} says why.");
-            return Some(Decision::Rest(
-                self.waiting(&reason, Some(format!("inspan show {other}"))),
-            ));
+            return Some(self.wait_for(other, &reason));
         }
         let load = self.claims.load(self.task);
         if let Some(pool) = self.task.pool() {
@@ -58,14 +56,13 @@ impl View<'_> {
             let agents = text::count(policy.max_live, "agent");
             let reason =
                 format!("It waits for a slot: max_live is {agents}, and some wait for you.");
-            Decision::Rest(self.waiting(&reason, Some("inspan inbox".to_owned())))
+            self.wait_with(&reason, "inspan inbox")
         })
     }
 
     /// `None` if there is money for another turn.
     fn budget(&self) -> Option<Decision> {
-        let see_inbox =
-            |reason: String| Decision::Rest(self.waiting(&reason, Some("inspan inbox".to_owned())));
+        let see_inbox = |reason: String| self.wait_with(&reason, "inspan inbox");
         if self.is_over_budget() {
             return Some(Decision::Act(Action::Ask(Cause::OverBudget)));
         }
@@ -101,19 +98,13 @@ impl View<'_> {
                 && policy.agents[*agent].can_be_held_to(self.task.settings.budget)
                 && (self.task.is_working() || policy.agents[*agent].can_be_consulted())
         };
-        Some(fallbacks.find(is_fit).cloned().map(Action::MoveTo).map_or_else(
-            || {
-                let time = policy.time_zone.to_datetime(until).strftime("%F %H:%M");
-                let reason = format!(
-                    "The agent {} met a usage limit; it tries again at {time}.",
-                    cast.agent
-                );
-                Decision::Rest(
-                    self.waiting(&reason, Some(format!("inspan retry {}", self.task.id))),
-                )
-            },
-            Decision::Act,
-        ))
+        if let Some(agent) = fallbacks.find(is_fit) {
+            return Some(Decision::Act(Action::MoveTo(agent.clone())));
+        }
+        let time = policy.time_zone.to_datetime(until).strftime("%F %H:%M");
+        let reason =
+            format!("The agent {} met a usage limit; it tries again at {time}.", cast.agent);
+        Some(self.wait_with(&reason, format!("inspan retry {}", self.task.id)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::decide::{Action, Decision, View};
 use super::editor::Editor;
-use crate::{Cause, CommitId, Course, Landing, Task};
+use crate::{Cause, CommitId, Course, Landing, Task, TaskId};
 
 impl View<'_> {
     fn below(&self) -> Option<&Task> {
@@ -45,9 +45,9 @@ impl View<'_> {
         self.wait_below(|id| format!("It lands after task {id}, which it is stacked on."))
     }
 
-    fn wait_below(&self, reason: impl Fn(crate::TaskId) -> String) -> Option<Decision> {
+    fn wait_below(&self, reason: impl Fn(TaskId) -> String) -> Option<Decision> {
         let id = self.below().filter(|below| below.course != Course::Done)?.id;
-        Some(Decision::Rest(self.waiting(&reason(id), Some(format!("inspan show {id}")))))
+        Some(self.wait_for(id, &reason(id)))
     }
 }
 

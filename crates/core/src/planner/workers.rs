@@ -23,13 +23,12 @@ impl View<'_> {
     /// What its run waits for in its pool. An agent's own ask cannot be answered meanwhile.
     pub(super) fn hitch(&self) -> Option<Decision> {
         let (task, hitch) = (self.task, self.task.run()?.hitch.as_ref()?);
-        let has_asked = task.asks.iter().any(|ask| ask.cause == Cause::WorkerUnknown);
+        let has_asked = task.asks_about(&Cause::WorkerUnknown);
         if !has_asked && self.world.patience_ends(task).is_some_and(|at| at <= self.now) {
             return Some(Decision::Act(Action::Ask(Cause::WorkerUnknown)));
         }
         if task.course == Course::Active {
-            let waiting = self.waiting(hitch, Some("inspan doctor".to_owned()));
-            return (!has_asked).then_some(Decision::Rest(waiting));
+            return (!has_asked).then(|| self.wait_with(hitch, "inspan doctor"));
         }
         let mut status = self.by_course_or_ask()?;
         status.reason = status.reason.map(|it| format!("{it} Its run has yet to stop. {hitch}"));
