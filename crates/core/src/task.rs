@@ -222,8 +222,8 @@ pub enum Opening {
 impl Task {
     /// The step to show: none before the task starts, or once it is done.
     pub fn step_name(&self) -> Option<&str> {
-        let under_way = self.workspace.is_some() || self.activity != Activity::Idle;
-        let step = self.current_step().filter(|_| under_way && self.course != Course::Done);
+        let step =
+            self.current_step().filter(|_| self.has_started() && self.course != Course::Done);
         step.map(|step| step.name.as_str())
     }
 
@@ -248,6 +248,10 @@ impl Task {
 
     pub(crate) fn asks_about(&self, cause: &Cause) -> bool {
         self.asks.iter().any(|ask| ask.cause == *cause)
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.workspace.is_some() || self.activity != Activity::Idle
     }
 
     pub fn is_final(&self) -> bool {

@@ -189,30 +189,7 @@ impl Editor<'_> {
                 format!("look at `inspan show {id}`, and edit it again"),
             ));
         }
-        if self.task.has_lane && was.repos != order.repos {
-            return Err(self.too_late());
-        }
-        if self.task.workspace.is_some() || self.task.activity != Activity::Idle {
-            let places = |order: &Order| -> Vec<_> {
-                order.repos.iter().map(|it| (it.path.clone(), it.base.clone())).collect()
-            };
-            let fixed = [
-                ("flow", self.task.flow.name != flow.name),
-                ("start", was.not_before != order.not_before),
-                ("prompt", was.prompt != order.prompt),
-                ("repositories and bases", places(was) != places(&order)),
-                ("landing", self.task.pulls().next().is_some() && settings.land != Landing::Pr),
-                ("branch", was.branch != order.branch),
-                ("dependencies", was.awaited().ne(order.awaited())),
-                ("attachments", was.attachments != order.attachments),
-            ];
-            if let Some((what, _)) = fixed.iter().find(|(_, changed)| *changed) {
-                return Err(Refusal::conflict(
-                    format!("task {id} has started, so its {what} can no longer change"),
-                    format!("add a new task; `inspan send {id} TEXT` tells this one's agent more"),
-                ));
-            }
-        }
+        self.must_keep_what_is_fixed(&order, &settings, &flow)?;
         if self.world.tasks.values().any(|other| other.id != id && same_key(&other.order, &order)) {
             return Err(Refusal::conflict(
                 "another task already has that key",
@@ -228,7 +205,7 @@ impl Editor<'_> {
         {
             self.change_agent();
         }
-        if self.task.workspace.is_none() && self.task.activity == Activity::Idle {
+        if !self.task.has_started() {
             self.task.flow = flow;
             self.task.footing.take_if(|_| was.stack_on != order.stack_on);
         }
@@ -265,6 +242,42 @@ impl Editor<'_> {
             self.withdraw(|cause| matches!(cause, Cause::Approval { .. }));
             self.task.evidence.approved = None;
             self.go_back_to_work();
+        }
+        Ok(())
+    }
+
+    /// Refuses to change what its workspace, its conversation or its landing already rests on.
+    fn must_keep_what_is_fixed(
+        &self,
+        order: &Order,
+        settings: &Settings,
+        flow: &Flow,
+    ) -> Result<(), Refusal> {
+        let (id, was) = (self.task.id, &*self.task.order);
+        if self.task.has_lane && was.repos != order.repos {
+            return Err(self.too_late());
+        }
+        if !self.task.has_started() {
+            return Ok(());
+        }
+        let places = |order: &Order| -> Vec<_> {
+            order.repos.iter().map(|it| (it.path.clone(), it.base.clone())).collect()
+        };
+        let fixed = [
+            ("flow", self.task.flow.name != flow.name),
+            ("start", was.not_before != order.not_before),
+            ("prompt", was.prompt != order.prompt),
+            ("repositories and bases", places(was) != places(order)),
+            ("landing", self.task.pulls().next().is_some() && settings.land != Landing::Pr),
+            ("branch", was.branch != order.branch),
+            ("dependencies", was.awaited().ne(order.awaited())),
+            ("attachments", was.attachments != order.attachments),
+        ];
+        if let Some((what, _)) = fixed.iter().find(|(_, changed)| *changed) {
+            return Err(Refusal::conflict(
+                format!("task {id} has started, so its {what} can no longer change"),
+                format!("add a new task; `inspan send {id} TEXT` tells this one's agent more"),
+            ));
         }
         Ok(())
     }

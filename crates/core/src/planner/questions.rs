@@ -1,7 +1,7 @@
 //! The wording of the asks that `decide` opens.
 
 use super::editor::Editor;
-use crate::{Budget, Cause, CommitId, GrantKind, Landing, Spent, UNKNOWN_AGENT, text};
+use crate::{Budget, Cause, CommitId, Grant, GrantKind, Landing, Spent, UNKNOWN_AGENT, text};
 
 impl Editor<'_> {
     pub(super) fn ask_about(&mut self, cause: Cause) {
@@ -15,6 +15,8 @@ impl Editor<'_> {
             Cause::NoAttemptPassed => return self.ask_about_failed_attempts(),
             Cause::BaseFails => return self.ask_about_base(),
             Cause::StillRed => return self.ask_about_red(),
+            Cause::Trust => return self.ask_for_trust(),
+            Cause::OverBudget => return self.ask_about_budget(),
             Cause::MergedEarly => {
                 let detail = "`retry` goes on, and opens another pull request for the rest; `done` leaves that in the saved workspace.";
                 (
@@ -34,38 +36,7 @@ impl Editor<'_> {
                 });
                 (format!("Go on with {what}?"), last.map(|(_, said)| said.clone()))
             }
-            Cause::Approval { heads } => {
-                let proposal = self.proposal(heads);
-                let evidence = match task.settings.check_line() {
-                    Some(check) if task.next_check().is_some() => {
-                        format!("`{}` has yet to run on it.", text::subject(&check))
-                    }
-                    Some(check) => format!("`{}` passed.", text::subject(&check)),
-                    None => "There is no check, so nothing has tested it.".to_owned(),
-                };
-                let is_reviewed = task.evidence.reviewed.values().any(|it| *it == task.heads());
-                let review = match (is_reviewed, task.evidence.is_overruled) {
-                    (false, _) => "",
-                    (true, false) => " The reviewer approves.",
-                    (true, true) => " You overruled the reviewer.",
-                };
-                (format!("{proposal} {evidence}{review}"), task.summary.clone())
-            }
-            Cause::Trust => {
-                let needs = self.world.untrusted(task);
-                let lines: Vec<String> = needs
-                    .map(|need| format!("{} in {}: {}", need.kind, need.repo.display(), need.text))
-                    .collect();
-                let question = match self.world.untrusted(task).any(|it| it.kind == GrantKind::Flow)
-                {
-                    true => "Trust this, from the repository's .inspan folder?".to_owned(),
-                    false => format!(
-                        "Trust {} from the repository's .inspan/config.toml?",
-                        text::count(lines.len(), "command")
-                    ),
-                };
-                return self.ask_in_full(cause, question, Some(lines.join("\n")));
-            }
+            Cause::Approval { heads } => (self.approval(heads), task.summary.clone()),
             Cause::NoRepo => ("It has no repository. Which is it for?".to_owned(), None),
             Cause::NoProfile => match task.settings.agent.as_str() {
                 UNKNOWN_AGENT => (
@@ -80,31 +51,6 @@ impl Editor<'_> {
             Cause::Adrift => {
                 let question = "The lead stopped without finishing, waiting or asking, though it was reminded.";
                 (question.to_owned(), task.summary.clone())
-            }
-            Cause::OverBudget => {
-                let (budget, spent) = (task.settings.budget, task.spent(self.now));
-                let used = Budget {
-                    micro_usd: budget.micro_usd.and(Some(spent.micro_usd)),
-                    tokens: budget.tokens.and(Some(spent.tokens)),
-                    time: budget.time.and(Some(spent.time)),
-                };
-                let again = if task.forgiven == Spent::default() {
-                    ""
-                } else {
-                    ", granted more than once,"
-                };
-                let question = format!(
-                    "Its budget of {}{again} is used up: it has spent {}.",
-                    budget.describe(),
-                    used.describe()
-                );
-                (
-                    question,
-                    Some(format!(
-                        "`retry` grants as much again; `inspan edit {}` with --budget, --token-budget or --time-limit sets another.",
-                        task.id
-                    )),
-                )
             }
             Cause::OverDailyBudget => {
                 let budget =
@@ -129,6 +75,7 @@ impl Editor<'_> {
                 let detail = format!("`retry` reopens task {other}; `start` goes on without it.");
                 (question, Some(detail))
             }
+            // `HostUnknown`: every other ask is worded where its cause is found.
             _ => {
                 let host = task.run().and_then(|run| run.host.as_ref());
                 let pid = host.map_or_else(String::new, |host| format!(" (pid {})", host.pid));
@@ -140,6 +87,64 @@ impl Editor<'_> {
             }
         };
         self.ask(cause, question, detail);
+    }
+
+    fn ask_for_trust(&mut self) {
+        let needs: Vec<&Grant> = self.world.untrusted(&self.task).collect();
+        let question = match needs.iter().any(|need| need.kind == GrantKind::Flow) {
+            true => "Trust this, from the repository's .inspan folder?".to_owned(),
+            false => format!(
+                "Trust {} from the repository's .inspan/config.toml?",
+                text::count(needs.len(), "command")
+            ),
+        };
+        let lines = needs
+            .iter()
+            .map(|need| format!("{} in {}: {}", need.kind, need.repo.display(), need.text));
+        let detail = lines.collect::<Vec<_>>().join("\n");
+        self.ask_in_full(Cause::Trust, question, Some(detail));
+    }
+
+    fn ask_about_budget(&mut self) {
+        let task = &self.task;
+        let (budget, spent) = (task.settings.budget, task.spent(self.now));
+        let used = Budget {
+            micro_usd: budget.micro_usd.and(Some(spent.micro_usd)),
+            tokens: budget.tokens.and(Some(spent.tokens)),
+            time: budget.time.and(Some(spent.time)),
+        };
+        let again =
+            if task.forgiven == Spent::default() { "" } else { ", granted more than once," };
+        let question = format!(
+            "Its budget of {}{again} is used up: it has spent {}.",
+            budget.describe(),
+            used.describe()
+        );
+        let detail = format!(
+            "`retry` grants as much again; `inspan edit {}` with --budget, --token-budget or \
+             --time-limit sets another.",
+            task.id
+        );
+        self.ask(Cause::OverBudget, question, Some(detail));
+    }
+
+    /// The proposal, with the evidence for it.
+    fn approval(&self, heads: &[CommitId]) -> String {
+        let (task, proposal) = (&self.task, self.proposal(heads));
+        let evidence = match task.settings.check_line() {
+            Some(check) if task.next_check().is_some() => {
+                format!("`{}` has yet to run on it.", text::subject(&check))
+            }
+            Some(check) => format!("`{}` passed.", text::subject(&check)),
+            None => "There is no check, so nothing has tested it.".to_owned(),
+        };
+        let is_reviewed = task.evidence.reviewed.values().any(|it| *it == task.heads());
+        let review = match (is_reviewed, task.evidence.is_overruled) {
+            (false, _) => "",
+            (true, false) => " The reviewer approves.",
+            (true, true) => " You overruled the reviewer.",
+        };
+        format!("{proposal} {evidence}{review}")
     }
 
     /// What an approval of `heads` leads to, as a question.

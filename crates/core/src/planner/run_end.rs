@@ -30,20 +30,7 @@ impl Editor<'_> {
             None if rebooted => Some(Cut::Reboot),
             _ => None,
         });
-        let outcome = match (&run.turn_end, &run.exit) {
-            (Some(TurnEnd::Finished { .. }), _) => "finished".to_owned(),
-            (Some(TurnEnd::Limited { .. }), _) => "met a usage limit".to_owned(),
-            (Some(TurnEnd::CannotResume), _) => "could not resume".to_owned(),
-            (_, Some(Exit::Code(0))) if run.turn().is_some_and(|turn| turn.by_person) => {
-                "finished".to_owned()
-            }
-            (Some(TurnEnd::Failed { .. } | TurnEnd::Unavailable { .. }), _) => "failed".to_owned(),
-            (_, Some(Exit::Code(0))) if run.turn().is_none() => "passed".to_owned(),
-            (_, Some(exit)) => exit.describe(),
-            _ if run.cursor == 0 => "never started".to_owned(),
-            _ if rebooted => "was cut off by a reboot".to_owned(),
-            _ => "lost its host".to_owned(),
-        };
+        let outcome = outcome_of(&run, rebooted);
         let has_answered =
             run.turn().is_some_and(|turn| turn.duty == Duty::Consult && self.consulted(&run, turn));
         self.close_run(&outcome);
@@ -251,5 +238,23 @@ impl Editor<'_> {
 
     pub(super) fn delay(&mut self, delay: Delay) {
         self.task.delay = Some(delay).filter(|_| !self.task.is_final());
+    }
+}
+
+/// Completes "it …".
+fn outcome_of(run: &Run, rebooted: bool) -> String {
+    match (&run.turn_end, &run.exit) {
+        (Some(TurnEnd::Finished { .. }), _) => "finished".to_owned(),
+        (Some(TurnEnd::Limited { .. }), _) => "met a usage limit".to_owned(),
+        (Some(TurnEnd::CannotResume), _) => "could not resume".to_owned(),
+        (_, Some(Exit::Code(0))) if run.turn().is_some_and(|turn| turn.by_person) => {
+            "finished".to_owned()
+        }
+        (Some(TurnEnd::Failed { .. } | TurnEnd::Unavailable { .. }), _) => "failed".to_owned(),
+        (_, Some(Exit::Code(0))) if run.turn().is_none() => "passed".to_owned(),
+        (_, Some(exit)) => exit.describe(),
+        _ if run.cursor == 0 => "never started".to_owned(),
+        _ if rebooted => "was cut off by a reboot".to_owned(),
+        _ => "lost its host".to_owned(),
     }
 }

@@ -1,9 +1,14 @@
 //! Adding, pausing and firing schedules.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::Draft;
-use crate::{Firing, NewTask, Order, Refusal, Schedule, ScheduleCommand, ScheduleId, limits};
+use crate::{
+    Firing, NewTask, Order, Refusal, Schedule, ScheduleCommand, ScheduleId, Token, limits,
+};
 
 impl Draft {
     pub(super) fn schedule(&mut self, command: ScheduleCommand) -> Result<(), Refusal> {
@@ -46,43 +51,50 @@ impl Draft {
                 });
                 self.reply.tasks = added;
             }
-            ScheduleCommand::Fire { schedule: id, tick, token, attachments } => {
-                let mut schedule = self.find_schedule(id)?;
-                if let Some((due, next)) = tick {
-                    // The task and the next time are stored together, so none fires twice.
-                    if schedule.next != Some(due) {
-                        return Ok(());
-                    }
-                    schedule.next = next;
-                }
-                let earlier = schedule.task.and_then(|task| self.world.tasks.get(&task));
-                let skipped = earlier.filter(|task| !task.is_final()).map(|task| {
-                    format!("task {}, from the firing before, is not finished", task.id)
-                });
-                match &skipped {
-                    Some(why) if tick.is_none() => {
-                        return Err(Refusal::conflict(why, "let it finish, or cancel it"));
-                    }
-                    Some(_) => {}
-                    None => {
-                        self.add(NewTask {
-                            order: Order {
-                                schedule: Some(id),
-                                attachments,
-                                ..schedule.order.clone()
-                            },
-                            settings: schedule.settings.clone(),
-                            flow: Arc::clone(&schedule.flow),
-                            token,
-                            environment: schedule.environment.clone(),
-                            paused: false,
-                        })?;
-                        schedule.task = self.reply.tasks.last().copied();
-                    }
-                }
-                self.keep(Schedule { last: Some(Firing { at: self.now, skipped }), ..schedule });
+            ScheduleCommand::Fire { schedule, tick, token, attachments } => {
+                self.fire(schedule, tick, token, attachments)?;
             }
         }
+        Ok(())
+    }
+
+    fn fire(
+        &mut self,
+        id: ScheduleId,
+        tick: Option<(Timestamp, Option<Timestamp>)>,
+        token: Token,
+        attachments: Vec<PathBuf>,
+    ) -> Result<(), Refusal> {
+        let mut schedule = self.find_schedule(id)?;
+        if let Some((due, next)) = tick {
+            // The task and the next time are stored together, so none fires twice.
+            if schedule.next != Some(due) {
+                return Ok(());
+            }
+            schedule.next = next;
+        }
+        let earlier = schedule.task.and_then(|task| self.world.tasks.get(&task));
+        let skipped = earlier
+            .filter(|task| !task.is_final())
+            .map(|task| format!("task {}, from the firing before, is not finished", task.id));
+        match &skipped {
+            Some(why) if tick.is_none() => {
+                return Err(Refusal::conflict(why, "let it finish, or cancel it"));
+            }
+            Some(_) => {}
+            None => {
+                self.add(NewTask {
+                    order: Order { schedule: Some(id), attachments, ..schedule.order.clone() },
+                    settings: schedule.settings.clone(),
+                    flow: Arc::clone(&schedule.flow),
+                    token,
+                    environment: schedule.environment.clone(),
+                    paused: false,
+                })?;
+                schedule.task = self.reply.tasks.last().copied();
+            }
+        }
+        self.keep(Schedule { last: Some(Firing { at: self.now, skipped }), ..schedule });
         Ok(())
     }
 

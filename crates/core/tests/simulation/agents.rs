@@ -52,13 +52,4 @@ impl Sim {
             NewTask { order, settings, flow, environment: token.clone(), token, paused: false };
         Verb::Add { child: Box::new(child), awaits_commit: !parent.is_lead() && self.rng.bool() }
     }
-
-    pub(crate) fn check_family(&self, task: &Task) {
-        for child in self.world.children(task) {
-            if child.has_lane && child.lands_on_parent() {
-                assert_eq!(task.activity, Activity::Idle, "a child lands under its parent's feet");
-            }
-            assert!(!task.is_landing(), "it lands before its children have ended");
-        }
-    }
 }

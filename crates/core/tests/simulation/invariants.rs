@@ -1,0 +1,82 @@
+//! What must hold after every plan.
+
+use std::collections::BTreeSet;
+
+use inspan_core::*;
+
+use crate::Sim;
+
+impl Sim {
+    pub(crate) fn check_invariants(&self, before: &World) {
+        let (tasks, policy) = (|| self.world.tasks.values(), &self.world.policy);
+        let running = |kind: fn(&Work) -> bool| {
+            tasks().filter_map(|it| it.run()).filter(|run| kind(&run.work)).count()
+        };
+        assert!(
+            running(|work| matches!(work, Work::Turn(turn) if !turn.by_person)) <= policy.max_live
+        );
+        assert!(running(|work| matches!(work, Work::Check(_))) <= policy.check_slots);
+        let lanes = tasks().filter(|task| task.has_lane).flat_map(|task| &task.order.repos);
+        let mut taken = BTreeSet::new();
+        assert!(lanes.into_iter().all(|repo| taken.insert((&repo.path, &repo.base))));
+        for task in tasks() {
+            let Status { state, reason, .. } = &task.status;
+            assert_eq!(
+                reason.is_none(),
+                matches!(state, State::Running | State::Done),
+                "every wait has a reason"
+            );
+            assert_eq!(
+                *state == State::NeedsYou,
+                task.course == Course::Active && !task.asks.is_empty()
+            );
+            assert!(*state != State::Running || task.activity != Activity::Idle, "it runs nothing");
+            assert!(
+                task.asks.iter().all(|ask| !ask.cause.belongs_to_run() || task.run().is_some())
+            );
+
+            self.check_family(task);
+            let Some(earlier) = before.tasks.get(&task.id) else { continue };
+            assert!(earlier.course != Course::Done || task.course == Course::Done);
+            let starts_run =
+                task.run().filter(|run| earlier.run().is_none_or(|it| it.id != run.id));
+            if let Some(turn) = starts_run.and_then(Run::turn).filter(|turn| !turn.by_person) {
+                assert!(
+                    !self.world.budget_left(task, self.now).is_used_up(),
+                    "it spends past a budget"
+                );
+                assert_eq!(task.course, Course::Active, "an agent was revived");
+                assert!(turn.mode <= policy.max_mode && !turn.offered.is_empty());
+                let at_work = tasks().filter(|it| {
+                    it.run().is_some_and(|run| run.turn().is_some_and(|turn| !turn.by_person))
+                        && it.asks.is_empty()
+                });
+                assert!(at_work.count() <= policy.slots);
+            }
+            if task.is_landing() && !earlier.is_landing() {
+                assert_eq!(task.course, Course::Active, "a task that was held began to land");
+                let driver = match task.seat {
+                    Seat::CarriedBy(driver) => &self.world.tasks[&driver],
+                    _ => task,
+                };
+                assert!(driver.has_lane || task.lands_by_pull());
+                let batch = driver.trial.as_ref().map(|trial| (&self.sites[&driver.id], trial));
+                self.sites[&task.id].assert_has_evidence(task, batch);
+                let below = task.order.stack_on.map(|id| &self.world.tasks[&id]);
+                assert!(
+                    below.is_none_or(|it| it.course == Course::Done),
+                    "it lands before what it stands on"
+                );
+            }
+        }
+    }
+
+    fn check_family(&self, task: &Task) {
+        for child in self.world.children(task) {
+            if child.has_lane && child.lands_on_parent() {
+                assert_eq!(task.activity, Activity::Idle, "a child lands under its parent's feet");
+            }
+            assert!(!task.is_landing(), "it lands before its children have ended");
+        }
+    }
+}
