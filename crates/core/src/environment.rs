@@ -136,7 +136,9 @@ impl FromIterator<(OsString, OsString)> for Environment {
     fn from_iter<I: IntoIterator<Item = (OsString, OsString)>>(variables: I) -> Self {
         let mut environment = Self::default();
         for (name, value) in variables {
-            name.to_str().into_iter().for_each(|name| environment.set(name, &value));
+            if let Some(name) = name.to_str() {
+                environment.set(name, value);
+            }
         }
         environment
     }

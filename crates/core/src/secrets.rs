@@ -24,6 +24,7 @@ const TELLING_PREFIXES: [&str; 11] = [
     "xox",
 ];
 
+/// `PWD` and `OLDPWD` name directories, and `GIT_AUTHOR_NAME` has nothing to do with `auth`.
 fn is_telling(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace("author_", "");
     !name.ends_with("pwd") && TELLING_NAMES.iter().any(|word| name.contains(word))

@@ -85,6 +85,10 @@ impl Editor<'_> {
             exit: None,
             tail: String::new(),
         };
+        let in_terminal = run.turn().is_some_and(|turn| {
+            let profile = self.world.policy.agents.get(&turn.agent);
+            turn.by_person || profile.is_some_and(|it| it.kind == AgentKind::Terminal)
+        });
         self.task.runs.push(RunRecord {
             id,
             step: step.clone(),
@@ -97,15 +101,7 @@ impl Editor<'_> {
             outcome: None,
             agent: run.turn().map(|turn| turn.agent.clone()),
             model,
-            in_terminal: run.turn().is_some_and(|turn| {
-                turn.by_person
-                    || self
-                        .world
-                        .policy
-                        .agents
-                        .get(&turn.agent)
-                        .is_some_and(|it| it.kind == AgentKind::Terminal)
-            }),
+            in_terminal,
             usage: Usage::default(),
             imported: None,
         });

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::editor::Editor;
 use super::{Draft, letters};
 use crate::{
-    Ask, AskId, AskKind, Cause, Choice, Course, Cut, Grant, GrantKind, Happening, Health, Purpose,
-    Refusal, RefusalKind, Remark, Run, TaskId, Verdict, limits, text,
+    Ask, AskId, AskKind, Cause, Choice, Cut, Grant, GrantKind, Happening, Health, Purpose, Refusal,
+    RefusalKind, Remark, Run, TaskId, Verdict, limits, text,
 };
 
 /// Fewer digits than this could name another commit by chance.
@@ -37,7 +37,7 @@ impl Draft {
         if let Cause::DependencyCancelled(other) = ask.cause
             && choice.trim().eq_ignore_ascii_case(Choice::Retry.as_str())
         {
-            self.edit(other, |it| (it.task.course == Course::Cancelled).then(|| it.reopen()));
+            self.edit(other, |it| it.reopen_if_cancelled());
         }
         Ok(())
     }
@@ -203,7 +203,9 @@ impl Editor<'_> {
                 if *cause == Cause::HostUnknown {
                     self.stop_run(Cut::Stopped);
                 }
-                self.run_mut().into_iter().for_each(|run| run.unknown_since = Some(now));
+                if let Some(run) = self.run_mut() {
+                    run.unknown_since = Some(now);
+                }
             }
             _ => {
                 match cause {

@@ -34,7 +34,9 @@ impl Editor<'_> {
     pub(super) fn checked(&mut self, changed: &[String]) {
         let result = self.task.evidence.unverified.take();
         if let Some(trial) = self.task.trial.take_if(|trial| trial.stage == TrialStage::UnderWay) {
-            result.into_iter().for_each(|result| self.tried(trial.clone(), result, changed));
+            if let Some(result) = result {
+                self.tried(trial, result, changed);
+            }
             return self.put_back();
         }
         let result = result.filter(|result| self.task.checks().contains(&result.script));

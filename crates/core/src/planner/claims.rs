@@ -40,7 +40,7 @@ impl Claims {
     }
 
     pub(super) fn replace(&mut self, before: &Task, after: &Task) {
-        let (slots, live, checks) = counted(before);
+        let Load { slots, live, checks } = counted(before);
         let load = self.load_mut(before);
         (load.slots, load.live, load.checks) =
             (load.slots - slots, load.live - live, load.checks - checks);
@@ -52,7 +52,7 @@ impl Claims {
     }
 
     fn add(&mut self, task: &Task) {
-        let (slots, live, checks) = counted(task);
+        let Load { slots, live, checks } = counted(task);
         let load = self.load_mut(task);
         (load.slots, load.live, load.checks) =
             (load.slots + slots, load.live + live, load.checks + checks);
@@ -105,22 +105,25 @@ fn lanes(task: &Task) -> impl Iterator<Item = Lane> {
 }
 
 /// The slots, live processes and check slots that a task holds.
-fn counted(task: &Task) -> (usize, usize, usize) {
+fn counted(task: &Task) -> Load {
+    let nothing = Load::default();
+    let agent = Load { slots: 1, live: 1, ..nothing };
+    let check = Load { checks: 1, ..nothing };
     match &task.activity {
         // A person does not queue.
-        Activity::Job { .. } if task.in_hand => (0, 0, 0),
-        Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => (0, 0, 0),
-        Activity::Job { job: Job::Resolve { .. } | Job::Make | Job::Compose { .. }, .. } => {
-            (1, 1, 0)
-        }
-        Activity::Job { job: Job::Visit, .. } => (0, 0, 1),
+        Activity::Job { .. } if task.in_hand => nothing,
+        Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => nothing,
+        Activity::Job { job: Job::Resolve { .. } | Job::Make | Job::Compose { .. }, .. } => agent,
+        Activity::Job { job: Job::Visit, .. } => check,
         Activity::Run(run) => match run.work {
-            Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => (0, 1, 0),
-            Work::Turn(_) => (1, 1, 0),
-            Work::Setup(_) if !task.is_final() && !task.in_hand => (1, 1, 0),
-            Work::Check(_) => (0, 0, 1),
-            Work::Setup(_) | Work::Teardown(_) => (0, 0, 0),
+            Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => {
+                Load { slots: 0, ..agent }
+            }
+            Work::Turn(_) => agent,
+            Work::Setup(_) if !task.is_final() && !task.in_hand => agent,
+            Work::Check(_) => check,
+            Work::Setup(_) | Work::Teardown(_) => nothing,
         },
-        Activity::Job { .. } | Activity::Idle => (0, 0, 0),
+        Activity::Job { .. } | Activity::Idle => nothing,
     }
 }

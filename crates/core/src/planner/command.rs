@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::editor::Editor;
 use super::{Draft, letters};
 use crate::{
-    Activity, AskKind, Cause, Choice, Command, Course, Cut, MessageId, Opening, Phase, Purpose,
-    Refusal, Seat, Sender, TaskId, Token, limits,
+    Activity, AskId, AskKind, Cause, Choice, Command, Course, Cut, MessageId, Opening, Phase,
+    Purpose, Refusal, Seat, Sender, Task, TaskId, Token, limits,
 };
 
 type Done = Result<(), Refusal>;
@@ -110,7 +110,7 @@ impl Draft {
 
     fn on_each(
         &mut self,
-        wanted: impl Fn(&crate::Task) -> bool,
+        wanted: impl Fn(&Task) -> bool,
         change: impl Fn(&mut Editor) -> Done,
     ) -> Done {
         let tasks = self.world.tasks.values();
@@ -253,6 +253,13 @@ impl Editor<'_> {
         }
     }
 
+    pub(super) fn reopen_if_cancelled(&mut self) {
+        if self.task.course == Course::Cancelled {
+            self.reopen();
+        }
+    }
+
+    /// Makes it active from any course, with its tries granted anew.
     pub(super) fn reopen(&mut self) {
         if self.task.course == Course::Cancelled {
             self.task.outside.closed_pull = None;
@@ -271,7 +278,7 @@ impl Editor<'_> {
     }
 
     /// Returns the ask, if any, that is thereby answered with `retry`.
-    fn retry(&mut self, fresh: bool, environment: Token) -> Result<Option<crate::AskId>, Refusal> {
+    fn retry(&mut self, fresh: bool, environment: Token) -> Result<Option<AskId>, Refusal> {
         let id = self.task.id;
         if self.task.course != Course::Cancelled {
             self.must_be_open()?;

@@ -65,7 +65,10 @@ impl Editor<'_> {
             self.task.progress.consultation = None;
             let files = text::head(&text::listing(changed), 200);
             let what = format!("The answer at `{step}` is void, as {files} changed under it");
-            return answer.into_iter().for_each(|answer| self.crashed(&what, &answer));
+            if let Some(answer) = answer {
+                self.crashed(&what, &answer);
+            }
+            return;
         }
         let Some(answer) = answer else { return };
         let Err(complaint) = self.act_on(&answer) else { return };

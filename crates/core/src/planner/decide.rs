@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::claims::Claims;
 use crate::{
-    Activity, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Phase, Seat, State, Status,
-    StepKind, Task, TaskId, Work, World,
+    Activity, Ask, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Phase, Seat, State,
+    Status, StepKind, Task, TaskId, Work, World,
 };
 
 pub(super) enum Decision {
@@ -19,6 +19,7 @@ pub(super) enum Action {
     Turn,
     Consult,
     Stop(Cut),
+    /// Another agent takes over, at a usage limit.
     MoveTo(String),
     Script(Work),
     Ask(Cause),
@@ -26,7 +27,9 @@ pub(super) enum Action {
     Phase(Phase),
     BackToWork,
     NextStep,
+    /// Take its turn to land, or give that up.
     Lane(bool),
+    /// Stand on these commits of the task below, or else on its bases.
     Follow(Option<Vec<CommitId>>),
     Pick(TaskId),
     /// Send a failed check to the agent.
@@ -165,61 +168,57 @@ impl View<'_> {
         }
     }
 
+    /// `None` if it is active and has no ask open.
     pub(super) fn by_course_or_ask(&self) -> Option<Status> {
         let id = self.task.id;
-        let (state, reason, remedy) = match (
-            &self.task.course,
-            self.task
-                .asks
-                .iter()
-                .min_by_key(|ask| (ask.cause != Cause::WorkerUnknown, !ask.cause.holds_task())),
-        ) {
-            (Course::Done, _) => {
-                return Some(Status { state: State::Done, reason: None, remedy: None });
-            }
-            (Course::Cancelled, _) => {
-                let closed = self.task.outside.closed_pull.as_ref();
-                let why = closed.map_or("It was cancelled.".to_owned(), |url| {
-                    format!("{url} was closed unmerged.")
-                });
-                (State::Cancelled, why, format!("inspan retry {id}"))
-            }
-            (Course::Paused { reason }, _) if self.task.order.repos.is_empty() => (
-                State::Paused,
-                format!("{reason} It needs a repository."),
-                format!("inspan edit {id} --repo PATH"),
-            ),
-            (Course::Paused { reason }, _) => {
-                (State::Paused, reason.clone(), format!("inspan resume {id}"))
-            }
-            (Course::Active, ask) => (State::NeedsYou, ask?.question.clone(), ask?.remedy(id)),
-        };
+        // No other answer reaches a lost worker, and a question that holds nothing up can wait.
+        let rank = |ask: &&Ask| (ask.cause != Cause::WorkerUnknown, !ask.cause.holds_task());
+        let (state, reason, remedy) =
+            match (&self.task.course, self.task.asks.iter().min_by_key(rank)) {
+                (Course::Done, _) => {
+                    return Some(Status { state: State::Done, reason: None, remedy: None });
+                }
+                (Course::Cancelled, _) => {
+                    let closed = self.task.outside.closed_pull.as_ref();
+                    let why = closed.map_or("It was cancelled.".to_owned(), |url| {
+                        format!("{url} was closed unmerged.")
+                    });
+                    (State::Cancelled, why, format!("inspan retry {id}"))
+                }
+                (Course::Paused { reason }, _) if self.task.order.repos.is_empty() => (
+                    State::Paused,
+                    format!("{reason} It needs a repository."),
+                    format!("inspan edit {id} --repo PATH"),
+                ),
+                (Course::Paused { reason }, _) => {
+                    (State::Paused, reason.clone(), format!("inspan resume {id}"))
+                }
+                (Course::Active, ask) => (State::NeedsYou, ask?.question.clone(), ask?.remedy(id)),
+            };
         Some(Status { state, reason: Some(reason), remedy: Some(remedy) })
     }
 
     /// Why an idle task may not go on at all.
     fn held(&self) -> Option<Status> {
-        let is_held = self.task.course != Course::Active
-            || self.task.asks.iter().any(|ask| ask.cause.holds_task());
-        self.by_course_or_ask().filter(|_| is_held).or_else(|| self.held_by_parent()).or_else(
-            || {
-                if let Seat::CarriedBy(driver) = self.task.seat {
-                    let reason = format!("It is landing, in a batch with task {driver}.");
-                    return Some(self.waiting(&reason, Some(format!("inspan show {driver}"))));
-                }
-                if self.world.draining {
-                    let reason = "The daemon was stopped.";
-                    return Some(self.waiting(reason, Some("inspan daemon start".to_owned())));
-                }
-                let delay = self.task.delay.as_ref().filter(|delay| delay.until > self.now)?;
-                Some(self.waiting(&delay.reason, self.delay_remedy()))
-            },
-        )
-    }
-
-    fn delay_remedy(&self) -> Option<String> {
-        let skippable = self.task.delay.as_ref()?.cause != DelayCause::BaseBusy;
-        skippable.then(|| format!("inspan retry {}", self.task.id))
+        let task = self.task;
+        if task.course != Course::Active || task.asks.iter().any(|ask| ask.cause.holds_task()) {
+            return self.by_course_or_ask();
+        }
+        if let Some(status) = self.held_by_parent() {
+            return Some(status);
+        }
+        if let Seat::CarriedBy(driver) = task.seat {
+            let reason = format!("It is landing, in a batch with task {driver}.");
+            return Some(self.waiting(&reason, Some(format!("inspan show {driver}"))));
+        }
+        if self.world.draining {
+            let reason = "The daemon was stopped.";
+            return Some(self.waiting(reason, Some("inspan daemon start".to_owned())));
+        }
+        let delay = task.delay.as_ref().filter(|delay| delay.until > self.now)?;
+        let remedy =
+            (delay.cause != DelayCause::BaseBusy).then(|| format!("inspan retry {}", task.id));
+        Some(self.waiting(&delay.reason, remedy))
     }
 
     fn next(&self) -> Decision {

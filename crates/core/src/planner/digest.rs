@@ -48,8 +48,11 @@ impl Editor<'_> {
             cause.kind() == AskKind::Approval
                 || matches!(cause, Cause::NothingChanged | Cause::Adrift)
         });
-        if is_urgent && self.can_be_steered() {
-            self.post_digest().into_iter().for_each(|digest| self.steer(digest));
+        if is_urgent
+            && self.can_be_steered()
+            && let Some(digest) = self.post_digest()
+        {
+            self.steer(digest);
         }
         id
     }

@@ -36,6 +36,7 @@ pub(super) fn edit<T>(
     let mut editor = Editor { task: (*before).clone(), world, record, now };
     let result = change(&mut editor);
     let mut task = editor.task;
+    // A new task gets its first spans even with no change; an import gets none until it is touched.
     if task != *before || !task.newcomer.is_untouched {
         spans::follow(&before, &mut task, now, &mut record.spans);
     }
@@ -187,7 +188,9 @@ impl Editor<'_> {
     }
 
     pub(super) fn steer(&mut self, id: MessageId) {
-        self.run_mut().and_then(Run::turn_mut).into_iter().for_each(|turn| turn.offered.push(id));
+        if let Some(turn) = self.run_mut().and_then(Run::turn_mut) {
+            turn.offered.push(id);
+        }
     }
 
     pub(super) fn grant_more_tries(&mut self) {

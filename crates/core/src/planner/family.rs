@@ -10,7 +10,7 @@ use super::letters;
 use crate::allow::ToolUse;
 use crate::{
     Activity, Ask, AskId, Cause, Course, Mode, Opening, Origin, Purpose, Refusal, Sender, Status,
-    Task, TaskId, World, text,
+    Task, TaskId, World, limits, text,
 };
 
 const FORMER_KEPT: usize = 100;
@@ -166,14 +166,16 @@ impl Editor<'_> {
     pub(super) fn cancel_dependants(&mut self) {
         for id in self.task.dependants().collect::<Vec<_>>() {
             self.with(id, |it| {
-                (!it.task.is_final() && !it.task.is_landing()).then(|| it.give_up())
+                if !it.task.is_final() && !it.task.is_landing() {
+                    it.give_up();
+                }
             });
         }
     }
 
     pub(super) fn reopen_dependants(&mut self) {
         for id in self.task.dependants().collect::<Vec<_>>() {
-            self.with(id, |it| (it.task.course == Course::Cancelled).then(|| it.reopen()));
+            self.with(id, |it| it.reopen_if_cancelled());
         }
     }
 
@@ -214,7 +216,7 @@ impl Editor<'_> {
     pub(super) fn offer_to_lead(&mut self, ask: AskId, wish: &ToolUse) {
         let lead = self.world.ancestors(&self.task).find(|it| it.answers_permissions());
         let lead = lead.filter(|lead| self.world.may_allow(lead, wish));
-        let has_room = |lead: &&Task| lead.mail.len() < crate::limits::PENDING_MESSAGES;
+        let has_room = |lead: &&Task| lead.mail.len() < limits::PENDING_MESSAGES;
         if let Some(lead) = lead.filter(has_room).map(|lead| lead.id) {
             let id = self.task.id;
             let (letter, gist) =

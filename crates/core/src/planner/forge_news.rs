@@ -59,17 +59,16 @@ impl Editor<'_> {
                 let is_own = self.task.pulls().any(|it| it.pushed == sight.head);
                 self.task.evidence.compared &= is_own;
                 let mut pulls = self.task.trees_mut().filter_map(|tree| tree.pull.as_mut());
-                pulls
-                    .find(|pull| pull.url == url)
-                    .into_iter()
-                    .for_each(|it| it.see(*sight.clone()));
+                if let Some(pull) = pulls.find(|pull| pull.url == url) {
+                    pull.see(*sight);
+                }
             }
             OutsideNews::Trouble(trouble) => self.task.outside.trouble = trouble,
             OutsideNews::Told { tiding, refusal } => {
-                if self.task.outside.told.insert(tiding) {
-                    refusal
-                        .into_iter()
-                        .for_each(|it| self.note(format!("Its issue was not updated: {it}.")));
+                if self.task.outside.told.insert(tiding)
+                    && let Some(why) = refusal
+                {
+                    self.note(format!("Its issue was not updated: {why}."));
                 }
             }
             OutsideNews::Unblocked(closed) => {
@@ -114,7 +113,9 @@ impl Editor<'_> {
         let Some(pull) = self.pull_mut(repo) else { return };
         let is_news = pull.pushed != theirs;
         pull.move_to(theirs.clone(), now);
-        pull.sight.clone().into_iter().for_each(|sight| pull.remember(sight.head));
+        if let Some(sight) = &pull.sight {
+            pull.remember(sight.head.clone());
+        }
         if is_news {
             self.note(format!("Someone else has pushed {}, which is taken in.", theirs.short()));
             self.task.evidence.uncommitted = true;
@@ -171,10 +172,9 @@ impl Editor<'_> {
 
     pub(super) fn forget_failures(&mut self) {
         for pull in self.task.trees_mut().filter_map(|tree| tree.pull.as_mut()) {
-            pull.sight
-                .iter()
-                .flat_map(|it| &it.failed)
-                .for_each(|it| _ = pull.heard.remove(&it.id));
+            for failure in pull.sight.iter().flat_map(|sight| &sight.failed) {
+                pull.heard.remove(&failure.id);
+            }
         }
     }
 
@@ -218,15 +218,9 @@ impl Editor<'_> {
         for (tree, source) in self.task.trees_mut().zip(&order.repos) {
             let Some(pull) = &tree.pull else { continue };
             let commit = tree.merge_commit().unwrap_or(&pull.pushed).clone();
-            events.push(Happening::Landed {
-                repo: source.path.clone(),
-                base: pull
-                    .sight
-                    .as_ref()
-                    .and_then(|it| it.moved_to.clone())
-                    .unwrap_or(source.base.clone()),
-                commit,
-            });
+            let moved_to = pull.sight.as_ref().and_then(|sight| sight.moved_to.as_ref());
+            let base = moved_to.unwrap_or(&source.base).clone();
+            events.push(Happening::Landed { repo: source.path.clone(), base, commit });
             tree.landed = Some(Move { from: tree.base_commit.clone(), to: pull.pushed.clone() });
         }
         events.into_iter().for_each(|event| self.emit(event));

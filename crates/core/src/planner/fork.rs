@@ -7,7 +7,7 @@ use super::decide::{Action, Decision, View};
 use super::editor::Editor;
 use crate::{
     Assignment, Budget, CatchUp, Cause, Choice, Course, Flow, Job, Landing, NewTask, Opening,
-    Order, Origin, Phase, Settings, Step, StepKind, Task, TaskId, Token, World, text,
+    Order, Origin, Phase, Settings, Step, StepKind, Task, TaskId, Token, Tree, World, text,
 };
 
 impl World {
@@ -147,7 +147,7 @@ impl Editor<'_> {
     pub(super) fn pick(&mut self, name: &str) {
         let winner = self.world.finalists(&self.task).find(|it| it.id.as_attempt() == name);
         let Some(winner) = winner else { return };
-        let plan = |(own, theirs): (&crate::Tree, &crate::Tree)| {
+        let plan = |(own, theirs): (&Tree, &Tree)| {
             Some(CatchUp { base: own.base_commit.clone(), merged: Some(theirs.head.clone()) })
         };
         let plans = self.task.trees().zip(winner.trees()).map(plan).collect();

@@ -42,11 +42,9 @@ impl Editor<'_> {
             };
             let (base, commit) = (repo.base.clone(), landing.to.clone());
             self.emit(Happening::Landed { repo: repo.path.clone(), base, commit });
-            self.task
-                .trees_mut()
-                .nth(index)
-                .into_iter()
-                .for_each(|it| it.landed = Some(landing.clone()));
+            if let Some(tree) = self.task.trees_mut().nth(index) {
+                tree.landed = Some(landing);
+            }
         }
         self.tell_parent_of_landing();
         match obstacle {

@@ -39,12 +39,12 @@ pub(super) fn brief(
         letter.push_str(&format!("\n\n{heading}:\n\n{}", text::fenced(record)));
     }
     if let Some(summary) = &task.summary {
-        letter.push_str(&format!("\n\nThe last report on it:\n\n{}", fenced(summary)));
+        letter.push_str(&format!("\n\nThe last report on it:\n\n{}", fenced_tail(summary)));
     }
     match changes.trim() {
         "" if task.is_lead() => {}
         "" => letter.push_str("\n\nNothing has been changed yet."),
-        _ => letter.push_str(&format!("\n\nThe changes so far:\n\n{}", fenced(changes))),
+        _ => letter.push_str(&format!("\n\nThe changes so far:\n\n{}", fenced_tail(changes))),
     }
     letter.extend(digest(unread).map(|mail| format!("\n\n{mail}")));
     letter + "\n\nLook at the work as it stands, and finish the task."
@@ -84,7 +84,7 @@ pub(super) fn check_failed(result: &CheckResult) -> String {
         "The check `{}` {}. Mend the cause, not the check. Its output:\n\n{}",
         result.script.command,
         result.exit.describe(),
-        fenced(&result.output)
+        fenced_tail(&result.output)
     )
 }
 
@@ -250,7 +250,7 @@ pub(super) fn unfinished(unfinished: &Unfinished) -> (String, String) {
             format!(
                 "Mend what it objects to, and do not bypass it. If that is the commit's message, \
                  commit the work yourself. Its output:\n\n{}",
-                fenced(output)
+                fenced_tail(output)
             ),
         ),
         Unfinished::ConflictMarkers { files } => (
@@ -259,8 +259,11 @@ pub(super) fn unfinished(unfinished: &Unfinished) -> (String, String) {
              needs `conflict-marker-size=32` in .gitattributes."
                 .to_owned(),
         ),
-Unfinished::Undecided { files } => (format!("A conflict with no markers remains in {}", text::listing(files)), UNMARKED.to_owned()),
-Unfinished::InProgress { operation } => (
+        Unfinished::Undecided { files } => (
+            format!("A conflict with no markers remains in {}", text::listing(files)),
+            UNMARKED.to_owned(),
+        ),
+        Unfinished::InProgress { operation } => (
             format!("A git {operation} is half done"),
             "Finish it or abort it.".to_owned(),
         ),
@@ -270,7 +273,8 @@ Unfinished::InProgress { operation } => (
         ),
         Unfinished::DirtySubmodules { paths } => (
             format!("There are uncommitted changes inside {}", text::listing(paths)),
-            "That is a repository of its own, so they cannot land. Undo them, or remove it.".to_owned(),
+            "That is a repository of its own, so they cannot land. Undo them, or remove it."
+                .to_owned(),
         ),
         Unfinished::WorktreeRemade => (
             "The worktree had been deleted from outside inspan".to_owned(),
@@ -283,6 +287,6 @@ Unfinished::InProgress { operation } => (
     (problem, letter)
 }
 
-fn fenced(output: &str) -> String {
+fn fenced_tail(output: &str) -> String {
     text::fenced(&text::tail(text::printable(output).trim_end(), OUTPUT_BYTES))
 }

@@ -67,7 +67,9 @@ impl Editor<'_> {
                 self.start_job(Job::Inspect(run.id));
             }
             Work::Setup(script) | Work::Teardown(script) => {
-                verdict.into_iter().for_each(|exit| self.script_over(&run, script, &exit));
+                if let Some(exit) = verdict {
+                    self.script_over(&run, script, &exit);
+                }
             }
         }
     }
@@ -84,7 +86,9 @@ impl Editor<'_> {
         self.task.mail.retain(|it| {
             is_unheard(it) || !matches!(it.purpose, Purpose::Consultation | Purpose::Warning)
         });
-        self.record(|record| (record.ended_at, record.outcome) = (Some(now), Some(outcome.into())));
+        self.change_record(|record| {
+            (record.ended_at, record.outcome) = (Some(now), Some(outcome.into()))
+        });
         self.emit(Happening::RunEnded { run: run.id, outcome: outcome.to_owned() });
     }
 

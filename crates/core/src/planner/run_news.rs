@@ -21,7 +21,7 @@ impl Editor<'_> {
                 if run.host.is_none() && run.stop.is_none() {
                     let pid = host.pid;
                     run.host = Some(host);
-                    self.record(|record| record.host_pid = Some(pid));
+                    self.change_record(|record| record.host_pid = Some(pid));
                 }
             }
             RunNews::Journal { seq, event } => {
@@ -51,12 +51,14 @@ impl Editor<'_> {
     }
 
     pub(super) fn reached(&mut self) {
-        self.run_mut().into_iter().for_each(|run| (run.unknown_since, run.hitch) = (None, None));
+        if let Some(run) = self.run_mut() {
+            (run.unknown_since, run.hitch) = (None, None);
+        }
         self.withdraw(|cause| matches!(cause, Cause::HostUnknown | Cause::WorkerUnknown));
     }
 
-    /// Changes the record of the current run.
-    pub(super) fn record(&mut self, change: impl FnOnce(&mut RunRecord)) {
+    /// Of the current run.
+    pub(super) fn change_record(&mut self, change: impl FnOnce(&mut RunRecord)) {
         if let Some(record) = self.task.runs.last_mut() {
             change(record);
         }
@@ -69,12 +71,14 @@ impl Editor<'_> {
             RunEvent::Started { process } => {
                 let pid = process.pid;
                 run.process = Some(process);
-                self.record(|record| record.pid = Some(pid));
+                self.change_record(|record| record.pid = Some(pid));
             }
             RunEvent::Conversation { id } => {
                 let consults = run.turn().is_some_and(|turn| turn.duty == Duty::Consult);
-                run.turn_mut().into_iter().for_each(|turn| turn.conversing = true);
-                self.record(|record| record.conversation = Some(id.clone()));
+                if let Some(turn) = run.turn_mut() {
+                    turn.conversing = true;
+                }
+                self.change_record(|record| record.conversation = Some(id.clone()));
                 if consults {
                     return;
                 }
@@ -83,7 +87,7 @@ impl Editor<'_> {
                 conversation.earlier.extend(earlier.filter(|earlier| *earlier != id));
                 self.task.counts.failed_resumes = 0;
             }
-            RunEvent::Model { name } => self.record(|record| record.model = Some(name)),
+            RunEvent::Model { name } => self.change_record(|record| record.model = Some(name)),
             RunEvent::Message { id, delivery, .. } => {
                 run.turn_end = None;
                 self.delivered(&id, delivery);
@@ -97,7 +101,7 @@ impl Editor<'_> {
             }
             RunEvent::Usage(usage) => {
                 self.spend(usage);
-                self.record(|record| record.usage += usage);
+                self.change_record(|record| record.usage += usage);
                 if let Some(cost) = usage.cost_micro_usd {
                     let day = (
                         self.world.today(self.now),

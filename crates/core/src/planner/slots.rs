@@ -6,6 +6,9 @@ use super::decide::{Action, Decision, View};
 use super::editor::Editor;
 use crate::{Cause, StepKind, text};
 
+/// A pool has no `max_live` of its own, and gets what that is by default.
+const LIVE_PER_SLOT: usize = 3;
+
 impl View<'_> {
     pub(super) fn is_over_budget(&self) -> bool {
         self.task.budget_left(self.now).is_used_up()
@@ -47,7 +50,8 @@ impl View<'_> {
         if let Some(pool) = self.task.pool() {
             let slots = policy.pools.get(pool).copied().unwrap_or(policy.slots);
             let reason = format!("It waits for a slot (the pool {pool} has {slots}).");
-            return (load.slots >= slots || load.live >= 3 * slots).then(|| self.wait(&reason));
+            return (load.slots >= slots || load.live >= LIVE_PER_SLOT * slots)
+                .then(|| self.wait(&reason));
         }
         if load.slots >= policy.slots {
             return Some(self.wait(&format!("It waits for a slot (slots = {}).", policy.slots)));

@@ -225,7 +225,7 @@ impl Editor<'_> {
     }
 
     fn enquire(&mut self, Enquiry { question, choices, recommendation, detail }: Enquiry) -> Done {
-        let (question, refuse) = (text::one_line(&question), Refusal::bad_input);
+        let question = text::one_line(&question);
         let mut choices: Vec<String> = choices.iter().map(|it| text::one_line(it)).collect();
         let mut seen = std::collections::BTreeSet::new();
         choices.retain(|choice| seen.insert(choice.to_lowercase()));
@@ -234,7 +234,7 @@ impl Editor<'_> {
         if self.task.asks.iter().filter(|it| it.cause == Cause::Enquiry).count()
             >= limits::ENQUIRIES
         {
-            return Err(refuse(
+            return Err(Refusal::bad_input(
                 format!("{} questions are open, which is the limit", limits::ENQUIRIES),
                 "end your turn; each answer comes as a message",
             ));

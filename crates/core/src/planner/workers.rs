@@ -73,7 +73,7 @@ impl Editor<'_> {
         if self.task.placement.worker.is_none() {
             self.note(format!("It works on {}, in the pool {pool}.", worker.name));
         }
-        self.record(|record| record.worker = Some(worker.name.clone()));
+        self.change_record(|record| record.worker = Some(worker.name.clone()));
         self.task.placement.worker = Some(worker);
         self.reached();
     }

@@ -48,6 +48,7 @@ impl View<'_> {
 }
 
 impl Editor<'_> {
+    /// Whatever had halted the workspace is tried again, even if the phase is the same.
     pub(super) fn set_phase(&mut self, phase: Phase) {
         if let Some(Workspace { phase: current, halted, .. }) = &mut self.task.workspace {
             (*current, *halted) = (phase, None);
@@ -104,7 +105,9 @@ impl Editor<'_> {
             }
             // A broken teardown must not make a workspace impossible to remove.
             (Work::Teardown(_), Some(Phase::TearingDown(done)), failure) => {
-                failure.into_iter().for_each(|it| self.note(format!("The teardown script {it}")));
+                if let Some(failure) = failure {
+                    self.note(format!("The teardown script {failure}"));
+                }
                 self.set_phase(Phase::TearingDown(done + 1));
             }
             _ => {}

@@ -140,21 +140,17 @@ impl Sim {
                 Outcome::Confirmed(batch.filter(is_edited).collect())
             }
             Job::Land(_) if task.trial.is_some() => self.land_batch(task, site),
-            Job::Stage => self.obstacle(&repos, site.files.unwrap().1).map_or_else(
-                || {
-                    let (work, head) = (site.files.unwrap().0, task.heads().remove(0));
-                    let is_new = |repo: &usize| site.landings[*repo].last() != Some(&work);
-                    Outcome::Staged(
-                        repos
-                            .iter()
-                            .map(|it| {
-                                is_new(it).then(|| Move { from: head.clone(), to: head.clone() })
-                            })
-                            .collect(),
-                    )
-                },
-                Outcome::Obstructed,
-            ),
+            Job::Stage => {
+                let ((work, bases), head) = (site.files.unwrap(), task.heads().remove(0));
+                if let Some(obstacle) = self.obstacle(&repos, bases) {
+                    return Outcome::Obstructed(obstacle);
+                }
+                let landing = |repo: &usize| {
+                    let is_new = site.landings[*repo].last() != Some(&work);
+                    is_new.then(|| Move { from: head.clone(), to: head.clone() })
+                };
+                Outcome::Staged(repos.iter().map(landing).collect())
+            }
             Job::Land(moves) => self.land(&repos, moves, site),
             Job::Publish => self.publish(task, site),
             Job::TakeIn(_) => Self::take_in(site),
