@@ -58,7 +58,7 @@ impl Agent {
     }
 
     /// Whether a run takes messages once it has started. If not, they wait for the next.
-    pub fn takes_more(&self) -> bool {
+    pub(crate) fn takes_more(&self) -> bool {
         match self.kind {
             AgentKind::Command => false,
             AgentKind::Terminal => self.program.is_none(),

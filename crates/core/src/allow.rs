@@ -29,7 +29,7 @@ impl ToolUse {
     }
 
     /// Whether it only reads or edits files of the workspace.
-    pub fn is_on_own_files(&self) -> bool {
+    pub(crate) fn is_on_own_files(&self) -> bool {
         let stays = |path: &str| {
             !path.starts_with(['/', '~', '@'])
                 && path.split('/').all(|it| it != ".." && it != ".git")

@@ -170,7 +170,7 @@ impl Cause {
         matches!(self, Self::Question { .. } | Self::Enquiry)
     }
 
-    pub fn holds_task(&self) -> bool {
+    pub(crate) fn holds_task(&self) -> bool {
         *self != Self::Enquiry
     }
 
@@ -179,7 +179,7 @@ impl Cause {
     }
 
     /// Whether it asks about the work as it stands, so that more work makes it moot.
-    pub fn is_about_the_work(&self) -> bool {
+    pub(crate) fn is_about_the_work(&self) -> bool {
         !self.belongs_to_run()
             && !matches!(
                 self,

@@ -62,7 +62,7 @@ impl Budget {
 }
 
 impl Task {
-    pub fn spent(&self, now: Timestamp) -> Spent {
+    pub(crate) fn spent(&self, now: Timestamp) -> Spent {
         let current = now.duration_since(self.status_since).try_into().unwrap_or_default();
         Spent {
             micro_usd: self.usage.cost_micro_usd.unwrap_or(0),
@@ -92,7 +92,7 @@ impl World {
     }
 
     /// `None` if there is no daily budget.
-    pub fn left_today(&self, now: Timestamp) -> Option<u64> {
+    pub(crate) fn left_today(&self, now: Timestamp) -> Option<u64> {
         Some(self.policy.daily_budget?.saturating_sub(self.spent_today(now)))
     }
 

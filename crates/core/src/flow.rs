@@ -148,7 +148,7 @@ impl Flow {
     }
 
     /// Which steps can come after `from`, never going back.
-    pub fn ahead_of(&self, from: usize) -> impl Iterator<Item = (usize, &Step)> {
+    fn ahead_of(&self, from: usize) -> impl Iterator<Item = (usize, &Step)> {
         let mut is_reached = vec![false; self.steps.len() + 1];
         is_reached[from] = true;
         self.steps.iter().enumerate().skip(from).filter(move |(index, _)| {
@@ -160,7 +160,7 @@ impl Flow {
     }
 
     /// Whether the work is complete by `step`, so that what is said of it there stands.
-    pub fn is_complete_at(&self, step: usize) -> bool {
+    pub(crate) fn is_complete_at(&self, step: usize) -> bool {
         !self.ahead_of(step).any(|(_, step)| step.writes())
     }
 

@@ -72,7 +72,7 @@ pub enum Job {
 
 impl Job {
     /// Whether it leaves things half done if it fails, so that nothing else may run before it has.
-    pub fn must_finish(&self) -> bool {
+    pub(crate) fn must_finish(&self) -> bool {
         matches!(
             self,
             Self::CatchUp(_)
@@ -85,7 +85,7 @@ impl Job {
     }
 
     /// Whether it runs the repository's hooks, which `cancel` should not have to wait for.
-    pub fn can_be_aborted(&self) -> bool {
+    pub(crate) fn can_be_aborted(&self) -> bool {
         matches!(self, Self::Make | Self::Commit | Self::Stage | Self::Assemble(_) | Self::Publish)
     }
 }

@@ -8,7 +8,7 @@ pub const CONFIG_BYTES: usize = 1 << 20;
 pub const ATTACHMENTS: usize = 20;
 pub const ATTACHMENT_BYTES: u64 = 10 << 20;
 /// Messages that wait for one task's agent.
-pub const PENDING_MESSAGES: usize = 100;
+pub(crate) const PENDING_MESSAGES: usize = 100;
 /// Of one review, an agent's or a person's.
 pub const FINDINGS: usize = 100;
 /// Of one flow, with the flows that it names written out.
@@ -19,13 +19,13 @@ pub const ATTEMPTS: usize = 10;
 pub const ANSWER_BYTES: usize = 64 << 10;
 /// Tasks that are added together.
 pub const BATCH: usize = 1_000;
-pub const SCHEDULES: usize = 1_000;
+pub(crate) const SCHEDULES: usize = 1_000;
 /// Of a task's notes, and of a repository's.
 pub const NOTES_BYTES: usize = 32 << 10;
 /// The open questions of one agent.
-pub const ENQUIRIES: usize = 5;
+pub(crate) const ENQUIRIES: usize = 5;
 /// A command, pattern, label or key. Linux refuses one argument of 128 KiB.
-pub const WORD_BYTES: usize = 32 << 10;
+const WORD_BYTES: usize = 32 << 10;
 
 /// Checks a prompt, message or note. `what` names it in the refusal.
 pub fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
@@ -53,7 +53,7 @@ pub fn oversized_batch() -> Refusal {
 }
 
 /// Checks what an agent says to another, or to a person.
-pub fn check_relayed(text: &str) -> Result<(), Refusal> {
+pub(crate) fn check_relayed(text: &str) -> Result<(), Refusal> {
     if text.len() > ANSWER_BYTES {
         return Err(Refusal::bad_input(
             "the text is over the limit of 64 KiB for an agent's message",
@@ -63,7 +63,7 @@ pub fn check_relayed(text: &str) -> Result<(), Refusal> {
     check_text("message", text)
 }
 
-pub fn check_enquiry(question: &str, choices: &[String]) -> Result<(), Refusal> {
+pub(crate) fn check_enquiry(question: &str, choices: &[String]) -> Result<(), Refusal> {
     let fits = |text: &str, most| (1..=most).contains(&text.chars().count());
     if fits(question, TITLE_CHARS) && choices.len() <= 10 && choices.iter().all(|it| fits(it, 200))
     {

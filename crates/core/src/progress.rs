@@ -48,11 +48,11 @@ pub struct Consultation {
 
 /// Who takes a turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cast {
-    pub agent: String,
-    pub model: Option<String>,
+pub(crate) struct Cast {
+    pub(crate) agent: String,
+    pub(crate) model: Option<String>,
     /// Before the ceiling.
-    pub mode: Mode,
+    pub(crate) mode: Mode,
 }
 
 impl Task {
@@ -67,7 +67,7 @@ impl Task {
     }
 
     /// Whether its own conversation is the one that works at this step.
-    pub fn is_working(&self) -> bool {
+    pub(crate) fn is_working(&self) -> bool {
         self.current_step().is_some_and(Step::is_work) && !self.is_forking()
     }
 
@@ -101,7 +101,7 @@ impl Task {
         at_work.or(self.guest()).unwrap_or(&self.settings.agent)
     }
 
-    pub fn cast(&self, policy: &Policy) -> Cast {
+    pub(crate) fn cast(&self, policy: &Policy) -> Cast {
         let (settings, (assignment, _)) = (&self.settings, self.assignment());
         let agent = self.guest().unwrap_or(&settings.agent);
         let profile = policy.agents.get(agent).filter(|_| agent != settings.agent);
@@ -161,18 +161,18 @@ impl Task {
         }
     }
 
-    pub fn has_passed(&self, check: &Script) -> bool {
+    fn has_passed(&self, check: &Script) -> bool {
         let checked = self.evidence.checked.as_ref();
         checked.is_some_and(|it| it.heads == self.heads() && it.passed.contains(check))
     }
 
     /// The first of this step's checks that has not passed on the heads as they are.
-    pub fn next_check(&self) -> Option<Script> {
+    pub(crate) fn next_check(&self) -> Option<Script> {
         self.checks().into_iter().find(|check| !self.has_passed(check))
     }
 
     /// Its heads, if they hold work that has passed its checks.
-    pub fn checked_heads(&self) -> Option<Vec<CommitId>> {
+    pub(crate) fn checked_heads(&self) -> Option<Vec<CommitId>> {
         let is_sound = !self.current_step().is_some_and(Step::is_work)
             && !self.evidence.uncommitted
             && self.settings.checks.iter().all(|check| self.has_passed(check));
@@ -183,7 +183,7 @@ impl Task {
         self.trees().any(|tree| tree.head != tree.base_commit)
     }
 
-    pub fn is_reviewed(&self) -> bool {
+    pub(crate) fn is_reviewed(&self) -> bool {
         self.evidence.reviewed.get(&self.step) == Some(&self.heads())
     }
 }

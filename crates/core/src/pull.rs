@@ -195,7 +195,7 @@ impl Tree {
         self.merge_commit().or(self.landed.as_ref().map(|landing| &landing.to))
     }
 
-    pub fn merge_commit(&self) -> Option<&CommitId> {
+    pub(crate) fn merge_commit(&self) -> Option<&CommitId> {
         match self.pull.as_ref()?.fate() {
             Fate::Merged(commit) => commit.as_ref(),
             Fate::Open | Fate::Closed => None,

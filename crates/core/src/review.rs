@@ -73,7 +73,7 @@ impl Remark {
     }
 
     /// Lines move as the work is mended, so they are no part of what makes two remarks one.
-    pub fn is_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         let letters = |title: &str| -> String {
             title.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
         };

@@ -167,7 +167,7 @@ impl Span {
         Self { error: Some(error.to_string()), ..self.ended(SpanOutcome::Failed, now) }
     }
 
-    pub fn as_parent(&self) -> TraceParent {
+    pub(crate) fn as_parent(&self) -> TraceParent {
         TraceParent { trace: self.trace.clone(), span: self.id.clone() }
     }
 }
@@ -178,7 +178,7 @@ impl Task {
         cause.map_or_else(|| TraceId::of(&self.token.0), |cause| cause.trace.clone())
     }
 
-    pub fn flow_span(&self) -> TraceParent {
+    pub(crate) fn flow_span(&self) -> TraceParent {
         self.own_span("flow", self.trail.flows)
     }
 

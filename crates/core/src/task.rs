@@ -323,7 +323,7 @@ impl Task {
     }
 
     /// Whether its conversation has something yet to hear or to finish.
-    pub fn has_news(&self) -> bool {
+    pub(crate) fn has_news(&self) -> bool {
         self.conversation.opening == Opening::Brief
             || self.conversation.cut.is_some()
             || self
@@ -333,13 +333,13 @@ impl Task {
     }
 
     /// The same, counting the prompt of a work step that has just begun.
-    pub fn wants_turn(&self) -> bool {
+    pub(crate) fn wants_turn(&self) -> bool {
         let is_new = matches!(self.conversation.opening, Opening::Prompt | Opening::Assignment);
         self.has_news() || is_new && self.is_working()
     }
 
     /// Whether it must go back to a work step before it can go on.
-    pub fn is_sent_back(&self) -> bool {
+    pub(crate) fn is_sent_back(&self) -> bool {
         self.author().is_some() && (self.in_hand || self.has_news() || self.evidence.uncommitted)
     }
 
@@ -353,7 +353,7 @@ impl Task {
         self.progress.attempts.iter().chain(&self.team.children).copied()
     }
 
-    pub fn is_approved(&self) -> bool {
+    pub(crate) fn is_approved(&self) -> bool {
         self.settings.auto_land || self.evidence.approved == Some(self.heads())
     }
 

@@ -132,7 +132,7 @@ impl Task {
     }
 
     /// Whether its work step cannot end yet, whatever its agent has said.
-    pub fn is_expecting(&self) -> bool {
+    pub(crate) fn is_expecting(&self) -> bool {
         !self.team.children.is_empty()
             || self.team.intent.wake_at.is_some()
             || self.asks.iter().any(|ask| !ask.cause.holds_task())

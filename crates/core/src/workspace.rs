@@ -87,7 +87,7 @@ impl Workspace {
     }
 
     /// Whether it is on its way to another phase.
-    pub fn in_transit(&self) -> bool {
+    pub(crate) fn in_transit(&self) -> bool {
         self.halted.is_none() && !matches!(self.phase, Phase::Ready | Phase::Removed)
     }
 }

@@ -216,7 +216,7 @@ impl World {
     }
 
     /// The repository's commands that `task` would run and nobody has trusted.
-    pub fn untrusted<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Grant> {
+    pub(crate) fn untrusted<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Grant> {
         task.settings
             .needs
             .iter()

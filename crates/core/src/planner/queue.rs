@@ -53,7 +53,7 @@ impl World {
     }
 
     /// Whether every task of a batch is still as it was when the batch was built.
-    pub(super) fn is_intact(&self, trial: &Trial, driver: &Task) -> bool {
+    fn is_intact(&self, trial: &Trial, driver: &Task) -> bool {
         let is_unchanged = |passenger: &Passenger| {
             let others = self.tasks.get(&passenger.task).map(AsRef::as_ref);
             let task = if passenger.task == driver.id { Some(driver) } else { others };
