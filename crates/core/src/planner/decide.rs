@@ -173,28 +173,28 @@ impl View<'_> {
         let id = self.task.id;
         // No other answer reaches a lost worker, and a question that holds nothing up can wait.
         let rank = |ask: &&Ask| (ask.cause != Cause::WorkerUnknown, !ask.cause.holds_task());
-        let (state, reason, remedy) =
-            match (&self.task.course, self.task.asks.iter().min_by_key(rank)) {
-                (Course::Done, _) => {
-                    return Some(Status { state: State::Done, reason: None, remedy: None });
-                }
-                (Course::Cancelled, _) => {
-                    let closed = self.task.outside.closed_pull.as_ref();
-                    let why = closed.map_or("It was cancelled.".to_owned(), |url| {
-                        format!("{url} was closed unmerged.")
-                    });
-                    (State::Cancelled, why, format!("inspan retry {id}"))
-                }
-                (Course::Paused { reason }, _) if self.task.order.repos.is_empty() => (
-                    State::Paused,
-                    format!("{reason} It needs a repository."),
-                    format!("inspan edit {id} --repo PATH"),
-                ),
-                (Course::Paused { reason }, _) => {
-                    (State::Paused, reason.clone(), format!("inspan resume {id}"))
-                }
-                (Course::Active, ask) => (State::NeedsYou, ask?.question.clone(), ask?.remedy(id)),
-            };
+        let ask = self.task.asks.iter().min_by_key(rank);
+        let (state, reason, remedy) = match &self.task.course {
+            Course::Done => {
+                return Some(Status { state: State::Done, reason: None, remedy: None });
+            }
+            Course::Cancelled => {
+                let closed = self.task.outside.closed_pull.as_ref();
+                let why = closed.map_or("It was cancelled.".to_owned(), |url| {
+                    format!("{url} was closed unmerged.")
+                });
+                (State::Cancelled, why, format!("inspan retry {id}"))
+            }
+            Course::Paused { reason } if self.task.order.repos.is_empty() => (
+                State::Paused,
+                format!("{reason} It needs a repository."),
+                format!("inspan edit {id} --repo PATH"),
+            ),
+            Course::Paused { reason } => {
+                (State::Paused, reason.clone(), format!("inspan resume {id}"))
+            }
+            Course::Active => (State::NeedsYou, ask?.question.clone(), ask?.remedy(id)),
+        };
         Some(Status { state, reason: Some(reason), remedy: Some(remedy) })
     }
 
