@@ -1,64 +1,17 @@
-//! Moving commits between machines as bundles, and the repositories that a worker keeps them in.
+//! Moving commits between machines as bundles.
 
 use std::fs;
 use std::path::Path;
 
 use inspan_core::CommitId;
-use inspan_sys::{At, files, random_token};
+use inspan_sys::{At, random_token};
 
-use crate::{Git, GitError, Repo, Result};
+use crate::{GitError, Repo, Result};
 
 /// A smaller bundle becomes loose objects: a pack for every turn would slow the repository down.
 const SMALL_BYTES: u64 = 256 << 10;
 
-impl Git {
-    /// A bare repository at `dir`, made if need be, for commits such as `like`. `shallow` is what
-    /// [`Repo::shallow`] says of their source.
-    pub fn bare(&self, dir: &Path, like: &CommitId, shallow: &str) -> Result<Repo> {
-        if !dir.join("HEAD").exists() {
-            let staged = files::with_suffix(dir, ".new");
-            files::remove(&staged)?;
-            files::private_dir(&staged)?;
-            let format = if like.0.len() == 64 { "sha256" } else { "sha1" };
-            self.at(&staged, "init --quiet --bare --template= --object-format")
-                .arg(format)
-                .run()?;
-            if !shallow.is_empty() {
-                files::replace(&staged.join("shallow"), shallow.as_bytes())?;
-            }
-            fs::rename(&staged, dir).at("create", dir)?;
-        }
-        Ok(self.bare_at(dir))
-    }
-}
-
 impl Repo {
-    /// Where its history is cut off, if it is.
-    pub fn shallow(&self) -> String {
-        fs::read_to_string(self.git_dir.join("shallow")).unwrap_or_default()
-    }
-
-    pub fn stash(&self) -> Result<Option<CommitId>> {
-        self.resolve("refs/stash")
-    }
-
-    /// Lets it use the objects of `other`, which must then never lose any.
-    pub fn borrow_from(&self, other: &Repo) -> Result<()> {
-        let objects = other.git_dir.join("objects");
-        let alternates = self.git_dir.join("objects/info/alternates");
-        Ok(files::replace(&alternates, objects.as_os_str().as_encoded_bytes())?)
-    }
-
-    /// For a repository that only inspan writes.
-    pub fn set_branch(&self, name: &str, to: &CommitId) -> Result<()> {
-        self.set_own_ref(&format!("refs/heads/{name}"), to)
-    }
-
-    /// Joins its small packs, and drops no object.
-    pub fn consolidate(&self) -> Result<()> {
-        self.git("repack --quiet -d --geometric=2 --no-write-bitmap-index").run()
-    }
-
     /// Writes what `commit` has and none of `known` has; or returns false, if that is nothing. It
     /// need not have all of `known` itself.
     pub fn bundle(&self, commit: &CommitId, known: &[CommitId], file: &Path) -> Result<bool> {

@@ -7,7 +7,7 @@ use inspan_core::{CatchUp, CommitId};
 use inspan_sys::{At, faults};
 
 use crate::command::shown;
-use crate::{Repo, Result, Worktree};
+use crate::{Result, Worktree};
 
 /// The message of a commit that stands for a base whose history was rewritten.
 pub(crate) const REWRITTEN: &str = "The base, as it was rewritten";
@@ -16,23 +16,6 @@ const MERGING: &str = "inspan-merging";
 
 /// In a worktree's entry: the conflicts that got no markers, with the times of their files.
 const UNMARKED: &str = "inspan-unmarked";
-
-impl Repo {
-    /// The tree of a merge; `None` if it conflicts. Merge attributes are taken from `base` (or by
-    /// an older git from the user's checkout), so that an agent's `merge=union` hides nothing.
-    pub(crate) fn merge_tree(&self, base: &CommitId, other: &CommitId) -> Result<Option<CommitId>> {
-        let merge = self.git("merge-tree --write-tree --no-messages").env("GIT_ATTR_SOURCE", base);
-        let output = merge.args([base, other]).output()?;
-        match output.code {
-            Some(0) => {
-                Ok(Some(CommitId(String::from_utf8_lossy(&output.stdout).trim().to_owned())))
-            }
-            // A bad revision exits with 1 as well, but prints no tree.
-            Some(1) if !output.stdout.is_empty() => Ok(None),
-            _ => Err(output.error()),
-        }
-    }
-}
 
 impl Worktree {
     /// `None` if the base is where it was. `footing` stands in for the base's tip.

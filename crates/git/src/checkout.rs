@@ -4,7 +4,7 @@
 //! what it leaves after a kill cannot always be repeated.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{Move, Obstacle, text};
@@ -13,8 +13,8 @@ use inspan_sys::{At, faults, files};
 use crate::command::{Command, shown};
 use crate::commit::OPERATIONS;
 use crate::diff::Change;
-use crate::land::foreign_lock;
-use crate::lock_file::LockFile;
+use crate::index::copy_index;
+use crate::lock_file::{LockFile, foreign_lock};
 use crate::{Result, Worktree};
 
 const LOCKS: [&str; 2] = ["index.lock", "HEAD.lock"];
@@ -186,13 +186,4 @@ impl Drop for BaseCheckout<'_> {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.own_file("index"));
     }
-}
-
-/// Keeps the index's time, by which git tells which entries it may not trust.
-pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
-    files::remove(&files::with_suffix(to, ".lock"))?;
-    files::remove(to)?;
-    let Ok(found) = from.metadata() else { return Ok(()) };
-    let copied = fs::copy(from, to).and_then(|_| File::open(to)?.set_modified(found.modified()?));
-    Ok(copied.at("copy", from)?)
 }

@@ -1,10 +1,9 @@
-//! Committing what an agent left, and seeing what a check did.
+//! Committing what an agent left.
 
-use std::fs;
 use std::path::Path;
 
 use inspan_core::{CommitId, Position, Unfinished, text};
-use inspan_sys::{At, faults, files};
+use inspan_sys::faults;
 
 use crate::command::shown;
 use crate::status::Status;
@@ -25,12 +24,6 @@ pub(crate) const OPERATIONS: [(&str, &str); 5] = [
     ("REVERT_HEAD", "revert"),
     ("BISECT_LOG", "bisect"),
 ];
-
-/// What a check did to a worktree.
-pub struct Traces {
-    pub changed: Vec<String>,
-    pub moved: Vec<String>,
-}
 
 impl Worktree {
     pub fn commit(&self, message: &str) -> Result<std::result::Result<Position, Unfinished>> {
@@ -146,28 +139,5 @@ impl Worktree {
             }
         }
         Ok(files)
-    }
-
-    /// What a check did to tracked files. Untracked files that it left are moved under `aside`, so
-    /// that they are neither committed nor lost.
-    pub fn inspect(&self, aside: &Path, visited: Option<&CommitId>) -> Result<Traces> {
-        if !self.is_linked() {
-            return Ok(Traces { changed: vec!["the worktree itself".into()], moved: Vec::new() });
-        }
-        let status = self.status()?;
-        let mut changed = shown(&status.changed);
-        let (head, branch) =
-            visited.map_or((&self.tree.head, self.branch.as_str()), |it| (it, "(detached)"));
-        if status.head != head.0 || status.branch != branch {
-            changed.push("HEAD".to_owned());
-        }
-        for path in &status.untracked {
-            let (from, to) = (self.path().join(path), aside.join(path));
-            files::private_dir(to.parent().unwrap_or(aside))?;
-            files::remove(&to)?;
-            let copy_over = |_| fs::copy(&from, &to).and_then(|_| fs::remove_file(&from));
-            fs::rename(&from, &to).or_else(copy_over).at("move", &from)?;
-        }
-        Ok(Traces { changed, moved: shown(&status.untracked) })
     }
 }

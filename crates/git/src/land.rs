@@ -8,16 +8,13 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
-use std::time::Duration;
 
 use inspan_core::{Move, Obstacle, Token};
 use inspan_sys::{At, faults, files};
 
 use crate::checkout::BaseCheckout;
+use crate::lock_file::foreign_lock;
 use crate::{GitError, Repo, Result, Worktree};
-
-/// A lock younger than this is taken to belong to a command that is about to finish.
-const LOCK_IN_USE: Duration = Duration::from_secs(10);
 
 /// They record a landing for a database that has forgotten it, and keep it from `git gc` for `revert`.
 fn landed_refs(task: &Token) -> [String; 2] {
@@ -144,18 +141,6 @@ impl Worktree {
         let moves =
             self.repo.git("reflog show --format=%H").arg(format!("refs/heads/{}", self.base));
         Ok(moves.ids()?.contains(&landing.to))
-    }
-}
-
-/// A lock that inspan cannot prove its own is never removed.
-pub(crate) fn foreign_lock(lock: &Path) -> Obstacle {
-    let age = lock.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
-    let lock = lock.display();
-    match age {
-        Some(age) if age > LOCK_IN_USE => Obstacle::Blocked(format!(
-            "The lock {lock} is in the way of the landing.\nIf no git command is running, delete it; then retry."
-        )),
-        _ => Obstacle::Busy(format!("It waits for another git command to let go of {lock}.")),
     }
 }
 

@@ -3,6 +3,7 @@
 //!
 //! Everything that changes a repository can be repeated after a kill at any point.
 
+mod bare;
 mod bundle;
 mod candidate;
 mod catch_up;
@@ -13,15 +14,21 @@ mod commit;
 mod copy;
 mod customs;
 mod diff;
+mod entry;
+mod index;
 mod land;
 mod lock_file;
+mod objects;
 mod plain;
+mod pull;
+mod refs;
 mod remote;
 mod repo;
 mod save;
 mod spare;
 mod status;
 mod submodule;
+mod traces;
 mod visit;
 mod worktree;
 
@@ -30,11 +37,11 @@ use inspan_sys::IoError;
 
 pub use self::candidate::Wording;
 pub use self::command::Git;
-pub use self::commit::Traces;
 pub use self::customs::Customs;
 pub use self::diff::Changes;
 pub use self::remote::{Push, Remote};
 pub use self::repo::{Checkout, Repo};
+pub use self::traces::Traces;
 pub use self::worktree::Worktree;
 
 #[derive(Debug, thiserror::Error)]

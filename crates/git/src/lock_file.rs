@@ -3,10 +3,15 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use inspan_core::Obstacle;
 use inspan_sys::{At, files};
 
 use crate::Result;
+
+/// A lock younger than this is taken to belong to a command that is about to finish.
+const LOCK_IN_USE: Duration = Duration::from_secs(10);
 
 pub(crate) struct LockFile(PathBuf);
 
@@ -37,5 +42,17 @@ impl LockFile {
 impl Drop for LockFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
+    }
+}
+
+/// A lock that inspan cannot prove its own is never removed.
+pub(crate) fn foreign_lock(lock: &Path) -> Obstacle {
+    let age = lock.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+    let lock = lock.display();
+    match age {
+        Some(age) if age > LOCK_IN_USE => Obstacle::Blocked(format!(
+            "The lock {lock} is in the way of the landing.\nIf no git command is running, delete it; then retry."
+        )),
+        _ => Obstacle::Busy(format!("It waits for another git command to let go of {lock}.")),
     }
 }

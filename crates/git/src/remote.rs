@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use inspan_core::{CatchUp, CommitId, hidden, text};
+use inspan_core::{CommitId, hidden, text};
 use inspan_sys::{faults, files};
 
-use crate::command::{Command, Output, shown};
+use crate::command::{Command, Output};
 use crate::{GitError, Repo, Result, Worktree};
 
 /// What git says of a network or a server that is down.
@@ -185,43 +185,5 @@ impl Remote {
                 error => error,
             },
         }
-    }
-}
-
-impl Worktree {
-    pub fn is_same_as_base(&self) -> Result<bool> {
-        Ok(self.repo.tree_of(&self.tree.head)? == self.repo.tree_of(&self.tree.base_commit)?)
-    }
-
-    /// The same files as one commit, if the work's own commits hold what must not be pushed.
-    pub fn flatten(&self, subject: &str) -> Result<Option<CatchUp>> {
-        let base = &self.tree.base_commit;
-        let mut public: Vec<&CommitId> = self.tree.pull.iter().map(|pull| &pull.pushed).collect();
-        if !public.first().map_or(Ok(false), |pushed| self.repo.contains(pushed, base))? {
-            public.push(base);
-        }
-        if self.history_can_land(&public)? {
-            return Ok(None);
-        }
-        let commit = self.repo.commit_tree(&self.repo.tree_of(&self.tree.head)?, public, subject);
-        Ok(Some(CatchUp {
-            base: base.clone(),
-            merged: Some(commit.args(self.repo.signing_flag()?).id()?),
-        }))
-    }
-
-    /// Moves on to what others have pushed to its branch. Returns the files that conflict.
-    pub fn take_in(&self, remote: &Remote) -> Result<(CommitId, Vec<String>)> {
-        let theirs = remote.fetch(&self.branch)?;
-        self.mend()?;
-        self.save_changes()?;
-        let has_own_work =
-            self.tree.pull.as_ref().is_some_and(|pull| pull.pushed != self.tree.head);
-        self.git("reset --quiet --hard")
-            .arg(if has_own_work { &self.tree.head } else { &theirs })
-            .run()?;
-        self.merge_unfinished(&theirs, &self.tree.base_commit)?;
-        self.repo.delete_own_ref(&fetched_ref(&remote.name, &self.branch))?;
-        Ok((theirs, shown(&self.status()?.conflicted)))
     }
 }

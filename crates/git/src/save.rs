@@ -11,8 +11,8 @@ use std::path::Path;
 use inspan_core::{CommitId, text};
 use inspan_sys::{At, faults, files};
 
-use crate::checkout::copy_index;
 use crate::command::{records, shown};
+use crate::index::copy_index;
 use crate::{GitError, Result, Worktree};
 
 /// The files of a worktree's entry that a half-done merge consists of, with the index.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use inspan_core::CommitId;
 use inspan_sys::{At, faults};
 
-use crate::worktree::UNFINISHED;
+use crate::entry::UNFINISHED;
 use crate::{GitError, Result, Worktree};
 
 impl Worktree {

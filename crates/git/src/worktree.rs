@@ -1,21 +1,15 @@
 //! Making, mending and removing a task's worktree.
-//!
-//! inspan writes the worktree's entry in the git directory itself, and renames it into place. A
-//! killed `git worktree add` leaves an entry that breaks the user's own commands, and several at
-//! once trip over each other.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{CommitId, Move, Token, Tree};
-use inspan_sys::{At, faults, files};
+use inspan_sys::{At, faults};
 
 use crate::command::{Command, shown};
+use crate::entry::UNFINISHED;
 use crate::status::Status;
 use crate::{GitError, Repo, Result};
-
-/// In a worktree's entry until it is whole.
-pub(crate) const UNFINISHED: &str = "inspan-unfinished";
 
 /// A task's worktree of one repository. Only one process at a time may work on it.
 #[derive(Clone, Debug)]
@@ -31,13 +25,7 @@ pub struct Worktree {
 
 impl Repo {
     pub fn worktree(self, base: &str, branch: &str, tree: &Tree, token: &Token) -> Worktree {
-        let entries = self.git_dir.join("worktrees");
-        let own = entries.join(format!("inspan-{token}"));
-        // An adopted worktree has its entry under another name.
-        let link = tree.worktree.join(".git");
-        let leads_here = |entry: &PathBuf| points_at(&entry.join("gitdir"), "", &link);
-        let adopted = || files::children(&entries).find(leads_here);
-        let admin = (!own.exists()).then(adopted).flatten().unwrap_or(own);
+        let admin = self.entry_of(&tree.worktree, token);
         let (base, branch, tree, token) = (base.into(), branch.into(), tree.clone(), token.clone());
         Worktree { repo: self, base, branch, tree, token, admin }
     }
@@ -70,40 +58,6 @@ impl Worktree {
         Ok(shown(&self.repo.git.ignored(self.path())?))
     }
 
-    /// Clears the flags that hide a file's edits from git. A path that a sparse checkout leaves out
-    /// keeps its own.
-    pub(crate) fn reveal(&self, index: &Path) -> Result<()> {
-        let listed = self.git("ls-files -z -v").index(index).text()?;
-        let entries = listed.split('\0').filter_map(|entry| entry.split_once(' '));
-        let hidden = entries
-            .filter(|(tag, path)| ["h", "s", "S"].contains(tag) && self.path().join(path).exists());
-        let hidden: Vec<&str> = hidden.map(|(_, path)| path).collect();
-        for flag in
-            ["--no-assume-unchanged", "--no-skip-worktree"].iter().filter(|_| !hidden.is_empty())
-        {
-            self.git("update-index -z")
-                .args([flag, "--stdin"])
-                .index(index)
-                .paths(&hidden)
-                .run()?;
-        }
-        Ok(())
-    }
-
-    /// A worktree that the user has moved is theirs, and its entry must be left alone.
-    pub(crate) fn must_be_in_place(&self) -> Result<()> {
-        let link = fs::read_to_string(self.admin.join("gitdir")).unwrap_or_default();
-        let (link, path) = (files::resolve(&self.admin.join(link.trim_end())), self.path());
-        match link.parent().filter(|now| link.is_file() && *now != path) {
-            Some(now) => Err(GitError::Unfit(format!(
-                "the worktree has been moved to {}\nMove it back to {} with `git worktree move`, or remove it.",
-                now.display(),
-                path.display()
-            ))),
-            None => Ok(()),
-        }
-    }
-
     pub(crate) fn branch_ref(&self) -> String {
         format!("refs/heads/{}", self.branch)
     }
@@ -113,16 +67,6 @@ impl Worktree {
         let mut status = self.repo.git.status(self.path(), "-uall --ignore-submodules=none")?;
         status.untracked.retain(|path| !self.tree.copied.iter().any(|it| path.starts_with(it)));
         Ok(status)
-    }
-
-    /// Whether git, run in it, would find this worktree and not some repository above it.
-    pub(crate) fn is_linked(&self) -> bool {
-        points_at(&self.path().join(".git"), "gitdir: ", &self.admin)
-            && self.admin.join("HEAD").exists()
-    }
-
-    pub(crate) fn is_whole(&self) -> bool {
-        self.is_linked() && !self.admin.join(UNFINISHED).exists()
     }
 
     pub fn is_clean(&self) -> Result<bool> {
@@ -194,50 +138,6 @@ impl Worktree {
         hook.args(["0".repeat(head.len()), head, "1".into()]).run().map_err(name_missing_filter)
     }
 
-    pub(crate) fn mark_whole(&self) -> Result<()> {
-        Ok(files::remove(&self.admin.join(UNFINISHED))?)
-    }
-
-    /// Joins the directory to the repository: on the branch, or else detached at a commit.
-    pub(crate) fn link(&self, detached: Option<&CommitId>) -> Result<()> {
-        let write = |path: PathBuf, text: String| fs::write(&path, text + "\n").at("write", path);
-        let make = |path: &Path| fs::create_dir_all(path).at("create", path);
-        make(self.path())?;
-        write(self.path().join(".git"), format!("gitdir: {}", self.admin.display()))?;
-        if self.admin.join("HEAD").exists() {
-            return Ok(());
-        }
-        let staged = self.outside_entries();
-        files::remove(&staged)?;
-        make(&staged.join("refs"))?;
-        write(staged.join("gitdir"), self.path().join(".git").display().to_string())?;
-        write(staged.join("commondir"), "../..".into())?;
-        write(staged.join(UNFINISHED), String::new())?;
-        let has_reftable = self.repo.git_dir.join("reftable").is_dir();
-        let head = match detached {
-            _ if has_reftable => {
-                make(&staged.join("reftable"))?;
-                "ref: refs/heads/.invalid".to_owned()
-            }
-            Some(commit) => commit.to_string(),
-            None => format!("ref: {}", self.branch_ref()),
-        };
-        write(staged.join("HEAD"), head)?;
-        files::remove(&self.admin)?;
-        make(&self.repo.git_dir.join("worktrees"))?;
-        fs::rename(&staged, &self.admin).at("create", &self.admin)?;
-        match detached {
-            _ if !has_reftable => Ok(()),
-            Some(commit) => self.git("update-ref --no-deref HEAD").arg(commit).run(),
-            None => self.git("symbolic-ref HEAD").arg(self.branch_ref()).run(),
-        }
-    }
-
-    /// Where its entry is while git must not see it.
-    fn outside_entries(&self) -> PathBuf {
-        self.repo.git_dir.join(format!("inspan-{}.tmp", self.token))
-    }
-
     /// Makes it usable, whatever an agent or a kill did to it. Whether it had been deleted; any
     /// files that remain of it are kept.
     pub fn mend(&self) -> Result<bool> {
@@ -270,28 +170,6 @@ impl Worktree {
         self.mark_whole().map(|()| true)
     }
 
-    /// Its writers are dead whenever inspan works on it, so these locks are stale.
-    pub(crate) fn clear_locks(&self) -> Result<()> {
-        let is_lock = |path: &PathBuf| path.extension().is_some_and(|it| it == "lock");
-        let branch = self.repo.git_dir.join(format!("{}.lock", self.branch_ref()));
-        let mut locks = files::children(&self.admin).filter(is_lock).chain([branch]);
-        Ok(locks.try_for_each(|lock| files::remove(&lock))?)
-    }
-
-    /// Removes the directory and its entry, and nothing else: `worktree prune` would also take the
-    /// user's worktrees that are away on another disk.
-    pub(crate) fn clear_away(&self) -> Result<()> {
-        self.must_be_in_place()?;
-        let outside = self.outside_entries();
-        files::remove(&outside)?;
-        if self.admin.exists() {
-            fs::rename(&self.admin, &outside).at("remove", &self.admin)?;
-        }
-        faults::point("cleanup-after-unlink");
-        files::remove(&outside)?;
-        Ok(files::remove(self.path())?)
-    }
-
     /// Removes the worktree. The branch goes too, unless it is wanted, checked out elsewhere, or
     /// is not where it was when it was saved.
     pub fn remove(&self, keep_branch: bool) -> Result<()> {
@@ -320,15 +198,6 @@ impl Worktree {
     pub fn holds_unsaved_work(&self) -> Result<bool> {
         Ok(self.tree.saved.is_none() && self.is_whole() && !self.is_as_recorded()?)
     }
-}
-
-fn points_at(file: &Path, prefix: &str, target: &Path) -> bool {
-    let text = fs::read_to_string(file).unwrap_or_default();
-    let written = text.strip_prefix(prefix).map(|path| path.trim_end_matches('\n'));
-    // Newer gits may write it relative to the file.
-    written.is_some_and(|path| {
-        Path::new(path) == target || files::resolve(&file.with_file_name("").join(path)) == target
-    })
 }
 
 fn name_missing_filter(error: GitError) -> GitError {

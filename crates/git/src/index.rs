@@ -1,0 +1,39 @@
+//! Copying an index, and making it hide nothing.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use inspan_sys::{At, files};
+
+use crate::{Result, Worktree};
+
+/// Keeps the index's time, by which git tells which entries it may not trust.
+pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    files::remove(&files::with_suffix(to, ".lock"))?;
+    files::remove(to)?;
+    let Ok(found) = from.metadata() else { return Ok(()) };
+    let copied = fs::copy(from, to).and_then(|_| File::open(to)?.set_modified(found.modified()?));
+    Ok(copied.at("copy", from)?)
+}
+
+impl Worktree {
+    /// Clears the flags that hide a file's edits from git. A path that a sparse checkout leaves out
+    /// keeps its own.
+    pub(crate) fn reveal(&self, index: &Path) -> Result<()> {
+        let listed = self.git("ls-files -z -v").index(index).text()?;
+        let entries = listed.split('\0').filter_map(|entry| entry.split_once(' '));
+        let hidden = entries
+            .filter(|(tag, path)| ["h", "s", "S"].contains(tag) && self.path().join(path).exists());
+        let hidden: Vec<&str> = hidden.map(|(_, path)| path).collect();
+        for flag in
+            ["--no-assume-unchanged", "--no-skip-worktree"].iter().filter(|_| !hidden.is_empty())
+        {
+            self.git("update-index -z")
+                .args([flag, "--stdin"])
+                .index(index)
+                .paths(&hidden)
+                .run()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! Reading and making commits and trees. Nothing here touches a ref or a checkout.
+
+use inspan_core::CommitId;
+
+use crate::command::Command;
+use crate::{Repo, Result};
+
+impl Repo {
+    pub(crate) fn tree_of(&self, commit: &CommitId) -> Result<CommitId> {
+        self.git("rev-parse --verify").arg(format!("{commit}^{{tree}}")).id()
+    }
+
+    pub(crate) fn contains(&self, commit: &CommitId, ancestor: &CommitId) -> Result<bool> {
+        let asked = || self.git("merge-base --is-ancestor").args([ancestor, commit]).maybe();
+        Ok(commit == ancestor || asked()?.is_some())
+    }
+
+    pub fn merge_base(&self, a: &CommitId, b: &CommitId) -> Result<Option<CommitId>> {
+        Ok(self.git("merge-base").args([a, b]).maybe()?.map(CommitId))
+    }
+
+    /// Up to `limit` bytes of a file as a commit has it.
+    pub fn file_at(&self, commit: &CommitId, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        let Some(blob) = self.resolve(&format!("{commit}:{path}"))? else { return Ok(None) };
+        let output = self.git("cat-file blob").arg(blob).output_up_to(limit)?;
+        let whole = output.code == Some(0) || output.stdout.len() as u64 == limit;
+        if whole { Ok(Some(output.stdout)) } else { Err(output.error()) }
+    }
+
+    /// Whether a commit is known to have nothing at `path`.
+    pub fn lacks(&self, commit: &CommitId, path: &str) -> bool {
+        self.git("ls-tree --full-tree").arg(commit).arg(path).bytes().is_ok_and(|it| it.is_empty())
+    }
+
+    /// What a directory holds, as a commit has it.
+    pub fn names_at(&self, commit: &CommitId, dir: &str) -> Result<Vec<String>> {
+        let paths = self
+            .git("ls-tree -z --name-only --full-tree")
+            .arg(commit)
+            .arg(format!("{dir}/"))
+            .records()?;
+        Ok(paths.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect())
+    }
+
+    /// An unsigned commit, made with no hook and no ref.
+    pub(crate) fn commit_tree<'a>(
+        &self,
+        tree: &CommitId,
+        parents: impl IntoIterator<Item = &'a CommitId>,
+        message: impl Into<Vec<u8>>,
+    ) -> Command {
+        let parents = parents.into_iter().flat_map(|parent| ["-p", parent.as_str()]);
+        self.git("commit-tree").arg(tree).args(parents).input(message)
+    }
+
+    /// `commit-tree` does not read `commit.gpgSign`.
+    pub(crate) fn signing_flag(&self) -> Result<Option<&'static str>> {
+        let wanted = self.git("config --type=bool commit.gpgSign").maybe()?;
+        Ok((wanted.as_deref() == Some("true")).then_some("-S"))
+    }
+
+    /// The tree of a merge; `None` if it conflicts. Merge attributes are taken from `base` (or by
+    /// an older git from the user's checkout), so that an agent's `merge=union` hides nothing.
+    pub(crate) fn merge_tree(&self, base: &CommitId, other: &CommitId) -> Result<Option<CommitId>> {
+        let merge = self.git("merge-tree --write-tree --no-messages").env("GIT_ATTR_SOURCE", base);
+        let output = merge.args([base, other]).output()?;
+        match output.code {
+            Some(0) => {
+                Ok(Some(CommitId(String::from_utf8_lossy(&output.stdout).trim().to_owned())))
+            }
+            // A bad revision exits with 1 as well, but prints no tree.
+            Some(1) if !output.stdout.is_empty() => Ok(None),
+            _ => Err(output.error()),
+        }
+    }
+}
