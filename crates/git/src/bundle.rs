@@ -55,7 +55,8 @@ impl Repo {
         let tracked = self.git("grep --no-color -h -F filter=").arg(commit);
         let mut lines = tracked.arg(":(top,glob)**/.gitattributes").maybe()?.unwrap_or_default();
         let own = fs::read_to_string(self.git_dir.join("info/attributes")).unwrap_or_default();
-        lines.extend(["\n", &own, "\n", &self.users_file("attributes")?]);
+        let users = self.users_file("attributes", "core.attributesFile")?;
+        lines.extend(["\n", &own, "\n", &users]);
         let words = lines.lines().filter(|it| !it.starts_with('#')).flat_map(str::split_whitespace);
         let drivers = self.git("config --name-only --get-regexp ^filter[.]").maybe()?;
         let is_set = |name| drivers.iter().any(|it| it.contains(&format!("filter.{name}.")));

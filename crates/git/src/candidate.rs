@@ -16,6 +16,7 @@ pub struct Wording {
     pub body: String,
 }
 
+/// An obstacle is no failure: it is waited for, or put to a person.
 type Built<T> = Result<std::result::Result<T, Obstacle>>;
 
 impl Worktree {
@@ -46,8 +47,11 @@ impl Worktree {
         how: Landing,
         wording: &Wording,
     ) -> Built<Option<Move>> {
-        let head = match self.compare(Some(onto))? {
-            _ if !self.is_as_recorded()? => return Ok(Ok(None)),
+        let catch_up = self.compare(Some(onto))?;
+        if !self.is_as_recorded()? {
+            return Ok(Ok(None));
+        }
+        let head = match catch_up {
             None => self.tree.head.clone(),
             Some(CatchUp { merged: Some(merged), .. }) => merged,
             Some(CatchUp { merged: None, .. }) => return Ok(Ok(None)),

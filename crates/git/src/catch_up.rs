@@ -12,8 +12,7 @@ use crate::{Result, Worktree};
 /// The message of a commit that stands for a base whose history was rewritten.
 pub(crate) const REWRITTEN: &str = "The base, as it was rewritten";
 /// In a worktree's entry: the commit that is being merged in, and the base that it stands for.
-const MERGING: &str = "inspan-merging";
-
+pub(crate) const MERGING: &str = "inspan-merging";
 /// In a worktree's entry: the conflicts that got no markers, with the times of their files.
 const UNMARKED: &str = "inspan-unmarked";
 
@@ -82,6 +81,11 @@ impl Worktree {
         self.update_submodules()
     }
 
+    /// The commit that a half-done merge is taking in.
+    pub(crate) fn merge_head(&self) -> Result<Option<CommitId>> {
+        Ok(self.git("rev-parse --quiet --verify MERGE_HEAD").maybe()?.map(CommitId))
+    }
+
     /// Those of `conflicted` that got no markers, and have not been touched since. Committing them
     /// as they are would silently undo the base's side.
     pub(crate) fn undecided(&self, conflicted: &[PathBuf]) -> Vec<String> {
@@ -89,6 +93,7 @@ impl Worktree {
         shown(conflicted.iter().filter(|path| stamps.contains(&self.stamp(path))))
     }
 
+    /// A line that changes when the file is written.
     fn stamp(&self, path: &Path) -> String {
         let modified = self.path().join(path).symlink_metadata().and_then(|it| it.modified()).ok();
         format!("{path:?} {modified:?}\n")

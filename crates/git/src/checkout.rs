@@ -50,7 +50,8 @@ impl<'a> BaseCheckout<'a> {
         Ok(files::remove(&self.own_file("writing"))?)
     }
 
-    pub(crate) fn clear_own_locks(&mut self) -> Result<()> {
+    /// Those that an earlier try left are taken over, and let go at once. Others stay.
+    pub(crate) fn clear_own_locks(&self) -> Result<()> {
         for name in LOCKS.into_iter().filter(|name| self.git_dir.join(name).exists()) {
             LockFile::take(&self.git_dir.join(name), &self.task.token.0)?;
         }

@@ -3,6 +3,8 @@
 //! A checkpoint is a worktree as `save` records it. Each has the one before it as an ancestor, so a
 //! bundle of it holds only what is new.
 
+use std::path::PathBuf;
+
 use inspan_core::CommitId;
 use inspan_sys::{faults, files};
 
@@ -50,21 +52,19 @@ impl Worktree {
     }
 
     fn overwrite_with(&self, checkpoint: &CommitId) -> Result<()> {
-        let tip = self
-            .tip_in(checkpoint.as_str())?
-            .map(|tip| self.repo.resolve(&format!("{tip}^{{commit}}")));
-        let tip = tip.transpose()?.flatten();
-        let tip = tip.ok_or_else(|| GitError::Unfit(format!("{checkpoint} is no checkpoint")))?;
+        let unfit = || GitError::Unfit(format!("{checkpoint} is no checkpoint"));
+        let tip = self.tip_in(checkpoint.as_str())?.ok_or_else(unfit)?;
+        let tip = self.repo.resolve(&format!("{tip}^{{commit}}"))?.ok_or_else(unfit)?;
         // Once they are in the index, the files that the checkpoint lacks are removed.
         self.git("add --all --sparse").run()?;
-        self.unstage_copies(&self.admin.join("index"), &self.tree.base_commit)?;
+        self.unstage_copies(&self.index(), &self.tree.base_commit)?;
         faults::point("checkpoint-before-files");
         OPERATIONS.iter().try_for_each(|(name, _)| files::remove(&self.admin.join(name)))?;
         self.unpack(checkpoint)?;
         faults::point("checkpoint-after-files");
-        self.git("update-ref -m inspan").arg(self.branch_ref()).arg(tip).run()?;
+        self.move_branch(&tip)?;
         match self.note_in(checkpoint.as_str(), "on-branch")? {
-            Some(_) => self.git("symbolic-ref HEAD").arg(self.branch_ref()).run(),
+            Some(_) => self.attach(),
             None => self
                 .git("update-ref --no-deref -m inspan HEAD")
                 .arg(format!("{checkpoint}^1"))
@@ -73,7 +73,7 @@ impl Worktree {
     }
 
     /// The repositories that have been made inside it, which no checkpoint can hold.
-    pub fn nested_repos(&self) -> Result<Vec<std::path::PathBuf>> {
+    pub fn nested_repos(&self) -> Result<Vec<PathBuf>> {
         Ok(self.status()?.nested_repos().cloned().collect())
     }
 

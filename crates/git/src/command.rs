@@ -53,7 +53,7 @@ impl Git {
         Self { environment: Arc::new(environment) }
     }
 
-    /// Its version, if it is there and new enough.
+    /// Its version, if it is there and new enough. It is asked again only if its file has changed.
     pub fn version(&self) -> std::result::Result<String, Refusal> {
         type Program = (PathBuf, Option<SystemTime>);
         static LAST: Mutex<Option<(Program, String)>> = Mutex::new(None);
@@ -132,12 +132,11 @@ impl Command {
     }
 
     /// Errors go to a file, not a pipe: a hook's background process would hold a pipe open.
-    pub(crate) fn output_up_to(mut self, limit: u64) -> Result<Output> {
-        let scratch = files::scratch;
-        let mut errors = scratch()?;
+    fn output_up_to(mut self, limit: u64) -> Result<Output> {
+        let mut errors = files::scratch()?;
         let input = match self.input {
             Some(bytes) => {
-                let mut file = scratch()?;
+                let mut file = files::scratch()?;
                 file.write_all(&bytes)
                     .and_then(|()| file.rewind())
                     .at("write for git in", &self.dir)?;
@@ -164,9 +163,15 @@ impl Command {
         self.output_up_to(u64::MAX)
     }
 
+    /// git fails if it is cut off, which is then no error.
+    pub(crate) fn bytes_up_to(self, limit: u64) -> Result<Vec<u8>> {
+        let output = self.output_up_to(limit)?;
+        let is_cut = output.stdout.len() as u64 == limit;
+        if output.code == Some(0) || is_cut { Ok(output.stdout) } else { Err(output.error()) }
+    }
+
     pub(crate) fn bytes(self) -> Result<Vec<u8>> {
-        let output = self.output()?;
-        if output.code == Some(0) { Ok(output.stdout) } else { Err(output.error()) }
+        self.bytes_up_to(u64::MAX)
     }
 
     pub(crate) fn run(self) -> Result<()> {

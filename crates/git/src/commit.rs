@@ -34,10 +34,10 @@ impl Worktree {
         {
             return Ok(Err(Unfinished::InProgress { operation: (*name).to_owned() }));
         }
-        self.reveal(&self.admin.join("index"))?;
+        self.reveal(&self.index())?;
         for _ in 0..=MOST_COMMITS {
             let status = self.status()?;
-            if status.branch != self.branch && !self.return_to_branch(&status)? {
+            if !status.is_on(&self.branch) && !self.return_to_branch(&status)? {
                 return Ok(Err(Unfinished::OffBranch { branch: self.branch.clone() }));
             }
             let inner = shown(status.dirty_submodules.iter().chain(status.nested_repos()));
@@ -49,13 +49,13 @@ impl Worktree {
                 return Ok(Err(Unfinished::Undecided { files }));
             }
             let head = self.head_or_recorded(&status)?;
-            let merging = self.git("rev-parse --quiet --verify MERGE_HEAD").maybe()?.map(CommitId);
+            let merging = self.merge_head()?;
             let base_commit = self.newest_base_in(&head)?;
             let theirs = merging.as_ref().unwrap_or(&base_commit);
             if !status.is_clean() {
                 self.git("add --all").run()?;
             }
-            self.unstage_copies(&self.admin.join("index"), theirs)?;
+            self.unstage_copies(&self.index(), theirs)?;
             let files = self.files_with_markers(theirs)?;
             if !files.is_empty() {
                 return Ok(Err(Unfinished::ConflictMarkers { files }));
@@ -91,20 +91,18 @@ impl Worktree {
 
     /// The worktree's head. If its branch was deleted under it, that is made again.
     fn head_or_recorded(&self, status: &Status) -> Result<CommitId> {
-        if status.head != "(initial)" {
-            return Ok(CommitId(status.head.clone()));
+        if let Some(head) = &status.head {
+            return Ok(head.clone());
         }
         self.make_branch(&self.tree.head).map(|()| self.tree.head.clone())
     }
 
     /// Brings the task's branch to where the agent went, if all that is new there was made here.
     fn return_to_branch(&self, status: &Status) -> Result<bool> {
-        if self.is_branch_in_use()? {
-            return Err(self.branch_is_elsewhere());
-        }
-        let head = CommitId(status.head.clone());
-        let tip = self.repo.tip(&self.branch)?.unwrap_or_else(|| self.tree.head.clone());
-        if status.head == "(initial)" || !self.repo.contains(&head, &tip)? {
+        self.must_have_branch_alone()?;
+        let tip = self.tip_or_recorded()?;
+        let Some(head) = &status.head else { return Ok(false) };
+        if !self.repo.contains(head, &tip)? {
             return Ok(false);
         }
         let moves = self.git("reflog show HEAD").arg("--format=%H %gs").text().unwrap_or_default();
@@ -114,9 +112,9 @@ impl Worktree {
         if !self.git("rev-list HEAD --not").args([&tip, &base]).ids()?.iter().all(made_here) {
             return Ok(false);
         }
-        self.git("update-ref -m inspan").arg(self.branch_ref()).arg(&head).run()?;
-        self.git("symbolic-ref HEAD").arg(self.branch_ref()).run()?;
-        if status.branch == self.base && made_here(&head) {
+        self.move_branch(head)?;
+        self.attach()?;
+        if status.is_on(&self.base) && made_here(head) {
             return Err(GitError::Unfit(format!(
                 "the agent checked out {0} and committed there, so {0} has work that nothing has checked\n\
                  The task's branch has it too. Move {0} back (see `git reflog {0}`); then retry.",

@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
+use inspan_core::CommitId;
 use inspan_sys::{At, files};
 
 use crate::{Result, Worktree};
@@ -66,11 +67,7 @@ impl Worktree {
     }
 
     /// Gives the copied paths of an index the entries that `commit` has for them: usually none.
-    pub(crate) fn unstage_copies(
-        &self,
-        index: &Path,
-        commit: &inspan_core::CommitId,
-    ) -> Result<()> {
+    pub(crate) fn unstage_copies(&self, index: &Path, commit: &CommitId) -> Result<()> {
         if self.tree.copied.is_empty() {
             return Ok(());
         }

@@ -14,7 +14,7 @@ pub struct Customs {
     /// Whom commits are made by.
     name: String,
     address: String,
-    /// The patterns that no tracked file has.
+    /// The patterns that are in no tracked `.gitignore`.
     ignored: String,
     /// Those that `git describe` finds.
     tags: Vec<Tag>,
@@ -41,7 +41,7 @@ impl Repo {
         Ok(Customs {
             name: name.to_owned(),
             address: rest.split('>').next().unwrap_or_default().to_owned(),
-            ignored: format!("{}\n{own}", self.users_file("ignore")?),
+            ignored: format!("{}\n{own}", self.users_file("ignore", "core.excludesFile")?),
             tags: [false, true].into_iter().filter_map(nearest).collect(),
         })
     }
@@ -67,9 +67,9 @@ impl Repo {
         })
     }
 
-    /// The user's `ignore` or `attributes`, which apply to every repository.
-    pub(crate) fn users_file(&self, name: &str) -> Result<String> {
-        let key = if name == "ignore" { "core.excludesFile" } else { "core.attributesFile" };
+    /// The user's `ignore` or `attributes`, which apply to every repository. The setting `key` may
+    /// name another file.
+    pub(crate) fn users_file(&self, name: &str, key: &str) -> Result<String> {
         let dir = |name| self.git.environment.get(name).filter(|it| !it.is_empty()).map(Path::new);
         let usual = dir("XDG_CONFIG_HOME").map(PathBuf::from);
         let usual = usual.or_else(|| Some(dir("HOME")?.join(".config")));

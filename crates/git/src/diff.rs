@@ -58,12 +58,9 @@ impl Repo {
     pub fn diff(&self, from: &str, to: &str, prefix: &str, limit: u64) -> Result<Changes> {
         let diff = |words| self.git(words).args(["--ignore-submodules=none", from, to]);
         let prefixes = [format!("--src-prefix=a/{prefix}"), format!("--dst-prefix=b/{prefix}")];
-        let output =
-            diff("diff-tree -r --patch --find-renames").args(prefixes).output_up_to(limit)?;
-        let truncated = output.stdout.len() as u64 == limit;
-        if output.code != Some(0) && !truncated {
-            return Err(output.error());
-        }
+        let patch =
+            diff("diff-tree -r --patch --find-renames").args(prefixes).bytes_up_to(limit)?;
+        let truncated = patch.len() as u64 == limit;
         let file = |record: &[u8]| {
             let record = String::from_utf8_lossy(record);
             let [added, removed, path] = record.splitn(3, '\t').collect::<Vec<_>>()[..] else {
@@ -72,10 +69,6 @@ impl Repo {
             Some((format!("{prefix}{path}"), added.parse().ok().zip(removed.parse().ok())))
         };
         let files = records(&diff("diff-tree -r -z --numstat").bytes()?).filter_map(file).collect();
-        Ok(Changes {
-            patch: String::from_utf8_lossy(&output.stdout).into_owned(),
-            truncated,
-            files,
-        })
+        Ok(Changes { patch: String::from_utf8_lossy(&patch).into_owned(), truncated, files })
     }
 }

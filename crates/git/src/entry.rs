@@ -12,7 +12,7 @@ use inspan_sys::{At, faults, files};
 use crate::{GitError, Repo, Result, Worktree};
 
 /// In a worktree's entry until it is whole.
-pub(crate) const UNFINISHED: &str = "inspan-unfinished";
+const UNFINISHED: &str = "inspan-unfinished";
 
 impl Repo {
     /// Where the entry of a task's worktree is, or will be.
@@ -38,6 +38,10 @@ impl Worktree {
 
     pub(crate) fn is_whole(&self) -> bool {
         self.is_linked() && !self.admin.join(UNFINISHED).exists()
+    }
+
+    pub(crate) fn mark_unfinished(&self) -> Result<()> {
+        Ok(fs::write(self.admin.join(UNFINISHED), "").at("write in", &self.admin)?)
     }
 
     pub(crate) fn mark_whole(&self) -> Result<()> {
@@ -73,6 +77,7 @@ impl Worktree {
         write(staged.join("gitdir"), self.path().join(".git").display().to_string())?;
         write(staged.join("commondir"), "../..".into())?;
         write(staged.join(UNFINISHED), String::new())?;
+        // With a reftable the file is only a stub, and git must set HEAD once it sees the entry.
         let has_reftable = self.repo.git_dir.join("reftable").is_dir();
         let head = match detached {
             _ if has_reftable => {
@@ -89,7 +94,7 @@ impl Worktree {
         match detached {
             _ if !has_reftable => Ok(()),
             Some(commit) => self.git("update-ref --no-deref HEAD").arg(commit).run(),
-            None => self.git("symbolic-ref HEAD").arg(self.branch_ref()).run(),
+            None => self.attach(),
         }
     }
 

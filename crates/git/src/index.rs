@@ -1,7 +1,7 @@
 //! Copying an index, and making it hide nothing.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inspan_sys::{At, files};
 
@@ -17,6 +17,10 @@ pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
 }
 
 impl Worktree {
+    pub(crate) fn index(&self) -> PathBuf {
+        self.admin.join("index")
+    }
+
     /// Clears the flags that hide a file's edits from git. A path that a sparse checkout leaves out
     /// keeps its own.
     pub(crate) fn reveal(&self, index: &Path) -> Result<()> {
@@ -25,9 +29,10 @@ impl Worktree {
         let hidden = entries
             .filter(|(tag, path)| ["h", "s", "S"].contains(tag) && self.path().join(path).exists());
         let hidden: Vec<&str> = hidden.map(|(_, path)| path).collect();
-        for flag in
-            ["--no-assume-unchanged", "--no-skip-worktree"].iter().filter(|_| !hidden.is_empty())
-        {
+        if hidden.is_empty() {
+            return Ok(());
+        }
+        for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
             self.git("update-index -z")
                 .args([flag, "--stdin"])
                 .index(index)

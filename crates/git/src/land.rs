@@ -75,13 +75,15 @@ impl Worktree {
     /// `None` once the base holds the landing, whether since now or since an earlier try. `parts` are
     /// the tasks that it consists of.
     pub fn land(&self, landing: &Move, parts: &[(Token, Move)]) -> Result<Option<Obstacle>> {
-        let obstacle = self.move_base(landing)?;
-        for (task, part) in parts.iter().filter(|_| obstacle.is_none()) {
+        if let Some(obstacle) = self.move_base(landing)? {
+            return Ok(Some(obstacle));
+        }
+        for (task, part) in parts {
             let [from, to] = landed_refs(task);
             self.repo.set_own_ref(&from, &part.from)?;
             self.repo.set_own_ref(&to, &part.to)?;
         }
-        Ok(obstacle)
+        Ok(None)
     }
 
     fn move_base(&self, landing: &Move) -> Result<Option<Obstacle>> {
@@ -95,7 +97,7 @@ impl Worktree {
             files::remove(&branch_lock)?;
         }
         if was_tried {
-            checkouts.iter_mut().try_for_each(BaseCheckout::clear_own_locks)?;
+            checkouts.iter().try_for_each(BaseCheckout::clear_own_locks)?;
         }
 
         let tip = self.repo.base_tip(&self.base)?;

@@ -4,6 +4,7 @@
 //! Everything that changes a repository can be repeated after a kill at any point.
 
 mod bare;
+mod branch;
 mod bundle;
 mod candidate;
 mod catch_up;

@@ -22,9 +22,7 @@ impl Repo {
     /// Up to `limit` bytes of a file as a commit has it.
     pub fn file_at(&self, commit: &CommitId, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
         let Some(blob) = self.resolve(&format!("{commit}:{path}"))? else { return Ok(None) };
-        let output = self.git("cat-file blob").arg(blob).output_up_to(limit)?;
-        let whole = output.code == Some(0) || output.stdout.len() as u64 == limit;
-        if whole { Ok(Some(output.stdout)) } else { Err(output.error()) }
+        self.git("cat-file blob").arg(blob).bytes_up_to(limit).map(Some)
     }
 
     /// Whether a commit is known to have nothing at `path`.

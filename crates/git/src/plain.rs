@@ -67,11 +67,13 @@ pub(crate) fn is_free(git_dir: &Path, name: &str) -> bool {
     let is_absent = |heads: PathBuf| {
         heads.join(name).symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound)
     };
-    let is_apart = |(_, it): (&str, &str)| {
-        !Path::new(it).starts_with(name) && !Path::new(name).starts_with(it)
-    };
     heads(git_dir, name).is_some_and(is_absent)
-        && packed(git_dir).is_some_and(|it| branches(&it).all(is_apart))
+        && packed(git_dir).is_some_and(|it| branches(&it).all(|(_, other)| !clash(name, other)))
+}
+
+/// Whether two branches cannot both exist: they are the same, or one is below the other.
+pub(crate) fn clash(a: &str, b: &str) -> bool {
+    Path::new(a).starts_with(b) || Path::new(b).starts_with(a)
 }
 
 /// Elsewhere than on Linux, a file system may take two spellings for one.
@@ -83,7 +85,8 @@ fn heads(git_dir: &Path, name: &str) -> Option<PathBuf> {
 fn packed(git_dir: &Path) -> Option<String> {
     let path = git_dir.join("packed-refs");
     match path.metadata() {
-        Ok(found) => fs::read_to_string(Some(path).filter(|_| found.len() <= PACKED_BYTES)?).ok(),
+        Ok(found) if found.len() > PACKED_BYTES => None,
+        Ok(_) => fs::read_to_string(path).ok(),
         Err(error) => (error.kind() == ErrorKind::NotFound).then(String::new),
     }
 }

@@ -28,7 +28,8 @@ impl Worktree {
         }))
     }
 
-    /// Moves on to what others have pushed to its branch. Returns the files that conflict.
+    /// Moves on to what others have pushed to its branch. Returns their commit, and the files that
+    /// conflict.
     pub fn take_in(&self, remote: &Remote) -> Result<(CommitId, Vec<String>)> {
         let theirs = remote.fetch(&self.branch)?;
         self.mend()?;

@@ -1,7 +1,5 @@
 //! Reading a repository's branches, and writing inspan's own refs.
 
-use std::path::Path;
-
 use inspan_core::CommitId;
 use inspan_sys::files;
 
@@ -23,7 +21,7 @@ impl Repo {
         }
         let top = name.split('/').next().unwrap_or(name);
         let mut names = self.branches(top)?.into_iter().map(|(name, _)| name);
-        Ok(names.find(|it| Path::new(it).starts_with(name) || Path::new(name).starts_with(it)))
+        Ok(names.find(|it| plain::clash(name, it)))
     }
 
     /// The branches at or under `prefix`.

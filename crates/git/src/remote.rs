@@ -168,22 +168,19 @@ impl Remote {
 
     fn failure(&self, output: Output) -> GitError {
         let said = output.said();
-        match OUTAGES.iter().find(|sign| said.contains(**sign)) {
-            Some(_) => GitError::Outage(format!(
-                "the remote {} cannot be reached",
-                text::subject(&self.name)
-            )),
-            None => match output.error() {
-                // A `pre-push` hook may print the header, or an address with a password.
-                GitError::Command { verb, said } => {
-                    let login =
-                        self.authorization.as_deref().and_then(|it| it.split(' ').next_back());
-                    let lines = said.lines().filter(|line| line.trim() != "remote:");
-                    let said = hidden(&lines.collect::<Vec<_>>().join("\n"), login.as_slice());
-                    GitError::Command { verb, said }
-                }
-                error => error,
-            },
+        if OUTAGES.iter().any(|sign| said.contains(sign)) {
+            let name = text::subject(&self.name);
+            return GitError::Outage(format!("the remote {name} cannot be reached"));
+        }
+        match output.error() {
+            // A `pre-push` hook may print the header, or an address with a password.
+            GitError::Command { verb, said } => {
+                let login = self.authorization.as_deref().and_then(|it| it.split(' ').next_back());
+                let lines = said.lines().filter(|line| line.trim() != "remote:");
+                let said = hidden(&lines.collect::<Vec<_>>().join("\n"), login.as_slice());
+                GitError::Command { verb, said }
+            }
+            error => error,
         }
     }
 }

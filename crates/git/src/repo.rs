@@ -120,13 +120,11 @@ impl Repo {
         remote: Option<String>,
     ) -> std::result::Result<Source, Refusal> {
         let path = self.path.display();
+        // Whoever is known as the committer is known as the author, unless a variable told of them.
         let may_differ =
             self.git.environment.iter().any(|(name, _)| name.starts_with("GIT_COMMITTER_"));
-        for identity in may_differ
-            .then_some("var GIT_AUTHOR_IDENT")
-            .into_iter()
-            .chain(["var GIT_COMMITTER_IDENT"])
-        {
+        let author = may_differ.then_some("var GIT_AUTHOR_IDENT");
+        for identity in author.into_iter().chain(["var GIT_COMMITTER_IDENT"]) {
             self.git(identity).run().map_err(|_| {
                 Refusal::bad_input(
                     format!("git does not know who you are in {path}, so nothing could be committed"),

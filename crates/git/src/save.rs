@@ -11,12 +11,13 @@ use std::path::Path;
 use inspan_core::{CommitId, text};
 use inspan_sys::{At, faults, files};
 
+use crate::catch_up::MERGING;
 use crate::command::{records, shown};
 use crate::index::copy_index;
 use crate::{GitError, Result, Worktree};
 
 /// The files of a worktree's entry that a half-done merge consists of, with the index.
-const MERGE_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "inspan-merging"];
+const MERGE_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", MERGING];
 
 impl Worktree {
     fn saved_ref(&self) -> String {
@@ -42,6 +43,7 @@ impl Worktree {
         Ok(self.note_in(saved, "tip")?.map(|tip| CommitId(String::from_utf8_lossy(&tip).into())))
     }
 
+    /// A file of the third parent's.
     pub(crate) fn note_in(&self, saved: &str, name: &str) -> Result<Option<Vec<u8>>> {
         self.repo.file_at(&CommitId(format!("{saved}^3")), name, u64::MAX)
     }
@@ -75,7 +77,7 @@ impl Worktree {
         }
         let scratch = tempfile::tempdir_in(&self.admin).at("write in", &self.admin)?;
         let index = scratch.path().join("index");
-        copy_index(&self.admin.join("index"), &index)?;
+        copy_index(&self.index(), &index)?;
         self.reveal(&index)?;
         self.git("add --all --sparse").index(&index).run()?;
         self.unstage_copies(&index, &self.tree.base_commit)?;
@@ -94,20 +96,36 @@ impl Worktree {
         let repo = &self.repo;
         let files =
             self.files_tree()?.ok_or_else(|| GitError::Unfit("the worktree is gone".into()))?;
-        let tip = repo.tip(&self.branch)?.unwrap_or_else(|| self.tree.head.clone());
+        let tip = self.tip_or_recorded()?;
         let head =
             self.git("rev-parse --quiet --verify HEAD").maybe()?.map_or(tip.clone(), CommitId);
 
         let conflicts = self.git("ls-files -z --unmerged").bytes()?;
         let stages: Vec<String> =
             records(&conflicts).map(|it| String::from_utf8_lossy(it).into()).collect();
+        let staged = self.staged_tree(&stages)?;
+        let notes = self.write_notes(&tip, conflicts, &stages)?;
+        let visited = self.visited(tip)?;
+
+        let notes = self.git("mktree").input(notes).id()?;
+        let rest = repo.commit_tree(&notes, &visited, "The rest").id()?;
+        let staged = repo.commit_tree(&staged, [&head], "The index").id()?;
+        let message = format!("The workspace of {}", self.branch);
+        repo.commit_tree(&files, [&head, &staged, &rest], message).id()
+    }
+
+    /// The index without its conflicts, which no tree can hold. `stages` are their entries.
+    fn staged_tree(&self, stages: &[String]) -> Result<CommitId> {
         let index = self.admin.join("inspan-index");
-        copy_index(&self.admin.join("index"), &index)?;
+        copy_index(&self.index(), &index)?;
         let conflicted = stages.iter().filter_map(|stage| Some(stage.split_once('\t')?.1));
         self.git("update-index --force-remove -z --stdin").index(&index).paths(conflicted).run()?;
-        let staged = self.git("write-tree").index(&index).id()?;
+        self.git("write-tree").index(&index).id()
+    }
 
-        let on_branch = repo.git.branch_at(self.path())?.as_ref() == Some(&self.branch);
+    /// Returns the entries of the third parent's tree, as `mktree` reads them.
+    fn write_notes(&self, tip: &CommitId, conflicts: Vec<u8>, stages: &[String]) -> Result<String> {
+        let on_branch = self.repo.git.branch_at(self.path())?.as_ref() == Some(&self.branch);
         let mut notes = vec![("tip", tip.0.clone().into_bytes()), ("conflicts", conflicts)];
         notes.extend(on_branch.then_some(("on-branch", Vec::new())));
         notes.extend(
@@ -118,25 +136,24 @@ impl Worktree {
             let blob = self.git("hash-object -w --stdin").input(content).id()?;
             entries += &format!("100644 blob {blob}\t{name}\n");
         }
+        // The sides of a conflict are kept from `git gc`.
         let blobs = stages.iter().filter(|stage| !stage.starts_with("160000"));
         let blobs: BTreeSet<&str> = blobs.filter_map(|stage| stage.split(' ').nth(1)).collect();
         entries.extend(blobs.iter().map(|blob| format!("100644 blob {blob}\t{blob}\n")));
-
-        let mut visited = self.git("reflog show --format=%H HEAD").ids().unwrap_or_default();
-        visited.extend(self.git("rev-parse --quiet --verify MERGE_HEAD").maybe()?.map(CommitId));
-        visited.extend(repo.resolve(&self.saved_ref())?.into_iter().chain([tip]));
-        visited.extend(self.last_checkpoint()?);
-        let visited =
-            self.git("merge-base --independent").args(BTreeSet::from_iter(visited)).ids()?;
-        let rest = repo
-            .commit_tree(&self.git("mktree").input(entries).id()?, &visited, "The rest")
-            .id()?;
-        let staged = repo.commit_tree(&staged, [&head], "The index").id()?;
-        let message = format!("The workspace of {}", self.branch);
-        repo.commit_tree(&files, [&head, &staged, &rest], message).id()
+        Ok(entries)
     }
 
-    /// Makes the worktree again as it was saved, or from its head if it never was.
+    /// The fewest commits that lead to all that must be kept besides HEAD.
+    fn visited(&self, tip: CommitId) -> Result<Vec<CommitId>> {
+        let mut visited = self.git("reflog show --format=%H HEAD").ids().unwrap_or_default();
+        visited.extend(self.merge_head()?);
+        visited.extend(self.repo.resolve(&self.saved_ref())?.into_iter().chain([tip]));
+        visited.extend(self.last_checkpoint()?);
+        self.git("merge-base --independent").args(BTreeSet::from_iter(visited)).ids()
+    }
+
+    /// Makes the worktree again as it was saved, or from its head if it never was. With
+    /// `kept_branch`, its branch may have moved since.
     pub fn restore(&self, kept_branch: bool) -> Result<()> {
         let Some(name) = &self.tree.saved else { return self.make(None) };
         if self.is_whole() {

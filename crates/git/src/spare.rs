@@ -1,12 +1,11 @@
 //! A worktree that is made before any task needs it.
 
-use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use inspan_core::CommitId;
-use inspan_sys::{At, faults};
+use inspan_sys::faults;
 
-use crate::entry::UNFINISHED;
 use crate::{GitError, Result, Worktree};
 
 impl Worktree {
@@ -22,20 +21,19 @@ impl Worktree {
     /// Whether it was whole.
     pub fn claim(&self) -> Result<bool> {
         let is_whole = self.is_whole();
-        is_whole
-            .then(|| fs::write(self.admin.join(UNFINISHED), ""))
-            .transpose()
-            .at("write in", &self.admin)?;
+        if is_whole {
+            self.mark_unfinished()?;
+        }
         Ok(is_whole)
     }
 
     /// Puts a spare that is at `from` on the task's branch, and returns the files that changed.
-    pub fn take_over(&self, from: &CommitId) -> Result<Vec<std::path::PathBuf>> {
+    pub fn take_over(&self, from: &CommitId) -> Result<Vec<PathBuf>> {
         self.must_be_untouched(from)?;
         let (head, mut changed) = (&self.tree.head, Vec::new());
         self.make_branch(head)?;
         faults::point("spare-after-branch");
-        self.git("symbolic-ref HEAD").arg(self.branch_ref()).run()?;
+        self.attach()?;
         if from != head {
             changed.extend(self.repo.changes(from, head)?.into_iter().map(|change| change.path));
             self.git("read-tree -m -u").args([from, head]).run()?;
@@ -55,9 +53,10 @@ impl Worktree {
     /// Whatever is changed in a spare would become a task's work.
     fn must_be_untouched(&self, commit: &CommitId) -> Result<()> {
         let status = self.status()?;
-        (status.is_clean() && status.head == commit.0).then_some(()).ok_or_else(|| {
-            GitError::Unfit("it has a commit, or changes to files that are not ignored".to_owned())
-        })
+        if status.is_clean() && status.head.as_ref() == Some(commit) {
+            return Ok(());
+        }
+        Err(GitError::Unfit("it has a commit, or changes to files that are not ignored".to_owned()))
     }
 
     pub fn remove_spare(&self) -> Result<()> {

@@ -4,14 +4,17 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use inspan_core::CommitId;
+
 use crate::Result;
 use crate::command::{Git, records};
 
 #[derive(Debug, Default)]
 pub(crate) struct Status {
-    pub(crate) head: String,
-    /// `(detached)` if there is none.
-    pub(crate) branch: String,
+    /// `None` on a branch that does not exist.
+    pub(crate) head: Option<CommitId>,
+    /// `None` if HEAD is detached.
+    pub(crate) branch: Option<String>,
     /// Staged or not, and conflicts too.
     pub(crate) changed: Vec<PathBuf>,
     pub(crate) conflicted: Vec<PathBuf>,
@@ -36,9 +39,11 @@ impl Git {
         for record in records(&self.at(dir, &words).bytes()?) {
             let field = |n: usize, of: usize| record.splitn(of, |byte| *byte == b' ').nth(n);
             let rest = |n: usize| OsStr::from_bytes(field(n, n + 1).unwrap_or_default());
+            let header =
+                |none: &str| Some(rest(2).to_string_lossy().into_owned()).filter(|it| it != none);
             match (record[0], field(1, 3).unwrap_or_default()) {
-                (b'#', b"branch.oid") => status.head = rest(2).to_string_lossy().into_owned(),
-                (b'#', b"branch.head") => status.branch = rest(2).to_string_lossy().into_owned(),
+                (b'#', b"branch.oid") => status.head = header("(initial)").map(CommitId),
+                (b'#', b"branch.head") => status.branch = header("(detached)"),
                 (b'1', _) => {
                     status.changed.push(rest(8).into());
                     if matches!(field(2, 4), Some([b'S', _, b'M', _] | [b'S', _, _, b'U'])) {
@@ -61,6 +66,10 @@ impl Git {
 impl Status {
     pub(crate) fn is_clean(&self) -> bool {
         self.changed.is_empty() && self.untracked.is_empty()
+    }
+
+    pub(crate) fn is_on(&self, branch: &str) -> bool {
+        self.branch.as_deref() == Some(branch)
     }
 
     /// When every untracked file is listed, a directory shows only if it is a repository.

@@ -17,16 +17,15 @@ pub struct Traces {
 
 impl Worktree {
     /// What a check did to tracked files. Untracked files that it left are moved under `aside`, so
-    /// that they are neither committed nor lost.
+    /// that they are neither committed nor lost. `visited` is the commit that it was lent to, if any.
     pub fn inspect(&self, aside: &Path, visited: Option<&CommitId>) -> Result<Traces> {
         if !self.is_linked() {
             return Ok(Traces { changed: vec!["the worktree itself".into()], moved: Vec::new() });
         }
         let status = self.status()?;
         let mut changed = shown(&status.changed);
-        let (head, branch) =
-            visited.map_or((&self.tree.head, self.branch.as_str()), |it| (it, "(detached)"));
-        if status.head != head.0 || status.branch != branch {
+        let (head, branch) = visited.map_or((&self.tree.head, Some(&self.branch)), |it| (it, None));
+        if status.head.as_ref() != Some(head) || status.branch.as_ref() != branch {
             changed.push("HEAD".to_owned());
         }
         for path in &status.untracked {

@@ -3,7 +3,7 @@
 use inspan_core::CommitId;
 use inspan_sys::{faults, files};
 
-use crate::{GitError, Result, Worktree};
+use crate::{Result, Worktree};
 
 impl Worktree {
     /// Detaches it at `commit`, and leaves its branch alone. Returns false, having done nothing, if
@@ -26,13 +26,11 @@ impl Worktree {
     /// Returns it to its branch and its recorded head, with the ref that holds whatever that undid.
     pub fn put_back(&self) -> Result<Option<String>> {
         self.mend()?;
-        if self.is_branch_in_use()? {
-            return Err(self.branch_is_elsewhere());
-        }
+        self.must_have_branch_alone()?;
         let has_moved = self.repo.tip(&self.branch)?.as_ref() != Some(&self.tree.head);
         let saved = if has_moved { Some(self.snapshot_to_ref()?) } else { None };
         let saved = self.save_changes()?.or(saved);
-        self.git("symbolic-ref HEAD").arg(self.branch_ref()).run()?;
+        self.attach()?;
         faults::point("put-back-before-reset");
         self.reset_to(&self.tree.head).map(|()| saved)
     }
@@ -42,20 +40,14 @@ impl Worktree {
     pub(crate) fn save_changes(&self) -> Result<Option<String>> {
         let status = self.status()?;
         let saved = (!status.is_clean()).then(|| self.snapshot_to_ref()).transpose()?;
-        let mut loose = status.untracked.iter().map(|path| self.path().join(path));
-        loose.try_for_each(|path| if path.is_dir() { Ok(()) } else { files::remove(&path) })?;
+        let untracked = status.untracked.iter().map(|path| self.path().join(path));
+        // A directory is a repository of its own, which was not saved.
+        untracked.filter(|path| !path.is_dir()).try_for_each(|path| files::remove(&path))?;
         Ok(saved)
     }
 
     fn reset_to(&self, commit: &CommitId) -> Result<()> {
         self.git("reset --quiet --hard").arg(commit).run()?;
         self.update_submodules()
-    }
-
-    pub(crate) fn branch_is_elsewhere(&self) -> GitError {
-        GitError::Unfit(format!(
-            "its branch, {}, is checked out elsewhere\n`git worktree list` shows where. Switch away from it there, or `git worktree prune` if that is gone; then retry.",
-            self.branch
-        ))
     }
 }

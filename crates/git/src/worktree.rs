@@ -1,13 +1,11 @@
 //! Making, mending and removing a task's worktree.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, Move, Token, Tree};
-use inspan_sys::{At, faults};
+use inspan_core::{Move, Token, Tree};
+use inspan_sys::faults;
 
 use crate::command::{Command, shown};
-use crate::entry::UNFINISHED;
 use crate::status::Status;
 use crate::{GitError, Repo, Result};
 
@@ -21,6 +19,12 @@ pub struct Worktree {
     pub(crate) token: Token,
     /// Its entry in the git directory.
     pub(crate) admin: PathBuf,
+}
+
+/// What git's config says about checking out.
+struct CheckoutSettings {
+    has_hooks: bool,
+    has_workers: bool,
 }
 
 impl Repo {
@@ -58,10 +62,6 @@ impl Worktree {
         Ok(shown(&self.repo.git.ignored(self.path())?))
     }
 
-    pub(crate) fn branch_ref(&self) -> String {
-        format!("refs/heads/{}", self.branch)
-    }
-
     /// Every change but those to the files that were copied in.
     pub(crate) fn status(&self) -> Result<Status> {
         let mut status = self.repo.git.status(self.path(), "-uall --ignore-submodules=none")?;
@@ -77,7 +77,9 @@ impl Worktree {
     pub fn is_as_recorded(&self) -> Result<bool> {
         Ok(self.is_linked() && {
             let status = self.status()?;
-            status.is_clean() && status.head == self.tree.head.0 && status.branch == self.branch
+            status.is_clean()
+                && status.head.as_ref() == Some(&self.tree.head)
+                && status.is_on(&self.branch)
         })
     }
 
@@ -99,7 +101,7 @@ impl Worktree {
         let settings = self.checkout_settings()?;
         // Many files are written on every core, unless the user has said otherwise.
         let parallel = ["checkout.workers=0".into(), "checkout.thresholdForParallelism=500".into()];
-        let parallel = if settings.contains("checkout.") { &[][..] } else { &parallel };
+        let parallel = if settings.has_workers { &[][..] } else { &parallel };
         let checkout = self.repo.git.configured(self.path(), parallel, "read-tree --reset -u HEAD");
         checkout.run().map_err(name_missing_filter)?;
         self.finish_by(&settings)?;
@@ -111,26 +113,24 @@ impl Worktree {
         self.mark_whole()
     }
 
-    pub(crate) fn make_branch(&self, at: &CommitId) -> Result<()> {
-        self.clear_locks()?;
-        self.repo.git("update-ref -m inspan").arg(self.branch_ref()).arg(at).arg("").run()
-    }
-
     /// What `git worktree add` and `git submodule update` do once the files are there.
     pub(crate) fn finish(&self) -> Result<()> {
         self.finish_by(&self.checkout_settings()?)
     }
 
-    /// The names of those that are set, of the ones about hooks and about parallel checkouts.
-    fn checkout_settings(&self) -> Result<String> {
+    fn checkout_settings(&self) -> Result<CheckoutSettings> {
         let names =
             self.git("config --name-only --get-regexp ^(core.hookspath|hook\\.|checkout.workers)");
-        Ok(names.maybe()?.unwrap_or_default())
+        let names = names.maybe()?.unwrap_or_default();
+        Ok(CheckoutSettings {
+            has_hooks: names.contains("hook"),
+            has_workers: names.contains("checkout."),
+        })
     }
 
-    fn finish_by(&self, settings: &str) -> Result<()> {
+    fn finish_by(&self, settings: &CheckoutSettings) -> Result<()> {
         self.update_submodules()?;
-        if !settings.contains("hook") && !self.repo.git_dir.join("hooks/post-checkout").exists() {
+        if !settings.has_hooks && !self.repo.git_dir.join("hooks/post-checkout").exists() {
             return Ok(());
         }
         let head = self.git("rev-parse HEAD").text()?;
@@ -156,13 +156,13 @@ impl Worktree {
             self.make_branch(&self.tree.head)?;
         }
         if self.admin.is_dir() {
-            fs::write(self.admin.join(UNFINISHED), "").at("write in", &self.admin)?;
+            self.mark_unfinished()?;
         }
         // The user may have checked the branch out, and it must not move under them.
         let elsewhere =
             self.is_branch_in_use()?.then(|| self.repo.base_tip(&self.branch)).transpose()?;
         self.link(elsewhere.as_ref())?;
-        if !self.admin.join("index").exists() {
+        if !self.index().exists() {
             self.git("read-tree HEAD").run()?;
         }
         self.git("checkout-index --all --quiet -u").maybe()?;
@@ -177,21 +177,14 @@ impl Worktree {
         self.clear_locks()?;
         self.repo.delete_own_ref(&self.landing_ref())?;
         self.repo.delete_own_ref(&self.checkpoint_ref())?;
-        let Some(tip) = self.repo.tip(&self.branch)?.filter(|_| !keep_branch) else {
-            return Ok(());
-        };
-        if tip == self.saved_tip()?.unwrap_or_else(|| self.tree.base_commit.clone())
+        if let Some(tip) = self.repo.tip(&self.branch)?
+            && !keep_branch
+            && tip == self.saved_tip()?.unwrap_or_else(|| self.tree.base_commit.clone())
             && !self.is_branch_in_use()?
         {
             self.repo.delete_own_ref(&self.branch_ref())?;
         }
         Ok(())
-    }
-
-    /// Whether its branch is checked out somewhere else.
-    pub fn is_branch_in_use(&self) -> Result<bool> {
-        let mut others = self.repo.checkouts()?.into_iter().filter(|it| it.path != self.path());
-        Ok(others.any(|other| other.branch.as_ref() == Some(&self.branch)))
     }
 
     /// Whether removing it would lose something that no ref holds.
