@@ -11,7 +11,7 @@ use super::file::{Mention, Place};
 use super::{Library, NAME_RULE, Source, is_name, on_disk};
 use crate::ConfigError;
 
-/// Under a repository's root, and under the user's home.
+/// Under a repository's root, and under the user's home unless the variable names another place.
 const AGENTS_DIRS: [(&str, Option<&str>); 3] =
     [(".claude", Some("CLAUDE_CONFIG_DIR")), (".agents", None), (".codex", Some("CODEX_HOME"))];
 
@@ -76,10 +76,8 @@ impl Library<'_> {
             Some((self.in_repo(name, &format!("{folder}/SKILL.md"))?, Some(folder.into())))
         };
         let at_home = |(dir, moved): (&str, Option<&'static str>)| {
-            let dir = moved
-                .and_then(variable)
-                .map(Path::to_owned)
-                .or(Some(variable("HOME")?.join(dir)))?;
+            let moved = moved.and_then(variable).map(Path::to_owned);
+            let dir = moved.or_else(|| Some(variable("HOME")?.join(dir)))?;
             let folder = dir.join("skills").join(name);
             Some((on_disk(name, &folder.join("SKILL.md"))?, Some(folder)))
         };
@@ -139,4 +137,28 @@ fn declared(source: &Source, front: &str) -> Result<Vec<(String, Option<String>)
             "give each variable a line under it: `  name: default`, or `  name:` if it has none";
         at(line).fault("`variables` cannot have this value".to_owned(), remedy)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use inspan_core::Environment;
+
+    use super::*;
+    use crate::Config;
+
+    #[test]
+    fn an_agents_moved_directory_is_searched_even_without_a_home() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = dir.path().join("skills/tidy");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("SKILL.md"), "Tidy up.").unwrap();
+        let mut environment = Environment::default();
+        environment.set("CODEX_HOME", dir.path());
+
+        let (config, config_file) = (&Config::default(), &dir.path().join("config.toml"));
+        let library = Library { config, repo: None, config_file, environment: &environment };
+        assert_eq!(library.find_skill("tidy").unwrap().1, Some(folder));
+    }
 }
