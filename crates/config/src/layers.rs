@@ -8,10 +8,9 @@ use inspan_core::{
     CheckFlag, Flags, Flow, Grant, GrantKind, Landing, MergeMethod, Mode, Order, PullTerms,
     Refusal, Script, Settings,
 };
-use inspan_sys::files;
 
 use crate::profile::BUILT_IN;
-use crate::{Config, DEFAULT_FLOW, Section};
+use crate::{Config, DEFAULT_FLOW, Profile, Section};
 
 const CHECK_TIMEOUT: Duration = Settings::usual_check_timeout();
 const SETUP_TIMEOUT: Duration = Duration::from_secs(10 * 60);
@@ -21,7 +20,9 @@ const ROUNDS: u32 = Settings::usual_rounds();
 /// The files that speak about one repository.
 pub struct Layers<'a> {
     repo: &'a Path,
+    /// The user's `[repos."PATH"]` section. It beats `own`, which beats `defaults`.
     users: Option<&'a Section>,
+    /// The repository's own file.
     own: Section,
     defaults: &'a Section,
 }
@@ -82,6 +83,20 @@ fn command(section: &Section, kind: GrantKind) -> &Option<String> {
     }
 }
 
+/// Each repository's command of one kind. Those from a repository's own file add to `needs`.
+fn scripts(repos: &[Layers], kind: GrantKind, needs: &mut Vec<Grant>) -> Vec<Script> {
+    let mut scripts = Vec::new();
+    for (index, layers) in repos.iter().enumerate() {
+        if layers.users.is_none_or(|users| command(users, kind).is_none()) {
+            needs.extend(layers.own_command(kind));
+        }
+        if let Some(command) = layers.get(|section| command(section, kind)) {
+            scripts.push(Script { command, repo: Some(index), timeout: layers.timeout(kind) });
+        }
+    }
+    scripts
+}
+
 impl Config {
     /// `own` is the repository's own file, as its base has it.
     pub fn layers<'a>(&'a self, repo: &'a Path, own: Section) -> Layers<'a> {
@@ -121,16 +136,7 @@ impl Config {
         let reviewer = flags.reviewer.clone().or_else(|| first.get(|it| &it.reviewer));
         reviewer.as_ref().map(|name| self.profile(name)).transpose()?;
         let mut needs = Vec::new();
-        let mut scripts = |kind: GrantKind| -> Vec<Script> {
-            let script = |(index, layers): (usize, &Layers)| {
-                if layers.users.is_none_or(|users| command(users, kind).is_none()) {
-                    needs.extend(layers.own_command(kind));
-                }
-                let command = layers.get(|section| command(section, kind))?;
-                Some(Script { command, repo: Some(index), timeout: layers.timeout(kind) })
-            };
-            repos.iter().enumerate().filter_map(script).collect()
-        };
+        let mut scripts = |kind| scripts(repos, kind, &mut needs);
         let checks = match flags.check.clone() {
             Some(CheckFlag::Command(command)) => {
                 vec![Script { command, repo: None, timeout: first.timeout(GrantKind::Check) }]
@@ -140,7 +146,7 @@ impl Config {
         };
         let (setup, teardown) = (scripts(GrantKind::Setup), scripts(GrantKind::Teardown));
 
-        let everywhere = || {
+        let usually_unasked = || {
             flow.waives_approval()
                 || repos.iter().all(|it| it.get(|it| &it.auto_land) == Some(true))
         };
@@ -150,19 +156,7 @@ impl Config {
         let model = flags.model.clone().or_else(|| first.specific(|it| &it.model));
         let mode = flags.mode.or_else(|| first.specific(|it| &it.mode));
         let mode = mode.or(profile.agent.mode).or(self.defaults.mode).unwrap_or(Mode::Edit);
-        let modes = profile.agent.modes();
-        if self.policy.mode_for(&agent, mode).is_none()
-            || !modes.is_empty() && !modes.contains(&mode)
-        {
-            let modes: Vec<&str> = modes.iter().map(|mode| mode.as_str()).collect();
-            return Err(Refusal::bad_input(
-                format!(
-                    "the agent {agent} cannot be held to the mode {}",
-                    mode.min(self.policy.max_mode)
-                ),
-                format!("choose another agent, or one of its modes: {}", modes.join(", ")),
-            ));
-        }
+        self.check_mode(&agent, profile, mode)?;
         let is_confined = repos.iter().any(|it| it.get(|it| &it.sandbox) == Some(true));
         let caches = repos.iter().filter_map(|it| it.users).chain([&self.defaults]);
         Ok(Settings {
@@ -172,7 +166,8 @@ impl Config {
             sandbox: is_confined.then(|| caches.flat_map(|it| it.sandbox_caches.clone()).collect()),
             allow: allow.cloned().collect(),
             copy: repos.iter().map(|it| it.get(|it| &it.copy).unwrap_or_default()).collect(),
-            auto_land: flags.auto_land.unwrap_or_else(everywhere) && flags.has_evidence(&checks),
+            auto_land: flags.auto_land.unwrap_or_else(usually_unasked)
+                && flags.has_evidence(&checks),
             land: match flow.lands() {
                 true => flags.land.or_else(|| first.land()).unwrap_or(Landing::Squash),
                 false => Landing::None,
@@ -193,35 +188,19 @@ impl Config {
         })
     }
 
-    /// The agent of a task that names none, outside any repository's settings.
-    pub fn usual_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
-        self.defaults.agent.clone().map_or_else(|| self.default_agent(path), Ok)
-    }
-
-    /// The profiles whose programs are on `path`.
-    pub fn installed_agents(&self, path: Option<&OsStr>) -> Vec<&str> {
-        let installed = self
-            .agents
-            .iter()
-            .filter(|(_, it)| files::find_program(&it.command[0], path).is_some());
-        installed.map(|(name, _)| name.as_str()).collect()
-    }
-
-    fn default_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
-        let installed =
-            |name: &&str| files::find_program(&self.agents[*name].command[0], path).is_some();
-        BUILT_IN
-            .iter()
-            .map(|(program, _)| program.as_str())
-            .find(installed)
-            .map(str::to_owned)
-            .ok_or_else(|| {
-                Refusal::bad_input(
-                    "no agent is named, and none that inspan knows is on PATH",
-                    "install Claude Code, Codex, Gemini CLI, OpenCode or pi, or name an agent \
-                 with --agent or `agent` in the config",
-                )
-            })
+    fn check_mode(&self, agent: &str, profile: &Profile, mode: Mode) -> Result<(), Refusal> {
+        let modes = profile.agent.modes();
+        if self.policy.mode_for(agent, mode).is_some()
+            && (modes.is_empty() || modes.contains(&mode))
+        {
+            return Ok(());
+        }
+        let modes: Vec<&str> = modes.iter().map(|mode| mode.as_str()).collect();
+        let mode = mode.min(self.policy.max_mode);
+        Err(Refusal::bad_input(
+            format!("the agent {agent} cannot be held to the mode {mode}"),
+            format!("choose another agent, or one of its modes: {}", modes.join(", ")),
+        ))
     }
 }
 

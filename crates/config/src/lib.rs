@@ -67,3 +67,11 @@ fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Opt
     let distance = |candidate: &&str| strsim::damerau_levenshtein(word, candidate);
     candidates.into_iter().filter(|_| word.len() < 100).min_by_key(distance)
 }
+
+/// All the candidates, with the nearest to `word` first.
+fn choices<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let mut candidates: Vec<&str> = candidates.into_iter().collect();
+    let likely = nearest(word, candidates.iter().copied());
+    candidates.sort_by_key(|candidate| Some(*candidate) != likely);
+    candidates.join(", ")
+}

@@ -1,7 +1,7 @@
 //! The pools of workers that the user has named.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU64};
 
 use inspan_core::{LOCAL, Refusal, text};
 
@@ -44,7 +44,7 @@ pub struct Constraint {
 impl Pool {
     pub(crate) fn read(name: &str, table: &mut Table) -> Result<(String, Self), ConfigError> {
         let slots: Option<NonZeroU16> = table.get("slots")?;
-        let cpu: Option<std::num::NonZeroU64> = table.get("cpu")?;
+        let cpu: Option<NonZeroU64> = table.get("cpu")?;
         let pool = Self {
             address: table.get("address")?.map(|Url(url)| url),
             namespace: table.get("namespace")?,

@@ -1,16 +1,17 @@
-//! An agent's profile.
+//! The agents' profiles: reading one, and finding one.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::num::{NonZeroU16, NonZeroU64};
 use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::{Agent, AgentKind, Prices, Program};
+use inspan_core::{Agent, AgentKind, Prices, Program, Refusal, text};
+use inspan_sys::files;
 
-use crate::ConfigError;
-use crate::permission_flags;
 use crate::table::Table;
 use crate::value::{Dollars, Limit};
+use crate::{Config, ConfigError, choices, permission_flags};
 
 /// The profiles that exist without a config, in the order in which a default is looked for.
 pub(crate) const BUILT_IN: [(Program, AgentKind); 5] = [
@@ -86,26 +87,15 @@ impl Profile {
                 &format!("add `kind`, one of: {}", AgentKind::WORDS.join(", ")),
             )
         })?;
-        let mut words =
-            command.iter().flatten().filter_map(|word| Path::new(word).file_stem()?.to_str());
-        let mentioned =
-            words.find_map(|stem| stem.parse().ok()).or(named.map(|(program, _)| *program));
-        let program = match kind {
-            AgentKind::Claude | AgentKind::Codex | AgentKind::Pi => kind.as_str().parse().ok(),
-            AgentKind::Acp => {
-                mentioned.filter(|it| matches!(it, Program::Gemini | Program::OpenCode))
-            }
-            AgentKind::Terminal => {
-                mentioned.filter(|it| matches!(it, Program::Claude | Program::Codex))
-            }
-            AgentKind::Command => None,
-        };
+        let named = named.map(|(program, _)| *program);
+        let program = program_of(kind, command.as_deref().unwrap_or_default(), named);
         (profile.agent.kind, profile.agent.program) = (kind, program);
         profile.command =
             command.or(program.map(|program| vec![program.to_string()])).unwrap_or_default();
 
-        if let Some(flag) = program
-            .and(permission_flags::find_unbounded(profile.command.iter().chain(&profile.args)))
+        let words = profile.command.iter().chain(&profile.args);
+        if program.is_some()
+            && let Some(flag) = permission_flags::find_unbounded(words)
         {
             let remedy = "remove it; use `allow`, `env`, or the agent's own settings";
             return Err(fault(
@@ -147,5 +137,71 @@ impl Profile {
             }
         };
         Ok((name.to_owned(), profile))
+    }
+
+    fn is_installed(&self, path: Option<&OsStr>) -> bool {
+        files::find_program(&self.command[0], path).is_some()
+    }
+}
+
+/// The program whose flags and ways a profile has. `named` is the one that it is named after.
+fn program_of(kind: AgentKind, command: &[String], named: Option<Program>) -> Option<Program> {
+    let mut stems = command.iter().filter_map(|word| Path::new(word).file_stem()?.to_str());
+    let mentioned = stems.find_map(|stem| stem.parse().ok()).or(named);
+    match kind {
+        AgentKind::Claude | AgentKind::Codex | AgentKind::Pi => kind.as_str().parse().ok(),
+        AgentKind::Acp => mentioned.filter(|it| matches!(it, Program::Gemini | Program::OpenCode)),
+        AgentKind::Terminal => {
+            mentioned.filter(|it| matches!(it, Program::Claude | Program::Codex))
+        }
+        AgentKind::Command => None,
+    }
+}
+
+impl Config {
+    pub fn profile(&self, name: &str) -> Result<&Profile, Refusal> {
+        self.agents.get(name).ok_or_else(|| {
+            let choices = choices(name, self.agents.keys().map(String::as_str));
+            Refusal::bad_input(
+                format!("there is no agent `{}`", text::subject(name)),
+                format!("choose one of: {choices}; or define it under [agents.NAME]"),
+            )
+        })
+    }
+
+    pub(crate) fn check_agent(
+        &self,
+        key: &str,
+        name: Option<&String>,
+        table: &Table,
+    ) -> Result<(), ConfigError> {
+        match name.map(|name| self.profile(name)) {
+            Some(Err(refusal)) => Err(table.fault(key, refusal.message, &refusal.remedy)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The agent of a task that names none, outside any repository's settings.
+    pub fn usual_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
+        self.defaults.agent.clone().map_or_else(|| self.default_agent(path), Ok)
+    }
+
+    /// The profiles whose programs are on `path`.
+    pub fn installed_agents(&self, path: Option<&OsStr>) -> Vec<&str> {
+        let installed = self.agents.iter().filter(|(_, profile)| profile.is_installed(path));
+        installed.map(|(name, _)| name.as_str()).collect()
+    }
+
+    /// The first built-in profile whose program is on `path`.
+    pub(crate) fn default_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
+        let mut names = BUILT_IN.iter().map(|(program, _)| program.as_str());
+        let found = names.find(|name| self.agents[*name].is_installed(path));
+        found.map(str::to_owned).ok_or_else(|| {
+            Refusal::bad_input(
+                "no agent is named, and none that inspan knows is on PATH",
+                "install Claude Code, Codex, Gemini CLI, OpenCode or pi, or name an agent \
+                 with --agent or `agent` in the config",
+            )
+        })
     }
 }

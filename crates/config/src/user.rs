@@ -5,14 +5,14 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inspan_core::{Policy, Refusal, text};
+use inspan_core::{Policy, text};
 use inspan_sys::files;
 use jiff::tz::TimeZone;
 
 use crate::profile::BUILT_IN;
 use crate::table::{self, File, Table};
 use crate::value::{Dollars, Limit, Size, Url, absolute};
-use crate::{ConfigError, Forge, Pool, Profile, Section, nearest};
+use crate::{ConfigError, Forge, Pool, Profile, Section};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -104,6 +104,7 @@ impl Config {
             let kinds =
                 config.agents.iter().map(|(name, profile)| (name.clone(), profile.agent.clone()));
             config.policy.agents = kinds.collect();
+            // A fallback may be defined further down, so it is checked in a second reading.
             table.each("agents", |name, table| {
                 let fallback = config.agents[name].agent.fallback.as_ref();
                 Profile::read(name, table)
@@ -158,46 +159,24 @@ impl Config {
         pool.map(drop).map_err(|refusal| table.fault("on", refusal.message, &refusal.remedy))
     }
 
-    pub(crate) fn check_agent(
-        &self,
-        key: &str,
-        name: Option<&String>,
-        table: &Table,
-    ) -> Result<(), ConfigError> {
-        match name.map(|name| self.profile(name)) {
-            Some(Err(refusal)) => Err(table.fault(key, refusal.message, &refusal.remedy)),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn profile(&self, name: &str) -> Result<&Profile, Refusal> {
-        self.agents.get(name).ok_or_else(|| {
-            let mut names: Vec<&str> = self.agents.keys().map(String::as_str).collect();
-            let likely = nearest(name, names.iter().copied());
-            names.sort_by_key(|known| Some(*known) != likely);
-            Refusal::bad_input(
-                format!("there is no agent `{}`", text::subject(name)),
-                format!("choose one of: {}; or define it under [agents.NAME]", names.join(", ")),
-            )
-        })
-    }
-
     /// The `[repos."PATH"]` section for a checkout, however its path is spelled there.
     pub fn section(&self, repo: &Path) -> Option<&Section> {
         let mut repos = self.repos.iter();
         repos.rfind(|(path, _)| files::resolve(path) == repo).map(|(_, section)| section)
     }
 
+    /// The user's own word on a setting: in the repository's section, or else in their defaults.
+    fn setting<T>(&self, repo: &Path, of: impl Fn(&Section) -> &Option<T>) -> Option<&T> {
+        self.section(repo).into_iter().chain([&self.defaults]).find_map(|it| of(it).as_ref())
+    }
+
     /// The remote that the config sets for a repository.
     pub fn remote(&self, repo: &Path) -> Option<&str> {
-        self.section(repo).into_iter().chain([&self.defaults]).find_map(|it| it.remote.as_deref())
+        self.setting(repo, |it| &it.remote).map(String::as_str)
     }
 
     pub fn spare_workspaces(&self, repo: &Path) -> u32 {
-        self.section(repo)
-            .and_then(|it| it.spare_workspaces)
-            .or(self.defaults.spare_workspaces)
-            .unwrap_or(0)
+        self.setting(repo, |it| &it.spare_workspaces).copied().unwrap_or(0)
     }
 
     /// Of the repositories that have sections.
@@ -210,7 +189,7 @@ impl Config {
 
     /// The base that the config sets for a repository.
     pub fn base(&self, repo: &Path) -> Option<&str> {
-        self.section(repo).into_iter().chain([&self.defaults]).find_map(|it| it.base.as_deref())
+        self.setting(repo, |it| &it.base).map(String::as_str)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use inspan_sys::files;
-use toml_edit::{DocumentMut, Item, Table, value};
+use toml_edit::{Item, Table, value};
 
 use crate::ConfigError;
 use crate::table::File;
@@ -24,8 +24,7 @@ pub fn with_setting(
     (key, setting): (&str, &str),
 ) -> Result<String, ConfigError> {
     let file = File { name: &path.display().to_string(), text };
-    file.document()?;
-    let mut document: DocumentMut = text.parse().unwrap_or_default();
+    let mut document = file.document()?.into_mut();
     let mut section = document.as_item_mut();
     let named = match heading {
         Heading::Top => None,

@@ -12,6 +12,7 @@ const KINDS: [&str; 8] = ["work", "check", "review", "approve", "choose", "fork"
 const MOST_ROUNDS: u32 = 100;
 /// Where a step can lead besides another step.
 pub(super) const END: &str = "end";
+pub(super) const TOO_LONG: &str = "the flow is over the limit of 100 steps";
 
 /// A line of a file.
 #[derive(Clone, Debug)]
@@ -32,8 +33,16 @@ pub(super) struct Entry {
     pub(super) rounds: Option<u32>,
     /// For a `choose` step.
     pub(super) paths: Vec<(String, Mention)>,
-    /// Where its prompt's text begins, and whether the lines there are the prompt's own.
-    pub(super) prompt: Option<(Place, bool)>,
+    pub(super) prompt: Option<PromptPlace>,
+}
+
+/// Where a step's prompt is written.
+#[derive(Clone)]
+pub(super) enum PromptPlace {
+    /// In a TOML string, whose lines need not be the file's.
+    Key(Place),
+    /// In a skill's file, from this line on.
+    Skill(Place),
 }
 
 pub(super) enum Body {
@@ -58,6 +67,18 @@ impl Place {
     }
 }
 
+impl PromptPlace {
+    /// Where a line of the prompt is, as nearly as can be told.
+    pub(super) fn of_line(&self, line: Option<usize>) -> Place {
+        match (self, line) {
+            (Self::Skill(start), Some(line)) => {
+                Place { line: start.line.map(|first| first + line - 1), ..start.clone() }
+            }
+            (Self::Key(start) | Self::Skill(start), _) => start.clone(),
+        }
+    }
+}
+
 type Entries = Vec<Result<Entry, ConfigError>>;
 
 impl Library<'_> {
@@ -78,7 +99,7 @@ impl Library<'_> {
                     "add a heading [[steps]], and under it kind = \"work\"",
                 ),
                 1..=limits::STEPS => return Ok((description, entries)),
-                _ => ("the flow is over the limit of 100 steps", "shorten it"),
+                _ => (TOO_LONG, "shorten it"),
             };
             Err(table.fault("steps", problem.to_owned(), remedy))
         })
@@ -95,7 +116,7 @@ impl Library<'_> {
         let (mut prompt, mut paths) = (None, Vec::new());
         let body = match kind.as_str() {
             "work" => {
-                let is_fresh = one_of(table, "conversation", ["continue", "new"])? == 1;
+                let is_fresh = one_of(table, "conversation", ["continue", "new"])? == "new";
                 let assignment = self.assignment(table, true, &mut prompt)?;
                 Body::step(StepKind::Work { assignment, is_fresh })
             }
@@ -143,11 +164,12 @@ impl Library<'_> {
         Ok(Entry { name, place: Place::of(table, ""), body, next, back_to, rounds, paths, prompt })
     }
 
+    /// Sets `place` if the step has a prompt.
     fn assignment(
         &self,
         table: &mut Table,
         has_mode: bool,
-        place: &mut Option<(Place, bool)>,
+        place: &mut Option<PromptPlace>,
     ) -> Result<Assignment, ConfigError> {
         let (agent, model) = (table.get("agent")?, table.get("model")?);
         self.config.check_agent("agent", agent.as_ref(), table)?;
@@ -162,12 +184,12 @@ impl Library<'_> {
                 );
             }
             (Some(text), None) => {
-                *place = Some((Place::of(table, "prompt"), false));
+                *place = Some(PromptPlace::Key(Place::of(table, "prompt")));
                 Some(Prompt::Template { text, variables })
             }
             (None, Some(skill)) => {
                 let (prompt, at) = self.skill(&skill, variables)?;
-                *place = Some((at, true));
+                *place = Some(PromptPlace::Skill(at));
                 Some(prompt)
             }
             (None, None) => None,
@@ -178,7 +200,7 @@ impl Library<'_> {
     fn fork(
         &self,
         table: &mut Table,
-        place: &mut Option<(Place, bool)>,
+        place: &mut Option<PromptPlace>,
     ) -> Result<StepKind, ConfigError> {
         let assignment = self.assignment(table, true, place)?;
         if assignment.mode == Some(Mode::ReadOnly) {
@@ -200,7 +222,7 @@ impl Library<'_> {
             named.into_iter().cycle().map(Some).chain(std::iter::repeat(assignment.agent.clone()));
         let judge: Option<String> = table.get("judge")?;
         self.config.check_agent("judge", judge.as_ref(), table)?;
-        let by_person = one_of(table, "pick", ["judge", "person"])? == 1;
+        let by_person = one_of(table, "pick", ["judge", "person"])? == "person";
         let judge = (!by_person).then(|| Assignment { agent: judge, ..Assignment::default() });
         Ok(StepKind::Fork { agents: turns.take(attempts).collect(), assignment, judge })
     }
@@ -211,9 +233,13 @@ fn mention(table: &mut Table, key: &'static str) -> Result<Option<Mention>, Conf
 }
 
 /// Which of the words a key has. Without the key, it is the first.
-fn one_of(table: &mut Table, key: &'static str, words: [&str; 2]) -> Result<usize, ConfigError> {
-    let Some(word) = table.get::<String>(key)? else { return Ok(0) };
-    words.iter().position(|known| *known == word).ok_or_else(|| {
+fn one_of<'a>(
+    table: &mut Table,
+    key: &'static str,
+    words: [&'a str; 2],
+) -> Result<&'a str, ConfigError> {
+    let Some(word) = table.get::<String>(key)? else { return Ok(words[0]) };
+    words.into_iter().find(|known| *known == word).ok_or_else(|| {
         let remedy = format!("give \"{}\" or \"{}\"", words[0], words[1]);
         table.fault(key, format!("`{key}` cannot have this value"), &remedy)
     })
@@ -230,11 +256,9 @@ fn read_paths(table: &mut Table) -> Result<Vec<(String, Mention)>, ConfigError> 
         ));
     }
     let place = Place::of(table, "paths");
-    let path =
-        |(name, to): (String, String)| match is_name(&name) {
-            true => Ok((name, (to, place.clone()))),
-            false => Err(place
-                .fault(format!("a path cannot be called `{}`", text::subject(&name)), NAME_RULE)),
-        };
-    paths.into_iter().map(path).collect()
+    if let Some(name) = paths.keys().find(|name| !is_name(name)) {
+        let problem = format!("a path cannot be called `{}`", text::subject(name));
+        return Err(place.fault(problem, NAME_RULE));
+    }
+    Ok(paths.into_iter().map(|(name, to)| (name, (to, place.clone()))).collect())
 }

@@ -1,22 +1,21 @@
-//! Writing out the flows that a flow names, turning names into indices, and finding what is wrong
-//! with the whole.
+//! Writing out the flows that a flow names, and turning the names of steps into indices.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use inspan_core::prompt::{Facts, PromptError, VARIABLES};
-use inspan_core::{Flow, Grant, Prompt, Step, StepKind, Way, limits, text};
+use inspan_core::{Flow, Grant, Step, StepKind, Way, limits, text};
 
-use super::file::{Body, END, Entry, Mention, Place};
-use super::{Expanded, Library, Owner, Source};
+use super::file::{Body, END, Entry, Mention, Place, PromptPlace, TOO_LONG};
+use super::{Expanded, Library, Owner, Source, lint};
 use crate::{ConfigError, nearest};
 
 type Faults = Vec<ConfigError>;
 
 /// A step, and where it was written.
-struct Placed {
-    step: Step,
-    place: Place,
-    prompt: Option<(Place, bool)>,
+pub(super) struct Placed {
+    pub(super) step: Step,
+    pub(super) place: Place,
+    pub(super) prompt: Option<PromptPlace>,
 }
 
 struct Linker<'a> {
@@ -38,9 +37,9 @@ impl Library<'_> {
         let Linker { includes, needs, description, .. } = linker;
         let steps = placed.iter().map(|it| it.step.clone()).collect();
         let flow = Flow { name: source.name.clone(), steps, needs: needs.into_iter().collect() };
-        let faults: Faults = unreached(&flow, &placed).chain(bad_prompts(&flow, &placed)).collect();
-        let shortfalls = shortfalls(&flow, &placed).collect();
-        all_well(faults).map(|()| Expanded { flow, description, includes, shortfalls })
+        all_well(lint::faults(&flow, &placed))?;
+        let shortfalls = lint::shortfalls(&flow, &placed);
+        Ok(Expanded { flow, description, includes, shortfalls })
     }
 }
 
@@ -55,11 +54,10 @@ impl Linker<'_> {
         self.open.push(source.name.clone());
         // Each entry, with the steps that it has become.
         let (mut steps, mut spans, mut faults) = (Vec::<Placed>::new(), Vec::new(), Vec::new());
-        let mut is_whole = true;
         for entry in entries {
             let start = steps.len();
             // One faulty flow that is named many times, many flows deep, must not take for ever.
-            if !is_whole
+            if !faults.is_empty()
                 && entry.as_ref().is_ok_and(|it| matches!(it.body, Body::Flow(_)))
                 && self.open.len() > 1
             {
@@ -67,43 +65,22 @@ impl Linker<'_> {
             }
             match entry.map_err(|fault| vec![fault]).and_then(|it| Ok((self.steps_of(&it)?, it))) {
                 Ok((more, entry)) if start + more.len() > limits::STEPS => {
-                    let problem = "the flow is over the limit of 100 steps".to_owned();
-                    return Err(vec![entry.place.fault(problem, "shorten it")]);
+                    return Err(vec![entry.place.fault(TOO_LONG.to_owned(), "shorten it")]);
                 }
                 Ok((more, entry)) => {
                     steps.extend(more.into_iter().map(|placed| placed.moved_by(start)));
                     spans.push((entry, start..steps.len()));
                 }
-                Err(more) => {
-                    faults.extend(more);
-                    is_whole = false;
-                }
+                Err(more) => faults.extend(more),
             }
         }
         self.open.pop();
+        // The outermost flow is the last to get here.
         self.description = description;
-        let mut names: Vec<(String, usize)> = Vec::new();
-        for (entry, span) in &spans {
-            let Some(name) = entry.name.clone() else { continue };
-            if names.iter().any(|(taken, _)| *taken == name) {
-                faults.push(
-                    entry.place.fault(format!("two steps are called `{name}`"), "rename one"),
-                );
-            }
-            names.push((name, span.start));
-        }
-        name_the_rest(&mut steps, &names);
-        names.extend(steps.iter().enumerate().map(|(index, it)| (it.step.name.clone(), index)));
-        for (entry, span) in &spans {
-            if let Body::Flow((name, _)) = &entry.body {
-                names.push((name.clone(), span.start));
-            }
-        }
-        names.push((END.to_owned(), steps.len()));
+        let is_whole = faults.is_empty();
+        let names = name_steps(&spans, &mut steps, &mut faults);
         for (entry, span) in spans {
-            // A step that could not be read may be the one that is meant.
-            let is_sure = |fault: &ConfigError| is_whole || !fault.problem.starts_with(NO_STEP);
-            faults.extend(join(&entry, span, &names, &mut steps).into_iter().filter(is_sure));
+            faults.extend(join(&entry, span, &names, &mut steps, is_whole));
         }
         all_well(faults).map(|()| steps)
     }
@@ -126,6 +103,7 @@ impl Linker<'_> {
                 format!("flows form a cycle: {} → {name}", self.open[first..].join(" → "));
             return Err(vec![at.fault(problem, "write the steps out in one of them")]);
         }
+        // A flow that does not exist has no file, so the fault is where it was named.
         let source = self.library.source(name).map_err(|fault| match fault.file.is_empty() {
             true => vec![at.fault(fault.problem, fault.remedy)],
             false => vec![fault],
@@ -156,6 +134,31 @@ impl Placed {
     }
 }
 
+/// Gives each step a name of its own. Returns every name that can be led to, with its step.
+fn name_steps(
+    spans: &[(Entry, Range<usize>)],
+    steps: &mut [Placed],
+    faults: &mut Faults,
+) -> Vec<(String, usize)> {
+    let mut names: Vec<(String, usize)> = Vec::new();
+    for (entry, span) in spans {
+        let Some(name) = entry.name.clone() else { continue };
+        if names.iter().any(|(taken, _)| *taken == name) {
+            faults.push(entry.place.fault(format!("two steps are called `{name}`"), "rename one"));
+        }
+        names.push((name, span.start));
+    }
+    name_the_rest(steps, &names);
+    names.extend(steps.iter().enumerate().map(|(index, it)| (it.step.name.clone(), index)));
+    for (entry, span) in spans {
+        if let Body::Flow((name, _)) = &entry.body {
+            names.push((name.clone(), span.start));
+        }
+    }
+    names.push((END.to_owned(), steps.len()));
+    names
+}
+
 /// Steps that got the same name from their kind, or from another flow, become `check`, `check-2`.
 fn name_the_rest(steps: &mut [Placed], given: &[(String, usize)]) {
     let mut taken: BTreeSet<String> = given.iter().map(|(name, _)| name.clone()).collect();
@@ -170,24 +173,23 @@ fn name_the_rest(steps: &mut [Placed], given: &[(String, usize)]) {
     }
 }
 
-const NO_STEP: &str = "there is no step";
-
-/// Gives the steps of `span` the places that their entry names.
+/// Gives the steps of `span` the places that their entry names. Unless the flow `is_whole`, an
+/// unknown name is no fault: it may be that of a step that could not be read.
 fn join(
     entry: &Entry,
-    span: std::ops::Range<usize>,
+    span: Range<usize>,
     names: &[(String, usize)],
     steps: &mut [Placed],
+    is_whole: bool,
 ) -> Faults {
     let mut faults = Vec::new();
     let mut find = |(name, at): &Mention, must_go_back: bool| {
         let Some(&(_, target)) = names.iter().find(|(known, _)| known == name) else {
             let likely =
                 nearest(name, names.iter().map(|(known, _)| known.as_str())).unwrap_or(END);
-            let problem = format!("{NO_STEP} `{}`", text::subject(name));
-            faults.push(
-                at.fault(problem, format!("write the nearest name, `{likely}`, or another step's")),
-            );
+            let problem = format!("there is no step `{}`", text::subject(name));
+            let remedy = format!("write the nearest name, `{likely}`, or another step's");
+            faults.extend(is_whole.then(|| at.fault(problem, remedy)));
             return None;
         };
         let kind = steps[span.start].step.kind.word();
@@ -232,89 +234,4 @@ fn join(
         }
     }
     faults
-}
-
-fn unreached<'a>(flow: &Flow, placed: &'a [Placed]) -> impl Iterator<Item = ConfigError> + use<'a> {
-    let (mut reached, mut ahead) = (BTreeSet::new(), vec![0]);
-    while let Some(step) = ahead.pop() {
-        if step < flow.steps.len() && reached.insert(step) {
-            ahead.extend(flow.exits(step));
-        }
-    }
-    let unreached = placed.iter().enumerate().filter(move |(index, _)| !reached.contains(index));
-    unreached.take(1).map(|(_, Placed { step, place, .. })| {
-        let problem = format!("nothing leads to the step `{}`", step.name);
-        place.fault(problem, "remove it, or lead to it; a flow ends at `land`")
-    })
-}
-
-fn bad_prompts<'a>(flow: &'a Flow, placed: &'a [Placed]) -> impl Iterator<Item = ConfigError> + 'a {
-    placed.iter().enumerate().filter_map(|(index, Placed { step, prompt, .. })| {
-        let ((start, has_own_lines), prompt) =
-            (prompt.as_ref()?, step.assignment()?.prompt.as_ref()?);
-        let Prompt::Template { text, variables } = prompt else { return None };
-        let known = || VARIABLES.into_iter().chain(variables.keys().map(String::as_str));
-        let fault = |PromptError { line, problem }, remedy: String| {
-            let line =
-                start.line.map(|first| first + line.filter(|_| *has_own_lines).unwrap_or(1) - 1);
-            Place { line, ..start.clone() }
-                .fault(format!("the prompt of `{}`: {problem}", step.name), remedy)
-        };
-        let is_named = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
-        let mut dotted =
-            text.split("steps.").skip(1).filter_map(|rest| rest.split(|c| !is_named(c)).next());
-        let read = prompt.variables().unwrap_or_default();
-        let is_step = |name: &str| flow.steps.iter().any(|step| step.name == name);
-        let fails = || prompt.render(flow, &Facts::stand_ins(flow, index)).is_err();
-        if let Some(name) = dotted.find(|name| {
-            (name.contains('-') || !is_step(name)) && read.contains("steps") && fails()
-        }) {
-            let likely =
-                nearest(name, flow.steps.iter().map(|step| step.name.as_str())).unwrap_or(name);
-            let line = text.lines().position(|line| line.contains(&format!("steps.{name}")));
-            let error = PromptError {
-                line: line.map(|it| it + 1),
-                problem: format!("`steps.{name}` is no step's summary"),
-            };
-            return Some(fault(error, format!("write steps[\"{likely}\"]")));
-        }
-        if let Some(name) = read.iter().find(|name| known().all(|known| known != *name)) {
-            let line = text.lines().position(|line| line.contains(name) && line.contains('{'));
-            let error = PromptError {
-                line: line.map(|it| it + 1),
-                problem: format!("unknown variable `{name}`"),
-            };
-            let likely = nearest(name, known()).unwrap_or(VARIABLES[0]);
-            return Some(fault(
-                error,
-                format!("write `{likely}`, or give it a value under `with`"),
-            ));
-        }
-        let error = prompt.render(flow, &Facts::stand_ins(flow, index)).err()?;
-        Some(fault(
-            error,
-            "mend it; braces that are text go between {% raw %} and {% endraw %}".to_owned(),
-        ))
-    })
-}
-
-fn shortfalls<'a>(flow: &'a Flow, placed: &'a [Placed]) -> impl Iterator<Item = ConfigError> + 'a {
-    placed.iter().enumerate().filter_map(|(index, Placed { step, place, .. })| {
-        let before = flow.work_before(index).map(|it| &flow.steps[it]);
-        let lack = match step.kind {
-            StepKind::Check { .. } | StepKind::Land if !before.is_some_and(Step::writes) => {
-                "writes"
-            }
-            StepKind::Review { .. } | StepKind::Approve if before.is_none() => "works",
-            _ => return None,
-        };
-        let problem =
-            format!("no step before `{}` {lack}, so there is nothing for it to do", step.name);
-        Some(
-            place.fault(
-                problem,
-                "put a `work` step before it, or use this flow as a step of another",
-            ),
-        )
-    })
 }

@@ -2,6 +2,7 @@
 
 mod file;
 mod link;
+mod lint;
 mod skill;
 
 use std::collections::BTreeSet;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use inspan_core::{Environment, Flow, Grant, GrantKind, text};
 use inspan_sys::files;
 
-use crate::{Config, ConfigError, nearest, table};
+use crate::{Config, ConfigError, choices, table};
 
 const FLOWS_DIR: &str = ".inspan/flows";
 pub const DEFAULT_FLOW: &str = "code";
@@ -82,7 +83,6 @@ impl Library<'_> {
 
     /// The repository's, else the user's, else the built-in one.
     pub fn source(&self, name: &str) -> Result<Source, ConfigError> {
-        let own = || self.in_repo(name, &format!("{FLOWS_DIR}/{name}.toml"));
         let users = || on_disk(name, &self.beside_config("flows").join(format!("{name}.toml")));
         let built_in = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| Source {
             name: name.to_owned(),
@@ -90,25 +90,21 @@ impl Library<'_> {
             file: format!("the built-in flow {name}"),
             text: (*text).to_owned(),
         });
-        let found = if is_name(name) { own().or_else(users).or(built_in.map(Ok)) } else { None };
-        found.unwrap_or_else(|| {
-            let mut names = self.names();
-            names.retain(|name| is_name(name));
-            let likely = nearest(name, names.iter().map(String::as_str)).map(str::to_owned);
-            names.sort_by_key(|known| Some(known) != likely.as_ref());
-            Err(ConfigError {
-                file: String::new(),
-                line: None,
-                problem: format!("there is no flow `{}`", text::subject(name)),
-                remedy: match is_name(name) {
-                    true => format!(
-                        "choose one of: {}; a repository's own must be committed to the base",
-                        names.join(", ")
-                    ),
-                    false => NAME_RULE.to_owned(),
-                },
-            })
-        })
+        let found = || self.own_flow(name).or_else(users).or(built_in.map(Ok));
+        is_name(name).then(found).flatten().unwrap_or_else(|| Err(self.no_such_flow(name)))
+    }
+
+    fn no_such_flow(&self, name: &str) -> ConfigError {
+        let remedy = if is_name(name) {
+            let names = self.names();
+            let names = names.iter().map(String::as_str).filter(|name| is_name(name));
+            let choices = choices(name, names);
+            format!("choose one of: {choices}; a repository's own must be committed to the base")
+        } else {
+            NAME_RULE.to_owned()
+        };
+        let problem = format!("there is no flow `{}`", text::subject(name));
+        ConfigError { file: String::new(), line: None, problem, remedy }
     }
 
     /// A flow that a task can go through, or the first thing that is wrong with it.
@@ -120,8 +116,12 @@ impl Library<'_> {
     /// The grants that the repository's own flows need.
     pub fn own_flows(&self) -> Result<Vec<Grant>, ConfigError> {
         let names = self.names().into_iter().filter(|name| is_name(name));
-        let own = names.filter_map(|name| self.in_repo(&name, &format!("{FLOWS_DIR}/{name}.toml")));
+        let own = names.filter_map(|name| self.own_flow(&name));
         own.filter_map(|source| source.map(|source| self.grant(&source)).transpose()).collect()
+    }
+
+    fn own_flow(&self, name: &str) -> Option<Result<Source, ConfigError>> {
+        self.in_repo(name, &format!("{FLOWS_DIR}/{name}.toml"))
     }
 
     fn grant(&self, source: &Source) -> Option<Grant> {
@@ -178,8 +178,11 @@ const NAME_RULE: &str = "use up to 64 letters, digits, `-` and `_` for a name";
 
 /// Names become parts of paths, and words that an agent must repeat.
 fn is_name(name: &str) -> bool {
-    let is_plain = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
-    (1..=64).contains(&name.chars().count()) && name.chars().all(is_plain)
+    (1..=64).contains(&name.chars().count()) && name.chars().all(is_name_char)
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_alphanumeric() || c == '-' || c == '_'
 }
 
 fn on_disk(name: &str, path: &Path) -> Option<Result<Source, ConfigError>> {
