@@ -54,12 +54,13 @@ impl Drop for Staging {
 /// Reads every record. Returns how many tasks there are.
 pub fn check(database: &Path) -> Result<usize> {
     let reader = Reader::open(database)?;
-    if schema::version(&reader.connection, database)? == 0 {
+    let version = schema::version(&reader.connection, database)?;
+    if version == 0 {
         return Ok(0);
     }
     schema::validate(&reader.connection, database)?;
     // An older format is read once it has been migrated.
-    if schema::version(&reader.connection, database)? == crate::VERSION {
+    if version == schema::VERSION {
         reader.world()?;
     }
     let tasks = reader.filter_map(|task| Some(task.id))?;

@@ -51,9 +51,11 @@ impl Reader {
     pub fn load_into(&self, world: &mut World, mut ids: Vec<TaskId>) -> Result<Vec<TaskId>> {
         let mut added = Vec::new();
         let mut load = |id| -> Result<Option<Arc<Task>>> {
-            if !world.tasks.contains_key(&id) {
-                world.tasks.extend(self.task(id)?.map(|task| (id, Arc::new(task))));
-                added.extend(world.tasks.contains_key(&id).then_some(id));
+            if !world.tasks.contains_key(&id)
+                && let Some(task) = self.task(id)?
+            {
+                world.tasks.insert(id, Arc::new(task));
+                added.push(id);
             }
             Ok(world.tasks.get(&id).cloned())
         };
@@ -152,7 +154,7 @@ impl Reader {
         Ok(self.connection.prepare_cached(sql)?.exists([&trace.0, &id.0])?)
     }
 
-    /// Up to two of the traces whose ids start so.
+    /// Up to two of the traces whose ids start so. They are in hex, which `g` comes after.
     pub fn traces_from(&self, prefix: &str) -> Result<Vec<TraceId>> {
         self.records(
             "SELECT DISTINCT json_quote(trace) FROM spans WHERE trace BETWEEN ?1 AND ?1 || 'g' LIMIT 2",
@@ -167,6 +169,7 @@ impl Reader {
         self.records(&format!("SELECT data FROM ({newest}) ORDER BY seq"), [])
     }
 
+    /// Its `seq`, or 0 if there is none.
     pub fn newest_span(&self) -> Result<u64> {
         Ok(self
             .records("SELECT json_quote(seq) FROM spans ORDER BY seq DESC LIMIT 1", [])?
@@ -212,6 +215,7 @@ impl Reader {
         Ok(kept)
     }
 
+    /// `sql` selects one column, of JSON.
     fn records<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
         let mut statement = self.connection.prepare_cached(sql)?;
         let rows = statement.query_map(params, |row| row.get::<_, String>(0))?;

@@ -88,12 +88,11 @@ pub(crate) fn version(connection: &Connection, path: &Path) -> Result<u32> {
     let path = path.to_owned();
     match header {
         Ok((0, 0, 0)) => Ok(0),
-        Ok((id, found, _)) => match u32::try_from(found) {
-            Ok(found) if id == i64::from(APPLICATION_ID) && found > VERSION => {
-                Err(StoreError::Newer { path, found })
-            }
-            Ok(found @ 1..) if id == i64::from(APPLICATION_ID) => Ok(found),
-            _ => Err(StoreError::Unrelated(path)),
+        Ok((id, ..)) if id != i64::from(APPLICATION_ID) => Err(StoreError::Unrelated(path)),
+        Ok((_, found, _)) => match u32::try_from(found) {
+            Ok(found @ 1..=VERSION) => Ok(found),
+            Ok(0) | Err(_) => Err(StoreError::Unrelated(path)),
+            Ok(found) => Err(StoreError::Newer { path, found }),
         },
         Err(error) => Err(match error.sqlite_error_code() {
             Some(ErrorCode::NotADatabase) => StoreError::Unrelated(path),
@@ -152,6 +151,7 @@ fn migrate(connection: &mut Connection, path: &Path, migrations: &[&str]) -> Res
     Ok(())
 }
 
+/// `None` for a new database, which has no tables yet.
 fn counts(connection: &Connection) -> Option<Vec<i64>> {
     let count =
         |table| connection.query_row(&format!("SELECT count(*) FROM {table}"), [], |r| r.get(0));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use inspan_core::{Artifact, Event, Reply, Span, TaskId, World};
 use inspan_sys::{Lock, files};
 use jiff::Timestamp;
-use rusqlite::TransactionBehavior;
+use rusqlite::{Params, Transaction, TransactionBehavior};
 use serde_json::to_string as json;
 
 use crate::{Reader, Result, imports, schema};
@@ -44,94 +44,22 @@ impl Store {
 
     /// Stores how `after` differs from `before`, and what goes with that: all, durably, or nothing.
     pub fn commit(&mut self, before: &World, after: &World, records: &Records) -> Result<()> {
-        let Records { events, spans, artifacts, replies } = records;
-        let earlier = |id| before.tasks.get(id);
-        let changed = after
-            .tasks
-            .iter()
-            .filter(|(id, task)| !earlier(*id).is_some_and(|earlier| Arc::ptr_eq(earlier, task)));
-        let changed: Vec<_> = changed.collect();
-        let same_otherwise = before.counters == after.counters
-            && before.grants == after.grants
-            && before.schedules == after.schedules
-            && before.notes == after.notes
-            && Arc::ptr_eq(&before.imports, &after.imports)
-            && before.ledger == after.ledger;
-        if changed.is_empty() && spans.is_empty() && replies.is_empty() && same_otherwise {
+        // An event raises a counter, and an artifact comes with its task.
+        if is_same(before, after) && records.spans.is_empty() && records.replies.is_empty() {
             return Ok(());
         }
-
         let connection = &mut self.reader.connection;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let statement = |sql| transaction.prepare_cached(sql);
-        for (id, task) in changed {
-            statement(
-                "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4)
-                 ON CONFLICT (id) DO UPDATE SET settled = ?3, data = ?4",
-            )?
-            .execute((id.0, &task.token.0, task.is_settled(), json(task)?))?;
-            if !earlier(id).is_some_and(|earlier| Arc::ptr_eq(&earlier.order, &task.order)) {
-                statement("REPLACE INTO orders VALUES (?, ?, ?)")?.execute((
-                    id.0,
-                    &task.order.key,
-                    json(&task.order)?,
-                ))?;
-            }
-        }
-        for event in events {
-            statement("INSERT INTO events VALUES (?, ?, ?)")?.execute((
-                event.seq.cast_signed(),
-                event.task.0,
-                json(event)?,
-            ))?;
-        }
-        // Replacing a span gives it a new `seq`, so an export sees it again once it has ended.
-        for span in spans {
-            statement("REPLACE INTO spans (trace, id, data) VALUES (?, ?, ?)")?.execute((
-                &span.trace.0,
-                &span.id.0,
-                json(span)?,
-            ))?;
-        }
-        for (task, artifact) in artifacts {
-            statement("INSERT INTO artifacts (task, data) VALUES (?, ?)")?
-                .execute((task.0, json(artifact)?))?;
-        }
-        if before.notes != after.notes {
-            statement("DELETE FROM notes")?.execute([])?;
-            for (repo, text) in after.notes.iter() {
-                statement("INSERT INTO notes VALUES (?, ?)")?
-                    .execute((repo.to_string_lossy(), &**text))?;
-            }
-        }
-        for grant in after.grants.difference(&before.grants) {
-            statement("INSERT INTO grants VALUES (?)")?.execute([json(grant)?])?;
-        }
-        for grant in before.grants.difference(&after.grants) {
-            statement("DELETE FROM grants WHERE data = ?")?.execute([json(grant)?])?;
-        }
-        for (id, schedule) in &after.schedules {
-            if !before.schedules.get(id).is_some_and(|earlier| Arc::ptr_eq(earlier, schedule)) {
-                statement("REPLACE INTO schedules VALUES (?, ?)")?
-                    .execute((id.0, json(schedule)?))?;
-            }
-        }
-        for id in before.schedules.keys().filter(|id| !after.schedules.contains_key(id)) {
-            statement("DELETE FROM schedules WHERE id = ?")?.execute([id.0])?;
-        }
-        let now = Timestamp::now().as_second();
-        for (request, reply) in replies {
-            statement("DELETE FROM requests WHERE at < ?")?.execute([now - REQUESTS_KEPT])?;
-            statement("INSERT INTO requests VALUES (?, ?, ?)")?.execute((
-                request,
-                now,
-                json(reply)?,
-            ))?;
-        }
+        write_tasks(&transaction, before, after)?;
+        write_history(&transaction, records)?;
+        write_notes(&transaction, before, after)?;
+        write_grants(&transaction, before, after)?;
+        write_schedules(&transaction, before, after)?;
+        write_replies(&transaction, &records.replies)?;
         if before.ledger != after.ledger {
-            statement("REPLACE INTO ledger VALUES (1, ?)")?.execute([json(&after.ledger)?])?;
+            execute(&transaction, "REPLACE INTO ledger VALUES (1, ?)", [json(&after.ledger)?])?;
         }
-        statement("REPLACE INTO counters VALUES (1, ?)")?.execute([json(&after.counters)?])?;
+        execute(&transaction, "REPLACE INTO counters VALUES (1, ?)", [json(&after.counters)?])?;
         imports::record(&transaction, &before.imports, &after.imports)?;
         Ok(transaction.commit()?)
     }
@@ -143,4 +71,95 @@ impl Deref for Store {
     fn deref(&self) -> &Reader {
         &self.reader
     }
+}
+
+/// The planner copies what it changes, so what is still shared has not changed.
+fn changed<'a, K: Ord, V>(
+    before: &'a BTreeMap<K, Arc<V>>,
+    after: &'a BTreeMap<K, Arc<V>>,
+) -> impl Iterator<Item = (&'a K, &'a Arc<V>)> {
+    after.iter().filter(|(id, now)| !before.get(id).is_some_and(|was| Arc::ptr_eq(was, now)))
+}
+
+fn is_same(before: &World, after: &World) -> bool {
+    changed(&before.tasks, &after.tasks).next().is_none()
+        && before.counters == after.counters
+        && before.grants == after.grants
+        && before.schedules == after.schedules
+        && before.notes == after.notes
+        && Arc::ptr_eq(&before.imports, &after.imports)
+        && before.ledger == after.ledger
+}
+
+fn write_tasks(to: &Transaction, before: &World, after: &World) -> Result<()> {
+    for (id, task) in changed(&before.tasks, &after.tasks) {
+        let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT (id) DO UPDATE SET settled = ?3, data = ?4";
+        execute(to, sql, (id.0, &task.token.0, task.is_settled(), json(task)?))?;
+        if !before.tasks.get(id).is_some_and(|was| Arc::ptr_eq(&was.order, &task.order)) {
+            let row = (id.0, &task.order.key, json(&task.order)?);
+            execute(to, "REPLACE INTO orders VALUES (?, ?, ?)", row)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_history(to: &Transaction, records: &Records) -> Result<()> {
+    for event in &records.events {
+        let row = (event.seq.cast_signed(), event.task.0, json(event)?);
+        execute(to, "INSERT INTO events VALUES (?, ?, ?)", row)?;
+    }
+    // Replacing a span gives it a new `seq`, so an export sees it again once it has ended.
+    for span in &records.spans {
+        let row = (&span.trace.0, &span.id.0, json(span)?);
+        execute(to, "REPLACE INTO spans (trace, id, data) VALUES (?, ?, ?)", row)?;
+    }
+    for (task, artifact) in &records.artifacts {
+        execute(to, "INSERT INTO artifacts (task, data) VALUES (?, ?)", (task.0, json(artifact)?))?;
+    }
+    Ok(())
+}
+
+fn write_notes(to: &Transaction, before: &World, after: &World) -> Result<()> {
+    if before.notes != after.notes {
+        execute(to, "DELETE FROM notes", [])?;
+        for (repo, text) in after.notes.iter() {
+            execute(to, "INSERT INTO notes VALUES (?, ?)", (repo.to_string_lossy(), &**text))?;
+        }
+    }
+    Ok(())
+}
+
+fn write_grants(to: &Transaction, before: &World, after: &World) -> Result<()> {
+    for grant in after.grants.difference(&before.grants) {
+        execute(to, "INSERT INTO grants VALUES (?)", [json(grant)?])?;
+    }
+    for grant in before.grants.difference(&after.grants) {
+        execute(to, "DELETE FROM grants WHERE data = ?", [json(grant)?])?;
+    }
+    Ok(())
+}
+
+fn write_schedules(to: &Transaction, before: &World, after: &World) -> Result<()> {
+    for (id, schedule) in changed(&before.schedules, &after.schedules) {
+        execute(to, "REPLACE INTO schedules VALUES (?, ?)", (id.0, json(schedule)?))?;
+    }
+    for id in before.schedules.keys().filter(|id| !after.schedules.contains_key(id)) {
+        execute(to, "DELETE FROM schedules WHERE id = ?", [id.0])?;
+    }
+    Ok(())
+}
+
+fn write_replies(to: &Transaction, replies: &BTreeMap<String, Reply>) -> Result<()> {
+    let now = Timestamp::now().as_second();
+    for (request, reply) in replies {
+        execute(to, "DELETE FROM requests WHERE at < ?", [now - REQUESTS_KEPT])?;
+        execute(to, "INSERT INTO requests VALUES (?, ?, ?)", (request, now, json(reply)?))?;
+    }
+    Ok(())
+}
+
+fn execute(transaction: &Transaction, sql: &str, params: impl Params) -> Result<()> {
+    transaction.prepare_cached(sql)?.execute(params)?;
+    Ok(())
 }
