@@ -2,7 +2,7 @@
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
-    /// With its port, if that is HTTP's.
+    /// With its port, unless that is one for SSH.
     pub host: String,
     /// Of the forge's pages, as far as the address tells.
     pub root: String,
@@ -38,7 +38,7 @@ impl Address {
             .then(|| Self { host, root, owner: owner.to_owned(), name: name.to_owned() })
     }
 
-    pub fn full_name(&self) -> String {
+    pub(crate) fn full_name(&self) -> String {
         format!("{}/{}", self.owner, self.name)
     }
 }

@@ -66,6 +66,7 @@ struct Check {
 enum Log {
     None,
     OfJob(u64),
+    /// Gitea's status has only the address of the job's page.
     AtPage(String),
 }
 
@@ -102,30 +103,25 @@ impl Project {
 
     /// What the check says of itself, and the end of its log if the forge has that.
     fn excerpt(&self, check: Check) -> Result<String> {
-        let job = match check.log {
+        let log = self.end_of_log(check.log)?.map(|log| up_to_error(&text::printable(&log)));
+        let said = check.said.into_iter().flatten().map(|it| text::head(&it, EXCERPT_BYTES / 3));
+        Ok(said.chain(log).filter(|it| !it.trim().is_empty()).collect::<Vec<_>>().join("\n"))
+    }
+
+    fn end_of_log(&self, log: Log) -> Result<Option<String>> {
+        let job = match log {
             Log::None => None,
             Log::OfJob(id) => Some(id),
             Log::AtPage(page) => {
-                let failed = optional(
-                    self.http.get::<Jobs>(&self.route("actions/jobs?status=failure&limit=50")),
-                )?;
-                failed
-                    .into_iter()
-                    .flat_map(|it| it.jobs)
-                    .find(|it| it.html_url.ends_with(&page))
-                    .map(|it| it.id)
+                let route = self.route("actions/jobs?status=failure&limit=50");
+                let failed = optional(self.http.get::<Jobs>(&route))?;
+                let mut failed = failed.into_iter().flat_map(|it| it.jobs);
+                failed.find(|job| job.html_url.ends_with(&page)).map(|job| job.id)
             }
         };
-        let log = |id| {
-            optional(
-                self.http
-                    .tail(&self.route(format_args!("actions/jobs/{id}/logs")), 16 * EXCERPT_BYTES),
-            )
-        };
-        let log =
-            job.map(log).transpose()?.flatten().map(|log| up_to_error(&text::printable(&log)));
-        let said = check.said.into_iter().flatten().map(|it| text::head(&it, EXCERPT_BYTES / 3));
-        Ok(said.chain(log).filter(|it| !it.trim().is_empty()).collect::<Vec<_>>().join("\n"))
+        let Some(id) = job else { return Ok(None) };
+        let route = self.route(format_args!("actions/jobs/{id}/logs"));
+        optional(self.http.tail(&route, 16 * EXCERPT_BYTES))
     }
 }
 

@@ -52,6 +52,62 @@ impl Comment {
     fn author(&self) -> &str {
         self.user.as_ref().map_or("", |user| &user.login)
     }
+
+    /// Who said it, and on which line of which file.
+    fn source(&self, is_github: bool) -> String {
+        let line = if is_github { self.line } else { self.position };
+        let place = match (&self.path, line) {
+            (Some(path), Some(line @ 1..)) => format!(", on {path}:{line}"),
+            (Some(path), _) => format!(", on {path}"),
+            (None, _) => String::new(),
+        };
+        text::head(&text::one_line(&format!("{}{place}", self.author())), 300)
+    }
+}
+
+impl Review {
+    /// Whether it takes the place of its author's earlier ones.
+    fn is_ruling(&self) -> bool {
+        !self.state.starts_with("COMMENT") && self.state != "REQUEST_REVIEW"
+    }
+
+    fn objects_to(&self, head: &CommitId) -> bool {
+        self.state.contains("CHANGES") && !self.dismissed && self.commit_id.as_ref() == Some(head)
+    }
+
+    /// The words of an approval ask for nothing.
+    fn may_ask(&self) -> bool {
+        !["APPROVED", "DISMISSED"].contains(&self.state.as_str()) && !self.dismissed
+    }
+}
+
+/// Who has write access. The forge is asked once about each.
+struct Writers<'a> {
+    project: &'a Project,
+    reviews: &'a [Review],
+    known: BTreeMap<String, bool>,
+}
+
+impl Writers<'_> {
+    fn include(&mut self, login: &str) -> Result<bool> {
+        if let Some(known) = self.known.get(login) {
+            return Ok(*known);
+        }
+        let is_official = self.reviews.iter().any(|it| it.official && it.comment.author() == login);
+        let can_write = match self.project.can_write(login)? {
+            Some(told) => told,
+            None => is_official || self.project.is_assignable(login)? == Some(true),
+        };
+        self.known.insert(login.to_owned(), can_write);
+        Ok(can_write)
+    }
+
+    /// True also of someone about whom the forge will not say.
+    fn may_include(&mut self, login: &str) -> Result<bool> {
+        let project = self.project;
+        Ok(self.include(login)?
+            || project.can_write(login)?.is_none() && project.is_assignable(login)?.is_none())
+    }
 }
 
 impl Project {
@@ -60,85 +116,55 @@ impl Project {
         let reviews: Vec<Review> = self.list(&format!("pulls/{number}/reviews"), None)?;
         let (drafts, reviews): (Vec<_>, Vec<_>) =
             reviews.into_iter().partition(|it| it.state == "PENDING");
-        let mut on_lines: Vec<Comment> = Vec::new();
-        if self.is_github() {
-            on_lines = self.list(&format!("pulls/{number}/comments"), None)?;
-            on_lines.retain(|it| {
-                drafts.iter().all(|draft| Some(draft.comment.id) != it.pull_request_review_id)
-            });
-        }
-        for review in reviews.iter().filter(|review| review.comments_count > 0) {
-            on_lines.extend(
-                self.list(&format!("pulls/{number}/reviews/{}/comments", review.comment.id), None)?,
-            );
-        }
+        let on_lines = self.comments_on_lines(number, &reviews, &drafts)?;
         let talk: Vec<Comment> = self.list(&format!("issues/{number}/comments"), None)?;
+        let mut writers = Writers { project: self, reviews: &reviews, known: BTreeMap::new() };
 
-        let mut writers: BTreeMap<String, bool> = BTreeMap::new();
-        let mut can_write = |login: &str| -> Result<bool> {
-            if !writers.contains_key(login) {
-                let is_official =
-                    reviews.iter().any(|it| it.official && it.comment.author() == login);
-                let may = match self.can_write(login)? {
-                    None if !is_official => self.is_assignable(login)?.unwrap_or(false),
-                    told => told.unwrap_or(true),
-                };
-                writers.insert(login.to_owned(), may);
-            }
-            Ok(writers[login])
-        };
-
-        let rulings = reviews
-            .iter()
-            .filter(|it| !it.state.starts_with("COMMENT") && it.state != "REQUEST_REVIEW");
+        let rulings = reviews.iter().filter(|review| review.is_ruling());
         let last: BTreeMap<&str, &Review> = rulings.map(|it| (it.comment.author(), it)).collect();
         sight.approvals = last.values().filter(|review| review.state == "APPROVED").count();
         for (login, review) in last {
-            let objects = review.state.contains("CHANGES") && !review.dismissed;
-            let objects = objects && review.commit_id.as_ref() == Some(&sight.head);
             // Whoever may have write access holds the merge, even if the agent does not hear them.
-            let is_doubtful = || -> Result<bool> {
-                Ok(self.can_write(login)?.is_none() && self.is_assignable(login)?.is_none())
-            };
-            if objects && (can_write(login)? || is_doubtful()?) {
-                sight.hold.get_or_insert(format!(
-                    "has a request for changes from {}",
-                    text::subject(login)
-                ));
+            if review.objects_to(&sight.head) && writers.may_include(login)? {
+                let login = text::subject(login);
+                sight.hold.get_or_insert(format!("has a request for changes from {login}"));
             }
         }
 
-        // The words of an approval ask for nothing.
-        let summaries = reviews
-            .iter()
-            .filter(|it| !["APPROVED", "DISMISSED"].contains(&it.state.as_str()) && !it.dismissed);
-        let summaries = summaries.map(|review| ("review", &review.comment));
+        let summaries = reviews.iter().filter(|it| it.may_ask()).map(|it| ("review", &it.comment));
         let others =
             on_lines.iter().map(|it| ("line", it)).chain(talk.iter().map(|it| ("comment", it)));
         for (kind, comment) in summaries.chain(others) {
-            let (id, said) = (
-                format!("{kind} {}", comment.id),
-                comment.body.as_deref().unwrap_or_default().trim(),
-            );
-            let is_new =
-                !said.is_empty() && !known.heard.contains(&id) && sight.comments.len() < AT_ONCE;
-            if is_new && can_write(comment.author())? {
-                let line = if self.is_github() { comment.line } else { comment.position };
-                let line = line
-                    .filter(|line| *line > 0)
-                    .map(|line| format!(":{line}"))
-                    .unwrap_or_default();
-                let place = comment
-                    .path
-                    .as_ref()
-                    .map(|path| format!(", on {path}{line}"))
-                    .unwrap_or_default();
-                let source =
-                    text::head(&text::one_line(&format!("{}{place}", comment.author())), 300);
+            let id = format!("{kind} {}", comment.id);
+            let said = comment.body.as_deref().unwrap_or_default().trim();
+            let is_new = !said.is_empty() && !known.heard.contains(&id);
+            if is_new && sight.comments.len() < AT_ONCE && writers.include(comment.author())? {
+                let source = comment.source(self.is_github());
                 sight.comments.push(Feedback { id, source, text: text::head(said, TEXT_BYTES) });
             }
         }
         Ok(())
+    }
+
+    /// GitHub lists them all together, those of drafts too. Gitea lists each review's.
+    fn comments_on_lines(
+        &self,
+        number: u64,
+        reviews: &[Review],
+        drafts: &[Review],
+    ) -> Result<Vec<Comment>> {
+        let mut comments: Vec<Comment> = Vec::new();
+        if self.is_github() {
+            comments = self.list(&format!("pulls/{number}/comments"), None)?;
+            comments.retain(|it| {
+                drafts.iter().all(|draft| Some(draft.comment.id) != it.pull_request_review_id)
+            });
+        }
+        for review in reviews.iter().filter(|review| review.comments_count > 0) {
+            let route = format!("pulls/{number}/reviews/{}/comments", review.comment.id);
+            comments.extend(self.list(&route, None)?);
+        }
+        Ok(comments)
     }
 
     /// Gitea lets anyone see who can be assigned an issue. In a person's repository those are its
@@ -150,7 +176,8 @@ impl Project {
         let users: Vec<User> =
             optional(self.http.get(&self.route("assignees")))?.unwrap_or_default();
         let has = |name: &str| users.iter().any(|user| user.login.eq_ignore_ascii_case(name));
-        Ok(Some(has(login)).filter(|is_listed| !is_listed || has(&self.address.owner)))
+        let is_a_persons = has(&self.address.owner);
+        Ok(if has(login) { is_a_persons.then_some(true) } else { Some(false) })
     }
 
     /// `None` if the forge will not say, as Gitea tells only a repository's administrators.

@@ -103,7 +103,7 @@ impl Http {
         route: &str,
         body: &Value,
     ) -> Result<T> {
-        let response = self.send(method, &format!("{}{route}", self.root), None, Some(body))?;
+        let response = self.send(method, &self.url(route), None, Some(body))?;
         let body = self.body(response)?;
         self.decode(if body.is_empty() { b"null" } else { &body })
     }
@@ -131,7 +131,7 @@ impl Http {
 
     /// The end of a text that may be very long.
     pub(crate) fn tail(&self, route: &str, bytes: usize) -> Result<String> {
-        let response = self.send(Method::GET, &format!("{}{route}", self.root), None, None)?;
+        let response = self.send(Method::GET, &self.url(route), None, None)?;
         let (mut log, mut kept) = (response.into_body().into_reader().take(LOG_BYTES), Vec::new());
         while (&mut log).take(1 << 20).read_to_end(&mut kept).map_err(|it| self.broken(&it))? > 0 {
             kept.drain(..kept.len().saturating_sub(bytes));
@@ -142,7 +142,7 @@ impl Http {
     fn read(&self, route: &str) -> Result<Answer> {
         let known = self.memory().answers.get(route).cloned();
         let tag = known.as_ref().map(|(tag, _)| tag.as_str());
-        let response = self.send(Method::GET, &format!("{}{route}", self.root), tag, None)?;
+        let response = self.send(Method::GET, &self.url(route), tag, None)?;
         let has_next =
             header(response.headers(), "link").is_some_and(|link| link.contains("rel=\"next\""));
         if let Some((_, answer)) = known.filter(|_| response.status() == 304) {
@@ -178,22 +178,30 @@ impl Http {
             ("content-type", body.map(|_| "application/json")),
             ("if-none-match", tag),
         ];
-        let headers = headers.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        let request = headers
-            .fold(Request::builder().method(method).uri(url), |it, (name, value)| {
-                it.header(name, value)
-            });
+        let mut request = Request::builder().method(method).uri(url);
+        for (name, value) in headers {
+            if let Some(value) = value {
+                request = request.header(name, value);
+            }
+        }
         let unsendable = |_| self.refused(401, "the token or the address cannot be sent as it is");
         let response = match body {
             Some(body) => self.agent.run(request.body(body.to_string()).map_err(unsendable)?),
             None => self.agent.run(request.body(()).map_err(unsendable)?),
         };
         let response = response.map_err(|error| self.broken(&error))?;
-        let (status, pause) = (response.status().as_u16(), pause(response.headers()));
+        let pause = pause(response.headers());
         self.memory().paused_until = pause;
-        if status < 400 {
-            return Ok(response);
+        if response.status().as_u16() < 400 {
+            Ok(response)
+        } else {
+            Err(self.failure(response, pause))
         }
+    }
+
+    /// Tells a rate limit and an outage from a refusal.
+    fn failure(&self, response: Response<ureq::Body>, pause: Option<Timestamp>) -> ForgeError {
+        let status = response.status().as_u16();
         let body = self.body(response).unwrap_or_default();
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
         let said = [&body["message"], &body["errors"][0]["message"]].map(Value::as_str);
@@ -201,11 +209,11 @@ impl Http {
         let is_limit = status == 429
             || status == 403 && (pause.is_some() || said.contains("rate limit"))
             || body["errors"][0]["extensions"]["code"] == "RATELIMITED";
-        Err(match status {
+        match status {
             _ if is_limit => self.limited(pause),
             408 | 500.. => ForgeError::Passing(format!("{} answered {status}", self.host())),
             _ => self.refused(status, &said),
-        })
+        }
     }
 
     fn body(&self, response: Response<ureq::Body>) -> Result<Vec<u8>> {
@@ -221,11 +229,16 @@ impl Http {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn url(&self, route: &str) -> String {
+        format!("{}{route}", self.root)
+    }
+
     fn host(&self) -> &str {
         let authority = self.root.split('/').nth(2).unwrap_or(&self.root);
         authority.rsplit('@').next().unwrap_or(authority)
     }
 
+    /// Also keeps anything more from being sent until then.
     fn limited(&self, until: Option<Timestamp>) -> ForgeError {
         let until = until.unwrap_or_else(|| Timestamp::now() + USUAL_PAUSE);
         self.memory().paused_until = Some(until);

@@ -59,14 +59,15 @@ impl Found {
     }
 }
 
-impl Project {
-    fn issue(&self, name: &str) -> String {
-        format!("issues/{}", name.trim_start_matches('#'))
-    }
+/// Below the repository's own.
+fn issue_route(name: &str) -> String {
+    format!("issues/{}", name.trim_start_matches('#'))
+}
 
+impl Project {
     /// Unless an earlier try has posted it.
     fn comment_once(&self, name: &str, text: &str) -> Result<()> {
-        let route = format!("{}/comments", self.issue(name));
+        let route = format!("{}/comments", issue_route(name));
         let comments: Vec<Comment> = self.list(&route, None)?;
         if comments.iter().all(|comment| comment.body.as_deref().map(str::trim) != Some(text)) {
             self.http.write::<IgnoredAny>(
@@ -81,7 +82,7 @@ impl Project {
 
 impl Tracker for Project {
     fn story(&self, name: &str) -> Result<Option<Story>> {
-        let found: Found = self.http.get(&self.route(self.issue(name)))?;
+        let found: Found = self.http.get(&self.route(issue_route(name)))?;
         match found.pull_request {
             Some(_) => Err(ForgeError::Refused {
                 status: 404,
@@ -109,7 +110,7 @@ impl Tracker for Project {
 
     fn blockers(&self, name: &str) -> Result<Vec<Issue>> {
         let route = if self.is_github() { "dependencies/blocked_by" } else { "dependencies" };
-        let found = optional(self.list::<Found>(&format!("{}/{route}", self.issue(name)), None))?;
+        let found = optional(self.list::<Found>(&format!("{}/{route}", issue_route(name)), None))?;
         Ok(found
             .into_iter()
             .flatten()
@@ -127,7 +128,7 @@ impl Tracker for Project {
             }
             Tiding::Landed if self.story(name)?.is_none() => Ok(()),
             Tiding::Landed => {
-                let (route, change) = (self.route(self.issue(name)), json!({"state": "closed"}));
+                let (route, change) = (self.route(issue_route(name)), json!({"state": "closed"}));
                 self.http.write::<IgnoredAny>(Method::PATCH, &route, &change).map(drop)
             }
         }

@@ -71,15 +71,15 @@ struct Relation {
 }
 
 impl Found {
+    fn is_over(&self) -> bool {
+        OVER.contains(&self.state.r#type.as_str())
+    }
+
     fn into_story(self) -> Option<Story> {
-        let (issue, body) = (
-            Issue { name: self.identifier, url: self.url, project: None },
-            self.description.unwrap_or_default(),
-        );
-        (!OVER.contains(&self.state.r#type.as_str())).then_some(Story {
-            issue,
+        (!self.is_over()).then(|| Story {
+            issue: Issue { name: self.identifier, url: self.url, project: None },
             title: self.title,
-            body,
+            body: self.description.unwrap_or_default(),
         })
     }
 }
@@ -121,7 +121,7 @@ impl Linear {
     /// To its team's first state of that type, unless it is there already or past it.
     fn advance(&self, name: &str, to: &str) -> Result<()> {
         let issue = self.issue(name)?;
-        if issue.state.r#type == to || OVER.contains(&issue.state.r#type.as_str()) {
+        if issue.state.r#type == to || issue.is_over() {
             return Ok(());
         }
         let states: Vec<State> = self.nodes(STATES, json!({"id": name}), "/issue/team/states")?;
