@@ -10,7 +10,9 @@ mod record;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Environment, History, Mode, Provenance, Refusal, Tool};
+use inspan_core::{
+    Allowance, Environment, History, Mode, Provenance, Refusal, RunId, RunRecord, Tool, Usage,
+};
 use inspan_sys::{files, process};
 use jiff::Timestamp;
 
@@ -115,6 +117,31 @@ fn must_be_stopped(tool: Tool, file: &Path, pid: Option<u64>) -> Result<(), Refu
             format!("stop it first; if that process is something else, delete {}", file.display()),
         )),
         None => Ok(()),
+    }
+}
+
+/// An attempt of which only the times are known. It is over, and is given its id when it is stored.
+fn bare_attempt(
+    step: &str,
+    started_at: Option<Timestamp>,
+    ended_at: Option<Timestamp>,
+) -> RunRecord {
+    let started_at = started_at.unwrap_or_default();
+    RunRecord {
+        id: RunId(0),
+        step: step.to_owned(),
+        started_at,
+        ended_at: ended_at.or(Some(started_at)),
+        worker: None,
+        host_pid: None,
+        pid: None,
+        conversation: None,
+        outcome: None,
+        agent: None,
+        model: None,
+        in_terminal: false,
+        usage: Usage::default(),
+        imported: Some(Allowance::default()),
     }
 }
 

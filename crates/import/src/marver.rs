@@ -3,14 +3,12 @@
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{
-    Allowance, Memory, OpenDecision, Refusal, RunId, RunRecord, Stage, Tool, Usage, text,
-};
+use inspan_core::{Memory, OpenDecision, Refusal, RunRecord, Stage, Tool, Usage, text};
 use serde_json::Value;
 
 use crate::database::Database;
 use crate::record::{self, Groups, Record, fault};
-use crate::{Entry, Legacy, Place, must_be_stopped};
+use crate::{Entry, Legacy, Place, bare_attempt, must_be_stopped};
 
 const NEWEST_VERSION: u64 = 7;
 const STATES: [(&str, Stage); 6] = [
@@ -117,22 +115,13 @@ fn entry(
         history.decisions.extend(task.text("blocked_reason").map(text::one_line).map(question));
     }
     if entry.branch.is_some() || session.is_some() {
-        let started_at = history.created_at.unwrap_or_default();
         history.attempts.push(RunRecord {
-            id: RunId(0),
-            step: "work".to_owned(),
-            started_at,
-            ended_at: history.updated_at.or(Some(started_at)),
-            worker: None,
-            host_pid: None,
-            pid: None,
             conversation: session,
             outcome: task.string("state"),
             agent: entry.agent.clone(),
             model: task.string("model"),
-            in_terminal: false,
             usage: Usage { output_tokens: task["output_tokens"].as_u64(), ..Usage::default() },
-            imported: Some(Allowance::default()),
+            ..bare_attempt("work", history.created_at, history.updated_at)
         });
     }
     Ok(entry)

@@ -156,17 +156,18 @@ fn is_one_date(cron: &str) -> bool {
     }
 }
 
+fn milestone(record: &Value, (time, kind, detail): (&str, &str, &str)) -> Memory {
+    Memory { kind: kind.to_owned(), ..record.memory(time, "", detail) }
+}
+
 fn milestones(job: &Value) -> Vec<Memory> {
-    let memory = |(time, kind, detail): (&str, &str, &str)| {
-        let memory = Memory { kind: kind.to_owned(), ..job.memory(time, "", detail) };
-        memory.at.is_some().then_some(memory)
-    };
-    let mut events: Vec<Memory> = MILESTONES.into_iter().filter_map(memory).collect();
+    let all = MILESTONES.into_iter().map(|it| milestone(job, it));
+    let mut events: Vec<Memory> = all.filter(|event| event.at.is_some()).collect();
     events.sort_by_key(|event| event.at);
     events
 }
 
-/// The file can be edited by hand, and must not make an agent's reading of just any path.
+/// The file can be edited by hand, and must not have an agent read just any path.
 fn attachments(job: &Value, legacy: &mut Legacy) -> Vec<PathBuf> {
     let own = files::resolve(&legacy.source).join("attachments");
     let paths = job.list("attachments").iter().filter_map(|it| it.text("path"));
@@ -216,17 +217,16 @@ fn adopt(entry: &mut Entry, agent: &Value) {
 
 fn orphan(agent: &Value) -> Entry {
     let (name, branch) = (agent.text("name").unwrap_or("an agent"), agent.string("branchName"));
-    let place = branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
-    let title = format!("Finish the work of {name}{place}");
+    let on_branch = branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
+    let title = format!("Finish the work of {name}{on_branch}");
     let mut entry = Entry::new(Tool::Agent007, agent.text("id").unwrap_or(name), &title, None);
     (entry.key, entry.branch) = (orphan_key(agent), branch);
     entry.labels.push("orphan".to_owned());
-    entry.places.extend(self::place(agent));
+    entry.places.extend(place(agent));
     entry.agent = Some(UNKNOWN_AGENT.to_owned());
     adopt(&mut entry, agent);
     entry.history.stage = Stage::Working;
     entry.history.created_at = agent.time("createdAt").or(agent.time("savedAt"));
-    let lost = Memory { kind: "orphaned".to_owned(), ..agent.memory("createdAt", "", "reason") };
-    entry.history.events.push(lost);
+    entry.history.events.push(milestone(agent, ("createdAt", "orphaned", "reason")));
     entry
 }

@@ -3,7 +3,7 @@
 use inspan_core::{OpenDecision, Refusal, Stage, text};
 use serde_json::Value;
 
-use super::contents;
+use super::newest;
 use crate::record::Record;
 
 const QUESTION_BYTES: usize = 1_000;
@@ -57,8 +57,8 @@ pub(super) fn others(actions: &[Value]) -> Result<Vec<OpenDecision>, Refusal> {
 pub(super) fn about_plan(artifacts: &[Value]) -> Vec<OpenDecision> {
     let answered = artifacts.iter().rposition(|artifact| artifact["kind"] == "plan_answers");
     let since = &artifacts[answered.map_or(0, |place| place + 1)..];
-    let triage = contents(since, "plan_triage").pop().unwrap_or_default();
-    let plan = contents(artifacts, "draft_plan").pop().unwrap_or_default();
+    let triage = newest(since, "plan_triage");
+    let plan = newest(artifacts, "draft_plan");
     let decision = |question: &Value| {
         let options = question.list("options").iter();
         Some(OpenDecision::Question {

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use inspan_core::{Artifact, Mode, Refusal, RunRecord, Stage, Usage, text};
+use inspan_sys::files;
 use serde_json::Value;
 
 use super::{
-    Shared, allowance, attempt, cast, cli, contents, decisions, local_repo, usage, usage_in,
+    Shared, allowance, attempt, cast, cli, decisions, local_repo, memory, newest, usage, usage_in,
 };
 use crate::database::Database;
 use crate::record::{Groups, Record, fault};
@@ -46,29 +47,19 @@ pub(super) fn read(
         let history = &mut entry.history;
         history.stage = decisions::stage(issue.status("issue", "status", &STATUSES)?, &actions);
         history.decisions = decisions::others(&actions)?;
-        history.events = events.iter().map(|it| it.memory("ts", "type", "payload_json")).collect();
+        history.events = events.iter().map(memory).collect();
         history.artifacts = artifacts.iter().map(|it| shared.artifact(it)).collect();
         let findings = findings.take(&id);
         history.artifacts.extend(findings.iter().map(finding));
         history.notes = notes(&events, &findings);
         for session in &sessions {
-            history.attempts.push(self::session(session, &artifacts, &mut spending)?);
+            history.attempts.push(attempt_of(session, &artifacts, &mut spending)?);
         }
-        let conclusion = contents(&artifacts, "implementation_conclusion").pop();
-        let conclusion = conclusion.and_then(|it| it.string("text"));
-        let result = contents(&artifacts, "execution_result").pop();
+        let conclusion = newest(&artifacts, "implementation_conclusion").string("text");
+        let result = newest(&artifacts, "execution_result").string("resultText");
         let failure = decisions::failure(&actions).filter(|_| history.stage == Stage::Failed);
-        history.summary = failure.or(conclusion).or(result.and_then(|it| it.string("resultText")));
-
-        let last = history.attempts.iter().rfind(|it| it.step == "work").cloned();
-        history.conversation = last.as_ref().and_then(|it| it.conversation.clone());
-        let agent = shared.agent(&issue["developer_agent_id"]);
-        entry.provenance.agent_name = agent.string("name");
-        cast(&mut entry, last.as_ref(), agent);
-        let developer = sessions.iter().rfind(|session| session["role"] == "developer");
-        let own = developer.map(|it| it.json("profile_snapshot_json")["permissionPolicy"].take());
-        let policy = own.filter(Value::is_object).unwrap_or(agent.json("permission_policy_json"));
-        entry.mode = (policy["worktreeWrite"] == false).then_some(Mode::ReadOnly);
+        history.summary = failure.or(conclusion).or(result);
+        keep_developer(&mut entry, &sessions, shared.agent(&issue["developer_agent_id"]));
         entries.push(entry);
     }
     match sessions.orphan() {
@@ -79,6 +70,18 @@ pub(super) fn read(
         ))),
         None => Ok(entries),
     }
+}
+
+/// The task goes on as its developer last worked: in that conversation, and with no more rights.
+fn keep_developer(entry: &mut Entry, sessions: &[Value], agent: &Value) {
+    let last = entry.history.attempts.iter().rfind(|it| it.step == "work").cloned();
+    entry.history.conversation = last.as_ref().and_then(|it| it.conversation.clone());
+    entry.provenance.agent_name = agent.string("name");
+    cast(entry, last.as_ref(), agent);
+    let developer = sessions.iter().rfind(|session| session["role"] == "developer");
+    let own = developer.map(|it| it.json("profile_snapshot_json")["permissionPolicy"].take());
+    let policy = own.filter(Value::is_object).unwrap_or(agent.json("permission_policy_json"));
+    entry.mode = (policy["worktreeWrite"] == false).then_some(Mode::ReadOnly);
 }
 
 /// An issue, with where its work is.
@@ -106,12 +109,16 @@ fn clone_of(repo: &str, worktree: Option<&Path>, home: &Path) -> Option<PathBuf>
     let roots =
         worktree.into_iter().flat_map(Path::ancestors).filter(|it| it.ends_with("worktrees"));
     let roots = roots.filter_map(Path::parent).map(Path::to_owned);
-    let roots = roots.chain([home.to_owned()]).chain(inspan_sys::files::children(home));
+    let roots = roots.chain([home.to_owned()]).chain(files::children(home));
     let mut clones = roots.map(|root| root.join("repos").join(repo));
     is_named.then(|| clones.find(|it| it.is_dir()).unwrap_or_else(|| home.join("repos").join(repo)))
 }
 
-fn session(row: &Value, artifacts: &[Value], spending: &mut Groups) -> Result<RunRecord, Refusal> {
+fn attempt_of(
+    row: &Value,
+    artifacts: &[Value],
+    spending: &mut Groups,
+) -> Result<RunRecord, Refusal> {
     row.status("session", "status", &SESSION_STATUSES)?;
     let mut attempt = attempt(row, if row["role"] == "reviewer" { "review" } else { "work" });
     let (profile, spent) = (row.json("profile_snapshot_json"), spending.take(&row.id("id")));

@@ -6,13 +6,13 @@ mod runs;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Allowance, Artifact, Refusal, RunId, RunRecord, Tool, Usage, text, to_micros};
+use inspan_core::{Allowance, Artifact, Memory, Refusal, RunRecord, Tool, Usage, text, to_micros};
 use inspan_sys::files;
 use serde_json::Value;
 
 use crate::database::Database;
 use crate::record::{self, Groups, Record};
-use crate::{Entry, Legacy, must_be_stopped};
+use crate::{Entry, Legacy, bare_attempt, must_be_stopped};
 
 /// What both layouts share.
 struct Shared<'a> {
@@ -127,34 +127,35 @@ fn usage(records: impl IntoIterator<Item = Value>, keys: [&str; 3]) -> Usage {
 }
 
 fn usage_in<'a>(artifacts: impl IntoIterator<Item = &'a Value>) -> Usage {
-    usage(contents(artifacts, "usage"), ["inputTokens", "outputTokens", "totalCostUsd"])
+    let reports = artifacts.into_iter().filter(|artifact| artifact["kind"] == "usage");
+    usage(
+        reports.map(|report| report.json("content_json")),
+        ["inputTokens", "outputTokens", "totalCostUsd"],
+    )
 }
 
-/// Of the artifacts of one kind, oldest first.
-fn contents<'a>(artifacts: impl IntoIterator<Item = &'a Value>, kind: &str) -> Vec<Value> {
-    let of_kind = artifacts.into_iter().filter(|artifact| artifact["kind"] == kind);
-    of_kind.map(|artifact| artifact.json("content_json")).collect()
+/// Of the last artifact of one kind. Null if there is none.
+fn newest(artifacts: &[Value], kind: &str) -> Value {
+    let last = artifacts.iter().rfind(|artifact| artifact["kind"] == kind);
+    last.map(|artifact| artifact.json("content_json")).unwrap_or_default()
+}
+
+fn memory(event: &Value) -> Memory {
+    event.memory("ts", "type", "payload_json")
 }
 
 /// A run of 0.x, or a session of 1.x, as far as they are alike.
 fn attempt(row: &Value, step: &str) -> RunRecord {
-    let started_at = row.time("started_at").or(row.time("created_at")).unwrap_or_default();
+    let started_at = row.time("started_at").or(row.time("created_at"));
+    let ended_at = row.time("completed_at").or(row.time("updated_at"));
     RunRecord {
-        id: RunId(0),
-        step: step.to_owned(),
-        started_at,
-        ended_at: row.time("completed_at").or(row.time("updated_at")).or(Some(started_at)),
-        worker: None,
-        host_pid: None,
-        pid: None,
         conversation: row.string("session_ref"),
         // Whatever it says, it is not running now.
         outcome: row.string("status").map(|it| if it == "running" { "cut off".into() } else { it }),
         agent: row.text("runtime").map(cli),
         model: ["model", "execute_model", "plan_model"].iter().find_map(|key| row.string(key)),
-        in_terminal: false,
-        usage: Usage::default(),
         imported: Some(allowance(&row.json("budget_json"))),
+        ..bare_attempt(step, started_at, ended_at)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use inspan_core::{Refusal, RunRecord, Stage, text};
 use serde_json::Value;
 
-use super::{Shared, attempt, cast, contents, decisions, local_repo, usage_in};
+use super::{Shared, attempt, cast, decisions, local_repo, memory, newest, usage_in};
 use crate::database::Database;
 use crate::record::{Groups, Record, fault};
 use crate::{Entry, Place};
@@ -26,6 +26,7 @@ pub(super) fn read(
     let mut runs = database.rows("runs")?;
     runs.sort_by_key(|run| run.time("created_at"));
     let mut events = Groups::by("run_id", database.rows("events")?);
+    // Nothing of it is kept, but a database without it is not whole.
     database.rows("approval_gates")?;
     let mut actions = Groups::by("run_id", database.rows_if_any("human_actions")?);
 
@@ -49,23 +50,21 @@ pub(super) fn read(
         let mut entry = Entry { key: format!("run {root}"), ..super::entry(last) };
         entry.history.created_at = lineage[0].time("created_at");
         entry.history.stage = last.status("run", "status", &STATUSES)?;
-        let mut newest = Vec::new();
+        let mut of_run = Vec::new();
         for run in &lineage {
             let (id, history) = (run.id("id"), &mut entry.history);
-            newest = artifacts.take(&id);
-            let session = contents(&newest, "agent_session").pop().unwrap_or_default();
+            of_run = artifacts.take(&id);
+            let session = newest(&of_run, "agent_session");
             history.attempts.push(RunRecord {
-                usage: usage_in(&newest),
+                usage: usage_in(&of_run),
                 conversation: session.string("sessionId"),
                 ..attempt(run, "work")
             });
-            history.artifacts.extend(newest.iter().map(|it| shared.artifact(it)));
-            history
-                .events
-                .extend(events.take(&id).iter().map(|it| it.memory("ts", "type", "payload_json")));
+            history.artifacts.extend(of_run.iter().map(|it| shared.artifact(it)));
+            history.events.extend(events.take(&id).iter().map(memory));
             history.decisions.extend(decisions::others(&actions.take(&id))?);
         }
-        describe(&mut entry, last, &newest, shared.agent(&last["agent_id"]));
+        describe(&mut entry, last, &of_run, shared.agent(&last["agent_id"]));
         entries.push(entry);
     }
     Ok(entries)
@@ -90,11 +89,10 @@ fn root(run: &str, links: &BTreeMap<String, Option<String>>) -> Result<String, R
 fn describe(entry: &mut Entry, last: &Value, artifacts: &[Value], agent: &Value) {
     entry.places.extend(local_repo(last).map(|repo| Place { repo, ..Place::default() }));
     entry.provenance.agent_name = last.string("agent_name").or(agent.string("name"));
-    let newest = |kind| contents(artifacts, kind).pop().unwrap_or_default();
-    entry.provenance.issue_url = newest("task_snapshot").string("url");
-    let result = newest("execution_result");
+    entry.provenance.issue_url = newest(artifacts, "task_snapshot").string("url");
+    let result = newest(artifacts, "execution_result");
     entry.history.summary = result["blocker"].string("summary").or(result.string("resultText"));
-    if let Some(plan) = newest("approved_plan").text("markdown") {
+    if let Some(plan) = newest(artifacts, "approved_plan").text("markdown") {
         entry.prompt += &format!("\n\nThe plan that was approved:\n\n{plan}");
     }
     if last["status"] == "plan_pending" {
