@@ -212,7 +212,7 @@ impl Home {
         Ok(self.reachable_sockets()?.join(format!("{task}-{run}")))
     }
 
-    /// For a home that is about to be deleted.
+    /// For a home that is about to be deleted. If it has no alias, the path is a directory, and stays.
     pub fn forget_alias(&self) {
         let _ = self.reachable_sockets().map(fs::remove_file);
     }

@@ -1,10 +1,9 @@
 //! Locks that end with the process that holds them.
 
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use crate::{At, IoError};
+use crate::{At, IoError, files};
 
 /// Its file is never unlinked while it matters: a second holder could then lock a new one.
 #[derive(Debug)]
@@ -15,7 +14,7 @@ pub struct Lock {
 impl Lock {
     /// `None` if another process holds it.
     pub fn try_take(path: &Path) -> Result<Option<Self>, IoError> {
-        let file = open(path)?;
+        let file = files::append(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self { _file: file })),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -24,7 +23,7 @@ impl Lock {
     }
 
     pub fn take(path: &Path) -> Result<Self, IoError> {
-        let file = open(path)?;
+        let file = files::append(path)?;
         file.lock().at("lock", path)?;
         Ok(Self { _file: file })
     }
@@ -33,8 +32,4 @@ impl Lock {
     pub fn is_held(path: &Path) -> Result<bool, IoError> {
         Ok(path.try_exists().at("look for", path)? && Self::try_take(path)?.is_none())
     }
-}
-
-fn open(path: &Path) -> Result<File, IoError> {
-    File::options().append(true).create(true).mode(0o600).open(path).at("open", path)
 }

@@ -46,6 +46,7 @@ impl Source for Procfs {
 fn parse(pid: u32, stat: &str) -> Option<Process> {
     // The program's name comes first, in parentheses, and may hold anything.
     let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    // By place: 0 the state, 1 the parent, 3 the session, 17 the threads, 19 the start.
     let number = |index: usize| fields.get(index)?.parse::<u32>().ok();
     // A process whose first thread has ended shows as a zombie while the others work on.
     if matches!(fields[0], "Z" | "X") && number(17)? <= 1 {

@@ -1,0 +1,79 @@
+//! Making and removing files. What is replaced is old or new after a crash, and never between.
+
+mod paths;
+mod text;
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+pub use self::paths::{children, find_program, resolve, under_home, with_suffix};
+pub use self::text::{TextError, read_text};
+use crate::{At, IoError, random_token};
+
+/// Makes a directory and its parents, open to the owner alone.
+pub fn private_dir(path: &Path) -> Result<(), IoError> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).at("create", path)
+}
+
+/// Opens an owner-only file for appending.
+pub fn append(path: &Path) -> Result<File, IoError> {
+    File::options().append(true).create(true).mode(0o600).open(path).at("open", path)
+}
+
+/// A file that has no name, and where it can, no place on a disk.
+pub fn scratch() -> Result<File, IoError> {
+    #[cfg(target_os = "linux")]
+    if let Ok(file) = rustix::fs::memfd_create("inspan", rustix::fs::MemfdFlags::CLOEXEC) {
+        return Ok(file.into());
+    }
+    tempfile::tempfile().at("make a file in", std::env::temp_dir())
+}
+
+/// Replaces a file, through any symlink, whole and durably. A new file is owner-only.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<(), IoError> {
+    let path = &resolve(path);
+    let staged = with_suffix(path, &format!(".{}.tmp", random_token()));
+    let written = append(&staged).and_then(|mut file| {
+        if let Ok(old) = fs::metadata(path) {
+            file.set_permissions(old.permissions()).at("write", path)?;
+        }
+        file.write_all(contents).and_then(|()| file.sync_all()).at("write", path)?;
+        fs::rename(&staged, path).at("write", path)
+    });
+    if written.is_err() {
+        let _ = fs::remove_file(&staged);
+    }
+    written.and_then(|()| sync_parent(path))
+}
+
+/// Makes a file's name as durable as its contents.
+pub fn sync_parent(path: &Path) -> Result<(), IoError> {
+    let parent = path.parent().unwrap_or(path);
+    File::open(parent).and_then(|directory| directory.sync_all()).at("flush", parent)
+}
+
+/// Removes a file or a whole directory, read-only parts too. It follows no symlink, and is content
+/// if there is nothing there.
+pub fn remove(path: &Path) -> Result<(), IoError> {
+    let removed = match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            make_writable(path);
+            fs::remove_dir_all(path)
+        }),
+        Ok(_) => fs::remove_file(path),
+        Err(error) => Err(error),
+    };
+    let absent = [io::ErrorKind::NotFound, io::ErrorKind::NotADirectory];
+    removed.or_else(|e| if absent.contains(&e.kind()) { Ok(()) } else { Err(e) }).at("remove", path)
+}
+
+fn make_writable(directory: &Path) {
+    let _ = fs::set_permissions(directory, Permissions::from_mode(0o700));
+    for child in children(directory) {
+        if child.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            make_writable(&child);
+        }
+    }
+}

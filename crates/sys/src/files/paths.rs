@@ -1,0 +1,73 @@
+//! Spelling paths, and finding what they lead to.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+/// `path`, with a leading `~` standing for `home`.
+pub fn under_home(path: &Path, home: Option<&Path>) -> PathBuf {
+    let rest = path.strip_prefix("~").ok().zip(home);
+    rest.map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
+}
+
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// What a directory holds; nothing if it cannot be read.
+pub fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The one spelling of a path, which need not exist: absolute, and free of symlinks and `..`.
+pub fn resolve(path: &Path) -> PathBuf {
+    const MOST_LINKS: usize = 40;
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(path).as_deref().unwrap_or(path).components() {
+        if part == Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        resolved.push(part);
+        // A dangling link leads to where its file will be.
+        for _ in 0..MOST_LINKS {
+            let Ok(target) = fs::read_link(&resolved) else { break };
+            resolved.pop();
+            resolved.push(target);
+        }
+        resolved = fs::canonicalize(&resolved).unwrap_or(resolved);
+    }
+    resolved
+}
+
+/// Finds a program as a shell with this `PATH` would.
+pub fn find_program(name: &str, path: Option<&OsStr>) -> Option<PathBuf> {
+    let runnable = |file: &PathBuf| {
+        file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+    };
+    if name.contains('/') {
+        return Some(PathBuf::from(name)).filter(runnable);
+    }
+    std::env::split_paths(path?).map(|directory| directory.join(name)).find(runnable)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_path_has_one_spelling_even_before_it_exists() {
+        let dir = tempfile::tempdir().unwrap();
+        let root = dir.path().canonicalize().unwrap();
+        fs::create_dir(root.join("real")).unwrap();
+        symlink("real", root.join("link")).unwrap();
+        symlink("real/later", root.join("dangling")).unwrap();
+        assert_eq!(resolve(&root.join("link/./a/../b/")), root.join("real/b"));
+        assert_eq!(resolve(&root.join("dangling")), root.join("real/later"));
+    }
+}
