@@ -7,21 +7,24 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inspan_core::allow::ToolUse;
-use inspan_core::{Delivery, MCP_SERVER, RunEvent, TurnEnd, Usage, Verdict, to_micros};
+use inspan_core::{Delivery, MCP_SERVER, TurnEnd, Usage, Verdict, to_micros};
 use inspan_protocol::host::{Letter, McpServer, Session};
 use serde_json::{Value, json};
 
 use crate::decode::Frames;
+use crate::effect::{
+    conversation, end_turn, finished, model, notice, said, spent, taken, tool_call, tool_result,
+};
+use crate::json::{items, texts, tokens, word};
+use crate::letters::{as_text, joined};
 use crate::permissions::{self, Deed, Permissions, ask, settled};
 use crate::rpc::{self, Incoming, Rpc};
-use crate::{
-    Adapter, Effect, as_text, end_turn, finished, items, notice, provider, texts, tool_call,
-    tool_result, word,
-};
+use crate::{Adapter, Effect, provider};
 
 const AUTHENTICATION_REQUIRED: i64 = -32_000;
 /// After this many retries for a usage limit, the agent is stopped so that its task can wait or move.
 const LIMITED_RETRIES: u32 = 2;
+/// Text that streams on past this goes to the log in parts.
 const TEXT_BYTES: usize = 1 << 20;
 
 enum Purpose {
@@ -46,6 +49,7 @@ pub(crate) struct Acp {
     calls: BTreeMap<String, Call>,
     /// The agent's id and options for each open permission request.
     open: BTreeMap<String, (Value, Value)>,
+    /// What has streamed since the last text went to the log.
     text: String,
     last_words: String,
     limited_retries: u32,
@@ -66,7 +70,6 @@ impl Acp {
             rpc: Rpc::new(),
             permissions: Permissions { mode: session.mode, cwd: cwd.to_owned() },
             id: session.resumes.clone(),
-
             session,
             is_ready: false,
             unsent: Vec::new(),
@@ -82,19 +85,16 @@ impl Acp {
 
     fn send(&mut self, out: &mut Vec<Effect>) {
         if self.is_ready && self.prompt.is_none() && !self.unsent.is_empty() {
-            let letters = self.prompt.insert(std::mem::take(&mut self.unsent));
-            let text =
-                letters.iter().map(|letter| letter.text.as_str()).collect::<Vec<_>>().join("\n\n");
-            let params =
-                json!({"sessionId": self.id, "prompt": [{"type": "text", "text": as_text(&text)}]});
+            let text = as_text(&joined(self.prompt.insert(std::mem::take(&mut self.unsent))));
+            let params = json!({"sessionId": self.id, "prompt": [{"type": "text", "text": text}]});
             out.push(self.rpc.request(Purpose::Prompt, "session/prompt", params));
         }
     }
 
     fn acknowledge(&mut self, out: &mut Vec<Effect>) {
-        for Letter { id, text } in self.prompt.iter_mut().flat_map(std::mem::take) {
-            out.extend(self.id.clone().map(|id| Effect::Event(RunEvent::Conversation { id })));
-            out.push(Effect::Event(RunEvent::Message { id, text, delivery: Delivery::Prompt }));
+        for letter in self.prompt.iter_mut().flat_map(std::mem::take) {
+            out.extend(self.id.as_ref().map(conversation));
+            out.push(taken(letter, Delivery::Prompt));
         }
     }
 
@@ -136,7 +136,7 @@ impl Acp {
                     let params = json!({"sessionId": self.id, "modelId": model});
                     return out.push(self.rpc.request(Purpose::Model, "session/set_model", params));
                 }
-                out.extend(crate::model(&result["models"]["currentModelId"]));
+                out.extend(model(&result["models"]["currentModelId"]));
                 self.is_ready = true;
                 self.send(out);
             }
@@ -149,13 +149,7 @@ impl Acp {
             self.acknowledge(out);
         }
         self.flush_text(out);
-        let (input_tokens, output_tokens) =
-            (result["usage"]["inputTokens"].as_u64(), result["usage"]["outputTokens"].as_u64());
-        out.push(Effect::Event(RunEvent::Usage(Usage {
-            input_tokens,
-            output_tokens,
-            cost_micro_usd: None,
-        })));
+        out.push(spent(tokens(&result["usage"], &["inputTokens"], "outputTokens")));
         self.prompt = None;
         match word(&result["stopReason"]) {
             "end_turn" if self.cancelled.is_none() && !self.unsent.is_empty() => self.send(out),
@@ -174,14 +168,14 @@ impl Acp {
     }
 
     fn update(&mut self, update: &Value, out: &mut Vec<Effect>) {
-        let said = word(&update["content"]["text"]);
+        let chunk = word(&update["content"]["text"]);
         match word(&update["sessionUpdate"]) {
             _ if self.prompt.is_none() => {}
             // Gemini CLI reports its retries as thoughts, of a form that its model's own do not have.
-            "agent_thought_chunk" if said.starts_with("[Retry ") => {
-                out.push(notice(said));
+            "agent_thought_chunk" if chunk.starts_with("[Retry ") => {
+                out.push(notice(chunk));
                 self.limited_retries += u32::from(matches!(
-                    provider::classify(None, said, None),
+                    provider::classify(None, chunk, None),
                     TurnEnd::Limited { .. }
                 ));
                 if self.limited_retries == LIMITED_RETRIES {
@@ -192,30 +186,29 @@ impl Acp {
             "agent_message_chunk" => {
                 self.acknowledge(out);
                 self.limited_retries = 0;
-                self.text += said;
-                out.push(Effect::Delta(said.to_owned()));
+                self.text += chunk;
+                out.push(Effect::Delta(chunk.to_owned()));
                 if self.text.len() > TEXT_BYTES {
                     self.flush_text(out);
                 }
             }
             "tool_call" | "tool_call_update" => drop(self.track(update, out)),
-            "usage_update" => {
-                let window = update["size"].as_u64();
-                out.extend(update["used"].as_u64().map(|used| Effect::Context { used, window }));
-                // A provider whose prices it does not know costs it nothing, which is not free.
-                let total = update["cost"]["amount"]
-                    .as_f64()
-                    .filter(|it| *it > 0.0 && update["cost"]["currency"] == "USD")
-                    .map(to_micros);
-                if let Some(total) = total.filter(|total| *total > self.session.reported_cost) {
-                    let before = std::mem::replace(&mut self.session.reported_cost, total);
-                    out.push(Effect::Event(RunEvent::Usage(Usage {
-                        cost_micro_usd: Some(total - before),
-                        ..Usage::default()
-                    })));
-                }
-            }
+            "usage_update" => self.usage(update, out),
             _ => {}
+        }
+    }
+
+    fn usage(&mut self, update: &Value, out: &mut Vec<Effect>) {
+        let window = update["size"].as_u64();
+        out.extend(update["used"].as_u64().map(|used| Effect::Context { used, window }));
+        // A provider whose prices it does not know costs it nothing, which is not free.
+        let total = update["cost"]["amount"]
+            .as_f64()
+            .filter(|it| *it > 0.0 && update["cost"]["currency"] == "USD")
+            .map(to_micros);
+        if let Some(total) = total.filter(|total| *total > self.session.reported_cost) {
+            let before = std::mem::replace(&mut self.session.reported_cost, total);
+            out.push(spent(Usage { cost_micro_usd: Some(total - before), ..Usage::default() }));
         }
     }
 
@@ -284,7 +277,7 @@ impl Acp {
     fn flush_text(&mut self, out: &mut Vec<Effect>) {
         if !self.text.is_empty() {
             self.last_words = std::mem::take(&mut self.text);
-            out.push(Effect::Event(RunEvent::Text { text: self.last_words.clone() }));
+            out.push(said(&self.last_words));
         }
     }
 
@@ -337,8 +330,7 @@ impl Adapter for Acp {
         }
     }
 
-    /// Never `always`: the agent would remember that where inspan could not revoke it. A refusal
-    /// has no room for a reason, so that follows as a message.
+    /// Never `always`: the agent would remember that where inspan could not revoke it.
     fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
         let Some((id, options)) = self.open.remove(request) else { return };
         let kind = if verdict == Verdict::Allow { "allow_once" } else { "reject_once" };
@@ -350,10 +342,7 @@ impl Adapter for Acp {
         if let Verdict::Deny { note: Some(note) } = verdict
             && note != permissions::READ_ONLY
         {
-            self.unsent.push(Letter {
-                id: format!("note-{request}"),
-                text: permissions::refusal(Some(&note)),
-            });
+            self.unsent.push(permissions::reason(request, &note));
         }
     }
 

@@ -4,7 +4,7 @@ use inspan_core::RunEvent;
 use inspan_protocol::host::FRAME_BYTES;
 use serde_json::Value;
 
-use crate::{Effect, notice};
+use crate::effect::{Effect, notice};
 
 /// Decodes UTF-8 whose characters may be split between pieces. What is invalid becomes `�`.
 #[derive(Debug, Default)]
@@ -38,16 +38,14 @@ impl Frames {
     pub(crate) fn read(&mut self, piece: &[u8], out: &mut Vec<Effect>) -> Vec<Value> {
         let mut frames = Vec::new();
         for line in self.0.split(piece) {
-            match line
-                .as_deref()
-                .map(String::from_utf8_lossy)
-                .map(|text| (serde_json::from_str(&text), text))
-            {
-                Some((Ok(frame), _)) => frames.push(frame),
-                Some((Err(_), text)) => {
-                    out.push(Effect::Event(RunEvent::Output { text: text.into_owned() }))
-                }
-                None => out.push(notice("A frame over 24 MiB was skipped.")),
+            let Some(line) = line else {
+                out.push(notice("A frame over 24 MiB was skipped."));
+                continue;
+            };
+            let text = String::from_utf8_lossy(&line);
+            match serde_json::from_str(&text) {
+                Ok(frame) => frames.push(frame),
+                Err(_) => out.push(Effect::Event(RunEvent::Output { text: text.into_owned() })),
             }
         }
         frames

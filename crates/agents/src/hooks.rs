@@ -4,12 +4,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Delivery, Exit, Mode, RunEvent, Verdict};
+use inspan_core::{Delivery, Exit, Mode, RunEvent, TurnEnd, Verdict};
 use inspan_protocol::host::{Letter, Session};
 use serde_json::{Value, json};
 
+use crate::effect::{conversation, finished, release, said, taken, tool_call};
+use crate::json::word;
 use crate::permissions::{self, ask, settled};
-use crate::{Adapter, Effect, claude, finished, tool_call, word};
+use crate::{Adapter, Effect, claude};
 
 pub(crate) struct Hooked {
     mode: Mode,
@@ -26,26 +28,37 @@ pub(crate) struct Hooked {
 
 impl Hooked {
     pub(crate) fn new(session: &Session, by_person: bool, cwd: &Path) -> Self {
-        let (untaken, open) = (Vec::new(), BTreeSet::new());
         Self {
             mode: session.mode,
             cwd: cwd.to_owned(),
             by_person,
             has_begun: false,
-            untaken,
+            untaken: Vec::new(),
             conversation: None,
-            open,
+            open: BTreeSet::new(),
+        }
+    }
+
+    /// Its hook is kept waiting for the answer.
+    fn permission(&mut self, hook: u64, tool: &str, input: &Value, out: &mut Vec<Effect>) {
+        self.open.insert(hook);
+        if self.mode == Mode::ReadOnly {
+            let verdict = Verdict::Deny { note: Some(permissions::READ_ONLY.into()) };
+            self.answer(&request(hook), verdict, out);
+        } else {
+            let wish = claude::tool_use(tool, input, &self.cwd);
+            out.push(ask(&request(hook), wish, &claude::detail(input)));
         }
     }
 
     /// A dialog that was answered at the keyboard leaves its hook waiting.
     fn retire(&mut self, out: &mut Vec<Effect>) {
         for hook in std::mem::take(&mut self.open) {
-            out.extend([settled(request(hook)), Effect::HookReply { hook, output: String::new() }]);
+            out.extend([settled(request(hook)), release(hook)]);
         }
     }
 
-    fn end(&mut self, end: inspan_core::TurnEnd, out: &mut Vec<Effect>) {
+    fn end(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
         self.retire(out);
         out.extend((!self.by_person).then_some(Effect::Event(RunEvent::TurnEnded { end })));
     }
@@ -84,15 +97,8 @@ impl Adapter for Hooked {
             // Until its first prompt, a conversation cannot be resumed. `/clear` begins another.
             "UserPromptSubmit" => {
                 self.conversation = session.map(str::to_owned);
-                out.extend(
-                    self.conversation
-                        .clone()
-                        .map(|id| Effect::Event(RunEvent::Conversation { id })),
-                );
-                let taken = self.untaken.drain(..);
-                out.extend(taken.map(|Letter { id, text }| {
-                    Effect::Event(RunEvent::Message { id, text, delivery: Delivery::Prompt })
-                }));
+                out.extend(session.map(conversation));
+                out.extend(self.untaken.drain(..).map(|letter| taken(letter, Delivery::Prompt)));
             }
             "PreToolUse" if !tool.is_empty() => {
                 out.push(tool_call(claude::tool_use(tool, input, &self.cwd)))
@@ -101,39 +107,21 @@ impl Adapter for Hooked {
             "PermissionRequest"
                 if !self.by_person && !["", "AskUserQuestion", "ExitPlanMode"].contains(&tool) =>
             {
-                self.open.insert(hook);
-                return match self.mode {
-                    Mode::ReadOnly => self.answer(
-                        &request(hook),
-                        Verdict::Deny { note: Some(permissions::READ_ONLY.into()) },
-                        out,
-                    ),
-                    _ => out.push(ask(
-                        &request(hook),
-                        claude::tool_use(tool, input, &self.cwd),
-                        &claude::detail(input),
-                    )),
-                };
+                return self.permission(hook, tool, input, out);
             }
             "PostToolUse" | "Interrupt" => self.retire(out),
             "Stop" if is_main => {
                 let text = word(&payload["last_assistant_message"]);
-                out.push(Effect::Event(RunEvent::Text { text: text.to_owned() }));
+                out.push(said(text));
                 self.end(finished(text), out);
             }
             "StopFailure" if is_main => {
-                self.end(
-                    claude::failure(
-                        word(&payload["error"]),
-                        word(&payload["last_assistant_message"]),
-                        None,
-                    ),
-                    out,
-                );
+                let message = word(&payload["last_assistant_message"]);
+                self.end(claude::failure(word(&payload["error"]), message, None), out);
             }
             _ => {}
         }
-        out.push(Effect::HookReply { hook, output: String::new() });
+        out.push(release(hook));
     }
 
     fn answer(&mut self, asked: &str, verdict: Verdict, out: &mut Vec<Effect>) {
@@ -147,7 +135,8 @@ impl Adapter for Hooked {
             }
             Verdict::Reply { .. } => json!({"behavior": "deny"}),
         };
-        let output = json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}});
+        let specific = json!({"hookEventName": "PermissionRequest", "decision": decision});
+        let output = json!({"hookSpecificOutput": specific});
         out.extend([settled(asked), Effect::HookReply { hook, output: output.to_string() }]);
     }
 
@@ -181,11 +170,7 @@ mod tests {
         ] {
             let mut effects = Vec::new();
             hooked.hook(1, &payload, &mut effects);
-            assert_eq!(
-                effects,
-                [Effect::HookReply { hook: 1, output: String::new() }],
-                "{payload}"
-            );
+            assert_eq!(effects, [release(1)], "{payload}");
         }
     }
 }

@@ -3,12 +3,15 @@
 
 use std::path::Path;
 
-use inspan_core::{Agent, AgentKind, Environment, MCP_SERVER, Mode, Program};
+use inspan_core::{Agent, AgentKind, MCP_SERVER, Mode, Program};
 use inspan_protocol::host::{Driver, Launch, McpServer, Session};
 use serde_json::{Value, json};
 
-use crate::{as_text, codex};
+use crate::codex;
+use crate::json::items;
+use crate::letters::{as_text, joined};
 
+/// What is added to the system prompt of an agent that works by itself.
 pub(crate) fn briefing(mode: Mode) -> &'static str {
     match mode {
         Mode::ReadOnly => {
@@ -99,8 +102,7 @@ impl Invocation<'_> {
 
     /// The messages as one argument: typing them in could answer a dialog.
     fn prompt(&self, launch: &mut Launch) -> String {
-        let prompt =
-            launch.messages.iter().map(|it| it.text.as_str()).collect::<Vec<_>>().join("\n\n");
+        let prompt = joined(&launch.messages);
         if prompt.len() <= ARGUMENT_BYTES && !prompt.contains('\0') {
             return prompt;
         }
@@ -236,7 +238,7 @@ impl Invocation<'_> {
         if !launch.argv.iter().any(|word| word == "acp") {
             add(&mut launch.argv, "acp");
         }
-        let environment: &mut Environment = &mut launch.environment;
+        let environment = &mut launch.environment;
         let given = environment
             .get("OPENCODE_CONFIG_CONTENT")
             .and_then(|it| serde_json::from_str(it.to_str()?).ok());
@@ -245,8 +247,7 @@ impl Invocation<'_> {
             config["model"] = model.as_str().into();
         }
         let rules = self.worktrees.iter().map(|worktree| json!(worktree.join("AGENTS.md")));
-        config["instructions"] =
-            crate::items(&config["instructions"]).cloned().chain(rules).collect();
+        config["instructions"] = items(&config["instructions"]).cloned().chain(rules).collect();
         environment.set("OPENCODE_CONFIG_CONTENT", config.to_string());
         let permissions =
             json!({"bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "ask"});

@@ -6,8 +6,11 @@ mod acp;
 mod claude;
 mod codex;
 mod decode;
+mod effect;
 mod hooks;
 mod invocation;
+mod json;
+mod letters;
 mod permissions;
 mod pi;
 mod plain;
@@ -17,38 +20,16 @@ mod typed;
 
 use std::path::Path;
 
-use inspan_core::{Exit, RunEvent, TurnEnd, Verdict};
+use inspan_core::{Exit, Verdict};
 use inspan_protocol::host::{Driver, Letter};
 use serde_json::Value;
 
 pub use self::decode::Decoder;
+pub use self::effect::Effect;
 pub use self::invocation::Invocation;
 
-/// Of a tool's result, and of its subject, in the log.
-const RESULT_BYTES: usize = 4 << 10;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
-    Write(String),
-    CloseInput,
-    /// Text for a terminal, to be pasted and entered.
-    Paste(String),
-    /// What a hook that has been kept waiting is to print.
-    HookReply {
-        hook: u64,
-        output: String,
-    },
-    Event(RunEvent),
-    Delta(String),
-    /// How many tokens the last request held, and how many one can.
-    Context {
-        used: u64,
-        window: Option<u64>,
-    },
-}
-
 pub trait Adapter {
-    /// Offers a message; a [`RunEvent::Message`] tells when it has been taken. `Err` says why not.
+    /// Offers a message; a `RunEvent::Message` tells when it has been taken. `Err` says why not.
     fn deliver(&mut self, letter: Letter, out: &mut Vec<Effect>) -> Result<(), &'static str>;
 
     /// The process has started, and its first messages have been offered.
@@ -61,7 +42,7 @@ pub trait Adapter {
 
     /// One of the agent's hooks has been called, and waits for its [`Effect::HookReply`].
     fn hook(&mut self, hook: u64, _payload: &Value, out: &mut Vec<Effect>) {
-        out.push(Effect::HookReply { hook, output: String::new() });
+        out.push(effect::release(hook));
     }
 
     /// A request that is not open is ignored.
@@ -89,60 +70,4 @@ pub fn adapter(driver: &Driver, cwd: &Path) -> Box<dyn Adapter> {
         }
         Driver::Typed { has_prompt } => Box::new(typed::Typed::new(has_prompt)),
     }
-}
-
-fn word(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-/// The text of a `content`, which is a string or a list of blocks.
-fn texts(content: &Value) -> String {
-    let blocks =
-        items(content).filter_map(|it| it["text"].as_str().or(it["content"]["text"].as_str()));
-    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
-}
-
-fn write(frame: &Value) -> Effect {
-    Effect::Write(format!("{frame}\n"))
-}
-
-fn notice(text: impl Into<String>) -> Effect {
-    Effect::Event(RunEvent::Notice { text: text.into() })
-}
-
-fn model(name: &Value) -> Option<Effect> {
-    name.as_str().map(|name| Effect::Event(RunEvent::Model { name: name.to_owned() }))
-}
-
-fn tool_call(wish: inspan_core::allow::ToolUse) -> Effect {
-    let subject = inspan_core::text::head(&wish.subject, RESULT_BYTES);
-    Effect::Event(RunEvent::ToolCall { tool: wish.tool, subject })
-}
-
-fn tool_result(ok: bool, text: &str) -> Effect {
-    Effect::Event(RunEvent::ToolResult { ok, text: inspan_core::text::head(text, RESULT_BYTES) })
-}
-
-fn finished(last_words: &str) -> TurnEnd {
-    TurnEnd::Finished {
-        summary: Some(inspan_core::text::ends(
-            last_words.trim(),
-            inspan_core::limits::ANSWER_BYTES,
-        ))
-        .filter(|words| !words.is_empty()),
-    }
-}
-
-fn end_turn(end: TurnEnd) -> [Effect; 2] {
-    [Effect::Event(RunEvent::TurnEnded { end }), Effect::CloseInput]
-}
-
-/// For agents that take a leading `/`, `!` or `$` for an order, and cannot be told not to.
-fn as_text(text: &str) -> String {
-    let preface = if text.trim_start().starts_with(['/', '!', '$']) { "Message:\n" } else { "" };
-    format!("{preface}{text}")
 }

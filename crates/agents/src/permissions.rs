@@ -1,14 +1,16 @@
-//! Modes, for agents that ask about everything and leave the rest to inspan.
+//! Permission requests: which of them a mode decides, how the rest are put to a person, and what
+//! the agent is told of a refusal.
 
 use std::path::{Component, Path, PathBuf};
 
 use inspan_core::allow::ToolUse;
 use inspan_core::{Mode, Request, RunEvent, Verdict, text};
+use inspan_protocol::host::Letter;
 
 use crate::Effect;
 
 pub(crate) const READ_ONLY: &str = "This task is read-only. Report what you found instead.";
-const DETAIL_BYTES: usize = 16 << 10;
+pub(crate) const DETAIL_BYTES: usize = 16 << 10;
 
 /// What a tool call would do.
 pub(crate) enum Deed<'a> {
@@ -17,6 +19,7 @@ pub(crate) enum Deed<'a> {
     Other,
 }
 
+/// A mode, for agents that ask about everything and leave the rest to inspan.
 pub(crate) struct Permissions {
     pub(crate) mode: Mode,
     pub(crate) cwd: PathBuf,
@@ -66,12 +69,13 @@ impl Permissions {
     }
 }
 
-pub(crate) fn ask(request: &str, wish: ToolUse, detail: &str) -> Effect {
+pub(crate) fn permission(wish: ToolUse, detail: &str) -> Request {
     let detail = Some(text::head(detail, DETAIL_BYTES)).filter(|detail| !detail.is_empty());
-    Effect::Event(RunEvent::Asked {
-        request: request.to_owned(),
-        about: Request::Permission { wish, detail },
-    })
+    Request::Permission { wish, detail }
+}
+
+pub(crate) fn ask(request: &str, wish: ToolUse, detail: &str) -> Effect {
+    Effect::Event(RunEvent::Asked { request: request.to_owned(), about: permission(wish, detail) })
 }
 
 pub(crate) fn settled(request: impl Into<String>) -> Effect {
@@ -94,6 +98,11 @@ pub(crate) fn refusal(note: Option<&str>) -> String {
         Some(note) => format!("The person denied this: {note}"),
         None => "The person denied this.".to_owned(),
     }
+}
+
+/// For an agent whose protocol has no room for a refusal's reason, which follows as a message.
+pub(crate) fn reason(request: &str, note: &str) -> Letter {
+    Letter { id: format!("note-{request}"), text: refusal(Some(note)) }
 }
 
 #[cfg(test)]

@@ -4,7 +4,8 @@ use inspan_core::limits::ANSWER_BYTES;
 use inspan_core::{Delivery, Exit, RunEvent, text};
 use inspan_protocol::host::Letter;
 
-use crate::{Adapter, Decoder, Effect, finished};
+use crate::effect::{finished, taken};
+use crate::{Adapter, Decoder, Effect};
 
 #[derive(Default)]
 pub(crate) struct Plain {
@@ -29,8 +30,7 @@ impl Adapter for Plain {
         if !std::mem::take(&mut self.takes_message) {
             return Err("this run takes no message once it has started");
         }
-        let Letter { id, text } = letter;
-        out.push(Effect::Event(RunEvent::Message { id, text, delivery: Delivery::Prompt }));
+        out.push(taken(letter, Delivery::Prompt));
         Ok(())
     }
 

@@ -3,7 +3,9 @@
 use inspan_core::{TurnEnd, text};
 use jiff::Timestamp;
 
-const MESSAGE_BYTES: usize = 8 << 10;
+pub(crate) const MESSAGE_BYTES: usize = 8 << 10;
+pub(crate) const CREDIT: &str = "Add credit to the account, or settle what holds it.";
+const LOG_IN: &str = "Log in with the agent's own command, or give it a valid key.";
 
 /// Goes by the HTTP status, or else by the words that providers use.
 pub(crate) fn classify(
@@ -13,6 +15,7 @@ pub(crate) fn classify(
 ) -> TurnEnd {
     let lower = message.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    // A status that is only in the message comes among its first words.
     let mut numbers = lower
         .split(|c: char| !c.is_ascii_alphanumeric())
         .take(8)
@@ -32,6 +35,3 @@ pub(crate) fn classify(
     };
     TurnEnd::Unavailable { message, remedy: remedy.to_owned() }
 }
-
-pub(crate) const CREDIT: &str = "Add credit to the account, or settle what holds it.";
-const LOG_IN: &str = "Log in with the agent's own command, or give it a valid key.";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::{Effect, write};
+use crate::effect::{Effect, write};
 
 /// `P` is what a request was for, which comes back with its response.
 pub(crate) struct Rpc<P> {

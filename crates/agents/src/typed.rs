@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use inspan_core::{Delivery, Exit, RunEvent};
 use inspan_protocol::host::Letter;
 
-use crate::{Adapter, Effect, finished};
+use crate::effect::{finished, taken};
+use crate::{Adapter, Effect};
 
 pub(crate) struct Typed {
     /// Whether the first messages are on its command line.
@@ -19,10 +20,6 @@ impl Typed {
     }
 }
 
-fn taken(Letter { id, text }: Letter) -> Effect {
-    Effect::Event(RunEvent::Message { id, text, delivery: Delivery::Prompt })
-}
-
 impl Adapter for Typed {
     fn deliver(&mut self, letter: Letter, _: &mut Vec<Effect>) -> Result<(), &'static str> {
         self.unsent.push_back(letter);
@@ -31,25 +28,21 @@ impl Adapter for Typed {
 
     fn begin(&mut self, out: &mut Vec<Effect>) {
         if self.has_prompt {
-            out.extend(self.unsent.drain(..).map(taken));
+            out.extend(self.unsent.drain(..).map(|letter| taken(letter, Delivery::Prompt)));
         }
     }
 
     fn read(&mut self, _: &[u8], _: &mut Vec<Effect>) {}
 
     fn lull(&mut self, out: &mut Vec<Effect>) {
-        out.extend(
-            self.unsent
-                .pop_front()
-                .into_iter()
-                .flat_map(|it| [Effect::Paste(it.text.clone()), taken(it)]),
-        );
+        if let Some(letter) = self.unsent.pop_front() {
+            out.extend([Effect::Paste(letter.text.clone()), taken(letter, Delivery::Prompt)]);
+        }
     }
 
     fn exited(&mut self, exit: &Exit, out: &mut Vec<Effect>) {
-        out.extend(
-            (*exit == Exit::Code(0))
-                .then(|| Effect::Event(RunEvent::TurnEnded { end: finished("") })),
-        );
+        if *exit == Exit::Code(0) {
+            out.push(Effect::Event(RunEvent::TurnEnded { end: finished("") }));
+        }
     }
 }

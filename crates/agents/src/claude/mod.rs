@@ -9,7 +9,7 @@ mod turn_end;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Delivery, Exit, RunEvent, TurnEnd, Verdict};
+use inspan_core::{Delivery, Exit, TurnEnd, Verdict};
 use inspan_protocol::host::{Letter, Session};
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -20,7 +20,11 @@ use self::spending::Spending;
 use self::turn_end::Trouble;
 pub(crate) use self::turn_end::failure;
 use crate::decode::Frames;
-use crate::{Adapter, Effect, end_turn, items, notice, texts, tool_call, tool_result, word, write};
+use crate::effect::{
+    conversation, end_turn, model, notice, said, spent, taken, tool_call, tool_result, write,
+};
+use crate::json::{items, texts, word};
+use crate::{Adapter, Effect};
 
 /// The ids of requests for what the conversation has cost: before this run, and since.
 const BASELINE: &str = "inspan-baseline";
@@ -33,8 +37,9 @@ const WORTH_ASKING: u64 = 100_000;
 pub(crate) struct Claude {
     frames: Frames,
     is_metered: bool,
-    /// `Some(None)` once it has been asked for.
-    window: Option<Option<u64>>,
+    /// The size of its context.
+    window: Option<u64>,
+    has_asked_window: bool,
     /// The tokens in its last request.
     used: u64,
     cwd: PathBuf,
@@ -61,6 +66,7 @@ impl Claude {
             frames: Frames::default(),
             is_metered: session.is_metered,
             window: None,
+            has_asked_window: false,
             used: 0,
             cwd: cwd.to_owned(),
             requests: Requests::new(session.mode),
@@ -106,25 +112,29 @@ impl Claude {
             }
             "control_request" => self.requests.open(frame, &self.cwd, out),
             "control_cancel_request" => self.requests.cancel(word(&frame["request_id"]), out),
-            "control_response" if frame["response"]["request_id"] == BASELINE => {
-                self.spending.cost(&frame["response"]["response"]["session"]);
-                self.held.take().into_iter().flatten().for_each(|letter| self.send(letter, out));
-            }
-            "control_response" if frame["response"]["request_id"] == METER => {
-                out.push(Effect::Event(RunEvent::Usage(
-                    self.spending.cost(&frame["response"]["response"]["session"]),
-                )));
-            }
-            "control_response" if frame["response"]["request_id"] == WINDOW => {
-                self.window = Some(frame["response"]["response"]["maxTokens"].as_u64());
-                self.measure(self.used, out);
-            }
+            "control_response" => self.response(&frame["response"], out),
             "rate_limit_event" => self.trouble.note_limit(&frame["rate_limit_info"]),
             "result" => {
-                out.push(Effect::Event(RunEvent::Usage(self.spending.rest(frame))));
+                out.push(spent(self.spending.rest(frame)));
                 self.result = Some(std::mem::take(&mut self.trouble).classify(frame));
                 self.under_way = false;
                 self.end_if_done(out);
+            }
+            _ => {}
+        }
+    }
+
+    fn response(&mut self, response: &Value, out: &mut Vec<Effect>) {
+        let answer = &response["response"];
+        match word(&response["request_id"]) {
+            BASELINE => {
+                self.spending.cost(&answer["session"]);
+                self.held.take().into_iter().flatten().for_each(|letter| self.send(letter, out));
+            }
+            METER => out.push(spent(self.spending.cost(&answer["session"]))),
+            WINDOW => {
+                self.window = answer["maxTokens"].as_u64();
+                self.measure(self.used, out);
             }
             _ => {}
         }
@@ -134,7 +144,7 @@ impl Claude {
         match word(&event["type"]) {
             "message_start" | "message_delta" => {
                 let usage = self.spending.stream(event);
-                out.push(Effect::Event(RunEvent::Usage(usage)));
+                out.push(spent(usage));
                 usage.input_tokens.into_iter().for_each(|used| self.measure(used, out));
             }
             "message_stop" if self.is_metered => out.push(cost_request(METER)),
@@ -145,11 +155,11 @@ impl Claude {
 
     fn measure(&mut self, used: u64, out: &mut Vec<Effect>) {
         self.used = used;
-        if used >= WORTH_ASKING && self.window.is_none() {
-            self.window = Some(None);
+        if used >= WORTH_ASKING && !self.has_asked_window {
+            self.has_asked_window = true;
             out.push(control(WINDOW, json!({"subtype": "get_context_usage"})));
         }
-        out.push(Effect::Context { used, window: self.window.flatten() });
+        out.push(Effect::Context { used, window: self.window });
     }
 
     fn system(&mut self, frame: &Value, out: &mut Vec<Effect>) {
@@ -158,8 +168,8 @@ impl Claude {
                 let id = frame["session_id"].as_str().map(str::to_owned);
                 if let Some(id) = id.filter(|id| self.conversation.as_ref() != Some(id)) {
                     self.conversation = Some(id.clone());
-                    out.push(Effect::Event(RunEvent::Conversation { id }));
-                    out.extend(crate::model(&frame["model"]));
+                    out.push(conversation(id));
+                    out.extend(model(&frame["model"]));
                 }
             }
             "session_state_changed" => {
@@ -170,7 +180,7 @@ impl Claude {
                 let (error, attempt) = (word(&frame["error"]), &frame["attempt"]);
                 out.push(notice(format!("The provider failed ({error}); retry {attempt}.")));
             }
-            "compact_boundary" => out.push(notice("The conversation was compacted.".to_owned())),
+            "compact_boundary" => out.push(notice("The conversation was compacted.")),
             _ => {}
         }
     }
@@ -179,11 +189,9 @@ impl Claude {
         let (uuid, state) = (word(&frame["command_uuid"]), word(&frame["state"]));
         let Some(untaken) = self.outstanding.get_mut(uuid) else { return };
         // A repeat is completed without being started: the conversation has it already.
-        if let Some(Letter { id, text }) =
-            untaken.take_if(|_| matches!(state, "started" | "completed"))
-        {
+        if let Some(letter) = untaken.take_if(|_| matches!(state, "started" | "completed")) {
             let delivery = if self.under_way { Delivery::Steer } else { Delivery::Prompt };
-            out.push(Effect::Event(RunEvent::Message { id, text, delivery }));
+            out.push(taken(letter, delivery));
         }
         match state {
             "queued" => {}
@@ -197,9 +205,7 @@ impl Claude {
 
     fn block(&self, block: &Value, speaks: bool) -> Option<Effect> {
         match word(&block["type"]) {
-            "text" if speaks => {
-                Some(Effect::Event(RunEvent::Text { text: word(&block["text"]).to_owned() }))
-            }
+            "text" if speaks => Some(said(word(&block["text"]))),
             "tool_use" => {
                 Some(tool_call(tool_use(word(&block["name"]), &block["input"], &self.cwd)))
             }

@@ -7,10 +7,9 @@ use inspan_core::allow::{SHELL_TOOL, ToolUse};
 use inspan_core::{Mode, Request, RunEvent, Verdict, text};
 use serde_json::{Value, json};
 
-use crate::permissions::{self, READ_ONLY, settled};
-use crate::{Effect, word, write};
-
-const DETAIL_BYTES: usize = 16 << 10;
+use crate::effect::{Effect, write};
+use crate::json::{items, word};
+use crate::permissions::{self, DETAIL_BYTES, READ_ONLY, permission, settled};
 
 pub(super) struct Requests {
     mode: Mode,
@@ -41,11 +40,7 @@ impl Requests {
             if self.mode == Mode::ReadOnly {
                 return out.push(respond(id, json!({"behavior": "deny", "message": READ_ONLY})));
             }
-            let about = Request::Permission {
-                wish: tool_use(tool, input, cwd),
-                detail: Some(text::head(&detail(input), DETAIL_BYTES)).filter(|it| !it.is_empty()),
-            };
-            asked.push((id.to_owned(), about));
+            asked.push((id.to_owned(), permission(tool_use(tool, input, cwd), &detail(input))));
         }
         let mut waiting = BTreeMap::new();
         for (request, about) in asked {
@@ -102,7 +97,7 @@ fn respond(id: &str, response: Value) -> Effect {
 /// One call may put several questions. Each becomes an ask of its own.
 fn questions(id: &str, input: &Value) -> Vec<(String, Request)> {
     let question = |(index, asked): (usize, &Value)| {
-        let options = || asked["options"].as_array().into_iter().flatten();
+        let options = || items(&asked["options"]);
         let described = options().filter(|option| !word(&option["description"]).is_empty());
         let mut lines: Vec<String> = described
             .map(|option| format!("{}: {}", word(&option["label"]), word(&option["description"])))
@@ -117,7 +112,7 @@ fn questions(id: &str, input: &Value) -> Vec<(String, Request)> {
         };
         (format!("{id}/{index}"), about)
     };
-    input["questions"].as_array().into_iter().flatten().enumerate().map(question).collect()
+    items(&input["questions"]).enumerate().map(question).collect()
 }
 
 /// A tool call, by the one part of its input that says what it acts on.

@@ -3,6 +3,8 @@
 use inspan_core::{Usage, to_micros};
 use serde_json::Value;
 
+use crate::json;
+
 const INPUT_TOKENS: [&str; 3] =
     ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
 
@@ -53,7 +55,5 @@ impl Spending {
 }
 
 fn tokens(usage: &Value) -> Usage {
-    let input_tokens =
-        INPUT_TOKENS.iter().filter_map(|name| usage[name].as_u64()).reduce(u64::saturating_add);
-    Usage { input_tokens, output_tokens: usage["output_tokens"].as_u64(), cost_micro_usd: None }
+    json::tokens(usage, &INPUT_TOKENS, "output_tokens")
 }

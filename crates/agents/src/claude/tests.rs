@@ -1,4 +1,4 @@
-use inspan_core::{Mode, Usage};
+use inspan_core::{Mode, RunEvent, Usage};
 
 use super::*;
 

@@ -5,9 +5,9 @@ use inspan_core::{TurnEnd, text};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{finished, provider, texts, word};
-
-const MESSAGE_BYTES: usize = 8 << 10;
+use crate::effect::finished;
+use crate::json::{items, texts, word};
+use crate::provider::{CREDIT, MESSAGE_BYTES};
 
 /// What the provider said during the turn.
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Trouble {
         if result["is_error"] != true {
             return finished(said);
         }
-        let errors = result["errors"].as_array().into_iter().flatten().map(word);
+        let errors = items(&result["errors"]).map(word);
         let mut accounts = [said, &self.message].into_iter().chain(errors);
         let message = accounts.find(|it| !it.is_empty()).unwrap_or(word(&result["subtype"]));
         failure(&self.code, message, self.resets_at)
@@ -50,7 +50,7 @@ pub(crate) fn failure(code: &str, message: &str, resets_at: Option<Timestamp>) -
         "authentication_failed" | "oauth_org_not_allowed" | "cloud_credential_error" => {
             "Log in with `claude auth login`, or set ANTHROPIC_API_KEY."
         }
-        "billing_error" | "account_on_hold" | "verification_required" => provider::CREDIT,
+        "billing_error" | "account_on_hold" | "verification_required" => CREDIT,
         _ => return TurnEnd::Failed { message },
     };
     TurnEnd::Unavailable { message, remedy: remedy.to_owned() }

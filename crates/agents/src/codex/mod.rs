@@ -5,16 +5,21 @@ mod requests;
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 
-use inspan_core::{Delivery, Mode, RunEvent, TurnEnd, Usage, Verdict};
+use inspan_core::{Delivery, Mode, TurnEnd, Verdict};
 use inspan_protocol::host::{Letter, Session};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use self::requests::Requests;
 use crate::decode::Frames;
+use crate::effect::{
+    conversation, end_turn, finished, model, notice, said, spent, taken, tool_call, tool_result,
+};
 use crate::invocation::briefing;
+use crate::json::{tokens, word};
+use crate::permissions::reason;
 use crate::rpc::{self, Incoming, Rpc};
-use crate::{Adapter, Effect, end_turn, finished, notice, provider, tool_call, tool_result, word};
+use crate::{Adapter, Effect, provider};
 
 /// A mode as Codex has it: the approval policy, the sandbox, and who answers for an approval.
 pub(crate) fn permissions(mode: Mode) -> (&'static str, &'static str, &'static str) {
@@ -113,33 +118,16 @@ impl Codex {
                 self.end(provider::classify(None, word(&error["message"]), None), out)
             }
             (Purpose::Initialize, Ok(_)) => {
-                let (policy, sandbox, reviewer) = permissions(self.session.mode);
-                let mut params = json!({
-                    "cwd": self.requests.permissions.cwd, "developerInstructions": briefing(self.requests.permissions.mode),
-                    "approvalPolicy": policy, "sandbox": sandbox, "approvalsReviewer": reviewer,
-                    "model": self.session.model,
-                });
-                if let Some(thread) = &self.session.resumes {
-                    (params["threadId"], params["excludeTurns"]) =
-                        (thread.as_str().into(), true.into());
-                }
-                let method =
-                    if self.session.resumes.is_some() { "thread/resume" } else { "thread/start" };
-                out.extend([
-                    rpc::notify("initialized", json!({})),
-                    self.rpc.request(Purpose::Thread, method, params),
-                ]);
+                out.extend([rpc::notify("initialized", json!({})), self.open_thread()]);
             }
             (Purpose::Thread, Ok(result)) => {
                 self.thread = Some(word(&result["thread"]["id"]).to_owned());
-                out.extend(crate::model(&result["model"]));
+                out.extend(model(&result["model"]));
                 self.send(out);
             }
             (Purpose::Turn, Ok(result)) => {
                 // Before its first turn, a thread cannot be resumed.
-                out.extend(
-                    self.thread.clone().map(|id| Effect::Event(RunEvent::Conversation { id })),
-                );
+                out.extend(self.thread.as_ref().map(conversation));
                 if let Turn::Starting = self.turn {
                     self.turn = Turn::Running(word(&result["turn"]["id"]).to_owned());
                 }
@@ -148,27 +136,31 @@ impl Codex {
         }
     }
 
+    fn open_thread(&mut self) -> Effect {
+        let Session { mode, model, resumes, .. } = &self.session;
+        let (policy, sandbox, reviewer) = permissions(*mode);
+        let mut params = json!({
+            "cwd": self.requests.permissions.cwd, "developerInstructions": briefing(*mode),
+            "approvalPolicy": policy, "sandbox": sandbox, "approvalsReviewer": reviewer,
+            "model": model,
+        });
+        let method = match resumes {
+            Some(thread) => {
+                params["threadId"] = thread.as_str().into();
+                params["excludeTurns"] = true.into();
+                "thread/resume"
+            }
+            None => "thread/start",
+        };
+        self.rpc.request(Purpose::Thread, method, params)
+    }
+
     fn notification(&mut self, method: &str, params: &Value, out: &mut Vec<Effect>) {
         // Subagents have threads of their own, of which only the spending matters here.
         let is_ours = params["threadId"].as_str() == self.thread.as_deref();
         match method {
             "thread/tokenUsage/updated" if !matches!(self.turn, Turn::None) => {
-                let (last, total) = (
-                    &params["tokenUsage"]["last"],
-                    params["tokenUsage"]["total"]["totalTokens"].as_u64(),
-                );
-                if std::mem::replace(&mut self.total_tokens, total) != total && !self.is_replay() {
-                    let window = params["tokenUsage"]["modelContextWindow"].as_u64();
-                    let used = last["totalTokens"].as_u64().filter(|_| is_ours);
-                    out.extend(used.map(|used| Effect::Context { used, window }));
-                    let (input_tokens, output_tokens) =
-                        (last["inputTokens"].as_u64(), last["outputTokens"].as_u64());
-                    out.push(Effect::Event(RunEvent::Usage(Usage {
-                        input_tokens,
-                        output_tokens,
-                        cost_micro_usd: None,
-                    })));
-                }
+                self.usage(&params["tokenUsage"], is_ours, out)
             }
             "account/rateLimits/updated" => {
                 let windows = ["primary", "secondary"].map(|name| &params["rateLimits"][name]);
@@ -192,6 +184,18 @@ impl Codex {
         }
     }
 
+    fn usage(&mut self, usage: &Value, is_ours: bool, out: &mut Vec<Effect>) {
+        let (last, total) = (&usage["last"], usage["total"]["totalTokens"].as_u64());
+        let is_repeat = std::mem::replace(&mut self.total_tokens, total) == total;
+        if is_repeat || self.is_replay() {
+            return;
+        }
+        if is_ours && let Some(used) = last["totalTokens"].as_u64() {
+            out.push(Effect::Context { used, window: usage["modelContextWindow"].as_u64() });
+        }
+        out.push(spent(tokens(last, &["inputTokens"], "outputTokens")));
+    }
+
     /// A resumed thread says again what it had spent before.
     fn is_replay(&self) -> bool {
         self.untaken.front().is_some_and(|(_, delivery)| *delivery == Delivery::Prompt)
@@ -201,9 +205,9 @@ impl Codex {
         if item["type"] == "userMessage"
             && let Some(index) =
                 self.untaken.iter().position(|(letter, _)| item["clientId"] == letter.id)
-            && let Some((Letter { id, text }, delivery)) = self.untaken.remove(index)
+            && let Some((letter, delivery)) = self.untaken.remove(index)
         {
-            out.push(Effect::Event(RunEvent::Message { id, text, delivery }));
+            out.push(taken(letter, delivery));
         }
         if item["type"] == "fileChange" {
             self.changes.insert(word(&item["id"]).to_owned(), item["changes"].clone());
@@ -215,7 +219,7 @@ impl Codex {
         self.changes.remove(word(&item["id"]));
         if item["type"] == "agentMessage" {
             self.last_words = word(&item["text"]).to_owned();
-            out.push(Effect::Event(RunEvent::Text { text: self.last_words.clone() }));
+            out.push(said(&self.last_words));
         } else if self.requests.tool_use(item).is_some() {
             let ok = item["status"] != "failed" && item["status"] != "declined";
             out.push(tool_result(
@@ -228,6 +232,7 @@ impl Codex {
     fn turn_completed(&mut self, turn: &Value, out: &mut Vec<Effect>) {
         let (error, message) = (&turn["error"]["codexErrorInfo"], word(&turn["error"]["message"]));
         let end = match (word(&turn["status"]), word(error)) {
+            // Messages that came too late for this turn begin another.
             ("completed", _)
                 if self.untaken.iter().any(|(_, it)| *it == Delivery::Steer)
                     || !self.unsent.is_empty() =>
@@ -288,24 +293,17 @@ impl Adapter for Codex {
                     self.notification(method, params, out)
                 }
                 Some(Incoming::Request { id, method, params }) => {
-                    self.requests.open(
-                        id,
-                        method,
-                        params,
-                        self.changes.get(word(&params["itemId"])),
-                        out,
-                    );
+                    let changes = self.changes.get(word(&params["itemId"]));
+                    self.requests.open(id, method, params, changes, out);
                 }
                 None => {}
             }
         }
     }
 
-    /// Its refusal has no room for a reason, so that follows as a message.
     fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
         if let Verdict::Deny { note: Some(note) } = &verdict {
-            let text = crate::permissions::refusal(Some(note));
-            self.unsent.push_back(Letter { id: format!("note-{request}"), text });
+            self.unsent.push_back(reason(request, note));
             self.send(out);
         }
         self.requests.answer(request, verdict, out);

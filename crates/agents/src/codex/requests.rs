@@ -7,8 +7,9 @@ use inspan_core::allow::ToolUse;
 use inspan_core::{Mode, Request, RunEvent, Verdict};
 use serde_json::{Value, json};
 
+use crate::json::{items, word};
 use crate::permissions::{Permissions, ask, settled};
-use crate::{Effect, items, rpc, word};
+use crate::{Effect, rpc};
 
 pub(super) struct Requests {
     pub(super) permissions: Permissions,

@@ -4,17 +4,21 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
 
 use inspan_core::allow::ToolUse;
-use inspan_core::{Delivery, RunEvent, TurnEnd, Usage, Verdict, to_micros};
+use inspan_core::{Delivery, TurnEnd, Usage, Verdict, to_micros};
 use inspan_protocol::host::{Letter, Session};
 use serde_json::{Value, json};
 
 use crate::decode::Frames;
-use crate::permissions::{self, Deed, Permissions, ask, settled};
-use crate::{
-    Adapter, Effect, as_text, end_turn, finished, items, notice, provider, texts, tool_call,
-    tool_result, word, write,
+use crate::effect::{
+    conversation, end_turn, finished, model, notice, said, spent, taken, tool_call, tool_result,
+    write,
 };
+use crate::json::{items, texts, tokens, word};
+use crate::letters::as_text;
+use crate::permissions::{self, Deed, Permissions, ask, settled};
+use crate::{Adapter, Effect, provider};
 
+/// The id of the request for its state at the start.
 const STATE: &str = "inspan-state";
 /// `agent_end` comes after every failed attempt too. Whatever says that pi will go on comes before
 /// the answer to a command that is sent on seeing it.
@@ -32,6 +36,7 @@ pub(crate) struct Pi {
     unsent: VecDeque<Letter>,
     untaken: VecDeque<(Letter, Delivery)>,
     open: BTreeSet<String>,
+    /// How the turn ends, if the last reply proves to be its last.
     end: TurnEnd,
 }
 
@@ -41,6 +46,7 @@ enum Activity {
     Idle,
     Prompted,
     Working,
+    /// It seems to be done, and the probe is under way.
     Pausing,
     Over,
 }
@@ -121,7 +127,7 @@ impl Pi {
             }
             STATE => {
                 self.file = frame["data"]["sessionFile"].as_str().map(str::to_owned);
-                out.extend(crate::model(&frame["data"]["model"]["id"]));
+                out.extend(model(&frame["data"]["model"]["id"]));
                 self.window = frame["data"]["model"]["contextWindow"].as_u64();
                 self.activity = Activity::Idle;
                 self.send(out);
@@ -147,34 +153,24 @@ impl Pi {
     fn message(&mut self, message: &Value, out: &mut Vec<Effect>) {
         let text = texts(&message["content"]);
         if message["role"] == "user" {
-            let taken = self.untaken.pop_front_if(|(letter, _)| as_text(&letter.text) == text);
-            out.extend(taken.map(|(Letter { id, text }, delivery)| {
-                Effect::Event(RunEvent::Message { id, text, delivery })
-            }));
+            let echoed = self.untaken.pop_front_if(|(letter, _)| as_text(&letter.text) == text);
+            out.extend(echoed.map(|(letter, delivery)| taken(letter, delivery)));
         } else if message["role"] == "assistant" {
             // It writes the file with the first reply.
-            out.extend(self.file.take().map(|id| Effect::Event(RunEvent::Conversation { id })));
+            out.extend(self.file.take().map(conversation));
             self.end = match word(&message["stopReason"]) {
                 "error" => provider::classify(None, word(&message["errorMessage"]), None),
                 "aborted" => TurnEnd::Interrupted,
                 _ => finished(&text),
             };
-            out.extend((!text.is_empty()).then_some(Effect::Event(RunEvent::Text { text })));
+            out.extend((!text.is_empty()).then(|| said(text)));
             let usage = &message["usage"];
             let used = usage["totalTokens"].as_u64();
             out.extend(used.map(|used| Effect::Context { used, window: self.window }));
-            out.push(Effect::Event(RunEvent::Usage(Usage {
-                input_tokens: ["input", "cacheRead", "cacheWrite"]
-                    .iter()
-                    .filter_map(|it| usage[it].as_u64())
-                    .reduce(u64::saturating_add),
-                output_tokens: usage["output"].as_u64(),
-                // A model whose prices it does not know costs it nothing, which is not free.
-                cost_micro_usd: usage["cost"]["total"]
-                    .as_f64()
-                    .filter(|it| *it > 0.0)
-                    .map(to_micros),
-            })));
+            // A model whose prices it does not know costs it nothing, which is not free.
+            let cost = usage["cost"]["total"].as_f64().filter(|it| *it > 0.0);
+            let tokens = tokens(usage, &["input", "cacheRead", "cacheWrite"], "output");
+            out.push(spent(Usage { cost_micro_usd: cost.map(to_micros), ..tokens }));
         }
     }
 
@@ -203,8 +199,8 @@ impl Pi {
             ));
         };
         self.open.insert(id.to_owned());
-        let (input, (wish, deed)) =
-            (&call["input"], self.describe(word(&call["toolName"]), &call["input"]));
+        let input = &call["input"];
+        let (wish, deed) = self.describe(word(&call["toolName"]), input);
         match self.permissions.verdict(&wish, &deed) {
             Some(verdict) => self.answer(id, verdict, out),
             None => {
