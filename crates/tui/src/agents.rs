@@ -6,9 +6,9 @@ use inspan_protocol::api::Report;
 use inspan_protocol::board::Capacity;
 use ratatui::layout::Rect;
 
-use crate::app::{HELP, Next, Screen};
 use crate::canvas::{Canvas, Line, fit, rule};
-use crate::key::{Hint, Key};
+use crate::key::{HELP, Hint, Key};
+use crate::screen::{Next, Screen};
 use crate::{Data, Want};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -4,108 +4,24 @@ use std::path::PathBuf;
 
 use inspan_board::Tone;
 use inspan_core::{Refusal, TaskId};
-use inspan_protocol::api::Action;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{Event, KeyEventKind, MouseButton, MouseEventKind};
 use ratatui::layout::{Margin, Rect};
-use ratatui::style::{Color, Style};
+use ratatui::style::Color;
 
 use crate::agents::Agents;
-use crate::canvas::{Canvas, Line, Target, bottom, flow, wrap};
+use crate::canvas::{Canvas, Line, Target, bottom, flow, highlight, wrap};
 use crate::form::Form;
 use crate::help::Help;
 use crate::home::Home;
-use crate::key::{Hint, Key, turned};
-use crate::prompt::{Confirm, Prompt};
+use crate::key::{HELP, Hint, Key, turned};
 use crate::schedules::Schedules;
-use crate::{Data, Effect, Request, Want};
+use crate::screen::{Next, Screen};
+use crate::{Data, Effect, Want};
 
 const PAGES: [&str; 3] = ["Board", "Schedules", "Agents"];
-
-/// A screen, or something that lies over one.
-pub(crate) trait Screen {
-    fn key(&mut self, key: Key) -> Next;
-    fn draw(&mut self, canvas: &mut Canvas, area: Rect);
-    /// The most useful first.
-    fn hints(&self) -> Vec<Hint>;
-
-    fn wants(&self) -> Vec<Want> {
-        Vec::new()
-    }
-
-    fn take(&mut self, _: Data) {}
-
-    fn click(&mut self, _: Target) -> Next {
-        Next::Stay
-    }
-
-    /// Whether a field has taken the event as text. It is offered to `key` if not.
-    fn typed(&mut self, _: &Event) -> bool {
-        false
-    }
-
-    /// What was written in a prompt that this screen opened with [`Next::Write`].
-    fn written(&mut self, _: String) -> Next {
-        Next::Stay
-    }
-
-    /// Its request has been granted, and was about this task.
-    fn granted(&mut self, _: Option<TaskId>) -> Next {
-        Next::Stay
-    }
-
-    /// Whether it covers only part of the screen under it.
-    fn is_overlay(&self) -> bool {
-        false
-    }
-}
-
-/// What a screen makes of a key.
-pub(crate) enum Next {
-    Stay,
-    /// The key means nothing to it.
-    Pass,
-    Do(Effect),
-    Open(Box<dyn Screen>),
-    Close,
-    Replace(Box<dyn Screen>),
-    /// Closes, and gives the text to the screen under it.
-    Write(String),
-    NewTask,
-    Say(String),
-}
-
-impl Next {
-    pub(crate) fn request(request: Request) -> Self {
-        Self::Do(Effect::Request(Box::new(request)))
-    }
-
-    pub(crate) fn act(action: Action) -> Self {
-        Self::request(Request::Act(action))
-    }
-
-    pub(crate) fn open(screen: impl Screen + 'static) -> Self {
-        Self::Open(Box::new(screen))
-    }
-
-    pub(crate) fn confirm(question: String, request: Request) -> Self {
-        Self::open(Confirm::new(question, Some(request)))
-    }
-
-    /// Asks for words, and makes a request of them.
-    pub(crate) fn prompt(
-        title: String,
-        action: impl Fn(String) -> Option<Action> + 'static,
-    ) -> Self {
-        Self::open(Prompt::new(title, "", move |text| action(text).map_or(Next::Stay, Next::act)))
-    }
-
-    pub(crate) fn or_else(self, other: impl FnOnce() -> Self) -> Self {
-        if matches!(self, Self::Pass) { other() } else { self }
-    }
-}
 
 pub struct App {
     pages: [Box<dyn Screen>; 3],
@@ -269,8 +185,8 @@ impl App {
 
     pub fn draw(&mut self, buffer: &mut Buffer, now: Timestamp) {
         let mut area = buffer.area.inner(Margin::new(1, 0));
-        let (width, header, footer) =
-            (area.width.into(), self.header(area.width.into()), self.footer(area.width.into()));
+        let width = usize::from(area.width);
+        let (header, footer) = (self.header(width), self.footer(width));
         let (base, zone) = (self.base(), self.zone.clone());
         let mut canvas = Canvas { buffer, targets: Vec::new(), now, zone: &zone };
         canvas.stack(&mut area, [header, Line::default()]);
@@ -289,19 +205,17 @@ impl App {
         }
         canvas.lines(footer_area, [footer]);
         self.targets = canvas.targets;
-        for cell in buffer.content.iter_mut().filter(|_| !self.has_colour) {
-            cell.set_fg(Color::Reset).set_bg(Color::Reset);
+        if !self.has_colour {
+            for cell in &mut buffer.content {
+                cell.set_fg(Color::Reset).set_bg(Color::Reset);
+            }
         }
     }
 
     fn header(&self, width: usize) -> Line {
         let mut line = Line::of(Tone::Strong, "inspan ");
         for (page, name) in PAGES.iter().enumerate() {
-            let style = if page == self.page && self.base().is_none() {
-                Style::new().reversed()
-            } else {
-                Style::new()
-            };
+            let style = highlight(page == self.page && self.base().is_none());
             line = line
                 .add(Tone::Plain, " ")
                 .styled(style, format!(" {name} "))
@@ -325,11 +239,9 @@ impl App {
                 .link(2, Target::Key(key))
         };
         let mut hints = self.topmost().hints();
-        let help = hints.pop_if(|hint| hint.0 == Key::Char('?')).map(button).unwrap_or_default();
+        let help = hints.pop_if(|hint| *hint == HELP).map(button).unwrap_or_default();
         let room = width.saturating_sub(help.width() + 2);
         let keys = flow(hints.into_iter().map(button), "  ", room).into_iter().next();
         keys.unwrap_or_default().spread(help, width)
     }
 }
-
-pub(crate) const HELP: Hint = (Key::Char('?'), "?", "help");

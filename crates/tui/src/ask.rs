@@ -6,9 +6,9 @@ use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 
 use crate::Request;
-use crate::app::Next;
 use crate::canvas::{Line, flow, wrap};
 use crate::key::Key;
+use crate::screen::Next;
 
 /// The question, the evidence and the choices, in `height` lines if the evidence can be cut to fit.
 /// `rest` then says where all of it is.
@@ -27,10 +27,8 @@ pub(crate) fn lines(ask: &AskView, width: usize, height: usize, rest: &str) -> V
         ask.takes_text.then(|| Line::default().button(Key::Char('t'), "[t]", "Your own answer")),
     ];
     let buttons = flow(more.into_iter().flatten().chain(buttons), "  ", width);
-    let (mut evidence, room) = (
-        evidence(ask, width.saturating_sub(2)),
-        height.saturating_sub(lines.len() + buttons.len()).max(1),
-    );
+    let mut evidence = evidence(ask, width.saturating_sub(2));
+    let room = height.saturating_sub(lines.len() + buttons.len()).max(1);
     if evidence.len() > room {
         let cut = evidence.drain(room - 1..).count();
         evidence.push(Line::of(

@@ -13,7 +13,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Span;
-use ratatui::widgets::Widget;
+use ratatui::widgets::{Block, BorderType, Clear, Padding, Widget};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::key::Key;
@@ -57,6 +57,11 @@ pub(crate) fn style(tone: Tone) -> Style {
         Tone::Attention => Style::new().magenta().bold(),
         Tone::Active => Style::new().cyan(),
     }
+}
+
+/// For the current one of several tabs or options, and for a cursor.
+pub(crate) fn highlight(is_current: bool) -> Style {
+    if is_current { Style::new().reversed() } else { Style::new() }
 }
 
 impl Line {
@@ -242,6 +247,19 @@ impl Canvas<'_> {
         }
         *offset = (*offset).min(lines.len().saturating_sub(height));
         self.lines(area, lines.into_iter().skip(*offset));
+    }
+
+    /// Draws a box, and returns its inside.
+    pub(crate) fn boxed(&mut self, area: Rect, title: &str, tone: Tone) -> Rect {
+        let title = fit(title, usize::from(area.width).saturating_sub(6));
+        let title =
+            if title.trim().is_empty() { String::new() } else { format!(" {} ", title.trim_end()) };
+        let block = Block::bordered().border_type(BorderType::Rounded).border_style(style(tone));
+        let block = block.title(title).padding(Padding::horizontal(1));
+        let inside = block.inner(area);
+        Clear.render(area, self.buffer);
+        block.render(area, self.buffer);
+        inside.intersection(area)
     }
 
     /// What stands in for a list that has nothing in it.

@@ -3,10 +3,9 @@
 use inspan_board::Tone;
 use ratatui::layout::Rect;
 
-use crate::app::{Next, Screen};
 use crate::canvas::{Canvas, Line, fit};
 use crate::key::{Hint, Key};
-use crate::prompt::boxed;
+use crate::screen::{Next, Screen};
 
 /// A line with no key is a heading.
 const COLUMNS: [[(&str, &str); 18]; 2] = [
@@ -69,7 +68,7 @@ impl Screen for Help {
             "" => Line::of(Tone::Active, fit(what, 39)),
             _ => Line::of(Tone::Strong, fit(keys, 8)).add(Tone::Plain, fit(what, 31)),
         };
-        let inside = boxed(canvas, area, "Keys", Tone::Active);
+        let inside = canvas.boxed(area, "Keys", Tone::Active);
         let lines = COLUMNS[0]
             .into_iter()
             .zip(COLUMNS[1])

@@ -24,6 +24,9 @@ pub(crate) enum Key {
 /// A key, what to call it, and what it does.
 pub(crate) type Hint = (Key, &'static str, &'static str);
 
+/// The footer keeps room for it, if it is the last of a screen's hints.
+pub(crate) const HELP: Hint = (Key::Char('?'), "?", "help");
+
 impl Key {
     pub(crate) fn of(event: KeyEvent) -> Self {
         match event.code {

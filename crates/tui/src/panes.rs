@@ -1,16 +1,17 @@
 //! The tabs of a task's page that only show what they are given.
 
-use inspan_board::Tone;
-use inspan_core::{Finding, TaskId, text};
+use inspan_board::{Tone, happening, is_implied};
+use inspan_core::{Event, Finding, TaskId, text};
 use inspan_protocol::host::{Cells, Colour, Stretch};
 use inspan_protocol::view::TaskView;
+use jiff::tz::TimeZone;
 use ratatui::style::{Color, Modifier, Style};
 
 use crate::ask;
 use crate::canvas::{Line, fit, wrap};
 
 /// With the label before the first, in a column of `width`.
-pub(crate) fn labelled(label: &str, width: usize, lines: Vec<Line>) -> Vec<Line> {
+fn labelled(label: &str, width: usize, lines: Vec<Line>) -> Vec<Line> {
     let labels = [label].into_iter().chain(std::iter::repeat(""));
     labels
         .zip(lines)
@@ -36,6 +37,15 @@ pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
         ))
     };
     all.into_iter().flat_map(finding).collect()
+}
+
+pub(crate) fn timeline(events: &[Event], zone: &TimeZone, width: usize) -> Vec<Line> {
+    let event = |event: &Event| {
+        let time = zone.to_datetime(event.at).strftime("%d %b %H:%M:%S").to_string();
+        let (tone, said) = happening(&event.what);
+        labelled(&time, 17, wrap(tone, &said, width.saturating_sub(17)))
+    };
+    events.iter().rev().filter(|event| !is_implied(&event.what)).flat_map(event).collect()
 }
 
 pub(crate) fn details(task: &TaskView, width: usize) -> Vec<Line> {

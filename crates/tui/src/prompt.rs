@@ -1,88 +1,15 @@
 //! The boxes that ask for words, or for a yes.
 
 use inspan_board::Tone;
-use inspan_core::{TaskId, text};
-use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
+use inspan_core::TaskId;
+use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
-use ratatui::widgets::{Block, BorderType, Clear, Widget};
-use ratatui_textarea::{TextArea, WrapMode};
 
 use crate::Request;
-use crate::app::{Next, Screen};
-use crate::canvas::{Canvas, bottom, fit, style, wrap};
+use crate::canvas::{Canvas, bottom, wrap};
+use crate::field::Field;
 use crate::key::{Hint, Key};
-
-/// Somewhere to type.
-pub(crate) struct Field {
-    area: TextArea<'static>,
-    has_lines: bool,
-}
-
-impl Field {
-    pub(crate) fn new(words: &str, placeholder: &str, has_lines: bool) -> Self {
-        let mut area = TextArea::default();
-        area.set_cursor_line_style(Style::new());
-        area.set_placeholder_text(placeholder);
-        area.set_placeholder_style(style(Tone::Dim));
-        area.set_wrap_mode(if has_lines { WrapMode::WordOrGlyph } else { WrapMode::None });
-        area.insert_str(text::printable(words));
-        Self { area, has_lines }
-    }
-
-    pub(crate) fn text(&self) -> String {
-        self.area.lines().join("\n")
-    }
-
-    /// Whether it has taken the event. Enter, Tab, Esc and the keys in `spared` are for its owner.
-    pub(crate) fn typed(&mut self, event: &Event, spared: &[Key]) -> bool {
-        match event {
-            Event::Paste(words) => {
-                let words = text::printable(&words.replace("\r\n", "\n").replace('\r', "\n"));
-                self.area.insert_str(if self.has_lines { words } else { words.replace('\n', " ") });
-            }
-            Event::Key(key) => match Key::of(*key) {
-                _ if key.code == KeyCode::Enter && key.modifiers.contains(KeyModifiers::ALT) => {
-                    self.break_line()
-                }
-                Key::Ctrl('j' | 'm') => self.break_line(),
-                // As in a shell. The text area would take it for "undo".
-                Key::Ctrl('u') => _ = self.area.delete_line_by_head(),
-                Key::Enter | Key::Tab | Key::BackTab | Key::Esc => return false,
-                own if spared.contains(&own) => return false,
-                _ => _ = self.area.input(*key),
-            },
-            _ => return false,
-        }
-        true
-    }
-
-    pub(crate) fn break_line(&mut self) {
-        if self.has_lines {
-            self.area.insert_newline();
-        }
-    }
-
-    pub(crate) fn draw(&mut self, canvas: &mut Canvas, area: Rect, has_focus: bool) {
-        self.area.set_cursor_style(if has_focus { Style::new().reversed() } else { Style::new() });
-        if area.width > 1 && area.height > 0 {
-            self.area.render(area, canvas.buffer);
-        }
-    }
-}
-
-/// Draws a box, and returns its inside.
-pub(crate) fn boxed(canvas: &mut Canvas, area: Rect, title: &str, tone: Tone) -> Rect {
-    let title = fit(title, usize::from(area.width).saturating_sub(6));
-    let title =
-        if title.trim().is_empty() { String::new() } else { format!(" {} ", title.trim_end()) };
-    let block = Block::bordered().border_type(BorderType::Rounded).border_style(style(tone));
-    let block = block.title(title).padding(ratatui::widgets::Padding::horizontal(1));
-    let inside = block.inner(area);
-    Clear.render(area, canvas.buffer);
-    block.render(area, canvas.buffer);
-    inside.intersection(area)
-}
+use crate::screen::{Next, Screen};
 
 pub(crate) struct Prompt {
     title: String,
@@ -116,7 +43,7 @@ impl Screen for Prompt {
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let rows =
             wrap(Tone::Plain, &self.field.text(), usize::from(area.width).saturating_sub(5)).len();
-        let inside = boxed(canvas, bottom(&mut area, rows.min(8) + 2), &self.title, Tone::Active);
+        let inside = canvas.boxed(bottom(&mut area, rows.min(8) + 2), &self.title, Tone::Active);
         self.field.draw(canvas, inside, true);
     }
 
@@ -162,7 +89,7 @@ impl Screen for Confirm {
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let lines = wrap(Tone::Strong, &self.question, usize::from(area.width).saturating_sub(4));
-        let inside = boxed(canvas, bottom(&mut area, lines.len() + 2), "", Tone::Attention);
+        let inside = canvas.boxed(bottom(&mut area, lines.len() + 2), "", Tone::Attention);
         canvas.lines(inside, lines);
     }
 

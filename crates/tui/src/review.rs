@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use inspan_board::{Patch, RowKind, Token, TokenKind, Tone};
-use inspan_core::{CommitId, text};
+use inspan_core::{CommitId, Remark, text};
 use inspan_protocol::api::{Action, Comment, Diff};
 use inspan_protocol::view::TaskView;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use crate::Request;
-use crate::app::Next;
 use crate::canvas::{Canvas, Line, Target, bottom, fit, left, rule, style, wrap};
 use crate::key::{Hint, Key, moved};
 use crate::prompt::Prompt;
+use crate::screen::Next;
 
 /// Rows are highlighted this many at a time, as they come into view.
 const CHUNK: usize = 100;
@@ -24,8 +24,10 @@ const CHUNK: usize = 100;
 pub(crate) struct Review {
     diff: Option<Diff>,
     patch: Patch,
+    /// Of each row of a chunk, by the chunk's first row.
     tokens: BTreeMap<usize, Vec<Vec<Token>>>,
     cursor: usize,
+    /// The row at the top of the screen.
     first: usize,
     /// By their rows.
     comments: BTreeMap<usize, String>,
@@ -172,6 +174,7 @@ impl Review {
             self.draw_files(canvas, left(&mut area, 30));
         }
         let (width, height) = (usize::from(area.width), usize::from(area.height));
+        // Scrolls as little as it must to show the cursor's row, though rows differ in height.
         let mut room = height;
         self.first = self.first.min(self.cursor);
         for row in (self.first..=self.cursor).rev() {
@@ -281,18 +284,7 @@ impl Review {
                     .collect()
             }
         };
-        let is_here = |remark: &inspan_core::Remark| {
-            remark.file.as_ref() == Some(&file.path)
-                && remark.line == row.new
-                && (row.new.is_some() || row.kind == RowKind::File)
-        };
-        let findings = task
-            .findings
-            .iter()
-            .filter(|it| !it.resolved && it.heads == self.heads() && is_here(&it.remark));
-        let findings = findings
-            .map(|it| format!("{}: {}", it.step.as_deref().unwrap_or("you"), it.remark.title));
-        for said in findings.chain(self.comments.get(&index).map(|words| format!("you: {words}"))) {
+        for said in self.remarks(task, index) {
             let note = wrap(Tone::Attention, &said, room.saturating_sub(2));
             lines.extend(
                 note.into_iter().map(|line| Line::of(Tone::Attention, "        ┃ ").then(line)),
@@ -302,6 +294,22 @@ impl Review {
             .into_iter()
             .map(|line| line.marked(index == self.cursor).target(Target::Item(index)))
             .collect()
+    }
+
+    /// The open findings on a row, and the comment on it that is yet to be sent.
+    fn remarks(&self, task: &TaskView, index: usize) -> Vec<String> {
+        let row = &self.patch.rows[index];
+        let is_here = |remark: &Remark| {
+            remark.file.as_deref() == Some(self.patch.path(row))
+                && remark.line == row.new
+                && (row.new.is_some() || row.kind == RowKind::File)
+        };
+        let findings = task
+            .findings
+            .iter()
+            .filter(|it| !it.resolved && it.heads == self.heads() && is_here(&it.remark))
+            .map(|it| format!("{}: {}", it.step.as_deref().unwrap_or("you"), it.remark.title));
+        findings.chain(self.comments.get(&index).map(|words| format!("you: {words}"))).collect()
     }
 }
 

@@ -6,9 +6,9 @@ use inspan_protocol::api::ScheduleVerb;
 use inspan_protocol::view::ScheduleView;
 use ratatui::layout::Rect;
 
-use crate::app::{HELP, Next, Screen};
 use crate::canvas::{Canvas, Line, Target, fit};
-use crate::key::{Hint, Key, moved};
+use crate::key::{HELP, Hint, Key, moved};
+use crate::screen::{Next, Screen};
 use crate::task::TaskPage;
 use crate::{Data, Request, Want};
 
@@ -78,9 +78,7 @@ impl Screen for Schedules {
                 format!("Remove schedule {}? The tasks that it added stay.", schedule.id),
                 request(ScheduleVerb::Remove),
             ),
-            Key::Enter => {
-                schedule.last_task.map_or(Next::Stay, |id| Next::open(TaskPage::new(id, false)))
-            }
+            Key::Enter => schedule.last_task.map_or(Next::Stay, |id| Next::open(TaskPage::new(id))),
             _ if let Some(by) = key.motion() => {
                 self.click(Target::Item(moved(self.place(), by, self.all().len())))
             }

@@ -1,18 +1,17 @@
 //! A task's page.
 
-use inspan_board::{Tone, happening, is_draft, is_implied, standing};
+use inspan_board::{Tone, is_draft, standing};
 use inspan_core::{Event, RunId, State, TaskId, text};
 use inspan_protocol::host::Cells;
-use inspan_protocol::view::{AskView, RunView, TaskView};
+use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
 use ratatui::layout::Rect;
-use ratatui::style::Style;
 
-use crate::app::{HELP, Next, Screen};
-use crate::canvas::{Canvas, Line, Target, bottom, fit, flow, rule, wrap};
-use crate::key::{Hint, Key, moved, turned};
-use crate::panes::{details, findings, labelled, terminal};
-use crate::prompt::{Confirm, boxed};
+use crate::canvas::{Canvas, Line, Target, bottom, fit, flow, highlight, rule, wrap};
+use crate::key::{HELP, Hint, Key, moved, turned};
+use crate::panes::{details, findings, terminal, timeline};
+use crate::prompt::Confirm;
 use crate::review::Review;
+use crate::screen::{Next, Screen};
 use crate::transcript::Transcript;
 use crate::{Data, Want, ask, verbs};
 
@@ -45,11 +44,11 @@ pub(crate) struct TaskPage {
 }
 
 impl TaskPage {
-    pub(crate) fn new(id: TaskId, reviews: bool) -> Self {
+    pub(crate) fn new(id: TaskId) -> Self {
         Self {
             id,
             task: None,
-            tab: if reviews { Tab::Changes } else { Tab::Conversation },
+            tab: Tab::Conversation,
             visit: 0,
             offset: 0,
             transcript: Transcript::default(),
@@ -59,6 +58,10 @@ impl TaskPage {
             run: None,
             is_leaving: false,
         }
+    }
+
+    pub(crate) fn at_changes(id: TaskId) -> Self {
+        Self { tab: Tab::Changes, ..Self::new(id) }
     }
 
     fn tabs(&self) -> Vec<Tab> {
@@ -80,6 +83,7 @@ impl TaskPage {
         self.visit += u32::from(tab != Tab::Changes || !self.review.has_comments());
     }
 
+    /// The runs of checks, and of other scripts.
     fn checks(&self) -> Vec<&RunView> {
         self.task.iter().flat_map(|task| &task.runs).filter(|run| run.agent.is_none()).collect()
     }
@@ -96,30 +100,8 @@ impl TaskPage {
 
     fn heading(&self, canvas: &Canvas, task: &TaskView, area: Rect) -> Vec<Line> {
         let (row, width) = (&task.row, usize::from(area.width));
-        let state =
-            if is_draft(row) { "draft".to_owned() } else { row.state.as_str().replace('_', " ") };
-        let cost = row
-            .usage
-            .cost_usd
-            .map(|cost| format!(" · {}", text::dollars(cost)))
-            .unwrap_or_default();
-        let facts = Line::of(Tone::of(row.state), state).add(
-            Tone::Dim,
-            format!(" {} · {}{cost}", canvas.age(row.since), inspan_board::agent_at(row)),
-        );
-        let title =
-            fit(&format!("{} {}", row.id, row.title), width.saturating_sub(facts.width() + 2));
-        let mut lines = vec![Line::of(Tone::Strong, title).spread(facts, width)];
-        let current = task.steps.iter().position(|step| Some(&step.name) == row.step.as_ref());
-        let passed = if row.state == State::Done { task.steps.len() } else { current.unwrap_or(0) };
-        let steps = task.steps.iter().enumerate().map(|(index, step)| match index {
-            _ if index < passed => Line::of(Tone::Good, "✓ ").add(Tone::Dim, &step.name),
-            _ if Some(index) == current => {
-                Line::of(Tone::of(row.state), "● ").add(Tone::Strong, &step.name)
-            }
-            _ => Line::of(Tone::Dim, format!("○ {}", step.name)),
-        });
-        lines.extend(flow(steps, " ─ ", width).into_iter().take(2));
+        let mut lines = vec![title(canvas, row, width)];
+        lines.extend(steps(task, width).into_iter().take(2));
         match (self.ask().filter(|_| self.tab != Tab::Details), standing(row)) {
             (Some(it), _) => {
                 let body = ask::lines(
@@ -139,7 +121,7 @@ impl TaskPage {
             (None, _) => {}
         }
         let tabs = self.tabs().into_iter().enumerate().map(|(index, tab)| {
-            let style = if tab == self.tab { Style::new().reversed() } else { Style::new() };
+            let style = highlight(tab == self.tab);
             Line::default().styled(style, format!(" {tab:?} ")).link(1, Target::Tab(index))
         });
         lines.extend([Line::default(), rule(tabs.fold(Line::default(), Line::then), width)]);
@@ -163,22 +145,33 @@ impl TaskPage {
         canvas.stack(&mut area, [heading]);
         self.transcript.draw(canvas, area);
     }
+}
 
-    fn timeline(&self, canvas: &Canvas, width: usize) -> Vec<Line> {
-        let event = |event: &Event| {
-            let (time, (tone, said)) = (
-                canvas.zone.to_datetime(event.at).strftime("%d %b %H:%M:%S").to_string(),
-                happening(&event.what),
-            );
-            labelled(&time, 17, wrap(tone, &said, width.saturating_sub(17)))
-        };
-        self.timeline
-            .iter()
-            .rev()
-            .filter(|event| !is_implied(&event.what))
-            .flat_map(event)
-            .collect()
-    }
+fn title(canvas: &Canvas, row: &TaskRow, width: usize) -> Line {
+    let state =
+        if is_draft(row) { "draft".to_owned() } else { row.state.as_str().replace('_', " ") };
+    let cost =
+        row.usage.cost_usd.map(|cost| format!(" · {}", text::dollars(cost))).unwrap_or_default();
+    let facts = Line::of(Tone::of(row.state), state).add(
+        Tone::Dim,
+        format!(" {} · {}{cost}", canvas.age(row.since), inspan_board::agent_at(row)),
+    );
+    let title = fit(&format!("{} {}", row.id, row.title), width.saturating_sub(facts.width() + 2));
+    Line::of(Tone::Strong, title).spread(facts, width)
+}
+
+fn steps(task: &TaskView, width: usize) -> Vec<Line> {
+    let row = &task.row;
+    let current = task.steps.iter().position(|step| Some(&step.name) == row.step.as_ref());
+    let passed = if row.state == State::Done { task.steps.len() } else { current.unwrap_or(0) };
+    let steps = task.steps.iter().enumerate().map(|(index, step)| match index {
+        _ if index < passed => Line::of(Tone::Good, "✓ ").add(Tone::Dim, &step.name),
+        _ if Some(index) == current => {
+            Line::of(Tone::of(row.state), "● ").add(Tone::Strong, &step.name)
+        }
+        _ => Line::of(Tone::Dim, format!("○ {}", step.name)),
+    });
+    flow(steps, " ─ ", width)
 }
 
 impl Screen for TaskPage {
@@ -197,6 +190,7 @@ impl Screen for TaskPage {
     fn take(&mut self, data: Data) {
         match data {
             Data::Task(task) => {
+                // A log is read anew for another check, or for a task that has been reopened.
                 let (check, was_over) =
                     (self.check(), self.task.as_ref().is_some_and(|it| it.settled));
                 let is_reopened = was_over && !task.settled && self.tab == Tab::Conversation;
@@ -225,13 +219,8 @@ impl Screen for TaskPage {
                 ));
             }
             _ if let Some(by) = key.turn() => {
-                self.show(
-                    tabs[turned(
-                        tabs.iter().position(|tab| *tab == self.tab).unwrap_or(0),
-                        by,
-                        tabs.len(),
-                    )],
-                );
+                let place = tabs.iter().position(|tab| *tab == self.tab).unwrap_or(0);
+                self.show(tabs[turned(place, by, tabs.len())]);
             }
             (Key::Char('d'), _) => self.show(Tab::Changes),
             // Even before the task has been read, or the message would be taken for commands.
@@ -301,7 +290,7 @@ impl Screen for TaskPage {
         let lines = match self.tab {
             Tab::Conversation => {
                 if !task.row.state.is_final() && area.height > 9 {
-                    let inside = boxed(canvas, bottom(&mut area, 3), "", Tone::Dim);
+                    let inside = canvas.boxed(bottom(&mut area, 3), "", Tone::Dim);
                     let invitation =
                         Line::of(Tone::Strong, "m").add(Tone::Dim, " writes to the agent");
                     canvas.lines(inside, [invitation.target(Target::Key(Key::Char('m')))]);
@@ -320,7 +309,7 @@ impl Screen for TaskPage {
             Tab::Changes => return self.review.draw(canvas, area, &task),
             Tab::Checks => return self.draw_checks(canvas, area),
             Tab::Findings => findings(&task, width),
-            Tab::Timeline => self.timeline(canvas, width),
+            Tab::Timeline => timeline(&self.timeline, canvas.zone, width),
             Tab::Details => details(&task, width),
         };
         canvas.scrolled(area, lines, None, &mut self.offset);

@@ -5,9 +5,9 @@ use inspan_core::TaskId;
 use inspan_protocol::api::Action;
 use inspan_protocol::view::TaskRow;
 
-use crate::app::Next;
 use crate::form::Form;
 use crate::key::{Hint, Key};
+use crate::screen::Next;
 use crate::{Effect, Program, Request};
 
 const PROGRAMS: [(Hint, Program); 4] = [

@@ -1,8 +1,10 @@
 //! A new task or schedule, or a draft that is being edited.
 
+mod choices;
+
 use std::path::PathBuf;
 
-use inspan_board::{Tone, repo_name};
+use inspan_board::Tone;
 use inspan_core::{CheckFlag, TaskId};
 use inspan_protocol::api::{ScheduleRequest, TaskRequest};
 use inspan_protocol::board::Catalog;
@@ -10,12 +12,13 @@ use inspan_protocol::view::TaskView;
 use jiff::tz::TimeZone;
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
 
-use crate::app::{Next, Screen};
+use self::choices::{Repos, strip};
 use crate::canvas::{Canvas, Line, Target, fit, left, top};
+use crate::field::Field;
 use crate::key::{Hint, Key, moved, turned};
-use crate::prompt::{Confirm, Field, boxed};
+use crate::prompt::Confirm;
+use crate::screen::{Next, Screen};
 use crate::task::TaskPage;
 use crate::{Data, Request, Want};
 
@@ -45,16 +48,14 @@ const PARTS: [(Part, &str); 9] = [
 ];
 
 pub(crate) struct Form {
-    /// The task, and once that has been read, its prompt and check as they were first shown.
-    edits: Option<(TaskId, Option<[String; 2]>)>,
+    edits: Option<TaskId>,
+    /// Its prompt and check as they were first shown, once it has been read.
+    original: Option<[String; 2]>,
     zone: Option<String>,
     catalog: Catalog,
     focus: usize,
     prompt: Field,
-    /// In the order in which they were ticked.
-    chosen: Vec<PathBuf>,
-    /// Those that are offered, and which of them the cursor is on.
-    repos: (Vec<PathBuf>, usize),
+    repos: Repos,
     path: Field,
     agent: Option<String>,
     flow: Option<String>,
@@ -66,19 +67,18 @@ pub(crate) struct Form {
 }
 
 const PROMPT_HINT: &str = "Its first line becomes the title.";
-const MORE: &str = "… ";
 const CHECK_HINT: &str = "a command that must pass; empty, the repository's";
 
 impl Form {
     pub(crate) fn new(here: Option<PathBuf>, zone: &TimeZone) -> Self {
         Self {
             edits: None,
+            original: None,
             zone: zone.iana_name().map(str::to_owned),
             catalog: Catalog::default(),
             focus: 0,
             prompt: Field::new("", PROMPT_HINT, true),
-            chosen: here.clone().into_iter().collect(),
-            repos: (here.into_iter().collect(), 0),
+            repos: Repos::ticked(here.into_iter().collect()),
             path: Field::new("", "the path of a repository that is not offered", false),
             agent: None,
             flow: None,
@@ -91,7 +91,7 @@ impl Form {
     }
 
     pub(crate) fn editing(id: TaskId) -> Self {
-        Self { edits: Some((id, None)), ..Self::new(None, &TimeZone::UTC) }
+        Self { edits: Some(id), ..Self::new(None, &TimeZone::UTC) }
     }
 
     fn parts(&self) -> Vec<(Part, &'static str)> {
@@ -135,16 +135,11 @@ impl Form {
 
     fn choose(&mut self, part: Part, index: usize) {
         let option = self.options(part).0.get(index).cloned().flatten();
-        match (part, self.repos.0.get(index)) {
-            (Part::Repos, Some(repo)) => {
-                self.repos.1 = index;
-                if self.chosen.extract_if(.., |chosen| chosen == repo).count() == 0 {
-                    self.chosen.push(repo.clone());
-                }
-            }
-            (Part::Agent, _) => self.agent = option,
-            (Part::Flow, _) => self.flow = option,
-            (Part::Pool, _) => self.pool = option,
+        match part {
+            Part::Repos => self.repos.toggle(index),
+            Part::Agent => self.agent = option,
+            Part::Flow => self.flow = option,
+            Part::Pool => self.pool = option,
             _ => {}
         }
     }
@@ -152,16 +147,16 @@ impl Form {
     fn fill(&mut self, task: &TaskView) {
         self.prompt = Field::new(&task.prompt, PROMPT_HINT, true);
         self.check = Field::new(task.check.as_deref().unwrap_or_default(), CHECK_HINT, false);
-        self.chosen = task.row.repos.iter().map(|repo| repo.path.clone()).collect();
-        self.repos.0.clone_from(&self.chosen);
+        self.repos = Repos::ticked(task.row.repos.iter().map(|repo| repo.path.clone()).collect());
         (self.agent, self.flow) = (Some(task.row.agent.clone()), Some(task.row.flow.clone()));
         self.pool.clone_from(&task.row.pool);
-        self.edits = Some((task.row.id, Some([self.prompt.text(), self.check.text()])));
+        self.edits = Some(task.row.id);
+        self.original = Some([self.prompt.text(), self.check.text()]);
     }
 
     /// The prompt and the check, where they are not as they were first shown.
     fn changes(&self) -> [Option<String>; 2] {
-        let [prompt, check] = self.edits.clone().and_then(|(_, was)| was).unwrap_or_default();
+        let [prompt, check] = self.original.clone().unwrap_or_default();
         [(&self.prompt, prompt), (&self.check, check)]
             .map(|(field, was)| Some(field.text()).filter(|it| *it != was))
     }
@@ -170,16 +165,15 @@ impl Form {
         let given =
             |field: &Field| Some(field.text().trim().to_owned()).filter(|words| !words.is_empty());
         let repos: Vec<PathBuf> =
-            self.chosen.iter().cloned().chain(given(&self.path).map(PathBuf::from)).collect();
+            self.repos.chosen.iter().cloned().chain(given(&self.path).map(PathBuf::from)).collect();
         let Some(attachments) = shlex::split(&self.attach.text()) else {
             return Next::Say("A quote among the attachments is never closed.".to_owned());
         };
-        match (given(&self.prompt), repos.is_empty()) {
-            (None, _) => return Next::Say("Say what the agent should do.".to_owned()),
-            (_, true) => {
-                return Next::Say("Tick a repository with space, or give its path.".to_owned());
-            }
-            _ => {}
+        if given(&self.prompt).is_none() {
+            return Next::Say("Say what the agent should do.".to_owned());
+        }
+        if repos.is_empty() {
+            return Next::Say("Tick a repository with space, or give its path.".to_owned());
         }
         let ([prompt, check], flow) = (self.changes(), self.flow.clone());
         let attachments = attachments.into_iter().map(PathBuf::from).collect();
@@ -195,8 +189,8 @@ impl Form {
         task.flags.on.clone_from(&self.pool);
         task.flags.check = check.filter(|check| !check.trim().is_empty()).map(CheckFlag::Command);
         self.is_draft = is_draft;
-        Next::request(match (&self.edits, given(&self.repeat)) {
-            (Some((id, _)), _) => Request::Edit(*id, task),
+        Next::request(match (self.edits, given(&self.repeat)) {
+            (Some(id), _) => Request::Edit(id, task),
             (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {
                 filter: None,
                 cron,
@@ -207,55 +201,26 @@ impl Form {
         })
     }
 
-    /// The options of one part on a line, from far enough along that the cursor's is in it.
+    /// The options of a part, which is at `index` in the form.
     fn choices(&self, part: Part, index: usize, width: usize) -> Line {
-        let (labels, place): (Vec<String>, usize) = match part {
-            Part::Repos => {
-                let label = |repo: &PathBuf| {
-                    format!(
-                        "[{}] {}",
-                        if self.chosen.contains(repo) { 'x' } else { ' ' },
-                        repo_name(repo)
-                    )
-                };
-                (self.repos.0.iter().map(label).collect(), self.repos.1)
-            }
+        let (labels, place) = match part {
+            Part::Repos => (self.repos.labels(), self.repos.cursor),
             _ => {
                 let (options, place) = self.options(part);
                 let label = |(at, it): (usize, Option<String>)| {
-                    format!(
-                        "({}) {}",
-                        if at == place { '•' } else { ' ' },
-                        it.as_deref().unwrap_or("usual")
-                    )
+                    let mark = if at == place { '•' } else { ' ' };
+                    format!("({mark}) {}", it.as_deref().unwrap_or("usual"))
                 };
                 (options.into_iter().enumerate().map(label).collect(), place)
             }
         };
-        let fits = |labels: &[String]| {
-            labels.iter().map(|it| it.chars().count() + 2).sum::<usize>() + 2 <= width
-        };
-        let end = labels.len().min(place + 1);
-        let first = (0..end).find(|first| fits(&labels[*first..end])).unwrap_or(end.max(1) - 1);
-        let end =
-            (end..=labels.len()).take_while(|end| fits(&labels[first..*end])).last().unwrap_or(end);
-        let more = |is_hidden| Line::of(Tone::Dim, if is_hidden { MORE } else { "" });
-        let add = |line: Line, (at, label): (usize, &String)| {
-            let style = if at == place && index == self.focus {
-                Style::new().reversed()
-            } else {
-                Style::new()
-            };
-            line.styled(style, label).link(1, Target::Choice(index, at)).add(Tone::Plain, "  ")
-        };
-        let shown = labels.iter().enumerate().take(end).skip(first);
-        shown.fold(more(first > 0), add).then(more(end < labels.len()))
+        strip(&labels, place, index, index == self.focus, width)
     }
 
     /// More about the option that the cursor is on.
     fn about(&self) -> Option<String> {
         match self.focused() {
-            Part::Repos => self.repos.0.get(self.repos.1).map(|repo| repo.display().to_string()),
+            Part::Repos => self.repos.current().map(|repo| repo.display().to_string()),
             Part::Flow => self
                 .catalog
                 .flows
@@ -271,8 +236,8 @@ impl Form {
 impl Screen for Form {
     fn wants(&self) -> Vec<Want> {
         match self.edits {
-            Some((id, None)) => vec![Want::Task(id)],
-            _ => vec![Want::Catalog(self.chosen.first().cloned())],
+            Some(id) if self.original.is_none() => vec![Want::Task(id)],
+            _ => vec![Want::Catalog(self.repos.chosen.first().cloned())],
         }
     }
 
@@ -280,13 +245,7 @@ impl Screen for Form {
         match data {
             Data::Task(task) => self.fill(&task),
             Data::Catalog(catalog) => {
-                if self.repos.0.is_empty() {
-                    self.chosen.extend(catalog.repos.first().cloned());
-                }
-                // New ones go at the end, so that nothing moves under the cursor.
-                let new: Vec<_> =
-                    catalog.repos.iter().filter(|it| !self.repos.0.contains(it)).cloned().collect();
-                self.repos.0.extend(new);
+                self.repos.offer(&catalog.repos);
                 self.catalog = catalog;
             }
             _ => {}
@@ -294,8 +253,12 @@ impl Screen for Form {
     }
 
     fn typed(&mut self, event: &Event) -> bool {
-        let (spared, part) = ([Key::Ctrl('s'), Key::Ctrl('d'), Key::Up, Key::Down], self.focused());
-        let spared = if part == Part::Prompt { &spared[..2] } else { &spared };
+        let part = self.focused();
+        // The prompt has lines, and keeps the arrows for them.
+        let spared: &[Key] = match part {
+            Part::Prompt => &[Key::Ctrl('s'), Key::Ctrl('d')],
+            _ => &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Up, Key::Down],
+        };
         self.field(part).is_some_and(|field| field.typed(event, spared))
     }
 
@@ -316,11 +279,9 @@ impl Screen for Form {
                 self.focus = turned(self.focus, 1, count)
             }
             Key::BackTab | Key::Up | Key::Char('k') => self.focus = turned(self.focus, -1, count),
-            Key::Char(' ' | 'x') if part == Part::Repos => self.choose(part, self.repos.1),
+            Key::Char(' ' | 'x') if part == Part::Repos => self.repos.toggle(self.repos.cursor),
             _ => match key.turn() {
-                Some(by) if part == Part::Repos => {
-                    self.repos.1 = moved(self.repos.1, by, self.repos.0.len())
-                }
+                Some(by) if part == Part::Repos => self.repos.move_by(by),
                 Some(by) => {
                     let (options, place) = self.options(part);
                     self.choose(part, moved(place, by, options.len()));
@@ -347,23 +308,21 @@ impl Screen for Form {
 
     fn granted(&mut self, task: Option<TaskId>) -> Next {
         let started = task.filter(|_| self.edits.is_none() && !self.is_draft);
-        started.map_or(Next::Close, |id| Next::Replace(Box::new(TaskPage::new(id, false))))
+        started.map_or(Next::Close, |id| Next::Replace(Box::new(TaskPage::new(id))))
     }
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
         // A stray click on the header must not lose what has been written.
         canvas.targets.clear();
-        let title = self
-            .edits
-            .as_ref()
-            .map_or("What should the agent do?".to_owned(), |(id, _)| format!("Task {id}"));
+        let title =
+            self.edits.map_or("What should the agent do?".to_owned(), |id| format!("Task {id}"));
         let height = usize::from(area.height)
             .saturating_sub(PARTS.len() + 1 + usize::from(!self.catalog.pools.is_empty()))
             .clamp(3, 14);
         let (place, tone) =
             (top(&mut area, height), if self.focus == 0 { Tone::Active } else { Tone::Dim });
         canvas.targets.push((place, Target::Item(0)));
-        let inside = boxed(canvas, place, &title, tone);
+        let inside = canvas.boxed(place, &title, tone);
         self.prompt.draw(canvas, inside, self.focus == 0);
         top(&mut area, 1);
         for (index, (part, label)) in self.parts().iter().enumerate().skip(1) {
@@ -390,13 +349,9 @@ impl Screen for Form {
         };
         hints.extend([(Key::Tab, "tab", "next"), (Key::Esc, "esc", "back")]);
         let part = self.focused();
-        hints.extend(
-            matches!(part, Part::Repos | Part::Agent | Part::Flow | Part::Pool).then_some((
-                Key::Right,
-                "←→",
-                "choose",
-            )),
-        );
+        if matches!(part, Part::Repos | Part::Agent | Part::Flow | Part::Pool) {
+            hints.push((Key::Right, "←→", "choose"));
+        }
         hints.extend((part == Part::Repos).then_some((Key::Char(' '), "space", "tick")));
         hints
     }

@@ -1,0 +1,94 @@
+//! What every screen has in common, and what it can ask of the board.
+
+use inspan_core::TaskId;
+use inspan_protocol::api::Action;
+use ratatui::crossterm::event::Event;
+use ratatui::layout::Rect;
+
+use crate::canvas::{Canvas, Target};
+use crate::key::{Hint, Key};
+use crate::prompt::{Confirm, Prompt};
+use crate::{Data, Effect, Request, Want};
+
+/// A screen, or something that lies over one.
+pub(crate) trait Screen {
+    fn key(&mut self, key: Key) -> Next;
+    fn draw(&mut self, canvas: &mut Canvas, area: Rect);
+    /// The most useful first.
+    fn hints(&self) -> Vec<Hint>;
+
+    fn wants(&self) -> Vec<Want> {
+        Vec::new()
+    }
+
+    fn take(&mut self, _: Data) {}
+
+    fn click(&mut self, _: Target) -> Next {
+        Next::Stay
+    }
+
+    /// Whether a field has taken the event as text. It is offered to `key` if not.
+    fn typed(&mut self, _: &Event) -> bool {
+        false
+    }
+
+    /// What was written in a prompt that this screen opened with [`Next::Write`].
+    fn written(&mut self, _: String) -> Next {
+        Next::Stay
+    }
+
+    /// Its request has been granted, and was about this task.
+    fn granted(&mut self, _: Option<TaskId>) -> Next {
+        Next::Stay
+    }
+
+    /// Whether it covers only part of the screen under it.
+    fn is_overlay(&self) -> bool {
+        false
+    }
+}
+
+/// What a screen makes of a key.
+pub(crate) enum Next {
+    Stay,
+    /// The key means nothing to it.
+    Pass,
+    Do(Effect),
+    Open(Box<dyn Screen>),
+    Close,
+    Replace(Box<dyn Screen>),
+    /// Closes, and gives the text to the screen under it.
+    Write(String),
+    NewTask,
+    Say(String),
+}
+
+impl Next {
+    pub(crate) fn request(request: Request) -> Self {
+        Self::Do(Effect::Request(Box::new(request)))
+    }
+
+    pub(crate) fn act(action: Action) -> Self {
+        Self::request(Request::Act(action))
+    }
+
+    pub(crate) fn open(screen: impl Screen + 'static) -> Self {
+        Self::Open(Box::new(screen))
+    }
+
+    pub(crate) fn confirm(question: String, request: Request) -> Self {
+        Self::open(Confirm::new(question, Some(request)))
+    }
+
+    /// Asks for words, and makes a request of them.
+    pub(crate) fn prompt(
+        title: String,
+        action: impl Fn(String) -> Option<Action> + 'static,
+    ) -> Self {
+        Self::open(Prompt::new(title, "", move |text| action(text).map_or(Next::Stay, Next::act)))
+    }
+
+    pub(crate) fn or_else(self, other: impl FnOnce() -> Self) -> Self {
+        if matches!(self, Self::Pass) { other() } else { self }
+    }
+}
