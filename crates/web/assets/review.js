@@ -19,6 +19,11 @@ function written() {
   return Object.values(comments).filter((comment) => comment?.text.trim());
 }
 
+function sayMoved() {
+  all("#moved").forEach((notice) => (notice.hidden = false));
+}
+
+/** Stores the comments, and counts them on the button. */
 function keep() {
   sessionStorage.setItem(key, JSON.stringify(comments));
   const count = written().length;
@@ -56,7 +61,7 @@ function comment(row) {
 async function fill(chunk) {
   if (!chunk.hasChildNodes()) {
     const answer = await (await fetch(`${diff?.dataset.rows}&from=${chunk.dataset.from}`)).json();
-    if (answer.error) return void all("#moved").forEach((notice) => (notice.hidden = false));
+    if (answer.error) return sayMoved();
     // The daemon made it, with all that is in it escaped.
     chunk.innerHTML = answer;
   }
@@ -103,7 +108,7 @@ addEventListener("hashchange", goToRow);
 goToRow();
 
 document.addEventListener("refreshed", () => {
-  if (all("#review")[0]?.dataset.heads !== diff?.dataset.heads) all("#moved").forEach((notice) => (notice.hidden = false));
+  if (all("#review")[0]?.dataset.heads !== diff?.dataset.heads) sayMoved();
 });
 
 on("click", "[data-decidable] [data-line]", (button) => button.parentElement && comment(button.parentElement).focus());

@@ -19,9 +19,11 @@ export function follow(url, handlers) {
   };
   const connect = () => {
     source = new EventSource(url);
-    source.onmessage = (event) => handlers.item(JSON.parse(event.data));
+    source.onmessage = (event) => {
+      wait = FIRST_RETRY;
+      handlers.item(JSON.parse(event.data));
+    };
     source.onopen = () => handlers.opened?.();
-    source.addEventListener("message", () => (wait = FIRST_RETRY));
     source.addEventListener("end", stop);
     // A browser would give up for good on a proxy's error page.
     source.onerror = () => {

@@ -7,7 +7,7 @@ use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
 use maud::{Markup, html};
 
 use crate::frame::Area;
-use crate::parts::{Icon, Post, control, cost, empty, prose, sentence, word};
+use crate::parts::{Icon, Post, control, empty, explained, prose, word};
 use crate::{Frame, ask};
 
 pub fn board(frame: &Frame, query: &BoardQuery, board: &Board) -> String {
@@ -15,7 +15,7 @@ pub fn board(frame: &Frame, query: &BoardQuery, board: &Board) -> String {
     let main = html! {
         h1.unseen { "Board" }
         @if let Some(trouble) = &board.trouble {
-            p #trouble.callout.bad { (prose(&sentence(&trouble.message))) " " (prose(&sentence(&trouble.remedy))) }
+            p #trouble.callout.bad { (explained(trouble)) }
         }
         @if board.groups.is_empty() && !is_filtered {
             (welcome(frame))
@@ -141,7 +141,7 @@ fn row(frame: &Frame, BoardRow { task, depth }: &BoardRow) -> Markup {
                 span.step { (task.step.as_deref().filter(|_| !task.state.is_final()).unwrap_or_default()) }
                 span.agent { (text::one_line(&inspan_board::agent_at(task))) }
                 (frame.age(task.since))
-                span.cost { (cost(task.usage.cost_usd)) }
+                span.cost { (task.usage.cost_usd.map(text::dollars).unwrap_or_default()) }
             }
         }
     }

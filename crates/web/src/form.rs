@@ -1,4 +1,4 @@
-//! A new task, or a draft that is being edited.
+//! A new task or schedule, or a draft that is being edited.
 
 use std::path::Path;
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::parts::{Icon, prose, sentence};
+use crate::parts::{Icon, explained, prose, sentence};
 
 #[derive(Clone, Debug)]
 pub struct Frame {
@@ -112,7 +112,7 @@ pub fn turned_away(refusal: &Refusal) -> String {
             head { (head("Sign in · inspan")) }
             body { main {
                 h1 { "inspan" }
-                p { (prose(&sentence(&refusal.message))) " " (prose(&sentence(&refusal.remedy))) }
+                p { (explained(refusal)) }
             } }
         }
     };

@@ -5,6 +5,7 @@
 
 mod ask;
 mod board;
+mod facts;
 mod form;
 mod frame;
 mod parts;

@@ -1,7 +1,7 @@
 //! The small things that pages are made of.
 
 use inspan_board::{Control, Tone, cancel_question};
-use inspan_core::{TaskId, text};
+use inspan_core::{Finding, Refusal, TaskId, text};
 use inspan_protocol::board::Section;
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
@@ -102,8 +102,9 @@ pub(crate) fn sentence(words: &str) -> String {
     format!("{}{}.", first.to_uppercase(), rest.trim_end_matches('.'))
 }
 
-pub(crate) fn cost(dollars: Option<f64>) -> String {
-    dollars.map(text::dollars).unwrap_or_default()
+/// A refusal and its remedy, as two sentences.
+pub(crate) fn explained(refusal: &Refusal) -> Markup {
+    html! { (prose(&sentence(&refusal.message))) " " (prose(&sentence(&refusal.remedy))) }
 }
 
 impl Frame {
@@ -123,4 +124,19 @@ impl Frame {
 
 pub(crate) fn empty(heading: &str, more: Markup) -> Markup {
     html! { div.empty { h2 { (heading) } (more) } }
+}
+
+pub(crate) fn finding(finding: &Finding, with_place: bool) -> Markup {
+    let remark = &finding.remark;
+    let (own, state) = inspan_board::finding_standing(finding);
+    html! {
+        div.finding {
+            header {
+                span class={ "pill " (tone(own)) } { (state) }
+                @if let Some(place) = remark.place().filter(|_| with_place) { code { (text::one_line(&place)) } }
+                span.dim { "from " (finding.step.as_deref().unwrap_or("you")) }
+            }
+            p { (text::printable(&remark.title)) }
+        }
+    }
 }

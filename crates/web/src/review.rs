@@ -12,8 +12,7 @@ use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
 
 use crate::Frame;
-use crate::parts::{empty, prose};
-use crate::task::finding;
+use crate::parts::{empty, finding, prose};
 
 /// The style sheet gives an empty chunk the height of this many rows.
 const CHUNK: usize = 200;

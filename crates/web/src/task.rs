@@ -1,16 +1,15 @@
 //! A task's page.
 
-use inspan_board::{
-    LOG_TAIL, Tone, controls, happening, is_draft, is_implied, repo_name, standing,
-};
+use inspan_board::{LOG_TAIL, Tone, controls, happening, is_draft, is_implied, standing};
 use inspan_core::{Event, Finding, RunId, State, TaskId, text};
 use inspan_protocol::api::{Action, Diff};
 use inspan_protocol::board::Section;
 use inspan_protocol::view::{RunView, TaskView};
 use maud::{Markup, html};
 
+use crate::facts::facts;
 use crate::frame::Area;
-use crate::parts::{Icon, Post, control, cost, empty, prose, tone};
+use crate::parts::{Icon, Post, control, empty, finding, prose, tone};
 use crate::{Frame, ask, review};
 
 pub enum Tab {
@@ -83,12 +82,16 @@ fn steps(task: &TaskView) -> Markup {
     }
 }
 
+fn has_terminal(task: &TaskView) -> bool {
+    task.runs.iter().any(|run| run.terminal && run.live)
+}
+
 fn tabs(task: &TaskView, tab: &Tab) -> Markup {
     let open = task.findings.iter().filter(|finding| !finding.resolved).count();
-    let has_terminal = task.runs.iter().any(|run| run.terminal && run.live);
+    // The path, the name, whether it is the current one, and whether it has anything to show.
     let tabs = [
         ("", "Conversation", matches!(tab, Tab::Conversation), true),
-        ("/terminal", "Terminal", matches!(tab, Tab::Terminal), has_terminal),
+        ("/terminal", "Terminal", matches!(tab, Tab::Terminal), has_terminal(task)),
         ("/review", "Changes", matches!(tab, Tab::Review(_)), true),
         ("/checks", "Checks", matches!(tab, Tab::Checks(_)), true),
         ("/findings", "Findings", matches!(tab, Tab::Findings), !task.findings.is_empty()),
@@ -155,21 +158,6 @@ fn checks(frame: &Frame, task: &TaskView, chosen: Option<RunId>) -> Markup {
     }
 }
 
-pub(crate) fn finding(finding: &Finding, with_place: bool) -> Markup {
-    let remark = &finding.remark;
-    let (own, state) = inspan_board::finding_standing(finding);
-    html! {
-        div.finding {
-            header {
-                span class={ "pill " (tone(own)) } { (state) }
-                @if let Some(place) = remark.place().filter(|_| with_place) { code { (text::one_line(&place)) } }
-                span.dim { "from " (finding.step.as_deref().unwrap_or("you")) }
-            }
-            p { (text::printable(&remark.title)) }
-        }
-    }
-}
-
 fn findings(task: &TaskView) -> Markup {
     let mut all: Vec<&Finding> = task.findings.iter().collect();
     all.sort_by_key(|finding| finding.resolved);
@@ -210,7 +198,7 @@ fn terminal(frame: &Frame, task: &TaskView) -> Markup {
         body: serde_json::json!({"data": data}).to_string(),
         ..Post::default()
     };
-    if !task.runs.iter().any(|run| run.terminal && run.live) {
+    if !has_terminal(task) {
         return empty(
             "No terminal just now",
             html! { p { "It shows here while an agent works in one." } },
@@ -225,56 +213,6 @@ fn terminal(frame: &Frame, task: &TaskView) -> Markup {
                 textarea rows="1" aria-label="Text to type" placeholder="Type on the screen itself, or here" autocapitalize="off" {}
                 (Post { text: Some("data"), needs_text: true, ..post("") }.button("Type"))
             }
-        }
-    }
-}
-
-fn facts(frame: &Frame, task: &TaskView) -> Markup {
-    let row = &task.row;
-    let links = |ids: Vec<TaskId>| html! { @for id in ids { a href={ "/tasks/" (id) } { "task " (id) } " " } };
-    let words = |words: &str| html! { (text::printable(words)) };
-    let code = |words: &str| html! { @if !words.is_empty() { code { (text::printable(words)) } } };
-    // A forge says what these addresses are, and could say `javascript:`.
-    let outside = |url: &str| html! { @if url.starts_with("http") { a href=(url) rel="noreferrer" { (words(url)) } } };
-    let agent =
-        [Some(row.agent.as_str()), task.model.as_deref(), task.mode.map(|mode| mode.as_str())];
-    let budget = task.budget_usd.map(|it| format!(" of {}", text::dollars(it))).unwrap_or_default();
-    let when = if task.auto_land { "without asking" } else { "after your approval" };
-    let facts = [
-        (
-            "Repository",
-            html! { @for repo in &row.repos { p title=(repo.path.display()) { (repo_name(&repo.path)) " on " (code(&repo.base)) } } },
-        ),
-        (
-            "Branch",
-            code(row.repos.first().and_then(|repo| repo.branch.as_deref()).unwrap_or_default()),
-        ),
-        ("Agent", words(&agent.into_iter().flatten().collect::<Vec<_>>().join(", "))),
-        ("Runs on", words(&row.place().unwrap_or_default())),
-        ("Reviewer", words(task.reviewer.as_deref().unwrap_or_default())),
-        ("Check", task.check.as_deref().map_or(words("none"), code)),
-        ("Landing", words(&format!("{}, {when}", task.land))),
-        (
-            "Pull request",
-            html! { @for url in row.repos.iter().filter_map(|it| it.pr_url.as_ref()) { p { (outside(url)) } } },
-        ),
-        ("Issue", html! { @if let Some(issue) = &task.issue { (outside(&issue.url)) } }),
-        ("Cost", words(&row.usage.cost_usd.map(|it| cost(Some(it)) + &budget).unwrap_or_default())),
-        ("Criteria", html! { @for it in &task.criteria { p { (words(it)) } } }),
-        ("Attached", html! { @for it in &task.attachments { p { (repo_name(it)) } } }),
-        ("After", links(task.after.clone())),
-        ("Stacked on", links(task.stack_on.into_iter().collect())),
-        ("Part of", links(row.parent.into_iter().collect())),
-        ("Attempts", links(task.attempts.clone())),
-        ("Children", links(task.children.clone())),
-        ("Notes", html! { @for line in task.notes.lines() { p { (words(line)) } } }),
-        ("Same files", links(row.overlaps.iter().map(|it| it.task).collect())),
-        ("Set aside", html! { @for it in &task.set_aside { p { (code(it)) } } }),
-        ("Added", html! { (frame.age(row.created_at)) " ago" }),
-    ];
-    html! {
-        aside aria-label="Details" {
-            dl { @for (name, value) in facts.into_iter().filter(|it| !it.1.0.is_empty()) { dt { (name) } dd { (value) } } }
         }
     }
 }

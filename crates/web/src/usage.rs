@@ -19,24 +19,12 @@ pub fn usage(frame: &Frame, capacity: &Capacity, report: &Report) -> String {
     let today =
         report.by_day.iter().find(|row| row.key == days.last().map(|day| day.date.to_string()));
     let budget = capacity.daily_budget_usd.map(|it| format!("of {} a day", text::dollars(it)));
+    let total = &report.total;
+    let tasks = text::count((total.done + total.cancelled + total.open) as usize, "task");
     let tiles = [
         ("Spent today", spend_of(today), budget.unwrap_or_else(|| "no daily budget".to_owned())),
-        (
-            "Spent in 30 days",
-            spend_of(Some(&report.total)),
-            format!(
-                "on {}",
-                text::count(
-                    (report.total.done + report.total.cancelled + report.total.open) as usize,
-                    "task"
-                )
-            ),
-        ),
-        (
-            "Done in 30 days",
-            report.total.done.to_string(),
-            format!("{} cancelled", report.total.cancelled),
-        ),
+        ("Spent in 30 days", spend_of(Some(total)), format!("on {tasks}")),
+        ("Done in 30 days", total.done.to_string(), format!("{} cancelled", total.cancelled)),
         ("At work", at_work.to_string(), format!("of {}", text::count(capacity.slots, "slot"))),
     ];
     let outcomes: [Series; 3] = [
@@ -62,7 +50,7 @@ pub fn usage(frame: &Frame, capacity: &Capacity, report: &Report) -> String {
     frame.page("Usage", Area::Usage, main)
 }
 
-/// The first of 1, 2, 4, 6, 10, 20 and so on that `most` fits under. Half of any is round too.
+/// The first of 0.2, 0.4, 0.6, 1, 2, 4 and so on that `most` fits under. Half of any is round too.
 fn ceiling(most: f64) -> f64 {
     let powers = std::iter::successors(Some(0.1), |power| Some(power * 10.0)).take(20);
     let mut steps = powers.flat_map(|power: f64| {
@@ -74,6 +62,7 @@ fn ceiling(most: f64) -> f64 {
 fn chart(title: &str, days: &[Day], series: &[Series], spell: fn(f64) -> String) -> Markup {
     let total = |day: &Day| series.iter().map(|(.., amount)| amount(day)).sum::<f64>();
     let most = days.iter().map(total).fold(0.0, f64::max);
+    // A chart of several series counts tasks, so the middle of its scale must be whole.
     let top = ceiling(if series.len() > 1 { most.max(2.0) } else { most });
     let date = |day: &Day| day.date.strftime("%-d %b").to_string();
     let account = |day: &Day| {
