@@ -70,8 +70,8 @@ impl Nomad {
 }
 
 async fn carry(socket: WebSocketStream<Socket>, pipe: DuplexStream) -> NomadError {
-    let ((mut sink, mut frames), (mut input, mut output)) =
-        (socket.split(), tokio::io::split(pipe));
+    let (mut sink, mut frames) = socket.split();
+    let (mut input, mut output) = tokio::io::split(pipe);
     let mut said = String::new();
     let send = async {
         let mut piece = vec![0; PIECE_BYTES];
@@ -99,7 +99,12 @@ async fn carry(socket: WebSocketStream<Socket>, pipe: DuplexStream) -> NomadErro
         Some(())
     };
     tokio::select! { _ = send => {}, _ = receive => {} }
-    match text::one_line(&said) {
+    ending(&said)
+}
+
+fn ending(said: &str) -> NomadError {
+    match text::one_line(said) {
+        // With "os error", they are the words of the program and not of Nomad.
         said if said.contains("Permission denied") && !said.contains("os error") => {
             NomadError::Refused(Refusal::forbidden(
                 "Nomad refused `alloc exec`: Permission denied",

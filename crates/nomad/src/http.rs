@@ -77,7 +77,7 @@ impl Nomad {
     }
 
     /// Without any password that its address has.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         let authority = self.address.authority().map_or("", |it| it.as_str());
         authority.rsplit('@').next().unwrap_or_default()
     }
@@ -162,23 +162,21 @@ impl Nomad {
         let said = text::head(&text::one_line(&String::from_utf8_lossy(said)), 400);
         let (name, said) = (self.name(), said.trim_end_matches('.'));
         let message = format!("Nomad at {name} refused: {said}");
-        let remedy = match status.as_u16() {
-            _ if said.contains("Permission denied") || said.contains("ACL token") => {
-                let remedy = format!(
-                    "where you add or retry the task, set NOMAD_TOKEN to a token that has the \
-                    capabilities of docs/scaling.md in the namespace `{}`",
-                    self.namespace
-                );
-                return Refusal::forbidden(message, remedy).into();
-            }
-            // It says "1 error occurred" of a job that is not valid.
-            500 if said.contains(" occurred") || said.contains("nonexistent") => {
-                "mend the pool in your config"
-            }
-            429 | 500.. => return NomadError::Outage(format!("Nomad at {name} answered: {said}")),
-            _ => "mend the pool in your config",
-        };
-        Refusal::failure(message, remedy).into()
+        if said.contains("Permission denied") || said.contains("ACL token") {
+            let remedy = format!(
+                "where you add or retry the task, set NOMAD_TOKEN to a token that has the \
+                capabilities of docs/scaling.md in the namespace `{}`",
+                self.namespace
+            );
+            return Refusal::forbidden(message, remedy).into();
+        }
+        // It says "1 error occurred" of a job that is not valid.
+        let is_invalid =
+            status == 500 && (said.contains(" occurred") || said.contains("nonexistent"));
+        if matches!(status.as_u16(), 429 | 500..) && !is_invalid {
+            return NomadError::Outage(format!("Nomad at {name} answered: {said}"));
+        }
+        Refusal::failure(message, "mend the pool in your config").into()
     }
 
     pub(crate) fn outage(&self, error: &dyn std::error::Error) -> NomadError {

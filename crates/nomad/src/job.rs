@@ -7,6 +7,7 @@ use crate::{Nomad, Result};
 
 /// The name of a job's only group, and of its only task.
 pub(crate) const TASK: &str = "inspan";
+/// Nomad counts in nanoseconds.
 const SECOND: u64 = 1_000_000_000;
 
 /// A `raw_exec` job that runs inspan.
@@ -34,9 +35,10 @@ impl Nomad {
             json!({"Job": self.specification(job), "EnforceIndex": true, "JobModifyIndex": 0});
         let answer = self.send(Method::PUT, "jobs", &[], body.to_string()).await?;
         let exists = String::from_utf8_lossy(&answer.body).contains("job already exists");
-        (answer.status.is_success() || exists)
-            .then_some(!exists)
-            .ok_or_else(|| self.failure(answer.status, &answer.body))
+        if !answer.status.is_success() && !exists {
+            return Err(self.failure(answer.status, &answer.body));
+        }
+        Ok(!exists)
     }
 
     /// Stops a job and forgets it, so that its id is free again.
@@ -44,16 +46,16 @@ impl Nomad {
         let answer = self
             .send(Method::DELETE, &format!("job/{id}"), &[("purge", "true")], String::new())
             .await?;
-        (answer.status != StatusCode::INTERNAL_SERVER_ERROR)
-            .then_some(())
-            .ok_or_else(|| self.failure(answer.status, &answer.body))
+        if answer.status == StatusCode::INTERNAL_SERVER_ERROR {
+            return Err(self.failure(answer.status, &answer.body));
+        }
+        Ok(())
     }
 
     /// Strict: Nomad restarts nothing, moves nothing, and replaces nothing that it has lost sight
     /// of. Even so it starts a task again when its worker reboots, so only a permit starts a run.
     fn specification(&self, job: &Job) -> Value {
         let pool = &self.pool;
-        let constraint = |left: &str, operand: &str, right: &str| json!({"LTarget": left, "Operand": operand, "RTarget": right});
         let constraints: Vec<Value> = match job.reach {
             Reach::Worker(id) => vec![constraint("${node.unique.id}", "=", id)],
             _ => pool
@@ -82,7 +84,9 @@ impl Nomad {
         let is_everywhere = matches!(job.reach, Reach::EveryWorker);
         if !is_everywhere {
             group["ReschedulePolicy"] = json!({"Attempts": 0, "Unlimited": false});
-            group["Disconnect"] = json!({"LostAfter": 7 * 86_400 * SECOND, "Replace": false, "Reconcile": "keep_original"});
+            group["Disconnect"] = json!({
+                "LostAfter": 7 * 86_400 * SECOND, "Replace": false, "Reconcile": "keep_original",
+            });
         }
         json!({
             "ID": job.id,
@@ -96,4 +100,8 @@ impl Nomad {
             "TaskGroups": [group],
         })
     }
+}
+
+fn constraint(left: &str, operand: &str, right: &str) -> Value {
+    json!({"LTarget": left, "Operand": operand, "RTarget": right})
 }

@@ -29,17 +29,7 @@ impl Tls {
         host: &str,
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, Refusal> {
-        let authorities: Vec<PathBuf> = match (variable("NOMAD_CACERT"), variable("NOMAD_CAPATH")) {
-            (Some(file), _) => vec![file.into()],
-            (None, dir) => dir.iter().flat_map(|dir| files::children(dir.as_ref())).collect(),
-        };
-        let mut roots = RootCertStore::empty();
-        if authorities.is_empty() {
-            roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
-        }
-        for file in &authorities {
-            roots.add_parsable_certificates(certificates(file)?);
-        }
+        let roots = roots(&variable)?;
         let provider = Arc::new(aws_lc_rs::default_provider());
         let credulous = Arc::new(Credulous(provider.signature_verification_algorithms));
         let config =
@@ -74,6 +64,22 @@ impl Tls {
     pub(crate) async fn connect(&self, socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         self.connector.connect(self.name.clone(), socket).await
     }
+}
+
+/// The authorities that the variables name, or else the public ones.
+fn roots(variable: &impl Fn(&str) -> Option<String>) -> Result<RootCertStore, Refusal> {
+    let authorities: Vec<PathBuf> = match (variable("NOMAD_CACERT"), variable("NOMAD_CAPATH")) {
+        (Some(file), _) => vec![file.into()],
+        (None, dir) => dir.iter().flat_map(|dir| files::children(dir.as_ref())).collect(),
+    };
+    let mut roots = RootCertStore::empty();
+    if authorities.is_empty() {
+        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+    }
+    for file in &authorities {
+        roots.add_parsable_certificates(certificates(file)?);
+    }
+    Ok(roots)
 }
 
 /// Takes any certificate for the server's, as NOMAD_SKIP_VERIFY asks.

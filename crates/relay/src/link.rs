@@ -32,7 +32,8 @@ impl Link {
         mut called: impl FnMut(UnixStream) + Send + 'static,
     ) -> io::Result<Self> {
         while !read_line(&mut pipe).await?.ends_with(GREETING) {}
-        let ((mut mux, opener), end) = (Mux::new(pipe, Mode::Client), CancellationToken::new());
+        let (mut mux, opener) = Mux::new(pipe, Mode::Client);
+        let end = CancellationToken::new();
         let ending = end.clone();
         let pulse = pulse(opener.clone());
         tokio::spawn(async move {

@@ -18,6 +18,7 @@ const STREAMS: usize = 128;
 
 pub(crate) struct Mux<T> {
     connection: Connection<Compat<T>>,
+    /// Each is for a new stream, and says where to send it.
     wishes: mpsc::UnboundedReceiver<oneshot::Sender<Stream>>,
     /// One that waits for the connection to have room.
     wish: Option<oneshot::Sender<Stream>>,
@@ -28,12 +29,11 @@ pub(crate) struct Opener(mpsc::UnboundedSender<oneshot::Sender<Stream>>);
 
 impl<T: AsyncRead + AsyncWrite + Unpin> Mux<T> {
     pub(crate) fn new(pipe: T, mode: Mode) -> (Self, Opener) {
-        let (mut config, (opener, wishes)) = (Config::default(), mpsc::unbounded_channel());
+        let mut config = Config::default();
         config.set_max_num_streams(STREAMS).set_max_connection_receive_window(Some(WINDOW_BYTES));
-        (
-            Self { connection: Connection::new(pipe.compat(), config, mode), wishes, wish: None },
-            Opener(opener),
-        )
+        let connection = Connection::new(pipe.compat(), config, mode);
+        let (opener, wishes) = mpsc::unbounded_channel();
+        (Self { connection, wishes, wish: None }, Opener(opener))
     }
 
     /// The next stream that the other end opens; `None` once the pipe has ended. No stream moves
@@ -46,11 +46,13 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Mux<T> {
                 {
                     self.wish = wish;
                 }
-                match self.wish.as_ref().map(|_| self.connection.poll_new_outbound(cx)) {
-                    Some(Poll::Ready(stream)) => drop(
-                        self.wish.take().zip(stream.ok()).map(|(wish, it)| wish.send(it.compat())),
-                    ),
-                    _ => break,
+                if self.wish.is_none() {
+                    break;
+                }
+                let Poll::Ready(opened) = self.connection.poll_new_outbound(cx) else { break };
+                // A wish that is dropped tells its maker of the failure.
+                if let (Some(wish), Ok(stream)) = (self.wish.take(), opened) {
+                    let _ = wish.send(stream.compat());
                 }
             }
             self.connection.poll_next_inbound(cx).map(|stream| Some(stream?.ok()?.compat()))
