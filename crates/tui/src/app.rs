@@ -19,7 +19,7 @@ use crate::home::Home;
 use crate::key::{HELP, Hint, Key, turned};
 use crate::schedules::Schedules;
 use crate::screen::{Next, Screen};
-use crate::{Data, Effect, Want};
+use crate::{Data, Effect, Request, Want};
 
 const PAGES: [&str; 3] = ["Board", "Schedules", "Agents"];
 
@@ -28,8 +28,8 @@ pub struct App {
     page: usize,
     /// What lies over that page, the topmost last.
     stack: Vec<Box<dyn Screen>>,
-    /// While a request is under way: how many screens lay over the page when it was made.
-    asked_at: Option<usize>,
+    /// The request that is under way, and how many screens lay over the page when it was made.
+    asked: Option<(Box<Request>, usize)>,
     notice: Option<(Tone, String)>,
     /// `None` while the daemon is away.
     open_asks: Option<usize>,
@@ -46,7 +46,7 @@ impl App {
             pages: [Box::<Home>::default(), Box::<Schedules>::default(), Box::<Agents>::default()],
             page: 0,
             stack: Vec::new(),
-            asked_at: None,
+            asked: None,
             notice: None,
             open_asks: Some(0),
             targets: Vec::new(),
@@ -86,19 +86,20 @@ impl App {
 
     /// What was typed for a request that is refused stays where it is.
     pub fn answered(&mut self, answer: Result<Option<TaskId>, Refusal>) {
-        let is_still_there = self.asked_at.take() == Some(self.stack.len());
-        match answer {
-            Ok(task) if is_still_there => {
+        let asked = self.asked.take().filter(|(_, depth)| *depth == self.stack.len());
+        match (answer, asked) {
+            (Ok(task), Some((request, _))) => {
                 let was_overlay = self.topmost().is_overlay();
-                let next = self.topmost().granted(task);
+                let next = self.topmost().granted(&request, task);
                 self.follow(next);
+                // A prompt has closed, and the screen that opened it is told too.
                 if was_overlay {
-                    let next = self.topmost().granted(task);
+                    let next = self.topmost().granted(&request, task);
                     self.follow(next);
                 }
             }
-            Ok(_) => {}
-            Err(refusal) => self.complain(&refusal),
+            (Ok(_), None) => {}
+            (Err(refusal), _) => self.complain(&refusal),
         }
     }
 
@@ -159,15 +160,16 @@ impl App {
     fn follow(&mut self, next: Next) -> Option<Effect> {
         match next {
             Next::Stay | Next::Pass => {}
-            Next::Do(Effect::Request(_)) if self.asked_at.is_some() => {}
+            Next::Do(Effect::Request(_)) if self.asked.is_some() => {}
             Next::Do(effect) => {
-                if matches!(effect, Effect::Request(_)) {
-                    self.asked_at = Some(self.stack.len());
+                if let Effect::Request(request) = &effect {
+                    self.asked = Some((request.clone(), self.stack.len()));
                 }
                 return Some(effect);
             }
             Next::Open(screen) => self.stack.push(screen),
             Next::Close => drop(self.stack.pop()),
+            Next::Leave => self.stack.truncate(self.stack.len().saturating_sub(2)),
             Next::Replace(screen) => {
                 self.stack.pop();
                 self.stack.push(screen);

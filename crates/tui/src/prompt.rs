@@ -36,7 +36,7 @@ impl Screen for Prompt {
         }
     }
 
-    fn granted(&mut self, _: Option<TaskId>) -> Next {
+    fn granted(&mut self, _: &Request, _: Option<TaskId>) -> Next {
         Next::Close
     }
 
@@ -62,28 +62,25 @@ impl Screen for Prompt {
 
 pub(crate) struct Confirm {
     question: String,
-    /// Without one, a yes goes to the screen under it as an empty text.
-    request: Option<Request>,
+    then: Box<dyn Fn() -> Next>,
 }
 
 impl Confirm {
-    pub(crate) fn new(question: String, request: Option<Request>) -> Self {
-        Self { question, request }
+    pub(crate) fn new(question: String, then: impl Fn() -> Next + 'static) -> Self {
+        Self { question, then: Box::new(then) }
     }
 }
 
 impl Screen for Confirm {
     fn key(&mut self, key: Key) -> Next {
         match key {
-            Key::Char('y') => {
-                self.request.clone().map_or(Next::Write(String::new()), Next::request)
-            }
+            Key::Char('y') => (self.then)(),
             Key::Char('n' | 'q') | Key::Esc => Next::Close,
             _ => Next::Stay,
         }
     }
 
-    fn granted(&mut self, _: Option<TaskId>) -> Next {
+    fn granted(&mut self, _: &Request, _: Option<TaskId>) -> Next {
         Next::Close
     }
 

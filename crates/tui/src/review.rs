@@ -1,11 +1,9 @@
 //! A task's changes, to comment on and decide about.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use inspan_board::{Patch, RowKind, Token, TokenKind, Tone};
-use inspan_core::{CommitId, Remark, text};
+use inspan_core::{CommitId, Remark, TaskId, text};
 use inspan_protocol::api::{Action, Comment, Diff};
 use inspan_protocol::view::TaskView;
 use ratatui::layout::Rect;
@@ -31,8 +29,6 @@ pub(crate) struct Review {
     first: usize,
     /// By their rows.
     comments: BTreeMap<usize, String>,
-    /// Whether the last request was an approval or a rejection.
-    is_deciding: Rc<Cell<bool>>,
 }
 
 impl Review {
@@ -53,11 +49,8 @@ impl Review {
         self.comments.retain(|_, words| !words.is_empty());
     }
 
-    /// Its comments have then been sent.
-    pub(crate) fn was_decided(&mut self) -> bool {
-        let was = self.is_deciding.take();
-        self.comments.retain(|_, _| !was);
-        was
+    pub(crate) fn forget_comments(&mut self) {
+        self.comments.clear();
     }
 
     fn heads(&self) -> &[CommitId] {
@@ -72,7 +65,6 @@ impl Review {
         let (id, rows) = (task.row.id, self.patch.rows.len());
         let commit = Some(self.heads().iter().map(CommitId::as_str).collect::<Vec<_>>().join(","));
         let mut starts = self.patch.files.iter().map(|file| file.start);
-        self.is_deciding.set(key == Key::Char('y') && self.can_decide(task));
         match key {
             _ if let Some(by) = key.motion() => self.cursor = moved(self.cursor, by, rows),
             Key::Char(c @ ('[' | ']')) => {
@@ -107,37 +99,28 @@ impl Review {
                 );
             }
             Key::Char('y') => return Next::act(Action::Approve { tasks: vec![id], commit }),
-            Key::Char('n') => {
-                let comment = |(row, words): (&usize, &String)| {
-                    let row = &self.patch.rows[*row];
-                    Comment {
-                        file: self.patch.path(row).to_owned(),
-                        line: row.anchor,
-                        text: words.clone(),
-                    }
-                };
-                let (comments, is_deciding): (Vec<Comment>, _) =
-                    (self.comments.iter().map(comment).collect(), Rc::clone(&self.is_deciding));
-                let title = match comments.len() {
-                    0 => "Send it back. What should change?".to_owned(),
-                    count => format!(
-                        "Send it back with {}. Anything more?",
-                        text::count(count, "comment")
-                    ),
-                };
-                return Next::prompt(title, move |note| {
-                    is_deciding.set(!note.is_empty() || !comments.is_empty());
-                    is_deciding.get().then(|| Action::Reject {
-                        task: id,
-                        note,
-                        comments: comments.clone(),
-                        commit: commit.clone(),
-                    })
-                });
-            }
+            Key::Char('n') => return self.send_back(id, commit),
             _ => return Next::Pass,
         }
         Next::Stay
+    }
+
+    /// Asks for a note, which may be empty if there are comments.
+    fn send_back(&self, task: TaskId, commit: Option<String>) -> Next {
+        let comment = |(row, words): (&usize, &String)| {
+            let row = &self.patch.rows[*row];
+            Comment { file: self.patch.path(row).to_owned(), line: row.anchor, text: words.clone() }
+        };
+        let comments: Vec<Comment> = self.comments.iter().map(comment).collect();
+        let title = match comments.len() {
+            0 => "Send it back. What should change?".to_owned(),
+            count => format!("Send it back with {}. Anything more?", text::count(count, "comment")),
+        };
+        Next::prompt(title, move |note| {
+            let (comments, commit) = (comments.clone(), commit.clone());
+            let has_words = !note.is_empty() || !comments.is_empty();
+            has_words.then_some(Action::Reject { task, note, comments, commit })
+        })
     }
 
     pub(crate) fn click(&mut self, task: &TaskView, row: usize) -> Next {

@@ -37,8 +37,8 @@ pub(crate) trait Screen {
         Next::Stay
     }
 
-    /// Its request has been granted, and was about this task.
-    fn granted(&mut self, _: Option<TaskId>) -> Next {
+    /// A request that was made while it was up has been granted, and was about this task.
+    fn granted(&mut self, _: &Request, _: Option<TaskId>) -> Next {
         Next::Stay
     }
 
@@ -56,6 +56,8 @@ pub(crate) enum Next {
     Do(Effect),
     Open(Box<dyn Screen>),
     Close,
+    /// Closes, and so does the screen under it.
+    Leave,
     Replace(Box<dyn Screen>),
     /// Closes, and gives the text to the screen under it.
     Write(String),
@@ -77,7 +79,12 @@ impl Next {
     }
 
     pub(crate) fn confirm(question: String, request: Request) -> Self {
-        Self::open(Confirm::new(question, Some(request)))
+        Self::open(Confirm::new(question, move || Self::request(request.clone())))
+    }
+
+    /// Closes the screen, if the answer is yes.
+    pub(crate) fn confirm_leaving(question: &str) -> Self {
+        Self::open(Confirm::new(question.to_owned(), || Self::Leave))
     }
 
     /// Asks for words, and makes a request of them.

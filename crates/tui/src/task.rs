@@ -2,6 +2,7 @@
 
 use inspan_board::{Tone, is_draft, standing};
 use inspan_core::{Event, RunId, State, TaskId, text};
+use inspan_protocol::api::Action;
 use inspan_protocol::host::Cells;
 use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
 use ratatui::layout::Rect;
@@ -9,11 +10,10 @@ use ratatui::layout::Rect;
 use crate::canvas::{Canvas, Line, Target, bottom, fit, flow, highlight, rule, wrap};
 use crate::key::{HELP, Hint, Key, moved, turned};
 use crate::panes::{details, findings, terminal, timeline};
-use crate::prompt::Confirm;
 use crate::review::Review;
 use crate::screen::{Next, Screen};
 use crate::transcript::Transcript;
-use crate::{Data, Want, ask, verbs};
+use crate::{Data, Request, Want, ask, verbs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Tab {
@@ -39,8 +39,6 @@ pub(crate) struct TaskPage {
     terminal: Cells,
     /// The check that is shown, if not the newest.
     run: Option<RunId>,
-    /// Whether the question on top is about leaving comments behind.
-    is_leaving: bool,
 }
 
 impl TaskPage {
@@ -56,7 +54,6 @@ impl TaskPage {
             timeline: Vec::new(),
             terminal: Cells::default(),
             run: None,
-            is_leaving: false,
         }
     }
 
@@ -209,14 +206,11 @@ impl Screen for TaskPage {
 
     fn key(&mut self, key: Key) -> Next {
         let (tabs, checks) = (self.tabs(), Vec::from_iter(self.checks().iter().map(|run| run.id)));
-        self.is_leaving =
-            matches!(key, Key::Esc | Key::Char('q' | 'i')) && self.review.has_comments();
         match (key, self.tab) {
-            _ if self.is_leaving => {
-                return Next::open(Confirm::new(
-                    "Leave, and lose the comments that you have not sent?".to_owned(),
-                    None,
-                ));
+            (Key::Esc | Key::Char('q' | 'i'), _) if self.review.has_comments() => {
+                return Next::confirm_leaving(
+                    "Leave, and lose the comments that you have not sent?",
+                );
             }
             _ if let Some(by) = key.turn() => {
                 let place = tabs.iter().position(|tab| *tab == self.tab).unwrap_or(0);
@@ -269,15 +263,18 @@ impl Screen for TaskPage {
     }
 
     fn written(&mut self, words: String) -> Next {
-        if self.is_leaving {
-            return Next::Close;
-        }
         self.review.comment(words);
         Next::Stay
     }
 
-    fn granted(&mut self, _: Option<TaskId>) -> Next {
-        if self.review.was_decided() {
+    fn granted(&mut self, request: &Request, _: Option<TaskId>) -> Next {
+        let is_decided = match request {
+            Request::Act(Action::Approve { tasks, .. }) => tasks.contains(&self.id),
+            Request::Act(Action::Reject { task, .. }) => *task == self.id,
+            _ => false,
+        };
+        if is_decided {
+            self.review.forget_comments();
             self.show(Tab::Conversation);
         }
         Next::Stay

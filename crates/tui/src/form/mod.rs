@@ -17,7 +17,6 @@ use self::choices::{Repos, strip};
 use crate::canvas::{Canvas, Line, Target, fit, left, top};
 use crate::field::Field;
 use crate::key::{Hint, Key, moved, turned};
-use crate::prompt::Confirm;
 use crate::screen::{Next, Screen};
 use crate::task::TaskPage;
 use crate::{Data, Request, Want};
@@ -63,7 +62,6 @@ pub(crate) struct Form {
     check: Field,
     attach: Field,
     repeat: Field,
-    is_draft: bool,
 }
 
 const PROMPT_HINT: &str = "Its first line becomes the title.";
@@ -86,7 +84,6 @@ impl Form {
             check: Field::new("", CHECK_HINT, false),
             attach: Field::new("", "paths, as a shell would take them", false),
             repeat: Field::new("", "a rule such as @daily, to make it a schedule", false),
-            is_draft: false,
         }
     }
 
@@ -161,7 +158,7 @@ impl Form {
             .map(|(field, was)| Some(field.text()).filter(|it| *it != was))
     }
 
-    fn submit(&mut self, is_draft: bool) -> Next {
+    fn submit(&self, is_draft: bool) -> Next {
         let given =
             |field: &Field| Some(field.text().trim().to_owned()).filter(|words| !words.is_empty());
         let repos: Vec<PathBuf> =
@@ -188,7 +185,6 @@ impl Form {
         task.flags.agent.clone_from(&self.agent);
         task.flags.on.clone_from(&self.pool);
         task.flags.check = check.filter(|check| !check.trim().is_empty()).map(CheckFlag::Command);
-        self.is_draft = is_draft;
         Next::request(match (self.edits, given(&self.repeat)) {
             (Some(id), _) => Request::Edit(id, task),
             (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {
@@ -268,12 +264,7 @@ impl Screen for Form {
             Key::Ctrl('s') => return self.submit(false),
             Key::Ctrl('d') => return self.submit(true),
             Key::Esc if self.changes()[0].is_none() => return Next::Close,
-            Key::Esc => {
-                return Next::open(Confirm::new(
-                    "Leave, and lose what you have written?".to_owned(),
-                    None,
-                ));
-            }
+            Key::Esc => return Next::confirm_leaving("Leave, and lose what you have written?"),
             Key::Enter if part == Part::Prompt => self.prompt.break_line(),
             Key::Tab | Key::Down | Key::Enter | Key::Char('j') => {
                 self.focus = turned(self.focus, 1, count)
@@ -302,13 +293,14 @@ impl Screen for Form {
         Next::Stay
     }
 
-    fn written(&mut self, _: String) -> Next {
-        Next::Close
-    }
-
-    fn granted(&mut self, task: Option<TaskId>) -> Next {
-        let started = task.filter(|_| self.edits.is_none() && !self.is_draft);
-        started.map_or(Next::Close, |id| Next::Replace(Box::new(TaskPage::new(id))))
+    fn granted(&mut self, request: &Request, task: Option<TaskId>) -> Next {
+        match (request, task) {
+            (Request::Add(added), Some(id)) if !added.paused => {
+                Next::Replace(Box::new(TaskPage::new(id)))
+            }
+            (Request::Add(_) | Request::Edit(..) | Request::AddSchedule(_), _) => Next::Close,
+            (Request::Act(_) | Request::Schedule(..), _) => Next::Stay,
+        }
     }
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {

@@ -142,6 +142,21 @@ fn a_decision_about_the_changes_names_their_commit_and_carries_the_comments() {
 }
 
 #[test]
+fn comments_are_kept_until_they_are_sent_or_knowingly_left() {
+    // Second thoughts about approving, and then a message.
+    let mut board = board();
+    board.keys("djjjcfirst\rynmhello\r").app.answered(Ok(None));
+    assert!(board.screen().contains("you: first"));
+
+    // Second thoughts about leaving, and then a comment by the mouse.
+    board.keys("\x1bn");
+    (0..2).for_each(|_| board.click_on("ttl: Duration"));
+    assert!(board.keys("second\r").screen().contains("you: second"));
+
+    assert!(board.keys("\x1by").screen().contains("Inbox"));
+}
+
+#[test]
 fn what_was_typed_outlasts_a_refusal_and_is_sent_once() {
     let mut board = board();
     board.keys("mhello\r\r");
