@@ -302,7 +302,9 @@ impl Adapter for Codex {
     }
 
     fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
-        if let Verdict::Deny { note: Some(note) } = &verdict {
+        if let Verdict::Deny { note: Some(note) } = &verdict
+            && self.requests.is_open(request)
+        {
             self.unsent.push_back(reason(request, note));
             self.send(out);
         }
@@ -317,5 +319,22 @@ impl Adapter for Codex {
             json!({"threadId": self.thread, "turnId": turn}),
         ));
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_that_comes_twice_gives_its_reason_once() {
+        let (mut codex, mut out) =
+            (Codex::new(Session::new(Mode::Edit), Path::new("/work")), Vec::new());
+        let request = json!({"id": 7, "method": "item/commandExecution/requestApproval"});
+        codex.read(format!("{request}\n").as_bytes(), &mut out);
+        for _ in 0..2 {
+            codex.answer("7", Verdict::Deny { note: Some("use make".into()) }, &mut out);
+        }
+        assert_eq!(codex.unsent, [reason("7", "use make")]);
     }
 }

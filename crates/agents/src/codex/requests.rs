@@ -134,6 +134,10 @@ impl Requests {
         out.push(Effect::Event(RunEvent::Asked { request, about }));
     }
 
+    pub(super) fn is_open(&self, request: &str) -> bool {
+        self.open.contains_key(request)
+    }
+
     pub(super) fn resolve(&mut self, id: &Value, out: &mut Vec<Effect>) {
         out.extend(
             self.open.extract_if(.., |_, open| open.id == *id).map(|(request, _)| settled(request)),
