@@ -266,11 +266,7 @@ impl Acp {
         let (wish, deed) = self.describe(&call);
         match self.permissions.verdict(&wish, &deed) {
             Some(verdict) => self.answer(&request, verdict, out),
-            None => {
-                let edits = items(&call["content"])
-                    .map(|it| permissions::edit(word(&it["oldText"]), word(&it["newText"])));
-                out.push(ask(&request, wish, &edits.collect::<String>()));
-            }
+            None => out.push(ask(&request, wish, &permissions::edits(&call["content"]))),
         }
     }
 

@@ -6,8 +6,10 @@ use std::path::{Component, Path, PathBuf};
 use inspan_core::allow::ToolUse;
 use inspan_core::{Mode, Request, RunEvent, Verdict, text};
 use inspan_protocol::host::Letter;
+use serde_json::Value;
 
 use crate::Effect;
+use crate::json::{items, word};
 
 pub(crate) const READ_ONLY: &str = "This task is read-only. Report what you found instead.";
 pub(crate) const DETAIL_BYTES: usize = 16 << 10;
@@ -91,6 +93,12 @@ pub(crate) fn edit(old: &str, new: &str) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
+/// The same, of a list in which each edit has an `oldText` and a `newText`.
+pub(crate) fn edits(list: &Value) -> String {
+    let all = items(list).map(|it| edit(word(&it["oldText"]), word(&it["newText"])));
+    all.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
 /// What the agent is told of a refusal.
 pub(crate) fn refusal(note: Option<&str>) -> String {
     match note {
@@ -108,6 +116,12 @@ pub(crate) fn reason(request: &str, note: &str) -> Letter {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_of_several_edits_starts_on_a_line_of_its_own() {
+        let list = serde_json::json!([{"oldText": "a", "newText": "b"}, {}, {"oldText": "c"}]);
+        assert_eq!(edits(&list), "-a\n+b\n-c");
+    }
 
     #[test]
     fn edit_mode_allows_only_edits_that_stay_in_the_workspace() {

@@ -13,7 +13,7 @@ use crate::effect::{
     conversation, end_turn, finished, model, notice, said, spent, taken, tool_call, tool_result,
     write,
 };
-use crate::json::{items, texts, tokens, word};
+use crate::json::{texts, tokens, word};
 use crate::letters::as_text;
 use crate::permissions::{self, Deed, Permissions, ask, settled};
 use crate::{Adapter, Effect, provider};
@@ -204,11 +204,9 @@ impl Pi {
         match self.permissions.verdict(&wish, &deed) {
             Some(verdict) => self.answer(id, verdict, out),
             None => {
-                let edits = items(&input["edits"])
-                    .map(|it| permissions::edit(word(&it["oldText"]), word(&it["newText"])));
-                let edits: Vec<String> =
-                    edits.chain([permissions::edit("", word(&input["content"]))]).collect();
-                out.push(ask(id, wish, edits.join("\n").trim_end()));
+                let edits = permissions::edits(&input["edits"]);
+                let written = permissions::edit("", word(&input["content"]));
+                out.push(ask(id, wish, format!("{edits}\n{written}").trim()));
             }
         }
     }
