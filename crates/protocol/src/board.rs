@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use inspan_core::{AgentKind, Refusal, TaskId};
+use inspan_core::{AgentKind, Refusal, State, TaskId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -189,8 +189,7 @@ impl Section {
         }
     }
 
-    pub fn of(state: inspan_core::State, has_started: bool) -> Self {
-        use inspan_core::State;
+    pub fn of(state: State, has_started: bool) -> Self {
         match state {
             State::NeedsYou => Self::NeedsYou,
             State::Running => Self::Running,

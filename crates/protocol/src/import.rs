@@ -70,27 +70,3 @@ impl ImportReport {
         Self { tool, source, counts, already, tasks, schedules, backup, warnings }
     }
 }
-
-impl TaskRequest {
-    /// With what `shared` gives wherever this gives nothing. It has the labels, criteria,
-    /// attachments and dependencies of both.
-    pub fn over(self, shared: &Self) -> Self {
-        let (mut shared, is_elsewhere) = (shared.clone(), !self.repos.is_empty());
-        shared.flags.overlay(self.flags);
-        Self {
-            repos: if is_elsewhere { self.repos } else { shared.repos },
-            bases: if self.bases.is_empty() { shared.bases } else { self.bases },
-            flow: self.flow.or(shared.flow),
-            flags: shared.flags,
-            criteria: [shared.criteria, self.criteria].concat(),
-            after: [shared.after, self.after].concat(),
-            stack_on: self.stack_on.or(shared.stack_on),
-            not_before: self.not_before.or(shared.not_before),
-            labels: [shared.labels, self.labels].concat(),
-            priority: self.priority.or(shared.priority),
-            attachments: [shared.attachments, self.attachments].concat(),
-            paused: self.paused || shared.paused,
-            ..self
-        }
-    }
-}

@@ -1,4 +1,4 @@
-//! Tasks and asks as front ends see them. What is unknown is `null`.
+//! Tasks, asks, flows and schedules, as front ends see them. What is unknown is `null`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,0 +1,180 @@
+//! Adding tasks, and acting on those that exist.
+
+use std::path::PathBuf;
+
+use inspan_core::{AskId, Enquiry, Environment, Flags, Grant, MessageId, NoteEdit, TaskId};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::view::TaskView;
+
+/// A new task, or the changes to one. What is left out has its default, or stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct TaskRequest {
+    pub prompt: Option<String>,
+    /// A URL, `#12` or `ENG-123`. A prompt is then added to the issue's words.
+    pub issue: Option<String>,
+    pub title: Option<String>,
+    /// Absolute paths, each anywhere in a checkout.
+    #[schema(value_type = Vec<String>)]
+    pub repos: Vec<PathBuf>,
+    /// One for all repositories, or one for each.
+    pub bases: Vec<String>,
+    pub branch: Option<String>,
+    pub flow: Option<String>,
+    pub flags: Flags,
+    pub criteria: Vec<String>,
+    pub after: Vec<TaskId>,
+    pub stack_on: Option<TaskId>,
+    pub not_before: Option<Timestamp>,
+    pub labels: Vec<String>,
+    pub priority: Option<i32>,
+    pub key: Option<String>,
+    #[schema(value_type = Vec<String>)]
+    pub attachments: Vec<PathBuf>,
+    pub paused: bool,
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub environment: Option<Environment>,
+}
+
+impl TaskRequest {
+    /// With what `shared` gives wherever this gives nothing. It has the labels, criteria,
+    /// attachments and dependencies of both.
+    pub fn over(self, shared: &Self) -> Self {
+        let mut shared = shared.clone();
+        shared.flags.overlay(self.flags);
+        Self {
+            repos: if self.repos.is_empty() { shared.repos } else { self.repos },
+            bases: if self.bases.is_empty() { shared.bases } else { self.bases },
+            flow: self.flow.or(shared.flow),
+            flags: shared.flags,
+            criteria: [shared.criteria, self.criteria].concat(),
+            after: [shared.after, self.after].concat(),
+            stack_on: self.stack_on.or(shared.stack_on),
+            not_before: self.not_before.or(shared.not_before),
+            labels: [shared.labels, self.labels].concat(),
+            priority: self.priority.or(shared.priority),
+            attachments: [shared.attachments, self.attachments].concat(),
+            paused: self.paused || shared.paused,
+            ..self
+        }
+    }
+}
+
+/// A lead's goal, and the settings of the tasks that it will add.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct LeadRequest {
+    pub task: TaskRequest,
+    #[serde(default)]
+    pub answers_permissions: bool,
+}
+
+/// What to do to tasks that exist. It is done to all of them, or to none.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Action {
+    Answer {
+        ask: AskId,
+        choice: String,
+        note: Option<String>,
+    },
+    Approve {
+        tasks: Vec<TaskId>,
+        commit: Option<String>,
+    },
+    /// With a note, comments on lines, or both.
+    Reject {
+        task: TaskId,
+        #[serde(default)]
+        note: String,
+        #[serde(default)]
+        comments: Vec<Comment>,
+        commit: Option<String>,
+    },
+    Send {
+        task: TaskId,
+        text: String,
+        /// A person's message always steers the turn. An agent's does so only with this.
+        #[serde(default)]
+        urgent: bool,
+    },
+    Notes(NoteEdit),
+    /// This and the next four are for an agent, from inside its run.
+    Report {
+        text: String,
+        #[serde(default)]
+        urgent: bool,
+    },
+    Ask(Enquiry),
+    Wait {
+        seconds: Option<u64>,
+    },
+    Refresh {
+        notes: Option<String>,
+    },
+    Finish {
+        summary: Option<String>,
+    },
+    Pause {
+        tasks: Vec<TaskId>,
+    },
+    Resume {
+        tasks: Vec<TaskId>,
+    },
+    PauseAll,
+    ResumeAll,
+    Cancel {
+        tasks: Vec<TaskId>,
+    },
+    Retry {
+        tasks: Vec<TaskId>,
+        fresh: bool,
+        #[schema(value_type = Option<BTreeMap<String, String>>)]
+        environment: Option<Environment>,
+    },
+    Recheck {
+        tasks: Vec<TaskId>,
+    },
+    Takeover {
+        task: TaskId,
+    },
+    /// Puts a draft before another, by raising priorities.
+    Move {
+        task: TaskId,
+        before: TaskId,
+    },
+    Clean {
+        tasks: Vec<TaskId>,
+    },
+    Restore {
+        task: TaskId,
+        #[schema(value_type = Option<BTreeMap<String, String>>)]
+        environment: Option<Environment>,
+    },
+    Grant {
+        grants: Vec<Grant>,
+    },
+    Revoke {
+        grants: Vec<Grant>,
+    },
+}
+
+/// A person's finding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Comment {
+    /// As the task's diff names it.
+    pub file: String,
+    pub line: Option<u32>,
+    pub text: String,
+}
+
+/// The tasks that a request concerned, as they are after it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Acted {
+    pub tasks: Vec<TaskView>,
+    pub message: Option<MessageId>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,42 @@
+//! What tasks leave behind: workspaces to clean, and strays to adopt.
+
+use std::path::PathBuf;
+
+use inspan_core::{CommitId, Environment, TaskId};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// What cleaning one task removes.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Cleaning {
+    pub id: TaskId,
+    /// `None` if it never had one, and only its environment is forgotten.
+    #[schema(value_type = Option<String>)]
+    pub workspace: Option<PathBuf>,
+    /// `None` if the branch is kept.
+    pub branch: Option<String>,
+    /// These are not saved.
+    pub ignored: Vec<String>,
+    /// The refs that hold the rest, once it is saved.
+    pub saved: Vec<String>,
+    /// Why nothing is removed.
+    pub stopped: Option<String>,
+}
+
+/// A branch or worktree of inspan's that no task owns.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Stray {
+    #[schema(value_type = String)]
+    pub repo: PathBuf,
+    pub branch: Option<String>,
+    pub head: CommitId,
+    #[schema(value_type = Option<String>)]
+    pub worktree: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Adoption {
+    pub stray: Stray,
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub environment: Option<Environment>,
+}

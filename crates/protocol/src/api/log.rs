@@ -1,0 +1,64 @@
+//! The streams of events and of a task's log, and where to go on from in each.
+
+use inspan_core::{Event, Happening, RunId, TaskId};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::host::Entry;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub struct EventsQuery {
+    pub after: u64,
+    pub task: Option<TaskId>,
+    pub follow: bool,
+}
+
+/// Where a log is to go on from: after this event, and this entry of the run then under way.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub struct LogQuery {
+    pub event: u64,
+    pub entry: u64,
+    /// From the start, about this many bytes from the end instead.
+    pub tail: Option<u64>,
+    /// Only this run's entries.
+    pub run: Option<RunId>,
+    pub follow: bool,
+}
+
+impl LogQuery {
+    /// Moves on to after an item that has been read.
+    pub fn pass(&mut self, item: &LogItem) {
+        match item {
+            LogItem::Task(event) => {
+                self.event = event.seq;
+                if matches!(event.what, Happening::RunStarted { .. }) {
+                    self.entry = 0;
+                }
+            }
+            LogItem::Run { entry, .. } => self.entry = entry.seq,
+            LogItem::Delta { .. } | LogItem::Skipped => {}
+        }
+    }
+}
+
+/// A task's log: its events, with the journal of each run between that run's start and end.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "source", rename_all = "snake_case")]
+pub enum LogItem {
+    Task(Event),
+    Run {
+        run: RunId,
+        #[serde(flatten)]
+        entry: Entry,
+    },
+    Delta {
+        run: RunId,
+        text: String,
+    },
+    /// Comes first, if `tail` has left anything out.
+    Skipped,
+}

@@ -1,0 +1,70 @@
+//! Requests to the daemon, and the answers that are not views of a task. Here is what all of them
+//! share, and what concerns the daemon itself.
+
+mod actions;
+mod leftovers;
+mod log;
+mod look;
+mod report;
+mod schedules;
+
+use std::path::PathBuf;
+
+use inspan_core::Refusal;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::actions::{Acted, Action, Comment, LeadRequest, TaskRequest};
+pub use self::leftovers::{Adoption, Cleaning, Stray};
+pub use self::log::{EventsQuery, LogItem, LogQuery};
+pub use self::look::{
+    Diff, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
+};
+pub use self::report::{Report, ReportQuery, ReportRow};
+pub use self::schedules::{ScheduleRequest, ScheduleVerb, Scheduled};
+
+/// On a request: a repeat with the same value gets the first one's answer, and does nothing.
+pub const REQUEST_ID: &str = "idempotency-key";
+/// On a request: the client's version. On a response: the daemon's.
+pub const VERSION: &str = "inspan-version";
+/// On a response, while the user's config has a fault.
+pub const CONFIG_BROKEN: &str = "inspan-config-broken";
+/// The status with which a daemon turns away a newer client, having done nothing.
+pub const OUTDATED: u16 = 426;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: Refusal,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct DaemonStatus {
+    pub pid: u32,
+    pub version: String,
+    pub started_at: Timestamp,
+    #[schema(value_type = String)]
+    pub home: PathBuf,
+    #[schema(value_type = String)]
+    pub socket: PathBuf,
+    #[schema(value_type = String)]
+    pub log: PathBuf,
+    pub open_tasks: usize,
+    pub live_runs: usize,
+    /// Those of them whose hosts it is connected to.
+    #[serde(default)]
+    pub followed_runs: usize,
+    /// Those that are ready.
+    #[serde(default)]
+    pub spare_workspaces: usize,
+    pub config_error: Option<Refusal>,
+    /// Why changes cannot be stored just now.
+    pub store_error: Option<Refusal>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Shutdown {
+    /// Stop every run first.
+    pub all: bool,
+}

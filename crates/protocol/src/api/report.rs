@@ -1,0 +1,40 @@
+//! Cost, tokens, time and outcomes, added up.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::view::UsageView;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub struct ReportQuery {
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    pub total: ReportRow,
+    pub by_day: Vec<ReportRow>,
+    pub by_repo: Vec<ReportRow>,
+    pub by_agent: Vec<ReportRow>,
+    pub by_model: Vec<ReportRow>,
+}
+
+/// The runs of one group, and the tasks that they belong to, as those now stand.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct ReportRow {
+    pub key: Option<String>,
+    pub done: u32,
+    pub cancelled: u32,
+    pub open: u32,
+    #[serde(flatten)]
+    pub usage: UsageView,
+    /// Agents' runs whose cost is not in `cost_usd`.
+    pub runs_of_unknown_cost: u32,
+    /// For each step.
+    pub seconds: BTreeMap<String, f64>,
+}

@@ -1,0 +1,41 @@
+//! Adding schedules, and acting on them.
+
+use inspan_core::{IssueFilter, ScheduleId};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::TaskRequest;
+use crate::view::{ScheduleView, TaskView};
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ScheduleRequest {
+    pub cron: String,
+    /// An IANA name. Without one, the rule is read in the daemon's zone.
+    pub zone: Option<String>,
+    /// Makes it a watch, whose tasks have their prompts from issues.
+    pub filter: Option<IssueFilter>,
+    pub task: TaskRequest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ScheduleVerb {
+    Pause,
+    Resume,
+    Run,
+    Remove,
+}
+
+impl ScheduleVerb {
+    pub fn route(self, schedule: ScheduleId) -> String {
+        format!("/v1/schedules/{schedule}/{self:?}").to_lowercase()
+    }
+}
+
+/// A schedule as it is after a request, unless that removed it, and the task that `run` added.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Scheduled {
+    pub schedule: Option<ScheduleView>,
+    pub task: Option<TaskView>,
+    pub warnings: Vec<String>,
+}
