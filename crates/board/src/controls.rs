@@ -4,6 +4,8 @@ use inspan_core::{AskKind, Choice, State, TaskId};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::{AskView, TaskRow};
 
+use crate::is_draft;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
     Start,
@@ -23,10 +25,6 @@ pub struct Reply {
     pub needs_note: bool,
     /// It gives the task up, and so is asked about once more.
     pub is_grave: bool,
-}
-
-pub fn is_draft(task: &TaskRow) -> bool {
-    task.state == State::Paused && task.step.is_none()
 }
 
 pub fn cancel_question(task: TaskId) -> String {

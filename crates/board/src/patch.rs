@@ -115,6 +115,7 @@ fn hunk_start(line: &str) -> Option<(u32, u32)> {
 
 /// From `a/old b/new`, either of which may be quoted.
 fn last_path(paths: &str) -> String {
+    // Unless the file was renamed, the two halves are alike, whatever spaces they hold.
     let same = paths.get(paths.len() / 2..).and_then(|half| half.strip_prefix(' '));
     let same = same.filter(|half| half.trim_start_matches('"').starts_with("b/"));
     let start = paths.rfind(" \"b/").or(paths.rfind(" b/")).map_or(0, |space| space + 1);
@@ -129,15 +130,21 @@ fn unquote(path: &str) -> String {
     };
     let (mut plain, mut chars) = (String::new(), inner.chars());
     while let Some(c) = chars.next() {
-        plain.extend(match (c, (c == '\\').then(|| chars.next()).flatten()) {
-            (_, Some(digit @ '0'..='3')) => {
+        let escaped = if c == '\\' { chars.next() } else { None };
+        plain.extend(match escaped {
+            None => Some(c),
+            Some(digit @ '0'..='3') => {
                 let digits: String = [digit].into_iter().chain(chars.by_ref().take(2)).collect();
                 u8::from_str_radix(&digits, 8).ok().map(char::from)
             }
-            (_, Some(letter)) => {
-                "abtnvfr".find(letter).map(|at| char::from(7 + at as u8)).or(Some(letter))
-            }
-            (c, None) => Some(c),
+            Some('a') => Some('\x07'),
+            Some('b') => Some('\x08'),
+            Some('t') => Some('\t'),
+            Some('n') => Some('\n'),
+            Some('v') => Some('\x0b'),
+            Some('f') => Some('\x0c'),
+            Some('r') => Some('\r'),
+            Some(other) => Some(other),
         });
     }
     plain

@@ -1,0 +1,38 @@
+//! What colours mean.
+
+use inspan_core::State;
+use serde::Serialize;
+
+/// What a colour means. Each front end has its own colours for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Plain,
+    Strong,
+    Dim,
+    Good,
+    Bad,
+    Attention,
+    Active,
+}
+
+impl Tone {
+    pub fn of(state: State) -> Self {
+        match state {
+            State::Running => Self::Active,
+            State::NeedsYou => Self::Attention,
+            State::Done => Self::Good,
+            State::Cancelled => Self::Dim,
+            State::Queued | State::Waiting | State::Paused => Self::Plain,
+        }
+    }
+
+    /// Of a run, by its outcome.
+    pub fn of_outcome(outcome: Option<&str>) -> Self {
+        match outcome {
+            None => Self::Active,
+            Some("finished" | "passed") => Self::Good,
+            Some(_) => Self::Bad,
+        }
+    }
+}
