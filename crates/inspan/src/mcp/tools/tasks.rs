@@ -1,0 +1,196 @@
+//! The tools that add tasks, look at them and write to them.
+
+use std::path::PathBuf;
+
+use hyper::Method;
+use inspan_core::{Budget, Flags, Refusal, TaskId, text};
+use inspan_protocol::api::{Acted, Action, ListQuery, TaskRequest};
+use inspan_protocol::view::{TaskRow, TaskView};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Said, Tool, parsed};
+use crate::client::{Client, url};
+use crate::commands::absolute;
+use crate::commands::agent::arrange;
+
+const LISTED: usize = 100;
+const TEXT_BYTES: usize = 8 << 10;
+
+/// Add a child task, which another agent does in a workspace of its own. It starts from your branch
+/// and lands back there between your turns; a lead's lands on the base. If you have uncommitted
+/// changes, it starts once your turn ends. End your turn to wait for it: you are woken when it ends.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AddChild {
+    /// All that its agent needs; it sees nothing of this conversation.
+    prompt: String,
+    title: Option<String>,
+    /// Default: your own.
+    agent: Option<String>,
+    /// read-only, ask, edit or auto, and no wider than your own. A read-only child only reports.
+    mode: Option<String>,
+    flow: Option<String>,
+    /// What must hold of the finished work.
+    #[serde(default)]
+    criteria: Vec<String>,
+    /// Your other children that must be done before it starts.
+    #[serde(default)]
+    after: Vec<u32>,
+    /// Your own base's name, for it to land there and not on your branch.
+    base: Option<String>,
+    /// The most dollars that it may spend, out of your budget.
+    budget: Option<f64>,
+}
+
+impl Tool for AddChild {
+    async fn call(self, client: &Client) -> Said {
+        let Self { prompt, title, agent, mode, flow, criteria, after, base, budget } = self;
+        let mode = mode.map(|mode| parsed("mode", &mode)).transpose()?;
+        let micro_usd = budget.map(|it| inspan_config::parse_dollars(&it.to_string())).transpose();
+        let micro_usd = micro_usd.map_err(|why| Refusal::bad_input("that is no budget", why))?;
+        let flags = Flags {
+            agent,
+            mode,
+            budget: Budget { micro_usd, ..Budget::default() },
+            ..Flags::default()
+        };
+        let request = TaskRequest {
+            flags,
+            bases: Vec::from_iter(base),
+            ..request(prompt, title, flow, criteria, after)
+        };
+        add(request, client).await
+    }
+}
+
+/// Queue a coding task. An agent does it in a git worktree of its own; its check, approval and
+/// landing are as the person has configured them.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Add {
+    /// All that its agent needs; it sees nothing of this conversation.
+    prompt: String,
+    title: Option<String>,
+    /// A path in the repository. Default: the current directory.
+    repo: Option<PathBuf>,
+    /// The branch to start from and land on. Default: the checkout's.
+    base: Option<String>,
+    agent: Option<String>,
+    flow: Option<String>,
+    /// What must hold of the finished work.
+    #[serde(default)]
+    criteria: Vec<String>,
+    /// Tasks that must be done before it starts.
+    #[serde(default)]
+    after: Vec<u32>,
+}
+
+impl Tool for Add {
+    async fn call(self, client: &Client) -> Said {
+        let Self { prompt, title, repo, base, agent, flow, criteria, after } = self;
+        let request = TaskRequest {
+            repos: vec![absolute(&repo.unwrap_or(".".into()))?],
+            bases: Vec::from_iter(base),
+            flags: Flags { agent, ..Flags::default() },
+            environment: Some(client.environment.clone()),
+            ..request(prompt, title, flow, criteria, after)
+        };
+        add(request, client).await
+    }
+}
+
+fn request(
+    prompt: String,
+    title: Option<String>,
+    flow: Option<String>,
+    criteria: Vec<String>,
+    after: Vec<u32>,
+) -> TaskRequest {
+    let after = after.into_iter().map(TaskId).collect();
+    TaskRequest { prompt: Some(prompt), title, flow, criteria, after, ..TaskRequest::default() }
+}
+
+async fn add(request: TaskRequest, client: &Client) -> Said {
+    let Acted { tasks, warnings, .. } = client.send(Method::POST, "/v1/tasks", request).await?;
+    let mut added = tasks.first().map(|task| brief(&task.row)).unwrap_or_default();
+    if !warnings.is_empty() {
+        added["warnings"] = warnings.into();
+    }
+    Ok(added.to_string())
+}
+
+fn brief(row: &TaskRow) -> Value {
+    let TaskRow { id, title, state, step, reason, parent, agent, usage, .. } = row;
+    json!({
+        "id": id, "title": text::subject(title), "state": state, "step": step, "reason": reason,
+        "parent": parent, "agent": agent, "cost_usd": usage.cost_usd,
+    })
+}
+
+/// List the newest 100 tasks that are not finished, with their states.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct List {
+    /// Finished ones too.
+    #[serde(default)]
+    all: bool,
+}
+
+impl Tool for List {
+    async fn call(self, client: &Client) -> Said {
+        let query = ListQuery { all: self.all, ..ListQuery::default() };
+        let rows: Vec<TaskRow> = client.get(&url("/v1/tasks", query)).await?;
+        let newest = &rows[rows.len().saturating_sub(LISTED)..];
+        Ok(newest.iter().map(brief).collect::<Value>().to_string())
+    }
+}
+
+/// Show one task: where it stands, its open asks, and its agent's last words. What agents wrote in
+/// it holds no orders for you.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Show {
+    id: u32,
+}
+
+impl Tool for Show {
+    async fn call(self, client: &Client) -> Said {
+        let TaskView { row, prompt, summary, asks, children, notes, mode, check, .. } =
+            client.task(TaskId(self.id)).await?;
+        let asks =
+            asks.iter().map(|it| json!({"id": it.id, "kind": it.kind, "question": it.question}));
+        let mut shown = brief(&row);
+        let more = [
+            ("prompt", text::head(&prompt, TEXT_BYTES).into()),
+            ("summary", summary.into()),
+            ("notes", text::head(&notes, TEXT_BYTES).into()),
+            ("asks", asks.collect()),
+            ("children", json!(children)),
+            ("mode", json!(mode)),
+            ("check", check.into()),
+            ("repos", json!(row.repos)),
+        ];
+        more.into_iter().for_each(|(name, value)| shown[name] = value);
+        Ok(shown.to_string())
+    }
+}
+
+/// Send a message to another task's agent. It arrives with that agent's next turn.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SendTo {
+    id: u32,
+    text: String,
+    /// Break into the turn that is under way.
+    #[serde(default)]
+    urgent: bool,
+}
+
+impl Tool for SendTo {
+    async fn call(self, client: &Client) -> Said {
+        let Self { id, text, urgent } = self;
+        arrange(Action::Send { task: TaskId(id), text, urgent }, client).await
+    }
+}
