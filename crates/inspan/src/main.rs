@@ -134,9 +134,7 @@ fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
 /// Help and the version arrive as errors too.
 fn misuse(error: &clap::Error, json: bool) -> Outcome {
     if json && !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
-        let text = error.render().to_string();
-        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        return Err(Refusal::bad_input(inspan_core::text::one_line(cause), "see `inspan help`"));
+        return Err(Refusal::bad_input(args::complaint(error), "see `inspan help`"));
     }
     let _ = error.print();
     Ok(if error.use_stderr() { Exit::BadInput } else { Exit::Success })

@@ -1,5 +1,7 @@
-//! The command line.
+//! The command line. Its doc comments are the help.
 
+mod flow;
+mod schedule;
 mod task;
 mod team;
 mod upkeep;
@@ -10,8 +12,10 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
 use inspan_config::parse_duration;
-use inspan_core::{AskId, State, TaskId};
+use inspan_core::{AskId, State, TaskId, text};
 
+pub(crate) use self::flow::*;
+pub(crate) use self::schedule::*;
 pub(crate) use self::task::*;
 pub(crate) use self::team::*;
 pub(crate) use self::upkeep::*;
@@ -62,6 +66,7 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a directory
     Man { dir: PathBuf },
+    // The rest are run by inspan itself, or by what it has set up.
     #[command(hide = true)]
     Hook,
     #[command(hide = true)]
@@ -342,6 +347,13 @@ pub(crate) struct Selection {
     pub(crate) all: bool,
 }
 
+/// What clap finds wrong, in a line, without its usage and its hints.
+pub(crate) fn complaint(error: &clap::Error) -> String {
+    let said = error.render().to_string();
+    text::one_line(said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
+}
+
+/// Takes one of an enum's `words`, and lists them in the help.
 fn words<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: std::str::FromStr<Err = String> + Clone + Send + Sync + 'static,

@@ -1,12 +1,11 @@
-//! The flags that describe a task, and the commands about flows and schedules.
+//! The flags that describe a task.
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Subcommand;
 use inspan_config::{parse_dollars, parse_duration};
-use inspan_core::{Landing, MergeMethod, Mode, ScheduleId, TaskId};
+use inspan_core::{Landing, MergeMethod, Mode, TaskId};
 use jiff::Timestamp;
 
 use super::words;
@@ -125,82 +124,4 @@ pub(crate) struct TaskOptions {
     /// In one repository, the same key gives the same task
     #[arg(long)]
     pub(crate) key: Option<String>,
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum FlowCommand {
-    /// List the flows: the built-in ones, yours and this repository's
-    List,
-    /// Draw a flow, or print the prompt that one of its steps would get
-    Show(FlowShowArgs),
-    /// Report unknown steps, cycles, unbounded loops and missing skills, with file and line
-    Check {
-        /// Names, or paths of files [default: every flow]
-        #[arg(value_name = "FLOW")]
-        flows: Vec<String>,
-    },
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct FlowShowArgs {
-    /// A name, or the path of a file [default: code]
-    #[arg(value_name = "FLOW", conflicts_with = "task")]
-    pub(crate) name: Option<String>,
-    /// Print this step's prompt. What only a task can give is shown as <task>, <diff> and so on
-    #[arg(long, value_name = "STEP")]
-    pub(crate) prompt: Option<String>,
-    /// Put this in place of <task>
-    #[arg(
-        long,
-        value_name = "PROMPT",
-        requires = "prompt",
-        conflicts_with = "task",
-        allow_hyphen_values = true
-    )]
-    pub(crate) text: Option<String>,
-    /// Use this task's flow, and its work as it stands
-    #[arg(long, value_name = "ID")]
-    pub(crate) task: Option<TaskId>,
-    /// Print its file, to start one of your own from
-    #[arg(long, conflicts_with_all = ["prompt", "task"])]
-    pub(crate) toml: bool,
-}
-
-#[derive(Debug, Subcommand)]
-pub(crate) enum ScheduleCommand {
-    /// Add a task whenever a cron rule fires, and print the schedule's id
-    Add {
-        /// Five fields in quotes, such as "30 2 * * mon-fri"; or @hourly, @daily, @weekly, @monthly, @yearly
-        cron: String,
-        #[command(flatten)]
-        task: Box<TaskArgs>,
-        /// The time zone in which the rule is read, such as Europe/Lisbon [default: this shell's]
-        #[arg(long, value_name = "ZONE")]
-        tz: Option<String>,
-    },
-    /// List the schedules, with when each fires next
-    List,
-    /// Stop a schedule from firing
-    Pause { id: ScheduleId },
-    /// Let it fire again, from now on
-    Resume { id: ScheduleId },
-    /// Fire it now, and print the task's id
-    Run { id: ScheduleId },
-    /// Remove it. The tasks that it added stay
-    Remove { id: ScheduleId },
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct WatchArgs {
-    /// A label, assignee:NAME or author:NAME; on Linear also team:KEY and state:NAME. All must hold
-    #[arg(required = true, value_name = "FILTER")]
-    pub(crate) terms: Vec<String>,
-    /// Watch Linear, and not this repository's forge
-    #[arg(long)]
-    pub(crate) linear: bool,
-    /// When to look, as a cron rule
-    #[arg(long, value_name = "RULE", default_value = "* * * * *")]
-    pub(crate) cron: String,
-    #[command(flatten)]
-    pub(crate) setting: TaskSetting,
 }

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use self::checklist::Checklist;
 use super::add;
-use crate::args::TaskArgs;
+use crate::args::{self, TaskArgs};
 use crate::{Context, Exit, Outcome, out};
 
 /// The keys of `show --json` that are not spelled as their flags are.
@@ -156,12 +156,7 @@ fn in_json_terms(error: &clap::Error) -> Refusal {
         ErrorKind::UnknownArgument => {
             format!("there is no key `{}`", key(ContextKind::InvalidArg).unwrap_or_default())
         }
-        _ => {
-            let said = error.to_string();
-            text::one_line(
-                said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "),
-            )
-        }
+        _ => args::complaint(error),
     };
     let nearest = key(ContextKind::SuggestedArg).map(|key| format!("did you mean `{key}`? "));
     Refusal::bad_input(

@@ -1,0 +1,45 @@
+//! The commands about schedules and watches.
+
+use clap::Subcommand;
+use inspan_core::ScheduleId;
+
+use super::{TaskArgs, TaskSetting};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum ScheduleCommand {
+    /// Add a task whenever a cron rule fires, and print the schedule's id
+    Add {
+        /// Five fields in quotes, such as "30 2 * * mon-fri"; or @hourly, @daily, @weekly, @monthly, @yearly
+        cron: String,
+        #[command(flatten)]
+        task: Box<TaskArgs>,
+        /// The time zone in which the rule is read, such as Europe/Lisbon [default: this shell's]
+        #[arg(long, value_name = "ZONE")]
+        tz: Option<String>,
+    },
+    /// List the schedules, with when each fires next
+    List,
+    /// Stop a schedule from firing
+    Pause { id: ScheduleId },
+    /// Let it fire again, from now on
+    Resume { id: ScheduleId },
+    /// Fire it now, and print the task's id
+    Run { id: ScheduleId },
+    /// Remove it. The tasks that it added stay
+    Remove { id: ScheduleId },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct WatchArgs {
+    /// A label, assignee:NAME or author:NAME; on Linear also team:KEY and state:NAME. All must hold
+    #[arg(required = true, value_name = "FILTER")]
+    pub(crate) terms: Vec<String>,
+    /// Watch Linear, and not this repository's forge
+    #[arg(long)]
+    pub(crate) linear: bool,
+    /// When to look, as a cron rule
+    #[arg(long, value_name = "RULE", default_value = "* * * * *")]
+    pub(crate) cron: String,
+    #[command(flatten)]
+    pub(crate) setting: TaskSetting,
+}
