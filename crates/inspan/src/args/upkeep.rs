@@ -38,8 +38,10 @@ pub(crate) struct TrustArgs {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(override_usage = "inspan import [OPTIONS] <TOOL> [PATH]
+       inspan import [OPTIONS] --undo [TOOL]")]
 pub(crate) struct ImportArgs {
-    /// The tool to import from. Stop it first
+    /// The tool to import from, which only --undo can do without. Stop it first
     #[arg(required_unless_present = "undo", value_parser = super::words::<Tool>(Tool::WORDS))]
     pub(crate) tool: Option<Tool>,
     /// Its directory, or its database or config file [default: where it keeps them]

@@ -56,6 +56,7 @@ mod tests {
     fn sections(command: &mut Command, of_add: &mut Vec<String>) -> String {
         let usage = command.render_usage().to_string();
         let usage = usage.replace("Usage: ", "").replace(" [OPTIONS]", "");
+        let usage = Vec::from_iter(usage.lines().map(str::trim)).join("` or `");
         let about = command.get_long_about().or(command.get_about()).cloned().unwrap_or_default();
         let is_shown = |arg: &&Arg| {
             let is_everywhere = ["help", "json"].contains(&arg.get_id().as_str());
