@@ -3,6 +3,7 @@
 mod args;
 mod client;
 mod commands;
+mod context;
 mod mcp;
 mod out;
 mod render;
@@ -16,9 +17,9 @@ use inspan_core::{Environment, Refusal, RefusalKind};
 use inspan_sys::{At, Home, RunPlace};
 
 use self::args::{Args, Command, DaemonCommand};
-use self::client::Client;
 use self::client::ssh::Ssh;
 use self::commands::demo::Audience;
+use self::context::Context;
 use self::out::Out;
 
 /// The exit codes of the contract.
@@ -35,12 +36,6 @@ enum Exit {
 }
 
 type Outcome = Result<Exit, Refusal>;
-
-/// What every command has to hand.
-struct Context {
-    client: Client,
-    out: Out,
-}
 
 fn main() -> ExitCode {
     let (out, outcome) = match Args::try_parse() {
@@ -99,9 +94,7 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
         Command::Completions { shell } => Ok(commands::manual::completions(shell, out)),
         Command::Man { dir } => commands::manual::man(&dir, out),
         Command::Demo { board, web } => {
-            let audience = [(board, Audience::Board), (web, Audience::Web)]
-                .into_iter()
-                .find_map(|(is_wanted, it)| is_wanted.then_some(it));
+            let audience = if board { Some(Audience::Board) } else { web.then_some(Audience::Web) };
             block_on(commands::demo::demo(environment, audience, out))
         }
         Command::Daemon(DaemonCommand::Run { detached }) => {
@@ -113,12 +106,6 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
         Command::Daemon(DaemonCommand::Control(command)) => {
             block_on(commands::daemon::control(command, &Context::new(environment, ssh, out)?))
         }
-    }
-}
-
-impl Context {
-    fn new(environment: Environment, ssh: Option<Ssh>, out: Out) -> Result<Self, Refusal> {
-        Ok(Self { client: Client::new(Home::find(&environment)?, environment).through(ssh), out })
     }
 }
 

@@ -1,15 +1,11 @@
-//! `add`, `edit` and `revert`.
-
-use std::fs::File;
-use std::path::{Path, PathBuf};
+//! `add`, `lead`, `edit` and `revert`.
 
 use hyper::Method;
-use inspan_core::{Budget, CheckFlag, Flags, Refusal, TaskId, limits};
+use inspan_core::{Budget, CheckFlag, Flags, Refusal, TaskId};
 use inspan_protocol::api::{Acted, LeadRequest, TaskRequest};
 use inspan_protocol::view::TaskView;
-use inspan_sys::files::{self, TextError};
 
-use super::not_a_flag;
+use super::input::text_of;
 use crate::args::{LeadArgs, TaskArgs, TaskOptions, TaskSetting};
 use crate::{Context, Exit, Outcome, out, render};
 
@@ -36,15 +32,14 @@ pub(super) async fn submit(route: &str, args: TaskArgs, cx: &Context) -> Result<
 }
 
 pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, Refusal> {
-    match &cx.client.ssh {
-        _ if !args.setting.repos.is_empty() => {}
-        None => args.setting.repos.push(".".into()),
-        Some(ssh) => {
+    if args.setting.repos.is_empty() {
+        if let Some(ssh) = &cx.client.ssh {
             return Err(Refusal::bad_input(
                 format!("this directory means nothing on {}", ssh.destination),
                 "name a repository there with --repo; a relative path starts from your home",
             ));
         }
+        args.setting.repos.push(".".into());
     }
     let request = cx.client.locate(request(args)?).await?;
     Ok(TaskRequest { environment: cx.client.environment_to_give(), ..request })
@@ -70,6 +65,7 @@ pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Ou
     Ok(Exit::Success)
 }
 
+/// Prints the warnings and the task's terms, and returns the task.
 fn announce(mut acted: Acted, cx: &Context) -> Result<TaskView, Refusal> {
     acted.warnings.iter().for_each(out::warn);
     let task = acted
@@ -132,38 +128,4 @@ fn with_options(options: TaskOptions) -> TaskRequest {
         paused: options.paused,
         ..TaskRequest::default()
     }
-}
-
-/// A prompt or message, from the command line or from `--file`.
-pub(super) fn text_of(
-    what: &str,
-    given: Option<String>,
-    file: Option<PathBuf>,
-) -> Result<Option<String>, Refusal> {
-    let text = match file {
-        Some(path) => Some(read(what, &path)?),
-        None => given.map(not_a_flag).transpose()?,
-    };
-    text.iter().try_for_each(|text| limits::check_text(what, text))?;
-    Ok(text)
-}
-
-pub(super) fn read(what: &str, path: &Path) -> Result<String, Refusal> {
-    let text = match path == "-" {
-        true => files::read_text(std::io::stdin(), limits::TEXT_BYTES),
-        false => File::open(path)
-            .map_err(TextError::from)
-            .and_then(|file| files::read_text(file, limits::TEXT_BYTES)),
-    };
-    let path = path.display();
-    text.map_err(|error| match error {
-        TextError::TooLarge => limits::oversized_text(what),
-        TextError::NotText { line } => Refusal::bad_input(
-            format!("{path}:{line}: the {what} is not UTF-8 text"),
-            "save it as UTF-8; other files can go with --attach",
-        ),
-        TextError::Unreadable(error) => {
-            Refusal::bad_input(format!("cannot read {path}: {error}"), "check the path")
-        }
-    })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use inspan_core::{Enquiry, Refusal};
 use inspan_protocol::api::Action;
 
-use super::not_a_flag;
+use super::input::not_a_flag;
 use crate::args::AgentCommand;
 use crate::client::Client;
 use crate::{Context, Exit, Outcome};

@@ -8,7 +8,7 @@ use inspan_protocol::api::{Action, Comment};
 use inspan_protocol::view::TaskView;
 use serde_json::json;
 
-use super::add::text_of;
+use super::input::text_of;
 use crate::out::{self, PLAIN, paint};
 use crate::{Context, Exit, Outcome, render};
 

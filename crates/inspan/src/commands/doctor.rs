@@ -1,7 +1,6 @@
 //! `doctor`.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
@@ -49,9 +48,7 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     let (home, environment) = (&cx.client.home, &cx.client.environment);
     let mut checks = vec![finding("git", cx.git().version(), Status::Error)];
 
-    let user_home = environment.get("HOME").map(Path::new);
-    let config =
-        Config::read(home.config()).and_then(|text| Config::parse(home.config(), &text, user_home));
+    let config = cx.config();
     let absent = if home.config().exists() { "" } else { " (none yet; the defaults apply)" };
     let read = config.clone().map(|_| format!("{}{absent}", home.config().display()));
     checks.push(finding("config", read.map_err(Refusal::from), Status::Error));

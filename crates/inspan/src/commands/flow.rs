@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use inspan_config::{Config, ConfigError, Expanded, Library, Owner, RepoFiles, Source};
+use inspan_config::{ConfigError, Expanded, Library, Owner, RepoFiles, Source};
 use inspan_core::prompt::Facts;
 use inspan_core::{Flow, Refusal, TaskId, limits, text};
 use inspan_protocol::api::{PromptQuery, StepPrompt};
@@ -29,6 +29,7 @@ impl RepoFiles for Checkout {
     }
 
     fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
+        // Enough for the reader to see that any encoding of it is past the limit.
         let (mut bytes, most) = (Vec::new(), 4 * limits::CONFIG_BYTES as u64 + 4);
         match std::fs::File::open(self.root.join(path))
             .and_then(|it| it.take(most).read_to_end(&mut bytes))
@@ -54,11 +55,7 @@ pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Conte
         return show_of_task(id, prompt, cx).await;
     }
     let (config_file, environment) = (cx.client.home.config(), &cx.client.environment);
-    let config = Config::parse(
-        config_file,
-        &Config::read(config_file)?,
-        environment.get("HOME").map(Path::new),
-    )?;
+    let config = cx.config()?;
     let checkout = match cx.repo(repo.as_deref()) {
         Ok((_, dir)) => cx.git().root_of(&dir).ok().map(|root| Checkout { root }),
         Err(refusal) if repo.is_some() => return Err(refusal),

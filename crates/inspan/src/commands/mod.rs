@@ -16,6 +16,7 @@ mod flow;
 pub(crate) mod hook;
 mod import;
 mod init;
+mod input;
 mod log;
 mod look;
 pub(crate) mod manual;
@@ -30,16 +31,14 @@ mod trust;
 mod wait;
 mod web;
 
-use std::path::{Path, PathBuf};
-
-use inspan_core::{Refusal, RefusalKind};
-use inspan_git::{Git, Repo};
 use inspan_protocol::api::Action;
-use inspan_sys::At;
 
+pub(crate) use self::input::absolute;
+use self::input::not_a_flag;
 use crate::args::{ClientCommand, DbCommand, Ids, ReportArgs, Selection};
 use crate::{Context, Outcome};
 
+/// The commands that are no more than one action share their ending.
 pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
     use ClientCommand::*;
     let action = match command {
@@ -98,48 +97,4 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Recheck(Ids { ids }) => Action::Recheck { tasks: ids },
     };
     control::act(action, cx).await
-}
-
-/// Text may start with a hyphen, as `- [ ] fix` does. A mistyped flag must not pass for text.
-fn not_a_flag(text: String) -> Result<String, Refusal> {
-    let name = text.split('=').next().unwrap_or_default().trim_start_matches('-');
-    let looks_like_one = text.starts_with('-')
-        && name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    if looks_like_one && !std::env::args_os().any(|arg| arg == "--") {
-        let message = format!("there is no flag `{}` here", inspan_core::text::subject(&text));
-        return Err(Refusal::new(
-            RefusalKind::BadInput,
-            message,
-            "see --help; if it is text, put -- before it",
-        ));
-    }
-    Ok(text)
-}
-
-/// The person's editor, on a file or a directory. The variable may hold arguments too, as git allows.
-fn editor(path: &Path) -> std::process::Command {
-    let mut command = std::process::Command::new("/bin/sh");
-    command.args(["-c", r#"eval "exec ${VISUAL:-${EDITOR:-vi}} \"\$0\"""#]).arg(path);
-    command
-}
-
-/// The daemon does not share this process's directory.
-pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
-    let found = std::path::absolute(path).at("find", path);
-    found.map_err(|error| {
-        Refusal::bad_input(error.to_string(), "check the path, and the current directory")
-    })
-}
-
-impl Context {
-    fn git(&self) -> Git {
-        Git::new(self.client.environment.clone().inheritable())
-    }
-
-    /// The repository at `dir`, or the current one; and the directory that named it.
-    fn repo(&self, dir: Option<&Path>) -> Result<(Repo, PathBuf), Refusal> {
-        let dir = absolute(dir.unwrap_or(Path::new(".")))?;
-        Ok((self.git().discover(&dir)?, dir))
-    }
 }

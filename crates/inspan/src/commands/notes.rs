@@ -1,15 +1,15 @@
 //! `notes`.
 
 use std::fs;
-
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use inspan_core::{NoteEdit, Notebook, Refusal};
 use inspan_protocol::api::{Action, Notes, RepoQuery};
 use inspan_protocol::view::{RepoView, TaskView};
 use inspan_sys::At;
 
-use super::add::read;
+use super::input::read;
 use crate::args::NotesArgs;
 use crate::client::{Client, url};
 use crate::out::{PLAIN, paint};
@@ -76,7 +76,13 @@ fn edit(notes: &str) -> Result<tempfile::TempPath, Refusal> {
     let file = tempfile::Builder::new().prefix("inspan-notes-").suffix(".md").tempfile();
     let path = file.at("make a file in", std::env::temp_dir())?.into_temp_path();
     fs::write(&path, format!("{notes}\n")).at("write", &path)?;
-    let status = super::editor(&path).status().at("run an editor on", &path)?;
+    // The variable may hold arguments too, as git allows.
+    let script = r#"eval "exec ${VISUAL:-${EDITOR:-vi}} \"\$0\"""#;
+    let status = Command::new("/bin/sh")
+        .args(["-c", script])
+        .arg(&path)
+        .status()
+        .at("run an editor on", &path)?;
     status.success().then_some(path).ok_or_else(|| {
         Refusal::failure(
             format!("the editor failed ({status}), so nothing was changed"),

@@ -1,6 +1,6 @@
 //! `trace`, and the spans of the commands that need no daemon.
 
-use inspan_config::{Collector, Config};
+use inspan_config::Collector;
 use inspan_core::{Actor, Refusal, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent, text};
 use inspan_protocol::trace::TraceView;
 use inspan_sys::{At, files, random_token};
@@ -42,10 +42,7 @@ pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context
 
 fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), Refusal> {
     // The config's headers are credentials, and go to its own endpoint alone.
-    let path = cx.client.home.config();
-    let home = cx.client.environment.get("HOME").map(std::path::Path::new);
-    let configured = Config::read(path).and_then(|text| Config::parse(path, &text, home)).ok();
-    let configured = configured.and_then(|config| config.collector).filter(|it| it.url == url);
+    let configured = cx.config().ok().and_then(|it| it.collector).filter(|it| it.url == url);
     let collector = configured.unwrap_or(Collector { url, headers: Default::default() });
     let spans: Vec<Span> = trace.spans.into_iter().map(|view| view.span).collect();
     let sent = inspan_daemon::export(&collector, &spans).map_err(|why| {

@@ -14,7 +14,7 @@ use inspan_sys::files;
 use serde_json::Value;
 
 use self::checklist::Checklist;
-use super::add;
+use super::{add, input};
 use crate::args::{self, TaskArgs};
 use crate::{Context, Exit, Outcome, out};
 
@@ -38,7 +38,7 @@ struct Line {
 
 pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome {
     let shared = TaskRequest { environment: None, ..add::new_task(args, cx).await? };
-    let text = add::read("batch", file)?;
+    let text = input::read("batch", file)?;
     let name = if file == "-" { "stdin".into() } else { file.display().to_string() };
     let place = |line: usize| format!("{name}:{line}");
     let mut tasks = Vec::new();

@@ -22,8 +22,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     let (repo, dir) = cx.repo(args.repo.as_deref())?;
     let root = dir.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(&repo.path);
     let (users, environment) = (cx.client.home.config(), &cx.client.environment);
-    let config = Config::read(users)
-        .and_then(|text| Config::parse(users, &text, environment.get("HOME").map(Path::new)));
+    let config = cx.config();
     let (file, heading, section) = match args.shared {
         true => {
             let file = files::resolve(&root.join(REPO_FILE));

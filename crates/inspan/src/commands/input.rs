@@ -1,0 +1,64 @@
+//! Text and paths, as a person gives them on the command line.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Refusal, limits, text};
+use inspan_sys::At;
+use inspan_sys::files::{self, TextError};
+
+/// A prompt or message, from the command line or from `--file`.
+pub(super) fn text_of(
+    what: &str,
+    given: Option<String>,
+    file: Option<PathBuf>,
+) -> Result<Option<String>, Refusal> {
+    let text = match file {
+        Some(path) => Some(read(what, &path)?),
+        None => given.map(not_a_flag).transpose()?,
+    };
+    text.iter().try_for_each(|text| limits::check_text(what, text))?;
+    Ok(text)
+}
+
+/// The text of a file, or of standard input for `-`. A refusal calls it `what`.
+pub(super) fn read(what: &str, path: &Path) -> Result<String, Refusal> {
+    let text = match path == "-" {
+        true => files::read_text(std::io::stdin(), limits::TEXT_BYTES),
+        false => File::open(path)
+            .map_err(TextError::from)
+            .and_then(|file| files::read_text(file, limits::TEXT_BYTES)),
+    };
+    let path = path.display();
+    text.map_err(|error| match error {
+        TextError::TooLarge => limits::oversized_text(what),
+        TextError::NotText { line } => Refusal::bad_input(
+            format!("{path}:{line}: the {what} is not UTF-8 text"),
+            "save it as UTF-8; other files can go with --attach",
+        ),
+        TextError::Unreadable(error) => {
+            Refusal::bad_input(format!("cannot read {path}: {error}"), "check the path")
+        }
+    })
+}
+
+/// Text may start with a hyphen, as `- [ ] fix` does. A mistyped flag must not pass for text.
+pub(super) fn not_a_flag(text: String) -> Result<String, Refusal> {
+    let name = text.split('=').next().unwrap_or_default().trim_start_matches('-');
+    let looks_like_one = text.starts_with('-')
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    if looks_like_one && !std::env::args_os().any(|arg| arg == "--") {
+        let message = format!("there is no flag `{}` here", text::subject(&text));
+        return Err(Refusal::bad_input(message, "see --help; if it is text, put -- before it"));
+    }
+    Ok(text)
+}
+
+/// The daemon does not share this process's directory.
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
+    let found = std::path::absolute(path).at("find", path);
+    found.map_err(|error| {
+        Refusal::bad_input(error.to_string(), "check the path, and the current directory")
+    })
+}
