@@ -73,7 +73,7 @@ fn announce(mut acted: Acted, cx: &Context) -> Result<TaskView, Refusal> {
         .pop()
         .ok_or_else(|| Refusal::failure("the daemon named no task", "see `inspan list`"))?;
     if !cx.out.json {
-        out::note(&render::task::terms(&task));
+        out::note(&render::fields::terms(&task));
     }
     Ok(task)
 }

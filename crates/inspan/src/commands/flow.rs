@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::args::{FlowCommand, FlowShowArgs};
 use crate::client::url;
 use crate::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, paint};
-use crate::render::table::{cell, table};
+use crate::render::table::{cell, headed};
 use crate::{Context, Exit, Outcome, render};
 
 /// The files of the checkout at `root`.
@@ -83,8 +83,7 @@ fn expand(library: &Library, name: &str) -> Result<Expanded, Vec<ConfigError>> {
 }
 
 fn list(library: &Library, cx: &Context) -> Exit {
-    let (mut rows, mut data) =
-        (vec![["FLOW", "FROM", "ABOUT"].map(|it| cell(DIM, it)).into()], Vec::new());
+    let (mut rows, mut data) = (Vec::new(), Vec::new());
     for name in library.names() {
         let (source, expanded) = (library.source(&name).ok(), expand(library, &name));
         let (owner, sound) = (source.as_ref().map(|it| it.owner.word()), expanded.as_ref().ok());
@@ -103,7 +102,7 @@ fn list(library: &Library, cx: &Context) -> Exit {
         let error = expanded.as_ref().err().map(|faults| faults[0].to_string());
         data.push(json!({"name": name, "source": owner, "file": file, "description": description, "steps": steps, "error": error}));
     }
-    cx.out.data(&data, |_| table(&rows, out::width()));
+    cx.out.data(&data, |_| headed(&["FLOW", "FROM", "ABOUT"], rows));
     Exit::Success
 }
 

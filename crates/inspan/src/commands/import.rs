@@ -7,7 +7,7 @@ use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use super::absolute;
 use crate::args::ImportArgs;
 use crate::out::{self, BOLD, DIM, PLAIN, paint};
-use crate::render::table::{cell, table};
+use crate::render::table::{cell, headed};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn import(
@@ -73,8 +73,7 @@ pub(super) async fn artifacts(id: TaskId, number: Option<usize>, cx: &Context) -
 }
 
 fn list(all: &[Artifact]) -> String {
-    let mut rows = vec![["N", "KIND", "BY", "DATE", "START"].map(|it| cell(DIM, it)).into()];
-    rows.extend(all.iter().zip(1..).map(|(artifact, number): (_, usize)| {
+    let rows = all.iter().zip(1..).map(|(artifact, number): (_, usize)| {
         vec![
             cell(BOLD, number),
             cell(PLAIN, text::subject(&artifact.kind)),
@@ -82,8 +81,8 @@ fn list(all: &[Artifact]) -> String {
             cell(PLAIN, artifact.at.map_or("-".to_owned(), |at| at.strftime("%F").to_string())),
             cell(DIM, text::subject(&text::head(&readable(&artifact.content), 300))),
         ]
-    }));
-    if all.is_empty() { String::new() } else { table(&rows, out::width()) }
+    });
+    headed(&["N", "KIND", "BY", "DATE", "START"], rows)
 }
 
 /// A plan or a document as its text, and any other JSON with its indentation.

@@ -39,7 +39,7 @@ pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Co
 }
 
 pub(super) async fn show(id: TaskId, cx: &Context) -> Outcome {
-    cx.out.data(&cx.client.task(id).await?, render::task::show);
+    cx.out.data(&cx.client.task(id).await?, render::fields::show);
     Ok(Exit::Success)
 }
 
@@ -92,6 +92,6 @@ pub(super) async fn inbox(cx: &Context) -> Outcome {
     if asks.is_empty() {
         cx.out.remark("Nothing needs you.");
     }
-    cx.out.data(&asks[..], render::task::inbox);
+    cx.out.data(&asks[..], render::ask::inbox);
     Ok(Exit::Success)
 }

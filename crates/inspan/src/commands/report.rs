@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use crate::args::{Grouping, ReportArgs};
 use crate::client::url;
-use crate::out::{self, BOLD, DIM, PLAIN};
-use crate::render::table::{Cell, cell, table};
+use crate::out::{self, BOLD, PLAIN};
+use crate::render::table::{Cell, cell, heading, table};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Context) -> Outcome {
@@ -26,11 +26,7 @@ pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Contex
         for (_, name, group) in
             groups.into_iter().filter(|(grouping, ..)| by.is_none_or(|by| by == *grouping))
         {
-            rows.push(
-                [name, "DONE", "CANCELLED", "OPEN", "COST", "IN", "OUT", "TIME"]
-                    .map(|it| cell(DIM, it))
-                    .into(),
-            );
+            rows.push(heading(&[name, "DONE", "CANCELLED", "OPEN", "COST", "IN", "OUT", "TIME"]));
             rows.extend(
                 group.iter().map(|it| row(cell(PLAIN, it.key.as_deref().unwrap_or("unknown")), it)),
             );

@@ -139,7 +139,7 @@ async fn put(ask: &AskView, cx: &Context) -> Result<(), Refusal> {
         ask.detail = None;
     }
     ask.choices.clear();
-    out::note(&format!("\n{}", render::task::question(&ask, usize::MAX)));
+    out::note(&format!("\n{}", render::ask::question(&ask, usize::MAX)));
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::add;
 use crate::args::{ScheduleCommand, TaskArgs, WatchArgs};
 use crate::out::{self, ATTENTION, BOLD, DIM, PLAIN, paint};
-use crate::render::table::{cell, table};
+use crate::render::table::{cell, headed};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome {
@@ -101,9 +101,7 @@ fn zone(schedule: &ScheduleView) -> &str {
 }
 
 fn list(schedules: &[ScheduleView]) -> String {
-    let mut rows =
-        vec![["ID", "RULE", "ZONE", "NEXT", "LAST", "TITLE"].map(|it| cell(DIM, it)).into()];
-    let mut skips = Vec::new();
+    let (mut rows, mut skips) = (Vec::new(), Vec::new());
     for schedule in schedules {
         let last = match (&schedule.skipped, schedule.last_task) {
             (Some(why), _) => {
@@ -124,6 +122,6 @@ fn list(schedules: &[ScheduleView]) -> String {
             cell(PLAIN, text::subject(&schedule.title)),
         ]);
     }
-    let table = (rows.len() > 1).then(|| table(&rows, out::width()));
-    table.into_iter().chain(skips).collect::<Vec<_>>().join("\n")
+    let table = headed(&["ID", "RULE", "ZONE", "NEXT", "LAST", "TITLE"], rows);
+    [table].into_iter().chain(skips).collect::<Vec<_>>().join("\n")
 }

@@ -39,7 +39,7 @@ pub(crate) fn draw(steps: &[StepView], current: Option<&str>) -> String {
 }
 
 /// `work → [check] → approve`, on one line.
-pub(crate) fn line(steps: &[StepView], current: Option<&str>) -> String {
+pub(super) fn line(steps: &[StepView], current: Option<&str>) -> String {
     let name = |step: &StepView| match current == Some(&step.name) {
         true => paint(BOLD, format!("[{}]", step.name)),
         false => paint(PLAIN, &step.name),

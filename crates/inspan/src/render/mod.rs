@@ -1,6 +1,8 @@
 //! Making text for people. Everything from outside passes through [`paint`].
 
+pub(crate) mod ask;
 pub(crate) mod diff;
+pub(crate) mod fields;
 pub(crate) mod flow;
 pub(crate) mod log;
 pub(crate) mod table;
@@ -31,7 +33,7 @@ fn style(tone: Tone) -> Style {
 }
 
 /// The first `most` lines of `text`, each after `margin`.
-pub(crate) fn quoted(text: &str, margin: &str, style: Style, most: usize) -> String {
+fn quoted(text: &str, margin: &str, style: Style, most: usize) -> String {
     let text = text::printable(text);
     let all: Vec<&str> = text.trim_end().lines().collect();
     let mut lines: Vec<String> = all.iter().take(most).map(|line| paint(style, line)).collect();

@@ -4,7 +4,7 @@ use anstyle::Style;
 use inspan_core::text;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::out::paint;
+use crate::out::{self, DIM, paint};
 
 const GAP: usize = 2;
 /// No column is cut to less than this.
@@ -19,7 +19,6 @@ pub(crate) fn cell(style: Style, text: impl ToString) -> Cell {
     Cell { text: text::one_line(&text.to_string()), style }
 }
 
-/// With a `width`, the widest columns are cut until the rows fit.
 impl Cell {
     /// Spaces in `margin` are kept, as those in a cell's text are not.
     pub(crate) fn after(self, margin: String) -> Self {
@@ -27,6 +26,17 @@ impl Cell {
     }
 }
 
+pub(crate) fn heading(names: &[&str]) -> Vec<Cell> {
+    names.iter().map(|name| cell(DIM, name)).collect()
+}
+
+/// A table that fits the terminal, under a heading; or nothing, if it has no rows.
+pub(crate) fn headed(names: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> String {
+    let rows: Vec<_> = [heading(names)].into_iter().chain(rows).collect();
+    if rows.len() > 1 { table(&rows, out::width()) } else { String::new() }
+}
+
+/// With a `width`, the widest columns are cut until the rows fit.
 pub(crate) fn table(rows: &[Vec<Cell>], width: Option<usize>) -> String {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let widest =

@@ -6,12 +6,11 @@ use inspan_protocol::trace::{Liveness, SpanView, TraceView};
 use jiff::Timestamp;
 
 use super::age;
-use super::table::{cell, table};
-use crate::out::{self, ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
+use super::table::{cell, headed};
+use crate::out::{ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
 
 pub(crate) fn tree(trace: &TraceView) -> String {
-    let heading = ["SPAN", "TOOK", "COST", "OUTCOME", "ABOUT"];
-    let mut rows = vec![heading.map(|word| cell(DIM, word)).into()];
+    let mut rows = Vec::new();
     for (view, branch) in trace.spans.iter().zip(branches(&trace.spans)) {
         let (span, (style, outcome)) = (&view.span, outcome(view));
         let took = span.ended_at.unwrap_or_else(Timestamp::now).duration_since(span.started_at);
@@ -30,12 +29,12 @@ pub(crate) fn tree(trace: &TraceView) -> String {
             cell(DIM, about.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("; ")),
         ]);
     }
-    format!("{}\n{}", paint(BOLD, format!("Trace {}", trace.trace.0)), table(&rows, out::width()))
+    let table = headed(&["SPAN", "TOOK", "COST", "OUTCOME", "ABOUT"], rows);
+    format!("{}\n{table}", paint(BOLD, format!("Trace {}", trace.trace.0)))
 }
 
 pub(crate) fn roots(spans: &[Span]) -> String {
-    let mut rows = vec![["TRACE", "AGO", "SPAN", "ABOUT"].map(|word| cell(DIM, word)).into()];
-    rows.extend(spans.iter().map(|span| {
+    let rows = spans.iter().map(|span| {
         let task = span.task.map(|id| format!("task {id}: ")).unwrap_or_default();
         vec![
             cell(BOLD, &span.trace.0),
@@ -43,8 +42,8 @@ pub(crate) fn roots(spans: &[Span]) -> String {
             cell(if span.error.is_some() { BAD } else { PLAIN }, label(span)),
             cell(DIM, task + &span.error.as_deref().map_or_else(|| about(span), text::one_line)),
         ]
-    }));
-    if spans.is_empty() { String::new() } else { table(&rows, out::width()) }
+    });
+    headed(&["TRACE", "AGO", "SPAN", "ABOUT"], rows)
 }
 
 /// The lines that lead to each span. Read from the end, it is known whether a sibling follows.

@@ -1,0 +1,33 @@
+//! Asks.
+
+use inspan_core::{AskKind, text};
+use inspan_protocol::view::AskView;
+
+use super::{age, quoted};
+use crate::out::{ATTENTION, BOLD, DIM, PLAIN, paint};
+
+/// An ask's question, with up to `most` lines of its evidence.
+pub(crate) fn question(ask: &AskView, most: usize) -> String {
+    let mut lines = vec![paint(ATTENTION, &ask.question)];
+    lines.extend(ask.detail.as_deref().map(|detail| quoted(detail, "│ ", PLAIN, most)));
+    if ask.kind == AskKind::Question && !ask.choices.is_empty() {
+        let more = if ask.takes_text { "; or your own words" } else { "" };
+        lines.push(paint(PLAIN, format!("Options: {}{more}", ask.choices.join(", "))));
+    }
+    lines.join("\n")
+}
+
+pub(crate) fn inbox(asks: &[AskView]) -> String {
+    let entry = |ask: &AskView| {
+        let about = format!("{}, task {}: {}", ask.kind, ask.task, text::subject(&ask.title));
+        let heading = format!(
+            "{} {} {}",
+            paint(BOLD, format!("{:<4}", ask.id)),
+            paint(PLAIN, about),
+            paint(DIM, format!("({} ago)", age(ask.opened_at)))
+        );
+        let body = format!("\n{}\n{}", question(ask, 8), paint(DIM, &ask.remedy));
+        heading + &body.replace('\n', "\n     ")
+    };
+    asks.iter().map(entry).collect::<Vec<_>>().join("\n\n")
+}
