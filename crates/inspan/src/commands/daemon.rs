@@ -11,7 +11,7 @@ use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, Home, process};
 use serde_json::json;
 
-use super::{db, service, trace};
+use super::{db, service, spans};
 use crate::args::DaemonControl;
 use crate::out::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
@@ -93,7 +93,7 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
         DaemonControl::Install { print: true } => service::install(true, cx)?,
         DaemonControl::Install { print: false } => {
             let install = || service::install(false, cx).map(|()| Exit::Success);
-            return trace::record("daemon install", install, cx);
+            return spans::record("daemon install", install, cx);
         }
     }
     Ok(Exit::Success)

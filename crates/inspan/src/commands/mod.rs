@@ -26,6 +26,7 @@ mod report;
 mod run;
 mod schedule;
 mod service;
+mod spans;
 mod trace;
 mod trust;
 mod wait;
@@ -75,11 +76,11 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Report(args) => return report::report(args, cx).await,
         Clean { ids, dry_run } => return clean::clean(ids, dry_run, cx).await,
         Restore { id } => return clean::restore(id, cx).await,
-        Init(args) => return trace::record("init", || init::init(args, cx), cx),
+        Init(args) => return spans::record("init", || init::init(args, cx), cx),
         Trust(args) => return trust::trust(args, cx).await,
         Doctor { adopt } => return doctor::doctor(adopt, cx).await,
         Db(command @ DbCommand::Restore { .. }) => {
-            return trace::record("db restore", || db::db(command, cx), cx);
+            return spans::record("db restore", || db::db(command, cx), cx);
         }
         Db(command) => return db::db(command, cx),
 

@@ -1,40 +1,19 @@
 //! `add --batch`: many tasks from a Markdown checklist or from JSON Lines.
 
 mod checklist;
+mod json_line;
 
 use std::path::Path;
 
-use clap::Parser;
-use clap::error::{ContextKind, ErrorKind};
 use hyper::Method;
-use inspan_core::{Refusal, limits, text};
+use inspan_core::{Refusal, limits};
 use inspan_protocol::api::{Acted, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
-use inspan_sys::files;
-use serde_json::Value;
 
 use self::checklist::Checklist;
 use super::{add, input};
-use crate::args::{self, TaskArgs};
+use crate::args::TaskArgs;
 use crate::{Context, Exit, Outcome, out};
-
-/// The keys of `show --json` that are not spelled as their flags are.
-const SYNONYMS: [(&str, &str); 5] = [
-    ("attachments", "attach"),
-    ("bases", "base"),
-    ("criteria", "accept"),
-    ("labels", "label"),
-    ("repos", "repo"),
-];
-
-/// A line of JSON is read as `add`'s own flags, so that it can say all that they can.
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
-#[command(mut_arg("prompt", |prompt| prompt.allow_hyphen_values(false)))]
-struct Line {
-    #[command(flatten)]
-    task: TaskArgs,
-}
 
 pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome {
     let shared = TaskRequest { environment: None, ..add::new_task(args, cx).await? };
@@ -44,7 +23,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
     let mut tasks = Vec::new();
     if text.trim_start().starts_with('{') || file.extension().is_some_and(|it| it == "jsonl") {
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-            let (own, after) = from_json(line, &tasks).map_err(|it| it.at(&place(number)))?;
+            let (own, after) = json_line::read(line, &tasks).map_err(|it| it.at(&place(number)))?;
             let twin =
                 tasks.iter().find(|it: &&BatchEntry| own.key.is_some() && it.task.key == own.key);
             if let Some(other) = twin.and_then(|twin| twin.place.as_ref()) {
@@ -83,84 +62,11 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
     if !cx.out.json {
         out::note(&crate::render::task::list(tasks.iter().map(|task| &task.row)));
     }
-    let ids = || tasks.iter().map(|task| task.row.id.to_string()).collect::<Vec<_>>().join("\n");
-    cx.out.data(&tasks, |_| ids());
+    let ids = tasks.iter().map(|task| task.row.id.to_string());
+    cx.out.data(&tasks, |_| ids.collect::<Vec<_>>().join("\n"));
     Ok(Exit::Success)
 }
 
 fn within_limit(tasks: &[BatchEntry]) -> Result<(), Refusal> {
     if tasks.len() > limits::BATCH { Err(limits::oversized_batch()) } else { Ok(()) }
-}
-
-/// Also returns the earlier entries that its `after` names by their keys.
-fn from_json(line: &str, earlier: &[BatchEntry]) -> Result<(TaskRequest, Vec<usize>), Refusal> {
-    let fields: serde_json::Map<String, Value> = serde_json::from_str(line).map_err(|error| {
-        let why = error.to_string().replace(" at line 1 column", " at column");
-        Refusal::bad_input(why, r#"write one object a line, such as {"prompt": "PROMPT"}"#)
-    })?;
-    let (mut words, mut prompt, mut after) = (Vec::new(), None, Vec::new());
-    for (key, value) in fields {
-        let synonym = SYNONYMS.iter().find(|(name, _)| *name == key);
-        let flag = synonym.map_or_else(|| key.replace('_', "-"), |(_, flag)| (*flag).to_owned());
-        let values = if let Value::Array(values) = value { values } else { vec![value] };
-        for value in values {
-            match (flag.as_str(), value) {
-                (_, Value::Null) => {}
-                ("prompt", Value::String(text)) if prompt.is_none() => prompt = Some(text),
-                ("after", Value::String(key)) => after.push(with_key(&key, earlier)?),
-                ("auto-land", Value::Bool(false)) => words.push("--no-auto-land".to_owned()),
-                ("paused" | "draft" | "merge" | "no-check", Value::Bool(false)) => {}
-                (_, Value::Bool(true)) => words.push(format!("--{flag}")),
-                (_, Value::String(text)) if flag != "prompt" => {
-                    words.push(format!("--{flag}={text}"))
-                }
-                (_, Value::Number(number)) if flag != "prompt" => {
-                    words.push(format!("--{flag}={number}"))
-                }
-                _ => {
-                    let message = format!("`{}` cannot have that value", text::subject(&key));
-                    return Err(Refusal::bad_input(message, "see `inspan add --help`"));
-                }
-            }
-        }
-    }
-    let Line { mut task } = Line::try_parse_from(words).map_err(|error| in_json_terms(&error))?;
-    let (setting, home) = (&mut task.setting, std::env::home_dir());
-    for path in
-        setting.repos.iter_mut().chain(&mut setting.options.attachments).chain(&mut task.file)
-    {
-        *path = files::under_home(path, home.as_deref());
-    }
-    let request = add::request(task)?;
-    if prompt.is_some() && request.prompt.is_some() {
-        return Err(Refusal::bad_input("it has both `prompt` and `file`", "leave one out"));
-    }
-    Ok((TaskRequest { prompt: prompt.or(request.prompt), ..request }, after))
-}
-
-fn with_key(key: &str, earlier: &[BatchEntry]) -> Result<usize, Refusal> {
-    earlier.iter().rposition(|it| it.task.key.as_deref() == Some(key)).ok_or_else(|| {
-        Refusal::bad_input(
-            format!("no earlier line has the key `{}`", text::subject(key)),
-            "give `after` the `key` of an earlier line, or a task's id as a number",
-        )
-    })
-}
-
-fn in_json_terms(error: &clap::Error) -> Refusal {
-    let key = |kind| {
-        let word = error.get(kind)?.to_string();
-        Some(text::subject(word.trim_start_matches('-').split(['=', ' ']).next()?))
-    };
-    let message = match error.kind() {
-        ErrorKind::UnknownArgument => {
-            format!("there is no key `{}`", key(ContextKind::InvalidArg).unwrap_or_default())
-        }
-        _ => args::complaint(error),
-    };
-    let nearest = key(ContextKind::SuggestedArg).map(|key| format!("did you mean `{key}`? "));
-    Refusal::bad_input(
-        message,
-        nearest.unwrap_or_default() + "the keys are `prompt` and the flags of `inspan add`",
-    )
 }

@@ -1,23 +1,20 @@
 //! `doctor`.
 
+mod agent;
+
 use std::collections::BTreeSet;
-use std::process::{Output, Stdio};
-use std::time::Duration;
 
 use hyper::Method;
-use inspan_config::{Config, Pool, Profile};
+use inspan_config::{Config, Pool};
 use inspan_core::{Program, Refusal, text};
 use inspan_daemon::{Committed, Probed};
 use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
 use inspan_protocol::view::TaskRow;
-use inspan_sys::files;
 use serde::Serialize;
 
 use crate::client::url;
 use crate::out::{ATTENTION, BAD, DIM, GOOD, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
-
-const AGENT_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Serialize)]
 struct Report {
@@ -45,7 +42,7 @@ enum Status {
 type Checked = Result<String, Refusal>;
 
 pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
-    let (home, environment) = (&cx.client.home, &cx.client.environment);
+    let home = &cx.client.home;
     let mut checks = vec![finding("git", cx.git().version(), Status::Error)];
 
     let config = cx.config();
@@ -67,17 +64,7 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     }
 
     let config = config.unwrap_or_default();
-    let usual = config.usual_agent(environment.get("PATH")).ok();
-    for (name, profile) in &config.agents {
-        let is_needed = usual.as_ref().map_or(
-            name == Program::Claude.as_str() && config.agents.len() == Program::WORDS.len(),
-            |it| it == name,
-        );
-        let gravity =
-            if is_needed && config.pools.is_empty() { Status::Error } else { Status::Warning };
-        checks.push(finding(&format!("agent {name}"), agent(profile, cx).await, gravity));
-    }
-
+    checks.extend(agents(&config, cx).await);
     for (name, pool) in &config.pools {
         checks.extend(workers(name, pool, &config, cx).await);
     }
@@ -129,56 +116,21 @@ fn line(finding: &Finding) -> String {
     format!("{status}  {}{}", paint(PLAIN, said), remedy.collect::<String>())
 }
 
-async fn agent(profile: &Profile, cx: &Context) -> Checked {
-    let name = &profile.command[0];
-    let program =
-        files::find_program(name, cx.client.environment.get("PATH")).ok_or_else(|| {
-            let package = match profile.agent.program {
-                Some(Program::Claude) => "@anthropic-ai/claude-code",
-                Some(Program::Codex) => "@openai/codex",
-                Some(Program::Gemini) => "@google/gemini-cli",
-                Some(Program::OpenCode) => "opencode-ai",
-                Some(Program::Pi) => "@mariozechner/pi-coding-agent",
-                None => {
-                    return Refusal::failure(
-                        format!("`{name}` was not found"),
-                        "mend its `command` in the config",
-                    );
-                }
-            };
-            Refusal::failure(
-                format!("`{name}` was not found"),
-                format!("to use it: npm install -g {package}"),
-            )
-        })?;
-    let Some(known) = profile.agent.program else { return Ok(program.display().to_string()) };
-    let version = ask(profile, &["--version"], cx).await.filter(|output| output.status.success());
-    let version = version.ok_or_else(|| {
-        Refusal::failure(format!("`{name} --version` failed"), "install it again")
-    })?;
-    let printed = if version.stdout.is_empty() { version.stderr } else { version.stdout };
-    let version = text::subject(&String::from_utf8_lossy(&printed));
-    let (status, remedy) = match known {
-        Program::Claude => {
-            (["auth", "status"], "run `claude auth login`, or set ANTHROPIC_API_KEY")
-        }
-        Program::Codex => {
-            (["login", "status"], "run `codex login`, unless its provider needs none")
-        }
-        _ => return Ok(format!("{version}; it has no way to tell of its login")),
+/// A fault is an error only in the agent that a task would get, and only if no pool could run it.
+async fn agents(config: &Config, cx: &Context) -> Vec<Finding> {
+    let only_built_in = config.agents.len() == Program::WORDS.len();
+    let needed = match config.usual_agent(cx.client.environment.get("PATH")) {
+        Ok(usual) => Some(usual),
+        // With none installed and none of the user's own, one must stand for them all.
+        Err(_) => only_built_in.then(|| Program::Claude.as_str().to_owned()),
     };
-    match ask(profile, &status, cx).await.is_some_and(|output| output.status.success()) {
-        true => Ok(format!("{version}, logged in")),
-        false => Err(Refusal::failure(format!("{version}, not logged in"), remedy)),
+    let mut findings = Vec::new();
+    for (name, profile) in &config.agents {
+        let is_needed = needed.as_ref() == Some(name) && config.pools.is_empty();
+        let gravity = if is_needed { Status::Error } else { Status::Warning };
+        findings.push(finding(&format!("agent {name}"), agent::check(profile, cx).await, gravity));
     }
-}
-
-async fn ask(profile: &Profile, args: &[&str], cx: &Context) -> Option<Output> {
-    let mut command = tokio::process::Command::new(&profile.command[0]);
-    command.args(&profile.command[1..]).args(args).stdin(Stdio::null()).kill_on_drop(true);
-    command.current_dir("/").env_clear().envs(cx.client.environment.clone().inheritable().iter());
-    command.envs(&profile.env);
-    tokio::time::timeout(AGENT_PATIENCE, command.output()).await.ok()?.ok()
+    findings
 }
 
 async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<Finding> {

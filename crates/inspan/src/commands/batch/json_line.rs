@@ -1,0 +1,106 @@
+//! The task in a line of JSON.
+
+use clap::Parser;
+use clap::error::{ContextKind, ErrorKind};
+use inspan_core::{Refusal, text};
+use inspan_protocol::api::TaskRequest;
+use inspan_protocol::import::BatchEntry;
+use inspan_sys::files;
+use serde_json::Value;
+
+use crate::args::{self, TaskArgs};
+use crate::commands::add;
+
+/// The keys of `show --json` that are not spelled as their flags are.
+const SYNONYMS: [(&str, &str); 5] = [
+    ("attachments", "attach"),
+    ("bases", "base"),
+    ("criteria", "accept"),
+    ("labels", "label"),
+    ("repos", "repo"),
+];
+
+/// A line of JSON is read as `add`'s own flags, so that it can say all that they can.
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+#[command(mut_arg("prompt", |prompt| prompt.allow_hyphen_values(false)))]
+struct Line {
+    #[command(flatten)]
+    task: TaskArgs,
+}
+
+/// Also returns the earlier entries that its `after` names by their keys.
+pub(super) fn read(
+    line: &str,
+    earlier: &[BatchEntry],
+) -> Result<(TaskRequest, Vec<usize>), Refusal> {
+    let fields: serde_json::Map<String, Value> = serde_json::from_str(line).map_err(|error| {
+        let why = error.to_string().replace(" at line 1 column", " at column");
+        Refusal::bad_input(why, r#"write one object a line, such as {"prompt": "PROMPT"}"#)
+    })?;
+    let (mut words, mut prompt, mut after) = (Vec::new(), None, Vec::new());
+    for (key, value) in fields {
+        let synonym = SYNONYMS.iter().find(|(name, _)| *name == key);
+        let flag = synonym.map_or_else(|| key.replace('_', "-"), |(_, flag)| (*flag).to_owned());
+        let values = if let Value::Array(values) = value { values } else { vec![value] };
+        for value in values {
+            match (flag.as_str(), value) {
+                (_, Value::Null) => {}
+                ("prompt", Value::String(text)) if prompt.is_none() => prompt = Some(text),
+                ("after", Value::String(key)) => after.push(with_key(&key, earlier)?),
+                ("auto-land", Value::Bool(false)) => words.push("--no-auto-land".to_owned()),
+                ("paused" | "draft" | "merge" | "no-check", Value::Bool(false)) => {}
+                (_, Value::Bool(true)) => words.push(format!("--{flag}")),
+                (_, Value::String(text)) if flag != "prompt" => {
+                    words.push(format!("--{flag}={text}"))
+                }
+                (_, Value::Number(number)) if flag != "prompt" => {
+                    words.push(format!("--{flag}={number}"))
+                }
+                _ => {
+                    let message = format!("`{}` cannot have that value", text::subject(&key));
+                    return Err(Refusal::bad_input(message, "see `inspan add --help`"));
+                }
+            }
+        }
+    }
+    let Line { mut task } = Line::try_parse_from(words).map_err(|error| in_json_terms(&error))?;
+    let (setting, home) = (&mut task.setting, std::env::home_dir());
+    for path in
+        setting.repos.iter_mut().chain(&mut setting.options.attachments).chain(&mut task.file)
+    {
+        *path = files::under_home(path, home.as_deref());
+    }
+    let request = add::request(task)?;
+    if prompt.is_some() && request.prompt.is_some() {
+        return Err(Refusal::bad_input("it has both `prompt` and `file`", "leave one out"));
+    }
+    Ok((TaskRequest { prompt: prompt.or(request.prompt), ..request }, after))
+}
+
+fn with_key(key: &str, earlier: &[BatchEntry]) -> Result<usize, Refusal> {
+    earlier.iter().rposition(|it| it.task.key.as_deref() == Some(key)).ok_or_else(|| {
+        Refusal::bad_input(
+            format!("no earlier line has the key `{}`", text::subject(key)),
+            "give `after` the `key` of an earlier line, or a task's id as a number",
+        )
+    })
+}
+
+fn in_json_terms(error: &clap::Error) -> Refusal {
+    let key = |kind| {
+        let word = error.get(kind)?.to_string();
+        Some(text::subject(word.trim_start_matches('-').split(['=', ' ']).next()?))
+    };
+    let message = match error.kind() {
+        ErrorKind::UnknownArgument => {
+            format!("there is no key `{}`", key(ContextKind::InvalidArg).unwrap_or_default())
+        }
+        _ => args::complaint(error),
+    };
+    let nearest = key(ContextKind::SuggestedArg).map(|key| format!("did you mean `{key}`? "));
+    Refusal::bad_input(
+        message,
+        nearest.unwrap_or_default() + "the keys are `prompt` and the flags of `inspan add`",
+    )
+}
