@@ -1,7 +1,5 @@
 //! What an agent does from inside its run, by command or by tool.
 
-use std::time::Duration;
-
 use inspan_core::{Enquiry, Refusal};
 use inspan_protocol::api::Action;
 
@@ -27,10 +25,6 @@ pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
     let said = arrange(action, &cx.client).await?;
     cx.out.data(&serde_json::json!({"ok": true, "next": said}), |_| said.clone());
     Ok(Exit::Success)
-}
-
-pub(super) fn wait(time: Option<Duration>) -> Action {
-    Action::Wait { seconds: time.map(|time| time.as_secs_f64().ceil() as u64) }
 }
 
 /// Returns what the agent should know of what follows.

@@ -17,10 +17,7 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
         let tasks = cleanings.iter().filter(|it| it.stopped.is_none()).map(|it| it.id).collect();
         cx.client.act(Action::Clean { tasks }).await?;
         for cleaning in cleanings.iter_mut().filter(|it| it.stopped.is_none()) {
-            let task = cx
-                .client
-                .task_when(cleaning.id, |task| task.settled || !task.row.state.is_final())
-                .await?;
+            let task = cx.client.task_when(cleaning.id, is_over).await?;
             cleaning.saved =
                 task.row.repos.iter().filter_map(|repo| repo.saved_ref.clone()).collect();
             cleaning.stopped =
@@ -32,6 +29,11 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
     });
     let is_stopped = cleanings.iter().any(|cleaning| cleaning.stopped.is_some());
     Ok(if is_stopped && !dry_run { Exit::Failure } else { Exit::Success })
+}
+
+/// Whether its cleaning or restoring has ended, or it was reopened meanwhile.
+fn is_over(task: &TaskView) -> bool {
+    task.settled || !task.row.state.is_final()
 }
 
 fn describe(cleaning: &Cleaning, dry_run: bool) -> String {
@@ -71,7 +73,6 @@ pub(super) async fn restore(id: TaskId, cx: &Context) -> Outcome {
     cx.client
         .act(Action::Restore { task: id, environment: cx.client.environment_to_give() })
         .await?;
-    let is_over = |task: &TaskView| task.settled || !task.row.state.is_final();
     let task = cx.client.task_when(id, is_over).await?;
     match (&task.workspace, &task.workspace_error) {
         (None, Some(why)) => {

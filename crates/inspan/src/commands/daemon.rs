@@ -49,29 +49,7 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
             client.stop(false).await?;
             start(cx).await?;
         }
-        DaemonControl::Stop { all } => {
-            // Only a daemon may stop a run, as it must first record why.
-            if all && client.status().await?.is_none() && db::any_run_lives(&client.home)? {
-                client.get::<DaemonStatus>("/v1/daemon").await?;
-            }
-            let pid = client.stop(all).await?;
-            // What is left belongs to no task, as after a lost database.
-            if all
-                && !client.home.encloses(&client.environment)
-                && !Sweep::of_home(&client.home).end(Duration::from_secs(3))
-            {
-                return Err(Refusal::failure(
-                    "a run's process would not die",
-                    "see `inspan daemon log`",
-                ));
-            }
-            let said = match (pid, all) {
-                (None, _) => "The daemon was not running.",
-                (_, true) => "Stopped the daemon and every run. They go on when it starts again.",
-                (_, false) => "Stopped the daemon. Agents and checks go on.",
-            };
-            cx.out.data(&json!({"stopped": pid}), |_| said.to_owned());
-        }
+        DaemonControl::Stop { all } => stop(all, cx).await?,
         DaemonControl::Status => {
             let absent = || {
                 Refusal::failure(
@@ -81,15 +59,7 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
             };
             cx.out.data(&client.status().await?.ok_or_else(absent)?, describe);
         }
-        DaemonControl::Log { lines } => {
-            let path = client.home.daemon_log();
-            let log =
-                if path.exists() { std::fs::read(&path).at("read", &path)? } else { Vec::new() };
-            let log = String::from_utf8_lossy(&log);
-            let all: Vec<&str> = log.lines().collect();
-            let last = &all[all.len().saturating_sub(lines)..];
-            cx.out.data(&json!({"path": path, "lines": last}), |_| paint(PLAIN, last.join("\n")));
-        }
+        DaemonControl::Log { lines } => log(lines, cx)?,
         DaemonControl::Install { print: true } => service::install(true, cx)?,
         DaemonControl::Install { print: false } => {
             let install = || service::install(false, cx).map(|()| Exit::Success);
@@ -103,6 +73,39 @@ async fn start(cx: &Context) -> Result<(), Refusal> {
     // Unlike the status, this replaces a daemon that is older.
     cx.client.get::<serde::de::IgnoredAny>("/v1/inbox").await?;
     cx.out.data(&cx.client.get("/v1/daemon").await?, describe);
+    Ok(())
+}
+
+async fn stop(all: bool, cx: &Context) -> Result<(), Refusal> {
+    let client = &cx.client;
+    // Only a daemon may stop a run, as it must first record why.
+    if all && client.status().await?.is_none() && db::any_run_lives(&client.home)? {
+        client.get::<DaemonStatus>("/v1/daemon").await?;
+    }
+    let pid = client.stop(all).await?;
+    // What is left belongs to no task, as after a lost database.
+    if all
+        && !client.home.encloses(&client.environment)
+        && !Sweep::of_home(&client.home).end(Duration::from_secs(3))
+    {
+        return Err(Refusal::failure("a run's process would not die", "see `inspan daemon log`"));
+    }
+    let said = match (pid, all) {
+        (None, _) => "The daemon was not running.",
+        (_, true) => "Stopped the daemon and every run. They go on when it starts again.",
+        (_, false) => "Stopped the daemon. Agents and checks go on.",
+    };
+    cx.out.data(&json!({"stopped": pid}), |_| said.to_owned());
+    Ok(())
+}
+
+fn log(lines: usize, cx: &Context) -> Result<(), Refusal> {
+    let path = cx.client.home.daemon_log();
+    let log = if path.exists() { std::fs::read(&path).at("read", &path)? } else { Vec::new() };
+    let log = String::from_utf8_lossy(&log);
+    let all: Vec<&str> = log.lines().collect();
+    let last = &all[all.len().saturating_sub(lines)..];
+    cx.out.data(&json!({"path": path, "lines": last}), |_| paint(PLAIN, last.join("\n")));
     Ok(())
 }
 

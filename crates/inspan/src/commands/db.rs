@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use inspan_core::{Refusal, TaskId, text};
-use inspan_store::StoreError;
+use inspan_store::{Restored, StoreError};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{Home, Lock, files};
 use serde_json::json;
 
 use super::absolute;
 use crate::args::DbCommand;
+use crate::client::Client;
 use crate::out::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
@@ -36,28 +37,9 @@ pub(super) fn db(command: DbCommand, cx: &Context) -> Outcome {
         }
         DbCommand::Restore { file } => {
             let restored = restore(&cx.client, &absolute(&file)?)?;
-            let paused: Vec<String> = restored.paused.iter().map(TaskId::to_string).collect();
-            let mut lines = vec![format!("Restored {}.", database.display())];
-            lines.extend(
-                restored
-                    .kept
-                    .iter()
-                    .map(|kept| format!("What it replaced is now {}.", kept.display())),
-            );
-            if !paused.is_empty() {
-                lines.push(format!(
-                    "These tasks are paused until you resume them, unless they have landed since: {}.",
-                    text::listing(&paused)
-                ));
-            }
-            lines.push(
-                "`inspan doctor` finds the work of any task that is newer than the backup."
-                    .to_owned(),
-            );
-            (
-                json!({"path": database, "kept": restored.kept, "paused": restored.paused}),
-                lines.join("\n"),
-            )
+            let report =
+                json!({"path": database, "kept": restored.kept, "paused": restored.paused});
+            (report, describe(&restored, &database))
         }
     };
     cx.out.data(&report, |_| paint(PLAIN, said));
@@ -69,10 +51,7 @@ pub(super) fn check(database: &Path) -> Result<String, Refusal> {
     Ok(format!("{} is sound, with {}", database.display(), text::count(tasks, "task")))
 }
 
-fn restore(
-    client: &crate::client::Client,
-    backup: &Path,
-) -> Result<inspan_store::Restored, Refusal> {
+fn restore(client: &Client, backup: &Path) -> Result<Restored, Refusal> {
     let home = &client.home;
     let in_use = |who: &str| {
         Refusal::conflict(format!("{who} is running"), "run `inspan daemon stop --all` first")
@@ -97,6 +76,22 @@ fn restore(
             ),
         }
     })
+}
+
+fn describe(restored: &Restored, database: &Path) -> String {
+    let mut lines = vec![format!("Restored {}.", database.display())];
+    lines.extend(
+        restored.kept.iter().map(|it| format!("What it replaced is now {}.", it.display())),
+    );
+    let paused: Vec<String> = restored.paused.iter().map(TaskId::to_string).collect();
+    if !paused.is_empty() {
+        lines.push(format!(
+            "These tasks are paused until you resume them, unless they have landed since: {}.",
+            text::listing(&paused)
+        ));
+    }
+    lines.push("`inspan doctor` finds the work of any task that is newer than the backup.".into());
+    lines.join("\n")
 }
 
 pub(super) fn any_run_lives(home: &Home) -> Result<bool, Refusal> {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use inspan_core::{NoteEdit, Notebook, Refusal};
 use inspan_protocol::api::{Action, Notes, RepoQuery};
-use inspan_protocol::view::{RepoView, TaskView};
+use inspan_protocol::view::TaskView;
 use inspan_sys::At;
 
 use super::input::read;
@@ -24,19 +24,16 @@ pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
             None => cx.repo(args.repo.as_deref())?.0.path,
         }),
     };
-    let (append, mut was) = (args.append.is_some(), None);
-    let text = match args.file {
-        Some(path) => Some(not_empty(read("note", &path)?)?),
-        None => args.set.or(args.append),
-    };
-    // The file outlives a refusal, so that no edit is lost.
-    let mut draft = None;
-    let text = match args.edit {
-        true => {
-            let path = draft.insert(edit(was.insert(look_up(&notebook, &cx.client).await?))?);
-            Some(read("note", path)?)
-        }
-        false => text,
+    let append = args.append.is_some();
+    // The draft outlives a refusal, so that no edit is lost.
+    let (text, was, draft) = if args.edit {
+        let was = look_up(&notebook, &cx.client).await?;
+        let draft = edit(&was)?;
+        (Some(read("note", &draft)?), Some(was), Some(draft))
+    } else if let Some(path) = args.file {
+        (Some(not_empty(read("note", &path)?)?), None, None)
+    } else {
+        (args.set.or(args.append), None, None)
     };
     if let Some(text) = text {
         let edit = NoteEdit { notebook: notebook.clone(), text, append, was };
@@ -94,15 +91,14 @@ fn edit(notes: &str) -> Result<tempfile::TempPath, Refusal> {
 /// The repository that an agent means by `dir`.
 fn own_repo(task: &TaskView, dir: Option<&Path>, cx: &Context) -> Result<PathBuf, Refusal> {
     let (repos, found) = (&task.row.repos, cx.repo(dir).map(|(repo, _)| repo.path));
-    // On a worker, a repository's copy has the name of its worktree.
-    let is_copy = |it: &&RepoView| {
-        let names = (
-            it.worktree.as_deref().and_then(Path::file_name),
-            found.as_deref().map(Path::file_name),
-        );
-        task.row.pool.is_some() && names.1.is_ok_and(|name| name == names.0)
+    let meant = match &found {
+        // On a worker, a repository's copy has the name of its worktree.
+        Ok(copy) if task.row.pool.is_some() => repos
+            .iter()
+            .find(|it| it.worktree.as_deref().and_then(Path::file_name) == copy.file_name()),
+        // An agent with several repositories starts above them all.
+        Err(_) if dir == Some(Path::new(".")) => repos.first(),
+        _ => None,
     };
-    // An agent with several repositories starts above them all.
-    let first = repos.first().filter(|_| found.is_err() && dir == Some(".".as_ref()));
-    repos.iter().find(is_copy).or(first).map(|repo| repo.path.clone()).map_or(found, Ok)
+    meant.map_or(found, |repo| Ok(repo.path.clone()))
 }

@@ -15,9 +15,9 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::client::Client;
 use crate::{Exit, Outcome};
 
-/// For a keeper whose job Nomad has only just started to listen.
+/// How long a keeper may take to listen, once Nomad has started its job.
 const KEEPER_PATIENCE: Duration = Duration::from_secs(5);
-/// For one that `doctor` may have left behind.
+/// How long the keeper of a probe lives, in case `doctor` leaves it behind.
 const BRIEFLY: Duration = Duration::from_secs(120);
 
 pub(crate) async fn keep(

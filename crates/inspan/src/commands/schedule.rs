@@ -1,4 +1,4 @@
-//! `schedule`.
+//! `schedule` and `watch`.
 
 use hyper::Method;
 use inspan_core::{IssueFilter, Refusal, ScheduleId, text};
@@ -71,7 +71,7 @@ async fn add(
     let request = ScheduleRequest { cron, zone, filter, task: add::new_task(task, cx).await? };
     let added: Scheduled = cx.client.send(Method::POST, "/v1/schedules", request).await?;
     added.warnings.iter().for_each(out::warn);
-    for schedule in &added.schedule.into_iter().collect::<Vec<_>>() {
+    if let Some(schedule) = &added.schedule {
         cx.out.remark(standing(schedule));
         cx.out.data(schedule, |schedule| schedule.id.to_string());
     }

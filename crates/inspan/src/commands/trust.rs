@@ -11,25 +11,28 @@ use crate::out::{DIM, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn trust(args: TrustArgs, cx: &Context) -> Outcome {
-    let (grants, remark) = if args.list {
-        let repo = args.repo.map(|dir| cx.repo(Some(&dir))).transpose()?;
-        let mut grants: Vec<Grant> = cx.client.get("/v1/grants").await?;
-        grants.retain(|grant| repo.as_ref().is_none_or(|(repo, _)| repo.path == grant.repo));
-        (grants, ["Nothing is trusted or always allowed.", "Trusted, or always allowed:"])
+    let (grants, if_none, if_some) = if args.list {
+        let grants = list(&args, cx).await?;
+        (grants, "Nothing is trusted or always allowed.", "Trusted, or always allowed:")
     } else if let Some(text) = &args.revoke {
-        (revoke(&args, text.as_deref(), cx).await?, ["There was nothing to revoke.", "Revoked:"])
+        (revoke(&args, text.as_deref(), cx).await?, "There was nothing to revoke.", "Revoked:")
     } else {
-        (
-            grant(&args, cx).await?,
-            ["The base has no commands or flows in .inspan.", "Trusted until they change:"],
-        )
+        let grants = grant(&args, cx).await?;
+        (grants, "The base has no commands or flows in .inspan.", "Trusted until they change:")
     };
-    cx.out.remark(remark[usize::from(!grants.is_empty())]);
+    cx.out.remark(if grants.is_empty() { if_none } else { if_some });
     let line = |it: &Grant| {
         paint(PLAIN, format!("{:<8}  {}  ", it.kind, name(it))) + &paint(DIM, it.repo.display())
     };
     cx.out.data(&grants, |grants| grants.iter().map(line).collect::<Vec<_>>().join("\n"));
     Ok(Exit::Success)
+}
+
+async fn list(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, Refusal> {
+    let repo = args.repo.as_deref().map(|dir| cx.repo(Some(dir))).transpose()?;
+    let mut grants: Vec<Grant> = cx.client.get("/v1/grants").await?;
+    grants.retain(|grant| repo.as_ref().is_none_or(|(repo, _)| repo.path == grant.repo));
+    Ok(grants)
 }
 
 async fn grant(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, Refusal> {

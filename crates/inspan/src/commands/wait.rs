@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use inspan_core::{Refusal, State, TaskId};
-use inspan_protocol::api::TasksQuery;
+use inspan_protocol::api::{Action, TasksQuery};
 use inspan_protocol::view::TaskView;
 use tokio::time::{Instant, timeout_at};
 
@@ -19,15 +19,15 @@ const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
     let own = cx.client.own_task();
-    match (&args.ids[..], own) {
-        ([], Some(_)) => return agent::act(agent::wait(args.timeout), cx).await,
-        ([], None) => {
+    if args.ids.is_empty() {
+        if own.is_none() {
             return Err(Refusal::bad_input(
                 "no task is named",
                 "give one or more ids: inspan wait 7",
             ));
         }
-        _ => {}
+        let seconds = args.timeout.map(|time| time.as_secs_f64().ceil() as u64);
+        return agent::act(Action::Wait { seconds }, cx).await;
     }
     let ids = Vec::from_iter(BTreeSet::from_iter(args.ids));
     let stops = |task: &&TaskView| task.needs_you() && args.until.is_none();

@@ -105,9 +105,10 @@ impl Feed {
             if want == Want::Report {
                 tokio::time::sleep(REPORT_PACE).await;
             }
-            let is_beside =
+            let is_of_others =
                 |it: Change| task.zip(it.tasks).is_some_and(|(id, changed)| !changed.contains(&id));
-            while changes.recv().await.is_ok_and(is_beside) {}
+            while changes.recv().await.is_ok_and(is_of_others) {}
+            // The next reading answers for every change so far.
             changes = changes.resubscribe();
         }
     }

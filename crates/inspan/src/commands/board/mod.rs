@@ -14,8 +14,7 @@ use futures_util::StreamExt;
 use hyper::Method;
 use inspan_core::{Refusal, TaskId};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, Scheduled, TaskRequest};
-use inspan_sys::At;
-use inspan_sys::files;
+use inspan_sys::{At, files};
 use inspan_tui::{App, Effect, Request};
 use jiff::tz::TimeZone;
 use tokio::signal::unix::{SignalKind, signal};
@@ -115,9 +114,9 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
 
 /// Returns the task that it was about.
 async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refusal> {
-    let environment = client.environment_to_give();
     let acted: Acted = match request {
         Request::Act(Action::Retry { tasks, fresh, .. }) => {
+            let environment = client.environment_to_give();
             client.act(Action::Retry { tasks, fresh, environment }).await?
         }
         Request::Act(action) => client.act(action).await?,

@@ -16,7 +16,8 @@ use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 
 /// Clicks and the wheel. The usual modes would also wake the board for every move of the pointer.
-const MOUSE: [&str; 2] = ["\x1b[?1000;1006h", "\x1b[?1000;1006l"];
+const MOUSE_ON: &str = "\x1b[?1000;1006h";
+const MOUSE_OFF: &str = "\x1b[?1000;1006l";
 
 /// Gives the terminal back when it is dropped, or on a panic.
 pub(super) struct Screen(Terminal<CrosstermBackend<Stdout>>);
@@ -40,7 +41,7 @@ impl Screen {
                 EnterAlternateScreen,
                 Clear(ClearType::All),
                 EnableBracketedPaste,
-                Print(MOUSE[0])
+                Print(MOUSE_ON)
             )
         };
         enable_raw_mode().and_then(|()| enter()).at("use", "the terminal").map(|()| screen)
@@ -67,7 +68,7 @@ impl Drop for Screen {
 fn restore() {
     let _ = execute!(
         stdout(),
-        Print(MOUSE[1]),
+        Print(MOUSE_OFF),
         DisableBracketedPaste,
         LeaveAlternateScreen,
         cursor::Show

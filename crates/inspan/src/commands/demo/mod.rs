@@ -67,10 +67,12 @@ pub(crate) async fn demo(outer: Environment, audience: Option<Audience>, out: Ou
     environment.set("GIT_CONFIG_NOSYSTEM", "1");
     let demo = Demo { client: Client::new(Home::at(&root.join("home")), environment), root, out };
 
+    // With an audience, Ctrl-C is how the demo is meant to end.
+    let interrupted = if audience.is_some() { Exit::Success } else { Exit::Detached };
     let outcome = tokio::select! {
         shown = demo.show(audience, &outer) => shown.map(|()| Exit::Success),
         // The board has its own way out, and may have given the terminal to a shell.
-        _ = interrupt.recv(), if audience != Some(Audience::Board) => Ok(if audience.is_some() { Exit::Success } else { Exit::Detached }),
+        _ = interrupt.recv(), if audience != Some(Audience::Board) => Ok(interrupted),
         _ = hung_up.recv() => Ok(Exit::Detached),
         _ = terminated.recv() => Ok(Exit::Detached),
     };
@@ -105,10 +107,10 @@ impl Demo {
             let acted: Acted = self.client.send(Method::POST, "/v1/tasks", request).await?;
             ids.extend(acted.tasks.iter().map(|task| task.row.id));
         }
-        match audience {
-            None => return self.play(ids).await,
-            Some(_) => fs::write(self.root.join("go-on"), "").at("write in", &self.root)?,
+        if audience.is_none() {
+            return self.play(ids).await;
         }
+        self.end_long_turn()?;
         if audience == Some(Audience::Board) {
             return board::open(&self.client, Some(self.repo())).await.map(drop);
         }
@@ -134,11 +136,10 @@ impl Demo {
             "Task {} is in mid-turn. The demo now kills the daemon (pid {pid}) with SIGKILL.",
             ids[3]
         ));
-        process::identify(pid)
-            .ok()
-            .flatten()
-            .inspect(|daemon| process::signal(daemon, Signal::KILL));
-        fs::write(self.root.join("go-on"), "").at("write in", &self.root)?;
+        if let Ok(Some(daemon)) = process::identify(pid) {
+            process::signal(&daemon, Signal::KILL);
+        }
+        self.end_long_turn()?;
         self.say("The next command starts a new daemon. The demo approves in your place; two of the tasks conflict.");
         self.client.act(Action::Approve { tasks: ids[..3].to_vec(), commit: None }).await?;
         self.narrate(seen, Some(ids.clone())).await?;
@@ -208,6 +209,11 @@ impl Demo {
         let steps: [&[&str]; 3] =
             [&["init", "--initial-branch=main"], &["add", "."], &["commit", "-m", "Say hello"]];
         steps.iter().try_for_each(|args| self.git(args).map(drop))
+    }
+
+    /// The agent of the last task waits for this file.
+    fn end_long_turn(&self) -> Result<(), Refusal> {
+        Ok(fs::write(self.root.join("go-on"), "").at("write in", &self.root)?)
     }
 
     fn repo(&self) -> PathBuf {

@@ -30,8 +30,8 @@ pub(super) fn look(repo: &Repo, config: &Config, environment: &Environment) -> O
     if let Some((host, kind)) = known {
         return Some(Seen { host, kind, is_known: true });
     }
-    let (Address { host, root, .. }, (sender, answer)) =
-        (addresses.into_iter().next()?, mpsc::channel());
+    let Address { host, root, .. } = addresses.into_iter().next()?;
+    let (sender, answer) = mpsc::channel();
     std::thread::spawn(move || sender.send(probe(&root)));
     Some(Seen { host, kind: answer.recv_timeout(PATIENCE).ok()??, is_known: false })
 }

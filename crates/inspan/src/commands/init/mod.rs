@@ -39,11 +39,11 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     let set = |file: &Path, heading, setting| {
         write(file, &with_setting(file, &Config::read(file)?, heading, setting)?, file != users)
     };
-    let (current, is_asked) = (section.check, stdin().is_terminal() && !cx.out.json);
+    let (current, is_interactive) = (section.check, stdin().is_terminal() && !cx.out.json);
 
     let check = match args.check.or(current.clone()) {
         Some(check) => Some(check),
-        None if is_asked => confirm(propose(root))?,
+        None if is_interactive => confirm(propose(root))?,
         None => propose(root).map(str::to_owned),
     };
     let written = check.as_ref().filter(|_| check != current);
@@ -52,19 +52,26 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
         set(&file, heading, ("check", check))?;
     }
 
-    let may_propose = args.land.or(section.land).is_none_or(|land| land == Landing::Pr);
-    let seen =
-        may_propose.then(|| forge::look(&repo, &config.unwrap_or_default(), environment)).flatten();
-    let proposal = seen.as_ref().filter(|_| args.land.or(section.land).is_none());
-    let accepted = proposal.filter(|_| is_asked).map(|seen| wants_pulls(&seen.host)).transpose()?;
-    let land = args.land.or((accepted == Some(true)).then_some(Landing::Pr));
-    land.map(|land| set(&file, heading, ("land", land.as_str()))).transpose()?;
+    let chosen = args.land.or(section.land);
+    let seen = match chosen {
+        None | Some(Landing::Pr) => forge::look(&repo, &config.unwrap_or_default(), environment),
+        Some(_) => None,
+    };
+    let proposal = seen.as_ref().filter(|_| chosen.is_none());
+    let land = match proposal {
+        Some(seen) if is_interactive => wants_pulls(&seen.host)?.then_some(Landing::Pr),
+        _ => args.land,
+    };
+    if let Some(land) = land {
+        set(&file, heading, ("land", land.as_str()))?;
+    }
     if let Some(seen) = seen.as_ref().filter(|seen| land == Some(Landing::Pr) && !seen.is_known) {
         set(users, Heading::Forge(&seen.host), ("kind", seen.kind.as_str()))?;
     }
 
+    let has_written = written.is_some() || land.is_some();
     let report = json!({
-        "repo": repo.path, "file": file, "check": check, "written": written.is_some() || land.is_some(),
+        "repo": repo.path, "file": file, "check": check, "written": has_written,
         "land": land.or(section.land), "forge": seen.as_ref().map(|seen| seen.kind),
     });
     let said = match (&check, written) {
@@ -78,14 +85,14 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     };
     let more = match (land, proposal) {
         (Some(land), _) => format!("\nWork now lands by `{land}`."),
-        (None, Some(seen)) if accepted.is_none() => format!(
+        (None, Some(seen)) if !is_interactive => format!(
             "\nIt is on {}. To land through pull requests: inspan init --land pr",
             seen.host
         ),
         _ => String::new(),
     };
     cx.out.data(&report, |_| paint(PLAIN, said + &more));
-    if args.shared && (written.is_some() || land.is_some()) {
+    if args.shared && has_written {
         cx.out.remark("Commit that file, as it is read from the base; then run `inspan trust`.");
     }
     Ok(Exit::Success)
