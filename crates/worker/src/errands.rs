@@ -1,13 +1,13 @@
 //! What a keeper does when it is asked.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::io::{BufRead, BufReader};
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use inspan_core::{ProcessId, Refusal};
+use inspan_host::client::{self, Claimant};
 use inspan_host::{STOP_PATIENCE, journal};
-use inspan_protocol::host::{self, Entry, Launch};
+use inspan_protocol::host::{Entry, Launch};
 use inspan_sys::process::{self, Liveness, Signal};
 use inspan_sys::{At, files};
 
@@ -80,13 +80,10 @@ impl Keeper {
 
     /// Stands between the host and the daemon while the one claims its permit from the other.
     fn start_host(&self, wire: &mut Wire) -> Result<()> {
-        let place = self.berth.place();
-        let mut command = inspan_host::command(&place, &self.berth.host_socket()?)?;
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut child = child.at("start a host for", &place.dir)?;
-        let (permit, claim) = (child.stdin.take(), child.stdout.take());
+        let Claimant { mut child, claim, permit } =
+            Claimant::start(&self.berth.place(), &self.berth.host_socket()?)?;
         std::thread::spawn(move || child.wait());
-        let claim = claim.and_then(|claim| BufReader::new(claim).lines().next()?.ok());
+        let claim = BufReader::new(claim).lines().next().and_then(|line| line.ok());
         let claimant: ProcessId =
             claim.and_then(|line| serde_json::from_str(&line).ok()).ok_or_else(|| {
                 Refusal::failure(
@@ -99,8 +96,7 @@ impl Keeper {
         let given = std::mem::replace(&mut launch.environment, self.environment.clone());
         given.iter().for_each(|(name, value)| launch.environment.set(name, value));
         *self.host.lock().unwrap_or_else(PoisonError::into_inner) = Some(claimant);
-        // A host that has died since is found out like any other.
-        let _ = permit.map(|mut permit| permit.write_all(host::line(&launch).as_bytes()));
+        client::grant(permit, &launch);
         wire.send(&())
     }
 

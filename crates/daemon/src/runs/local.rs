@@ -1,10 +1,11 @@
 //! A run on this machine.
 
-use std::process::{Child, Stdio};
+use std::process::Child;
 use std::time::Duration;
 
 use inspan_core::{ProcessId, Refusal, Run, RunNews, Task};
 use inspan_host::STOP_PATIENCE;
+use inspan_host::client::Claimant;
 use inspan_protocol::host;
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{At, faults, files};
@@ -57,12 +58,9 @@ impl Supervisor {
         let launch =
             launch::launch(&self.daemon, task, run, Ground::here(&self.daemon, task, run.id)?)?;
         faults::point("permit-before-spawn");
-        let mut command = inspan_host::command(&self.place, &self.socket()?)?;
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let child = unreaped.insert(child.at("start a host for", &self.place.dir)?);
-        let (Some(permit), Some(claim)) = (child.stdin.take(), child.stdout.take()) else {
-            return Ok(None);
-        };
+        let Claimant { child, claim, permit } = Claimant::start(&self.place, &self.socket()?)?;
+        *unreaped = Some(child);
+        // This thread answers requests too, so neither pipe may block it.
         let pipes =
             ChildStdin::from_std(permit).and_then(|it| Ok((it, ChildStdout::from_std(claim)?)));
         let (mut permit, claim) = pipes.at("start a host for", &self.place.dir)?;

@@ -3,6 +3,7 @@
 //! The planner knows nothing of them. A task that starts is offered a spare's directory and ports,
 //! and has it once those are stored as its own. Each spare has a record until then.
 
+mod scripts;
 mod stock;
 
 use std::collections::BTreeMap;

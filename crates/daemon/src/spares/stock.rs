@@ -1,23 +1,19 @@
 //! Keeping each repository's spares at their number.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use inspan_config::{Config, DEFAULT_FLOW};
 use inspan_core::{
-    CommitId, Environment, Exit, Flags, LOCAL, MARK_VARIABLE, Order, RUN_HOME_VARIABLE, Refusal,
-    RunEvent, RunId, Script, Source, Tree, text,
+    CommitId, Environment, Flags, LOCAL, MARK_VARIABLE, Order, RUN_HOME_VARIABLE, Refusal, Source,
+    Tree,
 };
 use inspan_git::{Git, Worktree};
-use inspan_host::journal;
-use inspan_protocol::host::{self, Launch, Sandbox};
 use inspan_sys::sweep::Sweep;
-use inspan_sys::{At, RunPlace, faults, files, random_token};
+use inspan_sys::{At, faults, files, random_token};
 
 use super::{PREFIX, Recipe, Spare, lock, record};
 use crate::base::Resolved;
@@ -186,65 +182,11 @@ impl Daemon {
         Ok(files::replace(&record(&dir), &serde_json::to_vec(spare).at("write in", &dir)?)?)
     }
 
-    fn marked(&self, spare: &Spare, environment: &Environment) -> Environment {
+    pub(super) fn marked(&self, spare: &Spare, environment: &Environment) -> Environment {
         let mut environment = environment.clone();
         environment.set(MARK_VARIABLE, spare.mark());
         environment.set(RUN_HOME_VARIABLE, self.home.dir());
         environment
-    }
-
-    /// Under a host, as a task's script would be. Its permit needs no record: a spare that was not
-    /// seen to the end is never used.
-    fn run_script(
-        &self,
-        spare: &Spare,
-        script: &Script,
-        step: &str,
-        environment: &Environment,
-    ) -> Result<(), Refusal> {
-        let place =
-            RunPlace { dir: self.home.spares().join(&spare.token.0).join(random_token().0) };
-        let mut launch =
-            Launch::of_script(script, spare.worktree.clone(), self.marked(spare, environment));
-        let places = [
-            ("PWD", &spare.worktree),
-            ("INSPAN_WORKSPACE", &spare.dir),
-            ("INSPAN_REPO", &spare.source.path),
-        ];
-        places.into_iter().for_each(|(name, path)| launch.environment.set(name, path));
-        let words = [
-            ("INSPAN_STEP", step),
-            ("INSPAN_PORT", &spare.port.to_string()),
-            ("INSPAN_BASE_SHA", spare.commit.as_str()),
-        ];
-        words.into_iter().for_each(|(name, value)| launch.environment.set(name, value));
-        if let Some(caches) = &spare.recipe.sandbox {
-            let writable: Vec<PathBuf> =
-                [spare.dir.clone()].into_iter().chain(caches.clone()).collect();
-            launch.confine(
-                Sandbox { writable, private: self.home.private(), readable: Vec::new() },
-                place.scratch(),
-            );
-        }
-        let mut command =
-            inspan_host::command(&place, &self.home.host_socket(&spare.token, RunId(0))?)?;
-        let mut host = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .spawn()
-            .at("start a host for", &place.dir)?;
-        let _ =
-            host.stdin.take().map(|mut permit| permit.write_all(host::line(&launch).as_bytes()));
-        host.wait().at("wait for the host of", &place.dir)?;
-        let why = match journal::read(&place.journal(), 0).flatten().last().map(|entry| entry.event)
-        {
-            Some(RunEvent::Ended { exit: Exit::Code(0), .. }) => return Ok(()),
-            Some(RunEvent::Ended { exit, tail }) => {
-                format!("{}: {}", exit.describe(), text::tail(&text::one_line(&tail), 300))
-            }
-            _ => "lost its host".to_owned(),
-        };
-        Err(Refusal::failure(format!("its {step} script {why}"), "mend the script"))
     }
 }
 

@@ -1,0 +1,53 @@
+//! Running a spare's setup and teardown under a host, as a task's would be.
+
+use inspan_core::{Environment, Exit, Refusal, RunEvent, RunId, Script, text};
+use inspan_host::client::{self, Claimant};
+use inspan_host::journal;
+use inspan_protocol::host::{Launch, Sandbox};
+use inspan_sys::{At, RunPlace, random_token};
+
+use super::Spare;
+use crate::state::Daemon;
+
+impl Daemon {
+    /// Its permit needs no record: a spare that was not seen to the end is never used.
+    pub(super) fn run_script(
+        &self,
+        spare: &Spare,
+        script: &Script,
+        step: &str,
+        environment: &Environment,
+    ) -> Result<(), Refusal> {
+        let place =
+            RunPlace { dir: self.home.spares().join(&spare.token.0).join(random_token().0) };
+        let mut environment = self.marked(spare, environment);
+        environment.set("PWD", &spare.worktree);
+        environment.set("INSPAN_WORKSPACE", &spare.dir);
+        environment.set("INSPAN_REPO", &spare.source.path);
+        environment.set("INSPAN_STEP", step);
+        environment.set("INSPAN_PORT", spare.port.to_string());
+        environment.set("INSPAN_BASE_SHA", spare.commit.as_str());
+        let mut launch = Launch::of_script(script, spare.worktree.clone(), environment);
+        if let Some(caches) = &spare.recipe.sandbox {
+            let writable = [spare.dir.clone()].into_iter().chain(caches.clone()).collect();
+            let sandbox = Sandbox { writable, private: self.home.private(), readable: Vec::new() };
+            launch.confine(sandbox, place.scratch());
+        }
+
+        // The claim is not read, but a host that could not make it would exit.
+        let Claimant { mut child, claim: _unread, permit } =
+            Claimant::start(&place, &self.home.host_socket(&spare.token, RunId(0))?)?;
+        client::grant(permit, &launch);
+        child.wait().at("wait for the host of", &place.dir)?;
+
+        let last = journal::read(&place.journal(), 0).flatten().last();
+        let why = match last.map(|entry| entry.event) {
+            Some(RunEvent::Ended { exit: Exit::Code(0), .. }) => return Ok(()),
+            Some(RunEvent::Ended { exit, tail }) => {
+                format!("{}: {}", exit.describe(), text::tail(&text::one_line(&tail), 300))
+            }
+            _ => "lost its host".to_owned(),
+        };
+        Err(Refusal::failure(format!("its {step} script {why}"), "mend the script"))
+    }
+}
