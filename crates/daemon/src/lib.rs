@@ -25,6 +25,7 @@ mod notifier;
 mod outside;
 mod overlaps;
 mod pools;
+mod ports;
 mod report;
 mod runs;
 mod schedules;

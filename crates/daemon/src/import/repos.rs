@@ -175,13 +175,13 @@ impl<'a> Repos<'a> {
         worktrees.find(|it| files::resolve(&it.path) == path && is_usable)
     }
 
-    /// `None` if the branch is gone. `spare` is where it can have a worktree if it has none.
+    /// `None` if the branch is gone. `vacant` is where it can have a worktree if it has none.
     pub(super) fn find(
         &self,
         place: &Place,
         source: &Source,
         branch: &str,
-        spare: PathBuf,
+        vacant: PathBuf,
     ) -> Result<Option<Found>, Refusal> {
         let Some(known) = self.get(&place.repo).filter(|_| branch != source.base) else {
             return Ok(None);
@@ -201,7 +201,7 @@ impl<'a> Repos<'a> {
         };
         let worktree = self.worktree(place).filter(is_its).map(|it| files::resolve(&it.path));
         let has_worktree = worktree.as_ref().is_some_and(|path| path.exists());
-        let tree = Tree::new(worktree.unwrap_or(spare), base_commit, head);
+        let tree = Tree::new(worktree.unwrap_or(vacant), base_commit, head);
         Ok(Some(Found { tree, has_worktree }))
     }
 

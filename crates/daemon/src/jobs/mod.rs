@@ -5,6 +5,7 @@ mod place;
 mod prompts;
 mod pulls;
 mod site;
+mod workspace;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,8 +17,8 @@ use inspan_sys::faults;
 use inspan_sys::sweep::Sweep;
 use tokio::sync::Semaphore;
 
-pub(crate) use self::place::{free_ports, worktree_name};
-pub(crate) use self::site::{prefix, worktrees};
+pub(crate) use self::place::worktree_name;
+pub(crate) use self::site::{prefix, workspace_of, worktrees};
 use crate::executor::Watched;
 use crate::state::Daemon;
 

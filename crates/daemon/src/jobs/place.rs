@@ -1,22 +1,18 @@
 //! Finding a task its place: bases, settings, directory, branch and ports.
 
-use std::net::{Ipv4Addr, TcpListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inspan_core::{
-    Environment, Landing, Order, Origin, PORTS_PER_TASK, Refusal, Resolution, Settings, Task, Tree,
-    text,
+    Environment, Landing, Order, Origin, Refusal, Resolution, Settings, Task, Tree, text,
 };
 use inspan_git::{Git, Repo};
 
 use super::pulls::Setback;
 use crate::base::Resolved;
 use crate::intake;
+use crate::ports::free_ports;
 use crate::state::Daemon;
-
-/// Ports are given from this many blocks, starting at `first_port`.
-const PORT_BLOCKS: u32 = 1_000;
 
 /// Fetches each base that is a remote's, and returns the branches that those remotes have.
 pub(super) fn fetch(
@@ -58,13 +54,20 @@ pub(super) fn resolve(
     let tips = task.footing.clone().unwrap_or(tips);
     let git = Git::new(environment.clone());
     let repos: Vec<Repo> = order.repos.iter().map(|source| git.repo(source)).collect();
+    let branch = branch(task, &settings, &repos, remote_branches)?;
 
-    // A database that was lost or restored may have left a directory of the usual name.
-    let names = [task.name(), format!("{}-{}", task.name(), task.token)];
-    let mut dirs = names.iter().map(|name| daemon.home.workspaces().join(name));
-    let spare = daemon.spare_for(task, &settings, taken_ports);
-    let ready = spare.as_ref().map(|spare| spare.dir.clone());
-    let mut dir = ready.or_else(|| dirs.find(|dir| !dir.exists())).unwrap_or_default();
+    let spares: Vec<_> = daemon.spares().collect();
+    // One whose ports a task has is that task's, though it has yet to claim it.
+    let spare =
+        spares.iter().find(|it| it.suits(task, &settings) && !taken_ports.contains(&it.port));
+    let (mut dir, port) = match spare {
+        Some(spare) => (spare.dir.clone(), spare.port),
+        None => {
+            let taken: Vec<u16> =
+                spares.iter().map(|it| it.port).chain(taken_ports.iter().copied()).collect();
+            (free_dir(daemon, task), free_ports(config.first_port, task.id.0, &taken)?)
+        }
+    };
     let mut trees: Vec<Tree> = Vec::new();
     for (repo, tip) in repos.iter().zip(tips) {
         let name = worktree_name(&repo.path);
@@ -83,12 +86,14 @@ pub(super) fn resolve(
         }
         trees.push(Tree::new(worktree, base_commit, head));
     }
-    let branch = branch(task, &settings, &repos, remote_branches)?;
-    let taken: Vec<u16> =
-        daemon.spares().map(|it| it.port).chain(taken_ports.iter().copied()).collect();
-    let port =
-        spare.map_or_else(|| free_ports(config.first_port, task.id.0, &taken), |it| Ok(it.port))?;
     Ok(Resolution { order: Arc::clone(&task.order), settings, flow, dir, branch, port, trees })
+}
+
+/// A database that was lost or restored may have left a directory of the usual name.
+fn free_dir(daemon: &Daemon, task: &Task) -> PathBuf {
+    let names = [task.name(), format!("{}-{}", task.name(), task.token)];
+    let mut dirs = names.iter().map(|name| daemon.home.workspaces().join(name));
+    dirs.find(|dir| !dir.exists()).unwrap_or_default()
 }
 
 /// Of a repository's worktree in a workspace.
@@ -129,23 +134,4 @@ fn branch(
                 .map_or_else(|| is_free(&last).map(|()| last.clone()), Ok)
         }
     }
-}
-
-/// Each task looks from a block of its own, so that tasks which start together seldom collide.
-pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Result<u16, Refusal> {
-    let size = u32::from(PORTS_PER_TASK);
-    let blocks = PORT_BLOCKS.min(u32::from(u16::MAX - first) / size);
-    let starts =
-        (0..blocks).map(|nth| u32::from(first) + (task + blocks - 1 + nth) % blocks * size);
-    let found = starts.filter_map(|start| u16::try_from(start).ok()).find(|start| {
-        let is_free = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
-        taken.iter().all(|other| other.abs_diff(*start) >= PORTS_PER_TASK)
-            && (*start..start + PORTS_PER_TASK).all(is_free)
-    });
-    found.ok_or_else(|| {
-        Refusal::failure(
-            "no block of ports is free from `first_port` up",
-            "set a lower `first_port`",
-        )
-    })
 }

@@ -1,11 +1,9 @@
-//! What each job does, over all of a task's repositories.
+//! Which code each job runs, and the jobs that commit, compare and inspect a task's worktrees.
 
-use std::fs;
 use std::path::PathBuf;
 
 use inspan_core::{
-    CatchUp, Environment, Job, Landing, Origin, Outcome, Refusal, RunId, Task, TrialStage,
-    Workspace, text,
+    CatchUp, Environment, Job, Landing, Outcome, Refusal, RunId, Task, TrialStage, Workspace, text,
 };
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{faults, files};
@@ -14,7 +12,7 @@ use super::pulls::Setback;
 use super::{place, prompts};
 use crate::state::Daemon;
 
-type Done = Result<Outcome, Refusal>;
+pub(super) type Done = Result<Outcome, Refusal>;
 
 /// A task's workspace, for one job.
 pub(super) struct Site<'a> {
@@ -35,13 +33,10 @@ pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Do
     daemon.withhold_tokens(task, &mut for_git);
     let git = &Git::new(for_git);
     let site = || {
-        let workspace = task.workspace.as_ref();
-        let workspace =
-            workspace.ok_or_else(|| Refusal::failure("the task has no workspace", "retry it"))?;
         Ok::<_, Refusal>(Site {
             daemon,
             task,
-            workspace,
+            workspace: workspace_of(task)?,
             environment: &environment,
             mark,
             git,
@@ -51,13 +46,11 @@ pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Do
     let either = |attempt: Result<Outcome, Setback>| Ok(attempt.unwrap_or_else(|Setback(it)| it));
     match job {
         Job::Resolve { taken_ports } => match place::fetch(daemon, task, &environment) {
-            Ok(taken) => Ok(Outcome::Resolved(Box::new(place::resolve(
-                daemon,
-                task,
-                &environment,
-                taken_ports,
-                &taken,
-            )?))),
+            Ok(branches) => {
+                let resolution =
+                    place::resolve(daemon, task, &environment, taken_ports, &branches)?;
+                Ok(Outcome::Resolved(Box::new(resolution)))
+            }
             Err(Setback(outcome)) => Ok(outcome),
         },
         Job::Recall => {
@@ -90,6 +83,10 @@ pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Do
         Job::Remove => site()?.remove(),
         Job::Restore => site()?.restore(),
     }
+}
+
+pub(crate) fn workspace_of(task: &Task) -> Result<&Workspace, Refusal> {
+    task.workspace.as_ref().ok_or_else(|| Refusal::failure("the task has no workspace", "retry it"))
 }
 
 pub(crate) fn worktrees(git: &Git, task: &Task) -> Vec<Worktree> {
@@ -125,59 +122,6 @@ impl Site<'_> {
     ) -> impl Iterator<Item = String> + use<> {
         let prefix = prefix(self.workspace, index);
         paths.into_iter().map(move |path| format!("{prefix}{path}"))
-    }
-
-    fn copy_in(&self, index: usize) -> Result<Vec<String>, GitError> {
-        self.worktrees[index].copy_in(self.task.settings.copy.get(index).map_or(&[], Vec::as_slice))
-    }
-
-    fn make(&self) -> Done {
-        let undo = |index: usize| match &self.task.order.origin {
-            Origin::Revert { landings, .. } => landings.get(index)?.as_ref(),
-            _ => None,
-        };
-        faults::point("worktree-before");
-        let spare = self.daemon.claim_spare(self.task, &self.worktrees)?;
-        if let Some(spare) = spare.filter(|it| it.hand_to(self.task, &self.worktrees[0])) {
-            self.daemon.restock_after(self.task)?;
-            return Ok(Outcome::MadeAndSetUp(vec![spare.copied]));
-        }
-        let made = self.each(|index, tree| {
-            match self.task.has_imported_work() {
-                true => drop(tree.mend()?),
-                false => tree.make(undo(index))?,
-            }
-            self.copy_in(index)
-        });
-        faults::point("worktree-after");
-        if made.is_err() && !self.is_adopted() {
-            // Unmarked, since whoever gave up on the job is ending all that has its mark.
-            let git = self.daemon.git_of(self.task)?;
-            for error in
-                worktrees(&git, self.task).iter().filter_map(|tree| tree.remove(false).err())
-            {
-                tracing::warn!(task = %self.task.id, "cannot undo a half-made workspace: {error}");
-            }
-            let _ = fs::remove_dir(&self.workspace.dir);
-        }
-        self.daemon.restock_after(self.task)?;
-        Ok(Outcome::Made(made?))
-    }
-
-    fn restore(&self) -> Done {
-        let restore = |index: usize, tree: &Worktree| {
-            // Only mending leaves alone whatever another tool has left there.
-            match self.is_adopted() && self.workspace.trees[index].saved.is_none() {
-                true => drop(tree.mend()?),
-                false => tree.restore(self.task.keeps_branch())?,
-            }
-            self.copy_in(index)
-        };
-        Ok(Outcome::Made(self.each(restore)?))
-    }
-
-    fn is_adopted(&self) -> bool {
-        matches!(self.task.order.origin, Origin::Adopted { .. } | Origin::Inherited)
     }
 
     fn commit(&self) -> Done {
@@ -285,27 +229,5 @@ impl Site<'_> {
             prompt: prompts::for_brief(self.task)?,
             changes: lines.join("\n"),
         })
-    }
-
-    fn remove(&self) -> Done {
-        self.daemon.claim_spare(self.task, &self.worktrees)?;
-        // What was adopted and never saved is left as it was found.
-        if self.is_adopted() && self.workspace.trees.iter().any(|tree| tree.saved.is_none()) {
-            return Ok(Outcome::Removed);
-        }
-        if !matches!(self.task.order.origin, Origin::Revert { .. })
-            && self.each(|_, it| it.holds_unsaved_work())?.contains(&true)
-        {
-            return Err(Refusal::failure(
-                "it holds work that was never saved; `retry` the task to get at it",
-                "retry it",
-            ));
-        }
-        faults::point("cleanup-after-save");
-        self.each(|_, tree| tree.remove(self.task.keeps_branch()))?;
-        faults::point("cleanup-after-remove");
-        // Files beside the worktrees are in no repository and so were not saved. They stay.
-        let _ = fs::remove_dir(&self.workspace.dir);
-        Ok(Outcome::Removed)
     }
 }

@@ -8,6 +8,7 @@ use inspan_worker::Greeting;
 
 use super::mark;
 use crate::inputs;
+use crate::jobs::workspace_of;
 use crate::state::Daemon;
 
 pub(super) struct Ground {
@@ -30,7 +31,7 @@ impl Ground {
             (&daemon.home, daemon.marked_environment(task, &mark(task, run))?);
         daemon.withhold_tokens(task, &mut environment);
         Ok(Self {
-            workspace: workspace(task)?,
+            workspace: workspace_of(task)?.clone(),
             repos: task.order.repos.iter().map(|source| source.path.clone()).collect(),
             place: home.run(&task.token, run),
             attachments: attachments_dir(task).map(Path::to_owned),
@@ -43,7 +44,8 @@ impl Ground {
 
     /// Nothing of the environment that the task was added with goes there.
     pub(super) fn there(task: &Task, run: RunId, greeting: &Greeting) -> Result<Self, Refusal> {
-        let (berth, mut workspace, mut repos) = (&greeting.berth, workspace(task)?, Vec::new());
+        let (berth, mut workspace, mut repos) =
+            (&greeting.berth, workspace_of(task)?.clone(), Vec::new());
         workspace.dir = berth.workspace();
         for tree in &mut workspace.trees {
             let name = tree.worktree.file_name().unwrap_or_default();
@@ -71,10 +73,6 @@ impl Ground {
         let dirs = dirs.and_then(|(here, there)| here.to_str().zip(there.to_str()));
         dirs.map_or_else(|| text.to_owned(), |(here, there)| text.replace(here, there))
     }
-}
-
-fn workspace(task: &Task) -> Result<Workspace, Refusal> {
-    task.workspace.clone().ok_or_else(|| Refusal::failure("the task has no workspace", "retry it"))
 }
 
 fn attachments_dir(task: &Task) -> Option<&Path> {

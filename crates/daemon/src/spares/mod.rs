@@ -19,8 +19,10 @@ use tokio::sync::Notify;
 pub(crate) use self::stock::run;
 use crate::state::Daemon;
 
-/// If a lock file has changed since a spare was set up, or one whose name starts with any of these,
-/// it is set up again.
+/// Of a spare's directory, which keeps its name: its setup may have written that into files.
+const PREFIX: &str = "ready-";
+
+/// A spare is set up again if a lock file has changed, or a file whose name starts with one of these.
 const MANIFESTS: &str = "Cargo.toml Gemfile Package. Pipfile Podfile build.gradle composer.json deno.json \
     environment.y go.mod go.sum mix.exs npm-shrinkwrap package.json pom.xml pubspec pyproject.toml \
     requirements setup.cfg setup.py .gitmodules .nvmrc .python-version .tool-versions rust-toolchain";
@@ -62,41 +64,37 @@ impl Recipe {
 }
 
 impl Spare {
-    /// Makes it a task's worktree. Whether that worked, and its setup still stands.
-    pub(crate) fn hand_to(&self, task: &Task, worktree: &Worktree) -> bool {
+    /// Whether a task with these settings could start in it.
+    pub(crate) fn suits(&self, task: &Task, settings: &Settings) -> bool {
+        let source = may_use_spare(task, settings).filter(|it| it.git_dir == self.source.git_dir);
+        self.is_ready && source.is_some() && self.recipe == Recipe::of(settings)
+    }
+
+    /// Makes it a task's worktree, and returns the files that changed. `None` if it is unfit.
+    pub(crate) fn hand_over(&self, worktree: &Worktree) -> Option<Vec<PathBuf>> {
         let changed = worktree.take_over(&self.commit);
-        let changed =
-            changed.inspect_err(|error| tracing::warn!("cannot use a spare workspace: {error}"));
+        changed.inspect_err(|error| tracing::warn!("cannot use a spare workspace: {error}")).ok()
+    }
+
+    /// Whether it has had a setup that still stands, now that these files have changed.
+    pub(crate) fn is_set_up_for(&self, task: &Task, changed: &[PathBuf]) -> bool {
         let is_manifest = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             MANIFESTS.split(' ').any(|it| name.starts_with(it))
                 || name.split(['.', '-']).skip(1).any(|part| part.starts_with("lock"))
         };
         let is_alike = self.recipe == Recipe::of(&task.settings) && !self.recipe.setup.is_empty();
-        is_alike && changed.is_ok_and(|changed| !changed.iter().any(is_manifest))
+        is_alike && !changed.iter().any(is_manifest)
     }
 }
 
 impl Daemon {
     pub(crate) fn spares(&self) -> impl Iterator<Item = Spare> + use<> {
-        let read = |dir: PathBuf| serde_json::from_slice(&std::fs::read(record(&dir)).ok()?).ok();
-        files::children(&self.home.spares()).filter_map(read)
+        files::children(&self.home.spares()).filter_map(|dir| read_record(&dir))
     }
 
     pub(crate) fn ready_spares(&self) -> impl Iterator<Item = Spare> + use<> {
         self.spares().filter(|spare| spare.is_ready)
-    }
-
-    /// One that a task could start in. `taken` are the ports of those that other tasks have.
-    pub(crate) fn spare_for(
-        &self,
-        task: &Task,
-        settings: &Settings,
-        taken: &[u16],
-    ) -> Option<Spare> {
-        let (source, recipe) = (may_use_spare(task, settings)?, Recipe::of(settings));
-        let fits = |it: &Spare| it.source.git_dir == source.git_dir && it.recipe == recipe;
-        self.ready_spares().find(|it| fits(it) && !taken.contains(&it.port))
     }
 
     /// Takes a task's workspace out of the stock, if it is a spare. Returns it if it is whole.
@@ -111,11 +109,10 @@ impl Daemon {
             .and_then(|it| it.dir.file_name()?.to_str()?.strip_prefix(PREFIX));
         let (Some(name), [worktree]) = (name, worktrees) else { return Ok(None) };
         let Some(_hands) = self.hold_spare(name) else { return Ok(None) };
-        let Some(spare) = self.spares().find(|spare| spare.token.0 == name) else {
-            return Ok(None);
-        };
+        let dir = self.home.spares().join(name);
+        let Some(spare) = read_record(&dir) else { return Ok(None) };
         let is_whole = worktree.claim()?;
-        files::remove(&self.home.spares().join(name))?;
+        files::remove(&dir)?;
         Ok(is_whole.then_some(spare))
     }
 
@@ -141,9 +138,6 @@ impl Daemon {
     }
 }
 
-/// Of a spare's directory, which keeps its name: its setup may have written that into files.
-const PREFIX: &str = "ready-";
-
 fn may_use_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a Source> {
     let has_own_start = matches!(
         task.order.origin,
@@ -157,6 +151,10 @@ fn may_use_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a Source> 
 
 fn record(dir: &Path) -> PathBuf {
     dir.join("spare.json")
+}
+
+fn read_record(dir: &Path) -> Option<Spare> {
+    serde_json::from_slice(&std::fs::read(record(dir)).ok()?).ok()
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -17,7 +17,8 @@ use inspan_sys::{At, faults, files, random_token};
 
 use super::{PREFIX, Recipe, Spare, lock, record};
 use crate::base::Resolved;
-use crate::jobs::{free_ports, worktree_name};
+use crate::jobs::worktree_name;
+use crate::ports::free_ports;
 use crate::state::Daemon;
 
 /// For the task that has just taken a spare to start its agent first.
@@ -122,13 +123,11 @@ impl Daemon {
         recipe: &Recipe,
         commit: &CommitId,
     ) -> Result<Spare, Refusal> {
-        let (token, world) = (random_token(), self.world());
+        let (token, next_task) = (random_token(), self.world().counters.task + 1);
         let dir = self.home.workspaces().join(format!("{PREFIX}{token}"));
-        let held = world.tasks.values().filter_map(|task| Some(task.workspace.as_ref()?.port));
-        let taken: Vec<u16> = held.chain(self.spares().map(|it| it.port)).collect();
         Ok(Spare {
             worktree: dir.join(worktree_name(&source.path)),
-            port: free_ports(config.first_port, world.counters.task + 1, &taken)?,
+            port: free_ports(config.first_port, next_task, &self.taken_ports())?,
             source: source.clone(),
             recipe: recipe.clone(),
             commit: commit.clone(),

@@ -40,16 +40,11 @@ impl<'a> Porter<'a> {
         environment: Environment,
         is_dry: bool,
     ) -> Result<Self, Refusal> {
-        let world = daemon.world();
         Ok(Self {
             config: daemon.config.faultless()?,
             repos: Repos::new(daemon, environment.clone())?,
             terms: Vec::new(),
-            ports: world
-                .tasks
-                .values()
-                .filter_map(|it| Some(it.workspace.as_ref()?.port))
-                .collect(),
+            ports: daemon.taken_ports(),
             warnings: Vec::new(),
             tokens: Vec::new(),
             daemon,

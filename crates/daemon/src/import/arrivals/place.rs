@@ -8,7 +8,7 @@ use inspan_sys::files;
 
 use super::Porter;
 use crate::import::repos::Found;
-use crate::jobs;
+use crate::ports::free_ports;
 
 impl Porter<'_> {
     /// Either all are their remotes', or none.
@@ -59,8 +59,8 @@ impl Porter<'_> {
             let is_free = |path: &PathBuf| {
                 !path.exists() && found.iter().flatten().all(|it: &Found| it.tree.worktree != *path)
             };
-            let spare = names.iter().map(|name| dir.join(name)).find(is_free).unwrap_or_default();
-            found.push(self.repos.find(place, source, &branch, spare)?);
+            let vacant = names.iter().map(|name| dir.join(name)).find(is_free).unwrap_or_default();
+            found.push(self.repos.find(place, source, &branch, vacant)?);
         }
         let found: Option<Vec<Found>> = found.into_iter().collect();
         let found = match found.filter(|found| !found.is_empty()) {
@@ -87,7 +87,7 @@ impl Porter<'_> {
             _ => dir,
         };
         let (first, nth) = (self.config.first_port, self.ports.len() as u32 + 1);
-        let free = || jobs::free_ports(first, nth, &self.ports).ok();
+        let free = || free_ports(first, nth, &self.ports).ok();
         let port = (!stage.is_final()).then(free).flatten();
         self.ports.extend(port);
         Ok(Some(Workspace {

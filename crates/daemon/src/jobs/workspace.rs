@@ -1,0 +1,100 @@
+//! The jobs that make a workspace, remove it, and bring it back.
+
+use std::fs;
+
+use inspan_core::{Origin, Outcome, Refusal};
+use inspan_git::{GitError, Worktree};
+use inspan_sys::faults;
+
+use super::site::{Done, Site, worktrees};
+
+impl Site<'_> {
+    pub(super) fn make(&self) -> Done {
+        faults::point("worktree-before");
+        let made = match self.take_spare()? {
+            Some(copied) => Ok(Outcome::MadeAndSetUp(vec![copied])),
+            None => self.make_worktrees(),
+        };
+        self.daemon.restock_after(self.task)?;
+        made
+    }
+
+    /// If the workspace is a spare that needs no setup, returns the files that were copied into it.
+    fn take_spare(&self) -> Result<Option<Vec<String>>, Refusal> {
+        let Some(spare) = self.daemon.claim_spare(self.task, &self.worktrees)? else {
+            return Ok(None);
+        };
+        let Some(changed) = spare.hand_over(&self.worktrees[0]) else { return Ok(None) };
+        Ok(spare.is_set_up_for(self.task, &changed).then_some(spare.copied))
+    }
+
+    /// One that is whole already, as a spare that was handed over is, is kept.
+    fn make_worktrees(&self) -> Done {
+        let undo = |index: usize| match &self.task.order.origin {
+            Origin::Revert { landings, .. } => landings.get(index)?.as_ref(),
+            _ => None,
+        };
+        let made = self.each(|index, tree| {
+            match self.task.has_imported_work() {
+                true => drop(tree.mend()?),
+                false => tree.make(undo(index))?,
+            }
+            self.copy_in(index)
+        });
+        faults::point("worktree-after");
+        if made.is_err() && !self.has_found_work() {
+            // Unmarked, since whoever gave up on the job is ending all that has its mark.
+            let git = self.daemon.git_of(self.task)?;
+            for error in
+                worktrees(&git, self.task).iter().filter_map(|tree| tree.remove(false).err())
+            {
+                tracing::warn!(task = %self.task.id, "cannot undo a half-made workspace: {error}");
+            }
+            let _ = fs::remove_dir(&self.workspace.dir);
+        }
+        Ok(Outcome::Made(made?))
+    }
+
+    pub(super) fn restore(&self) -> Done {
+        let restore = |index: usize, tree: &Worktree| {
+            // Only mending leaves alone whatever another tool has left there.
+            match self.has_found_work() && self.workspace.trees[index].saved.is_none() {
+                true => drop(tree.mend()?),
+                false => tree.restore(self.task.keeps_branch())?,
+            }
+            self.copy_in(index)
+        };
+        Ok(Outcome::Made(self.each(restore)?))
+    }
+
+    pub(super) fn remove(&self) -> Done {
+        self.daemon.claim_spare(self.task, &self.worktrees)?;
+        // What was found and never saved is left as it was.
+        if self.has_found_work() && self.workspace.trees.iter().any(|tree| tree.saved.is_none()) {
+            return Ok(Outcome::Removed);
+        }
+        if !matches!(self.task.order.origin, Origin::Revert { .. })
+            && self.each(|_, it| it.holds_unsaved_work())?.contains(&true)
+        {
+            return Err(Refusal::failure(
+                "it holds work that was never saved; `retry` the task to get at it",
+                "retry it",
+            ));
+        }
+        faults::point("cleanup-after-save");
+        self.each(|_, tree| tree.remove(self.task.keeps_branch()))?;
+        faults::point("cleanup-after-remove");
+        // Files beside the worktrees are in no repository and so were not saved. They stay.
+        let _ = fs::remove_dir(&self.workspace.dir);
+        Ok(Outcome::Removed)
+    }
+
+    fn copy_in(&self, index: usize) -> Result<Vec<String>, GitError> {
+        self.worktrees[index].copy_in(self.task.settings.copy.get(index).map_or(&[], Vec::as_slice))
+    }
+
+    /// Whether its branch was there before the task, as a stray's or another tool's.
+    fn has_found_work(&self) -> bool {
+        matches!(self.task.order.origin, Origin::Adopted { .. } | Origin::Inherited)
+    }
+}
