@@ -75,18 +75,22 @@ impl Daemon {
         source: &Source,
         environment: &Environment,
     ) -> Result<(), Refusal> {
-        let mut wanted = config.spare_workspaces(&source.path);
+        let (wanted, mut kept) = (config.spare_workspaces(&source.path), 0);
         let plan = (wanted > 0).then(|| self.recipe(config, source, environment)).transpose();
         let recipe = plan.as_ref().ok().and_then(Option::as_ref).map(|(recipe, _)| recipe);
         for spare in self.spares().filter(|it| it.source.path == source.path) {
-            if spare.is_ready && Some(&spare.recipe) == recipe && wanted > 0 {
-                wanted -= 1;
+            if spare.is_ready && Some(&spare.recipe) == recipe && kept < wanted {
+                kept += 1;
             } else {
                 self.throw_away(&spare, environment)?;
             }
         }
         let Some((recipe, commit)) = plan? else { return Ok(()) };
-        for _ in 0..wanted {
+        for made in kept..wanted {
+            // A setup may take long, and fewer may be wanted by its end.
+            if made >= self.config.in_force().spare_workspaces(&source.path) {
+                break;
+            }
             let mut spare = self.new_spare(config, source, &recipe, &commit)?;
             if let Err(refusal) = self.make_spare(&mut spare, environment) {
                 return self.throw_away(&spare, environment).and(Err(refusal));
@@ -108,12 +112,10 @@ impl Daemon {
         let order = Order { repos: vec![source.clone()], flags, ..Order::default() };
         let Resolved { settings, mut tips, .. } =
             self.resolve(config, &order, None, environment)?;
-        match settings.needs.iter().all(|need| self.world().grants.contains(need)) {
-            true => Ok((Recipe::of(&settings), tips.swap_remove(0))),
-            false => {
-                Err(Refusal::failure("its commands are not trusted yet", "run `inspan trust`"))
-            }
+        if !settings.needs.iter().all(|need| self.world().grants.contains(need)) {
+            return Err(Refusal::failure("its commands are not trusted yet", "run `inspan trust`"));
         }
+        Ok((Recipe::of(&settings), tips.swap_remove(0)))
     }
 
     fn new_spare(
