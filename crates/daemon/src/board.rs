@@ -1,14 +1,12 @@
 //! The tasks and asks of the board: a bounded number of them, however many there are.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inspan_core::{Order, Refusal, State, Task, TaskId, World, to_dollars};
-use inspan_protocol::board::{AgentView, Board, BoardQuery, BoardRow, Capacity, Group, Section};
+use inspan_core::{Order, Refusal, Task, TaskId, World};
+use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
 use inspan_store::Reader;
-use inspan_sys::files;
-use jiff::Timestamp;
 
 use crate::overlaps::Overlaps;
 use crate::state::Daemon;
@@ -76,16 +74,13 @@ impl Daemon {
     pub(crate) fn board(&self, query: &BoardQuery) -> Result<Board, Refusal> {
         let world = self.world();
         let limit = query.limit.unwrap_or(BoardQuery::USUAL_LIMIT).min(LARGEST_LIMIT);
-        let mut asks: Vec<_> =
-            world.tasks.values().flat_map(|it| it.asks.iter().map(move |ask| (it, ask))).collect();
-        asks.sort_by_key(|(_, ask)| ask.id);
         let mut counts = BTreeMap::new();
         for task in world.tasks.values().filter(|task| !task.is_final()) {
             *counts.entry(section(task)).or_default() += 1;
         }
         Ok(Board {
-            open_asks: asks.len(),
-            asks: asks.into_iter().take(limit).map(|(task, ask)| views::ask(task, ask)).collect(),
+            open_asks: open_asks(&world),
+            asks: views::inbox(&world).take(limit).collect(),
             groups: grouped(&world, &self.search(&world, query, limit)?, limit),
             counts,
             trouble: self.engine.trouble().or(self.config.read().1.map(Refusal::from)),
@@ -116,53 +111,13 @@ impl Daemon {
         let mut has_older = false;
         if query.section.is_none_or(|wanted| wanted >= Section::Done) {
             let reader = Reader::open(&self.home.database())?;
-            let mut settled = reader.newest_settled(most + 1, may_match, is_wanted)?;
-            has_older = settled.drain(most.min(settled.len())..).count() > 0;
-            for task in settled {
+            let settled = reader.newest_settled(most + 1, may_match, is_wanted)?;
+            has_older = settled.len() > most;
+            for task in settled.into_iter().take(most) {
                 tasks.entry(task.id).or_insert_with(|| Arc::new(task));
             }
         }
 
         Ok(Found { tasks, has_older })
-    }
-
-    /// The agents that are installed or in use, and what limits them.
-    pub(crate) fn capacity(&self) -> Capacity {
-        let (world, config, now) = (self.world(), self.config.in_force(), Timestamp::now());
-        let open = || world.tasks.values().filter(|task| !task.is_final());
-        let in_use: BTreeSet<&str> = open().map(|task| task.agent()).collect();
-        let view = |(name, profile): (&String, &inspan_config::Profile)| {
-            let own = || open().filter(|task| task.agent() == name);
-            let is_at_work = |task: &&Arc<Task>| {
-                task.status.state == State::Running
-                    && task.run().is_some_and(|run| run.turn().is_some())
-            };
-            let asks = |task: &&Arc<Task>| {
-                task.asks.iter().any(|it| it.cause == inspan_core::Cause::AgentUnavailable)
-            };
-            AgentView {
-                name: name.clone(),
-                kind: profile.agent.kind,
-                installed: files::find_program(&profile.command[0], self.environment.get("PATH"))
-                    .is_some(),
-                at_work: own().filter(is_at_work).count(),
-                slots: profile.agent.slots,
-                limited_until: world.limit_of(name, now),
-                fallback: profile.agent.fallback.clone(),
-                held_by: own().find(asks).map(|task| task.id),
-            }
-        };
-        let agents = config.agents.iter().map(view);
-        Capacity {
-            // A worker may have what this machine lacks.
-            agents: agents
-                .filter(|it| {
-                    it.installed || !config.pools.is_empty() || in_use.contains(it.name.as_str())
-                })
-                .collect(),
-            slots: world.policy.slots,
-            daily_budget_usd: world.policy.daily_budget.map(to_dollars),
-            spent_today_usd: to_dollars(world.spent_today(now)),
-        }
     }
 }

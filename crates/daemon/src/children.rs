@@ -93,26 +93,6 @@ impl Daemon {
         Ok(Command::Call { task: parent.id, run, verb })
     }
 
-    /// An assistant cannot waive an approval by naming a flow that has none.
-    pub(crate) fn new_for_assistant(
-        &self,
-        token: &Token,
-        request: TaskRequest,
-    ) -> Result<(Command, Vec<String>), Refusal> {
-        let names_flow = request.flow.is_some() || request.flags.flow.is_some();
-        let (task, warnings) = self.new_task(token, Order::default(), request)?;
-        if names_flow && task.flow.lands() && task.flow.waives_approval() {
-            return Err(Refusal::forbidden(
-                format!(
-                    "the flow `{}` lands without an approval, so only a person may name it",
-                    task.flow.name
-                ),
-                "leave the flow out",
-            ));
-        }
-        Ok((Command::Add(Box::new(task)), warnings))
-    }
-
     /// A new check or a new approval for a task is also for its children that have yet to land.
     pub(crate) fn edits_of_children(
         &self,

@@ -1,4 +1,4 @@
-//! Whether a task's agents can do what it asks of them, and what its author should know.
+//! Whether what a task asks for can be done, and what its author should know.
 
 use inspan_config::Config;
 use inspan_core::{
@@ -6,7 +6,7 @@ use inspan_core::{
 };
 use inspan_git::Git;
 
-/// Refuses what cannot be done.
+/// Refuses what its flow or its agents cannot do.
 pub(crate) fn check(
     config: &Config,
     order: &Order,
@@ -61,6 +61,28 @@ pub(crate) fn check(
         return Ok(());
     };
     Err(Refusal::bad_input(format!("the agent {name} {lack}"), remedy))
+}
+
+/// Refuses a landing that would have no evidence, or no remote.
+pub(crate) fn must_be_able_to_land(
+    order: &Order,
+    settings: &Settings,
+    flow: &Flow,
+) -> Result<(), Refusal> {
+    let leads_to_work = flow.writes() || matches!(order.origin, Origin::Lead { .. });
+    if order.flags.auto_land == Some(true) && !settings.auto_land && leads_to_work {
+        return Err(Refusal::bad_input(
+            "--auto-land would land work that nothing has checked",
+            "give --check CMD, or say that you mean it with --no-check",
+        ));
+    }
+    if settings.land == Landing::Pr && order.repos.iter().any(|it| it.fetched_from().is_none()) {
+        return Err(Refusal::bad_input(
+            "this task's base is not a remote's, so it cannot have a pull request",
+            "give --land; `pr` takes the remote's base, for any task but a child",
+        ));
+    }
+    Ok(())
 }
 
 /// Refuses a task for a pool if a worker could not be given all of its code.

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use inspan_core::{
     CheckFlag, Command, Environment, Flow, Landing, MergeMethod, NewTask, Order, Origin, Refusal,
-    Remark, Settings, Source, Task, Token, limits, text,
+    Settings, Source, Task, Token, limits, text,
 };
 use inspan_git::{Git, Repo};
-use inspan_protocol::api::{Comment, TaskRequest};
+use inspan_protocol::api::TaskRequest;
 use inspan_sys::{files, random_token};
 
 use crate::base::Resolved;
+use crate::fitness;
 use crate::state::Daemon;
-use crate::{fitness, jobs};
 
 struct Amended {
     order: Order,
@@ -32,21 +32,10 @@ impl Daemon {
     ) -> Result<(NewTask, Vec<String>), Refusal> {
         let environment = self.inherit(request.environment.take());
         expand_home(&mut request, &environment);
-        Git::new(environment.clone()).version()?;
-        // A task stands where the one below it does, unless it says otherwise.
-        if let Some(below) = request.stack_on.filter(|_| {
-            start.repos.is_empty() && request.bases.is_empty() && request.repos.len() <= 1
-        }) {
-            let below = self.task(below)?;
-            let here = request
-                .repos
-                .first()
-                .map(|dir| Git::new(environment.clone()).discover(dir))
-                .transpose()?;
-            if here.is_none_or(|repo| below.works_on(&repo.path)) {
-                (request.repos, request.bases) =
-                    below.order.repos.iter().map(|it| (it.path.clone(), it.base.clone())).unzip();
-            }
+        let git = Git::new(environment.clone());
+        git.version()?;
+        if start.repos.is_empty() {
+            self.follow_stack(&mut request, &git)?;
         }
         if start.repos.is_empty() && request.repos.is_empty() {
             return Err(Refusal::bad_input("the task has no repository", "name one with --repo"));
@@ -66,6 +55,26 @@ impl Daemon {
             NewTask { order, settings, flow, token: token.clone(), environment: name, paused },
             warnings,
         ))
+    }
+
+    /// An assistant cannot waive an approval by naming a flow that has none.
+    pub(crate) fn new_for_assistant(
+        &self,
+        token: &Token,
+        request: TaskRequest,
+    ) -> Result<(Command, Vec<String>), Refusal> {
+        let names_flow = request.flow.is_some() || request.flags.flow.is_some();
+        let (task, warnings) = self.new_task(token, Order::default(), request)?;
+        if names_flow && task.flow.lands() && task.flow.waives_approval() {
+            return Err(Refusal::forbidden(
+                format!(
+                    "the flow `{}` lands without an approval, so only a person may name it",
+                    task.flow.name
+                ),
+                "leave the flow out",
+            ));
+        }
+        Ok((Command::Add(Box::new(task)), warnings))
     }
 
     pub(crate) fn edit(
@@ -106,54 +115,19 @@ impl Daemon {
         Ok((Command::All(commands), warnings))
     }
 
-    /// A person's comments as findings, once it is known that the work has their files.
-    pub(crate) fn remarks(
-        &self,
-        task: &Task,
-        comments: Vec<Comment>,
-    ) -> Result<Vec<Remark>, Refusal> {
-        if comments.len() > limits::FINDINGS {
-            return Err(Refusal::bad_input(
-                "the comments are over the limit of 100",
-                "send the weightiest first",
-            ));
+    /// A task stands where the one below it does, unless it says otherwise.
+    fn follow_stack(&self, request: &mut TaskRequest, git: &Git) -> Result<(), Refusal> {
+        let Some(below) = request.stack_on else { return Ok(()) };
+        if !request.bases.is_empty() || request.repos.len() > 1 {
+            return Ok(());
         }
-        let git = self.git_of(task)?;
-        let has = |file: &str| {
-            let Some(workspace) = &task.workspace else { return true };
-            workspace.trees.iter().zip(&task.order.repos).enumerate().any(
-                |(index, (tree, source))| {
-                    let Some(path) = file.strip_prefix(&jobs::prefix(workspace, index)) else {
-                        return false;
-                    };
-                    let is_in = |commit| {
-                        git.repo(source).file_at(commit, path, 0).is_ok_and(|it| it.is_some())
-                    };
-                    is_in(&tree.head) || is_in(&tree.base_commit)
-                },
-            )
-        };
-        let remark = |Comment { file, line, text }| {
-            limits::check_word("a comment", &text)?;
-            let file: String = file.trim_start_matches("./").to_owned();
-            if line == Some(0) || file.is_empty() || !has(&file) {
-                let place = format!(
-                    "{}{}",
-                    text::subject(&file),
-                    line.map(|it| format!(":{it}")).unwrap_or_default()
-                );
-                let remedy = format!(
-                    "name a file as `inspan diff {} --stat` does, and a line from 1",
-                    task.id
-                );
-                return Err(Refusal::bad_input(
-                    format!("the work of task {} has no {place}", task.id),
-                    remedy,
-                ));
-            }
-            Ok(Remark { title: text, file: Some(file), line, blocking: true })
-        };
-        comments.into_iter().map(remark).collect()
+        let below = self.task(below)?;
+        let here = request.repos.first().map(|dir| git.discover(dir)).transpose()?;
+        if here.is_none_or(|repo| below.works_on(&repo.path)) {
+            (request.repos, request.bases) =
+                below.order.repos.iter().map(|it| (it.path.clone(), it.base.clone())).unzip();
+        }
+        Ok(())
     }
 
     fn amend(
@@ -169,20 +143,7 @@ impl Daemon {
         let TaskRequest { prompt, title, repos, bases, branch, mut flags, .. } = request;
         flags.flow = request.flow.or(flags.flow);
         let git = Git::new(environment.clone());
-        if let Some(prompt) = prompt {
-            if order.title.is_empty() || order.title == text::title_of(&order.prompt) {
-                order.title = text::title_of(&prompt);
-            }
-            order.prompt = prompt;
-        }
-        if order.title.is_empty() {
-            return Err(Refusal::bad_input(
-                "there is no prompt",
-                "say what the agent should do, or give --file",
-            ));
-        }
-        limits::check_text("prompt", &order.prompt)?;
-        order.title = title.unwrap_or(order.title);
+        reword(&mut order, prompt, title)?;
         if let Some(mode) = flags.mode.filter(|mode| *mode > config.policy.max_mode) {
             return Err(Refusal::bad_input(
                 format!("the mode {mode} is above the ceiling, {}", config.policy.max_mode),
@@ -229,20 +190,7 @@ impl Daemon {
         if settings.pool.is_some() {
             fitness::must_travel(&git, &order, &tips)?;
         }
-        let leads_to_work = flow.writes() || matches!(order.origin, Origin::Lead { .. });
-        if order.flags.auto_land == Some(true) && !settings.auto_land && leads_to_work {
-            return Err(Refusal::bad_input(
-                "--auto-land would land work that nothing has checked",
-                "give --check CMD, or say that you mean it with --no-check",
-            ));
-        }
-        if settings.land == Landing::Pr && order.repos.iter().any(|it| it.fetched_from().is_none())
-        {
-            return Err(Refusal::bad_input(
-                "this task's base is not a remote's, so it cannot have a pull request",
-                "give --land; `pr` takes the remote's base, for any task but a child",
-            ));
-        }
+        fitness::must_be_able_to_land(&order, &settings, &flow)?;
         fitness::check(&config, &order, &settings, &flow)?;
         let mut warnings = fitness::warnings(&config, &order, &settings, &flow, environment);
         let earlier = order.after.iter().filter_map(|id| self.task(*id).ok());
@@ -284,6 +232,27 @@ pub(crate) fn reversal(task: &Task) -> Result<Order, Refusal> {
         origin: Origin::Revert { task: id, landings },
         ..Order::default()
     })
+}
+
+/// A title that was taken from the prompt follows it.
+fn reword(order: &mut Order, prompt: Option<String>, title: Option<String>) -> Result<(), Refusal> {
+    if let Some(prompt) = prompt {
+        if order.title.is_empty() || order.title == text::title_of(&order.prompt) {
+            order.title = text::title_of(&prompt);
+        }
+        order.prompt = prompt;
+    }
+    if order.title.is_empty() {
+        return Err(Refusal::bad_input(
+            "there is no prompt",
+            "say what the agent should do, or give --file",
+        ));
+    }
+    limits::check_text("prompt", &order.prompt)?;
+    if let Some(title) = title {
+        order.title = title;
+    }
+    Ok(())
 }
 
 /// A client on another machine does not know where the home is here.

@@ -1,4 +1,4 @@
-//! Removing the private files that finished tasks no longer need.
+//! Removing the private files that finished tasks no longer need, and those that came to no task.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -42,7 +42,7 @@ impl Daemon {
             let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
             match self.read(|store| store.task_by_token(&token))? {
                 Some(task) => self.tidy(&task)?,
-                None if self.is_schedules(&token) => {}
+                None if self.has_schedule_with(&token) => {}
                 None if age(&dir) > retention => files::remove(&dir)?,
                 None => self.forget_environments(&token, None)?,
             }
@@ -76,14 +76,36 @@ impl Daemon {
         Ok(())
     }
 
+    /// Removes the files under a token, unless a task or a schedule has it.
+    pub(crate) fn forget_unless_owned(&self, token: &Token) -> Result<(), Refusal> {
+        if !self.has_schedule_with(token)
+            && self.read(|store| store.task_by_token(token))?.is_none()
+        {
+            files::remove(&self.home.task(token))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn forget_each_unless_owned(
+        self: &Arc<Self>,
+        tokens: Vec<Token>,
+    ) -> Result<(), Refusal> {
+        self.offload(move |it| tokens.iter().try_for_each(|token| it.forget_unless_owned(token)))
+            .await
+    }
+
+    fn has_schedule_with(&self, token: &Token) -> bool {
+        self.world().schedules.values().any(|schedule| schedule.token == *token)
+    }
+
     /// Removes the environments that a crash left behind: all but the one that `task` uses.
     fn forget_environments(&self, token: &Token, task: Option<&Task>) -> Result<(), Refusal> {
         let current = task.map(|task| self.home.environment(token, &task.environment));
-        let stale = self
+        let mut stale = self
             .home
             .environments(token)
             .filter(|it| Some(it) != current.as_ref() && age(it) > IN_FLIGHT);
-        Ok(stale.into_iter().try_for_each(|path| files::remove(&path))?)
+        Ok(stale.try_for_each(|path| files::remove(&path))?)
     }
 }
 

@@ -9,7 +9,7 @@ use inspan_core::{
 };
 use inspan_protocol::api::{ScheduleRequest, TaskRequest};
 use inspan_protocol::view::ScheduleView;
-use inspan_sys::{faults, files, random_token};
+use inspan_sys::{faults, random_token};
 use jiff::Timestamp;
 
 use crate::api::Call;
@@ -184,18 +184,6 @@ impl Daemon {
         };
         let reply = self.engine.command(Command::Schedule(looked), None).await;
         failure.filter(|_| due.is_none()).map_or(reply, Err)
-    }
-
-    /// Removes the files under a token, unless a task or a schedule has it.
-    pub(crate) fn forget_unless_owned(&self, token: &Token) -> Result<(), Refusal> {
-        if !self.is_schedules(token) && self.read(|store| store.task_by_token(token))?.is_none() {
-            files::remove(&self.home.task(token))?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn is_schedules(&self, token: &Token) -> bool {
-        self.world().schedules.values().any(|schedule| schedule.token == *token)
     }
 }
 

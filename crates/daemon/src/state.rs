@@ -7,6 +7,7 @@ use inspan_store::{Reader, Store, StoreError};
 use inspan_sys::{At, Home};
 use jiff::Timestamp;
 use tokio::sync::{RwLock, mpsc, watch};
+use tokio::task::JoinError;
 
 use crate::api::Relayed;
 use crate::catalog::Scanner;
@@ -128,9 +129,7 @@ impl Daemon {
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let daemon = Arc::clone(self);
-        tokio::task::spawn_blocking(move || work(&daemon)).await.unwrap_or_else(|error| {
-            Err(Refusal::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`"))
-        })
+        tokio::task::spawn_blocking(move || work(&daemon)).await.map_err(panicked)?
     }
 
     pub(crate) fn keep_last_task_id(&self) {
@@ -149,4 +148,8 @@ impl Daemon {
         let mut stop = self.stop.subscribe();
         stop.wait_for(Option::is_some).await.ok().and_then(|stop| *stop).unwrap_or(Stop::Daemon)
     }
+}
+
+pub(crate) fn panicked(error: JoinError) -> Refusal {
+    Refusal::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`")
 }

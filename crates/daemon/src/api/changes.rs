@@ -1,68 +1,16 @@
-//! Requests that change something. Each becomes one command to the planner.
+//! Requests that add or change a task. Each becomes one command to the planner.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
-use inspan_core::{
-    Activity, Actor, Command, Order, Origin, Refusal, Reply, Task, TaskId, Token, World,
-};
-use inspan_protocol::api::{Acted, Action, Adoption, LeadRequest, Shutdown, TaskRequest};
-use inspan_protocol::board::{WebLinks, WebRequest};
-use inspan_sys::process::{self, Signal};
+use inspan_core::{Actor, Command, Order, Origin, Refusal, Reply, Task, TaskId, Token};
+use inspan_protocol::api::{Acted, Action, Adoption, LeadRequest, TaskRequest};
 use inspan_sys::{faults, files, random_token};
 
-use super::{Answer, Call, Shared};
+use super::{Answer, Call, Shared, to_its_end};
 use crate::intake;
-use crate::state::{Daemon, Stop};
-
-/// For runs to stop, and jobs to finish.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
-
-/// Stops the daemon.
-#[utoipa::path(post, path = "/v1/daemon/stop", responses((status = OK)))]
-pub(super) async fn stop(State(daemon): Shared, Json(shutdown): Json<Shutdown>) -> Answer<()> {
-    if !shutdown.all {
-        daemon.stop(Stop::Daemon);
-        return Ok(Json(()));
-    }
-    to_its_end(async move {
-        if daemon.engine.command(Command::Drain, None).await.is_err() {
-            // The disk may be full, perhaps of an agent's doing. A host records its own stop.
-            let world = daemon.world();
-            let hosts = world
-                .tasks
-                .values()
-                .filter(|task| task.pool().is_none())
-                .filter_map(|task| task.run()?.host.as_ref());
-            hosts.for_each(|host| process::signal(host, Signal::TERM));
-            daemon.stop(Stop::Everything);
-            return Ok(());
-        }
-        let is_still =
-            |world: &Arc<World>| world.tasks.values().all(|task| task.activity == Activity::Idle);
-        let mut world = daemon.world.clone();
-        let drained = tokio::time::timeout(DRAIN_PATIENCE, world.wait_for(is_still)).await.is_ok();
-        daemon.stop(Stop::Everything);
-        drained.then_some(()).ok_or_else(|| {
-            Refusal::failure(
-                "the daemon has stopped, but some work would not",
-                "`inspan list` starts it again and shows which; a run on a lost worker cannot stop",
-            )
-        })
-    })
-    .await
-}
-
-/// Turns the web page on or off.
-#[utoipa::path(post, path = "/v1/web", responses((status = OK, body = WebLinks)))]
-pub(super) async fn web(
-    State(daemon): Shared,
-    Json(request): Json<WebRequest>,
-) -> Answer<WebLinks> {
-    to_its_end(async move { daemon.set_web(request).await }).await
-}
+use crate::state::Daemon;
 
 /// Adds a task; from inside a run, a child.
 #[utoipa::path(post, path = "/v1/tasks", responses((status = OK, body = Acted)))]
@@ -71,16 +19,16 @@ pub(super) async fn add(
     Extension(call): Extension<Call>,
     Json(request): Json<TaskRequest>,
 ) -> Answer<Acted> {
-    if call.who() == Actor::Assistant {
-        let prepare =
-            move |daemon: &Daemon, token: &Token| daemon.new_for_assistant(token, request);
-        return to_its_end(create_with(daemon, call, prepare)).await;
-    }
-    let Actor::Run { task, run: Some(run) } = call.who() else {
-        return to_its_end(create(daemon, call, move |_| Ok((Order::default(), request)))).await;
-    };
-    let prepare = move |daemon: &Daemon, token: &Token| {
-        Ok((daemon.new_child(token, &*daemon.task(task)?, run, request)?, Vec::new()))
+    let who = call.who();
+    let prepare = move |daemon: &Daemon, token: &Token| match who {
+        Actor::Assistant => daemon.new_for_assistant(token, request),
+        Actor::Run { task, run: Some(run) } => {
+            Ok((daemon.new_child(token, &*daemon.task(task)?, run, request)?, Vec::new()))
+        }
+        _ => {
+            let (new, warnings) = daemon.new_task(token, Order::default(), request)?;
+            Ok((Command::Add(Box::new(new)), warnings))
+        }
     };
     to_its_end(create_with(daemon, call, prepare)).await
 }
@@ -172,6 +120,7 @@ pub(super) async fn act(
             })
             .await?;
         let reply = call.make(&daemon, command).await;
+        // Each now has two environments, and uses the new one only if the command went through.
         for before in renewed {
             let is_in_use = daemon.task(before.id)?.environment == name;
             let unused = if is_in_use { &before.environment } else { &name };
@@ -187,15 +136,6 @@ pub(super) async fn act(
         daemon.acted(reply, Vec::new())
     })
     .await
-}
-
-/// A handler is dropped when its client goes away. This goes on, and so leaves nothing half made.
-pub(super) async fn to_its_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
-) -> Answer<T> {
-    let failed =
-        |error| Refusal::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`");
-    Ok(Json(tokio::spawn(work).await.map_err(failed)??))
 }
 
 /// Adds the task that `describe` gives the start of an order for.
@@ -224,21 +164,32 @@ async fn create_with(
     }
     let token = random_token();
     let created = async {
-        let (own, token) = (token.clone(), token.clone());
-        let (command, mut warnings) = daemon.offload(move |daemon| prepare(daemon, &token)).await?;
-        let reply = call.make(&daemon, command).await?;
-        daemon.keep_last_task_id();
-        warnings.extend(daemon.twins(&reply, &[own]));
-        faults::point("add-before-reply");
-        daemon.acted(reply, warnings)
+        let own = token.clone();
+        let (command, warnings) = daemon.offload(move |daemon| prepare(daemon, &own)).await?;
+        daemon.add_tasks(&call, command, std::slice::from_ref(&token), warnings).await
     };
     let created = created.await;
     daemon.forget_unless_owned(&token).and(created)
 }
 
 impl Daemon {
+    /// `tokens` are those of the tasks that the command adds.
+    pub(super) async fn add_tasks(
+        &self,
+        call: &Call,
+        command: Command,
+        tokens: &[Token],
+        mut warnings: Vec<String>,
+    ) -> Result<Acted, Refusal> {
+        let reply = call.make(self, command).await?;
+        self.keep_last_task_id();
+        warnings.extend(self.twins(&reply, tokens));
+        faults::point("add-before-reply");
+        self.acted(reply, warnings)
+    }
+
     /// A warning for each task that was not added, as its key had been given before.
-    pub(super) fn twins(&self, reply: &Reply, tokens: &[Token]) -> Vec<String> {
+    fn twins(&self, reply: &Reply, tokens: &[Token]) -> Vec<String> {
         let tasks = reply.tasks.iter().zip(tokens);
         let twins = tasks.filter_map(|(id, own)| self.task(*id).ok().filter(|it| it.token != *own));
         let warning = |twin: Arc<Task>| {

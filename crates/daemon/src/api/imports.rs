@@ -9,8 +9,7 @@ use inspan_protocol::api::Acted;
 use inspan_protocol::import::{BatchEntry, BatchRequest, ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, random_token};
 
-use super::changes::to_its_end;
-use super::{Answer, Call, Shared};
+use super::{Answer, Call, Shared, to_its_end};
 use crate::state::Daemon;
 
 /// Imports what another tool has stored.
@@ -74,13 +73,9 @@ impl Daemon {
         call: &Call,
     ) -> Result<Acted, Refusal> {
         let own = tokens.clone();
-        let (items, mut warnings) = self.offload(move |it| it.new_batch(request, &tokens)).await?;
+        let (items, warnings) = self.offload(move |it| it.new_batch(request, &tokens)).await?;
         faults::point("batch-before-commit");
-        let reply = call.make(self, Command::Batch(items)).await?;
-        self.keep_last_task_id();
-        warnings.extend(self.twins(&reply, &own));
-        faults::point("add-before-reply");
-        self.acted(reply, warnings)
+        self.add_tasks(call, Command::Batch(items), &own, warnings).await
     }
 
     fn new_batch(

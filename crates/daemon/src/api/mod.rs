@@ -5,6 +5,8 @@ mod board;
 mod call;
 mod callers;
 mod changes;
+mod comments;
+mod control;
 mod guard;
 mod imports;
 pub(crate) mod log;
@@ -28,7 +30,7 @@ use utoipa_axum::routes;
 pub(crate) use self::call::Call;
 pub(crate) use self::callers::{Callers, Relayed};
 pub(crate) use self::guard::explained;
-use crate::state::Daemon;
+use crate::state::{Daemon, panicked};
 
 /// Room for a prompt at its limit with every byte escaped, and an environment.
 const BODY_BYTES: usize = 16 << 20;
@@ -91,7 +93,7 @@ fn common() -> Routes {
 }
 
 fn all() -> Routes {
-    common().routes(routes!(changes::stop)).routes(routes!(changes::web))
+    common().routes(routes!(control::stop)).routes(routes!(control::web))
 }
 
 pub(crate) fn for_the_web(daemon: Arc<Daemon>) -> Router<Arc<Daemon>> {
@@ -127,6 +129,13 @@ async fn description() -> Json<openapi::OpenApi> {
         }
     }
     Json(document)
+}
+
+/// A handler is dropped when its client goes away. This goes on, and so leaves nothing half made.
+async fn to_its_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+) -> Answer<T> {
+    Ok(Json(tokio::spawn(work).await.map_err(panicked)??))
 }
 
 pub(crate) fn status_of(kind: RefusalKind) -> StatusCode {

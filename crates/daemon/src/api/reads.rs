@@ -94,12 +94,7 @@ pub(super) async fn diff(State(daemon): Shared, Path(id): Path<TaskId>) -> Answe
 /// The open asks.
 #[utoipa::path(get, path = "/v1/inbox", responses((status = OK, body = Vec<AskView>)))]
 pub(super) async fn inbox(State(daemon): Shared) -> Json<Vec<AskView>> {
-    let world = daemon.world();
-    let asks =
-        world.tasks.values().flat_map(|task| task.asks.iter().map(|ask| views::ask(task, ask)));
-    let mut asks: Vec<AskView> = asks.collect();
-    asks.sort_by_key(|ask| ask.id);
-    Json(asks)
+    Json(views::inbox(&daemon.world()).collect())
 }
 
 /// What is trusted, or always allowed.

@@ -9,8 +9,7 @@ use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;
 use inspan_sys::random_token;
 
-use super::changes::to_its_end;
-use super::{Answer, Call, Shared};
+use super::{Answer, Call, Shared, to_its_end};
 use crate::schedules::{first_firing, view};
 use crate::state::Daemon;
 

@@ -135,12 +135,4 @@ impl Daemon {
             .map(ImportReport::of)
             .ok_or_else(|| Refusal::conflict("the import has been undone since", "run it again"))
     }
-
-    pub(crate) async fn forget_each_unless_owned(
-        self: &Arc<Self>,
-        tokens: Vec<Token>,
-    ) -> Result<(), Refusal> {
-        self.offload(move |it| tokens.iter().try_for_each(|token| it.forget_unless_owned(token)))
-            .await
-    }
 }

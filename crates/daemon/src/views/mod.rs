@@ -1,17 +1,16 @@
-//! What front ends are shown of a task.
+//! What front ends are shown of tasks, their asks and their agents.
+
+mod capacity;
+mod cleaning;
+mod diff;
 
 use std::collections::BTreeSet;
 
-use inspan_core::{Ask, Cause, Origin, Phase, Refusal, RunRecord, Task, to_dollars};
-use inspan_git::Changes;
-use inspan_protocol::api::{Cleaning, Diff, FileChange};
+use inspan_core::{Ask, Cause, RunRecord, Task, World, to_dollars};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 
-use crate::jobs;
 use crate::overlaps::Overlaps;
 use crate::state::Daemon;
-
-const DIFF_BYTES: u64 = 16 << 20;
 
 pub(crate) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
     let workspace = task.workspace.as_ref();
@@ -55,7 +54,15 @@ pub(crate) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
     }
 }
 
-pub(crate) fn ask(task: &Task, ask: &Ask) -> AskView {
+/// The open asks, oldest first.
+pub(crate) fn inbox(world: &World) -> impl Iterator<Item = AskView> {
+    let mut asks: Vec<_> =
+        world.tasks.values().flat_map(|task| task.asks.iter().map(move |it| (task, it))).collect();
+    asks.sort_by_key(|(_, it)| it.id);
+    asks.into_iter().map(|(task, it)| ask(task, it))
+}
+
+fn ask(task: &Task, ask: &Ask) -> AskView {
     AskView {
         id: ask.id,
         task: task.id,
@@ -72,15 +79,6 @@ pub(crate) fn ask(task: &Task, ask: &Ask) -> AskView {
         remedy: ask.remedy(task.id),
         opened_at: ask.opened_at,
     }
-}
-
-fn extend(diff: &mut Diff, changes: Changes) {
-    diff.diff += &changes.patch;
-    diff.truncated |= changes.truncated;
-    diff.files.extend(changes.files.into_iter().map(|(path, lines)| {
-        let (added, removed) = lines.unzip();
-        FileChange { path, added, removed }
-    }));
 }
 
 impl Daemon {
@@ -174,98 +172,5 @@ impl Daemon {
             budget_usd: record.imported.and_then(|it| it.micro_usd).map(to_dollars),
             max_turns: record.imported.and_then(|it| it.turns),
         })
-    }
-
-    /// What landed, if the task has; otherwise its work as it stands.
-    pub(crate) fn diff(&self, task: &Task) -> Result<Diff, Refusal> {
-        let mut diff = Diff {
-            id: task.id,
-            heads: task.heads(),
-            files: Vec::new(),
-            diff: String::new(),
-            truncated: false,
-            behind: false,
-        };
-        let (git, is_dormant) = (self.git_of(task)?, task.newcomer.is_dormant);
-        let Some(workspace) = &task.workspace else {
-            if let (Origin::Adopted { head, .. }, [source]) =
-                (&task.order.origin, &task.order.repos[..])
-            {
-                let repo = git.repo(source);
-                let base = repo.base_tip(&source.base)?;
-                let base = repo.merge_base(head, &base)?.unwrap_or(base);
-                extend(&mut diff, repo.diff(base.as_str(), head.as_str(), "", DIFF_BYTES)?);
-            }
-            return Ok(diff);
-        };
-        let is_loose = task.evidence.uncommitted && task.trial.is_none();
-        let is_away = task.pool().is_some() && task.run().is_some_and(|run| run.host.is_some());
-        let peeked = (is_loose && is_away).then(|| self.peek(task)).flatten();
-        diff.behind = is_loose && is_away && peeked.is_none();
-        for (index, (tree, worktree)) in
-            workspace.trees.iter().zip(jobs::worktrees(&git, task)).enumerate()
-        {
-            let loose = match &tree.saved {
-                _ if tree.landed.is_some() => None,
-                Some(saved) if !workspace.exists() => Some(saved.clone()),
-                _ if let Some(checkpoints) = &peeked => Some(checkpoints[index].0.clone()),
-                // The worktree is lent to another commit.
-                _ if task.trial.is_some() => None,
-                _ if task.evidence.uncommitted && !is_dormant
-                    || (is_dormant || !task.asks.is_empty()) && !worktree.is_as_recorded()? =>
-                {
-                    worktree.files_tree()?.map(|files| files.0)
-                }
-                _ => None,
-            };
-            if loose.is_some() {
-                diff.heads.clear();
-            }
-            let (from, to) = tree
-                .landed
-                .as_ref()
-                .map_or((&tree.base_commit, &tree.head), |it| (&it.from, &it.to));
-            let (repo, prefix) =
-                (git.repo(&task.order.repos[index]), jobs::prefix(workspace, index));
-            let changes = repo.diff(
-                from.as_str(),
-                loose.as_deref().unwrap_or(to.as_str()),
-                &prefix,
-                DIFF_BYTES,
-            )?;
-            extend(&mut diff, changes);
-        }
-        Ok(diff)
-    }
-
-    /// Whether cleaning a finished task would remove anything.
-    pub(crate) fn can_clean(&self, task: &Task) -> bool {
-        match &task.workspace {
-            Some(workspace) => workspace.phase != Phase::Removed,
-            None => self.home.environment(&task.token, &task.environment).exists(),
-        }
-    }
-
-    pub(crate) fn cleaning(&self, task: &Task) -> Cleaning {
-        let workspace = task.workspace.as_ref();
-        let mut cleaning = Cleaning {
-            id: task.id,
-            workspace: workspace.map(|workspace| workspace.dir.clone()),
-            branch: workspace.filter(|_| !task.keeps_branch()).map(|it| it.branch.clone()),
-            ignored: Vec::new(),
-            saved: Vec::new(),
-            stopped: None,
-        };
-        let Some((workspace, git)) = workspace.zip(self.git_of(task).ok()) else { return cleaning };
-        for (index, worktree) in jobs::worktrees(&git, task).iter().enumerate() {
-            let (mut ignored, stopped) =
-                worktree.survey().unwrap_or_else(|it| (Vec::new(), Some(it.to_string())));
-            ignored.extend(self.ignored_on_worker(task, index));
-            let prefix = jobs::prefix(workspace, index);
-            cleaning.ignored.extend(ignored.iter().map(|path| format!("{prefix}{path}")));
-            cleaning.stopped = cleaning.stopped.or(stopped);
-            cleaning.branch.take_if(|_| worktree.is_branch_in_use().unwrap_or(false));
-        }
-        cleaning
     }
 }

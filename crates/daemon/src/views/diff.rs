@@ -1,0 +1,83 @@
+//! A task's changes, as a diff.
+
+use inspan_core::{Origin, Refusal, Task};
+use inspan_git::Changes;
+use inspan_protocol::api::{Diff, FileChange};
+
+use crate::jobs;
+use crate::state::Daemon;
+
+const DIFF_BYTES: u64 = 16 << 20;
+
+impl Daemon {
+    /// What landed, if the task has; otherwise its work as it stands.
+    pub(crate) fn diff(&self, task: &Task) -> Result<Diff, Refusal> {
+        let mut diff = Diff {
+            id: task.id,
+            heads: task.heads(),
+            files: Vec::new(),
+            diff: String::new(),
+            truncated: false,
+            behind: false,
+        };
+        let (git, is_dormant) = (self.git_of(task)?, task.newcomer.is_dormant);
+        let Some(workspace) = &task.workspace else {
+            if let (Origin::Adopted { head, .. }, [source]) =
+                (&task.order.origin, &task.order.repos[..])
+            {
+                let repo = git.repo(source);
+                let base = repo.base_tip(&source.base)?;
+                let base = repo.merge_base(head, &base)?.unwrap_or(base);
+                extend(&mut diff, repo.diff(base.as_str(), head.as_str(), "", DIFF_BYTES)?);
+            }
+            return Ok(diff);
+        };
+        let is_loose = task.evidence.uncommitted && task.trial.is_none();
+        let is_away = task.pool().is_some() && task.run().is_some_and(|run| run.host.is_some());
+        let peeked = (is_loose && is_away).then(|| self.peek(task)).flatten();
+        diff.behind = is_loose && is_away && peeked.is_none();
+        for (index, (tree, worktree)) in
+            workspace.trees.iter().zip(jobs::worktrees(&git, task)).enumerate()
+        {
+            let loose = match &tree.saved {
+                _ if tree.landed.is_some() => None,
+                Some(saved) if !workspace.exists() => Some(saved.clone()),
+                _ if let Some(checkpoints) = &peeked => Some(checkpoints[index].0.clone()),
+                // The worktree is lent to another commit.
+                _ if task.trial.is_some() => None,
+                _ if task.evidence.uncommitted && !is_dormant
+                    || (is_dormant || !task.asks.is_empty()) && !worktree.is_as_recorded()? =>
+                {
+                    worktree.files_tree()?.map(|files| files.0)
+                }
+                _ => None,
+            };
+            if loose.is_some() {
+                diff.heads.clear();
+            }
+            let (from, to) = tree
+                .landed
+                .as_ref()
+                .map_or((&tree.base_commit, &tree.head), |it| (&it.from, &it.to));
+            let (repo, prefix) =
+                (git.repo(&task.order.repos[index]), jobs::prefix(workspace, index));
+            let changes = repo.diff(
+                from.as_str(),
+                loose.as_deref().unwrap_or(to.as_str()),
+                &prefix,
+                DIFF_BYTES,
+            )?;
+            extend(&mut diff, changes);
+        }
+        Ok(diff)
+    }
+}
+
+fn extend(diff: &mut Diff, changes: Changes) {
+    diff.diff += &changes.patch;
+    diff.truncated |= changes.truncated;
+    diff.files.extend(changes.files.into_iter().map(|(path, lines)| {
+        let (added, removed) = lines.unzip();
+        FileChange { path, added, removed }
+    }));
+}
