@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use inspan_config::{Config, DEFAULT_FLOW, Library, REPO_FILE, RepoFiles, Section};
 use inspan_core::{
@@ -11,7 +11,7 @@ use inspan_core::{
 };
 use inspan_git::{Git, Repo};
 
-use crate::state::Daemon;
+use crate::state::{Daemon, lock};
 
 /// A repository as one commit has it.
 pub struct Committed {
@@ -48,7 +48,7 @@ impl Committed {
     /// Whether the commit may have a `.inspan`. Most do not, and none is asked twice in a row.
     fn has_own_files(&self) -> bool {
         static KNOWN: Mutex<VecDeque<(CommitId, bool)>> = Mutex::new(VecDeque::new());
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&KNOWN);
         if let Some((_, has)) = known.iter().find(|(commit, _)| *commit == self.commit) {
             return *has;
         }

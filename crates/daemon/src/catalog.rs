@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use inspan_config::{Library, RepoFiles};
 use inspan_core::Refusal;
@@ -14,7 +14,7 @@ use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::watch;
 
 use crate::base::Committed;
-use crate::state::Daemon;
+use crate::state::{Daemon, lock};
 
 /// How far below a root a repository may be, and how many directories are looked into in all.
 const DEPTH: usize = 3;
@@ -30,16 +30,18 @@ pub(crate) struct Scanner {
 
 impl Scanner {
     fn scan(&self, roots: &[PathBuf], workspaces: &Path) -> BTreeSet<PathBuf> {
-        let mut current = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = lock(&self.watcher);
         let mut changed = Some(self.changed.clone());
         let on_event = move |event: notify::Result<notify::Event>| {
             let is_renamed = |kind| matches!(kind, EventKind::Modify(ModifyKind::Name(_)));
             let matters = |it: &notify::Event| {
                 it.kind.is_create() || it.kind.is_remove() || is_renamed(it.kind)
             };
-            changed
-                .take_if(|_| event.as_ref().is_ok_and(matters))
-                .inspect(|it| it.send_replace(()));
+            if event.as_ref().is_ok_and(matters)
+                && let Some(changed) = changed.take()
+            {
+                changed.send_replace(());
+            }
         };
         let mut watcher =
             (!roots.is_empty()).then(|| notify::recommended_watcher(on_event).ok()).flatten();
@@ -49,7 +51,7 @@ impl Scanner {
         while let Some((dir, depth)) = ahead.pop_front().filter(|_| room > 0) {
             if !dir.join(".git").exists() {
                 room -= 1;
-                // Watched before it is read, so that nothing comes in between.
+                // Watched before it is looked at again, so that nothing comes in between.
                 let _ = watcher.as_mut().map(|it| it.watch(&dir, RecursiveMode::NonRecursive));
             }
             if dir.join(".git").exists() {

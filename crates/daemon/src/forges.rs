@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use inspan_config::Forge;
@@ -10,7 +10,7 @@ use inspan_core::{Environment, ForgeKind, Issue, Refusal, TOKEN_VARIABLES, Task,
 use inspan_forge::{Address, Http, Linear, Project, Tracker};
 use inspan_git::{Remote, Repo};
 
-use crate::state::Daemon;
+use crate::state::{Daemon, lock};
 
 /// One for each service and token, so that all tasks share what is known of its rate limit.
 #[derive(Default)]
@@ -143,7 +143,7 @@ impl Daemon {
     }
 
     fn service(&self, root: String, authorization: String, environment: &Environment) -> Arc<Http> {
-        let mut services = self.services.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut services = lock(&self.services.0);
         Arc::clone(services.entry((root, authorization)).or_insert_with_key(
             |(root, authorization)| {
                 let certificates =

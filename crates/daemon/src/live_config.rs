@@ -1,12 +1,14 @@
 //! The user's config as it is now, or as it last was without a fault.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use inspan_config::{Config, ConfigError};
 use inspan_core::{Environment, Refusal};
 use inspan_sys::{Home, files};
+
+use crate::state::lock;
 
 /// An editor empties a file before it fills it, and an empty config has no fault.
 const SETTLING: Duration = Duration::from_millis(15);
@@ -38,7 +40,7 @@ impl LiveConfig {
     /// The config in force, and the fault of the file if it has one. The file is read each time, so
     /// that an edit applies to the very next command.
     pub(crate) fn read(&self) -> (Arc<Config>, Option<ConfigError>) {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = lock(&self.loaded);
         let mut text = Config::read(&self.path);
         if loaded.seen.as_ref() != Some(&text) {
             if loaded.seen.is_some() {

@@ -63,15 +63,13 @@ impl Daemon {
         let (task, state, reason, ask) = match event.what {
             Happening::AskOpened { ask, question, .. } => {
                 // Whoever imports is told of these all at once.
-                (
-                    task().filter(|it| !it.newcomer.is_untouched)?,
-                    State::NeedsYou,
-                    question,
-                    Some(ask),
-                )
+                let task = task().filter(|it| !it.newcomer.is_untouched)?;
+                (task, State::NeedsYou, question, Some(ask))
             }
             Happening::State { state: State::Done, .. } => {
-                task().map(|it| (Arc::clone(&it), State::Done, ending(&it), None))?
+                let task = task()?;
+                let reason = ending(&task);
+                (task, State::Done, reason, None)
             }
             _ => return None,
         };

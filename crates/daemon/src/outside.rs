@@ -98,11 +98,10 @@ impl Daemon {
         {
             let open = self.tracker(issue, environment)?.blockers(&issue.name)?;
             let gone = blockers.iter().filter(|it| open.iter().all(|open| open.key() != it.key()));
-            news.extend(
-                Some(gone.cloned().collect::<Vec<_>>())
-                    .filter(|it| !it.is_empty())
-                    .map(OutsideNews::Unblocked),
-            );
+            let gone: Vec<_> = gone.cloned().collect();
+            if !gone.is_empty() {
+                news.push(OutsideNews::Unblocked(gone));
+            }
         }
         Ok(())
     }

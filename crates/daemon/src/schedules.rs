@@ -34,14 +34,8 @@ pub(crate) async fn run(daemon: Arc<Daemon>) {
         match Duration::try_from(due.duration_since(Timestamp::now())) {
             Ok(wait) => _ = tokio::time::timeout(wait.min(LONGEST_WAIT), worlds.changed()).await,
             Err(_) => {
-                if let Err(error) = daemon
-                    .fire(
-                        id,
-                        Some(due),
-                        &Call::unasked("schedule fire", Actor::Schedule { schedule: id }),
-                    )
-                    .await
-                {
+                let call = Call::unasked("schedule fire", Actor::Schedule { schedule: id });
+                if let Err(error) = daemon.fire(id, Some(due), &call).await {
                     tracing::warn!(schedule = %id, "cannot fire: {error}");
                     tokio::time::sleep(RETRY).await;
                 }
@@ -77,21 +71,8 @@ impl Daemon {
             (task.prompt, next) = (Some(filter.describe()), Timestamp::now());
         }
         let (new, warnings) = self.new_task(token, Order::default(), task)?;
-        let NewTask { order, settings, flow, token, environment, paused } = new;
-        let schedule = Schedule {
-            id: ScheduleId(0),
-            rule,
-            token,
-            environment,
-            order,
-            settings,
-            flow,
-            created_at: Timestamp::now(),
-            next: (!paused).then_some(next),
-            task: None,
-            last: None,
-            filter,
-        };
+        let next = (!new.paused).then_some(next);
+        let schedule = Schedule { next, filter, ..paused_schedule(rule, new) };
         Ok((Command::Schedule(ScheduleCommand::Add(Box::new(schedule))), warnings))
     }
 
@@ -164,9 +145,9 @@ impl Daemon {
                 daemon.take_up(ticket, &mut start, &mut request)?;
                 Ok(Command::Add(Box::new(daemon.new_task(&own, start, request)?.0)))
             };
-            match async { Call::unasked("add", who).make(self, self.offload(prepare).await?).await }
-                .await
-            {
+            let call = Call::unasked("add", who);
+            let adding = async { call.make(self, self.offload(prepare).await?).await };
+            match adding.await {
                 Ok(reply) => added.extend(reply.tasks),
                 Err(refusal) => failure = Some(refusal),
             }
@@ -184,6 +165,25 @@ impl Daemon {
         };
         let reply = self.engine.command(Command::Schedule(looked), None).await;
         failure.filter(|_| due.is_none()).map_or(reply, Err)
+    }
+}
+
+/// One that adds the like of this task. The planner gives it its id.
+pub(crate) fn paused_schedule(rule: Rule, task: NewTask) -> Schedule {
+    let NewTask { order, settings, flow, token, environment, .. } = task;
+    Schedule {
+        id: ScheduleId(0),
+        rule,
+        token,
+        environment,
+        order,
+        settings,
+        flow,
+        created_at: Timestamp::now(),
+        next: None,
+        task: None,
+        last: None,
+        filter: None,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finding a task's repositories, and the base that it starts from in each.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use inspan_config::Section;
 use inspan_core::{Environment, Landing, Order, Refusal, Source, text};
@@ -55,19 +55,7 @@ impl Daemon {
                 Some(child) if child.trunk.is_some() => child.clone(),
                 Some(kept) if kept.remote.is_some() == is_remote => kept.clone(),
                 _ if is_remote => self.remote_source(repo, stated, environment)?,
-                _ => {
-                    let base =
-                        stated.map_or_else(|| git.branch_at(dir), |it| Ok(Some(it.to_owned())))?;
-                    repo.source(&base.ok_or_else(|| {
-                        Refusal::bad_input(
-                            format!(
-                                "HEAD is detached in {}, so the task has no base",
-                                dir.display()
-                            ),
-                            "name a branch with --base, or check one out",
-                        )
-                    })?)?
-                }
+                _ => local_source(&git, &repo, dir, stated)?,
             });
         }
         order.repos = sources;
@@ -118,4 +106,18 @@ impl Daemon {
         remote.fetch(&base)?;
         remote.repo.source_at(&base, Some(name))
     }
+}
+
+/// With no `base`, it starts from the branch that is checked out at `dir`.
+fn local_source(git: &Git, repo: &Repo, dir: &Path, base: Option<&str>) -> Result<Source, Refusal> {
+    let base = match base {
+        Some(base) => base.to_owned(),
+        None => git.branch_at(dir)?.ok_or_else(|| {
+            Refusal::bad_input(
+                format!("HEAD is detached in {}, so the task has no base", dir.display()),
+                "name a branch with --base, or check one out",
+            )
+        })?,
+    };
+    repo.source(&base)
 }

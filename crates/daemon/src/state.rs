@@ -1,6 +1,6 @@
 //! What the parts of the daemon share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use inspan_core::{Environment, Refusal, Task, TaskId, World};
 use inspan_store::{Reader, Store, StoreError};
@@ -106,7 +106,7 @@ impl Daemon {
         &self,
         read: impl FnOnce(&Reader) -> Result<T, StoreError>,
     ) -> Result<T, Refusal> {
-        Ok(read(&self.reader.lock().unwrap_or_else(PoisonError::into_inner))?)
+        Ok(read(&lock(&self.reader))?)
     }
 
     /// Reads every task that there has ever been. It is slow, so it has a connection of its own.
@@ -132,6 +132,7 @@ impl Daemon {
         tokio::task::spawn_blocking(move || work(&daemon)).await.map_err(panicked)?
     }
 
+    /// So that no id is used again, even if the database is lost.
     pub(crate) fn keep_last_task_id(&self) {
         let (path, last) = (self.home.last_task_id(), self.world().counters.task);
         if let Err(error) = std::fs::write(&path, last.to_string()).at("write", &path) {
@@ -152,4 +153,9 @@ impl Daemon {
 
 pub(crate) fn panicked(error: JoinError) -> Refusal {
     Refusal::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`")
+}
+
+/// A panic in one request must not fail all that come after it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

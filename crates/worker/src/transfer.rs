@@ -127,6 +127,7 @@ impl Keeper {
                 to.display()
             ));
         }
+        // An empty file marks each stash that has been told of.
         let is_new = |it: &CommitId| fs::File::create_new(self.berth.task.join(it.short())).is_ok();
         if let Some(stash) = repo.stash()?.filter(is_new) {
             remarks.push(format!("The stash {} stays on the worker.", stash.short()));
@@ -182,5 +183,9 @@ fn send_bundle(
 fn receive_bundle(wire: &mut Wire, repo: &Repo, scratch: &Path) -> Result<bool> {
     let dir = tempfile::tempdir_in(scratch).at("write in", scratch)?;
     let file = dir.path().join("bundle");
-    Ok(wire.receive_file(&file)?.then(|| repo.unbundle(&file)).transpose()?.is_some())
+    let has_come = wire.receive_file(&file)?;
+    if has_come {
+        repo.unbundle(&file)?;
+    }
+    Ok(has_come)
 }

@@ -75,19 +75,7 @@ pub(super) async fn changes(State(daemon): Shared) -> Response {
         let mut before: Option<Arc<World>> = None;
         loop {
             let world = Arc::clone(&worlds.borrow_and_update());
-            let tasks = before.map(|before| {
-                let is_same = |it: &&Arc<Task>| {
-                    before.tasks.get(&it.id).is_some_and(|was| Arc::ptr_eq(was, it))
-                };
-                let gone = before.tasks.keys().filter(|id| !world.tasks.contains_key(id));
-                world
-                    .tasks
-                    .values()
-                    .filter(|it| !is_same(it))
-                    .map(|it| it.id)
-                    .chain(gone.copied())
-                    .collect()
-            });
+            let tasks = before.map(|before| changed_tasks(&before, &world));
             outlet.send(Change { open_asks: open_asks(&world), tasks }).await;
             before = Some(world);
             tokio::time::sleep(PACE).await;
@@ -97,6 +85,14 @@ pub(super) async fn changes(State(daemon): Shared) -> Response {
             }
         }
     })
+}
+
+/// With those that are gone.
+fn changed_tasks(before: &World, after: &World) -> Vec<TaskId> {
+    let is_same = |it: &Arc<Task>| before.tasks.get(&it.id).is_some_and(|was| Arc::ptr_eq(was, it));
+    let changed = after.tasks.values().filter(|it| !is_same(it)).map(|it| it.id);
+    let gone = before.tasks.keys().filter(|id| !after.tasks.contains_key(id));
+    changed.chain(gone.copied()).collect()
 }
 
 /// A stream of what the terminal of a task's agent shows, from one run to the next.

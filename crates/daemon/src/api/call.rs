@@ -30,8 +30,9 @@ const RECORD_PATIENCE: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub(crate) struct Call {
     /// The client's id for it.
-    pub(crate) id: Option<String>,
+    id: Option<String>,
     span: Span,
+    /// Whether its span may go into the trace of the task that it acts on.
     may_join: bool,
     is_recorded: Arc<AtomicBool>,
 }

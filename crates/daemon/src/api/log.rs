@@ -114,7 +114,10 @@ impl<T: Serialize> Log<T> {
             if let Some(last) = events.last() {
                 seq = last.seq;
                 for event in events {
-                    let is_last = matches!(event.what, Happening::RunEnded { run, .. } if Some(run) == self.query.run);
+                    let is_last = match event.what {
+                        Happening::RunEnded { run, .. } => self.query.run == Some(run),
+                        _ => false,
+                    };
                     self.event(event).await?;
                     if is_last {
                         return Ok(());
@@ -139,7 +142,10 @@ impl<T: Serialize> Log<T> {
     }
 
     async fn event(&mut self, event: Event) -> Result<(), Refusal> {
-        let is_start = |(start, _): &mut (RunId, u64)| matches!(event.what, Happening::RunStarted { run, .. } if run == *start);
+        let is_start = |(start, _): &mut (RunId, u64)| match event.what {
+            Happening::RunStarted { run, .. } => run == *start,
+            _ => false,
+        };
         let skipped = self.start.take_if(is_start).map_or(0, |(_, seq)| seq);
         if self.start.is_some() {
             return Ok(());

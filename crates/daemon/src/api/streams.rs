@@ -1,7 +1,7 @@
 //! Server-sent event streams.
 //!
-//! A stream's last event is named: `end`, `error` or `halted`. One that breaks off without it lost
-//! its daemon, and the client may go on from where it was.
+//! A stream's last event is named: `end`, `error`, `stopped` (the daemon alone) or `halted` (its runs
+//! too). One that breaks off without it lost its daemon, and the client may go on from where it was.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;

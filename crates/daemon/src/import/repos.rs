@@ -63,6 +63,7 @@ impl<'a> Repos<'a> {
         self.recorded.extend(paths.filter_map(|path| Some((path, entry.branch.clone()?))));
     }
 
+    /// Reads the repository at `path`, once. Whether there is one.
     pub(super) fn learn(&mut self, path: &Path) -> Result<bool, Refusal> {
         if !self.known.contains_key(path) {
             let git = Git::new(self.environment.clone());

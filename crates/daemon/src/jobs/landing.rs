@@ -20,8 +20,8 @@ impl Site<'_> {
     }
 
     pub(super) fn assemble(&self, tasks: &[TaskId]) -> Result<Outcome, Refusal> {
-        let tip =
-            self.git.repo(&self.task.order.repos[0]).base_tip(&self.task.order.repos[0].base)?;
+        let source = &self.task.order.repos[0];
+        let tip = self.git.repo(source).base_tip(&source.base)?;
         let mut batch: Vec<Passenger> = Vec::new();
         for id in tasks {
             let (task, worktree) = self.passenger(*id)?;
@@ -37,10 +37,9 @@ impl Site<'_> {
                 Ok(_) | Err(_) => {}
             }
         }
-        batch
-            .last()
-            .map(|last| self.worktrees[0].keep_for_landing(&last.landing.to))
-            .transpose()?;
+        if let Some(last) = batch.last() {
+            self.worktrees[0].keep_for_landing(&last.landing.to)?;
+        }
         faults::point("batch-after-assembly");
         Ok(match batch.is_empty() {
             true => Outcome::Assembled { batch, misfits: vec![self.task.id] },

@@ -6,7 +6,7 @@ pub(crate) mod remnants;
 mod station;
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use inspan_core::{CommitId, Refusal, RunId, Task, TaskId, Token};
@@ -19,7 +19,7 @@ pub(crate) use self::posting::Posting;
 pub use self::probe::{Probed, probe};
 pub(crate) use self::station::Station;
 use crate::jobs;
-use crate::state::Daemon;
+use crate::state::{Daemon, lock};
 
 /// Between tries at something that is out of reach, at first and at most.
 pub(crate) const PAUSES: (Duration, Duration) =
@@ -38,7 +38,7 @@ pub(crate) struct Stations(Mutex<HashMap<TaskId, (RunId, Station)>>);
 
 impl Stations {
     pub(crate) fn all(&self) -> MutexGuard<'_, HashMap<TaskId, (RunId, Station)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

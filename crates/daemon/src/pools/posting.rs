@@ -11,17 +11,27 @@ use super::{Setback, Station};
 pub(crate) struct Posting {
     pub(crate) job: String,
     /// The names of the task's directory on the worker, and of the run's.
-    pub(crate) berth: [String; 2],
+    berth: [String; 2],
     /// Any will do, until there is one.
     pub(crate) worker: Option<Worker>,
-    pub(crate) is_heavy: bool,
+    /// Whether it is for a run, and so asks for the pool's resources.
+    is_heavy: bool,
     /// Whether its job was made anew, and has yet to answer.
-    pub(crate) is_untried: bool,
+    is_untried: bool,
     /// Whether this daemon submitted its job, and so knows what that asks for.
-    pub(crate) is_own: bool,
+    is_own: bool,
 }
 
 impl Posting {
+    pub(crate) fn new(
+        job: String,
+        berth: [String; 2],
+        worker: Option<Worker>,
+        is_heavy: bool,
+    ) -> Self {
+        Self { job, berth, worker, is_heavy, is_untried: false, is_own: false }
+    }
+
     /// Waits until its job runs. `unplaced` is told why it does not, if there is a reason.
     pub(crate) async fn place(
         &mut self,

@@ -60,14 +60,7 @@ async fn visit(
         None => (format!("inspan-{name}-clear"), "clear".to_owned()),
     };
     let worker = remnant.placement.worker.clone();
-    let posting = posting.get_or_insert(Posting {
-        job,
-        berth: [name, run],
-        worker,
-        is_heavy: false,
-        is_untried: false,
-        is_own: false,
-    });
+    let posting = posting.get_or_insert(Posting::new(job, [name, run], worker, false));
     if posting.worker.is_some() {
         let nomad = || daemon.nomad(&task, &remnant.pool);
         let (nomad, allocation) = posting.place(nomad, |_| async {}.boxed()).await?;

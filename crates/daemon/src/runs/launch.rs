@@ -58,9 +58,9 @@ pub(super) fn launch(
         None => Launch::new(cwd.to_owned(), environment),
     };
     launch.log_limit = config.log_limit;
-    run.turn()
-        .map(|turn| add_agent(&mut launch, daemon, &config, task, turn, &ground))
-        .transpose()?;
+    if let Some(turn) = run.turn() {
+        add_agent(&mut launch, daemon, &config, task, turn, &ground)?;
+    }
     if let Some(caches) = &task.settings.sandbox
         && matches!(launch.driver, Driver::Script | Driver::Command)
     {

@@ -29,14 +29,9 @@ impl Supervisor {
     /// `None` once the planner has given the run up: it is then a remnant.
     pub(super) async fn see_through_in(&mut self, pool: &str) -> Option<RunNews> {
         let (task, mut pause, mut denied_since) = (Arc::clone(&self.task), PAUSES.0, None);
-        let mut posting = Posting {
-            job: job_id(&task.token, self.id),
-            berth: [task.placement.name(&task.token), format!("run-{}", self.id)],
-            worker: task.placement.worker.clone(),
-            is_heavy: true,
-            is_untried: false,
-            is_own: false,
-        };
+        let berth = [task.placement.name(&task.token), format!("run-{}", self.id)];
+        let mut posting =
+            Posting::new(job_id(&task.token, self.id), berth, task.placement.worker.clone(), true);
         let news = loop {
             let attempt = self.attempt(pool, &mut posting).await;
             self.daemon.stations.all().retain(|_, (run, _)| *run != self.id);

@@ -8,7 +8,7 @@ mod stock;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use inspan_core::{CommitId, Environment, Origin, Refusal, Script, Settings, Source, Task, Token};
 use inspan_git::Worktree;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 pub(crate) use self::stock::run;
-use crate::state::Daemon;
+use crate::state::{Daemon, lock};
 
 /// Of a spare's directory, which keeps its name: its setup may have written that into files.
 const PREFIX: &str = "ready-";
@@ -155,8 +155,4 @@ fn record(dir: &Path) -> PathBuf {
 
 fn read_record(dir: &Path) -> Option<Spare> {
     serde_json::from_slice(&std::fs::read(record(dir)).ok()?).ok()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

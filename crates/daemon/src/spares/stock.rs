@@ -15,11 +15,11 @@ use inspan_git::{Git, Worktree};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, faults, files, random_token};
 
-use super::{PREFIX, Recipe, Spare, lock, record};
+use super::{PREFIX, Recipe, Spare, record};
 use crate::base::Resolved;
 use crate::jobs::worktree_name;
 use crate::ports::free_ports;
-use crate::state::Daemon;
+use crate::state::{Daemon, lock};
 
 /// For the task that has just taken a spare to start its agent first.
 const COURTESY: Duration = Duration::from_millis(200);

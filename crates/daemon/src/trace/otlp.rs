@@ -1,6 +1,6 @@
 //! Sending spans to an OpenTelemetry collector, as OTLP/HTTP in JSON. Nothing waits for this.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use inspan_config::Collector;
@@ -8,7 +8,7 @@ use inspan_core::{Span, SpanOutcome};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::state::Daemon;
+use crate::state::{Daemon, lock};
 
 const ROUTE: &str = "/v1/traces";
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -23,12 +23,12 @@ pub(crate) struct Exporter {
 
 impl Exporter {
     pub(crate) fn failure(&self) -> Option<String> {
-        self.failure.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.failure).clone()
     }
 
     /// Warns when it begins to fail, and not again until it has worked.
     fn note(&self, failure: Option<String>) {
-        let mut known = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.failure);
         if let (None, Some(why)) = (&*known, &failure) {
             tracing::warn!("cannot export the trace: {why}; spans are kept until it works");
         }
@@ -48,7 +48,9 @@ pub(crate) async fn run(daemon: Arc<Daemon>, mut newest: u64) {
         let latest = daemon.read(|store| store.newest_span()).unwrap_or(newest);
         match daemon.config.in_force().collector.clone() {
             None => {
-                sent.take().into_iter().for_each(|_| drop(std::fs::remove_file(&path)));
+                if sent.take().is_some() {
+                    let _ = std::fs::remove_file(&path);
+                }
                 newest = latest;
                 daemon.exporter.note(None);
             }

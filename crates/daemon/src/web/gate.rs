@@ -1,7 +1,6 @@
 //! What every request to the web server passes through: its `Host`, its `Origin` and its token.
 
 use std::net::IpAddr;
-use std::sync::PoisonError;
 
 use axum::body::Body;
 use axum::extract::{Query, Request, State};
@@ -15,7 +14,7 @@ use subtle::ConstantTimeEq;
 
 use super::Door;
 use crate::api::{Refused, Shared};
-use crate::state::Daemon;
+use crate::state::{Daemon, lock};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -111,7 +110,7 @@ fn admit(
     let reads = [Method::GET, Method::HEAD].contains(request.method());
     if let Some(Query(SignIn { token })) = Query::try_from_uri(request.uri()).ok().filter(|_| reads)
     {
-        let mut one_time = daemon.web.one_time.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut one_time = lock(&daemon.web.one_time);
         let token = one_time
             .take_if(|(once, _)| is_same(once, &token))
             .map_or(token, |(_, lasting)| lasting);

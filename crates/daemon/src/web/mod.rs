@@ -4,7 +4,7 @@ mod gate;
 mod pages;
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use axum::http::Uri;
 use axum::middleware;
@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::api;
-use crate::state::Daemon;
+use crate::state::{Daemon, lock};
 
 /// If it is free.
 const USUAL_PORT: u16 = 7477;
@@ -134,8 +134,7 @@ impl Daemon {
             one_time_url: Some(format!("http://{here}/?token={once}")),
             is_exposed: !door.address.ip().is_loopback(),
         };
-        *self.web.one_time.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some((once, token.clone()));
+        *lock(&self.web.one_time) = Some((once, token.clone()));
         links
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use inspan_config::Config;
 use inspan_core::{
     Arrival, Artifact, Environment, Import, ImportCounts, NewTask, Order, Origin, Refusal, Rule,
-    Schedule, ScheduleId, Shipment, Token, limits, text,
+    Schedule, Shipment, Token, limits, text,
 };
 use inspan_import::Entry;
 use inspan_sys::random_token;
@@ -17,9 +17,10 @@ use jiff::Timestamp;
 
 use self::terms::Terms;
 use super::repos::Repos;
-use crate::schedules::first_firing;
+use crate::schedules::{first_firing, paused_schedule};
 use crate::state::Daemon;
 
+/// Carries one import's entries over, and gathers the warnings on the way.
 pub(super) struct Porter<'a> {
     daemon: &'a Daemon,
     config: Arc<Config>,
@@ -31,6 +32,7 @@ pub(super) struct Porter<'a> {
     terms: Vec<(Order, Terms)>,
     ports: Vec<u16>,
     warnings: Vec<String>,
+    /// Those under which it has written files.
     pub(super) tokens: Vec<Token>,
 }
 
@@ -103,9 +105,11 @@ impl<'a> Porter<'a> {
 
     fn rule(&mut self, entry: &Entry) -> Option<Rule> {
         let rule = Rule { cron: entry.cron.clone()?, zone: None };
-        let fault = first_firing(&rule).err();
-        fault.iter().for_each(|fault| self.warn_of(entry, format!("{fault}, so it is a draft")));
-        fault.is_none().then_some(rule)
+        if let Err(fault) = first_firing(&rule) {
+            self.warn_of(entry, format!("{fault}, so it is a draft"));
+            return None;
+        }
+        Some(rule)
     }
 
     fn arrival(&mut self, mut entry: Entry) -> Result<Arrival, Refusal> {
@@ -172,20 +176,8 @@ fn fit(entry: &mut Entry) {
     entry.provenance.artifacts = history.artifacts.len();
 }
 
-fn schedule(rule: Rule, Arrival { task, history, .. }: Arrival) -> Schedule {
-    let NewTask { order, settings, flow, token, environment, .. } = task;
-    Schedule {
-        id: ScheduleId(0),
-        rule,
-        token,
-        environment,
-        order: Order { imported: None, not_before: None, ..order },
-        settings,
-        flow,
-        created_at: history.created_at.unwrap_or_else(Timestamp::now),
-        next: None,
-        task: None,
-        last: None,
-        filter: None,
-    }
+fn schedule(rule: Rule, Arrival { mut task, history, .. }: Arrival) -> Schedule {
+    (task.order.imported, task.order.not_before) = (None, None);
+    let created_at = history.created_at.unwrap_or_else(Timestamp::now);
+    Schedule { created_at, ..paused_schedule(rule, task) }
 }
