@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct Berth {
     /// The worker's own home.
     pub home: PathBuf,
-    pub task: PathBuf,
+    pub(crate) task: PathBuf,
     pub run: PathBuf,
 }
 
