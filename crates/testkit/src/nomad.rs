@@ -77,6 +77,7 @@ pub fn start(machine: &Sandbox, user: u32, name: &str, settings: &str) {
     std::thread::spawn(move || nomad.wait());
 }
 
+/// Only once: after that its programs are no longer links.
 fn hand_over(machine: &Sandbox, user: u32) {
     let links = ["inspan", "nomad", "claude"].map(|name| machine.path("bin").join(name));
     if !links[0].is_symlink() {

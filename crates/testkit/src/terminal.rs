@@ -17,11 +17,11 @@ use crate::{PATIENCE, until};
 pub struct Terminal {
     child: Child,
     keyboard: File,
-    screen: Arc<Mutex<Vec<u8>>>,
-    /// How much of the screen has been waited for.
+    output: Arc<Mutex<Vec<u8>>>,
+    /// How much of the output has been waited for.
     seen: usize,
     emulator: avt::Terminal,
-    /// How much of the screen the emulator has been given.
+    /// How much of the output the emulator has been given.
     painted: usize,
 }
 
@@ -42,16 +42,16 @@ impl Terminal {
             .stderr(device);
         let child = command.env("TERM", "xterm").process_group(0).spawn().unwrap();
 
-        let (keyboard, screen) = (File::from(master), Arc::<Mutex<Vec<u8>>>::default());
-        let (mut output, shown) = (keyboard.try_clone().unwrap(), Arc::clone(&screen));
+        let (keyboard, output) = (File::from(master), Arc::<Mutex<Vec<u8>>>::default());
+        let (mut source, shown) = (keyboard.try_clone().unwrap(), Arc::clone(&output));
         std::thread::spawn(move || {
             let mut piece = [0; 4096];
-            while let Ok(length @ 1..) = output.read(&mut piece) {
+            while let Ok(length @ 1..) = source.read(&mut piece) {
                 shown.lock().unwrap().extend_from_slice(&piece[..length]);
             }
         });
         let emulator = avt::Terminal::new(columns.into(), 24).unwrap();
-        Self { child, keyboard, screen, seen: 0, emulator, painted: 0 }
+        Self { child, keyboard, output, seen: 0, emulator, painted: 0 }
     }
 
     /// Waits for `text` to be printed, and returns all that was since the last wait.
@@ -65,7 +65,7 @@ impl Terminal {
     pub fn shows(&mut self, text: &str) {
         let start = Instant::now();
         loop {
-            let output = self.screen.lock().unwrap();
+            let output = self.output.lock().unwrap();
             if let Some(new) = output[self.painted..].utf8_chunks().next() {
                 self.emulator.feed(new.valid());
                 self.painted += new.valid().len();
@@ -80,9 +80,9 @@ impl Terminal {
     }
 
     fn printed(&mut self, text: &str) -> Option<String> {
-        let screen = self.screen.lock().unwrap();
-        let start = screen[self.seen..].windows(text.len()).position(|it| it == text.as_bytes())?;
-        let new = &screen[self.seen..][..start + text.len()];
+        let output = self.output.lock().unwrap();
+        let start = output[self.seen..].windows(text.len()).position(|it| it == text.as_bytes())?;
+        let new = &output[self.seen..][..start + text.len()];
         self.seen += new.len();
         Some(String::from_utf8_lossy(new).into_owned())
     }
@@ -110,8 +110,8 @@ impl Terminal {
 impl Drop for Terminal {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let screen = self.screen.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-            eprintln!("The terminal:\n{}", String::from_utf8_lossy(&screen));
+            let output = self.output.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+            eprintln!("The terminal:\n{}", String::from_utf8_lossy(&output));
         }
         if let (Ok(None), Ok(Some(child))) = (self.child.try_wait(), process::find(self.child.id()))
         {

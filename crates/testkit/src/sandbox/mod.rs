@@ -1,16 +1,18 @@
 //! A directory in which inspan sees nothing of the machine: no agent, key or setting.
 
+mod processes;
+mod tasks;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use inspan_sys::process::{self, Process, Signal};
 use inspan_sys::{Home, faults, files};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::until;
+pub use self::processes::{is_alive, kill};
 
 /// All that is on the sandbox's `PATH`, besides inspan: what git's scripts and the tests use.
 const TOOLS: &str = "basename bash cat chmod cp cut df dirname env expr find flock git grep head id ln ls \
@@ -154,135 +156,6 @@ impl Sandbox {
     pub fn json(&self, args: &str) -> Value {
         serde_json::from_str(&self.sh(&format!("inspan --json {args}"))).unwrap()
     }
-
-    /// Adds a task. `flags` are read by a shell.
-    #[track_caller]
-    pub fn add(&self, prompt: &str, flags: &str) -> u32 {
-        let script = format!("inspan add {flags} -- \"$0\"");
-        Ran::of(self.command("sh").args(["-c", &script, prompt]))
-            .ends(0)
-            .out
-            .trim()
-            .parse()
-            .unwrap()
-    }
-
-    /// Adds a task that lands by itself.
-    #[track_caller]
-    pub fn add_auto(&self, prompt: &str) -> u32 {
-        self.add(prompt, "--auto-land --check true")
-    }
-
-    #[track_caller]
-    pub fn show(&self, id: u32) -> Value {
-        self.json(&format!("show {id}"))
-    }
-
-    /// Waits for a task, which must end up in `state`.
-    #[track_caller]
-    pub fn reaches(&self, id: u32, state: &str) -> Value {
-        let ran = self.inspan(&["wait", &id.to_string(), "--timeout=90s", "--json"]);
-        let task = serde_json::from_str::<Value>(&ran.out).unwrap_or_default()[0].take();
-        assert_eq!(task["state"], state, "{ran:?}\n{}", self.inspan(&["log", &id.to_string()]).out);
-        task
-    }
-
-    /// Waits for a task's ask, which must be of `kind`.
-    #[track_caller]
-    pub fn ask(&self, id: u32, kind: &str) -> Value {
-        let ask = self.reaches(id, "needs_you")["asks"][0].take();
-        assert_eq!(ask["kind"], kind, "{ask}");
-        ask
-    }
-
-    #[track_caller]
-    pub fn answer(&self, ask: &Value, choice: &str) {
-        self.sh(&format!("inspan answer {} {choice}", ask["id"]));
-    }
-
-    /// Waits for the approval, gives it, and waits for the landing.
-    #[track_caller]
-    pub fn approve(&self, id: u32) -> Value {
-        self.answer(&self.ask(id, "approval"), "approve");
-        self.reaches(id, "done")
-    }
-
-    /// Waits until a task's reason holds `words`.
-    #[track_caller]
-    pub fn has_reason(&self, id: u32, words: &str) -> Value {
-        until(words, || {
-            Some(self.show(id)).filter(|task| task["reason"].to_string().contains(words))
-        })
-    }
-
-    #[track_caller]
-    pub fn live_run(&self, id: u32) -> Value {
-        until("a live run", || {
-            self.show(id)["runs"].as_array()?.iter().find(|run| run["live"] == true).cloned()
-        })
-    }
-
-    /// The messages that the `script` agent has had for a task.
-    pub fn heard(&self, id: u32) -> Vec<String> {
-        (1..)
-            .map_while(|turn| fs::read_to_string(self.path(&format!("heard/{id}.{turn}"))).ok())
-            .collect()
-    }
-
-    /// The subjects of the commits on `main`, newest first, without the very first.
-    pub fn landed(&self) -> Vec<String> {
-        self.sh("git log --first-parent --min-parents=1 --format=%s main")
-            .lines()
-            .map(str::to_owned)
-            .collect()
-    }
-
-    #[track_caller]
-    pub fn at_gate(&self, name: &str) {
-        until(name, || self.path(&format!("gates/{name}.reached")).exists().then_some(()));
-    }
-
-    pub fn open(&self, gate: &str) {
-        self.write(&format!("gates/{gate}.open"), "");
-    }
-
-    #[track_caller]
-    pub fn kill_daemon(&self) {
-        kill(&self.json("daemon status")["pid"]);
-    }
-
-    /// Every process that was started in the sandbox, and no other.
-    pub fn processes(&self) -> Vec<Process> {
-        let mark = self.path("faults").display().to_string();
-        let mut all = process::all().unwrap();
-        all.retain(|process| process.variable(faults::VARIABLE).as_ref() == Some(&mark));
-        all
-    }
-
-    /// Kills everything at once, and gives the machine a new boot id.
-    pub fn reboot(&self) {
-        self.kill_everything();
-        self.write("faults/boot", inspan_sys::random_token().0);
-    }
-
-    fn kill_everything(&self) {
-        // All are stopped first, so that none sees another die.
-        let mut stopped: Vec<Process> = Vec::new();
-        while let Some(running) =
-            Some(self.processes()).filter(|all| all.iter().any(|it| !stopped.contains(it)))
-        {
-            running.iter().for_each(|process| process.signal(Signal::STOP));
-            stopped.extend(running);
-        }
-        until("every process to die", || {
-            stopped.extend(self.processes());
-            stopped.retain(|process| {
-                process::find(process.pid).unwrap().is_some_and(|it| it.started == process.started)
-            });
-            stopped.iter().for_each(|process| process.signal(Signal::KILL));
-            stopped.is_empty().then_some(())
-        });
-    }
 }
 
 impl Drop for Sandbox {
@@ -311,19 +184,4 @@ impl Ran {
         assert_eq!(self.code, code, "{}\n{}", self.out, self.err);
         self
     }
-}
-
-fn find(pid: impl ToString) -> Option<Process> {
-    process::find(pid.to_string().trim().parse().unwrap()).unwrap()
-}
-
-pub fn is_alive(pid: impl ToString) -> bool {
-    find(pid).is_some()
-}
-
-/// Sends SIGKILL to a process of the sandbox, and waits until it is dead.
-#[track_caller]
-pub fn kill(pid: impl ToString + Copy) {
-    find(pid).unwrap().signal(Signal::KILL);
-    until("a killed process to die", || (!is_alive(pid)).then_some(()));
 }

@@ -1,0 +1,62 @@
+//! Finding a sandbox's processes, and killing them.
+
+use inspan_sys::faults;
+use inspan_sys::process::{self, Process, Signal};
+
+use super::Sandbox;
+use crate::until;
+
+impl Sandbox {
+    #[track_caller]
+    pub fn kill_daemon(&self) {
+        kill(&self.json("daemon status")["pid"]);
+    }
+
+    /// Every process that was started in the sandbox, and no other.
+    pub fn processes(&self) -> Vec<Process> {
+        let mark = self.path("faults").display().to_string();
+        let mut all = process::all().unwrap();
+        all.retain(|process| process.variable(faults::VARIABLE).as_ref() == Some(&mark));
+        all
+    }
+
+    /// Kills everything at once, and gives the machine a new boot id.
+    pub fn reboot(&self) {
+        self.kill_everything();
+        self.write("faults/boot", inspan_sys::random_token().0);
+    }
+
+    pub(super) fn kill_everything(&self) {
+        // All are stopped first, so that none sees another die.
+        let mut stopped: Vec<Process> = Vec::new();
+        while let Some(running) =
+            Some(self.processes()).filter(|all| all.iter().any(|it| !stopped.contains(it)))
+        {
+            running.iter().for_each(|process| process.signal(Signal::STOP));
+            stopped.extend(running);
+        }
+        until("every process to die", || {
+            stopped.extend(self.processes());
+            stopped.retain(|process| {
+                process::find(process.pid).unwrap().is_some_and(|it| it.started == process.started)
+            });
+            stopped.iter().for_each(|process| process.signal(Signal::KILL));
+            stopped.is_empty().then_some(())
+        });
+    }
+}
+
+fn find(pid: impl ToString) -> Option<Process> {
+    process::find(pid.to_string().trim().parse().unwrap()).unwrap()
+}
+
+pub fn is_alive(pid: impl ToString) -> bool {
+    find(pid).is_some()
+}
+
+/// Sends SIGKILL to a process of the sandbox, and waits until it is dead.
+#[track_caller]
+pub fn kill(pid: impl ToString + Copy) {
+    find(pid).unwrap().signal(Signal::KILL);
+    until("a killed process to die", || (!is_alive(pid)).then_some(()));
+}
