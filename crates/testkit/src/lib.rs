@@ -10,7 +10,7 @@ use std::net::TcpListener;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
-pub use self::sandbox::{Ran, Sandbox, is_alive, kill};
+pub use self::sandbox::{AUTO, Ran, Sandbox, is_alive, kill, until_dead};
 pub use self::terminal::Terminal;
 
 /// Only a test that is going to fail waits this long.
@@ -27,6 +27,12 @@ pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// The same, for something that is either so or not.
+#[track_caller]
+pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+    until(what, || is_so().then_some(()));
 }
 
 /// For a network of the tests' own. They are below the ones that the system gives out, so that none

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use inspan_sys::files;
-use inspan_testkit::{Ran, Terminal};
+use inspan_testkit::Ran;
 
 use super::report::{Target, median, row};
 use super::rig::Rig;
@@ -33,7 +33,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let mut times: BTreeMap<usize, Vec<Duration>> = BTreeMap::new();
     for _ in 0..REPEATS {
         let start = Instant::now();
-        let mut terminal = Terminal::run(sandbox.command("inspan"), 100);
+        let mut terminal = sandbox.terminal(&[], 100);
         terminal.shows("Inbox");
         times.entry(0).or_default().push(start.elapsed());
         for (index, (_, keys, shown)) in KEYS.iter().enumerate() {
@@ -54,7 +54,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
             .with_context(|| format!("the web page's part needs {name}"))
     };
     crate::e2e::install_browser_driver()?;
-    std::os::unix::fs::symlink(find("node")?, sandbox.path("bin/node"))?;
+    sandbox.link("node", &find("node")?);
     let mut node = sandbox.command("node");
     node.arg(crate::root().join("xtask/src/bench/browser/boards.js")).arg(REPEATS.to_string());
     let measured = Ran::of(node.env("CHROMIUM", find("chromium")?)).ends(0).out;

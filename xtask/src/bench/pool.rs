@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use inspan_sys::{files, process};
-use inspan_testkit::{Sandbox, nomad, ports, until};
+use inspan_testkit::{Sandbox, eventually, nomad, ports};
 
 use super::report::{Figure, Target, growth, median, row};
 use super::rig::{Rig, cpu_time, pss, timed};
@@ -44,9 +44,7 @@ pub(super) fn measure(inspan: &Path) -> Result<()> {
     let mut rig = Rig::new(inspan, 100, &pool)?;
     rig.sh("chmod 755 $ROOT; chmod 666 $ROOT/hold $ROOT/started");
     worker.set("ROOT", &rig.root.display().to_string());
-    [&server, &worker]
-        .iter()
-        .try_for_each(|it| std::os::unix::fs::symlink(&nomad, it.path("bin/nomad")))?;
+    [&server, &worker].iter().for_each(|it| it.link("nomad", &nomad));
     nomad::start(
         &server,
         2,
@@ -102,7 +100,7 @@ pub(super) fn measure(inspan: &Path) -> Result<()> {
         Figure::Time(idle / live / IDLE.as_secs().try_into()?),
     );
     rig.release();
-    until("every ask", || (rig.json("inbox").as_array()?.len() == 10 + RUNS).then_some(()));
+    eventually("every ask", || rig.count("inbox") == 10 + RUNS);
     let [own, git] = cpu_time(daemon)?;
     let runs = u32::try_from(RUNS)?;
     report(

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use inspan_sys::{files, process};
-use inspan_testkit::{Sandbox, until};
+use inspan_testkit::{Sandbox, eventually};
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
 /// It changes one file, writes a byte to one pipe, and ends when another pipe is closed.
@@ -89,7 +89,7 @@ impl Rig {
 
     /// The daemon's, once it follows so many runs.
     pub(super) fn hosts(&self, count: usize) -> Result<Vec<u32>> {
-        until("its runs", || (self.json("daemon status")["followed_runs"] == count).then_some(()));
+        eventually("its runs", || self.json("daemon status")["followed_runs"] == count);
         let daemon = self.daemon()?;
         Ok(process::all()?.iter().filter(|it| it.parent == daemon).map(|it| it.pid).collect())
     }

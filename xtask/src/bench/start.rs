@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use inspan_testkit::until;
+use inspan_testkit::eventually;
 
 use super::report::{Figure, Target, growth, median, row};
 use super::rig::{Rig, settle, timed};
@@ -45,8 +45,8 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 fn measure(rig: &Rig, repeats: usize, has_spare: bool) -> Result<(Figure, Figure)> {
     let (mut ours, mut floor) = (Vec::new(), Vec::new());
     let rest = || {
-        until("a spare", || {
-            (rig.json("daemon start")["spare_workspaces"] == u8::from(has_spare)).then_some(())
+        eventually("a spare", || {
+            rig.json("daemon start")["spare_workspaces"] == u8::from(has_spare)
         });
         settle()
     };

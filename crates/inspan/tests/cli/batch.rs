@@ -24,8 +24,8 @@ fn a_line_of_json_takes_any_flag_and_may_come_after_an_earlier_one() {
         json!({"prompt": "cp c d", "key": "two", "after": "one", "auto_land": false, "title": "-Copy"}),
     ];
     s.write("repo/tasks", format!("{}\n\n{}\n", lines[0], lines[1]));
-    s.write("faults/batch-before-commit", "");
-    s.write("faults/add-before-reply", "");
+    s.arm("batch-before-commit");
+    s.arm("add-before-reply");
     assert_eq!(s.sh("inspan add --batch - --auto-land --check true --label all <tasks"), "1\n2");
     s.approve(2);
     assert_eq!(s.landed(), ["-Copy", "echo 1 >c"]);

@@ -130,7 +130,7 @@ fn a_draft_that_gains_a_repository_keeps_its_base() {
 #[test]
 fn an_open_board_waits_for_a_daemon_that_was_stopped() {
     let s = sandbox();
-    let mut terminal = Terminal::run(s.command("inspan"), 80);
+    let mut terminal = s.terminal(&[], 80);
     terminal.shows("yet");
     s.add("First", "--paused");
     terminal.shows("First");
@@ -167,9 +167,7 @@ fn the_terminal_is_given_back_however_the_board_ends() {
 fn the_demo_opens_either_board_and_leaves_nothing() {
     let s = sandbox();
     for (flag, shown) in [("--board", "farewell"), ("--web", "/?token=")] {
-        let mut command = s.command("inspan");
-        command.args(["demo", flag]);
-        let mut terminal = Terminal::run(command, 80);
+        let mut terminal = s.terminal(&["demo", flag], 80);
         terminal.expect(shown);
         terminal.signal(Signal::INT);
         assert_eq!(

@@ -1,6 +1,6 @@
 //! Cleaning can be undone, and touches only what inspan made.
 
-use inspan_testkit::{Sandbox, assert_has, until};
+use inspan_testkit::{Sandbox, assert_has, eventually};
 
 use crate::sandbox;
 
@@ -109,7 +109,7 @@ fn logs_go_once_they_are_past_their_retention() {
     assert_has!(s.sh("inspan log 1"), "\n42\n");
     s.configure("log_retention = '0s'");
     s.sh("inspan daemon restart");
-    until("the logs to go", || s.sh("ls ../home/tasks").is_empty().then_some(()));
+    eventually("the logs to go", || s.sh("ls ../home/tasks").is_empty());
     assert_has!(s.sh("inspan log 1"), "log_retention", "landed");
 }
 

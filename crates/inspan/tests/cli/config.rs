@@ -1,6 +1,6 @@
 //! The config, `init`, `doctor` and `daemon install`.
 
-use inspan_testkit::{assert_has, until};
+use inspan_testkit::{assert_has, eventually};
 
 use crate::sandbox;
 
@@ -79,8 +79,8 @@ fn the_machine_is_kept_awake_only_while_there_is_work_and_the_setting_is_on() {
     s.ask(s.add("touch c", ""), "approval");
     s.configure("");
     let id = s.add("gate work; touch d", "");
-    until("sleep to be held off", || (s.read("awake") == "on\n").then_some(()));
+    eventually("sleep to be held off", || s.read("awake") == "on\n");
     s.open("work");
     s.ask(id, "approval");
-    until("sleep to be allowed", || (s.read("awake") == "on\noff\n").then_some(()));
+    eventually("sleep to be allowed", || s.read("awake") == "on\noff\n");
 }

@@ -1,10 +1,8 @@
 //! Agents that add children and write to each other, by command.
 
-use inspan_testkit::{Sandbox, assert_has, until};
+use inspan_testkit::{AUTO, Sandbox, assert_has, eventually};
 
 use crate::sandbox;
-
-const AUTO: &str = "--auto-land --check true";
 
 /// Runs `commands` in a first turn, and returns what they printed, errors included.
 fn printed(s: &Sandbox, commands: &str, flags: &str) -> String {
@@ -70,7 +68,7 @@ fn an_agent_that_adds_children_in_a_loop_is_stopped_and_cancelling_it_cancels_th
     s.sh("inspan cancel 1");
     (1..=9).for_each(|id| drop(s.reaches(id, "cancelled")));
     s.sh("inspan retry 1");
-    assert_eq!(s.json("list").as_array().unwrap().len(), 9);
+    assert_eq!(s.count("list"), 9);
 }
 
 #[test]
@@ -107,11 +105,7 @@ fn a_child_gets_no_more_leave_than_its_parent() {
     let commands: Vec<String> = tries.iter().map(|(it, _)| format!("inspan {it}")).collect();
     let said = printed(&s, &commands.join("\n"), "--check true --flow reviewed");
     let errors: Vec<&str> = said.split("error:").skip(1).collect();
-    assert_eq!(
-        (errors.len(), s.json("list").as_array().unwrap().len()),
-        (tries.len(), 2),
-        "{said}"
-    );
+    assert_eq!((errors.len(), s.count("list")), (tries.len(), 2), "{said}");
     errors.iter().zip(tries).for_each(|(error, (_, cause))| assert_has!(error, cause));
 }
 
@@ -201,7 +195,7 @@ fn an_agent_goes_on_in_a_new_conversation_from_its_notes_children_and_mail() {
     let parent = s.add_auto(work);
     s.at_gate("child");
     s.open("parent");
-    until("the second turn", || s.read("said").contains("is your child").then_some(()));
+    eventually("the second turn", || s.read("said").contains("is your child"));
     assert_has!(
         s.heard(parent)[1],
         "inspan add --title",

@@ -1,6 +1,6 @@
 //! The real daemon, or a host, is killed at a named point, and the task still lands once.
 
-use inspan_testkit::{Sandbox, assert_has, until};
+use inspan_testkit::{Sandbox, assert_has, eventually};
 
 use crate::sandbox;
 
@@ -9,21 +9,17 @@ const WORK: &str =
     "echo new >a; touch c; rm -f b; git -C $ROOT/repo commit -q --only --allow-empty -m moved";
 const USERS_CHANGES: &str = "touch staged untracked; git add staged; echo '#' >>.gitignore";
 
-fn arm(s: &Sandbox, point: &str) {
-    s.write(&format!("faults/{point}"), "");
-}
-
 /// Also waits for the daemon to be dead.
 fn wait_for_abort(s: &Sandbox, point: &str) {
-    until(point, || (!s.path(&format!("faults/{point}")).exists()).then_some(()));
-    until("the daemon to die", || (s.inspan(&["daemon", "status"]).code == 1).then_some(()));
+    s.at_point(point);
+    eventually("the daemon to die", || s.inspan(&["daemon", "status"]).code == 1);
 }
 
 fn lands_once(point: &str) {
     let s = sandbox();
     s.sh(USERS_CHANGES);
     let before = s.sh("git status --short");
-    arm(&s, point);
+    s.arm(point);
     if point.starts_with("migration") {
         s.sh(&format!("mv ../faults/{point} ../armed; inspan add x --paused"));
         crate::store::downgrade(&s);
@@ -36,7 +32,7 @@ fn lands_once(point: &str) {
     assert_eq!(s.landed().iter().filter(|subject| *subject == "it").count(), 1);
     assert_eq!(s.sh("git status --short"), before);
     assert_eq!(s.sh("cat a; git branch; git fsck --no-dangling; find .git ../home/workspaces -name '*.lock' -o -name 'inspan-*'"), "new\n* main");
-    assert_eq!(s.json("list --all").as_array().unwrap().len(), id as usize);
+    assert_eq!(s.count("list --all"), id as usize);
     // Only an agent that was killed with its host has its turn again.
     assert!(s.heard(id).len() == 1 || point == "host-after-spawn", "{:?}", s.heard(id));
 }
@@ -66,9 +62,9 @@ fn a_half_made_worktree_never_breaks_the_users_git() {
     for point in ["worktree-after-branch", "worktree-after-link"] {
         let s = sandbox();
         s.add("touch c", "--paused");
-        arm(&s, point);
+        s.arm(point);
         s.sh("inspan resume 1");
-        until(point, || (!s.path(&format!("faults/{point}")).exists()).then_some(()));
+        s.at_point(point);
         s.sh("git branch; git worktree list; git status; git fsck");
         s.approve(1);
     }
@@ -78,7 +74,7 @@ fn a_half_made_worktree_never_breaks_the_users_git() {
 fn killed_landing(point: &str) -> Sandbox {
     let s = sandbox();
     s.add("gate work; echo new >a; echo new >b", "--auto-land --no-check");
-    arm(&s, point);
+    s.arm(point);
     s.open("work");
     wait_for_abort(&s, point);
     s
@@ -120,7 +116,7 @@ fn what_a_killed_merge_left_does_not_block_the_next() {
     s.ask(s.add("echo $TURN >a", ""), "approval");
     let worktree =
         s.sh("echo theirs >a; echo new >c; git add .; git commit -qm moved; inspan path 1");
-    arm(&s, "catch-up-after-reset");
+    s.arm("catch-up-after-reset");
     s.sh("inspan approve 1");
     wait_for_abort(&s, "catch-up-after-reset");
     s.sh(&format!("echo half >{worktree}/c"));

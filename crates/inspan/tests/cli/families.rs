@@ -1,6 +1,6 @@
 //! What a person does to a tree of tasks, and what its agents cannot do to it.
 
-use inspan_testkit::{Ran, assert_has, until};
+use inspan_testkit::{Ran, assert_has, eventually};
 use serde_json::json;
 
 use crate::money::with_acp;
@@ -58,7 +58,7 @@ fn a_question_stays_open_if_the_agent_goes_on_after_finishing() {
                 *) inspan finish ;; esac";
     s.add_auto(work);
     s.at_gate("child");
-    until("its turn's end", || (s.show(1)["runs"][0]["live"] == false).then_some(()));
+    eventually("its turn's end", || s.show(1)["runs"][0]["live"] == false);
     assert_eq!(s.json("inbox")[0]["question"], "STILL");
     s.open("child");
     s.sh("inspan wait 1 --until done --timeout 90s");
@@ -101,7 +101,7 @@ fn work_that_waited_for_an_answer_goes_back_to_its_agent_after_a_cancel() {
     let s = sandbox();
     let id = s.add_auto("echo $TURN >c; [ $TURN != 1 ] || { inspan ask WHICH; }");
     s.ask(id, "question");
-    until("its turn's end", || (s.show(id)["runs"][0]["live"] == false).then_some(()));
+    eventually("its turn's end", || s.show(id)["runs"][0]["live"] == false);
     s.sh("inspan cancel 1; inspan retry 1");
     s.reaches(id, "done");
     assert_has!(s.heard(id)[1], "Ask again");

@@ -54,7 +54,7 @@ fn when_no_attempt_passes_one_ask_stands_for_all() {
     let id = s.add("touch c$INSPAN_TASK", "--flow mine --check 'test -e $ROOT/fixed -a -e c2'");
     let ask = s.ask(id, "stuck");
     assert_has!(ask["detail"], "Task 2: The check", "Task 3: The check");
-    assert_eq!(s.json("inbox").as_array().unwrap().len(), 1);
+    assert_eq!(s.count("inbox"), 1);
     s.write("fixed", "");
     s.answer(&ask, "retry");
     s.approve(id);

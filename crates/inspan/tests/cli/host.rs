@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 
-use inspan_testkit::assert_has;
+use inspan_testkit::{PATIENCE, assert_has};
 use serde_json::{Value, json};
 
 use crate::sandbox;
@@ -18,7 +18,7 @@ impl Viewer {
     fn join_from(run: &Value, role: &str, from: u64) -> Self {
         let mut viewer =
             Self(BufReader::new(UnixStream::connect(run["socket"].as_str().unwrap()).unwrap()));
-        viewer.0.get_ref().set_read_timeout(Some(inspan_testkit::PATIENCE)).unwrap();
+        viewer.0.get_ref().set_read_timeout(Some(PATIENCE)).unwrap();
         viewer.send(&json!({"type": "hello", "role": role, "from": from}).to_string());
         assert_eq!(viewer.next("welcome")["role"], role);
         viewer

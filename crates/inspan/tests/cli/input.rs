@@ -106,9 +106,8 @@ fn odd_titles_stay_whole_and_give_valid_short_distinct_branches() {
         (1, "diff 5 --stat"),
         (1, "log 5"),
     ] {
-        let mut command = s.command("inspan");
-        command.args(view.split(' '));
-        assert_eq!(inspan_testkit::Terminal::run(command, columns).exit_code(), Some(0), "{view}");
+        let args = Vec::from_iter(view.split(' '));
+        assert_eq!(s.terminal(&args, columns).exit_code(), Some(0), "{view}");
     }
 }
 

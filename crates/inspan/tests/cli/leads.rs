@@ -1,6 +1,6 @@
 //! Leads. The tests' agent runs its first message, so the lead's own is another.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{Sandbox, assert_has, until};
 
 use crate::sandbox;
 
@@ -60,7 +60,7 @@ fn a_lead_wakes_on_its_timer_and_on_a_message_and_works_on_while_its_question_is
          5) inspan finish ;;",
         "--auto-land --check true",
     );
-    inspan_testkit::until("the second turn", || s.heard(1).get(1).cloned());
+    until("the second turn", || s.heard(1).get(1).cloned());
     s.has_reason(1, "waits for mail; it wakes by");
     assert_has!(s.heard(1)[1], "is up");
     s.kill_daemon();

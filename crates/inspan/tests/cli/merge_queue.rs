@@ -1,6 +1,6 @@
 //! Batches, stacks, a base that fails its own check, and overlaps.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{Sandbox, assert_has, eventually};
 use serde_json::json;
 
 use crate::sandbox;
@@ -64,7 +64,7 @@ fn one_bad_task_among_twenty_goes_back_alone_wherever_it_stands() {
         s.sh(&format!("touch trigger; git add .; git commit -qm moved; inspan approve {ids}"));
         s.try_sh(&format!("inspan wait {ids}")).ends(3);
 
-        assert_eq!((s.landed().len(), s.json("list").as_array().unwrap().len()), (20, 1));
+        assert_eq!((s.landed().len(), s.count("list")), (20, 1));
         s.ask(bad as u32, "exhausted");
         assert!(runs(&s) <= 12, "{} runs", runs(&s));
         assert_eq!(s.sh("ls ../heard | wc -l").trim(), "20");
@@ -166,7 +166,7 @@ fn a_stacked_task_starts_from_checked_work_follows_it_and_lands_after_it() {
 
     s.sh("inspan reject 1 again");
     s.ask(1, "approval");
-    inspan_testkit::until("the new work to be checked", || (s.read("seen") == "2\n").then_some(()));
+    eventually("the new work to be checked", || s.read("seen") == "2\n");
     s.sh("inspan approve 1; inspan wait 1 2");
     assert_eq!(s.landed(), ["above", "below"]);
     assert_eq!(

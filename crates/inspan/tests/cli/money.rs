@@ -1,6 +1,6 @@
 //! Usage limits, budgets and the report.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, until};
 use serde_json::json;
 
 use crate::sandbox;
@@ -61,13 +61,10 @@ fn tokens_count_against_a_token_budget_or_at_the_profiles_prices() {
 fn a_time_limit_stops_any_agent_even_while_the_daemon_is_dead() {
     let s = sandbox();
     let id = s.add("gate work; touch c", "--time-limit 2s");
-    let host = inspan_testkit::until("a run", || {
-        s.show(id)["runs"].as_array()?.last().map(|run| run["host_pid"].clone())
-    });
+    let host =
+        until("a run", || s.show(id)["runs"].as_array()?.last().map(|run| run["host_pid"].clone()));
     s.kill_daemon();
-    inspan_testkit::until("the host to stop it", || {
-        (host.is_null() || !inspan_testkit::is_alive(&host)).then_some(())
-    });
+    eventually("the host to stop it", || host.is_null() || !is_alive(&host));
     s.ask(id, "budget");
     s.open("work");
     s.sh("inspan edit 1 --time-limit 1h");

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use inspan_testkit::model::read_request;
-use inspan_testkit::{assert_has, until};
+use inspan_testkit::{assert_has, eventually};
 
 use crate::sandbox;
 
@@ -25,9 +25,8 @@ fn each_notifier_gives_the_reason_and_one_that_hangs_delays_nothing() {
         requests[2],
         ("/topic".into(), "Task 1 ($(id) <b>) is done: It landed on main.".into())
     );
-    until("two of each", || {
-        (s.read("told").lines().count() == 2 && s.read("desktop").lines().count() == 2)
-            .then_some(())
+    eventually("two of each", || {
+        s.read("told").lines().count() == 2 && s.read("desktop").lines().count() == 2
     });
     assert_has!(s.read("desktop"), "$(id) &lt;b>", "needs you");
 }

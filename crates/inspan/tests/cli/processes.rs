@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixListener;
 
 use inspan_sys::process::{self, Signal};
-use inspan_testkit::{assert_has, is_alive, kill, until};
+use inspan_testkit::{assert_has, eventually, is_alive, kill, until_dead};
 use serde_json::Value;
 
 use crate::sandbox;
@@ -27,7 +27,7 @@ fn a_turn_that_ends_while_the_daemon_is_dead_is_not_repeated() {
         let host = s.live_run(id)["host_pid"].clone();
         s.kill_daemon();
         s.open(gate);
-        until("the host to end", || (!is_alive(&host)).then_some(()));
+        until_dead(&host);
         s.sh("inspan daemon start");
     }
     s.reaches(id, "done");
@@ -62,7 +62,7 @@ fn ten_clients_over_a_stale_socket_start_one_daemon() {
     s.try_sh("inspan daemon status").ends(1);
     let pids = s.sh("for n in $(seq 10); do inspan daemon start --json & done; wait");
     assert_eq!((pids.lines().count(), pids.lines().min()), (10, pids.lines().max()));
-    until("the losers to exit", || (s.processes().len() == 1).then_some(()));
+    eventually("the losers to exit", || s.processes().len() == 1);
 }
 
 #[test]
@@ -199,5 +199,5 @@ fn the_daemon_exits_when_its_home_is_deleted() {
     let s = sandbox();
     let pid = s.json("daemon start")["pid"].clone();
     s.sh("rm -r ../home/sockets");
-    until("the daemon to exit", || (!is_alive(&pid)).then_some(()));
+    until_dead(&pid);
 }

@@ -73,7 +73,7 @@ fn a_key_names_one_task_in_each_repository_even_once_it_is_done() {
     assert_eq!(s.add("touch c", flags), 1);
     s.try_sh("inspan add 'touch d' --key k").ends(5);
     assert_eq!(s.add("touch d", "--key k --repo ../other"), 2);
-    assert_eq!(s.json("list --all --repo ../other").as_array().unwrap().len(), 1);
+    assert_eq!(s.count("list --all --repo ../other"), 1);
 }
 
 #[test]

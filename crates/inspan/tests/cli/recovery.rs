@@ -1,6 +1,6 @@
 //! What follows when a run ends badly, or an agent mistreats its worktree.
 
-use inspan_testkit::{assert_has, is_alive, kill, until};
+use inspan_testkit::{assert_has, kill, until_dead};
 
 use crate::sandbox;
 
@@ -64,7 +64,7 @@ fn a_missing_program_opens_one_ask_and_holds_its_agents_queue() {
     s.add_auto("two");
     assert_has!(s.show(2)["reason"], "task 1");
     s.reaches(s.add("touch c", "--agent script --auto-land --no-check"), "done");
-    assert_eq!(s.json("inbox").as_array().unwrap().len(), 1);
+    assert_eq!(s.count("inbox"), 1);
 
     s.program("bin/late", "touch f$INSPAN_TASK");
     s.answer(&ask, "retry");
@@ -101,7 +101,7 @@ fn a_torn_last_line_in_a_journal_is_survived() {
     let host = s.live_run(id)["host_pid"].clone();
     s.kill_daemon();
     s.open("work");
-    until("the host to end", || (!is_alive(&host)).then_some(()));
+    until_dead(&host);
     s.sh("for f in ../home/tasks/*/run-1/journal.jsonl; do head -c $(($(wc -c <$f) - 9)) $f >../cut; mv ../cut $f; done");
     s.reaches(id, "done");
     assert_eq!(s.heard(id).len(), 1);

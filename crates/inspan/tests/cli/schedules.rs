@@ -50,12 +50,12 @@ fn a_crash_on_either_side_of_a_firing_adds_one_task() {
         let s = sandbox();
         s.sh("inspan schedule add @yearly 'touch c' --check true --auto-land");
         let_years_pass(&s);
-        s.write(&format!("faults/{point}"), "");
+        s.arm(point);
         s.try_sh("inspan daemon start");
-        until(point, || s.sh("ls ../faults").is_empty().then_some(()));
+        s.at_point(point);
         assert_eq!(after_firing(&s)["skipped"], json!(null));
         s.reaches(1, "done");
-        assert_eq!(s.json("list --all").as_array().unwrap().len(), 1);
+        assert_eq!(s.count("list --all"), 1);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Workspaces that are made and set up ahead.
 
-use inspan_testkit::{Sandbox, assert_has, until};
+use inspan_testkit::{Sandbox, assert_has, eventually};
 
 use crate::sandbox;
 
@@ -14,7 +14,7 @@ fn configure(s: &Sandbox, spares: u32, lines: &str) {
 
 fn has_spares(s: &Sandbox, count: u32) {
     s.sh("inspan daemon start");
-    until("the spares", || (s.json("daemon status")["spare_workspaces"] == count).then_some(()));
+    eventually("the spares", || s.json("daemon status")["spare_workspaces"] == count);
 }
 
 /// The file `a`, each port that its setup had, and the task's own, as its agent saw them.
@@ -56,10 +56,10 @@ fn spares_follow_the_config_and_leave_nothing_when_they_are_turned_off() {
     configure(&s, 2, "setup = 'true'\nteardown = 'echo x >>$ROOT/teardowns'");
     has_spares(&s, 2);
     configure(&s, 1, SETUP);
-    until("a new setup", || s.path("setups").exists().then_some(()));
+    eventually("a new setup", || s.path("setups").exists());
     assert_eq!(s.read("teardowns"), "x\nx\n");
     configure(&s, 0, "");
-    until("no spare", || s.sh("ls ../home/spares").is_empty().then_some(()));
+    eventually("no spare", || s.sh("ls ../home/spares").is_empty());
     assert_eq!(s.sh("ls ../home/workspaces; git worktree list | wc -l; git branch"), "1\n* main");
 }
 
@@ -68,7 +68,7 @@ fn a_spare_whose_setup_fails_is_not_used_and_the_task_asks_as_usual() {
     let s = sandbox();
     configure(&s, 1, "setup = 'echo BROKEN; false'");
     s.sh("inspan daemon start");
-    until("the log", || s.sh("inspan daemon log").contains("BROKEN").then_some(()));
+    eventually("the log", || s.sh("inspan daemon log").contains("BROKEN"));
     assert_has!(s.ask(s.add_auto("touch c"), "stuck")["detail"], "BROKEN");
 }
 
@@ -77,15 +77,15 @@ fn a_kill_while_one_is_made_or_taken_loses_nothing() {
     for point in ["spare-before-setup", "spare-after-branch"] {
         let s = sandbox();
         configure(&s, 1, SETUP);
-        s.write(&format!("faults/{point}"), "");
-        until("a spare", || {
+        s.arm(point);
+        eventually("a spare", || {
             s.try_sh("inspan list");
-            s.try_sh("inspan daemon status").out.contains("Spare workspaces: 1").then_some(())
+            s.try_sh("inspan daemon status").out.contains("Spare workspaces: 1")
         });
         let seen = seen_by(&s, s.add_auto(REPORT));
         assert_eq!((seen.len(), &seen[1], s.sh("ls ../faults")), (3, &seen[2], String::new()));
         has_spares(&s, 1);
-        until("one worktree", || (s.sh("git worktree list | wc -l") == "2").then_some(()));
+        eventually("one worktree", || s.sh("git worktree list | wc -l") == "2");
     }
 }
 
@@ -110,7 +110,7 @@ fn they_are_made_once_trusted_and_outlast_a_base_that_is_deleted() {
     s.sh("git add .; git commit -qm setup; git branch brief");
     configure(&s, 1, "");
     s.sh("inspan daemon start");
-    until("the log", || s.sh("inspan daemon log").contains("not trusted").then_some(()));
+    eventually("the log", || s.sh("inspan daemon log").contains("not trusted"));
     s.sh("inspan trust");
     has_spares(&s, 1);
 

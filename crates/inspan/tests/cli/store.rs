@@ -1,6 +1,6 @@
 //! Migrations, backups and a store that fails.
 
-use inspan_testkit::{Sandbox, assert_has, is_alive, until};
+use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, kill, until_dead};
 use rusqlite::Connection;
 
 use crate::sandbox;
@@ -159,7 +159,7 @@ fn while_another_program_holds_the_write_lock_reads_go_on_and_no_completion_is_l
     let other = database(&s);
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
     s.open("work");
-    until("the host to end", || (!is_alive(&host)).then_some(()));
+    until_dead(&host);
     let mut write = s
         .command("inspan")
         .args(["add", "x", "--paused", "--json"])
@@ -167,7 +167,7 @@ fn while_another_program_holds_the_write_lock_reads_go_on_and_no_completion_is_l
         .spawn()
         .unwrap();
 
-    assert_eq!(s.json("list --all").as_array().unwrap().len(), 1);
+    assert_eq!(s.count("list --all"), 1);
     assert_has!(s.sh("inspan show 1; inspan log 1; inspan events"), "running");
     other.execute_batch("COMMIT").unwrap();
     assert!(write.wait().unwrap().success());
@@ -182,13 +182,13 @@ fn while_writes_fail_they_say_so_and_no_completion_is_lost() {
     s.live_run(id);
     refuse_writes(&s);
     s.open("work");
-    until("the fault to show", || s.sh("inspan daemon status").contains("no room").then_some(()));
+    eventually("the fault to show", || s.sh("inspan daemon status").contains("no room"));
     assert_has!(s.try_sh("inspan add x").ends(1).err, "no room");
     assert_has!(s.sh("inspan daemon log"), "no room");
 
     database(&s).execute_batch("DROP TRIGGER refuse").unwrap();
     s.reaches(id, "done");
-    assert_eq!((s.heard(id).len(), s.json("list --all").as_array().unwrap().len()), (1, 1));
+    assert_eq!((s.heard(id).len(), s.count("list --all")), (1, 1));
 }
 
 #[test]
@@ -209,7 +209,7 @@ fn a_run_that_has_lost_its_host_or_its_task_is_still_stopped_and_never_adopted_a
         let run = s.live_run(s.add("gate work", ""));
         s.sh("inspan daemon stop");
         if loses_host {
-            inspan_testkit::kill(&run["host_pid"]);
+            kill(&run["host_pid"]);
             s.try_sh("inspan db restore ../backup").ends(5);
         } else {
             assert_has!(s.sh("rm ../home/inspan.db*; inspan doctor --adopt"), "still at work");

@@ -6,9 +6,7 @@ use inspan_testkit::{Sandbox, Terminal, assert_has, is_alive};
 use crate::sandbox;
 
 fn run(s: &Sandbox, prompt: &str) -> Terminal {
-    let mut command = s.command("inspan");
-    command.args(["run", prompt, "--check", "true"]);
-    Terminal::run(command, 80)
+    s.terminal(&["run", prompt, "--check", "true"], 80)
 }
 
 #[test]

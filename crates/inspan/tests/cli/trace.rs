@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::TcpListener;
 
 use inspan_testkit::model::read_request;
-use inspan_testkit::{Sandbox, assert_has, until};
+use inspan_testkit::{Sandbox, assert_has, eventually};
 use serde_json::{Value, json};
 
 use crate::sandbox;
@@ -115,7 +115,7 @@ fn schedules_skills_refusals_and_commands_without_a_daemon_are_told_of() {
     store
         .execute("UPDATE schedules SET data = json_set(data, '$.next', '2020-01-01T00:00:00Z')", [])
         .unwrap();
-    until("the firing", || s.try_sh("inspan show 2").code.eq(&0).then_some(()));
+    eventually("the firing", || s.try_sh("inspan show 2").code == 0);
     assert_eq!(spans(&s, 2)[1]["who"], json!({"kind": "schedule", "schedule": 1}));
 }
 
@@ -144,15 +144,13 @@ fn a_run_is_live_then_unknown_then_interrupted() {
     s.has_reason(id, "cannot be reached");
     assert_eq!(outline(&spans(&s, id))[3], "   run script unknown");
     s.reboot();
-    until("the run's end", || {
-        (outline(&spans(&s, id))[3] == "   run script interrupted").then_some(())
-    });
+    eventually("the run's end", || outline(&spans(&s, id))[3] == "   run script interrupted");
 }
 
 #[test]
 fn eight_processes_that_write_spans_at_once_lose_none_to_a_kill() {
     let s = sandbox();
-    s.write("faults/add-before-reply", "");
+    s.arm("add-before-reply");
     s.sh(&format!(
         "export TRACEPARENT=00-{TRACE}-b7ad6b7169203331-01
          for writer in $(seq 8); do

@@ -1,6 +1,6 @@
 //! What a repository or an agent cannot decide.
 
-use inspan_testkit::assert_has;
+use inspan_testkit::{assert_has, eventually};
 
 use crate::sandbox;
 
@@ -77,7 +77,7 @@ fn the_environment_is_in_one_private_file_until_the_task_is_cleaned() {
     assert_eq!(s.sh(holders).lines().count(), 1);
     assert!(!s.sh("inspan show 1 --json; inspan events --json").contains("hunter2"));
     s.approve(1);
-    inspan_testkit::until("the environment to go", || s.sh(holders).is_empty().then_some(()));
+    eventually("the environment to go", || s.sh(holders).is_empty());
     assert_has!(
         s.try_sh("PYTHONPATH=$PWD/src inspan add x --paused").err,
         "PYTHONPATH points into"

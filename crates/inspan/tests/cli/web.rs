@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{PATIENCE, Sandbox, assert_has, until};
 use serde_json::{Value, json};
 
 use crate::sandbox;
@@ -46,7 +46,7 @@ impl Site {
     /// `headers` end in CRLF. Without a `Host` among them, it has the right one.
     fn raw(&self, request: &str, headers: &str, body: &str) -> Response {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(inspan_testkit::PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let host = if headers.contains("Host:") {
             String::new()
         } else {
@@ -161,8 +161,7 @@ fn the_link_that_a_browser_is_started_with_works_once() {
     let site = Site::open(&s);
     s.program("bin/browser", "echo \"$1\" >$ROOT/opening; mv $ROOT/opening $ROOT/opened");
     assert_has!(s.sh("BROWSER=browser inspan web"), site.token);
-    let url =
-        inspan_testkit::until("the browser", || Some(s.read("opened")).filter(|it| !it.is_empty()));
+    let url = until("the browser", || Some(s.read("opened")).filter(|it| !it.is_empty()));
     let request = format!("GET /?{}", url.trim().split_once('?').unwrap().1);
     assert!(!url.contains(&site.token));
     assert_eq!([(); 2].map(|()| site.raw(&request, "", "").status), [303, 401]);

@@ -1,7 +1,7 @@
 //! A whole job on each board, with the real Claude Code: in tmux, and in Chromium.
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{Ran, assert_has, until};
+use inspan_testkit::{Ran, assert_has, eventually};
 
 use crate::rig::Rig;
 use crate::window::Window;
@@ -40,9 +40,7 @@ fn in_the_terminal_from_adding_to_landing_with_a_restart_on_the_way() {
 
     let daemon = s.json("daemon status")["pid"].clone();
     s.kill_daemon();
-    until("the board to start another", || {
-        (s.try_sh("inspan daemon status").code == 0).then_some(())
-    });
+    eventually("the board to start another", || s.try_sh("inspan daemon status").code == 0);
     assert_ne!(s.json("daemon status")["pid"], daemon);
     window.tmux("send-keys", "i");
     step("[1] Allow", "1");
@@ -53,7 +51,7 @@ fn in_the_terminal_from_adding_to_landing_with_a_restart_on_the_way() {
     s.ask(1, "approval");
 
     window.tmux("send-keys", "E");
-    until("the editor", || s.read("edited").contains("-n . in /").then_some(()));
+    eventually("the editor", || s.read("edited").contains("-n . in /"));
     step("[1] Approve", "S");
     step("This shell is in the workspace", "'cat c; exit' Enter");
     step("[1] Approve", "A");

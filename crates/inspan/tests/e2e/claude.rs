@@ -1,7 +1,7 @@
 //! The whole job with Claude Code, and what is particular to it.
 
 use inspan_testkit::model::{INPUT_TOKENS, OUTPUT_TOKENS, Reply};
-use inspan_testkit::{Sandbox, Terminal, assert_has, is_alive, kill, until};
+use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, kill, until_dead};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, conversations};
@@ -105,9 +105,8 @@ fn run_works_at_a_terminal_with_no_config_and_no_prior_command() {
         ],
     );
     s.sh("rm -r ../home");
-    let mut command = s.command("inspan");
-    command.args(["run", "make the failing test pass", "--check", "grep fixed a"]);
-    let mut terminal = Terminal::run(command, 100);
+    let mut terminal =
+        s.terminal(&["run", "make the failing test pass", "--check", "grep fixed a"], 100);
     assert_has!(terminal.expect("[1] allow"), "Bash", "May the agent run");
     terminal.type_line("y");
     terminal.expect("[2] blue");
@@ -239,8 +238,8 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
         s.add("BEGIN", "--allow tool");
         s.at_gate("tool");
         // The call is first noted on its own, before there is any message to resume from.
-        until("the transcript to have the call's message", || {
-            (s.try_sh("grep -rq 'parentUuid.*toolu_' ~/.claude/projects").code == 0).then_some(())
+        eventually("the transcript to have the call's message", || {
+            s.try_sh("grep -rq 'parentUuid.*toolu_' ~/.claude/projects").code == 0
         });
         cut(&s);
         let task = s.approve(1);
@@ -323,7 +322,7 @@ fn a_budget_stops_it_in_mid_turn_even_while_the_daemon_is_dead() {
     let host = s.live_run(1)["host_pid"].clone();
     s.kill_daemon();
     s.open("first");
-    until("the host to stop it", || (!is_alive(&host)).then_some(()));
+    until_dead(&host);
 
     let ask = s.ask(1, "budget");
     assert!(s.show(1)["usage"]["cost_usd"].as_f64() >= Some(0.03));

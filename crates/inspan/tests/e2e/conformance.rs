@@ -1,7 +1,7 @@
 //! What every agent must do. The table in `docs/agents.md` says how each does it.
 
 use inspan_testkit::model::{INPUT_TOKENS, Reply};
-use inspan_testkit::{assert_has, is_alive, kill, until};
+use inspan_testkit::{assert_has, eventually, kill, until_dead};
 use serde_json::json;
 
 use crate::rig::{Rig, conversations};
@@ -111,7 +111,7 @@ fn interrupted_or_killed_it_resumes_with_its_history(agent: &'static str) {
         s.at_gate("tool");
         let tool = s.sh("rm ../gates/tool.reached; cat ../tool");
         cut(&s);
-        until("the tool to be ended", || (!is_alive(&tool)).then_some(()));
+        until_dead(&tool);
     }
     let task = s.approve(1);
     assert_has!(
@@ -175,7 +175,7 @@ fn a_429_moves_the_task_to_the_fallback_and_costs_no_retry(agent: &'static str) 
     let s = rig(agent, vec![("", Reply::Fail(429, "rate_limit_error", "Rate limit reached"))]);
     if documented(agent, "A 429") == "not seen" {
         s.add("BEGIN", "");
-        until("it to try again", || (s.model.heard("BEGIN").len() > 1).then_some(()));
+        eventually("it to try again", || s.model.heard("BEGIN").len() > 1);
         return assert_eq!(s.show(1)["state"], "running");
     }
     s.configure(&format!("crash_retries = 0\n[agents.{agent}]\nfallback = 'scribe'"));

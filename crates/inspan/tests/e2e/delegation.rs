@@ -1,7 +1,7 @@
 //! Real agents, and the official client, with inspan's tools.
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{assert_has, until};
+use inspan_testkit::{assert_has, eventually, is_alive, until};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, conversations};
@@ -42,7 +42,7 @@ fn a_claude_lead_gives_work_to_codex_and_claude_sleeps_and_finishes_with_one_slo
     until("Codex to be at work", || s.model.heard("Sent.").pop());
     let lead = s.show(1);
     assert_eq!((&lead["state"], lead["runs"].as_array().unwrap().len()), (&json!("waiting"), 1));
-    assert!(!inspan_testkit::is_alive(&lead["runs"][0]["pid"]));
+    assert!(!is_alive(&lead["runs"][0]["pid"]));
     s.kill_daemon();
     s.open("codex");
     s.sh("inspan daemon start");
@@ -105,8 +105,8 @@ fn near_its_context_limit_an_agent_updates_its_notes_and_goes_on_in_a_new_conver
         );
         let id = s.add("BEGIN", "--auto-land --check true --allow Bash");
         // Codex tells of its tokens only once its command has ended.
-        until("the warning", || {
-            (agent == "codex" || s.sh("inspan events").contains("nearly full")).then_some(())
+        eventually("the warning", || {
+            agent == "codex" || s.sh("inspan events").contains("nearly full")
         });
         s.open("full");
         assert_eq!(conversations(&s.reaches(id, "done")).len(), 2);

@@ -4,13 +4,13 @@ use std::io::{BufRead, BufReader};
 use std::ops::Deref;
 use std::process::{Child, Stdio};
 
-use inspan_testkit::{Sandbox, assert_has, until};
+use inspan_testkit::{AUTO, Sandbox, assert_has, eventually, until};
 use serde_json::{Value, json};
 
 use crate::rig::{http, install};
+use crate::sandbox;
 
 const DOUBLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/double.js");
-const AUTO: &str = "--auto-land --check true";
 
 struct Doubled {
     sandbox: Sandbox,
@@ -20,7 +20,7 @@ struct Doubled {
 
 impl Doubled {
     fn new() -> Self {
-        let mut s = Sandbox::new(env!("CARGO_BIN_EXE_inspan"));
+        let mut s = sandbox();
         install(&s, "node");
         s.program(
             "bin/gh",
@@ -236,7 +236,7 @@ fn linear_issues_are_added_once_after_their_blockers_and_are_told_once() {
     assert_eq!(s.sh("inspan add --issue eng-2"), "4");
 
     s.at_gate("check");
-    until("the start", || s.state()["changes"].to_string().contains("ENG-2").then_some(()));
+    eventually("the start", || s.state()["changes"].to_string().contains("ENG-2"));
     let reset = (jiff::Timestamp::now().as_millisecond() + 1_000).to_string();
     let limited =
         json!({"errors": [{"message": "Slow down", "extensions": {"code": "RATELIMITED"}}]});
@@ -244,7 +244,7 @@ fn linear_issues_are_added_once_after_their_blockers_and_are_told_once() {
         json!({"x-ratelimit-requests-remaining": "0", "x-ratelimit-requests-reset": reset});
     s.set(json!({"faults": [{"match": "linear", "status": 400, "headers": headers, "body": limited}, {"match": "linear", "status": 503}]}));
     s.open("check");
-    until("the link", || s.state()["changes"].to_string().contains("pull/1").then_some(()));
+    eventually("the link", || s.state()["changes"].to_string().contains("pull/1"));
     let mut changes: Vec<String> = serde_json::from_value(s.state()["changes"].take()).unwrap();
     changes.retain(|change| ["ENG-1", "ENG-2"].iter().any(|it| change.starts_with(it)));
     let link = "ENG-2 https://github.example/acme/shop/pull/1";

@@ -1,7 +1,7 @@
 //! Claude Code and Codex in their own interfaces, and `attach` in a real terminal.
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{assert_has, is_alive, until};
+use inspan_testkit::{assert_has, is_alive, until, until_dead};
 use serde_json::json;
 
 use crate::rig::{Rig, conversations};
@@ -121,7 +121,7 @@ fn a_terminal_agents_state_comes_from_hooks_that_outlast_the_daemon() {
         s.at_gate("tool");
         s.kill_daemon();
         s.open("tool");
-        until("the Stop hook to end the run", || (!is_alive(&host)).then_some(()));
+        until_dead(&host);
 
         s.answer(&s.ask(1, "permission"), "deny --note NOT_THAT");
         let task = s.approve(1);

@@ -14,3 +14,9 @@ mod pools;
 mod review;
 mod rig;
 mod window;
+
+use inspan_testkit::Sandbox;
+
+fn sandbox() -> Sandbox {
+    Sandbox::new(env!("CARGO_BIN_EXE_inspan"))
+}

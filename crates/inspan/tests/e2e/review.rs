@@ -1,7 +1,7 @@
 //! One real agent writes, and another reviews.
 
-use inspan_testkit::assert_has;
 use inspan_testkit::model::Reply;
+use inspan_testkit::{assert_has, until};
 
 use crate::rig::{Rig, conversations};
 
@@ -44,7 +44,7 @@ fn claude_writes_codex_asks_for_a_change_and_the_repair_lands_with_a_kill_in_eac
     };
     kill_at("work");
     kill_at("check-1");
-    inspan_testkit::until("the review", || s.model.heard("which another agent made").pop());
+    until("the review", || s.model.heard("which another agent made").pop());
     s.kill_daemon();
     s.open("review");
     s.sh("inspan daemon start");
@@ -52,7 +52,7 @@ fn claude_writes_codex_asks_for_a_change_and_the_repair_lands_with_a_kill_in_eac
     kill_at("check-2");
     s.ask(id, "approval");
     s.kill_daemon();
-    s.write("faults/land-after-write", "");
+    s.arm("land-after-write");
     let task = s.approve(id);
 
     assert_eq!(

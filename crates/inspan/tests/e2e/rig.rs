@@ -7,6 +7,8 @@ use inspan_testkit::Sandbox;
 use inspan_testkit::model::{Model, Reply};
 use serde_json::{Value, json};
 
+use crate::sandbox;
+
 const RUN: &str = "run by `cargo xtask e2e`";
 
 /// The files in which the agents keep the user's settings.
@@ -35,7 +37,7 @@ impl Rig {
             routes.lines().skip(1).all(|route| route.starts_with("lo\t")),
             "there is a network: {RUN}"
         );
-        let (mut s, model) = (Sandbox::new(env!("CARGO_BIN_EXE_inspan")), Model::start(rules));
+        let (mut s, model) = (sandbox(), Model::start(rules));
         let (url, v1) = (model.url.as_str(), format!("{}/v1", model.url));
         let (shell, tmp) =
             (s.path("bin/bash").display().to_string(), s.path("tmp").display().to_string());
@@ -116,7 +118,7 @@ impl Drop for Rig {
 
 /// Puts the pinned copy of a program on a sandbox's `PATH`.
 pub(crate) fn install(sandbox: &Sandbox, program: &str) {
-    std::os::unix::fs::symlink(pinned(program), sandbox.path("bin").join(program)).unwrap();
+    sandbox.link(program, &pinned(program));
 }
 
 pub(crate) fn pinned(program: &str) -> PathBuf {

@@ -1,6 +1,6 @@
 //! A real terminal.
 
-use inspan_testkit::until;
+use inspan_testkit::eventually;
 
 use crate::rig::Rig;
 
@@ -19,13 +19,13 @@ impl<'a> Window<'a> {
 
     #[track_caller]
     pub(crate) fn shows(&self, text: &str) {
-        until(text, || self.tmux("capture-pane", "-pJ -S -").contains(text).then_some(()));
+        eventually(text, || self.tmux("capture-pane", "-pJ -S -").contains(text));
     }
 
     /// The same, leaving out what has scrolled away.
     #[track_caller]
     pub(crate) fn shows_now(&self, text: &str) {
-        until(text, || self.tmux("capture-pane", "-p").contains(text).then_some(()));
+        eventually(text, || self.tmux("capture-pane", "-p").contains(text));
     }
 
     pub(crate) fn enter(&self, text: &str) {

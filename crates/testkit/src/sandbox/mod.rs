@@ -12,7 +12,9 @@ use inspan_sys::{Home, faults, files};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use self::processes::{is_alive, kill};
+pub use self::processes::{is_alive, kill, until_dead};
+pub use self::tasks::AUTO;
+use crate::Terminal;
 
 /// All that is on the sandbox's `PATH`, besides inspan: what git's scripts and the tests use.
 const TOOLS: &str = "basename bash cat chmod cp cut df dirname env expr find flock git grep head id ln ls \
@@ -129,6 +131,11 @@ impl Sandbox {
         self.sh(&format!("cd $ROOT && mkdir -p \"$(dirname '{path}')\" && cp tmp/program '{path}' && chmod +x '{path}'"));
     }
 
+    /// Puts a program from outside on the sandbox's `PATH`.
+    pub fn link(&self, name: &str, program: &Path) {
+        symlink(program, self.path("bin").join(name)).unwrap();
+    }
+
     /// A program of the sandbox, to be run in `repo`.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.root.join("bin").join(program));
@@ -139,6 +146,13 @@ impl Sandbox {
 
     pub fn inspan(&self, args: &[&str]) -> Ran {
         Ran::of(self.command("inspan").args(args))
+    }
+
+    /// The same, on a terminal.
+    pub fn terminal(&self, args: &[&str], columns: u16) -> Terminal {
+        let mut command = self.command("inspan");
+        command.args(args);
+        Terminal::run(command, columns)
     }
 
     pub fn try_sh(&self, script: &str) -> Ran {

@@ -4,9 +4,20 @@ use inspan_sys::faults;
 use inspan_sys::process::{self, Process, Signal};
 
 use super::Sandbox;
-use crate::until;
+use crate::eventually;
 
 impl Sandbox {
+    /// Has the first process that reaches this fail point killed.
+    pub fn arm(&self, point: &str) {
+        self.write(&format!("faults/{point}"), "");
+    }
+
+    /// Waits until a process has reached an armed fail point.
+    #[track_caller]
+    pub fn at_point(&self, point: &str) {
+        eventually(point, || !self.path(&format!("faults/{point}")).exists());
+    }
+
     #[track_caller]
     pub fn kill_daemon(&self) {
         kill(&self.json("daemon status")["pid"]);
@@ -35,13 +46,13 @@ impl Sandbox {
             running.iter().for_each(|process| process.signal(Signal::STOP));
             stopped.extend(running);
         }
-        until("every process to die", || {
+        eventually("every process to die", || {
             stopped.extend(self.processes());
             stopped.retain(|process| {
                 process::find(process.pid).unwrap().is_some_and(|it| it.started == process.started)
             });
             stopped.iter().for_each(|process| process.signal(Signal::KILL));
-            stopped.is_empty().then_some(())
+            stopped.is_empty()
         });
     }
 }
@@ -54,9 +65,15 @@ pub fn is_alive(pid: impl ToString) -> bool {
     find(pid).is_some()
 }
 
+#[track_caller]
+pub fn until_dead(pid: impl ToString) {
+    let pid = pid.to_string();
+    eventually(&format!("process {} to end", pid.trim()), || !is_alive(&pid));
+}
+
 /// Sends SIGKILL to a process of the sandbox, and waits until it is dead.
 #[track_caller]
 pub fn kill(pid: impl ToString + Copy) {
     find(pid).unwrap().signal(Signal::KILL);
-    until("a killed process to die", || (!is_alive(pid)).then_some(()));
+    until_dead(pid);
 }

@@ -5,7 +5,10 @@ use std::fs;
 use serde_json::Value;
 
 use super::{Ran, Sandbox};
-use crate::until;
+use crate::{eventually, until};
+
+/// The flags of a task that lands by itself.
+pub const AUTO: &str = "--auto-land --check true";
 
 impl Sandbox {
     /// Adds a task. `flags` are read by a shell.
@@ -23,12 +26,18 @@ impl Sandbox {
     /// Adds a task that lands by itself.
     #[track_caller]
     pub fn add_auto(&self, prompt: &str) -> u32 {
-        self.add(prompt, "--auto-land --check true")
+        self.add(prompt, AUTO)
     }
 
     #[track_caller]
     pub fn show(&self, id: u32) -> Value {
         self.json(&format!("show {id}"))
+    }
+
+    /// How many items `inspan ARGS --json` lists.
+    #[track_caller]
+    pub fn count(&self, args: &str) -> usize {
+        self.json(args).as_array().unwrap().len()
     }
 
     /// Waits for a task, which must end up in `state`.
@@ -92,7 +101,7 @@ impl Sandbox {
 
     #[track_caller]
     pub fn at_gate(&self, name: &str) {
-        until(name, || self.path(&format!("gates/{name}.reached")).exists().then_some(()));
+        eventually(name, || self.path(&format!("gates/{name}.reached")).exists());
     }
 
     pub fn open(&self, gate: &str) {

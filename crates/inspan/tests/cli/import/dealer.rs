@@ -74,7 +74,7 @@ fn each_lineage_of_runs_is_a_task_with_its_attempts_and_records() {
 #[test]
 fn issues_come_with_the_runs_until_the_cutover_and_no_lineage_comes_twice() {
     let s = with_issues("");
-    assert_eq!(s.json("list --all").as_array().unwrap().len(), 9);
+    assert_eq!(s.count("list --all"), 9);
     let task = s.show(1);
     assert_eq!(
         pick(

@@ -141,11 +141,11 @@ fn a_kill_at_any_phase_leaves_all_or_nothing_and_the_retry_imports_once() {
     let phases =
         ["before-backup", "after-backup", "before-verifying", "before-commit", "before-reply"];
     for (round, phase) in phases.iter().enumerate() {
-        s.write(&format!("faults/import-{phase}"), "");
+        s.arm(&format!("import-{phase}"));
         let report = s.json("import dealer ../dealer");
         assert_eq!(report["tasks"][0], 4 * round + 1, "{phase}: {report}");
-        assert_eq!(s.json("list --all").as_array().unwrap().len(), 4, "{phase}");
-        s.write("faults/import-before-undoing", "");
+        assert_eq!(s.count("list --all"), 4, "{phase}");
+        s.arm("import-before-undoing");
         s.sh("inspan import --undo; inspan db check");
         assert_eq!((s.json("list --all"), s.sh("ls ../faults")), (json!([]), String::new()));
     }

@@ -6,12 +6,11 @@ use std::net::TcpListener;
 use std::ops::Deref;
 use std::process::{Child, Stdio};
 
-use inspan_testkit::{Sandbox, assert_has, until};
+use inspan_testkit::{AUTO, Sandbox, assert_has, eventually, until};
 use serde_json::{Value, json};
 
 use crate::rig::{http, install};
-
-const AUTO: &str = "--auto-land --check true";
+use crate::sandbox;
 
 /// `owner` has the repository `repo`, which `writer` may write to and `stranger` may not.
 struct Gitea {
@@ -23,7 +22,7 @@ struct Gitea {
 
 impl Gitea {
     fn new(config: &str) -> Self {
-        let mut s = Sandbox::new(env!("CARGO_BIN_EXE_inspan"));
+        let mut s = sandbox();
         ["gitea", "unshare"].into_iter().for_each(|program| install(&s, program));
         let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let (url, port) = (format!("http://{host}"), host.port());
@@ -64,10 +63,8 @@ impl Gitea {
         let url = format!("{}/owner/{name}.git", self.url);
         let signed = url.replace("//", &format!("//writer:{}@", self.tokens[1].1));
         self.sh(&format!("cd ../{name}; git remote add origin {url}; git push -q {signed} main; git clone -q {signed} ../{name}-team"));
-        until("the push", || {
-            (self.call("owner", "GET", &format!("repos/owner/{name}"), Value::Null)["empty"]
-                == false)
-                .then_some(())
+        eventually("the push", || {
+            self.call("owner", "GET", &format!("repos/owner/{name}"), Value::Null)["empty"] == false
         });
     }
 
@@ -107,9 +104,9 @@ impl Gitea {
 
     fn merge(&self, repo: &str, number: u32) {
         let route = format!("repos/owner/{repo}/pulls/{number}");
-        until("the merge", || {
+        eventually("the merge", || {
             self.call("writer", "POST", &format!("{route}/merge"), json!({"Do": "squash"}));
-            (self.call("writer", "GET", &route, Value::Null)["merged"] == true).then_some(())
+            self.call("writer", "GET", &route, Value::Null)["merged"] == true
         });
     }
 }
@@ -139,7 +136,7 @@ fn an_issue_becomes_a_pull_request_that_is_repaired_twice_and_merged_with_a_kill
     s.post("stranger", "issues", json!({"title": "Count", "body": "Please count."}));
     let points =
         ["add-before-reply", "pull-after-push", "pull-after-opening", "issue-after-telling"];
-    points.iter().for_each(|point| s.write(&format!("faults/{point}"), ""));
+    points.iter().for_each(|point| s.arm(point));
     assert_eq!(s.sh(&format!("inspan add --issue '#1' {AUTO} --merge")), "1");
     let turn = |turn: u32| {
         s.at_gate(&format!("turn{turn}"));
@@ -148,9 +145,7 @@ fn an_issue_becomes_a_pull_request_that_is_repaired_twice_and_merged_with_a_kill
     };
     turn(1);
     let first = s.pushed(1, "");
-    until("the link", || {
-        (!s.sh("inspan list; ls ../faults").contains("issue-after")).then_some(())
-    });
+    eventually("the link", || !s.sh("inspan list; ls ../faults").contains("issue-after"));
 
     // While the daemon is down, a failure and a comment. It then restarts twice.
     s.kill_daemon();
@@ -174,7 +169,7 @@ fn an_issue_becomes_a_pull_request_that_is_repaired_twice_and_merged_with_a_kill
     s.sh("inspan daemon start");
     turn(3);
     let third = s.pushed(1, &second);
-    s.write("faults/pull-after-merging", "");
+    s.arm("pull-after-merging");
     s.status(&third, "success");
     let task = s.reaches(1, "done");
 
@@ -281,7 +276,7 @@ fn a_close_and_an_early_merge_are_noticed_and_a_refused_push_never_reruns_the_ag
     s.sh("inspan send 1 more");
     s.ask(id, "approval");
     s.merge("repo", 2);
-    until("the ask", || s.sh("inspan inbox").contains("without its newest work").then_some(()));
+    eventually("the ask", || s.sh("inspan inbox").contains("without its newest work"));
     s.sh("inspan answer a4 done");
     s.reaches(id, "done");
 }
@@ -332,15 +327,12 @@ fn init_finds_the_forge_and_a_watch_adds_each_labelled_issue_once_after_its_bloc
     s.post("owner", "issues/1/dependencies", json!({"owner": "owner", "repo": "repo", "index": 2}));
     s.sh("inspan watch misspelt --paused; inspan schedule run 1");
     s.sh(&format!("inspan watch agent --agent scribe {AUTO} --land squash"));
-    until("the tasks", || (s.json("list --all").as_array()?.len() == 2).then_some(()));
+    eventually("the tasks", || s.count("list --all") == 2);
     assert_eq!(s.reaches(2, "done")["after"], json!([1]));
     s.call("owner", "PATCH", "repos/owner/repo/issues/2", json!({"state": "open"}));
     s.sh("inspan daemon restart; inspan schedule run 2");
     assert_eq!(s.landed(), ["second", "first"]);
-    assert_eq!(
-        (s.json("list --all").as_array().unwrap().len(), s.get("issues/1")["state"].take()),
-        (2, json!("closed"))
-    );
+    assert_eq!((s.count("list --all"), s.get("issues/1")["state"].take()), (2, json!("closed")));
 }
 
 #[test]

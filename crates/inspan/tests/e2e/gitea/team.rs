@@ -1,9 +1,9 @@
 //! What a team and its CI do to a pull request while it is open.
 
-use inspan_testkit::{assert_has, until};
+use inspan_testkit::{AUTO, assert_has, eventually};
 use serde_json::json;
 
-use super::{AUTO, Gitea};
+use super::Gitea;
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
@@ -61,7 +61,7 @@ fn a_writers_token_hears_writers_once_across_a_reopening_and_no_hook_can_show_it
         |state| s.call("owner", "PATCH", "repos/owner/repo/pulls/1", json!({"state": state}));
     turn("closed");
     s.reaches(id, "cancelled");
-    until("its reopening", || (turn("open")["state"] == "open").then_some(()));
+    eventually("its reopening", || turn("open")["state"] == "open");
     s.post("owner", "issues/1/comments", json!({"body": "LATER"}));
     s.sh("inspan retry 1");
     s.pushed(id, &second);

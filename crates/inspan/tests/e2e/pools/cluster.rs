@@ -4,10 +4,11 @@ use std::ops::Deref;
 use std::process::Command;
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{Sandbox, nomad, ports, until};
+use inspan_testkit::{Sandbox, eventually, nomad, ports, until};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, install};
+use crate::sandbox;
 
 /// `daemon`, `bin` and `sys`, which every password file has.
 const USERS: [u32; 3] = [1, 2, 3];
@@ -29,7 +30,7 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn start(rules: fn() -> Vec<(&'static str, Reply)>) -> Self {
-        let (desk, server) = (Sandbox::new(INSPAN), Sandbox::new(INSPAN));
+        let (desk, server) = (sandbox(), sandbox());
         desk.sh("chmod 755 $ROOT; chmod 777 $ROOT/gates $ROOT/heard");
         install(&server, "nomad");
         let mut workers = [Rig::new("claude", rules()), Rig::new("claude", rules())];
@@ -47,12 +48,12 @@ impl Cluster {
             cluster.api("PUT", "acl/token", json!({"Type": "client", "Policies": ["inspan"]}));
         cluster.desk.set("NOMAD_TOKEN", token["SecretID"].as_str().unwrap());
         (0..2).for_each(|worker| cluster.start_worker(worker));
-        until("both workers", || {
+        eventually("both workers", || {
             let nodes = cluster.api("GET", "nodes", Value::Null);
             let is_ready = |it: &&Value| {
                 it["Status"] == "ready" && it["Drivers"]["raw_exec"]["Healthy"] == true
             };
-            (nodes.as_array()?.iter().filter(is_ready).count() == 2).then_some(())
+            nodes.as_array().into_iter().flatten().filter(is_ready).count() == 2
         });
         cluster.configure("");
         cluster
@@ -125,8 +126,8 @@ impl Cluster {
     pub(crate) fn becomes_empty(&self) {
         let has_tasks =
             |it: &Rig| inspan_sys::files::children(&it.path("home/worker/tasks")).next().is_some();
-        until("an empty pool", || {
-            (!self.workers.iter().any(has_tasks) && self.jobs().is_empty()).then_some(())
+        eventually("an empty pool", || {
+            !self.workers.iter().any(has_tasks) && self.jobs().is_empty()
         });
     }
 
@@ -176,5 +177,3 @@ impl Drop for Partition {
         self.rule("del");
     }
 }
-
-const INSPAN: &str = env!("CARGO_BIN_EXE_inspan");

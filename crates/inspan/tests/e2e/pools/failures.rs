@@ -1,10 +1,10 @@
 //! Whatever fails, no run starts twice and every task lands once.
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{assert_has, is_alive, until};
+use inspan_testkit::{assert_has, eventually, is_alive, until};
 use serde_json::json;
 
-use super::AUTO;
+use super::ON_FARM;
 use super::cluster::Cluster;
 
 /// Each start of it leaves a line.
@@ -48,7 +48,7 @@ fn a_partition_is_waited_out_unless_a_person_replaces_the_task_and_late_work_nev
     c.configure("stall_after = '1s'");
     let asks = [waited, replaced, claude].map(|id| c.ask(id, "stuck"));
     assert_eq!(asks[0]["choices"], json!(["retry", "replace", "cancel"]));
-    until("the cancelled task to let go", || (c.show(cancelled)["generation"] == 1).then_some(()));
+    eventually("the cancelled task to let go", || c.show(cancelled)["generation"] == 1);
     // The pool now means the other worker.
     c.configure_with("", "value = 'w0'", "value = 'w1'");
     assert_eq!([waited, replaced].map(|id| starts(&c, id)), [1, 2]);
@@ -96,11 +96,11 @@ fn a_rebooted_worker_resumes_its_task_and_a_wiped_one_starts_it_from_its_checkpo
 #[ignore = "run by `cargo xtask e2e`"]
 fn runs_go_on_through_a_restart_of_the_server_and_a_daemon_killed_at_any_point() {
     let c = Cluster::start(Vec::new);
-    let id = c.add(WORK, AUTO);
+    let id = c.add(WORK, ON_FARM);
     c.at_gate("1-1");
     c.kill_server();
     c.has_reason(id, "unreachable");
-    let queued = c.add(WORK, AUTO);
+    let queued = c.add(WORK, ON_FARM);
     c.has_reason(queued, "The pool farm is unreachable");
     c.kill_daemon();
     ["1-1", "2-1"].iter().for_each(|gate| c.open(gate));
@@ -119,9 +119,9 @@ fn runs_go_on_through_a_restart_of_the_server_and_a_daemon_killed_at_any_point()
         "job-before-purge",
     ];
     for (point, id) in points.iter().zip(3..) {
-        c.write(&format!("faults/{point}"), "");
+        c.arm(point);
         c.open(&format!("{id}-1"));
-        c.add(WORK, AUTO);
+        c.add(WORK, ON_FARM);
         c.sh(&format!("inspan wait {id} --until done --timeout 90s"));
         assert!(!c.path(&format!("faults/{point}")).exists(), "{point} was never reached");
     }

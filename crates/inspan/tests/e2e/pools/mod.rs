@@ -7,18 +7,13 @@ mod ssh;
 use std::collections::BTreeSet;
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{Sandbox, Terminal, assert_has, nomad, ports, until};
+use inspan_testkit::{assert_has, eventually, is_alive, nomad, ports};
 use serde_json::json;
 
 use self::cluster::Cluster;
+use crate::sandbox;
 
-fn at_terminal(sandbox: &Sandbox, args: &str) -> Terminal {
-    let mut inspan = sandbox.command("inspan");
-    inspan.args(args.split(' '));
-    Terminal::run(inspan, 120)
-}
-
-const AUTO: &str = "--on farm --auto-land --check true";
+const ON_FARM: &str = "--on farm --auto-land --check true";
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
@@ -90,7 +85,7 @@ fn a_task_on_a_worker_is_watched_steered_mended_and_cancelled_as_a_local_one_is(
         "--on farm --attach ../note.txt --check 'test $(cat cache.ignored) = built -a ! -e inner'",
     );
     c.at_gate("one");
-    until("its output", || c.sh("inspan log 1").contains("SAID").then_some(()));
+    eventually("its output", || c.sh("inspan log 1").contains("SAID"));
     assert_has!(c.sh("inspan diff 1"), "+attached", "deleted file");
     assert_has!(c.sh("inspan show 1"), "in the pool farm");
     c.sh("inspan send 1 more; echo mine >\"$(inspan path 1)/edit\"; echo theirs >a; git commit -qam conflicting");
@@ -102,7 +97,7 @@ fn a_task_on_a_worker_is_watched_steered_mended_and_cancelled_as_a_local_one_is(
 
     // An agent there delegates, and may decide nothing.
     let prompt = "test $TURN = 1 || exit 0; ! inspan cancel 2 && ! inspan add x --on local && inspan add 'touch child' && touch parent";
-    c.reaches(c.add(prompt, AUTO), "done");
+    c.reaches(c.add(prompt, ON_FARM), "done");
     assert_eq!(
         (c.sh("ls child parent"), &c.show(3)["pool"]),
         ("child\nparent".into(), &json!("farm"))
@@ -110,13 +105,13 @@ fn a_task_on_a_worker_is_watched_steered_mended_and_cancelled_as_a_local_one_is(
 
     let id = c.add("echo kept >kept; echo TYPE_$((1 + 1))", "--on farm --agent shell");
     c.live_run(id);
-    let mut terminal = at_terminal(&c, &format!("attach {id}"));
+    let mut terminal = c.terminal(&["attach", &id.to_string()], 120);
     terminal.shows("TYPE_2");
     terminal.press("echo uid=$(id -u | tr 12 xx)\r");
     terminal.shows("uid=x");
     let pid = c.live_run(id)["pid"].take();
     c.sh(&format!("inspan cancel {id}; inspan clean {id}; inspan restore {id}"));
-    assert!(!inspan_testkit::is_alive(&pid));
+    assert!(!is_alive(&pid));
     assert_eq!(
         c.sh(&format!("cat \"$(inspan path {id})/kept\"; inspan clean {id} >/dev/null")),
         "kept"
@@ -167,7 +162,7 @@ fn what_keeps_a_task_from_a_worker_is_named_by_show_and_by_doctor() {
 
     let with = |old, new| c.configure_with("", old, new);
     with("cpu = 400", "cpu = 9000");
-    let id = c.add("touch one", AUTO);
+    let id = c.add("touch one", ON_FARM);
     assert_eq!(c.has_reason(id, "cpu is exhausted on 2 workers")["state"], "waiting");
     c.sh("inspan edit 1 --on local");
     assert_eq!(c.reaches(id, "done")["runs"][1]["worker"], json!(null));
@@ -181,7 +176,7 @@ fn what_keeps_a_task_from_a_worker_is_named_by_show_and_by_doctor() {
     c.reaches(id, "done");
 
     with("cpu = 400", "command = 'lacking'");
-    let ask = c.ask(c.add("touch three", AUTO), "stuck");
+    let ask = c.ask(c.add("touch three", ON_FARM), "stuck");
     assert_has!(ask["detail"], "inspan does not start on w", "lacking", "install inspan");
     with("", "");
     c.workers.iter().for_each(|worker| worker.write("faults/version", "0.0.1"));
@@ -203,8 +198,7 @@ fn what_keeps_a_task_from_a_worker_is_named_by_show_and_by_doctor() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_pool_is_reached_over_mutual_tls_by_the_usual_variables() {
-    let ([mut desk, machine], ports) =
-        ([(); 2].map(|()| Sandbox::new(env!("CARGO_BIN_EXE_inspan"))), ports());
+    let (mut desk, machine, ports) = (sandbox(), sandbox(), ports());
     crate::rig::install(&machine, "nomad");
     machine.sh("export CHECKPOINT_DISABLE=1; nomad tls ca create; nomad tls cert create -server; nomad tls cert create -cli");
     let pem = |name: &str| machine.path(&format!("repo/{name}.pem")).display().to_string();
@@ -225,7 +219,7 @@ fn a_pool_is_reached_over_mutual_tls_by_the_usual_variables() {
     desk.set("NOMAD_CLIENT_CERT", &pem("global-cli-nomad"));
     desk.set("NOMAD_CLIENT_KEY", &pem("global-cli-nomad-key"));
     desk.set("NOMAD_TLS_SERVER_NAME", "server.global.nomad");
-    desk.reaches(desk.add("touch made", AUTO), "done");
+    desk.reaches(desk.add("touch made", ON_FARM), "done");
     for fault in ["NOMAD_CACERT=", "NOMAD_CLIENT_KEY=", "NOMAD_TLS_SERVER_NAME=other"] {
         let ran = desk.try_sh(&format!("{fault} inspan doctor")).ends(1);
         assert_has!(ran.out, "Nomad at 127.0.0.1");

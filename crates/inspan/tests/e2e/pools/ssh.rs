@@ -5,13 +5,12 @@ use std::net::TcpStream;
 use inspan_sys::files;
 use inspan_testkit::{Sandbox, assert_has, ports, until};
 
-use super::at_terminal;
 use crate::rig::install;
+use crate::sandbox;
 
 /// A laptop on which `ssh box` logs in to the other sandbox.
 fn laptop_and_box() -> (Sandbox, Sandbox) {
-    let ([laptop, far], [port]) =
-        ([(); 2].map(|()| Sandbox::new(env!("CARGO_BIN_EXE_inspan"))), ports());
+    let (laptop, far, [port]) = (sandbox(), sandbox(), ports());
     ["sshd", "ssh-keygen"].iter().for_each(|program| install(&far, program));
     far.sh("cd $ROOT; for key in host own; do ssh-keygen -q -t ed25519 -N '' -f $key.key; done");
     let (root, variables) = (
@@ -73,7 +72,7 @@ fn a_daemon_on_another_machine_is_driven_through_ssh_and_so_is_its_board() {
     assert_has!(there("diff 1").ends(0).out, "+attached");
     there("show 9 --json").ends(2);
 
-    let mut board = at_terminal(&laptop, "--host root@box");
+    let mut board = laptop.terminal(&["--host", "root@box"], 120);
     board.shows("test -s made");
     far.kill_daemon();
     there("approve 1").ends(0);
@@ -82,7 +81,7 @@ fn a_daemon_on_another_machine_is_driven_through_ssh_and_so_is_its_board() {
 
     there("add --repo \"it's here\" --agent shell 'echo TYPE_$((1 + 1))'").ends(0);
     far.live_run(2);
-    let mut terminal = at_terminal(&laptop, "--host root@box attach 2");
+    let mut terminal = laptop.terminal(&["--host", "root@box", "attach", "2"], 120);
     terminal.shows("TYPE_2");
     terminal.press("echo $INSPAN_TASK$INSPAN_TASK$INSPAN_TASK\r");
     terminal.shows("222");
