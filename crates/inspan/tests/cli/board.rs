@@ -4,8 +4,8 @@ use inspan_sys::process::Signal;
 use inspan_testkit::{Terminal, assert_has};
 use serde_json::{Value, json};
 
+use crate::fixtures::site::Site;
 use crate::sandbox;
-use crate::web::Site;
 
 /// `section: id id …`, with a dot before an id for each level that it is down.
 fn outline(board: &Value) -> Vec<String> {

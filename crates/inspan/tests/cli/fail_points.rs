@@ -2,6 +2,7 @@
 
 use inspan_testkit::{Sandbox, assert_has, eventually};
 
+use crate::fixtures::database::downgrade;
 use crate::sandbox;
 
 /// Changes, adds and deletes a file, while the base moves.
@@ -22,7 +23,7 @@ fn lands_once(point: &str) {
     s.arm(point);
     if point.starts_with("migration") {
         s.sh(&format!("mv ../faults/{point} ../armed; inspan add x --paused"));
-        crate::store::downgrade(&s);
+        downgrade(&s);
         s.sh(&format!("mv ../armed ../faults/{point}"));
     }
     let id = s.add(WORK, "--title it --auto-land --check true");

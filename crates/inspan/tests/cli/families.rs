@@ -3,7 +3,7 @@
 use inspan_testkit::{Ran, assert_has, eventually};
 use serde_json::json;
 
-use crate::money::with_acp;
+use crate::fixtures::acp::with_acp;
 use crate::sandbox;
 
 #[test]

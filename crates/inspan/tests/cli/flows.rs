@@ -3,7 +3,7 @@
 use inspan_testkit::{Sandbox, assert_has};
 use serde_json::json;
 
-use crate::review::{APPROVE, asked, with_critic};
+use crate::fixtures::critic::{APPROVE, asked, with_critic};
 use crate::sandbox;
 
 /// Steps, one to a line, as the user's flow `mine`.

@@ -3,7 +3,7 @@
 use inspan_testkit::assert_has;
 use serde_json::json;
 
-use crate::review::{asked, with_critic};
+use crate::fixtures::critic::{asked, with_critic};
 use crate::sandbox;
 
 const BY_PERSON: &str = "steps = [{ kind = 'fork', attempts = 2, pick = 'person' }, { kind = 'check' }, { kind = 'approve' }, { kind = 'land' }]";

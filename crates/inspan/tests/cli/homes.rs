@@ -10,7 +10,8 @@ use inspan_testkit::{Sandbox, assert_has};
 use rusqlite::Connection;
 use serde_json::{Map, Value};
 
-use crate::money::with_acp;
+use crate::fixtures::acp::with_acp;
+use crate::fixtures::database::database;
 
 const HOMES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/homes");
 /// Stands for the sandbox's directory.
@@ -131,7 +132,7 @@ fn write_the_home_of_this_version() {
     fs::write(dir.join("worktrees"), worktrees.replace(s.root.to_str().unwrap(), "..") + "\n")
         .unwrap();
     let fold_log = "PRAGMA wal_checkpoint(TRUNCATE)";
-    Connection::open(s.path("home/inspan.db")).unwrap().execute_batch(fold_log).unwrap();
+    database(&s).execute_batch(fold_log).unwrap();
     s.sh("cd ../home; rm -r workspaces sockets daemon.log *.lock tasks/*/*/lock");
     transplant(&s.path("home"), &dir.join("home"), [s.root.to_str().unwrap(), ROOT]);
 }

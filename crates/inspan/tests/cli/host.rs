@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use inspan_testkit::{PATIENCE, assert_has};
 use serde_json::{Value, json};
 
+use crate::fixtures::acp::with_acp;
 use crate::sandbox;
 
 pub(crate) struct Viewer(BufReader<UnixStream>);
@@ -66,7 +67,7 @@ fn viewers_get_the_journal_and_their_mistakes_do_not_touch_the_agent() {
 
 #[test]
 fn two_controllers_and_an_observer_all_see_both_controllers_turns() {
-    let s = crate::money::with_acp("", "");
+    let s = with_acp("", "");
     let run = s.live_run(s.add("GATE", ""));
     let mut viewers = ["controller", "controller", "observer"].map(|role| Viewer::join(&run, role));
     let mut seen = viewers.each_mut().map(|viewer| vec![viewer.next("message")["text"].clone()]);

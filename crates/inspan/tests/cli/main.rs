@@ -11,6 +11,7 @@ mod config;
 mod delegation;
 mod fail_points;
 mod families;
+mod fixtures;
 mod flows;
 mod forks;
 mod homes;

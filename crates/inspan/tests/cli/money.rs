@@ -1,18 +1,10 @@
 //! Usage limits, budgets and the report.
 
-use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, until};
+use inspan_testkit::{assert_has, eventually, is_alive, until};
 use serde_json::json;
 
+use crate::fixtures::acp::with_acp;
 use crate::sandbox;
-
-/// `lines` go before the profile of the agent `acp`, and `profile` in it.
-pub(crate) fn with_acp(lines: &str, profile: &str) -> Sandbox {
-    let s = sandbox();
-    s.write("acp.sh", include_str!("acp.sh"));
-    let acp = "kind = 'acp'\ncommand = ['sh', '-c', 'exec sh $ROOT/acp.sh']";
-    s.configure(&format!("agent = 'acp'\ncrash_retries = 0\n{lines}\n[agents.acp]\n{acp}\n{profile}\n[agents.spare]\n{acp}"));
-    s
-}
 
 #[test]
 fn a_budget_stops_the_agent_and_outlasts_a_restart() {

@@ -6,6 +6,7 @@ use inspan_sys::process::{self, Signal};
 use inspan_testkit::{assert_has, eventually, is_alive, kill, until_dead};
 use serde_json::Value;
 
+use crate::fixtures::database::database;
 use crate::sandbox;
 
 /// Leaves a child, and a grandchild in a session of its own; all three ignore TERM.
@@ -73,10 +74,9 @@ fn a_recorded_pid_that_now_belongs_to_another_program_is_left_alone() {
     s.kill_daemon();
     kill(&run["host_pid"]);
     let stranger = s.sh("setsid sleep 999 >/dev/null 2>&1 & echo $!");
-    let database = rusqlite::Connection::open(s.path("home/inspan.db")).unwrap();
     let sql = "UPDATE tasks SET data = json_set(data, '$.activity.run.host.pid', ?1, '$.activity.run.host.started', 1,
                                                       '$.activity.run.process.pid', ?1, '$.activity.run.process.started', 1)";
-    database.execute(sql, [stranger.parse::<u32>().unwrap()]).unwrap();
+    database(&s).execute(sql, [stranger.parse::<u32>().unwrap()]).unwrap();
 
     s.sh("inspan cancel 1");
     s.reaches(id, "cancelled");

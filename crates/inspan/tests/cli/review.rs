@@ -1,28 +1,11 @@
 //! The reviewer, its verdicts and its findings.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
-use crate::sandbox;
+use crate::fixtures::critic::{APPROVE, asked, with_critic};
 
 const REVIEWED: &str = "--reviewer critic --check 'echo all 7 pass' --auto-land";
-pub(crate) const APPROVE: &str = r#"echo '{"verdict": "approve", "findings": []}'"#;
-
-/// A sandbox whose agent `critic` runs `script`, in which `$TURN` counts its turns in all tasks.
-pub(crate) fn with_critic(script: &str, config: &str) -> Sandbox {
-    let s = sandbox();
-    let prelude = r#"TURN=1; while [ -e "$ROOT/asked.$TURN" ]; do TURN=$((TURN + 1)); done; cat >"$ROOT/asked.$TURN""#;
-    s.write("critic.sh", format!("{prelude}\n{script}\n"));
-    let profile = r#"[agents.critic]
-        kind = "command"
-        command = ["sh", "-c", 'exec sh "$ROOT/critic.sh"']"#;
-    s.configure(&format!("{config}\n{profile}"));
-    s
-}
-
-pub(crate) fn asked(s: &Sandbox) -> Vec<String> {
-    (1..).map(|turn| s.read(&format!("asked.{turn}"))).take_while(|it| !it.is_empty()).collect()
-}
 
 fn says(verdict: &str, findings: Value) -> String {
     format!("echo '{}'", json!({"verdict": verdict, "findings": findings}))

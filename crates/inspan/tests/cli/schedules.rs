@@ -3,15 +3,8 @@
 use inspan_testkit::{Sandbox, assert_has, until};
 use serde_json::json;
 
+use crate::fixtures::database::let_years_pass;
 use crate::sandbox;
-
-/// Stops the daemon, and makes it so that every schedule has been due for years.
-fn let_years_pass(s: &Sandbox) {
-    s.sh("inspan daemon stop");
-    let database = rusqlite::Connection::open(s.path("home/inspan.db")).unwrap();
-    let overdue = "UPDATE schedules SET data = json_set(data, '$.next', '2020-01-01T00:00:00Z')";
-    database.execute(overdue, []).unwrap();
-}
 
 fn after_firing(s: &Sandbox) -> serde_json::Value {
     until("the firing", || {

@@ -3,26 +3,13 @@
 use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, kill, until_dead};
 use rusqlite::Connection;
 
+use crate::fixtures::database::{database, downgrade};
 use crate::sandbox;
-
-fn database(s: &Sandbox) -> Connection {
-    Connection::open(s.path("home/inspan.db")).unwrap()
-}
 
 fn refuse_writes(s: &Sandbox) {
     let trigger =
         "CREATE TRIGGER refuse BEFORE INSERT ON counters BEGIN SELECT RAISE(ABORT, 'no room'); END";
     database(s).execute_batch(trigger).unwrap();
-}
-
-/// Stops the daemon, and takes the database back to the first format.
-pub(crate) fn downgrade(s: &Sandbox) {
-    s.sh("inspan daemon stop");
-    database(s)
-        .execute_batch(
-            "DROP TABLE requests; DROP TABLE ledger; DROP TABLE schedules; DROP TABLE notes; DROP TABLE spans; DROP TABLE imports; DROP TABLE artifacts; DROP INDEX settled_tasks; PRAGMA user_version = 1",
-        )
-        .unwrap();
 }
 
 #[test]

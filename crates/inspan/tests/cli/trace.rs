@@ -7,6 +7,7 @@ use inspan_testkit::model::read_request;
 use inspan_testkit::{Sandbox, assert_has, eventually};
 use serde_json::{Value, json};
 
+use crate::fixtures::database::let_years_pass;
 use crate::sandbox;
 
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
@@ -110,11 +111,8 @@ fn schedules_skills_refusals_and_commands_without_a_daemon_are_told_of() {
     s.sh("inspan wait 1 || true");
     assert_eq!(spans(&s, 1)[2]["skill"], "tidy");
     assert_has!(s.sh("inspan trace"), "init, by you", "approve, by you", "there is no task 9");
-    s.sh("inspan schedule add '* * * * *' true; inspan daemon stop");
-    let store = rusqlite::Connection::open(s.path("home/inspan.db")).unwrap();
-    store
-        .execute("UPDATE schedules SET data = json_set(data, '$.next', '2020-01-01T00:00:00Z')", [])
-        .unwrap();
+    s.sh("inspan schedule add '* * * * *' true");
+    let_years_pass(&s);
     eventually("the firing", || s.try_sh("inspan show 2").code == 0);
     assert_eq!(spans(&s, 2)[1]["who"], json!({"kind": "schedule", "schedule": 1}));
 }

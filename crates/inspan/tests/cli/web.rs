@@ -1,11 +1,9 @@
 //! The web server, as an HTTP client sees it.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use inspan_testkit::{assert_has, until};
+use serde_json::json;
 
-use inspan_testkit::{PATIENCE, Sandbox, assert_has, until};
-use serde_json::{Value, json};
-
+use crate::fixtures::site::Site;
 use crate::sandbox;
 
 /// Pages, files, the API and its streams.
@@ -19,79 +17,6 @@ const PATHS: [&str; 8] = [
     "/v1/events?follow=true",
     "/parts/1/log?follow=true",
 ];
-
-pub(crate) struct Site {
-    address: String,
-    token: String,
-}
-
-pub(crate) struct Response {
-    status: u16,
-    head: String,
-    rest: BufReader<TcpStream>,
-}
-
-impl Site {
-    pub(crate) fn open(s: &Sandbox) -> Self {
-        Self::with(s, "--listen 127.0.0.1:0")
-    }
-
-    fn with(s: &Sandbox, flags: &str) -> Self {
-        let url = s.json(&format!("web {flags}"))["url"].take();
-        let (address, token) =
-            url.as_str().unwrap().trim_start_matches("http://").split_once("/?token=").unwrap();
-        Self { address: address.to_owned(), token: token.to_owned() }
-    }
-
-    /// `headers` end in CRLF. Without a `Host` among them, it has the right one.
-    fn raw(&self, request: &str, headers: &str, body: &str) -> Response {
-        let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let host = if headers.contains("Host:") {
-            String::new()
-        } else {
-            format!("Host: {}\r\n", self.address)
-        };
-        let length = body.len();
-        let request = format!(
-            "{request} HTTP/1.0\r\n{host}{headers}Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n{body}"
-        );
-        stream.write_all(request.as_bytes()).unwrap();
-        let mut rest = BufReader::new(stream);
-        let head: Vec<String> =
-            rest.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
-        Response { status: head[0][9..12].parse().unwrap(), head: head.join("\n"), rest }
-    }
-
-    fn bearer(&self) -> String {
-        format!("Authorization: Bearer {}\r\n", self.token)
-    }
-
-    pub(crate) fn get(&self, path: &str) -> Response {
-        self.raw(&format!("GET {path}"), &self.bearer(), "")
-    }
-
-    pub(crate) fn post(&self, path: &str, body: Value) -> Response {
-        self.raw(&format!("POST {path}"), &self.bearer(), &body.to_string())
-    }
-}
-
-impl Response {
-    pub(crate) fn text(mut self) -> String {
-        let mut text = String::new();
-        self.rest.read_to_string(&mut text).unwrap();
-        text
-    }
-
-    pub(crate) fn json(self) -> Value {
-        serde_json::from_str(&self.text()).unwrap()
-    }
-
-    /// Reads a stream up to an item that holds `words`.
-    pub(crate) fn until(&mut self, words: &str) {
-        assert!(self.rest.by_ref().lines().any(|line| line.unwrap().contains(words)), "no {words}");
-    }
-}
 
 #[test]
 fn no_token_a_foreign_origin_or_a_foreign_host_is_refused_streams_included() {
