@@ -1,7 +1,6 @@
-//! What the boards read and do through the API, and the terminal board's hold on its terminal.
+//! What the boards read and do through the API.
 
-use inspan_sys::process::Signal;
-use inspan_testkit::{Terminal, assert_has};
+use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
 use crate::fixtures::site::Site;
@@ -114,65 +113,4 @@ fn an_upload_stays_in_its_own_folder() {
         site.post("/v1/uploads?name=big", json!("x".repeat(10 << 20))).text(),
         "limit of 10 MiB"
     );
-}
-
-#[test]
-fn a_draft_that_gains_a_repository_keeps_its_base() {
-    let s = sandbox();
-    s.new_repo("other");
-    s.sh("git branch dev");
-    s.add("later", "--paused --base dev");
-    s.sh("inspan edit 1 --repo . --repo ../other");
-    let repos = s.json("show 1")["repos"].take();
-    assert_eq!([&repos[0]["base"], &repos[1]["base"]], ["dev", "main"]);
-}
-
-#[test]
-fn an_open_board_waits_for_a_daemon_that_was_stopped() {
-    let s = sandbox();
-    let mut terminal = s.terminal(&[], 80);
-    terminal.shows("yet");
-    s.add("First", "--paused");
-    terminal.shows("First");
-    s.sh("inspan daemon stop");
-    terminal.shows("waiting for the daemon");
-    assert_ne!(s.try_sh("inspan daemon status").code, 0);
-    s.add("Zebra", "--paused");
-    terminal.shows("Zebra");
-}
-
-#[test]
-fn the_terminal_is_given_back_however_the_board_ends() {
-    let s = sandbox();
-    assert_has!(s.try_sh("inspan").ends(2).err, "needs a terminal");
-    for signal in [None, Some(Signal::TERM), Some(Signal::HUP), Some(Signal::INT)] {
-        let mut command = s.command("sh");
-        command.args([
-            "-c",
-            "trap : TERM HUP INT; stty -g >../before; inspan; echo status=$?; stty -g >../after",
-        ]);
-        let mut terminal = Terminal::run(command, 80);
-        terminal.expect("yet");
-        match signal {
-            Some(signal) => terminal.signal(signal),
-            None => terminal.press("q"),
-        }
-        assert_has!(terminal.expect("status=0"), "\x1b[?1000;1006l", "\x1b[?1049l", "\x1b[?25h");
-        terminal.exit_code();
-        assert_eq!(s.read("before"), s.read("after"));
-    }
-}
-
-#[test]
-fn the_demo_opens_either_board_and_leaves_nothing() {
-    let s = sandbox();
-    for (flag, shown) in [("--board", "farewell"), ("--web", "/?token=")] {
-        let mut terminal = s.terminal(&["demo", flag], 80);
-        terminal.expect(shown);
-        terminal.signal(Signal::INT);
-        assert_eq!(
-            (terminal.exit_code(), s.sh("ls ../tmp | grep -c demo || true").as_str()),
-            (Some(0), "0")
-        );
-    }
 }

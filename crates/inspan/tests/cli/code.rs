@@ -141,21 +141,6 @@ fn cancel_does_not_wait_for_a_hook() {
 }
 
 #[test]
-fn the_demo_lands_its_tasks_and_leaves_nothing() {
-    let s = sandbox();
-    let shown = s.sh("inspan demo");
-    assert_has!(
-        shown,
-        "scripted",
-        "sent back to the agent (round 1",
-        "conflicts with main",
-        "SIGKILL"
-    );
-    assert_eq!(shown.matches(" on main\n").count(), 4, "{shown}");
-    assert_eq!(s.sh("ls $ROOT/tmp $ROOT/home | grep -c -e demo -e db || true"), "0");
-}
-
-#[test]
 fn hooks_in_an_ignored_directory_run_too() {
     let s = sandbox();
     s.program("repo/hooks.ignored/pre-commit", "echo husky says no; exit 1");

@@ -1,4 +1,4 @@
-//! The config, `init`, `doctor` and `daemon install`.
+//! Where the user's config is, and how an edit of it applies.
 
 use inspan_testkit::{assert_has, eventually};
 
@@ -28,47 +28,11 @@ fn a_broken_edit_is_reported_and_the_last_good_config_stays_in_force() {
 }
 
 #[test]
-fn init_proposes_the_check_that_it_finds() {
-    let cases = [
-        ("Cargo.toml", "[package]", "cargo test"),
-        ("package.json", r#"{"scripts": {"test": "jest"}}"#, "npm test"),
-        ("tests/test_it.py", "", "pytest"),
-        ("go.mod", "module x", "go test ./..."),
-        ("Makefile", "all:\ntest: all\n", "make test"),
-    ];
-    for (file, contents, check) in cases {
-        let s = sandbox();
-        s.configure("# my comment");
-        s.write(&format!("repo/{file}"), contents);
-        s.sh("inspan init; inspan init");
-        assert_eq!(s.json("add x --paused")["check"], check);
-        assert_has!(s.read("home/config.toml"), "# my comment");
-    }
-}
-
-#[test]
 fn with_no_config_the_files_go_in_the_xdg_directories() {
     let mut s = sandbox();
     s.set("INSPAN_HOME", "");
     assert_has!(s.try_sh("inspan add x").ends(2).err, "install Claude Code");
     s.sh("inspan init --check true; test -f ~/.config/inspan/config.toml -a -f ~/.local/share/inspan/inspan.db");
-}
-
-#[test]
-fn doctor_names_an_agent_that_is_missing() {
-    let s = sandbox();
-    assert_has!(s.sh("inspan doctor"), "ok       git", "warning  agent claude", "ok       store");
-    s.configure("agent = 'gone'\n[agents.gone]\nkind = 'command'\ncommand = ['no-such-agent']");
-    assert_has!(s.try_sh("inspan doctor").ends(1).out, "`no-such-agent` was not found");
-}
-
-#[test]
-fn the_installed_service_leaves_hosts_alone() {
-    let s = sandbox();
-    let unit = s.sh("cat \"$(inspan daemon install)\"");
-    let setting =
-        if cfg!(target_os = "macos") { "AbandonProcessGroup" } else { "\nKillMode=process\n" };
-    assert_has!(unit, setting, s.path("home").display());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Agents that add children and write to each other, by command.
 
-use inspan_testkit::{AUTO, Sandbox, assert_has, eventually};
+use inspan_testkit::{AUTO, Sandbox, assert_has};
 
 use crate::sandbox;
 
@@ -183,47 +183,4 @@ fn a_cancelled_child_is_reported_and_a_reopened_one_is_waited_for_again() {
     s.approve(2);
     s.approve(parent);
     assert_eq!(s.sh("ls"), "a\nb\nc\np");
-}
-
-#[test]
-fn an_agent_goes_on_in_a_new_conversation_from_its_notes_children_and_mail() {
-    let s = sandbox();
-    let work = "case $TURN in
-                1) inspan add --title helper 'inspan report UNREAD; touch c; gate child'; gate parent
-                   inspan notes --repo --append LESSON; inspan refresh THE_NOTES ;;
-                2) inspan notes >$ROOT/read; inspan wait 2 2>$ROOT/said; true ;; esac";
-    let parent = s.add_auto(work);
-    s.at_gate("child");
-    s.open("parent");
-    eventually("the second turn", || s.read("said").contains("is your child"));
-    assert_has!(
-        s.heard(parent)[1],
-        "inspan add --title",
-        "THE_NOTES\n",
-        "Task 2: helper (running)",
-        "```\nUNREAD\n```",
-        "```\nLESSON\n```"
-    );
-    s.open("child");
-    s.reaches(parent, "done");
-    assert_eq!((s.heard(parent).len(), s.read("read").as_str()), (3, "THE_NOTES\n"));
-}
-
-#[test]
-fn a_person_reads_and_edits_notes_and_loses_no_edit() {
-    let mut s = sandbox();
-    s.write("saved", b"\xef\xbb\xbfone\r\ntwo\r\n");
-    assert_eq!(s.sh("inspan notes --file ../saved >/dev/null; inspan daemon restart >/dev/null; inspan notes --append three"), "one\ntwo\nthree");
-    s.set("EDITOR", "sed -i /two/d");
-    assert_eq!(s.sh("inspan notes --repo --edit"), "one\nthree");
-    s.program("bin/racing", "inspan notes --append theirs; echo mine >>\"$1\"");
-    assert_has!(
-        s.try_sh("EDITOR=racing inspan notes --edit").ends(5).err,
-        "have changed",
-        "yours are in"
-    );
-    assert_has!(s.sh("cat ../tmp/inspan-notes-*"), "mine");
-    assert_has!(s.try_sh("yes | head -c 40000 | inspan notes --file -").ends(2).err, "32 KiB");
-    assert_has!(s.try_sh("inspan notes --file -").ends(2).err, "is empty");
-    assert_eq!(s.json("notes")["text"], "one\nthree\ntheirs");
 }

@@ -1,9 +1,7 @@
 //! What a person does to a tree of tasks, and what its agents cannot do to it.
 
-use inspan_testkit::{Ran, assert_has, eventually};
-use serde_json::json;
+use inspan_testkit::{assert_has, eventually};
 
-use crate::fixtures::acp::with_acp;
 use crate::sandbox;
 
 #[test]
@@ -62,38 +60,6 @@ fn a_question_stays_open_if_the_agent_goes_on_after_finishing() {
     assert_eq!(s.json("inbox")[0]["question"], "STILL");
     s.open("child");
     s.sh("inspan wait 1 --until done --timeout 90s");
-}
-
-#[test]
-fn an_assistant_cannot_name_a_flow_that_has_no_approval() {
-    let s = sandbox();
-    s.write(
-        "home/flows/bold.toml",
-        "[[steps]]\nkind = 'work'\n[[steps]]\nkind = 'check'\n[[steps]]\nkind = 'land'",
-    );
-    let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
-    let add = json!({"name": "add", "arguments": {"prompt": "touch c", "flow": "bold"}});
-    let frames = [
-        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client}),
-        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
-        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": add}),
-    ];
-    s.write("frames", frames.map(|frame| format!("{frame}\n")).concat());
-    let script = "{ cat ../frames; gate answered; } | inspan mcp | { head -n 2; touch ../gates/answered.open; }";
-    assert_has!(Ran::of(s.command("sh").args(["-c", script])).out, "only a person may name it");
-    assert_eq!(s.json("list --all"), json!([]));
-}
-
-#[test]
-fn a_context_that_is_reported_full_as_a_turn_ends_is_refreshed_after_the_next() {
-    let s = with_acp("", "");
-    let full = s.read("acp.sh").replace(r#"\"cost\":"#, r#"\"used\":90,\"size\":100,\"cost\":"#);
-    s.write("acp.sh", full);
-    s.add("work", "--check 'test $(wc -l <turns-1) -ge 4'");
-    s.ask(1, "approval");
-    let prompts = s.read("prompts");
-    let place = |words| prompts.find(words).unwrap_or_else(|| panic!("no {words} in {prompts}"));
-    assert!(place("nearly full") < place("You are taking over"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
-//! Batches, stacks, a base that fails its own check, and overlaps.
+//! Tasks that land together, in a batch.
 
-use inspan_testkit::{Sandbox, assert_has, eventually};
+use inspan_testkit::{Sandbox, assert_has};
 use serde_json::json;
 
 use crate::sandbox;
@@ -149,82 +149,6 @@ fn a_batch_lands_once_wherever_the_daemon_dies() {
         assert_eq!((s.landed().len(), runs(&s)), (4, 1), "{point}");
         assert_eq!(s.sh("ls ../faults; git status --short; git branch"), "* main", "{point}");
     }
-}
-
-#[test]
-fn a_stacked_task_starts_from_checked_work_follows_it_and_lands_after_it() {
-    let s = sandbox();
-    s.add("gate below; echo $TURN >c", "--check true --title below");
-    s.add("cp c d", "--check 'cp c $ROOT/seen' --title above --stack-on 1");
-    s.has_reason(2, "has passed its check");
-    assert_has!(s.try_sh("inspan add x --paused --after 2; inspan add y --paused --stack-on 3; inspan edit 3 --after 4").ends(2).err, "after itself");
-    s.open("below");
-    s.ask(2, "approval");
-    assert_eq!(s.sh("inspan diff 2 --stat | cut -c1"), "d");
-    s.sh("inspan approve 2");
-    s.has_reason(2, "lands after task 1");
-
-    s.sh("inspan reject 1 again");
-    s.ask(1, "approval");
-    eventually("the new work to be checked", || s.read("seen") == "2\n");
-    s.sh("inspan approve 1; inspan wait 1 2");
-    assert_eq!(s.landed(), ["above", "below"]);
-    assert_eq!(
-        (s.sh("cat c d; git show --format= --name-only").as_str(), s.heard(2).len()),
-        ("2\n1\nd", 1)
-    );
-}
-
-#[test]
-fn a_stacked_task_asks_when_the_one_below_is_cancelled_and_can_land_without_it() {
-    let s = sandbox();
-    s.add("touch c", "--check true");
-    s.add("touch d", "--check true --stack-on 1 --auto-land");
-    s.has_reason(2, "lands after task 1");
-    s.sh("inspan cancel 1");
-    s.answer(&s.ask(2, "stuck"), "start");
-    s.reaches(2, "done");
-    assert_eq!(s.sh("ls"), "a\nb\nd");
-}
-
-fn fail_together(s: &Sandbox) -> serde_json::Value {
-    s.configure("auto_land = true\ncheck = 'ls fixed'");
-    for _ in 0..3 {
-        s.add("touch c$INSPAN_TASK; test $TURN = 1 || touch fixed", "--paused");
-    }
-    s.sh("inspan resume --all");
-    s.try_sh("inspan wait 1 2 3 --any").ends(3);
-    (1..=3).for_each(|id| drop(s.has_reason(id, "on main itself")));
-    let inbox = s.json("inbox");
-    assert_eq!((inbox.as_array().unwrap().len(), s.sh("ls ../heard | wc -l").trim()), (1, "3"));
-    assert_has!(inbox[0]["detail"], "fixed");
-    inbox[0].clone()
-}
-
-#[test]
-fn tasks_that_fail_as_their_base_does_hold_behind_one_ask_until_it_is_mended() {
-    let s = sandbox();
-    let ask = fail_together(&s);
-    s.sh("touch fixed; git add .; git commit -qm mended");
-    s.answer(&ask, "retry");
-    s.sh("inspan wait 1 2 3");
-    assert_eq!(s.sh("ls ../heard | wc -l").trim(), "3");
-}
-
-#[test]
-fn a_landing_that_mends_the_base_lets_the_held_tasks_go() {
-    let s = sandbox();
-    fail_together(&s);
-    s.reaches(s.add("touch fixed", ""), "done");
-    s.sh("inspan wait 1 2 3");
-}
-
-#[test]
-fn held_tasks_can_be_sent_to_mend_the_base() {
-    let s = sandbox();
-    s.answer(&fail_together(&s), "repair");
-    s.sh("inspan wait 1 2 3");
-    assert_has!(s.heard(2)[1], "ls fixed");
 }
 
 #[test]

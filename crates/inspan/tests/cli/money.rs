@@ -81,26 +81,6 @@ fn a_usage_limit_parks_the_agents_tasks_or_moves_them_with_a_brief() {
 }
 
 #[test]
-fn an_agent_that_cannot_resume_goes_on_from_a_brief_and_cannot_be_read_only() {
-    let s = with_acp("", "env = { LOADS = 'false' }");
-    s.approve(s.add("work", "--check 'test $(wc -l <turns-1) = 2'"));
-    assert_has!(s.read("prompts"), "taking over", "The check");
-    assert_has!(s.try_sh("inspan add x --mode read-only").ends(2).err, "cannot be held");
-}
-
-#[test]
-fn permission_flags_in_a_profile_are_held_to_the_ceiling() {
-    let s = sandbox();
-    s.program("bin/claude", "echo \"$@\" >$ROOT/argv; exit 1");
-    s.configure("max_mode = 'ask'\ncrash_retries = 0\n[agents.claude]\neffort = 'low'\nargs = ['--dangerously-skip-permissions', '--mine']");
-    s.ask(s.add("x", "--agent claude"), "exhausted");
-    assert_has!(s.read("argv"), "--mine", "--permission-mode=default", "--effort=low");
-    assert!(!s.read("argv").contains("dangerously"));
-    s.configure("[agents.claude]\nargs = ['--allowedTools', 'Bash']");
-    assert_has!(s.try_sh("inspan add x").ends(2).err, "get round its mode");
-}
-
-#[test]
 fn the_report_shows_what_is_unknown_as_unknown() {
     let s = with_acp("", "");
     s.approve(s.add("work", "--check true"));

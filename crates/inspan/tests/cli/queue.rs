@@ -113,3 +113,14 @@ fn wait_says_by_its_exit_code_what_it_found() {
     s.sh("inspan approve 2");
     s.try_sh("inspan wait 1 2").ends(4);
 }
+
+#[test]
+fn a_draft_that_gains_a_repository_keeps_its_base() {
+    let s = sandbox();
+    s.new_repo("other");
+    s.sh("git branch dev");
+    s.add("later", "--paused --base dev");
+    s.sh("inspan edit 1 --repo . --repo ../other");
+    let repos = s.json("show 1")["repos"].take();
+    assert_eq!([&repos[0]["base"], &repos[1]["base"]], ["dev", "main"]);
+}

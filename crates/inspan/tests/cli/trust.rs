@@ -1,6 +1,7 @@
 //! What a repository or an agent cannot decide.
 
-use inspan_testkit::{assert_has, eventually};
+use inspan_testkit::{Ran, assert_has, eventually};
+use serde_json::json;
 
 use crate::sandbox;
 
@@ -82,4 +83,36 @@ fn the_environment_is_in_one_private_file_until_the_task_is_cleaned() {
         s.try_sh("PYTHONPATH=$PWD/src inspan add x --paused").err,
         "PYTHONPATH points into"
     );
+}
+
+#[test]
+fn permission_flags_in_a_profile_are_held_to_the_ceiling() {
+    let s = sandbox();
+    s.program("bin/claude", "echo \"$@\" >$ROOT/argv; exit 1");
+    s.configure("max_mode = 'ask'\ncrash_retries = 0\n[agents.claude]\neffort = 'low'\nargs = ['--dangerously-skip-permissions', '--mine']");
+    s.ask(s.add("x", "--agent claude"), "exhausted");
+    assert_has!(s.read("argv"), "--mine", "--permission-mode=default", "--effort=low");
+    assert!(!s.read("argv").contains("dangerously"));
+    s.configure("[agents.claude]\nargs = ['--allowedTools', 'Bash']");
+    assert_has!(s.try_sh("inspan add x").ends(2).err, "get round its mode");
+}
+
+#[test]
+fn an_assistant_cannot_name_a_flow_that_has_no_approval() {
+    let s = sandbox();
+    s.write(
+        "home/flows/bold.toml",
+        "[[steps]]\nkind = 'work'\n[[steps]]\nkind = 'check'\n[[steps]]\nkind = 'land'",
+    );
+    let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    let add = json!({"name": "add", "arguments": {"prompt": "touch c", "flow": "bold"}});
+    let frames = [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": add}),
+    ];
+    s.write("frames", frames.map(|frame| format!("{frame}\n")).concat());
+    let script = "{ cat ../frames; gate answered; } | inspan mcp | { head -n 2; touch ../gates/answered.open; }";
+    assert_has!(Ran::of(s.command("sh").args(["-c", script])).out, "only a person may name it");
+    assert_eq!(s.json("list --all"), json!([]));
 }

@@ -3,7 +3,7 @@
 use inspan_testkit::{AUTO, assert_has, eventually};
 use serde_json::json;
 
-use super::Gitea;
+use super::server::Gitea;
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]

@@ -1,0 +1,45 @@
+//! A base that fails its own check.
+
+use inspan_testkit::{Sandbox, assert_has};
+
+use crate::sandbox;
+
+fn fail_together(s: &Sandbox) -> serde_json::Value {
+    s.configure("auto_land = true\ncheck = 'ls fixed'");
+    for _ in 0..3 {
+        s.add("touch c$INSPAN_TASK; test $TURN = 1 || touch fixed", "--paused");
+    }
+    s.sh("inspan resume --all");
+    s.try_sh("inspan wait 1 2 3 --any").ends(3);
+    (1..=3).for_each(|id| drop(s.has_reason(id, "on main itself")));
+    let inbox = s.json("inbox");
+    assert_eq!((inbox.as_array().unwrap().len(), s.sh("ls ../heard | wc -l").trim()), (1, "3"));
+    assert_has!(inbox[0]["detail"], "fixed");
+    inbox[0].clone()
+}
+
+#[test]
+fn tasks_that_fail_as_their_base_does_hold_behind_one_ask_until_it_is_mended() {
+    let s = sandbox();
+    let ask = fail_together(&s);
+    s.sh("touch fixed; git add .; git commit -qm mended");
+    s.answer(&ask, "retry");
+    s.sh("inspan wait 1 2 3");
+    assert_eq!(s.sh("ls ../heard | wc -l").trim(), "3");
+}
+
+#[test]
+fn a_landing_that_mends_the_base_lets_the_held_tasks_go() {
+    let s = sandbox();
+    fail_together(&s);
+    s.reaches(s.add("touch fixed", ""), "done");
+    s.sh("inspan wait 1 2 3");
+}
+
+#[test]
+fn held_tasks_can_be_sent_to_mend_the_base() {
+    let s = sandbox();
+    s.answer(&fail_together(&s), "repair");
+    s.sh("inspan wait 1 2 3");
+    assert_has!(s.heard(2)[1], "ls fixed");
+}

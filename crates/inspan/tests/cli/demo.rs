@@ -1,0 +1,35 @@
+//! `demo`.
+
+use inspan_sys::process::Signal;
+use inspan_testkit::assert_has;
+
+use crate::sandbox;
+
+#[test]
+fn the_demo_lands_its_tasks_and_leaves_nothing() {
+    let s = sandbox();
+    let shown = s.sh("inspan demo");
+    assert_has!(
+        shown,
+        "scripted",
+        "sent back to the agent (round 1",
+        "conflicts with main",
+        "SIGKILL"
+    );
+    assert_eq!(shown.matches(" on main\n").count(), 4, "{shown}");
+    assert_eq!(s.sh("ls $ROOT/tmp $ROOT/home | grep -c -e demo -e db || true"), "0");
+}
+
+#[test]
+fn the_demo_opens_either_board_and_leaves_nothing() {
+    let s = sandbox();
+    for (flag, shown) in [("--board", "farewell"), ("--web", "/?token=")] {
+        let mut terminal = s.terminal(&["demo", flag], 80);
+        terminal.expect(shown);
+        terminal.signal(Signal::INT);
+        assert_eq!(
+            (terminal.exit_code(), s.sh("ls ../tmp | grep -c demo || true").as_str()),
+            (Some(0), "0")
+        );
+    }
+}

@@ -1,0 +1,42 @@
+//! The terminal board's hold on its terminal and on the daemon.
+
+use inspan_sys::process::Signal;
+use inspan_testkit::{Terminal, assert_has};
+
+use crate::sandbox;
+
+#[test]
+fn an_open_board_waits_for_a_daemon_that_was_stopped() {
+    let s = sandbox();
+    let mut terminal = s.terminal(&[], 80);
+    terminal.shows("yet");
+    s.add("First", "--paused");
+    terminal.shows("First");
+    s.sh("inspan daemon stop");
+    terminal.shows("waiting for the daemon");
+    assert_ne!(s.try_sh("inspan daemon status").code, 0);
+    s.add("Zebra", "--paused");
+    terminal.shows("Zebra");
+}
+
+#[test]
+fn the_terminal_is_given_back_however_the_board_ends() {
+    let s = sandbox();
+    assert_has!(s.try_sh("inspan").ends(2).err, "needs a terminal");
+    for signal in [None, Some(Signal::TERM), Some(Signal::HUP), Some(Signal::INT)] {
+        let mut command = s.command("sh");
+        command.args([
+            "-c",
+            "trap : TERM HUP INT; stty -g >../before; inspan; echo status=$?; stty -g >../after",
+        ]);
+        let mut terminal = Terminal::run(command, 80);
+        terminal.expect("yet");
+        match signal {
+            Some(signal) => terminal.signal(signal),
+            None => terminal.press("q"),
+        }
+        assert_has!(terminal.expect("status=0"), "\x1b[?1000;1006l", "\x1b[?1049l", "\x1b[?25h");
+        terminal.exit_code();
+        assert_eq!(s.read("before"), s.read("after"));
+    }
+}
