@@ -1,6 +1,6 @@
 //! Usage limits, budgets and the report.
 
-use inspan_testkit::{assert_has, eventually, is_alive, until};
+use inspan_testkit::{assert_has, until, until_dead};
 use serde_json::json;
 
 use crate::fixtures::acp::with_acp;
@@ -53,10 +53,10 @@ fn tokens_count_against_a_token_budget_or_at_the_profiles_prices() {
 fn a_time_limit_stops_any_agent_even_while_the_daemon_is_dead() {
     let s = sandbox();
     let id = s.add("gate work; touch c", "--time-limit 2s");
-    let host =
-        until("a run", || s.show(id)["runs"].as_array()?.last().map(|run| run["host_pid"].clone()));
+    // Not `live_run`: on a busy machine its time may be up before it is seen.
+    let host = until("a host", || s.show(id)["runs"][0]["host_pid"].as_u64());
     s.kill_daemon();
-    eventually("the host to stop it", || host.is_null() || !is_alive(&host));
+    until_dead(host);
     s.ask(id, "budget");
     s.open("work");
     s.sh("inspan edit 1 --time-limit 1h");

@@ -99,6 +99,8 @@ fn a_task_sees_the_shell_that_added_it_without_an_enclosing_agents_markers() {
 fn cancel_ends_every_descendant_and_nothing_else_even_if_the_host_was_killed() {
     for host_is_killed in [false, true] {
         let s = sandbox();
+        // No replacement may start before the cancel, and add its own pids.
+        s.configure("retry_delay = '1h'");
         let stranger = s.sh("sleep 999 >/dev/null 2>&1 & echo $!");
         let id = s.add(STUBBORN, "");
         s.at_gate("escaped");

@@ -45,9 +45,11 @@ fn tasks_that_start_at_once_never_share_one() {
     let s = sandbox();
     configure(&s, 2, "");
     has_spares(&s, 2);
-    s.sh("for n in 1 2 3 4; do inspan add \"touch f$n\" --paused --auto-land --check true; done; inspan resume 1 2 3 4");
+    s.sh("for n in 1 2 3 4; do inspan add \"touch f$n; pwd >>$ROOT/places\" --paused --title f$n --auto-land --check true; done; inspan resume 1 2 3 4");
     (1..=4).for_each(|id| drop(s.reaches(id, "done")));
     assert_eq!(s.sh("git log -4 --format= --name-only | sort"), "f1\nf2\nf3\nf4");
+    let places = s.sh("sort -u ../places");
+    assert!(places.lines().count() == 4 && places.matches("/ready-").count() >= 2, "{places}");
 }
 
 #[test]
@@ -85,7 +87,7 @@ fn a_kill_while_one_is_made_or_taken_loses_nothing() {
         let seen = seen_by(&s, s.add_auto(REPORT));
         assert_eq!((seen.len(), &seen[1], s.sh("ls ../faults")), (3, &seen[2], String::new()));
         has_spares(&s, 1);
-        eventually("one worktree", || s.sh("git worktree list | wc -l") == "2");
+        eventually("no worktree but the new spare", || s.sh("git worktree list | wc -l") == "2");
     }
 }
 

@@ -37,6 +37,7 @@ fn the_terminal_is_given_back_however_the_board_ends() {
         }
         assert_has!(terminal.expect("status=0"), "\x1b[?1000;1006l", "\x1b[?1049l", "\x1b[?25h");
         terminal.exit_code();
+        assert_ne!(s.read("before"), "");
         assert_eq!(s.read("before"), s.read("after"));
     }
 }

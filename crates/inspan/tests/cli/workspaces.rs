@@ -114,14 +114,13 @@ fn setup_and_teardown_run_with_ports_that_no_other_task_has() {
 
 #[test]
 fn a_setup_that_fails_or_overruns_is_asked_about_before_any_agent_starts() {
-    for (setup, words) in
-        [("echo no database; exit 3", "no database"), ("gate never", "ran out of time")]
-    {
+    let cases = [
+        ("echo no database; exit 3", "9m", "no database"),
+        ("gate never", "200ms", "ran out of time"),
+    ];
+    for (setup, timeout, words) in cases {
         let s = sandbox();
-        s.configure(&format!(
-            "setup = '{setup}'\nsetup_timeout = '{}'",
-            if setup == "gate never" { "200ms" } else { "9m" }
-        ));
+        s.configure(&format!("setup = '{setup}'\nsetup_timeout = '{timeout}'"));
         assert_has!(s.ask(s.add("touch c", ""), "stuck"), words);
         assert_eq!(s.heard(1).len(), 0);
     }

@@ -1,10 +1,10 @@
 //! A real Gitea, with three users and a repository.
 
-use std::net::TcpListener;
+use std::net::TcpStream;
 use std::ops::Deref;
 use std::process::{Child, Stdio};
 
-use inspan_testkit::{Sandbox, eventually, until};
+use inspan_testkit::{Sandbox, eventually, ports, until};
 use serde_json::{Value, json};
 
 use crate::rig::{http, install};
@@ -22,8 +22,9 @@ impl Gitea {
     pub(super) fn new(config: &str) -> Self {
         let mut s = sandbox();
         ["gitea", "unshare"].into_iter().for_each(|program| install(&s, program));
-        let host = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let (url, port) = (format!("http://{host}"), host.port());
+        let [port] = ports();
+        let host = format!("127.0.0.1:{port}");
+        let url = format!("http://{host}");
         s.write(
             "gitea/custom/conf/app.ini",
             format!(
@@ -41,7 +42,7 @@ impl Gitea {
             (name, said.split_whitespace().find(|word| word.len() == 40).unwrap().to_owned())
         });
         let server = s.command("forge").arg("web").stdout(Stdio::null()).spawn().unwrap();
-        until("Gitea", || std::net::TcpStream::connect(host).ok());
+        until("Gitea", || TcpStream::connect(&host).ok());
         s.set("GITEA_TOKEN", &tokens[0].1);
         s.configure(&format!("poll_every = '200ms'\n{config}\n[forges.'{host}']\nkind = 'gitea'"));
         let gitea = Self { sandbox: s, url, tokens: tokens.into(), server };
