@@ -66,6 +66,22 @@ fn spares_follow_the_config_and_leave_nothing_when_they_are_turned_off() {
 }
 
 #[test]
+fn a_slow_teardown_of_one_keeps_no_task_from_another() {
+    let s = sandbox();
+    let slow = "teardown = 'gate teardown'\nteardown_timeout = '1h'";
+    configure(&s, 2, slow);
+    has_spares(&s, 2);
+    configure(&s, 1, slow);
+    s.at_gate("teardown");
+    let id = s.add("touch c", "");
+    assert_has!(s.reaches(id, "needs_you")["workspace"], "workspaces/ready-");
+
+    s.open("teardown");
+    s.approve(id);
+    has_spares(&s, 1);
+}
+
+#[test]
 fn a_spare_whose_setup_fails_is_not_used_and_the_task_asks_as_usual() {
     let s = sandbox();
     configure(&s, 1, "setup = 'echo BROKEN; false'");

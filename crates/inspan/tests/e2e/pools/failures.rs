@@ -75,6 +75,34 @@ fn a_partition_is_waited_out_unless_a_person_replaces_the_task_and_late_work_nev
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
+fn a_paused_task_whose_worker_is_lost_says_so_and_stays_paused_once_it_is_replaced() {
+    let c = Cluster::start(Vec::new);
+    let id = c.add(WORK, "--on w0 --auto-land --check true");
+    c.at_gate("1-1");
+    let partition = c.partition(0);
+    c.has_reason(id, "Its worker, w0, is unreachable");
+    assert_has!(c.try_sh("inspan pause 1").ends(0).err, "has yet to be put back");
+    let task = c.has_reason(id, "Its run has yet to stop. Its worker, w0, is unreachable");
+    assert_eq!(task["state"], "paused");
+
+    c.configure("stall_after = '1s'");
+    let ask = until("the ask", || c.json("inbox").get(0).cloned());
+    assert_eq!(ask["choices"], json!(["retry", "replace", "cancel"]));
+    // The pool now means the other worker.
+    c.configure_with("", "value = 'w0'", "value = 'w1'");
+    c.answer(&ask, "replace");
+    assert_eq!((&c.show(id)["state"], starts(&c, id)), (&json!("paused"), 1));
+
+    c.open("1-2");
+    c.sh("inspan resume 1");
+    assert_eq!(c.reaches(id, "done")["runs"][1]["worker"], "w1");
+    assert_eq!((c.sh("cat turns-1"), c.landed().len()), ("2".into(), 1));
+    drop(partition);
+    c.becomes_empty();
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
 fn a_rebooted_worker_resumes_its_task_and_a_wiped_one_starts_it_from_its_checkpoint() {
     let c = Cluster::start(Vec::new);
     let [rebooted, wiped] = [(); 2].map(|()| c.add(WORK, "--on w0 --auto-land --check true"));

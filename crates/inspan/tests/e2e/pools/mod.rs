@@ -197,6 +197,21 @@ fn what_keeps_a_task_from_a_worker_is_named_by_show_and_by_doctor() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
+fn doctor_names_a_missing_worker_if_a_task_is_there() {
+    let c = Cluster::start(Vec::new);
+    c.ask(c.add("touch c", "--on w0 --check true"), "approval");
+    c.configure_with("", "value = 'w0'", "value = 'w1'");
+    assert_has!(
+        c.try_sh("inspan doctor").ends(1).out,
+        "error    worker w0",
+        "it is down, drained or ruled out, and task 1 is there"
+    );
+    c.configure("");
+    c.sh("inspan doctor");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
 fn a_pool_is_reached_over_mutual_tls_by_the_usual_variables() {
     let (mut desk, machine, ports) = (sandbox(), sandbox(), ports());
     crate::rig::install(&machine, "nomad");
