@@ -3,8 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use inspan_sys::files;
+
+use crate::{host, output};
 
 /// Each shell, and where it looks below a prefix.
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -43,19 +45,4 @@ pub(crate) fn run() -> Result<()> {
     files::remove(&prefix)?;
     println!("{}", files::resolve(&dist.join(archive)).display());
     Ok(())
-}
-
-/// The triple of this machine.
-pub(crate) fn host() -> Result<String> {
-    Ok(output(Command::new("rustc").args(["--print", "host-tuple"]))?.trim().to_owned())
-}
-
-fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(
-        output.status.success(),
-        "{command:?} failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(String::from_utf8(output.stdout)?)
 }

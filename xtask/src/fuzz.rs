@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::ValueEnum;
 use inspan_sys::files;
 
-use crate::{cargo, root, target_dir};
+use crate::{cargo, host, root, succeed, target_dir};
 
 const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
@@ -37,11 +37,11 @@ impl Target {
 
 pub(crate) fn run(targets: &[Target], seconds: u32) -> Result<()> {
     // With a target named, build scripts are left without the flags.
-    let (dir, host) = (target_dir().join("fuzz"), crate::dist::host()?);
+    let (dir, host) = (target_dir().join("fuzz"), host()?);
     let mut build = cargo();
     build.args(["build", "--locked", "--profile=fuzz", "-p=inspan-fuzz", "--features=engine"]);
     build.args(["--target", &host, "--target-dir"]).arg(&dir).env("RUSTFLAGS", COVERAGE);
-    ensure!(build.status()?.success(), "the build failed");
+    succeed(&mut build, "the build failed")?;
 
     for target in if targets.is_empty() { Target::value_variants() } else { targets } {
         let (name, of_crate) = target.names();
@@ -62,7 +62,7 @@ pub(crate) fn run(targets: &[Target], seconds: u32) -> Result<()> {
         fuzzer.arg(format!("-max_total_time={seconds}")).arg(format!("-dict={}", words.display()));
         fuzzer.arg(format!("-artifact_prefix={}/found-", seeds.display())).args([&corpus, &seeds]);
         println!("Fuzzing {name} for {seconds} s");
-        ensure!(fuzzer.status()?.success(), "{name} failed; the input is in {}", seeds.display());
+        succeed(&mut fuzzer, &format!("{name} failed; the input is in {}", seeds.display()))?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod chaos;
 mod dist;
 mod e2e;
 mod fuzz;
+mod pinned;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -72,10 +73,7 @@ fn cargo() -> Command {
 
 /// Builds the release binary.
 fn release() -> Result<PathBuf> {
-    ensure!(
-        cargo().args(["build", "--release", "--locked"]).status()?.success(),
-        "the build failed"
-    );
+    succeed(cargo().args(["build", "--release", "--locked"]), "the build failed")?;
     Ok(target_dir().join("release/inspan").canonicalize()?)
 }
 
@@ -102,4 +100,28 @@ fn build(kind: &str, name: &str) -> Result<PathBuf> {
     wanted
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .context("cargo built no such program")
+}
+
+/// The triple of this machine.
+fn host() -> Result<String> {
+    Ok(output(Command::new("rustc").args(["--print", "host-tuple"]))?.trim().to_owned())
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Runs a command that prints for itself.
+fn succeed(command: &mut Command, failure: &str) -> Result<()> {
+    let status = command.status();
+    let status =
+        status.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    ensure!(status.success(), "{failure}");
+    Ok(())
 }

@@ -53,7 +53,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
         files::find_program(name, path.as_deref())
             .with_context(|| format!("the web page's part needs {name}"))
     };
-    crate::e2e::install_browser_driver()?;
+    crate::pinned::install_browser_driver()?;
     sandbox.link("node", &find("node")?);
     let mut node = sandbox.command("node");
     node.arg(crate::root().join("xtask/src/bench/browser/boards.js")).arg(REPEATS.to_string());

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use inspan_sys::{files, process};
 use inspan_testkit::{Sandbox, eventually, nomad, ports};
 
@@ -20,8 +20,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     growth("memory of the daemon, with 10000 open tasks", bytes, few_bytes);
     let Some(mut sealed) = crate::e2e::sealed_with_programs()? else { return Ok(()) };
     sealed.arg(std::env::current_exe()?).args(["bench", "--sealed"]).arg(inspan);
-    ensure!(sealed.status()?.success(), "the pool could not be measured");
-    Ok(())
+    crate::succeed(&mut sealed, "the pool could not be measured")
 }
 
 fn with_open(inspan: &Path, count: u32) -> Result<[Figure; 2]> {
