@@ -79,7 +79,8 @@ fn seeded(inspan: &Path) -> Result<Rig> {
         .reaches(sandbox.add("touch needle", "--title Haystack --auto-land --check true"), "done");
     sandbox.reaches(sandbox.add_auto("touch landed"), "done");
     sandbox.add("a draft", "--paused");
-    rig.multiply([4, 5], TASKS).map(|()| rig)
+    rig.multiply([4, 5], TASKS)?;
+    Ok(rig)
 }
 
 fn report(work: &str, times: Vec<Duration>) {

@@ -32,15 +32,15 @@ fn with_open(inspan: &Path, count: u32) -> Result<[Figure; 2]> {
     Ok([median((0..21).map(change).collect::<Result<_>>()?), Figure::Bytes(pss(&[rig.daemon()?]))])
 }
 
-/// In a network that has only loopback, as root.
-pub(super) fn measure(inspan: &Path) -> Result<()> {
+/// Nomad's server, its one worker, and the daemon's machine, whose pool is `farm`.
+fn cluster(inspan: &Path) -> Result<(Sandbox, Sandbox, Rig)> {
     let nomad = Path::new(&std::env::var("INSPAN_E2E_PROGRAMS")?).join("nomad");
     let ([http, rpc, serf, own], [server, mut worker]) =
         (ports(), [(); 2].map(|()| Sandbox::new(inspan)));
     let pool = format!(
         "[pools.farm]\naddress = 'http://127.0.0.1:{http}'\ncpu = 10\nmemory = '32MiB'\nslots = 100"
     );
-    let mut rig = Rig::new(inspan, 100, &pool)?;
+    let rig = Rig::new(inspan, 100, &pool)?;
     rig.sh("chmod 755 $ROOT; chmod 666 $ROOT/hold $ROOT/started");
     worker.set("ROOT", &rig.root.display().to_string());
     [&server, &worker].iter().for_each(|it| it.link("nomad", &nomad));
@@ -56,7 +56,12 @@ pub(super) fn measure(inspan: &Path) -> Result<()> {
         "worker",
         &format!("ports {{ http = {own} }}\n{}", nomad::worker(rpc, 2_000)),
     );
+    Ok((server, worker, rig))
+}
 
+/// In a network that has only loopback, as root.
+pub(super) fn measure(inspan: &Path) -> Result<()> {
+    let (server, worker, mut rig) = cluster(inspan)?;
     rig.start_many(1, "--on farm")?;
     let (daemon, report) = (rig.daemon()?, |work: &str, figure| {
         row(&format!("In a pool: {work}"), figure, None, Target::None)

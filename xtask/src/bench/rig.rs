@@ -23,9 +23,10 @@ pub(super) struct Rig {
 
 impl Rig {
     /// Its repository has so many files of 1 KiB, a hundred to a directory.
-    pub(super) fn new(inspan: &Path, count: usize, config: &str) -> Result<Self> {
+    pub(super) fn new(inspan: &Path, file_count: usize, config: &str) -> Result<Self> {
         let sandbox = Sandbox::new(inspan);
-        for n in 3..count {
+        // A new sandbox has three.
+        for n in 3..file_count {
             sandbox.write(
                 &format!("repo/src/{}/{n}.txt", n / 100),
                 format!("line {n:010}\n").repeat(64),
@@ -113,9 +114,8 @@ impl Rig {
 
     /// Puts one of this machine's programs on the sandbox's `PATH`. Whether it has it.
     pub(super) fn borrow(&self, program: &str) -> bool {
-        files::find_program(program, std::env::var_os("PATH").as_deref()).is_some_and(|it| {
-            std::os::unix::fs::symlink(it, self.path("bin").join(program)).is_ok()
-        })
+        let found = files::find_program(program, std::env::var_os("PATH").as_deref());
+        found.inspect(|path| self.link(program, path)).is_some()
     }
 }
 

@@ -21,20 +21,18 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
             Some((FLOOR, floor)),
             Target::Ratio(most),
         );
-        let mut spare = None;
         if files > 100 {
             rig.configure(&format!("[repos.{:?}]\nspare_workspaces = 1", rig.path("repo")));
-            let (ours, floor) = measure(&rig, 3, true)?;
+            let (spare, floor) = measure(&rig, 3, true)?;
             let target = if files == 50_000 { Target::Ratio(0.2) } else { Target::None };
             row(
                 "The same, from a spare that is a commit behind",
-                ours,
+                spare,
                 Some((FLOOR, floor)),
                 target,
             );
-            spare = Some(ours);
+            figures.push((ours, spare));
         }
-        figures.extend(spare.map(|spare| (ours, spare)));
     }
     growth("`add`, 50000 files", figures[1].0, figures[0].0);
     growth("`add` from a spare, 50000 files", figures[1].1, figures[0].1);

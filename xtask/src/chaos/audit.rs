@@ -16,7 +16,45 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
     let shared = sandbox.read("records/shared");
     ensure!(shared.is_empty(), "these runs found another in their workspace:\n{shared}");
 
-    // Each move of main is to a tree that passed, and each commit on the way is of one task.
+    let (mut landed, batches) = landings(sandbox)?;
+    landed.sort_unstable();
+    ensure!(
+        landed == Vec::from_iter(1..=accepted),
+        "{accepted} tasks were accepted, and these landed: {landed:?}"
+    );
+    let approved = sandbox.read("records/approved");
+    for job in (1..=accepted).filter(|job| super::flow_of(*job) == "reviewed") {
+        let is_mended = sandbox.read(&format!("repo/job-{job}")) == "mended\n";
+        ensure!(
+            is_mended && approved.lines().any(|it| it == job.to_string()),
+            "job {job} landed unreviewed"
+        );
+    }
+    let lines: String = (4..=accepted).step_by(4).map(|task| format!("{task}\n")).collect();
+    ensure!(
+        sandbox.read("repo/shared") == lines,
+        "a conflict lost a line:\n{}",
+        sandbox.read("repo/shared")
+    );
+
+    ensure!(
+        users_changes(sandbox) == changes_before,
+        "the checkout changed:\n{}",
+        users_changes(sandbox)
+    );
+    let litter = sandbox
+        .sh("git fsck --no-dangling 2>&1; git branch --list 'inspan*'; ls ../home/workspaces
+         find .git -name '*.lock' -o -name 'inspan-*'");
+    ensure!(litter.is_empty(), "this was left behind:\n{litter}");
+    let starts = sandbox.read("records/starts");
+    let mut steps: BTreeMap<&str, usize> = BTreeMap::new();
+    starts.lines().for_each(|step| *steps.entry(step).or_default() += 1);
+    Ok(format!("{batches} batches landed; runs by step: {steps:?}"))
+}
+
+/// The jobs that have landed, and in how many batches. Each move of main must be to a tree that
+/// passed, and each commit on the way must be of one task.
+fn landings(sandbox: &Sandbox) -> Result<(Vec<usize>, usize)> {
     let moves = sandbox.sh("git log --walk-reflogs --format='%H %T' main");
     let history = sandbox.sh("git rev-list main");
     let mut seen = BTreeSet::new();
@@ -45,37 +83,5 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
         }
         batches += usize::from(landed.len() > before + 1);
     }
-    let approved = sandbox.read("records/approved");
-    for job in (1..=accepted).filter(|job| super::flow_of(*job) == "reviewed") {
-        let is_mended = sandbox.read(&format!("repo/job-{job}")) == "mended\n";
-        ensure!(
-            is_mended && approved.lines().any(|it| it == job.to_string()),
-            "job {job} landed unreviewed"
-        );
-    }
-    landed.sort_unstable();
-    ensure!(
-        landed == Vec::from_iter(1..=accepted),
-        "{accepted} tasks were accepted, and these landed: {landed:?}"
-    );
-    let lines: String = (4..=accepted).step_by(4).map(|task| format!("{task}\n")).collect();
-    ensure!(
-        sandbox.read("repo/shared") == lines,
-        "a conflict lost a line:\n{}",
-        sandbox.read("repo/shared")
-    );
-
-    ensure!(
-        users_changes(sandbox) == changes_before,
-        "the checkout changed:\n{}",
-        users_changes(sandbox)
-    );
-    let litter = sandbox
-        .sh("git fsck --no-dangling 2>&1; git branch --list 'inspan*'; ls ../home/workspaces
-         find .git -name '*.lock' -o -name 'inspan-*'");
-    ensure!(litter.is_empty(), "this was left behind:\n{litter}");
-    let starts = sandbox.read("records/starts");
-    let mut steps: BTreeMap<&str, usize> = BTreeMap::new();
-    starts.lines().for_each(|step| *steps.entry(step).or_default() += 1);
-    Ok(format!("{batches} batches landed; runs by step: {steps:?}"))
+    Ok((landed, batches))
 }

@@ -72,7 +72,8 @@ struct Chaos {
 enum Errand {
     Add,
     List,
-    Retry,
+    /// Of that task.
+    Retry(u64),
 }
 
 pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
@@ -145,7 +146,7 @@ fn flow_of(job: usize) -> &'static str {
 }
 
 impl Chaos {
-    /// Whether there was such a victim.
+    /// Whether there was such a victim. `choice` picks among several.
     fn kill(&mut self, victim: Victim, choice: usize) -> bool {
         if victim == Victim::Reboot {
             self.sandbox.reboot();
@@ -175,14 +176,14 @@ impl Chaos {
     fn tend(&mut self, adds: bool) -> Result<()> {
         std::thread::sleep(Duration::from_millis(5));
         let Some((errand, mut client)) = self.client.take() else {
-            return self.start(if adds && self.has_room { Errand::Add } else { Errand::List }, 0);
+            return self.start(if adds && self.has_room { Errand::Add } else { Errand::List });
         };
         match (errand, client.try_wait()?.map(|status| status.success())) {
             (_, None) => self.client = Some((errand, client)),
             (Errand::Add, Some(true)) => {
                 (self.accepted, self.has_room) = (self.accepted + 1, false)
             }
-            (Errand::Add, Some(false)) => self.start(errand, 0)?,
+            (Errand::Add, Some(false)) => self.start(errand)?,
             (Errand::List, Some(true)) => {
                 self.look_at(&serde_json::from_str::<Vec<Value>>(&self.sandbox.read("output"))?)?
             }
@@ -209,10 +210,10 @@ impl Chaos {
             std::fs::remove_file(lock)?;
             self.locks_asked_about += 1;
         }
-        self.start(Errand::Retry, task["id"].as_u64().unwrap_or_default())
+        self.start(Errand::Retry(task["id"].as_u64().unwrap_or_default()))
     }
 
-    fn start(&mut self, errand: Errand, task: u64) -> Result<()> {
+    fn start(&mut self, errand: Errand) -> Result<()> {
         let (n, mut command) = (self.accepted + 1, self.sandbox.command("inspan"));
         let landing = ["squash", "merge", "rebase"][n % 3];
         let flow = flow_of(n);
@@ -228,7 +229,7 @@ impl Chaos {
                 landing,
             ]),
             Errand::List => command.args(["list", "--json"]),
-            Errand::Retry => command.args(["retry", &task.to_string()]),
+            Errand::Retry(task) => command.args(["retry", &task.to_string()]),
         };
         command.stdout(std::fs::File::create(self.sandbox.path("output"))?).stderr(Stdio::null());
         self.client = Some((errand, command.spawn()?));
