@@ -27,7 +27,7 @@ use inspan_protocol::host::{self, Launch};
 use inspan_sys::{At, Lock, RunPlace, faults, files, process};
 
 use self::journal::Journal;
-pub use self::oversight::{STOP_PATIENCE, command, end_leftovers, is_dead};
+pub use self::oversight::{Claimant, STOP_PATIENCE, end_leftovers, grant, is_dead};
 pub use self::screen::Screen;
 use self::supervise::Host;
 

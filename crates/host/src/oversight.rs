@@ -1,10 +1,12 @@
 //! A host as its starter sees it: starting it, and proving it dead.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 use std::time::Duration;
 
 use inspan_core::ProcessId;
+use inspan_protocol::host::{self, Launch};
 use inspan_sys::process::{self, Liveness};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, IoError, Lock, RunPlace, faults};
@@ -14,11 +16,33 @@ pub const STOP_PATIENCE: Duration = Duration::from_secs(7);
 /// Between TERM and KILL for what a killed host left.
 const GRACE: Duration = Duration::from_secs(2);
 
-pub fn command(place: &RunPlace, socket: &Path) -> Result<Command, IoError> {
-    let mut command = process::this_program().at("find", "inspan itself")?;
-    command.arg("host").arg(&place.dir).arg(socket).current_dir("/");
-    command.env_clear().envs(faults::directory().map(|dir| (faults::VARIABLE, dir)));
-    Ok(command)
+/// A host that has been started, and has yet to get its permit.
+pub struct Claimant {
+    pub child: Child,
+    /// It says who it is here, in a line.
+    pub claim: ChildStdout,
+    /// It waits here for its launch, and exits if this is closed first.
+    pub permit: ChildStdin,
+}
+
+impl Claimant {
+    pub fn start(place: &RunPlace, socket: &Path) -> Result<Self, IoError> {
+        let mut command = process::this_program().at("find", "inspan itself")?;
+        command.arg("host").arg(&place.dir).arg(socket).current_dir("/");
+        command.env_clear().envs(faults::directory().map(|dir| (faults::VARIABLE, dir)));
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let claimant = child.and_then(|mut child| {
+            let pipes = child.stdout.take().zip(child.stdin.take());
+            let (claim, permit) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+            Ok(Self { child, claim, permit })
+        });
+        claimant.at("start a host for", &place.dir)
+    }
+}
+
+/// Blocks until the host has taken it. One that has died since is found out like any other.
+pub fn grant(mut permit: ChildStdin, launch: &Launch) {
+    let _ = permit.write_all(host::line(launch).as_bytes());
 }
 
 /// Whether its process is gone, and its lock is free.

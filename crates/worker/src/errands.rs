@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use inspan_core::{ProcessId, Refusal};
-use inspan_host::client::{self, Claimant};
+use inspan_host::Claimant;
 use inspan_host::{STOP_PATIENCE, journal};
 use inspan_protocol::host::{Entry, Launch};
 use inspan_sys::process::{self, Liveness, Signal};
@@ -96,7 +96,7 @@ impl Keeper {
         let given = std::mem::replace(&mut launch.environment, self.environment.clone());
         given.iter().for_each(|(name, value)| launch.environment.set(name, value));
         *self.host.lock().unwrap_or_else(PoisonError::into_inner) = Some(claimant);
-        client::grant(permit, &launch);
+        inspan_host::grant(permit, &launch);
         wire.send(&())
     }
 

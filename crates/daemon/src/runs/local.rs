@@ -4,8 +4,8 @@ use std::process::Child;
 use std::time::Duration;
 
 use inspan_core::{ProcessId, Refusal, Run, RunNews, Task};
+use inspan_host::Claimant;
 use inspan_host::STOP_PATIENCE;
-use inspan_host::client::Claimant;
 use inspan_protocol::host;
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{At, faults, files};

@@ -1,7 +1,7 @@
 //! Running a spare's setup and teardown under a host, as a task's would be.
 
 use inspan_core::{Environment, Exit, Refusal, RunEvent, RunId, Script, text};
-use inspan_host::client::{self, Claimant};
+use inspan_host::Claimant;
 use inspan_host::journal;
 use inspan_protocol::host::{Launch, Sandbox};
 use inspan_sys::{At, RunPlace, random_token};
@@ -37,7 +37,7 @@ impl Daemon {
         // The claim is not read, but a host that could not make it would exit.
         let Claimant { mut child, claim: _unread, permit } =
             Claimant::start(&place, &self.home.host_socket(&spare.token, RunId(0))?)?;
-        client::grant(permit, &launch);
+        inspan_host::grant(permit, &launch);
         child.wait().at("wait for the host of", &place.dir)?;
 
         let last = journal::read(&place.journal(), 0).flatten().last();
