@@ -1,9 +1,10 @@
 //! Terminal agents that inspan does not know, and `attach`.
 
-use inspan_testkit::{Sandbox, Terminal, assert_has, until};
-use serde_json::json;
+use inspan_sys::process::{self, Signal};
+use inspan_testkit::{Sandbox, Terminal, assert_has, eventually, until};
+use serde_json::{Value, json};
 
-use crate::host::Viewer;
+use crate::fixtures::viewer::Viewer;
 use crate::sandbox;
 
 fn with_terminal(script: &str, more: &str) -> Sandbox {
@@ -16,9 +17,7 @@ fn with_terminal(script: &str, more: &str) -> Sandbox {
 }
 
 fn attach(s: &Sandbox, flags: &[&str]) -> Terminal {
-    let mut command = s.command("inspan");
-    command.args(["attach", "1"]).args(flags);
-    Terminal::run(command, 80)
+    s.terminal(&[&["attach", "1"], flags].concat(), 80)
 }
 
 #[test]
@@ -64,9 +63,8 @@ fn done_takes_a_still_terminals_turn_as_finished() {
     let s = with_terminal("read -r prompt; touch c; gate never", "quiet_after = '1s'");
     s.add("go", "");
     s.at_gate("never");
-    until("the answer to be taken", || {
-        (s.try_sh(&format!("inspan answer {} done", s.ask(1, "stuck")["id"])).code == 0)
-            .then_some(())
+    eventually("the answer to be taken", || {
+        s.try_sh(&format!("inspan answer {} done", s.ask(1, "stuck")["id"])).code == 0
     });
     s.approve(1);
 }
@@ -89,9 +87,8 @@ fn the_size_recovers_and_a_paste_stays_one_block() {
     };
     let has_size = |size: &str| {
         let device = format!("/proc/{}/fd/0", run["pid"]);
-        until(size, || {
-            (!cfg!(target_os = "linux") || s.sh(&format!("stty size <{device}")) == size)
-                .then_some(())
+        eventually(size, || {
+            !cfg!(target_os = "linux") || s.sh(&format!("stty size <{device}")) == size
         });
     };
     resize(&mut wide, 200, 50);
@@ -103,13 +100,13 @@ fn the_size_recovers_and_a_paste_stays_one_block() {
     has_size("5 20");
     resize(&mut wide, 200, 50);
     has_size("50 200");
-    until("the screen", || {
+    eventually("the screen", || {
         wide.send(r#"{"type": "repaint"}"#);
-        (wide.next("paint")["text"] == "ready").then_some(())
+        wide.next("paint")["text"] == "ready"
     });
 
     s.sh("inspan send 1 \"$(printf 'one\\n\\n\\033[201~two')\"");
-    until("the paste", || (s.read("keys") == "\x1b[200~one\n\n[201~two\x1b[201~\r").then_some(()));
+    eventually("the paste", || s.read("keys") == "\x1b[200~one\n\n[201~two\x1b[201~\r");
 }
 
 #[test]
@@ -133,13 +130,68 @@ fn a_long_message_arrives_whole_and_none_is_typed_while_a_person_is_asked_to_loo
     let s = with_terminal("head -2 >c", "quiet_after = '3s'");
     let long = "é".repeat(5_000);
     s.add(&long, "");
-    until("the prompt", || s.sh("inspan log 1").contains("> é").then_some(()));
+    eventually("the prompt", || s.sh("inspan log 1").contains("> é"));
     s.ask(1, "stuck");
     s.sh("inspan send 1 later");
     s.sh("inspan daemon restart");
     assert_eq!(s.show(1)["messages"][0]["delivery"], json!(null));
     s.answer(&s.ask(1, "stuck"), "retry");
-    until("the turn to end", || s.sh("inspan log 1").contains("finished").then_some(()));
+    eventually("the turn to end", || s.sh("inspan log 1").contains("finished"));
     s.approve(1);
     assert!(s.read("repo/c") == format!("{long}\nlater\n"));
+}
+
+/// Its agent shows what is typed in capitals, and keeps that in `keys`.
+fn with_echo() -> (Sandbox, Value) {
+    let echo = "read -r prompt; stty raw -echo; printf ready
+        while key=$(head -c1 | tr a-z A-Z); do printf %s $key >>$ROOT/keys; printf %s $key; done";
+    let s = with_terminal(echo, "quiet_after = '1h'");
+    let run = s.live_run(s.add("go", ""));
+    (s, run)
+}
+
+#[test]
+fn keys_and_their_echo_do_not_go_through_attach() {
+    let (s, _) = with_echo();
+    let (mut controller, mut observer) = (attach(&s, &[]), attach(&s, &["--observe"]));
+    controller.expect("ready");
+    controller.signal(Signal::STOP);
+    controller.press("abc");
+    controller.expect("ABC");
+    observer.shows("readyABC");
+
+    controller.signal(Signal::CONT);
+    controller.press("d\x1de");
+    assert_eq!(controller.exit_code(), Some(0));
+    observer.shows("readyABCD");
+    assert_eq!(s.read("keys"), "ABCD");
+}
+
+#[test]
+fn the_shell_has_its_terminal_back_however_attach_ends() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let (s, _) = with_echo();
+        let mut shell = s.command("sh");
+        let attach = "sh -c 'echo $$ >$ROOT/pid; exec inspan attach 1'";
+        shell.args(["-c", &format!("{attach}; echo back; read -r line; echo \"got $line\"")]);
+        let mut terminal = Terminal::run(shell, 80);
+        terminal.expect("ready");
+        process::find(s.read("pid").trim().parse().unwrap()).unwrap().unwrap().signal(signal);
+        terminal.expect("back");
+        terminal.type_line("for the shell");
+        terminal.expect("got for the shell");
+        assert_eq!(s.read("keys"), "");
+    }
+}
+
+#[test]
+fn a_host_that_hangs_does_not_keep_the_terminal() {
+    let (s, run) = with_echo();
+    let mut terminal = attach(&s, &[]);
+    terminal.expect("ready");
+    let host = process::find(run["host_pid"].as_u64().unwrap() as u32).unwrap().unwrap();
+    host.signal(Signal::STOP);
+    terminal.press("\x1d");
+    terminal.expect("does not answer");
+    assert_eq!(terminal.exit_code(), Some(1));
 }

@@ -1,42 +1,11 @@
 //! A host's socket, as another program would use it.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
-
-use inspan_testkit::{PATIENCE, assert_has};
+use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
 use crate::fixtures::acp::with_acp;
+use crate::fixtures::viewer::Viewer;
 use crate::sandbox;
-
-pub(crate) struct Viewer(BufReader<UnixStream>);
-
-impl Viewer {
-    pub(crate) fn join(run: &Value, role: &str) -> Self {
-        Self::join_from(run, role, 0)
-    }
-
-    fn join_from(run: &Value, role: &str, from: u64) -> Self {
-        let mut viewer =
-            Self(BufReader::new(UnixStream::connect(run["socket"].as_str().unwrap()).unwrap()));
-        viewer.0.get_ref().set_read_timeout(Some(PATIENCE)).unwrap();
-        viewer.send(&json!({"type": "hello", "role": role, "from": from}).to_string());
-        assert_eq!(viewer.next("welcome")["role"], role);
-        viewer
-    }
-
-    pub(crate) fn send(&mut self, line: &str) {
-        // A host hangs up in the middle of a line that is too long.
-        let _ = writeln!(self.0.get_mut(), "{line}");
-    }
-
-    pub(crate) fn next(&mut self, kind: &str) -> Value {
-        let mut frames = (&mut self.0)
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-        frames.find(|frame| frame["type"] == kind).unwrap()
-    }
-}
 
 #[test]
 fn viewers_get_the_journal_and_their_mistakes_do_not_touch_the_agent() {

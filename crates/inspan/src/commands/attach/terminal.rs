@@ -1,7 +1,7 @@
 //! Being a run's terminal. A host on this machine is lent the terminal itself; for any other, keys
 //! and output are passed on.
 
-use std::io::{Write, stdin, stdout};
+use std::io::{ErrorKind, Write, stdin, stdout};
 use std::os::fd::OwnedFd;
 
 use inspan_agents::Decoder;
@@ -12,7 +12,9 @@ use inspan_protocol::host::{ErrorCode, FromHost, Role, ToHost};
 use inspan_protocol::view::RunView;
 use inspan_sys::At;
 use rustix::fs::{Mode, OFlags};
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr, ttyname};
+use rustix::termios::{
+    OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcgetwinsize, tcsetattr, ttyname,
+};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Keyboard;
@@ -72,9 +74,17 @@ pub(super) async fn attach(
         terminated: signal(SignalKind::terminate()).at("watch", "the terminal")?,
     };
     let (hello, mut raw) = (ToHost::Hello { role, from: None, lifecycle_only: false }, None);
-    while let Some(stream) = client.connect_to_host(&socket).await
-        && let Ok((host, ..)) = Connection::over(stream, &hello).await
-    {
+    while let Some(stream) = client.connect_to_host(&socket).await {
+        let host = match Connection::over(stream, &hello).await {
+            Ok((host, ..)) => host,
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
+                // What was typed for the agent must not go to the shell.
+                let _ = tcflush(stdin(), QueueSelector::IFlush);
+                let remedy = "try again later; `inspan show` says what the task waits for";
+                return Err(Refusal::failure("the run's host does not answer", remedy));
+            }
+            Err(_) => break,
+        };
         raw.get_or_insert_with(Raw::enter);
         if let Some(leaving) = attachment.follow(host).await {
             return Ok(leaving);
