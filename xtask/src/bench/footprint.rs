@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use inspan_testkit::PATIENCE;
 
+use super::cost::{pss, settle, wakeups};
 use super::report::{Figure, Target, growth, median, row};
-use super::rig::{Rig, pss, settle, wakeups};
+use super::rig::Rig;
 
 /// The kernel's own limits, which are the lowest in common use.
 const START: &str = "ulimit -Sn 1024 && ulimit -Hn 4096 && exec inspan daemon start";

@@ -9,8 +9,9 @@ use anyhow::Result;
 use inspan_testkit::until;
 use rusqlite::Connection;
 
+use super::cost::{pss, settle, timed, wakeups};
 use super::report::{Figure, Target, median, row};
-use super::rig::{AGENT, Rig, pss, settle, timed, wakeups};
+use super::rig::{AGENT, Rig};
 
 /// Its daemon looks at its queue this often.
 const TICK: Duration = Duration::from_secs(2);

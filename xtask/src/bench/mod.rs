@@ -2,6 +2,7 @@
 //! time, and is no part of CI.
 
 mod boards;
+mod cost;
 mod footprint;
 mod marver;
 mod pool;

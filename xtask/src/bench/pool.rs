@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use inspan_sys::{files, process};
 use inspan_testkit::{Sandbox, eventually, nomad, ports};
 
+use super::cost::{cpu_time, pss, timed};
 use super::report::{Figure, Target, growth, median, row};
-use super::rig::{Rig, cpu_time, pss, timed};
+use super::rig::Rig;
 
 const RUNS: usize = 50;
 const IDLE: Duration = Duration::from_secs(30);

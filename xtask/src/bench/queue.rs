@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
+use super::cost::{settle, timed};
 use super::report::{Figure, Target, growth, median, row};
-use super::rig::{Rig, settle, timed};
+use super::rig::Rig;
 
 const REPEATS: usize = 5;
 

@@ -5,8 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 use inspan_testkit::eventually;
 
+use super::cost::{settle, timed};
 use super::report::{Figure, Target, growth, median, row};
-use super::rig::{Rig, settle, timed};
+use super::rig::Rig;
 
 const FLOOR: &str = "`git worktree add` + spawn";
 

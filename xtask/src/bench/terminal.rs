@@ -9,8 +9,9 @@ use anyhow::{Context, Result, ensure};
 use pty_process::Size;
 use pty_process::blocking::{Command, Pty};
 
+use super::cost::{pss, timed};
 use super::report::{Figure, Target, growth, median, row};
-use super::rig::{AGENT, Rig, pss, timed};
+use super::rig::{AGENT, Rig};
 
 const TMUX: &str = "tmux -S $ROOT/tmux -f $ROOT/tmux.conf";
 /// Each fills a row of 120 columns.
@@ -21,14 +22,13 @@ const DRAIN: &str =
     "stty -echo; echo READY; while read -r file; do cat $ROOT/$file; echo DRAINED; done";
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let ([ours, theirs], [few, _]) = (memory(inspan, 100)?, memory(inspan, 10)?);
-    let each = |total: Option<f64>| total.map(|total| Figure::Bytes(total / 100.0));
+    let ((ours, theirs), (few, _)) = (memory(inspan, 100)?, memory(inspan, 10)?);
+    let each = |total: f64| Figure::Bytes(total / 100.0);
     let beside = |figure: Option<Figure>| figure.map(|figure| ("tmux", figure));
-    let (ours, few) = (ours.unwrap_or_default(), few.unwrap_or_default());
     row(
         "Memory: each of 100 terminal hosts, with 2000 full lines",
-        Figure::Bytes(ours / 100.0),
-        beside(each(theirs)),
+        each(ours),
+        beside(theirs.map(each)),
         Target::Ratio(1.0),
     );
     growth("memory of 100 terminal hosts", Figure::Bytes(ours), Figure::Bytes(few));
@@ -59,7 +59,7 @@ fn lines(count: usize) -> String {
 }
 
 /// Of all the hosts, and of tmux's server.
-fn memory(inspan: &Path, count: usize) -> Result<[Option<f64>; 2]> {
+fn memory(inspan: &Path, count: usize) -> Result<(f64, Option<f64>)> {
     let (rig, has_tmux) = rig(inspan, &format!("cat $ROOT/lines; {AGENT}"))?;
     rig.write("lines", lines(2_036));
     rig.start_many(count, "--agent shown")?;
@@ -71,7 +71,7 @@ fn memory(inspan: &Path, count: usize) -> Result<[Option<f64>; 2]> {
         (rig.hosts(count)?, has_tmux.then(|| rig.sh(&format!("{TMUX} display -p '#{{pid}}'"))));
     // For the last of the output to be read.
     std::thread::sleep(Duration::from_secs(1));
-    Ok([Some(pss(&hosts)), server.map(|pid| pid.parse()).transpose()?.map(|pid| pss(&[pid]))])
+    Ok((pss(&hosts), server.map(|pid| pid.parse()).transpose()?.map(|pid| pss(&[pid]))))
 }
 
 /// The median time of `work` through `inspan attach`, and through tmux, in turn.
