@@ -1,6 +1,6 @@
 //! What a person can do to a task, or say to an ask, as things stand.
 
-use inspan_core::{AskKind, Choice, State, TaskId};
+use inspan_core::{AskKind, Choice, ScheduleId, State, TaskId};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::{AskView, TaskRow};
 
@@ -93,4 +93,8 @@ pub fn replies(ask: &AskView) -> Vec<Reply> {
         }
     };
     ask.choices.iter().map(reply).collect()
+}
+
+pub fn removal_question(schedule: ScheduleId) -> String {
+    format!("Remove schedule {schedule}? The tasks that it added stay.")
 }

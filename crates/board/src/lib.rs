@@ -9,13 +9,16 @@ mod tone;
 mod transcript;
 mod usage;
 
-pub use self::controls::{Control, Reply, cancel_question, controls, replies};
+pub use self::controls::{Control, Reply, cancel_question, controls, removal_question, replies};
 pub use self::highlight::{Token, TokenKind};
 pub use self::patch::{File, Patch, Row, RowKind};
-pub use self::task::{age, agent_at, finding_standing, is_draft, repo_name, standing};
+pub use self::task::{
+    age, agent_at, can_be_edited, evidence, file_name, finding_standing, has_terminal, is_draft,
+    progress, script_runs, standing,
+};
 pub use self::tone::Tone;
 pub use self::transcript::{Piece, PieceKind, happening, is_implied};
-pub use self::usage::{DAYS, Day, agent_standing, days, spend_of, thousands};
+pub use self::usage::{DAYS, Day, agent_standing, days, spend_of, thousands, tokens_of};
 
 /// How much of a log a board shows at first, in bytes.
 pub const LOG_TAIL: u64 = 256 << 10;

@@ -1,6 +1,6 @@
 //! A diff as rows, each of which knows its file and its lines.
 
-use inspan_core::text;
+use inspan_core::{Remark, text};
 
 /// A longer line is cut. Only generated files have them.
 const LINE_BYTES: usize = 2_000;
@@ -98,6 +98,13 @@ impl Patch {
             text: text::visible(&text::head(line.strip_suffix('\r').unwrap_or(line), LINE_BYTES)),
             anchor: new.map(|line| line.max(1)),
         });
+    }
+
+    /// Whether a remark is about this row: its line, or its file as a whole.
+    pub fn is_at(&self, row: &Row, remark: &Remark) -> bool {
+        remark.file.as_deref() == Some(self.path(row))
+            && remark.line == row.new
+            && (row.new.is_some() || row.kind == RowKind::File)
     }
 
     /// The path of a row's file.

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::{Finding, State, text};
-use inspan_protocol::view::TaskRow;
+use inspan_core::{AskKind, Finding, State, text};
+use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
 use jiff::Timestamp;
 
 use crate::Tone;
@@ -19,8 +19,8 @@ pub fn age(since: Timestamp, now: Timestamp) -> String {
     text::span(Duration::from_secs(now.duration_since(since).as_secs().max(0).unsigned_abs()))
 }
 
-/// A repository by the last part of its path.
-pub fn repo_name(path: &Path) -> String {
+/// A repository or an attachment, by the last part of its path.
+pub fn file_name(path: &Path) -> String {
     text::one_line(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy())
 }
 
@@ -51,4 +51,31 @@ pub fn agent_at(task: &TaskRow) -> String {
         Some(place) => format!("{}@{place}", task.agent),
         None => task.agent.clone(),
     }
+}
+
+pub fn can_be_edited(task: &TaskRow) -> bool {
+    task.step.is_none() && !task.state.is_final()
+}
+
+pub fn has_terminal(task: &TaskView) -> bool {
+    task.runs.iter().any(|run| run.live && run.terminal)
+}
+
+/// The runs of checks, and of other scripts.
+pub fn script_runs(task: &TaskView) -> impl Iterator<Item = &RunView> {
+    task.runs.iter().filter(|run| run.agent.is_none())
+}
+
+/// How many of its steps it has passed, and the index of the one that it is at.
+pub fn progress(task: &TaskView) -> (usize, Option<usize>) {
+    let current = task.steps.iter().position(|step| Some(&step.name) == task.row.step.as_ref());
+    let passed =
+        if task.row.state == State::Done { task.steps.len() } else { current.unwrap_or(0) };
+    (passed, current)
+}
+
+/// An ask's detail, safe to show. What a person is asked to allow hides nothing.
+pub fn evidence(ask: &AskView) -> Option<String> {
+    let is_exact = matches!(ask.kind, AskKind::Permission | AskKind::Trust);
+    ask.detail.as_deref().map(if is_exact { text::visible } else { text::printable })
 }

@@ -45,6 +45,12 @@ pub fn spend_of(row: Option<&ReportRow>) -> String {
     }
 }
 
+/// In and out together. Empty if either is unknown.
+pub fn tokens_of(row: Option<&ReportRow>) -> String {
+    let tokens = row.and_then(|it| Some(it.usage.input_tokens? + it.usage.output_tokens?));
+    tokens.map(thousands).unwrap_or_default()
+}
+
 /// `1.2M`.
 pub fn thousands(count: u64) -> String {
     match count {

@@ -142,7 +142,7 @@ impl Config {
                 vec![Script { command, repo: None, timeout: first.timeout(GrantKind::Check) }]
             }
             Some(CheckFlag::NoCheck) => Vec::new(),
-            None => scripts(GrantKind::Check),
+            Some(CheckFlag::Usual) | None => scripts(GrantKind::Check),
         };
         let (setup, teardown) = (scripts(GrantKind::Setup), scripts(GrantKind::Teardown));
 

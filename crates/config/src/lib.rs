@@ -14,7 +14,7 @@ mod write;
 
 use std::fmt;
 
-pub use flows::{DEFAULT_FLOW, Expanded, Library, Owner, RepoFiles, Source};
+pub use flows::{DEFAULT_FLOW, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
 pub use forge::Forge;
 use inspan_core::Refusal;
 pub use layers::Layers;

@@ -139,7 +139,7 @@ impl Profile {
         Ok((name.to_owned(), profile))
     }
 
-    fn is_installed(&self, path: Option<&OsStr>) -> bool {
+    pub fn is_installed(&self, path: Option<&OsStr>) -> bool {
         files::find_program(&self.command[0], path).is_some()
     }
 }

@@ -132,7 +132,8 @@ impl Config {
         let count = |count: Option<NonZeroU16>| count.map(|count| usize::from(count.get()));
         let policy = &mut self.policy;
         policy.slots = count(table.get("slots")?).unwrap_or(policy.slots);
-        policy.max_live = count(table.get("max_live")?).unwrap_or(3 * policy.slots);
+        policy.max_live =
+            count(table.get("max_live")?).unwrap_or(Policy::LIVE_PER_SLOT * policy.slots);
         policy.check_slots = count(table.get("check_slots")?).unwrap_or(policy.check_slots);
         policy.max_mode = table.get("max_mode")?.unwrap_or(policy.max_mode);
         policy.retry_delay = table.get("retry_delay")?.unwrap_or(policy.retry_delay);

@@ -7,12 +7,17 @@ use toml_edit::{Item, Table, value};
 
 use crate::ConfigError;
 use crate::table::File;
+use crate::value::absolute;
 
 /// Where in a config file a key is.
 #[derive(Clone, Copy)]
 pub enum Heading<'a> {
     Top,
-    Repo(&'a Path),
+    /// `user_home` is what `~` stands for in the heading that it may have already.
+    Repo {
+        path: &'a Path,
+        user_home: Option<&'a Path>,
+    },
     Forge(&'a str),
 }
 
@@ -29,10 +34,13 @@ pub fn with_setting(
     let named = match heading {
         Heading::Top => None,
         Heading::Forge(host) => Some(("forges", host.to_owned())),
-        Heading::Repo(repo) => {
+        Heading::Repo { path: repo, user_home } => {
             let repos = section.get("repos").and_then(Item::as_table_like);
-            let mut keys = repos.into_iter().flat_map(|repos| repos.iter()).map(|(key, _)| key);
-            let known = keys.find(|key| files::resolve(key.as_ref()) == repo);
+            let keys = repos.into_iter().flat_map(|repos| repos.iter()).map(|(key, _)| key);
+            let names_it =
+                |key: &&str| absolute(key, user_home).is_some_and(|it| files::resolve(&it) == repo);
+            // Of several, the last is the one in force.
+            let known = keys.filter(names_it).last();
             Some(("repos", known.map_or_else(|| repo.display().to_string(), str::to_owned)))
         }
     };

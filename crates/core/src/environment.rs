@@ -91,6 +91,11 @@ impl Environment {
         self.0.get(name).map(Value::as_os_str)
     }
 
+    /// One that is empty counts as unset.
+    pub fn path(&self, name: &str) -> Option<&Path> {
+        self.get(name).filter(|value| !value.is_empty()).map(Path::new)
+    }
+
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         let value = value.into().into_string();
         let value = value.map_or_else(|bytes| Value::Bytes(bytes.into_vec()), Value::Text);

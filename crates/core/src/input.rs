@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AskId, Flow, Grant, JobId, MessageId, NoteEdit, Notebook, Order, Outcome, OutsideNews,
+    AskId, Flow, Grant, Import, JobId, MessageId, NoteEdit, Notebook, Order, Outcome, OutsideNews,
     PoolNews, ProcessId, Remark, Remnant, RunEvent, RunId, Salvage, ScheduleCommand, ScheduleId,
     Settings, Shipment, Span, TaskId, Token, Verb,
 };
@@ -169,6 +169,9 @@ pub struct Reply {
     pub message: Option<MessageId>,
     pub schedule: Option<ScheduleId>,
     pub import: Option<u32>,
+    /// An import that was undone, since it has no other record left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undone: Option<Box<Import>>,
 }
 
 impl Command {

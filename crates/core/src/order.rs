@@ -93,10 +93,19 @@ pub enum Origin {
     Child,
     /// Undoing these landings, one entry for each repository.
     Revert { task: TaskId, landings: Vec<Option<Move>> },
-    /// A branch of inspan's that no task owned, and its worktree if it still had one.
-    Adopted { head: CommitId, worktree: Option<PathBuf> },
-    /// Another tool's branch. The task has had its workspace since its import.
-    Inherited,
+    /// A branch that no task owned, inspan's or another tool's, and its worktree if it still had one.
+    #[serde(rename = "adopted")]
+    FoundBranch { head: CommitId, worktree: Option<PathBuf> },
+    /// Another tool's branch, of a task that has had its workspace since its import.
+    #[serde(rename = "inherited")]
+    ImportedWorkspace,
+}
+
+impl Origin {
+    /// Whether its branch was there before the task.
+    pub fn has_found_work(&self) -> bool {
+        matches!(self, Self::FoundBranch { .. } | Self::ImportedWorkspace)
+    }
 }
 
 /// The settings given on the command line, which beat every config file.
@@ -124,6 +133,8 @@ pub struct Flags {
 pub enum CheckFlag {
     Command(String),
     NoCheck,
+    /// Takes back an earlier flag, so that the config decides. It is never stored.
+    Usual,
 }
 
 /// Flags and config files, resolved for one task.
@@ -223,7 +234,7 @@ impl Flags {
             model: newer.model.or(older.model),
             mode: newer.mode.or(older.mode),
             allow: if newer.allow.is_empty() { older.allow } else { newer.allow },
-            check: newer.check.or(older.check),
+            check: newer.check.or(older.check).filter(|it| *it != CheckFlag::Usual),
             auto_land: newer.auto_land.or(older.auto_land),
             land: newer.land.or(older.land),
             draft: newer.draft.or(older.draft),

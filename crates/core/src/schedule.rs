@@ -49,19 +49,25 @@ pub enum ScheduleCommand {
     /// Pauses it, or with a time resumes it.
     SetNext(ScheduleId, Option<Timestamp>),
     Remove(ScheduleId),
-    /// A watch has looked at its tracker. `tick` is as for `Fire`.
+    /// A watch has looked at its tracker.
     Looked {
         schedule: ScheduleId,
-        tick: Option<(Timestamp, Option<Timestamp>)>,
+        tick: Option<Tick>,
         added: Vec<TaskId>,
         failure: Option<String>,
     },
-    /// `token` has the files that the new task needs. With `tick`, it is because the first of those
-    /// times has come, and the second is the next; without, a person asked.
+    /// `token` has the files that the new task needs.
     Fire {
         schedule: ScheduleId,
-        tick: Option<(Timestamp, Option<Timestamp>)>,
+        tick: Option<Tick>,
         token: Token,
         attachments: Vec<std::path::PathBuf>,
     },
+}
+
+/// A schedule's time has come. Where there is none, a person asked.
+#[derive(Clone, Copy, Debug)]
+pub struct Tick {
+    pub due: Timestamp,
+    pub next: Option<Timestamp>,
 }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Ask, Cause, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Newcomer, Order,
     Origin, Outside, Phase, Placement, Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script,
-    Seat, Settings, Spent, TaskId, Team, Token, Trail, Tree, Trial, Turn, Usage, Workspace, text,
-    words,
+    Seat, Settings, Spent, TaskId, Team, Token, Trail, Tree, Trial, TrialStage, Turn, Usage,
+    Workspace, text, words,
 };
 
 words! {
@@ -369,10 +369,18 @@ impl Task {
         }
     }
 
+    pub fn trial_under_way(&self) -> Option<&Trial> {
+        self.trial.as_ref().filter(|trial| trial.stage == TrialStage::UnderWay)
+    }
+
     /// Its bases, for a sentence.
     pub fn bases(&self) -> String {
-        let mut bases: Vec<&str> = self.order.repos.iter().map(|repo| repo.base.as_str()).collect();
-        bases.dedup();
+        let mut bases: Vec<&str> = Vec::new();
+        for repo in &self.order.repos {
+            if !bases.contains(&repo.base.as_str()) {
+                bases.push(&repo.base);
+            }
+        }
         bases.join(", ")
     }
 }

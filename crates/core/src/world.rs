@@ -99,11 +99,16 @@ pub struct Policy {
     pub pools: BTreeMap<String, usize>,
 }
 
+impl Policy {
+    /// Of agent processes, unless the config says otherwise. One that waits at an ask holds no slot.
+    pub const LIVE_PER_SLOT: usize = 3;
+}
+
 impl Default for Policy {
     fn default() -> Self {
         Self {
             slots: 4,
-            max_live: 12,
+            max_live: 4 * Self::LIVE_PER_SLOT,
             check_slots: 2,
             max_mode: Mode::Auto,
             retry_delay: Duration::from_secs(5),

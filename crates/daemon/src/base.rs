@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use inspan_config::{Config, DEFAULT_FLOW, Library, REPO_FILE, RepoFiles, Section};
+use inspan_config::{Config, DEFAULT_FLOW, Library, READ_BYTES, REPO_FILE, RepoFiles, Section};
 use inspan_core::{
     CommitId, Environment, Flags, Flow, Grant, GrantKind, Landing, Order, Origin, Refusal,
-    Settings, Task, limits,
+    Settings, Task,
 };
 use inspan_git::{Git, Repo};
 
@@ -34,8 +34,7 @@ impl RepoFiles for Committed {
         if !self.has_own_files() {
             return Ok(None);
         }
-        // Enough for the reader to see that any encoding of it is past the limit.
-        let read = self.repo.file_at(&self.commit, path, 4 * limits::CONFIG_BYTES as u64 + 4);
+        let read = self.repo.file_at(&self.commit, path, READ_BYTES);
         read.map_err(|error| error.to_string())
     }
 

@@ -129,12 +129,20 @@ pub(crate) fn warnings(
         }));
     }
     let agent = |name: &str| config.policy.agents.get(name);
+    let guests = flow
+        .steps
+        .iter()
+        .filter_map(|step| answerer(step, settings).or(step.assignment()?.agent.as_deref()));
+    let names = std::collections::BTreeSet::from_iter(guests.chain([settings.agent.as_str()]));
+    // The task's own agent starts first, and so is missed at once.
+    for name in names.iter().filter(|name| **name != settings.agent && settings.pool.is_none()) {
+        if config.agents.get(*name).is_some_and(|it| !it.is_installed(environment.get("PATH"))) {
+            warnings.push(format!(
+                "the agent {name} is not on PATH, so the task will stop at its step"
+            ));
+        }
+    }
     if settings.budget.micro_usd.or(config.policy.daily_budget).is_some() {
-        let guests = flow
-            .steps
-            .iter()
-            .filter_map(|step| answerer(step, settings).or(step.assignment()?.agent.as_deref()));
-        let names = std::collections::BTreeSet::from_iter(guests.chain([settings.agent.as_str()]));
         let unseen =
             names.into_iter().filter(|name| agent(name).is_some_and(|it| !it.reports_cost()));
         warnings.extend(unseen.map(|name| {

@@ -30,7 +30,7 @@ struct Loaded {
 impl LiveConfig {
     pub(crate) fn load(home: &Home, environment: &Environment) -> Self {
         let (path, last_good) = (home.config().to_owned(), home.last_good_config());
-        let user_home = environment.get("HOME").map(PathBuf::from);
+        let user_home = environment.path("HOME").map(PathBuf::from);
         let kept =
             Config::read(&last_good).and_then(|it| Config::parse(&path, &it, user_home.as_deref()));
         let loaded = Loaded { config: Arc::new(kept.unwrap_or_default()), ..Loaded::default() };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inspan_core::{
     Actor, Command, NewTask, Order, Refusal, Reply, Rule, Schedule, ScheduleCommand, ScheduleId,
-    Token,
+    Tick, Token,
 };
 use inspan_protocol::api::{ScheduleRequest, TaskRequest};
 use inspan_protocol::view::ScheduleView;
@@ -95,7 +95,7 @@ impl Daemon {
                 daemon.keep_environment(&token, &schedule.environment, &environment)?;
                 let attachments = daemon.attach(&token, &schedule.order.attachments)?;
                 let next = Clock::of(&schedule.rule)?.after(Timestamp::now());
-                let tick = due.map(|due| (due, next));
+                let tick = due.map(|due| Tick { due, next });
                 Ok(Command::Schedule(ScheduleCommand::Fire {
                     schedule: id,
                     tick,
@@ -155,7 +155,9 @@ impl Daemon {
             self.forget_unless_owned(&token)?;
         }
         let tick = due
-            .map(|due| Clock::of(&watch.rule).map(|it| (due, it.after(Timestamp::now()))))
+            .map(|due| {
+                Clock::of(&watch.rule).map(|it| Tick { due, next: it.after(Timestamp::now()) })
+            })
             .transpose()?;
         let looked = ScheduleCommand::Looked {
             schedule: watch.id,

@@ -97,7 +97,7 @@ impl Daemon {
         let prompt =
             format!("Finish the work found on {}", branch.as_deref().unwrap_or(head.short()));
         let order =
-            Order { branch, origin: Origin::Adopted { head, worktree }, ..Order::default() };
+            Order { branch, origin: Origin::FoundBranch { head, worktree }, ..Order::default() };
         let mut request = TaskRequest {
             prompt: Some(prompt),
             repos: vec![repo],
@@ -118,7 +118,7 @@ impl Owned {
                     self.worktrees.insert(workspace.trees[index].worktree.clone());
                 }
             }
-            (None, Origin::Adopted { worktree, .. }) if !task.is_final() => {
+            (None, Origin::FoundBranch { worktree, .. }) if !task.is_final() => {
                 self.branches.extend(task.order.branch.clone());
                 self.worktrees.extend(worktree.clone());
             }

@@ -1,7 +1,7 @@
 //! What a repository has besides its commits, that a copy of it needs in order to behave alike.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use inspan_core::CommitId;
 use inspan_sys::files;
@@ -70,7 +70,7 @@ impl Repo {
     /// The user's `ignore` or `attributes`, which apply to every repository. The setting `key` may
     /// name another file.
     pub(crate) fn users_file(&self, name: &str, key: &str) -> Result<String> {
-        let dir = |name| self.git.environment.get(name).filter(|it| !it.is_empty()).map(Path::new);
+        let dir = |name| self.git.environment.path(name);
         let usual = dir("XDG_CONFIG_HOME").map(PathBuf::from);
         let usual = usual.or_else(|| Some(dir("HOME")?.join(".config")));
         let named = self.git("config --path --get").arg(key).maybe()?;

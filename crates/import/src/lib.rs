@@ -85,7 +85,7 @@ pub fn read(
 
 /// The tool's main file.
 fn locate(tool: Tool, path: Option<&Path>, environment: &Environment) -> Result<PathBuf, Refusal> {
-    let dir = |name: &str| environment.get(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let dir = |name: &str| environment.path(name).map(PathBuf::from);
     let at_home = |name: &str| dir("HOME").unwrap_or_default().join(name);
     let (usual, name) = match tool {
         Tool::Dealer => (dir("AGENT_DEALER_HOME").unwrap_or(at_home(".agent-dealer")), "dealer.db"),

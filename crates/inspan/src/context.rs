@@ -8,8 +8,8 @@ use inspan_git::{Git, Repo};
 use inspan_sys::Home;
 
 use crate::client::Client;
+use crate::client::absolute;
 use crate::client::ssh::Ssh;
-use crate::commands::absolute;
 use crate::out::Out;
 
 pub(crate) struct Context {
@@ -29,7 +29,7 @@ impl Context {
     /// The user's config as its file now has it. The daemon may be on the last good one instead.
     pub(crate) fn config(&self) -> Result<Config, ConfigError> {
         let file = self.client.home.config();
-        let user_home = self.client.environment.get("HOME").map(Path::new);
+        let user_home = self.client.environment.path("HOME");
         Config::parse(file, &Config::read(file)?, user_home)
     }
 

@@ -27,7 +27,7 @@ pub struct RunPlace {
 
 impl Home {
     pub fn find(environment: &Environment) -> Result<Self, Refusal> {
-        let path = |name| environment.get(name).filter(|value| !value.is_empty()).map(Path::new);
+        let path = |name| environment.path(name);
         let xdg = |name, fallback| {
             let dir = path(name).filter(|dir| dir.is_absolute()).map(Path::to_owned);
             let dir = dir.or_else(|| Some(path("HOME")?.join(fallback))).ok_or_else(|| {

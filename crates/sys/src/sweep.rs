@@ -36,14 +36,14 @@ impl Sweep {
     }
 
     pub fn with_process(mut self, id: &ProcessId) -> Self {
-        self.known.extend((id.boot == process::boot()).then_some((id.pid, id.started)));
+        self.known.extend(process::is_of_this_boot(id).then_some((id.pid, id.started)));
         self
     }
 
     /// Adds the session that `leader` led. Its number may have passed to a stranger's since, so it
     /// counts only if a member is known otherwise, or works in `workspace`.
     pub fn with_session(mut self, leader: &ProcessId, workspace: PathBuf) -> Self {
-        self.session = (leader.boot == process::boot()).then_some((leader.pid, workspace));
+        self.session = process::is_of_this_boot(leader).then_some((leader.pid, workspace));
         self
     }
 

@@ -1,6 +1,6 @@
 //! How each agent stands, and what has been spent.
 
-use inspan_board::{Day, Tone, agent_standing, days, spend_of, thousands};
+use inspan_board::{Day, Tone, agent_standing, days, spend_of, tokens_of};
 use inspan_core::text;
 use inspan_protocol::api::Report;
 use inspan_protocol::board::Capacity;
@@ -29,13 +29,11 @@ fn table(canvas: &Canvas, capacity: &Capacity, report: &Report, width: usize) ->
     };
     let agents = capacity.agents.iter().map(|agent| {
         let used = report.by_agent.iter().find(|row| row.key.as_ref() == Some(&agent.name));
-        let tokens =
-            used.and_then(|it| Some(thousands(it.usage.input_tokens? + it.usage.output_tokens?)));
         let slots = format!("{} of {}", agent.at_work, agent.slots.unwrap_or(capacity.slots));
         let (tone, now) = agent_standing(agent, canvas.zone);
         row(
             [Tone::Strong, tone, Tone::Plain],
-            [&agent.name, &now, &slots, &tokens.unwrap_or_default(), &spend_of(used)],
+            [&agent.name, &now, &slots, &tokens_of(used), &spend_of(used)],
         )
     });
     [row([Tone::Dim; 3], ["Agent", "Now", "Slots", "Tokens", "30 days"])]

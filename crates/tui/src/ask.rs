@@ -41,10 +41,7 @@ pub(crate) fn lines(ask: &AskView, width: usize, height: usize, rest: &str) -> V
 }
 
 fn evidence(ask: &AskView, width: usize) -> Vec<Line> {
-    // What a person is asked to allow must hide nothing.
-    let is_exact = matches!(ask.kind, AskKind::Permission | AskKind::Trust);
-    let detail =
-        ask.detail.as_deref().map(|it| if is_exact { text::visible(it) } else { it.to_owned() });
+    let detail = inspan_board::evidence(ask);
     let tone =
         |line: &str| match line.as_bytes().first().filter(|_| ask.kind == AskKind::Permission) {
             Some(b'+') => Tone::Good,

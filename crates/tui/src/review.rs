@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use inspan_board::{Patch, RowKind, Token, TokenKind, Tone};
-use inspan_core::{CommitId, Remark, TaskId, text};
+use inspan_core::{CommitId, TaskId, text};
 use inspan_protocol::api::{Action, Comment, Diff};
 use inspan_protocol::view::TaskView;
 use ratatui::layout::Rect;
@@ -282,15 +282,12 @@ impl Review {
     /// The open findings on a row, and the comment on it that is yet to be sent.
     fn remarks(&self, task: &TaskView, index: usize) -> Vec<String> {
         let row = &self.patch.rows[index];
-        let is_here = |remark: &Remark| {
-            remark.file.as_deref() == Some(self.patch.path(row))
-                && remark.line == row.new
-                && (row.new.is_some() || row.kind == RowKind::File)
-        };
         let findings = task
             .findings
             .iter()
-            .filter(|it| !it.resolved && it.heads == self.heads() && is_here(&it.remark))
+            .filter(|it| {
+                !it.resolved && it.heads == self.heads() && self.patch.is_at(row, &it.remark)
+            })
             .map(|it| format!("{}: {}", it.step.as_deref().unwrap_or("you"), it.remark.title));
         findings.chain(self.comments.get(&index).map(|words| format!("you: {words}"))).collect()
     }

@@ -75,7 +75,7 @@ impl Screen for Schedules {
             })),
             Key::Char('r') => Next::request(request(ScheduleVerb::Run)),
             Key::Char('x') => Next::confirm(
-                format!("Remove schedule {}? The tasks that it added stay.", schedule.id),
+                inspan_board::removal_question(schedule.id),
                 request(ScheduleVerb::Remove),
             ),
             Key::Enter => schedule.last_task.map_or(Next::Stay, |id| Next::open(TaskPage::new(id))),

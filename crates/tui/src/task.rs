@@ -1,6 +1,6 @@
 //! A task's page.
 
-use inspan_board::{Tone, is_draft, standing};
+use inspan_board::{Tone, has_terminal, is_draft, progress, script_runs, standing};
 use inspan_core::{Event, RunId, State, TaskId, text};
 use inspan_protocol::api::Action;
 use inspan_protocol::host::Cells;
@@ -64,9 +64,7 @@ impl TaskPage {
     fn tabs(&self) -> Vec<Tab> {
         use Tab::*;
         let has = |tab: &Tab| match (tab, &self.task) {
-            (Terminal, task) => {
-                task.iter().flat_map(|it| &it.runs).any(|run| run.live && run.terminal)
-            }
+            (Terminal, task) => task.iter().any(has_terminal),
             (Findings, task) => task.iter().any(|task| !task.findings.is_empty()),
             _ => true,
         };
@@ -80,9 +78,8 @@ impl TaskPage {
         self.visit += u32::from(tab != Tab::Changes || !self.review.has_comments());
     }
 
-    /// The runs of checks, and of other scripts.
     fn checks(&self) -> Vec<&RunView> {
-        self.task.iter().flat_map(|task| &task.runs).filter(|run| run.agent.is_none()).collect()
+        self.task.iter().flat_map(script_runs).collect()
     }
 
     fn check(&self) -> Option<RunId> {
@@ -158,13 +155,11 @@ fn title(canvas: &Canvas, row: &TaskRow, width: usize) -> Line {
 }
 
 fn steps(task: &TaskView, width: usize) -> Vec<Line> {
-    let row = &task.row;
-    let current = task.steps.iter().position(|step| Some(&step.name) == row.step.as_ref());
-    let passed = if row.state == State::Done { task.steps.len() } else { current.unwrap_or(0) };
+    let (passed, current) = progress(task);
     let steps = task.steps.iter().enumerate().map(|(index, step)| match index {
         _ if index < passed => Line::of(Tone::Good, "✓ ").add(Tone::Dim, &step.name),
         _ if Some(index) == current => {
-            Line::of(Tone::of(row.state), "● ").add(Tone::Strong, &step.name)
+            Line::of(Tone::of(task.row.state), "● ").add(Tone::Strong, &step.name)
         }
         _ => Line::of(Tone::Dim, format!("○ {}", step.name)),
     });

@@ -1,6 +1,6 @@
 //! The keys that act on a task, wherever it is shown.
 
-use inspan_board::{Control, cancel_question, controls};
+use inspan_board::{Control, can_be_edited, cancel_question, controls};
 use inspan_core::TaskId;
 use inspan_protocol::api::Action;
 use inspan_protocol::view::TaskRow;
@@ -26,10 +26,6 @@ fn hint(control: Control) -> Hint {
         Control::Recheck => (Key::Char('C'), "C", "check again"),
         Control::Cancel => (Key::Char('x'), "x", "cancel"),
     }
-}
-
-fn can_be_edited(task: &TaskRow) -> bool {
-    task.step.is_none() && !task.state.is_final()
 }
 
 pub(crate) fn hints(task: &TaskRow) -> Vec<Hint> {

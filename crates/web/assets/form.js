@@ -29,13 +29,14 @@ async function submit(form, paused) {
   const repos = reposOf(form);
   if (repos.length === 0) throw new Error("Choose a repository, or give its path.");
   // A check that was left as it was shown goes on following the config.
-  const check = text("check") === form.querySelector("[name=check]")?.getAttribute("value") ? null : text("check");
+  const isAsShown = text("check") === form.querySelector("[name=check]")?.getAttribute("value");
+  const check = text("check") ? { command: text("check") } : "usual";
   const prompt = form.querySelector("textarea");
   const task = {
     prompt: prompt?.value === prompt?.defaultValue ? null : prompt?.value,
     repos,
     flow: text("flow"),
-    flags: { agent: text("agent"), on: text("on"), check: check && { command: check } },
+    flags: { agent: text("agent"), on: text("on"), check: isAsShown ? null : check },
     attachments: await Promise.all(files.map(upload)),
     paused,
   };

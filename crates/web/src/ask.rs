@@ -21,7 +21,7 @@ pub(crate) fn card(frame: &Frame, ask: &AskView, names_task: bool) -> Markup {
                 (frame.age(ask.opened_at))
             }
             p.question { (prose(&ask.question)) }
-            @if let Some(detail) = &ask.detail { (evidence(ask, detail)) }
+            @if let Some(detail) = inspan_board::evidence(ask) { (evidence(ask, &detail)) }
             @if frame.may_act {
                 (answers(ask, names_task))
             } @else if !ask.heads.is_empty() {
@@ -35,9 +35,6 @@ fn evidence(ask: &AskView, detail: &str) -> Markup {
     let is_edit = ask.kind == AskKind::Permission
         && detail.lines().all(|it| it.starts_with(['+', '-', '@', ' ']));
     let is_prose = matches!(ask.kind, AskKind::Approval | AskKind::Question);
-    // What a person is asked to allow must hide nothing.
-    let is_exact = matches!(ask.kind, AskKind::Permission | AskKind::Trust);
-    let detail = if is_exact { text::visible(detail) } else { text::printable(detail) };
     html! {
         pre.evidence.words[is_prose] tabindex="0" {
             @for line in detail.split_inclusive('\n') {

@@ -1,6 +1,6 @@
 //! The front page: what needs you, and then everything else.
 
-use inspan_board::{Control, repo_name, standing};
+use inspan_board::{Control, file_name, standing};
 use inspan_core::text;
 use inspan_protocol::api::Action;
 use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
@@ -122,7 +122,7 @@ fn group(frame: &Frame, query: &BoardQuery, group: &Group) -> Markup {
 
 fn row(frame: &Frame, BoardRow { task, depth }: &BoardRow) -> Markup {
     let section = Section::of(task.state, task.step.is_some());
-    let repos: Vec<String> = task.repos.iter().map(|repo| repo_name(&repo.path)).collect();
+    let repos: Vec<String> = task.repos.iter().map(|repo| file_name(&repo.path)).collect();
     let others: Vec<String> = task.overlaps.iter().map(|it| it.task.to_string()).collect();
     html! {
         a href={ "/tasks/" (task.id) } {

@@ -1,6 +1,6 @@
 //! The details beside a task's tabs. Those that it does not have are left out.
 
-use inspan_board::repo_name;
+use inspan_board::file_name;
 use inspan_core::{TaskId, text};
 use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
@@ -21,7 +21,7 @@ pub(crate) fn facts(frame: &Frame, task: &TaskView) -> Markup {
     let facts = [
         (
             "Repository",
-            html! { @for repo in &row.repos { p title=(repo.path.display()) { (repo_name(&repo.path)) " on " (code(&repo.base)) } } },
+            html! { @for repo in &row.repos { p title=(repo.path.display()) { (file_name(&repo.path)) " on " (code(&repo.base)) } } },
         ),
         (
             "Branch",
@@ -42,7 +42,7 @@ pub(crate) fn facts(frame: &Frame, task: &TaskView) -> Markup {
             words(&row.usage.cost_usd.map(|it| text::dollars(it) + &budget).unwrap_or_default()),
         ),
         ("Criteria", html! { @for it in &task.criteria { p { (words(it)) } } }),
-        ("Attached", html! { @for it in &task.attachments { p { (repo_name(it)) } } }),
+        ("Attached", html! { @for it in &task.attachments { p { (file_name(it)) } } }),
         ("After", links(task.after.clone())),
         ("Stacked on", links(task.stack_on.into_iter().collect())),
         ("Part of", links(row.parent.into_iter().collect())),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use inspan_board::repo_name;
+use inspan_board::file_name;
 use inspan_core::text;
 use inspan_protocol::board::Catalog;
 use inspan_protocol::view::TaskView;
@@ -75,7 +75,7 @@ pub fn form(frame: &Frame, catalog: &Catalog, draft: Option<&TaskView>) -> Strin
 
 fn attached(draft: Option<&TaskView>) -> String {
     let names: Vec<String> =
-        draft.iter().flat_map(|task| &task.attachments).map(|it| repo_name(it)).collect();
+        draft.iter().flat_map(|task| &task.attachments).map(|it| file_name(it)).collect();
     match names.is_empty() {
         true => "Up to 20 files, of 10 MiB each.".to_owned(),
         false => format!("New ones replace {}.", text::listing(&names)),
@@ -97,7 +97,7 @@ fn repos(frame: &Frame, catalog: &Catalog, draft: Option<&TaskView>) -> Markup {
                 @for (index, path) in shown.iter().enumerate() {
                     label id={ "repo-" (path.display().to_string().replace(char::is_whitespace, "%")) } title=(path.display()) {
                         input type="checkbox" name="repo" value=(path.display()) checked[index < ticked];
-                        (repo_name(path))
+                        (file_name(path))
                     }
                 }
             }

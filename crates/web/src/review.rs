@@ -108,10 +108,7 @@ fn chunk(frame: &Frame, task: &TaskView, diff: &Diff, patch: &Patch, from: usize
                 RowKind::Hunk | RowKind::Note => p.hunk { (row.text) },
                 _ => (line(frame, patch, index, &tokens)),
             }
-            @let is_here = |file: &Option<String>, line| file.as_deref() == Some(patch.path(row)) && line == row.new;
-            @for it in current.clone().filter(|it| is_here(&it.remark.file, it.remark.line)) {
-                @if row.new.is_some() || row.kind == RowKind::File { (finding(it, false)) }
-            }
+            @for it in current.clone().filter(|it| patch.is_at(row, &it.remark)) { (finding(it, false)) }
         }
     }
 }

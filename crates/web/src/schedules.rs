@@ -1,6 +1,6 @@
 //! The schedules.
 
-use inspan_board::repo_name;
+use inspan_board::file_name;
 use inspan_core::text;
 use inspan_protocol::api::ScheduleVerb;
 use inspan_protocol::view::ScheduleView;
@@ -29,8 +29,8 @@ fn card(frame: &Frame, schedule: &ScheduleView) -> Markup {
         body: "{}".to_owned(),
         ..Post::default()
     };
-    let repos: Vec<String> = schedule.repos.iter().map(|path| repo_name(path)).collect();
-    let confirm = Some(format!("Remove schedule {}? The tasks that it added stay.", schedule.id));
+    let repos: Vec<String> = schedule.repos.iter().map(|path| file_name(path)).collect();
+    let confirm = Some(inspan_board::removal_question(schedule.id));
     html! {
         article.schedule id={ "schedule-" (schedule.id) } {
             div {

@@ -1,6 +1,9 @@
 //! A task's page.
 
-use inspan_board::{LOG_TAIL, Tone, controls, happening, is_draft, is_implied, standing};
+use inspan_board::{
+    LOG_TAIL, Tone, can_be_edited, controls, happening, has_terminal, is_draft, is_implied,
+    progress, script_runs, standing,
+};
 use inspan_core::{Event, Finding, RunId, State, TaskId, text};
 use inspan_protocol::api::{Action, Diff};
 use inspan_protocol::board::Section;
@@ -34,7 +37,7 @@ pub fn task(frame: &Frame, task: &TaskView, tab: &Tab) -> String {
                 span class={ "pill " (tone(Tone::of(row.state))) } { (if is_draft(row) { "Draft" } else { section.title() }) }
                 @if frame.may_act {
                     div.buttons {
-                        @if row.step.is_none() && !row.state.is_final() {
+                        @if can_be_edited(row) {
                             a.button href={ "/tasks/" (row.id) "/edit" } { "Edit" }
                         }
                         @for it in controls(row) { (control(it, row.id)) }
@@ -67,9 +70,7 @@ pub fn task(frame: &Frame, task: &TaskView, tab: &Tab) -> String {
 }
 
 fn steps(task: &TaskView) -> Markup {
-    let current = task.steps.iter().position(|step| Some(&step.name) == task.row.step.as_ref());
-    let passed =
-        if task.row.state == State::Done { task.steps.len() } else { current.unwrap_or(0) };
+    let (passed, current) = progress(task);
     html! {
         ol #steps class=(tone(Tone::of(task.row.state))) aria-label={ "The flow " (task.row.flow) } {
             @for (index, step) in task.steps.iter().enumerate() {
@@ -80,10 +81,6 @@ fn steps(task: &TaskView) -> Markup {
             }
         }
     }
-}
-
-fn has_terminal(task: &TaskView) -> bool {
-    task.runs.iter().any(|run| run.terminal && run.live)
 }
 
 fn tabs(task: &TaskView, tab: &Tab) -> Markup {
@@ -135,7 +132,7 @@ fn conversation(frame: &Frame, task: &TaskView) -> Markup {
 }
 
 fn checks(frame: &Frame, task: &TaskView, chosen: Option<RunId>) -> Markup {
-    let runs: Vec<&RunView> = task.runs.iter().filter(|run| run.agent.is_none()).collect();
+    let runs: Vec<&RunView> = script_runs(task).collect();
     let Some(shown) = runs.iter().find(|run| Some(run.id) == chosen).or(runs.last()) else {
         let about = task.check.as_ref().map(
             |check| html! { code { (text::printable(check)) } " runs when the work is done." },

@@ -1,6 +1,6 @@
 //! What has been spent, what came of it, and how each agent stands.
 
-use inspan_board::{DAYS, Day, agent_standing, days, spend_of};
+use inspan_board::{DAYS, Day, agent_standing, days, spend_of, tokens_of};
 use inspan_core::text;
 use inspan_protocol::api::Report;
 use inspan_protocol::board::Capacity;
@@ -112,12 +112,11 @@ fn agents(frame: &Frame, capacity: &Capacity, report: &Report) -> Markup {
             tbody {
                 @for agent in &capacity.agents {
                     @let (own, standing) = agent_standing(agent, &frame.zone);
-                    @let tokens = used(&agent.name).and_then(|it| Some(it.usage.input_tokens? + it.usage.output_tokens?));
                     tr {
                         th scope="row" { (text::one_line(&agent.name)) }
                         td class=(tone(own)) { (standing) }
                         td.number.wide { (agent.at_work) " of " (agent.slots.unwrap_or(capacity.slots)) }
-                        td.number.wide { (tokens.map(inspan_board::thousands).unwrap_or_default()) }
+                        td.number.wide { (tokens_of(used(&agent.name))) }
                         td.number { (spend_of(used(&agent.name))) }
                     }
                 }

@@ -36,7 +36,7 @@ impl Keeper {
                         process.as_ref(),
                         berth.workspace(),
                     );
-                wire.send(&is_over.then(|| host.boot != process::boot()))
+                wire.send(&is_over.then(|| process::is_of_earlier_boot(&host)))
             }
             Errand::Journal(after) => {
                 let path = berth.place().journal();

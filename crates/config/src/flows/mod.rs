@@ -24,6 +24,10 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("best-of", include_str!("built-in/best-of.toml")),
 ];
 
+/// How much of a repository's file need be read: enough to see that it is past the limit, in any
+/// encoding.
+pub const READ_BYTES: u64 = 4 * inspan_core::limits::CONFIG_BYTES as u64 + 4;
+
 /// A repository's files, as a commit or a checkout has them. Paths are from its root.
 pub trait RepoFiles {
     /// The main checkout, which names the repository.

@@ -67,7 +67,6 @@ impl Library<'_> {
 
     /// With its folder, as an agent would find it, if it is an agent's.
     fn find_skill(&self, name: &str) -> Option<(Result<Source, ConfigError>, Option<PathBuf>)> {
-        let variable = |name| self.environment.get(name).filter(|it| !it.is_empty()).map(Path::new);
         let own = self.in_repo(name, &format!(".inspan/skills/{name}.md"));
         let own =
             own.or_else(|| on_disk(name, &self.beside_config("skills").join(format!("{name}.md"))));
@@ -76,8 +75,8 @@ impl Library<'_> {
             Some((self.in_repo(name, &format!("{folder}/SKILL.md"))?, Some(folder.into())))
         };
         let at_home = |(dir, moved): (&str, Option<&'static str>)| {
-            let moved = moved.and_then(variable).map(Path::to_owned);
-            let dir = moved.or_else(|| Some(variable("HOME")?.join(dir)))?;
+            let moved = moved.and_then(|name| self.environment.path(name)).map(Path::to_owned);
+            let dir = moved.or_else(|| Some(self.environment.path("HOME")?.join(dir)))?;
             let folder = dir.join("skills").join(name);
             Some((on_disk(name, &folder.join("SKILL.md"))?, Some(folder)))
         };

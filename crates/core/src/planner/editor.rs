@@ -251,7 +251,7 @@ impl Editor<'_> {
         self.task.course = Course::Done;
         self.task.delay = None;
         let kept = self.task.keeps_branch()
-            || matches!(self.task.order.origin, Origin::Adopted { .. } | Origin::Attempt);
+            || matches!(self.task.order.origin, Origin::FoundBranch { .. } | Origin::Attempt);
         if self.world.policy.auto_clean && !kept {
             self.set_phase(Phase::TearingDown(0));
         }

@@ -87,6 +87,7 @@ impl Draft {
         }
         self.world.tasks.retain(|id, _| !is_its(id));
         self.world.schedules.retain(|id, _| !import.schedules.contains(id));
+        self.reply.undone = Some(Box::new(import));
         Ok(())
     }
 }

@@ -106,7 +106,7 @@ pub(super) fn fresh(world: &mut World, now: Timestamp, new: NewTask) -> Task {
     let in_hand = matches!(order.origin, Origin::Chat { .. });
     let opening = match order.origin {
         Origin::Chat { has_prompt: false } => Opening::Given,
-        Origin::Revert { .. } | Origin::Adopted { .. } => Opening::BriefIfNeeded,
+        Origin::Revert { .. } | Origin::FoundBranch { .. } => Opening::BriefIfNeeded,
         _ => Opening::Prompt,
     };
     let course = match paused {

@@ -3,11 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::Draft;
 use crate::{
-    Firing, NewTask, Order, Refusal, Schedule, ScheduleCommand, ScheduleId, Token, limits,
+    Firing, NewTask, Order, Refusal, Schedule, ScheduleCommand, ScheduleId, Tick, Token, limits,
 };
 
 impl Draft {
@@ -41,7 +39,7 @@ impl Draft {
             }
             ScheduleCommand::Looked { schedule, tick, added, failure } => {
                 let mut schedule = self.find_schedule(schedule)?;
-                if let Some((_, next)) = tick.filter(|(due, _)| schedule.next == Some(*due)) {
+                if let Some(Tick { next, .. }) = tick.filter(|it| schedule.next == Some(it.due)) {
                     schedule.next = next;
                 }
                 schedule.task = added.last().copied().or(schedule.task);
@@ -61,12 +59,12 @@ impl Draft {
     fn fire(
         &mut self,
         id: ScheduleId,
-        tick: Option<(Timestamp, Option<Timestamp>)>,
+        tick: Option<Tick>,
         token: Token,
         attachments: Vec<PathBuf>,
     ) -> Result<(), Refusal> {
         let mut schedule = self.find_schedule(id)?;
-        if let Some((due, next)) = tick {
+        if let Some(Tick { due, next }) = tick {
             // The task and the next time are stored together, so none fires twice.
             if schedule.next != Some(due) {
                 return Ok(());

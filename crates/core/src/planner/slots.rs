@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use super::decide::{Action, Decision, View};
 use super::editor::Editor;
-use crate::{Cause, StepKind, text};
-
-/// A pool has no `max_live` of its own, and gets what that is by default.
-const LIVE_PER_SLOT: usize = 3;
+use crate::{Cause, Policy, StepKind, text};
 
 impl View<'_> {
     pub(super) fn is_over_budget(&self) -> bool {
@@ -50,7 +47,7 @@ impl View<'_> {
         if let Some(pool) = self.task.pool() {
             let slots = policy.pools.get(pool).copied().unwrap_or(policy.slots);
             let reason = format!("It waits for a slot (the pool {pool} has {slots}).");
-            return (load.slots >= slots || load.live >= LIVE_PER_SLOT * slots)
+            return (load.slots >= slots || load.live >= Policy::LIVE_PER_SLOT * slots)
                 .then(|| self.wait(&reason));
         }
         if load.slots >= policy.slots {

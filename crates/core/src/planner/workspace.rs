@@ -42,7 +42,7 @@ impl View<'_> {
         }
         let action = self.upkeep()?;
         let takes_slot = matches!(action, Action::Job(Job::Make) | Action::Script(Work::Setup(_)))
-            && self.task.order.origin != Origin::Inherited;
+            && self.task.order.origin != Origin::ImportedWorkspace;
         Some(takes_slot.then(|| self.slot()).flatten().unwrap_or(Decision::Act(action)))
     }
 }
@@ -146,7 +146,7 @@ impl Editor<'_> {
         let saved: Vec<String> =
             self.task.trees_mut().filter_map(|tree| tree.saved.clone()).collect();
         // It was never whole, so there is nothing to restore: a retry makes it anew.
-        let is_own = self.task.order.origin != Origin::Inherited;
+        let is_own = self.task.order.origin != Origin::ImportedWorkspace;
         self.task.workspace.take_if(|_| is_own && saved.is_empty() && self.task.runs.is_empty());
         self.emit(Happening::Cleaned { saved });
     }

@@ -30,6 +30,7 @@ pub(super) async fn status(State(daemon): Shared) -> Answer<DaemonStatus> {
         live_runs: world.tasks.values().filter_map(|task| task.run()).count(),
         followed_runs: std::sync::Arc::strong_count(&daemon.following) - 1,
         spare_workspaces: daemon.ready_spares().count(),
+        spare_errors: daemon.spares.errors(),
         config_error: daemon.config.read().1.map(Refusal::from),
         store_error: daemon.engine.trouble(),
     }))

@@ -7,7 +7,9 @@ mod repos;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use inspan_core::{Command, Import, ImportCounts, Input, Refusal, Shipment, Task, Token, plan};
+use inspan_core::{
+    Command, Import, ImportCounts, Input, Refusal, Reply, Shipment, Task, Token, plan,
+};
 use inspan_import::Legacy;
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, files};
@@ -46,9 +48,13 @@ impl Daemon {
         call: &Call,
     ) -> Result<ImportReport, Refusal> {
         let _only = self.importing.lock().await;
+        let report =
+            |it: &Import| ImportReport { warnings: Vec::new(), already: 0, ..ImportReport::of(it) };
         // A repeat must not undo the import before it.
-        if call.earlier_reply(self)?.is_some() {
-            return Err(Refusal::conflict("the import has been undone", "see `inspan list --all`"));
+        if let Some(Reply { undone, .. }) = call.earlier_reply(self)? {
+            let reused =
+                || Refusal::conflict("the request's id has been used", "give it a new one");
+            return undone.as_deref().map(report).ok_or_else(reused);
         }
         let world = self.world();
         let import =
@@ -71,8 +77,9 @@ impl Daemon {
         );
         let command = Command::UndoImport { import: import.id, tasks };
         call.make(self, command).await?;
+        faults::point("import-after-undoing");
         self.forget_each_unless_owned(tokens).await?;
-        Ok(ImportReport { warnings: Vec::new(), already: 0, ..ImportReport::of(import) })
+        Ok(report(import))
     }
 
     /// Also returns the tokens under which files have been written, even if it then failed.

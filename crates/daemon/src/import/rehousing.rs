@@ -68,7 +68,7 @@ impl Daemon {
                 format!("the task's worktree, {}, has lost its repository", dir.display()),
                 format!("run `git worktree repair` in {path} first"),
             )),
-            dir => Ok(Origin::Adopted { head, worktree: dir.map(Into::into) }),
+            dir => Ok(Origin::FoundBranch { head, worktree: dir.map(Into::into) }),
         }
     }
 }

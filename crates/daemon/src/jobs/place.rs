@@ -76,7 +76,7 @@ pub(super) fn resolve(
             worktree = dir.join(format!("{name}-{}", trees.len() + 1));
         }
         let (mut head, mut base_commit) = (tip.clone(), tip);
-        if let Origin::Adopted { head: found, worktree: existing } = &order.origin {
+        if let Origin::FoundBranch { head: found, worktree: existing } = &order.origin {
             base_commit = repo.merge_base(found, &head)?.unwrap_or(base_commit);
             head = found.clone();
             worktree = existing.clone().unwrap_or(worktree);
@@ -110,7 +110,7 @@ fn branch(
 ) -> Result<String, Refusal> {
     let is_free = |name: &str| repos.iter().try_for_each(|repo| intake::check_branch(repo, name));
     match &task.order.branch {
-        Some(name) if matches!(task.order.origin, Origin::Adopted { .. }) => Ok(name.clone()),
+        Some(name) if matches!(task.order.origin, Origin::FoundBranch { .. }) => Ok(name.clone()),
         Some(name) => is_free(name).map(|()| name.clone()),
         None => {
             let name = task.name();

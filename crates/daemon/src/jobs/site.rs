@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use inspan_core::{
-    CatchUp, Environment, Job, Landing, Outcome, Refusal, RunId, Task, TrialStage, Workspace, text,
+    CatchUp, Environment, Job, Landing, Outcome, Refusal, RunId, Task, Workspace, text,
 };
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{faults, files};
@@ -190,7 +190,7 @@ impl Site<'_> {
 
     fn inspect(&self, run: RunId) -> Done {
         let aside = self.daemon.home.run(&self.task.token, run).leftovers();
-        let trial = self.task.trial.as_ref().filter(|trial| trial.stage == TrialStage::UnderWay);
+        let trial = self.task.trial_under_way();
         let (mut changed, mut untracked) = (Vec::new(), Vec::new());
         for (index, tree) in self.worktrees.iter().enumerate() {
             let visited = trial.and_then(|trial| trial.commits.get(index));

@@ -42,7 +42,7 @@ impl Site<'_> {
             self.copy_in(index)
         });
         faults::point("worktree-after");
-        if made.is_err() && !self.has_found_work() {
+        if made.is_err() && !self.task.order.origin.has_found_work() {
             // Unmarked, since whoever gave up on the job is ending all that has its mark.
             let git = self.daemon.git_of(self.task)?;
             for error in
@@ -58,7 +58,9 @@ impl Site<'_> {
     pub(super) fn restore(&self) -> Done {
         let restore = |index: usize, tree: &Worktree| {
             // Only mending leaves alone whatever another tool has left there.
-            match self.has_found_work() && self.workspace.trees[index].saved.is_none() {
+            match self.task.order.origin.has_found_work()
+                && self.workspace.trees[index].saved.is_none()
+            {
                 true => drop(tree.mend()?),
                 false => tree.restore(self.task.keeps_branch())?,
             }
@@ -70,7 +72,9 @@ impl Site<'_> {
     pub(super) fn remove(&self) -> Done {
         self.daemon.claim_spare(self.task, &self.worktrees)?;
         // What was found and never saved is left as it was.
-        if self.has_found_work() && self.workspace.trees.iter().any(|tree| tree.saved.is_none()) {
+        if self.task.order.origin.has_found_work()
+            && self.workspace.trees.iter().any(|tree| tree.saved.is_none())
+        {
             return Ok(Outcome::Removed);
         }
         if !matches!(self.task.order.origin, Origin::Revert { .. })
@@ -91,10 +95,5 @@ impl Site<'_> {
 
     fn copy_in(&self, index: usize) -> Result<Vec<String>, GitError> {
         self.worktrees[index].copy_in(self.task.settings.copy.get(index).map_or(&[], Vec::as_slice))
-    }
-
-    /// Whether its branch was there before the task, as a stray's or another tool's.
-    fn has_found_work(&self) -> bool {
-        matches!(self.task.order.origin, Origin::Adopted { .. } | Origin::Inherited)
     }
 }

@@ -5,7 +5,7 @@ use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::{
     AgentKind, Duty, Environment, MARK_VARIABLE, Message, RUN_HOME_VARIABLE, Refusal, Run,
-    TRACE_VARIABLE, Task, TrialStage, Turn, Work,
+    TRACE_VARIABLE, Task, Turn, Work,
 };
 use inspan_protocol::host::{Driver, Launch, Letter, McpServer, Sandbox, Session};
 use inspan_sys::faults;
@@ -40,7 +40,7 @@ pub(super) fn launch(
     environment.set("PWD", cwd);
     environment.set("INSPAN_RUN", run.id.to_string());
     environment.set(TRACE_VARIABLE, task.run_span(run.id).to_string());
-    let trial = task.trial.as_ref().filter(|trial| trial.stage == TrialStage::UnderWay);
+    let trial = task.trial_under_way();
     let visited_base = trial.and_then(|trial| trial.landing()).map(|landing| landing.from);
     environment.set("INSPAN_BASE_SHA", visited_base.as_ref().unwrap_or(&tree.base_commit).as_str());
     environment.set("INSPAN_STEP", task.runs.last().map_or("", |record| &record.step));

@@ -45,7 +45,7 @@ impl Supervisor {
         }
         drop(child.map(|mut child| tokio::task::spawn_blocking(move || child.wait())));
         let _ = self.socket().map(|socket| files::remove(&socket));
-        RunNews::Over { rebooted: host.is_some_and(|host| host.boot != process::boot()) }
+        RunNews::Over { rebooted: host.is_some_and(|it| process::is_of_earlier_boot(&it)) }
     }
 
     /// Returns the permit's holder; `None` if the host died before claiming it, or it was revoked.

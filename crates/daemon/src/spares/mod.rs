@@ -32,6 +32,14 @@ pub(crate) struct Spares {
     /// The repositories that tasks have started in, each as its last task had it.
     used: Mutex<BTreeMap<PathBuf, (Source, Environment)>>,
     pub(crate) due: Notify,
+    /// Of the last attempt to make them up to their number.
+    errors: Mutex<Vec<Refusal>>,
+}
+
+impl Spares {
+    pub(crate) fn errors(&self) -> Vec<Refusal> {
+        lock(&self.errors).clone()
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -139,10 +147,8 @@ impl Daemon {
 }
 
 fn may_use_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a Source> {
-    let has_own_start = matches!(
-        task.order.origin,
-        Origin::Revert { .. } | Origin::Adopted { .. } | Origin::Inherited
-    );
+    let origin = &task.order.origin;
+    let has_own_start = origin.has_found_work() || matches!(origin, Origin::Revert { .. });
     task.order
         .repos
         .first()

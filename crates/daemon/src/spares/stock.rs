@@ -52,15 +52,20 @@ impl Daemon {
             self.spares().map(|it| (it.source.path.clone(), (it.source, self.environment.clone()))),
         );
         sources.extend(lock(&self.spares.used).clone());
+        let mut errors = Vec::new();
         for (path, (mut source, environment)) in sources {
             // The last task's base may have been a branch of no lasting use.
             if let Ok(None) = Git::new(environment.clone()).repo(&source).tip(&source.base) {
                 source = self.usual_source(&config, &path).unwrap_or(source);
             }
             if let Err(error) = self.restock_repo(&config, &source, &environment) {
-                tracing::warn!("cannot keep spare workspaces of {}: {error}", path.display());
+                let message =
+                    format!("cannot keep spare workspaces of {}: {error}", path.display());
+                tracing::warn!("{message}");
+                errors.push(Refusal { message, ..error });
             }
         }
+        *lock(&self.spares.errors) = errors;
     }
 
     fn usual_source(&self, config: &Config, path: &Path) -> Option<Source> {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use inspan_config::Profile;
 use inspan_core::{Cause, State, Task, to_dollars};
 use inspan_protocol::board::{AgentView, Capacity};
-use inspan_sys::files;
 use jiff::Timestamp;
 
 use crate::state::Daemon;
@@ -28,8 +27,7 @@ impl Daemon {
             AgentView {
                 name: name.clone(),
                 kind: profile.agent.kind,
-                installed: files::find_program(&profile.command[0], self.environment.get("PATH"))
-                    .is_some(),
+                installed: profile.is_installed(self.environment.get("PATH")),
                 at_work: own().filter(is_at_work).count(),
                 slots: profile.agent.slots,
                 limited_until: world.limit_of(name, now),

@@ -22,7 +22,7 @@ impl Daemon {
         };
         let (git, is_dormant) = (self.git_of(task)?, task.newcomer.is_dormant);
         let Some(workspace) = &task.workspace else {
-            if let (Origin::Adopted { head, .. }, [source]) =
+            if let (Origin::FoundBranch { head, .. }, [source]) =
                 (&task.order.origin, &task.order.repos[..])
             {
                 let repo = git.repo(source);

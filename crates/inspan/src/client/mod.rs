@@ -15,7 +15,7 @@ use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use inspan_core::{Environment, Refusal, TRACE_VARIABLE, TaskId};
-use inspan_protocol::api::{self, Acted, Action, ErrorBody, TasksQuery};
+use inspan_protocol::api::{self, Acted, Action, Diff, ErrorBody, TasksQuery};
 use inspan_protocol::trace;
 use inspan_protocol::view::TaskView;
 use inspan_relay::Target;
@@ -24,6 +24,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
+pub(crate) use self::requests::absolute;
 use self::ssh::Ssh;
 pub(crate) use self::stream::Stream;
 use crate::out;
@@ -127,6 +128,10 @@ impl Client {
 
     pub(crate) async fn task(&self, id: TaskId) -> Result<TaskView, Refusal> {
         self.get(&format!("/v1/tasks/{id}")).await
+    }
+
+    pub(crate) async fn diff(&self, id: TaskId) -> Result<Diff, Refusal> {
+        self.get(&format!("/v1/tasks/{id}/diff")).await
     }
 
     /// The first view of a task, as it is or will be, that `is_wanted`.

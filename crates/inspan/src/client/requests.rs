@@ -7,9 +7,9 @@ use hyper::Method;
 use inspan_core::{Environment, Refusal, limits};
 use inspan_protocol::api::TaskRequest;
 use inspan_protocol::board::{Upload, UploadQuery};
+use inspan_sys::At;
 
 use super::{Call, Client, url};
-use crate::commands::absolute;
 
 impl Client {
     /// What a task gets of this shell: nothing, if its daemon is on another machine.
@@ -48,4 +48,12 @@ impl Client {
         let call = Call { method: Method::POST, body: contents.into(), ..Call::get(&route) };
         Ok(self.exchange::<Upload>(&call).await?.path)
     }
+}
+
+/// The daemon does not share this process's directory.
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
+    let found = std::path::absolute(path).at("find", path);
+    found.map_err(|error| {
+        Refusal::bad_input(error.to_string(), "check the path, and the current directory")
+    })
 }

@@ -125,7 +125,11 @@ fn describe(status: &DaemonStatus) -> String {
     );
     let faults = [&status.config_error, &status.store_error];
     lines.extend(
-        faults.into_iter().flatten().map(|fault| format!("Fault: {fault}: {}", fault.remedy)),
+        faults
+            .into_iter()
+            .flatten()
+            .chain(&status.spare_errors)
+            .map(|fault| format!("Fault: {fault}: {}", fault.remedy)),
     );
     paint(PLAIN, lines.join("\n"))
 }

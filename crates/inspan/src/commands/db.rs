@@ -8,9 +8,9 @@ use inspan_sys::sweep::Sweep;
 use inspan_sys::{Home, Lock, files};
 use serde_json::json;
 
-use super::absolute;
 use crate::args::DbCommand;
 use crate::client::Client;
+use crate::client::absolute;
 use crate::out::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use inspan_config::{ConfigError, Expanded, Library, Owner, RepoFiles, Source};
+use inspan_config::{ConfigError, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
 use inspan_core::prompt::Facts;
-use inspan_core::{Flow, Refusal, TaskId, limits, text};
+use inspan_core::{Flow, Refusal, TaskId, text};
 use inspan_protocol::api::{PromptQuery, StepPrompt};
 use inspan_protocol::view::StepView;
 use inspan_sys::files;
@@ -29,10 +29,9 @@ impl RepoFiles for Checkout {
     }
 
     fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
-        // Enough for the reader to see that any encoding of it is past the limit.
-        let (mut bytes, most) = (Vec::new(), 4 * limits::CONFIG_BYTES as u64 + 4);
+        let mut bytes = Vec::new();
         match std::fs::File::open(self.root.join(path))
-            .and_then(|it| it.take(most).read_to_end(&mut bytes))
+            .and_then(|it| it.take(READ_BYTES).read_to_end(&mut bytes))
         {
             Ok(_) => Ok(Some(bytes)),
             Err(error)

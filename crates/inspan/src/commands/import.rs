@@ -4,8 +4,8 @@ use hyper::Method;
 use inspan_core::{Artifact, ImportCounts, Refusal, RefusalKind, TaskId, text};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 
-use super::absolute;
 use crate::args::ImportArgs;
+use crate::client::absolute;
 use crate::out::{self, BOLD, DIM, PLAIN, paint};
 use crate::render::table::{cell, headed};
 use crate::{Context, Exit, Outcome};

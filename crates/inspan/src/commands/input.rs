@@ -4,7 +4,6 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{Refusal, limits, text};
-use inspan_sys::At;
 use inspan_sys::files::{self, TextError};
 
 /// A prompt or message, from the command line or from `--file`.
@@ -53,12 +52,4 @@ pub(super) fn not_a_flag(text: String) -> Result<String, Refusal> {
         return Err(Refusal::bad_input(message, "see --help; if it is text, put -- before it"));
     }
     Ok(text)
-}
-
-/// The daemon does not share this process's directory.
-pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
-    let found = std::path::absolute(path).at("find", path);
-    found.map_err(|error| {
-        Refusal::bad_input(error.to_string(), "check the path, and the current directory")
-    })
 }

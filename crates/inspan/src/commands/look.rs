@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use inspan_core::{Refusal, TaskId};
-use inspan_protocol::api::{Diff, ListQuery};
+use inspan_protocol::api::ListQuery;
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 use inspan_sys::files;
 use serde_json::json;
@@ -44,7 +44,7 @@ pub(super) async fn show(id: TaskId, cx: &Context) -> Outcome {
 }
 
 pub(super) async fn diff(id: TaskId, stat: bool, cx: &Context) -> Outcome {
-    let diff: Diff = cx.client.get(&format!("/v1/tasks/{id}/diff")).await?;
+    let diff = cx.client.diff(id).await?;
     cx.out.data(&diff, |diff| {
         if stat { render::diff::stat(diff) } else { render::diff::patch(&diff.diff) }
     });

@@ -34,7 +34,6 @@ mod web;
 
 use inspan_protocol::api::Action;
 
-pub(crate) use self::input::absolute;
 use self::input::not_a_flag;
 use crate::args::{ClientCommand, DbCommand, Ids, ReportArgs, Selection};
 use crate::{Context, Outcome};

@@ -4,6 +4,7 @@ use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
 use crate::fixtures::critic::{APPROVE, asked, with_critic};
+use crate::sandbox;
 
 const REVIEWED: &str = "--reviewer critic --check 'echo all 7 pass' --auto-land";
 
@@ -206,4 +207,12 @@ fn a_criterion_that_is_added_during_the_review_is_reviewed() {
     s.open("review");
     s.reaches(id, "done");
     assert_has!(s.heard(id)[1].clone() + &asked(&s)[1], "are now", "criteria\n\n- it is fast");
+}
+
+#[test]
+fn a_reviewer_that_is_not_installed_is_warned_of_at_once() {
+    let s = sandbox();
+    let said = |name| s.try_sh(&format!("inspan add x --paused --reviewer {name}")).ends(0).err;
+    assert_has!(said("codex"), "the agent codex is not on PATH");
+    assert!(!said("scribe").contains("not on PATH"));
 }

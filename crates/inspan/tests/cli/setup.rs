@@ -39,3 +39,12 @@ fn the_installed_service_leaves_hosts_alone() {
         if cfg!(target_os = "macos") { "AbandonProcessGroup" } else { "\nKillMode=process\n" };
     assert_has!(unit, setting, s.path("home").display());
 }
+
+#[test]
+fn init_adds_to_the_section_that_a_repository_has_under_another_spelling() {
+    let s = sandbox();
+    s.configure("[repos.'~/../repo']\nland = 'merge'");
+    s.sh("inspan init --check 'test -f a'");
+    assert_eq!(s.read("home/config.toml").matches("[repos.").count(), 1);
+    assert_has!(s.try_sh("inspan add x --paused").ends(0).err, "test -f a", "merge");
+}

@@ -86,7 +86,7 @@ fn a_spare_whose_setup_fails_is_not_used_and_the_task_asks_as_usual() {
     let s = sandbox();
     configure(&s, 1, "setup = 'echo BROKEN; false'");
     s.sh("inspan daemon start");
-    eventually("the log", || s.sh("inspan daemon log").contains("BROKEN"));
+    eventually("the fault", || s.sh("inspan daemon status").contains("BROKEN"));
     assert_has!(s.ask(s.add_auto("touch c"), "stuck")["detail"], "BROKEN");
 }
 
@@ -131,6 +131,7 @@ fn they_are_made_once_trusted_and_outlast_a_base_that_is_deleted() {
     eventually("the log", || s.sh("inspan daemon log").contains("not trusted"));
     s.sh("inspan trust");
     has_spares(&s, 1);
+    eventually("no fault", || !s.sh("inspan daemon status").contains("Fault"));
 
     s.reaches(s.add("touch c", "--base brief --auto-land --check true"), "done");
     has_spares(&s, 1);

@@ -194,3 +194,13 @@ fn the_committed_description_of_the_api_is_current() {
     let is_current = std::fs::read_to_string(path).is_ok_and(|committed| committed == served);
     assert!(is_current, "run: UPDATE_DOCS=1 cargo test --workspace current");
 }
+
+#[test]
+fn a_draft_whose_check_is_emptied_follows_the_config_again() {
+    let s = sandbox();
+    s.configure("check = 'configured'");
+    s.add("x", "--paused --check own");
+    let (site, body) = (Site::with(&s, ""), r#"{"flags": {"check": "usual"}}"#);
+    assert_eq!(site.raw("PATCH /v1/tasks/1", &site.bearer(), body).status, 200);
+    assert_eq!(s.show(1)["check"], "configured");
+}

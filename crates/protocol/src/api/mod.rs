@@ -57,6 +57,9 @@ pub struct DaemonStatus {
     /// Those that are ready.
     #[serde(default)]
     pub spare_workspaces: usize,
+    /// Why some could not be made, for each such repository.
+    #[serde(default)]
+    pub spare_errors: Vec<Refusal>,
     pub config_error: Option<Refusal>,
     /// Why changes cannot be stored just now.
     pub store_error: Option<Refusal>,

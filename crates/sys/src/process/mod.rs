@@ -45,10 +45,27 @@ trait Source: Sync {
     fn directory(&self, pid: u32) -> Option<PathBuf>;
 }
 
-pub fn boot() -> String {
+/// It is empty on a system that hides it. Any other failure may pass, and so is not remembered.
+fn boot() -> io::Result<String> {
     static BOOT: OnceLock<String> = OnceLock::new();
-    faults::setting("boot")
-        .unwrap_or_else(|| BOOT.get_or_init(|| SOURCE.boot().unwrap_or_default()).clone())
+    if let Some(boot) = faults::setting("boot").or_else(|| BOOT.get().cloned()) {
+        return Ok(boot);
+    }
+    let boot = SOURCE.boot().or_else(|error| match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => Ok(String::new()),
+        _ => Err(error),
+    })?;
+    Ok(BOOT.get_or_init(|| boot).clone())
+}
+
+/// Whether it is known to have started since the machine did.
+pub(crate) fn is_of_this_boot(id: &ProcessId) -> bool {
+    boot().is_ok_and(|boot| boot == id.boot)
+}
+
+/// Whether the machine is known to have started again since.
+pub fn is_of_earlier_boot(id: &ProcessId) -> bool {
+    boot().is_ok_and(|boot| boot != id.boot)
 }
 
 pub fn find(pid: u32) -> io::Result<Option<Process>> {
@@ -60,15 +77,16 @@ pub fn all() -> io::Result<Vec<Process>> {
 }
 
 pub fn identify(pid: u32) -> io::Result<Option<ProcessId>> {
-    Ok(find(pid)?.map(|process| ProcessId { boot: boot(), pid, started: process.started }))
+    let boot = boot()?;
+    Ok(find(pid)?.map(|process| ProcessId { boot, pid, started: process.started }))
 }
 
 pub fn liveness(id: &ProcessId) -> Liveness {
-    match find(id.pid) {
-        _ if id.boot != boot() => Liveness::Dead,
-        Ok(Some(process)) if process.is(id) => Liveness::Live,
-        Ok(_) => Liveness::Dead,
-        Err(_) => Liveness::Unknown,
+    match (boot(), find(id.pid)) {
+        (Ok(boot), _) if boot != id.boot => Liveness::Dead,
+        (Ok(_), Ok(Some(process))) if process.is(id) => Liveness::Live,
+        (Ok(_), Ok(_)) => Liveness::Dead,
+        (Err(_), _) | (_, Err(_)) => Liveness::Unknown,
     }
 }
 
@@ -76,7 +94,7 @@ pub fn liveness(id: &ProcessId) -> Liveness {
 pub fn signal(id: &ProcessId, signal: Signal) {
     if let Ok(Some(process)) = find(id.pid)
         && process.is(id)
-        && id.boot == boot()
+        && is_of_this_boot(id)
     {
         process.signal(signal);
     }

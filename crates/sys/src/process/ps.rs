@@ -42,6 +42,10 @@ impl Source for Ps {
 
 fn output(program: &str, args: &[&str]) -> io::Result<String> {
     let output = Command::new(program).args(args).env_clear().env("TZ", "UTC").output()?;
+    // `ps` exits 1 if there is no such process. One that was killed has not said so.
+    if output.status.code().is_none() {
+        return Err(io::Error::other(format!("{program} was killed")));
+    }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_board::{Tone, repo_name};
+use inspan_board::{Tone, file_name};
 
 use crate::canvas::{Line, Target, highlight};
 use crate::key::moved;
@@ -50,7 +50,7 @@ impl Repos {
     pub(super) fn labels(&self) -> Vec<String> {
         let label = |repo: &PathBuf| {
             let mark = if self.chosen.contains(repo) { 'x' } else { ' ' };
-            format!("[{mark}] {}", repo_name(repo))
+            format!("[{mark}] {}", file_name(repo))
         };
         self.offered.iter().map(label).collect()
     }

@@ -184,7 +184,9 @@ impl Form {
         };
         task.flags.agent.clone_from(&self.agent);
         task.flags.on.clone_from(&self.pool);
-        task.flags.check = check.filter(|check| !check.trim().is_empty()).map(CheckFlag::Command);
+        task.flags.check = check.map(|check| {
+            if check.trim().is_empty() { CheckFlag::Usual } else { CheckFlag::Command(check) }
+        });
         Next::request(match (self.edits, given(&self.repeat)) {
             (Some(id), _) => Request::Edit(id, task),
             (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {

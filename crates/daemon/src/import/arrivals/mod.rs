@@ -132,7 +132,7 @@ impl<'a> Porter<'a> {
         let order = Order {
             flags: self.flags(&entry, &repos),
             attachments: self.attachments(&entry, &token),
-            origin: if workspace.is_some() { Origin::Inherited } else { Origin::Prompt },
+            origin: if workspace.is_some() { Origin::ImportedWorkspace } else { Origin::Prompt },
             repos,
             prompt: entry.prompt,
             title: entry.title,

@@ -122,7 +122,7 @@ impl Feed {
             Want::Timeline(id) => {
                 Data::Timeline(client.get(&format!("/v1/tasks/{id}/timeline")).await?)
             }
-            Want::Diff(id, _) => Data::Diff(client.get(&format!("/v1/tasks/{id}/diff")).await?),
+            Want::Diff(id, _) => Data::Diff(client.diff(*id).await?),
             Want::Schedules => Data::Schedules(client.get("/v1/schedules").await?),
             Want::Capacity => Data::Capacity(client.get("/v1/agents").await?),
             Want::Catalog(repo) => Data::Catalog(

@@ -5,7 +5,7 @@ mod launch;
 mod screen;
 
 use std::io::{IsTerminal, stdin, stdout};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -146,7 +146,7 @@ async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refus
 async fn from_here(mut task: TaskRequest, client: &Client) -> Result<TaskRequest, Refusal> {
     let repos = task.repos.iter_mut().filter(|_| client.ssh.is_none());
     for path in repos.chain(&mut task.attachments) {
-        *path = files::under_home(path, client.environment.get("HOME").map(Path::new));
+        *path = files::under_home(path, client.environment.path("HOME"));
     }
     Ok(TaskRequest { environment: client.environment_to_give(), ..client.locate(task).await? })
 }

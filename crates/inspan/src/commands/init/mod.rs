@@ -32,7 +32,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
         }
         false => (
             users.to_owned(),
-            Heading::Repo(&repo.path),
+            Heading::Repo { path: &repo.path, user_home: environment.path("HOME") },
             config.clone()?.section(&repo.path).cloned().unwrap_or_default(),
         ),
     };
@@ -54,7 +54,9 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
 
     let chosen = args.land.or(section.land);
     let seen = match chosen {
-        None | Some(Landing::Pr) => forge::look(&repo, &config.unwrap_or_default(), environment),
+        None | Some(Landing::Pr) => {
+            forge::look(&repo, &config.clone().unwrap_or_default(), environment)
+        }
         Some(_) => None,
     };
     let proposal = seen.as_ref().filter(|_| chosen.is_none());
@@ -66,6 +68,8 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
         set(&file, heading, ("land", land.as_str()))?;
     }
     if let Some(seen) = seen.as_ref().filter(|seen| land == Some(Landing::Pr) && !seen.is_known) {
+        // A file with a fault is not added to.
+        config?;
         set(users, Heading::Forge(&seen.host), ("kind", seen.kind.as_str()))?;
     }
 

@@ -1,7 +1,7 @@
 //! Putting an ask to the person at the terminal, and understanding what they type.
 
-use inspan_core::{AskKind, Choice, Refusal, RefusalKind, TaskId};
-use inspan_protocol::api::{Action, Diff};
+use inspan_core::{AskKind, Choice, Refusal, RefusalKind};
+use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 
 use crate::out::{self, BOLD, DIM, paint};
@@ -16,7 +16,7 @@ pub(super) async fn put(ask: &AskView, cx: &Context) -> Result<(), Refusal> {
     if ask.kind == AskKind::Approval {
         cx.out.write(&format!(
             "\n{}\n",
-            render::diff::for_approval(&diff(ask.task, cx).await?, DIFF_LINES)
+            render::diff::for_approval(&cx.client.diff(ask.task).await?, DIFF_LINES)
         ));
         // The agent's last words have just been printed.
         ask.detail = None;
@@ -46,7 +46,7 @@ pub(super) fn offer(ask: &AskView) {
 /// Whether the ask is done with.
 pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bool, Refusal> {
     if ask.kind == AskKind::Approval && line == "diff" {
-        cx.out.write(&format!("{}\n", render::diff::patch(&diff(ask.task, cx).await?.diff)));
+        cx.out.write(&format!("{}\n", render::diff::patch(&cx.client.diff(ask.task).await?.diff)));
         return Ok(false);
     }
     let Some((choice, note)) = understand(ask, line) else {
@@ -70,10 +70,6 @@ pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bo
         }
         answered => answered.map(|_| true),
     }
-}
-
-async fn diff(task: TaskId, cx: &Context) -> Result<Diff, Refusal> {
-    cx.client.get(&format!("/v1/tasks/{task}/diff")).await
 }
 
 /// The choice and note that a typed line stands for. A choice is given by its number or the start

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Said, Tool, parsed};
+use crate::client::absolute;
 use crate::client::{Client, url};
-use crate::commands::absolute;
 use crate::commands::agent::arrange;
 
 const LISTED: usize = 100;

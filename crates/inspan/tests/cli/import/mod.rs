@@ -146,6 +146,7 @@ fn a_kill_at_any_phase_leaves_all_or_nothing_and_the_retry_imports_once() {
         assert_eq!(report["tasks"][0], 4 * round + 1, "{phase}: {report}");
         assert_eq!(s.count("list --all"), 4, "{phase}");
         s.arm("import-before-undoing");
+        s.arm("import-after-undoing");
         s.sh("inspan import --undo; inspan db check");
         assert_eq!((s.json("list --all"), s.sh("ls ../faults")), (json!([]), String::new()));
     }
