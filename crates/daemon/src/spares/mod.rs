@@ -32,13 +32,19 @@ pub(crate) struct Spares {
     /// The repositories that tasks have started in, each as its last task had it.
     used: Mutex<BTreeMap<PathBuf, (Source, Environment)>>,
     pub(crate) due: Notify,
-    /// Of the last attempt to make them up to their number.
+    /// Of the latest attempt to make them up to their number.
     errors: Mutex<Vec<Refusal>>,
 }
 
 impl Spares {
     pub(crate) fn errors(&self) -> Vec<Refusal> {
         lock(&self.errors).clone()
+    }
+
+    fn fail(&self, repo: &Path, error: Refusal) {
+        let message = format!("cannot keep spare workspaces of {}: {error}", repo.display());
+        tracing::warn!("{message}");
+        lock(&self.errors).push(Refusal { message, ..error });
     }
 }
 

@@ -43,6 +43,7 @@ impl Daemon {
         let last = journal::read(&place.journal(), 0).flatten().last();
         let why = match last.map(|entry| entry.event) {
             Some(RunEvent::Ended { exit: Exit::Code(0), .. }) => return Ok(()),
+            Some(RunEvent::Ended { exit, tail }) if tail.trim().is_empty() => exit.describe(),
             Some(RunEvent::Ended { exit, tail }) => {
                 format!("{}: {}", exit.describe(), text::tail(&text::one_line(&tail), 300))
             }

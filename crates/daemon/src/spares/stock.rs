@@ -11,7 +11,7 @@ use inspan_core::{
     CommitId, Environment, Flags, LOCAL, MARK_VARIABLE, Order, RUN_HOME_VARIABLE, Refusal, Source,
     Tree,
 };
-use inspan_git::{Git, Worktree};
+use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, faults, files, random_token};
 
@@ -42,30 +42,32 @@ pub(crate) async fn run(daemon: Arc<Daemon>) {
 impl Daemon {
     fn restock(&self) {
         let (config, mut sources) = (self.config.in_force(), BTreeMap::new());
+        lock(&self.spares.errors).clear();
+        let mut unusable = Vec::new();
         for path in config.repos_with_spares() {
-            sources.extend(
-                self.usual_source(&config, &path)
-                    .map(|it| (it.path.clone(), (it, self.environment.clone()))),
-            );
+            match self.usual_source(&config, &path) {
+                Some(it) => drop(sources.insert(it.path.clone(), (it, self.environment.clone()))),
+                None => unusable.push(path),
+            }
         }
         sources.extend(
             self.spares().map(|it| (it.source.path.clone(), (it.source, self.environment.clone()))),
         );
         sources.extend(lock(&self.spares.used).clone());
-        let mut errors = Vec::new();
+        for path in unusable.iter().filter(|path| !sources.contains_key(*path)) {
+            let cause = "it is no repository, or its base has no commit";
+            self.spares
+                .fail(path, Refusal::failure(cause, "check its path and `base` in the config"));
+        }
         for (path, (mut source, environment)) in sources {
             // The last task's base may have been a branch of no lasting use.
             if let Ok(None) = Git::new(environment.clone()).repo(&source).tip(&source.base) {
                 source = self.usual_source(&config, &path).unwrap_or(source);
             }
             if let Err(error) = self.restock_repo(&config, &source, &environment) {
-                let message =
-                    format!("cannot keep spare workspaces of {}: {error}", path.display());
-                tracing::warn!("{message}");
-                errors.push(Refusal { message, ..error });
+                self.spares.fail(&path, error);
             }
         }
-        *lock(&self.spares.errors) = errors;
     }
 
     fn usual_source(&self, config: &Config, path: &Path) -> Option<Source> {
@@ -157,7 +159,13 @@ impl Daemon {
             .setup
             .iter()
             .try_for_each(|script| self.run_script(spare, script, "setup", environment))?;
-        worktree.seal_spare()?;
+        worktree.seal_spare().map_err(|error| match error {
+            GitError::Unfit(why) => Refusal::failure(
+                format!("once one is set up, {why}"),
+                "have git ignore what `setup` writes, or turn spares off",
+            ),
+            other => other.into(),
+        })?;
         spare.is_ready = true;
         self.keep_record(spare)
     }

@@ -139,3 +139,14 @@ fn they_are_made_once_trusted_and_outlast_a_base_that_is_deleted() {
     configure(&s, 2, "");
     has_spares(&s, 2);
 }
+
+#[test]
+fn the_status_says_why_there_is_none() {
+    let s = sandbox();
+    s.sh("inspan daemon start");
+    let says = |text| eventually(text, || s.sh("inspan daemon status").contains(text));
+    configure(&s, 1, "setup = 'touch junk'");
+    says("have git ignore what `setup` writes");
+    s.configure("[repos.'~/gone']\nspare_workspaces = 1");
+    says("it is no repository");
+}
