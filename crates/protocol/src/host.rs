@@ -226,7 +226,7 @@ pub enum FromHost {
     },
     Paint(TerminalState),
     Cells(Cells),
-    /// The detach key was typed at a lent terminal, or it has closed. The connection ends next.
+    /// The detach key was typed at a lent terminal, or it was closed or taken back. The connection ends next.
     Detached,
     /// What a hook is to print.
     HookReply {

@@ -87,6 +87,12 @@ impl Terminal {
         Some(String::from_utf8_lossy(new).into_owned())
     }
 
+    /// Takes no more output meanwhile, as a slow terminal would not.
+    pub fn while_unread(&self, meanwhile: impl FnOnce()) {
+        let _held = self.output.lock().unwrap();
+        meanwhile();
+    }
+
     pub fn press(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }

@@ -125,6 +125,7 @@ impl Host {
     async fn end(mut self, exit: Exit) -> io::Result<()> {
         self.child.output.rest().iter().for_each(|bytes| self.read(bytes));
         self.child.errors.rest().iter().for_each(|bytes| self.read_errors(bytes));
+        self.paint();
         let exit = self.cause.clone().unwrap_or(exit);
         self.adapt(|adapter, out| adapter.exited(&exit, out));
         if let Some(terminal) = &self.terminal {
@@ -232,11 +233,9 @@ impl Host {
     fn call(&mut self, call: Call) {
         match call {
             Call::Frame(viewer, frame) => self.frame(viewer, frame),
-            Call::Lend(viewer, display) => {
-                if let Some(terminal) = &self.terminal {
-                    let painting = console::painting(&terminal.screen.state());
-                    self.log.viewers.show_on(viewer, display, &painting);
-                }
+            Call::Paint(viewer, display) => {
+                self.log.viewers.show_on(viewer, display);
+                self.paint();
             }
             Call::Join(joiner) => {
                 let terminal = self.terminal.as_ref().filter(|_| joiner.wants_all());
@@ -248,6 +247,12 @@ impl Host {
                 };
                 self.log.viewers.welcome(joiner, &self.log.journal, snapshot);
             }
+        }
+    }
+
+    fn paint(&self) {
+        if let Some(terminal) = &self.terminal {
+            self.log.viewers.paint(|| console::painting(&terminal.screen.state()));
         }
     }
 

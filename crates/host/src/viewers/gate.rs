@@ -11,7 +11,7 @@ use inspan_protocol::host::{ErrorCode, FRAME_BYTES, FromHost, Role, ToHost};
 use tokio::sync::mpsc;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
-use super::loan::{self, Keys};
+use super::loan::{Loan, News};
 use super::outbox::Outbox;
 use super::{Call, Joiner, Viewer, ViewerId};
 use crate::console;
@@ -25,8 +25,7 @@ pub(super) struct Gate {
     calls: mpsc::Sender<Call>,
     /// `None` until its hello.
     role: Option<Role>,
-    /// Of the terminal that it has lent.
-    keys: Option<Keys>,
+    loan: Option<Loan>,
 }
 
 impl Gate {
@@ -36,7 +35,7 @@ impl Gate {
         outbox: Outbox,
         calls: mpsc::Sender<Call>,
     ) -> Self {
-        Self { id, is_inside, outbox, calls, role: None, keys: None }
+        Self { id, is_inside, outbox, calls, role: None, loan: None }
     }
 
     pub(super) async fn serve(mut self, socket: Inlet) {
@@ -46,15 +45,15 @@ impl Gate {
                 // Once its lender has gone, what is typed at a terminal is meant for another.
                 biased;
                 line = lines.next() => self.read(line, &mut lines.get_mut().descriptor).await,
-                Some(keys) = OptionFuture::from(self.keys.as_mut().map(Keys::next)) => {
-                    self.typed(keys).await
+                Some(news) = OptionFuture::from(self.loan.as_mut().map(Loan::next)) => {
+                    self.heed(news).await
                 }
             };
             if step.is_break() {
                 break;
             }
         }
-        self.keys = None;
+        self.loan = None;
         self.outbox.close();
         self.pass(ToHost::Bye).await;
     }
@@ -103,10 +102,9 @@ impl Gate {
                 self.outbox.refuse(ErrorCode::Malformed, "hello comes first, and once")
             }
             (ToHost::Repaint, Some(Role::Controller))
-                if let Some((display, keys)) = descriptor.take().and_then(loan::borrow) =>
+                if let Some(loan) = descriptor.take().and_then(Loan::of) =>
             {
-                self.keys = Some(keys);
-                let _ = self.calls.send(Call::Lend(self.id, display)).await;
+                self.loan = Some(loan);
             }
             (frame @ (ToHost::Repaint | ToHost::Look), _) | (frame, Some(Role::Controller)) => {
                 self.pass(frame).await
@@ -117,16 +115,23 @@ impl Gate {
         }
     }
 
-    /// `None` if the terminal has closed.
-    async fn typed(&mut self, keys: Option<String>) -> ControlFlow<()> {
-        if let Some(mut data) = keys {
-            let detaches = console::cut_at_detach(&mut data);
-            if !data.is_empty() {
-                self.pass(ToHost::Input { data }).await;
+    async fn heed(&mut self, news: News) -> ControlFlow<()> {
+        let detaches = match news {
+            News::Typed(mut data) => {
+                let detaches = console::cut_at_detach(&mut data);
+                if !data.is_empty() {
+                    self.pass(ToHost::Input { data }).await;
+                }
+                detaches
             }
-            if !detaches {
-                return ControlFlow::Continue(());
+            News::WantsPaint(display) => {
+                let _ = self.calls.send(Call::Paint(self.id, display)).await;
+                false
             }
+            News::Ended => true,
+        };
+        if !detaches {
+            return ControlFlow::Continue(());
         }
         self.outbox.send(&FromHost::Detached);
         ControlFlow::Break(())

@@ -36,7 +36,8 @@ pub(crate) enum Call {
     Join(Joiner),
     /// One that its sender may send. `Bye` also stands for a dropped connection.
     Frame(ViewerId, ToHost),
-    Lend(ViewerId, Display),
+    /// A terminal has been lent, or has caught up after it skipped some output.
+    Paint(ViewerId, Arc<Display>),
 }
 
 pub(crate) struct Joiner {
@@ -50,7 +51,7 @@ struct Viewer {
     outbox: Outbox,
     lifecycle_only: bool,
     /// Where the run's terminal is shown, in place of `screen` frames.
-    display: Option<Display>,
+    display: Option<Arc<Display>>,
 }
 
 pub(crate) struct Viewers {
@@ -81,15 +82,13 @@ impl Viewers {
     pub(crate) async fn next_call(&mut self) -> Call {
         loop {
             tokio::select! {
-                            Some(call) = self.calls.1.recv() => return call,
-                            Ok((stream, _)) = self.listener.accept() => {
-             // One that cannot be served finds its connection closed.
-             let _ = self.accept(stream);
+                Some(call) = self.calls.1.recv() => return call,
+                // One that cannot be served finds its connection closed.
+                Ok((stream, _)) = self.listener.accept() => drop(self.accept(stream)),
+                Some(_) = self.writers.join_next() => {
+                    self.joined.retain(|_, viewer| !viewer.outbox.is_done());
+                }
             }
-                            Some(_) = self.writers.join_next() => {
-                                self.joined.retain(|_, viewer| !viewer.outbox.is_done());
-                            }
-                        }
         }
     }
 
@@ -150,19 +149,34 @@ impl Viewers {
         self.joined.retain(|_, viewer| viewer.offer(&line, false));
     }
 
-    /// From now on the viewer is shown the terminal there, starting with `painting`.
-    pub(crate) fn show_on(&mut self, id: ViewerId, display: Display, painting: &str) {
+    pub(crate) fn show_on(&mut self, id: ViewerId, display: Arc<Display>) {
         if let Some(viewer) = self.joined.get_mut(&id) {
-            viewer.outbox.show(viewer.display.insert(display), painting);
+            viewer.display = Some(display);
+        }
+    }
+
+    /// Paints each lent terminal that needs it.
+    pub(crate) fn paint(&self, painting: impl Fn() -> String) {
+        for Viewer { outbox, display, .. } in self.joined.values() {
+            if let Some(display) = display.as_ref().filter(|it| it.needs_paint())
+                && display.paint(painting())
+            {
+                outbox.flush(display);
+            }
         }
     }
 
     /// A terminal's output.
     pub(crate) fn show(&mut self, data: &str) {
         let line = LazyCell::new(|| host::line(&FromHost::Screen { data: data.into() }).into());
-        self.joined.retain(|_, viewer| match &viewer.display {
-            Some(display) => viewer.outbox.show(display, data),
-            None => viewer.lifecycle_only || viewer.outbox.push(Arc::clone(&line)),
+        self.joined.retain(|_, viewer| {
+            let Some(display) = &viewer.display else {
+                return viewer.lifecycle_only || viewer.outbox.push(Arc::clone(&line));
+            };
+            if display.add(data) {
+                viewer.outbox.flush(display);
+            }
+            true
         });
     }
 

@@ -29,7 +29,7 @@ struct Lag {
 
 enum Outgoing {
     Line(Arc<str>),
-    Shown(Display, Arc<str>),
+    Flush(Arc<Display>),
     Backlog { backlog: Backlog, lifecycle_only: bool },
     Close,
 }
@@ -48,20 +48,11 @@ impl Outbox {
 
     /// Whether the viewer is keeping up. One that is not is told so, and gets nothing more.
     pub(super) fn push(&self, line: Arc<str>) -> bool {
-        self.has_room_for(&line) && self.enqueue(Outgoing::Line(line))
-    }
-
-    /// The same, for the terminal that it has lent.
-    pub(super) fn show(&self, display: &Display, text: &str) -> bool {
-        self.has_room_for(text) && self.enqueue(Outgoing::Shown(display.clone(), text.into()))
-    }
-
-    fn has_room_for(&self, text: &str) -> bool {
         if self.lag.was_too_much.load(Relaxed) {
             return false;
         }
-        if self.lag.bytes.fetch_add(text.len(), Relaxed) <= LAG_BYTES {
-            return true;
+        if self.lag.bytes.fetch_add(line.len(), Relaxed) <= LAG_BYTES {
+            return self.enqueue(Outgoing::Line(line));
         }
         self.lag.was_too_much.store(true, Relaxed);
         let error = refusal(ErrorCode::Lagged, "32 MiB behind; connect again with `from`");
@@ -81,6 +72,11 @@ impl Outbox {
     /// It is read from the journal as the viewer takes it, and so is no part of the lag.
     pub(super) fn replay(&self, backlog: Backlog, lifecycle_only: bool) {
         self.enqueue(Outgoing::Backlog { backlog, lifecycle_only });
+    }
+
+    /// A lent terminal is written to in turn with the frames, so it has all before the connection ends.
+    pub(super) fn flush(&self, display: &Arc<Display>) {
+        self.enqueue(Outgoing::Flush(Arc::clone(display)));
     }
 
     /// What is in it is still written.
@@ -113,10 +109,7 @@ async fn write(
                 wire::write(socket, line.as_bytes()).await?;
                 lag.bytes.fetch_sub(line.len(), Relaxed);
             }
-            Outgoing::Shown(display, text) => {
-                display.show(&text).await;
-                lag.bytes.fetch_sub(text.len(), Relaxed);
-            }
+            Outgoing::Flush(display) => display.flush().await,
             Outgoing::Backlog { backlog, lifecycle_only } => {
                 for entry in backlog.entries() {
                     let entry = entry?;

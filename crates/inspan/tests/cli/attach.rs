@@ -169,7 +169,7 @@ fn keys_and_their_echo_do_not_go_through_attach() {
 
 #[test]
 fn the_shell_has_its_terminal_back_however_attach_ends() {
-    for signal in [Signal::TERM, Signal::KILL] {
+    for signal in [Signal::HUP, Signal::KILL] {
         let (s, _) = with_echo();
         let mut shell = s.command("sh");
         let attach = "sh -c 'echo $$ >$ROOT/pid; exec inspan attach 1'";
@@ -194,4 +194,54 @@ fn a_host_that_hangs_does_not_keep_the_terminal() {
     terminal.press("\x1d");
     terminal.expect("does not answer");
     assert_eq!(terminal.exit_code(), Some(1));
+}
+
+#[test]
+fn a_shell_that_takes_its_terminal_back_from_a_stopped_attach_gets_its_keys() {
+    let (s, _) = with_echo();
+    let mut shell = s.command("sh");
+    let script = "exec 3<&0; inspan attach 1 <&3 & echo $! >$ROOT/pid
+        gate stopped; stty sane; echo back; gate typed; read -r line; echo \"got $line\"; wait";
+    shell.args(["-c", script]);
+    let mut terminal = Terminal::run(shell, 80);
+    terminal.expect("ready");
+    s.at_gate("stopped");
+    let attach = process::find(s.read("pid").trim().parse().unwrap()).unwrap().unwrap();
+    attach.signal(Signal::STOP);
+    s.open("stopped");
+    terminal.expect("back");
+    terminal.type_line("for the shell");
+    attach.signal(Signal::CONT);
+    terminal.expect("Detached");
+    s.open("typed");
+    terminal.expect("got for the shell");
+    assert_eq!(s.read("keys"), "");
+}
+
+#[test]
+fn a_terminal_that_falls_behind_a_flood_skips_to_its_end_and_still_detaches() {
+    let flood = "read -r prompt; echo ready; gate flood; seq 1500000; echo the end; gate done";
+    let s = with_terminal(flood, "quiet_after = '1h'");
+    s.live_run(s.add("go", ""));
+    let mut terminal = attach(&s, &[]);
+    terminal.expect("ready");
+    terminal.while_unread(|| {
+        s.open("flood");
+        s.at_gate("done");
+    });
+    let shown = terminal.expect("the end");
+    assert!(shown.len() < 5 << 20 && shown.contains("1499000"), "{} bytes", shown.len());
+    terminal.press("\x1d");
+    assert_eq!(terminal.exit_code(), Some(0));
+}
+
+#[test]
+fn a_line_that_is_piped_in_is_a_message() {
+    let s = with_terminal("read -r prompt; read -r line; echo $line >c", "quiet_after = '1h'");
+    s.live_run(s.add("go", ""));
+    let mut shell = s.command("sh");
+    shell.args(["-c", "echo piped | inspan attach 1"]);
+    let _terminal = Terminal::run(shell, 80);
+    s.approve(1);
+    assert_eq!(s.read("repo/c"), "piped\n");
 }

@@ -1,5 +1,6 @@
 //! `attach`, `takeover` and `chat`.
 
+mod ending;
 mod keyboard;
 mod terminal;
 
@@ -11,9 +12,8 @@ use inspan_host::console;
 use inspan_protocol::api::{Action, LogItem};
 use inspan_protocol::host::Role;
 use inspan_protocol::view::{RunView, TaskView};
-use inspan_sys::At;
-use tokio::signal::unix::{SignalKind, signal};
 
+use self::ending::Ending;
 use self::keyboard::Keyboard;
 use self::terminal::Leaving;
 use super::add;
@@ -27,24 +27,28 @@ const PASTE_GAP: Duration = Duration::from_millis(20);
 
 pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
     let role = if observe { Role::Observer } else { Role::Controller };
-    let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "inspan")?;
+    let mut ending = Ending::watch()?;
     let (mut log, mut keyboard, mut line) =
         (Follower::new(id, true, cx), Keyboard::new(), Vec::new());
-    let has_screen = stdout().is_terminal() && !cx.out.json;
+    let has_screen = stdin().is_terminal() && stdout().is_terminal() && !cx.out.json;
     let mut may_be_terminal = true;
-    cx.client.task(id).await?;
-    cx.out.remark(if observe {
-        "Ctrl-C detaches."
-    } else {
-        "A line that you type goes to the agent. Ctrl-C detaches."
-    });
+    let mut is_explained = false;
     loop {
         if std::mem::take(&mut may_be_terminal)
-            && has_screen
-            && let Some(run) = terminal_run(&cx.client.task(id).await?)
-            && terminal::attach(run, role, &mut keyboard, &cx.client).await? == Leaving::Detached
+            && let Some(run) = terminal_run(&cx.client.task(id).await?).filter(|_| has_screen)
         {
-            return detached(id, cx);
+            cx.out.remark(format!("{} detaches.", console::DETACH_KEY_NAME));
+            let leaving = terminal::attach(run, role, &mut keyboard, &mut ending, &cx.client);
+            if leaving.await? == Leaving::Detached {
+                return detached(id, cx);
+            }
+        }
+        if !std::mem::replace(&mut is_explained, true) {
+            cx.out.remark(if observe {
+                "Ctrl-C detaches."
+            } else {
+                "A line that you type goes to the agent. Ctrl-C detaches."
+            });
         }
         tokio::select! {
             item = log.next() => {
@@ -75,7 +79,7 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
                     line.clear();
                 }
             }
-            _ = interrupt.recv() => return detached(id, cx),
+            () = ending.comes() => return detached(id, cx),
         }
     }
 }
@@ -127,9 +131,10 @@ async fn converse(id: TaskId, cx: &Context) -> Outcome {
     let is_stuck = |task: &TaskView| !task.in_hand || task.row.state == State::NeedsYou;
     let mut task = cx.client.task_when(id, |task| is_theirs(task) || is_stuck(task)).await?;
     if let Some(run) = terminal_run(&task).filter(|_| is_theirs(&task)).cloned() {
-        if terminal::attach(&run, Role::Controller, &mut Keyboard::new(), &cx.client).await?
-            == Leaving::Detached
-        {
+        let (mut keyboard, mut ending) = (Keyboard::new(), Ending::watch()?);
+        let leaving =
+            terminal::attach(&run, Role::Controller, &mut keyboard, &mut ending, &cx.client);
+        if leaving.await? == Leaving::Detached {
             return detached(id, cx);
         }
         task = cx

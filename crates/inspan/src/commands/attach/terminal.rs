@@ -17,8 +17,8 @@ use rustix::termios::{
 };
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::Keyboard;
 use super::keyboard::neglected;
+use super::{Ending, Keyboard};
 use crate::client::Client;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,13 +55,14 @@ struct Attachment<'a> {
     keyboard: &'a mut Keyboard,
     decoder: Decoder,
     resized: Signal,
-    terminated: Signal,
+    ending: &'a mut Ending,
 }
 
 pub(super) async fn attach(
     run: &RunView,
     role: Role,
     keyboard: &mut Keyboard,
+    ending: &mut Ending,
     client: &Client,
 ) -> Result<Leaving, Refusal> {
     let socket = run.socket.clone().unwrap_or_default();
@@ -71,7 +72,7 @@ pub(super) async fn attach(
         keyboard,
         decoder: Decoder::default(),
         resized: signal(SignalKind::window_change()).at("watch", "the terminal")?,
-        terminated: signal(SignalKind::terminate()).at("watch", "the terminal")?,
+        ending,
     };
     let (hello, mut raw) = (ToHost::Hello { role, from: None, lifecycle_only: false }, None);
     while let Some(stream) = client.connect_to_host(&socket).await {
@@ -125,7 +126,7 @@ impl Attachment<'_> {
                     return None;
                 }
                 _ = self.resized.recv() => self.resize(&mut host).await,
-                _ = self.terminated.recv() => {
+                () = self.ending.comes() => {
                     host.leave().await;
                     return Some(Leaving::Detached);
                 }

@@ -52,6 +52,11 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
         set(&file, heading, ("check", check))?;
     }
 
+    let own = config.as_ref().ok().and_then(|it| it.section(&repo.path)?.check.as_ref());
+    if let Some(own) = own.filter(|own| args.shared && check.as_ref() != Some(own)) {
+        out::warn(format!("your tasks keep the check `{own}`, which is in {}", users.display()));
+    }
+
     let chosen = args.land.or(section.land);
     let seen = match chosen {
         None | Some(Landing::Pr) => {

@@ -75,6 +75,11 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
         let opens_ask = matches!(what, Some(Happening::AskOpened { .. }));
         let changes_asks = opens_ask
             || matches!(what, Some(Happening::State { .. } | Happening::AskClosed { .. }));
+        if let Some(Happening::RunStarted { run, .. }) = what
+            && cx.client.task(id).await?.runs.iter().any(|it| it.id == *run && it.terminal)
+        {
+            cx.out.remark(format!("The agent is in a terminal, which `inspan attach {id}` shows."));
+        }
         let is_put = opens_ask && keyboard.is_some();
         if !cx.out.json && !is_put {
             held.push(item);
