@@ -14,6 +14,8 @@ use crate::{Config, DEFAULT_FLOW, Profile, Section};
 
 const CHECK_TIMEOUT: Duration = Settings::usual_check_timeout();
 const SETUP_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// A detected setup may compile the tests.
+const DETECTED_SETUP_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 const ROUNDS: u32 = Settings::usual_rounds();
 
@@ -39,6 +41,12 @@ impl Layers<'_> {
 
     pub fn land(&self) -> Option<Landing> {
         self.get(|it| &it.land)
+    }
+
+    /// The time limit of a detected setup. `None` if a file says what the setup is.
+    pub fn detects_setup(&self) -> Option<Duration> {
+        let timeout = self.get(|section| &section.setup_timeout).unwrap_or(DETECTED_SETUP_TIMEOUT);
+        self.get(|section| &section.setup).is_none().then_some(timeout)
     }
 
     fn pull_terms(&self, flags: &Flags) -> PullTerms {
@@ -70,7 +78,7 @@ impl Layers<'_> {
     }
 
     fn own_command(&self, kind: GrantKind) -> Option<Grant> {
-        let text = command(&self.own, kind).clone()?;
+        let text = command(&self.own, kind).clone().filter(|text| !text.is_empty())?;
         Some(Grant { repo: self.repo.to_owned(), kind, text })
     }
 }
@@ -90,8 +98,10 @@ fn scripts(repos: &[Layers], kind: GrantKind, needs: &mut Vec<Grant>) -> Vec<Scr
         if layers.users.is_none_or(|users| command(users, kind).is_none()) {
             needs.extend(layers.own_command(kind));
         }
-        if let Some(command) = layers.get(|section| command(section, kind)) {
-            scripts.push(Script { command, repo: Some(index), timeout: layers.timeout(kind) });
+        let stated = layers.get(|section| command(section, kind));
+        if let Some(command) = stated.filter(|command| !command.is_empty()) {
+            let timeout = layers.timeout(kind);
+            scripts.push(Script { command, repo: Some(index), timeout, is_detected: false });
         }
     }
     scripts
@@ -139,7 +149,12 @@ impl Config {
         let mut scripts = |kind| scripts(repos, kind, &mut needs);
         let checks = match flags.check.clone() {
             Some(CheckFlag::Command(command)) => {
-                vec![Script { command, repo: None, timeout: first.timeout(GrantKind::Check) }]
+                vec![Script {
+                    command,
+                    repo: None,
+                    timeout: first.timeout(GrantKind::Check),
+                    is_detected: false,
+                }]
             }
             Some(CheckFlag::NoCheck) => Vec::new(),
             Some(CheckFlag::Usual) | None => scripts(GrantKind::Check),

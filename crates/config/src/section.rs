@@ -8,7 +8,7 @@ use inspan_core::{Budget, Landing, MergeMethod, Mode, text};
 
 use crate::ConfigError;
 use crate::table::{self, File, Table};
-use crate::value::{BranchTemplate, Dollars, Limit, Spares};
+use crate::value::{BranchTemplate, Dollars, Limit, MaybeCommand, Spares};
 
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
@@ -54,6 +54,7 @@ pub struct Section {
     pub mode: Option<Mode>,
     pub check: Option<String>,
     pub check_timeout: Option<Duration>,
+    /// Empty for none; unset for one that is detected.
     pub setup: Option<String>,
     pub teardown: Option<String>,
     pub setup_timeout: Option<Duration>,
@@ -128,7 +129,7 @@ impl Section {
             mode: table.get("mode")?,
             check: table.get("check")?,
             check_timeout: limit(table.get("check_timeout")?),
-            setup: table.get("setup")?,
+            setup: table.get("setup")?.map(|MaybeCommand(command)| command),
             teardown: table.get("teardown")?,
             setup_timeout: limit(table.get("setup_timeout")?),
             teardown_timeout: limit(table.get("teardown_timeout")?),

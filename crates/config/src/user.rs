@@ -22,6 +22,8 @@ pub struct Config {
     /// How long a finished task's logs are kept.
     pub log_retention: Duration,
     pub first_port: u16,
+    /// Bytes. No workspace is made with less room than this on its disk.
+    pub min_free_disk: u64,
     /// Where the boards look for repositories to offer.
     pub scan_roots: Vec<PathBuf>,
     pub notify: Notify,
@@ -68,6 +70,7 @@ impl Default for Config {
             log_limit: 16 << 20,
             log_retention: Duration::from_secs(30 * 86_400),
             first_port: 20_000,
+            min_free_disk: 1 << 30,
             scan_roots: Vec::new(),
             notify: Notify { desktop: true, command: Vec::new(), webhook: None, ntfy: None },
             collector: None,
@@ -149,6 +152,8 @@ impl Config {
         self.poll_every = table.get("poll_every")?.map_or(self.poll_every, |Limit(it)| it);
         self.log_limit = table.get("log_limit")?.map_or(self.log_limit, |Size(bytes)| bytes);
         self.log_retention = table.get("log_retention")?.unwrap_or(self.log_retention);
+        self.min_free_disk =
+            table.get("min_free_disk")?.map_or(self.min_free_disk, |Size(bytes)| bytes);
         self.first_port = table.get("first_port")?.map_or(self.first_port, NonZeroU16::get);
         Ok(())
     }

@@ -39,6 +39,9 @@ pub(crate) struct Limit(pub(crate) Duration);
 /// In millionths.
 pub(crate) struct Dollars(pub(crate) u64);
 
+/// A shell command, or none if it is empty.
+pub(crate) struct MaybeCommand(pub(crate) String);
+
 pub(crate) struct Spares(pub(crate) u32);
 
 pub(crate) struct Url(pub(crate) String);
@@ -62,6 +65,10 @@ value!(NonZeroU16, "a whole number from 1 to 65535", |item| {
     u16::try_from(item.as_integer()?).ok()?.try_into().ok()
 });
 value!(String, "text in quotes, not empty and at most 32 KiB", |item| word(item.as_str()?));
+value!(MaybeCommand, "a command in quotes, of at most 32 KiB, or \"\" for none", |item| {
+    let text = item.as_str()?;
+    word(text).or(text.trim().is_empty().then(String::new)).map(MaybeCommand)
+});
 value!(Vec<String>, "a list of texts, such as [\"a\", \"b\"]", |item| {
     item.as_array()?.iter().map(|value| word(value.as_str()?)).collect()
 });

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CommitId, Flow, Merging, Move, Order, Passenger, RunId, Settings, TaskId, Token, Tree,
+    CommitId, Flow, Merging, Move, Order, Passenger, RunId, Script, Settings, TaskId, Token, Tree,
+    Warmth,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,16 @@ pub enum Job {
     },
     /// Make every worktree, or none.
     Make,
+    /// Copy in what an earlier task's setup made.
+    CopySnapshot,
+    /// Remove that copy again.
+    RemoveCopy,
+    /// Keep what setup made on the untouched base, for later tasks.
+    TakeSnapshot,
+    /// See whether a manifest has changed since setup ran.
+    CompareManifests,
+    /// See whether a rerun of setup has changed files.
+    InspectSetup,
     /// Commit what was left uncommitted.
     Commit,
     /// See whether each worktree is as recorded, and whether its base has moved.
@@ -104,6 +115,11 @@ pub enum Outcome {
     Made(Vec<Vec<String>>),
     /// The same, from a spare workspace whose setup stands.
     MadeAndSetUp(Vec<Vec<String>>),
+    Warmed(Warmth),
+    /// The workspace has what setup makes for its heads.
+    SetUp,
+    /// The scripts to run, as detected anew from the heads.
+    SetupOutdated(Vec<Script>),
     Committed(Vec<Position>),
     /// The work cannot be committed until the agent mends this.
     Unfinished(Unfinished),

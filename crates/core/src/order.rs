@@ -75,6 +75,10 @@ pub struct Source {
     pub trunk: Option<String>,
     /// If that branch, or else `base`, is a remote's and not the user's own.
     pub remote: Option<String>,
+    /// The git directory of the linked worktree that the task was added from, if the sparse
+    /// patterns or the config there may differ from the main checkout's.
+    #[serde(default)]
+    pub added_from: Option<PathBuf>,
 }
 
 /// Where a task's first changes come from.
@@ -180,6 +184,9 @@ pub struct Script {
     /// The repository in whose worktree it runs; otherwise it runs where the agent does.
     pub repo: Option<usize>,
     pub timeout: Duration,
+    /// Whether inspan wrote it, from the repository's manifests.
+    #[serde(default)]
+    pub is_detected: bool,
 }
 
 impl Source {
@@ -252,6 +259,16 @@ impl Settings {
 
     pub const fn usual_check_timeout() -> Duration {
         Duration::from_secs(30 * 60)
+    }
+
+    /// The setup scripts on one line, or `None` if there are none.
+    pub fn setup_line(&self) -> Option<String> {
+        let describe = |script: &Script| {
+            let origin = if script.is_detected { " (detected)" } else { "" };
+            format!("{}{origin}", script.summary())
+        };
+        let scripts: Vec<String> = self.setup.iter().map(describe).collect();
+        (!scripts.is_empty()).then(|| scripts.join("; "))
     }
 
     /// The checks on one line, or `None` if there are none.

@@ -155,7 +155,7 @@ impl Task {
         match self.current_step().map(|step| &step.kind) {
             Some(StepKind::Check { command: Some(command) }) => {
                 let timeout = self.settings.check_timeout;
-                vec![Script { command: command.clone(), repo: None, timeout }]
+                vec![Script { command: command.clone(), repo: None, timeout, is_detected: false }]
             }
             _ => self.settings.checks.clone(),
         }

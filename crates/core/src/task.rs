@@ -139,7 +139,7 @@ pub struct Delay {
 #[serde(rename_all = "snake_case")]
 pub enum DelayCause {
     Backoff,
-    /// The base is being rebased, or the like.
+    /// The base is being rebased, the disk is nearly full, or the like.
     BaseBusy,
 }
 

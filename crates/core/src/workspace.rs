@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CommitId, PullRequest};
+use crate::{CommitId, PullRequest, Setup};
 
 /// Each workspace has this many ports, from `INSPAN_PORT` up.
 pub const PORTS_PER_TASK: u16 = 10;
@@ -17,6 +17,8 @@ pub struct Workspace {
     /// One for each repository, in their order.
     pub trees: Vec<Tree>,
     pub phase: Phase,
+    #[serde(default)]
+    pub setup: Setup,
     /// Why cleaning or restoring stopped. A finished task opens no ask.
     pub halted: Option<String>,
 }
@@ -55,6 +57,9 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// The most that `files` holds.
+    pub const FILES_NAMED: usize = 500;
+
     pub fn new(worktree: PathBuf, base_commit: CommitId, head: CommitId) -> Self {
         let (copied, files) = (Vec::new(), Vec::new());
         Self { worktree, base_commit, head, copied, files, landed: None, saved: None, pull: None }

@@ -3,13 +3,15 @@
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use inspan_config::{Config, DEFAULT_FLOW, Library, READ_BYTES, REPO_FILE, RepoFiles, Section};
 use inspan_core::{
-    CommitId, Environment, Flags, Flow, Grant, GrantKind, Landing, Order, Origin, Refusal,
+    CommitId, Environment, Flags, Flow, Grant, GrantKind, Landing, Order, Origin, Refusal, Script,
     Settings, Task,
 };
 use inspan_git::{Git, Repo};
+use inspan_setup::{LockFiles, Project};
 
 use crate::state::{Daemon, lock};
 
@@ -43,18 +45,47 @@ impl RepoFiles for Committed {
     }
 }
 
-impl Committed {
-    /// Whether the commit may have a `.inspan`. Most do not, and none is asked twice in a row.
-    fn has_own_files(&self) -> bool {
-        static KNOWN: Mutex<VecDeque<(CommitId, bool)>> = Mutex::new(VecDeque::new());
-        let mut known = lock(&KNOWN);
-        if let Some((_, has)) = known.iter().find(|(commit, _)| *commit == self.commit) {
-            return *has;
+impl Project for Committed {
+    fn names(&self, dir: &str) -> Vec<String> {
+        match dir {
+            "." => self.root().map(|names| names.to_vec()).unwrap_or_default(),
+            _ => self.list(dir),
         }
-        let has = !self.repo.lacks(&self.commit, ".inspan");
-        known.push_front((self.commit.clone(), has));
-        known.truncate(64);
-        has
+    }
+
+    fn bytes(&self, path: &str) -> Option<Vec<u8>> {
+        self.repo.file_at(&self.commit, path, inspan_setup::MANIFEST_BYTES).ok()?
+    }
+}
+
+impl Committed {
+    /// What the commit has at its root, if git can tell. None is asked twice in a row.
+    fn root(&self) -> Option<Arc<[String]>> {
+        static KNOWN: Mutex<VecDeque<(CommitId, Arc<[String]>)>> = Mutex::new(VecDeque::new());
+        let mut known = lock(&KNOWN);
+        if let Some((_, names)) = known.iter().find(|(commit, _)| *commit == self.commit) {
+            return Some(Arc::clone(names));
+        }
+        let names: Arc<[String]> = self.repo.names_at(&self.commit, ".").ok()?.into();
+        known.push_front((self.commit.clone(), Arc::clone(&names)));
+        known.truncate(16);
+        Some(names)
+    }
+
+    /// Whether the commit may have a `.inspan`. Most do not.
+    fn has_own_files(&self) -> bool {
+        self.root().is_none_or(|names| names.iter().any(|name| name == ".inspan"))
+    }
+
+    /// The setup that the commit's manifests call for, in a task's repository number `index`.
+    pub fn detect_setup(
+        &self,
+        index: usize,
+        timeout: Duration,
+        locks: LockFiles,
+    ) -> Option<Script> {
+        let command = inspan_setup::detect(self, locks)?;
+        Some(Script { command, repo: Some(index), timeout, is_detected: true })
     }
 
     /// The repository's own config.
@@ -101,6 +132,12 @@ impl Daemon {
         };
         let mut settings =
             config.settings(&order.flags, &layers, &flow, environment.get("PATH"))?;
+        for (index, (layers, base)) in layers.iter().zip(&bases).enumerate() {
+            let start = Committed { repo: base.repo.clone(), commit: tips[index].clone() };
+            let detect = |timeout| start.detect_setup(index, timeout, LockFiles::Keep);
+            settings.setup.extend(layers.detects_setup().and_then(detect));
+        }
+        settings.setup.sort_by_key(|script| script.repo);
         if let Some(parent) = order.parent.filter(|_| order.origin == Origin::Child) {
             inherit_checks(&mut settings, &order.flags, &*self.task(parent)?);
         }

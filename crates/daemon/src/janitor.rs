@@ -38,6 +38,7 @@ impl Daemon {
         let mut uploads =
             files::children(&self.home.uploads()).filter(|dir| age(dir) > UPLOADS_KEPT);
         uploads.try_for_each(|dir| files::remove(&dir))?;
+        self.snapshots().prune()?;
         for dir in files::children(&self.home.tasks()) {
             let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
             match self.read(|store| store.task_by_token(&token))? {

@@ -33,7 +33,7 @@ impl Daemon {
                     format!("the path {} is relative", text::subject(&dir.to_string_lossy()));
                 return Err(Refusal::bad_input(message, "start it with /"));
             }
-            let repo = git.discover(dir)?;
+            let repo = git.discover(dir)?.seen_from(dir);
             if sources.iter().any(|source| source.git_dir == repo.git_dir) {
                 return Err(Refusal::bad_input(
                     format!("the repository at {} is named twice", repo.path.display()),

@@ -29,7 +29,13 @@ impl Git {
     }
 
     pub fn bare_at(&self, dir: &Path) -> Repo {
-        Repo { git: self.clone(), path: dir.to_owned(), git_dir: dir.to_owned(), fetched: None }
+        Repo {
+            git: self.clone(),
+            path: dir.to_owned(),
+            git_dir: dir.to_owned(),
+            fetched: None,
+            added_from: None,
+        }
     }
 }
 

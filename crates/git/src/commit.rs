@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use inspan_core::{CommitId, Position, Unfinished, text};
+use inspan_core::{CommitId, Position, Tree, Unfinished, text};
 use inspan_sys::faults;
 
 use crate::command::shown;
@@ -11,9 +11,6 @@ use crate::{GitError, Result, Worktree};
 
 /// A hook may format files, which then need a commit of their own. It may not do so for ever.
 const MOST_COMMITS: usize = 3;
-
-/// Of those that the work changes, for warning of overlaps.
-const FILES_NAMED: usize = 500;
 
 /// The files in a git directory that show an operation half done. A merge is not among them:
 /// committing finishes it.
@@ -53,7 +50,7 @@ impl Worktree {
             let base_commit = self.newest_base_in(&head)?;
             let theirs = merging.as_ref().unwrap_or(&base_commit);
             if !status.is_clean() {
-                self.git("add --all").run()?;
+                self.git("add --all --sparse").run()?;
             }
             self.unstage_copies(&self.index(), theirs)?;
             let files = self.files_with_markers(theirs)?;
@@ -76,7 +73,8 @@ impl Worktree {
                 }
             } else if status.is_clean() {
                 let changes = self.repo.changes(&base_commit, &head)?;
-                let files = shown(changes.iter().take(FILES_NAMED).map(|change| &change.path));
+                let files =
+                    shown(changes.iter().take(Tree::FILES_NAMED).map(|change| &change.path));
                 let mut left_out = self.ignored()?;
                 left_out.retain(|path| {
                     !self.tree.copied.iter().any(|it| Path::new(path) == Path::new(it))

@@ -1,33 +1,36 @@
 //! Copying ignored files, such as `.env`, from the user's checkout into a worktree.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
 use inspan_sys::{At, files};
 
 use crate::{Result, Worktree};
 
+/// In the user's checkout: patterns of ignored files to copy, written as in a `.gitignore`.
+const INCLUDE_FILE: &str = ".worktreeinclude";
+
 impl Worktree {
-    /// Copies the ignored files that match `patterns`. Returns the ignored files and directories
-    /// that they are or lie in.
+    /// Copies the ignored files that match `patterns` or `.worktreeinclude`. Returns the ignored
+    /// files and directories that they are or lie in.
     pub fn copy_in(&self, patterns: &[String]) -> Result<Vec<String>> {
-        if patterns.is_empty() || self.repo.path == self.repo.git_dir {
+        let has_include_file = self.repo.path.join(INCLUDE_FILE).is_file();
+        if patterns.is_empty() && !has_include_file || self.repo.path == self.repo.git_dir {
             return Ok(Vec::new());
         }
-        let specs = patterns.iter().map(|pattern| pattern.trim_end_matches('/'));
-        let specs = specs.flat_map(|it| [format!(":(glob){it}"), format!(":(glob){it}/**")]);
-        // git follows no symlink on the way to these.
-        let wanted =
-            self.repo.git("ls-files -z --others --ignored --exclude-standard --").args(specs);
         let ignored = self.repo.git.ignored(&self.repo.path)?;
         let ignored: BTreeSet<&Path> = ignored.iter().map(AsRef::as_ref).collect();
+        let mut wanted = self.matching(patterns)?;
+        if has_include_file {
+            wanted.extend(self.included(&ignored)?);
+        }
         let tracked: BTreeSet<_> = self.git("ls-files -z").records()?.into_iter().collect();
 
         let mut copied = BTreeSet::new();
-        for path in wanted.records()? {
+        for path in wanted {
             // A directory that the base has files in is not all the user's.
             let is_users = |top: &&Path| {
                 let next = tracked.range(top.to_path_buf()..).next();
@@ -39,6 +42,28 @@ impl Worktree {
             }
         }
         Ok(copied.into_iter().collect())
+    }
+
+    /// git follows no symlink on the way to these.
+    fn matching(&self, patterns: &[String]) -> Result<BTreeSet<PathBuf>> {
+        if patterns.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let specs = patterns.iter().map(|pattern| pattern.trim_end_matches('/'));
+        let specs = specs.flat_map(|spec| [format!(":(glob){spec}"), format!(":(glob){spec}/**")]);
+        let listed = self.repo.git("ls-files -z --others --ignored --exclude-standard --");
+        Ok(listed.args(specs).records()?.into_iter().collect())
+    }
+
+    /// A virtual environment is left out, as its copy would run the code of the user's checkout.
+    fn included(&self, ignored: &BTreeSet<&Path>) -> Result<Vec<PathBuf>> {
+        let listed = self.repo.git("ls-files -z --others --ignored --exclude-from");
+        let mut paths = listed.arg(INCLUDE_FILE).records()?;
+        let is_wanted = |top: &Path| {
+            ignored.contains(top) && !self.repo.path.join(top).join("pyvenv.cfg").exists()
+        };
+        paths.retain(|path| path.ancestors().any(is_wanted));
+        Ok(paths)
     }
 
     fn copy_one(&self, path: &Path) -> Result<bool> {
@@ -60,7 +85,7 @@ impl Worktree {
             files::remove(&to)?;
             match link {
                 Some(target) => symlink(target, &to).at("create", &to)?,
-                None => drop(reflink_copy::reflink_or_copy(&from, &to).at("copy", &from)?),
+                None => copy_with_time(&from, &to).at("copy", &from)?,
             }
         }
         Ok(fit)
@@ -75,4 +100,10 @@ impl Worktree {
             .git("--literal-pathspecs reset --quiet --pathspec-from-file=- --pathspec-file-nul");
         reset.arg(commit).index(index).paths(&self.tree.copied).run()
     }
+}
+
+/// Build output that looked newer than the tracked files would be taken for fresh.
+fn copy_with_time(from: &Path, to: &Path) -> std::io::Result<()> {
+    reflink_copy::reflink_or_copy(from, to)?;
+    File::open(to)?.set_modified(from.metadata()?.modified()?)
 }

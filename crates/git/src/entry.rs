@@ -77,6 +77,7 @@ impl Worktree {
         write(staged.join("gitdir"), self.path().join(".git").display().to_string())?;
         write(staged.join("commondir"), "../..".into())?;
         write(staged.join(UNFINISHED), String::new())?;
+        self.repo.copy_checkout_files(&staged)?;
         // With a reftable the file is only a stub, and git must set HEAD once it sees the entry.
         let has_reftable = self.repo.git_dir.join("reftable").is_dir();
         let head = match detached {

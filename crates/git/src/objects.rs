@@ -25,12 +25,7 @@ impl Repo {
         self.git("cat-file blob").arg(blob).bytes_up_to(limit).map(Some)
     }
 
-    /// Whether a commit is known to have nothing at `path`.
-    pub fn lacks(&self, commit: &CommitId, path: &str) -> bool {
-        self.git("ls-tree --full-tree").arg(commit).arg(path).bytes().is_ok_and(|it| it.is_empty())
-    }
-
-    /// What a directory holds, as a commit has it.
+    /// What a directory holds, as a commit has it. The root is `.`.
     pub fn names_at(&self, commit: &CommitId, dir: &str) -> Result<Vec<String>> {
         let paths = self
             .git("ls-tree -z --name-only --full-tree")

@@ -17,6 +17,8 @@ pub struct Repo {
     pub git_dir: PathBuf,
     /// The branch that stands for a remote's, and that remote.
     pub(crate) fetched: Option<(String, String)>,
+    /// The git directory of the linked worktree that new worktrees take after.
+    pub(crate) added_from: Option<PathBuf>,
 }
 
 /// The main checkout of a repository, or one of its worktrees.
@@ -35,6 +37,7 @@ impl Git {
             path: source.path.clone(),
             git_dir: source.git_dir.clone(),
             fetched,
+            added_from: source.added_from.clone(),
         }
     }
 
@@ -67,7 +70,7 @@ impl Git {
             // A submodule names its checkout; a bare repository has none.
             None => self.root_of(&git_dir).unwrap_or_else(|_| git_dir.clone()),
         };
-        Ok(Repo { git: self.clone(), path, git_dir, fetched: None })
+        Ok(Repo { git: self.clone(), path, git_dir, fetched: None, added_from: None })
     }
 
     /// The top of the checkout that `dir` is in.
@@ -138,6 +141,7 @@ impl Repo {
             base: base.to_owned(),
             trunk: None,
             remote,
+            added_from: self.added_from.clone(),
         })
     }
 

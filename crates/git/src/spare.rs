@@ -30,6 +30,11 @@ impl Worktree {
     /// Puts a spare that is at `from` on the task's branch, and returns the files that changed.
     pub fn take_over(&self, from: &CommitId) -> Result<Vec<PathBuf>> {
         self.must_be_untouched(from)?;
+        if !self.takes_after_checkout() {
+            return Err(GitError::Unfit(
+                "the checkout's sparse patterns or config differ".to_owned(),
+            ));
+        }
         let (head, mut changed) = (&self.tree.head, Vec::new());
         self.make_branch(head)?;
         faults::point("spare-after-branch");

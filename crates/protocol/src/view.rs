@@ -74,6 +74,9 @@ pub struct TaskView {
     /// After the ceiling. `None` for an agent that has no modes.
     pub mode: Option<Mode>,
     pub check: Option<String>,
+    /// Its command; or the package managers of one that was detected, followed by `(detected)`.
+    #[serde(default)]
+    pub setup: Option<String>,
     pub land: Landing,
     #[serde(default)]
     pub draft: bool,

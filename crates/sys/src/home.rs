@@ -111,6 +111,11 @@ impl Home {
         self.data.join("spares")
     }
 
+    /// What setups have made, for new workspaces to start from.
+    pub fn snapshots(&self) -> PathBuf {
+        self.data.join("snapshots")
+    }
+
     /// What a sandbox hides.
     pub fn private(&self) -> Vec<PathBuf> {
         vec![self.data.clone(), self.database(), files::resolve(&self.config)]

@@ -28,6 +28,16 @@ impl Lock {
         Ok(Self { _file: file })
     }
 
+    /// Several may hold it at once. `None` if one holds it alone.
+    pub fn try_share(path: &Path) -> Result<Option<Self>, IoError> {
+        let file = File::open(path).at("open", path)?;
+        match file.try_lock_shared() {
+            Ok(()) => Ok(Some(Self { _file: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).at("lock", path),
+        }
+    }
+
     /// Makes no file.
     pub fn is_held(path: &Path) -> Result<bool, IoError> {
         Ok(path.try_exists().at("look for", path)? && Self::try_take(path)?.is_none())

@@ -42,6 +42,8 @@ impl Editor<'_> {
             Action::Ask(cause) => self.ask_about(cause),
             Action::Withdraw(cause) => self.withdraw(|open| *open == cause),
             Action::Phase(phase) => self.set_phase(phase),
+            Action::Setup(setup) => self.set_setup(setup),
+            Action::EndSetup => self.end_setup(),
             Action::BackToWork => self.go_back_to_work(),
             Action::NextStep => self.advance(),
             Action::Lane(held) => {
@@ -56,21 +58,23 @@ impl Editor<'_> {
         self.world.counters.run += 1;
         let id = RunId(self.world.counters.run);
         let (step, what) = match &work {
-            Work::Turn(turn) => (self.task.current_step().map_or("work", |s| &s.name), &turn.agent),
+            Work::Turn(turn) => {
+                (self.task.current_step().map_or("work", |s| &s.name), turn.agent.as_str())
+            }
             Work::Check(script) => match (&self.task.trial, self.task.current_step()) {
                 (Some(trial), _) if trial.stage == TrialStage::UnderWay => (
                     if trial.batch.is_empty() { "check-base" } else { "check-batch" },
-                    &script.command,
+                    script.summary(),
                 ),
                 (_, Some(Step { name, kind: StepKind::Check { .. }, .. })) => {
-                    (name.as_str(), &script.command)
+                    (name.as_str(), script.summary())
                 }
-                _ => ("check", &script.command),
+                _ => ("check", script.summary()),
             },
-            Work::Setup(script) => ("setup", &script.command),
-            Work::Teardown(script) => ("teardown", &script.command),
+            Work::Setup(script) => ("setup", script.summary()),
+            Work::Teardown(script) => ("teardown", script.summary()),
         };
-        let (step, what) = (step.to_owned(), what.clone());
+        let (step, what) = (step.to_owned(), what.to_owned());
         let run = Run {
             id,
             work,

@@ -49,6 +49,8 @@ impl View<'_> {
                 peer.id,
                 &format!("Its check failed, and task {} is trying it on the base alone.", peer.id),
             ),
+            // Its worktree does not have the base's dependencies.
+            (None, None) if task.changes_dependencies() => Decision::Act(Action::Repair),
             (None, None) => self.with_check_slot(Action::TryBase),
             (Some(Health::Fails { .. }), _) => {
                 let problem = format!("Its check fails on {} itself", task.bases());

@@ -16,7 +16,8 @@ impl View<'_> {
         if !self.task.evidence.compared {
             return Some(Decision::Act(Action::Job(Job::Compare)));
         }
-        Some(self.with_check_slot(Action::Script(Work::Check(self.task.next_check()?))))
+        let check = Action::Script(Work::Check(self.task.next_check()?));
+        self.rerun_setup().or_else(|| Some(self.with_check_slot(check)))
     }
 
     pub(super) fn with_check_slot(&self, action: Action) -> Decision {
@@ -48,6 +49,15 @@ impl Editor<'_> {
         }
         match (has_passed, changed.is_empty()) {
             (true, true) => self.passed(result),
+            (false, true) if let Some(program) = missing_program(&result) => {
+                let question =
+                    format!("The check needs `{program}`, which is not on the task's PATH.");
+                let hint = format!(
+                    "Install it, or have `setup` do so. Then: inspan retry {}",
+                    self.task.id
+                );
+                self.stuck(question, Some(format!("{}\n{hint}", result.output.trim_end())));
+            }
             // Whose fault it is has yet to be seen.
             (false, true) => self.task.evidence.failed = Some(result),
             (false, false) => self.send_failure_back(result, changed),
@@ -119,4 +129,15 @@ impl Editor<'_> {
             self.batch_failed(&trial.batch);
         }
     }
+}
+
+/// A program that a check's own command line names and the shell did not find. A path is left out,
+/// as the work may be meant to add that file.
+fn missing_program(result: &CheckResult) -> Option<String> {
+    let last_line = result.output.lines().last().filter(|_| result.exit == Exit::Code(127))?;
+    let (rest, complaint) = last_line.rsplit_once(": ")?;
+    let program = rest.rsplit(' ').next()?;
+    let is_named = result.script.command.split([' ', ';', '&', '|']).any(|word| word == program);
+    (complaint.ends_with("not found") && is_named && !program.contains('/'))
+        .then(|| program.to_owned())
 }

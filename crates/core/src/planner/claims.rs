@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use crate::{Activity, Cause, Job, Task, TaskId, Work, World};
+use crate::{Activity, Cause, Job, Phase, Task, TaskId, Work, World};
 
 #[derive(Default)]
 pub(super) struct Claims {
@@ -15,6 +15,8 @@ pub(super) struct Claims {
     /// The task that asks about the daily budget.
     pub(super) daily_ask: Option<TaskId>,
     pub(super) ports: BTreeSet<u16>,
+    /// The tasks that are installing dependencies from nothing.
+    pub(super) installers: BTreeSet<TaskId>,
     lanes: BTreeMap<Lane, TaskId>,
     /// For each pool, and each agent that cannot work there now, the task that found this out.
     holds: BTreeMap<(Option<String>, String), TaskId>,
@@ -48,6 +50,7 @@ impl Claims {
         if before.has_lane {
             self.lanes.retain(|_, holder| *holder != before.id);
         }
+        self.installers.remove(&before.id);
         self.add(after);
     }
 
@@ -67,6 +70,7 @@ impl Claims {
                 _ => {}
             }
         }
+        self.installers.extend(task.is_first_to_install().then_some(task.id));
         self.ports.extend(task.workspace.as_ref().map(|workspace| workspace.port));
         if task.has_lane {
             self.lanes.extend(lanes(task).map(|lane| (lane, task.id)));
@@ -114,12 +118,14 @@ fn counted(task: &Task) -> Load {
         Activity::Job { .. } if task.in_hand => nothing,
         Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => nothing,
         Activity::Job { job: Job::Resolve { .. } | Job::Make | Job::Compose { .. }, .. } => agent,
+        Activity::Job { job: Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot, .. } => agent,
         Activity::Job { job: Job::Visit, .. } => check,
         Activity::Run(run) => match run.work {
             Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => {
                 Load { slots: 0, ..agent }
             }
             Work::Turn(_) => agent,
+            Work::Setup(_) if task.phase() == Some(Phase::Ready) => check,
             Work::Setup(_) if !task.is_final() && !task.in_hand => agent,
             Work::Check(_) => check,
             Work::Setup(_) | Work::Teardown(_) => nothing,

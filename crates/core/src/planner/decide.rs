@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::claims::Claims;
 use crate::{
-    Activity, Ask, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Phase, Seat, State,
-    Status, StepKind, Task, TaskId, Work, World,
+    Activity, Ask, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Phase, Seat, Setup,
+    State, Status, StepKind, Task, TaskId, Work, World,
 };
 
 pub(super) enum Decision {
@@ -25,6 +25,8 @@ pub(super) enum Action {
     Ask(Cause),
     Withdraw(Cause),
     Phase(Phase),
+    Setup(Setup),
+    EndSetup,
     BackToWork,
     NextStep,
     /// Take its turn to land, or give that up.
@@ -307,6 +309,7 @@ impl View<'_> {
         }
         self.awaits_commit()
             .or_else(|| self.awaits_footing())
+            .or_else(|| self.awaits_install())
             .or_else(|| self.slot())
             .unwrap_or_else(|| {
                 let taken_ports = self.claims.ports.iter().copied().collect();

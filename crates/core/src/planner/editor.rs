@@ -214,6 +214,7 @@ impl Editor<'_> {
                 | Job::Merge(_)
                 | Job::TakeIn(_)
                 | Job::Resolve { .. }
+                | Job::CopySnapshot
         );
         let now = self.now;
         self.task.delay.take_if(|delay| match delay.cause {

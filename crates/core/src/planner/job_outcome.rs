@@ -26,10 +26,12 @@ impl Editor<'_> {
             }
             (job, Outcome::Failed(why)) => self.job_failed(job, why),
             (_, Outcome::Resolved(resolution)) => self.resolved(*resolution),
-            (job, Outcome::Made(copied)) => self.made(&job, copied, 0),
-            (job, Outcome::MadeAndSetUp(copied)) => {
-                self.made(&job, copied, self.task.settings.setup.len())
-            }
+            (job, Outcome::Made(copied)) => self.made(&job, copied, false),
+            (job, Outcome::MadeAndSetUp(copied)) => self.made(&job, copied, true),
+            (_, Outcome::Warmed(warmth)) => self.warmed(warmth),
+            (_, Outcome::SetUp) => self.end_setup(),
+            (_, Outcome::SetupOutdated(scripts)) => self.setup_outdated(scripts),
+            (Job::InspectSetup, Outcome::Edited) => self.setup_changed_files(),
             (_, Outcome::Committed(positions)) => self.committed(&positions),
             (_, Outcome::Unfinished(unfinished)) => self.not_committed(unfinished),
             (_, Outcome::Compared(plans)) if plans.iter().any(Option::is_some) => {
@@ -91,6 +93,8 @@ impl Editor<'_> {
     fn job_failed(&mut self, job: Job, why: String) {
         let what = match job {
             Job::Resolve { .. } | Job::Make => "make the workspace",
+            Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot => "set the workspace up",
+            Job::CompareManifests | Job::InspectSetup => "tell whether setup must run again",
             Job::Commit => "commit the work",
             Job::Compare | Job::CatchUp(_) => "bring the work up to its base",
             Job::Recall => "tell whether the work has landed since the backup",
@@ -134,6 +138,7 @@ impl Editor<'_> {
                 ));
             }
         }
+        self.note_commit_for_setup();
         self.go_back_to_work();
         self.release_children();
         let task = &self.task;

@@ -2,7 +2,8 @@
 
 use crate::allow::ToolUse;
 use crate::{
-    AskId, CheckResult, Course, Cut, Feedback, Message, Task, TaskId, Unfinished, World, text,
+    AskId, CheckResult, Course, Cut, Exit, Feedback, Message, Script, Task, TaskId, Unfinished,
+    World, text,
 };
 
 const OUTPUT_BYTES: usize = 16 << 10;
@@ -85,6 +86,16 @@ pub(super) fn check_failed(result: &CheckResult) -> String {
         result.script.command,
         result.exit.describe(),
         fenced_tail(&result.output)
+    )
+}
+
+pub(super) fn setup_failed(script: &Script, exit: &Exit, output: &str) -> String {
+    format!(
+        "A manifest or lock file has changed, so the dependencies were installed again (`{}`). That \
+         {}. Fix the manifest or the lock file. The output:\n\n{}",
+        script.summary(),
+        exit.describe(),
+        fenced_tail(output)
     )
 }
 

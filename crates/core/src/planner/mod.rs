@@ -30,6 +30,7 @@ mod queue;
 mod run_end;
 mod run_news;
 mod schedule;
+mod setup;
 mod slots;
 mod spans;
 mod stack;

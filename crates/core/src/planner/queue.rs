@@ -39,6 +39,8 @@ impl World {
             && !task.has_lane
             && task.asks.is_empty()
             && task.unfinished.is_none()
+            // The batch is checked with the dependencies of the worktree that it is in.
+            && !task.changes_dependencies()
             && task.evidence.failed.is_none()
             && !task.evidence.outdated
             && task.workspace.as_ref().is_some_and(|it| it.exists() && !it.in_transit());
@@ -88,7 +90,9 @@ impl View<'_> {
         }
         let is_due = task.evidence.compared && task.next_check().is_some();
         match Some(self.batch()).filter(|batch| is_due && batch.len() > 1) {
-            Some(batch) => Decision::Act(Action::Job(Job::Assemble(batch))),
+            Some(batch) => {
+                self.rerun_setup().unwrap_or(Decision::Act(Action::Job(Job::Assemble(batch))))
+            }
             None => self.check().unwrap_or(Decision::Act(Action::Job(Job::Stage))),
         }
     }

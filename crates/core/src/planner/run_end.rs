@@ -66,10 +66,11 @@ impl Editor<'_> {
                     verdict.map(|exit| CheckResult { script, exit, output });
                 self.start_job(Job::Inspect(run.id));
             }
-            Work::Setup(script) | Work::Teardown(script) => {
-                if let Some(exit) = verdict {
-                    self.script_over(&run, script, &exit);
-                }
+            Work::Setup(script) => {
+                verdict.iter().for_each(|exit| self.setup_over(&run, script, exit))
+            }
+            Work::Teardown(script) => {
+                verdict.iter().for_each(|exit| self.teardown_over(script, exit))
             }
         }
     }

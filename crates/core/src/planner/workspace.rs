@@ -1,12 +1,12 @@
-//! A workspace's phases: making it, setting it up, cleaning it, and restoring it.
+//! A workspace's phases: making it, cleaning it, and restoring it.
 
 use std::sync::Arc;
 
 use super::decide::{Action, Decision, View};
 use super::editor::Editor;
 use crate::{
-    Course, Cut, Exit, Happening, Job, Origin, Phase, Refusal, Resolution, Run, Script, Token,
-    Work, Workspace, text,
+    Course, Cut, Exit, Happening, Job, Origin, Phase, Refusal, Resolution, Script, Setup, Token,
+    Work, Workspace,
 };
 
 impl View<'_> {
@@ -16,17 +16,12 @@ impl View<'_> {
         let settings = &self.task.settings;
         // An active task has asked by now; a finished one cannot, and goes without.
         let trusted = self.world.untrusted(self.task).next().is_none();
-        let script =
-            |scripts: &[Script], done: usize| scripts.get(done).filter(|_| trusted).cloned();
         Some(match workspace.phase {
             Phase::Making if self.task.is_final() => Action::Phase(Phase::Removing),
             Phase::Making => Action::Job(Job::Make),
-            Phase::SettingUp(done) => match script(&settings.setup, done) {
-                Some(script) => Action::Script(Work::Setup(script)),
-                None => Action::Phase(Phase::Ready),
-            },
-            Phase::TearingDown(done) => match script(&settings.teardown, done) {
-                Some(script) => Action::Script(Work::Teardown(script)),
+            Phase::SettingUp(done) => self.set_up(done, trusted),
+            Phase::TearingDown(done) => match settings.teardown.get(done).filter(|_| trusted) {
+                Some(script) => Action::Script(Work::Teardown(script.clone())),
                 None => Action::Phase(Phase::Saving),
             },
             Phase::Saving => Action::Job(Job::Save),
@@ -41,8 +36,13 @@ impl View<'_> {
             return Some(Decision::Act(Action::Phase(Phase::Restoring)));
         }
         let action = self.upkeep()?;
-        let takes_slot = matches!(action, Action::Job(Job::Make) | Action::Script(Work::Setup(_)))
-            && self.task.order.origin != Origin::ImportedWorkspace;
+        if let Some(decision) = self.awaits_install() {
+            return Some(decision);
+        }
+        let takes_slot = matches!(
+            action,
+            Action::Job(Job::Make | Job::CopySnapshot) | Action::Script(Work::Setup(_))
+        ) && self.task.order.origin != Origin::ImportedWorkspace;
         Some(takes_slot.then(|| self.slot()).flatten().unwrap_or(Decision::Act(action)))
     }
 }
@@ -67,51 +67,38 @@ impl Editor<'_> {
             && self.world.untrusted(&self.task).next().is_none()
             && others.all(|other| other.port != port);
         if usable {
-            let phase = Phase::Making;
-            self.task.workspace = Some(Workspace { dir, branch, port, trees, phase, halted: None });
+            let (phase, setup) = (Phase::Making, Setup::New);
+            self.task.workspace =
+                Some(Workspace { dir, branch, port, trees, phase, setup, halted: None });
         }
     }
 
-    pub(super) fn made(&mut self, job: &Job, copied: Vec<Vec<String>>, scripts_run: usize) {
+    pub(super) fn made(&mut self, job: &Job, copied: Vec<Vec<String>>, is_set_up: bool) {
         self.task.trees_mut().zip(copied).for_each(|(tree, copied)| tree.copied = copied);
         if !matches!(self.task.phase(), Some(Phase::Making | Phase::Restoring)) {
             return;
         }
-        self.set_phase(Phase::SettingUp(scripts_run));
+        self.set_phase(Phase::SettingUp(0));
+        if is_set_up {
+            self.end_setup();
+        }
         match job {
-            Job::Restore => self.emit(Happening::Restored),
+            Job::Restore => {
+                self.set_setup(Setup::default());
+                self.emit(Happening::Restored);
+            }
             _ if self.task.is_final() => self.give_up(),
             _ => {}
         }
     }
 
-    pub(super) fn script_over(&mut self, run: &Run, script: &Script, exit: &Exit) {
-        let phase = self.task.phase();
-        let failure = (*exit != Exit::Code(0))
-            .then(|| format!("`{}` {}.", text::subject(&script.command), exit.describe()));
-        match (&run.work, phase, failure) {
-            (Work::Setup(_), Some(Phase::SettingUp(done)), None) => {
-                self.set_phase(Phase::SettingUp(done + 1));
-            }
-            (Work::Setup(_), Some(Phase::SettingUp(_)), Some(failure)) => {
-                let hint = format!(
-                    "If you change `setup`, `inspan edit {}` makes the task read it again.",
-                    self.task.id
-                );
-                self.stuck(
-                    format!("The setup script {failure}"),
-                    Some(format!("{}\n{hint}", run.tail.trim_end())),
-                );
-            }
-            // A broken teardown must not make a workspace impossible to remove.
-            (Work::Teardown(_), Some(Phase::TearingDown(done)), failure) => {
-                if let Some(failure) = failure {
-                    self.note(format!("The teardown script {failure}"));
-                }
-                self.set_phase(Phase::TearingDown(done + 1));
-            }
-            _ => {}
+    /// A broken teardown must not make a workspace impossible to remove.
+    pub(super) fn teardown_over(&mut self, script: &Script, exit: &Exit) {
+        let Some(Phase::TearingDown(done)) = self.task.phase() else { return };
+        if *exit != Exit::Code(0) {
+            self.note(format!("The teardown script `{}` {}.", script.subject(), exit.describe()));
         }
+        self.set_phase(Phase::TearingDown(done + 1));
     }
 
     pub(super) fn clean(&mut self) -> Result<(), Refusal> {

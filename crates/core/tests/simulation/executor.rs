@@ -55,6 +55,9 @@ impl Sim {
             return Outcome::Failed("git failed".into());
         }
         match job {
+            Job::Resolve { .. } | Job::CopySnapshot if self.mishap(8) => {
+                Outcome::Obstructed(Obstacle::Busy("a full disk".into()))
+            }
             Job::Resolve { taken_ports } => {
                 let head =
                     task.footing.as_ref().map_or(commit((0, self.bases)), |it| it[0].clone());
@@ -73,6 +76,28 @@ impl Sim {
                 site.files.get_or_insert(files_of(&task.heads()[0]));
                 nothing_copied
             }
+            Job::CopySnapshot => {
+                assert!(!site.has_had_agent, "a snapshot is copied over an agent's work");
+                let warmth =
+                    [Warmth::Nothing, Warmth::Partial, Warmth::Complete][self.rng.usize(..3)];
+                Outcome::Warmed(warmth)
+            }
+            Job::RemoveCopy => Outcome::Warmed(Warmth::Nothing),
+            Job::TakeSnapshot => {
+                assert!(
+                    !site.has_had_agent && !task.has_changes(),
+                    "a snapshot holds a task's work"
+                );
+                Outcome::SetUp
+            }
+            Job::CompareManifests => {
+                if matches!(task.setup(), Some(Setup::Done { .. })) && self.rng.u32(..3) > 0 {
+                    return Outcome::SetUp;
+                }
+                Outcome::SetupOutdated(task.settings.setup.clone())
+            }
+            Job::InspectSetup if is_edited(site) => Outcome::Edited,
+            Job::InspectSetup => Outcome::SetUp,
             Job::Commit if self.mishap(10) => {
                 Outcome::Unfinished(Unfinished::HookRefused { output: "no".into() })
             }

@@ -58,6 +58,7 @@ impl Sim {
 
     /// What happens next in a live host.
     fn advance(&mut self, task: &Task, run: &Run, host: &mut Host, site: &mut Site) {
+        site.has_had_agent |= run.turn().is_some();
         let exit = match &run.work {
             _ if host.journal.is_empty() => {
                 return host.journal.push(RunEvent::Starting { version: 1 });
@@ -82,9 +83,19 @@ impl Sim {
                 }
                 Some(Exit::Code(0))
             }
-            Work::Setup(_) | Work::Teardown(_) => {
-                site.files.map(|_| Exit::Code(0)).or(Some(Exit::NoDirectory))
+            Work::Setup(_) | Work::Teardown(_) if site.files.is_none() => Some(Exit::NoDirectory),
+            Work::Setup(_) => {
+                assert!(
+                    !(site.has_had_agent && task.sets_up_untouched_base()),
+                    "an agent's work is taken for the base"
+                );
+                // It updates a lock file.
+                if matches!(task.setup(), Some(Setup::Rerun { .. })) && self.rng.bool() {
+                    self.work(site);
+                }
+                Some(Exit::Code(0))
             }
+            Work::Teardown(_) => Some(Exit::Code(0)),
         };
         if let Some(exit) = exit {
             host.journal.push(RunEvent::Ended { exit, tail: String::new() });

@@ -53,6 +53,15 @@ impl Sim {
                 });
                 assert!(at_work.count() <= policy.slots);
             }
+            if starts_run.is_some_and(|run| matches!(run.work, Work::Check(_)))
+                && task.trial.is_none()
+            {
+                let is_set_up = task.setup() == Some(&Setup::Done { heads: task.heads() });
+                assert!(
+                    is_set_up || task.settings.setup.is_empty(),
+                    "it is checked before its setup"
+                );
+            }
             if task.is_landing() && !earlier.is_landing() {
                 assert_eq!(task.course, Course::Active, "a task that was held began to land");
                 let driver = match task.seat {

@@ -24,7 +24,12 @@ use self::site::Site;
 const REPOS: [&str; 2] = ["/a", "/b"];
 
 /// What must happen in at least one seed in a hundred, as the events tell of it.
-const SIGHTS: [&str; 17] = [
+const SIGHTS: [&str; 22] = [
+    "to install the dependencies",
+    "so setup does not run",
+    "so it runs without",
+    "Setup changed files",
+    "The setup `0` exited",
     "The pull request fails",
     "Someone else has pushed",
     "without its newest work",

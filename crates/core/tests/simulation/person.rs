@@ -17,6 +17,7 @@ impl Sim {
             base: "main".into(),
             trunk: None,
             remote: None,
+            added_from: None,
         };
         let mut order = Order {
             prompt: "prompt".into(),
@@ -42,16 +43,24 @@ impl Sim {
     }
 
     pub(crate) fn some_settings(&mut self, flow: &Flow) -> Settings {
+        let is_detected = self.rng.bool();
         let mut scripts = |least: usize, most: usize| -> Vec<Script> {
-            let script =
-                |n: usize| Script { command: n.to_string(), repo: None, timeout: Duration::MAX };
+            let script = |n: usize| Script {
+                command: n.to_string(),
+                repo: None,
+                timeout: Duration::MAX,
+                is_detected: false,
+            };
             (0..self.rng.usize(least..=most)).map(script).collect()
         };
         let need = Grant { repo: REPOS[0].into(), kind: GrantKind::Check, text: "0".into() };
         Settings {
             pool: None,
             checks: if self.is_crowded { scripts(1, 1) } else { scripts(0, 2) },
-            setup: scripts(0, 1),
+            setup: scripts(0, 1)
+                .into_iter()
+                .map(|script| Script { is_detected, ..script })
+                .collect(),
             teardown: scripts(0, 1),
             agent: if self.rng.bool() { "claude" } else { "command" }.into(),
             reviewer: self.rng.bool().then(|| "claude".into()),

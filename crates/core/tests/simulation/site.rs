@@ -16,6 +16,8 @@ pub(crate) struct Site {
     pub(crate) files: Option<Files>,
     /// The commit that the worktree is lent to.
     pub(crate) visiting: Option<CommitId>,
+    /// Whether an agent has ever run in it.
+    pub(crate) has_had_agent: bool,
     pub(crate) saved: Option<Files>,
     pub(crate) passed: BTreeSet<(CommitId, String)>,
     pub(crate) reviewed: BTreeSet<u32>,

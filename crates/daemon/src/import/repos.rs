@@ -108,7 +108,7 @@ impl<'a> Repos<'a> {
         let Some(known) = self.get(&place.repo) else {
             let (path, base) = (place.repo.clone(), place.base.as_deref().unwrap_or("main"));
             let (git_dir, base) = (path.join(".git"), base.to_owned());
-            return Ok(Source { path, git_dir, base, trunk: None, remote: None });
+            return Ok(Source { path, git_dir, base, trunk: None, remote: None, added_from: None });
         };
         let remote = known.remote.as_ref().filter(|_| for_pull && known.is_on_forge);
         let source = |base: &str, remote: Option<&String>| Source {
@@ -117,6 +117,7 @@ impl<'a> Repos<'a> {
             base: base.to_owned(),
             trunk: None,
             remote: remote.cloned(),
+            added_from: None,
         };
         let prefix = format!("{}/", known.remote.as_deref().unwrap_or("origin"));
         let stated = place.base.as_deref().map(|base| base.strip_prefix(&prefix).unwrap_or(base));

@@ -4,6 +4,7 @@ mod landing;
 mod place;
 mod prompts;
 mod pulls;
+mod setup;
 mod site;
 mod workspace;
 

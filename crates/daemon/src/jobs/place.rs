@@ -7,6 +7,7 @@ use inspan_core::{
     Environment, Landing, Order, Origin, Refusal, Resolution, Settings, Task, Tree, text,
 };
 use inspan_git::{Git, Repo};
+use inspan_sys::files;
 
 use super::pulls::Setback;
 use crate::base::Resolved;
@@ -87,6 +88,22 @@ pub(super) fn resolve(
         trees.push(Tree::new(worktree, base_commit, head));
     }
     Ok(Resolution { order: Arc::clone(&task.order), settings, flow, dir, branch, port, trees })
+}
+
+impl Daemon {
+    /// Why a workspace cannot be given `bytes` more just now, if the disk is too full for that.
+    pub(crate) fn lack_of_room(&self, bytes: u64) -> Option<String> {
+        let (dir, reserve) = (self.home.workspaces(), self.config.in_force().min_free_disk);
+        let needed = reserve.saturating_add(bytes);
+        (files::free_space(&dir)? < needed).then(|| {
+            format!(
+                "It waits for disk space: {} needs {} MiB free (see min_free_disk). `inspan clean` \
+                 removes the workspaces of finished tasks.",
+                dir.display(),
+                needed >> 20
+            )
+        })
+    }
 }
 
 /// A database that was lost or restored may have left a directory of the usual name.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use inspan_core::{
-    CatchUp, Environment, Job, Landing, Outcome, Refusal, RunId, Task, Workspace, text,
+    CatchUp, Environment, Job, Landing, Obstacle, Outcome, Refusal, RunId, Task, Workspace, text,
 };
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{faults, files};
@@ -45,6 +45,9 @@ pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Do
     };
     let either = |attempt: Result<Outcome, Setback>| Ok(attempt.unwrap_or_else(|Setback(it)| it));
     match job {
+        Job::Resolve { .. } if let Some(reason) = daemon.lack_of_room(0) => {
+            Ok(Outcome::Obstructed(Obstacle::Busy(reason)))
+        }
         Job::Resolve { taken_ports } => match place::fetch(daemon, task, &environment) {
             Ok(branches) => {
                 let resolution =
@@ -60,6 +63,12 @@ pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Do
         Job::Compose { .. } => daemon.compose(git, task).map(Outcome::Composed),
         Job::Fork { .. } => daemon.fork(git, task),
         Job::Make => site()?.make(),
+        Job::CopySnapshot => site()?.copy_snapshots(),
+        Job::RemoveCopy => site()?.remove_copies(),
+        Job::TakeSnapshot => Ok(site()?.take_snapshots()),
+        Job::CompareManifests => site()?.compare_manifests(),
+        Job::InspectSetup if site()?.is_edited()? => Ok(Outcome::Edited),
+        Job::InspectSetup => Ok(Outcome::SetUp),
         Job::Commit => site()?.commit(),
         Job::Verify if site()?.is_edited()? => Ok(Outcome::Edited),
         Job::Verify => Ok(Outcome::Compared(Vec::new())),
@@ -129,6 +138,7 @@ impl Site<'_> {
         let mut positions = self.each(|_, tree| tree.commit(&subject))?;
         for (index, position) in positions.iter_mut().flatten().enumerate() {
             position.left_out.extend(self.daemon.ignored_on_worker(self.task, index));
+            position.left_out.retain(|path| !inspan_setup::is_installed(path.as_ref()));
             position.left_out =
                 self.prefixed(index, std::mem::take(&mut position.left_out)).collect();
         }

@@ -10,7 +10,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use inspan_core::{CommitId, Environment, Origin, Refusal, Script, Settings, Source, Task, Token};
+use inspan_core::{
+    CommitId, Environment, Origin, Refusal, Script, Settings, Source, Task, Token, is_manifest,
+};
 use inspan_git::Worktree;
 use inspan_sys::{Lock, files};
 use serde::{Deserialize, Serialize};
@@ -21,11 +23,6 @@ use crate::state::{Daemon, lock};
 
 /// Of a spare's directory, which keeps its name: its setup may have written that into files.
 const PREFIX: &str = "ready-";
-
-/// A spare is set up again if a lock file has changed, or a file whose name starts with one of these.
-const MANIFESTS: &str = "Cargo.toml Gemfile Package. Pipfile Podfile build.gradle composer.json deno.json \
-    environment.y go.mod go.sum mix.exs npm-shrinkwrap package.json pom.xml pubspec pyproject.toml \
-    requirements setup.cfg setup.py .gitmodules .nvmrc .python-version .tool-versions rust-toolchain";
 
 #[derive(Default)]
 pub(crate) struct Spares {
@@ -92,13 +89,8 @@ impl Spare {
 
     /// Whether it has had a setup that still stands, now that these files have changed.
     pub(crate) fn is_set_up_for(&self, task: &Task, changed: &[PathBuf]) -> bool {
-        let is_manifest = |path: &PathBuf| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            MANIFESTS.split(' ').any(|it| name.starts_with(it))
-                || name.split(['.', '-']).skip(1).any(|part| part.starts_with("lock"))
-        };
         let is_alike = self.recipe == Recipe::of(&task.settings) && !self.recipe.setup.is_empty();
-        is_alike && !changed.iter().any(is_manifest)
+        is_alike && !changed.iter().any(|path| is_manifest(path))
     }
 }
 

@@ -98,6 +98,9 @@ impl Daemon {
             if made >= self.config.in_force().spare_workspaces(&source.path) {
                 break;
             }
+            if let Some(reason) = self.lack_of_room(0) {
+                return Err(Refusal::failure(reason, "free some disk space"));
+            }
             let mut spare = self.new_spare(config, source, &recipe, &commit)?;
             if let Err(refusal) = self.make_spare(&mut spare, environment) {
                 return self.throw_away(&spare, environment).and(Err(refusal));

@@ -107,6 +107,7 @@ impl Daemon {
             model: settings.model.clone(),
             mode: policy.mode_for(&settings.agent, settings.mode).filter(|_| has_modes),
             check: settings.check_line(),
+            setup: settings.setup_line(),
             land: settings.land,
             draft: settings.pull.is_draft,
             merge: settings.pull.merge,

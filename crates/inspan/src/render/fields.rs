@@ -92,6 +92,7 @@ fn setting(task: &TaskView, fields: &mut Fields) {
     fields.plain("Runs on", row.place());
     fields.plain("Reviewer", task.reviewer.as_ref());
     fields.painted("Flow", flow(task, row.step.as_deref()));
+    fields.plain("Setup", task.setup.as_deref());
     fields.plain("Check", task.check.as_deref().or(Some("none")));
     fields.painted("Landing", landing(task));
     row.repos.iter().flat_map(repo).for_each(|(label, value)| fields.plain(label, value));

@@ -48,6 +48,13 @@ pub fn replace(path: &Path, contents: &[u8]) -> Result<(), IoError> {
     written.and_then(|()| sync_parent(path))
 }
 
+/// The bytes that this user can still write to the file system that holds `path`. `None` if it does
+/// not say.
+pub fn free_space(path: &Path) -> Option<u64> {
+    let found = path.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok())?;
+    (found.f_blocks > 0).then(|| found.f_bavail.saturating_mul(found.f_frsize))
+}
+
 /// Makes a file's name as durable as its contents.
 pub fn sync_parent(path: &Path) -> Result<(), IoError> {
     let parent = path.parent().unwrap_or(path);

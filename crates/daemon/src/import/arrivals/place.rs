@@ -91,6 +91,7 @@ impl Porter<'_> {
         let port = (!stage.is_final()).then(free).flatten();
         self.ports.extend(port);
         Ok(Some(Workspace {
+            setup: Default::default(),
             dir,
             branch,
             port: port.unwrap_or(first),

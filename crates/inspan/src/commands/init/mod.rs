@@ -1,7 +1,6 @@
 //! `init`.
 
 mod forge;
-mod proposal;
 
 use std::fs;
 use std::io::{IsTerminal, stdin};
@@ -10,10 +9,10 @@ use std::path::Path;
 
 use inspan_config::{Config, Heading, REPO_FILE, Section, with_setting};
 use inspan_core::{Landing, Refusal, limits};
+use inspan_setup::{Directory, propose_check};
 use inspan_sys::{At, files};
 use serde_json::json;
 
-use self::proposal::propose;
 use crate::args::InitArgs;
 use crate::out::{self, BOLD, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
@@ -43,8 +42,8 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
 
     let check = match args.check.or(current.clone()) {
         Some(check) => Some(check),
-        None if is_interactive => confirm(propose(root))?,
-        None => propose(root).map(str::to_owned),
+        None if is_interactive => confirm(propose_check(&Directory(root)))?,
+        None => propose_check(&Directory(root)).map(str::to_owned),
     };
     let written = check.as_ref().filter(|_| check != current);
     if let Some(check) = written {

@@ -1,0 +1,91 @@
+//! Writing a setup script from the lock files and manifests at a project's root.
+
+mod check;
+mod javascript;
+mod project;
+mod python;
+#[cfg(test)]
+mod tests;
+
+pub use self::check::propose_check;
+use self::project::Root;
+pub use self::project::{Directory, MANIFEST_BYTES, Project};
+
+/// The shell functions that every script has.
+const PRELUDE: &str = include_str!("prelude.sh");
+
+/// What setup may do to the lock files that a project has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockFiles {
+    Keep,
+    /// Bring them in line with a manifest that the work has changed.
+    Update,
+}
+
+/// One package manager's part of the script.
+struct Step {
+    manager: &'static str,
+    /// Must be on `PATH`.
+    program: &'static str,
+    /// A lock file that the commands write, and that the project does not keep.
+    unwanted_lock: Option<&'static str>,
+    commands: Vec<String>,
+}
+
+impl Step {
+    fn new(root: &Root, manager: &'static str, lock: &'static str, commands: Vec<String>) -> Self {
+        let unwanted_lock = Some(lock).filter(|lock| !root.has(lock));
+        Self { manager, program: manager, unwanted_lock, commands }
+    }
+
+    fn script(&self) -> String {
+        let lock = self.unwanted_lock.map(|lock| format!("leave_no {lock}"));
+        let lines: String =
+            lock.iter().chain(&self.commands).map(|command| format!("  {command}\n")).collect();
+        format!("if have {}; then\n{lines}fi\n", self.program)
+    }
+}
+
+/// A shell script that installs what the project needs, if it needs anything. Its first line is a
+/// comment that names the package managers.
+pub fn detect(project: &dyn Project, locks: LockFiles) -> Option<String> {
+    let root = &Root::of(project);
+    let steps = [
+        javascript::step(root, locks),
+        python::step(root, locks),
+        bundler(root),
+        go(root),
+        cargo(root),
+    ];
+    let steps: Vec<Step> = steps.into_iter().flatten().collect();
+    let managers: Vec<&str> = steps.iter().map(|step| step.manager).collect();
+    let body: String = steps.iter().map(Step::script).collect();
+    (!steps.is_empty()).then(|| format!("# {}\n{PRELUDE}{body}finish\n", managers.join(", ")))
+}
+
+/// The tests are built so that later workspaces find their dependencies compiled. The task may be
+/// to fix a base that does not compile.
+fn cargo(root: &Root) -> Option<Step> {
+    root.has("Cargo.toml").then(|| {
+        let build = format!("run {} --no-run || true", check::cargo_test(root));
+        Step::new(root, "cargo", "Cargo.lock", vec!["run cargo fetch".to_owned(), build])
+    })
+}
+
+fn go(root: &Root) -> Option<Step> {
+    (root.has("go.mod") || root.has("go.work")).then(|| Step {
+        manager: "go",
+        program: "go",
+        unwanted_lock: None,
+        commands: vec!["run go mod download".to_owned()],
+    })
+}
+
+/// Gems go into the worktree, unless the project has its own word on that.
+fn bundler(root: &Root) -> Option<Step> {
+    root.has("Gemfile").then(|| {
+        let place = (!root.has(".bundle")).then_some("run bundle config set --local path .bundle");
+        let commands = place.into_iter().chain(["run bundle install"]).map(str::to_owned).collect();
+        Step { program: "bundle", ..Step::new(root, "bundler", "Gemfile.lock", commands) }
+    })
+}

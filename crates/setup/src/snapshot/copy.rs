@@ -1,0 +1,291 @@
+//! Copying installed files from one workspace's path to another's.
+//!
+//! `fs::copy` shares the blocks where the file system can. Hard links would let one task's writes
+//! reach another's files.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::SystemTime;
+
+use inspan_sys::{At, IoError};
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+/// A file with a NUL this near its start is binary.
+const SNIFFED_BYTES: u64 = 4 << 10;
+const LARGEST_TEXT_BYTES: u64 = 64 << 20;
+const MOST_THREADS: usize = 8;
+
+/// What is known of a snapshot's files.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Listing {
+    pub(super) bytes: u64,
+    /// The size of each topmost path. A power cut can leave files short, as they are not flushed.
+    sizes: Vec<(PathBuf, u64)>,
+    /// The text files that name the workspace.
+    to_rewrite: BTreeSet<PathBuf>,
+}
+
+/// Each path is relative to the root that was walked, and comes after its directory.
+pub(super) struct Contents {
+    tops: Vec<PathBuf>,
+    entries: Vec<(PathBuf, Metadata)>,
+}
+
+/// Workspaces lie side by side, so only the last part of a path changes. That also holds where
+/// the rest of it is quoted, escaped or relative.
+pub(super) struct Relocation {
+    old: Vec<u8>,
+    new: Vec<u8>,
+}
+
+impl Relocation {
+    pub(super) fn new(old: &Path, new: &Path) -> Self {
+        let ending = |dir: &Path| {
+            let name = |dir: &Path| dir.file_name().unwrap_or_default().display().to_string();
+            format!("/{}/{}/", dir.parent().map(name).unwrap_or_default(), name(dir)).into_bytes()
+        };
+        Self { old: ending(old), new: ending(new) }
+    }
+
+    /// One that changes nothing.
+    pub(super) fn from(workspace: &Path) -> Self {
+        Self::new(workspace, workspace)
+    }
+
+    fn apply(&self, bytes: &[u8]) -> Vec<u8> {
+        let (mut changed, mut copied) = (Vec::with_capacity(bytes.len()), 0);
+        for start in memmem::find_iter(bytes, &self.old) {
+            changed.extend_from_slice(&bytes[copied..start]);
+            changed.extend_from_slice(&self.new);
+            copied = start + self.old.len();
+        }
+        changed.extend_from_slice(&bytes[copied..]);
+        changed
+    }
+
+    fn applies_to(&self, path: &Path) -> io::Result<bool> {
+        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        file.by_ref().take(SNIFFED_BYTES).read_to_end(&mut bytes)?;
+        if bytes.contains(&0) {
+            return Ok(false);
+        }
+        file.take(LARGEST_TEXT_BYTES).read_to_end(&mut bytes)?;
+        Ok(memmem::find(&bytes, &self.old).is_some() && !bytes.contains(&0))
+    }
+}
+
+impl Contents {
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes_under(Path::new(""))
+    }
+
+    fn bytes_under(&self, top: &Path) -> u64 {
+        let files =
+            self.entries.iter().filter(|(path, found)| found.is_file() && path.starts_with(top));
+        files.map(|(_, found)| found.len()).sum()
+    }
+
+    /// Makes the directories and symlinks under `to`, and calls `copy` for each file, on every core.
+    /// Returns the files for which that said yes.
+    fn copy(
+        &self,
+        (from, to): (&Path, &Path),
+        relocation: &Relocation,
+        copy: impl Fn(&Path, &Metadata) -> io::Result<bool> + Sync,
+    ) -> Result<BTreeSet<PathBuf>, IoError> {
+        for parent in self.tops.iter().filter_map(|top| top.parent()) {
+            fs::create_dir_all(to.join(parent)).at("write in", to)?;
+        }
+        let mut files = Vec::new();
+        for (path, found) in &self.entries {
+            if found.is_dir() {
+                fs::create_dir(to.join(path)).at("create", to.join(path))?;
+            } else if found.is_symlink() {
+                let target = fs::read_link(from.join(path)).at("read", from.join(path))?;
+                let target = relocation.apply(target.as_os_str().as_encoded_bytes());
+                symlink(OsString::from_vec(target), to.join(path)).at("create", to.join(path))?;
+            } else if found.is_file() {
+                files.push((path, found));
+            }
+        }
+        // Threads that write in one directory wait for each other, so each takes a stretch.
+        let (stretches, next) = (files.chunks(64).collect::<Vec<_>>(), AtomicUsize::new(0));
+        let work = || {
+            let mut chosen = Vec::new();
+            while let Some(stretch) = stretches.get(next.fetch_add(1, Ordering::Relaxed)) {
+                for (path, found) in *stretch {
+                    chosen.extend(
+                        copy(path, found).at("copy", from.join(path))?.then(|| (*path).clone()),
+                    );
+                }
+            }
+            Ok(chosen)
+        };
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let results: Result<Vec<Vec<PathBuf>>, IoError> = thread::scope(|scope| {
+            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+            let joined = workers.into_iter().map(|worker| worker.join());
+            joined
+                .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        Ok(results?.into_iter().flatten().collect())
+    }
+}
+
+/// What is of no use at another path: rustc's incremental state, and the bytecode of tracked files.
+pub(super) fn is_left_out(path: &Path) -> bool {
+    let is_incremental =
+        path.starts_with("target") && path.ends_with("incremental") && path.iter().count() <= 4;
+    is_incremental || path.ends_with("__pycache__") && !super::is_installed(path)
+}
+
+/// Follows no symlink.
+pub(super) fn walk(root: &Path, tops: &[PathBuf]) -> Result<Contents, IoError> {
+    let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
+    let mut entries = Vec::new();
+    for top in tops.iter().map(|top| root.join(top)) {
+        let walker = WalkDir::new(&top).follow_root_links(false).into_iter();
+        for entry in walker.filter_entry(|entry| !is_left_out(&relative(entry.path()))) {
+            let entry = entry.at("read", &top)?;
+            entries.push((relative(entry.path()), entry.metadata().at("read", entry.path())?));
+        }
+    }
+    Ok(Contents { tops: tops.to_vec(), entries })
+}
+
+/// Copies a worktree's files into a snapshot. None gets a time after `newest`.
+pub(super) fn keep(
+    from: &Path,
+    to: &Path,
+    contents: &Contents,
+    relocation: &Relocation,
+    newest: SystemTime,
+) -> Result<Listing, IoError> {
+    let to_rewrite = contents.copy((from, to), relocation, |path, found| {
+        fs::copy(from.join(path), to.join(path))?;
+        File::open(to.join(path))?.set_modified(found.modified()?.min(newest))?;
+        relocation.applies_to(&to.join(path))
+    })?;
+    let sizes = contents.tops.iter().map(|top| (top.clone(), contents.bytes_under(top))).collect();
+    Ok(Listing { bytes: contents.bytes(), sizes, to_rewrite })
+}
+
+/// Copies some of a snapshot's topmost paths into a worktree.
+pub(super) fn restore(
+    from: &Path,
+    to: &Path,
+    tops: &[PathBuf],
+    listing: &Listing,
+    relocation: &Relocation,
+) -> Result<(), IoError> {
+    let contents = walk(from, tops)?;
+    let mut sizes = listing.sizes.iter().filter(|(top, _)| tops.contains(top));
+    if sizes.any(|(top, bytes)| contents.bytes_under(top) != *bytes) {
+        return Err(io::Error::other("some of its files are damaged")).at("copy", from);
+    }
+    let rewritten = contents.copy((from, to), relocation, |path, found| {
+        let (source, copy) = (from.join(path), to.join(path));
+        let is_rewritten = listing.to_rewrite.contains(path);
+        if is_rewritten {
+            fs::write(&copy, relocation.apply(&fs::read(source)?))?;
+            fs::set_permissions(&copy, found.permissions())?;
+        } else {
+            fs::copy(source, &copy)?;
+        }
+        File::open(copy)?.set_modified(found.modified()?).map(|()| is_rewritten)
+    })?;
+    rewritten.iter().try_for_each(|path| remove_bytecode(&to.join(path)))?;
+    let mut interpreters = tops.iter().map(|top| to.join(top).join("bin/python"));
+    match interpreters.find(|link| link.is_symlink() && !link.exists()) {
+        Some(link) => Err(io::Error::other("its Python has been removed")).at("use", link),
+        None => Ok(()),
+    }
+}
+
+/// Python trusts bytecode whose source has the same time and size, and would import from the old path.
+fn remove_bytecode(source: &Path) -> Result<(), IoError> {
+    let name = source.file_name().unwrap_or_default().to_string_lossy();
+    let Some(stem) = name.strip_suffix(".py").map(|stem| format!("{stem}.")) else { return Ok(()) };
+    let is_its =
+        |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().starts_with(&stem);
+    let cached = inspan_sys::files::children(&source.with_file_name("__pycache__"));
+    cached.filter(is_its).try_for_each(|path| inspan_sys::files::remove(&path))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+    use std::time::Duration;
+
+    use super::*;
+
+    struct Kept {
+        dir: tempfile::TempDir,
+        listing: Listing,
+        written: SystemTime,
+    }
+
+    fn kept() -> Kept {
+        let dir = tempfile::tempdir().unwrap();
+        let old = dir.path().join("workspaces/1-a/repo");
+        let written = SystemTime::now() - Duration::from_secs(60);
+        fs::create_dir_all(old.join(".venv/__pycache__")).unwrap();
+        let path = old.display();
+        let files = [
+            ("finder.py", format!("'{path}/src'")),
+            ("binary", format!("\0{path}/src")),
+            ("__pycache__/finder.cpython-311.pyc", "\0".to_owned()),
+            ("__pycache__/other.cpython-311.pyc", "\0".to_owned()),
+        ];
+        for (name, text) in files {
+            fs::write(old.join(".venv").join(name), text).unwrap();
+            File::open(old.join(".venv").join(name)).unwrap().set_modified(written).unwrap();
+        }
+        symlink(old.join("src"), old.join(".venv/link")).unwrap();
+        let (contents, here) = (walk(&old, &[".venv".into()]).unwrap(), old.parent().unwrap());
+        let stored = dir.path().join("snapshot");
+        let listing =
+            keep(&old, &stored, &contents, &Relocation::from(here), SystemTime::now()).unwrap();
+        Kept { dir, listing, written }
+    }
+
+    fn restored(Kept { dir, listing, .. }: &Kept) -> Result<PathBuf, IoError> {
+        let [old, new] = ["1-a", "2-b"].map(|name| dir.path().join("workspaces").join(name));
+        let (stored, worktree) = (dir.path().join("snapshot"), new.join("repo"));
+        restore(&stored, &worktree, &[".venv".into()], listing, &Relocation::new(&old, &new))?;
+        Ok(worktree)
+    }
+
+    #[test]
+    fn a_copy_names_its_own_workspace_and_shares_no_file() {
+        let kept = kept();
+        let new = restored(&kept).unwrap();
+        let venv = new.join(".venv");
+        let finder = fs::read_to_string(venv.join("finder.py")).unwrap();
+        assert_eq!(finder, format!("'{}/src'", new.display()));
+        assert_eq!(fs::read_link(venv.join("link")).unwrap(), new.join("src"));
+        assert!(fs::read_to_string(venv.join("binary")).unwrap().contains("1-a"));
+        assert!(!venv.join("__pycache__/finder.cpython-311.pyc").exists());
+        for name in ["finder.py", "binary", "__pycache__/other.cpython-311.pyc"] {
+            let found = venv.join(name).metadata().unwrap();
+            assert_eq!((found.nlink(), found.modified().unwrap()), (1, kept.written));
+        }
+    }
+
+    #[test]
+    fn a_snapshot_with_a_short_file_is_refused() {
+        let kept = kept();
+        fs::write(kept.dir.path().join("snapshot/.venv/binary"), "").unwrap();
+        assert!(restored(&kept).unwrap_err().to_string().contains("damaged"));
+    }
+}

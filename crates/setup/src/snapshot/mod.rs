@@ -1,0 +1,143 @@
+//! Snapshots of what setup made on an untouched base, which new workspaces get copies of.
+//!
+//! Each is a directory with a lock, the files, and a record that is written last. Its maker holds
+//! the lock alone and its readers share it, so one that is unlocked and has no record is a killed
+//! maker's. Nothing changes a snapshot: a newer one replaces it.
+
+mod copy;
+mod storage;
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use inspan_core::{CommitId, Environment, Refusal, Script, Warmth};
+use inspan_git::{Repo, Worktree};
+use inspan_sys::{Lock, digest, faults, files};
+use serde::{Deserialize, Serialize};
+
+use self::copy::{Listing, Relocation};
+pub use self::storage::Snapshots;
+
+/// What package managers install into. It depends on the manifests, and on no other file.
+const INSTALLED: &str = ".bundle .husky .pnp.cjs .pnp.loader.mjs .venv .yarn Cargo.lock Gemfile.lock \
+    node_modules package-lock.json poetry.lock target uv.lock venv";
+/// What is installed may be tied to the version of one of these.
+const INTERPRETERS: [&str; 3] = ["node", "python3", "ruby"];
+
+/// A worktree that a snapshot is taken of, or copied to.
+pub struct Target<'a> {
+    pub repo: Repo,
+    /// The directory that holds the worktree.
+    pub workspace: &'a Path,
+    pub worktree: &'a Worktree,
+    pub script: &'a Script,
+    pub environment: &'a Environment,
+}
+
+/// It stays on disk while this is held.
+pub struct Snapshot {
+    dir: PathBuf,
+    record: Record,
+    _reading: Lock,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    git_dir: PathBuf,
+    /// See [`Target::key`].
+    key: String,
+    commit: CommitId,
+    /// Where it was taken from.
+    workspace: PathBuf,
+    /// No file of it is newer.
+    taken_at: SystemTime,
+    /// The topmost files and directories.
+    paths: Vec<PathBuf>,
+    /// Whether setup left the tracked files alone, so that these are all that it made.
+    is_whole: bool,
+    listing: Listing,
+}
+
+/// Whether an ignored path is, or lies in, one that a package manager fills.
+pub fn is_installed(path: &Path) -> bool {
+    let mut names = path.iter().map(|name| name.to_string_lossy());
+    names.any(|name| name.ends_with(".egg-info") || INSTALLED.split(' ').any(|known| name == known))
+}
+
+impl Target<'_> {
+    /// A snapshot suits the worktrees that have its key.
+    fn key(&self) -> String {
+        let interpreters = INTERPRETERS.map(|name| {
+            let program = files::find_program(name, self.environment.get("PATH"))?;
+            let program = program.canonicalize().ok()?;
+            Some((program.metadata().ok()?.modified().ok()?, program))
+        });
+        let place = (self.workspace.parent(), self.worktree.root().file_name());
+        let parts = (&self.script.command, self.repo.checkout_digest(), place, interpreters);
+        digest(format!("{parts:?}").as_bytes())
+    }
+
+    /// Whether a path can be made, with nothing there and no symlink on the way.
+    fn has_room_for(&self, path: &Path) -> bool {
+        let root = self.worktree.root();
+        let is_plain_dir =
+            |dir: &Path| root.join(dir).symlink_metadata().is_ok_and(|found| found.is_dir());
+        root.join(path).symlink_metadata().is_err() && path.ancestors().skip(1).all(is_plain_dir)
+    }
+}
+
+impl Snapshot {
+    pub fn bytes(&self) -> u64 {
+        self.record.listing.bytes
+    }
+
+    /// Whether it has all that setup would make for the worktree's head.
+    fn is_current(&self, target: &Target) -> bool {
+        let Record { commit, paths, is_whole, .. } = &self.record;
+        // Anything else, such as the output of an install script, may be built from any file.
+        let depends_on_manifests = paths.iter().all(|path| is_installed(path));
+        let has_same_manifests =
+            || target.worktree.has_other_manifests_than(commit).is_ok_and(|differ| !differ);
+        *is_whole
+            && (commit == target.worktree.head() || depends_on_manifests && has_same_manifests())
+    }
+
+    /// A snapshot that cannot be copied is given up, and setup then starts from nothing.
+    pub fn copy_to(self, target: &Target) -> Result<Warmth, Refusal> {
+        self.try_copy_to(target).or_else(|error| {
+            tracing::warn!("cannot use the snapshot {}: {error}", self.dir.display());
+            storage::give_up(&self.dir);
+            target.worktree.remove_snapshot_copy()?;
+            Ok(Warmth::Nothing)
+        })
+    }
+
+    fn try_copy_to(&self, target: &Target) -> Result<Warmth, Refusal> {
+        let (record, worktree) = (&self.record, target.worktree);
+        let paths: Vec<PathBuf> =
+            record.paths.iter().filter(|path| target.has_room_for(path)).cloned().collect();
+        worktree.expect_from_snapshot(&paths)?;
+        let relocation = Relocation::new(&record.workspace, target.workspace);
+        copy::restore(
+            &storage::files_of(&self.dir),
+            worktree.root(),
+            &paths,
+            &record.listing,
+            &relocation,
+        )?;
+        faults::point("snapshot-after-copy");
+        if worktree.fails_to_ignore(&paths)? {
+            return Err(Refusal::failure("git no longer ignores its files", "take another"));
+        }
+        worktree.make_newer_than(record.taken_at)?;
+        // A setup that a person wrote may do more than make files.
+        if target.script.is_detected && paths == record.paths && self.is_current(target) {
+            return Ok(Warmth::Complete);
+        }
+        Ok(if paths.is_empty() && !target.script.is_detected {
+            Warmth::Nothing
+        } else {
+            Warmth::Partial
+        })
+    }
+}
