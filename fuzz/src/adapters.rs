@@ -11,7 +11,8 @@ use serde_json::Value;
 pub(crate) fn run(input: &[u8]) {
     let mut lines = input.split_inclusive(|byte| *byte == b'\n');
     let driver = driver(&String::from_utf8_lossy(lines.next().unwrap_or_default()));
-    let (mut adapter, mut out) = (inspan_agents::adapter(&driver, Path::new("/work")), Vec::new());
+    let (mut adapter, mut out) =
+        (inspan_agents::adapter(&driver, Path::new("/work"), Path::to_owned), Vec::new());
     let letter = |id: usize, text: &str| Letter { id: id.to_string(), text: text.trim().into() };
     let _ = adapter.deliver(letter(0, "go"), &mut out);
     adapter.begin(&mut out);

@@ -4,7 +4,6 @@
 //! until the prompt before it has been answered.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use inspan_core::allow::ToolUse;
 use inspan_core::{Delivery, MCP_SERVER, TurnEnd, Usage, Verdict, to_micros};
@@ -15,7 +14,7 @@ use crate::decode::Frames;
 use crate::effect::{
     conversation, end_turn, finished, model, notice, said, spent, taken, tool_call, tool_result,
 };
-use crate::json::{items, texts, tokens, word};
+use crate::json::{fields, items, texts, tokens, word};
 use crate::letters::{as_text, joined};
 use crate::permissions::{self, Deed, Permissions, ask, settled};
 use crate::rpc::{self, Incoming, Rpc};
@@ -64,11 +63,11 @@ struct Call {
 }
 
 impl Acp {
-    pub(crate) fn new(session: Session, cwd: &Path) -> Self {
+    pub(crate) fn new(session: Session, permissions: Permissions) -> Self {
         Self {
             frames: Frames::default(),
             rpc: Rpc::new(),
-            permissions: Permissions { mode: session.mode, cwd: cwd.to_owned() },
+            permissions,
             id: session.resumes.clone(),
             session,
             is_ready: false,
@@ -86,7 +85,13 @@ impl Acp {
     fn send(&mut self, out: &mut Vec<Effect>) {
         if self.is_ready && self.prompt.is_none() && !self.unsent.is_empty() {
             let text = as_text(&joined(self.prompt.insert(std::mem::take(&mut self.unsent))));
-            let params = json!({"sessionId": self.id, "prompt": [{"type": "text", "text": text}]});
+            // The protocol has no system prompt, so a new conversation's briefing follows its first message.
+            let briefing = Some(std::mem::take(&mut self.session.briefing))
+                .filter(|briefing| !briefing.is_empty() && self.session.resumes.is_none());
+            let blocks =
+                [text].into_iter().chain(briefing.map(|briefing| format!("\n\n{briefing}")));
+            let blocks: Value = blocks.map(|text| json!({"type": "text", "text": text})).collect();
+            let params = json!({"sessionId": self.id, "prompt": blocks});
             out.push(self.rpc.request(Purpose::Prompt, "session/prompt", params));
         }
     }
@@ -219,7 +224,10 @@ impl Acp {
         self.flush_text(out);
         let id = word(&update["toolCallId"]);
         let mut call = self.calls.remove(id).unwrap_or_default();
-        call.fields.extend(update.as_object().cloned().unwrap_or_default());
+        // OpenCode's request to read a file has these empty, though an update has given them.
+        let given =
+            fields(update).filter(|(_, value)| **value != json!([]) && **value != json!({}));
+        call.fields.extend(given.map(|(name, value)| (name.clone(), value.clone())));
         let known = Value::Object(call.fields.clone());
         if known["status"] != "pending" && !std::mem::replace(&mut call.is_shown, true) {
             out.push(tool_call(self.describe(&known).0));
@@ -241,10 +249,13 @@ impl Acp {
             .filter_map(Value::as_str)
             .collect();
         paths.dedup();
+        if paths.is_empty() && call["kind"] == "search" && input["pattern"].is_string() {
+            paths.push(".");
+        }
         let mcp = &call["_meta"]["gemini-cli"]["mcp"];
         let named = |tool: &str| ToolUse { tool: tool.to_owned(), subject: title.to_owned() };
         match word(&call["kind"]) {
-            "execute" => (ToolUse::shell(input["command"].as_str().unwrap_or(title)), Deed::Other),
+            "execute" => (ToolUse::shell(input["command"].as_str().unwrap_or(title)), Deed::Run),
             "edit" | "delete" | "move" if !paths.is_empty() => {
                 (self.permissions.on_files("Edit", &paths), Deed::Edit(paths))
             }

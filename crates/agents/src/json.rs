@@ -11,6 +11,39 @@ pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
+pub(crate) fn strings(value: &Value) -> impl Iterator<Item = &str> {
+    items(value).filter_map(Value::as_str)
+}
+
+pub(crate) fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// JSON as settings files have it, with comments and trailing commas.
+pub(crate) fn parse_with_comments(text: &str) -> Option<Value> {
+    let mut plain = String::new();
+    let mut rest = text;
+    while let Some(c) = rest.chars().next() {
+        let mut length = c.len_utf8();
+        if rest.starts_with("//") {
+            length = rest.find(['\n', '\r']).unwrap_or(rest.len());
+        } else if let Some(comment) = rest.strip_prefix("/*") {
+            length = comment.find("*/")? + 4;
+        } else {
+            if c == '"' {
+                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+                strings.next()?.ok()?;
+                length = strings.byte_offset();
+            } else if "]}".contains(c) && plain.trim_end().ends_with(',') {
+                plain.truncate(plain.trim_end().len() - 1);
+            }
+            plain += &rest[..length];
+        }
+        rest = &rest[length..];
+    }
+    serde_json::from_str(&plain).ok()
+}
+
 /// The text of a `content`, which is a string or a list of blocks.
 pub(crate) fn texts(content: &Value) -> String {
     let blocks =
@@ -25,5 +58,17 @@ pub(crate) fn tokens(usage: &Value, input: &[&str], output: &str) -> Usage {
         input_tokens: counts.reduce(u64::saturating_add),
         output_tokens: usage[output].as_u64(),
         cost_micro_usd: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_and_trailing_commas_are_passed_over_but_not_inside_strings() {
+        let text = "{ // one\n \"a\": [\"http://x,]\\\"\", /* two */ ], }";
+        assert_eq!(parse_with_comments(text), Some(serde_json::json!({"a": ["http://x,]\""]})));
+        assert_eq!(parse_with_comments("{ /* open"), None);
     }
 }

@@ -3,6 +3,7 @@
 //! They do no I/O. A host feeds one what it reads, and carries out the [`Effect`]s.
 
 mod acp;
+mod briefing;
 mod claude;
 mod codex;
 mod decode;
@@ -14,19 +15,29 @@ mod letters;
 mod permissions;
 mod pi;
 mod plain;
+mod project;
 mod provider;
 mod rpc;
+mod rules;
+mod shell;
 mod typed;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inspan_core::{Exit, Verdict};
-use inspan_protocol::host::{Driver, Letter};
+use inspan_protocol::host::{Driver, Letter, Session};
 use serde_json::Value;
 
 pub use self::decode::Decoder;
 pub use self::effect::Effect;
-pub use self::invocation::Invocation;
+pub use self::invocation::{Confinement, Invocation};
+use self::permissions::Permissions;
+pub use self::project::{
+    LOCAL_FILES, Project, ProjectFile, ProjectFiles, WorktreeFiles, grant_name,
+};
+
+/// Gives the one spelling of a path, free of symlinks. It is the host's, as it looks at the disk.
+pub type Resolver = fn(&Path) -> PathBuf;
 
 pub trait Adapter {
     /// Offers a message; a `RunEvent::Message` tells when it has been taken. `Err` says why not.
@@ -53,21 +64,32 @@ pub trait Adapter {
         false
     }
 
+    /// Whether the agent is silent because it waits for commands in the background.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+
+    /// It has waited for as long as any run may be silent.
+    fn stop_waiting(&mut self, _out: &mut Vec<Effect>) {}
+
     fn exited(&mut self, _exit: &Exit, _out: &mut Vec<Effect>) {}
 }
 
 /// `cwd` is where the process starts.
-pub fn adapter(driver: &Driver, cwd: &Path) -> Box<dyn Adapter> {
-    match driver.clone() {
+pub fn adapter(driver: &Driver, cwd: &Path, resolve: Resolver) -> Box<dyn Adapter> {
+    let permissions = |session: &Session| Permissions::new(session, cwd, resolve);
+    match driver {
         Driver::Script => Box::new(plain::Plain::script()),
         Driver::Command => Box::new(plain::Plain::agent()),
-        Driver::Claude(session) => Box::new(claude::Claude::new(&session, cwd)),
-        Driver::Codex(session) => Box::new(codex::Codex::new(session, cwd)),
-        Driver::Acp(session) => Box::new(acp::Acp::new(session, cwd)),
-        Driver::Pi(session) => Box::new(pi::Pi::new(&session, cwd)),
-        Driver::Hooked { session, by_person } => {
-            Box::new(hooks::Hooked::new(&session, by_person, cwd))
+        Driver::Claude(session) => Box::new(claude::Claude::new(session, permissions(session))),
+        Driver::Codex(session) => {
+            Box::new(codex::Codex::new(session.clone(), permissions(session)))
         }
-        Driver::Typed { has_prompt } => Box::new(typed::Typed::new(has_prompt)),
+        Driver::Acp(session) => Box::new(acp::Acp::new(session.clone(), permissions(session))),
+        Driver::Pi(session) => Box::new(pi::Pi::new(session, permissions(session))),
+        Driver::Hooked { session, by_person } => {
+            Box::new(hooks::Hooked::new(*by_person, permissions(session)))
+        }
+        Driver::Typed { has_prompt } => Box::new(typed::Typed::new(*has_prompt)),
     }
 }

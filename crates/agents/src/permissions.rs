@@ -5,42 +5,66 @@ use std::path::{Component, Path, PathBuf};
 
 use inspan_core::allow::ToolUse;
 use inspan_core::{Mode, Request, RunEvent, Verdict, text};
-use inspan_protocol::host::Letter;
+use inspan_protocol::host::{CommandRule, Letter, Session};
 use serde_json::Value;
 
-use crate::Effect;
 use crate::json::{items, word};
+use crate::rules::FORBIDDEN;
+use crate::{Effect, Resolver};
 
 pub(crate) const READ_ONLY: &str = "This task is read-only. Report what you found instead.";
 pub(crate) const DETAIL_BYTES: usize = 16 << 10;
+
+/// An agent may load these from any directory above a file that it touches.
+const INSTRUCTION_FILES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", "CONTEXT.md", "GEMINI.md"];
 
 /// What a tool call would do.
 pub(crate) enum Deed<'a> {
     Read(Vec<&'a str>),
     Edit(Vec<&'a str>),
+    /// Runs a command with the agent's shell tool.
+    Run,
     Other,
 }
 
-/// A mode, for agents that ask about everything and leave the rest to inspan.
+/// What a run may do unasked.
 pub(crate) struct Permissions {
     pub(crate) mode: Mode,
     pub(crate) cwd: PathBuf,
+    pub(crate) runs_unasked: bool,
+    pub(crate) rules: Vec<CommandRule>,
+    resolve: Resolver,
 }
 
 impl Permissions {
-    /// `None` if a person must decide.
+    pub(crate) fn new(session: &Session, cwd: &Path, resolve: Resolver) -> Self {
+        let Session { mode, runs_unasked, rules, .. } = session;
+        Self {
+            mode: *mode,
+            cwd: cwd.to_owned(),
+            runs_unasked: *runs_unasked,
+            rules: rules.clone(),
+            resolve,
+        }
+    }
+
+    /// For agents that ask about everything. `None` if a person must decide.
     pub(crate) fn verdict(&self, wish: &ToolUse, deed: &Deed) -> Option<Verdict> {
-        let is_inside = |path: &&str| self.inside(path).is_some();
+        let is_inside =
+            |path: &&str| self.inside(path).is_some() && self.has_own_instructions(path);
         // git reads this file, and would follow it to another repository's config.
-        let is_gits =
-            |path: &&str| Path::new(path).components().any(|part| part.as_os_str() == ".git");
+        let is_gits = |path: &&str| {
+            let spellings = [PathBuf::from(path), self.inside(path).unwrap_or_default()];
+            spellings.iter().flatten().any(|part| part == ".git")
+        };
         let is_allowed = match deed {
             Deed::Read(paths) => paths.iter().all(is_inside),
             Deed::Edit(paths) => {
                 self.mode >= Mode::Edit
                     && !paths.is_empty()
-                    && paths.iter().all(|it| is_inside(it) && !is_gits(it))
+                    && paths.iter().all(|path| is_inside(path) && !is_gits(path))
             }
+            Deed::Run => self.runs_unasked || wish.is_delegation(),
             Deed::Other => wish.is_delegation(),
         };
         match self.mode {
@@ -53,21 +77,59 @@ impl Permissions {
         }
     }
 
-    /// A path from the workspace, if that is where it leads.
-    fn inside<'a>(&self, path: &'a str) -> Option<&'a Path> {
-        let relative = Path::new(path).strip_prefix(&self.cwd).unwrap_or(Path::new(path));
-        let stays = relative
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        // Some tools expand these.
-        (stays && !path.starts_with(['~', '@'])).then_some(relative)
+    /// Where a path leads. `None` for one that tools read in different ways: some expand `~` and
+    /// `@`, and some take out `..` before they follow links.
+    fn destination(&self, path: &str) -> Option<PathBuf> {
+        let climbs = Path::new(path).components().any(|part| part == Component::ParentDir);
+        (!climbs && !path.starts_with(['~', '@'])).then(|| (self.resolve)(&self.cwd.join(path)))
     }
 
+    /// A path from the workspace, if that is where it leads.
+    fn inside(&self, path: &str) -> Option<PathBuf> {
+        Some(self.destination(path)?.strip_prefix((self.resolve)(&self.cwd)).ok()?.to_owned())
+    }
+
+    /// Whether no instruction file above a path is a link out of the workspace.
+    fn has_own_instructions(&self, path: &str) -> bool {
+        let spellings = [self.cwd.join(path), self.destination(path).unwrap_or_default()];
+        let above = spellings.iter().flat_map(|path| path.ancestors());
+        let mut files = above
+            .filter(|directory| directory.starts_with(&self.cwd))
+            .flat_map(|directory| INSTRUCTION_FILES.map(|name| directory.join(name)));
+        files.all(|file| self.inside(&file.to_string_lossy()).is_some())
+    }
+
+    /// Each path is shown as where it leads, so that neither a person nor a pattern is misled.
     pub(crate) fn on_files(&self, tool: &str, paths: &[&str]) -> ToolUse {
-        let shown = paths
+        let mut shown: Vec<String> = paths
             .iter()
-            .map(|path| self.inside(path).unwrap_or(Path::new(path)).display().to_string());
-        ToolUse { tool: tool.to_owned(), subject: shown.collect::<Vec<_>>().join(", ") }
+            .map(|path| self.inside(path).or_else(|| self.destination(path)).unwrap_or(path.into()))
+            .map(
+                |path| {
+                    if path.as_os_str().is_empty() {
+                        ".".into()
+                    } else {
+                        path.display().to_string()
+                    }
+                },
+            )
+            .collect();
+        shown.dedup();
+        ToolUse { tool: tool.to_owned(), subject: shown.join(", ") }
+    }
+}
+
+#[cfg(test)]
+impl Permissions {
+    /// In `/work`, where `link` and `docs/AGENTS.md` are symlinks to `/secret`.
+    pub(crate) fn for_tests(session: &Session) -> Self {
+        Self::new(session, Path::new("/work"), |path| {
+            let mut links = ["/work/link", "/work/docs/AGENTS.md"].into_iter();
+            let rest = links.find_map(|link| path.strip_prefix(link).ok());
+            rest.map_or(path.to_owned(), |rest| Path::new("/secret").join(rest))
+                .components()
+                .collect()
+        })
     }
 }
 
@@ -102,7 +164,7 @@ pub(crate) fn edits(list: &Value) -> String {
 /// What the agent is told of a refusal.
 pub(crate) fn refusal(note: Option<&str>) -> String {
     match note {
-        Some(READ_ONLY) => READ_ONLY.to_owned(),
+        Some(note @ (READ_ONLY | FORBIDDEN)) => note.to_owned(),
         Some(note) => format!("The person denied this: {note}"),
         None => "The person denied this.".to_owned(),
     }
@@ -125,7 +187,7 @@ mod tests {
 
     #[test]
     fn edit_mode_allows_only_edits_that_stay_in_the_workspace() {
-        let permissions = Permissions { mode: Mode::Edit, cwd: "/work".into() };
+        let permissions = Permissions::for_tests(&Session::new(Mode::Edit));
         for path in ["a", "./src/a", "/work/src/a"] {
             assert_eq!(
                 permissions.verdict(&ToolUse::shell("ls"), &Deed::Edit(vec![path])),
@@ -133,7 +195,16 @@ mod tests {
                 "{path}"
             );
         }
-        for path in ["../a", "/work/../a", "/workshop/a", "~/a", ".git", "lib/.git/config"] {
+        for path in [
+            "../a",
+            "/work/../a",
+            "/workshop/a",
+            "~/a",
+            ".git",
+            "lib/.git/config",
+            "link/a",
+            "docs/a",
+        ] {
             assert_eq!(
                 permissions.verdict(&ToolUse::shell("ls"), &Deed::Edit(vec!["a", path])),
                 None,

@@ -140,6 +140,7 @@ words! {
         Setup = "setup",
         Teardown = "teardown",
         Flow = "flow",
+        Agent = "agent",
         Always = "always",
     }
 }

@@ -3,6 +3,7 @@
 //! The `engine` feeds the planner and stores what it decides. The `executor` makes each task's
 //! activity happen, and reports back. The `api` turns requests into commands.
 
+mod agent_files;
 mod api;
 mod awake;
 mod base;

@@ -12,6 +12,7 @@ mod checkout;
 mod checkpoint;
 mod command;
 mod commit;
+mod committed_files;
 mod copy;
 mod customs;
 mod diff;
@@ -40,6 +41,7 @@ use inspan_sys::IoError;
 
 pub use self::candidate::Wording;
 pub use self::command::Git;
+pub use self::committed_files::CommittedFile;
 pub use self::customs::Customs;
 pub use self::diff::Changes;
 pub use self::remote::{Push, Remote};

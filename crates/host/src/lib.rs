@@ -10,6 +10,7 @@ pub mod journal;
 mod limits;
 mod log;
 mod oversight;
+mod run_files;
 mod sandbox;
 mod screen;
 mod scrollback;
@@ -23,7 +24,7 @@ use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use inspan_core::Refusal;
-use inspan_protocol::host::{self, Launch};
+use inspan_protocol::host::{self, AGENT_DIR, Launch};
 use inspan_sys::{At, Lock, RunPlace, faults, files, process};
 
 use self::journal::Journal;
@@ -42,6 +43,7 @@ pub fn run(place: &RunPlace, socket: &Path) -> Result<(), Refusal> {
     let hosted = host(place, socket, listener);
     files::remove(socket)?;
     files::remove(&place.scratch())?;
+    files::remove(&place.dir.join(AGENT_DIR))?;
     hosted
 }
 
@@ -51,9 +53,7 @@ fn host(place: &RunPlace, socket: &Path, listener: UnixListener) -> Result<(), R
     };
     faults::point("host-after-permit");
     files::private_dir(&place.scratch())?;
-    for (name, contents) in &launch.files {
-        files::replace(&place.dir.join(name), contents.as_bytes())?;
-    }
+    run_files::write(&place.dir.join(AGENT_DIR), &std::mem::take(&mut launch.files))?;
     if launch.driver.in_terminal() {
         launch.environment.set("INSPAN_RUN_SOCKET", socket);
         launch.environment.set(

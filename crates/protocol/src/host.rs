@@ -15,6 +15,8 @@ pub const VERSION: u32 = 1;
 pub const FRAME_BYTES: usize = 24 << 20;
 /// How far behind a viewer may fall.
 pub const LAG_BYTES: usize = 32 << 20;
+/// In a run's directory, where its launch's files are while it lasts.
+pub const AGENT_DIR: &str = "agent";
 
 /// The daemon's answer to the host that holds a run's permit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,8 +38,19 @@ pub struct Launch {
     /// The size of its context, in place of what the agent reports.
     pub context_tokens: Option<u64>,
     pub sandbox: Option<Sandbox>,
-    /// Names and contents, to be written in the run's directory.
-    pub files: Vec<(String, String)>,
+    pub files: Vec<RunFile>,
+    /// For the top of its log.
+    #[serde(default)]
+    pub notices: Vec<String>,
+}
+
+/// A file that the agent is started with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunFile {
+    /// Within [`AGENT_DIR`].
+    pub path: String,
+    pub contents: String,
+    pub is_executable: bool,
 }
 
 /// How a host speaks to its process.
@@ -71,6 +84,23 @@ pub struct Session {
     /// Whether a budget needs its cost in mid-turn.
     pub is_metered: bool,
     pub tools: Option<McpServer>,
+    /// For an agent that is briefed through its protocol.
+    #[serde(default)]
+    pub briefing: String,
+    /// Whether its commands need no ask, because they are confined.
+    #[serde(default)]
+    pub runs_unasked: bool,
+    /// The repository's, for an agent that does not load them itself.
+    #[serde(default)]
+    pub rules: Vec<CommandRule>,
+}
+
+/// Commands that are forbidden, or else asked about in every mode.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CommandRule {
+    /// The choices for each of their first words.
+    pub words: Vec<Vec<String>>,
+    pub is_forbidden: bool,
 }
 
 /// How an agent starts `inspan mcp`.
@@ -110,6 +140,7 @@ impl Launch {
             context_tokens: None,
             sandbox: None,
             files: Vec::new(),
+            notices: Vec::new(),
         }
     }
 
@@ -139,7 +170,17 @@ impl Driver {
 
 impl Session {
     pub fn new(mode: Mode) -> Self {
-        Self { mode, model: None, resumes: None, reported_cost: 0, is_metered: false, tools: None }
+        Self {
+            mode,
+            model: None,
+            resumes: None,
+            reported_cost: 0,
+            is_metered: false,
+            tools: None,
+            briefing: String::new(),
+            runs_unasked: false,
+            rules: Vec::new(),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Claude Code, headless, over stream-json.
 
+mod background;
 mod requests;
 mod spending;
 #[cfg(test)]
@@ -7,13 +8,13 @@ mod tests;
 mod turn_end;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
 use inspan_core::{Delivery, Exit, TurnEnd, Verdict};
 use inspan_protocol::host::{Letter, Session};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+pub(crate) use self::background::Background;
 use self::requests::Requests;
 pub(crate) use self::requests::{detail, tool_use};
 use self::spending::Spending;
@@ -24,6 +25,7 @@ use crate::effect::{
     conversation, end_turn, model, notice, said, spent, taken, tool_call, tool_result, write,
 };
 use crate::json::{items, texts, word};
+use crate::permissions::Permissions;
 use crate::{Adapter, Effect};
 
 /// The ids of requests for what the conversation has cost: before this run, and since.
@@ -42,7 +44,7 @@ pub(crate) struct Claude {
     has_asked_window: bool,
     /// The tokens in its last request.
     used: u64,
-    cwd: PathBuf,
+    background: Background,
     requests: Requests,
     spending: Spending,
     trouble: Trouble,
@@ -60,7 +62,7 @@ pub(crate) struct Claude {
 }
 
 impl Claude {
-    pub(crate) fn new(session: &Session, cwd: &Path) -> Self {
+    pub(crate) fn new(session: &Session, permissions: Permissions) -> Self {
         let resumes = session.resumes.is_some();
         Self {
             frames: Frames::default(),
@@ -68,8 +70,8 @@ impl Claude {
             window: None,
             has_asked_window: false,
             used: 0,
-            cwd: cwd.to_owned(),
-            requests: Requests::new(session.mode),
+            background: Background::default(),
+            requests: Requests::new(permissions),
             spending: Spending::new(resumes),
             trouble: Trouble::default(),
             conversation: None,
@@ -110,7 +112,7 @@ impl Claude {
                 // A subagent's requests are not streamed, so its tool calls stand for them.
                 out.extend((self.is_metered && from_subagent).then(|| cost_request(METER)));
             }
-            "control_request" => self.requests.open(frame, &self.cwd, out),
+            "control_request" => self.requests.open(frame, out),
             "control_cancel_request" => self.requests.cancel(word(&frame["request_id"]), out),
             "control_response" => self.response(&frame["response"], out),
             "rate_limit_event" => self.trouble.note_limit(&frame["rate_limit_info"]),
@@ -176,6 +178,7 @@ impl Claude {
                 self.idle = frame["state"] == "idle";
                 self.end_if_done(out);
             }
+            "background_tasks_changed" => self.background.set(&frame["tasks"]),
             "api_retry" => {
                 let (error, attempt) = (word(&frame["error"]), &frame["attempt"]);
                 out.push(notice(format!("The provider failed ({error}); retry {attempt}.")));
@@ -206,9 +209,11 @@ impl Claude {
     fn block(&self, block: &Value, speaks: bool) -> Option<Effect> {
         match word(&block["type"]) {
             "text" if speaks => Some(said(word(&block["text"]))),
-            "tool_use" => {
-                Some(tool_call(tool_use(word(&block["name"]), &block["input"], &self.cwd)))
-            }
+            "tool_use" => Some(tool_call(tool_use(
+                word(&block["name"]),
+                &block["input"],
+                &self.requests.permissions,
+            ))),
             "tool_result" => {
                 Some(tool_result(block["is_error"] != true, &texts(&block["content"])))
             }
@@ -216,11 +221,33 @@ impl Claude {
         }
     }
 
+    fn is_at_rest(&self) -> bool {
+        self.idle && self.held.is_none() && self.outstanding.is_empty()
+    }
+
     fn end_if_done(&mut self, out: &mut Vec<Effect>) {
-        if self.idle && self.held.is_none() && self.outstanding.is_empty() {
+        if !self.is_at_rest() {
+            return;
+        }
+        let has_finished = matches!(self.result, Some(TurnEnd::Finished { .. }));
+        if !has_finished || !self.background.holds_the_turn() {
             self.result.get_or_insert(TurnEnd::Interrupted);
             self.end(out);
+        } else if let Some(reminder) = self.background.reminder() {
+            self.tell(&reminder, out);
+        } else {
+            out.push(notice(format!("Waiting for the background: {}.", self.background.listing())));
         }
+    }
+
+    /// Sends a message of inspan's own.
+    fn tell(&mut self, text: &str, out: &mut Vec<Effect>) {
+        let uuid = Uuid::new_v5(&Uuid::NAMESPACE_URL, text.as_bytes()).to_string();
+        let message = json!({"role": "user", "content": text});
+        let frame =
+            json!({"type": "user", "uuid": uuid, "message": message, "client_composed": true});
+        out.extend([notice(format!("inspan told the agent: {text}")), write(&frame)]);
+        self.outstanding.insert(uuid, None);
     }
 
     fn end(&mut self, out: &mut Vec<Effect>) {
@@ -260,11 +287,28 @@ impl Adapter for Claude {
             "inspan-interrupt",
             json!({"subtype": "interrupt", "cancel_queued": true}),
         ));
-        self.held.is_none() && !self.over
+        self.held.is_none() && !self.over && !self.is_waiting()
     }
 
-    /// A result counts even if the process died before it had said that it was idle.
+    fn is_waiting(&self) -> bool {
+        self.is_at_rest() && self.result.is_some() && !self.over
+    }
+
+    fn stop_waiting(&mut self, out: &mut Vec<Effect>) {
+        if self.background.holds_the_turn() {
+            let warning = self.background.give_up();
+            self.tell(&warning, out);
+        } else {
+            self.end(out);
+        }
+    }
+
+    /// A result counts even if the process died before it had said that it was idle, unless work
+    /// was still going on in the background.
     fn exited(&mut self, _: &Exit, out: &mut Vec<Effect>) {
+        if self.background.holds_the_turn() {
+            self.result.take_if(|end| matches!(end, TurnEnd::Finished { .. }));
+        }
         self.end(out);
     }
 }

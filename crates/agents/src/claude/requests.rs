@@ -1,7 +1,6 @@
 //! Claude Code's permission prompts and questions.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use inspan_core::allow::{SHELL_TOOL, ToolUse};
 use inspan_core::{Mode, Request, RunEvent, Verdict, text};
@@ -9,10 +8,10 @@ use serde_json::{Value, json};
 
 use crate::effect::{Effect, write};
 use crate::json::{items, word};
-use crate::permissions::{self, DETAIL_BYTES, READ_ONLY, permission, settled};
+use crate::permissions::{self, DETAIL_BYTES, Permissions, READ_ONLY, permission, settled};
 
 pub(super) struct Requests {
-    mode: Mode,
+    pub(super) permissions: Permissions,
     /// By the id of the agent's request.
     open: BTreeMap<String, Open>,
 }
@@ -24,11 +23,11 @@ struct Open {
 }
 
 impl Requests {
-    pub(super) fn new(mode: Mode) -> Self {
-        Self { mode, open: BTreeMap::new() }
+    pub(super) fn new(permissions: Permissions) -> Self {
+        Self { permissions, open: BTreeMap::new() }
     }
 
-    pub(super) fn open(&mut self, frame: &Value, cwd: &Path, out: &mut Vec<Effect>) {
+    pub(super) fn open(&mut self, frame: &Value, out: &mut Vec<Effect>) {
         let (id, request) = (word(&frame["request_id"]), &frame["request"]);
         if request["subtype"] != "can_use_tool" {
             let response = json!({"subtype": "error", "request_id": id, "error": "not supported"});
@@ -37,10 +36,13 @@ impl Requests {
         let (tool, input) = (word(&request["tool_name"]), &request["input"]);
         let mut asked = if tool == "AskUserQuestion" { questions(id, input) } else { Vec::new() };
         if asked.is_empty() {
-            if self.mode == Mode::ReadOnly {
+            if self.permissions.mode == Mode::ReadOnly {
                 return out.push(respond(id, json!({"behavior": "deny", "message": READ_ONLY})));
             }
-            asked.push((id.to_owned(), permission(tool_use(tool, input, cwd), &detail(input))));
+            asked.push((
+                id.to_owned(),
+                permission(tool_use(tool, input, &self.permissions), &detail(input)),
+            ));
         }
         let mut waiting = BTreeMap::new();
         for (request, about) in asked {
@@ -116,11 +118,10 @@ fn questions(id: &str, input: &Value) -> Vec<(String, Request)> {
 }
 
 /// A tool call, by the one part of its input that says what it acts on.
-pub(crate) fn tool_use(tool: &str, input: &Value, cwd: &Path) -> ToolUse {
+pub(crate) fn tool_use(tool: &str, input: &Value, permissions: &Permissions) -> ToolUse {
     let field = |name: &str| input[name].as_str().map(str::to_owned);
-    let path = field("file_path").or_else(|| field("notebook_path")).map(|path| {
-        Path::new(&path).strip_prefix(cwd).map_or(path.clone(), |it| it.display().to_string())
-    });
+    let path = field("file_path").or_else(|| field("notebook_path"));
+    let path = path.map(|path| permissions.on_files(tool, &[&path]).subject);
     let subject = match tool {
         SHELL_TOOL => field("command"),
         "Read" | "Edit" | "Write" | "NotebookEdit" => path,

@@ -9,10 +9,8 @@ struct Talk {
 
 impl Talk {
     fn start(resumes: bool, prompt: &str) -> Self {
-        let claude = Claude::new(
-            &Session { resumes: resumes.then(String::new), ..Session::new(Mode::Edit) },
-            Path::new("/work"),
-        );
+        let session = Session { resumes: resumes.then(String::new), ..Session::new(Mode::Edit) };
+        let claude = Claude::new(&session, Permissions::for_tests(&session));
         let mut talk = Self { claude, effects: Vec::new() };
         talk.deliver("first", prompt);
         talk.claude.begin(&mut talk.effects);
@@ -131,4 +129,14 @@ fn frames_of_any_shape_change_nothing() {
         talk.hear(frame);
     }
     assert_eq!(talk.effects.len(), 1);
+}
+
+#[test]
+fn dying_while_it_waits_for_the_background_does_not_finish_the_turn() {
+    let mut talk = Talk::start(false, "go");
+    let tasks = json!([{"task_id": "t", "description": "Test"}]);
+    talk.hear(json!({"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}));
+    talk.finish(json!({"type": "result", "result": "Waiting."}));
+    talk.claude.exited(&Exit::Signal(9), &mut talk.effects);
+    assert!(!talk.is_over());
 }

@@ -1,36 +1,25 @@
 //! Codex, over its app-server.
 
+pub(crate) mod policy;
 mod requests;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::path::Path;
 
-use inspan_core::{Delivery, Mode, TurnEnd, Verdict};
+use inspan_core::{Delivery, TurnEnd, Verdict};
 use inspan_protocol::host::{Letter, Session};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use self::policy::Policy;
 use self::requests::Requests;
 use crate::decode::Frames;
 use crate::effect::{
     conversation, end_turn, finished, model, notice, said, spent, taken, tool_call, tool_result,
 };
-use crate::invocation::briefing;
 use crate::json::{tokens, word};
-use crate::permissions::reason;
+use crate::permissions::{Permissions, reason};
 use crate::rpc::{self, Incoming, Rpc};
 use crate::{Adapter, Effect, provider};
-
-/// A mode as Codex has it: the approval policy, the sandbox, and who answers for an approval.
-pub(crate) fn permissions(mode: Mode) -> (&'static str, &'static str, &'static str) {
-    match mode {
-        Mode::ReadOnly => ("never", "read-only", "user"),
-        Mode::Ask => ("untrusted", "workspace-write", "user"),
-        Mode::Edit => ("on-request", "workspace-write", "user"),
-        Mode::Auto => ("on-request", "workspace-write", "auto_review"),
-        Mode::Bypass => ("never", "danger-full-access", "user"),
-    }
-}
 
 enum Purpose {
     Initialize,
@@ -66,11 +55,11 @@ pub(crate) struct Codex {
 }
 
 impl Codex {
-    pub(crate) fn new(session: Session, cwd: &Path) -> Self {
+    pub(crate) fn new(session: Session, permissions: Permissions) -> Self {
         Self {
             frames: Frames::default(),
             rpc: Rpc::new(),
-            requests: Requests::new(session.mode, cwd),
+            requests: Requests::new(permissions),
             session,
             thread: None,
             turn: Turn::None,
@@ -137,11 +126,11 @@ impl Codex {
     }
 
     fn open_thread(&mut self) -> Effect {
-        let Session { mode, model, resumes, .. } = &self.session;
-        let (policy, sandbox, reviewer) = permissions(*mode);
+        let Session { briefing, model, resumes, .. } = &self.session;
+        let Policy { approval, sandbox, reviewer } = Policy::headless(&self.session);
         let mut params = json!({
-            "cwd": self.requests.permissions.cwd, "developerInstructions": briefing(*mode),
-            "approvalPolicy": policy, "sandbox": sandbox, "approvalsReviewer": reviewer,
+            "cwd": self.requests.permissions.cwd, "developerInstructions": briefing,
+            "approvalPolicy": approval, "sandbox": sandbox, "approvalsReviewer": reviewer,
             "model": model,
         });
         let method = match resumes {
@@ -294,7 +283,9 @@ impl Adapter for Codex {
                 }
                 Some(Incoming::Request { id, method, params }) => {
                     let changes = self.changes.get(word(&params["itemId"]));
-                    self.requests.open(id, method, params, changes, out);
+                    if let Some(verdict) = self.requests.open(id, method, params, changes, out) {
+                        self.answer(&id.to_string(), verdict, out);
+                    }
                 }
                 None => {}
             }
@@ -328,8 +319,9 @@ mod tests {
 
     #[test]
     fn an_answer_that_comes_twice_gives_its_reason_once() {
-        let (mut codex, mut out) =
-            (Codex::new(Session::new(Mode::Edit), Path::new("/work")), Vec::new());
+        let session = Session::new(inspan_core::Mode::Edit);
+        let mut codex = Codex::new(session.clone(), Permissions::for_tests(&session));
+        let mut out = Vec::new();
         let request = json!({"id": 7, "method": "item/commandExecution/requestApproval"});
         codex.read(format!("{request}\n").as_bytes(), &mut out);
         for _ in 0..2 {

@@ -8,8 +8,8 @@ use inspan_core::{Mode, Request, RunEvent, Verdict};
 use serde_json::{Value, json};
 
 use crate::json::{items, word};
-use crate::permissions::{Permissions, ask, settled};
-use crate::{Effect, rpc};
+use crate::permissions::{Deed, Permissions, ask, settled};
+use crate::{Effect, rpc, rules};
 
 pub(super) struct Requests {
     pub(super) permissions: Permissions,
@@ -33,12 +33,8 @@ enum Shape {
 }
 
 impl Requests {
-    pub(super) fn new(mode: Mode, cwd: &Path) -> Self {
-        Self {
-            permissions: Permissions { mode, cwd: cwd.to_owned() },
-            open: BTreeMap::new(),
-            answers: BTreeMap::new(),
-        }
+    pub(super) fn new(permissions: Permissions) -> Self {
+        Self { permissions, open: BTreeMap::new(), answers: BTreeMap::new() }
     }
 
     pub(super) fn tool_use(&self, item: &Value) -> Option<ToolUse> {
@@ -65,7 +61,7 @@ impl Requests {
         )
     }
 
-    /// `changes` are those of the item that it is about.
+    /// `changes` are those of the item that it is about. Returns the verdict, if it needs no person.
     pub(super) fn open(
         &mut self,
         id: &Value,
@@ -73,7 +69,7 @@ impl Requests {
         params: &Value,
         changes: Option<&Value>,
         out: &mut Vec<Effect>,
-    ) {
+    ) -> Option<Verdict> {
         let reason = word(&params["reason"]).to_owned();
         let (wish, detail, shape) = match method {
             "item/commandExecution/requestApproval" => {
@@ -105,16 +101,38 @@ impl Requests {
                 )
             }
             "item/tool/requestUserInput" if items(&params["questions"]).next().is_some() => {
-                return items(&params["questions"])
-                    .for_each(|question| self.question(id, question, out));
+                items(&params["questions"]).for_each(|question| self.question(id, question, out));
+                return None;
             }
-            _ => return out.push(rpc::unsupported(id)),
+            _ => {
+                out.push(rpc::unsupported(id));
+                return None;
+            }
         };
         self.open.insert(id.to_string(), Open { id: id.clone(), shape });
-        match self.permissions.mode {
-            Mode::ReadOnly => self.answer(&id.to_string(), Verdict::Deny { note: None }, out),
-            _ => out.push(ask(&id.to_string(), wish, &detail)),
+        let verdict = match method {
+            _ if self.permissions.mode == Mode::ReadOnly => Some(Verdict::Deny { note: None }),
+            "item/commandExecution/requestApproval" => self.command_verdict(&wish),
+            "item/fileChange/requestApproval" => self.change_verdict(&wish, changes),
+            _ => None,
+        };
+        out.extend(verdict.is_none().then(|| ask(&id.to_string(), wish, &detail)));
+        verdict
+    }
+
+    fn command_verdict(&self, wish: &ToolUse) -> Option<Verdict> {
+        match rules::matching(&self.permissions.rules, &wish.subject) {
+            Some(rule) => rule.is_forbidden.then(rules::denial),
+            None => (self.permissions.mode == Mode::Bypass).then_some(Verdict::Allow),
         }
+    }
+
+    /// A repository's rules make it ask about changes that the mode allows.
+    fn change_verdict(&self, wish: &ToolUse, changes: Option<&Value>) -> Option<Verdict> {
+        let paths =
+            items(changes?).flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
+        let deed = Deed::Edit(paths.filter_map(Value::as_str).collect());
+        self.permissions.verdict(wish, &deed).filter(|_| !self.permissions.rules.is_empty())
     }
 
     fn question(&mut self, id: &Value, question: &Value, out: &mut Vec<Effect>) {

@@ -1,7 +1,6 @@
 //! pi, in its RPC mode.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::path::Path;
 
 use inspan_core::allow::ToolUse;
 use inspan_core::{Delivery, TurnEnd, Usage, Verdict, to_micros};
@@ -52,10 +51,10 @@ enum Activity {
 }
 
 impl Pi {
-    pub(crate) fn new(session: &Session, cwd: &Path) -> Self {
+    pub(crate) fn new(session: &Session, permissions: Permissions) -> Self {
         Self {
             frames: Frames::default(),
-            permissions: Permissions { mode: session.mode, cwd: cwd.to_owned() },
+            permissions,
             resumes: session.resumes.is_some(),
             file: None,
             window: None,
@@ -177,7 +176,7 @@ impl Pi {
     fn describe<'a>(&self, tool: &str, input: &'a Value) -> (ToolUse, Deed<'a>) {
         let paths = vec![input["path"].as_str().unwrap_or(".")];
         match tool {
-            "bash" => (ToolUse::shell(word(&input["command"])), Deed::Other),
+            "bash" => (ToolUse::shell(word(&input["command"])), Deed::Run),
             "read" | "grep" | "find" | "ls" => {
                 (self.permissions.on_files("Read", &paths), Deed::Read(paths))
             }

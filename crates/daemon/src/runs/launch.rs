@@ -1,10 +1,12 @@
 //! What a host is told to run.
 
-use inspan_agents::Invocation;
+use std::sync::Arc;
+
+use inspan_agents::{Invocation, Project};
 use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::{
-    AgentKind, Duty, Environment, MARK_VARIABLE, Message, RUN_HOME_VARIABLE, Refusal, Run,
+    AgentKind, Duty, Environment, MARK_VARIABLE, Message, Program, RUN_HOME_VARIABLE, Refusal, Run,
     TRACE_VARIABLE, Task, Turn, Work,
 };
 use inspan_protocol::host::{Driver, Launch, Letter, McpServer, Sandbox, Session};
@@ -12,6 +14,7 @@ use inspan_sys::faults;
 use jiff::Timestamp;
 
 use super::ground::Ground;
+use crate::agent_files;
 use crate::state::Daemon;
 
 /// The messages that a run is to deliver and has not.
@@ -20,8 +23,8 @@ pub(super) fn offered<'a>(task: &'a Task, turn: &'a Turn) -> impl Iterator<Item 
     messages.filter(|message| !message.delivered)
 }
 
-pub(super) fn launch(
-    daemon: &Daemon,
+pub(super) async fn launch(
+    daemon: &Arc<Daemon>,
     task: &Task,
     run: &Run,
     ground: Ground,
@@ -59,7 +62,7 @@ pub(super) fn launch(
     };
     launch.log_limit = config.log_limit;
     if let Some(turn) = run.turn() {
-        add_agent(&mut launch, daemon, &config, task, turn, &ground)?;
+        add_agent(&mut launch, daemon, &config, task, turn, &ground).await?;
     }
     if let Some(caches) = &task.settings.sandbox
         && matches!(launch.driver, Driver::Script | Driver::Command)
@@ -91,9 +94,27 @@ fn tools(task: &Task, ground: &Ground, environment: &Environment) -> Option<McpS
     })
 }
 
-fn add_agent(
+/// The task's repositories, with their worktrees where the run will be.
+async fn projects(
+    daemon: &Arc<Daemon>,
+    task: &Task,
+    program: Program,
+    ground: &Ground,
+) -> Result<Vec<Project>, Refusal> {
+    let (daemon, task) = (Arc::clone(daemon), task.clone());
+    let reading =
+        tokio::task::spawn_blocking(move || agent_files::projects(&daemon, &task, program));
+    let mut projects =
+        reading.await.map_err(|error| Refusal::failure(error.to_string(), "retry the task"))??;
+    for (project, tree) in projects.iter_mut().zip(&ground.workspace.trees) {
+        project.worktree.clone_from(&tree.worktree);
+    }
+    Ok(projects)
+}
+
+async fn add_agent(
     launch: &mut Launch,
-    daemon: &Daemon,
+    daemon: &Arc<Daemon>,
     config: &Config,
     task: &Task,
     turn: &Turn,
@@ -136,12 +157,16 @@ fn add_agent(
         .iter()
         .filter(|run| run.conversation.is_some() && run.conversation == turn.resumes);
     let session = Session {
-        mode,
         model: task.runs.last().and_then(|record| record.model.clone()),
         resumes: turn.resumes.clone(),
         reported_cost: earlier.filter_map(|run| run.usage.cost_micro_usd).sum(),
         is_metered: launch.budget.micro_usd.is_some(),
         tools: tools(task, ground, &launch.environment).filter(|_| turn.duty != Duty::Consult),
+        ..Session::new(mode)
+    };
+    let projects = match profile.agent.program {
+        Some(program) => projects(daemon, task, program, ground).await?,
+        None => Vec::new(),
     };
     // A worker's copy has what the worktrees here have.
     let has = |name| {
@@ -157,9 +182,10 @@ fn add_agent(
         repos: ground.repos.iter().map(AsRef::as_ref).collect(),
         has_codex_config: has(".codex"),
         has_gemini_config: has(".gemini") || has(".env"),
-        worktrees: ground.workspace.trees.iter().map(|tree| tree.worktree.as_path()).collect(),
+        projects,
         attachments: ground.attachments.as_deref(),
         run_dir: &ground.place.dir,
+        sandbox: None,
     };
     invocation.apply(launch);
     Ok(())

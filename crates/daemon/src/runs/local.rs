@@ -56,7 +56,8 @@ impl Supervisor {
         unreaped: &mut Option<Child>,
     ) -> Result<Option<ProcessId>, Refusal> {
         let launch =
-            launch::launch(&self.daemon, task, run, Ground::here(&self.daemon, task, run.id)?)?;
+            launch::launch(&self.daemon, task, run, Ground::here(&self.daemon, task, run.id)?)
+                .await?;
         faults::point("permit-before-spawn");
         let Claimant { child, claim, permit } = Claimant::start(&self.place, &self.socket()?)?;
         *unreaped = Some(child);

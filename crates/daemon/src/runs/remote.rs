@@ -157,7 +157,7 @@ impl Supervisor {
         let task = self.current().unwrap_or_else(|| Arc::clone(task));
         let run = task.run().ok_or_else(Setback::broken)?;
         let ground = Ground::there(&task, run.id, &station.greeting)?;
-        let launch = launch::launch(&self.daemon, &task, run, ground)?;
+        let launch = launch::launch(&self.daemon, &task, run, ground).await?;
         let mut wire = station.wire().await?;
         let claim = move || wire.ask(&Errand::Claim).map(|claimant: ProcessId| (claimant, wire));
         let (claimant, mut wire) =

@@ -11,7 +11,7 @@ use inspan_agents::{Adapter, Decoder, Effect};
 use inspan_core::allow::Allowed;
 use inspan_core::{Exit, Request, RunEvent, TurnEnd, Usage, Verdict, text};
 use inspan_protocol::host::{FromHost, Launch, Snapshot, ToHost, VERSION};
-use inspan_sys::{RunPlace, faults};
+use inspan_sys::{RunPlace, faults, files};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
@@ -69,7 +69,7 @@ impl Host {
         if log.journal.is_behind() {
             return Err(io::Error::other("its journal cannot be written"));
         }
-        let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd);
+        let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd, files::resolve);
         let (child, terminal) = match Child::spawn(&launch, &place.scratch()) {
             Ok(spawned) => spawned,
             Err(exit) => return log.close(exit).await,
@@ -117,6 +117,7 @@ impl Host {
         if let Some(process) = host.child.id.clone() {
             host.log.record(RunEvent::Started { process });
         }
+        launch.notices.into_iter().for_each(|text| host.log.record(RunEvent::Notice { text }));
         launch.messages.into_iter().for_each(|letter| host.deliver(letter, None));
         host.adapt(|adapter, out| adapter.begin(out));
         host
@@ -319,7 +320,12 @@ impl Host {
         self.log.viewers.flush_deltas();
         self.watch_terminal(now);
         if let Some((_, cause)) = self.limits.next().filter(|(at, _)| *at <= now) {
-            self.stop(cause);
+            if cause == Exit::Stalled && self.adapter.is_waiting() {
+                self.limits.note_output();
+                self.adapt(|adapter, out| adapter.stop_waiting(out));
+            } else {
+                self.stop(cause);
+            }
         }
         if self.sweep.is_none() && self.patience_ends.is_some_and(|at| at <= now) {
             self.sweep = Some(self.child.end_family());

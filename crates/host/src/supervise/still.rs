@@ -55,6 +55,9 @@ impl Host {
             }
             _ => {}
         }
+        if self.adapter.is_waiting() {
+            self.limits.note_progress();
+        }
         let is_stale = has_changed == Some(false)
             && screen != self.looks.shown
             && self.asks.contains(&self.looks.request());

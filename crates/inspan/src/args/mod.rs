@@ -243,7 +243,7 @@ pub(crate) enum ClientCommand {
     Artifacts { id: TaskId, number: Option<usize> },
     /// Propose a check for this repository, and pull requests if it is on a forge; and write the config
     Init(InitArgs),
-    /// Let the commands and flows in this repository's .inspan folder run
+    /// Let this repository's commands and flows run, and its agents' hooks, MCP servers and allow rules apply
     Trust(TrustArgs),
     /// Check git, the agents, the config, the store and the pools
     Doctor {

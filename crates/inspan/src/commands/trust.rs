@@ -18,7 +18,11 @@ pub(super) async fn trust(args: TrustArgs, cx: &Context) -> Outcome {
         (revoke(&args, text.as_deref(), cx).await?, "There was nothing to revoke.", "Revoked:")
     } else {
         let grants = grant(&args, cx).await?;
-        (grants, "The base has no commands or flows in .inspan.", "Trusted until they change:")
+        (
+            grants,
+            "The base has no commands, flows or agent settings that need trust.",
+            "Trusted until they change:",
+        )
     };
     cx.out.remark(if grants.is_empty() { if_none } else { if_some });
     let line = |it: &Grant| {
@@ -45,6 +49,7 @@ async fn grant(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, Refusal> {
     let mut grants = config.layers(&base.repo.path, base.section()?).own_commands();
     let (config_file, environment) = (client.home.config(), &client.environment);
     grants.extend(Library { config, repo: Some(&base), config_file, environment }.own_flows()?);
+    grants.extend(base.agent_grants()?);
     cx.client.act(Action::Grant { grants: grants.clone() }).await?;
     Ok(grants)
 }
@@ -70,6 +75,7 @@ async fn revoke(args: &TrustArgs, text: Option<&str>, cx: &Context) -> Result<Ve
 fn name(grant: &Grant) -> &str {
     match grant.kind {
         GrantKind::Flow => grant.text.lines().next().unwrap_or_default(),
+        GrantKind::Agent => inspan_agents::grant_name(&grant.text),
         _ => &grant.text,
     }
 }

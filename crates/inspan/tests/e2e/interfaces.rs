@@ -14,7 +14,7 @@ fn make(file: &str) -> Reply {
 }
 
 /// As for a person who has used the agent in this repository before.
-fn familiar(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
+pub(crate) fn familiar(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
     let s = Rig::new(agent, rules);
     let projects = json!({s.path("repo").to_str().unwrap(): {"hasTrustDialogAccepted": true}});
     let state = json!({"hasCompletedOnboarding": true, "projects": projects, "customApiKeyResponses": {"approved": ["dummy"]}});

@@ -2,6 +2,7 @@
 //! network namespace that has only loopback.
 #![allow(clippy::unwrap_used)]
 
+mod background;
 mod boards;
 mod claude;
 mod conformance;
@@ -11,6 +12,7 @@ mod gitea;
 mod import;
 mod interfaces;
 mod pools;
+mod project;
 mod review;
 mod rig;
 mod window;

@@ -2,6 +2,7 @@
 
 mod dialects;
 
+use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -27,6 +28,8 @@ pub enum Reply {
     Tool(&'static str, Value),
     /// That reply, to a request of this many tokens.
     Weighing(u64, Box<Reply>),
+    /// Each of these in turn, one for each request, before any other rule counts again.
+    Steps(Vec<Reply>),
     /// An HTTP status, with the error's type and message.
     Fail(u16, &'static str, &'static str),
 }
@@ -55,6 +58,8 @@ pub struct Model {
 #[derive(Default)]
 struct State {
     rules: Mutex<Vec<(&'static str, Reply)>>,
+    /// What is left of a `Steps`.
+    steps: Mutex<VecDeque<Reply>>,
     heard: Mutex<Vec<Heard>>,
     ids: AtomicUsize,
 }
@@ -93,6 +98,11 @@ impl Model {
             .cloned()
             .collect()
     }
+
+    /// Every request so far, whole.
+    pub fn received(&self) -> String {
+        self.heard("").into_iter().map(|heard| heard.whole).collect()
+    }
 }
 
 impl Drop for Model {
@@ -126,6 +136,19 @@ impl State {
         )
     }
 
+    fn choose(&self, newest: &str) -> Reply {
+        let mut steps = self.steps.lock().unwrap();
+        if steps.is_empty() {
+            let rules = self.rules.lock().unwrap();
+            match rules.iter().find(|(marker, _)| newest.contains(marker)) {
+                Some((_, Reply::Steps(replies))) => steps.extend(replies.iter().cloned()),
+                Some((_, reply)) => return reply.clone(),
+                None => {}
+            }
+        }
+        steps.pop_front().unwrap_or(Reply::Say("OK."))
+    }
+
     fn reply(
         &self,
         dialect: Dialect,
@@ -148,11 +171,7 @@ impl State {
         };
         let replied = turns.iter().rposition(is_reply).map_or(0, |last| last + 1);
         let (newest, history) = (strings(&turns[replied..].into()), strings(&turns.into()));
-        let rules = self.rules.lock().unwrap();
-        let reply = rules
-            .iter()
-            .find(|(marker, _)| newest.contains(marker))
-            .map_or(&Reply::Say("OK."), |(_, reply)| reply);
+        let reply = &self.choose(&newest);
         self.heard.lock().unwrap().push(Heard {
             newest,
             history,
@@ -164,7 +183,7 @@ impl State {
             reply => (reply, INPUT_TOKENS),
         };
         let step = match reply {
-            Reply::Weighing(..) => unreachable!("a reply has one weight"),
+            Reply::Weighing(..) | Reply::Steps(_) => unreachable!("these do not nest"),
             Reply::Tool(name, input) => Step::Use(&dialect.tool(name), input.clone()),
             Reply::Say(text) => Step::Say(text),
             Reply::Use(name, input) => Step::Use(name, input.clone()),

@@ -1,0 +1,44 @@
+//! A mode as Codex has it.
+
+use inspan_core::Mode;
+use inspan_protocol::host::Session;
+
+pub(crate) struct Policy {
+    pub(crate) approval: &'static str,
+    /// Codex's own sandbox.
+    pub(crate) sandbox: &'static str,
+    /// Who answers for an approval.
+    pub(crate) reviewer: &'static str,
+}
+
+impl Policy {
+    fn of(session: &Session) -> Self {
+        let (approval, sandbox, reviewer) = match session.mode {
+            Mode::ReadOnly => ("never", "read-only", "user"),
+            Mode::Ask => ("untrusted", "workspace-write", "user"),
+            Mode::Edit => ("on-request", "workspace-write", "user"),
+            Mode::Auto => ("on-request", "workspace-write", "auto_review"),
+            Mode::Bypass => ("never", "danger-full-access", "user"),
+        };
+        Self { approval, sandbox, reviewer }
+    }
+
+    /// To be held to a repository's rules, it must put every command to inspan.
+    pub(super) fn headless(session: &Session) -> Self {
+        let policy = Self::of(session);
+        if session.rules.is_empty() || session.mode == Mode::ReadOnly {
+            policy
+        } else {
+            Self { approval: "untrusted", reviewer: "user", ..policy }
+        }
+    }
+
+    /// Its interface has no policy that asks before every command, but a read-only sandbox makes it
+    /// ask before any that writes.
+    pub(crate) fn in_terminal(session: &Session) -> Self {
+        match session.mode {
+            Mode::Ask => Self { approval: "on-request", sandbox: "read-only", reviewer: "user" },
+            _ => Self::of(session),
+        }
+    }
+}

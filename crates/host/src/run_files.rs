@@ -1,0 +1,21 @@
+//! The files that an agent is started with.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use inspan_protocol::host::RunFile;
+use inspan_sys::{At, IoError, files};
+
+/// They last only as long as the host, so none need reach the disk. A later one replaces an earlier.
+pub(crate) fn write(dir: &Path, run_files: &[RunFile]) -> Result<(), IoError> {
+    for RunFile { path, contents, is_executable } in run_files {
+        let path = dir.join(path);
+        files::private_dir(path.parent().unwrap_or(dir))?;
+        let mode = if *is_executable { 0o700 } else { 0o600 };
+        let opened = File::options().write(true).create(true).truncate(true).mode(mode).open(&path);
+        opened.and_then(|mut file| file.write_all(contents.as_bytes())).at("write", &path)?;
+    }
+    Ok(())
+}
