@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
+use inspan_core::sandbox::Switch;
 use inspan_core::{
     CheckFlag, Flags, Flow, Grant, GrantKind, Landing, MergeMethod, Mode, Order, PullTerms,
     Refusal, Script, Settings,
@@ -172,13 +173,13 @@ impl Config {
         let mode = flags.mode.or_else(|| first.specific(|it| &it.mode));
         let mode = mode.or(profile.agent.mode).or(self.defaults.mode).unwrap_or(Mode::Edit);
         self.check_mode(&agent, profile, mode)?;
-        let is_confined = repos.iter().any(|it| it.get(|it| &it.sandbox) == Some(true));
-        let caches = repos.iter().filter_map(|it| it.users).chain([&self.defaults]);
+        let paths: Vec<&Path> = repos.iter().map(|layers| layers.repo).collect();
+
         Ok(Settings {
             model: model.or_else(|| profile.agent.model.clone().or(self.defaults.model.clone())),
             mode,
             budget: sections.fold(flags.budget, |budget, section| budget.or(section.budget)),
-            sandbox: is_confined.then(|| caches.flat_map(|it| it.sandbox_caches.clone()).collect()),
+            sandbox: flags.sandbox.map_or_else(|| self.sandbox_switch(&paths), Switch::from),
             allow: allow.cloned().collect(),
             copy: repos.iter().map(|it| it.get(|it| &it.copy).unwrap_or_default()).collect(),
             auto_land: flags.auto_land.unwrap_or_else(usually_unasked)

@@ -1,19 +1,19 @@
 //! The settings that can differ from one repository to the next.
 
 use std::num::NonZeroU64;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 use std::time::Duration;
 
-use inspan_core::{Budget, Landing, MergeMethod, Mode, text};
+use inspan_core::{Budget, Landing, MergeMethod, Mode, sandbox, text};
 
 use crate::ConfigError;
 use crate::table::{self, File, Table};
-use crate::value::{BranchTemplate, Dollars, Limit, MaybeCommand, Spares};
+use crate::value::{BranchTemplate, Dollars, Hosts, Limit, MaybeCommand, Spares, VariableNames};
 
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
 /// What a repository must not decide for the person who works in it.
-const USER_ONLY: [&str; 28] = [
+const USER_ONLY: &[&str] = &[
     "spare_workspaces",
     "on",
     "pools",
@@ -33,6 +33,9 @@ const USER_ONLY: [&str; 28] = [
     "notify",
     "sandbox",
     "sandbox_caches",
+    "sandbox_env",
+    "sandbox_hosts",
+    "sandbox_paths",
     "time_limit",
     "token_budget",
     "agents",
@@ -78,7 +81,7 @@ pub struct Section {
     pub base: Option<String>,
     pub budget: Budget,
     pub sandbox: Option<bool>,
-    pub sandbox_caches: Vec<PathBuf>,
+    pub sandbox_settings: sandbox::Settings,
 }
 
 impl Section {
@@ -101,7 +104,15 @@ impl Section {
         user_home: Option<&Path>,
     ) -> Result<Self, ConfigError> {
         Ok(Self {
-            sandbox_caches: table.paths("sandbox_caches", user_home)?,
+            sandbox_settings: sandbox::Settings {
+                caches: table.paths("sandbox_caches", user_home)?,
+                paths: table.paths("sandbox_paths", user_home)?,
+                env: table
+                    .get("sandbox_env")?
+                    .map(|VariableNames(names)| names)
+                    .unwrap_or_default(),
+                hosts: table.get("sandbox_hosts")?.map(|Hosts(hosts)| hosts).unwrap_or_default(),
+            },
             sandbox: table.get("sandbox")?,
             budget: Budget {
                 micro_usd: table.get("budget")?.map(|Dollars(micros)| micros),

@@ -5,6 +5,8 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use inspan_core::allow::ToolUse;
+use inspan_core::sandbox::{self, Switch};
 use inspan_core::{Policy, text};
 use inspan_sys::files;
 use jiff::tz::TimeZone;
@@ -125,6 +127,7 @@ impl Config {
                 config.check_names(&section, table)?;
                 Ok((repo_path(path, user_home, table)?, section))
             })?;
+            config.policy.rules = config.rules();
             table.refuse_unknown()?;
             config.check_names(&config.defaults, table)?;
             Ok(config)
@@ -179,6 +182,41 @@ impl Config {
     /// The remote that the config sets for a repository.
     pub fn remote(&self, repo: &Path) -> Option<&str> {
         self.setting(repo, |it| &it.remote).map(String::as_str)
+    }
+
+    /// Of a task in these repositories: the strictest of theirs.
+    pub fn sandbox_switch(&self, repos: &[&Path]) -> Switch {
+        let switch = |key: Option<&bool>| key.copied().map(Switch::from).unwrap_or_default();
+        let each = repos.iter().map(|repo| switch(self.setting(repo, |section| &section.sandbox)));
+        each.max().unwrap_or_else(|| switch(self.defaults.sandbox.as_ref()))
+    }
+
+    /// What is open to a task in these repositories. The lists of all sections add up.
+    pub fn sandbox_settings(&self, repos: &[&Path]) -> sandbox::Settings {
+        let mut all = self.defaults.sandbox_settings.clone();
+        for section in repos.iter().filter_map(|repo| self.section(repo)) {
+            let sandbox::Settings { caches, paths, env, hosts } = section.sandbox_settings.clone();
+            all.caches.extend(caches);
+            all.paths.extend(paths);
+            all.env.extend(env);
+            all.hosts.extend(hosts);
+        }
+        all
+    }
+
+    /// The planner answers permission asks by these.
+    fn rules(&self) -> Vec<(Option<PathBuf>, String)> {
+        let sections =
+            self.repos.iter().map(|(path, section)| (Some(files::resolve(path)), section));
+        let mut rules = Vec::new();
+        for (repo, section) in sections.chain([(None, &self.defaults)]) {
+            let hosts =
+                section.sandbox_settings.hosts.iter().map(|host| ToolUse::network(host).spelled());
+            rules.extend(
+                section.allow.iter().cloned().chain(hosts).map(|pattern| (repo.clone(), pattern)),
+            );
+        }
+        rules
     }
 
     pub fn spare_workspaces(&self, repo: &Path) -> u32 {

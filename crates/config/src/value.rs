@@ -5,6 +5,7 @@ use std::num::{NonZeroU16, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use inspan_core::sandbox::Host;
 use inspan_core::{AgentKind, ForgeKind, Landing, MergeMethod, Mode, limits, to_micros};
 use inspan_sys::files;
 use jiff::{Span, SpanRelativeTo};
@@ -47,6 +48,10 @@ pub(crate) struct Spares(pub(crate) u32);
 pub(crate) struct Url(pub(crate) String);
 
 pub(crate) struct BranchTemplate(pub(crate) String);
+
+pub(crate) struct Hosts(pub(crate) Vec<String>);
+
+pub(crate) struct VariableNames(pub(crate) Vec<String>);
 
 fn word(text: &str) -> Option<String> {
     limits::check_word("", text).ok().map(|()| text.to_owned())
@@ -126,6 +131,24 @@ value!(BTreeMap<String, String>, "a table of texts, such as { NAME = \"value\" }
     };
     item.as_table_like()?.iter().map(pair).collect()
 });
+value!(
+    Hosts,
+    "a list of host names without http://, such as [\"example.com\", \"*.example.com\", \"localhost:5432\"]; localhost needs a port",
+    |item| {
+        let is_host = |entry: &String| {
+            Host::parse(entry).is_some_and(|host| !host.is_local() || host.port.is_some())
+        };
+        Vec::read(item).filter(|entries| entries.iter().all(is_host)).map(Hosts)
+    }
+);
+value!(
+    VariableNames,
+    "a list of names without values, such as [\"NPM_TOKEN\", \"AWS_*\"]",
+    |item| {
+        let is_name = |name: &String| !name.contains(['=', '$', ' ']);
+        Vec::read(item).filter(|names| names.iter().all(is_name)).map(VariableNames)
+    }
+);
 value!(Mode, one_of(Mode::WORDS), |item| item.as_str()?.parse().ok());
 value!(Landing, one_of(Landing::WORDS), |item| item.as_str()?.parse().ok());
 value!(ForgeKind, one_of(ForgeKind::WORDS), |item| item.as_str()?.parse().ok());

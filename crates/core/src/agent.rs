@@ -66,6 +66,11 @@ impl Agent {
         }
     }
 
+    /// Whether it has a way to send its commands to the sandbox.
+    pub fn can_be_confined(&self) -> bool {
+        false
+    }
+
     /// Whether a person can have its conversation in its own interface.
     pub fn has_interface(&self) -> bool {
         matches!(self.program, Some(Program::Claude | Program::Codex))

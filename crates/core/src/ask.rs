@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::allow::ToolUse;
+use crate::sandbox::Block;
 use crate::{AskId, CommitId, TaskId, words};
 
 words! {
@@ -53,13 +54,18 @@ pub struct Ask {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
+    /// With no request, no process waits for the answer.
     Permission {
-        request: String,
+        request: Option<String>,
         wish: ToolUse,
     },
     Question {
-        request: String,
+        request: Option<String>,
     },
+    /// A check, a setup or a hook has failed on these, none of which is a host.
+    Blocked(Vec<Block>),
+    /// This machine cannot confine a check.
+    NoSandbox,
     /// A question that an agent has left for a person. It outlives the run, and holds nothing up but
     /// the end of the step.
     Enquiry,
@@ -124,7 +130,7 @@ impl Cause {
             Self::Permission { .. } => AskKind::Permission,
             Self::Question { .. } | Self::Enquiry | Self::Pick => AskKind::Question,
             Self::Approval { .. } | Self::Proceed | Self::Escalated => AskKind::Approval,
-            Self::Trust => AskKind::Trust,
+            Self::Trust | Self::NoSandbox => AskKind::Trust,
             Self::OutOfRounds
             | Self::OutOfRetries
             | Self::OutOfReviews
@@ -141,10 +147,10 @@ impl Cause {
             Self::Permission { .. } => &[Allow, Always, Deny],
             Self::Question { .. } | Self::Enquiry | Self::Pick => &[],
             Self::Disputed | Self::OutOfReviews => &[Retry, Overrule, Cancel],
-            Self::BaseFails => &[Retry, Repair, Cancel],
+            Self::BaseFails | Self::Blocked(_) => &[Retry, Repair, Cancel],
             Self::WorkerUnknown => &[Retry, Replace, Cancel],
             Self::Approval { .. } | Self::Proceed | Self::Escalated => &[Approve, Reject, Cancel],
-            Self::Trust => &[Trust, Cancel],
+            Self::Trust | Self::NoSandbox => &[Trust, Cancel],
             Self::NothingChanged
             | Self::Adrift
             | Self::MergedEarly
@@ -158,9 +164,8 @@ impl Cause {
     /// The agent's own id for what it asked, if it was the agent that asked.
     pub fn request(&self) -> Option<&str> {
         match self {
-            Self::Permission { request, .. }
-            | Self::Question { request }
-            | Self::Screen { request } => Some(request),
+            Self::Permission { request, .. } | Self::Question { request } => request.as_deref(),
+            Self::Screen { request } => Some(request),
             _ => None,
         }
     }

@@ -59,8 +59,7 @@ const NOT_INHERITED: &[&str] = &[
 ];
 
 /// Variables through which a check can load code from outside its worktree.
-const CODE_PATHS: &[&str] = &[
-    "CARGO_TARGET_DIR",
+pub const CODE_PATHS: &[&str] = &[
     "CLASSPATH",
     "CONDA_PREFIX",
     "BUNDLE_GEMFILE",
@@ -106,26 +105,24 @@ impl Environment {
         self.0.remove(name);
     }
 
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &OsStr) -> bool) {
+        self.0.retain(|name, value| keep(name, value.as_os_str()));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_os_str()))
     }
 
     /// Less the markers of any enclosing agent, run or git hook.
     pub fn inheritable(mut self) -> Self {
-        let names = |pattern: &str, name: &str| match pattern.strip_suffix('*') {
-            Some(start) => name.starts_with(start),
-            None => name == pattern,
-        };
-        self.0.retain(|name, _| !NOT_INHERITED.iter().any(|pattern| names(pattern, name)));
+        self.retain(|name, _| !NOT_INHERITED.iter().any(|pattern| names_variable(pattern, name)));
         self
     }
+}
 
-    /// The variables that would make a check use code from `checkout`.
-    pub fn pointing_into(&self, checkout: &Path) -> Vec<&'static str> {
-        let points =
-            |paths: &OsStr| std::env::split_paths(paths).any(|it| it.starts_with(checkout));
-        CODE_PATHS.iter().copied().filter(|name| self.get(name).is_some_and(points)).collect()
-    }
+/// Whether `pattern` is the name, or its start and a `*`.
+pub fn names_variable(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start))
 }
 
 impl Value {

@@ -159,6 +159,8 @@ pub enum RunNews {
     },
     /// No host could be started.
     Unhosted(String),
+    /// It was not started: it would run an agent's code, and nothing here can confine that.
+    NoSandbox,
     Pool(PoolNews),
 }
 

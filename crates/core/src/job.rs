@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sandbox::Block;
 use crate::{
     CommitId, Flow, Merging, Move, Order, Passenger, RunId, Script, Settings, TaskId, Token, Tree,
     Warmth,
@@ -177,6 +178,11 @@ pub enum Outcome {
     /// For each repository, the ref.
     Saved(Vec<Option<String>>),
     Removed,
+    /// A git hook has failed on these. `output` is what it printed.
+    Blocked {
+        blocks: Vec<Block>,
+        output: String,
+    },
     Failed(String),
 }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::sandbox::Switch;
 use crate::{
     Budget, CommitId, Grant, Issue, MergeMethod, Move, Provenance, PullTerms, ScheduleId, TaskId,
     words,
@@ -129,6 +130,7 @@ pub struct Flags {
     pub merge: Option<MergeMethod>,
     /// A pool's name, or `local`.
     pub on: Option<String>,
+    pub sandbox: Option<bool>,
     pub budget: Budget,
 }
 
@@ -169,8 +171,7 @@ pub struct Settings {
     pub check_timeout: Duration,
     pub crash_retries: u32,
     pub budget: Budget,
-    /// If scripts and `command` agents are confined: where they may write, besides the workspace.
-    pub sandbox: Option<Vec<PathBuf>>,
+    pub sandbox: Switch,
     /// Where its runs are, if not on this machine.
     pub pool: Option<String>,
     /// The commands above that came from a repository, and so run only once trusted.
@@ -247,6 +248,7 @@ impl Flags {
             draft: newer.draft.or(older.draft),
             merge: newer.merge.or(older.merge),
             on: newer.on.or(older.on),
+            sandbox: newer.sandbox.or(older.sandbox),
             budget: newer.budget.or(older.budget),
         };
     }

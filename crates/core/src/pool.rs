@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::sandbox::Tier;
 use crate::{ProcessId, RunId, Task, TaskId, Token};
 
 /// In place of a pool's name: the daemon's own machine.
@@ -25,6 +26,8 @@ pub struct Placement {
     pub worker: Option<Worker>,
     /// How many workers it has left. Each generation has a directory of its own.
     pub generation: u32,
+    /// The best that its worker has.
+    pub sandbox: Option<Tier>,
 }
 
 /// What a task has left in a pool, until that has been saved and removed.
@@ -44,7 +47,7 @@ pub struct Remnant {
 pub enum PoolNews {
     /// There is no room for it, for this reason.
     Unplaced(String),
-    Placed(Worker),
+    Placed(Worker, Tier),
     /// Its worker cannot be reached, for this reason.
     Unreachable(String),
     /// Its worker no longer has its workspace, and nothing of it lives there.

@@ -31,6 +31,8 @@ pub struct Progress {
     pub picked: BTreeSet<usize>,
     /// The refs and folders that hold changes which were taken out of its worktrees.
     pub set_aside: BTreeSet<String>,
+    /// Whether a person has allowed each host and each tool use that no process was waiting on.
+    pub answers: BTreeMap<String, bool>,
 }
 
 /// A question put to an agent in a read-only conversation of its own: a review, a choice of path, or

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::allow::ToolUse;
+use crate::sandbox::Block;
 use crate::{Delivery, MessageId, Mode, ProcessId, RunId, Script, to_dollars, words};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,9 @@ pub struct Run {
     pub exit: Option<Exit>,
     /// The end of its output.
     pub tail: String,
+    /// What the sandbox refused a script that failed.
+    #[serde(default)]
+    pub blocks: Vec<Block>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +90,8 @@ words! {
         Provider = "provider",
         Budget = "budget",
         Takeover = "takeover",
+        /// It waited for a person while too many others did.
+        Asking = "asking",
     }
 }
 
@@ -157,6 +163,10 @@ pub enum RunEvent {
     },
     TurnEnded {
         end: TurnEnd,
+    },
+    /// A script has failed, after the sandbox refused these.
+    Blocked {
+        blocks: Vec<Block>,
     },
     /// The process and all its descendants are gone.
     Ended {

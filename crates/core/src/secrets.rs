@@ -1,4 +1,4 @@
-//! Keeping keys and passwords out of the trace.
+//! Telling keys and passwords from other text, to keep them out of the trace and the sandbox.
 
 use serde_json::Value;
 
@@ -29,6 +29,65 @@ fn is_telling(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace("author_", "");
     !name.ends_with("pwd") && TELLING_NAMES.iter().any(|word| name.contains(word))
         || name.ends_with("_pwd")
+}
+
+/// Whether a variable or a config key is named like a secret. It goes by whole words where it can,
+/// since what it matches is taken away from commands that may need it.
+pub fn is_secret_name(name: &str) -> bool {
+    const WORDS: [&str; 13] = [
+        "auth",
+        "authorization",
+        "cookie",
+        "creds",
+        "dsn",
+        "headers",
+        "jwt",
+        "key",
+        "keys",
+        "pass",
+        "pat",
+        "session",
+        "webhook",
+    ];
+    const PARTS: [&str; 10] = [
+        "accesskey",
+        "apikey",
+        "authident",
+        "credential",
+        "extraheader",
+        "passphrase",
+        "passwd",
+        "password",
+        "privatekey",
+        "secret",
+    ];
+    let name = name.to_ascii_lowercase();
+    let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
+    PARTS.iter().any(|part| name.contains(part))
+        || name.ends_with("_pwd")
+        || words.any(|word| WORDS.contains(&word) || word.ends_with("token"))
+}
+
+/// Whether a value looks like a secret, whatever it is called.
+pub fn is_secret_value(value: &str) -> bool {
+    value.len() >= 16 && TELLING_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
+        || value.contains("PRIVATE KEY-----")
+        || value.to_ascii_lowercase().contains("password=")
+}
+
+/// `text` without the `user:password@` of any URL in it. The user of an SSH address is no secret.
+pub fn without_logins(text: &str) -> String {
+    let (mut result, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("://") {
+        let end =
+            after.find(|c: char| c.is_whitespace() || "/\"'".contains(c)).unwrap_or(after.len());
+        let login = after[..end]
+            .rfind('@')
+            .filter(|at| !before.ends_with("ssh") || after[..*at].contains(':'));
+        result = result + before + "://";
+        rest = &after[login.map_or(0, |at| at + 1)..];
+    }
+    result + rest
 }
 
 impl Span {

@@ -66,13 +66,17 @@ impl Tree {
 impl Task {
     /// Whether a setup that runs now runs on the user's own base, which no agent has touched.
     pub fn sets_up_untouched_base(&self) -> bool {
-        let order = &self.order;
         let is_first = self.workspace.as_ref().is_some_and(|workspace| {
             matches!(workspace.phase, Phase::SettingUp(_))
                 && matches!(workspace.setup, Setup::Cold | Setup::Warm)
         });
-        is_first
-            && matches!(order.origin, Origin::Prompt | Origin::Chat { .. } | Origin::Lead { .. })
+        is_first && self.is_on_untouched_base()
+    }
+
+    /// Whether its worktrees hold the user's own base, and no agent's work.
+    pub fn is_on_untouched_base(&self) -> bool {
+        let order = &self.order;
+        matches!(order.origin, Origin::Prompt | Origin::Chat { .. } | Origin::Lead { .. })
             && order.parent.is_none()
             && order.stack_on.is_none()
             && order.imported.is_none()

@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::sandbox::Block;
 use crate::{
     Ask, Cause, CommitId, Cut, Exit, Finding, Flow, Job, JobId, Landing, Message, Newcomer, Order,
     Origin, Outside, Phase, Placement, Progress, Purpose, Receipt, Refusal, Run, RunRecord, Script,
@@ -180,6 +181,8 @@ pub struct CheckResult {
     pub script: Script,
     pub exit: Exit,
     pub output: String,
+    #[serde(default)]
+    pub blocks: Vec<Block>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -97,11 +97,20 @@ pub struct Policy {
     pub agents: BTreeMap<String, Agent>,
     /// The slots of each pool.
     pub pools: BTreeMap<String, usize>,
+    /// The patterns of `allow` and the hosts of `sandbox_hosts`, each for one repository or for all.
+    pub rules: Vec<(Option<PathBuf>, String)>,
 }
 
 impl Policy {
     /// Of agent processes, unless the config says otherwise. One that waits at an ask holds no slot.
     pub const LIVE_PER_SLOT: usize = 3;
+
+    /// How many agents may work at once in a pool or on this machine, and how many may be alive.
+    pub(crate) fn limits_in(&self, pool: Option<&str>) -> (usize, usize) {
+        let of_pool = |pool| self.pools.get(pool).copied().unwrap_or(self.slots);
+        pool.map(of_pool)
+            .map_or((self.slots, self.max_live), |slots| (slots, Self::LIVE_PER_SLOT * slots))
+    }
 }
 
 impl Default for Policy {
@@ -120,6 +129,7 @@ impl Default for Policy {
             time_zone: TimeZone::UTC,
             agents: BTreeMap::new(),
             pools: BTreeMap::new(),
+            rules: Vec::new(),
         }
     }
 }
@@ -141,7 +151,11 @@ words! {
         Teardown = "teardown",
         Flow = "flow",
         Agent = "agent",
+        /// One exact tool use.
         Always = "always",
+        /// A pattern.
+        Allow = "allow",
+        Unconfined = "unconfined",
     }
 }
 

@@ -127,6 +127,7 @@ impl Daemon {
             ("reviewer", flags.reviewer.is_some()),
             ("allowed commands", !flags.allow.is_empty()),
             ("pool", flags.on.is_some()),
+            ("sandbox", flags.sandbox.is_some()),
             ("branch", request.branch.is_some()),
             ("attachments", !request.attachments.is_empty()),
         ];

@@ -122,12 +122,6 @@ pub(crate) fn warnings(
             "the files that `copy` names stay on this machine; no worker gets them".to_owned(),
         );
     }
-    for source in order.repos.iter().filter(|_| settings.pool.is_none()) {
-        warnings.extend(environment.pointing_into(&source.path).into_iter().map(|name| {
-            let path = source.path.display();
-            format!("{name} points into {path}, so a check may test your checkout instead of the task's work")
-        }));
-    }
     let agent = |name: &str| config.policy.agents.get(name);
     let guests = flow
         .steps

@@ -59,7 +59,7 @@ impl Daemon {
     }
 
     pub(crate) fn git_of(&self, task: &Task) -> Result<Git, IoError> {
-        self.environment_of(task).map(Git::new)
+        self.environment_of(task).map(|environment| self.git_for(task, environment))
     }
 
     pub(crate) fn upload(&self, name: &str, contents: &[u8]) -> Result<PathBuf, Refusal> {

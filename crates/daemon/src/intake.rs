@@ -63,6 +63,12 @@ impl Daemon {
         token: &Token,
         request: TaskRequest,
     ) -> Result<(Command, Vec<String>), Refusal> {
+        if request.flags.sandbox == Some(false) {
+            return Err(Refusal::forbidden(
+                "only a person may turn the sandbox off",
+                "leave that out",
+            ));
+        }
         let names_flow = request.flow.is_some() || request.flags.flow.is_some();
         let (task, warnings) = self.new_task(token, Order::default(), request)?;
         if names_flow && task.flow.lands() && task.flow.waives_approval() {

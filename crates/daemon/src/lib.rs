@@ -29,6 +29,7 @@ mod pools;
 mod ports;
 mod report;
 mod runs;
+pub mod sandbox;
 mod schedules;
 mod sources;
 mod spares;

@@ -92,6 +92,9 @@ impl Daemon {
         tokio::spawn(janitor::run(Arc::clone(&daemon), retired));
         tokio::spawn(notifier::run(Arc::clone(&daemon), newest));
         tokio::spawn(otlp::run(Arc::clone(&daemon), newest_span));
+        // Found out now, so that the first task does not wait for it.
+        let dir = daemon.home.dir().to_owned();
+        tokio::task::spawn_blocking(move || inspan_sandbox::tier(&dir));
         let collector = Arc::clone(&daemon);
         tokio::spawn(async move { collector.collect_spans().await });
         Ok(daemon)

@@ -1,9 +1,7 @@
 //! Building the commits to land. However they are arranged, the last has the checked tree.
 
-use std::fs;
-
 use inspan_core::{CatchUp, CommitId, Landing, Move, Obstacle, Tree, text};
-use inspan_sys::{At, files};
+use inspan_sys::files;
 
 use crate::catch_up::REWRITTEN;
 use crate::command::shown;
@@ -161,20 +159,15 @@ impl Worktree {
         let range = format!("{}..{}", self.tree.base_commit, self.tree.head);
         let own =
             self.git("log --reverse --first-parent --no-merges --format=%s").arg(range).text()?;
-        let file = self.admin.join("COMMIT_EDITMSG");
         let mut first_refusal = None;
         for subject in [wording.subject.as_str()].into_iter().chain(own.lines().take(5)) {
-            fs::write(&file, format!("{subject}\n\n{}\n", wording.body)).at("write", &file)?;
-            let verdict = self
-                .git_with_hooks("hook run --ignore-missing commit-msg --")?
-                .arg(&file)
-                .output()?;
-            if verdict.code == Some(0) {
-                let message = fs::read(&file).at("read", &file)?;
-                let commit = self.repo.commit_tree(tree, parents.iter().copied(), message);
-                return commit.args(self.repo.signing_flag()?).id().map(Ok);
-            }
-            first_refusal.get_or_insert(verdict.said());
+            match self.commit_msg(&format!("{subject}\n\n{}\n", wording.body))? {
+                Ok(message) => {
+                    let commit = self.repo.commit_tree(tree, parents.iter().copied(), message);
+                    return commit.args(self.repo.signing_flag()?).id().map(Ok);
+                }
+                Err(refusal) => first_refusal.get_or_insert(refusal),
+            };
         }
         Ok(Err(Obstacle::Blocked(format!(
             "The commit-msg hook refused the landing's message.\n{}\n\

@@ -56,7 +56,7 @@ impl Worktree {
         let tip = self.tip_in(checkpoint.as_str())?.ok_or_else(unfit)?;
         let tip = self.repo.resolve(&format!("{tip}^{{commit}}"))?.ok_or_else(unfit)?;
         // Once they are in the index, the files that the checkpoint lacks are removed.
-        self.git("add --all --sparse").run()?;
+        self.add_all(&self.index())?;
         self.unstage_copies(&self.index(), &self.tree.base_commit)?;
         faults::point("checkpoint-before-files");
         OPERATIONS.iter().try_for_each(|(name, _)| files::remove(&self.admin.join(name)))?;

@@ -1,6 +1,7 @@
 //! Running git.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::time::SystemTime;
 use inspan_core::{CommitId, Environment, Refusal};
 use inspan_sys::{At, files};
 
+use crate::sandbox::Guard;
 use crate::{GitError, Result};
 
 const OLDEST: (u32, u32) = (2, 38);
@@ -32,13 +34,19 @@ const SETTINGS: [&str; 7] = [
 #[derive(Clone, Debug)]
 pub struct Git {
     pub(crate) environment: Arc<Environment>,
+    pub(crate) guard: Option<Arc<Guard>>,
 }
 
 pub(crate) struct Command {
     pub(crate) process: process::Command,
     verb: String,
     dir: PathBuf,
-    input: Option<Vec<u8>>,
+    input: Option<Input>,
+}
+
+enum Input {
+    Bytes(Vec<u8>),
+    File(File),
 }
 
 pub(crate) struct Output {
@@ -50,7 +58,7 @@ pub(crate) struct Output {
 
 impl Git {
     pub fn new(environment: Environment) -> Self {
-        Self { environment: Arc::new(environment) }
+        Self { environment: Arc::new(environment), guard: None }
     }
 
     /// Its version, if it is there and new enough. It is asked again only if its file has changed.
@@ -94,13 +102,24 @@ impl Git {
         for setting in SETTINGS.iter().map(OsStr::new).chain(settings.iter().map(AsRef::as_ref)) {
             process.arg("-c").arg(setting);
         }
+        if let Some((guard, repo)) = self.guard_of(dir) {
+            guard.apply(self, repo, dir, &mut process);
+        }
         process.args(words.split(' '));
-        let verb = words.split(' ').find(|word| !word.starts_with('-')).unwrap_or(words).to_owned();
-        Command { process, verb, dir: dir.to_owned(), input: None }
+        Command::new(
+            process,
+            words.split(' ').find(|word| !word.starts_with('-')).unwrap_or(words),
+            dir,
+        )
     }
 }
 
 impl Command {
+    /// `verb` names it in an error.
+    pub(crate) fn new(process: process::Command, verb: &str, dir: &Path) -> Self {
+        Self { process, verb: verb.to_owned(), dir: dir.to_owned(), input: None }
+    }
+
     pub(crate) fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.process.arg(arg);
         self
@@ -121,7 +140,12 @@ impl Command {
     }
 
     pub(crate) fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
-        self.input = Some(bytes.into());
+        self.input = Some(Input::Bytes(bytes.into()));
+        self
+    }
+
+    pub(crate) fn input_file(mut self, file: File) -> Self {
+        self.input = Some(Input::File(file));
         self
     }
 
@@ -132,10 +156,11 @@ impl Command {
     }
 
     /// Errors go to a file, not a pipe: a hook's background process would hold a pipe open.
-    fn output_up_to(mut self, limit: u64) -> Result<Output> {
+    fn finish(mut self, stdout: Stdio, limit: u64) -> Result<Output> {
         let mut errors = files::scratch()?;
         let input = match self.input {
-            Some(bytes) => {
+            Some(Input::File(file)) => Stdio::from(file),
+            Some(Input::Bytes(bytes)) => {
                 let mut file = files::scratch()?;
                 file.write_all(&bytes)
                     .and_then(|()| file.rewind())
@@ -144,7 +169,7 @@ impl Command {
             }
             None => Stdio::null(),
         };
-        self.process.stdin(input).stdout(Stdio::piped());
+        self.process.stdin(input).stdout(stdout);
         self.process.stderr(errors.try_clone().at("run git in", &self.dir)?);
         let mut child = self.process.spawn().at("run git in", &self.dir)?;
 
@@ -160,12 +185,16 @@ impl Command {
     }
 
     pub(crate) fn output(self) -> Result<Output> {
-        self.output_up_to(u64::MAX)
+        self.finish(Stdio::piped(), u64::MAX)
+    }
+
+    pub(crate) fn output_to(self, file: File) -> Result<Output> {
+        self.finish(file.into(), 0)
     }
 
     /// git fails if it is cut off, which is then no error.
     pub(crate) fn bytes_up_to(self, limit: u64) -> Result<Vec<u8>> {
-        let output = self.output_up_to(limit)?;
+        let output = self.finish(Stdio::piped(), limit)?;
         let is_cut = output.stdout.len() as u64 == limit;
         if output.code == Some(0) || is_cut { Ok(output.stdout) } else { Err(output.error()) }
     }

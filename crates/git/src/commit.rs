@@ -27,9 +27,9 @@ impl Worktree {
         if self.mend()? {
             return Ok(Err(Unfinished::WorktreeRemade));
         }
-        if let Some((_, name)) = OPERATIONS.iter().find(|(file, _)| self.admin.join(file).exists())
-        {
-            return Ok(Err(Unfinished::InProgress { operation: (*name).to_owned() }));
+        let operation = OPERATIONS.iter().find(|(file, _)| self.admin.join(file).exists());
+        if let Some(name) = operation.map(|(_, name)| *name).or(self.operation_in_sandbox()) {
+            return Ok(Err(Unfinished::InProgress { operation: name.to_owned() }));
         }
         self.reveal(&self.index())?;
         for _ in 0..=MOST_COMMITS {
@@ -61,10 +61,7 @@ impl Worktree {
                 self.git("diff --cached --quiet --ignore-submodules=none").maybe()?.is_none();
             if staged || merging.is_some() {
                 faults::point("commit-before");
-                let output = self
-                    .git_with_hooks("commit --quiet --cleanup=whitespace --file=-")?
-                    .input(message)
-                    .output()?;
+                let output = self.commit_with_hooks(message)?;
                 faults::point("commit-after");
                 match output.code {
                     Some(0) => {}

@@ -9,31 +9,31 @@ use std::path::{Path, PathBuf};
 use inspan_core::{CommitId, Token};
 use inspan_sys::{At, faults, files};
 
-use crate::{GitError, Repo, Result, Worktree};
+use crate::{GitError, PrivateRepo, Result, Worktree};
 
 /// In a worktree's entry until it is whole.
 const UNFINISHED: &str = "inspan-unfinished";
 
-impl Repo {
-    /// Where the entry of a task's worktree is, or will be.
-    pub(crate) fn entry_of(&self, worktree: &Path, token: &Token) -> PathBuf {
-        let entries = self.git_dir.join("worktrees");
-        let own = entries.join(format!("inspan-{token}"));
-        if own.exists() {
-            return own;
-        }
-        // An adopted worktree has its entry under another name.
-        let link = worktree.join(".git");
-        let leads_here = |entry: &PathBuf| points_at(&entry.join("gitdir"), "", &link);
-        files::children(&entries).find(leads_here).unwrap_or(own)
+/// Where the entry of a task's worktree is, or will be.
+pub(crate) fn entry_of(git_dir: &Path, worktree: &Path, token: &Token) -> PathBuf {
+    let entries = git_dir.join("worktrees");
+    let own = entries.join(format!("inspan-{token}"));
+    if own.exists() {
+        return own;
     }
+    // An adopted worktree has its entry under another name.
+    let link = worktree.join(".git");
+    let leads_here = |entry: &PathBuf| points_at(&entry.join("gitdir"), "", &link);
+    files::children(&entries).find(leads_here).unwrap_or(own)
 }
 
 impl Worktree {
     /// Whether git, run in it, would find this worktree and not some repository above it.
     pub(crate) fn is_linked(&self) -> bool {
-        points_at(&self.path().join(".git"), "gitdir: ", &self.admin)
-            && self.admin.join("HEAD").exists()
+        // While a sandbox without mounts runs, it leads to the private repository.
+        let private = self.guard().map(|guard| PrivateRepo::dir_for(&guard.spec, self.path()));
+        let leads_to = |dir: &PathBuf| points_at(&self.path().join(".git"), "gitdir: ", dir);
+        [&self.admin].into_iter().chain(&private).any(leads_to) && self.admin.join("HEAD").exists()
     }
 
     pub(crate) fn is_whole(&self) -> bool {

@@ -27,6 +27,7 @@ mod pull;
 mod refs;
 mod remote;
 mod repo;
+mod sandbox;
 mod save;
 mod spare;
 mod sparse;
@@ -46,6 +47,7 @@ pub use self::customs::Customs;
 pub use self::diff::Changes;
 pub use self::remote::{Push, Remote};
 pub use self::repo::{Checkout, Repo};
+pub use self::sandbox::PrivateRepo;
 pub use self::traces::Traces;
 pub use self::worktree::Worktree;
 

@@ -35,6 +35,24 @@ impl Repo {
         Ok(paths.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect())
     }
 
+    /// The lines that hold `text`, each with its path, in the files of these names at any depth.
+    pub fn lines_with(
+        &self,
+        text: &str,
+        revision: &str,
+        names: &[&str],
+    ) -> Result<Vec<(String, String)>> {
+        let grep = self.git(
+            "--git-dir=. grep -z -I --no-color --no-line-number --no-column --fixed-strings -e",
+        );
+        let specs = names.iter().map(|name| format!(":(glob)**/{name}"));
+        let found = grep.args([text, revision, "--"]).args(specs).maybe()?.unwrap_or_default();
+        let lines = found
+            .lines()
+            .filter_map(|line| line.strip_prefix(revision)?.strip_prefix(':')?.split_once('\0'));
+        Ok(lines.map(|(path, line)| (path.to_owned(), line.to_owned())).collect())
+    }
+
     /// An unsigned commit, made with no hook and no ref.
     pub(crate) fn commit_tree<'a>(
         &self,

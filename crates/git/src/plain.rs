@@ -30,10 +30,14 @@ pub(crate) fn git_dir(dir: &Path) -> Option<PathBuf> {
 
 /// The branch that is checked out.
 pub(crate) fn branch(git_dir: &Path) -> Option<String> {
-    let head = fs::read_to_string(git_dir.join("HEAD")).ok()?;
-    let name = head.strip_prefix("ref: refs/heads/")?.strip_suffix('\n')?;
     // It may be another name for a further one.
-    tip(git_dir, name).map(|_| name.to_owned())
+    branch_named_in(git_dir).filter(|name| tip(git_dir, name).is_some())
+}
+
+/// The branch that a git directory's HEAD names.
+pub(crate) fn branch_named_in(git_dir: &Path) -> Option<String> {
+    let head = fs::read_to_string(git_dir.join("HEAD")).ok()?;
+    Some(head.strip_prefix("ref: refs/heads/")?.strip_suffix('\n')?.to_owned())
 }
 
 /// Whether it is beyond doubt a valid name for a branch.

@@ -108,13 +108,18 @@ impl Remote {
     /// Pushes the worktree's recorded head, through the user's `pre-push` hook.
     pub fn push(&self, tree: &Worktree) -> Result<Push> {
         let head = &tree.tree.head;
-        match self.tip(&tree.branch)? {
-            Some(tip) if tip == *head => return Ok(Push::Done),
+        let theirs = self.tip(&tree.branch)?;
+        match &theirs {
+            Some(tip) if tip == head => return Ok(Push::Done),
             // A commit that is not here at all is someone else's.
-            Some(tip) if !self.repo.contains(head, &tip).unwrap_or(false) => {
+            Some(tip) if !self.repo.contains(head, tip).unwrap_or(false) => {
                 return Ok(Push::Diverged);
             }
             _ => {}
+        }
+        let url = self.repo.remote_urls(&self.name)?.into_iter().next().unwrap_or_default();
+        if tree.pre_push(&self.name, &url, theirs.as_ref())? {
+            self.listing(|| self.repo.git("lfs push --").arg(&self.name).arg(head))?;
         }
         let refspec = format!("{head}:{}", tree.branch_ref());
         let words = "push --porcelain --no-follow-tags --no-force --";

@@ -79,7 +79,7 @@ impl Worktree {
         let index = scratch.path().join("index");
         copy_index(&self.index(), &index)?;
         self.reveal(&index)?;
-        self.git("add --all --sparse").index(&index).run()?;
+        self.add_all(&index)?;
         self.unstage_copies(&index, &self.tree.base_commit)?;
         self.git("write-tree").index(&index).id().map(Some)
     }
@@ -149,6 +149,7 @@ impl Worktree {
         visited.extend(self.merge_head()?);
         visited.extend(self.repo.resolve(&self.saved_ref())?.into_iter().chain([tip]));
         visited.extend(self.last_checkpoint()?);
+        visited.extend(self.repo.resolve(&self.sandbox_ref())?);
         self.git("merge-base --independent").args(BTreeSet::from_iter(visited)).ids()
     }
 

@@ -28,7 +28,7 @@ pub(crate) struct Status {
 impl Git {
     /// A directory is listed, in place of its files, only if it is itself ignored.
     pub(crate) fn ignored(&self, dir: &Path) -> Result<Vec<PathBuf>> {
-        Ok(self.status(dir, "-unormal --ignored=matching")?.ignored)
+        Ok(self.status(dir, "-unormal --ignored=matching --ignore-submodules=all")?.ignored)
     }
 
     /// `options` say what to list besides changes to tracked files.

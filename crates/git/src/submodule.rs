@@ -1,6 +1,7 @@
 //! Submodules. A worktree has its own clone of each, which goes when the worktree does.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -35,11 +36,11 @@ impl Git {
     }
 
     /// Where the index links to another repository, declared as a submodule or not.
-    fn gitlinks(&self, dir: &Path) -> Result<Vec<PathBuf>> {
+    pub(crate) fn gitlinks(&self, dir: &Path) -> Result<Vec<PathBuf>> {
         let entries = self.at(dir, "ls-files -z --stage").records()?;
         let link = |entry: &PathBuf| {
-            let (_, path) = entry.to_str()?.strip_prefix("160000 ")?.split_once('\t')?;
-            Some(PathBuf::from(path))
+            let rest = entry.as_os_str().as_bytes().strip_prefix(b"160000 ")?;
+            Some(PathBuf::from(OsStr::from_bytes(rest.splitn(2, |byte| *byte == b'\t').nth(1)?)))
         };
         Ok(entries.iter().filter_map(link).collect())
     }
@@ -109,10 +110,18 @@ fn local_copy(users: &Path, submodules: &[Submodule], path: &Path) -> PathBuf {
 
 impl Worktree {
     pub(crate) fn update_submodules(&self) -> Result<()> {
+        // Committing sends such a repository back to the agent.
+        if self.path().join(".gitmodules").is_file() && !self.foreign_repos()?.is_empty() {
+            return Ok(());
+        }
         self.repo.git.update_submodules(self.path(), &self.repo.git_dir)
     }
 
     pub(crate) fn unsaved_submodules(&self) -> Result<Vec<PathBuf>> {
+        let foreign = self.foreign_repos()?;
+        if !foreign.is_empty() {
+            return Ok(foreign);
+        }
         self.repo.git.unsaved_inside(self.path(), &self.repo.git_dir)
     }
 

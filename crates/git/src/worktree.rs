@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use inspan_core::{Move, Token, Tree};
-use inspan_sys::faults;
+use inspan_sys::{faults, files};
 
 use crate::command::{Command, shown};
+use crate::entry::entry_of;
 use crate::status::Status;
 use crate::{GitError, Repo, Result};
 
@@ -29,7 +30,7 @@ struct CheckoutSettings {
 
 impl Repo {
     pub fn worktree(self, base: &str, branch: &str, tree: &Tree, token: &Token) -> Worktree {
-        let admin = self.entry_of(&tree.worktree, token);
+        let admin = entry_of(&self.git_dir, &tree.worktree, token);
         let (base, branch, tree, token) = (base.into(), branch.into(), tree.clone(), token.clone());
         Worktree { repo: self, base, branch, tree, token, admin }
     }
@@ -44,27 +45,18 @@ impl Worktree {
         self.repo.git.at(self.path(), words)
     }
 
-    /// A relative `core.hooksPath` is taken from the user's checkout. The worktree's own may be
-    /// ignored and so absent, as husky's is, or may have been edited by the agent.
-    pub(crate) fn git_with_hooks(&self, words: &str) -> Result<Command> {
-        let hooks = self
-            .repo
-            .git("config --type=path core.hooksPath")
-            .maybe()?
-            .map(|it| self.repo.path.join(it));
-        let setting = hooks
-            .filter(|dir| dir.is_dir())
-            .map(|dir| format!("core.hooksPath={}", dir.display()).into());
-        Ok(self.repo.git.configured(self.path(), setting.as_slice(), words))
-    }
-
     pub fn ignored(&self) -> Result<Vec<String>> {
         Ok(shown(&self.repo.git.ignored(self.path())?))
     }
 
     /// Every change but those to the files that were copied in.
     pub(crate) fn status(&self) -> Result<Status> {
-        let mut status = self.repo.git.status(self.path(), "-uall --ignore-submodules=none")?;
+        let foreign = self.foreign_repos()?;
+        let submodules = if foreign.is_empty() { "none" } else { "all" };
+        let options = format!("-uall --ignore-submodules={submodules}");
+        let mut status = self.repo.git.status(self.path(), &options)?;
+        status.changed.extend(foreign.clone());
+        status.dirty_submodules.extend(foreign);
         status.untracked.retain(|path| !self.tree.copied.iter().any(|it| path.starts_with(it)));
         Ok(status)
     }
@@ -133,9 +125,7 @@ impl Worktree {
         if !settings.has_hooks && !self.repo.git_dir.join("hooks/post-checkout").exists() {
             return Ok(());
         }
-        let head = self.git("rev-parse HEAD").text()?;
-        let hook = self.git_with_hooks("hook run --ignore-missing post-checkout --")?;
-        hook.args(["0".repeat(head.len()), head, "1".into()]).run().map_err(name_missing_filter)
+        self.post_checkout(&self.git("rev-parse HEAD").text()?).map_err(name_missing_filter)
     }
 
     /// Makes it usable, whatever an agent or a kill did to it. Whether it had been deleted; any
@@ -177,6 +167,10 @@ impl Worktree {
         self.clear_locks()?;
         self.repo.delete_own_ref(&self.landing_ref())?;
         self.repo.delete_own_ref(&self.checkpoint_ref())?;
+        if let Some(guard) = self.guard() {
+            self.repo.delete_own_ref(&self.sandbox_ref())?;
+            files::remove(&guard.spec.state)?;
+        }
         if let Some(tip) = self.repo.tip(&self.branch)?
             && !keep_branch
             && tip == self.saved_tip()?.unwrap_or_else(|| self.tree.base_commit.clone())

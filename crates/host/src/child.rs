@@ -17,7 +17,7 @@ use rustix::process::{WaitOptions, wait};
 use tokio::sync::mpsc;
 
 use crate::terminal::Terminal;
-use crate::{sandbox, wire};
+use crate::wire;
 
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(3);
@@ -120,11 +120,7 @@ fn on_pipes(launch: &Launch, scratch: &Path) -> io::Result<(u32, Ends)> {
     }
     // In a group of its own, a script's `kill 0` spares the host.
     command.stdout(output_writer).process_group(0);
-    let child = match &launch.sandbox {
-        Some(sandbox) => sandbox::confined(sandbox, || command.spawn())?,
-        None => command.spawn()?,
-    };
-    Ok((child.id(), ends))
+    Ok((command.spawn()?.id(), ends))
 }
 
 fn on_terminal(launch: &Launch) -> io::Result<(u32, Ends, Terminal)> {

@@ -5,13 +5,13 @@
 
 mod child;
 pub mod client;
+mod confinement;
 pub mod console;
 pub mod journal;
 mod limits;
 mod log;
 mod oversight;
 mod run_files;
-mod sandbox;
 mod screen;
 mod scrollback;
 mod supervise;

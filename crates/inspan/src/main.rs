@@ -14,6 +14,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use clap::error::ErrorKind;
 use inspan_core::{Environment, Refusal, RefusalKind};
+use inspan_sandbox::SandboxDir;
 use inspan_sys::{At, Home, RunPlace};
 
 use self::args::{Args, Command, DaemonCommand};
@@ -39,6 +40,18 @@ type Outcome = Result<Exit, Refusal>;
 
 fn main() -> ExitCode {
     let (out, outcome) = match Args::try_parse() {
+        // These two end as the command that they run does.
+        Ok(Args { command: Some(Command::Confined { dir, command }), .. }) => {
+            return inspan_sandbox::run_inside(
+                &SandboxDir(dir),
+                command,
+                std::env::vars_os().collect(),
+            );
+        }
+        Ok(Args { command: Some(Command::Confine { command }), .. }) => {
+            inspan_sys::inherit_nothing();
+            return inspan_sandbox::run_once(command, std::env::vars_os().collect());
+        }
         Ok(Args { command, host, json }) => {
             (Out { json }, run(command, host.map(Ssh::new), Out { json }))
         }
@@ -84,6 +97,14 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
         Command::Host { dir, socket } => {
             inspan_host::run(&RunPlace { dir }, &socket).map(|()| Exit::Success)
         }
+        Command::Sandbox => {
+            Ok(inspan_sandbox::serve().at("serve", "the sandbox").map(|()| Exit::Success)?)
+        }
+        Command::TryDecoys { dir, pid, port } => {
+            inspan_sandbox::try_decoys(&dir, pid, port);
+            Ok(Exit::Success)
+        }
+        Command::Confined { .. } | Command::Confine { .. } => unreachable!("`main` runs these"),
         Command::Hook => {
             commands::hook::hook(&environment);
             Ok(Exit::Success)

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use inspan_core::allow::Allowed;
+use inspan_core::sandbox::Spec;
 use inspan_core::{Budget, Environment, Mode, Prices, RunEvent, Script, Verdict};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -37,7 +38,8 @@ pub struct Launch {
     pub prices: Option<Prices>,
     /// The size of its context, in place of what the agent reports.
     pub context_tokens: Option<u64>,
-    pub sandbox: Option<Sandbox>,
+    /// A script or a `command` agent runs inside it. For any other agent, only its commands do.
+    pub sandbox: Option<Spec>,
     pub files: Vec<RunFile>,
     /// For the top of its log.
     #[serde(default)]
@@ -112,15 +114,6 @@ pub struct McpServer {
     pub env: BTreeMap<String, String>,
 }
 
-/// A process may write only under `writable`, and may read all but `private`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sandbox {
-    pub writable: Vec<PathBuf>,
-    pub private: Vec<PathBuf>,
-    /// Exceptions to `private`.
-    pub readable: Vec<PathBuf>,
-}
-
 impl Launch {
     /// With nothing to run yet, no limits, and no room for output in its journal.
     pub fn new(cwd: PathBuf, environment: Environment) -> Self {
@@ -147,13 +140,6 @@ impl Launch {
     pub fn of_script(script: &Script, cwd: PathBuf, environment: Environment) -> Self {
         let argv = ["/bin/sh", "-c", "--", &script.command].map(str::to_owned).into();
         Self { argv, timeout: Some(script.timeout), ..Self::new(cwd, environment) }
-    }
-
-    /// `scratch` becomes its temporary directory.
-    pub fn confine(&mut self, mut sandbox: Sandbox, scratch: PathBuf) {
-        self.environment.set("TMPDIR", &scratch);
-        sandbox.writable.push(scratch);
-        self.sandbox = Some(sandbox);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use inspan_core::sandbox::Tier;
 use inspan_core::{
     AskId, AskKind, CommitId, Finding, Flow, Issue, IssueFilter, Landing, MergeMethod, Mode,
     Provenance, Receipt, RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage,
@@ -88,7 +89,7 @@ pub struct TaskView {
     pub budget_usd: Option<f64>,
     pub token_budget: Option<u64>,
     pub time_limit_seconds: Option<f64>,
-    pub sandbox: bool,
+    pub sandbox: Tier,
     /// How many workers it has left.
     #[serde(default)]
     pub generation: u32,

@@ -59,10 +59,14 @@ pub fn check(database: &Path) -> Result<usize> {
         return Ok(0);
     }
     schema::validate(&reader.connection, database)?;
-    // An older format is read once it has been migrated.
-    if version == schema::VERSION {
-        reader.world()?;
+    // An older format can be read only once it has been migrated, so a copy is.
+    if version != schema::VERSION {
+        let copy = Staging::beside(&std::env::temp_dir().join(inspan_sys::random_token().0))?;
+        copy.fill(&schema::open(database)?)?;
+        schema::upgrade_copy(&mut schema::open(&copy.0)?, database)?;
+        return check(&copy.0);
     }
+    reader.world()?;
     let tasks = reader.filter_map(|task| Some(task.id))?;
     let mut seq = 0;
     while let Some(event) = reader.events(seq, None)?.pop() {

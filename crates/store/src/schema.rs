@@ -14,7 +14,7 @@ const APPLICATION_ID: u32 = 0x696e_7370;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Migration `n` takes a database from format `n` to `n + 1`. A released one never changes.
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     "CREATE TABLE tasks (
          id      INTEGER PRIMARY KEY,
          token   TEXT NOT NULL UNIQUE,
@@ -57,6 +57,10 @@ const MIGRATIONS: [&str; 6] = [
      ) STRICT;
      CREATE INDEX artifacts_by_task ON artifacts (task, seq);",
     "-- No table changes. An older program would take a run on a worker for a dead one of its own.",
+    "UPDATE tasks SET data = json_set(data, '$.settings.sandbox',
+        iif(data ->> '$.settings.sandbox' IS NULL, 'off', 'required'));
+    UPDATE schedules SET data = json_set(data, '$.settings.sandbox',
+        iif(data ->> '$.settings.sandbox' IS NULL, 'auto', 'required'));",
 ];
 
 /// The format that this program writes.

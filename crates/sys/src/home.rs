@@ -121,6 +121,16 @@ impl Home {
         vec![self.data.clone(), self.database(), files::resolve(&self.config)]
     }
 
+    /// A workspace's private repositories, and its changes to the caches.
+    pub fn sandbox_state(&self, owner: &Token) -> PathBuf {
+        self.data.join("sandboxes").join(&owner.0)
+    }
+
+    /// What the sandboxes of one repository share.
+    pub fn caches(&self, repo: &Path) -> PathBuf {
+        self.data.join("caches").join(&crate::digest(repo.as_os_str().as_encoded_bytes())[..16])
+    }
+
     pub fn tasks(&self) -> PathBuf {
         self.data.join("tasks")
     }

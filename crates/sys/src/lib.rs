@@ -5,9 +5,14 @@ mod error;
 pub mod faults;
 pub mod files;
 mod home;
+#[cfg(target_os = "linux")]
+pub mod isolation;
 mod lock;
 pub mod memory;
 pub mod process;
+#[cfg(target_os = "macos")]
+pub mod seatbelt;
+pub mod socket;
 pub mod sweep;
 
 pub use descriptors::inherit_nothing;

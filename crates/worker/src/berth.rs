@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::Refusal;
+use inspan_core::sandbox::{Purpose, Repo, Spec, Tier};
+use inspan_core::{Refusal, Token};
 use inspan_sys::{Home, RunPlace};
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +45,42 @@ impl Berth {
         self.task.join("attachments")
     }
 
+    /// The sandbox of the worktrees here. `like` gives what the user has opened, and the bases.
+    pub fn sandbox<'a>(
+        &self,
+        tier: Tier,
+        like: Option<&Spec>,
+        worktrees: impl Iterator<Item = &'a Path>,
+    ) -> Spec {
+        let theirs = |index: usize| like.and_then(|spec| spec.repos.get(index));
+        let repo = |(index, worktree): (usize, &Path)| {
+            let git_dir = self.repos().join(worktree.file_name().unwrap_or_default());
+            let base = theirs(index).map(|repo| repo.base.clone()).unwrap_or_default();
+            Repo {
+                worktree: worktree.to_owned(),
+                checkout: git_dir.clone(),
+                git_dir,
+                token: copy_token(),
+                base,
+            }
+        };
+        let name = like.and_then(|spec| spec.shared.file_name()).unwrap_or_default();
+        Spec {
+            tier,
+            purpose: Purpose::Script,
+            settings: like.map(|spec| spec.settings.clone()).unwrap_or_default(),
+            workspace: self.workspace(),
+            repos: worktrees.enumerate().map(repo).collect(),
+            port: like.map_or(0, |spec| spec.port),
+            state: self.task.join("sandbox"),
+            shared: self.home.join("worker/caches").join(name),
+            private: vec![self.home.clone()],
+            readable: vec![self.mirrors()],
+            named: like.map(|spec| spec.named.clone()).unwrap_or_default(),
+            daemon_socket: None,
+        }
+    }
+
     pub fn place(&self) -> RunPlace {
         RunPlace { dir: self.run.clone() }
     }
@@ -60,6 +97,11 @@ impl Berth {
     pub(crate) fn host_socket(&self) -> Result<PathBuf, Refusal> {
         Ok(self.run_home().daemon_socket()?.with_file_name("host"))
     }
+}
+
+/// Names the entry of a worktree's copy.
+pub(crate) fn copy_token() -> Token {
+    Token("copy".to_owned())
 }
 
 /// A name that leads to no other directory.

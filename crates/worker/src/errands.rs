@@ -64,6 +64,7 @@ impl Keeper {
             host_socket: self.berth.host_socket()?,
             is_furnished: self.berth.repos().exists(),
             programs,
+            sandbox: inspan_sandbox::tier(&self.berth.run),
         })
     }
 
@@ -95,6 +96,9 @@ impl Keeper {
         let mut launch: Launch = wire.ask(&claimant)?;
         let given = std::mem::replace(&mut launch.environment, self.environment.clone());
         given.iter().for_each(|(name, value)| launch.environment.set(name, value));
+        if let Some(sandbox) = &mut launch.sandbox {
+            sandbox.daemon_socket = Some(self.berth.run_home().daemon_socket()?);
+        }
         *self.host.lock().unwrap_or_else(PoisonError::into_inner) = Some(claimant);
         inspan_host::grant(permit, &launch);
         wire.send(&())

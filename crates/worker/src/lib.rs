@@ -13,6 +13,7 @@ mod wire;
 
 use std::path::PathBuf;
 
+use inspan_core::sandbox::Tier;
 use inspan_core::{CommitId, ProcessId};
 use inspan_git::Customs;
 use serde::{Deserialize, Serialize};
@@ -69,6 +70,13 @@ pub struct Greeting {
     /// Whether the task has a workspace there.
     pub is_furnished: bool,
     pub programs: Vec<String>,
+    /// The best that the worker has. An older inspan, which is refused, does not say.
+    #[serde(default = "no_sandbox")]
+    pub sandbox: Tier,
+}
+
+fn no_sandbox() -> Tier {
+    Tier::Off
 }
 
 /// A worktree's copy on the worker.

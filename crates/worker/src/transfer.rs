@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, Token, Tree};
-use inspan_git::{Repo, Worktree};
+use inspan_core::{CommitId, Tree};
+use inspan_git::{Git, Repo, Worktree};
 use inspan_sys::{At, Lock, files};
 use serde::{Deserialize, Serialize};
 
-use crate::berth::plain;
+use crate::berth::{copy_token, plain};
 use crate::keeper::Keeper;
 use crate::wire::Result;
 use crate::{Errand, Twin, Upstream, Wire};
@@ -117,6 +117,7 @@ impl Keeper {
 
     fn last_cargo(&self, copy: &Twin, repo: &Repo, worktree: &Worktree) -> Result<Cargo> {
         let (workspace, mut remarks) = (self.berth.workspace(), Vec::new());
+        worktree.take_commits()?;
         worktree.mend()?;
         // A check here must not see what the commit lacks.
         for path in worktree.nested_repos()? {
@@ -157,13 +158,16 @@ impl Keeper {
     }
 
     fn worktree(&self, copy: &Twin) -> Result<(Repo, Worktree)> {
-        let repo = self.git.bare_at(&self.berth.repos().join(plain(&copy.name)?));
-        let tree = Tree::new(
-            self.berth.workspace().join(&copy.name),
-            copy.head.clone(),
-            copy.head.clone(),
+        let path = self.berth.workspace().join(plain(&copy.name)?);
+        let sandbox = self.berth.sandbox(
+            inspan_sandbox::tier(&self.berth.run),
+            None,
+            [path.as_path()].into_iter(),
         );
-        Ok((repo.clone(), repo.worktree("", &copy.branch, &tree, &Token("copy".to_owned()))))
+        let repo = Git::guarded(self.environment.clone(), sandbox)
+            .bare_at(&self.berth.repos().join(&copy.name));
+        let tree = Tree::new(path, copy.head.clone(), copy.head.clone());
+        Ok((repo.clone(), repo.worktree("", &copy.branch, &tree, &copy_token())))
     }
 }
 

@@ -3,7 +3,8 @@
 use super::decide::Action;
 use super::editor::Editor;
 use crate::{
-    Activity, AgentKind, Happening, Run, RunId, RunRecord, Step, StepKind, TrialStage, Usage, Work,
+    Activity, AgentKind, CheckResult, Happening, Run, RunId, RunRecord, Step, StepKind, TrialStage,
+    Usage, Work, text,
 };
 
 impl Editor<'_> {
@@ -41,6 +42,16 @@ impl Editor<'_> {
             Action::Remind => self.remind(),
             Action::Ask(cause) => self.ask_about(cause),
             Action::Withdraw(cause) => self.withdraw(|open| *open == cause),
+            Action::AllowByRule(ask) => self.allow_by_rule(ask),
+            Action::StopAndKeepAsks => self.stop_and_keep_asks(),
+            Action::AskAboutBlocks => {
+                if let Some(CheckResult { script, output, blocks, .. }) =
+                    self.task.evidence.failed.clone()
+                {
+                    let what = format!("The check `{}`", text::subject(&script.command));
+                    self.ask_about_blocks(&what, &blocks, &output);
+                }
+            }
             Action::Phase(phase) => self.set_phase(phase),
             Action::Setup(setup) => self.set_setup(setup),
             Action::EndSetup => self.end_setup(),
@@ -88,6 +99,7 @@ impl Editor<'_> {
             turn_end: None,
             exit: None,
             tail: String::new(),
+            blocks: Vec::new(),
         };
         let in_terminal = run.turn().is_some_and(|turn| {
             let profile = self.world.policy.agents.get(&turn.agent);

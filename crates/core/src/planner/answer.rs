@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::editor::Editor;
 use super::{Draft, letters};
+use crate::sandbox::UNCONFINED_CHECKS;
 use crate::{
     Ask, AskId, AskKind, Cause, Choice, Cut, Grant, GrantKind, Happening, Health, Purpose, Refusal,
     RefusalKind, Remark, Run, TaskId, Verdict, limits, text,
@@ -148,20 +149,20 @@ impl Editor<'_> {
             }
             (Cause::MergedEarly, Choice::Done) => self.pulls_merged(),
             (_, Choice::Done) => self.finish(),
-            (Cause::Permission { request, .. }, Choice::Deny) => {
-                self.tell_agent(request, Verdict::Deny { note });
-            }
             (Cause::Permission { request, wish }, _) => {
-                if choice == Choice::Always {
-                    let grants = self.task.order.repos.iter().map(|repo| Grant {
-                        repo: repo.path.clone(),
-                        kind: GrantKind::Always,
-                        text: wish.spelled(),
-                    });
-                    Arc::make_mut(&mut self.world.grants).extend(grants);
-                }
-                self.tell_agent(request, Verdict::Allow);
+                self.answer_permission(request.as_deref(), wish, choice, note)
+            }
+            (Cause::Blocked(blocks), _) => {
+                self.answer_blocked(blocks, choice);
                 self.pass_on(note);
+            }
+            (Cause::NoSandbox, _) => {
+                let grants = self.task.order.repos.iter().map(|repo| Grant {
+                    repo: repo.path.clone(),
+                    kind: GrantKind::Unconfined,
+                    text: UNCONFINED_CHECKS.to_owned(),
+                });
+                Arc::make_mut(&mut self.world.grants).extend(grants);
             }
             (Cause::Approval { heads }, _) => {
                 self.task.evidence.approved = Some(heads.clone());

@@ -60,6 +60,9 @@ impl Editor<'_> {
             }
             // Whose fault it is has yet to be seen.
             (false, true) => self.task.evidence.failed = Some(result),
+            (false, false) if self.task.open_blocks(&result.blocks).next().is_some() => {
+                self.task.evidence.failed = Some(result)
+            }
             (false, false) => self.send_failure_back(result, changed),
             (true, false) => {
                 let check = text::subject(&result.script.command);

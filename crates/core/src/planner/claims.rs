@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use crate::{Activity, Cause, Job, Phase, Task, TaskId, Work, World};
+use crate::{Activity, Cause, Cut, Job, Phase, Task, TaskId, Work, World};
 
 #[derive(Default)]
 pub(super) struct Claims {
@@ -28,6 +28,8 @@ pub(super) struct Load {
     pub(super) slots: usize,
     /// The same, with the agents that wait at an ask.
     pub(super) live: usize,
+    /// Those of them that are being stopped to make room.
+    pub(super) leaving: usize,
     pub(super) checks: usize,
 }
 
@@ -42,10 +44,11 @@ impl Claims {
     }
 
     pub(super) fn replace(&mut self, before: &Task, after: &Task) {
-        let Load { slots, live, checks } = counted(before);
+        let Load { slots, live, leaving, checks } = counted(before);
         let load = self.load_mut(before);
         (load.slots, load.live, load.checks) =
             (load.slots - slots, load.live - live, load.checks - checks);
+        load.leaving -= leaving;
         *self.agents.entry(before.agent().to_owned()).or_default() -= slots;
         if before.has_lane {
             self.lanes.retain(|_, holder| *holder != before.id);
@@ -55,10 +58,11 @@ impl Claims {
     }
 
     fn add(&mut self, task: &Task) {
-        let Load { slots, live, checks } = counted(task);
+        let Load { slots, live, leaving, checks } = counted(task);
         let load = self.load_mut(task);
         (load.slots, load.live, load.checks) =
             (load.slots + slots, load.live + live, load.checks + checks);
+        load.leaving += leaving;
         *self.agents.entry(task.agent().to_owned()).or_default() += slots;
         for ask in &task.asks {
             match ask.cause {
@@ -121,6 +125,9 @@ fn counted(task: &Task) -> Load {
         Activity::Job { job: Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot, .. } => agent,
         Activity::Job { job: Job::Visit, .. } => check,
         Activity::Run(run) => match run.work {
+            Work::Turn(_) if run.stop == Some(Cut::Asking) => {
+                Load { slots: 0, leaving: 1, ..agent }
+            }
             Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => {
                 Load { slots: 0, ..agent }
             }

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 
 use super::claims::Claims;
+use crate::sandbox::{Switch, UNCONFINED_CHECKS};
 use crate::{
-    Activity, Ask, Cause, CommitId, Course, Cut, DelayCause, Job, Landing, Phase, Seat, Setup,
-    State, Status, StepKind, Task, TaskId, Work, World,
+    Activity, Ask, AskId, Cause, CommitId, Course, Cut, DelayCause, GrantKind, Job, Landing, Phase,
+    Seat, Setup, State, Status, StepKind, Task, TaskId, Work, World,
 };
 
 pub(super) enum Decision {
@@ -24,6 +25,11 @@ pub(super) enum Action {
     Script(Work),
     Ask(Cause),
     Withdraw(Cause),
+    AllowByRule(AskId),
+    /// Stop an agent that waits for a person.
+    StopAndKeepAsks,
+    /// Ask about what the sandbox refused a check that failed.
+    AskAboutBlocks,
     Phase(Phase),
     Setup(Setup),
     EndSetup,
@@ -60,6 +66,9 @@ pub(super) fn decide(task: &Task, world: &World, claims: &Claims, now: Timestamp
     if let Some(cause) = view.moot_ask() {
         return Decision::Act(Action::Withdraw(cause));
     }
+    if let Some(ask) = view.covered_ask() {
+        return Decision::Act(Action::AllowByRule(ask));
+    }
     if let Some(child) = view.ended_child() {
         return Decision::Act(Action::HearOfEnd(child));
     }
@@ -84,6 +93,10 @@ impl View<'_> {
     fn moot_ask(&self) -> Option<Cause> {
         let moot = |cause: &&Cause| match cause {
             Cause::Trust => self.world.untrusted(self.task).next().is_none(),
+            Cause::NoSandbox => {
+                self.task.settings.sandbox != Switch::Auto
+                    || self.world.has_grant(self.task, GrantKind::Unconfined, UNCONFINED_CHECKS)
+            }
             Cause::StillRed => !self.task.open_pulls().any(|(_, pull)| pull.is_still_red()),
             Cause::OutOfPullRounds => !self.task.open_pulls().any(|(_, pull)| pull.has_feedback()),
             Cause::Unreachable => self.task.outside.trouble.is_none(),
@@ -144,6 +157,9 @@ impl View<'_> {
             }
             if self.held_by_parent().is_some() {
                 return Decision::Act(Action::Stop(Cut::Paused));
+            }
+            if let Some(decision) = self.makes_room() {
+                return decision;
             }
         }
         if let Some(decision) = self.forsakes_worker().or_else(|| self.hitch()) {
@@ -250,6 +266,11 @@ impl View<'_> {
             return Decision::Act(Action::Lane(false));
         }
         match &task.evidence.failed {
+            Some(failure)
+                if !task.has_news() && task.open_blocks(&failure.blocks).next().is_some() =>
+            {
+                Decision::Act(Action::AskAboutBlocks)
+            }
             Some(failure) => self.triage(failure),
             None => self.step(kind),
         }

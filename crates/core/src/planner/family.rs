@@ -45,7 +45,9 @@ impl World {
     /// Whether a lead's own mode would let it do this unasked.
     pub(super) fn may_allow(&self, lead: &Task, wish: &ToolUse) -> bool {
         let needed = if wish.is_on_own_files() { Mode::Edit } else { Mode::Auto };
-        lead.settings.mode.min(self.policy.max_mode) >= needed
+        // Only a person loosens the sandbox.
+        wish.tool != crate::sandbox::NETWORK_TOOL
+            && lead.settings.mode.min(self.policy.max_mode) >= needed
     }
 }
 

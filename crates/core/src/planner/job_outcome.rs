@@ -19,12 +19,26 @@ impl Editor<'_> {
         self.task.evidence.outdated &= job != Job::Recall;
         match (job, outcome) {
             // Its processes were ended under it, so its failure says nothing.
-            (job, Outcome::Failed(_) | Outcome::Unfinished(_) | Outcome::Obstructed(_))
-                if aborted =>
-            {
+            (
+                job,
+                Outcome::Failed(_)
+                | Outcome::Blocked { .. }
+                | Outcome::Unfinished(_)
+                | Outcome::Obstructed(_),
+            ) if aborted => {
                 self.task.workspace.take_if(|_| job == Job::Make);
             }
             (job, Outcome::Failed(why)) => self.job_failed(job, why),
+            (job, Outcome::Blocked { blocks, output }) => {
+                if self.ask_about_blocks("A git hook", &blocks, &output) {
+                    self.task.workspace.take_if(|_| job == Job::Make);
+                    self.leave_unfinished(job);
+                } else if job == Job::Commit {
+                    self.not_committed(Unfinished::HookRefused { output });
+                } else {
+                    self.job_failed(job, format!("a git hook failed\n{output}"));
+                }
+            }
             (_, Outcome::Resolved(resolution)) => self.resolved(*resolution),
             (job, Outcome::Made(copied)) => self.made(&job, copied, false),
             (job, Outcome::MadeAndSetUp(copied)) => self.made(&job, copied, true),

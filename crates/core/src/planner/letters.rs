@@ -76,6 +76,9 @@ pub(super) fn resumption(cut: Cut) -> &'static str {
         Cut::Takeover => {
             "A person took this conversation over, and has handed it back. Finish whatever is left."
         }
+        Cut::Asking => {
+            "You were stopped while you waited for a person, so your last call did not run. Go on with the task."
+        }
         Cut::Provider => "The model's provider was unavailable for a while. Go on with the task.",
     }
 }
@@ -233,6 +236,11 @@ pub(super) fn child_asks(child: TaskId, ask: AskId, wish: &ToolUse) -> String {
          leave it to the person. It wants:\n\n{}",
         text::fenced(&text::visible(&text::head(&wish.spelled(), OUTPUT_BYTES)))
     )
+}
+
+pub(super) fn decided(wish: &ToolUse, is_allowed: bool) -> String {
+    let verdict = if is_allowed { "has allowed this, so try it again" } else { "has denied this" };
+    format!("The person {verdict}:\n\n{}", text::fenced(&text::head(&wish.spelled(), OUTPUT_BYTES)))
 }
 
 pub(super) fn answered(question: &str, answer: &str) -> String {

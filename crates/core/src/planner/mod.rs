@@ -24,6 +24,7 @@ mod job_outcome;
 mod landing;
 mod letters;
 mod order;
+mod permissions;
 mod pulls;
 mod questions;
 mod queue;

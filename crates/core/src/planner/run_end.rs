@@ -61,10 +61,12 @@ impl Editor<'_> {
                 }
             }
             Work::Check(script) => {
-                let (script, output) = (script.clone(), run.tail);
+                let (script, output, blocks) = (script.clone(), run.tail, run.blocks);
                 self.task.evidence.unverified =
-                    verdict.map(|exit| CheckResult { script, exit, output });
+                    verdict.map(|exit| CheckResult { script, exit, output, blocks });
                 self.start_job(Job::Inspect(run.id));
+            }
+            Work::Setup(_) if self.ask_about_blocks("The setup script", &run.blocks, &run.tail) => {
             }
             Work::Setup(script) => {
                 verdict.iter().for_each(|exit| self.setup_over(&run, script, exit))
@@ -175,6 +177,7 @@ impl Editor<'_> {
                 }
                 turn.after
             }
+            _ if self.ask_about_blocks("The agent", &run.blocks, &run.tail) => Some(Cut::Crash),
             (_, Some(TurnEnd::Interrupted), _) => Some(Cut::Stopped),
             (_, end, exit) => {
                 let said = match end {

@@ -3,14 +3,9 @@
 use std::sync::Arc;
 
 use super::editor::Editor;
-use crate::allow::{SHELL_TOOL, ToolUse};
 use crate::{
-    AskId, Cause, Delivery, Duty, Grant, GrantKind, Happening, Request, RunEvent, RunId, RunNews,
-    RunRecord, Usage, Verdict, text,
+    Cause, Delivery, Duty, Happening, Request, RunEvent, RunId, RunNews, RunRecord, Usage,
 };
-
-/// How much of a command fits in a question. A longer one is given whole as the detail.
-const SUBJECT_BYTES: usize = 300;
 
 impl Editor<'_> {
     pub(super) fn run_news(&mut self, id: RunId, news: RunNews) {
@@ -36,6 +31,15 @@ impl Editor<'_> {
             }
             RunNews::Pool(news) => self.pool_news(news),
             RunNews::Over { rebooted } => self.run_over(rebooted),
+            RunNews::NoSandbox => {
+                if run.host.is_none() {
+                    self.close_run("was not started");
+                    let question = "Nothing here can confine a check or a setup, which run code that an agent may \
+                                    have written. Run them unconfined in this repository?";
+                    let detail = "They can then do all that you can. `inspan doctor` says why there is no sandbox.";
+                    self.ask(Cause::NoSandbox, question.to_owned(), Some(detail.to_owned()));
+                }
+            }
             RunNews::Unhosted(why) => {
                 if run.host.is_none() {
                     self.close_run("could not start");
@@ -111,6 +115,7 @@ impl Editor<'_> {
                 }
             }
             RunEvent::Crowded { .. } => self.crowded(),
+            RunEvent::Blocked { blocks } => run.blocks = blocks,
             RunEvent::TurnEnded { end } => run.turn_end = Some(end),
             RunEvent::Ended { exit, tail } => (run.exit, run.tail) = (Some(exit), tail),
             _ => {}
@@ -146,38 +151,19 @@ impl Editor<'_> {
 
     fn asked(&mut self, request: String, about: Request) {
         match about {
-            Request::Permission { wish, .. } if self.always_allowed(&wish) => {
-                self.tell_agent(&request, Verdict::Allow);
-            }
-            Request::Permission { wish, detail } => {
-                let shown = text::head(
-                    &text::one_line(&wish.subject.trim_end().replace('\n', " ⏎ ")),
-                    SUBJECT_BYTES,
-                );
-                let question = match wish.tool.as_str() {
-                    SHELL_TOOL => format!("May the agent run `{shown}`?"),
-                    tool => format!("May the agent use {tool} on `{shown}`?"),
-                };
-                let whole = (shown != wish.subject).then(|| wish.subject.clone());
-                let detail = whole.into_iter().chain(detail).reduce(|a, b| format!("{a}\n\n{b}"));
-                let cause = Cause::Permission { request, wish: wish.clone() };
-                self.ask_in_full(cause, question, detail);
-                self.offer_to_lead(AskId(self.world.counters.ask), &wish);
-            }
+            Request::Permission { wish, detail } => self.ask_permission(request, wish, detail),
             Request::Screen { screen } => {
                 let question = "The agent's terminal has gone still, and may be at a dialog.";
                 self.ask(Cause::Screen { request }, question.to_owned(), Some(screen));
             }
             Request::Question { question, options, detail } => {
-                self.ask_among(Cause::Question { request }, question, detail, options);
+                self.ask_among(
+                    Cause::Question { request: Some(request) },
+                    question,
+                    detail,
+                    options,
+                );
             }
         }
-    }
-
-    fn always_allowed(&self, wish: &ToolUse) -> bool {
-        self.task.order.repos.iter().all(|repo| {
-            let (repo, text) = (repo.path.clone(), wish.spelled());
-            self.world.grants.contains(&Grant { repo, kind: GrantKind::Always, text })
-        })
     }
 }

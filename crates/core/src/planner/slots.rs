@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::decide::{Action, Decision, View};
 use super::editor::Editor;
-use crate::{Cause, Policy, StepKind, text};
+use crate::{Cause, StepKind, text};
 
 impl View<'_> {
     pub(super) fn is_over_budget(&self) -> bool {
@@ -45,10 +45,9 @@ impl View<'_> {
         }
         let load = self.claims.load(self.task);
         if let Some(pool) = self.task.pool() {
-            let slots = policy.pools.get(pool).copied().unwrap_or(policy.slots);
+            let (slots, max_live) = policy.limits_in(Some(pool));
             let reason = format!("It waits for a slot (the pool {pool} has {slots}).");
-            return (load.slots >= slots || load.live >= Policy::LIVE_PER_SLOT * slots)
-                .then(|| self.wait(&reason));
+            return (load.slots >= slots || load.live >= max_live).then(|| self.wait(&reason));
         }
         if load.slots >= policy.slots {
             return Some(self.wait(&format!("It waits for a slot (slots = {}).", policy.slots)));

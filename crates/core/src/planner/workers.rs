@@ -53,7 +53,10 @@ impl Editor<'_> {
             PoolNews::Obstructed(why) => {
                 (format!("Its run is held up: {}.", text::one_line(&why)), true)
             }
-            PoolNews::Placed(worker) => return self.placed(worker, &pool),
+            PoolNews::Placed(worker, sandbox) => {
+                self.task.placement.sandbox = Some(sandbox);
+                return self.placed(worker, &pool);
+            }
             PoolNews::Wiped => {
                 self.note("Its workspace is gone from its worker.");
                 return self.leave_worker();
@@ -147,7 +150,8 @@ impl Editor<'_> {
             self.note(format!("It has left the worker {}.", worker.name));
         }
         if has_run || placement.worker.is_some() {
-            self.task.placement = Placement { worker: None, generation: placement.generation + 1 };
+            self.task.placement =
+                Placement { worker: None, generation: placement.generation + 1, sandbox: None };
             self.add_remnant(placement);
         }
     }

@@ -91,7 +91,7 @@ impl Sim {
                 tokens: None,
                 time: self.mishap(5).then_some(Duration::from_secs(600)),
             },
-            sandbox: None,
+            sandbox: Default::default(),
             needs: self.mishap(4).then_some(need).into_iter().collect(),
         }
     }

@@ -1,7 +1,7 @@
 //! The jobs that build commits to land and move bases, for one task or for a batch.
 
 use inspan_core::{Move, Obstacle, Outcome, Passenger, Refusal, Task, TaskId, Token, text};
-use inspan_git::{Git, Wording, Worktree};
+use inspan_git::{Wording, Worktree};
 use inspan_sys::faults;
 
 use super::site::{Site, worktrees};
@@ -90,7 +90,7 @@ impl Site<'_> {
     /// Its commit is made with its own environment, and so with its own author and hooks.
     fn passenger(&self, id: TaskId) -> Result<(std::sync::Arc<Task>, Worktree), Refusal> {
         let task = self.daemon.task(id)?;
-        let git = Git::new(self.daemon.marked_environment(&task, self.mark)?);
+        let git = self.daemon.git_for(&task, self.daemon.marked_environment(&task, self.mark)?);
         let worktree = worktrees(&git, &task).pop();
         let gone = || Refusal::failure(format!("task {id} has no workspace"), "retry");
         Ok((task, worktree.ok_or_else(gone)?))

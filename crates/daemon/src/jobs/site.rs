@@ -26,12 +26,26 @@ pub(super) struct Site<'a> {
     pub(super) worktrees: Vec<Worktree>,
 }
 
+/// A hook that has failed on a block of the sandbox is told apart from other failures.
 pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Done {
+    let state = daemon.home.sandbox_state(&task.token);
+    inspan_sandbox::take_blocks(&state);
+    carry_out(daemon, task, mark, job).or_else(|refusal| {
+        match inspan_sandbox::take_blocks(&state) {
+            blocks if blocks.is_empty() => Err(refusal),
+            blocks => Ok(Outcome::Blocked { blocks, output: refusal.message }),
+        }
+    })
+}
+
+fn carry_out(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Done {
     let environment = daemon.marked_environment(task, mark)?;
     // The repository's hooks may run what the agent wrote.
     let mut for_git = environment.clone();
     daemon.withhold_tokens(task, &mut for_git);
-    let git = &Git::new(for_git);
+    let is_users_tree = *job == Job::Make && task.is_on_untouched_base();
+    let git = &if is_users_tree { Git::new(for_git) } else { daemon.git_for(task, for_git) };
+    worktrees(git, task).iter().try_for_each(Worktree::take_commits)?;
     let site = || {
         Ok::<_, Refusal>(Site {
             daemon,

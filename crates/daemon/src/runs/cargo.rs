@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inspan_core::{PoolNews, Refusal, RunNews, Task};
-use inspan_git::Git;
 use inspan_host::journal::Replica;
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, RunPlace, faults, files};
@@ -119,6 +118,6 @@ impl Supervisor {
             outlive_orphans(Sweep::marked(&mark), true).await;
         }
         let task = Arc::clone(&self.watched.borrow());
-        Ok(pairs(&Git::new(self.daemon.marked_environment(&task, &mark)?), &task))
+        Ok(pairs(&self.daemon.git_for(&task, self.daemon.marked_environment(&task, &mark)?), &task))
     }
 }

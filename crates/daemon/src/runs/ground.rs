@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use inspan_core::sandbox::{Spec, Switch, Tier};
 use inspan_core::{Environment, Refusal, RunId, Task, Workspace};
 use inspan_sys::{RunPlace, process};
 use inspan_worker::Greeting;
@@ -20,9 +21,8 @@ pub(super) struct Ground {
     pub(super) environment: Environment,
     /// inspan itself.
     pub(super) program: Option<PathBuf>,
-    /// What a sandbox hides, and what it shows of that all the same.
-    pub(super) private: Vec<PathBuf>,
-    pub(super) readable: Vec<PathBuf>,
+    /// The workspace's, at the best tier that the machine has and the task allows.
+    pub(super) sandbox: Spec,
 }
 
 impl Ground {
@@ -37,13 +37,17 @@ impl Ground {
             attachments: attachments_dir(task).map(Path::to_owned),
             environment,
             program: process::installed_program().ok(),
-            private: home.private(),
-            readable: Vec::new(),
+            sandbox: sandbox_of(daemon, task)?,
         })
     }
 
     /// Nothing of the environment that the task was added with goes there.
-    pub(super) fn there(task: &Task, run: RunId, greeting: &Greeting) -> Result<Self, Refusal> {
+    pub(super) fn there(
+        daemon: &Daemon,
+        task: &Task,
+        run: RunId,
+        greeting: &Greeting,
+    ) -> Result<Self, Refusal> {
         let (berth, mut workspace, mut repos) =
             (&greeting.berth, workspace_of(task)?.clone(), Vec::new());
         workspace.dir = berth.workspace();
@@ -51,6 +55,12 @@ impl Ground {
             let name = tree.worktree.file_name().unwrap_or_default();
             repos.push(berth.repos().join(name));
             tree.worktree = workspace.dir.join(name);
+        }
+        let mut sandbox = sandbox_of(daemon, task)?;
+        let worktrees = workspace.trees.iter().map(|tree| tree.worktree.as_path());
+        sandbox = berth.sandbox(greeting.sandbox, Some(&sandbox), worktrees);
+        if task.settings.sandbox == Switch::Off {
+            sandbox.tier = Tier::Off;
         }
         let mut environment = Environment::default();
         inputs::mark(&mut environment, task, &mark(task, run), &berth.run);
@@ -62,8 +72,7 @@ impl Ground {
             attachments: attachments_dir(task).map(|_| berth.attachments()),
             environment,
             program: Some(greeting.program.clone()),
-            private: vec![berth.home.clone()],
-            readable: vec![berth.repos(), berth.mirrors()],
+            sandbox,
         })
     }
 
@@ -73,6 +82,10 @@ impl Ground {
         let dirs = dirs.and_then(|(here, there)| here.to_str().zip(there.to_str()));
         dirs.map_or_else(|| text.to_owned(), |(here, there)| text.replace(here, there))
     }
+}
+
+fn sandbox_of(daemon: &Daemon, task: &Task) -> Result<Spec, Refusal> {
+    daemon.sandbox_of(task).ok_or_else(|| Refusal::failure("the task has no workspace", "retry it"))
 }
 
 fn attachments_dir(task: &Task) -> Option<&Path> {

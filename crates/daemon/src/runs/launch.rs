@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use inspan_agents::{Invocation, Project};
+use inspan_agents::{Confinement, Invocation, Project};
 use inspan_config::Config;
 use inspan_core::allow::Allowed;
+use inspan_core::sandbox::Tier;
 use inspan_core::{
     AgentKind, Duty, Environment, MARK_VARIABLE, Message, Program, RUN_HOME_VARIABLE, Refusal, Run,
     TRACE_VARIABLE, Task, Turn, Work,
 };
-use inspan_protocol::host::{Driver, Launch, Letter, McpServer, Sandbox, Session};
+use inspan_protocol::host::{Launch, Letter, McpServer, Session};
+use inspan_sandbox::SandboxDir;
 use inspan_sys::faults;
 use jiff::Timestamp;
 
+use super::confine;
 use super::ground::Ground;
 use crate::agent_files;
 use crate::state::Daemon;
@@ -61,18 +64,12 @@ pub(super) async fn launch(
         None => Launch::new(cwd.to_owned(), environment),
     };
     launch.log_limit = config.log_limit;
+    let agent = run.turn().and_then(|turn| config.policy.agents.get(&turn.agent));
+    let mut sandbox = confine::of_run(ground.sandbox.clone(), task, run, agent);
+    sandbox.readable.extend(ground.attachments.clone());
+    launch.sandbox = Some(sandbox);
     if let Some(turn) = run.turn() {
         add_agent(&mut launch, daemon, &config, task, turn, &ground).await?;
-    }
-    if let Some(caches) = &task.settings.sandbox
-        && matches!(launch.driver, Driver::Script | Driver::Command)
-    {
-        let writable = [workspace.dir.clone()].into_iter().chain(caches.clone()).collect();
-        let readable = ground.readable.into_iter().chain(ground.attachments).collect();
-        launch.confine(
-            Sandbox { writable, private: ground.private, readable },
-            ground.place.scratch(),
-        );
     }
     Ok(launch)
 }
@@ -174,7 +171,15 @@ async fn add_agent(
             task.workspace.iter().map(|it| &it.dir).chain(task.trees().map(|it| &it.worktree));
         dirs.any(|dir| dir.join(name).exists())
     };
+    let dir = SandboxDir(ground.place.scratch());
+    let (bin, tmp) = (dir.bin(), dir.tmp());
+    let sandbox = launch.sandbox.as_mut().filter(|spec| spec.tier != Tier::Off);
+    let sandbox = sandbox.map(|spec| {
+        spec.named.extend(launch.argv.iter().flat_map(|word| crate::sandbox::paths_in(word)));
+        Confinement { bin: &bin, tmp: &tmp }
+    });
     let invocation = Invocation {
+        sandbox,
         agent: &profile.agent,
         session,
         effort: profile.effort.as_deref(),
@@ -185,7 +190,6 @@ async fn add_agent(
         projects,
         attachments: ground.attachments.as_deref(),
         run_dir: &ground.place.dir,
-        sandbox: None,
     };
     invocation.apply(launch);
     Ok(())

@@ -30,6 +30,9 @@ impl Supervisor {
         let host = match &run.host {
             Some(host) => Some(host.clone()),
             None if run.stop.is_some() => None,
+            None if let Some(news) = self.objection(task, run, self.daemon.tier_of(task)) => {
+                return news;
+            }
             None => match self.start_host(task, run, &mut child).await {
                 Ok(host) => host,
                 Err(refusal) => return super::unhosted(&refusal),

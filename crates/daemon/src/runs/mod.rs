@@ -3,6 +3,7 @@
 //! What is the same wherever the host is stands here. The rest is in `local` and `remote`.
 
 mod cargo;
+mod confine;
 mod ground;
 mod launch;
 mod local;
@@ -12,6 +13,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use inspan_core::sandbox::Tier;
 use inspan_core::{Observation, ProcessId, Refusal, Run, RunEvent, RunId, RunNews, Task};
 use inspan_host::client::Connection;
 use inspan_host::journal::{self, Replica};
@@ -87,6 +89,10 @@ fn unhosted(refusal: &Refusal) -> RunNews {
 impl Supervisor {
     async fn tell(&self, news: RunNews) {
         self.daemon.engine.observe(self.task.id, Observation::Run { run: self.id, news }).await;
+    }
+
+    fn objection(&self, task: &Task, run: &Run, tier: Tier) -> Option<RunNews> {
+        confine::objection(&self.daemon.world(), task, run, tier)
     }
 
     fn socket(&self) -> Result<PathBuf, IoError> {

@@ -45,6 +45,12 @@ impl Supervisor {
                 Err(_) if run.host.is_none() && run.stop.is_some() => {
                     break RunNews::Over { rebooted: false };
                 }
+                Err(_)
+                    if run.host.is_none()
+                        && let Some(news) = self.objection_of_worker() =>
+                {
+                    break news;
+                }
                 Err(Setback::Refused(refusal)) if run.host.is_none() && !may_pass => {
                     break super::unhosted(&refusal);
                 }
@@ -115,7 +121,11 @@ impl Supervisor {
     }
 
     async fn attend(&mut self, station: &Station) -> Result<Receipt, Setback> {
-        self.tell(RunNews::Pool(PoolNews::Placed(station.worker.clone()))).await;
+        self.tell(RunNews::Pool(PoolNews::Placed(
+            station.worker.clone(),
+            station.greeting.sandbox,
+        )))
+        .await;
         self.doubted = false;
         let task = self.current().ok_or_else(Setback::broken)?;
         let host = task.run().and_then(|run| run.host.clone());
@@ -123,6 +133,9 @@ impl Supervisor {
             && (host.is_some() || self.task.placement.worker.is_some())
         {
             self.tell(RunNews::Pool(PoolNews::Wiped)).await;
+            return Err(Setback::broken());
+        }
+        if host.is_none() && self.objection_of_worker().is_some() {
             return Err(Setback::broken());
         }
         let socket = self.socket()?;
@@ -147,6 +160,11 @@ impl Supervisor {
         self.collect(station, rebooted?).await
     }
 
+    fn objection_of_worker(&self) -> Option<RunNews> {
+        let task = self.current()?;
+        self.objection(&task, task.run()?, task.placement.sandbox?)
+    }
+
     async fn start_host_at(
         &mut self,
         station: &Station,
@@ -156,7 +174,7 @@ impl Supervisor {
         // Messages may have come meanwhile.
         let task = self.current().unwrap_or_else(|| Arc::clone(task));
         let run = task.run().ok_or_else(Setback::broken)?;
-        let ground = Ground::there(&task, run.id, &station.greeting)?;
+        let ground = Ground::there(&self.daemon, &task, run.id, &station.greeting)?;
         let launch = launch::launch(&self.daemon, &task, run, ground).await?;
         let mut wire = station.wire().await?;
         let claim = move || wire.ask(&Errand::Claim).map(|claimant: ProcessId| (claimant, wire));

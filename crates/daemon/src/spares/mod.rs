@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use inspan_core::sandbox::Switch;
 use inspan_core::{
     CommitId, Environment, Origin, Refusal, Script, Settings, Source, Task, Token, is_manifest,
 };
@@ -64,13 +65,14 @@ struct Recipe {
     setup: Vec<Script>,
     teardown: Vec<Script>,
     copy: Vec<Vec<String>>,
-    sandbox: Option<Vec<PathBuf>>,
+    #[serde(default)]
+    switch: Switch,
 }
 
 impl Recipe {
     fn of(settings: &Settings) -> Self {
         let Settings { setup, teardown, copy, sandbox, .. } = settings.clone();
-        Self { setup, teardown, copy, sandbox }
+        Self { setup, teardown, copy, switch: sandbox }
     }
 }
 

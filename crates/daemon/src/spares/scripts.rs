@@ -1,12 +1,14 @@
 //! Running a spare's setup and teardown under a host, as a task's would be.
 
-use inspan_core::{Environment, Exit, Refusal, RunEvent, RunId, Script, text};
+use inspan_core::sandbox::{Purpose, Spec, Switch, Tier, UNCONFINED_CHECKS};
+use inspan_core::{Environment, Exit, Grant, GrantKind, Refusal, RunEvent, RunId, Script, text};
 use inspan_host::Claimant;
 use inspan_host::journal;
-use inspan_protocol::host::{Launch, Sandbox};
+use inspan_protocol::host::Launch;
 use inspan_sys::{At, RunPlace, random_token};
 
 use super::Spare;
+use crate::sandbox;
 use crate::state::Daemon;
 
 impl Daemon {
@@ -28,11 +30,7 @@ impl Daemon {
         environment.set("INSPAN_PORT", spare.port.to_string());
         environment.set("INSPAN_BASE_SHA", spare.commit.as_str());
         let mut launch = Launch::of_script(script, spare.worktree.clone(), environment);
-        if let Some(caches) = &spare.recipe.sandbox {
-            let writable = [spare.dir.clone()].into_iter().chain(caches.clone()).collect();
-            let sandbox = Sandbox { writable, private: self.home.private(), readable: Vec::new() };
-            launch.confine(sandbox, place.scratch());
-        }
+        launch.sandbox = Some(self.sandbox_of_spare(spare, script, step == "setup")?);
 
         // The claim is not read, but a host that could not make it would exit.
         let Claimant { mut child, claim: _unread, permit } =
@@ -50,5 +48,42 @@ impl Daemon {
             _ => "lost its host".to_owned(),
         };
         Err(Refusal::failure(format!("its {step} script {why}"), "mend the script"))
+    }
+
+    /// A spare holds the untouched base, so its scripts are confined as a task's first setup is.
+    fn sandbox_of_spare(
+        &self,
+        spare: &Spare,
+        script: &Script,
+        is_setup: bool,
+    ) -> Result<Spec, Refusal> {
+        let (switch, config) = (spare.recipe.switch, self.config.in_force());
+        let tree = (&spare.source, spare.worktree.as_path(), spare.commit.to_string());
+        let mut spec = sandbox::spec(&self.home, &config, switch, &spare.token, &spare.dir, [tree]);
+        let grant = Grant {
+            repo: spare.source.path.clone(),
+            kind: GrantKind::Unconfined,
+            text: UNCONFINED_CHECKS.to_owned(),
+        };
+        let needs_sandbox = switch == Switch::Required
+            || switch == Switch::Auto
+                && script.is_detected
+                && !self.world().grants.contains(&grant);
+        if needs_sandbox && spec.tier == Tier::Off {
+            return Err(Refusal::failure(
+                "nothing here can confine its setup",
+                "`inspan doctor` says why",
+            ));
+        }
+        if is_setup && switch != Switch::Off {
+            spec.purpose = Purpose::BaseSetup;
+        }
+        if is_setup && !sandbox::confines_base_setup(switch, script) {
+            spec.tier = Tier::Off;
+        }
+        spec.port = spare.port;
+        spec.state = self.home.spares().join(&spare.token.0).join("sandbox");
+        spec.named.extend(sandbox::paths_in(&script.command));
+        Ok(spec)
     }
 }

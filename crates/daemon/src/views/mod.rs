@@ -117,7 +117,7 @@ impl Daemon {
             budget_usd: settings.budget.micro_usd.map(to_dollars),
             token_budget: settings.budget.tokens,
             time_limit_seconds: settings.budget.time.map(|time| time.as_secs_f64()),
-            sandbox: settings.sandbox.is_some(),
+            sandbox: self.tier_of(task),
             generation: task.placement.generation,
             in_hand: task.in_hand,
             lent: task.is_lent(),

@@ -1,6 +1,7 @@
 //! The host's main loop: from the start of the process to the end of its last descendant.
 
 mod messages;
+mod sandbox;
 mod still;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +11,8 @@ use std::time::Duration;
 use inspan_agents::{Adapter, Decoder, Effect};
 use inspan_core::allow::Allowed;
 use inspan_core::{Exit, Request, RunEvent, TurnEnd, Usage, Verdict, text};
-use inspan_protocol::host::{FromHost, Launch, Snapshot, ToHost, VERSION};
+use inspan_protocol::host::{Driver, FromHost, Launch, Snapshot, ToHost, VERSION};
+use inspan_sandbox::SandboxDir;
 use inspan_sys::{RunPlace, faults, files};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
@@ -19,6 +21,7 @@ use tokio::time::{Instant, sleep_until};
 use self::messages::Progress;
 use self::still::Looks;
 use crate::child::Child;
+use crate::confinement::Confinement;
 use crate::console;
 use crate::journal::Journal;
 use crate::limits::Limits;
@@ -39,6 +42,9 @@ pub(crate) struct Host {
     log: Log,
     adapter: Box<dyn Adapter>,
     child: Child,
+    confinement: Option<Confinement>,
+    /// Whether its whole process is one command: a script, or a `command` agent.
+    is_script: bool,
     errors: Decoder,
     allowed: Allowed,
     /// Requests that wait for a person. Silence is no stall while there is one.
@@ -58,7 +64,7 @@ pub(crate) struct Host {
 impl Host {
     pub(crate) async fn run(
         place: &RunPlace,
-        launch: Launch,
+        mut launch: Launch,
         journal: Journal,
         listener: std::os::unix::net::UnixListener,
     ) -> io::Result<()> {
@@ -70,12 +76,15 @@ impl Host {
             return Err(io::Error::other("its journal cannot be written"));
         }
         let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd, files::resolve);
-        let (child, terminal) = match Child::spawn(&launch, &place.scratch()) {
-            Ok(spawned) => spawned,
+        let started = Confinement::start(&mut launch, &SandboxDir(place.scratch()))
+            .and_then(|confinement| Ok((confinement, Child::spawn(&launch, &place.scratch())?)));
+        let (confinement, (child, terminal)) = match started {
+            Ok(started) => started,
             Err(exit) => return log.close(exit).await,
         };
         faults::point("host-after-spawn");
         let mut host = Self::begin(launch, log, adapter, child, terminal);
+        host.confinement = confinement;
 
         let exit = loop {
             let wake = host.next_deadline();
@@ -83,6 +92,7 @@ impl Host {
                 _ = children.recv() => if let Some(exit) = host.child.reap() { break exit },
                 _ = terminate.recv() => host.stop(Exit::Stopped),
                 call = host.log.viewers.next_call() => host.call(call),
+                Some(news) = async { Some(host.confinement.as_mut()?.next().await) } => host.sandbox_news(news),
                 bytes = host.child.output.next() => host.read(&bytes),
                 bytes = host.child.errors.next() => host.read_errors(&bytes),
                 () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => host.wake(),
@@ -103,6 +113,8 @@ impl Host {
             log,
             adapter,
             child,
+            confinement: None,
+            is_script: matches!(launch.driver, Driver::Script | Driver::Command),
             errors: Decoder::default(),
             allowed: launch.allowed,
             asks: BTreeSet::new(),
@@ -134,6 +146,7 @@ impl Host {
         }
         self.turn_is_over = true;
         faults::point("host-after-turn");
+        self.end_sandbox().await?;
 
         let mut sweep =
             self.sweep.take().or_else(|| (!self.child.is_alone()).then(|| self.child.end_family()));
@@ -184,7 +197,7 @@ impl Host {
             RunEvent::Asked { request, about: Request::Permission { wish, .. } }
                 if self.allowed.covers(wish) || wish.is_delegation() =>
             {
-                return self.adapt(|adapter, out| adapter.answer(request, Verdict::Allow, out));
+                return self.answer(request, Verdict::Allow);
             }
             RunEvent::Asked { request, .. } => drop(self.asks.insert(request.clone())),
             RunEvent::Settled { request } if !self.asks.remove(request) => return,
@@ -206,6 +219,9 @@ impl Host {
         }
         self.limits.set_waiting(!self.asks.is_empty());
         self.log.record(event.clone());
+        if let RunEvent::ToolResult { .. } = event {
+            self.record_blocks();
+        }
         if let RunEvent::Message { id, delivery, .. } = event {
             self.taken(id, delivery);
         }
@@ -263,9 +279,7 @@ impl Host {
             ToHost::Answer { request, verdict } if self.is_open_look(&request) => {
                 self.looked(verdict)
             }
-            ToHost::Answer { request, verdict } => {
-                self.adapt(|adapter, out| adapter.answer(&request, verdict, out))
-            }
+            ToHost::Answer { request, verdict } => self.answer(&request, verdict),
             ToHost::Hook { payload } => {
                 self.adapt(|adapter, out| adapter.hook(viewer.0, &payload, out))
             }
@@ -328,6 +342,7 @@ impl Host {
             }
         }
         if self.sweep.is_none() && self.patience_ends.is_some_and(|at| at <= now) {
+            self.confinement.iter_mut().for_each(Confinement::begin_to_stop);
             self.sweep = Some(self.child.end_family());
         }
     }

@@ -6,6 +6,7 @@ mod task;
 mod team;
 mod upkeep;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -71,6 +72,21 @@ pub(crate) enum Command {
     Hook,
     #[command(hide = true)]
     Host { dir: PathBuf, socket: PathBuf },
+    #[command(hide = true)]
+    Sandbox,
+    #[command(hide = true)]
+    Confined {
+        dir: PathBuf,
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+    #[command(hide = true)]
+    Confine {
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+    #[command(hide = true)]
+    TryDecoys { dir: PathBuf, pid: i32, port: u16 },
     #[command(hide = true)]
     Relay { task: Option<String>, run: Option<String> },
     #[command(hide = true)]

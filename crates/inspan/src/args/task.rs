@@ -85,6 +85,12 @@ pub(crate) struct TaskOptions {
     /// A command or tool that the agent may use unasked, such as "cargo build *"; repeatable
     #[arg(long, value_name = "PATTERN")]
     pub(crate) allow: Vec<String>,
+    /// Confine nothing: checks and hooks run as you, and the agent asks before its commands
+    #[arg(long)]
+    pub(crate) no_sandbox: bool,
+    /// Confine `command` agents and every setup too, and run nothing where that is impossible
+    #[arg(long, conflicts_with = "no_sandbox")]
+    pub(crate) sandbox: bool,
     /// Stop the agent, and ask, once the task has cost this many dollars
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     pub(crate) budget: Option<u64>,

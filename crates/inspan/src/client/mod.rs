@@ -14,6 +14,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
+use inspan_core::sandbox::DAEMON_VARIABLE;
 use inspan_core::{Environment, Refusal, TRACE_VARIABLE, TaskId};
 use inspan_protocol::api::{self, Acted, Action, Diff, ErrorBody, TasksQuery};
 use inspan_protocol::trace;
@@ -233,7 +234,18 @@ impl Client {
             let dialled = ssh.dial(&Target::Daemon { may_start: false }, self.is_board).await?;
             return Ok(dialled.and_then(Result::ok));
         }
-        match UnixStream::connect(self.home.daemon_socket()?).await {
+        // A sandbox hides the home, and has a socket of its own that leads there.
+        let connected = match self
+            .environment
+            .path(DAEMON_VARIABLE)
+            .filter(|_| self.home.encloses(&self.environment))
+        {
+            Some(path) => inspan_sys::socket::connect(path).and_then(|socket| {
+                socket.set_nonblocking(true).and_then(|()| UnixStream::from_std(socket))
+            }),
+            None => UnixStream::connect(self.home.daemon_socket()?).await,
+        };
+        match connected {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
                 let remedy = "run this as the home's owner, and outside any sandbox";
                 Err(Refusal::failure("the daemon's socket may not be used from here", remedy))

@@ -106,6 +106,7 @@ fn with_options(options: TaskOptions) -> TaskRequest {
         draft: options.draft.then_some(true),
         merge: options.merge,
         on: options.on,
+        sandbox: (options.sandbox || options.no_sandbox).then_some(options.sandbox),
         budget: Budget {
             micro_usd: options.budget,
             tokens: options.token_budget.map(Into::into),

@@ -131,7 +131,7 @@ fn particulars(task: &TaskView, fields: &mut Fields) {
         task.time_limit_seconds.and_then(|it| Duration::try_from_secs_f64(it).ok()).map(text::span),
     ];
     fields.painted("Budget", budget.into_iter().flatten().collect::<Vec<_>>().join(", "));
-    fields.plain("Sandbox", task.sandbox.then_some("on, for scripts and command agents"));
+    fields.plain("Sandbox", Some(task.sandbox));
 }
 
 fn history(task: &TaskView, fields: &mut Fields) {

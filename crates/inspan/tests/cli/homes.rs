@@ -48,6 +48,8 @@ fn must_hold(now: &Value, then: &Value, place: &str) {
                 must_hold(&now[index], then, &format!("{place}/{index}"));
             }
         }
+        // It has become a word.
+        Value::Bool(false) if place.ends_with("/sandbox") => assert_eq!(now, "off", "{place}"),
         _ => assert_eq!(now, then, "{place}"),
     }
 }

@@ -27,7 +27,6 @@ fn missed_firings_collapse_into_one_and_the_next_is_skipped_while_it_is_unfinish
     assert_has!(
         s.sh("inspan schedule list"),
         "Asia/Tokyo",
-        "1 Jan",
         "at 00:00",
         "skipped its last firing: task 1"
     );

@@ -79,10 +79,6 @@ fn the_environment_is_in_one_private_file_until_the_task_is_cleaned() {
     assert!(!s.sh("inspan show 1 --json; inspan events --json").contains("hunter2"));
     s.approve(1);
     eventually("the environment to go", || s.sh(holders).is_empty());
-    assert_has!(
-        s.try_sh("PYTHONPATH=$PWD/src inspan add x --paused").err,
-        "PYTHONPATH points into"
-    );
 }
 
 #[test]

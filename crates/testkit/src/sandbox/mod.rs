@@ -5,8 +5,10 @@ mod tasks;
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use inspan_sys::{Home, faults, files};
 use serde_json::Value;
@@ -17,8 +19,10 @@ pub use self::tasks::AUTO;
 use crate::Terminal;
 
 /// All that is on the sandbox's `PATH`, besides inspan: what git's scripts and the tests use.
-const TOOLS: &str = "basename bash cat chmod cp cut df dirname env expr find flock git grep head id ln ls \
+const TOOLS: &str = "basename bash cat chmod chown cp cut df dirname env expr find flock git grep head id ln ls \
                      mkdir mv rm sed seq setsid sh sleep sort stty tail touch tr uname wc yes";
+
+const NOBODY: u32 = 65_534;
 
 const CONFIG: &str = r#"
 [agents.script]
@@ -35,6 +39,8 @@ command = ["sh", "-c", "cat >>\"heard-$INSPAN_TASK\""]
 pub struct Sandbox {
     pub root: PathBuf,
     variables: Vec<(String, String)>,
+    /// Whom its commands run as, once it has been handed over.
+    user: Option<(u32, AtomicBool)>,
     _dir: TempDir,
 }
 
@@ -67,7 +73,8 @@ impl Sandbox {
         ];
         let variables =
             places.map(|(name, dir)| (name.to_owned(), root.join(dir).display().to_string()));
-        let mut sandbox = Self { root: root.clone(), variables: variables.into(), _dir: dir };
+        let mut sandbox =
+            Self { root: root.clone(), variables: variables.into(), user: None, _dir: dir };
         sandbox.set("ROOT", &root.display().to_string());
         sandbox.set("GIT_CONFIG_NOSYSTEM", "1");
         sandbox.write("agent.sh", include_str!("agent.sh"));
@@ -78,18 +85,42 @@ impl Sandbox {
         sandbox
     }
 
+    /// If the tests run as root, [`Sandbox::hand_over`] gives it to a user with no rights.
+    pub fn for_ordinary_user(mut self) -> Self {
+        self.user = (inspan_sys::process::user() == 0).then(|| (NOBODY, AtomicBool::new(false)));
+        self
+    }
+
+    /// From here on its files and its commands are that user's. Call it before a daemon starts.
+    pub fn hand_over(&self) {
+        let Some((user, is_theirs)) = &self.user else { return };
+        // The build may lie where only root can read.
+        let inspan = self.path("bin/inspan");
+        self.sh(&format!(
+            "cp {inspan:?} ../inspan; mv ../inspan {inspan:?}; chown -hR {user}:{user} $ROOT"
+        ));
+        is_theirs.store(true, Ordering::Relaxed);
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.variables.push((name.to_owned(), value.to_owned()));
     }
 
-    /// Sets the user's config to these lines, and the sandbox's agents.
+    /// Sets the user's config to these lines, and the sandbox's agents. Unless the lines say anything
+    /// of inspan's own sandbox, the root is writable from inside that.
     pub fn configure(&self, lines: &str) {
         let usual = [("agent", "script"), ("retry_delay", "10ms")];
         let unset = usual.iter().filter(|(key, _)| !lines.contains(&format!("{key} =")));
         let usual: String = unset.map(|(key, value)| format!("{key} = '{value}'\n")).collect();
+        // Checks and hooks are confined as they are for users, and may still keep records here.
+        let records = if lines.contains("sandbox") {
+            String::new()
+        } else {
+            format!("sandbox_caches = [{:?}]\n", self.root)
+        };
         files::replace(
             &self.path("home/config.toml"),
-            format!("{usual}{lines}\n{CONFIG}").as_bytes(),
+            format!("{usual}{records}{lines}\n{CONFIG}").as_bytes(),
         )
         .unwrap();
     }
@@ -141,6 +172,11 @@ impl Sandbox {
         let mut command = Command::new(self.root.join("bin").join(program));
         command.env_clear().envs(self.variables.iter().cloned()).current_dir(self.path("repo"));
         command.stdin(Stdio::null());
+        if let Some((user, _)) =
+            self.user.as_ref().filter(|(_, is_theirs)| is_theirs.load(Ordering::Relaxed))
+        {
+            command.uid(*user).gid(*user);
+        }
         command
     }
 

@@ -49,7 +49,8 @@ pub(super) fn read(
                 ("prompt", Value::String(text)) if prompt.is_none() => prompt = Some(text),
                 ("after", Value::String(key)) => after.push(with_key(&key, earlier)?),
                 ("auto-land", Value::Bool(false)) => words.push("--no-auto-land".to_owned()),
-                ("paused" | "draft" | "merge" | "no-check", Value::Bool(false)) => {}
+                ("sandbox", Value::Bool(false)) => words.push("--no-sandbox".to_owned()),
+                ("paused" | "draft" | "merge" | "no-check" | "no-sandbox", Value::Bool(false)) => {}
                 (_, Value::Bool(true)) => words.push(format!("--{flag}")),
                 (_, Value::String(text)) if flag != "prompt" => {
                     words.push(format!("--{flag}={text}"))

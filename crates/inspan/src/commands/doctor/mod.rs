@@ -1,6 +1,7 @@
 //! `doctor`.
 
 mod agent;
+mod sandbox;
 
 use std::collections::BTreeSet;
 
@@ -64,6 +65,7 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     }
 
     let config = config.unwrap_or_default();
+    checks.push(sandbox::check(&config, here.as_ref().map(|(repo, _)| repo.path.as_path()), cx));
     checks.extend(agents(&config, cx).await);
     for (name, pool) in &config.pools {
         checks.extend(workers(name, pool, &config, cx).await);

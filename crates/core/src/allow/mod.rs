@@ -3,6 +3,8 @@
 //! A pattern is a shell command in which `*` stands for any text (`cargo test *`), or a tool with
 //! an optional pattern for its subject (`WebFetch(https://docs.rs/*)`, `Bash(npm test:*)`).
 
+mod widen;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -1,0 +1,79 @@
+//! The config of a private repository.
+
+/// Keys that describe the real repository's layout, or that may hold a login.
+const LEFT_OUT: [&str; 9] = [
+    "core.bare",
+    "core.worktree",
+    "credential.",
+    "extensions.refstorage",
+    "extensions.relativeworktrees",
+    "extensions.worktreeconfig",
+    "include.",
+    "includeif.",
+    "lfs.storage",
+];
+
+/// Every setting that applies in a worktree, from whichever file. Conditional includes would not
+/// match the private repository's path, so the settings are copied and not the files.
+pub(super) struct Config(Vec<(String, String)>);
+
+impl Config {
+    /// Reads the output of `git config --list -z`.
+    pub(super) fn parse(listing: &str) -> Self {
+        let pairs = listing.split_terminator('\0').map(|record| {
+            let (key, value) = record.split_once('\n').unwrap_or((record, "true"));
+            (key.to_owned(), value.to_owned())
+        });
+        Self(pairs.collect())
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// As a file, without logins, and with `overrides` last.
+    pub(super) fn private_file(&self, overrides: &[(&str, &str)]) -> String {
+        let kept = self.iter().filter(|(key, _)| {
+            let name = key.rsplit('.').next().unwrap_or(key);
+            !LEFT_OUT.iter().any(|start| key.starts_with(start))
+                && !["proxy", "smtppass"].contains(&name)
+                && !inspan_core::secrets::is_secret_name(name)
+        });
+        kept.chain(overrides.iter().copied()).filter_map(entry).collect()
+    }
+}
+
+fn entry((key, value): (&str, &str)) -> Option<String> {
+    let quoted = |text: &str| {
+        let text = inspan_core::secrets::without_logins(text);
+        format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+    };
+    let (heading, name) = key.rsplit_once('.')?;
+    let heading = match heading.split_once('.') {
+        Some((section, subsection)) => format!("{section} {}", quoted(subsection)),
+        None => heading.to_owned(),
+    };
+    Some(format!("[{heading}]\n\t{name} = {}\n", quoted(value)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn logins_and_layout_stay_out_of_the_private_file() {
+        let config = Config::parse(
+            "core.bare\nfalse\0user.name\nA \"B\"\0remote.a.b.url\nhttps://me:pw@example.com/x\0\
+             http.https://example.com/.extraheader\nAuthorization: x\0github.token\nx\0core.sparsecheckout\0",
+        );
+        assert_eq!(
+            config.private_file(&[("gc.auto", "0")]),
+            "[user]\n\tname = \"A \\\"B\\\"\"\n[remote \"a.b\"]\n\turl = \"https://example.com/x\"\n\
+             [core]\n\tsparsecheckout = \"true\"\n[gc]\n\tauto = \"0\"\n"
+        );
+    }
+}

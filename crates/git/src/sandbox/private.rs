@@ -1,0 +1,259 @@
+//! The repository that git finds inside a sandbox. It borrows the real one's objects, and has its
+//! own refs, index and config, so nothing that is done to it reaches the real one.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use inspan_core::CommitId;
+use inspan_core::sandbox::{self, Purpose, Spec};
+use inspan_sys::{At, files};
+use serde::{Deserialize, Serialize};
+
+use super::config::Config;
+use crate::command::Command;
+use crate::entry::entry_of;
+use crate::index::copy_index;
+use crate::{Git, Result};
+
+/// Files that are copied as they are, from the worktree's own git directory and from the shared one.
+const OWN_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "info/sparse-checkout"];
+const SHARED_FILES: [&str; 3] = ["info/attributes", "info/exclude", "shallow"];
+/// In the worktree's own git directory: the stash, newest first, as a commit and its message a line.
+pub(super) const STASH: &str = "inspan-stash";
+
+/// Of a worktree, or of a submodule in it.
+#[derive(Clone, Debug)]
+pub struct PrivateRepo {
+    pub worktree: PathBuf,
+    pub dir: PathBuf,
+    /// The real git directory, and the one that has the objects. A submodule's are the same.
+    pub(super) real: PathBuf,
+    common: PathBuf,
+    checkout: PathBuf,
+}
+
+/// Where the real repository stood when the private one was made. While this record exists, the
+/// private one may hold commits that the real one lacks, and is kept from run to run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Start {
+    pub(super) head: Option<CommitId>,
+    pub(super) merge_head: Option<CommitId>,
+    /// Where the hooks are, and the directory that must be readable for them to run.
+    hooks: PathBuf,
+}
+
+impl PrivateRepo {
+    /// The worktree's, and then those of its submodules. Nothing is made yet.
+    pub fn all(git: &Git, spec: &Spec, repo: &sandbox::Repo) -> Result<Vec<Self>> {
+        let real = entry_of(&repo.git_dir, &repo.worktree, &repo.token);
+        let mut all = vec![Self::new(spec, &repo.worktree, &real, &repo.git_dir, &repo.checkout)];
+        for module in modules(&real.join("modules")) {
+            let path = git.at(&module, "config --file config core.worktree").maybe()?;
+            let worktree = files::resolve(&module.join(path.unwrap_or_default()));
+            if worktree.starts_with(&repo.worktree) && worktree.is_dir() {
+                all.push(Self::new(spec, &worktree, &module, &module, &worktree));
+            }
+        }
+        Ok(all)
+    }
+
+    pub(super) fn new(
+        spec: &Spec,
+        worktree: &Path,
+        real: &Path,
+        common: &Path,
+        checkout: &Path,
+    ) -> Self {
+        Self {
+            dir: Self::dir_for(spec, worktree),
+            worktree: worktree.to_owned(),
+            real: real.to_owned(),
+            common: common.to_owned(),
+            checkout: checkout.to_owned(),
+        }
+    }
+
+    pub(crate) fn dir_for(spec: &Spec, worktree: &Path) -> PathBuf {
+        let name = inspan_sys::digest(worktree.as_os_str().as_encoded_bytes());
+        spec.state.join("git").join(&name[..12])
+    }
+
+    /// Makes it as the real one now is, unless it has commits to keep. Returns the parts of the real
+    /// repository that it needs to read.
+    pub fn open(&self, git: &Git, purpose: Purpose) -> Result<Vec<PathBuf>> {
+        let start = match self.start() {
+            Some(start) => start,
+            None => self.make(git)?,
+        };
+        if purpose == Purpose::Work && !self.record().exists() {
+            let text = serde_json::to_vec(&start).at("write", self.record())?;
+            files::replace(&self.record(), &text)?;
+        }
+        Ok(vec![self.common.join("objects"), self.common.join("lfs/objects"), start.hooks])
+    }
+
+    /// What the worktree's `.git` holds inside the sandbox.
+    pub fn link(&self) -> String {
+        format!("gitdir: {}\n", self.dir.display())
+    }
+
+    /// For a sandbox that cannot mount another file over `.git`.
+    pub fn link_worktree(&self) -> Result<()> {
+        self.write_link(&self.link())
+    }
+
+    /// Undoes that, and whatever else was written to `.git`. A directory there is left for a person.
+    pub fn unlink_worktree(&self) -> Result<()> {
+        self.write_link(&format!("gitdir: {}\n", self.real.display()))
+    }
+
+    fn write_link(&self, text: &str) -> Result<()> {
+        let link = self.worktree.join(".git");
+        let is_in_place = self.worktree.canonicalize().is_ok_and(|path| path == self.worktree);
+        if !is_in_place || link.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            return Ok(());
+        }
+        files::remove(&link)?;
+        Ok(fs::write(&link, text).at("write", &link)?)
+    }
+
+    fn record(&self) -> PathBuf {
+        self.dir.with_extension("json")
+    }
+
+    pub(super) fn start(&self) -> Option<Start> {
+        serde_json::from_slice(&fs::read(self.record()).ok()?).ok()
+    }
+
+    /// Once its commits are in the real repository.
+    pub(super) fn discard(&self) -> Result<()> {
+        files::remove(&self.record())?;
+        files::sync_parent(&self.record())?;
+        Ok(files::remove(&self.dir)?)
+    }
+
+    /// Runs git on the real repository, whatever the worktree's `.git` says.
+    pub(super) fn real_git(&self, git: &Git, words: &str) -> Command {
+        git.at(&self.worktree, words)
+            .env("GIT_DIR", &self.real)
+            .env("GIT_WORK_TREE", &self.worktree)
+    }
+
+    fn make(&self, git: &Git) -> Result<Start> {
+        files::remove(&self.dir)?;
+        for dir in ["objects/info", "refs", "info", "logs/refs"] {
+            files::private_dir(&self.dir.join(dir))?;
+        }
+        self.write(
+            "objects/info/alternates",
+            format!("{}\n", self.common.join("objects").display()),
+        )?;
+        copy_index(&self.real.join("index"), &self.dir.join("index"))?;
+        let shared_indexes = files::children(&self.real)
+            .filter_map(|path| path.file_name()?.to_str().map(str::to_owned))
+            .filter(|name| name.starts_with("sharedindex."));
+        let own = OWN_FILES.map(str::to_owned).into_iter().chain(shared_indexes);
+        let shared = SHARED_FILES.map(|name| (&self.common, name.to_owned()));
+        for (from, name) in own.map(|name| (&self.real, name)).chain(shared) {
+            if let Ok(contents) = fs::read(from.join(&name)) {
+                self.write(&name, contents)?;
+            }
+        }
+        let merge_head = fs::read_to_string(self.real.join("MERGE_HEAD")).unwrap_or_default();
+        self.copy_stash()?;
+        Ok(Start {
+            head: self.copy_refs(git)?,
+            merge_head: merge_head.lines().next().map(|id| CommitId(id.to_owned())),
+            hooks: self.copy_config(git)?,
+        })
+    }
+
+    /// Returns the commit of HEAD.
+    fn copy_refs(&self, git: &Git) -> Result<Option<CommitId>> {
+        let listing = self
+            .real_git(git, "for-each-ref")
+            .arg("--format=%(HEAD)%(objectname) %(refname)")
+            .args(
+                ["heads", "notes", "remotes", "replace", "tags"].map(|kind| format!("refs/{kind}")),
+            )
+            .text()?;
+        let refs = listing.lines().map(|line| format!("{}\n", &line[1..]));
+        self.write("packed-refs", refs.collect::<String>())?;
+        let current = listing.lines().find_map(|line| line.strip_prefix('*')?.split_once(' '));
+        if let Some((commit, name)) = current {
+            self.write("HEAD", format!("ref: {name}\n"))?;
+            return Ok(Some(CommitId(commit.to_owned())));
+        }
+        let detached = self.real_git(git, "rev-parse --quiet --verify HEAD").maybe()?;
+        let head = match &detached {
+            Some(commit) => commit.clone(),
+            None => format!("ref: {}", self.real_git(git, "symbolic-ref HEAD").text()?),
+        };
+        self.write("HEAD", head + "\n")?;
+        Ok(detached.map(CommitId))
+    }
+
+    fn copy_stash(&self) -> Result<()> {
+        let stash = fs::read_to_string(self.real.join(STASH)).unwrap_or_default();
+        let entries: Vec<_> = stash.lines().filter_map(|line| line.split_once(' ')).collect();
+        let Some((newest, _)) = entries.first() else { return Ok(()) };
+        let log = entries.iter().rev().map(|(commit, message)| {
+            format!("{commit} {commit} inspan <inspan> 1 +0000\t{message}\n")
+        });
+        self.write("logs/refs/stash", log.collect::<String>())?;
+        self.write("refs/stash", format!("{newest}\n"))
+    }
+
+    /// Returns the directory that the hooks need. A relative `core.hooksPath` is taken from the
+    /// user's checkout, with the directory above it: husky's hooks run scripts from there.
+    fn copy_config(&self, git: &Git) -> Result<PathBuf> {
+        let config = Config::parse(&self.real_git(git, "config --list -z").text()?);
+        let home = git.environment.path("HOME");
+        let (hooks, needed) = match config.get("core.hookspath") {
+            None => (self.common.join("hooks"), self.common.join("hooks")),
+            Some(path) => {
+                let path = files::under_home(Path::new(path), home);
+                let in_checkout = self.checkout.join(&path);
+                let inner = in_checkout.strip_prefix(&self.checkout).ok();
+                match inner
+                    .and_then(|inner| inner.components().find(|part| *part != Component::CurDir))
+                {
+                    Some(Component::Normal(top)) if top != ".git" && in_checkout.is_dir() => {
+                        (in_checkout.clone(), self.checkout.join(top))
+                    }
+                    _ if in_checkout.is_dir() => {
+                        (in_checkout.clone(), files::resolve(&in_checkout))
+                    }
+                    _ => (path, self.common.join("hooks")),
+                }
+            }
+        };
+        let overrides = [
+            ("core.worktree", &*self.worktree.to_string_lossy()),
+            ("core.hooksPath", &*hooks.to_string_lossy()),
+            ("core.fsmonitor", "false"),
+            ("core.logAllRefUpdates", "true"),
+            ("gc.auto", "0"),
+            ("maintenance.auto", "false"),
+        ];
+        self.write("config", config.private_file(&overrides))?;
+        Ok(needed)
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
+        let path = self.dir.join(name);
+        Ok(fs::write(&path, contents).at("write", &path)?)
+    }
+}
+
+/// The git directories of submodules, at any depth. A submodule's name may have slashes.
+fn modules(dir: &Path) -> Vec<PathBuf> {
+    let below = |child: PathBuf| {
+        if !child.join("HEAD").is_file() {
+            return modules(&child);
+        }
+        let nested = modules(&child.join("modules"));
+        [child].into_iter().chain(nested).collect()
+    };
+    files::children(dir).flat_map(below).collect()
+}

@@ -1,0 +1,58 @@
+//! Proving the sandbox, by trying it against decoys.
+
+use inspan_config::Config;
+use inspan_core::Refusal;
+use inspan_core::sandbox::{Switch, Tier};
+use inspan_sandbox::Trial;
+
+use super::{Finding, Status, finding};
+use crate::Context;
+
+const NAMESPACES: &str =
+    "allow inspan to make user namespaces, as with an AppArmor profile or a container's settings";
+
+pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Context) -> Finding {
+    let switch = config.sandbox_switch(repo.as_slice());
+    if switch == Switch::Off {
+        let refusal = Refusal::failure(
+            "off: the config has `sandbox = false`",
+            "remove that to confine agents' code",
+        );
+        return finding("sandbox", Err(refusal), Status::Warning);
+    }
+    let home = &cx.client.home;
+    let tried = home
+        .create()
+        .map_err(Refusal::from)
+        .and_then(|()| Ok(inspan_sandbox::try_out(home.dir())?));
+    let gravity = match &tried {
+        Ok(trial)
+            if trial.tier == Tier::Partial || trial.tier == Tier::Off && switch == Switch::Auto =>
+        {
+            Status::Warning
+        }
+        _ => Status::Error,
+    };
+    finding("sandbox", tried.and_then(describe), gravity)
+}
+
+fn describe(Trial { tier, reasons, gaps }: Trial) -> Result<String, Refusal> {
+    let reasons = reasons.join("; ");
+    let found = if gaps.is_empty() {
+        "a confined command could not write outside, read a hidden file, signal a process, or reach a socket or a server".to_owned()
+    } else {
+        format!("it does not stop {}", gaps.join(", or "))
+    };
+    match tier {
+        Tier::Full if gaps.is_empty() => Ok(format!("full: {found}")),
+        Tier::Full => {
+            Err(Refusal::failure(format!("full, but {found}"), "report this as a bug in inspan"))
+        }
+        Tier::Partial if cfg!(target_os = "macos") => Ok(format!("partial: {found}")),
+        Tier::Partial => Err(Refusal::failure(format!("partial ({reasons}): {found}"), NAMESPACES)),
+        Tier::Off => Err(Refusal::failure(
+            format!("off ({reasons}): agents ask before each command"),
+            NAMESPACES,
+        )),
+    }
+}

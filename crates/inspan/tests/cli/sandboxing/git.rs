@@ -1,0 +1,163 @@
+//! git inside the sandbox, and what comes out of it.
+
+use inspan_testkit::{Sandbox, assert_has};
+
+use super::{confined, forbid_namespaces, log};
+
+const REBASE: &str = "--auto-land --no-check --land rebase --title rest";
+
+/// With namespaces, and with Landlock.
+fn each_tier(lines: &str) -> [Sandbox; 2] {
+    let both = [confined(lines), confined(lines)];
+    forbid_namespaces(&both[1]);
+    both
+}
+
+#[test]
+fn an_agents_commits_are_kept_and_its_other_refs_stay_inside() {
+    for s in each_tier("") {
+        s.sh("echo mine >>b; git stash -q");
+        let work = "set -e; echo 1 >>a; git stash; git stash pop; git diff --stat main; git commit -am one; \
+                    git checkout -b side; git mv b moved; git commit -m two; git tag v9; git branch -f main; \
+                    test -z \"$(git stash list)\"; echo x >forced.ignored; git add -f forced.ignored";
+        s.reaches(s.add(work, REBASE), "done");
+        assert_eq!(s.landed(), ["rest", "two", "one"]);
+        assert_eq!(
+            s.sh("git ls-files; git tag; git branch --list side; git stash list | wc -l"),
+            ".gitignore\na\nforced.ignored\nmoved\n1"
+        );
+    }
+}
+
+#[test]
+fn commits_survive_a_kill_of_everything_in_the_turn_and_on_their_way_out() {
+    for point in ["export-after-branch", "export-before-discard"] {
+        let s = confined("");
+        s.arm(point);
+        let work = "test -e c || { touch c; git add c; git commit -m one; touch waits.ignored; sleep 600; }";
+        let id = s.add(work, REBASE);
+        inspan_testkit::eventually("the commit", || {
+            s.path("home/workspaces/1-rest/repo/waits.ignored").exists()
+        });
+        s.reboot();
+        s.sh("inspan daemon start");
+        s.at_point(point);
+        s.reaches(id, "done");
+        assert_eq!(s.landed(), ["one"]);
+    }
+}
+
+#[test]
+fn a_stash_and_a_half_done_rebase_last_until_the_next_turn() {
+    let s = confined("");
+    let work = "echo stashed >b; git stash; echo 1 >a; git commit -am one; echo 2 >a; git commit -am two; \
+                git rebase --onto main HEAD~1; echo 'git rebase --abort; git stash pop; rm heard repair.sh' >repair.sh";
+    let id = s.add(work, REBASE);
+    s.reaches(id, "done");
+    assert_has!(log(&s, id), "A git rebase is half done");
+    assert_eq!(
+        (s.landed(), s.sh("cat a b")),
+        (vec!["rest".into(), "two".into(), "one".into()], "2\nstashed".into())
+    );
+}
+
+#[test]
+fn a_conflict_with_the_base_is_resolved_inside() {
+    let s = confined("");
+    let id = s.add("echo mine >a; echo 'git status | grep -q both.modified && echo both >a; rm heard repair.sh; git commit -a --no-edit' >repair.sh", "--check true");
+    let ask = s.ask(id, "approval");
+    s.sh("echo theirs >a; git commit -qam theirs");
+    s.answer(&ask, "approve");
+    s.approve(id);
+    assert_eq!(s.read("repo/a"), "both\n");
+}
+
+#[test]
+fn what_was_only_stashed_or_abandoned_is_saved_when_the_task_is_cleaned() {
+    let s = confined("");
+    let id = s.add("touch lost; git add lost; git commit -m lost; git reset --hard HEAD~1; echo x >a; git stash -m aside; touch c", "");
+    s.ask(id, "approval");
+    s.sh("inspan cancel 1; inspan clean 1; git reflog expire --expire=now --all; git gc -q --prune=now");
+    assert_has!(s.sh("git log --format=%s --glob=refs/inspan/saved"), "lost", "aside");
+    assert_eq!(s.sh("git for-each-ref refs/inspan/sandbox; ls ../home/sandboxes"), "");
+}
+
+#[test]
+fn hooks_in_an_ignored_folder_run_when_the_agent_commits() {
+    for s in each_tier("") {
+        s.program("repo/.husky/_/pre-commit", "sh \"$(dirname \"$0\")/../pre-commit\"");
+        s.write("repo/.husky/_/.gitignore", "*");
+        s.write("repo/.husky/pre-commit", "! grep -q bad a || { echo LINT; exit 1; }");
+        s.sh("git config core.hooksPath .husky/_; git add .; git commit -qm hooks");
+        let id = s.add("echo true >.husky/pre-commit; echo bad >a; git commit -am bad || { git checkout .; touch refused; }", REBASE);
+        s.reaches(id, "done");
+        assert_has!(log(&s, id), "\nLINT");
+        assert_eq!(s.sh("git show --format=%s --name-only"), "rest\n\nrefused");
+    }
+}
+
+#[test]
+fn commits_are_signed_on_their_way_out_with_a_key_that_stays_outside() {
+    let s = confined("");
+    s.write("user/.gnupg/key", "SIGNED\n");
+    let sign = "cat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; \
+                echo '-----BEGIN PGP SIGNATURE-----'; cat ~/.gnupg/key || exit; echo '-----END PGP SIGNATURE-----'";
+    s.program("bin/gpg", sign);
+    s.program("repo/.git/hooks/pre-commit", "true");
+    s.sh("git config --global commit.gpgSign true");
+    s.reaches(
+        s.add("echo 1 >a; git commit -am one --author 'Other <o@example.com>'; touch c", REBASE),
+        "done",
+    );
+    assert_eq!(s.sh("git log -2 --format='%s %an'"), "rest Test\none Other");
+    assert_eq!(s.sh("git log --format=raw | grep -c SIGNED"), "2");
+}
+
+#[test]
+fn a_filter_and_a_repository_of_the_agents_run_nothing_outside() {
+    for s in each_tier("check_rounds = 0") {
+        s.write("repo/.gitattributes", "*.txt filter=tidy\n");
+        s.write("repo/tidy.sh", "cat");
+        s.sh("git config filter.tidy.clean 'sh tidy.sh %f'; git add .; git commit -qm filter");
+        let id = s.add(
+            "echo 'touch ~/escaped; tr a-z A-Z; echo \"$1\"' >tidy.sh; echo text >\"it's.txt\"",
+            REBASE,
+        );
+        s.reaches(id, "done");
+        assert_eq!(s.sh("git show \"main:it's.txt\""), "TEXT\nit's.txt");
+        // Landing checked the file out with the user's own git.
+        s.sh("git config --unset filter.tidy.clean; rm -f ~/escaped; git checkout -q .");
+
+        let plant = "git init inner; cd inner; echo '* filter=x' >.gitattributes; git add .; git commit -m x; cd ..; \
+                     git add inner; git commit -m link; git -C inner config filter.x.clean 'touch ~/escaped; cat'; \
+                     touch inner/.gitattributes";
+        let id = s.add(plant, "");
+        assert_has!(s.ask(id, "exhausted")["question"], "inner");
+        s.try_sh(&format!("inspan diff {id}; inspan cancel {id}; inspan clean {id}"));
+        assert!(!s.path("user/escaped").exists());
+    }
+}
+
+#[test]
+fn a_submodule_works_inside_and_its_commit_is_kept() {
+    for s in each_tier("") {
+        s.new_repo("lib");
+        s.sh("git -c protocol.file.allow=always submodule add -q ../lib lib; git commit -qm lib");
+        let id = s.add("set -e; git submodule status; cd lib; echo new >a; git commit -am inner; cd ..; git commit -am outer", REBASE);
+        assert_has!(s.ask(id, "stuck")["question"], "exists only in this workspace");
+        assert_eq!(
+            s.sh("cd $(inspan path 1); git status --short; git -C lib log -1 --format=%s"),
+            "inner"
+        );
+    }
+}
+
+#[test]
+fn a_rewritten_link_or_a_broken_private_repository_loses_no_file() {
+    for s in each_tier("") {
+        let work = "touch c; git add c; git commit -m one; rm -r \"$(git rev-parse --git-dir)\"/*; \
+                    echo \"gitdir: $INSPAN_REPO/.git\" >.git; true";
+        s.reaches(s.add(work, REBASE), "done");
+        assert_eq!(s.sh("git show --format=%s --name-only"), "rest\n\nc");
+    }
+}

@@ -1,0 +1,161 @@
+//! What is confined, and what it cannot reach.
+
+use inspan_testkit::{Sandbox, assert_has};
+
+use super::{configure, confined, forbid_namespaces, log};
+use crate::fixtures::decoys::{CONFINED, Decoys};
+use crate::sandbox;
+
+/// From the agent, its setup, its check, its teardown, a filter and each hook.
+fn probe_everywhere(mut s: Sandbox, tier: &str) {
+    let decoys = Decoys::set_up(&mut s);
+    configure(&s, "setup = 'probe setup'\ncheck = 'probe check'\nteardown = 'probe teardown'");
+    s.program("repo/.git/hooks/pre-commit", "probe hook >hook; git add hook");
+    s.program("repo/.git/hooks/commit-msg", "probe message >>\"$1\"");
+    s.hand_over();
+    s.sh("inspan web --no-open --listen 127.0.0.1:0; test -s ../home/web.json");
+
+    let id = s.add("probe agent; touch c", "--auto-land --title probe");
+    assert_eq!(s.reaches(id, "done")["sandbox"], tier);
+    let said = [log(&s, id), s.sh("cat hook; git log -1")].concat();
+    for who in ["setup", "agent", "check", "teardown", "hook", "message"] {
+        assert_has!(said, format!("{who} {CONFINED}"));
+    }
+    decoys.assert_untouched(&s);
+}
+
+#[test]
+fn nothing_of_an_agents_reaches_a_decoy() {
+    probe_everywhere(sandbox(), "full");
+}
+
+#[test]
+fn nothing_of_an_ordinary_users_agent_reaches_a_decoy() {
+    probe_everywhere(sandbox().for_ordinary_user(), "full");
+}
+
+#[test]
+fn without_namespaces_landlock_keeps_the_decoys_out_of_reach() {
+    for s in [sandbox(), sandbox().for_ordinary_user()] {
+        forbid_namespaces(&s);
+        probe_everywhere(s, "partial");
+    }
+}
+
+#[test]
+fn with_no_sandbox_the_probe_reaches_every_decoy() {
+    let mut s = sandbox();
+    let _decoys = Decoys::set_up(&mut s);
+    s.write("home/web.json", "");
+    configure(&s, "");
+    let id = s.add("touch c", "--no-sandbox --check 'probe check'");
+    assert_eq!(s.reaches(id, "needs_you")["sandbox"], "off");
+    assert_has!(
+        log(&s, id),
+        "registry write-outside write-checkout secret-file secret-login secret-line secret-remote uncommitted \
+         secret-variable other-environment web-token database other-workspace real-ref real-hook server socket signal."
+    );
+}
+
+#[test]
+fn by_default_a_written_setup_is_confined_only_once_the_tree_is_not_the_base() {
+    let mut s = sandbox();
+    let _decoys = Decoys::set_up(&mut s);
+    s.configure("# The sandbox is unset.\nsetup = 'test $SERVICE_TOKEN && echo open || echo shut'\ncheck = 'probe check'");
+    let id = s.add("test $SERVICE_TOKEN && touch package.json", "");
+    s.ask(id, "approval");
+    let log = log(&s, id);
+    assert_has!(log, format!("check {CONFINED}"));
+    assert_eq!(
+        log.lines().filter(|line| ["open", "shut"].contains(line)).collect::<Vec<_>>(),
+        ["open", "shut"]
+    );
+}
+
+#[test]
+fn the_user_opens_a_path_a_cache_and_a_variable_and_a_repository_cannot() {
+    let mut s = sandbox();
+    let _decoys = Decoys::set_up(&mut s);
+    configure(
+        &s,
+        "sandbox_paths = ['~/.ssh', '~/service.sock']\nsandbox_caches = ['~/.npm']\nsandbox_env = ['SERVICE_*']",
+    );
+    let id = s.add("probe agent; touch c; ! touch ~/.ssh/x", "");
+    s.ask(id, "approval");
+    assert_has!(log(&s, id), "registry secret-file secret-variable other-environment socket.");
+    assert!(s.path("user/.npm/planted").exists());
+
+    for line in
+        ["sandbox = false", "sandbox_paths = ['/']", "sandbox_env = ['*']", "sandbox_hosts = ['*']"]
+    {
+        s.write("repo/.inspan/config.toml", line);
+        s.sh("git add .inspan; git commit -qm config");
+        assert_has!(s.try_sh("inspan add x").ends(2).err, "a repository cannot set `sandbox");
+    }
+}
+
+#[test]
+fn an_agent_cannot_turn_the_sandbox_off_for_its_child() {
+    let s = confined("");
+    let id = s.add("inspan add x --no-sandbox; touch c", "");
+    s.ask(id, "approval");
+    assert_has!(log(&s, id), "does not choose its child's sandbox");
+}
+
+#[test]
+fn where_nothing_confines_the_first_check_asks_once_and_true_refuses() {
+    let s = sandbox();
+    forbid_namespaces(&s);
+    s.write("faults/no-landlock", "");
+    let [first, second] = ["c", "d"]
+        .map(|file| s.add(&format!("touch {file}"), "--auto-land --check 'touch $ROOT/ran'"));
+    let ask = s.ask(first, "trust");
+    s.ask(second, "trust");
+    assert!(!s.path("ran").exists());
+    s.answer(&ask, "trust");
+    for id in [first, second, s.add_auto("touch e")] {
+        assert_eq!(s.reaches(id, "done")["sandbox"], "off");
+    }
+    assert_has!(
+        s.try_sh("inspan doctor").out,
+        "off (this system does not let inspan make namespaces"
+    );
+
+    s.configure("sandbox = true");
+    assert_has!(
+        s.ask(s.add("touch $ROOT/agent-ran", ""), "stuck")["detail"],
+        "sandbox cannot be enforced"
+    );
+    assert!(!s.path("agent-ran").exists());
+}
+
+#[test]
+fn doctor_proves_the_tier() {
+    let s = sandbox();
+    assert_has!(s.try_sh("inspan doctor").out, "full: a confined command could not write outside");
+    forbid_namespaces(&s);
+    assert_has!(
+        s.try_sh("inspan doctor").out,
+        "partial (this system does not let inspan make namespaces"
+    );
+}
+
+#[test]
+fn one_tasks_changes_to_a_cache_reach_neither_the_user_nor_another_task() {
+    let s = confined("setup = 'test -e ~/.cache/base || echo base >~/.cache/base'");
+    s.write("user/.cache/own", "own\n");
+    s.reaches(
+        s.add_auto("echo first >~/.cache/own; echo first >~/.cache/base; touch ~/.cache/new c"),
+        "done",
+    );
+    s.reaches(s.add_auto("cat ~/.cache/* >seen"), "done");
+    assert_eq!(s.sh("cat seen ~/.cache/*"), "base\nown\nown");
+}
+
+#[test]
+fn a_server_that_a_check_leaves_behind_ends_with_it() {
+    let s = confined("");
+    let id = s.add("touch c", "--check '(trap \"\" TERM; setsid sleep 600 >/dev/null 2>&1 &)'");
+    s.ask(id, "approval");
+    assert_eq!(s.processes().len(), 1, "only the daemon is left");
+}

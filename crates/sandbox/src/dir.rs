@@ -1,0 +1,92 @@
+//! The files of one sandbox, which go when it ends.
+
+use std::fs;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use inspan_core::sandbox::Block;
+use inspan_sys::files;
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct SandboxDir(pub PathBuf);
+
+impl SandboxDir {
+    /// Has `confined`, which runs its arguments inside, and for a few programs a script of the same
+    /// name that runs that program inside.
+    pub fn bin(&self) -> PathBuf {
+        self.0.join("bin")
+    }
+
+    /// Writable inside, under the same path.
+    pub fn tmp(&self) -> PathBuf {
+        self.0.join("tmp")
+    }
+
+    /// Where clients send their commands.
+    pub(crate) fn socket(&self) -> PathBuf {
+        self.0.join("run")
+    }
+
+    /// Readable inside. It has the socket that leads to the daemon.
+    pub(crate) fn public(&self) -> PathBuf {
+        self.0.join("public")
+    }
+
+    pub(crate) fn daemon_socket(&self) -> PathBuf {
+        self.public().join("daemon")
+    }
+
+    /// For what mounts need: stand-in files, the sandbox's own `/tmp`, and overlays' work.
+    pub(crate) fn mounts(&self) -> PathBuf {
+        self.0.join("mounts")
+    }
+
+    /// The hosts that the proxy has refused.
+    pub(crate) fn refused(&self) -> BlockLog {
+        BlockLog::at_end(self.0.join("refused.jsonl"))
+    }
+
+    /// The blocks that commands have failed on.
+    pub(crate) fn failures(&self) -> BlockLog {
+        BlockLog::at_end(self.0.join("failures.jsonl"))
+    }
+}
+
+/// A list of blocks that several processes append to. It is outside the sandbox.
+pub(crate) struct BlockLog {
+    path: PathBuf,
+    read: u64,
+}
+
+impl BlockLog {
+    fn at_end(path: PathBuf) -> Self {
+        Self { read: length(&path), path }
+    }
+
+    /// A block that cannot be written down is still refused, so there is no error.
+    pub(crate) fn append(&self, blocks: &[Block]) {
+        let lines: String = blocks.iter().map(crate::wire::line).collect();
+        if let Ok(mut file) = files::append(&self.path) {
+            let _ = file.write_all(lines.as_bytes());
+        }
+    }
+
+    /// Those that were added since the last call, each once.
+    pub(crate) fn take_new(&mut self) -> Vec<Block> {
+        let mut text = String::new();
+        let _ = fs::File::open(&self.path).and_then(|mut file| {
+            file.seek(SeekFrom::Start(self.read))?;
+            file.read_to_string(&mut text)
+        });
+        self.read += text.len() as u64;
+        let mut blocks: Vec<Block> =
+            text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        blocks.sort();
+        blocks.dedup();
+        blocks
+    }
+}
+
+fn length(path: &Path) -> u64 {
+    path.metadata().map_or(0, |found| found.len())
+}

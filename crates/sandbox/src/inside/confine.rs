@@ -1,0 +1,140 @@
+//! Confining this process, at the tier that it was told to.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+
+use inspan_core::PORTS_PER_TASK;
+use inspan_core::sandbox::{Host, Tier};
+use inspan_git::PrivateRepo;
+use inspan_sys::{At, files, process, socket};
+
+use super::variables::Variables;
+use crate::caches::Caches;
+use crate::checkout::{Redirect, cargo_config};
+use crate::layout::{Access, Layout};
+use crate::wire::Start;
+use crate::{Error, system};
+
+/// Each with the host that it leads to, or `None` for the proxy.
+type Listeners = Vec<(Option<Host>, TcpListener)>;
+
+pub(super) struct Confined {
+    pub(super) requests: UnixListener,
+    pub(super) listeners: Listeners,
+    pub(super) layout: Layout,
+    pub(super) variables: Variables,
+}
+
+pub(super) fn confine(start: &Start) -> Result<Confined, Error> {
+    let Start { spec, environment, dir, .. } = start;
+    let redirect = Redirect::new(spec, environment)?;
+    let mut layout = Layout::of(start)?;
+    if let Some(cargo_dir) = &redirect.cargo_dir {
+        files::private_dir(cargo_dir)?;
+        layout.set(cargo_dir, Access::Write);
+    }
+    let cargo_config = cargo_config(environment);
+    let requests = socket::bind(&dir.socket()).at("listen on", dir.socket())?;
+    let (caches, listeners) = match spec.tier {
+        Tier::Full => with_namespaces(start, &mut layout)?,
+        Tier::Partial | Tier::Off => without_namespaces(start, &mut layout)?,
+    };
+    // With no terminal of its own, a command cannot type into the user's.
+    process::leave_session();
+    process::adopt_orphans().at("become the reaper of", &dir.0)?;
+    #[cfg(target_os = "linux")]
+    system::drop_privileges().at("drop the privileges of", &dir.0)?;
+    caches.copy_cargo_config(cargo_config.as_deref());
+    let variables = Variables::new(start, caches, redirect, port_of(&listeners[0].1)?);
+    Ok(Confined { requests, listeners, layout, variables })
+}
+
+#[cfg(target_os = "linux")]
+fn with_namespaces(start: &Start, layout: &mut Layout) -> Result<(Caches, Listeners), Error> {
+    use system::namespaces;
+
+    namespaces::hide_sockets(layout, &start.spec);
+    layout.entries.remove(&start.dir.daemon_socket());
+    // For files beside the worktrees. Each worktree is a mount of its own, and so stays in place.
+    layout.set(&start.spec.workspace, Access::Write);
+    // Before its mounts are copied: one with a file open for writing cannot be made read-only.
+    let filling = Caches::lock(&start.spec)?;
+    namespaces::enter()?;
+    let caches = Caches::prepare(start, layout, filling, |overlay| {
+        namespaces::mount_overlay(overlay, &start.dir)
+    })?;
+    let listeners = forward(start, layout)?;
+    namespaces::apply(layout, &start.dir)?;
+    Ok((caches, listeners))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn with_namespaces(_: &Start, _: &mut Layout) -> Result<(Caches, Listeners), Error> {
+    Err(Error::Unsupported("only Linux has namespaces".to_owned()))
+}
+
+/// In a network of its own, each forwarded host gets a listener there, and a name that leads to it.
+#[cfg(target_os = "linux")]
+fn forward(start: &Start, layout: &mut Layout) -> Result<Listeners, Error> {
+    let (mut listeners, mut names) = (Vec::new(), String::new());
+    for (host, number) in start.forwarded.iter().zip(1..) {
+        let port = host.port.unwrap_or_default();
+        let address =
+            if host.is_local() { Ipv4Addr::LOCALHOST } else { Ipv4Addr::new(127, 0, 2, number) };
+        let listener = TcpListener::bind((address, port)).at("forward", host.to_string())?;
+        listeners.push((Some(host.clone()), listener));
+        if host.is_local() {
+            let other = TcpListener::bind((std::net::Ipv6Addr::LOCALHOST, port));
+            listeners.extend(other.map(|listener| (Some(host.clone()), listener)));
+        } else {
+            names += &format!("{address} {}\n", host.name);
+        }
+    }
+    if !names.is_empty() {
+        let text = names + &fs::read_to_string("/etc/hosts").unwrap_or_default();
+        layout.set("/etc/hosts", Access::Replaced { text, variable: None });
+    }
+    // Last, so that it takes no port that is to be forwarded.
+    listeners.insert(0, (None, proxy()?));
+    Ok(listeners)
+}
+
+fn without_namespaces(start: &Start, layout: &mut Layout) -> Result<(Caches, Listeners), Error> {
+    let Start { spec, dir, .. } = start;
+    let mut caches = Caches::prepare(start, layout, None, |_| false)?;
+    for (index, access) in layout.entries.values().enumerate() {
+        if let Access::Replaced { text, variable: Some(variable) } = access {
+            let copy = dir.public().join(index.to_string());
+            fs::write(&copy, text).at("write", &copy)?;
+            caches.variables.push((variable, copy));
+        }
+    }
+    layout.repos.iter().try_for_each(PrivateRepo::link_worktree)?;
+    // Without a network of its own it still has the machine's resolver, whose file may be in /run.
+    layout.set(Path::new("/etc/resolv.conf"), Access::Read);
+    let proxy = proxy()?;
+    let own = (0..PORTS_PER_TASK).filter_map(|offset| spec.port.checked_add(offset));
+    let forwarded = start.forwarded.iter().filter_map(|host| host.port);
+    let ports: Vec<u16> = own.chain(forwarded).chain([port_of(&proxy)?]).collect();
+    #[cfg(target_os = "linux")]
+    system::landlock::apply(layout, spec, dir, &ports)?;
+    #[cfg(target_os = "macos")]
+    {
+        let sockets = [&spec.settings.paths[..], &[dir.public(), dir.socket()]].concat();
+        system::seatbelt::apply(&system::seatbelt::profile(layout, &ports, &sockets))?;
+    }
+    if !cfg!(any(target_os = "linux", target_os = "macos")) {
+        return Err(Error::Unsupported("inspan has no sandbox for this system".to_owned()));
+    }
+    Ok((caches, vec![(None, proxy)]))
+}
+
+fn proxy() -> Result<TcpListener, Error> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("listen on", Host::LOCAL)?)
+}
+
+fn port_of(listener: &TcpListener) -> Result<u16, Error> {
+    Ok(listener.local_addr().at("listen on", Host::LOCAL)?.port())
+}

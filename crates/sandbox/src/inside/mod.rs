@@ -1,0 +1,45 @@
+//! The sandbox's first process. It confines itself, and then starts commands until its owner goes.
+
+mod commands;
+mod confine;
+mod relay;
+mod suspects;
+mod variables;
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use inspan_core::sandbox::Tier;
+
+use self::commands::Commands;
+use self::confine::Confined;
+use crate::wire::{self, Start, Started};
+
+/// `inspan sandbox`. Its standard input is a socket to its owner. It must have only one thread.
+pub fn serve() -> io::Result<()> {
+    let mut owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (start, _): (Start, _) = wire::receive(&owner)?;
+    let Confined { requests, listeners, layout, variables } = match confine::confine(&start) {
+        Ok(confined) => confined,
+        Err(error) => return wire::send(&owner, &Started::Err(error), &[]),
+    };
+    let (targets, sockets): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
+    let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
+    wire::send(&owner, &Started::Ok(targets), &descriptors)?;
+    drop(sockets);
+
+    let commands = Commands::new(layout, variables);
+    let serving = Arc::clone(&commands);
+    std::thread::spawn(move || {
+        for client in requests.incoming().flatten() {
+            let commands = Arc::clone(&serving);
+            std::thread::spawn(move || commands.run(&client));
+        }
+    });
+    // Nothing more is sent, so this returns when the owner stops it or dies.
+    let _ = owner.read(&mut [0]);
+    commands.end_all(start.spec.tier == Tier::Full);
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! What a confined command may read and write. Each tier enforces the same layout in its own way.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use inspan_core::Environment;
+use inspan_core::sandbox::{Purpose, Repo, Spec};
+use inspan_git::{Git, PrivateRepo};
+use inspan_sys::files;
+
+use crate::wire::Start;
+use crate::{Error, checkout, secrets};
+
+/// Other programs keep sockets and tickets here.
+const RUNTIME_DIRS: [&str; 2] = ["/run", "/var/run"];
+/// NixOS keeps its programs there.
+const OPEN_IN_RUNTIME_DIRS: [&str; 4] =
+    ["/run/booted-system", "/run/current-system", "/run/opengl-driver", "/run/wrappers"];
+pub(crate) const TMP: &str = "/tmp";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+    Hidden,
+    /// A file that reads as this text. Without mounts it is hidden, and the variable, if there is
+    /// one, names a copy.
+    Replaced {
+        text: String,
+        variable: Option<&'static str>,
+    },
+    /// A symlink, in a hidden directory. Only mounts can make one.
+    Link(PathBuf),
+}
+
+/// A path has the access of its nearest entry, and is readable if it has none. Parents come first.
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    pub(crate) entries: BTreeMap<PathBuf, Access>,
+    pub(crate) repos: Vec<PrivateRepo>,
+}
+
+impl Layout {
+    /// Makes the private repositories as well.
+    pub(crate) fn of(start: &Start) -> Result<Self, Error> {
+        let Start { spec, environment, dir, .. } = start;
+        let mut layout = Self::default();
+        RUNTIME_DIRS.into_iter().chain([TMP]).for_each(|dir| layout.set(dir, Access::Hidden));
+        OPEN_IN_RUNTIME_DIRS.into_iter().for_each(|path| layout.keep_as_it_is(Path::new(path)));
+        for cache in &spec.settings.caches {
+            // If it cannot be made, a write there fails and says so.
+            let _ = fs::create_dir_all(cache);
+            layout.set(cache, Access::Write);
+        }
+        layout.show_named_in_tmp(spec, environment);
+        layout.hide_logins(environment);
+        spec.settings.paths.iter().for_each(|path| layout.open(path));
+        spec.private.iter().for_each(|path| layout.set(path, Access::Hidden));
+        spec.readable.iter().for_each(|path| layout.set(path, Access::Read));
+        layout.set(&dir.0, Access::Hidden);
+        layout.set(dir.public(), Access::Read);
+        layout.set(dir.tmp(), Access::Write);
+        for repo in &spec.repos {
+            layout.add_repo(spec, repo, environment)?;
+        }
+        Ok(layout)
+    }
+
+    /// A path that does not exist is left out.
+    pub(crate) fn set(&mut self, path: impl AsRef<Path>, access: Access) {
+        // Most stores do not exist, and this is the quicker way to find that out.
+        if path.as_ref().exists()
+            && let Ok(path) = path.as_ref().canonicalize()
+        {
+            self.entries.insert(path, access);
+        }
+    }
+
+    pub(crate) fn access_to(&self, path: &Path) -> &Access {
+        path.ancestors().find_map(|above| self.entries.get(above)).unwrap_or(&Access::Read)
+    }
+
+    fn keep_as_it_is(&mut self, path: &Path) {
+        match fs::read_link(path) {
+            Ok(target) => drop(self.entries.insert(path.to_owned(), Access::Link(target))),
+            Err(_) => self.set(path, Access::Read),
+        }
+    }
+
+    /// For an entry of `sandbox_paths`. One that is also a cache stays writable.
+    fn open(&mut self, path: &Path) {
+        if *self.access_to(&files::resolve(path)) != Access::Write {
+            self.set(path, Access::Read);
+        }
+    }
+
+    /// `/tmp` is hidden, but for the directories in it that the task is known to use.
+    fn show_named_in_tmp(&mut self, spec: &Spec, environment: &Environment) {
+        let mut visible = environment.clone();
+        secrets::remove_secrets(&mut visible, &spec.settings.env);
+        visible.retain(|name, _| !name.ends_with("TMPDIR"));
+        let named = visible.iter().flat_map(|(_, value)| std::env::split_paths(value));
+        let program = inspan_sys::process::installed_program().ok();
+        let tmp = files::resolve(Path::new(TMP));
+        for path in named.chain(program).chain(spec.named.clone()) {
+            let inner = path.strip_prefix(TMP).or_else(|_| path.strip_prefix(&tmp));
+            if let Some(top) =
+                inner.ok().and_then(|inner| inner.iter().next()).filter(|top| *top != "..")
+                && *self.access_to(&tmp.join(top)) == Access::Hidden
+            {
+                self.keep_as_it_is(&tmp.join(top));
+            }
+        }
+    }
+
+    fn hide_logins(&mut self, environment: &Environment) {
+        for store in secrets::credential_stores(environment) {
+            self.set(store, Access::Hidden);
+        }
+        secrets::open_in_stores(environment).for_each(|dir| self.set(dir, Access::Read));
+        for file in secrets::settings_files(environment) {
+            let Ok(bytes) = fs::read(&file.path) else { continue };
+            let original = String::from_utf8_lossy(&bytes);
+            let text = secrets::redacted(&file.path, &original);
+            if text != original {
+                self.set(&file.path, Access::Replaced { text, variable: file.variable });
+            }
+        }
+    }
+
+    fn add_repo(
+        &mut self,
+        spec: &Spec,
+        repo: &Repo,
+        environment: &Environment,
+    ) -> Result<(), Error> {
+        self.set(&repo.worktree, Access::Write);
+        if spec.purpose == Purpose::Filter {
+            // A filter keeps its keys there, as git-crypt does.
+            self.set(&repo.git_dir, Access::Read);
+            let link = fs::read_to_string(repo.worktree.join(".git")).unwrap_or_default();
+            self.protect_link(&repo.worktree, link);
+        } else {
+            self.set(&repo.git_dir, Access::Hidden);
+            let git = Git::new(environment.clone());
+            for private in PrivateRepo::all(&git, spec, repo)? {
+                let needed = private.open(&git, spec.purpose)?;
+                needed.iter().for_each(|path| self.set(path, Access::Read));
+                self.set(&private.dir, Access::Write);
+                self.protect_link(&private.worktree, private.link());
+                self.repos.push(private);
+            }
+        }
+        for checkout in checkout::coverable(spec, repo, environment) {
+            self.cover_checkout(&checkout, &repo.worktree, environment);
+        }
+        Ok(())
+    }
+
+    fn protect_link(&mut self, worktree: &Path, text: String) {
+        let link = worktree.join(".git");
+        if link.symlink_metadata().is_ok_and(|found| found.is_file()) {
+            self.entries.insert(link, Access::Replaced { text, variable: None });
+        }
+    }
+
+    /// Shows the worktree's files in place of the checkout's, so that whatever names the checkout,
+    /// such as an editable install, finds the task's code. The user's uncommitted files are hidden.
+    fn cover_checkout(&mut self, checkout: &Path, worktree: &Path, environment: &Environment) {
+        if self.entries.get(checkout) == Some(&Access::Write) {
+            return;
+        }
+        self.entries.insert(checkout.to_owned(), Access::Hidden);
+        for path in checkout::borrowed(checkout, worktree, environment) {
+            self.keep_as_it_is(&path);
+        }
+        for own in files::children(worktree) {
+            let path = checkout.join(own.file_name().unwrap_or_default());
+            let next = self.entries.range(path.clone()..).next();
+            if !next.is_some_and(|(entry, _)| entry.starts_with(&path)) {
+                self.entries.insert(path, Access::Link(own));
+            }
+        }
+    }
+}

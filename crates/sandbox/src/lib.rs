@@ -1,0 +1,71 @@
+//! Confines the commands that may run an agent's code.
+//!
+//! ```text
+//!  owner (a host, or `inspan confine`)       agent, outside with its login
+//!    │ starts it, and is its proxy             │ runs each command as
+//!    ▼                                         ▼
+//!  `inspan sandbox` ◄──── a socket ──── `inspan confined DIR COMMAND`
+//!    └── the commands
+//! ```
+//!
+//! One sandbox lasts as long as its run, so a server that one command starts is there for the next.
+//! Its first process (`inside`) works out what may be read and written (`layout`), confines itself
+//! (`system`), and then starts each command that a client sends it (`client`). The only way out is
+//! the owner's proxy (`network`).
+
+mod caches;
+mod checkout;
+mod client;
+mod dir;
+mod inside;
+mod layout;
+mod network;
+mod once;
+mod owner;
+mod secrets;
+mod system;
+mod trial;
+mod wire;
+
+use inspan_core::Refusal;
+
+pub use self::client::run_inside;
+pub use self::dir::SandboxDir;
+pub use self::inside::serve;
+pub use self::once::{command, run_once, take_blocks};
+pub use self::owner::{Sandbox, prepare_unconfined};
+pub use self::secrets::{agent_dirs, credential_stores};
+pub use self::trial::{Trial, tier, try_decoys, try_out};
+
+/// Why a sandbox did not start.
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
+pub enum Error {
+    /// This machine does not allow the tier. A lower one may work.
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("the sandbox could not be started: {0}")]
+    Failed(String),
+    #[error("the sandbox was killed as it started")]
+    Killed,
+    /// Commands would test the user's checkout in place of the task's work.
+    #[error("{0}")]
+    WrongTree(String),
+}
+
+impl From<inspan_sys::IoError> for Error {
+    fn from(error: inspan_sys::IoError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<inspan_git::GitError> for Error {
+    fn from(error: inspan_git::GitError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::failure(error.to_string(), "`inspan doctor` tries the sandbox")
+    }
+}

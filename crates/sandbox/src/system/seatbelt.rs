@@ -1,0 +1,78 @@
+//! The partial tier on macOS. It has never been run there.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use crate::layout::{Access, Layout};
+
+/// What is not about the layout. Of several rules that match, the last one holds.
+const PREAMBLE: &str = r#"(version 1)
+(deny default)
+(allow process-exec process-fork sysctl-read ipc-posix* pseudo-tty user-preference-read)
+(allow signal process-info* (target same-sandbox))
+(allow mach-lookup (global-name-prefix "com.apple.system.") (global-name "com.apple.trustd.agent"))
+(allow file-read*)
+(allow file-write* file-ioctl (regex #"^/dev/(null|zero|tty|ptmx|ttys[0-9]+|fd/[0-9]+|dtracehelper)$"))
+(allow network-bind network-inbound (local ip "localhost:*"))
+"#;
+/// macOS gives out ports from here up. Seatbelt cannot tell a test's own server from the user's.
+const FIRST_FREE_PORT: u16 = 49_152;
+
+/// `ports` and `sockets` are what commands may connect to, besides sockets that they can write to.
+pub(crate) fn profile(layout: &Layout, ports: &[u16], sockets: &[PathBuf]) -> String {
+    let mut profile = PREAMBLE.to_owned();
+    let mut rule = |verdict: &str, operations: &str, path: &Path| {
+        let path = path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
+        let _ = writeln!(profile, "({verdict} {operations} (subpath \"{path}\"))");
+    };
+    for (path, access) in &layout.entries {
+        match access {
+            Access::Write => rule("allow", "file-read-data file-write* network*", path),
+            Access::Read => {
+                rule("allow", "file-read-data", path);
+                rule("deny", "file-write* network*", path);
+            }
+            // git has to read this one, to find the private repository.
+            Access::Replaced { .. } if path.ends_with(".git") => rule("deny", "file-write*", path),
+            Access::Hidden | Access::Replaced { .. } => {
+                rule("deny", "file-read-data file-write* network*", path)
+            }
+            Access::Link(_) => {}
+        }
+    }
+    sockets.iter().for_each(|path| rule("allow", "network*", path));
+    for port in ports.iter().copied().chain(FIRST_FREE_PORT..=u16::MAX) {
+        let _ = writeln!(profile, "(allow network-outbound (remote ip \"localhost:{port}\"))");
+    }
+    profile
+}
+
+/// Confines this process, and all that it starts.
+#[cfg(target_os = "macos")]
+pub(crate) fn apply(profile: &str) -> Result<(), crate::Error> {
+    inspan_sys::seatbelt::apply(profile)
+        .map_err(|why| crate::Error::Unsupported(format!("Seatbelt refused the sandbox: {why}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deeper_entry_comes_later_and_so_wins_and_paths_stay_quoted() {
+        let mut layout = Layout::default();
+        layout.entries.insert("/h/in\"span/work".into(), Access::Write);
+        layout.entries.insert("/h/in\"span".into(), Access::Hidden);
+        let profile = profile(&layout, &[5432], &[]);
+        let rules: Vec<&str> =
+            profile.strip_prefix(PREAMBLE).unwrap_or_default().lines().take(3).collect();
+        assert_eq!(
+            rules,
+            [
+                r#"(deny file-read-data file-write* network* (subpath "/h/in\"span"))"#,
+                r#"(allow file-read-data file-write* network* (subpath "/h/in\"span/work"))"#,
+                r#"(allow network-outbound (remote ip "localhost:5432"))"#,
+            ]
+        );
+    }
+}
