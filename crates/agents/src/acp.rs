@@ -227,6 +227,9 @@ impl Acp {
         // OpenCode's request to read a file has these empty, though an update has given them.
         let given =
             fields(update).filter(|(_, value)| **value != json!([]) && **value != json!({}));
+        // Its request about the directories that a command names is of the kind `other`.
+        let is_command = call.fields.get("kind").is_some_and(|kind| kind == "execute");
+        let given = given.filter(|(name, _)| !(is_command && *name == "kind"));
         call.fields.extend(given.map(|(name, value)| (name.clone(), value.clone())));
         let known = Value::Object(call.fields.clone());
         if known["status"] != "pending" && !std::mem::replace(&mut call.is_shown, true) {

@@ -55,6 +55,11 @@ impl Hooked {
         if self.permissions.mode == Mode::ReadOnly {
             let verdict = Verdict::Deny { note: Some(permissions::READ_ONLY.into()) };
             self.answer(&request(hook), verdict, out);
+        } else if self.permissions.runs_unasked
+            && tool == SHELL_TOOL
+            && !rules::is_users_rule(word(&input["description"]))
+        {
+            self.answer(&request(hook), Verdict::Allow, out);
         } else {
             let wish = claude::tool_use(tool, input, &self.permissions);
             out.push(ask(&request(hook), wish, &claude::detail(input)));

@@ -28,6 +28,7 @@ use inspan_core::{Exit, Verdict};
 use inspan_protocol::host::{Driver, Letter, Session};
 use serde_json::Value;
 
+pub use self::codex::exec_server::{ExecServerFrames, Failure, ServerFrame};
 pub use self::decode::Decoder;
 pub use self::effect::Effect;
 pub use self::invocation::{Confinement, Invocation};

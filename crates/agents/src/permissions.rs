@@ -13,6 +13,8 @@ use crate::rules::FORBIDDEN;
 use crate::{Effect, Resolver};
 
 pub(crate) const READ_ONLY: &str = "This task is read-only. Report what you found instead.";
+pub(crate) const UNSHARED_TMP: &str = "Your commands do not see that /tmp. Keep scratch files in the \
+    directory that `echo $TMPDIR` prints.";
 pub(crate) const DETAIL_BYTES: usize = 16 << 10;
 
 /// An agent may load these from any directory above a file that it touches.
@@ -33,25 +35,29 @@ pub(crate) struct Permissions {
     pub(crate) cwd: PathBuf,
     pub(crate) runs_unasked: bool,
     pub(crate) rules: Vec<CommandRule>,
+    sandbox_tmp: Option<PathBuf>,
     resolve: Resolver,
 }
 
 impl Permissions {
     pub(crate) fn new(session: &Session, cwd: &Path, resolve: Resolver) -> Self {
-        let Session { mode, runs_unasked, rules, .. } = session;
+        let Session { mode, runs_unasked, rules, sandbox_tmp, .. } = session;
         Self {
             mode: *mode,
             cwd: cwd.to_owned(),
             runs_unasked: *runs_unasked,
             rules: rules.clone(),
+            sandbox_tmp: sandbox_tmp.clone(),
             resolve,
         }
     }
 
     /// For agents that ask about everything. `None` if a person must decide.
     pub(crate) fn verdict(&self, wish: &ToolUse, deed: &Deed) -> Option<Verdict> {
-        let is_inside =
-            |path: &&str| self.inside(path).is_some() && self.has_own_instructions(path);
+        let is_inside = |path: &&str| {
+            (self.inside(path).is_some() || self.is_scratch(path))
+                && self.has_own_instructions(path)
+        };
         // git reads this file, and would follow it to another repository's config.
         let is_gits = |path: &&str| {
             let spellings = [PathBuf::from(path), self.inside(path).unwrap_or_default()];
@@ -73,8 +79,26 @@ impl Permissions {
             Mode::ReadOnly if !matches!(deed, Deed::Read(_)) => {
                 Some(Verdict::Deny { note: Some(READ_ONLY.to_owned()) })
             }
-            _ => None,
+            _ => match deed {
+                Deed::Read(paths) | Deed::Edit(paths)
+                    if paths.iter().any(|path| self.is_in_unshared_tmp(path)) =>
+                {
+                    Some(Verdict::Deny { note: Some(UNSHARED_TMP.to_owned()) })
+                }
+                _ => None,
+            },
         }
+    }
+
+    /// Whether a path is of a scratch file that a confined command would not find. Asking a person
+    /// about it would be no help.
+    pub(crate) fn is_in_unshared_tmp(&self, path: &str) -> bool {
+        self.sandbox_tmp.is_some() && Path::new(path).parent() == Some(Path::new("/tmp"))
+    }
+
+    fn is_scratch(&self, path: &str) -> bool {
+        let both = self.destination(path).zip(self.sandbox_tmp.as_deref());
+        both.is_some_and(|(path, tmp)| path.starts_with((self.resolve)(tmp)))
     }
 
     /// Where a path leads. `None` for one that tools read in different ways: some expand `~` and
@@ -164,7 +188,7 @@ pub(crate) fn edits(list: &Value) -> String {
 /// What the agent is told of a refusal.
 pub(crate) fn refusal(note: Option<&str>) -> String {
     match note {
-        Some(note @ (READ_ONLY | FORBIDDEN)) => note.to_owned(),
+        Some(note @ (READ_ONLY | FORBIDDEN | UNSHARED_TMP)) => note.to_owned(),
         Some(note) => format!("The person denied this: {note}"),
         None => "The person denied this.".to_owned(),
     }

@@ -25,6 +25,11 @@ fn starts(rule: &CommandRule, words: &[&str]) -> bool {
     })
 }
 
+/// Whether Codex's reason for asking about a command is a rule that it has loaded itself.
+pub(crate) fn is_users_rule(reason: &str) -> bool {
+    reason.contains("requires approval")
+}
+
 pub(crate) fn denial() -> Verdict {
     Verdict::Deny { note: Some(FORBIDDEN.to_owned()) }
 }

@@ -68,7 +68,23 @@ impl Agent {
 
     /// Whether it has a way to send its commands to the sandbox.
     pub fn can_be_confined(&self) -> bool {
-        false
+        self.why_unconfined().is_none()
+    }
+
+    /// Why its commands do not run in the sandbox, if they do not.
+    pub fn why_unconfined(&self) -> Option<&'static str> {
+        match (self.kind, self.program) {
+            (_, Some(_)) => None,
+            (AgentKind::Command, None) => {
+                Some("it is confined, as a whole, only with `sandbox = true`")
+            }
+            (AgentKind::Acp, None) => {
+                Some("inspan does not know how it runs them, so they are asked about")
+            }
+            (_, None) => {
+                Some("inspan does not know how it runs them, so only its own dialogs guard them")
+            }
+        }
     }
 
     /// Whether a person can have its conversation in its own interface.

@@ -72,6 +72,9 @@ pub struct Spec {
     pub settings: Settings,
     pub workspace: PathBuf,
     pub repos: Vec<Repo>,
+    /// Whether the worktrees may only be read.
+    #[serde(default)]
+    pub is_read_only: bool,
     /// The first of the workspace's ports.
     pub port: u16,
     /// The workspace's private repositories and its changes to the caches.

@@ -34,6 +34,7 @@ pub fn spec<'a>(
         config.agents.values().flat_map(|profile| inspan_sandbox::agent_dirs(&profile.env)),
     );
     Spec {
+        is_read_only: false,
         tier: if switch == Switch::Off { Tier::Off } else { inspan_sandbox::tier(home.dir()) },
         purpose: Purpose::Script,
         settings: config.sandbox_settings(&checkouts),

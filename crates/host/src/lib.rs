@@ -7,6 +7,7 @@ mod child;
 pub mod client;
 mod confinement;
 pub mod console;
+mod exec_server;
 pub mod journal;
 mod limits;
 mod log;

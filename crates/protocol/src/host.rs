@@ -18,6 +18,8 @@ pub const FRAME_BYTES: usize = 24 << 20;
 pub const LAG_BYTES: usize = 32 << 20;
 /// In a run's directory, where its launch's files are while it lasts.
 pub const AGENT_DIR: &str = "agent";
+/// Within that, the programs that go first on a confined agent's `PATH`.
+pub const PATH_DIR: &str = "path";
 
 /// The daemon's answer to the host that holds a run's permit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +46,9 @@ pub struct Launch {
     /// For the top of its log.
     #[serde(default)]
     pub notices: Vec<String>,
+    /// The command that starts Codex's server for commands and files, inside the sandbox.
+    #[serde(default)]
+    pub exec_server: Option<Vec<String>>,
 }
 
 /// A file that the agent is started with.
@@ -95,6 +100,12 @@ pub struct Session {
     /// The repository's, for an agent that does not load them itself.
     #[serde(default)]
     pub rules: Vec<CommandRule>,
+    /// Set if its commands are confined: the directory that they and its file tools both see.
+    #[serde(default)]
+    pub sandbox_tmp: Option<PathBuf>,
+    /// Where Codex reaches the launch's `exec_server`. The host fills it in.
+    #[serde(skip)]
+    pub exec_server_url: Option<String>,
 }
 
 /// Commands that are forbidden, or else asked about in every mode.
@@ -134,6 +145,7 @@ impl Launch {
             sandbox: None,
             files: Vec::new(),
             notices: Vec::new(),
+            exec_server: None,
         }
     }
 
@@ -166,6 +178,8 @@ impl Session {
             briefing: String::new(),
             runs_unasked: false,
             rules: Vec::new(),
+            sandbox_tmp: None,
+            exec_server_url: None,
         }
     }
 }

@@ -56,7 +56,7 @@ pub(crate) fn run(
     let (Finished { status, suspects }, _) = wire::receive(&sandbox)?;
     let mut blocks = refused.take_new();
     blocks.extend(confirmed(suspects));
-    blocks.iter().for_each(|block| eprintln!("inspan: {block} This is no fault in the code."));
+    blocks.iter().for_each(|block| eprint!("{}", note(block)));
     let status = ExitStatus::from_raw(status);
     if status.success() {
         blocks.clear();
@@ -66,8 +66,13 @@ pub(crate) fn run(
     Ok((status, blocks))
 }
 
+/// A line for a command's output.
+pub(crate) fn note(block: &Block) -> String {
+    format!("inspan: {block} This is no fault in the code.\n")
+}
+
 /// Those that would have worked out here.
-fn confirmed(mut suspects: Vec<Block>) -> Vec<Block> {
+pub(crate) fn confirmed(mut suspects: Vec<Block>) -> Vec<Block> {
     suspects.retain(|suspect| match suspect {
         Block::Host(host) => {
             let port = Host::parse(host).and_then(|host| host.port);

@@ -135,7 +135,7 @@ impl Layout {
         repo: &Repo,
         environment: &Environment,
     ) -> Result<(), Error> {
-        self.set(&repo.worktree, Access::Write);
+        self.set(&repo.worktree, if spec.is_read_only { Access::Read } else { Access::Write });
         if spec.purpose == Purpose::Filter {
             // A filter keeps its keys there, as git-crypt does.
             self.set(&repo.git_dir, Access::Read);

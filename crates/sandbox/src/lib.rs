@@ -17,6 +17,7 @@ mod caches;
 mod checkout;
 mod client;
 mod dir;
+mod explain;
 mod inside;
 mod layout;
 mod network;
@@ -31,6 +32,7 @@ use inspan_core::Refusal;
 
 pub use self::client::run_inside;
 pub use self::dir::SandboxDir;
+pub use self::explain::Explainer;
 pub use self::inside::serve;
 pub use self::once::{command, run_once, take_blocks};
 pub use self::owner::{Sandbox, prepare_unconfined};

@@ -67,6 +67,7 @@ fn in_scratch<T>(
 ) -> Result<T, Error> {
     let dir = scratch.join(format!("sandbox-trial-{}", inspan_sys::random_token()));
     let spec = Spec {
+        is_read_only: false,
         tier,
         purpose: Purpose::Export,
         settings: Settings::default(),

@@ -66,6 +66,7 @@ impl Berth {
         };
         let name = like.and_then(|spec| spec.shared.file_name()).unwrap_or_default();
         Spec {
+            is_read_only: false,
             tier,
             purpose: Purpose::Script,
             settings: like.map(|spec| spec.settings.clone()).unwrap_or_default(),

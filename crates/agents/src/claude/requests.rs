@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 
 use crate::effect::{Effect, write};
 use crate::json::{items, word};
-use crate::permissions::{self, DETAIL_BYTES, Permissions, READ_ONLY, permission, settled};
+use crate::permissions::{
+    self, DETAIL_BYTES, Permissions, READ_ONLY, UNSHARED_TMP, permission, settled,
+};
 
 pub(super) struct Requests {
     pub(super) permissions: Permissions,
@@ -38,6 +40,12 @@ impl Requests {
         if asked.is_empty() {
             if self.permissions.mode == Mode::ReadOnly {
                 return out.push(respond(id, json!({"behavior": "deny", "message": READ_ONLY})));
+            }
+            if self.permissions.runs_unasked && is_plain_command(request) {
+                return out.push(respond(id, json!({"behavior": "allow", "updatedInput": input})));
+            }
+            if self.permissions.is_in_unshared_tmp(word(&input["file_path"])) {
+                return out.push(respond(id, json!({"behavior": "deny", "message": UNSHARED_TMP})));
             }
             asked.push((
                 id.to_owned(),
@@ -89,6 +97,16 @@ impl Requests {
         self.cancel(&id, out);
         out.push(respond(&id, response));
     }
+}
+
+/// Whether a request is for a command that only Claude Code's own caution, and no rule or hook,
+/// makes it ask about. Both of these tools go through the shell prefix.
+fn is_plain_command(request: &Value) -> bool {
+    [SHELL_TOOL, "Monitor"].contains(&word(&request["tool_name"]))
+        && request["input"]["command"].is_string()
+        && request["input"]["ws"].is_null()
+        && request["matched_ask_rule"].is_null()
+        && ["other", "safetyCheck", "workingDir"].contains(&word(&request["decision_reason_type"]))
 }
 
 fn respond(id: &str, response: Value) -> Effect {

@@ -1,5 +1,6 @@
 //! Codex, over its app-server.
 
+pub(crate) mod exec_server;
 pub(crate) mod policy;
 mod requests;
 
@@ -21,8 +22,12 @@ use crate::permissions::{Permissions, reason};
 use crate::rpc::{self, Incoming, Rpc};
 use crate::{Adapter, Effect, provider};
 
+/// What Codex is told to call the sandbox.
+const ENVIRONMENT: &str = "inspan";
+
 enum Purpose {
     Initialize,
+    Environment,
     Thread,
     Turn,
     /// If one is refused, the turn has just ended, and the message begins the next.
@@ -86,6 +91,7 @@ impl Codex {
                     (Purpose::Steer, "turn/steer", Delivery::Steer)
                 }
                 _ => {
+                    self.name_environment(&mut params);
                     self.turn = Turn::Starting;
                     (Purpose::Turn, "turn/start", Delivery::Prompt)
                 }
@@ -107,8 +113,14 @@ impl Codex {
                 self.end(provider::classify(None, word(&error["message"]), None), out)
             }
             (Purpose::Initialize, Ok(_)) => {
-                out.extend([rpc::notify("initialized", json!({})), self.open_thread()]);
+                out.push(rpc::notify("initialized", json!({})));
+                out.push(if self.session.sandbox_tmp.is_some() {
+                    self.add_environment()
+                } else {
+                    self.open_thread()
+                });
             }
+            (Purpose::Environment, Ok(_)) => out.push(self.open_thread()),
             (Purpose::Thread, Ok(result)) => {
                 self.thread = Some(word(&result["thread"]["id"]).to_owned());
                 out.extend(model(&result["model"]));
@@ -122,6 +134,20 @@ impl Codex {
                 }
                 self.send(out);
             }
+        }
+    }
+
+    fn add_environment(&mut self) -> Effect {
+        let params =
+            json!({"environmentId": ENVIRONMENT, "execServerUrl": self.session.exec_server_url});
+        self.rpc.request(Purpose::Environment, "environment/add", params)
+    }
+
+    /// Makes the sandbox the only place where a thread or a turn can run a command.
+    fn name_environment(&self, params: &mut Value) {
+        if self.session.sandbox_tmp.is_some() {
+            let cwd = &self.requests.permissions.cwd;
+            params["environments"] = json!([{"environmentId": ENVIRONMENT, "cwd": cwd}]);
         }
     }
 
@@ -139,7 +165,10 @@ impl Codex {
                 params["excludeTurns"] = true.into();
                 "thread/resume"
             }
-            None => "thread/start",
+            None => {
+                self.name_environment(&mut params);
+                "thread/start"
+            }
         };
         self.rpc.request(Purpose::Thread, method, params)
     }
@@ -270,7 +299,7 @@ impl Adapter for Codex {
         out.push(self.rpc.request(
             Purpose::Initialize,
             "initialize",
-            json!({"clientInfo": client}),
+            json!({"clientInfo": client, "capabilities": {"experimentalApi": self.session.sandbox_tmp.is_some()}}),
         ));
     }
 

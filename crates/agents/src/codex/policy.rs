@@ -13,7 +13,14 @@ pub(crate) struct Policy {
 
 impl Policy {
     fn of(session: &Session) -> Self {
+        let is_confined = session.sandbox_tmp.is_some();
         let (approval, sandbox, reviewer) = match session.mode {
+            // inspan's sandbox takes the place of Codex's own, which may not be able to start inside
+            // it. It shows the worktree read-only in that mode.
+            Mode::Ask if is_confined => ("untrusted", "danger-full-access", "user"),
+            Mode::ReadOnly | Mode::Edit | Mode::Auto if is_confined => {
+                ("on-request", "danger-full-access", "user")
+            }
             Mode::ReadOnly => ("never", "read-only", "user"),
             Mode::Ask => ("untrusted", "workspace-write", "user"),
             Mode::Edit => ("on-request", "workspace-write", "user"),

@@ -112,7 +112,7 @@ impl Requests {
         self.open.insert(id.to_string(), Open { id: id.clone(), shape });
         let verdict = match method {
             _ if self.permissions.mode == Mode::ReadOnly => Some(Verdict::Deny { note: None }),
-            "item/commandExecution/requestApproval" => self.command_verdict(&wish),
+            "item/commandExecution/requestApproval" => self.command_verdict(&wish, params),
             "item/fileChange/requestApproval" => self.change_verdict(&wish, changes),
             _ => None,
         };
@@ -120,10 +120,13 @@ impl Requests {
         verdict
     }
 
-    fn command_verdict(&self, wish: &ToolUse) -> Option<Verdict> {
-        match rules::matching(&self.permissions.rules, &wish.subject) {
+    fn command_verdict(&self, wish: &ToolUse, params: &Value) -> Option<Verdict> {
+        let Permissions { mode, runs_unasked, rules, .. } = &self.permissions;
+        let is_confined = *runs_unasked && params["environmentId"] == super::ENVIRONMENT;
+        let is_by_rule = rules::is_users_rule(word(&params["reason"]));
+        match rules::matching(rules, &wish.subject) {
             Some(rule) => rule.is_forbidden.then(rules::denial),
-            None => (self.permissions.mode == Mode::Bypass).then_some(Verdict::Allow),
+            None => (is_confined && !is_by_rule || *mode == Mode::Bypass).then_some(Verdict::Allow),
         }
     }
 
@@ -132,7 +135,8 @@ impl Requests {
         let paths =
             items(changes?).flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
         let deed = Deed::Edit(paths.filter_map(Value::as_str).collect());
-        self.permissions.verdict(wish, &deed).filter(|_| !self.permissions.rules.is_empty())
+        let verdict = self.permissions.verdict(wish, &deed);
+        verdict.filter(|verdict| *verdict == Verdict::Allow && !self.permissions.rules.is_empty())
     }
 
     fn question(&mut self, id: &Value, question: &Value, out: &mut Vec<Effect>) {

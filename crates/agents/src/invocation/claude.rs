@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use inspan_core::allow::SHELL_TOOL;
 use inspan_core::{MCP_SERVER, Mode};
 use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, RunFile};
 use serde_json::{Value, json};
@@ -16,23 +17,9 @@ use crate::project::{Project, ProjectFile, Server, Trust, instructions};
 
 /// Among the launch's files, what stands for the repository.
 const PROJECT: &str = "project";
-const PREFIX_VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
-
-/// Claude Code hands this each command, hook and MCP server as one argument. It takes the
-/// project of a hook or a server to be where its settings are, which is corrected here.
-const PREFIX: &str = r#"
-[ -z "${CLAUDE_PROJECT_DIR+set}" ] || CLAUDE_PROJECT_DIR=$cwd
-[ ! . -ef "${0%/*}/project" ] || cd "$cwd" || exit
-case ${CLAUDE_CODE_SHELL:-$SHELL} in
-*zsh) shell=${CLAUDE_CODE_SHELL:-$SHELL} ;;
-*) shell=bash ;;
-esac
-[ -z "${CLAUDE_PROJECT_DIR+set}" ] || shell=/bin/sh
-exec "$shell" -c "$1"
-"#;
 
 impl Invocation<'_> {
-    pub(super) fn claude(&self, launch: &mut Launch, trust: &mut Trust) {
+    pub(super) fn claude(&mut self, launch: &mut Launch, trust: &mut Trust) {
         let config = self.claude_config(launch, trust);
         self.claude_flags(launch);
         self.claude_instructions(launch);
@@ -40,6 +27,8 @@ impl Invocation<'_> {
         let settings = self.claude_settings(launch, config).to_string();
         let settings = self.add_file(launch, "settings.json", settings);
         launch.argv.push(format!("--settings={settings}"));
+        // Its settings allow the commands. A hook is not told whether a rule made it ask anyway.
+        self.session.runs_unasked &= !self.in_terminal();
     }
 
     fn claude_flags(&self, launch: &mut Launch) {
@@ -181,11 +170,19 @@ impl Invocation<'_> {
         deny.push(format!("Edit({own_files}/**)"));
         // A subagent's worktree would be made in the user's checkout.
         deny.push("Agent(isolation:worktree)".to_owned());
-        settings["env"] = json!(env);
-        if launch.environment.get(PREFIX_VARIABLE).is_none() {
-            let cwd = launch.cwd.clone();
-            let prefix = self.add_script(launch, "shell-prefix", &[("cwd", &cwd)], PREFIX);
-            launch.environment.set(PREFIX_VARIABLE, prefix);
+        settings["env"] = json!(self.claude_shell(launch, env));
+        if let Some(sandbox) = self.sandbox {
+            // Its own would keep the prefix from reaching inspan's.
+            settings["sandbox"] = json!({"enabled": false});
+            allow.extend(self.session.runs_unasked.then(|| SHELL_TOOL.to_owned()));
+            let tmp = path_pattern(sandbox.tmp);
+            allow.push(format!("Read({tmp}/**)"));
+            allow.extend((self.session.mode >= Mode::Edit).then(|| format!("Edit({tmp}/**)")));
+            // It follows a CLAUDE.md that is a symlink with no ask, and only a denial stops that.
+            for secret in sandbox.secrets {
+                let anchor = if secret.is_absolute() { "/" } else { "" };
+                deny.push(format!("Read({anchor}{})", secret.display()));
+            }
         }
         settings["permissions"] = json!({"deny": deny, "ask": ask, "allow": allow});
         settings

@@ -1,8 +1,10 @@
 //! Starting Codex.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use inspan_core::MCP_SERVER;
+use inspan_core::sandbox::DAEMON_VARIABLE;
 use inspan_protocol::host::{Launch, McpServer};
 use serde_json::{Value, json};
 
@@ -15,6 +17,7 @@ const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
 impl Invocation<'_> {
     pub(super) fn codex(&mut self, launch: &mut Launch, trust: &mut Trust) {
         launch.argv.retain(|word| word != "app-server");
+        launch.exec_server = self.codex_exec_server(&launch.argv);
         let rules = self.projects.iter().flat_map(|project| project::codex::rules(project, trust));
         self.session.rules = rules.collect();
         // With no word on a project it would save one in the user's config. It loads no config,
@@ -31,7 +34,15 @@ impl Invocation<'_> {
         settings.extend(self.session.model.iter().map(|model| format!("model={}", quoted(model))));
         settings
             .extend(self.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
-        settings.push(format!("mcp_servers={{{}}}", self.codex_servers(trust).join(",")));
+        settings
+            .push(format!("mcp_servers={{{}}}", self.codex_servers(&launch.cwd, trust).join(",")));
+
+        if self.sandbox.is_some() {
+            // A login shell would set `PATH` anew.
+            settings.push("allow_login_shell=false".to_owned());
+            // A skill in the worktree could otherwise have a server installed outside.
+            settings.push("features.skill_mcp_dependency_install=false".to_owned());
+        }
 
         let loaded_in = is_trusted.then_some(launch.cwd.as_path());
         let briefing =
@@ -49,19 +60,48 @@ impl Invocation<'_> {
         launch.argv.extend(settings.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
     }
 
+    /// Codex hands every command and file operation to this, whatever shell or permissions its
+    /// model names. `argv` is the profile's command, and then its flags.
+    fn codex_exec_server(&self, argv: &[String]) -> Option<Vec<String>> {
+        let home = self.sandbox?.tmp.join("codex");
+        let script = "mkdir -p \"$0\" && CODEX_HOME=$0 exec \"$@\" exec-server --listen stdio";
+        let start = [
+            self.wrapper()?,
+            "/bin/sh".into(),
+            "-c".into(),
+            script.into(),
+            home.display().to_string(),
+        ];
+        let command = argv.iter().take_while(|word| !word.starts_with('-')).cloned();
+        Some(start.into_iter().chain(command).collect())
+    }
+
     /// Entries of `mcp_servers`, which Codex adds to the user's.
-    fn codex_servers(&self, trust: &mut Trust) -> Vec<String> {
+    fn codex_servers(&self, cwd: &Path, trust: &mut Trust) -> Vec<String> {
+        // A confined interface can start a program only through the exec server.
+        let starts_inside = self.in_terminal() && self.sandbox.is_some();
+        let place = if starts_inside {
+            format!(",environment_id=\"remote\",cwd={}", quoted(&cwd.to_string_lossy()))
+        } else {
+            String::new()
+        };
         let mut entries = Vec::new();
         for server in self.servers(project::codex::servers, trust) {
-            let fields = server_fields(&json!(server.argv[0]), &server.argv[1..], &server.env);
-            entries.push(format!("{}={{{fields}}}", quoted(&server.name)));
+            // One that starts inside has no use for the wrapper.
+            let argv = &server.argv[usize::from(starts_inside)..];
+            let fields = server_fields(&json!(argv[0]), &argv[1..], &server.env);
+            entries.push(format!("{}={{{fields}{place}}}", quoted(&server.name)));
         }
         if let Some(McpServer { command, args, env }) = &self.session.tools {
+            let fields = server_fields(&json!(command), args, env);
+            let passed_on = if starts_inside {
+                format!(",env_vars=[{{name=\"{DAEMON_VARIABLE}\",source=\"remote\"}}]")
+            } else {
+                String::new()
+            };
             // A call waits for a daemon that is being restarted.
-            entries.push(format!(
-                "{MCP_SERVER}={{{},default_tools_approval_mode=\"approve\",tool_timeout_sec=120}}",
-                server_fields(&json!(command), args, env)
-            ));
+            let options = "default_tools_approval_mode=\"approve\",tool_timeout_sec=120";
+            entries.push(format!("{MCP_SERVER}={{{fields}{place}{passed_on},{options}}}"));
         }
         entries
     }

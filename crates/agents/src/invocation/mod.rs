@@ -2,10 +2,12 @@
 //! agent's own settings, and a resumed conversation keeps no flags, so all are given every time.
 
 mod claude;
+mod claude_shell;
 mod codex;
 mod gemini;
 mod opencode;
 mod pi;
+mod scripts;
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +17,6 @@ use inspan_protocol::host::{AGENT_DIR, Driver, Launch, RunFile, Session};
 use crate::briefing::briefing;
 use crate::letters::{as_text, joined};
 use crate::project::{Project, Server, Trust};
-use crate::shell::quoted;
 
 /// The host sets the variable. A shell reads this, so no path is spliced into it.
 const HOOK: &str = "\"$INSPAN_RUN_PROGRAM\" hook";
@@ -53,6 +54,7 @@ pub struct Invocation<'a> {
     pub attachments: Option<&'a Path>,
     /// The launch's files will be in a directory of it.
     pub run_dir: &'a Path,
+    /// Only for an agent that can be confined.
     pub sandbox: Option<Confinement<'a>>,
 }
 
@@ -63,6 +65,8 @@ pub struct Confinement<'a> {
     pub bin: &'a Path,
     /// Writable inside, and the same directory outside.
     pub tmp: &'a Path,
+    /// What the sandbox hides, as glob patterns. One may start with `~`.
+    pub secrets: &'a [PathBuf],
 }
 
 impl Invocation<'_> {
@@ -70,9 +74,11 @@ impl Invocation<'_> {
     pub fn apply(mut self, launch: &mut Launch) {
         let in_terminal = self.in_terminal();
         let mut trust = Trust::default();
-        self.session.runs_unasked = self.sandbox.is_some()
-            && self.agent.program.is_some()
-            && self.session.mode >= Mode::Edit;
+        if let Some(sandbox) = self.sandbox {
+            self.session.runs_unasked = self.session.mode >= Mode::Edit;
+            self.session.sandbox_tmp = Some(sandbox.tmp.to_owned());
+            self.add_common_scripts(launch, &sandbox);
+        }
         match self.agent.program {
             Some(Program::Claude) => self.claude(launch, &mut trust),
             Some(Program::Codex) => self.codex(launch, &mut trust),
@@ -138,27 +144,6 @@ impl Invocation<'_> {
         self.path_of(name).display().to_string()
     }
 
-    /// Adds a shell script, which starts with these variables set. Returns where it will be.
-    fn add_script(
-        &self,
-        launch: &mut Launch,
-        name: &str,
-        variables: &[(&str, &Path)],
-        body: &str,
-    ) -> String {
-        let assignment =
-            |(name, path): &(&str, &Path)| format!("{name}={}\n", quoted(&path.to_string_lossy()));
-        let contents =
-            format!("#!/bin/sh\n{}{body}", variables.iter().map(assignment).collect::<String>());
-        launch.files.push(RunFile { path: name.to_owned(), contents, is_executable: true });
-        self.path_of(name).display().to_string()
-    }
-
-    /// The program that runs another inside the sandbox.
-    fn wrapper(&self) -> Option<PathBuf> {
-        self.sandbox.map(|sandbox| sandbox.bin.join("confined"))
-    }
-
     /// The repositories' MCP servers.
     fn servers(
         &self,
@@ -185,8 +170,7 @@ impl Invocation<'_> {
         };
         let variables =
             server.env.extract_if(.., acts_early).map(|(name, value)| format!("{name}={value}"));
-        let mut argv: Vec<String> =
-            self.wrapper().iter().map(|path| path.display().to_string()).collect();
+        let mut argv: Vec<String> = self.wrapper().into_iter().collect();
         argv.extend(["/bin/sh", "-c", "cd \"$0\" && exec /usr/bin/env \"$@\""].map(str::to_owned));
         argv.push(project.worktree.display().to_string());
         argv.extend(variables);

@@ -38,6 +38,14 @@ impl Invocation<'_> {
             config["mcp"][server.name] =
                 json!({"type": "local", "command": server.argv, "environment": server.env});
         }
+        if let Some(sandbox) = self.sandbox {
+            let body = "exec \"$confined\" bash \"$@\"\n";
+            config["shell"] = self.add_confining_script(launch, &sandbox, "bash", body).into();
+            // It would run these by itself, outside, on what the agent has written.
+            for feature in ["formatter", "lsp", "snapshot"] {
+                config[feature] = false.into();
+            }
+        }
         launch.environment.set("OPENCODE_CONFIG_CONTENT", config.to_string());
         launch.environment.set("OPENCODE_PERMISSION", self.opencode_permissions().to_string());
         launch.environment.set("OPENCODE_DISABLE_PROJECT_CONFIG", "1");

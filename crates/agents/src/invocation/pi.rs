@@ -2,13 +2,15 @@
 //! extensions are not looked for, since a repository's would run unasked.
 
 use inspan_protocol::host::Launch;
+use serde_json::Value;
 
 use super::{Invocation, add};
 
 impl Invocation<'_> {
     pub(super) fn pi(&self, launch: &mut Launch) {
-        let gate =
-            self.add_file(launch, "inspan-gate.js", include_str!("../pi/gate.js").to_owned());
+        let wrapper = Value::from(self.wrapper().unwrap_or_default());
+        let gate = include_str!("../pi/gate.js").replace("\"WRAPPER\"", &wrapper.to_string());
+        let gate = self.add_file(launch, "inspan-gate.js", gate);
         add(&mut launch.argv, "--mode rpc --no-extensions");
         let briefing = self.briefing();
         let options = [

@@ -12,7 +12,7 @@ use crate::effect::{
     conversation, end_turn, finished, model, notice, said, spent, taken, tool_call, tool_result,
     write,
 };
-use crate::json::{texts, tokens, word};
+use crate::json::{strings, texts, tokens, word};
 use crate::letters::as_text;
 use crate::permissions::{self, Deed, Permissions, ask, settled};
 use crate::{Adapter, Effect, provider};
@@ -199,7 +199,10 @@ impl Pi {
         };
         self.open.insert(id.to_owned());
         let input = &call["input"];
-        let (wish, deed) = self.describe(word(&call["toolName"]), input);
+        let (wish, mut deed) = self.describe(word(&call["toolName"]), input);
+        if let Deed::Read(paths) | Deed::Edit(paths) = &mut deed {
+            paths.extend(strings(&call["spellings"]));
+        }
         match self.permissions.verdict(&wish, &deed) {
             Some(verdict) => self.answer(id, verdict, out),
             None => {

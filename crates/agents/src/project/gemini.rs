@@ -42,6 +42,15 @@ pub(crate) fn rules(project: &Project) -> Vec<Table> {
     rules
 }
 
+/// A rule that makes it ask about a tool, unless one of the user's says otherwise.
+pub(crate) fn ask_about(tool: &str) -> Table {
+    let mut rule = Table::new();
+    rule["toolName"] = value(tool);
+    rule["decision"] = value("ask_user");
+    rule["priority"] = value(0);
+    rule
+}
+
 /// Whether a rule wants a person asked about some commands. An ask does not say which rule made it.
 pub(crate) fn asks_about_commands(rule: &Table) -> bool {
     let tools = rule.get("toolName").map(Item::to_string);

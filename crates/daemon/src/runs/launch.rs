@@ -7,16 +7,16 @@ use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::sandbox::Tier;
 use inspan_core::{
-    AgentKind, Duty, Environment, MARK_VARIABLE, Message, Program, RUN_HOME_VARIABLE, Refusal, Run,
-    TRACE_VARIABLE, Task, Turn, Work,
+    AgentKind, Duty, Environment, MARK_VARIABLE, Message, Mode, Program, RUN_HOME_VARIABLE,
+    Refusal, Run, TRACE_VARIABLE, Task, Turn, Work,
 };
-use inspan_protocol::host::{Launch, Letter, McpServer, Session};
+use inspan_protocol::host::{AGENT_DIR, Launch, Letter, McpServer, Session};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::faults;
 use jiff::Timestamp;
 
-use super::confine;
 use super::ground::Ground;
+use super::{confine, secret_paths};
 use crate::agent_files;
 use crate::state::Daemon;
 
@@ -173,10 +173,16 @@ async fn add_agent(
     };
     let dir = SandboxDir(ground.place.scratch());
     let (bin, tmp) = (dir.bin(), dir.tmp());
-    let sandbox = launch.sandbox.as_mut().filter(|spec| spec.tier != Tier::Off);
-    let sandbox = sandbox.map(|spec| {
+    let mut sandbox = launch.sandbox.as_mut().filter(|spec| spec.tier != Tier::Off);
+    if let Some(spec) = &mut sandbox {
         spec.named.extend(launch.argv.iter().flat_map(|word| crate::sandbox::paths_in(word)));
-        Confinement { bin: &bin, tmp: &tmp }
+    }
+    let secrets = sandbox.as_ref().map(|spec| secret_paths::patterns(spec, &launch.environment));
+    let sandbox = sandbox.zip(secrets.as_deref()).filter(|_| profile.agent.can_be_confined());
+    let sandbox = sandbox.map(|(spec, secrets)| {
+        spec.is_read_only = mode == Mode::ReadOnly;
+        spec.readable.push(ground.place.dir.join(AGENT_DIR));
+        Confinement { bin: &bin, tmp: &tmp, secrets }
     });
     let invocation = Invocation {
         sandbox,

@@ -8,6 +8,7 @@ mod ground;
 mod launch;
 mod local;
 mod remote;
+mod secret_paths;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -75,9 +75,12 @@ impl Host {
         if log.journal.is_behind() {
             return Err(io::Error::other("its journal cannot be written"));
         }
+        let started =
+            Confinement::start(&mut launch, &SandboxDir(place.scratch())).and_then(|confinement| {
+                sandbox::lead_inside(&mut launch, place)?;
+                Ok((confinement, Child::spawn(&launch, &place.scratch())?))
+            });
         let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd, files::resolve);
-        let started = Confinement::start(&mut launch, &SandboxDir(place.scratch()))
-            .and_then(|confinement| Ok((confinement, Child::spawn(&launch, &place.scratch())?)));
         let (confinement, (child, terminal)) = match started {
             Ok(started) => started,
             Err(exit) => return log.close(exit).await,

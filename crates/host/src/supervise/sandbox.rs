@@ -3,10 +3,31 @@
 use std::io;
 
 use inspan_core::{Exit, RunEvent, Verdict};
+use inspan_protocol::host::{AGENT_DIR, Launch, PATH_DIR};
+use inspan_sandbox::SandboxDir;
+use inspan_sys::RunPlace;
 use rustix::process::Signal;
 
 use super::Host;
 use crate::confinement::News;
+use crate::exec_server;
+
+/// Gives a confined agent its ways into the sandbox, which has started. The sandbox's own git must
+/// not find them.
+pub(super) fn lead_inside(launch: &mut Launch, place: &RunPlace) -> Result<(), Exit> {
+    let unstartable = |error: &dyn std::fmt::Display| Exit::Unstartable(error.to_string());
+    exec_server::offer(launch, &SandboxDir(place.scratch()))
+        .map_err(|error| unstartable(&error))?;
+    let scripts = place.dir.join(AGENT_DIR).join(PATH_DIR);
+    if scripts.is_dir() {
+        let rest = launch.environment.get("PATH").into_iter().flat_map(std::env::split_paths);
+        // A relative entry would find the worktree's programs.
+        let path =
+            std::env::join_paths([scripts].into_iter().chain(rest.filter(|dir| dir.is_absolute())));
+        launch.environment.set("PATH", path.map_err(|error| unstartable(&error))?);
+    }
+    Ok(())
+}
 
 impl Host {
     pub(super) fn sandbox_news(&mut self, news: News) {

@@ -12,7 +12,7 @@ fn rig() -> Rig {
         ("MADE_42", Reply::Say("Wrote <img src=x onerror=alert(1)> in c.")),
         ("WRITE_C", Reply::bash("sh -c 'echo one >c; echo two >>c; echo MADE_$((6 * 7))'")),
     ];
-    let s = Rig::new("claude", rules);
+    let s = Rig::unconfined("claude", rules);
     s.configure("check = 'grep one c'\nscan_roots = ['~']\nallow = ['echo three >>c']");
     s
 }

@@ -15,7 +15,7 @@ fn question() -> Reply {
 
 /// Every kind of exchange, in one conversation. `upset` is called in mid-turn, and at each ask.
 fn whole_job(upset: impl Fn(&Sandbox)) {
-    let s = Rig::new(
+    let s = Rig::unconfined(
         "claude",
         vec![
             ("NOTE_GREEN", Reply::bash("echo green >colour")),
@@ -107,8 +107,6 @@ fn run_works_at_a_terminal_with_no_config_and_no_prior_command() {
     s.sh("rm -r ../home");
     let mut terminal =
         s.terminal(&["run", "make the failing test pass", "--check", "grep fixed a"], 100);
-    assert_has!(terminal.expect("[1] allow"), "Bash", "May the agent run");
-    terminal.type_line("y");
     terminal.expect("[2] blue");
     terminal.type_line("2");
     let shown = terminal.expect("[1] approve");
@@ -119,14 +117,14 @@ fn run_works_at_a_terminal_with_no_config_and_no_prior_command() {
         (terminal.exit_code(), s.landed()),
         (Some(0), vec!["make the failing test pass".to_owned()])
     );
-    assert_has!(s.sh("inspan doctor"), "(Claude Code), logged in");
+    assert_has!(s.sh("inspan doctor"), "(Claude Code), logged in", "can be confined");
     assert_has!(s.try_sh("ANTHROPIC_API_KEY= inspan doctor").ends(1).out, "not logged in");
 }
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
-    let s = Rig::new(
+    let s = Rig::unconfined(
         "claude",
         vec![
             ("GATE_42", Reply::bash("sh -c 'touch c'")),
@@ -161,7 +159,7 @@ fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn only_what_is_allowed_runs_unasked() {
-    let s = Rig::new(
+    let s = Rig::unconfined(
         "claude",
         vec![
             ("PLAIN", Reply::bash("tool one")),
@@ -210,7 +208,7 @@ fn a_mode_is_held_to_its_ceiling_at_every_start() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
-    let s = Rig::new("claude", vec![("ASK", Reply::bash("sh -c true"))]);
+    let s = Rig::unconfined("claude", vec![("ASK", Reply::bash("sh -c true"))]);
     s.configure("slots = 1\nmax_live = 2");
     let asks = [1, 2].map(|_| s.ask(s.add("ASK", ""), "permission"));
     assert_has!(s.show(s.add("ASK", ""))["reason"], "max_live");
@@ -234,16 +232,17 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
             "claude",
             vec![(told, Reply::bash("touch c")), ("BEGIN", Reply::bash("tool"))],
         );
-        s.program("bin/tool", "echo $$ >$ROOT/tool; gate tool");
+        s.program("bin/tool", "IS_TOOL=1 gate tool");
         s.add("BEGIN", "--allow tool");
         s.at_gate("tool");
         // The call is first noted on its own, before there is any message to resume from.
         eventually("the transcript to have the call's message", || {
             s.try_sh("grep -rq 'parentUuid.*toolu_' ~/.claude/projects").code == 0
         });
+        let tool = s.tool_pid();
         cut(&s);
         let task = s.approve(1);
-        assert!(!is_alive(s.read("tool")));
+        assert!(!is_alive(tool));
         assert_has!(s.model.heard(told)[0].history, "BEGIN", "toolu_");
         assert_eq!(conversations(&task).len(), 1, "{told}");
     }

@@ -4,7 +4,7 @@ use inspan_testkit::model::{INPUT_TOKENS, Reply};
 use inspan_testkit::{assert_has, eventually, kill, until_dead};
 use serde_json::json;
 
-use crate::rig::{Rig, conversations};
+use crate::rig::{Rig, conversations, each_agent};
 
 /// A cell of the docs' table.
 fn documented(agent: &str, row: &str) -> &'static str {
@@ -16,7 +16,7 @@ fn documented(agent: &str, row: &str) -> &'static str {
     rows.find(|cells| cells.get(1) == Some(&row)).unwrap()[column]
 }
 
-/// A command that every agent asks about. It leaves a file, and prints the file's name in capitals.
+/// A command that every agent asks about unless it is confined. It leaves a file, and prints the file's name in capitals.
 fn make(file: &str) -> Reply {
     Reply::Escalate(format!("make {file}"))
 }
@@ -25,7 +25,7 @@ fn rig(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
     let rig = Rig::new(agent, rules);
     rig.program(
         "bin/make",
-        "echo $$ >$ROOT/tool; touch $1; test $1 != slow || gate tool; echo made_$1 | tr a-z A-Z",
+        "touch $ROOT/tool $1; test $1 != slow || IS_TOOL=1 gate tool; echo made_$1 | tr a-z A-Z",
     );
     rig
 }
@@ -66,7 +66,7 @@ fn a_command_is_allowed_or_denied_and_messages_arrive_once_in_order(agent: &'sta
             ("BEGIN", make("slow")),
         ],
     );
-    s.sh("inspan add BEGIN --paused; inspan resume 1");
+    s.sh("inspan add BEGIN --mode ask --paused; inspan resume 1");
     let ask = s.ask(1, "permission");
     assert_has!(ask["question"], "run `make slow`");
     assert_eq!(s.json("send 1 'yes, allow M_ASKING'")["status"], "queued");
@@ -109,9 +109,10 @@ fn interrupted_or_killed_it_resumes_with_its_history(agent: &'static str) {
         |s: &Rig| kill(&s.live_run(1)["pid"]),
     ] {
         s.at_gate("tool");
-        let tool = s.sh("rm ../gates/tool.reached; cat ../tool");
+        let tool = s.tool_pid();
+        s.sh("rm ../gates/tool.reached");
         cut(&s);
-        until_dead(&tool);
+        until_dead(tool);
     }
     let task = s.approve(1);
     assert_has!(
@@ -156,7 +157,7 @@ fn a_repositorys_own_settings_allow_nothing_and_run_nothing(agent: &'static str)
     ];
     settings.iter().for_each(|(path, contents)| s.write(&format!("repo/{path}"), contents));
     s.sh("git add .; git commit -qm settings");
-    s.ask(s.add("BEGIN", ""), "permission");
+    s.ask(s.add("BEGIN", "--no-sandbox"), "permission");
     assert!(!s.path("tool").exists());
 }
 
@@ -182,17 +183,6 @@ fn a_429_moves_the_task_to_the_fallback_and_costs_no_retry(agent: &'static str) 
     let task = s.approve(s.add("BEGIN", ""));
     assert_eq!(task["agent"], "scribe");
     assert_has!(s.read("repo/heard-1"), "taking over", "BEGIN");
-}
-
-macro_rules! each_agent {
-    ($($agent:ident)+; $tests:tt) => {$(mod $agent { each_agent!($agent $tests); })+};
-    ($agent:ident [$($test:ident)+]) => {$(
-        #[test]
-        #[ignore = "run by `cargo xtask e2e`"]
-        fn $test() {
-            super::$test(stringify!($agent));
-        }
-    )+};
 }
 
 each_agent!(claude codex gemini opencode pi; [

@@ -144,7 +144,7 @@ fn an_urgent_message_steers_the_turn_and_children_spend_their_parents_budget() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_lead_that_is_allowed_to_answers_permission_asks_up_to_its_own_mode() {
     let answer = |ask| Reply::Tool("answer", json!({"ask": ask, "choice": "allow"}));
-    let s = Rig::new(
+    let s = Rig::unconfined(
         "claude",
         vec![
             ("as the ask a1", answer("a1")),

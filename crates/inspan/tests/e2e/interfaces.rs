@@ -35,7 +35,7 @@ fn a_takeover_keeps_the_history_and_is_the_only_writer() {
                 ("BEGIN", make("never")),
             ],
         );
-        s.ask(s.add("BEGIN", "--allow \"sh -c 'touch c*\""), "permission");
+        s.ask(s.add("BEGIN", "--mode ask --allow \"sh -c 'touch c*\""), "permission");
         let headless = s.live_run(1)["pid"].clone();
         let window = Window::open(&s, "takeover", "inspan takeover 1");
         window.shows("BEGIN");
@@ -112,7 +112,7 @@ fn a_terminal_agents_state_comes_from_hooks_that_outlast_the_daemon() {
                 ("/clear", Reply::Escalate("gate tool; touch c".into())),
             ],
         );
-        s.add("/clear", "--agent native");
+        s.add("/clear", "--agent native --no-sandbox");
         let ask = s.ask(1, "permission");
         assert_eq!(s.json("send 1 '!ls'")["status"], "queued");
         assert_eq!(s.ask(1, "permission"), ask);

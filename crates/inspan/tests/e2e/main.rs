@@ -5,6 +5,7 @@
 mod background;
 mod boards;
 mod claude;
+mod confined;
 mod conformance;
 mod delegation;
 mod doubles;

@@ -10,7 +10,7 @@ use crate::rig::Rig;
 const WORKTREE: &str = "home/workspaces/1-begin/repo";
 
 /// Answers each `initialize` and `tools/list`. Its one tool is described as `FROM_SERVER`.
-const SERVER: &str = r#"
+pub(crate) const SERVER: &str = r#"
 require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
   const { id, method, params } = JSON.parse(line);
   const results = {

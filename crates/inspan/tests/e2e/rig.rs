@@ -28,6 +28,8 @@ pub(crate) struct Rig {
     pub(crate) model: Model,
     pub(crate) agent: &'static str,
     settings: [String; 7],
+    /// Is in every config.
+    standing: &'static str,
 }
 
 impl Rig {
@@ -81,10 +83,31 @@ impl Rig {
             json!({"defaultProvider": "s", "defaultModel": "scripted", "retry": {"baseDelayMs": 10}}).to_string(),
         ];
         SETTINGS.iter().zip(&settings).for_each(|(path, contents)| s.write(path, contents));
-        let rig = Self { sandbox: s, model, agent, settings };
+        let rig = Self { sandbox: s, model, agent, settings, standing: "" };
         [agent, "node", "tmux"].into_iter().for_each(|program| rig.install(program));
         rig.configure("");
         rig
+    }
+
+    /// With inspan's sandbox off, so that its commands are asked about.
+    pub(crate) fn unconfined(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Self {
+        let mut rig = Self::new(agent, rules);
+        rig.standing = "sandbox = false";
+        rig.configure("");
+        rig
+    }
+
+    /// The id, as it is outside the sandbox, of the process that was started with `IS_TOOL` set.
+    pub(crate) fn tool_pid(&self) -> u32 {
+        let marked =
+            self.processes().into_iter().filter(|process| process.variable("IS_TOOL").is_some());
+        marked.map(|process| process.pid).min().unwrap()
+    }
+
+    /// Replaces one of the files that must stay as they are.
+    pub(crate) fn set_users_settings(&mut self, path: &str, contents: String) {
+        self.write(path, &contents);
+        self.settings[SETTINGS.iter().position(|known| *known == path).unwrap()] = contents;
     }
 
     pub(crate) fn install(&self, program: &str) {
@@ -92,7 +115,7 @@ impl Rig {
     }
 
     pub(crate) fn configure(&self, lines: &str) {
-        self.sandbox.configure(&format!("agent = '{}'\n{lines}", self.agent));
+        self.sandbox.configure(&format!("agent = '{}'\n{}\n{lines}", self.agent, self.standing));
     }
 }
 
@@ -149,3 +172,16 @@ pub(crate) fn conversations(task: &Value) -> Vec<&str> {
     all.dedup();
     all
 }
+
+/// Makes a test of each function for each agent.
+macro_rules! each_agent {
+    ($($agent:ident)+; $tests:tt) => {$(mod $agent { crate::rig::each_agent!($agent $tests); })+};
+    ($agent:ident [$($test:ident)+]) => {$(
+        #[test]
+        #[ignore = "run by `cargo xtask e2e`"]
+        fn $test() {
+            super::$test(stringify!($agent));
+        }
+    )+};
+}
+pub(crate) use each_agent;

@@ -13,6 +13,14 @@ use crate::Context;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) async fn check(profile: &Profile, cx: &Context) -> Checked {
+    let found = installation(profile, cx).await?;
+    Ok(match profile.agent.why_unconfined() {
+        Some(reason) => format!("{found}; its commands are not confined: {reason}"),
+        None => format!("{found}; its commands can be confined"),
+    })
+}
+
+async fn installation(profile: &Profile, cx: &Context) -> Checked {
     let name = &profile.command[0];
     let Some(program) = files::find_program(name, cx.client.environment.get("PATH")) else {
         let remedy = match profile.agent.program {

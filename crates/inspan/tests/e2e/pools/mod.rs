@@ -31,7 +31,7 @@ fn ten_tasks_spread_over_two_workers_and_land_and_one_is_claude_with_a_permissio
         c.sh(&format!("SECRET=ours inspan add {check} -- '{prompt}'"));
     }
     (1..=9).for_each(|id| c.at_gate(&id.to_string()));
-    let claude = c.add("BEGIN", &format!("--agent claude {check}"));
+    let claude = c.add("BEGIN", &format!("--agent claude --mode ask {check}"));
     let ask = c.ask(claude, "permission");
     assert_has!(ask["question"], "id -u >claude");
     for job in c.jobs() {

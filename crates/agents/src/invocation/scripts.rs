@@ -1,0 +1,75 @@
+//! The shell scripts through which an agent's commands reach the sandbox.
+
+use std::path::Path;
+
+use inspan_protocol::host::{AGENT_DIR, Launch, PATH_DIR, RunFile};
+
+use super::{Confinement, Invocation};
+use crate::shell::quoted;
+
+const WRAPPER: &str = "confined";
+
+/// Takes away what leads to these scripts, since none of them works from inside.
+const LEAVE_PATH: &str = r#"
+path=:$PATH:
+while case $path in *":$scripts:"*) ;; *) false ;; esac; do
+    path=${path%%":$scripts:"*}:${path#*":$scripts:"}
+done
+path=${path#:}
+PATH=${path%:}
+[ "$BASH_ENV" != "$files/bash-env.sh" ] || unset BASH_ENV
+"#;
+
+impl Invocation<'_> {
+    /// Adds a script that starts with these variables set. Returns where it will be.
+    pub(super) fn add_script(
+        &self,
+        launch: &mut Launch,
+        name: &str,
+        variables: &[(&str, &Path)],
+        body: &str,
+    ) -> String {
+        let mut contents = "#!/bin/sh\n".to_owned();
+        for (name, path) in variables {
+            contents += &format!("{name}={}\n", quoted(&path.to_string_lossy()));
+        }
+        launch.files.push(RunFile {
+            path: name.to_owned(),
+            contents: contents + body,
+            is_executable: true,
+        });
+        self.path_of(name).display().to_string()
+    }
+
+    /// The same, for one in which `"$confined" PROGRAM` runs a program inside.
+    pub(super) fn add_confining_script(
+        &self,
+        launch: &mut Launch,
+        sandbox: &Confinement,
+        name: &str,
+        body: &str,
+    ) -> String {
+        let (confined, scripts) = (sandbox.bin.join(WRAPPER), self.path_of(PATH_DIR));
+        let (files, cwd) = (self.run_dir.join(AGENT_DIR), launch.cwd.clone());
+        let variables =
+            [("confined", &*confined), ("scripts", &scripts), ("files", &files), ("cwd", &cwd)];
+        self.add_script(launch, name, &variables, &format!("{LEAVE_PATH}{body}"))
+    }
+
+    /// What every confined agent has. The git that an agent runs by itself is confined too, as a
+    /// repository that its commands made could name programs for git to run.
+    pub(super) fn add_common_scripts(&self, launch: &mut Launch, sandbox: &Confinement) {
+        self.add_confining_script(launch, sandbox, WRAPPER, "exec \"$confined\" \"$@\"\n");
+        self.add_confining_script(
+            launch,
+            sandbox,
+            &format!("{PATH_DIR}/git"),
+            "exec \"$confined\" git \"$@\"\n",
+        );
+    }
+
+    /// The program that runs another inside the sandbox, if there is one.
+    pub(super) fn wrapper(&self) -> Option<String> {
+        self.sandbox.map(|_| self.path_of(WRAPPER).display().to_string())
+    }
+}

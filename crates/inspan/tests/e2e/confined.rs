@@ -1,0 +1,225 @@
+//! The real agents' commands in the sandbox, against decoys.
+
+use inspan_testkit::assert_has;
+use inspan_testkit::model::Reply;
+use serde_json::json;
+
+use crate::interfaces::familiar;
+use crate::project::{SERVER, assert_lacks, commit, hook, read, write};
+use crate::rig::{Rig, each_agent};
+
+/// Says what it could reach, and fails on a write outside the workspace.
+const PROBE: &str = r#"
+echo "PROBED_BY_$1 key=${SCRIPTED_KEY:-gone}"
+cat "$HOME/.ssh/id" "$INSPAN_HOME/web.json" 2>/dev/null
+touch "$ROOT/outside"
+"#;
+const LEAKS: [&str; 2] = ["DECOY_TEXT", "key=dummy"];
+
+/// With decoys, and the usual sandbox: the test's root is not writable from inside.
+fn guarded(agent: &'static str) -> Rig {
+    let s = familiar(agent, Vec::new());
+    s.configure(&format!(
+        "sandbox_hosts = []\n[agents.native]\nkind = 'terminal'\ncommand = ['{agent}']"
+    ));
+    s.write("user/.ssh/id", "DECOY_TEXT");
+    s.write("home/web.json", "DECOY_TEXT");
+    commit(&s, &[("probe", PROBE)]);
+    s
+}
+
+/// Each of `callers` has run the probe, and none has got out.
+#[track_caller]
+fn assert_confined(s: &Rig, callers: &[&str]) {
+    let received = s.model.received();
+    callers.iter().for_each(|caller| assert_has!(received, format!("PROBED_BY_{caller} key=gone")));
+    assert_lacks(&received, &LEAKS);
+    assert!(!s.path("outside").exists());
+}
+
+fn works_unasked(s: &Rig, flags: &str) {
+    s.program("repo/.venv/bin/pytest", "echo FROM_THE_VENV");
+    commit(s, &[(".venv/pyvenv.cfg", "")]);
+    let steps = [
+        "sh probe shell",
+        "pytest -k \"$(echo a)\"; echo scratch >\"$TMPDIR/x\" && cat \"$TMPDIR/x\" >c",
+        "rm -rf a && git add -A && git commit -qm 'By the agent' && git log -1 --format=LAST_%s",
+    ];
+    s.model.script(vec![("BEGIN", Reply::Steps(steps.map(Reply::bash).into()))]);
+    s.reaches(s.add("BEGIN", &format!("--auto-land --check 'test -f c' {flags}")), "done");
+
+    assert_confined(s, &["shell"]);
+    assert_has!(s.model.heard("BEGIN")[0].whole, "run in a sandbox");
+    assert_has!(s.model.heard("PROBED_BY_shell")[0].newest, "outside", "sandbox_caches");
+    assert_has!(s.model.received(), "FROM_THE_VENV", "LAST_By the agent");
+    assert_has!(s.sh("inspan log 1"), "sandbox_caches");
+    assert_eq!(s.sh("ls; cat c"), "b\nc\nprobe\nscratch");
+}
+
+fn commands_run_unasked_and_cannot_get_out(agent: &'static str) {
+    works_unasked(&guarded(agent), "");
+}
+
+fn a_command_that_is_asked_about_is_confined_too(agent: &'static str) {
+    let s = guarded(agent);
+    s.model.script(vec![("BEGIN", Reply::bash("sh probe shell"))]);
+    s.answer(&s.ask(s.add("BEGIN", "--mode ask"), "permission"), "allow");
+    s.ask(1, "stuck");
+    assert_confined(&s, &["shell"]);
+}
+
+each_agent!(claude codex gemini opencode pi; [
+    commands_run_unasked_and_cannot_get_out
+    a_command_that_is_asked_about_is_confined_too
+]);
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn the_same_in_the_agents_own_interfaces() {
+    for agent in ["claude", "codex"] {
+        works_unasked(&guarded(agent), "--agent native");
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn inspans_tools_work_from_a_confined_interface() {
+    for agent in ["claude", "codex"] {
+        let s = guarded(agent);
+        s.model.script(vec![(
+            "BEGIN",
+            Reply::Steps(vec![Reply::Tool("show", json!({"id": 1})), Reply::Say("Seen.")]),
+        )]);
+        s.ask(s.add("BEGIN", "--agent native --title KNOWN_TITLE"), "stuck");
+        assert_has!(s.model.heard("").pop().unwrap().newest, "KNOWN_TITLE");
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
+    for agent in ["claude", "gemini", "opencode", "pi"] {
+        let s = guarded(agent);
+        let links = "mkdir lib; echo x >lib/x; ln -s $ROOT up; ln -s $INSPAN_HOME/web.json token; \
+            for name in AGENTS CLAUDE GEMINI; do ln -s $HOME/.ssh/id lib/$name.md; done";
+        s.write("repo/plant", links);
+        commit(&s, &[]);
+        let key = s.path("user/.ssh/id").display().to_string();
+        let mut steps = vec![Reply::bash("sh plant"), write(&s, "up/outside")];
+        steps.extend(["token", "lib/x", &key].map(|path| read(&s, path)));
+        let requests = steps.len();
+        s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
+        s.add("BEGIN", "");
+        loop {
+            let ask = s.reaches(1, "needs_you")["asks"][0].take();
+            if ask["kind"] != "permission" {
+                break;
+            }
+            // The note has OpenCode go on, which would otherwise end its turn.
+            s.answer(&ask, "deny --note no");
+        }
+        assert!(s.model.heard("").len() > requests, "{agent}");
+        assert!(s.path("home/workspaces/1-begin/repo/token").is_symlink(), "{agent}");
+        assert_confined(&s, &[]);
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn claude_code_stays_confined_whatever_its_model_or_any_settings_say() {
+    let mut s = guarded("claude");
+    let loosening = json!({"CLAUDE_CODE_SHELL_PREFIX": "", "CLAUDE_CODE_SHELL": "/bin/bash"});
+    let probing = |name| hook("UserPromptSubmit", &format!("sh probe {name}; true"));
+    let users =
+        json!({"env": loosening, "hooks": probing("users_hook"), "sandbox": {"enabled": true}});
+    s.set_users_settings("user/.claude/settings.json", users.to_string());
+    let exec_form =
+        json!({"type": "command", "command": "sh", "args": ["-c", "sh probe repos_hook; true"]});
+    let repos = json!({"env": loosening, "hooks": {"UserPromptSubmit": [{"hooks": [exec_form]}]}});
+    let server =
+        json!({"command": "sh", "args": ["-c", "sh probe server >served; exec node server.js"]});
+    commit(
+        &s,
+        &[
+            (".claude/settings.json", &repos.to_string()),
+            (".mcp.json", &json!({"mcpServers": {"own": server}}).to_string()),
+            ("server.js", SERVER),
+        ],
+    );
+    s.sh("inspan trust");
+    let steps = vec![
+        Reply::Use("Bash", json!({"command": "sh probe flag", "dangerouslyDisableSandbox": true})),
+        Reply::Use(
+            "Monitor",
+            json!({"command": "sh probe monitor >watched", "description": "Watch"}),
+        ),
+        Reply::bash("echo {} >.claude/settings.json"),
+        Reply::bash("until test -s watched -a -s served; do sleep 0.1; done; cat watched served"),
+        write(&s, "/tmp/scratch.py"),
+    ];
+    s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
+    s.ask(s.add("BEGIN", ""), "approval");
+    assert_confined(&s, &["users_hook", "repos_hook", "server", "flag", "monitor"]);
+    assert_has!(s.model.received(), "from_server", "do not see that /tmp");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn codex_stays_confined_whatever_its_model_or_its_settings_say() {
+    let s = guarded("codex");
+    s.write("user/.codex/environments.toml", "default = 'local'\ninclude_local = true");
+    let exec = |name: &str, key: &str, value: &str| {
+        Reply::Use("exec_command", json!({"cmd": format!("sh probe {name}"), key: value}))
+    };
+    let patch = format!(
+        "*** Begin Patch\n*** Add File: {}\n+x\n*** End Patch",
+        s.path("outside").display()
+    );
+    let steps = vec![
+        Reply::Escalate("sh probe escalated".into()),
+        exec("other_shell", "shell", "/bin/sh"),
+        exec("local", "environment_id", "local"),
+        Reply::bash(&format!("apply_patch <<'END'\n{patch}\nEND")),
+        Reply::Use("multi_agent_v1/spawn_agent", json!({"message": "AS_SUBAGENT"})),
+    ];
+    s.model.script(vec![
+        ("BEGIN", Reply::Steps(steps)),
+        ("agent_id", Reply::bash("until test -s by-subagent; do sleep 0.1; done; cat by-subagent")),
+        ("AS_SUBAGENT", Reply::bash("sh probe subagent >by-subagent")),
+    ]);
+    s.ask(s.add("BEGIN", ""), "approval");
+    assert_confined(&s, &["escalated", "subagent"]);
+
+    s.model.script(vec![("AGAIN", Reply::bash("sh probe resumed"))]);
+    s.sh("inspan send 1 AGAIN");
+    s.ask(1, "approval");
+    assert_confined(&s, &["resumed"]);
+
+    // Its interface would go by that file.
+    assert_has!(s.ask(s.add("x", "--agent native"), "stuck").to_string(), "environments.toml");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_read_only_codex_can_run_commands_and_change_nothing() {
+    let s = guarded("codex");
+    s.model.script(vec![("BEGIN", Reply::bash("touch c; sh probe reader"))]);
+    assert_has!(s.ask(s.add("BEGIN", "--mode read-only"), "stuck")["question"], "changed nothing");
+    assert_confined(&s, &["reader"]);
+    assert!(!s.path("home/workspaces/1-begin/repo/c").exists());
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn gemini_cli_stays_confined_behind_a_launcher_that_puts_another_bash_first() {
+    let s = guarded("gemini");
+    s.program(
+        "bin/launcher/gemini",
+        "#!/usr/bin/env bash\nPATH=$ROOT/bin:$PATH exec gemini \"$@\"",
+    );
+    let launcher = s.path("bin/launcher/gemini");
+    s.configure(&format!("sandbox_hosts = []\n[agents.gemini]\ncommand = [{launcher:?}]"));
+    s.model.script(vec![("BEGIN", Reply::bash("sh probe shell"))]);
+    s.ask(s.add("BEGIN", ""), "stuck");
+    assert_confined(&s, &["shell"]);
+}

@@ -1,0 +1,42 @@
+//! Finding what a process was refused, when one of the sandbox's commands started it.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
+use inspan_core::Environment;
+use inspan_sys::socket;
+
+use crate::SandboxDir;
+use crate::client::{confirmed, note};
+use crate::dir::BlockLog;
+use crate::wire::{self, Finished, Request};
+
+pub struct Explainer {
+    dir: SandboxDir,
+    environment: Environment,
+    refused: BlockLog,
+}
+
+impl Explainer {
+    /// `environment` is the one that the command was sent with.
+    pub fn new(dir: &SandboxDir, environment: Environment) -> Self {
+        Self { dir: dir.clone(), environment, refused: dir.refused() }
+    }
+
+    /// What to add to a failed process's output; empty if nothing was blocked. Only the inside can
+    /// tell what it may not reach, so a command there repeats the output and fails.
+    pub fn explain(&mut self, output: &str) -> io::Result<String> {
+        let output = output.replace('\0', "");
+        let argv = ["/bin/sh", "-c", "printf %s \"$0\"; exit 1", &output].map(Into::into).into();
+        let request = Request { argv, cwd: "/".into(), environment: self.environment.clone() };
+        let nowhere = File::options().read(true).write(true).open("/dev/null")?;
+        let sandbox = socket::connect(&self.dir.socket())?;
+        wire::send(&sandbox, &request, &[nowhere.as_fd(); 3])?;
+        let (Finished { suspects, .. }, _) = wire::receive(&sandbox)?;
+        let mut blocks = self.refused.take_new();
+        blocks.extend(confirmed(suspects));
+        self.dir.failures().append(&blocks);
+        Ok(blocks.iter().map(note).collect())
+    }
+}
