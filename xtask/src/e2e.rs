@@ -13,7 +13,9 @@ use crate::{pinned, succeed};
 const SET_UP: &str = "ip link set lo up && ip rule add pref 100 lookup local && ip rule del pref 0 \
     && mount -t tmpfs none /run && mkdir /run/sshd";
 /// The programs that are needed, and where each comes from.
-const PREREQUISITES: [(&str, &str); 10] = [
+const PREREQUISITES: [(&str, &str); 12] = [
+    ("python3", "Python, with venv and pip"),
+    ("cc", "a C compiler"),
     ("ssh", "OpenSSH's client"),
     ("sshd", "OpenSSH's server"),
     ("micromamba", "conda-forge"),
@@ -30,6 +32,7 @@ pub(crate) fn run(filter: Option<String>) -> Result<()> {
     let Some(mut sealed) = sealed_with_programs()? else { return Ok(()) };
     pinned::install_browser_driver()?;
     sealed.arg(crate::build("test", "e2e")?).args(["--ignored", "--test-threads=2"]).args(filter);
+    sealed.args(["--skip", "real_projects::"]);
     if !rustix::process::geteuid().is_root() {
         ensure!(env::var_os("CI").is_none(), "the tests of pools and --host need root");
         eprintln!("Skipped: the tests of pools and --host need root, to act as other users.");

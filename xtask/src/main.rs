@@ -6,6 +6,7 @@ mod dist;
 mod e2e;
 mod fuzz;
 mod pinned;
+mod projects;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -21,10 +22,18 @@ enum Chore {
         /// Only the tests with this in their names
         filter: Option<String>,
     },
+    /// Fetch three real projects, and have the pinned agents work on them with no network
+    Projects {
+        /// Only the tests whose names start with this
+        filter: Option<String>,
+    },
     /// Measure the release binary
     Bench {
         /// [default: all]
         parts: Vec<bench::Part>,
+        /// Measure this one, and build none
+        #[arg(long, value_name = "PATH")]
+        binary: Option<PathBuf>,
         #[arg(long, hide = true)]
         sealed: Option<PathBuf>,
     },
@@ -50,7 +59,10 @@ enum Chore {
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::E2e { filter } => e2e::run(filter),
-        Chore::Bench { parts, sealed } => bench::run(&parts, sealed.as_deref()),
+        Chore::Projects { filter } => projects::run(filter),
+        Chore::Bench { parts, binary, sealed } => {
+            bench::run(&parts, binary.as_deref(), sealed.as_deref())
+        }
         Chore::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Chore::Dist => dist::run(),
         Chore::Chaos { kills, seed } => chaos::run(&build("bin", "inspan")?, kills, seed),

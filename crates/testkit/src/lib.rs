@@ -1,8 +1,10 @@
 //! A sealed home, scratch repositories and a scripted model, for tests. Failing is panicking.
 #![allow(clippy::unwrap_used)]
 
+pub mod mirror;
 pub mod model;
 pub mod nomad;
+pub mod projects;
 mod sandbox;
 mod terminal;
 

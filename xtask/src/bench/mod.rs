@@ -6,6 +6,7 @@ mod cost;
 mod footprint;
 mod marver;
 mod pool;
+mod projects;
 mod queue;
 mod report;
 mod rig;
@@ -27,6 +28,8 @@ pub(crate) enum Part {
     Footprint,
     /// Terminal agents, beside tmux
     Terminal,
+    /// Checks and warm workspaces in three real projects, which it fetches
+    Projects,
     /// marver, if it is installed
     Marver,
     /// Both boards, with 10,000 tasks
@@ -35,12 +38,12 @@ pub(crate) enum Part {
     Pool,
 }
 
-/// `inspan` is given only when this runs itself again, in a network of its own.
-pub(crate) fn run(parts: &[Part], inspan: Option<&Path>) -> Result<()> {
-    if let Some(inspan) = inspan {
+/// `sealed` is given only when this runs itself again, in a network of its own.
+pub(crate) fn run(parts: &[Part], binary: Option<&Path>, sealed: Option<&Path>) -> Result<()> {
+    if let Some(inspan) = sealed {
         return pool::measure(inspan);
     }
-    let inspan = &crate::release()?;
+    let inspan = &binary.map_or_else(crate::release, |path| Ok(path.canonicalize()?))?;
     report::heading();
     for part in Part::value_variants().iter().filter(|it| parts.is_empty() || parts.contains(it)) {
         match part {
@@ -48,6 +51,7 @@ pub(crate) fn run(parts: &[Part], inspan: Option<&Path>) -> Result<()> {
             Part::Queue => queue::run(inspan),
             Part::Footprint => footprint::run(inspan),
             Part::Terminal => terminal::run(inspan),
+            Part::Projects => projects::run(inspan),
             Part::Marver => marver::run(inspan),
             Part::Boards => boards::run(inspan),
             Part::Pool => pool::run(inspan),

@@ -72,12 +72,15 @@ fn cargo(root: &Root) -> Option<Step> {
     })
 }
 
+/// As with cargo, the tests are built and not run.
 fn go(root: &Root) -> Option<Step> {
     (root.has("go.mod") || root.has("go.work")).then(|| Step {
         manager: "go",
         program: "go",
         unwanted_lock: None,
-        commands: vec!["run go mod download".to_owned()],
+        commands: ["run go mod download", "run go test -count=1 -exec true ./... || true"]
+            .map(str::to_owned)
+            .into(),
     })
 }
 

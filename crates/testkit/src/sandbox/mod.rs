@@ -2,6 +2,7 @@
 
 mod processes;
 mod tasks;
+mod toolchains;
 
 use std::fs;
 use std::os::unix::fs::symlink;

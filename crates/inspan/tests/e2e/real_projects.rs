@@ -1,0 +1,173 @@
+//! A night's queue on three real projects, with no config but `inspan init`. `cargo xtask projects`
+//! runs these, and CI does not.
+
+use std::path::PathBuf;
+
+use inspan_testkit::assert_has;
+use inspan_testkit::model::Reply;
+use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABLE};
+use serde_json::Value;
+
+use crate::rig::Rig;
+
+/// What the model does in one project.
+struct Work {
+    project: Project,
+    /// Each command, and something that it must print.
+    right: &'static [(&'static str, &'static str)],
+    wrong: &'static str,
+    /// What the tests say of that.
+    complaint: &'static str,
+}
+
+const IN_PYTHON: Work = Work {
+    project: PYTHON,
+    right: &[
+        ("python -c 'import itsdangerous; print(itsdangerous.__file__)'", "/workspaces/"),
+        (r#"echo "VALUE = $INSPAN_TASK" > src/itsdangerous/extra_$INSPAN_TASK.py"#, ""),
+        ("pytest -q -k 'signer and not timed'", " passed"),
+        ("ruff check --no-fix src/itsdangerous/extra_$INSPAN_TASK.py", "All checks passed"),
+        ("git status --short && git add -A && git diff --cached --stat", "1 file changed"),
+        ("git commit -m 'Add a value' && git log --oneline -2", "Add a value"),
+    ],
+    wrong: r#"sed -i 's/rstrip(b"=")/rstrip(b"A")/' src/itsdangerous/encoding.py"#,
+    complaint: " failed",
+};
+const IN_JAVASCRIPT: Work = Work {
+    project: JAVASCRIPT,
+    right: &[
+        (r#"echo "module.exports = $INSPAN_TASK" > extra-$INSPAN_TASK.js"#, ""),
+        ("node -e \"console.log(typeof require('.'))\"", "function"),
+        ("npm test", "passed"),
+        ("git status --short && git add -A && git diff --cached --stat", "1 file changed"),
+        // The hook runs the tests.
+        ("git commit -m 'Add a value'", "standard | snazzy"),
+    ],
+    wrong: "sed -i 's/stream.lastTime = value.time/stream.lastTime = 0/' index.js",
+    complaint: "failed",
+};
+const IN_RUST: Work = Work {
+    project: RUST,
+    right: &[
+        (
+            r##"echo '#[test] fn one() { assert!(serde_urlencoded::to_string([("a", 1)]).is_ok()) }' > tests/extra_$INSPAN_TASK.rs"##,
+            "",
+        ),
+        ("cargo test --test extra_$INSPAN_TASK", "1 passed"),
+        ("git status --short && git add -A && git diff --cached --stat", "1 file changed"),
+        ("git commit -m 'Add a test' && git log --oneline -2", "Add a test"),
+    ],
+    wrong: r#"sed -i 's/{ "true" } else/{ "yes" } else/' src/ser/part.rs"#,
+    complaint: "FAILED",
+};
+
+impl Work {
+    /// In the prompt, and in the output of each command, for the model to go on from.
+    fn marker(&self, step: usize) -> &'static str {
+        format!("{}-step-{step}", self.project.name).leak()
+    }
+
+    fn wrong_marker(&self) -> &'static str {
+        format!("{}-wrong", self.project.name).leak()
+    }
+
+    fn rules(&self) -> Vec<(&'static str, Reply)> {
+        let step = |(index, (command, _)): (usize, &(&str, &str))| {
+            (
+                self.marker(index),
+                Reply::Shell(format!("{command} && echo {}", self.marker(index + 1))),
+            )
+        };
+        let wrong = (self.wrong_marker(), Reply::bash(self.wrong));
+        self.right.iter().enumerate().map(step).chain([wrong]).collect()
+    }
+
+    fn add(&self, rig: &Rig, marker: &str) -> u32 {
+        rig.add(marker, &format!("--repo $ROOT/{} --title work --auto-land", self.project.name))
+    }
+}
+
+/// The user has worked in each checkout, and adds the tasks with their editable install active.
+fn rig(agent: &'static str, works: &[&Work]) -> Rig {
+    let mut rig = Rig::new(agent, works.iter().flat_map(|work| work.rules()).collect());
+    let fetched = PathBuf::from(std::env::var_os(VARIABLE).expect("run by `cargo xtask projects`"));
+    let projects: Vec<Project> = works.iter().map(|work| work.project).collect();
+    rig.add_projects(&fetched, &projects);
+    rig.sandbox.set("npm_config_offline", "false");
+    rig.sh(&format!(
+        "python3 -m venv ~/env; ~/env/bin/pip install -e $ROOT/{} pytest",
+        PYTHON.name
+    ));
+    let (env, bin) = (rig.path("user/env").display().to_string(), rig.path("bin"));
+    rig.sandbox.set("PATH", &format!("{env}/bin:{}", bin.display()));
+    rig.sandbox.set("VIRTUAL_ENV", &env);
+    for Project { name, .. } in projects {
+        rig.sh(&format!("cd $ROOT/{name}; [ ! -f package.json ] || npm install"));
+        let trial = &rig.json(&format!("init --repo $ROOT/{name}"))["trial"];
+        assert_eq!(trial["passed"], true, "{trial:#}");
+    }
+    rig
+}
+
+fn settled(rig: &Rig, id: u32) -> Value {
+    rig.try_sh(&format!("inspan wait {id} --timeout 20m"));
+    rig.show(id)
+}
+
+fn right_work_lands_unasked_and_wrong_work_is_caught(
+    agent: &'static str,
+    queue: &[(&Work, usize)],
+) {
+    let works: Vec<&Work> = queue.iter().map(|(work, _)| *work).collect();
+    let rig = rig(agent, &works);
+    let add = |(work, count): &(&Work, usize)| {
+        (0..*count).map(|_| work.add(&rig, work.marker(0))).collect::<Vec<_>>()
+    };
+    for id in queue.iter().flat_map(add).collect::<Vec<_>>() {
+        assert_eq!(
+            settled(&rig, id)["state"],
+            "done",
+            "{}",
+            rig.sh(&format!("inspan log {id}; inspan show {id}"))
+        );
+    }
+    for (work, count) in queue {
+        for (index, (command, output)) in work.right.iter().enumerate() {
+            let results = rig.model.heard(work.marker(index + 1));
+            assert_eq!(results.len(), *count, "{command}");
+            results.iter().for_each(|result| assert_has!(result.newest, output));
+        }
+        let landed = rig.sh(&format!(
+            "git -C $ROOT/{} log --format= --name-only --min-parents=1",
+            work.project.name
+        ));
+        assert!(
+            landed.lines().count() == *count && landed.matches("extra").count() == *count,
+            "{landed}"
+        );
+    }
+    let events = rig.sh("inspan events --json");
+    assert!(events.contains("landed") && !events.contains("ask_opened"), "{events}");
+
+    let wrong: Vec<u32> = works.iter().map(|work| work.add(&rig, work.wrong_marker())).collect();
+    for (work, id) in works.iter().zip(wrong) {
+        let ask = &settled(&rig, id)["asks"][0];
+        assert_eq!(ask["kind"], "exhausted", "{ask:#}");
+        assert_has!(ask["detail"], work.complaint);
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask projects`"]
+fn claude_gets_through_ten_tasks() {
+    right_work_lands_unasked_and_wrong_work_is_caught(
+        "claude",
+        &[(&IN_PYTHON, 4), (&IN_JAVASCRIPT, 3), (&IN_RUST, 3)],
+    );
+}
+
+#[test]
+#[ignore = "run by `cargo xtask projects`"]
+fn codex_gets_through_ten_tasks() {
+    right_work_lands_unasked_and_wrong_work_is_caught("codex", &[(&IN_PYTHON, 10)]);
+}
