@@ -279,6 +279,9 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// How a shell ends when it cannot find a program.
+    pub const NOT_FOUND: Self = Self::Code(127);
+
     /// Completes "it …".
     pub fn describe(&self) -> String {
         match self {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CommitId, Origin, Phase, Script, Task, Tree, text};
+use crate::{CommitId, Exit, Origin, Phase, Script, Task, Tree, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +48,17 @@ impl Script {
     pub fn summary(&self) -> &str {
         let comment = self.command.lines().next().and_then(|line| line.strip_prefix("# "));
         comment.filter(|_| self.is_detected).unwrap_or(&self.command)
+    }
+
+    /// A program that its own command line names and the shell did not find. A path is left out, as
+    /// the work may be meant to add that file.
+    pub fn missing_program(&self, exit: &Exit, output: &str) -> Option<String> {
+        let last_line = output.lines().last().filter(|_| *exit == Exit::NOT_FOUND)?;
+        let (rest, complaint) = last_line.rsplit_once(": ")?;
+        let program = rest.rsplit(' ').next()?;
+        let is_named = self.command.split([' ', ';', '&', '|']).any(|word| word == program);
+        (complaint.ends_with("not found") && is_named && !program.contains('/'))
+            .then(|| program.to_owned())
     }
 
     pub(crate) fn subject(&self) -> String {

@@ -144,6 +144,15 @@ pub struct Grant {
     pub text: String,
 }
 
+impl Grant {
+    /// The entry of `sandbox_hosts` that it stands for, if it allows a host.
+    pub fn host(&self) -> Option<String> {
+        let rest = self.text.strip_prefix(crate::sandbox::NETWORK_TOOL)?;
+        let host = rest.strip_prefix('(')?.strip_suffix(')')?;
+        (self.kind == GrantKind::Always).then(|| host.to_owned())
+    }
+}
+
 words! {
     GrantKind {
         Check = "check",

@@ -12,6 +12,7 @@ use inspan_core::{
 };
 use inspan_git::{Git, Repo};
 use inspan_setup::{LockFiles, Project};
+use inspan_sys::Home;
 
 use crate::state::{Daemon, lock};
 
@@ -101,6 +102,48 @@ impl Committed {
     }
 }
 
+/// An order's settings from its flags and the config files alone.
+pub(crate) fn resolve(
+    home: &Home,
+    config: &Config,
+    order: &Order,
+    frozen: Option<&Arc<Flow>>,
+    environment: &Environment,
+) -> Result<Resolved, Refusal> {
+    let git = Git::new(environment.clone());
+    let (mut layers, mut bases, mut tips) = (Vec::new(), Vec::new(), Vec::new());
+    for source in &order.repos {
+        let repo = git.repo(source);
+        let base = Committed { commit: repo.base_tip(source.trunk())?, repo };
+        tips.push(match source.trunk {
+            Some(_) => base.repo.base_tip(&source.base)?,
+            None => base.commit.clone(),
+        });
+        layers.push(config.layers(&source.path, base.section()?));
+        bases.push(base);
+    }
+    let repo = bases.first().map(|base| base as &dyn RepoFiles);
+    let library = Library { config, repo, config_file: home.config(), environment };
+    // A lead's settings are those of the flow that its children go through.
+    let is_lead = matches!(order.origin, Origin::Lead { .. });
+    let mut flow = match frozen.filter(|_| !is_lead) {
+        Some(flow) => Arc::clone(flow),
+        None => Arc::new(library.load(&config.flow_name(order, &layers))?),
+    };
+    let mut settings = config.settings(&order.flags, &layers, &flow, environment.get("PATH"))?;
+    for (index, (layers, base)) in layers.iter().zip(&bases).enumerate() {
+        let start = Committed { repo: base.repo.clone(), commit: tips[index].clone() };
+        let detect = |timeout| start.detect_setup(index, timeout, LockFiles::Keep);
+        settings.setup.extend(layers.detects_setup().and_then(detect));
+    }
+    settings.setup.sort_by_key(|script| script.repo);
+    if is_lead {
+        let own = || Arc::new(Flow::of_lead(&config.installed_agents(environment.get("PATH"))));
+        (settings.land, flow) = (Landing::None, frozen.cloned().unwrap_or_else(own));
+    }
+    Ok(Resolved { settings, flow, tips })
+}
+
 impl Daemon {
     /// An order's settings as its bases now stand. A task that has started has a `frozen` flow.
     pub(crate) fn resolve(
@@ -110,42 +153,11 @@ impl Daemon {
         frozen: Option<&Arc<Flow>>,
         environment: &Environment,
     ) -> Result<Resolved, Refusal> {
-        let git = Git::new(environment.clone());
-        let (mut layers, mut bases, mut tips) = (Vec::new(), Vec::new(), Vec::new());
-        for source in &order.repos {
-            let repo = git.repo(source);
-            let base = Committed { commit: repo.base_tip(source.trunk())?, repo };
-            tips.push(match source.trunk {
-                Some(_) => base.repo.base_tip(&source.base)?,
-                None => base.commit.clone(),
-            });
-            layers.push(config.layers(&source.path, base.section()?));
-            bases.push(base);
-        }
-        let repo = bases.first().map(|base| base as &dyn RepoFiles);
-        let library = Library { config, repo, config_file: self.home.config(), environment };
-        // A lead's settings are those of the flow that its children go through.
-        let is_lead = matches!(order.origin, Origin::Lead { .. });
-        let mut flow = match frozen.filter(|_| !is_lead) {
-            Some(flow) => Arc::clone(flow),
-            None => Arc::new(library.load(&config.flow_name(order, &layers))?),
-        };
-        let mut settings =
-            config.settings(&order.flags, &layers, &flow, environment.get("PATH"))?;
-        for (index, (layers, base)) in layers.iter().zip(&bases).enumerate() {
-            let start = Committed { repo: base.repo.clone(), commit: tips[index].clone() };
-            let detect = |timeout| start.detect_setup(index, timeout, LockFiles::Keep);
-            settings.setup.extend(layers.detects_setup().and_then(detect));
-        }
-        settings.setup.sort_by_key(|script| script.repo);
+        let mut resolved = resolve(&self.home, config, order, frozen, environment)?;
         if let Some(parent) = order.parent.filter(|_| order.origin == Origin::Child) {
-            inherit_checks(&mut settings, &order.flags, &*self.task(parent)?);
+            inherit_checks(&mut resolved.settings, &order.flags, &*self.task(parent)?);
         }
-        if is_lead {
-            let own = || Arc::new(Flow::of_lead(&config.installed_agents(environment.get("PATH"))));
-            (settings.land, flow) = (Landing::None, frozen.cloned().unwrap_or_else(own));
-        }
-        Ok(Resolved { settings, flow, tips })
+        Ok(resolved)
     }
 
     /// The same from the user's config alone, for an order whose repositories cannot be read.

@@ -38,7 +38,6 @@ impl Daemon {
         let mut uploads =
             files::children(&self.home.uploads()).filter(|dir| age(dir) > UPLOADS_KEPT);
         uploads.try_for_each(|dir| files::remove(&dir))?;
-        self.snapshots().prune()?;
         for dir in files::children(&self.home.tasks()) {
             let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
             match self.read(|store| store.task_by_token(&token))? {
@@ -48,7 +47,8 @@ impl Daemon {
                 None => self.forget_environments(&token, None)?,
             }
         }
-        Ok(())
+        self.snapshots().prune()?;
+        crate::trial::remove_abandoned(&self.home, &self.config.in_force(), &self.environment)
     }
 
     pub(crate) fn tidy(&self, task: &Task) -> Result<(), Refusal> {

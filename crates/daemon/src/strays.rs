@@ -32,6 +32,9 @@ impl Daemon {
         for spare in self.spares() {
             repos.entry(spare.source.path).or_default().worktrees.insert(spare.worktree);
         }
+        for (repo, worktree) in crate::trial::worktrees(&self.home) {
+            repos.entry(repo).or_default().worktrees.insert(worktree);
+        }
         let git = Git::new(self.environment.clone());
         let workspaces = self.home.workspaces();
         let worktrees =

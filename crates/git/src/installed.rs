@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use inspan_core::{CommitId, is_manifest};
 use inspan_sys::{At, files};
 
-use crate::command::records;
+use crate::command::{records, shown};
 use crate::{Result, Worktree};
 
 /// In a worktree's entry: the paths that were copied in from a snapshot.
@@ -32,6 +32,12 @@ impl Worktree {
         };
         let paths = ignored.into_iter().map(|path| path.components().collect());
         Ok(paths.filter(|path| !is_users(path)).collect())
+    }
+
+    /// The tracked files that differ from its head; and with `untracked`, the new ones too.
+    pub fn changed_files(&self, untracked: bool) -> Result<Vec<String>> {
+        let status = self.status()?;
+        Ok(shown(status.changed.iter().chain(status.untracked.iter().filter(|_| untracked))))
     }
 
     /// Whether a manifest or lock file differs between a commit and its head.

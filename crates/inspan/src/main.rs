@@ -97,6 +97,9 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
         Command::Host { dir, socket } => {
             inspan_host::run(&RunPlace { dir }, &socket).map(|()| Exit::Success)
         }
+        Command::RemoveTrial { token } => {
+            commands::remove_trial(&token, &Context::new(environment, None, out)?)
+        }
         Command::Sandbox => {
             Ok(inspan_sandbox::serve().at("serve", "the sandbox").map(|()| Exit::Success)?)
         }

@@ -111,6 +111,11 @@ impl Home {
         self.data.join("spares")
     }
 
+    /// The records of the workspaces in which `init` tries a base.
+    pub fn trials(&self) -> PathBuf {
+        self.data.join("trials")
+    }
+
     /// What setups have made, for new workspaces to start from.
     pub fn snapshots(&self) -> PathBuf {
         self.data.join("snapshots")

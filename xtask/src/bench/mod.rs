@@ -10,6 +10,7 @@ mod projects;
 mod queue;
 mod report;
 mod rig;
+mod sandbox;
 mod start;
 mod terminal;
 
@@ -28,6 +29,8 @@ pub(crate) enum Part {
     Footprint,
     /// Terminal agents, beside tmux
     Terminal,
+    /// Starting a confined command
+    Sandbox,
     /// Checks and warm workspaces in three real projects, which it fetches
     Projects,
     /// marver, if it is installed
@@ -51,6 +54,7 @@ pub(crate) fn run(parts: &[Part], binary: Option<&Path>, sealed: Option<&Path>) 
             Part::Queue => queue::run(inspan),
             Part::Footprint => footprint::run(inspan),
             Part::Terminal => terminal::run(inspan),
+            Part::Sandbox => sandbox::run(inspan),
             Part::Projects => projects::run(inspan),
             Part::Marver => marver::run(inspan),
             Part::Boards => boards::run(inspan),

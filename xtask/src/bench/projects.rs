@@ -45,7 +45,7 @@ fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
     };
     let (mut warm, mut cold, mut confined, mut unconfined) = (vec![], vec![], vec![], vec![]);
     for round in 0..=REPEATS {
-        let (whole, in_sandbox) = task("")?;
+        let (whole, in_sandbox) = task("sandbox_caches = []")?;
         let (_, outside) = task("sandbox = false")?;
         settle()?;
         let by_hand = format!(

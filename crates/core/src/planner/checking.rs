@@ -49,7 +49,10 @@ impl Editor<'_> {
         }
         match (has_passed, changed.is_empty()) {
             (true, true) => self.passed(result),
-            (false, true) if let Some(program) = missing_program(&result) => {
+            (false, true)
+                if let Some(program) =
+                    result.script.missing_program(&result.exit, &result.output) =>
+            {
                 let question =
                     format!("The check needs `{program}`, which is not on the task's PATH.");
                 let hint = format!(
@@ -132,15 +135,4 @@ impl Editor<'_> {
             self.batch_failed(&trial.batch);
         }
     }
-}
-
-/// A program that a check's own command line names and the shell did not find. A path is left out,
-/// as the work may be meant to add that file.
-fn missing_program(result: &CheckResult) -> Option<String> {
-    let last_line = result.output.lines().last().filter(|_| result.exit == Exit::Code(127))?;
-    let (rest, complaint) = last_line.rsplit_once(": ")?;
-    let program = rest.rsplit(' ').next()?;
-    let is_named = result.script.command.split([' ', ';', '&', '|']).any(|word| word == program);
-    (complaint.ends_with("not found") && is_named && !program.contains('/'))
-        .then(|| program.to_owned())
 }

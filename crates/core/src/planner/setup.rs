@@ -7,9 +7,6 @@ use super::editor::Editor;
 use super::letters;
 use crate::{Course, Exit, Job, Phase, Run, Script, Setup, Task, Warmth, Work};
 
-/// How a shell ends when it cannot find a program.
-const NOT_FOUND: Exit = Exit::Code(127);
-
 impl Task {
     /// Whether it is installing from nothing, and will leave a snapshot.
     pub(super) fn is_first_to_install(&self) -> bool {
@@ -147,7 +144,7 @@ impl Editor<'_> {
                 _ if has_passed => self.set_setup(Setup::Rerun { heads, done: done + 1 }),
                 // The agent cannot install a program on this machine.
                 Exit::Unstartable(_) => self.ask_about_setup(run, script, exit),
-                _ if script.is_detected && *exit == NOT_FOUND => {
+                _ if script.is_detected && *exit == Exit::NOT_FOUND => {
                     self.ask_about_setup(run, script, exit);
                 }
                 _ => {

@@ -6,11 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use inspan_config::{Config, DEFAULT_FLOW};
-use inspan_core::{
-    CommitId, Environment, Flags, LOCAL, MARK_VARIABLE, Order, RUN_HOME_VARIABLE, Refusal, Source,
-    Tree,
-};
+use inspan_config::Config;
+use inspan_core::{CommitId, Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, Refusal, Source, Tree};
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, faults, files, random_token};
@@ -19,6 +16,7 @@ use super::{PREFIX, Recipe, Spare, record};
 use crate::base::Resolved;
 use crate::jobs::worktree_name;
 use crate::ports::free_ports;
+use crate::scratch::usual_order;
 use crate::state::{Daemon, lock};
 
 /// For the task that has just taken a spare to start its agent first.
@@ -116,10 +114,7 @@ impl Daemon {
         source: &Source,
         environment: &Environment,
     ) -> Result<(Recipe, CommitId), Refusal> {
-        let (agent, flow) = (config.agents.keys().next().cloned(), Some(DEFAULT_FLOW.to_owned()));
-        let agent = config.usual_agent(environment.get("PATH")).ok().or(agent);
-        let flags = Flags { agent, flow, on: Some(LOCAL.to_owned()), ..Flags::default() };
-        let order = Order { repos: vec![source.clone()], flags, ..Order::default() };
+        let order = usual_order(config, source, environment);
         let Resolved { settings, mut tips, .. } =
             self.resolve(config, &order, None, environment)?;
         if !settings.needs.iter().all(|need| self.world().grants.contains(need)) {

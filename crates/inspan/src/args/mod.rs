@@ -73,6 +73,8 @@ pub(crate) enum Command {
     #[command(hide = true)]
     Host { dir: PathBuf, socket: PathBuf },
     #[command(hide = true)]
+    RemoveTrial { token: String },
+    #[command(hide = true)]
     Sandbox,
     #[command(hide = true)]
     Confined {
@@ -257,7 +259,7 @@ pub(crate) enum ClientCommand {
     Import(ImportArgs),
     /// List the plans, results and other records that an imported task came with, or print one
     Artifacts { id: TaskId, number: Option<usize> },
-    /// Propose a check for this repository, and pull requests if it is on a forge; and write the config
+    /// Propose a check for this repository, and pull requests if it is on a forge; write the config; and try the setup and the check
     Init(InitArgs),
     /// Let this repository's commands and flows run, and its agents' hooks, MCP servers and allow rules apply
     Trust(TrustArgs),

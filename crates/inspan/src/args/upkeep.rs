@@ -16,6 +16,9 @@ pub(crate) struct InitArgs {
     /// How work lands, instead of what is proposed
     #[arg(long, value_name = "HOW", value_parser = super::words::<Landing>(Landing::WORDS))]
     pub(crate) land: Option<Landing>,
+    /// Do not try the setup and the check on the base
+    #[arg(long)]
+    pub(crate) no_trial: bool,
     /// [default: the current one]
     #[arg(long, value_name = "PATH")]
     pub(crate) repo: Option<PathBuf>,

@@ -34,6 +34,7 @@ mod web;
 
 use inspan_protocol::api::Action;
 
+pub(crate) use self::init::remove_trial;
 use self::input::not_a_flag;
 use crate::args::{ClientCommand, DbCommand, Ids, ReportArgs, Selection};
 use crate::{Context, Outcome};

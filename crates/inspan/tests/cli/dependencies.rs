@@ -22,7 +22,7 @@ fn depend_on(name: &str) -> String {
 }
 
 /// Its repository has no lock file, and does not ignore `node_modules`.
-fn project(dependency: &str) -> Sandbox {
+pub(crate) fn project(dependency: &str) -> Sandbox {
     let s = sandbox();
     s.program("bin/npm", NPM);
     s.sh(&format!("{}; git add .; git commit -qm manifest", depend_on(dependency)));
@@ -34,7 +34,7 @@ fn lock(s: &Sandbox) {
 }
 
 /// Of a task that lands.
-fn steps(s: &Sandbox, id: u32) -> String {
+pub(crate) fn steps(s: &Sandbox, id: u32) -> String {
     let task = s.reaches(id, "done");
     let runs = task["runs"].as_array().unwrap().iter();
     runs.map(|run| run["step"].as_str().unwrap()).collect::<Vec<_>>().join(" ")

@@ -43,6 +43,7 @@ mod stacks;
 mod store;
 mod terminal_board;
 mod trace;
+mod trial;
 mod trust;
 mod web;
 mod workspaces;

@@ -36,7 +36,7 @@ fn with_mirror() -> (Sandbox, Mirror) {
     let mirror = Mirror(s.path("mirror"));
     s.link_toolchains();
     mirror.serve(&s);
-    s.configure("check_rounds = 0");
+    s.configure("check_rounds = 0\nsandbox_caches = []");
     (s, mirror)
 }
 

@@ -93,6 +93,8 @@ fn rig(agent: &'static str, works: &[&Work]) -> Rig {
     let fetched = PathBuf::from(std::env::var_os(VARIABLE).expect("run by `cargo xtask projects`"));
     let projects: Vec<Project> = works.iter().map(|work| work.project).collect();
     rig.add_projects(&fetched, &projects);
+    // This is the default, which the tests otherwise change.
+    rig.configure("sandbox_caches = []");
     rig.sandbox.set("npm_config_offline", "false");
     rig.sh(&format!(
         "python3 -m venv ~/env; ~/env/bin/pip install -e $ROOT/{} pytest",

@@ -1,6 +1,7 @@
 //! `init`.
 
 mod forge;
+mod trial;
 
 use std::fs;
 use std::io::{IsTerminal, stdin};
@@ -13,6 +14,7 @@ use inspan_setup::{Directory, propose_check};
 use inspan_sys::{At, files};
 use serde_json::json;
 
+pub(crate) use self::trial::remove_trial;
 use crate::args::InitArgs;
 use crate::out::{self, BOLD, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
@@ -78,7 +80,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     }
 
     let has_written = written.is_some() || land.is_some();
-    let report = json!({
+    let mut report = json!({
         "repo": repo.path, "file": file, "check": check, "written": has_written,
         "land": land.or(section.land), "forge": seen.as_ref().map(|seen| seen.kind),
     });
@@ -99,10 +101,15 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
         ),
         _ => String::new(),
     };
-    cx.out.data(&report, |_| paint(PLAIN, said + &more));
+    if !cx.out.json {
+        cx.out.write(&format!("{}\n", paint(PLAIN, said + &more)));
+    }
     if args.shared && has_written {
         cx.out.remark("Commit that file, as it is read from the base; then run `inspan trust`.");
     }
+    let chosen_check = written.filter(|_| args.shared).cloned();
+    report["trial"] = json!((!args.no_trial).then(|| trial::run(&repo, &dir, chosen_check, cx)));
+    cx.out.data(&report, |_| String::new());
     Ok(Exit::Success)
 }
 

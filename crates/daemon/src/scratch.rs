@@ -1,0 +1,139 @@
+//! A worktree of the untouched base that no task owns, a spare's or `init`'s, and running its scripts
+//! as a task's would be run.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use inspan_config::{Config, DEFAULT_FLOW};
+use inspan_core::sandbox::{Block, Purpose, Spec, Switch, Tier, UNCONFINED_CHECKS};
+use inspan_core::{
+    CommitId, Environment, Exit, Flags, Grant, GrantKind, LOCAL, Order, Refusal, RunEvent, RunId,
+    Script, Source, Token,
+};
+use inspan_host::{Claimant, journal};
+use inspan_protocol::host::Launch;
+use inspan_sys::{At, Home, RunPlace, random_token};
+
+use crate::sandbox;
+
+/// Between readings of a script's output, while somebody watches it.
+const GLANCE: Duration = Duration::from_millis(50);
+
+pub(crate) struct Scratch<'a> {
+    pub(crate) home: &'a Home,
+    pub(crate) config: &'a Config,
+    pub(crate) grants: &'a BTreeSet<Grant>,
+    pub(crate) switch: Switch,
+    pub(crate) token: &'a Token,
+    /// Holds its journals and its sandbox's state.
+    pub(crate) records: PathBuf,
+    pub(crate) source: &'a Source,
+    pub(crate) dir: &'a Path,
+    pub(crate) worktree: &'a Path,
+    pub(crate) commit: &'a CommitId,
+    pub(crate) port: u16,
+    pub(crate) environment: Environment,
+}
+
+/// How a script ended.
+pub(crate) struct Ending {
+    pub(crate) exit: Exit,
+    /// The end of its output.
+    pub(crate) tail: String,
+    pub(crate) blocks: Vec<Block>,
+}
+
+/// That of a task with no flags. Its agent never runs, so any will do.
+pub(crate) fn usual_order(config: &Config, source: &Source, environment: &Environment) -> Order {
+    let agent = config.usual_agent(environment.get("PATH")).ok();
+    let flags = Flags {
+        agent: agent.or_else(|| config.agents.keys().next().cloned()),
+        flow: Some(DEFAULT_FLOW.to_owned()),
+        on: Some(LOCAL.to_owned()),
+        ..Flags::default()
+    };
+    Order { repos: vec![source.clone()], flags, ..Order::default() }
+}
+
+impl Scratch<'_> {
+    /// The host's permit needs no record: a workspace that was not seen to the end is never used.
+    /// `watch` gets the output as it comes.
+    pub(crate) fn run(
+        &self,
+        script: &Script,
+        step: &str,
+        mut watch: Option<&mut dyn FnMut(&str)>,
+    ) -> Result<Ending, Refusal> {
+        let place = RunPlace { dir: self.records.join(random_token().0) };
+        let mut environment = self.environment.clone();
+        environment.set("PWD", self.worktree);
+        environment.set("INSPAN_WORKSPACE", self.dir);
+        environment.set("INSPAN_REPO", &self.source.path);
+        environment.set("INSPAN_STEP", step);
+        environment.set("INSPAN_PORT", self.port.to_string());
+        environment.set("INSPAN_BASE_SHA", self.commit.as_str());
+        let mut launch = Launch::of_script(script, self.worktree.to_owned(), environment);
+        launch.sandbox = Some(self.sandbox(script, step == "setup")?);
+
+        // The claim is not read, but a host that could not make it would exit.
+        let Claimant { mut child, claim: _unread, permit } =
+            Claimant::start(&place, &self.home.host_socket(self.token, RunId(0))?)?;
+        inspan_host::grant(permit, &launch);
+        let mut seen = 0;
+        while let Some(watch) = &mut watch
+            && child.try_wait().at("wait for the host of", &place.dir)?.is_none()
+        {
+            std::thread::sleep(GLANCE);
+            for entry in journal::read(&place.journal(), seen).flatten() {
+                seen = entry.seq;
+                if let RunEvent::Output { text } = entry.event {
+                    watch(&text);
+                }
+            }
+        }
+        child.wait().at("wait for the host of", &place.dir)?;
+
+        let mut blocks = Vec::new();
+        for entry in journal::read(&place.journal(), 0).flatten() {
+            match entry.event {
+                RunEvent::Blocked { blocks: more } => blocks.extend(more),
+                RunEvent::Ended { exit, tail } => return Ok(Ending { exit, tail, blocks }),
+                _ => {}
+            }
+        }
+        Err(Refusal::failure(format!("its {step} script lost its host"), "try again"))
+    }
+
+    /// Setup is confined as a task's first setup is.
+    fn sandbox(&self, script: &Script, is_setup: bool) -> Result<Spec, Refusal> {
+        let switch = self.switch;
+        let tree = (self.source, self.worktree, self.commit.to_string());
+        let mut spec = sandbox::spec(self.home, self.config, switch, self.token, self.dir, [tree]);
+        let grant = Grant {
+            repo: self.source.path.clone(),
+            kind: GrantKind::Unconfined,
+            text: UNCONFINED_CHECKS.to_owned(),
+        };
+        let needs_sandbox = switch == Switch::Required
+            || switch == Switch::Auto && script.is_detected && !self.grants.contains(&grant);
+        if needs_sandbox && spec.tier == Tier::Off {
+            return Err(Refusal::failure(
+                "nothing here can confine its setup",
+                "`inspan doctor` says why",
+            ));
+        }
+        if is_setup && switch != Switch::Off {
+            spec.purpose = Purpose::BaseSetup;
+        }
+        if is_setup && !sandbox::confines_base_setup(switch, script) {
+            spec.tier = Tier::Off;
+        }
+        let own = self.grants.iter().filter(|grant| grant.repo == self.source.path);
+        spec.settings.hosts.extend(own.filter_map(Grant::host));
+        spec.port = self.port;
+        spec.state = self.records.join("sandbox");
+        spec.named.extend(sandbox::paths_in(&script.command));
+        Ok(spec)
+    }
+}

@@ -1,0 +1,136 @@
+//! `init`'s trial of the setup and the check on a base. It needs no daemon.
+
+mod workspace;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use inspan_config::Config;
+use inspan_core::sandbox::Block;
+use inspan_core::{CheckFlag, Environment, Exit, Grant, Refusal, Script, Settings, Source};
+use inspan_git::Worktree;
+use inspan_setup::{Snapshots, Target};
+use inspan_store::Reader;
+use inspan_sys::{Home, files};
+
+use self::workspace::Workspace;
+pub use self::workspace::remove_when_free;
+pub(crate) use self::workspace::{remove_abandoned, worktrees};
+use crate::base::{self, Resolved};
+use crate::scratch::{Ending, Scratch, usual_order};
+
+pub struct Trial<'a> {
+    pub home: &'a Home,
+    pub config: &'a Config,
+    pub environment: &'a Environment,
+    pub source: Source,
+    /// One that the user has just chosen, which the base may not have yet.
+    pub check: Option<String>,
+}
+
+/// Is told of a trial as it goes.
+pub trait Watcher {
+    fn starts(&mut self, step: &'static str, script: &Script);
+    fn prints(&mut self, output: &str);
+    fn ends(&mut self, result: StepResult);
+}
+
+pub struct StepResult {
+    pub step: &'static str,
+    pub script: Script,
+    pub exit: Exit,
+    pub took: Duration,
+    /// The end of it.
+    pub output: String,
+    pub blocks: Vec<Block>,
+    /// The files that it changed, and that a task would be held to.
+    pub changed: Vec<String>,
+}
+
+impl Trial<'_> {
+    /// An error says why nothing could be tried.
+    pub fn run(&self, watcher: &mut dyn Watcher) -> Result<(), Refusal> {
+        let mut order = usual_order(self.config, &self.source, self.environment);
+        order.flags.check = self.check.clone().map(CheckFlag::Command);
+        let Resolved { settings, tips, .. } =
+            base::resolve(self.home, self.config, &order, None, self.environment)?;
+        if settings.setup.is_empty() && settings.checks.is_empty() {
+            return Ok(());
+        }
+        let grants = stored_grants(self.home);
+        if !settings.needs.iter().all(|need| grants.contains(need)) {
+            let remedy = "run `inspan trust`, then `inspan init` again";
+            return Err(Refusal::failure("the repository's commands are not trusted yet", remedy));
+        }
+        if files::free_space(self.home.dir()).is_some_and(|free| free < self.config.min_free_disk) {
+            return Err(Refusal::failure(
+                "the disk has less than min_free_disk free",
+                "free some space",
+            ));
+        }
+        // No task has the number 0, so this starts from the block that tasks come to last.
+        let port = crate::ports::free_ports(self.config.first_port, 0, &[])?;
+        let workspace = Workspace::plan(self.home, &self.source, &tips[0], &settings, port);
+        let held = workspace.begin(self.home, self.environment)?;
+        let tried = workspace.make(self.environment, &settings).and_then(|worktree| {
+            let scratch = workspace.scratch(self.home, self.config, &grants, self.environment);
+            self.try_scripts(&scratch, &worktree, &settings, watcher)
+        });
+        held.release();
+        tried
+    }
+
+    fn try_scripts(
+        &self,
+        scratch: &Scratch,
+        worktree: &Worktree,
+        settings: &Settings,
+        watcher: &mut dyn Watcher,
+    ) -> Result<(), Refusal> {
+        let mut passes = |step, script: &Script| {
+            watcher.starts(step, script);
+            let (before, started) = (worktree.changed_files(step == "setup")?, Instant::now());
+            let Ending { exit, tail, blocks } =
+                scratch.run(script, step, Some(&mut |output| watcher.prints(output)))?;
+            // What a check leaves untracked is only moved aside.
+            let mut changed = worktree.changed_files(step == "setup")?;
+            changed.retain(|path| !before.contains(path));
+            let (has_passed, took) = (exit == Exit::Code(0), started.elapsed());
+            let script = script.clone();
+            watcher.ends(StepResult { step, script, exit, took, output: tail, blocks, changed });
+            Ok::<_, Refusal>(has_passed)
+        };
+        let setup = settings.setup.first();
+        if !setup.map_or(Ok(true), |script| passes("setup", script))? {
+            return Ok(());
+        }
+        // A detected setup has built the tests; after any other, the check may add to what is kept.
+        self.keep_snapshot(scratch, worktree, setup.filter(|script| script.is_detected));
+        settings.checks.iter().try_for_each(|script| passes("check", script).map(drop))?;
+        self.keep_snapshot(scratch, worktree, setup.filter(|script| !script.is_detected));
+        Ok(())
+    }
+
+    /// Without one, the first task installs from nothing, so a failure here is not the trial's.
+    fn keep_snapshot(&self, scratch: &Scratch, worktree: &Worktree, script: Option<&Script>) {
+        let Some((script, paths)) = script.zip(worktree.installed().ok()) else { return };
+        let repo = inspan_git::Git::new(self.environment.clone()).repo(&self.source);
+        let target = Target {
+            repo,
+            workspace: scratch.dir,
+            worktree,
+            script,
+            environment: self.environment,
+        };
+        let _ =
+            Snapshots::new(self.home.snapshots(), self.config.min_free_disk).take(&target, paths);
+    }
+}
+
+/// None if the store cannot be read, which then only keeps commands from running.
+fn stored_grants(home: &Home) -> Arc<BTreeSet<Grant>> {
+    let database = Some(home.database()).filter(|path| path.exists());
+    let world = database.and_then(|path| Reader::open(&path).and_then(|store| store.world()).ok());
+    world.unwrap_or_default().grants
+}

@@ -1,0 +1,219 @@
+//! A trial's workspace, and removing it however the trial ends.
+//!
+//! The trial holds a lock. A second process waits for that lock and then removes everything, so
+//! Ctrl-C and a kill end a trial as its own end does. The daemon removes what is left if both die.
+
+use std::collections::BTreeSet;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use inspan_config::Config;
+use inspan_core::sandbox::Switch;
+use inspan_core::{
+    CommitId, Environment, Grant, MARK_VARIABLE, Refusal, RunId, Script, Settings, Source, Token,
+    Tree,
+};
+use inspan_git::{Git, Worktree};
+use inspan_sys::sweep::Sweep;
+use inspan_sys::{At, Home, Lock, RunPlace, files, process, random_token};
+use serde::{Deserialize, Serialize};
+
+use crate::jobs::worktree_name;
+use crate::scratch::Scratch;
+
+const GRACE: Duration = Duration::from_secs(2);
+const RECORD: &str = "trial.json";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Workspace {
+    token: Token,
+    source: Source,
+    commit: CommitId,
+    dir: PathBuf,
+    worktree: PathBuf,
+    port: u16,
+    switch: Switch,
+    teardown: Vec<Script>,
+}
+
+pub(super) struct Held {
+    lock: Lock,
+    remover: Child,
+}
+
+impl Held {
+    /// Returns once the workspace is gone.
+    pub(super) fn release(self) {
+        let Self { lock, mut remover } = self;
+        drop(lock);
+        let _ = remover.wait();
+    }
+}
+
+impl Workspace {
+    pub(super) fn plan(
+        home: &Home,
+        source: &Source,
+        commit: &CommitId,
+        settings: &Settings,
+        port: u16,
+    ) -> Self {
+        let token = random_token();
+        let dir = home.workspaces().join(format!("trial-{token}"));
+        Self {
+            worktree: dir.join(worktree_name(&source.path)),
+            source: source.clone(),
+            commit: commit.clone(),
+            switch: settings.sandbox,
+            teardown: settings.teardown.clone(),
+            token,
+            dir,
+            port,
+        }
+    }
+
+    fn read(records: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(records.join(RECORD)).ok()?).ok()
+    }
+
+    fn records(&self, home: &Home) -> PathBuf {
+        home.trials().join(&self.token.0)
+    }
+
+    /// Its record and its remover come before anything else is made.
+    pub(super) fn begin(&self, home: &Home, environment: &Environment) -> Result<Held, Refusal> {
+        let records = self.records(home);
+        home.create()?;
+        files::private_dir(&records)?;
+        let lock = Lock::take(&records.join("lock"))?;
+        files::replace(&records.join(RECORD), &serde_json::to_vec(self).at("write in", &records)?)?;
+        let mut remover = process::this_program().at("find", "inspan itself")?;
+        remover.args(["remove-trial", &self.token.0]).env_clear().envs(environment.iter());
+        remover.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let remover = remover
+            .current_dir("/")
+            .process_group(0)
+            .spawn()
+            .at("start the remover of", &self.dir)?;
+        Ok(Held { lock, remover })
+    }
+
+    pub(super) fn make(
+        &self,
+        environment: &Environment,
+        settings: &Settings,
+    ) -> Result<Worktree, Refusal> {
+        let worktree = self.worktree(self.marked(environment), Vec::new());
+        worktree.make_spare()?;
+        let copied = worktree.copy_in(settings.copy.first().map_or(&[], Vec::as_slice))?;
+        Ok(self.worktree(self.marked(environment), copied))
+    }
+
+    fn worktree(&self, environment: Environment, copied: Vec<String>) -> Worktree {
+        let tree = Tree::new(self.worktree.clone(), self.commit.clone(), self.commit.clone());
+        let repo = Git::new(environment).repo(&self.source);
+        repo.worktree(&self.source.base, "", &Tree { copied, ..tree }, &self.token)
+    }
+
+    fn mark(&self) -> String {
+        format!("{}-trial", self.token)
+    }
+
+    fn marked(&self, environment: &Environment) -> Environment {
+        let mut environment = environment.clone();
+        environment.set(MARK_VARIABLE, self.mark());
+        environment
+    }
+
+    pub(super) fn scratch<'a>(
+        &'a self,
+        home: &'a Home,
+        config: &'a Config,
+        grants: &'a BTreeSet<Grant>,
+        environment: &Environment,
+    ) -> Scratch<'a> {
+        Scratch {
+            home,
+            config,
+            grants,
+            switch: self.switch,
+            token: &self.token,
+            records: self.records(home),
+            source: &self.source,
+            dir: &self.dir,
+            worktree: &self.worktree,
+            commit: &self.commit,
+            port: self.port,
+            environment: self.marked(environment),
+        }
+    }
+
+    fn remove(
+        &self,
+        home: &Home,
+        config: &Config,
+        environment: &Environment,
+    ) -> Result<(), Refusal> {
+        let records = self.records(home);
+        // A host that has its permit may have yet to start its script.
+        let is_hosted =
+            |dir: PathBuf| dir.is_dir() && Lock::is_held(&RunPlace { dir }.lock()).unwrap_or(false);
+        loop {
+            let has_host = files::children(&records).any(is_hosted);
+            if !Sweep::marked(&self.mark()).end(GRACE) {
+                return Err(Refusal::failure("a process of a trial would not die", "end it"));
+            }
+            if !has_host {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let grants = super::stored_grants(home);
+        for script in self.teardown.iter().filter(|_| self.worktree.is_dir()) {
+            // A broken teardown must not make it impossible to remove.
+            let _ = self.scratch(home, config, &grants, environment).run(script, "teardown", None);
+        }
+        self.worktree(environment.clone(), Vec::new()).remove_spare()?;
+        files::remove(&self.dir)?;
+        files::remove(&home.host_socket(&self.token, RunId(0))?)?;
+        Ok(files::remove(&records)?)
+    }
+}
+
+/// `inspan remove-trial`.
+pub fn remove_when_free(
+    home: &Home,
+    config: &Config,
+    environment: &Environment,
+    token: &str,
+) -> Result<(), Refusal> {
+    let records = home.trials().join(token);
+    let _free = Lock::take(&records.join("lock"))?;
+    Workspace::read(&records)
+        .map_or(Ok(()), |workspace| workspace.remove(home, config, environment))
+}
+
+/// Those whose trial and remover have both died.
+pub(crate) fn remove_abandoned(
+    home: &Home,
+    config: &Config,
+    environment: &Environment,
+) -> Result<(), Refusal> {
+    for records in files::children(&home.trials()) {
+        if let Some(workspace) = Workspace::read(&records)
+            && let Some(_free) = Lock::try_take(&records.join("lock"))?
+        {
+            workspace.remove(home, config, environment)?;
+        }
+    }
+    Ok(())
+}
+
+/// Each with its repository.
+pub(crate) fn worktrees(home: &Home) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
+    let workspaces =
+        files::children(&home.trials()).filter_map(|records| Workspace::read(&records));
+    workspaces.map(|workspace| (workspace.source.path, workspace.worktree))
+}
