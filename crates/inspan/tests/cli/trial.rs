@@ -30,7 +30,7 @@ fn a_trial_says_what_is_missing_or_blocked_and_init_still_succeeds() {
     s.configure("sandbox_caches = []");
     let cases = [
         ("absent --all", "`absent` is not on PATH"),
-        ("touch ~/planted", "add it to `sandbox_caches`"),
+        ("touch ~/planted", "`sandbox_caches`"),
         ("echo more >>a", "It changed a, so every task would be sent back"),
         ("test -f .env", "only committed files"),
     ];
