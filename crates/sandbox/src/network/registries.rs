@@ -12,7 +12,10 @@ use crate::secrets;
 
 /// For each kind of lock file, how a line that says where a package comes from starts. Other
 /// addresses in them, such as those for funding, are no registries.
-const LOCK_FILES: [(&str, &[&str]); 11] = [
+const LOCK_FILES: [(&str, &[&str]); 13] = [
+    // Yarn's own lock file names no host.
+    (".yarnrc.yml", &["npmRegistryServer:"]),
+    (".npmrc", &["registry", "@"]),
     ("package-lock.json", &["\"resolved\":"]),
     ("npm-shrinkwrap.json", &["\"resolved\":"]),
     ("yarn.lock", &["resolved "]),
@@ -121,6 +124,8 @@ mod tests {
                 "--index-url=https://me:pw@py.example/simple\r",
                 "py.example:443",
             ),
+            (".npmrc", "@mine:registry=https://npm.example/", "npm.example:443"),
+            (".yarnrc.yml", "httpProxy: http://proxy.example", ""),
             ("requirements.txt", "# see https://blog.example", ""),
         ];
         for (path, line, expected) in lines {
