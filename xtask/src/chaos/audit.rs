@@ -1,8 +1,11 @@
 //! What git and the agents' own records say. inspan's database is not asked.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
+use inspan_sys::files;
 use inspan_testkit::Sandbox;
 
 pub(super) fn users_changes(sandbox: &Sandbox) -> String {
@@ -13,6 +16,10 @@ pub(super) fn users_changes(sandbox: &Sandbox) -> String {
 pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) -> Result<String> {
     let left = sandbox.processes();
     ensure!(left.is_empty(), "processes are left: {left:?}");
+    let unconfined = sandbox.read("records/unconfined");
+    ensure!(unconfined.is_empty(), "these runs were not confined:\n{unconfined}");
+    let mounts = mounts_under(&sandbox.root);
+    ensure!(mounts.is_empty(), "mounts are left: {mounts:?}");
     let shared = sandbox.read("records/shared");
     ensure!(shared.is_empty(), "these runs found another in their workspace:\n{shared}");
 
@@ -44,6 +51,7 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
     );
     let litter = sandbox
         .sh("git fsck --no-dangling 2>&1; git branch --list 'inspan*'; ls ../home/workspaces
+         ls ../home/sandboxes; find ../home -maxdepth 1 -name 'sandbox-trial-*'
          find .git -name '*.lock' -o -name 'inspan-*'");
     ensure!(litter.is_empty(), "this was left behind:\n{litter}");
     let starts = sandbox.read("records/starts");
@@ -84,4 +92,11 @@ fn landings(sandbox: &Sandbox) -> Result<(Vec<usize>, usize)> {
         batches += usize::from(landed.len() > before + 1);
     }
     Ok((landed, batches))
+}
+
+/// In the namespace of any process. A sandbox's proxy is a thread of its host, and goes with that.
+fn mounts_under(root: &Path) -> BTreeSet<String> {
+    let tables = files::children(Path::new("/proc")).filter_map(|dir| fs::read_to_string(dir.join("mountinfo")).ok());
+    let tables: String = tables.collect();
+    tables.lines().filter(|line| line.contains(&*root.to_string_lossy())).map(str::to_owned).collect()
 }

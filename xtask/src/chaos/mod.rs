@@ -22,6 +22,7 @@ const CALM: Duration = Duration::from_secs(300);
 const CONFIG: &str = r#"
 agent = "chaos"
 auto_land = true
+sandbox = true
 crash_retries = 100000
 retry_delay = "0s"
 review_rounds = 100
@@ -84,7 +85,8 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
     std::fs::remove_file(sandbox.path("bin/inspan"))?;
     std::fs::copy(inspan, sandbox.path("bin/inspan"))?;
     ensure!(sandbox.path("bin/flock").exists(), "the chaos run needs `flock`, from util-linux");
-    sandbox.configure(CONFIG);
+    sandbox.configure(&format!("sandbox_caches = [{:?}]{CONFIG}", sandbox.path("records")));
+    sandbox.program("repo/.git/hooks/pre-commit", "git diff --cached --stat");
     sandbox.write("home/flows/routed.toml", ROUTED);
     sandbox.write("run.sh", include_str!("run.sh"));
     sandbox.sh("mkdir ../records; echo staged >a; git add a; echo unstaged >>a; rm b; echo mine >untracked");
@@ -135,7 +137,7 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
         "{} tasks accepted; each landed exactly once, as a tree that had passed the check",
         chaos.accepted
     );
-    println!("{records}; no two ever shared a workspace, and no process is left");
+    println!("{records}; no two ever shared a workspace, and no process or mount is left");
     println!("{} asks, each about a git lock that a kill had left empty", chaos.locks_asked_about);
     println!("{} times, git was killed holding packed-refs.lock", chaos.packed_refs_locks);
     Ok(())

@@ -4,10 +4,10 @@ records=$ROOT/records
 # Every process of this run holds the lock, down to a grandchild in a session of its own.
 exec 9>"$records/$INSPAN_TASK.lock"
 flock -n 9 || echo "$INSPAN_TASK $1" >>"$records/shared"
+[ ! -e "$INSPAN_HOME/inspan.db" ] || echo "$INSPAN_TASK $1" >>"$records/unconfined"
 echo "$INSPAN_STEP" >>"$records/starts"
 (setsid sleep 600 >/dev/null 2>&1 &)
 sleep 0.1
-
 if [ "$1" = check ]; then
     ! grep -qs '^[<=>]' shared || exit 1
     tree=$(git rev-parse HEAD:) && echo "$tree" >>"$records/passed"
@@ -38,6 +38,10 @@ review:*)
     if [ $((job % 4)) = 0 ]; then
         { grep -sv '^[<=>]' shared; echo "$job"; } | sort -nu >"$records/$INSPAN_TASK.next"
         mv "$records/$INSPAN_TASK.next" shared
+    fi
+    # Every third lands by squash, and commits for itself, in the sandbox's own repository.
+    if [ $((job % 3)) = 0 ]; then
+        git add --all && git commit --quiet --message "job-$job"
     fi
     ;;
 esac
