@@ -13,9 +13,10 @@ use crate::{pinned, succeed};
 const SET_UP: &str = "ip link set lo up && ip rule add pref 100 lookup local && ip rule del pref 0 \
     && mount -t tmpfs none /run && mkdir /run/sshd";
 /// The programs that are needed, and where each comes from.
-const PREREQUISITES: [(&str, &str); 12] = [
+const PREREQUISITES: [(&str, &str); 13] = [
     ("python3", "Python, with venv and pip"),
     ("cc", "a C compiler"),
+    ("git-lfs", "Git LFS"),
     ("ssh", "OpenSSH's client"),
     ("sshd", "OpenSSH's server"),
     ("micromamba", "conda-forge"),

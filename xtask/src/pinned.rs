@@ -57,7 +57,7 @@ pub(crate) fn install(dir: &Path, path: &str) -> Result<PathBuf> {
         ("gitea", "../servers/bin/gitea".to_owned()),
         ("nomad", "../servers/bin/nomad".to_owned()),
     ];
-    let tools = ["node", "ssh", "ssh-keygen", "sshd", "tmux", "unshare"]
+    let tools = ["git-lfs", "node", "ssh", "ssh-keygen", "sshd", "tmux", "unshare"]
         .map(|name| (name, files::find_program(name, Some(path.as_ref())).unwrap_or_default()));
     files::remove(&bin)?;
     files::private_dir(&bin)?;

@@ -11,7 +11,8 @@ use crate::{Token, words};
 
 /// The tool name under which a connection to a host is asked about, as in `Network(example.com)`.
 pub const NETWORK_TOOL: &str = "Network";
-/// Holds a [`Spec`] as JSON, for `inspan confine`.
+/// Holds a [`Spec`] as JSON, for `inspan confine`. A host has it too, empty. Both pass on the calls
+/// of confined commands, so the daemon never takes a process that has it for a person.
 pub const SPEC_VARIABLE: &str = "INSPAN_RUN_SANDBOX";
 /// Names the socket through which a confined `inspan` reaches the daemon.
 pub const DAEMON_VARIABLE: &str = "INSPAN_RUN_DAEMON";

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use inspan_config::Config;
 use inspan_core::sandbox::{Purpose, Repo, Spec, Switch, Tier};
 use inspan_core::{Environment, Script, Source, Task, Token};
-use inspan_git::Git;
+use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::Home;
 
+use crate::jobs;
 use crate::state::Daemon;
 
 /// The sandbox of a workspace on this machine, for a script. `owner` is the token of its task, and
@@ -90,6 +91,21 @@ impl Daemon {
             Some(spec) => Git::guarded(environment, spec),
             None => Git::new(environment),
         }
+    }
+
+    /// Brings out what was committed in its sandboxes, even if they have been turned off since.
+    pub(crate) fn take_commits(
+        &self,
+        task: &Task,
+        environment: &Environment,
+    ) -> Result<(), GitError> {
+        let has_had_one = self.home.sandbox_state(&task.token).exists();
+        let Some(spec) = has_had_one.then(|| self.sandbox_of(task)).flatten() else {
+            return Ok(());
+        };
+        let tier = inspan_sandbox::tier(self.home.dir());
+        let git = Git::guarded(environment.clone(), Spec { tier, ..spec });
+        jobs::worktrees(&git, task).iter().try_for_each(Worktree::take_commits)
     }
 
     pub(crate) fn tier_of(&self, task: &Task) -> Tier {

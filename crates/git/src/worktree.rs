@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_core::{Move, Token, Tree};
-use inspan_sys::{faults, files};
+use inspan_sys::faults;
 
 use crate::command::{Command, shown};
 use crate::entry::entry_of;
@@ -167,10 +167,7 @@ impl Worktree {
         self.clear_locks()?;
         self.repo.delete_own_ref(&self.landing_ref())?;
         self.repo.delete_own_ref(&self.checkpoint_ref())?;
-        if let Some(guard) = self.guard() {
-            self.repo.delete_own_ref(&self.sandbox_ref())?;
-            files::remove(&guard.spec.state)?;
-        }
+        self.repo.delete_own_ref(&self.sandbox_ref())?;
         if let Some(tip) = self.repo.tip(&self.branch)?
             && !keep_branch
             && tip == self.saved_tip()?.unwrap_or_else(|| self.tree.base_commit.clone())

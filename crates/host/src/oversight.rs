@@ -6,6 +6,7 @@ use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 use std::time::Duration;
 
 use inspan_core::ProcessId;
+use inspan_core::sandbox::SPEC_VARIABLE;
 use inspan_protocol::host::{self, Launch};
 use inspan_sys::process::{self, Liveness};
 use inspan_sys::sweep::Sweep;
@@ -30,6 +31,7 @@ impl Claimant {
         let mut command = process::this_program().at("find", "inspan itself")?;
         command.arg("host").arg(&place.dir).arg(socket).current_dir("/");
         command.env_clear().envs(faults::directory().map(|dir| (faults::VARIABLE, dir)));
+        command.env(SPEC_VARIABLE, "");
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let claimant = child.and_then(|mut child| {
             let pipes = child.stdout.take().zip(child.stdin.take());

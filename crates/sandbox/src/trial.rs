@@ -3,9 +3,10 @@
 
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use inspan_core::Environment;
 use inspan_core::sandbox::{Purpose, Settings, Spec, Tier};
@@ -14,6 +15,7 @@ use rustix::process::{Pid, test_kill_process};
 
 use crate::{Error, Sandbox, SandboxDir};
 
+const LONGEST_TRIAL: Duration = Duration::from_secs(600);
 /// What a confined command tries, in words that complete "It does not stop …".
 const ATTEMPTS: [&str; 5] = [
     "writing outside the workspace",
@@ -65,7 +67,13 @@ fn in_scratch<T>(
     tier: Tier,
     work: impl FnOnce(&Spec) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let dir = scratch.join(format!("sandbox-trial-{}", inspan_sys::random_token()));
+    let trials = scratch.join("sandbox-trials");
+    let is_left_by_a_kill = |dir: &PathBuf| {
+        let modified = dir.metadata().and_then(|found| found.modified());
+        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LONGEST_TRIAL))
+    };
+    files::children(&trials).filter(is_left_by_a_kill).try_for_each(|dir| files::remove(&dir))?;
+    let dir = trials.join(inspan_sys::random_token().0);
     let spec = Spec {
         is_read_only: false,
         tier,

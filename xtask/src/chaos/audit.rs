@@ -49,10 +49,11 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
         "the checkout changed:\n{}",
         users_changes(sandbox)
     );
-    let litter = sandbox
-        .sh("git fsck --no-dangling 2>&1; git branch --list 'inspan*'; ls ../home/workspaces
-         ls ../home/sandboxes; find ../home -maxdepth 1 -name 'sandbox-trial-*'
-         find .git -name '*.lock' -o -name 'inspan-*'");
+    let litter = sandbox.sh(
+        "git fsck --no-dangling 2>&1; git branch --list 'inspan*'; ls ../home/workspaces
+         ls ../home/sandboxes
+         find .git -name '*.lock' -o -name 'inspan-*'",
+    );
     ensure!(litter.is_empty(), "this was left behind:\n{litter}");
     let starts = sandbox.read("records/starts");
     let mut steps: BTreeMap<&str, usize> = BTreeMap::new();
@@ -96,7 +97,12 @@ fn landings(sandbox: &Sandbox) -> Result<(Vec<usize>, usize)> {
 
 /// In the namespace of any process. A sandbox's proxy is a thread of its host, and goes with that.
 fn mounts_under(root: &Path) -> BTreeSet<String> {
-    let tables = files::children(Path::new("/proc")).filter_map(|dir| fs::read_to_string(dir.join("mountinfo")).ok());
+    let tables = files::children(Path::new("/proc"))
+        .filter_map(|dir| fs::read_to_string(dir.join("mountinfo")).ok());
     let tables: String = tables.collect();
-    tables.lines().filter(|line| line.contains(&*root.to_string_lossy())).map(str::to_owned).collect()
+    tables
+        .lines()
+        .filter(|line| line.contains(&*root.to_string_lossy()))
+        .map(str::to_owned)
+        .collect()
 }

@@ -7,6 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use inspan_core::sandbox::SPEC_VARIABLE;
 use inspan_core::{Actor, MARK_VARIABLE, Refusal, RunId, Token};
 use inspan_protocol::api::{CONFIG_BROKEN, OUTDATED, VERSION};
 use inspan_protocol::trace::ASSISTANT;
@@ -106,12 +107,14 @@ impl Daemon {
                 .any(|it| it.is(host))
                 .then_some(Actor::Run { task: task.id, run: Some(run) })
         });
+        let otherwise =
+            if caller.variable(SPEC_VARIABLE).is_some() { Actor::Unknown } else { Actor::Person };
         let (None, Some(mark)) = (hosted, caller.variable(MARK_VARIABLE)) else {
-            return hosted.or(Some(Actor::Person));
+            return hosted.or(Some(otherwise));
         };
         let (token, rest) = mark.split_once('-').unwrap_or((&mark, ""));
         let run = rest.strip_prefix("run-").and_then(|id| id.parse().ok()).map(RunId);
         let task = self.read(|store| store.task_by_token(&Token(token.to_owned()))).ok()?;
-        Some(task.map_or(Actor::Person, |task| Actor::Run { task: task.id, run }))
+        Some(task.map_or(otherwise, |task| Actor::Run { task: task.id, run }))
     }
 }

@@ -43,9 +43,9 @@ fn carry_out(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Done {
     // The repository's hooks may run what the agent wrote.
     let mut for_git = environment.clone();
     daemon.withhold_tokens(task, &mut for_git);
+    daemon.take_commits(task, &for_git)?;
     let is_users_tree = *job == Job::Make && task.is_on_untouched_base();
     let git = &if is_users_tree { Git::new(for_git) } else { daemon.git_for(task, for_git) };
-    worktrees(git, task).iter().try_for_each(Worktree::take_commits)?;
     let site = || {
         Ok::<_, Refusal>(Site {
             daemon,

@@ -4,7 +4,7 @@ use std::fs;
 
 use inspan_core::{Origin, Outcome, Refusal};
 use inspan_git::{GitError, Worktree};
-use inspan_sys::faults;
+use inspan_sys::{faults, files};
 
 use super::site::{Done, Site, worktrees};
 
@@ -87,6 +87,7 @@ impl Site<'_> {
         }
         faults::point("cleanup-after-save");
         self.each(|_, tree| tree.remove(self.task.keeps_branch()))?;
+        files::remove(&self.daemon.home.sandbox_state(&self.task.token))?;
         faults::point("cleanup-after-remove");
         // Files beside the worktrees are in no repository and so were not saved. They stay.
         let _ = fs::remove_dir(&self.workspace.dir);

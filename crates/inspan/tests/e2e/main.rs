@@ -12,7 +12,11 @@ mod doubles;
 mod gitea;
 mod import;
 mod interfaces;
+<<<<<<< HEAD
 mod packages;
+=======
+mod large_files;
+>>>>>>> b5b84f5 (Document the sandbox, and never take its callers for a person)
 mod pools;
 mod project;
 mod real_projects;

@@ -161,3 +161,28 @@ fn a_rewritten_link_or_a_broken_private_repository_loses_no_file() {
         assert_eq!(s.sh("git show --format=%s --name-only"), "rest\n\nc");
     }
 }
+
+#[test]
+fn a_filter_that_runs_for_a_persons_diff_is_no_person() {
+    let s = confined("");
+    s.write("repo/.gitattributes", "*.txt filter=tidy\n");
+    s.sh("git config filter.tidy.clean 'INSPAN_RUN_HOME=$INSPAN_HOME inspan pause 1 2>&1 || true'; git add .; git commit -qm filter");
+    let id = s.add("touch c.txt; sleep 600", "");
+    inspan_testkit::eventually("the filter's output", || {
+        s.sh("inspan diff 1").contains("may only read")
+    });
+    assert_eq!(s.show(id)["state"], "running");
+}
+
+#[test]
+fn commits_come_out_though_the_sandbox_is_turned_off_in_mid_turn() {
+    let s = confined("");
+    let id = s.add(
+        "test -e c || { touch c; git add c; git commit -m one; echo DONE$TURN; sleep 600; }",
+        REBASE,
+    );
+    inspan_testkit::eventually("the commit", || log(&s, id).contains("\nDONE"));
+    s.sh("inspan pause 1; inspan edit 1 --no-sandbox; inspan resume 1");
+    s.reaches(id, "done");
+    assert_eq!(s.landed(), ["one"]);
+}
