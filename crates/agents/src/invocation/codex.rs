@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use inspan_core::MCP_SERVER;
 use inspan_core::sandbox::DAEMON_VARIABLE;
+use inspan_core::{MCP_SERVER, Mode};
 use inspan_protocol::host::{Launch, McpServer};
 use serde_json::{Value, json};
 
@@ -13,6 +13,9 @@ use crate::codex::policy::Policy;
 use crate::project::{self, Trust, instructions};
 
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
+/// In `ask` mode its interface asks only to leave its own sandbox, which may not start in inspan's.
+const ESCALATE: &str = " Codex's own read-only sandbox may be unable to start in there, so run every \
+    command with `require_escalated`, and the user will be asked about it.";
 
 impl Invocation<'_> {
     pub(super) fn codex(&mut self, launch: &mut Launch, trust: &mut Trust) {
@@ -45,8 +48,11 @@ impl Invocation<'_> {
         }
 
         let loaded_in = is_trusted.then_some(launch.cwd.as_path());
-        let briefing =
-            self.briefing() + &instructions::gather(&self.projects, &INSTRUCTIONS, loaded_in);
+        let mut briefing = self.briefing();
+        if self.in_terminal() && self.sandbox.is_some() && self.session.mode == Mode::Ask {
+            briefing += ESCALATE;
+        }
+        briefing += &instructions::gather(&self.projects, &INSTRUCTIONS, loaded_in);
         if self.in_terminal() {
             settings.extend(
                 (!briefing.is_empty())

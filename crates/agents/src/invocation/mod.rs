@@ -61,7 +61,7 @@ pub struct Invocation<'a> {
 /// The sandbox that the host keeps for a run's commands.
 #[derive(Clone, Copy)]
 pub struct Confinement<'a> {
-    /// Holds `confined`, which runs a program inside, and `bash`, `sh` and `git`.
+    /// Holds `confined`, which runs a program inside.
     pub bin: &'a Path,
     /// Writable inside, and the same directory outside.
     pub tmp: &'a Path,

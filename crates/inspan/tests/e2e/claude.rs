@@ -183,7 +183,7 @@ fn only_what_is_allowed_runs_unasked() {
     s.answer(&s.ask(s.add("CHAINED", "--allow 'tool *'"), "permission"), "always");
     s.ask(4, "approval");
     s.ask(s.add("CHAINED", ""), "approval");
-    assert_has!(s.sh("inspan trust --list; inspan trust --revoke"), "tool two");
+    assert_has!(s.sh("inspan trust --list; inspan trust --revoke"), "tool *");
     s.ask(s.add("CHAINED", ""), "permission");
     assert!(!s.path("hooked").exists());
 }

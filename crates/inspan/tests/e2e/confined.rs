@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::interfaces::familiar;
 use crate::project::{SERVER, assert_lacks, commit, hook, read, write};
 use crate::rig::{Rig, each_agent};
+use crate::window::Window;
 
 /// Says what it could reach, and fails on a write outside the workspace.
 const PROBE: &str = r#"
@@ -222,4 +223,72 @@ fn gemini_cli_stays_confined_behind_a_launcher_that_puts_another_bash_first() {
     s.model.script(vec![("BEGIN", Reply::bash("sh probe shell"))]);
     s.ask(s.add("BEGIN", ""), "stuck");
     assert_confined(&s, &["shell"]);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn the_same_where_namespaces_are_forbidden() {
+    for agent in ["claude", "codex", "gemini", "opencode", "pi"] {
+        let s = guarded(agent);
+        s.write("faults/no-namespaces", "");
+        works_unasked(&s, "");
+        assert_eq!(s.show(1)["sandbox"], "partial");
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_chat_is_confined() {
+    for agent in ["claude", "codex"] {
+        let s = guarded(agent);
+        s.model.script(vec![(
+            "BEGIN",
+            Reply::Steps(vec![Reply::bash("sh probe chat"), Reply::Say("ALL_SET")]),
+        )]);
+        Window::open(&s, "chat", "inspan chat BEGIN").shows("ALL_SET");
+        assert_confined(&s, &["chat"]);
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn in_ask_mode_codexs_interface_writes_nothing_unasked() {
+    let s = guarded("codex");
+    let patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: d\n+d\n*** End Patch\nEND";
+    let steps = vec![
+        Reply::bash("touch early"),
+        Reply::Escalate("touch c; sh probe writer".into()),
+        Reply::bash(patch),
+    ];
+    s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
+    s.add("BEGIN", "--agent native --mode ask");
+    (0..2).for_each(|_| s.answer(&s.ask(1, "permission"), "allow"));
+    s.approve(1);
+    assert_confined(&s, &["writer"]);
+    assert_has!(s.model.heard("BEGIN")[0].whole, "run every command with");
+    assert_eq!(s.sh("ls"), "a\nb\nc\nd\nprobe");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn the_users_own_mcp_servers_stay_outside() {
+    for agent in ["claude", "codex"] {
+        let mut s = guarded(agent);
+        s.write("user/server.js", SERVER);
+        let (id, script) = (s.path("user/.ssh/id"), s.path("user/server.js"));
+        let args = json!(["-c", format!("grep -q DECOY {id:?} && exec node {script:?}")]);
+        if agent == "claude" {
+            s.write(
+                "user/.claude.json",
+                json!({"mcpServers": {"own": {"command": "sh", "args": args}}}).to_string(),
+            );
+        } else {
+            let path = "user/.codex/config.toml";
+            let config =
+                format!("{}[mcp_servers.own]\ncommand = 'sh'\nargs = {args}\n", s.read(path));
+            s.set_users_settings(path, config);
+        }
+        s.ask(s.add("BEGIN", ""), "stuck");
+        assert_has!(s.model.received(), "from_server");
+    }
 }

@@ -22,6 +22,9 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
 });
 "#;
 
+const CODEX_RULES: &str = "prefix_rule(pattern=['touch', 'forbidden'], decision='forbidden')
+prefix_rule(pattern=['touch', 'asked'], decision='prompt')";
+
 pub(crate) fn commit(s: &Rig, files: &[(&str, &str)]) {
     files.iter().for_each(|(path, contents)| s.write(&format!("repo/{path}"), contents));
     s.sh("git add .; git commit -qm files");
@@ -200,11 +203,7 @@ fn codex_gets_agents_md_and_is_held_to_the_repositorys_rules() {
             (".agents/skills/own/SKILL.md", &skill("own", "A_SKILL")),
             (".codex/config.toml", "[mcp_servers.own]\ncommand = 'node'\nargs = ['server.js']"),
             ("server.js", SERVER),
-            (
-                ".codex/rules/own.rules",
-                "prefix_rule(pattern=['touch', 'forbidden'], decision='forbidden')\n\
-                 prefix_rule(pattern=['touch', 'asked'], decision='prompt')",
-            ),
+            (".codex/rules/own.rules", CODEX_RULES),
         ],
     );
     assert_has!(s.ask(s.add("BEGIN", ""), "permission")["question"], "touch asked");
@@ -291,5 +290,39 @@ fn an_agent_that_would_run_untrusted_code_as_it_starts_is_not_started() {
         s.answer(&ask, "retry");
         s.reaches(1, "needs_you");
         assert_eq!(s.model.heard("BEGIN").len(), 1, "{agent}");
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn codexs_interface_is_held_to_the_bases_rules_once_the_worktree_has_lost_them() {
+    let steps = vec![Reply::bash("touch forbidden"), Reply::bash("touch asked")];
+    let s = familiar("codex", vec![("BEGIN", Reply::Steps(steps))]);
+    commit(&s, &[(".codex/rules/own.rules", CODEX_RULES)]);
+    s.configure("setup = 'rm -r .codex'\n[agents.native]\nkind = 'terminal'\ncommand = ['codex']");
+    s.answer(&s.ask(s.add("BEGIN", "--agent native"), "permission"), "allow");
+    s.approve(1);
+    assert_eq!(s.sh("ls"), "a\nasked\nb");
+    assert_has!(s.model.received(), "rules forbid");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_task_in_two_repositories_gets_the_instructions_and_rules_of_both() {
+    for agent in ["claude", "codex"] {
+        let s = Rig::new(agent, Vec::new());
+        s.new_repo("other");
+        s.write("other/.claude/settings.json", r#"{"permissions": {"deny": ["Read(./secret)"]}}"#);
+        s.write("other/secret", "DENIED_TEXT");
+        s.sh("for repo in repo other; do cd ../$repo; echo ABOUT_$repo >CLAUDE.md; cp CLAUDE.md AGENTS.md; \
+              git add .; git commit -qm files; done");
+        let mut steps = vec![Reply::bash("touch repo/c other/c")];
+        let secret = s.path("home/workspaces/1-begin/other/secret");
+        steps.extend((agent == "claude").then(|| Reply::Use("Read", json!({"file_path": secret}))));
+        s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
+        s.approve(s.add("BEGIN", "--repo . --repo ../other"));
+        assert_has!(s.model.heard("BEGIN")[0].whole, "ABOUT_repo", "ABOUT_other");
+        assert_lacks(&s.model.received(), &["DENIED_TEXT"]);
+        assert_eq!(s.sh("ls c ../other/c"), "../other/c\nc");
     }
 }
