@@ -12,11 +12,8 @@ mod doubles;
 mod gitea;
 mod import;
 mod interfaces;
-<<<<<<< HEAD
-mod packages;
-=======
 mod large_files;
->>>>>>> b5b84f5 (Document the sandbox, and never take its callers for a person)
+mod packages;
 mod pools;
 mod project;
 mod real_projects;
