@@ -6,6 +6,10 @@ use inspan_protocol::view::{AskView, TaskRow};
 
 use crate::is_draft;
 
+/// Asked before an approval of a diff that was too long to show whole.
+pub const CUT_DIFF_QUESTION: &str =
+    "Approve it? The diff is cut at 16 MiB, so some changes are not shown.";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
     Start,

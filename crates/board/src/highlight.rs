@@ -61,7 +61,7 @@ impl Patch {
                 parsers = syntax_of(self.path(row)).map(fresh);
             }
             let read = match (&mut parsers, row.kind) {
-                _ if row.text.len() > LINE_BYTES => None,
+                _ if row.continues || row.text.len() > LINE_BYTES => None,
                 (Some([old, _]), RowKind::Removed) => read(old, &row.text),
                 (Some([_, new]), RowKind::Added) => read(new, &row.text),
                 (Some([old, new]), RowKind::Context) => {

@@ -4,14 +4,18 @@
 mod controls;
 mod highlight;
 mod patch;
+mod spelling;
 mod task;
 mod tone;
 mod transcript;
 mod usage;
 
-pub use self::controls::{Control, Reply, cancel_question, controls, removal_question, replies};
+pub use self::controls::{
+    CUT_DIFF_QUESTION, Control, Reply, cancel_question, controls, removal_question, replies,
+};
 pub use self::highlight::{Token, TokenKind};
 pub use self::patch::{File, Patch, Row, RowKind};
+pub use self::spelling::spelled_diff;
 pub use self::task::{
     age, agent_at, can_be_edited, evidence, file_name, finding_standing, has_terminal, is_draft,
     progress, script_runs, standing,

@@ -2,8 +2,10 @@
 
 use inspan_core::{Remark, text};
 
-/// A longer line is cut. Only generated files have them.
-const LINE_BYTES: usize = 2_000;
+use crate::spelled_diff;
+
+/// A longer line goes on in further rows, so that each row fits on a small screen.
+const ROW_BYTES: usize = 400;
 
 #[derive(Clone, Debug, Default)]
 pub struct Patch {
@@ -30,8 +32,15 @@ pub struct Row {
     pub new: Option<u32>,
     /// With control characters spelled out, since a reviewer must see all that there is.
     pub text: String,
-    /// The line that a comment on it is about. For one that was removed, that is where it was.
-    pub anchor: Option<u32>,
+    /// Whether it goes on with the line of the row before.
+    pub continues: bool,
+}
+
+impl Row {
+    /// The line that a comment on it is about. One that was removed has its number in the base.
+    pub fn line(&self) -> Option<u32> {
+        self.new.or(self.old)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +59,7 @@ impl Patch {
         let mut patch = Self::default();
         // The next line on each side, while in a hunk.
         let mut lines: Option<(u32, u32)> = None;
-        for line in diff.split_terminator('\n') {
+        for line in spelled_diff(diff).split_terminator('\n') {
             if let Some(paths) = line.strip_prefix("diff --git ") {
                 let path = last_path(paths);
                 patch.files.push(File { path, added: 0, removed: 0, start: patch.rows.len() });
@@ -90,21 +99,31 @@ impl Patch {
         self.files[index].added += usize::from(kind == RowKind::Added);
         self.files[index].removed += usize::from(kind == RowKind::Removed);
         let (old, new) = at.unzip();
-        self.rows.push(Row {
-            kind,
-            file: index,
-            old: old.filter(|_| kind != RowKind::Added),
-            new: new.filter(|_| kind != RowKind::Removed),
-            text: text::visible(&text::head(line.strip_suffix('\r').unwrap_or(line), LINE_BYTES)),
-            anchor: new.map(|line| line.max(1)),
-        });
+        let line = text::visible(line);
+        let mut rest = line.as_str();
+        loop {
+            let (piece, later) = rest.split_at(rest.floor_char_boundary(ROW_BYTES));
+            self.rows.push(Row {
+                kind,
+                file: index,
+                old: old.filter(|_| kind != RowKind::Added),
+                new: new.filter(|_| kind != RowKind::Removed),
+                text: piece.to_owned(),
+                continues: rest.len() < line.len(),
+            });
+            if later.is_empty() {
+                return;
+            }
+            rest = later;
+        }
     }
 
     /// Whether a remark is about this row: its line, or its file as a whole.
     pub fn is_at(&self, row: &Row, remark: &Remark) -> bool {
         remark.file.as_deref() == Some(self.path(row))
-            && remark.line == row.new
-            && (row.new.is_some() || row.kind == RowKind::File)
+            && remark.line == row.line()
+            && remark.removed == (row.kind == RowKind::Removed)
+            && (row.line().is_some() && !row.continues || row.kind == RowKind::File)
     }
 
     /// The path of a row's file.
@@ -171,15 +190,25 @@ mod tests {
         assert_eq!(files, [("x y", 1, 1), ("q\"\t", 0, 0)]);
         let lines: Vec<_> = patch.rows[2..5]
             .iter()
-            .map(|it| (it.old, it.new, it.anchor, it.text.as_str()))
+            .map(|it| (it.old, it.new, it.line(), it.text.as_str()))
             .collect();
         assert_eq!(
             lines,
             [
                 (Some(3), Some(3), Some(3), "same"),
                 (Some(4), None, Some(4), "-- a/gone"),
-                (None, Some(4), Some(4), "++ b/new^[[2J")
+                (None, Some(4), Some(4), "++ b/new^[[2J^M")
             ]
         );
+    }
+
+    #[test]
+    fn a_long_line_is_shown_whole_and_counted_once() {
+        let line = format!("{}end", "é".repeat(3_000));
+        let patch = Patch::parse(&format!("diff --git a/a b/a\n@@ -0,0 +1 @@\n+{line}\n"));
+        let rows = &patch.rows[2..];
+        assert_eq!(rows.iter().map(|row| row.text.as_str()).collect::<String>(), line);
+        assert_eq!(rows.iter().filter(|row| !row.continues).count(), 1);
+        assert!(patch.files[0].added == 1 && rows.iter().all(|row| row.new == Some(1)));
     }
 }

@@ -32,6 +32,9 @@ pub struct Remark {
     pub title: String,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// Whether the work removes the line, whose number is then the one that it has in the base.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub removed: bool,
     pub blocking: bool,
 }
 
@@ -64,7 +67,8 @@ impl Remark {
     /// `src/a.rs:12`, as far as that is known.
     pub fn place(&self) -> Option<String> {
         let file = self.file.as_ref()?;
-        Some(self.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")))
+        let side = if self.removed { " (a removed line, numbered as in the base)" } else { "" };
+        Some(self.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}{side}")))
     }
 
     pub fn describe(&self) -> String {
@@ -112,6 +116,7 @@ impl Review {
                 title: Some(title).filter(|it| !it.is_empty()).ok_or("a finding has no `title`")?,
                 file: file.filter(|file| !file.is_empty()),
                 line: given.line.filter(|line| *line > 0),
+                removed: false,
             })
         };
         let remarks = findings.into_iter().map(remark).collect::<Result<Vec<_>, &str>>()?;

@@ -77,7 +77,7 @@ pub fn printable(text: &str) -> String {
 pub fn visible(text: &str) -> String {
     let spell = |c: char| match c {
         '\0'..' ' if c != '\t' && c != '\n' => format!("^{}", char::from(c as u8 + b'@')),
-        c if !c.is_whitespace() && printable(c.encode_utf8(&mut [0; 4])).is_empty() => {
+        c if printable(c.encode_utf8(&mut [0; 4])).is_empty() => {
             format!("<U+{:04X}>", u32::from(c))
         }
         c => c.to_string(),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use inspan_board::Tone;
 use inspan_core::{Refusal, TaskId};
+use inspan_protocol::api::Action;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use ratatui::buffer::Buffer;
@@ -19,6 +20,7 @@ use crate::home::Home;
 use crate::key::{HELP, Hint, Key, turned};
 use crate::schedules::Schedules;
 use crate::screen::{Next, Screen};
+use crate::steady::Steady;
 use crate::{Data, Effect, Request, Want};
 
 const PAGES: [&str; 3] = ["Board", "Schedules", "Agents"];
@@ -34,6 +36,7 @@ pub struct App {
     /// `None` while the daemon is away.
     open_asks: Option<usize>,
     targets: Vec<(Rect, Target)>,
+    steady: Steady,
     zone: TimeZone,
     has_colour: bool,
     /// The repository that the board was opened in.
@@ -50,6 +53,7 @@ impl App {
             notice: None,
             open_asks: Some(0),
             targets: Vec::new(),
+            steady: Steady::default(),
             zone,
             has_colour,
             here,
@@ -130,13 +134,29 @@ impl App {
         self.notice = None;
         let next = match target? {
             Target::Key(key) => self.topmost().key(key).or_else(|| self.common_key(key)),
+            Target::Page(_) if self.stack.iter().any(|screen| screen.has_unsent_words()) => {
+                Next::Say("You have written something that is not sent; esc leaves.".to_owned())
+            }
             Target::Page(page) => {
                 (self.page, self.stack) = (page, Vec::new());
                 Next::Stay
             }
             target => self.topmost().click(target),
         };
+        if is_answer(&next)
+            && let Some(decision) = self.topmost().decision()
+            && !self.steady.admit(&decision)
+        {
+            let words =
+                "Nothing was answered: this has only just appeared. Read it, and press again.";
+            return self.follow(Next::Say(words.to_owned()));
+        }
         self.follow(next)
+    }
+
+    /// Whether the screen is about to change with no news or key, and so should be drawn again soon.
+    pub fn is_waiting(&self) -> bool {
+        self.steady.is_waiting()
     }
 
     fn common_key(&mut self, key: Key) -> Next {
@@ -180,6 +200,9 @@ impl App {
                 return self.follow(next);
             }
             Next::NewTask => self.stack.push(Box::new(Form::new(self.here.clone(), &self.zone))),
+            Next::NewSchedule => {
+                self.stack.push(Box::new(Form::new_schedule(self.here.clone(), &self.zone)))
+            }
             Next::Say(words) => self.notice = Some((Tone::Attention, words)),
         }
         None
@@ -190,7 +213,10 @@ impl App {
         let width = usize::from(area.width);
         let (header, footer) = (self.header(width), self.footer(width));
         let (base, zone) = (self.base(), self.zone.clone());
-        let mut canvas = Canvas { buffer, targets: Vec::new(), now, zone: &zone };
+        let decision = self.topmost().decision();
+        self.steady.draw(decision, now);
+        let is_waiting = self.steady.is_waiting();
+        let mut canvas = Canvas { buffer, targets: Vec::new(), now, zone: &zone, is_waiting };
         canvas.stack(&mut area, [header, Line::default()]);
         let (footer_area, header_targets) = (bottom(&mut area, 1), canvas.targets.clone());
         let mut notice = self
@@ -246,4 +272,9 @@ impl App {
         let keys = flow(hints.into_iter().map(button), "  ", room).into_iter().next();
         keys.unwrap_or_default().spread(help, width)
     }
+}
+
+fn is_answer(next: &Next) -> bool {
+    let Next::Do(Effect::Request(request)) = next else { return false };
+    matches!(**request, Request::Act(Action::Answer { .. } | Action::Approve { .. }))
 }

@@ -9,15 +9,22 @@ use crate::Request;
 use crate::canvas::{Line, flow, wrap};
 use crate::key::Key;
 use crate::screen::Next;
+use crate::steady::key_name;
 
 /// The question, the evidence and the choices, in `height` lines if the evidence can be cut to fit.
 /// `rest` then says where all of it is.
-pub(crate) fn lines(ask: &AskView, width: usize, height: usize, rest: &str) -> Vec<Line> {
+pub(crate) fn lines(
+    is_waiting: bool,
+    ask: &AskView,
+    width: usize,
+    height: usize,
+    rest: &str,
+) -> Vec<Line> {
     let mut lines = wrap(Tone::Strong, &ask.question, width);
     let digit = |index: usize| char::from_digit(index as u32 + 1, 10);
     let buttons = replies(ask).into_iter().enumerate().map(|(index, reply)| match digit(index) {
         Some(digit) => {
-            Line::default().button(Key::Char(digit), &format!("[{digit}]"), &reply.label)
+            Line::default().button(Key::Char(digit), &key_name(digit, is_waiting), &reply.label)
         }
         None => Line::of(Tone::Plain, reply.label),
     });
@@ -55,23 +62,28 @@ fn evidence(ask: &AskView, width: usize) -> Vec<Line> {
         .collect()
 }
 
+/// The reply that a key stands for.
+pub(crate) fn reply_to(ask: &AskView, key: Key) -> Option<Reply> {
+    let mut replies = replies(ask).into_iter();
+    let refuses = |reply: &Reply| reply.needs_note || reply.choice == Choice::Deny.as_str();
+    match key {
+        Key::Char(digit @ '1'..='9') => replies.nth(digit as usize - '1' as usize),
+        Key::Char('y') if ask.kind != AskKind::Question => replies.next(),
+        Key::Char('n') if ask.kind != AskKind::Question => replies.find(refuses),
+        _ => None,
+    }
+}
+
 pub(crate) fn key(ask: &AskView, key: Key) -> Next {
-    let (id, replies) = (ask.id, replies(ask));
+    let id = ask.id;
     let answer =
         move |choice: &str, note| Action::Answer { ask: id, choice: choice.to_owned(), note };
-    let refuses = |reply: &&Reply| reply.needs_note || reply.choice == Choice::Deny.as_str();
-    let reply = match key {
-        Key::Char('t') if ask.takes_text => {
-            return Next::prompt(ask.question.clone(), move |words| {
-                (!words.is_empty()).then(|| answer(&words, None))
-            });
-        }
-        Key::Char(digit @ '1'..='9') => replies.get(digit as usize - '1' as usize),
-        Key::Char('y') if ask.kind != AskKind::Question => replies.first(),
-        Key::Char('n') if ask.kind != AskKind::Question => replies.iter().find(refuses),
-        _ => None,
-    };
-    match reply.cloned() {
+    if key == Key::Char('t') && ask.takes_text {
+        return Next::prompt(ask.question.clone(), move |words| {
+            (!words.is_empty()).then(|| answer(&words, None))
+        });
+    }
+    match reply_to(ask, key) {
         None => Next::Pass,
         Some(reply) if reply.is_grave => {
             Next::confirm(cancel_question(ask.task), Request::Act(answer(&reply.choice, None)))

@@ -38,6 +38,8 @@ pub(crate) struct Canvas<'a> {
     pub(crate) targets: Vec<(Rect, Target)>,
     pub(crate) now: Timestamp,
     pub(crate) zone: &'a TimeZone,
+    /// Whether what there is to decide has only just been shown.
+    pub(crate) is_waiting: bool,
 }
 
 #[derive(Clone, Debug, Default)]

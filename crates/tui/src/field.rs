@@ -31,6 +31,11 @@ impl Field {
         self.area.lines().join("\n")
     }
 
+    /// `None` if it holds only white space.
+    pub(crate) fn trimmed(&self) -> Option<String> {
+        Some(self.text().trim().to_owned()).filter(|words| !words.is_empty())
+    }
+
     /// Whether it has taken the event. Enter, Tab, Esc and the keys in `spared` are for its owner.
     pub(crate) fn typed(&mut self, event: &Event, spared: &[Key]) -> bool {
         match event {

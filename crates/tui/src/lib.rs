@@ -17,6 +17,7 @@ mod prompt;
 mod review;
 mod schedules;
 mod screen;
+mod steady;
 mod task;
 mod transcript;
 mod verbs;

@@ -48,11 +48,10 @@ pub(crate) fn timeline(events: &[Event], zone: &TimeZone, width: usize) -> Vec<L
     events.iter().rev().filter(|event| !is_implied(&event.what)).flat_map(event).collect()
 }
 
-pub(crate) fn details(task: &TaskView, width: usize) -> Vec<Line> {
-    let asks = task
-        .asks
-        .iter()
-        .flat_map(|it| ask::lines(it, width, usize::MAX, "").into_iter().chain([Line::default()]));
+pub(crate) fn details(task: &TaskView, width: usize, is_waiting: bool) -> Vec<Line> {
+    let asks = task.asks.iter().flat_map(|it| {
+        ask::lines(is_waiting, it, width, usize::MAX, "").into_iter().chain([Line::default()])
+    });
     let repos = task.row.repos.iter().map(|it| format!("{} in {}", it.base, it.path.display()));
     let ids = |ids: Vec<TaskId>| ids.iter().map(TaskId::to_string).collect::<Vec<_>>().join(", ");
     let paths = |paths: Vec<&std::path::PathBuf>| {

@@ -10,6 +10,7 @@ use crate::canvas::{Canvas, bottom, wrap};
 use crate::field::Field;
 use crate::key::{Hint, Key};
 use crate::screen::{Next, Screen};
+use crate::steady::Decision;
 
 pub(crate) struct Prompt {
     title: String,
@@ -24,6 +25,10 @@ impl Prompt {
 }
 
 impl Screen for Prompt {
+    fn has_unsent_words(&self) -> bool {
+        !self.field.text().is_empty()
+    }
+
     fn typed(&mut self, event: &Event) -> bool {
         self.field.typed(event, &[])
     }
@@ -72,6 +77,10 @@ impl Confirm {
 }
 
 impl Screen for Confirm {
+    fn decision(&self) -> Option<Decision> {
+        Some(Decision::Confirmation(self.question.clone()))
+    }
+
     fn key(&mut self, key: Key) -> Next {
         match key {
             Key::Char('y') => (self.then)(),

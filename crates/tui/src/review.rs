@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use inspan_board::{Patch, RowKind, Token, TokenKind, Tone};
-use inspan_core::{CommitId, TaskId, text};
+use inspan_board::{CUT_DIFF_QUESTION, Patch, RowKind, Token, TokenKind, Tone};
+use inspan_core::{CommitId, Remark, TaskId, text};
 use inspan_protocol::api::{Action, Comment, Diff};
 use inspan_protocol::view::TaskView;
 use ratatui::layout::Rect;
@@ -14,6 +14,7 @@ use crate::canvas::{Canvas, Line, Target, bottom, fit, left, rule, style, wrap};
 use crate::key::{Hint, Key, moved};
 use crate::prompt::Prompt;
 use crate::screen::Next;
+use crate::steady::key_name;
 
 /// Rows are highlighted this many at a time, as they come into view.
 const CHUNK: usize = 100;
@@ -29,18 +30,52 @@ pub(crate) struct Review {
     first: usize,
     /// By their rows.
     comments: BTreeMap<usize, String>,
+    /// Comments on a diff that has been replaced, each with the place that it had there.
+    outdated: Vec<String>,
 }
 
 impl Review {
     pub(crate) fn take(&mut self, diff: Diff) {
         if self.diff.as_ref().is_none_or(|shown| shown.diff != diff.diff) {
-            *self = Self { patch: Patch::parse(&diff.diff), ..Self::default() };
+            let outdated = self.comments_as_text();
+            *self = Self { patch: Patch::parse(&diff.diff), outdated, ..Self::default() };
         }
         self.diff = Some(diff);
     }
 
     pub(crate) fn has_comments(&self) -> bool {
-        !self.comments.is_empty()
+        self.comment_count() > 0
+    }
+
+    fn comment_count(&self) -> usize {
+        self.comments.len() + self.outdated.len()
+    }
+
+    fn line_comments(&self) -> Vec<Comment> {
+        let comment = |(row, words): (&usize, &String)| {
+            let row = &self.patch.rows[*row];
+            Comment {
+                file: self.patch.path(row).to_owned(),
+                line: row.line(),
+                removed: row.kind == RowKind::Removed,
+                text: words.clone(),
+            }
+        };
+        self.comments.iter().map(comment).collect()
+    }
+
+    /// For a note, once the work has moved and their lines may have too.
+    fn comments_as_text(&self) -> Vec<String> {
+        let commits = text::commits(self.heads());
+        let describe = |Comment { file, line, removed, text }| {
+            let remark = Remark { title: text, file: Some(file), line, removed, blocking: true };
+            format!("At {commits}, {}", remark.describe())
+        };
+        self.outdated
+            .iter()
+            .cloned()
+            .chain(self.line_comments().into_iter().map(describe))
+            .collect()
     }
 
     /// An empty one takes the row's comment back.
@@ -51,19 +86,19 @@ impl Review {
 
     pub(crate) fn forget_comments(&mut self) {
         self.comments.clear();
+        self.outdated.clear();
     }
 
-    fn heads(&self) -> &[CommitId] {
+    pub(crate) fn heads(&self) -> &[CommitId] {
         self.diff.as_ref().map_or(&[], |diff| &diff.heads)
     }
 
-    fn can_decide(&self, task: &TaskView) -> bool {
+    pub(crate) fn can_decide(&self, task: &TaskView) -> bool {
         !self.heads().is_empty() && task.asks.iter().any(|ask| !ask.heads.is_empty())
     }
 
     pub(crate) fn key(&mut self, task: &TaskView, key: Key) -> Next {
         let (id, rows) = (task.row.id, self.patch.rows.len());
-        let commit = Some(self.heads().iter().map(CommitId::as_str).collect::<Vec<_>>().join(","));
         let mut starts = self.patch.files.iter().map(|file| file.start);
         match key {
             _ if let Some(by) = key.motion() => self.cursor = moved(self.cursor, by, rows),
@@ -83,7 +118,7 @@ impl Review {
             }
             Key::Char('c') | Key::Enter => {
                 let Some(row) = self.patch.rows.get(self.cursor) else { return Next::Stay };
-                let line = row.anchor.map(|line| format!(":{line}")).unwrap_or_default();
+                let line = row.line().map(|line| format!(":{line}")).unwrap_or_default();
                 let earlier = self.comments.get(&self.cursor).map_or("", String::as_str);
                 return Next::open(Prompt::new(
                     format!("Comment on {}{line}", self.patch.path(row)),
@@ -91,36 +126,49 @@ impl Review {
                     Next::Write,
                 ));
             }
-            Key::Char('y') if self.has_comments() => {
-                let question = "Approve it? No agent will see your comments.".to_owned();
-                return Next::confirm(
-                    question,
-                    Request::Act(Action::Approve { tasks: vec![id], commit }),
-                );
-            }
-            Key::Char('y') => return Next::act(Action::Approve { tasks: vec![id], commit }),
-            Key::Char('n') => return self.send_back(id, commit),
+            Key::Char('y') => return self.approve(id, self.heads()),
+            Key::Char('n') => return self.send_back(id, self.heads()),
             _ => return Next::Pass,
         }
         Next::Stay
     }
 
-    /// Asks for a note, which may be empty if there are comments.
-    fn send_back(&self, task: TaskId, commit: Option<String>) -> Next {
-        let comment = |(row, words): (&usize, &String)| {
-            let row = &self.patch.rows[*row];
-            Comment { file: self.patch.path(row).to_owned(), line: row.anchor, text: words.clone() }
+    pub(crate) fn approve(&self, task: TaskId, heads: &[CommitId]) -> Next {
+        let approval = Action::Approve { tasks: vec![task], commit: Some(joined(heads)) };
+        let question = if self.has_comments() {
+            "Approve it? No agent will see your comments."
+        } else if self.diff.iter().any(|diff| diff.truncated) {
+            CUT_DIFF_QUESTION
+        } else {
+            return Next::act(approval);
         };
-        let comments: Vec<Comment> = self.comments.iter().map(comment).collect();
+        Next::confirm(question.to_owned(), Request::Act(approval))
+    }
+
+    /// Asks for a note, which may be empty if there are comments. Those that were made on other
+    /// commits than `heads` start the note.
+    pub(crate) fn send_back(&self, task: TaskId, heads: &[CommitId]) -> Next {
+        let (comments, start) = if heads == self.heads() {
+            (self.line_comments(), self.outdated.clone())
+        } else {
+            (Vec::new(), self.comments_as_text())
+        };
         let title = match comments.len() {
             0 => "Send it back. What should change?".to_owned(),
             count => format!("Send it back with {}. Anything more?", text::count(count, "comment")),
         };
-        Next::prompt(title, move |note| {
-            let (comments, commit) = (comments.clone(), commit.clone());
-            let has_words = !note.is_empty() || !comments.is_empty();
-            has_words.then_some(Action::Reject { task, note, comments, commit })
-        })
+        let commit = Some(joined(heads));
+        Next::open(Prompt::new(title, &start.join("\n"), move |note| {
+            if note.is_empty() && comments.is_empty() {
+                return Next::Stay;
+            }
+            Next::act(Action::Reject {
+                task,
+                note,
+                comments: comments.clone(),
+                commit: commit.clone(),
+            })
+        }))
     }
 
     pub(crate) fn click(&mut self, task: &TaskView, row: usize) -> Next {
@@ -147,7 +195,7 @@ impl Review {
         if self.diff.is_none() {
             return canvas.nothing(area, "Reading the changes", "");
         }
-        let standing = self.standing(task, area.width.into());
+        let standing = self.standing(canvas, task, area.width.into());
         canvas.lines(bottom(&mut area, 1), [standing]);
         if self.patch.rows.is_empty() {
             return canvas.nothing(area, "No changes", "What the agent changes shows here.");
@@ -175,7 +223,7 @@ impl Review {
     }
 
     /// What would be approved, and where in it the cursor is.
-    fn standing(&self, task: &TaskView, width: usize) -> Line {
+    fn standing(&self, canvas: &Canvas, task: &TaskView, width: usize) -> Line {
         let current = task.row.repos.iter().filter_map(|repo| repo.head.as_ref());
         let heads = text::commits(self.heads());
         let line = match self.heads() {
@@ -190,9 +238,13 @@ impl Review {
             _ if self.can_decide(task) => {
                 let comments = self
                     .has_comments()
-                    .then(|| format!(" with {}", text::count(self.comments.len(), "comment")));
+                    .then(|| format!(" with {}", text::count(self.comment_count(), "comment")));
                 let line = Line::default()
-                    .button(Key::Char('y'), "[y]", &format!("Approve {heads}"))
+                    .button(
+                        Key::Char('y'),
+                        &key_name('y', canvas.is_waiting),
+                        &format!("Approve {heads}"),
+                    )
                     .add(Tone::Plain, "  ");
                 line.button(
                     Key::Char('n'),
@@ -239,10 +291,15 @@ impl Review {
             RowKind::File => {
                 let heading = Line::of(Tone::Strong, format!("{} ", file.path))
                     .then(counts(file.added, file.removed));
-                vec![rule(heading, width.saturating_sub(2))]
+                if heading.width() < width.saturating_sub(2) {
+                    vec![rule(heading, width.saturating_sub(2))]
+                } else {
+                    heading.folded(width.saturating_sub(2))
+                }
             }
             RowKind::Hunk | RowKind::Note => {
-                vec![Line::of(Tone::Dim, format!("        {}", row.text))]
+                let indent = |line| Line::of(Tone::Dim, "        ").then(line);
+                Line::of(Tone::Dim, &row.text).folded(room).into_iter().map(indent).collect()
             }
             kind => {
                 let tokens = self
@@ -257,7 +314,10 @@ impl Review {
                     RowKind::Removed => (Tone::Bad, '-'),
                     _ => (Tone::Dim, ' '),
                 };
-                let numbers = [row.new.or(row.old).unwrap_or(0).to_string()]
+                let numbers = row
+                    .line()
+                    .filter(|_| !row.continues)
+                    .map(|line| line.to_string())
                     .into_iter()
                     .chain(std::iter::repeat(String::new()));
                 let code = tokens[index - start].iter().fold(Line::default(), add).folded(room);
@@ -291,6 +351,10 @@ impl Review {
             .map(|it| format!("{}: {}", it.step.as_deref().unwrap_or("you"), it.remark.title));
         findings.chain(self.comments.get(&index).map(|words| format!("you: {words}"))).collect()
     }
+}
+
+fn joined(heads: &[CommitId]) -> String {
+    heads.iter().map(CommitId::as_str).collect::<Vec<_>>().join(",")
 }
 
 fn counts(added: usize, removed: usize) -> Line {

@@ -65,6 +65,9 @@ impl Screen for Schedules {
     }
 
     fn key(&mut self, key: Key) -> Next {
+        if key == Key::Char('a') {
+            return Next::NewSchedule;
+        }
         let Some(schedule) = self.all().get(self.place()) else { return Next::Pass };
         let request = |verb| Request::Schedule(schedule.id, verb);
         match key {

@@ -8,6 +8,7 @@ use ratatui::layout::Rect;
 use crate::canvas::{Canvas, Target};
 use crate::key::{Hint, Key};
 use crate::prompt::{Confirm, Prompt};
+use crate::steady::Decision;
 use crate::{Data, Effect, Request, Want};
 
 /// A screen, or something that lies over one.
@@ -42,6 +43,16 @@ pub(crate) trait Screen {
         Next::Stay
     }
 
+    /// What one key would decide just now.
+    fn decision(&self) -> Option<Decision> {
+        None
+    }
+
+    /// Whether closing it would lose something that was written.
+    fn has_unsent_words(&self) -> bool {
+        false
+    }
+
     /// Whether it covers only part of the screen under it.
     fn is_overlay(&self) -> bool {
         false
@@ -62,6 +73,7 @@ pub(crate) enum Next {
     /// Closes, and gives the text to the screen under it.
     Write(String),
     NewTask,
+    NewSchedule,
     Say(String),
 }
 

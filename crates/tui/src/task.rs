@@ -1,7 +1,7 @@
 //! A task's page.
 
 use inspan_board::{Tone, has_terminal, is_draft, progress, script_runs, standing};
-use inspan_core::{Event, RunId, State, TaskId, text};
+use inspan_core::{Choice, Event, RunId, State, TaskId, text};
 use inspan_protocol::api::Action;
 use inspan_protocol::host::Cells;
 use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
@@ -12,6 +12,7 @@ use crate::key::{HELP, Hint, Key, moved, turned};
 use crate::panes::{details, findings, terminal, timeline};
 use crate::review::Review;
 use crate::screen::{Next, Screen};
+use crate::steady::Decision;
 use crate::transcript::Transcript;
 use crate::{Data, Request, Want, ask, verbs};
 
@@ -99,6 +100,7 @@ impl TaskPage {
         match (self.ask().filter(|_| self.tab != Tab::Details), standing(row)) {
             (Some(it), _) => {
                 let body = ask::lines(
+                    canvas.is_waiting,
                     it,
                     width.saturating_sub(2),
                     usize::from(area.height) / 3,
@@ -179,6 +181,18 @@ impl Screen for TaskPage {
         [Want::Task(self.id)].into_iter().chain(own).collect()
     }
 
+    fn decision(&self) -> Option<Decision> {
+        let ask = self.ask().map(|ask| ask.id);
+        if self.tab == Tab::Changes && self.task.iter().any(|task| self.review.can_decide(task)) {
+            return Some(Decision::Changes(self.review.heads().to_vec(), ask));
+        }
+        ask.map(Decision::Ask)
+    }
+
+    fn has_unsent_words(&self) -> bool {
+        self.review.has_comments()
+    }
+
     fn take(&mut self, data: Data) {
         match data {
             Data::Task(task) => {
@@ -236,6 +250,18 @@ impl Screen for TaskPage {
                 let (ask, Some(task)) = (self.ask().cloned(), &self.task) else {
                     return Next::Pass;
                 };
+                // The comments go with a decision about the changes, on whichever tab it is made.
+                let commented =
+                    ask.as_ref().filter(|ask| !ask.heads.is_empty() && self.review.has_comments());
+                if let Some(ask) = commented
+                    && let Some(reply) = ask::reply_to(ask, key)
+                {
+                    if reply.needs_note {
+                        return self.review.send_back(self.id, &ask.heads);
+                    } else if reply.choice == Choice::Approve.as_str() {
+                        return self.review.approve(self.id, &ask.heads);
+                    }
+                }
                 let answer = ask.map_or(Next::Pass, |it| ask::key(&it, key));
                 let review = || {
                     if self.tab == Tab::Changes { self.review.key(task, key) } else { Next::Pass }
@@ -302,7 +328,7 @@ impl Screen for TaskPage {
             Tab::Checks => return self.draw_checks(canvas, area),
             Tab::Findings => findings(&task, width),
             Tab::Timeline => timeline(&self.timeline, canvas.zone, width),
-            Tab::Details => details(&task, width),
+            Tab::Details => details(&task, width, canvas.is_waiting),
         };
         canvas.scrolled(area, lines, None, &mut self.offset);
     }

@@ -1,20 +1,69 @@
 // The form of a new task, a draft or a schedule.
 
-import { press, send } from "./actions.js";
+import { NoAnswer, press, send } from "./actions.js";
 import { all, on } from "./dom.js";
 import { refresh } from "./live.js";
 
 const ATTACHMENT_BYTES = 10 << 20;
 
-/** @param {HTMLFormElement} form */
-function reposOf(form) {
-  return new FormData(form).getAll("repo").map((path) => String(path).trim()).filter(Boolean);
+/** The fields as they were first shown. */
+let original = new FormData();
+/** @type {Set<string>} The names of the fields that the person has used. */
+const touched = new Set();
+/** @type {Map<File, string>} Where each file was put, so that a repeated request is the same. */
+const uploads = new Map();
+/** @type {string | null} The last request to add something, if it got no answer. */
+let unanswered = null;
+
+/** @param {FormData} fields */
+function reposOf(fields) {
+  return [...fields.getAll("repo"), ...fields.getAll("path")].map((path) => String(path).trim()).filter(Boolean);
 }
 
 /** @param {File} file */
 async function upload(file) {
   if (file.size > ATTACHMENT_BYTES) throw new Error(`${file.name} is over the limit of 10 MiB.`);
-  return (await send(`/v1/uploads?name=${encodeURIComponent(file.name)}`, file)).path;
+  if (!uploads.has(file)) uploads.set(file, (await send(`/v1/uploads?name=${encodeURIComponent(file.name)}`, file)).path);
+  return uploads.get(file);
+}
+
+/**
+ * Only what was edited: the rest of a draft may have been changed elsewhere since it was shown.
+ * @param {HTMLFormElement} form
+ */
+async function changesOf(form) {
+  const fields = new FormData(form);
+  const edited = (/** @type {string} */ name) =>
+    touched.has(name) && fields.get(name) !== original.get(name) ? String(fields.get(name)) : null;
+  const repos = reposOf(fields);
+  const hasOwnRepos = !form.dataset.edits || ((touched.has("repo") || touched.has("path")) && repos.join() !== reposOf(original).join());
+  if (hasOwnRepos && repos.length === 0) throw new Error("Choose a repository, or give its path.");
+  const command = edited("check")?.trim();
+  const picker = form.elements.namedItem("attachments");
+  const files = picker instanceof HTMLInputElement ? [...(picker.files ?? [])] : [];
+  return {
+    prompt: edited("prompt"),
+    repos: hasOwnRepos ? repos : [],
+    flow: edited("flow") || null,
+    flags: { agent: edited("agent") || null, on: edited("on") || null, check: command === "" ? "usual" : command && { command } },
+    attachments: await Promise.all(files.map(upload)),
+  };
+}
+
+/**
+ * A repeat of a request that got no answer adds nothing twice. A different one might.
+ * @param {string} route
+ * @param {object} body
+ */
+async function add(route, body) {
+  const request = JSON.stringify(body);
+  const question = "The last try got no answer, and may have been added. You have changed the form since. Add this as well?";
+  if (unanswered && unanswered !== request && !confirm(question)) throw new NoAnswer("Nothing more was added. The board shows whether the last try was.");
+  unanswered = null;
+  return send(route, body).catch((error) => {
+    if (error instanceof NoAnswer) unanswered = request;
+    throw error;
+  });
 }
 
 /**
@@ -23,53 +72,72 @@ async function upload(file) {
  * @param {boolean} paused
  */
 async function submit(form, paused) {
-  const fields = new FormData(form);
-  const text = (/** @type {string} */ name) => String(fields.get(name) ?? "").trim() || null;
-  const files = fields.getAll("attachments").filter((file) => file instanceof File).filter((file) => file.name);
-  const repos = reposOf(form);
-  if (repos.length === 0) throw new Error("Choose a repository, or give its path.");
-  // A check that was left as it was shown goes on following the config.
-  const isAsShown = text("check") === form.querySelector("[name=check]")?.getAttribute("value");
-  const check = text("check") ? { command: text("check") } : "usual";
-  const prompt = form.querySelector("textarea");
-  const task = {
-    prompt: prompt?.value === prompt?.defaultValue ? null : prompt?.value,
-    repos,
-    flow: text("flow"),
-    flags: { agent: text("agent"), on: text("on"), check: isAsShown ? null : check },
-    attachments: await Promise.all(files.map(upload)),
-    paused,
-  };
+  const task = { ...(await changesOf(form)), paused };
   if (form.dataset.edits) {
-    await send(`/v1/tasks/${form.dataset.edits}`, task, "PATCH");
+    await send(`/v1/tasks/${form.dataset.edits}`, task, { method: "PATCH" });
     return `/tasks/${form.dataset.edits}`;
   }
-  if (text("cron")) {
+  const rule = new FormData(form).get("cron");
+  if (rule !== null) {
     const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-    await send("/v1/schedules", { cron: text("cron"), zone, task });
+    await add("/v1/schedules", { cron: String(rule).trim(), zone, task });
     return "/schedules";
   }
-  const { id } = (await send("/v1/tasks", task)).tasks[0];
+  const { id } = (await add("/v1/tasks", task)).tasks[0];
   return paused ? "/#group-drafts" : `/tasks/${id}`;
 }
 
 on("submit", "#task-form", (form, event) => {
   event.preventDefault();
   const button = event.submitter;
-  if (!(form instanceof HTMLFormElement) || !button) return;
+  if (!(form instanceof HTMLFormElement) || !button || form.querySelector("[aria-busy]")) return;
   const go = async () => {
-    location.assign(await submit(form, button.hasAttribute("name")));
+    const next = await submit(form, button.hasAttribute("name")).catch((error) => {
+      if (!(error instanceof NoAnswer)) uploads.clear();
+      throw error;
+    });
+    touched.clear();
+    // Back must not lead to a form that has been sent.
+    location.replace(next);
     // The button stays busy until the page is gone.
-    await new Promise((shown) => addEventListener("pageshow", shown));
+    await new Promise(() => {});
   };
   press(button, go, (message) => {
     all("#form-error").forEach((error) => Object.assign(error, { hidden: false, textContent: message }));
   });
 });
 
-// The flows on offer are those of the first repository.
+/**
+ * The flows on offer are those of the first repository.
+ * @param {HTMLFormElement} form
+ */
+function offerFlows(form) {
+  const [repo] = reposOf(new FormData(form));
+  history.replaceState(null, "", repo ? `?${new URLSearchParams({ repo })}` : location.pathname);
+  refresh();
+}
+
+on("input", "#task-form [name]", (field) => {
+  const name = field.getAttribute("name") ?? "";
+  // A path that is typed takes the place of a repository that the page ticked by itself.
+  if (name === "path" && !touched.has("repo") && !field.closest("[data-edits]")) {
+    all("[name=repo]").forEach((box) => Object.assign(box, { checked: false }));
+  }
+  touched.add(name);
+});
+
 on("change", "#repos", (repos) => {
   const form = repos.closest("form");
-  history.replaceState(null, "", `?${new URLSearchParams({ repo: (form && reposOf(form)[0]) ?? "" })}`);
-  refresh();
+  if (form) offerFlows(form);
+});
+
+document.addEventListener("opened", () => {
+  const form = document.getElementById("task-form");
+  if (!(form instanceof HTMLFormElement)) return;
+  original = new FormData(form);
+  if (location.search) offerFlows(form);
+});
+
+addEventListener("beforeunload", (event) => {
+  if (touched.has("prompt")) event.preventDefault();
 });

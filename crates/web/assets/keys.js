@@ -29,8 +29,9 @@ on("keydown", "html", (_, event) => {
 on("keydown", "textarea", (field, event) => {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
   event.preventDefault();
+  if (event.repeat) return;
   const place = field.closest(".composer, form");
-  if (place) all("[data-needs-text], #reject, form button", place)[0]?.click();
+  if (place) all("[data-needs-text], [data-send-back], #type, form button", place)[0]?.click();
 });
 
 /** @param {HTMLElement} field */
@@ -46,5 +47,3 @@ function search(field) {
 
 on("submit", "#search", (_, event) => event.preventDefault());
 on("input", "#search input", search);
-// Something may have been typed before this script was loaded.
-all("#search input").forEach(search);

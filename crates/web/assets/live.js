@@ -2,7 +2,9 @@
 
 import { all } from "./dom.js";
 import { morph } from "./morph.js";
+import { holdAll, holdChanged } from "./steady.js";
 import { follow } from "./stream.js";
+import { fetchWithToken } from "./token.js";
 
 /** @typedef {{ open_asks: number, tasks: number[] | null }} Change */
 /** @typedef {(element: HTMLElement) => () => void} Widget */
@@ -46,8 +48,10 @@ export async function refresh() {
   try {
     while (isStale) {
       isStale = false;
-      const response = await fetch(location.href, { headers: { "inspan-refresh": "true" } });
+      const response = await fetchWithToken(location.href, { headers: { "inspan-refresh": "true" } });
       if (response.status === 401) return location.reload();
+      // An error page would take the place of what is being read or written.
+      if (response.status >= 500) continue;
       show(new DOMParser().parseFromString(await response.text(), "text/html"));
       if (document.querySelector("[data-slow]")) await new Promise((go) => setTimeout(go, SLOW_PACE));
     }
@@ -61,10 +65,12 @@ export async function refresh() {
 /** @param {Document} newer */
 function show(newer) {
   const focused = document.activeElement;
-  for (const element of all("#bar, #main")) {
-    const twin = newer.getElementById(element.id);
-    if (twin) morph(element, twin);
-  }
+  holdChanged(() => {
+    for (const element of all("#bar, #main")) {
+      const twin = newer.getElementById(element.id);
+      if (twin) morph(element, twin);
+    }
+  });
   if (focused instanceof HTMLElement && focused !== document.activeElement) {
     // It never lands on another ask's button, where a second Enter would answer that one.
     (focused.isConnected ? focused : all("#main")[0])?.focus({ preventScroll: true });
@@ -95,6 +101,9 @@ function tellAges() {
 }
 
 export function start() {
+  holdAll();
+  document.dispatchEvent(new Event("opened"));
+
   // One tab listens, and tells the others.
   const tabs = new BroadcastChannel("inspan");
   tabs.onmessage = (event) => hear(event.data);

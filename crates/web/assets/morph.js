@@ -1,7 +1,7 @@
 // Makes the page like a newer copy of itself, and leaves alone what a person is doing in it.
 
 /** What people change, and the server knows nothing of. */
-const THEIRS = new Set(["open", "data-open", "checked", "selected", "aria-busy"]);
+const THEIRS = new Set(["open", "data-open", "checked", "selected", "aria-busy", "aria-disabled"]);
 
 /**
  * @param {Element} element

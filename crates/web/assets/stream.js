@@ -1,6 +1,25 @@
 // The daemon's streams, across its restarts.
 
+import { fetchWithToken } from "./token.js";
+
 const [FIRST_RETRY, LAST_RETRY] = [250, 5000];
+
+/**
+ * The events of a response. An `EventSource` would read them too, but cannot send the token.
+ * @param {ReadableStream<Uint8Array<ArrayBuffer>>} body
+ */
+async function* eventsOf(body) {
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let read = await reader.read(); !read.done; read = await reader.read()) {
+    const events = (unfinished + read.value).split("\n\n");
+    unfinished = events.pop() ?? "";
+    for (const event of events) {
+      const field = (/** @type {string} */ start) => event.split("\n").find((line) => line.startsWith(start))?.slice(start.length);
+      yield { name: field("event: "), data: field("data: ") };
+    }
+  }
+}
 
 /**
  * Follows a stream until it ends, or until the function that this returns is called.
@@ -10,29 +29,28 @@ const [FIRST_RETRY, LAST_RETRY] = [250, 5000];
  * @returns {() => void}
  */
 export function follow(url, handlers) {
-  /** @type {EventSource | undefined} */
-  let source;
-  let [timer, wait] = [0, FIRST_RETRY];
-  const stop = () => {
-    clearTimeout(timer);
-    source?.close();
-  };
-  const connect = () => {
-    source = new EventSource(url);
-    source.onmessage = (event) => {
+  const stopper = new AbortController();
+  const { signal } = stopper;
+  let wait = FIRST_RETRY;
+  /** Returns whether the stream came to its end. */
+  const read = async () => {
+    const { ok, body } = await fetchWithToken(url, { signal });
+    if (!ok || !body) return false;
+    handlers.opened?.();
+    for await (const { name, data } of eventsOf(body)) {
+      if (name || signal.aborted) return name === "end";
       wait = FIRST_RETRY;
-      handlers.item(JSON.parse(event.data));
-    };
-    source.onopen = () => handlers.opened?.();
-    source.addEventListener("end", stop);
-    // A browser would give up for good on a proxy's error page.
-    source.onerror = () => {
-      stop();
-      handlers.lost?.();
-      timer = setTimeout(connect, wait);
-      wait = Math.min(2 * wait, LAST_RETRY);
-    };
+      if (data) handlers.item(JSON.parse(data));
+    }
+    return false;
+  };
+  const connect = async () => {
+    const hasEnded = await read().catch(() => false);
+    if (hasEnded || signal.aborted) return;
+    handlers.lost?.();
+    setTimeout(connect, wait);
+    wait = Math.min(2 * wait, LAST_RETRY);
   };
   connect();
-  return stop;
+  return () => stopper.abort();
 }

@@ -1,7 +1,7 @@
 // An agent's terminal, painted from its host's screen.
 
 import { send } from "./actions.js";
-import { make, on, tell } from "./dom.js";
+import { all, make, on, tell } from "./dom.js";
 import { mount } from "./live.js";
 import { follow } from "./stream.js";
 
@@ -33,8 +33,9 @@ const KEYS = { Enter: "\r", Backspace: "\x7f", Escape: "\x1b", Delete: "\x1b[3~"
 
 /** @type {Cells | undefined} */
 let screen;
-/** Keys go one request at a time, to keep their order. */
-let [unsent, isSending] = ["", false];
+let unsent = "";
+/** Keys go one request at a time, to keep their order. It says whether the latest were taken. */
+let sending = Promise.resolve(true);
 
 /** @param {Colour} colour */
 function css(colour) {
@@ -60,18 +61,39 @@ function paint(stretch) {
   return span;
 }
 
+/** Keys are sent only once, as the daemon cannot tell a repeat of them. */
+async function sendKeys() {
+  const data = unsent;
+  unsent = "";
+  try {
+    await send(all("#terminal")[0]?.dataset.terminal ?? "", { data }, { attempts: 1 });
+    return true;
+  } catch (error) {
+    tell(error instanceof Error ? error.message : String(error));
+    return false;
+  }
+}
+
 /**
- * @param {HTMLElement} terminal
+ * Returns whether they were taken.
  * @param {string} keys
  */
-async function type(terminal, keys) {
+function type(keys) {
+  if (!unsent) sending = sending.then(sendKeys);
   unsent += keys;
-  while (unsent && !isSending) {
-    const data = unsent;
-    [unsent, isSending] = ["", true];
-    await send(terminal.dataset.terminal ?? "", { data }).catch((error) => tell(error.message));
-    isSending = false;
-  }
+  return sending;
+}
+
+/**
+ * Sends text as one block. Returns whether it was taken.
+ * @param {string} text
+ */
+async function paste(text) {
+  const keys = text.replaceAll("\x1b", "").replace(/\r?\n/g, "\r");
+  if (!keys) return false;
+  if (screen?.bracketed_paste) return type(`\x1b[200~${keys}\x1b[201~`);
+  const question = "This program takes each line break as Enter, and so may run each line. Send them?";
+  return (!keys.includes("\r") || confirm(question)) && type(keys);
 }
 
 /** @param {KeyboardEvent} event */
@@ -101,14 +123,29 @@ mount("[data-terminal]", (terminal) =>
   }),
 );
 
-on("keydown", "[data-types]", (terminal, event) => {
+on("keydown", "[data-types]", (_, event) => {
   const keys = keysOf(event);
   if (!keys) return;
   event.preventDefault();
-  type(terminal, keys);
+  type(keys);
 });
 
-on("paste", "[data-types]", (terminal, event) => {
-  const text = (event.clipboardData?.getData("text") ?? "").replaceAll("\x1b", "").replace(/\r?\n/g, "\r");
-  type(terminal, screen?.bracketed_paste ? `\x1b[200~${text}\x1b[201~` : text);
+on("paste", "[data-types]", (_, event) => paste(event.clipboardData?.getData("text") ?? ""));
+
+on("click", "[data-keys]", (button) => {
+  type(JSON.parse(button.dataset.keys ?? '""'));
+  // What is typed next is for the terminal, and must not press the button again.
+  all("#terminal")[0]?.focus({ preventScroll: true });
+});
+
+on("click", "#type", async (button) => {
+  const field = button.parentElement?.querySelector("textarea");
+  field?.focus();
+  if (!field?.value || button.ariaBusy) return;
+  button.ariaBusy = "true";
+  const text = field.value;
+  // One line is typed, since a menu takes a key and ignores a paste.
+  const isTaken = await (/[\n\t]/.test(text) ? paste(text) : type(text));
+  if (isTaken && field.value.startsWith(text)) field.value = field.value.slice(text.length);
+  button.ariaBusy = null;
 });

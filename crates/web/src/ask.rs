@@ -1,18 +1,20 @@
 //! An ask, answerable where it stands.
 
 use inspan_board::{Reply, cancel_question, replies};
-use inspan_core::{AskKind, text};
+use inspan_core::{AskKind, Choice, text};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 use maud::{Markup, html};
 
 use crate::Frame;
-use crate::parts::{Post, prose};
+use crate::parts::{Post, joined, prose};
 
 /// On its own task's page, it need not name the task.
 pub(crate) fn card(frame: &Frame, ask: &AskView, names_task: bool) -> Markup {
     html! {
-        article.ask id={ "ask-" (ask.id) } aria-label={ (ask.kind) " for task " (ask.task) } data-scope {
+        article.ask id={ "ask-" (ask.id) } aria-label={ (ask.kind) " for task " (ask.task) } data-scope
+            data-decides=(ask.task) data-commit=(joined(ask.heads.iter()))
+        {
             header {
                 span.pill.attention { (ask.kind) }
                 @if names_task {
@@ -56,6 +58,7 @@ fn answer<'a>(ask: &AskView, choice: &str) -> Post<'a> {
 fn answers(ask: &AskView, offers_cancel: bool) -> Markup {
     let replies = replies(ask);
     let is_approval = ask.kind == AskKind::Approval;
+    let is_about_changes = is_approval && !ask.heads.is_empty();
     let takes_note = !is_approval && !ask.takes_text && ask.kind != AskKind::Trust;
     let button = |(index, reply): (usize, &Reply)| {
         let class = match index {
@@ -63,19 +66,20 @@ fn answers(ask: &AskView, offers_cancel: bool) -> Markup {
             0 if ask.heads.is_empty() && ask.kind != AskKind::Question => "primary",
             _ => "",
         };
-        let (text, confirm) =
-            (takes_note.then_some("note"), reply.is_grave.then(|| cancel_question(ask.task)));
-        match reply.needs_note {
-            true => html! { button.button type="button" data-reveal { (reply.label) "…" } },
-            false => {
-                Post { class, text, confirm, ..answer(ask, &reply.choice) }.button(&reply.label)
-            }
+        let text = (takes_note || ask.takes_text).then_some("note");
+        let confirm = reply.is_grave.then(|| cancel_question(ask.task));
+        if reply.needs_note {
+            html! { button.button type="button" data-reveal { (reply.label) "…" } }
+        } else if is_about_changes && reply.choice == Choice::Approve.as_str() {
+            html! { button.button type="button" data-approve { (reply.label) } }
+        } else {
+            Post { class, text, confirm, ..answer(ask, &reply.choice) }.button(&reply.label)
         }
     };
     let (grave, usual): (Vec<_>, Vec<_>) =
         replies.iter().enumerate().partition(|(_, reply)| reply.is_grave);
     let label = match ask.kind {
-        _ if ask.takes_text => "Your own answer",
+        _ if ask.takes_text => "Your own answer, or a note to go with your choice",
         AskKind::Approval => "What should change?",
         _ => "A note for the agent, sent with your choice",
     };
@@ -94,7 +98,11 @@ fn answers(ask: &AskView, offers_cancel: bool) -> Markup {
                 (Post { text: Some("choice"), needs_text: true, ..answer(ask, "") }.button("Answer"))
             }
             @for reply in replies.iter().filter(|reply| reply.needs_note) {
-                (Post { text: Some("note"), needs_text: true, ..answer(ask, &reply.choice) }.button(&reply.label))
+                @if is_about_changes {
+                    button.button type="button" data-send-back { (reply.label) }
+                } @else {
+                    (Post { text: Some("note"), needs_text: true, ..answer(ask, &reply.choice) }.button(&reply.label))
+                }
             }
         }
     }

@@ -15,16 +15,34 @@ use crate::parts::empty;
 /// The others are offered as a path is typed.
 const REPOS_SHOWN: usize = 12;
 
-pub fn form(frame: &Frame, catalog: &Catalog, draft: Option<&TaskView>) -> String {
-    let title = draft.map_or("New task".to_owned(), |task| format!("Edit task {}", task.row.id));
+/// What a form does. Nothing that is typed in it makes it do something else.
+#[derive(Clone, Copy)]
+pub enum FormKind<'a> {
+    Task,
+    Schedule,
+    Edit(&'a TaskView),
+}
+
+pub fn form(frame: &Frame, catalog: &Catalog, kind: FormKind) -> String {
+    let (title, draft) = match kind {
+        FormKind::Task => ("New task".to_owned(), None),
+        FormKind::Schedule => ("New schedule".to_owned(), None),
+        FormKind::Edit(task) => (format!("Edit task {}", task.row.id), Some(task)),
+    };
     if !frame.may_act {
         let main = html! { h1 { (title) } (empty("This sign-in may only read", html! {})) };
         return frame.page(&title, Area::Other, main);
     }
     let (agent, flow) = draft.map(|task| (task.row.agent.as_str(), task.row.flow.as_str())).unzip();
     let main = html! {
-        form #task-form.sheet data-edits=[draft.map(|task| task.row.id)] {
+        form #task-form.sheet autocomplete="off" data-edits=[draft.map(|task| task.row.id)] {
             h1 { (title) }
+            @if matches!(kind, FormKind::Schedule) {
+                label.field {
+                    span { "Rule " small { "Minute, hour, day, month and weekday; or @daily." } }
+                    input.code name="cron" required pattern=".*\\S.*" placeholder="30 2 * * mon-fri" autocapitalize="off";
+                }
+            }
             label.field {
                 span { "What should the agent do?" }
                 textarea name="prompt" rows="6" required autofocus
@@ -42,29 +60,23 @@ pub fn form(frame: &Frame, catalog: &Catalog, draft: Option<&TaskView>) -> Strin
             }
             label.field {
                 span { "Check " small { "A command that must pass. Empty, it is the repository's." } }
-                input.code name="check" value=[draft.and_then(|task| task.check.as_deref()).map(text::printable)]
-                    placeholder="cargo test" autocapitalize="off" spellcheck="false";
+                textarea.code name="check" rows="1" placeholder="cargo test" autocapitalize="off" spellcheck="false"
+                { @if let Some(check) = draft.and_then(|task| task.check.as_deref()) { "\n" (text::printable(check)) } }
             }
             label.field {
                 span { "Attachments " small { (attached(draft)) } }
                 input type="file" name="attachments" multiple;
             }
-            @if draft.is_none() {
-                details {
-                    summary { "Repeat it on a schedule" }
-                    label.field {
-                        span { "Rule " small { "Minute, hour, day, month and weekday; or @daily." } }
-                        input.code name="cron" placeholder="30 2 * * mon-fri" autocapitalize="off";
-                    }
-                }
-            }
             p #form-error.callout.bad role="alert" hidden data-keep {}
             div.buttons {
-                @if draft.is_some() {
-                    button.button.primary { "Save" }
-                } @else {
-                    button.button.primary { "Add task" }
-                    button.button name="paused" { "Save as a draft" }
+                @match kind {
+                    FormKind::Task => {
+                        button.button.primary { "Add task" }
+                        button.button name="paused" { "Save as a draft" }
+                        a.button.quiet href="/schedules/new" { "Add a schedule instead" }
+                    },
+                    FormKind::Schedule => button.button.primary { "Add schedule" },
+                    FormKind::Edit(_) => button.button.primary { "Save" },
                 }
                 a.button.quiet href="/" { "Back" }
             }
@@ -101,7 +113,7 @@ fn repos(frame: &Frame, catalog: &Catalog, draft: Option<&TaskView>) -> Markup {
                     }
                 }
             }
-            input.code name="repo" list="known" aria-label="Another repository's path" autocapitalize="off"
+            input.code name="path" list="known" aria-label="Another repository's path" autocapitalize="off"
                 placeholder=(if shown.is_empty() { "/path/to/a/repository" } else { "/path/to/another" });
             datalist #known { @for path in &catalog.repos { option value=(path.display()) {} } }
         }

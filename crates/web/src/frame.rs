@@ -39,15 +39,7 @@ impl Frame {
         let page = html! {
             (DOCTYPE)
             html lang="en" {
-                head {
-                    (head(&format!("{count}{title} · inspan")))
-                    link rel="icon" href="/assets/icon.svg";
-                    @for sheet in ["base", "board", "task"] {
-                        link rel="stylesheet" href={ "/assets/" (sheet) ".css" };
-                    }
-                    // No button is shown before it works.
-                    script type="module" blocking="render" src="/assets/main.js" {}
-                }
+                head { (head(&format!("{count}{title} · inspan"))) }
                 body {
                     header #bar {
                         a.skip href="#main" { "Skip to the content" }
@@ -90,7 +82,27 @@ fn head(title: &str) -> Markup {
         meta name="viewport" content="width=device-width, initial-scale=1";
         meta name="color-scheme" content="light dark";
         title { (title) }
+        link rel="icon" href="/assets/icon.svg";
+        @for sheet in ["base", "board", "task"] {
+            link rel="stylesheet" href={ "/assets/" (sheet) ".css" };
+        }
     }
+}
+
+/// What a browser gets for any address. Its script keeps `token`, and fetches the page itself.
+pub fn shell(token: Option<&str>) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                (head("inspan"))
+                @if let Some(token) = token { meta #token name="inspan-token" content=(token); }
+                script type="module" src="/assets/main.js" {}
+            }
+            body { noscript { "This page needs JavaScript." } }
+        }
+    };
+    page.into_string()
 }
 
 pub fn refused(frame: &Frame, refusal: &Refusal) -> String {
@@ -104,7 +116,7 @@ pub fn refused(frame: &Frame, refusal: &Refusal) -> String {
     frame.page("Nothing here", Area::Other, main)
 }
 
-/// For a visitor who may have nothing, not even the style sheets.
+/// For a visitor who is not signed in.
 pub fn turned_away(refusal: &Refusal) -> String {
     let page = html! {
         (DOCTYPE)

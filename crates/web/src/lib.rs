@@ -15,8 +15,8 @@ mod task;
 mod usage;
 
 pub use self::board::board;
-pub use self::form::form;
-pub use self::frame::{Frame, refused, turned_away};
+pub use self::form::{FormKind, form};
+pub use self::frame::{Frame, refused, shell, turned_away};
 pub use self::review::rows;
 pub use self::schedules::schedules;
 pub use self::task::{Tab, task};
@@ -36,7 +36,8 @@ pub fn asset(name: &str) -> Option<(&'static str, &'static str)> {
         "image/svg+xml": "icon.svg";
         "text/css; charset=utf-8": "base.css" "board.css" "task.css";
         "text/javascript; charset=utf-8":
-            "actions.js" "dom.js" "form.js" "keys.js" "live.js" "log.js" "main.js" "morph.js"
-            "review.js" "stream.js" "terminal.js";
+            "actions.js" "decisions.js" "diff.js" "dom.js" "drafts.js" "form.js" "keys.js" "live.js"
+            "log.js" "main.js" "morph.js" "page.js" "review.js" "steady.js" "stream.js"
+            "terminal.js" "token.js";
     }
 }

@@ -1,7 +1,7 @@
 //! The small things that pages are made of.
 
 use inspan_board::{Control, Tone, cancel_question};
-use inspan_core::{Finding, Refusal, TaskId, text};
+use inspan_core::{CommitId, Finding, Refusal, TaskId, text};
 use inspan_protocol::board::Section;
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
@@ -120,6 +120,11 @@ impl Frame {
     pub(crate) fn moment(&self, time: Timestamp) -> String {
         self.zone.to_datetime(time).strftime("%-d %b, %H:%M:%S").to_string()
     }
+}
+
+/// Commits, as a request names them.
+pub(crate) fn joined<'a>(heads: impl Iterator<Item = &'a CommitId>) -> String {
+    heads.map(CommitId::as_str).collect::<Vec<_>>().join(",")
 }
 
 pub(crate) fn empty(heading: &str, more: Markup) -> Markup {

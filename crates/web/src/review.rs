@@ -3,16 +3,17 @@
 //! The diff comes in chunks. The first is in the page, and a script fetches each other one as it
 //! nears the screen.
 
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use inspan_board::{Patch, Row, RowKind, Token, TokenKind};
+use inspan_board::{CUT_DIFF_QUESTION, Patch, Row, RowKind, Token, TokenKind};
 use inspan_core::text;
 use inspan_protocol::api::Diff;
 use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
 
 use crate::Frame;
-use crate::parts::{empty, finding, prose};
+use crate::parts::{empty, finding, joined, prose};
 
 /// The style sheet gives an empty chunk the height of this many rows.
 const CHUNK: usize = 200;
@@ -22,10 +23,6 @@ fn digest(diff: &Diff) -> u64 {
     let mut hasher = DefaultHasher::new();
     diff.diff.hash(&mut hasher);
     hasher.finish()
-}
-
-fn joined(heads: impl Iterator<Item = impl ToString>) -> String {
-    heads.map(|head| head.to_string()).collect::<Vec<_>>().join(",")
 }
 
 /// The chunk that starts at row `from`; `None` if the diff is no longer the one that had `was`.
@@ -61,7 +58,7 @@ fn changes(frame: &Frame, task: &TaskView, diff: &Diff, heads: &str) -> Markup {
     let (added, removed) =
         patch.files.iter().fold((0, 0), |sum, it| (sum.0 + it.added, sum.1 + it.removed));
     html! {
-        div #diff data-keep data-heads=(heads) data-commit=(joined(diff.heads.iter())) data-chunk=(CHUNK)
+        div #diff data-keep data-heads=(heads) data-decides=(id) data-commit=(joined(diff.heads.iter())) data-chunk=(CHUNK)
             data-rows={ "/parts/" (id) "/diff?digest=" (digest(diff)) }
         {
             @if patch.files.is_empty() {
@@ -75,6 +72,7 @@ fn changes(frame: &Frame, task: &TaskView, diff: &Diff, heads: &str) -> Markup {
                 }
                 div.patch {
                     @if diff.heads.is_empty() { p.callout { "This includes work that has yet to be committed and checked." } }
+                    @if diff.truncated { (cut_notice(diff, &patch)) }
                     div.chunk data-from="0" { (chunk(frame, task, diff, &patch, 0)) }
                     @for from in (CHUNK..patch.rows.len()).step_by(CHUNK) { div.chunk data-from=(from) {} }
                     @if diff.truncated { p.callout.attention { "The diff is cut here, at 16 MiB. git has the rest." } }
@@ -83,10 +81,22 @@ fn changes(frame: &Frame, task: &TaskView, diff: &Diff, heads: &str) -> Markup {
             @if !diff.heads.is_empty() {
                 div #verdict.composer {
                     textarea rows="1" aria-label="A note to send back" placeholder="A note; or click a line's number" {}
-                    button #reject.button type="button" { "Send back" }
-                    button #approve.button.primary type="button" { "Approve " (text::commits(&diff.heads)) }
+                    button #reject.button type="button" data-send-back { "Send back" }
+                    button #approve.button.primary type="button" data-approve data-confirm=[diff.truncated.then_some(CUT_DIFF_QUESTION)] { "Approve " (text::commits(&diff.heads)) }
                 }
             }
+        }
+    }
+}
+
+fn cut_notice(diff: &Diff, patch: &Patch) -> Markup {
+    let shown: HashSet<&str> = patch.files.iter().map(|file| file.path.as_str()).collect();
+    let left_out = diff.files.iter().filter(|file| !shown.contains(file.path.as_str()));
+    let left_out: Vec<String> = left_out.map(|file| text::one_line(&file.path)).collect();
+    html! {
+        p.callout.attention {
+            "This diff is cut at 16 MiB."
+            @if !left_out.is_empty() { " Not shown at all: " (text::listing(&left_out)) "." }
         }
     }
 }
@@ -115,7 +125,7 @@ fn chunk(frame: &Frame, task: &TaskView, diff: &Diff, patch: &Patch, from: usize
 
 fn line(frame: &Frame, patch: &Patch, index: usize, tokens: &[Token]) -> Markup {
     let row @ Row { kind, old, new, .. } = &patch.rows[index];
-    let number = |line: &Option<u32>| line.map(|line| line.to_string()).unwrap_or_default();
+    let number = row.line().unwrap_or_default();
     let numbers = html! { span data-number=[old] {} span data-number=[new] {} };
     // One stop for Tab in each hunk. The arrow keys reach the other lines.
     let is_stop = index > 0 && patch.rows[index - 1].kind == RowKind::Hunk;
@@ -126,9 +136,11 @@ fn line(frame: &Frame, patch: &Patch, index: usize, tokens: &[Token]) -> Markup 
     };
     html! {
         div class=(class) id={ "row-" (index) } {
-            @if frame.may_act {
+            @if row.continues {
+                span.numbers {}
+            } @else if frame.may_act {
                 button.numbers type="button" tabindex=[(!is_stop).then_some(-1)] data-file=(patch.path(row))
-                    data-line=(number(&row.anchor)) aria-label={ "Comment on " (name) " " (number(&new.or(*old))) } { (numbers) }
+                    data-line=(number) data-removed[*kind == RowKind::Removed] aria-label={ "Comment on " (name) " " (number) } { (numbers) }
             } @else {
                 span.numbers { (numbers) }
             }

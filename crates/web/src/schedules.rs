@@ -13,12 +13,13 @@ use crate::parts::{Post, empty};
 pub fn schedules(frame: &Frame, schedules: &[ScheduleView]) -> String {
     let none = html! {
         p { "A schedule adds a task again and again: every night, say, or each Monday." }
-        @if frame.may_act { a.button href="/new" { "Add a task that repeats" } }
+        @if frame.may_act { a.button href="/schedules/new" { "Add a task that repeats" } }
     };
     let main = html! {
         h1 { "Schedules" }
         @for it in schedules { (card(frame, it)) }
         @if schedules.is_empty() { (empty("No schedules", none)) }
+        @else if frame.may_act { div.buttons { a.button href="/schedules/new" { "Add a task that repeats" } } }
     };
     frame.page("Schedules", Area::Schedules, main)
 }

@@ -190,11 +190,6 @@ fn terminal(frame: &Frame, task: &TaskView) -> Markup {
         ("Ctrl-C", "\x03"),
     ];
     let route = format!("/v1/tasks/{}/terminal", task.row.id);
-    let post = |data: &str| Post {
-        route: Some(route.clone()),
-        body: serde_json::json!({"data": data}).to_string(),
-        ..Post::default()
-    };
     if !has_terminal(task) {
         return empty(
             "No terminal just now",
@@ -205,10 +200,12 @@ fn terminal(frame: &Frame, task: &TaskView) -> Markup {
         pre #terminal tabindex="0" role="group" aria-label="The agent's terminal" data-keep
             data-terminal=(route) data-types[frame.may_act] {}
         @if frame.may_act {
-            div #keys.buttons { @for (name, data) in keys { (post(data).button(name)) } }
-            div #typing.composer data-scope {
+            div #keys.buttons { @for (name, data) in keys {
+                button.button type="button" data-keys=(serde_json::json!(data)) { (name) }
+            } }
+            div #typing.composer {
                 textarea rows="1" aria-label="Text to type" placeholder="Type on the screen itself, or here" autocapitalize="off" {}
-                (Post { text: Some("data"), needs_text: true, ..post("") }.button("Type"))
+                button #type.button type="button" { "Type" }
             }
         }
     }

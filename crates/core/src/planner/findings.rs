@@ -17,7 +17,7 @@ impl Editor<'_> {
         self.emit(Happening::Reviewed { verdict: ruling, heads, findings });
         let listed = text::bullets(remarks.iter().map(Remark::describe));
         let account = format!("{words}\n\n{listed}").trim().to_owned();
-        self.record_findings(step, remarks);
+        self.record_review(step, remarks);
         match ruling {
             Ruling::Approve => {
                 self.hand_on(Some(account));
@@ -70,44 +70,56 @@ impl Editor<'_> {
             true => letters::rejection(note, &listed),
             false => letters::proposal_rejected(note),
         };
-        self.record_findings(None, comments);
+        for comment in comments {
+            self.add_finding(None, comment);
+        }
         self.post_from_person(&letter);
     }
 
-    /// A review resolves what it no longer names of its own findings, and of people's.
-    fn record_findings(&mut self, step: Option<String>, remarks: Vec<Remark>) {
-        let (heads, findings) = (self.task.heads(), &mut self.task.findings);
+    /// A review resolves what it no longer names of its own findings. A person's comment stays as
+    /// it was written, and open, until a person approves.
+    fn record_review(&mut self, step: Option<String>, remarks: Vec<Remark>) {
+        let heads = self.task.heads();
         let mut named = Vec::new();
         for remark in remarks {
-            let same = |it: &&mut Finding| {
-                !it.resolved && !named.contains(&it.id) && it.remark.is_same_as(&remark)
+            let is_same = |earlier: &&mut Finding| {
+                !earlier.resolved
+                    && !named.contains(&earlier.id)
+                    && earlier.remark.is_same_as(&remark)
             };
-            let id = match findings.iter_mut().find(same) {
+            let id = match self.task.findings.iter_mut().find(is_same) {
                 Some(finding) => {
-                    (finding.remark, finding.heads) = (remark, heads.clone());
+                    if finding.step.is_some() {
+                        finding.remark = remark;
+                        finding.heads.clone_from(&heads);
+                    }
                     finding.rounds += 1;
                     finding.id
                 }
-                None => {
-                    let id = findings.last().map_or(1, |last| last.id + 1);
-                    let (step, heads, raised_at) = (step.clone(), heads.clone(), self.now);
-                    findings.push(Finding {
-                        id,
-                        remark,
-                        step,
-                        heads,
-                        raised_at,
-                        rounds: 1,
-                        resolved: false,
-                    });
-                    id
-                }
+                None => self.add_finding(step.clone(), remark),
             };
             named.push(id);
         }
-        for finding in findings.iter_mut().filter(|it| it.step.is_none() || it.step == step) {
-            finding.resolved |= !named.contains(&finding.id);
+        for finding in self.task.findings.iter_mut().filter(|finding| !named.contains(&finding.id))
+        {
+            if finding.step.is_none() {
+                finding.rounds = 0;
+            } else if finding.step == step {
+                finding.resolved = true;
+            }
         }
-        findings.drain(..findings.len().saturating_sub(FINDINGS_KEPT));
+    }
+
+    /// Returns its id. If too many are kept, a resolved one goes before an open one does.
+    fn add_finding(&mut self, step: Option<String>, remark: Remark) -> u32 {
+        let heads = self.task.heads();
+        let findings = &mut self.task.findings;
+        let id = findings.last().map_or(1, |last| last.id + 1);
+        if findings.len() >= FINDINGS_KEPT {
+            findings.remove(findings.iter().position(|finding| finding.resolved).unwrap_or(0));
+        }
+        let raised_at = self.now;
+        findings.push(Finding { id, remark, step, heads, raised_at, rounds: 1, resolved: false });
+        id
     }
 }

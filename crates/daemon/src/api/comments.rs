@@ -21,7 +21,7 @@ impl Daemon {
             ));
         }
         let git = self.git_of(task)?;
-        let remark = |Comment { file, line, text }| {
+        let remark = |Comment { file, line, removed, text }| {
             limits::check_word("a comment", &text)?;
             let file: String = file.trim_start_matches("./").to_owned();
             if line == Some(0) || file.is_empty() || !has_file(&git, task, &file) {
@@ -39,7 +39,8 @@ impl Daemon {
                     remedy,
                 ));
             }
-            Ok(Remark { title: text, file: Some(file), line, blocking: true })
+            let removed = removed && line.is_some();
+            Ok(Remark { title: text, file: Some(file), line, removed, blocking: true })
         };
         comments.into_iter().map(remark).collect()
     }

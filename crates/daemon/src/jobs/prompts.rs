@@ -115,10 +115,7 @@ fn quoted_diff(git: &Git, task: &Task, limit: usize) -> Result<String, GitError>
     }
     let (ranges, count) = (ranges.join(", and "), text::count(files.len(), "file"));
     if patch.len() <= limit {
-        return Ok(format!(
-            "As {ranges} shows it:\n\n{}",
-            text::fenced(&text::visible(&patch.replace("\r\n", "\n")))
-        ));
+        return Ok(format!("As {ranges} shows it:\n\n{}", text::fenced(&text::visible(&patch))));
     }
     files.truncate(FILES_LISTED);
     let files = text::fenced(&files.join("\n"));

@@ -1,4 +1,8 @@
 //! What every request to the web server passes through: its `Host`, its `Origin` and its token.
+//!
+//! The token is never a cookie, since a browser sends those to every port of a host. The page keeps
+//! it in its origin's storage, and its scripts send it as a header. A navigation cannot carry a
+//! header, so it gets an empty page whose script fetches the content.
 
 use std::net::IpAddr;
 
@@ -7,7 +11,7 @@ use axum::extract::{Query, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{Html, IntoResponse, Response};
 use futures_util::StreamExt;
 use inspan_core::{Refusal, RefusalKind};
 use subtle::ConstantTimeEq;
@@ -27,7 +31,6 @@ const HEADERS: [(&str, &str); 6] = [
     // A proxy that held a stream back would leave the page standing still.
     ("x-accel-buffering", "no"),
 ];
-const COOKIE_DAYS: u32 = 90;
 
 /// What a request's token lets it do.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,21 +46,27 @@ struct SignIn {
 
 enum Admission {
     Pass(Access),
-    /// The token, which is to move from the address into a cookie.
-    SignIn(String),
+    /// A script or a style sheet, which is the same for everyone.
+    Asset,
+    /// A browser's navigation, with the token to keep if its address had one.
+    Navigation(Option<String>),
 }
 
 pub(super) async fn gate(State(daemon): Shared, mut request: Request, next: Next) -> Response {
     let mut doors = daemon.web.door.subscribe();
     let door = doors.borrow_and_update().clone();
     let admission = match &door {
-        Some(door) => admit(&daemon, door, &request).map(|admission| (door, admission)),
+        Some(door) => admit(&daemon, door, &request),
         None => Err((StatusCode::FORBIDDEN, "the web page is off")),
     };
+    let expiry = door.and_then(|door| expire_old_cookie(&door, &request));
     let mut response = match admission {
         Err((status, why)) => turn_away(&request, status, why),
-        Ok((door, Admission::SignIn(token))) => sign_in(door, &request, &token),
-        Ok((_, Admission::Pass(access))) => {
+        Ok(Admission::Asset) => next.run(request).await,
+        Ok(Admission::Navigation(token)) => {
+            Html(inspan_web::shell(token.as_deref())).into_response()
+        }
+        Ok(Admission::Pass(access)) => {
             request.extensions_mut().insert(access);
             let response = next.run(request).await;
             let is_stream = response
@@ -78,6 +87,7 @@ pub(super) async fn gate(State(daemon): Shared, mut request: Request, next: Next
         HEADERS
             .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))),
     );
+    headers.extend(expiry.map(|cookie| (header::SET_COOKIE, cookie)));
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     response
 }
@@ -101,7 +111,7 @@ fn admit(
     let is_own = |origin: &str| {
         Some(origin) == door.public_url.as_deref() || origin.strip_prefix("http://") == Some(&host)
     };
-    // Another port of this machine is the same site, and so would be sent the cookie.
+    // Another port of this machine counts as the same site, and is refused like any other.
     let is_embedded = header(request, "sec-fetch-site").is_some_and(|site| site.ends_with("-site"))
         && header(request, "sec-fetch-dest") != Some("document");
     if is_embedded || header(request, "origin").is_some_and(|origin| !is_own(origin)) {
@@ -115,15 +125,19 @@ fn admit(
             .take_if(|(once, _)| is_same(once, &token))
             .map_or(token, |(_, lasting)| lasting);
         if door.access(&token).is_some() {
-            return Ok(Admission::SignIn(token));
+            return Ok(Admission::Navigation(Some(token)));
         }
     }
-    let cookies =
-        request.headers().get_all(header::COOKIE).iter().filter_map(|it| it.to_str().ok());
-    let (name, cookies) = (door.cookie(), cookies.flat_map(|line| line.split(';')));
-    let cookies = cookies.filter_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('='));
+    let path = request.uri().path();
+    if reads && path.strip_prefix("/assets/").and_then(inspan_web::asset).is_some() {
+        return Ok(Admission::Asset);
+    }
+    let is_navigation = reads
+        && !path.starts_with("/v1/")
+        && header(request, "accept").is_some_and(|kinds| kinds.contains("text/html"));
     let bearer = header(request, "authorization").and_then(|value| value.strip_prefix("Bearer "));
-    match bearer.into_iter().chain(cookies).find_map(|token| door.access(token)) {
+    match bearer.and_then(|token| door.access(token)) {
+        None if is_navigation => Ok(Admission::Navigation(None)),
         None => Err((StatusCode::UNAUTHORIZED, "you are not signed in")),
         Some(Access::Observer) if !reads => forbid("this sign-in may only read"),
         Some(access) => Ok(Admission::Pass(access)),
@@ -134,19 +148,11 @@ fn is_same(a: &str, b: &str) -> bool {
     a.as_bytes().ct_eq(b.as_bytes()).into()
 }
 
-fn sign_in(door: &Door, request: &Request, token: &str) -> Response {
-    let public = door.public_url.as_deref().and_then(|url| url.strip_prefix("https://"));
-    let is_secure = public.is_some()
-        && (public == header(request, "host")
-            || header(request, "x-forwarded-proto") == Some("https"));
-    let (name, seconds, secure) =
-        (door.cookie(), COOKIE_DAYS * 86_400, if is_secure { "; Secure" } else { "" });
-    // `Strict` would sign a person out of every link that they follow from elsewhere.
-    let cookie =
-        format!("{name}={token}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
-    // Two slashes would name another host.
-    let path = format!("/{}", request.uri().path().trim_start_matches(['/', '\\']));
-    ([(header::SET_COOKIE, cookie)], Redirect::to(&path)).into_response()
+/// Earlier versions kept the token in a cookie, which a browser may still have.
+fn expire_old_cookie(door: &Door, request: &Request) -> Option<HeaderValue> {
+    let start = format!("inspan-{}=", door.address.port());
+    header(request, "cookie").filter(|cookies| cookies.contains(&start))?;
+    HeaderValue::from_str(&format!("{start}; Path=/; Max-Age=0")).ok()
 }
 
 fn turn_away(request: &Request, status: StatusCode, why: &str) -> Response {
@@ -165,11 +171,6 @@ impl Door {
     fn access(&self, token: &str) -> Option<Access> {
         let tokens = [(&self.token, Access::Full), (&self.observer_token, Access::Observer)];
         tokens.into_iter().find_map(|(known, access)| is_same(known, token).then_some(access))
-    }
-
-    /// Cookies know no ports, and each home has its own.
-    fn cookie(&self) -> String {
-        format!("inspan-{}", self.address.port())
     }
 
     /// Any other name could be one that an attacker has pointed at this machine. The port is free, as

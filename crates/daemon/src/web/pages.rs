@@ -13,7 +13,7 @@ use inspan_board::Piece;
 use inspan_core::{Refusal, RefusalKind, RunId, TaskId};
 use inspan_protocol::api::{LogQuery, RepoQuery};
 use inspan_protocol::board::BoardQuery;
-use inspan_web::{Frame, Tab};
+use inspan_web::{FormKind, Frame, Tab};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -26,8 +26,9 @@ use crate::state::Daemon;
 pub(super) fn routes() -> Router<Arc<Daemon>> {
     Router::new()
         .route("/", get(board))
-        .route("/new", get(new))
+        .route("/new", get(new_task))
         .route("/schedules", get(schedules))
+        .route("/schedules/new", get(new_schedule))
         .route("/usage", get(usage))
         .route("/tasks/{id}", get(task))
         .route("/tasks/{id}/{tab}", get(task))
@@ -88,10 +89,19 @@ async fn board(visit: Visit, Query(query): Query<BoardQuery>) -> Response {
         .await
 }
 
-async fn new(visit: Visit, Query(query): Query<RepoQuery>) -> Response {
-    visit
-        .page(move |daemon, frame| Ok(inspan_web::form(frame, &daemon.catalog(query.repo)?, None)))
-        .await
+async fn new_task(visit: Visit, Query(query): Query<RepoQuery>) -> Response {
+    empty_form(visit, query, FormKind::Task).await
+}
+
+async fn new_schedule(visit: Visit, Query(query): Query<RepoQuery>) -> Response {
+    empty_form(visit, query, FormKind::Schedule).await
+}
+
+async fn empty_form(visit: Visit, query: RepoQuery, kind: FormKind<'static>) -> Response {
+    let draw = move |daemon: &Daemon, frame: &Frame| {
+        Ok(inspan_web::form(frame, &daemon.catalog(query.repo)?, kind))
+    };
+    visit.page(draw).await
 }
 
 async fn schedules(visit: Visit) -> Response {
@@ -141,7 +151,7 @@ async fn task(
             Some("terminal") => Tab::Terminal,
             Some("edit") => {
                 let repo = query.repo.or(task.order.repos.first().map(|repo| repo.path.clone()));
-                return Ok(inspan_web::form(frame, &daemon.catalog(repo)?, Some(&view)));
+                return Ok(inspan_web::form(frame, &daemon.catalog(repo)?, FormKind::Edit(&view)));
             }
             Some(_) => return Err(no_page()),
         };

@@ -56,7 +56,7 @@ pub(super) fn rejection(
             "give --at FILE:LINE, as in src/main.rs:12",
         )
     })?;
-    let comments = vec![Comment { file, line: Some(line), text: note }];
+    let comments = vec![Comment { file, line: Some(line), removed: false, text: note }];
     Ok(Action::Reject { task, note: String::new(), comments, commit })
 }
 

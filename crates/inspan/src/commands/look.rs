@@ -53,6 +53,9 @@ pub(super) async fn diff(id: TaskId, stat: bool, cx: &Context) -> Outcome {
     } else if diff.heads.is_empty() {
         cx.out.remark("This includes work that has yet to be committed and checked.");
     }
+    if !stat && !cx.out.json && render::diff::hides_line_endings(&diff.diff) {
+        out::warn("some lines change between LF and CRLF; on a terminal, this shows each CR as ^M");
+    }
     if diff.behind {
         out::warn("its worker could not be read, so this lacks what the run under way has done");
     }

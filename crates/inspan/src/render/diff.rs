@@ -1,12 +1,35 @@
 //! A task's changes.
 
+use std::collections::HashSet;
+use std::io::{IsTerminal, stdout};
+
 use inspan_core::text;
 use inspan_protocol::api::Diff;
 
 use super::table::{cell, table};
 use crate::out::{self, ACTIVE, BAD, BOLD, GOOD, PLAIN, paint};
 
+/// For a terminal, all that is invisible is spelled out. For a pipe, the patch must still apply.
 pub(crate) fn patch(patch: &str) -> String {
+    if stdout().is_terminal() {
+        painted(&inspan_board::spelled_diff(patch))
+    } else {
+        painted(patch)
+    }
+}
+
+/// Whether [`patch`] prints lines that differ only in their endings, with nothing to mark that.
+pub(crate) fn hides_line_endings(patch: &str) -> bool {
+    let lines = |sign: char| patch.split('\n').filter_map(move |line| line.strip_prefix(sign));
+    let loses_return = |from: char, to: char| {
+        let with_return: HashSet<&str> =
+            lines(from).filter_map(|line| line.strip_suffix('\r')).collect();
+        lines(to).any(|line| with_return.contains(line))
+    };
+    !stdout().is_terminal() && (loses_return('-', '+') || loses_return('+', '-'))
+}
+
+fn painted(patch: &str) -> String {
     let mut in_hunk = false;
     let line = |line: &str| {
         in_hunk = line.starts_with("@@") || in_hunk && !line.starts_with("diff ");
@@ -17,7 +40,7 @@ pub(crate) fn patch(patch: &str) -> String {
             Some(b'-') => BAD,
             _ => PLAIN,
         };
-        // At the end of a line it hides nothing, and without it the patch would not apply.
+        // Without the return at the end of a line, the patch would not apply.
         let (line, end) = line.strip_suffix('\r').map_or((line, ""), |line| (line, "\r"));
         paint(style, text::visible(line)) + end
     };
@@ -41,6 +64,9 @@ pub(crate) fn stat(diff: &Diff) -> String {
 /// The patch if it fits in `most` lines; otherwise the files, and how to see the rest.
 pub(crate) fn for_approval(diff: &Diff, most: usize) -> String {
     match diff.diff.lines().count() {
+        _ if diff.truncated => {
+            format!("{}\nThe diff is cut at 16 MiB; type `diff` to see that much.", stat(diff))
+        }
         lines if lines <= most => patch(&diff.diff),
         lines => {
             let length = text::count(lines, "line");

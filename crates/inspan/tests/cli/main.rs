@@ -12,6 +12,7 @@ mod config;
 mod delegation;
 mod demo;
 mod dependencies;
+mod diffs;
 mod fail_points;
 mod families;
 mod fixtures;

@@ -216,3 +216,19 @@ fn a_reviewer_that_is_not_installed_is_warned_of_at_once() {
     assert_has!(said("codex"), "the agent codex is not on PATH");
     assert!(!said("scribe").contains("not on PATH"));
 }
+
+#[test]
+fn a_comment_stays_open_through_send_backs_and_reviews_until_a_person_approves() {
+    let s = with_critic(APPROVE, "");
+    let id = s.add("seq $TURN 9 >c", "--reviewer critic --check true");
+    for rejection in ["Rename --at c:1", "Rename --at c:2", "'Only a note'"] {
+        s.ask(id, "approval");
+        s.sh(&format!("inspan reject 1 {rejection}"));
+    }
+    let states = |task: Value| -> Vec<Value> {
+        let findings = task["findings"].as_array().unwrap().iter();
+        findings.map(|finding| json!([finding["line"], finding["resolved"]])).collect()
+    };
+    assert_eq!(states(s.reaches(id, "needs_you")), [json!([1, false]), json!([2, false])]);
+    assert_eq!(states(s.approve(id)), [json!([1, true]), json!([2, true])]);
+}

@@ -6,11 +6,11 @@ use serde_json::json;
 use crate::fixtures::site::Site;
 use crate::sandbox;
 
-/// Pages, files, the API and its streams.
+/// Pages, the API and its streams.
 const PATHS: [&str; 8] = [
     "/",
     "/tasks/1",
-    "/assets/main.js",
+    "/assets/../v1/tasks",
     "/nowhere",
     "/v1/tasks",
     "/v1/changes",
@@ -26,7 +26,8 @@ fn no_token_a_foreign_origin_or_a_foreign_host_is_refused_streams_included() {
     let (bearer, port) = (site.bearer(), site.address.split(':').nth(1).unwrap());
     let cases = [
         (String::new(), 401),
-        (format!("Cookie: inspan-{port}=\r\nAuthorization: Bearer {}\r\n", &site.token[1..]), 401),
+        (format!("Authorization: Bearer {}\r\n", &site.token[1..]), 401),
+        (format!("Cookie: inspan-{port}={}\r\n", site.token), 401),
         (format!("{bearer}Origin: https://example.com\r\n"), 403),
         (format!("{bearer}Origin: http://127.0.0.1:1\r\n"), 403),
         (format!("{bearer}Origin: null\r\n"), 403),
@@ -48,36 +49,43 @@ fn no_token_a_foreign_origin_or_a_foreign_host_is_refused_streams_included() {
         );
     }
     assert_eq!(s.show(1)["state"], "paused");
-    assert_eq!(PATHS.map(|path| site.get(path).status), [200, 200, 200, 404, 200, 200, 200, 200]);
+    assert_eq!(PATHS.map(|path| site.get(path).status), [200, 200, 404, 404, 200, 200, 200, 200]);
     for path in ["/v1/web", "/v1/daemon/stop"] {
         assert_eq!(site.post(path, json!({})).status, 404);
     }
 }
 
 #[test]
-fn the_token_is_exchanged_for_a_cookie_and_leaves_the_address() {
+fn a_navigation_gets_no_content_and_no_cookie() {
     let s = sandbox();
+    s.add("Private words", "--paused");
     let site = Site::open(&s);
-    let signed_in = site.raw(&format!("GET //example.com/usage?token={}", site.token), "", "");
+    let signed_in = site.raw(&format!("GET /?token={}", site.token), "", "");
     assert_has!(
         signed_in.head,
-        " 303 ",
-        "location: /example.com/usage\n",
-        "; HttpOnly; SameSite=Lax"
-    );
-    let cookie = signed_in.head.split("set-cookie: ").nth(1).unwrap().split(';').next().unwrap();
-    let page = site.raw(
-        "GET /",
-        &format!("Cookie: other=1; {cookie}\r\nOrigin: http://{}\r\n", site.address),
-        "",
-    );
-    assert_has!(
-        page.head,
         " 200 ",
         "default-src 'none'; script-src 'self'",
-        "frame-ancestors 'none'"
+        "frame-ancestors 'none'",
+        "no-store"
     );
-    assert!(!page.head.contains("unsafe") && !page.text().contains(&site.token));
+    assert!(!signed_in.head.contains("set-cookie") && !signed_in.head.contains("unsafe"));
+    assert_has!(signed_in.text(), site.token);
+
+    for path in PATHS {
+        let page = site.raw(&format!("GET {path}"), "Accept: text/html\r\n", "").text();
+        assert!(!page.contains("Private") && !page.contains(&site.token), "{path}: {page}");
+    }
+    assert_eq!(site.raw("GET /assets/main.js", "", "").status, 200);
+    assert!(!site.get("/").text().contains(&site.token));
+}
+
+#[test]
+fn the_cookie_of_an_earlier_version_is_deleted() {
+    let s = sandbox();
+    let site = Site::open(&s);
+    let name = format!("inspan-{}", site.address.split(':').nth(1).unwrap());
+    let page = site.raw("GET /", &format!("Cookie: other=1; {name}={}\r\n", site.token), "");
+    assert_has!(page.head, format!("set-cookie: {name}=; Path=/; Max-Age=0"));
 }
 
 #[test]
@@ -89,7 +97,7 @@ fn the_link_that_a_browser_is_started_with_works_once() {
     let url = until("the browser", || Some(s.read("opened")).filter(|it| !it.is_empty()));
     let request = format!("GET /?{}", url.trim().split_once('?').unwrap().1);
     assert!(!url.contains(&site.token));
-    assert_eq!([(); 2].map(|()| site.raw(&request, "", "").status), [303, 401]);
+    assert_eq!([(); 2].map(|()| site.raw(&request, "", "").status), [200, 401]);
 }
 
 #[test]
@@ -99,7 +107,8 @@ fn an_observer_reads_and_changes_nothing_and_a_run_gets_no_link() {
     s.ask(s.add("inspan web --observe 2>&1 | head -1 >c", ""), "approval");
     let site = Site::with(&s, "--observe");
     assert_has!(site.get("/tasks/1/review").text(), "may only read", "Read-only");
-    assert!(!site.get("/").text().contains("data-post"));
+    let board = site.get("/").text();
+    assert!(!board.contains("data-post") && !board.contains("data-approve"));
     for path in ["/v1/actions", "/v1/tasks", "/v1/tasks/1/terminal", "/v1/uploads?name=x"] {
         assert_eq!(site.post(path, json!({"action": "approve", "tasks": [1]})).status, 403);
     }
@@ -127,7 +136,7 @@ fn it_is_off_until_asked_for_outlasts_the_daemon_and_can_be_reset_and_turned_off
 }
 
 #[test]
-fn a_public_url_is_answered_to_with_a_secure_cookie() {
+fn a_public_url_is_answered_to_until_it_is_taken_back() {
     let s = sandbox();
     let site = Site::open(&s);
     assert_has!(
@@ -139,7 +148,7 @@ fn a_public_url_is_answered_to_with_a_secure_cookie() {
         "https://board.example.com/?token="
     );
     let headers = "Host: board.example.com\r\nOrigin: https://board.example.com\r\n";
-    assert_has!(site.raw(&format!("GET /?token={}", site.token), headers, "").head, "; Secure");
+    assert_has!(site.raw(&format!("GET /?token={}", site.token), headers, "").text(), site.token);
     s.sh("inspan web --public-url ''");
     assert_eq!(site.raw("GET /", &(site.bearer() + headers), "").status, 403);
 }
@@ -166,10 +175,7 @@ fn markup_and_escapes_stay_text_on_every_page() {
         "/tasks/2/edit",
     ] {
         let page = site.get(path).text();
-        assert!(
-            page.contains("&lt;script&gt;") && page.matches("<script").count() == 1,
-            "{path}: {page}"
-        );
+        assert!(page.contains("&lt;script&gt;") && !page.contains("<script"), "{path}: {page}");
         assert!(!page.contains("<i>") && !page.contains(['\x1b', '\x07']), "{path}: {page:?}");
     }
     let pieces = site.get("/parts/1/log").text();

@@ -1,7 +1,7 @@
 //! A whole job on each board, with the real Claude Code: in tmux, and in Chromium.
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{Ran, assert_has, eventually};
+use inspan_testkit::{Ran, Sandbox, assert_has, eventually};
 
 use crate::rig::Rig;
 use crate::window::Window;
@@ -17,7 +17,7 @@ fn rig() -> Rig {
     s
 }
 
-fn browse(s: &Rig, script: &str) {
+pub(crate) fn browse(s: &Sandbox, script: &str) {
     let mut node = s.command("node");
     node.arg(format!("{}/tests/e2e/browser/{script}", env!("CARGO_MANIFEST_DIR")));
     Ran::of(node.env("CHROMIUM", std::env::var("INSPAN_E2E_CHROMIUM").unwrap())).ends(0);
@@ -57,7 +57,8 @@ fn in_the_terminal_from_adding_to_landing_with_a_restart_on_the_way() {
     step("[1] Approve", "A");
     step("Ctrl-C detaches", "C-c");
     step("[1] Approve", "d");
-    step("3 + three", "y");
+    window.shows_now("3 + three");
+    step("[y] Approve", "y");
     window.shows_now("Landed on main");
     let commit = s.reaches(1, "done")["repos"][0]["landed_commit"].take();
     step(&format!("Landed on main as {}", &commit.as_str().unwrap()[..8]), "C-c");

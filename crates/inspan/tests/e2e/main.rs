@@ -14,6 +14,7 @@ mod import;
 mod interfaces;
 mod large_files;
 mod packages;
+mod page;
 mod pools;
 mod project;
 mod real_projects;

@@ -167,6 +167,9 @@ pub struct Comment {
     /// As the task's diff names it.
     pub file: String,
     pub line: Option<u32>,
+    /// Whether the work removes the line, whose number is then the one that it has in the base.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub removed: bool,
     pub text: String,
 }
 

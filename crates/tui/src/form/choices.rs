@@ -13,16 +13,29 @@ pub(super) struct Repos {
     /// In the order in which they were ticked.
     pub(super) chosen: Vec<PathBuf>,
     pub(super) cursor: usize,
+    /// Whether what is ticked is only the form's own guess.
+    is_guess: bool,
 }
 
 impl Repos {
     pub(super) fn ticked(chosen: Vec<PathBuf>) -> Self {
-        Self { offered: chosen.clone(), chosen, cursor: 0 }
+        Self { offered: chosen.clone(), chosen, cursor: 0, is_guess: false }
+    }
+
+    pub(super) fn guessed(here: Option<PathBuf>) -> Self {
+        Self { is_guess: true, ..Self::ticked(here.into_iter().collect()) }
+    }
+
+    /// A path that is typed takes the place of a guess.
+    pub(super) fn drop_guess(&mut self) {
+        if std::mem::take(&mut self.is_guess) {
+            self.chosen.clear();
+        }
     }
 
     /// New ones go at the end, so that nothing moves under the cursor. The very first is ticked.
     pub(super) fn offer(&mut self, repos: &[PathBuf]) {
-        if self.offered.is_empty() {
+        if self.offered.is_empty() && self.is_guess {
             self.chosen.extend(repos.first().cloned());
         }
         let new: Vec<_> = repos.iter().filter(|it| !self.offered.contains(it)).cloned().collect();
@@ -40,6 +53,7 @@ impl Repos {
     pub(super) fn toggle(&mut self, index: usize) {
         let Some(repo) = self.offered.get(index) else { return };
         self.cursor = index;
+        self.is_guess = false;
         if self.chosen.contains(repo) {
             self.chosen.retain(|chosen| chosen != repo);
         } else {

@@ -14,7 +14,7 @@ use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
 use self::choices::{Repos, strip};
-use crate::canvas::{Canvas, Line, Target, fit, left, top};
+use crate::canvas::{Canvas, Line, Target, fit, left, top, wrap};
 use crate::field::Field;
 use crate::key::{Hint, Key, moved, turned};
 use crate::screen::{Next, Screen};
@@ -46,10 +46,26 @@ const PARTS: [(Part, &str); 9] = [
     (Part::Repeat, "Repeat"),
 ];
 
+/// The most rows that the check's lines take.
+const CHECK_ROWS: usize = 4;
+
+/// What the fields that a draft fills in hold.
+#[derive(Clone, Default)]
+struct Values {
+    prompt: String,
+    check: String,
+    repos: Vec<PathBuf>,
+    agent: Option<String>,
+    flow: Option<String>,
+    pool: Option<String>,
+}
+
 pub(crate) struct Form {
     edits: Option<TaskId>,
-    /// Its prompt and check as they were first shown, once it has been read.
-    original: Option<[String; 2]>,
+    /// A draft's fields as they were first shown, once it has been read.
+    original: Option<Values>,
+    /// Whether it was opened to add a schedule, and so needs a rule.
+    needs_rule: bool,
     zone: Option<String>,
     catalog: Catalog,
     focus: usize,
@@ -72,19 +88,24 @@ impl Form {
         Self {
             edits: None,
             original: None,
+            needs_rule: false,
             zone: zone.iana_name().map(str::to_owned),
             catalog: Catalog::default(),
             focus: 0,
             prompt: Field::new("", PROMPT_HINT, true),
-            repos: Repos::ticked(here.into_iter().collect()),
+            repos: Repos::guessed(here),
             path: Field::new("", "the path of a repository that is not offered", false),
             agent: None,
             flow: None,
             pool: None,
-            check: Field::new("", CHECK_HINT, false),
+            check: Field::new("", CHECK_HINT, true),
             attach: Field::new("", "paths, as a shell would take them", false),
             repeat: Field::new("", "a rule such as @daily, to make it a schedule", false),
         }
+    }
+
+    pub(crate) fn new_schedule(here: Option<PathBuf>, zone: &TimeZone) -> Self {
+        Self { needs_rule: true, ..Self::new(here, zone) }
     }
 
     pub(crate) fn editing(id: TaskId) -> Self {
@@ -143,51 +164,68 @@ impl Form {
 
     fn fill(&mut self, task: &TaskView) {
         self.prompt = Field::new(&task.prompt, PROMPT_HINT, true);
-        self.check = Field::new(task.check.as_deref().unwrap_or_default(), CHECK_HINT, false);
+        self.check = Field::new(task.check.as_deref().unwrap_or_default(), CHECK_HINT, true);
         self.repos = Repos::ticked(task.row.repos.iter().map(|repo| repo.path.clone()).collect());
         (self.agent, self.flow) = (Some(task.row.agent.clone()), Some(task.row.flow.clone()));
         self.pool.clone_from(&task.row.pool);
         self.edits = Some(task.row.id);
-        self.original = Some([self.prompt.text(), self.check.text()]);
+        self.original = Some(self.values());
     }
 
-    /// The prompt and the check, where they are not as they were first shown.
-    fn changes(&self) -> [Option<String>; 2] {
-        let [prompt, check] = self.original.clone().unwrap_or_default();
-        [(&self.prompt, prompt), (&self.check, check)]
-            .map(|(field, was)| Some(field.text()).filter(|it| *it != was))
+    fn values(&self) -> Values {
+        let typed = self.path.trimmed().map(PathBuf::from);
+        Values {
+            prompt: self.prompt.text(),
+            check: self.check.text(),
+            repos: self.repos.chosen.iter().cloned().chain(typed).collect(),
+            agent: self.agent.clone(),
+            flow: self.flow.clone(),
+            pool: self.pool.clone(),
+        }
+    }
+
+    /// Only what is not as it was first shown, as the rest may have been changed elsewhere since.
+    fn changes(&self) -> TaskRequest {
+        fn changed<T: PartialEq>(now: T, was: T) -> Option<T> {
+            (now != was).then_some(now)
+        }
+        let (now, was) = (self.values(), self.original.clone().unwrap_or_default());
+        let mut task = TaskRequest {
+            prompt: changed(now.prompt, was.prompt),
+            repos: changed(now.repos, was.repos).unwrap_or_default(),
+            flow: changed(now.flow, was.flow).flatten(),
+            ..TaskRequest::default()
+        };
+        task.flags.agent = changed(now.agent, was.agent).flatten();
+        task.flags.on = changed(now.pool, was.pool).flatten();
+        task.flags.check = changed(now.check, was.check).map(|check| {
+            if check.trim().is_empty() { CheckFlag::Usual } else { CheckFlag::Command(check) }
+        });
+        task
     }
 
     fn submit(&self, is_draft: bool) -> Next {
-        let given =
-            |field: &Field| Some(field.text().trim().to_owned()).filter(|words| !words.is_empty());
-        let repos: Vec<PathBuf> =
-            self.repos.chosen.iter().cloned().chain(given(&self.path).map(PathBuf::from)).collect();
         let Some(attachments) = shlex::split(&self.attach.text()) else {
             return Next::Say("A quote among the attachments is never closed.".to_owned());
         };
-        if given(&self.prompt).is_none() {
+        if self.prompt.trimmed().is_none() {
             return Next::Say("Say what the agent should do.".to_owned());
         }
-        if repos.is_empty() {
+        if self.values().repos.is_empty() {
             return Next::Say("Tick a repository with space, or give its path.".to_owned());
         }
-        let ([prompt, check], flow) = (self.changes(), self.flow.clone());
+        let rule = self.repeat.trimmed();
+        if rule.is_some() && is_draft {
+            return Next::Say(
+                "A draft cannot repeat: empty Repeat, or add the schedule with ctrl-s.".to_owned(),
+            );
+        }
+        if rule.is_none() && self.needs_rule {
+            return Next::Say("Give the schedule a rule, under Repeat.".to_owned());
+        }
         let attachments = attachments.into_iter().map(PathBuf::from).collect();
-        let mut task = TaskRequest {
-            prompt,
-            repos,
-            flow,
-            attachments,
-            paused: is_draft,
-            ..TaskRequest::default()
-        };
-        task.flags.agent.clone_from(&self.agent);
-        task.flags.on.clone_from(&self.pool);
-        task.flags.check = check.map(|check| {
-            if check.trim().is_empty() { CheckFlag::Usual } else { CheckFlag::Command(check) }
-        });
-        Next::request(match (self.edits, given(&self.repeat)) {
+        let task = TaskRequest { attachments, paused: is_draft, ..self.changes() };
+        Next::request(match (self.edits, rule) {
             (Some(id), _) => Request::Edit(id, task),
             (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {
                 filter: None,
@@ -252,12 +290,17 @@ impl Screen for Form {
 
     fn typed(&mut self, event: &Event) -> bool {
         let part = self.focused();
-        // The prompt has lines, and keeps the arrows for them.
+        // A field with lines keeps the arrows for them.
         let spared: &[Key] = match part {
             Part::Prompt => &[Key::Ctrl('s'), Key::Ctrl('d')],
+            Part::Check if self.check.text().contains('\n') => &[Key::Ctrl('s'), Key::Ctrl('d')],
             _ => &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Up, Key::Down],
         };
-        self.field(part).is_some_and(|field| field.typed(event, spared))
+        let is_taken = self.field(part).is_some_and(|field| field.typed(event, spared));
+        if self.path.trimmed().is_some() {
+            self.repos.drop_guess();
+        }
+        is_taken
     }
 
     fn key(&mut self, key: Key) -> Next {
@@ -265,7 +308,7 @@ impl Screen for Form {
         match key {
             Key::Ctrl('s') => return self.submit(false),
             Key::Ctrl('d') => return self.submit(true),
-            Key::Esc if self.changes()[0].is_none() => return Next::Close,
+            Key::Esc if self.changes().prompt.is_none() => return Next::Close,
             Key::Esc => return Next::confirm_leaving("Leave, and lose what you have written?"),
             Key::Enter if part == Part::Prompt => self.prompt.break_line(),
             Key::Tab | Key::Down | Key::Enter | Key::Char('j') => {
@@ -310,8 +353,12 @@ impl Screen for Form {
         canvas.targets.clear();
         let title =
             self.edits.map_or("What should the agent do?".to_owned(), |id| format!("Task {id}"));
+        let check_rows =
+            wrap(Tone::Plain, &self.check.text(), usize::from(area.width).saturating_sub(17))
+                .len()
+                .clamp(1, CHECK_ROWS);
         let height = usize::from(area.height)
-            .saturating_sub(PARTS.len() + 1 + usize::from(!self.catalog.pools.is_empty()))
+            .saturating_sub(PARTS.len() + check_rows + usize::from(!self.catalog.pools.is_empty()))
             .clamp(3, 14);
         let (place, tone) =
             (top(&mut area, height), if self.focus == 0 { Tone::Active } else { Tone::Dim });
@@ -320,7 +367,8 @@ impl Screen for Form {
         self.prompt.draw(canvas, inside, self.focus == 0);
         top(&mut area, 1);
         for (index, (part, label)) in self.parts().iter().enumerate().skip(1) {
-            let (mut row, has_focus) = (top(&mut area, 1), index == self.focus);
+            let mut row = top(&mut area, if *part == Part::Check { check_rows } else { 1 });
+            let has_focus = index == self.focus;
             let label =
                 Line::of(if has_focus { Tone::Strong } else { Tone::Plain }, fit(label, 14));
             canvas.targets.push((row, Target::Item(index)));
@@ -339,6 +387,9 @@ impl Screen for Form {
     fn hints(&self) -> Vec<Hint> {
         let mut hints = match self.edits {
             Some(_) => vec![(Key::Ctrl('s'), "ctrl-s", "save")],
+            None if self.needs_rule || self.repeat.trimmed().is_some() => {
+                vec![(Key::Ctrl('s'), "ctrl-s", "add the schedule")]
+            }
             None => vec![(Key::Ctrl('s'), "ctrl-s", "add"), (Key::Ctrl('d'), "ctrl-d", "draft")],
         };
         hints.extend([(Key::Tab, "tab", "next"), (Key::Esc, "esc", "back")]);

@@ -41,7 +41,13 @@ impl Home {
             lines.push(heading.marked(is_selected).target(Target::Item(index)));
             if is_selected {
                 let height = most.saturating_sub(board.asks.len().min(3));
-                let body = ask::lines(it, width.saturating_sub(2), height, "enter opens the task");
+                let body = ask::lines(
+                    canvas.is_waiting,
+                    it,
+                    width.saturating_sub(2),
+                    height,
+                    "enter opens the task",
+                );
                 lines.extend(body.into_iter().map(|line| line.marked(true)));
                 focus = Some(start..lines.len());
             }

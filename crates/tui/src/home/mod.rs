@@ -14,6 +14,7 @@ use crate::canvas::{Canvas, Line, Target, bottom, fit, left, top, wrap};
 use crate::field::Field;
 use crate::key::{HELP, Hint, Key, moved, turned};
 use crate::screen::{Next, Screen};
+use crate::steady::Decision;
 use crate::task::TaskPage;
 use crate::{Data, Want, ask, verbs};
 
@@ -111,6 +112,10 @@ impl Home {
 impl Screen for Home {
     fn wants(&self) -> Vec<Want> {
         vec![Want::Board(self.query.clone())]
+    }
+
+    fn decision(&self) -> Option<Decision> {
+        self.ask().map(|ask| Decision::Ask(ask.id))
     }
 
     fn take(&mut self, data: Data) {

@@ -2,11 +2,13 @@
 //! rewrites the snapshots.
 #![allow(clippy::unwrap_used)]
 
+mod decisions;
 mod fixtures;
 
 use inspan_core::Refusal;
 use inspan_tui::{App, Effect, Request, Want};
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{
     Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
@@ -20,12 +22,14 @@ struct Board {
     supplied: Vec<Want>,
     words: &'static str,
     requests: Vec<Value>,
+    now: Timestamp,
 }
 
 impl Board {
     fn new(words: &'static str, has_colour: bool) -> Self {
         let app = App::new(TimeZone::UTC, has_colour, Some("/src/shop".into()));
-        let mut board = Self { app, supplied: Vec::new(), words, requests: Vec::new() };
+        let now = fixtures::NOW.parse().unwrap();
+        let mut board = Self { app, supplied: Vec::new(), words, requests: Vec::new(), now };
         board.event(Event::FocusGained);
         board
     }
@@ -50,8 +54,29 @@ impl Board {
         self.supplied = self.app.wants();
     }
 
-    /// Control characters stand for their keys.
+    /// Draws the screen, and again once that much time has passed.
+    fn wait(&mut self, millis: i64) -> &mut Self {
+        self.draw(80, 24);
+        self.now += SignedDuration::from_millis(millis);
+        self.draw(80, 24);
+        self
+    }
+
+    /// With time to read whatever there is to decide before each key, and after the last.
     fn keys(&mut self, keys: &str) -> &mut Self {
+        for key in keys.chars() {
+            self.read().hasty_keys(&key.to_string());
+        }
+        self.read()
+    }
+
+    fn read(&mut self) -> &mut Self {
+        self.draw(80, 24);
+        if self.app.is_waiting() { self.wait(700) } else { self }
+    }
+
+    /// Control characters stand for their keys.
+    fn hasty_keys(&mut self, keys: &str) -> &mut Self {
         for key in keys.chars() {
             self.event(Event::Key(match key {
                 '\r' => KeyCode::Enter.into(),
@@ -72,7 +97,7 @@ impl Board {
     }
 
     fn click_on(&mut self, words: &str) {
-        let screen = self.screen();
+        let screen = self.read().screen();
         let (row, line) =
             screen.lines().enumerate().find(|(_, line)| line.contains(words)).expect(&screen);
         self.click(line[..line.find(words).unwrap()].chars().count() as u16, row as u16);
@@ -80,7 +105,7 @@ impl Board {
 
     fn draw(&mut self, width: u16, height: u16) -> Buffer {
         let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
-        self.app.draw(&mut buffer, fixtures::NOW.parse().unwrap());
+        self.app.draw(&mut buffer, self.now);
         buffer
     }
 
@@ -134,7 +159,7 @@ fn a_decision_about_the_changes_names_their_commit_and_carries_the_comments() {
     );
     let mut board = board();
     let rejection = board.keys("djjjcgone\rjjcnew\rnand this\r").requests.remove(0);
-    let comments = json!([{"file": "src/cache.rs", "line": 2, "text": "gone"}, {"file": "src/cache.rs", "line": 3, "text": "new"}]);
+    let comments = json!([{"file": "src/cache.rs", "line": 2, "removed": true, "text": "gone"}, {"file": "src/cache.rs", "line": 3, "text": "new"}]);
     assert_eq!(
         (&rejection["comments"], &rejection["note"], &rejection["commit"]),
         (&comments, &json!("and this"), &json!(fixtures::HEAD))
@@ -224,7 +249,7 @@ fn nothing_panics_or_reaches_the_terminal_raw_whatever_is_pressed_at_whatever_si
                     Err(Refusal::failure(WORDS, WORDS))
                 }),
                 2 => board.event(Event::Paste(WORDS.to_owned())),
-                _ => _ = board.keys(&rng.choice(&keys).unwrap().to_string()),
+                _ => _ = board.hasty_keys(&rng.choice(&keys).unwrap().to_string()),
             }
             let (width, height) = if rng.bool() {
                 (rng.u16(..12), rng.u16(..12))

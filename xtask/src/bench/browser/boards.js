@@ -19,11 +19,9 @@ async function measure(name, act, selector, text) {
 const open = (path) => () => page.goto(origin + path, { waitUntil: "commit" });
 for (let repeat = 0; repeat < Number(process.argv[2]); repeat++) {
   await measure("open with 10,000 tasks", open("/"), "#group-done", "landed");
-  await page.waitForLoadState();
   await measure("search all tasks for the oldest", () => page.getByRole("searchbox").fill("needle"), ".task", "Haystack");
   await measure("open a 50 MB log", open("/tasks/1"), ".output", "LOG_END");
   await measure("open a 20,000-line diff", open("/tasks/2/review"), ".line", "f10(");
-  await page.waitForLoadState();
   await measure("go to its end", () => page.evaluate(() => scrollTo(0, 1e9)), ".line", "DIFF_END");
 }
 console.log(JSON.stringify([...times]));

@@ -30,6 +30,8 @@ use crate::{Context, Exit, Outcome};
 const FRAME: Duration = Duration::from_millis(25);
 /// With no news, it is drawn only for the ages to move on.
 const TICK: Duration = Duration::from_secs(1);
+/// While the keys that answer a new ask are about to come into use.
+const WAITING_TICK: Duration = Duration::from_millis(100);
 
 pub(crate) fn has_terminal() -> bool {
     stdin().is_terminal()
@@ -61,9 +63,10 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
     let (mut drawn, mut is_stale) = (Instant::now() - FRAME, true);
     loop {
         feeds.keep(app.wants());
+        let pause = if app.is_waiting() { WAITING_TICK } else { TICK };
         let effect = tokio::select! {
             biased;
-            () = sleep_until(drawn + if is_stale { FRAME } else { TICK }) => {
+            () = sleep_until(drawn + if is_stale { FRAME } else { pause }) => {
                 screen.draw(&mut app)?;
                 (drawn, is_stale) = (Instant::now(), false);
                 continue;

@@ -17,13 +17,13 @@ const link = (name) => page.getByRole("link", { name }).first();
 const shows = (text) => page.getByText(text).first().waitFor();
 
 async function visit(name) {
-  await link(name).click();
-  await page.waitForLoadState();
+  await Promise.all([page.waitForEvent("load"), link(name).click()]);
+  await page.locator("#main").waitFor();
 }
 
 /** On a phone in the dark, and on a desk in the light. */
 async function audit() {
-  await page.waitForLoadState();
+  await page.locator("#main").waitFor();
   await page.evaluate(axe.source);
   for (const [width, colorScheme] of [[360, "dark"], [1280, "light"]]) {
     await page.setViewportSize({ width, height: 800 });
@@ -75,6 +75,7 @@ try {
   await audit();
   const stale = await context.newPage();
   await stale.goto(page.url());
+  await stale.locator("#diff").waitFor();
   await page.bringToFront();
   await button("Send back with 1 comment").click();
   await shows("- c:2: SAY_THREE");
@@ -112,14 +113,15 @@ try {
   await page.getByRole("searchbox").fill("reword");
   await page.locator("#task-3").waitFor({ state: "detached" });
 
-  await page.goto(`${origin}/new`);
+  await visit("Schedules");
+  await visit("Add a task that repeats");
   await page.getByLabel("What should the agent do?").fill("Every year");
-  await page.getByText("Repeat it").click();
+  await audit();
   await page.getByLabel("Rule").fill("0 0 31 2 *");
-  await button("Add task").click();
+  await button("Add schedule").click();
   await shows("can never fire");
   await page.getByLabel("Rule").fill("@yearly");
-  await button("Add task").click();
+  await button("Add schedule").click();
   await button("Pause").click();
   await button("Resume").waitFor();
   await audit();

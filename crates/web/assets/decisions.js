@@ -1,0 +1,70 @@
+// Approving work and sending it back, from its diff or from its ask's card.
+
+import { press, send } from "./actions.js";
+import { all, on, tell } from "./dom.js";
+import { draftsOf, storeDrafts, workOf } from "./drafts.js";
+
+/** @param {HTMLElement} button */
+function noteOf(button) {
+  return button.closest("#verdict, .ask")?.querySelector("textarea");
+}
+
+/**
+ * @param {HTMLElement} button
+ * @param {object} decision
+ * @param {string} then The page to go on to from the diff.
+ */
+function decide(button, decision, then) {
+  const { task, commit } = workOf(button);
+  return press(button, async () => {
+    await send("/v1/actions", { ...decision, commit });
+    storeDrafts(task, []);
+    if (button.closest("#diff")) location.assign(then);
+  });
+}
+
+/**
+ * For a note: the work has moved since it was written, and so its line may have too.
+ * @param {import("./drafts.js").Draft} draft
+ */
+function asText({ commit, file, line, removed, text }) {
+  const commits = commit.split(",").map((id) => id.slice(0, 8)).join(", ");
+  return `At ${commits}, ${file}:${line}${removed ? " (a removed line, numbered as in the base)" : ""}: ${text}`;
+}
+
+function countComments() {
+  for (const button of all("[data-send-back]")) {
+    const count = draftsOf(workOf(button).task).length;
+    button.textContent = count ? `Send back with ${count} comment${count > 1 ? "s" : ""}` : "Send back";
+  }
+}
+
+["opened", "refreshed", "drafted"].forEach((type) => document.addEventListener(type, countComments));
+addEventListener("storage", countComments);
+
+on("click", "[data-approve]", (button) => {
+  const { task } = workOf(button);
+  const hasWords = draftsOf(task).length > 0 || noteOf(button)?.value.trim();
+  if (hasWords && !confirm("Approve it? No agent will see what you have written.")) return;
+  if (button.dataset.confirm && !confirm(button.dataset.confirm)) return;
+  decide(button, { action: "approve", tasks: [task] }, "/");
+});
+
+on("click", "[data-send-back]", (button) => {
+  const { task, commit } = workOf(button);
+  const field = noteOf(button);
+  const drafts = draftsOf(task);
+  const comments = drafts.filter((draft) => draft.commit === commit).map(({ file, line, removed, text }) => ({ file, line, removed, text }));
+  const outdated = drafts.filter((draft) => draft.commit !== commit);
+  if (field && outdated.length > 0) {
+    field.value = [field.value, ...outdated.map(asText)].filter(Boolean).join("\n");
+    storeDrafts(task, drafts.filter((draft) => draft.commit === commit));
+    field.focus();
+    return tell("Some comments were written on an earlier commit, and are now in the note. Check it, and send it back.");
+  }
+  if (comments.length > 0 || field?.value.trim()) {
+    return decide(button, { action: "reject", task, note: field?.value, comments }, `/tasks/${task}`);
+  }
+  field?.focus();
+  tell("Say what should change: in a note, or on a line.");
+});

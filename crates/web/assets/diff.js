@@ -1,0 +1,81 @@
+// The diff's chunks, each fetched as it nears the screen. Approve is off while one is missing.
+
+import { all, tell } from "./dom.js";
+import { mount } from "./live.js";
+import { reopenComments } from "./review.js";
+import { fetchWithToken } from "./token.js";
+
+const RETRY = 1000;
+
+/** @type {Map<HTMLElement, Promise<void>>} */
+const loads = new Map();
+/** @type {Set<HTMLElement>} Those that are wanted, and are not there yet. */
+const missing = new Set();
+
+function sayMoved() {
+  all("#moved").forEach((notice) => (notice.hidden = false));
+}
+
+function updateApprove() {
+  for (const button of all("#approve")) {
+    button.toggleAttribute("disabled", missing.size > 0);
+    button.title = missing.size > 0 ? "Part of the diff has not been loaded." : "";
+  }
+}
+
+/**
+ * Tries until the chunk has its rows, or the diff is no longer the one on the page.
+ * @param {HTMLElement} chunk
+ */
+async function fill(chunk) {
+  const url = `${all("#diff")[0]?.dataset.rows}&from=${chunk.dataset.from}`;
+  missing.add(chunk);
+  updateApprove();
+  while (!chunk.hasChildNodes()) {
+    const answer = await fetchWithToken(url).then((response) => response.json()).catch(() => undefined);
+    if (typeof answer === "string") {
+      // The daemon made it, with all that is in it escaped.
+      chunk.innerHTML = answer;
+      break;
+    }
+    if (answer?.error?.code === "conflict") {
+      chunk.dataset.fault = "These changes cannot be shown, as the work has moved. Load the page again.";
+      return sayMoved();
+    }
+    if (!chunk.dataset.fault) tell("Part of the diff could not be loaded. Approve is off until it is.");
+    chunk.dataset.fault = "These changes could not be loaded. Trying again…";
+    await new Promise((go) => setTimeout(go, RETRY));
+  }
+  missing.delete(chunk);
+  updateApprove();
+  reopenComments(chunk);
+}
+
+/** @param {HTMLElement} chunk */
+function load(chunk) {
+  if (!loads.has(chunk)) loads.set(chunk, fill(chunk));
+  return loads.get(chunk);
+}
+
+async function goToRow() {
+  const row = Number(/^#row-(\d+)$/.exec(location.hash)?.[1]);
+  const chunk = all(".chunk")[Math.floor(row / Number(all("#diff")[0]?.dataset.chunk))];
+  if (!chunk) return;
+  await load(chunk);
+  document.getElementById(`row-${row}`)?.scrollIntoView();
+}
+
+mount("#diff", () => {
+  const near = new IntersectionObserver(
+    (entries) => entries.forEach(({ isIntersecting, target }) => isIntersecting && target instanceof HTMLElement && load(target)),
+    { rootMargin: "1500px" },
+  );
+  all(".chunk").forEach((chunk) => near.observe(chunk));
+  return () => near.disconnect();
+});
+addEventListener("hashchange", goToRow);
+document.addEventListener("opened", goToRow);
+
+document.addEventListener("refreshed", () => {
+  if (all("#review")[0]?.dataset.heads !== all("#diff")[0]?.dataset.heads) sayMoved();
+});

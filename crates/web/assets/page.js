@@ -1,0 +1,31 @@
+// Fills the empty page that a navigation gets, which can carry no token.
+
+import { all } from "./dom.js";
+import { fetchWithToken } from "./token.js";
+
+const RETRY = 1000;
+
+async function fetchPage() {
+  for (;;) {
+    try {
+      const response = await fetchWithToken(location.href);
+      return new DOMParser().parseFromString(await response.text(), "text/html");
+    } catch {
+      document.body.textContent = "The daemon is away. This page will reconnect by itself.";
+      await new Promise((go) => setTimeout(go, RETRY));
+    }
+  }
+}
+
+/** Returns whether the visitor is signed in. */
+export async function openPage() {
+  const page = await fetchPage();
+  document.title = page.title;
+  document.body.replaceChildren(...page.body.childNodes);
+  all("[autofocus]")[0]?.focus();
+  // The browser would do these itself, for content that came with the navigation.
+  if (history.state?.scrollY) scrollTo(0, history.state.scrollY);
+  else document.getElementById(location.hash.slice(1))?.scrollIntoView();
+  addEventListener("scrollend", () => history.replaceState({ scrollY }, ""));
+  return document.getElementById("main") !== null;
+}
