@@ -24,6 +24,14 @@ export function morph(element, newer) {
 }
 
 /**
+ * A choice that is ticked stays, even when it is no longer offered.
+ * @param {Node} node
+ */
+function isTicked(node) {
+  return node instanceof HTMLLabelElement && node.querySelector("input:checked") !== null;
+}
+
+/**
  * Children with an id are matched by it, and the others in their order.
  * @param {Element} element
  * @param {Element} newer
@@ -45,7 +53,7 @@ function morphChildren(element, newer) {
     return child;
   });
   // Moving an element takes its focus and its scrolling, so the others go first.
-  [...unused.values()].flat().forEach((child) => child.remove());
+  [...unused.values()].flat().filter((child) => !isTicked(child)).forEach((child) => child.remove());
   let next = element.firstChild;
   for (const child of children) {
     if (child === next) next = child.nextSibling;

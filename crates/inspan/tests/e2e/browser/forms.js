@@ -19,6 +19,8 @@ await inBrowser(async ({ page, origin, button }) => {
   await page.goto(`${origin}/tasks/1/edit`);
   await page.getByLabel("A command that must pass").fill("echo lint\nfalse\ntrue");
   inspan("edit", "1", "--flow", "reviewed", "--repo", `${root}/other`);
+  await page.getByRole("checkbox", { name: "other" }).waitFor();
+  assert(await page.getByRole("checkbox", { name: "repo" }).isChecked());
   await button("Save").click();
   await page.waitForURL("**/tasks/1");
   const { check, flow } = inspan("show", "1");
