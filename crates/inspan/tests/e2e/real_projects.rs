@@ -38,13 +38,13 @@ const IN_JAVASCRIPT: Work = Work {
     right: &[
         (r#"echo "module.exports = $INSPAN_TASK" > extra-$INSPAN_TASK.js"#, ""),
         ("node -e \"console.log(typeof require('.'))\"", "function"),
-        ("npm test", "passed"),
+        ("npm test", "pass 29"),
         ("git status --short && git add -A && git diff --cached --stat", "1 file changed"),
         // The hook runs the tests.
         ("git commit -m 'Add a value'", "standard | snazzy"),
     ],
     wrong: "sed -i 's/stream.lastTime = value.time/stream.lastTime = 0/' index.js",
-    complaint: "failed",
+    complaint: "AssertionError",
 };
 const IN_RUST: Work = Work {
     project: RUST,
