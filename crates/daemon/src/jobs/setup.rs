@@ -25,6 +25,7 @@ impl Site<'_> {
                 worktree: self.worktrees.get(index)?,
                 script,
                 environment: self.environment,
+                sandbox: self.task.settings.sandbox,
             })
         })
     }

@@ -122,6 +122,7 @@ impl Trial<'_> {
             worktree,
             script,
             environment: self.environment,
+            sandbox: scratch.switch,
         };
         let _ =
             Snapshots::new(self.home.snapshots(), self.config.min_free_disk).take(&target, paths);

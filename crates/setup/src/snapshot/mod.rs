@@ -10,6 +10,7 @@ mod storage;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use inspan_core::sandbox::Switch;
 use inspan_core::{CommitId, Environment, Refusal, Script, Warmth};
 use inspan_git::{Repo, Worktree};
 use inspan_sys::{Lock, digest, faults, files};
@@ -32,6 +33,8 @@ pub struct Target<'a> {
     pub worktree: &'a Worktree,
     pub script: &'a Script,
     pub environment: &'a Environment,
+    /// What is installed may point into package caches, which are others in a sandbox.
+    pub sandbox: Switch,
 }
 
 /// It stays on disk while this is held.
@@ -73,7 +76,8 @@ impl Target<'_> {
             Some((program.metadata().ok()?.modified().ok()?, program))
         });
         let place = (self.workspace.parent(), self.worktree.root().file_name());
-        let parts = (&self.script.command, self.repo.checkout_digest(), place, interpreters);
+        let parts =
+            (&self.script.command, self.repo.checkout_digest(), place, interpreters, self.sandbox);
         digest(format!("{parts:?}").as_bytes())
     }
 
