@@ -1,5 +1,5 @@
 set -e
-found= missing= new_locks=
+found='' missing='' new_locks=''
 run() { printf '$ %s\n' "$*"; "$@"; }
 have() {
   if command -v "$1" >/dev/null; then found=yes; else missing="$missing $1"; return 1; fi
