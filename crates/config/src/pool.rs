@@ -101,7 +101,7 @@ impl Config {
                     "choose another, such as {likely} or {LOCAL}; or define it under [pools.NAME]"
                 ),
                 None => {
-                    "define it under [pools.NAME] in your config; see docs/scaling.md".to_owned()
+                    "define it in your config, as [pools.NAME] with Nomad's `address`".to_owned()
                 }
             };
             Refusal::bad_input(format!("there is no pool `{}`", text::subject(name)), remedy)

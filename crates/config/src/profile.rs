@@ -70,7 +70,7 @@ impl Profile {
             args: table.get("args")?.unwrap_or_default(),
             env: table.get("env")?.unwrap_or_default(),
             effort: table.get("effort")?,
-            allow: table.get("allow")?.unwrap_or_default(),
+            allow: table.allow_patterns()?,
             quiet_after: table.get("quiet_after")?.map_or(QUIET_AFTER, |Limit(limit)| limit),
             context_tokens: table.get("context_tokens")?.map(NonZeroU64::get),
         };

@@ -119,7 +119,7 @@ impl Section {
                 tokens: table.get("token_budget")?.map(NonZeroU64::get),
                 time: table.get("time_limit")?.map(|Limit(limit)| limit),
             },
-            allow: table.get("allow")?.unwrap_or_default(),
+            allow: table.allow_patterns()?,
             auto_land: table.get("auto_land")?,
             base: table.get("base")?,
             merge: table.get("merge")?,

@@ -83,6 +83,13 @@ impl<'a> Table<'a> {
         })
     }
 
+    pub(crate) fn allow_patterns(&mut self) -> Result<Vec<String>, ConfigError> {
+        let patterns: Vec<String> = self.get("allow")?.unwrap_or_default();
+        let checked = patterns.iter().try_for_each(|it| inspan_core::allow::check_pattern(it));
+        checked.map_err(|refusal| self.fault("allow", refusal.message, &refusal.remedy))?;
+        Ok(patterns)
+    }
+
     /// Reads each `[key.NAME]`.
     pub(crate) fn each<T>(
         &mut self,

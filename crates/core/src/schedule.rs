@@ -49,8 +49,8 @@ pub enum ScheduleCommand {
     /// Pauses it, or with a time resumes it.
     SetNext(ScheduleId, Option<Timestamp>),
     Remove(ScheduleId),
-    /// A watch has looked at its tracker.
-    Looked {
+    /// What came of a watch's look at its tracker, or of a firing that failed.
+    Record {
         schedule: ScheduleId,
         tick: Option<Tick>,
         added: Vec<TaskId>,

@@ -351,6 +351,14 @@ impl Task {
         self.order.awaited().chain(self.order.parent).chain(self.dependants())
     }
 
+    /// An answer to another task's ask can reopen any task that is not done.
+    pub(crate) fn needed_if_reopened(&self) -> Vec<TaskId> {
+        match self.status.state {
+            State::Done => self.dependants().collect(),
+            _ => self.related().collect(),
+        }
+    }
+
     /// The attempts and children that it waits for.
     pub fn dependants(&self) -> impl Iterator<Item = TaskId> {
         self.progress.attempts.iter().chain(&self.team.children).copied()

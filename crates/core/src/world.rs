@@ -1,5 +1,6 @@
 //! Everything that the planner decides from.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -204,16 +205,49 @@ impl World {
         Some(later(task.run()?.unknown_since?, patience))
     }
 
+    /// The tasks that unfinished tasks and schedules refer to.
+    pub fn awaited(&self) -> Vec<TaskId> {
+        let waiting = self.tasks.values().filter(|task| !task.is_settled());
+        let scheduled = self.schedules.values().flat_map(|schedule| schedule.order.awaited());
+        waiting.flat_map(|task| task.related()).chain(scheduled).collect()
+    }
+
     /// Drops the tasks that no decision depends on any more.
     pub fn forget_settled(&mut self) {
-        let waiting = self.tasks.values().filter(|task| !task.is_settled());
-        let mut ahead: Vec<TaskId> = waiting.flat_map(|task| task.related()).collect();
-        let mut awaited = BTreeSet::new();
+        let (mut ahead, mut awaited) = (self.awaited(), BTreeSet::new());
         while let Some(id) = ahead.pop() {
             let task = self.tasks.get(&id).filter(|_| awaited.insert(id));
-            ahead.extend(task.iter().flat_map(|task| task.dependants()));
+            ahead.extend(task.iter().flat_map(|task| task.needed_if_reopened()));
         }
         self.tasks.retain(|id, task| !task.is_settled() || awaited.contains(id));
+    }
+
+    /// Brings back the forgotten tasks that a change to those of `ids` may depend on. Returns which.
+    pub fn recall<E>(
+        &mut self,
+        ids: Vec<TaskId>,
+        mut fetch: impl FnMut(TaskId) -> Result<Option<Task>, E>,
+    ) -> Result<Vec<TaskId>, E> {
+        let (mut added, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut ahead: Vec<(TaskId, bool)> = ids.into_iter().map(|id| (id, true)).collect();
+        while let Some((id, may_change)) = ahead.pop() {
+            if !seen.insert((id, may_change)) {
+                continue;
+            }
+            if let Entry::Vacant(entry) = self.tasks.entry(id) {
+                let Some(task) = fetch(id)? else { continue };
+                entry.insert(Arc::new(task));
+                added.push(id);
+            }
+            let task = &self.tasks[&id];
+            ahead.extend(task.needed_if_reopened().into_iter().map(|id| (id, false)));
+            if may_change {
+                // Reopening a task reopens all below it, however deep.
+                ahead.extend(task.dependants().map(|id| (id, true)));
+                ahead.extend(task.related().map(|id| (id, false)));
+            }
+        }
+        Ok(added)
     }
 
     pub fn schedule(&self, id: ScheduleId) -> Result<&Arc<Schedule>, Refusal> {

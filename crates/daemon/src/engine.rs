@@ -226,7 +226,7 @@ impl Thread {
         for key in command.keys() {
             ids.extend(self.store.tasks_with_key(key)?);
         }
-        for id in self.store.load_into(&mut open.before, ids)? {
+        for id in open.before.recall(ids, |id| self.store.task(id))? {
             open.after.tasks.insert(id, Arc::clone(&open.before.tasks[&id]));
         }
         Ok(())

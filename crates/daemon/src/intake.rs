@@ -302,6 +302,7 @@ fn check_words(request: &TaskRequest) -> Result<(), Refusal> {
     for (flag, values) in words {
         values.iter().try_for_each(|value| limits::check_word(flag, value))?;
     }
+    flags.allow.iter().try_for_each(|pattern| inspan_core::allow::check_pattern(pattern))?;
     let criteria = request.criteria.join("\n");
     if criteria.is_empty() { Ok(()) } else { limits::check_word("--accept", &criteria) }
 }

@@ -1,5 +1,6 @@
 //! Removing the private files that finished tasks no longer need, and those that came to no task.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,8 +20,6 @@ const ROUND_EVERY: Duration = Duration::from_secs(3_600);
 /// Looks at each task as it settles, and at all of them at the start and then hourly, or as often as
 /// `log_retention` if that is shorter. Only a task that settles wakes it.
 pub(crate) async fn run(daemon: Arc<Daemon>, mut retired: UnboundedReceiver<TaskId>) {
-    let report =
-        |result: Result<(), Refusal>| result.unwrap_or_else(|error| tracing::warn!("{error}"));
     loop {
         report(daemon.offload(Daemon::tidy_all).await);
         let retention = daemon.config.in_force().log_retention;
@@ -32,22 +31,26 @@ pub(crate) async fn run(daemon: Arc<Daemon>, mut retired: UnboundedReceiver<Task
     }
 }
 
+fn report(result: Result<(), impl Display>) {
+    result.unwrap_or_else(|error| tracing::warn!("{error}"));
+}
+
 impl Daemon {
+    /// What cannot be removed is logged, and holds up nothing else.
     fn tidy_all(&self) -> Result<(), Refusal> {
         let retention = self.config.in_force().log_retention.max(IN_FLIGHT);
-        let mut uploads =
-            files::children(&self.home.uploads()).filter(|dir| age(dir) > UPLOADS_KEPT);
-        uploads.try_for_each(|dir| files::remove(&dir))?;
+        let uploads = files::children(&self.home.uploads()).filter(|dir| age(dir) > UPLOADS_KEPT);
+        uploads.for_each(|dir| report(files::remove(&dir)));
         for dir in files::children(&self.home.tasks()) {
             let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
             match self.read(|store| store.task_by_token(&token))? {
-                Some(task) => self.tidy(&task)?,
+                Some(task) => report(self.tidy(&task)),
                 None if self.has_schedule_with(&token) => {}
-                None if age(&dir) > retention => files::remove(&dir)?,
-                None => self.forget_environments(&token, None)?,
+                None if age(&dir) > retention => report(files::remove(&dir)),
+                None => report(self.forget_environments(&token, None)),
             }
         }
-        self.snapshots().prune()?;
+        report(self.snapshots().prune());
         crate::trial::remove_abandoned(&self.home, &self.config.in_force(), &self.environment)
     }
 

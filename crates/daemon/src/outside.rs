@@ -22,7 +22,12 @@ pub(crate) async fn tend(daemon: Arc<Daemon>, mut watched: Watched) {
         let task = Arc::clone(&watched.borrow_and_update());
         let (id, before) = (task.id, agenda(&task));
         let news = daemon.offload(move |daemon| daemon.go_outside(&task)).await;
-        for news in news.unwrap_or_default() {
+        let news = news.unwrap_or_else(|refusal| {
+            let trouble = Some(Trouble::from(Failure::Setup(refusal)));
+            let is_new = trouble != watched.borrow().outside.trouble;
+            Vec::from_iter(is_new.then_some(OutsideNews::Trouble(trouble)))
+        });
+        for news in news {
             daemon.engine.observe(id, Observation::Outside(news)).await;
         }
         let change = watched.wait_for(|task| agenda(task) != before);

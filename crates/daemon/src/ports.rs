@@ -30,9 +30,11 @@ pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Result<u16, Re
             && (*start..start + PORTS_PER_TASK).all(is_free)
     });
     found.ok_or_else(|| {
-        Refusal::failure(
-            "no block of ports is free from `first_port` up",
-            "set a lower `first_port`",
-        )
+        let remedy = match blocks {
+            PORT_BLOCKS => "remove workspaces with `inspan clean`, or set another `first_port`",
+            _ => "set a lower `first_port`",
+        };
+        let cause = format!("each workspace needs a block of ports, and all {blocks} are in use");
+        Refusal::failure(cause, remedy)
     })
 }

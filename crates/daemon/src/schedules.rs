@@ -35,8 +35,10 @@ pub(crate) async fn run(daemon: Arc<Daemon>) {
             Ok(wait) => _ = tokio::time::timeout(wait.min(LONGEST_WAIT), worlds.changed()).await,
             Err(_) => {
                 let call = Call::unasked("schedule fire", Actor::Schedule { schedule: id });
-                if let Err(error) = daemon.fire(id, Some(due), &call).await {
-                    tracing::warn!(schedule = %id, "cannot fire: {error}");
+                let Err(failure) = daemon.fire(id, Some(due), &call).await else { continue };
+                tracing::warn!(schedule = %id, "cannot fire: {failure}");
+                // Only a store that cannot be written keeps the failure from being recorded.
+                if daemon.skip_firing(id, due, &failure).await.is_err() {
                     tokio::time::sleep(RETRY).await;
                 }
             }
@@ -116,6 +118,25 @@ impl Daemon {
         reply
     }
 
+    /// Records why a firing failed, and moves on to the next. A rule that can no longer be read, as
+    /// when its zone is gone, is paused.
+    async fn skip_firing(
+        &self,
+        id: ScheduleId,
+        due: Timestamp,
+        failure: &Refusal,
+    ) -> Result<(), Refusal> {
+        let Some(schedule) = self.world().schedules.get(&id).cloned() else { return Ok(()) };
+        let next = Clock::of(&schedule.rule).ok().and_then(|it| it.after(Timestamp::now()));
+        let skipped = ScheduleCommand::Record {
+            schedule: id,
+            tick: Some(Tick { due, next }),
+            added: Vec::new(),
+            failure: Some(failure.to_string()),
+        };
+        self.engine.command(Command::Schedule(skipped), None).await.map(drop)
+    }
+
     /// Each issue's key keeps it from a second task, whatever is cut short here.
     async fn look_for_issues(
         self: &Arc<Self>,
@@ -159,7 +180,7 @@ impl Daemon {
                 Clock::of(&watch.rule).map(|it| Tick { due, next: it.after(Timestamp::now()) })
             })
             .transpose()?;
-        let looked = ScheduleCommand::Looked {
+        let looked = ScheduleCommand::Record {
             schedule: watch.id,
             tick,
             added,

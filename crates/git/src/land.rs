@@ -153,10 +153,11 @@ struct Transaction {
 }
 
 impl Transaction {
-    /// It runs in the task's worktree: in the user's, git would take a `HEAD.lock` that names no
-    /// owner.
+    /// It runs with the task's `HEAD`: with the user's, git would take a `HEAD.lock` that names no
+    /// owner. It runs in the user's checkout, so a `reference-transaction` hook is theirs.
     fn prepare(worktree: &Worktree, Move { from, to }: &Move) -> Result<Self> {
-        let mut command = worktree.git("update-ref --stdin -m").arg("inspan: land").process;
+        let update = worktree.repo.git("update-ref --stdin -m").arg("inspan: land");
+        let mut command = update.env("GIT_DIR", &worktree.admin).process;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut git = command.spawn().at("run git in", worktree.path())?;
         let replies = git.stdout.take().map(BufReader::new);

@@ -122,8 +122,8 @@ impl Remote {
             self.listing(|| self.repo.git("lfs push --").arg(&self.name).arg(head))?;
         }
         let refspec = format!("{head}:{}", tree.branch_ref());
-        let words = "push --porcelain --no-follow-tags --no-force --";
-        let output = self.run(|| Ok(tree.git_with_hooks(words)?.args([&self.name, &refspec])))?;
+        let words = "push --porcelain --no-verify --no-follow-tags --no-force --";
+        let output = self.run(|| tree.git(words).args([&self.name, &refspec]))?;
         faults::point("pull-after-push");
         match output.code {
             Some(0) => Ok(Push::Done),
@@ -133,7 +133,7 @@ impl Remote {
     }
 
     fn listing(&self, command: impl Fn() -> Command) -> Result<String> {
-        match self.run(|| Ok(command()))? {
+        match self.run(command)? {
             output if output.code == Some(0) => {
                 Ok(String::from_utf8_lossy(&output.stdout).into_owned())
             }
@@ -141,16 +141,14 @@ impl Remote {
         }
     }
 
-    fn run(&self, command: impl Fn() -> Result<Command>) -> Result<Output> {
+    fn run(&self, command: impl Fn() -> Command) -> Result<Output> {
         let patient = || {
-            Ok::<_, GitError>(
-                command()?
-                    .env("LC_ALL", "C")
-                    .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
-                    .env("GIT_HTTP_LOW_SPEED_TIME", "120"),
-            )
+            command()
+                .env("LC_ALL", "C")
+                .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
+                .env("GIT_HTTP_LOW_SPEED_TIME", "120")
         };
-        let output = patient()?.output()?;
+        let output = patient().output()?;
         let has_no_login = output.code != Some(0) && output.said().contains("could not read ");
         let Some(header) = self.authorization.as_ref().filter(|_| has_no_login) else {
             return Ok(output);
@@ -164,7 +162,7 @@ impl Remote {
             .and_then(|it| it.to_str()?.parse().ok());
         let index: usize = given.unwrap_or(0);
         let url = self.repo.remote_urls(&self.name)?.into_iter().next().unwrap_or_default();
-        patient()?
+        patient()
             .env("GIT_CONFIG_COUNT", (index + 1).to_string())
             .env(&format!("GIT_CONFIG_KEY_{index}"), format!("http.{url}.extraHeader"))
             .env(&format!("GIT_CONFIG_VALUE_{index}"), format!("Authorization: {header}"))
@@ -178,7 +176,7 @@ impl Remote {
             return GitError::Outage(format!("the remote {name} cannot be reached"));
         }
         match output.error() {
-            // A `pre-push` hook may print the header, or an address with a password.
+            // git may print the header, or an address with a password.
             GitError::Command { verb, said } => {
                 let login = self.authorization.as_deref().and_then(|it| it.split(' ').next_back());
                 let lines = said.lines().filter(|line| line.trim() != "remote:");

@@ -34,8 +34,11 @@ pub(crate) async fn write(to: &impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
             Ok(length) => bytes = &bytes[length..],
             Err(Errno::AGAIN) => {
                 // A copy, since the descriptor itself may be watched for input.
-                let copy = to.as_fd().try_clone_to_owned()?;
-                Sender::from_owned_fd_unchecked(copy)?.writable().await?;
+                match to.as_fd().try_clone_to_owned() {
+                    Ok(copy) => Sender::from_owned_fd_unchecked(copy)?.writable().await?,
+                    // No descriptor is free, which is no reason to drop what is being sent.
+                    Err(_) => tokio::time::sleep(std::time::Duration::from_millis(10)).await,
+                }
             }
             Err(error) => return Err(error.into()),
         }

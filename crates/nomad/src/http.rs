@@ -165,7 +165,8 @@ impl Nomad {
         if said.contains("Permission denied") || said.contains("ACL token") {
             let remedy = format!(
                 "where you add or retry the task, set NOMAD_TOKEN to a token that has the \
-                capabilities of docs/scaling.md in the namespace `{}`",
+                capabilities submit-job, read-job, alloc-exec and alloc-node-exec in \
+                the namespace `{}`",
                 self.namespace
             );
             return Refusal::forbidden(message, remedy).into();

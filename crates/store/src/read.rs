@@ -41,31 +41,8 @@ impl Reader {
         for task in self.tasks("WHERE NOT settled", [])? {
             world.tasks.insert(task.id, Arc::new(task));
         }
-        let awaited = world.tasks.values().flat_map(|task| task.related()).collect();
-        self.load_into(&mut world, awaited)?;
+        world.recall(world.awaited(), |id| self.task(id))?;
         Ok(world)
-    }
-
-    /// Adds the tasks that `world` lacks of `ids`, and those that they are related to. Returns
-    /// which it added.
-    pub fn load_into(&self, world: &mut World, mut ids: Vec<TaskId>) -> Result<Vec<TaskId>> {
-        let mut added = Vec::new();
-        let mut load = |id| -> Result<Option<Arc<Task>>> {
-            if !world.tasks.contains_key(&id)
-                && let Some(task) = self.task(id)?
-            {
-                world.tasks.insert(id, Arc::new(task));
-                added.push(id);
-            }
-            Ok(world.tasks.get(&id).cloned())
-        };
-        // Reopening a task reopens all below it, however deep.
-        while let Some(id) = ids.pop() {
-            let Some(task) = load(id)? else { continue };
-            task.related().try_for_each(|other| load(other).map(drop))?;
-            ids.extend(task.dependants());
-        }
-        Ok(added)
     }
 
     pub fn counters(&self) -> Result<Counters> {

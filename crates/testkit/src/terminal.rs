@@ -40,6 +40,7 @@ impl Terminal {
             .stdin(device.try_clone().unwrap())
             .stdout(device.try_clone().unwrap())
             .stderr(device);
+        inspan_sys::process::with_default_signals(&mut command);
         let child = command.env("TERM", "xterm").process_group(0).spawn().unwrap();
 
         let (keyboard, output) = (File::from(master), Arc::<Mutex<Vec<u8>>>::default());

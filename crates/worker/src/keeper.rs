@@ -69,6 +69,10 @@ pub async fn keep(
     let host = keeper.host.lock().unwrap_or_else(PoisonError::into_inner).clone();
     host.iter().for_each(Keeper::stop);
     keeper.berth.run_home().forget_alias();
+    // A task that has been cleared has nothing else here.
+    if files::children(&keeper.berth.task).all(|path| path == keeper.berth.run) {
+        files::remove(&keeper.berth.task)?;
+    }
     Ok(served.at("listen on", &socket)?)
 }
 

@@ -146,7 +146,9 @@ impl Keeper {
         for path in Vec::from_iter(beside.chain(stashed)) {
             self.set_aside(&path)?;
         }
-        Ok(files::remove(&self.berth.task)?)
+        // The keeper's socket stays: a daemon that is killed now must be able to reach it again.
+        let mut rest = files::children(&self.berth.task).filter(|path| *path != self.berth.run);
+        Ok(rest.try_for_each(|path| files::remove(&path))?)
     }
 
     /// Returns where it is now.

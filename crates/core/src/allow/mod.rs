@@ -8,6 +8,8 @@ mod widen;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::Refusal;
+
 /// The name under which every adapter reports a shell command.
 pub const SHELL_TOOL: &str = "Bash";
 
@@ -90,6 +92,22 @@ impl Allowed {
             parts.iter().all(|part| exact(part) || patterns.iter().any(|p| p.matches(part)))
         })
     }
+}
+
+/// Refuses a pattern that could never match what its writer meant.
+pub fn check_pattern(text: &str) -> Result<(), Refusal> {
+    let (text, pattern) = (text.trim(), Pattern::parse(text));
+    let is_word = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let looks_like_call = text.split_once('(').is_some_and(|(name, _)| is_word(name.trim_end()));
+    let problem = match pattern.subject {
+        Some(subject) if subject.trim().is_empty() => "is empty",
+        Some(subject) if subject == text && looks_like_call => "is neither a command nor a tool",
+        _ => return Ok(()),
+    };
+    Err(Refusal::bad_input(
+        format!("the allow pattern `{}` {problem}", crate::text::subject(text)),
+        "write it as `npm test *`, or as `Bash(npm test *)` with a capital and both parentheses",
+    ))
 }
 
 struct Pattern<'a> {

@@ -115,7 +115,8 @@ impl Draft {
     ) -> Done {
         let tasks = self.world.tasks.values();
         let ids: Vec<TaskId> = tasks.filter(|task| wanted(task)).map(|task| task.id).collect();
-        ids.into_iter().try_for_each(|id| self.on(id, &change))
+        self.reply.tasks.extend(&ids);
+        ids.into_iter().try_for_each(|id| self.edit(id, &change).unwrap_or(Ok(())))
     }
 
     fn retry(&mut self, id: TaskId, fresh: bool, environment: Token) -> Done {

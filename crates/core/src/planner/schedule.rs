@@ -37,7 +37,7 @@ impl Draft {
                 self.find_schedule(id)?;
                 self.world.schedules.remove(&id);
             }
-            ScheduleCommand::Looked { schedule, tick, added, failure } => {
+            ScheduleCommand::Record { schedule, tick, added, failure } => {
                 let mut schedule = self.find_schedule(schedule)?;
                 if let Some(Tick { next, .. }) = tick.filter(|it| schedule.next == Some(it.due)) {
                     schedule.next = next;

@@ -11,7 +11,7 @@ mod invariants;
 mod person;
 mod site;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,7 +52,10 @@ const SIGHTS: [&str; 22] = [
 struct Sim {
     rng: Rng,
     now: Timestamp,
+    /// With every task, as the store has it.
     world: World,
+    /// The tasks that the daemon has in memory.
+    remembered: BTreeSet<TaskId>,
     /// The truth about each task's workspace and processes, which outlives any daemon.
     sites: BTreeMap<TaskId, Site>,
     /// The tip of each repository's base, as a number that only grows.
@@ -100,6 +103,7 @@ impl Sim {
             rng,
             now: Timestamp::UNIX_EPOCH,
             world: World { policy: Arc::new(policy), ..World::default() },
+            remembered: BTreeSet::new(),
             sites: BTreeMap::new(),
             bases: [0; 2],
             told: Vec::new(),
@@ -116,12 +120,26 @@ impl Sim {
         self.is_stormy && self.rng.u32(..n) == 0
     }
 
+    /// What the daemon has in memory, with what it loads for the tasks of `ids`.
+    fn view(&self, ids: impl FnOnce(&World) -> Vec<TaskId>) -> World {
+        let mut view = self.world.clone();
+        view.tasks.retain(|id, _| self.remembered.contains(id));
+        let stored = |id| Ok::<_, ()>(self.world.tasks.get(&id).map(|task| Task::clone(task)));
+        view.recall(ids(&view), stored).unwrap();
+        view
+    }
+
     fn feed(&mut self, input: Input) -> Option<Reply> {
         let is_command = matches!(input, Input::Command(_));
-        let planned = plan(&self.world, input, self.now);
+        let named = if let Input::Command(command) = &input { command.names() } else { Vec::new() };
+        let planned = plan(&self.view(|_| named), input, self.now);
         assert!(planned.is_ok() || is_command, "only a command can be refused");
-        let Plan { world, events, spans, artifacts: _, reply } = planned.ok()?;
-        let before = std::mem::replace(&mut self.world, world);
+        let Plan { mut world, events, spans, artifacts: _, reply } = planned.ok()?;
+        let mut tasks = self.world.tasks.clone();
+        tasks.extend(world.tasks.clone());
+        world.forget_settled();
+        self.remembered = world.tasks.keys().copied().collect();
+        let before = std::mem::replace(&mut self.world, World { tasks, ..world });
         for event in events {
             assert_eq!(event.seq, self.events.len() as u64 + 1);
             self.events.push(event);
@@ -152,6 +170,8 @@ impl Sim {
             assert_eq!(stored, **task);
         }
         self.world.draining = false;
+        self.remembered.retain(|id| !self.world.tasks[id].is_settled());
+        self.remembered = self.view(World::awaited).tasks.into_keys().collect();
         self.sites.values_mut().for_each(Site::forget_outcome);
         self.feed(Input::Wake);
     }
@@ -176,6 +196,7 @@ impl Sim {
     fn storm(&mut self) {
         match self.rng.u32(..100) {
             0..3 if self.sites.len() < 7 => self.add_task(),
+            42 if !self.is_crowded && self.sites.len() < 7 => self.use_a_schedule(),
             3..8 if !self.is_crowded || self.rng.u32(..4) == 0 => self.meddle(),
             8..14 => self.answer_an_ask(),
             14..16 => self.restart_daemon(),

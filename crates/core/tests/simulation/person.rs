@@ -9,6 +9,38 @@ use crate::{REPOS, Sim};
 
 impl Sim {
     pub(crate) fn add_task(&mut self) {
+        let new = self.new_task();
+        self.feed(Input::Command(Command::Add(Box::new(new))));
+    }
+
+    /// Adds a schedule that comes after some task, or fires the one that there is.
+    pub(crate) fn use_a_schedule(&mut self) {
+        let NewTask { order, settings, flow, token, environment, .. } = self.new_task();
+        if let Some(schedule) = self.world.schedules.values().next() {
+            let tick = schedule.next.map(|due| Tick { due, next: Some(self.now) });
+            let attachments = Vec::new();
+            let fire = ScheduleCommand::Fire { schedule: schedule.id, tick, token, attachments };
+            let reply = self.feed(Input::Command(Command::Schedule(fire)));
+            return assert!(reply.is_some(), "a firing was refused");
+        }
+        let schedule = Schedule {
+            id: ScheduleId(0),
+            rule: Rule { cron: "* * * * *".into(), zone: None },
+            token,
+            environment,
+            order: Order { after: Vec::from_iter(self.some_task()), stack_on: None, ..order },
+            settings,
+            flow,
+            created_at: self.now,
+            next: Some(self.now),
+            task: None,
+            last: None,
+            filter: None,
+        };
+        self.feed(Input::Command(Command::Schedule(ScheduleCommand::Add(Box::new(schedule)))));
+    }
+
+    fn new_task(&mut self) -> NewTask {
         let repos = [&REPOS[..1], &REPOS[..1], &REPOS[1..], &REPOS[..]]
             [self.rng.usize(..if self.is_crowded { 1 } else { 4 })];
         let source = |path: &&str| Source {
@@ -34,8 +66,7 @@ impl Sim {
                 (Origin::Lead { answers_permissions: true }, Arc::new(Flow::of_lead(&[])));
         }
         let settings = self.some_settings(&flow);
-        let new = NewTask { order, settings, flow, environment: token.clone(), token, paused };
-        self.feed(Input::Command(Command::Add(Box::new(new))));
+        NewTask { order, settings, flow, environment: token.clone(), token, paused }
     }
 
     pub(crate) fn some_task(&mut self) -> Option<TaskId> {

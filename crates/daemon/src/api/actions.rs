@@ -68,7 +68,7 @@ impl Daemon {
             | Action::Finish { .. } => {
                 return Err(Refusal::bad_input(
                     "that is for an agent, from inside its run",
-                    "`inspan send ID TEXT` talks to one; see docs/delegation.md",
+                    "`inspan send ID TEXT` talks to one",
                 ));
             }
             Action::Send { task, text, .. } => Command::Send { task, text },

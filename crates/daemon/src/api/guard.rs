@@ -88,7 +88,8 @@ pub(crate) async fn explained(response: Response) -> Response {
     }
     let said = axum::body::to_bytes(response.into_body(), 4 << 10).await.unwrap_or_default();
     let message = format!("{status} {}", String::from_utf8_lossy(&said)).trim_end().to_owned();
-    (status, Refused(Refusal::bad_input(message, "see docs/api.md for the routes"))).into_response()
+    (status, Refused(Refusal::bad_input(message, "/v1/openapi.json has the routes")))
+        .into_response()
 }
 
 impl Daemon {

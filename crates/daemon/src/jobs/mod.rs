@@ -59,7 +59,12 @@ pub(crate) async fn carry_out(
         move |daemon| site::perform(daemon, &task, &mark, &job)
     }));
     let given_up = async {
-        let aborted = async { watched.wait_for(|task| is_aborted(task)).await.is_ok() };
+        let aborted = async {
+            // The daemon is stopping. git finishes by itself, as it does when the daemon is killed.
+            if watched.wait_for(|task| is_aborted(task)).await.is_err() {
+                std::future::pending().await
+            }
+        };
         let _ = tokio::time::timeout(TIME_LIMIT, aborted).await;
         // The job fails as its processes die, and may start more until it notices.
         loop {

@@ -65,27 +65,38 @@ impl Worktree {
         }
     }
 
-    /// For a worktree with a sandbox, whose push runs no hook itself. Returns whether the hook is
-    /// also meant to upload large files, which takes a login and so is left to the caller.
+    /// Runs the hook apart from the push, which may have the forge's token in its environment.
+    /// Returns whether the hook is also meant to upload large files, which takes a login and so is
+    /// left to the caller.
     pub(crate) fn pre_push(
         &self,
         remote: &str,
         url: &str,
         theirs: Option<&CommitId>,
     ) -> Result<bool> {
-        let Some(guard) = self.guard() else { return Ok(false) };
         if !self.has_hook(&["pre-push"])? {
             return Ok(false);
         }
         let head = &self.tree.head;
         let theirs = theirs.map_or_else(|| "0".repeat(head.0.len()), ToString::to_string);
-        let hook = self
-            .inside(guard, Purpose::Script, "push")
-            .args(["/bin/sh", "-c", PRE_PUSH, "sh", remote])
-            .arg(inspan_core::secrets::without_logins(url))
-            .env("GIT_LFS_SKIP_PUSH", "1")
-            .input(format!("{head} {head} {} {theirs}\n", self.branch_ref()));
-        succeed(guard, hook)?;
+        let given = |hook: Command| {
+            hook.args([remote, &inspan_core::secrets::without_logins(url)])
+                .env("GIT_LFS_SKIP_PUSH", "1")
+                .input(format!("{head} {head} {} {theirs}\n", self.branch_ref()))
+        };
+        match self.guard() {
+            Some(guard) => {
+                let shell = self.inside(guard, Purpose::Script, "push");
+                succeed(guard, given(shell.args(["/bin/sh", "-c", PRE_PUSH, "sh"])))?;
+            }
+            None => {
+                let find = "rev-parse --path-format=absolute --git-path hooks/pre-push";
+                let mut hook = std::process::Command::new("/bin/sh");
+                hook.args(["-c", r#"exec "$0" "$@""#, &self.git_with_hooks(find)?.text()?]);
+                hook.env_clear().envs(self.repo.git.environment.iter()).current_dir(self.path());
+                given(Command::new(hook, "push", self.path())).run()?;
+            }
+        }
         Ok(self.repo.git_dir.join("lfs/objects").is_dir())
     }
 

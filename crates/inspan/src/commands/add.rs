@@ -16,9 +16,10 @@ pub(super) async fn add(args: TaskArgs, cx: &Context) -> Outcome {
 }
 
 pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &Context) -> Outcome {
+    let no_check = task.setting.options.no_check;
     let request =
         LeadRequest { task: new_task(*task, cx).await?, answers_permissions: answer_permissions };
-    let lead = announce(cx.client.send(Method::POST, "/v1/leads", request).await?, cx)?;
+    let lead = announce(cx.client.send(Method::POST, "/v1/leads", request).await?, no_check, cx)?;
     let id = lead.row.id;
     cx.out.remark(format!(
         "Talk to it with `inspan attach {id}`; its questions come to `inspan inbox`."
@@ -28,7 +29,8 @@ pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &C
 }
 
 pub(super) async fn submit(route: &str, args: TaskArgs, cx: &Context) -> Result<TaskView, Refusal> {
-    announce(cx.client.send(Method::POST, route, new_task(args, cx).await?).await?, cx)
+    let no_check = args.setting.options.no_check;
+    announce(cx.client.send(Method::POST, route, new_task(args, cx).await?).await?, no_check, cx)
 }
 
 pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, Refusal> {
@@ -46,34 +48,34 @@ pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskReq
 }
 
 pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
+    let no_check = args.setting.options.no_check;
     let request = cx.client.locate(request(args)?).await?;
-    let task =
-        announce(cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?, cx)?;
+    let acted = cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?;
+    let task = announce(acted, no_check, cx)?;
     cx.out.data(&task, |task| render::task::standing(&task.row));
     Ok(Exit::Success)
 }
 
 pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Outcome {
+    let no_check = options.no_check;
     let request =
         TaskRequest { environment: cx.client.environment_to_give(), ..with_options(options) };
     let request = cx.client.locate(request).await?;
-    let task = announce(
-        cx.client.send(Method::POST, &format!("/v1/tasks/{id}/revert"), request).await?,
-        cx,
-    )?;
+    let acted = cx.client.send(Method::POST, &format!("/v1/tasks/{id}/revert"), request).await?;
+    let task = announce(acted, no_check, cx)?;
     cx.out.data(&task, |task| task.row.id.to_string());
     Ok(Exit::Success)
 }
 
 /// Prints the warnings and the task's terms, and returns the task.
-fn announce(mut acted: Acted, cx: &Context) -> Result<TaskView, Refusal> {
+fn announce(mut acted: Acted, no_check: bool, cx: &Context) -> Result<TaskView, Refusal> {
     acted.warnings.iter().for_each(out::warn);
     let task = acted
         .tasks
         .pop()
         .ok_or_else(|| Refusal::failure("the daemon named no task", "see `inspan list`"))?;
     if !cx.out.json {
-        out::note(&render::fields::terms(&task));
+        out::note(&render::fields::terms(&task, no_check));
     }
     Ok(task)
 }

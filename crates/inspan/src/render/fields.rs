@@ -40,13 +40,11 @@ fn field(label: &str, painted: &str) -> String {
 }
 
 /// Its base, check and landing.
-pub(crate) fn terms(task: &TaskView) -> String {
+pub(crate) fn terms(task: &TaskView, no_check: bool) -> String {
     let bases: Vec<String> =
         task.row.repos.iter().map(|it| format!("{} in {}", it.base, it.path.display())).collect();
-    let check = task
-        .check
-        .clone()
-        .unwrap_or_else(|| "none (give one with --check, or `inspan init`)".into());
+    let none = if no_check { "none" } else { "none (give one with --check, or `inspan init`)" };
+    let check = task.check.clone().unwrap_or_else(|| none.into());
     let fields = [("Base", bases.join(", ")), ("Check", check), ("Landing", landing(task))];
     let lines = fields.map(|(label, value)| field(label, &paint(PLAIN, value)));
     let steps =

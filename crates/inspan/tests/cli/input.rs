@@ -153,3 +153,16 @@ fn a_home_of_any_length_and_spelling_is_one_home() {
     s.approve(id);
     assert_has!(s.read("repo/c"), "\"running\"");
 }
+
+#[test]
+fn an_allow_pattern_that_can_never_match_is_refused() {
+    let s = sandbox();
+    for pattern in ["Bash(npm test", "bash(npm test)", "Bash (npm test)", "Bash()"] {
+        let refused = s.try_sh(&format!("inspan add true --allow '{pattern}'")).ends(2);
+        assert_has!(refused.err, pattern, "both parentheses");
+    }
+    let added = s.try_sh("inspan add true --paused --no-check --allow 'pytest -k \"(a or b)\"'");
+    assert!(!added.ends(0).err.contains("--check"));
+    s.configure("allow = ['Read(src/*']");
+    assert_has!(s.try_sh("inspan add true").err, "config.toml", "Read(src/*");
+}

@@ -203,3 +203,48 @@ fn the_daemon_exits_when_its_home_is_deleted() {
     s.sh("rm -r ../home/sockets");
     until_dead(&pid);
 }
+
+#[test]
+fn a_daemon_that_stops_lets_git_finish() {
+    let s = sandbox();
+    s.program(
+        "repo/.git/hooks/pre-commit",
+        "echo $$ >$ROOT/hook; gate commit; echo >$ROOT/finished",
+    );
+    let id = s.add("touch c", "--no-check --auto-land --no-sandbox");
+    s.at_gate("commit");
+    s.sh("inspan daemon stop");
+    s.open("commit");
+    until_dead(s.read("hook"));
+    assert!(s.path("finished").exists());
+    s.reaches(id, "done");
+}
+
+#[test]
+fn a_landing_runs_the_users_reference_transaction_hook_and_outlasts_a_restart() {
+    let s = sandbox();
+    s.program(
+        "repo/.git/hooks/reference-transaction",
+        "if grep -q refs/heads/main && [ $1 = prepared ]; then gate landing; fi",
+    );
+    let id = s.add_auto("touch c");
+    s.at_gate("landing");
+    let daemon = s.json("daemon status")["pid"].clone();
+    signal(&daemon, Signal::TERM);
+    eventually("the daemon to stop serving", || {
+        std::os::unix::net::UnixStream::connect(s.path("home/sockets/daemon")).is_err()
+    });
+    s.open("landing");
+    until_dead(daemon);
+    s.reaches(id, "done");
+    assert_eq!(s.sh("git log --format= --name-only -1"), "c");
+}
+
+#[test]
+fn an_agent_does_not_inherit_ignored_signals() {
+    let s = sandbox();
+    s.sh("trap '' HUP INT QUIT; inspan daemon start");
+    let script = "for it in HUP INT QUIT; do sh -c \"kill -$it \\$\\$; echo $it\" || true; done >c";
+    s.reaches(s.add_auto(&format!("ulimit -c 0; {script}")), "done");
+    assert_eq!(s.read("repo/c").trim(), "");
+}

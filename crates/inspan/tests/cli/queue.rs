@@ -124,3 +124,18 @@ fn a_draft_that_gains_a_repository_keeps_its_base() {
     let repos = s.json("show 1")["repos"].take();
     assert_eq!([&repos[0]["base"], &repos[1]["base"]], ["dev", "main"]);
 }
+
+#[test]
+fn a_task_that_an_answer_reopens_knows_that_the_one_before_it_is_done() {
+    for between in ["true", "inspan daemon restart"] {
+        let s = sandbox();
+        s.reaches(s.add_auto("touch c"), "done");
+        s.add("touch d", "--after 1 --paused --no-check --auto-land");
+        s.add("touch e", "--after 2 --no-check --auto-land");
+        s.sh("inspan cancel 2");
+        let ask = s.ask(3, "stuck");
+        s.sh(between);
+        s.answer(&ask, "retry");
+        s.reaches(3, "done");
+    }
+}

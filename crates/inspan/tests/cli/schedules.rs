@@ -1,6 +1,6 @@
 //! Schedules, and `add --at`.
 
-use inspan_testkit::{Sandbox, assert_has, until};
+use inspan_testkit::{Sandbox, assert_has, eventually, until};
 use serde_json::json;
 
 use crate::fixtures::database::let_years_pass;
@@ -97,4 +97,18 @@ fn a_task_added_for_later_waits_for_its_time() {
     s.sh("inspan edit 1 --at now");
     s.reaches(1, "done");
     assert_has!(s.try_sh("inspan add x --at 2020-01-01").ends(2).err, "has passed");
+}
+
+#[test]
+fn a_schedule_may_come_after_a_finished_task_and_one_that_fails_holds_up_no_other() {
+    let s = sandbox();
+    s.reaches(s.add_auto("touch c"), "done");
+    s.sh("echo note >../note; inspan schedule add @yearly 'touch d' --attach ../note --no-check
+          inspan schedule add @yearly 'touch e' --after 1 --no-check --auto-land");
+    let_years_pass(&s);
+    s.sh("rm $(grep -rlx note ../home)");
+    assert_has!(after_firing(&s)["skipped"], "note");
+    eventually("the second firing", || s.json("schedule list")[1]["last_task"] == 2);
+    s.reaches(2, "done");
+    assert_has!(s.sh("inspan schedule list"), "Schedule 1 skipped its last firing");
 }

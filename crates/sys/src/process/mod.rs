@@ -3,6 +3,7 @@
 mod own;
 mod procfs;
 mod ps;
+mod signals;
 
 use std::io;
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ pub use self::own::{
     adopt_orphans, allow_many_files, installed_program, leave_session, this_program,
     this_program_for_others, user,
 };
+pub use self::signals::with_default_signals;
 use crate::faults;
 
 /// Both sources are always compiled, so that neither rots.

@@ -20,10 +20,13 @@ pub fn allow_many_files() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
 }
 
-/// Makes this process lead a session of its own, out of reach of any terminal.
+/// Makes this process lead a session of its own, out of reach of any terminal, and stops ignoring
+/// a terminal's signals. Call it before any handler is set.
 pub fn leave_session() {
     // It fails only for a process that already leads a group, as under a service manager.
-    let _ = rustix::process::setsid();
+    if rustix::process::setsid().is_ok() {
+        super::signals::restore_defaults();
+    }
 }
 
 /// Makes orphaned descendants children of this process, where the system can.

@@ -46,10 +46,11 @@ fn a_writers_token_hears_writers_once_across_a_reopening_and_no_hook_can_show_it
     let token = s.tokens[1].1.clone();
     s.sandbox.set("GITEA_TOKEN", &token);
     s.program("repo/.git/hooks/pre-push", "test -e $ROOT/gates/push.open || { env; false; }");
-    let id = s.add("echo $TURN >c", &format!("{AUTO} --land pr"));
+    let id = s.add("echo $TURN >c", &format!("{AUTO} --land pr --no-sandbox"));
     let ask = s.ask(id, "stuck");
-    assert_has!(ask, "Authorization: Basic [hidden]");
-    assert!(!ask.to_string().contains("GITEA_TOKEN"), "{ask}");
+    assert_has!(ask, "PATH=");
+    let shown = ask.to_string();
+    assert!(!shown.contains("GITEA_TOKEN") && !shown.contains("Authorization"), "{ask}");
     s.open("push");
     s.answer(&ask, "retry");
     let first = s.pushed(id, "");
