@@ -74,7 +74,7 @@ impl Confinement {
         if matches!(launch.driver, Driver::Script | Driver::Command) {
             launch.argv.splice(..0, Sandbox::prefix(dir).map_err(|error| unstartable(&error))?);
         } else {
-            Sandbox::write_wrappers(dir).map_err(|error| unstartable(&error))?;
+            Sandbox::write_wrapper(dir).map_err(|error| unstartable(&error))?;
         }
         let ended = sandbox.watch().and_then(wire::reader).map_err(|error| unstartable(&error))?;
         Ok(Some(Self { sandbox, ended: Some(ended), wanted, hosts: BTreeMap::new() }))

@@ -11,8 +11,7 @@ use inspan_sys::files;
 pub struct SandboxDir(pub PathBuf);
 
 impl SandboxDir {
-    /// Has `confined`, which runs its arguments inside, and for a few programs a script of the same
-    /// name that runs that program inside.
+    /// Has `confined`, which runs its arguments inside.
     pub fn bin(&self) -> PathBuf {
         self.0.join("bin")
     }

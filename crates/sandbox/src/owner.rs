@@ -19,9 +19,6 @@ use crate::network::{self, Proxy};
 use crate::wire::{self, Start, Started};
 use crate::{Error, SandboxDir};
 
-/// The programs that [`SandboxDir::bin`] has a script for.
-const WRAPPED: [&str; 3] = ["bash", "git", "sh"];
-
 /// It ends when this is dropped, or its owner dies.
 pub struct Sandbox {
     control: UnixStream,
@@ -76,27 +73,22 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// Writes the scripts through which an agent's commands get inside.
-    pub fn write_wrappers(dir: &SandboxDir) -> Result<(), IoError> {
+    /// Writes the script through which an agent's commands get inside.
+    pub fn write_wrapper(dir: &SandboxDir) -> Result<(), IoError> {
         files::private_dir(&dir.bin())?;
         let start = Self::prefix(dir)?;
         let start = shlex::try_join(start.iter().map(String::as_str)).map_err(io::Error::other);
         let start = start.at("write in", dir.bin())?;
-        for (name, program) in
-            WRAPPED.map(|name| (name, name)).into_iter().chain([("confined", "")])
-        {
-            let path = dir.bin().join(name);
-            let file = std::fs::File::options()
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .mode(0o700)
-                .open(&path);
-            let script = format!("#!/bin/sh\nexec {start} {program} \"$@\"\n");
-            file.and_then(|mut file| io::Write::write_all(&mut file, script.as_bytes()))
-                .at("write", &path)?;
-        }
-        Ok(())
+        let path = dir.bin().join("confined");
+        let file = std::fs::File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o700)
+            .open(&path);
+        let script = format!("#!/bin/sh\nexec {start} \"$@\"\n");
+        file.and_then(|mut file| io::Write::write_all(&mut file, script.as_bytes()))
+            .at("write", &path)
     }
 
     /// The words that run the command after them inside.
