@@ -15,6 +15,8 @@ use crate::{Effect, Resolver};
 pub(crate) const READ_ONLY: &str = "This task is read-only. Report what you found instead.";
 pub(crate) const UNSHARED_TMP: &str = "Your commands do not see that /tmp. Keep scratch files in the \
     directory that `echo $TMPDIR` prints.";
+pub(crate) const READ_INSIDE: &str = "Your file tools reach only the workspace and $TMPDIR. Read anything \
+    else with a shell command, such as cat or grep, which runs in the sandbox and needs no permission.";
 pub(crate) const DETAIL_BYTES: usize = 16 << 10;
 
 /// An agent may load these from any directory above a file that it touches.
@@ -84,6 +86,9 @@ impl Permissions {
                     if paths.iter().any(|path| self.is_in_unshared_tmp(path)) =>
                 {
                     Some(Verdict::Deny { note: Some(UNSHARED_TMP.to_owned()) })
+                }
+                Deed::Read(_) if self.runs_unasked => {
+                    Some(Verdict::Deny { note: Some(READ_INSIDE.to_owned()) })
                 }
                 _ => None,
             },
@@ -188,7 +193,7 @@ pub(crate) fn edits(list: &Value) -> String {
 /// What the agent is told of a refusal.
 pub(crate) fn refusal(note: Option<&str>) -> String {
     match note {
-        Some(note @ (READ_ONLY | FORBIDDEN | UNSHARED_TMP)) => note.to_owned(),
+        Some(note @ (READ_ONLY | FORBIDDEN | UNSHARED_TMP | READ_INSIDE)) => note.to_owned(),
         Some(note) => format!("The person denied this: {note}"),
         None => "The person denied this.".to_owned(),
     }

@@ -77,6 +77,10 @@ impl<'a> Table<'a> {
         user_home: Option<&Path>,
     ) -> Result<Vec<PathBuf>, ConfigError> {
         let paths: Vec<String> = self.get(key)?.unwrap_or_default();
+        if paths.iter().any(|path| path.contains('*')) {
+            let problem = format!("a path in `{key}` has a `*`");
+            return Err(self.fault(key, problem, "name the directory, which covers all below it"));
+        }
         let paths = paths.iter().map(|path| absolute(path, user_home)).collect::<Option<_>>();
         paths.ok_or_else(|| {
             self.fault(key, format!("a path in `{key}` is relative"), "start it with / or ~/")

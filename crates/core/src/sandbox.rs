@@ -169,7 +169,7 @@ impl fmt::Display for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let entry = match self {
             Self::Network => "its HOST:PORT",
-            Self::Write(_) => "its directory",
+            Self::Write(_) => "the tool's own directory",
             _ => "it",
         };
         write!(

@@ -56,10 +56,15 @@ pub fn confines_base_setup(switch: Switch, script: &Script) -> bool {
     switch == Switch::Required || script.is_detected
 }
 
-/// The absolute paths among a command's words.
+/// The absolute paths among a command's words. One in the home directory starts with `~`.
 pub fn paths_in(command: &str) -> impl Iterator<Item = PathBuf> {
     let words = command.split(|c: char| c.is_whitespace() || "\"'=;&|<>()".contains(c));
-    words.filter(|word| word.starts_with('/')).map(PathBuf::from)
+    words.filter_map(|word| {
+        let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home));
+        in_home
+            .map(|rest| format!("~/{rest}").into())
+            .or(word.starts_with('/').then(|| word.into()))
+    })
 }
 
 impl Daemon {

@@ -97,13 +97,19 @@ impl Redirect {
             redirect.worktrees.push(repo.worktree.clone());
         }
         redirect.cargo_dir = shares_cargo_dir(environment).then(|| spec.state.join("cargo-target"));
-        let has_own = |worktree: &PathBuf| {
-            own_environment(worktree).is_some()
-                || !PYTHON_MANIFESTS.iter().any(|name| worktree.join(name).exists())
-        };
+        let is_python =
+            |worktree: &&PathBuf| PYTHON_MANIFESTS.iter().any(|name| worktree.join(name).exists());
+        let projects: Vec<PathBuf> = redirect.worktrees.iter().filter(is_python).cloned().collect();
         // With mounts, the checkout's path itself leads to the worktree's files.
-        if spec.tier != Tier::Full && !redirect.worktrees.iter().all(has_own) {
+        if spec.tier != Tier::Full && !projects.is_empty() {
             redirect.add_editable_installs(spec, environment)?;
+            // A script may run a Python that could not be asked, so the usual place comes first.
+            for worktree in projects.iter().filter(|it| own_environment(it).is_none()) {
+                if !redirect.python_path.iter().any(|dir| dir.starts_with(worktree)) {
+                    let source = Some(worktree.join("src")).filter(|dir| dir.is_dir());
+                    redirect.python_path.push(source.unwrap_or_else(|| worktree.clone()));
+                }
+            }
         }
         Ok(redirect)
     }
@@ -236,7 +242,9 @@ fn editable_dirs(spec: &Spec, environment: &Environment) -> BTreeSet<(PathBuf, P
         ["python3", "python"].into_iter().find_map(|name| files::find_program(name, path));
     let active =
         TOOL_PATHS.iter().filter_map(|name| Some(environment.path(name)?.join("bin/python")));
-    let named = spec.named.iter().map(|program| program.with_file_name("python"));
+    let named = spec.named.iter().map(|program| {
+        files::under_home(program, environment.path("HOME")).with_file_name("python")
+    });
     let pythons: BTreeSet<PathBuf> = on_path.into_iter().chain(active).chain(named).collect();
     let is_users = |python: &&PathBuf| python.is_absolute() && !python.starts_with(&spec.workspace);
     let mut found = BTreeSet::new();

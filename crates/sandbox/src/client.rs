@@ -68,7 +68,7 @@ pub(crate) fn run(
 
 /// A line for a command's output.
 pub(crate) fn note(block: &Block) -> String {
-    format!("inspan: {block} This is no fault in the code.\n")
+    format!("inspan: {block} A failure that comes from this is no fault in the code.\n")
 }
 
 /// Those that would have worked out here.

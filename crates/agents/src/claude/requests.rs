@@ -9,8 +9,11 @@ use serde_json::{Value, json};
 use crate::effect::{Effect, write};
 use crate::json::{items, word};
 use crate::permissions::{
-    self, DETAIL_BYTES, Permissions, READ_ONLY, UNSHARED_TMP, permission, settled,
+    self, DETAIL_BYTES, Deed, Permissions, READ_ONLY, UNSHARED_TMP, permission, settled,
 };
+
+const IN_PARTS: &str = "Nothing ran. Send the parts of this command as separate commands, with no \
+    `cd` in front of another part. Each then runs in the sandbox.";
 
 pub(super) struct Requests {
     pub(super) permissions: Permissions,
@@ -41,8 +44,8 @@ impl Requests {
             if self.permissions.mode == Mode::ReadOnly {
                 return out.push(respond(id, json!({"behavior": "deny", "message": READ_ONLY})));
             }
-            if self.permissions.runs_unasked && is_plain_command(request) {
-                return out.push(respond(id, json!({"behavior": "allow", "updatedInput": input})));
+            if let Some(response) = self.answer_when_confined(request) {
+                return out.push(respond(id, response));
             }
             if self.permissions.is_in_unshared_tmp(word(&input["file_path"])) {
                 return out.push(respond(id, json!({"behavior": "deny", "message": UNSHARED_TMP})));
@@ -62,6 +65,44 @@ impl Requests {
             out.push(Effect::Event(RunEvent::Asked { request, about }));
         }
         self.open.insert(id.to_owned(), Open { input: input.clone(), waiting });
+    }
+
+    /// Answers what only Claude Code's own caution, and no rule or hook, makes it ask about. A
+    /// confined command could do the same unasked.
+    fn answer_when_confined(&self, request: &Value) -> Option<Value> {
+        if !self.permissions.runs_unasked || !request["matched_ask_rule"].is_null() {
+            return None;
+        }
+        let (tool, input) = (word(&request["tool_name"]), &request["input"]);
+        let allow = || json!({"behavior": "allow", "updatedInput": input});
+        let deny = |note: &str| json!({"behavior": "deny", "message": note});
+        // Both of these tools go through the shell prefix.
+        let is_command = [SHELL_TOOL, "Monitor"].contains(&tool)
+            && input["command"].is_string()
+            && input["ws"].is_null();
+        let reason = word(&request["decision_reason_type"]);
+        // Its caution about one part hides whether a rule asks about another.
+        if is_command
+            && reason == "subcommandResults"
+            && request["classifier_approvable"].is_boolean()
+        {
+            return Some(deny(IN_PARTS));
+        }
+        if !["other", "safetyCheck", "workingDir"].contains(&reason) {
+            return None;
+        }
+        let path =
+            ["file_path", "notebook_path", "path"].iter().find_map(|key| input[key].as_str());
+        let deed = match tool {
+            _ if is_command => Deed::Run,
+            "Read" | "Glob" | "Grep" => Deed::Read(vec![path?]),
+            "Edit" | "Write" | "NotebookEdit" => Deed::Edit(vec![path?]),
+            _ => return None,
+        };
+        match self.permissions.verdict(&tool_use(tool, input, &self.permissions), &deed)? {
+            Verdict::Deny { note } => Some(deny(&permissions::refusal(note.as_deref()))),
+            _ => Some(allow()),
+        }
     }
 
     pub(super) fn cancel(&mut self, id: &str, out: &mut Vec<Effect>) {
@@ -97,16 +138,6 @@ impl Requests {
         self.cancel(&id, out);
         out.push(respond(&id, response));
     }
-}
-
-/// Whether a request is for a command that only Claude Code's own caution, and no rule or hook,
-/// makes it ask about. Both of these tools go through the shell prefix.
-fn is_plain_command(request: &Value) -> bool {
-    [SHELL_TOOL, "Monitor"].contains(&word(&request["tool_name"]))
-        && request["input"]["command"].is_string()
-        && request["input"]["ws"].is_null()
-        && request["matched_ask_rule"].is_null()
-        && ["other", "safetyCheck", "workingDir"].contains(&word(&request["decision_reason_type"]))
 }
 
 fn respond(id: &str, response: Value) -> Effect {

@@ -1,5 +1,11 @@
 //! The config of a private repository.
 
+use std::path::{Path, PathBuf};
+
+use inspan_sys::files;
+
+const HUSKY: &str = ".husky/_";
+
 /// Keys that describe the real repository's layout, or that may hold a login.
 const LEFT_OUT: [&str; 9] = [
     "core.bare",
@@ -29,6 +35,16 @@ impl Config {
 
     pub(super) fn get(&self, key: &str) -> Option<&str> {
         self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// husky's install sets this, but a confined setup cannot change the real config. `git_dir` is the
+    /// real repository, whose own hooks an agent must not be able to replace.
+    pub(super) fn hooks_path(&self, git_dir: &Path, worktree: &Path) -> Option<&str> {
+        let is_sample = |hook: PathBuf| hook.extension().is_some_and(|it| it == "sample");
+        let uses_husky = || {
+            worktree.join(HUSKY).is_dir() && files::children(&git_dir.join("hooks")).all(is_sample)
+        };
+        self.get("core.hookspath").or_else(|| uses_husky().then_some(HUSKY))
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {

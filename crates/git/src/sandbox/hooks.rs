@@ -115,7 +115,7 @@ impl Worktree {
     fn has_hook(&self, names: &[&str]) -> Result<bool> {
         let listing = self.repo.git.unguarded().at(&self.admin, "--git-dir=. config --list -z");
         let config = Config::parse(&listing.text()?);
-        let dirs: Vec<PathBuf> = match config.get("core.hookspath") {
+        let dirs: Vec<PathBuf> = match config.hooks_path(&self.repo.git_dir, self.path()) {
             Some(path) => {
                 let path = files::under_home(path.as_ref(), self.repo.git.environment.path("HOME"));
                 vec![self.repo.path.join(&path), self.path().join(&path)]

@@ -209,7 +209,7 @@ impl PrivateRepo {
     fn copy_config(&self, git: &Git) -> Result<PathBuf> {
         let config = Config::parse(&self.real_git(git, "config --list -z").text()?);
         let home = git.environment.path("HOME");
-        let (hooks, needed) = match config.get("core.hookspath") {
+        let (hooks, needed) = match config.hooks_path(&self.common, &self.worktree) {
             None => (self.common.join("hooks"), self.common.join("hooks")),
             Some(path) => {
                 let path = files::under_home(Path::new(path), home);

@@ -127,6 +127,24 @@ fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
+fn claude_codes_own_caution_stops_no_task() {
+    let s = guarded("claude");
+    s.write("user/library/lib.rs", "LIBRARY_SOURCE");
+    let library = s.path("user/library/lib.rs").display().to_string();
+    let steps = vec![
+        read(&s, &library),
+        Reply::bash("cat ~/library/lib.rs"),
+        Reply::bash("mkdir -p build; cd build && rm -rf ./*"),
+        write(&s, ".npmrc"),
+    ];
+    s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
+    s.reaches(s.add("BEGIN", "--auto-land --check true"), "done");
+    assert_has!(s.model.received(), "with a shell command", "LIBRARY_SOURCE", "separate commands");
+    assert!(s.path("repo/.npmrc").exists());
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
 fn claude_code_stays_confined_whatever_its_model_or_any_settings_say() {
     let mut s = guarded("claude");
     let loosening = json!({"CLAUDE_CODE_SHELL_PREFIX": "", "CLAUDE_CODE_SHELL": "/bin/bash"});

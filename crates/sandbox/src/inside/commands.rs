@@ -11,13 +11,15 @@ use std::process::Command;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use inspan_core::sandbox::Tier;
 use rustix::io::Errno;
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, wait, waitid,
 };
 
+use super::refusals::Refusals;
 use super::relay::{Ending, Relay};
-use super::suspects::suspects;
+use super::suspects::{Evidence, suspects};
 use super::variables::Variables;
 use crate::layout::Layout;
 use crate::wire::{self, Finished, Request};
@@ -28,8 +30,10 @@ const GRACE: Duration = Duration::from_secs(2);
 const NOT_RUN: i32 = 127 << 8;
 
 pub(super) struct Commands {
+    tier: Tier,
     layout: Layout,
     variables: Variables,
+    refusals: Refusals,
     children: Mutex<Children>,
     changed: Condvar,
 }
@@ -44,10 +48,17 @@ struct Children {
 }
 
 impl Commands {
-    pub(super) fn new(layout: Layout, variables: Variables) -> Arc<Self> {
+    pub(super) fn new(
+        tier: Tier,
+        layout: Layout,
+        variables: Variables,
+        refusals: Refusals,
+    ) -> Arc<Self> {
         let commands = Arc::new(Self {
+            tier,
             layout,
             variables,
+            refusals,
             children: Mutex::default(),
             changed: Condvar::new(),
         });
@@ -86,8 +97,16 @@ impl Commands {
         drop(complaints);
         match relay.until_end(&exit, Some(client), None)? {
             Ending::Exited(status) => {
-                let output = if status == 0 { String::new() } else { relay.tail() };
-                let suspects = suspects(&output, &self.layout, &secrets);
+                let refused = self.refusals.take();
+                let output =
+                    if status == 0 && refused.is_empty() { String::new() } else { relay.tail() };
+                let command = argv.join(" ".as_ref());
+                let command = &command.to_string_lossy();
+                let evidence =
+                    Evidence { command, output: &output, secrets: &secrets, refused: &refused };
+                let mut suspects = suspects(&evidence, &self.layout, self.tier);
+                // A pipe can hide a failure, and only a refused connection is known for certain.
+                suspects.retain(|suspect| status != 0 || suspect.host().is_some());
                 wire::send(client, &Finished { status, suspects }, &[])?;
             }
             Ending::Abandoned => {
@@ -139,10 +158,10 @@ impl Commands {
 
     /// In a PID namespace, whatever is left dies when this process exits. Without one, a host finds
     /// those that have left their group.
-    pub(super) fn end_all(&self, has_namespace: bool) {
+    pub(super) fn end_all(&self) {
         let children = self.children();
         // The group 1 stands for every process that this one can see.
-        let all = if has_namespace { vec![Pid::INIT] } else { children.groups.clone() };
+        let all = if self.tier == Tier::Full { vec![Pid::INIT] } else { children.groups.clone() };
         let signal = |groups: &[Pid], signal| {
             groups.iter().for_each(|group| _ = kill_process_group(*group, signal))
         };

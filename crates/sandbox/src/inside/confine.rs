@@ -10,6 +10,7 @@ use inspan_core::sandbox::{Host, Tier};
 use inspan_git::PrivateRepo;
 use inspan_sys::{At, files, process, socket};
 
+use super::refusals::Refusals;
 use super::variables::Variables;
 use crate::caches::Caches;
 use crate::checkout::{Redirect, cargo_config};
@@ -25,6 +26,7 @@ pub(super) struct Confined {
     pub(super) listeners: Listeners,
     pub(super) layout: Layout,
     pub(super) variables: Variables,
+    pub(super) refusals: Refusals,
 }
 
 pub(super) fn confine(start: &Start) -> Result<Confined, Error> {
@@ -41,6 +43,11 @@ pub(super) fn confine(start: &Start) -> Result<Confined, Error> {
         Tier::Full => with_namespaces(start, &mut layout)?,
         Tier::Partial | Tier::Off => without_namespaces(start, &mut layout)?,
     };
+    let refusals = match spec.tier {
+        #[cfg(target_os = "linux")]
+        Tier::Full => Refusals::watch(),
+        _ => Refusals::default(),
+    };
     // With no terminal of its own, a command cannot type into the user's.
     process::leave_session();
     process::adopt_orphans().at("become the reaper of", &dir.0)?;
@@ -48,7 +55,7 @@ pub(super) fn confine(start: &Start) -> Result<Confined, Error> {
     system::drop_privileges().at("drop the privileges of", &dir.0)?;
     caches.copy_cargo_config(cargo_config.as_deref());
     let variables = Variables::new(start, caches, redirect, port_of(&listeners[0].1)?);
-    Ok(Confined { requests, listeners, layout, variables })
+    Ok(Confined { requests, listeners, layout, variables, refusals })
 }
 
 #[cfg(target_os = "linux")]

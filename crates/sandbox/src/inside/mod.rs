@@ -2,6 +2,7 @@
 
 mod commands;
 mod confine;
+mod refusals;
 mod relay;
 mod suspects;
 mod variables;
@@ -11,8 +12,6 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use inspan_core::sandbox::Tier;
-
 use self::commands::Commands;
 use self::confine::Confined;
 use crate::wire::{self, Start, Started};
@@ -21,16 +20,17 @@ use crate::wire::{self, Start, Started};
 pub fn serve() -> io::Result<()> {
     let mut owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (start, _): (Start, _) = wire::receive(&owner)?;
-    let Confined { requests, listeners, layout, variables } = match confine::confine(&start) {
-        Ok(confined) => confined,
-        Err(error) => return wire::send(&owner, &Started::Err(error), &[]),
-    };
+    let Confined { requests, listeners, layout, variables, refusals } =
+        match confine::confine(&start) {
+            Ok(confined) => confined,
+            Err(error) => return wire::send(&owner, &Started::Err(error), &[]),
+        };
     let (targets, sockets): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
     let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
     wire::send(&owner, &Started::Ok(targets), &descriptors)?;
     drop(sockets);
 
-    let commands = Commands::new(layout, variables);
+    let commands = Commands::new(start.spec.tier, layout, variables, refusals);
     let serving = Arc::clone(&commands);
     std::thread::spawn(move || {
         for client in requests.incoming().flatten() {
@@ -40,6 +40,6 @@ pub fn serve() -> io::Result<()> {
     });
     // Nothing more is sent, so this returns when the owner stops it or dies.
     let _ = owner.read(&mut [0]);
-    commands.end_all(start.spec.tier == Tier::Full);
+    commands.end_all();
     Ok(())
 }

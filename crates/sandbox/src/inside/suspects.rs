@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use inspan_core::sandbox::{Block, Host};
+use inspan_core::sandbox::{Block, Host, Tier};
 
 use crate::layout::{Access, Layout};
 
@@ -30,18 +30,47 @@ const NO_NETWORK: [&str; 5] = [
 ];
 const REFUSED: [&str; 5] =
     ["connection refused", "econnrefused", "failed to connect", "connect eacces", "[errno 13]"];
+const UNSET: [&str; 16] = [
+    "set ",
+    "not set",
+    "unset",
+    "unbound",
+    "keyerror",
+    "missing",
+    "requir",
+    "must",
+    "need",
+    "defined",
+    "empty",
+    "found",
+    "present",
+    "provide",
+    "replace env",
+    "variable",
+];
 /// An error's cause may come this many lines after the path that it is about.
 const CONTEXT_LINES: usize = 4;
 const MOST: usize = 20;
 
-/// `secrets` are the names of the variables that the command did not get.
-pub(super) fn suspects(output: &str, layout: &Layout, secrets: &[String]) -> Vec<Block> {
+/// What is known of a command that has ended.
+pub(super) struct Evidence<'a> {
+    pub(super) command: &'a str,
+    pub(super) output: &'a str,
+    /// The names of the variables that it did not get.
+    pub(super) secrets: &'a [String],
+    /// The ports that refused it a connection.
+    pub(super) refused: &'a [u16],
+}
+
+pub(super) fn suspects(evidence: &Evidence, layout: &Layout, tier: Tier) -> Vec<Block> {
+    let Evidence { command, output, secrets, refused } = *evidence;
     let lines: Vec<&str> = output.lines().collect();
     let mut found = Vec::new();
     for (index, line) in lines.iter().enumerate() {
         let lower = line.to_ascii_lowercase();
         let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
         let context = lines[index.saturating_sub(CONTEXT_LINES)..=index].iter().rev();
+        let context = context.filter(|line| !is_stack_frame(line));
         // The last on its line, as a line starts with the program or the script that complains.
         let subject = context.clone().find_map(|line| paths(line).next_back());
         let is_unreadable = |path: &&str| File::open(path).is_err();
@@ -51,25 +80,41 @@ pub(super) fn suspects(output: &str, layout: &Layout, secrets: &[String]) -> Vec
             found.push(Block::Write(path.unwrap_or("a path outside the workspace").to_owned()));
         } else if says(&DENIED) {
             found.extend(subject.filter(is_unreadable).map(|path| Block::Read(path.to_owned())));
-            found.extend(subject.filter(is_read_only).map(|path| Block::Write(path.to_owned())));
+            // A mount refuses a write in other words.
+            let written = subject.filter(is_read_only).filter(|_| tier != Tier::Full);
+            found.extend(written.map(|path| Block::Write(path.to_owned())));
         } else if says(&MISSING) {
             found
                 .extend(paths(line).filter(is_unreadable).map(|path| Block::Read(path.to_owned())));
         }
         found.extend(says(&NO_NETWORK).then_some(Block::Network));
         if says(&REFUSED) || says(&DENIED) && lower.contains("connect") {
-            found.extend(
-                local_ports(output).map(|port| Block::Host(format!("{}:{port}", Host::LOCAL))),
-            );
+            let ports = local_ports(output).chain(refused.iter().copied());
+            found.extend(ports.map(|port| Block::Host(format!("{}:{port}", Host::LOCAL))));
+        }
+        if says(&UNSET) && !says(&["skip"]) {
+            let missed = secrets.iter().filter(|name| words(line).any(|word| word == *name));
+            found.extend(missed.cloned().map(Block::Variable));
         }
     }
-    let words = || output.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let missed = secrets.iter().filter(|name| words().any(|word| word == *name));
-    found.extend(missed.cloned().map(Block::Variable));
+    let is_expanded = |name: &&String| {
+        let mut uses = command.split('$').skip(1).map(|rest| rest.trim_start_matches('{'));
+        uses.any(|rest| words(rest).next() == Some(name.as_str()))
+    };
+    found.extend(secrets.iter().filter(is_expanded).cloned().map(Block::Variable));
     found.sort();
     found.dedup();
     found.truncate(MOST);
     found
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+}
+
+/// It names the code that failed, and not what that code was refused.
+fn is_stack_frame(line: &str) -> bool {
+    ["File \"", "at ", "from /"].iter().any(|start| line.trim_start().starts_with(start))
 }
 
 fn paths(line: &str) -> impl DoubleEndedIterator<Item = &str> {
@@ -95,7 +140,10 @@ mod tests {
     fn found_in(output: &str) -> Vec<Block> {
         let mut layout = Layout::default();
         layout.entries.insert("/work".into(), Access::Write);
-        suspects(output, &layout, &["API_KEY".to_owned()])
+        let secrets = ["API_KEY".to_owned()];
+        let evidence =
+            Evidence { command: "make $API_KEYS", output, secrets: &secrets, refused: &[6379] };
+        suspects(&evidence, &layout, Tier::Partial)
     }
 
     #[test]
@@ -119,16 +167,23 @@ mod tests {
             ("KeyError: 'API_KEY'", Block::Variable("API_KEY".into())),
             ("getaddrinfo EAI_AGAIN example.com", Block::Network),
         ];
+        let refused = Block::Host("localhost:6379".into());
+        assert_eq!(found_in("[Errno 111] Connection refused"), std::slice::from_ref(&refused));
         for (output, block) in cases {
-            assert_eq!(found_in(output), [block], "{output}");
+            let mut found = found_in(output);
+            found.retain(|block| *block != refused);
+            assert_eq!(found, [block], "{output}");
         }
     }
 
     #[test]
     fn an_ordinary_failure_has_no_suspect() {
-        assert_eq!(
-            found_in("/work/a.py:22: AssertionError: MY_API_KEY_2 is on localhost:80\n1 failed"),
-            []
-        );
+        let output = "/work/a.py:22: AssertionError: MY_API_KEY_2 is not set on localhost:80
+            using the API_KEY fixture
+            API_KEY is not set, so the live tests are skipped
+              File \"/usr/lib/python3/subprocess.py\", line 1901, in _execute_child
+            PermissionError: Permission denied: './script.sh'
+            1 failed";
+        assert_eq!(found_in(output), []);
     }
 }

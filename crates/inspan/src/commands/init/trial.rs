@@ -158,7 +158,8 @@ fn advice(result: &StepResult) -> Vec<String> {
         }
         _ if is_setup => "No task can start until that is fixed, or `setup` is changed.".to_owned(),
         _ => "Each task would have to fix that before it lands. A task sees only committed files, and those \
-              that `copy` names. `inspan init --check CMD` sets another check."
+              that `copy` names. It gets a variable with a secret only if `sandbox_env` names it. \
+              `inspan init --check CMD` sets another check."
             .to_owned(),
     };
     vec![advice]

@@ -11,7 +11,7 @@ fn a_check_that_failed_on_a_block_names_the_key_and_passes_once_that_is_set() {
         ("touch ~/data/x", "a write to", "sandbox_caches = ['~/data']"),
         ("cat ~/.aws/config", "access to", "sandbox_paths = ['~/.aws']"),
         ("cat $INSPAN_REPO/.env", "access to", "sandbox_paths = ['ROOT/repo/.env']"),
-        (": ${API_KEY?}", "the variable API_KEY", "sandbox_env = ['API_KEY']"),
+        ("test -n \"$API_KEY\"", "the variable API_KEY", "sandbox_env = ['API_KEY']"),
     ];
     for has_namespaces in [true, false] {
         let mut s = confined("");

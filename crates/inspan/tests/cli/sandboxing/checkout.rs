@@ -60,6 +60,18 @@ fn an_editable_install_in_an_environment_outside_or_inside_the_checkout_finds_th
 }
 
 #[test]
+fn an_editable_install_is_also_found_if_only_the_check_or_a_script_names_its_python() {
+    for s in each_tier() {
+        install_python(&s, "user/env/bin");
+        s.sh("cp ~/env/bin/python3 ~/env/bin/python; echo '~/env/bin/python' >test.sh
+              git add .; git commit -qm script");
+        only_the_right_change_lands(&s, "sh test.sh");
+        s.sh("mkdir .venv; touch .venv/pyvenv.cfg; git rm -q c; git add .; git commit -qm venv");
+        only_the_right_change_lands(&s, "~/env/bin/python");
+    }
+}
+
+#[test]
 fn a_module_that_the_work_deleted_is_not_found_in_the_checkout_or_else_the_task_asks() {
     for (s, kind) in each_tier().into_iter().zip(["exhausted", "exhausted", "stuck"]) {
         install_python(&s, "bin");

@@ -97,6 +97,17 @@ fn hooks_in_an_ignored_folder_run_when_the_agent_commits() {
 }
 
 #[test]
+fn the_hooks_that_setup_installs_run_though_the_users_checkout_has_none() {
+    let setup = "mkdir -p .husky/_; echo '*' >.husky/_/.gitignore; cp lint .husky/_/pre-commit";
+    let s = confined(&format!("setup = {setup:?}"));
+    s.program("repo/lint", "echo LINT; exit 1");
+    s.sh("git add .; git commit -qm lint");
+    let id = s.add("echo bad >a; git commit -am bad || true", "--auto-land --check true");
+    s.ask(id, "exhausted");
+    assert_has!(log(&s, id), "\nLINT");
+}
+
+#[test]
 fn commits_are_signed_on_their_way_out_with_a_key_that_stays_outside() {
     let s = confined("");
     s.write("user/.gnupg/key", "SIGNED\n");

@@ -136,6 +136,14 @@ fn a_local_server_is_named_in_the_ask_and_a_config_edit_releases_that() {
 }
 
 #[test]
+fn a_local_server_is_named_even_if_the_error_has_no_port() {
+    let (s, port) = (behind_proxy(""), server());
+    let check = format!("get {port} 2>/dev/null || {{ echo Connection refused; false; }}");
+    let id = s.add("touch c", &format!("--check '{check}'"));
+    assert_has!(s.ask(id, "permission")["question"], format!("localhost:{port}"));
+}
+
+#[test]
 fn a_repository_cannot_name_this_machine_as_its_registry_but_the_user_can() {
     let (mut s, port) = (confined(""), server());
     s.program("bin/get", GET);
