@@ -178,12 +178,13 @@ mod tests {
 
     #[test]
     fn an_ordinary_failure_has_no_suspect() {
-        let output = "/work/a.py:22: AssertionError: MY_API_KEY_2 is not set on localhost:80
-            using the API_KEY fixture
-            API_KEY is not set, so the live tests are skipped
-              File \"/usr/lib/python3/subprocess.py\", line 1901, in _execute_child
-            PermissionError: Permission denied: './script.sh'
-            1 failed";
-        assert_eq!(found_in(output), []);
+        for output in [
+            "/work/a.py:22: AssertionError: MY_API_KEY_2 is not set on localhost:80\n1 failed",
+            "using the API_KEY fixture\n1 failed",
+            "API_KEY is not set, so the live tests are skipped\n1 failed",
+            "  File \"/usr/lib/subprocess.py\", line 19\nPermissionError: Permission denied: './run'",
+        ] {
+            assert_eq!(found_in(output), [], "{output}");
+        }
     }
 }
