@@ -217,6 +217,14 @@ fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
     s.ask(3, "permission");
 }
 
+/// A command starts before its call is written down, and the call is first noted on its own, before
+/// there is any message to resume from.
+fn until_the_call_is_in_the_transcript(s: &Sandbox) {
+    eventually("the transcript to have the call's message", || {
+        s.try_sh("grep -rq 'parentUuid.*toolu_' ~/.claude/projects").code == 0
+    });
+}
+
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
@@ -235,10 +243,7 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
         s.program("bin/tool", "IS_TOOL=1 gate tool");
         s.add("BEGIN", "--allow tool");
         s.at_gate("tool");
-        // The call is first noted on its own, before there is any message to resume from.
-        eventually("the transcript to have the call's message", || {
-            s.try_sh("grep -rq 'parentUuid.*toolu_' ~/.claude/projects").code == 0
-        });
+        until_the_call_is_in_the_transcript(&s);
         let tool = s.tool_pid();
         cut(&s);
         let task = s.approve(1);
@@ -264,6 +269,7 @@ fn a_failed_resume_is_tried_again_and_a_second_gives_way_to_a_brief() {
         s.add("BEGIN", "--allow 'gate *'");
         s.at_gate("tool");
         let first = s.live_run(1)["conversation"].clone();
+        until_the_call_is_in_the_transcript(&s);
         s.reboot();
         s.sh("mv ~/.claude/projects ~/away");
         s.has_reason(1, "retry 1 of 3");
