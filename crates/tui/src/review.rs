@@ -47,6 +47,10 @@ impl Review {
         self.comment_count() > 0
     }
 
+    pub(crate) fn is_truncated(&self) -> bool {
+        self.diff.as_ref().is_some_and(|diff| diff.truncated)
+    }
+
     fn comment_count(&self) -> usize {
         self.comments.len() + self.outdated.len()
     }
@@ -135,14 +139,13 @@ impl Review {
 
     pub(crate) fn approve(&self, task: TaskId, heads: &[CommitId]) -> Next {
         let approval = Action::Approve { tasks: vec![task], commit: Some(joined(heads)) };
-        let question = if self.has_comments() {
-            "Approve it? No agent will see your comments."
-        } else if self.diff.iter().any(|diff| diff.truncated) {
-            CUT_DIFF_QUESTION
-        } else {
-            return Next::act(approval);
+        let question = match (self.is_truncated(), self.has_comments()) {
+            (true, true) => format!("{CUT_DIFF_QUESTION} No agent will see your comments."),
+            (true, false) => CUT_DIFF_QUESTION.to_owned(),
+            (false, true) => "Approve it? No agent will see your comments.".to_owned(),
+            (false, false) => return Next::act(approval),
         };
-        Next::confirm(question.to_owned(), Request::Act(approval))
+        Next::confirm(question, Request::Act(approval))
     }
 
     /// Asks for a note, which may be empty if there are comments. Those that were made on other
@@ -254,7 +257,7 @@ impl Review {
             }
             _ => Line::of(Tone::Dim, format!("At {heads}")),
         };
-        let cut = if self.diff.iter().any(|diff| diff.truncated) { ", cut at 16 MiB" } else { "" };
+        let cut = if self.is_truncated() { ", cut at 16 MiB" } else { "" };
         let place = self
             .patch
             .rows

@@ -250,10 +250,10 @@ impl Screen for TaskPage {
                 let (ask, Some(task)) = (self.ask().cloned(), &self.task) else {
                     return Next::Pass;
                 };
-                // The comments go with a decision about the changes, on whichever tab it is made.
-                let commented =
-                    ask.as_ref().filter(|ask| !ask.heads.is_empty() && self.review.has_comments());
-                if let Some(ask) = commented
+                // A decision on any tab must carry the comments, and warn about a truncated diff.
+                if let Some(ask) = &ask
+                    && !ask.heads.is_empty()
+                    && (self.review.has_comments() || self.review.is_truncated())
                     && let Some(reply) = ask::reply_to(ask, key)
                 {
                     if reply.needs_note {

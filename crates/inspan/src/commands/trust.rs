@@ -25,8 +25,9 @@ pub(super) async fn trust(args: TrustArgs, cx: &Context) -> Outcome {
         )
     };
     cx.out.remark(if grants.is_empty() { if_none } else { if_some });
-    let line = |it: &Grant| {
-        paint(PLAIN, format!("{:<8}  {}  ", it.kind, name(it))) + &paint(DIM, it.repo.display())
+    let line = |grant: &Grant| {
+        let entry = format!("{:<15}  {}  ", label(grant.kind), name(grant));
+        paint(PLAIN, entry) + &paint(DIM, grant.repo.display())
     };
     cx.out.data(&grants, |grants| grants.iter().map(line).collect::<Vec<_>>().join("\n"));
     Ok(Exit::Success)
@@ -69,6 +70,19 @@ async fn revoke(args: &TrustArgs, text: Option<&str>, cx: &Context) -> Result<Ve
     }
     cx.client.act(Action::Revoke { grants: grants.clone() }).await?;
     Ok(grants)
+}
+
+fn label(kind: GrantKind) -> &'static str {
+    match kind {
+        GrantKind::Check => "check",
+        GrantKind::Setup => "setup",
+        GrantKind::Teardown => "teardown",
+        GrantKind::Flow => "flow",
+        GrantKind::Agent => "agent settings",
+        GrantKind::Always => "allowed exactly",
+        GrantKind::Allow => "allowed pattern",
+        GrantKind::Unconfined => "no sandbox for",
+    }
 }
 
 /// A flow's grant holds its whole file, after a line with its name.

@@ -52,6 +52,19 @@ fn the_end_of_a_long_line_is_shown() {
 }
 
 #[test]
+fn a_diff_over_the_limit_says_so_and_the_page_asks_before_approving() {
+    let s = sandbox();
+    s.write("large", format!("{}\n", "x".repeat(99)).repeat(170_000));
+    s.ask(s.add("cp $ROOT/large c; echo unseen >d", "--check true"), "approval");
+    assert_has!(s.try_sh("inspan diff 1 >/dev/null").ends(0).err, "cut at 16 MiB");
+    assert_has!(
+        Site::open(&s).get("/tasks/1/review").text(),
+        "Not shown at all: d.",
+        "data-approve data-confirm=\"Approve it? The diff is cut at 16 MiB"
+    );
+}
+
+#[test]
 fn a_nul_does_not_hide_the_changes_of_a_script() {
     let s = changed(b"echo safe\n", b"#\0\nhidden_command\n");
     assert_shown_everywhere(&s, "hidden_command");

@@ -166,3 +166,14 @@ fn an_allow_pattern_that_can_never_match_is_refused() {
     s.configure("allow = ['Read(src/*']");
     assert_has!(s.try_sh("inspan add true").err, "config.toml", "Read(src/*");
 }
+
+/// An installed binary has no `docs/` next to it.
+#[test]
+fn no_message_in_the_binary_names_a_page_of_the_docs() {
+    let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+    let binary = env!("CARGO_BIN_EXE_inspan");
+    // The extra pattern shows that the search finds messages.
+    let patterns = format!("cd '{root}' && find docs -type f && echo 'inspan doctor'");
+    let found = sandbox().sh(&format!("({patterns}) | LC_ALL=C grep -aoFf - '{binary}' | sort -u"));
+    assert_eq!(found, "inspan doctor");
+}

@@ -44,6 +44,14 @@ fn a_trial_says_what_is_missing_or_blocked_and_init_still_succeeds() {
 }
 
 #[test]
+fn a_sandbox_block_is_explained_once() {
+    let s = sandbox();
+    s.configure("sandbox_caches = []");
+    let printed = s.try_sh("inspan init --check 'touch ~/planted'").ends(0).err;
+    assert_eq!(printed.matches("The sandbox blocked").count(), 1, "{printed}");
+}
+
+#[test]
 fn a_repositorys_own_commands_are_tried_only_once_trusted() {
     let s = sandbox();
     s.write("repo/.inspan/config.toml", "setup = 'touch $ROOT/ran'\ncheck = 'true'");

@@ -66,6 +66,26 @@ fn comments_go_with_a_decision_on_any_tab() {
 }
 
 #[test]
+fn approving_a_truncated_diff_asks_first() {
+    // On the diff, on the diff with a comment, and on another tab.
+    for keys in ["y", "jjjcwhy\ry", "hh1"] {
+        let mut board = board();
+        board.keys("d").update(
+            |want| matches!(want, Want::Diff(..)),
+            |data| {
+                if let Data::Diff(diff) = data {
+                    diff.truncated = true;
+                }
+            },
+        );
+        assert!(board.screen().contains("cut at 16 MiB"));
+        assert!(board.keys(keys).screen().contains("some changes are not shown"), "{keys:?}");
+        assert!(board.requests.is_empty(), "{keys:?}");
+        assert_eq!(board.keys("y").requests[0]["action"], "approve");
+    }
+}
+
+#[test]
 fn comments_on_a_diff_that_is_replaced_go_into_the_note() {
     let mut board = board();
     board.keys("djjjjcwhy\r").show_diff("@@ -0,0 +1 @@\n+newer\n");

@@ -121,7 +121,10 @@ impl Watcher for Progress<'_> {
             if has_exited_well {
                 out::note(&paint(GOOD, format!("The {name} passed in {seconds:.1} s.")));
             } else {
-                let lines: Vec<&str> = step.output.lines().collect();
+                // The sandbox writes its blocks into the output, and the advice repeats them.
+                let is_advice = |line: &str| step.advice.iter().any(|advice| line.contains(advice));
+                let lines: Vec<&str> =
+                    step.output.lines().filter(|line| !is_advice(line)).collect();
                 for line in &lines[lines.len().saturating_sub(LINES_SHOWN)..] {
                     out::note(&paint(DIM, format!("  {line}")));
                 }

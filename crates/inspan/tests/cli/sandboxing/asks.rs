@@ -110,7 +110,7 @@ fn always_offers_a_pattern_and_a_new_rule_releases_the_asks_that_it_covers() {
     assert_has!(asks[0]["detail"], "`always` allows `pytest *`");
     s.answer(&asks[0], "always");
     s.reaches(2, "done");
-    assert_has!(s.sh("inspan trust --list"), "pytest *");
+    assert_has!(s.sh("inspan trust --list"), "allowed pattern  pytest *");
 
     assert_eq!(s.ask(3, "permission"), asks[2]);
     ask_with(&s, "allow = ['ruff *']");
