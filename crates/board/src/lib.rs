@@ -8,7 +8,9 @@ mod spelling;
 mod task;
 mod tone;
 mod transcript;
+pub mod tui;
 mod usage;
+pub mod web;
 
 pub use self::controls::{
     CUT_DIFF_QUESTION, Control, Reply, cancel_question, controls, removal_question, replies,
@@ -21,8 +23,10 @@ pub use self::task::{
     progress, script_runs, standing,
 };
 pub use self::tone::Tone;
-pub use self::transcript::{Piece, PieceKind, happening, is_implied};
-pub use self::usage::{DAYS, Day, agent_standing, days, spend_of, thousands, tokens_of};
+pub use self::transcript::{LogEntry, LogEntryKind, happening, is_implied};
+pub use self::usage::{
+    DAYS, Day, agent_standing, days, report_start, spend_of, thousands, tokens_of,
+};
 
 /// How much of a log a board shows at first, in bytes.
 pub const LOG_TAIL: u64 = 256 << 10;

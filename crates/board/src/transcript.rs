@@ -11,15 +11,15 @@ const TEXT_BYTES: usize = 128 << 10;
 
 /// One item of a log, as a board shows it. Its text is printable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Piece {
-    pub kind: PieceKind,
+pub struct LogEntry {
+    pub kind: LogEntryKind,
     pub tone: Tone,
     pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum PieceKind {
+pub enum LogEntryKind {
     /// Something that inspan did or saw.
     Event,
     /// What the agent was told.
@@ -36,9 +36,9 @@ pub enum PieceKind {
     Skipped,
 }
 
-impl Piece {
+impl LogEntry {
     pub fn of(item: &LogItem) -> Option<Self> {
-        use PieceKind::*;
+        use LogEntryKind::*;
         let (kind, tone, said) = match item {
             LogItem::Task(event) if is_implied(&event.what) || is_routine(&event.what) => {
                 return None;

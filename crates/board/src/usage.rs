@@ -3,14 +3,19 @@
 use inspan_core::text;
 use inspan_protocol::api::{Report, ReportRow};
 use inspan_protocol::board::AgentView;
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::Tone;
 
 /// How far back the boards look.
 pub const DAYS: usize = 30;
+
+/// The start of the period that the boards report on.
+pub fn report_start(now: Timestamp) -> Option<Timestamp> {
+    now.checked_sub(SignedDuration::from_hours(24 * DAYS as i64)).ok()
+}
 
 /// A day's runs, and the tasks that had them, as those now stand.
 #[derive(Clone, Debug)]

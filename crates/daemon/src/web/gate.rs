@@ -64,7 +64,7 @@ pub(super) async fn gate(State(daemon): Shared, mut request: Request, next: Next
         Err((status, why)) => turn_away(&request, status, why),
         Ok(Admission::Asset) => next.run(request).await,
         Ok(Admission::Navigation(token)) => {
-            Html(inspan_web::shell(token.as_deref())).into_response()
+            Html(inspan_board::web::shell(token.as_deref())).into_response()
         }
         Ok(Admission::Pass(access)) => {
             request.extensions_mut().insert(access);
@@ -129,7 +129,7 @@ fn admit(
         }
     }
     let path = request.uri().path();
-    if reads && path.strip_prefix("/assets/").and_then(inspan_web::asset).is_some() {
+    if reads && path.strip_prefix("/assets/").and_then(inspan_board::web::asset).is_some() {
         return Ok(Admission::Asset);
     }
     let is_navigation = reads
@@ -163,7 +163,7 @@ fn turn_away(request: &Request, status: StatusCode, why: &str) -> Response {
     );
     match request.uri().path().starts_with("/v1/") {
         true => (status, Refused(refusal)).into_response(),
-        false => (status, Html(inspan_web::turned_away(&refusal))).into_response(),
+        false => (status, Html(inspan_board::web::sign_in_page(&refusal))).into_response(),
     }
 }
 

@@ -1,7 +1,6 @@
-//! The routes of the pages. Each reads what the API would answer, and hands it to `inspan_web`.
+//! The routes of the pages. Each reads what the API would answer, and hands it to `inspan_board::web`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::request::Parts;
@@ -9,11 +8,11 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use inspan_board::Piece;
+use inspan_board::LogEntry;
+use inspan_board::web::{FormKind, PageContext, Tab};
 use inspan_core::{Refusal, RefusalKind, RunId, TaskId};
 use inspan_protocol::api::{LogQuery, RepoQuery};
 use inspan_protocol::board::BoardQuery;
-use inspan_web::{FormKind, Frame, Tab};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -40,7 +39,7 @@ pub(super) fn routes() -> Router<Arc<Daemon>> {
 
 struct Visit {
     daemon: Arc<Daemon>,
-    frame: Frame,
+    frame: PageContext,
 }
 
 impl FromRequestParts<Arc<Daemon>> for Visit {
@@ -52,7 +51,7 @@ impl FromRequestParts<Arc<Daemon>> for Visit {
     ) -> Result<Self, StatusCode> {
         let (access, world) =
             (parts.extensions.get::<Access>().ok_or(StatusCode::FORBIDDEN)?, daemon.world());
-        let frame = Frame {
+        let frame = PageContext {
             open_asks: open_asks(&world),
             may_act: *access == Access::Full,
             now: Timestamp::now(),
@@ -66,15 +65,16 @@ impl FromRequestParts<Arc<Daemon>> for Visit {
 impl Visit {
     async fn page(
         self,
-        draw: impl FnOnce(&Daemon, &Frame) -> Result<String, Refusal> + Send + 'static,
+        draw: impl FnOnce(&Daemon, &PageContext) -> Result<String, Refusal> + Send + 'static,
     ) -> Response {
         let frame = self.frame.clone();
         match self.daemon.offload(move |daemon| draw(daemon, &frame)).await {
             Ok(page) => Html(page).into_response(),
-            Err(refusal) => {
-                (api::status_of(refusal.kind), Html(inspan_web::refused(&self.frame, &refusal)))
-                    .into_response()
-            }
+            Err(refusal) => (
+                api::status_of(refusal.kind),
+                Html(inspan_board::web::error_page(&self.frame, &refusal)),
+            )
+                .into_response(),
         }
     }
 }
@@ -85,7 +85,9 @@ fn no_page() -> Refusal {
 
 async fn board(visit: Visit, Query(query): Query<BoardQuery>) -> Response {
     visit
-        .page(move |daemon, frame| Ok(inspan_web::board(frame, &query, &daemon.board(&query)?)))
+        .page(move |daemon, frame| {
+            Ok(inspan_board::web::board(frame, &query, &daemon.board(&query)?))
+        })
         .await
 }
 
@@ -98,8 +100,8 @@ async fn new_schedule(visit: Visit, Query(query): Query<RepoQuery>) -> Response 
 }
 
 async fn empty_form(visit: Visit, query: RepoQuery, kind: FormKind<'static>) -> Response {
-    let draw = move |daemon: &Daemon, frame: &Frame| {
-        Ok(inspan_web::form(frame, &daemon.catalog(query.repo)?, kind))
+    let draw = move |daemon: &Daemon, frame: &PageContext| {
+        Ok(inspan_board::web::form(frame, &daemon.catalog(query.repo)?, kind))
     };
     visit.page(draw).await
 }
@@ -107,14 +109,13 @@ async fn empty_form(visit: Visit, query: RepoQuery, kind: FormKind<'static>) -> 
 async fn schedules(visit: Visit) -> Response {
     let all: Vec<_> =
         visit.daemon.world().schedules.values().map(|it| schedules::view(it)).collect();
-    visit.page(move |_, frame| Ok(inspan_web::schedules(frame, &all))).await
+    visit.page(move |_, frame| Ok(inspan_board::web::schedules(frame, &all))).await
 }
 
 async fn usage(visit: Visit) -> Response {
-    let draw = |daemon: &Daemon, frame: &Frame| {
-        let since =
-            frame.now.checked_sub(Duration::from_secs(inspan_board::DAYS as u64 * 86_400)).ok();
-        Ok(inspan_web::usage(frame, &daemon.capacity(), &daemon.report(since)?))
+    let draw = |daemon: &Daemon, frame: &PageContext| {
+        let since = inspan_board::report_start(frame.now);
+        Ok(inspan_board::web::usage(frame, &daemon.capacity(), &daemon.report(since)?))
     };
     visit.page(draw).await
 }
@@ -136,7 +137,7 @@ async fn task(
     Path(path): Path<TaskPath>,
     Query(query): Query<TaskQuery>,
 ) -> Response {
-    let draw = move |daemon: &Daemon, frame: &Frame| {
+    let draw = move |daemon: &Daemon, frame: &PageContext| {
         let task = daemon.task(path.id.parse().map_err(|_| no_page())?)?;
         let view = daemon.view(&task);
         let tab = match path.tab.as_deref() {
@@ -151,11 +152,15 @@ async fn task(
             Some("terminal") => Tab::Terminal,
             Some("edit") => {
                 let repo = query.repo.or(task.order.repos.first().map(|repo| repo.path.clone()));
-                return Ok(inspan_web::form(frame, &daemon.catalog(repo)?, FormKind::Edit(&view)));
+                return Ok(inspan_board::web::form(
+                    frame,
+                    &daemon.catalog(repo)?,
+                    FormKind::Edit(&view),
+                ));
             }
             Some(_) => return Err(no_page()),
         };
-        Ok(inspan_web::task(frame, &view, &tab))
+        Ok(inspan_board::web::task(frame, &view, &tab))
     };
     visit.page(draw).await
 }
@@ -175,7 +180,7 @@ async fn rows(
     let Visit { daemon, frame } = visit;
     let draw = move |daemon: &Daemon| {
         let task = daemon.task(id)?;
-        let rows = inspan_web::rows(
+        let rows = inspan_board::web::diff_chunk(
             &frame,
             &daemon.view(&task),
             &daemon.diff(&task)?,
@@ -194,11 +199,11 @@ async fn log(
     Path(id): Path<TaskId>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response, Refused> {
-    api::log::stream_log(daemon, id, query, |item| Piece::of(&item))
+    api::log::stream_log(daemon, id, query, |item| LogEntry::of(&item))
 }
 
 async fn asset(Path(name): Path<String>) -> Response {
-    match inspan_web::asset(&name) {
+    match inspan_board::web::asset(&name) {
         Some((kind, text)) => ([(header::CONTENT_TYPE, kind)], text).into_response(),
         None => StatusCode::NOT_FOUND.into_response(),
     }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use inspan_board::{DAYS, LOG_TAIL};
+use inspan_board::tui::{Data, Want};
+use inspan_board::{LOG_TAIL, report_start};
 use inspan_core::{Refusal, TaskId};
 use inspan_protocol::api::{LogQuery, RepoQuery, ReportQuery};
 use inspan_protocol::board::Change;
-use inspan_tui::{Data, Want};
 use jiff::Timestamp;
 use tokio::sync::{broadcast, mpsc};
 use tokio::task::{JoinHandle, spawn_local};
@@ -129,8 +129,7 @@ impl Feed {
                 client.get(&url("/v1/catalog", RepoQuery { repo: repo.clone() })).await?,
             ),
             Want::Report => {
-                let since =
-                    Timestamp::now().checked_sub(Duration::from_secs(DAYS as u64 * 86_400)).ok();
+                let since = report_start(Timestamp::now());
                 Data::Report(client.get(&url("/v1/report", ReportQuery { since })).await?)
             }
             Want::Log(id, run, _) => {

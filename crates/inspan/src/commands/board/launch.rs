@@ -1,8 +1,8 @@
 //! The programs that the board gives the terminal to.
 
+use inspan_board::tui::Program;
 use inspan_core::{Refusal, TaskId};
 use inspan_sys::{At, process};
-use inspan_tui::Program;
 use tokio::process::Command;
 
 use crate::client::Client;

@@ -1,4 +1,4 @@
-//! `inspan` alone: the terminal board's I/O. What it shows and does is in `inspan_tui`.
+//! `inspan` alone: the terminal board's I/O. What it shows and does is in `inspan_board::tui`.
 
 mod feeds;
 mod launch;
@@ -12,10 +12,10 @@ use std::time::Duration;
 use crossterm::event::EventStream;
 use futures_util::StreamExt;
 use hyper::Method;
+use inspan_board::tui::{App, Effect, Request};
 use inspan_core::{Refusal, TaskId};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, Scheduled, TaskRequest};
 use inspan_sys::{At, files};
-use inspan_tui::{App, Effect, Request};
 use jiff::tz::TimeZone;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};

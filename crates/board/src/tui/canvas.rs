@@ -1,0 +1,277 @@
+//! Drawing lines of text, at any size, and remembering what a click on each would mean.
+//!
+//! Only the terminal's own named colours are used, on its own background, so that light and dark
+//! themes both work. No meaning rests on colour alone.
+
+use std::ops::Range;
+
+use crate::Tone;
+use inspan_core::text;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Span;
+use ratatui::widgets::{Block, BorderType, Clear, Padding, Widget};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::tui::key::Key;
+
+/// What a click stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    Key(Key),
+    /// One of the things that the screen lists.
+    Item(usize),
+    /// One of a task's tabs.
+    Tab(usize),
+    /// One of the header's.
+    Page(usize),
+    /// An option of a form's field.
+    Choice(usize, usize),
+}
+
+pub(crate) struct Canvas<'a> {
+    pub(crate) buffer: &'a mut Buffer,
+    /// Later ones lie on top.
+    pub(crate) targets: Vec<(Rect, Target)>,
+    pub(crate) now: Timestamp,
+    pub(crate) zone: &'a TimeZone,
+    /// Whether what there is to decide has only just been shown.
+    pub(crate) is_waiting: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Line {
+    parts: Vec<(Span<'static>, Option<Target>)>,
+    target: Option<Target>,
+}
+
+pub(crate) fn style(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => Style::new(),
+        Tone::Strong => Style::new().bold(),
+        Tone::Dim => Style::new().dim(),
+        Tone::Good => Style::new().green(),
+        Tone::Bad => Style::new().red(),
+        // Yellow cannot be read on white.
+        Tone::Attention => Style::new().magenta().bold(),
+        Tone::Active => Style::new().cyan(),
+    }
+}
+
+/// For the current one of several tabs or options, and for a cursor.
+pub(crate) fn highlight(is_current: bool) -> Style {
+    if is_current { Style::new().reversed() } else { Style::new() }
+}
+
+impl Line {
+    pub(crate) fn of(tone: Tone, words: impl AsRef<str>) -> Self {
+        Self::default().add(tone, words)
+    }
+
+    pub(crate) fn add(self, tone: Tone, words: impl AsRef<str>) -> Self {
+        self.styled(style(tone), words)
+    }
+
+    /// Text from anywhere is made safe here.
+    pub(crate) fn styled(mut self, style: Style, words: impl AsRef<str>) -> Self {
+        let words = text::printable(words.as_ref()).replace('\t', "    ").replace('\n', " ");
+        self.parts.push((Span::styled(words, style), None));
+        self
+    }
+
+    /// Makes the last `count` parts something to click on.
+    pub(crate) fn link(mut self, count: usize, target: Target) -> Self {
+        self.parts.iter_mut().rev().take(count).for_each(|part| part.1 = Some(target));
+        self
+    }
+
+    /// A key's name, and what it does.
+    pub(crate) fn button(self, key: Key, name: &str, label: &str) -> Self {
+        self.add(Tone::Strong, name).add(Tone::Plain, format!(" {label}")).link(2, Target::Key(key))
+    }
+
+    pub(crate) fn target(self, target: Target) -> Self {
+        Self { target: Some(target), ..self }
+    }
+
+    pub(crate) fn then(mut self, other: Self) -> Self {
+        self.parts.extend(other.parts);
+        Self { target: self.target.or(other.target), ..self }
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        self.parts.iter().map(|(span, _)| span.width()).sum()
+    }
+
+    /// The bar that marks where the cursor is, or the room for it.
+    pub(crate) fn marked(self, is_selected: bool) -> Self {
+        Self::of(Tone::Active, if is_selected { "▌ " } else { "  " }).then(self)
+    }
+
+    /// With `right` at the end of `width`, if there is room for it.
+    pub(crate) fn spread(self, right: Self, width: usize) -> Self {
+        match width.checked_sub(self.width() + right.width() + 1) {
+            Some(gap) => self.add(Tone::Plain, " ".repeat(gap + 1)).then(right),
+            None => self,
+        }
+    }
+
+    /// Cut into lines of `width`, wherever that falls.
+    pub(crate) fn folded(self, width: usize) -> Vec<Self> {
+        let (mut lines, mut line) = (Vec::new(), Self::default());
+        for (span, _) in self.parts {
+            let mut rest = span.content.as_ref();
+            while !rest.is_empty() {
+                let (now, later) = split(rest, width.max(2).saturating_sub(line.width()));
+                line.parts.push((Span::styled(now.to_owned(), span.style), None));
+                lines.extend((!later.is_empty()).then(|| std::mem::take(&mut line)));
+                rest = later;
+            }
+        }
+        lines.into_iter().chain([line]).collect()
+    }
+}
+
+/// As much as fits in `width`, and the rest.
+fn split(words: &str, width: usize) -> (&str, &str) {
+    let mut used = 0;
+    let is_past = |(_, c): &(usize, char)| {
+        used += c.width().unwrap_or(0);
+        used > width
+    };
+    words.split_at(words.char_indices().find(is_past).map_or(words.len(), |(at, _)| at))
+}
+
+/// On one line, cut or padded to exactly `width`.
+pub(crate) fn fit(words: &str, width: usize) -> String {
+    let mut words = text::one_line(&text::head(words, 2_000));
+    if width == 0 {
+        return String::new();
+    }
+    if words.width() > width {
+        words = format!("{}…", split(&words, width.saturating_sub(1)).0);
+    }
+    format!("{words}{}", " ".repeat(width.saturating_sub(words.width())))
+}
+
+/// Broken between words where it can be.
+pub(crate) fn wrap(tone: Tone, words: &str, width: usize) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for mut rest in text::printable(words).replace('\t', "    ").split('\n') {
+        loop {
+            let (mut now, mut later) = split(rest, width.max(2));
+            if let Some(space) =
+                now.rfind(' ').filter(|at| !later.is_empty() && *at > now.len() / 3)
+            {
+                (now, later) = rest.split_at(space + 1);
+            }
+            lines.push(Line::of(tone, now));
+            if later.is_empty() {
+                break;
+            }
+            rest = later;
+        }
+    }
+    lines
+}
+
+/// Side by side, on as many lines as they need.
+pub(crate) fn flow(items: impl IntoIterator<Item = Line>, gap: &str, width: usize) -> Vec<Line> {
+    let mut lines: Vec<Line> = Vec::new();
+    for item in items {
+        match lines.pop_if(|last| last.width() + gap.width() + item.width() <= width) {
+            Some(last) => lines.push(last.add(Tone::Dim, gap).then(item)),
+            None => lines.push(item),
+        }
+    }
+    lines
+}
+
+/// Takes up to `rows` off the top of `area`.
+pub(crate) fn top(area: &mut Rect, rows: usize) -> Rect {
+    let height = rows.min(area.height.into()) as u16;
+    let taken = Rect { height, ..*area };
+    (area.y, area.height) = (area.y + height, area.height - height);
+    taken
+}
+
+pub(crate) fn bottom(area: &mut Rect, rows: usize) -> Rect {
+    let height = rows.min(area.height.into()) as u16;
+    area.height -= height;
+    Rect { y: area.bottom(), height, ..*area }
+}
+
+pub(crate) fn left(area: &mut Rect, columns: usize) -> Rect {
+    let width = columns.min(area.width.into()) as u16;
+    let taken = Rect { width, ..*area };
+    (area.x, area.width) = (area.x + width, area.width - width);
+    taken
+}
+
+/// A heading, with a line out to `width`.
+pub(crate) fn rule(heading: Line, width: usize) -> Line {
+    let rest = width.saturating_sub(heading.width() + 1);
+    heading.add(Tone::Dim, format!(" {}", "─".repeat(rest)))
+}
+
+impl Canvas<'_> {
+    pub(crate) fn lines(&mut self, area: Rect, lines: impl IntoIterator<Item = Line>) {
+        for (mut row, line) in area.rows().zip(lines) {
+            self.targets.extend(line.target.map(|target| (row, target)));
+            for (span, target) in line.parts {
+                let place = left(&mut row, span.width());
+                self.targets.extend(target.map(|target| (place, target)));
+                span.render(place, self.buffer);
+            }
+        }
+    }
+
+    /// Draws them at the top of `area`, which is left with the rest.
+    pub(crate) fn stack(&mut self, area: &mut Rect, lines: impl IntoIterator<Item = Line>) {
+        let lines: Vec<Line> = lines.into_iter().collect();
+        self.lines(top(area, lines.len()), lines);
+    }
+
+    /// From `offset`, which moves as little as it must to show the lines of `focus`.
+    pub(crate) fn scrolled(
+        &mut self,
+        area: Rect,
+        lines: Vec<Line>,
+        focus: Option<Range<usize>>,
+        offset: &mut usize,
+    ) {
+        let height = usize::from(area.height);
+        if let Some(focus) = focus {
+            *offset = (*offset).max(focus.end.saturating_sub(height)).min(focus.start);
+        }
+        *offset = (*offset).min(lines.len().saturating_sub(height));
+        self.lines(area, lines.into_iter().skip(*offset));
+    }
+
+    /// Draws a box, and returns its inside.
+    pub(crate) fn boxed(&mut self, area: Rect, title: &str, tone: Tone) -> Rect {
+        let title = fit(title, usize::from(area.width).saturating_sub(6));
+        let title =
+            if title.trim().is_empty() { String::new() } else { format!(" {} ", title.trim_end()) };
+        let block = Block::bordered().border_type(BorderType::Rounded).border_style(style(tone));
+        let block = block.title(title).padding(Padding::horizontal(1));
+        let inside = block.inner(area);
+        Clear.render(area, self.buffer);
+        block.render(area, self.buffer);
+        inside.intersection(area)
+    }
+
+    /// What stands in for a list that has nothing in it.
+    pub(crate) fn nothing(&mut self, area: Rect, heading: &str, more: &str) {
+        let mut lines = vec![Line::default(), Line::of(Tone::Strong, heading)];
+        lines.extend(wrap(Tone::Dim, more, usize::from(area.width).saturating_sub(4)));
+        self.lines(area, lines.into_iter().map(|line| line.marked(false)));
+    }
+
+    pub(crate) fn age(&self, since: Timestamp) -> String {
+        crate::age(since, self.now)
+    }
+}

@@ -1,0 +1,86 @@
+//! Every key.
+
+use crate::Tone;
+use ratatui::layout::Rect;
+
+use crate::tui::canvas::{Canvas, Line, fit};
+use crate::tui::key::{Hint, Key};
+use crate::tui::screen::{Next, Screen};
+
+/// A line with no key is a heading.
+const COLUMNS: [[(&str, &str); 18]; 2] = [
+    [
+        ("", "Moving"),
+        ("↑↓ j k", "up, down; or the wheel"),
+        ("g G", "first, last; also PgUp, PgDn"),
+        ("←→ h l", "tabs; also tab, or a click"),
+        ("enter", "open a task"),
+        ("esc q", "back; q quits from the board"),
+        ("i", "the inbox"),
+        ("/ f", "search; filter by state"),
+        ("", ""),
+        ("", "Asks"),
+        ("1-9", "a choice"),
+        ("y n", "the first; deny, with a note"),
+        ("t", "your own answer"),
+        ("", ""),
+        ("", "Changes (d)"),
+        ("c", "comment on the line"),
+        ("y n", "approve; send back"),
+        ("[ ] r", "other files; read again"),
+    ],
+    [
+        ("", "Tasks"),
+        ("a", "add one, or a schedule"),
+        ("m", "write to its agent"),
+        ("p", "pause, resume or start"),
+        ("x R", "cancel; reopen"),
+        ("C", "check again"),
+        ("e J K", "edit a draft; move it"),
+        ("", ""),
+        ("", "Its workspace"),
+        ("A", "attach to its agent"),
+        ("T", "take its conversation over"),
+        ("S", "a shell there"),
+        ("E", "$EDITOR there"),
+        ("", ""),
+        ("", "Schedules"),
+        ("r", "run now"),
+        ("p", "pause or resume"),
+        ("x", "remove"),
+    ],
+];
+
+#[derive(Default)]
+pub(crate) struct Help {
+    offset: usize,
+}
+
+impl Screen for Help {
+    fn key(&mut self, key: Key) -> Next {
+        let Some(by) = key.motion() else { return Next::Close };
+        self.offset = self.offset.saturating_add_signed(by);
+        Next::Stay
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
+        let cell = |(keys, what): (&str, &str)| match keys {
+            "" => Line::of(Tone::Active, fit(what, 39)),
+            _ => Line::of(Tone::Strong, fit(keys, 8)).add(Tone::Plain, fit(what, 31)),
+        };
+        let inside = canvas.boxed(area, "Keys", Tone::Active);
+        let lines = COLUMNS[0]
+            .into_iter()
+            .zip(COLUMNS[1])
+            .map(|(left, right)| cell(left).then(cell(right)));
+        canvas.scrolled(inside, lines.collect(), None, &mut self.offset);
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        vec![(Key::Esc, "esc", "back")]
+    }
+
+    fn is_overlay(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,248 @@
+//! The first screen: the inbox, and under it the tasks by state.
+
+mod lists;
+
+use crate::{Tone, is_draft, standing};
+use inspan_core::{AskId, TaskId};
+use inspan_protocol::api::Action;
+use inspan_protocol::board::{Board, BoardQuery, Section};
+use inspan_protocol::view::{AskView, TaskRow};
+use ratatui::crossterm::event::Event;
+use ratatui::layout::Rect;
+
+use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, left, top, wrap};
+use crate::tui::field::Field;
+use crate::tui::key::{HELP, Hint, Key, moved, turned};
+use crate::tui::screen::{Next, Screen};
+use crate::tui::steady::Decision;
+use crate::tui::task::TaskPage;
+use crate::tui::{Data, Want, ask, verbs};
+
+#[derive(Default)]
+pub(crate) struct Home {
+    query: BoardQuery,
+    board: Option<Board>,
+    /// By what it is and not by where, as the lists change under it.
+    cursor: Option<Item>,
+    /// Whether the cursor goes to the first ask that there is to see.
+    seeks_ask: bool,
+    search: Option<Field>,
+    inbox_offset: usize,
+    tasks_offset: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Item {
+    Ask(AskId, TaskId),
+    Task(TaskId),
+    More(Section),
+}
+
+impl Item {
+    fn is_ask(self) -> bool {
+        matches!(self, Self::Ask(..))
+    }
+}
+
+impl Home {
+    fn items(&self) -> Vec<Item> {
+        let Some(board) = &self.board else { return Vec::new() };
+        let tasks = board.groups.iter().flat_map(|group| {
+            let rows = group.tasks.iter().map(|row| Item::Task(row.task.id));
+            rows.chain(group.has_more.then_some(Item::More(group.section)))
+        });
+        board.asks.iter().map(|ask| Item::Ask(ask.id, ask.task)).chain(tasks).collect()
+    }
+
+    fn ask(&self) -> Option<&AskView> {
+        self.board
+            .iter()
+            .flat_map(|it| &it.asks)
+            .find(|ask| self.cursor == Some(Item::Ask(ask.id, ask.task)))
+    }
+
+    fn task_id(&self) -> Option<TaskId> {
+        match self.cursor? {
+            Item::Ask(_, task) | Item::Task(task) => Some(task),
+            Item::More(_) => None,
+        }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &TaskRow> {
+        self.board.iter().flat_map(|it| &it.groups).flat_map(|it| &it.tasks).map(|row| &row.task)
+    }
+
+    fn task(&self) -> Option<&TaskRow> {
+        self.rows().find(|task| Some(task.id) == self.task_id())
+    }
+
+    fn move_draft(&self, is_up: bool) -> Next {
+        let drafts: Vec<TaskId> =
+            self.rows().filter(|task| is_draft(task)).map(|task| task.id).collect();
+        let mut pairs = drafts.array_windows().map(|&[before, task]| (before, task));
+        let pair = pairs
+            .find(|(before, task)| Some(if is_up { *task } else { *before }) == self.task_id());
+        pair.map_or(Next::Stay, |(before, task)| Next::act(Action::Move { task, before }))
+    }
+
+    fn next_filter(&mut self, by: isize) {
+        let is_used = |it: &Section| {
+            *it >= Section::Done || self.board.iter().any(|board| board.counts.contains_key(it))
+        };
+        let filters: Vec<_> =
+            [None].into_iter().chain(Section::ALL.into_iter().filter(is_used).map(Some)).collect();
+        let current = filters.iter().position(|it| *it == self.query.section).unwrap_or(0);
+        (self.query.section, self.query.limit) =
+            (filters[turned(current, by, filters.len())], None);
+    }
+
+    fn open(&mut self) -> Next {
+        if let Some(Item::More(section)) = self.cursor {
+            self.query = BoardQuery { section: Some(section), ..self.query.widened() };
+            // It stays where the list ended.
+            let items = self.items();
+            self.cursor =
+                items.array_windows().find(|[_, it]| Some(*it) == self.cursor).map(|[it, _]| *it);
+            return Next::Stay;
+        }
+        self.task_id().map_or(Next::Stay, |id| Next::open(TaskPage::new(id)))
+    }
+}
+
+impl Screen for Home {
+    fn wants(&self) -> Vec<Want> {
+        vec![Want::Board(self.query.clone())]
+    }
+
+    fn decision(&self) -> Option<Decision> {
+        self.ask().map(|ask| Decision::Ask(ask.id))
+    }
+
+    fn take(&mut self, data: Data) {
+        let Data::Board(board) = data else { return };
+        let place = self.items().iter().position(|it| Some(*it) == self.cursor).unwrap_or(0);
+        let is_first = self.board.replace(board).is_none();
+        let seeks_ask = std::mem::take(&mut self.seeks_ask) || is_first;
+        let items = self.items();
+        let first = items.first().copied().filter(|_| seeks_ask);
+        let known = [self.cursor, self.task_id().map(Item::Task)]
+            .into_iter()
+            .flatten()
+            .find(|it| items.contains(it));
+        // It never slips onto an ask, where a key that was meant for another would answer it.
+        let nearest = items.iter().skip(place).copied().find(|it| !it.is_ask());
+        let last = items.iter().copied().rfind(|it| !it.is_ask());
+        self.cursor = first.or(known).or(nearest).or(last);
+    }
+
+    fn typed(&mut self, event: &Event) -> bool {
+        let Some(search) = &mut self.search else { return false };
+        let is_taken = search.typed(event, &[Key::Up, Key::Down]);
+        self.query.search = search.text();
+        is_taken
+    }
+
+    fn key(&mut self, key: Key) -> Next {
+        let items = self.items();
+        let is_filtered = self.query != BoardQuery::default();
+        match key {
+            Key::Enter | Key::Tab if self.search.is_some() => {
+                self.search = None;
+                self.cursor = items.into_iter().find(|item| !item.is_ask());
+            }
+            Key::Esc if is_filtered || self.search.is_some() => {
+                (self.query, self.search) = Default::default()
+            }
+            Key::Char('/') => self.search = Some(Field::new(&self.query.search, "", false)),
+            Key::Char(c @ ('f' | 'F')) => self.next_filter(if c == 'f' { 1 } else { -1 }),
+            Key::Char('i') => {
+                self.cursor = items.first().copied();
+                self.seeks_ask = !self.cursor.is_some_and(Item::is_ask);
+            }
+            Key::Char(c @ ('J' | 'K')) => return self.move_draft(c == 'K'),
+            Key::Char('d') => {
+                return self
+                    .task_id()
+                    .map_or(Next::Stay, |id| Next::open(TaskPage::at_changes(id)));
+            }
+            Key::Enter => return self.open(),
+            _ if let Some(by) = key.motion() => {
+                let place = items.iter().position(|item| Some(*item) == self.cursor);
+                self.cursor =
+                    items.get(place.map_or(0, |place| moved(place, by, items.len()))).copied();
+            }
+            _ => {
+                let answer = self.ask().map_or(Next::Pass, |it| ask::key(it, key));
+                return answer
+                    .or_else(|| self.task().map_or(Next::Pass, |task| verbs::key(task, key)));
+            }
+        }
+        Next::Stay
+    }
+
+    fn click(&mut self, target: Target) -> Next {
+        let Target::Item(index) = target else { return Next::Stay };
+        let item = self.items().get(index).copied();
+        self.search = None;
+        if std::mem::replace(&mut self.cursor, item) == item { self.open() } else { Next::Stay }
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
+        let Some(board) = self.board.clone() else { return };
+        if let Some(trouble) = &board.trouble {
+            let lines =
+                wrap(Tone::Bad, &format!("{trouble}; {}\n", trouble.remedy), area.width.into());
+            canvas.stack(&mut area, lines);
+        }
+        let is_filtered =
+            self.query.section.is_some() || !self.query.search.is_empty() || self.search.is_some();
+        if board.groups.is_empty() && !is_filtered {
+            let more = "Press a to add one. Each task gets an agent and a worktree of its own, and comes back here only for decisions.";
+            return canvas.nothing(area, "No tasks yet", more);
+        }
+        self.draw_inbox(canvas, &mut area, &board);
+        if is_filtered {
+            let mut row = top(&mut area, 1);
+            let label = Line::of(
+                Tone::Active,
+                format!("{}  / ", self.query.section.map_or("All", Section::title)),
+            );
+            canvas.lines(left(&mut row, label.width()), [label]);
+            match &mut self.search {
+                Some(field) => field.draw(canvas, row, true),
+                None => canvas.lines(row, [Line::of(Tone::Plain, &self.query.search)]),
+            }
+        }
+        let why = self.task().and_then(standing).unwrap_or_default();
+        if self.ask().is_none() {
+            canvas.lines(bottom(&mut area, 1), [Line::of(Tone::Dim, fit(&why, area.width.into()))]);
+        }
+        match board.groups.is_empty() {
+            true => canvas.nothing(area, "No task matches", "Esc shows every task."),
+            false => self.draw_tasks(canvas, area, &board),
+        }
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        if self.search.is_some() {
+            return vec![(Key::Enter, "enter", "keep"), (Key::Esc, "esc", "clear")];
+        }
+        let has_asks = self.board.iter().any(|board| !board.asks.is_empty());
+        let mut hints = match self.ask() {
+            Some(_) => vec![(Key::Other, "1-9", "answer")],
+            None => Vec::from_iter(has_asks.then_some((Key::Char('i'), "i", "inbox"))),
+        };
+        hints.extend(self.cursor.map(|_| (Key::Enter, "enter", "open")));
+        hints.extend([
+            (Key::Char('a'), "a", "add"),
+            (Key::Char('/'), "/", "search"),
+            (Key::Char('f'), "f", "filter"),
+        ]);
+        hints.extend(
+            self.task().filter(|task| is_draft(task)).map(|_| (Key::Char('K'), "J K", "move")),
+        );
+        hints.extend(self.task().map(verbs::hints).unwrap_or_default());
+        hints.extend([(Key::Tab, "tab", "schedules"), (Key::Char('q'), "q", "quit"), HELP]);
+        hints
+    }
+}

@@ -1,0 +1,378 @@
+//! A task's changes, to comment on and decide about.
+
+use std::collections::BTreeMap;
+
+use crate::{CUT_DIFF_QUESTION, Patch, RowKind, Token, TokenKind, Tone};
+use inspan_core::{CommitId, Remark, TaskId, text};
+use inspan_protocol::api::{Action, Comment, Diff};
+use inspan_protocol::view::TaskView;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use crate::tui::Request;
+use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, left, rule, style, wrap};
+use crate::tui::key::{Hint, Key, moved};
+use crate::tui::prompt::Prompt;
+use crate::tui::screen::Next;
+use crate::tui::steady::key_name;
+
+/// Rows are highlighted this many at a time, as they come into view.
+const CHUNK: usize = 100;
+
+#[derive(Default)]
+pub(crate) struct Review {
+    diff: Option<Diff>,
+    patch: Patch,
+    /// Of each row of a chunk, by the chunk's first row.
+    tokens: BTreeMap<usize, Vec<Vec<Token>>>,
+    cursor: usize,
+    /// The row at the top of the screen.
+    first: usize,
+    /// By their rows.
+    comments: BTreeMap<usize, String>,
+    /// Comments on a diff that has been replaced, each with the place that it had there.
+    outdated: Vec<String>,
+}
+
+impl Review {
+    pub(crate) fn take(&mut self, diff: Diff) {
+        if self.diff.as_ref().is_none_or(|shown| shown.diff != diff.diff) {
+            let outdated = self.comments_as_text();
+            *self = Self { patch: Patch::parse(&diff.diff), outdated, ..Self::default() };
+        }
+        self.diff = Some(diff);
+    }
+
+    pub(crate) fn has_comments(&self) -> bool {
+        self.comment_count() > 0
+    }
+
+    pub(crate) fn is_truncated(&self) -> bool {
+        self.diff.as_ref().is_some_and(|diff| diff.truncated)
+    }
+
+    fn comment_count(&self) -> usize {
+        self.comments.len() + self.outdated.len()
+    }
+
+    fn line_comments(&self) -> Vec<Comment> {
+        let comment = |(row, words): (&usize, &String)| {
+            let row = &self.patch.rows[*row];
+            Comment {
+                file: self.patch.path(row).to_owned(),
+                line: row.line(),
+                removed: row.kind == RowKind::Removed,
+                text: words.clone(),
+            }
+        };
+        self.comments.iter().map(comment).collect()
+    }
+
+    /// For a note, once the work has moved and their lines may have too.
+    fn comments_as_text(&self) -> Vec<String> {
+        let commits = text::commits(self.heads());
+        let describe = |Comment { file, line, removed, text }| {
+            let remark = Remark { title: text, file: Some(file), line, removed, blocking: true };
+            format!("At {commits}, {}", remark.describe())
+        };
+        self.outdated
+            .iter()
+            .cloned()
+            .chain(self.line_comments().into_iter().map(describe))
+            .collect()
+    }
+
+    /// An empty one takes the row's comment back.
+    pub(crate) fn comment(&mut self, words: String) {
+        self.comments.insert(self.cursor, words);
+        self.comments.retain(|_, words| !words.is_empty());
+    }
+
+    pub(crate) fn forget_comments(&mut self) {
+        self.comments.clear();
+        self.outdated.clear();
+    }
+
+    pub(crate) fn heads(&self) -> &[CommitId] {
+        self.diff.as_ref().map_or(&[], |diff| &diff.heads)
+    }
+
+    pub(crate) fn can_decide(&self, task: &TaskView) -> bool {
+        !self.heads().is_empty() && task.asks.iter().any(|ask| !ask.heads.is_empty())
+    }
+
+    pub(crate) fn key(&mut self, task: &TaskView, key: Key) -> Next {
+        let (id, rows) = (task.row.id, self.patch.rows.len());
+        let mut starts = self.patch.files.iter().map(|file| file.start);
+        match key {
+            _ if let Some(by) = key.motion() => self.cursor = moved(self.cursor, by, rows),
+            Key::Char(c @ ('[' | ']')) => {
+                let start = if c == ']' {
+                    starts.find(|it| *it > self.cursor)
+                } else {
+                    starts.rfind(|it| *it < self.cursor)
+                };
+                self.cursor = start.unwrap_or(self.cursor);
+                self.first = self.cursor;
+            }
+            Key::Char('c' | 'n' | 'y') | Key::Enter if !self.can_decide(task) => {
+                return Next::Say(format!(
+                    "Task {id} does not wait for approval of this; m gives its agent a message."
+                ));
+            }
+            Key::Char('c') | Key::Enter => {
+                let Some(row) = self.patch.rows.get(self.cursor) else { return Next::Stay };
+                let line = row.line().map(|line| format!(":{line}")).unwrap_or_default();
+                let earlier = self.comments.get(&self.cursor).map_or("", String::as_str);
+                return Next::open(Prompt::new(
+                    format!("Comment on {}{line}", self.patch.path(row)),
+                    earlier,
+                    Next::Write,
+                ));
+            }
+            Key::Char('y') => return self.approve(id, self.heads()),
+            Key::Char('n') => return self.send_back(id, self.heads()),
+            _ => return Next::Pass,
+        }
+        Next::Stay
+    }
+
+    pub(crate) fn approve(&self, task: TaskId, heads: &[CommitId]) -> Next {
+        let approval = Action::Approve { tasks: vec![task], commit: Some(joined(heads)) };
+        let question = match (self.is_truncated(), self.has_comments()) {
+            (true, true) => format!("{CUT_DIFF_QUESTION} No agent will see your comments."),
+            (true, false) => CUT_DIFF_QUESTION.to_owned(),
+            (false, true) => "Approve it? No agent will see your comments.".to_owned(),
+            (false, false) => return Next::act(approval),
+        };
+        Next::confirm(question, Request::Act(approval))
+    }
+
+    /// Asks for a note, which may be empty if there are comments. Those that were made on other
+    /// commits than `heads` start the note.
+    pub(crate) fn send_back(&self, task: TaskId, heads: &[CommitId]) -> Next {
+        let (comments, start) = if heads == self.heads() {
+            (self.line_comments(), self.outdated.clone())
+        } else {
+            (Vec::new(), self.comments_as_text())
+        };
+        let title = match comments.len() {
+            0 => "Send it back. What should change?".to_owned(),
+            count => format!("Send it back with {}. Anything more?", text::count(count, "comment")),
+        };
+        let commit = Some(joined(heads));
+        Next::open(Prompt::new(title, &start.join("\n"), move |note| {
+            if note.is_empty() && comments.is_empty() {
+                return Next::Stay;
+            }
+            Next::act(Action::Reject {
+                task,
+                note,
+                comments: comments.clone(),
+                commit: commit.clone(),
+            })
+        }))
+    }
+
+    pub(crate) fn click(&mut self, task: &TaskView, row: usize) -> Next {
+        match std::mem::replace(&mut self.cursor, row) == row {
+            true => self.key(task, Key::Char('c')),
+            false => Next::Stay,
+        }
+    }
+
+    pub(crate) fn hints(&self, task: &TaskView) -> Vec<Hint> {
+        let deciding = [
+            (Key::Char('c'), "c", "comment"),
+            (Key::Char('y'), "y", "approve"),
+            (Key::Char('n'), "n", "send back"),
+        ];
+        deciding
+            .into_iter()
+            .filter(|_| self.can_decide(task))
+            .chain([(Key::Char(']'), "[ ]", "files")])
+            .collect()
+    }
+
+    pub(crate) fn draw(&mut self, canvas: &mut Canvas, mut area: Rect, task: &TaskView) {
+        if self.diff.is_none() {
+            return canvas.nothing(area, "Reading the changes", "");
+        }
+        let standing = self.standing(canvas, task, area.width.into());
+        canvas.lines(bottom(&mut area, 1), [standing]);
+        if self.patch.rows.is_empty() {
+            return canvas.nothing(area, "No changes", "What the agent changes shows here.");
+        }
+        self.cursor = self.cursor.min(self.patch.rows.len() - 1);
+        if area.width > 100 && self.patch.files.len() > 1 {
+            self.draw_files(canvas, left(&mut area, 30));
+        }
+        let (width, height) = (usize::from(area.width), usize::from(area.height));
+        // Scrolls as little as it must to show the cursor's row, though rows differ in height.
+        let mut room = height;
+        self.first = self.first.min(self.cursor);
+        for row in (self.first..=self.cursor).rev() {
+            let Some(left) = room.checked_sub(self.lines(task, row, width).len()) else {
+                self.first = (row + 1).min(self.cursor);
+                break;
+            };
+            room = left;
+        }
+        let lines: Vec<Line> = (self.first..self.patch.rows.len())
+            .flat_map(|row| self.lines(task, row, width))
+            .take(height)
+            .collect();
+        canvas.lines(area, lines);
+    }
+
+    /// What would be approved, and where in it the cursor is.
+    fn standing(&self, canvas: &Canvas, task: &TaskView, width: usize) -> Line {
+        let current = task.row.repos.iter().filter_map(|repo| repo.head.as_ref());
+        let heads = text::commits(self.heads());
+        let line = match self.heads() {
+            [] => Line::of(
+                Tone::Attention,
+                "This includes work that is not committed; r reads it again.",
+            ),
+            shown if current.ne(shown) => Line::of(
+                Tone::Attention,
+                format!("The work has moved on from {heads}; r shows it as it is now."),
+            ),
+            _ if self.can_decide(task) => {
+                let comments = self
+                    .has_comments()
+                    .then(|| format!(" with {}", text::count(self.comment_count(), "comment")));
+                let line = Line::default()
+                    .button(
+                        Key::Char('y'),
+                        &key_name('y', canvas.is_waiting),
+                        &format!("Approve {heads}"),
+                    )
+                    .add(Tone::Plain, "  ");
+                line.button(
+                    Key::Char('n'),
+                    "[n]",
+                    &format!("Send back{}", comments.unwrap_or_default()),
+                )
+            }
+            _ => Line::of(Tone::Dim, format!("At {heads}")),
+        };
+        let cut = if self.is_truncated() { ", cut at 16 MiB" } else { "" };
+        let place = self
+            .patch
+            .rows
+            .get(self.cursor)
+            .map(|row| format!("file {} of {}{cut}", row.file + 1, self.patch.files.len()));
+        line.spread(Line::of(Tone::Dim, place.unwrap_or_default()), width)
+    }
+
+    fn draw_files(&self, canvas: &mut Canvas, area: Rect) {
+        let (current, height) = (self.patch.rows[self.cursor].file, usize::from(area.height));
+        let files = self
+            .patch
+            .files
+            .iter()
+            .enumerate()
+            .skip((current + 1).saturating_sub(height))
+            .take(height);
+        let lines = files.map(|(index, file)| {
+            let counts = counts(file.added, file.removed);
+            let room = usize::from(area.width).saturating_sub(counts.width() + 3);
+            let name = fit(&text::tail(&file.path, room.saturating_sub(1)), room);
+            let tone = if index == current { Tone::Strong } else { Tone::Dim };
+            Line::of(tone, name + " ").then(counts).target(Target::Item(file.start))
+        });
+        canvas.lines(area, lines);
+    }
+
+    /// A row, folded so that none of it is hidden, with what has been said of it.
+    fn lines(&mut self, task: &TaskView, index: usize, width: usize) -> Vec<Line> {
+        let (patch, start) = (&self.patch, index - index % CHUNK);
+        let (row, room) = (&patch.rows[index], width.saturating_sub(10));
+        let file = &patch.files[row.file];
+        let mut lines = match row.kind {
+            RowKind::File => {
+                let heading = Line::of(Tone::Strong, format!("{} ", file.path))
+                    .then(counts(file.added, file.removed));
+                if heading.width() < width.saturating_sub(2) {
+                    vec![rule(heading, width.saturating_sub(2))]
+                } else {
+                    heading.folded(width.saturating_sub(2))
+                }
+            }
+            RowKind::Hunk | RowKind::Note => {
+                let indent = |line| Line::of(Tone::Dim, "        ").then(line);
+                Line::of(Tone::Dim, &row.text).folded(room).into_iter().map(indent).collect()
+            }
+            kind => {
+                let tokens = self
+                    .tokens
+                    .entry(start)
+                    .or_insert_with(|| patch.tokens(start..patch.rows.len().min(start + CHUNK)));
+                let add = |line: Line, it: &Token| {
+                    line.styled(token_style(it.kind, kind), &row.text[it.range.clone()])
+                };
+                let (tone, sign) = match kind {
+                    RowKind::Added => (Tone::Good, '+'),
+                    RowKind::Removed => (Tone::Bad, '-'),
+                    _ => (Tone::Dim, ' '),
+                };
+                let numbers = row
+                    .line()
+                    .filter(|_| !row.continues)
+                    .map(|line| line.to_string())
+                    .into_iter()
+                    .chain(std::iter::repeat(String::new()));
+                let code = tokens[index - start].iter().fold(Line::default(), add).folded(room);
+                numbers
+                    .zip(code)
+                    .map(|(number, code)| Line::of(tone, format!("{number:>5} {sign} ")).then(code))
+                    .collect()
+            }
+        };
+        for said in self.remarks(task, index) {
+            let note = wrap(Tone::Attention, &said, room.saturating_sub(2));
+            lines.extend(
+                note.into_iter().map(|line| Line::of(Tone::Attention, "        ┃ ").then(line)),
+            );
+        }
+        lines
+            .into_iter()
+            .map(|line| line.marked(index == self.cursor).target(Target::Item(index)))
+            .collect()
+    }
+
+    /// The open findings on a row, and the comment on it that is yet to be sent.
+    fn remarks(&self, task: &TaskView, index: usize) -> Vec<String> {
+        let row = &self.patch.rows[index];
+        let findings = task
+            .findings
+            .iter()
+            .filter(|it| {
+                !it.resolved && it.heads == self.heads() && self.patch.is_at(row, &it.remark)
+            })
+            .map(|it| format!("{}: {}", it.step.as_deref().unwrap_or("you"), it.remark.title));
+        findings.chain(self.comments.get(&index).map(|words| format!("you: {words}"))).collect()
+    }
+}
+
+fn joined(heads: &[CommitId]) -> String {
+    heads.iter().map(CommitId::as_str).collect::<Vec<_>>().join(",")
+}
+
+fn counts(added: usize, removed: usize) -> Line {
+    Line::of(Tone::Good, format!("+{added}")).add(Tone::Bad, format!(" -{removed}"))
+}
+
+/// What is removed is all red, and the plain part of what is added is green.
+fn token_style(token: TokenKind, row: RowKind) -> Style {
+    match (token, row) {
+        (_, RowKind::Removed) => style(Tone::Bad),
+        (TokenKind::Plain, RowKind::Added) => style(Tone::Good),
+        (TokenKind::Plain, _) => Style::new(),
+        (TokenKind::Comment, _) => Style::new().dim().italic(),
+        (TokenKind::Text | TokenKind::Constant, _) => Style::new().cyan(),
+        (TokenKind::Keyword, _) => Style::new().magenta(),
+        (TokenKind::Name, _) => Style::new().blue().bold(),
+    }
+}

@@ -1,0 +1,131 @@
+//! The schedules.
+
+use crate::Tone;
+use inspan_core::ScheduleId;
+use inspan_protocol::api::ScheduleVerb;
+use inspan_protocol::view::ScheduleView;
+use ratatui::layout::Rect;
+
+use crate::tui::canvas::{Canvas, Line, Target, fit};
+use crate::tui::key::{HELP, Hint, Key, moved};
+use crate::tui::screen::{Next, Screen};
+use crate::tui::task::TaskPage;
+use crate::tui::{Data, Request, Want};
+
+#[derive(Default)]
+pub(crate) struct Schedules {
+    all: Option<Vec<ScheduleView>>,
+    cursor: Option<ScheduleId>,
+    offset: usize,
+}
+
+impl Schedules {
+    fn all(&self) -> &[ScheduleView] {
+        self.all.as_deref().unwrap_or_default()
+    }
+
+    fn place(&self) -> usize {
+        self.all().iter().position(|it| Some(it.id) == self.cursor).unwrap_or(0)
+    }
+}
+
+fn lines(schedule: &ScheduleView, width: usize) -> Vec<Line> {
+    let next = match &schedule.next_in_words {
+        Some(next) => Line::of(Tone::Active, next),
+        None => Line::of(Tone::Plain, "paused"),
+    };
+    let title =
+        fit(&format!("{} {}", schedule.id, schedule.title), width.saturating_sub(next.width() + 2));
+    let zone = schedule.zone.as_ref().map(|zone| format!(" ({zone})")).unwrap_or_default();
+    let last = schedule.last_task.map(|task| format!(" · last task {task}")).unwrap_or_default();
+    let rule = format!(
+        "{} · {}{zone}{last}",
+        schedule.cron,
+        schedule.rule_in_words.as_deref().unwrap_or_default()
+    );
+    let skipped = schedule
+        .skipped
+        .as_ref()
+        .map(|why| Line::of(Tone::Attention, fit(&format!("Skipped: {why}."), width)));
+    [Line::of(Tone::Strong, title).spread(next, width), Line::of(Tone::Dim, fit(&rule, width))]
+        .into_iter()
+        .chain(skipped)
+        .collect()
+}
+
+impl Screen for Schedules {
+    fn wants(&self) -> Vec<Want> {
+        vec![Want::Schedules]
+    }
+
+    fn take(&mut self, data: Data) {
+        if let Data::Schedules(all) = data {
+            self.all = Some(all);
+        }
+    }
+
+    fn key(&mut self, key: Key) -> Next {
+        if key == Key::Char('a') {
+            return Next::NewSchedule;
+        }
+        let Some(schedule) = self.all().get(self.place()) else { return Next::Pass };
+        let request = |verb| Request::Schedule(schedule.id, verb);
+        match key {
+            Key::Char('p') => Next::request(request(if schedule.paused {
+                ScheduleVerb::Resume
+            } else {
+                ScheduleVerb::Pause
+            })),
+            Key::Char('r') => Next::request(request(ScheduleVerb::Run)),
+            Key::Char('x') => {
+                Next::confirm(crate::removal_question(schedule.id), request(ScheduleVerb::Remove))
+            }
+            Key::Enter => schedule.last_task.map_or(Next::Stay, |id| Next::open(TaskPage::new(id))),
+            _ if let Some(by) = key.motion() => {
+                self.click(Target::Item(moved(self.place(), by, self.all().len())))
+            }
+            _ => Next::Pass,
+        }
+    }
+
+    fn click(&mut self, target: Target) -> Next {
+        if let Target::Item(index) = target {
+            self.cursor = self.all().get(index).map(|schedule| schedule.id);
+        }
+        Next::Stay
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
+        if self.all.as_ref().is_some_and(Vec::is_empty) {
+            return canvas.nothing(
+                area,
+                "No schedules",
+                "A schedule adds a task again and again. Press a, and give it a rule under Repeat.",
+            );
+        }
+        let (mut all, mut focus) = (Vec::new(), None);
+        for (index, schedule) in self.all().iter().enumerate() {
+            let (own, is_selected) =
+                (lines(schedule, usize::from(area.width).saturating_sub(2)), index == self.place());
+            focus = focus.or(is_selected.then(|| all.len()..all.len() + own.len()));
+            all.extend(
+                own.into_iter().map(|line| line.marked(is_selected).target(Target::Item(index))),
+            );
+            all.push(Line::default());
+        }
+        canvas.scrolled(area, all, focus, &mut self.offset);
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        let own = self.all().get(self.place()).into_iter().flat_map(|schedule| {
+            let pause = (Key::Char('p'), "p", if schedule.paused { "resume" } else { "pause" });
+            [
+                (Key::Char('r'), "r", "run now"),
+                pause,
+                (Key::Char('x'), "x", "remove"),
+                (Key::Enter, "enter", "last task"),
+            ]
+        });
+        own.chain([(Key::Char('a'), "a", "add"), (Key::Tab, "tab", "agents"), HELP]).collect()
+    }
+}

@@ -1,0 +1,349 @@
+//! A task's page.
+
+use crate::{Tone, has_terminal, is_draft, progress, script_runs, standing};
+use inspan_core::{Choice, Event, RunId, State, TaskId, text};
+use inspan_protocol::api::Action;
+use inspan_protocol::host::Cells;
+use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
+use ratatui::layout::Rect;
+
+use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, flow, highlight, rule, wrap};
+use crate::tui::key::{HELP, Hint, Key, moved, turned};
+use crate::tui::panes::{details, findings, terminal, timeline};
+use crate::tui::review::Review;
+use crate::tui::screen::{Next, Screen};
+use crate::tui::steady::Decision;
+use crate::tui::transcript::Transcript;
+use crate::tui::{Data, Request, Want, ask, verbs};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Tab {
+    Conversation,
+    Terminal,
+    Changes,
+    Checks,
+    Findings,
+    Timeline,
+    Details,
+}
+
+pub(crate) struct TaskPage {
+    id: TaskId,
+    task: Option<TaskView>,
+    tab: Tab,
+    /// Counts the times that the tab's content was asked for anew.
+    visit: u32,
+    offset: usize,
+    transcript: Transcript,
+    review: Review,
+    timeline: Vec<Event>,
+    terminal: Cells,
+    /// The check that is shown, if not the newest.
+    run: Option<RunId>,
+}
+
+impl TaskPage {
+    pub(crate) fn new(id: TaskId) -> Self {
+        Self {
+            id,
+            task: None,
+            tab: Tab::Conversation,
+            visit: 0,
+            offset: 0,
+            transcript: Transcript::default(),
+            review: Review::default(),
+            timeline: Vec::new(),
+            terminal: Cells::default(),
+            run: None,
+        }
+    }
+
+    pub(crate) fn at_changes(id: TaskId) -> Self {
+        Self { tab: Tab::Changes, ..Self::new(id) }
+    }
+
+    fn tabs(&self) -> Vec<Tab> {
+        use Tab::*;
+        let has = |tab: &Tab| match (tab, &self.task) {
+            (Terminal, task) => task.iter().any(has_terminal),
+            (Findings, task) => task.iter().any(|task| !task.findings.is_empty()),
+            _ => true,
+        };
+        let all = [Conversation, Terminal, Changes, Checks, Findings, Timeline, Details];
+        all.into_iter().filter(|tab| *tab == self.tab || has(tab)).collect()
+    }
+
+    fn show(&mut self, tab: Tab) {
+        (self.tab, self.offset, self.transcript) = (tab, 0, Transcript::default());
+        // Comments that are not sent yet stay on the diff that they were made on.
+        self.visit += u32::from(tab != Tab::Changes || !self.review.has_comments());
+    }
+
+    fn checks(&self) -> Vec<&RunView> {
+        self.task.iter().flat_map(script_runs).collect()
+    }
+
+    fn check(&self) -> Option<RunId> {
+        self.run.or(self.checks().last().map(|run| run.id))
+    }
+
+    /// Among the changes, an approval is given for the commit that is on the screen.
+    fn ask(&self) -> Option<&AskView> {
+        let mut asks = self.task.iter().flat_map(|task| &task.asks);
+        asks.find(|ask| self.tab != Tab::Changes || ask.heads.is_empty())
+    }
+
+    fn heading(&self, canvas: &Canvas, task: &TaskView, area: Rect) -> Vec<Line> {
+        let (row, width) = (&task.row, usize::from(area.width));
+        let mut lines = vec![title(canvas, row, width)];
+        lines.extend(steps(task, width).into_iter().take(2));
+        match (self.ask().filter(|_| self.tab != Tab::Details), standing(row)) {
+            (Some(it), _) => {
+                let body = ask::lines(
+                    canvas.is_waiting,
+                    it,
+                    width.saturating_sub(2),
+                    usize::from(area.height) / 3,
+                    "v shows it all",
+                );
+                lines.push(Line::default());
+                lines.extend(
+                    body.into_iter().map(|line| Line::of(Tone::Attention, "▌ ").then(line)),
+                );
+            }
+            (None, Some(why)) if row.state != State::NeedsYou => {
+                lines.extend(wrap(Tone::Plain, &why, width).into_iter().take(2))
+            }
+            (None, _) => {}
+        }
+        let tabs = self.tabs().into_iter().enumerate().map(|(index, tab)| {
+            let style = highlight(tab == self.tab);
+            Line::default().styled(style, format!(" {tab:?} ")).link(1, Target::Tab(index))
+        });
+        lines.extend([Line::default(), rule(tabs.fold(Line::default(), Line::then), width)]);
+        lines
+    }
+
+    fn draw_checks(&mut self, canvas: &mut Canvas, mut area: Rect) {
+        let checks = self.checks();
+        let Some(place) = checks.iter().position(|run| Some(run.id) == self.check()) else {
+            return canvas.nothing(
+                area,
+                "No check has run",
+                "Its output shows here once the work is done.",
+            );
+        };
+        let outcome = checks[place].outcome.as_deref();
+        let heading = Line::of(Tone::Dim, format!("{} of {}: ", place + 1, checks.len())).add(
+            Tone::of_outcome(outcome),
+            format!("{} {}", checks[place].step, outcome.unwrap_or("is running")),
+        );
+        canvas.stack(&mut area, [heading]);
+        self.transcript.draw(canvas, area);
+    }
+}
+
+fn title(canvas: &Canvas, row: &TaskRow, width: usize) -> Line {
+    let state =
+        if is_draft(row) { "draft".to_owned() } else { row.state.as_str().replace('_', " ") };
+    let cost =
+        row.usage.cost_usd.map(|cost| format!(" · {}", text::dollars(cost))).unwrap_or_default();
+    let facts = Line::of(Tone::of(row.state), state)
+        .add(Tone::Dim, format!(" {} · {}{cost}", canvas.age(row.since), crate::agent_at(row)));
+    let title = fit(&format!("{} {}", row.id, row.title), width.saturating_sub(facts.width() + 2));
+    Line::of(Tone::Strong, title).spread(facts, width)
+}
+
+fn steps(task: &TaskView, width: usize) -> Vec<Line> {
+    let (passed, current) = progress(task);
+    let steps = task.steps.iter().enumerate().map(|(index, step)| match index {
+        _ if index < passed => Line::of(Tone::Good, "✓ ").add(Tone::Dim, &step.name),
+        _ if Some(index) == current => {
+            Line::of(Tone::of(task.row.state), "● ").add(Tone::Strong, &step.name)
+        }
+        _ => Line::of(Tone::Dim, format!("○ {}", step.name)),
+    });
+    flow(steps, " ─ ", width)
+}
+
+impl Screen for TaskPage {
+    fn wants(&self) -> Vec<Want> {
+        let own = match self.tab {
+            Tab::Conversation => Some(Want::Log(self.id, None, self.visit)),
+            Tab::Checks => self.check().map(|run| Want::Log(self.id, Some(run), self.visit)),
+            Tab::Changes => Some(Want::Diff(self.id, self.visit)),
+            Tab::Terminal => Some(Want::Terminal(self.id)),
+            Tab::Timeline => Some(Want::Timeline(self.id)),
+            Tab::Findings | Tab::Details => None,
+        };
+        [Want::Task(self.id)].into_iter().chain(own).collect()
+    }
+
+    fn decision(&self) -> Option<Decision> {
+        let ask = self.ask().map(|ask| ask.id);
+        if self.tab == Tab::Changes && self.task.iter().any(|task| self.review.can_decide(task)) {
+            return Some(Decision::Changes(self.review.heads().to_vec(), ask));
+        }
+        ask.map(Decision::Ask)
+    }
+
+    fn has_unsent_words(&self) -> bool {
+        self.review.has_comments()
+    }
+
+    fn take(&mut self, data: Data) {
+        match data {
+            Data::Task(task) => {
+                // A log is read anew for another check, or for a task that has been reopened.
+                let (check, was_over) =
+                    (self.check(), self.task.as_ref().is_some_and(|it| it.settled));
+                let is_reopened = was_over && !task.settled && self.tab == Tab::Conversation;
+                self.task = Some(*task);
+                if is_reopened || self.tab == Tab::Checks && check != self.check() {
+                    self.show(self.tab);
+                }
+            }
+            Data::Log(item) => self.transcript.add(&item),
+            Data::Diff(diff) => self.review.take(diff),
+            Data::Timeline(events) => self.timeline = events,
+            Data::Terminal(cells) => self.terminal = cells,
+            _ => {}
+        }
+    }
+
+    fn key(&mut self, key: Key) -> Next {
+        let (tabs, checks) = (self.tabs(), Vec::from_iter(self.checks().iter().map(|run| run.id)));
+        match (key, self.tab) {
+            (Key::Esc | Key::Char('q' | 'i'), _) if self.review.has_comments() => {
+                return Next::confirm_leaving(
+                    "Leave, and lose the comments that you have not sent?",
+                );
+            }
+            _ if let Some(by) = key.turn() => {
+                let place = tabs.iter().position(|tab| *tab == self.tab).unwrap_or(0);
+                self.show(tabs[turned(place, by, tabs.len())]);
+            }
+            (Key::Char('d'), _) => self.show(Tab::Changes),
+            // Even before the task has been read, or the message would be taken for commands.
+            (Key::Char('m'), _) => return verbs::message(self.id),
+            (Key::Char('v'), _) => self.show(Tab::Details),
+            (Key::Char('r'), Tab::Changes) => self.visit += 1,
+            (Key::Char(c @ ('[' | ']')), Tab::Checks) => {
+                let place = checks.iter().position(|run| Some(*run) == self.check()).unwrap_or(0);
+                self.run =
+                    checks.get(moved(place, if c == '[' { -1 } else { 1 }, checks.len())).copied();
+                self.show(Tab::Checks);
+            }
+            (_, Tab::Conversation | Tab::Checks) if let Some(by) = key.motion() => {
+                self.transcript.scroll(by)
+            }
+            // A terminal is seen from its foot, where its prompt is.
+            (_, Tab::Terminal) if let Some(by) = key.motion() => {
+                self.offset = moved(self.offset, -by, self.terminal.lines.len())
+            }
+            (_, Tab::Findings | Tab::Timeline | Tab::Details) if let Some(by) = key.motion() => {
+                self.offset = self.offset.saturating_add_signed(by);
+            }
+            _ => {
+                let (ask, Some(task)) = (self.ask().cloned(), &self.task) else {
+                    return Next::Pass;
+                };
+                // A decision on any tab must carry the comments, and warn about a truncated diff.
+                if let Some(ask) = &ask
+                    && !ask.heads.is_empty()
+                    && (self.review.has_comments() || self.review.is_truncated())
+                    && let Some(reply) = ask::reply_to(ask, key)
+                {
+                    if reply.needs_note {
+                        return self.review.send_back(self.id, &ask.heads);
+                    } else if reply.choice == Choice::Approve.as_str() {
+                        return self.review.approve(self.id, &ask.heads);
+                    }
+                }
+                let answer = ask.map_or(Next::Pass, |it| ask::key(&it, key));
+                let review = || {
+                    if self.tab == Tab::Changes { self.review.key(task, key) } else { Next::Pass }
+                };
+                return answer.or_else(review).or_else(|| verbs::key(&task.row, key));
+            }
+        }
+        Next::Stay
+    }
+
+    fn click(&mut self, target: Target) -> Next {
+        match (target, &self.task) {
+            (Target::Tab(index), _) => {
+                self.tabs().get(index).into_iter().for_each(|tab| self.show(*tab))
+            }
+            (Target::Item(row), Some(task)) => return self.review.click(task, row),
+            _ => {}
+        }
+        Next::Stay
+    }
+
+    fn written(&mut self, words: String) -> Next {
+        self.review.comment(words);
+        Next::Stay
+    }
+
+    fn granted(&mut self, request: &Request, _: Option<TaskId>) -> Next {
+        let is_decided = match request {
+            Request::Act(Action::Approve { tasks, .. }) => tasks.contains(&self.id),
+            Request::Act(Action::Reject { task, .. }) => *task == self.id,
+            _ => false,
+        };
+        if is_decided {
+            self.review.forget_comments();
+            self.show(Tab::Conversation);
+        }
+        Next::Stay
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
+        let Some(task) = self.task.clone() else { return };
+        let (heading, width) = (self.heading(canvas, &task, area), area.width.into());
+        canvas.stack(&mut area, heading);
+        let lines = match self.tab {
+            Tab::Conversation => {
+                if !task.row.state.is_final() && area.height > 9 {
+                    let inside = canvas.boxed(bottom(&mut area, 3), "", Tone::Dim);
+                    let invitation =
+                        Line::of(Tone::Strong, "m").add(Tone::Dim, " writes to the agent");
+                    canvas.lines(inside, [invitation.target(Target::Key(Key::Char('m')))]);
+                }
+                match task.runs.is_empty() {
+                    true => wrap(Tone::Plain, &text::head(&task.prompt, 16 << 10), width),
+                    false => return self.transcript.draw(canvas, area),
+                }
+            }
+            Tab::Terminal => {
+                let lines = terminal(&self.terminal);
+                let hidden = lines.len().saturating_sub(area.height.into());
+                self.offset = self.offset.min(hidden);
+                return canvas.lines(area, lines.into_iter().skip(hidden - self.offset));
+            }
+            Tab::Changes => return self.review.draw(canvas, area, &task),
+            Tab::Checks => return self.draw_checks(canvas, area),
+            Tab::Findings => findings(&task, width),
+            Tab::Timeline => timeline(&self.timeline, canvas.zone, width),
+            Tab::Details => details(&task, width, canvas.is_waiting),
+        };
+        canvas.scrolled(area, lines, None, &mut self.offset);
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        let mut hints = vec![(Key::Esc, "esc", "back"), (Key::Tab, "←→", "tabs")];
+        let Some(task) = &self.task else { return hints };
+        hints.extend(match self.tab {
+            Tab::Changes => self.review.hints(task),
+            Tab::Checks => vec![(Key::Char('['), "[ ]", "other runs")],
+            Tab::Terminal => vec![(Key::Char('A'), "A", "type into it")],
+            _ => Vec::new(),
+        });
+        let others: Vec<Hint> = verbs::hints(&task.row)
+            .into_iter()
+            .filter(|it| hints.iter().all(|own| own.0 != it.0))
+            .collect();
+        hints.into_iter().chain(others).chain([HELP]).collect()
+    }
+}

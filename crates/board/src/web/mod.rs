@@ -1,0 +1,43 @@
+//! The pages of the web board: functions from what the API answers to HTML. It does no I/O.
+//!
+//! The scripts in `assets` keep a page current by fetching it again whenever the daemon's stream says
+//! so, and act through the API. Each button carries the request that it makes.
+
+mod ask;
+mod board;
+mod facts;
+mod form;
+mod frame;
+mod parts;
+mod review;
+mod schedules;
+mod task;
+mod usage;
+
+pub use self::board::board;
+pub use self::form::{FormKind, form};
+pub use self::frame::{PageContext, error_page, shell, sign_in_page};
+pub use self::review::diff_chunk;
+pub use self::schedules::schedules;
+pub use self::task::{Tab, task};
+pub use self::usage::usage;
+
+/// The media type and the text of a file under `/assets`.
+pub fn asset(name: &str) -> Option<(&'static str, &'static str)> {
+    macro_rules! assets {
+        ($($kind:literal: $($name:literal)+;)+) => {
+            match name {
+                $($($name => Some(($kind, include_str!(concat!("../../assets/", $name)))),)+)+
+                _ => None,
+            }
+        };
+    }
+    assets! {
+        "image/svg+xml": "icon.svg";
+        "text/css; charset=utf-8": "base.css" "board.css" "task.css";
+        "text/javascript; charset=utf-8":
+            "actions.js" "decisions.js" "diff.js" "dom.js" "drafts.js" "form.js" "keys.js" "live.js"
+            "log.js" "main.js" "morph.js" "page.js" "review.js" "steady.js" "stream.js"
+            "terminal.js" "token.js";
+    }
+}

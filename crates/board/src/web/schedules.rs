@@ -1,0 +1,63 @@
+//! The schedules.
+
+use crate::file_name;
+use inspan_core::text;
+use inspan_protocol::api::ScheduleVerb;
+use inspan_protocol::view::ScheduleView;
+use maud::{Markup, html};
+
+use crate::web::PageContext;
+use crate::web::frame::Area;
+use crate::web::parts::{Post, empty};
+
+pub fn schedules(frame: &PageContext, schedules: &[ScheduleView]) -> String {
+    let none = html! {
+        p { "A schedule adds a task again and again: every night, say, or each Monday." }
+        @if frame.may_act { a.button href="/schedules/new" { "Add a task that repeats" } }
+    };
+    let main = html! {
+        h1 { "Schedules" }
+        @for it in schedules { (card(frame, it)) }
+        @if schedules.is_empty() { (empty("No schedules", none)) }
+        @else if frame.may_act { div.buttons { a.button href="/schedules/new" { "Add a task that repeats" } } }
+    };
+    frame.page("Schedules", Area::Schedules, main)
+}
+
+fn card(frame: &PageContext, schedule: &ScheduleView) -> Markup {
+    let post = |verb: ScheduleVerb| Post {
+        route: Some(verb.route(schedule.id)),
+        body: "{}".to_owned(),
+        ..Post::default()
+    };
+    let repos: Vec<String> = schedule.repos.iter().map(|path| file_name(path)).collect();
+    let confirm = Some(crate::removal_question(schedule.id));
+    html! {
+        article.schedule id={ "schedule-" (schedule.id) } {
+            div {
+                h2 { (text::subject(&schedule.title)) }
+                p.dim {
+                    code { (text::one_line(&schedule.cron)) } " "
+                    (schedule.rule_in_words.as_deref().unwrap_or_default())
+                    @if let Some(zone) = &schedule.zone { " (" (zone) ")" }
+                    " · " (repos.join(", ")) " · " (text::one_line(&schedule.agent))
+                }
+                p {
+                    @match &schedule.next_in_words {
+                        Some(next) => span.pill.active { "Next " (next) },
+                        None => span.pill { "Paused" },
+                    }
+                    @if let Some(task) = schedule.last_task { " Last added " a href={ "/tasks/" (task) } { "task " (task) } "." }
+                    @if let Some(why) = &schedule.skipped { " " span.attention { "Its last firing was skipped: " (why) "." } }
+                }
+            }
+            @if frame.may_act {
+                div.buttons {
+                    (post(ScheduleVerb::Run).button("Run now"))
+                    @if schedule.paused { (post(ScheduleVerb::Resume).button("Resume")) } @else { (post(ScheduleVerb::Pause).button("Pause")) }
+                    (Post { class: "quiet", confirm, ..post(ScheduleVerb::Remove) }.button("Remove"))
+                }
+            }
+        }
+    }
+}
