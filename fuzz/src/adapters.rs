@@ -56,7 +56,6 @@ fn driver(words: &str) -> Driver {
     let mode = modes.iter().find(|it| words.contains(it.0)).map_or(Mode::Edit, |it| it.1);
     let session = Session {
         resumes: words.contains("resumes").then(|| "s".to_owned()),
-        is_metered: words.contains("metered"),
         ..Session::new(mode)
     };
     match words.split_whitespace().next() {

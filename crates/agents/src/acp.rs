@@ -52,6 +52,8 @@ pub(crate) struct Acp {
     text: String,
     last_words: String,
     limited_retries: u32,
+    /// The highest cost that the agent has reported in this run.
+    total_cost: Option<u64>,
     /// How the turn ends, whatever the agent then says.
     cancelled: Option<TurnEnd>,
 }
@@ -78,6 +80,7 @@ impl Acp {
             text: String::new(),
             last_words: String::new(),
             limited_retries: 0,
+            total_cost: None,
             cancelled: None,
         }
     }
@@ -211,8 +214,12 @@ impl Acp {
             .as_f64()
             .filter(|it| *it > 0.0 && update["cost"]["currency"] == "USD")
             .map(to_micros);
-        if let Some(total) = total.filter(|total| *total > self.session.reported_cost) {
-            let before = std::mem::replace(&mut self.session.reported_cost, total);
+        let Some(total) = total else { return };
+        // A first total below what earlier runs reported means that the agent counts from zero.
+        let reported = self.session.reported_cost;
+        let before = self.total_cost.unwrap_or(if total < reported { 0 } else { reported });
+        self.total_cost = Some(total.max(before));
+        if total > before {
             out.push(spent(Usage { cost_micro_usd: Some(total - before), ..Usage::default() }));
         }
     }
@@ -362,5 +369,33 @@ impl Adapter for Acp {
             self.cancel(TurnEnd::Interrupted, out);
         }
         is_at_work
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use inspan_core::{Mode, RunEvent};
+
+    use super::*;
+
+    /// What a run is charged for these totals, after earlier runs that reported $1.
+    fn charges(totals: &[f64]) -> Vec<u64> {
+        let session = Session { reported_cost: 1_000_000, ..Session::new(Mode::Edit) };
+        let mut acp = Acp::new(session.clone(), Permissions::for_tests(&session));
+        let mut out = Vec::new();
+        for amount in totals {
+            acp.usage(&json!({"cost": {"amount": amount, "currency": "USD"}}), &mut out);
+        }
+        let cost = |effect| match effect {
+            Effect::Event(RunEvent::Usage(usage)) => usage.cost_micro_usd,
+            _ => None,
+        };
+        out.into_iter().filter_map(cost).collect()
+    }
+
+    #[test]
+    fn a_resumed_agent_is_charged_once_whether_its_total_goes_on_or_starts_again() {
+        assert_eq!(charges(&[1.0, 1.25, 1.25]), [250_000]);
+        assert_eq!(charges(&[0.25, 0.125, 1.5]), [250_000, 1_250_000]);
     }
 }

@@ -99,3 +99,45 @@ impl AsyncRead for Inlet {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::process::Command;
+
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    use super::*;
+
+    /// The limit is the whole process's, so the test runs itself again in a process of its own.
+    #[test]
+    fn a_write_completes_when_no_descriptor_is_free() {
+        const IS_CHILD: &str = "INSPAN_TEST_CHILD";
+        if std::env::var_os(IS_CHILD).is_none() {
+            let mut test = Command::new(std::env::current_exe().unwrap());
+            test.arg("a_write_completes_when_no_descriptor_is_free").env_clear().env(IS_CHILD, "1");
+            let output = test.output().unwrap();
+            assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");
+            return;
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let (mut reader, writer) = io::pipe().unwrap();
+        ioctl_fionbio(&writer, true).unwrap();
+        let limit = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
+        setrlimit(Resource::Nofile, limit).unwrap();
+        assert!(writer.try_clone().is_err());
+
+        let sent = vec![7; 1 << 20];
+        let received = runtime.block_on(async {
+            let mut writing = std::pin::pin!(write(&writer, &sent));
+            // Nothing reads yet, so this fills the pipe and has to wait for room.
+            assert!(futures_util::FutureExt::now_or_never(&mut writing).is_none());
+            let mut received = vec![0; sent.len()];
+            let reading =
+                std::thread::spawn(move || reader.read_exact(&mut received).map(|()| received));
+            writing.await.unwrap();
+            reading.join().unwrap().unwrap()
+        });
+        assert!(received == sent);
+    }
+}

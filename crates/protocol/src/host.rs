@@ -88,8 +88,6 @@ pub struct Session {
     pub resumes: Option<String>,
     /// What the conversation is known to have cost, in millionths of a dollar.
     pub reported_cost: u64,
-    /// Whether a budget needs its cost in mid-turn.
-    pub is_metered: bool,
     pub tools: Option<McpServer>,
     /// For an agent that is briefed through its protocol.
     #[serde(default)]
@@ -173,7 +171,6 @@ impl Session {
             model: None,
             resumes: None,
             reported_cost: 0,
-            is_metered: false,
             tools: None,
             briefing: String::new(),
             runs_unasked: false,

@@ -38,7 +38,6 @@ const WORTH_ASKING: u64 = 100_000;
 
 pub(crate) struct Claude {
     frames: Frames,
-    is_metered: bool,
     /// The size of its context.
     window: Option<u64>,
     has_asked_window: bool,
@@ -47,6 +46,8 @@ pub(crate) struct Claude {
     background: Background,
     requests: Requests,
     spending: Spending,
+    /// What earlier runs of the conversation were charged.
+    reported_cost: u64,
     trouble: Trouble,
     conversation: Option<String>,
     /// Messages held back until the baseline is known, so that none of their cost is in it.
@@ -66,13 +67,13 @@ impl Claude {
         let resumes = session.resumes.is_some();
         Self {
             frames: Frames::default(),
-            is_metered: session.is_metered,
             window: None,
             has_asked_window: false,
             used: 0,
             background: Background::default(),
             requests: Requests::new(permissions),
             spending: Spending::new(resumes),
+            reported_cost: session.reported_cost,
             trouble: Trouble::default(),
             conversation: None,
             held: resumes.then(Vec::new),
@@ -110,7 +111,9 @@ impl Claude {
                     items(&frame["message"]["content"]).filter_map(|it| self.block(it, speaks)),
                 );
                 // A subagent's requests are not streamed, so its tool calls stand for them.
-                out.extend((self.is_metered && from_subagent).then(|| cost_request(METER)));
+                if from_subagent {
+                    out.push(cost_request(METER));
+                }
             }
             "control_request" => self.requests.open(frame, out),
             "control_cancel_request" => self.requests.cancel(word(&frame["request_id"]), out),
@@ -130,7 +133,7 @@ impl Claude {
         let answer = &response["response"];
         match word(&response["request_id"]) {
             BASELINE => {
-                self.spending.cost(&answer["session"]);
+                self.spending.set_baseline(&answer["session"], self.reported_cost);
                 self.held.take().into_iter().flatten().for_each(|letter| self.send(letter, out));
             }
             METER => out.push(spent(self.spending.cost(&answer["session"]))),
@@ -149,7 +152,7 @@ impl Claude {
                 out.push(spent(usage));
                 usage.input_tokens.into_iter().for_each(|used| self.measure(used, out));
             }
-            "message_stop" if self.is_metered => out.push(cost_request(METER)),
+            "message_stop" => out.push(cost_request(METER)),
             _ => out
                 .extend(event["delta"]["text"].as_str().map(|text| Effect::Delta(text.to_owned()))),
         }

@@ -20,6 +20,13 @@ impl Spending {
         Self { total: (!resumes).then_some(0), streamed: Usage::default() }
     }
 
+    /// Takes a resumed conversation's total. Any part of it that earlier runs did not report is
+    /// counted with the next increase.
+    pub(super) fn set_baseline(&mut self, report: &Value, reported_cost: u64) {
+        let baseline = report["total_cost_usd"].as_f64().map(to_micros);
+        self.total = baseline.map(|baseline| baseline.min(reported_cost));
+    }
+
     /// From anything that has a `total_cost_usd`.
     pub(super) fn cost(&mut self, report: &Value) -> Usage {
         let now = report["total_cost_usd"].as_f64().map(to_micros);

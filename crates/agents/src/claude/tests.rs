@@ -9,7 +9,11 @@ struct Talk {
 
 impl Talk {
     fn start(resumes: bool, prompt: &str) -> Self {
-        let session = Session { resumes: resumes.then(String::new), ..Session::new(Mode::Edit) };
+        let session = Session {
+            resumes: resumes.then(String::new),
+            reported_cost: if resumes { 500_000 } else { 0 },
+            ..Session::new(Mode::Edit)
+        };
         let claude = Claude::new(&session, Permissions::for_tests(&session));
         let mut talk = Self { claude, effects: Vec::new() };
         talk.deliver("first", prompt);
@@ -55,16 +59,22 @@ impl Talk {
 }
 
 #[test]
-fn a_resumed_conversation_is_charged_only_for_what_is_new() {
-    let mut talk = Talk::start(true, "go on");
-    assert_eq!(talk.written().len(), 1, "the message waits for the baseline");
-    let response =
-        json!({"request_id": BASELINE, "response": {"session": {"total_cost_usd": 0.5}}});
-    talk.hear(json!({"type": "control_response", "response": response}));
-    talk.finish(json!({"type": "result", "total_cost_usd": 0.75, "usage": {"output_tokens": 4}}));
+fn a_resumed_conversation_is_charged_for_all_that_was_not_reported() {
+    // Earlier runs reported $0.50. A killed agent may have saved more than that, or less.
+    for (baseline, charged) in [(0.5, 250_000), (0.625, 250_000), (0.25, 500_000)] {
+        let mut talk = Talk::start(true, "go on");
+        assert_eq!(talk.written().len(), 1, "the message waits for the baseline");
+        let response =
+            json!({"request_id": BASELINE, "response": {"session": {"total_cost_usd": baseline}}});
+        talk.hear(json!({"type": "control_response", "response": response}));
+        talk.finish(
+            json!({"type": "result", "total_cost_usd": 0.75, "usage": {"output_tokens": 4}}),
+        );
 
-    let usage = Usage { input_tokens: None, output_tokens: Some(4), cost_micro_usd: Some(250_000) };
-    assert!(talk.has(RunEvent::Usage(usage)), "{:?}", talk.effects);
+        let usage =
+            Usage { input_tokens: None, output_tokens: Some(4), cost_micro_usd: Some(charged) };
+        assert!(talk.has(RunEvent::Usage(usage)), "{:?}", talk.effects);
+    }
 }
 
 #[test]

@@ -157,7 +157,6 @@ async fn add_agent(
         model: task.runs.last().and_then(|record| record.model.clone()),
         resumes: turn.resumes.clone(),
         reported_cost: earlier.filter_map(|run| run.usage.cost_micro_usd).sum(),
-        is_metered: launch.budget.micro_usd.is_some(),
         tools: tools(task, ground, &launch.environment).filter(|_| turn.duty != Duty::Consult),
         ..Session::new(mode)
     };

@@ -13,6 +13,13 @@ fn question() -> Reply {
     Reply::Use("AskUserQuestion", json!({"questions": [question]}))
 }
 
+/// Each increase in the cost of task 1, in millionths of a dollar.
+fn charges(s: &Sandbox) -> Vec<u64> {
+    let log = s.sh("inspan log 1 --json");
+    let items = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    items.filter_map(|item| item["cost_micro_usd"].as_u64()).filter(|cost| *cost > 0).collect()
+}
+
 /// Every kind of exchange, in one conversation. `upset` is called in mid-turn, and at each ask.
 fn whole_job(upset: impl Fn(&Sandbox)) {
     let s = Rig::unconfined(
@@ -60,18 +67,9 @@ fn whole_job(upset: impl Fn(&Sandbox)) {
     );
     assert!(task["messages"][0]["delivery"].is_string());
 
-    // Every request costs the same, so the last turn, of two requests, gives the price of one.
+    // Every request costs the same.
     let requests = s.model.heard("").len() as u64;
-    let log = s.sh("inspan log 1 --json");
-    let last: Value = serde_json::from_str(
-        log.lines()
-            .rfind(|line| {
-                line.contains("cost_micro_usd") && !line.contains("cost_micro_usd\":null")
-            })
-            .unwrap(),
-    )
-    .unwrap();
-    let price = last["cost_micro_usd"].as_u64().unwrap() / 2;
+    let price = charges(&s)[0];
     assert!(price > 0);
     let (input_tokens, output_tokens) = (requests * INPUT_TOKENS, requests * OUTPUT_TOKENS);
     let cost_usd = (requests * price) as f64 / 1e6;
@@ -251,6 +249,31 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
         assert_has!(s.model.heard(told)[0].history, "BEGIN", "toolu_");
         assert_eq!(conversations(&task).len(), 1, "{told}");
     }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_killed_turn_with_no_budget_is_charged_once() {
+    let s = Rig::new(
+        "claude",
+        vec![
+            ("outcome of your last command", Reply::bash("touch c")),
+            ("BEGIN", Reply::bash("gate tool")),
+        ],
+    );
+    s.add("BEGIN", "--allow 'gate *'");
+    s.at_gate("tool");
+    until_the_call_is_in_the_transcript(&s);
+    eventually("the first request to be charged", || !charges(&s).is_empty());
+    kill(&s.live_run(1)["pid"]);
+    let task = s.approve(1);
+
+    let price = charges(&s)[0];
+    let requests = s.model.heard("").len() as u64;
+    let turns = task["runs"].as_array().unwrap();
+    let killed = turns.iter().find(|run| run["step"] == "work").unwrap();
+    assert_eq!(killed["usage"]["cost_usd"], price as f64 / 1e6);
+    assert_eq!(task["usage"]["cost_usd"], (requests * price) as f64 / 1e6);
 }
 
 #[test]
