@@ -7,19 +7,18 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use inspan_sys::files;
 
-use crate::{pinned, succeed};
+use crate::pinned::{self, Scope};
+use crate::succeed;
 
-/// A rule that cuts one worker off must come before the one for loopback. sshd wants its directory.
+/// Moves the loopback routing rule down, so that a test can put a rule before it to cut a worker
+/// off. sshd needs `/run/sshd`.
 const SET_UP: &str = "ip link set lo up && ip rule add pref 100 lookup local && ip rule del pref 0 \
     && mount -t tmpfs none /run && mkdir /run/sshd";
 /// The programs that are needed, and where each comes from.
-const PREREQUISITES: [(&str, &str); 13] = [
+const PREREQUISITES: [(&str, &str); 10] = [
     ("python3", "Python, with venv and pip"),
     ("cc", "a C compiler"),
     ("git-lfs", "Git LFS"),
-    ("ssh", "OpenSSH's client"),
-    ("sshd", "OpenSSH's server"),
-    ("micromamba", "conda-forge"),
     ("chromium", "Chromium"),
     ("node", "Node.js"),
     ("npm", "Node.js"),
@@ -28,30 +27,43 @@ const PREREQUISITES: [(&str, &str); 13] = [
     ("tmux", "tmux"),
     ("bash", "bash"),
 ];
+const FOR_SERVERS: [(&str, &str); 1] = [("micromamba", "conda-forge")];
+const FOR_POOLS: [(&str, &str); 2] = [("ssh", "OpenSSH's client"), ("sshd", "OpenSSH's server")];
 
-pub(crate) fn run(filter: Option<String>) -> Result<()> {
-    let Some(mut sealed) = sealed_with_programs()? else { return Ok(()) };
+pub(crate) fn run(filter: Option<String>, mut scope: Scope) -> Result<()> {
+    if scope == Scope::Pools && !is_root() {
+        ensure!(env::var_os("CI").is_none(), "the tests of pools and --host need root");
+        eprintln!("Skipped: the tests of pools and --host need root, to act as other users.");
+        scope = Scope::Servers;
+    }
+    let Some(mut sealed) = sealed_with_programs(scope)? else { return Ok(()) };
     pinned::install_browser_driver()?;
     sealed.arg(crate::build("test", "e2e")?).args(["--ignored", "--test-threads=2"]).args(filter);
     sealed.args(["--skip", "real_projects::"]);
-    if !rustix::process::geteuid().is_root() {
-        ensure!(env::var_os("CI").is_none(), "the tests of pools and --host need root");
-        eprintln!("Skipped: the tests of pools and --host need root, to act as other users.");
+    if scope < Scope::Servers {
+        sealed.args(["--skip", "gitea::"]);
+    }
+    if scope < Scope::Pools {
         sealed.args(["--skip", "pools::"]);
     }
     succeed(&mut sealed, "the end-to-end tests failed")
 }
 
-/// Runs its further arguments with loopback and the pinned programs; `None` if this machine cannot.
-pub(crate) fn sealed_with_programs() -> Result<Option<Command>> {
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// A command that runs its further arguments with only loopback and the pinned programs. `None` if
+/// this machine lacks a prerequisite.
+pub(crate) fn sealed_with_programs(scope: Scope) -> Result<Option<Command>> {
     let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default());
-    if let Some(missing) = missing_prerequisite(&path) {
+    if let Some(missing) = missing_prerequisite(&path, scope) {
         ensure!(env::var_os("CI").is_none(), "the end-to-end tests need {missing}");
         eprintln!("Skipped: the end-to-end tests need {missing}.");
         return Ok(None);
     }
     let programs =
-        pinned::install(&files::resolve(&crate::target_dir().join("e2e/agents")), &path)?;
+        pinned::install(&files::resolve(&crate::target_dir().join("e2e/agents")), &path, scope)?;
     let chromium = files::find_program("chromium", Some(path.as_ref())).unwrap_or_default();
     let mut sealed = sealed(&path);
     sealed.env("INSPAN_E2E_PROGRAMS", programs).env("INSPAN_E2E_CHROMIUM", chromium);
@@ -69,17 +81,26 @@ fn sealed(path: &str) -> Command {
         "--kill-child",
         "--mount-proc",
     ]);
-    unshare.args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
+    if !is_root() {
+        unshare.arg("--map-root-user");
+    }
     unshare
 }
 
-fn missing_prerequisite(path: &str) -> Option<String> {
+fn missing_prerequisite(path: &str, scope: Scope) -> Option<String> {
     if !cfg!(target_os = "linux") {
         return Some("Linux, for its network namespaces".to_owned());
     }
+    let mut needed = PREREQUISITES.to_vec();
+    if scope >= Scope::Servers {
+        needed.extend(FOR_SERVERS);
+    }
+    if scope >= Scope::Pools {
+        needed.extend(FOR_POOLS);
+    }
     let is_missing =
         |(program, _): &&(&str, &str)| files::find_program(program, Some(path.as_ref())).is_none();
-    if let Some((program, package)) = PREREQUISITES.iter().find(is_missing) {
+    if let Some((program, package)) = needed.iter().find(is_missing) {
         return Some(format!("`{program}`, from {package}"));
     }
     let can_seal = sealed(path).arg("true").output().is_ok_and(|output| output.status.success());

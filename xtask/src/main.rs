@@ -15,12 +15,20 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::Value;
 
+use crate::pinned::Scope;
+
 #[derive(Parser)]
 enum Chore {
     /// Install the pinned agent CLIs under target/, and test inspan against them with no network
     E2e {
         /// Only the tests with this in their names
         filter: Option<String>,
+        /// Leave out the tests of pools and --host, which need root
+        #[arg(long)]
+        no_pools: bool,
+        /// Leave out those and the tests of Gitea, which all need micromamba
+        #[arg(long)]
+        no_servers: bool,
     },
     /// Fetch three real projects, and have the pinned agents work on them with no network
     Projects {
@@ -31,7 +39,7 @@ enum Chore {
     Bench {
         /// [default: all]
         parts: Vec<bench::Part>,
-        /// Measure this one, and build none
+        /// Measure this binary instead of building one
         #[arg(long, value_name = "PATH")]
         binary: Option<PathBuf>,
         #[arg(long, hide = true)]
@@ -41,7 +49,7 @@ enum Chore {
     Fuzz {
         /// [default: all]
         targets: Vec<fuzz::Target>,
-        /// For each
+        /// How long to fuzz each target
         #[arg(long, default_value_t = 600)]
         seconds: u32,
     },
@@ -58,7 +66,9 @@ enum Chore {
 
 fn main() -> Result<()> {
     match Chore::parse() {
-        Chore::E2e { filter } => e2e::run(filter),
+        Chore::E2e { filter, no_servers: true, .. } => e2e::run(filter, Scope::Agents),
+        Chore::E2e { filter, no_pools: true, .. } => e2e::run(filter, Scope::Servers),
+        Chore::E2e { filter, .. } => e2e::run(filter, Scope::Pools),
         Chore::Projects { filter } => projects::run(filter),
         Chore::Bench { parts, binary, sealed } => {
             bench::run(&parts, binary.as_deref(), sealed.as_deref())
@@ -129,7 +139,7 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-/// Runs a command that prints for itself.
+/// Runs a command with its output on the terminal, and fails with `failure` if it does.
 fn succeed(command: &mut Command, failure: &str) -> Result<()> {
     let status = command.status();
     let status =

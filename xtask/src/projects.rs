@@ -11,20 +11,21 @@ use inspan_testkit::mirror::Mirror;
 use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABLE};
 use serde_json::{Value, json};
 
+use crate::pinned::Scope;
 use crate::{e2e, output, succeed};
 
 /// The linter that the scripted agent expects on the user's `PATH`.
 const RUFF: &str = "ruff==0.6.9";
 
 pub(crate) fn run(filter: Option<String>) -> Result<()> {
-    let Some(mut sealed) = e2e::sealed_with_programs()? else { return Ok(()) };
+    let Some(mut sealed) = e2e::sealed_with_programs(Scope::Agents)? else { return Ok(()) };
     sealed.env(VARIABLE, fetch()?).arg(crate::build("test", "e2e")?);
     sealed.args(["--ignored", "--test-threads=1", "--nocapture"]);
     sealed.arg(format!("real_projects::{}", filter.unwrap_or_default()));
     succeed(&mut sealed, "the tasks on real projects did not end as they should")
 }
 
-/// Uses the ordinary clients, with this machine's settings for them. It is done once.
+/// Fetches the projects once, with the ordinary clients and this machine's settings for them.
 pub(crate) fn fetch() -> Result<PathBuf> {
     let dir = files::resolve(&crate::target_dir().join("projects"));
     let packages =
@@ -90,7 +91,7 @@ fn fetch_javascript(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
             .join(&hex[..2])
             .join(&hex[2..4])
             .join(&hex[4..]);
-        // One for another platform was not installed.
+        // Packages for other platforms were not installed.
         if let Ok(manifest) = fs::read(copy.join(path).join("package.json")) {
             mirror.add_npm_package(serde_json::from_slice(&manifest)?, &cached);
         }
@@ -132,7 +133,7 @@ fn fetch_rust(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
     Ok(())
 }
 
-/// From what `cargo metadata` says of a package.
+/// Builds a line of cargo's index from what `cargo metadata` says of a package.
 fn index_entry(package: &Value) -> Value {
     let dependency = |stated: &Value| {
         let is_renamed = stated["rename"].is_string();

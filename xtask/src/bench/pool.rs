@@ -11,6 +11,7 @@ use inspan_testkit::{Sandbox, eventually, nomad, ports};
 use super::cost::{cpu_time, pss, timed};
 use super::report::{Figure, Target, growth, median, row};
 use super::rig::Rig;
+use crate::pinned::Scope;
 
 const RUNS: usize = 50;
 const IDLE: Duration = Duration::from_secs(30);
@@ -19,7 +20,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let ([time, bytes], [few, few_bytes]) = (with_open(inspan, 10_000)?, with_open(inspan, 1_000)?);
     growth("a change, with 10000 open tasks", time, few);
     growth("memory of the daemon, with 10000 open tasks", bytes, few_bytes);
-    let Some(mut sealed) = crate::e2e::sealed_with_programs()? else { return Ok(()) };
+    let Some(mut sealed) = crate::e2e::sealed_with_programs(Scope::Servers)? else { return Ok(()) };
     sealed.arg(std::env::current_exe()?).args(["bench", "--sealed"]).arg(inspan);
     crate::succeed(&mut sealed, "the pool could not be measured")
 }
