@@ -11,8 +11,8 @@ use serde_json::Value;
 pub(crate) fn run(input: &[u8]) {
     let mut lines = input.split_inclusive(|byte| *byte == b'\n');
     let driver = driver(&String::from_utf8_lossy(lines.next().unwrap_or_default()));
-    let (mut adapter, mut out) =
-        (inspan_agents::adapter(&driver, Path::new("/work"), Path::to_owned), Vec::new());
+    let mut adapter = inspan_agents::adapter(&driver, Path::new("/work"), Path::to_owned);
+    let mut out = Vec::new();
     let letter = |id: usize, text: &str| Letter { id: id.to_string(), text: text.trim().into() };
     let _ = adapter.deliver(letter(0, "go"), &mut out);
     adapter.begin(&mut out);
@@ -27,13 +27,20 @@ pub(crate) fn run(input: &[u8]) {
             b'+' => answer(Verdict::Allow),
             b'-' => answer(Verdict::Deny { note: Some(rest.into()) }),
             b'=' => answer(Verdict::Reply { text: rest.into() }),
-            b'>' => drop(adapter.deliver(letter(id, &rest), &mut out)),
-            b'!' => drop(adapter.interrupt(&mut out)),
+            b'>' => {
+                let _ = adapter.deliver(letter(id, &rest), &mut out);
+            }
+            b'!' => {
+                let _ = adapter.interrupt(&mut out);
+            }
             b'.' => adapter.lull(&mut out),
             b'@' => {
                 adapter.hook(id as u64, &serde_json::from_str(&rest).unwrap_or_default(), &mut out)
             }
-            b'?' => drop((Review::read(&rest), Selection::read(&rest, &["a".into(), "b".into()]))),
+            b'?' => {
+                let _ = Review::read(&rest);
+                let _ = Selection::read(&rest, &["a".into(), "b".into()]);
+            }
             _ => line.chunks(61).for_each(|piece| adapter.read(piece, &mut out)),
         }
     }
@@ -42,7 +49,7 @@ pub(crate) fn run(input: &[u8]) {
     let speaks_json = !driver.in_terminal() && !matches!(driver, Driver::Command | Driver::Script);
     for effect in out {
         match effect {
-            Effect::Event(event) => crate::must_survive_the_wire(&event),
+            Effect::Event(event) => crate::assert_round_trips(&event),
             Effect::Write(line) if speaks_json => {
                 assert!(serde_json::from_str::<Value>(&line).is_ok() && line.lines().count() == 1);
             }
@@ -53,7 +60,8 @@ pub(crate) fn run(input: &[u8]) {
 
 fn driver(words: &str) -> Driver {
     let modes = [("read-only", Mode::ReadOnly), ("auto", Mode::Auto)];
-    let mode = modes.iter().find(|it| words.contains(it.0)).map_or(Mode::Edit, |it| it.1);
+    let mode =
+        modes.iter().find(|(name, _)| words.contains(name)).map_or(Mode::Edit, |(_, mode)| *mode);
     let session = Session {
         resumes: words.contains("resumes").then(|| "s".to_owned()),
         ..Session::new(mode)

@@ -1,4 +1,4 @@
-//! The files that users write. Lines of `====` part the flow `main`, the flow `part`, the skill
+//! The files that users write. Lines of `====` separate the flow `main`, the flow `part`, the skill
 //! `skill` and a config.
 
 use std::path::Path;
@@ -29,17 +29,19 @@ impl RepoFiles for Files<'_> {
 
 pub(crate) fn run(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let (files, config_file) = (Files(text.split("\n====\n").collect()), Path::new("/none/config"));
+    let files = Files(text.split("\n====\n").collect());
+    let config_file = Path::new("/none/config");
     let config = files.0.get(3).unwrap_or(&"");
     let _ = Section::of_repo("config", config.as_bytes());
     let config = &Config::parse(config_file, config, Some(Path::new("/none"))).unwrap_or_default();
     let environment = &Environment::default();
     match (Library { config, repo: Some(&files), config_file, environment }).load("main") {
         Ok(flow) => {
-            crate::must_survive_the_wire(&flow);
+            crate::assert_round_trips(&flow);
             for step in 0..flow.steps.len() {
                 assert!(
-                    flow.prompt(step, &Facts::stand_ins(&flow, step)).is_none_or(|it| it.is_ok())
+                    flow.prompt(step, &Facts::stand_ins(&flow, step))
+                        .is_none_or(|prompt| prompt.is_ok())
                 );
             }
         }

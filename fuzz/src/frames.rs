@@ -4,19 +4,21 @@ use inspan_host::Screen;
 use inspan_host::journal::{self, Replica};
 use inspan_protocol::host::{FromHost, Launch, ToHost};
 
-use crate::must_survive_the_wire;
+use crate::assert_round_trips;
 
 pub(crate) fn run(input: &[u8]) {
     let mut screen = Screen::new((20, 4)).expect("a screen");
     for line in input.split_inclusive(|byte| *byte == b'\n') {
         let frame = serde_json::from_slice::<ToHost>(line);
-        frame.iter().for_each(must_survive_the_wire);
-        serde_json::from_slice::<FromHost>(line).iter().for_each(must_survive_the_wire);
-        serde_json::from_slice::<Launch>(line).iter().for_each(must_survive_the_wire);
+        frame.iter().for_each(assert_round_trips);
+        serde_json::from_slice::<FromHost>(line).iter().for_each(assert_round_trips);
+        serde_json::from_slice::<Launch>(line).iter().for_each(assert_round_trips);
         match frame {
             Ok(ToHost::Resize { cols, rows }) => screen.resize((cols % 64 + 2, rows % 16 + 1)),
             _ if line[0] == b'{' => {}
-            _ => drop(screen.feed(&String::from_utf8_lossy(line))),
+            _ => {
+                let _ = screen.feed(&String::from_utf8_lossy(line));
+            }
         }
     }
     let state = screen.state();
@@ -24,8 +26,8 @@ pub(crate) fn run(input: &[u8]) {
     Screen::new((state.cols, state.rows)).expect("a screen").feed(&state.paint);
 
     let file = tempfile::NamedTempFile::new().expect("a temporary file");
-    std::fs::write(&file, input).expect("room");
+    std::fs::write(&file, input).expect("disk space");
     let (seq, _) = journal::before_last(file.path(), 100);
-    assert!(journal::read(file.path(), seq).all(|entry| entry.is_ok_and(|it| it.seq > seq)));
+    assert!(journal::read(file.path(), seq).all(|entry| entry.is_ok_and(|entry| entry.seq > seq)));
     Replica::open(file.path()).expect("any journal opens");
 }

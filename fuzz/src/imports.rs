@@ -6,13 +6,14 @@ use rusqlite::limits::Limit;
 
 pub(crate) fn run(input: &[u8]) {
     let dir = tempfile::tempdir().expect("a temporary directory");
-    let (file, text) = (dir.path().join("source"), String::from_utf8_lossy(input));
+    let file = dir.path().join("source");
+    let text = String::from_utf8_lossy(input);
     let tool = if text.starts_with('{') {
-        std::fs::write(&file, input).expect("room");
+        std::fs::write(&file, input).expect("disk space");
         Tool::Agent007
     } else {
         let database = Connection::open(&file).expect("a database");
-        // It may name no other file.
+        // The input must not attach any other file.
         database.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0).expect("a limit");
         let setup = ["PRAGMA foreign_keys = OFF", "PRAGMA synchronous = OFF", "BEGIN"];
         for statement in setup.into_iter().chain(text.split(";\n")).chain(["COMMIT"]) {
@@ -21,8 +22,8 @@ pub(crate) fn run(input: &[u8]) {
         if text.contains("todos") { Tool::Marver } else { Tool::Dealer }
     };
     match inspan_import::read(tool, Some(&file), &Environment::default(), dir.path()) {
-        Ok(legacy) => legacy.entries.iter().for_each(|it| {
-            crate::must_survive_the_wire(&(it.provenance.clone(), it.not_before));
+        Ok(legacy) => legacy.entries.iter().for_each(|entry| {
+            crate::assert_round_trips(&(entry.provenance.clone(), entry.not_before));
         }),
         Err(refusal) => assert!(!refusal.message.is_empty() && !refusal.remedy.is_empty()),
     }

@@ -22,7 +22,7 @@ pub const TARGETS: [(&str, Target); 4] = [
     ("imports", imports::run),
 ];
 
-fn must_survive_the_wire<T: Serialize + DeserializeOwned + Debug>(frame: &T) {
+fn assert_round_trips<T: Serialize + DeserializeOwned + Debug>(frame: &T) {
     let line = inspan_protocol::host::line(frame);
     assert_eq!(line.find('\n'), Some(line.len() - 1));
     assert!(serde_json::from_str::<T>(&line).is_ok(), "{frame:?} is written as {line}");
@@ -34,7 +34,7 @@ mod tests {
     fn every_seed_and_every_finding_passes() {
         for (name, target) in super::TARGETS {
             let seeds = std::fs::read_dir(format!("{}/seeds/{name}", env!("CARGO_MANIFEST_DIR")));
-            for seed in seeds.unwrap().map(|it| it.unwrap().path()) {
+            for seed in seeds.unwrap().map(|entry| entry.unwrap().path()) {
                 println!("{}", seed.display());
                 target(&std::fs::read(seed).unwrap());
             }

@@ -14,15 +14,14 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/inspan.fish"),
     ("zsh", "share/zsh/site-functions/_inspan"),
 ];
-const PAPERS: [&str; 3] = ["LICENSE-APACHE", "LICENSE-MIT", "README.md"];
+const DOCUMENTS: [&str; 3] = ["LICENSE-APACHE", "LICENSE-MIT", "README.md"];
 
 /// It is laid out as a prefix, so that unpacking it into one installs it.
 pub(crate) fn run() -> Result<()> {
-    let (inspan, platform) = (crate::release()?, host()?);
-    let (dist, name) = (
-        crate::target_dir().join("dist"),
-        format!("inspan-{}-{platform}", env!("CARGO_PKG_VERSION")),
-    );
+    let inspan = crate::release()?;
+    let platform = host()?;
+    let dist = crate::target_dir().join("dist");
+    let name = format!("inspan-{}-{platform}", env!("CARGO_PKG_VERSION"));
     let prefix = dist.join(&name);
     files::remove(&prefix)?;
     let place = |path: &str| {
@@ -37,8 +36,8 @@ pub(crate) fn run() -> Result<()> {
         )?;
     }
     output(Command::new(&inspan).env_clear().arg("man").arg(prefix.join("share/man/man1")))?;
-    for paper in PAPERS {
-        fs::copy(crate::root().join(paper), place(&format!("share/doc/inspan/{paper}"))?)?;
+    for document in DOCUMENTS {
+        fs::copy(crate::root().join(document), place(&format!("share/doc/inspan/{document}"))?)?;
     }
     let archive = format!("{name}.tar.gz");
     output(Command::new("tar").args(["-czf", &archive, &name]).current_dir(&dist))?;

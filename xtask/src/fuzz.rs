@@ -24,7 +24,7 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    /// Its name, and the crate whose words it is given.
+    /// Its name, and the crate whose string literals make its dictionary.
     fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Adapters => ("adapters", "agents"),
@@ -37,7 +37,8 @@ impl Target {
 
 pub(crate) fn run(targets: &[Target], seconds: u32) -> Result<()> {
     // With a target named, build scripts are left without the flags.
-    let (dir, host) = (target_dir().join("fuzz"), host()?);
+    let dir = target_dir().join("fuzz");
+    let host = host()?;
     let mut build = cargo();
     build.args(["build", "--locked", "--profile=fuzz", "-p=inspan-fuzz", "--features=engine"]);
     build.args(["--target", &host, "--target-dir"]).arg(&dir).env("RUSTFLAGS", COVERAGE);
@@ -45,13 +46,16 @@ pub(crate) fn run(targets: &[Target], seconds: u32) -> Result<()> {
 
     for target in if targets.is_empty() { Target::value_variants() } else { targets } {
         let (name, of_crate) = target.names();
-        let (corpus, seeds) = (dir.join(name), root().join("fuzz/seeds").join(name));
+        let corpus = dir.join(name);
+        let seeds = root().join("fuzz/seeds").join(name);
         fs::create_dir_all(&corpus)?;
         let words = corpus.with_extension("dict");
         fs::write(&words, dictionary(&root().join("crates").join(of_crate).join("src")))?;
         let mut fuzzer = Command::new(dir.join(&host).join("fuzz/fuzz"));
         fuzzer.env_clear().env("FUZZ_TARGET", name).env("RUST_BACKTRACE", "1");
-        fuzzer.envs(Some(("TMPDIR", Path::new("/dev/shm"))).filter(|(_, it)| it.is_dir()));
+        if Path::new("/dev/shm").is_dir() {
+            fuzzer.env("TMPDIR", "/dev/shm");
+        }
         fuzzer.args([
             "-timeout=10",
             "-max_len=16384",
@@ -73,9 +77,9 @@ fn dictionary(dir: &Path) -> String {
     let mut paths: Vec<PathBuf> = files::children(dir).collect();
     while let Some(path) = paths.pop() {
         paths.extend(files::children(&path));
-        let is_word = |it: &&str| {
-            (1..40).contains(&it.len())
-                && it.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_/-".contains(&byte))
+        let is_word = |text: &&str| {
+            (1..40).contains(&text.len())
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_/-".contains(&byte))
         };
         let source = fs::read_to_string(path).unwrap_or_default();
         words.extend(source.split('"').filter(is_word).map(str::to_owned));

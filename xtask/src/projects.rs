@@ -30,7 +30,8 @@ pub(crate) fn fetch() -> Result<PathBuf> {
     let dir = files::resolve(&crate::target_dir().join("projects"));
     let packages =
         [PYTHON, JAVASCRIPT, RUST].map(|Project { name, version, .. }| format!("{name} {version}"));
-    let (stamp, wanted) = (dir.join("fetched"), format!("{packages:?} {RUFF}"));
+    let stamp = dir.join("fetched");
+    let wanted = format!("{packages:?} {RUFF}");
     if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
         files::remove(&dir)?;
         // Outside this repository, whose own manifests the clients would find.
@@ -69,7 +70,8 @@ fn fetch_python(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
 /// A lock file lists all that the project needs, and npm's cache has each by its hash.
 fn fetch_javascript(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
     let Project { name, version, .. } = JAVASCRIPT;
-    let (copy, cache) = (scratch.join(name), scratch.join("npm-cache"));
+    let copy = scratch.join(name);
+    let cache = scratch.join("npm-cache");
     let npm = |args: &[&str], dir: &Path| {
         output(Command::new("npm").args(args).arg("--cache").arg(&cache).current_dir(dir))
     };
@@ -102,7 +104,8 @@ fn fetch_javascript(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
 /// A cargo home of its own ends up with just the crates that the project needs.
 fn fetch_rust(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
     let Project { name, version, .. } = RUST;
-    let (home, copy) = (scratch.join("cargo-home"), scratch.join(name));
+    let home = scratch.join("cargo-home");
+    let copy = scratch.join(name);
     fs::create_dir(&home)?;
     let users = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let users = users.or_else(|| Some(std::env::home_dir()?.join(".cargo"))).unwrap_or_default();

@@ -1,4 +1,5 @@
-//! A sealed home, scratch repositories and a scripted model, for tests. Failing is panicking.
+//! An isolated home, scratch repositories and a scripted model, for tests. Every helper panics on
+//! failure.
 #![allow(clippy::unwrap_used)]
 
 pub mod mirror;
@@ -16,14 +17,14 @@ pub use self::sandbox::{AUTO, Ran, Sandbox, is_alive, kill, until_dead};
 pub use self::terminal::Terminal;
 
 /// Only a test that is going to fail waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Waits for something that gives no notice.
+/// Polls until `poll` returns a value. `what` names it in the panic after [`TIMEOUT`].
 #[track_caller]
-pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub fn until<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + TIMEOUT;
     loop {
-        if let Some(found) = look() {
+        if let Some(found) = poll() {
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
@@ -31,14 +32,14 @@ pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// The same, for something that is either so or not.
+/// Polls until `condition` holds.
 #[track_caller]
-pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
-    until(what, || is_so().then_some(()));
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    until(what, || condition().then_some(()));
 }
 
-/// For a network of the tests' own. They are below the ones that the system gives out, so that none
-/// is taken while its server restarts.
+/// Free ports, for tests in their own network namespace. They are below the ephemeral range, so
+/// nothing else takes one while its server restarts.
 pub fn ports<const N: usize>() -> [u16; N] {
     static NEXT: AtomicU16 = AtomicU16::new(14_000);
     let next = || NEXT.fetch_add(1, Ordering::Relaxed);

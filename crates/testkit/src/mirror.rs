@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::model::read_request;
 use crate::{Ran, Sandbox};
 
-/// Stands for the mirror's address in its files.
+/// A placeholder for the mirror's address in its files.
 const ADDRESS: &str = "{mirror}";
 
 /// A directory of packages.
@@ -74,7 +74,8 @@ impl Mirror {
         let mirror = self.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (mirror, url) = (mirror.clone(), url.clone());
+                let mirror = mirror.clone();
+                let url = url.clone();
                 std::thread::spawn(move || mirror.answer(&stream, &url));
             }
         });
@@ -83,8 +84,11 @@ impl Mirror {
     fn answer(&self, mut stream: &TcpStream, url: &str) -> io::Result<()> {
         let target =
             read_request(stream)?.0.replace("%2f", "/").replace("%2F", "/").replace("%2B", "+");
-        let found =
-            self.find(target.trim_start_matches('/'), url).filter(|_| !target.contains(".."));
+        let found = if target.contains("..") {
+            None
+        } else {
+            self.find(target.trim_start_matches('/'), url)
+        };
         let status = if found.is_some() { 200 } else { 404 };
         let (kind, body) = found.unwrap_or(("text/plain", Vec::new()));
         let length = body.len();
@@ -93,7 +97,7 @@ impl Mirror {
         stream.write_all(&body)
     }
 
-    /// The type and the body of the answer.
+    /// The content type and the body of the response.
     fn find(&self, path: &str, url: &str) -> Option<(&'static str, Vec<u8>)> {
         let read = |path: &str| fs::read(self.0.join(path)).ok();
         Some(match path.split_once('/')? {

@@ -25,7 +25,7 @@ pub fn server([http, rpc, serf]: [u16; 3]) -> String {
     )
 }
 
-/// The settings of a worker that has so many MHz, and whose server is at `rpc`.
+/// The settings of a worker that has `cpu` MHz, and whose server is at `rpc`.
 pub fn worker(rpc: u16, cpu: u32) -> String {
     format!(
         r#"plugin "raw_exec" {{ config {{ enabled = true }} }}
@@ -77,7 +77,7 @@ pub fn start(machine: &Sandbox, user: u32, name: &str, settings: &str) {
     std::thread::spawn(move || nomad.wait());
 }
 
-/// Only once: after that its programs are no longer links.
+/// Gives the sandbox to `user`. A second call does nothing: the programs are no longer symlinks.
 fn hand_over(machine: &Sandbox, user: u32) {
     let links = ["inspan", "nomad", "claude"].map(|name| machine.path("bin").join(name));
     if !links[0].is_symlink() {

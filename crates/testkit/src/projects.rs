@@ -12,7 +12,7 @@ pub const VARIABLE: &str = "INSPAN_E2E_PROJECTS";
 pub struct Project {
     pub name: &'static str,
     pub version: &'static str,
-    /// Its package leaves its `.gitignore` out.
+    /// The contents of its `.gitignore`, which the published package leaves out.
     pub ignored: &'static str,
 }
 

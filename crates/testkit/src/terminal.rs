@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use crate::{PATIENCE, until};
+use crate::{TIMEOUT, until};
 
 pub struct Terminal {
     child: Child,
@@ -43,8 +43,10 @@ impl Terminal {
         inspan_sys::process::with_default_signals(&mut command);
         let child = command.env("TERM", "xterm").process_group(0).spawn().unwrap();
 
-        let (keyboard, output) = (File::from(master), Arc::<Mutex<Vec<u8>>>::default());
-        let (mut source, shown) = (keyboard.try_clone().unwrap(), Arc::clone(&output));
+        let keyboard = File::from(master);
+        let output = Arc::<Mutex<Vec<u8>>>::default();
+        let mut source = keyboard.try_clone().unwrap();
+        let shown = Arc::clone(&output);
         std::thread::spawn(move || {
             let mut piece = [0; 4096];
             while let Ok(length @ 1..) = source.read(&mut piece) {
@@ -61,7 +63,7 @@ impl Terminal {
         until(text, || self.printed(text))
     }
 
-    /// Waits for `text` to be on the screen, however it was painted. It looks often enough to time by.
+    /// Waits for `text` to be on the screen, however it was painted. It polls often enough for benchmarks.
     #[track_caller]
     pub fn shows(&mut self, text: &str) {
         let start = Instant::now();
@@ -75,20 +77,21 @@ impl Terminal {
             if self.emulator.screen().visible_rows().any(|line| line.text().contains(text)) {
                 return;
             }
-            assert!(start.elapsed() < PATIENCE, "gave up waiting for {text}");
+            assert!(start.elapsed() < TIMEOUT, "gave up waiting for {text}");
             std::thread::sleep(Duration::from_micros(500));
         }
     }
 
     fn printed(&mut self, text: &str) -> Option<String> {
         let output = self.output.lock().unwrap();
-        let start = output[self.seen..].windows(text.len()).position(|it| it == text.as_bytes())?;
+        let start =
+            output[self.seen..].windows(text.len()).position(|window| window == text.as_bytes())?;
         let new = &output[self.seen..][..start + text.len()];
         self.seen += new.len();
         Some(String::from_utf8_lossy(new).into_owned())
     }
 
-    /// Takes no more output meanwhile, as a slow terminal would not.
+    /// Reads no output while `meanwhile` runs, like a slow terminal.
     pub fn while_unread(&self, meanwhile: impl FnOnce()) {
         let _held = self.output.lock().unwrap();
         meanwhile();

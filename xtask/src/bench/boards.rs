@@ -61,7 +61,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     for (name, millis) in serde_json::from_str::<Vec<(String, Vec<f64>)>>(&measured)? {
         report(
             &format!("Web page: {name}"),
-            millis.into_iter().map(|it| Duration::from_secs_f64(it / 1e3)).collect(),
+            millis.into_iter().map(|time| Duration::from_secs_f64(time / 1e3)).collect(),
         );
     }
     Ok(())
@@ -79,7 +79,7 @@ fn seeded(inspan: &Path) -> Result<Rig> {
         .reaches(sandbox.add("touch needle", "--title Haystack --auto-land --check true"), "done");
     sandbox.reaches(sandbox.add_auto("touch landed"), "done");
     sandbox.add("a draft", "--paused");
-    rig.multiply([4, 5], TASKS)?;
+    rig.copy_tasks([4, 5], TASKS)?;
     Ok(rig)
 }
 

@@ -13,8 +13,8 @@ pub(super) fn timed(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
     work().map(|()| start.elapsed())
 }
 
-/// So that what was written before is not part of what is measured next.
-pub(super) fn settle() -> Result<()> {
+/// Flushes earlier writes, so that they do not slow the next measurement.
+pub(super) fn sync_disk() -> Result<()> {
     Ok(Command::new("sync").status().map(drop)?)
 }
 
@@ -25,7 +25,7 @@ fn sum(path: &Path, name: &str) -> f64 {
     lines.filter_map(|line| line.split_whitespace().nth(1)?.parse::<f64>().ok()).sum()
 }
 
-/// Their memory, with each shared page divided among all who share it.
+/// The memory of these processes, with each shared page divided among those that share it.
 pub(super) fn pss(pids: &[u32]) -> f64 {
     pids.iter().map(|pid| 1024.0 * sum(format!("/proc/{pid}/smaps_rollup").as_ref(), "Pss:")).sum()
 }
@@ -44,7 +44,7 @@ pub(super) fn wakeups(pids: &[u32]) -> f64 {
     (count() - before) / WINDOW.as_secs_f64()
 }
 
-/// Of a process itself, and of its children that have ended.
+/// The CPU time of a process itself, and that of its children that have ended.
 pub(super) fn cpu_time(pid: u32) -> Result<[Duration; 2]> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let fields = stat.rsplit_once(") ").context("no such process")?.1.split(' ');

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use inspan_testkit::PATIENCE;
+use inspan_testkit::TIMEOUT;
 
-use super::cost::{pss, settle, wakeups};
+use super::cost::{pss, sync_disk, wakeups};
 use super::report::{Figure, Target, growth, median, row};
 use super::rig::Rig;
 
@@ -16,7 +16,8 @@ const START: &str = "ulimit -Sn 1024 && ulimit -Hn 4096 && exec inspan daemon st
 pub(super) fn run(inspan: &Path) -> Result<()> {
     let rig = Rig::new(inspan, 3, "")?;
     rig.sh(START);
-    let (daemon, mut live) = (rig.daemon()?, 0);
+    let daemon = rig.daemon()?;
+    let mut live = 0;
     let mut grow_to = |count: usize| {
         rig.start_many(count - std::mem::replace(&mut live, count), "")?;
         rig.hosts(count)
@@ -27,9 +28,10 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     row("Wakeups: the daemon and the hosts of 50 idle agents", Figure::PerSecond(idle), None, most);
 
     let hosts = grow_to(100)?;
-    // For the threads that started them to end.
+    // Let the threads that started them end.
     std::thread::sleep(Duration::from_secs(1));
-    let (own, theirs) = (pss(&[daemon]), pss(&hosts));
+    let own = pss(&[daemon]);
+    let theirs = pss(&hosts);
     let at_most = |mebibytes| Target::AtMost(Figure::mebibytes(mebibytes));
     row("Memory: the daemon, with 100 live runs", Figure::Bytes(own), None, at_most(15.0));
     row("Memory: each headless host, of 100", Figure::Bytes(theirs / 100.0), None, at_most(1.0));
@@ -53,11 +55,11 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 fn restart(rig: &Rig, runs: usize) -> Result<Figure> {
     let once = |_| {
         rig.kill_daemon();
-        settle()?;
+        sync_disk()?;
         let start = Instant::now();
         rig.sh(START);
         while rig.json("daemon status")["followed_runs"] != runs {
-            ensure!(start.elapsed() < PATIENCE, "not every run was adopted");
+            ensure!(start.elapsed() < TIMEOUT, "not every run was adopted");
             std::thread::sleep(Duration::from_millis(2));
         }
         Ok(start.elapsed())

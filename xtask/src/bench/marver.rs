@@ -9,7 +9,7 @@ use anyhow::Result;
 use inspan_testkit::until;
 use rusqlite::Connection;
 
-use super::cost::{pss, settle, timed, wakeups};
+use super::cost::{pss, sync_disk, timed, wakeups};
 use super::report::{Figure, Target, median, row};
 use super::rig::{AGENT, Rig};
 
@@ -18,11 +18,12 @@ const TICK: Duration = Duration::from_secs(2);
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
     let mut rig = Rig::new(inspan, 100, "")?;
-    if !(rig.borrow("marver") && rig.borrow("tmux")) {
+    if !(rig.link_if_installed("marver") && rig.link_if_installed("tmux")) {
         eprintln!("marver is left out: it needs `cargo install marver`, and tmux.");
         return Ok(());
     }
-    let (root, version) = (rig.root.display().to_string(), rig.sh("marver --version"));
+    let root = rig.root.display().to_string();
+    let version = rig.sh("marver --version");
     rig.sandbox.set("TMUX_TMPDIR", &root);
     rig.write("program", AGENT);
     let mut daemon = rig.command("marver");
@@ -45,7 +46,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
         database.query_row("SELECT id FROM repos", [], |_| Ok(())).ok().map(|()| database)
     });
     let start = |count| {
-        settle()?;
+        sync_disk()?;
         timed(|| {
             let task = format!(
                 "INSERT INTO tasks (title, prompt, state, workspace_dir, created_at, updated_at)
@@ -57,18 +58,19 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
         })
     };
     let floor = |names: std::ops::Range<u32>| {
-        settle()?;
+        sync_disk()?;
         timed(|| names.into_iter().try_for_each(|n| rig.floor(&format!("floor-{n}")).map(drop)))
     };
     let report =
         |work, figure, beside| row(&format!("{version}: {work}"), figure, beside, Target::None);
 
-    let (many, floors) = (Figure::Time(start(50)?), Figure::Time(floor(0..50)?));
+    let many = Figure::Time(start(50)?);
+    let floors = Figure::Time(floor(0..50)?);
     report("start 50 tasks, once", many, Some(("50 of that floor in turn", floors)));
     let all = [daemon.id(), rig.sh("tmux display -p '#{pid}'").parse()?];
     report("wakeups, with tmux and 50 idle agents", Figure::PerSecond(wakeups(&all)), None);
     report("memory, with tmux and those 50", Figure::Bytes(pss(&all)), None);
-    // Each comes at another point between two ticks.
+    // Each task is added at a different point between two ticks.
     let ones = (0..7).map(|n| {
         std::thread::sleep(TICK * n / 7);
         start(1)

@@ -1,5 +1,5 @@
-//! Measures the release binary, each time beside its floor or its peer. It asserts nothing about
-//! time, and is no part of CI.
+//! Measures the release binary, each time beside a baseline or a comparable tool. It asserts
+//! nothing about time, and is not part of CI.
 
 mod boards;
 mod cost;
@@ -48,7 +48,9 @@ pub(crate) fn run(parts: &[Part], binary: Option<&Path>, sealed: Option<&Path>) 
     }
     let inspan = &binary.map_or_else(crate::release, |path| Ok(path.canonicalize()?))?;
     report::heading();
-    for part in Part::value_variants().iter().filter(|it| parts.is_empty() || parts.contains(it)) {
+    for part in
+        Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part))
+    {
         match part {
             Part::Start => start::run(inspan),
             Part::Queue => queue::run(inspan),

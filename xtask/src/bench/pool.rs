@@ -17,7 +17,8 @@ const RUNS: usize = 50;
 const IDLE: Duration = Duration::from_secs(30);
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let ([time, bytes], [few, few_bytes]) = (with_open(inspan, 10_000)?, with_open(inspan, 1_000)?);
+    let [time, bytes] = with_open(inspan, 10_000)?;
+    let [few, few_bytes] = with_open(inspan, 1_000)?;
     growth("a change, with 10000 open tasks", time, few);
     growth("memory of the daemon, with 10000 open tasks", bytes, few_bytes);
     let Some(mut sealed) = crate::e2e::sealed_with_programs(Scope::Servers)? else { return Ok(()) };
@@ -28,24 +29,25 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 fn with_open(inspan: &Path, count: u32) -> Result<[Figure; 2]> {
     let rig = Rig::new(inspan, 3, "")?;
     rig.add("a draft", "--paused");
-    rig.multiply([1, 1], count)?;
+    rig.copy_tasks([1, 1], count)?;
     let change =
-        |n: usize| timed(|| rig.quietly("inspan", &["notes", "1", "--set", &n.to_string()]));
+        |n: usize| timed(|| rig.run_quietly("inspan", &["notes", "1", "--set", &n.to_string()]));
     Ok([median((0..21).map(change).collect::<Result<_>>()?), Figure::Bytes(pss(&[rig.daemon()?]))])
 }
 
 /// Nomad's server, its one worker, and the daemon's machine, whose pool is `farm`.
 fn cluster(inspan: &Path) -> Result<(Sandbox, Sandbox, Rig)> {
     let nomad = Path::new(&std::env::var("INSPAN_E2E_PROGRAMS")?).join("nomad");
-    let ([http, rpc, serf, own], [server, mut worker]) =
-        (ports(), [(); 2].map(|()| Sandbox::new(inspan)));
+    let [http, rpc, serf, own] = ports();
+    let [server, mut worker] = [(); 2].map(|()| Sandbox::new(inspan));
     let pool = format!(
         "[pools.farm]\naddress = 'http://127.0.0.1:{http}'\ncpu = 10\nmemory = '32MiB'\nslots = 100"
     );
     let rig = Rig::new(inspan, 100, &pool)?;
     rig.sh("chmod 755 $ROOT; chmod 666 $ROOT/hold $ROOT/started");
     worker.set("ROOT", &rig.root.display().to_string());
-    [&server, &worker].iter().for_each(|it| it.link("nomad", &nomad));
+    server.link("nomad", &nomad);
+    worker.link("nomad", &nomad);
     nomad::start(
         &server,
         2,
@@ -61,16 +63,16 @@ fn cluster(inspan: &Path) -> Result<(Sandbox, Sandbox, Rig)> {
     Ok((server, worker, rig))
 }
 
-/// In a network that has only loopback, as root.
+/// Must run as root, in a network namespace that has only loopback.
 pub(super) fn measure(inspan: &Path) -> Result<()> {
     let (server, worker, mut rig) = cluster(inspan)?;
     rig.start_many(1, "--on farm")?;
-    let (daemon, report) = (rig.daemon()?, |work: &str, figure| {
-        row(&format!("In a pool: {work}"), figure, None, Target::None)
-    });
+    let daemon = rig.daemon()?;
+    let report =
+        |work: &str, figure| row(&format!("In a pool: {work}"), figure, None, Target::None);
     let start = |_| {
         timed(|| {
-            rig.quietly("inspan", &["add", "a task", "--on", "farm"])
+            rig.run_quietly("inspan", &["add", "a task", "--on", "farm"])
                 .and_then(|()| rig.await_starts(1))
         })
     };
@@ -78,20 +80,24 @@ pub(super) fn measure(inspan: &Path) -> Result<()> {
         "`add` to the agent's start, 100 files",
         median((0..9).map(start).collect::<Result<_>>()?),
     );
-    let pids = |machine: &Sandbox| machine.processes().iter().map(|it| it.pid).collect::<Vec<_>>();
+    let pids = |machine: &Sandbox| {
+        machine.processes().iter().map(|process| process.pid).collect::<Vec<_>>()
+    };
     let open_files = || files::children(format!("/proc/{daemon}/fd").as_ref()).count() as f64;
-    let standing = |runs| {
+    let resources = |runs| {
         rig.hosts(runs)?;
-        let keepers = pids(&worker);
-        let hosts = process::all()?
-            .into_iter()
-            .filter(|it| keepers.contains(&it.parent) && !keepers.contains(&it.pid));
-        let on_worker: Vec<u32> = hosts.map(|it| it.pid).chain(keepers.iter().copied()).collect();
+        let started_by_nomad = pids(&worker);
+        let hosts = process::all()?.into_iter().filter(|process| {
+            started_by_nomad.contains(&process.parent) && !started_by_nomad.contains(&process.pid)
+        });
+        let on_worker: Vec<u32> =
+            hosts.map(|host| host.pid).chain(started_by_nomad.iter().copied()).collect();
         anyhow::Ok([pss(&[daemon]), open_files(), pss(&pids(&server)), pss(&on_worker)])
     };
-    let (before, spent) = (standing(10)?, cpu_time(daemon)?);
+    let before = resources(10)?;
+    let spent = cpu_time(daemon)?;
     rig.start_many(RUNS, "--on farm")?;
-    let after = standing(10 + RUNS)?;
+    let after = resources(10 + RUNS)?;
     let each = |index: usize| (after[index] - before[index]) / RUNS as f64;
     report("the daemon's memory, for each live run", Figure::Bytes(each(0)));
     report("its open files, for each", Figure::Count(each(1)));
@@ -100,7 +106,8 @@ pub(super) fn measure(inspan: &Path) -> Result<()> {
 
     let awake = cpu_time(daemon)?[0];
     std::thread::sleep(IDLE);
-    let (idle, live) = (cpu_time(daemon)?[0] - awake, u32::try_from(10 + RUNS)?);
+    let idle = cpu_time(daemon)?[0] - awake;
+    let live = u32::try_from(10 + RUNS)?;
     report(
         "the daemon's CPU, for each idle run and second",
         Figure::Time(idle / live / IDLE.as_secs().try_into()?),

@@ -10,7 +10,7 @@ use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::cost::{settle, timed};
+use super::cost::{sync_disk, timed};
 use super::report::{Target, median, row};
 
 const REPEATS: usize = 5;
@@ -25,7 +25,8 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The three take turns. The first round only fills the package managers' caches, and the snapshot.
+/// Alternates a confined task, an unconfined one and a cold script. The first round is not counted:
+/// it fills the package caches and the snapshot.
 fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
     let repo = sandbox.path(name);
     let setup = detect(&Directory(&repo), LockFiles::Keep).context("no setup was detected")?;
@@ -33,7 +34,7 @@ fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
     sandbox.write("setup.sh", setup);
     let task = |config: &str| {
         sandbox.configure(config);
-        settle()?;
+        sync_disk()?;
         let mut task = Value::Null;
         let whole = timed(|| {
             let id = sandbox.add("echo x >made", &format!("--repo $ROOT/{name} --check '{check}'"));
@@ -43,11 +44,14 @@ fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
         anyhow::ensure!(task["asks"][0]["kind"] == "approval", "the check failed: {task:#}");
         anyhow::Ok((whole, time_of_last_run(&task)?))
     };
-    let (mut warm, mut cold, mut confined, mut unconfined) = (vec![], vec![], vec![], vec![]);
+    let mut warm = vec![];
+    let mut cold = vec![];
+    let mut confined = vec![];
+    let mut unconfined = vec![];
     for round in 0..=REPEATS {
         let (whole, in_sandbox) = task("sandbox_caches = []")?;
         let (_, outside) = task("sandbox = false")?;
-        settle()?;
+        sync_disk()?;
         let by_hand = format!(
             "git -C $ROOT/{name} worktree add -q $ROOT/cold-{round}; cd $ROOT/cold-{round}
              sh $ROOT/setup.sh; PATH=$PWD/.venv/bin:$PATH; {check}"

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::cost::{settle, timed};
+use super::cost::{sync_disk, timed};
 use super::report::{Figure, Target, growth, median, row};
 use super::rig::Rig;
 
@@ -27,8 +27,8 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let [start, floor, ended, asked, status] = medians(REPEATS, || start_and_end(inspan, 50))?;
     let [few_start, _, few_ended, ..] = medians(REPEATS, || start_and_end(inspan, 5))?;
     let [one_by_one] = medians(REPEATS, || add_one_by_one(inspan, 50))?;
-    let (floor, status) =
-        (Some(("50 of that floor in turn", floor)), Some(("50 of `git status` in turn", status)));
+    let floor = Some(("50 of that floor in turn", floor));
+    let status = Some(("50 of `git status` in turn", status));
     row("Start 50 tasks, with `add --batch`", start, floor, Target::Ratio(1.0));
     row("The same, with 50 of `add`", one_by_one, floor, Target::None);
     row("50 turns end at once, until all show it", ended, status, Target::Ratio(3.0));
@@ -36,8 +36,8 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     growth("start 50 tasks", start, few_start);
     growth("50 turns end", ended, few_ended);
 
-    let ([landed, checks], [few, _]) =
-        (medians(3, || land(inspan, 20))?, medians(3, || land(inspan, 2))?);
+    let [landed, checks] = medians(3, || land(inspan, 20))?;
+    let [few, _] = medians(3, || land(inspan, 2))?;
     row(
         "Land 20 ready tasks, 2 s check",
         landed,
@@ -46,7 +46,8 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     );
     growth("land 20 tasks", landed, few);
 
-    let ([listed, version], [few, _]) = (list(inspan, 50, 100_000)?, list(inspan, 5, 10_000)?);
+    let [listed, version] = list(inspan, 50, 100_000)?;
+    let [few, _] = list(inspan, 5, 10_000)?;
     row(
         "`list` with 50 open of 100000 tasks",
         listed,
@@ -59,20 +60,21 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 
 fn start_and_end(inspan: &Path, count: usize) -> Result<[Duration; 5]> {
     let mut rig = Rig::new(inspan, 100, "")?;
-    rig.daemon().and_then(|_| settle())?;
+    rig.daemon().and_then(|_| sync_disk())?;
     let start = timed(|| rig.start_many(count, ""))?;
-    rig.hosts(count).and_then(|_| settle())?;
+    rig.hosts(count).and_then(|_| sync_disk())?;
     let mut agents = Vec::new();
     let floor = timed(|| {
-        (0..count).try_for_each(|n| rig.floor(&format!("floor-{n}")).map(|it| agents.push(it)))
+        (0..count)
+            .try_for_each(|n| rig.floor(&format!("floor-{n}")).map(|agent| agents.push(agent)))
     })?;
     for mut agent in agents {
         agent.kill().and_then(|()| agent.wait())?;
     }
     // Until its files are older than its index, git reads them all to tell their status.
     std::thread::sleep(Duration::from_secs(1));
-    let status_of = |n| rig.quietly("git", &["-C", &format!("../floor/floor-{n}"), "status"]);
-    (0..count).try_for_each(status_of).and_then(|()| settle())?;
+    let status_of = |n| rig.run_quietly("git", &["-C", &format!("../floor/floor-{n}"), "status"]);
+    (0..count).try_for_each(status_of).and_then(|()| sync_disk())?;
     let status = timed(|| (0..count).try_for_each(status_of))?;
 
     let mut follower = rig
@@ -93,15 +95,16 @@ fn start_and_end(inspan: &Path, count: usize) -> Result<[Duration; 5]> {
     await_all("run_started")?;
     let released = Instant::now();
     rig.release();
-    let (ended, asked) = (await_all("run_ended")? - released, await_all("ask_opened")? - released);
+    let ended = await_all("run_ended")? - released;
+    let asked = await_all("ask_opened")? - released;
     follower.kill().and_then(|()| follower.wait())?;
     Ok([start, floor, ended, asked, status])
 }
 
 fn add_one_by_one(inspan: &Path, count: usize) -> Result<[Duration; 1]> {
     let rig = Rig::new(inspan, 100, "")?;
-    rig.daemon().and_then(|_| settle())?;
-    let add = || (0..count).try_for_each(|_| rig.quietly("inspan", &["add", "a task"]));
+    rig.daemon().and_then(|_| sync_disk())?;
+    let add = || (0..count).try_for_each(|_| rig.run_quietly("inspan", &["add", "a task"]));
     Ok([timed(|| add().and_then(|()| rig.await_starts(count)))?])
 }
 
@@ -113,23 +116,23 @@ fn land(inspan: &Path, count: usize) -> Result<[Duration; 2]> {
     let ids = (1..=count).map(|id| id.to_string()).collect::<Vec<_>>().join(" ");
     rig.try_sh(&format!("inspan wait {ids}")).ends(3);
     rig.configure("");
-    rig.daemon().and_then(|_| settle())?;
+    rig.daemon().and_then(|_| sync_disk())?;
     let landed = timed(|| {
-        rig.quietly("sh", &["-c", &format!("inspan approve {ids} && inspan wait {ids}")])
+        rig.run_quietly("sh", &["-c", &format!("inspan approve {ids} && inspan wait {ids}")])
     })?;
     anyhow::ensure!(rig.landed().len() == count + 1, "not every task has landed");
-    Ok([landed, timed(|| rig.quietly("sh", &["-c", "sleep 2"]))? * count.try_into()?])
+    Ok([landed, timed(|| rig.run_quietly("sh", &["-c", "sleep 2"]))? * count.try_into()?])
 }
 
 fn list(inspan: &Path, open: usize, total: u32) -> Result<[Figure; 2]> {
     let rig = Rig::new(inspan, 100, "")?;
     rig.reaches(rig.add("touch landed", "--agent script --auto-land --check true"), "done");
     rig.start_many(open, "")?;
-    rig.multiply([1, 1], total).and_then(|()| settle())?;
+    rig.copy_tasks([1, 1], total).and_then(|()| sync_disk())?;
     medians(201, || {
         Ok([
-            timed(|| rig.quietly("inspan", &["list"]))?,
-            timed(|| rig.quietly("git", &["--version"]))?,
+            timed(|| rig.run_quietly("inspan", &["list"]))?,
+            timed(|| rig.run_quietly("git", &["--version"]))?,
         ])
     })
 }

@@ -14,7 +14,7 @@ pub(super) enum Figure {
 #[derive(Clone, Copy)]
 pub(super) enum Target {
     None,
-    /// At most so many times what it is beside.
+    /// At most this many times the baseline.
     Ratio(f64),
     AtMost(Figure),
 }

@@ -21,7 +21,7 @@ pub(super) struct Rig {
 }
 
 impl Rig {
-    /// Its repository has so many files of 1 KiB, a hundred to a directory.
+    /// Its repository has `file_count` files of 1 KiB, a hundred to a directory.
     pub(super) fn new(inspan: &Path, file_count: usize, config: &str) -> Result<Self> {
         let sandbox = Sandbox::new(inspan);
         // A new sandbox has three.
@@ -57,7 +57,7 @@ impl Rig {
         self.hold = None;
     }
 
-    pub(super) fn quietly(&self, program: &str, args: &[&str]) -> Result<()> {
+    pub(super) fn run_quietly(&self, program: &str, args: &[&str]) -> Result<()> {
         let status = self
             .command(program)
             .args(args)
@@ -75,10 +75,13 @@ impl Rig {
         self.await_starts(count)
     }
 
-    /// The least that starting an agent in a worktree takes.
+    /// The baseline for a start: `git worktree add`, then a spawn of the agent.
     pub(super) fn floor(&self, name: &str) -> Result<Child> {
         let dir = self.path(&format!("floor/{name}"));
-        self.quietly("git", &["worktree", "add", "-q", "-b", name, &dir.display().to_string()])?;
+        self.run_quietly(
+            "git",
+            &["worktree", "add", "-q", "-b", name, &dir.display().to_string()],
+        )?;
         let agent = self.command("sh").args(["-c", AGENT]).current_dir(dir).spawn()?;
         self.await_starts(1).map(|()| agent)
     }
@@ -87,15 +90,19 @@ impl Rig {
         Ok(self.json("daemon start")["pid"].as_u64().context("there is no daemon")?.try_into()?)
     }
 
-    /// The daemon's, once it follows so many runs.
+    /// Waits until the daemon follows `count` runs, and returns the pids of their hosts.
     pub(super) fn hosts(&self, count: usize) -> Result<Vec<u32>> {
         eventually("its runs", || self.json("daemon status")["followed_runs"] == count);
         let daemon = self.daemon()?;
-        Ok(process::all()?.iter().filter(|it| it.parent == daemon).map(|it| it.pid).collect())
+        Ok(process::all()?
+            .iter()
+            .filter(|child| child.parent == daemon)
+            .map(|child| child.pid)
+            .collect())
     }
 
-    /// Copies tasks in the store until there are so many: of `even` and of `odd`, in turn.
-    pub(super) fn multiply(&self, [even, odd]: [u32; 2], total: u32) -> Result<()> {
+    /// Copies tasks in the store until there are `total`: copies of `even` and of `odd`, in turn.
+    pub(super) fn copy_tasks(&self, [even, odd]: [u32; 2], total: u32) -> Result<()> {
         self.sh("inspan daemon stop");
         rusqlite::Connection::open(self.path("home/inspan.db"))?.execute_batch(&format!(
             "BEGIN;
@@ -111,8 +118,8 @@ impl Rig {
         self.daemon().map(drop)
     }
 
-    /// Puts one of this machine's programs on the sandbox's `PATH`. Whether it has it.
-    pub(super) fn borrow(&self, program: &str) -> bool {
+    /// Puts one of this machine's programs on the sandbox's `PATH`. Returns whether it was found.
+    pub(super) fn link_if_installed(&self, program: &str) -> bool {
         let found = files::find_program(program, std::env::var_os("PATH").as_deref());
         found.inspect(|path| self.link(program, path)).is_some()
     }

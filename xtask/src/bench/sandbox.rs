@@ -31,12 +31,14 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
             Ok(())
         })
     };
-    let (mut confined, mut bare) = (Vec::new(), Vec::new());
+    let mut confined = Vec::new();
+    let mut bare = Vec::new();
     for _ in 0..REPEATS {
         confined.push(time(&format!("exec inspan confined '{}' -- sh -c :", dir.display()))?);
         bare.push(time(":")?);
     }
-    let (confined, bare) = (median(confined), median(bare));
+    let confined = median(confined);
+    let bare = median(bare);
     let most = Figure::Time(Duration::from_secs_f64(bare.value() + 0.010));
     let work = format!("A command that does nothing, in a sandbox ({tier})");
     row(&work, confined, Some(("a bare one", bare)), Target::AtMost(most));

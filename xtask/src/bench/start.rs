@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use inspan_testkit::eventually;
 
-use super::cost::{settle, timed};
+use super::cost::{sync_disk, timed};
 use super::report::{Figure, Target, growth, median, row};
 use super::rig::Rig;
 
@@ -40,14 +40,15 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The two take turns. Nothing is removed meanwhile, as that slows a file system down for a while.
+/// Alternates inspan and the baseline. Nothing is removed meanwhile, as that slows a file system down for a while.
 fn measure(rig: &Rig, repeats: usize, has_spare: bool) -> Result<(Figure, Figure)> {
-    let (mut ours, mut floor) = (Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    let mut floor = Vec::new();
     let rest = || {
         eventually("a spare", || {
             rig.json("daemon start")["spare_workspaces"] == u8::from(has_spare)
         });
-        settle()
+        sync_disk()
     };
     for n in 0..repeats {
         rest()?;
@@ -55,7 +56,7 @@ fn measure(rig: &Rig, repeats: usize, has_spare: bool) -> Result<(Figure, Figure
             rig.sh("echo more >>a; git commit -qam more");
         }
         ours.push(timed(|| {
-            rig.quietly("inspan", &["add", "a task"]).and_then(|()| rig.await_starts(1))
+            rig.run_quietly("inspan", &["add", "a task"]).and_then(|()| rig.await_starts(1))
         })?);
         rest()?;
         floor.push(timed(|| rig.floor(&format!("floor-{has_spare}-{n}")).map(drop))?);

@@ -22,7 +22,8 @@ const DRAIN: &str =
     "stty -echo; echo READY; while read -r file; do cat $ROOT/$file; echo DRAINED; done";
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let ((ours, theirs), (few, _)) = (memory(inspan, 100)?, memory(inspan, 10)?);
+    let (ours, theirs) = memory(inspan, 100)?;
+    let (few, _) = memory(inspan, 10)?;
     let each = |total: f64| Figure::Bytes(total / 100.0);
     let beside = |figure: Option<Figure>| figure.map(|figure| ("tmux", figure));
     row(
@@ -38,19 +39,20 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let drain = |file: &'static str| {
         both(inspan, DRAIN, 3, move |viewer| viewer.until_shown(file, "DRAINED"))
     };
-    let ((ours, theirs), (tenth, _)) = (drain("100\r")?, drain("10\r")?);
+    let (ours, theirs) = drain("100\r")?;
+    let (tenth, _) = drain("10\r")?;
     row("Draining 100 MB, attached", ours, beside(theirs), Target::Ratio(0.75));
     growth("draining 100 MB", ours, tenth);
     Ok(())
 }
 
-/// Its agent is `program`. Also whether it has tmux.
+/// A rig whose terminal agent is `program`, and whether tmux is installed.
 fn rig(inspan: &Path, program: &str) -> Result<(Rig, bool)> {
     let profile = "[agents.shown]\nkind = 'terminal'\nquiet_after = '1h'\ncommand = ['sh', '-c', 'exec sh $ROOT/program', '{prompt}']";
     let rig = Rig::new(inspan, 3, profile)?;
     rig.write("program", program);
     rig.write("tmux.conf", "set -g status off\nset -g default-shell /bin/sh\n");
-    let has_tmux = rig.borrow("tmux");
+    let has_tmux = rig.link_if_installed("tmux");
     Ok((rig, has_tmux))
 }
 
@@ -58,18 +60,20 @@ fn lines(count: usize) -> String {
     (0..count).map(|n| format!("{n:08} {}\n", "lorem ipsum".repeat(10))).collect()
 }
 
-/// Of all the hosts, and of tmux's server.
+/// The memory of all the hosts, and that of tmux's server.
 fn memory(inspan: &Path, count: usize) -> Result<(f64, Option<f64>)> {
     let (rig, has_tmux) = rig(inspan, &format!("cat $ROOT/lines; {AGENT}"))?;
     rig.write("lines", lines(2_036));
     rig.start_many(count, "--agent shown")?;
-    for _ in (0..count).filter(|_| has_tmux) {
-        rig.sh(&format!("{TMUX} new-session -d -x 120 -y 36 sh $ROOT/program"));
-        rig.await_starts(1)?;
+    if has_tmux {
+        for _ in 0..count {
+            rig.sh(&format!("{TMUX} new-session -d -x 120 -y 36 sh $ROOT/program"));
+            rig.await_starts(1)?;
+        }
     }
-    let (hosts, server) =
-        (rig.hosts(count)?, has_tmux.then(|| rig.sh(&format!("{TMUX} display -p '#{{pid}}'"))));
-    // For the last of the output to be read.
+    let hosts = rig.hosts(count)?;
+    let server = has_tmux.then(|| rig.sh(&format!("{TMUX} display -p '#{{pid}}'")));
+    // Let the last of the output be read.
     std::thread::sleep(Duration::from_secs(1));
     Ok((pss(&hosts), server.map(|pid| pid.parse()).transpose()?.map(|pid| pss(&[pid]))))
 }
@@ -82,16 +86,16 @@ fn both(
     work: impl Fn(&mut Viewer) -> Result<()>,
 ) -> Result<(Figure, Option<Figure>)> {
     let (rig, has_tmux) = rig(inspan, program)?;
-    for megabytes in [10, 100].into_iter().filter(|_| program == DRAIN) {
-        rig.write(&megabytes.to_string(), lines(megabytes * 1_000_000 / LINE_BYTES));
+    if program == DRAIN {
+        for megabytes in [10, 100] {
+            rig.write(&megabytes.to_string(), lines(megabytes * 1_000_000 / LINE_BYTES));
+        }
     }
     rig.live_run(rig.add("a task", "--agent shown"));
     let mut viewers = vec![Viewer::open(&rig, "inspan attach 1")?];
-    viewers.extend(
-        has_tmux
-            .then(|| Viewer::open(&rig, &format!("{TMUX} new-session sh $ROOT/program")))
-            .transpose()?,
-    );
+    if has_tmux {
+        viewers.push(Viewer::open(&rig, &format!("{TMUX} new-session sh $ROOT/program"))?);
+    }
     let mut times = vec![Vec::new(); viewers.len()];
     for _ in 0..repeats {
         for (viewer, times) in viewers.iter_mut().zip(&mut times) {
@@ -111,7 +115,8 @@ struct Viewer {
 
 impl Viewer {
     fn open(rig: &Rig, script: &str) -> Result<Self> {
-        let ((pty, device), model) = (pty_process::blocking::open()?, rig.command("sh"));
+        let (pty, device) = pty_process::blocking::open()?;
+        let model = rig.command("sh");
         pty.resize(Size::new(36, 120))?;
         let variables = model.get_envs().filter_map(|(name, value)| Some((name, value?)));
         let command = Command::new("/bin/sh")
@@ -126,7 +131,7 @@ impl Viewer {
         Ok(viewer)
     }
 
-    /// Pauses as a typist does, and passes over whatever has been drawn meanwhile.
+    /// Pauses as a typist does, and discards whatever has been drawn meanwhile.
     fn rest(&mut self) -> Result<()> {
         std::thread::sleep(Duration::from_millis(5));
         while rustix::io::ioctl_fionread(&self.pty)? > 0 {
@@ -137,7 +142,8 @@ impl Viewer {
 
     fn until_shown(&mut self, keys: &str, text: &str) -> Result<()> {
         self.pty.write_all(keys.as_bytes())?;
-        let (mut seen, mut piece) = (String::new(), [0; 4096]);
+        let mut seen = String::new();
+        let mut piece = [0; 4096];
         while !seen.contains(text) {
             let length = self.pty.read(&mut piece)?;
             ensure!(length > 0, "the terminal has closed");

@@ -1,4 +1,4 @@
-//! What git and the agents' own records say. inspan's database is not asked.
+//! Checks the result against git and the agents' own records, without reading inspan's database.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -31,9 +31,9 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
     );
     let approved = sandbox.read("records/approved");
     for job in (1..=accepted).filter(|job| super::flow_of(*job) == "reviewed") {
-        let is_mended = sandbox.read(&format!("repo/job-{job}")) == "mended\n";
+        let is_fixed = sandbox.read(&format!("repo/job-{job}")) == "fixed\n";
         ensure!(
-            is_mended && approved.lines().any(|it| it == job.to_string()),
+            is_fixed && approved.lines().any(|line| line == job.to_string()),
             "job {job} landed unreviewed"
         );
     }
@@ -49,12 +49,12 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
         "the checkout changed:\n{}",
         users_changes(sandbox)
     );
-    let litter = sandbox.sh(
+    let leftovers = sandbox.sh(
         "git fsck --no-dangling 2>&1; git branch --list 'inspan*'; ls ../home/workspaces
          ls ../home/sandboxes
          find .git -name '*.lock' -o -name 'inspan-*'",
     );
-    ensure!(litter.is_empty(), "this was left behind:\n{litter}");
+    ensure!(leftovers.is_empty(), "this was left behind:\n{leftovers}");
     let starts = sandbox.read("records/starts");
     let mut steps: BTreeMap<&str, usize> = BTreeMap::new();
     starts.lines().for_each(|step| *steps.entry(step).or_default() += 1);
@@ -74,13 +74,15 @@ fn landings(sandbox: &Sandbox) -> Result<(Vec<usize>, usize)> {
         .filter(|(commit, _)| history.contains(commit) && seen.insert(*commit))
         .collect();
     let passed = sandbox.read("records/passed");
-    let (mut landed, mut batches) = (Vec::new(), 0);
+    let mut landed = Vec::new();
+    let mut batches = 0;
     for [(from, _), (to, tree)] in moves.array_windows() {
         ensure!(passed.contains(tree), "{to} landed without having passed the check");
         let log = format!(
             "git log --first-parent --format=:%H --name-status {from}..{to} -- . ':!shared'"
         );
-        let (log, before) = (sandbox.sh(&log), landed.len());
+        let log = sandbox.sh(&log);
+        let before = landed.len();
         for commit in log.split(':').skip(1) {
             let added = commit
                 .lines()
@@ -95,7 +97,8 @@ fn landings(sandbox: &Sandbox) -> Result<(Vec<usize>, usize)> {
     Ok((landed, batches))
 }
 
-/// In the namespace of any process. A sandbox's proxy is a thread of its host, and goes with that.
+/// The mounts below `root`, in the namespace of any process. Proxies need no check: each is a thread
+/// of its host, and ends with it.
 fn mounts_under(root: &Path) -> BTreeSet<String> {
     let tables = files::children(Path::new("/proc"))
         .filter_map(|dir| fs::read_to_string(dir.join("mountinfo")).ok());

@@ -15,9 +15,9 @@ use inspan_testkit::Sandbox;
 use serde_json::Value;
 
 const OPEN_TASKS: usize = 8;
-const LONGEST_LULL_MS: u64 = 500;
-/// For the last tasks to land once the killing is over.
-const CALM: Duration = Duration::from_secs(300);
+const MAX_INTERVAL_MS: u64 = 500;
+/// How long the last tasks may take to land once the kills are over.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(300);
 
 const CONFIG: &str = r#"
 agent = "chaos"
@@ -61,7 +61,7 @@ struct Chaos {
     /// Tasks whose `add` has succeeded. The next is the one being added.
     accepted: usize,
     /// The one command under way. It is not waited for, so that it can be killed too.
-    client: Option<(Errand, Child)>,
+    client: Option<(Request, Child)>,
     has_room: bool,
     is_idle: bool,
     /// The locks that inspan asked about, since nothing in them proved them its own.
@@ -70,16 +70,17 @@ struct Chaos {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Errand {
+enum Request {
     Add,
     List,
-    /// Of that task.
+    /// Retries the task with this id.
     Retry(u64),
 }
 
 pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the chaos run needs Linux");
-    let (started, mut rng) = (Instant::now(), Rng::with_seed(seed));
+    let started = Instant::now();
+    let mut rng = Rng::with_seed(seed);
     let sandbox = Sandbox::new(inspan);
     // A copy, so that a build during a long run does not replace it.
     std::fs::remove_file(sandbox.path("bin/inspan"))?;
@@ -101,38 +102,45 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
         packed_refs_locks: 0,
     };
 
-    let mut tally: BTreeMap<Victim, u32> = BTreeMap::new();
-    while tally.values().sum::<u32>() < kills {
+    let mut kills_by_victim: BTreeMap<Victim, u32> = BTreeMap::new();
+    while kills_by_victim.values().sum::<u32>() < kills {
         let victim = match rng.u32(..10) {
             0..4 => Victim::Daemon,
             4..7 => Victim::Host,
             7..9 => Victim::Agent,
             _ => Victim::Reboot,
         };
-        let (due, choice) =
-            (Instant::now() + Duration::from_millis(rng.u64(..LONGEST_LULL_MS)), rng.usize(..));
+        let due = Instant::now() + Duration::from_millis(rng.u64(..MAX_INTERVAL_MS));
+        let choice = rng.usize(..);
         while Instant::now() < due || !chaos.kill(victim, choice) {
             ensure!(
-                due.elapsed() < CALM,
+                due.elapsed() < DRAIN_TIMEOUT,
                 "nothing has run for minutes:\n{}",
                 chaos.sandbox.sh("inspan list")
             );
-            chaos.tend(true)?;
+            chaos.drive_queue(true)?;
         }
-        *tally.entry(victim).or_default() += 1;
+        *kills_by_victim.entry(victim).or_default() += 1;
     }
-    let calm = Instant::now();
+    let last_kill = Instant::now();
     chaos.is_idle = false;
     while !chaos.is_idle || chaos.client.is_some() {
-        ensure!(calm.elapsed() < CALM, "tasks are left:\n{}", chaos.sandbox.sh("inspan list"));
-        chaos.tend(false)?;
+        ensure!(
+            last_kill.elapsed() < DRAIN_TIMEOUT,
+            "tasks are left:\n{}",
+            chaos.sandbox.sh("inspan list")
+        );
+        chaos.drive_queue(false)?;
     }
     chaos
         .sandbox
         .sh("inspan wait $(inspan list --all | tail -n +2 | cut -d' ' -f1) --timeout 60s || test $? = 4; inspan daemon stop");
 
     let records = audit::audit(&chaos.sandbox, chaos.accepted, &users_changes)?;
-    println!("{kills} kills with seed {seed} in {} s: {tally:?}", started.elapsed().as_secs());
+    println!(
+        "{kills} kills with seed {seed} in {} s: {kills_by_victim:?}",
+        started.elapsed().as_secs()
+    );
     println!(
         "{} tasks accepted; each landed exactly once, as a tree that had passed the check",
         chaos.accepted
@@ -148,7 +156,7 @@ fn flow_of(job: usize) -> &'static str {
 }
 
 impl Chaos {
-    /// Whether there was such a victim. `choice` picks among several.
+    /// Returns whether there was such a victim. `choice` picks among several.
     fn kill(&mut self, victim: Victim, choice: usize) -> bool {
         if victim == Victim::Reboot {
             self.sandbox.reboot();
@@ -168,34 +176,36 @@ impl Chaos {
             _ => is(process.parent, "host"),
         };
         let candidates: Vec<&Process> = all.iter().filter(fits).collect();
-        candidates
-            .get(choice % candidates.len().max(1))
-            .inspect(|it| it.signal(Signal::KILL))
-            .is_some()
+        if candidates.is_empty() {
+            return false;
+        }
+        candidates[choice % candidates.len()].signal(Signal::KILL);
+        true
     }
 
     /// Does what a script would: keeps the queue full, and repeats whatever was cut off.
-    fn tend(&mut self, adds: bool) -> Result<()> {
+    fn drive_queue(&mut self, adds: bool) -> Result<()> {
         std::thread::sleep(Duration::from_millis(5));
-        let Some((errand, mut client)) = self.client.take() else {
-            return self.start(if adds && self.has_room { Errand::Add } else { Errand::List });
+        let Some((request, mut client)) = self.client.take() else {
+            return self.start(if adds && self.has_room { Request::Add } else { Request::List });
         };
-        match (errand, client.try_wait()?.map(|status| status.success())) {
-            (_, None) => self.client = Some((errand, client)),
-            (Errand::Add, Some(true)) => {
-                (self.accepted, self.has_room) = (self.accepted + 1, false)
+        match (request, client.try_wait()?.map(|status| status.success())) {
+            (_, None) => self.client = Some((request, client)),
+            (Request::Add, Some(true)) => {
+                self.accepted += 1;
+                self.has_room = false;
             }
-            (Errand::Add, Some(false)) => self.start(errand)?,
-            (Errand::List, Some(true)) => {
-                self.look_at(&serde_json::from_str::<Vec<Value>>(&self.sandbox.read("output"))?)?
-            }
+            (Request::Add, Some(false)) => self.start(request)?,
+            (Request::List, Some(true)) => self
+                .handle_list(&serde_json::from_str::<Vec<Value>>(&self.sandbox.read("output"))?)?,
             _ => {}
         }
         Ok(())
     }
 
-    fn look_at(&mut self, open: &[Value]) -> Result<()> {
-        (self.has_room, self.is_idle) = (open.len() < OPEN_TASKS, open.is_empty());
+    fn handle_list(&mut self, open: &[Value]) -> Result<()> {
+        self.has_room = open.len() < OPEN_TASKS;
+        self.is_idle = open.is_empty();
         let Some(task) = open.iter().find(|task| task["state"] == "needs_you") else {
             return Ok(());
         };
@@ -212,15 +222,16 @@ impl Chaos {
             std::fs::remove_file(lock)?;
             self.locks_asked_about += 1;
         }
-        self.start(Errand::Retry(task["id"].as_u64().unwrap_or_default()))
+        self.start(Request::Retry(task["id"].as_u64().unwrap_or_default()))
     }
 
-    fn start(&mut self, errand: Errand) -> Result<()> {
-        let (n, mut command) = (self.accepted + 1, self.sandbox.command("inspan"));
+    fn start(&mut self, request: Request) -> Result<()> {
+        let n = self.accepted + 1;
+        let mut command = self.sandbox.command("inspan");
         let landing = ["squash", "merge", "rebase"][n % 3];
         let flow = flow_of(n);
-        match errand {
-            Errand::Add => command.args([
+        match request {
+            Request::Add => command.args([
                 "add",
                 &format!("job-{n}"),
                 "--flow",
@@ -230,11 +241,11 @@ impl Chaos {
                 "--land",
                 landing,
             ]),
-            Errand::List => command.args(["list", "--json"]),
-            Errand::Retry(task) => command.args(["retry", &task.to_string()]),
+            Request::List => command.args(["list", "--json"]),
+            Request::Retry(task) => command.args(["retry", &task.to_string()]),
         };
         command.stdout(std::fs::File::create(self.sandbox.path("output"))?).stderr(Stdio::null());
-        self.client = Some((errand, command.spawn()?));
+        self.client = Some((request, command.spawn()?));
         Ok(())
     }
 }

@@ -26,14 +26,14 @@ fork:*'The attempt `task-'*)
     echo "{\"choice\": \"${attempt%%'`'*}\"}"
     ;;
 review:*)
-    # It approves only work that has heard its finding.
+    # It approves only work that has fixed its finding.
     verdict=changes
-    grep -q mended "job-$job" && verdict=approve && echo "$job" >>"$records/approved"
+    grep -q fixed "job-$job" && verdict=approve && echo "$job" >>"$records/approved"
     echo "{\"verdict\": \"$verdict\", \"findings\": []}"
     ;;
 *)
     touch "job-$job"
-    case $message in *'A reviewer'*) echo mended >"job-$job" ;; esac
+    case $message in *'A reviewer'*) echo fixed >"job-$job" ;; esac
     # Every fourth task adds a line to one file, so that some conflict.
     if [ $((job % 4)) = 0 ]; then
         { grep -sv '^[<=>]' shared; echo "$job"; } | sort -nu >"$records/$INSPAN_TASK.next"

@@ -99,7 +99,7 @@ fn near_its_context_limit_an_agent_updates_its_notes_and_goes_on_in_a_new_conver
             vec![
                 ("taking over", Reply::bash("touch c")),
                 ("nearly full", Reply::Tool("refresh", json!({"notes": "HALF_WAY"}))),
-                ("STEP_2", Reply::Weighing(tokens, Box::new(Reply::bash(hold)))),
+                ("STEP_2", Reply::WithTokens(tokens, Box::new(Reply::bash(hold)))),
                 ("BEGIN", Reply::bash("echo STEP_$((2))")),
             ],
         );

@@ -14,7 +14,7 @@ pub(super) enum Dialect {
 
 pub(super) enum Step<'a> {
     Say(&'a str),
-    /// With a `/` in its name, it is in that namespace.
+    /// A tool call. A name such as `a/b` is the tool `b` in the namespace `a`.
     Use(&'a str, Value),
 }
 
@@ -35,10 +35,10 @@ impl Dialect {
             (":streamGenerateContent", Self::Gemini),
         ];
         let path = target.split('?').next()?;
-        endings.into_iter().find_map(|(ending, dialect)| path.ends_with(ending).then_some(dialect))
+        endings.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, dialect)| dialect)
     }
 
-    /// What the agent that speaks it calls one of inspan's tools.
+    /// The name that an agent of this dialect gives one of inspan's tools.
     pub(super) fn tool(self, name: &str) -> String {
         match self {
             Self::Messages => format!("mcp__inspan__{name}"),
@@ -49,7 +49,8 @@ impl Dialect {
     }
 
     pub(super) fn events(self, id: usize, step: &Step, tokens: u64) -> String {
-        let (id, call) = (format!("msg_{id}"), format!("toolu_{id}"));
+        let call = format!("toolu_{id}");
+        let id = format!("msg_{id}");
         let events = match self {
             Self::Messages => messages(&id, &call, step, tokens),
             Self::Responses => responses(&id, &call, step, tokens),
@@ -109,8 +110,10 @@ fn responses(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
             message(json!([{"type": "output_text", "text": text}]))
         }
         Step::Use(name, input) => {
-            let (namespace, name) =
-                name.split_once('/').map_or((None, *name), |(it, name)| (Some(it), name));
+            let (namespace, name) = match name.split_once('/') {
+                Some((namespace, name)) => (Some(namespace), name),
+                None => (None, *name),
+            };
             json!({"type": "function_call", "call_id": call, "namespace": namespace, "name": name, "arguments": input.to_string()})
         }
     };

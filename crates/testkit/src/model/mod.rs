@@ -24,10 +24,10 @@ pub enum Reply {
     Escalate(String),
     /// A tool's name and input.
     Use(&'static str, Value),
-    /// The same, for one of inspan's.
+    /// The name and input of one of inspan's MCP tools.
     Tool(&'static str, Value),
-    /// That reply, to a request of this many tokens.
-    Weighing(u64, Box<Reply>),
+    /// That reply, reporting this many input tokens.
+    WithTokens(u64, Box<Reply>),
     /// Each of these in turn, one for each request, before any other rule counts again.
     Steps(Vec<Reply>),
     /// An HTTP status, with the error's type and message.
@@ -94,12 +94,12 @@ impl Model {
             .lock()
             .unwrap()
             .iter()
-            .filter(|it| it.newest.contains(marker))
+            .filter(|request| request.newest.contains(marker))
             .cloned()
             .collect()
     }
 
-    /// Every request so far, whole.
+    /// The path and body of every request so far.
     pub fn received(&self) -> String {
         self.heard("").into_iter().map(|heard| heard.whole).collect()
     }
@@ -107,9 +107,12 @@ impl Model {
 
 impl Drop for Model {
     fn drop(&mut self) {
-        for heard in self.heard("").iter().filter(|_| std::thread::panicking()) {
+        if !std::thread::panicking() {
+            return;
+        }
+        for heard in self.heard("") {
             let end = heard.newest.floor_char_boundary(heard.newest.len().saturating_sub(300));
-            eprintln!("The model heard: …{:?}", &heard.newest[end..]);
+            eprintln!("The model received: …{:?}", &heard.newest[end..]);
         }
     }
 }
@@ -156,7 +159,7 @@ impl State {
         request: &Value,
     ) -> Result<String, (u16, Value)> {
         let id = self.ids.fetch_add(1, Ordering::Relaxed);
-        // A request for a title, or the like, is no part of the conversation.
+        // A request for a title, or the like, is not part of the conversation.
         let Some(shell) = dialects::shell_tool(request) else {
             return Ok(dialect.events(id, &Step::Say("Title"), INPUT_TOKENS));
         };
@@ -170,7 +173,8 @@ impl State {
                 || turn["type"] == "function_call"
         };
         let replied = turns.iter().rposition(is_reply).map_or(0, |last| last + 1);
-        let (newest, history) = (strings(&turns[replied..].into()), strings(&turns.into()));
+        let newest = strings(&turns[replied..].into());
+        let history = strings(&turns.into());
         let reply = &self.choose(&newest);
         self.heard.lock().unwrap().push(Heard {
             newest,
@@ -179,11 +183,11 @@ impl State {
         });
 
         let (reply, tokens) = match reply {
-            Reply::Weighing(tokens, reply) => (&**reply, *tokens),
+            Reply::WithTokens(tokens, reply) => (&**reply, *tokens),
             reply => (reply, INPUT_TOKENS),
         };
         let step = match reply {
-            Reply::Weighing(..) | Reply::Steps(_) => unreachable!("these do not nest"),
+            Reply::WithTokens(..) | Reply::Steps(_) => unreachable!("these do not nest"),
             Reply::Tool(name, input) => Step::Use(&dialect.tool(name), input.clone()),
             Reply::Say(text) => Step::Say(text),
             Reply::Use(name, input) => Step::Use(name, input.clone()),
@@ -212,7 +216,7 @@ impl State {
 pub fn read_request(stream: &TcpStream) -> io::Result<(String, String)> {
     let mut reader = BufReader::new(stream);
     let head: Vec<String> =
-        reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = head
         .iter()
         .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());

@@ -40,7 +40,7 @@ command = ["sh", "-c", "cat >>\"heard-$INSPAN_TASK\""]
 pub struct Sandbox {
     pub root: PathBuf,
     variables: Vec<(String, String)>,
-    /// Whom its commands run as, once it has been handed over.
+    /// The user that its commands will run as, and whether [`Sandbox::hand_over`] has been called.
     user: Option<(u32, AtomicBool)>,
     _dir: TempDir,
 }
@@ -94,25 +94,25 @@ impl Sandbox {
 
     /// From here on its files and its commands are that user's. Call it before a daemon starts.
     pub fn hand_over(&self) {
-        let Some((user, is_theirs)) = &self.user else { return };
+        let Some((user, is_handed_over)) = &self.user else { return };
         // The build may lie where only root can read.
         let inspan = self.path("bin/inspan");
         self.sh(&format!(
             "cp {inspan:?} ../inspan; mv ../inspan {inspan:?}; chown -hR {user}:{user} $ROOT"
         ));
-        is_theirs.store(true, Ordering::Relaxed);
+        is_handed_over.store(true, Ordering::Relaxed);
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
         self.variables.push((name.to_owned(), value.to_owned()));
     }
 
-    /// Sets the user's config to these lines, and the sandbox's agents. Unless the lines say anything
-    /// of inspan's own sandbox, the root is writable from inside that.
+    /// Sets the user's config to these lines, and the sandbox's agents. Unless the lines mention
+    /// inspan's sandbox, confined commands may write to the test's root directory.
     pub fn configure(&self, lines: &str) {
-        let usual = [("agent", "script"), ("retry_delay", "10ms")];
-        let unset = usual.iter().filter(|(key, _)| !lines.contains(&format!("{key} =")));
-        let usual: String = unset.map(|(key, value)| format!("{key} = '{value}'\n")).collect();
+        let defaults = [("agent", "script"), ("retry_delay", "10ms")];
+        let unset = defaults.iter().filter(|(key, _)| !lines.contains(&format!("{key} =")));
+        let defaults: String = unset.map(|(key, value)| format!("{key} = '{value}'\n")).collect();
         // Checks and hooks are confined as they are for users, and may still keep records here.
         let records = if lines.contains("sandbox") {
             String::new()
@@ -121,7 +121,7 @@ impl Sandbox {
         };
         files::replace(
             &self.path("home/config.toml"),
-            format!("{usual}{records}{lines}\n{CONFIG}").as_bytes(),
+            format!("{defaults}{records}{lines}\n{CONFIG}").as_bytes(),
         )
         .unwrap();
     }
@@ -174,7 +174,7 @@ impl Sandbox {
         command.env_clear().envs(self.variables.iter().cloned()).current_dir(self.path("repo"));
         command.stdin(Stdio::null());
         if let Some((user, _)) =
-            self.user.as_ref().filter(|(_, is_theirs)| is_theirs.load(Ordering::Relaxed))
+            self.user.as_ref().filter(|(_, is_handed_over)| is_handed_over.load(Ordering::Relaxed))
         {
             command.uid(*user).gid(*user);
         }
@@ -185,7 +185,7 @@ impl Sandbox {
         Ran::of(self.command("inspan").args(args))
     }
 
-    /// The same, on a terminal.
+    /// Starts inspan on a pseudo-terminal.
     pub fn terminal(&self, args: &[&str], columns: u16) -> Terminal {
         let mut command = self.command("inspan");
         command.args(args);

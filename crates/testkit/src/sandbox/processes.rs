@@ -40,16 +40,20 @@ impl Sandbox {
     pub(super) fn kill_everything(&self) {
         // All are stopped first, so that none sees another die.
         let mut stopped: Vec<Process> = Vec::new();
-        while let Some(running) =
-            Some(self.processes()).filter(|all| all.iter().any(|it| !stopped.contains(it)))
-        {
+        loop {
+            let running = self.processes();
+            if running.iter().all(|process| stopped.contains(process)) {
+                break;
+            }
             running.iter().for_each(|process| process.signal(Signal::STOP));
             stopped.extend(running);
         }
         eventually("every process to die", || {
             stopped.extend(self.processes());
             stopped.retain(|process| {
-                process::find(process.pid).unwrap().is_some_and(|it| it.started == process.started)
+                process::find(process.pid)
+                    .unwrap()
+                    .is_some_and(|now| now.started == process.started)
             });
             stopped.iter().for_each(|process| process.signal(Signal::KILL));
             stopped.is_empty()

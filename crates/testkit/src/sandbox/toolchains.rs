@@ -1,4 +1,4 @@
-//! Lending a sandbox this machine's Python, Node.js and Rust.
+//! Puts this machine's Python, Node.js and Rust on a sandbox's `PATH`.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -7,7 +7,7 @@ use inspan_sys::files;
 
 use super::{Ran, Sandbox};
 
-/// Besides those that a version manager may stand in front of.
+/// The programs that can be linked straight from `PATH`, as no version manager wraps them.
 const PROGRAMS: [&str; 7] = ["as", "cc", "gzip", "ld", "npm", "sha256sum", "tar"];
 
 impl Sandbox {
