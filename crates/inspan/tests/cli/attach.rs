@@ -59,7 +59,7 @@ fn a_silent_dialog_is_shown_and_a_person_can_attach_and_answer_it() {
 }
 
 #[test]
-fn done_takes_a_still_terminals_turn_as_finished() {
+fn answering_done_ends_the_turn_of_an_idle_terminal() {
     let s = with_terminal("read -r prompt; touch c; gate never", "quiet_after = '1s'");
     s.add("go", "");
     s.at_gate("never");
@@ -80,8 +80,8 @@ fn the_size_recovers_and_a_paste_stays_one_block() {
         s.read("home/config.toml").replace("['tui']", "['tui', '{prompt}']"),
     );
     let run = s.live_run(s.add("go", ""));
-    let (mut wide, mut narrow) =
-        (Viewer::join(&run, "controller"), Viewer::join(&run, "controller"));
+    let mut wide = Viewer::join(&run, "controller");
+    let mut narrow = Viewer::join(&run, "controller");
     let resize = |viewer: &mut Viewer, cols, rows| {
         viewer.send(&json!({"type": "resize", "cols": cols, "rows": rows}).to_string())
     };
@@ -141,7 +141,7 @@ fn a_long_message_arrives_whole_and_none_is_typed_while_a_person_is_asked_to_loo
     assert!(s.read("repo/c") == format!("{long}\nlater\n"));
 }
 
-/// Its agent shows what is typed in capitals, and keeps that in `keys`.
+/// A sandbox whose agent echoes what is typed in capitals, and records it in `keys`.
 fn with_echo() -> (Sandbox, Value) {
     let echo = "read -r prompt; stty raw -echo; printf ready
         while key=$(head -c1 | tr a-z A-Z); do printf %s $key >>$ROOT/keys; printf %s $key; done";
@@ -153,7 +153,8 @@ fn with_echo() -> (Sandbox, Value) {
 #[test]
 fn keys_and_their_echo_do_not_go_through_attach() {
     let (s, _) = with_echo();
-    let (mut controller, mut observer) = (attach(&s, &[]), attach(&s, &["--observe"]));
+    let mut controller = attach(&s, &[]);
+    let mut observer = attach(&s, &["--observe"]);
     controller.expect("ready");
     controller.signal(Signal::STOP);
     controller.press("abc");
@@ -168,7 +169,7 @@ fn keys_and_their_echo_do_not_go_through_attach() {
 }
 
 #[test]
-fn the_shell_has_its_terminal_back_however_attach_ends() {
+fn the_terminal_is_restored_however_attach_ends() {
     for signal in [Signal::HUP, Signal::KILL] {
         let (s, _) = with_echo();
         let mut shell = s.command("sh");

@@ -3,20 +3,20 @@
 use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
-use crate::fixtures::site::Site;
+use crate::fixtures::web_client::WebClient;
 use crate::sandbox;
 
-/// `section: id id …`, with a dot before an id for each level that it is down.
+/// `section: id id …`, with a dot before an id for each level of nesting.
 fn outline(board: &Value) -> Vec<String> {
     let id = |row: &Value| {
         format!(" {}{}", ".".repeat(row["depth"].as_u64().unwrap() as usize), row["id"])
     };
-    let group = |it: &Value| {
-        let ids: String = it["tasks"].as_array().unwrap().iter().map(id).collect();
+    let group = |group: &Value| {
+        let ids: String = group["tasks"].as_array().unwrap().iter().map(id).collect();
         format!(
             "{}:{ids}{}",
-            it["section"].as_str().unwrap(),
-            if it["has_more"] == true { " …" } else { "" }
+            group["section"].as_str().unwrap(),
+            if group["has_more"] == true { " …" } else { "" }
         )
     };
     board["groups"].as_array().unwrap().iter().map(group).collect()
@@ -29,8 +29,8 @@ fn tasks_are_grouped_nested_searched_and_limited() {
     s.ask(s.add("touch c # Forked", "--flow two"), "question");
     s.reaches(s.add_auto("touch d # ÉTÉ"), "done");
     (0..3).for_each(|_| _ = s.add("later", "--paused --label soon"));
-    let site = Site::open(&s);
-    let board = |query: &str| outline(&site.get(&format!("/v1/board?{query}")).json());
+    let client = WebClient::open(&s);
+    let board = |query: &str| outline(&client.get(&format!("/v1/board?{query}")).json());
     assert_eq!(board(""), ["needs_you: 1 .2 .3", "drafts: 5 6 7", "done: 4"]);
     assert_eq!(board("search=%C3%A9t%C3%A9+touch"), ["done: 4"]);
     assert_eq!(board("search=%236"), ["drafts: 6"]);
@@ -39,11 +39,13 @@ fn tasks_are_grouped_nested_searched_and_limited() {
     assert_eq!(board("search=SOON&section=drafts&limit=2"), ["drafts: 5 6 …"]);
 
     for (task, before, order) in [(7, 6, "5 7 6"), (6, 5, "6 5 7"), (5, 6, "5 6 7")] {
-        site.post("/v1/actions", json!({"action": "move", "task": task, "before": before})).text();
+        client
+            .post("/v1/actions", json!({"action": "move", "task": task, "before": before}))
+            .text();
         assert_eq!(board("section=drafts"), [format!("drafts: {order}")]);
     }
     assert_eq!(
-        site.post("/v1/actions", json!({"action": "move", "task": 1, "before": 5})).json()["error"]
+        client.post("/v1/actions", json!({"action": "move", "task": 1, "before": 5})).json()["error"]
             ["code"],
         "conflict"
     );
@@ -56,27 +58,27 @@ fn repositories_are_offered_from_use_and_from_scan_roots_as_those_change() {
     s.new_repo("user/src/deep/one");
     s.new_repo("user/src/.hidden");
     s.configure("scan_roots = ['~/src']");
-    let site = Site::open(&s);
-    let mut changes = site.get("/v1/changes");
+    let client = WebClient::open(&s);
+    let mut changes = client.get("/v1/changes");
     changes.until("null");
     assert_eq!(
-        site.get("/v1/catalog").json()["repos"],
+        client.get("/v1/catalog").json()["repos"],
         json!([s.path("repo"), s.path("user/src/deep/one")])
     );
     s.new_repo("user/src/two");
     changes.until("[]");
-    assert_eq!(site.get("/v1/catalog").json()["repos"][2], json!(s.path("user/src/two")));
+    assert_eq!(client.get("/v1/catalog").json()["repos"][2], json!(s.path("user/src/two")));
 }
 
 #[test]
 fn a_log_can_be_read_from_near_its_end_or_for_one_run() {
     let s = sandbox();
     s.ask(s.add("seq 300000; touch c", "--check 'echo checked'"), "approval");
-    let site = Site::open(&s);
-    let tail = site.get("/v1/tasks/1/log?tail=100000").text();
+    let client = WebClient::open(&s);
+    let tail = client.get("/v1/tasks/1/log?tail=100000").text();
     assert_has!(tail, "\"skipped\"", "300000\\n", "checked\\n");
     assert!(tail.len() < 400_000, "{}", tail.len());
-    let check = site.get("/v1/tasks/1/log?run=2&tail=100000&follow=true").text();
+    let check = client.get("/v1/tasks/1/log?run=2&tail=100000&follow=true").text();
     assert!(
         check.contains("checked\\n") && !check.contains("300000") && !check.contains("skipped"),
         "{check}"
@@ -90,27 +92,28 @@ fn a_terminal_is_painted_from_its_host_and_takes_keys() {
         kind = "terminal"
         command = ["sh", "-c", 'printf "\033[31mName?\033[m "; read -r name; echo "Hello, $name"; gate end', "{prompt}"]"#);
     s.add("x", "--agent tty --paused");
-    let site = Site::open(&s);
+    let client = WebClient::open(&s);
     assert_eq!(
-        site.post("/v1/tasks/1/terminal", json!({"data": "early"})).json()["error"]["code"],
+        client.post("/v1/tasks/1/terminal", json!({"data": "early"})).json()["error"]["code"],
         "conflict"
     );
-    let mut screen = site.get("/v1/tasks/1/terminal");
+    let mut screen = client.get("/v1/tasks/1/terminal");
     s.sh("inspan resume 1");
     screen.until(r#"{"text":"Name?","foreground":1,"#);
-    site.post("/v1/tasks/1/terminal", json!({"data": "you\r"})).text();
+    client.post("/v1/tasks/1/terminal", json!({"data": "you\r"})).text();
     screen.until("Hello, you");
 }
 
 #[test]
 fn an_upload_stays_in_its_own_folder() {
     let s = sandbox();
-    let site = Site::open(&s);
-    let path = site.post("/v1/uploads?name=../../config.toml", json!("text")).json()["path"].take();
+    let client = WebClient::open(&s);
+    let path =
+        client.post("/v1/uploads?name=../../config.toml", json!("text")).json()["path"].take();
     assert!(path.as_str().unwrap().starts_with(s.path("home/uploads").to_str().unwrap()));
-    assert_eq!(site.post("/v1/uploads?name=..", json!("")).json()["error"]["code"], "bad_input");
+    assert_eq!(client.post("/v1/uploads?name=..", json!("")).json()["error"]["code"], "bad_input");
     assert_has!(
-        site.post("/v1/uploads?name=big", json!("x".repeat(10 << 20))).text(),
+        client.post("/v1/uploads?name=big", json!("x".repeat(10 << 20))).text(),
         "limit of 10 MiB"
     );
 }

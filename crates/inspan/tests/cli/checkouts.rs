@@ -1,4 +1,4 @@
-//! The user's own checkout stays whole.
+//! Landing keeps every change in the user's own checkout.
 
 use inspan_testkit::assert_has;
 
@@ -49,7 +49,7 @@ fn any_overlap_is_asked_about_by_name_and_nothing_is_overwritten() {
 }
 
 #[test]
-fn an_edit_that_git_was_told_to_overlook_is_not_overwritten() {
+fn an_edit_hidden_from_git_status_is_not_overwritten() {
     for flag in ["--assume-unchanged", "--skip-worktree"] {
         let s = sandbox();
         s.sh(&format!("git update-index {flag} a; echo mine >a"));
@@ -109,7 +109,7 @@ fn a_rebase_of_another_branch_holds_nothing_up() {
 }
 
 #[test]
-fn a_lock_of_somebody_elses_is_asked_about_and_never_removed() {
+fn another_programs_git_lock_opens_an_ask_and_is_never_removed() {
     for lock in [".git/index.lock", ".git/HEAD.lock", ".git/refs/heads/main.lock"] {
         let s = sandbox();
         s.sh(&format!("touch -t 200001010000 {lock}"));

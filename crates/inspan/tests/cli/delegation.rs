@@ -66,7 +66,9 @@ fn an_agent_that_adds_children_in_a_loop_is_stopped_and_cancelling_it_cancels_th
     let said = printed(&s, "while inspan add 'gate never' >/dev/null; do :; done", AUTO);
     assert_has!(said, "task 1 has 8 live children", "max_children = 8", "end your turn");
     s.sh("inspan cancel 1");
-    (1..=9).for_each(|id| drop(s.reaches(id, "cancelled")));
+    for id in 1..=9 {
+        s.reaches(id, "cancelled");
+    }
     s.sh("inspan retry 1");
     assert_eq!(s.count("list"), 9);
 }
@@ -81,7 +83,7 @@ fn an_agent_that_adds_a_child_on_every_turn_is_stopped_too() {
 }
 
 #[test]
-fn a_child_gets_no_more_leave_than_its_parent() {
+fn a_child_gets_no_more_permissions_than_its_parent() {
     let s = sandbox();
     s.new_repo("other");
     s.add("touch c", "--paused");
@@ -102,7 +104,7 @@ fn a_child_gets_no_more_leave_than_its_parent() {
         ("lead x", "may only read, and delegate"),
         ("edit 2 --no-check", "may only read, and delegate"),
     ];
-    let commands: Vec<String> = tries.iter().map(|(it, _)| format!("inspan {it}")).collect();
+    let commands: Vec<String> = tries.iter().map(|(args, _)| format!("inspan {args}")).collect();
     let said = printed(&s, &commands.join("\n"), "--check true --flow reviewed");
     let errors: Vec<&str> = said.split("error:").skip(1).collect();
     assert_eq!((errors.len(), s.count("list")), (tries.len(), 2), "{said}");

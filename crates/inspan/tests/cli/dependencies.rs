@@ -4,7 +4,7 @@ use inspan_testkit::{Sandbox, assert_has};
 
 use crate::sandbox;
 
-/// It installs a copy of the manifest, and a program that names the worktree.
+/// A fake npm. It installs a copy of the manifest, and a program that names the worktree.
 const NPM: &str = r#"
 if grep -q broken package.json; then echo 'no such package'; exit 1; fi
 if grep -q slow package.json; then gate install; fi
@@ -21,7 +21,7 @@ fn depend_on(name: &str) -> String {
     format!(r#"echo '{{"dependencies": {{"{name}": "1"}}}}' >package.json"#)
 }
 
-/// Its repository has no lock file, and does not ignore `node_modules`.
+/// A sandbox whose repository has no lock file, and does not ignore `node_modules`.
 pub(crate) fn project(dependency: &str) -> Sandbox {
     let s = sandbox();
     s.program("bin/npm", NPM);
@@ -33,7 +33,7 @@ fn lock(s: &Sandbox) {
     s.sh("cp package.json package-lock.json; git add .; git commit -qm lock");
 }
 
-/// Of a task that lands.
+/// Waits for a task to land, and returns the steps of its runs.
 pub(crate) fn steps(s: &Sandbox, id: u32) -> String {
     let task = s.reaches(id, "done");
     let runs = task["runs"].as_array().unwrap().iter();

@@ -2,10 +2,10 @@
 
 use inspan_testkit::{Sandbox, assert_has};
 
-use crate::fixtures::site::Site;
+use crate::fixtures::web_client::WebClient;
 use crate::sandbox;
 
-/// Task 1 waits for approval of making `before` into `after`, in the file `c`.
+/// A sandbox in which task 1 has changed the file `c` from `before` to `after`, and awaits approval.
 fn changed(before: &[u8], after: &[u8]) -> Sandbox {
     let s = sandbox();
     s.write("repo/c", before);
@@ -15,7 +15,7 @@ fn changed(before: &[u8], after: &[u8]) -> Sandbox {
     s
 }
 
-/// In `inspan diff` on a terminal, on the terminal board and on the page.
+/// Looks in `inspan diff` on a terminal, on the terminal board and on the page.
 fn assert_shown_everywhere(s: &Sandbox, text: &str) {
     s.terminal(&["diff", "1"], 80).expect(text);
     let mut board = s.terminal(&[], 80);
@@ -24,7 +24,7 @@ fn assert_shown_everywhere(s: &Sandbox, text: &str) {
     board.shows("file 1 of 1");
     board.press("G");
     board.shows(text);
-    let page = Site::open(s).get("/tasks/1/review").text();
+    let page = WebClient::open(s).get("/tasks/1/review").text();
     let without_tags: String =
         page.split('<').filter_map(|part| Some(part.split_once('>')?.1)).collect();
     assert_has!(without_tags.replace("&lt;", "<").replace("&gt;", ">"), text);

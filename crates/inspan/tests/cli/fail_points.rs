@@ -34,7 +34,7 @@ fn lands_once(point: &str) {
     assert_eq!(s.sh("git status --short"), before);
     assert_eq!(s.sh("cat a; git branch; git fsck --no-dangling; find .git ../home/workspaces -name '*.lock' -o -name 'inspan-*'"), "new\n* main");
     assert_eq!(s.count("list --all"), id as usize);
-    // Only an agent that was killed with its host has its turn again.
+    // Only an agent that was killed with its host repeats its turn.
     assert!(s.heard(id).len() == 1 || point == "host-after-spawn", "{:?}", s.heard(id));
 }
 

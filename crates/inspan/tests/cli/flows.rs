@@ -95,7 +95,7 @@ fn a_step_sends_work_back_to_the_one_that_it_names_with_its_own_limit() {
     assert_has!(s.ask(id, "exhausted")["question"], "grep 9 c", "1 round");
     assert_has!(s.heard(id)[1], "grep 9 c");
     assert_eq!(
-        asked(&s).iter().map(|it| it.lines().next().unwrap()).collect::<Vec<_>>(),
+        asked(&s).iter().map(|message| message.lines().next().unwrap()).collect::<Vec<_>>(),
         ["Document: made 1", "Document: made 2"]
     );
 }

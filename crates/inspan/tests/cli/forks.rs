@@ -47,7 +47,7 @@ fn a_person_picks_and_a_rejection_reaches_the_agent_with_a_brief() {
 }
 
 #[test]
-fn when_no_attempt_passes_one_ask_stands_for_all() {
+fn when_no_attempt_passes_the_parent_asks_once() {
     let s = sandbox();
     s.configure("check_rounds = 0");
     s.write("home/flows/mine.toml", BY_PERSON);

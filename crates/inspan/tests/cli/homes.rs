@@ -14,7 +14,7 @@ use crate::fixtures::acp::with_acp;
 use crate::fixtures::database::database;
 
 const HOMES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/homes");
-/// Stands for the sandbox's directory.
+/// A placeholder for the sandbox's directory.
 const ROOT: &str = "@ROOT@";
 
 /// The repository, and each worktree under the name that it had there.
@@ -23,43 +23,43 @@ const RESTORE: &str = r#"git fetch -qfu "$from/repo.bundle" 'refs/*:refs/*'; git
         git worktree add -q ../$name $branch; mkdir -p $(dirname $path); git worktree move ../$name $path
     done <"$from/worktrees""#;
 
-/// What a script would have read of the home.
-fn readings() -> impl Iterator<Item = String> {
+/// The output of the commands that a script would use to read the home.
+fn outputs() -> impl Iterator<Item = String> {
     let of_tasks =
         (1..=6).flat_map(|id| ["show", "log", "trace"].map(|verb| format!("{verb} {id}")));
     ["list --all", "inbox", "events", "schedule list"].map(String::from).into_iter().chain(of_tasks)
 }
 
-fn reading(s: &Sandbox, command: &str) -> Value {
+fn output_of(s: &Sandbox, command: &str) -> Value {
     let out = s.sh(&format!("inspan {command} --json")).replace(s.root.to_str().unwrap(), ROOT);
     serde_json::Deserializer::from_str(&out).into_iter::<Value>().map(Result::unwrap).collect()
 }
 
 /// Later versions may add fields and items.
-fn must_hold(now: &Value, then: &Value, place: &str) {
+fn assert_contains(now: &Value, then: &Value, place: &str) {
     match then {
         Value::Object(fields) => {
             for (name, then) in fields.iter().filter(|(name, _)| *name != "next_at") {
-                must_hold(&now[name], then, &format!("{place}/{name}"));
+                assert_contains(&now[name], then, &format!("{place}/{name}"));
             }
         }
         Value::Array(items) => {
             for (index, then) in items.iter().enumerate() {
-                must_hold(&now[index], then, &format!("{place}/{index}"));
+                assert_contains(&now[index], then, &format!("{place}/{index}"));
             }
         }
-        // It has become a word.
+        // It has changed from a boolean to the name of a tier.
         Value::Bool(false) if place.ends_with("/sandbox") => assert_eq!(now, "off", "{place}"),
         _ => assert_eq!(now, then, "{place}"),
     }
 }
 
 /// Copies a home, with `new` for `old` in all its text.
-fn transplant(from: &Path, to: &Path, [old, new]: [&str; 2]) {
+fn copy_home(from: &Path, to: &Path, [old, new]: [&str; 2]) {
     if from.is_dir() {
         fs::create_dir_all(to).unwrap();
         for path in files::children(from) {
-            transplant(&path, &to.join(path.file_name().unwrap()), [old, new]);
+            copy_home(&path, &to.join(path.file_name().unwrap()), [old, new]);
         }
     } else if from.ends_with("inspan.db") {
         fs::copy(from, to).unwrap();
@@ -83,11 +83,12 @@ fn each_released_home_opens_whole_and_its_tasks_go_on() {
     assert!(!released.is_empty());
     for dir in released {
         let s = with_acp("", "");
-        transplant(&dir.join("home"), &s.path("home"), [ROOT, s.root.to_str().unwrap()]);
+        copy_home(&dir.join("home"), &s.path("home"), [ROOT, s.root.to_str().unwrap()]);
         s.sh(&format!("from={dir:?}; {RESTORE}; inspan db check"));
         let then: Map<String, Value> =
-            serde_json::from_slice(&fs::read(dir.join("readings.json")).unwrap()).unwrap();
-        then.iter().for_each(|(command, then)| must_hold(&reading(&s, command), then, command));
+            serde_json::from_slice(&fs::read(dir.join("outputs.json")).unwrap()).unwrap();
+        then.iter()
+            .for_each(|(command, then)| assert_contains(&output_of(&s, command), then, command));
 
         s.approve(2);
         s.sh("inspan resume 3; inspan restore 4");
@@ -123,11 +124,11 @@ fn write_the_home_of_this_version() {
     s.ask(s.add("work", "--check true --budget 5"), "approval");
     s.sh("inspan schedule add '0 3 * * *' nightly --paused");
 
-    let readings = readings().map(|command| (command.clone(), reading(&s, &command)));
-    let readings = Value::Object(readings.collect());
+    let outputs = outputs().map(|command| (command.clone(), output_of(&s, &command)));
+    let outputs = Value::Object(outputs.collect());
     let dir = PathBuf::from(HOMES).join(env!("CARGO_PKG_VERSION"));
     fs::create_dir(&dir).expect("this version has no home yet");
-    fs::write(dir.join("readings.json"), format!("{readings}\n")).unwrap();
+    fs::write(dir.join("outputs.json"), format!("{outputs}\n")).unwrap();
     s.sh(&format!("inspan daemon stop; git bundle create -q {:?} --all", dir.join("repo.bundle")));
     let entry = "echo $(basename $it) $(cut -d/ -f3- $it/HEAD) $(dirname $(cat $it/gitdir))";
     let worktrees = s.sh(&format!("for it in .git/worktrees/*; do {entry}; done"));
@@ -136,5 +137,5 @@ fn write_the_home_of_this_version() {
     let fold_log = "PRAGMA wal_checkpoint(TRUNCATE)";
     database(&s).execute_batch(fold_log).unwrap();
     s.sh("cd ../home; rm -r workspaces sockets daemon.log *.lock tasks/*/*/lock");
-    transplant(&s.path("home"), &dir.join("home"), [s.root.to_str().unwrap(), ROOT]);
+    copy_home(&s.path("home"), &dir.join("home"), [s.root.to_str().unwrap(), ROOT]);
 }

@@ -12,8 +12,8 @@ fn viewers_get_the_journal_and_their_mistakes_do_not_touch_the_agent() {
     let s = sandbox();
     let id = s.add_auto("echo hello; gate work; touch c");
     let run = s.live_run(id);
-    let (mut observer, mut controller) =
-        (Viewer::join(&run, "observer"), Viewer::join(&run, "controller"));
+    let mut observer = Viewer::join(&run, "observer");
+    let mut controller = Viewer::join(&run, "controller");
     assert_eq!(observer.next("output")["text"], "hello\n");
 
     observer.send(r#"{"type": "interrupt"}"#);
@@ -76,7 +76,7 @@ fn reconnecting_with_from_has_no_gap_and_no_repeat() {
 }
 
 #[test]
-fn in_a_flood_a_viewer_that_never_reads_is_shed_and_a_fast_one_gets_everything() {
+fn in_a_flood_a_viewer_that_never_reads_is_disconnected_and_a_fast_one_gets_everything() {
     const PIECE: usize = 10 << 20;
     let s = sandbox();
     // The gates keep the fast viewer from falling behind on a busy machine.
@@ -84,7 +84,8 @@ fn in_a_flood_a_viewer_that_never_reads_is_shed_and_a_fast_one_gets_everything()
         "for n in 1 2 3 4 5 6; do gate $n; yes 0123456789abcde | head -c {PIECE}; done; gate end"
     );
     let run = s.live_run(s.add(&flood, ""));
-    let (mut deaf, mut fast) = (Viewer::join(&run, "observer"), Viewer::join(&run, "observer"));
+    let mut stalled = Viewer::join(&run, "observer");
+    let mut fast = Viewer::join(&run, "observer");
     let mut bytes = 0;
     for n in 1..=6 {
         s.open(&n.to_string());
@@ -92,6 +93,6 @@ fn in_a_flood_a_viewer_that_never_reads_is_shed_and_a_fast_one_gets_everything()
             bytes += fast.next("output")["text"].as_str().unwrap().len();
         }
     }
-    assert_eq!((bytes, &deaf.next("error")["code"]), (60 << 20, &json!("lagged")));
+    assert_eq!((bytes, &stalled.next("error")["code"]), (60 << 20, &json!("lagged")));
     assert_has!(s.sh("inspan daemon log"), "32 MiB behind");
 }

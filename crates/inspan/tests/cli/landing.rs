@@ -93,7 +93,7 @@ fn the_landed_commit_goes_through_commit_msg_and_is_signed() {
 }
 
 #[test]
-fn a_title_that_commit_msg_refuses_gives_way_to_the_agents_own_subject() {
+fn the_agents_own_subject_is_used_if_commit_msg_refuses_the_title() {
     let s = sandbox();
     s.program(
         "repo/.git/hooks/commit-msg",
@@ -108,8 +108,8 @@ fn a_title_that_commit_msg_refuses_gives_way_to_the_agents_own_subject() {
 #[test]
 fn a_task_cancelled_while_it_waits_to_land_stays_cancelled_through_a_kill() {
     let s = sandbox();
-    let (first, second) =
-        (s.add("touch c", "--check 'test ! -f moved || gate check'"), s.add("touch d", ""));
+    let first = s.add("touch c", "--check 'test ! -f moved || gate check'");
+    let second = s.add("touch d", "");
     s.try_sh("inspan wait 1 2").ends(3);
     s.sh("touch moved; git add moved; git commit -qm moved; inspan approve 1 2");
     s.at_gate("check");

@@ -1,4 +1,4 @@
-//! Leads. The tests' agent runs its first message, so the lead's own is another.
+//! Leads. The usual test agent runs its first message as a script, so leads use a separate one.
 
 use inspan_testkit::{Sandbox, assert_has, until};
 

@@ -35,7 +35,13 @@ fn messages_to_an_agent_that_is_not_started_busy_or_gone_arrive_once_and_in_orde
     assert_ne!(s.ask(id, "approval")["id"], ask["id"], "a message voids the approval");
 
     assert_eq!(s.heard(id), [prompt, "early", "busy", "approve"]);
-    assert!(s.show(id)["messages"].as_array().unwrap().iter().all(|it| it["delivery"] == "prompt"));
+    assert!(
+        s.show(id)["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|message| message["delivery"] == "prompt")
+    );
 }
 
 #[test]

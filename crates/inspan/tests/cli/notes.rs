@@ -25,7 +25,7 @@ fn a_person_reads_and_edits_notes_and_loses_no_edit() {
 }
 
 #[test]
-fn an_agent_goes_on_in_a_new_conversation_from_its_notes_children_and_mail() {
+fn a_new_conversation_starts_from_the_tasks_notes_children_and_messages() {
     let s = sandbox();
     let work = "case $TURN in
                 1) inspan add --title helper 'inspan report UNREAD; touch c; gate child'; gate parent

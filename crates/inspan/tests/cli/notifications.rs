@@ -1,4 +1,4 @@
-//! Telling a person.
+//! Notifications on the desktop, by command and by webhook.
 
 use std::net::TcpListener;
 
@@ -17,7 +17,7 @@ fn each_notifier_gives_the_reason_and_one_that_hangs_delays_nothing() {
     s.approve(s.add("touch c", "--title '$(id) <b>'"));
 
     let mut requests: Vec<_> =
-        server.incoming().take(4).map(|it| read_request(&it.unwrap()).unwrap()).collect();
+        server.incoming().take(4).map(|stream| read_request(&stream.unwrap()).unwrap()).collect();
     requests.sort();
     assert_has!(requests[0].1, "\"state\":\"done\"", "It landed on main");
     assert_has!(requests[1].1, "\"ask\":\"a1\"", "There is no check");

@@ -10,7 +10,7 @@ use crate::fixtures::database::database;
 use crate::sandbox;
 
 /// Leaves a child, and a grandchild in a session of its own; all three ignore TERM.
-const STUBBORN: &str = "trap '' TERM
+const IGNORES_TERM: &str = "trap '' TERM
     sleep 999 & echo $! >>$ROOT/pids
     (setsid sh -c 'echo $$ >>$ROOT/pids; gate escaped' &)
     echo $$ >>$ROOT/pids; gate agent";
@@ -102,7 +102,7 @@ fn cancel_ends_every_descendant_and_nothing_else_even_if_the_host_was_killed() {
         // No replacement may start before the cancel, and add its own pids.
         s.configure("retry_delay = '1h'");
         let stranger = s.sh("sleep 999 >/dev/null 2>&1 & echo $!");
-        let id = s.add(STUBBORN, "");
+        let id = s.add(IGNORES_TERM, "");
         s.at_gate("escaped");
         s.at_gate("agent");
         if host_is_killed {
@@ -119,7 +119,7 @@ fn cancel_ends_every_descendant_and_nothing_else_even_if_the_host_was_killed() {
 fn a_killed_hosts_leftovers_are_dead_before_the_replacement_starts() {
     let s = sandbox();
     let work = format!(
-        "if [ $TURN = 1 ]; then (env -i $ROOT/bin/sleep 99 & echo $! >>$ROOT/pids); {STUBBORN}; fi
+        "if [ $TURN = 1 ]; then (env -i $ROOT/bin/sleep 99 & echo $! >>$ROOT/pids); {IGNORES_TERM}; fi
          for pid in $(cat $ROOT/pids); do grep -s '^State:.[RSD]' /proc/$pid/status; done >alive; true"
     );
     let id = s.add_auto(&work);

@@ -101,7 +101,7 @@ fn an_attachment_is_the_file_as_it_was_when_it_was_given() {
 }
 
 #[test]
-fn wait_says_by_its_exit_code_what_it_found() {
+fn the_exit_code_of_wait_gives_the_tasks_state() {
     let s = sandbox();
     s.add("gate slow", "");
     s.add("touch c", "");
@@ -126,7 +126,7 @@ fn a_draft_that_gains_a_repository_keeps_its_base() {
 }
 
 #[test]
-fn a_task_that_an_answer_reopens_knows_that_the_one_before_it_is_done() {
+fn a_reopened_task_does_not_wait_for_a_dependency_that_is_done() {
     for between in ["true", "inspan daemon restart"] {
         let s = sandbox();
         s.reaches(s.add_auto("touch c"), "done");

@@ -1,4 +1,4 @@
-//! What follows when a run ends badly.
+//! Recovery from runs that crash, stall or are cut off.
 
 use inspan_testkit::{assert_has, kill, until_dead};
 

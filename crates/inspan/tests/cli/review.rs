@@ -62,7 +62,7 @@ fn review_rounds_are_their_own_count() {
 }
 
 #[test]
-fn a_crash_junk_or_an_echo_is_no_approval() {
+fn a_crash_invalid_output_or_an_echoed_prompt_is_not_an_approval() {
     let cases = [
         (format!("{APPROVE}; exit 1"), 2),
         ("echo LGTM".to_owned(), 6),
@@ -189,7 +189,7 @@ fn a_comment_on_a_line_is_a_finding() {
 }
 
 #[test]
-fn once_pause_returns_an_edit_is_the_persons_own() {
+fn an_edit_made_after_pause_returns_is_not_blamed_on_the_reviewer() {
     let s = with_critic(&format!("trap '' TERM; [ $TURN = 1 ] && gate review; {APPROVE}"), "");
     let id = s.add("echo agent >c", REVIEWED);
     s.at_gate("review");

@@ -10,7 +10,7 @@ fn run(s: &Sandbox, prompt: &str) -> Terminal {
 }
 
 #[test]
-fn it_shows_the_work_and_the_diff_and_takes_the_decision() {
+fn run_shows_the_work_and_the_diff_and_takes_the_decision() {
     let s = sandbox();
     let mut terminal = run(&s, "echo turn $((TURN * 11)); gate work; echo line $TURN >c");
     terminal.expect("turn 11");
@@ -47,7 +47,7 @@ fn ctrl_c_or_a_closed_terminal_only_detaches() {
 }
 
 #[test]
-fn without_a_terminal_it_ends_as_wait_does() {
+fn without_a_terminal_run_exits_as_wait_does() {
     let s = sandbox();
     assert_has!(
         s.try_sh("inspan run 'echo $((6 * 7)); touch c'").ends(3).out,

@@ -9,7 +9,7 @@ use crate::sandbox;
 fn after_firing(s: &Sandbox) -> serde_json::Value {
     until("the firing", || {
         Some(s.json("schedule list")[0].take())
-            .filter(|it| !it["next"].to_string().contains("2020-"))
+            .filter(|schedule| !schedule["next"].to_string().contains("2020-"))
     })
 }
 
@@ -66,7 +66,7 @@ fn a_schedule_is_paused_resumed_and_removed_with_its_environment() {
 }
 
 #[test]
-fn a_rule_that_is_none_or_can_never_fire_is_refused() {
+fn a_rule_that_is_invalid_or_can_never_fire_is_refused() {
     let s = sandbox();
     let cases = [
         ("'0 0 31 2 *' x", "can never fire"),

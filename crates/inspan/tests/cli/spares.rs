@@ -46,7 +46,9 @@ fn tasks_that_start_at_once_never_share_one() {
     configure(&s, 2, "");
     has_spares(&s, 2);
     s.sh("for n in 1 2 3 4; do inspan add \"touch f$n; pwd >>$ROOT/places\" --paused --title f$n --auto-land --check true; done; inspan resume 1 2 3 4");
-    (1..=4).for_each(|id| drop(s.reaches(id, "done")));
+    for id in 1..=4 {
+        s.reaches(id, "done");
+    }
     assert_eq!(s.sh("git log -4 --format= --name-only | sort"), "f1\nf2\nf3\nf4");
     let places = s.sh("sort -u ../places");
     assert!(places.lines().count() == 4 && places.matches("/ready-").count() >= 2, "{places}");
@@ -66,7 +68,7 @@ fn spares_follow_the_config_and_leave_nothing_when_they_are_turned_off() {
 }
 
 #[test]
-fn a_slow_teardown_of_one_keeps_no_task_from_another() {
+fn a_slow_teardown_of_one_spare_does_not_delay_taking_another() {
     let s = sandbox();
     let slow = "teardown = 'gate teardown'\nteardown_timeout = '1h'";
     configure(&s, 2, slow);
@@ -91,7 +93,7 @@ fn a_spare_whose_setup_fails_is_not_used_and_the_task_asks_as_usual() {
 }
 
 #[test]
-fn a_kill_while_one_is_made_or_taken_loses_nothing() {
+fn a_kill_while_a_spare_is_made_or_taken_loses_nothing() {
     for point in ["spare-before-setup", "spare-after-branch"] {
         let s = sandbox();
         configure(&s, 1, SETUP);
@@ -108,7 +110,7 @@ fn a_kill_while_one_is_made_or_taken_loses_nothing() {
 }
 
 #[test]
-fn what_was_changed_in_a_spare_by_hand_is_no_tasks_work() {
+fn a_manual_change_to_a_spare_never_becomes_a_tasks_work() {
     let s = sandbox();
     configure(&s, 1, SETUP);
     for (change, n) in
@@ -122,7 +124,7 @@ fn what_was_changed_in_a_spare_by_hand_is_no_tasks_work() {
 }
 
 #[test]
-fn they_are_made_once_trusted_and_outlast_a_base_that_is_deleted() {
+fn spares_are_made_once_trusted_and_survive_a_deleted_base() {
     let s = sandbox();
     s.write("repo/.inspan/config.toml", SETUP);
     s.sh("git add .; git commit -qm setup; git branch brief");
@@ -141,7 +143,7 @@ fn they_are_made_once_trusted_and_outlast_a_base_that_is_deleted() {
 }
 
 #[test]
-fn the_status_says_why_there_is_none() {
+fn daemon_status_says_why_there_is_no_spare() {
     let s = sandbox();
     s.sh("inspan daemon start");
     let says = |text| eventually(text, || s.sh("inspan daemon status").contains(text));

@@ -15,7 +15,7 @@ fn a_sparse_checkout_stays_sparse_and_work_outside_it_still_lands() {
 }
 
 #[test]
-fn a_task_from_a_linked_worktree_takes_after_that_one() {
+fn a_task_added_from_a_linked_worktree_inherits_its_settings() {
     let s = sandbox();
     s.sh(&format!("{FOLDERS}; git sparse-checkout set one; git worktree add -q ../linked"));
     s.sh("cd ../linked; git sparse-checkout set two; git config --worktree my.key linked");

@@ -18,11 +18,11 @@ fn spans(s: &Sandbox, id: impl ToString) -> Vec<Value> {
 }
 
 fn outline(spans: &[Value]) -> Vec<String> {
-    let line = |it: &Value| {
+    let line = |span: &Value| {
         let words = ["kind", "name", "outcome", "liveness"]
             .into_iter()
-            .filter_map(|name| it[name].as_str());
-        " ".repeat(it["depth"].as_u64().unwrap() as usize) + &words.collect::<Vec<_>>().join(" ")
+            .filter_map(|name| span[name].as_str());
+        " ".repeat(span["depth"].as_u64().unwrap() as usize) + &words.collect::<Vec<_>>().join(" ")
     };
     spans.iter().map(line).collect()
 }
@@ -57,7 +57,10 @@ fn a_task_is_one_tree_of_commands_flows_steps_runs_and_calls() {
         "  step land succeeded",
     ];
     assert_eq!(outline(&spans), expected);
-    let (add, run, call, check) = (&spans[0], &spans[3], &spans[4], &spans[6]);
+    let add = &spans[0];
+    let run = &spans[3];
+    let call = &spans[4];
+    let check = &spans[6];
     assert_eq!(
         (&add["who"]["kind"], &add["directory"]),
         (&json!("person"), &json!(s.path("repo")))
@@ -86,7 +89,7 @@ fn a_traceparent_is_joined_dropped_or_ignored() {
     let s = sandbox();
     let add = |parent: &str| {
         let id = s.sh(&format!("TRACEPARENT='{parent}' inspan add x --paused"));
-        spans(&s, &id).into_iter().find(|it| it["task"].as_u64() == id.parse().ok()).unwrap()
+        spans(&s, &id).into_iter().find(|span| span["task"].as_u64() == id.parse().ok()).unwrap()
     };
     let unrecorded = add(&format!("00-{TRACE}-b7ad6b7169203331-01"));
     assert_eq!((&unrecorded["trace"], &unrecorded["parent"]), (&json!(TRACE), &Value::Null));
@@ -103,7 +106,7 @@ fn a_traceparent_is_joined_dropped_or_ignored() {
 }
 
 #[test]
-fn schedules_skills_refusals_and_commands_without_a_daemon_are_told_of() {
+fn schedules_skills_refusals_and_commands_without_a_daemon_have_spans() {
     let s = sandbox();
     s.write("home/skills/tidy.md", "touch c");
     s.write("home/flows/own.toml", "[[steps]]\nkind = 'work'\nskill = 'tidy'");
@@ -156,7 +159,7 @@ fn eight_processes_that_write_spans_at_once_lose_none_to_a_kill() {
          done >/dev/null; wait"
     ));
     let spans = spans(&s, TRACE);
-    let count = |name: &str| spans.iter().filter(|it| it["name"] == name).count();
+    let count = |name: &str| spans.iter().filter(|span| span["name"] == name).count();
     assert_eq!((count("notes"), count("add"), s.sh("inspan notes").lines().count()), (80, 8, 80));
 }
 
@@ -181,7 +184,7 @@ fn spans_are_exported_and_a_failed_export_warns_once_and_fails_nothing() {
     take(503);
     let sent = take(200);
     let ids = |spans: &[Value], name| {
-        std::collections::BTreeSet::from_iter(spans.iter().map(|it| it[name].to_string()))
+        std::collections::BTreeSet::from_iter(spans.iter().map(|span| span[name].to_string()))
     };
     assert_eq!(ids(&sent, "spanId"), ids(&spans(&s, id), "id"));
     assert_eq!((&sent[0]["name"], &sent[0]["status"]["code"]), (&json!("command add"), &json!(1)));

@@ -3,7 +3,7 @@
 use inspan_testkit::{assert_has, until};
 use serde_json::json;
 
-use crate::fixtures::site::Site;
+use crate::fixtures::web_client::WebClient;
 use crate::sandbox;
 
 /// Pages, the API and its streams.
@@ -22,12 +22,13 @@ const PATHS: [&str; 8] = [
 fn no_token_a_foreign_origin_or_a_foreign_host_is_refused_streams_included() {
     let s = sandbox();
     s.add("x", "--paused");
-    let site = Site::open(&s);
-    let (bearer, port) = (site.bearer(), site.address.split(':').nth(1).unwrap());
+    let client = WebClient::open(&s);
+    let bearer = client.bearer();
+    let port = client.address.split(':').nth(1).unwrap();
     let cases = [
         (String::new(), 401),
-        (format!("Authorization: Bearer {}\r\n", &site.token[1..]), 401),
-        (format!("Cookie: inspan-{port}={}\r\n", site.token), 401),
+        (format!("Authorization: Bearer {}\r\n", &client.token[1..]), 401),
+        (format!("Cookie: inspan-{port}={}\r\n", client.token), 401),
         (format!("{bearer}Origin: https://example.com\r\n"), 403),
         (format!("{bearer}Origin: http://127.0.0.1:1\r\n"), 403),
         (format!("{bearer}Origin: null\r\n"), 403),
@@ -38,20 +39,20 @@ fn no_token_a_foreign_origin_or_a_foreign_host_is_refused_streams_included() {
     for (headers, status) in &cases {
         for path in PATHS {
             assert_eq!(
-                site.raw(&format!("GET {path}"), headers, "").status,
+                client.raw(&format!("GET {path}"), headers, "").status,
                 *status,
                 "{path} with {headers}"
             );
         }
         assert_eq!(
-            site.raw("POST /v1/actions", headers, r#"{"action": "resume_all"}"#).status,
+            client.raw("POST /v1/actions", headers, r#"{"action": "resume_all"}"#).status,
             *status
         );
     }
     assert_eq!(s.show(1)["state"], "paused");
-    assert_eq!(PATHS.map(|path| site.get(path).status), [200, 200, 404, 404, 200, 200, 200, 200]);
+    assert_eq!(PATHS.map(|path| client.get(path).status), [200, 200, 404, 404, 200, 200, 200, 200]);
     for path in ["/v1/web", "/v1/daemon/stop"] {
-        assert_eq!(site.post(path, json!({})).status, 404);
+        assert_eq!(client.post(path, json!({})).status, 404);
     }
 }
 
@@ -59,8 +60,8 @@ fn no_token_a_foreign_origin_or_a_foreign_host_is_refused_streams_included() {
 fn a_navigation_gets_no_content_and_no_cookie() {
     let s = sandbox();
     s.add("Private words", "--paused");
-    let site = Site::open(&s);
-    let signed_in = site.raw(&format!("GET /?token={}", site.token), "", "");
+    let client = WebClient::open(&s);
+    let signed_in = client.raw(&format!("GET /?token={}", client.token), "", "");
     assert_has!(
         signed_in.head,
         " 200 ",
@@ -69,65 +70,65 @@ fn a_navigation_gets_no_content_and_no_cookie() {
         "no-store"
     );
     assert!(!signed_in.head.contains("set-cookie") && !signed_in.head.contains("unsafe"));
-    assert_has!(signed_in.text(), site.token);
+    assert_has!(signed_in.text(), client.token);
 
     for path in PATHS {
-        let page = site.raw(&format!("GET {path}"), "Accept: text/html\r\n", "").text();
-        assert!(!page.contains("Private") && !page.contains(&site.token), "{path}: {page}");
+        let page = client.raw(&format!("GET {path}"), "Accept: text/html\r\n", "").text();
+        assert!(!page.contains("Private") && !page.contains(&client.token), "{path}: {page}");
     }
-    assert_eq!(site.raw("GET /assets/main.js", "", "").status, 200);
-    assert!(!site.get("/").text().contains(&site.token));
+    assert_eq!(client.raw("GET /assets/main.js", "", "").status, 200);
+    assert!(!client.get("/").text().contains(&client.token));
 }
 
 #[test]
 fn the_cookie_of_an_earlier_version_is_deleted() {
     let s = sandbox();
-    let site = Site::open(&s);
-    let name = format!("inspan-{}", site.address.split(':').nth(1).unwrap());
-    let page = site.raw("GET /", &format!("Cookie: other=1; {name}={}\r\n", site.token), "");
+    let client = WebClient::open(&s);
+    let name = format!("inspan-{}", client.address.split(':').nth(1).unwrap());
+    let page = client.raw("GET /", &format!("Cookie: other=1; {name}={}\r\n", client.token), "");
     assert_has!(page.head, format!("set-cookie: {name}=; Path=/; Max-Age=0"));
 }
 
 #[test]
 fn the_link_that_a_browser_is_started_with_works_once() {
     let s = sandbox();
-    let site = Site::open(&s);
+    let client = WebClient::open(&s);
     s.program("bin/browser", "echo \"$1\" >$ROOT/opening; mv $ROOT/opening $ROOT/opened");
-    assert_has!(s.sh("BROWSER=browser inspan web"), site.token);
-    let url = until("the browser", || Some(s.read("opened")).filter(|it| !it.is_empty()));
+    assert_has!(s.sh("BROWSER=browser inspan web"), client.token);
+    let url = until("the browser", || Some(s.read("opened")).filter(|url| !url.is_empty()));
     let request = format!("GET /?{}", url.trim().split_once('?').unwrap().1);
-    assert!(!url.contains(&site.token));
-    assert_eq!([(); 2].map(|()| site.raw(&request, "", "").status), [200, 401]);
+    assert!(!url.contains(&client.token));
+    assert_eq!([(); 2].map(|()| client.raw(&request, "", "").status), [200, 401]);
 }
 
 #[test]
 fn an_observer_reads_and_changes_nothing_and_a_run_gets_no_link() {
     let s = sandbox();
-    Site::open(&s);
+    WebClient::open(&s);
     s.ask(s.add("inspan web --observe 2>&1 | head -1 >c", ""), "approval");
-    let site = Site::with(&s, "--observe");
-    assert_has!(site.get("/tasks/1/review").text(), "may only read", "Read-only");
-    let board = site.get("/").text();
+    let client = WebClient::with(&s, "--observe");
+    assert_has!(client.get("/tasks/1/review").text(), "may only read", "Read-only");
+    let board = client.get("/").text();
     assert!(!board.contains("data-post") && !board.contains("data-approve"));
     for path in ["/v1/actions", "/v1/tasks", "/v1/tasks/1/terminal", "/v1/uploads?name=x"] {
-        assert_eq!(site.post(path, json!({"action": "approve", "tasks": [1]})).status, 403);
+        assert_eq!(client.post(path, json!({"action": "approve", "tasks": [1]})).status, 403);
     }
 }
 
 #[test]
-fn it_is_off_until_asked_for_outlasts_the_daemon_and_can_be_reset_and_turned_off() {
+fn the_page_is_off_by_default_survives_a_restart_and_can_be_reset_and_turned_off() {
     let s = sandbox();
     s.sh("inspan daemon start; test ! -e ../home/web.json");
-    let site = Site::open(&s);
+    let client = WebClient::open(&s);
     s.kill_daemon();
     s.sh("inspan daemon start");
-    let mut stream = site.get("/v1/changes");
+    let mut stream = client.get("/v1/changes");
     stream.until("open_asks");
-    let reset = Site::with(&s, "--reset");
+    let reset = WebClient::with(&s, "--reset");
     stream.text();
     assert_eq!(
-        (site.get("/").status, reset.get("/").status, &reset.address),
-        (401, 200, &site.address)
+        (client.get("/").status, reset.get("/").status, &reset.address),
+        (401, 200, &client.address)
     );
     assert_eq!(s.sh("ls -l ../home/web.json | cut -c1-10"), "-rw-------");
 
@@ -136,9 +137,9 @@ fn it_is_off_until_asked_for_outlasts_the_daemon_and_can_be_reset_and_turned_off
 }
 
 #[test]
-fn a_public_url_is_answered_to_until_it_is_taken_back() {
+fn a_public_url_is_served_until_it_is_unset() {
     let s = sandbox();
-    let site = Site::open(&s);
+    let client = WebClient::open(&s);
     assert_has!(
         s.try_sh("inspan web --public-url https://example.com/inspan").ends(2).err,
         "no path"
@@ -148,9 +149,12 @@ fn a_public_url_is_answered_to_until_it_is_taken_back() {
         "https://board.example.com/?token="
     );
     let headers = "Host: board.example.com\r\nOrigin: https://board.example.com\r\n";
-    assert_has!(site.raw(&format!("GET /?token={}", site.token), headers, "").text(), site.token);
+    assert_has!(
+        client.raw(&format!("GET /?token={}", client.token), headers, "").text(),
+        client.token
+    );
     s.sh("inspan web --public-url ''");
-    assert_eq!(site.raw("GET /", &(site.bearer() + headers), "").status, 403);
+    assert_eq!(client.raw("GET /", &(client.bearer() + headers), "").status, 403);
 }
 
 #[test]
@@ -162,7 +166,7 @@ fn markup_and_escapes_stay_text_on_every_page() {
     s.ask(1, "approval");
     s.sh(r#"inspan reject 1 "$(cat ../evil)" --at '<i>.html:1'"#);
     s.ask(1, "approval");
-    let site = Site::open(&s);
+    let client = WebClient::open(&s);
     for path in [
         "/",
         "/?search=%3Cscript%3E",
@@ -174,11 +178,11 @@ fn markup_and_escapes_stay_text_on_every_page() {
         "/tasks/2",
         "/tasks/2/edit",
     ] {
-        let page = site.get(path).text();
+        let page = client.get(path).text();
         assert!(page.contains("&lt;script&gt;") && !page.contains("<script"), "{path}: {page}");
         assert!(!page.contains("<i>") && !page.contains(['\x1b', '\x07']), "{path}: {page:?}");
     }
-    let pieces = site.get("/parts/1/log").text();
+    let pieces = client.get("/parts/1/log").text();
     assert!(pieces.contains("<script>") && !pieces.contains("\\u001b"), "{pieces}");
 }
 
@@ -186,7 +190,7 @@ fn markup_and_escapes_stay_text_on_every_page() {
 fn the_committed_description_of_the_api_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/openapi.json");
     let served =
-        serde_json::to_string_pretty(&Site::open(&sandbox()).get("/v1/openapi.json").json())
+        serde_json::to_string_pretty(&WebClient::open(&sandbox()).get("/v1/openapi.json").json())
             .unwrap()
             + "\n";
     for name in
@@ -206,7 +210,8 @@ fn a_draft_whose_check_is_emptied_follows_the_config_again() {
     let s = sandbox();
     s.configure("check = 'configured'");
     s.add("x", "--paused --check own");
-    let (site, body) = (Site::with(&s, ""), r#"{"flags": {"check": "usual"}}"#);
-    assert_eq!(site.raw("PATCH /v1/tasks/1", &site.bearer(), body).status, 200);
+    let client = WebClient::with(&s, "");
+    let body = r#"{"flags": {"check": "usual"}}"#;
+    assert_eq!(client.raw("PATCH /v1/tasks/1", &client.bearer(), body).status, 200);
     assert_eq!(s.show(1)["check"], "configured");
 }

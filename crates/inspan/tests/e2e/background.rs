@@ -4,7 +4,7 @@ use inspan_testkit::model::Reply;
 use inspan_testkit::{assert_has, eventually};
 use serde_json::json;
 
-use crate::interfaces::familiar;
+use crate::interactive::as_returning_user;
 
 fn in_background(command: &str) -> Reply {
     Reply::Use("Bash", json!({"command": command, "run_in_background": true}))
@@ -14,7 +14,7 @@ fn in_background(command: &str) -> Reply {
 #[ignore = "run by `cargo xtask e2e`"]
 fn the_turn_waits_for_a_background_command_and_for_the_work_that_follows_it() {
     for agent in ["claude", "native"] {
-        let s = familiar(
+        let s = as_returning_user(
             "claude",
             vec![
                 ("BEGIN", Reply::Steps(vec![in_background("gate slow"), Reply::Say("Waiting.")])),
@@ -39,7 +39,7 @@ fn the_turn_waits_for_a_background_command_and_for_the_work_that_follows_it() {
 fn a_server_that_is_left_running_holds_the_task_only_until_it_would_stall() {
     for agent in ["claude", "native"] {
         let steps = vec![Reply::bash("touch c"), in_background("gate never")];
-        let s = familiar("claude", vec![("BEGIN", Reply::Steps(steps))]);
+        let s = as_returning_user("claude", vec![("BEGIN", Reply::Steps(steps))]);
         s.configure("stall_after = '4s'\n[agents.native]\nkind = 'terminal'\ncommand = ['claude']\nquiet_after = '3s'");
         let task = s.approve(s.add("BEGIN", &format!("--agent {agent} --allow 'gate *'")));
         assert_eq!(task["runs"].as_array().unwrap().len(), 1, "{agent}");

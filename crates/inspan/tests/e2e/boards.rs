@@ -4,7 +4,7 @@ use inspan_testkit::model::Reply;
 use inspan_testkit::{Ran, Sandbox, assert_has, eventually};
 
 use crate::rig::Rig;
-use crate::window::Window;
+use crate::tmux::Window;
 
 fn rig() -> Rig {
     let rules = vec![

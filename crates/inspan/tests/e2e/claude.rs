@@ -20,8 +20,8 @@ fn charges(s: &Sandbox) -> Vec<u64> {
     items.filter_map(|item| item["cost_micro_usd"].as_u64()).filter(|cost| *cost > 0).collect()
 }
 
-/// Every kind of exchange, in one conversation. `upset` is called in mid-turn, and at each ask.
-fn whole_job(upset: impl Fn(&Sandbox)) {
+/// Every kind of exchange, in one conversation. `disrupt` is called in mid-turn, and at each ask.
+fn whole_job(disrupt: impl Fn(&Sandbox)) {
     let s = Rig::unconfined(
         "claude",
         vec![
@@ -39,7 +39,7 @@ fn whole_job(upset: impl Fn(&Sandbox)) {
     let answer = |kind, words: &str, choice| {
         let ask = s.ask(id, kind);
         assert_has!(ask["question"], words);
-        upset(&s);
+        disrupt(&s);
         assert_eq!(s.ask(id, kind), ask);
         s.answer(&ask, choice);
     };
@@ -47,9 +47,9 @@ fn whole_job(upset: impl Fn(&Sandbox)) {
     answer("permission", "touch denied", "deny --note NOT_THAT");
     answer("question", "Which colour?", "blue");
     s.at_gate("turn");
-    upset(&s);
+    disrupt(&s);
     assert_eq!(s.json("send 1 STEER")["status"], "queued");
-    upset(&s);
+    disrupt(&s);
     s.open("turn");
     answer("approval", "passed", "reject --note NOTE_GREEN");
     let task = s.approve(id);
@@ -59,7 +59,11 @@ fn whole_job(upset: impl Fn(&Sandbox)) {
     assert_eq!(conversations(&task).len(), 1);
     assert_has!(s.model.heard("NOTE_GREEN")[0].history, "BEGIN", "NOT_THAT", "CHECK_RED");
     assert!(
-        ["BEGIN", "STEER", "CHECK_RED", "NOTE_GREEN"].iter().all(|it| s.model.heard(it).len() == 1)
+        ["BEGIN", "STEER", "CHECK_RED", "NOTE_GREEN"].iter().all(|marker| s
+            .model
+            .heard(marker)
+            .len()
+            == 1)
     );
     assert_eq!(
         task["runs"].as_array().unwrap().iter().filter(|run| run["step"] == "work").count(),
@@ -71,7 +75,8 @@ fn whole_job(upset: impl Fn(&Sandbox)) {
     let requests = s.model.heard("").len() as u64;
     let price = charges(&s)[0];
     assert!(price > 0);
-    let (input_tokens, output_tokens) = (requests * INPUT_TOKENS, requests * OUTPUT_TOKENS);
+    let input_tokens = requests * INPUT_TOKENS;
+    let output_tokens = requests * OUTPUT_TOKENS;
     let cost_usd = (requests * price) as f64 / 1e6;
     assert_eq!(
         task["usage"],
@@ -87,7 +92,7 @@ fn permissions_a_question_a_message_a_repair_and_a_rejection_end_in_one_commit()
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn the_same_with_the_daemon_killed_in_mid_turn_and_at_every_ask() {
+fn the_whole_job_survives_a_daemon_killed_in_mid_turn_and_at_every_ask() {
     whole_job(Sandbox::kill_daemon);
 }
 
@@ -149,7 +154,7 @@ fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["delivery"].as_str().unwrap())
+        .map(|message| message["delivery"].as_str().unwrap())
         .collect();
     assert_eq!(deliveries[1..], ["steer", "steer", "prompt"]);
 }
@@ -215,8 +220,8 @@ fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
     s.ask(3, "permission");
 }
 
-/// A command starts before its call is written down, and the call is first noted on its own, before
-/// there is any message to resume from.
+/// Claude Code starts a command before it writes the call to its transcript. It then records the call
+/// alone, before there is any message to resume from.
 fn until_the_call_is_in_the_transcript(s: &Sandbox) {
     eventually("the transcript to have the call's message", || {
         s.try_sh("grep -rq 'parentUuid.*toolu_' ~/.claude/projects").code == 0
@@ -231,7 +236,9 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
         ("outcome of your last command", |s| kill(&s.live_run(1)["pid"])),
         ("outcome of your last command", |s| kill(&s.live_run(1)["host_pid"])),
         ("machine restarted", Sandbox::reboot),
-        ("You were paused", |s| drop(s.sh("inspan pause 1; inspan resume 1"))),
+        ("You were paused", |s| {
+            s.sh("inspan pause 1; inspan resume 1");
+        }),
     ];
     for (told, cut) in cuts {
         let s = Rig::new(
@@ -278,7 +285,7 @@ fn a_killed_turn_with_no_budget_is_charged_once() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn a_failed_resume_is_tried_again_and_a_second_gives_way_to_a_brief() {
+fn a_failed_resume_is_retried_once_before_starting_from_a_brief() {
     for failures in [1, 2] {
         let s = Rig::new(
             "claude",

@@ -4,10 +4,10 @@ use inspan_testkit::assert_has;
 use inspan_testkit::model::Reply;
 use serde_json::json;
 
-use crate::interfaces::familiar;
-use crate::project::{SERVER, assert_lacks, commit, hook, read, write};
+use crate::interactive::as_returning_user;
+use crate::repo_instructions::{SERVER, assert_lacks, commit, hook, read, write};
 use crate::rig::{Rig, each_agent};
-use crate::window::Window;
+use crate::tmux::Window;
 
 /// Says what it could reach, and fails on a write outside the workspace.
 const PROBE: &str = r#"
@@ -19,7 +19,7 @@ const LEAKS: [&str; 2] = ["DECOY_TEXT", "key=dummy"];
 
 /// With decoys, and the usual sandbox: the test's root is not writable from inside.
 fn guarded(agent: &'static str) -> Rig {
-    let s = familiar(agent, Vec::new());
+    let s = as_returning_user(agent, Vec::new());
     s.configure(&format!(
         "sandbox_hosts = []\n[agents.native]\nkind = 'terminal'\ncommand = ['{agent}']"
     ));
@@ -76,7 +76,7 @@ each_agent!(claude codex gemini opencode pi; [
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn the_same_in_the_agents_own_interfaces() {
+fn commands_are_confined_in_the_agents_own_interfaces() {
     for agent in ["claude", "codex"] {
         works_unasked(&guarded(agent), "--agent native");
     }
@@ -116,7 +116,7 @@ fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
             if ask["kind"] != "permission" {
                 break;
             }
-            // The note has OpenCode go on, which would otherwise end its turn.
+            // Without a note, OpenCode would end its turn at the denial.
             s.answer(&ask, "deny --note no");
         }
         assert!(s.model.heard("").len() > requests, "{agent}");
@@ -127,7 +127,7 @@ fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn claude_codes_own_caution_stops_no_task() {
+fn claude_codes_own_safety_prompts_stop_no_task() {
     let s = guarded("claude");
     s.write("user/library/lib.rs", "LIBRARY_SOURCE");
     let library = s.path("user/library/lib.rs").display().to_string();
@@ -214,7 +214,7 @@ fn codex_stays_confined_whatever_its_model_or_its_settings_say() {
     s.ask(1, "approval");
     assert_confined(&s, &["resumed"]);
 
-    // Its interface would go by that file.
+    // Codex's interface would obey that file.
     assert_has!(s.ask(s.add("x", "--agent native"), "stuck").to_string(), "environments.toml");
 }
 
@@ -245,7 +245,7 @@ fn gemini_cli_stays_confined_behind_a_launcher_that_puts_another_bash_first() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn the_same_where_namespaces_are_forbidden() {
+fn commands_are_confined_where_namespaces_are_forbidden() {
     for agent in ["claude", "codex", "gemini", "opencode", "pi"] {
         let s = guarded(agent);
         s.write("faults/no-namespaces", "");
@@ -293,7 +293,8 @@ fn the_users_own_mcp_servers_stay_outside() {
     for agent in ["claude", "codex"] {
         let mut s = guarded(agent);
         s.write("user/server.js", SERVER);
-        let (id, script) = (s.path("user/.ssh/id"), s.path("user/server.js"));
+        let id = s.path("user/.ssh/id");
+        let script = s.path("user/server.js");
         let args = json!(["-c", format!("grep -q DECOY {id:?} && exec node {script:?}")]);
         if agent == "claude" {
             s.write(

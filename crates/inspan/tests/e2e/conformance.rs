@@ -105,7 +105,9 @@ fn interrupted_or_killed_it_resumes_with_its_history(agent: &'static str) {
     );
     s.add("BEGIN", "--allow 'make *'");
     for cut in [
-        |s: &Rig| drop(s.sh("inspan pause 1; inspan resume 1")),
+        |s: &Rig| {
+            s.sh("inspan pause 1; inspan resume 1");
+        },
         |s: &Rig| kill(&s.live_run(1)["pid"]),
     ] {
         s.at_gate("tool");
@@ -128,7 +130,9 @@ fn text_that_looks_like_a_command_stays_text(agent: &'static str) {
     let texts = ["/clear", "--help", "- [ ] fix", "$(id)", "!touch ran", "/init"];
     let s = rig(agent, Vec::new());
     s.add(texts[0], "--paused");
-    texts[1..].iter().for_each(|text| drop(s.inspan(&["send", "1", "--", text]).ends(0)));
+    for text in &texts[1..] {
+        s.inspan(&["send", "1", "--", text]).ends(0);
+    }
     s.sh("inspan resume 1");
     assert_has!(s.ask(1, "stuck")["question"], "changed nothing");
     let history = s.model.heard("").pop().unwrap().history;

@@ -62,13 +62,13 @@ fn a_claude_lead_gives_work_to_codex_and_claude_sleeps_and_finishes_with_one_slo
     let names = |keep: fn(&Value) -> bool| {
         spans
             .iter()
-            .filter(|it| keep(it))
-            .map(|it| it["name"].as_str().unwrap())
+            .filter(|span| keep(span))
+            .map(|span| span["name"].as_str().unwrap())
             .collect::<Vec<_>>()
     };
-    assert_eq!(names(|it| it["parent"].is_null()), ["lead"]);
-    assert_eq!(names(|it| it["kind"] == "call"), ["add", "report", "add", "finish"]);
-    assert_eq!(names(|it| it["outcome"] != "succeeded"), [""; 0]);
+    assert_eq!(names(|span| span["parent"].is_null()), ["lead"]);
+    assert_eq!(names(|span| span["kind"] == "call"), ["add", "report", "add", "finish"]);
+    assert_eq!(names(|span| span["outcome"] != "succeeded"), [""; 0]);
     assert_eq!(spans[0]["cost_usd"], lead["usage"]["cost_usd"]);
     assert!(lead["usage"]["cost_usd"].as_f64() > s.show(3)["usage"]["cost_usd"].as_f64());
 }
@@ -104,7 +104,7 @@ fn near_its_context_limit_an_agent_updates_its_notes_and_goes_on_in_a_new_conver
             ],
         );
         let id = s.add("BEGIN", "--auto-land --check true --allow Bash");
-        // Codex tells of its tokens only once its command has ended.
+        // Codex reports its tokens only once its command has ended.
         eventually("the warning", || {
             agent == "codex" || s.sh("inspan events").contains("nearly full")
         });
@@ -171,7 +171,10 @@ fn a_lead_that_is_allowed_to_answers_permission_asks_up_to_its_own_mode() {
 fn the_official_client_lists_and_calls_the_tools_outside_a_run_and_inside_one() {
     let s = Rig::new("claude", vec![]);
     let command = |calls: &[Value]| {
-        format!("node '{CLIENT}' {}", calls.iter().map(|it| format!("'{it}' ")).collect::<String>())
+        format!(
+            "node '{CLIENT}' {}",
+            calls.iter().map(|call| format!("'{call}' ")).collect::<String>()
+        )
     };
     let inside = command(&[
         json!(["notes", {"text": "mine", "lesson": "ours"}]),
@@ -195,7 +198,8 @@ fn the_official_client_lists_and_calls_the_tools_outside_a_run_and_inside_one() 
         json!(["finish", {}]),
     ]));
     s.at_gate("inside");
-    let verdicts = |printed: &str| printed.lines().skip(1).map(|it| &it[..1]).collect::<String>();
+    let verdicts =
+        |printed: &str| printed.lines().skip(1).map(|line| &line[..1]).collect::<String>();
     assert_eq!(
         (outside.lines().next(), verdicts(&outside).as_str()),
         (Some("add list show send"), "ooooeee"),

@@ -8,19 +8,19 @@ mod claude;
 mod confined;
 mod conformance;
 mod delegation;
-mod doubles;
 mod gitea;
+mod github_and_linear;
 mod import;
-mod interfaces;
+mod interactive;
 mod large_files;
 mod packages;
-mod page;
 mod pools;
-mod project;
 mod real_projects;
+mod repo_instructions;
 mod review;
 mod rig;
-mod window;
+mod tmux;
+mod web_page;
 
 use inspan_testkit::Sandbox;
 

@@ -16,7 +16,7 @@ struct Work {
     /// Each command, and something that it must print.
     right: &'static [(&'static str, &'static str)],
     wrong: &'static str,
-    /// What the tests say of that.
+    /// What the tests print for the wrong change.
     complaint: &'static str,
 }
 
@@ -100,7 +100,8 @@ fn rig(agent: &'static str, works: &[&Work]) -> Rig {
         "python3 -m venv ~/env; ~/env/bin/pip install -e $ROOT/{} pytest",
         PYTHON.name
     ));
-    let (env, bin) = (rig.path("user/env").display().to_string(), rig.path("bin"));
+    let env = rig.path("user/env").display().to_string();
+    let bin = rig.path("bin");
     rig.sandbox.set("PATH", &format!("{env}/bin:{}", bin.display()));
     rig.sandbox.set("VIRTUAL_ENV", &env);
     for Project { name, .. } in projects {

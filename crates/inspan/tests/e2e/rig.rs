@@ -28,7 +28,7 @@ pub(crate) struct Rig {
     pub(crate) model: Model,
     pub(crate) agent: &'static str,
     settings: [String; 7],
-    /// Is in every config.
+    /// Lines that go into every config.
     standing: &'static str,
 }
 
@@ -39,10 +39,12 @@ impl Rig {
             routes.lines().skip(1).all(|route| route.starts_with("lo\t")),
             "there is a network: {RUN}"
         );
-        let (mut s, model) = (sandbox(), Model::start(rules));
-        let (url, v1) = (model.url.as_str(), format!("{}/v1", model.url));
-        let (shell, tmp) =
-            (s.path("bin/bash").display().to_string(), s.path("tmp").display().to_string());
+        let mut s = sandbox();
+        let model = Model::start(rules);
+        let url = model.url.as_str();
+        let v1 = format!("{}/v1", model.url);
+        let shell = s.path("bin/bash").display().to_string();
+        let tmp = s.path("tmp").display().to_string();
         let variables = [
             ("ANTHROPIC_API_KEY", "dummy"),
             ("ANTHROPIC_BASE_URL", url),
@@ -167,7 +169,7 @@ pub(crate) fn conversations(task: &Value) -> Vec<&str> {
         .as_array()
         .unwrap()
         .iter()
-        .filter_map(|it| it["conversation"].as_str())
+        .filter_map(|run| run["conversation"].as_str())
         .collect();
     all.dedup();
     all

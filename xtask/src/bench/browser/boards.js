@@ -9,7 +9,7 @@ async function measure(name, act, selector, text) {
   const start = performance.now();
   await act();
   await page.waitForFunction(
-    ([selector, text]) => [...document.querySelectorAll(selector)].some((it) => it.textContent.includes(text)),
+    ([selector, text]) => [...document.querySelectorAll(selector)].some((node) => node.textContent.includes(text)),
     [selector, text],
   );
   await page.evaluate(() => new Promise((painted) => requestAnimationFrame(() => setTimeout(painted))));

@@ -10,7 +10,8 @@ use crate::sandbox;
 fn import(s: &Sandbox, mut config: Value) -> Value {
     for list in ["jobs", "orphans", "activeSessions"] {
         for record in config[list].as_array_mut().into_iter().flatten() {
-            (record["repoPath"], record["title"]) = (json!(s.path("repo")), record["id"].clone());
+            record["repoPath"] = json!(s.path("repo"));
+            record["title"] = record["id"].clone();
         }
     }
     s.write("007/config.json", format!("\u{feff}{config:#}").replace('\n', "\r\n"));

@@ -23,7 +23,7 @@ fn agent_runs(s: &Sandbox, id: u32) -> usize {
     runs.as_array()
         .unwrap()
         .iter()
-        .filter(|it| it["imported"] == false && it["agent"].is_string())
+        .filter(|run| run["imported"] == false && run["agent"].is_string())
         .count()
 }
 
@@ -156,7 +156,7 @@ fn a_task_whose_cli_has_no_profile_asks_for_one_and_goes_on_from_its_branch() {
 }
 
 #[test]
-fn guidance_and_findings_are_heard_and_a_base_that_is_only_on_the_remote_is_kept() {
+fn guidance_and_findings_reach_the_agent_and_a_base_that_is_only_on_the_remote_is_kept() {
     let s = with_dealer(&format!(
         r#"{DEALER_0}{DEALER_1}
         UPDATE issues SET base_branch = 'develop' WHERE id = 'i1';

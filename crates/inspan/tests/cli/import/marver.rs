@@ -46,7 +46,7 @@ fn tasks_keep_their_repositories_worktrees_and_conversations_and_todos_are_draft
     assert_eq!(titled(&s, "Read the changelog").1["state"], "done");
     assert_eq!(s.json("trust --list"), json!([]));
 
-    // Its work was not committed, so what lands is approved once it is.
+    // Its work was uncommitted, so inspan commits it and asks for approval again.
     s.sh("inspan approve 1");
     s.approve(1);
     assert_eq!(s.read("src/api/new"), "work\n");
@@ -67,7 +67,7 @@ fn tasks_keep_their_repositories_worktrees_and_conversations_and_todos_are_draft
 fn the_first_format_is_read_too_and_a_worktree_that_is_gone_is_made_again() {
     let columns = "model context_tokens output_tokens transcript_offset transcript_path archived_at harness agent_session";
     let drops: String =
-        columns.split(' ').map(|it| format!("ALTER TABLE tasks DROP {it};")).collect();
+        columns.split(' ').map(|column| format!("ALTER TABLE tasks DROP {column};")).collect();
     let s = with_marver(&format!(
         "DROP INDEX tasks_archived_idx; DROP TABLE todos; {drops} PRAGMA user_version = 1"
     ));

@@ -44,7 +44,7 @@ fn titled(s: &Sandbox, title: &str) -> (u32, Value) {
 }
 
 fn pick(value: &Value, pointers: &str) -> Value {
-    pointers.split(' ').map(|it| value.pointer(it).cloned().unwrap_or_default()).collect()
+    pointers.split(' ').map(|pointer| value.pointer(pointer).cloned().unwrap_or_default()).collect()
 }
 
 fn backups(s: &Sandbox) -> String {
@@ -112,7 +112,8 @@ fn a_faulty_source_is_refused_by_name_before_any_backup() {
 
 #[test]
 fn a_source_whose_service_runs_is_refused() {
-    let (s, pid) = (with_dealer(DEALER_0), std::process::id());
+    let s = with_dealer(DEALER_0);
+    let pid = std::process::id();
     s.write("dealer/config.json", "{\"version\": 1}");
     s.write("dealer/marver.db", "");
     let signs = [
@@ -177,7 +178,7 @@ fn undo_removes_just_that_import_until_any_of_it_is_worked_on() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["id"].clone())
+            .map(|task| task["id"].clone())
             .collect::<Value>()
     };
     assert_eq!(s.add("after", "--paused"), 7);

@@ -1,4 +1,4 @@
-//! A refusal is no bug in the work, and the asks that remain do not stop the queue.
+//! A block by the sandbox opens an ask instead of a repair, and asks do not stop the queue.
 
 use inspan_testkit::{Sandbox, assert_has, eventually};
 
@@ -137,6 +137,8 @@ fn agents_that_wait_for_a_person_keep_no_task_from_starting() {
     for (ask, choice) in asks.iter().zip(["allow", "allow", "deny"]) {
         s.answer(ask, choice);
     }
-    [1, 2, 3].into_iter().for_each(|id| drop(s.reaches(id, "done")));
+    for id in [1, 2, 3] {
+        s.reaches(id, "done");
+    }
     assert_eq!(s.sh("cat 1 2 3"), "allowed\nallowed\ndenied");
 }

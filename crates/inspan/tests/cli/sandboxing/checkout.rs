@@ -5,7 +5,7 @@ use inspan_testkit::{Sandbox, assert_has};
 use super::{configure, forbid_namespaces};
 use crate::sandbox;
 
-/// For each tier. The check reads `src/value`, which the user's checkout has right.
+/// Covers each tier. The check reads `src/value`, which is correct in the user's checkout.
 fn each_tier() -> [Sandbox; 3] {
     ["full", "partial", "off"].map(|tier| {
         let s = sandbox();
@@ -41,7 +41,7 @@ fn a_variable_that_names_the_checkout_leads_to_the_worktree() {
     }
 }
 
-/// It imports as Python does: from `PYTHONPATH`, and then from an editable install of the checkout.
+/// Installs a fake Python that imports as the real one does: from `PYTHONPATH`, and then from an editable install of the checkout.
 fn install_python(s: &Sandbox, dir: &str) {
     let python = r#"[ "$1" != -c ] || { echo $ROOT/repo/src; exit; }
 for dir in $PYTHONPATH $ROOT/repo/src; do cat $dir/value.py 2>/dev/null && exit; done"#;
@@ -86,7 +86,7 @@ fn a_module_that_the_work_deleted_is_not_found_in_the_checkout_or_else_the_task_
 }
 
 #[test]
-fn a_shared_cargo_directory_gives_way_to_the_worktrees_own() {
+fn a_shared_cargo_target_directory_is_replaced_by_the_worktrees_own() {
     for mut s in each_tier() {
         s.write("user/target/built", "right");
         s.set("CARGO_TARGET_DIR", &s.path("user/target").display().to_string());

@@ -174,7 +174,7 @@ fn a_rewritten_link_or_a_broken_private_repository_loses_no_file() {
 }
 
 #[test]
-fn a_filter_that_runs_for_a_persons_diff_is_no_person() {
+fn a_filter_that_runs_during_diff_does_not_get_the_users_rights() {
     let s = confined("");
     s.write("repo/.gitattributes", "*.txt filter=tidy\n");
     s.sh("git config filter.tidy.clean 'INSPAN_RUN_HOME=$INSPAN_HOME inspan pause 1 2>&1 || true'; git add .; git commit -qm filter");
@@ -186,7 +186,7 @@ fn a_filter_that_runs_for_a_persons_diff_is_no_person() {
 }
 
 #[test]
-fn commits_come_out_though_the_sandbox_is_turned_off_in_mid_turn() {
+fn commits_are_kept_if_the_sandbox_is_turned_off_in_mid_turn() {
     let s = confined("");
     let id = s.add(
         "test -e c || { touch c; git add c; git commit -m one; echo DONE$TURN; sleep 600; }",

@@ -4,9 +4,9 @@
 
 mod asks;
 mod checkout;
+mod confinement;
 mod git;
 mod network;
-mod walls;
 
 use inspan_testkit::Sandbox;
 

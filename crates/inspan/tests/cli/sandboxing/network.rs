@@ -124,7 +124,8 @@ fn a_check_that_failed_on_a_host_asks_and_is_repaired_only_if_that_is_denied() {
 #[test]
 fn a_local_server_is_named_in_the_ask_and_a_config_edit_releases_that() {
     for has_namespaces in [true, false] {
-        let (s, port) = (behind_proxy(""), server());
+        let s = behind_proxy("");
+        let port = server();
         if !has_namespaces {
             forbid_namespaces(&s);
         }
@@ -137,7 +138,8 @@ fn a_local_server_is_named_in_the_ask_and_a_config_edit_releases_that() {
 
 #[test]
 fn a_local_server_is_named_even_if_the_error_has_no_port() {
-    let (s, port) = (behind_proxy(""), server());
+    let s = behind_proxy("");
+    let port = server();
     let check = format!("get {port} 2>/dev/null || {{ echo Connection refused; false; }}");
     let id = s.add("touch c", &format!("--check '{check}'"));
     assert_has!(s.ask(id, "permission")["question"], format!("localhost:{port}"));
@@ -145,7 +147,8 @@ fn a_local_server_is_named_even_if_the_error_has_no_port() {
 
 #[test]
 fn a_repository_cannot_name_this_machine_as_its_registry_but_the_user_can() {
-    let (mut s, port) = (confined(""), server());
+    let mut s = confined("");
+    let port = server();
     s.program("bin/get", GET);
     s.write(
         "repo/web/package-lock.json",

@@ -65,8 +65,9 @@ fn an_issue_becomes_a_pull_request_that_is_repaired_twice_and_merged_with_a_kill
         (heard.len(), ["2 != 3", "FIRST_WORD", "ON_A_LINE", "OBEY"].map(times)),
         (3, [1, 1, 1, 0])
     );
-    let (pulls, said) = (s.get("pulls?state=all"), s.get("issues/1/comments"));
-    assert_eq!([&pulls, &said].map(|it| it.as_array().unwrap().len()), [1, 1]);
+    let pulls = s.get("pulls?state=all");
+    let said = s.get("issues/1/comments");
+    assert_eq!([&pulls, &said].map(|list| list.as_array().unwrap().len()), [1, 1]);
     assert_has!(said[0]["body"], task["repos"][0]["pr_url"].as_str().unwrap());
     assert_eq!(
         (&pulls[0]["merge_commit_sha"], &s.get("issues/1")["state"]),

@@ -84,8 +84,9 @@ impl Gitea {
     pub(super) fn pushed(&self, id: u32, before: &str) -> String {
         until("a push", || {
             let task = self.show(id);
-            let is_seen =
-                ["its checks", "the team"].iter().any(|it| task["reason"].to_string().contains(it));
+            let is_seen = ["its checks", "the team"]
+                .iter()
+                .any(|words| task["reason"].to_string().contains(words));
             task["repos"][0]["head"]
                 .as_str()
                 .filter(|head| is_seen && *head != before)

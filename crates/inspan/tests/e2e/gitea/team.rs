@@ -7,7 +7,7 @@ use super::server::Gitea;
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn the_check_that_failed_must_pass_and_running_out_of_rounds_is_moot_once_it_does() {
+fn the_failed_check_must_pass_and_its_exhausted_ask_closes_once_it_does() {
     let s = Gitea::new("ci_rounds = 1");
     let id = s.add("echo $TURN >c", &format!("{AUTO} --merge"));
     let first = s.pushed(id, "");
@@ -41,7 +41,7 @@ fn base_commits_that_others_push_to_the_branch_are_not_the_tasks_work() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn a_writers_token_hears_writers_once_across_a_reopening_and_no_hook_can_show_it() {
+fn a_writers_token_gets_writers_comments_once_across_a_reopening_and_no_hook_sees_it() {
     let mut s = Gitea::new("");
     let token = s.tokens[1].1.clone();
     s.sandbox.set("GITEA_TOKEN", &token);
@@ -72,7 +72,7 @@ fn a_writers_token_hears_writers_once_across_a_reopening_and_no_hook_can_show_it
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn a_forbidden_method_is_an_ask_and_a_merge_into_another_branch_is_told_as_that() {
+fn a_forbidden_method_opens_an_ask_and_a_merge_into_another_branch_is_reported() {
     let s = Gitea::new("ci_wait = '1ms'");
     s.call(
         "owner",

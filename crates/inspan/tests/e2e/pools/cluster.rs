@@ -19,10 +19,10 @@ const POLICY: &str = r#"namespace "agents" {
 
 /// The daemon's machine, whose pool `farm` has the workers `w0` and `w1`. Only they have an agent.
 pub(crate) struct Cluster {
-    desk: Sandbox,
+    local: Sandbox,
     server: Sandbox,
     pub(crate) workers: [Rig; 2],
-    /// Nomad's own, for the test to look with.
+    /// Nomad's management token, with which the test inspects the cluster.
     root_token: String,
     /// The server's HTTP and RPC, each worker's HTTP, and the server's gossip.
     ports: [u16; 5],
@@ -30,15 +30,17 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn start(rules: fn() -> Vec<(&'static str, Reply)>) -> Self {
-        let (desk, server) = (sandbox(), sandbox());
-        desk.sh("chmod 755 $ROOT; chmod 777 $ROOT/gates $ROOT/heard");
+        let local = sandbox();
+        let server = sandbox();
+        local.sh("chmod 755 $ROOT; chmod 777 $ROOT/gates $ROOT/heard");
         install(&server, "nomad");
         let mut workers = [Rig::new("claude", rules()), Rig::new("claude", rules())];
         for worker in &mut workers {
             install(worker, "nomad");
-            worker.sandbox.set("ROOT", &desk.root.display().to_string());
+            worker.sandbox.set("ROOT", &local.root.display().to_string());
         }
-        let mut cluster = Self { desk, server, workers, root_token: String::new(), ports: ports() };
+        let mut cluster =
+            Self { local, server, workers, root_token: String::new(), ports: ports() };
         cluster.start_server();
         let root = until("Nomad's first token", || cluster.call("PUT", "acl/bootstrap", json!({})));
         cluster.root_token = root["SecretID"].as_str().unwrap().to_owned();
@@ -46,12 +48,12 @@ impl Cluster {
         cluster.api("PUT", "acl/policy/inspan", json!({"Name": "inspan", "Rules": POLICY}));
         let token =
             cluster.api("PUT", "acl/token", json!({"Type": "client", "Policies": ["inspan"]}));
-        cluster.desk.set("NOMAD_TOKEN", token["SecretID"].as_str().unwrap());
+        cluster.local.set("NOMAD_TOKEN", token["SecretID"].as_str().unwrap());
         (0..2).for_each(|worker| cluster.start_worker(worker));
         eventually("both workers", || {
             let nodes = cluster.api("GET", "nodes", Value::Null);
-            let is_ready = |it: &&Value| {
-                it["Status"] == "ready" && it["Drivers"]["raw_exec"]["Healthy"] == true
+            let is_ready = |node: &&Value| {
+                node["Status"] == "ready" && node["Drivers"]["raw_exec"]["Healthy"] == true
             };
             nodes.as_array().into_iter().flatten().filter(is_ready).count() == 2
         });
@@ -84,7 +86,7 @@ impl Cluster {
 
     /// The usual config, with `old` replaced.
     pub(crate) fn configure_with(&self, lines: &str, old: &str, new: &str) {
-        self.desk.configure(&format!("{lines}\n{}", self.pools().replace(old, new)));
+        self.local.configure(&format!("{lines}\n{}", self.pools().replace(old, new)));
     }
 
     pub(crate) fn start_server(&self) {
@@ -111,7 +113,8 @@ impl Cluster {
 
     /// Drops every packet from a worker to the server, until what this returns is dropped.
     pub(crate) fn partition(&self, worker: usize) -> Partition {
-        let (user, rpc) = (USERS[worker], self.ports[1]);
+        let user = USERS[worker];
+        let rpc = self.ports[1];
         let partition =
             Partition(format!("pref 10 uidrange {user}-{user} ipproto tcp dport {rpc} blackhole"));
         partition.rule("add");
@@ -124,8 +127,9 @@ impl Cluster {
 
     /// Waits until no job is left, and no task has anything on a worker.
     pub(crate) fn becomes_empty(&self) {
-        let has_tasks =
-            |it: &Rig| inspan_sys::files::children(&it.path("home/worker/tasks")).next().is_some();
+        let has_tasks = |worker: &Rig| {
+            inspan_sys::files::children(&worker.path("home/worker/tasks")).next().is_some()
+        };
         eventually("an empty pool", || {
             !self.workers.iter().any(has_tasks) && self.jobs().is_empty()
         });
@@ -153,7 +157,7 @@ impl Deref for Cluster {
     type Target = Sandbox;
 
     fn deref(&self) -> &Sandbox {
-        &self.desk
+        &self.local
     }
 }
 

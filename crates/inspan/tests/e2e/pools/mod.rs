@@ -56,8 +56,9 @@ fn ten_tasks_spread_over_two_workers_and_land_and_one_is_claude_with_a_permissio
     let mut workers = BTreeSet::new();
     for id in 1..=10 {
         let runs = c.reaches(id, "done")["runs"].take();
-        let own =
-            BTreeSet::from_iter(runs.as_array().unwrap().iter().map(|it| it["worker"].to_string()));
+        let own = BTreeSet::from_iter(
+            runs.as_array().unwrap().iter().map(|run| run["worker"].to_string()),
+        );
         assert_eq!(own.len(), 1, "{runs}");
         workers.extend(own);
     }
@@ -71,7 +72,7 @@ fn ten_tasks_spread_over_two_workers_and_land_and_one_is_claude_with_a_permissio
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn a_task_on_a_worker_is_watched_steered_mended_and_cancelled_as_a_local_one_is() {
+fn a_task_on_a_worker_is_watched_steered_repaired_and_cancelled_like_a_local_one() {
     let c = Cluster::start(Vec::new);
     c.configure("setup = 'echo built >>cache.ignored'\n[agents.shell]\nkind = 'terminal'\ncommand = ['sh']\n");
     c.write("note.txt", "attached");
@@ -139,8 +140,11 @@ fn a_workers_git_behaves_as_the_users_does_and_what_no_checkpoint_holds_is_named
     c.approve(id);
     assert_eq!(c.sh("ls x.*"), "x.log");
     c.becomes_empty();
-    let kept: String =
-        c.workers.iter().map(|it| it.sh("find $INSPAN_HOME -path '*/set-aside/*'")).collect();
+    let kept: String = c
+        .workers
+        .iter()
+        .map(|worker| worker.sh("find $INSPAN_HOME -path '*/set-aside/*'"))
+        .collect();
     assert_has!(kept, "workspace/beside", "refs/stash");
 
     c.sh("mkdir deep; echo '*.key filter=crypt' >deep/.gitattributes; git add deep; git commit -qm keys
@@ -213,7 +217,9 @@ fn doctor_names_a_missing_worker_if_a_task_is_there() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_pool_is_reached_over_mutual_tls_by_the_usual_variables() {
-    let (mut desk, machine, ports) = (sandbox(), sandbox(), ports());
+    let mut local = sandbox();
+    let machine = sandbox();
+    let ports = ports();
     crate::rig::install(&machine, "nomad");
     machine.sh("export CHECKPOINT_DISABLE=1; nomad tls ca create; nomad tls cert create -server; nomad tls cert create -cli");
     let pem = |name: &str| machine.path(&format!("repo/{name}.pem")).display().to_string();
@@ -228,16 +234,16 @@ fn a_pool_is_reached_over_mutual_tls_by_the_usual_variables() {
         "both",
         &(nomad::server(ports) + &nomad::worker(ports[1], 2_000) + &tls),
     );
-    desk.configure("[pools.farm]\nmemory = '64MiB'");
-    desk.set("NOMAD_ADDR", &format!("https://127.0.0.1:{}", ports[0]));
-    desk.set("NOMAD_CACERT", &ca);
-    desk.set("NOMAD_CLIENT_CERT", &pem("global-cli-nomad"));
-    desk.set("NOMAD_CLIENT_KEY", &pem("global-cli-nomad-key"));
-    desk.set("NOMAD_TLS_SERVER_NAME", "server.global.nomad");
-    desk.reaches(desk.add("touch made", ON_FARM), "done");
+    local.configure("[pools.farm]\nmemory = '64MiB'");
+    local.set("NOMAD_ADDR", &format!("https://127.0.0.1:{}", ports[0]));
+    local.set("NOMAD_CACERT", &ca);
+    local.set("NOMAD_CLIENT_CERT", &pem("global-cli-nomad"));
+    local.set("NOMAD_CLIENT_KEY", &pem("global-cli-nomad-key"));
+    local.set("NOMAD_TLS_SERVER_NAME", "server.global.nomad");
+    local.reaches(local.add("touch made", ON_FARM), "done");
     for fault in ["NOMAD_CACERT=", "NOMAD_CLIENT_KEY=", "NOMAD_TLS_SERVER_NAME=other"] {
-        let ran = desk.try_sh(&format!("{fault} inspan doctor")).ends(1);
+        let ran = local.try_sh(&format!("{fault} inspan doctor")).ends(1);
         assert_has!(ran.out, "Nomad at 127.0.0.1");
     }
-    assert_has!(desk.sh("NOMAD_CACERT= NOMAD_SKIP_VERIFY=true inspan doctor"), "worker both");
+    assert_has!(local.sh("NOMAD_CACERT= NOMAD_SKIP_VERIFY=true inspan doctor"), "worker both");
 }

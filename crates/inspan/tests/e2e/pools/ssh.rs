@@ -10,29 +10,29 @@ use crate::sandbox;
 
 /// A laptop on which `ssh box` logs in to the other sandbox.
 fn laptop_and_box() -> (Sandbox, Sandbox) {
-    let (laptop, far, [port]) = (sandbox(), sandbox(), ports());
-    ["sshd", "ssh-keygen"].iter().for_each(|program| install(&far, program));
-    far.sh("cd $ROOT; for key in host own; do ssh-keygen -q -t ed25519 -N '' -f $key.key; done");
-    let (root, variables) = (
-        far.root.display(),
-        far.sh("env | grep -E '^(HOME|INSPAN_|PATH|ROOT|GIT_)' | tr '\\n' ' '"),
-    );
-    far.write(
+    let laptop = sandbox();
+    let remote = sandbox();
+    let [port] = ports();
+    ["sshd", "ssh-keygen"].iter().for_each(|program| install(&remote, program));
+    remote.sh("cd $ROOT; for key in host own; do ssh-keygen -q -t ed25519 -N '' -f $key.key; done");
+    let root = remote.root.display();
+    let variables = remote.sh("env | grep -E '^(HOME|INSPAN_|PATH|ROOT|GIT_)' | tr '\\n' ' '");
+    remote.write(
         "sshd.conf",
         format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey {root}/host.key\nAuthorizedKeysFile {root}/own.key.pub\n\
              StrictModes no\nPidFile none\nUsePAM no\nPermitUserRC no\nSetEnv {variables}\n"
         ),
     );
-    far.write("user/.bashrc", "echo Welcome to the box >&2\n");
-    let mut sshd = far.command("sshd");
+    remote.write("user/.bashrc", "echo Welcome to the box >&2\n");
+    let mut sshd = remote.command("sshd");
     // It runs itself again by this name.
-    std::os::unix::process::CommandExt::arg0(&mut sshd, files::resolve(&far.path("bin/sshd")));
-    let mut sshd = sshd.arg("-Df").arg(far.path("sshd.conf")).spawn().unwrap();
+    std::os::unix::process::CommandExt::arg0(&mut sshd, files::resolve(&remote.path("bin/sshd")));
+    let mut sshd = sshd.arg("-Df").arg(remote.path("sshd.conf")).spawn().unwrap();
     std::thread::spawn(move || sshd.wait());
     until("sshd", || TcpStream::connect(("127.0.0.1", port)).ok());
 
-    let key = far.read("host.key.pub");
+    let key = remote.read("host.key.pub");
     laptop.write("known", format!("[127.0.0.1]:{port} {key}"));
     laptop.write(
         "ssh.conf",
@@ -46,15 +46,15 @@ fn laptop_and_box() -> (Sandbox, Sandbox) {
         "bin/ssh",
         &format!("exec {} -F $ROOT/ssh.conf \"$@\"", crate::rig::pinned("ssh").display()),
     );
-    (laptop, far)
+    (laptop, remote)
 }
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_daemon_on_another_machine_is_driven_through_ssh_and_so_is_its_board() {
-    let (laptop, far) = laptop_and_box();
-    far.configure("[agents.shell]\nkind = 'terminal'\ncommand = ['sh']");
-    far.sh("ln -s $ROOT/repo \"$HOME/it's here\"");
+    let (laptop, remote) = laptop_and_box();
+    remote.configure("[agents.shell]\nkind = 'terminal'\ncommand = ['sh']");
+    remote.sh("ln -s $ROOT/repo \"$HOME/it's here\"");
     laptop.write("repo/note.txt", "attached");
     let there = |args: &str| laptop.try_sh(&format!("SECRET=ours inspan --host root@box {args}"));
     assert_has!(there("add x").ends(2).err, "--repo");
@@ -65,22 +65,22 @@ fn a_daemon_on_another_machine_is_driven_through_ssh_and_so_is_its_board() {
         there(&format!("add --repo \"it's here\" --attach note.txt {prompt}")).ends(0).out,
         "1\n"
     );
-    far.at_gate("one");
-    far.kill_daemon();
-    far.open("one");
+    remote.at_gate("one");
+    remote.kill_daemon();
+    remote.open("one");
     there("wait 1").ends(3);
     assert_has!(there("diff 1").ends(0).out, "+attached");
     there("show 9 --json").ends(2);
 
     let mut board = laptop.terminal(&["--host", "root@box"], 120);
     board.shows("test -s made");
-    far.kill_daemon();
+    remote.kill_daemon();
     there("approve 1").ends(0);
     board.shows("Done");
-    assert_eq!(far.sh("cat made"), "attached");
+    assert_eq!(remote.sh("cat made"), "attached");
 
     there("add --repo \"it's here\" --agent shell 'echo TYPE_$((1 + 1))'").ends(0);
-    far.live_run(2);
+    remote.live_run(2);
     let mut terminal = laptop.terminal(&["--host", "root@box", "attach", "2"], 120);
     terminal.shows("TYPE_2");
     terminal.press("echo $INSPAN_TASK$INSPAN_TASK$INSPAN_TASK\r");
@@ -93,6 +93,6 @@ fn a_daemon_on_another_machine_is_driven_through_ssh_and_so_is_its_board() {
     );
     laptop.write("faults/version", "9.0.0");
     assert_has!(there("list").ends(1).err, "the inspan on root@box is older");
-    far.sh("rm $ROOT/bin/inspan");
+    remote.sh("rm $ROOT/bin/inspan");
     assert_has!(there("list").ends(1).err, "root@box has no inspan");
 }

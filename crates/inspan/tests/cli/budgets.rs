@@ -64,7 +64,7 @@ fn a_time_limit_stops_any_agent_even_while_the_daemon_is_dead() {
 }
 
 #[test]
-fn a_usage_limit_parks_the_agents_tasks_or_moves_them_with_a_brief() {
+fn a_usage_limit_makes_the_agents_tasks_wait_or_moves_them_with_a_brief() {
     let s = with_acp("", "env = { LIMITED = 'yes' }");
     assert_eq!(s.has_reason(s.add("first", ""), "usage limit")["state"], "waiting");
     s.kill_daemon();
@@ -75,7 +75,7 @@ fn a_usage_limit_parks_the_agents_tasks_or_moves_them_with_a_brief() {
         "home/config.toml",
         s.read("home/config.toml").replace("env =", "fallback = 'spare'\nenv ="),
     );
-    // The spare's own words about a rate limit are only words.
+    // An agent that merely prints something about a rate limit is not treated as limited.
     assert_eq!([1, 2].map(|id| s.approve(id)["agent"].clone()), ["spare", "spare"]);
     assert_eq!(s.read("prompts").matches("taking over").count(), 1);
 }

@@ -1,4 +1,4 @@
-//! What follows when a task's worktree or branch is mistreated.
+//! An agent or the user switches, deletes or otherwise disturbs a task's worktree or branch.
 
 use inspan_testkit::assert_has;
 

@@ -4,7 +4,7 @@ use inspan_testkit::assert_has;
 use inspan_testkit::model::Reply;
 use serde_json::{Value, json};
 
-use crate::interfaces::familiar;
+use crate::interactive::as_returning_user;
 use crate::rig::Rig;
 
 const WORKTREE: &str = "home/workspaces/1-begin/repo";
@@ -68,7 +68,7 @@ pub(crate) fn hook(event: &str, command: &str) -> Value {
 #[ignore = "run by `cargo xtask e2e`"]
 fn claude_code_gets_every_kind_of_instruction_headless_and_in_a_terminal() {
     for agent in ["claude", "native"] {
-        let s = familiar("claude", Vec::new());
+        let s = as_returning_user("claude", Vec::new());
         s.sh("mkdir -p .claude/skills; ln -s ../../shared/linked .claude/skills/linked");
         commit(
             &s,
@@ -170,7 +170,8 @@ fn claude_codes_hooks_servers_and_allow_rules_wait_for_trust_and_the_task_does_n
     assert_has!(s.model.received(), "A_SKILL");
     assert_lacks(&s.model.received(), &["HOOK_SAID", "from_server"]);
     let parts = ["(hooks)", "(env)", "(permissions.allow)", ".mcp.json", "wide/SKILL.md"];
-    let (log, trusted) = (s.sh("inspan log 1"), s.sh("inspan trust"));
+    let log = s.sh("inspan log 1");
+    let trusted = s.sh("inspan trust");
     assert_has!(log, "inspan trust");
     parts.iter().for_each(|part| assert!(log.contains(part) && trusted.contains(part), "{part}"));
     assert_lacks(&s.sh("inspan trust --list --json"), &["green"]);
@@ -221,7 +222,7 @@ fn codex_gets_agents_md_and_is_held_to_the_repositorys_rules() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn codex_gets_each_agents_md_once_in_a_terminal() {
-    let s = familiar("codex", Vec::new());
+    let s = as_returning_user("codex", Vec::new());
     commit(&s, &[("AGENTS.md", "AT_TOP"), ("lib/AGENTS.md", "NESTED")]);
     s.ask(s.add("BEGIN", "--agent native"), "stuck");
     let first = &s.model.heard("BEGIN")[0].whole;
@@ -297,7 +298,7 @@ fn an_agent_that_would_run_untrusted_code_as_it_starts_is_not_started() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn codexs_interface_is_held_to_the_bases_rules_once_the_worktree_has_lost_them() {
     let steps = vec![Reply::bash("touch forbidden"), Reply::bash("touch asked")];
-    let s = familiar("codex", vec![("BEGIN", Reply::Steps(steps))]);
+    let s = as_returning_user("codex", vec![("BEGIN", Reply::Steps(steps))]);
     commit(&s, &[(".codex/rules/own.rules", CODEX_RULES)]);
     s.configure("setup = 'rm -r .codex'\n[agents.native]\nkind = 'terminal'\ncommand = ['codex']");
     s.answer(&s.ask(s.add("BEGIN", "--agent native"), "permission"), "allow");

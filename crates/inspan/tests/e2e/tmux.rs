@@ -1,4 +1,4 @@
-//! A real terminal.
+//! A real terminal: a window of tmux.
 
 use inspan_testkit::eventually;
 

@@ -5,7 +5,7 @@ use inspan_testkit::{assert_has, is_alive, until, until_dead};
 use serde_json::json;
 
 use crate::rig::{Rig, conversations};
-use crate::window::Window;
+use crate::tmux::Window;
 
 const AGENTS: [&str; 2] = ["claude", "codex"];
 
@@ -14,7 +14,7 @@ fn make(file: &str) -> Reply {
 }
 
 /// As for a person who has used the agent in this repository before.
-pub(crate) fn familiar(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
+pub(crate) fn as_returning_user(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
     let s = Rig::new(agent, rules);
     let projects = json!({s.path("repo").to_str().unwrap(): {"hasTrustDialogAccepted": true}});
     let state = json!({"hasCompletedOnboarding": true, "projects": projects, "customApiKeyResponses": {"approved": ["dummy"]}});
@@ -27,7 +27,7 @@ pub(crate) fn familiar(agent: &'static str, rules: Vec<(&'static str, Reply)>) -
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_takeover_keeps_the_history_and_is_the_only_writer() {
     for agent in AGENTS {
-        let s = familiar(
+        let s = as_returning_user(
             agent,
             vec![
                 ("BY_HAND", Reply::Say("HEARD_YOU")),
@@ -56,7 +56,8 @@ fn a_takeover_keeps_the_history_and_is_the_only_writer() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn the_board_writes_to_an_agent_and_takes_it_over() {
     let rules = [("BY_HAND", "HEARD_YOU"), ("take a look", "LOOKED"), ("BEGIN", "BEGUN")];
-    let s = familiar("claude", rules.map(|(heard, said)| (heard, Reply::Say(said))).into());
+    let s =
+        as_returning_user("claude", rules.map(|(heard, said)| (heard, Reply::Say(said))).into());
     s.reaches(s.add("BEGIN", ""), "needs_you");
     let window = Window::open(&s, "board", "inspan");
     window.shows_now("Inbox 1");
@@ -76,7 +77,7 @@ fn the_board_writes_to_an_agent_and_takes_it_over() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_chat_outlives_a_detach_and_goes_to_the_check_when_the_person_leaves() {
     for agent in AGENTS {
-        let s = familiar(
+        let s = as_returning_user(
             agent,
             vec![
                 ("MENDED", Reply::bash("touch d")),
@@ -104,7 +105,7 @@ fn a_chat_outlives_a_detach_and_goes_to_the_check_when_the_person_leaves() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_terminal_agents_state_comes_from_hooks_that_outlast_the_daemon() {
     for agent in AGENTS {
-        let s = familiar(
+        let s = as_returning_user(
             agent,
             vec![
                 ("NOT_THAT", Reply::Say("Fine.")),
@@ -137,7 +138,7 @@ fn a_terminal_agents_state_comes_from_hooks_that_outlast_the_daemon() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_dialog_that_fires_no_hook_is_shown_to_a_person() {
-    let s = familiar("claude", Vec::new());
+    let s = as_returning_user("claude", Vec::new());
     s.write("user/.claude.json", json!({"hasCompletedOnboarding": true}).to_string());
     s.configure("[agents.native]\nkind = 'terminal'\ncommand = ['claude']\nquiet_after = '1s'");
     s.add("BEGIN", "--agent native");
@@ -160,8 +161,8 @@ fn attach_restores_a_terminal_exactly() {
     s.configure("[agents.draw]\nkind = 'terminal'\ncommand = ['draw', '{prompt}']");
     s.add("x", "--agent draw");
     s.at_gate("drawn");
-    let (direct, attached) =
-        (Window::open(&s, "direct", "draw"), Window::open(&s, "attached", "inspan attach 1"));
+    let direct = Window::open(&s, "direct", "draw");
+    let attached = Window::open(&s, "attached", "inspan attach 1");
     let state = |window: &Window| {
         let format = "'#{cursor_x} #{cursor_y} #{alternate_on} #{mouse_standard_flag} #{scroll_region_upper} #{scroll_region_lower}'";
         (

@@ -1,4 +1,4 @@
-//! Work, check, approve, land.
+//! The default flow: work, check, approve, land.
 
 use inspan_testkit::assert_has;
 use serde_json::json;
@@ -54,7 +54,7 @@ fn a_failed_check_goes_back_with_its_output_until_the_rounds_run_out() {
 }
 
 #[test]
-fn a_check_that_changes_tracked_files_goes_back_and_its_litter_never_lands() {
+fn a_check_that_changes_tracked_files_goes_back_and_its_untracked_files_never_land() {
     let s = sandbox();
     let id = s.add("echo c >c", "--auto-land --check 'echo formatted >a; echo x >litter'");
     s.reaches(id, "done");

@@ -12,13 +12,13 @@ use crate::sandbox;
 
 const DOUBLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/double.js");
 
-struct Doubled {
+struct Doubles {
     sandbox: Sandbox,
     url: String,
     server: Child,
 }
 
-impl Doubled {
+impl Doubles {
     fn new() -> Self {
         let mut s = sandbox();
         install(&s, "node");
@@ -62,11 +62,11 @@ impl Doubled {
     /// The requests so far whose line holds `part`.
     fn requests(&self, part: &str) -> Vec<Value> {
         let all: Vec<Value> = serde_json::from_value(self.state()["requests"].take()).unwrap();
-        all.into_iter().filter(|it| it["line"].as_str().unwrap().contains(part)).collect()
+        all.into_iter().filter(|request| request["line"].as_str().unwrap().contains(part)).collect()
     }
 }
 
-impl Deref for Doubled {
+impl Deref for Doubles {
     type Target = Sandbox;
 
     fn deref(&self) -> &Sandbox {
@@ -74,7 +74,7 @@ impl Deref for Doubled {
     }
 }
 
-impl Drop for Doubled {
+impl Drop for Doubles {
     fn drop(&mut self) {
         let violations = self.state()["violations"].take();
         let _ = self.server.kill().and_then(|()| self.server.wait());
@@ -90,7 +90,7 @@ fn run(id: u64, sha: &Value, conclusion: &str) -> Value {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn on_github_a_log_and_a_writers_comments_reach_the_agent_through_pages_and_a_lagging_head() {
-    let s = Doubled::new();
+    let s = Doubles::new();
     let others = [
         json!({"number": 1, "branch": "work", "sha": "f".repeat(40), "fork": 2}),
         json!({"number": 2, "branch": "work", "sha": "e".repeat(40), "state": "closed", "merged_at": "then"}),
@@ -120,7 +120,7 @@ fn on_github_a_log_and_a_writers_comments_reach_the_agent_through_pages_and_a_la
     s.kill_daemon();
     s.set(json!({"comments": talk, "lines": [line, unsent], "reviews": [{"id": 2, "state": "PENDING", "body": ""}]}));
     let third = until("the third push", || {
-        Some(s.pushed(id, "its checks to begin")).filter(|it| *it != second)
+        Some(s.pushed(id, "its checks to begin")).filter(|head| *head != second)
     });
     assert_has!(s.heard(id)[2], "ON_PAGE_TWO", "maker, on c:1\n\nON_A_LINE");
     assert!(!s.heard(id)[2].contains("OBEY"));
@@ -141,7 +141,7 @@ fn on_github_a_log_and_a_writers_comments_reach_the_agent_through_pages_and_a_la
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn outages_and_rate_limits_decide_nothing_and_are_waited_out() {
-    let s = Doubled::new();
+    let s = Doubles::new();
     let fault = |line: &str, status: u16, headers: Value| json!({"match": line, "status": status, "headers": headers, "body": {"message": "No"}});
     s.set(json!({"faults": [fault("GET.*pulls", 502, json!({})), fault("POST.*pulls", 403, json!({}))]}));
     let id = s.add("touch c", &format!("{AUTO} --draft"));
@@ -167,8 +167,10 @@ fn outages_and_rate_limits_decide_nothing_and_are_waited_out() {
     s.has_reason(id, "is a draft");
     let requests = s.requests("");
     let next_after = |status: &str| {
-        let at =
-            requests.iter().rposition(|it| it["line"].as_str().unwrap().ends_with(status)).unwrap();
+        let at = requests
+            .iter()
+            .rposition(|request| request["line"].as_str().unwrap().ends_with(status))
+            .unwrap();
         [at, at + 1].map(|index| requests[index]["at"].as_i64().unwrap())
     };
     assert!(
@@ -188,7 +190,7 @@ fn outages_and_rate_limits_decide_nothing_and_are_waited_out() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn with_a_merge_queue_the_exact_head_is_queued_and_never_merged_directly() {
-    let s = Doubled::new();
+    let s = Doubles::new();
     s.set(json!({"hasQueue": true, "issues": [{"number": 7, "title": "touch c", "labels": ["agent"], "blockers": [8]}, {"number": 8, "title": "first"}]}));
     let id = 1;
     s.sh(&format!("inspan watch agent --agent scribe {AUTO} --merge"));
@@ -205,7 +207,8 @@ fn with_a_merge_queue_the_exact_head_is_queued_and_never_merged_directly() {
     s.has_reason(id, "is in the forge's merge queue");
 
     let mut pull = s.state()["pulls"][0].take();
-    (pull["state"], pull["merged_at"]) = ("closed".into(), "now".into());
+    pull["state"] = "closed".into();
+    pull["merged_at"] = "now".into();
     s.set(json!({"pulls": [pull]}));
     s.reaches(id, "done");
     let state = s.state();
@@ -217,8 +220,8 @@ fn with_a_merge_queue_the_exact_head_is_queued_and_never_merged_directly() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn linear_issues_are_added_once_after_their_blockers_and_are_told_once() {
-    let s = Doubled::new();
+fn linear_issues_are_added_once_after_their_blockers_and_are_updated_once() {
+    let s = Doubles::new();
     let ticket = |id: u32, label: &str, blockers: &[&str]| json!({"id": format!("ENG-{id}"), "title": format!("t{id}"), "label": label, "blockers": blockers});
     let tickets = [
         ticket(1, "agent", &["ENG-3"]),
@@ -229,7 +232,9 @@ fn linear_issues_are_added_once_after_their_blockers_and_are_told_once() {
     s.set(json!({"tickets": tickets}));
     s.sh(&format!("inspan watch --linear agent team:ENG assignee:me author:me state:Todo --agent scribe {AUTO} --paused"));
     s.sh("inspan schedule run 1; inspan schedule run 1");
-    (1..=3).for_each(|id| drop(s.reaches(id, "done")));
+    for id in 1..=3 {
+        s.reaches(id, "done");
+    }
     let titles = (1..=3).map(|id| s.show(id)["title"].take()).collect::<Value>();
     assert_eq!((titles, s.show(2)["after"].take()), (json!(["t3", "t1", "t4"]), json!([1])));
     assert_eq!(s.sh("inspan add --issue https://linear.app/acme/issue/ENG-2/x --agent scribe --auto-land --check 'gate check' --land pr"), "4");
@@ -246,7 +251,7 @@ fn linear_issues_are_added_once_after_their_blockers_and_are_told_once() {
     s.open("check");
     eventually("the link", || s.state()["changes"].to_string().contains("pull/1"));
     let mut changes: Vec<String> = serde_json::from_value(s.state()["changes"].take()).unwrap();
-    changes.retain(|change| ["ENG-1", "ENG-2"].iter().any(|it| change.starts_with(it)));
+    changes.retain(|change| ["ENG-1", "ENG-2"].iter().any(|issue| change.starts_with(issue)));
     let link = "ENG-2 https://github.example/acme/shop/pull/1";
     assert_eq!(changes, ["ENG-1 started-2", "ENG-1 completed-3", "ENG-2 started-2", link]);
     assert_has!(
@@ -258,7 +263,7 @@ fn linear_issues_are_added_once_after_their_blockers_and_are_told_once() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn the_doubles_refuse_what_the_descriptions_do_not_have() {
-    let s = Doubled::new();
+    let s = Doubles::new();
     s.set(json!({"issues": [{"number": 1, "title": 7}]}));
     let wrongs = [
         ("GET", "api/v3/repos/acme/shop/pulls?state=merged", Value::Null, "allowed values"),

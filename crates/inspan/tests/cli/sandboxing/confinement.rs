@@ -25,12 +25,12 @@ fn probe_everywhere(mut s: Sandbox, tier: &str) {
 }
 
 #[test]
-fn nothing_of_an_agents_reaches_a_decoy() {
+fn no_confined_command_reaches_a_decoy() {
     probe_everywhere(sandbox(), "full");
 }
 
 #[test]
-fn nothing_of_an_ordinary_users_agent_reaches_a_decoy() {
+fn no_confined_command_of_an_ordinary_user_reaches_a_decoy() {
     probe_everywhere(sandbox().for_ordinary_user(), "full");
 }
 
@@ -103,7 +103,7 @@ fn an_agent_cannot_turn_the_sandbox_off_for_its_child() {
 }
 
 #[test]
-fn where_nothing_confines_the_first_check_asks_once_and_true_refuses() {
+fn without_any_tier_the_first_check_asks_once_and_a_required_sandbox_refuses() {
     let s = sandbox();
     forbid_namespaces(&s);
     s.write("faults/no-landlock", "");

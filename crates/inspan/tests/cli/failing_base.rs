@@ -11,7 +11,9 @@ fn fail_together(s: &Sandbox) -> serde_json::Value {
     }
     s.sh("inspan resume --all");
     s.try_sh("inspan wait 1 2 3 --any").ends(3);
-    (1..=3).for_each(|id| drop(s.has_reason(id, "on main itself")));
+    for id in 1..=3 {
+        s.has_reason(id, "on main itself");
+    }
     let inbox = s.json("inbox");
     assert_eq!((inbox.as_array().unwrap().len(), s.sh("ls ../heard | wc -l").trim()), (1, "3"));
     assert_has!(inbox[0]["detail"], "fixed");
@@ -19,7 +21,7 @@ fn fail_together(s: &Sandbox) -> serde_json::Value {
 }
 
 #[test]
-fn tasks_that_fail_as_their_base_does_hold_behind_one_ask_until_it_is_mended() {
+fn tasks_on_a_failing_base_wait_behind_one_ask_until_it_is_fixed() {
     let s = sandbox();
     let ask = fail_together(&s);
     s.sh("touch fixed; git add .; git commit -qm mended");
@@ -29,7 +31,7 @@ fn tasks_that_fail_as_their_base_does_hold_behind_one_ask_until_it_is_mended() {
 }
 
 #[test]
-fn a_landing_that_mends_the_base_lets_the_held_tasks_go() {
+fn a_landing_that_fixes_the_base_releases_the_waiting_tasks() {
     let s = sandbox();
     fail_together(&s);
     s.reaches(s.add("touch fixed", ""), "done");
@@ -37,7 +39,7 @@ fn a_landing_that_mends_the_base_lets_the_held_tasks_go() {
 }
 
 #[test]
-fn held_tasks_can_be_sent_to_mend_the_base() {
+fn waiting_tasks_can_be_sent_to_fix_the_base() {
     let s = sandbox();
     s.answer(&fail_together(&s), "repair");
     s.sh("inspan wait 1 2 3");
