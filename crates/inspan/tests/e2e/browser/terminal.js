@@ -7,7 +7,7 @@ const { browser, page, origin } = await signIn();
 try {
   await page.goto(`${origin}/tasks/1/terminal`);
   const screen = page.getByRole("group", { name: "The agent's terminal" });
-  const colour = await screen.getByText("Name?").evaluate((it) => getComputedStyle(it).color);
+  const colour = await screen.getByText("Name?").evaluate((node) => getComputedStyle(node).color);
   assert.equal(colour, "rgb(240, 122, 114)");
   await screen.pressSequentially("<b>Adam");
   await screen.press("Backspace");

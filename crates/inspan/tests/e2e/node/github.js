@@ -15,19 +15,19 @@ export function github(state, bare) {
     shownHead: null, mergeableState: "clean", hasQueue: false, queue: [], log: "",
   });
   const git = (...words) => execFileSync("git", ["-C", bare, ...words], { encoding: "utf8" }).trim();
-  const pull = (number) => state.pulls.find((it) => it.number === Number(number));
-  const headOf = (it) => it.sha ?? state.shownHead ?? git("rev-parse", it.branch);
-  const shown = (it) => ({
-    state: "open", merged_at: null, mergeable: true, mergeable_state: state.mergeableState, ...it,
-    html_url: `${PAGES}/pull/${it.number}`,
-    head: { ref: it.branch, sha: headOf(it), repo: { id: it.fork ?? 1 } },
+  const pull = (number) => state.pulls.find((record) => record.number === Number(number));
+  const headOf = (record) => record.sha ?? state.shownHead ?? git("rev-parse", record.branch);
+  const shown = (record) => ({
+    state: "open", merged_at: null, mergeable: true, mergeable_state: state.mergeableState, ...record,
+    html_url: `${PAGES}/pull/${record.number}`,
+    head: { ref: record.branch, sha: headOf(record), repo: { id: record.fork ?? 1 } },
     base: { ref: "main", sha: git("rev-parse", "main"), repo: { id: 1 } },
   });
-  const issue = (number) => ({ state: "open", html_url: `${PAGES}/issues/${number}`, ...state.issues.find((it) => it.number === Number(number)) });
-  const on = (list, sha) => list.filter((it) => it.sha === sha);
+  const issue = (number) => ({ state: "open", html_url: `${PAGES}/issues/${number}`, ...state.issues.find((record) => record.number === Number(number)) });
+  const on = (list, sha) => list.filter((record) => record.sha === sha);
 
   const routes = {
-    "GET pulls": (_, __, query) => [200, state.pulls.filter((it) => `acme:${it.branch}` === query.get("head")).map(shown)],
+    "GET pulls": (_, __, query) => [200, state.pulls.filter((record) => `acme:${record.branch}` === query.get("head")).map(shown)],
     "POST pulls": (_, { head, ...rest }) => [201, shown(state.pulls[state.pulls.push({ ...rest, number: state.pulls.length + 1, branch: head }) - 1])],
     "GET pulls/{pull_number}": (number) => [200, shown(pull(number))],
     "GET pulls/{pull_number}/reviews": () => [200, state.reviews],
@@ -43,17 +43,17 @@ export function github(state, bare) {
     "GET commits/{ref}/check-runs": (sha) => [200, on(state.runs, sha), "check_runs"],
     "GET actions/jobs/{job_id}/logs": () => [302],
     "GET collaborators/{username}/permission": (login) => [200, { permission: state.writers.includes(login) ? "write" : "read" }],
-    "GET issues": () => [200, state.issues.map((it) => issue(it.number)).filter((it) => it.state === "open")],
+    "GET issues": () => [200, state.issues.map((record) => issue(record.number)).filter((record) => record.state === "open")],
     "GET issues/{issue_number}": (number) => [200, issue(number)],
-    "PATCH issues/{issue_number}": (number, change) => [200, issue(Object.assign(state.issues.find((it) => it.number === Number(number)), change).number)],
+    "PATCH issues/{issue_number}": (number, change) => [200, issue(Object.assign(state.issues.find((record) => record.number === Number(number)), change).number)],
     "GET issues/{issue_number}/dependencies/blocked_by": (number) => [200, (issue(number).blockers ?? []).map(issue)],
-    "GET issues/{issue_number}/comments": (number) => [200, state.comments.filter((it) => it.on === Number(number))],
+    "GET issues/{issue_number}/comments": (number) => [200, state.comments.filter((comment) => comment.on === Number(number))],
     "POST issues/{issue_number}/comments": (number, comment) => [201, state.comments[state.comments.push({ ...comment, on: Number(number) }) - 1]],
   };
 
   const rootValue = {
     repository: () => ({
-      pullRequest: ({ number }) => ({ id: number, isMergeQueueEnabled: state.hasQueue, isInMergeQueue: state.queue.some((it) => it.pullRequestId === `${number}`) }),
+      pullRequest: ({ number }) => ({ id: number, isMergeQueueEnabled: state.hasQueue, isInMergeQueue: state.queue.some((entry) => entry.pullRequestId === `${number}`) }),
     }),
     enqueuePullRequest: ({ input }) => state.queue.push(input) && {},
   };
@@ -68,7 +68,7 @@ export function github(state, bare) {
     }
     const line = `${method} ${url.pathname.replace("/api/v3/repos/acme/shop/", "")}`;
     const pattern = (route) => new RegExp(`^${route.replace(/{\w+}/, "([^/]+)")}$`);
-    const route = Object.keys(routes).find((it) => pattern(it).test(line));
+    const route = Object.keys(routes).find((name) => pattern(name).test(line));
     assert(route, "there is no such route");
     const reply = operation(method, `/repos/{owner}/{repo}/${route.split(" ")[1]}`, url.searchParams, body);
     const [status, value, within] = routes[route](line.match(pattern(route))[1], body, url.searchParams);

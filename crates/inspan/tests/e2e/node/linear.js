@@ -47,7 +47,7 @@ export function linear(state) {
     const end = Number(after ?? 0) + 2;
     return { nodes: nodes.slice(end - 2, end), pageInfo: { hasNextPage: end < nodes.length, endCursor: `${end}` } };
   };
-  const find = (id) => state.tickets.find((it) => it.id === id.replace("uuid-", ""));
+  const find = (id) => state.tickets.find((ticket) => ticket.id === id.replace("uuid-", ""));
   const shown = ({ id, title, stage = "unstarted", blockers = [] }) => ({
     id: `uuid-${id}`, identifier: id, url: `https://linear.app/acme/issue/${id}/a-title`, title, state: { type: stage },
     team: { states: connection(stages) },
@@ -56,11 +56,11 @@ export function linear(state) {
   const rootValue = {
     issue: ({ id }) => shown(find(id)),
     issues: ({ filter, after }) => {
-      const label = filter.and.find((it) => it.labels).labels.some.name.eqIgnoreCase;
-      return connection(state.tickets.filter((it) => it.label === label).map(shown).reverse())({ after });
+      const label = filter.and.find((clause) => clause.labels).labels.some.name.eqIgnoreCase;
+      return connection(state.tickets.filter((ticket) => ticket.label === label).map(shown).reverse())({ after });
     },
     issueUpdate: ({ id, input }) => {
-      find(id).stage = stages.find((it) => it.id === input.stateId).type;
+      find(id).stage = stages.find((stage) => stage.id === input.stateId).type;
       return { success: state.changes.push(`${find(id).id} ${input.stateId}`) > 0 };
     },
     attachmentCreate: ({ input }) => ({ success: state.changes.push(`${find(input.issueId).id} ${input.url}`) > 0 }),

@@ -7,15 +7,15 @@ import Ajv from "ajv";
 
 const file = createRequire(import.meta.url).resolve("@octokit/openapi/generated/api.github.com.json");
 // JSON Schema has `nullable` only beside a `type`, and never in an `enum`.
-const description = JSON.parse(readFileSync(file, "utf8"), (_, it) => {
-  if (it?.nullable !== true || (it.type && !it.enum)) return it;
-  return { anyOf: [{ ...it, nullable: undefined }, { type: "null" }] };
+const description = JSON.parse(readFileSync(file, "utf8"), (_, node) => {
+  if (node?.nullable !== true || (node.type && !node.enum)) return node;
+  return { anyOf: [{ ...node, nullable: undefined }, { type: "null" }] };
 });
 const ajv = new Ajv({ strict: false, validateFormats: false, validateSchema: false, inlineRefs: false });
 ajv.addSchema({ components: { schemas: description.components.schemas } }, "github");
 const validators = new Map();
 
-const follow = (it) => (it.$ref ? it.$ref.split("/").slice(1).reduce((at, key) => at[key], description) : it);
+const follow = (node) => (node.$ref ? node.$ref.split("/").slice(1).reduce((at, key) => at[key], description) : node);
 
 function hold(schema, value) {
   if (!validators.has(schema)) {
@@ -30,7 +30,7 @@ function filled(given, value) {
   const schema = follow(given);
   const choices = schema.anyOf ?? schema.oneOf;
   if (value === null || (value === undefined && schema.nullable)) return null;
-  if (choices) return filled(choices.find((it) => follow(it).type === typeof value) ?? choices[0], value);
+  if (choices) return filled(choices.find((choice) => follow(choice).type === typeof value) ?? choices[0], value);
   if (schema.allOf) return Object.assign({}, ...schema.allOf.map((part) => filled(part, value)));
   if (schema.type === "array") return (value ?? []).map((item) => filled(schema.items, item));
   if (schema.type !== "object") return value ?? schema.enum?.[0] ?? { string: "x", boolean: false }[schema.type] ?? 1;
@@ -42,7 +42,7 @@ function filled(given, value) {
 export function operation(method, path, query, body) {
   const { parameters = [], requestBody, responses } = description.paths[path][method.toLowerCase()];
   for (const [name, value] of query) {
-    const known = parameters.map(follow).find((it) => it.in === "query" && it.name === name);
+    const known = parameters.map(follow).find((parameter) => parameter.in === "query" && parameter.name === name);
     assert(known, `there is no parameter ${name}`);
     hold(known.schema, known.schema.type === "integer" ? Number(value) : value);
   }
