@@ -58,7 +58,7 @@ fn a_diff_over_the_limit_says_so_and_the_page_asks_before_approving() {
     s.ask(s.add("cp $ROOT/large c; echo unseen >d", "--check true"), "approval");
     assert_has!(s.try_sh("inspan diff 1 >/dev/null").ends(0).err, "cut at 16 MiB");
     assert_has!(
-        Site::open(&s).get("/tasks/1/review").text(),
+        WebClient::open(&s).get("/tasks/1/review").text(),
         "Not shown at all: d.",
         "data-approve data-confirm=\"Approve it? The diff is cut at 16 MiB"
     );
