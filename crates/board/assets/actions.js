@@ -1,21 +1,21 @@
-// Requests to the API, and the buttons that carry one.
+// Sends API requests, and handles the buttons that carry one.
 
-import { on, tell } from "./dom.js";
+import { on, notify } from "./dom.js";
 import { refresh } from "./live.js";
 import { fetchWithToken } from "./token.js";
 
-/** How often a request is sent while the daemon is away. It has an id, and so never acts twice. */
+/** How many times a request is tried while the daemon is down. Its idempotency key keeps it from acting twice. */
 const ATTEMPTS = 6;
 
-/** The daemon may have done what was asked, and gone before it could say so. */
+/** The daemon did not answer, but may have carried out the request before it went down. */
 export class NoAnswer extends Error {}
 
 /** @type {{ request: string, id: string } | null} The latest request, until it has an answer. */
 let unanswered = null;
 
 /**
- * Returns the answer, or throws an error whose message is fit to show. A request that got no answer
- * and is made again keeps its id.
+ * Returns the response, or throws an error whose message can be shown. Repeating an unanswered
+ * request reuses its idempotency key.
  * @param {string} route
  * @param {object} body A file goes as it is, and anything else as JSON.
  * @param {{ method?: string, attempts?: number }} options
@@ -28,7 +28,7 @@ export async function send(route, body, { method = "POST", attempts = ATTEMPTS }
   const headers = { "content-type": isFile ? "application/octet-stream" : "application/json", "idempotency-key": id };
   unanswered = null;
   for (let attempt = 0; attempt < attempts; attempt++) {
-    if (attempt > 0) await new Promise((go) => setTimeout(go, 300 * attempt));
+    if (attempt > 0) await new Promise((resolve) => setTimeout(resolve, 300 * attempt));
     const answer = await fetchWithToken(route, { method, headers, body: isFile ? body : JSON.stringify(body) })
       .then((response) => response.json())
       .catch(() => undefined);
@@ -39,24 +39,24 @@ export async function send(route, body, { method = "POST", attempts = ATTEMPTS }
   throw new NoAnswer("The daemon does not answer. `inspan daemon start` starts it.");
 }
 
-/** @param {string} words */
-function sentence(words) {
-  return `${words.replace(/^(?!inspan)\w/, (first) => first.toUpperCase()).replace(/\.$/, "")}.`;
+/** @param {string} message */
+function sentence(message) {
+  return `${message.replace(/^(?!inspan)\w/, (first) => first.toUpperCase()).replace(/\.$/, "")}.`;
 }
 
 /**
- * Does one thing at a time for a button, and shows what goes wrong.
+ * Runs a button's work unless it is already busy, and shows any error.
  * @param {HTMLElement} button
  * @param {() => Promise<unknown>} work
- * @param {(message: string) => void} complain
+ * @param {(message: string) => void} showError
  */
-export async function press(button, work, complain = tell) {
+export async function press(button, work, showError = notify) {
   if (button.ariaBusy) return;
   button.ariaBusy = "true";
   try {
     await work();
   } catch (error) {
-    complain(error instanceof Error ? error.message : String(error));
+    showError(error instanceof Error ? error.message : String(error));
   }
   await refresh();
   button.ariaBusy = null;
@@ -68,15 +68,15 @@ function fieldOf(element) {
 }
 
 on("click", "[data-post]", (button, event) => {
-  // After a click, typing must not press it again.
+  // After a mouse click, a later Space or Enter must not press the button again.
   if (event.detail > 0) button.blur();
   const { post = "", body = "", text, needsText, confirm: question } = button.dataset;
   const field = text ? fieldOf(button) : null;
   if (needsText !== undefined && !field?.value.trim()) return field?.focus();
   if (question && !confirm(question)) return;
-  const words = text && field?.value.trim() ? { [text]: field.value } : {};
+  const typed = text && field?.value.trim() ? { [text]: field.value } : {};
   return press(button, async () => {
-    await send(post, { ...JSON.parse(body), ...words });
+    await send(post, { ...JSON.parse(body), ...typed });
     if (field) field.value = "";
   });
 });

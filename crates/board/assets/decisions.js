@@ -1,7 +1,7 @@
 // Approving work and sending it back, from its diff or from its ask's card.
 
 import { press, send } from "./actions.js";
-import { all, on, tell } from "./dom.js";
+import { all, on, notify } from "./dom.js";
 import { draftsOf, storeDrafts, workOf } from "./drafts.js";
 
 /** @param {HTMLElement} button */
@@ -24,7 +24,8 @@ function decide(button, decision, then) {
 }
 
 /**
- * For a note: the work has moved since it was written, and so its line may have too.
+ * Describes a comment for the note. It was written on an earlier commit, so its line may have
+ * moved.
  * @param {import("./drafts.js").Draft} draft
  */
 function asText({ commit, file, line, removed, text }) {
@@ -44,8 +45,8 @@ addEventListener("storage", countComments);
 
 on("click", "[data-approve]", (button) => {
   const { task } = workOf(button);
-  const hasWords = draftsOf(task).length > 0 || noteOf(button)?.value.trim();
-  if (hasWords && !confirm("Approve it? No agent will see what you have written.")) return;
+  const hasText = draftsOf(task).length > 0 || noteOf(button)?.value.trim();
+  if (hasText && !confirm("Approve it? No agent will see what you have written.")) return;
   if (button.dataset.confirm && !confirm(button.dataset.confirm)) return;
   decide(button, { action: "approve", tasks: [task] }, "/");
 });
@@ -60,11 +61,11 @@ on("click", "[data-send-back]", (button) => {
     field.value = [field.value, ...outdated.map(asText)].filter(Boolean).join("\n");
     storeDrafts(task, drafts.filter((draft) => draft.commit === commit));
     field.focus();
-    return tell("Some comments were written on an earlier commit, and are now in the note. Check it, and send it back.");
+    return notify("Some comments were written on an earlier commit, and are now in the note. Check it, and send it back.");
   }
   if (comments.length > 0 || field?.value.trim()) {
     return decide(button, { action: "reject", task, note: field?.value, comments }, `/tasks/${task}`);
   }
   field?.focus();
-  tell("Say what should change: in a note, or on a line.");
+  notify("Say what should change: in a note, or on a line.");
 });

@@ -1,6 +1,6 @@
-// The diff's chunks, each fetched as it nears the screen. Approve is off while one is missing.
+// Fetches each chunk of the diff as it nears the screen. Approve is disabled while one is missing.
 
-import { all, tell } from "./dom.js";
+import { all, notify } from "./dom.js";
 import { mount } from "./live.js";
 import { reopenComments } from "./review.js";
 import { fetchWithToken } from "./token.js";
@@ -9,10 +9,10 @@ const RETRY = 1000;
 
 /** @type {Map<HTMLElement, Promise<void>>} */
 const loads = new Map();
-/** @type {Set<HTMLElement>} Those that are wanted, and are not there yet. */
+/** @type {Set<HTMLElement>} The chunks that are still loading. */
 const missing = new Set();
 
-function sayMoved() {
+function showMovedNotice() {
   all("#moved").forEach((notice) => (notice.hidden = false));
 }
 
@@ -24,7 +24,7 @@ function updateApprove() {
 }
 
 /**
- * Tries until the chunk has its rows, or the diff is no longer the one on the page.
+ * Retries until the chunk is loaded, or the diff has changed since the page was loaded.
  * @param {HTMLElement} chunk
  */
 async function fill(chunk) {
@@ -34,17 +34,17 @@ async function fill(chunk) {
   while (!chunk.hasChildNodes()) {
     const answer = await fetchWithToken(url).then((response) => response.json()).catch(() => undefined);
     if (typeof answer === "string") {
-      // The daemon made it, with all that is in it escaped.
+      // The daemon rendered this HTML and escaped its content.
       chunk.innerHTML = answer;
       break;
     }
     if (answer?.error?.code === "conflict") {
       chunk.dataset.fault = "These changes cannot be shown, as the work has moved. Load the page again.";
-      return sayMoved();
+      return showMovedNotice();
     }
-    if (!chunk.dataset.fault) tell("Part of the diff could not be loaded. Approve is off until it is.");
+    if (!chunk.dataset.fault) notify("Part of the diff could not be loaded. Approve is off until it is.");
     chunk.dataset.fault = "These changes could not be loaded. Trying again…";
-    await new Promise((go) => setTimeout(go, RETRY));
+    await new Promise((resolve) => setTimeout(resolve, RETRY));
   }
   missing.delete(chunk);
   updateApprove();
@@ -77,5 +77,5 @@ addEventListener("hashchange", goToRow);
 document.addEventListener("opened", goToRow);
 
 document.addEventListener("refreshed", () => {
-  if (all("#review")[0]?.dataset.heads !== all("#diff")[0]?.dataset.heads) sayMoved();
+  if (all("#review")[0]?.dataset.heads !== all("#diff")[0]?.dataset.heads) showMovedNotice();
 });

@@ -1,4 +1,4 @@
-// Finding and making elements. Text only ever goes in as text.
+// DOM helpers. Text is never inserted as HTML.
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -21,7 +21,7 @@ export function all(selector, within = document) {
 }
 
 /**
- * Calls `handle` for each such event in an element that matches, now or later.
+ * Calls `handle` for events in any element that matches `selector`, including ones added later.
  * @template {keyof DocumentEventMap} Type
  * @param {Type} type
  * @param {string} selector
@@ -38,7 +38,7 @@ export function on(type, selector, handle) {
  * Shows a notice until it is clicked, or has had time to be read.
  * @param {string} text
  */
-export function tell(text) {
+export function notify(text) {
   all("#notice").forEach((earlier) => earlier.remove());
   const notice = Object.assign(make("p", "", text), { id: "notice" });
   notice.addEventListener("click", () => notice.remove());

@@ -1,11 +1,11 @@
-// Comments that have not been sent. They are kept by task, for every page and tab that can send them.
+// Unsent comments. They are stored by task, so that any page or tab can send them.
 
 /** @typedef {{ file: string, line: number, removed: boolean, text: string }} Comment */
 /** @typedef {Comment & { commit: string }} Draft */
 /** @typedef {{ task: number, commit: string }} Work */
 
 /**
- * The work that an element is about.
+ * The task and commit that an element belongs to.
  * @param {Element} element
  * @returns {Work}
  */
@@ -15,7 +15,7 @@ export function workOf(element) {
 }
 
 /**
- * On whichever commit they were written.
+ * A task's unsent comments, on all commits.
  * @param {number} task
  * @returns {Draft[]}
  */
@@ -42,7 +42,7 @@ export function isSamePlace(draft, other) {
 }
 
 /**
- * An empty one takes the comment at its place back.
+ * Saves a comment. An empty one deletes the comment on that line.
  * @param {number} task
  * @param {Draft} draft
  */

@@ -28,7 +28,8 @@ async function upload(file) {
 }
 
 /**
- * Only what was edited: the rest of a draft may have been changed elsewhere since it was shown.
+ * The fields that were edited. The others are left out, because they may have been changed
+ * elsewhere since the form was loaded.
  * @param {HTMLFormElement} form
  */
 async function changesOf(form) {
@@ -51,7 +52,8 @@ async function changesOf(form) {
 }
 
 /**
- * A repeat of a request that got no answer adds nothing twice. A different one might.
+ * Repeating an unanswered request is safe. Sending a different one could add a duplicate, so that
+ * needs a confirmation.
  * @param {string} route
  * @param {object} body
  */
@@ -119,7 +121,7 @@ function offerFlows(form) {
 
 on("input", "#task-form [name]", (field) => {
   const name = field.getAttribute("name") ?? "";
-  // A path that is typed takes the place of a repository that the page ticked by itself.
+  // A typed path replaces the repository that was ticked by default.
   if (name === "path" && !touched.has("repo") && !field.closest("[data-edits]")) {
     all("[name=repo]").forEach((box) => Object.assign(box, { checked: false }));
   }

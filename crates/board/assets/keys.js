@@ -37,9 +37,9 @@ on("keydown", "textarea", (field, event) => {
 /** @param {HTMLElement} field */
 function search(field) {
   const url = new URL(location.href);
-  const words = field instanceof HTMLInputElement ? field.value : "";
-  if (words === (url.searchParams.get("search") ?? "")) return;
-  if (words) url.searchParams.set("search", words);
+  const query = field instanceof HTMLInputElement ? field.value : "";
+  if (query === (url.searchParams.get("search") ?? "")) return;
+  if (query) url.searchParams.set("search", query);
   else url.searchParams.delete("search");
   history.replaceState(null, "", url);
   refresh();

@@ -1,34 +1,36 @@
-// Keeps the page current: whenever the daemon says that something has changed, it is fetched again.
+// Keeps the page up to date by fetching it again whenever the daemon reports a change.
 
 import { all } from "./dom.js";
 import { morph } from "./morph.js";
-import { holdAll, holdChanged } from "./steady.js";
+import { guardAll, guardChanged } from "./click-guard.js";
 import { follow } from "./stream.js";
 import { fetchWithToken } from "./token.js";
 
 /** @typedef {{ open_asks: number, tasks: number[] | null }} Change */
 /** @typedef {(element: HTMLElement) => () => void} Widget */
 
-/** The least time between two refreshes of a page that is slow to make. */
-const SLOW_PACE = 2000;
+/** The minimum time between refreshes of a page that is slow to render. */
+const SLOW_REFRESH_INTERVAL = 2000;
 
 /** @type {Map<string, Widget>} */
 const widgets = new Map();
 /** @type {Map<HTMLElement, () => void>} */
 const running = new Map();
-let [isRefreshing, isStale] = [false, false];
+let isRefreshing = false;
+let isStale = false;
 
 /**
- * Runs `widget` for each element that matches, while that is in the page and the page in view.
+ * Runs `widget` for each matching element, for as long as the element exists and the tab is
+ * visible.
  * @param {string} selector
- * @param {Widget} widget It returns what stops it.
+ * @param {Widget} widget Returns a function that stops it.
  */
 export function mount(selector, widget) {
   widgets.set(selector, widget);
 }
 
-function tendWidgets() {
-  // A browser allows a site only a few connections, so a tab that is out of view holds none.
+function syncWidgets() {
+  // Browsers allow only a few connections to a site, so a hidden tab closes its streams.
   for (const [element, stop] of running) {
     if (element.isConnected && !document.hidden) continue;
     stop();
@@ -50,13 +52,13 @@ export async function refresh() {
       isStale = false;
       const response = await fetchWithToken(location.href, { headers: { "inspan-refresh": "true" } });
       if (response.status === 401) return location.reload();
-      // An error page would take the place of what is being read or written.
+      // An error page would replace what the user is reading or writing.
       if (response.status >= 500) continue;
       show(new DOMParser().parseFromString(await response.text(), "text/html"));
-      if (document.querySelector("[data-slow]")) await new Promise((go) => setTimeout(go, SLOW_PACE));
+      if (document.querySelector("[data-slow]")) await new Promise((resolve) => setTimeout(resolve, SLOW_REFRESH_INTERVAL));
     }
   } catch {
-    // The stream is lost too, and brings a refresh when it is back.
+    // The change stream is down too, and triggers a refresh when it reconnects.
   } finally {
     isRefreshing = false;
   }
@@ -65,34 +67,37 @@ export async function refresh() {
 /** @param {Document} newer */
 function show(newer) {
   const focused = document.activeElement;
-  holdChanged(() => {
+  guardChanged(() => {
     for (const element of all("#bar, #main")) {
-      const twin = newer.getElementById(element.id);
-      if (twin) morph(element, twin);
+      const replacement = newer.getElementById(element.id);
+      if (replacement) morph(element, replacement);
     }
   });
   if (focused instanceof HTMLElement && focused !== document.activeElement) {
-    // It never lands on another ask's button, where a second Enter would answer that one.
+    // Focus must not move to another ask's button, where a second Enter would answer that ask.
     (focused.isConnected ? focused : all("#main")[0])?.focus({ preventScroll: true });
   }
   if (newer.getElementById("main")) document.title = newer.title;
-  tendWidgets();
+  syncWidgets();
   document.dispatchEvent(new Event("refreshed"));
 }
 
-/** @param {Change | null} change `null` says that the daemon is away. */
-function hear(change) {
+/** @param {Change | null} change `null` means that the daemon is down. */
+function onChange(change) {
   all("#offline").forEach((notice) => (notice.hidden = change !== null));
-  if (!change) return void refresh();
+  if (!change) {
+    refresh();
+    return;
+  }
   const count = change.open_asks > 0 ? `(${change.open_asks}) ` : "";
   const title = count + document.title.replace(/^\(\d+\) /, "");
   const task = all("[data-task]")[0]?.dataset.task;
-  const concerns = !task || !change.tasks || change.tasks.includes(Number(task));
-  if (concerns || title !== document.title) refresh();
+  const isRelevant = !task || !change.tasks || change.tasks.includes(Number(task));
+  if (isRelevant || title !== document.title) refresh();
   document.title = title;
 }
 
-function tellAges() {
+function updateAges() {
   for (const time of all("time.age")) {
     const seconds = Math.max(0, (Date.now() - Date.parse(time.getAttribute("datetime") ?? "")) / 1000);
     const [unit, name] = seconds < 120 ? [1, "s"] : seconds < 7200 ? [60, "m"] : seconds < 172800 ? [3600, "h"] : [86400, "d"];
@@ -101,15 +106,15 @@ function tellAges() {
 }
 
 export function start() {
-  holdAll();
+  guardAll();
   document.dispatchEvent(new Event("opened"));
 
-  // One tab listens, and tells the others.
+  // One tab follows the stream, and passes each change on to the others.
   const tabs = new BroadcastChannel("inspan");
-  tabs.onmessage = (event) => hear(event.data);
+  tabs.onmessage = (event) => onChange(event.data);
   /** @param {Change | null} change */
   const pass = (change) => {
-    hear(change);
+    onChange(change);
     tabs.postMessage(change);
   };
   const listen = () => new Promise(() => follow("/v1/changes", { item: pass, lost: () => pass(null) }));
@@ -119,9 +124,9 @@ export function start() {
   refresh();
 
   document.addEventListener("visibilitychange", () => {
-    tendWidgets();
+    syncWidgets();
     refresh();
   });
-  setInterval(tellAges, 5000);
-  tendWidgets();
+  setInterval(updateAges, 5000);
+  syncWidgets();
 }

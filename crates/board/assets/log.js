@@ -1,10 +1,10 @@
-// A conversation, or a check's output, as it happens.
+// Streams a conversation or a check's output into the page.
 
 import { make } from "./dom.js";
 import { mount } from "./live.js";
 import { follow } from "./stream.js";
 
-/** @typedef {{ kind: string, tone: string, text: string }} Piece */
+/** @typedef {{ kind: string, tone: string, text: string }} Entry */
 
 /** The most bytes of a log that "Show earlier" will ask for. `inspan log` has the rest. */
 const LONGEST_TAIL = 16 << 20;
@@ -22,41 +22,46 @@ class View {
   constructor(element, tail, showEarlier) {
     this.element = element;
     this.showEarlier = tail < LONGEST_TAIL ? showEarlier : null;
-    /** The oldest text goes once there is more than this, on the screen or on its way there. */
-    this.room = 2 * tail;
-    /** @type {Piece[]} */
-    this.due = [];
-    this.dueLength = 0;
+    /** The oldest text is dropped once more than this is shown or pending. */
+    this.capacity = 2 * tail;
+    /** @type {Entry[]} */
+    this.pending = [];
+    this.pendingLength = 0;
     this.length = 0;
     this.frame = 0;
   }
 
   clear() {
     this.element.replaceChildren();
-    [this.due, this.dueLength, this.length] = [[], 0, 0];
+    this.pending = [];
+    this.pendingLength = 0;
+    this.length = 0;
   }
 
-  /** @param {Piece} piece */
-  add(piece) {
-    this.due.push(piece);
-    this.dueLength += piece.text.length;
-    while (this.dueLength > this.room && this.due.length > 1) this.dueLength -= this.due.shift()?.text.length ?? 0;
+  /** @param {Entry} entry */
+  add(entry) {
+    this.pending.push(entry);
+    this.pendingLength += entry.text.length;
+    while (this.pendingLength > this.capacity && this.pending.length > 1) this.pendingLength -= this.pending.shift()?.text.length ?? 0;
     this.frame ||= requestAnimationFrame(() => this.draw());
   }
 
   draw() {
     const { element } = this;
     const isAtEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 48;
-    this.due.forEach((piece) => this.place(piece));
-    [this.length, this.due, this.dueLength, this.frame] = [this.length + this.dueLength, [], 0, 0];
-    while (this.length > this.room && element.firstChild) {
+    this.pending.forEach((entry) => this.place(entry));
+    this.length += this.pendingLength;
+    this.pending = [];
+    this.pendingLength = 0;
+    this.frame = 0;
+    while (this.length > this.capacity && element.firstChild) {
       this.length -= element.firstChild.textContent?.length ?? 0;
       element.firstChild.remove();
     }
     if (isAtEnd) element.scrollTop = element.scrollHeight;
   }
 
-  /** @param {Piece} piece */
+  /** @param {Entry} entry */
   place({ kind, tone, text }) {
     const last = this.element.lastElementChild;
     if (kind === "text") this.element.querySelectorAll(".delta").forEach((delta) => delta.remove());
@@ -64,35 +69,35 @@ class View {
       const button = make("button", "button quiet", "Show earlier output");
       button.addEventListener("click", this.showEarlier);
       this.element.append(button);
-    } else if (last?.classList.contains(kind) && goesOn(kind, last.textContent ?? "")) {
+    } else if (last?.classList.contains(kind) && continuesLast(kind, last.textContent ?? "")) {
       last.append(text);
     } else {
-      const piece = make("div", `piece ${kind} ${tone}`, text);
-      if (kind === "message" || kind === "tool_result") fold(piece, text);
-      this.element.append(piece);
+      const entry = make("div", `piece ${kind} ${tone}`, text);
+      if (kind === "message" || kind === "tool_result") fold(entry, text);
+      this.element.append(entry);
     }
   }
 }
 
 /**
- * Whether a piece of this kind continues the one before it.
+ * Whether an entry of this kind continues the one before it.
  * @param {string} kind
  * @param {string} before
  */
-function goesOn(kind, before) {
+function continuesLast(kind, before) {
   return kind === "delta" || (kind === "output" && before.length < (before.endsWith("\n") ? 1 : 20) * BLOCK_LENGTH);
 }
 
 /**
- * @param {HTMLElement} piece
+ * @param {HTMLElement} entry
  * @param {string} text
  */
-function fold(piece, text) {
+function fold(entry, text) {
   const lines = text.split("\n");
   if (lines.length <= LINES_SHOWN + 2) return;
   const rest = make("details", "", lines.slice(LINES_SHOWN).join("\n"));
   rest.prepend(make("summary", "", `${lines.length - LINES_SHOWN} more lines`));
-  piece.replaceChildren(lines.slice(0, LINES_SHOWN).join("\n"), rest);
+  entry.replaceChildren(lines.slice(0, LINES_SHOWN).join("\n"), rest);
 }
 
 mount("[data-log]", (element) => {
@@ -106,7 +111,7 @@ mount("[data-log]", (element) => {
     stop();
     stop = follow(`${element.dataset.log}&tail=${tail}`, {
       opened: () => view.clear(),
-      item: (/** @type {Piece} */ piece) => view.add(piece),
+      item: (/** @type {Entry} */ entry) => view.add(entry),
     });
   };
   open();

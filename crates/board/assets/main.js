@@ -1,4 +1,4 @@
-// Each module listens on the document, so that what a refresh brings works like what was there.
+// Each module listens on the document, so its handlers also cover elements that a refresh adds.
 
 import "./actions.js";
 import "./decisions.js";

@@ -1,7 +1,7 @@
-// Makes the page like a newer copy of itself, and leaves alone what a person is doing in it.
+// Updates the page in place from a newer copy, without disturbing what the user is doing.
 
-/** What people change, and the server knows nothing of. */
-const THEIRS = new Set(["open", "data-open", "checked", "selected", "aria-busy", "aria-disabled"]);
+/** Attributes that change in the browser, and that the server does not know about. */
+const BROWSER_STATE = new Set(["open", "data-open", "checked", "selected", "aria-busy", "aria-disabled"]);
 
 /**
  * @param {Element} element
@@ -11,7 +11,7 @@ export function morph(element, newer) {
   if (element.hasAttribute("data-keep") || element.isEqualNode(newer)) return;
   for (const name of new Set([...element.getAttributeNames(), ...newer.getAttributeNames()])) {
     const value = newer.getAttribute(name);
-    if (THEIRS.has(name) || value === element.getAttribute(name)) continue;
+    if (BROWSER_STATE.has(name) || value === element.getAttribute(name)) continue;
     if (value === null) element.removeAttribute(name);
     else element.setAttribute(name, value);
   }
@@ -19,7 +19,7 @@ export function morph(element, newer) {
   const chosen = element instanceof HTMLSelectElement ? element.value : "";
   morphChildren(element, newer);
   if (element instanceof HTMLSelectElement) {
-    element.selectedIndex = Math.max(0, [...element.options].findIndex((it) => it.value === chosen));
+    element.selectedIndex = Math.max(0, [...element.options].findIndex((option) => option.value === chosen));
   }
 }
 
@@ -52,7 +52,7 @@ function morphChildren(element, newer) {
     else if (child.nodeValue !== wanted.nodeValue) child.nodeValue = wanted.nodeValue;
     return child;
   });
-  // Moving an element takes its focus and its scrolling, so the others go first.
+  // Moving an element loses its focus and scroll position, so remove the unused ones first.
   [...unused.values()].flat().filter((child) => !isTicked(child)).forEach((child) => child.remove());
   let next = element.firstChild;
   for (const child of children) {

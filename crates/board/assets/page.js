@@ -1,4 +1,4 @@
-// Fills the empty page that a navigation gets, which can carry no token.
+// Loads a page's content. A navigation cannot carry the token, so it gets only an empty page.
 
 import { all } from "./dom.js";
 import { fetchWithToken } from "./token.js";
@@ -12,7 +12,7 @@ async function fetchPage() {
       return new DOMParser().parseFromString(await response.text(), "text/html");
     } catch {
       document.body.textContent = "The daemon is away. This page will reconnect by itself.";
-      await new Promise((go) => setTimeout(go, RETRY));
+      await new Promise((resolve) => setTimeout(resolve, RETRY));
     }
   }
 }

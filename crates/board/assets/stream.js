@@ -1,8 +1,9 @@
-// The daemon's streams, across its restarts.
+// Follows the daemon's event streams, and reconnects when it restarts.
 
 import { fetchWithToken } from "./token.js";
 
-const [FIRST_RETRY, LAST_RETRY] = [250, 5000];
+const MIN_RETRY_DELAY = 250;
+const MAX_RETRY_DELAY = 5000;
 
 /**
  * The events of a response. An `EventSource` would read them too, but cannot send the token.
@@ -31,7 +32,7 @@ async function* eventsOf(body) {
 export function follow(url, handlers) {
   const stopper = new AbortController();
   const { signal } = stopper;
-  let wait = FIRST_RETRY;
+  let wait = MIN_RETRY_DELAY;
   /** Returns whether the stream came to its end. */
   const read = async () => {
     const { ok, body } = await fetchWithToken(url, { signal });
@@ -39,7 +40,7 @@ export function follow(url, handlers) {
     handlers.opened?.();
     for await (const { name, data } of eventsOf(body)) {
       if (name || signal.aborted) return name === "end";
-      wait = FIRST_RETRY;
+      wait = MIN_RETRY_DELAY;
       if (data) handlers.item(JSON.parse(data));
     }
     return false;
@@ -49,7 +50,7 @@ export function follow(url, handlers) {
     if (hasEnded || signal.aborted) return;
     handlers.lost?.();
     setTimeout(connect, wait);
-    wait = Math.min(2 * wait, LAST_RETRY);
+    wait = Math.min(2 * wait, MAX_RETRY_DELAY);
   };
   connect();
   return () => stopper.abort();

@@ -1,7 +1,7 @@
 // An agent's terminal, painted from its host's screen.
 
 import { send } from "./actions.js";
-import { all, make, on, tell } from "./dom.js";
+import { all, make, on, notify } from "./dom.js";
 import { mount } from "./live.js";
 import { follow } from "./stream.js";
 
@@ -19,7 +19,8 @@ import { follow } from "./stream.js";
  */
 /** @typedef {{ lines: Stretch[][], application_keys: boolean, bracketed_paste: boolean }} Cells */
 
-const [INK, PAPER] = ["#e4e4e0", "#15161a"];
+const FOREGROUND = "#e4e4e0";
+const BACKGROUND = "#15161a";
 const NAMED = "2c2f35 f07a72 6fd39a e5c07b 82aaff c792ea 6cc9ec d5d5d0 8b8f98 ff958d 8fe3b3 ffd68f a5c1ff dcb0f5 95dcf5 ffffff".split(" ");
 /** @type {Record<string, string | undefined>} */
 const CURSOR_KEYS = { ArrowUp: "A", ArrowDown: "B", ArrowRight: "C", ArrowLeft: "D", Home: "H", End: "F" };
@@ -34,7 +35,7 @@ const KEYS = { Enter: "\r", Backspace: "\x7f", Escape: "\x1b", Delete: "\x1b[3~"
 /** @type {Cells | undefined} */
 let screen;
 let unsent = "";
-/** Keys go one request at a time, to keep their order. It says whether the latest were taken. */
+/** Keys are sent one request at a time, to keep their order. Resolves to whether the last were accepted. */
 let sending = Promise.resolve(true);
 
 /** @param {Colour} colour */
@@ -48,11 +49,12 @@ function css(colour) {
 
 /** @param {Stretch} stretch */
 function paint(stretch) {
-  const [ink, paper] = [css(stretch.foreground) ?? INK, css(stretch.background) ?? PAPER];
+  const foreground = css(stretch.foreground) ?? FOREGROUND;
+  const background = css(stretch.background) ?? BACKGROUND;
   const span = make("span", "", stretch.text);
   Object.assign(span.style, {
-    color: stretch.inverse ? paper : ink,
-    background: stretch.inverse ? ink : paper,
+    color: stretch.inverse ? background : foreground,
+    background: stretch.inverse ? foreground : background,
     fontWeight: stretch.bold ? "bold" : "",
     fontStyle: stretch.italic ? "italic" : "",
     opacity: stretch.faint ? "0.7" : "",
@@ -61,7 +63,7 @@ function paint(stretch) {
   return span;
 }
 
-/** Keys are sent only once, as the daemon cannot tell a repeat of them. */
+/** Keys are never retried, because the daemon cannot detect a duplicate. */
 async function sendKeys() {
   const data = unsent;
   unsent = "";
@@ -69,13 +71,13 @@ async function sendKeys() {
     await send(all("#terminal")[0]?.dataset.terminal ?? "", { data }, { attempts: 1 });
     return true;
   } catch (error) {
-    tell(error instanceof Error ? error.message : String(error));
+    notify(error instanceof Error ? error.message : String(error));
     return false;
   }
 }
 
 /**
- * Returns whether they were taken.
+ * Sends keys, and returns whether they were accepted.
  * @param {string} keys
  */
 function type(keys) {
@@ -98,7 +100,7 @@ async function paste(text) {
 
 /** @param {KeyboardEvent} event */
 function keysOf({ key, shiftKey, ctrlKey, altKey, metaKey }) {
-  // These are the browser's, to copy and paste with.
+  // Leave the browser its keys for copying and pasting.
   if (metaKey || (ctrlKey && (key === "v" || !getSelection()?.isCollapsed))) return undefined;
   const modifiers = Number(shiftKey) + 2 * Number(altKey) + 4 * Number(ctrlKey);
   if (CURSOR_KEYS[key] && modifiers) return `\x1b[1;${modifiers + 1}${CURSOR_KEYS[key]}`;
@@ -115,7 +117,7 @@ mount("[data-terminal]", (terminal) =>
   follow(terminal.dataset.terminal ?? "", {
     item: (/** @type {Cells} */ cells) => {
       screen = cells;
-      const used = cells.lines.findLastIndex((line) => line.some((it) => it.text.trim() || it.inverse)) + 1;
+      const used = cells.lines.findLastIndex((line) => line.some((stretch) => stretch.text.trim() || stretch.inverse)) + 1;
       const isAtEnd = terminal.scrollHeight - terminal.scrollTop - terminal.clientHeight < 8;
       terminal.replaceChildren(...cells.lines.slice(0, used).flatMap((line) => [...line.map(paint), "\n"]));
       if (isAtEnd) terminal.scrollTop = terminal.scrollHeight;

@@ -1,13 +1,14 @@
-//! What a person can do to a task, or say to an ask, as things stand.
+//! The buttons that a board offers for a task or an ask.
 
-use inspan_core::{AskKind, Choice, ScheduleId, State, TaskId};
+use inspan_core::{AskKind, Choice, CommitId, ScheduleId, State, TaskId};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::{AskView, TaskRow};
+use itertools::Itertools;
 
 use crate::is_draft;
 
-/// Asked before an approval of a diff that was too long to show whole.
-pub const CUT_DIFF_QUESTION: &str =
+/// Asked before approving a diff that is too long to show in full.
+pub const TRUNCATED_DIFF_QUESTION: &str =
     "Approve it? The diff is cut at 16 MiB, so some changes are not shown.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,13 +23,13 @@ pub enum Control {
 
 /// One of an ask's choices.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reply {
+pub struct AnswerButton {
     pub choice: String,
     pub label: String,
-    /// It means little without words for the agent.
+    /// The choice must come with a note for the agent.
     pub needs_note: bool,
-    /// It gives the task up, and so is asked about once more.
-    pub is_grave: bool,
+    /// The choice cancels the task, so it needs a confirmation.
+    pub cancels_task: bool,
 }
 
 pub fn cancel_question(task: TaskId) -> String {
@@ -74,10 +75,10 @@ impl Control {
     }
 }
 
-pub fn replies(ask: &AskView) -> Vec<Reply> {
-    let reply = |choice: &String| {
-        // An agent's own options are its own words, whatever they spell.
-        let known = choice.parse().ok().filter(|_| !ask.takes_text);
+pub fn answer_buttons(ask: &AskView) -> Vec<AnswerButton> {
+    let button = |choice: &String| {
+        // Options that an agent made up are shown as written, even if one is called "approve".
+        let known = if ask.takes_text { None } else { choice.parse().ok() };
         let label = match known {
             Some(Choice::Approve) if !ask.heads.is_empty() => {
                 format!("Approve {}", inspan_core::text::commits(&ask.heads))
@@ -89,14 +90,19 @@ pub fn replies(ask: &AskView) -> Vec<Reply> {
             Some(_) => choice[..1].to_uppercase() + &choice[1..],
             None => inspan_core::text::one_line(choice),
         };
-        Reply {
+        AnswerButton {
             choice: choice.clone(),
             label,
             needs_note: known == Some(Choice::Reject) && ask.kind == AskKind::Approval,
-            is_grave: known == Some(Choice::Cancel),
+            cancels_task: known == Some(Choice::Cancel),
         }
     };
-    ask.choices.iter().map(reply).collect()
+    ask.choices.iter().map(button).collect()
+}
+
+/// Commits in the form that an approval or a rejection names them.
+pub fn join_commits<'a>(heads: impl IntoIterator<Item = &'a CommitId>) -> String {
+    heads.into_iter().map(CommitId::as_str).join(",")
 }
 
 pub fn removal_question(schedule: ScheduleId) -> String {

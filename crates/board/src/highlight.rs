@@ -1,4 +1,4 @@
-//! Telling the words of code apart, into the few kinds that a board has colours for.
+//! Syntax highlighting, reduced to the few kinds of token that a board has colours for.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet
 
 use crate::{Patch, RowKind};
 
-/// The grammars take long over a long line.
+/// Longer lines are not highlighted, because the grammars are slow on them.
 const LINE_BYTES: usize = 300;
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(SyntaxSet::load_defaults_newlines);
@@ -16,7 +16,7 @@ static SCOPES: LazyLock<Vec<(Scope, TokenKind)>> = LazyLock::new(|| {
     use TokenKind::*;
     let scopes = [
         ("comment", Comment),
-        ("string", Text),
+        ("string", Str),
         ("constant", Constant),
         ("keyword.operator", Plain),
         ("keyword", Keyword),
@@ -32,7 +32,7 @@ static SCOPES: LazyLock<Vec<(Scope, TokenKind)>> = LazyLock::new(|| {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Token {
     pub kind: TokenKind,
-    /// Within its row's text.
+    /// A byte range of the row's text.
     pub range: Range<usize>,
 }
 
@@ -40,7 +40,7 @@ pub struct Token {
 pub enum TokenKind {
     Plain,
     Comment,
-    Text,
+    Str,
     Constant,
     Keyword,
     Name,
@@ -49,9 +49,10 @@ pub enum TokenKind {
 type Parser = (ParseState, ScopeStack);
 
 impl Patch {
-    /// The tokens of each of these rows. It reads no others, so any part of a diff costs the same.
+    /// The tokens of each of these rows. No other rows are parsed, so the cost does not depend on
+    /// the position in the diff.
     pub fn tokens(&self, rows: Range<usize>) -> Vec<Vec<Token>> {
-        // For the old side and the new.
+        // One parser for the old side of the diff, and one for the new.
         let mut parsers: Option<[Parser; 2]> = None;
         let start = rows.start;
         let tokens = |index: usize| {
@@ -60,25 +61,26 @@ impl Patch {
                 let fresh = |syntax| [(); 2].map(|()| (ParseState::new(syntax), ScopeStack::new()));
                 parsers = syntax_of(self.path(row)).map(fresh);
             }
-            let read = match (&mut parsers, row.kind) {
+            let parsed = match (&mut parsers, row.kind) {
                 _ if row.continues || row.text.len() > LINE_BYTES => None,
-                (Some([old, _]), RowKind::Removed) => read(old, &row.text),
-                (Some([_, new]), RowKind::Added) => read(new, &row.text),
+                (Some([old, _]), RowKind::Removed) => tokenize(old, &row.text),
+                (Some([_, new]), RowKind::Added) => tokenize(new, &row.text),
                 (Some([old, new]), RowKind::Context) => {
-                    read(new, &row.text).inspect(|_| old.clone_from(new))
+                    tokenize(new, &row.text).inspect(|_| old.clone_from(new))
                 }
                 _ => None,
             };
-            read.unwrap_or_else(|| vec![Token { kind: TokenKind::Plain, range: 0..row.text.len() }])
+            parsed
+                .unwrap_or_else(|| vec![Token { kind: TokenKind::Plain, range: 0..row.text.len() }])
         };
         rows.map(tokens).collect()
     }
 }
 
 fn syntax_of(path: &str) -> Option<&'static SyntaxReference> {
-    let ending = path.rsplit(['/', '.']).next()?;
-    // For these there is no grammar, and a relative's does well enough.
-    let relative = match ending {
+    let extension = path.rsplit(['/', '.']).next()?;
+    // These languages have no grammar, and a similar language's is good enough.
+    let similar = match extension {
         "ts" | "tsx" | "jsx" | "mjs" | "cjs" => "js",
         "kt" | "kts" | "swift" | "dart" => "java",
         "toml" => "py",
@@ -86,18 +88,22 @@ fn syntax_of(path: &str) -> Option<&'static SyntaxReference> {
         "vue" | "svelte" => "html",
         other => other,
     };
-    SYNTAXES.find_syntax_by_extension(relative)
+    SYNTAXES.find_syntax_by_extension(similar)
 }
 
-fn read((state, stack): &mut Parser, text: &str) -> Option<Vec<Token>> {
+fn tokenize((state, stack): &mut Parser, text: &str) -> Option<Vec<Token>> {
     let line = format!("{text}\n");
     let changes = state.parse_line(&line, &SYNTAXES).ok()?;
     let mut tokens: Vec<Token> = Vec::new();
     for (range, change) in ScopeRangeIterator::new(&changes, &line) {
         stack.apply(change).ok()?;
         let kind_of = |scope: &Scope| SCOPES.iter().find(|(known, _)| known.is_prefix_of(*scope));
-        let kind =
-            stack.as_slice().iter().rev().find_map(kind_of).map_or(TokenKind::Plain, |it| it.1);
+        let kind = stack
+            .as_slice()
+            .iter()
+            .rev()
+            .find_map(kind_of)
+            .map_or(TokenKind::Plain, |(_, kind)| *kind);
         let range = range.start..range.end.min(text.len());
         match tokens.last_mut() {
             _ if range.is_empty() => {}
@@ -113,20 +119,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_one_side_opens_does_not_colour_the_other() {
+    fn a_comment_opened_on_a_removed_line_does_not_colour_an_added_line() {
         let patch = Patch::parse(
             "diff --git a/a.rs b/a.rs\n@@ -1 +1 @@\n-/* open\n+let é = \"x\"; // why\n",
         );
         let tokens = patch.tokens(0..4).remove(3);
-        let words: Vec<_> =
-            tokens.into_iter().map(|it| (it.kind, &patch.rows[3].text[it.range])).collect();
+        let words: Vec<_> = tokens
+            .into_iter()
+            .map(|token| (token.kind, &patch.rows[3].text[token.range]))
+            .collect();
         use TokenKind::*;
         assert_eq!(
             words,
             [
                 (Keyword, "let"),
                 (Plain, " é = "),
-                (Text, "\"x\""),
+                (Str, "\"x\""),
                 (Plain, "; "),
                 (Comment, "// why")
             ]

@@ -1,32 +1,36 @@
-//! What the terminal board, the web page and the CLI show alike, in terms that fit any of them. It
-//! does no I/O.
+//! Views of the daemon's data, with no I/O: the terminal board ([`tui`]), the web pages ([`web`]),
+//! and, at the root, the wording and parsing that both share with the CLI.
 
 mod controls;
 mod highlight;
+mod invisibles;
 mod patch;
-mod spelling;
 mod task;
 mod tone;
 mod transcript;
 pub mod tui;
 mod usage;
 pub mod web;
+mod width;
 
 pub use self::controls::{
-    CUT_DIFF_QUESTION, Control, Reply, cancel_question, controls, removal_question, replies,
+    AnswerButton, Control, TRUNCATED_DIFF_QUESTION, answer_buttons, cancel_question, controls,
+    join_commits, removal_question,
 };
 pub use self::highlight::{Token, TokenKind};
+pub use self::invisibles::show_invisibles;
 pub use self::patch::{File, Patch, Row, RowKind};
-pub use self::spelling::spelled_diff;
 pub use self::task::{
-    age, agent_at, can_be_edited, evidence, file_name, finding_standing, has_terminal, is_draft,
-    progress, script_runs, standing,
+    age, agent_label, ask_detail, bases, can_be_edited, file_name, finding_author, finding_status,
+    has_terminal, is_draft, landing, progress, related_tasks, script_runs, sorted_findings,
+    status_note,
 };
 pub use self::tone::Tone;
-pub use self::transcript::{LogEntry, LogEntryKind, happening, is_implied};
+pub use self::transcript::{LogEntry, LogEntryKind, describe_event, is_redundant};
 pub use self::usage::{
-    DAYS, Day, agent_standing, days, report_start, spend_of, thousands, tokens_of,
+    AgentRow, DayUsage, REPORT_DAYS, agent_rows, cost_label, days, report_start, spent_on,
 };
+pub use self::width::{split_at_width, truncate};
 
 /// How much of a log a board shows at first, in bytes.
 pub const LOG_TAIL: u64 = 256 << 10;

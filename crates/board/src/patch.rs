@@ -1,11 +1,13 @@
-//! A diff as rows, each of which knows its file and its lines.
+//! Parses a diff into rows that carry their file and line numbers.
 
 use inspan_core::{Remark, text};
 
-use crate::spelled_diff;
+use crate::show_invisibles;
 
-/// A longer line goes on in further rows, so that each row fits on a small screen.
+/// A longer line is split into several rows, so that each row fits on a small screen.
 const ROW_BYTES: usize = 400;
+/// Header lines that tell a reviewer nothing.
+const SKIPPED_HEADERS: [&str; 4] = ["index ", "--- ", "similarity ", "new file mode 100644"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Patch {
@@ -15,7 +17,7 @@ pub struct Patch {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct File {
-    /// As it is after the change, unless that deletes it.
+    /// The new path; for a deleted file, the old one.
     pub path: String,
     pub added: usize,
     pub removed: usize,
@@ -30,14 +32,14 @@ pub struct Row {
     pub file: usize,
     pub old: Option<u32>,
     pub new: Option<u32>,
-    /// With control characters spelled out, since a reviewer must see all that there is.
+    /// Control characters are escaped, so that nothing is hidden from a reviewer.
     pub text: String,
-    /// Whether it goes on with the line of the row before.
+    /// Whether this row continues a long line from the previous row.
     pub continues: bool,
 }
 
 impl Row {
-    /// The line that a comment on it is about. One that was removed has its number in the base.
+    /// The line number for a comment on this row. A removed line is numbered as in the base.
     pub fn line(&self) -> Option<u32> {
         self.new.or(self.old)
     }
@@ -46,7 +48,7 @@ impl Row {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RowKind {
     File,
-    /// What git says of a file: that it is new, renamed or binary, say.
+    /// A header line from git, such as one that says a file is renamed or binary.
     Note,
     Hunk,
     Context,
@@ -59,7 +61,7 @@ impl Patch {
         let mut patch = Self::default();
         // The next line on each side, while in a hunk.
         let mut lines: Option<(u32, u32)> = None;
-        for line in spelled_diff(diff).split_terminator('\n') {
+        for line in show_invisibles(diff).split_terminator('\n') {
             if let Some(paths) = line.strip_prefix("diff --git ") {
                 let path = last_path(paths);
                 patch.files.push(File { path, added: 0, removed: 0, start: patch.rows.len() });
@@ -70,24 +72,25 @@ impl Patch {
                 patch.push(RowKind::Hunk, line, None);
             } else if let Some((old, new)) = &mut lines {
                 let (mark, rest) = line.split_at_checked(1).unwrap_or((" ", line));
-                let (kind, steps) = match mark {
-                    "+" => (RowKind::Added, (0, 1)),
-                    "-" => (RowKind::Removed, (1, 0)),
-                    "\\" => (RowKind::Note, (0, 0)),
-                    _ => (RowKind::Context, (1, 1)),
+                let kind = match mark {
+                    "+" => RowKind::Added,
+                    "-" => RowKind::Removed,
+                    "\\" => {
+                        patch.push(RowKind::Note, rest, None);
+                        continue;
+                    }
+                    _ => RowKind::Context,
                 };
-                patch.push(kind, rest, Some((*old, *new)).filter(|_| kind != RowKind::Note));
-                (*old, *new) = (old.saturating_add(steps.0), new.saturating_add(steps.1));
+                patch.push(kind, rest, Some((*old, *new)));
+                *old = old.saturating_add(u32::from(kind != RowKind::Added));
+                *new = new.saturating_add(u32::from(kind != RowKind::Removed));
             } else if let Some((path, file)) = line.strip_prefix("+++ ").zip(patch.files.last_mut())
             {
-                // The first line cannot say where one name with spaces ends and the other begins.
+                // The `diff --git` line is ambiguous when the names contain spaces.
                 if let Some(path) = unquote(path.trim_end_matches('\t')).strip_prefix("b/") {
                     file.path = path.to_owned();
                 }
-            } else if !["index ", "--- ", "similarity ", "new file mode 100644"]
-                .iter()
-                .any(|it| line.starts_with(it))
-            {
+            } else if !SKIPPED_HEADERS.iter().any(|header| line.starts_with(header)) {
                 patch.push(RowKind::Note, line, None);
             }
         }
@@ -106,8 +109,8 @@ impl Patch {
             self.rows.push(Row {
                 kind,
                 file: index,
-                old: old.filter(|_| kind != RowKind::Added),
-                new: new.filter(|_| kind != RowKind::Removed),
+                old: if kind == RowKind::Added { None } else { old },
+                new: if kind == RowKind::Removed { None } else { new },
                 text: piece.to_owned(),
                 continues: rest.len() < line.len(),
             });
@@ -118,7 +121,7 @@ impl Patch {
         }
     }
 
-    /// Whether a remark is about this row: its line, or its file as a whole.
+    /// Whether a remark belongs on this row. One with no line belongs on its file's heading.
     pub fn is_at(&self, row: &Row, remark: &Remark) -> bool {
         remark.file.as_deref() == Some(self.path(row))
             && remark.line == row.line()
@@ -132,16 +135,16 @@ impl Patch {
     }
 }
 
-/// From `@@ -3,7 +4,8 @@`.
+/// Parses the two start lines out of `@@ -3,7 +4,8 @@`.
 fn hunk_start(line: &str) -> Option<(u32, u32)> {
     let mut starts =
         line.split(' ').skip(1).map(|range| range.get(1..)?.split(',').next()?.parse().ok());
     starts.next()?.zip(starts.next()?)
 }
 
-/// From `a/old b/new`, either of which may be quoted.
+/// Parses the new path out of `a/old b/new`. Either path may be quoted.
 fn last_path(paths: &str) -> String {
-    // Unless the file was renamed, the two halves are alike, whatever spaces they hold.
+    // Unless the file was renamed, the two paths are equal, so the split is in the middle.
     let same = paths.get(paths.len() / 2..).and_then(|half| half.strip_prefix(' '));
     let same = same.filter(|half| half.trim_start_matches('"').starts_with("b/"));
     let start = paths.rfind(" \"b/").or(paths.rfind(" b/")).map_or(0, |space| space + 1);
@@ -181,16 +184,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rows_know_their_lines_whatever_the_lines_say() {
+    fn content_that_looks_like_a_header_keeps_its_line_numbers() {
         let diff = "diff --git a/x y b/x y\nindex 1..2 100644\n--- a/x y\t\n+++ b/x y\t\n@@ -3,3 +3,3 @@ fn f\n same\n--- a/gone\n+++ b/new\x1b[2J\r\n\\ No newline at end of file\n\
                     diff --git \"a/q\\\"\\t\" \"b/q\\\"\\t\"\ndeleted file mode 100644\nBinary files differ\n";
         let patch = Patch::parse(diff);
         let files: Vec<_> =
-            patch.files.iter().map(|it| (it.path.as_str(), it.added, it.removed)).collect();
+            patch.files.iter().map(|file| (file.path.as_str(), file.added, file.removed)).collect();
         assert_eq!(files, [("x y", 1, 1), ("q\"\t", 0, 0)]);
         let lines: Vec<_> = patch.rows[2..5]
             .iter()
-            .map(|it| (it.old, it.new, it.line(), it.text.as_str()))
+            .map(|row| (row.old, row.new, row.line(), row.text.as_str()))
             .collect();
         assert_eq!(
             lines,

@@ -1,32 +1,34 @@
-//! A task's particulars, in a few words each.
+//! Short descriptions of a task and its parts.
 
 use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::{AskKind, Finding, State, text};
+use inspan_core::{AskKind, Finding, Landing, State, TaskId, text};
 use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::Tone;
 
-/// Whether it is paused, and has never started.
+/// A draft is a paused task that has never started.
 pub fn is_draft(task: &TaskRow) -> bool {
     task.state == State::Paused && task.step.is_none()
 }
 
-/// `3m`.
+/// The time since `since`, such as `3m`.
 pub fn age(since: Timestamp, now: Timestamp) -> String {
     text::span(Duration::from_secs(now.duration_since(since).as_secs().max(0).unsigned_abs()))
 }
 
-/// A repository or an attachment, by the last part of its path.
+/// The last part of a path, used to name a repository or an attachment.
 pub fn file_name(path: &Path) -> String {
     text::one_line(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy())
 }
 
-/// Where a task stands, beyond its state: why it waits, or what came of it.
-pub fn standing(task: &TaskRow) -> Option<String> {
-    let landed = task.repos.iter().find_map(|it| Some((it.landed_commit.as_ref()?, &it.base)));
+/// One line to go with a task's state: why it is waiting, or where it landed.
+pub fn status_note(task: &TaskRow) -> Option<String> {
+    let landed =
+        task.repos.iter().find_map(|repo| Some((repo.landed_commit.as_ref()?, &repo.base)));
     match (landed, &task.reason) {
         (_, Some(_)) if task.state == State::Cancelled || is_draft(task) => None,
         (_, Some(reason)) => Some(text::one_line(reason)),
@@ -37,7 +39,52 @@ pub fn standing(task: &TaskRow) -> Option<String> {
     }
 }
 
-pub fn finding_standing(finding: &Finding) -> (Tone, &'static str) {
+/// `main in /src/shop`, for each repository.
+pub fn bases(task: &TaskRow) -> impl Iterator<Item = String> {
+    task.repos.iter().map(|repo| format!("{} in {}", repo.base, repo.path.display()))
+}
+
+/// How a task will land, and whether it needs approval first.
+pub fn landing(task: &TaskView) -> String {
+    let when = if task.auto_land { "without asking" } else { "after your approval" };
+    match task.land {
+        _ if task.lead => format!("none of its own; its children's, {when}"),
+        Landing::None if task.steps.iter().all(|step| step.kind != "land") => {
+            "none; its flow does not land".to_owned()
+        }
+        Landing::None => format!("none; the work stays on its branch, {when}"),
+        Landing::Pr => {
+            let what = if task.draft { "a draft pull request" } else { "a pull request" };
+            match task.merge {
+                Some(method) => format!("{what}, {when}; it is merged ({method}) once green"),
+                None => format!("{what}, {when}; the team merges it"),
+            }
+        }
+        method => format!("{method}, {when}"),
+    }
+}
+
+/// The tasks that this one is linked to, under a label for each kind of link.
+pub fn related_tasks(task: &TaskView) -> [(&'static str, &[TaskId]); 5] {
+    [
+        ("After", &task.after),
+        ("Stacked on", task.stack_on.as_slice()),
+        ("Part of", task.row.parent.as_slice()),
+        ("Children", &task.children),
+        ("Attempts", &task.attempts),
+    ]
+}
+
+/// A task's findings, the open ones first.
+pub fn sorted_findings(task: &TaskView) -> impl Iterator<Item = &Finding> {
+    task.findings.iter().sorted_by_key(|finding| finding.resolved)
+}
+
+pub fn finding_author(finding: &Finding) -> &str {
+    finding.step.as_deref().unwrap_or("you")
+}
+
+pub fn finding_status(finding: &Finding) -> (Tone, &'static str) {
     match (finding.resolved, finding.remark.blocking) {
         (true, _) => (Tone::Good, "resolved"),
         (false, true) => (Tone::Bad, "blocking"),
@@ -46,7 +93,7 @@ pub fn finding_standing(finding: &Finding) -> (Tone, &'static str) {
 }
 
 /// A task's agent, with the worker or the pool that it runs on.
-pub fn agent_at(task: &TaskRow) -> String {
+pub fn agent_label(task: &TaskRow) -> String {
     match task.worker.as_ref().or(task.pool.as_ref()) {
         Some(place) => format!("{}@{place}", task.agent),
         None => task.agent.clone(),
@@ -66,7 +113,7 @@ pub fn script_runs(task: &TaskView) -> impl Iterator<Item = &RunView> {
     task.runs.iter().filter(|run| run.agent.is_none())
 }
 
-/// How many of its steps it has passed, and the index of the one that it is at.
+/// The number of steps that a task has passed, and the index of its current step.
 pub fn progress(task: &TaskView) -> (usize, Option<usize>) {
     let current = task.steps.iter().position(|step| Some(&step.name) == task.row.step.as_ref());
     let passed =
@@ -74,8 +121,9 @@ pub fn progress(task: &TaskView) -> (usize, Option<usize>) {
     (passed, current)
 }
 
-/// An ask's detail, safe to show. What a person is asked to allow hides nothing.
-pub fn evidence(ask: &AskView) -> Option<String> {
+/// An ask's detail, safe to print. In a request for permission or trust, control characters are
+/// escaped instead of dropped, so that nothing is hidden.
+pub fn ask_detail(ask: &AskView) -> Option<String> {
     let is_exact = matches!(ask.kind, AskKind::Permission | AskKind::Trust);
     ask.detail.as_deref().map(if is_exact { text::visible } else { text::printable })
 }

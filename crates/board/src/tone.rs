@@ -1,4 +1,4 @@
-//! What colours mean.
+//! Semantic colours.
 
 use inspan_core::State;
 use serde::Serialize;
@@ -27,7 +27,7 @@ impl Tone {
         }
     }
 
-    /// Of a run, by its outcome.
+    /// The tone of a run. One with no outcome is still running.
     pub fn of_outcome(outcome: Option<&str>) -> Self {
         match outcome {
             None => Self::Active,

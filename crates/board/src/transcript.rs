@@ -1,4 +1,4 @@
-//! A task's log, in words.
+//! Turns a task's events and log into text.
 
 use inspan_core::{Happening, Ruling, RunEvent, State, TurnEnd, text};
 use inspan_protocol::api::LogItem;
@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::Tone;
 
-/// Of one piece. `inspan log` has the rest.
+/// The most that is shown of one entry. `inspan log` has the rest.
 const TEXT_BYTES: usize = 128 << 10;
 
 /// One item of a log, as a board shows it. Its text is printable.
@@ -22,30 +22,30 @@ pub struct LogEntry {
 pub enum LogEntryKind {
     /// Something that inspan did or saw.
     Event,
-    /// What the agent was told.
+    /// A prompt or message that was sent to the agent.
     Message,
-    /// What the agent said. It takes the place of the deltas before it.
+    /// A complete reply from the agent. It replaces the deltas before it.
     Text,
-    /// More of what it is saying.
+    /// Part of a reply that is still streaming.
     Delta,
     /// More of a script's output.
     Output,
     ToolCall,
     ToolResult,
-    /// The log has more before this.
+    /// Marks that earlier entries were left out.
     Skipped,
 }
 
 impl LogEntry {
     pub fn of(item: &LogItem) -> Option<Self> {
         use LogEntryKind::*;
-        let (kind, tone, said) = match item {
-            LogItem::Task(event) if is_implied(&event.what) || is_routine(&event.what) => {
+        let (kind, tone, content) = match item {
+            LogItem::Task(event) if is_redundant(&event.what) || is_routine(&event.what) => {
                 return None;
             }
             LogItem::Task(event) => {
-                let (tone, said) = happening(&event.what);
-                (Event, tone, said)
+                let (tone, content) = describe_event(&event.what);
+                (Event, tone, content)
             }
             LogItem::Delta { text, .. } => (Delta, Tone::Plain, text.clone()),
             LogItem::Skipped => (Skipped, Tone::Dim, "Earlier output is left out.".to_owned()),
@@ -55,17 +55,15 @@ impl LogEntry {
                 RunEvent::Message { text, .. } => {
                     (Message, Tone::Plain, text::head(text.trim(), 16 << 10))
                 }
-                RunEvent::ToolCall { tool, subject } => (
-                    ToolCall,
-                    Tone::Active,
-                    format!("{tool} {}", text::head(&text::one_line(subject), 400)),
-                ),
+                RunEvent::ToolCall { tool, subject } => {
+                    let subject = text::head(&text::one_line(subject), 400);
+                    (ToolCall, Tone::Active, format!("{tool} {subject}"))
+                }
                 RunEvent::ToolResult { text, .. } if text.trim().is_empty() => return None,
-                RunEvent::ToolResult { ok, text } => (
-                    ToolResult,
-                    if *ok { Tone::Dim } else { Tone::Bad },
-                    text.trim_end().to_owned(),
-                ),
+                RunEvent::ToolResult { ok, text } => {
+                    let tone = if *ok { Tone::Dim } else { Tone::Bad };
+                    (ToolResult, tone, text.trim_end().to_owned())
+                }
                 RunEvent::TurnEnded {
                     end: TurnEnd::Failed { message } | TurnEnd::Unavailable { message, .. },
                 } => (Event, Tone::Bad, message.clone()),
@@ -76,16 +74,16 @@ impl LogEntry {
                 _ => return None,
             },
         };
-        Some(Self { kind, tone, text: text::printable(&text::tail(&said, TEXT_BYTES)) })
+        Some(Self { kind, tone, text: text::printable(&text::tail(&content, TEXT_BYTES)) })
     }
 }
 
-/// Whether other lines of a log say the same.
-pub fn is_implied(what: &Happening) -> bool {
+/// Whether an event only repeats what the events around it say.
+pub fn is_redundant(what: &Happening) -> bool {
     matches!(what, Happening::State { state: State::Running | State::NeedsYou, .. })
 }
 
-/// What the timeline has, and a conversation reads better without.
+/// Whether an event is shown in the timeline but left out of the conversation.
 fn is_routine(what: &Happening) -> bool {
     match what {
         Happening::RunEnded { outcome, .. } => outcome == "finished",
@@ -97,9 +95,9 @@ fn is_routine(what: &Happening) -> bool {
     }
 }
 
-/// What happened, in a line.
-pub fn happening(what: &Happening) -> (Tone, String) {
-    let (tone, said) = match what {
+/// Describes an event in one line.
+pub fn describe_event(what: &Happening) -> (Tone, String) {
+    let (tone, content) = match what {
         Happening::Added { title } => (Tone::Plain, format!("added: {}", text::subject(title))),
         Happening::Edited => (Tone::Plain, "edited".to_owned()),
         Happening::State { state, reason: Some(reason), .. } => {
@@ -135,14 +133,8 @@ pub fn happening(what: &Happening) -> (Tone, String) {
         }
         Happening::Reviewed { verdict, heads, findings } => {
             let tone = if *verdict == Ruling::Approve { Tone::Good } else { Tone::Attention };
-            (
-                tone,
-                format!(
-                    "review of {}: {verdict}, with {}",
-                    text::commits(heads),
-                    text::count(*findings, "finding")
-                ),
-            )
+            let findings = text::count(*findings, "finding");
+            (tone, format!("review of {}: {verdict}, with {findings}", text::commits(heads)))
         }
         Happening::Landed { base, commit, .. } => {
             (Tone::Good, format!("landed {} on {base}", commit.short()))
@@ -157,5 +149,5 @@ pub fn happening(what: &Happening) -> (Tone, String) {
             (Tone::Dim, "something that only a newer inspan can describe".to_owned())
         }
     };
-    (tone, text::one_line(&said))
+    (tone, text::one_line(&content))
 }

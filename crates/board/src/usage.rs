@@ -2,24 +2,24 @@
 
 use inspan_core::text;
 use inspan_protocol::api::{Report, ReportRow};
-use inspan_protocol::board::AgentView;
+use inspan_protocol::board::{AgentView, Capacity};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::Tone;
 
-/// How far back the boards look.
-pub const DAYS: usize = 30;
+/// How many days the boards report on.
+pub const REPORT_DAYS: usize = 30;
 
 /// The start of the period that the boards report on.
 pub fn report_start(now: Timestamp) -> Option<Timestamp> {
-    now.checked_sub(SignedDuration::from_hours(24 * DAYS as i64)).ok()
+    now.checked_sub(SignedDuration::from_hours(24 * REPORT_DAYS as i64)).ok()
 }
 
-/// A day's runs, and the tasks that had them, as those now stand.
+/// What a day's runs cost, and the current state of the tasks that ran on it.
 #[derive(Clone, Debug)]
-pub struct Day {
+pub struct DayUsage {
     pub date: Date,
     pub dollars: f64,
     pub done: u32,
@@ -27,21 +27,36 @@ pub struct Day {
     pub open: u32,
 }
 
-/// Every day up to today, the quiet ones too.
-pub fn days(report: &Report, today: Date) -> Vec<Day> {
+/// A row of the table of agents.
+pub struct AgentRow<'a> {
+    pub name: &'a str,
+    pub tone: Tone,
+    pub status: String,
+    pub slots: String,
+    /// Input and output together. Empty if either is unknown.
+    pub tokens: String,
+    pub cost: String,
+}
+
+fn row_with_key<'a>(rows: &'a [ReportRow], key: &str) -> Option<&'a ReportRow> {
+    rows.iter().find(|row| row.key.as_deref() == Some(key))
+}
+
+/// Every day of the period, oldest first, including days with no runs.
+pub fn days(report: &Report, today: Date) -> Vec<DayUsage> {
     let day = |date: Date| {
-        let row = report.by_day.iter().find(|row| row.key == Some(date.to_string())).cloned();
+        let row = row_with_key(&report.by_day, &date.to_string()).cloned();
         let ReportRow { usage, done, cancelled, open, .. } = row.unwrap_or_default();
-        Day { date, dollars: usage.cost_usd.unwrap_or(0.0), done, cancelled, open }
+        DayUsage { date, dollars: usage.cost_usd.unwrap_or(0.0), done, cancelled, open }
     };
-    let dates = std::iter::successors(Some(today), |date| date.yesterday().ok()).take(DAYS);
-    let mut days: Vec<Day> = dates.map(day).collect();
+    let dates = std::iter::successors(Some(today), |date| date.yesterday().ok()).take(REPORT_DAYS);
+    let mut days: Vec<DayUsage> = dates.map(day).collect();
     days.reverse();
     days
 }
 
-/// What is unknown is never shown as nothing.
-pub fn spend_of(row: Option<&ReportRow>) -> String {
+/// A row's cost. An unknown cost is never shown as zero.
+pub fn cost_label(row: Option<&ReportRow>) -> String {
     match row.map(|row| (row.usage.cost_usd, row.runs_of_unknown_cost)) {
         Some((Some(cost), 0)) => text::dollars(cost),
         Some((Some(cost), _)) => format!("{} + unknown", text::dollars(cost)),
@@ -50,14 +65,33 @@ pub fn spend_of(row: Option<&ReportRow>) -> String {
     }
 }
 
-/// In and out together. Empty if either is unknown.
-pub fn tokens_of(row: Option<&ReportRow>) -> String {
-    let tokens = row.and_then(|it| Some(it.usage.input_tokens? + it.usage.output_tokens?));
-    tokens.map(thousands).unwrap_or_default()
+pub fn spent_on(report: &Report, date: Date) -> String {
+    cost_label(row_with_key(&report.by_day, &date.to_string()))
 }
 
-/// `1.2M`.
-pub fn thousands(count: u64) -> String {
+pub fn agent_rows<'a>(
+    capacity: &'a Capacity,
+    report: &Report,
+    zone: &TimeZone,
+) -> Vec<AgentRow<'a>> {
+    let row = |agent: &'a AgentView| {
+        let used = row_with_key(&report.by_agent, &agent.name);
+        let tokens = used.and_then(|row| Some(row.usage.input_tokens? + row.usage.output_tokens?));
+        let (tone, status) = agent_status(agent, zone);
+        AgentRow {
+            name: &agent.name,
+            tone,
+            status,
+            slots: format!("{} of {}", agent.at_work, agent.slots.unwrap_or(capacity.slots)),
+            tokens: tokens.map(abbreviate).unwrap_or_default(),
+            cost: cost_label(used),
+        }
+    };
+    capacity.agents.iter().map(row).collect()
+}
+
+/// A count in a short form, such as `1.2M`.
+fn abbreviate(count: u64) -> String {
     match count {
         ..1_000 => count.to_string(),
         1_000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
@@ -65,7 +99,7 @@ pub fn thousands(count: u64) -> String {
     }
 }
 
-pub fn agent_standing(agent: &AgentView, zone: &TimeZone) -> (Tone, String) {
+fn agent_status(agent: &AgentView, zone: &TimeZone) -> (Tone, String) {
     let time = |until: Timestamp| zone.to_datetime(until).strftime("%a %H:%M").to_string();
     match (agent.held_by, agent.limited_until.map(time), &agent.fallback) {
         (Some(task), ..) => (Tone::Bad, format!("Cannot work; task {task} says why")),

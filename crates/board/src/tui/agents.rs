@@ -1,6 +1,6 @@
-//! How each agent stands, and what has been spent.
+//! The Agents screen: each agent's status, and spending.
 
-use crate::{Day, Tone, agent_standing, days, spend_of, tokens_of};
+use crate::{DayUsage, Tone, agent_rows, cost_label, days, spent_on};
 use inspan_core::text;
 use inspan_protocol::api::Report;
 use inspan_protocol::board::Capacity;
@@ -9,7 +9,7 @@ use ratatui::layout::Rect;
 use crate::tui::canvas::{Canvas, Line, fit, rule};
 use crate::tui::key::{HELP, Hint, Key};
 use crate::tui::screen::{Next, Screen};
-use crate::tui::{Data, Want};
+use crate::tui::{Data, Subscription};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const CHART_ROWS: usize = 4;
@@ -27,25 +27,18 @@ fn table(canvas: &Canvas, capacity: &Capacity, report: &Report, width: usize) ->
         let numbers = format!("{slots:>8}{tokens:>8}{spent:>18}");
         Line::of(tones[0], fit(name, 14)).add(tones[1], fit(now, room)).add(tones[2], numbers)
     };
-    let agents = capacity.agents.iter().map(|agent| {
-        let used = report.by_agent.iter().find(|row| row.key.as_ref() == Some(&agent.name));
-        let slots = format!("{} of {}", agent.at_work, agent.slots.unwrap_or(capacity.slots));
-        let (tone, now) = agent_standing(agent, canvas.zone);
-        row(
-            [Tone::Strong, tone, Tone::Plain],
-            [&agent.name, &now, &slots, &tokens_of(used), &spend_of(used)],
-        )
-    });
-    [row([Tone::Dim; 3], ["Agent", "Now", "Slots", "Tokens", "30 days"])]
-        .into_iter()
-        .chain(agents)
-        .collect()
+    let mut lines = vec![row([Tone::Dim; 3], ["Agent", "Now", "Slots", "Tokens", "30 days"])];
+    for agent in agent_rows(capacity, report, canvas.zone) {
+        let cells = [agent.name, &agent.status, &agent.slots, &agent.tokens, &agent.cost];
+        lines.push(row([Tone::Strong, agent.tone, Tone::Plain], cells));
+    }
+    lines
 }
 
-fn chart(days: &[Day]) -> Vec<Line> {
+fn chart(days: &[DayUsage]) -> Vec<Line> {
     let most = days.iter().map(|day| day.dollars).fold(0.0, f64::max);
     let row = |row: usize| {
-        let bar = |day: &Day| {
+        let bar = |day: &DayUsage| {
             let eighths = (day.dollars / most.max(f64::MIN_POSITIVE) * (8 * CHART_ROWS) as f64)
                 .ceil() as usize;
             [BARS[eighths.saturating_sub(8 * row).min(8)], ' ']
@@ -55,7 +48,7 @@ fn chart(days: &[Day]) -> Vec<Line> {
             .add(Tone::Active, days.iter().flat_map(bar).collect::<String>())
     };
     let [first, last] = [days.first(), days.last()]
-        .map(|day| day.map(|it| it.date.strftime("%-d %b").to_string()).unwrap_or_default());
+        .map(|day| day.map(|day| day.date.strftime("%-d %b").to_string()).unwrap_or_default());
     let dates = Line::of(
         Tone::Dim,
         format!("{:10}{first:<10}{last:>1$}", "", (2 * days.len()).saturating_sub(11)),
@@ -64,11 +57,11 @@ fn chart(days: &[Day]) -> Vec<Line> {
 }
 
 impl Screen for Agents {
-    fn wants(&self) -> Vec<Want> {
-        vec![Want::Capacity, Want::Report]
+    fn subscriptions(&self) -> Vec<Subscription> {
+        vec![Subscription::Capacity, Subscription::Report]
     }
 
-    fn take(&mut self, data: Data) {
+    fn on_data(&mut self, data: Data) {
         match data {
             Data::Capacity(capacity) => self.capacity = Some(capacity),
             Data::Report(report) => self.report = Some(*report),
@@ -77,9 +70,9 @@ impl Screen for Agents {
     }
 
     fn key(&mut self, key: Key) -> Next {
-        let Some(by) = key.motion() else { return Next::Pass };
+        let Some(by) = key.vertical() else { return Next::Unhandled };
         self.offset = self.offset.saturating_add_signed(by);
-        Next::Stay
+        Next::Handled
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
@@ -89,13 +82,13 @@ impl Screen for Agents {
         let (width, today) = (usize::from(area.width), canvas.zone.to_datetime(canvas.now).date());
         let budget = capacity
             .daily_budget_usd
-            .map(|it| format!(" of {}", text::dollars(it)))
+            .map(|budget| format!(" of {}", text::dollars(budget)))
             .unwrap_or_default();
-        let spent = spend_of(report.by_day.iter().find(|row| row.key == Some(today.to_string())));
+        let spent = spent_on(report, today);
         let total = &report.total;
         let summary = format!(
             "In 30 days: {}; {} done, {} cancelled",
-            spend_of(Some(total)),
+            cost_label(Some(total)),
             total.done,
             total.cancelled
         );

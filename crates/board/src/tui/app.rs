@@ -1,4 +1,4 @@
-//! The board as a whole: which screen is up, what lies over it, and the header and footer.
+//! The root of the terminal board: the stack of screens, the header and the footer.
 
 use std::path::PathBuf;
 
@@ -13,54 +13,54 @@ use ratatui::layout::{Margin, Rect};
 use ratatui::style::Color;
 
 use crate::tui::agents::Agents;
-use crate::tui::canvas::{Canvas, Line, Target, bottom, flow, highlight, wrap};
+use crate::tui::canvas::{Canvas, Line, Target, bottom, highlight, pack, wrap};
+use crate::tui::decision_guard::DecisionGuard;
 use crate::tui::form::Form;
 use crate::tui::help::Help;
 use crate::tui::home::Home;
-use crate::tui::key::{HELP, Hint, Key, turned};
+use crate::tui::key::{HELP, Hint, Key, cycle_index};
 use crate::tui::schedules::Schedules;
 use crate::tui::screen::{Next, Screen};
-use crate::tui::steady::Steady;
-use crate::tui::{Data, Effect, Request, Want};
+use crate::tui::{Data, Effect, Request, Subscription};
 
 const PAGES: [&str; 3] = ["Board", "Schedules", "Agents"];
 
 pub struct App {
     pages: [Box<dyn Screen>; 3],
     page: usize,
-    /// What lies over that page, the topmost last.
+    /// The screens opened on top of that page, the topmost last.
     stack: Vec<Box<dyn Screen>>,
-    /// The request that is under way, and how many screens lay over the page when it was made.
-    asked: Option<(Box<Request>, usize)>,
+    /// The request in flight, and the depth of the stack when it was made.
+    pending: Option<(Box<Request>, usize)>,
     notice: Option<(Tone, String)>,
-    /// `None` while the daemon is away.
+    /// `None` while the daemon is unreachable.
     open_asks: Option<usize>,
     targets: Vec<(Rect, Target)>,
-    steady: Steady,
+    guard: DecisionGuard,
     zone: TimeZone,
     has_colour: bool,
     /// The repository that the board was opened in.
-    here: Option<PathBuf>,
+    current_repo: Option<PathBuf>,
 }
 
 impl App {
-    pub fn new(zone: TimeZone, has_colour: bool, here: Option<PathBuf>) -> Self {
+    pub fn new(zone: TimeZone, has_colour: bool, current_repo: Option<PathBuf>) -> Self {
         Self {
             pages: [Box::<Home>::default(), Box::<Schedules>::default(), Box::<Agents>::default()],
             page: 0,
             stack: Vec::new(),
-            asked: None,
+            pending: None,
             notice: None,
             open_asks: Some(0),
             targets: Vec::new(),
-            steady: Steady::default(),
+            guard: DecisionGuard::default(),
             zone,
             has_colour,
-            here,
+            current_repo,
         }
     }
 
-    /// Where in the stack the screen that fills the terminal is, if it is not the page.
+    /// The index in the stack of the topmost full screen, or `None` if the page is showing.
     fn base(&self) -> Option<usize> {
         self.stack.iter().rposition(|screen| !screen.is_overlay())
     }
@@ -69,45 +69,45 @@ impl App {
         self.stack.last_mut().unwrap_or(&mut self.pages[self.page]).as_mut()
     }
 
-    pub fn wants(&self) -> Vec<Want> {
-        self.base().map_or(&self.pages[self.page], |base| &self.stack[base]).wants()
+    pub fn subscriptions(&self) -> Vec<Subscription> {
+        self.base().map_or(&self.pages[self.page], |base| &self.stack[base]).subscriptions()
     }
 
-    /// What is no longer wanted is dropped.
-    pub fn take(&mut self, want: &Want, data: Result<Data, Refusal>) {
+    /// Delivers data to the visible screen, unless that has stopped subscribing to it.
+    pub fn on_data(&mut self, subscription: &Subscription, data: Result<Data, Refusal>) {
         match (data, self.base()) {
-            _ if !self.wants().contains(want) => {}
-            (Ok(data), Some(base)) => self.stack[base].take(data),
-            (Ok(data), None) => self.pages[self.page].take(data),
-            (Err(refusal), _) => self.complain(&refusal),
+            _ if !self.subscriptions().contains(subscription) => {}
+            (Ok(data), Some(base)) => self.stack[base].on_data(data),
+            (Ok(data), None) => self.pages[self.page].on_data(data),
+            (Err(refusal), _) => self.show_error(&refusal),
         }
     }
 
-    /// `None` says that the daemon is away.
+    /// `None` means that the daemon is unreachable.
     pub fn set_open_asks(&mut self, open_asks: Option<usize>) {
         self.open_asks = open_asks;
     }
 
-    /// What was typed for a request that is refused stays where it is.
-    pub fn answered(&mut self, answer: Result<Option<TaskId>, Refusal>) {
-        let asked = self.asked.take().filter(|(_, depth)| *depth == self.stack.len());
-        match (answer, asked) {
+    /// Takes the response to a request. After an error the screen stays open, with what was typed.
+    pub fn on_response(&mut self, answer: Result<Option<TaskId>, Refusal>) {
+        let pending = self.pending.take().filter(|(_, depth)| *depth == self.stack.len());
+        match (answer, pending) {
             (Ok(task), Some((request, _))) => {
                 let was_overlay = self.topmost().is_overlay();
-                let next = self.topmost().granted(&request, task);
-                self.follow(next);
-                // A prompt has closed, and the screen that opened it is told too.
+                let next = self.topmost().on_success(&request, task);
+                self.apply(next);
+                // A dialog has closed, so tell the screen that opened it too.
                 if was_overlay {
-                    let next = self.topmost().granted(&request, task);
-                    self.follow(next);
+                    let next = self.topmost().on_success(&request, task);
+                    self.apply(next);
                 }
             }
             (Ok(_), None) => {}
-            (Err(refusal), _) => self.complain(&refusal),
+            (Err(refusal), _) => self.show_error(&refusal),
         }
     }
 
-    pub fn complain(&mut self, refusal: &Refusal) {
+    pub fn show_error(&mut self, refusal: &Refusal) {
         self.notice = Some((Tone::Bad, format!("{}; {}", refusal.message, refusal.remedy)));
     }
 
@@ -116,7 +116,7 @@ impl App {
             Event::Key(key) if key.kind == KeyEventKind::Release => return None,
             Event::Key(key) if Key::of(*key) == Key::Ctrl('c') => return Some(Effect::Quit),
             Event::Key(key) if Key::of(*key) == Key::Ctrl('z') => return Some(Effect::Suspend),
-            Event::Key(_) | Event::Paste(_) if self.topmost().typed(event) => None,
+            Event::Key(_) | Event::Paste(_) if self.topmost().on_text_input(event) => None,
             Event::Key(key) => Some(Target::Key(Key::of(*key))),
             Event::Mouse(mouse) => Some(match mouse.kind {
                 MouseEventKind::ScrollDown => Target::Key(Key::Down),
@@ -134,76 +134,85 @@ impl App {
         self.notice = None;
         let next = match target? {
             Target::Key(key) => self.topmost().key(key).or_else(|| self.common_key(key)),
-            Target::Page(_) if self.stack.iter().any(|screen| screen.has_unsent_words()) => {
-                Next::Say("You have written something that is not sent; esc leaves.".to_owned())
+            Target::Page(_) if self.stack.iter().any(|screen| screen.has_unsent_text()) => {
+                Next::Notice("You have written something that is not sent; esc leaves.".to_owned())
             }
-            Target::Page(page) => {
-                (self.page, self.stack) = (page, Vec::new());
-                Next::Stay
-            }
+            Target::Page(page) => self.go_to(page),
             target => self.topmost().click(target),
         };
         if is_answer(&next)
             && let Some(decision) = self.topmost().decision()
-            && !self.steady.admit(&decision)
+            && !self.guard.admit(&decision)
         {
-            let words =
+            let message =
                 "Nothing was answered: this has only just appeared. Read it, and press again.";
-            return self.follow(Next::Say(words.to_owned()));
+            return self.apply(Next::Notice(message.to_owned()));
         }
-        self.follow(next)
+        self.apply(next)
     }
 
-    /// Whether the screen is about to change with no news or key, and so should be drawn again soon.
+    /// Whether the answer keys are about to be enabled, so that the screen should be redrawn soon.
     pub fn is_waiting(&self) -> bool {
-        self.steady.is_waiting()
+        self.guard.is_waiting()
+    }
+
+    fn go_to(&mut self, page: usize) -> Next {
+        self.page = page;
+        self.stack.clear();
+        Next::Handled
     }
 
     fn common_key(&mut self, key: Key) -> Next {
-        match (key, key.turn()) {
+        match (key, key.horizontal()) {
             (Key::Char('?'), _) => Next::open(Help::default()),
             (Key::Char('a'), _) => Next::NewTask,
             (Key::Char('q') | Key::Esc, _) if !self.stack.is_empty() => Next::Close,
-            (Key::Char('q'), _) => Next::Do(Effect::Quit),
-            (Key::Esc | Key::Char('i'), _) => {
-                (self.page, self.stack) = (0, Vec::new());
-                if key == Key::Esc { Next::Stay } else { self.pages[0].key(key) }
+            (Key::Char('q'), _) => Next::Effect(Effect::Quit),
+            (Key::Esc, _) => self.go_to(0),
+            (Key::Char('i'), _) => {
+                self.go_to(0);
+                self.pages[0].key(key)
             }
             (_, Some(by)) if self.stack.is_empty() => {
-                self.page = turned(self.page, by, PAGES.len());
-                Next::Stay
+                self.page = cycle_index(self.page, by, PAGES.len());
+                Next::Handled
             }
-            _ => Next::Stay,
+            _ => Next::Handled,
         }
     }
 
-    fn follow(&mut self, next: Next) -> Option<Effect> {
+    fn apply(&mut self, next: Next) -> Option<Effect> {
         match next {
-            Next::Stay | Next::Pass => {}
-            Next::Do(Effect::Request(_)) if self.asked.is_some() => {}
-            Next::Do(effect) => {
+            Next::Handled | Next::Unhandled => {}
+            Next::Effect(Effect::Request(_)) if self.pending.is_some() => {}
+            Next::Effect(effect) => {
                 if let Effect::Request(request) = &effect {
-                    self.asked = Some((request.clone(), self.stack.len()));
+                    self.pending = Some((request.clone(), self.stack.len()));
                 }
                 return Some(effect);
             }
             Next::Open(screen) => self.stack.push(screen),
-            Next::Close => drop(self.stack.pop()),
-            Next::Leave => self.stack.truncate(self.stack.len().saturating_sub(2)),
+            Next::Close => {
+                self.stack.pop();
+            }
+            Next::CloseTwo => self.stack.truncate(self.stack.len().saturating_sub(2)),
             Next::Replace(screen) => {
                 self.stack.pop();
                 self.stack.push(screen);
             }
-            Next::Write(text) => {
+            Next::CloseWithText(text) => {
                 self.stack.pop();
-                let next = self.topmost().written(text);
-                return self.follow(next);
+                let next = self.topmost().on_dialog_text(text);
+                return self.apply(next);
             }
-            Next::NewTask => self.stack.push(Box::new(Form::new(self.here.clone(), &self.zone))),
+            Next::NewTask => {
+                self.stack.push(Box::new(Form::new(self.current_repo.clone(), &self.zone)))
+            }
+            Next::EditTask(id) => self.stack.push(Box::new(Form::editing(id))),
             Next::NewSchedule => {
-                self.stack.push(Box::new(Form::new_schedule(self.here.clone(), &self.zone)))
+                self.stack.push(Box::new(Form::new_schedule(self.current_repo.clone(), &self.zone)))
             }
-            Next::Say(words) => self.notice = Some((Tone::Attention, words)),
+            Next::Notice(message) => self.notice = Some((Tone::Attention, message)),
         }
         None
     }
@@ -214,20 +223,20 @@ impl App {
         let (header, footer) = (self.header(width), self.footer(width));
         let (base, zone) = (self.base(), self.zone.clone());
         let decision = self.topmost().decision();
-        self.steady.draw(decision, now);
-        let is_waiting = self.steady.is_waiting();
+        self.guard.on_draw(decision, now);
+        let is_waiting = self.guard.is_waiting();
         let mut canvas = Canvas { buffer, targets: Vec::new(), now, zone: &zone, is_waiting };
         canvas.stack(&mut area, [header, Line::default()]);
         let (footer_area, header_targets) = (bottom(&mut area, 1), canvas.targets.clone());
-        let mut notice = self
-            .notice
-            .as_ref()
-            .map_or(vec![Line::default()], |(tone, words)| wrap(*tone, words, width));
+        let mut notice = match &self.notice {
+            Some((tone, message)) => wrap(*tone, message, width),
+            None => vec![Line::default()],
+        };
         notice.truncate(4);
         canvas.lines(bottom(&mut area, notice.len()), notice);
         let page = base.is_none().then_some(&mut self.pages[self.page]);
         for screen in page.into_iter().chain(&mut self.stack[base.unwrap_or(0)..]) {
-            // What lies under something cannot be clicked.
+            // A covered screen cannot be clicked.
             canvas.targets.retain(|target| !screen.is_overlay() && header_targets.contains(target));
             screen.draw(&mut canvas, area);
         }
@@ -249,17 +258,17 @@ impl App {
                 .styled(style, format!(" {name} "))
                 .link(1, Target::Page(page));
         }
-        let standing = match self.open_asks {
+        let status = match self.open_asks {
             None => Line::of(Tone::Bad, "waiting for the daemon"),
             Some(0) => Line::default(),
             Some(count) => {
                 Line::of(Tone::Attention, format!("● {count} for you")).link(1, Target::Page(0))
             }
         };
-        line.spread(standing, width)
+        line.spread(status, width)
     }
 
-    /// As many keys as fit, and always the way to the rest.
+    /// Shows as many key hints as fit, and always the one for help.
     fn footer(&mut self, width: usize) -> Line {
         let button = |(key, name, label): Hint| {
             Line::of(Tone::Strong, name)
@@ -269,12 +278,12 @@ impl App {
         let mut hints = self.topmost().hints();
         let help = hints.pop_if(|hint| *hint == HELP).map(button).unwrap_or_default();
         let room = width.saturating_sub(help.width() + 2);
-        let keys = flow(hints.into_iter().map(button), "  ", room).into_iter().next();
+        let keys = pack(hints.into_iter().map(button), "  ", room).into_iter().next();
         keys.unwrap_or_default().spread(help, width)
     }
 }
 
 fn is_answer(next: &Next) -> bool {
-    let Next::Do(Effect::Request(request)) = next else { return false };
+    let Next::Effect(Effect::Request(request)) = next else { return false };
     matches!(**request, Request::Act(Action::Answer { .. } | Action::Approve { .. }))
 }

@@ -1,11 +1,11 @@
-//! Drawing lines of text, at any size, and remembering what a click on each would mean.
+//! Draws lines of text at any terminal size, and records what a click on each would do.
 //!
 //! Only the terminal's own named colours are used, on its own background, so that light and dark
 //! themes both work. No meaning rests on colour alone.
 
 use std::ops::Range;
 
-use crate::Tone;
+use crate::{Tone, split_at_width, truncate};
 use inspan_core::text;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -14,7 +14,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Span;
 use ratatui::widgets::{Block, BorderType, Clear, Padding, Widget};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use crate::tui::key::Key;
 
@@ -22,11 +22,11 @@ use crate::tui::key::Key;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Target {
     Key(Key),
-    /// One of the things that the screen lists.
+    /// An item of the screen's list.
     Item(usize),
     /// One of a task's tabs.
     Tab(usize),
-    /// One of the header's.
+    /// One of the pages in the header.
     Page(usize),
     /// An option of a form's field.
     Choice(usize, usize),
@@ -34,11 +34,11 @@ pub(crate) enum Target {
 
 pub(crate) struct Canvas<'a> {
     pub(crate) buffer: &'a mut Buffer,
-    /// Later ones lie on top.
+    /// The clickable areas. Later ones are on top.
     pub(crate) targets: Vec<(Rect, Target)>,
     pub(crate) now: Timestamp,
     pub(crate) zone: &'a TimeZone,
-    /// Whether what there is to decide has only just been shown.
+    /// Whether the answer keys are still disabled, because the ask has only just appeared.
     pub(crate) is_waiting: bool,
 }
 
@@ -67,22 +67,22 @@ pub(crate) fn highlight(is_current: bool) -> Style {
 }
 
 impl Line {
-    pub(crate) fn of(tone: Tone, words: impl AsRef<str>) -> Self {
-        Self::default().add(tone, words)
+    pub(crate) fn of(tone: Tone, content: impl AsRef<str>) -> Self {
+        Self::default().add(tone, content)
     }
 
-    pub(crate) fn add(self, tone: Tone, words: impl AsRef<str>) -> Self {
-        self.styled(style(tone), words)
+    pub(crate) fn add(self, tone: Tone, content: impl AsRef<str>) -> Self {
+        self.styled(style(tone), content)
     }
 
-    /// Text from anywhere is made safe here.
-    pub(crate) fn styled(mut self, style: Style, words: impl AsRef<str>) -> Self {
-        let words = text::printable(words.as_ref()).replace('\t', "    ").replace('\n', " ");
-        self.parts.push((Span::styled(words, style), None));
+    /// All text passes through here, which strips control sequences from it.
+    pub(crate) fn styled(mut self, style: Style, content: impl AsRef<str>) -> Self {
+        let content = text::printable(content.as_ref()).replace('\t', "    ").replace('\n', " ");
+        self.parts.push((Span::styled(content, style), None));
         self
     }
 
-    /// Makes the last `count` parts something to click on.
+    /// Makes the last `count` parts clickable.
     pub(crate) fn link(mut self, count: usize, target: Target) -> Self {
         self.parts.iter_mut().rev().take(count).for_each(|part| part.1 = Some(target));
         self
@@ -106,12 +106,12 @@ impl Line {
         self.parts.iter().map(|(span, _)| span.width()).sum()
     }
 
-    /// The bar that marks where the cursor is, or the room for it.
+    /// Prefixes the cursor's bar if the line is selected, and a blank of the same width if not.
     pub(crate) fn marked(self, is_selected: bool) -> Self {
         Self::of(Tone::Active, if is_selected { "▌ " } else { "  " }).then(self)
     }
 
-    /// With `right` at the end of `width`, if there is room for it.
+    /// Appends `right`, aligned to the right edge of `width`, if there is room for it.
     pub(crate) fn spread(self, right: Self, width: usize) -> Self {
         match width.checked_sub(self.width() + right.width() + 1) {
             Some(gap) => self.add(Tone::Plain, " ".repeat(gap + 1)).then(right),
@@ -119,15 +119,17 @@ impl Line {
         }
     }
 
-    /// Cut into lines of `width`, wherever that falls.
+    /// Breaks the line every `width` columns, even inside a word.
     pub(crate) fn folded(self, width: usize) -> Vec<Self> {
         let (mut lines, mut line) = (Vec::new(), Self::default());
         for (span, _) in self.parts {
             let mut rest = span.content.as_ref();
             while !rest.is_empty() {
-                let (now, later) = split(rest, width.max(2).saturating_sub(line.width()));
+                let (now, later) = split_at_width(rest, width.max(2).saturating_sub(line.width()));
                 line.parts.push((Span::styled(now.to_owned(), span.style), None));
-                lines.extend((!later.is_empty()).then(|| std::mem::take(&mut line)));
+                if !later.is_empty() {
+                    lines.push(std::mem::take(&mut line));
+                }
                 rest = later;
             }
         }
@@ -135,40 +137,25 @@ impl Line {
     }
 }
 
-/// As much as fits in `width`, and the rest.
-fn split(words: &str, width: usize) -> (&str, &str) {
-    let mut used = 0;
-    let is_past = |(_, c): &(usize, char)| {
-        used += c.width().unwrap_or(0);
-        used > width
-    };
-    words.split_at(words.char_indices().find(is_past).map_or(words.len(), |(at, _)| at))
+/// Makes `content` one line, truncated or padded to exactly `width` columns.
+pub(crate) fn fit(content: &str, width: usize) -> String {
+    let content = truncate(&text::one_line(&text::head(content, 2_000)), width);
+    format!("{content}{}", " ".repeat(width.saturating_sub(content.width())))
 }
 
-/// On one line, cut or padded to exactly `width`.
-pub(crate) fn fit(words: &str, width: usize) -> String {
-    let mut words = text::one_line(&text::head(words, 2_000));
-    if width == 0 {
-        return String::new();
-    }
-    if words.width() > width {
-        words = format!("{}…", split(&words, width.saturating_sub(1)).0);
-    }
-    format!("{words}{}", " ".repeat(width.saturating_sub(words.width())))
-}
-
-/// Broken between words where it can be.
-pub(crate) fn wrap(tone: Tone, words: &str, width: usize) -> Vec<Line> {
+/// Wraps text, between words where possible.
+pub(crate) fn wrap(tone: Tone, content: &str, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
-    for mut rest in text::printable(words).replace('\t', "    ").split('\n') {
+    for mut rest in text::printable(content).replace('\t', "    ").split('\n') {
         loop {
-            let (mut now, mut later) = split(rest, width.max(2));
-            if let Some(space) =
-                now.rfind(' ').filter(|at| !later.is_empty() && *at > now.len() / 3)
-            {
-                (now, later) = rest.split_at(space + 1);
-            }
-            lines.push(Line::of(tone, now));
+            let (fitting, overflow) = split_at_width(rest, width.max(2));
+            let (line, later) = match fitting.rfind(' ') {
+                Some(space) if !overflow.is_empty() && space > fitting.len() / 3 => {
+                    rest.split_at(space + 1)
+                }
+                _ => (fitting, overflow),
+            };
+            lines.push(Line::of(tone, line));
             if later.is_empty() {
                 break;
             }
@@ -178,8 +165,8 @@ pub(crate) fn wrap(tone: Tone, words: &str, width: usize) -> Vec<Line> {
     lines
 }
 
-/// Side by side, on as many lines as they need.
-pub(crate) fn flow(items: impl IntoIterator<Item = Line>, gap: &str, width: usize) -> Vec<Line> {
+/// Lays items out side by side, on as many lines as they need.
+pub(crate) fn pack(items: impl IntoIterator<Item = Line>, gap: &str, width: usize) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();
     for item in items {
         match lines.pop_if(|last| last.width() + gap.width() + item.width() <= width) {
@@ -194,7 +181,8 @@ pub(crate) fn flow(items: impl IntoIterator<Item = Line>, gap: &str, width: usiz
 pub(crate) fn top(area: &mut Rect, rows: usize) -> Rect {
     let height = rows.min(area.height.into()) as u16;
     let taken = Rect { height, ..*area };
-    (area.y, area.height) = (area.y + height, area.height - height);
+    area.y += height;
+    area.height -= height;
     taken
 }
 
@@ -207,7 +195,8 @@ pub(crate) fn bottom(area: &mut Rect, rows: usize) -> Rect {
 pub(crate) fn left(area: &mut Rect, columns: usize) -> Rect {
     let width = columns.min(area.width.into()) as u16;
     let taken = Rect { width, ..*area };
-    (area.x, area.width) = (area.x + width, area.width - width);
+    area.x += width;
+    area.width -= width;
     taken
 }
 
@@ -229,13 +218,13 @@ impl Canvas<'_> {
         }
     }
 
-    /// Draws them at the top of `area`, which is left with the rest.
+    /// Draws lines at the top of `area`, and shrinks `area` to what is left.
     pub(crate) fn stack(&mut self, area: &mut Rect, lines: impl IntoIterator<Item = Line>) {
         let lines: Vec<Line> = lines.into_iter().collect();
         self.lines(top(area, lines.len()), lines);
     }
 
-    /// From `offset`, which moves as little as it must to show the lines of `focus`.
+    /// Draws lines from `offset`, after moving that just far enough to show `focus`.
     pub(crate) fn scrolled(
         &mut self,
         area: Rect,
@@ -264,8 +253,8 @@ impl Canvas<'_> {
         inside.intersection(area)
     }
 
-    /// What stands in for a list that has nothing in it.
-    pub(crate) fn nothing(&mut self, area: Rect, heading: &str, more: &str) {
+    /// Draws the placeholder for an empty list.
+    pub(crate) fn placeholder(&mut self, area: Rect, heading: &str, more: &str) {
         let mut lines = vec![Line::default(), Line::of(Tone::Strong, heading)];
         lines.extend(wrap(Tone::Dim, more, usize::from(area.width).saturating_sub(4)));
         self.lines(area, lines.into_iter().map(|line| line.marked(false)));

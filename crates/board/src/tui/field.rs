@@ -1,4 +1,4 @@
-//! Somewhere to type.
+//! A text input.
 
 use crate::Tone;
 use inspan_core::text;
@@ -13,18 +13,18 @@ use crate::tui::key::Key;
 
 pub(crate) struct Field {
     area: TextArea<'static>,
-    has_lines: bool,
+    is_multiline: bool,
 }
 
 impl Field {
-    pub(crate) fn new(words: &str, placeholder: &str, has_lines: bool) -> Self {
+    pub(crate) fn new(content: &str, placeholder: &str, is_multiline: bool) -> Self {
         let mut area = TextArea::default();
         area.set_cursor_line_style(Style::new());
         area.set_placeholder_text(placeholder);
         area.set_placeholder_style(style(Tone::Dim));
-        area.set_wrap_mode(if has_lines { WrapMode::WordOrGlyph } else { WrapMode::None });
-        area.insert_str(text::printable(words));
-        Self { area, has_lines }
+        area.set_wrap_mode(if is_multiline { WrapMode::WordOrGlyph } else { WrapMode::None });
+        area.insert_str(text::printable(content));
+        Self { area, is_multiline }
     }
 
     pub(crate) fn text(&self) -> String {
@@ -33,26 +33,36 @@ impl Field {
 
     /// `None` if it holds only white space.
     pub(crate) fn trimmed(&self) -> Option<String> {
-        Some(self.text().trim().to_owned()).filter(|words| !words.is_empty())
+        Some(self.text().trim().to_owned()).filter(|content| !content.is_empty())
     }
 
-    /// Whether it has taken the event. Enter, Tab, Esc and the keys in `spared` are for its owner.
-    pub(crate) fn typed(&mut self, event: &Event, spared: &[Key]) -> bool {
+    /// Returns whether the field consumed the event. It leaves Enter, Tab, Esc and the keys in
+    /// `reserved` to the screen.
+    pub(crate) fn on_text_input(&mut self, event: &Event, reserved: &[Key]) -> bool {
         match event {
-            Event::Paste(words) => {
-                let words = text::printable(&words.replace("\r\n", "\n").replace('\r', "\n"));
-                self.area.insert_str(if self.has_lines { words } else { words.replace('\n', " ") });
+            Event::Paste(content) => {
+                let content = text::printable(&content.replace("\r\n", "\n").replace('\r', "\n"));
+                self.area.insert_str(if self.is_multiline {
+                    content
+                } else {
+                    content.replace('\n', " ")
+                });
             }
             Event::Key(key) => match Key::of(*key) {
                 _ if key.code == KeyCode::Enter && key.modifiers.contains(KeyModifiers::ALT) => {
                     self.break_line()
                 }
                 Key::Ctrl('j' | 'm') => self.break_line(),
-                // As in a shell. The text area would take it for "undo".
-                Key::Ctrl('u') => _ = self.area.delete_line_by_head(),
+                // Delete to the start of the line, as a shell does. The text area's default is
+                // undo.
+                Key::Ctrl('u') => {
+                    self.area.delete_line_by_head();
+                }
                 Key::Enter | Key::Tab | Key::BackTab | Key::Esc => return false,
-                own if spared.contains(&own) => return false,
-                _ => _ = self.area.input(*key),
+                pressed if reserved.contains(&pressed) => return false,
+                _ => {
+                    self.area.input(*key);
+                }
             },
             _ => return false,
         }
@@ -60,7 +70,7 @@ impl Field {
     }
 
     pub(crate) fn break_line(&mut self) {
-        if self.has_lines {
+        if self.is_multiline {
             self.area.insert_newline();
         }
     }

@@ -1,4 +1,4 @@
-//! Every key.
+//! The help screen, which lists every key.
 
 use crate::Tone;
 use ratatui::layout::Rect;
@@ -58,9 +58,9 @@ pub(crate) struct Help {
 
 impl Screen for Help {
     fn key(&mut self, key: Key) -> Next {
-        let Some(by) = key.motion() else { return Next::Close };
+        let Some(by) = key.vertical() else { return Next::Close };
         self.offset = self.offset.saturating_add_signed(by);
-        Next::Stay
+        Next::Handled
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {

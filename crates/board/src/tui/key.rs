@@ -1,4 +1,4 @@
-//! Keys, as the screens think of them.
+//! Keys, simplified from the terminal's events.
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -21,10 +21,10 @@ pub(crate) enum Key {
     Other,
 }
 
-/// A key, what to call it, and what it does.
+/// An entry of the footer: a key, its name, and what it does.
 pub(crate) type Hint = (Key, &'static str, &'static str);
 
-/// The footer keeps room for it, if it is the last of a screen's hints.
+/// The footer always has room for this hint if a screen lists it last.
 pub(crate) const HELP: Hint = (Key::Char('?'), "?", "help");
 
 impl Key {
@@ -49,8 +49,8 @@ impl Key {
         }
     }
 
-    /// How far it moves in a list, downwards.
-    pub(crate) fn motion(self) -> Option<isize> {
+    /// How many rows down the key moves in a list.
+    pub(crate) fn vertical(self) -> Option<isize> {
         const PAGE: isize = 15;
         Some(match self {
             Self::Down | Self::Char('j') => 1,
@@ -63,8 +63,8 @@ impl Key {
         })
     }
 
-    /// Which way it moves among tabs.
-    pub(crate) fn turn(self) -> Option<isize> {
+    /// Which way the key moves among tabs or options.
+    pub(crate) fn horizontal(self) -> Option<isize> {
         match self {
             Self::Tab | Self::Right | Self::Char('l') => Some(1),
             Self::BackTab | Self::Left | Self::Char('h') => Some(-1),
@@ -73,12 +73,12 @@ impl Key {
     }
 }
 
-/// A place among `count`, moved as far as it can go.
-pub(crate) fn moved(place: usize, by: isize, count: usize) -> usize {
-    place.saturating_add_signed(by).min(count.saturating_sub(1))
+/// Moves an index in a list of `count` items, stopping at the ends.
+pub(crate) fn move_index(index: usize, by: isize, count: usize) -> usize {
+    index.saturating_add_signed(by).min(count.saturating_sub(1))
 }
 
-/// The same, going round.
-pub(crate) fn turned(place: usize, by: isize, count: usize) -> usize {
-    (place + count).saturating_add_signed(by) % count.max(1)
+/// Moves an index in a list of `count` items, wrapping around at the ends.
+pub(crate) fn cycle_index(index: usize, by: isize, count: usize) -> usize {
+    (index + count).saturating_add_signed(by) % count.max(1)
 }

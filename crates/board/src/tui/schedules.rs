@@ -1,4 +1,4 @@
-//! The schedules.
+//! The Schedules screen.
 
 use crate::Tone;
 use inspan_core::ScheduleId;
@@ -7,10 +7,10 @@ use inspan_protocol::view::ScheduleView;
 use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, Line, Target, fit};
-use crate::tui::key::{HELP, Hint, Key, moved};
+use crate::tui::key::{HELP, Hint, Key, move_index};
 use crate::tui::screen::{Next, Screen};
 use crate::tui::task::TaskPage;
-use crate::tui::{Data, Request, Want};
+use crate::tui::{Data, Request, Subscription, dialog};
 
 #[derive(Default)]
 pub(crate) struct Schedules {
@@ -24,8 +24,8 @@ impl Schedules {
         self.all.as_deref().unwrap_or_default()
     }
 
-    fn place(&self) -> usize {
-        self.all().iter().position(|it| Some(it.id) == self.cursor).unwrap_or(0)
+    fn selected(&self) -> usize {
+        self.all().iter().position(|schedule| Some(schedule.id) == self.cursor).unwrap_or(0)
     }
 }
 
@@ -38,27 +38,24 @@ fn lines(schedule: &ScheduleView, width: usize) -> Vec<Line> {
         fit(&format!("{} {}", schedule.id, schedule.title), width.saturating_sub(next.width() + 2));
     let zone = schedule.zone.as_ref().map(|zone| format!(" ({zone})")).unwrap_or_default();
     let last = schedule.last_task.map(|task| format!(" · last task {task}")).unwrap_or_default();
-    let rule = format!(
-        "{} · {}{zone}{last}",
-        schedule.cron,
-        schedule.rule_in_words.as_deref().unwrap_or_default()
-    );
-    let skipped = schedule
-        .skipped
-        .as_ref()
-        .map(|why| Line::of(Tone::Attention, fit(&format!("Skipped: {why}."), width)));
-    [Line::of(Tone::Strong, title).spread(next, width), Line::of(Tone::Dim, fit(&rule, width))]
-        .into_iter()
-        .chain(skipped)
-        .collect()
+    let in_words = schedule.rule_in_words.as_deref().unwrap_or_default();
+    let rule = format!("{} · {in_words}{zone}{last}", schedule.cron);
+    let mut lines = vec![
+        Line::of(Tone::Strong, title).spread(next, width),
+        Line::of(Tone::Dim, fit(&rule, width)),
+    ];
+    if let Some(why) = &schedule.skipped {
+        lines.push(Line::of(Tone::Attention, fit(&format!("Skipped: {why}."), width)));
+    }
+    lines
 }
 
 impl Screen for Schedules {
-    fn wants(&self) -> Vec<Want> {
-        vec![Want::Schedules]
+    fn subscriptions(&self) -> Vec<Subscription> {
+        vec![Subscription::Schedules]
     }
 
-    fn take(&mut self, data: Data) {
+    fn on_data(&mut self, data: Data) {
         if let Data::Schedules(all) = data {
             self.all = Some(all);
         }
@@ -68,23 +65,22 @@ impl Screen for Schedules {
         if key == Key::Char('a') {
             return Next::NewSchedule;
         }
-        let Some(schedule) = self.all().get(self.place()) else { return Next::Pass };
+        let Some(schedule) = self.all().get(self.selected()) else { return Next::Unhandled };
         let request = |verb| Request::Schedule(schedule.id, verb);
         match key {
-            Key::Char('p') => Next::request(request(if schedule.paused {
-                ScheduleVerb::Resume
-            } else {
-                ScheduleVerb::Pause
-            })),
+            Key::Char('p') if schedule.paused => Next::request(request(ScheduleVerb::Resume)),
+            Key::Char('p') => Next::request(request(ScheduleVerb::Pause)),
             Key::Char('r') => Next::request(request(ScheduleVerb::Run)),
             Key::Char('x') => {
-                Next::confirm(crate::removal_question(schedule.id), request(ScheduleVerb::Remove))
+                dialog::confirm(crate::removal_question(schedule.id), request(ScheduleVerb::Remove))
             }
-            Key::Enter => schedule.last_task.map_or(Next::Stay, |id| Next::open(TaskPage::new(id))),
-            _ if let Some(by) = key.motion() => {
-                self.click(Target::Item(moved(self.place(), by, self.all().len())))
+            Key::Enter => {
+                schedule.last_task.map_or(Next::Handled, |id| Next::open(TaskPage::new(id)))
             }
-            _ => Next::Pass,
+            _ if let Some(by) = key.vertical() => {
+                self.click(Target::Item(move_index(self.selected(), by, self.all().len())))
+            }
+            _ => Next::Unhandled,
         }
     }
 
@@ -92,12 +88,12 @@ impl Screen for Schedules {
         if let Target::Item(index) = target {
             self.cursor = self.all().get(index).map(|schedule| schedule.id);
         }
-        Next::Stay
+        Next::Handled
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
         if self.all.as_ref().is_some_and(Vec::is_empty) {
-            return canvas.nothing(
+            return canvas.placeholder(
                 area,
                 "No schedules",
                 "A schedule adds a task again and again. Press a, and give it a rule under Repeat.",
@@ -105,9 +101,13 @@ impl Screen for Schedules {
         }
         let (mut all, mut focus) = (Vec::new(), None);
         for (index, schedule) in self.all().iter().enumerate() {
-            let (own, is_selected) =
-                (lines(schedule, usize::from(area.width).saturating_sub(2)), index == self.place());
-            focus = focus.or(is_selected.then(|| all.len()..all.len() + own.len()));
+            let (own, is_selected) = (
+                lines(schedule, usize::from(area.width).saturating_sub(2)),
+                index == self.selected(),
+            );
+            if is_selected {
+                focus = Some(all.len()..all.len() + own.len());
+            }
             all.extend(
                 own.into_iter().map(|line| line.marked(is_selected).target(Target::Item(index))),
             );
@@ -117,7 +117,7 @@ impl Screen for Schedules {
     }
 
     fn hints(&self) -> Vec<Hint> {
-        let own = self.all().get(self.place()).into_iter().flat_map(|schedule| {
+        let own = self.all().get(self.selected()).into_iter().flat_map(|schedule| {
             let pause = (Key::Char('p'), "p", if schedule.paused { "resume" } else { "pause" });
             [
                 (Key::Char('r'), "r", "run now"),

@@ -1,4 +1,4 @@
-//! What every screen has in common, and what it can ask of the board.
+//! The trait that every screen implements, and what a screen can ask the app to do.
 
 use inspan_core::TaskId;
 use inspan_protocol::api::Action;
@@ -7,49 +7,49 @@ use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, Target};
 use crate::tui::key::{Hint, Key};
-use crate::tui::prompt::{Confirm, Prompt};
-use crate::tui::steady::Decision;
-use crate::tui::{Data, Effect, Request, Want};
 
-/// A screen, or something that lies over one.
+use crate::tui::decision_guard::Decision;
+use crate::tui::{Data, Effect, Request, Subscription};
+
+/// A full screen, or a dialog on top of one.
 pub(crate) trait Screen {
     fn key(&mut self, key: Key) -> Next;
     fn draw(&mut self, canvas: &mut Canvas, area: Rect);
-    /// The most useful first.
+    /// The hints for the footer, the most useful first.
     fn hints(&self) -> Vec<Hint>;
 
-    fn wants(&self) -> Vec<Want> {
+    fn subscriptions(&self) -> Vec<Subscription> {
         Vec::new()
     }
 
-    fn take(&mut self, _: Data) {}
+    fn on_data(&mut self, _: Data) {}
 
     fn click(&mut self, _: Target) -> Next {
-        Next::Stay
+        Next::Handled
     }
 
-    /// Whether a field has taken the event as text. It is offered to `key` if not.
-    fn typed(&mut self, _: &Event) -> bool {
+    /// Returns whether a text field consumed the event. If not, `key` gets it.
+    fn on_text_input(&mut self, _: &Event) -> bool {
         false
     }
 
-    /// What was written in a prompt that this screen opened with [`Next::Write`].
-    fn written(&mut self, _: String) -> Next {
-        Next::Stay
+    /// Receives the text of a dialog that closed with [`Next::CloseWithText`].
+    fn on_dialog_text(&mut self, _: String) -> Next {
+        Next::Handled
     }
 
-    /// A request that was made while it was up has been granted, and was about this task.
-    fn granted(&mut self, _: &Request, _: Option<TaskId>) -> Next {
-        Next::Stay
+    /// Called when a request from this screen has succeeded, with the task that it affected.
+    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> Next {
+        Next::Handled
     }
 
-    /// What one key would decide just now.
+    /// What a single key press would answer right now.
     fn decision(&self) -> Option<Decision> {
         None
     }
 
-    /// Whether closing it would lose something that was written.
-    fn has_unsent_words(&self) -> bool {
+    /// Whether closing the screen would lose text that the user typed.
+    fn has_unsent_text(&self) -> bool {
         false
     }
 
@@ -59,27 +59,29 @@ pub(crate) trait Screen {
     }
 }
 
-/// What a screen makes of a key.
+/// What the app should do after a screen has handled an event.
 pub(crate) enum Next {
-    Stay,
-    /// The key means nothing to it.
-    Pass,
-    Do(Effect),
+    Handled,
+    /// The screen did not handle the key.
+    Unhandled,
+    Effect(Effect),
     Open(Box<dyn Screen>),
     Close,
-    /// Closes, and so does the screen under it.
-    Leave,
+    /// Closes this dialog and the screen under it.
+    CloseTwo,
     Replace(Box<dyn Screen>),
-    /// Closes, and gives the text to the screen under it.
-    Write(String),
+    /// Closes this dialog, and passes its text to the screen under it.
+    CloseWithText(String),
     NewTask,
+    EditTask(TaskId),
     NewSchedule,
-    Say(String),
+    /// Shows a notice above the footer.
+    Notice(String),
 }
 
 impl Next {
     pub(crate) fn request(request: Request) -> Self {
-        Self::Do(Effect::Request(Box::new(request)))
+        Self::Effect(Effect::Request(Box::new(request)))
     }
 
     pub(crate) fn act(action: Action) -> Self {
@@ -90,24 +92,7 @@ impl Next {
         Self::Open(Box::new(screen))
     }
 
-    pub(crate) fn confirm(question: String, request: Request) -> Self {
-        Self::open(Confirm::new(question, move || Self::request(request.clone())))
-    }
-
-    /// Closes the screen, if the answer is yes.
-    pub(crate) fn confirm_leaving(question: &str) -> Self {
-        Self::open(Confirm::new(question.to_owned(), || Self::Leave))
-    }
-
-    /// Asks for words, and makes a request of them.
-    pub(crate) fn prompt(
-        title: String,
-        action: impl Fn(String) -> Option<Action> + 'static,
-    ) -> Self {
-        Self::open(Prompt::new(title, "", move |text| action(text).map_or(Next::Stay, Next::act)))
-    }
-
     pub(crate) fn or_else(self, other: impl FnOnce() -> Self) -> Self {
-        if matches!(self, Self::Pass) { other() } else { self }
+        if matches!(self, Self::Unhandled) { other() } else { self }
     }
 }

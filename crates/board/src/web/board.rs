@@ -1,16 +1,17 @@
-//! The front page: what needs you, and then everything else.
+//! The front page: the inbox, and under it the tasks by state.
 
-use crate::{Control, file_name, standing};
+use crate::{Control, file_name, status_note};
 use inspan_core::text;
 use inspan_protocol::api::Action;
 use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
+use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::web::frame::Area;
-use crate::web::parts::{Icon, Post, control, empty, explained, prose, word};
+use crate::web::components::{Icon, Post, control, empty, explained, prose, word};
+use crate::web::layout::NavItem;
 use crate::web::{PageContext, ask};
 
-pub fn board(frame: &PageContext, query: &BoardQuery, board: &Board) -> String {
+pub fn board(cx: &PageContext, query: &BoardQuery, board: &Board) -> String {
     let is_filtered = query.section.is_some() || !query.search.is_empty();
     let main = html! {
         h1.unseen { "Board" }
@@ -18,9 +19,9 @@ pub fn board(frame: &PageContext, query: &BoardQuery, board: &Board) -> String {
             p #trouble.callout.bad { (explained(trouble)) }
         }
         @if board.groups.is_empty() && !is_filtered {
-            (welcome(frame))
+            (welcome(cx))
         } @else {
-            (inbox(frame, query, board))
+            (inbox(cx, query, board))
             section #tasks aria-labelledby="tasks-heading" {
                 div.toolbar {
                     h2 #tasks-heading { "Tasks" }
@@ -30,24 +31,24 @@ pub fn board(frame: &PageContext, query: &BoardQuery, board: &Board) -> String {
                     }
                 }
                 (filters(query, board))
-                @for it in &board.groups { (group(frame, query, it)) }
+                @for tasks in &board.groups { (group(cx, query, tasks)) }
                 @if board.groups.is_empty() {
                     (empty("No task matches", html! { a.button href="/" { "Show every task" } }))
                 }
             }
         }
     };
-    frame.page("Board", Area::Board, main)
+    cx.page("Board", NavItem::Board, main)
 }
 
 fn link(query: &BoardQuery) -> String {
     format!("/?{}", serde_urlencoded::to_string(query).unwrap_or_default())
 }
 
-fn welcome(frame: &PageContext) -> Markup {
+fn welcome(cx: &PageContext) -> Markup {
     let more = html! {
         p { "Each task gets an agent and a worktree of its own, and comes back to you only for decisions." }
-        @if frame.may_act {
+        @if cx.may_act {
             a.button.primary href="/new" { (Icon::Plus) "Add the first task" }
             p { "Or, in any repository:" br; code { "inspan add \"fix the date parser\" --check \"cargo test\"" } }
         }
@@ -55,7 +56,7 @@ fn welcome(frame: &PageContext) -> Markup {
     empty("No tasks yet", more)
 }
 
-fn inbox(frame: &PageContext, query: &BoardQuery, board: &Board) -> Markup {
+fn inbox(cx: &PageContext, query: &BoardQuery, board: &Board) -> Markup {
     let running = board.counts.get(&Section::Running).map(|count| text::count(*count, "task"));
     html! {
         section #inbox aria-labelledby="inbox-heading" {
@@ -67,7 +68,7 @@ fn inbox(frame: &PageContext, query: &BoardQuery, board: &Board) -> Markup {
                 }
             } @else {
                 h2 #inbox-heading { "Needs you " span.count { (board.open_asks) } }
-                @for it in &board.asks { (ask::card(frame, it, true)) }
+                @for open_ask in &board.asks { (ask::card(cx, open_ask, true)) }
                 @if board.open_asks > board.asks.len() {
                     a.more href=(link(&query.widened())) { "Show more of the " (board.open_asks) }
                 }
@@ -77,8 +78,10 @@ fn inbox(frame: &PageContext, query: &BoardQuery, board: &Board) -> Markup {
 }
 
 fn filters(query: &BoardQuery, board: &Board) -> Markup {
-    let is_offered = |it: &Section| {
-        *it >= Section::Done || board.counts.contains_key(it) || query.section == Some(*it)
+    let is_offered = |section: &Section| {
+        *section >= Section::Done
+            || board.counts.contains_key(section)
+            || query.section == Some(*section)
     };
     let sections = [None].into_iter().chain(Section::ALL.into_iter().filter(is_offered).map(Some));
     html! {
@@ -88,14 +91,14 @@ fn filters(query: &BoardQuery, board: &Board) -> Markup {
                     aria-current=[(section == query.section).then_some("true")]
                 {
                     (section.map_or("All", Section::title))
-                    @if let Some(count) = section.and_then(|it| board.counts.get(&it)) { " " span { (count) } }
+                    @if let Some(count) = section.and_then(|section| board.counts.get(&section)) { " " span { (count) } }
                 }
             }
         }
     }
 }
 
-fn group(frame: &PageContext, query: &BoardQuery, group: &Group) -> Markup {
+fn group(cx: &PageContext, query: &BoardQuery, group: &Group) -> Markup {
     let (name, rows) = (word(group.section), &group.tasks);
     let more = match query.section {
         Some(_) => query.widened(),
@@ -108,10 +111,10 @@ fn group(frame: &PageContext, query: &BoardQuery, group: &Group) -> Markup {
         div.group id={ "group-" (name) } {
             h3 { (group.section.title()) }
             ul {
-                @for (index, it) in rows.iter().enumerate() {
-                    li.task.child[it.depth > 0] id={ "task-" (it.task.id) } data-depth=(it.depth.min(3)) {
-                        (row(frame, it))
-                        @if group.section == Section::Drafts && frame.may_act { (draft_controls(rows, index)) }
+                @for (index, entry) in rows.iter().enumerate() {
+                    li.task.child[entry.depth > 0] id={ "task-" (entry.task.id) } data-depth=(entry.depth.min(3)) {
+                        (row(cx, entry))
+                        @if group.section == Section::Drafts && cx.may_act { (draft_controls(rows, index)) }
                     }
                 }
             }
@@ -120,10 +123,10 @@ fn group(frame: &PageContext, query: &BoardQuery, group: &Group) -> Markup {
     }
 }
 
-fn row(frame: &PageContext, BoardRow { task, depth }: &BoardRow) -> Markup {
+fn row(cx: &PageContext, BoardRow { task, depth }: &BoardRow) -> Markup {
     let section = Section::of(task.state, task.step.is_some());
-    let repos: Vec<String> = task.repos.iter().map(|repo| file_name(&repo.path)).collect();
-    let others: Vec<String> = task.overlaps.iter().map(|it| it.task.to_string()).collect();
+    let repos = task.repos.iter().map(|repo| file_name(&repo.path)).join(", ");
+    let others = task.overlaps.iter().map(|overlap| overlap.task).join(", ");
     html! {
         a href={ "/tasks/" (task.id) } {
             span class={ "dot " (word(section)) } { @if *depth > 0 { span.unseen { (section.title()) } } }
@@ -131,16 +134,16 @@ fn row(frame: &PageContext, BoardRow { task, depth }: &BoardRow) -> Markup {
             span.what {
                 span.title { (text::subject(&task.title)) }
                 span.why {
-                    @if *depth == 0 { span.repo { (repos.join(", ")) } }
+                    @if *depth == 0 { span.repo { (repos) } }
                     @for label in &task.labels { span.label { (text::subject(label)) } }
-                    @if !others.is_empty() { span.label.attention { "same files as " (others.join(", ")) } }
-                    @if let Some(standing) = standing(task) { span { (prose(&standing)) } }
+                    @if !others.is_empty() { span.label.attention { "same files as " (others) } }
+                    @if let Some(status_note) = status_note(task) { span { (prose(&status_note)) } }
                 }
             }
             span.facts {
-                span.step { (task.step.as_deref().filter(|_| !task.state.is_final()).unwrap_or_default()) }
-                span.agent { (text::one_line(&crate::agent_at(task))) }
-                (frame.age(task.since))
+                span.step { @if let Some(step) = &task.step { @if !task.state.is_final() { (step) } } }
+                span.agent { (text::one_line(&crate::agent_label(task))) }
+                (cx.age(task.since))
                 span.cost { (task.usage.cost_usd.map(text::dollars).unwrap_or_default()) }
             }
         }
@@ -149,15 +152,15 @@ fn row(frame: &PageContext, BoardRow { task, depth }: &BoardRow) -> Markup {
 
 fn draft_controls(rows: &[BoardRow], index: usize) -> Markup {
     let id = rows[index].task.id;
-    let (above, below) = (index.checked_sub(1).map(|it| &rows[it]), rows.get(index + 1));
+    let (above, below) = (index.checked_sub(1).map(|above| &rows[above]), rows.get(index + 1));
     let moves = [
-        (Icon::Up, "up", above.map(|it| Action::Move { task: id, before: it.task.id })),
-        (Icon::Down, "down", below.map(|it| Action::Move { task: it.task.id, before: id })),
+        (Icon::Up, "up", above.map(|other| Action::Move { task: id, before: other.task.id })),
+        (Icon::Down, "down", below.map(|other| Action::Move { task: other.task.id, before: id })),
     ];
     html! {
         div.buttons {
-            @for (icon, way, action) in moves {
-                @let label = format!("Move task {id} {way}");
+            @for (icon, direction, action) in moves {
+                @let label = format!("Move task {id} {direction}");
                 @if let Some(action) = action {
                     (Post { class: "quiet square", label: Some(label), ..Post::of(&action) }.button(icon))
                 } @else {

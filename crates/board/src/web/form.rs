@@ -1,4 +1,4 @@
-//! A new task or schedule, or a draft that is being edited.
+//! The form for a new task, a new schedule, or editing a draft.
 
 use std::path::Path;
 
@@ -9,13 +9,13 @@ use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
 
 use crate::web::PageContext;
-use crate::web::frame::Area;
-use crate::web::parts::empty;
+use crate::web::components::empty;
+use crate::web::layout::NavItem;
 
-/// The others are offered as a path is typed.
+/// How many repositories get a checkbox. The rest are suggested as a path is typed.
 const REPOS_SHOWN: usize = 12;
 
-/// What a form does. Nothing that is typed in it makes it do something else.
+/// What submitting the form does. No field's value can change this.
 #[derive(Clone, Copy)]
 pub enum FormKind<'a> {
     Task,
@@ -23,15 +23,15 @@ pub enum FormKind<'a> {
     Edit(&'a TaskView),
 }
 
-pub fn form(frame: &PageContext, catalog: &Catalog, kind: FormKind) -> String {
+pub fn form(cx: &PageContext, catalog: &Catalog, kind: FormKind) -> String {
     let (title, draft) = match kind {
         FormKind::Task => ("New task".to_owned(), None),
         FormKind::Schedule => ("New schedule".to_owned(), None),
         FormKind::Edit(task) => (format!("Edit task {}", task.row.id), Some(task)),
     };
-    if !frame.may_act {
+    if !cx.may_act {
         let main = html! { h1 { (title) } (empty("This sign-in may only read", html! {})) };
-        return frame.page(&title, Area::Other, main);
+        return cx.page(&title, NavItem::Other, main);
     }
     let (agent, flow) = draft.map(|task| (task.row.agent.as_str(), task.row.flow.as_str())).unzip();
     let main = html! {
@@ -47,13 +47,13 @@ pub fn form(frame: &PageContext, catalog: &Catalog, kind: FormKind) -> String {
                 span { "What should the agent do?" }
                 textarea name="prompt" rows="6" required autofocus
                     placeholder="Its first line becomes the title, and the subject of the commit."
-                // A parser drops the first newline.
+                // HTML parsers drop the first newline of a textarea.
                 { @if let Some(task) = draft { "\n" (text::printable(&task.prompt)) } }
             }
-            (repos(frame, catalog, draft))
+            (repos(cx, catalog, draft))
             div.pair {
                 (select("Agent", "agent", agent, catalog.agents.iter().map(|name| (name.as_str(), None))))
-                (select("Flow", "flow", flow, catalog.flows.iter().map(|it| (it.name.as_str(), it.description.as_deref()))))
+                (select("Flow", "flow", flow, catalog.flows.iter().map(|flow| (flow.name.as_str(), flow.description.as_deref()))))
             }
             @if !catalog.pools.is_empty() {
                 (select("Runs on", "on", draft.and_then(|task| task.row.pool.as_deref()), catalog.pools.iter().map(|name| (name.as_str(), None))))
@@ -64,7 +64,7 @@ pub fn form(frame: &PageContext, catalog: &Catalog, kind: FormKind) -> String {
                 { @if let Some(check) = draft.and_then(|task| task.check.as_deref()) { "\n" (text::printable(check)) } }
             }
             label.field {
-                span { "Attachments " small { (attached(draft)) } }
+                span { "Attachments " small { (attachments_hint(draft)) } }
                 input type="file" name="attachments" multiple;
             }
             p #form-error.callout.bad role="alert" hidden data-keep {}
@@ -82,26 +82,27 @@ pub fn form(frame: &PageContext, catalog: &Catalog, kind: FormKind) -> String {
             }
         }
     };
-    frame.page(&title, Area::Other, main)
+    cx.page(&title, NavItem::Other, main)
 }
 
-fn attached(draft: Option<&TaskView>) -> String {
+fn attachments_hint(draft: Option<&TaskView>) -> String {
     let names: Vec<String> =
-        draft.iter().flat_map(|task| &task.attachments).map(|it| file_name(it)).collect();
-    match names.is_empty() {
-        true => "Up to 20 files, of 10 MiB each.".to_owned(),
-        false => format!("New ones replace {}.", text::listing(&names)),
+        draft.iter().flat_map(|task| &task.attachments).map(|path| file_name(path)).collect();
+    if names.is_empty() {
+        "Up to 20 files, of 10 MiB each.".to_owned()
+    } else {
+        format!("New ones replace {}.", text::listing(&names))
     }
 }
 
-fn repos(frame: &PageContext, catalog: &Catalog, draft: Option<&TaskView>) -> Markup {
+fn repos(cx: &PageContext, catalog: &Catalog, draft: Option<&TaskView>) -> Markup {
     let own: Vec<&Path> =
-        draft.iter().flat_map(|task| &task.row.repos).map(|it| it.path.as_path()).collect();
+        draft.iter().flat_map(|task| &task.row.repos).map(|repo| repo.path.as_path()).collect();
     let others = catalog.repos.iter().map(AsRef::as_ref).filter(|path| !own.contains(path));
     let shown: Vec<&Path> =
         own.iter().copied().chain(others).take(REPOS_SHOWN.max(own.len())).collect();
-    // One that turns up later must not tick itself.
-    let ticked = if frame.is_refresh { 0 } else { own.len().max(1) };
+    // A repository that first appears in a refresh must not be ticked.
+    let ticked = if cx.is_refresh { 0 } else { own.len().max(1) };
     html! {
         fieldset #repos.field {
             legend { "Repositories" }

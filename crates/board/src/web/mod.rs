@@ -1,14 +1,14 @@
-//! The pages of the web board: functions from what the API answers to HTML. It does no I/O.
+//! The web board's pages, as functions from API data to HTML.
 //!
-//! The scripts in `assets` keep a page current by fetching it again whenever the daemon's stream says
-//! so, and act through the API. Each button carries the request that it makes.
+//! The scripts in `assets` fetch a page again whenever the daemon's change stream says so, and act
+//! through the API. Each button carries its request in data attributes.
 
 mod ask;
 mod board;
-mod facts;
+mod components;
+mod details;
 mod form;
-mod frame;
-mod parts;
+mod layout;
 mod review;
 mod schedules;
 mod task;
@@ -16,7 +16,7 @@ mod usage;
 
 pub use self::board::board;
 pub use self::form::{FormKind, form};
-pub use self::frame::{PageContext, error_page, shell, sign_in_page};
+pub use self::layout::{PageContext, error_page, shell, sign_in_page};
 pub use self::review::diff_chunk;
 pub use self::schedules::schedules;
 pub use self::task::{Tab, task};
@@ -37,7 +37,7 @@ pub fn asset(name: &str) -> Option<(&'static str, &'static str)> {
         "text/css; charset=utf-8": "base.css" "board.css" "task.css";
         "text/javascript; charset=utf-8":
             "actions.js" "decisions.js" "diff.js" "dom.js" "drafts.js" "form.js" "keys.js" "live.js"
-            "log.js" "main.js" "morph.js" "page.js" "review.js" "steady.js" "stream.js"
+            "log.js" "main.js" "morph.js" "page.js" "review.js" "click-guard.js" "stream.js"
             "terminal.js" "token.js";
     }
 }

@@ -1,19 +1,19 @@
-//! A task's changes, to comment on and decide about.
+//! The page on which a task's changes are commented on, approved or sent back.
 //!
-//! The diff comes in chunks. The first is in the page, and a script fetches each other one as it
-//! nears the screen.
+//! The diff is split into chunks. The first is in the page, and a script fetches each of the others
+//! as it nears the screen.
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::{CUT_DIFF_QUESTION, Patch, Row, RowKind, Token, TokenKind};
+use crate::{Patch, Row, RowKind, TRUNCATED_DIFF_QUESTION, Token, TokenKind, join_commits};
 use inspan_core::text;
 use inspan_protocol::api::Diff;
 use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
 
 use crate::web::PageContext;
-use crate::web::parts::{empty, finding, joined, prose};
+use crate::web::components::{empty, finding, prose};
 
 /// The style sheet gives an empty chunk the height of this many rows.
 const CHUNK: usize = 200;
@@ -25,23 +25,23 @@ fn digest(diff: &Diff) -> u64 {
     hasher.finish()
 }
 
-/// The chunk that starts at row `from`; `None` if the diff is no longer the one that had `was`.
+/// The chunk that starts at row `from`, or `None` if the diff no longer has the digest `expected`.
 pub fn diff_chunk(
-    frame: &PageContext,
+    cx: &PageContext,
     task: &TaskView,
     diff: &Diff,
     from: usize,
-    was: u64,
+    expected: u64,
 ) -> Option<String> {
-    (digest(diff) == was)
-        .then(|| chunk(frame, task, diff, &Patch::parse(&diff.diff), from).into_string())
+    (digest(diff) == expected)
+        .then(|| chunk(cx, task, diff, &Patch::parse(&diff.diff), from).into_string())
 }
 
-pub(crate) fn review(frame: &PageContext, task: &TaskView, diff: Option<&Diff>) -> Markup {
+pub(crate) fn review(cx: &PageContext, task: &TaskView, diff: Option<&Diff>) -> Markup {
     let approval = task.asks.iter().find(|ask| !ask.heads.is_empty());
-    let heads = joined(task.row.repos.iter().filter_map(|repo| repo.head.as_ref()));
+    let heads = join_commits(task.row.repos.iter().filter_map(|repo| repo.head.as_ref()));
     html! {
-        div #review data-heads=(heads) data-decidable[approval.is_some() && frame.may_act] {
+        div #review data-heads=(heads) data-decidable[approval.is_some() && cx.may_act] {
             p #moved.callout.attention hidden data-keep {
                 "The work has moved since this page was loaded. " a href="" { "Show it as it is now" }
             }
@@ -52,19 +52,19 @@ pub(crate) fn review(frame: &PageContext, task: &TaskView, diff: Option<&Diff>) 
                 }
             }
             @match diff {
-                Some(diff) => (changes(frame, task, diff, &heads)),
+                Some(diff) => (changes(cx, task, diff, &heads)),
                 None => div #diff data-keep {},
             }
         }
     }
 }
 
-fn changes(frame: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Markup {
+fn changes(cx: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Markup {
     let (patch, id) = (Patch::parse(&diff.diff), task.row.id);
-    let (added, removed) =
-        patch.files.iter().fold((0, 0), |sum, it| (sum.0 + it.added, sum.1 + it.removed));
+    let added = patch.files.iter().map(|file| file.added).sum();
+    let removed = patch.files.iter().map(|file| file.removed).sum();
     html! {
-        div #diff data-keep data-heads=(heads) data-decides=(id) data-commit=(joined(diff.heads.iter())) data-chunk=(CHUNK)
+        div #diff data-keep data-heads=(heads) data-decides=(id) data-commit=(join_commits(&diff.heads)) data-chunk=(CHUNK)
             data-rows={ "/parts/" (id) "/diff?digest=" (digest(diff)) }
         {
             @if patch.files.is_empty() {
@@ -78,8 +78,8 @@ fn changes(frame: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Ma
                 }
                 div.patch {
                     @if diff.heads.is_empty() { p.callout { "This includes work that has yet to be committed and checked." } }
-                    @if diff.truncated { (cut_notice(diff, &patch)) }
-                    div.chunk data-from="0" { (chunk(frame, task, diff, &patch, 0)) }
+                    @if diff.truncated { (truncation_notice(diff, &patch)) }
+                    div.chunk data-from="0" { (chunk(cx, task, diff, &patch, 0)) }
                     @for from in (CHUNK..patch.rows.len()).step_by(CHUNK) { div.chunk data-from=(from) {} }
                     @if diff.truncated { p.callout.attention { "The diff is cut here, at 16 MiB. git has the rest." } }
                 }
@@ -88,14 +88,14 @@ fn changes(frame: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Ma
                 div #verdict.composer {
                     textarea rows="1" aria-label="A note to send back" placeholder="A note; or click a line's number" {}
                     button #reject.button type="button" data-send-back { "Send back" }
-                    button #approve.button.primary type="button" data-approve data-confirm=[diff.truncated.then_some(CUT_DIFF_QUESTION)] { "Approve " (text::commits(&diff.heads)) }
+                    button #approve.button.primary type="button" data-approve data-confirm=[diff.truncated.then_some(TRUNCATED_DIFF_QUESTION)] { "Approve " (text::commits(&diff.heads)) }
                 }
             }
         }
     }
 }
 
-fn cut_notice(diff: &Diff, patch: &Patch) -> Markup {
+fn truncation_notice(diff: &Diff, patch: &Patch) -> Markup {
     let shown: HashSet<&str> = patch.files.iter().map(|file| file.path.as_str()).collect();
     let left_out = diff.files.iter().filter(|file| !shown.contains(file.path.as_str()));
     let left_out: Vec<String> = left_out.map(|file| text::one_line(&file.path)).collect();
@@ -111,9 +111,9 @@ fn counts(added: usize, removed: usize) -> Markup {
     html! { span.counts { span.good { "+" (added) } " " span.bad { "−" (removed) } } }
 }
 
-fn chunk(frame: &PageContext, task: &TaskView, diff: &Diff, patch: &Patch, from: usize) -> Markup {
+fn chunk(cx: &PageContext, task: &TaskView, diff: &Diff, patch: &Patch, from: usize) -> Markup {
     let range = from.min(patch.rows.len())..from.saturating_add(CHUNK).min(patch.rows.len());
-    let current = task.findings.iter().filter(|it| !it.resolved && it.heads == diff.heads);
+    let current = task.findings.iter().filter(|open| !open.resolved && open.heads == diff.heads);
     let rows = range.clone().zip(patch.tokens(range));
     html! {
         @for (index, tokens) in rows {
@@ -122,18 +122,18 @@ fn chunk(frame: &PageContext, task: &TaskView, diff: &Diff, patch: &Patch, from:
             @match row.kind {
                 RowKind::File => h2.file id={ "row-" (index) } { span { (text::one_line(&file.path)) } (counts(file.added, file.removed)) },
                 RowKind::Hunk | RowKind::Note => p.hunk { (row.text) },
-                _ => (line(frame, patch, index, &tokens)),
+                _ => (line(cx, patch, index, &tokens)),
             }
-            @for it in current.clone().filter(|it| patch.is_at(row, &it.remark)) { (finding(it, false)) }
+            @for open in current.clone().filter(|open| patch.is_at(row, &open.remark)) { (finding(open, false)) }
         }
     }
 }
 
-fn line(frame: &PageContext, patch: &Patch, index: usize, tokens: &[Token]) -> Markup {
+fn line(cx: &PageContext, patch: &Patch, index: usize, tokens: &[Token]) -> Markup {
     let row @ Row { kind, old, new, .. } = &patch.rows[index];
     let number = row.line().unwrap_or_default();
     let numbers = html! { span data-number=[old] {} span data-number=[new] {} };
-    // One stop for Tab in each hunk. The arrow keys reach the other lines.
+    // Each hunk has one tab stop. The arrow keys reach the other lines.
     let is_stop = index > 0 && patch.rows[index - 1].kind == RowKind::Hunk;
     let (class, name) = match kind {
         RowKind::Added => ("line added", "added line"),
@@ -144,7 +144,7 @@ fn line(frame: &PageContext, patch: &Patch, index: usize, tokens: &[Token]) -> M
         div class=(class) id={ "row-" (index) } {
             @if row.continues {
                 span.numbers {}
-            } @else if frame.may_act {
+            } @else if cx.may_act {
                 button.numbers type="button" tabindex=[(!is_stop).then_some(-1)] data-file=(patch.path(row))
                     data-line=(number) data-removed[*kind == RowKind::Removed] aria-label={ "Comment on " (name) " " (number) } { (numbers) }
             } @else {
@@ -166,7 +166,7 @@ fn class_of(kind: TokenKind) -> Option<&'static str> {
     match kind {
         TokenKind::Plain => None,
         TokenKind::Comment => Some("t-comment"),
-        TokenKind::Text => Some("t-text"),
+        TokenKind::Str => Some("t-text"),
         TokenKind::Constant => Some("t-constant"),
         TokenKind::Keyword => Some("t-keyword"),
         TokenKind::Name => Some("t-name"),

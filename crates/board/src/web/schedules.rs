@@ -1,36 +1,37 @@
-//! The schedules.
+//! The page that lists the schedules.
 
 use crate::file_name;
 use inspan_core::text;
 use inspan_protocol::api::ScheduleVerb;
 use inspan_protocol::view::ScheduleView;
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use crate::web::PageContext;
-use crate::web::frame::Area;
-use crate::web::parts::{Post, empty};
+use crate::web::components::{Post, empty};
+use crate::web::layout::NavItem;
 
-pub fn schedules(frame: &PageContext, schedules: &[ScheduleView]) -> String {
+pub fn schedules(cx: &PageContext, schedules: &[ScheduleView]) -> String {
     let none = html! {
         p { "A schedule adds a task again and again: every night, say, or each Monday." }
-        @if frame.may_act { a.button href="/schedules/new" { "Add a task that repeats" } }
+        @if cx.may_act { a.button href="/schedules/new" { "Add a task that repeats" } }
     };
     let main = html! {
         h1 { "Schedules" }
-        @for it in schedules { (card(frame, it)) }
+        @for schedule in schedules { (card(cx, schedule)) }
         @if schedules.is_empty() { (empty("No schedules", none)) }
-        @else if frame.may_act { div.buttons { a.button href="/schedules/new" { "Add a task that repeats" } } }
+        @else if cx.may_act { div.buttons { a.button href="/schedules/new" { "Add a task that repeats" } } }
     };
-    frame.page("Schedules", Area::Schedules, main)
+    cx.page("Schedules", NavItem::Schedules, main)
 }
 
-fn card(frame: &PageContext, schedule: &ScheduleView) -> Markup {
+fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
     let post = |verb: ScheduleVerb| Post {
         route: Some(verb.route(schedule.id)),
         body: "{}".to_owned(),
         ..Post::default()
     };
-    let repos: Vec<String> = schedule.repos.iter().map(|path| file_name(path)).collect();
+    let repos = schedule.repos.iter().map(|path| file_name(path)).join(", ");
     let confirm = Some(crate::removal_question(schedule.id));
     html! {
         article.schedule id={ "schedule-" (schedule.id) } {
@@ -40,7 +41,7 @@ fn card(frame: &PageContext, schedule: &ScheduleView) -> Markup {
                     code { (text::one_line(&schedule.cron)) } " "
                     (schedule.rule_in_words.as_deref().unwrap_or_default())
                     @if let Some(zone) = &schedule.zone { " (" (zone) ")" }
-                    " · " (repos.join(", ")) " · " (text::one_line(&schedule.agent))
+                    " · " (repos) " · " (text::one_line(&schedule.agent))
                 }
                 p {
                     @match &schedule.next_in_words {
@@ -51,7 +52,7 @@ fn card(frame: &PageContext, schedule: &ScheduleView) -> Markup {
                     @if let Some(why) = &schedule.skipped { " " span.attention { "Its last firing was skipped: " (why) "." } }
                 }
             }
-            @if frame.may_act {
+            @if cx.may_act {
                 div.buttons {
                     (post(ScheduleVerb::Run).button("Run now"))
                     @if schedule.paused { (post(ScheduleVerb::Resume).button("Resume")) } @else { (post(ScheduleVerb::Pause).button("Pause")) }

@@ -1,18 +1,18 @@
 //! A task's page.
 
 use crate::{
-    LOG_TAIL, Tone, can_be_edited, controls, happening, has_terminal, is_draft, is_implied,
-    progress, script_runs, standing,
+    LOG_TAIL, Tone, can_be_edited, controls, describe_event, has_terminal, is_draft, is_redundant,
+    progress, script_runs, status_note,
 };
-use inspan_core::{Event, Finding, RunId, State, TaskId, text};
+use inspan_core::{Event, RunId, State, TaskId, text};
 use inspan_protocol::api::{Action, Diff};
 use inspan_protocol::board::Section;
 use inspan_protocol::view::{RunView, TaskView};
 use maud::{Markup, html};
 
-use crate::web::facts::facts;
-use crate::web::frame::Area;
-use crate::web::parts::{Icon, Post, control, empty, finding, prose, tone};
+use crate::web::components::{Icon, Post, control, empty, finding, prose, tone};
+use crate::web::details::details;
+use crate::web::layout::NavItem;
 use crate::web::{PageContext, ask, review};
 
 pub enum Tab {
@@ -26,47 +26,49 @@ pub enum Tab {
     Terminal,
 }
 
-pub fn task(frame: &PageContext, task: &TaskView, tab: &Tab) -> String {
+pub fn task(cx: &PageContext, task: &TaskView, tab: &Tab) -> String {
     let (row, is_review) = (&task.row, matches!(tab, Tab::Review(_)));
     let section = Section::of(row.state, row.step.is_some());
-    let has_facts = !is_review && !matches!(tab, Tab::Terminal);
+    // An open ask already says why the task is waiting.
+    let note = if row.state == State::NeedsYou { None } else { status_note(row) };
+    let has_details = !is_review && !matches!(tab, Tab::Terminal);
     let main = html! {
         div #task data-task=(row.id) {
             header.heading {
                 h1 { span.id { (row.id) } " " (text::one_line(&row.title)) }
                 span class={ "pill " (tone(Tone::of(row.state))) } { (if is_draft(row) { "Draft" } else { section.title() }) }
-                @if frame.may_act {
+                @if cx.may_act {
                     div.buttons {
                         @if can_be_edited(row) {
                             a.button href={ "/tasks/" (row.id) "/edit" } { "Edit" }
                         }
-                        @for it in controls(row) { (control(it, row.id)) }
+                        @for button in controls(row) { (control(button, row.id)) }
                     }
                 }
             }
             (steps(task))
-            // The review has its own way to decide.
-            @for it in task.asks.iter().filter(|it| !is_review || it.heads.is_empty()) { (ask::card(frame, it, false)) }
-            @if let Some(standing) = standing(row).filter(|_| row.state != State::NeedsYou) {
-                p #standing.callout.good[row.state == State::Done] { (prose(&standing)) }
+            // The Changes tab has its own buttons for an approval.
+            @for open_ask in task.asks.iter().filter(|open_ask| !is_review || open_ask.heads.is_empty()) { (ask::card(cx, open_ask, false)) }
+            @if let Some(status_note) = note {
+                p #standing.callout.good[row.state == State::Done] { (prose(&status_note)) }
             }
             (tabs(task, tab))
-            div #body.columns[has_facts] {
+            div #body.columns[has_details] {
                 div.panel {
                     @match tab {
-                        Tab::Conversation => (conversation(frame, task)),
-                        Tab::Review(diff) => (review::review(frame, task, diff.as_ref())),
-                        Tab::Checks(run) => (checks(frame, task, *run)),
+                        Tab::Conversation => (conversation(cx, task)),
+                        Tab::Review(diff) => (review::review(cx, task, diff.as_ref())),
+                        Tab::Checks(run) => (checks(cx, task, *run)),
                         Tab::Findings => (findings(task)),
-                        Tab::Timeline(events) => (timeline(frame, events)),
-                        Tab::Terminal => (terminal(frame, task)),
+                        Tab::Timeline(events) => (timeline(cx, events)),
+                        Tab::Terminal => (terminal(cx, task)),
                     }
                 }
-                @if has_facts { (facts(frame, task)) }
+                @if has_details { (details(cx, task)) }
             }
         }
     };
-    frame.page(&format!("{} {}", row.id, text::subject(&row.title)), Area::Other, main)
+    cx.page(&format!("{} {}", row.id, text::subject(&row.title)), NavItem::Other, main)
 }
 
 fn steps(task: &TaskView) -> Markup {
@@ -94,9 +96,10 @@ fn tabs(task: &TaskView, tab: &Tab) -> Markup {
         ("/findings", "Findings", matches!(tab, Tab::Findings), !task.findings.is_empty()),
         ("/timeline", "Timeline", matches!(tab, Tab::Timeline(_)), true),
     ];
+    let tabs = tabs.into_iter().filter(|&(.., is_current, has_content)| is_current || has_content);
     html! {
         nav #tabs aria-label="Parts of the task" {
-            @for (path, name, is_current, _) in tabs.into_iter().filter(|it| it.2 || it.3) {
+            @for (path, name, is_current, _) in tabs {
                 a href={ "/tasks/" (task.row.id) (path) } aria-current=[is_current.then_some("page")] {
                     (name) @if path == "/findings" && open > 0 { span.count { (open) } }
                 }
@@ -105,7 +108,7 @@ fn tabs(task: &TaskView, tab: &Tab) -> Markup {
     }
 }
 
-/// A script fills it. Another `key` makes it start again.
+/// An empty log, which a script fills. A new `key` makes the script start again.
 fn log(key: &str, task: TaskId, query: &str, label: &str) -> Markup {
     html! {
         div.log id={ "log-" (key) } role="log" aria-live="off" aria-label=(label) tabindex="0" data-keep
@@ -113,7 +116,7 @@ fn log(key: &str, task: TaskId, query: &str, label: &str) -> Markup {
     }
 }
 
-fn conversation(frame: &PageContext, task: &TaskView) -> Markup {
+fn conversation(cx: &PageContext, task: &TaskView) -> Markup {
     let (id, label) = (task.row.id, "A message for the agent");
     let send = Post::of(&Action::Send { task: id, text: String::new(), urgent: false });
     html! {
@@ -122,7 +125,7 @@ fn conversation(frame: &PageContext, task: &TaskView) -> Markup {
         } @else {
             (log(if task.row.state.is_final() { "over" } else { "live" }, id, "", "The conversation"))
         }
-        @if frame.may_act && !task.row.state.is_final() {
+        @if cx.may_act && !task.row.state.is_final() {
             div #steer.composer data-scope {
                 textarea rows="1" aria-label=(label) placeholder=(label) {}
                 (Post { text: Some("text"), needs_text: true, ..send }.button("Send"))
@@ -131,23 +134,23 @@ fn conversation(frame: &PageContext, task: &TaskView) -> Markup {
     }
 }
 
-fn checks(frame: &PageContext, task: &TaskView, chosen: Option<RunId>) -> Markup {
+fn checks(cx: &PageContext, task: &TaskView, chosen: Option<RunId>) -> Markup {
     let runs: Vec<&RunView> = script_runs(task).collect();
     let Some(shown) = runs.iter().find(|run| Some(run.id) == chosen).or(runs.last()) else {
-        let about = task.check.as_ref().map(
-            |check| html! { code { (text::printable(check)) } " runs when the work is done." },
-        );
-        return empty(
-            "No check has run",
-            html! { p { (about.unwrap_or(html! { "This task has none." })) } },
-        );
+        let about = html! {
+            @match &task.check {
+                Some(check) => p { code { (text::printable(check)) } " runs when the work is done." },
+                None => p { "This task has none." },
+            }
+        };
+        return empty("No check has run", about);
     };
     html! {
         nav #runs.chips aria-label="Runs" {
             @for run in runs.iter().rev().take(30) {
                 a href={ "?run=" (run.id) } aria-current=[(run.id == shown.id).then_some("true")] {
                     span class={ "dot " (tone(Tone::of_outcome(run.outcome.as_deref()))) } {}
-                    (run.step) " " span { (run.outcome.as_deref().unwrap_or("running")) ", " (frame.age(run.started_at)) " ago" }
+                    (run.step) " " span { (run.outcome.as_deref().unwrap_or("running")) ", " (cx.age(run.started_at)) " ago" }
                 }
             }
         }
@@ -156,30 +159,28 @@ fn checks(frame: &PageContext, task: &TaskView, chosen: Option<RunId>) -> Markup
 }
 
 fn findings(task: &TaskView) -> Markup {
-    let mut all: Vec<&Finding> = task.findings.iter().collect();
-    all.sort_by_key(|finding| finding.resolved);
     html! {
-        @for it in &all { (finding(it, true)) }
-        @if all.is_empty() { (empty("No findings", html! { p { "A reviewer's findings, and your comments on lines, are kept here." } })) }
+        @for each in crate::sorted_findings(task) { (finding(each, true)) }
+        @if task.findings.is_empty() { (empty("No findings", html! { p { "A reviewer's findings, and your comments on lines, are kept here." } })) }
     }
 }
 
-fn timeline(frame: &PageContext, events: &[Event]) -> Markup {
+fn timeline(cx: &PageContext, events: &[Event]) -> Markup {
     html! {
         ol #timeline reversed {
-            @for event in events.iter().rev().filter(|event| !is_implied(&event.what)) {
-                @let (own, said) = happening(&event.what);
+            @for event in events.iter().rev().filter(|event| !is_redundant(&event.what)) {
+                @let (event_tone, description) = describe_event(&event.what);
                 li id={ "event-" (event.seq) } {
-                    time { (frame.moment(event.at)) }
-                    span class={ "dot " (tone(own)) } {}
-                    span { (prose(&said)) }
+                    time { (cx.local_time(event.at)) }
+                    span class={ "dot " (tone(event_tone)) } {}
+                    span { (prose(&description)) }
                 }
             }
         }
     }
 }
 
-fn terminal(frame: &PageContext, task: &TaskView) -> Markup {
+fn terminal(cx: &PageContext, task: &TaskView) -> Markup {
     let keys = [
         ("Esc", "\x1b"),
         ("Tab", "\t"),
@@ -198,8 +199,8 @@ fn terminal(frame: &PageContext, task: &TaskView) -> Markup {
     }
     html! {
         pre #terminal tabindex="0" role="group" aria-label="The agent's terminal" data-keep
-            data-terminal=(route) data-types[frame.may_act] {}
-        @if frame.may_act {
+            data-terminal=(route) data-types[cx.may_act] {}
+        @if cx.may_act {
             div #keys.buttons { @for (name, data) in keys {
                 button.button type="button" data-keys=(serde_json::json!(data)) { (name) }
             } }

@@ -1,23 +1,23 @@
-//! A key decides only what has been seen, and sends all that was written and nothing else.
+//! A key answers only an ask that has been on the screen, and sends exactly what was typed.
 
-use inspan_board::tui::{Data, Want};
+use inspan_board::tui::{Data, Subscription};
 use ratatui::crossterm::event::Event;
 use serde_json::json;
 
 use crate::{Board, board, fixtures};
 
 impl Board {
-    /// Gives the board a newer answer to one of its wants.
-    fn update(&mut self, is_wanted: fn(&Want) -> bool, change: impl Fn(&mut Data)) {
-        let want = self.app.wants().into_iter().find(is_wanted).unwrap();
-        let mut data = fixtures::answers(&want, "").remove(0);
+    /// Gives the board new data for one of its subscriptions.
+    fn update(&mut self, is_match: fn(&Subscription) -> bool, change: impl Fn(&mut Data)) {
+        let subscription = self.app.subscriptions().into_iter().find(is_match).unwrap();
+        let mut data = fixtures::answers(&subscription, "").remove(0);
         change(&mut data);
-        self.app.take(&want, Ok(data));
+        self.app.on_data(&subscription, Ok(data));
     }
 
     fn show_diff(&mut self, text: &str) {
         self.update(
-            |want| matches!(want, Want::Diff(..)),
+            |subscription| matches!(subscription, Subscription::Diff(..)),
             |data| {
                 if let Data::Diff(diff) = data {
                     diff.diff = format!("diff --git a/x b/x\n{text}");
@@ -30,9 +30,9 @@ impl Board {
 #[test]
 fn a_second_press_does_not_answer_the_next_ask_of_the_same_task() {
     let mut board = board();
-    board.keys("\r").hasty_keys("1").app.answered(Ok(None));
+    board.keys("\r").fast_keys("1").app.on_response(Ok(None));
     board.update(
-        |want| matches!(want, Want::Task(_)),
+        |subscription| matches!(subscription, Subscription::Task(_)),
         |data| {
             if let (Data::Task(task), Data::Board(inbox)) = (data, fixtures::board("", 1)) {
                 task.asks = inbox.asks;
@@ -40,19 +40,21 @@ fn a_second_press_does_not_answer_the_next_ask_of_the_same_task() {
         },
     );
     // Before the new ask is drawn, and then with the key held down.
-    board.hasty_keys("1");
-    (0..10).for_each(|_| _ = board.wait(200).hasty_keys("1"));
+    board.fast_keys("1");
+    for _ in 0..10 {
+        board.wait(200).fast_keys("1");
+    }
     assert_eq!(board.requests.len(), 1);
     assert!(board.screen().contains("[ ] Allow") && board.screen().contains("only just appeared"));
-    assert_eq!(board.wait(700).hasty_keys("1").requests[1]["ask"], "a2");
+    assert_eq!(board.wait(700).fast_keys("1").requests[1]["ask"], "a2");
 }
 
 #[test]
 fn keys_that_are_typed_ahead_approve_nothing() {
-    for (slowly, hastily) in
+    for (first, typed_ahead) in
         [("", "dy"), ("", "jy"), ("djjjcwhy\r", "yy"), ("djjjcwhy\r\x1b", "yy")]
     {
-        assert!(board().keys(slowly).hasty_keys(hastily).requests.is_empty(), "{hastily}");
+        assert!(board().keys(first).fast_keys(typed_ahead).requests.is_empty(), "{typed_ahead}");
     }
 }
 
@@ -71,7 +73,7 @@ fn approving_a_truncated_diff_asks_first() {
     for keys in ["y", "jjjcwhy\ry", "hh1"] {
         let mut board = board();
         board.keys("d").update(
-            |want| matches!(want, Want::Diff(..)),
+            |subscription| matches!(subscription, Subscription::Diff(..)),
             |data| {
                 if let Data::Diff(diff) = data {
                     diff.truncated = true;

@@ -1,6 +1,6 @@
-//! What a daemon might answer, with `words` wherever text comes from outside.
+//! Sample API responses. `words` is inserted wherever text comes from outside inspan.
 
-use inspan_board::tui::{Data, Want};
+use inspan_board::tui::{Data, Subscription};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -88,7 +88,7 @@ fn task(words: &str) -> Value {
     )
 }
 
-pub(crate) fn answers(want: &Want, words: &str) -> Vec<Data> {
+pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
     let event =
         |seq: u32, more| with(json!({"seq": seq, "at": THEN, "task": 1, "source": "task"}), more);
     let entry = |more| {
@@ -97,17 +97,17 @@ pub(crate) fn answers(want: &Want, words: &str) -> Vec<Data> {
     let started =
         event(1, json!({"type": "run_started", "run": 1, "step": "work", "what": "claude"}));
     let usage = |key: &str, cost: f64| json!({"key": key, "done": 3, "cancelled": 1, "open": 2, "cost_usd": cost, "runs_of_unknown_cost": 0, "seconds": {}});
-    vec![match want {
-        Want::Board(_) => board(words, 0),
-        Want::Task(_) => Data::Task(read(task(words))),
-        Want::Timeline(_) => Data::Timeline(read(json!([
+    vec![match subscription {
+        Subscription::Board(_) => board(words, 0),
+        Subscription::Task(_) => Data::Task(read(task(words))),
+        Subscription::Timeline(_) => Data::Timeline(read(json!([
             started,
             event(2, json!({"type": "committed", "heads": [HEAD]}))
         ]))),
-        Want::Log(_, Some(_), _) => entry(
+        Subscription::Log(_, Some(_), _) => entry(
             json!({"type": "output", "text": format!("running 4 tests\ntest result: ok{words}")}),
         ),
-        Want::Log(..) => {
+        Subscription::Log(..) => {
             return vec![
                 Data::Log(read(started)),
                 entry(
@@ -121,7 +121,7 @@ pub(crate) fn answers(want: &Want, words: &str) -> Vec<Data> {
                 entry(json!({"type": "text", "text": format!("Prices now expire.{words}")})),
             ];
         }
-        Want::Diff(..) => Data::Diff(read(json!({
+        Subscription::Diff(..) => Data::Diff(read(json!({
             "id": 1, "heads": [HEAD], "files": [], "truncated": false,
             "diff": format!(
                 "diff --git a/src/cache.rs b/src/cache.rs\n@@ -1,3 +1,4 @@\n pub struct Cache {{\n-    prices: Map<Price>,\n\
@@ -129,28 +129,28 @@ pub(crate) fn answers(want: &Want, words: &str) -> Vec<Data> {
                  diff --git a/README.md b/README.md\n@@ -0,0 +1 @@\n+Prices expire.\n"
             ),
         }))),
-        Want::Terminal(_) => {
+        Subscription::Terminal(_) => {
             let stretch = json!({"text": format!("Trust this folder?{words}"), "foreground": 3, "bold": true, "faint": false, "italic": false, "underline": false, "inverse": false});
             Data::Terminal(read(
                 json!({"cols": 80, "lines": [[stretch]], "application_keys": false, "bracketed_paste": false}),
             ))
         }
-        Want::Schedules => Data::Schedules(read(json!([{
+        Subscription::Schedules => Data::Schedules(read(json!([{
             "id": 1, "cron": "30 2 * * *", "zone": "UTC", "rule_in_words": "At 02:30", "paused": false, "next_in_words": "tomorrow at 02:30, in 14h",
             "title": format!("Update the dependencies{words}"), "prompt": "", "repos": [], "agent": "claude", "flow": "code",
             "created_at": THEN, "last_task": 2, "skipped": "task 2, from the firing before, is not finished",
         }]))),
-        Want::Capacity => Data::Capacity(read(
+        Subscription::Capacity => Data::Capacity(read(
             json!({"slots": 4, "daily_budget_usd": 20.0, "spent_today_usd": 4.5, "agents": [
                 {"name": "claude", "kind": "claude", "installed": true, "at_work": 1},
                 {"name": "codex", "kind": "codex", "installed": true, "at_work": 0, "limited_until": "2027-01-15T15:00:00Z"},
             ]}),
         )),
-        Want::Report => Data::Report(read(json!({
+        Subscription::Report => Data::Report(read(json!({
             "total": usage("", 6.0), "by_day": [usage("2027-01-10", 1.5), usage("2027-01-15", 4.5)],
             "by_agent": [usage("claude", 6.0)], "by_repo": [], "by_model": [],
         }))),
-        Want::Catalog(_) => Data::Catalog(read(json!({
+        Subscription::Catalog(_) => Data::Catalog(read(json!({
             "repos": ["/src/shop", format!("/src/docs{words}")], "agents": ["claude", "codex"], "flows": [{"name": "code"}, {"name": "reviewed"}],
         }))),
     }]

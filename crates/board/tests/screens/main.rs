@@ -5,7 +5,7 @@
 mod decisions;
 mod fixtures;
 
-use inspan_board::tui::{App, Effect, Request, Want};
+use inspan_board::tui::{App, Effect, Request, Subscription};
 use inspan_core::Refusal;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 struct Board {
     app: App,
-    supplied: Vec<Want>,
+    supplied: Vec<Subscription>,
     words: &'static str,
     requests: Vec<Value>,
     now: Timestamp,
@@ -43,15 +43,18 @@ impl Board {
                 Request::Schedule(id, verb) => json!(verb.route(id)),
             });
         }
-        while let Some(want) =
-            self.app.wants().into_iter().find(|want| !self.supplied.contains(want))
+        while let Some(subscription) = self
+            .app
+            .subscriptions()
+            .into_iter()
+            .find(|subscription| !self.supplied.contains(subscription))
         {
-            fixtures::answers(&want, self.words)
+            fixtures::answers(&subscription, self.words)
                 .into_iter()
-                .for_each(|data| self.app.take(&want, Ok(data)));
-            self.supplied.push(want);
+                .for_each(|data| self.app.on_data(&subscription, Ok(data)));
+            self.supplied.push(subscription);
         }
-        self.supplied = self.app.wants();
+        self.supplied = self.app.subscriptions();
     }
 
     /// Draws the screen, and again once that much time has passed.
@@ -62,10 +65,10 @@ impl Board {
         self
     }
 
-    /// With time to read whatever there is to decide before each key, and after the last.
+    /// Presses keys, and waits before each and after the last until the answer keys are enabled.
     fn keys(&mut self, keys: &str) -> &mut Self {
         for key in keys.chars() {
-            self.read().hasty_keys(&key.to_string());
+            self.read().fast_keys(&key.to_string());
         }
         self.read()
     }
@@ -75,8 +78,8 @@ impl Board {
         if self.app.is_waiting() { self.wait(700) } else { self }
     }
 
-    /// Control characters stand for their keys.
-    fn hasty_keys(&mut self, keys: &str) -> &mut Self {
+    /// Presses keys with no delay. Control characters stand for their keys.
+    fn fast_keys(&mut self, keys: &str) -> &mut Self {
         for key in keys.chars() {
             self.event(Event::Key(match key {
                 '\r' => KeyCode::Enter.into(),
@@ -112,7 +115,7 @@ impl Board {
     fn screen_of(&mut self, width: u16, height: u16) -> String {
         let buffer = self.draw(width, height);
         let line = |cells: &[ratatui::buffer::Cell]| {
-            cells.iter().map(|it| it.symbol()).collect::<String>().trim_end().to_owned()
+            cells.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().to_owned()
         };
         buffer.content.chunks(width.into()).map(line).collect::<Vec<_>>().join("\n")
     }
@@ -170,7 +173,7 @@ fn a_decision_about_the_changes_names_their_commit_and_carries_the_comments() {
 fn comments_are_kept_until_they_are_sent_or_knowingly_left() {
     // Second thoughts about approving, and then a message.
     let mut board = board();
-    board.keys("djjjcfirst\rynmhello\r").app.answered(Ok(None));
+    board.keys("djjjcfirst\rynmhello\r").app.on_response(Ok(None));
     assert!(board.screen().contains("you: first"));
 
     // Second thoughts about leaving, and then a comment by the mouse.
@@ -185,17 +188,17 @@ fn comments_are_kept_until_they_are_sent_or_knowingly_left() {
 fn what_was_typed_outlasts_a_refusal_and_is_sent_once() {
     let mut board = board();
     board.keys("mhello\r\r");
-    board.app.answered(Err(Refusal::conflict("it is too late", "wait")));
+    board.app.on_response(Err(Refusal::conflict("it is too late", "wait")));
     assert!(board.screen().contains("hello") && board.screen().contains("it is too late"));
-    board.keys("\r").app.answered(Ok(None));
+    board.keys("\r").app.on_response(Ok(None));
     assert!(board.requests.len() == 2 && !board.screen().contains("hello"));
 }
 
 #[test]
 fn a_second_press_does_not_answer_the_next_ask() {
     let mut board = board();
-    board.keys("y").app.answered(Ok(None));
-    board.app.take(&board.supplied[0], Ok(fixtures::board("", 1)));
+    board.keys("y").app.on_response(Ok(None));
+    board.app.on_data(&board.supplied[0], Ok(fixtures::board("", 1)));
     assert_eq!(board.keys("y1").requests.len(), 1);
     assert_eq!(
         board.keys("iy").requests[1],
@@ -243,13 +246,15 @@ fn nothing_panics_or_reaches_the_terminal_raw_whatever_is_pressed_at_whatever_si
         for _ in 0..60 {
             match rng.u8(..10) {
                 0 => board.click(rng.u16(..90), rng.u16(..26)),
-                1 => board.app.answered(if rng.bool() {
+                1 => board.app.on_response(if rng.bool() {
                     Ok(None)
                 } else {
                     Err(Refusal::failure(WORDS, WORDS))
                 }),
                 2 => board.event(Event::Paste(WORDS.to_owned())),
-                _ => _ = board.hasty_keys(&rng.choice(&keys).unwrap().to_string()),
+                _ => {
+                    board.fast_keys(&rng.choice(&keys).unwrap().to_string());
+                }
             }
             let (width, height) = if rng.bool() {
                 (rng.u16(..12), rng.u16(..12))

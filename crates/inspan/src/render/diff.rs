@@ -12,7 +12,7 @@ use crate::out::{self, ACTIVE, BAD, BOLD, GOOD, PLAIN, paint};
 /// For a terminal, all that is invisible is spelled out. For a pipe, the patch must still apply.
 pub(crate) fn patch(patch: &str) -> String {
     if stdout().is_terminal() {
-        painted(&inspan_board::spelled_diff(patch))
+        painted(&inspan_board::show_invisibles(patch))
     } else {
         painted(patch)
     }

@@ -1,7 +1,7 @@
 //! Events and transcripts.
 
 use anstyle::Style;
-use inspan_board::is_implied;
+use inspan_board::is_redundant;
 use inspan_core::{Happening, RunEvent, TurnEnd, Usage, text};
 use inspan_protocol::api::LogItem;
 
@@ -10,7 +10,7 @@ use super::{quoted, style};
 use crate::out::{ACTIVE, ATTENTION, BAD, DIM, PLAIN, paint};
 
 pub(crate) fn happening(what: &Happening) -> (Style, String) {
-    let (tone, said) = inspan_board::happening(what);
+    let (tone, said) = inspan_board::describe_event(what);
     (style(tone), said)
 }
 
@@ -27,7 +27,7 @@ pub(crate) struct Transcript {
 impl Transcript {
     pub(crate) fn item(&mut self, item: &LogItem) -> String {
         match item {
-            LogItem::Task(event) if is_implied(&event.what) => String::new(),
+            LogItem::Task(event) if is_redundant(&event.what) => String::new(),
             LogItem::Task(event) => {
                 let (style, said) = happening(&event.what);
                 self.lines(paint(style, format!("● {said}")))

@@ -1,44 +1,46 @@
-//! The parts of the form that are chosen and not typed.
+//! The form's fields that offer a list of options.
 
 use std::path::PathBuf;
 
 use crate::{Tone, file_name};
 
 use crate::tui::canvas::{Line, Target, highlight};
-use crate::tui::key::moved;
+use crate::tui::key::move_index;
 
 /// Repositories, of which any number may be ticked.
-pub(super) struct Repos {
+pub(super) struct RepoPicker {
     offered: Vec<PathBuf>,
     /// In the order in which they were ticked.
     pub(super) chosen: Vec<PathBuf>,
     pub(super) cursor: usize,
-    /// Whether what is ticked is only the form's own guess.
-    is_guess: bool,
+    /// Whether the ticked repository is the default, and not the user's choice.
+    is_default: bool,
 }
 
-impl Repos {
+impl RepoPicker {
     pub(super) fn ticked(chosen: Vec<PathBuf>) -> Self {
-        Self { offered: chosen.clone(), chosen, cursor: 0, is_guess: false }
+        Self { offered: chosen.clone(), chosen, cursor: 0, is_default: false }
     }
 
-    pub(super) fn guessed(here: Option<PathBuf>) -> Self {
-        Self { is_guess: true, ..Self::ticked(here.into_iter().collect()) }
+    pub(super) fn with_default(current_repo: Option<PathBuf>) -> Self {
+        Self { is_default: true, ..Self::ticked(current_repo.into_iter().collect()) }
     }
 
-    /// A path that is typed takes the place of a guess.
-    pub(super) fn drop_guess(&mut self) {
-        if std::mem::take(&mut self.is_guess) {
+    /// Unticks the default repository, which a typed path replaces.
+    pub(super) fn clear_default(&mut self) {
+        if std::mem::take(&mut self.is_default) {
             self.chosen.clear();
         }
     }
 
-    /// New ones go at the end, so that nothing moves under the cursor. The very first is ticked.
+    /// Adds repositories at the end, so that nothing moves under the cursor. If the list was empty,
+    /// the first becomes the default.
     pub(super) fn offer(&mut self, repos: &[PathBuf]) {
-        if self.offered.is_empty() && self.is_guess {
+        if self.offered.is_empty() && self.is_default {
             self.chosen.extend(repos.first().cloned());
         }
-        let new: Vec<_> = repos.iter().filter(|it| !self.offered.contains(it)).cloned().collect();
+        let new: Vec<_> =
+            repos.iter().filter(|repo| !self.offered.contains(repo)).cloned().collect();
         self.offered.extend(new);
     }
 
@@ -47,13 +49,13 @@ impl Repos {
     }
 
     pub(super) fn move_by(&mut self, by: isize) {
-        self.cursor = moved(self.cursor, by, self.offered.len());
+        self.cursor = move_index(self.cursor, by, self.offered.len());
     }
 
     pub(super) fn toggle(&mut self, index: usize) {
         let Some(repo) = self.offered.get(index) else { return };
         self.cursor = index;
-        self.is_guess = false;
+        self.is_default = false;
         if self.chosen.contains(repo) {
             self.chosen.retain(|chosen| chosen != repo);
         } else {
@@ -70,25 +72,24 @@ impl Repos {
     }
 }
 
-/// The options of the form's part at `index` on a line, from far enough along that the one at
-/// `place` is in it.
+/// One line with the options of the field at `index`, scrolled so that `selected` is visible.
 pub(super) fn strip(
     labels: &[String],
-    place: usize,
+    selected: usize,
     index: usize,
     has_focus: bool,
     width: usize,
 ) -> Line {
     let fits = |labels: &[String]| {
-        labels.iter().map(|it| it.chars().count() + 2).sum::<usize>() + 2 <= width
+        labels.iter().map(|label| label.chars().count() + 2).sum::<usize>() + 2 <= width
     };
-    let end = labels.len().min(place + 1);
+    let end = labels.len().min(selected + 1);
     let first = (0..end).find(|first| fits(&labels[*first..end])).unwrap_or(end.max(1) - 1);
     let end =
         (end..=labels.len()).take_while(|end| fits(&labels[first..*end])).last().unwrap_or(end);
     let more = |is_hidden| Line::of(Tone::Dim, if is_hidden { "… " } else { "" });
     let add = |line: Line, (at, label): (usize, &String)| {
-        let style = highlight(has_focus && at == place);
+        let style = highlight(has_focus && at == selected);
         line.styled(style, label).link(1, Target::Choice(index, at)).add(Tone::Plain, "  ")
     };
     let shown = labels.iter().enumerate().take(end).skip(first);

@@ -1,4 +1,4 @@
-//! A new task or schedule, or a draft that is being edited.
+//! The form for a new task, a new schedule, or editing a draft.
 
 mod choices;
 
@@ -13,13 +13,13 @@ use jiff::tz::TimeZone;
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
-use self::choices::{Repos, strip};
+use self::choices::{RepoPicker, strip};
 use crate::tui::canvas::{Canvas, Line, Target, fit, left, top, wrap};
 use crate::tui::field::Field;
-use crate::tui::key::{Hint, Key, moved, turned};
+use crate::tui::key::{Hint, Key, cycle_index, move_index};
 use crate::tui::screen::{Next, Screen};
 use crate::tui::task::TaskPage;
-use crate::tui::{Data, Request, Want};
+use crate::tui::{Data, Request, Subscription, dialog};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Part {
@@ -46,10 +46,10 @@ const PARTS: [(Part, &str); 9] = [
     (Part::Repeat, "Repeat"),
 ];
 
-/// The most rows that the check's lines take.
+/// The maximum height of the check field.
 const CHECK_ROWS: usize = 4;
 
-/// What the fields that a draft fills in hold.
+/// The values of the fields that editing a draft fills in.
 #[derive(Clone, Default)]
 struct Values {
     prompt: String,
@@ -61,8 +61,8 @@ struct Values {
 }
 
 pub(crate) struct Form {
-    edits: Option<TaskId>,
-    /// A draft's fields as they were first shown, once it has been read.
+    editing_task: Option<TaskId>,
+    /// The draft's values as first shown, once it has been loaded.
     original: Option<Values>,
     /// Whether it was opened to add a schedule, and so needs a rule.
     needs_rule: bool,
@@ -70,7 +70,7 @@ pub(crate) struct Form {
     catalog: Catalog,
     focus: usize,
     prompt: Field,
-    repos: Repos,
+    repos: RepoPicker,
     path: Field,
     agent: Option<String>,
     flow: Option<String>,
@@ -84,16 +84,16 @@ const PROMPT_HINT: &str = "Its first line becomes the title.";
 const CHECK_HINT: &str = "a command that must pass; empty, the repository's";
 
 impl Form {
-    pub(crate) fn new(here: Option<PathBuf>, zone: &TimeZone) -> Self {
+    pub(crate) fn new(current_repo: Option<PathBuf>, zone: &TimeZone) -> Self {
         Self {
-            edits: None,
+            editing_task: None,
             original: None,
             needs_rule: false,
             zone: zone.iana_name().map(str::to_owned),
             catalog: Catalog::default(),
             focus: 0,
             prompt: Field::new("", PROMPT_HINT, true),
-            repos: Repos::guessed(here),
+            repos: RepoPicker::with_default(current_repo),
             path: Field::new("", "the path of a repository that is not offered", false),
             agent: None,
             flow: None,
@@ -104,17 +104,17 @@ impl Form {
         }
     }
 
-    pub(crate) fn new_schedule(here: Option<PathBuf>, zone: &TimeZone) -> Self {
-        Self { needs_rule: true, ..Self::new(here, zone) }
+    pub(crate) fn new_schedule(current_repo: Option<PathBuf>, zone: &TimeZone) -> Self {
+        Self { needs_rule: true, ..Self::new(current_repo, zone) }
     }
 
     pub(crate) fn editing(id: TaskId) -> Self {
-        Self { edits: Some(id), ..Self::new(None, &TimeZone::UTC) }
+        Self { editing_task: Some(id), ..Self::new(None, &TimeZone::UTC) }
     }
 
     fn parts(&self) -> Vec<(Part, &'static str)> {
         let is_shown = |(part, _): &(Part, _)| match part {
-            Part::Repeat => self.edits.is_none(),
+            Part::Repeat => self.editing_task.is_none(),
             Part::Pool => !self.catalog.pools.is_empty(),
             _ => true,
         };
@@ -136,17 +136,17 @@ impl Form {
         }
     }
 
-    /// What there is to choose among, and where the cursor is. `None` is whatever is usual.
+    /// A field's options, and the index of the selected one. `None` stands for the default.
     fn options(&self, part: Part) -> (Vec<Option<String>>, usize) {
         let (names, current): (Vec<String>, _) = match part {
             Part::Agent => (self.catalog.agents.clone(), &self.agent),
             Part::Pool => (self.catalog.pools.clone(), &self.pool),
             _ => (self.catalog.flows.iter().map(|flow| flow.name.clone()).collect(), &self.flow),
         };
-        let own = current.clone().filter(|name| !names.contains(name));
-        let usual = self.edits.is_none().then_some(None);
+        let unlisted = current.clone().filter(|name| !names.contains(name));
+        let default_option = self.editing_task.is_none().then_some(None);
         let options: Vec<_> =
-            usual.into_iter().chain(own.into_iter().chain(names).map(Some)).collect();
+            default_option.into_iter().chain(unlisted.into_iter().chain(names).map(Some)).collect();
         let place = options.iter().position(|option| option == current).unwrap_or(0);
         (options, place)
     }
@@ -165,40 +165,43 @@ impl Form {
     fn fill(&mut self, task: &TaskView) {
         self.prompt = Field::new(&task.prompt, PROMPT_HINT, true);
         self.check = Field::new(task.check.as_deref().unwrap_or_default(), CHECK_HINT, true);
-        self.repos = Repos::ticked(task.row.repos.iter().map(|repo| repo.path.clone()).collect());
-        (self.agent, self.flow) = (Some(task.row.agent.clone()), Some(task.row.flow.clone()));
+        self.repos =
+            RepoPicker::ticked(task.row.repos.iter().map(|repo| repo.path.clone()).collect());
+        self.agent = Some(task.row.agent.clone());
+        self.flow = Some(task.row.flow.clone());
         self.pool.clone_from(&task.row.pool);
-        self.edits = Some(task.row.id);
+        self.editing_task = Some(task.row.id);
         self.original = Some(self.values());
     }
 
     fn values(&self) -> Values {
-        let typed = self.path.trimmed().map(PathBuf::from);
+        let on_text_input = self.path.trimmed().map(PathBuf::from);
         Values {
             prompt: self.prompt.text(),
             check: self.check.text(),
-            repos: self.repos.chosen.iter().cloned().chain(typed).collect(),
+            repos: self.repos.chosen.iter().cloned().chain(on_text_input).collect(),
             agent: self.agent.clone(),
             flow: self.flow.clone(),
             pool: self.pool.clone(),
         }
     }
 
-    /// Only what is not as it was first shown, as the rest may have been changed elsewhere since.
+    /// The fields that were edited. The others are left out, because they may have been changed
+    /// elsewhere since the form was opened.
     fn changes(&self) -> TaskRequest {
-        fn changed<T: PartialEq>(now: T, was: T) -> Option<T> {
-            (now != was).then_some(now)
+        fn changed<T: PartialEq>(now: T, before: T) -> Option<T> {
+            (now != before).then_some(now)
         }
-        let (now, was) = (self.values(), self.original.clone().unwrap_or_default());
+        let (now, before) = (self.values(), self.original.clone().unwrap_or_default());
         let mut task = TaskRequest {
-            prompt: changed(now.prompt, was.prompt),
-            repos: changed(now.repos, was.repos).unwrap_or_default(),
-            flow: changed(now.flow, was.flow).flatten(),
+            prompt: changed(now.prompt, before.prompt),
+            repos: changed(now.repos, before.repos).unwrap_or_default(),
+            flow: changed(now.flow, before.flow).flatten(),
             ..TaskRequest::default()
         };
-        task.flags.agent = changed(now.agent, was.agent).flatten();
-        task.flags.on = changed(now.pool, was.pool).flatten();
-        task.flags.check = changed(now.check, was.check).map(|check| {
+        task.flags.agent = changed(now.agent, before.agent).flatten();
+        task.flags.on = changed(now.pool, before.pool).flatten();
+        task.flags.check = changed(now.check, before.check).map(|check| {
             if check.trim().is_empty() { CheckFlag::Usual } else { CheckFlag::Command(check) }
         });
         task
@@ -206,46 +209,44 @@ impl Form {
 
     fn submit(&self, is_draft: bool) -> Next {
         let Some(attachments) = shlex::split(&self.attach.text()) else {
-            return Next::Say("A quote among the attachments is never closed.".to_owned());
+            return Next::Notice("A quote among the attachments is never closed.".to_owned());
         };
         if self.prompt.trimmed().is_none() {
-            return Next::Say("Say what the agent should do.".to_owned());
+            return Next::Notice("Say what the agent should do.".to_owned());
         }
         if self.values().repos.is_empty() {
-            return Next::Say("Tick a repository with space, or give its path.".to_owned());
+            return Next::Notice("Tick a repository with space, or give its path.".to_owned());
         }
         let rule = self.repeat.trimmed();
         if rule.is_some() && is_draft {
-            return Next::Say(
+            return Next::Notice(
                 "A draft cannot repeat: empty Repeat, or add the schedule with ctrl-s.".to_owned(),
             );
         }
         if rule.is_none() && self.needs_rule {
-            return Next::Say("Give the schedule a rule, under Repeat.".to_owned());
+            return Next::Notice("Give the schedule a rule, under Repeat.".to_owned());
         }
         let attachments = attachments.into_iter().map(PathBuf::from).collect();
         let task = TaskRequest { attachments, paused: is_draft, ..self.changes() };
-        Next::request(match (self.edits, rule) {
+        Next::request(match (self.editing_task, rule) {
             (Some(id), _) => Request::Edit(id, task),
-            (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {
-                filter: None,
-                cron,
-                zone: self.zone.clone(),
-                task,
-            }),
+            (None, Some(cron)) => {
+                let zone = self.zone.clone();
+                Request::AddSchedule(ScheduleRequest { filter: None, cron, zone, task })
+            }
             (None, None) => Request::Add(task),
         })
     }
 
-    /// The options of a part, which is at `index` in the form.
+    /// Draws the options of `part`, which is at `index` in the form.
     fn choices(&self, part: Part, index: usize, width: usize) -> Line {
         let (labels, place) = match part {
             Part::Repos => (self.repos.labels(), self.repos.cursor),
             _ => {
                 let (options, place) = self.options(part);
-                let label = |(at, it): (usize, Option<String>)| {
+                let label = |(at, option): (usize, Option<String>)| {
                     let mark = if at == place { '•' } else { ' ' };
-                    format!("({mark}) {}", it.as_deref().unwrap_or("usual"))
+                    format!("({mark}) {}", option.as_deref().unwrap_or("usual"))
                 };
                 (options.into_iter().enumerate().map(label).collect(), place)
             }
@@ -253,31 +254,28 @@ impl Form {
         strip(&labels, place, index, index == self.focus, width)
     }
 
-    /// More about the option that the cursor is on.
-    fn about(&self) -> Option<String> {
+    /// A description of the option under the cursor.
+    fn option_description(&self) -> Option<String> {
         match self.focused() {
             Part::Repos => self.repos.current().map(|repo| repo.display().to_string()),
-            Part::Flow => self
-                .catalog
-                .flows
-                .iter()
-                .find(|it| Some(&it.name) == self.flow.as_ref())?
-                .description
-                .clone(),
+            Part::Flow => {
+                let name = self.flow.as_ref()?;
+                self.catalog.flows.iter().find(|flow| flow.name == *name)?.description.clone()
+            }
             _ => None,
         }
     }
 }
 
 impl Screen for Form {
-    fn wants(&self) -> Vec<Want> {
-        match self.edits {
-            Some(id) if self.original.is_none() => vec![Want::Task(id)],
-            _ => vec![Want::Catalog(self.repos.chosen.first().cloned())],
+    fn subscriptions(&self) -> Vec<Subscription> {
+        match self.editing_task {
+            Some(id) if self.original.is_none() => vec![Subscription::Task(id)],
+            _ => vec![Subscription::Catalog(self.repos.chosen.first().cloned())],
         }
     }
 
-    fn take(&mut self, data: Data) {
+    fn on_data(&mut self, data: Data) {
         match data {
             Data::Task(task) => self.fill(&task),
             Data::Catalog(catalog) => {
@@ -288,17 +286,17 @@ impl Screen for Form {
         }
     }
 
-    fn typed(&mut self, event: &Event) -> bool {
+    fn on_text_input(&mut self, event: &Event) -> bool {
         let part = self.focused();
-        // A field with lines keeps the arrows for them.
-        let spared: &[Key] = match part {
+        // A field with several lines needs the arrow keys itself.
+        let reserved: &[Key] = match part {
             Part::Prompt => &[Key::Ctrl('s'), Key::Ctrl('d')],
             Part::Check if self.check.text().contains('\n') => &[Key::Ctrl('s'), Key::Ctrl('d')],
             _ => &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Up, Key::Down],
         };
-        let is_taken = self.field(part).is_some_and(|field| field.typed(event, spared));
+        let is_taken = self.field(part).is_some_and(|field| field.on_text_input(event, reserved));
         if self.path.trimmed().is_some() {
-            self.repos.drop_guess();
+            self.repos.clear_default();
         }
         is_taken
     }
@@ -309,23 +307,25 @@ impl Screen for Form {
             Key::Ctrl('s') => return self.submit(false),
             Key::Ctrl('d') => return self.submit(true),
             Key::Esc if self.changes().prompt.is_none() => return Next::Close,
-            Key::Esc => return Next::confirm_leaving("Leave, and lose what you have written?"),
+            Key::Esc => return dialog::confirm_leaving("Leave, and lose what you have written?"),
             Key::Enter if part == Part::Prompt => self.prompt.break_line(),
             Key::Tab | Key::Down | Key::Enter | Key::Char('j') => {
-                self.focus = turned(self.focus, 1, count)
+                self.focus = cycle_index(self.focus, 1, count)
             }
-            Key::BackTab | Key::Up | Key::Char('k') => self.focus = turned(self.focus, -1, count),
+            Key::BackTab | Key::Up | Key::Char('k') => {
+                self.focus = cycle_index(self.focus, -1, count)
+            }
             Key::Char(' ' | 'x') if part == Part::Repos => self.repos.toggle(self.repos.cursor),
-            _ => match key.turn() {
+            _ => match key.horizontal() {
                 Some(by) if part == Part::Repos => self.repos.move_by(by),
                 Some(by) => {
                     let (options, place) = self.options(part);
-                    self.choose(part, moved(place, by, options.len()));
+                    self.choose(part, move_index(place, by, options.len()));
                 }
                 None => {}
             },
         }
-        Next::Stay
+        Next::Handled
     }
 
     fn click(&mut self, target: Target) -> Next {
@@ -335,31 +335,30 @@ impl Screen for Form {
         if let Target::Choice(index, option) = target {
             self.choose(self.parts()[index].0, option);
         }
-        Next::Stay
+        Next::Handled
     }
 
-    fn granted(&mut self, request: &Request, task: Option<TaskId>) -> Next {
+    fn on_success(&mut self, request: &Request, task: Option<TaskId>) -> Next {
         match (request, task) {
             (Request::Add(added), Some(id)) if !added.paused => {
                 Next::Replace(Box::new(TaskPage::new(id)))
             }
             (Request::Add(_) | Request::Edit(..) | Request::AddSchedule(_), _) => Next::Close,
-            (Request::Act(_) | Request::Schedule(..), _) => Next::Stay,
+            (Request::Act(_) | Request::Schedule(..), _) => Next::Handled,
         }
     }
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
-        // A stray click on the header must not lose what has been written.
+        // An accidental click on the header must not discard what was typed.
         canvas.targets.clear();
-        let title =
-            self.edits.map_or("What should the agent do?".to_owned(), |id| format!("Task {id}"));
+        let title = self
+            .editing_task
+            .map_or("What should the agent do?".to_owned(), |id| format!("Task {id}"));
+        let check_width = usize::from(area.width).saturating_sub(17);
         let check_rows =
-            wrap(Tone::Plain, &self.check.text(), usize::from(area.width).saturating_sub(17))
-                .len()
-                .clamp(1, CHECK_ROWS);
-        let height = usize::from(area.height)
-            .saturating_sub(PARTS.len() + check_rows + usize::from(!self.catalog.pools.is_empty()))
-            .clamp(3, 14);
+            wrap(Tone::Plain, &self.check.text(), check_width).len().clamp(1, CHECK_ROWS);
+        let other_rows = PARTS.len() + check_rows + usize::from(!self.catalog.pools.is_empty());
+        let height = usize::from(area.height).saturating_sub(other_rows).clamp(3, 14);
         let (place, tone) =
             (top(&mut area, height), if self.focus == 0 { Tone::Active } else { Tone::Dim });
         canvas.targets.push((place, Target::Item(0)));
@@ -378,14 +377,12 @@ impl Screen for Form {
                 None => canvas.lines(row, [self.choices(*part, index, row.width.into())]),
             }
         }
-        canvas.lines(
-            area,
-            [Line::default(), Line::of(Tone::Dim, self.about().unwrap_or_default()).marked(false)],
-        );
+        let description = Line::of(Tone::Dim, self.option_description().unwrap_or_default());
+        canvas.lines(area, [Line::default(), description.marked(false)]);
     }
 
     fn hints(&self) -> Vec<Hint> {
-        let mut hints = match self.edits {
+        let mut hints = match self.editing_task {
             Some(_) => vec![(Key::Ctrl('s'), "ctrl-s", "save")],
             None if self.needs_rule || self.repeat.trimmed().is_some() => {
                 vec![(Key::Ctrl('s'), "ctrl-s", "add the schedule")]
@@ -397,7 +394,9 @@ impl Screen for Form {
         if matches!(part, Part::Repos | Part::Agent | Part::Flow | Part::Pool) {
             hints.push((Key::Right, "←→", "choose"));
         }
-        hints.extend((part == Part::Repos).then_some((Key::Char(' '), "space", "tick")));
+        if part == Part::Repos {
+            hints.push((Key::Char(' '), "space", "tick"));
+        }
         hints
     }
 }

@@ -1,6 +1,6 @@
-//! Drawing the inbox and the tasks. A click's index is an item's place in `Home::items`.
+//! Draws the inbox and the list of tasks. A click's index refers to `Home::items`.
 
-use crate::{Tone, is_draft, standing};
+use crate::{Tone, is_draft, status_note};
 use inspan_core::{State, text};
 use inspan_protocol::board::{Board, BoardRow};
 use ratatui::layout::Rect;
@@ -13,37 +13,31 @@ impl Home {
     pub(super) fn draw_inbox(&mut self, canvas: &mut Canvas, area: &mut Rect, board: &Board) {
         let (width, most) = (usize::from(area.width), (usize::from(area.height) / 2).max(5));
         if board.asks.is_empty() {
-            return canvas.stack(
-                area,
-                [
-                    Line::of(Tone::Good, "✓ ").add(Tone::Strong, "Nothing needs you"),
-                    Line::default(),
-                ],
-            );
+            let all_clear = Line::of(Tone::Good, "✓ ").add(Tone::Strong, "Nothing needs you");
+            return canvas.stack(area, [all_clear, Line::default()]);
         }
-        canvas.stack(
-            area,
-            [rule(Line::of(Tone::Attention, format!("Inbox {}", board.open_asks)), width)],
-        );
+        let heading = Line::of(Tone::Attention, format!("Inbox {}", board.open_asks));
+        canvas.stack(area, [rule(heading, width)]);
         let (mut lines, mut focus) = (Vec::new(), None);
-        for (index, it) in board.asks.iter().enumerate() {
-            let is_selected = self.cursor == Some(Item::Ask(it.id, it.task));
-            let (room, title) = (width.saturating_sub(24), format!("{} {}", it.task, it.title));
-            let line = Line::of(Tone::Attention, fit(it.kind.as_str(), 11));
-            let line = match is_selected {
-                true => line.add(Tone::Plain, fit(&title, room + 6)),
-                false => line
-                    .add(Tone::Plain, fit(&title, room / 2 + 4))
-                    .add(Tone::Dim, format!("  {}", fit(&it.question, room - room / 2))),
+        for (index, open_ask) in board.asks.iter().enumerate() {
+            let is_selected = self.cursor == Some(Item::Ask(open_ask.id, open_ask.task));
+            let (room, title) =
+                (width.saturating_sub(24), format!("{} {}", open_ask.task, open_ask.title));
+            let line = Line::of(Tone::Attention, fit(open_ask.kind.as_str(), 11));
+            let line = if is_selected {
+                line.add(Tone::Plain, fit(&title, room + 6))
+            } else {
+                let question = format!("  {}", fit(&open_ask.question, room - room / 2));
+                line.add(Tone::Plain, fit(&title, room / 2 + 4)).add(Tone::Dim, question)
             };
-            let heading = line.add(Tone::Dim, format!("{:>5}", canvas.age(it.opened_at)));
+            let heading = line.add(Tone::Dim, format!("{:>5}", canvas.age(open_ask.opened_at)));
             let start = lines.len();
             lines.push(heading.marked(is_selected).target(Target::Item(index)));
             if is_selected {
                 let height = most.saturating_sub(board.asks.len().min(3));
                 let body = ask::lines(
                     canvas.is_waiting,
-                    it,
+                    open_ask,
                     width.saturating_sub(2),
                     height,
                     "enter opens the task",
@@ -60,11 +54,14 @@ impl Home {
     pub(super) fn draw_tasks(&mut self, canvas: &mut Canvas, area: Rect, board: &Board) {
         let (mut lines, mut focus, mut index) = (Vec::new(), None, board.asks.len());
         let id_width = self.rows().map(|task| task.id.to_string().len()).max().unwrap_or(1);
+        let width = usize::from(area.width).saturating_sub(2);
         for group in &board.groups {
-            let count = board.counts.get(&group.section).filter(|_| self.query.search.is_empty());
-            let count = count.map(|count| format!(" {count}"));
-            let heading = Line::of(Tone::Strong, group.section.title())
-                .add(Tone::Dim, count.unwrap_or_default());
+            let mut heading = Line::of(Tone::Strong, group.section.title());
+            if self.query.search.is_empty()
+                && let Some(count) = board.counts.get(&group.section)
+            {
+                heading = heading.add(Tone::Dim, format!(" {count}"));
+            }
             lines.push(rule(heading, area.width.into()));
             let rows = group.tasks.iter().map(|row| (Item::Task(row.task.id), Some(row)));
             for (item, row) in
@@ -72,16 +69,12 @@ impl Home {
             {
                 let is_selected = self.cursor == Some(item);
                 let line = match row {
-                    Some(row) => task_line(
-                        canvas,
-                        row,
-                        id_width,
-                        usize::from(area.width).saturating_sub(2),
-                        is_selected,
-                    ),
+                    Some(row) => task_line(canvas, row, id_width, width, is_selected),
                     None => Line::of(Tone::Dim, "… more"),
                 };
-                focus = focus.or(is_selected.then(|| lines.len() - 1..lines.len() + 1));
+                if is_selected {
+                    focus = Some(lines.len() - 1..lines.len() + 1);
+                }
                 lines.push(line.marked(is_selected).target(Target::Item(index)));
                 index += 1;
             }
@@ -109,32 +102,28 @@ fn task_line(
     let agent_width = if task.pool.is_some() { 2 * agent_width } else { agent_width };
     let room = width.saturating_sub(id_width + step_width + agent_width + 19);
     let branch = if *depth > 0 { format!("{}└ ", "  ".repeat(depth - 1)) } else { String::new() };
-    let overlap =
-        task.overlaps.first().map(|it| format!("Same files as {}. ", it.task)).unwrap_or_default();
-    let why = overlap + &standing(task).unwrap_or_default();
-    // Where there is little room the title comes first. The foot of the list has the whole reason.
+    let overlap = task
+        .overlaps
+        .first()
+        .map(|overlap| format!("Same files as {}. ", overlap.task))
+        .unwrap_or_default();
+    let note = overlap + &status_note(task).unwrap_or_default();
+    // In a narrow terminal the title has priority. The line under the list shows the whole reason.
     let needed = Line::of(Tone::Plain, format!("{branch}{} ", text::subject(&task.title))).width();
     let title_room = match room {
-        _ if why.is_empty() => room,
+        _ if note.is_empty() => room,
         70.. => (room / 2).min(60),
         _ if needed + 12 <= room => needed,
         _ => room,
     };
-    let step = task.step.as_deref().filter(|_| !task.state.is_final()).unwrap_or_default();
+    let step = if task.state.is_final() { None } else { task.step.as_deref() };
+    let title = fit(&task.title, title_room.saturating_sub(branch.chars().count()));
+    let agent = fit(&crate::agent_label(task), agent_width);
+    let cost = task.usage.cost_usd.map(text::dollars).unwrap_or_default();
     Line::of(Tone::of(task.state), mark)
         .add(Tone::Dim, format!(" {:>id_width$} {branch}", task.id.0))
-        .add(
-            if is_selected { Tone::Strong } else { Tone::Plain },
-            fit(&task.title, title_room.saturating_sub(branch.chars().count())),
-        )
-        .add(Tone::Dim, format!(" {} ", fit(&why, room - title_room)))
-        .add(Tone::Plain, fit(step, step_width))
-        .add(
-            Tone::Dim,
-            format!(" {} {:>4}", fit(&crate::agent_at(task), agent_width), canvas.age(task.since)),
-        )
-        .add(
-            Tone::Dim,
-            format!("{:>8}", task.usage.cost_usd.map(text::dollars).unwrap_or_default()),
-        )
+        .add(if is_selected { Tone::Strong } else { Tone::Plain }, title)
+        .add(Tone::Dim, format!(" {} ", fit(&note, room - title_room)))
+        .add(Tone::Plain, fit(step.unwrap_or_default(), step_width))
+        .add(Tone::Dim, format!(" {agent} {:>4}{cost:>8}", canvas.age(task.since)))
 }

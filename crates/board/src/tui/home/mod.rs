@@ -2,7 +2,7 @@
 
 mod lists;
 
-use crate::{Tone, is_draft, standing};
+use crate::{Tone, is_draft, status_note};
 use inspan_core::{AskId, TaskId};
 use inspan_protocol::api::Action;
 use inspan_protocol::board::{Board, BoardQuery, Section};
@@ -11,21 +11,21 @@ use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, left, top, wrap};
+use crate::tui::decision_guard::Decision;
 use crate::tui::field::Field;
-use crate::tui::key::{HELP, Hint, Key, moved, turned};
+use crate::tui::key::{HELP, Hint, Key, cycle_index, move_index};
 use crate::tui::screen::{Next, Screen};
-use crate::tui::steady::Decision;
 use crate::tui::task::TaskPage;
-use crate::tui::{Data, Want, ask, verbs};
+use crate::tui::{Data, Subscription, ask, task_keys};
 
 #[derive(Default)]
 pub(crate) struct Home {
     query: BoardQuery,
     board: Option<Board>,
-    /// By what it is and not by where, as the lists change under it.
+    /// The selected item. It is not an index, because the lists change while they are shown.
     cursor: Option<Item>,
-    /// Whether the cursor goes to the first ask that there is to see.
-    seeks_ask: bool,
+    /// Whether the next update moves the cursor to the first ask.
+    jump_to_ask: bool,
     search: Option<Field>,
     inbox_offset: usize,
     tasks_offset: usize,
@@ -55,10 +55,8 @@ impl Home {
     }
 
     fn ask(&self) -> Option<&AskView> {
-        self.board
-            .iter()
-            .flat_map(|it| &it.asks)
-            .find(|ask| self.cursor == Some(Item::Ask(ask.id, ask.task)))
+        let mut asks = self.board.as_ref()?.asks.iter();
+        asks.find(|ask| self.cursor == Some(Item::Ask(ask.id, ask.task)))
     }
 
     fn task_id(&self) -> Option<TaskId> {
@@ -69,7 +67,8 @@ impl Home {
     }
 
     fn rows(&self) -> impl Iterator<Item = &TaskRow> {
-        self.board.iter().flat_map(|it| &it.groups).flat_map(|it| &it.tasks).map(|row| &row.task)
+        let groups = self.board.iter().flat_map(|board| &board.groups);
+        groups.flat_map(|group| &group.tasks).map(|row| &row.task)
     }
 
     fn task(&self) -> Option<&TaskRow> {
@@ -82,62 +81,66 @@ impl Home {
         let mut pairs = drafts.array_windows().map(|&[before, task]| (before, task));
         let pair = pairs
             .find(|(before, task)| Some(if is_up { *task } else { *before }) == self.task_id());
-        pair.map_or(Next::Stay, |(before, task)| Next::act(Action::Move { task, before }))
+        pair.map_or(Next::Handled, |(before, task)| Next::act(Action::Move { task, before }))
     }
 
     fn next_filter(&mut self, by: isize) {
-        let is_used = |it: &Section| {
-            *it >= Section::Done || self.board.iter().any(|board| board.counts.contains_key(it))
+        let is_used = |section: &Section| {
+            *section >= Section::Done
+                || self.board.iter().any(|board| board.counts.contains_key(section))
         };
         let filters: Vec<_> =
             [None].into_iter().chain(Section::ALL.into_iter().filter(is_used).map(Some)).collect();
-        let current = filters.iter().position(|it| *it == self.query.section).unwrap_or(0);
-        (self.query.section, self.query.limit) =
-            (filters[turned(current, by, filters.len())], None);
+        let current =
+            filters.iter().position(|section| *section == self.query.section).unwrap_or(0);
+        self.query.section = filters[cycle_index(current, by, filters.len())];
+        self.query.limit = None;
     }
 
     fn open(&mut self) -> Next {
         if let Some(Item::More(section)) = self.cursor {
             self.query = BoardQuery { section: Some(section), ..self.query.widened() };
-            // It stays where the list ended.
+            // Leave the cursor on the last item of the shorter list.
             let items = self.items();
-            self.cursor =
-                items.array_windows().find(|[_, it]| Some(*it) == self.cursor).map(|[it, _]| *it);
-            return Next::Stay;
+            self.cursor = items
+                .array_windows()
+                .find(|[_, next]| Some(*next) == self.cursor)
+                .map(|[item, _]| *item);
+            return Next::Handled;
         }
-        self.task_id().map_or(Next::Stay, |id| Next::open(TaskPage::new(id)))
+        self.task_id().map_or(Next::Handled, |id| Next::open(TaskPage::new(id)))
     }
 }
 
 impl Screen for Home {
-    fn wants(&self) -> Vec<Want> {
-        vec![Want::Board(self.query.clone())]
+    fn subscriptions(&self) -> Vec<Subscription> {
+        vec![Subscription::Board(self.query.clone())]
     }
 
     fn decision(&self) -> Option<Decision> {
         self.ask().map(|ask| Decision::Ask(ask.id))
     }
 
-    fn take(&mut self, data: Data) {
+    fn on_data(&mut self, data: Data) {
         let Data::Board(board) = data else { return };
-        let place = self.items().iter().position(|it| Some(*it) == self.cursor).unwrap_or(0);
+        let index = self.items().iter().position(|item| Some(*item) == self.cursor).unwrap_or(0);
         let is_first = self.board.replace(board).is_none();
-        let seeks_ask = std::mem::take(&mut self.seeks_ask) || is_first;
+        let jump_to_ask = std::mem::take(&mut self.jump_to_ask) || is_first;
         let items = self.items();
-        let first = items.first().copied().filter(|_| seeks_ask);
+        let first = if jump_to_ask { items.first().copied() } else { None };
         let known = [self.cursor, self.task_id().map(Item::Task)]
             .into_iter()
             .flatten()
-            .find(|it| items.contains(it));
-        // It never slips onto an ask, where a key that was meant for another would answer it.
-        let nearest = items.iter().skip(place).copied().find(|it| !it.is_ask());
-        let last = items.iter().copied().rfind(|it| !it.is_ask());
+            .find(|item| items.contains(item));
+        // The cursor never falls onto an ask, where a key meant for another item would answer it.
+        let nearest = items.iter().skip(index).copied().find(|item| !item.is_ask());
+        let last = items.iter().copied().rfind(|item| !item.is_ask());
         self.cursor = first.or(known).or(nearest).or(last);
     }
 
-    fn typed(&mut self, event: &Event) -> bool {
+    fn on_text_input(&mut self, event: &Event) -> bool {
         let Some(search) = &mut self.search else { return false };
-        let is_taken = search.typed(event, &[Key::Up, Key::Down]);
+        let is_taken = search.on_text_input(event, &[Key::Up, Key::Down]);
         self.query.search = search.text();
         is_taken
     }
@@ -151,40 +154,40 @@ impl Screen for Home {
                 self.cursor = items.into_iter().find(|item| !item.is_ask());
             }
             Key::Esc if is_filtered || self.search.is_some() => {
-                (self.query, self.search) = Default::default()
+                self.query = BoardQuery::default();
+                self.search = None;
             }
             Key::Char('/') => self.search = Some(Field::new(&self.query.search, "", false)),
             Key::Char(c @ ('f' | 'F')) => self.next_filter(if c == 'f' { 1 } else { -1 }),
             Key::Char('i') => {
                 self.cursor = items.first().copied();
-                self.seeks_ask = !self.cursor.is_some_and(Item::is_ask);
+                self.jump_to_ask = !self.cursor.is_some_and(Item::is_ask);
             }
             Key::Char(c @ ('J' | 'K')) => return self.move_draft(c == 'K'),
-            Key::Char('d') => {
-                return self
-                    .task_id()
-                    .map_or(Next::Stay, |id| Next::open(TaskPage::at_changes(id)));
+            Key::Char('d') if let Some(id) = self.task_id() => {
+                return Next::open(TaskPage::at_changes(id));
             }
             Key::Enter => return self.open(),
-            _ if let Some(by) = key.motion() => {
-                let place = items.iter().position(|item| Some(*item) == self.cursor);
+            _ if let Some(by) = key.vertical() => {
+                let index = items.iter().position(|item| Some(*item) == self.cursor);
                 self.cursor =
-                    items.get(place.map_or(0, |place| moved(place, by, items.len()))).copied();
+                    items.get(index.map_or(0, |index| move_index(index, by, items.len()))).copied();
             }
             _ => {
-                let answer = self.ask().map_or(Next::Pass, |it| ask::key(it, key));
-                return answer
-                    .or_else(|| self.task().map_or(Next::Pass, |task| verbs::key(task, key)));
+                let answer = self.ask().map_or(Next::Unhandled, |open_ask| ask::key(open_ask, key));
+                return answer.or_else(|| {
+                    self.task().map_or(Next::Unhandled, |task| task_keys::key(task, key))
+                });
             }
         }
-        Next::Stay
+        Next::Handled
     }
 
     fn click(&mut self, target: Target) -> Next {
-        let Target::Item(index) = target else { return Next::Stay };
+        let Target::Item(index) = target else { return Next::Handled };
         let item = self.items().get(index).copied();
         self.search = None;
-        if std::mem::replace(&mut self.cursor, item) == item { self.open() } else { Next::Stay }
+        if std::mem::replace(&mut self.cursor, item) == item { self.open() } else { Next::Handled }
     }
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
@@ -198,7 +201,7 @@ impl Screen for Home {
             self.query.section.is_some() || !self.query.search.is_empty() || self.search.is_some();
         if board.groups.is_empty() && !is_filtered {
             let more = "Press a to add one. Each task gets an agent and a worktree of its own, and comes back here only for decisions.";
-            return canvas.nothing(area, "No tasks yet", more);
+            return canvas.placeholder(area, "No tasks yet", more);
         }
         self.draw_inbox(canvas, &mut area, &board);
         if is_filtered {
@@ -213,13 +216,15 @@ impl Screen for Home {
                 None => canvas.lines(row, [Line::of(Tone::Plain, &self.query.search)]),
             }
         }
-        let why = self.task().and_then(standing).unwrap_or_default();
+        let note = self.task().and_then(status_note).unwrap_or_default();
         if self.ask().is_none() {
-            canvas.lines(bottom(&mut area, 1), [Line::of(Tone::Dim, fit(&why, area.width.into()))]);
+            canvas
+                .lines(bottom(&mut area, 1), [Line::of(Tone::Dim, fit(&note, area.width.into()))]);
         }
-        match board.groups.is_empty() {
-            true => canvas.nothing(area, "No task matches", "Esc shows every task."),
-            false => self.draw_tasks(canvas, area, &board),
+        if board.groups.is_empty() {
+            canvas.placeholder(area, "No task matches", "Esc shows every task.");
+        } else {
+            self.draw_tasks(canvas, area, &board);
         }
     }
 
@@ -232,16 +237,18 @@ impl Screen for Home {
             Some(_) => vec![(Key::Other, "1-9", "answer")],
             None => Vec::from_iter(has_asks.then_some((Key::Char('i'), "i", "inbox"))),
         };
-        hints.extend(self.cursor.map(|_| (Key::Enter, "enter", "open")));
+        if self.cursor.is_some() {
+            hints.push((Key::Enter, "enter", "open"));
+        }
         hints.extend([
             (Key::Char('a'), "a", "add"),
             (Key::Char('/'), "/", "search"),
             (Key::Char('f'), "f", "filter"),
         ]);
-        hints.extend(
-            self.task().filter(|task| is_draft(task)).map(|_| (Key::Char('K'), "J K", "move")),
-        );
-        hints.extend(self.task().map(verbs::hints).unwrap_or_default());
+        if self.task().is_some_and(is_draft) {
+            hints.push((Key::Char('K'), "J K", "move"));
+        }
+        hints.extend(self.task().map(task_keys::hints).unwrap_or_default());
         hints.extend([(Key::Tab, "tab", "schedules"), (Key::Char('q'), "q", "quit"), HELP]);
         hints
     }

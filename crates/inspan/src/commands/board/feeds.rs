@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use inspan_board::tui::{Data, Want};
+use inspan_board::tui::{Data, Subscription};
 use inspan_board::{LOG_TAIL, report_start};
 use inspan_core::{Refusal, TaskId};
 use inspan_protocol::api::{LogQuery, RepoQuery, ReportQuery};
@@ -22,7 +22,7 @@ const RETRY: Duration = Duration::from_secs(2);
 const REPORT_PACE: Duration = Duration::from_secs(2);
 
 pub(super) enum News {
-    Data(Want, Box<Result<Data, Refusal>>),
+    Data(Subscription, Box<Result<Data, Refusal>>),
     /// `None` while the daemon is away.
     OpenAsks(Option<usize>),
     Answer(Result<Option<TaskId>, Refusal>),
@@ -31,7 +31,7 @@ pub(super) enum News {
 pub(super) struct Feeds {
     feed: Feed,
     news: mpsc::Receiver<News>,
-    running: BTreeMap<Want, JoinHandle<()>>,
+    running: BTreeMap<Subscription, JoinHandle<()>>,
 }
 
 #[derive(Clone)]
@@ -49,7 +49,7 @@ impl Feeds {
         Self { feed, news, running: BTreeMap::new() }
     }
 
-    pub(super) fn keep(&mut self, wants: Vec<Want>) {
+    pub(super) fn keep(&mut self, wants: Vec<Subscription>) {
         self.running.extract_if(.., |want, _| !wants.contains(want)).for_each(|(_, it)| it.abort());
         for want in wants {
             self.running
@@ -86,11 +86,11 @@ impl Feed {
         }
     }
 
-    async fn tell(&self, want: &Want, data: Result<Data, Refusal>) {
+    async fn tell(&self, want: &Subscription, data: Result<Data, Refusal>) {
         let _ = self.news.send(News::Data(want.clone(), Box::new(data))).await;
     }
 
-    async fn supply(self, want: Want) {
+    async fn supply(self, want: Subscription) {
         let mut changes = self.changes.subscribe();
         loop {
             match self.read(&want).await.transpose() {
@@ -98,11 +98,11 @@ impl Feed {
                 None => return,
             }
             let task = match want {
-                Want::Diff(..) => return,
-                Want::Task(id) | Want::Timeline(id) => Some(id),
+                Subscription::Diff(..) => return,
+                Subscription::Task(id) | Subscription::Timeline(id) => Some(id),
                 _ => None,
             };
-            if want == Want::Report {
+            if want == Subscription::Report {
                 tokio::time::sleep(REPORT_PACE).await;
             }
             let is_of_others =
@@ -114,25 +114,25 @@ impl Feed {
     }
 
     /// `None` once a stream has ended, having told of each item itself.
-    async fn read(&self, want: &Want) -> Result<Option<Data>, Refusal> {
+    async fn read(&self, want: &Subscription) -> Result<Option<Data>, Refusal> {
         let (client, mut stream) = (&self.client, self.client.stream());
         Ok(Some(match want {
-            Want::Board(query) => Data::Board(client.get(&url("/v1/board", query)).await?),
-            Want::Task(id) => Data::Task(Box::new(client.task(*id).await?)),
-            Want::Timeline(id) => {
+            Subscription::Board(query) => Data::Board(client.get(&url("/v1/board", query)).await?),
+            Subscription::Task(id) => Data::Task(Box::new(client.task(*id).await?)),
+            Subscription::Timeline(id) => {
                 Data::Timeline(client.get(&format!("/v1/tasks/{id}/timeline")).await?)
             }
-            Want::Diff(id, _) => Data::Diff(client.diff(*id).await?),
-            Want::Schedules => Data::Schedules(client.get("/v1/schedules").await?),
-            Want::Capacity => Data::Capacity(client.get("/v1/agents").await?),
-            Want::Catalog(repo) => Data::Catalog(
+            Subscription::Diff(id, _) => Data::Diff(client.diff(*id).await?),
+            Subscription::Schedules => Data::Schedules(client.get("/v1/schedules").await?),
+            Subscription::Capacity => Data::Capacity(client.get("/v1/agents").await?),
+            Subscription::Catalog(repo) => Data::Catalog(
                 client.get(&url("/v1/catalog", RepoQuery { repo: repo.clone() })).await?,
             ),
-            Want::Report => {
+            Subscription::Report => {
                 let since = report_start(Timestamp::now());
                 Data::Report(client.get(&url("/v1/report", ReportQuery { since })).await?)
             }
-            Want::Log(id, run, _) => {
+            Subscription::Log(id, run, _) => {
                 let mut place = LogQuery {
                     follow: true,
                     tail: Some(LOG_TAIL),
@@ -147,7 +147,7 @@ impl Feed {
                 }
                 return Ok(None);
             }
-            Want::Terminal(id) => {
+            Subscription::Terminal(id) => {
                 while let Some(cells) = stream.next(|| format!("/v1/tasks/{id}/terminal")).await? {
                     self.tell(want, Ok(Data::Terminal(cells))).await;
                 }

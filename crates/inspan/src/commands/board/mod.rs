@@ -62,7 +62,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
     let (mut screen, mut events) = (Screen::enter()?, EventStream::new());
     let (mut drawn, mut is_stale) = (Instant::now() - FRAME, true);
     loop {
-        feeds.keep(app.wants());
+        feeds.keep(app.subscriptions());
         let pause = if app.is_waiting() { WAITING_TICK } else { TICK };
         let effect = tokio::select! {
             biased;
@@ -81,9 +81,9 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
             },
             news = feeds.next() => {
                 match news {
-                    News::Data(want, data) => app.take(&want, *data),
+                    News::Data(want, data) => app.on_data(&want, *data),
                     News::OpenAsks(count) => app.set_open_asks(count),
-                    News::Answer(answer) => app.answered(answer),
+                    News::Answer(answer) => app.on_response(answer),
                 }
                 None
             }
@@ -104,7 +104,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 match away {
                     Effect::Launch(program, task) => launch::launch(program, task, &client)
                         .await
-                        .unwrap_or_else(|it| app.complain(&it)),
+                        .unwrap_or_else(|it| app.show_error(&it)),
                     _ => launch::suspend(),
                 }
                 // These were typed at the other program.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hyper::Method;
-use inspan_board::is_implied;
+use inspan_board::is_redundant;
 use inspan_core::{AskKind, CheckFlag, Environment, Event, Happening, Refusal, State, TaskId};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, EventsQuery, TaskRequest};
 use inspan_protocol::board::WebRequest;
@@ -165,7 +165,7 @@ impl Demo {
         {
             query.after = seq;
             if !self.out.json
-                && !is_implied(&what)
+                && !is_redundant(&what)
                 && !matches!(what, Happening::Committed { .. } | Happening::Cleaned { .. })
             {
                 let (style, said) = happening(&what);

@@ -5,10 +5,9 @@ use inspan_core::TaskId;
 use inspan_protocol::api::Action;
 use inspan_protocol::view::TaskRow;
 
-use crate::tui::form::Form;
 use crate::tui::key::{Hint, Key};
 use crate::tui::screen::Next;
-use crate::tui::{Effect, Program, Request};
+use crate::tui::{Effect, Program, Request, dialog};
 
 const PROGRAMS: [(Hint, Program); 4] = [
     ((Key::Char('A'), "A", "attach"), Program::Attach),
@@ -29,39 +28,44 @@ fn hint(control: Control) -> Hint {
 }
 
 pub(crate) fn hints(task: &TaskRow) -> Vec<Hint> {
-    let mut hints = Vec::from_iter(can_be_edited(task).then_some((Key::Char('e'), "e", "edit")));
     let has_worktree = task.repos.iter().any(|repo| repo.worktree.is_some());
-    hints.extend((has_worktree && !task.state.is_final()).then_some((
-        Key::Char('m'),
-        "m",
-        "message",
-    )));
-    hints.extend(controls(task).into_iter().filter(|it| *it != Control::Recheck).map(hint));
-    hints.extend(PROGRAMS.into_iter().map(|(hint, _)| hint).filter(|_| has_worktree));
+    let mut hints = Vec::new();
+    if can_be_edited(task) {
+        hints.push((Key::Char('e'), "e", "edit"));
+    }
+    if has_worktree && !task.state.is_final() {
+        hints.push((Key::Char('m'), "m", "message"));
+    }
+    hints.extend(
+        controls(task).into_iter().filter(|control| *control != Control::Recheck).map(hint),
+    );
+    if has_worktree {
+        hints.extend(PROGRAMS.map(|(hint, _)| hint));
+    }
     hints
 }
 
 pub(crate) fn key(task: &TaskRow, key: Key) -> Next {
     let id = task.id;
     if let Some((_, program)) = PROGRAMS.into_iter().find(|(hint, _)| hint.0 == key) {
-        return Next::Do(Effect::Launch(program, id));
+        return Next::Effect(Effect::Launch(program, id));
     }
-    match (key, controls(task).into_iter().find(|it| hint(*it).0 == key)) {
+    match (key, controls(task).into_iter().find(|control| hint(*control).0 == key)) {
         (_, Some(Control::Cancel)) => {
-            Next::confirm(cancel_question(id), Request::Act(Control::Cancel.action(id)))
+            dialog::confirm(cancel_question(id), Request::Act(Control::Cancel.action(id)))
         }
         (_, Some(control)) => Next::act(control.action(id)),
-        (Key::Char('e'), _) if can_be_edited(task) => Next::open(Form::editing(id)),
+        (Key::Char('e'), _) if can_be_edited(task) => Next::EditTask(id),
         (Key::Char('e'), _) => {
-            Next::Say(format!("Task {id} has started; m gives its agent a message."))
+            Next::Notice(format!("Task {id} has started; m gives its agent a message."))
         }
         (Key::Char('m'), _) => message(id),
-        _ => Next::Pass,
+        _ => Next::Unhandled,
     }
 }
 
 pub(crate) fn message(task: TaskId) -> Next {
-    Next::prompt(format!("A message for the agent of task {task}"), move |text| {
+    dialog::prompt(format!("A message for the agent of task {task}"), move |text| {
         (!text.is_empty()).then_some(Action::Send { task, text, urgent: false })
     })
 }

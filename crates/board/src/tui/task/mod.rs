@@ -1,20 +1,24 @@
 //! A task's page.
 
-use crate::{Tone, has_terminal, is_draft, progress, script_runs, standing};
+mod review;
+mod tabs;
+mod transcript;
+
+use crate::{Tone, has_terminal, is_draft, progress, script_runs, status_note};
 use inspan_core::{Choice, Event, RunId, State, TaskId, text};
 use inspan_protocol::api::Action;
 use inspan_protocol::host::Cells;
 use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
 use ratatui::layout::Rect;
 
-use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, flow, highlight, rule, wrap};
-use crate::tui::key::{HELP, Hint, Key, moved, turned};
-use crate::tui::panes::{details, findings, terminal, timeline};
-use crate::tui::review::Review;
+use self::review::Review;
+use self::tabs::{details, findings, terminal, timeline};
+use self::transcript::Transcript;
+use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, highlight, pack, rule, wrap};
+use crate::tui::decision_guard::Decision;
+use crate::tui::key::{HELP, Hint, Key, cycle_index, move_index};
 use crate::tui::screen::{Next, Screen};
-use crate::tui::steady::Decision;
-use crate::tui::transcript::Transcript;
-use crate::tui::{Data, Request, Want, ask, verbs};
+use crate::tui::{Data, Request, Subscription, ask, dialog, task_keys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Tab {
@@ -31,8 +35,8 @@ pub(crate) struct TaskPage {
     id: TaskId,
     task: Option<TaskView>,
     tab: Tab,
-    /// Counts the times that the tab's content was asked for anew.
-    visit: u32,
+    /// Incremented to make the tab's content load again.
+    reloads: u32,
     offset: usize,
     transcript: Transcript,
     review: Review,
@@ -48,7 +52,7 @@ impl TaskPage {
             id,
             task: None,
             tab: Tab::Conversation,
-            visit: 0,
+            reloads: 0,
             offset: 0,
             transcript: Transcript::default(),
             review: Review::default(),
@@ -74,9 +78,13 @@ impl TaskPage {
     }
 
     fn show(&mut self, tab: Tab) {
-        (self.tab, self.offset, self.transcript) = (tab, 0, Transcript::default());
-        // Comments that are not sent yet stay on the diff that they were made on.
-        self.visit += u32::from(tab != Tab::Changes || !self.review.has_comments());
+        self.tab = tab;
+        self.offset = 0;
+        self.transcript = Transcript::default();
+        // Do not reload a diff that has unsent comments.
+        if tab != Tab::Changes || !self.review.has_comments() {
+            self.reloads += 1;
+        }
     }
 
     fn checks(&self) -> Vec<&RunView> {
@@ -87,7 +95,8 @@ impl TaskPage {
         self.run.or(self.checks().last().map(|run| run.id))
     }
 
-    /// Among the changes, an approval is given for the commit that is on the screen.
+    /// The ask to show above the tabs. The Changes tab has its own keys for an approval, which name
+    /// the commit that is on the screen.
     fn ask(&self) -> Option<&AskView> {
         let mut asks = self.task.iter().flat_map(|task| &task.asks);
         asks.find(|ask| self.tab != Tab::Changes || ask.heads.is_empty())
@@ -97,24 +106,23 @@ impl TaskPage {
         let (row, width) = (&task.row, usize::from(area.width));
         let mut lines = vec![title(canvas, row, width)];
         lines.extend(steps(task, width).into_iter().take(2));
-        match (self.ask().filter(|_| self.tab != Tab::Details), standing(row)) {
-            (Some(it), _) => {
-                let body = ask::lines(
-                    canvas.is_waiting,
-                    it,
-                    width.saturating_sub(2),
-                    usize::from(area.height) / 3,
-                    "v shows it all",
-                );
-                lines.push(Line::default());
-                lines.extend(
-                    body.into_iter().map(|line| Line::of(Tone::Attention, "▌ ").then(line)),
-                );
-            }
-            (None, Some(why)) if row.state != State::NeedsYou => {
-                lines.extend(wrap(Tone::Plain, &why, width).into_iter().take(2))
-            }
-            (None, _) => {}
+        if self.tab != Tab::Details
+            && let Some(open_ask) = self.ask()
+        {
+            let height = usize::from(area.height) / 3;
+            let body = ask::lines(
+                canvas.is_waiting,
+                open_ask,
+                width.saturating_sub(2),
+                height,
+                "v shows it all",
+            );
+            lines.push(Line::default());
+            lines.extend(body.into_iter().map(|line| Line::of(Tone::Attention, "▌ ").then(line)));
+        } else if row.state != State::NeedsYou
+            && let Some(note) = status_note(row)
+        {
+            lines.extend(wrap(Tone::Plain, &note, width).into_iter().take(2));
         }
         let tabs = self.tabs().into_iter().enumerate().map(|(index, tab)| {
             let style = highlight(tab == self.tab);
@@ -124,19 +132,43 @@ impl TaskPage {
         lines
     }
 
+    /// Handles the keys that answer the ask or act on the task.
+    fn action_key(&mut self, key: Key) -> Next {
+        let Some(task) = &self.task else { return Next::Unhandled };
+        let answer = self.ask().map_or(Next::Unhandled, |open_ask| self.answer_key(open_ask, key));
+        let review =
+            || if self.tab == Tab::Changes { self.review.key(task, key) } else { Next::Unhandled };
+        answer.or_else(review).or_else(|| task_keys::key(&task.row, key))
+    }
+
+    /// A decision on any tab must carry the comments, and warn about a truncated diff.
+    fn answer_key(&self, open_ask: &AskView, key: Key) -> Next {
+        if !open_ask.heads.is_empty()
+            && (self.review.has_comments() || self.review.is_truncated())
+            && let Some(choice) = ask::choice_for(open_ask, key)
+        {
+            if choice.needs_note {
+                return self.review.send_back(self.id, &open_ask.heads);
+            } else if choice.choice == Choice::Approve.as_str() {
+                return self.review.approve(self.id, &open_ask.heads);
+            }
+        }
+        ask::key(open_ask, key)
+    }
+
     fn draw_checks(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let checks = self.checks();
-        let Some(place) = checks.iter().position(|run| Some(run.id) == self.check()) else {
-            return canvas.nothing(
+        let Some(index) = checks.iter().position(|run| Some(run.id) == self.check()) else {
+            return canvas.placeholder(
                 area,
                 "No check has run",
                 "Its output shows here once the work is done.",
             );
         };
-        let outcome = checks[place].outcome.as_deref();
-        let heading = Line::of(Tone::Dim, format!("{} of {}: ", place + 1, checks.len())).add(
+        let outcome = checks[index].outcome.as_deref();
+        let heading = Line::of(Tone::Dim, format!("{} of {}: ", index + 1, checks.len())).add(
             Tone::of_outcome(outcome),
-            format!("{} {}", checks[place].step, outcome.unwrap_or("is running")),
+            format!("{} {}", checks[index].step, outcome.unwrap_or("is running")),
         );
         canvas.stack(&mut area, [heading]);
         self.transcript.draw(canvas, area);
@@ -149,7 +181,7 @@ fn title(canvas: &Canvas, row: &TaskRow, width: usize) -> Line {
     let cost =
         row.usage.cost_usd.map(|cost| format!(" · {}", text::dollars(cost))).unwrap_or_default();
     let facts = Line::of(Tone::of(row.state), state)
-        .add(Tone::Dim, format!(" {} · {}{cost}", canvas.age(row.since), crate::agent_at(row)));
+        .add(Tone::Dim, format!(" {} · {}{cost}", canvas.age(row.since), crate::agent_label(row)));
     let title = fit(&format!("{} {}", row.id, row.title), width.saturating_sub(facts.width() + 2));
     Line::of(Tone::Strong, title).spread(facts, width)
 }
@@ -163,20 +195,22 @@ fn steps(task: &TaskView, width: usize) -> Vec<Line> {
         }
         _ => Line::of(Tone::Dim, format!("○ {}", step.name)),
     });
-    flow(steps, " ─ ", width)
+    pack(steps, " ─ ", width)
 }
 
 impl Screen for TaskPage {
-    fn wants(&self) -> Vec<Want> {
+    fn subscriptions(&self) -> Vec<Subscription> {
         let own = match self.tab {
-            Tab::Conversation => Some(Want::Log(self.id, None, self.visit)),
-            Tab::Checks => self.check().map(|run| Want::Log(self.id, Some(run), self.visit)),
-            Tab::Changes => Some(Want::Diff(self.id, self.visit)),
-            Tab::Terminal => Some(Want::Terminal(self.id)),
-            Tab::Timeline => Some(Want::Timeline(self.id)),
+            Tab::Conversation => Some(Subscription::Log(self.id, None, self.reloads)),
+            Tab::Checks => {
+                self.check().map(|run| Subscription::Log(self.id, Some(run), self.reloads))
+            }
+            Tab::Changes => Some(Subscription::Diff(self.id, self.reloads)),
+            Tab::Terminal => Some(Subscription::Terminal(self.id)),
+            Tab::Timeline => Some(Subscription::Timeline(self.id)),
             Tab::Findings | Tab::Details => None,
         };
-        [Want::Task(self.id)].into_iter().chain(own).collect()
+        [Subscription::Task(self.id)].into_iter().chain(own).collect()
     }
 
     fn decision(&self) -> Option<Decision> {
@@ -187,24 +221,24 @@ impl Screen for TaskPage {
         ask.map(Decision::Ask)
     }
 
-    fn has_unsent_words(&self) -> bool {
+    fn has_unsent_text(&self) -> bool {
         self.review.has_comments()
     }
 
-    fn take(&mut self, data: Data) {
+    fn on_data(&mut self, data: Data) {
         match data {
             Data::Task(task) => {
-                // A log is read anew for another check, or for a task that has been reopened.
-                let (check, was_over) =
-                    (self.check(), self.task.as_ref().is_some_and(|it| it.settled));
-                let is_reopened = was_over && !task.settled && self.tab == Tab::Conversation;
+                // Reload the log when a new check starts, or when the task is reopened.
+                let (check, was_settled) =
+                    (self.check(), self.task.as_ref().is_some_and(|old| old.settled));
+                let is_reopened = was_settled && !task.settled && self.tab == Tab::Conversation;
                 self.task = Some(*task);
                 if is_reopened || self.tab == Tab::Checks && check != self.check() {
                     self.show(self.tab);
                 }
             }
             Data::Log(item) => self.transcript.add(&item),
-            Data::Diff(diff) => self.review.take(diff),
+            Data::Diff(diff) => self.review.on_data(diff),
             Data::Timeline(events) => self.timeline = events,
             Data::Terminal(cells) => self.terminal = cells,
             _ => {}
@@ -215,78 +249,57 @@ impl Screen for TaskPage {
         let (tabs, checks) = (self.tabs(), Vec::from_iter(self.checks().iter().map(|run| run.id)));
         match (key, self.tab) {
             (Key::Esc | Key::Char('q' | 'i'), _) if self.review.has_comments() => {
-                return Next::confirm_leaving(
+                return dialog::confirm_leaving(
                     "Leave, and lose the comments that you have not sent?",
                 );
             }
-            _ if let Some(by) = key.turn() => {
-                let place = tabs.iter().position(|tab| *tab == self.tab).unwrap_or(0);
-                self.show(tabs[turned(place, by, tabs.len())]);
+            _ if let Some(by) = key.horizontal() => {
+                let index = tabs.iter().position(|tab| *tab == self.tab).unwrap_or(0);
+                self.show(tabs[cycle_index(index, by, tabs.len())]);
             }
             (Key::Char('d'), _) => self.show(Tab::Changes),
-            // Even before the task has been read, or the message would be taken for commands.
-            (Key::Char('m'), _) => return verbs::message(self.id),
+            // Handled even before the task has loaded. Otherwise the letters of the message would
+            // act as shortcuts.
+            (Key::Char('m'), _) => return task_keys::message(self.id),
             (Key::Char('v'), _) => self.show(Tab::Details),
-            (Key::Char('r'), Tab::Changes) => self.visit += 1,
+            (Key::Char('r'), Tab::Changes) => self.reloads += 1,
             (Key::Char(c @ ('[' | ']')), Tab::Checks) => {
-                let place = checks.iter().position(|run| Some(*run) == self.check()).unwrap_or(0);
-                self.run =
-                    checks.get(moved(place, if c == '[' { -1 } else { 1 }, checks.len())).copied();
+                let index = checks.iter().position(|run| Some(*run) == self.check()).unwrap_or(0);
+                self.run = checks
+                    .get(move_index(index, if c == '[' { -1 } else { 1 }, checks.len()))
+                    .copied();
                 self.show(Tab::Checks);
             }
-            (_, Tab::Conversation | Tab::Checks) if let Some(by) = key.motion() => {
+            (_, Tab::Conversation | Tab::Checks) if let Some(by) = key.vertical() => {
                 self.transcript.scroll(by)
             }
-            // A terminal is seen from its foot, where its prompt is.
-            (_, Tab::Terminal) if let Some(by) = key.motion() => {
-                self.offset = moved(self.offset, -by, self.terminal.lines.len())
+            // A terminal scrolls from the bottom, where its prompt is.
+            (_, Tab::Terminal) if let Some(by) = key.vertical() => {
+                self.offset = move_index(self.offset, -by, self.terminal.lines.len())
             }
-            (_, Tab::Findings | Tab::Timeline | Tab::Details) if let Some(by) = key.motion() => {
+            (_, Tab::Findings | Tab::Timeline | Tab::Details) if let Some(by) = key.vertical() => {
                 self.offset = self.offset.saturating_add_signed(by);
             }
-            _ => {
-                let (ask, Some(task)) = (self.ask().cloned(), &self.task) else {
-                    return Next::Pass;
-                };
-                // A decision on any tab must carry the comments, and warn about a truncated diff.
-                if let Some(ask) = &ask
-                    && !ask.heads.is_empty()
-                    && (self.review.has_comments() || self.review.is_truncated())
-                    && let Some(reply) = ask::reply_to(ask, key)
-                {
-                    if reply.needs_note {
-                        return self.review.send_back(self.id, &ask.heads);
-                    } else if reply.choice == Choice::Approve.as_str() {
-                        return self.review.approve(self.id, &ask.heads);
-                    }
-                }
-                let answer = ask.map_or(Next::Pass, |it| ask::key(&it, key));
-                let review = || {
-                    if self.tab == Tab::Changes { self.review.key(task, key) } else { Next::Pass }
-                };
-                return answer.or_else(review).or_else(|| verbs::key(&task.row, key));
-            }
+            _ => return self.action_key(key),
         }
-        Next::Stay
+        Next::Handled
     }
 
     fn click(&mut self, target: Target) -> Next {
         match (target, &self.task) {
-            (Target::Tab(index), _) => {
-                self.tabs().get(index).into_iter().for_each(|tab| self.show(*tab))
-            }
+            (Target::Tab(index), _) if let Some(&tab) = self.tabs().get(index) => self.show(tab),
             (Target::Item(row), Some(task)) => return self.review.click(task, row),
             _ => {}
         }
-        Next::Stay
+        Next::Handled
     }
 
-    fn written(&mut self, words: String) -> Next {
-        self.review.comment(words);
-        Next::Stay
+    fn on_dialog_text(&mut self, text: String) -> Next {
+        self.review.comment(text);
+        Next::Handled
     }
 
-    fn granted(&mut self, request: &Request, _: Option<TaskId>) -> Next {
+    fn on_success(&mut self, request: &Request, _: Option<TaskId>) -> Next {
         let is_decided = match request {
             Request::Act(Action::Approve { tasks, .. }) => tasks.contains(&self.id),
             Request::Act(Action::Reject { task, .. }) => *task == self.id,
@@ -296,7 +309,7 @@ impl Screen for TaskPage {
             self.review.forget_comments();
             self.show(Tab::Conversation);
         }
-        Next::Stay
+        Next::Handled
     }
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
@@ -311,10 +324,10 @@ impl Screen for TaskPage {
                         Line::of(Tone::Strong, "m").add(Tone::Dim, " writes to the agent");
                     canvas.lines(inside, [invitation.target(Target::Key(Key::Char('m')))]);
                 }
-                match task.runs.is_empty() {
-                    true => wrap(Tone::Plain, &text::head(&task.prompt, 16 << 10), width),
-                    false => return self.transcript.draw(canvas, area),
+                if !task.runs.is_empty() {
+                    return self.transcript.draw(canvas, area);
                 }
+                wrap(Tone::Plain, &text::head(&task.prompt, 16 << 10), width)
             }
             Tab::Terminal => {
                 let lines = terminal(&self.terminal);
@@ -340,10 +353,12 @@ impl Screen for TaskPage {
             Tab::Terminal => vec![(Key::Char('A'), "A", "type into it")],
             _ => Vec::new(),
         });
-        let others: Vec<Hint> = verbs::hints(&task.row)
-            .into_iter()
-            .filter(|it| hints.iter().all(|own| own.0 != it.0))
-            .collect();
-        hints.into_iter().chain(others).chain([HELP]).collect()
+        for hint in task_keys::hints(&task.row) {
+            if hints.iter().all(|(key, ..)| *key != hint.0) {
+                hints.push(hint);
+            }
+        }
+        hints.push(HELP);
+        hints
     }
 }

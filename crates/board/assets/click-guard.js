@@ -1,10 +1,10 @@
-// Keeps a click from deciding something that has only just come under the pointer.
+// Keeps a click from pressing a button that has only just appeared under the pointer.
 
 import { all } from "./dom.js";
 
 /** As long as the slowest double click. */
-const TIME_TO_SEE = 500;
-/** The other buttons send only what was typed for them. */
+const DELAY = 500;
+/** The buttons to guard. The others send only text that was typed for them. */
 const DECIDING = "[data-post]:not([data-needs-text]), [data-approve]";
 
 /** @type {WeakMap<HTMLElement, symbol>} The latest wait of each button. */
@@ -13,17 +13,17 @@ const waits = new WeakMap();
 let lastClicked = null;
 
 /**
- * Turns a button off until it has been on the screen long enough.
+ * Disables a button until it has been on the screen long enough to be read.
  * @param {HTMLElement} button
  */
-function hold(button) {
+function disableBriefly(button) {
   const wait = Symbol();
   waits.set(button, wait);
   button.ariaDisabled = "true";
   const release = () => {
     if (waits.get(button) === wait) button.ariaDisabled = null;
   };
-  requestAnimationFrame(() => setTimeout(release, TIME_TO_SEE));
+  requestAnimationFrame(() => setTimeout(release, DELAY));
 }
 
 /**
@@ -36,18 +36,18 @@ function describe(button) {
   return [Math.round(left), Math.round(top), button.dataset.post, button.dataset.body, commit].join();
 }
 
-export function holdAll() {
-  all(DECIDING).forEach(hold);
+export function guardAll() {
+  all(DECIDING).forEach(disableBriefly);
 }
 
 /**
- * Holds each button that `change` adds, moves or gives another meaning.
+ * Runs `change`, and briefly disables each button that it added, moved or gave another action.
  * @param {() => void} change
  */
-export function holdChanged(change) {
+export function guardChanged(change) {
   const before = new Map(all(DECIDING).map((button) => [button, describe(button)]));
   change();
-  all(DECIDING).filter((button) => before.get(button) !== describe(button)).forEach(hold);
+  all(DECIDING).filter((button) => before.get(button) !== describe(button)).forEach(disableBriefly);
 }
 
 /** @param {Event} event */
@@ -62,8 +62,8 @@ function refuseEarlyClick(event) {
   lastClicked = button;
   if (!(button instanceof HTMLElement) || !(button.ariaDisabled || beganElsewhere)) return;
   event.stopPropagation();
-  // So that a run of clicks never gets through.
-  hold(button);
+  // Restart the delay, so that rapid clicks never get through.
+  disableBriefly(button);
 }
 
 addEventListener("click", refuseEarlyClick, { capture: true });

@@ -1,47 +1,67 @@
-//! The boxes that ask for words, or for a yes.
+//! Dialogs that ask for text or for a confirmation.
 
 use crate::Tone;
 use inspan_core::TaskId;
+use inspan_protocol::api::Action;
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
 use crate::tui::Request;
 use crate::tui::canvas::{Canvas, bottom, wrap};
+use crate::tui::decision_guard::Decision;
 use crate::tui::field::Field;
 use crate::tui::key::{Hint, Key};
 use crate::tui::screen::{Next, Screen};
-use crate::tui::steady::Decision;
+
+/// Sends `request` if the answer is yes.
+pub(crate) fn confirm(question: String, request: Request) -> Next {
+    Next::open(Confirm { question, on_submit: Box::new(move || Next::request(request.clone())) })
+}
+
+/// Closes the current screen if the answer is yes.
+pub(crate) fn confirm_leaving(question: &str) -> Next {
+    Next::open(Confirm { question: question.to_owned(), on_submit: Box::new(|| Next::CloseTwo) })
+}
+
+/// Asks for text, and sends the action that it makes. The dialog stays open if there is none.
+pub(crate) fn prompt(title: String, action: impl Fn(String) -> Option<Action> + 'static) -> Next {
+    Next::open(Prompt::new(title, "", move |text| action(text).map_or(Next::Handled, Next::act)))
+}
 
 pub(crate) struct Prompt {
     title: String,
     field: Field,
-    then: Box<dyn Fn(String) -> Next>,
+    on_submit: Box<dyn Fn(String) -> Next>,
 }
 
 impl Prompt {
-    pub(crate) fn new(title: String, words: &str, then: impl Fn(String) -> Next + 'static) -> Self {
-        Self { title, field: Field::new(words, "", true), then: Box::new(then) }
+    pub(crate) fn new(
+        title: String,
+        initial: &str,
+        on_submit: impl Fn(String) -> Next + 'static,
+    ) -> Self {
+        Self { title, field: Field::new(initial, "", true), on_submit: Box::new(on_submit) }
     }
 }
 
 impl Screen for Prompt {
-    fn has_unsent_words(&self) -> bool {
+    fn has_unsent_text(&self) -> bool {
         !self.field.text().is_empty()
     }
 
-    fn typed(&mut self, event: &Event) -> bool {
-        self.field.typed(event, &[])
+    fn on_text_input(&mut self, event: &Event) -> bool {
+        self.field.on_text_input(event, &[])
     }
 
     fn key(&mut self, key: Key) -> Next {
         match key {
-            Key::Enter => (self.then)(self.field.text().trim().to_owned()),
+            Key::Enter => (self.on_submit)(self.field.text().trim().to_owned()),
             Key::Esc => Next::Close,
-            _ => Next::Stay,
+            _ => Next::Handled,
         }
     }
 
-    fn granted(&mut self, _: &Request, _: Option<TaskId>) -> Next {
+    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> Next {
         Next::Close
     }
 
@@ -65,15 +85,9 @@ impl Screen for Prompt {
     }
 }
 
-pub(crate) struct Confirm {
+struct Confirm {
     question: String,
-    then: Box<dyn Fn() -> Next>,
-}
-
-impl Confirm {
-    pub(crate) fn new(question: String, then: impl Fn() -> Next + 'static) -> Self {
-        Self { question, then: Box::new(then) }
-    }
+    on_submit: Box<dyn Fn() -> Next>,
 }
 
 impl Screen for Confirm {
@@ -83,13 +97,13 @@ impl Screen for Confirm {
 
     fn key(&mut self, key: Key) -> Next {
         match key {
-            Key::Char('y') => (self.then)(),
+            Key::Char('y') => (self.on_submit)(),
             Key::Char('n' | 'q') | Key::Esc => Next::Close,
-            _ => Next::Stay,
+            _ => Next::Handled,
         }
     }
 
-    fn granted(&mut self, _: &Request, _: Option<TaskId>) -> Next {
+    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> Next {
         Next::Close
     }
 

@@ -1,4 +1,4 @@
-//! A conversation, or a check's output, seen from its end.
+//! A conversation or a check's output, scrolled from the bottom.
 
 use std::collections::VecDeque;
 
@@ -12,45 +12,45 @@ use crate::tui::canvas::{Canvas, Line, wrap};
 /// `inspan log` has the rest.
 const LINES_KEPT: usize = 20_000;
 const LINE_BYTES: usize = 4 << 10;
-/// Of a message or a tool's result.
-const LINES_QUOTED: usize = 8;
+/// How many lines of a message or a tool's result are shown.
+const QUOTED_LINES: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Transcript {
-    /// A line each.
+    /// One entry for each line.
     lines: VecDeque<LogEntry>,
     /// Whether the last line has yet to end.
     is_open: bool,
-    /// How many lines are below the screen. With none, it follows what comes.
+    /// How many lines are below the screen. At zero, the view follows new output.
     below: usize,
 }
 
 impl Transcript {
     pub(crate) fn add(&mut self, item: &LogItem) {
-        let Some(LogEntry { kind, tone, text: said }) = LogEntry::of(item) else { return };
+        let Some(LogEntry { kind, tone, text: content }) = LogEntry::of(item) else { return };
         if kind == LogEntryKind::Text {
             self.lines.retain(|line| line.kind != LogEntryKind::Delta);
         }
         let before = self.lines.len();
-        let flows = matches!(kind, LogEntryKind::Delta | LogEntryKind::Output);
+        let is_stream = matches!(kind, LogEntryKind::Delta | LogEntryKind::Output);
         let mut lines: Vec<String> =
-            said.split_terminator('\n').map(|it| text::head(it, LINE_BYTES)).collect();
+            content.split_terminator('\n').map(|line| text::head(line, LINE_BYTES)).collect();
         if matches!(kind, LogEntryKind::Message | LogEntryKind::ToolResult)
-            && lines.len() > LINES_QUOTED + 1
+            && lines.len() > QUOTED_LINES + 1
         {
-            let cut = lines.drain(LINES_QUOTED..).count();
+            let cut = lines.drain(QUOTED_LINES..).count();
             lines.push(format!("… {cut} more lines"));
         }
-        let open = self
-            .lines
-            .back_mut()
-            .filter(|last| self.is_open && last.kind == kind && last.text.len() < LINE_BYTES);
         let mut lines = lines.into_iter();
-        if let Some(last) = open {
+        if self.is_open
+            && let Some(last) = self.lines.back_mut()
+            && last.kind == kind
+            && last.text.len() < LINE_BYTES
+        {
             last.text.extend(lines.next());
         }
         self.lines.extend(lines.map(|text| LogEntry { kind, tone, text }));
-        self.is_open = flows && !said.ends_with('\n');
+        self.is_open = is_stream && !content.ends_with('\n');
         if self.below > 0 {
             self.below += self.lines.len() - before;
         }
@@ -69,12 +69,8 @@ impl Transcript {
         });
         let first_screen = heights.take_while(|sum| *sum <= height).count();
         self.below = self.below.min(self.lines.len() - first_screen.max(1).min(self.lines.len()));
-        let upwards = self
-            .lines
-            .iter()
-            .rev()
-            .skip(self.below)
-            .flat_map(|line| folded(line, width).into_iter().rev());
+        let newest_first = self.lines.iter().rev().skip(self.below);
+        let upwards = newest_first.flat_map(|line| folded(line, width).into_iter().rev());
         let mut lines: Vec<Line> = upwards.take(height).collect();
         lines.reverse();
         canvas.lines(area, lines);
@@ -94,5 +90,5 @@ fn folded(line: &LogEntry, width: usize) -> Vec<Line> {
     };
     let margins = [first].into_iter().chain(std::iter::repeat(others));
     let lines = wrap(tone, &line.text, width.saturating_sub(first.chars().count()));
-    margins.zip(lines).map(|(margin, words)| Line::of(tone, margin).then(words)).collect()
+    margins.zip(lines).map(|(margin, part)| Line::of(tone, margin).then(part)).collect()
 }

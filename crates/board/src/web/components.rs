@@ -1,12 +1,10 @@
-//! The small things that pages are made of.
+//! Small components that several pages use.
 
 use crate::{Control, Tone, cancel_question};
-use inspan_core::{CommitId, Finding, Refusal, TaskId, text};
+use inspan_core::{Finding, Refusal, TaskId, text};
 use inspan_protocol::board::Section;
-use jiff::Timestamp;
-use maud::{Markup, Render, html};
 
-use crate::web::PageContext;
+use maud::{Markup, Render, html};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Icon {
@@ -30,18 +28,18 @@ impl Render for Icon {
     }
 }
 
-/// A button that makes a request of the API.
+/// A button that posts a request to the API.
 #[derive(Default)]
 pub(crate) struct Post<'a> {
-    /// Without one, it goes to `/v1/actions`.
+    /// Defaults to `/v1/actions`.
     pub(crate) route: Option<String>,
     pub(crate) body: String,
     pub(crate) class: &'a str,
-    /// The key under which the text of the nearest field goes into the body.
+    /// The key of the body that gets the text of the nearest field.
     pub(crate) text: Option<&'a str>,
     pub(crate) needs_text: bool,
     pub(crate) confirm: Option<String>,
-    /// For one that shows only an icon.
+    /// The accessible name of a button that shows only an icon.
     pub(crate) label: Option<String>,
 }
 
@@ -62,9 +60,9 @@ impl Post<'_> {
 }
 
 pub(crate) fn control(control: Control, task: TaskId) -> Markup {
-    let is_grave = control == Control::Cancel;
-    let confirm = is_grave.then(|| cancel_question(task));
-    let class = if is_grave { "quiet" } else { "" };
+    let cancels_task = control == Control::Cancel;
+    let confirm = cancels_task.then(|| cancel_question(task));
+    let class = if cancels_task { "quiet" } else { "" };
     Post { class, confirm, ..Post::of(&control.action(task)) }.button(control.label())
 }
 
@@ -80,51 +78,31 @@ pub(crate) fn tone(tone: Tone) -> &'static str {
     }
 }
 
-/// As a query spells it.
+/// A section's name in a query string or a class.
 pub(crate) fn word(section: Section) -> String {
     serde_json::to_string(&section).unwrap_or_default().replace('"', "")
 }
 
-/// inspan's own words, in which one pair of backticks marks code. With more, they may be part of a
-/// command, and all stay.
-pub(crate) fn prose(words: &str) -> Markup {
-    let words = text::printable(words);
-    match words.split('`').collect::<Vec<_>>()[..] {
+/// Renders one of inspan's messages, with a single pair of backticks as code. If there are more
+/// backticks, they may belong to a command, so all are kept.
+pub(crate) fn prose(message: &str) -> Markup {
+    let message = text::printable(message);
+    match message.split('`').collect::<Vec<_>>()[..] {
         [before, code, after] => html! { (before) code { (code) } (after) },
-        _ => html! { (words) },
+        _ => html! { (message) },
     }
 }
 
-pub(crate) fn sentence(words: &str) -> String {
-    let is_name = words.starts_with("inspan");
-    let (first, rest) =
-        words.split_at(words.chars().next().filter(|_| !is_name).map_or(0, char::len_utf8));
+pub(crate) fn sentence(message: &str) -> String {
+    // The program's name keeps its lower case.
+    let first_len = if message.starts_with("inspan") { 0 } else { message.ceil_char_boundary(1) };
+    let (first, rest) = message.split_at(first_len);
     format!("{}{}.", first.to_uppercase(), rest.trim_end_matches('.'))
 }
 
-/// A refusal and its remedy, as two sentences.
+/// An error and its remedy, as two sentences.
 pub(crate) fn explained(refusal: &Refusal) -> Markup {
     html! { (prose(&sentence(&refusal.message))) " " (prose(&sentence(&refusal.remedy))) }
-}
-
-impl PageContext {
-    /// A script keeps it current.
-    pub(crate) fn age(&self, since: Timestamp) -> Markup {
-        html! {
-            time.age datetime=(since.strftime("%FT%TZ")) title=(self.moment(since)) {
-                (crate::age(since, self.now))
-            }
-        }
-    }
-
-    pub(crate) fn moment(&self, time: Timestamp) -> String {
-        self.zone.to_datetime(time).strftime("%-d %b, %H:%M:%S").to_string()
-    }
-}
-
-/// Commits, as a request names them.
-pub(crate) fn joined<'a>(heads: impl Iterator<Item = &'a CommitId>) -> String {
-    heads.map(CommitId::as_str).collect::<Vec<_>>().join(",")
 }
 
 pub(crate) fn empty(heading: &str, more: Markup) -> Markup {
@@ -133,13 +111,13 @@ pub(crate) fn empty(heading: &str, more: Markup) -> Markup {
 
 pub(crate) fn finding(finding: &Finding, with_place: bool) -> Markup {
     let remark = &finding.remark;
-    let (own, state) = crate::finding_standing(finding);
+    let (status_tone, state) = crate::finding_status(finding);
     html! {
         div.finding {
             header {
-                span class={ "pill " (tone(own)) } { (state) }
-                @if let Some(place) = remark.place().filter(|_| with_place) { code { (text::one_line(&place)) } }
-                span.dim { "from " (finding.step.as_deref().unwrap_or("you")) }
+                span class={ "pill " (tone(status_tone)) } { (state) }
+                @if let (true, Some(place)) = (with_place, remark.place()) { code { (text::one_line(&place)) } }
+                span.dim { "from " (crate::finding_author(finding)) }
             }
             p { (text::printable(&remark.title)) }
         }

@@ -1,11 +1,11 @@
-//! What is around every page.
+//! The layout around every page, and the pages that have no content of their own.
 
 use inspan_core::Refusal;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::web::parts::{Icon, explained, prose, sentence};
+use crate::web::components::{Icon, explained, prose, sentence};
 
 #[derive(Clone, Debug)]
 pub struct PageContext {
@@ -14,13 +14,13 @@ pub struct PageContext {
     pub may_act: bool,
     pub now: Timestamp,
     pub zone: TimeZone,
-    /// Whether it is to update a page that is open already.
+    /// Whether a script is fetching the page to update a copy that is already open.
     pub is_refresh: bool,
 }
 
-/// The part of the site that a page is in.
+/// The entry of the navigation bar that a page belongs under.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Area {
+pub(crate) enum NavItem {
     Board,
     Schedules,
     Usage,
@@ -28,13 +28,25 @@ pub(crate) enum Area {
 }
 
 impl PageContext {
-    pub(crate) fn page(&self, title: &str, area: Area, main: Markup) -> String {
+    /// A relative time, which a script keeps up to date.
+    pub(crate) fn age(&self, since: Timestamp) -> Markup {
+        html! {
+            time.age datetime=(since.strftime("%FT%TZ")) title=(self.local_time(since)) {
+                (crate::age(since, self.now))
+            }
+        }
+    }
+
+    pub(crate) fn local_time(&self, time: Timestamp) -> String {
+        self.zone.to_datetime(time).strftime("%-d %b, %H:%M:%S").to_string()
+    }
+    pub(crate) fn page(&self, title: &str, current: NavItem, main: Markup) -> String {
         let count =
             if self.open_asks > 0 { format!("({}) ", self.open_asks) } else { String::new() };
-        let areas = [
-            (Area::Board, "/", "Board"),
-            (Area::Schedules, "/schedules", "Schedules"),
-            (Area::Usage, "/usage", "Usage"),
+        let nav_items = [
+            (NavItem::Board, "/", "Board"),
+            (NavItem::Schedules, "/schedules", "Schedules"),
+            (NavItem::Usage, "/usage", "Usage"),
         ];
         let page = html! {
             (DOCTYPE)
@@ -48,10 +60,10 @@ impl PageContext {
                             span { "inspan" }
                         }
                         nav aria-label="Site" {
-                            @for (own, path, name) in areas {
-                                a href=(path) aria-current=[(own == area).then_some("page")] {
+                            @for (item, path, name) in nav_items {
+                                a href=(path) aria-current=[(item == current).then_some("page")] {
                                     (name)
-                                    @if own == Area::Board && self.open_asks > 0 {
+                                    @if item == NavItem::Board && self.open_asks > 0 {
                                         span.count { (self.open_asks) span.unseen { " waiting for you" } }
                                     }
                                 }
@@ -89,7 +101,7 @@ fn head(title: &str) -> Markup {
     }
 }
 
-/// What a browser gets for any address. Its script keeps `token`, and fetches the page itself.
+/// The empty page that every navigation gets. Its script stores `token` and fetches the content.
 pub fn shell(token: Option<&str>) -> String {
     let page = html! {
         (DOCTYPE)
@@ -105,7 +117,7 @@ pub fn shell(token: Option<&str>) -> String {
     page.into_string()
 }
 
-pub fn error_page(frame: &PageContext, refusal: &Refusal) -> String {
+pub fn error_page(cx: &PageContext, refusal: &Refusal) -> String {
     let main = html! {
         div.empty {
             h1 { (prose(&sentence(&refusal.message))) }
@@ -113,10 +125,10 @@ pub fn error_page(frame: &PageContext, refusal: &Refusal) -> String {
             a.button href="/" { "Go to the board" }
         }
     };
-    frame.page("Nothing here", Area::Other, main)
+    cx.page("Nothing here", NavItem::Other, main)
 }
 
-/// For a visitor who is not signed in.
+/// The page for a visitor who is not signed in.
 pub fn sign_in_page(refusal: &Refusal) -> String {
     let page = html! {
         (DOCTYPE)

@@ -1,20 +1,22 @@
-//! A task's changes, to comment on and decide about.
+//! The Changes tab, where a diff is commented on, approved or sent back.
 
 use std::collections::BTreeMap;
 
-use crate::{CUT_DIFF_QUESTION, Patch, RowKind, Token, TokenKind, Tone};
+use crate::{
+    Patch, RowKind, TRUNCATED_DIFF_QUESTION, Token, TokenKind, Tone, finding_author, join_commits,
+};
 use inspan_core::{CommitId, Remark, TaskId, text};
 use inspan_protocol::api::{Action, Comment, Diff};
 use inspan_protocol::view::TaskView;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use crate::tui::Request;
 use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, left, rule, style, wrap};
-use crate::tui::key::{Hint, Key, moved};
-use crate::tui::prompt::Prompt;
+use crate::tui::decision_guard::key_name;
+use crate::tui::dialog::Prompt;
+use crate::tui::key::{Hint, Key, move_index};
 use crate::tui::screen::Next;
-use crate::tui::steady::key_name;
+use crate::tui::{Request, dialog};
 
 /// Rows are highlighted this many at a time, as they come into view.
 const CHUNK: usize = 100;
@@ -23,19 +25,19 @@ const CHUNK: usize = 100;
 pub(crate) struct Review {
     diff: Option<Diff>,
     patch: Patch,
-    /// Of each row of a chunk, by the chunk's first row.
+    /// The tokens of each highlighted chunk, keyed by its first row.
     tokens: BTreeMap<usize, Vec<Vec<Token>>>,
     cursor: usize,
     /// The row at the top of the screen.
-    first: usize,
-    /// By their rows.
+    top_row: usize,
+    /// Unsent comments, keyed by row.
     comments: BTreeMap<usize, String>,
-    /// Comments on a diff that has been replaced, each with the place that it had there.
+    /// Unsent comments from an earlier version of the diff, each with its file and line there.
     outdated: Vec<String>,
 }
 
 impl Review {
-    pub(crate) fn take(&mut self, diff: Diff) {
+    pub(crate) fn on_data(&mut self, diff: Diff) {
         if self.diff.as_ref().is_none_or(|shown| shown.diff != diff.diff) {
             let outdated = self.comments_as_text();
             *self = Self { patch: Patch::parse(&diff.diff), outdated, ..Self::default() };
@@ -56,36 +58,34 @@ impl Review {
     }
 
     fn line_comments(&self) -> Vec<Comment> {
-        let comment = |(row, words): (&usize, &String)| {
+        let comment = |(row, text): (&usize, &String)| {
             let row = &self.patch.rows[*row];
             Comment {
                 file: self.patch.path(row).to_owned(),
                 line: row.line(),
                 removed: row.kind == RowKind::Removed,
-                text: words.clone(),
+                text: text.clone(),
             }
         };
         self.comments.iter().map(comment).collect()
     }
 
-    /// For a note, once the work has moved and their lines may have too.
+    /// The comments as text for a note, for when the diff has changed and their lines may have
+    /// moved.
     fn comments_as_text(&self) -> Vec<String> {
         let commits = text::commits(self.heads());
         let describe = |Comment { file, line, removed, text }| {
             let remark = Remark { title: text, file: Some(file), line, removed, blocking: true };
             format!("At {commits}, {}", remark.describe())
         };
-        self.outdated
-            .iter()
-            .cloned()
-            .chain(self.line_comments().into_iter().map(describe))
-            .collect()
+        let current = self.line_comments().into_iter().map(describe);
+        self.outdated.iter().cloned().chain(current).collect()
     }
 
-    /// An empty one takes the row's comment back.
-    pub(crate) fn comment(&mut self, words: String) {
-        self.comments.insert(self.cursor, words);
-        self.comments.retain(|_, words| !words.is_empty());
+    /// Sets the comment on the cursor's row. Empty text deletes it.
+    pub(crate) fn comment(&mut self, text: String) {
+        self.comments.insert(self.cursor, text);
+        self.comments.retain(|_, text| !text.is_empty());
     }
 
     pub(crate) fn forget_comments(&mut self) {
@@ -105,51 +105,48 @@ impl Review {
         let (id, rows) = (task.row.id, self.patch.rows.len());
         let mut starts = self.patch.files.iter().map(|file| file.start);
         match key {
-            _ if let Some(by) = key.motion() => self.cursor = moved(self.cursor, by, rows),
+            _ if let Some(by) = key.vertical() => self.cursor = move_index(self.cursor, by, rows),
             Key::Char(c @ ('[' | ']')) => {
                 let start = if c == ']' {
-                    starts.find(|it| *it > self.cursor)
+                    starts.find(|start| *start > self.cursor)
                 } else {
-                    starts.rfind(|it| *it < self.cursor)
+                    starts.rfind(|start| *start < self.cursor)
                 };
                 self.cursor = start.unwrap_or(self.cursor);
-                self.first = self.cursor;
+                self.top_row = self.cursor;
             }
             Key::Char('c' | 'n' | 'y') | Key::Enter if !self.can_decide(task) => {
-                return Next::Say(format!(
+                return Next::Notice(format!(
                     "Task {id} does not wait for approval of this; m gives its agent a message."
                 ));
             }
             Key::Char('c') | Key::Enter => {
-                let Some(row) = self.patch.rows.get(self.cursor) else { return Next::Stay };
+                let Some(row) = self.patch.rows.get(self.cursor) else { return Next::Handled };
                 let line = row.line().map(|line| format!(":{line}")).unwrap_or_default();
                 let earlier = self.comments.get(&self.cursor).map_or("", String::as_str);
-                return Next::open(Prompt::new(
-                    format!("Comment on {}{line}", self.patch.path(row)),
-                    earlier,
-                    Next::Write,
-                ));
+                let title = format!("Comment on {}{line}", self.patch.path(row));
+                return Next::open(Prompt::new(title, earlier, Next::CloseWithText));
             }
             Key::Char('y') => return self.approve(id, self.heads()),
             Key::Char('n') => return self.send_back(id, self.heads()),
-            _ => return Next::Pass,
+            _ => return Next::Unhandled,
         }
-        Next::Stay
+        Next::Handled
     }
 
     pub(crate) fn approve(&self, task: TaskId, heads: &[CommitId]) -> Next {
-        let approval = Action::Approve { tasks: vec![task], commit: Some(joined(heads)) };
+        let approval = Action::Approve { tasks: vec![task], commit: Some(join_commits(heads)) };
         let question = match (self.is_truncated(), self.has_comments()) {
-            (true, true) => format!("{CUT_DIFF_QUESTION} No agent will see your comments."),
-            (true, false) => CUT_DIFF_QUESTION.to_owned(),
+            (true, true) => format!("{TRUNCATED_DIFF_QUESTION} No agent will see your comments."),
+            (true, false) => TRUNCATED_DIFF_QUESTION.to_owned(),
             (false, true) => "Approve it? No agent will see your comments.".to_owned(),
             (false, false) => return Next::act(approval),
         };
-        Next::confirm(question, Request::Act(approval))
+        dialog::confirm(question, Request::Act(approval))
     }
 
-    /// Asks for a note, which may be empty if there are comments. Those that were made on other
-    /// commits than `heads` start the note.
+    /// Asks for a note, which may be empty if there are comments. Comments that were made on
+    /// commits other than `heads` are put into the note.
     pub(crate) fn send_back(&self, task: TaskId, heads: &[CommitId]) -> Next {
         let (comments, start) = if heads == self.heads() {
             (self.line_comments(), self.outdated.clone())
@@ -160,10 +157,10 @@ impl Review {
             0 => "Send it back. What should change?".to_owned(),
             count => format!("Send it back with {}. Anything more?", text::count(count, "comment")),
         };
-        let commit = Some(joined(heads));
+        let commit = Some(join_commits(heads));
         Next::open(Prompt::new(title, &start.join("\n"), move |note| {
             if note.is_empty() && comments.is_empty() {
-                return Next::Stay;
+                return Next::Handled;
             }
             Next::act(Action::Reject {
                 task,
@@ -175,33 +172,34 @@ impl Review {
     }
 
     pub(crate) fn click(&mut self, task: &TaskView, row: usize) -> Next {
-        match std::mem::replace(&mut self.cursor, row) == row {
-            true => self.key(task, Key::Char('c')),
-            false => Next::Stay,
+        if self.cursor == row {
+            return self.key(task, Key::Char('c'));
         }
+        self.cursor = row;
+        Next::Handled
     }
 
     pub(crate) fn hints(&self, task: &TaskView) -> Vec<Hint> {
-        let deciding = [
+        let files = (Key::Char(']'), "[ ]", "files");
+        if !self.can_decide(task) {
+            return vec![files];
+        }
+        vec![
             (Key::Char('c'), "c", "comment"),
             (Key::Char('y'), "y", "approve"),
             (Key::Char('n'), "n", "send back"),
-        ];
-        deciding
-            .into_iter()
-            .filter(|_| self.can_decide(task))
-            .chain([(Key::Char(']'), "[ ]", "files")])
-            .collect()
+            files,
+        ]
     }
 
     pub(crate) fn draw(&mut self, canvas: &mut Canvas, mut area: Rect, task: &TaskView) {
         if self.diff.is_none() {
-            return canvas.nothing(area, "Reading the changes", "");
+            return canvas.placeholder(area, "Reading the changes", "");
         }
-        let standing = self.standing(canvas, task, area.width.into());
-        canvas.lines(bottom(&mut area, 1), [standing]);
+        let status_line = self.status_line(canvas, task, area.width.into());
+        canvas.lines(bottom(&mut area, 1), [status_line]);
         if self.patch.rows.is_empty() {
-            return canvas.nothing(area, "No changes", "What the agent changes shows here.");
+            return canvas.placeholder(area, "No changes", "What the agent changes shows here.");
         }
         self.cursor = self.cursor.min(self.patch.rows.len() - 1);
         if area.width > 100 && self.patch.files.len() > 1 {
@@ -210,23 +208,23 @@ impl Review {
         let (width, height) = (usize::from(area.width), usize::from(area.height));
         // Scrolls as little as it must to show the cursor's row, though rows differ in height.
         let mut room = height;
-        self.first = self.first.min(self.cursor);
-        for row in (self.first..=self.cursor).rev() {
+        self.top_row = self.top_row.min(self.cursor);
+        for row in (self.top_row..=self.cursor).rev() {
             let Some(left) = room.checked_sub(self.lines(task, row, width).len()) else {
-                self.first = (row + 1).min(self.cursor);
+                self.top_row = (row + 1).min(self.cursor);
                 break;
             };
             room = left;
         }
-        let lines: Vec<Line> = (self.first..self.patch.rows.len())
+        let lines: Vec<Line> = (self.top_row..self.patch.rows.len())
             .flat_map(|row| self.lines(task, row, width))
             .take(height)
             .collect();
         canvas.lines(area, lines);
     }
 
-    /// What would be approved, and where in it the cursor is.
-    fn standing(&self, canvas: &Canvas, task: &TaskView, width: usize) -> Line {
+    /// The line under the diff: what would be approved, and which file the cursor is in.
+    fn status_line(&self, canvas: &Canvas, task: &TaskView, width: usize) -> Line {
         let current = task.row.repos.iter().filter_map(|repo| repo.head.as_ref());
         let heads = text::commits(self.heads());
         let line = match self.heads() {
@@ -239,42 +237,28 @@ impl Review {
                 format!("The work has moved on from {heads}; r shows it as it is now."),
             ),
             _ if self.can_decide(task) => {
-                let comments = self
-                    .has_comments()
-                    .then(|| format!(" with {}", text::count(self.comment_count(), "comment")));
-                let line = Line::default()
-                    .button(
-                        Key::Char('y'),
-                        &key_name('y', canvas.is_waiting),
-                        &format!("Approve {heads}"),
-                    )
-                    .add(Tone::Plain, "  ");
-                line.button(
-                    Key::Char('n'),
-                    "[n]",
-                    &format!("Send back{}", comments.unwrap_or_default()),
-                )
+                let approve = format!("Approve {heads}");
+                let send_back = match self.comment_count() {
+                    0 => "Send back".to_owned(),
+                    count => format!("Send back with {}", text::count(count, "comment")),
+                };
+                Line::default()
+                    .button(Key::Char('y'), &key_name('y', canvas.is_waiting), &approve)
+                    .add(Tone::Plain, "  ")
+                    .button(Key::Char('n'), "[n]", &send_back)
             }
             _ => Line::of(Tone::Dim, format!("At {heads}")),
         };
         let cut = if self.is_truncated() { ", cut at 16 MiB" } else { "" };
-        let place = self
-            .patch
-            .rows
-            .get(self.cursor)
-            .map(|row| format!("file {} of {}{cut}", row.file + 1, self.patch.files.len()));
-        line.spread(Line::of(Tone::Dim, place.unwrap_or_default()), width)
+        let Some(row) = self.patch.rows.get(self.cursor) else { return line };
+        let position = format!("file {} of {}{cut}", row.file + 1, self.patch.files.len());
+        line.spread(Line::of(Tone::Dim, position), width)
     }
 
     fn draw_files(&self, canvas: &mut Canvas, area: Rect) {
         let (current, height) = (self.patch.rows[self.cursor].file, usize::from(area.height));
-        let files = self
-            .patch
-            .files
-            .iter()
-            .enumerate()
-            .skip((current + 1).saturating_sub(height))
-            .take(height);
+        let hidden = (current + 1).saturating_sub(height);
+        let files = self.patch.files.iter().enumerate().skip(hidden).take(height);
         let lines = files.map(|(index, file)| {
             let counts = counts(file.added, file.removed);
             let room = usize::from(area.width).saturating_sub(counts.width() + 3);
@@ -285,7 +269,7 @@ impl Review {
         canvas.lines(area, lines);
     }
 
-    /// A row, folded so that none of it is hidden, with what has been said of it.
+    /// A row of the diff, wrapped so that none of it is hidden, and the remarks on it.
     fn lines(&mut self, task: &TaskView, index: usize, width: usize) -> Vec<Line> {
         let (patch, start) = (&self.patch, index - index % CHUNK);
         let (row, room) = (&patch.rows[index], width.saturating_sub(10));
@@ -309,69 +293,59 @@ impl Review {
                     .tokens
                     .entry(start)
                     .or_insert_with(|| patch.tokens(start..patch.rows.len().min(start + CHUNK)));
-                let add = |line: Line, it: &Token| {
-                    line.styled(token_style(it.kind, kind), &row.text[it.range.clone()])
+                let add = |line: Line, token: &Token| {
+                    line.styled(token_style(token.kind, kind), &row.text[token.range.clone()])
                 };
                 let (tone, sign) = match kind {
                     RowKind::Added => (Tone::Good, '+'),
                     RowKind::Removed => (Tone::Bad, '-'),
                     _ => (Tone::Dim, ' '),
                 };
-                let numbers = row
-                    .line()
-                    .filter(|_| !row.continues)
-                    .map(|line| line.to_string())
-                    .into_iter()
-                    .chain(std::iter::repeat(String::new()));
+                let mut number = if row.continues { None } else { row.line() };
+                let with_margin = |code| {
+                    let number = number.take().map(|line| line.to_string()).unwrap_or_default();
+                    Line::of(tone, format!("{number:>5} {sign} ")).then(code)
+                };
                 let code = tokens[index - start].iter().fold(Line::default(), add).folded(room);
-                numbers
-                    .zip(code)
-                    .map(|(number, code)| Line::of(tone, format!("{number:>5} {sign} ")).then(code))
-                    .collect()
+                code.into_iter().map(with_margin).collect()
             }
         };
-        for said in self.remarks(task, index) {
-            let note = wrap(Tone::Attention, &said, room.saturating_sub(2));
+        for remark in self.remarks(task, index) {
+            let note = wrap(Tone::Attention, &remark, room.saturating_sub(2));
             lines.extend(
                 note.into_iter().map(|line| Line::of(Tone::Attention, "        ┃ ").then(line)),
             );
         }
-        lines
-            .into_iter()
-            .map(|line| line.marked(index == self.cursor).target(Target::Item(index)))
-            .collect()
+        let mark = |line: Line| line.marked(index == self.cursor).target(Target::Item(index));
+        lines.into_iter().map(mark).collect()
     }
 
     /// The open findings on a row, and the comment on it that is yet to be sent.
     fn remarks(&self, task: &TaskView, index: usize) -> Vec<String> {
         let row = &self.patch.rows[index];
-        let findings = task
-            .findings
-            .iter()
-            .filter(|it| {
-                !it.resolved && it.heads == self.heads() && self.patch.is_at(row, &it.remark)
-            })
-            .map(|it| format!("{}: {}", it.step.as_deref().unwrap_or("you"), it.remark.title));
-        findings.chain(self.comments.get(&index).map(|words| format!("you: {words}"))).collect()
+        let mut remarks = Vec::new();
+        for finding in task.findings.iter().filter(|finding| !finding.resolved) {
+            if finding.heads == self.heads() && self.patch.is_at(row, &finding.remark) {
+                remarks.push(format!("{}: {}", finding_author(finding), finding.remark.title));
+            }
+        }
+        remarks.extend(self.comments.get(&index).map(|text| format!("you: {text}")));
+        remarks
     }
-}
-
-fn joined(heads: &[CommitId]) -> String {
-    heads.iter().map(CommitId::as_str).collect::<Vec<_>>().join(",")
 }
 
 fn counts(added: usize, removed: usize) -> Line {
     Line::of(Tone::Good, format!("+{added}")).add(Tone::Bad, format!(" -{removed}"))
 }
 
-/// What is removed is all red, and the plain part of what is added is green.
+/// Removed lines are all red. In added lines, plain tokens are green.
 fn token_style(token: TokenKind, row: RowKind) -> Style {
     match (token, row) {
         (_, RowKind::Removed) => style(Tone::Bad),
         (TokenKind::Plain, RowKind::Added) => style(Tone::Good),
         (TokenKind::Plain, _) => Style::new(),
         (TokenKind::Comment, _) => Style::new().dim().italic(),
-        (TokenKind::Text | TokenKind::Constant, _) => Style::new().cyan(),
+        (TokenKind::Str | TokenKind::Constant, _) => Style::new().cyan(),
         (TokenKind::Keyword, _) => Style::new().magenta(),
         (TokenKind::Name, _) => Style::new().blue().bold(),
     }

@@ -1,12 +1,12 @@
-//! Keeping a key from deciding something that has only just come onto the screen.
+//! Keeps a key press from answering an ask that has only just appeared.
 
 use inspan_core::{AskId, CommitId};
 use jiff::{SignedDuration, Timestamp};
 
 /// Longer than a double press, and than the wait before a held key repeats.
-const TIME_TO_SEE: SignedDuration = SignedDuration::from_millis(700);
+const DELAY: SignedDuration = SignedDuration::from_millis(700);
 
-/// What one key would decide.
+/// What a single key press would answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
     Ask(AskId),
@@ -16,38 +16,39 @@ pub(crate) enum Decision {
 }
 
 #[derive(Default)]
-pub(crate) struct Steady {
+pub(crate) struct DecisionGuard {
     shown: Option<Decision>,
-    /// When the wait began. The next drawing sets it.
+    /// When the delay started. If `None`, the next draw sets it.
     since: Option<Timestamp>,
-    has_been_seen: bool,
+    has_delay_passed: bool,
 }
 
-impl Steady {
-    /// Notes what is being drawn at `now`.
-    pub(crate) fn draw(&mut self, decision: Option<Decision>, now: Timestamp) {
+impl DecisionGuard {
+    /// Records which decision is on the screen at `now`.
+    pub(crate) fn on_draw(&mut self, decision: Option<Decision>, now: Timestamp) {
         if decision != self.shown {
             *self = Self { shown: decision, ..Self::default() };
         }
         let since = *self.since.get_or_insert(now);
-        self.has_been_seen |= now.duration_since(since).abs() >= TIME_TO_SEE;
+        self.has_delay_passed |= now.duration_since(since).abs() >= DELAY;
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
-        self.shown.is_some() && !self.has_been_seen
+        self.shown.is_some() && !self.has_delay_passed
     }
 
-    /// Whether `decision` may be made. If not, the wait starts again, so a held key never makes it.
+    /// Whether `decision` may be made now. If not, the delay restarts, so a held key never gets
+    /// through.
     pub(crate) fn admit(&mut self, decision: &Decision) -> bool {
-        let is_admitted = self.has_been_seen && self.shown.as_ref() == Some(decision);
-        if !is_admitted {
+        let is_allowed = self.has_delay_passed && self.shown.as_ref() == Some(decision);
+        if !is_allowed {
             self.since = None;
         }
-        is_admitted
+        is_allowed
     }
 }
 
-/// The name of a key that decides, which is blank for as long as the key would be refused.
+/// The label of an answer key. It is blank while the key is disabled.
 pub(crate) fn key_name(key: char, is_waiting: bool) -> String {
     format!("[{}]", if is_waiting { ' ' } else { key })
 }

@@ -1,67 +1,67 @@
-//! Spelling out what the eye would miss in a diff, so that lines that differ look different.
+//! Makes invisible characters in a diff visible, so that lines that differ look different.
 
 use std::collections::HashMap;
 
 use inspan_core::text;
 
-/// `diff` with control characters and invisible ones spelled out in its hunks. Where a removed and
-/// an added line would still look alike, their tabs and their last spaces are marked too.
-pub fn spelled_diff(diff: &str) -> String {
+/// Escapes control and invisible characters in the hunks of `diff`. Where a removed and an added
+/// line would still look alike, it also marks their tabs and trailing spaces.
+pub fn show_invisibles(diff: &str) -> String {
     let lines: Vec<&str> = diff.split_terminator('\n').collect();
     let is_change = |line: &str| line.starts_with(['+', '-', '\\']);
-    let mut spelled = String::with_capacity(diff.len());
+    let mut output = String::with_capacity(diff.len());
     let mut in_hunk = false;
     for block in lines.chunk_by(|line, next| is_change(line) && is_change(next)) {
         in_hunk = block[0].starts_with("@@") || in_hunk && !block[0].starts_with("diff ");
         if in_hunk {
-            spell_block(block, &mut spelled);
+            write_block(block, &mut output);
         } else {
-            spelled.extend(block.iter().flat_map(|line| [line, "\n"]));
+            output.extend(block.iter().flat_map(|line| [line, "\n"]));
         }
     }
-    spelled
+    output
 }
 
-/// `block` is one line that is unchanged, or changed lines that follow each other.
-fn spell_block(block: &[&str], spelled: &mut String) {
-    let lines: Vec<String> = block.iter().map(|line| spell_line(line)).collect();
-    let looks = |content: &str| content.replace('\t', " ").split(' ').collect::<String>();
-    let by_looks = |sign: char| -> HashMap<String, &str> {
+/// `block` is either one unchanged line or a run of changed lines.
+fn write_block(block: &[&str], output: &mut String) {
+    let lines: Vec<String> = block.iter().map(|line| escape_line(line)).collect();
+    let without_spacing = |content: &str| content.replace(['\t', ' '], "");
+    let index = |sign: char| -> HashMap<String, &str> {
         let contents = lines.iter().filter_map(|line| line.strip_prefix(sign));
-        contents.map(|content| (looks(content), content)).collect()
+        contents.map(|content| (without_spacing(content), content)).collect()
     };
-    let (removed, added) = (by_looks('-'), by_looks('+'));
+    let (removed, added) = (index('-'), index('+'));
     for line in &lines {
         let (sign, content) = line.split_at_checked(1).unwrap_or(("", line));
-        let twin = match sign {
-            "+" => removed.get(&looks(content)),
-            "-" => added.get(&looks(content)),
+        let counterpart = match sign {
+            "+" => removed.get(&without_spacing(content)),
+            "-" => added.get(&without_spacing(content)),
             _ => None,
         };
-        *spelled += sign;
-        if twin.is_some_and(|twin| *twin != content) {
+        *output += sign;
+        if counterpart.is_some_and(|counterpart| *counterpart != content) {
             let kept = content.trim_end_matches(' ');
-            *spelled += &kept.replace('\t', "→   ");
-            *spelled += &"·".repeat(content.len() - kept.len());
+            *output += &kept.replace('\t', "→   ");
+            *output += &"·".repeat(content.len() - kept.len());
         } else {
-            *spelled += content;
+            *output += content;
         }
-        spelled.push('\n');
+        output.push('\n');
     }
 }
 
-fn spell_line(line: &str) -> String {
+fn escape_line(line: &str) -> String {
     let line = text::visible(line);
     if !line.contains(is_invisible) {
         return line;
     }
-    let spell = |c: char| {
+    let escape = |c: char| {
         if is_invisible(c) { format!("<U+{:04X}>", u32::from(c)) } else { c.to_string() }
     };
-    line.chars().map(spell).collect()
+    line.chars().map(escape).collect()
 }
 
-/// Whether it is drawn as nothing, or could be taken for a plain space.
+/// Whether a character is drawn as nothing, or looks like a plain space.
 fn is_invisible(c: char) -> bool {
     c.is_whitespace() && !c.is_ascii()
         || matches!(
@@ -97,7 +97,7 @@ mod tests {
         ];
         let header = "diff --git a/x y b/x y\n--- a/x y\t\n+++ b/x y\t\n@@ -1 +1 @@\n";
         for (hunk, shown) in cases {
-            assert_eq!(spelled_diff(&format!("{header}{hunk}")), format!("{header}{shown}"));
+            assert_eq!(show_invisibles(&format!("{header}{hunk}")), format!("{header}{shown}"));
         }
     }
 }

@@ -1,0 +1,72 @@
+//! What passes between the terminal board and the code that does its I/O.
+
+use std::path::PathBuf;
+
+use inspan_core::{Event, RunId, ScheduleId, TaskId};
+use inspan_protocol::api::{
+    Action, Diff, LogItem, Report, ScheduleRequest, ScheduleVerb, TaskRequest,
+};
+use inspan_protocol::board::{Board, BoardQuery, Capacity, Catalog};
+use inspan_protocol::host::Cells;
+use inspan_protocol::view::{ScheduleView, TaskView};
+
+/// Data that the board needs, and that must be kept up to date.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subscription {
+    Board(BoardQuery),
+    Task(TaskId),
+    Timeline(TaskId),
+    /// Fetched once, so that it does not change while it is being read. A new number fetches it
+    /// again.
+    Diff(TaskId, u32),
+    /// The log of one run, or of all. A new number starts it again.
+    Log(TaskId, Option<RunId>, u32),
+    Terminal(TaskId),
+    Schedules,
+    Capacity,
+    Report,
+    /// The options for the form, including the flows of this repository.
+    Catalog(Option<PathBuf>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Data {
+    Board(Board),
+    Task(Box<TaskView>),
+    Timeline(Vec<Event>),
+    Diff(Diff),
+    Log(LogItem),
+    Terminal(Cells),
+    Schedules(Vec<ScheduleView>),
+    Capacity(Capacity),
+    Report(Box<Report>),
+    Catalog(Catalog),
+}
+
+#[derive(Clone, Debug)]
+pub enum Effect {
+    /// The response must be passed to [`super::App::on_response`].
+    Request(Box<Request>),
+    /// Hand the terminal to another program until that exits.
+    Launch(Program, TaskId),
+    Suspend,
+    Quit,
+}
+
+/// An API request. Paths in it are still as the user typed them.
+#[derive(Clone, Debug)]
+pub enum Request {
+    Act(Action),
+    Add(TaskRequest),
+    Edit(TaskId, TaskRequest),
+    AddSchedule(ScheduleRequest),
+    Schedule(ScheduleId, ScheduleVerb),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    Attach,
+    Takeover,
+    Shell,
+    Editor,
+}

@@ -1,0 +1,95 @@
+//! The read-only tabs of a task's page.
+
+use crate::{Tone, describe_event, is_redundant};
+use inspan_core::{Event, text};
+use inspan_protocol::host::{Cells, Colour, Stretch};
+use inspan_protocol::view::TaskView;
+use itertools::Itertools;
+use jiff::tz::TimeZone;
+use ratatui::style::{Color, Modifier, Style};
+
+use crate::tui::ask;
+use crate::tui::canvas::{Line, fit, wrap};
+
+/// Puts a column of `width` to the left of `lines`, with `label` on the first.
+fn labelled(label: &str, width: usize, lines: Vec<Line>) -> Vec<Line> {
+    let label_for = |index| Line::of(Tone::Dim, fit(if index == 0 { label } else { "" }, width));
+    lines.into_iter().enumerate().map(|(index, line)| label_for(index).then(line)).collect()
+}
+
+pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for finding in crate::sorted_findings(task) {
+        let (tone, status) = crate::finding_status(finding);
+        let place = finding.remark.place().unwrap_or_default();
+        let about = format!("{place}  from {}", crate::finding_author(finding));
+        lines.push(Line::of(tone, fit(status, 12)).add(Tone::Dim, about.trim_start()));
+        let title = wrap(Tone::Plain, &finding.remark.title, width.saturating_sub(12));
+        lines.extend(labelled("", 12, title));
+    }
+    lines
+}
+
+pub(crate) fn timeline(events: &[Event], zone: &TimeZone, width: usize) -> Vec<Line> {
+    let event = |event: &Event| {
+        let time = zone.to_datetime(event.at).strftime("%d %b %H:%M:%S").to_string();
+        let (tone, description) = describe_event(&event.what);
+        labelled(&time, 17, wrap(tone, &description, width.saturating_sub(17)))
+    };
+    events.iter().rev().filter(|event| !is_redundant(&event.what)).flat_map(event).collect()
+}
+
+pub(crate) fn details(task: &TaskView, width: usize, is_waiting: bool) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for open_ask in &task.asks {
+        lines.extend(ask::lines(is_waiting, open_ask, width, usize::MAX, ""));
+        lines.push(Line::default());
+    }
+    let worktrees = task.row.repos.iter().flat_map(|repo| &repo.worktree);
+    let mut details = vec![
+        ("Prompt", text::head(&task.prompt, 64 << 10)),
+        ("Criteria", text::bullets(&task.criteria)),
+        ("Base", crate::bases(&task.row).join("\n")),
+        ("Worktree", worktrees.map(|path| path.display()).join("\n")),
+        ("Attached", task.attachments.iter().map(|path| path.display()).join("\n")),
+        ("Check", task.check.clone().unwrap_or_else(|| "none".to_owned())),
+        ("Landing", crate::landing(task)),
+    ];
+    details.extend(crate::related_tasks(task).map(|(label, ids)| (label, ids.iter().join(", "))));
+    details.extend([
+        ("Same files", task.row.overlaps.iter().map(|overlap| overlap.task).join(", ")),
+        ("Set aside", task.set_aside.join("\n")),
+        ("Summary", task.summary.clone().unwrap_or_default()),
+    ]);
+    for (label, value) in details.into_iter().filter(|(_, value)| !value.is_empty()) {
+        lines.extend(labelled(label, 12, wrap(Tone::Plain, &value, width.saturating_sub(12))));
+    }
+    lines
+}
+
+pub(crate) fn terminal(cells: &Cells) -> Vec<Line> {
+    let colour = |colour: Option<Colour>| match colour {
+        Some(Colour::Indexed(index)) => Color::Indexed(index),
+        Some(Colour::Rgb { r, g, b }) => Color::Rgb(r, g, b),
+        None => Color::Reset,
+    };
+    let add = |line: Line, run: &Stretch| {
+        let modifiers = [
+            (run.bold, Modifier::BOLD),
+            (run.faint, Modifier::DIM),
+            (run.italic, Modifier::ITALIC),
+            (run.underline, Modifier::UNDERLINED),
+            (run.inverse, Modifier::REVERSED),
+        ];
+        let modifiers = modifiers
+            .into_iter()
+            .filter_map(|(is_set, modifier)| is_set.then_some(modifier))
+            .collect();
+        let style = Style::new().fg(colour(run.foreground)).bg(colour(run.background));
+        line.styled(style.add_modifier(modifiers), &run.text)
+    };
+    let is_used =
+        |line: &Vec<Stretch>| line.iter().any(|run| run.inverse || !run.text.trim().is_empty());
+    let used = cells.lines.iter().rposition(is_used).map_or(0, |last| last + 1);
+    cells.lines[..used].iter().map(|line| line.iter().fold(Line::default(), add)).collect()
+}
