@@ -97,6 +97,8 @@ pub struct Task {
     pub worked: Duration,
     /// What it had spent when a person last granted its budget anew.
     pub forgiven: Spent,
+    /// Only ever appended to. Stored in a table of their own, as they grow without bound.
+    #[serde(skip)]
     pub runs: Vec<RunRecord>,
     #[serde(default)]
     pub team: Team,

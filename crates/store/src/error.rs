@@ -18,14 +18,16 @@ pub enum StoreError {
     Unrelated(PathBuf),
     #[error("{} is damaged: {why}", path.display())]
     Damaged { path: PathBuf, why: String },
-    #[error("{} has format {found}, from a newer inspan; this one reads up to {}", path.display(), crate::VERSION)]
-    Newer { path: PathBuf, found: u32 },
+    #[error("{} has format {found}, from a newer inspan; this one reads up to {supported}", path.display())]
+    Newer { path: PathBuf, found: u32, supported: u32 },
+    #[error("{} has format {found}, from a development build that was never released", path.display())]
+    Unreleased { path: PathBuf, found: u32 },
     #[error("{} already exists", .0.display())]
     Exists(PathBuf),
     #[error("there is no database at {}", .0.display())]
     Missing(PathBuf),
-    #[error("nothing was imported, as the counts differ: read {}; stored {}", .0[0], .0[1])]
-    Miscounted(Box<[ImportCounts; 2]>),
+    #[error("nothing was imported, as the counts differ: read {read}; stored {stored}")]
+    CountsDiffer { read: Box<ImportCounts>, stored: Box<ImportCounts> },
 }
 
 impl From<StoreError> for Refusal {
@@ -42,8 +44,11 @@ impl From<StoreError> for Refusal {
                 }
                 _ => "run `inspan db check`",
             },
-            StoreError::Miscounted(_) => "run `inspan db check`",
+            StoreError::CountsDiffer { .. } => "run `inspan db check`",
             StoreError::Newer { .. } => "upgrade inspan; the file was not touched",
+            StoreError::Unreleased { .. } => {
+                "open it once with inspan 0.1.0, or move it away to start afresh; the file was not touched"
+            }
             StoreError::Exists(_) => "choose another name; a backup overwrites nothing",
             StoreError::Missing(_) => "check the path; the first task makes the database",
             StoreError::Record(_) | StoreError::Unrelated(_) | StoreError::Damaged { .. } => {

@@ -7,33 +7,45 @@ use serde_json::to_string as json;
 
 use crate::{Result, StoreError};
 
-/// Comes last in its transaction, when all that a new import adds has been written.
+/// Must come last in its transaction, when everything that a new import adds has been written.
 pub(crate) fn record(transaction: &Transaction, before: &[Import], after: &[Import]) -> Result<()> {
-    let lacks = |imports: &[Import], import: &Import| imports.iter().all(|it| it.id != import.id);
-    for import in after.iter().filter(|it| lacks(before, it)) {
-        transaction.execute("INSERT INTO imports VALUES (?, ?)", (import.id, json(import)?))?;
-        faults::point("import-before-verifying");
-        let stored = count(transaction, import)?;
-        if stored != import.counts {
-            return Err(StoreError::Miscounted(Box::new([import.counts, stored])));
-        }
-        faults::point("import-before-commit");
+    let contains = |imports: &[Import], id| imports.iter().any(|import| import.id == id);
+    for added in after.iter().filter(|import| !contains(before, import.id)) {
+        add(transaction, added)?;
     }
-    for import in before.iter().filter(|it| lacks(after, it)) {
-        for rows in
-            ["artifacts WHERE task", "events WHERE task", "orders WHERE task", "tasks WHERE id"]
-        {
-            let sql = format!("DELETE FROM {rows} IN (SELECT value FROM json_each(?))");
-            transaction.execute(&sql, [json(&import.tasks)?])?;
-        }
-        transaction.execute("DELETE FROM imports WHERE id = ?", [import.id])?;
-        faults::point("import-before-undoing");
+    for undone in before.iter().filter(|import| !contains(after, import.id)) {
+        remove(transaction, undone)?;
     }
     Ok(())
 }
 
+fn add(transaction: &Transaction, import: &Import) -> Result<()> {
+    transaction.execute("INSERT INTO imports VALUES (?, ?)", (import.id, json(import)?))?;
+    faults::point("import-before-verifying");
+    let stored = count(transaction, import)?;
+    if stored != import.counts {
+        return Err(StoreError::CountsDiffer { read: import.counts.into(), stored: stored.into() });
+    }
+    faults::point("import-before-commit");
+    Ok(())
+}
+
+fn remove(transaction: &Transaction, import: &Import) -> Result<()> {
+    let tasks = json(&import.tasks)?;
+    for table in ["artifacts", "events", "orders", "runs"] {
+        let sql = format!("DELETE FROM {table} WHERE task IN (SELECT value FROM json_each(?))");
+        transaction.execute(&sql, [&tasks])?;
+    }
+    transaction
+        .execute("DELETE FROM tasks WHERE id IN (SELECT value FROM json_each(?))", [tasks])?;
+    transaction.execute("DELETE FROM imports WHERE id = ?", [import.id])?;
+    faults::point("import-before-undoing");
+    Ok(())
+}
+
 fn count(transaction: &Transaction, import: &Import) -> Result<ImportCounts> {
-    let (tasks, schedules) = (json(&import.tasks)?, json(&import.schedules)?);
+    let tasks = json(&import.tasks)?;
+    let schedules = json(&import.schedules)?;
     let sum = |what: &str, rows: &str, ids: &str| {
         let sql = format!(
             "SELECT ifnull(sum({what}), 0) FROM {rows} IN (SELECT value FROM json_each(?))"
@@ -43,7 +55,7 @@ fn count(transaction: &Transaction, import: &Import) -> Result<ImportCounts> {
     Ok(ImportCounts {
         tasks: sum("1", "tasks JOIN orders ON task = id WHERE id", &tasks)?,
         unfinished: sum("NOT settled", "tasks WHERE id", &tasks)?,
-        attempts: sum("json_array_length(data, '$.runs')", "tasks WHERE id", &tasks)?,
+        attempts: sum("1", "runs WHERE task", &tasks)?,
         events: sum("data ->> 'type' = 'imported'", "events WHERE task", &tasks)?,
         artifacts: sum("1", "artifacts WHERE task", &tasks)?,
         asks: sum("json_array_length(data, '$.asks')", "tasks WHERE id", &tasks)?,

@@ -2,15 +2,16 @@
 
 mod backup;
 mod error;
+mod file;
 mod imports;
+mod migrations;
 mod read;
-mod schema;
 mod write;
 
 pub use backup::{Restored, back_up, back_up_beside, check, restore};
 pub use error::StoreError;
+pub use migrations::VERSION;
 pub use read::Reader;
-pub use schema::VERSION;
 pub use write::{Records, Store};
 
 type Result<T> = std::result::Result<T, StoreError>;

@@ -10,7 +10,7 @@ use inspan_core::{
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 
-use crate::{Result, schema};
+use crate::{Result, file};
 
 pub struct Reader {
     pub(crate) connection: Connection,
@@ -18,8 +18,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
-        let connection = schema::open(path)?;
-        schema::version(&connection, path)?;
+        let connection = file::open(path)?;
+        file::format(&connection, path)?;
         connection.pragma_update(None, "query_only", true)?;
         Ok(Self { connection })
     }
@@ -28,7 +28,7 @@ impl Reader {
     pub fn world(&self) -> Result<World> {
         let schedules = self.records::<Arc<Schedule>>("SELECT data FROM schedules", [])?;
         let mut world = World {
-            schedules: schedules.into_iter().map(|it| (it.id, it)).collect(),
+            schedules: schedules.into_iter().map(|schedule| (schedule.id, schedule)).collect(),
             grants: Arc::new(self.records("SELECT data FROM grants", [])?.into_iter().collect()),
             notes: Arc::new(
                 self.records("SELECT json_array(repo, text) FROM notes", [])?.into_iter().collect(),
@@ -77,8 +77,11 @@ impl Reader {
             "SELECT id, orders.data FROM tasks CROSS JOIN orders ON task = id
              WHERE settled ORDER BY tasks.data ->> 'status_since' DESC",
         )?;
-        let (mut rows, mut found) = (statement.query([])?, Vec::new());
-        while let Some(row) = rows.next()?.filter(|_| found.len() < most) {
+        let mut rows = statement.query([])?;
+        let mut found = Vec::new();
+        while found.len() < most
+            && let Some(row) = rows.next()?
+        {
             let id = TaskId(row.get(0)?);
             if wants_order(id, &serde_json::from_str(&row.get::<_, String>(1)?)?) {
                 found.extend(self.task(id)?.filter(&wants));
@@ -97,13 +100,13 @@ impl Reader {
         )
     }
 
-    /// A bounded number of them, oldest first.
+    /// A task's last 500 events, oldest first.
     pub fn last_events(&self, task: TaskId) -> Result<Vec<Event>> {
         let newest = "SELECT seq, data FROM events WHERE task = ? ORDER BY seq DESC LIMIT 500";
         self.records(&format!("SELECT data FROM ({newest}) ORDER BY seq"), [task.0])
     }
 
-    /// The next events after `seq`, a bounded number of them.
+    /// Up to 500 events after `seq`.
     pub fn events(&self, seq: u64, task: Option<TaskId>) -> Result<Vec<Event>> {
         let seq = i64::try_from(seq).unwrap_or(i64::MAX);
         match task {
@@ -131,7 +134,7 @@ impl Reader {
         Ok(self.connection.prepare_cached(sql)?.exists([&trace.0, &id.0])?)
     }
 
-    /// Up to two of the traces whose ids start so. They are in hex, which `g` comes after.
+    /// Up to two trace ids with this prefix. Ids are in hex, so `g` sorts after every digit.
     pub fn traces_from(&self, prefix: &str) -> Result<Vec<TraceId>> {
         self.records(
             "SELECT DISTINCT json_quote(trace) FROM spans WHERE trace BETWEEN ?1 AND ?1 || 'g' LIMIT 2",
@@ -146,7 +149,7 @@ impl Reader {
         self.records(&format!("SELECT data FROM ({newest}) ORDER BY seq"), [])
     }
 
-    /// Its `seq`, or 0 if there is none.
+    /// The newest span's `seq`, or 0 if there are no spans.
     pub fn newest_span(&self) -> Result<u64> {
         Ok(self
             .records("SELECT json_quote(seq) FROM spans ORDER BY seq DESC LIMIT 1", [])?
@@ -154,7 +157,7 @@ impl Reader {
             .unwrap_or(0))
     }
 
-    /// The next spans to be written after `seq`, a bounded number of them, and the last one's.
+    /// Up to 500 spans that were written after `seq`, and the `seq` of the last.
     pub fn spans_after(&self, seq: u64) -> Result<Option<(u64, Vec<Span>)>> {
         let sql =
             "SELECT json_array(seq, json(data)) FROM spans WHERE seq > ? ORDER BY seq LIMIT 500";
@@ -163,9 +166,9 @@ impl Reader {
         Ok(seqs.last().map(|last| (*last, spans)))
     }
 
-    /// The answer that a request has already had.
+    /// The stored reply to a request that was already handled.
     pub fn reply(&self, request: &str) -> Result<Option<Reply>> {
-        Ok(self.records("SELECT reply FROM requests WHERE id = ?", [request])?.pop())
+        Ok(self.records("SELECT data FROM requests WHERE id = ?", [request])?.pop())
     }
 
     fn tasks(&self, filter: &str, params: impl Params) -> Result<Vec<Task>> {
@@ -184,9 +187,12 @@ impl Reader {
         let mut statement = self.connection.prepare_cached(&sql)?;
         let mut rows = statement.query(params)?;
         let mut kept = Vec::new();
+        // The open statement holds a snapshot, so the runs that are read below match their task.
         while let Some(row) = rows.next()? {
             let mut task: Task = serde_json::from_str(&row.get::<_, String>(0)?)?;
             task.order = serde_json::from_str(&row.get::<_, String>(1)?)?;
+            task.runs = self
+                .records("SELECT data FROM runs WHERE task = ? ORDER BY position", [task.id.0])?;
             kept.extend(keep(task));
         }
         Ok(kept)

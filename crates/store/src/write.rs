@@ -6,15 +6,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inspan_core::{Artifact, Event, Reply, Span, TaskId, World};
-use inspan_sys::{Lock, files};
+use inspan_sys::{Lock, faults, files};
 use jiff::Timestamp;
 use rusqlite::{Params, Transaction, TransactionBehavior};
 use serde_json::to_string as json;
 
-use crate::{Reader, Result, imports, schema};
+use crate::{Reader, Result, VERSION, file, imports, migrations};
 
 /// How long a repeat of a request is recognised, in seconds.
-const REQUESTS_KEPT: i64 = 7 * 86_400;
+const REQUEST_RETENTION: i64 = 7 * 86_400;
 
 /// What is stored with a change.
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Records {
     pub events: Vec<Event>,
     pub spans: Vec<Span>,
     pub artifacts: Vec<(TaskId, Artifact)>,
-    /// To the requests that caused it.
+    /// The reply to each request that caused the change, by request id.
     pub replies: BTreeMap<String, Reply>,
 }
 
@@ -31,20 +31,27 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens the database, making or migrating it if need be. The lock is the right to do so.
+    /// Opens the database, and creates or migrates it if needed. Only the holder of the lock may.
     pub fn open(path: &Path, _daemon_lock: &Lock) -> Result<Self> {
         // SQLite would let everyone read a file that it made itself.
         files::append(path)?;
-        let mut connection = schema::open(path)?;
-        schema::upgrade(&mut connection, path)?;
+        let mut connection = file::open(path)?;
+        let format = file::format(&connection, path)?;
+        if format != 0 && format != VERSION {
+            file::check_integrity(&connection, path)?;
+            faults::point("migration-before-backup");
+            file::copy(&connection, &file::backup_path(path, &format!("format-{format}")))?;
+            faults::point("migration-after-backup");
+        }
+        migrations::run(&mut connection, path, format)?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.pragma_update(None, "synchronous", "FULL")?;
         Ok(Self { reader: Reader { connection } })
     }
 
-    /// Stores how `after` differs from `before`, and what goes with that: all, durably, or nothing.
+    /// Stores the difference between two worlds, with its records, in one durable transaction.
     pub fn commit(&mut self, before: &World, after: &World, records: &Records) -> Result<()> {
-        // An event raises a counter, and an artifact comes with its task.
+        // Events and artifacts need no test here: both come with a change to the world.
         if is_same(before, after) && records.spans.is_empty() && records.replies.is_empty() {
             return Ok(());
         }
@@ -96,7 +103,17 @@ fn write_tasks(to: &Transaction, before: &World, after: &World) -> Result<()> {
         let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT (id) DO UPDATE SET settled = ?3, data = ?4";
         execute(to, sql, (id.0, &task.token.0, task.is_settled(), json(task)?))?;
-        if !before.tasks.get(id).is_some_and(|was| Arc::ptr_eq(&was.order, &task.order)) {
+        let old = before.tasks.get(id);
+        for (position, run) in task.runs.iter().enumerate() {
+            if old.and_then(|old| old.runs.get(position)) != Some(run) {
+                execute(
+                    to,
+                    "REPLACE INTO runs VALUES (?, ?, ?)",
+                    (id.0, position as u32, json(run)?),
+                )?;
+            }
+        }
+        if !old.is_some_and(|old| Arc::ptr_eq(&old.order, &task.order)) {
             let row = (id.0, &task.order.key, json(&task.order)?);
             execute(to, "REPLACE INTO orders VALUES (?, ?, ?)", row)?;
         }
@@ -131,11 +148,11 @@ fn write_notes(to: &Transaction, before: &World, after: &World) -> Result<()> {
 }
 
 fn write_grants(to: &Transaction, before: &World, after: &World) -> Result<()> {
-    for grant in after.grants.difference(&before.grants) {
-        execute(to, "INSERT INTO grants VALUES (?)", [json(grant)?])?;
-    }
-    for grant in before.grants.difference(&after.grants) {
-        execute(to, "DELETE FROM grants WHERE data = ?", [json(grant)?])?;
+    if before.grants != after.grants {
+        execute(to, "DELETE FROM grants", [])?;
+        for grant in after.grants.iter() {
+            execute(to, "INSERT INTO grants VALUES (?)", [json(grant)?])?;
+        }
     }
     Ok(())
 }
@@ -153,7 +170,7 @@ fn write_schedules(to: &Transaction, before: &World, after: &World) -> Result<()
 fn write_replies(to: &Transaction, replies: &BTreeMap<String, Reply>) -> Result<()> {
     let now = Timestamp::now().as_second();
     for (request, reply) in replies {
-        execute(to, "DELETE FROM requests WHERE at < ?", [now - REQUESTS_KEPT])?;
+        execute(to, "DELETE FROM requests WHERE at < ?", [now - REQUEST_RETENTION])?;
         execute(to, "INSERT INTO requests VALUES (?, ?, ?)", (request, now, json(reply)?))?;
     }
     Ok(())

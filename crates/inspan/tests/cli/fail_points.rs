@@ -2,7 +2,7 @@
 
 use inspan_testkit::{Sandbox, assert_has, eventually};
 
-use crate::fixtures::database::downgrade;
+use crate::fixtures::homes::install_old_database;
 use crate::sandbox;
 
 /// Changes, adds and deletes a file, while the base moves.
@@ -22,9 +22,7 @@ fn lands_once(point: &str) {
     let before = s.sh("git status --short");
     s.arm(point);
     if point.starts_with("migration") {
-        s.sh(&format!("mv ../faults/{point} ../armed; inspan add x --paused"));
-        downgrade(&s);
-        s.sh(&format!("mv ../armed ../faults/{point}"));
+        install_old_database(&s);
     }
     let id = s.add(WORK, "--title it --auto-land --check true");
     s.reaches(id, "done");

@@ -7,21 +7,11 @@ use std::path::{Path, PathBuf};
 
 use inspan_sys::files;
 use inspan_testkit::{Sandbox, assert_has};
-use rusqlite::Connection;
 use serde_json::{Map, Value};
 
 use crate::fixtures::acp::with_acp;
 use crate::fixtures::database::database;
-
-const HOMES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/homes");
-/// A placeholder for the sandbox's directory.
-const ROOT: &str = "@ROOT@";
-
-/// The repository, and each worktree under the name that it had there.
-const RESTORE: &str = r#"git fetch -qfu "$from/repo.bundle" 'refs/*:refs/*'; git reset -q --hard
-    while read -r name branch path; do
-        git worktree add -q ../$name $branch; mkdir -p $(dirname $path); git worktree move ../$name $path
-    done <"$from/worktrees""#;
+use crate::fixtures::homes::{HOMES, ROOT, copy_home, install_home};
 
 /// The output of the commands that a script would use to read the home.
 fn outputs() -> impl Iterator<Item = String> {
@@ -54,39 +44,16 @@ fn assert_contains(now: &Value, then: &Value, place: &str) {
     }
 }
 
-/// Copies a home, with `new` for `old` in all its text.
-fn copy_home(from: &Path, to: &Path, [old, new]: [&str; 2]) {
-    if from.is_dir() {
-        fs::create_dir_all(to).unwrap();
-        for path in files::children(from) {
-            copy_home(&path, &to.join(path.file_name().unwrap()), [old, new]);
-        }
-    } else if from.ends_with("inspan.db") {
-        fs::copy(from, to).unwrap();
-        let database = Connection::open(to).unwrap();
-        let updates = "SELECT format('UPDATE %s SET %s = replace(%s, ?1, ?2) WHERE instr(%s, ?1)', t.name, c.name, c.name, c.name)
-            FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'";
-        let mut updates = database.prepare(updates).unwrap();
-        let updates = updates.query_map([], |row| row.get::<_, String>(0)).unwrap();
-        for update in Vec::from_iter(updates) {
-            database.execute(&update.unwrap(), [old, new]).unwrap();
-        }
-        database.execute_batch("VACUUM").unwrap();
-    } else {
-        fs::write(to, fs::read_to_string(from).unwrap().replace(old, new)).unwrap();
-    }
-}
-
 #[test]
 fn each_released_home_opens_whole_and_its_tasks_go_on() {
     let released = Vec::from_iter(files::children(Path::new(HOMES)));
     assert!(!released.is_empty());
     for dir in released {
         let s = with_acp("", "");
-        copy_home(&dir.join("home"), &s.path("home"), [ROOT, s.root.to_str().unwrap()]);
-        s.sh(&format!("from={dir:?}; {RESTORE}; inspan db check"));
+        install_home(&s, dir.file_name().unwrap().to_str().unwrap());
+        s.sh("inspan db check");
         let then: Map<String, Value> =
-            serde_json::from_slice(&fs::read(dir.join("outputs.json")).unwrap()).unwrap();
+            serde_json::from_slice(&fs::read(dir.join("readings.json")).unwrap()).unwrap();
         then.iter()
             .for_each(|(command, then)| assert_contains(&output_of(&s, command), then, command));
 
@@ -128,7 +95,7 @@ fn write_the_home_of_this_version() {
     let outputs = Value::Object(outputs.collect());
     let dir = PathBuf::from(HOMES).join(env!("CARGO_PKG_VERSION"));
     fs::create_dir(&dir).expect("this version has no home yet");
-    fs::write(dir.join("outputs.json"), format!("{outputs}\n")).unwrap();
+    fs::write(dir.join("readings.json"), format!("{outputs}\n")).unwrap();
     s.sh(&format!("inspan daemon stop; git bundle create -q {:?} --all", dir.join("repo.bundle")));
     let entry = "echo $(basename $it) $(cut -d/ -f3- $it/HEAD) $(dirname $(cat $it/gitdir))";
     let worktrees = s.sh(&format!("for it in .git/worktrees/*; do {entry}; done"));

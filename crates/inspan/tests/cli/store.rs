@@ -3,7 +3,8 @@
 use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, kill, until_dead};
 use rusqlite::Connection;
 
-use crate::fixtures::database::{database, downgrade};
+use crate::fixtures::database::database;
+use crate::fixtures::homes::install_home;
 use crate::sandbox;
 
 fn refuse_writes(s: &Sandbox) {
@@ -15,51 +16,37 @@ fn refuse_writes(s: &Sandbox) {
 #[test]
 fn a_migration_backs_up_beside_the_real_file_once_and_overwrites_nothing() {
     let s = sandbox();
-    s.add("touch c", "--paused");
-    downgrade(&s);
-    s.sh("mkdir ../real; mv ../home/inspan.db ../real/db; ln -s ../real/db ../home/inspan.db; echo older >../real/db.format-1.1.bak");
-    s.sh("inspan daemon start; inspan daemon restart; inspan resume 1");
-    s.approve(1);
+    install_home(&s, "0.1.0");
+    s.sh("mkdir ../real; mv ../home/inspan.db ../real/db; ln -s ../real/db ../home/inspan.db; echo older >../real/db.format-6.1.bak");
+    s.sh("inspan daemon start; inspan daemon restart");
+    s.approve(2);
     assert_eq!(
         s.sh("cd ../real; cat *.1.bak; ls *.bak *.lock"),
-        "older\ndb.format-1.1.bak\ndb.format-1.2.bak\ndb.lock"
+        "older\ndb.format-6.1.bak\ndb.format-6.2.bak\ndb.lock"
     );
 
-    s.sh("inspan daemon stop; inspan db restore ../real/db.format-1.2.bak");
-    assert_eq!(s.show(1)["state"], "paused");
+    s.sh("inspan daemon stop; inspan db restore ../real/db.format-6.2.bak");
+    assert_eq!(s.show(6)["state"], "paused");
 }
 
 #[test]
-fn a_store_of_each_earlier_format_opens_whole_and_its_tasks_go_on() {
-    for dump in
-        [include_str!("format-3.sql"), include_str!("format-4.sql"), include_str!("format-5.sql")]
-    {
-        let s = sandbox();
-        let dump = dump.replace("@ROOT@", s.root.to_str().unwrap());
-        database(&s).execute_batch(&format!("PRAGMA foreign_keys = OFF; {dump}")).unwrap();
-        assert_has!(
-            s.sh("inspan db check; inspan list --all"),
-            "landed",
-            "paused",
-            "Land ",
-            "3 rounds"
-        );
-        assert_has!(
-            s.sh("inspan log 1; inspan show 4"),
-            "landed ",
-            "work → [check] → approve → land"
-        );
-        s.sh("inspan resume 2");
-        assert_eq!(s.approve(2)["labels"][0], "old");
-        assert_eq!(s.add("x", "--paused"), 5);
-        assert_has!(s.sh("inspan trace 2"), "step land");
-    }
+fn a_change_to_a_task_leaves_its_finished_runs_alone() {
+    let s = sandbox();
+    s.ask(s.add("touch c", "--check true"), "approval");
+    let trigger = "CREATE TRIGGER frozen BEFORE INSERT ON runs WHEN new.position < 2
+        BEGIN SELECT RAISE(ABORT, 'a finished run was written again'); END";
+    database(&s).execute_batch(trigger).unwrap();
+    s.sh("inspan reject 1 again");
+    s.approve(1);
+    s.sh("inspan daemon restart");
+    assert_eq!(s.show(1)["runs"][2]["step"], "work");
 }
 
 #[test]
-fn a_newer_or_unrelated_database_is_refused_untouched() {
+fn a_newer_unreleased_or_unrelated_database_is_refused_untouched() {
     for (change, words) in [
         ("PRAGMA user_version = 99", "newer inspan"),
+        ("PRAGMA user_version = 5", "never released"),
         ("PRAGMA application_id = 7", "not a database of"),
     ] {
         let s = sandbox();
