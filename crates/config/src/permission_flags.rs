@@ -16,6 +16,51 @@ pub(crate) fn find_unbounded<'a>(words: impl IntoIterator<Item = &'a String>) ->
     words.into_iter().find(|word| NAMES.contains(&split(word).0.as_str()))?.split('=').next()
 }
 
+/// The first flag that is not known to leave the agent's permissions alone. `vouched` are the flags
+/// and Codex config keys that the user says do.
+pub(crate) fn find_unknown(
+    program: Program,
+    words: &[&String],
+    vouched: &[String],
+) -> Option<String> {
+    let harmless = match program {
+        Program::Claude => {
+            "adddir agent appendsystemprompt appendsystempromptfile betas debug debugfile \
+             disableslashcommands disallowedtools effort fallbackmodel maxbudgetusd maxturns mcpconfig \
+             model nochrome strictmcpconfig systemprompt systempromptfile tools verbose"
+        }
+        Program::Codex => "adddir localprovider m model noaltscreen oss search",
+        Program::Gemini => "acp d debug e experimentalacp extensions includedirectories m model",
+        Program::OpenCode => "loglevel m model printlogs pure",
+        Program::Pi => {
+            "apikey appendsystemprompt e extension model models noskills offline provider skill \
+             systemprompt thinking verbose"
+        }
+    };
+    const HARMLESS_KEYS: [&str; 6] =
+        ["analytics", "history", "mcp_servers", "model", "service_tier", "web_search"];
+    let is_vouched = |name: &str| vouched.iter().any(|word| word == name);
+    for (index, word) in words.iter().enumerate().filter(|(_, word)| word.starts_with('-')) {
+        let (name, attached) = split(word);
+        if program == Program::Codex && ["c", "config"].contains(&name.as_str()) {
+            let setting = attached.or(words.get(index + 1).map(|word| word.as_str()));
+            let key = setting.unwrap_or_default().split('=').next().unwrap_or_default().trim();
+            if !HARMLESS_KEYS.iter().any(|start| key.starts_with(start)) && !is_vouched(key) {
+                return Some(key.to_owned());
+            }
+        } else {
+            let flag = word.split('=').next().unwrap_or_default();
+            // Short flags may be run together, and then the first says nothing of the others.
+            let is_single = flag.starts_with("--") || flag.len() == 2;
+            let is_harmless = is_single && harmless.split_whitespace().any(|known| known == name);
+            if !is_harmless && !is_vouched(flag) {
+                return Some(flag.to_owned());
+            }
+        }
+    }
+    None
+}
+
 /// Removes them from `words`, and returns the widest mode that they ask for.
 pub(crate) fn remove(program: Option<Program>, words: &mut Vec<String>) -> Option<Mode> {
     let is_codex = program == Some(Program::Codex);

@@ -6,7 +6,7 @@ use std::num::{NonZeroU16, NonZeroU64};
 use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::{Agent, AgentKind, Prices, Program, Refusal, text};
+use inspan_core::{Agent, AgentKind, Mode, Prices, Program, Refusal, text};
 use inspan_sys::files;
 
 use crate::table::Table;
@@ -37,6 +37,8 @@ pub struct Profile {
     pub quiet_after: Duration,
     /// The size of its context, in place of what it reports.
     pub context_tokens: Option<u64>,
+    /// A flag of its command line that may, for all that inspan knows, widen its permissions.
+    unknown_flag: Option<String>,
 }
 
 impl Profile {
@@ -50,6 +52,7 @@ impl Profile {
             allow: Vec::new(),
             quiet_after: QUIET_AFTER,
             context_tokens: None,
+            unknown_flag: None,
         };
         (program.to_string(), profile)
     }
@@ -73,7 +76,9 @@ impl Profile {
             allow: table.allow_patterns()?,
             quiet_after: table.get("quiet_after")?.map_or(QUIET_AFTER, |Limit(limit)| limit),
             context_tokens: table.get("context_tokens")?.map(NonZeroU64::get),
+            unknown_flag: None,
         };
+        let vouched: Vec<String> = table.get("harmless_flags")?.unwrap_or_default();
         table.refuse_unknown()?;
         let fault = |key, problem: &str, remedy: &str| {
             table.fault(key, format!("the agent `{name}` {problem}"), remedy)
@@ -108,6 +113,12 @@ impl Profile {
             let asked = [&mut profile.command, &mut profile.args]
                 .map(|words| permission_flags::remove(program, words));
             profile.agent.mode = profile.agent.mode.or(asked.into_iter().flatten().max());
+        }
+        if let Some(program) = program {
+            // The words before the program's name are a wrapper's, such as `npx -y`.
+            let own = profile.command.iter().skip_while(|word| !word.contains(program.as_str()));
+            let words: Vec<&String> = own.chain(&profile.args).collect();
+            profile.unknown_flag = permission_flags::find_unknown(program, &words, &vouched);
         }
         if profile.command.is_empty() {
             return Err(fault(
@@ -167,6 +178,19 @@ impl Config {
                 format!("choose one of: {choices}; or define it under [agents.NAME]"),
             )
         })
+    }
+
+    /// Refuses an agent whose command line could take it past `max_mode`.
+    pub fn must_be_held_to_its_mode(&self, name: &str) -> Result<(), Refusal> {
+        match &self.profile(name)?.unknown_flag {
+            Some(flag) if self.policy.max_mode < Mode::Bypass => Err(Refusal::bad_input(
+                format!("the agent `{name}` has `{flag}`, which inspan cannot hold to max_mode"),
+                format!(
+                    "remove it, or if it grants no permission, add harmless_flags = [\"{flag}\"] to [agents.{name}]"
+                ),
+            )),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn check_agent(

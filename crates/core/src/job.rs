@@ -26,8 +26,10 @@ pub enum Job {
     CopySnapshot,
     /// Remove that copy again.
     RemoveCopy,
-    /// Keep what setup made on the untouched base, for later tasks.
+    /// Do what `RecordSetup` does, and keep what setup made on the untouched base for later tasks.
     TakeSnapshot,
+    /// Note the files that setup made and that are not ignored, so that they do not land.
+    RecordSetup,
     /// See whether a manifest has changed since setup ran.
     CompareManifests,
     /// See whether a rerun of setup has changed files.
@@ -207,11 +209,15 @@ pub struct Position {
     pub files: Vec<String>,
     /// Files that a check can see and no commit holds.
     pub left_out: Vec<String>,
+    /// The entries of the task's stash, each a commit and its message.
+    pub stashed: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unfinished {
     HookRefused {
+        /// Its name, if that is known.
+        hook: Option<&'static str>,
         output: String,
     },
     ConflictMarkers {
@@ -231,6 +237,9 @@ pub enum Unfinished {
     },
     DirtySubmodules {
         paths: Vec<String>,
+    },
+    Stashed {
+        entries: Vec<String>,
     },
     /// The worktree was deleted, and has been made again from its branch.
     WorktreeRemade,

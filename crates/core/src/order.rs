@@ -41,6 +41,8 @@ pub struct Order {
     pub prompt: String,
     pub title: String,
     pub repos: Vec<Source>,
+    /// The directory that it was added in, from the top of its one repository.
+    pub subdirectory: Option<PathBuf>,
     pub branch: Option<String>,
     pub flags: Flags,
     pub after: Vec<TaskId>,
@@ -76,8 +78,7 @@ pub struct Source {
     pub trunk: Option<String>,
     /// If that branch, or else `base`, is a remote's and not the user's own.
     pub remote: Option<String>,
-    /// The git directory of the linked worktree that the task was added from, if the sparse
-    /// patterns or the config there may differ from the main checkout's.
+    /// The git directory of the linked worktree that the task was added from.
     #[serde(default)]
     pub added_from: Option<PathBuf>,
 }
@@ -212,12 +213,32 @@ impl Order {
     /// A conversation's first message. A `command` agent gets the prompt exactly, and finds the
     /// attachments through its environment.
     pub fn opening(&self, prompt: &str, lists_files: bool) -> String {
-        let files =
-            self.attachments.iter().filter(|_| lists_files).map(|it| it.display().to_string());
-        match crate::text::bullets(files).as_str() {
-            "" => prompt.to_owned(),
-            files => format!("{prompt}\n\nAttached files:\n{files}"),
+        let mut message = prompt.to_owned();
+        if !lists_files {
+            return message;
         }
+        if let Some(dir) = &self.subdirectory {
+            message += &format!(
+                "\n\nThe task was added in the directory {}, so paths in it may start there. You \
+                 start at the top of the repository.",
+                dir.display()
+            );
+        }
+        if !self.attachments.is_empty() {
+            let files = self.attachments.iter().map(|path| path.display().to_string());
+            message += &format!("\n\nAttached files:\n{}", crate::text::bullets(files));
+        }
+        message
+    }
+
+    /// Whether they work on the same branches of the same repositories.
+    pub fn has_same_bases(&self, other: &Self) -> bool {
+        let base = |source: &Source| Source { added_from: None, ..source.clone() };
+        self.repos.iter().map(base).eq(other.repos.iter().map(base))
+    }
+
+    pub fn shares_a_repo_with(&self, other: &Self) -> bool {
+        self.repos.iter().any(|own| other.repos.iter().any(|source| own.git_dir == source.git_dir))
     }
 
     /// The tasks that must get somewhere before this one can.

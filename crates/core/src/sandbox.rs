@@ -116,6 +116,8 @@ pub struct Repo {
     /// The user's main checkout.
     pub checkout: PathBuf,
     pub git_dir: PathBuf,
+    /// The entry of the user's linked worktree that the task was added from.
+    pub added_from: Option<PathBuf>,
     /// Names the worktree's entry in `git_dir`.
     pub token: Token,
     /// A revision that no agent of this task has written. Its lock files name the registries.

@@ -155,6 +155,9 @@ pub struct Evidence {
     pub compared: bool,
     /// The task comes from a backup, and may have landed since.
     pub outdated: bool,
+    /// A person has had the work checked again as it is, with whatever is in its stash left there.
+    #[serde(default)]
+    pub ignores_stash: bool,
     pub checked: Option<Checked>,
     /// A check's result, which counts only once the worktrees prove unchanged.
     pub unverified: Option<CheckResult>,

@@ -1,6 +1,8 @@
 //! What a task's bases say of it: their config files, flows and skills.
 
 use std::collections::VecDeque;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,7 +12,7 @@ use inspan_core::{
     CommitId, Environment, Flags, Flow, Grant, GrantKind, Landing, Order, Origin, Refusal, Script,
     Settings, Task,
 };
-use inspan_git::{Git, Repo};
+use inspan_git::{Followed, Git, Repo};
 use inspan_setup::{LockFiles, Project};
 use inspan_sys::Home;
 
@@ -34,16 +36,29 @@ impl RepoFiles for Committed {
     }
 
     fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
-        if !self.has_own_files() {
+        if !self.may_have(path.split('/').next().unwrap_or(path)) {
             return Ok(None);
         }
-        let read = self.repo.file_at(&self.commit, path, READ_BYTES);
-        read.map_err(|error| error.to_string())
+        match self.repo.follow(&self.commit, path, READ_BYTES).map_err(|error| error.to_string())? {
+            Followed::File(bytes) => Ok(Some(bytes)),
+            Followed::Outside(target) => Ok(read_linked_skill(&self.repo.path.join(target))),
+            Followed::Nothing => Ok(None),
+        }
     }
 
     fn list(&self, dir: &str) -> Vec<String> {
         self.repo.names_at(&self.commit, dir).unwrap_or_default()
     }
+}
+
+/// A skill's folder may be a link to one outside the repository. A link to any other file is not
+/// followed, or a repository could put the user's secrets into a prompt.
+fn read_linked_skill(path: &Path) -> Option<Vec<u8>> {
+    let path =
+        path.canonicalize().ok().filter(|path| path.ends_with("SKILL.md") && path.is_file())?;
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(READ_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
 }
 
 impl Project for Committed {
@@ -73,9 +88,9 @@ impl Committed {
         Some(names)
     }
 
-    /// Whether the commit may have a `.inspan`. Most do not.
-    fn has_own_files(&self) -> bool {
-        self.root().is_none_or(|names| names.iter().any(|name| name == ".inspan"))
+    /// Whether the commit may have `name` at its root. Most have no `.inspan`, and git is not asked.
+    fn may_have(&self, name: &str) -> bool {
+        self.root().is_none_or(|names| names.iter().any(|found| found == name))
     }
 
     /// The setup that the commit's manifests call for, in a task's repository number `index`.

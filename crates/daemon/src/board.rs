@@ -83,7 +83,7 @@ impl Daemon {
             asks: views::inbox(&world).take(limit).collect(),
             groups: grouped(&world, &self.search(&world, query, limit)?, limit),
             counts,
-            trouble: self.engine.trouble().or(self.config.read().1.map(Refusal::from)),
+            trouble: self.store_error().or(self.config.read().1.map(Refusal::from)),
         })
     }
 

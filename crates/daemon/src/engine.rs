@@ -196,6 +196,9 @@ impl Thread {
             self.load_for(command, open)?;
         }
         Ok(plan(&open.after, errand.input.clone(), now).map(|plan| {
+            for (task, bug) in plan.bugs {
+                tracing::error!(%task, "the planner has failed: {bug}");
+            }
             open.after = plan.world;
             let records = &mut open.records;
             records.events.extend(plan.events);

@@ -2,7 +2,8 @@
 
 use inspan_config::Config;
 use inspan_core::{
-    CommitId, Environment, Flow, Landing, Order, Origin, Refusal, Settings, Step, StepKind, Task,
+    CommitId, Environment, Flow, Landing, Order, Origin, Refusal, Settings, Source, Step, StepKind,
+    Task,
 };
 use inspan_git::Git;
 
@@ -45,6 +46,7 @@ pub(crate) fn check(
             ));
         }
     }
+    config.must_be_held_to_its_mode(&settings.agent)?;
     let (name, agent, budget) =
         (&settings.agent, &config.profile(&settings.agent)?.agent, order.flags.budget);
     let (lack, remedy) = if budget.micro_usd.is_some() && !agent.reports_cost() {
@@ -160,18 +162,29 @@ pub(crate) fn warnings(
     warnings
 }
 
-/// A warning if an `earlier` task lands on the remote and this one starts from the user's own branch,
-/// or the other way round.
-pub(crate) fn lands_elsewhere(earlier: &Task, order: &Order) -> Option<String> {
-    let pairs =
-        earlier.order.repos.iter().flat_map(|it| order.repos.iter().map(move |own| (it, own)));
-    let (_, own) = pairs.filter(|_| earlier.settings.land != Landing::None).find(|(it, own)| {
-        it.git_dir == own.git_dir && it.fetched_from().is_some() != own.fetched_from().is_some()
-    })?;
+/// For an `earlier` task that lands on the remote while this one starts from the user's own branch, or
+/// the other way round. Once that task is done, the user can bring its work over, and is only warned.
+pub(crate) fn lands_elsewhere(
+    earlier: &Task,
+    order: &Order,
+    has_started: bool,
+) -> Result<Option<String>, Refusal> {
+    let is_apart = |own: &&Source| {
+        earlier.order.repos.iter().any(|other| {
+            other.git_dir == own.git_dir
+                && other.fetched_from().is_some() != own.fetched_from().is_some()
+        })
+    };
+    let Some(own) = order.repos.iter().find(is_apart) else { return Ok(None) };
+    if has_started || earlier.settings.land == Landing::None {
+        return Ok(None);
+    }
     let (place, verb) =
         if own.remote.is_some() { ("locally", "push") } else { ("on the remote", "pull") };
-    Some(format!(
-        "task {} lands {place}, so this one starts without its work unless you {verb} that first",
-        earlier.id
-    ))
+    let problem = format!("task {} lands {place}, so this one starts without its work", earlier.id);
+    if earlier.is_final() {
+        return Ok(Some(format!("{problem} unless you {verb} that first")));
+    }
+    let remedy = format!("give both the same --land, or add this one after you {verb} that work");
+    Err(Refusal::bad_input(problem, remedy))
 }

@@ -11,8 +11,8 @@ use inspan_protocol::api::TaskRequest;
 use inspan_sys::{files, random_token};
 
 use crate::base::Resolved;
-use crate::fitness;
 use crate::state::Daemon;
+use crate::{check_start, fitness};
 
 struct Amended {
     order: Order,
@@ -167,6 +167,7 @@ impl Daemon {
                 "leave them out, or give --land pr",
             ));
         }
+        let is_check_new = order.repos.is_empty() || flags.check.is_some();
         order.flags.overlay(flags);
         let known = order.repos.iter().map(|source| source.path.clone());
         let dirs = if repos.is_empty() { known.collect() } else { repos };
@@ -199,8 +200,12 @@ impl Daemon {
         fitness::must_be_able_to_land(&order, &settings, &flow)?;
         fitness::check(&config, &order, &settings, &flow)?;
         let mut warnings = fitness::warnings(&config, &order, &settings, &flow, environment);
-        let earlier = order.after.iter().filter_map(|id| self.task(*id).ok());
-        warnings.extend(earlier.filter_map(|it| fitness::lands_elsewhere(&it, &order)));
+        for earlier in order.after.iter().filter_map(|id| self.task(*id).ok()) {
+            warnings.extend(fitness::lands_elsewhere(&earlier, &order, frozen.is_some())?);
+        }
+        if is_check_new && flow.writes() {
+            warnings.extend(check_start::verify(&git, &order, &settings, &tips, environment)?);
+        }
         replace_if_given(&mut order.attachments, self.attach(token, &request.attachments)?);
         Ok(Amended { order, settings, flow, warnings })
     }

@@ -41,6 +41,7 @@ impl Daemon {
         let retention = self.config.in_force().log_retention.max(IN_FLIGHT);
         let uploads = files::children(&self.home.uploads()).filter(|dir| age(dir) > UPLOADS_KEPT);
         uploads.for_each(|dir| report(files::remove(&dir)));
+        self.prune_ignored_files();
         for dir in files::children(&self.home.tasks()) {
             let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
             match self.read(|store| store.task_by_token(&token))? {
@@ -52,6 +53,14 @@ impl Daemon {
         }
         report(self.snapshots().prune());
         crate::trial::remove_abandoned(&self.home, &self.config.in_force(), &self.environment)
+    }
+
+    fn prune_ignored_files(&self) {
+        for dir in files::children(&self.home.ignored_files()) {
+            if age(&dir) > crate::jobs::ignored::KEPT_FOR {
+                report(files::remove(&dir));
+            }
+        }
     }
 
     pub(crate) fn tidy(&self, task: &Task) -> Result<(), Refusal> {

@@ -9,6 +9,7 @@ mod awake;
 mod base;
 mod board;
 mod catalog;
+mod check_start;
 mod children;
 mod cron;
 mod engine;

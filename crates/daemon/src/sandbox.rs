@@ -25,6 +25,7 @@ pub fn spec<'a>(
         worktree: worktree.to_owned(),
         checkout: source.path.clone(),
         git_dir: source.git_dir.clone(),
+        added_from: source.added_from.clone(),
         token: owner.clone(),
         base,
     };

@@ -33,7 +33,7 @@ impl Daemon {
                     format!("the path {} is relative", text::subject(&dir.to_string_lossy()));
                 return Err(Refusal::bad_input(message, "start it with /"));
             }
-            let repo = git.discover(dir)?.seen_from(dir);
+            let mut repo = git.discover(dir)?.seen_from(dir);
             if sources.iter().any(|source| source.git_dir == repo.git_dir) {
                 return Err(Refusal::bad_input(
                     format!("the repository at {} is named twice", repo.path.display()),
@@ -45,6 +45,9 @@ impl Daemon {
             }
             let given = bases.get(index).or(bases.first());
             let kept = order.repos.iter().find(|it| it.git_dir == repo.git_dir);
+            if let Some(kept) = kept {
+                repo = git.repo(&Source { remote: None, ..kept.clone() });
+            }
             let stated =
                 given.or(kept.map(|it| &it.base)).map(String::as_str).or(config.base(&repo.path));
             let is_remote = match order.flags.land {
@@ -57,6 +60,9 @@ impl Daemon {
                 _ if is_remote => self.remote_source(repo, stated, environment)?,
                 _ => local_source(&git, &repo, dir, stated)?,
             });
+        }
+        if order.repos.is_empty() {
+            order.subdirectory = subdirectory(dirs);
         }
         order.repos = sources;
         Ok(())
@@ -106,6 +112,14 @@ impl Daemon {
         remote.fetch(&base)?;
         remote.repo.source_at(&base, Some(name))
     }
+}
+
+/// Where a task with one repository was added, unless that is the top of a checkout.
+fn subdirectory(dirs: &[PathBuf]) -> Option<PathBuf> {
+    let [dir] = dirs else { return None };
+    let dir = dir.canonicalize().ok()?;
+    let top = dir.ancestors().find(|parent| parent.join(".git").exists())?;
+    dir.strip_prefix(top).ok().filter(|below| *below != "").map(Path::to_owned)
 }
 
 /// With no `base`, it starts from the branch that is checked out at `dir`.

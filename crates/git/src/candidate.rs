@@ -3,19 +3,12 @@
 use inspan_core::{CatchUp, CommitId, Landing, Move, Obstacle, Tree, text};
 use inspan_sys::files;
 
-use crate::catch_up::REWRITTEN;
+use crate::catch_up::{REFUSED_MERGE, REWRITTEN};
 use crate::command::shown;
-use crate::{Result, Worktree};
-
-/// What a landed commit says.
-pub struct Wording {
-    pub subject: String,
-    /// All that follows the subject.
-    pub body: String,
-}
+use crate::{Result, Wording, Worktree};
 
 /// An obstacle is no failure: it is waited for, or put to a person.
-type Built<T> = Result<std::result::Result<T, Obstacle>>;
+pub(crate) type Built<T> = Result<std::result::Result<T, Obstacle>>;
 
 impl Worktree {
     /// Keeps the commit to land from `git gc`.
@@ -92,29 +85,30 @@ impl Worktree {
             Landing::Squash
         };
         let built = match how {
-            Landing::Merge => self.announce(&tree, &[&from, head], wording)?,
+            Landing::Merge => self.commit_with_message(&tree, &[&from, head], wording)?,
             Landing::Rebase => match self.replay(&from)? {
                 last if self.repo.tree_of(&last)? == tree => Ok(last),
-                last => self.announce(&tree, &[&last], wording)?,
+                last => self.commit_with_message(&tree, &[&last], wording)?,
             },
             Landing::Squash | Landing::Pr | Landing::None => {
-                self.announce(&tree, &[&from], wording)?
+                self.commit_with_message(&tree, &[&from], wording)?
             }
         };
         Ok(built.map(|to| Some(Move { from, to })))
     }
 
     /// Whether the work's own commits hold nothing that must stay off the base: files that were
-    /// copied in, or commits that the user has dropped from it.
+    /// copied in, commits that the user has dropped from it, or a merge that a hook refused.
     pub(crate) fn history_can_land(&self, known: &[&CommitId]) -> Result<bool> {
         let commits = || {
             self.git("--literal-pathspecs rev-list --full-history -1")
                 .arg(&self.tree.head)
                 .args(known.iter().map(|it| format!("^{it}")))
         };
-        let rewritten = commits().args(["--fixed-strings", "--grep", REWRITTEN]).text()?;
+        let marks = ["--fixed-strings", "--grep", REWRITTEN, "--grep", REFUSED_MERGE];
+        let marked = commits().args(marks).text()?;
         let copies = || commits().arg("--").args(&self.tree.copied).text();
-        Ok(rewritten.is_empty() && (self.tree.copied.is_empty() || copies()?.is_empty()))
+        Ok(marked.is_empty() && (self.tree.copied.is_empty() || copies()?.is_empty()))
     }
 
     /// Puts the work's commits on `base` one by one, as far as they go without a conflict.
@@ -126,53 +120,15 @@ impl Worktree {
         let sign = self.repo.signing_flag()?;
         let mut last = base.clone();
         for commit in self.git("rev-list --reverse --first-parent --no-merges").arg(range).ids()? {
-            let about = self
-                .git("log -1 --date=raw --format=%P%x00%an%x00%ae%x00%ad%x00%B")
-                .arg(&commit)
-                .text()?;
-            let [parent, name, email, date, message] =
-                about.splitn(5, '\0').collect::<Vec<_>>()[..]
-            else {
-                break;
-            };
+            let Some(parent) = self.repo.parents_of(&commit)?.pop() else { break };
             // With the commit's parent as their shared ancestor, a merge is a cherry-pick.
             let so_far = self.repo.tree_of(&last)?;
-            let onto = self.repo.commit_tree(&so_far, [&CommitId(parent.into())], "").id()?;
+            let onto = self.repo.commit_tree(&so_far, [&parent], "").id()?;
             let Some(tree) = self.repo.merge_tree(&onto, &commit)? else { break };
             if tree != so_far {
-                let copy = self.repo.commit_tree(&tree, [&last], message).args(sign);
-                let copy = copy.env("GIT_AUTHOR_NAME", name).env("GIT_AUTHOR_EMAIL", email);
-                last = copy.env("GIT_AUTHOR_DATE", date).id()?;
+                last = self.repo.copy_commit(&commit, &tree, [&last])?.args(sign).id()?;
             }
         }
         Ok(last)
-    }
-
-    /// Makes a commit as `git commit` would: through `commit-msg`, and signed if the config says.
-    /// If the hook refuses the task's title, the subjects of the work's own commits are tried.
-    fn announce(
-        &self,
-        tree: &CommitId,
-        parents: &[&CommitId],
-        wording: &Wording,
-    ) -> Built<CommitId> {
-        let range = format!("{}..{}", self.tree.base_commit, self.tree.head);
-        let own =
-            self.git("log --reverse --first-parent --no-merges --format=%s").arg(range).text()?;
-        let mut first_refusal = None;
-        for subject in [wording.subject.as_str()].into_iter().chain(own.lines().take(5)) {
-            match self.commit_msg(&format!("{subject}\n\n{}\n", wording.body))? {
-                Ok(message) => {
-                    let commit = self.repo.commit_tree(tree, parents.iter().copied(), message);
-                    return commit.args(self.repo.signing_flag()?).id().map(Ok);
-                }
-                Err(refusal) => first_refusal.get_or_insert(refusal),
-            };
-        }
-        Ok(Err(Obstacle::Blocked(format!(
-            "The commit-msg hook refused the landing's message.\n{}\n\
-             The subject is the task's title: change it with `inspan edit ID --title`, then retry.",
-            first_refusal.unwrap_or_default()
-        ))))
     }
 }

@@ -11,6 +11,8 @@ use crate::{Result, Worktree};
 
 /// The message of a commit that stands for a base whose history was rewritten.
 pub(crate) const REWRITTEN: &str = "The base, as it was rewritten";
+/// The message of a merge of the base whose usual message a hook has refused.
+pub(crate) const REFUSED_MERGE: &str = "Merge the base, until the work is squashed";
 /// In a worktree's entry: the commit that is being merged in, and the base that it stands for.
 pub(crate) const MERGING: &str = "inspan-merging";
 /// In a worktree's entry: the conflicts that got no markers, with the times of their files.
@@ -28,8 +30,10 @@ impl Worktree {
         }
         let (head, theirs) = (&self.tree.head, self.mergeable(&base)?);
         let commit = |tree| {
-            let message = format!("Merge {} into {}", self.base, self.branch);
-            self.repo.commit_tree(&tree, [head, &theirs], message).id()
+            let usual = format!("Merge branch '{}' into {}\n", self.base, self.branch);
+            let message = self.run_message_hooks(&usual)?.unwrap_or_else(|_| REFUSED_MERGE.into());
+            let commit = self.repo.commit_tree(&tree, [head, &theirs], message);
+            commit.args(self.repo.signing_flag()?).id()
         };
         let merged = self.repo.merge_tree(&theirs, head)?.map(commit).transpose()?;
         Ok(Some(CatchUp { base, merged }))
@@ -102,6 +106,10 @@ impl Worktree {
     /// The newest commit of the base that `head` has taken in.
     pub(crate) fn newest_base_in(&self, head: &CommitId) -> Result<CommitId> {
         let mut known = self.tree.base_commit.clone();
+        if !self.repo.has_commit(&known)? {
+            let shared = self.repo.merge_base(head, &self.repo.base_tip(&self.base)?)?;
+            return Ok(shared.unwrap_or_else(|| head.clone()));
+        }
         let merging = fs::read_to_string(self.admin.join(MERGING)).unwrap_or_default();
         if let Some((theirs, base)) = merging.split_once(' ')
             && let (theirs, base) = (CommitId(theirs.into()), CommitId(base.into()))

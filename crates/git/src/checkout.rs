@@ -4,10 +4,11 @@
 //! what it leaves after a kill cannot always be repeated.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Move, Obstacle, text};
+use inspan_core::{CommitId, Move, Obstacle, text};
 use inspan_sys::{At, faults, files};
 
 use crate::command::{Command, shown};
@@ -24,12 +25,21 @@ pub(crate) struct BaseCheckout<'a> {
     path: PathBuf,
     git_dir: PathBuf,
     locks: Vec<LockFile>,
+    /// Set once this try has begun to write a checkout that was whole.
+    undo: Option<Undo>,
+}
+
+struct Undo {
+    /// Every path that the landing writes.
+    paths: Vec<PathBuf>,
+    /// Those of them that were files before.
+    files: Vec<PathBuf>,
 }
 
 impl<'a> BaseCheckout<'a> {
     pub(crate) fn open(task: &'a Worktree, path: PathBuf) -> Result<Self> {
         let git_dir = task.repo.git.at(&path, "rev-parse --absolute-git-dir").text()?.into();
-        Ok(Self { task, path, git_dir, locks: Vec::new() })
+        Ok(Self { task, path, git_dir, locks: Vec::new(), undo: None })
     }
 
     /// A command on the copy of the index, which replaces the real one in a single rename.
@@ -141,7 +151,7 @@ impl<'a> BaseCheckout<'a> {
         }
     }
 
-    /// A killed write leaves each path old, new, missing or empty. Anything else is the user's.
+    /// A killed write leaves each path old, new, missing or cut short. Anything else is the user's.
     fn neither_old_nor_new(&self, changes: &[Change], landing: &Move) -> Result<BTreeSet<PathBuf>> {
         let has_content = |change: &&Change| {
             let found = self.path.join(&change.path).symlink_metadata();
@@ -154,12 +164,43 @@ impl<'a> BaseCheckout<'a> {
             self.git("update-index -q --refresh").maybe()?;
             let differing = self.git("diff-files -z --name-only").records()?;
             let lacks = |change: &Change| if is_old { change.is_added } else { change.is_deleted };
-            suspects.retain(|change| lacks(change) || differing.contains(&change.path));
+            suspects.retain(|change| {
+                lacks(change)
+                    || differing.contains(&change.path) && !self.is_cut_short(&change.path, commit)
+            });
         }
         Ok(suspects.into_iter().map(|change| change.path.clone()).collect())
     }
 
-    pub(crate) fn write(&self, landing: &Move) -> Result<()> {
+    /// Whether a file holds just the start of what `commit` has there.
+    fn is_cut_short(&self, path: &Path, commit: &CommitId) -> bool {
+        let Ok(start) = fs::read(self.path.join(path)) else { return false };
+        let mut name = OsString::from(format!("{commit}:"));
+        name.push(path);
+        let whole = self.git("cat-file --filters").arg(name).bytes_up_to(start.len() as u64);
+        whole.is_ok_and(|whole| whole == start)
+    }
+
+    /// Puts back what [`BaseCheckout::write`] has changed. The new files go first, so that a full
+    /// disk has room for the old ones.
+    pub(crate) fn undo(&self) -> Result<()> {
+        let Some(Undo { paths, files }) = &self.undo else { return Ok(()) };
+        for path in paths {
+            // It may be gone, or be a directory. Only empty directories are removed.
+            let _ = fs::remove_file(self.path.join(path));
+            for parent in path.ancestors().skip(1).filter(|parent| *parent != "") {
+                let _ = fs::remove_dir(self.path.join(parent));
+            }
+        }
+        let (old_index, index) = (self.own_file("old-index"), self.git_dir.join("index"));
+        if old_index.exists() {
+            fs::rename(old_index, &index).at("replace", &index)?;
+        }
+        self.git("checkout-index --force -z --stdin").index(&index).paths(files).run()?;
+        self.forget_writing()
+    }
+
+    pub(crate) fn write(&mut self, landing: &Move) -> Result<()> {
         let commits = [&landing.from, &landing.to];
         if self.is_half_written() {
             self.git("read-tree -m -i").args(commits).run()?;
@@ -172,6 +213,14 @@ impl<'a> BaseCheckout<'a> {
             let paths = kept.iter().map(|change| &change.path);
             self.git("checkout-index --force -u -z --stdin").paths(paths).run()?;
         } else {
+            copy_index(&self.git_dir.join("index"), &self.own_file("old-index"))?;
+            let changes = self.task.repo.changes(&landing.from, &landing.to)?;
+            let paths: Vec<PathBuf> = changes.into_iter().map(|change| change.path).collect();
+            let is_file = |path: &&PathBuf| {
+                self.path.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir())
+            };
+            self.undo =
+                Some(Undo { files: paths.iter().filter(is_file).cloned().collect(), paths });
             let marker = self.own_file("writing");
             files::append(&marker).and_then(|_| files::sync_parent(&marker))?;
             faults::point("land-before-write");
@@ -185,6 +234,8 @@ impl<'a> BaseCheckout<'a> {
 
 impl Drop for BaseCheckout<'_> {
     fn drop(&mut self) {
-        let _ = fs::remove_file(self.own_file("index"));
+        for copy in ["index", "old-index"] {
+            let _ = fs::remove_file(self.own_file(copy));
+        }
     }
 }

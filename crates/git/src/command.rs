@@ -15,12 +15,23 @@ use inspan_sys::{At, files};
 use crate::sandbox::Guard;
 use crate::{GitError, Result};
 
+/// What an error says of a git that a signal ended.
+pub const KILLED: &str = "it was killed";
 const OLDEST: (u32, u32) = (2, 38);
 const HOOK_OUTPUT_BYTES: u64 = 64 << 10;
 
+/// Commands that read every worktree's entry. They fail if one is removed under them, and can be
+/// repeated.
+const READS_ENTRIES: [&str; 3] = ["fetch", "rev-list", "worktree"];
+const ENTRY_RETRIES: usize = 3;
+
+/// inspan writes UTF-8, whatever encoding the user types their own messages in.
+pub(crate) const UTF8_MESSAGES: &str = "i18n.commitEncoding=UTF-8";
 /// Patience with other tasks, no helper that outlives the command, and no setting that changes
 /// what inspan reads.
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 9] = [
+    UTF8_MESSAGES,
+    "i18n.logOutputEncoding=UTF-8",
     "core.packedRefsTimeout=5000",
     "gc.auto=0",
     "maintenance.auto=false",
@@ -155,10 +166,24 @@ impl Command {
         self.input(ended.collect::<Vec<u8>>())
     }
 
-    /// Errors go to a file, not a pipe: a hook's background process would hold a pipe open.
     fn finish(mut self, stdout: Stdio, limit: u64) -> Result<Output> {
+        self.process.stdout(stdout);
+        let mut output = self.run_once(limit)?;
+        for _ in 0..ENTRY_RETRIES {
+            let has_lost_entry =
+                output.code != Some(0) && output.said.contains("worktrees/inspan-");
+            if !has_lost_entry || !READS_ENTRIES.contains(&self.verb.as_str()) {
+                break;
+            }
+            output = self.run_once(limit)?;
+        }
+        Ok(output)
+    }
+
+    /// Errors go to a file, not a pipe: a hook's background process would hold a pipe open.
+    fn run_once(&mut self, limit: u64) -> Result<Output> {
         let mut errors = files::scratch()?;
-        let input = match self.input {
+        let input = match self.input.take() {
             Some(Input::File(file)) => Stdio::from(file),
             Some(Input::Bytes(bytes)) => {
                 let mut file = files::scratch()?;
@@ -169,7 +194,7 @@ impl Command {
             }
             None => Stdio::null(),
         };
-        self.process.stdin(input).stdout(stdout);
+        self.process.stdin(input);
         self.process.stderr(errors.try_clone().at("run git in", &self.dir)?);
         let mut child = self.process.spawn().at("run git in", &self.dir)?;
 
@@ -181,7 +206,7 @@ impl Command {
         let tail = errors.seek(SeekFrom::Start(length.saturating_sub(HOOK_OUTPUT_BYTES)));
         tail.and_then(|_| errors.read_to_end(&mut said)).at("read from git in", &self.dir)?;
         let said = String::from_utf8_lossy(&said).trim().to_owned();
-        Ok(Output { code: status.code(), stdout, said, verb: self.verb })
+        Ok(Output { code: status.code(), stdout, said, verb: self.verb.clone() })
     }
 
     pub(crate) fn output(self) -> Result<Output> {
@@ -242,9 +267,9 @@ impl Output {
 
     pub(crate) fn error(self) -> GitError {
         let said = match (self.said(), self.code) {
-            (said, _) if !said.is_empty() => said,
-            (_, Some(code)) => format!("it exited with status {code}"),
-            (_, None) => "it was killed".to_owned(),
+            (said, None) => format!("{KILLED}\n{said}").trim_end().to_owned(),
+            (said, Some(code)) if said.is_empty() => format!("it exited with status {code}"),
+            (said, Some(_)) => said,
         };
         GitError::Command { verb: self.verb, said }
     }

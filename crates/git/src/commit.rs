@@ -6,6 +6,7 @@ use inspan_core::{CommitId, Position, Tree, Unfinished, text};
 use inspan_sys::faults;
 
 use crate::command::shown;
+use crate::sandbox::HookFailure;
 use crate::status::Status;
 use crate::{GitError, Result, Worktree};
 
@@ -51,8 +52,10 @@ impl Worktree {
             let theirs = merging.as_ref().unwrap_or(&base_commit);
             if !status.is_clean() {
                 self.git("add --all --sparse").run()?;
+                self.unstage(&self.index(), &head, &status.not_work)?;
             }
             self.unstage_copies(&self.index(), theirs)?;
+            self.unstage_what_is_not_work(theirs)?;
             let files = self.files_with_markers(theirs)?;
             if !files.is_empty() {
                 return Ok(Err(Unfinished::ConflictMarkers { files }));
@@ -61,12 +64,10 @@ impl Worktree {
                 self.git("diff --cached --quiet --ignore-submodules=none").maybe()?.is_none();
             if staged || merging.is_some() {
                 faults::point("commit-before");
-                let output = self.commit_with_hooks(message)?;
+                let failure = self.commit_with_hooks(message)?;
                 faults::point("commit-after");
-                match output.code {
-                    Some(0) => {}
-                    Some(1) => return Ok(Err(Unfinished::HookRefused { output: output.said() })),
-                    _ => return Err(output.error()),
+                if let Some(HookFailure { hook, output }) = failure {
+                    return Ok(Err(Unfinished::HookRefused { hook: Some(hook), output }));
                 }
             } else if status.is_clean() {
                 let changes = self.repo.changes(&base_commit, &head)?;
@@ -76,7 +77,9 @@ impl Worktree {
                 left_out.retain(|path| {
                     !self.tree.copied.iter().any(|it| Path::new(path) == Path::new(it))
                 });
-                return Ok(Ok(Position { head, base_commit, files, left_out }));
+                left_out.extend(self.made_by_setup(&status));
+                let stashed = self.collect_stash()?.iter().map(ToString::to_string).collect();
+                return Ok(Ok(Position { head, base_commit, files, left_out, stashed }));
             }
         }
         let status = self.status()?;

@@ -1,7 +1,10 @@
 //! Reading many files of one commit at once.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io::{BufRead, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use inspan_core::CommitId;
 
@@ -17,6 +20,14 @@ pub struct CommittedFile {
     pub path: String,
     pub bytes: Vec<u8>,
     pub is_executable: bool,
+}
+
+/// What a path of a commit leads to.
+pub enum Followed {
+    File(Vec<u8>),
+    /// A symlink leads out of the repository. A relative path starts at its top.
+    Outside(PathBuf),
+    Nothing,
 }
 
 /// The mode and the blob of each file, by its path.
@@ -57,6 +68,22 @@ impl Repo {
             }
         }
         Ok(files)
+    }
+
+    /// Up to about `limit` bytes of a file, through any symlinks on the way to it.
+    pub fn follow(&self, commit: &CommitId, path: &str, limit: u64) -> Result<Followed> {
+        const HEADER_BYTES: u64 = 32;
+        let read = self.git("cat-file --follow-symlinks --batch=%(objecttype)");
+        let output = read.input(format!("{commit}:{path}\n")).bytes_up_to(limit + HEADER_BYTES)?;
+        let output = output.strip_suffix(b"\n").unwrap_or(&output);
+        let mut parts = output.splitn(2, |byte| *byte == b'\n');
+        Ok(match (parts.next(), parts.next()) {
+            (Some(b"blob"), Some(bytes)) => Followed::File(bytes.to_vec()),
+            (Some(header), Some(target)) if header.starts_with(b"symlink ") => {
+                Followed::Outside(OsStr::from_bytes(target).into())
+            }
+            _ => Followed::Nothing,
+        })
     }
 
     /// In the order of their ids.

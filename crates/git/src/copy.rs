@@ -17,15 +17,24 @@ impl Worktree {
     /// Copies the ignored files that match `patterns` or `.worktreeinclude`. Returns the ignored
     /// files and directories that they are or lie in.
     pub fn copy_in(&self, patterns: &[String]) -> Result<Vec<String>> {
-        let has_include_file = self.repo.path.join(INCLUDE_FILE).is_file();
-        if patterns.is_empty() && !has_include_file || self.repo.path == self.repo.git_dir {
-            return Ok(Vec::new());
+        let mut copied = BTreeSet::new();
+        // The best comes last, and so its files stay.
+        for checkout in self.repo.users_checkouts().iter().rev() {
+            copied.extend(self.copy_from(checkout, patterns)?);
         }
-        let ignored = self.repo.git.ignored(&self.repo.path)?;
+        Ok(copied.into_iter().collect())
+    }
+
+    fn copy_from(&self, checkout: &Path, patterns: &[String]) -> Result<BTreeSet<String>> {
+        let has_include_file = checkout.join(INCLUDE_FILE).is_file();
+        if patterns.is_empty() && !has_include_file {
+            return Ok(BTreeSet::new());
+        }
+        let ignored = self.repo.git.ignored(checkout)?;
         let ignored: BTreeSet<&Path> = ignored.iter().map(AsRef::as_ref).collect();
-        let mut wanted = self.matching(patterns)?;
+        let mut wanted = self.matching(checkout, patterns)?;
         if has_include_file {
-            wanted.extend(self.included(&ignored)?);
+            wanted.extend(self.included(checkout, &ignored)?);
         }
         let tracked: BTreeSet<_> = self.git("ls-files -z").records()?.into_iter().collect();
 
@@ -36,47 +45,45 @@ impl Worktree {
                 let next = tracked.range(top.to_path_buf()..).next();
                 ignored.contains(top) && !next.is_some_and(|file| file.starts_with(top))
             };
-            if !tracked.contains(&path) && self.copy_one(&path)? {
+            if !tracked.contains(&path) && self.copy_one(checkout, &path)? {
                 copied
                     .insert(path.ancestors().find(is_users).unwrap_or(&path).display().to_string());
             }
         }
-        Ok(copied.into_iter().collect())
+        Ok(copied)
     }
 
     /// git follows no symlink on the way to these.
-    fn matching(&self, patterns: &[String]) -> Result<BTreeSet<PathBuf>> {
+    fn matching(&self, checkout: &Path, patterns: &[String]) -> Result<BTreeSet<PathBuf>> {
         if patterns.is_empty() {
             return Ok(BTreeSet::new());
         }
         let specs = patterns.iter().map(|pattern| pattern.trim_end_matches('/'));
         let specs = specs.flat_map(|spec| [format!(":(glob){spec}"), format!(":(glob){spec}/**")]);
-        let listed = self.repo.git("ls-files -z --others --ignored --exclude-standard --");
+        let listed =
+            self.repo.git.at(checkout, "ls-files -z --others --ignored --exclude-standard --");
         Ok(listed.args(specs).records()?.into_iter().collect())
     }
 
     /// A virtual environment is left out, as its copy would run the code of the user's checkout.
-    fn included(&self, ignored: &BTreeSet<&Path>) -> Result<Vec<PathBuf>> {
-        let listed = self.repo.git("ls-files -z --others --ignored --exclude-from");
+    fn included(&self, checkout: &Path, ignored: &BTreeSet<&Path>) -> Result<Vec<PathBuf>> {
+        let listed = self.repo.git.at(checkout, "ls-files -z --others --ignored --exclude-from");
         let mut paths = listed.arg(INCLUDE_FILE).records()?;
-        let is_wanted = |top: &Path| {
-            ignored.contains(top) && !self.repo.path.join(top).join("pyvenv.cfg").exists()
-        };
+        let is_wanted =
+            |top: &Path| ignored.contains(top) && !checkout.join(top).join("pyvenv.cfg").exists();
         paths.retain(|path| path.ancestors().any(is_wanted));
         Ok(paths)
     }
 
-    fn copy_one(&self, path: &Path) -> Result<bool> {
-        let (from, to) = (self.repo.path.join(path), self.path().join(path));
+    fn copy_one(&self, checkout: &Path, path: &Path) -> Result<bool> {
+        let (from, to) = (checkout.join(path), self.path().join(path));
         let mut parents = path.ancestors().skip(1).map(|parent| self.path().join(parent));
         if parents.any(|parent| parent.is_symlink() || parent.is_file()) {
             return Ok(false);
         }
         let link = fs::read_link(&from).ok();
         let fit = match &link {
-            Some(target) => {
-                target.is_relative() && files::resolve(&from).starts_with(&self.repo.path)
-            }
+            Some(target) => target.is_relative() && files::resolve(&from).starts_with(checkout),
             None => from.is_file(),
         };
         if fit {
@@ -93,12 +100,7 @@ impl Worktree {
 
     /// Gives the copied paths of an index the entries that `commit` has for them: usually none.
     pub(crate) fn unstage_copies(&self, index: &Path, commit: &CommitId) -> Result<()> {
-        if self.tree.copied.is_empty() {
-            return Ok(());
-        }
-        let reset = self
-            .git("--literal-pathspecs reset --quiet --pathspec-from-file=- --pathspec-file-nul");
-        reset.arg(commit).index(index).paths(&self.tree.copied).run()
+        self.unstage(index, commit, &self.tree.copied)
     }
 }
 

@@ -29,7 +29,7 @@ struct Tag {
 
 impl Repo {
     pub fn customs(&self, base: &CommitId) -> Result<Customs> {
-        let ident = self.git("var GIT_AUTHOR_IDENT").text()?;
+        let ident = self.git_as_user("var GIT_AUTHOR_IDENT").text()?;
         let (name, rest) = ident.split_once(" <").unwrap_or((&ident, ""));
         let own = fs::read_to_string(self.git_dir.join("info/exclude")).unwrap_or_default();
         let nearest = |is_annotated| {

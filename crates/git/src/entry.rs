@@ -27,6 +27,11 @@ pub(crate) fn entry_of(git_dir: &Path, worktree: &Path, token: &Token) -> PathBu
     files::children(&entries).find(leads_here).unwrap_or(own)
 }
 
+/// Whether inspan made this entry.
+pub(crate) fn is_inspans(entry: &Path) -> bool {
+    entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"inspan-"))
+}
+
 impl Worktree {
     /// Whether git, run in it, would find this worktree and not some repository above it.
     pub(crate) fn is_linked(&self) -> bool {
@@ -78,6 +83,7 @@ impl Worktree {
         write(staged.join("commondir"), "../..".into())?;
         write(staged.join(UNFINISHED), String::new())?;
         self.repo.copy_checkout_files(&staged)?;
+        self.repo.link_crypt_keys(&staged)?;
         // With a reftable the file is only a stub, and git must set HEAD once it sees the entry.
         let has_reftable = self.repo.git_dir.join("reftable").is_dir();
         let head = match detached {

@@ -1,8 +1,10 @@
 //! Copying an index, and making it hide nothing.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use inspan_core::CommitId;
 use inspan_sys::{At, files};
 
 use crate::{Result, Worktree};
@@ -19,6 +21,20 @@ pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
 impl Worktree {
     pub(crate) fn index(&self) -> PathBuf {
         self.admin.join("index")
+    }
+
+    /// Gives these paths of an index the entries that `commit` has for them, or none.
+    pub(crate) fn unstage(
+        &self,
+        index: &Path,
+        commit: &CommitId,
+        paths: &[impl AsRef<OsStr>],
+    ) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let words = "--literal-pathspecs reset --quiet --pathspec-from-file=- --pathspec-file-nul";
+        self.git(words).arg(commit).index(index).paths(paths).run()
     }
 
     /// Clears the flags that hide a file's edits from git. A path that a sparse checkout leaves out

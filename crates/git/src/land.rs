@@ -101,6 +101,9 @@ impl Worktree {
         }
 
         let tip = self.repo.base_tip(&self.base)?;
+        if !self.repo.has_commit(&landing.to)? {
+            return Ok(Some(Obstacle::MaybeLanded));
+        }
         if self.repo.contains(&tip, &landing.to)? {
             checkouts.iter().try_for_each(BaseCheckout::forget_writing)?;
             return Ok(None);
@@ -131,9 +134,17 @@ impl Worktree {
             return Ok(Some(obstacle));
         }
         faults::point("land-after-lock");
-        checkouts.iter().try_for_each(|checkout| checkout.write(landing))?;
-        faults::point("land-before-ref");
-        transaction.commit()?;
+        let written = checkouts.iter_mut().try_for_each(|checkout| checkout.write(landing));
+        let landed = written.and_then(|()| {
+            faults::point("land-before-ref");
+            transaction.commit()
+        });
+        if let Err(error) = landed {
+            if self.repo.base_tip(&self.base)? == tip {
+                checkouts.iter().try_for_each(BaseCheckout::undo)?;
+            }
+            return Err(error);
+        }
         faults::point("land-after-ref");
         checkouts.iter().try_for_each(BaseCheckout::forget_writing)?;
         Ok(None)

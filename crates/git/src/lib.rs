@@ -3,6 +3,7 @@
 //!
 //! Everything that changes a repository can be repeated after a kill at any point.
 
+mod added_from;
 mod bare;
 mod branch;
 mod bundle;
@@ -21,16 +22,19 @@ mod index;
 mod installed;
 mod land;
 mod lock_file;
+mod message;
+mod not_work;
 mod objects;
 mod plain;
 mod pull;
+mod reclone;
 mod refs;
 mod remote;
 mod repo;
 mod sandbox;
 mod save;
 mod spare;
-mod sparse;
+mod stash;
 mod status;
 mod submodule;
 mod traces;
@@ -40,11 +44,11 @@ mod worktree;
 use inspan_core::Refusal;
 use inspan_sys::IoError;
 
-pub use self::candidate::Wording;
-pub use self::command::Git;
-pub use self::committed_files::CommittedFile;
+pub use self::command::{Git, KILLED};
+pub use self::committed_files::{CommittedFile, Followed};
 pub use self::customs::Customs;
 pub use self::diff::Changes;
+pub use self::message::Wording;
 pub use self::remote::{Push, Remote};
 pub use self::repo::{Checkout, Repo};
 pub use self::sandbox::PrivateRepo;

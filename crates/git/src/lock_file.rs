@@ -3,15 +3,18 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use inspan_core::Obstacle;
 use inspan_sys::{At, files};
 
-use crate::Result;
+use crate::{Repo, Result};
 
 /// A lock younger than this is taken to belong to a command that is about to finish.
 const LOCK_IN_USE: Duration = Duration::from_secs(10);
+
+/// git itself waits one second for that lock.
+const PACKED_REFS_IN_USE: Duration = Duration::from_secs(5);
 
 pub(crate) struct LockFile(PathBuf);
 
@@ -42,6 +45,26 @@ impl LockFile {
 impl Drop for LockFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Repo {
+    /// Removes a `packed-refs.lock` that a killed git has left. That file names no owner, so it goes
+    /// only if `is_own` says that inspan lost a git at its time, and once nothing has written to it
+    /// for longer than any git holds it.
+    pub fn clear_packed_refs_lock(&self, is_own: impl Fn(SystemTime) -> bool) -> Result<()> {
+        let lock = self.git_dir.join("packed-refs.lock");
+        let staged = self.git_dir.join("packed-refs.new");
+        let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
+        let Some(taken) = modified(&lock).filter(|time| is_own(*time)) else { return Ok(()) };
+        let written = modified(&staged);
+        let age = written.unwrap_or(taken).elapsed().unwrap_or_default();
+        std::thread::sleep(PACKED_REFS_IN_USE.saturating_sub(age));
+        if modified(&lock) == Some(taken) && modified(&staged) == written {
+            files::remove(&staged)?;
+            files::remove(&lock)?;
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use inspan_core::CommitId;
 
 use crate::command::Command;
-use crate::{Repo, Result};
+use crate::{GitError, Repo, Result};
 
 impl Repo {
     pub(crate) fn tree_of(&self, commit: &CommitId) -> Result<CommitId> {
@@ -61,12 +61,37 @@ impl Repo {
         message: impl Into<Vec<u8>>,
     ) -> Command {
         let parents = parents.into_iter().flat_map(|parent| ["-p", parent.as_str()]);
-        self.git("commit-tree").arg(tree).args(parents).input(message)
+        self.git_as_user("commit-tree").arg(tree).args(parents).input(message)
+    }
+
+    /// A commit with the author and the message of `original`.
+    pub(crate) fn copy_commit<'a>(
+        &self,
+        original: &CommitId,
+        tree: &CommitId,
+        parents: impl IntoIterator<Item = &'a CommitId>,
+    ) -> Result<Command> {
+        let log = self.git("log -1 --date=raw --format=%an%x00%ae%x00%ad%x00%B").arg(original);
+        let about = log.text()?;
+        let [name, email, date, message] = about.splitn(4, '\0').collect::<Vec<_>>()[..] else {
+            return Err(GitError::Unfit(format!("the commit {original} cannot be read")));
+        };
+        let copy = self.commit_tree(tree, parents, message).env("GIT_AUTHOR_DATE", date);
+        Ok(copy.env("GIT_AUTHOR_NAME", name).env("GIT_AUTHOR_EMAIL", email))
+    }
+
+    pub(crate) fn parents_of(&self, commit: &CommitId) -> Result<Vec<CommitId>> {
+        self.git("rev-parse").arg(format!("{commit}^@")).ids()
+    }
+
+    /// False for one that was lost when the repository was cloned again.
+    pub(crate) fn has_commit(&self, commit: &CommitId) -> Result<bool> {
+        Ok(self.resolve(&format!("{commit}^{{commit}}"))?.is_some())
     }
 
     /// `commit-tree` does not read `commit.gpgSign`.
     pub(crate) fn signing_flag(&self) -> Result<Option<&'static str>> {
-        let wanted = self.git("config --type=bool commit.gpgSign").maybe()?;
+        let wanted = self.git_as_user("config --type=bool commit.gpgSign").maybe()?;
         Ok((wanted.as_deref() == Some("true")).then_some("-S"))
     }
 

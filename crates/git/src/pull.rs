@@ -2,9 +2,10 @@
 
 use inspan_core::{CatchUp, CommitId};
 
+use crate::candidate::Built;
 use crate::command::shown;
 use crate::remote::fetched_ref;
-use crate::{Remote, Result, Worktree};
+use crate::{Remote, Result, Wording, Worktree};
 
 impl Worktree {
     pub fn is_same_as_base(&self) -> Result<bool> {
@@ -12,20 +13,18 @@ impl Worktree {
     }
 
     /// The same files as one commit, if the work's own commits hold what must not be pushed.
-    pub fn flatten(&self, subject: &str) -> Result<Option<CatchUp>> {
+    pub fn flatten(&self, wording: &Wording) -> Built<Option<CatchUp>> {
         let base = &self.tree.base_commit;
         let mut public: Vec<&CommitId> = self.tree.pull.iter().map(|pull| &pull.pushed).collect();
         if !public.first().map_or(Ok(false), |pushed| self.repo.contains(pushed, base))? {
             public.push(base);
         }
         if self.history_can_land(&public)? {
-            return Ok(None);
+            return Ok(Ok(None));
         }
-        let commit = self.repo.commit_tree(&self.repo.tree_of(&self.tree.head)?, public, subject);
-        Ok(Some(CatchUp {
-            base: base.clone(),
-            merged: Some(commit.args(self.repo.signing_flag()?).id()?),
-        }))
+        let tree = self.repo.tree_of(&self.tree.head)?;
+        let commit = self.commit_with_message(&tree, &public, wording)?;
+        Ok(commit.map(|commit| Some(CatchUp { base: base.clone(), merged: Some(commit) })))
     }
 
     /// Moves on to what others have pushed to its branch. Returns their commit, and the files that

@@ -26,12 +26,7 @@ impl Repo {
 
     /// The branches at or under `prefix`.
     pub fn branches(&self, prefix: &str) -> Result<Vec<(String, CommitId)>> {
-        if !self.git_dir.exists() {
-            let path = self.path.display();
-            return Err(GitError::Unfit(format!(
-                "the repository at {path} is gone\nMove it back there, or link to it from there."
-            )));
-        }
+        self.must_exist()?;
         let listed = self.git("for-each-ref").arg("--format=%(objectname) %(refname:strip=2)");
         let listed = listed.arg(format!("refs/heads/{prefix}")).text()?;
         let pairs = listed.lines().filter_map(|line| line.split_once(' '));
@@ -84,7 +79,9 @@ impl Repo {
     pub fn base_tip(&self, base: &str) -> Result<CommitId> {
         let gone = || {
             format!(
-                "the branch {base} is gone from {}\nMake it again, with `git branch {base} COMMIT`; then retry.",
+                "the branch {base} is gone from {}\n\
+                 If it was renamed, run `inspan edit ID --base NAME`. Otherwise make it again with \
+                 `git branch {base} COMMIT`. Then retry.",
                 self.path.display()
             )
         };

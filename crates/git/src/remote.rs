@@ -67,6 +67,10 @@ impl Repo {
 }
 
 impl Remote {
+    pub(crate) fn url(&self) -> Result<String> {
+        self.repo.git("remote get-url --").arg(&self.name).text()
+    }
+
     pub fn default_branch(&self) -> Result<Option<String>> {
         let listed =
             self.listing(|| self.repo.git("ls-remote --symref --").args([&self.name, "HEAD"]))?;
@@ -117,8 +121,7 @@ impl Remote {
             }
             _ => {}
         }
-        let url = self.repo.remote_urls(&self.name)?.into_iter().next().unwrap_or_default();
-        if tree.pre_push(&self.name, &url, theirs.as_ref())? {
+        if tree.pre_push(self, theirs.as_ref())? {
             self.listing(|| self.repo.git("lfs push --").arg(&self.name).arg(head))?;
         }
         let refspec = format!("{head}:{}", tree.branch_ref());
@@ -161,7 +164,7 @@ impl Remote {
             .get("GIT_CONFIG_COUNT")
             .and_then(|it| it.to_str()?.parse().ok());
         let index: usize = given.unwrap_or(0);
-        let url = self.repo.remote_urls(&self.name)?.into_iter().next().unwrap_or_default();
+        let url = self.url()?;
         patient()
             .env("GIT_CONFIG_COUNT", (index + 1).to_string())
             .env(&format!("GIT_CONFIG_KEY_{index}"), format!("http.{url}.extraHeader"))

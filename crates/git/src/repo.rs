@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use inspan_core::{CommitId, Refusal, Source, text};
 
 use crate::command::{Command, Git};
-use crate::{Result, plain};
+use crate::{GitError, Result, plain};
 
 #[derive(Clone, Debug)]
 pub struct Repo {
@@ -93,6 +93,16 @@ impl Repo {
         self.git.at(&self.path, words)
     }
 
+    pub fn must_exist(&self) -> Result<()> {
+        if self.git_dir.exists() {
+            return Ok(());
+        }
+        Err(GitError::Unfit(format!(
+            "the repository at {} is gone\nMove it back, clone it there again, or link to it from there; then retry.",
+            self.path.display()
+        )))
+    }
+
     /// The repository as a task's source, once it is known that work can start from `base`.
     pub fn source(&self, base: &str) -> std::result::Result<Source, Refusal> {
         let path = self.path.display();
@@ -128,7 +138,7 @@ impl Repo {
             self.git.environment.iter().any(|(name, _)| name.starts_with("GIT_COMMITTER_"));
         let author = may_differ.then_some("var GIT_AUTHOR_IDENT");
         for identity in author.into_iter().chain(["var GIT_COMMITTER_IDENT"]) {
-            self.git(identity).run().map_err(|_| {
+            self.git_as_user(identity).run().map_err(|_| {
                 Refusal::bad_input(
                     format!("git does not know who you are in {path}, so nothing could be committed"),
                     "run `git config --global user.name NAME` and `git config --global user.email ADDRESS`",

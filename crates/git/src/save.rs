@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inspan_core::{CommitId, text};
 use inspan_sys::{At, faults, files};
@@ -14,10 +14,12 @@ use inspan_sys::{At, faults, files};
 use crate::catch_up::MERGING;
 use crate::command::{records, shown};
 use crate::index::copy_index;
-use crate::{GitError, Result, Worktree};
+use crate::not_work::SETUP_FILES;
+use crate::{GitError, Result, Worktree, stash};
 
-/// The files of a worktree's entry that a half-done merge consists of, with the index.
-const MERGE_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", MERGING];
+/// The files of a worktree's entry that are saved: those of a half-done merge, and inspan's records.
+const ENTRY_FILES: [&str; 6] =
+    ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", MERGING, SETUP_FILES, stash::LIST];
 
 impl Worktree {
     fn saved_ref(&self) -> String {
@@ -63,25 +65,29 @@ impl Worktree {
     /// Returns the ref.
     pub fn save(&self) -> Result<String> {
         self.mend()?;
+        self.collect_stash()?;
         match self.unsavable()? {
             Some(why) => Err(GitError::Unfit(why)),
             None => self.snapshot_to_ref(),
         }
     }
 
-    /// The tree that the files make, untracked ones included; `None` if the worktree is gone. It
-    /// changes nothing there, so an agent may be at work.
+    /// The tree that the work would be committed as; `None` if the worktree is gone. It changes
+    /// nothing there, so an agent may be at work.
     pub fn files_tree(&self) -> Result<Option<CommitId>> {
-        if !self.is_linked() {
-            return Ok(None);
-        }
+        self.is_linked().then(|| self.tree_without(&self.status()?.not_work)).transpose()
+    }
+
+    /// The tree of all files, untracked ones included, but for the changes to `left_out`.
+    fn tree_without(&self, left_out: &[PathBuf]) -> Result<CommitId> {
         let scratch = tempfile::tempdir_in(&self.admin).at("write in", &self.admin)?;
         let index = scratch.path().join("index");
         copy_index(&self.index(), &index)?;
         self.reveal(&index)?;
         self.add_all(&index)?;
         self.unstage_copies(&index, &self.tree.base_commit)?;
-        self.git("write-tree").index(&index).id().map(Some)
+        self.unstage(&index, &CommitId("HEAD".to_owned()), left_out)?;
+        self.git("write-tree").index(&index).id()
     }
 
     pub(crate) fn snapshot_to_ref(&self) -> Result<String> {
@@ -94,8 +100,10 @@ impl Worktree {
     /// The commit that saving would keep. An agent may be at work meanwhile.
     pub fn snapshot(&self) -> Result<CommitId> {
         let repo = &self.repo;
-        let files =
-            self.files_tree()?.ok_or_else(|| GitError::Unfit("the worktree is gone".into()))?;
+        if !self.is_linked() {
+            return Err(GitError::Unfit("the worktree is gone".into()));
+        }
+        let files = self.tree_without(&[])?;
         let tip = self.tip_or_recorded()?;
         let head =
             self.git("rev-parse --quiet --verify HEAD").maybe()?.map_or(tip.clone(), CommitId);
@@ -129,7 +137,7 @@ impl Worktree {
         let mut notes = vec![("tip", tip.0.clone().into_bytes()), ("conflicts", conflicts)];
         notes.extend(on_branch.then_some(("on-branch", Vec::new())));
         notes.extend(
-            MERGE_FILES.iter().filter_map(|it| Some((*it, fs::read(self.admin.join(it)).ok()?))),
+            ENTRY_FILES.iter().filter_map(|it| Some((*it, fs::read(self.admin.join(it)).ok()?))),
         );
         let mut entries = String::new();
         for (name, content) in notes {
@@ -148,6 +156,7 @@ impl Worktree {
         let mut visited = self.git("reflog show --format=%H HEAD").ids().unwrap_or_default();
         visited.extend(self.merge_head()?);
         visited.extend(self.repo.resolve(&self.saved_ref())?.into_iter().chain([tip]));
+        visited.extend(stash::read(&self.admin).into_iter().map(|entry| entry.commit));
         visited.extend(self.last_checkpoint()?);
         visited.extend(self.repo.resolve(&self.sandbox_ref())?);
         self.git("merge-base --independent").args(BTreeSet::from_iter(visited)).ids()
@@ -193,7 +202,7 @@ impl Worktree {
             .input(note("conflicts")?.unwrap_or_default())
             .run()?;
         self.git("update-index -q --unmerged --refresh").maybe()?;
-        for name in MERGE_FILES {
+        for name in ENTRY_FILES {
             let path: &Path = &self.admin.join(name);
             match note(name)? {
                 Some(content) => fs::write(path, content).at("write", path)?,

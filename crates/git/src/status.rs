@@ -18,11 +18,24 @@ pub(crate) struct Status {
     /// Staged or not, and conflicts too.
     pub(crate) changed: Vec<PathBuf>,
     pub(crate) conflicted: Vec<PathBuf>,
+    /// The changed files that are not staged and have kept their modes, as the index has them.
+    pub(crate) edited: Vec<Blob>,
+    /// Those that git reports and that are no part of the work. They are in none of the lists above.
+    pub(crate) not_work: Vec<PathBuf>,
+    pub(crate) staged: Vec<PathBuf>,
     /// Submodules with changes that are not committed in them.
     pub(crate) dirty_submodules: Vec<PathBuf>,
     /// A directory ends in `/`.
     pub(crate) untracked: Vec<PathBuf>,
     pub(crate) ignored: Vec<PathBuf>,
+}
+
+/// A file as an index or a tree has it.
+#[derive(Debug)]
+pub(crate) struct Blob {
+    pub(crate) mode: String,
+    pub(crate) id: String,
+    pub(crate) path: PathBuf,
 }
 
 impl Git {
@@ -46,6 +59,13 @@ impl Git {
                 (b'#', b"branch.head") => status.branch = header("(detached)"),
                 (b'1', _) => {
                     status.changed.push(rest(8).into());
+                    let word = |n| String::from_utf8_lossy(field(n, 9).unwrap_or_default());
+                    if !word(1).starts_with('.') {
+                        status.staged.push(rest(8).into());
+                    } else if word(1) == ".M" && word(4) == word(5) {
+                        let (mode, id) = (word(4).into(), word(7).into());
+                        status.edited.push(Blob { mode, id, path: rest(8).into() });
+                    }
                     if matches!(field(2, 4), Some([b'S', _, b'M', _] | [b'S', _, _, b'U'])) {
                         status.dirty_submodules.push(rest(8).into());
                     }
@@ -53,6 +73,7 @@ impl Git {
                 (b'u', _) => {
                     status.changed.push(rest(10).into());
                     status.conflicted.push(rest(10).into());
+                    status.staged.push(rest(10).into());
                 }
                 (b'?', _) => status.untracked.push(rest(1).into()),
                 (b'!', _) => status.ignored.push(rest(1).into()),

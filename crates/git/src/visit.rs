@@ -39,7 +39,9 @@ impl Worktree {
     /// its new files untracked, and in the way of the next.
     pub(crate) fn save_changes(&self) -> Result<Option<String>> {
         let status = self.status()?;
-        let saved = (!status.is_clean()).then(|| self.snapshot_to_ref()).transpose()?;
+        // A person may have edited a file while setup ran, or between its tries.
+        let is_edited = !status.is_clean() || self.has_tracked_setup_files(&status);
+        let saved = is_edited.then(|| self.snapshot_to_ref()).transpose()?;
         let untracked = status.untracked.iter().map(|path| self.path().join(path));
         // A directory is a repository of its own, which was not saved.
         untracked.filter(|path| !path.is_dir()).try_for_each(|path| files::remove(&path))?;

@@ -49,7 +49,17 @@ impl Worktree {
         Ok(shown(&self.repo.git.ignored(self.path())?))
     }
 
-    /// Every change but those to the files that were copied in.
+    /// The same, as they are spelled on disk.
+    pub fn ignored_paths(&self) -> Result<Vec<PathBuf>> {
+        if self.is_linked() { self.repo.git.ignored(self.path()) } else { Ok(Vec::new()) }
+    }
+
+    /// Whether a path is, or lies in, one that was copied from the user's checkout.
+    pub fn is_copied(&self, path: &Path) -> bool {
+        self.tree.copied.iter().any(|copy| path.starts_with(copy))
+    }
+
+    /// The changes that are part of the work.
     pub(crate) fn status(&self) -> Result<Status> {
         let foreign = self.foreign_repos()?;
         let submodules = if foreign.is_empty() { "none" } else { "all" };
@@ -57,7 +67,8 @@ impl Worktree {
         let mut status = self.repo.git.status(self.path(), &options)?;
         status.changed.extend(foreign.clone());
         status.dirty_submodules.extend(foreign);
-        status.untracked.retain(|path| !self.tree.copied.iter().any(|it| path.starts_with(it)));
+        status.untracked.retain(|path| !self.is_copied(path));
+        self.leave_out_what_is_not_work(&mut status)?;
         Ok(status)
     }
 
@@ -135,12 +146,16 @@ impl Worktree {
         if self.is_whole() {
             return Ok(false);
         }
+        self.repo.must_exist()?;
         self.must_be_in_place()?;
         if self.path().join(".git").is_dir() {
             let path = self.path().display();
             return Err(GitError::Unfit(format!(
                 "{path} has become a repository of its own\nRemove its .git directory."
             )));
+        }
+        if self.has_lost_its_commits()? {
+            return self.relink_after_clone();
         }
         if self.repo.tip(&self.branch)?.is_none() {
             self.make_branch(&self.tree.head)?;

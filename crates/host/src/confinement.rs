@@ -11,7 +11,7 @@ use inspan_sandbox::{Sandbox, SandboxDir};
 use inspan_sys::files;
 use tokio::sync::mpsc;
 
-use crate::wire;
+use crate::{git_wrapper, wire};
 
 /// Of the ids of its requests, which share a namespace with the agent's.
 const REQUEST_PREFIX: &str = "inspan-host:";
@@ -55,7 +55,10 @@ impl Confinement {
         if spec.tier == Tier::Off {
             let prepared =
                 inspan_sandbox::prepare_unconfined(&spec, &mut launch.environment, &launch.cwd);
-            return prepared.map(|()| None).map_err(|error| unstartable(&error));
+            prepared.map_err(|error| unstartable(&error))?;
+            git_wrapper::install(&mut launch.environment, &spec.workspace, &dir.bin())
+                .map_err(|error| unstartable(&error))?;
+            return Ok(None);
         }
         // A script cannot wait for a person. It is refused, and the ask comes if it then fails.
         let may_ask = !matches!(launch.driver, Driver::Script);

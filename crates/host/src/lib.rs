@@ -8,6 +8,7 @@ pub mod client;
 mod confinement;
 pub mod console;
 mod exec_server;
+mod git_wrapper;
 pub mod journal;
 mod limits;
 mod log;

@@ -40,7 +40,7 @@ type Outcome = Result<Exit, Refusal>;
 
 fn main() -> ExitCode {
     let (out, outcome) = match Args::try_parse() {
-        // These two end as the command that they run does.
+        // These end as the command that they run does.
         Ok(Args { command: Some(Command::Confined { dir, command }), .. }) => {
             return inspan_sandbox::run_inside(
                 &SandboxDir(dir),
@@ -51,6 +51,13 @@ fn main() -> ExitCode {
         Ok(Args { command: Some(Command::Confine { command }), .. }) => {
             inspan_sys::inherit_nothing();
             return inspan_sandbox::run_once(command, std::env::vars_os().collect());
+        }
+        Ok(Args { command: Some(Command::OwnStash { workspace, args }), .. }) => {
+            let git = inspan_git::Git::new(std::env::vars_os().collect());
+            match git.run_with_own_stash(&workspace, &args) {
+                Ok(status) => return ExitCode::from(status.code().unwrap_or(1) as u8),
+                Err(error) => (Out { json: false }, Err(error.into())),
+            }
         }
         Ok(Args { command, host, json }) => {
             (Out { json }, run(command, host.map(Ssh::new), Out { json }))
@@ -107,7 +114,9 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
             inspan_sandbox::try_decoys(&dir, pid, port);
             Ok(Exit::Success)
         }
-        Command::Confined { .. } | Command::Confine { .. } => unreachable!("`main` runs these"),
+        Command::Confined { .. } | Command::Confine { .. } | Command::OwnStash { .. } => {
+            unreachable!("`main` runs these")
+        }
         Command::Hook => {
             commands::hook::hook(&environment);
             Ok(Exit::Success)

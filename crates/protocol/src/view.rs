@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use inspan_core::sandbox::Tier;
 use inspan_core::{
     AskId, AskKind, CommitId, Finding, Flow, Issue, IssueFilter, Landing, MergeMethod, Mode,
-    Provenance, Receipt, RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage,
+    Provenance, Receipt, Refusal, RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -131,6 +131,8 @@ pub struct TaskView {
     pub messages: Vec<Receipt>,
     /// Why cleaning or restoring the workspace stopped.
     pub workspace_error: Option<String>,
+    /// Why the daemon cannot store changes just now, and so why the task does not go on.
+    pub store_error: Option<Refusal>,
     /// It is final, its processes are dead, and no cleaning is under way.
     pub settled: bool,
 }

@@ -121,6 +121,11 @@ impl Home {
         self.data.join("snapshots")
     }
 
+    /// The ignored files of cleaned worktrees.
+    pub fn ignored_files(&self) -> PathBuf {
+        self.data.join("ignored")
+    }
+
     /// What a sandbox hides.
     pub fn private(&self) -> Vec<PathBuf> {
         vec![self.data.clone(), self.database(), files::resolve(&self.config)]

@@ -58,6 +58,7 @@ impl Berth {
             let base = theirs(index).map(|repo| repo.base.clone()).unwrap_or_default();
             Repo {
                 worktree: worktree.to_owned(),
+                added_from: None,
                 checkout: git_dir.clone(),
                 git_dir,
                 token: copy_token(),

@@ -66,7 +66,6 @@ struct Chaos {
     is_idle: bool,
     /// The locks that inspan asked about, since nothing in them proved them its own.
     locks_asked_about: usize,
-    packed_refs_locks: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,7 +98,6 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
         has_room: true,
         is_idle: false,
         locks_asked_about: 0,
-        packed_refs_locks: 0,
     };
 
     let mut kills_by_victim: BTreeMap<Victim, u32> = BTreeMap::new();
@@ -147,7 +145,6 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
     );
     println!("{records}; no two ever shared a workspace, and no process or mount is left");
     println!("{} asks, each about a git lock that a kill had left empty", chaos.locks_asked_about);
-    println!("{} times, git was killed holding packed-refs.lock", chaos.packed_refs_locks);
     Ok(())
 }
 
@@ -160,9 +157,6 @@ impl Chaos {
     fn kill(&mut self, victim: Victim, choice: usize) -> bool {
         if victim == Victim::Reboot {
             self.sandbox.reboot();
-            // git takes it at the end of every commit, and it names no owner. A person deletes it.
-            let lock = self.sandbox.path("repo/.git/packed-refs.lock");
-            self.packed_refs_locks += usize::from(std::fs::remove_file(lock).is_ok());
             return true;
         }
         let all = self.sandbox.processes();

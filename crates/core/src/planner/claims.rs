@@ -122,7 +122,10 @@ fn counted(task: &Task) -> Load {
         Activity::Job { .. } if task.in_hand => nothing,
         Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => nothing,
         Activity::Job { job: Job::Resolve { .. } | Job::Make | Job::Compose { .. }, .. } => agent,
-        Activity::Job { job: Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot, .. } => agent,
+        Activity::Job {
+            job: Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot | Job::RecordSetup,
+            ..
+        } => agent,
         Activity::Job { job: Job::Visit, .. } => check,
         Activity::Run(run) => match run.work {
             Work::Turn(_) if run.stop == Some(Cut::Asking) => {

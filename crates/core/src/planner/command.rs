@@ -348,6 +348,7 @@ impl Editor<'_> {
         self.task.conversation.cut = None;
         (self.task.evidence.checked, self.task.evidence.failed) = (None, None);
         self.task.evidence.uncommitted = true;
+        self.task.evidence.ignores_stash = true;
         self.withdraw(Cause::is_about_the_work);
         self.reopen();
         self.go_back_to_work();

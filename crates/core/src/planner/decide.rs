@@ -320,11 +320,11 @@ impl View<'_> {
             };
         }
         for id in &self.task.order.after {
-            match self.world.tasks.get(id).map(|other| &other.course) {
-                Some(Course::Done) => {}
-                Some(Course::Cancelled) => {
+            match self.world.tasks.get(id) {
+                Some(other) if self.is_lost(other) => {
                     return Decision::Act(Action::Ask(Cause::DependencyCancelled(*id)));
                 }
+                Some(other) if other.course == Course::Done => {}
                 _ => return self.wait_for(*id, &format!("It starts once task {id} is done.")),
             }
         }

@@ -34,7 +34,7 @@ impl Editor<'_> {
                     self.task.workspace.take_if(|_| job == Job::Make);
                     self.leave_unfinished(job);
                 } else if job == Job::Commit {
-                    self.not_committed(Unfinished::HookRefused { output });
+                    self.not_committed(Unfinished::HookRefused { hook: None, output });
                 } else {
                     self.job_failed(job, format!("a git hook failed\n{output}"));
                 }
@@ -57,7 +57,9 @@ impl Editor<'_> {
                 self.task.evidence.uncommitted = true;
                 // A visit that finds this has moved nothing.
                 self.task.unfinished.take_if(|job| *job == Job::PutBack);
-                (self.task.trial, self.task.evidence.failed) = (None, None);
+                self.task.trial = None;
+                self.task.evidence.failed = None;
+                self.task.evidence.unverified = None;
             }
             (Job::CatchUp(plans), Outcome::CaughtUp { conflicts, unmarked }) => {
                 self.caught_up(plans, &conflicts, &unmarked);
@@ -107,7 +109,9 @@ impl Editor<'_> {
     fn job_failed(&mut self, job: Job, why: String) {
         let what = match job {
             Job::Resolve { .. } | Job::Make => "make the workspace",
-            Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot => "set the workspace up",
+            Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot | Job::RecordSetup => {
+                "set the workspace up"
+            }
             Job::CompareManifests | Job::InspectSetup => "tell whether setup must run again",
             Job::Commit => "commit the work",
             Job::Compare | Job::CatchUp(_) => "bring the work up to its base",
@@ -125,6 +129,11 @@ impl Editor<'_> {
             Job::Remove => "remove the workspace",
             Job::Restore => "restore the workspace",
         };
+        let why = self.with_task_id(&why);
+        // The check may have failed for the same reason, so it runs again.
+        if matches!(job, Job::Inspect(_)) {
+            self.task.evidence.unverified = None;
+        }
         let (first, rest) = why.split_once('\n').unwrap_or((&why, ""));
         let question = format!("inspan could not {what}: {}.", first.trim_end_matches(['.', ':']));
         // Making is all or nothing, and the next try starts from the base as it then is.
@@ -132,6 +141,11 @@ impl Editor<'_> {
         self.leave_unfinished(job);
         self.task.delay = None;
         self.stuck(question, Some(rest.to_owned()).filter(|rest| !rest.is_empty()));
+    }
+
+    /// A job does not know its task's id, and writes `ID` in the commands that it offers.
+    pub(super) fn with_task_id(&self, message: &str) -> String {
+        message.replace("`inspan edit ID ", &format!("`inspan edit {} ", self.task.id))
     }
 
     fn committed(&mut self, positions: &[Position]) {
@@ -147,7 +161,7 @@ impl Editor<'_> {
             let left_out: Vec<&String> = positions.iter().flat_map(|it| &it.left_out).collect();
             if !left_out.is_empty() {
                 self.note(format!(
-                    "Ignored or in no repository, and so not landing: {}.",
+                    "Ignored, made by setup or in no repository, and so not landing: {}.",
                     text::listing(&left_out)
                 ));
             }
@@ -155,6 +169,12 @@ impl Editor<'_> {
         self.note_commit_for_setup();
         self.go_back_to_work();
         self.release_children();
+        let entries: Vec<String> =
+            positions.iter().flat_map(|position| position.stashed.clone()).collect();
+        let is_turn_due = self.task.wants_turn() || self.task.is_expecting();
+        if !entries.is_empty() && !is_turn_due && !self.task.evidence.ignores_stash {
+            return self.not_committed(Unfinished::Stashed { entries });
+        }
         let task = &self.task;
         let is_owed = task.settings.land != Landing::None || task.order.origin == Origin::Attempt;
         let is_due = is_owed
@@ -178,7 +198,7 @@ impl Editor<'_> {
         let (problem, letter) = letters::unfinished(&unfinished);
         let mut evidence = None;
         match unfinished {
-            Unfinished::HookRefused { output } => evidence = Some(output),
+            Unfinished::HookRefused { output, .. } => evidence = Some(output),
             Unfinished::WorktreeRemade => self.set_phase(Phase::SettingUp(0)),
             _ => evidence = Some(letter.clone()),
         }

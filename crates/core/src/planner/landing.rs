@@ -84,6 +84,7 @@ impl Editor<'_> {
                 });
             }
             Obstacle::Blocked(why) => {
+                let why = self.with_task_id(&why);
                 let (question, detail) = why.split_once('\n').unwrap_or((&why, ""));
                 self.ask(Cause::Obstacle, question.to_owned(), Some(detail.to_owned()));
             }

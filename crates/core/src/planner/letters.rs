@@ -264,8 +264,17 @@ pub(super) const NOTHING_CHANGED: &str =
 /// The problem in a few words, and the letter about it.
 pub(super) fn unfinished(unfinished: &Unfinished) -> (String, String) {
     let (problem, advice) = match unfinished {
-        Unfinished::HookRefused { output } => (
-            "A git hook refused the commit".to_owned(),
+        Unfinished::Stashed { entries } => (
+            "Work is left in the stash, from where it cannot land".to_owned(),
+            format!(
+                "Apply what belongs to the task with `git stash pop`, and drop the rest with \
+                 `git stash drop`. The entries:\n\n{}",
+                text::fenced(&entries.join("\n"))
+            ),
+        ),
+        Unfinished::HookRefused { hook, output } => (
+            hook.map_or("A git hook".to_owned(), |hook| format!("The {hook} hook"))
+                + " refused the commit",
             format!(
                 "Mend what it objects to, and do not bypass it. If that is the commit's message, \
                  commit the work yourself. Its output:\n\n{}",

@@ -15,7 +15,8 @@ use crate::{
 };
 
 impl Draft {
-    pub(super) fn add(&mut self, new: NewTask) -> Result<(), Refusal> {
+    pub(super) fn add(&mut self, mut new: NewTask) -> Result<(), Refusal> {
+        stack_on_unlanded_work(&self.world, &mut new);
         let order = &new.order;
         if let Some(twin) = self.world.tasks.values().find(|task| same_key(&task.order, order)) {
             // An issue may have been edited since.
@@ -237,7 +238,9 @@ impl Editor<'_> {
             self.post_from_person(&format!("The acceptance criteria are now:\n\n{criteria}"));
         }
         let terms = |s: &Settings| (s.checks.clone(), s.auto_land, s.land, s.pull.merge);
-        if terms(&old) != terms(&settings) {
+        let has_new_bases = !was.has_same_bases(&self.task.order);
+        self.task.evidence.compared &= !has_new_bases;
+        if has_new_bases || terms(&old) != terms(&settings) {
             // An approval was given on other terms. With nothing to hear, no agent starts for this.
             self.withdraw(|cause| matches!(cause, Cause::Approval { .. }));
             self.task.evidence.approved = None;
@@ -261,13 +264,22 @@ impl Editor<'_> {
             return Ok(());
         }
         let places = |order: &Order| -> Vec<_> {
-            order.repos.iter().map(|it| (it.path.clone(), it.base.clone())).collect()
+            order.repos.iter().map(|source| source.path.clone()).collect()
+        };
+        let task = &self.task;
+        let has_fixed_bases = task.pulls().next().is_some()
+            || task.has_landed()
+            || task.order.parent.is_some()
+            || task.dependants().next().is_some();
+        let bases = |order: &Order| -> Vec<_> {
+            order.repos.iter().map(|source| source.base.clone()).collect()
         };
         let fixed = [
             ("flow", self.task.flow.name != flow.name),
             ("start", was.not_before != order.not_before),
             ("prompt", was.prompt != order.prompt),
-            ("repositories and bases", places(was) != places(order)),
+            ("repositories", places(was) != places(order)),
+            ("bases", has_fixed_bases && bases(was) != bases(order)),
             ("landing", self.task.pulls().next().is_some() && settings.land != Landing::Pr),
             ("branch", was.branch != order.branch),
             ("dependencies", was.awaited().ne(order.awaited())),
@@ -283,12 +295,20 @@ impl Editor<'_> {
     }
 }
 
-fn share_a_repo(a: &Order, b: &Order) -> bool {
-    a.repos.iter().any(|one| b.repos.iter().any(|other| one.git_dir == other.git_dir))
+fn same_key(a: &Order, b: &Order) -> bool {
+    a.key.is_some() && a.key == b.key && a.shares_a_repo_with(b)
 }
 
-fn same_key(a: &Order, b: &Order) -> bool {
-    a.key.is_some() && a.key == b.key && share_a_repo(a, b)
+/// A task that stays on its branch, and comes after another that does, starts from that one's work.
+fn stack_on_unlanded_work(world: &World, new: &mut NewTask) {
+    let order = &new.order;
+    if new.settings.land != Landing::None || matches!(order.origin, Origin::Lead { .. }) {
+        return;
+    }
+    let mut earlier = order.after.iter().filter_map(|id| world.tasks.get(id));
+    let below =
+        earlier.find(|task| task.withholds_work_from(order) && task.order.has_same_bases(order));
+    new.order.stack_on = order.stack_on.or(below.map(|task| task.id));
 }
 
 /// Checks what task `id`'s order says about other tasks.
@@ -302,7 +322,7 @@ fn check_relations(
         return Err(Refusal::no_task(missing));
     }
     if let Some(below) = order.stack_on.and_then(|below| world.tasks.get(&below)) {
-        if below.order.repos != order.repos {
+        if !below.order.has_same_bases(order) {
             return Err(Refusal::bad_input(
                 format!(
                     "task {} has other repositories or bases, so nothing can stack on it here",
@@ -314,9 +334,20 @@ fn check_relations(
         if below.settings.land == Landing::None && settings.land != Landing::None {
             return Err(Refusal::bad_input(
                 format!("task {} does not land, so nothing that is stacked on it can", below.id),
-                "give this one --land none too, or use --after",
+                "give this one --land none too, or let that one land",
             ));
         }
+    }
+    let is_started = world.tasks.get(&id).is_some_and(|task| task.has_started());
+    let mut earlier = order.after.iter().filter_map(|id| world.tasks.get(id));
+    if let Some(other) = earlier.find(|task| !is_started && task.withholds_work_from(order)) {
+        let other = other.id;
+        return Err(Refusal::bad_input(
+            format!("task {other} does not land, so this one would start without its work"),
+            format!(
+                "build on it with `--stack-on {other} --land none`, or with its branch as --base"
+            ),
+        ));
     }
     let mut seen = BTreeSet::new();
     let mut ahead: Vec<TaskId> = order.awaited().collect();
@@ -333,7 +364,8 @@ fn check_relations(
     }
     let Some(branch) = &order.branch else { return Ok(()) };
     let mut others = world.tasks.values().filter(|task| task.id != id && !task.is_final());
-    match others.find(|task| task.order.branch == order.branch && share_a_repo(&task.order, order))
+    match others
+        .find(|task| task.order.branch == order.branch && task.order.shares_a_repo_with(order))
     {
         Some(other) => Err(Refusal::conflict(
             format!("task {} already uses the branch {branch}", other.id),

@@ -1,7 +1,9 @@
 //! The wording of the asks that `decide` opens.
 
 use super::editor::Editor;
-use crate::{Budget, Cause, CommitId, Grant, GrantKind, Landing, Spent, UNKNOWN_AGENT, text};
+use crate::{
+    Budget, Cause, CommitId, Course, Grant, GrantKind, Landing, Spent, UNKNOWN_AGENT, text,
+};
 
 impl Editor<'_> {
     pub(super) fn ask_about(&mut self, cause: Cause) {
@@ -67,6 +69,16 @@ impl Editor<'_> {
                     format!("Task {other}, which this one is stacked on, will not land.");
                 let detail = format!(
                     "`retry` reopens task {other} if it was cancelled; `start` goes on without its changes."
+                );
+                (question, Some(detail))
+            }
+            Cause::DependencyCancelled(other)
+                if self.world.tasks.get(other).is_some_and(|task| task.course == Course::Done) =>
+            {
+                let question = format!("Task {other}, which this one comes after, did not land.");
+                let detail = format!(
+                    "`start` goes on without its work; `inspan edit {} --stack-on {other} --land none` builds on it.",
+                    task.id
                 );
                 (question, Some(detail))
             }

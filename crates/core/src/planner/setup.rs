@@ -39,6 +39,12 @@ impl View<'_> {
             (_, None) if task.uses_snapshots() && task.sets_up_untouched_base() => {
                 Action::Job(Job::TakeSnapshot)
             }
+            // Only in a new workspace is it known that nothing else has written there.
+            (Some(Setup::Cold | Setup::Warm), None)
+                if done > 0 && !task.order.origin.has_found_work() =>
+            {
+                Action::Job(Job::RecordSetup)
+            }
             (_, None) => Action::EndSetup,
         }
     }

@@ -2,7 +2,24 @@
 
 use super::decide::{Action, Decision, View};
 use super::editor::Editor;
-use crate::{Cause, CommitId, Course, Landing, Task, TaskId};
+use crate::{Cause, CommitId, Course, Landing, Order, Task, TaskId};
+
+impl Task {
+    /// Whether its work stays on its branch, where a task that merely comes after it would not see it.
+    pub(super) fn withholds_work_from(&self, later: &Order) -> bool {
+        let has_work = match self.course {
+            Course::Done => self.has_changes(),
+            _ => self.flow.writes(),
+        };
+        let branch = self.workspace.as_ref().map(|workspace| &workspace.branch);
+        let is_built_on = later.stack_on == Some(self.id)
+            || later.repos.iter().any(|source| Some(&source.base) == branch);
+        self.settings.land == Landing::None
+            && has_work
+            && !is_built_on
+            && self.order.shares_a_repo_with(later)
+    }
+}
 
 impl View<'_> {
     fn below(&self) -> Option<&Task> {
@@ -26,7 +43,10 @@ impl View<'_> {
             && other.course == Course::Done
             && other.settings.land == Landing::None
             && self.task.settings.land != Landing::None;
-        other.course == Course::Cancelled || stays_off_the_base
+        let withholds_work = other.course == Course::Done
+            && !self.task.has_started()
+            && other.withholds_work_from(&self.task.order);
+        other.course == Course::Cancelled || stays_off_the_base || withholds_work
     }
 
     pub(super) fn lost_footing(&self) -> Option<Decision> {

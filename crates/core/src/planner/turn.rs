@@ -122,6 +122,7 @@ impl Editor<'_> {
         let offered = mail.take(batch).map(|message| message.id).collect();
         let writes = by_person || self.task.may_write() || self.task.evidence.uncommitted;
         self.task.evidence.uncommitted = writes;
+        self.task.evidence.ignores_stash &= !writes;
         let turn = self.turn_of(&cast, if writes { Duty::Write } else { Duty::Read });
         self.start_run(Work::Turn(Turn { by_person, resumes, after, offered, ..turn }), cast.model);
     }

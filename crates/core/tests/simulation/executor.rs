@@ -90,6 +90,10 @@ impl Sim {
                 );
                 Outcome::SetUp
             }
+            Job::RecordSetup => {
+                assert!(!site.has_had_agent, "an agent's work is taken for the setup's");
+                Outcome::SetUp
+            }
             Job::CompareManifests => {
                 if matches!(task.setup(), Some(Setup::Done { .. })) && self.rng.u32(..3) > 0 {
                     return Outcome::SetUp;
@@ -99,7 +103,7 @@ impl Sim {
             Job::InspectSetup if is_edited(site) => Outcome::Edited,
             Job::InspectSetup => Outcome::SetUp,
             Job::Commit if self.mishap(10) => {
-                Outcome::Unfinished(Unfinished::HookRefused { output: "no".into() })
+                Outcome::Unfinished(Unfinished::HookRefused { hook: None, output: "no".into() })
             }
             Job::Commit => {
                 assert!(site.visiting.is_none(), "it commits to a commit that is not its own");
@@ -108,8 +112,15 @@ impl Sim {
                 let files = Vec::from_iter(
                     (files_of(&head).0 != files_of(&base_commit).0).then(String::new),
                 );
+                let stashed = Vec::from_iter(self.mishap(30).then(String::new));
                 Outcome::Committed(vec![
-                    Position { base_commit, head, files, left_out: Vec::new() };
+                    Position {
+                        base_commit,
+                        head,
+                        files,
+                        left_out: Vec::new(),
+                        stashed
+                    };
                     repos.len()
                 ])
             }

@@ -133,8 +133,10 @@ impl Sim {
         let is_command = matches!(input, Input::Command(_));
         let named = if let Input::Command(command) = &input { command.names() } else { Vec::new() };
         let planned = plan(&self.view(|_| named), input, self.now);
+        assert!(!planned.as_ref().is_err_and(|refusal| refusal.message.contains("has a bug")));
         assert!(planned.is_ok() || is_command, "only a command can be refused");
-        let Plan { mut world, events, spans, artifacts: _, reply } = planned.ok()?;
+        let Plan { mut world, events, spans, artifacts: _, reply, bugs } = planned.ok()?;
+        assert_eq!(bugs, []);
         let mut tasks = self.world.tasks.clone();
         tasks.extend(world.tasks.clone());
         world.forget_settled();

@@ -17,11 +17,13 @@ impl Sim {
     pub(crate) fn use_a_schedule(&mut self) {
         let NewTask { order, settings, flow, token, environment, .. } = self.new_task();
         if let Some(schedule) = self.world.schedules.values().next() {
+            let mut earlier = schedule.order.after.iter().map(|id| &self.world.tasks[id]);
+            let is_sound = earlier.all(|task| task.settings.land != Landing::None);
             let tick = schedule.next.map(|due| Tick { due, next: Some(self.now) });
             let attachments = Vec::new();
             let fire = ScheduleCommand::Fire { schedule: schedule.id, tick, token, attachments };
             let reply = self.feed(Input::Command(Command::Schedule(fire)));
-            return assert!(reply.is_some(), "a firing was refused");
+            return assert!(reply.is_some() || !is_sound, "a firing was refused");
         }
         let schedule = Schedule {
             id: ScheduleId(0),

@@ -32,7 +32,7 @@ pub(super) async fn status(State(daemon): Shared) -> Answer<DaemonStatus> {
         spare_workspaces: daemon.ready_spares().count(),
         spare_errors: daemon.spares.errors(),
         config_error: daemon.config.read().1.map(Refusal::from),
-        store_error: daemon.engine.trouble(),
+        store_error: daemon.store_error(),
     }))
 }
 
@@ -46,12 +46,13 @@ pub(super) async fn list(
     Query(query): Query<ListQuery>,
 ) -> Answer<Vec<TaskRow>> {
     let with_finished = query.all || query.state.is_some_and(|state| state.is_final());
+    let store_error = daemon.store_error();
     let row = move |task: &Task, overlaps: &Overlaps| {
         let is_wanted = (with_finished || !task.is_final())
             && query.state.is_none_or(|state| state == task.status.state)
             && query.repo.as_ref().is_none_or(|repo| task.works_on(repo))
             && query.label.as_ref().is_none_or(|label| task.order.labels.contains(label));
-        is_wanted.then(|| views::row(task, overlaps))
+        is_wanted.then(|| views::held_by(views::row(task, overlaps), store_error.as_ref()))
     };
     let rows = move |daemon: &Daemon| {
         let world = daemon.world();

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Query, State};
 use axum::response::sse::{Event, Sse};
@@ -18,6 +19,9 @@ use tokio::sync::mpsc;
 
 use super::{Refused, Shared};
 use crate::state::{Daemon, Stop};
+
+/// A store that fails changes nothing, and so gives no notice.
+const STORE_POLL: Duration = Duration::from_secs(2);
 
 /// Where a stream's items go. It waits for a slow client, and so holds little.
 pub(super) struct Outlet(mpsc::Sender<Event>);
@@ -98,18 +102,19 @@ pub(super) async fn watch(
     ids.iter().try_for_each(|id| daemon.task(*id).map(drop))?;
     Ok(stream(daemon, async move |daemon, outlet| {
         let mut worlds = daemon.world.clone();
-        let mut sent: BTreeMap<TaskId, (Arc<Task>, Vec<AskId>)> = BTreeMap::new();
+        let mut sent: BTreeMap<TaskId, (Arc<Task>, Vec<AskId>, bool)> = BTreeMap::new();
         loop {
             worlds.mark_unchanged();
+            let is_store_failing = daemon.store_error().is_some();
             for id in &ids {
                 let task = daemon.task(*id)?;
                 let below = daemon.world().asks_below(&task).iter().map(|(_, it)| it.id).collect();
-                let seen = (Arc::clone(&task), below);
+                let seen = (Arc::clone(&task), below, is_store_failing);
                 if sent.insert(*id, seen.clone()).is_none_or(|before| before != seen) {
                     outlet.send(daemon.view(&task)).await;
                 }
             }
-            if worlds.changed().await.is_err() {
+            if let Ok(Err(_)) = tokio::time::timeout(STORE_POLL, worlds.changed()).await {
                 return Ok(());
             }
         }

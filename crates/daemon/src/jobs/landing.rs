@@ -98,11 +98,11 @@ impl Site<'_> {
 }
 
 /// The title, then whatever more the prompt says, then a trailer that names the task.
-fn wording(task: &Task) -> Wording {
+pub(super) fn wording(task: &Task) -> Wording {
     let subject = text::subject(&task.order.title);
     let prompt = text::printable(task.order.prompt.trim());
     let (first, rest) = prompt.split_once('\n').unwrap_or((&prompt, ""));
     let said = if text::one_line(first).ends_with(&subject) { rest } else { &prompt };
-    let body = format!("{}\n\nInspan-Task: {}", text::head(said.trim(), BODY_BYTES), task.id);
-    Wording { subject, body: body.trim_start().to_owned() }
+    let body = text::head(said.trim(), BODY_BYTES);
+    Wording { subject, body, trailer: format!("Inspan-Task: {}", task.id) }
 }

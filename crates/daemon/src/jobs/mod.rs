@@ -1,6 +1,8 @@
 //! Carrying out a job, and reporting its outcome.
 
+pub(crate) mod ignored;
 mod landing;
+mod locks;
 mod place;
 mod prompts;
 mod pulls;

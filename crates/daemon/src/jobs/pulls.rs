@@ -95,7 +95,12 @@ impl Site<'_> {
             return Ok(Outcome::Edited);
         }
         let title = text::subject(&self.task.order.title);
-        let flattenings = self.each(|_, tree| tree.flatten(&title))?;
+        let wording = super::landing::wording(self.task);
+        let flattenings = self.each(|_, tree| tree.flatten(&wording))?;
+        let flattenings: Vec<_> = match flattenings.into_iter().collect() {
+            Ok(flattenings) => flattenings,
+            Err(obstacle) => return Ok(Outcome::Obstructed(obstacle)),
+        };
         if flattenings.iter().any(Option::is_some) {
             return Ok(Outcome::Compared(flattenings));
         }

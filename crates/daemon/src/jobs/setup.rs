@@ -54,6 +54,16 @@ impl Site<'_> {
         Ok(Outcome::Warmed(Warmth::Nothing))
     }
 
+    pub(super) fn record_setup(&self) -> Done {
+        self.each(|_, tree| tree.record_setup_files())?;
+        Ok(Outcome::SetUp)
+    }
+
+    pub(super) fn inspect_setup(&self) -> Done {
+        self.each(|_, tree| tree.record_new_setup_files())?;
+        Ok(if self.is_edited()? { Outcome::Edited } else { Outcome::SetUp })
+    }
+
     /// The task does not need them, and so goes on if that fails.
     pub(super) fn take_snapshots(&self) -> Outcome {
         let (snapshots, is_cold) =

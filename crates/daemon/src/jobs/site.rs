@@ -9,7 +9,7 @@ use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{faults, files};
 
 use super::pulls::Setback;
-use super::{place, prompts};
+use super::{locks, place, prompts};
 use crate::state::Daemon;
 
 pub(super) type Done = Result<Outcome, Refusal>;
@@ -30,7 +30,7 @@ pub(super) struct Site<'a> {
 pub(super) fn perform(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Done {
     let state = daemon.home.sandbox_state(&task.token);
     inspan_sandbox::take_blocks(&state);
-    carry_out(daemon, task, mark, job).or_else(|refusal| {
+    locks::guarded(daemon, task, || carry_out(daemon, task, mark, job)).or_else(|refusal| {
         match inspan_sandbox::take_blocks(&state) {
             blocks if blocks.is_empty() => Err(refusal),
             blocks => Ok(Outcome::Blocked { blocks, output: refusal.message }),
@@ -43,6 +43,10 @@ fn carry_out(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Done {
     // The repository's hooks may run what the agent wrote.
     let mut for_git = environment.clone();
     daemon.withhold_tokens(task, &mut for_git);
+    if task.workspace.is_some() {
+        let git = Git::new(for_git.clone());
+        task.order.repos.iter().try_for_each(|source| git.repo(source).must_exist())?;
+    }
     daemon.take_commits(task, &for_git)?;
     let is_users_tree = *job == Job::Make && task.is_on_untouched_base();
     let git = &if is_users_tree { Git::new(for_git) } else { daemon.git_for(task, for_git) };
@@ -79,10 +83,10 @@ fn carry_out(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Done {
         Job::Make => site()?.make(),
         Job::CopySnapshot => site()?.copy_snapshots(),
         Job::RemoveCopy => site()?.remove_copies(),
-        Job::TakeSnapshot => Ok(site()?.take_snapshots()),
+        Job::TakeSnapshot => site()?.record_setup().and(Ok(site()?.take_snapshots())),
+        Job::RecordSetup => site()?.record_setup(),
         Job::CompareManifests => site()?.compare_manifests(),
-        Job::InspectSetup if site()?.is_edited()? => Ok(Outcome::Edited),
-        Job::InspectSetup => Ok(Outcome::SetUp),
+        Job::InspectSetup => site()?.inspect_setup(),
         Job::Commit => site()?.commit(),
         Job::Verify if site()?.is_edited()? => Ok(Outcome::Edited),
         Job::Verify => Ok(Outcome::Compared(Vec::new())),
@@ -102,7 +106,7 @@ fn carry_out(daemon: &Daemon, task: &Task, mark: &str, job: &Job) -> Done {
         Job::TakeIn(repo) => either(site()?.take_in(*repo)),
         Job::Merge(repo) => either(site()?.merge(*repo)),
         Job::Summarise => site()?.summarise(),
-        Job::Save => Ok(Outcome::Saved(site()?.each(|_, tree| tree.save().map(Some))?)),
+        Job::Save => site()?.save(),
         Job::Remove => site()?.remove(),
         Job::Restore => site()?.restore(),
     }
@@ -213,6 +217,10 @@ impl Site<'_> {
     }
 
     fn inspect(&self, run: RunId) -> Done {
+        let was_check = self.task.runs.last().is_some_and(|run| run.agent.is_none());
+        if was_check && self.worktrees.iter().any(Worktree::is_orphaned) {
+            return Ok(Outcome::Edited);
+        }
         let aside = self.daemon.home.run(&self.task.token, run).leftovers();
         let trial = self.task.trial_under_way();
         let (mut changed, mut untracked) = (Vec::new(), Vec::new());

@@ -1,11 +1,13 @@
 //! The jobs that make a workspace, remove it, and bring it back.
 
 use std::fs;
+use std::path::PathBuf;
 
 use inspan_core::{Origin, Outcome, Refusal};
 use inspan_git::{GitError, Worktree};
 use inspan_sys::{faults, files};
 
+use super::ignored;
 use super::site::{Done, Site, worktrees};
 
 impl Site<'_> {
@@ -64,9 +66,23 @@ impl Site<'_> {
                 true => drop(tree.mend()?),
                 false => tree.restore(self.task.keeps_branch())?,
             }
-            self.copy_in(index)
+            let copied = self.copy_in(index)?;
+            ignored::restore(&self.ignored_store(index), tree)?;
+            Ok(copied)
         };
         Ok(Outcome::Made(self.each(restore)?))
+    }
+
+    pub(super) fn save(&self) -> Done {
+        let refs = self.each(|_, tree| tree.save().map(Some))?;
+        for (index, tree) in self.worktrees.iter().enumerate() {
+            ignored::keep(tree, &self.task.order.repos[index].path, &self.ignored_store(index))?;
+        }
+        Ok(Outcome::Saved(refs))
+    }
+
+    fn ignored_store(&self, index: usize) -> PathBuf {
+        self.daemon.home.ignored_files().join(format!("{}-{index}", self.task.token))
     }
 
     pub(super) fn remove(&self) -> Done {

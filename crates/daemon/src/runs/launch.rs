@@ -56,6 +56,9 @@ pub(super) async fn launch(
     if !task.order.criteria.is_empty() {
         environment.set("INSPAN_CRITERIA", task.order.criteria.join("\n"));
     }
+    if let Some(dir) = &task.order.subdirectory {
+        environment.set("INSPAN_SUBDIRECTORY", dir);
+    }
     if let Some(dir) = &ground.attachments {
         environment.set("INSPAN_ATTACHMENTS", dir);
     }
@@ -118,6 +121,7 @@ async fn add_agent(
     ground: &Ground,
 ) -> Result<(), Refusal> {
     let (profile, settings, now) = (config.profile(&turn.agent)?, &task.settings, Timestamp::now());
+    config.must_be_held_to_its_mode(&turn.agent)?;
     // The ceiling may have come down since the run was planned.
     let mode = config.policy.mode_for(&turn.agent, turn.mode).ok_or_else(|| {
         let message = format!(

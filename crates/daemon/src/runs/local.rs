@@ -1,9 +1,11 @@
 //! A run on this machine.
 
 use std::process::Child;
+use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::{ProcessId, Refusal, Run, RunNews, Task};
+use inspan_git::{Git, Worktree};
 use inspan_host::Claimant;
 use inspan_host::STOP_PATIENCE;
 use inspan_protocol::host;
@@ -17,6 +19,8 @@ use super::ground::Ground;
 use super::launch;
 use super::{Supervisor, is_stopping, mark};
 use crate::executor::Watched;
+use crate::jobs;
+use crate::state::Daemon;
 
 const CLAIM_PATIENCE: Duration = Duration::from_secs(30);
 /// Before a host that cannot be reached is reported.
@@ -58,6 +62,7 @@ impl Supervisor {
         run: &Run,
         unreaped: &mut Option<Child>,
     ) -> Result<Option<ProcessId>, Refusal> {
+        self.relink_orphans().await?;
         let launch =
             launch::launch(&self.daemon, task, run, Ground::here(&self.daemon, task, run.id)?)
                 .await?;
@@ -82,6 +87,24 @@ impl Supervisor {
             faults::point("permit-after-answer");
         }
         Ok(holder)
+    }
+
+    /// Nothing runs in a worktree whose repository is gone, or has been cloned again and forgotten it.
+    async fn relink_orphans(&self) -> Result<(), Refusal> {
+        let trees = jobs::worktrees(&Git::new(Default::default()), &self.task);
+        if !trees.iter().any(Worktree::is_orphaned) {
+            return Ok(());
+        }
+        let task = Arc::clone(&self.task);
+        let relink = move |daemon: &Daemon| {
+            for tree in jobs::worktrees(&daemon.git_of(&task)?, &task) {
+                if tree.is_orphaned() {
+                    tree.mend()?;
+                }
+            }
+            Ok(())
+        };
+        self.daemon.offload(relink).await
     }
 
     /// Returns once the host is proven dead.

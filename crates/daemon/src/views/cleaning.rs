@@ -22,6 +22,7 @@ impl Daemon {
             workspace: workspace.map(|workspace| workspace.dir.clone()),
             branch: workspace.filter(|_| !task.keeps_branch()).map(|it| it.branch.clone()),
             ignored: Vec::new(),
+            dropped: Vec::new(),
             saved: Vec::new(),
             stopped: None,
         };
@@ -29,8 +30,16 @@ impl Daemon {
         for (index, worktree) in jobs::worktrees(&git, task).iter().enumerate() {
             let (mut ignored, stopped) =
                 worktree.survey().unwrap_or_else(|it| (Vec::new(), Some(it.to_string())));
-            ignored.extend(self.ignored_on_worker(task, index));
+            let mut dropped = Vec::from_iter(self.ignored_on_worker(task, index));
+            ignored.extend(dropped.clone());
+            match jobs::ignored::select(worktree, &task.order.repos[index].path) {
+                Ok(selection) => {
+                    dropped.extend(selection.dropped.iter().map(|path| path.display().to_string()));
+                }
+                Err(error) => _ = cleaning.stopped.get_or_insert(error.to_string()),
+            }
             let prefix = jobs::prefix(workspace, index);
+            cleaning.dropped.extend(dropped.iter().map(|path| format!("{prefix}{path}")));
             cleaning.ignored.extend(ignored.iter().map(|path| format!("{prefix}{path}")));
             cleaning.stopped = cleaning.stopped.or(stopped);
             cleaning.branch.take_if(|_| worktree.is_branch_in_use().unwrap_or(false));

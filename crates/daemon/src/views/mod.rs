@@ -6,8 +6,9 @@ mod diff;
 
 use std::collections::BTreeSet;
 
-use inspan_core::{Ask, Cause, RunRecord, Task, World, to_dollars};
+use inspan_core::{Ask, Cause, Refusal, RunRecord, State, Task, World, to_dollars};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
+use inspan_sys::files;
 
 use crate::overlaps::Overlaps;
 use crate::state::Daemon;
@@ -81,19 +82,44 @@ fn ask(task: &Task, ask: &Ask) -> AskView {
     }
 }
 
+/// A task that seems to be running makes no progress while nothing can be stored.
+pub(crate) fn held_by(mut row: TaskRow, store_error: Option<&Refusal>) -> TaskRow {
+    if let Some(error) = store_error.filter(|_| row.state == State::Running) {
+        row.state = State::Waiting;
+        row.reason = Some(format!("inspan cannot store its progress: {}.", error.message));
+        row.remedy = Some(error.remedy.clone());
+    }
+    row
+}
+
 impl Daemon {
+    /// A host that cannot write its journal tells the daemon nothing, so the disk is looked at too.
+    pub(crate) fn store_error(&self) -> Option<Refusal> {
+        const NEARLY_FULL: u64 = 256 << 10;
+        let dir = self.home.dir();
+        let is_full = files::free_space(dir).is_some_and(|free| free < NEARLY_FULL);
+        let full = || format!("the disk that holds {} is full", dir.display());
+        self.engine
+            .trouble()
+            .or_else(|| is_full.then(|| Refusal::failure(full(), "free some space")))
+    }
+
     pub(crate) fn view(&self, task: &Task) -> TaskView {
         let world = self.world();
         let (order, settings, policy) = (&task.order, &task.settings, &world.policy);
         let mut steps = StepView::all(&task.flow);
         for (step, summary) in &task.progress.summaries {
-            steps[*step].summary = Some(summary.clone());
+            if let Some(step) = steps.get_mut(*step) {
+                step.summary = Some(summary.clone());
+            }
         }
         let workspace = task.workspace.as_ref();
         let has_modes =
             policy.agents.get(&settings.agent).is_some_and(|agent| !agent.modes().is_empty());
+        let store_error = self.store_error();
         TaskView {
-            row: row(task, &Overlaps::of(&world)),
+            row: held_by(row(task, &Overlaps::of(&world)), store_error.as_ref()),
+            store_error,
             prompt: order.prompt.clone(),
             workspace: workspace.filter(|it| it.exists()).map(|it| it.dir.clone()),
             summary: task.summary.clone(),

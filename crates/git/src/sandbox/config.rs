@@ -1,8 +1,11 @@
 //! The config of a private repository.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use inspan_sys::files;
+
+use crate::{Git, Result};
 
 const HUSKY: &str = ".husky/_";
 
@@ -19,6 +22,10 @@ const LEFT_OUT: [&str; 9] = [
     "lfs.storage",
 ];
 
+/// Keys that decide how a commit is made.
+const COMMIT_KEYS: [&str; 6] =
+    ["author.", "commit.", "committer.", "core.hookspath", "gpg.", "user."];
+
 /// Every setting that applies in a worktree, from whichever file. Conditional includes would not
 /// match the private repository's path, so the settings are copied and not the files.
 pub(super) struct Config(Vec<(String, String)>);
@@ -31,6 +38,29 @@ impl Config {
             (key.to_owned(), value.to_owned())
         });
         Self(pairs.collect())
+    }
+
+    /// An `includeIf` may match the user's checkout and not a task's worktree, as one for the base
+    /// branch does. Commits are made as they would be in the checkout.
+    pub(super) fn with_includes_of(mut self, git: &Git, checkout: &Path) -> Result<Self> {
+        if self.has_conditions() {
+            let users = Self::parse(&git.at(checkout, "config --list -z").text()?);
+            self.0.extend(users.0.into_iter().filter(|(key, _)| is_commit_key(key)));
+        }
+        Ok(self)
+    }
+
+    /// What [`Config::with_includes_of`] has added, as arguments for `git -c`.
+    pub(super) fn included_settings(&self) -> Vec<OsString> {
+        if !self.has_conditions() {
+            return Vec::new();
+        }
+        let settings = self.iter().filter(|(key, _)| is_commit_key(key));
+        settings.map(|(key, value)| format!("{key}={value}").into()).collect()
+    }
+
+    fn has_conditions(&self) -> bool {
+        self.iter().any(|(key, _)| key.starts_with("includeif."))
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&str> {
@@ -61,6 +91,10 @@ impl Config {
         });
         kept.chain(overrides.iter().copied()).filter_map(entry).collect()
     }
+}
+
+fn is_commit_key(key: &str) -> bool {
+    COMMIT_KEYS.iter().any(|start| key.starts_with(start))
 }
 
 fn entry((key, value): (&str, &str)) -> Option<String> {

@@ -12,10 +12,11 @@ use inspan_core::CommitId;
 use inspan_core::sandbox::{Purpose, Tier};
 use inspan_sys::{At, faults, files};
 
-use super::private::{STASH, Start};
+use super::private::Start;
 use super::{Guard, PrivateRepo};
 use crate::command::Command;
 use crate::commit::OPERATIONS;
+use crate::stash::{self, Stashed};
 use crate::{Git, Result, Worktree};
 
 /// The script's exit status if the private repository is broken.
@@ -32,7 +33,7 @@ struct State {
     merge_head: Option<CommitId>,
     /// `None` while it has conflicts.
     index: Option<CommitId>,
-    stash: Vec<(CommitId, String)>,
+    stash: Vec<Stashed>,
     /// Where HEAD has been.
     visited: BTreeSet<CommitId>,
 }
@@ -95,7 +96,7 @@ impl Worktree {
     }
 
     fn keep(&self, state: &State) -> Result<()> {
-        let stashed = state.stash.iter().map(|(commit, _)| commit);
+        let stashed = state.stash.iter().map(|entry| &entry.commit);
         let mut commits: BTreeSet<&CommitId> = state.visited.iter().chain(stashed).collect();
         commits.extend(state.head.iter().chain(&state.tip).chain(&state.merge_head));
         commits.remove(&self.tree.head);
@@ -113,9 +114,7 @@ impl Worktree {
     }
 
     fn apply(&self, export: &Export, state: &State) -> Result<()> {
-        let stash = state.stash.iter().map(|(commit, message)| format!("{commit} {message}\n"));
-        let list = self.admin.join(STASH);
-        fs::write(&list, stash.collect::<String>()).at("write", &list)?;
+        stash::write(&self.admin, &state.stash)?;
         let Some(head) = state.head.as_ref().filter(|_| !export.has_moved_outside(state)) else {
             return self.keep(state);
         };
@@ -124,16 +123,32 @@ impl Worktree {
             let tip = state.tip.clone().map_or_else(|| self.tip_or_recorded(), Ok)?;
             if is_on_branch || self.continues(export, head, &tip)? {
                 self.must_have_branch_alone()?;
-                self.move_branch(&export.signed(head)?)?;
+                self.move_branch(&self.signed(export, head)?)?;
                 self.attach()?;
             } else {
-                self.move_branch(&export.signed(&tip)?)?;
+                self.move_branch(&self.signed(export, &tip)?)?;
                 export.detach_at(head)?;
             }
         }
         faults::point("export-after-branch");
         export.copy_index_and_merge(state)?;
         self.keep(state)
+    }
+
+    /// Signing keys stay outside the sandbox, so if the user signs commits, each new one is made
+    /// again here. Returns the copy of `head`.
+    fn signed(&self, export: &Export, head: &CommitId) -> Result<CommitId> {
+        let repo = &self.repo;
+        let Some(sign) = repo.signing_flag()? else { return Ok(head.clone()) };
+        let mut copies: BTreeMap<CommitId, CommitId> = BTreeMap::new();
+        for commit in export.new_commits(head)? {
+            let parents = repo.parents_of(&commit)?;
+            let parents = parents.iter().map(|parent| copies.get(parent).unwrap_or(parent));
+            let copy =
+                repo.copy_commit(&commit, &repo.tree_of(&commit)?, parents)?.arg(sign).id()?;
+            copies.insert(commit, copy);
+        }
+        Ok(copies.remove(head).unwrap_or_else(|| head.clone()))
     }
 
     fn is_attached(&self) -> bool {
@@ -244,40 +259,6 @@ impl Export<'_> {
             .args(self.start.head.iter().chain(&self.start.merge_head))
             .ids()
     }
-
-    /// Signing keys stay outside the sandbox, so if the user signs commits, each new one is made
-    /// again here. Returns the copy of `head`.
-    fn signed(&self, head: &CommitId) -> Result<CommitId> {
-        if self.git("config --type=bool commit.gpgSign").maybe()?.as_deref() != Some("true") {
-            return Ok(head.clone());
-        }
-        let mut copies: BTreeMap<String, CommitId> = BTreeMap::new();
-        for commit in self.new_commits(head)? {
-            let about = self
-                .git("log -1 --date=raw --format=%P%x00%an%x00%ae%x00%ad%x00%B")
-                .arg(&commit)
-                .text()?;
-            let [parents, name, email, date, message] =
-                about.splitn(5, '\0').collect::<Vec<_>>()[..]
-            else {
-                continue;
-            };
-            let parents = parents
-                .split_whitespace()
-                .flat_map(|parent| ["-p", copies.get(parent).map_or(parent, CommitId::as_str)]);
-            let copy = self
-                .git("commit-tree -S")
-                .arg(format!("{commit}^{{tree}}"))
-                .args(parents)
-                .env("GIT_AUTHOR_NAME", name)
-                .env("GIT_AUTHOR_EMAIL", email)
-                .env("GIT_AUTHOR_DATE", date)
-                .input(message)
-                .id()?;
-            copies.insert(commit.0, copy);
-        }
-        Ok(copies.remove(head.as_str()).unwrap_or_else(|| head.clone()))
-    }
 }
 
 impl State {
@@ -302,7 +283,10 @@ impl State {
                 "tip" => state.tip = id,
                 "merge" => state.merge_head = id,
                 "index" => state.index = id,
-                "stash" => state.stash.extend(id.map(|id| (id, message.to_owned()))),
+                "stash" => {
+                    let message = message.to_owned();
+                    state.stash.extend(id.map(|commit| Stashed { commit, message }));
+                }
                 "visited" => state.visited.extend(id),
                 _ => break,
             }

@@ -12,4 +12,5 @@ mod hooks;
 mod private;
 
 pub(crate) use self::guard::Guard;
+pub(crate) use self::hooks::HookFailure;
 pub use self::private::PrivateRepo;

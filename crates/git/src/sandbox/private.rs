@@ -2,6 +2,7 @@
 //! own refs, index and config, so nothing that is done to it reaches the real one.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Component, Path, PathBuf};
 
 use inspan_core::CommitId;
@@ -10,16 +11,16 @@ use inspan_sys::{At, files};
 use serde::{Deserialize, Serialize};
 
 use super::config::Config;
+use crate::added_from::{CRYPT_KEYS, users_checkouts};
 use crate::command::Command;
 use crate::entry::entry_of;
 use crate::index::copy_index;
+use crate::stash::{self, Stashed};
 use crate::{Git, Result};
 
 /// Files that are copied as they are, from the worktree's own git directory and from the shared one.
 const OWN_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "info/sparse-checkout"];
 const SHARED_FILES: [&str; 3] = ["info/attributes", "info/exclude", "shallow"];
-/// In the worktree's own git directory: the stash, newest first, as a commit and its message a line.
-pub(super) const STASH: &str = "inspan-stash";
 
 /// Of a worktree, or of a submodule in it.
 #[derive(Clone, Debug)]
@@ -29,13 +30,14 @@ pub struct PrivateRepo {
     /// The real git directory, and the one that has the objects. A submodule's are the same.
     pub(super) real: PathBuf,
     common: PathBuf,
-    checkout: PathBuf,
+    /// Where the user's hooks may be, best first.
+    checkouts: Vec<PathBuf>,
 }
 
 /// Where the real repository stood when the private one was made. While this record exists, the
 /// private one may hold commits that the real one lacks, and is kept from run to run.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Start {
+pub(crate) struct Start {
     pub(super) head: Option<CommitId>,
     pub(super) merge_head: Option<CommitId>,
     /// Where the hooks are, and the directory that must be readable for them to run.
@@ -46,30 +48,33 @@ impl PrivateRepo {
     /// The worktree's, and then those of its submodules. Nothing is made yet.
     pub fn all(git: &Git, spec: &Spec, repo: &sandbox::Repo) -> Result<Vec<Self>> {
         let real = entry_of(&repo.git_dir, &repo.worktree, &repo.token);
-        let mut all = vec![Self::new(spec, &repo.worktree, &real, &repo.git_dir, &repo.checkout)];
+        let checkouts = users_checkouts(&repo.checkout, &repo.git_dir, repo.added_from.as_deref());
+        let dir = Self::dir_for(spec, &repo.worktree);
+        let mut all = vec![Self::new(dir, &repo.worktree, &real, &repo.git_dir, checkouts)];
         for module in modules(&real.join("modules")) {
             let path = git.at(&module, "config --file config core.worktree").maybe()?;
             let worktree = files::resolve(&module.join(path.unwrap_or_default()));
             if worktree.starts_with(&repo.worktree) && worktree.is_dir() {
-                all.push(Self::new(spec, &worktree, &module, &module, &worktree));
+                let dir = Self::dir_for(spec, &worktree);
+                all.push(Self::new(dir, &worktree, &module, &module, vec![worktree.clone()]));
             }
         }
         Ok(all)
     }
 
-    pub(super) fn new(
-        spec: &Spec,
+    pub(crate) fn new(
+        dir: PathBuf,
         worktree: &Path,
         real: &Path,
         common: &Path,
-        checkout: &Path,
+        checkouts: Vec<PathBuf>,
     ) -> Self {
         Self {
-            dir: Self::dir_for(spec, worktree),
+            dir,
             worktree: worktree.to_owned(),
             real: real.to_owned(),
             common: common.to_owned(),
-            checkout: checkout.to_owned(),
+            checkouts,
         }
     }
 
@@ -89,7 +94,13 @@ impl PrivateRepo {
             let text = serde_json::to_vec(&start).at("write", self.record())?;
             files::replace(&self.record(), &text)?;
         }
-        Ok(vec![self.common.join("objects"), self.common.join("lfs/objects"), start.hooks])
+        let objects = ["objects", "lfs/objects"].map(|dir| self.common.join(dir));
+        Ok(objects.into_iter().chain([start.hooks]).chain(self.crypt_keys()).collect())
+    }
+
+    /// Without them, `git status` and `git add` would fail on every encrypted file.
+    fn crypt_keys(&self) -> Option<PathBuf> {
+        self.real.join(CRYPT_KEYS).canonicalize().ok()
     }
 
     /// What the worktree's `.git` holds inside the sandbox.
@@ -126,7 +137,7 @@ impl PrivateRepo {
     }
 
     /// Once its commits are in the real repository.
-    pub(super) fn discard(&self) -> Result<()> {
+    pub(crate) fn discard(&self) -> Result<()> {
         files::remove(&self.record())?;
         files::sync_parent(&self.record())?;
         Ok(files::remove(&self.dir)?)
@@ -139,7 +150,7 @@ impl PrivateRepo {
             .env("GIT_WORK_TREE", &self.worktree)
     }
 
-    fn make(&self, git: &Git) -> Result<Start> {
+    pub(crate) fn make(&self, git: &Git) -> Result<Start> {
         files::remove(&self.dir)?;
         for dir in ["objects/info", "refs", "info", "logs/refs"] {
             files::private_dir(&self.dir.join(dir))?;
@@ -161,6 +172,9 @@ impl PrivateRepo {
         }
         let merge_head = fs::read_to_string(self.real.join("MERGE_HEAD")).unwrap_or_default();
         self.copy_stash()?;
+        if let Some(keys) = self.crypt_keys() {
+            symlink(keys, self.dir.join(CRYPT_KEYS)).at("write in", &self.dir)?;
+        }
         Ok(Start {
             head: self.copy_refs(git)?,
             merge_head: merge_head.lines().next().map(|id| CommitId(id.to_owned())),
@@ -194,38 +208,30 @@ impl PrivateRepo {
     }
 
     fn copy_stash(&self) -> Result<()> {
-        let stash = fs::read_to_string(self.real.join(STASH)).unwrap_or_default();
-        let entries: Vec<_> = stash.lines().filter_map(|line| line.split_once(' ')).collect();
-        let Some((newest, _)) = entries.first() else { return Ok(()) };
-        let log = entries.iter().rev().map(|(commit, message)| {
+        let entries = stash::read(&self.real);
+        let Some(newest) = entries.first() else { return Ok(()) };
+        let log = entries.iter().rev().map(|Stashed { commit, message }| {
             format!("{commit} {commit} inspan <inspan> 1 +0000\t{message}\n")
         });
         self.write("logs/refs/stash", log.collect::<String>())?;
-        self.write("refs/stash", format!("{newest}\n"))
+        self.write("refs/stash", format!("{}\n", newest.commit))
     }
 
     /// Returns the directory that the hooks need. A relative `core.hooksPath` is taken from the
     /// user's checkout, with the directory above it: husky's hooks run scripts from there.
     fn copy_config(&self, git: &Git) -> Result<PathBuf> {
         let config = Config::parse(&self.real_git(git, "config --list -z").text()?);
-        let home = git.environment.path("HOME");
+        let config = match self.checkouts.first() {
+            Some(checkout) => config.with_includes_of(git, checkout)?,
+            None => config,
+        };
+        let usual = self.common.join("hooks");
         let (hooks, needed) = match config.hooks_path(&self.common, &self.worktree) {
-            None => (self.common.join("hooks"), self.common.join("hooks")),
+            None => (usual.clone(), usual),
             Some(path) => {
-                let path = files::under_home(Path::new(path), home);
-                let in_checkout = self.checkout.join(&path);
-                let inner = in_checkout.strip_prefix(&self.checkout).ok();
-                match inner
-                    .and_then(|inner| inner.components().find(|part| *part != Component::CurDir))
-                {
-                    Some(Component::Normal(top)) if top != ".git" && in_checkout.is_dir() => {
-                        (in_checkout.clone(), self.checkout.join(top))
-                    }
-                    _ if in_checkout.is_dir() => {
-                        (in_checkout.clone(), files::resolve(&in_checkout))
-                    }
-                    _ => (path, self.common.join("hooks")),
-                }
+                let path = files::under_home(Path::new(path), git.environment.path("HOME"));
+                let found = self.checkouts.iter().find_map(|checkout| hooks_in(checkout, &path));
+                found.unwrap_or((path, usual))
             }
         };
         let overrides = [
@@ -244,6 +250,17 @@ impl PrivateRepo {
         let path = self.dir.join(name);
         Ok(fs::write(&path, contents).at("write", &path)?)
     }
+}
+
+/// The hooks at `path` from a checkout, if they are there, and the directory that they need.
+fn hooks_in(checkout: &Path, path: &Path) -> Option<(PathBuf, PathBuf)> {
+    let hooks = Some(checkout.join(path)).filter(|hooks| hooks.is_dir())?;
+    let mut parts = hooks.strip_prefix(checkout).into_iter().flat_map(Path::components);
+    let needed = match parts.find(|part| *part != Component::CurDir) {
+        Some(Component::Normal(top)) if top != ".git" => checkout.join(top),
+        _ => files::resolve(&hooks),
+    };
+    Some((hooks, needed))
 }
 
 /// The git directories of submodules, at any depth. A submodule's name may have slashes.

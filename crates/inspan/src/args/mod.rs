@@ -88,6 +88,12 @@ pub(crate) enum Command {
         command: Vec<OsString>,
     },
     #[command(hide = true)]
+    OwnStash {
+        workspace: PathBuf,
+        #[arg(last = true)]
+        args: Vec<OsString>,
+    },
+    #[command(hide = true)]
     TryDecoys { dir: PathBuf, pid: i32, port: u16 },
     #[command(hide = true)]
     Relay { task: Option<String>, run: Option<String> },

@@ -1,5 +1,7 @@
 //! `clean` and `restore`.
 
+use std::path::Path;
+
 use inspan_core::{Refusal, TaskId, text};
 use inspan_protocol::api::{Action, Cleaning, TasksQuery};
 use inspan_protocol::view::TaskView;
@@ -17,7 +19,7 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
         let tasks = cleanings.iter().filter(|it| it.stopped.is_none()).map(|it| it.id).collect();
         cx.client.act(Action::Clean { tasks }).await?;
         for cleaning in cleanings.iter_mut().filter(|it| it.stopped.is_none()) {
-            let task = cx.client.task_when(cleaning.id, is_over).await?;
+            let task = until_over(cleaning.id, cx).await?;
             cleaning.saved =
                 task.row.repos.iter().filter_map(|repo| repo.saved_ref.clone()).collect();
             cleaning.stopped =
@@ -31,9 +33,17 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
     Ok(if is_stopped && !dry_run { Exit::Failure } else { Exit::Success })
 }
 
-/// Whether its cleaning or restoring has ended, or it was reopened meanwhile.
-fn is_over(task: &TaskView) -> bool {
-    task.settled || !task.row.state.is_final()
+/// Waits until its cleaning or restoring has ended, or it was reopened meanwhile.
+async fn until_over(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
+    let is_over = |task: &TaskView| task.settled || !task.row.state.is_final();
+    let task = cx.client.task_when(id, |task| is_over(task) || task.store_error.is_some()).await?;
+    match &task.store_error {
+        Some(error) if !is_over(&task) => Err(Refusal::failure(
+            &error.message,
+            format!("{}; task {id} then goes on by itself", error.remedy),
+        )),
+        _ => Ok(task),
+    }
 }
 
 fn describe(cleaning: &Cleaning, dry_run: bool) -> String {
@@ -51,11 +61,22 @@ fn describe(cleaning: &Cleaning, dry_run: bool) -> String {
             lines.extend(
                 cleaning.branch.iter().map(|branch| format!("{remove} the branch {branch}")),
             );
-            if !cleaning.ignored.is_empty() {
-                let files = text::listing(&cleaning.ignored);
+            let is_dropped = |path: &&String| {
+                cleaning.dropped.iter().any(|dropped| Path::new(dropped) == Path::new(path))
+            };
+            let kept: Vec<&String> = cleaning.ignored.iter().filter(|p| !is_dropped(p)).collect();
+            if !kept.is_empty() {
+                let keep = tense("would keep", "kept");
                 lines.push(format!(
-                    "{} these ignored files, which are not saved: {files}",
-                    tense("would drop", "dropped")
+                    "{keep} these ignored files for 30 days: {}",
+                    text::listing(&kept)
+                ));
+            }
+            if !cleaning.dropped.is_empty() {
+                lines.push(format!(
+                    "{} these, which can be made again or are over the limit of 256 MiB: {}",
+                    tense("would drop", "dropped"),
+                    text::listing(&cleaning.dropped)
                 ));
             }
             lines.extend(
@@ -73,7 +94,7 @@ pub(super) async fn restore(id: TaskId, cx: &Context) -> Outcome {
     cx.client
         .act(Action::Restore { task: id, environment: cx.client.environment_to_give() })
         .await?;
-    let task = cx.client.task_when(id, is_over).await?;
+    let task = until_over(id, cx).await?;
     match (&task.workspace, &task.workspace_error) {
         (None, Some(why)) => {
             return Err(Refusal::failure(

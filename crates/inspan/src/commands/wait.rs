@@ -53,6 +53,10 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
                 "end your turn; you are woken when it ends",
             ));
         }
+        let is_known = tasks.values().any(|earlier| earlier.store_error.is_some());
+        if let Some(error) = task.store_error.as_ref().filter(|_| !is_known && !task.settled) {
+            crate::out::warn(format!("{}; {}", error.message, error.remedy));
+        }
         tasks.insert(task.row.id, task);
     }
 

@@ -71,7 +71,7 @@ fn only_what_inspan_made_is_removed_and_a_dry_run_lists_exactly_that() {
 
     let planned = s.json("clean --dry-run");
     assert_eq!((s.sh(everything), &planned[0]["ignored"][0]), (before, &"x.ignored".into()));
-    assert_has!(s.sh("inspan clean --dry-run"), "would remove", "not saved: x.ignored");
+    assert_has!(s.sh("inspan clean --dry-run"), "would remove", "for 30 days: x.ignored");
     let mut done = s.json("clean");
     done[0]["saved"] = planned[0]["saved"].clone();
     assert_eq!(done, planned);
@@ -146,4 +146,35 @@ fn a_branch_or_worktree_that_the_user_has_made_their_own_is_left_alone() {
     s.sh("git commit -q --allow-empty -m users; git branch inspan/1-mine");
     assert_has!(s.try_sh("inspan restore 1").ends(1).err, "no longer the task's");
     s.sh("inspan clean; git rev-parse --verify inspan/1-mine");
+}
+
+#[test]
+fn ignored_files_and_repositories_come_back_unless_they_can_be_made_again() {
+    let s = sandbox();
+    s.sh("printf 'lib/\\nvendor/\\nnode_modules/\\n' >>.gitignore; git commit -qam ignore");
+    let work =
+        "mkdir -p src/lib node_modules/x; echo mine >src/lib/__init__.py; touch node_modules/x/y c
+        git init -q vendor/tool; git -C vendor/tool commit -q --allow-empty -m inner";
+    s.reaches(s.add_auto(work), "done");
+    s.sh(&format!("test -z \"$(ls ../home/workspaces)\"; {FORGET}; inspan restore 1"));
+    let look =
+        "cd \"$(inspan path 1)\"; cat src/lib/__init__.py; git -C vendor/tool log --format=%s; ls";
+    assert_eq!(s.sh(look), "mine\ninner\na\nb\nc\nsrc\nvendor");
+
+    s.sh("inspan clean 1; touch -t 200001010000 ../home/ignored/*; inspan daemon restart");
+    eventually("the old files to go", || s.sh("ls ../home/ignored").is_empty());
+}
+
+#[test]
+fn ignored_files_over_the_limit_are_named_and_a_repository_over_it_stops_the_removal() {
+    let s = sandbox();
+    abandon(&s, "echo small >small.ignored; git init -q repo.ignored");
+    let worktree = std::path::PathBuf::from(s.sh("inspan path 1"));
+    let large = std::fs::File::create(worktree.join("repo.ignored/large")).unwrap();
+    large.set_len(300 << 20).unwrap();
+    assert_has!(s.try_sh("inspan clean").ends(1).out, "too large to keep");
+
+    std::fs::rename(worktree.join("repo.ignored/large"), worktree.join("large.ignored")).unwrap();
+    assert_eq!(s.json("clean")[0]["dropped"], serde_json::json!(["large.ignored"]));
+    assert_eq!(s.sh("cat \"$(inspan restore 1)/small.ignored\""), "small");
 }

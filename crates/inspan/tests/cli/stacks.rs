@@ -39,3 +39,19 @@ fn a_stacked_task_asks_when_the_one_below_is_cancelled_and_can_land_without_it()
     s.reaches(2, "done");
     assert_eq!(s.sh("ls"), "a\nb\nd");
 }
+
+#[test]
+fn a_task_after_one_that_does_not_land_builds_on_it_or_is_refused() {
+    let s = sandbox();
+    s.add("touch c", "--land none --auto-land --no-check");
+    let refusal = s.try_sh("inspan add 'touch d' --after 1").ends(2).err;
+    inspan_testkit::assert_has!(refusal, "without its work", "--stack-on 1");
+    s.reaches(s.add("touch d", "--after 1 --land none --auto-land --check 'test -f c'"), "done");
+
+    s.add("touch e", "--paused --auto-land --no-check");
+    s.add("touch f", "--after 3");
+    s.sh("inspan edit 3 --land none; inspan resume 3");
+    inspan_testkit::assert_has!(s.ask(4, "stuck")["question"], "did not land");
+    s.sh("inspan edit 4 --stack-on 3 --land none --check 'test -f e'");
+    s.approve(4);
+}

@@ -158,6 +158,7 @@ fn while_writes_fail_they_say_so_and_no_completion_is_lost() {
     s.open("work");
     eventually("the fault to show", || s.sh("inspan daemon status").contains("no room"));
     assert_has!(s.try_sh("inspan add x").ends(1).err, "no room");
+    assert_has!(s.show(id)["reason"], "cannot store its progress", "no room");
     assert_has!(s.sh("inspan daemon log"), "no room");
 
     database(&s).execute_batch("DROP TRIGGER refuse").unwrap();

@@ -85,7 +85,7 @@ fn the_environment_is_in_one_private_file_until_the_task_is_cleaned() {
 fn permission_flags_in_a_profile_are_held_to_the_ceiling() {
     let s = sandbox();
     s.program("bin/claude", "echo \"$@\" >$ROOT/argv; exit 1");
-    s.configure("max_mode = 'ask'\ncrash_retries = 0\n[agents.claude]\neffort = 'low'\nargs = ['--dangerously-skip-permissions', '--mine']");
+    s.configure("max_mode = 'ask'\ncrash_retries = 0\n[agents.claude]\neffort = 'low'\nargs = ['--dangerously-skip-permissions', '--mine']\nharmless_flags = ['--mine']");
     s.ask(s.add("x", "--agent claude"), "exhausted");
     assert_has!(s.read("argv"), "--mine", "--permission-mode=default", "--effort=low");
     assert!(!s.read("argv").contains("dangerously"));
@@ -111,4 +111,22 @@ fn an_assistant_cannot_name_a_flow_that_has_no_approval() {
     let script = "{ cat ../frames; gate answered; } | inspan mcp | { head -n 2; touch ../gates/answered.open; }";
     assert_has!(Ran::of(s.command("sh").args(["-c", script])).out, "only a person may name it");
     assert_eq!(s.json("list --all"), json!([]));
+}
+
+#[test]
+fn a_flag_that_inspan_does_not_know_cannot_pass_the_ceiling() {
+    let s = sandbox();
+    let cases = [
+        ("claude", "'--skip-every-prompt'", "--skip-every-prompt"),
+        ("codex", "'-c', 'default_permissions=all'", "default_permissions"),
+        ("gemini", "'-dq'", "-dq"),
+    ];
+    for (agent, args, named) in cases {
+        s.program(&format!("bin/{agent}"), "exit 1");
+        s.configure(&format!("[agents.{agent}]\nargs = ['--model', 'm', {args}]"));
+        let add = format!("inspan add x --paused --agent {agent}");
+        assert_has!(s.try_sh(&add).ends(2).err, named, "harmless_flags");
+        s.configure(&format!("max_mode = 'bypass'\n[agents.{agent}]\nargs = [{args}]"));
+        s.sh(&add);
+    }
 }

@@ -8,6 +8,8 @@ mod claude;
 mod confined;
 mod conformance;
 mod delegation;
+mod encrypted;
+mod full_disk;
 mod gitea;
 mod github_and_linear;
 mod import;

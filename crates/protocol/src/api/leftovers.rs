@@ -15,8 +15,10 @@ pub struct Cleaning {
     pub workspace: Option<PathBuf>,
     /// `None` if the branch is kept.
     pub branch: Option<String>,
-    /// These are not saved.
+    /// The ignored files and directories. No ref holds them, and they are kept for 30 days.
     pub ignored: Vec<String>,
+    /// What is not kept of those: all that can be made again, and what is over the limit.
+    pub dropped: Vec<String>,
     /// The refs that hold the rest, once it is saved.
     pub saved: Vec<String>,
     /// Why nothing is removed.

@@ -16,6 +16,7 @@ pub(super) struct Checklist {
 impl Checklist {
     /// Refuses, with its line, what looks like a task and would be passed over.
     pub(super) fn read(markdown: &str) -> Result<Self, (usize, Refusal)> {
+        let markdown = &without_optional_marks(markdown);
         let line = |at: usize| markdown[..at].bytes().filter(|byte| *byte == b'\n').count() + 1;
         let (mut list, mut items, mut taken_to) = (Self::default(), Vec::new(), 0);
         let mut settled: Vec<Range<usize>> = Vec::new();
@@ -63,6 +64,17 @@ impl Checklist {
         }
         Ok(list)
     }
+}
+
+/// Some planning tools mark an optional item as `- [ ]* 1.1 Test it`. It is a task like any other.
+fn without_optional_marks(markdown: &str) -> String {
+    let unmarked = |line: &str| match line.split_once("]* ") {
+        Some((start, rest)) if ["- [ ", "* [ ", "+ [ "].contains(&start.trim_start()) => {
+            format!("{start}] {rest}")
+        }
+        _ => line.to_owned(),
+    };
+    markdown.split_inclusive('\n').map(unmarked).collect()
 }
 
 /// Whether a line has an empty box, however spaced, and words after it.

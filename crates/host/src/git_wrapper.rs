@@ -1,0 +1,39 @@
+//! A `git` on the `PATH` of a run outside the sandbox, which gives its worktrees a stash of their own.
+
+use std::path::Path;
+
+use inspan_core::Environment;
+use inspan_protocol::host::RunFile;
+use inspan_sys::{At, IoError, files, process};
+
+use crate::run_files;
+
+/// Only a command that mentions the stash goes through inspan.
+const SCRIPT: &str = r#"
+case " $*" in *" stash"*)
+    PATH=$path exec "$inspan" own-stash "$workspace" -- "$@"
+esac
+exec "$git" "$@"
+"#;
+
+pub(crate) fn install(
+    environment: &mut Environment,
+    workspace: &Path,
+    bin: &Path,
+) -> Result<(), IoError> {
+    let path = environment.get("PATH").unwrap_or_default().to_owned();
+    let Some(git) = files::find_program("git", Some(&path)) else { return Ok(()) };
+    let inspan = process::this_program_for_others().at("find", "inspan itself")?;
+    let values =
+        [("git", &*git), ("inspan", &inspan), ("path", path.as_ref()), ("workspace", workspace)];
+    let mut contents = "#!/bin/sh\n".to_owned();
+    for (name, value) in values {
+        let value = value.to_string_lossy();
+        contents += &format!("{name}={}\n", shlex::try_quote(&value).unwrap_or_default());
+    }
+    contents += SCRIPT;
+    run_files::write(bin, &[RunFile { path: "git".into(), contents, is_executable: true }])?;
+    let dirs = [bin.to_owned()].into_iter().chain(std::env::split_paths(&path));
+    environment.set("PATH", std::env::join_paths(dirs).unwrap_or(path));
+    Ok(())
+}

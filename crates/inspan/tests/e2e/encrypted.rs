@@ -1,0 +1,26 @@
+//! A repository that the real git-crypt has unlocked.
+
+use inspan_sys::files;
+use inspan_testkit::{AUTO, assert_has};
+
+use crate::sandbox;
+
+#[test]
+#[ignore = "needs git-crypt; run `cargo xtask e2e`"]
+fn work_on_an_encrypted_file_lands_encrypted() {
+    let s = sandbox();
+    let program = files::find_program("git-crypt", std::env::var_os("PATH").as_deref());
+    s.link("git-crypt", &program.unwrap());
+    s.write("repo/.gitattributes", "secret filter=git-crypt diff=git-crypt\n");
+    s.sh("git-crypt init; echo 0 >secret; git add .; git commit -qm secret");
+    let cases = [
+        ("echo 1 >>secret", ""),
+        ("echo 2 >>secret; git commit -am two", "--sandbox"),
+        ("echo 3 >>secret", "--no-sandbox"),
+    ];
+    for (work, flags) in cases {
+        s.reaches(s.add(&format!("set -e; {work}"), &format!("{flags} {AUTO}")), "done");
+        assert_has!(s.sh("git cat-file blob main:secret"), "\0GITCRYPT\0");
+    }
+    assert_eq!(s.sh("cat secret; git status --short"), "0\n1\n2\n3");
+}
