@@ -15,7 +15,6 @@ mod write;
 use std::fmt;
 
 pub use flows::{DEFAULT_FLOW, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
-pub use forge::Forge;
 use inspan_core::Refusal;
 pub use layers::Layers;
 pub use pool::{Constraint, Pool};

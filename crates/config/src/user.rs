@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 use crate::profile::BUILT_IN;
 use crate::table::{self, File, Table};
 use crate::value::{Dollars, Limit, Size, Url, absolute};
-use crate::{ConfigError, Forge, Pool, Profile, Section};
+use crate::{ConfigError, Pool, Profile, Section, forge};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -31,7 +31,7 @@ pub struct Config {
     pub notify: Notify,
     pub collector: Option<Collector>,
     /// By host.
-    pub forges: BTreeMap<String, Forge>,
+    pub forges: BTreeMap<String, inspan_forge::ForgeSettings>,
     pub linear_api: String,
     /// Between readings of an open pull request.
     pub poll_every: Duration,
@@ -117,7 +117,7 @@ impl Config {
             })?;
             config.notify = table.section("notify", Notify::read)?.unwrap_or(config.notify);
             config.collector = table.section("trace", Collector::read)?.flatten();
-            config.forges.extend(table.each("forges", Forge::read)?);
+            config.forges.extend(table.each("forges", forge::read)?);
             config.pools.extend(table.each("pools", Pool::read)?);
             config.policy.pools =
                 config.pools.iter().map(|(name, it)| (name.clone(), it.slots)).collect();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use inspan_core::sandbox::Host;
-use inspan_core::{AgentKind, ForgeKind, Landing, MergeMethod, Mode, limits, to_micros};
+use inspan_core::{AgentKind, Landing, MergeMethod, Mode, limits, to_micros};
 use inspan_sys::files;
 use jiff::{Span, SpanRelativeTo};
 use toml_edit::Item;
@@ -151,7 +151,9 @@ value!(
 );
 value!(Mode, one_of(Mode::WORDS), |item| item.as_str()?.parse().ok());
 value!(Landing, one_of(Landing::WORDS), |item| item.as_str()?.parse().ok());
-value!(ForgeKind, one_of(ForgeKind::WORDS), |item| item.as_str()?.parse().ok());
+value!(inspan_forge::ForgeKind, one_of(&crate::forge::kind_names()), |item| {
+    crate::forge::kind_named(item.as_str()?)
+});
 value!(MergeMethod, one_of(MergeMethod::WORDS), |item| item.as_str()?.parse().ok());
 value!(AgentKind, one_of(AgentKind::WORDS), |item| item.as_str()?.parse().ok());
 

@@ -95,6 +95,11 @@ impl Environment {
         self.get(name).filter(|value| !value.is_empty()).map(Path::new)
     }
 
+    /// Trimmed. One that is blank or not UTF-8 counts as unset.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.to_str().map(str::trim).filter(|value| !value.is_empty())
+    }
+
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         let value = value.into().into_string();
         let value = value.map_or_else(|bytes| Value::Bytes(bytes.into_vec()), Value::Text);

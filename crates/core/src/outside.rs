@@ -1,23 +1,11 @@
 //! A task's dealings with forges and trackers, which go on beside whatever else it does.
 
 use std::collections::BTreeSet;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{Course, Sight, Task};
-
-/// The variables that hold inspan's keys to forges and trackers.
-pub const TOKEN_VARIABLES: [&str; 7] = [
-    "FORGEJO_TOKEN",
-    "GH_ENTERPRISE_TOKEN",
-    "GH_TOKEN",
-    "GITEA_TOKEN",
-    "GITHUB_ENTERPRISE_TOKEN",
-    "GITHUB_TOKEN",
-    "LINEAR_API_KEY",
-];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Issue {
@@ -128,44 +116,6 @@ impl IssueFilter {
     }
 }
 
-/// How a person names an issue.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum IssueName {
-    /// In the task's own repository.
-    Number(u64),
-    /// In the repository at this address.
-    Elsewhere(String, u64),
-    Linear(String),
-}
-
-impl FromStr for IssueName {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let linear = |name: &str| {
-            let (team, number) = name.split_once('-')?;
-            let is_team = team.starts_with(|c: char| c.is_ascii_alphabetic())
-                && team.bytes().all(|byte| byte.is_ascii_alphanumeric());
-            (is_team && number.parse::<u32>().is_ok())
-                .then(|| Self::Linear(name.to_ascii_uppercase()))
-        };
-        let text = text.trim();
-        let in_url = || {
-            let url = text.split(['?', '#']).next().filter(|it| it.starts_with("http"))?;
-            if let Some(path) = url.strip_prefix("https://linear.app/") {
-                return linear(path.split_once("/issue/")?.1.split('/').next()?);
-            }
-            let (repo, number) = url.trim_end_matches('/').rsplit_once("/issues/")?;
-            Some(Self::Elsewhere(repo.to_owned(), number.parse().ok()?))
-        };
-        let number = text.strip_prefix('#').unwrap_or(text).parse().ok().map(Self::Number);
-        number
-            .or_else(in_url)
-            .or_else(|| linear(text))
-            .ok_or("give an issue's URL, '#12' or ENG-123")
-    }
-}
-
 impl Task {
     /// What its issue has yet to be told, in order.
     pub fn tidings(&self) -> impl Iterator<Item = Tiding> {
@@ -188,25 +138,5 @@ impl Task {
     /// Whether its environment holds keys that are inspan's to use, and not its runs'.
     pub fn has_tokens(&self) -> bool {
         self.order.issue.is_some() || self.order.repos.iter().any(|repo| repo.remote.is_some())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_issue_is_named_as_people_copy_it() {
-        let linear = Ok(IssueName::Linear("ENG-123".into()));
-        assert_eq!(" #12".parse(), Ok(IssueName::Number(12)));
-        assert_eq!("eng-123".parse(), linear);
-        assert_eq!("https://linear.app/acme/issue/ENG-123/a-title".parse(), linear);
-        assert_eq!(
-            "https://example.com/git/a/b/issues/7#issuecomment-1".parse(),
-            Ok(IssueName::Elsewhere("https://example.com/git/a/b".into(), 7))
-        );
-        for odd in ["", "#", "a-b", "https://example.com/a/b/pull/7", "-1"] {
-            assert!(odd.parse::<IssueName>().is_err(), "{odd}");
-        }
     }
 }

@@ -13,14 +13,6 @@ use crate::{CommitId, Landing, Task, Tree, words};
 const LONGEST_LAG: Duration = Duration::from_secs(10 * 60);
 
 words! {
-    ForgeKind {
-        GitHub = "github",
-        Gitea = "gitea",
-        Forgejo = "forgejo",
-    }
-}
-
-words! {
     MergeMethod {
         Squash = "squash",
         Merge = "merge",

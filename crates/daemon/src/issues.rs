@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use inspan_core::{
-    Course, Environment, Issue, IssueFilter, IssueName, Order, Refusal, Schedule, Task, text,
-};
-use inspan_forge::{Project, Story, Tracker};
+use inspan_core::{Course, Environment, Issue, IssueFilter, Order, Refusal, Schedule, Task, text};
+use inspan_forge::{Forge, OpenIssue, Tracker};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
 
@@ -17,7 +15,7 @@ const AT_ONCE: usize = 50;
 
 /// An issue that is to become a task.
 pub(crate) struct Ticket {
-    story: Story,
+    story: OpenIssue,
     blockers: Vec<Issue>,
 }
 
@@ -29,22 +27,12 @@ impl Daemon {
         dir: &Path,
         environment: &Environment,
     ) -> Result<Ticket, Refusal> {
-        let parsed = name.parse().map_err(|why| {
-            Refusal::bad_input(format!("`{}` names no issue", text::subject(name)), why)
-        })?;
-        let (tracker, name): (Box<dyn Tracker>, _) = match parsed {
-            IssueName::Number(number) => {
-                (Box::new(self.own_project(dir, environment)?), format!("#{number}"))
-            }
-            IssueName::Elsewhere(url, number) => {
-                (Box::new(self.project_at(&url, environment)?), format!("#{number}"))
-            }
-            IssueName::Linear(name) => (Box::new(self.linear(environment)?), name),
-        };
+        let own_forge = || self.own_project(dir, environment);
+        let (tracker, name) = self.services(environment).resolve_issue(name, own_forge)?;
         let closed = || Refusal::conflict(format!("the issue {name} is closed"), "reopen it first");
         Ok(Ticket {
             story: tracker
-                .story(&name)
+                .issue(&name)
                 .map_err(|error| Refusal::from(error).at(&name))?
                 .ok_or_else(closed)?,
             blockers: tracker.blockers(&name)?,
@@ -57,22 +45,7 @@ impl Daemon {
         dir: &Path,
         environment: &Environment,
     ) -> Result<Box<dyn Tracker>, Refusal> {
-        if filter.terms().next().is_none()
-            || filter.terms().any(|(_, value)| value.trim().is_empty())
-        {
-            return Err(Refusal::bad_input(
-                "the filter, or a term of it, is empty",
-                "give a label, or a term such as assignee:NAME",
-            ));
-        }
-        match filter.linear {
-            true => Ok(Box::new(self.linear(environment)?)),
-            false if filter.team.is_some() || filter.state.is_some() => Err(Refusal::bad_input(
-                "only Linear's issues have a team and a state",
-                "add --linear",
-            )),
-            false => Ok(Box::new(self.own_project(dir, environment)?)),
-        }
+        self.services(environment).watched_tracker(filter, || self.own_project(dir, environment))
     }
 
     /// Those that have never had a task in its repository, each after those that block it.
@@ -85,7 +58,7 @@ impl Daemon {
         let repo = &watch.order.repos[0].path;
         let tracker = self.watched_tracker(filter, repo, environment)?;
         let mut found = Vec::new();
-        for story in tracker.stories(filter)? {
+        for story in tracker.issues(filter)? {
             if found.len() < AT_ONCE
                 && self.tasks_of(&story.issue)?.iter().all(|it| !it.works_on(repo))
             {
@@ -108,7 +81,7 @@ impl Daemon {
         order: &mut Order,
         request: &mut TaskRequest,
     ) -> Result<(), Refusal> {
-        let Story { issue, title, body } = story;
+        let OpenIssue { issue, title, body } = story;
         let title = text::head(&text::one_line(&title), 900);
         let said = text::fenced(format!("{title}\n\n{}", text::head(&body, BODY_BYTES)).trim());
         let mut prompt = format!(
@@ -136,7 +109,11 @@ impl Daemon {
             .collect()
     }
 
-    fn own_project(&self, dir: &Path, environment: &Environment) -> Result<Project, Refusal> {
+    fn own_project(
+        &self,
+        dir: &Path,
+        environment: &Environment,
+    ) -> Result<Box<dyn Forge>, Refusal> {
         let repo = Git::new(environment.clone()).discover(dir)?;
         self.project(&repo, &self.remote_name(&repo)?, environment)
     }

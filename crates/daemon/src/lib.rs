@@ -57,7 +57,7 @@ use tokio::sync::mpsc;
 pub use self::base::Committed;
 pub use self::pools::{Probed, probe};
 use self::state::{Daemon, Stop};
-pub use self::trace::otlp::export;
+pub use self::trace::otlp_client::OtlpClient;
 
 /// For a daemon that is on its way out to let go of the lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);

@@ -98,8 +98,8 @@ async fn tell(notify: &Notify, environment: &Environment, notice: &Notice) {
     let outcomes = tokio::join!(
         command(&desktop, environment, notice, ""),
         command(&notify.command, environment, notice, &json),
-        post(notify.webhook.clone(), "application/json", json.clone()),
-        post(notify.ntfy.clone(), "text/plain; charset=utf-8", notice.text.clone()),
+        post(notify.webhook.as_deref(), environment, "application/json", json.clone()),
+        post(notify.ntfy.as_deref(), environment, "text/plain; charset=utf-8", notice.text.clone()),
     );
     for (name, outcome) in
         ["desktop", "command", "webhook", "ntfy"].into_iter().zip(<[_; 4]>::from(outcomes))
@@ -146,16 +146,17 @@ async fn command(
     status.success().then_some(()).ok_or_else(|| std::io::Error::other(status.to_string()))
 }
 
-async fn post(url: Option<String>, kind: &'static str, body: String) -> std::io::Result<()> {
+async fn post(
+    url: Option<&str>,
+    environment: &Environment,
+    content_type: &str,
+    body: String,
+) -> std::io::Result<()> {
     let Some(url) = url else { return Ok(()) };
-    let send = move || {
-        ureq::post(url)
-            .content_type(kind)
-            .config()
-            .timeout_global(Some(PATIENCE))
-            .build()
-            .send(body)
-            .map(drop)
+    let send = async {
+        let request = inspan_http::Network::new(environment).client(PATIENCE)?.post(url);
+        request.header("content-type", content_type).body(body).send().await?.error_for_status()
     };
-    tokio::task::spawn_blocking(send).await?.map_err(ureq::Error::into_io)
+    send.await.map_err(|error| std::io::Error::other(inspan_http::cause(&error)))?;
+    Ok(())
 }

@@ -92,7 +92,7 @@ impl Daemon {
             let repo = Git::new(environment.clone()).repo(source);
             let project =
                 self.project(&repo, source.remote.as_deref().unwrap_or_default(), environment)?;
-            let sight = Box::new(project.look(pull, &source.base)?);
+            let sight = Box::new(project.read_pull(pull, &source.base)?);
             if pull.sight.as_ref() != Some(&sight) {
                 news.push(OutsideNews::Sight { url: pull.url.clone(), sight });
             }
@@ -101,7 +101,7 @@ impl Daemon {
         if let Some(issue) =
             task.order.issue.as_ref().filter(|_| !blockers.is_empty() && !task.is_final())
         {
-            let open = self.tracker(issue, environment)?.blockers(&issue.name)?;
+            let open = self.services(environment).tracker_of(issue)?.blockers(&issue.name)?;
             let gone = blockers.iter().filter(|it| open.iter().all(|open| open.key() != it.key()));
             let gone: Vec<_> = gone.cloned().collect();
             if !gone.is_empty() {
@@ -119,8 +119,11 @@ impl Daemon {
     ) -> Result<(), Trouble> {
         let Some(issue) = &task.order.issue else { return Ok(()) };
         for tiding in task.tidings() {
-            let tell =
-                || Ok::<_, Failure>(self.tracker(issue, environment)?.tell(&issue.name, &tiding)?);
+            let tell = || {
+                Ok::<_, Failure>(
+                    self.services(environment).tracker_of(issue)?.update(&issue.name, &tiding)?,
+                )
+            };
             let refusal = match tell().map_err(Trouble::from) {
                 Err(trouble) if !trouble.needs_person => return Err(trouble),
                 told => told.err().map(|trouble| trouble.message),

@@ -69,7 +69,7 @@ impl Daemon {
         let mut next = first_firing(&rule)?;
         if let Some((filter, dir)) = filter.as_ref().zip(task.repos.first()) {
             self.watched_tracker(filter, dir, &self.inherit(task.environment.clone()))?
-                .stories(filter)?;
+                .issues(filter)?;
             (task.prompt, next) = (Some(filter.describe()), Timestamp::now());
         }
         let (new, warnings) = self.new_task(token, Order::default(), task)?;

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use inspan_core::{Environment, Refusal, Task, TaskId, World};
+use inspan_forge::ApiCache;
 use inspan_store::{Reader, Store, StoreError};
 use inspan_sys::{At, Home};
 use jiff::Timestamp;
@@ -12,7 +13,6 @@ use tokio::task::JoinError;
 use crate::api::Relayed;
 use crate::catalog::Scanner;
 use crate::engine::Engine;
-use crate::forges::Services;
 use crate::live_config::LiveConfig;
 use crate::pools::Stations;
 use crate::spares::Spares;
@@ -36,7 +36,7 @@ pub(crate) struct Daemon {
     pub(crate) importing: tokio::sync::Mutex<()>,
     pub(crate) scanner: Scanner,
     pub(crate) web: Web,
-    pub(crate) services: Services,
+    pub(crate) apis: ApiCache,
     pub(crate) exporter: Exporter,
     pub(crate) stations: Stations,
     pub(crate) spares: Spares,
@@ -69,6 +69,7 @@ impl Daemon {
         let (retire, retired) = mpsc::unbounded_channel();
         let (engine, world) = Engine::start(store, home.clone(), Arc::clone(&config), retire)?;
         let daemon = Arc::new(Self {
+            apis: ApiCache::new(&environment),
             home,
             environment,
             version: inspan_sys::version(),
@@ -80,7 +81,6 @@ impl Daemon {
             importing: Default::default(),
             scanner: Scanner::default(),
             web: Web::default(),
-            services: Services::default(),
             exporter: Exporter::default(),
             stations: Stations::default(),
             spares: Spares::default(),

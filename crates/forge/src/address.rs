@@ -1,41 +1,43 @@
-//! Where a repository is, going by the address of a remote or of a page.
+//! Where a repository is, derived from the URL of a remote or of a web page.
+
+use gix_url::Scheme;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address {
-    /// With its port, unless that is one for SSH.
-    pub host: String,
-    /// Of the forge's pages, as far as the address tells.
-    pub root: String,
-    pub owner: String,
-    pub name: String,
+pub(crate) struct Address {
+    /// The scheme of the forge's web pages. An SSH remote is assumed to have them on HTTPS.
+    scheme: &'static str,
+    /// Includes the port, unless that is an SSH port.
+    pub(crate) host: String,
+    /// What comes before the owner in a web address, with a leading slash. It is usually empty.
+    prefix: String,
+    pub(crate) owner: String,
+    pub(crate) name: String,
 }
 
 impl Address {
-    /// `None` for a path on this machine.
-    pub fn parse(url: &str) -> Option<Self> {
-        let (scheme, authority, path) = match url.split_once("://") {
-            Some((scheme, rest)) => {
-                rest.split_once('/').map(|(host, path)| (scheme, host, path))?
-            }
-            None => url.split_once(':').map(|(host, path)| ("ssh", host, path))?,
-        };
-        let host = authority.rsplit('@').next()?.to_ascii_lowercase();
-        let path = path.trim_matches('/');
-        let mut parts = path.strip_suffix(".git").unwrap_or(path).rsplitn(3, '/');
-        let (name, owner, prefix) = (parts.next()?, parts.next()?, parts.next());
-        let is_plain = |part: &str| {
-            !part.trim_matches('.').is_empty()
-                && part.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it))
-        };
-        let (host, root) = match scheme {
-            "http" | "https" => {
-                let prefix = prefix.map(|prefix| format!("/{prefix}")).unwrap_or_default();
-                (host.clone(), format!("{scheme}://{host}{prefix}"))
-            }
-            _ => host.split(':').next().map(|host| (host.to_owned(), format!("https://{host}")))?,
-        };
-        (is_plain(name) && is_plain(owner) && !host.is_empty() && !host.contains('/'))
-            .then(|| Self { host, root, owner: owner.to_owned(), name: name.to_owned() })
+    /// `None` for a local path, or a URL that does not end in `OWNER/NAME`.
+    pub(crate) fn parse(url: &str) -> Option<Self> {
+        let url = gix_url::parse(url).ok()?;
+        let path = std::str::from_utf8(url.original_path()).ok()?.trim_matches('/');
+        let mut segments = path.strip_suffix(".git").unwrap_or(path).rsplitn(3, '/');
+        let name = segments.next()?.to_owned();
+        let owner = segments.next()?.to_owned();
+        if !is_path_segment(&name) || !is_path_segment(&owner) {
+            return None;
+        }
+        let mut host = url.host()?.to_ascii_lowercase();
+        let mut prefix = String::new();
+        if matches!(url.scheme, Scheme::Http | Scheme::Https) {
+            host.extend(url.port.map(|port| format!(":{port}")));
+            prefix.extend(segments.next().map(|prefix| format!("/{prefix}")));
+        }
+        let scheme = if url.scheme == Scheme::Http { "http" } else { "https" };
+        Some(Self { scheme, host, prefix, owner, name })
+    }
+
+    /// The root of the forge's web pages, as far as the URL shows.
+    pub(crate) fn web_root(&self) -> String {
+        format!("{}://{}{}", self.scheme, self.host, self.prefix)
     }
 
     pub(crate) fn full_name(&self) -> String {
@@ -43,26 +45,35 @@ impl Address {
     }
 }
 
+/// Whether `text` can be one segment of a route without escaping.
+pub(crate) fn is_path_segment(text: &str) -> bool {
+    !text.trim_matches('.').is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn parse(url: &str) -> Option<String> {
+        let address = Address::parse(url)?;
+        Some(format!("{} {} {}", address.host, address.web_root(), address.full_name()))
+    }
+
     #[test]
-    fn every_form_of_a_remote_is_read_and_its_password_dropped() {
-        let read = |url| {
-            Address::parse(url).map(|it| format!("{} {} {}", it.host, it.root, it.full_name()))
-        };
+    fn every_form_of_remote_url_is_parsed_and_its_password_dropped() {
         for url in [
             "git@Example.com:a/b.git",
             "ssh://git@example.com:2222/a/b",
             "https://me:pw@example.com/a/b.git/",
         ] {
-            assert_eq!(read(url).unwrap(), "example.com https://example.com a/b");
+            assert_eq!(parse(url).unwrap(), "example.com https://example.com a/b");
         }
         assert_eq!(
-            read("http://example.com:3000/git/a/b").unwrap(),
+            parse("http://example.com:3000/git/a/b").unwrap(),
             "example.com:3000 http://example.com:3000/git a/b"
         );
+        assert_eq!(parse("http://[::1]:3000/a/b").unwrap(), "[::1]:3000 http://[::1]:3000 a/b");
         for url in [
             "/srv/a/b.git",
             "file:///srv/a/b",
@@ -70,7 +81,7 @@ mod tests {
             "https://example.com/a",
             "https://example.com/../b",
         ] {
-            assert_eq!(read(url), None, "{url}");
+            assert_eq!(parse(url), None, "{url}");
         }
     }
 }

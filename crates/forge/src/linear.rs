@@ -1,16 +1,27 @@
-//! Linear's issues.
+//! Linear, through its GraphQL API.
 
 use std::sync::Arc;
 
-use inspan_core::{Issue, IssueFilter, Tiding};
+use inspan_core::{Environment, Issue, IssueFilter, Refusal, Tiding};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::{ForgeError, Http, Result, Story, Tracker};
+use crate::api::{Api, ApiCache, MAX_PAGES};
+use crate::error::{ForgeError, Result};
+use crate::kind::{Settings, TrackerKind, TrackerResult};
+use crate::tracker::{OpenIssue, Tracker};
 
-const PAGES: usize = 100;
-const OVER: [&str; 3] = ["completed", "canceled", "duplicate"];
+pub(crate) const LINEAR: TrackerKind = TrackerKind {
+    parse_name,
+    owns: |issue| issue.project.is_none(),
+    is_watched_by: |filter| filter.linear,
+    token_variables: &[KEY_VARIABLE],
+    client,
+};
+
+const KEY_VARIABLE: &str = "LINEAR_API_KEY";
+const CLOSED_STATES: [&str; 3] = ["completed", "canceled", "duplicate"];
 const FIELDS: &str =
     "fragment Fields on Issue { id identifier url title description state { type } }";
 
@@ -38,27 +49,48 @@ const LINK: &str = "mutation($id: String!, $url: String!) {
   attachmentCreate(input: {issueId: $id, url: $url, title: \"Pull request\"}) { success }
 }";
 
-pub struct Linear {
-    pub http: Arc<Http>,
+/// Reads `ENG-123` or an issue's URL.
+fn parse_name(text: &str) -> Option<String> {
+    let name = match text.strip_prefix("https://linear.app/") {
+        Some(path) => path.split_once("/issue/")?.1.split(['/', '?', '#']).next()?,
+        None => text,
+    };
+    let (team, number) = name.split_once('-')?;
+    let is_team = team.starts_with(|first: char| first.is_ascii_alphabetic())
+        && team.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    (is_team && number.parse::<u32>().is_ok()).then(|| name.to_ascii_uppercase())
+}
+
+fn client(apis: &ApiCache, settings: &Settings, environment: &Environment) -> TrackerResult {
+    let key = environment.text(KEY_VARIABLE).ok_or_else(|| {
+        Refusal::bad_input("there is no key for Linear", format!("set {KEY_VARIABLE}"))
+    })?;
+    let scheme = if key.starts_with("lin_oauth_") { "Bearer " } else { "" };
+    let api = apis.get(settings.linear_api.clone(), format!("{scheme}{key}"), environment)?;
+    Ok(Box::new(Linear { api }))
+}
+
+struct Linear {
+    api: Arc<Api>,
 }
 
 #[derive(Deserialize)]
-struct Found {
+struct RawIssue {
     id: String,
     identifier: String,
     url: String,
     title: String,
     description: Option<String>,
-    state: Stage,
+    state: IssueState,
 }
 
 #[derive(Deserialize)]
-struct Stage {
+struct IssueState {
     r#type: String,
 }
 
 #[derive(Deserialize)]
-struct State {
+struct TeamState {
     id: String,
     r#type: String,
     position: f64,
@@ -67,16 +99,19 @@ struct State {
 #[derive(Deserialize)]
 struct Relation {
     r#type: String,
-    issue: Found,
+    issue: RawIssue,
 }
 
-impl Found {
-    fn is_over(&self) -> bool {
-        OVER.contains(&self.state.r#type.as_str())
+impl RawIssue {
+    fn is_closed(&self) -> bool {
+        CLOSED_STATES.contains(&self.state.r#type.as_str())
     }
 
-    fn into_story(self) -> Option<Story> {
-        (!self.is_over()).then(|| Story {
+    fn into_open(self) -> Option<OpenIssue> {
+        if self.is_closed() {
+            return None;
+        }
+        Some(OpenIssue {
             issue: Issue { name: self.identifier, url: self.url, project: None },
             title: self.title,
             body: self.description.unwrap_or_default(),
@@ -84,19 +119,23 @@ impl Found {
     }
 }
 
-fn decode<T: DeserializeOwned>(data: &Value, pointer: &str) -> Result<T> {
-    T::deserialize(data.pointer(pointer).unwrap_or(&Value::Null)).map_err(|error| {
-        ForgeError::Passing(format!("the answer of Linear cannot be read ({error})"))
-    })
-}
-
 impl Linear {
-    fn read(&self, query: &str, variables: Value) -> Result<Value> {
-        self.http.graphql(&format!("{query}\n{FIELDS}"), variables)
+    fn query(&self, query: &str, variables: Value) -> Result<Value> {
+        self.api.graphql(&format!("{query}\n{FIELDS}"), variables)
     }
 
-    fn issue(&self, name: &str) -> Result<Found> {
-        decode(&self.read(ISSUE, json!({"id": name}))?, "/issue")
+    fn mutate(&self, mutation: &str, variables: Value) -> Result<()> {
+        self.api.graphql::<IgnoredAny>(mutation, variables)?;
+        Ok(())
+    }
+
+    fn decode<T: DeserializeOwned>(&self, data: &Value, pointer: &str) -> Result<T> {
+        let value = data.pointer(pointer).unwrap_or(&Value::Null);
+        T::deserialize(value).map_err(|error| self.api.unreadable(&error))
+    }
+
+    fn raw_issue(&self, name: &str) -> Result<RawIssue> {
+        self.decode(&self.query(ISSUE, json!({"id": name}))?, "/issue")
     }
 
     /// Every node of the connection at `pointer`.
@@ -107,75 +146,76 @@ impl Linear {
         pointer: &str,
     ) -> Result<Vec<T>> {
         let mut nodes = Vec::new();
-        for _ in 0..PAGES {
-            let data = self.read(query, variables.clone())?;
-            nodes.extend(decode::<Vec<T>>(&data, &format!("{pointer}/nodes"))?);
-            if !decode(&data, &format!("{pointer}/pageInfo/hasNextPage"))? {
+        for _ in 0..MAX_PAGES {
+            let data = self.query(query, variables.clone())?;
+            nodes.extend(self.decode::<Vec<T>>(&data, &format!("{pointer}/nodes"))?);
+            if !self.decode(&data, &format!("{pointer}/pageInfo/hasNextPage"))? {
                 return Ok(nodes);
             }
-            variables["after"] = decode(&data, &format!("{pointer}/pageInfo/endCursor"))?;
+            variables["after"] = self.decode(&data, &format!("{pointer}/pageInfo/endCursor"))?;
         }
-        Err(ForgeError::Passing(format!("a list of Linear's has over {PAGES} pages")))
+        Err(ForgeError::Transient(format!("a list at Linear has over {MAX_PAGES} pages")))
     }
 
-    /// To its team's first state of that type, unless it is there already or past it.
-    fn advance(&self, name: &str, to: &str) -> Result<()> {
-        let issue = self.issue(name)?;
-        if issue.state.r#type == to || issue.is_over() {
+    /// Moves an issue to its team's first state of a type, unless it has that type or is closed.
+    fn move_to(&self, name: &str, state_type: &str) -> Result<()> {
+        let issue = self.raw_issue(name)?;
+        if issue.state.r#type == state_type || issue.is_closed() {
             return Ok(());
         }
-        let states: Vec<State> = self.nodes(STATES, json!({"id": name}), "/issue/team/states")?;
-        let first = states
-            .iter()
-            .filter(|it| it.r#type == to)
-            .min_by(|a, b| a.position.total_cmp(&b.position));
-        let Some(state) = first else { return Ok(()) };
-        self.http.graphql::<IgnoredAny>(MOVE, json!({"id": issue.id, "state": state.id})).map(drop)
+        let states: Vec<TeamState> =
+            self.nodes(STATES, json!({"id": name}), "/issue/team/states")?;
+        let candidates = states.iter().filter(|state| state.r#type == state_type);
+        match candidates.min_by(|a, b| a.position.total_cmp(&b.position)) {
+            Some(state) => self.mutate(MOVE, json!({"id": issue.id, "state": state.id})),
+            None => Ok(()),
+        }
     }
 }
 
 impl Tracker for Linear {
-    fn story(&self, name: &str) -> Result<Option<Story>> {
-        Ok(self.issue(name)?.into_story())
+    fn issue(&self, name: &str) -> Result<Option<OpenIssue>> {
+        Ok(self.raw_issue(name)?.into_open())
     }
 
-    fn stories(&self, filter: &IssueFilter) -> Result<Vec<Story>> {
-        let condition = |(term, value): (&str, &str)| {
-            let is = json!({"eqIgnoreCase": value});
-            let person = json!({"or": [{"displayName": is}, {"email": is}]});
-            match term {
-                "label" => json!({"labels": {"some": {"name": is}}}),
-                "assignee" => json!({"assignee": person}),
-                "author" => json!({"creator": person}),
-                "team" => json!({"team": {"key": is}}),
-                _ => json!({"state": {"name": is}}),
-            }
-        };
-        let all: Value = filter
-            .terms()
-            .map(condition)
-            .chain([json!({"state": {"type": {"nin": OVER}}})])
-            .collect();
-        let found: Vec<Found> = self.nodes(ISSUES, json!({"filter": {"and": all}}), "/issues")?;
-        Ok(found.into_iter().rev().filter_map(Found::into_story).collect())
+    fn issues(&self, filter: &IssueFilter) -> Result<Vec<OpenIssue>> {
+        let mut conditions: Vec<Value> =
+            filter.terms().map(|(term, value)| condition(term, value)).collect();
+        conditions.push(json!({"state": {"type": {"nin": CLOSED_STATES}}}));
+        let newest_first: Vec<RawIssue> =
+            self.nodes(ISSUES, json!({"filter": {"and": conditions}}), "/issues")?;
+        Ok(newest_first.into_iter().rev().filter_map(RawIssue::into_open).collect())
     }
 
     fn blockers(&self, name: &str) -> Result<Vec<Issue>> {
         let relations: Vec<Relation> =
             self.nodes(RELATIONS, json!({"id": name}), "/issue/inverseRelations")?;
-        let blockers = relations.into_iter().filter(|relation| relation.r#type == "blocks");
-        Ok(blockers.filter_map(|it| it.issue.into_story()).map(|story| story.issue).collect())
+        let blocking = relations.into_iter().filter(|relation| relation.r#type == "blocks");
+        let open = blocking.filter_map(|relation| relation.issue.into_open());
+        Ok(open.map(|blocker| blocker.issue).collect())
     }
 
-    fn tell(&self, name: &str, tiding: &Tiding) -> Result<()> {
-        match tiding {
-            Tiding::Started => self.advance(name, "started"),
-            // An issue has one attachment for each address, however often that is given.
-            Tiding::Opened(url) => self
-                .http
-                .graphql::<IgnoredAny>(LINK, json!({"id": self.issue(name)?.id, "url": url}))
-                .map(drop),
-            Tiding::Landed => self.advance(name, "completed"),
+    fn update(&self, name: &str, update: &Tiding) -> Result<()> {
+        match update {
+            Tiding::Started => self.move_to(name, "started"),
+            // Safe to repeat: Linear keeps one attachment for each URL.
+            Tiding::Opened(url) => {
+                self.mutate(LINK, json!({"id": self.raw_issue(name)?.id, "url": url}))
+            }
+            Tiding::Landed => self.move_to(name, "completed"),
         }
+    }
+}
+
+/// One term of a filter, in the form of Linear's `IssueFilter`.
+fn condition(term: &str, value: &str) -> Value {
+    let equals = json!({"eqIgnoreCase": value});
+    let person = json!({"or": [{"displayName": equals}, {"email": equals}]});
+    match term {
+        "label" => json!({"labels": {"some": {"name": equals}}}),
+        "assignee" => json!({"assignee": person}),
+        "author" => json!({"creator": person}),
+        "team" => json!({"team": {"key": equals}}),
+        _ => json!({"state": {"name": equals}}),
     }
 }

@@ -1,117 +1,127 @@
-//! `alloc exec`: inspan, run beside a job's task, with its standard streams over a WebSocket.
+//! `alloc exec`: runs inspan beside a job's task, with its standard streams over a WebSocket.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{SinkExt, StreamExt};
 use inspan_core::{Refusal, text};
+use reqwest::{Method, StatusCode, Upgraded};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
-use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
-use tokio_tungstenite::tungstenite::{Error, Message};
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
-use crate::http::{PATIENCE, Socket, unsendable};
+use crate::client::{Nomad, TIMEOUT};
+use crate::error::{NomadError, Result};
 use crate::job::TASK;
-use crate::{Nomad, NomadError, Result};
 
-const PIECE_BYTES: usize = 32 << 10;
-const SAID_BYTES: usize = 1 << 10;
+const BUFFER_BYTES: usize = 32 << 10;
+const KEPT_STDERR_BYTES: usize = 1 << 10;
 
 pub struct Exec {
     /// The program's standard input and output. Dropping it ends the program.
     pub pipe: DuplexStream,
-    /// Once it is over: why, in its own words or Nomad's.
+    /// Finishes when the session does, with the reason that the program or Nomad gave.
     pub ending: JoinHandle<NomadError>,
 }
 
 #[derive(Deserialize)]
 struct Frame {
-    stdout: Option<Piece>,
-    stderr: Option<Piece>,
+    stdout: Option<Output>,
+    stderr: Option<Output>,
     #[serde(default)]
     exited: bool,
 }
 
 #[derive(Deserialize)]
-struct Piece {
+struct Output {
+    /// In base64.
     data: Option<String>,
 }
 
 impl Nomad {
     pub async fn exec(&self, allocation: &str, args: &[&str]) -> Result<Exec> {
+        let upgraded = timeout(TIMEOUT, self.upgrade(allocation, args)).await;
+        let upgraded = upgraded.map_err(|_| self.outage("timed out"))??;
+        let config = WebSocketConfig::default().read_buffer_size(BUFFER_BYTES).write_buffer_size(0);
+        let socket = WebSocketStream::from_raw_socket(upgraded, Role::Client, Some(config)).await;
+        let (pipe, inner) = tokio::io::duplex(BUFFER_BYTES);
+        Ok(Exec { pipe, ending: tokio::spawn(forward(socket, inner)) })
+    }
+
+    async fn upgrade(&self, allocation: &str, args: &[&str]) -> Result<Upgraded> {
         let command = json!([&[self.pool.command.as_str()], args].concat()).to_string();
-        let query = [("task", TASK), ("tty", "false"), ("command", &command)];
-        let route = format!("client/allocation/{allocation}/exec");
         let request = self
-            .request(&format!("ws://{}", self.name()), &route, &query)
+            .request(Method::GET, &format!("client/allocation/{allocation}/exec"))
+            .query(&[("task", TASK), ("tty", "false"), ("command", &command)])
             .header("connection", "Upgrade")
             .header("upgrade", "websocket")
             .header("sec-websocket-version", "13")
             .header("sec-websocket-key", generate_key());
-        let request = request.body(()).map_err(|_| unsendable())?;
-        let config = WebSocketConfig::default().read_buffer_size(PIECE_BYTES).write_buffer_size(0);
-        let open = async {
-            let socket = self.connect().await?;
-            match tokio_tungstenite::client_async_with_config(request, socket, Some(config)).await {
-                Ok((socket, _)) => Ok(socket),
-                Err(Error::Http(answer)) if answer.status() != 404 => {
-                    Err(self.failure(answer.status(), answer.body().as_deref().unwrap_or_default()))
-                }
-                Err(error) => Err(self.broken(&error)),
+        let response = request.send().await.map_err(|error| self.classify_error(&error))?;
+        match response.status() {
+            StatusCode::SWITCHING_PROTOCOLS => {
+                response.upgrade().await.map_err(|error| self.classify_error(&error))
             }
-        };
-        let socket = timeout(PATIENCE, open).await.map_err(|error| self.outage(&error))??;
-        let (pipe, inner) = tokio::io::duplex(PIECE_BYTES);
-        Ok(Exec { pipe, ending: tokio::spawn(carry(socket, inner)) })
+            StatusCode::NOT_FOUND => Err(self.outage("it does not know the allocation")),
+            _ => Err(self.classify_reply(&self.read(response).await?)),
+        }
     }
 }
 
-async fn carry(socket: WebSocketStream<Socket>, pipe: DuplexStream) -> NomadError {
+/// Copies between the WebSocket and the pipe until either ends.
+async fn forward(socket: WebSocketStream<Upgraded>, pipe: DuplexStream) -> NomadError {
     let (mut sink, mut frames) = socket.split();
     let (mut input, mut output) = tokio::io::split(pipe);
-    let mut said = String::new();
+    let mut stderr = String::new();
     let send = async {
-        let mut piece = vec![0; PIECE_BYTES];
-        while let length @ 1.. = input.read(&mut piece).await.ok()? {
-            let frame = json!({"stdin": {"data": BASE64_STANDARD.encode(&piece[..length])}});
+        let mut buffer = vec![0; BUFFER_BYTES];
+        while let length @ 1.. = input.read(&mut buffer).await.ok()? {
+            let frame = json!({"stdin": {"data": BASE64_STANDARD.encode(&buffer[..length])}});
             sink.send(Message::text(frame.to_string())).await.ok()?;
         }
         sink.send(Message::text(json!({"stdin": {"close": true}}).to_string())).await.ok()
     };
     let receive = async {
-        let bytes = |piece: Option<Piece>| BASE64_STANDARD.decode(piece?.data?).ok();
         loop {
             let frame: Frame = match frames.next().await?.ok()? {
-                Message::Close(why) => break said += &why?.reason,
+                Message::Close(close) => {
+                    stderr += &close?.reason;
+                    return Some(());
+                }
                 Message::Ping(_) | Message::Pong(_) => continue,
                 message => serde_json::from_slice(&message.into_data()).ok()?,
             };
-            output.write_all(&bytes(frame.stdout).unwrap_or_default()).await.ok()?;
-            said += &String::from_utf8_lossy(&bytes(frame.stderr).unwrap_or_default());
-            said = text::tail(&said, SAID_BYTES);
+            output.write_all(&decode(frame.stdout)).await.ok()?;
+            stderr += &String::from_utf8_lossy(&decode(frame.stderr));
+            stderr = text::tail(&stderr, KEPT_STDERR_BYTES);
             if frame.exited {
-                break;
+                return Some(());
             }
         }
-        Some(())
     };
     tokio::select! { _ = send => {}, _ = receive => {} }
-    ending(&said)
+    exit_reason(&stderr)
 }
 
-fn ending(said: &str) -> NomadError {
-    match text::one_line(said) {
-        // With "os error", they are the words of the program and not of Nomad.
-        said if said.contains("Permission denied") && !said.contains("os error") => {
-            NomadError::Refused(Refusal::forbidden(
-                "Nomad refused `alloc exec`: Permission denied",
-                "give NOMAD_TOKEN the capabilities alloc-exec and alloc-node-exec",
-            ))
-        }
-        said if said.is_empty() => NomadError::Outage("the connection to it broke".to_owned()),
-        said => NomadError::Outage(said),
+fn decode(output: Option<Output>) -> Vec<u8> {
+    output.and_then(|output| BASE64_STANDARD.decode(output.data?).ok()).unwrap_or_default()
+}
+
+fn exit_reason(stderr: &str) -> NomadError {
+    let message = text::one_line(stderr);
+    // With "os error", the message is the program's and not Nomad's.
+    if message.contains("Permission denied") && !message.contains("os error") {
+        NomadError::Refused(Refusal::forbidden(
+            "Nomad refused `alloc exec`: Permission denied",
+            "give NOMAD_TOKEN the capabilities alloc-exec and alloc-node-exec",
+        ))
+    } else if message.is_empty() {
+        NomadError::Outage("the connection to it broke".to_owned())
+    } else {
+        NomadError::Outage(message)
     }
 }

@@ -1,9 +1,10 @@
 //! Submitting and removing jobs.
 
-use hyper::{Method, StatusCode};
+use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use crate::{Nomad, Result};
+use crate::client::Nomad;
+use crate::error::Result;
 
 /// The name of a job's only group, and of its only task.
 pub(crate) const TASK: &str = "inspan";
@@ -12,11 +13,11 @@ const SECOND: u64 = 1_000_000_000;
 
 /// A `raw_exec` job that runs inspan.
 pub struct Job<'a> {
-    /// Safe in a path.
+    /// Must be safe to put in a URL path.
     pub id: &'a str,
     pub args: &'a [&'a str],
     pub reach: Reach<'a>,
-    /// Whether it needs the pool's CPU and memory, and not the least that will do.
+    /// Whether it needs the pool's CPU and memory, rather than a minimum.
     pub is_heavy: bool,
 }
 
@@ -29,31 +30,30 @@ pub enum Reach<'a> {
 }
 
 impl Nomad {
-    /// Leaves a job of that id as it is, if there is one. Returns whether there was none.
+    /// Returns false, and changes nothing, if a job with that id exists.
     pub async fn create(&self, job: &Job<'_>) -> Result<bool> {
         let body =
             json!({"Job": self.specification(job), "EnforceIndex": true, "JobModifyIndex": 0});
-        let answer = self.send(Method::PUT, "jobs", &[], body.to_string()).await?;
-        let exists = String::from_utf8_lossy(&answer.body).contains("job already exists");
-        if !answer.status.is_success() && !exists {
-            return Err(self.failure(answer.status, &answer.body));
+        let reply = self.send(self.request(Method::PUT, "jobs").json(&body)).await?;
+        let exists = String::from_utf8_lossy(&reply.body).contains("job already exists");
+        if !reply.status.is_success() && !exists {
+            return Err(self.classify_reply(&reply));
         }
         Ok(!exists)
     }
 
     /// Stops a job and forgets it, so that its id is free again.
     pub async fn purge(&self, id: &str) -> Result<()> {
-        let answer = self
-            .send(Method::DELETE, &format!("job/{id}"), &[("purge", "true")], String::new())
-            .await?;
-        if answer.status == StatusCode::INTERNAL_SERVER_ERROR {
-            return Err(self.failure(answer.status, &answer.body));
+        let request = self.request(Method::DELETE, &format!("job/{id}"));
+        let reply = self.send(request.query(&[("purge", "true")])).await?;
+        if reply.status == StatusCode::INTERNAL_SERVER_ERROR {
+            return Err(self.classify_reply(&reply));
         }
         Ok(())
     }
 
-    /// Strict: Nomad restarts nothing, moves nothing, and replaces nothing that it has lost sight
-    /// of. Even so it starts a task again when its worker reboots, so only a permit starts a run.
+    /// Tells Nomad never to restart, reschedule or replace the task, even if its worker disconnects.
+    /// Nomad still restarts it when the worker reboots, which is why a run needs a permit to start.
     fn specification(&self, job: &Job) -> Value {
         let pool = &self.pool;
         let constraints: Vec<Value> = match job.reach {
@@ -61,11 +61,14 @@ impl Nomad {
             _ => pool
                 .constraints
                 .iter()
-                .map(|it| constraint(&it.attribute, &it.operator, &it.value))
+                .map(|rule| constraint(&rule.attribute, &rule.operator, &rule.value))
                 .collect(),
         };
-        let (cpu, memory) =
-            if job.is_heavy { (pool.cpu_mhz, pool.memory_bytes >> 20) } else { (10, 256) };
+        let resources = if job.is_heavy {
+            json!({"CPU": pool.cpu_mhz, "MemoryMB": pool.memory_bytes >> 20})
+        } else {
+            json!({"CPU": 10, "MemoryMB": 256})
+        };
         let mut group = json!({
             "Name": TASK,
             "RestartPolicy": {"Attempts": 0, "Mode": "fail"},
@@ -76,7 +79,7 @@ impl Nomad {
                 "User": pool.user,
                 "Env": pool.env,
                 "Config": {"command": pool.command, "args": job.args},
-                "Resources": {"CPU": cpu, "MemoryMB": memory},
+                "Resources": resources,
                 "KillTimeout": 15 * SECOND,
                 "LogConfig": {"MaxFiles": 1, "MaxFileSizeMB": 1},
             }],
@@ -94,7 +97,7 @@ impl Nomad {
             "Namespace": self.namespace,
             "NodePool": pool.node_pool,
             "Datacenters": ["*"],
-            // Work that has begun gets the next room on its worker. So small a lead preempts nothing.
+            // A task that has started goes first on its worker. The gap is too small to preempt.
             "Priority": if matches!(job.reach, Reach::Worker(_)) { 55 } else { 50 },
             "Constraints": constraints,
             "TaskGroups": [group],

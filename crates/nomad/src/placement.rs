@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use inspan_core::{Worker, text};
 use serde::Deserialize;
 
-use crate::{Nomad, Result};
+use crate::client::Nomad;
+use crate::error::Result;
 
 #[derive(Clone, Debug)]
 pub struct Allocation {
@@ -14,15 +15,15 @@ pub struct Allocation {
     pub stage: Stage,
 }
 
-/// From most alive to least.
+/// Ordered from most alive to least.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Running,
     Starting,
-    /// Nomad has lost sight of its worker.
+    /// Its worker is disconnected.
     Unknown,
     Ended,
-    /// With what Nomad says of it.
+    /// With Nomad's message.
     Failed(String),
 }
 
@@ -30,13 +31,13 @@ pub enum Stage {
 #[derive(Clone, Debug)]
 pub struct Shortage {
     pub reason: String,
-    /// Whether some worker would take it, but for being full.
+    /// Whether a worker would take it if that worker were not full.
     pub is_of_room: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Stub {
+struct AllocationStub {
     #[serde(rename = "ID")]
     id: String,
     #[serde(rename = "NodeID")]
@@ -79,30 +80,29 @@ struct Metrics {
 }
 
 impl Nomad {
-    /// A job's allocations, and an index. Given that as `after`, it waits a while for a change.
+    /// A job's allocations and their index. Pass that back as `after` to wait a while for a change.
     pub async fn allocations(&self, job: &str, after: u64) -> Result<(Vec<Allocation>, u64)> {
-        let (stubs, index) = self.list::<Stub>(&format!("job/{job}/allocations"), after).await?;
+        let (stubs, index) =
+            self.list::<AllocationStub>(&format!("job/{job}/allocations"), after).await?;
         Ok((stubs.into_iter().map(Allocation::from).collect(), index))
     }
 
-    /// Waits a moment for the scheduler. `None` if that has placed the job, or has yet to say.
+    /// Waits a moment for the scheduler. `None` if it has placed the job, or has not decided.
     pub async fn shortage(&self, job: &str) -> Result<Option<Shortage>> {
         let route = format!("job/{job}/evaluations");
-        let (mut all, index) = self.list::<Evaluation>(&route, 0).await?;
-        if all.iter().any(|it| it.status == "pending") {
-            all = self.list(&route, index).await?.0;
+        let (mut evaluations, index) = self.list::<Evaluation>(&route, 0).await?;
+        if evaluations.iter().any(|evaluation| evaluation.status == "pending") {
+            evaluations = self.list(&route, index).await?.0;
         }
-        all.sort_by_key(|it| it.modify_index);
-        Ok(all
-            .into_iter()
-            .rev()
-            .find_map(|it| it.failures?.into_values().next())
-            .map(Shortage::from))
+        evaluations.sort_by_key(|evaluation| evaluation.modify_index);
+        let mut newest_first = evaluations.into_iter().rev();
+        let metrics = newest_first.find_map(|evaluation| evaluation.failures?.into_values().next());
+        Ok(metrics.map(Shortage::from))
     }
 }
 
-impl From<Stub> for Allocation {
-    fn from(stub: Stub) -> Self {
+impl From<AllocationStub> for Allocation {
+    fn from(stub: AllocationStub) -> Self {
         let stage = match (stub.client_status.as_str(), stub.desired_status.as_str()) {
             ("unknown", _) => Stage::Unknown,
             ("pending", "run") => Stage::Starting,
@@ -110,10 +110,10 @@ impl From<Stub> for Allocation {
             ("failed", _) => {
                 let states = stub.task_states.into_iter().flat_map(BTreeMap::into_values);
                 let events = states.flat_map(|state| state.events.unwrap_or_default());
-                let is_cause =
-                    |it: &TaskEvent| it.r#type == "Terminated" || it.r#type.contains("Fail");
-                let said = events.rev().find(is_cause).map(|it| it.display_message);
-                Stage::Failed(text::head(&text::one_line(&said.unwrap_or_default()), 300))
+                let mut causes = events
+                    .filter(|event| event.r#type == "Terminated" || event.r#type.contains("Fail"));
+                let message = causes.next_back().map(|event| event.display_message);
+                Stage::Failed(text::head(&text::one_line(&message.unwrap_or_default()), 300))
             }
             _ => Stage::Ended,
         };
@@ -124,22 +124,24 @@ impl From<Stub> for Allocation {
 
 impl From<Metrics> for Shortage {
     fn from(metrics: Metrics) -> Self {
-        let workers = |count| text::count(count, "worker");
-        let exhausted = metrics.dimension_exhausted.into_iter().flatten();
-        let exhausted = exhausted.map(|(what, n)| format!("{what} is exhausted on {}", workers(n)));
-        // That a task keeps to its worker is no news.
-        let filtered = metrics.constraint_filtered.into_iter().flatten();
-        let filtered = filtered.filter(|(what, _)| !what.starts_with("${node.unique.id}"));
-        let filtered = filtered.map(|(what, n)| format!("`{what}` rules out {}", workers(n)));
-        let quotas =
-            metrics.quota_exhausted.into_iter().flatten().map(|it| format!("the quota {it}"));
-        let reasons: Vec<String> = exhausted.chain(filtered).chain(quotas).collect();
-        let reason = match reasons.is_empty() {
-            true => "Nomad has no worker for it that is up and eligible".to_owned(),
-            false => format!(
-                "of those that are up and eligible, Nomad says that {}",
-                text::one_line(&reasons.join("; "))
-            ),
+        let mut reasons = Vec::new();
+        for (resource, count) in metrics.dimension_exhausted.unwrap_or_default() {
+            reasons.push(format!("{resource} is exhausted on {}", text::count(count, "worker")));
+        }
+        for (constraint, count) in metrics.constraint_filtered.unwrap_or_default() {
+            // The constraint that pins a task to its worker is inspan's own, and explains nothing.
+            if !constraint.starts_with("${node.unique.id}") {
+                reasons.push(format!("`{constraint}` rules out {}", text::count(count, "worker")));
+            }
+        }
+        for quota in metrics.quota_exhausted.unwrap_or_default() {
+            reasons.push(format!("the quota {quota}"));
+        }
+        let reason = if reasons.is_empty() {
+            "Nomad has no worker for it that is up and eligible".to_owned()
+        } else {
+            let reasons = text::one_line(&reasons.join("; "));
+            format!("of those that are up and eligible, Nomad says that {reasons}")
         };
         Self { reason, is_of_room: metrics.nodes_exhausted > 0 }
     }

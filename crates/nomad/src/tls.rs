@@ -1,135 +1,84 @@
-//! TLS, by the variables that Nomad's own CLI reads.
+//! TLS settings, from the variables that Nomad's own CLI reads.
 
-use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use inspan_core::Refusal;
+use inspan_core::{Environment, Refusal};
 use inspan_sys::files;
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
-use tokio_rustls::rustls::client::danger::{
-    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
-};
-use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs};
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use tokio_rustls::rustls::{
-    ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-};
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{Certificate, ClientBuilder, Identity, Url};
 
-pub(crate) struct Tls {
-    connector: TlsConnector,
-    name: ServerName<'static>,
+/// `default_roots` apply if Nomad's variables name none, and the system's if those are empty too.
+/// `url` is changed to the one that requests must use.
+pub(crate) fn configure(
+    mut builder: ClientBuilder,
+    url: &mut Url,
+    default_roots: Vec<Certificate>,
+    environment: &Environment,
+) -> Result<ClientBuilder, Refusal> {
+    if let Some(roots) = roots(environment)? {
+        builder = builder.tls_certs_only(roots);
+    } else if !default_roots.is_empty() {
+        builder = builder.tls_certs_only(default_roots);
+    }
+    let skip_verify = environment.text("NOMAD_SKIP_VERIFY").unwrap_or_default();
+    if matches!(skip_verify.to_ascii_lowercase().as_str(), "1" | "t" | "true") {
+        builder = builder.tls_danger_accept_invalid_certs(true);
+    }
+    if let Some(chain) = environment.text("NOMAD_CLIENT_CERT").map(Path::new)
+        && let Some(key) = environment.text("NOMAD_CLIENT_KEY").map(Path::new)
+    {
+        let pem = [read(chain)?, read(key)?].join(&b'\n');
+        builder =
+            builder.identity(Identity::from_pem(&pem).map_err(|error| unusable(key, &error))?);
+    }
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+    if let Some(name) = environment.text("NOMAD_TLS_SERVER_NAME").filter(|name| *name != host) {
+        // reqwest verifies the URL's host. So the URL gets the name, which resolves to the real host.
+        // An IP address would not be resolved, and a proxy would look the name up itself.
+        if url.set_host(Some(name)).is_err() || url.domain().is_none() {
+            return Err(Refusal::bad_input(
+                format!("`{name}` is not a host name"),
+                "set NOMAD_TLS_SERVER_NAME to a name in the certificate, such as server.global.nomad",
+            ));
+        }
+        builder = builder.dns_resolver(FixedHost(host)).no_proxy();
+    }
+    Ok(builder)
 }
 
-impl Tls {
-    pub(crate) fn new(
-        host: &str,
-        variable: impl Fn(&str) -> Option<String>,
-    ) -> Result<Self, Refusal> {
-        let roots = roots(&variable)?;
-        let provider = Arc::new(aws_lc_rs::default_provider());
-        let credulous = Arc::new(Credulous(provider.signature_verification_algorithms));
-        let config =
-            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let config = config.map_err(|error| Refusal::failure(error.to_string(), "report this"))?;
-        let config =
-            match variable("NOMAD_SKIP_VERIFY").map(|it| it.to_ascii_lowercase()).as_deref() {
-                Some("1" | "t" | "true") => {
-                    config.dangerous().with_custom_certificate_verifier(credulous)
-                }
-                _ => config.with_root_certificates(roots),
-            };
-        let config = match (variable("NOMAD_CLIENT_CERT"), variable("NOMAD_CLIENT_KEY")) {
-            (Some(chain), Some(file)) => {
-                let key = PrivateKeyDer::from_pem_file(&file)
-                    .map_err(|it| unusable(file.as_ref(), &it))?;
-                let config = config.with_client_auth_cert(certificates(chain.as_ref())?, key);
-                config.map_err(|error| unusable(file.as_ref(), &error))?
-            }
-            _ => config.with_no_client_auth(),
+/// Resolves every name to the addresses of one host.
+struct FixedHost(String);
+
+impl Resolve for FixedHost {
+    fn resolve(&self, _: Name) -> Resolving {
+        let lookup = tokio::net::lookup_host((self.0.clone(), 0));
+        Box::pin(async { Ok(Box::new(lookup.await?) as Addrs) })
+    }
+}
+
+/// `None` if the variables name no file.
+fn roots(environment: &Environment) -> Result<Option<Vec<Certificate>>, Refusal> {
+    let files: Vec<PathBuf> =
+        match (environment.text("NOMAD_CACERT"), environment.text("NOMAD_CAPATH")) {
+            (Some(file), _) => vec![file.into()],
+            (None, Some(dir)) => files::children(dir.as_ref()).collect(),
+            (None, None) => Vec::new(),
         };
-        let name = variable("NOMAD_TLS_SERVER_NAME").unwrap_or_else(|| host.to_owned());
-        let name = name.clone().try_into().map_err(|_| {
-            Refusal::bad_input(
-                format!("`{name}` cannot name a server"),
-                "check NOMAD_TLS_SERVER_NAME",
-            )
-        })?;
-        Ok(Self { connector: Arc::new(config).into(), name })
+    let mut roots = Vec::new();
+    for file in &files {
+        let bundle = Certificate::from_pem_bundle(&read(file)?);
+        roots.extend(bundle.map_err(|error| unusable(file, &error))?);
     }
-
-    pub(crate) async fn connect(&self, socket: TcpStream) -> io::Result<TlsStream<TcpStream>> {
-        self.connector.connect(self.name.clone(), socket).await
-    }
+    Ok((!files.is_empty()).then_some(roots))
 }
 
-/// The authorities that the variables name, or else the public ones.
-fn roots(variable: &impl Fn(&str) -> Option<String>) -> Result<RootCertStore, Refusal> {
-    let authorities: Vec<PathBuf> = match (variable("NOMAD_CACERT"), variable("NOMAD_CAPATH")) {
-        (Some(file), _) => vec![file.into()],
-        (None, dir) => dir.iter().flat_map(|dir| files::children(dir.as_ref())).collect(),
-    };
-    let mut roots = RootCertStore::empty();
-    if authorities.is_empty() {
-        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
-    }
-    for file in &authorities {
-        roots.add_parsable_certificates(certificates(file)?);
-    }
-    Ok(roots)
+fn read(file: &Path) -> Result<Vec<u8>, Refusal> {
+    std::fs::read(file).map_err(|error| unusable(file, &error))
 }
 
-/// Takes any certificate for the server's, as NOMAD_SKIP_VERIFY asks.
-#[derive(Debug)]
-struct Credulous(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for Credulous {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
-}
-
-fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, Refusal> {
-    CertificateDer::pem_file_iter(file)
-        .and_then(Iterator::collect)
-        .map_err(|it| unusable(file, &it))
-}
-
-fn unusable(file: &Path, error: &dyn std::error::Error) -> Refusal {
+fn unusable(file: &Path, error: &(dyn std::error::Error + 'static)) -> Refusal {
     Refusal::bad_input(
-        format!("cannot use {} for TLS: {error}", file.display()),
+        format!("cannot use {} for TLS: {}", file.display(), inspan_http::cause(error)),
         "give the NOMAD_ variable the full path of a PEM file",
     )
 }

@@ -1,4 +1,4 @@
-//! The near end.
+//! The local end of the relay.
 
 use std::io;
 use std::sync::Arc;
@@ -12,61 +12,62 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use yamux::Mode;
 
 use crate::mux::{Mux, Opener, Stream};
-use crate::{GREETING, PULSE, Target, read_line, receive, send, splice};
+use crate::wire::{GREETING, HEARTBEAT_INTERVAL, Target, read_line, receive, send, splice};
 
-/// For a pulse to come back.
-const PATIENCE: Duration = Duration::from_secs(10);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// It ends, with all its streams, when the last copy of it is dropped.
+/// Closes, with all its streams, when its last clone is dropped.
 #[derive(Clone)]
 pub struct Link {
     opener: Opener,
-    end: CancellationToken,
-    _holder: Arc<DropGuard>,
+    closed: CancellationToken,
+    _close_on_drop: Arc<DropGuard>,
 }
 
 impl Link {
-    /// `called` is given each connection that is made at the far end's own socket.
+    /// `on_incoming` gets each connection that is made to the remote end's listener.
     pub async fn open(
         mut pipe: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        mut called: impl FnMut(UnixStream) + Send + 'static,
+        mut on_incoming: impl FnMut(UnixStream) + Send + 'static,
     ) -> io::Result<Self> {
         while !read_line(&mut pipe).await?.ends_with(GREETING) {}
         let (mut mux, opener) = Mux::new(pipe, Mode::Client);
-        let end = CancellationToken::new();
-        let ending = end.clone();
-        let pulse = pulse(opener.clone());
+        let closed = CancellationToken::new();
+        let closing = closed.clone();
+        let heartbeat = heartbeat(opener.clone());
         tokio::spawn(async move {
             let drive = async {
                 while let Some(stream) = mux.next().await {
-                    local_end(stream, &ending).into_iter().for_each(&mut called);
+                    if let Ok(socket) = local_socket(stream, &closing) {
+                        on_incoming(socket);
+                    }
                 }
             };
-            tokio::select! { () = drive => {}, _ = pulse => {}, () = ending.cancelled() => {} }
-            ending.cancel();
+            tokio::select! { () = drive => {}, _ = heartbeat => {}, () = closing.cancelled() => {} }
+            closing.cancel();
         });
-        Ok(Self { opener, _holder: Arc::new(end.clone().drop_guard()), end })
+        Ok(Self { opener, _close_on_drop: Arc::new(closed.clone().drop_guard()), closed })
     }
 
-    /// The outer error is the link's, and the inner one the far end's.
+    /// The outer error is the link's, and the inner one is the remote end's.
     pub async fn dial(&self, target: &Target) -> io::Result<Result<UnixStream, Refusal>> {
-        let dialled = self.end.run_until_cancelled(dial(self.opener.clone(), target)).await;
+        let dialled = self.closed.run_until_cancelled(dial(self.opener.clone(), target)).await;
         match dialled.ok_or(io::ErrorKind::ConnectionAborted)?? {
-            Ok(stream) => local_end(stream, &self.end).map(Ok),
+            Ok(stream) => local_socket(stream, &self.closed).map(Ok),
             Err(refusal) => Ok(Err(refusal)),
         }
     }
 
     pub async fn broken(&self) {
-        self.end.cancelled().await;
+        self.closed.cancelled().await;
     }
 
     pub fn close(&self) {
-        self.end.cancel();
+        self.closed.cancel();
     }
 
     pub fn is_broken(&self) -> bool {
-        self.end.is_cancelled()
+        self.closed.is_cancelled()
     }
 }
 
@@ -76,19 +77,21 @@ async fn dial(opener: Opener, target: &Target) -> io::Result<Result<Stream, Refu
     Ok(receive::<Result<(), Refusal>>(&mut stream).await?.map(|()| stream))
 }
 
-/// A socket that stands for a stream, so that its user need not know how far away its peer is.
-fn local_end(stream: Stream, end: &CancellationToken) -> io::Result<UnixStream> {
+/// Wraps a stream in a Unix socket, so that callers treat local and remote peers alike.
+fn local_socket(stream: Stream, closed: &CancellationToken) -> io::Result<UnixStream> {
     let (theirs, ours) = UnixStream::pair()?;
-    tokio::spawn(end.clone().run_until_cancelled_owned(splice(stream, ours)));
+    tokio::spawn(closed.clone().run_until_cancelled_owned(splice(stream, ours)));
     Ok(theirs)
 }
 
-/// Returns once the far end has stopped answering.
-async fn pulse(opener: Opener) -> io::Result<()> {
-    let mut echo =
-        timeout(PATIENCE, dial(opener, &Target::Echo)).await??.map_err(io::Error::other)?;
+/// Returns once the remote end has stopped answering.
+async fn heartbeat(opener: Opener) -> io::Result<()> {
+    let mut echo = timeout(HEARTBEAT_TIMEOUT, dial(opener, &Target::Echo))
+        .await??
+        .map_err(io::Error::other)?;
     loop {
-        sleep(PULSE).await;
-        timeout(PATIENCE, async { echo.write_u8(0).await.and(echo.read_u8().await) }).await??;
+        sleep(HEARTBEAT_INTERVAL).await;
+        timeout(HEARTBEAT_TIMEOUT, async { echo.write_u8(0).await.and(echo.read_u8().await) })
+            .await??;
     }
 }

@@ -11,17 +11,17 @@ use yamux::{Config, Connection, Mode};
 
 pub(crate) type Stream = Compat<yamux::Stream>;
 
-/// For all streams together, which leaves each its first 256 KiB and no more: a pulse must not wait
-/// long behind a transfer.
+/// For all streams together. It limits each to its initial 256 KiB, so that a heartbeat never waits
+/// long behind a large transfer.
 const WINDOW_BYTES: usize = 32 << 20;
-const STREAMS: usize = 128;
+const MAX_STREAMS: usize = 128;
 
 pub(crate) struct Mux<T> {
     connection: Connection<Compat<T>>,
-    /// Each is for a new stream, and says where to send it.
-    wishes: mpsc::UnboundedReceiver<oneshot::Sender<Stream>>,
-    /// One that waits for the connection to have room.
-    wish: Option<oneshot::Sender<Stream>>,
+    /// Requests for a new stream, each with where to send it.
+    requests: mpsc::UnboundedReceiver<oneshot::Sender<Stream>>,
+    /// The request that is waiting for the connection to have room.
+    pending: Option<oneshot::Sender<Stream>>,
 }
 
 #[derive(Clone)]
@@ -30,29 +30,31 @@ pub(crate) struct Opener(mpsc::UnboundedSender<oneshot::Sender<Stream>>);
 impl<T: AsyncRead + AsyncWrite + Unpin> Mux<T> {
     pub(crate) fn new(pipe: T, mode: Mode) -> (Self, Opener) {
         let mut config = Config::default();
-        config.set_max_num_streams(STREAMS).set_max_connection_receive_window(Some(WINDOW_BYTES));
+        config
+            .set_max_num_streams(MAX_STREAMS)
+            .set_max_connection_receive_window(Some(WINDOW_BYTES));
         let connection = Connection::new(pipe.compat(), config, mode);
-        let (opener, wishes) = mpsc::unbounded_channel();
-        (Self { connection, wishes, wish: None }, Opener(opener))
+        let (opener, requests) = mpsc::unbounded_channel();
+        (Self { connection, requests, pending: None }, Opener(opener))
     }
 
-    /// The next stream that the other end opens; `None` once the pipe has ended. No stream moves
-    /// unless this is being awaited. It loses nothing if it is cancelled.
+    /// The next stream that the other end opens, or `None` once the pipe has closed. All streams
+    /// make progress only while this is awaited. Cancelling it loses nothing.
     pub(crate) async fn next(&mut self) -> Option<Stream> {
         poll_fn(|cx| {
             loop {
-                if self.wish.is_none()
-                    && let Poll::Ready(wish) = self.wishes.poll_recv(cx)
+                if self.pending.is_none()
+                    && let Poll::Ready(request) = self.requests.poll_recv(cx)
                 {
-                    self.wish = wish;
+                    self.pending = request;
                 }
-                if self.wish.is_none() {
+                if self.pending.is_none() {
                     break;
                 }
                 let Poll::Ready(opened) = self.connection.poll_new_outbound(cx) else { break };
-                // A wish that is dropped tells its maker of the failure.
-                if let (Some(wish), Ok(stream)) = (self.wish.take(), opened) {
-                    let _ = wish.send(stream.compat());
+                // Dropping a request reports the failure to its sender.
+                if let (Some(request), Ok(stream)) = (self.pending.take(), opened) {
+                    let _ = request.send(stream.compat());
                 }
             }
             self.connection.poll_next_inbound(cx).map(|stream| Some(stream?.ok()?.compat()))
@@ -62,10 +64,10 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Mux<T> {
 }
 
 impl Opener {
-    /// The other end hears of it once something is written to it.
+    /// The other end sees the stream once something is written to it.
     pub(crate) async fn open(&self) -> io::Result<Stream> {
-        let (wish, stream) = oneshot::channel();
-        let _ = self.0.send(wish);
+        let (request, stream) = oneshot::channel();
+        let _ = self.0.send(request);
         stream.await.map_err(|_| io::ErrorKind::ConnectionAborted.into())
     }
 }

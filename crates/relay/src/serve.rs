@@ -1,4 +1,4 @@
-//! The far end.
+//! The remote end of the relay.
 
 use std::io;
 use std::sync::Arc;
@@ -12,13 +12,13 @@ use tokio::time::timeout;
 use yamux::Mode;
 
 use crate::mux::{Mux, Stream};
-use crate::{GREETING, PULSE, Target, receive, send, splice};
+use crate::wire::{GREETING, HEARTBEAT_INTERVAL, Target, receive, send, splice};
 
-/// So many missed, and the near end is taken to have gone.
-const MISSED_PULSES: u32 = 10;
+/// After this many, the local end is assumed to be gone.
+const MAX_MISSED_HEARTBEATS: u32 = 10;
 
-/// Joins each stream to what `connect` gives for its target, and carries each connection to
-/// `listener` back. Returns once the pipe has ended or gone silent.
+/// Joins each stream to the socket that `connect` returns for its target, and forwards connections
+/// to `listener` to the local end. Returns once the pipe has closed or the heartbeats have stopped.
 pub async fn serve<F>(
     mut pipe: impl AsyncRead + AsyncWrite + Unpin,
     listener: Option<UnixListener>,
@@ -30,17 +30,22 @@ where
     pipe.write_all(GREETING).await?;
     pipe.flush().await?;
     let (mut mux, opener) = Mux::new(pipe, Mode::Server);
-    let (connect, heard) = (Arc::new(connect), Arc::new(Notify::new()));
+    let connect = Arc::new(connect);
+    let heartbeats = Arc::new(Notify::new());
     let mut silence = std::pin::pin!(async {
-        while timeout(PULSE * MISSED_PULSES, heard.notified()).await.is_ok() {}
+        while timeout(HEARTBEAT_INTERVAL * MAX_MISSED_HEARTBEATS, heartbeats.notified())
+            .await
+            .is_ok()
+        {}
     });
     let mut streams = JoinSet::new();
     loop {
         tokio::select! {
             stream = mux.next() => {
                 let Some(stream) = stream else { return Ok(()) };
-                let (connect, heard) = (Arc::clone(&connect), Arc::clone(&heard));
-                streams.spawn(async move { answer(stream, &*connect, &heard).await });
+                let connect = Arc::clone(&connect);
+                let heartbeats = Arc::clone(&heartbeats);
+                streams.spawn(async move { handle_stream(stream, &*connect, &heartbeats).await });
             }
             Some(Ok((caller, _))) = async { Some(listener.as_ref()?.accept().await) } => {
                 let opener = opener.clone();
@@ -55,19 +60,19 @@ where
     }
 }
 
-async fn answer<F>(
+async fn handle_stream<F>(
     mut stream: Stream,
     connect: &impl Fn(Target) -> F,
-    heard: &Notify,
+    heartbeats: &Notify,
 ) -> io::Result<()>
 where
     F: Future<Output = Result<UnixStream, Refusal>>,
 {
     let socket = match receive(&mut stream).await? {
-        Target::Echo => return echo(stream, heard).await,
+        Target::Echo => return echo(stream, heartbeats).await,
         target => connect(target).await,
     };
-    send(&mut stream, &socket.as_ref().map(drop)).await?;
+    send(&mut stream, &socket.as_ref().map(|_| ())).await?;
     match socket {
         Ok(socket) => splice(stream, socket).await,
         Err(_) => stream.shutdown().await?,
@@ -75,12 +80,12 @@ where
     Ok(())
 }
 
-async fn echo(mut stream: Stream, heard: &Notify) -> io::Result<()> {
+async fn echo(mut stream: Stream, heartbeats: &Notify) -> io::Result<()> {
     send(&mut stream, &Ok::<(), Refusal>(())).await?;
-    let mut piece = [0; 4 << 10];
-    while let length @ 1.. = stream.read(&mut piece).await? {
-        heard.notify_one();
-        stream.write_all(&piece[..length]).await?;
+    let mut buffer = [0; 4 << 10];
+    while let length @ 1.. = stream.read(&mut buffer).await? {
+        heartbeats.notify_one();
+        stream.write_all(&buffer[..length]).await?;
     }
     stream.shutdown().await
 }

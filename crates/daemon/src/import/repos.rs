@@ -87,11 +87,11 @@ impl<'a> Repos<'a> {
             Some("master".to_owned()),
             git.branch_at(&repo.path)?,
         ];
-        let forge = remote.as_ref().map(|it| self.daemon.forge_of(&repo, it, &self.environment));
+        let urls = remote.as_ref().and_then(|name| repo.remote_urls(name).ok()).unwrap_or_default();
         Ok(Known {
             worktrees: repo.checkouts()?.into_iter().skip(1).collect(),
             usual_base: bases.into_iter().flatten().find(|base| branches.contains_key(base)),
-            is_on_forge: forge.is_some_and(|forge| forge.is_ok()),
+            is_on_forge: self.daemon.services(&self.environment).is_on_forge(&urls),
             branches,
             remote,
             repo,

@@ -3,15 +3,13 @@
 use inspan_core::{
     CatchUp, CommitId, Fit, MergeMethod, Obstacle, Outcome, Refusal, Source, Task, Trouble, text,
 };
-use inspan_forge::{Project, Proposal};
+use inspan_forge::{Forge, NewPull};
 use inspan_git::{GitError, Push, Remote, Repo, Worktree};
 use inspan_sys::faults;
 
 use super::site::Site;
 use crate::outside::Failure;
 
-/// Where the forges look for a template, in their order.
-const TEMPLATE_DIRS: [&str; 5] = [".forgejo", ".gitea", ".github", ".", "docs"];
 /// GitHub takes 65,536 characters for the whole.
 const PART_BYTES: usize = 16 << 10;
 
@@ -45,7 +43,7 @@ impl From<Refusal> for Setback {
 impl From<GitError> for Setback {
     fn from(error: GitError) -> Self {
         match error {
-            GitError::Outage(why) => inspan_forge::ForgeError::Passing(why).into(),
+            GitError::Outage(why) => inspan_forge::ForgeError::Transient(why).into(),
             error => Self(Outcome::Failed(error.to_string())),
         }
     }
@@ -67,7 +65,7 @@ impl Site<'_> {
         )
     }
 
-    fn project(&self, remote: &Remote) -> Result<Project, Refusal> {
+    fn project(&self, remote: &Remote) -> Result<Box<dyn Forge>, Refusal> {
         self.daemon.project(&remote.repo, &remote.name, self.environment)
     }
 
@@ -117,15 +115,25 @@ impl Site<'_> {
         }
         let (remote, branch) = (self.remote(index), &self.workspace.branch);
         let (project, base) = (self.project(&remote)?, &self.source(index).base);
-        let body = body(self.task, &template(&remote.repo, &tree.base_commit));
+        let body =
+            body(self.task, &template(&remote.repo, &tree.base_commit, project.template_paths()));
         let (is_draft, former) =
             (self.task.settings.pull.is_draft, &self.task.outside.former_pulls);
-        let proposal =
-            Proposal { branch, head: &tree.head, base, title, body: &body, is_draft, former };
+        let proposal = NewPull {
+            branch,
+            head: &tree.head,
+            base,
+            title,
+            body: &body,
+            is_draft,
+            abandoned: former,
+        };
         // Pushing again would bring back the branch of one that has been merged since.
         let found = found.map_or_else(|| project.find_pull(&proposal), |found| Ok(Some(found)))?;
-        let is_over =
-            found.as_ref().filter(|_| known.is_none()).map(|(number, _)| project.is_over(*number));
+        let is_over = found
+            .as_ref()
+            .filter(|_| known.is_none())
+            .map(|(number, _)| project.is_pull_closed(*number));
         if is_over.transpose()? != Some(true) && remote.push(worktree)? == Push::Diverged {
             return Err(Setback(match known {
                 Some(_) => Outcome::Overtaken(index),
@@ -174,12 +182,12 @@ fn body(task: &Task, template: &str) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-fn template(repo: &Repo, base: &CommitId) -> String {
-    let found = TEMPLATE_DIRS.iter().find_map(|dir| {
+fn template(repo: &Repo, base: &CommitId, paths: &[&str]) -> String {
+    let found = paths.iter().find_map(|path| {
+        let (dir, wanted) = path.rsplit_once('/').unwrap_or((".", path));
         let names = repo.names_at(base, dir).ok()?;
-        let name =
-            names.iter().find(|name| name.eq_ignore_ascii_case("pull_request_template.md"))?;
-        let path = if *dir == "." { name.clone() } else { format!("{dir}/{name}") };
+        let name = names.iter().find(|name| name.eq_ignore_ascii_case(wanted))?;
+        let path = if dir == "." { name.clone() } else { format!("{dir}/{name}") };
         repo.file_at(base, &path, PART_BYTES as u64).ok()?
     });
     String::from_utf8_lossy(&found.unwrap_or_default())

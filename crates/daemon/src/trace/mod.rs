@@ -1,6 +1,7 @@
 //! Reading traces, and taking in the spans that were made with no daemon to hand.
 
 pub(crate) mod otlp;
+pub(crate) mod otlp_client;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -11,22 +11,23 @@ use inspan_sys::process::{self, Liveness};
 use inspan_sys::{At, files};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Call, Client, read};
+use super::{Call, Client, read_json};
 
-/// Past this size, the log is renamed when a daemon starts, in place of the one before.
-const LOG_BYTES: u64 = 8 << 20;
+/// A larger log is rotated when a daemon starts.
+const MAX_LOG_BYTES: u64 = 8 << 20;
 
 impl Client {
-    /// Returns once a daemon answers, this one or another that won the race; or once it has died,
-    /// which the next request finds out.
+    /// Returns once a daemon is ready, whether this one or one that won the race, or once this one
+    /// has died. The next request finds out which.
     pub(super) async fn start(&self) -> Result<(), Refusal> {
         if let Some(ssh) = &self.ssh {
             let dialled = ssh.dial(&Target::Daemon { may_start: true }, self.is_board).await?;
-            return dialled.transpose().map(drop);
+            dialled.transpose()?;
+            return Ok(());
         }
         self.home.create()?;
         let log = self.home.daemon_log();
-        if log.metadata().is_ok_and(|log| log.len() > LOG_BYTES) {
+        if log.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
             let _ = std::fs::rename(&log, files::with_suffix(&log, ".1"));
         }
         let mut command =
@@ -34,12 +35,13 @@ impl Client {
         command.args(["daemon", "run", "--detached"]).current_dir("/");
         command.env_clear().envs(self.home.hand_on(self.environment.clone()).iter());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(files::append(&log)?);
-        let Some(news) = command.spawn().at("start the daemon of", self.home.dir())?.stdout else {
+        let Some(stdout) = command.spawn().at("start the daemon of", self.home.dir())?.stdout
+        else {
             return Ok(());
         };
 
         let line =
-            BufReader::new(news).lines().next_line().await.ok().flatten().unwrap_or_default();
+            BufReader::new(stdout).lines().next_line().await.ok().flatten().unwrap_or_default();
         match serde_json::from_str::<Refusal>(&line) {
             Ok(Refusal { kind, message, remedy }) => Err(Refusal::new(
                 kind,
@@ -50,10 +52,14 @@ impl Client {
         }
     }
 
-    /// For one that is older than this program. On another machine, only its own inspan can.
+    /// Replaces a daemon that is older than this program. A remote one can only be replaced by the
+    /// inspan on its machine.
     pub(super) async fn replace_daemon(&self, attempts: u32) -> Result<(), Refusal> {
         match &self.ssh {
-            None => self.stop(false).await.map(drop),
+            None => {
+                self.stop(false).await?;
+                Ok(())
+            }
             Some(_) if attempts < 2 => self.start().await,
             Some(ssh) => Err(Refusal::failure(
                 format!("the inspan on {} is older than this one", ssh.destination),
@@ -62,22 +68,22 @@ impl Client {
         }
     }
 
-    /// Starts nothing.
+    /// `None` if no daemon is running. It does not start one.
     pub(crate) async fn status(&self) -> Result<Option<DaemonStatus>, Refusal> {
-        match self.try_once(&Call::get("/v1/daemon")).await? {
-            Some(response) => read(response).await,
+        match self.send_once(&Call::get("/v1/daemon")).await? {
+            Some(response) => read_json(response).await,
             None => Ok(None),
         }
     }
 
-    /// Returns the pid of the daemon, if there was one, once it is dead.
+    /// Waits for the daemon to exit, and returns its pid if there was one.
     pub(crate) async fn stop(&self, all: bool) -> Result<Option<u32>, Refusal> {
         let Some(DaemonStatus { pid, .. }) = self.status().await? else { return Ok(None) };
         let daemon = process::identify(pid).ok().flatten();
         if let Some(response) =
-            self.try_once(&Call::new(Method::POST, "/v1/daemon/stop", Shutdown { all })?).await?
+            self.send_once(&Call::new(Method::POST, "/v1/daemon/stop", Shutdown { all })?).await?
         {
-            read::<()>(response).await?;
+            read_json::<()>(response).await?;
         }
         while daemon.as_ref().is_some_and(|daemon| process::liveness(daemon) == Liveness::Live) {
             tokio::time::sleep(Duration::from_millis(2)).await;

@@ -1,4 +1,7 @@
 //! The daemon's client. It starts the daemon when there is none, and retries when it loses one.
+//!
+//! It uses hyper, which reqwest is built on, directly: its socket may be a stream of the relay, and
+//! reqwest only opens its own connections.
 
 mod lifecycle;
 mod requests;
@@ -30,23 +33,23 @@ use self::ssh::Ssh;
 pub(crate) use self::stream::Stream;
 use crate::out;
 
-/// How often one request may lose its daemon.
+/// How many times a request is sent if the daemon keeps going away.
 const ATTEMPTS: u32 = 10;
 /// How long a caller inside a run waits for somebody else to start the daemon.
-const INSIDE_PATIENCE: Duration = Duration::from_secs(60);
+const IN_RUN_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Client {
     pub(crate) home: Home,
     pub(crate) environment: Environment,
-    /// If the daemon is on another machine.
+    /// Set if the daemon is on another machine.
     pub(crate) ssh: Option<Ssh>,
     has_warned: AtomicBool,
-    /// The board's client prints nothing, as the terminal is taken.
+    /// The board's client prints nothing, because the board is using the terminal.
     is_board: bool,
     is_assistant: bool,
 }
 
-/// A request, which is the same each time that it is sent.
+/// A request. Its id stays the same when it is sent again, so that the daemon applies it once.
 struct Call {
     method: Method,
     path: String,
@@ -84,13 +87,15 @@ impl Client {
         Self { is_assistant: true, ..self }
     }
 
-    /// The task whose run this process is in, as far as its environment tells.
+    /// The task whose run this process is in, according to its environment.
     pub(crate) fn own_task(&self) -> Option<TaskId> {
-        let id = self.environment.get("INSPAN_TASK")?.to_str()?.parse().ok();
-        id.filter(|_| self.is_inside())
+        if !self.is_inside_run() {
+            return None;
+        }
+        self.environment.text("INSPAN_TASK")?.parse().ok()
     }
 
-    fn is_inside(&self) -> bool {
+    fn is_inside_run(&self) -> bool {
         self.ssh.is_none() && self.home.encloses(&self.environment)
     }
 
@@ -111,7 +116,7 @@ impl Client {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Refusal> {
-        self.exchange(&Call::get(path)).await
+        self.fetch(&Call::get(path)).await
     }
 
     pub(crate) async fn send<T: DeserializeOwned>(
@@ -120,7 +125,7 @@ impl Client {
         path: &str,
         body: impl Serialize,
     ) -> Result<T, Refusal> {
-        self.exchange(&Call::new(method, path, body)?).await
+        self.fetch(&Call::new(method, path, body)?).await
     }
 
     pub(crate) async fn act(&self, action: Action) -> Result<Acted, Refusal> {
@@ -135,7 +140,7 @@ impl Client {
         self.get(&format!("/v1/tasks/{id}/diff")).await
     }
 
-    /// The first view of a task, as it is or will be, that `is_wanted`.
+    /// Waits until a task satisfies `is_wanted`, which it may already do.
     pub(crate) async fn task_when(
         &self,
         id: TaskId,
@@ -154,36 +159,36 @@ impl Client {
         Stream::new(self)
     }
 
-    async fn exchange<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Refusal> {
+    async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Refusal> {
         for _ in 0..ATTEMPTS {
-            if let Some(answer) = read(self.respond(call).await?).await? {
+            if let Some(answer) = read_json(self.send_to_current_daemon(call).await?).await? {
                 return Ok(answer);
             }
         }
         Err(self.keeps_dying())
     }
 
-    /// The start of a response, from a daemon that is no older than this program.
-    async fn respond(&self, call: &Call) -> Result<Response<Incoming>, Refusal> {
+    /// Starts the daemon if there is none, and replaces one that is older than this program.
+    async fn send_to_current_daemon(&self, call: &Call) -> Result<Response<Incoming>, Refusal> {
         let waiting_since = Instant::now();
         let mut attempts = 0;
         while attempts < ATTEMPTS {
-            match self.try_once(call).await? {
+            match self.send_once(call).await? {
                 Some(response) if response.status() == api::OUTDATED => {
                     self.replace_daemon(attempts).await?;
                 }
                 Some(response) => {
-                    self.warn_of_config(&response).await;
+                    self.warn_if_config_is_broken(&response).await;
                     return Ok(response);
                 }
-                // A daemon that a run started would be ended with that run.
-                None if self.is_inside() => {
-                    if waiting_since.elapsed() > INSIDE_PATIENCE {
+                // A daemon that a run started would be killed when that run ends.
+                None if self.is_inside_run() => {
+                    if waiting_since.elapsed() > IN_RUN_TIMEOUT {
                         let message =
                             "the daemon is not running, and a caller inside a run cannot start it";
                         return Err(Refusal::failure(
                             message,
-                            "try again once a person has started it",
+                            "try again once the user has started it",
                         ));
                     }
                     tokio::time::sleep(Duration::from_millis(200)).await;
@@ -197,7 +202,7 @@ impl Client {
     }
 
     /// `None` if there is no daemon, or it went away.
-    async fn try_once(&self, call: &Call) -> Result<Option<Response<Incoming>>, Refusal> {
+    async fn send_once(&self, call: &Call) -> Result<Option<Response<Incoming>>, Refusal> {
         let mut request = Request::builder()
             .method(&call.method)
             .uri(&call.path)
@@ -209,11 +214,8 @@ impl Client {
             .map_err(|error| {
                 Refusal::bad_input(format!("cannot make the request: {error}"), "shorten it")
             })?;
-        if let Some(parent) = self.environment.get(TRACE_VARIABLE).filter(|it| !it.is_empty()) {
-            let parent = parent.to_str().filter(|it| it.len() < 512).and_then(|it| it.parse().ok());
-            request
-                .headers_mut()
-                .insert(trace::TRACE_PARENT, parent.unwrap_or(HeaderValue::from_static("invalid")));
+        if let Some(parent) = self.trace_parent() {
+            request.headers_mut().insert(trace::TRACE_PARENT, parent);
         }
         if self.is_assistant {
             request.headers_mut().insert(trace::ASSISTANT, HeaderValue::from_static("true"));
@@ -228,22 +230,27 @@ impl Client {
         Ok(sender.send_request(request).await.ok())
     }
 
+    /// A value that cannot be sent is replaced, so that the daemon still sees that it is invalid.
+    fn trace_parent(&self) -> Option<HeaderValue> {
+        let parent = self.environment.get(TRACE_VARIABLE).filter(|parent| !parent.is_empty())?;
+        let text = parent.to_str().filter(|text| text.len() < 512);
+        Some(text.and_then(|text| text.parse().ok()).unwrap_or(HeaderValue::from_static("invalid")))
+    }
+
     /// `None` if there is no daemon.
     async fn connect(&self) -> Result<Option<UnixStream>, Refusal> {
         if let Some(ssh) = &self.ssh {
             let dialled = ssh.dial(&Target::Daemon { may_start: false }, self.is_board).await?;
             return Ok(dialled.and_then(Result::ok));
         }
-        // A sandbox hides the home, and has a socket of its own that leads there.
-        let connected = match self
-            .environment
-            .path(DAEMON_VARIABLE)
-            .filter(|_| self.home.encloses(&self.environment))
-        {
-            Some(path) => inspan_sys::socket::connect(path).and_then(|socket| {
-                socket.set_nonblocking(true).and_then(|()| UnixStream::from_std(socket))
-            }),
-            None => UnixStream::connect(self.home.daemon_socket()?).await,
+        // A sandbox hides the home, and has a socket of its own that leads to the daemon.
+        let connected = match self.environment.path(DAEMON_VARIABLE) {
+            Some(path) if self.is_inside_run() => {
+                inspan_sys::socket::connect(path).and_then(|socket| {
+                    socket.set_nonblocking(true).and_then(|()| UnixStream::from_std(socket))
+                })
+            }
+            _ => UnixStream::connect(self.home.daemon_socket()?).await,
         };
         match connected {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
@@ -254,15 +261,15 @@ impl Client {
         }
     }
 
-    /// A command that the fault stops says so itself.
-    async fn warn_of_config(&self, response: &Response<Incoming>) {
+    /// Only after a success: a command that fails because of the config reports that itself.
+    async fn warn_if_config_is_broken(&self, response: &Response<Incoming>) {
         if response.status().is_success()
             && response.headers().contains_key(api::CONFIG_BROKEN)
             && !self.has_warned.swap(true, Ordering::Relaxed)
-            && let Some(fault) =
+            && let Some(error) =
                 self.status().await.ok().flatten().and_then(|status| status.config_error)
         {
-            self.warn(&format!("{fault}: {}. The last good config stays in force.", fault.remedy));
+            self.warn(&format!("{error}: {}. The last good config stays in force.", error.remedy));
         }
     }
 
@@ -293,12 +300,15 @@ impl Call {
 }
 
 /// `None` if the daemon went away before the end of its answer.
-async fn read<T: DeserializeOwned>(response: Response<Incoming>) -> Result<Option<T>, Refusal> {
+async fn read_json<T: DeserializeOwned>(
+    response: Response<Incoming>,
+) -> Result<Option<T>, Refusal> {
     let is_success = response.status().is_success();
     let Ok(body) = response.into_body().collect().await else { return Ok(None) };
-    match is_success {
-        true => decode(&body.to_bytes()).map(Some),
-        false => Err(decode::<ErrorBody>(&body.to_bytes())?.error),
+    if is_success {
+        decode(&body.to_bytes()).map(Some)
+    } else {
+        Err(decode::<ErrorBody>(&body.to_bytes())?.error)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Giving a request what only its caller knows: an environment, and where its paths lead.
+//! Adding what only the caller knows to a request: its environment, and absolute paths.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,13 +12,13 @@ use inspan_sys::At;
 use super::{Call, Client, url};
 
 impl Client {
-    /// What a task gets of this shell: nothing, if its daemon is on another machine.
+    /// This shell's environment for a task, unless the daemon is on another machine.
     pub(crate) fn environment_to_give(&self) -> Option<Environment> {
         self.ssh.is_none().then(|| self.environment.clone())
     }
 
-    /// Makes its paths mean to the daemon what they mean to the person. Attachments are always
-    /// files of this machine, and repositories are always the daemon's.
+    /// Rewrites a request's paths so that they are valid for the daemon. Attachments are always on
+    /// this machine, and repositories on the daemon's.
     pub(crate) async fn locate(&self, mut request: TaskRequest) -> Result<TaskRequest, Refusal> {
         for path in &mut request.repos {
             *path = match &self.ssh {
@@ -46,7 +46,7 @@ impl Client {
         let name = path.file_name().unwrap_or_default().display().to_string();
         let route = url("/v1/uploads", UploadQuery { name });
         let call = Call { method: Method::POST, body: contents.into(), ..Call::get(&route) };
-        Ok(self.exchange::<Upload>(&call).await?.path)
+        Ok(self.fetch::<Upload>(&call).await?.path)
     }
 }
 

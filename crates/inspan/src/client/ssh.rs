@@ -10,14 +10,14 @@ use inspan_relay::{Link, Target};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
-/// The shell that ssh starts reads no profile, and so may lack the usual places.
+/// The shell that ssh starts reads no profile, so its PATH may lack the usual directories.
 const INSPAN: &str = r#"cd; PATH="$PATH:$HOME/.cargo/bin:$HOME/.local/bin"; exec inspan "$@""#;
 const NOT_FOUND: i32 = 127;
 
 #[derive(Clone)]
 pub(crate) struct Ssh {
     pub(crate) destination: String,
-    /// One serves all of a command's requests, for as long as it lasts.
+    /// Shared by all of a command's requests, and reopened if it breaks.
     link: Arc<Mutex<Option<Link>>>,
 }
 
@@ -26,14 +26,14 @@ impl Ssh {
         Self { destination, link: Arc::default() }
     }
 
-    /// Runs a script of inspan's own there, with these arguments.
+    /// A command that runs a shell script of inspan's own on the other machine.
     pub(crate) fn shell(
         &self,
         script: &str,
         args: impl IntoIterator<Item = impl AsRef<OsStr>>,
         in_terminal: bool,
     ) -> Command {
-        // Neither a path nor an argument can hold the NUL that quoting refuses.
+        // Quoting fails only on a NUL, which no path or argument can contain.
         let quoted = |word: &OsStr| {
             shlex::bytes::try_quote(word.as_bytes()).unwrap_or_default().into_owned()
         };
@@ -53,18 +53,18 @@ impl Ssh {
         self.shell(INSPAN, args, in_terminal)
     }
 
-    /// `None` if the connection broke on the way. `is_quiet` keeps ssh's own words off the screen.
+    /// `None` if the connection broke on the way. `is_quiet` hides ssh's own messages.
     pub(crate) async fn dial(
         &self,
         target: &Target,
         is_quiet: bool,
     ) -> Result<Option<Result<UnixStream, Refusal>>, Refusal> {
-        let mut kept = self.link.lock().await;
-        let link = match kept.clone().filter(|link| !link.is_broken()) {
+        let mut shared = self.link.lock().await;
+        let link = match shared.clone().filter(|link| !link.is_broken()) {
             Some(link) => link,
-            None => kept.insert(self.connect(is_quiet).await?).clone(),
+            None => shared.insert(self.connect(is_quiet).await?).clone(),
         };
-        drop(kept);
+        drop(shared);
         Ok(link.dial(target).await.inspect_err(|_| link.close()).ok())
     }
 
@@ -77,7 +77,10 @@ impl Ssh {
             && let Ok(link) = Link::open(tokio::io::join(input, output), drop).await
         {
             let watched = link.clone();
-            tokio::spawn(async move { (watched.broken().await, ssh.kill().await) });
+            tokio::spawn(async move {
+                watched.broken().await;
+                ssh.kill().await
+            });
             return Ok(link);
         }
         let name = text::subject(&self.destination);

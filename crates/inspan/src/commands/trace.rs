@@ -28,7 +28,7 @@ pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context
         out::warn(format!("spans are not reaching the endpoint in the config: {why}"));
     }
     match otlp {
-        Some(url) => export(url, trace, cx)?,
+        Some(url) => export(url, trace, cx).await?,
         None if jsonl => {
             trace.spans.iter().for_each(|span| Out { json: true }.data(span, |_| String::new()))
         }
@@ -38,12 +38,13 @@ pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context
     Ok(Exit::Success)
 }
 
-fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), Refusal> {
+async fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), Refusal> {
     // The config's headers are credentials, and go to its own endpoint alone.
     let configured = cx.config().ok().and_then(|it| it.collector).filter(|it| it.url == url);
     let collector = configured.unwrap_or(Collector { url, headers: Default::default() });
     let spans: Vec<Span> = trace.spans.into_iter().map(|view| view.span).collect();
-    let sent = inspan_daemon::export(&collector, &spans).map_err(|why| {
+    let mut client = inspan_daemon::OtlpClient::new(&cx.client.environment);
+    let sent = client.export(&collector, &spans).await.map_err(|why| {
         let remedy = "give --otlp the address of a collector's OTLP/HTTP port, such as http://localhost:4318";
         Refusal::failure(format!("cannot export the trace: {why}"), remedy)
     })?;

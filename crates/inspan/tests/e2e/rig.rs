@@ -150,16 +150,22 @@ pub(crate) fn pinned(program: &str) -> PathBuf {
     Path::new(&std::env::var("INSPAN_E2E_PROGRAMS").expect(RUN)).join(program)
 }
 
+pub(crate) fn http_request(
+    method: &str,
+    url: &str,
+    body: Value,
+) -> reqwest::blocking::RequestBuilder {
+    // No root certificates: loading the system's for each request is slow.
+    let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(None);
+    let request = client.build().unwrap().request(method.parse().unwrap(), url);
+    let body = if body.is_null() { String::new() } else { body.to_string() };
+    request.header("content-type", "application/json").body(body)
+}
+
 /// The answer, whatever its status; `null` if that is not JSON.
 pub(crate) fn http(method: &str, url: &str, token: &str, body: Value) -> Value {
-    let agent: ureq::Agent =
-        ureq::Agent::config_builder().http_status_as_error(false).build().into();
-    let request = ureq::http::Request::builder().method(method).uri(url);
-    let request = request
-        .header("authorization", format!("token {token}"))
-        .header("content-type", "application/json");
-    let body = if body.is_null() { String::new() } else { body.to_string() };
-    let answer = agent.run(request.body(body).unwrap()).unwrap().into_body().read_to_vec().unwrap();
+    let request = http_request(method, url, body).header("authorization", format!("token {token}"));
+    let answer = request.send().unwrap().bytes().unwrap();
     serde_json::from_slice(&answer).unwrap_or_default()
 }
 

@@ -76,13 +76,13 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     if let Some(seen) = seen.as_ref().filter(|seen| land == Some(Landing::Pr) && !seen.is_known) {
         // A file with a fault is not added to.
         config?;
-        set(users, Heading::Forge(&seen.host), ("kind", seen.kind.as_str()))?;
+        set(users, Heading::Forge(&seen.host), ("kind", seen.kind.name))?;
     }
 
     let has_written = written.is_some() || land.is_some();
     let mut report = json!({
         "repo": repo.path, "file": file, "check": check, "written": has_written,
-        "land": land.or(section.land), "forge": seen.as_ref().map(|seen| seen.kind),
+        "land": land.or(section.land), "forge": seen.as_ref().map(|seen| seen.kind.name),
     });
     let said = match (&check, written) {
         (None, _) => {

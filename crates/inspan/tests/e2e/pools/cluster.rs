@@ -142,14 +142,10 @@ impl Cluster {
 
     fn call(&self, method: &str, route: &str, body: Value) -> Option<Value> {
         let url = format!("http://127.0.0.1:{}/v1/{route}", self.ports[0]);
-        let request = ureq::http::Request::builder().method(method).uri(url);
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        let answer =
-            ureq::run(request.header("x-nomad-token", &self.root_token).body(body).unwrap());
-        Some(
-            serde_json::from_slice(&answer.ok()?.into_body().read_to_vec().ok()?)
-                .unwrap_or_default(),
-        )
+        let request = crate::rig::http_request(method, &url, body);
+        let answer = request.header("x-nomad-token", &self.root_token).send().ok()?;
+        let body = answer.error_for_status().ok()?.bytes().ok()?;
+        Some(serde_json::from_slice(&body).unwrap_or_default())
     }
 }
 

@@ -1,0 +1,119 @@
+//! Gitea, and its fork Forgejo.
+
+use inspan_core::{MergeMethod, PullRequest};
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use crate::error::{Result, optional};
+use crate::forge::NewPull;
+use crate::kind::{ForgeKind, token_from};
+use crate::rest::{Check, Comment, Dialect, Names, Pull, Repo, Review, User};
+
+pub(crate) const GITEA: ForgeKind = ForgeKind {
+    name: "gitea",
+    probe: ("/api/v1/version", "version"),
+    is_default_for: |_, _| false,
+    token_variables: &["GITEA_TOKEN", "FORGEJO_TOKEN"],
+    token: |host, variable, environment| {
+        token_from(variable, GITEA.token_variables, host, environment)
+    },
+    auth_scheme: "token",
+    api_root: |_, web_root| format!("{web_root}/api/v1"),
+    client: |api, address| Box::new(Repo { dialect: &Gitea, api, address }),
+};
+
+pub(crate) const FORGEJO: ForgeKind = ForgeKind {
+    name: "forgejo",
+    probe: ("/api/forgejo/v1/version", "version"),
+    token_variables: &["FORGEJO_TOKEN", "GITEA_TOKEN"],
+    token: |host, variable, environment| {
+        token_from(variable, FORGEJO.token_variables, host, environment)
+    },
+    ..GITEA
+};
+
+#[derive(Deserialize)]
+struct Jobs {
+    jobs: Vec<Job>,
+}
+
+#[derive(Deserialize)]
+struct Job {
+    id: u64,
+    html_url: String,
+}
+
+struct Gitea;
+
+impl Dialect for Gitea {
+    fn names(&self) -> Names {
+        Names {
+            page_size: "limit",
+            max_page_size: 50,
+            assignee: "assigned_by",
+            author: "created_by",
+            blockers_route: "dependencies",
+        }
+    }
+
+    /// Gitea cannot filter by branch.
+    fn pulls_from(&self, repo: &Repo, _branch: &str) -> Result<Vec<Pull>> {
+        let mut pulls = repo.list("pulls?state=open&sort=oldest", None)?;
+        let recently_closed = repo.route("pulls?state=closed&sort=recentupdate&limit=50");
+        pulls.extend(repo.api.get::<Vec<Pull>>(&recently_closed)?);
+        Ok(pulls)
+    }
+
+    fn set_draft(&self, request: &mut Value, pull: &NewPull) {
+        if pull.is_draft {
+            request["title"] = format!("WIP: {}", pull.title).into();
+        }
+    }
+
+    /// A status only links to its job's page, so the job is looked up among the failed ones.
+    fn job_of(&self, repo: &Repo, check: &Check) -> Result<Option<u64>> {
+        let Some(page) = check.url.as_ref().filter(|url| url.contains("/actions/runs/")) else {
+            return Ok(None);
+        };
+        let route = repo.route("actions/jobs?status=failure&limit=50");
+        let Some(Jobs { jobs }) = optional(repo.api.get(&route))? else { return Ok(None) };
+        Ok(jobs.iter().find(|job| job.html_url.ends_with(page)).map(|job| job.id))
+    }
+
+    fn line_comments(&self, repo: &Repo, number: u64, reviews: &[Review]) -> Result<Vec<Comment>> {
+        let mut comments: Vec<Comment> = Vec::new();
+        for review in reviews {
+            if review.is_submitted() && review.comments_count > 0 {
+                let path = format!("pulls/{number}/reviews/{}/comments", review.summary.id);
+                comments.extend(repo.list(&path, None)?);
+            }
+        }
+        // Gitea gives the line as `position`.
+        for comment in &mut comments {
+            comment.line = comment.position;
+        }
+        Ok(comments)
+    }
+
+    /// Anyone may see who can be assigned an issue. In a person's repository those are exactly its
+    /// writers. In an organisation's they include readers.
+    fn infer_write_access(&self, repo: &Repo, login: &str) -> Result<Option<bool>> {
+        let users: Vec<User> =
+            optional(repo.api.get(&repo.route("assignees")))?.unwrap_or_default();
+        let is_assignable = |login: &str| users.iter().any(|user| user.is(login));
+        if !is_assignable(login) {
+            return Ok(Some(false));
+        }
+        let is_owned_by_person = is_assignable(&repo.address.owner);
+        Ok(is_owned_by_person.then_some(true))
+    }
+
+    fn merge(&self, repo: &Repo, pull: &PullRequest, method: MergeMethod) -> Result<()> {
+        let route = repo.route(format_args!("pulls/{}/merge", pull.number));
+        let request = json!({"head_commit_id": pull.pushed, "Do": method});
+        repo.api.write::<IgnoredAny>(Method::POST, &route, &request)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! A repository's issues.
+
+use inspan_core::{Issue, IssueFilter, Tiding};
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Comment, Repo, User, query};
+use crate::address::Address;
+use crate::error::{ForgeError, Result, optional};
+use crate::tracker::{OpenIssue, Tracker};
+
+#[derive(Deserialize)]
+struct RawIssue {
+    number: u64,
+    html_url: String,
+    state: String,
+    title: String,
+    body: Option<String>,
+    labels: Option<Vec<Label>>,
+    user: Option<User>,
+    assignees: Option<Vec<User>>,
+    pull_request: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Label {
+    Name(String),
+    Object { name: String },
+}
+
+impl RawIssue {
+    /// `None` if it is closed. It may be in another repository of the same forge, as a blocker can.
+    fn into_open(self, forge: &Address) -> Option<OpenIssue> {
+        if self.state != "open" {
+            return None;
+        }
+        let repo = Address::parse(self.html_url.rsplit_once("/issues/")?.0)?;
+        let issue = Issue {
+            name: format!("#{}", self.number),
+            url: self.html_url,
+            project: Some(format!("{}/{}", forge.web_root(), repo.full_name())),
+        };
+        Some(OpenIssue { issue, title: self.title, body: self.body.unwrap_or_default() })
+    }
+
+    /// The forge's own filtering is not enough: Gitea ignores a label that does not exist, and then
+    /// lists every issue.
+    fn matches(&self, filter: &IssueFilter) -> bool {
+        self.pull_request.is_none()
+            && filter.terms().all(|(term, value)| match term {
+                "label" => self.has_label(value),
+                "assignee" => self.assignees.iter().flatten().any(|user| user.is(value)),
+                _ => self.user.iter().any(|user| user.is(value)),
+            })
+    }
+
+    fn has_label(&self, wanted: &str) -> bool {
+        let mut labels = self.labels.iter().flatten();
+        labels.any(|(Label::Name(name) | Label::Object { name })| {
+            name.to_lowercase() == wanted.to_lowercase()
+        })
+    }
+}
+
+impl Tracker for Repo {
+    fn issue(&self, name: &str) -> Result<Option<OpenIssue>> {
+        let issue: RawIssue = self.api.get(&self.route(issue_path(name)))?;
+        if issue.pull_request.is_some() {
+            let message = format!("{name} is a pull request, not an issue");
+            return Err(ForgeError::Refused { status: 404, message });
+        }
+        Ok(issue.into_open(&self.address))
+    }
+
+    fn issues(&self, filter: &IssueFilter) -> Result<Vec<OpenIssue>> {
+        let names = self.dialect.names();
+        let labels = filter.labels.join(",");
+        let mut terms = Vec::new();
+        if !labels.is_empty() {
+            terms.push(("labels", labels.as_str()));
+        }
+        terms.extend(filter.assignee.as_deref().map(|login| (names.assignee, login)));
+        terms.extend(filter.author.as_deref().map(|login| (names.author, login)));
+        terms.push(("state", "open"));
+        let mut issues: Vec<RawIssue> = self.list(&format!("issues?{}", query(&terms)), None)?;
+        issues.retain(|issue| issue.matches(filter));
+        issues.sort_by_key(|issue| issue.number);
+        Ok(issues.into_iter().filter_map(|issue| issue.into_open(&self.address)).collect())
+    }
+
+    fn blockers(&self, name: &str) -> Result<Vec<Issue>> {
+        let path = format!("{}/{}", issue_path(name), self.dialect.names().blockers_route);
+        let blockers: Vec<RawIssue> = optional(self.list(&path, None))?.unwrap_or_default();
+        let open = blockers.into_iter().filter_map(|blocker| blocker.into_open(&self.address));
+        Ok(open.map(|blocker| blocker.issue).collect())
+    }
+
+    fn update(&self, name: &str, update: &Tiding) -> Result<()> {
+        match update {
+            // These issues have no state between open and closed.
+            Tiding::Started => Ok(()),
+            Tiding::Opened(url) => {
+                comment_once(self, name, &format!("inspan has opened {url} for this."))
+            }
+            Tiding::Landed => close(self, name),
+        }
+    }
+}
+
+fn issue_path(name: &str) -> String {
+    format!("issues/{}", name.trim_start_matches('#'))
+}
+
+/// Posts a comment, unless an earlier attempt already has.
+fn comment_once(repo: &Repo, name: &str, text: &str) -> Result<()> {
+    let path = format!("{}/comments", issue_path(name));
+    let comments: Vec<Comment> = repo.list(&path, None)?;
+    if comments.iter().all(|comment| comment.body.as_deref().map(str::trim) != Some(text)) {
+        repo.api.write::<IgnoredAny>(Method::POST, &repo.route(path), &json!({"body": text}))?;
+    }
+    Ok(())
+}
+
+fn close(repo: &Repo, name: &str) -> Result<()> {
+    if repo.issue(name)?.is_some() {
+        let route = repo.route(issue_path(name));
+        repo.api.write::<IgnoredAny>(Method::PATCH, &route, &json!({"state": "closed"}))?;
+    }
+    Ok(())
+}

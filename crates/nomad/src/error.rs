@@ -1,0 +1,26 @@
+//! How a request to Nomad fails.
+
+use inspan_core::Refusal;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NomadError {
+    /// A retry may work.
+    #[error("{0}")]
+    Outage(String),
+    /// The user must fix something first.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+impl From<NomadError> for Refusal {
+    fn from(error: NomadError) -> Self {
+        match error {
+            NomadError::Outage(why) => {
+                Self::failure(why, "check the pool's `address`, and that Nomad is running")
+            }
+            NomadError::Refused(refusal) => refusal,
+        }
+    }
+}
+
+pub(crate) type Result<T, E = NomadError> = std::result::Result<T, E>;
