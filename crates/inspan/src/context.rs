@@ -1,4 +1,4 @@
-//! What every command has to hand.
+//! What every command needs: the daemon's client, the output, the config and git.
 
 use std::path::{Path, PathBuf};
 
@@ -7,9 +7,8 @@ use inspan_core::{Environment, Refusal};
 use inspan_git::{Git, Repo};
 use inspan_sys::Home;
 
-use crate::client::Client;
-use crate::client::absolute;
 use crate::client::ssh::Ssh;
+use crate::client::{Client, absolute};
 use crate::out::Out;
 
 pub(crate) struct Context {
@@ -26,7 +25,8 @@ impl Context {
         Ok(Self { client: Client::new(Home::find(&environment)?, environment).through(ssh), out })
     }
 
-    /// The user's config as its file now has it. The daemon may be on the last good one instead.
+    /// The user's config as it is on disk. If that has an error, the daemon is using the last good
+    /// one.
     pub(crate) fn config(&self) -> Result<Config, ConfigError> {
         let file = self.client.home.config();
         let user_home = self.client.environment.path("HOME");
@@ -37,7 +37,8 @@ impl Context {
         Git::new(self.client.environment.clone().inheritable())
     }
 
-    /// The repository at `dir`, or the current one; and the directory that named it.
+    /// The repository that contains `dir` (by default the current directory), and `dir` made
+    /// absolute.
     pub(crate) fn repo(&self, dir: Option<&Path>) -> Result<(Repo, PathBuf), Refusal> {
         let dir = absolute(dir.unwrap_or(Path::new(".")))?;
         Ok((self.git().discover(&dir)?, dir))

@@ -7,7 +7,8 @@ mod context;
 mod mcp;
 mod out;
 mod render;
-mod when;
+mod signals;
+mod start_time;
 
 use std::process::ExitCode;
 
@@ -19,7 +20,7 @@ use inspan_sys::{At, Home, RunPlace};
 
 use self::args::{Args, Command, DaemonCommand};
 use self::client::ssh::Ssh;
-use self::commands::demo::Audience;
+use self::commands::demo::Interface;
 use self::context::Context;
 use self::out::Out;
 
@@ -68,7 +69,7 @@ fn main() -> ExitCode {
         }
     };
     let exit = outcome.unwrap_or_else(|refusal| {
-        out.refusal(&refusal);
+        out.error(&refusal);
         match refusal.kind {
             RefusalKind::Failure | RefusalKind::Forbidden => Exit::Failure,
             RefusalKind::BadInput | RefusalKind::NotFound => Exit::BadInput,
@@ -90,8 +91,8 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
         }
         return block_on(commands::board::board(&Context::new(environment, ssh, out)?));
     };
-    if let Some(ssh) = ssh.as_ref().filter(|_| commands::elsewhere::needs_files(&command)) {
-        return Err(commands::elsewhere::run_there(ssh));
+    if let Some(ssh) = ssh.as_ref().filter(|_| commands::over_ssh::needs_remote_files(&command)) {
+        return Err(commands::over_ssh::exec_remotely(ssh));
     }
     match command {
         Command::Keep { task, run, briefly } => {
@@ -127,7 +128,8 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
         Command::Completions { shell } => Ok(commands::manual::completions(shell, out)),
         Command::Man { dir } => commands::manual::man(&dir, out),
         Command::Demo { board, web } => {
-            let audience = if board { Some(Audience::Board) } else { web.then_some(Audience::Web) };
+            let audience =
+                if board { Some(Interface::Board) } else { web.then_some(Interface::Web) };
             block_on(commands::demo::demo(environment, audience, out))
         }
         Command::Daemon(DaemonCommand::Run { detached }) => {

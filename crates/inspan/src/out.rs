@@ -1,7 +1,7 @@
-//! Printing: data to standard output, and all else to standard error.
+//! Prints data to standard output, and everything else to standard error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use inspan_core::{Refusal, text};
@@ -21,13 +21,13 @@ pub(crate) struct Out {
     pub(crate) json: bool,
 }
 
-/// Text from anywhere, made safe for a terminal and given a style.
+/// Strips control sequences from untrusted text, and styles it.
 pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", text::printable(&text.to_string()))
 }
 
 impl Out {
-    /// Prints `data`, or with no `--json` the lines that `human` makes of it.
+    /// Prints `data` as JSON with `--json`, and otherwise the text that `human` makes of it.
     pub(crate) fn data<T: Serialize + ?Sized>(self, data: &T, human: impl FnOnce(&T) -> String) {
         let text =
             if self.json { serde_json::to_string(data).unwrap_or_default() } else { human(data) };
@@ -36,12 +36,24 @@ impl Out {
         }
     }
 
-    /// Styles are dropped where they are not wanted.
+    /// Prints `data` with `--json`, and otherwise nothing.
+    pub(crate) fn json_only<T: Serialize + ?Sized>(self, data: &T) {
+        self.data(data, |_| String::new());
+    }
+
+    /// Prints a line of painted text, unless `--json` is set.
+    pub(crate) fn line(self, painted: &str) {
+        if !self.json {
+            self.write(&format!("{painted}\n"));
+        }
+    }
+
+    /// Writes to standard output. Styles are stripped in a pipe and under `NO_COLOR`.
     pub(crate) fn write(self, text: &str) {
         let mut stdout = anstream::stdout().lock();
         match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
             Ok(()) => {}
-            // The reader has had enough, as `head` does.
+            // The reader has closed the pipe, as `head` does.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
             Err(error) => {
                 note(&format!("inspan: cannot write the output: {error}"));
@@ -50,22 +62,20 @@ impl Out {
         }
     }
 
-    /// For a person, and so left out with `--json`.
-    pub(crate) fn remark(self, text: impl Display) {
+    /// Prints a message to standard error, unless `--json` is set.
+    pub(crate) fn info(self, text: impl Display) {
         if !self.json {
             note(&paint(PLAIN, text));
         }
     }
 
-    pub(crate) fn refusal(self, refusal: &Refusal) {
-        complain(refusal);
-        if self.json {
-            self.data(&ErrorBody { error: refusal.clone() }, |_| String::new());
-        }
+    pub(crate) fn error(self, refusal: &Refusal) {
+        print_error(refusal);
+        self.json_only(&ErrorBody { error: refusal.clone() });
     }
 }
 
-pub(crate) fn complain(refusal: &Refusal) {
+pub(crate) fn print_error(refusal: &Refusal) {
     let (error, hint) = (paint(BAD.bold(), "error:"), paint(DIM, "  help:"));
     let (message, remedy) = (paint(PLAIN, &refusal.message), paint(PLAIN, &refusal.remedy));
     note(&format!("{error} {message}\n{hint} {remedy}"));
@@ -75,7 +85,7 @@ pub(crate) fn warn(text: impl Display) {
     note(&format!("{} {}", paint(ATTENTION, "warning:"), paint(PLAIN, text)));
 }
 
-/// Prints text that has been painted. Nothing can be done if standard error is gone.
+/// Prints already painted text to standard error. A write error has nowhere to be reported.
 pub(crate) fn note(painted: &str) {
     let _ = writeln!(anstream::stderr(), "{painted}");
 }
@@ -84,7 +94,12 @@ pub(crate) fn prompt(painted: &str) {
     let _ = write!(anstream::stderr(), "{painted}");
 }
 
-/// The columns of the terminal; `None` in a pipe, where nothing is cut.
+/// Whether both standard input and standard output are terminals.
+pub(crate) fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+/// The terminal's width; `None` in a pipe, where lines are not truncated.
 pub(crate) fn width() -> Option<usize> {
     let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
     Some(usize::from(size.ws_col)).filter(|columns| *columns > 0)

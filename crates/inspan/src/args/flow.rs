@@ -1,4 +1,4 @@
-//! The commands about flows.
+//! The arguments of `flow`.
 
 use clap::Subcommand;
 use inspan_core::TaskId;
@@ -22,7 +22,7 @@ pub(crate) struct FlowShowArgs {
     /// A name, or the path of a file [default: code]
     #[arg(value_name = "FLOW", conflicts_with = "task")]
     pub(crate) name: Option<String>,
-    /// Print this step's prompt. What only a task can give is shown as <task>, <diff> and so on
+    /// Print this step's prompt. Values that come from a task are shown as <task>, <diff> and so on
     #[arg(long, value_name = "STEP")]
     pub(crate) prompt: Option<String>,
     /// Put this in place of <task>
@@ -34,10 +34,10 @@ pub(crate) struct FlowShowArgs {
         allow_hyphen_values = true
     )]
     pub(crate) text: Option<String>,
-    /// Use this task's flow, and its work as it stands
+    /// Use this task's flow and its current work
     #[arg(long, value_name = "ID")]
     pub(crate) task: Option<TaskId>,
-    /// Print its file, to start one of your own from
+    /// Print the flow's file, as a starting point for your own
     #[arg(long, conflicts_with_all = ["prompt", "task"])]
     pub(crate) toml: bool,
 }

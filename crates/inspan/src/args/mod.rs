@@ -1,10 +1,10 @@
 //! The command line. Its doc comments are the help.
 
+mod admin;
+mod delegation;
 mod flow;
 mod schedule;
 mod task;
-mod team;
-mod upkeep;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -15,11 +15,11 @@ use clap::{Parser, Subcommand, ValueEnum};
 use inspan_config::parse_duration;
 use inspan_core::{AskId, State, TaskId, text};
 
+pub(crate) use self::admin::*;
+pub(crate) use self::delegation::*;
 pub(crate) use self::flow::*;
 pub(crate) use self::schedule::*;
 pub(crate) use self::task::*;
-pub(crate) use self::team::*;
-pub(crate) use self::upkeep::*;
 
 /// Runs a queue of tasks on coding agents in parallel git worktrees, checks their work, and lands it
 #[derive(Debug, Parser)]

@@ -1,4 +1,4 @@
-//! The commands about schedules and watches.
+//! The arguments of `schedule` and `watch`.
 
 use clap::Subcommand;
 use inspan_core::ScheduleId;
@@ -21,23 +21,24 @@ pub(crate) enum ScheduleCommand {
     List,
     /// Stop a schedule from firing
     Pause { id: ScheduleId },
-    /// Let it fire again, from now on
+    /// Let a paused schedule fire again, starting from now
     Resume { id: ScheduleId },
-    /// Fire it now, and print the task's id
+    /// Fire a schedule now, and print the new task's id
     Run { id: ScheduleId },
-    /// Remove it. The tasks that it added stay
+    /// Remove a schedule. The tasks that it added stay
     Remove { id: ScheduleId },
 }
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct WatchArgs {
-    /// A label, assignee:NAME or author:NAME; on Linear also team:KEY and state:NAME. All must hold
+    /// A label, assignee:NAME or author:NAME; on Linear also team:KEY and state:NAME. An issue must
+    /// match all of them
     #[arg(required = true, value_name = "FILTER")]
     pub(crate) terms: Vec<String>,
-    /// Watch Linear, and not this repository's forge
+    /// Watch Linear instead of this repository's forge
     #[arg(long)]
     pub(crate) linear: bool,
-    /// When to look, as a cron rule
+    /// When to check for new issues, as a cron rule
     #[arg(long, value_name = "RULE", default_value = "* * * * *")]
     pub(crate) cron: String,
     #[command(flatten)]

@@ -19,9 +19,10 @@ pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &C
     let no_check = task.setting.options.no_check;
     let request =
         LeadRequest { task: new_task(*task, cx).await?, answers_permissions: answer_permissions };
-    let lead = announce(cx.client.send(Method::POST, "/v1/leads", request).await?, no_check, cx)?;
+    let lead =
+        print_summary(cx.client.send(Method::POST, "/v1/leads", request).await?, no_check, cx)?;
     let id = lead.row.id;
-    cx.out.remark(format!(
+    cx.out.info(format!(
         "Talk to it with `inspan attach {id}`; its questions come to `inspan inbox`."
     ));
     cx.out.data(&lead, |_| id.to_string());
@@ -30,14 +31,18 @@ pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &C
 
 pub(super) async fn submit(route: &str, args: TaskArgs, cx: &Context) -> Result<TaskView, Refusal> {
     let no_check = args.setting.options.no_check;
-    announce(cx.client.send(Method::POST, route, new_task(args, cx).await?).await?, no_check, cx)
+    print_summary(
+        cx.client.send(Method::POST, route, new_task(args, cx).await?).await?,
+        no_check,
+        cx,
+    )
 }
 
 pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, Refusal> {
     if args.setting.repos.is_empty() {
         if let Some(ssh) = &cx.client.ssh {
             return Err(Refusal::bad_input(
-                format!("this directory means nothing on {}", ssh.destination),
+                format!("the current directory is not on {}", ssh.destination),
                 "name a repository there with --repo; a relative path starts from your home",
             ));
         }
@@ -51,8 +56,8 @@ pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
     let no_check = args.setting.options.no_check;
     let request = cx.client.locate(request(args)?).await?;
     let acted = cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?;
-    let task = announce(acted, no_check, cx)?;
-    cx.out.data(&task, |task| render::task::standing(&task.row));
+    let task = print_summary(acted, no_check, cx)?;
+    cx.out.data(&task, |task| render::task::status_line(&task.row));
     Ok(Exit::Success)
 }
 
@@ -62,20 +67,19 @@ pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Ou
         TaskRequest { environment: cx.client.environment_to_give(), ..with_options(options) };
     let request = cx.client.locate(request).await?;
     let acted = cx.client.send(Method::POST, &format!("/v1/tasks/{id}/revert"), request).await?;
-    let task = announce(acted, no_check, cx)?;
+    let task = print_summary(acted, no_check, cx)?;
     cx.out.data(&task, |task| task.row.id.to_string());
     Ok(Exit::Success)
 }
 
-/// Prints the warnings and the task's terms, and returns the task.
-fn announce(mut acted: Acted, no_check: bool, cx: &Context) -> Result<TaskView, Refusal> {
+/// Prints any warnings and the task's base, check and landing, and returns the task.
+fn print_summary(mut acted: Acted, no_check: bool, cx: &Context) -> Result<TaskView, Refusal> {
     acted.warnings.iter().for_each(out::warn);
-    let task = acted
-        .tasks
-        .pop()
-        .ok_or_else(|| Refusal::failure("the daemon named no task", "see `inspan list`"))?;
+    let Some(task) = acted.tasks.pop() else {
+        return Err(Refusal::failure("the daemon returned no task", "see `inspan list`"));
+    };
     if !cx.out.json {
-        out::note(&render::fields::terms(&task, no_check));
+        out::note(&render::task_details::summary(&task, no_check));
     }
     Ok(task)
 }
@@ -92,6 +96,10 @@ pub(super) fn request(args: TaskArgs) -> Result<TaskRequest, Refusal> {
 }
 
 fn with_options(options: TaskOptions) -> TaskRequest {
+    let check = match options.check {
+        Some(command) => Some(CheckFlag::Command(command)),
+        None => options.no_check.then_some(CheckFlag::NoCheck),
+    };
     let flags = Flags {
         agent: options.agent,
         reviewer: options.reviewer,
@@ -99,10 +107,7 @@ fn with_options(options: TaskOptions) -> TaskRequest {
         model: options.model,
         mode: options.mode,
         allow: options.allow,
-        check: options
-            .check
-            .map(CheckFlag::Command)
-            .or(options.no_check.then_some(CheckFlag::NoCheck)),
+        check,
         auto_land: (options.auto_land || options.no_auto_land).then_some(options.auto_land),
         land: options.land,
         draft: options.draft.then_some(true),

@@ -1,4 +1,4 @@
-//! What an agent does from inside its run, by command or by tool.
+//! The actions that an agent takes inside its run, through a command or an MCP tool.
 
 use inspan_core::{Enquiry, Refusal};
 use inspan_protocol::api::Action;
@@ -22,24 +22,25 @@ pub(super) async fn command(command: AgentCommand, cx: &Context) -> Outcome {
 }
 
 pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
-    let said = arrange(action, &cx.client).await?;
-    cx.out.data(&serde_json::json!({"ok": true, "next": said}), |_| said.clone());
+    let next = perform(action, &cx.client).await?;
+    cx.out.data(&serde_json::json!({"ok": true, "next": next}), |_| next.clone());
     Ok(Exit::Success)
 }
 
-/// Returns what the agent should know of what follows.
-pub(crate) async fn arrange(action: Action, client: &Client) -> Result<String, Refusal> {
-    let said = match &action {
+/// Sends the action, and returns a message that tells the agent what happens next.
+pub(crate) async fn perform(action: Action, client: &Client) -> Result<String, Refusal> {
+    let next = match &action {
         Action::Ask(_) => {
-            "It is in the person's inbox, and the answer comes as a message. Do what you can \
-             meanwhile, or end your turn."
+            "Your question is in the user's inbox, and the answer will come as a message. Do what \
+             you can meanwhile, or end your turn."
         }
-        Action::Wait { seconds: None } => "End your turn now. Mail will wake you.",
-        Action::Wait { .. } => "End your turn now. Mail will wake you, or else that time.",
-        Action::Refresh { .. } => "End your turn now. You go on in a new conversation.",
+        Action::Wait { seconds: None } => "End your turn now. A new message will wake you.",
+        Action::Wait { .. } => "End your turn now. A new message or the timeout will wake you.",
+        Action::Refresh { .. } => "End your turn now. You will continue in a new conversation.",
         Action::Finish { .. } => "End your turn now.",
         Action::Report { .. } | Action::Send { .. } => "Sent.",
         _ => "Done.",
     };
-    client.act(action).await.map(|_| said.to_owned())
+    client.act(action).await?;
+    Ok(next.to_owned())
 }

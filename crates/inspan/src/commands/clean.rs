@@ -14,7 +14,7 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
     let mut cleanings: Vec<Cleaning> =
         cx.client.get(&url("/v1/cleanable", TasksQuery::new(&ids))).await?;
     if cleanings.is_empty() {
-        cx.out.remark("Nothing to clean.");
+        cx.out.info("Nothing to clean.");
     } else if !dry_run {
         let tasks = cleanings.iter().filter(|it| it.stopped.is_none()).map(|it| it.id).collect();
         cx.client.act(Action::Clean { tasks }).await?;

@@ -1,4 +1,4 @@
-//! The commands that decide about tasks, or steer them.
+//! `send`, `reject`, and the commands that send a single action, such as `pause`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,29 +12,30 @@ use super::input::text_of;
 use crate::out::{self, PLAIN, paint};
 use crate::{Context, Exit, Outcome, render};
 
-/// An agent takes a message between two tool calls, which may be minutes apart.
-const RECEIPT_PATIENCE: Duration = Duration::from_secs(1);
+/// How long `send` waits for delivery. An agent reads messages between tool calls, which may be
+/// minutes apart.
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// For a run to be stopped, and its worktrees put back.
-const RETURN_PATIENCE: Duration = Duration::from_secs(20);
+/// How long `pause` waits for a run to stop and its worktrees to be restored.
+const PAUSE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
     let pauses = matches!(action, Action::Pause { .. } | Action::PauseAll);
     let tasks = cx.client.act(action).await?.tasks;
-    // A person who pauses a task may be about to work in it.
+    // The user may be about to edit a paused task's files, so wait until that is safe.
     for id in tasks.iter().filter(|task| pauses && task.lent).map(|task| task.row.id) {
-        let given_back =
+        let restored =
             cx.client.task_when(id, |task| !task.lent || task.row.state != State::Paused);
-        if tokio::time::timeout(RETURN_PATIENCE, given_back).await.is_err() {
+        if tokio::time::timeout(PAUSE_TIMEOUT, restored).await.is_err() {
             out::warn(format!(
-                "the worktree of task {id} has yet to be put back; edits there would be set aside"
+                "the worktree of task {id} is still in use; any edits there now will be set aside"
             ));
         }
     }
     if tasks.is_empty() {
-        cx.out.remark("It applies to no task.");
+        cx.out.info("No task was affected.");
     }
-    cx.out.data(&tasks[..], render::task::standings);
+    cx.out.data(&tasks[..], render::task::status_lines);
     Ok(Exit::Success)
 }
 
@@ -48,9 +49,9 @@ pub(super) fn rejection(
     let Some(at) = at else {
         return Ok(Action::Reject { task, note, comments: Vec::new(), commit });
     };
-    let place =
+    let location =
         at.rsplit_once(':').and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)));
-    let (file, line) = place.ok_or_else(|| {
+    let (file, line) = location.ok_or_else(|| {
         Refusal::bad_input(
             format!("`{}` is not a line of a file", text::subject(&at)),
             "give --at FILE:LINE, as in src/main.rs:12",
@@ -60,7 +61,7 @@ pub(super) fn rejection(
     Ok(Action::Reject { task, note: String::new(), comments, commit })
 }
 
-/// Says "delivered" only once the agent has taken the message.
+/// Reports "delivered" only once the agent has received the message.
 pub(super) async fn send(
     id: TaskId,
     text: Option<String>,
@@ -70,8 +71,9 @@ pub(super) async fn send(
 ) -> Outcome {
     let text = text_of("message", text, file)?.unwrap_or_default();
     let message = cx.client.act(Action::Send { task: id, text, urgent }).await?.message;
-    let delivery =
-        |task: &TaskView| task.messages.iter().find(|it| Some(it.id) == message)?.delivery;
+    let delivery = |task: &TaskView| {
+        task.messages.iter().find(|receipt| Some(receipt.id) == message)?.delivery
+    };
     let is_known = |task: &TaskView| {
         let in_plain_turn = task.mode.is_none() && task.runs.iter().any(|run| run.live);
         let waits_for_digest = !urgent && cx.client.own_task().is_some();
@@ -80,12 +82,12 @@ pub(super) async fn send(
             || task.row.state != State::Running
             || in_plain_turn
     };
-    let task = match tokio::time::timeout(RECEIPT_PATIENCE, cx.client.task_when(id, is_known)).await
+    let task = match tokio::time::timeout(DELIVERY_TIMEOUT, cx.client.task_when(id, is_known)).await
     {
         Ok(task) => task?,
         Err(_) => cx.client.task(id).await?,
     };
-    let (status, said) = match (delivery(&task), &task.row.reason) {
+    let (status, description) = match (delivery(&task), &task.row.reason) {
         (Some(delivery), _) => ("delivered", format!("Delivered, as a {delivery}.")),
         (None, _) if task.row.state.is_final() => {
             ("failed", format!("Not delivered: the task is {}.", task.row.state))
@@ -99,6 +101,6 @@ pub(super) async fn send(
     };
     let receipt =
         json!({"task": id, "message": message, "status": status, "delivery": delivery(&task)});
-    cx.out.data(&receipt, |_| paint(PLAIN, said));
+    cx.out.data(&receipt, |_| paint(PLAIN, description));
     Ok(if status == "failed" { Exit::Conflict } else { Exit::Success })
 }

@@ -11,12 +11,13 @@ use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, Home, process};
 use serde_json::json;
 
-use super::{db, service, spans};
+use super::{db, offline_spans, service};
 use crate::args::DaemonControl;
 use crate::out::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
-/// A detached daemon tells its starter how it went, with one line: empty, or the refusal.
+/// Runs the daemon. When detached, it writes one line to its parent: empty once it has started, or
+/// else the error.
 pub(crate) fn run(home: Home, environment: Environment, detached: bool) -> Outcome {
     if home.encloses(&environment) {
         return Err(Refusal::failure(
@@ -24,15 +25,17 @@ pub(crate) fn run(home: Home, environment: Environment, detached: bool) -> Outco
             "start it from a shell of your own",
         ));
     }
-    let tell = |news: &str| {
-        // The starter may have gone.
-        let _ = detached.then(|| std::io::stdout().write_all(news.as_bytes()));
+    let notify_parent = |message: &str| {
+        // The parent may have exited.
+        if detached {
+            let _ = std::io::stdout().write_all(message.as_bytes());
+        }
     };
     if detached {
         process::leave_session();
     }
-    match inspan_daemon::run(home, environment, || tell("\n"))
-        .inspect_err(|refusal| tell(&line(refusal)))?
+    match inspan_daemon::run(home, environment, || notify_parent("\n"))
+        .inspect_err(|refusal| notify_parent(&line(refusal)))?
     {
         Ending::AlreadyRunning if !detached => {
             Err(Refusal::conflict("a daemon is running already", "`inspan daemon stop` stops it"))
@@ -51,26 +54,24 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
         }
         DaemonControl::Stop { all } => stop(all, cx).await?,
         DaemonControl::Status => {
-            let absent = || {
-                Refusal::failure(
-                    "the daemon is not running",
-                    "any other command starts it, as does `inspan daemon start`",
-                )
+            let Some(status) = client.status().await? else {
+                let remedy = "any other command starts it, as does `inspan daemon start`";
+                return Err(Refusal::failure("the daemon is not running", remedy));
             };
-            cx.out.data(&client.status().await?.ok_or_else(absent)?, describe);
+            cx.out.data(&status, describe);
         }
         DaemonControl::Log { lines } => log(lines, cx)?,
         DaemonControl::Install { print: true } => service::install(true, cx)?,
         DaemonControl::Install { print: false } => {
             let install = || service::install(false, cx).map(|()| Exit::Success);
-            return spans::record("daemon install", install, cx);
+            return offline_spans::record("daemon install", install, cx);
         }
     }
     Ok(Exit::Success)
 }
 
 async fn start(cx: &Context) -> Result<(), Refusal> {
-    // Unlike the status, this replaces a daemon that is older.
+    // Unlike a request for the status, this replaces a daemon of an older version.
     cx.client.get::<serde::de::IgnoredAny>("/v1/inbox").await?;
     cx.out.data(&cx.client.get("/v1/daemon").await?, describe);
     Ok(())
@@ -78,24 +79,24 @@ async fn start(cx: &Context) -> Result<(), Refusal> {
 
 async fn stop(all: bool, cx: &Context) -> Result<(), Refusal> {
     let client = &cx.client;
-    // Only a daemon may stop a run, as it must first record why.
+    // Only a daemon may stop a run, because it must record the reason first. So start one.
     if all && client.status().await?.is_none() && db::any_run_lives(&client.home)? {
         client.get::<DaemonStatus>("/v1/daemon").await?;
     }
     let pid = client.stop(all).await?;
-    // What is left belongs to no task, as after a lost database.
+    // Kill the processes that belong to no task, such as after the database was lost.
     if all
         && !client.home.encloses(&client.environment)
         && !Sweep::of_home(&client.home).end(Duration::from_secs(3))
     {
         return Err(Refusal::failure("a run's process would not die", "see `inspan daemon log`"));
     }
-    let said = match (pid, all) {
+    let message = match (pid, all) {
         (None, _) => "The daemon was not running.",
         (_, true) => "Stopped the daemon and every run. They go on when it starts again.",
         (_, false) => "Stopped the daemon. Agents and checks go on.",
     };
-    cx.out.data(&json!({"stopped": pid}), |_| said.to_owned());
+    cx.out.data(&json!({"stopped": pid}), |_| message.to_owned());
     Ok(())
 }
 
@@ -119,17 +120,11 @@ fn describe(status: &DaemonStatus) -> String {
         ),
         format!("Home: {}", status.home.display()),
     ];
-    lines.extend(
-        (status.spare_workspaces > 0)
-            .then(|| format!("Spare workspaces: {}", status.spare_workspaces)),
-    );
-    let faults = [&status.config_error, &status.store_error];
-    lines.extend(
-        faults
-            .into_iter()
-            .flatten()
-            .chain(&status.spare_errors)
-            .map(|fault| format!("Fault: {fault}: {}", fault.remedy)),
-    );
+    if status.spare_workspaces > 0 {
+        lines.push(format!("Spare workspaces: {}", status.spare_workspaces));
+    }
+    for error in status.config_error.iter().chain(&status.store_error).chain(&status.spare_errors) {
+        lines.push(format!("Fault: {error}: {}", error.remedy));
+    }
     paint(PLAIN, lines.join("\n"))
 }

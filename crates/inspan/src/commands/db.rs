@@ -1,4 +1,4 @@
-//! `db`. It works on the file itself, since it is wanted most when no daemon can start.
+//! `db`. It opens the database file directly, since it is needed most when the daemon cannot start.
 
 use std::path::Path;
 
@@ -9,21 +9,20 @@ use inspan_sys::{Home, Lock, files};
 use serde_json::json;
 
 use crate::args::DbCommand;
-use crate::client::Client;
-use crate::client::absolute;
+use crate::client::{Client, absolute};
 use crate::out::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) fn db(command: DbCommand, cx: &Context) -> Outcome {
     let database = cx.client.home.database();
-    let (report, said) = match command {
+    let (report, message) = match command {
         DbCommand::Check => {
-            let said = if database.exists() {
+            let message = if database.exists() {
                 check(&database)?
             } else {
                 "There is no database yet.".to_owned()
             };
-            (json!({"ok": true, "path": database}), said)
+            (json!({"ok": true, "path": database}), message)
         }
         DbCommand::Backup { file } => {
             let file = absolute(&file)?;
@@ -42,7 +41,7 @@ pub(super) fn db(command: DbCommand, cx: &Context) -> Outcome {
             (report, describe(&restored, &database))
         }
     };
-    cx.out.data(&report, |_| paint(PLAIN, said));
+    cx.out.data(&report, |_| paint(PLAIN, message));
     Ok(Exit::Success)
 }
 
@@ -81,7 +80,7 @@ fn restore(client: &Client, backup: &Path) -> Result<Restored, Refusal> {
 fn describe(restored: &Restored, database: &Path) -> String {
     let mut lines = vec![format!("Restored {}.", database.display())];
     lines.extend(
-        restored.kept.iter().map(|it| format!("What it replaced is now {}.", it.display())),
+        restored.kept.iter().map(|path| format!("The old database is now {}.", path.display())),
     );
     let paused: Vec<String> = restored.paused.iter().map(TaskId::to_string).collect();
     if !paused.is_empty() {

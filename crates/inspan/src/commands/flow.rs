@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::args::{FlowCommand, FlowShowArgs};
 use crate::client::url;
 use crate::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, paint};
-use crate::render::table::{cell, headed};
+use crate::render::table::{cell, with_heading};
 use crate::{Context, Exit, Outcome, render};
 
 /// The files of the checkout at `root`.
@@ -31,7 +31,7 @@ impl RepoFiles for Checkout {
     fn read(&self, path: &str) -> Result<Option<Vec<u8>>, String> {
         let mut bytes = Vec::new();
         match std::fs::File::open(self.root.join(path))
-            .and_then(|it| it.take(READ_BYTES).read_to_end(&mut bytes))
+            .and_then(|file| file.take(READ_BYTES).read_to_end(&mut bytes))
         {
             Ok(_) => Ok(Some(bytes)),
             Err(error)
@@ -71,25 +71,30 @@ pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Conte
 
 /// A flow by its name, or by the path of its file.
 fn find(library: &Library, name: &str) -> Result<Source, ConfigError> {
-    match name.ends_with(".toml") || name.contains('/') {
-        true => Source::at(Path::new(name)),
-        false => library.source(name),
+    if name.ends_with(".toml") || name.contains('/') {
+        Source::at(Path::new(name))
+    } else {
+        library.source(name)
     }
 }
 
 fn expand(library: &Library, name: &str) -> Result<Expanded, Vec<ConfigError>> {
-    library.expand(&find(library, name).map_err(|fault| vec![fault])?)
+    library.expand(&find(library, name).map_err(|error| vec![error])?)
 }
 
 fn list(library: &Library, cx: &Context) -> Exit {
     let (mut rows, mut data) = (Vec::new(), Vec::new());
     for name in library.names() {
         let (source, expanded) = (library.source(&name).ok(), expand(library, &name));
-        let (owner, sound) = (source.as_ref().map(|it| it.owner.word()), expanded.as_ref().ok());
-        let steps: Vec<&str> =
-            sound.iter().flat_map(|it| &it.flow.steps).map(|it| it.name.as_str()).collect();
-        let description = sound.and_then(|it| it.description.clone());
-        let about = match sound {
+        let (owner, valid) =
+            (source.as_ref().map(|source| source.owner.word()), expanded.as_ref().ok());
+        let steps: Vec<&str> = valid
+            .iter()
+            .flat_map(|valid| &valid.flow.steps)
+            .map(|step| step.name.as_str())
+            .collect();
+        let description = valid.and_then(|valid| valid.description.clone());
+        let about = match valid {
             Some(part) if !part.shortfalls.is_empty() => {
                 cell(DIM, "It can only be a step of another flow")
             }
@@ -97,11 +102,11 @@ fn list(library: &Library, cx: &Context) -> Exit {
             None => cell(BAD, format!("It has a fault: inspan flow check {name}")),
         };
         rows.push(vec![cell(BOLD, &name), cell(PLAIN, owner.unwrap_or("-")), about]);
-        let file = source.filter(|it| it.owner != Owner::BuiltIn).map(|it| it.file);
-        let error = expanded.as_ref().err().map(|faults| faults[0].to_string());
+        let file = source.filter(|source| source.owner != Owner::BuiltIn).map(|source| source.file);
+        let error = expanded.as_ref().err().map(|errors| errors[0].to_string());
         data.push(json!({"name": name, "source": owner, "file": file, "description": description, "steps": steps, "error": error}));
     }
-    cx.out.data(&data, |_| headed(&["FLOW", "FROM", "ABOUT"], rows));
+    cx.out.data(&data, |_| with_heading(&["FLOW", "FROM", "ABOUT"], rows));
     Exit::Success
 }
 
@@ -112,14 +117,16 @@ fn show(library: &Library, args: FlowShowArgs, cx: &Context) -> Outcome {
         return Ok(Exit::Success);
     }
     let Expanded { flow, description, .. } =
-        library.expand(&source).map_err(|mut it| it.remove(0))?;
+        library.expand(&source).map_err(|mut errors| errors.remove(0))?;
     if let Some(step) = args.prompt {
         print_prompt(&StepPrompt { prompt: prompt_of(&flow, &step, args.text)?, step }, cx);
         return Ok(Exit::Success);
     }
     let steps = StepView::all(&flow);
     let data = json!({"name": flow.name, "source": source.owner.word(), "description": description, "steps": steps});
-    let about = description.map(|it| format!(": {}", text::one_line(&it))).unwrap_or_default();
+    let about = description
+        .map(|description| format!(": {}", text::one_line(&description)))
+        .unwrap_or_default();
     let heading = paint(BOLD, &flow.name) + &paint(PLAIN, about);
     cx.out.data(&data, |_| {
         format!("{heading}\n{}\n\n{}", paint(DIM, &source.file), render::flow::draw(&steps, None))
@@ -128,17 +135,18 @@ fn show(library: &Library, args: FlowShowArgs, cx: &Context) -> Outcome {
 }
 
 fn prompt_of(flow: &Flow, name: &str, task: Option<String>) -> Result<String, Refusal> {
-    let has_agent = flow.steps.iter().enumerate().filter(|(_, step)| step.assignment().is_some());
-    let mut named = has_agent.clone().filter(|(_, step)| step.name == name);
+    let agent_steps = flow.steps.iter().enumerate().filter(|(_, step)| step.assignment().is_some());
+    let mut named = agent_steps.clone().filter(|(_, step)| step.name == name);
     let prompt = named.find_map(|(index, _)| {
         let mut facts = Facts::stand_ins(flow, index);
         if let Some(task) = &task {
-            (facts.title, facts.task) = (text::title_of(task), task.clone());
+            facts.title = text::title_of(task);
+            facts.task.clone_from(task);
         }
         flow.prompt(index, &facts)
     });
     let prompt = prompt.ok_or_else(|| {
-        let names: Vec<&str> = has_agent.map(|(_, step)| step.name.as_str()).collect();
+        let names: Vec<&str> = agent_steps.map(|(_, step)| step.name.as_str()).collect();
         let message =
             format!("the flow `{}` has no step `{}` with a prompt", flow.name, text::subject(name));
         Refusal::bad_input(message, format!("choose one of: {}", names.join(", ")))
@@ -160,34 +168,36 @@ async fn show_of_task(id: TaskId, step: Option<String>, cx: &Context) -> Outcome
 }
 
 fn print_prompt(prompt: &StepPrompt, cx: &Context) {
-    cx.out.data(prompt, |it| paint(PLAIN, &it.prompt));
+    cx.out.data(prompt, |step| paint(PLAIN, &step.prompt));
 }
 
 fn check(library: &Library, named: Vec<String>, cx: &Context) -> Exit {
     let known = library.names();
-    let parts = known.iter().filter_map(|name| expand(library, name).ok());
-    let parts: BTreeSet<String> = parts.flat_map(|flow| flow.includes).collect();
-    let (names, mut faults) = (if named.is_empty() { known } else { named }, Vec::new());
+    let valid_flows = known.iter().filter_map(|name| expand(library, name).ok());
+    let included: BTreeSet<String> = valid_flows.flat_map(|flow| flow.includes).collect();
+    let names = if named.is_empty() { known } else { named };
+    let mut errors = Vec::new();
     for name in &names {
         let found = match expand(library, name) {
-            Ok(sound) if parts.contains(&sound.flow.name) => Vec::new(),
-            Ok(sound) => sound.shortfalls,
+            Ok(valid) if included.contains(&valid.flow.name) => Vec::new(),
+            Ok(valid) => valid.shortfalls,
             Err(found) => found,
         };
-        // A fault of one flow is a fault of all that name it.
-        let new: Vec<ConfigError> = found.into_iter().filter(|it| !faults.contains(it)).collect();
-        faults.extend(new);
+        // An error in one flow shows up in every flow that includes it. Report it once.
+        let new: Vec<ConfigError> =
+            found.into_iter().filter(|error| !errors.contains(error)).collect();
+        errors.extend(new);
     }
-    faults.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
-    let as_json = |it: &ConfigError| json!({"file": it.file, "line": it.line, "message": it.problem, "remedy": it.remedy});
-    let data = json!({"ok": faults.is_empty(), "flows": names, "faults": faults.iter().map(as_json).collect::<Vec<_>>()});
-    if faults.is_empty() {
+    errors.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+    let as_json = |error: &ConfigError| json!({"file": error.file, "line": error.line, "message": error.problem, "remedy": error.remedy});
+    let data = json!({"ok": errors.is_empty(), "flows": names, "faults": errors.iter().map(as_json).collect::<Vec<_>>()});
+    if errors.is_empty() {
         cx.out.data(&data, |_| {
             paint(GOOD, format!("No fault in {}.", text::count(names.len(), "flow")))
         });
         return Exit::Success;
     }
-    faults.into_iter().for_each(|fault| out::complain(&fault.into()));
-    cx.out.data(&data, |_| String::new());
+    errors.into_iter().for_each(|error| out::print_error(&error.into()));
+    cx.out.json_only(&data);
     Exit::BadInput
 }

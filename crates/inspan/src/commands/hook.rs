@@ -1,5 +1,5 @@
-//! `hook`: what a terminal agent's hooks run. It passes the payload to the run's host, and prints
-//! the host's answer. Whatever goes wrong it says nothing and succeeds, and the agent goes on.
+//! `hook`, which a terminal agent's hooks run. It passes the payload to the run's host and prints
+//! the reply. On any error it exits silently with success, so that the agent carries on.
 
 use std::io::{BufRead, BufReader, Read, Write, stdin, stdout};
 use std::os::unix::net::UnixStream;

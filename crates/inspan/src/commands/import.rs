@@ -7,29 +7,29 @@ use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use crate::args::ImportArgs;
 use crate::client::absolute;
 use crate::out::{self, BOLD, DIM, PLAIN, paint};
-use crate::render::table::{cell, headed};
+use crate::render::table::{cell, with_heading};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn import(
     ImportArgs { tool, path, dry_run, undo }: ImportArgs,
     cx: &Context,
 ) -> Outcome {
-    let report: ImportReport = match tool.filter(|_| !undo) {
-        Some(tool) => {
+    let report: ImportReport = match tool {
+        Some(tool) if !undo => {
             let path = path.as_deref().map(absolute).transpose()?;
             let environment = Some(cx.client.environment.clone());
             let request = ImportRequest { tool, path, dry_run, environment };
             cx.client.send(Method::POST, "/v1/imports", request).await?
         }
-        None => cx.client.send(Method::POST, "/v1/imports/undo", UndoRequest { tool }).await?,
+        _ => cx.client.send(Method::POST, "/v1/imports/undo", UndoRequest { tool }).await?,
     };
     report.warnings.iter().for_each(out::warn);
     cx.out.data(&report, |report| paint(PLAIN, describe(report, dry_run, undo)));
     let counts = report.counts;
     if !dry_run && !undo && counts.unfinished + counts.schedules > 0 {
         let inbox = if counts.asks > 0 { " `inspan inbox` has the decisions." } else { "" };
-        cx.out.remark(format!(
-            "What is unfinished is paused: see `inspan list`, then `inspan resume ID`.{inbox}"
+        cx.out.info(format!(
+            "Unfinished work is paused: see `inspan list`, then `inspan resume ID`.{inbox}"
         ));
     }
     Ok(Exit::Success)
@@ -43,7 +43,9 @@ fn describe(report: &ImportReport, dry_run: bool, undo: bool) -> String {
         counts if dry_run => format!("Would import {from}: {counts}."),
         counts => format!("Imported {from}: {counts}."),
     }];
-    lines.extend((report.already > 0).then(|| format!("Imported before: {}.", report.already)));
+    if report.already > 0 {
+        lines.push(format!("Imported before: {}.", report.already));
+    }
     if !undo {
         lines.extend(match report.tasks[..] {
             [] => None,
@@ -59,7 +61,7 @@ pub(super) async fn artifacts(id: TaskId, number: Option<usize>, cx: &Context) -
     let all: Vec<Artifact> = cx.client.get(&format!("/v1/tasks/{id}/artifacts")).await?;
     let Some(number) = number else {
         if all.is_empty() {
-            cx.out.remark(format!("Task {id} has no artifacts; only an imported task may."));
+            cx.out.info(format!("Task {id} has no artifacts; only imported tasks have any."));
         }
         cx.out.data(&all, |all| list(all));
         return Ok(Exit::Success);
@@ -82,10 +84,10 @@ fn list(all: &[Artifact]) -> String {
             cell(DIM, text::subject(&text::head(&readable(&artifact.content), 300))),
         ]
     });
-    headed(&["N", "KIND", "BY", "DATE", "START"], rows)
+    with_heading(&["N", "KIND", "BY", "DATE", "START"], rows)
 }
 
-/// A plan or a document as its text, and any other JSON with its indentation.
+/// The text of a plan or a document. Any other JSON is pretty-printed.
 fn readable(content: &str) -> String {
     match serde_json::from_str::<serde_json::Value>(content) {
         Ok(json) => json["markdown"]

@@ -1,4 +1,4 @@
-//! Text and paths, as a person gives them on the command line.
+//! Reads prompts and messages from arguments, files and standard input.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -20,13 +20,13 @@ pub(super) fn text_of(
     Ok(text)
 }
 
-/// The text of a file, or of standard input for `-`. A refusal calls it `what`.
+/// The text of a file, or of standard input for `-`. Errors refer to it as `what`.
 pub(super) fn read(what: &str, path: &Path) -> Result<String, Refusal> {
-    let text = match path == "-" {
-        true => files::read_text(std::io::stdin(), limits::TEXT_BYTES),
-        false => File::open(path)
-            .map_err(TextError::from)
-            .and_then(|file| files::read_text(file, limits::TEXT_BYTES)),
+    let text = if path == "-" {
+        files::read_text(std::io::stdin(), limits::TEXT_BYTES)
+    } else {
+        let file = File::open(path).map_err(TextError::from);
+        file.and_then(|file| files::read_text(file, limits::TEXT_BYTES))
     };
     let path = path.display();
     text.map_err(|error| match error {
@@ -41,7 +41,8 @@ pub(super) fn read(what: &str, path: &Path) -> Result<String, Refusal> {
     })
 }
 
-/// Text may start with a hyphen, as `- [ ] fix` does. A mistyped flag must not pass for text.
+/// Text may start with a hyphen, as `- [ ] fix` does, but a mistyped flag must not be taken for
+/// text.
 pub(super) fn not_a_flag(text: String) -> Result<String, Refusal> {
     let name = text.split('=').next().unwrap_or_default().trim_start_matches('-');
     let looks_like_one = text.starts_with('-')

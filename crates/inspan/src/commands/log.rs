@@ -7,27 +7,27 @@ use inspan_protocol::view::TaskView;
 use crate::args::EventsArgs;
 use crate::client::{Stream, url};
 use crate::out::{BOLD, DIM, paint};
-use crate::render::log::{Transcript, happening};
+use crate::render::log::{Transcript, describe_event};
 use crate::{Context, Exit, Outcome};
 
-/// Reads a task's log, and goes on from where it was when the daemon restarts.
+/// Reads a task's log, and resumes at the same position if the daemon restarts.
 pub(super) struct Follower<'a> {
     cx: &'a Context,
     id: TaskId,
     stream: Stream<'a>,
-    place: LogQuery,
+    query: LogQuery,
     transcript: Transcript,
     last_ask: Option<inspan_core::AskId>,
 }
 
 impl<'a> Follower<'a> {
     pub(super) fn new(id: TaskId, follow: bool, cx: &'a Context) -> Self {
-        let place = LogQuery { follow, ..LogQuery::default() };
+        let query = LogQuery { follow, ..LogQuery::default() };
         Self {
             cx,
             id,
             stream: cx.client.stream(),
-            place,
+            query,
             transcript: Transcript::default(),
             last_ask: None,
         }
@@ -35,8 +35,10 @@ impl<'a> Follower<'a> {
 
     pub(super) async fn next(&mut self) -> Result<Option<LogItem>, Refusal> {
         let item =
-            self.stream.next(|| url(&format!("/v1/tasks/{}/log", self.id), &self.place)).await?;
-        item.iter().for_each(|item| self.place.pass(item));
+            self.stream.next(|| url(&format!("/v1/tasks/{}/log", self.id), &self.query)).await?;
+        if let Some(item) = &item {
+            self.query.pass(item);
+        }
         if let Some(LogItem::Task(Event { what: Happening::AskOpened { ask, .. }, .. })) = item {
             self.last_ask = Some(ask);
         }
@@ -49,9 +51,10 @@ impl<'a> Follower<'a> {
     }
 
     pub(super) fn print(&mut self, item: &LogItem) {
-        match self.cx.out.json {
-            true => self.cx.out.data(item, |_| String::new()),
-            false => self.cx.out.write(&self.transcript.item(item)),
+        if self.cx.out.json {
+            self.cx.out.json_only(item);
+        } else {
+            self.cx.out.write(&self.transcript.item(item));
         }
     }
 
@@ -77,9 +80,12 @@ pub(super) async fn events(
     while let Some(event) = stream.next::<Event>(|| url("/v1/events", &query)).await? {
         query.after = event.seq;
         cx.out.data(&event, |event| {
-            let (style, said) = happening(&event.what);
             let task = paint(BOLD, format!("task {:<3}", event.task));
-            format!("{}  {task} {}", paint(DIM, event.at.strftime("%F %TZ")), paint(style, said))
+            format!(
+                "{}  {task} {}",
+                paint(DIM, event.at.strftime("%F %TZ")),
+                describe_event(&event.what, "")
+            )
         });
     }
     Ok(Exit::Success)

@@ -11,22 +11,22 @@ pub(crate) mod daemon;
 mod db;
 pub(crate) mod demo;
 mod doctor;
-pub(crate) mod elsewhere;
 mod flow;
 pub(crate) mod hook;
 mod import;
 mod init;
 mod input;
+mod inspect;
 mod log;
-mod look;
 pub(crate) mod manual;
 pub(crate) mod notes;
+mod offline_spans;
+pub(crate) mod over_ssh;
 pub(crate) mod relay;
 mod report;
 mod run;
 mod schedule;
 mod service;
-mod spans;
 mod trace;
 mod trust;
 mod wait;
@@ -39,7 +39,7 @@ use self::input::not_a_flag;
 use crate::args::{ClientCommand, DbCommand, Ids, ReportArgs, Selection};
 use crate::{Context, Outcome};
 
-/// The commands that are no more than one action share their ending.
+/// Commands with their own module return early. The rest are a single action, sent at the end.
 pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
     use ClientCommand::*;
     let action = match command {
@@ -54,11 +54,11 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Agent(command) => return agent::command(command, cx).await,
         Edit { id, task } => return add::edit(id, *task, cx).await,
         Revert { id, options } => return add::revert(id, *options, cx).await,
-        List(args) => return look::list(args, cx).await,
-        Show { id } => return look::show(id, cx).await,
-        Diff { id, stat } => return look::diff(id, stat, cx).await,
-        Path { id } => return look::path(id, cx).await,
-        Inbox => return look::inbox(cx).await,
+        List(args) => return inspect::list(args, cx).await,
+        Show { id } => return inspect::show(id, cx).await,
+        Diff { id, stat } => return inspect::diff(id, stat, cx).await,
+        Path { id } => return inspect::path(id, cx).await,
+        Inbox => return inspect::inbox(cx).await,
         Log { id, follow } => return log::log(id, follow, cx).await,
         Events(args) => return log::events(args, cx).await,
         Wait(args) => return wait::wait(args, cx).await,
@@ -76,11 +76,11 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Report(args) => return report::report(args, cx).await,
         Clean { ids, dry_run } => return clean::clean(ids, dry_run, cx).await,
         Restore { id } => return clean::restore(id, cx).await,
-        Init(args) => return spans::record("init", || init::init(args, cx), cx),
+        Init(args) => return offline_spans::record("init", || init::init(args, cx), cx),
         Trust(args) => return trust::trust(args, cx).await,
         Doctor { adopt } => return doctor::doctor(adopt, cx).await,
         Db(command @ DbCommand::Restore { .. }) => {
-            return spans::record("db restore", || db::db(command, cx), cx);
+            return offline_spans::record("db restore", || db::db(command, cx), cx);
         }
         Db(command) => return db::db(command, cx),
 

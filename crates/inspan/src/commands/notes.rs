@@ -16,8 +16,8 @@ use crate::out::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
-    let own = cx.client.own_task().filter(|_| args.repo.is_none());
-    let notebook = match args.id.or(own) {
+    let own_task = if args.repo.is_none() { cx.client.own_task() } else { None };
+    let notebook = match args.id.or(own_task) {
         Some(id) => Notebook::Task(id),
         None => Notebook::Repo(match cx.client.own_task() {
             Some(id) => own_repo(&cx.client.task(id).await?, args.repo.as_deref(), cx)?,
@@ -25,9 +25,9 @@ pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
         }),
     };
     let append = args.append.is_some();
-    // The draft outlives a refusal, so that no edit is lost.
+    // If the daemon rejects an edit, the draft file is kept so that nothing is lost.
     let (text, was, draft) = if args.edit {
-        let was = look_up(&notebook, &cx.client).await?;
+        let was = fetch(&notebook, &cx.client).await?;
         let draft = edit(&was)?;
         (Some(read("note", &draft)?), Some(was), Some(draft))
     } else if let Some(path) = args.file {
@@ -43,23 +43,23 @@ pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
             return Err(refusal);
         }
     }
-    let notes = Notes { text: look_up(&notebook, &cx.client).await? };
+    let notes = Notes { text: fetch(&notebook, &cx.client).await? };
     if notes.text.is_empty() {
-        cx.out.remark("No notes.");
+        cx.out.info("No notes.");
     }
     cx.out.data(&notes, |notes| paint(PLAIN, &notes.text));
     Ok(Exit::Success)
 }
 
-/// A file or a pipe that is empty by mishap must not wipe the notes.
+/// An accidentally empty file or pipe must not wipe the notes.
 fn not_empty(text: String) -> Result<String, Refusal> {
-    match text.trim().is_empty() {
-        true => Err(Refusal::bad_input("the file is empty", "to clear the notes, give --set ''")),
-        false => Ok(text),
+    if text.trim().is_empty() {
+        return Err(Refusal::bad_input("the file is empty", "to clear the notes, give --set ''"));
     }
+    Ok(text)
 }
 
-pub(crate) async fn look_up(notebook: &Notebook, client: &Client) -> Result<String, Refusal> {
+pub(crate) async fn fetch(notebook: &Notebook, client: &Client) -> Result<String, Refusal> {
     Ok(match notebook {
         Notebook::Task(id) => client.task(*id).await?.notes,
         Notebook::Repo(path) => {
@@ -80,25 +80,26 @@ fn edit(notes: &str) -> Result<tempfile::TempPath, Refusal> {
         .arg(&path)
         .status()
         .at("run an editor on", &path)?;
-    status.success().then_some(path).ok_or_else(|| {
-        Refusal::failure(
+    if !status.success() {
+        return Err(Refusal::failure(
             format!("the editor failed ({status}), so nothing was changed"),
             "set EDITOR to one that is installed, or use --set, --append or --file",
-        )
-    })
+        ));
+    }
+    Ok(path)
 }
 
-/// The repository that an agent means by `dir`.
+/// Maps an agent's `dir` to one of its task's repositories.
 fn own_repo(task: &TaskView, dir: Option<&Path>, cx: &Context) -> Result<PathBuf, Refusal> {
     let (repos, found) = (&task.row.repos, cx.repo(dir).map(|(repo, _)| repo.path));
-    let meant = match &found {
+    let matching = match &found {
         // On a worker, a repository's copy has the name of its worktree.
         Ok(copy) if task.row.pool.is_some() => repos
             .iter()
-            .find(|it| it.worktree.as_deref().and_then(Path::file_name) == copy.file_name()),
-        // An agent with several repositories starts above them all.
+            .find(|repo| repo.worktree.as_deref().and_then(Path::file_name) == copy.file_name()),
+        // An agent with several repositories starts in their parent directory.
         Err(_) if dir == Some(Path::new(".")) => repos.first(),
         _ => None,
     };
-    meant.map_or(found, |repo| Ok(repo.path.clone()))
+    matching.map_or(found, |repo| Ok(repo.path.clone()))
 }

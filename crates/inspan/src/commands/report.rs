@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use inspan_core::text;
 use inspan_protocol::api::{Report, ReportQuery, ReportRow};
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::args::{Grouping, ReportArgs};
@@ -23,12 +24,15 @@ pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Contex
             (Grouping::Model, "MODEL", &report.by_model),
         ];
         let mut rows = Vec::new();
-        for (_, name, group) in
-            groups.into_iter().filter(|(grouping, ..)| by.is_none_or(|by| by == *grouping))
-        {
+        for (grouping, name, group) in groups {
+            if by.is_some_and(|by| by != grouping) {
+                continue;
+            }
             rows.push(heading(&[name, "DONE", "CANCELLED", "OPEN", "COST", "IN", "OUT", "TIME"]));
             rows.extend(
-                group.iter().map(|it| row(cell(PLAIN, it.key.as_deref().unwrap_or("unknown")), it)),
+                group.iter().map(|entry| {
+                    row(cell(PLAIN, entry.key.as_deref().unwrap_or("unknown")), entry)
+                }),
             );
             rows.push(Vec::new());
         }
@@ -42,8 +46,7 @@ fn row(key: Cell, row: &ReportRow) -> Vec<Cell> {
     let known = |value: Option<String>| value.unwrap_or_else(|| "unknown".to_owned());
     let more = if row.runs_of_unknown_cost > 0 { " + unknown" } else { "" };
     let span = |seconds: f64| text::span(Duration::try_from_secs_f64(seconds).unwrap_or_default());
-    let times: Vec<String> =
-        row.seconds.iter().map(|(step, seconds)| format!("{step} {}", span(*seconds))).collect();
+    let mut times = row.seconds.iter().map(|(step, seconds)| format!("{step} {}", span(*seconds)));
     let values = [
         row.done.to_string(),
         row.cancelled.to_string(),

@@ -4,13 +4,14 @@ use hyper::Method;
 use inspan_core::{IssueFilter, Refusal, ScheduleId, text};
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;
+use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::add;
 use crate::args::{ScheduleCommand, TaskArgs, WatchArgs};
 use crate::out::{self, ATTENTION, BOLD, DIM, PLAIN, paint};
-use crate::render::table::{cell, headed};
+use crate::render::table::{cell, with_heading};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome {
@@ -21,25 +22,25 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
         ScheduleCommand::List => {
             let schedules: Vec<ScheduleView> = cx.client.get("/v1/schedules").await?;
             if schedules.is_empty() {
-                cx.out.remark("No schedules. Add one: inspan schedule add @daily PROMPT");
+                cx.out.info("No schedules. Add one: inspan schedule add @daily PROMPT");
             }
             cx.out.data(&schedules[..], list);
         }
-        ScheduleCommand::Pause { id } => report(act(id, ScheduleVerb::Pause, cx).await?, cx),
-        ScheduleCommand::Resume { id } => report(act(id, ScheduleVerb::Resume, cx).await?, cx),
+        ScheduleCommand::Pause { id } => print(act(id, ScheduleVerb::Pause, cx).await?, cx),
+        ScheduleCommand::Resume { id } => print(act(id, ScheduleVerb::Resume, cx).await?, cx),
         ScheduleCommand::Run { id } => {
             let task = act(id, ScheduleVerb::Run, cx).await?.task;
             if task.is_none() {
-                cx.out.remark("There is no new issue.");
+                cx.out.info("There is no new issue.");
             }
             cx.out.data(&task, |task| {
-                task.as_ref().map(|it| it.row.id.to_string()).unwrap_or_default()
+                task.as_ref().map(|task| task.row.id.to_string()).unwrap_or_default()
             });
         }
         ScheduleCommand::Remove { id } => {
             act(id, ScheduleVerb::Remove, cx).await?;
-            let said = format!("Schedule {id} is removed. The tasks that it added stay.");
-            cx.out.data(&json!({"id": id, "removed": true}), |_| said);
+            let message = format!("Schedule {id} is removed. The tasks that it added stay.");
+            cx.out.data(&json!({"id": id, "removed": true}), |_| message);
         }
     }
     Ok(Exit::Success)
@@ -72,7 +73,7 @@ async fn add(
     let added: Scheduled = cx.client.send(Method::POST, "/v1/schedules", request).await?;
     added.warnings.iter().for_each(out::warn);
     if let Some(schedule) = &added.schedule {
-        cx.out.remark(standing(schedule));
+        cx.out.info(describe(schedule));
         cx.out.data(schedule, |schedule| schedule.id.to_string());
     }
     Ok(())
@@ -82,18 +83,19 @@ async fn act(id: ScheduleId, verb: ScheduleVerb, cx: &Context) -> Result<Schedul
     cx.client.send(Method::POST, &verb.route(id), ()).await
 }
 
-fn report(Scheduled { schedule, .. }: Scheduled, cx: &Context) {
-    schedule.iter().for_each(|it| cx.out.data(it, |it| paint(PLAIN, standing(it))));
+fn print(Scheduled { schedule, .. }: Scheduled, cx: &Context) {
+    if let Some(schedule) = schedule {
+        cx.out.data(&schedule, |schedule| paint(PLAIN, describe(schedule)));
+    }
 }
 
-fn standing(schedule: &ScheduleView) -> String {
+fn describe(schedule: &ScheduleView) -> String {
     let (rule, zone) = (schedule.rule_in_words.as_ref().unwrap_or(&schedule.cron), zone(schedule));
-    let next = schedule.next_in_words.as_ref().map(|next| format!("It next fires {next}"));
-    format!(
-        "Schedule {}: {rule} ({zone}). {}.",
-        schedule.id,
-        next.as_deref().unwrap_or("It is paused")
-    )
+    let next = match &schedule.next_in_words {
+        Some(next) => format!("It next fires {next}"),
+        None => "It is paused".to_owned(),
+    };
+    format!("Schedule {}: {rule} ({zone}). {next}.", schedule.id)
 }
 
 fn zone(schedule: &ScheduleView) -> &str {
@@ -105,10 +107,8 @@ fn list(schedules: &[ScheduleView]) -> String {
     for schedule in schedules {
         let last = match (&schedule.skipped, schedule.last_task) {
             (Some(why), _) => {
-                skips.push(paint(
-                    DIM,
-                    format!("Schedule {} skipped its last firing: {why}.", schedule.id),
-                ));
+                let skip = format!("Schedule {} skipped its last firing: {why}.", schedule.id);
+                skips.push(paint(DIM, skip));
                 cell(ATTENTION, "skipped")
             }
             (None, task) => cell(PLAIN, task.map_or("-".to_owned(), |task| format!("task {task}"))),
@@ -122,6 +122,6 @@ fn list(schedules: &[ScheduleView]) -> String {
             cell(PLAIN, text::subject(&schedule.title)),
         ]);
     }
-    let table = headed(&["ID", "RULE", "ZONE", "NEXT", "LAST", "TITLE"], rows);
-    [table].into_iter().chain(skips).collect::<Vec<_>>().join("\n")
+    let table = with_heading(&["ID", "RULE", "ZONE", "NEXT", "LAST", "TITLE"], rows);
+    [table].into_iter().chain(skips).join("\n")
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::Context;
 use crate::out::{PLAIN, paint};
 
-/// What the daemon needs to find the same home, and git.
+/// The variables that the daemon needs to find the same home, and git.
 const VARIABLES: [&str; 4] = ["INSPAN_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "PATH"];
 
 struct Service {
@@ -56,7 +56,7 @@ pub(super) fn install(print: bool, cx: &Context) -> Result<(), Refusal> {
     }
     files::replace(&path, contents.as_bytes())?;
     cx.out.data(&json!({"path": path, "enable": enable}), |_| paint(PLAIN, path.display()));
-    cx.out.remark(format!("To use it from now on: inspan daemon stop && {enable}"));
+    cx.out.info(format!("To use it from now on: inspan daemon stop && {enable}"));
     Ok(())
 }
 

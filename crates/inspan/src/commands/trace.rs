@@ -13,14 +13,14 @@ pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context
     let Some(id) = id else {
         let roots: Vec<Span> = cx.client.get("/v1/traces").await?;
         if roots.is_empty() {
-            cx.out.remark("Nothing has been recorded yet.");
+            cx.out.info("Nothing has been recorded yet.");
         }
         cx.out.data(&roots[..], render::trace::roots);
         return Ok(Exit::Success);
     };
     let id = id.trim_start_matches('#');
     if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        let message = format!("`{}` is the id of no task or trace", text::subject(id));
+        let message = format!("`{}` is not a task or trace id", text::subject(id));
         return Err(Refusal::bad_input(message, "`inspan trace` lists the newest traces"));
     }
     let trace: TraceView = cx.client.get(&format!("/v1/traces/{id}")).await?;
@@ -29,18 +29,17 @@ pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context
     }
     match otlp {
         Some(url) => export(url, trace, cx).await?,
-        None if jsonl => {
-            trace.spans.iter().for_each(|span| Out { json: true }.data(span, |_| String::new()))
-        }
-        None if trace.spans.is_empty() && !cx.out.json => cx.out.remark("It has no spans."),
+        None if jsonl => trace.spans.iter().for_each(|span| Out { json: true }.json_only(span)),
+        None if trace.spans.is_empty() && !cx.out.json => cx.out.info("The trace has no spans."),
         None => cx.out.data(&trace, render::trace::tree),
     }
     Ok(Exit::Success)
 }
 
 async fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), Refusal> {
-    // The config's headers are credentials, and go to its own endpoint alone.
-    let configured = cx.config().ok().and_then(|it| it.collector).filter(|it| it.url == url);
+    // The configured headers are credentials, so they are sent only to the configured endpoint.
+    let configured = cx.config().ok().and_then(|config| config.collector);
+    let configured = configured.filter(|collector| collector.url == url);
     let collector = configured.unwrap_or(Collector { url, headers: Default::default() });
     let spans: Vec<Span> = trace.spans.into_iter().map(|view| view.span).collect();
     let mut client = inspan_daemon::OtlpClient::new(&cx.client.environment);

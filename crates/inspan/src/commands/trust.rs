@@ -5,6 +5,7 @@ use inspan_core::allow::ToolUse;
 use inspan_core::{Grant, GrantKind, Refusal};
 use inspan_daemon::Committed;
 use inspan_protocol::api::Action;
+use itertools::Itertools;
 
 use crate::args::TrustArgs;
 use crate::out::{DIM, PLAIN, paint};
@@ -24,12 +25,12 @@ pub(super) async fn trust(args: TrustArgs, cx: &Context) -> Outcome {
             "Trusted until they change:",
         )
     };
-    cx.out.remark(if grants.is_empty() { if_none } else { if_some });
+    cx.out.info(if grants.is_empty() { if_none } else { if_some });
     let line = |grant: &Grant| {
         let entry = format!("{:<15}  {}  ", label(grant.kind), name(grant));
         paint(PLAIN, entry) + &paint(DIM, grant.repo.display())
     };
-    cx.out.data(&grants, |grants| grants.iter().map(line).collect::<Vec<_>>().join("\n"));
+    cx.out.data(&grants, |grants| grants.iter().map(line).join("\n"));
     Ok(Exit::Success)
 }
 

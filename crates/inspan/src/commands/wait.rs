@@ -61,10 +61,10 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
     }
 
     let tasks: Vec<TaskView> = tasks.into_values().collect();
-    cx.out.data(&tasks, |tasks| render::task::standings(tasks));
+    cx.out.data(&tasks, |tasks| render::task::status_lines(tasks));
     let there: Vec<_> = tasks.iter().filter(|it| it.row.state.is_final() || stops(it)).collect();
     if !is_enough(there.len()) {
-        cx.out.remark("Timed out.");
+        cx.out.info("Timed out.");
         return Ok(Exit::TimedOut);
     }
     Ok(exit_of(&there))

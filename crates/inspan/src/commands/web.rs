@@ -16,13 +16,14 @@ use crate::{Context, Exit, Outcome};
 pub(super) async fn web(args: WebArgs, cx: &Context) -> Outcome {
     let WebArgs { observe, no_open, listen, public_url, reset, off } = args;
     let request = WebRequest { off, reset, observe, listen, public_url };
-    // An observer's link is for somebody else, and would sign this browser out of its own.
-    let desktop = (!no_open && !observe && !cx.out.json && cx.client.ssh.is_none())
-        .then_some(&cx.client.environment);
-    open(&cx.client, request, desktop, cx.out).await.map(|()| Exit::Success)
+    // A read-only link is meant for someone else. Opening it would replace this browser's own
+    // token.
+    let opens_browser = !no_open && !observe && !cx.out.json && cx.client.ssh.is_none();
+    open(&cx.client, request, opens_browser.then_some(&cx.client.environment), cx.out).await?;
+    Ok(Exit::Success)
 }
 
-/// Prints the link, and opens it on `desktop`.
+/// Prints the link. Given the user's environment as `desktop`, it also opens a browser.
 pub(super) async fn open(
     client: &Client,
     request: WebRequest,
@@ -39,7 +40,7 @@ pub(super) async fn open(
     out.data(&json!({"url": links.url}), |_| {
         links.url.iter().map(|url| paint(PLAIN, url)).collect()
     });
-    out.remark(match links.url {
+    out.info(match links.url {
         None => "The web page is off, and its links no longer work.",
         Some(_) if observes => "Whoever has this link can read every task, and change nothing.",
         Some(_) => "Whoever has this link can run commands as you.",
@@ -50,14 +51,14 @@ pub(super) async fn open(
     Ok(())
 }
 
-/// A machine with no browser still has the printed link.
+/// Opens `url` if there is a browser. If not, the printed link is enough.
 fn browse(url: &str, environment: &Environment) {
     let has_screen =
         ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| environment.get(name).is_some());
-    let usual =
+    let default_opener =
         if cfg!(target_os = "macos") { Some("open") } else { has_screen.then_some("xdg-open") };
     let chosen = environment.get("BROWSER").and_then(|list| list.to_str()?.split(':').next());
-    let mut programs = chosen.into_iter().chain(usual);
+    let mut programs = chosen.into_iter().chain(default_opener);
     if let Some(program) =
         programs.find_map(|name| files::find_program(name, environment.get("PATH")))
     {

@@ -10,20 +10,20 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use self::tools::Offer;
+use self::tools::ToolEntry;
 use crate::client::Client;
 use crate::{Exit, Outcome};
 
 struct Server {
     client: Client,
-    offers: Vec<Offer>,
+    tools: Vec<ToolEntry>,
 }
 
-/// The tools are known without a daemon, so an agent that starts while there is none still has them.
+/// Listing the tools needs no daemon, so an agent that starts while it is down still gets them.
 pub(crate) async fn serve(client: Client, answers: bool) -> Outcome {
     let server = match client.own_task() {
-        Some(_) => Server { offers: tools::for_agent(answers), client },
-        None => Server { offers: tools::for_assistant(), client: client.for_assistant() },
+        Some(_) => Server { tools: tools::for_agent(answers), client },
+        None => Server { tools: tools::for_assistant(), client: client.for_assistant() },
     };
     let failed = |why: String| {
         Refusal::failure(
@@ -32,7 +32,9 @@ pub(crate) async fn serve(client: Client, answers: bool) -> Outcome {
         )
     };
     match server.serve(rmcp::transport::stdio()).await {
-        Ok(session) => drop(session.waiting().await.map_err(|error| failed(error.to_string()))?),
+        Ok(session) => {
+            session.waiting().await.map_err(|error| failed(error.to_string()))?;
+        }
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(failed(error.to_string())),
     }
@@ -50,25 +52,26 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.offers.iter().map(|it| it.tool.clone()).collect()))
+        Ok(ListToolsResult::with_all_items(
+            self.tools.iter().map(|entry| entry.tool.clone()).collect(),
+        ))
     }
 
-    /// A refusal is a result, so that the model reads it.
+    /// An error is returned as the tool's result, so that the model can read it.
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let offer = self.offers.iter().find(|offer| offer.tool.name == request.name);
+        let entry = self.tools.iter().find(|entry| entry.tool.name == request.name);
         let unknown =
             || ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None);
-        let call = offer.ok_or_else(unknown)?.call;
+        let call = entry.ok_or_else(unknown)?.call;
         let result = match call(request.arguments.unwrap_or_default().into(), &self.client).await {
-            Ok(said) => CallToolResult::success(vec![ContentBlock::text(said)]),
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(Refusal { message, remedy, .. }) => {
-                CallToolResult::error(vec![ContentBlock::text(format!(
-                    "Refused: {message}.\nWhat to do: {remedy}."
-                ))])
+                let text = format!("Refused: {message}.\nWhat to do: {remedy}.");
+                CallToolResult::error(vec![ContentBlock::text(text)])
             }
         };
         Ok(result.into())

@@ -1,15 +1,16 @@
-//! Asks.
+//! Formats asks.
 
 use inspan_core::{AskKind, text};
 use inspan_protocol::view::AskView;
+use itertools::Itertools;
 
 use super::{age, quoted};
 use crate::out::{ATTENTION, BOLD, DIM, PLAIN, paint};
 
-/// An ask's question, with up to `most` lines of its evidence.
-pub(crate) fn question(ask: &AskView, most: usize) -> String {
+/// An ask's question, with up to `max_lines` of its detail.
+pub(crate) fn question(ask: &AskView, max_lines: usize) -> String {
     let mut lines = vec![paint(ATTENTION, &ask.question)];
-    lines.extend(ask.detail.as_deref().map(|detail| quoted(detail, "│ ", PLAIN, most)));
+    lines.extend(ask.detail.as_deref().map(|detail| quoted(detail, "│ ", PLAIN, max_lines)));
     if ask.kind == AskKind::Question && !ask.choices.is_empty() {
         let more = if ask.takes_text { "; or your own words" } else { "" };
         lines.push(paint(PLAIN, format!("Options: {}{more}", ask.choices.join(", "))));
@@ -29,5 +30,5 @@ pub(crate) fn inbox(asks: &[AskView]) -> String {
         let body = format!("\n{}\n{}", question(ask, 8), paint(DIM, &ask.remedy));
         heading + &body.replace('\n', "\n     ")
     };
-    asks.iter().map(entry).collect::<Vec<_>>().join("\n\n")
+    asks.iter().map(entry).join("\n\n")
 }

@@ -1,15 +1,17 @@
-//! A task's changes.
+//! Formats a task's diff.
 
 use std::collections::HashSet;
 use std::io::{IsTerminal, stdout};
 
 use inspan_core::text;
-use inspan_protocol::api::Diff;
+use inspan_protocol::api::{Diff, FileChange};
+use itertools::Itertools;
 
 use super::table::{cell, table};
 use crate::out::{self, ACTIVE, BAD, BOLD, GOOD, PLAIN, paint};
 
-/// For a terminal, all that is invisible is spelled out. For a pipe, the patch must still apply.
+/// On a terminal, invisible characters are escaped. In a pipe they are kept, so that the patch
+/// applies.
 pub(crate) fn patch(patch: &str) -> String {
     if stdout().is_terminal() {
         painted(&inspan_board::show_invisibles(patch))
@@ -40,34 +42,34 @@ fn painted(patch: &str) -> String {
             Some(b'-') => BAD,
             _ => PLAIN,
         };
-        // Without the return at the end of a line, the patch would not apply.
+        // Keep a trailing carriage return, or the patch would not apply.
         let (line, end) = line.strip_suffix('\r').map_or((line, ""), |line| (line, "\r"));
         paint(style, text::visible(line)) + end
     };
-    patch.split_terminator('\n').map(line).collect::<Vec<_>>().join("\n")
+    patch.split_terminator('\n').map(line).join("\n")
 }
 
 pub(crate) fn stat(diff: &Diff) -> String {
-    let rows = diff.files.iter().map(|file| match file.added.zip(file.removed) {
-        Some((added, removed)) => {
-            vec![
-                cell(PLAIN, &file.path),
-                cell(GOOD, format!("+{added}")),
-                cell(BAD, format!("-{removed}")),
-            ]
+    let row = |file: &FileChange| {
+        let path = cell(PLAIN, &file.path);
+        match file.added.zip(file.removed) {
+            Some((added, removed)) => {
+                vec![path, cell(GOOD, format!("+{added}")), cell(BAD, format!("-{removed}"))]
+            }
+            None => vec![path, cell(PLAIN, "binary")],
         }
-        None => vec![cell(PLAIN, &file.path), cell(PLAIN, "binary")],
-    });
+    };
+    let rows = diff.files.iter().map(row);
     table(&rows.collect::<Vec<_>>(), out::width())
 }
 
-/// The patch if it fits in `most` lines; otherwise the files, and how to see the rest.
-pub(crate) fn for_approval(diff: &Diff, most: usize) -> String {
+/// The patch if it fits in `max_lines`. Otherwise the list of files, and how to see the rest.
+pub(crate) fn for_approval(diff: &Diff, max_lines: usize) -> String {
     match diff.diff.lines().count() {
         _ if diff.truncated => {
             format!("{}\nThe diff is cut at 16 MiB; type `diff` to see that much.", stat(diff))
         }
-        lines if lines <= most => patch(&diff.diff),
+        lines if lines <= max_lines => patch(&diff.diff),
         lines => {
             let length = text::count(lines, "line");
             format!("{}\nThe diff has {length}; type `diff` to see it.", stat(diff))

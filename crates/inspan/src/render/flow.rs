@@ -1,6 +1,7 @@
-//! A flow, drawn from top to bottom.
+//! Draws a flow from top to bottom.
 
 use inspan_protocol::view::StepView;
+use itertools::Itertools;
 
 use crate::out::{ACTIVE, BOLD, DIM, PLAIN, paint};
 
@@ -13,26 +14,31 @@ pub(crate) fn draw(steps: &[StepView], current: Option<&str>) -> String {
         let name = paint(style, format!("{mark} {:<width$}", step.name));
         lines.push(format!("{name}  {}", paint(PLAIN, inspan_core::text::one_line(&step.about))));
         let following = steps.get(index + 1).map_or("end", |next| &next.name);
-        let goes_on = step.paths.is_empty() && step.next.as_deref() == Some(following);
+        let falls_through = step.paths.is_empty() && step.next.as_deref() == Some(following);
         let mut arrows: Vec<String> = Vec::new();
         let limit = step.rounds.map(|rounds| {
             format!(", at most {}", inspan_core::text::count(rounds as usize, "time"))
         });
-        let lead = |to: &str| match steps[..=index].iter().any(|earlier| earlier.name == to) {
-            true => format!("↺ {to}{}", limit.as_deref().unwrap_or_default()),
-            false => format!("▶ {to}"),
+        let arrow_to = |to: &str| {
+            if steps[..=index].iter().any(|earlier| earlier.name == to) {
+                format!("↺ {to}{}", limit.as_deref().unwrap_or_default())
+            } else {
+                format!("▶ {to}")
+            }
         };
-        arrows.extend(step.back_to.iter().map(|to| lead(to)));
-        arrows.extend(step.paths.iter().map(|(name, to)| format!(" {name} ─{}", lead(to))));
-        arrows.extend(step.next.iter().filter(|_| !goes_on).map(|to| lead(to)));
-        let loops = step.next.as_deref().is_some_and(|to| lead(to).starts_with('↺'));
+        arrows.extend(step.back_to.iter().map(|to| arrow_to(to)));
+        arrows.extend(step.paths.iter().map(|(name, to)| format!(" {name} ─{}", arrow_to(to))));
+        if !falls_through {
+            arrows.extend(step.next.as_deref().map(arrow_to));
+        }
+        let loops = step.next.as_deref().is_some_and(|to| arrow_to(to).starts_with('↺'));
         let count = arrows.len();
         for (nth, arrow) in arrows.into_iter().enumerate() {
-            let corner = if nth + 1 == count && !goes_on && !loops { '└' } else { '├' };
+            let corner = if nth + 1 == count && !falls_through && !loops { '└' } else { '├' };
             lines.push(paint(DIM, format!("{corner}─{arrow}")));
         }
         if index + 1 < steps.len() {
-            lines.push(if goes_on || loops { paint(DIM, "│") } else { String::new() });
+            lines.push(if falls_through || loops { paint(DIM, "│") } else { String::new() });
         }
     }
     lines.join("\n")
@@ -40,9 +46,12 @@ pub(crate) fn draw(steps: &[StepView], current: Option<&str>) -> String {
 
 /// `work → [check] → approve`, on one line.
 pub(super) fn line(steps: &[StepView], current: Option<&str>) -> String {
-    let name = |step: &StepView| match current == Some(&step.name) {
-        true => paint(BOLD, format!("[{}]", step.name)),
-        false => paint(PLAIN, &step.name),
+    let name = |step: &StepView| {
+        if current == Some(&step.name) {
+            paint(BOLD, format!("[{}]", step.name))
+        } else {
+            paint(PLAIN, &step.name)
+        }
     };
-    steps.iter().map(name).collect::<Vec<_>>().join(" → ")
+    steps.iter().map(name).join(" → ")
 }

@@ -1,6 +1,5 @@
-//! Events and transcripts.
+//! Formats events and transcripts.
 
-use anstyle::Style;
 use inspan_board::is_redundant;
 use inspan_core::{Happening, RunEvent, TurnEnd, Usage, text};
 use inspan_protocol::api::LogItem;
@@ -9,18 +8,19 @@ use super::task::usage;
 use super::{quoted, style};
 use crate::out::{ACTIVE, ATTENTION, BAD, DIM, PLAIN, paint};
 
-pub(crate) fn happening(what: &Happening) -> (Style, String) {
-    let (tone, said) = inspan_board::describe_event(what);
-    (style(tone), said)
+/// An event as one painted line, after `prefix`.
+pub(crate) fn describe_event(what: &Happening, prefix: &str) -> String {
+    let (tone, description) = inspan_board::describe_event(what);
+    paint(style(tone), format!("{prefix}{description}"))
 }
 
-/// Turns a log's items into text, as they come.
+/// Formats a log's items one at a time, as they arrive.
 #[derive(Default)]
 pub(crate) struct Transcript {
-    /// What has been printed of the text that the agent is writing.
+    /// The part of the agent's current reply that has already been printed.
     streamed: String,
     in_mid_line: bool,
-    /// Of the run under way.
+    /// The usage of the current run so far.
     usage: Usage,
 }
 
@@ -28,13 +28,10 @@ impl Transcript {
     pub(crate) fn item(&mut self, item: &LogItem) -> String {
         match item {
             LogItem::Task(event) if is_redundant(&event.what) => String::new(),
-            LogItem::Task(event) => {
-                let (style, said) = happening(&event.what);
-                self.lines(paint(style, format!("● {said}")))
-            }
+            LogItem::Task(event) => self.lines(describe_event(&event.what, "● ")),
             LogItem::Delta { text, .. } => {
                 self.streamed += text;
-                self.flow(text)
+                self.stream(text)
             }
             LogItem::Skipped => String::new(),
             LogItem::Run { entry, .. } => self.entry(&entry.event),
@@ -43,23 +40,20 @@ impl Transcript {
 
     fn entry(&mut self, event: &RunEvent) -> String {
         let lines = match event {
-            RunEvent::Output { text } => return self.flow(text),
+            RunEvent::Output { text } => return self.stream(text),
             RunEvent::Text { text } => {
                 let streamed = std::mem::take(&mut self.streamed);
                 let rest = match text.strip_prefix(&streamed) {
-                    Some(rest) => self.flow(rest),
+                    Some(rest) => self.stream(rest),
                     None if text.ends_with(&streamed) => String::new(),
-                    None => self.end_line() + &self.flow(text),
+                    None => self.end_line() + &self.stream(text),
                 };
                 return rest + &self.end_line();
             }
             RunEvent::Message { text, .. } => quoted(&text::head(text, 1_000), "> ", DIM, 4),
             RunEvent::ToolCall { tool, subject } => {
-                format!(
-                    "{} {}",
-                    paint(ACTIVE, format!("▸ {tool}")),
-                    paint(PLAIN, text::head(&text::one_line(subject), 200))
-                )
+                let subject = paint(PLAIN, text::head(&text::one_line(subject), 200));
+                format!("{} {subject}", paint(ACTIVE, format!("▸ {tool}")))
             }
             RunEvent::ToolResult { ok, text } => {
                 quoted(&text::head(text, 600), "  │ ", if *ok { DIM } else { BAD }, 4)
@@ -83,8 +77,8 @@ impl Transcript {
         self.lines(lines)
     }
 
-    /// Text that need not end a line.
-    fn flow(&mut self, text: &str) -> String {
+    /// Text that may stop in the middle of a line.
+    fn stream(&mut self, text: &str) -> String {
         let text = text::printable(text);
         self.in_mid_line = text.chars().next_back().map_or(self.in_mid_line, |last| last != '\n');
         text

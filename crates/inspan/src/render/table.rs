@@ -1,14 +1,16 @@
 //! Aligned columns.
 
 use anstyle::Style;
+use inspan_board::truncate;
 use inspan_core::text;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use itertools::Itertools;
+use unicode_width::UnicodeWidthStr;
 
 use crate::out::{self, DIM, paint};
 
 const GAP: usize = 2;
 /// No column is cut to less than this.
-const NARROWEST: usize = 9;
+const MIN_WIDTH: usize = 9;
 
 pub(crate) struct Cell {
     text: String,
@@ -20,7 +22,7 @@ pub(crate) fn cell(style: Style, text: impl ToString) -> Cell {
 }
 
 impl Cell {
-    /// Spaces in `margin` are kept, as those in a cell's text are not.
+    /// Prefixes `margin`. Its spaces are kept, whereas those in a cell's text are collapsed.
     pub(crate) fn after(self, margin: String) -> Self {
         Self { text: margin + &self.text, ..self }
     }
@@ -31,7 +33,7 @@ pub(crate) fn heading(names: &[&str]) -> Vec<Cell> {
 }
 
 /// A table that fits the terminal, under a heading; or nothing, if it has no rows.
-pub(crate) fn headed(names: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> String {
+pub(crate) fn with_heading(names: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> String {
     let rows: Vec<_> = [heading(names)].into_iter().chain(rows).collect();
     if rows.len() > 1 { table(&rows, out::width()) } else { String::new() }
 }
@@ -46,36 +48,24 @@ pub(crate) fn table(rows: &[Vec<Cell>], width: Option<usize>) -> String {
         widths.iter().map(|width| width + GAP).sum::<usize>().saturating_sub(GAP)
     };
     while width.is_some_and(|width| total(&widths) > width)
-        && let Some(most) = widths.iter_mut().max().filter(|most| **most > NARROWEST)
+        && let Some(most) = widths.iter_mut().max().filter(|most| **most > MIN_WIDTH)
     {
         *most -= 1;
     }
 
     let line = |row: &Vec<Cell>| {
-        let (mut line, mut owed) = (String::new(), 0);
+        let (mut line, mut padding) = (String::new(), 0);
         for (cell, width) in row.iter().zip(&widths) {
-            let text = cut(&cell.text, *width);
+            let text = truncate(&cell.text, *width);
             if !text.is_empty() {
-                line += &" ".repeat(std::mem::take(&mut owed));
+                line += &" ".repeat(std::mem::take(&mut padding));
                 line += &paint(cell.style, &text);
             }
-            owed += width.saturating_sub(text.width()) + GAP;
+            padding += width.saturating_sub(text.width()) + GAP;
         }
         line
     };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
-fn cut(text: &str, width: usize) -> String {
-    if text.width() <= width {
-        return text.to_owned();
-    }
-    let mut used = 1;
-    let fits = |c: &char| {
-        used += c.width().unwrap_or(0);
-        used <= width
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
+    rows.iter().map(line).join("\n")
 }
 
 #[cfg(test)]
@@ -90,7 +80,7 @@ mod tests {
             [row("中文"), row("🔥🔥\x1b[31m\n"), row(&"é".repeat(1_000)), row(&"中".repeat(99))];
         for width in 0..120 {
             for line in table(&rows, Some(width)).lines() {
-                assert_eq!(line.width(), width.max(NARROWEST + GAP + 1), "{line}");
+                assert_eq!(line.width(), width.max(MIN_WIDTH + GAP + 1), "{line}");
             }
         }
     }

@@ -1,12 +1,13 @@
-//! Tasks, in a line or a few each.
+//! Formats lists of tasks and one-line statuses.
 
 use anstyle::Style;
 use inspan_core::text::dollars;
 use inspan_core::{State, text};
 use inspan_protocol::view::{Overlap, TaskRow, TaskView, UsageView};
+use itertools::Itertools;
 
 use super::age;
-use super::table::{cell, headed};
+use super::table::{cell, with_heading};
 use crate::out::{BOLD, DIM, PLAIN, paint};
 
 const OVERLAPS_SHOWN: usize = 5;
@@ -17,21 +18,18 @@ pub(super) fn state_style(state: State) -> Style {
 
 pub(crate) fn list<'a>(tasks: impl IntoIterator<Item = &'a TaskRow>) -> String {
     let rows = tasks.into_iter().map(|task| {
+        let parent = task.parent.map(|parent| format!("(for {parent}) ")).unwrap_or_default();
         vec![
             cell(BOLD, task.id),
             cell(state_style(task.state), task.state),
             cell(PLAIN, task.step.as_deref().unwrap_or("-")),
             cell(PLAIN, age(task.since)),
             cell(PLAIN, task.usage.cost_usd.map_or("-".to_owned(), dollars)),
-            cell(
-                PLAIN,
-                task.parent.map(|it| format!("(for {it}) ")).unwrap_or_default()
-                    + &text::subject(&task.title),
-            ),
+            cell(PLAIN, parent + &text::subject(&task.title)),
             cell(DIM, task.reason.as_deref().unwrap_or_default()),
         ]
     });
-    headed(&["ID", "STATE", "STEP", "FOR", "COST", "TITLE", "REASON"], rows)
+    with_heading(&["ID", "STATE", "STEP", "FOR", "COST", "TITLE", "REASON"], rows)
 }
 
 /// A warning for each of the first few pairs of tasks that change the same files.
@@ -40,18 +38,18 @@ pub(crate) fn overlaps(tasks: &[TaskRow]) -> Vec<String> {
     let pairs =
         tasks.iter().flat_map(|task| task.overlaps.iter().map(move |other| (task.id, other)));
     let mut pairs = pairs.filter(|(id, other)| *id < other.task || !is_listed(other.task));
-    let said = |(id, other): (_, &Overlap)| {
+    let warning = |(id, other): (_, &Overlap)| {
         format!("tasks {id} and {} both change {}", other.task, text::listing(&other.files))
     };
-    let mut warnings: Vec<String> = pairs.by_ref().take(OVERLAPS_SHOWN).map(said).collect();
-    warnings.extend(
-        pairs.next().map(|_| "more tasks overlap; `inspan show ID` names each one's".to_owned()),
-    );
+    let mut warnings: Vec<String> = pairs.by_ref().take(OVERLAPS_SHOWN).map(warning).collect();
+    if pairs.next().is_some() {
+        warnings.push("more tasks overlap; `inspan show ID` lists a task's overlaps".to_owned());
+    }
     warnings
 }
 
-/// Where a task stands, in a line.
-pub(crate) fn standing(task: &TaskRow) -> String {
+/// A task's state, in one line.
+pub(crate) fn status_line(task: &TaskRow) -> String {
     let state = paint(state_style(task.state), task.state);
     let more = match (task.state, &task.reason, &task.step) {
         (State::Running, _, Some(step)) => format!(" ({step})"),
@@ -61,23 +59,28 @@ pub(crate) fn standing(task: &TaskRow) -> String {
     format!("Task {}: {state}{}", task.id, paint(PLAIN, more))
 }
 
-pub(crate) fn standings(tasks: &[TaskView]) -> String {
-    tasks.iter().map(|task| standing(&task.row)).collect::<Vec<_>>().join("\n")
+pub(crate) fn status_lines(tasks: &[TaskView]) -> String {
+    tasks.iter().map(|task| status_line(&task.row)).join("\n")
 }
 
-/// Where a task stands, what it has used, and what to type.
-pub(crate) fn outlook(task: &TaskView) -> String {
-    let (row, mut lines) = (&task.row, vec![standing(&task.row)]);
+/// A task's state, its total usage, and the command to run next.
+pub(crate) fn status_report(task: &TaskView) -> String {
+    let row = &task.row;
+    let mut lines = vec![status_line(row)];
     let usage = usage(row.usage);
-    lines.extend(Some(paint(DIM, format!("In all: {usage}"))).filter(|_| !usage.is_empty()));
-    lines.extend(
-        row.reason.iter().filter(|_| row.state == State::Paused).map(|reason| paint(PLAIN, reason)),
-    );
+    if !usage.is_empty() {
+        lines.push(paint(DIM, format!("In all: {usage}")));
+    }
+    if row.state == State::Paused
+        && let Some(reason) = &row.reason
+    {
+        lines.push(paint(PLAIN, reason));
+    }
     lines.extend(row.remedy.iter().map(|remedy| paint(PLAIN, format!("Type: {remedy}"))));
     lines.join("\n")
 }
 
-/// As much as is known.
+/// The parts of the usage that are known.
 pub(super) fn usage(
     UsageView { cost_usd: cost, input_tokens: input, output_tokens: output }: UsageView,
 ) -> String {
@@ -86,5 +89,5 @@ pub(super) fn usage(
         input.map(|n| format!("{n} tokens in")),
         output.map(|n| format!("{n} out")),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    parts.into_iter().flatten().join(", ")
 }

@@ -1,12 +1,13 @@
-//! Traces.
+//! Formats traces.
 
 use anstyle::Style;
 use inspan_core::{Actor, Span, SpanKind, SpanOutcome, text};
 use inspan_protocol::trace::{Liveness, SpanView, TraceView};
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::age;
-use super::table::{cell, headed};
+use super::table::{cell, with_heading};
 use crate::out::{ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
 
 pub(crate) fn tree(trace: &TraceView) -> String {
@@ -14,22 +15,18 @@ pub(crate) fn tree(trace: &TraceView) -> String {
     for (view, branch) in trace.spans.iter().zip(branches(&trace.spans)) {
         let (span, (style, outcome)) = (&view.span, outcome(view));
         let took = span.ended_at.unwrap_or_else(Timestamp::now).duration_since(span.started_at);
+        let took = took.unsigned_abs();
+        let took = if took.as_millis() == 0 { "0ms".to_owned() } else { text::span(took) };
         let about = span.error.iter().map(|error| text::one_line(error)).chain([about(span)]);
         rows.push(vec![
             cell(if span.kind == SpanKind::Flow { BOLD } else { PLAIN }, label(span)).after(branch),
-            cell(
-                PLAIN,
-                match took.unsigned_abs() {
-                    took if took.as_millis() == 0 => "0ms".to_owned(),
-                    took => text::span(took),
-                },
-            ),
+            cell(PLAIN, took),
             cell(PLAIN, view.cost_usd.map(text::dollars).unwrap_or_default()),
             cell(style, outcome),
-            cell(DIM, about.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("; ")),
+            cell(DIM, about.filter(|part| !part.is_empty()).join("; ")),
         ]);
     }
-    let table = headed(&["SPAN", "TOOK", "COST", "OUTCOME", "ABOUT"], rows);
+    let table = with_heading(&["SPAN", "TOOK", "COST", "OUTCOME", "ABOUT"], rows);
     format!("{}\n{table}", paint(BOLD, format!("Trace {}", trace.trace.0)))
 }
 
@@ -43,10 +40,10 @@ pub(crate) fn roots(spans: &[Span]) -> String {
             cell(DIM, task + &span.error.as_deref().map_or_else(|| about(span), text::one_line)),
         ]
     });
-    headed(&["TRACE", "AGO", "SPAN", "ABOUT"], rows)
+    with_heading(&["TRACE", "AGO", "SPAN", "ABOUT"], rows)
 }
 
-/// The lines that lead to each span. Read from the end, it is known whether a sibling follows.
+/// The tree lines before each span. They are built backwards, to know whether a sibling follows.
 fn branches(spans: &[SpanView]) -> Vec<String> {
     let mut has_later: Vec<bool> = Vec::new();
     let branch = |view: &SpanView| {
@@ -79,20 +76,23 @@ fn label(span: &Span) -> String {
 
 fn outcome(view: &SpanView) -> (Style, &'static str) {
     match (view.span.outcome, view.liveness) {
-        (Some(it @ SpanOutcome::Succeeded), _) => (GOOD, it.as_str()),
-        (Some(it @ SpanOutcome::Failed), _) => (BAD, it.as_str()),
-        (Some(it @ SpanOutcome::Interrupted), _) => (ATTENTION, it.as_str()),
+        (Some(outcome @ SpanOutcome::Succeeded), _) => (GOOD, outcome.as_str()),
+        (Some(outcome @ SpanOutcome::Failed), _) => (BAD, outcome.as_str()),
+        (Some(outcome @ SpanOutcome::Interrupted), _) => (ATTENTION, outcome.as_str()),
         (None, Some(Liveness::Live)) => (ACTIVE, "live"),
         (None, Some(Liveness::Dead)) => (BAD, "dead"),
         (None, _) => (ATTENTION, "unknown"),
     }
 }
 
-/// The one of its arguments that says most.
+/// The most informative of a span's arguments.
 fn about(span: &Span) -> String {
-    let telling = ["title", "prompt", "command", "text", "question", "summary", "choice", "issue"];
+    let preferred =
+        ["title", "prompt", "command", "text", "question", "summary", "choice", "issue"];
     let places = [&span.arguments, &span.arguments["task"]];
-    let found = telling.iter().find_map(|name| places.iter().find_map(|it| it[name].as_str()));
+    let found = preferred
+        .iter()
+        .find_map(|name| places.iter().find_map(|arguments| arguments[name].as_str()));
     let skill = span.skill.as_ref().map(|skill| format!("skill {skill}"));
     skill.unwrap_or_else(|| text::subject(found.unwrap_or_default()))
 }

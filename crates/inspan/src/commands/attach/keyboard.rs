@@ -1,4 +1,4 @@
-//! What is typed, as it comes, with no thread in between to delay it.
+//! Reads the keyboard without a reader thread, which would add latency.
 
 use std::cell::OnceCell;
 use std::io::{self, ErrorKind, stdin};
@@ -9,12 +9,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{read, retry_on_intr};
 use tokio::net::unix::pipe::Receiver;
 
-/// Keys that lie unread for so long have no reader.
-const NEGLECT: Duration = Duration::from_secs(1);
+/// If keys stay unread for this long, whoever should read them has hung.
+const UNREAD_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Keyboard {
-    /// Made when it is first needed. It holds `None` for a file, which cannot be waited for and
-    /// need not be.
+    /// Registered on first use. Holds `None` if the input is a file, which cannot be polled and is
+    /// always ready.
     watch: OnceCell<Option<Receiver>>,
     buffer: Vec<u8>,
     pub(super) is_ignored: bool,
@@ -25,8 +25,8 @@ impl Keyboard {
         Self { watch: OnceCell::new(), buffer: vec![0; 64 << 10], is_ignored: false }
     }
 
-    /// Until it is next read, a key no longer wakes this process.
-    pub(super) fn look_away(&mut self) {
+    /// Stops key presses from waking this process, until the next read.
+    pub(super) fn stop_watching(&mut self) {
         self.watch.take();
     }
 
@@ -40,7 +40,7 @@ impl Keyboard {
         };
         while let Some(input) = self.watch.get_or_init(watch) {
             input.readable().await.ok()?;
-            if input.try_io(|| must_have_input(input)).is_ok() {
+            if input.try_io(|| poll_input(input)).is_ok() {
                 break;
             }
         }
@@ -49,18 +49,19 @@ impl Keyboard {
     }
 }
 
-/// Returns once whoever was to read the keys has stopped. It looks only now and then, since to be
-/// woken by each key would slow its echo.
-pub(super) async fn neglected() {
-    let mut sightings = 0;
-    while sightings < 2 {
-        tokio::time::sleep(NEGLECT).await;
-        sightings = if must_have_input(&stdin()).is_ok() { sightings + 1 } else { 0 };
+/// Returns once the host has stopped reading the keys. It polls instead of waiting for input,
+/// because waking on each key would slow its echo.
+pub(super) async fn input_stalled() {
+    let mut times_pending = 0;
+    while times_pending < 2 {
+        tokio::time::sleep(UNREAD_TIMEOUT).await;
+        times_pending = if poll_input(&stdin()).is_ok() { times_pending + 1 } else { 0 };
     }
 }
 
-/// It is shared with the shell, so it is left blocking, and asked before it is read.
-fn must_have_input(input: &impl AsFd) -> io::Result<()> {
+/// Fails with `WouldBlock` if there is no input. The descriptor is shared with the shell, so it
+/// must stay blocking, and is polled before each read.
+fn poll_input(input: &impl AsFd) -> io::Result<()> {
     match poll(&mut [PollFd::new(input, PollFlags::IN)], Some(&Timespec::default()))? {
         0 => Err(ErrorKind::WouldBlock.into()),
         _ => Ok(()),

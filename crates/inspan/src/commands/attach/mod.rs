@@ -1,10 +1,9 @@
 //! `attach`, `takeover` and `chat`.
 
-mod ending;
 mod keyboard;
 mod terminal;
 
-use std::io::{IsTerminal, stdin, stdout};
+use std::io::{IsTerminal, stdin};
 use std::time::Duration;
 
 use inspan_core::{Refusal, RunEvent, State, TaskId};
@@ -13,38 +12,40 @@ use inspan_protocol::api::{Action, LogItem};
 use inspan_protocol::host::Role;
 use inspan_protocol::view::{RunView, TaskView};
 
-use self::ending::Ending;
 use self::keyboard::Keyboard;
-use self::terminal::Leaving;
+use self::terminal::AttachEnd;
 use super::add;
 use super::log::Follower;
 use crate::args::TaskArgs;
 use crate::out::{self, DIM, paint};
+use crate::signals::Signals;
 use crate::{Context, Exit, Outcome, render};
 
-/// The lines of a paste come closer together than this, and are one message.
+/// Lines that arrive within this time of each other are a paste, and are sent as one message.
 const PASTE_GAP: Duration = Duration::from_millis(20);
 
 pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
     let role = if observe { Role::Observer } else { Role::Controller };
-    let mut ending = Ending::watch()?;
-    let (mut log, mut keyboard, mut line) =
-        (Follower::new(id, true, cx), Keyboard::new(), Vec::new());
-    let has_screen = stdin().is_terminal() && stdout().is_terminal() && !cx.out.json;
+    let mut signals = Signals::fatal()?;
+    let mut log = Follower::new(id, true, cx);
+    let mut keyboard = Keyboard::new();
+    let mut line = Vec::new();
+    let has_screen = out::is_interactive() && !cx.out.json;
     let mut may_be_terminal = true;
-    let mut is_explained = false;
+    let mut has_shown_help = false;
     loop {
         if std::mem::take(&mut may_be_terminal)
-            && let Some(run) = terminal_run(&cx.client.task(id).await?).filter(|_| has_screen)
+            && let Some(run) = terminal_run(&cx.client.task(id).await?)
+            && has_screen
         {
-            cx.out.remark(format!("{} detaches.", console::DETACH_KEY_NAME));
-            let leaving = terminal::attach(run, role, &mut keyboard, &mut ending, &cx.client);
-            if leaving.await? == Leaving::Detached {
+            cx.out.info(format!("{} detaches.", console::DETACH_KEY_NAME));
+            let attached = terminal::attach(run, role, &mut keyboard, &mut signals, &cx.client);
+            if attached.await? == AttachEnd::Detached {
                 return detached(id, cx);
             }
         }
-        if !std::mem::replace(&mut is_explained, true) {
-            cx.out.remark(if observe {
+        if !std::mem::replace(&mut has_shown_help, true) {
+            cx.out.info(if observe {
                 "Ctrl-C detaches."
             } else {
                 "A line that you type goes to the agent. Ctrl-C detaches."
@@ -57,92 +58,96 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
                 if let LogItem::Run { run, entry } = item
                     && matches!(entry.event, RunEvent::Started { .. })
                 {
-                    // The host says so before the daemon has stored it.
-                    cx.client.task_when(id, |task| task.runs.iter().any(|it| it.id == run)).await?;
+                    // The log reports the start before the daemon has stored the run.
+                    cx.client.task_when(id, |task| task.runs.iter().any(|stored| stored.id == run)).await?;
                     may_be_terminal = true;
                 }
             }
             keys = keyboard.next() => {
-                let Some(keys) = keys.filter(|_| !observe || stdin().is_terminal()) else {
-                    if stdin().is_terminal() {
-                        return detached(id, cx);
+                let is_terminal = stdin().is_terminal();
+                let keys = match keys {
+                    Some(keys) if is_terminal || !observe => keys,
+                    None if is_terminal => return detached(id, cx),
+                    _ => {
+                        keyboard.is_ignored = true;
+                        continue;
                     }
-                    keyboard.is_ignored = true;
-                    continue;
                 };
                 line.extend(keys);
                 while let Ok(Some(more)) = tokio::time::timeout(PASTE_GAP, keyboard.next()).await {
                     line.extend(more);
                 }
                 if line.ends_with(b"\n") {
-                    say(id, String::from_utf8_lossy(&line).trim(), observe, cx).await;
+                    send_message(id, String::from_utf8_lossy(&line).trim(), observe, cx).await;
                     line.clear();
                 }
             }
-            () = ending.comes() => return detached(id, cx),
+            () = signals.recv() => return detached(id, cx),
         }
     }
 }
 
-async fn say(id: TaskId, text: &str, observe: bool, cx: &Context) {
+async fn send_message(id: TaskId, text: &str, observe: bool, cx: &Context) {
     if observe {
         out::note(&paint(DIM, "Not sent: you are only observing."));
     } else if !text.is_empty()
         && let Err(refusal) =
             cx.client.act(Action::Send { task: id, text: text.to_owned(), urgent: false }).await
     {
-        cx.out.refusal(&refusal);
+        cx.out.error(&refusal);
     }
 }
 
 fn detached(id: TaskId, cx: &Context) -> Outcome {
-    cx.out.remark(format!("\nDetached. Task {id} goes on; `inspan attach {id}` comes back to it."));
+    cx.out.info(format!("\nDetached. Task {id} goes on; `inspan attach {id}` comes back to it."));
     Ok(Exit::Success)
 }
 
 pub(super) async fn takeover(id: TaskId, cx: &Context) -> Outcome {
-    need_terminal("takeover")?;
+    require_terminal("takeover")?;
     cx.client.act(Action::Takeover { task: id }).await?;
-    converse(id, cx).await
+    take_conversation(id, cx).await
 }
 
 pub(super) async fn chat(args: TaskArgs, cx: &Context) -> Outcome {
-    need_terminal("chat")?;
-    converse(add::submit("/v1/chats", args, cx).await?.row.id, cx).await
+    require_terminal("chat")?;
+    take_conversation(add::submit("/v1/chats", args, cx).await?.row.id, cx).await
 }
 
-fn need_terminal(command: &str) -> Result<(), Refusal> {
-    (stdin().is_terminal() && stdout().is_terminal()).then_some(()).ok_or_else(|| {
-        Refusal::bad_input(
-            format!("`{command}` needs a terminal"),
-            "run it at one; `inspan send` needs none",
-        )
-    })
+fn require_terminal(command: &str) -> Result<(), Refusal> {
+    if out::is_interactive() {
+        return Ok(());
+    }
+    Err(Refusal::bad_input(
+        format!("`{command}` needs a terminal"),
+        "run it in one, or use `inspan send`",
+    ))
 }
 
-/// Gives the person the task's conversation, until they leave the agent or detach.
-async fn converse(id: TaskId, cx: &Context) -> Outcome {
-    cx.out.remark(format!(
+/// Attaches to the agent's own interface, until the user exits the agent or detaches.
+async fn take_conversation(id: TaskId, cx: &Context) -> Outcome {
+    cx.out.info(format!(
         "Leave the agent to let task {id} go on. {} only detaches.",
         console::DETACH_KEY_NAME
     ));
-    let is_theirs =
+    let is_ready =
         |task: &TaskView| task.row.state == State::Paused && terminal_run(task).is_some();
     let is_stuck = |task: &TaskView| !task.in_hand || task.row.state == State::NeedsYou;
-    let mut task = cx.client.task_when(id, |task| is_theirs(task) || is_stuck(task)).await?;
-    if let Some(run) = terminal_run(&task).filter(|_| is_theirs(&task)).cloned() {
-        let (mut keyboard, mut ending) = (Keyboard::new(), Ending::watch()?);
-        let leaving =
-            terminal::attach(&run, Role::Controller, &mut keyboard, &mut ending, &cx.client);
-        if leaving.await? == Leaving::Detached {
+    let mut task = cx.client.task_when(id, |task| is_ready(task) || is_stuck(task)).await?;
+    if is_ready(&task)
+        && let Some(run) = terminal_run(&task).cloned()
+    {
+        let mut keyboard = Keyboard::new();
+        let mut signals = Signals::fatal()?;
+        let attached =
+            terminal::attach(&run, Role::Controller, &mut keyboard, &mut signals, &cx.client);
+        if attached.await? == AttachEnd::Detached {
             return detached(id, cx);
         }
-        task = cx
-            .client
-            .task_when(id, |task| task.runs.iter().any(|it| it.id == run.id && !it.live))
-            .await?;
+        let has_ended = |stored: &RunView| stored.id == run.id && !stored.live;
+        task = cx.client.task_when(id, |task| task.runs.iter().any(has_ended)).await?;
     }
-    cx.out.data(&task, render::task::outlook);
+    cx.out.data(&task, render::task::status_report);
     Ok(match task.row.state {
         State::NeedsYou if task.in_hand => Exit::NeedsYou,
         State::Paused => Exit::Failure,

@@ -1,5 +1,5 @@
-//! Being a run's terminal. A host on this machine is lent the terminal itself; for any other, keys
-//! and output are passed on.
+//! Connects the user's terminal to a run's. A local host is handed the terminal's descriptor. For
+//! any other host, keys and output are forwarded.
 
 use std::io::{ErrorKind, Write, stdin, stdout};
 use std::os::fd::OwnedFd;
@@ -17,20 +17,21 @@ use rustix::termios::{
 };
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::keyboard::neglected;
-use super::{Ending, Keyboard};
+use super::keyboard::Keyboard;
+use super::keyboard::input_stalled;
 use crate::client::Client;
+use crate::signals::Signals;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Leaving {
+pub(super) enum AttachEnd {
     Detached,
     RunEnded,
 }
 
-/// Puts the terminal back as it was, however the attachment ends.
-struct Raw(Option<Termios>);
+/// Restores the terminal when dropped.
+struct RawMode(Option<Termios>);
 
-impl Raw {
+impl RawMode {
     fn enter() -> Self {
         let before = tcgetattr(stdin()).ok();
         if let Some(mut raw) = before.clone() {
@@ -41,40 +42,43 @@ impl Raw {
     }
 }
 
-impl Drop for Raw {
+impl Drop for RawMode {
     fn drop(&mut self) {
-        show(RESET);
-        let _ = self.0.as_ref().map(|before| tcsetattr(stdin(), OptionalActions::Now, before));
+        write_raw(RESET);
+        if let Some(before) = &self.0 {
+            let _ = tcsetattr(stdin(), OptionalActions::Now, before);
+        }
     }
 }
 
-/// What outlasts any one connection to the host.
+/// The state that survives a reconnection to the host.
 struct Attachment<'a> {
-    drives: bool,
-    may_lend: bool,
+    is_controller: bool,
+    may_hand_off: bool,
     keyboard: &'a mut Keyboard,
     decoder: Decoder,
     resized: Signal,
-    ending: &'a mut Ending,
+    signals: &'a mut Signals,
 }
 
 pub(super) async fn attach(
     run: &RunView,
     role: Role,
     keyboard: &mut Keyboard,
-    ending: &mut Ending,
+    signals: &mut Signals,
     client: &Client,
-) -> Result<Leaving, Refusal> {
+) -> Result<AttachEnd, Refusal> {
     let socket = run.socket.clone().unwrap_or_default();
     let mut attachment = Attachment {
-        drives: role == Role::Controller,
-        may_lend: role == Role::Controller,
+        is_controller: role == Role::Controller,
+        may_hand_off: role == Role::Controller,
         keyboard,
         decoder: Decoder::default(),
         resized: signal(SignalKind::window_change()).at("watch", "the terminal")?,
-        ending,
+        signals,
     };
-    let (hello, mut raw) = (ToHost::Hello { role, from: None, lifecycle_only: false }, None);
+    let hello = ToHost::Hello { role, from: None, lifecycle_only: false };
+    let mut raw = None;
     while let Some(stream) = client.connect_to_host(&socket).await {
         let host = match Connection::over(stream, &hello).await {
             Ok((host, ..)) => host,
@@ -86,60 +90,64 @@ pub(super) async fn attach(
             }
             Err(_) => break,
         };
-        raw.get_or_insert_with(Raw::enter);
+        raw.get_or_insert_with(RawMode::enter);
         if let Some(leaving) = attachment.follow(host).await {
             return Ok(leaving);
         }
     }
-    Ok(Leaving::RunEnded)
+    Ok(AttachEnd::RunEnded)
 }
 
 impl Attachment<'_> {
-    /// `None` asks for a new connection. If a frame cannot be sent, the next read says why.
-    async fn follow(&mut self, mut host: Connection) -> Option<Leaving> {
-        // The host paints for the size that it has, so that is set first.
+    /// Returns `None` if a new connection is needed. Send errors are ignored, because the next read
+    /// reports them.
+    async fn follow(&mut self, mut host: Connection) -> Option<AttachEnd> {
+        // The host draws for the size that it knows, so send the size first.
         self.resize(&mut host).await;
-        let mut is_lent = self.ask_for_paint(&mut host).await;
+        let mut is_handed_off = self.request_screen(&mut host).await;
         let mut is_painted = false;
         loop {
             tokio::select! {
                 frame = host.next() => match frame {
                     // An older host, or one behind a relay, never got the terminal.
                     Some(FromHost::Paint(state)) => {
-                        show(&console::painting(&state));
-                        (is_painted, is_lent) = (true, false);
+                        write_raw(&console::painting(&state));
+                        is_painted = true;
+                        is_handed_off = false;
                     }
-                    Some(FromHost::Screen { data }) if is_painted => show(&data),
-                    Some(FromHost::Detached) => return Some(Leaving::Detached),
+                    Some(FromHost::Screen { data }) if is_painted => write_raw(&data),
+                    Some(FromHost::Detached) => return Some(AttachEnd::Detached),
                     Some(FromHost::Error { code: ErrorCode::Lagged, .. }) => return None,
                     Some(_) => {}
-                    None => return Some(Leaving::RunEnded),
+                    None => return Some(AttachEnd::RunEnded),
                 },
-                keys = self.keyboard.next(), if !is_lent => {
-                    if self.pass_on(keys, &mut host).await {
-                        return Some(Leaving::Detached);
+                keys = self.keyboard.next(), if !is_handed_off => {
+                    if self.forward_keys(keys, &mut host).await {
+                        return Some(AttachEnd::Detached);
                     }
                 }
-                // A host that hangs must not keep the person from leaving.
-                () = neglected(), if is_lent => {
-                    self.may_lend = false;
+                // If the host hangs, take the terminal back, so that the user can still detach.
+                () = input_stalled(), if is_handed_off => {
+                    self.may_hand_off = false;
                     return None;
                 }
                 _ = self.resized.recv() => self.resize(&mut host).await,
-                () = self.ending.comes() => {
+                () = self.signals.recv() => {
                     host.leave().await;
-                    return Some(Leaving::Detached);
+                    return Some(AttachEnd::Detached);
                 }
             }
         }
     }
 
-    /// Whether the terminal went with the request.
-    async fn ask_for_paint(&mut self, host: &mut Connection) -> bool {
-        if let Some(terminal) = self.may_lend.then(reopen).flatten()
+    /// Asks the host to draw the screen. Returns whether the terminal was handed off with the
+    /// request.
+    async fn request_screen(&mut self, host: &mut Connection) -> bool {
+        if self.may_hand_off
+            && let Some(terminal) = reopen()
             && host.lend(terminal).is_ok()
         {
-            self.keyboard.look_away();
+            self.keyboard.stop_watching();
             return true;
         }
         let _ = host.send(&ToHost::Repaint).await;
@@ -147,31 +155,39 @@ impl Attachment<'_> {
     }
 
     async fn resize(&self, host: &mut Connection) {
-        if let Some(size) = tcgetwinsize(stdout()).ok().filter(|it| self.drives && it.ws_col > 0) {
+        if self.is_controller
+            && let Ok(size) = tcgetwinsize(stdout())
+            && size.ws_col > 0
+        {
             let _ = host.send(&ToHost::Resize { cols: size.ws_col, rows: size.ws_row }).await;
         }
     }
 
-    /// Whether they ask to detach, as the end of the input does.
-    async fn pass_on(&mut self, keys: Option<Vec<u8>>, host: &mut Connection) -> bool {
+    /// Sends keys to the host. Returns whether to detach, which the end of the input also means.
+    async fn forward_keys(&mut self, keys: Option<Vec<u8>>, host: &mut Connection) -> bool {
         let Some(mut data) = keys.map(|keys| self.decoder.text(&keys)) else { return true };
-        let detaches = console::cut_at_detach(&mut data) || !self.drives && data.contains('\x03');
-        if self.drives && !data.is_empty() {
+        let detaches =
+            console::cut_at_detach(&mut data) || !self.is_controller && data.contains('\x03');
+        if self.is_controller && !data.is_empty() {
             let _ = host.send(&ToHost::Input { data }).await;
         }
         detaches
     }
 }
 
-/// The terminal of both input and output, opened anew. The host makes it non-blocking, which the
-/// shell's own descriptor must not become.
+/// Opens the terminal again, if input and output are the same one. The host makes its descriptor
+/// non-blocking, and that must not affect the shell's.
 fn reopen() -> Option<OwnedFd> {
-    let name = ttyname(stdin(), []).ok().filter(|it| ttyname(stdout(), []).as_ref() == Ok(it))?;
+    let name = ttyname(stdin(), []).ok()?;
+    if ttyname(stdout(), []).ok()? != name {
+        return None;
+    }
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     rustix::fs::open(name, flags, Mode::empty()).ok()
 }
 
-/// Nothing is filtered: here the program has the terminal. One that has closed also ends the input.
-fn show(data: &str) {
+/// Writes without filtering, since the agent owns the screen. Errors are ignored, because a closed
+/// terminal also ends the input.
+fn write_raw(data: &str) {
     let _ = stdout().write_all(data.as_bytes()).and_then(|()| stdout().flush());
 }

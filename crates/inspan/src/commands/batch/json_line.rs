@@ -1,4 +1,4 @@
-//! The task in a line of JSON.
+//! Parses one line of JSON Lines into a task.
 
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
@@ -20,7 +20,7 @@ const SYNONYMS: [(&str, &str); 5] = [
     ("repos", "repo"),
 ];
 
-/// A line of JSON is read as `add`'s own flags, so that it can say all that they can.
+/// A line of JSON is turned into the flags of `add`, so that it supports all of them.
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
 #[command(mut_arg("prompt", |prompt| prompt.allow_hyphen_values(false)))]
@@ -29,7 +29,7 @@ struct Line {
     task: TaskArgs,
 }
 
-/// Also returns the earlier entries that its `after` names by their keys.
+/// Returns the task, and the indexes of the earlier entries whose keys its `after` names.
 pub(super) fn read(
     line: &str,
     earlier: &[BatchEntry],
@@ -38,7 +38,9 @@ pub(super) fn read(
         let why = error.to_string().replace(" at line 1 column", " at column");
         Refusal::bad_input(why, r#"write one object a line, such as {"prompt": "PROMPT"}"#)
     })?;
-    let (mut words, mut prompt, mut after) = (Vec::new(), None, Vec::new());
+    let mut flags = Vec::new();
+    let mut prompt = None;
+    let mut after = Vec::new();
     for (key, value) in fields {
         let synonym = SYNONYMS.iter().find(|(name, _)| *name == key);
         let flag = synonym.map_or_else(|| key.replace('_', "-"), |(_, flag)| (*flag).to_owned());
@@ -47,16 +49,16 @@ pub(super) fn read(
             match (flag.as_str(), value) {
                 (_, Value::Null) => {}
                 ("prompt", Value::String(text)) if prompt.is_none() => prompt = Some(text),
-                ("after", Value::String(key)) => after.push(with_key(&key, earlier)?),
-                ("auto-land", Value::Bool(false)) => words.push("--no-auto-land".to_owned()),
-                ("sandbox", Value::Bool(false)) => words.push("--no-sandbox".to_owned()),
+                ("after", Value::String(key)) => after.push(index_of_key(&key, earlier)?),
+                ("auto-land", Value::Bool(false)) => flags.push("--no-auto-land".to_owned()),
+                ("sandbox", Value::Bool(false)) => flags.push("--no-sandbox".to_owned()),
                 ("paused" | "draft" | "merge" | "no-check" | "no-sandbox", Value::Bool(false)) => {}
-                (_, Value::Bool(true)) => words.push(format!("--{flag}")),
+                (_, Value::Bool(true)) => flags.push(format!("--{flag}")),
                 (_, Value::String(text)) if flag != "prompt" => {
-                    words.push(format!("--{flag}={text}"))
+                    flags.push(format!("--{flag}={text}"))
                 }
                 (_, Value::Number(number)) if flag != "prompt" => {
-                    words.push(format!("--{flag}={number}"))
+                    flags.push(format!("--{flag}={number}"))
                 }
                 _ => {
                     let message = format!("`{}` cannot have that value", text::subject(&key));
@@ -65,7 +67,7 @@ pub(super) fn read(
             }
         }
     }
-    let Line { mut task } = Line::try_parse_from(words).map_err(|error| in_json_terms(&error))?;
+    let Line { mut task } = Line::try_parse_from(flags).map_err(|error| json_error(&error))?;
     let (setting, home) = (&mut task.setting, std::env::home_dir());
     for path in
         setting.repos.iter_mut().chain(&mut setting.options.attachments).chain(&mut task.file)
@@ -74,13 +76,13 @@ pub(super) fn read(
     }
     let request = add::request(task)?;
     if prompt.is_some() && request.prompt.is_some() {
-        return Err(Refusal::bad_input("it has both `prompt` and `file`", "leave one out"));
+        return Err(Refusal::bad_input("the line has both `prompt` and `file`", "leave one out"));
     }
     Ok((TaskRequest { prompt: prompt.or(request.prompt), ..request }, after))
 }
 
-fn with_key(key: &str, earlier: &[BatchEntry]) -> Result<usize, Refusal> {
-    earlier.iter().rposition(|it| it.task.key.as_deref() == Some(key)).ok_or_else(|| {
+fn index_of_key(key: &str, earlier: &[BatchEntry]) -> Result<usize, Refusal> {
+    earlier.iter().rposition(|entry| entry.task.key.as_deref() == Some(key)).ok_or_else(|| {
         Refusal::bad_input(
             format!("no earlier line has the key `{}`", text::subject(key)),
             "give `after` the `key` of an earlier line, or a task's id as a number",
@@ -88,7 +90,7 @@ fn with_key(key: &str, earlier: &[BatchEntry]) -> Result<usize, Refusal> {
     })
 }
 
-fn in_json_terms(error: &clap::Error) -> Refusal {
+fn json_error(error: &clap::Error) -> Refusal {
     let key = |kind| {
         let word = error.get(kind)?.to_string();
         Some(text::subject(word.trim_start_matches('-').split(['=', ' ']).next()?))

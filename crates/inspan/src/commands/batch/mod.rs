@@ -9,6 +9,7 @@ use hyper::Method;
 use inspan_core::{Refusal, limits};
 use inspan_protocol::api::{Acted, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
+use itertools::Itertools;
 
 use self::checklist::Checklist;
 use super::{add, input};
@@ -19,34 +20,43 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
     let shared = TaskRequest { environment: None, ..add::new_task(args, cx).await? };
     let text = input::read("batch", file)?;
     let name = if file == "-" { "stdin".into() } else { file.display().to_string() };
-    let place = |line: usize| format!("{name}:{line}");
-    let mut tasks = Vec::new();
-    if text.trim_start().starts_with('{') || file.extension().is_some_and(|it| it == "jsonl") {
+    let location = |line: usize| format!("{name}:{line}");
+    let mut tasks: Vec<BatchEntry> = Vec::new();
+    if text.trim_start().starts_with('{')
+        || file.extension().is_some_and(|extension| extension == "jsonl")
+    {
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-            let (own, after) = json_line::read(line, &tasks).map_err(|it| it.at(&place(number)))?;
-            let twin =
-                tasks.iter().find(|it: &&BatchEntry| own.key.is_some() && it.task.key == own.key);
-            if let Some(other) = twin.and_then(|twin| twin.place.as_ref()) {
+            let (task, after) =
+                json_line::read(line, &tasks).map_err(|error| error.at(&location(number)))?;
+            if task.key.is_some()
+                && let Some(duplicate) = tasks.iter().find(|entry| entry.task.key == task.key)
+                && let Some(other) = &duplicate.place
+            {
                 let message = format!("{other} has the same key");
-                return Err(Refusal::bad_input(message, "give each its own").at(&place(number)));
+                return Err(Refusal::bad_input(message, "give each task a different key")
+                    .at(&location(number)));
             }
-            let own = cx.client.locate(own).await.map_err(|it| it.at(&place(number)))?;
-            tasks.push(BatchEntry { task: own.over(&shared), after, place: Some(place(number)) });
-            within_limit(&tasks)?;
+            let task = cx.client.locate(task).await.map_err(|error| error.at(&location(number)))?;
+            tasks.push(BatchEntry {
+                task: task.over(&shared),
+                after,
+                place: Some(location(number)),
+            });
+            check_size(&tasks)?;
         }
     } else {
         let Checklist { tasks: items, loose_code } =
-            Checklist::read(&text).map_err(|(line, refusal)| refusal.at(&place(line)))?;
+            Checklist::read(&text).map_err(|(line, refusal)| refusal.at(&location(line)))?;
         for line in loose_code {
             out::warn(format!(
                 "{}: this code is not indented, so it is part of no task",
-                place(line)
+                location(line)
             ));
         }
         for (number, prompt) in items {
             let task = TaskRequest { prompt: Some(prompt), ..shared.clone() };
-            tasks.push(BatchEntry { task, after: Vec::new(), place: Some(place(number)) });
-            within_limit(&tasks)?;
+            tasks.push(BatchEntry { task, after: Vec::new(), place: Some(location(number)) });
+            check_size(&tasks)?;
         }
     }
     if tasks.is_empty() {
@@ -62,11 +72,10 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
     if !cx.out.json {
         out::note(&crate::render::task::list(tasks.iter().map(|task| &task.row)));
     }
-    let ids = tasks.iter().map(|task| task.row.id.to_string());
-    cx.out.data(&tasks, |_| ids.collect::<Vec<_>>().join("\n"));
+    cx.out.data(&tasks, |tasks| tasks.iter().map(|task| task.row.id).join("\n"));
     Ok(Exit::Success)
 }
 
-fn within_limit(tasks: &[BatchEntry]) -> Result<(), Refusal> {
+fn check_size(tasks: &[BatchEntry]) -> Result<(), Refusal> {
     if tasks.len() > limits::BATCH { Err(limits::oversized_batch()) } else { Ok(()) }
 }

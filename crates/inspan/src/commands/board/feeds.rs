@@ -1,5 +1,5 @@
-//! Keeping what the board wants current. Nothing is read again until the daemon says that it may
-//! have changed.
+//! Fetches the data that the board subscribes to, and fetches it again only when the daemon reports
+//! a change.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -16,107 +16,113 @@ use tokio::task::{JoinHandle, spawn_local};
 
 use crate::client::{Client, url};
 
-/// After a stream is refused.
-const RETRY: Duration = Duration::from_secs(2);
-/// The least time between two reports, which read every task.
-const REPORT_PACE: Duration = Duration::from_secs(2);
+/// The delay before reconnecting after the change stream fails.
+const RETRY_DELAY: Duration = Duration::from_secs(2);
+/// The minimum time between two reports, since each reads every task.
+const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 
-pub(super) enum News {
+pub(super) enum Update {
     Data(Subscription, Box<Result<Data, Refusal>>),
-    /// `None` while the daemon is away.
+    /// `None` while the daemon is unreachable.
     OpenAsks(Option<usize>),
     Answer(Result<Option<TaskId>, Refusal>),
 }
 
 pub(super) struct Feeds {
-    feed: Feed,
-    news: mpsc::Receiver<News>,
+    fetcher: Fetcher,
+    updates: mpsc::Receiver<Update>,
     running: BTreeMap<Subscription, JoinHandle<()>>,
 }
 
 #[derive(Clone)]
-struct Feed {
+struct Fetcher {
     client: Rc<Client>,
-    news: mpsc::Sender<News>,
+    updates: mpsc::Sender<Update>,
     changes: broadcast::Sender<Change>,
 }
 
 impl Feeds {
     pub(super) fn start(client: Rc<Client>) -> Self {
-        let (sender, news) = mpsc::channel(16);
-        let feed = Feed { client, news: sender, changes: broadcast::Sender::new(64) };
-        spawn_local(feed.clone().listen());
-        Self { feed, news, running: BTreeMap::new() }
+        let (sender, updates) = mpsc::channel(16);
+        let fetcher = Fetcher { client, updates: sender, changes: broadcast::Sender::new(64) };
+        spawn_local(fetcher.clone().follow_changes());
+        Self { fetcher, updates, running: BTreeMap::new() }
     }
 
-    pub(super) fn keep(&mut self, wants: Vec<Subscription>) {
-        self.running.extract_if(.., |want, _| !wants.contains(want)).for_each(|(_, it)| it.abort());
-        for want in wants {
+    pub(super) fn set_subscriptions(&mut self, subscriptions: Vec<Subscription>) {
+        for (_, task) in
+            self.running.extract_if(.., |subscription, _| !subscriptions.contains(subscription))
+        {
+            task.abort();
+        }
+        for subscription in subscriptions {
             self.running
-                .entry(want.clone())
-                .or_insert_with(|| spawn_local(self.feed.clone().supply(want)));
+                .entry(subscription.clone())
+                .or_insert_with(|| spawn_local(self.fetcher.clone().keep_current(subscription)));
         }
     }
 
-    pub(super) async fn next(&mut self) -> News {
-        self.news.recv().await.unwrap_or(News::OpenAsks(None))
+    pub(super) async fn next(&mut self) -> Update {
+        self.updates.recv().await.unwrap_or(Update::OpenAsks(None))
     }
 
-    pub(super) fn sender(&self) -> mpsc::Sender<News> {
-        self.feed.news.clone()
+    pub(super) fn sender(&self) -> mpsc::Sender<Update> {
+        self.fetcher.updates.clone()
     }
 }
 
-impl Feed {
-    async fn listen(self) {
+impl Fetcher {
+    async fn follow_changes(self) {
         let mut stream = self.client.stream();
         loop {
-            // It is asked where to go whenever it has no connection.
+            // The stream calls this each time that it has to connect.
             let route = || {
-                let _ = self.news.try_send(News::OpenAsks(None));
+                let _ = self.updates.try_send(Update::OpenAsks(None));
                 "/v1/changes".to_owned()
             };
             match stream.next::<Change>(route).await {
                 Ok(Some(change)) => {
-                    let _ = self.news.send(News::OpenAsks(Some(change.open_asks))).await;
+                    let _ = self.updates.send(Update::OpenAsks(Some(change.open_asks))).await;
                     let _ = self.changes.send(change);
                 }
-                _ => tokio::time::sleep(RETRY).await,
+                _ => tokio::time::sleep(RETRY_DELAY).await,
             }
         }
     }
 
-    async fn tell(&self, want: &Subscription, data: Result<Data, Refusal>) {
-        let _ = self.news.send(News::Data(want.clone(), Box::new(data))).await;
+    async fn send_data(&self, subscription: &Subscription, data: Result<Data, Refusal>) {
+        let _ = self.updates.send(Update::Data(subscription.clone(), Box::new(data))).await;
     }
 
-    async fn supply(self, want: Subscription) {
+    async fn keep_current(self, subscription: Subscription) {
         let mut changes = self.changes.subscribe();
         loop {
-            match self.read(&want).await.transpose() {
-                Some(data) => self.tell(&want, data).await,
+            match self.read(&subscription).await.transpose() {
+                Some(data) => self.send_data(&subscription, data).await,
                 None => return,
             }
-            let task = match want {
+            let task = match subscription {
                 Subscription::Diff(..) => return,
                 Subscription::Task(id) | Subscription::Timeline(id) => Some(id),
                 _ => None,
             };
-            if want == Subscription::Report {
-                tokio::time::sleep(REPORT_PACE).await;
+            if subscription == Subscription::Report {
+                tokio::time::sleep(REPORT_INTERVAL).await;
             }
-            let is_of_others =
-                |it: Change| task.zip(it.tasks).is_some_and(|(id, changed)| !changed.contains(&id));
-            while changes.recv().await.is_ok_and(is_of_others) {}
-            // The next reading answers for every change so far.
+            let is_unrelated = |change: Change| {
+                task.zip(change.tasks).is_some_and(|(id, changed)| !changed.contains(&id))
+            };
+            while changes.recv().await.is_ok_and(is_unrelated) {}
+            // The next fetch covers every change so far, so skip the backlog.
             changes = changes.resubscribe();
         }
     }
 
-    /// `None` once a stream has ended, having told of each item itself.
-    async fn read(&self, want: &Subscription) -> Result<Option<Data>, Refusal> {
+    /// Fetches the data once. For a stream, it sends each item itself and returns `None` at the
+    /// end.
+    async fn read(&self, subscription: &Subscription) -> Result<Option<Data>, Refusal> {
         let (client, mut stream) = (&self.client, self.client.stream());
-        Ok(Some(match want {
+        Ok(Some(match subscription {
             Subscription::Board(query) => Data::Board(client.get(&url("/v1/board", query)).await?),
             Subscription::Task(id) => Data::Task(Box::new(client.task(*id).await?)),
             Subscription::Timeline(id) => {
@@ -133,23 +139,19 @@ impl Feed {
                 Data::Report(client.get(&url("/v1/report", ReportQuery { since })).await?)
             }
             Subscription::Log(id, run, _) => {
-                let mut place = LogQuery {
-                    follow: true,
-                    tail: Some(LOG_TAIL),
-                    run: *run,
-                    ..LogQuery::default()
-                };
+                let tail = Some(LOG_TAIL);
+                let mut query = LogQuery { follow: true, tail, run: *run, ..LogQuery::default() };
                 while let Some(item) =
-                    stream.next(|| url(&format!("/v1/tasks/{id}/log"), &place)).await?
+                    stream.next(|| url(&format!("/v1/tasks/{id}/log"), &query)).await?
                 {
-                    place.pass(&item);
-                    self.tell(want, Ok(Data::Log(item))).await;
+                    query.pass(&item);
+                    self.send_data(subscription, Ok(Data::Log(item))).await;
                 }
                 return Ok(None);
             }
             Subscription::Terminal(id) => {
                 while let Some(cells) = stream.next(|| format!("/v1/tasks/{id}/terminal")).await? {
-                    self.tell(want, Ok(Data::Terminal(cells))).await;
+                    self.send_data(subscription, Ok(Data::Terminal(cells))).await;
                 }
                 return Ok(None);
             }

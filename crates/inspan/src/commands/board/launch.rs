@@ -1,4 +1,4 @@
-//! The programs that the board gives the terminal to.
+//! The programs that the board can hand the terminal to.
 
 use inspan_board::tui::Program;
 use inspan_core::{Refusal, TaskId};
@@ -6,13 +6,13 @@ use inspan_sys::{At, process};
 use tokio::process::Command;
 
 use crate::client::Client;
-use crate::commands::look::directory;
+use crate::commands::inspect::directory;
 use crate::out::{self, DIM, paint};
 
 pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Result<(), Refusal> {
     let script = match program {
-        Program::Attach => return inspan("attach", id, client).await,
-        Program::Takeover => return inspan("takeover", id, client).await,
+        Program::Attach => return run_inspan("attach", id, client).await,
+        Program::Takeover => return run_inspan("takeover", id, client).await,
         Program::Shell => {
             let note = format!(
                 "This shell is in the workspace of task {id}. Leave it to go back to the board."
@@ -37,26 +37,28 @@ pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Res
     }
 }
 
-/// What it would refuse is found out first, as its complaint would be gone with its screen.
-async fn inspan(verb: &str, id: TaskId, client: &Client) -> Result<(), Refusal> {
+/// Runs an inspan subcommand. Likely errors are checked here first, because the board would redraw
+/// over its message.
+async fn run_inspan(subcommand: &str, id: TaskId, client: &Client) -> Result<(), Refusal> {
     let task = client.task(id).await?;
     if task.row.state.is_final() {
         return Err(Refusal::conflict(
             format!("task {id} is {}", task.row.state),
-            "its page has its conversation",
+            "open the task to read its conversation",
         ));
     }
-    if verb == "takeover" {
+    if subcommand == "takeover" {
         client.act(inspan_protocol::api::Action::Takeover { task: id }).await?;
     }
     let mut command = Command::from(process::this_program().at("find", "inspan itself")?);
     command.args(client.ssh.iter().map(|ssh| format!("--host={}", ssh.destination)));
-    command.args([verb, &id.to_string()]);
+    command.args([subcommand, &id.to_string()]);
     command.envs(client.home.hand_on(client.environment.clone()).iter());
-    command.status().await.at("run", "inspan itself").map(drop).map_err(Refusal::from)
+    command.status().await.at("run", "inspan itself")?;
+    Ok(())
 }
 
-/// Returns once the shell lets the board go on.
+/// Stops the process, as Ctrl-Z does. Returns once the shell resumes it.
 pub(super) fn suspend() {
     let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::TSTP);
 }

@@ -1,10 +1,9 @@
-//! `inspan` alone: the terminal board's I/O. What it shows and does is in `inspan_board::tui`.
+//! `inspan` with no command: the I/O of the terminal board. Its screens are in `inspan_board::tui`.
 
 mod feeds;
 mod launch;
 mod screen;
 
-use std::io::{IsTerminal, stdin, stdout};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -15,75 +14,77 @@ use hyper::Method;
 use inspan_board::tui::{App, Effect, Request};
 use inspan_core::{Refusal, TaskId};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, Scheduled, TaskRequest};
-use inspan_sys::{At, files};
+use inspan_sys::files;
 use jiff::tz::TimeZone;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::SignalKind;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep_until};
 
-use self::feeds::{Feeds, News};
+use self::feeds::{Feeds, Update};
 use self::screen::Screen;
 use crate::client::Client;
-use crate::{Context, Exit, Outcome};
+use crate::signals::Signals;
+use crate::{Context, Exit, Outcome, out};
 
-/// However fast news comes, the screen is drawn no more often than this.
-const FRAME: Duration = Duration::from_millis(25);
-/// With no news, it is drawn only for the ages to move on.
+/// The minimum time between two draws.
+const MIN_FRAME_TIME: Duration = Duration::from_millis(25);
+/// With no updates, the board is redrawn this often to refresh the ages.
 const TICK: Duration = Duration::from_secs(1);
-/// While the keys that answer a new ask are about to come into use.
-const WAITING_TICK: Duration = Duration::from_millis(100);
+/// The interval while the answer keys of a new ask are about to be enabled.
+const FAST_TICK: Duration = Duration::from_millis(100);
 
 pub(crate) fn has_terminal() -> bool {
-    stdin().is_terminal()
-        && stdout().is_terminal()
-        && std::env::var_os("TERM").is_none_or(|it| it != "dumb")
+    out::is_interactive() && std::env::var_os("TERM").is_none_or(|value| value != "dumb")
 }
 
 pub(crate) async fn board(cx: &Context) -> Outcome {
-    let here = cx.repo(None).ok().filter(|_| cx.client.ssh.is_none()).map(|(repo, _)| repo.path);
-    open(&cx.client, here).await
+    let current_repo = match cx.repo(None) {
+        Ok((repo, _)) if cx.client.ssh.is_none() => Some(repo.path),
+        _ => None,
+    };
+    open(&cx.client, current_repo).await
 }
 
-/// `here` is the repository that a new task starts with.
-pub(crate) async fn open(client: &Client, here: Option<PathBuf>) -> Outcome {
-    // A daemon that cannot start is told of on the ordinary screen.
+/// `current_repo` is the default repository of a new task.
+pub(crate) async fn open(client: &Client, current_repo: Option<PathBuf>) -> Outcome {
+    // Connect first, so that a failure to start the daemon is printed on the normal screen.
     client.get::<DaemonStatus>("/v1/daemon").await?;
-    let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-    let app = App::new(TimeZone::system(), has_colour, here);
+    let has_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let app = App::new(TimeZone::system(), has_colour, current_repo);
     LocalSet::new().run_until(run(app, Rc::new(client.for_board()))).await
 }
 
 async fn run(mut app: App, client: Rc<Client>) -> Outcome {
-    let watch = |kind| signal(kind).at("handle signals in", "the board");
-    let (mut terminated, mut hung_up) =
-        (watch(SignalKind::terminate())?, watch(SignalKind::hangup())?);
-    let (mut interrupted, mut quit) = (watch(SignalKind::interrupt())?, watch(SignalKind::quit())?);
+    let watch_key_signals = || Signals::watch([SignalKind::interrupt(), SignalKind::quit()]);
+    let mut key_signals = watch_key_signals()?;
+    let mut stop_signals = Signals::watch([SignalKind::terminate(), SignalKind::hangup()])?;
     let mut feeds = Feeds::start(Rc::clone(&client));
-    let (mut screen, mut events) = (Screen::enter()?, EventStream::new());
-    let (mut drawn, mut is_stale) = (Instant::now() - FRAME, true);
+    let mut screen = Screen::enter()?;
+    let mut events = EventStream::new();
+    let mut drawn = Instant::now() - MIN_FRAME_TIME;
+    let mut is_stale = true;
     loop {
-        feeds.keep(app.subscriptions());
-        let pause = if app.is_waiting() { WAITING_TICK } else { TICK };
+        feeds.set_subscriptions(app.subscriptions());
+        let pause = if app.is_waiting() { FAST_TICK } else { TICK };
         let effect = tokio::select! {
             biased;
-            () = sleep_until(drawn + if is_stale { FRAME } else { pause }) => {
+            () = sleep_until(drawn + if is_stale { MIN_FRAME_TIME } else { pause }) => {
                 screen.draw(&mut app)?;
-                (drawn, is_stale) = (Instant::now(), false);
+                drawn = Instant::now();
+                is_stale = false;
                 continue;
             }
-            _ = terminated.recv() => Some(Effect::Quit),
-            _ = hung_up.recv() => Some(Effect::Quit),
-            _ = interrupted.recv() => Some(Effect::Quit),
-            _ = quit.recv() => Some(Effect::Quit),
+            () = stop_signals.recv() => Some(Effect::Quit),
+            () = key_signals.recv() => Some(Effect::Quit),
             event = events.next() => match event {
                 Some(Ok(event)) => app.event(&event),
                 _ => Some(Effect::Quit),
             },
-            news = feeds.next() => {
-                match news {
-                    News::Data(want, data) => app.on_data(&want, *data),
-                    News::OpenAsks(count) => app.set_open_asks(count),
-                    News::Answer(answer) => app.on_response(answer),
+            update = feeds.next() => {
+                match update {
+                    Update::Data(subscription, data) => app.on_data(&subscription, *data),
+                    Update::OpenAsks(count) => app.set_open_asks(count),
+                    Update::Answer(answer) => app.on_response(answer),
                 }
                 None
             }
@@ -93,29 +94,32 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
             None => {}
             Some(Effect::Quit) => return Ok(Exit::Success),
             Some(Effect::Request(request)) => {
-                let (client, news) = (Rc::clone(&client), feeds.sender());
-                spawn_local(
-                    async move { news.send(News::Answer(send(*request, &client).await)).await },
-                );
+                let (client, update) = (Rc::clone(&client), feeds.sender());
+                spawn_local(async move {
+                    update.send(Update::Answer(send(*request, &client).await)).await
+                });
             }
-            Some(away) => {
-                // Its reader would take the other program's keys.
-                drop((events, screen));
-                match away {
-                    Effect::Launch(program, task) => launch::launch(program, task, &client)
-                        .await
-                        .unwrap_or_else(|it| app.show_error(&it)),
-                    _ => launch::suspend(),
+            Some(effect) => {
+                // The event stream would read the keys that are meant for the other program.
+                drop(events);
+                drop(screen);
+                if let Effect::Launch(program, task) = effect {
+                    if let Err(error) = launch::launch(program, task, &client).await {
+                        app.show_error(&error);
+                    }
+                } else {
+                    launch::suspend();
                 }
-                // These were typed at the other program.
-                (interrupted, quit) = (watch(SignalKind::interrupt())?, watch(SignalKind::quit())?);
-                (screen, events) = (Screen::enter()?, EventStream::new());
+                // Forget any Ctrl-C that was meant for the other program.
+                key_signals = watch_key_signals()?;
+                screen = Screen::enter()?;
+                events = EventStream::new();
             }
         }
     }
 }
 
-/// Returns the task that it was about.
+/// Sends a request, and returns the task that it affected.
 async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refusal> {
     let acted: Acted = match request {
         Request::Act(Action::Retry { tasks, fresh, .. }) => {
@@ -124,31 +128,30 @@ async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refus
         }
         Request::Act(action) => client.act(action).await?,
         Request::Add(task) => {
-            client.send(Method::POST, "/v1/tasks", from_here(task, client).await?).await?
+            client.send(Method::POST, "/v1/tasks", resolve_paths(task, client).await?).await?
         }
         Request::Edit(id, task) => {
-            client
-                .send(Method::PATCH, &format!("/v1/tasks/{id}"), from_here(task, client).await?)
-                .await?
+            let task = resolve_paths(task, client).await?;
+            client.send(Method::PATCH, &format!("/v1/tasks/{id}"), task).await?
         }
         Request::AddSchedule(mut schedule) => {
-            schedule.task = from_here(schedule.task, client).await?;
-            return client
-                .send(Method::POST, "/v1/schedules", schedule)
-                .await
-                .map(|_: Scheduled| None);
+            schedule.task = resolve_paths(schedule.task, client).await?;
+            let _: Scheduled = client.send(Method::POST, "/v1/schedules", schedule).await?;
+            return Ok(None);
         }
         Request::Schedule(id, verb) => {
-            return client.send(Method::POST, &verb.route(id), ()).await.map(|_: Scheduled| None);
+            let _: Scheduled = client.send(Method::POST, &verb.route(id), ()).await?;
+            return Ok(None);
         }
     };
     Ok(acted.tasks.first().map(|task| task.row.id))
 }
 
-/// With this shell's environment, and its paths as this shell would take them.
-async fn from_here(mut task: TaskRequest, client: &Client) -> Result<TaskRequest, Refusal> {
-    let repos = task.repos.iter_mut().filter(|_| client.ssh.is_none());
-    for path in repos.chain(&mut task.attachments) {
+/// Adds this shell's environment to a request, and resolves its paths as the shell would.
+async fn resolve_paths(mut task: TaskRequest, client: &Client) -> Result<TaskRequest, Refusal> {
+    // With --host, the repositories are on the other machine.
+    let local_repos = if client.ssh.is_none() { &mut task.repos[..] } else { &mut [] };
+    for path in local_repos.iter_mut().chain(&mut task.attachments) {
         *path = files::under_home(path, client.environment.path("HOME"));
     }
     Ok(TaskRequest { environment: client.environment_to_give(), ..client.locate(task).await? })

@@ -1,4 +1,4 @@
-//! The terminal, while the board has it.
+//! Sets the terminal up for the board, and restores it.
 
 use std::io::{Stdout, stdout};
 use std::sync::Once;
@@ -15,18 +15,19 @@ use jiff::Timestamp;
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 
-/// Clicks and the wheel. The usual modes would also wake the board for every move of the pointer.
+/// Reports clicks and the wheel only. Crossterm's mouse capture would also wake the board on every
+/// pointer move.
 const MOUSE_ON: &str = "\x1b[?1000;1006h";
 const MOUSE_OFF: &str = "\x1b[?1000;1006l";
 
-/// Gives the terminal back when it is dropped, or on a panic.
+/// Restores the terminal when dropped, or on a panic.
 pub(super) struct Screen(Terminal<CrosstermBackend<Stdout>>);
 
 impl Screen {
     pub(super) fn enter() -> Result<Self, IoError> {
         static ON_PANIC: Once = Once::new();
         ON_PANIC.call_once(|| {
-            // The message would otherwise go with the alternate screen.
+            // Leave the alternate screen first, or the panic message would vanish with it.
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
                 restore();
@@ -35,29 +36,23 @@ impl Screen {
         });
         let screen =
             Self(Terminal::new(CrosstermBackend::new(stdout())).at("use", "the terminal")?);
-        let enter = || {
-            execute!(
-                stdout(),
-                EnterAlternateScreen,
-                Clear(ClearType::All),
-                EnableBracketedPaste,
-                Print(MOUSE_ON)
-            )
-        };
-        enable_raw_mode().and_then(|()| enter()).at("use", "the terminal").map(|()| screen)
+        enable_raw_mode().at("use", "the terminal")?;
+        execute!(stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableBracketedPaste)
+            .at("use", "the terminal")?;
+        execute!(stdout(), Print(MOUSE_ON)).at("use", "the terminal")?;
+        Ok(screen)
     }
 
     pub(super) fn draw(&mut self, app: &mut App) -> Result<(), IoError> {
-        self.0
-            .draw(|frame| app.draw(frame.buffer_mut(), Timestamp::now()))
-            .map(drop)
-            .at("draw on", "the terminal")
+        let drawn = self.0.draw(|frame| app.draw(frame.buffer_mut(), Timestamp::now()));
+        drawn.at("draw on", "the terminal")?;
+        Ok(())
     }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        // Or it would try again, and complain to a terminal that may be gone.
+        // Otherwise ratatui shows the cursor on drop, and prints an error if the terminal is gone.
         let _ = self.0.show_cursor();
         if !std::thread::panicking() {
             restore();

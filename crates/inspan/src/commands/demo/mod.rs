@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::signals::Signals;
 use hyper::Method;
 use inspan_board::is_redundant;
 use inspan_core::{AskKind, CheckFlag, Environment, Event, Happening, Refusal, State, TaskId};
@@ -13,12 +14,12 @@ use inspan_protocol::board::WebRequest;
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{At, Home, files};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::SignalKind;
 
 use super::{board, web};
 use crate::client::{Client, url};
 use crate::out::{BOLD, DIM, Out, PLAIN, paint};
-use crate::render::log::happening;
+use crate::render::log::describe_event;
 use crate::{Exit, Outcome};
 
 const PROMPTS: [&str; 4] =
@@ -39,44 +40,46 @@ struct Demo {
     out: Out,
 }
 
-/// Where a person takes the decisions, if the demo does not.
+/// Where the user answers the asks. With none, the demo answers them itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Audience {
+pub(crate) enum Interface {
     Board,
     Web,
 }
 
-pub(crate) async fn demo(outer: Environment, audience: Option<Audience>, out: Out) -> Outcome {
-    if audience == Some(Audience::Board) && !board::has_terminal() {
+pub(crate) async fn demo(
+    user_environment: Environment,
+    interface: Option<Interface>,
+    out: Out,
+) -> Outcome {
+    if interface == Some(Interface::Board) && !board::has_terminal() {
         return Err(Refusal::bad_input(
             "the board needs a terminal",
-            "run it at one, or use --web",
+            "run it in one, or use --web",
         ));
     }
-    let mut hung_up = signal(SignalKind::hangup()).at("handle signals in", "the demo")?;
-    let mut terminated = signal(SignalKind::terminate()).at("handle signals in", "the demo")?;
-    let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "the demo")?;
+    let mut stop_signals = Signals::watch([SignalKind::hangup(), SignalKind::terminate()])?;
+    let mut interrupt = Signals::watch([SignalKind::interrupt()])?;
     let scratch = tempfile::Builder::new()
         .prefix("inspan-demo-")
         .tempdir()
         .at("write in", std::env::temp_dir())?;
     let root = files::resolve(scratch.path());
     let mut environment = Environment::default();
-    environment.set("PATH", outer.get("PATH").unwrap_or_default());
+    environment.set("PATH", user_environment.get("PATH").unwrap_or_default());
     environment.set("HOME", &root);
     environment.set("GIT_CONFIG_NOSYSTEM", "1");
     let demo = Demo { client: Client::new(Home::at(&root.join("home")), environment), root, out };
 
-    // With an audience, Ctrl-C is how the demo is meant to end.
-    let interrupted = if audience.is_some() { Exit::Success } else { Exit::Detached };
+    // In an interactive demo, Ctrl-C is the normal way to end.
+    let interrupted = if interface.is_some() { Exit::Success } else { Exit::Detached };
     let outcome = tokio::select! {
-        shown = demo.show(audience, &outer) => shown.map(|()| Exit::Success),
-        // The board has its own way out, and may have given the terminal to a shell.
-        _ = interrupt.recv(), if audience != Some(Audience::Board) => Ok(interrupted),
-        _ = hung_up.recv() => Ok(Exit::Detached),
-        _ = terminated.recv() => Ok(Exit::Detached),
+        shown = demo.show(interface, &user_environment) => shown.map(|()| Exit::Success),
+        // The board has its own key for quitting, and may be running a shell that uses Ctrl-C.
+        _ = interrupt.recv(), if interface != Some(Interface::Board) => Ok(interrupted),
+        () = stop_signals.recv() => Ok(Exit::Detached),
     };
-    // The daemon may be down just now, and only it can stop the runs.
+    // Only a daemon can stop the runs, and the demo may have killed it. So start one.
     if demo.client.home.database().exists() {
         demo.client.get::<DaemonStatus>("/v1/daemon").await?;
         demo.client.stop(true).await?;
@@ -90,7 +93,11 @@ pub(crate) async fn demo(outer: Environment, audience: Option<Audience>, out: Ou
 }
 
 impl Demo {
-    async fn show(&self, audience: Option<Audience>, outer: &Environment) -> Result<(), Refusal> {
+    async fn show(
+        &self,
+        interface: Option<Interface>,
+        user_environment: &Environment,
+    ) -> Result<(), Refusal> {
         self.say(
             "The agent here is a scripted stand-in, with no model, account or network.\n\
              The daemon, hosts, worktrees, checks and landings are real.",
@@ -107,29 +114,31 @@ impl Demo {
             let acted: Acted = self.client.send(Method::POST, "/v1/tasks", request).await?;
             ids.extend(acted.tasks.iter().map(|task| task.row.id));
         }
-        if audience.is_none() {
-            return self.play(ids).await;
+        if interface.is_none() {
+            return self.autoplay(ids).await;
         }
         self.end_long_turn()?;
-        if audience == Some(Audience::Board) {
-            return board::open(&self.client, Some(self.repo())).await.map(drop);
+        if interface == Some(Interface::Board) {
+            board::open(&self.client, Some(self.repo())).await?;
+            return Ok(());
         }
         let request =
             WebRequest { listen: Some((Ipv4Addr::LOCALHOST, 0).into()), ..WebRequest::default() };
-        web::open(&self.client, request, Some(outer).filter(|_| !self.out.json), self.out).await?;
+        let desktop = if self.out.json { None } else { Some(user_environment) };
+        web::open(&self.client, request, desktop, self.out).await?;
         self.say("Ctrl-C ends the demo.");
         std::future::pending().await
     }
 
-    /// Takes the tasks through to their landings, in a person's place.
-    async fn play(&self, ids: Vec<TaskId>) -> Result<(), Refusal> {
+    /// Approves the tasks in the user's place, and follows them until they land.
+    async fn autoplay(&self, ids: Vec<TaskId>) -> Result<(), Refusal> {
         for id in &ids[..3] {
             self.client.task_when(*id, |task| !task.asks.is_empty()).await?;
         }
         self.client
             .task_when(ids[3], |task| !task.runs.is_empty() || !task.asks.is_empty())
             .await?;
-        let seen = self.narrate(0, None).await?;
+        let seen = self.print_events(0, None).await?;
 
         let DaemonStatus { pid, .. } = self.client.get("/v1/daemon").await?;
         self.say(&format!(
@@ -142,7 +151,7 @@ impl Demo {
         self.end_long_turn()?;
         self.say("The next command starts a new daemon. The demo approves in your place; two of the tasks conflict.");
         self.client.act(Action::Approve { tasks: ids[..3].to_vec(), commit: None }).await?;
-        self.narrate(seen, Some(ids.clone())).await?;
+        self.print_events(seen, Some(ids.clone())).await?;
 
         let mut tasks = Vec::new();
         for id in ids {
@@ -155,8 +164,8 @@ impl Demo {
         Ok(())
     }
 
-    /// Prints the events after `seq`: those so far, or else all until the `open` tasks are done.
-    async fn narrate(&self, seq: u64, mut open: Option<Vec<TaskId>>) -> Result<u64, Refusal> {
+    /// Prints the events after `seq`. Given `open` tasks, it follows until they are done.
+    async fn print_events(&self, seq: u64, mut open: Option<Vec<TaskId>>) -> Result<u64, Refusal> {
         let mut query = EventsQuery { after: seq, task: None, follow: open.is_some() };
         let mut stream = self.client.stream();
         while open.as_ref().is_none_or(|open| !open.is_empty())
@@ -164,16 +173,11 @@ impl Demo {
                 stream.next(|| url("/v1/events", &query)).await?
         {
             query.after = seq;
-            if !self.out.json
-                && !is_redundant(&what)
+            if !is_redundant(&what)
                 && !matches!(what, Happening::Committed { .. } | Happening::Cleaned { .. })
             {
-                let (style, said) = happening(&what);
-                self.out.write(&format!(
-                    "  {} {}\n",
-                    paint(DIM, format!("task {task}")),
-                    paint(style, said)
-                ));
+                let label = paint(DIM, format!("task {task}"));
+                self.out.line(&format!("  {label} {}", describe_event(&what, "")));
             }
             match (what, &mut open) {
                 (Happening::AskOpened { kind: AskKind::Approval, .. }, Some(_)) => {
@@ -206,9 +210,10 @@ impl Demo {
             "[user]\nname = inspan demo\nemail = demo@example.com\n",
         )?;
         FILES.iter().try_for_each(|(name, text)| write(&self.repo().join(name), text))?;
-        let steps: [&[&str]; 3] =
-            [&["init", "--initial-branch=main"], &["add", "."], &["commit", "-m", "Say hello"]];
-        steps.iter().try_for_each(|args| self.git(args).map(drop))
+        self.git(&["init", "--initial-branch=main"])?;
+        self.git(&["add", "."])?;
+        self.git(&["commit", "-m", "Say hello"])?;
+        Ok(())
     }
 
     /// The agent of the last task waits for this file.
@@ -224,18 +229,14 @@ impl Demo {
         let mut git = Command::new("git");
         git.args(args).current_dir(self.repo()).env_clear().envs(self.client.environment.iter());
         let output = git.output().at("run git in", self.repo())?;
-        match output.status.success() {
-            true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-            false => Err(Refusal::failure(
-                String::from_utf8_lossy(&output.stderr),
-                "run `inspan doctor`",
-            )),
+        if !output.status.success() {
+            let message = String::from_utf8_lossy(&output.stderr);
+            return Err(Refusal::failure(message, "run `inspan doctor`"));
         }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
     fn say(&self, text: &str) {
-        if !self.out.json {
-            self.out.write(&format!("\n{}\n", paint(BOLD, text)));
-        }
+        self.out.line(&format!("\n{}", paint(BOLD, text)));
     }
 }

@@ -1,4 +1,4 @@
-//! Seeing whether an agent is installed and logged in.
+//! Checks whether an agent is installed and logged in.
 
 use std::process::{Output, Stdio};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use inspan_sys::files;
 use super::Checked;
 use crate::Context;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) async fn check(profile: &Profile, cx: &Context) -> Checked {
     let found = installation(profile, cx).await?;
@@ -25,12 +25,12 @@ async fn installation(profile: &Profile, cx: &Context) -> Checked {
     let Some(program) = files::find_program(name, cx.client.environment.get("PATH")) else {
         let remedy = match profile.agent.program {
             Some(known) => format!("to use it: npm install -g {}", package(known)),
-            None => "mend its `command` in the config".to_owned(),
+            None => "fix its `command` in the config".to_owned(),
         };
         return Err(Refusal::failure(format!("`{name}` was not found"), remedy));
     };
     let Some(known) = profile.agent.program else { return Ok(program.display().to_string()) };
-    let version = ask(profile, &["--version"], cx).await.ok_or_else(|| {
+    let version = run_agent(profile, &["--version"], cx).await.ok_or_else(|| {
         Refusal::failure(format!("`{name} --version` failed"), "install it again")
     })?;
     let printed = if version.stdout.is_empty() { version.stderr } else { version.stdout };
@@ -42,9 +42,9 @@ async fn installation(profile: &Profile, cx: &Context) -> Checked {
         Program::Codex => {
             (["login", "status"], "run `codex login`, unless its provider needs none")
         }
-        _ => return Ok(format!("{version}; it has no way to tell of its login")),
+        _ => return Ok(format!("{version}; it cannot report whether it is logged in")),
     };
-    match ask(profile, &status, cx).await {
+    match run_agent(profile, &status, cx).await {
         Some(_) => Ok(format!("{version}, logged in")),
         None => Err(Refusal::failure(format!("{version}, not logged in"), remedy)),
     }
@@ -60,12 +60,12 @@ fn package(program: Program) -> &'static str {
     }
 }
 
-/// What it prints, if it succeeds in time.
-async fn ask(profile: &Profile, args: &[&str], cx: &Context) -> Option<Output> {
+/// The agent's output, if it succeeds within the timeout.
+async fn run_agent(profile: &Profile, args: &[&str], cx: &Context) -> Option<Output> {
     let mut command = tokio::process::Command::new(&profile.command[0]);
     command.args(&profile.command[1..]).args(args).stdin(Stdio::null()).kill_on_drop(true);
     command.current_dir("/").env_clear().envs(cx.client.environment.clone().inheritable().iter());
     command.envs(&profile.env);
-    let output = tokio::time::timeout(PATIENCE, command.output()).await.ok()?.ok()?;
+    let output = tokio::time::timeout(TIMEOUT, command.output()).await.ok()?.ok()?;
     output.status.success().then_some(output)
 }

@@ -11,6 +11,7 @@ use inspan_core::{Program, Refusal, text};
 use inspan_daemon::{Committed, Probed};
 use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
 use inspan_protocol::view::TaskRow;
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::client::url;
@@ -20,12 +21,12 @@ use crate::{Context, Exit, Outcome};
 #[derive(Serialize)]
 struct Report {
     ok: bool,
-    checks: Vec<Finding>,
+    checks: Vec<CheckResult>,
     strays: Vec<Stray>,
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct CheckResult {
     name: String,
     status: Status,
     detail: String,
@@ -44,22 +45,22 @@ type Checked = Result<String, Refusal>;
 
 pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     let home = &cx.client.home;
-    let mut checks = vec![finding("git", cx.git().version(), Status::Error)];
+    let mut checks = vec![check_result("git", cx.git().version(), Status::Error)];
 
     let config = cx.config();
-    let absent = if home.config().exists() { "" } else { " (none yet; the defaults apply)" };
-    let read = config.clone().map(|_| format!("{}{absent}", home.config().display()));
-    checks.push(finding("config", read.map_err(Refusal::from), Status::Error));
+    let note = if home.config().exists() { "" } else { " (none yet; the defaults apply)" };
+    let read = config.clone().map(|_| format!("{}{note}", home.config().display()));
+    checks.push(check_result("config", read.map_err(Refusal::from), Status::Error));
     let here = cx.repo(None).ok();
     if let Some((repo, dir)) = &here
         && let Some(base) = cx.git().branch_at(dir)?
     {
-        let own = repo.source(&base).and_then(|_| {
+        let section = repo.source(&base).and_then(|_| {
             Committed { repo: repo.clone(), commit: repo.base_tip(&base)? }.section()
         });
-        checks.push(finding(
+        checks.push(check_result(
             "repository",
-            own.map(|_| format!("{base} in {}", repo.path.display())),
+            section.map(|_| format!("{base} in {}", repo.path.display())),
             Status::Error,
         ));
     }
@@ -75,67 +76,73 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
         database if database.exists() => super::db::check(&database),
         _ => Ok("none yet".to_owned()),
     };
-    let store_is_sound = store.is_ok();
-    checks.push(finding("store", store, Status::Error));
+    let is_store_ok = store.is_ok();
+    checks.push(check_result("store", store, Status::Error));
     let mut strays = Vec::new();
-    if store_is_sound {
+    if is_store_ok {
         let daemon = daemon(cx).await;
         if daemon.is_ok() {
             let query = RepoQuery { repo: here.map(|(repo, _)| repo.path) };
             strays = cx.client.get(&url("/v1/strays", query)).await?;
         }
-        checks.push(finding("daemon", daemon, Status::Error));
+        checks.push(check_result("daemon", daemon, Status::Error));
     }
     for stray in &strays {
-        checks.push(finding("stray", deal_with(stray, adopt, cx).await, Status::Warning));
+        checks.push(check_result("stray", check_orphan(stray, adopt, cx).await, Status::Warning));
     }
 
-    let ok = checks.iter().all(|finding| finding.status != Status::Error);
-    cx.out.data(&Report { ok, checks, strays }, |report| {
-        report.checks.iter().map(line).collect::<Vec<_>>().join("\n")
-    });
+    let ok = checks.iter().all(|result| result.status != Status::Error);
+    cx.out.data(&Report { ok, checks, strays }, |report| report.checks.iter().map(line).join("\n"));
     Ok(if ok { Exit::Success } else { Exit::Failure })
 }
 
-fn finding(name: &str, checked: Checked, gravity: Status) -> Finding {
+fn check_result(name: &str, checked: Checked, severity: Status) -> CheckResult {
     let name = name.to_owned();
     match checked {
-        Ok(detail) => Finding { name, status: Status::Ok, detail, remedy: None },
-        Err(refusal) => {
-            Finding { name, status: gravity, detail: refusal.message, remedy: Some(refusal.remedy) }
-        }
+        Ok(detail) => CheckResult { name, status: Status::Ok, detail, remedy: None },
+        Err(refusal) => CheckResult {
+            name,
+            status: severity,
+            detail: refusal.message,
+            remedy: Some(refusal.remedy),
+        },
     }
 }
 
-fn line(finding: &Finding) -> String {
-    let status = match finding.status {
+fn line(result: &CheckResult) -> String {
+    let status = match result.status {
         Status::Ok => paint(GOOD, "ok     "),
         Status::Warning => paint(ATTENTION, "warning"),
         Status::Error => paint(BAD, "error  "),
     };
-    let remedy = finding.remedy.iter().map(|remedy| format!("\n{:24}{}", "", paint(DIM, remedy)));
-    let said = format!("{:<14} {}", finding.name, text::one_line(&finding.detail));
-    format!("{status}  {}{}", paint(PLAIN, said), remedy.collect::<String>())
+    let remedy = result.remedy.iter().map(|remedy| format!("\n{:24}{}", "", paint(DIM, remedy)));
+    let text = format!("{:<14} {}", result.name, text::one_line(&result.detail));
+    format!("{status}  {}{}", paint(PLAIN, text), remedy.collect::<String>())
 }
 
-/// A fault is an error only in the agent that a task would get, and only if no pool could run it.
-async fn agents(config: &Config, cx: &Context) -> Vec<Finding> {
+/// A broken agent is an error only if it is the default agent and there is no pool to run it.
+/// Otherwise it is a warning.
+async fn agents(config: &Config, cx: &Context) -> Vec<CheckResult> {
     let only_built_in = config.agents.len() == Program::WORDS.len();
     let needed = match config.usual_agent(cx.client.environment.get("PATH")) {
         Ok(usual) => Some(usual),
-        // With none installed and none of the user's own, one must stand for them all.
+        // If no agent is installed or configured, report one of them as the error.
         Err(_) => only_built_in.then(|| Program::Claude.as_str().to_owned()),
     };
-    let mut findings = Vec::new();
+    let mut results = Vec::new();
     for (name, profile) in &config.agents {
         let is_needed = needed.as_ref() == Some(name) && config.pools.is_empty();
-        let gravity = if is_needed { Status::Error } else { Status::Warning };
-        findings.push(finding(&format!("agent {name}"), agent::check(profile, cx).await, gravity));
+        let severity = if is_needed { Status::Error } else { Status::Warning };
+        results.push(check_result(
+            &format!("agent {name}"),
+            agent::check(profile, cx).await,
+            severity,
+        ));
     }
-    findings
+    results
 }
 
-async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<Finding> {
+async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<CheckResult> {
     let known = config.agents.values().filter(|profile| profile.agent.program.is_some());
     let programs = BTreeSet::from_iter(known.map(|profile| profile.command[0].clone()));
     let probed =
@@ -145,7 +152,9 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
     let mut probed = probed.unwrap_or_default();
     let open: Vec<TaskRow> = cx.client.get("/v1/tasks").await.unwrap_or_default();
     for task in open.into_iter().filter(|task| task.pool.as_deref() == Some(name)) {
-        if let Some(worker) = task.worker.filter(|it| probed.iter().all(|up| up.worker != *it)) {
+        if let Some(worker) =
+            task.worker.filter(|worker| probed.iter().all(|up| up.worker != *worker))
+        {
             let cause = format!("it is down, drained or ruled out, and task {} is there", task.id);
             let found = Err(Refusal::failure(cause, "see `nomad node status`"));
             probed.push(Probed { worker, found });
@@ -153,8 +162,11 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
     }
     let each = probed
         .into_iter()
-        .map(|it| finding(&format!("worker {}", it.worker), it.found, Status::Error));
-    [finding(&format!("pool {name}"), summary, Status::Error)].into_iter().chain(each).collect()
+        .map(|probe| check_result(&format!("worker {}", probe.worker), probe.found, Status::Error));
+    [check_result(&format!("pool {name}"), summary, Status::Error)]
+        .into_iter()
+        .chain(each)
+        .collect()
 }
 
 async fn daemon(cx: &Context) -> Checked {
@@ -162,14 +174,10 @@ async fn daemon(cx: &Context) -> Checked {
     status.store_error.map_or(Ok(format!("pid {}, version {}", status.pid, status.version)), Err)
 }
 
-async fn deal_with(stray: &Stray, adopt: bool, cx: &Context) -> Checked {
+async fn check_orphan(stray: &Stray, adopt: bool, cx: &Context) -> Checked {
     let branch = stray.branch.iter().map(|branch| format!("the branch {branch}"));
     let worktree = stray.worktree.iter().map(|path| format!("the worktree {}", path.display()));
-    let what = format!(
-        "{} of {}",
-        branch.chain(worktree).collect::<Vec<_>>().join(" and "),
-        stray.repo.display()
-    );
+    let what = format!("{} of {}", branch.chain(worktree).join(" and "), stray.repo.display());
     if !adopt {
         let remedy =
             "`inspan doctor --adopt` makes it a paused task, to resume or to cancel and clean";

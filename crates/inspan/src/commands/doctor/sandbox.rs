@@ -1,31 +1,28 @@
-//! Proving the sandbox, by trying it against decoys.
+//! Checks the sandbox by running a confined command against decoy files and servers.
 
 use inspan_config::Config;
 use inspan_core::Refusal;
 use inspan_core::sandbox::{Switch, Tier};
 use inspan_sandbox::Trial;
 
-use super::{Finding, Status, finding};
+use super::{CheckResult, Status, check_result};
 use crate::Context;
 
 const NAMESPACES: &str =
     "allow inspan to make user namespaces, as with an AppArmor profile or a container's settings";
 
-pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Context) -> Finding {
+pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Context) -> CheckResult {
     let switch = config.sandbox_switch(repo.as_slice());
     if switch == Switch::Off {
         let refusal = Refusal::failure(
             "off: the config has `sandbox = false`",
             "remove that to confine agents' code",
         );
-        return finding("sandbox", Err(refusal), Status::Warning);
+        return check_result("sandbox", Err(refusal), Status::Warning);
     }
     let home = &cx.client.home;
-    let tried = home
-        .create()
-        .map_err(Refusal::from)
-        .and_then(|()| Ok(inspan_sandbox::try_out(home.dir())?));
-    let gravity = match &tried {
+    let tried = try_sandbox(home);
+    let severity = match &tried {
         Ok(trial)
             if trial.tier == Tier::Partial || trial.tier == Tier::Off && switch == Switch::Auto =>
         {
@@ -33,7 +30,12 @@ pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Contex
         }
         _ => Status::Error,
     };
-    finding("sandbox", tried.and_then(describe), gravity)
+    check_result("sandbox", tried.and_then(describe), severity)
+}
+
+fn try_sandbox(home: &inspan_sys::Home) -> Result<Trial, Refusal> {
+    home.create()?;
+    Ok(inspan_sandbox::try_out(home.dir())?)
 }
 
 fn describe(Trial { tier, reasons, gaps }: Trial) -> Result<String, Refusal> {

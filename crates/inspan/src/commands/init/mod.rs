@@ -22,69 +22,78 @@ use crate::{Context, Exit, Outcome};
 pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     let (repo, dir) = cx.repo(args.repo.as_deref())?;
     let root = dir.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(&repo.path);
-    let (users, environment) = (cx.client.home.config(), &cx.client.environment);
+    let (user_file, environment) = (cx.client.home.config(), &cx.client.environment);
     let config = cx.config();
-    let (file, heading, section) = match args.shared {
-        true => {
-            let file = files::resolve(&root.join(REPO_FILE));
-            let section =
-                Section::of_repo(&file.display().to_string(), Config::read(&file)?.as_bytes())?;
-            (file, Heading::Top, section)
-        }
-        false => (
-            users.to_owned(),
-            Heading::Repo { path: &repo.path, user_home: environment.path("HOME") },
-            config.clone()?.section(&repo.path).cloned().unwrap_or_default(),
-        ),
+    let (file, heading, section) = if args.shared {
+        let file = files::resolve(&root.join(REPO_FILE));
+        let section =
+            Section::of_repo(&file.display().to_string(), Config::read(&file)?.as_bytes())?;
+        (file, Heading::Top, section)
+    } else {
+        let heading = Heading::Repo { path: &repo.path, user_home: environment.path("HOME") };
+        let section = config.clone()?.section(&repo.path).cloned().unwrap_or_default();
+        (user_file.to_owned(), heading, section)
     };
     let set = |file: &Path, heading, setting| {
-        write(file, &with_setting(file, &Config::read(file)?, heading, setting)?, file != users)
+        write(file, &with_setting(file, &Config::read(file)?, heading, setting)?, file != user_file)
     };
     let (current, is_interactive) = (section.check, stdin().is_terminal() && !cx.out.json);
 
     let check = match args.check.or(current.clone()) {
         Some(check) => Some(check),
-        None if is_interactive => confirm(propose_check(&Directory(root)))?,
+        None if is_interactive => ask_for_check(propose_check(&Directory(root)))?,
         None => propose_check(&Directory(root)).map(str::to_owned),
     };
-    let written = check.as_ref().filter(|_| check != current);
+    let written = if check == current { None } else { check.as_ref() };
     if let Some(check) = written {
         limits::check_word("--check", check)?;
         set(&file, heading, ("check", check))?;
     }
 
-    let own = config.as_ref().ok().and_then(|it| it.section(&repo.path)?.check.as_ref());
-    if let Some(own) = own.filter(|own| args.shared && check.as_ref() != Some(own)) {
-        out::warn(format!("your tasks keep the check `{own}`, which is in {}", users.display()));
+    let user_check =
+        config.as_ref().ok().and_then(|config| config.section(&repo.path)?.check.as_ref());
+    if args.shared
+        && let Some(user_check) = user_check
+        && check.as_ref() != Some(user_check)
+    {
+        out::warn(format!(
+            "your tasks keep the check `{user_check}`, which is in {}",
+            user_file.display()
+        ));
     }
 
     let chosen = args.land.or(section.land);
-    let seen = match chosen {
+    let forge = match chosen {
         None | Some(Landing::Pr) => {
-            forge::look(&repo, &config.clone().unwrap_or_default(), environment)
+            forge::detect(&repo, &config.clone().unwrap_or_default(), environment)
         }
         Some(_) => None,
     };
-    let proposal = seen.as_ref().filter(|_| chosen.is_none());
+    let proposal = if chosen.is_none() { forge.as_ref() } else { None };
     let land = match proposal {
-        Some(seen) if is_interactive => wants_pulls(&seen.host)?.then_some(Landing::Pr),
+        Some(forge) if is_interactive => {
+            ask_about_pull_requests(&forge.host)?.then_some(Landing::Pr)
+        }
         _ => args.land,
     };
     if let Some(land) = land {
         set(&file, heading, ("land", land.as_str()))?;
     }
-    if let Some(seen) = seen.as_ref().filter(|seen| land == Some(Landing::Pr) && !seen.is_known) {
-        // A file with a fault is not added to.
+    if land == Some(Landing::Pr)
+        && let Some(forge) = &forge
+        && !forge.is_known
+    {
+        // Do not add to a config file that has an error.
         config?;
-        set(users, Heading::Forge(&seen.host), ("kind", seen.kind.name))?;
+        set(user_file, Heading::Forge(&forge.host), ("kind", forge.kind.name))?;
     }
 
     let has_written = written.is_some() || land.is_some();
     let mut report = json!({
         "repo": repo.path, "file": file, "check": check, "written": has_written,
-        "land": land.or(section.land), "forge": seen.as_ref().map(|seen| seen.kind.name),
+        "land": land.or(section.land), "forge": forge.as_ref().map(|forge| forge.kind.name),
     });
-    let said = match (&check, written) {
+    let message = match (&check, written) {
         (None, _) => {
             "Found no tests to propose as the check. Name one: inspan init --check CMD".to_owned()
         }
@@ -95,21 +104,21 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     };
     let more = match (land, proposal) {
         (Some(land), _) => format!("\nWork now lands by `{land}`."),
-        (None, Some(seen)) if !is_interactive => format!(
-            "\nIt is on {}. To land through pull requests: inspan init --land pr",
-            seen.host
+        (None, Some(forge)) if !is_interactive => format!(
+            "\nThe repository is on {}. To land through pull requests: inspan init --land pr",
+            forge.host
         ),
         _ => String::new(),
     };
-    if !cx.out.json {
-        cx.out.write(&format!("{}\n", paint(PLAIN, said + &more)));
-    }
+    cx.out.line(&paint(PLAIN, message + &more));
     if args.shared && has_written {
-        cx.out.remark("Commit that file, as it is read from the base; then run `inspan trust`.");
+        cx.out.info(
+            "Commit that file, because it is read from the base branch. Then run `inspan trust`.",
+        );
     }
-    let chosen_check = written.filter(|_| args.shared).cloned();
+    let chosen_check = if args.shared { written.cloned() } else { None };
     report["trial"] = json!((!args.no_trial).then(|| trial::run(&repo, &dir, chosen_check, cx)));
-    cx.out.data(&report, |_| String::new());
+    cx.out.json_only(&report);
     Ok(Exit::Success)
 }
 
@@ -123,10 +132,10 @@ fn write(file: &Path, text: &str, is_shared: bool) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Pushing takes a clear yes.
-fn wants_pulls(host: &str) -> Result<bool, Refusal> {
+/// Pull requests mean pushing, so only an explicit yes counts.
+fn ask_about_pull_requests(host: &str) -> Result<bool, Refusal> {
     out::prompt(&format!(
-        "It is on {}. Land work through pull requests? [y/N] ",
+        "The repository is on {}. Land work through pull requests? [y/N] ",
         paint(BOLD, host)
     ));
     let mut line = String::new();
@@ -134,7 +143,7 @@ fn wants_pulls(host: &str) -> Result<bool, Refusal> {
     Ok(["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
 }
 
-fn confirm(proposal: Option<&str>) -> Result<Option<String>, Refusal> {
+fn ask_for_check(proposal: Option<&str>) -> Result<Option<String>, Refusal> {
     out::prompt(&match proposal {
         Some(check) => format!(
             "Check each task with {}? Enter accepts; or type another command: ",

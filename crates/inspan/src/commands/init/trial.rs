@@ -1,4 +1,4 @@
-//! Showing the trial of the setup and the check, and what to do about a failure.
+//! Prints the trial run of the setup and the check, with advice if one fails.
 
 use std::io::{IsTerminal, Write, stderr};
 use std::path::Path;
@@ -18,7 +18,7 @@ const LINES_SHOWN: usize = 20;
 pub(super) struct Report {
     /// Whether a task could pass its check.
     passed: bool,
-    /// Why it could not be tried, or not to its end.
+    /// Why the trial could not start or finish.
     error: Option<Refusal>,
     steps: Vec<Step>,
 }
@@ -39,18 +39,18 @@ struct Step {
 
 struct Progress<'a> {
     cx: &'a Context,
-    /// Of a terminal, on which the newest line of output is shown.
+    /// The terminal's width, if there is one on which to show the latest line of output.
     width: Option<usize>,
     steps: Vec<Step>,
 }
 
-/// A failure is reported and is not `init`'s own: the config has been written.
+/// A failed trial is reported, but does not fail `init`: the config has already been written.
 pub(super) fn run(repo: &Repo, dir: &Path, check: Option<String>, cx: &Context) -> Report {
-    let width = out::width().filter(|_| stderr().is_terminal() && !cx.out.json);
+    let width = if stderr().is_terminal() && !cx.out.json { out::width() } else { None };
     let mut progress = Progress { cx, width, steps: Vec::new() };
     let error = try_base(repo, dir, check, &mut progress).err();
     if let Some(error) = &error {
-        cx.out.remark(format!("The base was not tried: {error}.\n  help: {}", error.remedy));
+        cx.out.info(format!("The base was not tried: {error}.\n  help: {}", error.remedy));
     }
     let passed = error.is_none() && progress.steps.iter().all(|step| step.passed);
     Report { passed, error, steps: progress.steps }
@@ -80,9 +80,10 @@ pub(crate) fn remove_trial(token: &str, cx: &Context) -> Outcome {
 impl Progress<'_> {
     fn replace_line(&self, line: &str) {
         if let Some(width) = self.width {
-            // Half the width holds it even if every character is a wide one.
-            let most = if line.is_ascii() { width } else { width / 2 };
-            let line: String = text::one_line(line).chars().take(most.saturating_sub(1)).collect();
+            // Half the width is enough even if every character is double-width.
+            let max_chars = if line.is_ascii() { width } else { width / 2 };
+            let line: String =
+                text::one_line(line).chars().take(max_chars.saturating_sub(1)).collect();
             let _ = write!(stderr(), "\r\x1b[K");
             out::prompt(&paint(DIM, line));
         }
@@ -93,7 +94,7 @@ impl Watcher for Progress<'_> {
     fn starts(&mut self, step: &'static str, script: &Script) {
         let origin = if script.is_detected { "detected " } else { "" };
         let command = text::subject(script.summary());
-        self.cx.out.remark(format!("Trying the {origin}{step} on the base: {command}"));
+        self.cx.out.info(format!("Trying the {origin}{step} on the base: {command}"));
     }
 
     fn prints(&mut self, output: &str) {
@@ -104,9 +105,9 @@ impl Watcher for Progress<'_> {
 
     fn ends(&mut self, result: StepResult) {
         self.replace_line("");
-        let has_exited_well = result.exit == Ending::Code(0);
+        let exited_ok = result.exit == Ending::Code(0);
         let step = Step {
-            passed: has_exited_well && (result.changed.is_empty() || result.step == "setup"),
+            passed: exited_ok && (result.changed.is_empty() || result.step == "setup"),
             advice: advice(&result),
             step: result.step,
             command: result.script.summary().to_owned(),
@@ -118,7 +119,7 @@ impl Watcher for Progress<'_> {
         };
         if !self.cx.out.json {
             let (name, seconds) = (step.step, step.seconds);
-            if has_exited_well {
+            if exited_ok {
                 out::note(&paint(GOOD, format!("The {name} passed in {seconds:.1} s.")));
             } else {
                 // The sandbox writes its blocks into the output, and the advice repeats them.

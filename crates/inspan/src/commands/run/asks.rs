@@ -1,8 +1,9 @@
-//! Putting an ask to the person at the terminal, and understanding what they type.
+//! Shows an ask in the terminal, and parses the answer that the user types.
 
 use inspan_core::{AskKind, Choice, Refusal, RefusalKind};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
+use itertools::Itertools;
 
 use crate::out::{self, BOLD, DIM, paint};
 use crate::{Context, render};
@@ -11,14 +12,12 @@ use crate::{Context, render};
 const DIFF_LINES: usize = 400;
 
 /// Prints the question, and for an approval the diff.
-pub(super) async fn put(ask: &AskView, cx: &Context) -> Result<(), Refusal> {
+pub(super) async fn print(ask: &AskView, cx: &Context) -> Result<(), Refusal> {
     let mut ask = ask.clone();
     if ask.kind == AskKind::Approval {
-        cx.out.write(&format!(
-            "\n{}\n",
-            render::diff::for_approval(&cx.client.diff(ask.task).await?, DIFF_LINES)
-        ));
-        // The agent's last words have just been printed.
+        let diff = cx.client.diff(ask.task).await?;
+        cx.out.line(&format!("\n{}", render::diff::for_approval(&diff, DIFF_LINES)));
+        // The detail is the agent's summary, which the log has just printed.
         ask.detail = None;
     }
     ask.choices.clear();
@@ -27,29 +26,25 @@ pub(super) async fn put(ask: &AskView, cx: &Context) -> Result<(), Refusal> {
 }
 
 /// Prompts with the choices.
-pub(super) fn offer(ask: &AskView) {
-    let numbered =
-        ask.choices.iter().enumerate().map(|(index, choice)| format!("[{}] {choice}", index + 1));
-    let more = match ask.kind {
+pub(super) fn prompt(ask: &AskView) {
+    let choices =
+        ask.choices.iter().zip(1..).map(|(choice, n)| format!("[{n}] {choice}")).join("  ");
+    let hint = match ask.kind {
         AskKind::Question => "or your own words",
         AskKind::Trust => "",
         AskKind::Approval => "(reject takes a note)",
         _ => "(a note may follow)",
     };
-    out::prompt(&format!(
-        "{} {} > ",
-        paint(BOLD, numbered.collect::<Vec<_>>().join("  ")),
-        paint(DIM, more)
-    ));
+    out::prompt(&format!("{} {} > ", paint(BOLD, choices), paint(DIM, hint)));
 }
 
-/// Whether the ask is done with.
+/// Sends a typed line as the answer. Returns whether the ask is now closed.
 pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bool, Refusal> {
     if ask.kind == AskKind::Approval && line == "diff" {
-        cx.out.write(&format!("{}\n", render::diff::patch(&cx.client.diff(ask.task).await?.diff)));
+        cx.out.line(&render::diff::patch(&cx.client.diff(ask.task).await?.diff));
         return Ok(false);
     }
-    let Some((choice, note)) = understand(ask, line) else {
+    let Some((choice, note)) = parse_answer(ask, line) else {
         out::note("Type a choice's number or word.");
         return Ok(false);
     };
@@ -65,7 +60,7 @@ pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bo
     }
     match cx.client.act(Action::Answer { ask: ask.id, choice, note }).await {
         Err(refusal) if matches!(refusal.kind, RefusalKind::BadInput | RefusalKind::Conflict) => {
-            cx.out.refusal(&refusal);
+            cx.out.error(&refusal);
             Ok(refusal.kind == RefusalKind::Conflict)
         }
         answered => answered.map(|_| true),
@@ -74,14 +69,16 @@ pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bo
 
 /// The choice and note that a typed line stands for. A choice is given by its number or the start
 /// of its word, or as yes or no.
-fn understand(ask: &AskView, line: &str) -> Option<(String, Option<String>)> {
+fn parse_answer(ask: &AskView, line: &str) -> Option<(String, Option<String>)> {
     let numbered = |word: &str| ask.choices.get(word.parse::<usize>().ok()?.checked_sub(1)?);
     if ask.kind == AskKind::Question {
         let is_literal = ask.choices.iter().any(|choice| choice == line);
         let several: Option<Vec<&str>> =
-            line.split(',').map(|it| Some(numbered(it.trim())?.as_str())).collect();
-        let choice =
-            several.filter(|_| !is_literal).map_or(line.to_owned(), |choices| choices.join(", "));
+            line.split(',').map(|word| Some(numbered(word.trim())?.as_str())).collect();
+        let choice = match several {
+            Some(choices) if !is_literal => choices.join(", "),
+            _ => line.to_owned(),
+        };
         return (!choice.is_empty()).then_some((choice, None));
     }
     let (word, note) = line.split_once(' ').unwrap_or((line, ""));
@@ -93,12 +90,12 @@ fn understand(ask: &AskView, line: &str) -> Option<(String, Option<String>)> {
         "" => None,
         "y" | "yes" => ask.choices.first(),
         "n" | "no" => ask.choices.iter().find(is_no),
-        // Only a whole word takes a note, so that a sentence such as "a bit long" approves nothing.
+        // A note may follow only a whole word, so that "a bit long" is not taken for "approve".
         start => {
-            numbered(start).or(ask.choices.iter().find(|choice| *choice == start)).or_else(|| {
-                let mut matching = ask.choices.iter().filter(|choice| choice.starts_with(start));
-                matching.next().filter(|_| matching.next().is_none() && note.is_empty())
-            })
+            let exact = ask.choices.iter().find(|choice| *choice == start);
+            let matching = ask.choices.iter().filter(|choice| choice.starts_with(start));
+            let abbreviated = if note.is_empty() { matching.exactly_one().ok() } else { None };
+            numbered(start).or(exact).or(abbreviated)
         }
     };
     Some((choice?.clone(), Some(note.trim().to_owned()).filter(|note| !note.is_empty())))

@@ -1,4 +1,4 @@
-//! `run`: add a task, follow it, and put its asks to the person at the terminal.
+//! `run`: adds a task, follows its log, and prompts for its asks in the terminal.
 
 mod asks;
 
@@ -7,9 +7,10 @@ use std::io::{IsTerminal, stdin};
 use inspan_core::{Happening, Refusal, TaskId, text};
 use inspan_protocol::api::LogItem;
 use inspan_protocol::view::{AskView, TaskView};
-use inspan_sys::At;
+
+use crate::signals::Signals;
 use rustix::termios::{QueueSelector, tcflush};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::SignalKind;
 use tokio::sync::mpsc;
 
 use super::add;
@@ -27,10 +28,8 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
         ));
     }
     let id = add::submit("/v1/tasks", args, cx).await?.row.id;
-    let mut interrupt = signal(SignalKind::interrupt()).at("handle Ctrl-C in", "inspan")?;
-    if !cx.out.json {
-        cx.out.write(&format!("{}\n", paint(BOLD, format!("Task {id}"))));
-    }
+    let mut interrupt = Signals::watch([SignalKind::interrupt()])?;
+    cx.out.line(&paint(BOLD, format!("Task {id}")));
     let task = tokio::select! {
         followed = follow(id, cx) => followed?,
         _ = interrupt.recv() => {
@@ -38,16 +37,16 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
             return Ok(Exit::Detached);
         }
     };
-    cx.out.data(&task, render::task::outlook);
+    cx.out.data(&task, render::task::status_report);
     Ok(exit_of(&[&task]))
 }
 
-/// Returns the task once it is finished, or needs a person and none is there.
+/// Returns the task once it has finished, or once it needs an answer and there is no terminal.
 async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
     let mut keyboard = (stdin().is_terminal() && !cx.out.json).then(keyboard);
     let mut log = Follower::new(id, true, cx);
     let mut shown: Option<AskView> = None;
-    // What comes while a question is open waits for its answer.
+    // Log items that arrive while a prompt is open are held until it is answered.
     let mut held: Vec<LogItem> = Vec::new();
     loop {
         let typed = async { keyboard.as_mut()?.recv().await };
@@ -59,7 +58,7 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
                     return cx.client.task(id).await;
                 };
                 if !asks::answer(ask, line.trim(), cx).await? {
-                    asks::offer(ask);
+                    asks::prompt(ask);
                 }
                 continue;
             }
@@ -76,12 +75,18 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
         let changes_asks = opens_ask
             || matches!(what, Some(Happening::State { .. } | Happening::AskClosed { .. }));
         if let Some(Happening::RunStarted { run, .. }) = what
-            && cx.client.task(id).await?.runs.iter().any(|it| it.id == *run && it.terminal)
+            && cx
+                .client
+                .task(id)
+                .await?
+                .runs
+                .iter()
+                .any(|stored| stored.id == *run && stored.terminal)
         {
-            cx.out.remark(format!("The agent is in a terminal, which `inspan attach {id}` shows."));
+            cx.out.info(format!("The agent is in a terminal, which `inspan attach {id}` shows."));
         }
-        let is_put = opens_ask && keyboard.is_some();
-        if !cx.out.json && !is_put {
+        let will_prompt = opens_ask && keyboard.is_some();
+        if !cx.out.json && !will_prompt {
             held.push(item);
         }
         if shown.is_none() {
@@ -92,7 +97,7 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
         }
 
         let task = cx.client.task(id).await?;
-        // The ask comes after all that led up to it.
+        // Print everything that led up to the ask before prompting for it.
         if !log.has_reached(&task) {
             continue;
         }
@@ -103,20 +108,20 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
             log.end_line();
             return Ok(task);
         }
-        if let Some(ask) = task.all_asks().next().filter(|_| shown.is_none() && keyboard.is_some())
+        if shown.is_none()
+            && let Some(typed_lines) = &mut keyboard
+            && let Some(ask) = task.all_asks().next()
         {
             log.end_line();
             if ask.task != id {
-                out::note(&paint(
-                    BOLD,
-                    format!("\nTask {}: {}", ask.task, text::subject(&ask.title)),
-                ));
+                let heading = format!("\nTask {}: {}", ask.task, text::subject(&ask.title));
+                out::note(&paint(BOLD, heading));
             }
-            asks::put(ask, cx).await?;
+            asks::print(ask, cx).await?;
             // What was typed before the question cannot be its answer.
             let _ = tcflush(stdin(), QueueSelector::IFlush);
-            keyboard.iter_mut().for_each(|lines| while lines.try_recv().is_ok() {});
-            asks::offer(shown.insert(ask.clone()));
+            while typed_lines.try_recv().is_ok() {}
+            asks::prompt(shown.insert(ask.clone()));
         }
     }
 }

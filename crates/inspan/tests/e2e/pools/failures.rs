@@ -81,7 +81,7 @@ fn a_paused_task_whose_worker_is_lost_says_so_and_stays_paused_once_it_is_replac
     c.at_gate("1-1");
     let partition = c.partition(0);
     c.has_reason(id, "Its worker, w0, is unreachable");
-    assert_has!(c.try_sh("inspan pause 1").ends(0).err, "has yet to be put back");
+    assert_has!(c.try_sh("inspan pause 1").ends(0).err, "is still in use");
     let task = c.has_reason(id, "Its run has yet to stop. Its worker, w0, is unreachable");
     assert_eq!(task["state"], "paused");
 

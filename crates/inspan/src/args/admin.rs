@@ -1,4 +1,4 @@
-//! The commands that set inspan up and maintain it.
+//! The arguments of the commands that set up and maintain inspan.
 
 use std::path::PathBuf;
 
@@ -29,7 +29,7 @@ pub(crate) struct TrustArgs {
     /// List what is trusted or always allowed: everywhere, or with --repo in one repository
     #[arg(long, conflicts_with = "revoke")]
     pub(crate) list: bool,
-    /// Take back one entry of the list by its text, or all of this repository's
+    /// Revoke the entry with this text, or all of this repository's entries
     #[arg(long, value_name = "TEXT", num_args = 0..=1)]
     pub(crate) revoke: Option<Option<String>>,
     /// [default: the current one]
@@ -44,12 +44,12 @@ pub(crate) struct TrustArgs {
 #[command(override_usage = "inspan import [OPTIONS] <TOOL> [PATH]
        inspan import [OPTIONS] --undo [TOOL]")]
 pub(crate) struct ImportArgs {
-    /// The tool to import from, which only --undo can do without. Stop it first
+    /// The tool to import from; optional with --undo. Stop the tool first
     #[arg(required_unless_present = "undo", value_parser = super::words::<Tool>(Tool::WORDS))]
     pub(crate) tool: Option<Tool>,
-    /// Its directory, or its database or config file [default: where it keeps them]
+    /// The tool's directory, database or config file [default: its usual location]
     pub(crate) path: Option<PathBuf>,
-    /// Only check it, and say what would be imported
+    /// Check the data and print what would be imported, but change nothing
     #[arg(long)]
     pub(crate) dry_run: bool,
     /// Remove what the last import added, unless any of it has been worked on
@@ -59,11 +59,11 @@ pub(crate) struct ImportArgs {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum DbCommand {
-    /// Write a consistent copy, even while tasks run. It overwrites nothing
+    /// Write a consistent copy of the database, even while tasks run. It never overwrites a file
     Backup { file: PathBuf },
-    /// Read every page and record
+    /// Check every page and record of the database
     Check,
-    /// Put a backup in place, keep what it replaces, and pause the unfinished tasks
+    /// Restore a backup, keep the database that it replaces, and pause the unfinished tasks
     Restore { file: PathBuf },
 }
 
@@ -73,7 +73,7 @@ pub(crate) enum DaemonCommand {
     Control(DaemonControl),
     /// Run the daemon in the foreground
     Run {
-        /// Leave the terminal's session, and say on standard output how the start went
+        /// Detach from the terminal, and report on standard output whether the start succeeded
         #[arg(long, hide = true)]
         detached: bool,
     },
@@ -81,25 +81,25 @@ pub(crate) enum DaemonCommand {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum DaemonControl {
-    /// Start it, unless it runs. Other commands do so by themselves
+    /// Start the daemon if it is not running. Other commands do this automatically
     Start,
-    /// Stop it. Agents go on working
+    /// Stop the daemon. Agents keep working
     Stop {
         /// Stop every agent and check too. They resume with the next daemon
         #[arg(long)]
         all: bool,
     },
-    /// Stop it and start it. Agents go on working
+    /// Restart the daemon. Agents keep working
     Restart,
-    /// Say whether it runs, and start nothing
+    /// Show whether the daemon is running, without starting it
     Status,
-    /// Print the end of its log
+    /// Print the end of the daemon's log
     Log {
         /// How many lines
         #[arg(short = 'n', long, value_name = "N", default_value_t = 200)]
         lines: usize,
     },
-    /// Write a systemd user unit or a launchd agent that starts it at login
+    /// Write a systemd user unit or a launchd agent that starts the daemon at login
     Install {
         /// Print the file instead
         #[arg(long)]
@@ -109,16 +109,16 @@ pub(crate) enum DaemonControl {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct WebArgs {
-    /// Print the link that can only read
+    /// Print a read-only link
     #[arg(long)]
     pub(crate) observe: bool,
     /// Do not open a browser
     #[arg(long)]
     pub(crate) no_open: bool,
-    /// Where to listen, from now on [default: 127.0.0.1:7477, or a free port]
+    /// The address to listen on; remembered [default: 127.0.0.1:7477, or a free port]
     #[arg(long, value_name = "IP:PORT")]
     pub(crate) listen: Option<std::net::SocketAddr>,
-    /// Where a tunnel or a proxy serves it, from now on; "" for nowhere
+    /// The URL at which a tunnel or proxy serves the page; remembered, and "" clears it
     #[arg(long, value_name = "URL")]
     pub(crate) public_url: Option<String>,
     /// Replace both tokens, which signs every browser out

@@ -15,17 +15,17 @@ use crate::{Context, Exit, Outcome, render};
 
 pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Context) -> Outcome {
     // A repository that has been deleted still has its tasks.
-    let main = |dir: PathBuf| match dir.exists() {
-        true => cx.repo(Some(&dir)).map(|(repo, _)| repo.path),
-        false => {
-            out::warn(format!("{} does not exist", dir.display()));
-            Ok(files::resolve(&dir))
+    let repo_path = |dir: PathBuf| {
+        if dir.exists() {
+            return cx.repo(Some(&dir)).map(|(repo, _)| repo.path);
         }
+        out::warn(format!("{} does not exist", dir.display()));
+        Ok(files::resolve(&dir))
     };
-    let query = ListQuery { all, repo: repo.map(main).transpose()?, state, label };
+    let query = ListQuery { all, repo: repo.map(repo_path).transpose()?, state, label };
     let tasks: Vec<TaskRow> = cx.client.get(&url("/v1/tasks", query)).await?;
     if tasks.is_empty() {
-        cx.out.remark(if all || state.is_some() {
+        cx.out.info(if all || state.is_some() {
             "No tasks."
         } else {
             "No open tasks. --all shows finished ones."
@@ -39,7 +39,7 @@ pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Co
 }
 
 pub(super) async fn show(id: TaskId, cx: &Context) -> Outcome {
-    cx.out.data(&cx.client.task(id).await?, render::fields::show);
+    cx.out.data(&cx.client.task(id).await?, render::task_details::show);
     Ok(Exit::Success)
 }
 
@@ -49,9 +49,9 @@ pub(super) async fn diff(id: TaskId, stat: bool, cx: &Context) -> Outcome {
         if stat { render::diff::stat(diff) } else { render::diff::patch(&diff.diff) }
     });
     if diff.files.is_empty() {
-        cx.out.remark("No changes.");
+        cx.out.info("No changes.");
     } else if diff.heads.is_empty() {
-        cx.out.remark("This includes work that has yet to be committed and checked.");
+        cx.out.info("This includes work that has yet to be committed and checked.");
     }
     if !stat && !cx.out.json && render::diff::hides_line_endings(&diff.diff) {
         out::warn("some lines change between LF and CRLF; on a terminal, this shows each CR as ^M");
@@ -71,29 +71,29 @@ pub(super) async fn path(id: TaskId, cx: &Context) -> Outcome {
     Ok(Exit::Success)
 }
 
-/// Where a task's agent works.
+/// The directory that a task's agent works in.
 pub(super) fn directory(task: &TaskView) -> Result<PathBuf, Refusal> {
     let id = task.row.id;
     let path = match task.row.repos.as_slice() {
         [only] => only.worktree.as_ref(),
         _ => task.workspace.as_ref(),
     };
-    path.cloned().ok_or_else(|| match task.row.repos.iter().any(|repo| repo.saved_ref.is_some()) {
-        true => Refusal::failure(
-            format!("the workspace of task {id} has been cleaned"),
-            format!("`inspan restore {id}` brings it back"),
-        ),
-        false => Refusal::failure(
-            format!("task {id} has no workspace yet"),
-            format!("`inspan show {id}` says what it waits for"),
-        ),
+    if let Some(path) = path {
+        return Ok(path.clone());
+    }
+    Err(if task.row.repos.iter().any(|repo| repo.saved_ref.is_some()) {
+        let message = format!("the workspace of task {id} has been cleaned");
+        Refusal::failure(message, format!("`inspan restore {id}` brings it back"))
+    } else {
+        let message = format!("task {id} has no workspace yet");
+        Refusal::failure(message, format!("`inspan show {id}` says what it waits for"))
     })
 }
 
 pub(super) async fn inbox(cx: &Context) -> Outcome {
     let asks: Vec<AskView> = cx.client.get("/v1/inbox").await?;
     if asks.is_empty() {
-        cx.out.remark("Nothing needs you.");
+        cx.out.info("Nothing needs you.");
     }
     cx.out.data(&asks[..], render::ask::inbox);
     Ok(Exit::Success)

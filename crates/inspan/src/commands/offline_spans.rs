@@ -1,14 +1,15 @@
-//! The spans of the commands that change something with no daemon.
+//! Records trace spans for commands that change something without going through the daemon.
 
 use inspan_core::{Actor, Refusal, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent};
 use inspan_sys::{At, files, random_token};
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::{Context, Outcome};
 
-/// Runs one of a person's commands and, if it succeeds, leaves its span for the daemon to
-/// store. It does not fail for want of that. Inside a run the command is refused.
+/// Runs a command and, if it succeeds, writes its span to a file for the daemon to pick up. A
+/// failure to write the span is ignored. The command is refused inside a run.
 pub(super) fn record(name: &str, command: impl FnOnce() -> Outcome, cx: &Context) -> Outcome {
     if cx.client.own_task().is_some() {
         return Err(Refusal::forbidden(
@@ -16,18 +17,23 @@ pub(super) fn record(name: &str, command: impl FnOnce() -> Outcome, cx: &Context
             "a person can do it, from a shell of their own",
         ));
     }
-    let (started_at, exit) = (Timestamp::now(), command()?);
-    let (environment, now, token) = (&cx.client.environment, Timestamp::now(), random_token());
+    let started_at = Timestamp::now();
+    let exit = command()?;
+    let environment = &cx.client.environment;
+    let token = random_token();
     let variable = |name| environment.get(name)?.to_str();
     let mut span = Span::new(&token.0, SpanKind::Command, name, Actor::Person, started_at);
-    if let Some(parent) = variable(TRACE_VARIABLE).and_then(|it| it.parse::<TraceParent>().ok()) {
+    if let Some(parent) =
+        variable(TRACE_VARIABLE).and_then(|value| value.parse::<TraceParent>().ok())
+    {
         span = span.under(parent);
     }
-    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    span.arguments = json!({"command": words.collect::<Vec<_>>().join(" ")});
+    let mut args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
+    span.arguments = json!({"command": args.join(" ")});
     span.directory = std::env::current_dir().ok();
     span.hide_secrets(environment);
-    let (span, dir) = (span.ended(SpanOutcome::Succeeded, now), cx.client.home.loose_spans());
+    let (span, dir) =
+        (span.ended(SpanOutcome::Succeeded, Timestamp::now()), cx.client.home.loose_spans());
     let _ = files::private_dir(&dir).and_then(|()| {
         files::replace(&dir.join(token.0), &serde_json::to_vec(&span).at("write", &dir)?)
     });

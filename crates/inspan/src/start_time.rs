@@ -1,4 +1,4 @@
-//! Reading a moment as a person types it.
+//! Parses the time of `--at`.
 
 use inspan_config::parse_duration;
 use jiff::Timestamp;
@@ -19,7 +19,7 @@ fn read(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, String
     let today = zone.to_datetime(now).date();
     let local =
         |time: DateTime, zone: &TimeZone| zone.to_ambiguous_timestamp(time).compatible().ok();
-    let on = |days: u8, clock: &str| {
+    let on_day = |days: u8, clock: &str| {
         let date = if days == 0 { today } else { today.tomorrow().ok()? };
         local(date.to_datetime(clock_time(clock)?), zone)
     };
@@ -27,15 +27,17 @@ fn read(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, String
         let zone = Pieces::parse(text).ok()?.to_time_zone().ok()?.unwrap_or_else(|| zone.clone());
         text.parse().ok().or_else(|| local(text.parse().ok()?, &zone))
     };
-    let span = lower.strip_prefix("in ").or(lower.strip_prefix('+')).unwrap_or(&lower);
+    let duration = lower.strip_prefix("in ").or(lower.strip_prefix('+')).unwrap_or(&lower);
     let time = match lower.split_once(' ') {
         _ if lower == "now" => return Ok(now),
-        Some(("today", clock)) => on(0, clock),
-        Some(("tomorrow", clock)) => on(1, clock),
-        _ if clock_time(&lower).is_some() => on(0, &lower).filter(|it| *it > now).or(on(1, &lower)),
+        Some(("today", clock)) => on_day(0, clock),
+        Some(("tomorrow", clock)) => on_day(1, clock),
+        _ if clock_time(&lower).is_some() => {
+            on_day(0, &lower).filter(|time| *time > now).or(on_day(1, &lower))
+        }
         // A bare number could be an hour, or seconds.
-        _ if span.ends_with(char::is_alphabetic) && parse_duration(span).is_ok() => {
-            parse_duration(span).ok().and_then(|span| now.checked_add(span).ok())
+        _ if duration.ends_with(char::is_alphabetic) && parse_duration(duration).is_ok() => {
+            parse_duration(duration).ok().and_then(|duration| now.checked_add(duration).ok())
         }
         _ => dated(),
     };
@@ -56,7 +58,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_moment_is_read_in_the_local_zone_and_lies_ahead() {
+    fn a_time_is_read_in_the_local_zone_and_must_be_in_the_future() {
         let (now, zone) =
             ("2027-01-10T12:00Z".parse().unwrap(), TimeZone::get("Europe/Berlin").unwrap());
         let cases = [

@@ -1,4 +1,4 @@
-//! The tools that mean something only inside a run.
+//! The tools that are only offered inside a run.
 
 use inspan_core::{Enquiry, NoteEdit, Notebook, Refusal};
 use inspan_protocol::api::Action;
@@ -6,28 +6,28 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Said, Tool, parsed};
+use super::{Tool, ToolResult, parsed};
 use crate::client::Client;
-use crate::commands::agent::arrange;
+use crate::commands::agent::perform;
 use crate::commands::notes;
 
-/// Tell your parent task something before you end. It gets your last words without this.
+/// Send your parent task a message before you finish. It gets your final reply anyway.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Report {
     text: String,
-    /// Break into the turn that is under way.
+    /// Interrupt its current turn.
     #[serde(default)]
     urgent: bool,
 }
 
 impl Tool for Report {
-    async fn call(self, client: &Client) -> Said {
-        arrange(Action::Report { text: self.text, urgent: self.urgent }, client).await
+    async fn call(self, client: &Client) -> ToolResult {
+        perform(Action::Report { text: self.text, urgent: self.urgent }, client).await
     }
 }
 
-/// Put a question in the person's inbox. It may be hours before the answer comes, as a message.
+/// Put a question in the user's inbox. The answer comes as a message, and may take hours.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Ask {
@@ -37,18 +37,19 @@ pub(super) struct Ask {
     choices: Vec<String>,
     /// Which you would choose, and why.
     recommendation: Option<String>,
-    /// What the person needs to know to answer.
+    /// What the user needs to know to answer.
     detail: Option<String>,
 }
 
 impl Tool for Ask {
-    async fn call(self, client: &Client) -> Said {
+    async fn call(self, client: &Client) -> ToolResult {
         let Self { question, choices, recommendation, detail } = self;
-        arrange(Action::Ask(Enquiry { question, choices, recommendation, detail }), client).await
+        perform(Action::Ask(Enquiry { question, choices, recommendation, detail }), client).await
     }
 }
 
-/// Sleep, once you end your turn, until mail comes or this many seconds pass. It returns at once.
+/// After you end your turn, sleep until a message comes or this many seconds pass. The call itself
+/// returns at once.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Wait {
@@ -56,8 +57,8 @@ pub(super) struct Wait {
 }
 
 impl Tool for Wait {
-    async fn call(self, client: &Client) -> Said {
-        arrange(Action::Wait { seconds: self.seconds }, client).await
+    async fn call(self, client: &Client) -> ToolResult {
+        perform(Action::Wait { seconds: self.seconds }, client).await
     }
 }
 
@@ -72,15 +73,15 @@ pub(super) struct Notes {
 }
 
 impl Tool for Notes {
-    async fn call(self, client: &Client) -> Said {
-        let id = client
-            .own_task()
-            .ok_or_else(|| Refusal::bad_input("this is in no run", "use `show`"))?;
+    async fn call(self, client: &Client) -> ToolResult {
+        let id = client.own_task().ok_or_else(|| {
+            Refusal::bad_input("notes are only available inside a run", "use `show`")
+        })?;
         let repo = client.task(id).await?.row.repos.into_iter().next().map(|repo| repo.path);
         let (own, shared) = (Notebook::Task(id), Notebook::Repo(repo.unwrap_or_default()));
         if self.text.is_none() && self.lesson.is_none() {
             let (own, shared) =
-                (notes::look_up(&own, client).await?, notes::look_up(&shared, client).await?);
+                (notes::fetch(&own, client).await?, notes::fetch(&shared, client).await?);
             return Ok(json!({"task": own, "repository": shared}).to_string());
         }
         for (notebook, text, append) in [(own, self.text, false), (shared, self.lesson, true)] {
@@ -92,23 +93,23 @@ impl Tool for Notes {
     }
 }
 
-/// Go on in a new conversation, once you end your turn. It starts from a brief: the task, your
-/// notes, your children and your unread mail.
+/// After you end your turn, continue in a new conversation. It starts from a brief: the task, your
+/// notes, your children and your unread messages.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Refresh {
-    /// All that you will need to go on. Replaces your task's notes.
+    /// Everything that you will need to continue. Replaces your task's notes.
     notes: Option<String>,
 }
 
 impl Tool for Refresh {
-    async fn call(self, client: &Client) -> Said {
-        arrange(Action::Refresh { notes: self.notes }, client).await
+    async fn call(self, client: &Client) -> ToolResult {
+        perform(Action::Refresh { notes: self.notes }, client).await
     }
 }
 
-/// Say that your work is complete. A lead must; any other agent may simply end its turn. The work is
-/// still checked and approved as its flow says.
+/// Declare your work complete. A lead must call this; any other agent may just end its turn. The
+/// work is still checked and approved according to its flow.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Finish {
@@ -116,8 +117,8 @@ pub(super) struct Finish {
 }
 
 impl Tool for Finish {
-    async fn call(self, client: &Client) -> Said {
-        arrange(Action::Finish { summary: self.summary }, client).await
+    async fn call(self, client: &Client) -> ToolResult {
+        perform(Action::Finish { summary: self.summary }, client).await
     }
 }
 
@@ -129,13 +130,13 @@ pub(super) struct Answer {
     ask: String,
     /// allow or deny.
     choice: String,
-    /// Words for the child.
+    /// A note for the child.
     note: Option<String>,
 }
 
 impl Tool for Answer {
-    async fn call(self, client: &Client) -> Said {
+    async fn call(self, client: &Client) -> ToolResult {
         let Self { ask, choice, note } = self;
-        arrange(Action::Answer { ask: parsed("ask", &ask)?, choice, note }, client).await
+        perform(Action::Answer { ask: parsed("ask", &ask)?, choice, note }, client).await
     }
 }

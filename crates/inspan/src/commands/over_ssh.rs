@@ -1,6 +1,5 @@
-//! With `--host`: the commands that work on a machine's own files, and so are run there.
+//! With `--host`, commands that need the remote machine's files are run there over ssh.
 
-use std::io::{IsTerminal, stdin, stdout};
 use std::os::unix::process::CommandExt;
 
 use inspan_core::Refusal;
@@ -8,8 +7,8 @@ use inspan_core::Refusal;
 use crate::args::{ClientCommand, Command, ListArgs, NotesArgs};
 use crate::client::ssh::{self, Ssh};
 
-/// Whether it needs more than the daemon's API.
-pub(crate) fn needs_files(command: &Command) -> bool {
+/// Whether a command needs more than the daemon's API.
+pub(crate) fn needs_remote_files(command: &Command) -> bool {
     use ClientCommand::*;
     matches!(
         command,
@@ -29,11 +28,11 @@ pub(crate) fn needs_files(command: &Command) -> bool {
     )
 }
 
-/// Becomes ssh, running this very command line there. It returns only if it cannot.
-pub(crate) fn run_there(ssh: &Ssh) -> Refusal {
+/// Replaces this process with ssh, running the same command line remotely. Returns only on failure.
+pub(crate) fn exec_remotely(ssh: &Ssh) -> Refusal {
     let mut args: Vec<_> = std::env::args_os().skip(1).collect();
     if let Some(at) = args.iter().position(|arg| arg.as_encoded_bytes().starts_with(b"--host")) {
         args.drain(at..=at + usize::from(args[at] == "--host"));
     }
-    ssh::cannot_run(&ssh.inspan(args, stdin().is_terminal() && stdout().is_terminal()).exec())
+    ssh::cannot_run(&ssh.inspan(args, crate::out::is_interactive()).exec())
 }

@@ -1,4 +1,5 @@
-//! The commands about leads, notes and the trace, and those for an agent inside its run.
+//! The arguments of `lead`, `notes` and `trace`, and the commands that an agent uses inside its
+//! run.
 
 use std::path::PathBuf;
 
@@ -10,7 +11,7 @@ use super::TaskArgs;
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("prompt", |arg| arg.value_name("GOAL").help("What its tasks should achieve together")))]
 pub(crate) struct LeadArgs {
-    /// Let it answer its children's permission asks, up to its own mode
+    /// Let the lead answer its children's permission asks, up to its own mode
     #[arg(long)]
     pub(crate) answer_permissions: bool,
     #[command(flatten)]
@@ -24,16 +25,16 @@ pub(crate) struct NotesArgs {
     /// A repository's notes, which later tasks are given [default: the current one]
     #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = ".", conflicts_with = "id")]
     pub(crate) repo: Option<PathBuf>,
-    /// Replace them with this
+    /// Replace the notes with this text
     #[arg(long, value_name = "TEXT", group = "change", allow_hyphen_values = true)]
     pub(crate) set: Option<String>,
-    /// Add this at their end
+    /// Append this text to the notes
     #[arg(long, value_name = "TEXT", group = "change", allow_hyphen_values = true)]
     pub(crate) append: Option<String>,
-    /// Replace them with a file, or with standard input for -
+    /// Replace the notes with a file, or with standard input for -
     #[arg(long, value_name = "PATH", group = "change")]
     pub(crate) file: Option<PathBuf>,
-    /// Open them in your editor
+    /// Open the notes in your editor
     #[arg(long, group = "change")]
     pub(crate) edit: bool,
 }
@@ -42,10 +43,10 @@ pub(crate) struct NotesArgs {
 pub(crate) struct TraceArgs {
     /// A task's id, or the first 8 or more digits of a trace's [default: list the newest traces]
     pub(crate) id: Option<String>,
-    /// Print one span a line, as JSON
+    /// Print one span per line, as JSON
     #[arg(long, requires = "id")]
     pub(crate) jsonl: bool,
-    /// Send its ended spans to this OTLP/HTTP endpoint, such as http://localhost:4318
+    /// Send the trace's finished spans to this OTLP/HTTP endpoint, such as http://localhost:4318
     #[arg(long, value_name = "URL", requires = "id", conflicts_with = "jsonl")]
     pub(crate) otlp: Option<String>,
 }
@@ -59,14 +60,14 @@ pub(crate) enum AgentCommand {
         /// An answer to offer; repeatable
         #[arg(long = "choice", value_name = "TEXT")]
         choices: Vec<String>,
-        /// What you would do
+        /// The answer that you recommend
         #[arg(long, value_name = "TEXT")]
         recommend: Option<String>,
         /// What the person needs to know to answer
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         detail: Option<String>,
     },
-    /// Inside a run: go on in a new conversation, from a brief, once this turn ends
+    /// Inside a run: continue in a new conversation, from a brief, once this turn ends
     Refresh {
         /// Replaces the task's notes
         #[arg(allow_hyphen_values = true)]
