@@ -1,37 +1,34 @@
 //! The forges that the user has named. A token goes to no other host.
 
-use inspan_forge::{FORGES, ForgeKind, ForgeSettings, Settings};
+use inspan_forge::{ForgeKind, ForgeSettings, Settings};
 
+use crate::declare::settings;
 use crate::table::Table;
 use crate::value::Url;
 use crate::{Config, ConfigError};
 
-pub(crate) fn kind_names() -> Vec<&'static str> {
-    FORGES.iter().map(|kind| kind.name).collect()
-}
-
-pub(crate) fn kind_named(name: &str) -> Option<ForgeKind> {
-    FORGES.iter().copied().find(|kind| kind.name == name)
+settings! {
+    pub(crate) struct ForgeTable {
+        /// The kind of [forge](pull-requests.md), such as `"github"`, `"gitea"` or `"forgejo"`.
+        kind: ForgeKind = required;
+        /// The root of its web pages, if an SSH remote does not show that.
+        url: String as Url;
+        /// The root of its API, if that is not in the usual place.
+        api: String as Url;
+        /// The variable that holds its token, in place of the usual ones.
+        token_env: String;
+    }
 }
 
 pub(crate) fn read(host: &str, table: &mut Table) -> Result<(String, ForgeSettings), ConfigError> {
-    let mut url =
-        |key| table.get(key).map(|url| url.map(|Url(it)| it.trim_end_matches('/').to_owned()));
-    let (url, api, kind, token_env) =
-        (url("url")?, url("api")?, table.get("kind")?, table.get("token_env")?);
-    table.refuse_unknown()?;
     if host.contains('/') {
-        return Err(table.fault(
-            "",
-            format!("`{host}` is not a host"),
-            "leave out the scheme and the path",
-        ));
+        let problem = format!("`{host}` is not a host");
+        return Err(table.fault("", problem, "leave out the scheme and the path"));
     }
-    let kind = kind.ok_or_else(|| {
-        let remedy = format!("add `kind`, one of: {}", kind_names().join(", "));
-        table.fault("", format!("the forge `{host}` has no kind"), &remedy)
-    })?;
-    Ok((host.to_ascii_lowercase(), ForgeSettings { kind, url, api, token_env }))
+    let ForgeTable { kind, url, api, token_env } = ForgeTable::read(table)?;
+    let trim = |url: String| url.trim_end_matches('/').to_owned();
+    let settings = ForgeSettings { kind, url: url.map(trim), api: api.map(trim), token_env };
+    Ok((host.to_ascii_lowercase(), settings))
 }
 
 impl Config {

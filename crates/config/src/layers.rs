@@ -13,63 +13,30 @@ use inspan_core::{
 use crate::profile::BUILT_IN;
 use crate::{Config, DEFAULT_FLOW, Profile, Section};
 
-const CHECK_TIMEOUT: Duration = Settings::usual_check_timeout();
-const SETUP_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// A detected setup may compile the tests.
 const DETECTED_SETUP_TIMEOUT: Duration = Duration::from_secs(60 * 60);
-const TEARDOWN_TIMEOUT: Duration = Duration::from_secs(2 * 60);
-const ROUNDS: u32 = Settings::usual_rounds();
 
-/// The files that speak about one repository.
+/// The config files that apply to one repository.
 pub struct Layers<'a> {
     repo: &'a Path,
-    /// The user's `[repos."PATH"]` section. It beats `own`, which beats `defaults`.
-    users: Option<&'a Section>,
+    /// The user's `[repos."PATH"]` section.
+    user: Section,
     /// The repository's own file.
     own: Section,
-    defaults: &'a Section,
+    /// `user`, then `own`, then the user's defaults.
+    merged: Section,
 }
 
 impl Layers<'_> {
-    /// The strongest word on a setting, leaving out the user's defaults.
-    fn specific<T: Clone>(&self, setting: impl Fn(&Section) -> &Option<T>) -> Option<T> {
-        self.users.into_iter().chain([&self.own]).find_map(|section| setting(section).clone())
-    }
-
-    fn get<T: Clone>(&self, setting: impl Fn(&Section) -> &Option<T>) -> Option<T> {
-        self.specific(&setting).or_else(|| setting(self.defaults).clone())
-    }
-
+    /// `None` if no file sets it.
     pub fn land(&self) -> Option<Landing> {
-        self.get(|it| &it.land)
+        self.merged.land
     }
 
     /// The time limit of a detected setup. `None` if a file says what the setup is.
     pub fn detects_setup(&self) -> Option<Duration> {
-        let timeout = self.get(|section| &section.setup_timeout).unwrap_or(DETECTED_SETUP_TIMEOUT);
-        self.get(|section| &section.setup).is_none().then_some(timeout)
-    }
-
-    fn pull_terms(&self, flags: &Flags) -> PullTerms {
-        let usual = PullTerms::default();
-        PullTerms {
-            is_draft: flags.draft.or_else(|| self.get(|it| &it.draft)).unwrap_or(usual.is_draft),
-            merge: flags
-                .merge
-                .or_else(|| self.get(|it| &it.merge))
-                .filter(|it| *it != MergeMethod::Never),
-            ci_rounds: self.get(|it| &it.ci_rounds).unwrap_or(usual.ci_rounds),
-            comment_rounds: self.get(|it| &it.comment_rounds).unwrap_or(usual.comment_rounds),
-            ci_wait: self.get(|it| &it.ci_wait).unwrap_or(usual.ci_wait),
-        }
-    }
-
-    fn timeout(&self, kind: GrantKind) -> Duration {
-        match kind {
-            GrantKind::Setup => self.get(|it| &it.setup_timeout).unwrap_or(SETUP_TIMEOUT),
-            GrantKind::Teardown => self.get(|it| &it.teardown_timeout).unwrap_or(TEARDOWN_TIMEOUT),
-            _ => self.get(|it| &it.check_timeout).unwrap_or(CHECK_TIMEOUT),
-        }
+        let timeout = self.merged.setup_timeout.unwrap_or(DETECTED_SETUP_TIMEOUT);
+        self.merged.setup.is_none().then_some(timeout)
     }
 
     /// The grants that the commands in the repository's own file need.
@@ -79,16 +46,16 @@ impl Layers<'_> {
     }
 
     fn own_command(&self, kind: GrantKind) -> Option<Grant> {
-        let text = command(&self.own, kind).clone().filter(|text| !text.is_empty())?;
+        let text = command(&self.own, kind).filter(|text| !text.is_empty())?;
         Some(Grant { repo: self.repo.to_owned(), kind, text })
     }
 }
 
-fn command(section: &Section, kind: GrantKind) -> &Option<String> {
+fn command(section: &Section, kind: GrantKind) -> Option<String> {
     match kind {
-        GrantKind::Setup => &section.setup,
-        GrantKind::Teardown => &section.teardown,
-        _ => &section.check,
+        GrantKind::Setup => section.setup.clone(),
+        GrantKind::Teardown => section.teardown.clone(),
+        _ => section.check.clone(),
     }
 }
 
@@ -96,12 +63,15 @@ fn command(section: &Section, kind: GrantKind) -> &Option<String> {
 fn scripts(repos: &[Layers], kind: GrantKind, needs: &mut Vec<Grant>) -> Vec<Script> {
     let mut scripts = Vec::new();
     for (index, layers) in repos.iter().enumerate() {
-        if layers.users.is_none_or(|users| command(users, kind).is_none()) {
+        if command(&layers.user, kind).is_none() {
             needs.extend(layers.own_command(kind));
         }
-        let stated = layers.get(|section| command(section, kind));
-        if let Some(command) = stated.filter(|command| !command.is_empty()) {
-            let timeout = layers.timeout(kind);
+        let timeout = match kind {
+            GrantKind::Setup => layers.merged.setup_timeout(),
+            GrantKind::Teardown => layers.merged.teardown_timeout(),
+            _ => layers.merged.check_timeout(),
+        };
+        if let Some(command) = command(&layers.merged, kind).filter(|text| !text.is_empty()) {
             scripts.push(Script { command, repo: Some(index), timeout, is_detected: false });
         }
     }
@@ -110,21 +80,30 @@ fn scripts(repos: &[Layers], kind: GrantKind, needs: &mut Vec<Grant>) -> Vec<Scr
 
 impl Config {
     /// `own` is the repository's own file, as its base has it.
-    pub fn layers<'a>(&'a self, repo: &'a Path, own: Section) -> Layers<'a> {
-        Layers { repo, users: self.section(repo), own, defaults: &self.defaults }
+    pub fn layers<'a>(&self, repo: &'a Path, own: Section) -> Layers<'a> {
+        let user = self.section(repo).cloned().unwrap_or_default();
+        let merged = user.clone().or(&own).or(&self.defaults);
+        Layers { repo, user, own, merged }
     }
 
-    /// A task that begins with work of its own takes only a flow that is named for it.
+    /// The configured flow is for tasks that start with an agent. One that starts with existing
+    /// work, such as a revert, has another only by its own flag.
     pub fn flow_name(&self, order: &Order, repos: &[Layers]) -> String {
-        let (flags, first) = (&order.flags, repos.first().filter(|_| order.origin.is_by_agent()));
-        let configured = first.and_then(|layers| layers.get(|it| &it.flow));
-        let configured = configured.filter(|name| name != DEFAULT_FLOW);
-        let usual = if flags.reviewer.is_some() { "reviewed" } else { DEFAULT_FLOW };
-        flags.flow.clone().or(configured).unwrap_or_else(|| usual.to_owned())
+        let configured = match repos.first() {
+            Some(first) if order.origin.is_by_agent() => first.merged.flow(),
+            _ => DEFAULT_FLOW.to_owned(),
+        };
+        match &order.flags.flow {
+            Some(name) => name.clone(),
+            None if configured == DEFAULT_FLOW && order.flags.reviewer.is_some() => {
+                "reviewed".to_owned()
+            }
+            None => configured,
+        }
     }
 
-    /// Commands and `copy` are each repository's own; on all else the first one decides. `path` is
-    /// where to look for an agent if none is named.
+    /// Each repository has its own commands and `copy`; the first decides everything else. `path`
+    /// is where to look for an agent if none is named.
     pub fn settings(
         &self,
         flags: &Flags,
@@ -135,70 +114,67 @@ impl Config {
         let first = repos.first().ok_or_else(|| {
             Refusal::bad_input("the task has no repository", "name one with --repo")
         })?;
-        let named = flags.agent.clone().or_else(|| first.get(|it| &it.agent));
-        let pool = self.pool_named(flags.on.clone().or_else(|| first.get(|it| &it.on)))?;
+        let files = &first.merged;
+        let pool = self.pool_named(flags.on.clone().unwrap_or_else(|| files.on()))?;
+        let named = flags.agent.clone().or(files.agent.clone());
         let agent = match named.map_or_else(|| self.default_agent(path), Ok) {
-            // What the workers have cannot be seen from here.
+            // This machine cannot see which agents the workers have.
             Err(_) if pool.is_some() => BUILT_IN[0].0.to_string(),
             agent => agent?,
         };
         let profile = self.profile(&agent)?;
+        let reviewer = flags.reviewer.clone().or(files.reviewer.clone());
+        if let Some(reviewer) = &reviewer {
+            self.profile(reviewer)?;
+        }
 
-        let reviewer = flags.reviewer.clone().or_else(|| first.get(|it| &it.reviewer));
-        reviewer.as_ref().map(|name| self.profile(name)).transpose()?;
+        // An agent's profile beats the user's defaults, but not what is set for this repository.
+        let specific = first.user.clone().or(&first.own);
+        let model = flags.model.clone().or(specific.model).or(profile.agent.model.clone());
+        let mode = flags.mode.or(specific.mode).or(profile.agent.mode).unwrap_or(files.mode());
+        self.check_mode(&agent, profile, mode)?;
+
         let mut needs = Vec::new();
-        let mut scripts = |kind| scripts(repos, kind, &mut needs);
         let checks = match flags.check.clone() {
             Some(CheckFlag::Command(command)) => {
-                vec![Script {
-                    command,
-                    repo: None,
-                    timeout: first.timeout(GrantKind::Check),
-                    is_detected: false,
-                }]
+                let timeout = files.check_timeout();
+                vec![Script { command, repo: None, timeout, is_detected: false }]
             }
             Some(CheckFlag::NoCheck) => Vec::new(),
-            Some(CheckFlag::Usual) | None => scripts(GrantKind::Check),
+            Some(CheckFlag::Usual) | None => scripts(repos, GrantKind::Check, &mut needs),
         };
-        let (setup, teardown) = (scripts(GrantKind::Setup), scripts(GrantKind::Teardown));
-
-        let usually_unasked = || {
-            flow.waives_approval()
-                || repos.iter().all(|it| it.get(|it| &it.auto_land) == Some(true))
-        };
-        let sections = first.users.into_iter().chain([&self.defaults]);
-        let allow =
-            sections.clone().flat_map(|it| &it.allow).chain(&profile.allow).chain(&flags.allow);
-        let model = flags.model.clone().or_else(|| first.specific(|it| &it.model));
-        let mode = flags.mode.or_else(|| first.specific(|it| &it.mode));
-        let mode = mode.or(profile.agent.mode).or(self.defaults.mode).unwrap_or(Mode::Edit);
-        self.check_mode(&agent, profile, mode)?;
+        let auto_land =
+            flow.waives_approval() || repos.iter().all(|layers| layers.merged.auto_land());
+        let allow = [&first.user.allow(), &self.defaults.allow(), &profile.allow, &flags.allow];
         let paths: Vec<&Path> = repos.iter().map(|layers| layers.repo).collect();
+        let merge = flags.merge.unwrap_or(files.merge());
 
         Ok(Settings {
-            model: model.or_else(|| profile.agent.model.clone().or(self.defaults.model.clone())),
+            model: model.or(files.model.clone()),
             mode,
-            budget: sections.fold(flags.budget, |budget, section| budget.or(section.budget)),
+            budget: flags.budget.or(files.task_budget()),
             sandbox: flags.sandbox.map_or_else(|| self.sandbox_switch(&paths), Switch::from),
-            allow: allow.cloned().collect(),
-            copy: repos.iter().map(|it| it.get(|it| &it.copy).unwrap_or_default()).collect(),
-            auto_land: flags.auto_land.unwrap_or_else(usually_unasked)
-                && flags.has_evidence(&checks),
-            land: match flow.lands() {
-                true => flags.land.or_else(|| first.land()).unwrap_or(Landing::Squash),
-                false => Landing::None,
+            allow: allow.into_iter().flatten().cloned().collect(),
+            copy: repos.iter().map(|layers| layers.merged.copy()).collect(),
+            auto_land: flags.auto_land.unwrap_or(auto_land) && flags.has_evidence(&checks),
+            land: if flow.lands() { flags.land.unwrap_or(files.land()) } else { Landing::None },
+            pull: PullTerms {
+                is_draft: flags.draft.unwrap_or(files.draft()),
+                merge: (merge != MergeMethod::Never).then_some(merge),
+                ci_rounds: files.ci_rounds(),
+                comment_rounds: files.comment_rounds(),
+                ci_wait: files.ci_wait(),
             },
-            pull: first.pull_terms(flags),
-            branch_template: first.get(|it| &it.branch_template),
-            review_rounds: first.get(|it| &it.review_rounds).unwrap_or(ROUNDS),
-            check_timeout: first.timeout(GrantKind::Check),
-            reviewer,
-            check_rounds: first.get(|it| &it.check_rounds).unwrap_or(ROUNDS),
-            crash_retries: first.get(|it| &it.crash_retries).unwrap_or(ROUNDS),
+            branch_template: files.branch_template.clone(),
+            check_timeout: files.check_timeout(),
+            check_rounds: files.check_rounds(),
+            review_rounds: files.review_rounds(),
+            crash_retries: files.crash_retries(),
+            setup: scripts(repos, GrantKind::Setup, &mut needs),
+            teardown: scripts(repos, GrantKind::Teardown, &mut needs),
             agent,
+            reviewer,
             checks,
-            setup,
-            teardown,
             pool,
             needs,
         })
@@ -228,7 +204,8 @@ mod tests {
         let config = Config::parse(Path::new("c.toml"), user, None).unwrap();
         let own = Section::of_repo("own", own.as_bytes()).unwrap();
         let flags = Flags { agent: Some("claude".into()), ..flags };
-        let (config_file, environment) = (Path::new("/none/c.toml"), &Default::default());
+        let config_file = Path::new("/none/c.toml");
+        let environment = &Default::default();
         let flow =
             crate::Library { config: &config, repo: None, config_file, environment }.load("code");
         config
@@ -239,7 +216,8 @@ mod tests {
     #[test]
     fn the_strongest_layer_wins_and_only_the_repository_needs_trust() {
         let flag = Flags { check: Some(CheckFlag::Command("flag".into())), ..Flags::default() };
-        let (default, both) = ("check = 'default'", "check = 'default'\nrepos.'/r'.check = 'mine'");
+        let default = "check = 'default'";
+        let both = "check = 'default'\nrepos.'/r'.check = 'mine'";
         let cases = [
             (default, "", Flags::default(), "default", 0),
             (default, "check = 'own'", Flags::default(), "own", 1),

@@ -1,11 +1,15 @@
 //! The user's config, a repository's config, and how they combine with a task's flags.
 
+mod declare;
 mod flows;
 mod forge;
+mod global;
 mod layers;
 mod permission_flags;
 mod pool;
 mod profile;
+#[cfg(test)]
+mod reference;
 mod section;
 mod table;
 mod user;
@@ -15,12 +19,13 @@ mod write;
 use std::fmt;
 
 pub use flows::{DEFAULT_FLOW, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
+pub use global::{Collector, Global, Notify};
 use inspan_core::Refusal;
 pub use layers::Layers;
 pub use pool::{Constraint, Pool};
 pub use profile::Profile;
-pub use section::{REPO_FILE, Section};
-pub use user::{Collector, Config, Notify};
+pub use section::{REPO_FILE, Section, flag_forbidden_to_agents};
+pub use user::Config;
 pub use value::{parse_dollars, parse_duration};
 pub use write::{Heading, with_setting};
 
@@ -64,7 +69,10 @@ impl From<ConfigError> for Refusal {
 /// The candidate that `word` was most likely meant to be.
 fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let distance = |candidate: &&str| strsim::damerau_levenshtein(word, candidate);
-    candidates.into_iter().filter(|_| word.len() < 100).min_by_key(distance)
+    if word.len() >= 100 {
+        return None;
+    }
+    candidates.into_iter().min_by_key(distance)
 }
 
 /// All the candidates, with the nearest to `word` first.

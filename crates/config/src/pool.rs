@@ -1,36 +1,43 @@
 //! The pools of workers that the user has named.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU16, NonZeroU64};
+use std::num::NonZeroU64;
 
 use inspan_core::{LOCAL, Refusal, text};
+use toml_edit::Item;
 
-use crate::table::Table;
-use crate::value::{Size, Url};
+use crate::declare::settings;
+use crate::table::{Setting, Table};
+use crate::value::{Count, Size, Url};
 use crate::{Config, ConfigError, nearest};
 
-const USUAL_SLOTS: usize = 16;
-const USUAL_MHZ: u64 = 1_000;
-const USUAL_MEMORY: u64 = 2 << 30;
 /// Nomad refuses less.
-const LEAST_MEMORY: u64 = 10 << 20;
+const MIN_MEMORY: u64 = 10 << 20;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pool {
-    /// Without these, Nomad's usual variables say.
-    pub address: Option<String>,
-    pub namespace: Option<String>,
-    pub node_pool: Option<String>,
-    pub constraints: Vec<Constraint>,
-    /// For each run.
-    pub cpu_mhz: u64,
-    pub memory_bytes: u64,
-    pub slots: usize,
-    /// inspan, on the workers.
-    pub command: String,
-    /// Whom runs belong to, in place of the user that Nomad runs as.
-    pub user: Option<String>,
-    pub env: BTreeMap<String, String>,
+settings! {
+    pub struct Pool {
+        /// Nomad's address. If unset, `$NOMAD_ADDR` or Nomad's default.
+        pub address: String as Url;
+        /// If unset, `$NOMAD_NAMESPACE` or Nomad's default.
+        pub namespace: String;
+        /// If unset, the namespace's.
+        pub node_pool: String;
+        /// Which workers may be used, such as
+        /// `[{ attribute = "${meta.role}", operator = "=", value = "agents" }]`.
+        pub constraints: Vec<Constraint> = [];
+        /// MHz for each run.
+        pub cpu: u64 as NonZeroU64 = 1000;
+        /// Memory for each run. A Nomad that runs as root kills a run that uses more.
+        pub memory: u64 as Size = "2GiB";
+        /// The pool's agents at work. This machine's `slots` and `check_slots` do not count them.
+        pub slots: usize as Count = 16;
+        /// The inspan program on the workers.
+        pub command: String = "inspan";
+        /// The user that runs belong to, if Nomad runs as root. If unset, Nomad's own.
+        pub user: String;
+        /// Variables for every run, such as `PATH`. Whoever can read the job can read them.
+        pub env: BTreeMap<String, String> = {};
+    }
 }
 
 /// As in a Nomad job.
@@ -42,30 +49,11 @@ pub struct Constraint {
 }
 
 impl Pool {
-    pub(crate) fn read(name: &str, table: &mut Table) -> Result<(String, Self), ConfigError> {
-        let slots: Option<NonZeroU16> = table.get("slots")?;
-        let cpu: Option<NonZeroU64> = table.get("cpu")?;
-        let pool = Self {
-            address: table.get("address")?.map(|Url(url)| url),
-            namespace: table.get("namespace")?,
-            node_pool: table.get("node_pool")?,
-            constraints: table
-                .list("constraints", Constraint::read)?
-                .into_iter()
-                .collect::<Result<_, _>>()?,
-            cpu_mhz: cpu.map_or(USUAL_MHZ, Into::into),
-            memory_bytes: table.get("memory")?.map_or(USUAL_MEMORY, |Size(bytes)| bytes),
-            slots: slots.map_or(USUAL_SLOTS, |slots| slots.get().into()),
-            command: table.get("command")?.unwrap_or_else(|| "inspan".to_owned()),
-            user: table.get("user")?,
-            env: table.get("env")?.unwrap_or_default(),
-        };
-        if pool.memory_bytes < LEAST_MEMORY {
-            return Err(table.fault(
-                "memory",
-                "`memory` is too little".into(),
-                "give \"10MiB\" or more",
-            ));
+    pub(crate) fn read_named(name: &str, table: &mut Table) -> Result<(String, Self), ConfigError> {
+        let pool = Self::read(table)?;
+        if pool.memory < MIN_MEMORY {
+            let problem = "`memory` is too little".to_owned();
+            return Err(table.fault("memory", problem, "give \"10MiB\" or more"));
         }
         if name == LOCAL {
             let problem = format!("`{LOCAL}` stands for this machine, and cannot name a pool");
@@ -75,20 +63,19 @@ impl Pool {
     }
 }
 
-impl Constraint {
-    fn read(table: &mut Table) -> Result<Self, ConfigError> {
-        let (attribute, operator, value) =
-            (table.get("attribute")?, table.get("operator")?, table.get("value")?);
-        table.refuse_unknown()?;
-        let lacking = || {
-            let remedy = "write it as { attribute = \"${meta.role}\", value = \"agents\" }";
-            table.fault("", "a constraint has no `attribute`".into(), remedy)
+impl Setting for Vec<Constraint> {
+    #[cfg(test)]
+    const TYPE_NAME: &str = "list of tables";
+
+    fn from_item(_: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError> {
+        let read = |table: &mut Table| {
+            Ok(Constraint {
+                operator: table.get("operator")?.unwrap_or_else(|| "=".to_owned()),
+                value: table.get("value")?.unwrap_or_default(),
+                attribute: table.require("attribute")?,
+            })
         };
-        Ok(Self {
-            attribute: attribute.ok_or_else(lacking)?,
-            operator: operator.unwrap_or_else(|| "=".to_owned()),
-            value: value.unwrap_or_default(),
-        })
+        table.list(key, read)?.into_iter().collect()
     }
 }
 
@@ -109,7 +96,11 @@ impl Config {
     }
 
     /// The pool that `on` names; `None` for this machine.
-    pub(crate) fn pool_named(&self, on: Option<String>) -> Result<Option<String>, Refusal> {
-        on.filter(|name| name != LOCAL).map(|name| self.pool(&name).map(|_| name)).transpose()
+    pub(crate) fn pool_named(&self, on: String) -> Result<Option<String>, Refusal> {
+        if on == LOCAL {
+            return Ok(None);
+        }
+        self.pool(&on)?;
+        Ok(Some(on))
     }
 }

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::num::{NonZeroU16, NonZeroU64};
+use std::num::NonZeroU64;
 use std::path::Path;
 use std::time::Duration;
 
 use inspan_core::{Agent, AgentKind, Mode, Prices, Program, Refusal, text};
 use inspan_sys::files;
 
-use crate::table::Table;
-use crate::value::{Dollars, Limit};
+use crate::declare::settings;
+use crate::table::{AllowPatterns, File, Table};
+use crate::value::{Count, Dollars, Limit};
 use crate::{Config, ConfigError, choices, permission_flags};
 
 /// The profiles that exist without a config, in the order in which a default is looked for.
@@ -22,7 +23,41 @@ pub(crate) const BUILT_IN: [(Program, AgentKind); 5] = [
     (Program::Pi, AgentKind::Pi),
 ];
 
-const QUIET_AFTER: Duration = Duration::from_secs(15);
+settings! {
+    pub(crate) struct ProfileTable {
+        /// `"claude"`, `"codex"`, `"acp"`, `"pi"`, [`"terminal"`](terminals.md) or `"command"`. A
+        /// profile with a built-in name has that agent's.
+        kind: AgentKind;
+        /// The program, with any arguments. If unset, the known agent's own.
+        command: Vec<String>;
+        /// Arguments to go before inspan's.
+        args: Vec<String> = [];
+        /// Flags in `command` or `args` that inspan does not know, and that grant no permission.
+        harmless_flags: Vec<String> = [];
+        /// Variables to add.
+        env: BTreeMap<String, String> = {};
+        /// For tasks that set none.
+        model: String;
+        /// For tasks that set none.
+        mode: Mode;
+        /// Added to each task's `allow`.
+        allow: Vec<String> as AllowPatterns = [];
+        /// The reasoning effort, for Claude Code, Codex and pi.
+        effort: String;
+        /// How many of this agent may work at once.
+        slots: usize as Count;
+        /// The size of [its context](delegation.md#notes-and-long-work), in place of what it reports.
+        context_tokens: u64 as NonZeroU64;
+        /// How long a terminal agent may show nothing new before you are asked to look.
+        quiet_after: Duration as Limit = "15s";
+        /// The agent to use while this one is at [its usage limit](money.md).
+        fallback: String;
+        /// The [price](money.md) of a million input tokens. It replaces any cost that the agent reports.
+        input_price: u64 as Dollars;
+        /// The same for output tokens. Give both prices or neither.
+        output_price: u64 as Dollars;
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
@@ -42,50 +77,37 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn built_in((program, kind): (Program, AgentKind)) -> (String, Self) {
-        let profile = Self {
-            agent: Agent::new(kind, Some(program)),
-            command: vec![program.to_string()],
-            args: Vec::new(),
-            env: BTreeMap::new(),
-            effort: None,
-            allow: Vec::new(),
-            quiet_after: QUIET_AFTER,
-            context_tokens: None,
-            unknown_flag: None,
-        };
-        (program.to_string(), profile)
+    pub(crate) fn built_in((program, _): (Program, AgentKind)) -> (String, Self) {
+        let profile = File::new("", "").parse(|empty| Self::read(program.as_str(), empty));
+        profile.expect("a built-in profile needs no settings")
     }
 
     pub(crate) fn read(name: &str, table: &mut Table) -> Result<(String, Self), ConfigError> {
-        let kind = table.get("kind")?;
-        let command: Option<Vec<String>> = table.get("command")?;
-        let prices = (table.get("input_price")?, table.get("output_price")?);
+        let given = ProfileTable::read(table)?;
+        table.refuse_unknown()?;
         let mut profile = Self {
             agent: Agent {
-                model: table.get("model")?,
-                mode: table.get("mode")?,
-                slots: table.get("slots")?.map(|slots: NonZeroU16| slots.get().into()),
-                fallback: table.get("fallback")?,
+                model: given.model,
+                mode: given.mode,
+                slots: given.slots,
+                fallback: given.fallback,
                 ..Agent::new(AgentKind::Command, None)
             },
             command: Vec::new(),
-            args: table.get("args")?.unwrap_or_default(),
-            env: table.get("env")?.unwrap_or_default(),
-            effort: table.get("effort")?,
-            allow: table.allow_patterns()?,
-            quiet_after: table.get("quiet_after")?.map_or(QUIET_AFTER, |Limit(limit)| limit),
-            context_tokens: table.get("context_tokens")?.map(NonZeroU64::get),
+            args: given.args,
+            env: given.env,
+            effort: given.effort,
+            allow: given.allow,
+            quiet_after: given.quiet_after,
+            context_tokens: given.context_tokens,
             unknown_flag: None,
         };
-        let vouched: Vec<String> = table.get("harmless_flags")?.unwrap_or_default();
-        table.refuse_unknown()?;
         let fault = |key, problem: &str, remedy: &str| {
             table.fault(key, format!("the agent `{name}` {problem}"), remedy)
         };
 
         let named = BUILT_IN.iter().find(|(program, _)| program.as_str() == name);
-        let kind = kind.or(named.map(|(_, kind)| *kind)).ok_or_else(|| {
+        let kind = given.kind.or(named.map(|(_, kind)| *kind)).ok_or_else(|| {
             fault(
                 "kind",
                 "has no kind",
@@ -93,10 +115,10 @@ impl Profile {
             )
         })?;
         let named = named.map(|(program, _)| *program);
-        let program = program_of(kind, command.as_deref().unwrap_or_default(), named);
+        let program = program_of(kind, given.command.as_deref().unwrap_or_default(), named);
         (profile.agent.kind, profile.agent.program) = (kind, program);
         profile.command =
-            command.or(program.map(|program| vec![program.to_string()])).unwrap_or_default();
+            given.command.or(program.map(|program| vec![program.to_string()])).unwrap_or_default();
 
         let words = profile.command.iter().chain(&profile.args);
         if program.is_some()
@@ -118,7 +140,8 @@ impl Profile {
             // The words before the program's name are a wrapper's, such as `npx -y`.
             let own = profile.command.iter().skip_while(|word| !word.contains(program.as_str()));
             let words: Vec<&String> = own.chain(&profile.args).collect();
-            profile.unknown_flag = permission_flags::find_unknown(program, &words, &vouched);
+            profile.unknown_flag =
+                permission_flags::find_unknown(program, &words, &given.harmless_flags);
         }
         if profile.command.is_empty() {
             return Err(fault(
@@ -136,8 +159,8 @@ impl Profile {
                 "remove it; Claude Code, Codex and pi take one",
             ));
         }
-        profile.agent.prices = match prices {
-            (Some(Dollars(input)), Some(Dollars(output))) => Some(Prices { input, output }),
+        profile.agent.prices = match (given.input_price, given.output_price) {
+            (Some(input), Some(output)) => Some(Prices { input, output }),
             (None, None) => None,
             _ => {
                 return Err(fault(

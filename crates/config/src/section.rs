@@ -1,170 +1,206 @@
-//! The settings that can differ from one repository to the next.
+//! The settings that can differ from one repository or task to the next.
 
 use std::num::NonZeroU64;
-use std::path::{Component, Path};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use inspan_core::{Budget, Landing, MergeMethod, Mode, sandbox, text};
+use inspan_core::{Budget, Flags, Landing, MergeMethod, Mode};
 
 use crate::ConfigError;
-use crate::table::{self, File, Table};
+use crate::declare::{Setter, layered_settings};
+use crate::global::Global;
+use crate::table::{self, AllowPatterns, CopyPatterns, File, Paths, Table};
 use crate::value::{BranchTemplate, Dollars, Hosts, Limit, MaybeCommand, Spares, VariableNames};
 
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
-/// What a repository must not decide for the person who works in it.
-const USER_ONLY: &[&str] = &[
-    "spare_workspaces",
-    "on",
-    "pools",
-    "forges",
-    "linear_api",
-    "merge",
-    "poll_every",
-    "remote",
-    "max_children",
-    "max_depth",
-    "max_descendants",
-    "max_messages",
-    "trace",
-    "scan_roots",
-    "budget",
-    "daily_budget",
-    "notify",
-    "sandbox",
-    "sandbox_caches",
-    "sandbox_env",
-    "sandbox_hosts",
-    "sandbox_paths",
-    "time_limit",
-    "token_budget",
-    "agents",
-    "allow",
-    "auto_land",
-    "base",
-    "max_mode",
-    "repos",
-    "slots",
-];
+/// The tables of the user's config.
+const TABLES: [&str; 6] = ["agents", "forges", "notify", "pools", "repos", "trace"];
 
-/// The user's defaults, a `[repos."PATH"]` section, or a repository's own file.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Section {
-    pub agent: Option<String>,
-    pub reviewer: Option<String>,
-    pub flow: Option<String>,
-    pub model: Option<String>,
-    pub mode: Option<Mode>,
-    pub check: Option<String>,
-    pub check_timeout: Option<Duration>,
-    /// Empty for none; unset for one that is detected.
-    pub setup: Option<String>,
-    pub teardown: Option<String>,
-    pub setup_timeout: Option<Duration>,
-    pub teardown_timeout: Option<Duration>,
-    pub copy: Option<Vec<String>>,
-    pub land: Option<Landing>,
-    pub draft: Option<bool>,
-    pub merge: Option<MergeMethod>,
-    pub remote: Option<String>,
-    pub on: Option<String>,
-    pub spare_workspaces: Option<u32>,
-    pub branch_template: Option<String>,
-    pub ci_rounds: Option<u32>,
-    pub comment_rounds: Option<u32>,
-    pub ci_wait: Option<Duration>,
-    pub check_rounds: Option<u32>,
-    pub review_rounds: Option<u32>,
-    pub crash_retries: Option<u32>,
-    pub allow: Vec<String>,
-    pub auto_land: Option<bool>,
-    pub base: Option<String>,
-    pub budget: Budget,
-    pub sandbox: Option<bool>,
-    pub sandbox_settings: sandbox::Settings,
+layered_settings! {
+    /// The user's defaults, a `[repos."PATH"]` section, or a repository's own file.
+    pub struct Section {
+        /// The [agent](agents.md). If unset, the first known CLI on `PATH`.
+        #[set_by(Repository, Agent)]
+        agent: String;
+        /// If unset, the agent's own choice.
+        #[set_by(Repository, Agent)]
+        model: String;
+        /// What the agent may do without asking; see [modes](agents.md#modes).
+        #[set_by(Repository, Agent)]
+        mode: Mode = "edit";
+        /// [Patterns](agents.md#allowing-commands) of commands that need no permission. The lists
+        /// of all layers add up.
+        allow: Vec<String> as AllowPatterns = [];
+        /// The [flow](flows.md).
+        #[set_by(Repository, Agent)]
+        flow: String = "code";
+        /// The agent that [reviews](review.md). If unset, the task's own.
+        #[set_by(Repository)]
+        reviewer: String;
+        /// A shell command that must pass.
+        #[set_by(Repository)]
+        check: String;
+        /// A shell command that prepares a [workspace](workspaces.md#scripts-and-ports), or `""`
+        /// for none. If unset, it is [detected](workspaces.md#the-detected-setup).
+        #[set_by(Repository)]
+        setup: String as MaybeCommand;
+        /// A shell command that runs before a workspace is removed.
+        #[set_by(Repository)]
+        teardown: String;
+        /// The time limit of `check`.
+        #[set_by(Repository)]
+        check_timeout: Duration as Limit = "30m";
+        /// The time limit of `setup`. If unset, a detected setup has 60 minutes.
+        #[set_by(Repository)]
+        setup_timeout: Duration as Limit = "10m";
+        /// The time limit of `teardown`.
+        #[set_by(Repository)]
+        teardown_timeout: Duration as Limit = "2m";
+        /// Globs of ignored files to copy into the worktree.
+        #[set_by(Repository)]
+        copy: Vec<String> as CopyPatterns = [];
+        /// Repairs of a failed check before the task asks.
+        #[set_by(Repository)]
+        check_rounds: u32 = 3;
+        /// Repairs after a review before the task asks.
+        #[set_by(Repository)]
+        review_rounds: u32 = 3;
+        /// Retries of a crashed agent before the task asks.
+        #[set_by(Repository)]
+        crash_retries: u32 = 3;
+        /// The branch that tasks start from and land on. If unset, the checkout's branch.
+        base: String;
+        /// The name of a task's branch, with `{id}`, `{slug}` or `{issue}`. If unset,
+        /// `inspan/{id}-{slug}`. A name that is taken gets a suffix.
+        #[set_by(Repository)]
+        branch_template: String as BranchTemplate;
+        /// How work joins its base.
+        #[set_by(Repository)]
+        land: Landing = "squash";
+        /// Land without approval, if the task has a check or `--no-check`. An agent can turn it on
+        /// only if its own task has it.
+        #[set_by(Agent)]
+        auto_land: bool = false;
+        /// The remote for [pull requests](pull-requests.md). If unset, `origin` or the only one.
+        remote: String;
+        /// Open a pull request as a draft.
+        #[set_by(Repository)]
+        draft: bool = false;
+        /// How inspan merges a pull request that is ready.
+        merge: MergeMethod = "never";
+        /// Repairs of a pull request's failed CI before the task asks.
+        #[set_by(Repository)]
+        ci_rounds: u32 = 3;
+        /// Repairs after a pull request's comments before the task asks.
+        #[set_by(Repository)]
+        comment_rounds: u32 = 10;
+        /// How long to wait for a pull request's first CI check before taking it to have none.
+        #[set_by(Repository)]
+        ci_wait: Duration = "1m";
+        /// What [one task](money.md#budgets) may spend.
+        #[set_by(Agent)]
+        budget: u64 as Dollars;
+        /// The tokens that one task may use.
+        #[set_by(Agent)]
+        token_budget: u64 as NonZeroU64;
+        /// How long one task may run.
+        #[set_by(Agent)]
+        time_limit: Duration as Limit;
+        /// The [pool](scaling.md) that tasks run on.
+        on: String = "local";
+        /// Workspaces to [prepare ahead](workspaces.md#spares), at most 64.
+        spare_workspaces: u32 as Spares = 0;
+        /// [The sandbox](sandbox.md) is on if this is unset, stricter if true, and off if false.
+        sandbox: bool;
+        /// Hosts that confined commands [may reach](sandbox.md#opening-more). This list and the
+        /// next three add up across layers.
+        sandbox_hosts: Vec<String> as Hosts = [];
+        /// Paths that confined commands may read, and sockets that they may connect to.
+        sandbox_paths: Vec<PathBuf> as Paths = [];
+        /// Directories that confined commands may write to.
+        sandbox_caches: Vec<PathBuf> as Paths = [];
+        /// Variables that confined commands keep although they look secret.
+        sandbox_env: Vec<String> as VariableNames = [];
+    }
 }
 
 impl Section {
-    /// Reads a repository's own file. `name` is what to call it in an error.
+    /// Reads a repository's own file. `name` is what to call the file in an error.
     pub fn of_repo(name: &str, bytes: &[u8]) -> Result<Self, ConfigError> {
-        File { name, text: &table::read(name, bytes)? }.parse(|table| {
-            match USER_ONLY.iter().find(|key| table.has(key)) {
-                Some(key) => Err(table.fault(
-                    key,
-                    format!("a repository cannot set `{key}`"),
-                    "move it to your own config",
-                )),
-                None => Self::shared(table),
+        File::new(name, &table::read(name, bytes)?).parse(|table| {
+            let per_task =
+                Self::KEYS.iter().filter(|key| !key.set_by.contains(&Setter::Repository));
+            let user_only = per_task.chain(Global::KEYS).map(|key| key.name).chain(TABLES);
+            for key in user_only {
+                table.forbid(key, "a repository cannot set", "move it to your own config")?;
             }
+            Self::read(table)
         })
     }
 
-    pub(crate) fn of_user(
-        table: &mut Table,
-        user_home: Option<&Path>,
-    ) -> Result<Self, ConfigError> {
-        Ok(Self {
-            sandbox_settings: sandbox::Settings {
-                caches: table.paths("sandbox_caches", user_home)?,
-                paths: table.paths("sandbox_paths", user_home)?,
-                env: table
-                    .get("sandbox_env")?
-                    .map(|VariableNames(names)| names)
-                    .unwrap_or_default(),
-                hosts: table.get("sandbox_hosts")?.map(|Hosts(hosts)| hosts).unwrap_or_default(),
-            },
-            sandbox: table.get("sandbox")?,
-            budget: Budget {
-                micro_usd: table.get("budget")?.map(|Dollars(micros)| micros),
-                tokens: table.get("token_budget")?.map(NonZeroU64::get),
-                time: table.get("time_limit")?.map(|Limit(limit)| limit),
-            },
-            allow: table.allow_patterns()?,
-            auto_land: table.get("auto_land")?,
-            base: table.get("base")?,
-            merge: table.get("merge")?,
-            remote: table.get("remote")?,
-            on: table.get("on")?,
-            spare_workspaces: table.get("spare_workspaces")?.map(|Spares(count)| count),
-            ..Self::shared(table)?
-        })
+    /// Reads a `[repos."PATH"]` section.
+    pub(crate) fn of_user(table: &mut Table) -> Result<Self, ConfigError> {
+        for key in Global::KEYS {
+            let remedy = "it applies to all tasks; move it above the first heading";
+            table.forbid(key.name, "a section for one repository cannot set", remedy)?;
+        }
+        Self::read(table)
     }
 
-    fn shared(table: &mut Table) -> Result<Self, ConfigError> {
-        let limit = |limit: Option<Limit>| limit.map(|Limit(limit)| limit);
-        let section = Self {
-            agent: table.get("agent")?,
-            reviewer: table.get("reviewer")?,
-            flow: table.get("flow")?,
-            model: table.get("model")?,
-            mode: table.get("mode")?,
-            check: table.get("check")?,
-            check_timeout: limit(table.get("check_timeout")?),
-            setup: table.get("setup")?.map(|MaybeCommand(command)| command),
-            teardown: table.get("teardown")?,
-            setup_timeout: limit(table.get("setup_timeout")?),
-            teardown_timeout: limit(table.get("teardown_timeout")?),
-            copy: table.get("copy")?,
-            land: table.get("land")?,
-            draft: table.get("draft")?,
-            branch_template: table.get("branch_template")?.map(|BranchTemplate(it)| it),
-            ci_rounds: table.get("ci_rounds")?,
-            comment_rounds: table.get("comment_rounds")?,
-            ci_wait: table.get("ci_wait")?,
-            check_rounds: table.get("check_rounds")?,
-            review_rounds: table.get("review_rounds")?,
-            crash_retries: table.get("crash_retries")?,
-            ..Self::default()
-        };
-        let inside = |part: Component| matches!(part, Component::Normal(_) | Component::CurDir);
-        let leaves = |pattern: &&String| !Path::new(pattern).components().all(inside);
-        match section.copy.iter().flatten().find(leaves) {
-            Some(pattern) => Err(table.fault(
-                "copy",
-                format!("`{}` is outside the repository", text::subject(pattern)),
-                "give `copy` paths from the repository's root, without `..`",
-            )),
-            None => Ok(section),
+    pub(crate) fn task_budget(&self) -> Budget {
+        Budget { micro_usd: self.budget, tokens: self.token_budget, time: self.time_limit }
+    }
+}
+
+/// The first of these flags that an agent may not give its child. A flag has the name of its
+/// setting, and one that is not declared with `set_by(Agent)` is refused.
+pub fn flag_forbidden_to_agents(flags: &Flags) -> Option<String> {
+    let is_allowed = |name: &str| {
+        Section::KEYS.iter().any(|key| key.name == name && key.set_by.contains(&Setter::Agent))
+    };
+    let given = serde_json::json!(flags);
+    let unset = serde_json::json!(Flags::default());
+    let mut fields = given.as_object().into_iter().flatten();
+    let (name, _) = fields.find(|(name, value)| **value != unset[name] && !is_allowed(name))?;
+    Some(name.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use inspan_core::CheckFlag;
+
+    use super::*;
+
+    #[test]
+    fn a_repository_is_told_which_keys_are_the_users() {
+        for line in ["auto_land = true", "log_limit = '1MiB'", "max_live = 2", "pools = {}"] {
+            let key = line.split(' ').next().unwrap();
+            let error = Section::of_repo("own", line.as_bytes()).unwrap_err();
+            assert_eq!(error.to_string(), format!("own:1: a repository cannot set `{key}`"));
+        }
+    }
+
+    #[test]
+    fn a_repository_is_not_pointed_to_a_key_that_it_cannot_set() {
+        let error = Section::of_repo("own", b"auto_lnd = true").unwrap_err();
+        assert!(!error.remedy.contains("auto_land"), "{}", error.remedy);
+    }
+
+    #[test]
+    fn an_agent_may_give_only_the_flags_that_are_declared_for_it() {
+        let budget = Budget { tokens: Some(1), ..Budget::default() };
+        let allowed = Flags { model: Some("m".into()), budget, ..Flags::default() };
+        assert_eq!(flag_forbidden_to_agents(&allowed), None);
+        let cases = [
+            ("check", Flags { check: Some(CheckFlag::NoCheck), ..allowed.clone() }),
+            ("allow", Flags { allow: vec!["Bash".into()], ..allowed.clone() }),
+            ("sandbox", Flags { sandbox: Some(false), ..allowed.clone() }),
+            ("on", Flags { on: Some("farm".into()), ..allowed.clone() }),
+            ("draft", Flags { draft: Some(false), ..allowed }),
+        ];
+        for (name, flags) in cases {
+            assert_eq!(flag_forbidden_to_agents(&flags).as_deref(), Some(name));
         }
     }
 }

@@ -2,19 +2,21 @@
 
 use std::io::Read;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use inspan_core::{limits, text};
 use inspan_sys::files::{self, TextError};
 use toml_edit::{Document, Item, TableLike};
 
-use crate::value::{Value, absolute};
+use crate::value::{Value, absolute, wrappers};
 use crate::{ConfigError, nearest};
 
 /// A config file's name and text.
 pub(crate) struct File<'a> {
-    pub(crate) name: &'a str,
-    pub(crate) text: &'a str,
+    name: &'a str,
+    text: &'a str,
+    /// What `~` stands for in its paths.
+    pub(crate) user_home: Option<&'a Path>,
 }
 
 pub(crate) struct Table<'a> {
@@ -22,6 +24,7 @@ pub(crate) struct Table<'a> {
     entries: &'a dyn TableLike,
     /// The keys that have been asked for, which are thereby the valid ones.
     valid: Vec<&'static str>,
+    forbidden: Vec<&'static str>,
 }
 
 pub(crate) fn read(name: &str, source: impl Read) -> Result<String, ConfigError> {
@@ -35,10 +38,14 @@ pub(crate) fn read(name: &str, source: impl Read) -> Result<String, ConfigError>
     })
 }
 
-impl File<'_> {
-    pub(crate) fn document(&self) -> Result<Document<&str>, ConfigError> {
+impl<'a> File<'a> {
+    pub(crate) fn new(name: &'a str, text: &'a str) -> Self {
+        Self { name, text, user_home: None }
+    }
+
+    pub(crate) fn document(&self) -> Result<Document<&'a str>, ConfigError> {
         Document::parse(self.text).map_err(|error| {
-            let remedy = "mend the TOML there; text goes in straight quotes";
+            let remedy = "fix the TOML there; text goes in straight quotes";
             self.fault(error.span(), text::one_line(error.message()), remedy)
         })
     }
@@ -48,7 +55,7 @@ impl File<'_> {
         read: impl FnOnce(&mut Table) -> Result<T, ConfigError>,
     ) -> Result<T, ConfigError> {
         let document = self.document()?;
-        Table { file: self, entries: document.as_table(), valid: Vec::new() }.whole(read)
+        Table::new(self, document.as_table()).read_strictly(read)
     }
 
     fn fault(&self, span: Option<Range<usize>>, problem: String, remedy: &str) -> ConfigError {
@@ -59,39 +66,41 @@ impl File<'_> {
 }
 
 impl<'a> Table<'a> {
-    pub(crate) fn get<T: Value>(&mut self, key: &'static str) -> Result<Option<T>, ConfigError> {
-        self.valid.push(key);
-        let read = |item| {
-            T::read(item).ok_or_else(|| {
-                let problem = format!("`{key}` cannot have this value");
-                self.fault(key, problem, &format!("give {}", T::expected()))
-            })
-        };
-        self.entries.get(key).map(read).transpose()
+    fn new(file: &'a File<'a>, entries: &'a dyn TableLike) -> Self {
+        Self { file, entries, valid: Vec::new(), forbidden: Vec::new() }
     }
 
-    /// A list of paths, in which `~` stands for `user_home`.
-    pub(crate) fn paths(
+    pub(crate) fn get<T: Setting>(&mut self, key: &'static str) -> Result<Option<T>, ConfigError> {
+        self.valid.push(key);
+        self.entries.get(key).map(|item| T::from_item(item, key, self)).transpose()
+    }
+
+    pub(crate) fn require<T: Value>(&mut self, key: &'static str) -> Result<T, ConfigError> {
+        if let Some(value) = self.get(key)? {
+            return Ok(value);
+        }
+        // The key may only be mistyped.
+        self.refuse_unknown()?;
+        Err(self.fault("", format!("`{key}` is missing"), &format!("give {}", T::expected())))
+    }
+
+    /// Makes these keys valid before they are read.
+    pub(crate) fn accept(&mut self, keys: impl IntoIterator<Item = &'static str>) {
+        self.valid.extend(keys);
+    }
+
+    /// Fails if the table has `key`, and never suggests that key for a mistyped one.
+    pub(crate) fn forbid(
         &mut self,
         key: &'static str,
-        user_home: Option<&Path>,
-    ) -> Result<Vec<PathBuf>, ConfigError> {
-        let paths: Vec<String> = self.get(key)?.unwrap_or_default();
-        if paths.iter().any(|path| path.contains('*')) {
-            let problem = format!("a path in `{key}` has a `*`");
-            return Err(self.fault(key, problem, "name the directory, which covers all below it"));
+        problem: &str,
+        remedy: &str,
+    ) -> Result<(), ConfigError> {
+        if self.has(key) {
+            return Err(self.fault(key, format!("{problem} `{key}`"), remedy));
         }
-        let paths = paths.iter().map(|path| absolute(path, user_home)).collect::<Option<_>>();
-        paths.ok_or_else(|| {
-            self.fault(key, format!("a path in `{key}` is relative"), "start it with / or ~/")
-        })
-    }
-
-    pub(crate) fn allow_patterns(&mut self) -> Result<Vec<String>, ConfigError> {
-        let patterns: Vec<String> = self.get("allow")?.unwrap_or_default();
-        let checked = patterns.iter().try_for_each(|it| inspan_core::allow::check_pattern(it));
-        checked.map_err(|refusal| self.fault("allow", refusal.message, &refusal.remedy))?;
-        Ok(patterns)
+        self.forbidden.push(key);
+        Ok(())
     }
 
     /// Reads each `[key.NAME]`.
@@ -107,19 +116,22 @@ impl<'a> Table<'a> {
         let heading = &format!("{key}.\"NAME\"");
         let outer = self.inner(key, heading)?;
         let names = outer.entries.iter().map(|(name, _)| name);
-        names.map(|name| outer.inner(name, heading)?.whole(|table| read(name, table))).collect()
+        names
+            .map(|name| outer.inner(name, heading)?.read_strictly(|table| read(name, table)))
+            .collect()
     }
 
     /// Reads each `[[key]]`. A fault in one does not hide those in the others.
     pub(crate) fn list<T>(
-        &mut self,
+        &self,
         key: &'static str,
         mut read: impl FnMut(&mut Table) -> Result<T, ConfigError>,
     ) -> Result<Vec<Result<T, ConfigError>>, ConfigError> {
-        self.valid.push(key);
         let tables: Option<Vec<&dyn TableLike>> = match self.entries.get(key) {
             None => Some(Vec::new()),
-            Some(Item::ArrayOfTables(tables)) => Some(tables.iter().map(|it| it as _).collect()),
+            Some(Item::ArrayOfTables(tables)) => {
+                Some(tables.iter().map(|table| table as _).collect())
+            }
             Some(item) => item.as_array().and_then(|values| {
                 values.iter().map(|value| Some(value.as_inline_table()? as _)).collect()
             }),
@@ -128,18 +140,22 @@ impl<'a> Table<'a> {
             let remedy = format!("put each under a heading [[{key}]]");
             self.fault(key, format!("`{key}` is not a list of tables"), &remedy)
         })?;
-        let table = |entries| Table { file: self.file, entries, valid: Vec::new() };
-        Ok(tables.into_iter().map(|entries| table(entries).whole(&mut read)).collect())
+        let table = |entries| Table::new(self.file, entries);
+        Ok(tables.into_iter().map(|entries| table(entries).read_strictly(&mut read)).collect())
     }
 
-    /// Reads `[key]`.
+    /// Reads `[key]`. If the file has no such table, it reads an empty one.
     pub(crate) fn section<T>(
         &mut self,
         key: &'static str,
         read: fn(&mut Table) -> Result<T, ConfigError>,
-    ) -> Result<Option<T>, ConfigError> {
+    ) -> Result<T, ConfigError> {
         self.valid.push(key);
-        self.has(key).then(|| self.inner(key, key)?.whole(read)).transpose()
+        if self.has(key) {
+            self.inner(key, key)?.read_strictly(read)
+        } else {
+            read(&mut Table::new(self.file, &toml_edit::Table::new()))
+        }
     }
 
     fn inner(&self, key: &str, heading: &str) -> Result<Table<'a>, ConfigError> {
@@ -148,22 +164,26 @@ impl<'a> Table<'a> {
             let remedy = format!("put its settings under a heading [{heading}]");
             self.fault(key, format!("`{}` is not a table", text::subject(key)), &remedy)
         })?;
-        Ok(Table { file: self.file, entries, valid: Vec::new() })
+        Ok(Table::new(self.file, entries))
     }
 
     /// Reads the table, and refuses any key that `read` did not ask for.
-    fn whole<T>(
+    fn read_strictly<T>(
         mut self,
         read: impl FnOnce(&mut Table) -> Result<T, ConfigError>,
     ) -> Result<T, ConfigError> {
         let value = read(&mut self)?;
-        self.refuse_unknown().map(|()| value)
+        self.refuse_unknown()?;
+        Ok(value)
     }
 
     pub(crate) fn refuse_unknown(&self) -> Result<(), ConfigError> {
         let mut keys = self.entries.iter().map(|(key, _)| key);
         let Some(key) = keys.find(|key| !self.valid.contains(key)) else { return Ok(()) };
-        let remedy = match nearest(key, self.valid.iter().copied()) {
+        let remedy = match nearest(
+            key,
+            self.valid.iter().copied().filter(|valid| !self.forbidden.contains(valid)),
+        ) {
             Some(valid) => {
                 format!("remove it, or write the nearest key that is valid here: `{valid}`")
             }
@@ -181,5 +201,88 @@ impl<'a> Table<'a> {
         let first = || self.entries.key(self.entries.iter().next()?.0);
         let key = self.entries.key(key).or_else(first);
         self.file.fault(key.and_then(|key| key.span()), problem, remedy)
+    }
+}
+
+/// A type that a key can be read as. Most are a [`Value`]; the others name what is wrong themselves.
+pub(crate) trait Setting: Sized {
+    #[cfg(test)]
+    const TYPE_NAME: &str;
+    fn from_item(item: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError>;
+}
+
+impl<T: Value> Setting for T {
+    #[cfg(test)]
+    const TYPE_NAME: &str = T::NAME;
+
+    fn from_item(item: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError> {
+        T::read(item).ok_or_else(|| {
+            let problem = format!("`{key}` cannot have this value");
+            table.fault(key, problem, &format!("give {}", T::expected()))
+        })
+    }
+}
+
+/// Reads a declared default, which is TOML.
+pub(crate) fn parse_default<T: Setting>(toml: &str) -> T {
+    let value = File::new("", &format!("key = {toml}")).parse(|table| table.get("key"));
+    value.ok().flatten().expect("a declared default has its setting's type")
+}
+
+wrappers! {
+    /// Absolute, once `~` is expanded.
+    Paths(Vec<PathBuf>);
+    AllowPatterns(Vec<String>);
+    /// Globs that stay inside the repository.
+    CopyPatterns(Vec<String>);
+}
+
+impl Setting for Paths {
+    #[cfg(test)]
+    const TYPE_NAME: &str = "list of paths";
+
+    fn from_item(item: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError> {
+        let paths = Vec::<String>::from_item(item, key, table)?;
+        if paths.iter().any(|path| path.contains('*')) {
+            let problem = format!("a path in `{key}` has a `*`");
+            return Err(table.fault(key, problem, "name the directory, which covers all below it"));
+        }
+        let paths: Option<_> =
+            paths.iter().map(|path| absolute(path, table.file.user_home)).collect();
+        paths.map(Self).ok_or_else(|| {
+            table.fault(key, format!("a path in `{key}` is relative"), "start it with / or ~/")
+        })
+    }
+}
+
+impl Setting for AllowPatterns {
+    #[cfg(test)]
+    const TYPE_NAME: &str = "list";
+
+    fn from_item(item: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError> {
+        let patterns = Vec::<String>::from_item(item, key, table)?;
+        for pattern in &patterns {
+            inspan_core::allow::check_pattern(pattern)
+                .map_err(|refusal| table.fault(key, refusal.message, &refusal.remedy))?;
+        }
+        Ok(Self(patterns))
+    }
+}
+
+impl Setting for CopyPatterns {
+    #[cfg(test)]
+    const TYPE_NAME: &str = "list";
+
+    fn from_item(item: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError> {
+        let patterns = Vec::<String>::from_item(item, key, table)?;
+        let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        for pattern in &patterns {
+            if !Path::new(pattern).components().all(stays_inside) {
+                let problem = format!("`{}` is outside the repository", text::subject(pattern));
+                let remedy = format!("give `{key}` paths from the repository's root, without `..`");
+                return Err(table.fault(key, problem, &remedy));
+            }
+        }
+        Ok(Self(patterns))
     }
 }

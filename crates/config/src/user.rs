@@ -1,89 +1,47 @@
 //! The user's own config.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU16;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use inspan_core::allow::ToolUse;
 use inspan_core::sandbox::{self, Switch};
 use inspan_core::{Policy, text};
+use inspan_forge::ForgeSettings;
 use inspan_sys::files;
-use jiff::tz::TimeZone;
 
+use crate::global::Trace;
 use crate::profile::BUILT_IN;
 use crate::table::{self, File, Table};
-use crate::value::{Dollars, Limit, Size, Url, absolute};
-use crate::{ConfigError, Pool, Profile, Section, forge};
+use crate::value::absolute;
+use crate::{Collector, ConfigError, Global, Notify, Pool, Profile, Section, forge};
 
+/// It derefs to the [`Global`] settings at the top of the file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
+    global: Global,
     pub policy: Policy,
-    /// Bytes of output kept for each run.
-    pub log_limit: u64,
-    /// How long a finished task's logs are kept.
-    pub log_retention: Duration,
-    pub first_port: u16,
-    /// Bytes. No workspace is made with less room than this on its disk.
-    pub min_free_disk: u64,
-    /// Where the boards look for repositories to offer.
-    pub scan_roots: Vec<PathBuf>,
     pub notify: Notify,
     pub collector: Option<Collector>,
     /// By host.
-    pub forges: BTreeMap<String, inspan_forge::ForgeSettings>,
-    pub linear_api: String,
-    /// Between readings of an open pull request.
-    pub poll_every: Duration,
+    pub forges: BTreeMap<String, ForgeSettings>,
     pub agents: BTreeMap<String, Profile>,
     pub pools: BTreeMap<String, Pool>,
     pub(crate) defaults: Section,
     repos: Vec<(PathBuf, Section)>,
 }
 
-/// How a person is told that a task needs them, or is done.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Notify {
-    pub desktop: bool,
-    pub command: Vec<String>,
-    /// Is sent JSON.
-    pub webhook: Option<String>,
-    /// Is sent plain text.
-    pub ntfy: Option<String>,
-}
+impl Deref for Config {
+    type Target = Global;
 
-/// Where spans are sent, as OTLP over HTTP.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Collector {
-    pub url: String,
-    pub headers: BTreeMap<String, String>,
+    fn deref(&self) -> &Global {
+        &self.global
+    }
 }
 
 impl Default for Config {
     fn default() -> Self {
-        let agents = BUILT_IN.map(Profile::built_in);
-        let kinds = agents.clone().map(|(name, profile)| (name, profile.agent));
-        Self {
-            policy: Policy {
-                agents: kinds.into(),
-                time_zone: TimeZone::system(),
-                ..Policy::default()
-            },
-            log_limit: 16 << 20,
-            log_retention: Duration::from_secs(30 * 86_400),
-            first_port: 20_000,
-            min_free_disk: 1 << 30,
-            scan_roots: Vec::new(),
-            notify: Notify { desktop: true, command: Vec::new(), webhook: None, ntfy: None },
-            collector: None,
-            forges: BTreeMap::new(),
-            linear_api: "https://api.linear.app/graphql".to_owned(),
-            poll_every: Duration::from_secs(30),
-            agents: agents.into(),
-            pools: BTreeMap::new(),
-            defaults: Section::default(),
-            repos: Vec::new(),
-        }
+        Self::parse(Path::new(""), "", None).expect("an empty config is valid")
     }
 }
 
@@ -98,74 +56,55 @@ impl Config {
         }
     }
 
-    /// `user_home` is what `~` stands for in the path of a repository.
+    /// `user_home` is what `~` stands for in paths.
     pub fn parse(path: &Path, text: &str, user_home: Option<&Path>) -> Result<Self, ConfigError> {
-        File { name: &path.display().to_string(), text }.parse(|table| {
-            let mut config = Self::default();
-            config.read_limits(table)?;
-            config.scan_roots = table.paths("scan_roots", user_home)?;
-            config.defaults = Section::of_user(table, user_home)?;
+        let name = path.display().to_string();
+        let mut file = File::new(&name, text);
+        file.user_home = user_home;
+        file.parse(|table| {
+            let global = Global::read(table)?;
+            let mut config = Self {
+                policy: global.policy(),
+                global,
+                defaults: Section::read(table)?,
+                agents: BUILT_IN.map(Profile::built_in).into(),
+                notify: table.section("notify", Notify::read)?,
+                collector: table.section("trace", Trace::read)?.collector(),
+                forges: table.each("forges", forge::read)?.into_iter().collect(),
+                pools: table.each("pools", Pool::read_named)?.into_iter().collect(),
+                repos: Vec::new(),
+            };
             config.agents.extend(table.each("agents", Profile::read)?);
-            let kinds =
-                config.agents.iter().map(|(name, profile)| (name.clone(), profile.agent.clone()));
-            config.policy.agents = kinds.collect();
-            // A fallback may be defined further down, so it is checked in a second reading.
+            // A fallback may be defined further down, so it is checked in a second pass.
             table.each("agents", |name, table| {
-                let fallback = config.agents[name].agent.fallback.as_ref();
-                Profile::read(name, table)
-                    .and_then(|_| config.check_agent("fallback", fallback, table))
+                let (_, profile) = Profile::read(name, table)?;
+                config.check_agent("fallback", profile.agent.fallback.as_ref(), table)
             })?;
-            config.notify = table.section("notify", Notify::read)?.unwrap_or(config.notify);
-            config.collector = table.section("trace", Collector::read)?.flatten();
-            config.forges.extend(table.each("forges", forge::read)?);
-            config.pools.extend(table.each("pools", Pool::read)?);
-            config.policy.pools =
-                config.pools.iter().map(|(name, it)| (name.clone(), it.slots)).collect();
-            config.linear_api = table.get("linear_api")?.map_or(config.linear_api, |Url(it)| it);
             config.repos = table.each("repos", |path, table| {
-                let section = Section::of_user(table, user_home)?;
+                let section = Section::of_user(table)?;
                 config.check_names(&section, table)?;
                 Ok((repo_path(path, user_home, table)?, section))
             })?;
-            config.policy.rules = config.rules();
             table.refuse_unknown()?;
             config.check_names(&config.defaults, table)?;
+
+            for (name, profile) in &config.agents {
+                config.policy.agents.insert(name.clone(), profile.agent.clone());
+            }
+            for (name, pool) in &config.pools {
+                config.policy.pools.insert(name.clone(), pool.slots);
+            }
+            config.policy.rules = config.rules();
             Ok(config)
         })
-    }
-
-    fn read_limits(&mut self, table: &mut Table) -> Result<(), ConfigError> {
-        let count = |count: Option<NonZeroU16>| count.map(|count| usize::from(count.get()));
-        let policy = &mut self.policy;
-        policy.slots = count(table.get("slots")?).unwrap_or(policy.slots);
-        policy.max_live =
-            count(table.get("max_live")?).unwrap_or(Policy::LIVE_PER_SLOT * policy.slots);
-        policy.check_slots = count(table.get("check_slots")?).unwrap_or(policy.check_slots);
-        policy.max_mode = table.get("max_mode")?.unwrap_or(policy.max_mode);
-        policy.retry_delay = table.get("retry_delay")?.unwrap_or(policy.retry_delay);
-        policy.stall_after = table.get("stall_after")?.map_or(policy.stall_after, |Limit(it)| it);
-        policy.auto_clean = table.get("auto_clean")?.unwrap_or(policy.auto_clean);
-        policy.keep_awake = table.get("keep_awake")?.unwrap_or(policy.keep_awake);
-        policy.daily_budget = table.get("daily_budget")?.map(|Dollars(micros)| micros);
-        let (team, number) = (&mut policy.team, |number: Option<u32>| number.map(|it| it as usize));
-        team.max_depth = number(table.get("max_depth")?).unwrap_or(team.max_depth);
-        team.max_children = count(table.get("max_children")?).unwrap_or(team.max_children);
-        team.max_descendants = count(table.get("max_descendants")?).unwrap_or(team.max_descendants);
-        team.max_messages = count(table.get("max_messages")?).unwrap_or(team.max_messages);
-        self.poll_every = table.get("poll_every")?.map_or(self.poll_every, |Limit(it)| it);
-        self.log_limit = table.get("log_limit")?.map_or(self.log_limit, |Size(bytes)| bytes);
-        self.log_retention = table.get("log_retention")?.unwrap_or(self.log_retention);
-        self.min_free_disk =
-            table.get("min_free_disk")?.map_or(self.min_free_disk, |Size(bytes)| bytes);
-        self.first_port = table.get("first_port")?.map_or(self.first_port, NonZeroU16::get);
-        Ok(())
     }
 
     fn check_names(&self, section: &Section, table: &Table) -> Result<(), ConfigError> {
         self.check_agent("agent", section.agent.as_ref(), table)?;
         self.check_agent("reviewer", section.reviewer.as_ref(), table)?;
-        let pool = self.pool_named(section.on.clone());
-        pool.map(drop).map_err(|refusal| table.fault("on", refusal.message, &refusal.remedy))
+        self.pool_named(section.on())
+            .map_err(|refusal| table.fault("on", refusal.message, &refusal.remedy))?;
+        Ok(())
     }
 
     /// The `[repos."PATH"]` section for a checkout, however its path is spelled there.
@@ -174,56 +113,27 @@ impl Config {
         repos.rfind(|(path, _)| files::resolve(path) == repo).map(|(_, section)| section)
     }
 
-    /// The user's own word on a setting: in the repository's section, or else in their defaults.
-    fn setting<T>(&self, repo: &Path, of: impl Fn(&Section) -> &Option<T>) -> Option<&T> {
-        self.section(repo).into_iter().chain([&self.defaults]).find_map(|it| of(it).as_ref())
+    /// The user's section for a repository, and then their defaults.
+    fn sections(&self, repo: &Path) -> impl Iterator<Item = &Section> {
+        self.section(repo).into_iter().chain([&self.defaults])
     }
 
     /// The remote that the config sets for a repository.
     pub fn remote(&self, repo: &Path) -> Option<&str> {
-        self.setting(repo, |it| &it.remote).map(String::as_str)
+        self.sections(repo).find_map(|section| section.remote.as_deref())
     }
 
-    /// Of a task in these repositories: the strictest of theirs.
-    pub fn sandbox_switch(&self, repos: &[&Path]) -> Switch {
-        let switch = |key: Option<&bool>| key.copied().map(Switch::from).unwrap_or_default();
-        let each = repos.iter().map(|repo| switch(self.setting(repo, |section| &section.sandbox)));
-        each.max().unwrap_or_else(|| switch(self.defaults.sandbox.as_ref()))
-    }
-
-    /// What is open to a task in these repositories. The lists of all sections add up.
-    pub fn sandbox_settings(&self, repos: &[&Path]) -> sandbox::Settings {
-        let mut all = self.defaults.sandbox_settings.clone();
-        for section in repos.iter().filter_map(|repo| self.section(repo)) {
-            let sandbox::Settings { caches, paths, env, hosts } = section.sandbox_settings.clone();
-            all.caches.extend(caches);
-            all.paths.extend(paths);
-            all.env.extend(env);
-            all.hosts.extend(hosts);
-        }
-        all
-    }
-
-    /// The planner answers permission asks by these.
-    fn rules(&self) -> Vec<(Option<PathBuf>, String)> {
-        let sections =
-            self.repos.iter().map(|(path, section)| (Some(files::resolve(path)), section));
-        let mut rules = Vec::new();
-        for (repo, section) in sections.chain([(None, &self.defaults)]) {
-            let hosts =
-                section.sandbox_settings.hosts.iter().map(|host| ToolUse::network(host).spelled());
-            rules.extend(
-                section.allow.iter().cloned().chain(hosts).map(|pattern| (repo.clone(), pattern)),
-            );
-        }
-        rules
+    /// The base that the config sets for a repository.
+    pub fn base(&self, repo: &Path) -> Option<&str> {
+        self.sections(repo).find_map(|section| section.base.as_deref())
     }
 
     pub fn spare_workspaces(&self, repo: &Path) -> u32 {
-        self.setting(repo, |it| &it.spare_workspaces).copied().unwrap_or(0)
+        let count = self.section(repo).and_then(|section| section.spare_workspaces);
+        count.unwrap_or_else(|| self.defaults.spare_workspaces())
     }
 
-    /// Of the repositories that have sections.
+    /// Only repositories that have a section are known here.
     pub fn repos_with_spares(&self) -> impl Iterator<Item = PathBuf> {
         self.repos
             .iter()
@@ -231,28 +141,39 @@ impl Config {
             .filter(|path| self.spare_workspaces(path) > 0)
     }
 
-    /// The base that the config sets for a repository.
-    pub fn base(&self, repo: &Path) -> Option<&str> {
-        self.setting(repo, |it| &it.base).map(String::as_str)
+    /// The strictest `sandbox` setting among a task's repositories.
+    pub fn sandbox_switch(&self, repos: &[&Path]) -> Switch {
+        let switch = |setting: Option<bool>| setting.map(Switch::from).unwrap_or_default();
+        let of_repo =
+            |repo: &&Path| switch(self.sections(repo).find_map(|section| section.sandbox));
+        repos.iter().map(of_repo).max().unwrap_or_else(|| switch(self.defaults.sandbox))
     }
-}
 
-impl Notify {
-    fn read(table: &mut Table) -> Result<Self, ConfigError> {
-        let mut url = |key| table.get(key).map(|url: Option<Url>| url.map(|Url(url)| url));
-        Ok(Self {
-            webhook: url("webhook")?,
-            ntfy: url("ntfy")?,
-            desktop: table.get("desktop")?.unwrap_or(true),
-            command: table.get("command")?.unwrap_or_default(),
-        })
+    /// What the sandbox opens to a task in these repositories. The lists of all sections add up.
+    pub fn sandbox_settings(&self, repos: &[&Path]) -> sandbox::Settings {
+        let mut all = sandbox::Settings::default();
+        let sections = repos.iter().filter_map(|repo| self.section(repo));
+        for section in [&self.defaults].into_iter().chain(sections) {
+            all.caches.extend(section.sandbox_caches());
+            all.paths.extend(section.sandbox_paths());
+            all.env.extend(section.sandbox_env());
+            all.hosts.extend(section.sandbox_hosts());
+        }
+        all
     }
-}
 
-impl Collector {
-    fn read(table: &mut Table) -> Result<Option<Self>, ConfigError> {
-        let headers = table.get("headers")?.unwrap_or_default();
-        Ok(table.get("otlp")?.map(|Url(url)| Self { url, headers }))
+    /// The patterns by which the planner answers permission asks, each with its repository.
+    fn rules(&self) -> Vec<(Option<PathBuf>, String)> {
+        let sections =
+            self.repos.iter().map(|(path, section)| (Some(files::resolve(path)), section));
+        let mut rules = Vec::new();
+        for (repo, section) in sections.chain([(None, &self.defaults)]) {
+            let mut patterns = section.allow();
+            let hosts = section.sandbox_hosts();
+            patterns.extend(hosts.iter().map(|host| ToolUse::network(host).spelled()));
+            rules.extend(patterns.into_iter().map(|pattern| (repo.clone(), pattern)));
+        }
+        rules
     }
 }
 
@@ -265,6 +186,8 @@ fn repo_path(path: &str, user_home: Option<&Path>, table: &Table) -> Result<Path
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn fault(text: &str) -> String {
@@ -288,6 +211,13 @@ mod tests {
             ("\n\nagent = 'clod'", "c.toml:3: there is no agent `clod`; choose one of: claude"),
             ("copy = ['../x']", "c.toml:1: `../x` is outside the repository"),
             ("[repos.here]\ncheck = 'x'", "c.toml:2: the path of [repos.\"here\"] is relative"),
+            (
+                "[repos.'/r']\nslots = 1",
+                "c.toml:2: a section for one repository cannot set `slots`",
+            ),
+            ("log_limit = '16'", "c.toml:1: `log_limit` cannot have this value; give a size"),
+            ("log_limit = '99999999999GiB'", "c.toml:1: `log_limit` cannot have this value"),
+            ("[pools.a]\nconstraints = [{ value = 'x' }]", "c.toml:2: `attribute` is missing"),
             ("a = 1\nb = ", "c.toml:2: "),
             (
                 "[agents.claude]
@@ -298,6 +228,15 @@ fallback = 'codx'",
         for (text, expected) in cases {
             assert!(fault(text).starts_with(expected), "{}", fault(text));
         }
+    }
+
+    /// The planner's tests, and a restore, use `Policy::default` in place of a config.
+    #[test]
+    fn the_planners_default_policy_has_the_declared_defaults() {
+        let declared = Config::default().policy;
+        let agents = declared.agents.clone();
+        let time_zone = declared.time_zone.clone();
+        assert_eq!(declared, Policy { agents, time_zone, ..Policy::default() });
     }
 
     #[test]

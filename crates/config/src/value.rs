@@ -5,21 +5,29 @@ use std::num::{NonZeroU16, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use inspan_core::sandbox::Host;
 use inspan_core::{AgentKind, Landing, MergeMethod, Mode, limits, to_micros};
+use inspan_forge::{FORGES, ForgeKind};
 use inspan_sys::files;
 use jiff::{Span, SpanRelativeTo};
 use toml_edit::Item;
 
 pub(crate) trait Value: Sized {
+    /// For the config reference.
+    #[cfg(test)]
+    const NAME: &str;
     fn read(item: &Item) -> Option<Self>;
     /// Completes "give …".
     fn expected() -> String;
 }
 
 macro_rules! value {
-    ($type:ty, $expected:expr, |$item:ident| $read:expr) => {
+    ($type:ty, $name:literal, $expected:expr, |$item:ident| $read:expr) => {
         impl Value for $type {
+            #[cfg(test)]
+            const NAME: &str = $name;
+
             fn read($item: &Item) -> Option<Self> {
                 $read
             }
@@ -31,27 +39,45 @@ macro_rules! value {
     };
 }
 
-/// A number of bytes.
-pub(crate) struct Size(pub(crate) u64);
+/// For the enums of `core` that are spelled as words.
+macro_rules! word_values {
+    ($($type:ty),+) => {$(
+        value!($type, "word", one_of(<$type>::WORDS), |item| item.as_str()?.parse().ok());
+    )+};
+}
 
-/// A time limit, which zero cannot be.
-pub(crate) struct Limit(pub(crate) Duration);
+/// Defines types that read as their inner type, with a format or a check of their own.
+macro_rules! wrappers {
+    ($($(#[$doc:meta])* $name:ident($inner:ty);)+) => {$(
+        $(#[$doc])*
+        pub(crate) struct $name(pub(crate) $inner);
 
-/// In millionths.
-pub(crate) struct Dollars(pub(crate) u64);
+        impl From<$name> for $inner {
+            fn from(wrapper: $name) -> Self {
+                wrapper.0
+            }
+        }
+    )+};
+}
+pub(crate) use wrappers;
 
-/// A shell command, or none if it is empty.
-pub(crate) struct MaybeCommand(pub(crate) String);
-
-pub(crate) struct Spares(pub(crate) u32);
-
-pub(crate) struct Url(pub(crate) String);
-
-pub(crate) struct BranchTemplate(pub(crate) String);
-
-pub(crate) struct Hosts(pub(crate) Vec<String>);
-
-pub(crate) struct VariableNames(pub(crate) Vec<String>);
+wrappers! {
+    /// A number of bytes.
+    Size(u64);
+    /// A time limit, which cannot be zero.
+    Limit(Duration);
+    /// In millionths.
+    Dollars(u64);
+    /// A shell command, or empty for none.
+    MaybeCommand(String);
+    /// At least 1.
+    Count(usize);
+    Spares(u32);
+    Url(String);
+    BranchTemplate(String);
+    Hosts(Vec<String>);
+    VariableNames(Vec<String>);
+}
 
 fn word(text: &str) -> Option<String> {
     limits::check_word("", text).ok().map(|()| text.to_owned())
@@ -61,70 +87,75 @@ fn one_of(words: &[&str]) -> String {
     format!("one of \"{}\"", words.join("\", \""))
 }
 
-value!(bool, "true or false", |item| item.as_bool());
-value!(u32, "a whole number, 0 or more", |item| item.as_integer()?.try_into().ok());
-value!(Spares, "a whole number from 0 to 64", |item| u32::read(item)
-    .filter(|it| *it <= 64)
-    .map(Spares));
-value!(NonZeroU16, "a whole number from 1 to 65535", |item| {
+word_values!(Mode, Landing, MergeMethod, AgentKind);
+
+value!(ForgeKind, "word", one_of(&Vec::from_iter(FORGES.iter().map(|kind| kind.name))), |item| {
+    FORGES.iter().copied().find(|kind| item.as_str() == Some(kind.name))
+});
+value!(bool, "boolean", "true or false", |item| item.as_bool());
+value!(u32, "number", "a whole number, 0 or more", |item| item.as_integer()?.try_into().ok());
+value!(usize, "number", u32::expected(), |item| u32::read(item)?.try_into().ok());
+value!(Spares, "number", "a whole number from 0 to 64", |item| {
+    u32::read(item).filter(|count| *count <= 64).map(Spares)
+});
+value!(NonZeroU16, "number", "a whole number from 1 to 65535", |item| {
     u16::try_from(item.as_integer()?).ok()?.try_into().ok()
 });
-value!(String, "text in quotes, not empty and at most 32 KiB", |item| word(item.as_str()?));
-value!(MaybeCommand, "a command in quotes, of at most 32 KiB, or \"\" for none", |item| {
+value!(Count, "number", NonZeroU16::expected(), |item| {
+    Some(Count(NonZeroU16::read(item)?.get().into()))
+});
+value!(NonZeroU64, "number", "a whole number, 1 or more", |item| {
+    u64::try_from(item.as_integer()?).ok()?.try_into().ok()
+});
+value!(String, "text", "text in quotes, not empty and at most 32 KiB", |item| word(item.as_str()?));
+value!(MaybeCommand, "text", "a command in quotes, of at most 32 KiB, or \"\" for none", |item| {
     let text = item.as_str()?;
     word(text).or(text.trim().is_empty().then(String::new)).map(MaybeCommand)
 });
-value!(Vec<String>, "a list of texts, such as [\"a\", \"b\"]", |item| {
+value!(Vec<String>, "list", "a list of texts, such as [\"a\", \"b\"]", |item| {
     item.as_array()?.iter().map(|value| word(value.as_str()?)).collect()
 });
-value!(Duration, "a time in quotes, such as \"500ms\", \"5s\", \"30m\" or \"7d\"", |item| {
-    parse_duration(item.as_str()?).ok()
-});
-value!(Limit, "a time over zero in quotes, such as \"90s\" or \"30m\"", |item| {
+value!(
+    Duration,
+    "time",
+    "a time in quotes, such as \"500ms\", \"5s\", \"30m\" or \"7d\"",
+    |item| parse_duration(item.as_str()?).ok()
+);
+value!(Limit, "time", "a time over zero in quotes, such as \"90s\" or \"30m\"", |item| {
     Duration::read(item).filter(|limit| !limit.is_zero()).map(Limit)
 });
-value!(Size, "a size in quotes, such as \"512KiB\" or \"16MiB\"", |item| {
-    let text = item.as_str()?.trim();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-    let unit: u64 = match unit.trim().to_ascii_lowercase().as_str() {
-        "kb" => 1_000,
-        "mb" => 1_000_000,
-        "gb" => 1_000_000_000,
-        "kib" => 1 << 10,
-        "mib" => 1 << 20,
-        "gib" => 1 << 30,
-        _ => return None,
+value!(Size, "size", "a size in quotes, such as \"512KiB\" or \"16MiB\"", |item| {
+    // A number without a unit is more likely a mistake than a count of bytes.
+    let text = item.as_str().map(str::trim).filter(|text| text.ends_with(['b', 'B']))?;
+    let ByteSize(bytes) = text.parse().ok()?;
+    // The parser saturates where the size overflows.
+    (bytes < u64::MAX).then_some(Size(bytes))
+});
+value!(Dollars, "dollars", "a number of dollars, such as 5 or 0.25", |item| {
+    let text = match item.as_value()? {
+        toml_edit::Value::Float(number) => number.value().to_string(),
+        toml_edit::Value::Integer(number) => number.value().to_string(),
+        other => other.as_str()?.to_owned(),
     };
-    unit.checked_mul(number.parse().ok()?).map(Size)
+    parse_dollars(&text).ok().map(Dollars)
 });
-value!(NonZeroU64, "a whole number, 1 or more", |item| u64::try_from(item.as_integer()?)
-    .ok()?
-    .try_into()
-    .ok());
-value!(Dollars, "a number of dollars, such as 5 or 0.25", |item| {
-    let number = item.as_float().or(item.as_integer().map(|whole| whole as f64));
-    parse_dollars(&number.map(|it| it.to_string()).or(item.as_str().map(str::to_owned))?)
-        .ok()
-        .map(Dollars)
-});
-value!(Url, "an address in quotes that starts with https:// or http://", |item| {
+value!(Url, "URL", "an address in quotes that starts with https:// or http://", |item| {
     String::read(item)
         .filter(|url| url.starts_with("https://") || url.starts_with("http://"))
         .map(Url)
 });
 value!(
     BranchTemplate,
+    "text",
     "a branch's name with {id}, {slug} or {issue} in it, such as \"me/{id}-{slug}\"",
     |item| {
         let template = String::read(item)?;
-        let filled = ["{id}", "{slug}", "{issue}"]
-            .iter()
-            .fold(template.clone(), |it, name| it.replace(name, "x"));
+        let filled = template.replace("{id}", "x").replace("{slug}", "x").replace("{issue}", "x");
         let is_plain = filled.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
         (is_plain && filled != template).then_some(BranchTemplate(template))
     }
 );
-value!(BTreeMap<String, String>, "a table of texts, such as { NAME = \"value\" }", |item| {
+value!(BTreeMap<String, String>, "table", "a table of texts, such as { NAME = \"value\" }", |item| {
     let pair = |(name, value): (&str, &Item)| {
         let value = value.as_str().filter(|value| !value.contains('\0') && !name.contains('='))?;
         Some((word(name)?, value.to_owned()))
@@ -133,6 +164,7 @@ value!(BTreeMap<String, String>, "a table of texts, such as { NAME = \"value\" }
 });
 value!(
     Hosts,
+    "list",
     "a list of host names without http://, such as [\"example.com\", \"*.example.com\", \"localhost:5432\"]; localhost needs a port",
     |item| {
         let is_host = |entry: &String| {
@@ -143,19 +175,13 @@ value!(
 );
 value!(
     VariableNames,
+    "list",
     "a list of names without values, such as [\"NPM_TOKEN\", \"AWS_*\"]",
     |item| {
         let is_name = |name: &String| !name.contains(['=', '$', ' ']);
         Vec::read(item).filter(|names| names.iter().all(is_name)).map(VariableNames)
     }
 );
-value!(Mode, one_of(Mode::WORDS), |item| item.as_str()?.parse().ok());
-value!(Landing, one_of(Landing::WORDS), |item| item.as_str()?.parse().ok());
-value!(inspan_forge::ForgeKind, one_of(&crate::forge::kind_names()), |item| {
-    crate::forge::kind_named(item.as_str()?)
-});
-value!(MergeMethod, one_of(MergeMethod::WORDS), |item| item.as_str()?.parse().ok());
-value!(AgentKind, one_of(AgentKind::WORDS), |item| item.as_str()?.parse().ok());
 
 /// Reads `500ms`, `1h30m`, `7 days`, or a bare number of seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
@@ -176,7 +202,7 @@ pub fn parse_dollars(text: &str) -> Result<u64, &'static str> {
         .trim_start_matches('$')
         .parse::<f64>()
         .ok()
-        .filter(|it| (0.0..1e12).contains(it));
+        .filter(|dollars| (0.0..1e12).contains(dollars));
     dollars.map(to_micros).ok_or("expected dollars, such as 5 or 0.25")
 }
 

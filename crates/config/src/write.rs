@@ -28,8 +28,7 @@ pub fn with_setting(
     heading: Heading,
     (key, setting): (&str, &str),
 ) -> Result<String, ConfigError> {
-    let file = File { name: &path.display().to_string(), text };
-    let mut document = file.document()?.into_mut();
+    let mut document = File::new(&path.display().to_string(), text).document()?.into_mut();
     let mut section = document.as_item_mut();
     let named = match heading {
         Heading::Top => None,
@@ -37,10 +36,11 @@ pub fn with_setting(
         Heading::Repo { path: repo, user_home } => {
             let repos = section.get("repos").and_then(Item::as_table_like);
             let keys = repos.into_iter().flat_map(|repos| repos.iter()).map(|(key, _)| key);
-            let names_it =
-                |key: &&str| absolute(key, user_home).is_some_and(|it| files::resolve(&it) == repo);
+            let names_repo = |key: &&str| {
+                absolute(key, user_home).is_some_and(|path| files::resolve(&path) == repo)
+            };
             // Of several, the last is the one in force.
-            let known = keys.filter(names_it).last();
+            let known = keys.filter(names_repo).last();
             Some(("repos", known.map_or_else(|| repo.display().to_string(), str::to_owned)))
         }
     };

@@ -65,7 +65,7 @@ impl Nomad {
                 .collect(),
         };
         let resources = if job.is_heavy {
-            json!({"CPU": pool.cpu_mhz, "MemoryMB": pool.memory_bytes >> 20})
+            json!({"CPU": pool.cpu, "MemoryMB": pool.memory >> 20})
         } else {
             json!({"CPU": 10, "MemoryMB": 256})
         };

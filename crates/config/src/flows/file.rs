@@ -84,13 +84,14 @@ type Entries = Vec<Result<Entry, ConfigError>>;
 impl Library<'_> {
     /// The flow's description, and each of its steps or what is wrong with it.
     pub(super) fn read(&self, source: &Source) -> Result<(Option<String>, Entries), ConfigError> {
-        File { name: &source.file, text: &source.text }.parse(|table| {
+        File::new(&source.file, &source.text).parse(|table| {
             let description = table.get("description")?;
             if table.get::<String>("name")?.is_some_and(|name| name != source.name) {
                 let problem =
                     format!("a flow is named by its file, so this one is `{}`", source.name);
                 return Err(table.fault("name", problem, "remove `name`, or rename the file"));
             }
+            table.accept(["steps"]);
             let entries = table.list("steps", |step| self.entry(step))?;
             table.refuse_unknown()?;
             let (problem, remedy) = match entries.len() {
