@@ -18,8 +18,9 @@ pub(crate) struct Database {
 
 impl Database {
     pub(crate) fn open(path: &Path, scratch: &Path) -> Result<Self, Refusal> {
-        let (original, copy) = (files::resolve(path), scratch.join("source.db"));
-        // The log may hold commits that the main file lacks, and the journal undoes half a one.
+        let original = files::resolve(path);
+        let copy = scratch.join("source.db");
+        // The log may hold commits that the main file lacks, and the journal rolls back a partial one.
         for suffix in ["", "-wal", "-journal"] {
             let from = files::with_suffix(&original, suffix);
             if from.exists() {
@@ -33,7 +34,7 @@ impl Database {
         let mut database = Self { connection, original, tables: Vec::new() };
         let tables = database.select("SELECT name FROM sqlite_schema WHERE type = 'table'")?;
         database.tables =
-            tables.iter().filter_map(|it| Some(it["name"].as_str()?.into())).collect();
+            tables.iter().filter_map(|table| Some(table["name"].as_str()?.into())).collect();
         Ok(database)
     }
 
@@ -42,18 +43,18 @@ impl Database {
     }
 
     pub(crate) fn has(&self, table: &str) -> bool {
-        self.tables.iter().any(|it| it == table)
+        self.tables.iter().any(|name| name == table)
     }
 
     /// In the order in which they were written.
     pub(crate) fn rows(&self, table: &'static str) -> Result<Vec<Value>, Refusal> {
-        match self.has(table) {
-            true => self.select(&format!("SELECT * FROM {table} ORDER BY rowid")),
-            false => Err(Refusal::bad_input(
+        if !self.has(table) {
+            return Err(Refusal::bad_input(
                 format!("{} has no table `{table}`", self.original.display()),
-                "check that it is that tool's database, and whole; nothing was changed",
-            )),
+                "check that it is that tool's database and is intact; nothing was changed",
+            ));
         }
+        self.select(&format!("SELECT * FROM {table} ORDER BY rowid"))
     }
 
     /// The same, for a table that not every version has.

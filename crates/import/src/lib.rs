@@ -1,4 +1,4 @@
-//! Reads what another tool has stored, and says it in inspan's terms.
+//! Reads what another tool has stored, and converts it to inspan's terms.
 //!
 //! Nothing here writes to that tool's directory, opens its secrets, or looks at a repository.
 
@@ -23,14 +23,14 @@ pub struct Legacy {
     pub source: PathBuf,
     /// Oldest first.
     pub entries: Vec<Entry>,
-    /// What was left behind.
+    /// What could not be imported.
     pub warnings: Vec<String>,
 }
 
 /// A task, or with `cron` a schedule.
 #[derive(Debug)]
 pub struct Entry {
-    /// The same at every reading, wherever the tool's directory has been moved to.
+    /// Identifies the entry across imports, even if the tool's directory has moved.
     pub key: String,
     pub provenance: Provenance,
     pub title: String,
@@ -46,7 +46,7 @@ pub struct Entry {
     /// The name of its CLI, if it was given one.
     pub agent: Option<String>,
     pub model: Option<String>,
-    /// Before the ceiling.
+    /// Before `max_mode` is applied.
     pub mode: Option<Mode>,
     pub micro_usd: Option<u64>,
     pub attachments: Vec<PathBuf>,
@@ -87,7 +87,7 @@ pub fn read(
 fn locate(tool: Tool, path: Option<&Path>, environment: &Environment) -> Result<PathBuf, Refusal> {
     let dir = |name: &str| environment.path(name).map(PathBuf::from);
     let at_home = |name: &str| dir("HOME").unwrap_or_default().join(name);
-    let (usual, name) = match tool {
+    let (default_dir, name) = match tool {
         Tool::Dealer => (dir("AGENT_DEALER_HOME").unwrap_or(at_home(".agent-dealer")), "dealer.db"),
         Tool::Agent007 => {
             (dir("AGENT007_CONFIG_DIR").unwrap_or(at_home(".agent-007")), "config.json")
@@ -96,19 +96,19 @@ fn locate(tool: Tool, path: Option<&Path>, environment: &Environment) -> Result<
             (dir("XDG_DATA_HOME").unwrap_or(at_home(".local/share")).join("marver"), "marver.db")
         }
     };
-    let given = path.unwrap_or(&usual);
+    let given = path.unwrap_or(&default_dir);
     let file = if given.is_file() { given.to_owned() } else { files::resolve(given).join(name) };
-    match file.is_absolute() && file.is_file() {
-        true => Ok(file),
-        false => Err(Refusal::bad_input(
-            format!("there is no {}", file.display()),
-            format!("give the directory in which {} keeps {name}", tool.name()),
-        )),
+    if file.is_absolute() && file.is_file() {
+        return Ok(file);
     }
+    Err(Refusal::bad_input(
+        format!("there is no {}", file.display()),
+        format!("give the directory in which {} keeps {name}", tool.name()),
+    ))
 }
 
-/// Refuses a tool that may write while it is read, or go on with the same tasks. `pid` is what
-/// `file` says.
+/// A running tool could write while it is read, or go on with the same tasks. `pid` is the process
+/// that its pid `file` names.
 fn must_be_stopped(tool: Tool, file: &Path, pid: Option<u64>) -> Result<(), Refusal> {
     let pid = pid.and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 0);
     match pid.filter(|pid| !matches!(process::find(*pid), Ok(None))) {
@@ -120,7 +120,7 @@ fn must_be_stopped(tool: Tool, file: &Path, pid: Option<u64>) -> Result<(), Refu
     }
 }
 
-/// An attempt of which only the times are known. It is over, and is given its id when it is stored.
+/// A finished attempt of which only the times are known. The planner gives it its id.
 fn bare_attempt(
     step: &str,
     started_at: Option<Timestamp>,

@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Memory, OpenDecision, Refusal, RunRecord, Stage, Tool, Usage, text};
+use inspan_core::{OpenDecision, Refusal, RunRecord, Stage, Tool, Usage, text};
 use serde_json::Value;
 
 use crate::database::Database;
@@ -34,7 +34,8 @@ pub(crate) fn read(file: &Path, scratch: &Path, legacy: &mut Legacy) -> Result<(
             "its format, {version}, is newer than {NEWEST_VERSION}; what that added is left behind"
         ));
     }
-    let (tasks, repos) = (database.rows("tasks")?, database.rows("repos")?);
+    let tasks = database.rows("tasks")?;
+    let repos = database.rows("repos")?;
     let mut selections = Groups::by("task_id", database.rows("task_repos")?);
     let mut events = Groups::by("task_id", database.rows("events")?);
     let todos = if version >= 2 { database.rows("todos")? } else { Vec::new() };
@@ -50,8 +51,8 @@ pub(crate) fn read(file: &Path, scratch: &Path, legacy: &mut Legacy) -> Result<(
         legacy.entries.push(entry);
     }
     // A to-do of no task has no repository, unless there is only one that it can mean.
-    let mut used = repos.iter().filter(|repo| repo["ignored"] != 1).map(path_of);
-    let only = used.next().filter(|_| used.next().is_none());
+    let used: Vec<&Value> = repos.iter().filter(|repo| repo["ignored"] != 1).collect();
+    let only = if let [repo] = used[..] { Some(path_of(repo)) } else { None };
     legacy.entries.extend(todos.take("").iter().map(|todo| draft(todo, only.clone())));
     match todos.orphan() {
         Some((task, todo)) => {
@@ -65,7 +66,7 @@ fn path_of(repo: &Value) -> PathBuf {
     repo.id("path").into()
 }
 
-/// Every database counts from 1, so an id alone would make one's tasks pass for another's.
+/// Every database counts from 1, so an id alone would confuse the tasks of two databases.
 fn key(kind: &str, record: &Value) -> String {
     format!("{kind} {} of {}", record.id("id"), record.id("created_at"))
 }
@@ -75,7 +76,7 @@ fn entry(
     selections: &[Value],
     repos: &[Value],
     events: &[Value],
-    usual: Option<&str>,
+    default_harness: Option<&str>,
 ) -> Result<Entry, Refusal> {
     let id = format!("task {}", task.id("id"));
     let mut entry = Entry::new(Tool::Marver, &id, task.text("title").unwrap_or(&id), None);
@@ -90,12 +91,13 @@ fn entry(
         let base = selection.string("base_ref");
         entry.places.push(Place { repo: path_of(repo), base, worktree });
     }
-    entry.branch = selections.iter().find_map(|it| it.string("branch"));
+    entry.branch = selections.iter().find_map(|selection| selection.string("branch"));
     entry.dir = task.text("workspace_dir").map(PathBuf::from);
     let pulls = events.iter().filter(|event| event["kind"] == "pr.opened");
-    entry.provenance.pr_urls = pulls.filter_map(|it| it.json("payload").string("url")).collect();
+    entry.provenance.pr_urls =
+        pulls.filter_map(|event| event.json("payload").string("url")).collect();
     entry.wants_pull = !entry.provenance.pr_urls.is_empty();
-    entry.agent = cli(task, usual);
+    entry.agent = cli(task, default_harness);
 
     let history = &mut entry.history;
     history.stage = match task.status("task", "state", &STATES)? {
@@ -105,11 +107,14 @@ fn entry(
         Stage::Working => Stage::Unstarted,
         stage => stage,
     };
-    (history.created_at, history.updated_at) = (task.time("created_at"), task.time("updated_at"));
+    history.created_at = task.time("created_at");
+    history.updated_at = task.time("updated_at");
     history.summary = task.string("failure_reason");
-    history.events = events.iter().map(memory).collect();
+    history.events = events.iter().map(|row| row.event("created_at", "kind", "payload")).collect();
     let session = conversation(task);
-    history.conversation = session.clone().filter(|_| entry.agent.is_some());
+    if entry.agent.is_some() {
+        history.conversation = session.clone();
+    }
     if task["blocked_kind"] == "question" {
         let question = |text| OpenDecision::Question { text, detail: None, choices: Vec::new() };
         history.decisions.extend(task.text("blocked_reason").map(text::one_line).map(question));
@@ -127,33 +132,31 @@ fn entry(
     Ok(entry)
 }
 
-/// A task names its harness only if that was not the daemon's `usual` one, which may have changed
+/// A task names its harness only if that was not the daemon's default, which may have changed
 /// since. What Claude Code leaves behind is better evidence.
-fn cli(task: &Value, usual: Option<&str>) -> Option<String> {
-    let settings = task.text("workspace_dir").map(|it| Path::new(it).join("claude-settings.json"));
+fn cli(task: &Value, default_harness: Option<&str>) -> Option<String> {
+    let settings =
+        task.text("workspace_dir").map(|dir| Path::new(dir).join("claude-settings.json"));
     let ran_claude =
-        task.text("transcript_path").is_some() || settings.is_some_and(|it| it.exists());
-    let harness = task.text("harness").or(ran_claude.then_some("claude")).or(usual)?;
-    // What follows the name is a command, which no import brings along.
+        task.text("transcript_path").is_some() || settings.is_some_and(|file| file.exists());
+    let harness = task.text("harness").or(ran_claude.then_some("claude")).or(default_harness)?;
+    // What follows the name is a command, and commands are never imported.
     harness.split(':').next().map(str::to_owned)
 }
 
-fn memory(event: &Value) -> Memory {
-    event.memory("created_at", "kind", "payload")
-}
-
-/// Before format 7 only the transcript's name tells it.
+/// Before marver's format 7, the session's id is only in the transcript's name.
 fn conversation(task: &Value) -> Option<String> {
     let transcript =
-        task.text("transcript_path").and_then(|it| Path::new(it).file_stem()?.to_str());
+        task.text("transcript_path").and_then(|path| Path::new(path).file_stem()?.to_str());
     task.text("agent_session").or(transcript).map(str::to_owned)
 }
 
 fn draft(todo: &Value, repos: impl IntoIterator<Item = PathBuf>) -> Entry {
-    let (id, prompt) = (format!("to-do {}", todo.id("id")), todo.text("text"));
-    let mut entry = Entry::new(Tool::Marver, &id, &text::title_of(prompt.unwrap_or(&id)), None);
+    let id = format!("to-do {}", todo.id("id"));
+    let prompt = todo.text("text").unwrap_or(&id);
+    let mut entry = Entry::new(Tool::Marver, &id, &text::title_of(prompt), None);
     entry.key = key("to-do", todo);
-    entry.prompt = prompt.unwrap_or(&id).to_owned();
+    entry.prompt = prompt.to_owned();
     entry.labels.push("todo".to_owned());
     entry.places = repos.into_iter().map(|repo| Place { repo, ..Place::default() }).collect();
     entry.history.created_at = todo.time("created_at");

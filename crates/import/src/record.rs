@@ -12,9 +12,8 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 const FILE_BYTES: usize = 64 << 20;
-/// Of an event's payload.
+/// The most that is kept of an event's payload.
 const DETAIL_BYTES: usize = 16 << 10;
-const MEND: &str = "mend or delete that record, and import again; nothing was changed";
 
 pub(crate) trait Record {
     fn field(&self, key: &str) -> &Value;
@@ -53,17 +52,17 @@ pub(crate) trait Record {
             .or_else(|| TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())
     }
 
-    /// What `known` makes of the word at `key`. `what` names the record if it is another.
+    /// Looks the word at `key` up in `known`. `what` names the record in the error for an unknown word.
     fn status<T: Copy>(&self, what: &str, key: &str, known: &[(&str, T)]) -> Result<T, Refusal> {
         let word = self.text(key).unwrap_or_default();
-        let found = known.iter().find(|(words, _)| words.split(' ').any(|it| it == word));
+        let found = known.iter().find(|(words, _)| words.split(' ').any(|listed| listed == word));
         found.map(|(_, meaning)| *meaning).ok_or_else(|| {
-            let (id, word) = (text::subject(&self.id("id")), text::subject(word));
-            fault(format!("{what} {id} has the unknown status `{word}`"))
+            let id = text::subject(&self.id("id"));
+            fault(format!("{what} {id} has the unknown status `{}`", text::subject(word)))
         })
     }
 
-    fn memory(&self, time: &str, kind: &str, payload: &str) -> Memory {
+    fn event(&self, time: &str, kind: &str, payload: &str) -> Memory {
         Memory {
             at: self.time(time),
             kind: text::subject(self.text(kind).unwrap_or("event")),
@@ -100,14 +99,14 @@ impl Groups {
         self.0.iter().find_map(|(owner, records)| Some((owner.as_str(), records.first()?)))
     }
 
-    pub(crate) fn left(&self) -> usize {
+    pub(crate) fn remaining(&self) -> usize {
         self.0.values().map(Vec::len).sum()
     }
 }
 
 /// A record that cannot be imported.
 pub(crate) fn fault(message: String) -> Refusal {
-    Refusal::bad_input(message, MEND)
+    Refusal::bad_input(message, "fix or delete that record, and import again; nothing was changed")
 }
 
 pub(crate) fn read_file(path: &Path) -> Result<String, TextError> {

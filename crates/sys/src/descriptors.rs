@@ -5,8 +5,8 @@ use std::os::fd::{BorrowedFd, RawFd};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
-/// Keeps the descriptors that this process was given from the processes that it starts. A daemon
-/// that held its starter's pipe or lock would hang whoever waits for that.
+/// Stops the descriptors that this process inherited from passing on to its children. A daemon
+/// that held its parent's pipe or lock would hang whoever waits for that.
 ///
 /// Call it while the process has one thread.
 pub fn inherit_nothing() {

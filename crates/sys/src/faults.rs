@@ -22,7 +22,7 @@ pub fn point(name: &str) {
     }
 }
 
-/// What a test wants believed in place of the truth, such as the boot id.
+/// A value that a test has overridden, such as the boot id.
 pub fn setting(name: &str) -> Option<String> {
     fs::read_to_string(directory()?.join(name)).ok()
 }

@@ -57,7 +57,7 @@ impl Home {
         Self { config: data.join("config.toml"), data, chosen: true }
     }
 
-    /// `environment` as a task or the daemon gets it: it finds this home from any directory.
+    /// `environment` as a task or the daemon inherits it, so that it finds this home from any directory.
     pub fn hand_on(&self, environment: Environment) -> Environment {
         let mut environment = environment.inheritable();
         if self.chosen {
@@ -158,12 +158,13 @@ impl Home {
         self.task(task).join(format!("environment-{environment}"))
     }
 
-    /// All that a task has on disk, in use or not.
+    /// All of a task's environment files, in use or not.
     pub fn environments(&self, task: &Token) -> impl Iterator<Item = PathBuf> + use<> {
-        let is_one = |path: &PathBuf| {
-            path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"environment-"))
+        let is_environment = |path: &PathBuf| {
+            path.file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"environment-"))
         };
-        files::children(&self.task(task)).filter(is_one)
+        files::children(&self.task(task)).filter(is_environment)
     }
 
     pub fn run(&self, task: &Token, run: RunId) -> RunPlace {
@@ -176,7 +177,7 @@ impl Home {
         places.map(|dir| RunPlace { dir }).filter(|place| place.lock().exists())
     }
 
-    /// Holds the highest task id, for the day that the database is past reading.
+    /// Holds the highest task id, in case the database becomes unreadable.
     pub fn last_task_id(&self) -> PathBuf {
         self.data.join("last-task-id")
     }
@@ -218,7 +219,7 @@ impl Home {
             .unwrap_or(0)
     }
 
-    /// The highest ids that files outside the database show to have been given.
+    /// The highest ids that files outside the database show to have been used.
     pub fn ids_in_use(&self) -> Counters {
         let id = |run: RunPlace| run.dir.file_name()?.to_str()?.strip_prefix("run-")?.parse().ok();
         let run = self.runs().filter_map(id).max();
@@ -237,7 +238,8 @@ impl Home {
         Ok(self.reachable_sockets()?.join(format!("{task}-{run}")))
     }
 
-    /// For a home that is about to be deleted. If it has no alias, the path is a directory, and stays.
+    /// Removes the short link to `sockets`, for a home that is about to be deleted. If there is no link,
+    /// the path is the directory itself, which stays.
     pub fn forget_alias(&self) {
         let _ = self.reachable_sockets().map(fs::remove_file);
     }

@@ -47,7 +47,8 @@ pub fn set_read_only(mount: BorrowedFd) -> io::Result<()> {
             size_of_val(&attributes),
         )
     };
-    checked(result).map(drop)
+    checked(result)?;
+    Ok(())
 }
 
 /// A new network namespace starts with its loopback down.
@@ -58,8 +59,10 @@ pub fn bring_up_loopback() -> io::Result<()> {
     let flags = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as libc::c_short };
     let request = libc::ifreq { ifr_name: name, ifr_ifru: flags };
     // SAFETY: this request reads one `ifreq`, which outlives the call.
-    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
-        .map(drop)
+    checked(unsafe {
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
+    })?;
+    Ok(())
 }
 
 fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {

@@ -28,7 +28,7 @@ impl Lock {
         Ok(Self { _file: file })
     }
 
-    /// Several may hold it at once. `None` if one holds it alone.
+    /// Several may hold it at once. `None` if a process holds it exclusively.
     pub fn try_share(path: &Path) -> Result<Option<Self>, IoError> {
         let file = File::open(path).at("open", path)?;
         match file.try_lock_shared() {
@@ -38,7 +38,7 @@ impl Lock {
         }
     }
 
-    /// Makes no file.
+    /// Does not create the file.
     pub fn is_held(path: &Path) -> Result<bool, IoError> {
         Ok(path.try_exists().at("look for", path)? && Self::try_take(path)?.is_none())
     }

@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
-/// The most that every system takes.
+/// The longest socket path that every system accepts.
 const ADDRESS_BYTES: usize = 103;
 
 pub fn bind(path: &Path) -> io::Result<UnixListener> {
@@ -18,9 +18,11 @@ pub fn connect(path: &Path) -> io::Result<UnixStream> {
 
 fn by_short_path<T>(path: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let is_long = cfg!(target_os = "linux") && path.as_os_str().len() > ADDRESS_BYTES;
-    let Some((dir, name)) = path.parent().zip(path.file_name()).filter(|_| is_long) else {
-        return open(path);
-    };
-    let dir = std::fs::File::open(dir)?;
-    open(&Path::new("/proc/self/fd").join(dir.as_raw_fd().to_string()).join(name))
+    match path.parent().zip(path.file_name()) {
+        Some((dir, name)) if is_long => {
+            let dir = std::fs::File::open(dir)?;
+            open(&Path::new("/proc/self/fd").join(dir.as_raw_fd().to_string()).join(name))
+        }
+        _ => open(path),
+    }
 }

@@ -10,27 +10,27 @@ use inspan_core::{MARK_VARIABLE, ProcessId, RUN_HOME_VARIABLE};
 use crate::Home;
 use crate::process::{self, Process, Signal};
 
-/// Processes that are not this one's children give no notice of their end.
-const LOOK_AGAIN: Duration = Duration::from_millis(15);
-const KILL_PATIENCE: Duration = Duration::from_secs(2);
+/// Processes that are not this one's children cannot be waited for, so they are polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(15);
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What tells a run's processes from all others. A descendant of one of them is one of them.
+/// Identifies a run's processes. Their descendants count too.
 #[derive(Clone, Debug, Default)]
 pub struct Sweep {
     /// A variable, and its value.
     mark: (&'static str, String),
-    /// Pids with start times. Each find is kept, since it may be orphaned before the next look.
+    /// Pids with start times. Every match is kept, since it may be orphaned before the next scan.
     known: HashSet<(u32, u64)>,
     session: Option<(u32, PathBuf)>,
 }
 
 impl Sweep {
-    /// Of the processes that have `mark` in their environment.
+    /// Matches the processes that have `mark` in their environment.
     pub fn marked(mark: &str) -> Self {
         Self { mark: (MARK_VARIABLE, mark.to_owned()), ..Self::default() }
     }
 
-    /// Of every run of a home, whether or not a task or a host still owns it.
+    /// Matches every run of a home, whether or not a task or a host still owns it.
     pub fn of_home(home: &Home) -> Self {
         Self { mark: (RUN_HOME_VARIABLE, home.dir().display().to_string()), ..Self::default() }
     }
@@ -40,7 +40,7 @@ impl Sweep {
         self
     }
 
-    /// Adds the session that `leader` led. Its number may have passed to a stranger's since, so it
+    /// Adds the session that `leader` led. An unrelated session may have reused its id, so it
     /// counts only if a member is known otherwise, or works in `workspace`.
     pub fn with_session(mut self, leader: &ProcessId, workspace: PathBuf) -> Self {
         self.session = process::is_of_this_boot(leader).then_some((leader.pid, workspace));
@@ -56,11 +56,13 @@ impl Sweep {
             });
         if let Some((session, workspace)) = &self.session {
             let member = |process: &Process| process.session == *session;
-            let works_here =
-                |it: &Process| it.directory().is_some_and(|d| d.starts_with(workspace));
+            let works_here = |process: &Process| {
+                process.directory().is_some_and(|dir| dir.starts_with(workspace))
+            };
             let reused = others.iter().any(|process| process.pid == *session);
             if !reused
-                && (found.iter().any(member) || others.iter().any(|p| member(p) && works_here(p)))
+                && (found.iter().any(member)
+                    || others.iter().any(|other| member(other) && works_here(other)))
             {
                 found.extend(others.extract_if(.., |process| member(process)));
             }
@@ -75,38 +77,38 @@ impl Sweep {
         Ok(found)
     }
 
-    /// Whether all had ended by themselves within `patience`.
-    pub fn outwait(&mut self, patience: Duration) -> bool {
-        self.until_gone(patience, |_| {})
+    /// Returns whether all ended by themselves within `timeout`.
+    pub fn outwait(&mut self, timeout: Duration) -> bool {
+        self.until_gone(timeout, |_| {})
     }
 
-    /// Sends TERM, and KILL after `grace`. Whether all are then proven dead.
+    /// Sends TERM, and KILL after `grace`. Returns whether all are then proven dead.
     pub fn end(&mut self, grace: Duration) -> bool {
-        let mut told = HashSet::new();
+        let mut signalled = HashSet::new();
         let terminate = |process: &Process| {
-            if told.insert(process.pid) {
+            if signalled.insert(process.pid) {
                 process.signal(Signal::TERM);
                 process.signal(Signal::CONT);
             }
         };
         self.until_gone(grace, terminate)
-            || self.until_gone(KILL_PATIENCE, |process| process.signal(Signal::KILL))
+            || self.until_gone(KILL_TIMEOUT, |process| process.signal(Signal::KILL))
     }
 
-    fn until_gone(&mut self, patience: Duration, mut each: impl FnMut(&Process)) -> bool {
-        let deadline = Instant::now() + patience;
-        // A process that forks and exits between two reads of the table hides from one look.
-        let mut empty_looks = 0;
-        while empty_looks < 2 {
+    fn until_gone(&mut self, timeout: Duration, mut each: impl FnMut(&Process)) -> bool {
+        let deadline = Instant::now() + timeout;
+        // A process that forks and exits between two reads of the table is missed by one scan.
+        let mut empty_scans = 0;
+        while empty_scans < 2 {
             match self.find() {
-                Ok(found) if found.is_empty() => empty_looks += 1,
+                Ok(found) if found.is_empty() => empty_scans += 1,
                 found => {
-                    empty_looks = 0;
+                    empty_scans = 0;
                     found.iter().flatten().for_each(&mut each);
                     if Instant::now() >= deadline {
                         return false;
                     }
-                    std::thread::sleep(LOOK_AGAIN);
+                    std::thread::sleep(POLL_INTERVAL);
                 }
             }
         }

@@ -9,45 +9,45 @@ use crate::table::{File, Table};
 use crate::{ConfigError, nearest};
 
 const KINDS: [&str; 8] = ["work", "check", "review", "approve", "choose", "fork", "land", "flow"];
-const MOST_ROUNDS: u32 = 100;
+const MAX_ROUNDS: u32 = 100;
 /// Where a step can lead besides another step.
 pub(super) const END: &str = "end";
 pub(super) const TOO_LONG: &str = "the flow is over the limit of 100 steps";
 
 /// A line of a file.
 #[derive(Clone, Debug)]
-pub(super) struct Place {
+pub(super) struct Location {
     pub(super) file: String,
     pub(super) line: Option<usize>,
 }
 
-/// The name of a step or a flow, where it is written.
-pub(super) type Mention = (String, Place);
+/// The name of a step or a flow, and where it is written.
+pub(super) type Reference = (String, Location);
 
 pub(super) struct Entry {
     pub(super) name: Option<String>,
-    pub(super) place: Place,
+    pub(super) location: Location,
     pub(super) body: Body,
-    pub(super) next: Option<Mention>,
-    pub(super) back_to: Option<Mention>,
+    pub(super) next: Option<Reference>,
+    pub(super) back_to: Option<Reference>,
     pub(super) rounds: Option<u32>,
     /// For a `choose` step.
-    pub(super) paths: Vec<(String, Mention)>,
-    pub(super) prompt: Option<PromptPlace>,
+    pub(super) paths: Vec<(String, Reference)>,
+    pub(super) prompt: Option<PromptLocation>,
 }
 
 /// Where a step's prompt is written.
 #[derive(Clone)]
-pub(super) enum PromptPlace {
+pub(super) enum PromptLocation {
     /// In a TOML string, whose lines need not be the file's.
-    Key(Place),
+    Key(Location),
     /// In a skill's file, from this line on.
-    Skill(Place),
+    Skill(Location),
 }
 
 pub(super) enum Body {
     Step(Box<StepKind>),
-    Flow(Mention),
+    Flow(Reference),
 }
 
 impl Body {
@@ -56,7 +56,7 @@ impl Body {
     }
 }
 
-impl Place {
+impl Location {
     pub(super) fn fault(&self, problem: String, remedy: impl Into<String>) -> ConfigError {
         ConfigError { file: self.file.clone(), line: self.line, problem, remedy: remedy.into() }
     }
@@ -67,12 +67,12 @@ impl Place {
     }
 }
 
-impl PromptPlace {
-    /// Where a line of the prompt is, as nearly as can be told.
-    pub(super) fn of_line(&self, line: Option<usize>) -> Place {
+impl PromptLocation {
+    /// Where a line of the prompt is, as exactly as is known.
+    pub(super) fn of_line(&self, line: Option<usize>) -> Location {
         match (self, line) {
             (Self::Skill(start), Some(line)) => {
-                Place { line: start.line.map(|first| first + line - 1), ..start.clone() }
+                Location { line: start.line.map(|first| first + line - 1), ..start.clone() }
             }
             (Self::Key(start) | Self::Skill(start), _) => start.clone(),
         }
@@ -114,7 +114,8 @@ impl Library<'_> {
         }
         let kind: Option<String> = table.get("kind")?;
         let kind = kind.or(table.has("flow").then(|| "flow".to_owned())).unwrap_or_default();
-        let (mut prompt, mut paths) = (None, Vec::new());
+        let mut prompt = None;
+        let mut paths = Vec::new();
         let body = match kind.as_str() {
             "work" => {
                 let is_fresh = one_of(table, "conversation", ["continue", "new"])? == "new";
@@ -133,7 +134,7 @@ impl Library<'_> {
             }
             "fork" => Body::step(self.fork(table, &mut prompt)?),
             "land" => Body::step(StepKind::Land),
-            "flow" => Body::Flow(mention(table, "flow")?.ok_or_else(|| {
+            "flow" => Body::Flow(reference(table, "flow")?.ok_or_else(|| {
                 table.fault("kind", "the step names no flow".to_owned(), "add flow = \"NAME\"")
             })?),
             "" => {
@@ -151,32 +152,43 @@ impl Library<'_> {
             }
         };
         let has = |kinds: &[&str]| kinds.contains(&kind.as_str());
-        let next = if has(&["choose", "land"]) { None } else { mention(table, "next")? };
+        let next = if has(&["choose", "land"]) { None } else { reference(table, "next")? };
         let back_to =
-            if has(&["check", "review", "approve"]) { mention(table, "back_to")? } else { None };
+            if has(&["check", "review", "approve"]) { reference(table, "back_to")? } else { None };
         let rounds = if has(&["approve", "land", "flow"]) { None } else { table.get("rounds")? };
-        if rounds > Some(MOST_ROUNDS) {
+        if rounds > Some(MAX_ROUNDS) {
             return Err(table.fault(
                 "rounds",
                 "`rounds` is over the limit of 100".to_owned(),
                 "lower it",
             ));
         }
-        Ok(Entry { name, place: Place::of(table, ""), body, next, back_to, rounds, paths, prompt })
+        Ok(Entry {
+            name,
+            location: Location::of(table, ""),
+            body,
+            next,
+            back_to,
+            rounds,
+            paths,
+            prompt,
+        })
     }
 
-    /// Sets `place` if the step has a prompt.
+    /// Sets `location` if the step has a prompt.
     fn assignment(
         &self,
         table: &mut Table,
         has_mode: bool,
-        place: &mut Option<PromptPlace>,
+        location: &mut Option<PromptLocation>,
     ) -> Result<Assignment, ConfigError> {
-        let (agent, model) = (table.get("agent")?, table.get("model")?);
+        let agent = table.get("agent")?;
+        let model = table.get("model")?;
         self.config.check_agent("agent", agent.as_ref(), table)?;
         let mode = if has_mode { table.get("mode")? } else { None };
         let variables: BTreeMap<String, String> = table.get("with")?.unwrap_or_default();
-        let (prompt, skill) = (table.get::<String>("prompt")?, mention(table, "skill")?);
+        let prompt: Option<String> = table.get("prompt")?;
+        let skill = reference(table, "skill")?;
         let named = skill.as_ref().map(|(name, _)| name.clone());
         let prompt = match (prompt, skill) {
             (Some(_), Some((_, at))) => {
@@ -185,12 +197,12 @@ impl Library<'_> {
                 );
             }
             (Some(text), None) => {
-                *place = Some(PromptPlace::Key(Place::of(table, "prompt")));
+                *location = Some(PromptLocation::Key(Location::of(table, "prompt")));
                 Some(Prompt::Template { text, variables })
             }
             (None, Some(skill)) => {
                 let (prompt, at) = self.skill(&skill, variables)?;
-                *place = Some(PromptPlace::Skill(at));
+                *location = Some(PromptLocation::Skill(at));
                 Some(prompt)
             }
             (None, None) => None,
@@ -201,9 +213,9 @@ impl Library<'_> {
     fn fork(
         &self,
         table: &mut Table,
-        place: &mut Option<PromptPlace>,
+        location: &mut Option<PromptLocation>,
     ) -> Result<StepKind, ConfigError> {
-        let assignment = self.assignment(table, true, place)?;
+        let assignment = self.assignment(table, true, location)?;
         if assignment.mode == Some(Mode::ReadOnly) {
             let problem = "attempts that may only read leave nothing to pick".to_owned();
             return Err(table.fault("mode", problem, "give the fork another mode"));
@@ -229,8 +241,8 @@ impl Library<'_> {
     }
 }
 
-fn mention(table: &mut Table, key: &'static str) -> Result<Option<Mention>, ConfigError> {
-    Ok(table.get(key)?.map(|name| (name, Place::of(table, key))))
+fn reference(table: &mut Table, key: &'static str) -> Result<Option<Reference>, ConfigError> {
+    Ok(table.get(key)?.map(|name| (name, Location::of(table, key))))
 }
 
 /// Which of the words a key has. Without the key, it is the first.
@@ -246,7 +258,7 @@ fn one_of<'a>(
     })
 }
 
-fn read_paths(table: &mut Table) -> Result<Vec<(String, Mention)>, ConfigError> {
+fn read_paths(table: &mut Table) -> Result<Vec<(String, Reference)>, ConfigError> {
     let paths: BTreeMap<String, String> = table.get("paths")?.unwrap_or_default();
     if paths.len() < 2 {
         let remedy = "give two or more, such as paths = { small = \"work\", large = \"plan\" }";
@@ -256,10 +268,10 @@ fn read_paths(table: &mut Table) -> Result<Vec<(String, Mention)>, ConfigError> 
             remedy,
         ));
     }
-    let place = Place::of(table, "paths");
+    let location = Location::of(table, "paths");
     if let Some(name) = paths.keys().find(|name| !is_name(name)) {
         let problem = format!("a path cannot be called `{}`", text::subject(name));
-        return Err(place.fault(problem, NAME_RULE));
+        return Err(location.fault(problem, NAME_RULE));
     }
-    Ok(paths.into_iter().map(|(name, to)| (name, (to, place.clone()))).collect())
+    Ok(paths.into_iter().map(|(name, to)| (name, (to, location.clone()))).collect())
 }

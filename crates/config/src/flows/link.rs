@@ -1,26 +1,26 @@
-//! Writing out the flows that a flow names, and turning the names of steps into indices.
+//! Inlining the flows that a flow names, and turning the names of steps into indices.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use inspan_core::{Flow, Grant, Step, StepKind, Way, limits, text};
 
-use super::file::{Body, END, Entry, Mention, Place, PromptPlace, TOO_LONG};
+use super::file::{Body, END, Entry, Location, PromptLocation, Reference, TOO_LONG};
 use super::{Expanded, Library, Owner, Source, lint};
 use crate::{ConfigError, nearest};
 
 type Faults = Vec<ConfigError>;
 
 /// A step, and where it was written.
-pub(super) struct Placed {
+pub(super) struct LocatedStep {
     pub(super) step: Step,
-    pub(super) place: Place,
-    pub(super) prompt: Option<PromptPlace>,
+    pub(super) location: Location,
+    pub(super) prompt: Option<PromptLocation>,
 }
 
 struct Linker<'a> {
     library: &'a Library<'a>,
-    /// The flows that are being written out, outermost first.
+    /// The flows that are being inlined, outermost first.
     open: Vec<String>,
     includes: BTreeSet<String>,
     needs: BTreeSet<Grant>,
@@ -30,45 +30,54 @@ struct Linker<'a> {
 impl Library<'_> {
     /// The error is never empty.
     pub fn expand(&self, source: &Source) -> Result<Expanded, Faults> {
-        let (includes, needs) = Default::default();
-        let mut linker =
-            Linker { library: self, open: Vec::new(), includes, needs, description: None };
-        let placed = linker.link(source)?;
+        let mut linker = Linker {
+            library: self,
+            open: Vec::new(),
+            includes: BTreeSet::new(),
+            needs: BTreeSet::new(),
+            description: None,
+        };
+        let located = linker.link(source)?;
         let Linker { includes, needs, description, .. } = linker;
-        let steps = placed.iter().map(|it| it.step.clone()).collect();
+        let steps = located.iter().map(|located| located.step.clone()).collect();
         let flow = Flow { name: source.name.clone(), steps, needs: needs.into_iter().collect() };
-        all_well(lint::faults(&flow, &placed))?;
-        let shortfalls = lint::shortfalls(&flow, &placed);
+        fail_if_any(lint::faults(&flow, &located))?;
+        let shortfalls = lint::shortfalls(&flow, &located);
         Ok(Expanded { flow, description, includes, shortfalls })
     }
 }
 
-fn all_well(faults: Faults) -> Result<(), Faults> {
+fn fail_if_any(faults: Faults) -> Result<(), Faults> {
     if faults.is_empty() { Ok(()) } else { Err(faults) }
 }
 
 impl Linker<'_> {
-    fn link(&mut self, source: &Source) -> Result<Vec<Placed>, Faults> {
+    fn link(&mut self, source: &Source) -> Result<Vec<LocatedStep>, Faults> {
         let (description, entries) = self.library.read(source).map_err(|fault| vec![fault])?;
         self.needs.extend(self.library.grant(source));
         self.open.push(source.name.clone());
+        let mut steps: Vec<LocatedStep> = Vec::new();
         // Each entry, with the steps that it has become.
-        let (mut steps, mut spans, mut faults) = (Vec::<Placed>::new(), Vec::new(), Vec::new());
+        let mut spans = Vec::new();
+        let mut faults = Vec::new();
         for entry in entries {
             let start = steps.len();
-            // One faulty flow that is named many times, many flows deep, must not take for ever.
+            // Stop at the first error in a nested flow, or repeated nesting takes exponential time.
             if !faults.is_empty()
-                && entry.as_ref().is_ok_and(|it| matches!(it.body, Body::Flow(_)))
+                && entry.as_ref().is_ok_and(|entry| matches!(entry.body, Body::Flow(_)))
                 && self.open.len() > 1
             {
                 continue;
             }
-            match entry.map_err(|fault| vec![fault]).and_then(|it| Ok((self.steps_of(&it)?, it))) {
+            match entry
+                .map_err(|fault| vec![fault])
+                .and_then(|entry| Ok((self.steps_of(&entry)?, entry)))
+            {
                 Ok((more, entry)) if start + more.len() > limits::STEPS => {
-                    return Err(vec![entry.place.fault(TOO_LONG.to_owned(), "shorten it")]);
+                    return Err(vec![entry.location.fault(TOO_LONG.to_owned(), "shorten it")]);
                 }
                 Ok((more, entry)) => {
-                    steps.extend(more.into_iter().map(|placed| placed.moved_by(start)));
+                    steps.extend(more.into_iter().map(|located| located.moved_by(start)));
                     spans.push((entry, start..steps.len()));
                 }
                 Err(more) => faults.extend(more),
@@ -77,23 +86,23 @@ impl Linker<'_> {
         self.open.pop();
         // The outermost flow is the last to get here.
         self.description = description;
-        let is_whole = faults.is_empty();
+        let all_steps_read = faults.is_empty();
         let names = name_steps(&spans, &mut steps, &mut faults);
         for (entry, span) in spans {
-            faults.extend(join(&entry, span, &names, &mut steps, is_whole));
+            faults.extend(join(&entry, span, &names, &mut steps, all_steps_read));
         }
-        all_well(faults).map(|()| steps)
+        fail_if_any(faults).map(|()| steps)
     }
 
-    fn steps_of(&mut self, entry: &Entry) -> Result<Vec<Placed>, Faults> {
+    fn steps_of(&mut self, entry: &Entry) -> Result<Vec<LocatedStep>, Faults> {
         let (name, at) = match &entry.body {
-            Body::Flow(mention) => mention,
+            Body::Flow(reference) => reference,
             Body::Step(kind) => {
                 let name = entry.name.as_deref().unwrap_or(kind.word());
                 let step = Step { rounds: entry.rounds, ..Step::new(name, StepKind::clone(kind)) };
-                return Ok(vec![Placed {
+                return Ok(vec![LocatedStep {
                     step,
-                    place: entry.place.clone(),
+                    location: entry.location.clone(),
                     prompt: entry.prompt.clone(),
                 }]);
             }
@@ -104,21 +113,24 @@ impl Linker<'_> {
             return Err(vec![at.fault(problem, "write the steps out in one of them")]);
         }
         // A flow that does not exist has no file, so the fault is where it was named.
-        let source = self.library.source(name).map_err(|fault| match fault.file.is_empty() {
-            true => vec![at.fault(fault.problem, fault.remedy)],
-            false => vec![fault],
+        let source = self.library.source(name).map_err(|fault| {
+            if fault.file.is_empty() {
+                vec![at.fault(fault.problem, fault.remedy)]
+            } else {
+                vec![fault]
+            }
         })?;
         self.includes.insert(name.clone());
         let mut steps = self.link(&source)?;
-        // What is wrong with a built-in step is wrong where it was named.
+        // An error in a built-in step is reported where the built-in flow was named.
         if source.owner == Owner::BuiltIn {
-            steps.iter_mut().for_each(|step| step.place = at.clone());
+            steps.iter_mut().for_each(|step| step.location = at.clone());
         }
         Ok(steps)
     }
 }
 
-impl Placed {
+impl LocatedStep {
     fn targets(&mut self) -> impl Iterator<Item = &mut usize> {
         let paths = match &mut self.step.kind {
             StepKind::Choose { paths, .. } => &mut paths[..],
@@ -137,14 +149,15 @@ impl Placed {
 /// Gives each step a name of its own. Returns every name that can be led to, with its step.
 fn name_steps(
     spans: &[(Entry, Range<usize>)],
-    steps: &mut [Placed],
+    steps: &mut [LocatedStep],
     faults: &mut Faults,
 ) -> Vec<(String, usize)> {
     let mut names: Vec<(String, usize)> = Vec::new();
     for (entry, span) in spans {
         let Some(name) = entry.name.clone() else { continue };
         if names.iter().any(|(taken, _)| *taken == name) {
-            faults.push(entry.place.fault(format!("two steps are called `{name}`"), "rename one"));
+            faults
+                .push(entry.location.fault(format!("two steps are called `{name}`"), "rename one"));
         }
         names.push((name, span.start));
     }
@@ -160,36 +173,38 @@ fn name_steps(
 }
 
 /// Steps that got the same name from their kind, or from another flow, become `check`, `check-2`.
-fn name_the_rest(steps: &mut [Placed], given: &[(String, usize)]) {
+fn name_the_rest(steps: &mut [LocatedStep], given: &[(String, usize)]) {
     let mut taken: BTreeSet<String> = given.iter().map(|(name, _)| name.clone()).collect();
-    for (index, Placed { step, .. }) in steps.iter_mut().enumerate() {
+    for (index, LocatedStep { step, .. }) in steps.iter_mut().enumerate() {
         if !given.contains(&(step.name.clone(), index)) {
             let numbered = (2..).map(|number| format!("{}-{number}", step.name));
-            let free =
-                [step.name.clone()].into_iter().chain(numbered).find(|it| !taken.contains(it));
+            let free = [step.name.clone()]
+                .into_iter()
+                .chain(numbered)
+                .find(|located| !taken.contains(located));
             step.name = free.unwrap_or_default();
             taken.insert(step.name.clone());
         }
     }
 }
 
-/// Gives the steps of `span` the places that their entry names. Unless the flow `is_whole`, an
+/// Gives the steps of `span` the targets that their entry names. Unless `all_steps_read`, an
 /// unknown name is no fault: it may be that of a step that could not be read.
 fn join(
     entry: &Entry,
     span: Range<usize>,
     names: &[(String, usize)],
-    steps: &mut [Placed],
-    is_whole: bool,
+    steps: &mut [LocatedStep],
+    all_steps_read: bool,
 ) -> Faults {
     let mut faults = Vec::new();
-    let mut find = |(name, at): &Mention, must_go_back: bool| {
+    let mut find = |(name, at): &Reference, must_go_back: bool| {
         let Some(&(_, target)) = names.iter().find(|(known, _)| known == name) else {
             let likely =
                 nearest(name, names.iter().map(|(known, _)| known.as_str())).unwrap_or(END);
             let problem = format!("there is no step `{}`", text::subject(name));
             let remedy = format!("write the nearest name, `{likely}`, or another step's");
-            faults.extend(is_whole.then(|| at.fault(problem, remedy)));
+            faults.extend(all_steps_read.then(|| at.fault(problem, remedy)));
             return None;
         };
         let kind = steps[span.start].step.kind.word();
@@ -215,19 +230,20 @@ fn join(
     let next = entry.next.as_ref().and_then(|name| find(name, false));
     let back_to = entry.back_to.as_ref().and_then(|name| find(name, true));
     let way =
-        |(name, to): &(String, Mention)| Some(Way { name: name.clone(), to: find(to, false)? });
+        |(name, to): &(String, Reference)| Some(Way { name: name.clone(), to: find(to, false)? });
     let ways: Vec<Way> = entry.paths.iter().filter_map(way).collect();
     match (&entry.body, next) {
         (Body::Flow(_), None) => {}
         // The inner flow's end is wherever the entry leads.
         (Body::Flow(_), Some(next)) => {
             steps[span.end - 1].step.next.get_or_insert(span.end);
-            let targets = steps[span.clone()].iter_mut().flat_map(Placed::targets);
+            let targets = steps[span.clone()].iter_mut().flat_map(LocatedStep::targets);
             targets.filter(|target| **target == span.end).for_each(|target| *target = next);
         }
         (Body::Step(_), _) => {
             let step = &mut steps[span.start].step;
-            (step.next, step.back_to) = (next, back_to);
+            step.next = next;
+            step.back_to = back_to;
             if let StepKind::Choose { paths, .. } = &mut step.kind {
                 *paths = ways;
             }

@@ -6,24 +6,25 @@ use inspan_core::prompt::{Facts, PromptError, VARIABLES};
 use inspan_core::{Flow, Prompt, Step, StepKind};
 
 use super::is_name_char;
-use super::link::Placed;
+use super::link::LocatedStep;
 use crate::{ConfigError, nearest};
 
-/// What keeps the flow from being used at all.
-pub(super) fn faults(flow: &Flow, placed: &[Placed]) -> Vec<ConfigError> {
-    let prompts = placed.iter().enumerate().filter_map(|(index, Placed { step, prompt, .. })| {
-        let place = prompt.as_ref()?;
-        let (error, remedy) = bad_prompt(flow, index, step.assignment()?.prompt.as_ref()?)?;
-        let problem = format!("the prompt of `{}`: {}", step.name, error.problem);
-        Some(place.of_line(error.line).fault(problem, remedy))
-    });
-    first_unreached(flow, placed).into_iter().chain(prompts).collect()
+/// Errors that make the flow unusable.
+pub(super) fn faults(flow: &Flow, located: &[LocatedStep]) -> Vec<ConfigError> {
+    let prompts =
+        located.iter().enumerate().filter_map(|(index, LocatedStep { step, prompt, .. })| {
+            let location = prompt.as_ref()?;
+            let (error, remedy) = bad_prompt(flow, index, step.assignment()?.prompt.as_ref()?)?;
+            let problem = format!("the prompt of `{}`: {}", step.name, error.problem);
+            Some(location.of_line(error.line).fault(problem, remedy))
+        });
+    first_unreached(flow, located).into_iter().chain(prompts).collect()
 }
 
-/// What keeps it from being a task's whole flow.
-pub(super) fn shortfalls(flow: &Flow, placed: &[Placed]) -> Vec<ConfigError> {
-    let shortfall = |(index, Placed { step, place, .. }): (usize, &Placed)| {
-        let before = flow.work_before(index).map(|it| &flow.steps[it]);
+/// Errors that matter only if it is a task's whole flow, and not a part of another.
+pub(super) fn shortfalls(flow: &Flow, located: &[LocatedStep]) -> Vec<ConfigError> {
+    let shortfall = |(index, LocatedStep { step, location, .. }): (usize, &LocatedStep)| {
+        let before = flow.work_before(index).map(|work| &flow.steps[work]);
         let lack = match step.kind {
             StepKind::Check { .. } | StepKind::Land if !before.is_some_and(Step::writes) => {
                 "writes"
@@ -34,28 +35,29 @@ pub(super) fn shortfalls(flow: &Flow, placed: &[Placed]) -> Vec<ConfigError> {
         let problem =
             format!("no step before `{}` {lack}, so there is nothing for it to do", step.name);
         let remedy = "put a `work` step before it, or use this flow as a step of another";
-        Some(place.fault(problem, remedy))
+        Some(location.fault(problem, remedy))
     };
-    placed.iter().enumerate().filter_map(shortfall).collect()
+    located.iter().enumerate().filter_map(shortfall).collect()
 }
 
-fn first_unreached(flow: &Flow, placed: &[Placed]) -> Option<ConfigError> {
-    let (mut reached, mut ahead) = (BTreeSet::new(), vec![0]);
+fn first_unreached(flow: &Flow, located: &[LocatedStep]) -> Option<ConfigError> {
+    let mut reached = BTreeSet::new();
+    let mut ahead = vec![0];
     while let Some(step) = ahead.pop() {
         if step < flow.steps.len() && reached.insert(step) {
             ahead.extend(flow.exits(step));
         }
     }
-    let first = (0..placed.len()).find(|index| !reached.contains(index))?;
-    let Placed { step, place, .. } = &placed[first];
+    let first = (0..located.len()).find(|index| !reached.contains(index))?;
+    let LocatedStep { step, location, .. } = &located[first];
     let problem = format!("nothing leads to the step `{}`", step.name);
-    Some(place.fault(problem, "remove it, or lead to it; a flow ends at `land`"))
+    Some(location.fault(problem, "remove it, or lead to it; a flow ends at `land`"))
 }
 
 /// What is wrong with the prompt of the step at `index`, and the remedy.
 fn bad_prompt(flow: &Flow, index: usize, prompt: &Prompt) -> Option<(PromptError, String)> {
     let Prompt::Template { text, variables } = prompt else { return None };
-    let line_where = |has: &dyn Fn(&str) -> bool| text.lines().position(has).map(|it| it + 1);
+    let line_where = |has: &dyn Fn(&str) -> bool| text.lines().position(has).map(|index| index + 1);
     let error = || prompt.render(flow, &Facts::stand_ins(flow, index)).err();
     let read = prompt.variables().unwrap_or_default();
 
@@ -63,7 +65,7 @@ fn bad_prompt(flow: &Flow, index: usize, prompt: &Prompt) -> Option<(PromptError
     let steps = || flow.steps.iter().map(|step| step.name.as_str());
     let mut dotted =
         text.split("steps.").skip(1).filter_map(|rest| rest.split(|c| !is_name_char(c)).next());
-    if let Some(name) = dotted.find(|name| name.contains('-') || steps().all(|it| it != *name))
+    if let Some(name) = dotted.find(|name| name.contains('-') || steps().all(|step| step != *name))
         && read.contains("steps")
         && error().is_some()
     {
@@ -82,6 +84,6 @@ fn bad_prompt(flow: &Flow, index: usize, prompt: &Prompt) -> Option<(PromptError
         return Some((PromptError { line, problem }, remedy));
     }
 
-    let remedy = "mend it; braces that are text go between {% raw %} and {% endraw %}";
+    let remedy = "fix it; braces that are text go between {% raw %} and {% endraw %}";
     Some((error()?, remedy.to_owned()))
 }

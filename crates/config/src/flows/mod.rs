@@ -1,4 +1,4 @@
-//! Finding flows and skills, and making of them a [`Flow`] that a task can keep.
+//! Finding flows and skills, and turning them into the [`Flow`] that a task stores.
 
 mod file;
 mod link;
@@ -69,7 +69,7 @@ pub struct Expanded {
     pub flow: Flow,
     pub description: Option<String>,
     pub includes: BTreeSet<String>,
-    /// What keeps it from being a task's whole flow. It may still be sound as a part of another.
+    /// Why it cannot be a task's whole flow. It may still be valid as a part of another.
     pub shortfalls: Vec<ConfigError>,
 }
 
@@ -87,6 +87,9 @@ impl Library<'_> {
 
     /// The repository's, else the user's, else the built-in one.
     pub fn source(&self, name: &str) -> Result<Source, ConfigError> {
+        if !is_name(name) {
+            return Err(self.no_such_flow(name));
+        }
         let users = || on_disk(name, &self.beside_config("flows").join(format!("{name}.toml")));
         let built_in = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| Source {
             name: name.to_owned(),
@@ -94,8 +97,8 @@ impl Library<'_> {
             file: format!("the built-in flow {name}"),
             text: (*text).to_owned(),
         });
-        let found = || self.own_flow(name).or_else(users).or(built_in.map(Ok));
-        is_name(name).then(found).flatten().unwrap_or_else(|| Err(self.no_such_flow(name)))
+        let found = self.own_flow(name).or_else(users).or(built_in.map(Ok));
+        found.unwrap_or_else(|| Err(self.no_such_flow(name)))
     }
 
     fn no_such_flow(&self, name: &str) -> ConfigError {
@@ -129,7 +132,10 @@ impl Library<'_> {
     }
 
     fn grant(&self, source: &Source) -> Option<Grant> {
-        let repo = self.repo.filter(|_| source.owner == Owner::Repository)?.path().to_owned();
+        if source.owner != Owner::Repository {
+            return None;
+        }
+        let repo = self.repo?.path().to_owned();
         let text = format!("{}\n{}", source.name, source.text.trim_end());
         Some(Grant { repo, kind: GrantKind::Flow, text })
     }

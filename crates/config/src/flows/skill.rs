@@ -7,7 +7,7 @@ use inspan_core::{Prompt, text};
 use yaml_rust2::scanner::{Scanner, TokenType};
 use yaml_rust2::{Yaml, YamlLoader};
 
-use super::file::{Mention, Place};
+use super::file::{Location, Reference};
 use super::{Library, NAME_RULE, Source, is_name, on_disk};
 use crate::ConfigError;
 
@@ -20,9 +20,9 @@ impl Library<'_> {
     /// variables.
     pub(super) fn skill(
         &self,
-        (name, at): &Mention,
+        (name, at): &Reference,
         given: BTreeMap<String, String>,
-    ) -> Result<(Prompt, Place), ConfigError> {
+    ) -> Result<(Prompt, Location), ConfigError> {
         let missing = || {
             let remedy = format!(
                 "write .inspan/skills/{name}.md, and commit it; or put it in `skills` beside your config"
@@ -30,28 +30,27 @@ impl Library<'_> {
             let remedy = if is_name(name) { remedy } else { NAME_RULE.to_owned() };
             at.fault(format!("there is no skill `{}`", text::subject(name)), remedy)
         };
-        let (source, folder) =
-            is_name(name).then(|| self.find_skill(name)).flatten().ok_or_else(missing)?;
+        let found = if is_name(name) { self.find_skill(name) } else { None };
+        let (source, folder) = found.ok_or_else(missing)?;
         let source = source?;
         let (front, body) = split(&source.text);
         let line = source.text[..source.text.len() - body.len()].matches('\n').count() + 1;
-        let place = Place { file: source.file.clone(), line: Some(line) };
+        let location = Location { file: source.file.clone(), line: Some(line) };
         if body.trim().is_empty() {
-            return Err(place.fault(
+            return Err(location.fault(
                 "the skill is empty".to_owned(),
                 "write its prompt after the front matter",
             ));
         }
-        // Another program's front matter is that program's business.
+        // The front matter of an agent's skill is for that agent, so it is not read.
         if let Some(folder) = folder {
             let text =
                 format!("{}\n\n(This skill's files are in {}.)", body.trim(), folder.display());
-            return Ok((Prompt::Borrowed { text }, place));
+            return Ok((Prompt::Borrowed { text }, location));
         }
         if front.is_empty() && body.trim_start().starts_with("---\n") {
-            return Err(
-                place.fault("the front matter never ends".to_owned(), "end it with a line of ---")
-            );
+            return Err(location
+                .fault("the front matter never ends".to_owned(), "end it with a line of ---"));
         }
         let mut variables = BTreeMap::new();
         for (variable, default) in declared(&source, front)? {
@@ -62,10 +61,10 @@ impl Library<'_> {
             variables.insert(variable, value);
         }
         variables.extend(given);
-        Ok((Prompt::Template { text: body.to_owned(), variables }, place))
+        Ok((Prompt::Template { text: body.to_owned(), variables }, location))
     }
 
-    /// With its folder, as an agent would find it, if it is an agent's.
+    /// A skill that belongs to an agent comes with its folder.
     fn find_skill(&self, name: &str) -> Option<(Result<Source, ConfigError>, Option<PathBuf>)> {
         let own = self.in_repo(name, &format!(".inspan/skills/{name}.md"));
         let own =
@@ -102,7 +101,7 @@ fn split(text: &str) -> (&str, &str) {
 
 /// The skill's own variables, each with its default if it has one.
 fn declared(source: &Source, front: &str) -> Result<Vec<(String, Option<String>)>, ConfigError> {
-    let at = |line| Place { file: source.file.clone(), line: Some(line) };
+    let at = |line| Location { file: source.file.clone(), line: Some(line) };
     // People write a description as prose, colons and all, and it is only for them.
     let is_prose = |line: &str| line.starts_with("description:") && line.matches(": ").count() > 1;
     let relevant = front.lines().map(|line| if is_prose(line) { "" } else { line });
@@ -156,7 +155,8 @@ mod tests {
         let mut environment = Environment::default();
         environment.set("CODEX_HOME", dir.path());
 
-        let (config, config_file) = (&Config::default(), &dir.path().join("config.toml"));
+        let config = &Config::default();
+        let config_file = &dir.path().join("config.toml");
         let library = Library { config, repo: None, config_file, environment: &environment };
         assert_eq!(library.find_skill("tidy").unwrap().1, Some(folder));
     }

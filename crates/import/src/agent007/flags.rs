@@ -26,7 +26,8 @@ fn sandbox_mode(name: &str) -> Option<Mode> {
 /// The last of a repeated flag counts, and nothing after `--`.
 pub(super) fn mode(cli: &str, words: &[&str]) -> Option<Mode> {
     let mut words = words.iter().copied().take_while(|word| *word != "--").peekable();
-    let (mut named, mut switched) = (None, None);
+    let mut named = None;
+    let mut switched = None;
     while let Some(word) = words.next() {
         let (flag, attached) = split(word);
         let mut value = || attached.or_else(|| words.next_if(|next| !next.starts_with('-')));

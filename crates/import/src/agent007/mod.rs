@@ -37,7 +37,8 @@ pub(crate) fn read(file: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
     let server = legacy.source.join("server.json");
     must_be_stopped(Tool::Agent007, &server, record::json_in(&server)["pid"].as_u64())?;
     let config = parse(file)?;
-    let (board_mode, mut ids) = (board_mode(&config["jobBoard"]), BTreeSet::new());
+    let board_mode = board_mode(&config["jobBoard"]);
+    let mut ids = BTreeSet::new();
     for job in config.list("jobs") {
         let id = job.id("id");
         if id.is_empty() || !ids.insert(id.clone()) {
@@ -48,8 +49,9 @@ pub(crate) fn read(file: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
         legacy.entries.push(entry);
     }
     // The sessions of a server that was killed become orphans at its next start.
-    let has_worktree =
-        |it: &&Value| it.text("worktreePath").is_some_and(|it| Path::new(it).exists());
+    let has_worktree = |session: &&Value| {
+        session.text("worktreePath").is_some_and(|path| Path::new(path).exists())
+    };
     let sessions = config.list("activeSessions").iter().filter(has_worktree);
     let mut seen = BTreeSet::new();
     for agent in config.list("orphans").iter().chain(sessions) {
@@ -61,21 +63,19 @@ pub(crate) fn read(file: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
         }
     }
     let questions = record::json_in(&legacy.source.join("waiting.json"));
-    let is_open = |it: &&Value| it.text("status").is_none_or(|status| status == "open");
+    let is_open = |question: &&Value| question.text("status").is_none_or(|status| status == "open");
     let open = questions.as_array().map_or(0, |all| all.iter().filter(is_open).count());
-    legacy.warnings.extend((open > 0).then(|| {
-        format!(
-            "waiting.json has {}, of no card; they stay there",
-            text::count(open, "open question")
-        )
-    }));
+    if open > 0 {
+        let count = text::count(open, "open question");
+        legacy.warnings.push(format!("waiting.json has {count}, of no card; they stay there"));
+    }
     Ok(())
 }
 
 fn parse(file: &Path) -> Result<Value, Refusal> {
     let refuse = |why: String| {
         let message = format!("cannot read {}: {why}", file.display());
-        Refusal::bad_input(message, "mend it, or give the path of a copy that is whole")
+        Refusal::bad_input(message, "fix it, or give the path of an intact copy")
     };
     let text = record::read_file(file).map_err(|error| refuse(error.to_string()))?;
     let config: Value = serde_json::from_str(&text).map_err(|error| refuse(error.to_string()))?;
@@ -84,17 +84,20 @@ fn parse(file: &Path) -> Result<Value, Refusal> {
     if let Some(key) = lists.iter().find(|key| !is_list(key)) {
         return Err(refuse(format!("`{key}` is not a list")));
     }
-    match lists.iter().chain(&["version"]).any(|key| !config[key].is_null()) {
-        true => Ok(config),
-        false => Err(refuse("it is not Agent 007's".to_owned())),
+    if lists.iter().chain(&["version"]).all(|key| config[key].is_null()) {
+        return Err(refuse("it is not Agent 007's".to_owned()));
     }
+    Ok(config)
 }
 
 /// A stored mode that nobody chose is a former default, which Agent 007 ignores.
 fn board_mode(board: &Value) -> Mode {
-    let is_meant = board["permissionModeChosen"] == true || board["permissionModeMigrated"] == true;
-    let chosen = board.text("permissionMode").filter(|_| is_meant);
-    chosen.and_then(flags::claude_mode).unwrap_or(Mode::Auto)
+    let is_deliberate =
+        board["permissionModeChosen"] == true || board["permissionModeMigrated"] == true;
+    match board.text("permissionMode").and_then(flags::claude_mode) {
+        Some(mode) if is_deliberate => mode,
+        _ => Mode::Auto,
+    }
 }
 
 fn card(job: &Value, board_mode: Mode, legacy: &mut Legacy) -> Result<Entry, Refusal> {
@@ -114,8 +117,8 @@ fn card(job: &Value, board_mode: Mode, legacy: &mut Legacy) -> Result<Entry, Ref
     let has = |key| job.text(key).is_some();
     let history = &mut entry.history;
     history.events = milestones(job);
-    (history.created_at, history.updated_at) =
-        (job.time("postedAt"), history.events.last().and_then(|event| event.at));
+    history.created_at = job.time("postedAt");
+    history.updated_at = history.events.last().and_then(|event| event.at);
     if is_schedule {
         let has_run = has("lastRunAt") || job["runCount"].as_u64() > Some(0);
         let cron = job.id("schedule");
@@ -127,7 +130,9 @@ fn card(job: &Value, board_mode: Mode, legacy: &mut Legacy) -> Result<Entry, Ref
         }
         return Ok(entry);
     }
-    entry.branch = job.string("branchName").filter(|_| stage != Stage::Unstarted);
+    if stage != Stage::Unstarted {
+        entry.branch = job.string("branchName");
+    }
     let was_dropped = ["prClosedAt", "archivedAt", "supersededBy"].into_iter().any(has);
     history.stage = match stage {
         Stage::Working if entry.branch.is_none() => Stage::Unstarted,
@@ -157,31 +162,29 @@ fn is_one_date(cron: &str) -> bool {
 }
 
 fn milestone(record: &Value, (time, kind, detail): (&str, &str, &str)) -> Memory {
-    Memory { kind: kind.to_owned(), ..record.memory(time, "", detail) }
+    Memory { kind: kind.to_owned(), ..record.event(time, "", detail) }
 }
 
 fn milestones(job: &Value) -> Vec<Memory> {
-    let all = MILESTONES.into_iter().map(|it| milestone(job, it));
+    let all = MILESTONES.into_iter().map(|fields| milestone(job, fields));
     let mut events: Vec<Memory> = all.filter(|event| event.at.is_some()).collect();
     events.sort_by_key(|event| event.at);
     events
 }
 
-/// The file can be edited by hand, and must not have an agent read just any path.
+/// Only files in the tool's own `attachments`: an edited config must not hand an agent any path.
 fn attachments(job: &Value, legacy: &mut Legacy) -> Vec<PathBuf> {
     let own = files::resolve(&legacy.source).join("attachments");
-    let paths = job.list("attachments").iter().filter_map(|it| it.text("path"));
+    let paths = job.list("attachments").iter().filter_map(|attachment| attachment.text("path"));
     let (kept, others): (Vec<_>, Vec<_>) = paths
         .map(|path| files::resolve(Path::new(path)))
         .partition(|path| path.starts_with(&own) && path.is_file());
-    legacy.warnings.extend(others.iter().filter(|_| job["state"] != "done").map(|path| {
-        format!(
-            "{}: {} is not a file in {}, and is left out",
-            job.id("id"),
-            path.display(),
-            own.display()
-        )
-    }));
+    if job["state"] != "done" {
+        legacy.warnings.extend(others.iter().map(|path| {
+            let id = job.id("id");
+            format!("{id}: {} is not a file in {}, and is left out", path.display(), own.display())
+        }));
+    }
     kept
 }
 
@@ -191,21 +194,22 @@ fn orphan_key(agent: &Value) -> String {
 }
 
 fn card_of<'a>(agent: &Value, entries: &'a mut [Entry]) -> Option<&'a mut Entry> {
-    let is_its = |card: &&mut Entry| {
+    let is_agents = |card: &&mut Entry| {
         matches!(card.history.stage, Stage::Working | Stage::Review)
             && card.branch.is_some()
             && card.branch.as_deref() == agent.text("branchName")
-            && card.places.iter().any(|it| it.repo.to_str() == agent.text("repoPath"))
+            && card.places.iter().any(|place| place.repo.to_str() == agent.text("repoPath"))
     };
     let rank = |card: &&mut Entry| (agent["jobId"] != card.key.as_str(), card.history.stage);
-    entries.iter_mut().filter(is_its).min_by_key(rank)
+    entries.iter_mut().filter(is_agents).min_by_key(rank)
 }
 
 /// What the agent really ran counts for more than what its card asked for.
 fn adopt(entry: &mut Entry, agent: &Value) {
     let cli = agent.string("agent");
     if cli.is_some() && cli != entry.agent {
-        (entry.agent, entry.model) = (cli, None);
+        entry.agent = cli;
+        entry.model = None;
     }
     let words: Vec<&str> = agent.list("permissionFlags").iter().filter_map(Value::as_str).collect();
     entry.mode = flags::mode(agent.text("agent").unwrap_or_default(), &words).or(entry.mode);
@@ -216,11 +220,13 @@ fn adopt(entry: &mut Entry, agent: &Value) {
 }
 
 fn orphan(agent: &Value) -> Entry {
-    let (name, branch) = (agent.text("name").unwrap_or("an agent"), agent.string("branchName"));
+    let name = agent.text("name").unwrap_or("an agent");
+    let branch = agent.string("branchName");
     let on_branch = branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
     let title = format!("Finish the work of {name}{on_branch}");
     let mut entry = Entry::new(Tool::Agent007, agent.text("id").unwrap_or(name), &title, None);
-    (entry.key, entry.branch) = (orphan_key(agent), branch);
+    entry.key = orphan_key(agent);
+    entry.branch = branch;
     entry.labels.push("orphan".to_owned());
     entry.places.extend(place(agent));
     entry.agent = Some(UNKNOWN_AGENT.to_owned());

@@ -7,7 +7,8 @@ use inspan_sys::files;
 use serde_json::Value;
 
 use super::{
-    Shared, allowance, attempt, cast, cli, decisions, local_repo, memory, newest, usage, usage_in,
+    Context, allowance, attempt, choose_agent, cli, decisions, event, local_repo, newest, usage,
+    usage_in,
 };
 use crate::database::Database;
 use crate::record::{Groups, Record, fault};
@@ -25,30 +26,33 @@ const SESSION_STATUSES: [(&str, ()); 1] = [("queued running done failed timed_ou
 
 pub(super) fn read(
     database: &Database,
-    shared: &Shared,
+    context: &Context,
     artifacts: &mut Groups,
 ) -> Result<Vec<Entry>, Refusal> {
     let issues = database.rows("issues")?;
     let by_issue = |table| database.rows(table).map(|rows| Groups::by("issue_id", rows));
-    let (mut sessions, mut events) = (by_issue("worker_sessions")?, by_issue("workflow_events")?);
-    let (mut actions, mut findings) =
-        (by_issue("human_actions")?, Groups::by("issue_id", database.rows_if_any("findings")?));
+    let mut sessions = by_issue("worker_sessions")?;
+    let mut events = by_issue("workflow_events")?;
+    let mut actions = by_issue("human_actions")?;
+    let mut findings = Groups::by("issue_id", database.rows_if_any("findings")?);
     let mut spending = Groups::by("worker_session_id", database.rows("usage_events")?);
 
     let mut entries = Vec::new();
     for issue in &issues {
         let id = issue.id("id");
-        let (mut sessions, mut events) = (sessions.take(&id), events.take(&id));
+        let mut sessions = sessions.take(&id);
+        let mut events = events.take(&id);
         sessions.sort_by_key(|session| session.time("created_at"));
         events.sort_by_key(|event| event.time("ts"));
-        let (artifacts, actions) = (artifacts.take(&id), actions.take(&id));
+        let artifacts = artifacts.take(&id);
+        let actions = actions.take(&id);
 
-        let mut entry = located(issue, &sessions, shared.home);
+        let mut entry = entry_with_repo(issue, &sessions, context.home);
         let history = &mut entry.history;
         history.stage = decisions::stage(issue.status("issue", "status", &STATUSES)?, &actions);
         history.decisions = decisions::others(&actions)?;
-        history.events = events.iter().map(memory).collect();
-        history.artifacts = artifacts.iter().map(|it| shared.artifact(it)).collect();
+        history.events = events.iter().map(event).collect();
+        history.artifacts = artifacts.iter().map(|row| context.artifact(row)).collect();
         let findings = findings.take(&id);
         history.artifacts.extend(findings.iter().map(finding));
         history.notes = notes(&events, &findings);
@@ -57,9 +61,10 @@ pub(super) fn read(
         }
         let conclusion = newest(&artifacts, "implementation_conclusion").string("text");
         let result = newest(&artifacts, "execution_result").string("resultText");
-        let failure = decisions::failure(&actions).filter(|_| history.stage == Stage::Failed);
+        let failure =
+            if history.stage == Stage::Failed { decisions::failure(&actions) } else { None };
         history.summary = failure.or(conclusion).or(result);
-        keep_developer(&mut entry, &sessions, shared.agent(&issue["developer_agent_id"]));
+        keep_developer(&mut entry, &sessions, context.agent(&issue["developer_agent_id"]));
         entries.push(entry);
     }
     match sessions.orphan() {
@@ -74,32 +79,36 @@ pub(super) fn read(
 
 /// The task goes on as its developer last worked: in that conversation, and with no more rights.
 fn keep_developer(entry: &mut Entry, sessions: &[Value], agent: &Value) {
-    let last = entry.history.attempts.iter().rfind(|it| it.step == "work").cloned();
-    entry.history.conversation = last.as_ref().and_then(|it| it.conversation.clone());
+    let last = entry.history.attempts.iter().rfind(|run| run.step == "work").cloned();
+    entry.history.conversation = last.as_ref().and_then(|run| run.conversation.clone());
     entry.provenance.agent_name = agent.string("name");
-    cast(entry, last.as_ref(), agent);
+    choose_agent(entry, last.as_ref(), agent);
     let developer = sessions.iter().rfind(|session| session["role"] == "developer");
-    let own = developer.map(|it| it.json("profile_snapshot_json")["permissionPolicy"].take());
+    let own =
+        developer.map(|session| session.json("profile_snapshot_json")["permissionPolicy"].take());
     let policy = own.filter(Value::is_object).unwrap_or(agent.json("permission_policy_json"));
     entry.mode = (policy["worktreeWrite"] == false).then_some(Mode::ReadOnly);
 }
 
 /// An issue, with where its work is.
-fn located(issue: &Value, sessions: &[Value], home: &Path) -> Entry {
-    let (id, mut entry) = (issue.id("id"), super::entry(issue));
+fn entry_with_repo(issue: &Value, sessions: &[Value], home: &Path) -> Entry {
+    let id = issue.id("id");
+    let mut entry = super::entry(issue);
     // The cutover gives a lineage a new id, though it may have been imported before.
-    let first_run = sessions.first().and_then(|it| it.json("metadata_json").string("legacyRunId"));
+    let first_run =
+        sessions.first().and_then(|session| session.json("metadata_json").string("legacyRunId"));
     entry.key = first_run.map_or(format!("issue {id}"), |run| format!("run {run}"));
     let developers = || sessions.iter().rev().filter(|session| session["role"] == "developer");
-    let worktree = developers().find_map(|it| it.text("worktree_path")).map(PathBuf::from);
+    let worktree =
+        developers().find_map(|session| session.text("worktree_path")).map(PathBuf::from);
     let repo =
         local_repo(issue).or_else(|| clone_of(issue.text("repo")?, worktree.as_deref(), home));
     let base = issue.string("base_branch");
     entry.places.extend(repo.map(|repo| Place { repo, base, worktree }));
     entry.branch = issue.string("branch").or(developers().next().map(|_| format!("issue-{id}")));
     entry.provenance.pr_urls.extend(issue.string("pr_url"));
-    entry.wants_pull =
-        !sessions.iter().any(|it| it["role"] == "legacy") || issue.text("pr_url").is_some();
+    entry.wants_pull = !sessions.iter().any(|session| session["role"] == "legacy")
+        || issue.text("pr_url").is_some();
     entry
 }
 
@@ -107,11 +116,12 @@ fn located(issue: &Value, sessions: &[Value], home: &Path) -> Entry {
 fn clone_of(repo: &str, worktree: Option<&Path>, home: &Path) -> Option<PathBuf> {
     let is_named = repo.contains('/') && !repo.split('/').any(|part| part == "..");
     let roots =
-        worktree.into_iter().flat_map(Path::ancestors).filter(|it| it.ends_with("worktrees"));
+        worktree.into_iter().flat_map(Path::ancestors).filter(|dir| dir.ends_with("worktrees"));
     let roots = roots.filter_map(Path::parent).map(Path::to_owned);
     let roots = roots.chain([home.to_owned()]).chain(files::children(home));
     let mut clones = roots.map(|root| root.join("repos").join(repo));
-    is_named.then(|| clones.find(|it| it.is_dir()).unwrap_or_else(|| home.join("repos").join(repo)))
+    is_named
+        .then(|| clones.find(|dir| dir.is_dir()).unwrap_or_else(|| home.join("repos").join(repo)))
 }
 
 fn attempt_of(
@@ -121,17 +131,18 @@ fn attempt_of(
 ) -> Result<RunRecord, Refusal> {
     row.status("session", "status", &SESSION_STATUSES)?;
     let mut attempt = attempt(row, if row["role"] == "reviewer" { "review" } else { "work" });
-    let (profile, spent) = (row.json("profile_snapshot_json"), spending.take(&row.id("id")));
+    let profile = row.json("profile_snapshot_json");
+    let spent = spending.take(&row.id("id"));
     attempt.agent = attempt.agent.or(profile.text("runtime").map(cli));
     let models = [&profile].into_iter().chain(&spent);
-    attempt.model = attempt.model.or(models.filter_map(|it| it.string("model")).next());
+    attempt.model = attempt.model.or(models.filter_map(|record| record.string("model")).next());
     if row.text("budget_json").is_none() {
         attempt.imported = Some(allowance(&profile.json("budgetJson")));
     }
     attempt.usage = usage(spent, ["tokens_in", "tokens_out", "cost_usd"]);
     if attempt.usage == Usage::default() {
         attempt.usage =
-            usage_in(artifacts.iter().filter(|it| it["worker_session_id"] == row["id"]));
+            usage_in(artifacts.iter().filter(|row| row["worker_session_id"] == row["id"]));
     }
     Ok(attempt)
 }
@@ -144,12 +155,15 @@ fn finding(row: &Value) -> Artifact {
 /// A person's guidance, and the findings that are still open.
 fn notes(events: &[Value], findings: &[Value]) -> String {
     let guidance = events.iter().filter(|event| event["type"] == "guidance.added");
-    let guidance = guidance.filter_map(|it| it.json("payload_json").string("markdown"));
-    let open = findings.iter().filter(|it| it["status"] == "open" || it["status"] == "recurring");
+    let guidance = guidance.filter_map(|event| event.json("payload_json").string("markdown"));
+    let open = findings
+        .iter()
+        .filter(|finding| finding["status"] == "open" || finding["status"] == "recurring");
     let describe = |finding: &Value| {
         let place = finding.text("file").map(|file| format!(" in {file}")).unwrap_or_default();
-        let (severity, title) = (finding.id("severity").replace('_', "-"), finding.id("title"));
+        let severity = finding.id("severity").replace('_', "-");
+        let title = finding.id("title");
         format!("An open {severity} finding{place}: {title}. {}", finding.id("rationale"))
     };
-    text::bullets(guidance.map(|it| format!("Guidance: {it}")).chain(open.map(describe)))
+    text::bullets(guidance.map(|text| format!("Guidance: {text}")).chain(open.map(describe)))
 }

@@ -15,7 +15,7 @@ use crate::record::{self, Groups, Record};
 use crate::{Entry, Legacy, bare_attempt, must_be_stopped};
 
 /// What both layouts share.
-struct Shared<'a> {
+struct Context<'a> {
     home: &'a Path,
     agents: Vec<Value>,
 }
@@ -26,31 +26,31 @@ pub(crate) fn read(file: &Path, scratch: &Path, legacy: &mut Legacy) -> Result<(
         must_be_stopped(Tool::Dealer, &file, record::json_in(&file)[key].as_u64())?;
     }
     let database = Database::open(file, scratch)?;
-    let shared = Shared { home: &legacy.source, agents: database.rows("agents")? };
+    let context = Context { home: &legacy.source, agents: database.rows("agents")? };
     let artifacts = database.rows("artifacts")?.into_iter();
-    let (of_issues, of_runs): (Vec<_>, _) = artifacts.partition(|it| it.text("issue_id").is_some());
-    let (mut of_issues, mut of_runs) =
-        (Groups::by("issue_id", of_issues), Groups::by("run_id", of_runs));
+    let (of_issues, of_runs): (Vec<_>, _) =
+        artifacts.partition(|row| row.text("issue_id").is_some());
+    let mut of_issues = Groups::by("issue_id", of_issues);
+    let mut of_runs = Groups::by("run_id", of_runs);
 
     let has_issues =
-        ["issues", "worker_sessions", "legacy_v0_runs"].iter().any(|it| database.has(it));
+        ["issues", "worker_sessions", "legacy_v0_runs"].iter().any(|table| database.has(table));
     if has_issues {
-        legacy.entries.extend(issues::read(&database, &shared, &mut of_issues)?);
+        legacy.entries.extend(issues::read(&database, &context, &mut of_issues)?);
     }
     // The cutover renames the old tables, and only the next start makes new ones.
     if database.has("runs") || !database.has("legacy_v0_runs") {
-        legacy.entries.extend(runs::read(&database, &shared, &mut of_runs)?);
+        legacy.entries.extend(runs::read(&database, &context, &mut of_runs)?);
     }
-    let strays = of_issues.left() + of_runs.left();
-    legacy.warnings.extend(
-        (strays > 0).then(|| {
-            format!("left behind: {} of no run or issue", text::count(strays, "artifact"))
-        }),
-    );
+    let orphans = of_issues.remaining() + of_runs.remaining();
+    if orphans > 0 {
+        let count = text::count(orphans, "artifact");
+        legacy.warnings.push(format!("left behind: {count} of no run or issue"));
+    }
     Ok(())
 }
 
-impl Shared<'_> {
+impl Context<'_> {
     /// Null for one that has been deleted.
     fn agent(&self, id: &Value) -> &Value {
         self.agents.iter().find(|agent| agent["id"] == *id).unwrap_or(&Value::Null)
@@ -60,9 +60,10 @@ impl Shared<'_> {
         // Deliverables and logs are there; anything else that a row names may be a secret.
         let outputs = files::resolve(self.home).join(".temporal");
         let blob = row.text("blob_path").map(|path| {
-            let file =
-                Some(files::resolve(&self.home.join(path))).filter(|it| it.starts_with(&outputs));
-            file.and_then(|it| record::read_file(&it).ok()).unwrap_or_else(|| format!("See {path}"))
+            let file = Some(files::resolve(&self.home.join(path)))
+                .filter(|file| file.starts_with(&outputs));
+            file.and_then(|file| record::read_file(&file).ok())
+                .unwrap_or_else(|| format!("See {path}"))
         });
         let parts: Vec<String> = row.string("content_json").into_iter().chain(blob).collect();
         Artifact {
@@ -74,7 +75,7 @@ impl Shared<'_> {
     }
 }
 
-/// The parts that a run and an issue spell alike.
+/// The parts that a run and an issue have in common.
 fn entry(row: &Value) -> Entry {
     let id = row.id("id");
     let mut entry =
@@ -134,24 +135,26 @@ fn usage_in<'a>(artifacts: impl IntoIterator<Item = &'a Value>) -> Usage {
     )
 }
 
-/// Of the last artifact of one kind. Null if there is none.
+/// The JSON of the last artifact of one kind. Null if there is none.
 fn newest(artifacts: &[Value], kind: &str) -> Value {
     let last = artifacts.iter().rfind(|artifact| artifact["kind"] == kind);
     last.map(|artifact| artifact.json("content_json")).unwrap_or_default()
 }
 
-fn memory(event: &Value) -> Memory {
-    event.memory("ts", "type", "payload_json")
+fn event(row: &Value) -> Memory {
+    row.event("ts", "type", "payload_json")
 }
 
-/// A run of 0.x, or a session of 1.x, as far as they are alike.
+/// A run of 0.x, or a session of 1.x, in the fields that both have.
 fn attempt(row: &Value, step: &str) -> RunRecord {
     let started_at = row.time("started_at").or(row.time("created_at"));
     let ended_at = row.time("completed_at").or(row.time("updated_at"));
     RunRecord {
         conversation: row.string("session_ref"),
         // Whatever it says, it is not running now.
-        outcome: row.string("status").map(|it| if it == "running" { "cut off".into() } else { it }),
+        outcome: row
+            .string("status")
+            .map(|status| if status == "running" { "cut off".into() } else { status }),
         agent: row.text("runtime").map(cli),
         model: ["model", "execute_model", "plan_model"].iter().find_map(|key| row.string(key)),
         imported: Some(allowance(&row.json("budget_json"))),
@@ -160,16 +163,16 @@ fn attempt(row: &Value, step: &str) -> RunRecord {
 }
 
 /// The task goes on with the CLI, the model and the budget of its last attempt, or else its agent's.
-fn cast(entry: &mut Entry, last: Option<&RunRecord>, agent: &Value) {
-    let usual = agent.text("runtime").map(cli);
-    entry.agent = last.and_then(|it| it.agent.clone()).or(usual.clone());
-    let agent = if entry.agent == usual { agent } else { &Value::Null };
+fn choose_agent(entry: &mut Entry, last: Option<&RunRecord>, agent: &Value) {
+    let default_cli = agent.text("runtime").map(cli);
+    entry.agent = last.and_then(|run| run.agent.clone()).or(default_cli.clone());
+    let agent = if entry.agent == default_cli { agent } else { &Value::Null };
     let models = ["default_model", "default_execute_model", "default_plan_model"];
-    let usual_model = models.iter().find_map(|key| agent.string(key));
-    entry.model = last.and_then(|it| it.model.clone()).or(usual_model);
+    let default_model = models.iter().find_map(|key| agent.string(key));
+    entry.model = last.and_then(|run| run.model.clone()).or(default_model);
     let budgets = ["default_budget_json", "default_execute_budget_json"];
-    let usual_budget = budgets.iter().find_map(|key| allowance(&agent.json(key)).micro_usd);
-    entry.micro_usd = last.and_then(|it| it.imported?.micro_usd).or(usual_budget);
+    let default_budget = budgets.iter().find_map(|key| allowance(&agent.json(key)).micro_usd);
+    entry.micro_usd = last.and_then(|run| run.imported?.micro_usd).or(default_budget);
 }
 
 fn local_repo(row: &Value) -> Option<PathBuf> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use inspan_core::{Refusal, RunRecord, Stage, text};
 use serde_json::Value;
 
-use super::{Shared, attempt, cast, decisions, local_repo, memory, newest, usage_in};
+use super::{Context, attempt, choose_agent, decisions, event, local_repo, newest, usage_in};
 use crate::database::Database;
 use crate::record::{Groups, Record, fault};
 use crate::{Entry, Place};
@@ -20,13 +20,13 @@ const STATUSES: [(&str, Stage); 5] = [
 
 pub(super) fn read(
     database: &Database,
-    shared: &Shared,
+    context: &Context,
     artifacts: &mut Groups,
 ) -> Result<Vec<Entry>, Refusal> {
     let mut runs = database.rows("runs")?;
     runs.sort_by_key(|run| run.time("created_at"));
     let mut events = Groups::by("run_id", database.rows("events")?);
-    // Nothing of it is kept, but a database without it is not whole.
+    // Nothing is imported from this table, but a database that lacks it is damaged.
     database.rows("approval_gates")?;
     let mut actions = Groups::by("run_id", database.rows_if_any("human_actions")?);
 
@@ -52,7 +52,8 @@ pub(super) fn read(
         entry.history.stage = last.status("run", "status", &STATUSES)?;
         let mut of_run = Vec::new();
         for run in &lineage {
-            let (id, history) = (run.id("id"), &mut entry.history);
+            let id = run.id("id");
+            let history = &mut entry.history;
             of_run = artifacts.take(&id);
             let session = newest(&of_run, "agent_session");
             history.attempts.push(RunRecord {
@@ -60,11 +61,11 @@ pub(super) fn read(
                 conversation: session.string("sessionId"),
                 ..attempt(run, "work")
             });
-            history.artifacts.extend(of_run.iter().map(|it| shared.artifact(it)));
-            history.events.extend(events.take(&id).iter().map(memory));
+            history.artifacts.extend(of_run.iter().map(|row| context.artifact(row)));
+            history.events.extend(events.take(&id).iter().map(event));
             history.decisions.extend(decisions::others(&actions.take(&id))?);
         }
-        describe(&mut entry, last, &of_run, shared.agent(&last["agent_id"]));
+        describe(&mut entry, last, &of_run, context.agent(&last["agent_id"]));
         entries.push(entry);
     }
     Ok(entries)
@@ -99,5 +100,5 @@ fn describe(entry: &mut Entry, last: &Value, artifacts: &[Value], agent: &Value)
         entry.history.decisions.extend(decisions::about_plan(artifacts));
     }
     let last = entry.history.attempts.last().cloned();
-    cast(entry, last.as_ref(), agent);
+    choose_agent(entry, last.as_ref(), agent);
 }

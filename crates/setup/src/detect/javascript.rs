@@ -32,15 +32,15 @@ impl Package {
         let json: Value = serde_json::from_str(&root.text("package.json")).unwrap_or_default();
         let stated = json["packageManager"].as_str().and_then(|text| text.split('@').next());
         let stated = stated.or(root.has("pnpm-workspace.yaml").then_some("pnpm"));
-        let candidates =
+        let mut candidates =
             LOCKS.into_iter().filter(|(name, _)| stated.is_none_or(|own| own == *name));
-        let locked = candidates.clone().find(|(_, lock)| root.has(lock));
-        let named = candidates.clone().find(|_| stated.is_some());
+        let locked = candidates.find(|(_, lock)| root.has(lock));
+        let named = LOCKS.into_iter().find(|(name, _)| stated == Some(*name));
         let (manager, lock) = locked.or(named).unwrap_or(("npm", "package-lock.json"));
         Some(Self { json, manager, lock })
     }
 
-    /// Of one that cannot be read, the package manager is left to say what is wrong.
+    /// True if `package.json` cannot be parsed, so that the package manager reports the error.
     fn needs_install(&self, root: &Root) -> bool {
         let is_filled = |value: &Value| {
             value.is_array() || value.as_object().is_some_and(|entries| !entries.is_empty())

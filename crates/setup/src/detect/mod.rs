@@ -84,7 +84,7 @@ fn go(root: &Root) -> Option<Step> {
     })
 }
 
-/// Gems go into the worktree, unless the project has its own word on that.
+/// Gems go into the worktree, unless the project has its own bundler config.
 fn bundler(root: &Root) -> Option<Step> {
     root.has("Gemfile").then(|| {
         let place = (!root.has(".bundle")).then_some("run bundle config set --local path .bundle");

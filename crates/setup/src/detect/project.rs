@@ -31,7 +31,7 @@ impl Project for Directory<'_> {
     }
 }
 
-/// Asks the project only for what its root shows to be there, as each question starts a git.
+/// Reads only the files that the root's listing shows, because each read starts a git process.
 pub(super) struct Root<'a> {
     project: &'a dyn Project,
     names: Vec<String>,

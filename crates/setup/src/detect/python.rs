@@ -7,7 +7,7 @@ use super::{LockFiles, Root, Step};
 /// The extras, groups and requirements files that hold what tests and linters need.
 const FOR_DEVELOPMENT: [&str; 6] = ["dev", "development", "lint", "testing", "tests", "test"];
 /// The user's own environment may be active, and must not be installed into.
-const LEAVE_ENVIRONMENT: &str = "unset VIRTUAL_ENV CONDA_PREFIX";
+const DEACTIVATE_ENVIRONMENT: &str = "unset VIRTUAL_ENV CONDA_PREFIX";
 const MAKE_VENV: &str = "[ -x .venv/bin/python ] || run python3 -m venv --clear .venv";
 const PIP: &str = ".venv/bin/python -m pip install --disable-pip-version-check --no-input";
 
@@ -24,8 +24,8 @@ pub(super) fn step(root: &Root, locks: LockFiles) -> Option<Step> {
         "poetry" => (manifest.poetry(locks), PIP),
         _ => (manifest.pip()?, PIP),
     };
-    step.commands.insert(0, LEAVE_ENVIRONMENT.to_owned());
-    // One that is installed elsewhere would not see what is in `.venv`.
+    step.commands.insert(0, DEACTIVATE_ENVIRONMENT.to_owned());
+    // A pytest that is installed elsewhere would not see what is in `.venv`.
     if uses_pytest(root) {
         step.commands.push(format!("[ -x .venv/bin/pytest ] || run {installer} pytest"));
     }
@@ -58,7 +58,7 @@ impl Manifest<'_> {
         keys.iter().try_fold(self.pyproject.as_ref()?.as_item(), |item, key| item.get(key))
     }
 
-    /// The names for development that a table has, each after `flag`.
+    /// `flag NAME` for each development extra or group that the table has.
     fn flags(&self, flag: &str, table: &[&str]) -> String {
         self.names_in(table).map(|name| format!(" {flag} {name}")).collect()
     }
@@ -137,8 +137,8 @@ impl Manifest<'_> {
         files
     }
 
-    /// `setup.py` cannot be parsed, so a name that it may declare is asked for. pip only warns of
-    /// one that is not there.
+    /// `setup.py` cannot be parsed, so every extra that it may declare is requested. pip only warns
+    /// of an extra that does not exist.
     fn extras(&self) -> Vec<&'static str> {
         let declared: Vec<_> = self.names_in(&["project", "optional-dependencies"]).collect();
         let older = self.root.text("setup.py") + &self.root.text("setup.cfg");
@@ -152,11 +152,13 @@ impl Manifest<'_> {
 
     /// Only the newest pips read dependency groups themselves.
     fn expand_group(&self, name: &str, depth: usize, requirements: &mut Vec<String>) {
-        const DEEPEST: usize = 4;
+        const MAX_DEPTH: usize = 4;
         let group = self.get(&["dependency-groups", name]).and_then(Item::as_array);
         for entry in group.into_iter().flatten() {
             let included = entry.as_inline_table().and_then(|table| table.get("include-group"));
-            if let Some(other) = included.and_then(Value::as_str).filter(|_| depth < DEEPEST) {
+            if let Some(other) = included.and_then(Value::as_str)
+                && depth < MAX_DEPTH
+            {
                 self.expand_group(other, depth + 1, requirements);
             }
             let is_new = |text: &String| !text.starts_with('-') && !requirements.contains(text);

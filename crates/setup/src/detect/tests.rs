@@ -44,7 +44,7 @@ fn the_lock_file_picks_the_package_manager_and_is_updated_only_when_asked() {
 }
 
 #[test]
-fn the_stated_package_manager_beats_a_stray_lock_file() {
+fn the_stated_package_manager_beats_another_managers_lock_file() {
     let package = "\u{feff}{\"packageManager\": \"yarn@4.1.0\", \"workspaces\": [\"a\"]}";
     let files = [("package.json", package), ("pnpm-lock.yaml", ""), ("yarn.lock", "")];
     assert_runs(&files, LockFiles::Keep, &["run yarn install --immutable\n"]);

@@ -21,8 +21,8 @@ use walkdir::WalkDir;
 
 /// A file with a NUL this near its start is binary.
 const SNIFFED_BYTES: u64 = 4 << 10;
-const LARGEST_TEXT_BYTES: u64 = 64 << 20;
-const MOST_THREADS: usize = 8;
+const MAX_TEXT_BYTES: u64 = 64 << 20;
+const MAX_THREADS: usize = 8;
 
 /// What is known of a snapshot's files.
 #[derive(Serialize, Deserialize)]
@@ -56,13 +56,14 @@ impl Relocation {
         Self { old: ending(old), new: ending(new) }
     }
 
-    /// One that changes nothing.
-    pub(super) fn from(workspace: &Path) -> Self {
+    /// Finds mentions of `workspace`, and changes nothing.
+    pub(super) fn identity(workspace: &Path) -> Self {
         Self::new(workspace, workspace)
     }
 
     fn apply(&self, bytes: &[u8]) -> Vec<u8> {
-        let (mut changed, mut copied) = (Vec::with_capacity(bytes.len()), 0);
+        let mut changed = Vec::with_capacity(bytes.len());
+        let mut copied = 0;
         for start in memmem::find_iter(bytes, &self.old) {
             changed.extend_from_slice(&bytes[copied..start]);
             changed.extend_from_slice(&self.new);
@@ -73,12 +74,13 @@ impl Relocation {
     }
 
     fn applies_to(&self, path: &Path) -> io::Result<bool> {
-        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        let mut file = File::open(path)?;
+        let mut bytes = Vec::new();
         file.by_ref().take(SNIFFED_BYTES).read_to_end(&mut bytes)?;
         if bytes.contains(&0) {
             return Ok(false);
         }
-        file.take(LARGEST_TEXT_BYTES).read_to_end(&mut bytes)?;
+        file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
         Ok(memmem::find(&bytes, &self.old).is_some() && !bytes.contains(&0))
     }
 }
@@ -95,10 +97,11 @@ impl Contents {
     }
 
     /// Makes the directories and symlinks under `to`, and calls `copy` for each file, on every core.
-    /// Returns the files for which that said yes.
+    /// Returns the files for which `copy` returned true.
     fn copy(
         &self,
-        (from, to): (&Path, &Path),
+        from: &Path,
+        to: &Path,
         relocation: &Relocation,
         copy: impl Fn(&Path, &Metadata) -> io::Result<bool> + Sync,
     ) -> Result<BTreeSet<PathBuf>, IoError> {
@@ -117,20 +120,21 @@ impl Contents {
                 files.push((path, found));
             }
         }
-        // Threads that write in one directory wait for each other, so each takes a stretch.
-        let (stretches, next) = (files.chunks(64).collect::<Vec<_>>(), AtomicUsize::new(0));
+        // Threads that write in one directory wait for each other, so each takes a batch of neighbours.
+        let batches: Vec<_> = files.chunks(64).collect();
+        let next = AtomicUsize::new(0);
         let work = || {
             let mut chosen = Vec::new();
-            while let Some(stretch) = stretches.get(next.fetch_add(1, Ordering::Relaxed)) {
-                for (path, found) in *stretch {
-                    chosen.extend(
-                        copy(path, found).at("copy", from.join(path))?.then(|| (*path).clone()),
-                    );
+            while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
+                for (path, found) in *batch {
+                    if copy(path, found).at("copy", from.join(path))? {
+                        chosen.push((*path).clone());
+                    }
                 }
             }
             Ok(chosen)
         };
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let results: Result<Vec<Vec<PathBuf>>, IoError> = thread::scope(|scope| {
             let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
             let joined = workers.into_iter().map(|worker| worker.join());
@@ -163,15 +167,15 @@ pub(super) fn walk(root: &Path, tops: &[PathBuf]) -> Result<Contents, IoError> {
     Ok(Contents { tops: tops.to_vec(), entries })
 }
 
-/// Copies a worktree's files into a snapshot. None gets a time after `newest`.
-pub(super) fn keep(
+/// Copies a worktree's files into a snapshot. Modification times are capped at `newest`.
+pub(super) fn save(
     from: &Path,
     to: &Path,
     contents: &Contents,
     relocation: &Relocation,
     newest: SystemTime,
 ) -> Result<Listing, IoError> {
-    let to_rewrite = contents.copy((from, to), relocation, |path, found| {
+    let to_rewrite = contents.copy(from, to, relocation, |path, found| {
         fs::copy(from.join(path), to.join(path))?;
         File::open(to.join(path))?.set_modified(found.modified()?.min(newest))?;
         relocation.applies_to(&to.join(path))
@@ -193,8 +197,9 @@ pub(super) fn restore(
     if sizes.any(|(top, bytes)| contents.bytes_under(top) != *bytes) {
         return Err(io::Error::other("some of its files are damaged")).at("copy", from);
     }
-    let rewritten = contents.copy((from, to), relocation, |path, found| {
-        let (source, copy) = (from.join(path), to.join(path));
+    let rewritten = contents.copy(from, to, relocation, |path, found| {
+        let source = from.join(path);
+        let copy = to.join(path);
         let is_rewritten = listing.to_rewrite.contains(path);
         if is_rewritten {
             fs::write(&copy, relocation.apply(&fs::read(source)?))?;
@@ -216,10 +221,10 @@ pub(super) fn restore(
 fn remove_bytecode(source: &Path) -> Result<(), IoError> {
     let name = source.file_name().unwrap_or_default().to_string_lossy();
     let Some(stem) = name.strip_suffix(".py").map(|stem| format!("{stem}.")) else { return Ok(()) };
-    let is_its =
+    let is_bytecode =
         |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().starts_with(&stem);
     let cached = inspan_sys::files::children(&source.with_file_name("__pycache__"));
-    cached.filter(is_its).try_for_each(|path| inspan_sys::files::remove(&path))
+    cached.filter(is_bytecode).try_for_each(|path| inspan_sys::files::remove(&path))
 }
 
 #[cfg(test)]
@@ -229,13 +234,13 @@ mod tests {
 
     use super::*;
 
-    struct Kept {
+    struct Saved {
         dir: tempfile::TempDir,
         listing: Listing,
         written: SystemTime,
     }
 
-    fn kept() -> Kept {
+    fn saved() -> Saved {
         let dir = tempfile::tempdir().unwrap();
         let old = dir.path().join("workspaces/1-a/repo");
         let written = SystemTime::now() - Duration::from_secs(60);
@@ -252,24 +257,26 @@ mod tests {
             File::open(old.join(".venv").join(name)).unwrap().set_modified(written).unwrap();
         }
         symlink(old.join("src"), old.join(".venv/link")).unwrap();
-        let (contents, here) = (walk(&old, &[".venv".into()]).unwrap(), old.parent().unwrap());
+        let contents = walk(&old, &[".venv".into()]).unwrap();
+        let here = old.parent().unwrap();
         let stored = dir.path().join("snapshot");
         let listing =
-            keep(&old, &stored, &contents, &Relocation::from(here), SystemTime::now()).unwrap();
-        Kept { dir, listing, written }
+            save(&old, &stored, &contents, &Relocation::identity(here), SystemTime::now()).unwrap();
+        Saved { dir, listing, written }
     }
 
-    fn restored(Kept { dir, listing, .. }: &Kept) -> Result<PathBuf, IoError> {
+    fn restored(Saved { dir, listing, .. }: &Saved) -> Result<PathBuf, IoError> {
         let [old, new] = ["1-a", "2-b"].map(|name| dir.path().join("workspaces").join(name));
-        let (stored, worktree) = (dir.path().join("snapshot"), new.join("repo"));
+        let stored = dir.path().join("snapshot");
+        let worktree = new.join("repo");
         restore(&stored, &worktree, &[".venv".into()], listing, &Relocation::new(&old, &new))?;
         Ok(worktree)
     }
 
     #[test]
     fn a_copy_names_its_own_workspace_and_shares_no_file() {
-        let kept = kept();
-        let new = restored(&kept).unwrap();
+        let saved = saved();
+        let new = restored(&saved).unwrap();
         let venv = new.join(".venv");
         let finder = fs::read_to_string(venv.join("finder.py")).unwrap();
         assert_eq!(finder, format!("'{}/src'", new.display()));
@@ -278,14 +285,14 @@ mod tests {
         assert!(!venv.join("__pycache__/finder.cpython-311.pyc").exists());
         for name in ["finder.py", "binary", "__pycache__/other.cpython-311.pyc"] {
             let found = venv.join(name).metadata().unwrap();
-            assert_eq!((found.nlink(), found.modified().unwrap()), (1, kept.written));
+            assert_eq!((found.nlink(), found.modified().unwrap()), (1, saved.written));
         }
     }
 
     #[test]
     fn a_snapshot_with_a_short_file_is_refused() {
-        let kept = kept();
-        fs::write(kept.dir.path().join("snapshot/.venv/binary"), "").unwrap();
-        assert!(restored(&kept).unwrap_err().to_string().contains("damaged"));
+        let saved = saved();
+        fs::write(saved.dir.path().join("snapshot/.venv/binary"), "").unwrap();
+        assert!(restored(&saved).unwrap_err().to_string().contains("damaged"));
     }
 }

@@ -1,8 +1,8 @@
 //! Snapshots of what setup made on an untouched base, which new workspaces get copies of.
 //!
-//! Each is a directory with a lock, the files, and a record that is written last. Its maker holds
-//! the lock alone and its readers share it, so one that is unlocked and has no record is a killed
-//! maker's. Nothing changes a snapshot: a newer one replaces it.
+//! Each is a directory with a lock, the files, and a record that is written last. The writer holds the
+//! lock exclusively and readers share it, so an unlocked snapshot with no record was left by a killed
+//! writer. A snapshot never changes: a newer one replaces it.
 
 mod copy;
 mod storage;
@@ -33,15 +33,15 @@ pub struct Target<'a> {
     pub worktree: &'a Worktree,
     pub script: &'a Script,
     pub environment: &'a Environment,
-    /// What is installed may point into package caches, which are others in a sandbox.
+    /// What is installed may point into package caches, and a sandbox has its own caches.
     pub sandbox: Switch,
 }
 
-/// It stays on disk while this is held.
+/// The snapshot is not pruned while this value lives.
 pub struct Snapshot {
     dir: PathBuf,
     record: Record,
-    _reading: Lock,
+    _shared_lock: Lock,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,12 +52,12 @@ struct Record {
     commit: CommitId,
     /// Where it was taken from.
     workspace: PathBuf,
-    /// No file of it is newer.
+    /// No file in the snapshot is newer than this.
     taken_at: SystemTime,
     /// The topmost files and directories.
     paths: Vec<PathBuf>,
-    /// Whether setup left the tracked files alone, so that these are all that it made.
-    is_whole: bool,
+    /// Whether setup left the tracked files alone, so that `paths` are all that it made.
+    is_complete: bool,
     listing: Listing,
 }
 
@@ -68,7 +68,7 @@ pub fn is_installed(path: &Path) -> bool {
 }
 
 impl Target<'_> {
-    /// A snapshot suits the worktrees that have its key.
+    /// A snapshot can be copied to any worktree with the same key.
     fn key(&self) -> String {
         let interpreters = INTERPRETERS.map(|name| {
             let program = files::find_program(name, self.environment.get("PATH"))?;
@@ -97,27 +97,28 @@ impl Snapshot {
 
     /// Whether it has all that setup would make for the worktree's head.
     fn is_current(&self, target: &Target) -> bool {
-        let Record { commit, paths, is_whole, .. } = &self.record;
+        let Record { commit, paths, is_complete, .. } = &self.record;
         // Anything else, such as the output of an install script, may be built from any file.
         let depends_on_manifests = paths.iter().all(|path| is_installed(path));
         let has_same_manifests =
             || target.worktree.has_other_manifests_than(commit).is_ok_and(|differ| !differ);
-        *is_whole
+        *is_complete
             && (commit == target.worktree.head() || depends_on_manifests && has_same_manifests())
     }
 
-    /// A snapshot that cannot be copied is given up, and setup then starts from nothing.
+    /// A snapshot that cannot be copied is discarded, and setup then starts from scratch.
     pub fn copy_to(self, target: &Target) -> Result<Warmth, Refusal> {
         self.try_copy_to(target).or_else(|error| {
             tracing::warn!("cannot use the snapshot {}: {error}", self.dir.display());
-            storage::give_up(&self.dir);
+            storage::invalidate(&self.dir);
             target.worktree.remove_snapshot_copy()?;
             Ok(Warmth::Nothing)
         })
     }
 
     fn try_copy_to(&self, target: &Target) -> Result<Warmth, Refusal> {
-        let (record, worktree) = (&self.record, target.worktree);
+        let record = &self.record;
+        let worktree = target.worktree;
         let paths: Vec<PathBuf> =
             record.paths.iter().filter(|path| target.has_room_for(path)).cloned().collect();
         worktree.expect_from_snapshot(&paths)?;

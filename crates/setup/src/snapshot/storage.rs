@@ -12,9 +12,9 @@ use super::copy::{self, Relocation};
 use super::{Record, Snapshot, Target, is_installed};
 
 /// Dependencies that no lock file pins are installed anew this often.
-const OLDEST: Duration = Duration::from_secs(7 * 86_400);
-/// Its branches may have different setups.
-const MOST_PER_REPOSITORY: usize = 2;
+const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
+/// A repository's branches may have different setups.
+const MAX_PER_REPOSITORY: usize = 2;
 
 pub struct Snapshots {
     dir: PathBuf,
@@ -34,25 +34,25 @@ impl Snapshots {
             Some((dir, record))
         };
         let mut records: Vec<_> = files::children(&self.dir).filter_map(read).collect();
-        records.retain(|(_, record)| record.taken_at.elapsed().is_ok_and(|age| age < OLDEST));
+        records.retain(|(_, record)| record.taken_at.elapsed().is_ok_and(|age| age < MAX_AGE));
         records.sort_by_key(|(_, record)| Reverse(record.taken_at));
         records
     }
 
     pub fn find(&self, target: &Target) -> Option<Snapshot> {
         let key = target.key();
-        let suits = |record: &Record| record.git_dir == target.repo.git_dir && record.key == key;
-        let (dir, record) = self.records().into_iter().find(|(_, record)| suits(record))?;
-        let reading = Lock::try_share(&dir.join("lock")).ok()??;
-        record_of(&dir).exists().then_some(Snapshot { dir, record, _reading: reading })
+        let matches = |record: &Record| record.git_dir == target.repo.git_dir && record.key == key;
+        let (dir, record) = self.records().into_iter().find(|(_, record)| matches(record))?;
+        let shared_lock = Lock::try_share(&dir.join("lock")).ok()??;
+        record_of(&dir).exists().then_some(Snapshot { dir, record, _shared_lock: shared_lock })
     }
 
-    /// Whether a new snapshot of the worktree would be no better than the one that there is.
+    /// Whether a new snapshot of the worktree would be no better than the existing one.
     pub fn is_current(&self, target: &Target) -> bool {
         self.find(target).is_some_and(|snapshot| snapshot.is_current(target))
     }
 
-    /// Keeps these ignored paths of a worktree in which only the base's own code has run.
+    /// Snapshots these ignored paths of a worktree in which only the base's own code has run.
     pub fn take(&self, target: &Target, mut paths: Vec<PathBuf>) -> Result<(), Refusal> {
         let worktree = target.worktree;
         // A setup that a person wrote always runs, and may not expect its other files to be there.
@@ -69,48 +69,52 @@ impl Snapshots {
         // There must be room for a workspace's copy too.
         let needed = self.reserve.saturating_add(2 * contents.bytes());
         if files::free_space(&self.dir).is_some_and(|free| free < needed) {
-            return Err(Refusal::failure("the disk has no room for it", "free some disk space"));
+            return Err(Refusal::failure(
+                "the disk has no room for a snapshot",
+                "free some disk space",
+            ));
         }
-        let (dir, making) = self.begin()?;
-        let (taken_at, relocation) = (SystemTime::now(), Relocation::from(target.workspace));
+        let (dir, write_lock) = self.begin()?;
+        let taken_at = SystemTime::now();
+        let relocation = Relocation::identity(target.workspace);
         let listing =
-            copy::keep(worktree.root(), &files_of(&dir), &contents, &relocation, taken_at)?;
+            copy::save(worktree.root(), &files_of(&dir), &contents, &relocation, taken_at)?;
         faults::point("snapshot-before-record");
         let record = Record {
             git_dir: target.repo.git_dir.clone(),
             key: target.key(),
             commit: worktree.head().clone(),
             workspace: target.workspace.to_owned(),
-            is_whole: worktree.is_clean()?,
+            is_complete: worktree.is_clean()?,
             taken_at,
             paths,
             listing,
         };
         files::replace(&record_of(&dir), &serde_json::to_vec(&record).at("write in", &dir)?)?;
-        drop(making);
+        drop(write_lock);
         Ok(self.prune()?)
     }
 
     fn begin(&self) -> Result<(PathBuf, Lock), IoError> {
         let dir = self.dir.join(random_token().0);
         files::private_dir(&self.dir)?;
-        let _no_pruning = Lock::take(&self.dir.join("lock"))?;
+        let _directory_lock = Lock::take(&self.dir.join("lock"))?;
         files::private_dir(&files_of(&dir))?;
         Lock::take(&dir.join("lock")).map(|lock| (dir, lock))
     }
 
-    /// Removes those that are unfinished, replaced or too old, unless they are in use.
+    /// Removes the snapshots that are unfinished, replaced or too old, unless they are in use.
     pub fn prune(&self) -> Result<(), IoError> {
         if !self.dir.exists() {
             return Ok(());
         }
-        let _no_beginning = Lock::take(&self.dir.join("lock"))?;
+        let _directory_lock = Lock::take(&self.dir.join("lock"))?;
         let wanted = self.wanted();
         for dir in files::children(&self.dir).filter(|dir| dir.is_dir() && !wanted.contains(dir)) {
-            let Some(_alone) = Lock::try_take(&dir.join("lock"))? else { continue };
-            // Its maker may have finished meanwhile.
+            let Some(_exclusive_lock) = Lock::try_take(&dir.join("lock"))? else { continue };
+            // Its writer may have finished meanwhile.
             if !self.wanted().contains(&dir) {
-                give_up(&dir);
+                invalidate(&dir);
                 files::remove(&dir)?;
             }
         }
@@ -121,7 +125,7 @@ impl Snapshots {
         let mut wanted: Vec<(PathBuf, Record)> = Vec::new();
         for (dir, record) in self.records() {
             let newer = || wanted.iter().filter(|(_, other)| other.git_dir == record.git_dir);
-            if newer().count() < MOST_PER_REPOSITORY
+            if newer().count() < MAX_PER_REPOSITORY
                 && newer().all(|(_, other)| other.key != record.key)
             {
                 wanted.push((dir, record));
@@ -131,8 +135,8 @@ impl Snapshots {
     }
 }
 
-/// Nobody finds it from here on, and the next pruning removes it.
-pub(super) fn give_up(dir: &Path) {
+/// Removes the record, so that the snapshot is no longer found and the next pruning deletes it.
+pub(super) fn invalidate(dir: &Path) {
     let _ = fs::remove_file(record_of(dir));
 }
 

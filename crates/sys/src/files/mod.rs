@@ -1,4 +1,4 @@
-//! Making and removing files. What is replaced is old or new after a crash, and never between.
+//! Making and removing files. After a crash, a replaced file has its old contents or its new ones.
 
 mod paths;
 mod text;
@@ -22,7 +22,7 @@ pub fn append(path: &Path) -> Result<File, IoError> {
     File::options().append(true).create(true).mode(0o600).open(path).at("open", path)
 }
 
-/// A file that has no name, and where it can, no place on a disk.
+/// An anonymous temporary file, in memory where the system allows.
 pub fn scratch() -> Result<File, IoError> {
     #[cfg(target_os = "linux")]
     if let Ok(file) = rustix::fs::memfd_create("inspan", rustix::fs::MemfdFlags::CLOEXEC) {
@@ -31,7 +31,7 @@ pub fn scratch() -> Result<File, IoError> {
     tempfile::tempfile().at("make a file in", std::env::temp_dir())
 }
 
-/// Replaces a file, through any symlink, whole and durably. A new file is owner-only.
+/// Replaces a file, through any symlink, atomically and durably. A new file is owner-only.
 pub fn replace(path: &Path, contents: &[u8]) -> Result<(), IoError> {
     let path = &resolve(path);
     let staged = with_suffix(path, &format!(".{}.tmp", random_token()));
@@ -48,8 +48,8 @@ pub fn replace(path: &Path, contents: &[u8]) -> Result<(), IoError> {
     written.and_then(|()| sync_parent(path))
 }
 
-/// The bytes that this user can still write to the file system that holds `path`. `None` if it does
-/// not say.
+/// The bytes that this user can still write to the file system that holds `path`. `None` if the
+/// system does not report that.
 pub fn free_space(path: &Path) -> Option<u64> {
     let found = path.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok())?;
     (found.f_blocks > 0).then(|| found.f_bavail.saturating_mul(found.f_frsize))
@@ -61,7 +61,7 @@ pub fn sync_parent(path: &Path) -> Result<(), IoError> {
     File::open(parent).and_then(|directory| directory.sync_all()).at("flush", parent)
 }
 
-/// Removes a file or a whole directory, read-only parts too. It follows no symlink, and is content
+/// Removes a file or a whole directory, read-only parts too. It follows no symlink, and succeeds
 /// if there is nothing there.
 pub fn remove(path: &Path) -> Result<(), IoError> {
     let removed = match fs::symlink_metadata(path) {
@@ -73,7 +73,10 @@ pub fn remove(path: &Path) -> Result<(), IoError> {
         Err(error) => Err(error),
     };
     let absent = [io::ErrorKind::NotFound, io::ErrorKind::NotADirectory];
-    removed.or_else(|e| if absent.contains(&e.kind()) { Ok(()) } else { Err(e) }).at("remove", path)
+    match removed {
+        Err(error) if absent.contains(&error.kind()) => Ok(()),
+        result => result.at("remove", path),
+    }
 }
 
 fn make_writable(directory: &Path) {

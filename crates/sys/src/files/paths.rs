@@ -1,4 +1,4 @@
-//! Spelling paths, and finding what they lead to.
+//! Normalising paths, and finding programs.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -22,9 +22,9 @@ pub fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// The one spelling of a path, which need not exist: absolute, and free of symlinks and `..`.
+/// The canonical form of a path, which need not exist: absolute, and free of symlinks and `..`.
 pub fn resolve(path: &Path) -> PathBuf {
-    const MOST_LINKS: usize = 40;
+    const MAX_LINKS: usize = 40;
     let mut resolved = PathBuf::new();
     for part in std::path::absolute(path).as_deref().unwrap_or(path).components() {
         if part == Component::ParentDir {
@@ -33,7 +33,7 @@ pub fn resolve(path: &Path) -> PathBuf {
         }
         resolved.push(part);
         // A dangling link leads to where its file will be.
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             let Ok(target) = fs::read_link(&resolved) else { break };
             resolved.pop();
             resolved.push(target);
@@ -43,10 +43,14 @@ pub fn resolve(path: &Path) -> PathBuf {
     resolved
 }
 
-/// Finds a program as a shell with this `PATH` would.
+/// Finds a program as `execvp` with this `PATH` would.
+///
+/// The `which` crate expands `~` in `PATH`, which `execvp` does not, so it would report a program
+/// that then fails to start.
 pub fn find_program(name: &str, path: Option<&OsStr>) -> Option<PathBuf> {
     let runnable = |file: &PathBuf| {
-        file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+        file.metadata()
+            .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
     };
     if name.contains('/') {
         return Some(PathBuf::from(name)).filter(runnable);
@@ -61,7 +65,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_path_has_one_spelling_even_before_it_exists() {
+    fn a_path_has_a_canonical_form_even_before_it_exists() {
         let dir = tempfile::tempdir().unwrap();
         let root = dir.path().canonicalize().unwrap();
         fs::create_dir(root.join("real")).unwrap();

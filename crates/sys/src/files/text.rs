@@ -12,9 +12,10 @@ pub enum TextError {
     Unreadable(#[from] io::Error),
 }
 
-/// Reads text of at most `limit` bytes. A byte order mark, UTF-16, CRLF and CR leave no trace.
+/// Reads text of at most `limit` bytes. It decodes UTF-16, drops a byte order mark, and turns CRLF
+/// and CR into LF.
 pub fn read_text(source: impl Read, limit: usize) -> Result<String, TextError> {
-    // UTF-16 with CRLF takes up to four bytes for each that counts.
+    // UTF-16 with CRLF takes up to four bytes for each byte of the result.
     let most = limit * 4 + 2;
     let mut bytes = Vec::new();
     source.take(most as u64 + 1).read_to_end(&mut bytes)?;

@@ -20,7 +20,7 @@ pub use self::own::{
 pub use self::signals::with_default_signals;
 use crate::faults;
 
-/// Both sources are always compiled, so that neither rots.
+/// Both sources are always compiled, so that a change cannot break the other one unnoticed.
 const SOURCE: &dyn Source = if cfg!(target_os = "linux") { &procfs::Procfs } else { &ps::Ps };
 
 /// A live process. A zombie is dead.
@@ -47,7 +47,8 @@ trait Source: Sync {
     fn directory(&self, pid: u32) -> Option<PathBuf>;
 }
 
-/// It is empty on a system that hides it. Any other failure may pass, and so is not remembered.
+/// The boot id, or empty on a system that hides it. Any other failure may be transient, and so is
+/// not cached.
 fn boot() -> io::Result<String> {
     static BOOT: OnceLock<String> = OnceLock::new();
     if let Some(boot) = faults::setting("boot").or_else(|| BOOT.get().cloned()) {
@@ -60,12 +61,12 @@ fn boot() -> io::Result<String> {
     Ok(BOOT.get_or_init(|| boot).clone())
 }
 
-/// Whether it is known to have started since the machine did.
+/// Whether the process is known to have started since the last boot.
 pub(crate) fn is_of_this_boot(id: &ProcessId) -> bool {
     boot().is_ok_and(|boot| boot == id.boot)
 }
 
-/// Whether the machine is known to have started again since.
+/// Whether the machine is known to have rebooted since the process started.
 pub fn is_of_earlier_boot(id: &ProcessId) -> bool {
     boot().is_ok_and(|boot| boot != id.boot)
 }
@@ -92,7 +93,7 @@ pub fn liveness(id: &ProcessId) -> Liveness {
     }
 }
 
-/// Signals a process, unless its pid has passed to another.
+/// Signals a process, unless its pid has been reused.
 pub fn signal(id: &ProcessId, signal: Signal) {
     if let Ok(Some(process)) = find(id.pid)
         && process.is(id)
@@ -109,7 +110,7 @@ pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
 }
 
 impl Process {
-    /// The boot is for the caller to compare.
+    /// The caller must compare the boot id.
     pub fn is(&self, id: &ProcessId) -> bool {
         (self.pid, self.started) == (id.pid, id.started)
     }
@@ -123,13 +124,13 @@ impl Process {
         SOURCE.directory(self.pid)
     }
 
-    /// A process that cannot be signalled shows by staying alive, so no error is returned.
+    /// A process that cannot be signalled stays alive, which the caller sees, so no error is returned.
     pub fn signal(&self, signal: Signal) {
         let Some(pid) = i32::try_from(self.pid).ok().and_then(Pid::from_raw) else { return };
         let unchanged = || matches!(find(self.pid), Ok(Some(now)) if now.started == self.started);
         #[cfg(target_os = "linux")]
         if let Ok(handle) = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()) {
-            // The handle pins one process, so the pid cannot pass on between look and signal.
+            // The handle pins one process, so the pid cannot be reused between the check and the signal.
             if unchanged() {
                 let _ = rustix::process::pidfd_send_signal(handle, signal);
             }

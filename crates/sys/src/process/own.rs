@@ -1,4 +1,4 @@
-//! This very process: its user, its limits, its session and its program.
+//! The current process: its user, its limits, its session and its program.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -16,7 +16,7 @@ pub fn allow_many_files() {
     const WANTED: u64 = if cfg!(target_os = "linux") { 65_536 } else { 10_240 };
     let limit = getrlimit(Resource::Nofile);
     let current = limit.current.map(|now| now.max(limit.maximum.unwrap_or(WANTED).min(WANTED)));
-    // With fewer it still works, for fewer runs.
+    // With a lower limit the daemon still works, for fewer runs.
     let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
 }
 
@@ -36,7 +36,7 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
 
-/// Runs this very program again, even if an upgrade has replaced its file.
+/// Runs this same build again, even if an upgrade has replaced its file.
 pub fn this_program() -> io::Result<Command> {
     let path = std::env::current_exe()?;
     let running = Path::new("/proc/self/exe");
@@ -46,7 +46,7 @@ pub fn this_program() -> io::Result<Command> {
     Ok(command)
 }
 
-/// A path by which another process can run this very program, for as long as this one lives.
+/// A path by which another process can run this same build, for as long as this one lives.
 pub fn this_program_for_others() -> io::Result<PathBuf> {
     let running = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
     if running.exists() { Ok(running) } else { std::env::current_exe() }

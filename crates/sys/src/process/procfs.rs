@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::{fs, io};
 
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
 use rustix::io::Errno;
 
 use super::{Process, Source};
@@ -16,8 +18,10 @@ impl Source for Procfs {
 
     fn one(&self, pid: u32) -> io::Result<Option<Process>> {
         match fs::read(format!("/proc/{pid}/stat")) {
-            Ok(stat) => Ok(parse(pid, &String::from_utf8_lossy(&stat))),
-            Err(e) if matches!(Errno::from_io_error(&e), Some(Errno::NOENT | Errno::SRCH)) => {
+            Ok(stat) => parse(&stat),
+            Err(error)
+                if matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::SRCH)) =>
+            {
                 Ok(None)
             }
             Err(error) => Err(error),
@@ -43,15 +47,16 @@ impl Source for Procfs {
     }
 }
 
-fn parse(pid: u32, stat: &str) -> Option<Process> {
-    // The program's name comes first, in parentheses, and may hold anything.
-    let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    // By place: 0 the state, 1 the parent, 3 the session, 17 the threads, 19 the start.
-    let number = |index: usize| fields.get(index)?.parse::<u32>().ok();
+/// `None` for a zombie.
+fn parse(text: &[u8]) -> io::Result<Option<Process>> {
+    let stat = Stat::from_read(text).map_err(io::Error::other)?;
     // A process whose first thread has ended shows as a zombie while the others work on.
-    if matches!(fields[0], "Z" | "X") && number(17)? <= 1 {
-        return None;
+    if matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1 {
+        return Ok(None);
     }
-    let started = fields.get(19)?.parse().ok()?;
-    Some(Process { pid, parent: number(1)?, session: number(3)?, started })
+    // A process that is being reaped has the session -1.
+    let (Ok(parent), Ok(session)) = (stat.ppid.try_into(), stat.session.try_into()) else {
+        return Ok(None);
+    };
+    Ok(Some(Process { pid: stat.pid.unsigned_abs(), parent, session, started: stat.starttime }))
 }

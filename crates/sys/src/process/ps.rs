@@ -1,4 +1,7 @@
 //! macOS: processes as `ps` shows them.
+//!
+//! The `sysinfo` crate reads the same table, but its refresh returns no error: a failed read looks
+//! like a dead process. Here an unknown process must never be taken for dead.
 
 use std::io;
 use std::path::PathBuf;
@@ -42,7 +45,7 @@ impl Source for Ps {
 
 fn output(program: &str, args: &[&str]) -> io::Result<String> {
     let output = Command::new(program).args(args).env_clear().env("TZ", "UTC").output()?;
-    // `ps` exits 1 if there is no such process. One that was killed has not said so.
+    // `ps` exits 1 if there is no such process. A `ps` that was killed proves nothing.
     if output.status.code().is_none() {
         return Err(io::Error::other(format!("{program} was killed")));
     }
