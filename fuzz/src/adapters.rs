@@ -5,16 +5,18 @@ use std::path::Path;
 
 use inspan_agents::Effect;
 use inspan_core::{Exit, Mode, Review, RunEvent, Selection, Verdict};
-use inspan_protocol::host::{Driver, Letter, Session};
+use inspan_protocol::host::{Driver, Session, UserMessage};
 use serde_json::Value;
 
 pub(crate) fn run(input: &[u8]) {
     let mut lines = input.split_inclusive(|byte| *byte == b'\n');
     let driver = driver(&String::from_utf8_lossy(lines.next().unwrap_or_default()));
-    let mut adapter = inspan_agents::adapter(&driver, Path::new("/work"), Path::to_owned);
+    let mut adapter = inspan_agents::adapter(&driver, Path::new("/work"), Path::to_owned)
+        .expect("a known driver");
     let mut out = Vec::new();
-    let letter = |id: usize, text: &str| Letter { id: id.to_string(), text: text.trim().into() };
-    let _ = adapter.deliver(letter(0, "go"), &mut out);
+    let message =
+        |id: usize, text: &str| UserMessage { id: id.to_string(), text: text.trim().into() };
+    let _ = adapter.deliver(message(0, "go"), &mut out);
     adapter.begin(&mut out);
     for (line, id) in lines.zip(1..) {
         let rest = String::from_utf8_lossy(&line[1..]);
@@ -28,12 +30,12 @@ pub(crate) fn run(input: &[u8]) {
             b'-' => answer(Verdict::Deny { note: Some(rest.into()) }),
             b'=' => answer(Verdict::Reply { text: rest.into() }),
             b'>' => {
-                let _ = adapter.deliver(letter(id, &rest), &mut out);
+                let _ = adapter.deliver(message(id, &rest), &mut out);
             }
             b'!' => {
                 let _ = adapter.interrupt(&mut out);
             }
-            b'.' => adapter.lull(&mut out),
+            b'.' => adapter.screen_idle(&mut out),
             b'@' => {
                 adapter.hook(id as u64, &serde_json::from_str(&rest).unwrap_or_default(), &mut out)
             }
@@ -46,7 +48,7 @@ pub(crate) fn run(input: &[u8]) {
     }
     adapter.exited(&Exit::Code(0), &mut out);
 
-    let speaks_json = !driver.in_terminal() && !matches!(driver, Driver::Command | Driver::Script);
+    let speaks_json = !driver.in_terminal() && !driver.is_command();
     for effect in out {
         match effect {
             Effect::Event(event) => crate::assert_round_trips(&event),
@@ -67,12 +69,12 @@ fn driver(words: &str) -> Driver {
         ..Session::new(mode)
     };
     match words.split_whitespace().next() {
-        Some("claude") => Driver::Claude(session),
-        Some("codex") => Driver::Codex(session),
+        Some(name @ ("claude" | "codex" | "pi")) => {
+            Driver::Native { program: name.to_owned(), session }
+        }
         Some("acp") => Driver::Acp(session),
-        Some("pi") => Driver::Pi(session),
-        Some("hooked") => Driver::Hooked { session, by_person: false },
-        Some("typed") => Driver::Typed { has_prompt: false },
+        Some("hooked") => Driver::HookedTerminal { session, by_person: false },
+        Some("typed") => Driver::Terminal { has_prompt: false },
         _ => Driver::Command,
     }
 }

@@ -1,9 +1,9 @@
-//! Reading an agent's frames. What is missing, or of another shape, reads as empty.
+//! Reading untyped JSON. A value that is missing or has the wrong type reads as empty.
 
 use inspan_core::Usage;
 use serde_json::Value;
 
-pub(crate) fn word(value: &Value) -> &str {
+pub(crate) fn str_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
@@ -19,7 +19,7 @@ pub(crate) fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
 
-/// JSON as settings files have it, with comments and trailing commas.
+/// Parses JSON that may have comments and trailing commas, as settings files do.
 pub(crate) fn parse_with_comments(text: &str) -> Option<Value> {
     let mut plain = String::new();
     let mut rest = text;
@@ -45,13 +45,12 @@ pub(crate) fn parse_with_comments(text: &str) -> Option<Value> {
 }
 
 /// The text of a `content`, which is a string or a list of blocks.
-pub(crate) fn texts(content: &Value) -> String {
-    let blocks =
-        items(content).filter_map(|it| it["text"].as_str().or(it["content"]["text"].as_str()));
+pub(crate) fn content_text(content: &Value) -> String {
+    let blocks = items(content).filter_map(|block| block["text"].as_str());
     content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
 }
 
-/// By the names of the counts. Input may have several, which are added up.
+/// Reads token counts from the named fields. The `input` fields are added up.
 pub(crate) fn tokens(usage: &Value, input: &[&str], output: &str) -> Usage {
     let counts = input.iter().filter_map(|name| usage[name].as_u64());
     Usage {

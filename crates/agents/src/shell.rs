@@ -1,6 +1,6 @@
-//! Writing for a shell.
+//! Shell quoting.
 
-/// One word, whatever it holds.
+/// Quotes `text` as one word, always in single quotes.
 pub(crate) fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

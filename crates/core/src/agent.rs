@@ -27,6 +27,19 @@ words! {
     }
 }
 
+/// What the planner needs to know of an agent program that inspan has built-in support for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProgramInfo {
+    /// The name of its executable, and of its built-in profile.
+    pub name: &'static str,
+    /// The modes that it supports, narrowest first.
+    pub modes: &'static [Mode],
+    /// Whether a person can take over a conversation in the program's own terminal interface.
+    pub has_interface: bool,
+    /// Whether it reports cost as well as tokens.
+    pub reports_cost: bool,
+}
+
 /// The part of a profile that decides what happens to its tasks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Agent {

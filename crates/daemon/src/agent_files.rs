@@ -5,8 +5,8 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Mutex;
 
-use inspan_agents::{LOCAL_FILES, Project, ProjectFile, ProjectFiles, WorktreeFiles};
-use inspan_core::{CommitId, Grant, GrantKind, Program, Refusal, Task};
+use inspan_agents::{Program, Project, ProjectFile, ProjectFiles, WorktreeFiles};
+use inspan_core::{CommitId, Grant, GrantKind, Refusal, Task};
 use inspan_git::Git;
 use inspan_sys::files;
 
@@ -22,12 +22,12 @@ impl Committed {
     /// A grant for each part of its agents' settings that needs trust.
     pub fn agent_grants(&self) -> Result<Vec<Grant>, Refusal> {
         let grant = |text| Grant { repo: self.repo.path.clone(), kind: GrantKind::Agent, text };
-        Ok(self.agent_files()?.grants().into_iter().map(grant).collect())
+        Ok(inspan_agents::needed_grants(self.agent_files()?).into_iter().map(grant).collect())
     }
 
     fn agent_files(&self) -> Result<ProjectFiles, Refusal> {
         let mut found = self.committed_agent_files()?;
-        for path in LOCAL_FILES {
+        for path in inspan_agents::local_files() {
             if let Some(text) = read(&self.repo.path.join(path)) {
                 found
                     .0
@@ -45,7 +45,7 @@ impl Committed {
             return Ok(found.clone());
         }
         let mut found = ProjectFiles::default();
-        for file in self.repo.files_at(&self.commit, ProjectFiles::wants)? {
+        for file in self.repo.files_at(&self.commit, inspan_agents::is_project_file)? {
             if let Ok(text) = files::read_text(file.bytes.as_slice(), FILE_BYTES) {
                 found.0.insert(file.path, ProjectFile { text, is_executable: file.is_executable });
             }
@@ -62,7 +62,7 @@ impl Committed {
 pub(crate) fn projects(
     daemon: &Daemon,
     task: &Task,
-    program: Program,
+    program: &Program,
 ) -> Result<Vec<Project>, Refusal> {
     let git = Git::new(daemon.environment_of(task)?);
     let grants = daemon.world().grants.clone();
@@ -83,7 +83,8 @@ pub(crate) fn projects(
         // A worker's copy has what the worktrees here have.
         for directory in [&workspace.dir, &tree.worktree] {
             if workspace.cwd().starts_with(directory) {
-                project.check_startup(program, &OnDisk { directory, workspace: &workspace.dir })?;
+                program
+                    .check_startup(&project, &OnDisk { directory, workspace: &workspace.dir })?;
             }
         }
         projects.push(project);

@@ -11,7 +11,7 @@ use inspan_core::{
     CommitId, Environment, Exit, Flags, Grant, GrantKind, LOCAL, Order, Refusal, RunEvent, RunId,
     Script, Source, Token,
 };
-use inspan_host::{Claimant, journal};
+use inspan_host::{PendingHost, journal};
 use inspan_protocol::host::Launch;
 use inspan_sys::{At, Home, RunPlace, random_token};
 
@@ -77,8 +77,8 @@ impl Scratch<'_> {
         launch.sandbox = Some(self.sandbox(script, step == "setup")?);
 
         // The claim is not read, but a host that could not make it would exit.
-        let Claimant { mut child, claim: _unread, permit } =
-            Claimant::start(&place, &self.home.host_socket(self.token, RunId(0))?)?;
+        let PendingHost { mut child, claim: _unread, permit } =
+            PendingHost::start(&place, &self.home.host_socket(self.token, RunId(0))?)?;
         inspan_host::grant(permit, &launch);
         let mut seen = 0;
         while let Some(watch) = &mut watch

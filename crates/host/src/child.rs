@@ -1,4 +1,4 @@
-//! The run's process: its pipes, its exit, and the end of all that it started.
+//! The run's process: its pipes, its exit, and killing its descendants.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -9,42 +9,42 @@ use std::process::Command;
 use std::time::Duration;
 
 use inspan_core::{Exit, MARK_VARIABLE, ProcessId};
-use inspan_protocol::host::{Driver, Launch};
+use inspan_protocol::host::Launch;
 use inspan_sys::process;
 use inspan_sys::sweep::Sweep;
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::process::{WaitOptions, wait};
 use tokio::sync::mpsc;
 
+use crate::nonblocking;
 use crate::terminal::Terminal;
-use crate::wire;
 
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Child {
     pid: u32,
-    /// `None` if it had ended before it could be looked at.
+    /// `None` if it exited before it could be identified.
     pub(crate) id: Option<ProcessId>,
     input: Option<mpsc::UnboundedSender<String>>,
     pub(crate) output: Stream,
     /// Standard error, if it is not part of `output`.
     pub(crate) errors: Stream,
-    family: Sweep,
+    process_tree: Sweep,
 }
 
 /// A pipe from the process; `None` once it has ended.
-pub(crate) struct Stream(Option<wire::Reader>);
+pub(crate) struct Stream(Option<nonblocking::Reader>);
 
 /// This end of a process's standard streams.
-struct Ends {
+struct Stdio {
     input: Option<OwnedFd>,
     output: OwnedFd,
     errors: Option<OwnedFd>,
 }
 
 impl Child {
-    /// `Err` says how the run ends instead.
+    /// `Err` is the exit to record if the process cannot start.
     pub(crate) fn spawn(launch: &Launch, scratch: &Path) -> Result<(Self, Option<Terminal>), Exit> {
         Self::try_spawn(launch, scratch).map_err(|error| {
             let program = launch.argv.first().map_or("", String::as_str);
@@ -60,27 +60,37 @@ impl Child {
     fn try_spawn(launch: &Launch, scratch: &Path) -> io::Result<(Self, Option<Terminal>)> {
         let me = process::identify(std::process::id())?.ok_or(io::ErrorKind::InvalidData)?;
         let mark = launch.environment.get(MARK_VARIABLE).unwrap_or_default().to_string_lossy();
-        let family = Sweep::marked(&mark).with_process(&me).with_session(&me, launch.cwd.clone());
-        let (pid, ends, terminal) = match launch.driver.in_terminal() {
-            true => on_terminal(launch).map(|(pid, ends, terminal)| (pid, ends, Some(terminal)))?,
-            false => on_pipes(launch, scratch).map(|(pid, ends)| (pid, ends, None))?,
+        let process_tree =
+            Sweep::marked(&mark).with_process(&me).with_session(&me, launch.cwd.clone());
+        let (pid, stdio, terminal) = if launch.driver.in_terminal() {
+            let (pid, stdio, terminal) = on_terminal(launch)?;
+            (pid, stdio, Some(terminal))
+        } else {
+            let (pid, stdio) = on_pipes(launch, scratch)?;
+            (pid, stdio, None)
         };
         let id = process::identify(pid).ok().flatten();
-        let input = ends.input.map(feed).transpose()?;
-        let (output, errors) = (Stream::new(Some(ends.output))?, Stream::new(ends.errors)?);
-        Ok((Self { pid, id, input, output, errors, family }, terminal))
+        let input = stdio.input.map(spawn_writer).transpose()?;
+        let output = Stream::new(Some(stdio.output))?;
+        let errors = Stream::new(stdio.errors)?;
+        Ok((Self { pid, id, input, output, errors, process_tree }, terminal))
     }
 
     pub(crate) fn write(&self, text: String) {
-        // A process that has closed its input has no use for more.
-        let _ = self.input.as_ref().filter(|_| !text.is_empty()).map(|input| input.send(text));
+        if let Some(input) = &self.input
+            && !text.is_empty()
+        {
+            // This fails only if the process has closed its input.
+            let _ = input.send(text);
+        }
     }
 
     pub(crate) fn close_input(&mut self) {
         self.input = None;
     }
 
-    /// Collects every child that has ended, orphans too. Returns the exit of the process itself.
+    /// Reaps every child that has exited, including orphans. Returns the exit of the run's own
+    /// process.
     pub(crate) fn reap(&self) -> Option<Exit> {
         let ended = std::iter::from_fn(|| wait(WaitOptions::NOHANG).ok().flatten());
         let (_, status) =
@@ -88,67 +98,72 @@ impl Child {
         status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
     }
 
-    /// Whether the process has been collected, and no descendant is left. Only a reaper of orphans
-    /// can know that without looking at every process.
-    pub(crate) fn is_alone(&self) -> bool {
-        cfg!(target_os = "linux") && wait(WaitOptions::NOHANG).is_err_and(|it| it == Errno::CHILD)
+    /// Whether the process was reaped and no descendant is left. Only a subreaper can know that
+    /// without scanning all processes, so this is always false outside Linux.
+    pub(crate) fn has_no_descendants(&self) -> bool {
+        cfg!(target_os = "linux")
+            && wait(WaitOptions::NOHANG).is_err_and(|error| error == Errno::CHILD)
     }
 
-    /// Ends the process and every descendant. One that cannot be killed is waited for: until it is
-    /// dead, nothing else may have the workspace.
-    pub(crate) fn end_family(&self) -> tokio::task::JoinHandle<()> {
-        let mut family = self.family.clone();
-        tokio::task::spawn_blocking(move || while !family.end(GRACE) {})
+    /// Kills the process and all its descendants. It keeps waiting for one that cannot be killed,
+    /// because nothing else may use the workspace until that is dead.
+    pub(crate) fn kill_tree(&self) -> tokio::task::JoinHandle<()> {
+        let mut process_tree = self.process_tree.clone();
+        tokio::task::spawn_blocking(move || while !process_tree.end(GRACE) {})
     }
 }
 
-fn on_pipes(launch: &Launch, scratch: &Path) -> io::Result<(u32, Ends)> {
+fn on_pipes(launch: &Launch, scratch: &Path) -> io::Result<(u32, Stdio)> {
     let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     command.args(args).current_dir(&launch.cwd).env_clear().envs(launch.environment.iter());
     let (output, output_writer) = io::pipe()?;
-    let mut ends = Ends { input: None, output: output.into(), errors: None };
-    if matches!(launch.driver, Driver::Script | Driver::Command) {
-        // Through a pipe, a host that was killed would leave it to act on half a message.
+    let mut stdio = Stdio { input: None, output: output.into(), errors: None };
+    if launch.driver.is_command() {
+        // A file and not a pipe: if the host were killed in mid-write, the agent would act on half
+        // a message.
         let message = tempfile::tempfile_in(scratch)?;
-        message.write_all_at(launch.messages.first().map_or("", |it| &it.text).as_bytes(), 0)?;
+        message
+            .write_all_at(launch.messages.first().map_or("", |first| &first.text).as_bytes(), 0)?;
         command.stdin(message).stderr(output_writer.try_clone()?);
     } else {
-        let ((input_reader, input), (errors, errors_writer)) = (io::pipe()?, io::pipe()?);
+        let (input_reader, input) = io::pipe()?;
+        let (errors, errors_writer) = io::pipe()?;
         command.stdin(input_reader).stderr(errors_writer);
-        (ends.input, ends.errors) = (Some(input.into()), Some(errors.into()));
+        stdio.input = Some(input.into());
+        stdio.errors = Some(errors.into());
     }
-    // In a group of its own, a script's `kill 0` spares the host.
+    // With its own process group, a script's `kill 0` does not kill the host.
     command.stdout(output_writer).process_group(0);
-    Ok((command.spawn()?.id(), ends))
+    Ok((command.spawn()?.id(), stdio))
 }
 
-fn on_terminal(launch: &Launch) -> io::Result<(u32, Ends, Terminal)> {
-    let plain = |error| match error {
+fn on_terminal(launch: &Launch) -> io::Result<(u32, Stdio, Terminal)> {
+    let to_io_error = |error| match error {
         pty_process::Error::Io(error) => error,
         other => io::Error::other(other),
     };
     let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let (pty, device) = pty_process::blocking::open().map_err(plain)?;
+    let (pty, device) = pty_process::blocking::open().map_err(to_io_error)?;
     let end = || pty.as_fd().try_clone_to_owned();
-    let ends = Ends { input: Some(end()?), output: end()?, errors: None };
+    let stdio = Stdio { input: Some(end()?), output: end()?, errors: None };
     let terminal = Terminal::new(pty)?;
     let command = pty_process::blocking::Command::new(program).args(args).current_dir(&launch.cwd);
-    // It is the host's terminal that the program draws on, whichever a viewer has.
+    // The program draws on the host's terminal emulator, whatever terminal a viewer has.
     let command = command.env_clear().envs(launch.environment.iter()).env("TERM", "xterm-256color");
     let command = ["TMUX", "TERM_PROGRAM", "COLUMNS", "LINES"]
         .into_iter()
-        .fold(command, |it, name| it.env_remove(name));
-    Ok((command.spawn(device).map_err(plain)?.id(), ends, terminal))
+        .fold(command, |command, name| command.env_remove(name));
+    Ok((command.spawn(device).map_err(to_io_error)?.id(), stdio, terminal))
 }
 
 /// Writes in the background, so that a process that does not read holds nothing up.
-fn feed(pipe: OwnedFd) -> io::Result<mpsc::UnboundedSender<String>> {
+fn spawn_writer(pipe: OwnedFd) -> io::Result<mpsc::UnboundedSender<String>> {
     ioctl_fionbio(&pipe, true)?;
     let (sender, mut texts) = mpsc::unbounded_channel::<String>();
     tokio::spawn(async move {
         while let Some(text) = texts.recv().await
-            && wire::write(&pipe, text.as_bytes()).await.is_ok()
+            && nonblocking::write(&pipe, text.as_bytes()).await.is_ok()
         {}
     });
     Ok(sender)
@@ -158,7 +173,7 @@ impl Stream {
     const PIECE_BYTES: usize = 64 << 10;
 
     fn new(reader: Option<OwnedFd>) -> io::Result<Self> {
-        reader.map(wire::reader).transpose().map(Self)
+        reader.map(nonblocking::reader).transpose().map(Self)
     }
 
     /// Never returns once the pipe has ended.

@@ -1,4 +1,4 @@
-//! The run's sandbox: starting it before the process, and putting its questions to a person.
+//! The run's sandbox: starting it before the process, and turning its network requests into asks.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{SyncSender, sync_channel};
@@ -11,29 +11,29 @@ use inspan_sandbox::{Sandbox, SandboxDir};
 use inspan_sys::files;
 use tokio::sync::mpsc;
 
-use crate::{git_wrapper, wire};
+use crate::{git_wrapper, nonblocking};
 
-/// Of the ids of its requests, which share a namespace with the agent's.
+/// The prefix of the sandbox's request ids, which share a namespace with the agent's.
 const REQUEST_PREFIX: &str = "inspan-host:";
 
-/// A host that a command wants, and the connection that waits for the answer.
-type Wanted = (String, SyncSender<bool>);
+/// A network host that a command wants to reach, and the channel for the answer.
+type HostRequest = (String, SyncSender<bool>);
 
 pub(crate) struct Confinement {
     sandbox: Sandbox,
-    ended: Option<wire::Reader>,
-    wanted: mpsc::UnboundedReceiver<Wanted>,
+    ended: Option<nonblocking::Reader>,
+    requests: mpsc::UnboundedReceiver<HostRequest>,
     hosts: BTreeMap<String, Decision>,
 }
 
 enum Decision {
-    Awaited(Vec<SyncSender<bool>>),
+    Pending(Vec<SyncSender<bool>>),
     Made(bool),
 }
 
-pub(crate) enum News {
+pub(crate) enum SandboxEvent {
     Asked(RunEvent),
-    /// Nobody told it to. No command can run any more.
+    /// The sandbox exited unexpectedly, so no more commands can run.
     Died,
 }
 
@@ -41,9 +41,10 @@ impl Confinement {
     /// Changes `launch` so that a script runs inside. An agent stays outside, and has been told how
     /// to send its commands there. `Err` says how the run ends instead.
     pub(crate) fn start(launch: &mut Launch, dir: &SandboxDir) -> Result<Option<Self>, Exit> {
-        let Some(spec) = launch.sandbox.take().filter(|_| launch.cwd.is_dir()) else {
+        let Some(spec) = launch.sandbox.take() else { return Ok(None) };
+        if !launch.cwd.is_dir() {
             return Ok(None);
-        };
+        }
         let unstartable = |error: &dyn std::fmt::Display| Exit::Unstartable(error.to_string());
         // Found now, as the worktree's own programs may come first on `PATH` from here on.
         if let Some(program) = launch.argv.first_mut().filter(|program| !program.contains('/')) {
@@ -62,7 +63,7 @@ impl Confinement {
         }
         // A script cannot wait for a person. It is refused, and the ask comes if it then fails.
         let may_ask = !matches!(launch.driver, Driver::Script);
-        let (sender, wanted) = mpsc::unbounded_channel();
+        let (sender, requests) = mpsc::unbounded_channel();
         let ask = move |host: &str| {
             let (reply, answer) = sync_channel(1);
             may_ask
@@ -74,52 +75,57 @@ impl Confinement {
                 inspan_sandbox::Error::Killed => Exit::Signal(9),
                 error => unstartable(&error),
             })?;
-        if matches!(launch.driver, Driver::Script | Driver::Command) {
+        if launch.driver.is_command() {
             launch.argv.splice(..0, Sandbox::prefix(dir).map_err(|error| unstartable(&error))?);
         } else {
             Sandbox::write_wrapper(dir).map_err(|error| unstartable(&error))?;
         }
-        let ended = sandbox.watch().and_then(wire::reader).map_err(|error| unstartable(&error))?;
-        Ok(Some(Self { sandbox, ended: Some(ended), wanted, hosts: BTreeMap::new() }))
+        let ended =
+            sandbox.watch().and_then(nonblocking::reader).map_err(|error| unstartable(&error))?;
+        Ok(Some(Self { sandbox, ended: Some(ended), requests, hosts: BTreeMap::new() }))
     }
 
-    /// It loses nothing if it is cancelled.
-    pub(crate) async fn next(&mut self) -> News {
+    /// Cancel safe.
+    pub(crate) async fn next(&mut self) -> SandboxEvent {
         loop {
             let (host, reply) = tokio::select! {
-                Some(wanted) = self.wanted.recv() => wanted,
+                Some(request) = self.requests.recv() => request,
                 Some(_) = async { Some(self.ended.as_ref()?.readable().await) } => {
                     self.ended = None;
-                    return News::Died;
+                    return SandboxEvent::Died;
                 }
                 else => std::future::pending().await,
             };
             match self.hosts.get_mut(&host) {
-                Some(Decision::Made(is_allowed)) => drop(reply.send(*is_allowed)),
-                Some(Decision::Awaited(waiting)) => waiting.push(reply),
+                Some(Decision::Made(is_allowed)) => {
+                    let _ = reply.send(*is_allowed);
+                }
+                Some(Decision::Pending(waiting)) => waiting.push(reply),
                 None => {
-                    self.hosts.insert(host.clone(), Decision::Awaited(vec![reply]));
+                    self.hosts.insert(host.clone(), Decision::Pending(vec![reply]));
                     let request = format!("{REQUEST_PREFIX}{host}");
                     let about = Request::Permission { wish: ToolUse::network(host), detail: None };
-                    return News::Asked(RunEvent::Asked { request, about });
+                    return SandboxEvent::Asked(RunEvent::Asked { request, about });
                 }
             }
         }
     }
 
-    /// Whether the request was its own.
+    /// Returns false if the request is not one of the sandbox's.
     pub(crate) fn answer(&mut self, request: &str, is_allowed: bool) -> bool {
         let decision =
             request.strip_prefix(REQUEST_PREFIX).and_then(|host| self.hosts.get_mut(host));
         let Some(decision) = decision else { return false };
-        if let Decision::Awaited(waiting) = decision {
-            waiting.drain(..).for_each(|reply| _ = reply.send(is_allowed));
+        if let Decision::Pending(waiting) = decision {
+            for reply in waiting.drain(..) {
+                let _ = reply.send(is_allowed);
+            }
             *decision = Decision::Made(is_allowed);
         }
         true
     }
 
-    /// Those that commands have failed on since the last call.
+    /// The blocks that made commands fail since the last call.
     pub(crate) fn take_blocks(&mut self) -> Vec<Block> {
         self.sandbox.take_blocks()
     }

@@ -1,10 +1,10 @@
-//! A person's terminal while it is attached to a run's: what is written to it, and the key that
-//! detaches it. `attach` and the host agree on these, since either may be the one that holds it.
+//! A person's terminal while it is attached to a run: painting it, and the detach key. Both
+//! `attach` and the host use this, since either may hold the terminal.
 
 use inspan_protocol::host::TerminalState;
 
 pub const DETACH_KEY_NAME: &str = "Ctrl-]";
-/// As it is sent plainly, and in the two extended keyboard modes that a program may have set.
+/// The key's plain form, and its forms in the two extended keyboard modes.
 const DETACH_KEYS: [&str; 3] = ["\x1d", "\x1b[93;5u", "\x1b[27;5;93~"];
 
 /// Undoes what a program may have set, and leaves the cursor at the foot of the screen.
@@ -16,8 +16,9 @@ pub fn painting(state: &TerminalState) -> String {
     format!("{RESET}{}\x1b[H{}", "\n".repeat(state.rows.into()), state.paint)
 }
 
-/// Whether `keys` has the detach key. If so, only what came before it is left.
+/// Truncates `keys` at the detach key. Returns whether there was one.
 pub fn cut_at_detach(keys: &mut String) -> bool {
-    let detach = DETACH_KEYS.iter().filter_map(|key| keys.find(key)).min();
-    detach.inspect(|at| keys.truncate(*at)).is_some()
+    let Some(at) = DETACH_KEYS.iter().filter_map(|key| keys.find(key)).min() else { return false };
+    keys.truncate(at);
+    true
 }

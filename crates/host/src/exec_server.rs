@@ -1,7 +1,7 @@
-//! Joining Codex, outside the sandbox, to its exec server inside.
+//! Connecting Codex, outside the sandbox, to its exec server inside.
 //!
-//! Codex takes only a WebSocket address without a change to its settings, and the sandbox has a
-//! network of its own. So this listens on loopback, and speaks to the server through pipes.
+//! Without a change to its settings Codex accepts only a WebSocket address, and the sandbox has its
+//! own network. So the host listens on loopback and talks to the server through pipes.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -21,9 +21,9 @@ use tokio_tungstenite::tungstenite::handshake::server::{
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use crate::wire;
+use crate::nonblocking;
 
-/// As Codex has it. A frame may hold a whole file.
+/// Codex's own limit. A frame may hold a whole file.
 const FRAME_BYTES: usize = 64 << 20;
 
 struct ExecServer {
@@ -35,16 +35,22 @@ struct ExecServer {
     path: String,
 }
 
-/// Does nothing for a launch that has no exec server. Otherwise tells it the address.
-pub(crate) fn offer(launch: &mut Launch, sandbox: &SandboxDir) -> io::Result<()> {
+/// Starts listening, and adds the address to `launch`. Does nothing if it has no exec server.
+pub(crate) fn listen(launch: &mut Launch, sandbox: &SandboxDir) -> io::Result<()> {
     let Some(argv) = launch.exec_server.take() else { return Ok(()) };
     let listener = std::net::TcpListener::bind(("127.0.0.1", 0))?;
     listener.set_nonblocking(true)?;
     let path = format!("/{}{}", inspan_sys::random_token(), inspan_sys::random_token());
     let url = format!("ws://{}{path}", listener.local_addr()?);
-    let (cwd, environment) = (launch.cwd.clone(), launch.environment.clone());
-    let server = Arc::new(ExecServer { argv, cwd, environment, sandbox: sandbox.clone(), path });
-    if let Driver::Codex(session) = &mut launch.driver {
+
+    let server = Arc::new(ExecServer {
+        argv,
+        cwd: launch.cwd.clone(),
+        environment: launch.environment.clone(),
+        sandbox: sandbox.clone(),
+        path,
+    });
+    if let Driver::Native { session, .. } = &mut launch.driver {
         session.exec_server_url = Some(url);
     } else {
         refuse_other_environments(&launch.environment)?;
@@ -59,14 +65,15 @@ pub(crate) fn offer(launch: &mut Launch, sandbox: &SandboxDir) -> io::Result<()>
     Ok(())
 }
 
-/// Codex's interface goes by this file in place of the variable, and would run commands outside.
+/// Codex's interface prefers `environments.toml` to the variable, and would then run commands
+/// outside the sandbox.
 fn refuse_other_environments(environment: &Environment) -> io::Result<()> {
-    let usual = || {
+    let default_home = || {
         Some(
             environment.path("HOME").map(PathBuf::from).or_else(std::env::home_dir)?.join(".codex"),
         )
     };
-    let home = environment.path("CODEX_HOME").map(PathBuf::from).or_else(usual);
+    let home = environment.path("CODEX_HOME").map(PathBuf::from).or_else(default_home);
     match home.map(|home| home.join("environments.toml")).filter(|file| file.exists()) {
         Some(file) => Err(io::Error::other(format!(
             "Codex's interface cannot be confined while {} exists: move it away, or use --no-sandbox",
@@ -94,21 +101,23 @@ impl ExecServer {
         let socket = tokio_tungstenite::accept_hdr_async(connection, &*self).await;
         let (to_codex, from_codex) = socket.map_err(io::Error::other)?.split();
         let (program, args) = self.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let ((reader, input), (output, writer)) = (io::pipe()?, io::pipe()?);
+        let (reader, input) = io::pipe()?;
+        let (output, writer) = io::pipe()?;
         let mut command = Command::new(program);
         command.args(args).current_dir(&self.cwd).env_clear().envs(self.environment.iter());
-        // The host's main loop collects every child.
-        drop(command.stdin(reader).stdout(writer).stderr(Stdio::null()).spawn()?);
+        // The host's main loop reaps every child.
+        command.stdin(reader).stdout(writer).stderr(Stdio::null()).spawn()?;
+        // This closes the host's copies of the server's ends of the pipes.
         drop(command);
         tokio::select! {
             ended = pass_requests(from_codex, input.into()) => ended,
-            ended = self.pass_replies(wire::reader(output)?, to_codex) => ended,
+            ended = self.pass_replies(nonblocking::reader(output)?, to_codex) => ended,
         }
     }
 
     async fn pass_replies(
         &self,
-        server: wire::Reader,
+        server: nonblocking::Reader,
         mut codex: impl Sink<Message, Error = tungstenite::Error> + Unpin,
     ) -> io::Result<()> {
         let mut lines = FramedRead::new(server, LinesCodec::new_with_max_length(FRAME_BYTES));
@@ -142,7 +151,7 @@ async fn pass_requests(
         if let message @ (Message::Text(_) | Message::Binary(_)) =
             message.map_err(io::Error::other)?
         {
-            wire::write(&server, &[&message.into_data(), &b"\n"[..]].concat()).await?;
+            nonblocking::write(&server, &[&message.into_data(), &b"\n"[..]].concat()).await?;
         }
     }
     Ok(())

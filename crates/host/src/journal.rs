@@ -16,11 +16,11 @@ pub(crate) struct Journal {
     file: File,
     path: PathBuf,
     seq: u64,
-    /// The bytes that are whole lines on disk.
+    /// The length of the complete lines on disk.
     length: u64,
     /// What is left of the cap on output; `None` once it has been reached.
     room: Option<u64>,
-    /// Lines that a full disk has so far refused.
+    /// Lines that could not be written yet, for example because the disk is full.
     unwritten: VecDeque<Line>,
     failing: bool,
 }
@@ -34,12 +34,19 @@ pub(crate) struct Line {
 }
 
 impl Journal {
-    /// Fails if there is one: a run is started once.
+    /// Fails if the journal exists, because a run is started only once.
     pub(crate) fn create(path: &Path, limit: u64) -> Result<Self, IoError> {
         let file = File::create_new(path).at("create", path)?;
         path.ancestors().take(2).try_for_each(files::sync_parent)?;
-        let (path, unwritten) = (path.to_owned(), VecDeque::new());
-        Ok(Self { file, path, seq: 0, length: 0, room: Some(limit), unwritten, failing: false })
+        Ok(Self {
+            file,
+            path: path.to_owned(),
+            seq: 0,
+            length: 0,
+            room: Some(limit),
+            unwritten: VecDeque::new(),
+            failing: false,
+        })
     }
 
     /// Returns the lines for viewers, who get output even past the cap. A lifecycle entry is on
@@ -90,7 +97,8 @@ impl Journal {
         self.seq
     }
 
-    /// All that there is after entry `seq`: what to read from the file, and what is not in it.
+    /// Everything after entry `seq`: the range to read from the file, and the lines not yet
+    /// written.
     pub(crate) fn since(&self, seq: u64) -> (Backlog, impl Iterator<Item = &Line>) {
         let last = self.unwritten.front().map_or(self.seq, |line| line.seq - 1);
         let backlog = Backlog { path: self.path.clone(), after: seq, last };
@@ -104,7 +112,7 @@ pub struct Replica {
     path: PathBuf,
     seq: u64,
     length: u64,
-    /// A host sends its viewers what it has no room for itself.
+    /// Whether the cap on output was reached. A host keeps sending output past its cap.
     is_full: bool,
 }
 
@@ -112,13 +120,17 @@ impl Replica {
     pub fn open(path: &Path) -> Result<Self, IoError> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
         let file = file.at("open", path)?;
-        let (mut seq, mut length, mut is_full) = (0, 0, false);
-        let (mut lines, mut line) = (BufReader::new(&file), Vec::new());
+        let mut seq = 0;
+        let mut length = 0;
+        let mut is_full = false;
+        let mut lines = BufReader::new(&file);
+        let mut line = Vec::new();
         while lines.read_until(b'\n', &mut line).at("read", path)? > 0
             && line.ends_with(b"\n")
             && let Ok(entry) = serde_json::from_slice::<Entry>(&line)
         {
-            (seq, length) = (entry.seq, length + line.len() as u64);
+            seq = entry.seq;
+            length += line.len() as u64;
             is_full |= entry.event == RunEvent::Truncated;
             line.clear();
         }
@@ -126,17 +138,18 @@ impl Replica {
         Ok(Self { file, path: path.to_owned(), seq, length, is_full })
     }
 
-    /// Of its last entry.
+    /// The number of the last entry.
     pub fn seq(&self) -> u64 {
         self.seq
     }
 
-    /// One that it has already is passed over.
+    /// Skips an entry that it already has.
     pub fn append(&mut self, entry: &Entry) -> Result<(), IoError> {
         if entry.seq > self.seq && (!self.is_full || entry.event.is_lifecycle()) {
             let line = host::line(entry);
             self.file.write_all_at(line.as_bytes(), self.length).at("write", &self.path)?;
-            (self.seq, self.length) = (entry.seq, self.length + line.len() as u64);
+            self.seq = entry.seq;
+            self.length += line.len() as u64;
             self.is_full |= entry.event == RunEvent::Truncated;
         }
         Ok(())
@@ -156,42 +169,45 @@ pub(crate) struct Backlog {
 impl Backlog {
     pub(crate) fn entries(self) -> impl Iterator<Item = io::Result<Entry>> {
         let entries = (self.after < self.last).then(|| read(&self.path, self.after));
-        let within =
-            move |entry: &io::Result<Entry>| !entry.as_ref().is_ok_and(|it| it.seq > self.last);
+        let within = move |entry: &io::Result<Entry>| {
+            !entry.as_ref().is_ok_and(|entry| entry.seq > self.last)
+        };
         entries.into_iter().flatten().take_while(within)
     }
 }
 
-/// The entries after `seq`. A line that a crash tore is passed over, and a journal that was never
-/// made has none.
+/// The entries after `seq`. A line torn by a crash is skipped, and a missing journal has no
+/// entries.
 pub fn read(path: &Path, seq: u64) -> impl Iterator<Item = io::Result<Entry>> + use<> {
-    let (file, failure) = match File::open(path).and_then(|file| near(file, seq)) {
+    let (file, failure) = match File::open(path).and_then(|file| seek_near(file, seq)) {
         Ok(file) => (Some(file), None),
-        Err(error) => (None, Some(error).filter(|it| it.kind() != io::ErrorKind::NotFound)),
+        Err(error) => (None, Some(error).filter(|error| error.kind() != io::ErrorKind::NotFound)),
     };
     let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
-    let entry =
-        move |line: Vec<u8>| serde_json::from_slice(&line).ok().filter(|it: &Entry| it.seq > seq);
+    let entry = move |line: Vec<u8>| {
+        serde_json::from_slice(&line).ok().filter(|entry: &Entry| entry.seq > seq)
+    };
     failure.map(Err).into_iter().chain(lines.filter_map(move |line| line.map(entry).transpose()))
 }
 
-/// The number of the entry that the last `bytes` of a journal come after, and its whole length.
+/// Returns the number of the entry just before the last `bytes` of a journal, and the journal's
+/// length.
 pub fn before_last(path: &Path, bytes: u64) -> (u64, u64) {
     let Ok(mut file) = File::open(path) else { return (0, 0) };
-    let length = file.metadata().map_or(0, |it| it.len());
+    let length = file.metadata().map_or(0, |metadata| metadata.len());
     // If the last entry is itself longer than that, it is shown whole.
     let mut starts = std::iter::successors(Some(bytes.max(1)), |bytes| bytes.checked_mul(2))
-        .map_while(|it| length.checked_sub(it));
-    (
-        starts.find_map(|start| seq_after(&mut file, start)).map_or(0, |seq| seq.saturating_sub(1)),
-        length,
-    )
+        .map_while(|bytes| length.checked_sub(bytes));
+    let first = starts.find_map(|start| seq_after(&mut file, start));
+    (first.map_or(0, |seq| seq.saturating_sub(1)), length)
 }
 
-/// Moves to a little before the entry after `seq`, by halving. The torn line there is passed over.
-fn near(mut file: File, seq: u64) -> io::Result<File> {
+/// Seeks to a little before the entry after `seq`, by binary search. The reader skips the partial
+/// line there.
+fn seek_near(mut file: File, seq: u64) -> io::Result<File> {
     const NEAR: u64 = 64 << 10;
-    let (mut low, mut high) = (0, file.metadata()?.len());
+    let mut low = 0;
+    let mut high = file.metadata()?.len();
     while high - low > NEAR && seq > 0 {
         let middle = low + (high - low) / 2;
         match seq_after(&mut file, middle) {
@@ -202,7 +218,7 @@ fn near(mut file: File, seq: u64) -> io::Result<File> {
     file.seek(SeekFrom::Start(low)).map(|_| file)
 }
 
-/// Of the first whole line that begins after `offset`.
+/// The number of the first complete entry that starts after `offset`.
 fn seq_after(file: &mut File, offset: u64) -> Option<u64> {
     file.seek(SeekFrom::Start(offset)).ok()?;
     let line = BufReader::new(file).split(b'\n').nth(1)?.ok()?;
@@ -238,10 +254,12 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("journal");
         let mut journal = Journal::create(&path, u64::MAX).unwrap();
-        (0..300).for_each(|n| drop(journal.append(output(&"x".repeat(n * 37 % 5_000)))));
+        for n in 0..300 {
+            journal.append(output(&"x".repeat(n * 37 % 5_000)));
+        }
         for seq in 0..=300 {
             assert_eq!(
-                read(&path, seq).next().map(|it| it.unwrap().seq),
+                read(&path, seq).next().map(|entry| entry.unwrap().seq),
                 (seq < 300).then_some(seq + 1)
             );
         }

@@ -10,16 +10,16 @@ pub mod console;
 mod exec_server;
 mod git_wrapper;
 pub mod journal;
+mod lifecycle;
 mod limits;
 mod log;
-mod oversight;
+mod nonblocking;
 mod run_files;
 mod screen;
 mod scrollback;
 mod supervise;
 mod terminal;
 mod viewers;
-mod wire;
 
 use std::io::{self, BufRead, Write};
 use std::os::unix::net::UnixListener;
@@ -30,7 +30,7 @@ use inspan_protocol::host::{self, AGENT_DIR, Launch};
 use inspan_sys::{At, Lock, RunPlace, faults, files, process};
 
 use self::journal::Journal;
-pub use self::oversight::{Claimant, STOP_PATIENCE, end_leftovers, grant, is_dead};
+pub use self::lifecycle::{PendingHost, STOP_TIMEOUT, end_leftovers, grant, is_dead};
 pub use self::screen::Screen;
 use self::supervise::Host;
 
@@ -38,7 +38,7 @@ pub fn run(place: &RunPlace, socket: &Path) -> Result<(), Refusal> {
     process::leave_session();
     process::adopt_orphans().at("become the reaper of", &place.dir)?;
     files::private_dir(&place.dir)?;
-    // An earlier claimant, whose daemon died before answering, is on its way out.
+    // This may wait for an earlier host that is exiting because its daemon died before answering.
     let _lock = Lock::take(&place.lock())?;
     files::remove(socket)?;
     let listener = UnixListener::bind(socket).at("listen on", socket)?;
@@ -70,7 +70,7 @@ fn host(place: &RunPlace, socket: &Path, listener: UnixListener) -> Result<(), R
     Ok(hosted.at("host", &place.dir)?)
 }
 
-/// `None` if the permit went to another, or the daemon died first.
+/// `None` if another host got the permit, or the daemon died first.
 fn claim_permit() -> io::Result<Option<Launch>> {
     let me = process::identify(std::process::id())?;
     let mut answer = String::new();

@@ -1,4 +1,4 @@
-//! When a host stops its run unasked.
+//! The limits on time, silence and spending at which a host stops its run.
 
 use std::time::Duration;
 
@@ -6,12 +6,13 @@ use inspan_core::{Budget, Exit, Prices, Spent, Usage};
 use inspan_protocol::host::Launch;
 use tokio::time::Instant;
 
-use crate::terminal::BLANK_LULL;
+use crate::terminal::STARTUP_DELAY;
 
-/// Of the context. The agents compact a conversation by themselves not far above this.
+/// The share of the context window at which it counts as nearly full. Agents compact a conversation
+/// by themselves not far above this.
 const CROWDED_PERCENT: u64 = 75;
 
-/// Its clock stands still while the machine sleeps, so sleep is not silence.
+/// The clock stops while the machine sleeps, so sleep does not count as silence.
 pub(crate) struct Limits {
     timeout: Option<Duration>,
     stall_after: Option<Duration>,
@@ -19,10 +20,10 @@ pub(crate) struct Limits {
     budget: Budget,
     prices: Option<Prices>,
     context_tokens: Option<u64>,
-    /// The size of the conversation when it began, if that was in this run.
+    /// The context's size at the first request. Zero for a resumed conversation.
     first_size: Option<u64>,
     was_crowded: bool,
-    /// Moved on by the time spent waiting for a person.
+    /// Moved forward by the time spent waiting for a person.
     started: Instant,
     waiting_since: Option<Instant>,
     last_output: Instant,
@@ -31,22 +32,21 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub(crate) fn new(launch: &Launch) -> Self {
-        let (Launch { timeout, stall_after, quiet_after, budget, prices, .. }, now) =
-            (launch, Instant::now());
+        let now = Instant::now();
         Self {
-            timeout: *timeout,
-            stall_after: *stall_after,
-            quiet_after: *quiet_after,
-            budget: *budget,
-            prices: *prices,
+            timeout: launch.timeout,
+            stall_after: launch.stall_after,
+            quiet_after: launch.quiet_after,
+            budget: launch.budget,
+            prices: launch.prices,
             context_tokens: launch.context_tokens,
             first_size: launch.driver.resumes().then_some(0),
             was_crowded: false,
             started: now,
             waiting_since: None,
             last_output: now,
-            // A program that shows nothing has yet to be typed to.
-            last_progress: now + BLANK_LULL,
+            // A program with a blank screen is not sent its message until this delay is over.
+            last_progress: now + STARTUP_DELAY,
         }
     }
 
@@ -72,21 +72,26 @@ impl Limits {
     /// Returns `usage` at the profile's prices.
     pub(crate) fn spend(&mut self, usage: Usage) -> Usage {
         let usage = self.prices.map_or(usage, |prices| prices.apply(usage));
-        let (micro_usd, tokens) = (usage.cost_micro_usd.unwrap_or(0), usage.tokens().unwrap_or(0));
+        let micro_usd = usage.cost_micro_usd.unwrap_or(0);
+        let tokens = usage.tokens().unwrap_or(0);
         self.budget = self.budget.less(Spent { micro_usd, tokens, time: Duration::ZERO });
         usage
     }
 
-    /// True at most once. A conversation that began crowded would gain nothing by beginning again.
+    /// Whether the context has just become nearly full. True at most once, and never for a
+    /// conversation that started that full, since restarting it would gain nothing.
     pub(crate) fn becomes_crowded(&mut self, used: u64, window: Option<u64>) -> bool {
         let first = *self.first_size.get_or_insert(used);
-        let most = self.context_tokens.or(window).map(|window| window / 100 * CROWDED_PERCENT);
-        most.is_some_and(|most| first < most && most <= used)
+        let threshold = self.context_tokens.or(window).map(|window| window / 100 * CROWDED_PERCENT);
+        threshold.is_some_and(|threshold| first < threshold && threshold <= used)
             && !std::mem::replace(&mut self.was_crowded, true)
     }
 
-    /// The first that will be met, and when.
+    /// The next limit that will be reached, and when.
     pub(crate) fn next(&self) -> Option<(Instant, Exit)> {
+        if self.waiting_since.is_some() && !self.budget.is_used_up() {
+            return None;
+        }
         let budget = if self.budget.is_used_up() { Some(Duration::ZERO) } else { self.budget.time };
         let limits = [
             (self.started, self.timeout, Exit::TimedOut),
@@ -96,13 +101,13 @@ impl Limits {
         let due =
             limits.into_iter().filter_map(|(from, limit, cause)| Some((from + limit?, cause)));
         due.min_by_key(|(at, _)| *at)
-            .filter(|_| self.waiting_since.is_none() || self.budget.is_used_up())
     }
 
     /// When a person is asked to look at the terminal.
-    pub(crate) fn quiet(&self) -> Option<Instant> {
-        self.quiet_after
-            .filter(|_| self.waiting_since.is_none())
-            .map(|quiet| self.last_progress + quiet)
+    pub(crate) fn quiet_deadline(&self) -> Option<Instant> {
+        if self.waiting_since.is_some() {
+            return None;
+        }
+        Some(self.last_progress + self.quiet_after?)
     }
 }

@@ -27,10 +27,12 @@ impl Log {
         if let RunEvent::Output { text } = &event {
             self.tail = text::tail(&format!("{}{text}", self.tail), TAIL_BYTES);
         }
-        self.journal.append(event).iter().for_each(|line| self.viewers.publish(line));
+        for line in self.journal.append(event) {
+            self.viewers.publish(&line);
+        }
     }
 
-    /// Records the end, and stays for as long as the journal has yet to take it.
+    /// Records the end, and waits until the journal has written it.
     pub(crate) async fn close(mut self, exit: Exit) -> io::Result<()> {
         let tail = std::mem::take(&mut self.tail);
         self.record(RunEvent::Ended { exit, tail });

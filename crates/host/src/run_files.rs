@@ -8,7 +8,8 @@ use std::path::Path;
 use inspan_protocol::host::RunFile;
 use inspan_sys::{At, IoError, files};
 
-/// They last only as long as the host, so none need reach the disk. A later one replaces an earlier.
+/// The files last only as long as the host, so they are not synced. A later file replaces an
+/// earlier one with the same path.
 pub(crate) fn write(dir: &Path, run_files: &[RunFile]) -> Result<(), IoError> {
     for RunFile { path, contents, is_executable } in run_files {
         let path = dir.join(path);

@@ -8,9 +8,10 @@ use inspan_protocol::host::{Cells, Colour, Stretch, TerminalState};
 use crate::scrollback::{Scrollback, write_styled};
 
 const SCROLLBACK_ROWS: usize = 2_000;
-/// The newest of those stay cells, and so come back to a screen that shrinks and grows again.
-const NEAR_ROWS: usize = 50;
-/// A sequence that has not ended by now is not one that matters here.
+/// This many of the newest scrollback rows are kept as cells, so they come back when the screen
+/// shrinks and grows again.
+const CELL_ROWS: usize = 50;
+/// An escape sequence longer than this is not one that matters here.
 const SEQUENCE_BYTES: usize = 64;
 /// The private modes that `avt` drops: mouse and focus reports.
 const REPORT_MODES: [&str; 8] = ["9", "1000", "1002", "1003", "1004", "1005", "1006", "1015"];
@@ -19,7 +20,7 @@ const KEYBOARD_DEPTH: usize = 8;
 pub struct Screen {
     terminal: avt::Terminal,
     scrollback: Scrollback,
-    /// The start of a sequence whose end has yet to come.
+    /// The start of an incomplete escape sequence.
     unfinished: String,
     reports: BTreeSet<&'static str>,
     /// The sequences that set how keys are sent, in the order that they came.
@@ -27,10 +28,11 @@ pub struct Screen {
     keypad: bool,
 }
 
-/// What came of some output.
+/// A program's output with its terminal queries taken out, and the answers to them.
 #[derive(Default)]
-pub struct Fed {
-    /// The output less its queries. Were viewers asked, each would answer, or none be there to.
+pub struct FilteredOutput {
+    /// What viewers get. If they got the queries, every viewer would answer, or there might be none
+    /// to answer.
     pub(crate) shown: String,
     pub(crate) answers: String,
 }
@@ -38,10 +40,10 @@ pub struct Fed {
 impl Screen {
     pub fn new((cols, rows): (u16, u16)) -> Option<Self> {
         let terminal =
-            avt::Terminal::with_scrollback(cols.into(), rows.into(), Some(NEAR_ROWS)).ok()?;
+            avt::Terminal::with_scrollback(cols.into(), rows.into(), Some(CELL_ROWS)).ok()?;
         Some(Self {
             terminal,
-            scrollback: Scrollback::new(SCROLLBACK_ROWS - NEAR_ROWS),
+            scrollback: Scrollback::new(SCROLLBACK_ROWS - CELL_ROWS),
             unfinished: String::new(),
             reports: BTreeSet::new(),
             keyboard: Vec::new(),
@@ -49,68 +51,76 @@ impl Screen {
         })
     }
 
-    pub fn feed(&mut self, output: &str) -> Fed {
+    pub fn feed(&mut self, output: &str) -> FilteredOutput {
         let output = std::mem::take(&mut self.unfinished) + output;
-        let (mut fed, mut rest, mut applied) = (Fed::default(), output.as_str(), 0);
+        let mut filtered = FilteredOutput::default();
+        let mut rest = output.as_str();
+        let mut applied = 0;
         while let Some(start) = rest.find('\x1b') {
-            fed.shown += &rest[..start];
+            filtered.shown += &rest[..start];
             let Some(length) = sequence_length(&rest[start..]) else {
-                (self.unfinished, rest) = (rest[start..].to_owned(), "");
+                self.unfinished = rest[start..].to_owned();
+                rest = "";
                 break;
             };
             let (sequence, after) = rest[start..].split_at(length);
             rest = after;
             match &sequence[1..] {
                 "[6n" => {
-                    self.apply(&fed.shown[std::mem::replace(&mut applied, fed.shown.len())..]);
-                    fed.answers += &format!("\x1b[{}R", self.cursor());
+                    self.apply(&filtered.shown[applied..]);
+                    applied = filtered.shown.len();
+                    filtered.answers += &format!("\x1b[{}R", self.cursor());
                 }
                 "[3J" | "c" => {
-                    fed.shown += sequence;
-                    self.apply(&fed.shown[std::mem::replace(&mut applied, fed.shown.len())..]);
+                    filtered.shown += sequence;
+                    self.apply(&filtered.shown[applied..]);
+                    applied = filtered.shown.len();
                     self.scrollback.clear();
                 }
-                "[5n" => fed.answers += "\x1b[0n",
-                "[c" | "[0c" => fed.answers += "\x1b[?62;22c",
-                // A program takes the answer to the query above for a no to these.
+                "[5n" => filtered.answers += "\x1b[0n",
+                "[c" | "[0c" => filtered.answers += "\x1b[?62;22c",
+                // These need no answer: a program treats the answer to the query above as a no.
                 "[?u" | "[>c" | "[>0c" | "[>q" | "[>0q" => {}
                 colour if colour.starts_with(']') && colour.contains(";?") => {}
                 other => {
                     self.track(other);
-                    fed.shown += sequence;
+                    filtered.shown += sequence;
                 }
             }
         }
-        fed.shown += rest;
-        self.apply(&fed.shown[applied..]);
-        fed
+        filtered.shown += rest;
+        self.apply(&filtered.shown[applied..]);
+        filtered
     }
 
-    /// A line at a time: until a call ends, all that scrolls off is kept as cells.
+    /// Feeds one line at a time, because `avt` keeps all that scrolls off as cells until a call
+    /// returns.
     fn apply(&mut self, output: &str) {
-        output
-            .split_inclusive('\n')
-            .for_each(|line| self.terminal.feed_with(line, &mut self.scrollback));
+        for line in output.split_inclusive('\n') {
+            self.terminal.feed_with(line, &mut self.scrollback);
+        }
     }
 
     fn track(&mut self, sequence: &str) {
-        if let Some(modes) = sequence.strip_prefix("[?").and_then(|it| it.strip_suffix(['h', 'l']))
+        if let Some(modes) =
+            sequence.strip_prefix("[?").and_then(|rest| rest.strip_suffix(['h', 'l']))
         {
             for mode in
                 REPORT_MODES.into_iter().filter(|known| modes.split(';').any(|mode| mode == *known))
             {
-                let _ = if sequence.ends_with('h') {
-                    self.reports.insert(mode)
+                if sequence.ends_with('h') {
+                    self.reports.insert(mode);
                 } else {
-                    self.reports.remove(mode)
-                };
+                    self.reports.remove(mode);
+                }
             }
         } else if sequence.starts_with("[>") && sequence.ends_with(['u', 'm']) {
             self.keyboard.drain(..self.keyboard.len().saturating_sub(KEYBOARD_DEPTH));
             self.keyboard.push(format!("\x1b{sequence}"));
         } else if sequence.starts_with("[<") && sequence.ends_with('u') {
-            let pushed = self.keyboard.iter().rposition(|it| it.ends_with('u'));
-            pushed.map(|index| self.keyboard.remove(index));
+            if let Some(index) = self.keyboard.iter().rposition(|pushed| pushed.ends_with('u')) {
+                self.keyboard.remove(index);
+            }
         } else if sequence == "=" || sequence == ">" {
             self.keypad = sequence == "=";
         }
@@ -149,7 +159,7 @@ impl Screen {
             let cells: Vec<_> = cells.map(|(x, cell)| (cell, has_cursor(x))).collect();
             let runs = cells.chunk_by(|a, b| a.0.pen() == b.0.pen() && a.1 == b.1);
             runs.map(|run| {
-                stretch(run.iter().map(|it| it.0.char()).collect(), run[0].0.pen(), run[0].1)
+                stretch(run.iter().map(|(cell, _)| cell.char()).collect(), run[0].0.pen(), run[0].1)
             })
             .collect()
         };
@@ -176,7 +186,8 @@ impl Screen {
         let dump = portable(&self.terminal.dump());
         paint += "\x1b[H";
         paint += &match dump.rsplit_once("\x1b[?1047h") {
-            // The program will leave with mode 1049, for which some terminals keep a cursor apart.
+            // The program will leave with mode 1049, for which some terminals save a separate
+            // cursor.
             Some((primary, alternate))
                 if self.terminal.active_screen_kind() == ScreenKind::Alternate =>
             {
@@ -185,13 +196,15 @@ impl Screen {
             _ => dump,
         };
         paint.extend(self.reports.iter().map(|mode| format!("\x1b[?{mode}h")));
-        paint
-            .extend(self.keyboard.iter().map(String::as_str).chain(self.keypad.then_some("\x1b=")));
+        paint += &self.keyboard.concat();
+        if self.keypad {
+            paint += "\x1b=";
+        }
         TerminalState { cols: cols as u16, rows: rows as u16, paint, text: self.text() }
     }
 }
 
-/// Of the sequence that `text` starts with; `None` if more of it is to come.
+/// The length of the escape sequence that `text` starts with. `None` if it is incomplete.
 fn sequence_length(text: &str) -> Option<usize> {
     let bytes = &text.as_bytes()[..text.len().min(SEQUENCE_BYTES)];
     let end = match bytes.get(1)? {
@@ -199,7 +212,7 @@ fn sequence_length(text: &str) -> Option<usize> {
         b']' => bytes
             .windows(2)
             .skip(1)
-            .position(|it| it[1] == 0x07 || it == b"\x1b\\")
+            .position(|pair| pair[1] == 0x07 || pair == b"\x1b\\")
             .map(|at| at + 3),
         b'=' | b'>' | b'c' => Some(2),
         _ => Some(1),
@@ -207,8 +220,8 @@ fn sequence_length(text: &str) -> Option<usize> {
     end.or((bytes.len() == SEQUENCE_BYTES).then_some(1))
 }
 
-/// A dump places the cursor with DECRSPS, which few terminals know, and uses 8-bit controls, which
-/// fewer do.
+/// Makes a dump portable. `avt` places the cursor with DECRSPS and uses 8-bit controls, and few
+/// terminals support either.
 fn portable(dump: &str) -> String {
     let dump =
         dump.replace('\u{90}', "\x1bP").replace('\u{9b}', "\x1b[").replace('\u{9c}', "\x1b\\");
@@ -254,7 +267,8 @@ mod tests {
         let output = "ab\x1b[6ncd\x1b]11;?\x1b\\\x1b[c\x1b[1mé";
         for at in (0..output.len()).filter(|at| output.is_char_boundary(*at)) {
             let mut screen = Screen::new((20, 5)).unwrap();
-            let (first, second) = (screen.feed(&output[..at]), screen.feed(&output[at..]));
+            let first = screen.feed(&output[..at]);
+            let second = screen.feed(&output[at..]);
             assert_eq!(first.shown + &second.shown, "abcd\x1b[1mé");
             assert_eq!(first.answers + &second.answers, "\x1b[1;3R\x1b[?62;22c");
         }
@@ -263,7 +277,9 @@ mod tests {
     #[test]
     fn it_keeps_the_newest_2000_rows_with_their_styles_until_they_are_cleared() {
         let mut screen = Screen::new((8, 3)).unwrap();
-        (1..=1_500).for_each(|n| drop(screen.feed(&format!("\x1b[31m{n:04}\x1b[m wrap中\r\n"))));
+        for n in 1..=1_500 {
+            screen.feed(&format!("\x1b[31m{n:04}\x1b[m wrap中\r\n"));
+        }
         let text = screen.all_text();
         assert_eq!((text.lines().next(), text.lines().count()), (Some("0500 wrap中"), 1_001));
         assert!(screen.state().paint.starts_with("\x1b[0;31m0500\x1b[0m wra\r\np中\r\n"));

@@ -1,5 +1,5 @@
-//! The rows that have left a terminal's screen, kept as text: a cell takes many times the room of
-//! its character.
+//! The rows that have scrolled off a terminal's screen. They are kept as text, which is many times
+//! smaller than cells.
 
 use std::collections::VecDeque;
 use std::fmt::Write;
@@ -8,7 +8,7 @@ use avt::{Color, Observation, Observer, Pen, Row};
 
 pub(crate) struct Scrollback {
     limit: usize,
-    /// Oldest first, each with whether it goes on in the next.
+    /// Oldest first, each with whether it wraps to the next.
     rows: VecDeque<(String, bool)>,
 }
 
@@ -26,14 +26,16 @@ impl Scrollback {
         self.rows.iter().map(|(row, _)| row.as_str())
     }
 
-    /// With no styles, and a newline after each row that does not go on.
+    /// Plain text, with wrapped rows joined.
     pub(crate) fn text(&self) -> String {
         let mut text = String::new();
-        for (row, goes_on) in &self.rows {
+        for (row, wraps) in &self.rows {
             let mut pieces = row.split('\x1b');
             text.extend(pieces.next());
             text.extend(pieces.filter_map(|styled| Some(styled.split_once('m')?.1)));
-            text.extend((!goes_on).then_some('\n'));
+            if !wraps {
+                text.push('\n');
+            }
         }
         text
     }
@@ -43,7 +45,8 @@ impl Observer for Scrollback {
     type Output = ();
 
     fn evicted(&mut self, _: &mut Observation, row: &Row) {
-        let oldest = (self.rows.len() >= self.limit).then(|| self.rows.pop_front()).flatten();
+        // Reusing the oldest row saves an allocation.
+        let oldest = if self.rows.len() >= self.limit { self.rows.pop_front() } else { None };
         let mut text = oldest.map_or_else(|| String::with_capacity(row.len()), |(text, _)| text);
         text.clear();
         write_styled(&mut text, row);
@@ -53,9 +56,10 @@ impl Observer for Scrollback {
     fn end(&mut self, _: &mut Observation) {}
 }
 
-/// It begins and ends in the plain style.
+/// Writes a row with its styles, starting and ending in the default style.
 pub(crate) fn write_styled(text: &mut String, row: &Row) {
-    let (cells, plain) = (row.cells(), Pen::default());
+    let cells = row.cells();
+    let plain = Pen::default();
     let is_used =
         |cell: &avt::Cell| row.wraps_to_next() || cell.char() != ' ' || *cell.pen() != plain;
     let used = cells.iter().rposition(is_used).map_or(0, |last| last + 1);
@@ -83,12 +87,12 @@ fn write_style(text: &mut String, pen: &Pen) {
     ];
     *text += "\x1b[0";
     text.extend(attributes.into_iter().filter_map(|(is_set, code)| is_set.then_some(code)));
-    for (ground, colour) in [(38, pen.foreground()), (48, pen.background())] {
+    for (code, colour) in [(38, pen.foreground()), (48, pen.background())] {
         // Writing to a string cannot fail.
         let _ = match colour {
-            Some(Color::Indexed(index @ 0..8)) => write!(text, ";{}", ground - 8 + index),
-            Some(Color::Indexed(index)) => write!(text, ";{ground};5;{index}"),
-            Some(Color::RGB(rgb)) => write!(text, ";{ground};2;{};{};{}", rgb.r, rgb.g, rgb.b),
+            Some(Color::Indexed(index @ 0..8)) => write!(text, ";{}", code - 8 + index),
+            Some(Color::Indexed(index)) => write!(text, ";{code};5;{index}"),
+            Some(Color::RGB(rgb)) => write!(text, ";{code};2;{};{};{}", rgb.r, rgb.g, rgb.b),
             None => Ok(()),
         };
     }

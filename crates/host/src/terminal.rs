@@ -1,73 +1,74 @@
-//! A run's terminal: its size, and telling when it has gone still.
+//! A run's terminal: its size, typing into it, and detecting when its screen is idle.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use inspan_agents::Decoder;
+use inspan_agents::Utf8Decoder;
 use inspan_core::text;
 use pty_process::Size;
 use pty_process::blocking::Pty;
 use rustix::termios::{LocalModes, tcgetattr};
 use tokio::time::Instant;
 
-use crate::screen::{Fed, Screen};
+use crate::screen::{FilteredOutput, Screen};
 use crate::viewers::ViewerId;
 
-/// While nobody has asked for another.
-const USUAL_SIZE: (u16, u16) = (120, 36);
-/// Smaller, and what is on the screen would be reflowed out of the scrollback.
-const SMALLEST: (u16, u16) = (20, 5);
-const LARGEST: (u16, u16) = (1_000, 500);
+/// The size while no viewer has asked for one.
+const DEFAULT_SIZE: (u16, u16) = (120, 36);
+/// At a smaller size, reflowing would push the screen's contents out of the scrollback.
+const MIN_SIZE: (u16, u16) = (20, 5);
+const MAX_SIZE: (u16, u16) = (1_000, 500);
 /// How long the screen must stay the same before it is typed to.
-const LULL: Duration = Duration::from_millis(400);
+const IDLE_DELAY: Duration = Duration::from_millis(400);
 /// The same, for a program that has shown nothing yet and may still be starting.
-pub(crate) const BLANK_LULL: Duration = Duration::from_secs(2);
+pub(crate) const STARTUP_DELAY: Duration = Duration::from_secs(2);
 
-/// macOS holds 1,024 of a line, and Linux 4,096.
+/// A terminal buffers 1,024 bytes of a line on macOS, and 4,096 on Linux.
 const LINE_BYTES: usize = 1_000;
 
 pub(crate) struct Terminal {
     pty: Pty,
     pub(crate) screen: Screen,
-    decoder: Decoder,
+    decoder: Utf8Decoder,
     sizes: BTreeMap<ViewerId, (u16, u16)>,
     last_seen: String,
     /// When to see whether the screen has changed. `None` while there has been no output since.
-    pub(crate) next_look: Option<Instant>,
+    pub(crate) next_check: Option<Instant>,
 }
 
 impl Terminal {
     pub(crate) fn new(pty: Pty) -> io::Result<Self> {
-        let screen = Screen::new(USUAL_SIZE).ok_or(io::ErrorKind::InvalidInput)?;
-        let next_look = Some(Instant::now() + BLANK_LULL);
+        let screen = Screen::new(DEFAULT_SIZE).ok_or(io::ErrorKind::InvalidInput)?;
+        let next_check = Some(Instant::now() + STARTUP_DELAY);
         let mut terminal = Self {
             pty,
             screen,
-            decoder: Decoder::default(),
+            decoder: Utf8Decoder::default(),
             sizes: BTreeMap::new(),
             last_seen: String::new(),
-            next_look,
+            next_check,
         };
         terminal.fit();
         Ok(terminal)
     }
 
-    pub(crate) fn feed(&mut self, bytes: &[u8]) -> Fed {
-        self.next_look.take_if(|at| *at > Instant::now() + LULL);
-        self.look_soon();
+    pub(crate) fn feed(&mut self, bytes: &[u8]) -> FilteredOutput {
+        self.next_check.take_if(|at| *at > Instant::now() + IDLE_DELAY);
+        self.schedule_check();
         self.screen.feed(&self.decoder.text(bytes))
     }
 
-    pub(crate) fn look_soon(&mut self) {
-        self.next_look.get_or_insert(Instant::now() + LULL);
+    pub(crate) fn schedule_check(&mut self) {
+        self.next_check.get_or_insert(Instant::now() + IDLE_DELAY);
     }
 
-    /// Whether the screen is other than it was at the last look. A blinking cursor is no change.
-    pub(crate) fn look(&mut self) -> bool {
+    /// Whether the screen's text has changed since the last check. A blinking cursor does not
+    /// count.
+    pub(crate) fn has_changed(&mut self) -> bool {
         let text = self.screen.text();
         let has_changed = std::mem::replace(&mut self.last_seen, text) != self.last_seen;
-        self.next_look = has_changed.then(|| Instant::now() + LULL);
+        self.next_check = has_changed.then(|| Instant::now() + IDLE_DELAY);
         has_changed
     }
 
@@ -79,24 +80,22 @@ impl Terminal {
     }
 
     fn fit(&mut self) {
-        let (cols, rows) = self
-            .sizes
-            .values()
-            .copied()
-            .reduce(|a, b| (a.0.min(b.0), a.1.min(b.1)))
-            .unwrap_or(USUAL_SIZE);
-        let (cols, rows) = (cols.clamp(SMALLEST.0, LARGEST.0), rows.clamp(SMALLEST.1, LARGEST.1));
+        let cols = self.sizes.values().map(|(cols, _)| *cols).min().unwrap_or(DEFAULT_SIZE.0);
+        let rows = self.sizes.values().map(|(_, rows)| *rows).min().unwrap_or(DEFAULT_SIZE.1);
+        let cols = cols.clamp(MIN_SIZE.0, MAX_SIZE.0);
+        let rows = rows.clamp(MIN_SIZE.1, MAX_SIZE.1);
         self.screen.resize((cols, rows));
         // It fails only once the process has gone.
         let _ = self.pty.resize(Size::new(rows, cols));
     }
 
-    /// The keys that enter `message`. With no control characters, it cannot end its own paste.
+    /// The keys that type `message`. Control characters are removed, so it cannot end its own
+    /// paste.
     pub(crate) fn keys_for(&self, message: &str) -> String {
         let message = text::printable(message.trim_end());
-        let is_by_line =
-            tcgetattr(&self.pty).is_ok_and(|it| it.local_modes.contains(LocalModes::ICANON));
-        let message = if is_by_line { in_pieces(&message) } else { message };
+        let is_line_buffered = tcgetattr(&self.pty)
+            .is_ok_and(|settings| settings.local_modes.contains(LocalModes::ICANON));
+        let message = if is_line_buffered { split_long_lines(&message) } else { message };
         if self.screen.takes_pastes() {
             format!("\x1b[200~{message}\x1b[201~\r")
         } else {
@@ -105,9 +104,10 @@ impl Terminal {
     }
 }
 
-/// A terminal that collects lines drops the end of a long one. Ctrl-D hands over what it has so far.
-fn in_pieces(message: &str) -> String {
-    let (mut keys, mut column) = (String::new(), 0);
+/// A line-buffered terminal drops the end of a long line. Ctrl-D flushes what it has so far.
+fn split_long_lines(message: &str) -> String {
+    let mut keys = String::new();
+    let mut column = 0;
     for c in message.chars() {
         if column >= LINE_BYTES && c != '\n' {
             keys.push('\x04');

@@ -45,9 +45,9 @@ pub struct Board {
     /// The oldest first.
     pub asks: Vec<AskView>,
     pub open_asks: usize,
-    /// Those that have any task to show.
+    /// The sections that have a task to show.
     pub groups: Vec<Group>,
-    /// Of all unfinished tasks, whatever the query.
+    /// Counts of all unfinished tasks, whatever the query.
     pub counts: BTreeMap<Section, usize>,
     /// A fault in the config, or a store that cannot be written.
     pub trouble: Option<Refusal>,
@@ -72,20 +72,20 @@ pub struct BoardRow {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Change {
     pub open_asks: usize,
-    /// `null` on a new connection, when any may have.
+    /// The tasks that changed. `null` on a new connection, when any task may have.
     pub tasks: Option<Vec<TaskId>>,
 }
 
-/// What a new task can be given.
+/// The choices for a new task.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Catalog {
-    /// Those that were used last come first, and then those under `scan_roots`.
+    /// Recently used repositories first, then those under `scan_roots`.
     #[schema(value_type = Vec<String>)]
     pub repos: Vec<PathBuf>,
-    /// Those that are installed.
+    /// The agents that are installed.
     pub agents: Vec<String>,
     pub flows: Vec<FlowChoice>,
-    /// With `local`, if there are any.
+    /// The pools, including `local`. Empty if none is configured.
     #[serde(default)]
     pub pools: Vec<String>,
 }
@@ -102,12 +102,12 @@ pub struct AgentView {
     pub kind: AgentKind,
     pub installed: bool,
     pub at_work: usize,
-    /// Its own limit, if it has one.
+    /// The agent's own limit on concurrent runs, if it has one.
     pub slots: Option<usize>,
     /// When its usage limit ends, while it is at one.
     pub limited_until: Option<Timestamp>,
     pub fallback: Option<String>,
-    /// The task that asks why it cannot work.
+    /// The task with an open ask about why this agent cannot work.
     pub held_by: Option<TaskId>,
 }
 
@@ -116,7 +116,7 @@ pub struct Capacity {
     pub agents: Vec<AgentView>,
     pub slots: usize,
     pub daily_budget_usd: Option<f64>,
-    /// What counts against it.
+    /// Spending that counts against the daily budget.
     pub spent_today_usd: f64,
 }
 
@@ -150,7 +150,7 @@ pub struct WebRequest {
     pub observe: bool,
     #[schema(value_type = Option<String>)]
     pub listen: Option<SocketAddr>,
-    /// Where a tunnel or a proxy serves it. Empty, it forgets the one that it had.
+    /// The address at which a tunnel or a proxy serves the page. An empty string clears it.
     pub public_url: Option<String>,
 }
 
@@ -158,7 +158,7 @@ pub struct WebRequest {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct WebLinks {
     pub url: Option<String>,
-    /// Good for one sign-in on this machine, and so fit for a browser's command line.
+    /// Valid for one sign-in on this machine, so it is safe on a browser's command line.
     pub one_time_url: Option<String>,
     /// Whether other machines can reach it without a tunnel.
     pub is_exposed: bool,
@@ -206,7 +206,7 @@ impl Section {
 impl BoardQuery {
     pub const USUAL_LIMIT: usize = 50;
 
-    /// The same, with room for more.
+    /// The same query with a higher limit.
     pub fn widened(&self) -> Self {
         Self {
             limit: Some(self.limit.unwrap_or(Self::USUAL_LIMIT).saturating_mul(4)),

@@ -11,43 +11,42 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Of the journal and the frames.
+/// The version of the journal and the frames.
 pub const VERSION: u32 = 1;
 pub const FRAME_BYTES: usize = 24 << 20;
 /// How far behind a viewer may fall.
 pub const LAG_BYTES: usize = 32 << 20;
-/// In a run's directory, where its launch's files are while it lasts.
+/// The subdirectory of a run's directory that holds its launch's files while it runs.
 pub const AGENT_DIR: &str = "agent";
-/// Within that, the programs that go first on a confined agent's `PATH`.
+/// The subdirectory of [`AGENT_DIR`] that goes first on a confined agent's `PATH`.
 pub const PATH_DIR: &str = "path";
 
-/// The daemon's answer to the host that holds a run's permit.
+/// What to run. The daemon sends it to the host that holds the run's permit. That host is always of
+/// the same version, so unlike the frames this type is free to change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
     pub environment: Environment,
     pub driver: Driver,
-    pub messages: Vec<Letter>,
+    pub messages: Vec<UserMessage>,
     pub allowed: Allowed,
     pub timeout: Option<Duration>,
     pub stall_after: Option<Duration>,
     pub log_limit: u64,
     /// For a terminal: how long it may show nothing new before a person is asked to look.
     pub quiet_after: Option<Duration>,
-    /// What is left to spend. The host holds the agent to it even while the daemon is down.
+    /// What is left to spend. The host enforces it even while the daemon is down.
     pub budget: Budget,
     pub prices: Option<Prices>,
-    /// The size of its context, in place of what the agent reports.
+    /// The size of the context window, overriding what the agent reports.
     pub context_tokens: Option<u64>,
     /// A script or a `command` agent runs inside it. For any other agent, only its commands do.
     pub sandbox: Option<Spec>,
     pub files: Vec<RunFile>,
-    /// For the top of its log.
-    #[serde(default)]
+    /// Notices for the top of the run's log.
     pub notices: Vec<String>,
     /// The command that starts Codex's server for commands and files, inside the sandbox.
-    #[serde(default)]
     pub exec_server: Option<Vec<String>>,
 }
 
@@ -66,17 +65,20 @@ pub struct RunFile {
 pub enum Driver {
     Script,
     Command,
-    Claude(Session),
-    Codex(Session),
+    /// In the program's own protocol.
+    Native {
+        program: String,
+        session: Session,
+    },
     Acp(Session),
-    Pi(Session),
     /// In a terminal, with hooks.
-    Hooked {
+    HookedTerminal {
         session: Session,
         by_person: bool,
     },
-    /// In a terminal, with none. `has_prompt` says that its first messages are among its arguments.
-    Typed {
+    /// In a terminal, without hooks. `has_prompt` says that the first messages are among the
+    /// arguments.
+    Terminal {
         has_prompt: bool,
     },
 }
@@ -89,17 +91,13 @@ pub struct Session {
     /// What the conversation is known to have cost, in millionths of a dollar.
     pub reported_cost: u64,
     pub tools: Option<McpServer>,
-    /// For an agent that is briefed through its protocol.
-    #[serde(default)]
-    pub briefing: String,
+    /// For an agent that gets its system prompt through its protocol.
+    pub system_prompt: String,
     /// Whether its commands need no ask, because they are confined.
-    #[serde(default)]
     pub runs_unasked: bool,
-    /// The repository's, for an agent that does not load them itself.
-    #[serde(default)]
+    /// The repository's command rules, for an agent that does not load them itself.
     pub rules: Vec<CommandRule>,
     /// Set if its commands are confined: the directory that they and its file tools both see.
-    #[serde(default)]
     pub sandbox_tmp: Option<PathBuf>,
     /// Where Codex reaches the launch's `exec_server`. The host fills it in.
     #[serde(skip)]
@@ -109,7 +107,7 @@ pub struct Session {
 /// Commands that are forbidden, or else asked about in every mode.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommandRule {
-    /// The choices for each of their first words.
+    /// The alternatives for each of the command's first words.
     pub words: Vec<Vec<String>>,
     pub is_forbidden: bool,
 }
@@ -124,7 +122,7 @@ pub struct McpServer {
 }
 
 impl Launch {
-    /// With nothing to run yet, no limits, and no room for output in its journal.
+    /// A launch with no command, no limits, and no room for output in its journal.
     pub fn new(cwd: PathBuf, environment: Environment) -> Self {
         Self {
             argv: Vec::new(),
@@ -155,12 +153,21 @@ impl Launch {
 
 impl Driver {
     pub fn resumes(&self) -> bool {
-        use Driver::*;
-        matches!(self, Claude(session) | Codex(session) | Acp(session) | Pi(session) | Hooked { session, .. } if session.resumes.is_some())
+        match self {
+            Self::Native { session, .. }
+            | Self::Acp(session)
+            | Self::HookedTerminal { session, .. } => session.resumes.is_some(),
+            Self::Script | Self::Command | Self::Terminal { .. } => false,
+        }
+    }
+
+    /// Whether the whole process is one command: a script, or a `command` agent.
+    pub fn is_command(&self) -> bool {
+        matches!(self, Self::Script | Self::Command)
     }
 
     pub fn in_terminal(&self) -> bool {
-        matches!(self, Self::Hooked { .. } | Self::Typed { .. })
+        matches!(self, Self::HookedTerminal { .. } | Self::Terminal { .. })
     }
 }
 
@@ -172,7 +179,7 @@ impl Session {
             resumes: None,
             reported_cost: 0,
             tools: None,
-            briefing: String::new(),
+            system_prompt: String::new(),
             runs_unasked: false,
             rules: Vec::new(),
             sandbox_tmp: None,
@@ -182,7 +189,7 @@ impl Session {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Letter {
+pub struct UserMessage {
     pub id: String,
     pub text: String,
 }
@@ -213,7 +220,7 @@ pub enum ToHost {
         #[serde(default)]
         lifecycle_only: bool,
     },
-    Deliver(Letter),
+    Deliver(UserMessage),
     Answer {
         request: String,
         verdict: Verdict,
@@ -258,13 +265,14 @@ pub enum FromHost {
     Delta {
         text: String,
     },
-    /// A terminal's output, as it is. It is in no journal: a snapshot stands for all that is past.
+    /// A terminal's raw output. It is not in the journal; a new viewer gets a snapshot instead.
     Screen {
         data: String,
     },
     Paint(TerminalState),
     Cells(Cells),
-    /// The detach key was typed at a lent terminal, or it was closed or taken back. The connection ends next.
+    /// The detach key was typed at an attached terminal, or that terminal was closed or taken back
+    /// by its shell. The connection ends next.
     Detached,
     /// What a hook is to print.
     HookReply {
@@ -282,7 +290,7 @@ pub enum FromHost {
 pub struct Snapshot {
     pub version: u32,
     pub pid: Option<u32>,
-    /// What has streamed of the text that is being written.
+    /// The part of the current reply that has streamed so far.
     pub partial: String,
     pub terminal: Option<TerminalState>,
 }
@@ -297,17 +305,17 @@ pub struct TerminalState {
     pub text: String,
 }
 
-/// A terminal's screen, for a viewer that is no terminal itself.
+/// A terminal's screen, for a viewer that is not itself a terminal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Cells {
     pub cols: u16,
     pub lines: Vec<Vec<Stretch>>,
-    /// Whether the program wants the arrow keys in their other form, and pastes marked.
+    /// Whether the program wants arrow keys in application mode.
     pub application_keys: bool,
     pub bracketed_paste: bool,
 }
 
-/// Characters that look alike. The cursor is one in inverse.
+/// A run of characters with the same style. The cursor is a run in inverse.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Stretch {
     pub text: String,

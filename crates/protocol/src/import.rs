@@ -22,7 +22,7 @@ pub struct ImportRequest {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct UndoRequest {
-    /// Only an import from this one.
+    /// Undo only an import from this tool.
     pub tool: Option<Tool>,
 }
 
@@ -38,7 +38,7 @@ pub struct ImportReport {
     /// None in a dry run.
     pub tasks: Vec<TaskId>,
     pub schedules: Vec<ScheduleId>,
-    /// Of inspan's database, from just before.
+    /// The backup of inspan's database from just before the import.
     #[schema(value_type = Option<String>)]
     pub backup: Option<PathBuf>,
     pub warnings: Vec<String>,
@@ -59,7 +59,7 @@ pub struct BatchEntry {
     /// The earlier entries that it comes after, counted from 0.
     #[serde(default)]
     pub after: Vec<usize>,
-    /// Names it in a refusal, as a file and line do.
+    /// Identifies the entry in an error, for example by file and line.
     pub place: Option<String>,
 }
 

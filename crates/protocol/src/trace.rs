@@ -25,7 +25,7 @@ pub struct SpanView {
     pub depth: usize,
     /// `None` once it has ended.
     pub liveness: Option<Liveness>,
-    /// With all that it caused.
+    /// The cost of the span and all its descendants.
     pub cost_usd: Option<f64>,
 }
 

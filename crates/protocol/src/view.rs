@@ -20,7 +20,7 @@ pub struct TaskRow {
     pub state: State,
     pub step: Option<String>,
     pub reason: Option<String>,
-    /// What to type, if typing helps.
+    /// The command that would unblock the task, if there is one.
     pub remedy: Option<String>,
     /// When the state or its reason last changed.
     pub since: Timestamp,
@@ -67,12 +67,12 @@ pub struct TaskView {
     pub workspace: Option<PathBuf>,
     pub summary: Option<String>,
     pub asks: Vec<AskView>,
-    /// Those of its children, and of theirs, that only a person can answer.
+    /// The asks of its descendants that only a person can answer.
     #[serde(default)]
     pub asks_below: Vec<AskView>,
     pub runs: Vec<RunView>,
     pub model: Option<String>,
-    /// After the ceiling. `None` for an agent that has no modes.
+    /// The mode after `max_mode` is applied. `None` for an agent that has no modes.
     pub mode: Option<Mode>,
     pub check: Option<String>,
     /// Its command; or the package managers of one that was detected, followed by `(detected)`.
@@ -90,10 +90,10 @@ pub struct TaskView {
     pub token_budget: Option<u64>,
     pub time_limit_seconds: Option<f64>,
     pub sandbox: Tier,
-    /// How many workers it has left.
+    /// How many times the task has moved off a worker.
     #[serde(default)]
     pub generation: u32,
-    /// Whether a person has its conversation.
+    /// Whether a person has taken over its conversation.
     pub in_hand: bool,
     /// Whether a review, a batch or a worker has its worktrees, so that an edit would be set aside.
     #[serde(default)]
@@ -131,9 +131,9 @@ pub struct TaskView {
     pub messages: Vec<Receipt>,
     /// Why cleaning or restoring the workspace stopped.
     pub workspace_error: Option<String>,
-    /// Why the daemon cannot store changes just now, and so why the task does not go on.
+    /// Why the daemon cannot store changes just now, which is why the task makes no progress.
     pub store_error: Option<Refusal>,
-    /// It is final, its processes are dead, and no cleaning is under way.
+    /// Whether the task is finished, its processes are dead, and no cleaning is in progress.
     pub settled: bool,
 }
 
@@ -196,10 +196,10 @@ pub struct AskView {
     pub question: String,
     pub detail: Option<String>,
     pub choices: Vec<String>,
-    /// Whether any words will do for an answer.
+    /// Whether free text is accepted as an answer.
     #[serde(default)]
     pub takes_text: bool,
-    /// The commits that an approval is of.
+    /// The commits that an approval applies to.
     #[serde(default)]
     pub heads: Vec<CommitId>,
     pub remedy: String,
@@ -218,7 +218,7 @@ pub struct StepView {
     pub back_to: Option<String>,
     /// `None` where the config, or a person, sets the limit.
     pub rounds: Option<u32>,
-    /// What it last reported, in a task.
+    /// The step's last summary, when shown as part of a task.
     pub summary: Option<String>,
 }
 
@@ -248,24 +248,26 @@ pub struct ScheduleView {
 
 impl StepView {
     pub fn all(flow: &Flow) -> Vec<Self> {
-        let name = |index: usize| flow.steps.get(index).map_or("end", |it| &it.name).to_owned();
+        let name = |index: usize| flow.steps.get(index).map_or("end", |step| &step.name).to_owned();
         let view = |(index, step): (usize, &Step)| {
             let (next, paths) = match &step.kind {
                 StepKind::Choose { paths, .. } => (None, &paths[..]),
                 StepKind::Land => (Some(flow.steps.len()), &[][..]),
                 _ => (Some(flow.after(index)), &[][..]),
             };
-            let judges = matches!(
+            let can_send_back = matches!(
                 step.kind,
                 StepKind::Check { .. } | StepKind::Review { .. } | StepKind::Approve
             );
+            let back_to =
+                if can_send_back { step.back_to.or(flow.work_before(index)) } else { None };
             Self {
                 name: step.name.clone(),
                 kind: step.kind.word().to_owned(),
                 about: flow.describe(index),
                 next: next.map(name),
-                paths: paths.iter().map(|way| (way.name.clone(), name(way.to))).collect(),
-                back_to: step.back_to.or(flow.work_before(index)).filter(|_| judges).map(name),
+                paths: paths.iter().map(|path| (path.name.clone(), name(path.to))).collect(),
+                back_to: back_to.map(name),
                 rounds: step.rounds,
                 summary: None,
             }

@@ -5,8 +5,8 @@ use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use inspan_core::{ProcessId, Refusal};
-use inspan_host::Claimant;
-use inspan_host::{STOP_PATIENCE, journal};
+use inspan_host::PendingHost;
+use inspan_host::{STOP_TIMEOUT, journal};
 use inspan_protocol::host::{Entry, Launch};
 use inspan_sys::process::{self, Liveness, Signal};
 use inspan_sys::{At, files};
@@ -81,8 +81,8 @@ impl Keeper {
 
     /// Stands between the host and the daemon while the one claims its permit from the other.
     fn start_host(&self, wire: &mut Wire) -> Result<()> {
-        let Claimant { mut child, claim, permit } =
-            Claimant::start(&self.berth.place(), &self.berth.host_socket()?)?;
+        let PendingHost { mut child, claim, permit } =
+            PendingHost::start(&self.berth.place(), &self.berth.host_socket()?)?;
         std::thread::spawn(move || child.wait());
         let claim = BufReader::new(claim).lines().next().and_then(|line| line.ok());
         let claimant: ProcessId =
@@ -106,7 +106,7 @@ impl Keeper {
 
     /// Returns once the host has obeyed, or has been killed.
     pub(crate) fn stop(host: &ProcessId) {
-        let deadline = Instant::now() + STOP_PATIENCE;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         process::signal(host, Signal::TERM);
         while process::liveness(host) != Liveness::Dead && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));

@@ -9,8 +9,8 @@ use crate::shell::quoted;
 
 const WRAPPER: &str = "confined";
 
-/// Takes away what leads to these scripts, since none of them works from inside.
-const LEAVE_PATH: &str = r#"
+/// Removes these scripts from `PATH` and `BASH_ENV`, because they do not work inside the sandbox.
+const REMOVE_FROM_PATH: &str = r#"
 path=:$PATH:
 while case $path in *":$scripts:"*) ;; *) false ;; esac; do
     path=${path%%":$scripts:"*}:${path#*":$scripts:"}
@@ -21,8 +21,8 @@ PATH=${path%:}
 "#;
 
 impl Invocation<'_> {
-    /// Adds a script that starts with these variables set. Returns where it will be.
-    pub(super) fn add_script(
+    /// Adds a script that first sets `variables`. Returns the path that it will have.
+    pub(crate) fn add_script(
         &self,
         launch: &mut Launch,
         name: &str,
@@ -41,24 +41,27 @@ impl Invocation<'_> {
         self.path_of(name).display().to_string()
     }
 
-    /// The same, for one in which `"$confined" PROGRAM` runs a program inside.
-    pub(super) fn add_confining_script(
+    /// Adds a script in which `"$confined" PROGRAM` runs a program inside the sandbox.
+    pub(crate) fn add_confining_script(
         &self,
         launch: &mut Launch,
         sandbox: &Confinement,
         name: &str,
         body: &str,
     ) -> String {
-        let (confined, scripts) = (sandbox.bin.join(WRAPPER), self.path_of(PATH_DIR));
-        let (files, cwd) = (self.run_dir.join(AGENT_DIR), launch.cwd.clone());
+        let confined = sandbox.bin.join(WRAPPER);
+        let scripts = self.path_of(PATH_DIR);
+        let files = self.run_dir.join(AGENT_DIR);
+        let cwd = launch.cwd.clone();
         let variables =
             [("confined", &*confined), ("scripts", &scripts), ("files", &files), ("cwd", &cwd)];
-        self.add_script(launch, name, &variables, &format!("{LEAVE_PATH}{body}"))
+        self.add_script(launch, name, &variables, &format!("{REMOVE_FROM_PATH}{body}"))
     }
 
-    /// What every confined agent has. The git that an agent runs by itself is confined too, as a
-    /// repository that its commands made could name programs for git to run.
-    pub(super) fn add_common_scripts(&self, launch: &mut Launch, sandbox: &Confinement) {
+    /// Adds the scripts that every confined agent needs. The git that an agent runs by itself is
+    /// confined too, because a repository that its commands created could name programs for git to
+    /// run.
+    pub(crate) fn add_common_scripts(&self, launch: &mut Launch, sandbox: &Confinement) {
         self.add_confining_script(launch, sandbox, WRAPPER, "exec \"$confined\" \"$@\"\n");
         self.add_confining_script(
             launch,
@@ -69,7 +72,7 @@ impl Invocation<'_> {
     }
 
     /// The program that runs another inside the sandbox, if there is one.
-    pub(super) fn wrapper(&self) -> Option<String> {
+    pub(crate) fn wrapper(&self) -> Option<String> {
         self.sandbox.map(|_| self.path_of(WRAPPER).display().to_string())
     }
 }

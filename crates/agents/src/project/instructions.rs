@@ -1,4 +1,5 @@
-//! Instruction files as one text, for an agent that will not read them in a folder it distrusts.
+//! Joining instruction files into one text, for an agent that does not read them in an untrusted
+//! folder.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,9 +11,13 @@ use super::Project;
 /// Codex's own limit. A file that does not fit is named instead.
 const TOTAL_BYTES: usize = 32 << 10;
 
-/// Of each directory, the first file among `names`. `loaded_in` is a directory whose file the agent
-/// finds by itself. Shallow directories come first.
-pub(crate) fn gather(projects: &[Project], names: &[&str], loaded_in: Option<&Path>) -> String {
+/// Joins the first of `names` in each directory, shallowest first. `loaded_in` is a directory whose
+/// file the agent finds by itself.
+pub(crate) fn concatenate(
+    projects: &[Project],
+    names: &[&str],
+    loaded_in: Option<&Path>,
+) -> String {
     let mut chosen = BTreeMap::new();
     for project in projects {
         for name in names {
@@ -41,8 +46,8 @@ pub(crate) fn gather(projects: &[Project], names: &[&str], loaded_in: Option<&Pa
     all.replace('\0', "")
 }
 
-/// The first among `names` that is at the top of the repository.
-pub(crate) fn at_top(project: &Project, names: &[&str]) -> String {
+/// The first of `names` that exists at the repository's root.
+pub(crate) fn at_root(project: &Project, names: &[&str]) -> String {
     let found = names.iter().find_map(|name| Some((name, project.files.text(name)?)));
     found.map(|(name, contents)| heading(name, &project.worktree) + contents).unwrap_or_default()
 }
@@ -65,7 +70,7 @@ mod tests {
             ("b/AGENTS.md", &long),
         ]);
         assert_eq!(
-            gather(&[project], &["AGENTS.override.md", "AGENTS.md"], None),
+            concatenate(&[project], &["AGENTS.override.md", "AGENTS.md"], None),
             "\n\n# AGENTS.md instructions for /work\n\ntop\
              \n\n# AGENTS.override.md instructions for /work/a\n\noverride\
              \n\n# AGENTS.md instructions for /work/b\n\nRead that file before you work there."

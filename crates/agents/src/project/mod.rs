@@ -1,14 +1,10 @@
-//! What a repository tells its agents, read from its base so that no agent can change it.
+//! A repository's instructions and settings for agents, read from its base so that no agent can
+//! change them.
 //!
 //! Instructions and restrictions always apply. A part that runs code or widens permissions applies
 //! only once it is trusted.
 
-pub(crate) mod claude;
-pub(crate) mod codex;
-mod front_matter;
-pub(crate) mod gemini;
 pub(crate) mod instructions;
-pub(crate) mod opencode;
 mod startup;
 mod trust;
 
@@ -17,39 +13,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+pub(crate) use self::startup::Startup;
 pub use self::startup::WorktreeFiles;
 pub(crate) use self::trust::Trust;
 pub use self::trust::grant_name;
-
-/// These are usually ignored, and so are read from the user's checkout.
-pub const LOCAL_FILES: [&str; 3] =
-    ["CLAUDE.local.md", ".claude/settings.local.json", "AGENTS.override.md"];
-
-const FILES: [&str; 10] = [
-    ".claude/settings.json",
-    ".codex/config.toml",
-    ".gemini/settings.json",
-    ".mcp.json",
-    ".opencode/opencode.json",
-    ".opencode/opencode.jsonc",
-    ".pi/settings.json",
-    "CLAUDE.md",
-    "opencode.json",
-    "opencode.jsonc",
-];
-const DIRECTORIES: [&str; 9] = [
-    ".claude/agents",
-    ".claude/commands",
-    ".claude/hooks",
-    ".claude/output-styles",
-    ".claude/skills",
-    ".codex/rules",
-    ".gemini/policies",
-    ".opencode/plugin",
-    ".opencode/plugins",
-];
-/// These count in any directory.
-const NAMES: [&str; 3] = ["AGENTS.md", "AGENTS.override.md", "GEMINI.md"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProjectFile {
@@ -57,7 +24,7 @@ pub struct ProjectFile {
     pub is_executable: bool,
 }
 
-/// By their paths in the repository.
+/// Files by their paths in the repository.
 #[derive(Clone, Debug, Default)]
 pub struct ProjectFiles(pub BTreeMap<String, ProjectFile>);
 
@@ -70,27 +37,6 @@ pub struct Project {
 }
 
 impl ProjectFiles {
-    /// Whether a path is of a file that matters here, or may be a link to a directory of them.
-    pub fn wants(path: &str) -> bool {
-        let name = path.rsplit('/').next().unwrap_or(path);
-        let path = Path::new(path);
-        let mut known = FILES.iter().chain(&LOCAL_FILES).chain(&DIRECTORIES);
-        NAMES.contains(&name)
-            || known.any(|known| Path::new(known).starts_with(path))
-            || DIRECTORIES.iter().any(|directory| path.starts_with(directory))
-    }
-
-    /// The text of a grant for each part that needs trust.
-    pub fn grants(self) -> Vec<String> {
-        let project = Project { worktree: PathBuf::new(), files: self, trusted: BTreeSet::new() };
-        let mut trust = Trust::default();
-        claude::read(&project, &claude::Places::default(), &mut trust);
-        codex::servers(&project, &mut trust);
-        opencode::servers(&project, &mut trust);
-        let startup = startup::grants(&project.files);
-        trust.into_missing().into_iter().chain(startup).collect()
-    }
-
     pub(crate) fn text(&self, path: &str) -> Option<&str> {
         self.0.get(path).map(|file| file.text.as_str())
     }
@@ -106,24 +52,24 @@ impl ProjectFiles {
     }
 }
 
-/// A server that an agent starts, and speaks to on its standard input and output.
-pub(crate) struct Server {
+/// An MCP server that an agent starts and talks to over stdio.
+pub(crate) struct ProjectServer {
     pub(crate) name: String,
     pub(crate) argv: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
 }
 
 /// All of a file's servers if they are trusted, and none if not.
-fn trusted_servers(
+pub(crate) fn trusted_servers(
     project: &Project,
     path: &str,
-    servers: Vec<Server>,
+    servers: Vec<ProjectServer>,
     trust: &mut Trust,
-) -> Vec<Server> {
+) -> Vec<ProjectServer> {
     let contents: Vec<_> =
         servers.iter().map(|server| (&server.name, &server.argv, &server.env)).collect();
     let name = format!("{path} (MCP servers)");
-    if !servers.is_empty() && trust.admits(project, &name, &serde_json::json!(contents).to_string())
+    if !servers.is_empty() && trust.allows(project, &name, &serde_json::json!(contents).to_string())
     {
         servers
     } else {

@@ -1,20 +1,15 @@
-//! What an agent takes from its worktree as it starts, whatever it is told. That happens outside
-//! the sandbox, so the agent is not started on anything there that an agent may have put.
+//! Files that an agent loads from its worktree at startup, whatever flags it is given. That happens
+//! outside the sandbox, so the agent is not started if an earlier turn could have planted them.
 
-use inspan_core::{Program, Refusal};
+use std::path::Path;
 
-use super::opencode::CONFIGS;
-use super::{Project, ProjectFiles, trust};
-use crate::json::{items, parse_with_comments};
+use inspan_core::Refusal;
+use serde_json::Value;
 
-const PI_SETTINGS: &str = ".pi/settings.json";
-/// These name programs to run, or packages to install.
-const PI_KEYS: [&str; 4] = ["npmCommand", "packages", "shellCommandPrefix", "shellPath"];
-const PLUGIN_DIRECTORIES: [&str; 2] = [".opencode/plugin", ".opencode/plugins"];
-const PI_INSTRUCTIONS: [&str; 6] =
-    ["AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD", ".pi/SYSTEM.md", ".pi/APPEND_SYSTEM.md"];
+use super::{Project, Trust};
+use crate::json::parse_with_comments;
 
-/// A directory that an agent starts in or above, as it is now. Paths are relative to it.
+/// The directory that an agent starts in, or one above it, as it is on disk. Paths are relative.
 pub trait WorktreeFiles {
     /// `None` if there is no such file. Empty if it is not text.
     fn text(&self, path: &str) -> Option<String>;
@@ -23,61 +18,51 @@ pub trait WorktreeFiles {
     fn leads_out(&self, path: &str) -> bool;
 }
 
-/// Whether the agent would run code because of this file.
-fn runs_code(path: &str, text: &str) -> bool {
-    match parse_with_comments(text) {
-        _ if path != PI_SETTINGS && !CONFIGS.contains(&path) => true,
-        Some(settings) if path == PI_SETTINGS => PI_KEYS.iter().any(|key| !settings[key].is_null()),
-        Some(config) => {
-            ["plugin", "plugins"].iter().any(|key| items(&config[key]).next().is_some())
-        }
-        // The agent may make more of it than this does.
-        None => true,
+/// What one program loads at startup.
+pub(crate) struct Startup {
+    /// Files that it sends to its model. These must not link outside the workspace.
+    pub(crate) instructions: &'static [&'static str],
+    /// JSON files, which need trust if `config_runs_code` says so.
+    pub(crate) configs: &'static [&'static str],
+    pub(crate) config_runs_code: fn(&Value) -> bool,
+    /// Directories whose scripts it runs. These always need trust.
+    pub(crate) plugin_directories: &'static [&'static str],
+}
+
+impl Startup {
+    pub(crate) const NOTHING: Self = Self {
+        instructions: &[],
+        configs: &[],
+        config_runs_code: |_| true,
+        plugin_directories: &[],
+    };
+
+    /// Whether `path` is a config or a plugin, or a directory above one.
+    pub(crate) fn reads(&self, path: &Path) -> bool {
+        self.configs
+            .iter()
+            .chain(self.plugin_directories)
+            .any(|known| Path::new(known).starts_with(path))
+            || self.plugin_directories.iter().any(|directory| path.starts_with(directory))
     }
-}
 
-fn grant(path: &str, text: &str) -> String {
-    trust::grant(&format!("{path} (runs outside the sandbox)"), text)
-}
+    pub(crate) fn find_untrusted(&self, project: &Project, trust: &mut Trust) {
+        let plugins =
+            self.plugin_directories.iter().flat_map(|directory| project.files.under(directory));
+        for path in plugins.map(|(path, _)| path).chain(self.configs.iter().copied()) {
+            if let Some(text) = project.files.text(path) {
+                self.may_load(project, path, text, trust);
+            }
+        }
+    }
 
-pub(super) fn grants(files: &ProjectFiles) -> Vec<String> {
-    let plugins = PLUGIN_DIRECTORIES.iter().flat_map(|directory| files.under(directory));
-    let paths = plugins.map(|(path, _)| path).chain(CONFIGS).chain([PI_SETTINGS]);
-    let texts = paths.filter_map(|path| Some((path, files.text(path)?)));
-    texts
-        .filter(|(path, text)| runs_code(path, text))
-        .map(|(path, text)| grant(path, text))
-        .collect()
-}
-
-impl Project {
-    /// Refuses if `program`, started in `directory`, would run untrusted code from it or read its
-    /// instructions from outside the workspace.
-    pub fn check_startup(
+    pub(crate) fn check(
         &self,
-        program: Program,
+        program: &str,
+        project: &Project,
         directory: &dyn WorktreeFiles,
     ) -> Result<(), Refusal> {
-        let mut paths: Vec<String> = Vec::new();
-        let mut instructions: &[&str] = &[];
-        match program {
-            Program::Claude | Program::Codex => {}
-            Program::Gemini => instructions = &["GEMINI.md"],
-            Program::Pi => {
-                paths.push(PI_SETTINGS.to_owned());
-                instructions = &PI_INSTRUCTIONS;
-            }
-            Program::OpenCode => {
-                paths.extend(CONFIGS.map(str::to_owned));
-                for plugins in PLUGIN_DIRECTORIES {
-                    let names = directory.names_in(plugins).into_iter();
-                    let loaded =
-                        names.filter(|name| name.ends_with(".js") || name.ends_with(".ts"));
-                    paths.extend(loaded.map(|name| format!("{plugins}/{name}")));
-                }
-            }
-        }
-        if let Some(path) = instructions.iter().find(|path| directory.leads_out(path)) {
+        if let Some(path) = self.instructions.iter().find(|path| directory.leads_out(path)) {
             return Err(Refusal::forbidden(
                 format!(
                     "{path} links to a file outside the workspace, which {program} would send to its model"
@@ -85,20 +70,32 @@ impl Project {
                 "remove the link from the task's worktree, and retry",
             ));
         }
-        let is_untrusted = |path: &&String| {
-            directory.text(path).is_some_and(|text| {
-                runs_code(path, &text) && !self.trusted.contains(&grant(path, &text))
-            })
-        };
-        match paths.iter().find(is_untrusted) {
-            Some(path) => Err(Refusal::forbidden(
-                format!(
-                    "{path} is not trusted, and {program} would run what it names outside the sandbox"
-                ),
-                "if the base has the same file, read it and run `inspan trust`; otherwise remove it \
-                 from the task's worktree, or use another agent",
-            )),
-            None => Ok(()),
+        let mut paths: Vec<String> = self.configs.iter().map(|path| (*path).to_owned()).collect();
+        for plugins in self.plugin_directories {
+            let names = directory.names_in(plugins).into_iter();
+            let scripts = names.filter(|name| name.ends_with(".js") || name.ends_with(".ts"));
+            paths.extend(scripts.map(|name| format!("{plugins}/{name}")));
         }
+        for path in paths {
+            if let Some(text) = directory.text(&path)
+                && !self.may_load(project, &path, &text, &mut Trust::default())
+            {
+                return Err(Refusal::forbidden(
+                    format!(
+                        "{path} is not trusted, and {program} would run what it names outside the sandbox"
+                    ),
+                    "if the base has the same file, read it and run `inspan trust`; otherwise remove it \
+                     from the task's worktree, or use another agent",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn may_load(&self, project: &Project, path: &str, text: &str, trust: &mut Trust) -> bool {
+        // A config that does not parse here may still parse for the agent, so it needs trust too.
+        let is_harmless = self.configs.contains(&path)
+            && parse_with_comments(text).is_some_and(|config| !(self.config_runs_code)(&config));
+        is_harmless || trust.allows(project, &format!("{path} (runs outside the sandbox)"), text)
     }
 }

@@ -1,33 +1,33 @@
-//! Which parts of a repository's agent settings are trusted, and what is said of the rest.
+//! Which parts of a repository's agent settings are trusted, and the notices about the rest.
 
 use inspan_core::text;
 use sha2::{Digest, Sha256};
 
 use super::Project;
 
-/// Keeps what had to be left out of a run.
+/// Collects the settings that were left out of a run.
 #[derive(Default)]
 pub(crate) struct Trust {
-    /// The texts of the grants that were lacking.
+    /// The texts of the missing grants.
     missing: Vec<String>,
-    /// What no grant would bring in.
-    unusable: Vec<String>,
+    /// Settings that cannot be used even when trusted.
+    unsupported: Vec<String>,
 }
 
 /// The contents may hold a secret, so a grant has only their digest.
-pub(super) fn grant(name: &str, contents: &str) -> String {
+fn grant(name: &str, contents: &str) -> String {
     let digest: String =
         Sha256::digest(contents).iter().map(|byte| format!("{byte:02x}")).collect();
     format!("{}\n{digest}", text::one_line(name))
 }
 
-/// The part that a grant is for.
+/// The name of the setting that a grant covers.
 pub fn grant_name(grant: &str) -> &str {
     grant.lines().next().unwrap_or_default()
 }
 
 impl Trust {
-    pub(super) fn admits(&mut self, project: &Project, name: &str, contents: &str) -> bool {
+    pub(crate) fn allows(&mut self, project: &Project, name: &str, contents: &str) -> bool {
         let grant = grant(name, contents);
         let is_trusted = project.trusted.contains(&grant);
         if !is_trusted {
@@ -36,11 +36,11 @@ impl Trust {
         is_trusted
     }
 
-    pub(super) fn cannot_use(&mut self, name: impl Into<String>) {
-        self.unusable.push(name.into());
+    pub(crate) fn note_unsupported(&mut self, name: impl Into<String>) {
+        self.unsupported.push(name.into());
     }
 
-    pub(super) fn into_missing(self) -> Vec<String> {
+    pub(crate) fn into_missing(self) -> Vec<String> {
         self.missing
     }
 
@@ -54,8 +54,8 @@ impl Trust {
                 names.join(", ")
             ));
         }
-        if !self.unusable.is_empty() {
-            notices.push(format!("Not used under inspan: {}.", self.unusable.join(", ")));
+        if !self.unsupported.is_empty() {
+            notices.push(format!("Not used under inspan: {}.", self.unsupported.join(", ")));
         }
         notices
     }

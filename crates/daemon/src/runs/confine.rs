@@ -3,17 +3,10 @@
 use std::path::Path;
 
 use inspan_core::sandbox::{Purpose, Spec, Switch, Tier, UNCONFINED_CHECKS};
-use inspan_core::{
-    Agent, AgentKind, Duty, GrantKind, Program, Refusal, Run, RunNews, Task, Work, World,
-};
+use inspan_core::{Agent, AgentKind, Duty, GrantKind, Refusal, Run, RunNews, Task, Work, World};
 use inspan_sys::files;
 
 use crate::sandbox::{confines_base_setup, paths_in};
-
-const CLAUDE_MANAGED_SETTINGS: &str = match cfg!(target_os = "macos") {
-    true => "/Library/Application Support/ClaudeCode",
-    false => "/etc/claude-code",
-};
 
 /// The run's own sandbox, from that of its workspace. `agent` is the profile of a turn.
 pub(super) fn of_run(mut spec: Spec, task: &Task, run: &Run, agent: Option<&Agent>) -> Spec {
@@ -22,10 +15,7 @@ pub(super) fn of_run(mut spec: Spec, task: &Task, run: &Run, agent: Option<&Agen
             spec.purpose = if turn.duty == Duty::Write { Purpose::Work } else { Purpose::Script };
             agent.is_some_and(|agent| match agent.kind {
                 AgentKind::Command => task.settings.sandbox == Switch::Required,
-                _ if agent.program == Some(Program::Claude) => {
-                    !sets_shell_prefix(Path::new(CLAUDE_MANAGED_SETTINGS))
-                }
-                _ => agent.can_be_confined(),
+                _ => agent.can_be_confined() && !overrides_sandbox(agent),
             })
         }
         Work::Setup(script) if task.sets_up_untouched_base() => {
@@ -44,12 +34,19 @@ pub(super) fn of_run(mut spec: Spec, task: &Task, run: &Run, agent: Option<&Agen
     Spec { tier: if is_confined { spec.tier } else { Tier::Off }, ..spec }
 }
 
-/// Managed settings go over inspan's, so their shell prefix would keep commands out of the sandbox.
-fn sets_shell_prefix(dir: &Path) -> bool {
-    let more = files::children(&dir.join("managed-settings.d"));
-    more.chain([dir.join("managed-settings.json")]).any(|file| {
-        std::fs::read_to_string(file).is_ok_and(|text| text.contains("CLAUDE_CODE_SHELL_PREFIX"))
+/// Whether a machine-wide setting of the agent's would keep its commands out of the sandbox.
+fn overrides_sandbox(agent: &Agent) -> bool {
+    let found =
+        inspan_agents::program_of(agent).and_then(|program| program.sandbox_override.as_ref());
+    found.is_some_and(|found| {
+        found.paths.iter().any(|path| mentions(Path::new(path), found.setting))
     })
+}
+
+/// Whether the file at `path`, or any file in the directory at `path`, contains `setting`.
+fn mentions(path: &Path, setting: &str) -> bool {
+    let mut files = files::children(path).chain([path.to_owned()]);
+    files.any(|file| std::fs::read_to_string(file).is_ok_and(|text| text.contains(setting)))
 }
 
 /// What to tell the planner in place of starting a run, on a machine whose best tier is `tier`.
@@ -80,10 +77,15 @@ mod tests {
     fn a_managed_shell_prefix_is_found_in_any_of_the_files() {
         let dir = tempfile::tempdir().unwrap();
         let write = |name, text| std::fs::write(dir.path().join(name), text).unwrap();
+        let is_set = || {
+            ["managed-settings.json", "managed-settings.d"]
+                .iter()
+                .any(|name| mentions(&dir.path().join(name), "CLAUDE_CODE_SHELL_PREFIX"))
+        };
         std::fs::create_dir(dir.path().join("managed-settings.d")).unwrap();
         write("managed-settings.json", r#"{"env": {"OTHER": "1"}}"#);
-        assert!(!sets_shell_prefix(dir.path()));
+        assert!(!is_set());
         write("managed-settings.d/audit.json", r#"{"env": {"CLAUDE_CODE_SHELL_PREFIX": "log"}}"#);
-        assert!(sets_shell_prefix(dir.path()));
+        assert!(is_set());
     }
 }

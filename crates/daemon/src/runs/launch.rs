@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use inspan_agents::{Confinement, Invocation, Project};
+use inspan_agents::{Confinement, Invocation, Program, Project};
 use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::sandbox::Tier;
 use inspan_core::{
-    AgentKind, Duty, Environment, MARK_VARIABLE, Message, Mode, Program, RUN_HOME_VARIABLE,
-    Refusal, Run, TRACE_VARIABLE, Task, Turn, Work,
+    AgentKind, Duty, Environment, MARK_VARIABLE, Message, Mode, RUN_HOME_VARIABLE, Refusal, Run,
+    TRACE_VARIABLE, Task, Turn, Work,
 };
-use inspan_protocol::host::{AGENT_DIR, Launch, Letter, McpServer, Session};
+use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, Session, UserMessage};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::faults;
 use jiff::Timestamp;
@@ -77,8 +77,8 @@ pub(super) async fn launch(
     Ok(launch)
 }
 
-pub(super) fn letter(message: &Message) -> Letter {
-    Letter { id: message.id.on_wire(), text: message.text.to_string() }
+pub(super) fn letter(message: &Message) -> UserMessage {
+    UserMessage { id: message.id.on_wire(), text: message.text.to_string() }
 }
 
 fn tools(task: &Task, ground: &Ground, environment: &Environment) -> Option<McpServer> {
@@ -98,7 +98,7 @@ fn tools(task: &Task, ground: &Ground, environment: &Environment) -> Option<McpS
 async fn projects(
     daemon: &Arc<Daemon>,
     task: &Task,
-    program: Program,
+    program: &'static Program,
     ground: &Ground,
 ) -> Result<Vec<Project>, Refusal> {
     let (daemon, task) = (Arc::clone(daemon), task.clone());
@@ -136,7 +136,7 @@ async fn add_agent(
     })?;
     launch.argv = [&profile.command[..], &profile.args].concat();
     profile.env.iter().for_each(|(name, value)| launch.environment.set(name, value));
-    let localised = |it: Letter| Letter { text: ground.localise(task, &it.text), ..it };
+    let localised = |it: UserMessage| UserMessage { text: ground.localise(task, &it.text), ..it };
     launch.messages = offered(task, turn).map(letter).map(localised).collect();
     let commands = settings.checks.iter().map(|check| check.command.clone()).collect();
     if turn.duty == Duty::Write {
@@ -164,7 +164,8 @@ async fn add_agent(
         tools: tools(task, ground, &launch.environment).filter(|_| turn.duty != Duty::Consult),
         ..Session::new(mode)
     };
-    let projects = match profile.agent.program {
+    let program = inspan_agents::program_of(&profile.agent);
+    let projects = match program {
         Some(program) => projects(daemon, task, program, ground).await?,
         None => Vec::new(),
     };
@@ -194,12 +195,11 @@ async fn add_agent(
         effort: profile.effort.as_deref(),
         by_person: turn.by_person,
         repos: ground.repos.iter().map(AsRef::as_ref).collect(),
-        has_codex_config: has(".codex"),
-        has_gemini_config: has(".gemini") || has(".env"),
+        has_worktree_config: program.is_some_and(|program| program.worktree_config.iter().any(has)),
         projects,
         attachments: ground.attachments.as_deref(),
         run_dir: &ground.place.dir,
     };
-    invocation.apply(launch);
+    inspan_agents::prepare_launch(invocation, launch);
     Ok(())
 }

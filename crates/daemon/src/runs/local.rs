@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use inspan_core::{ProcessId, Refusal, Run, RunNews, Task};
 use inspan_git::{Git, Worktree};
-use inspan_host::Claimant;
-use inspan_host::STOP_PATIENCE;
+use inspan_host::{PendingHost, STOP_TIMEOUT};
 use inspan_protocol::host;
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{At, faults, files};
@@ -67,7 +66,8 @@ impl Supervisor {
             launch::launch(&self.daemon, task, run, Ground::here(&self.daemon, task, run.id)?)
                 .await?;
         faults::point("permit-before-spawn");
-        let Claimant { child, claim, permit } = Claimant::start(&self.place, &self.socket()?)?;
+        let PendingHost { child, claim, permit } =
+            PendingHost::start(&self.place, &self.socket()?)?;
         *unreaped = Some(child);
         // This thread answers requests too, so neither pipe may block it.
         let pipes =
@@ -157,7 +157,7 @@ impl Supervisor {
 async fn stopper(mut watched: Watched, host: &ProcessId) {
     if watched.wait_for(is_stopping).await.is_ok() {
         process::signal(host, Signal::TERM);
-        sleep(STOP_PATIENCE).await;
+        sleep(STOP_TIMEOUT).await;
         process::signal(host, Signal::KILL);
     }
     std::future::pending().await

@@ -1,32 +1,35 @@
-//! Messages for the agent: each is delivered once, and acknowledged only when it has been taken.
+//! Messages for the agent. Each is delivered once, and acknowledged only when the agent has
+//! accepted it.
 
 use inspan_core::{Delivery, limits};
-use inspan_protocol::host::{FromHost, Letter};
+use inspan_protocol::host::{FromHost, UserMessage};
 
 use super::Host;
-use crate::terminal::Terminal;
 use crate::viewers::ViewerId;
 
-pub(super) enum Progress {
-    /// These wait for its acknowledgement.
-    Offered(Vec<ViewerId>),
-    Taken(Delivery),
+pub(super) enum MessageState {
+    /// The viewers that wait for the acknowledgement.
+    Pending(Vec<ViewerId>),
+    Delivered(Delivery),
 }
 
 impl Host {
-    pub(super) fn deliver(&mut self, letter: Letter, from: Option<ViewerId>) {
-        let (id, from) = (letter.id.clone(), Vec::from_iter(from));
+    pub(super) fn deliver(&mut self, message: UserMessage, from: Option<ViewerId>) {
+        let id = message.id.clone();
+        let from = Vec::from_iter(from);
         let is_ending = self.is_ending();
         let outcome = match self.messages.get_mut(&id) {
-            Some(Progress::Offered(waiting)) => return waiting.extend(from),
-            Some(Progress::Taken(delivery)) => Ok(*delivery),
+            Some(MessageState::Pending(waiting)) => return waiting.extend(from),
+            Some(MessageState::Delivered(delivery)) => Ok(*delivery),
             None if is_ending => Err("the run is ending"),
-            None if letter.text.len() > limits::TEXT_BYTES => Err("it is over the limit of 1 MiB"),
-            None if letter.text.trim().is_empty() => Err("it is empty"),
+            None if message.text.len() > limits::TEXT_BYTES => Err("it is over the limit of 1 MiB"),
+            None if message.text.trim().is_empty() => Err("it is empty"),
             None => {
-                self.terminal.iter_mut().for_each(Terminal::look_soon);
-                self.messages.insert(id.clone(), Progress::Offered(from.clone()));
-                let Err(why) = self.adapt(|adapter, out| adapter.deliver(letter, out)) else {
+                if let Some(terminal) = &mut self.terminal {
+                    terminal.schedule_check();
+                }
+                self.messages.insert(id.clone(), MessageState::Pending(from.clone()));
+                let Err(why) = self.adapt(|adapter, out| adapter.deliver(message, out)) else {
                     return;
                 };
                 self.messages.remove(&id);
@@ -36,20 +39,20 @@ impl Host {
         self.log.viewers.send(&from, &ack(id, outcome));
     }
 
-    pub(super) fn taken(&mut self, id: String, delivery: Delivery) {
-        let before = self.messages.insert(id.clone(), Progress::Taken(delivery));
-        if let Some(Progress::Offered(waiting)) = before {
+    pub(super) fn mark_delivered(&mut self, id: String, delivery: Delivery) {
+        let before = self.messages.insert(id.clone(), MessageState::Delivered(delivery));
+        if let Some(MessageState::Pending(waiting)) = before {
             self.log.viewers.send(&waiting, &ack(id, Ok(delivery)));
         }
     }
 
-    pub(super) fn has_taken_any(&self) -> bool {
-        self.messages.values().any(|it| matches!(it, Progress::Taken(_)))
+    pub(super) fn has_delivered_any(&self) -> bool {
+        self.messages.values().any(|state| matches!(state, MessageState::Delivered(_)))
     }
 
-    pub(super) fn refuse_offered(&mut self) {
-        for (id, progress) in std::mem::take(&mut self.messages) {
-            if let Progress::Offered(waiting) = progress {
+    pub(super) fn reject_pending(&mut self) {
+        for (id, state) in std::mem::take(&mut self.messages) {
+            if let MessageState::Pending(waiting) = state {
                 self.log.viewers.send(&waiting, &ack(id, Err("the run ended first")));
             }
         }

@@ -1,25 +1,25 @@
 //! The host's main loop: from the start of the process to the end of its last descendant.
 
+mod idle_screen;
 mod messages;
 mod sandbox;
-mod still;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
-use inspan_agents::{Adapter, Decoder, Effect};
+use inspan_agents::{Adapter, Effect, Utf8Decoder};
 use inspan_core::allow::Allowed;
 use inspan_core::{Exit, Request, RunEvent, TurnEnd, Usage, Verdict, text};
-use inspan_protocol::host::{Driver, FromHost, Launch, Snapshot, ToHost, VERSION};
+use inspan_protocol::host::{FromHost, Launch, Snapshot, ToHost, VERSION};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::{RunPlace, faults, files};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
-use self::messages::Progress;
-use self::still::Looks;
+use self::idle_screen::ScreenAsks;
+use self::messages::MessageState;
 use crate::child::Child;
 use crate::confinement::Confinement;
 use crate::console;
@@ -27,15 +27,15 @@ use crate::journal::Journal;
 use crate::limits::Limits;
 use crate::log::{Log, WRITE_RETRY};
 use crate::terminal::Terminal;
-use crate::viewers::{Call, ViewerId, Viewers};
+use crate::viewers::{ViewerId, ViewerRequest, Viewers};
 
-/// For an interrupted agent to end its turn.
+/// How long an interrupted agent gets to end its turn.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
-/// For an agent whose turn is over to exit.
+/// How long an agent gets to exit after its turn.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
-/// For one in a terminal, which will not exit by itself, to save its conversation.
+/// How long an agent in a terminal, which does not exit by itself, gets to save its conversation.
 const TERMINAL_GRACE: Duration = Duration::from_millis(500);
-/// Of a message or of an agent's text, in the journal.
+/// The most that the journal keeps of one message or reply.
 const TEXT_BYTES: usize = 256 << 10;
 
 pub(crate) struct Host {
@@ -45,19 +45,19 @@ pub(crate) struct Host {
     confinement: Option<Confinement>,
     /// Whether its whole process is one command: a script, or a `command` agent.
     is_script: bool,
-    errors: Decoder,
+    errors: Utf8Decoder,
     allowed: Allowed,
-    /// Requests that wait for a person. Silence is no stall while there is one.
+    /// Requests that wait for a person. Silence does not count as a stall while there is one.
     asks: BTreeSet<String>,
-    messages: BTreeMap<String, Progress>,
+    messages: BTreeMap<String, MessageState>,
     turn_is_over: bool,
     /// Why the host is ending the run, if it is.
     cause: Option<Exit>,
     limits: Limits,
     terminal: Option<Terminal>,
-    looks: Looks,
+    screen_asks: ScreenAsks,
     /// When to stop waiting for the process to exit by itself.
-    patience_ends: Option<Instant>,
+    kill_at: Option<Instant>,
     sweep: Option<JoinHandle<()>>,
 }
 
@@ -77,11 +77,14 @@ impl Host {
         }
         let started =
             Confinement::start(&mut launch, &SandboxDir(place.scratch())).and_then(|confinement| {
-                sandbox::lead_inside(&mut launch, place)?;
-                Ok((confinement, Child::spawn(&launch, &place.scratch())?))
+                sandbox::route_commands(&mut launch, place)?;
+                let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd, files::resolve)
+                    .ok_or_else(|| {
+                    Exit::Unstartable("this inspan does not know the agent".to_owned())
+                })?;
+                Ok((confinement, adapter, Child::spawn(&launch, &place.scratch())?))
             });
-        let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd, files::resolve);
-        let (confinement, (child, terminal)) = match started {
+        let (confinement, adapter, (child, terminal)) = match started {
             Ok(started) => started,
             Err(exit) => return log.close(exit).await,
         };
@@ -94,8 +97,8 @@ impl Host {
             tokio::select! {
                 _ = children.recv() => if let Some(exit) = host.child.reap() { break exit },
                 _ = terminate.recv() => host.stop(Exit::Stopped),
-                call = host.log.viewers.next_call() => host.call(call),
-                Some(news) = async { Some(host.confinement.as_mut()?.next().await) } => host.sandbox_news(news),
+                request = host.log.viewers.next_request() => host.viewer_request(request),
+                Some(event) = async { Some(host.confinement.as_mut()?.next().await) } => host.sandbox_event(event),
                 bytes = host.child.output.next() => host.read(&bytes),
                 bytes = host.child.errors.next() => host.read_errors(&bytes),
                 () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => host.wake(),
@@ -117,30 +120,38 @@ impl Host {
             adapter,
             child,
             confinement: None,
-            is_script: matches!(launch.driver, Driver::Script | Driver::Command),
-            errors: Decoder::default(),
+            is_script: launch.driver.is_command(),
+            errors: Utf8Decoder::default(),
             allowed: launch.allowed,
             asks: BTreeSet::new(),
             messages: BTreeMap::new(),
             turn_is_over: false,
             cause: None,
             terminal,
-            looks: Looks::default(),
-            patience_ends: None,
+            screen_asks: ScreenAsks::default(),
+            kill_at: None,
             sweep: None,
         };
         if let Some(process) = host.child.id.clone() {
             host.log.record(RunEvent::Started { process });
         }
-        launch.notices.into_iter().for_each(|text| host.log.record(RunEvent::Notice { text }));
-        launch.messages.into_iter().for_each(|letter| host.deliver(letter, None));
+        for text in launch.notices {
+            host.log.record(RunEvent::Notice { text });
+        }
+        for message in launch.messages {
+            host.deliver(message, None);
+        }
         host.adapt(|adapter, out| adapter.begin(out));
         host
     }
 
     async fn end(mut self, exit: Exit) -> io::Result<()> {
-        self.child.output.rest().iter().for_each(|bytes| self.read(bytes));
-        self.child.errors.rest().iter().for_each(|bytes| self.read_errors(bytes));
+        for bytes in self.child.output.rest() {
+            self.read(&bytes);
+        }
+        for bytes in self.child.errors.rest() {
+            self.read_errors(&bytes);
+        }
         self.paint();
         let exit = self.cause.clone().unwrap_or(exit);
         self.adapt(|adapter, out| adapter.exited(&exit, out));
@@ -151,16 +162,18 @@ impl Host {
         faults::point("host-after-turn");
         self.end_sandbox().await?;
 
-        let mut sweep =
-            self.sweep.take().or_else(|| (!self.child.is_alone()).then(|| self.child.end_family()));
+        let mut sweep = self.sweep.take();
+        if sweep.is_none() && !self.child.has_no_descendants() {
+            sweep = Some(self.child.kill_tree());
+        }
         while let Some(ending) = &mut sweep {
             tokio::select! {
                 swept = ending => sweep = swept.map(|()| None)?,
-                call = self.log.viewers.next_call() => self.call(call),
+                request = self.log.viewers.next_request() => self.viewer_request(request),
             }
         }
         self.child.reap();
-        self.refuse_offered();
+        self.reject_pending();
         self.log.close(exit).await
     }
 
@@ -173,7 +186,7 @@ impl Host {
                 Effect::CloseInput => self.child.close_input(),
                 Effect::Paste(text) => {
                     if let Some(terminal) = &mut self.terminal {
-                        terminal.look_soon();
+                        terminal.schedule_check();
                         self.child.write(terminal.keys_for(&text));
                     }
                 }
@@ -202,7 +215,9 @@ impl Host {
             {
                 return self.answer(request, Verdict::Allow);
             }
-            RunEvent::Asked { request, .. } => drop(self.asks.insert(request.clone())),
+            RunEvent::Asked { request, .. } => {
+                self.asks.insert(request.clone());
+            }
             RunEvent::Settled { request } if !self.asks.remove(request) => return,
             RunEvent::Usage(usage) if *usage == Usage::default() => return,
             RunEvent::Usage(usage) => *usage = self.limits.spend(*usage),
@@ -216,7 +231,7 @@ impl Host {
                 }
                 self.turn_is_over = true;
                 let grace = if self.terminal.is_some() { TERMINAL_GRACE } else { EXIT_GRACE };
-                self.patience_ends.get_or_insert(Instant::now() + grace);
+                self.kill_at.get_or_insert(Instant::now() + grace);
             }
             _ => {}
         }
@@ -226,16 +241,16 @@ impl Host {
             self.record_blocks();
         }
         if let RunEvent::Message { id, delivery, .. } = event {
-            self.taken(id, delivery);
+            self.mark_delivered(id, delivery);
         }
     }
 
     fn read(&mut self, bytes: &[u8]) {
         self.limits.note_output();
         match self.terminal.as_mut().map(|terminal| terminal.feed(bytes)) {
-            Some(fed) => {
-                self.child.write(fed.answers);
-                self.log.viewers.show(&fed.shown);
+            Some(output) => {
+                self.child.write(output.answers);
+                self.log.viewers.show(&output.shown);
             }
             None => self.adapt(|adapter, out| adapter.read(bytes, out)),
         }
@@ -250,22 +265,22 @@ impl Host {
         self.log.record(RunEvent::Output { text });
     }
 
-    fn call(&mut self, call: Call) {
-        match call {
-            Call::Frame(viewer, frame) => self.frame(viewer, frame),
-            Call::Paint(viewer, display) => {
+    fn viewer_request(&mut self, request: ViewerRequest) {
+        match request {
+            ViewerRequest::Frame(viewer, frame) => self.frame(viewer, frame),
+            ViewerRequest::Paint(viewer, display) => {
                 self.log.viewers.show_on(viewer, display);
                 self.paint();
             }
-            Call::Join(joiner) => {
-                let terminal = self.terminal.as_ref().filter(|_| joiner.wants_all());
+            ViewerRequest::Join(new_viewer) => {
+                let terminal = if new_viewer.wants_all() { self.terminal.as_ref() } else { None };
                 let snapshot = Snapshot {
                     version: VERSION,
                     pid: self.child.id.as_ref().map(|id| id.pid),
                     partial: self.log.viewers.partial().to_owned(),
-                    terminal: terminal.map(|it| it.screen.state()),
+                    terminal: terminal.map(|terminal| terminal.screen.state()),
                 };
-                self.log.viewers.welcome(joiner, &self.log.journal, snapshot);
+                self.log.viewers.welcome(new_viewer, &self.log.journal, snapshot);
             }
         }
     }
@@ -278,9 +293,9 @@ impl Host {
 
     fn frame(&mut self, viewer: ViewerId, frame: ToHost) {
         match frame {
-            ToHost::Deliver(letter) => self.deliver(letter, Some(viewer)),
-            ToHost::Answer { request, verdict } if self.is_open_look(&request) => {
-                self.looked(verdict)
+            ToHost::Deliver(message) => self.deliver(message, Some(viewer)),
+            ToHost::Answer { request, verdict } if self.is_screen_ask(&request) => {
+                self.answer_screen_ask(verdict)
             }
             ToHost::Answer { request, verdict } => self.answer(&request, verdict),
             ToHost::Hook { payload } => {
@@ -291,20 +306,28 @@ impl Host {
                 self.progress();
                 self.child.write(data);
             }
-            ToHost::Resize { cols, rows } => {
-                self.terminal.iter_mut().for_each(|it| it.set_size(viewer, Some((cols, rows))))
-            }
-            ToHost::Bye => self.terminal.iter_mut().for_each(|it| it.set_size(viewer, None)),
+            ToHost::Resize { cols, rows } => self.set_size(viewer, Some((cols, rows))),
+            ToHost::Bye => self.set_size(viewer, None),
             ToHost::Repaint => {
                 if let Some(terminal) = &self.terminal {
                     self.log.viewers.send(&[viewer], &FromHost::Paint(terminal.screen.state()));
                 }
             }
             ToHost::Look => {
-                let cells = self.terminal.as_ref().map(|it| it.screen.cells()).unwrap_or_default();
+                let cells = self
+                    .terminal
+                    .as_ref()
+                    .map(|terminal| terminal.screen.cells())
+                    .unwrap_or_default();
                 self.log.viewers.send(&[viewer], &FromHost::Cells(cells));
             }
             ToHost::Hello { .. } | ToHost::Input { .. } => {}
+        }
+    }
+
+    fn set_size(&mut self, viewer: ViewerId, size: Option<(u16, u16)>) {
+        if let Some(terminal) = &mut self.terminal {
+            terminal.set_size(viewer, size);
         }
     }
 
@@ -315,20 +338,22 @@ impl Host {
         }
         self.cause = Some(cause);
         let asked = self.adapt(|adapter, out| adapter.interrupt(out));
-        self.patience_ends =
-            Some(Instant::now() + if asked { INTERRUPT_GRACE } else { Duration::ZERO });
+        self.kill_at = Some(Instant::now() + if asked { INTERRUPT_GRACE } else { Duration::ZERO });
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        let limits = [self.limits.next().map(|(at, _)| at), self.limits.quiet()]
-            .map(|at| at.filter(|_| !self.is_ending()));
-        let others = [
+        let mut deadlines = vec![
             self.log.journal.is_behind().then(|| Instant::now() + WRITE_RETRY),
-            self.patience_ends.filter(|_| self.sweep.is_none()),
             self.log.viewers.deltas_due(),
-            self.terminal.as_ref().and_then(|terminal| terminal.next_look),
+            self.terminal.as_ref().and_then(|terminal| terminal.next_check),
         ];
-        limits.into_iter().chain(others).flatten().min()
+        if !self.is_ending() {
+            deadlines.extend([self.limits.next().map(|(at, _)| at), self.limits.quiet_deadline()]);
+        }
+        if self.sweep.is_none() {
+            deadlines.push(self.kill_at);
+        }
+        deadlines.into_iter().flatten().min()
     }
 
     fn wake(&mut self) {
@@ -344,9 +369,11 @@ impl Host {
                 self.stop(cause);
             }
         }
-        if self.sweep.is_none() && self.patience_ends.is_some_and(|at| at <= now) {
-            self.confinement.iter_mut().for_each(Confinement::begin_to_stop);
-            self.sweep = Some(self.child.end_family());
+        if self.sweep.is_none() && self.kill_at.is_some_and(|at| at <= now) {
+            if let Some(confinement) = &mut self.confinement {
+                confinement.begin_to_stop();
+            }
+            self.sweep = Some(self.child.kill_tree());
         }
     }
 }

@@ -9,14 +9,14 @@ use inspan_sys::RunPlace;
 use rustix::process::Signal;
 
 use super::Host;
-use crate::confinement::News;
+use crate::confinement::SandboxEvent;
 use crate::exec_server;
 
-/// Gives a confined agent its ways into the sandbox, which has started. The sandbox's own git must
-/// not find them.
-pub(super) fn lead_inside(launch: &mut Launch, place: &RunPlace) -> Result<(), Exit> {
+/// Routes a confined agent's commands into the sandbox. Call this after the sandbox has started, so
+/// that the sandbox's own git does not find the wrapper scripts on `PATH`.
+pub(super) fn route_commands(launch: &mut Launch, place: &RunPlace) -> Result<(), Exit> {
     let unstartable = |error: &dyn std::fmt::Display| Exit::Unstartable(error.to_string());
-    exec_server::offer(launch, &SandboxDir(place.scratch()))
+    exec_server::listen(launch, &SandboxDir(place.scratch()))
         .map_err(|error| unstartable(&error))?;
     let scripts = place.dir.join(AGENT_DIR).join(PATH_DIR);
     if scripts.is_dir() {
@@ -30,11 +30,11 @@ pub(super) fn lead_inside(launch: &mut Launch, place: &RunPlace) -> Result<(), E
 }
 
 impl Host {
-    pub(super) fn sandbox_news(&mut self, news: News) {
-        match news {
-            News::Asked(event) => self.event(event),
+    pub(super) fn sandbox_event(&mut self, event: SandboxEvent) {
+        match event {
+            SandboxEvent::Asked(event) => self.event(event),
             // It counts as killed, so the run is tried again with a new one.
-            News::Died => self.stop(Exit::Signal(Signal::KILL.as_raw())),
+            SandboxEvent::Died => self.stop(Exit::Signal(Signal::KILL.as_raw())),
         }
     }
 
@@ -47,20 +47,21 @@ impl Host {
         self.adapt(|adapter, out| adapter.answer(request, verdict, out));
     }
 
-    /// A script's are for the planner, and its output has told of them. An agent's are for the log.
+    /// Records what the sandbox blocked: as an event for the planner if this is a script, whose
+    /// output already explains it, and as notices in the log for an agent.
     pub(super) fn record_blocks(&mut self) {
         let Some(sandbox) = &mut self.confinement else { return };
         let blocks = sandbox.take_blocks();
         if !self.is_script {
-            blocks
-                .iter()
-                .for_each(|block| self.log.record(RunEvent::Notice { text: block.to_string() }));
+            for block in blocks {
+                self.log.record(RunEvent::Notice { text: block.to_string() });
+            }
         } else if !blocks.is_empty() {
             self.log.record(RunEvent::Blocked { blocks });
         }
     }
 
-    /// Returns once it has ended, with whatever its commands left running.
+    /// Returns once the sandbox, and whatever its commands left running, has ended.
     pub(super) async fn end_sandbox(&mut self) -> io::Result<()> {
         self.record_blocks();
         let Some(sandbox) = self.confinement.take() else { return Ok(()) };
@@ -68,7 +69,7 @@ impl Host {
         loop {
             tokio::select! {
                 ended = &mut ending => return Ok(ended?),
-                call = self.log.viewers.next_call() => self.call(call),
+                request = self.log.viewers.next_request() => self.viewer_request(request),
             }
         }
     }

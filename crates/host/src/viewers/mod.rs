@@ -1,7 +1,7 @@
 //! The host's socket. No viewer, however slow or broken, holds up the run.
 
-mod gate;
-mod loan;
+mod attached_terminal;
+mod connection;
 mod outbox;
 
 use std::cell::LazyCell;
@@ -17,30 +17,30 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use self::gate::Gate;
-use self::loan::Display;
+use self::attached_terminal::Display;
+use self::connection::Connection;
 use self::outbox::Outbox;
 use crate::journal::{Journal, Line};
-use crate::wire::Inlet;
+use crate::nonblocking::SocketReader;
 
 const DELTA_WINDOW: Duration = Duration::from_millis(50);
 const PARTIAL_BYTES: usize = 256 << 10;
-/// For viewers to take the last frames.
-const FAREWELL: Duration = Duration::from_secs(1);
+/// How long viewers get to read the last frames.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ViewerId(pub(crate) u64);
 
 /// What a connection asks of the host.
-pub(crate) enum Call {
-    Join(Joiner),
-    /// One that its sender may send. `Bye` also stands for a dropped connection.
+pub(crate) enum ViewerRequest {
+    Join(NewViewer),
+    /// A frame that the viewer's role allows. A dropped connection is also reported as `Bye`.
     Frame(ViewerId, ToHost),
-    /// A terminal has been lent, or has caught up after it skipped some output.
+    /// A terminal was attached, or has caught up after skipping output.
     Paint(ViewerId, Arc<Display>),
 }
 
-pub(crate) struct Joiner {
+pub(crate) struct NewViewer {
     id: ViewerId,
     role: Role,
     from: Option<u64>,
@@ -57,10 +57,11 @@ struct Viewer {
 pub(crate) struct Viewers {
     listener: UnixListener,
     last_id: u64,
-    calls: (mpsc::Sender<Call>, mpsc::Receiver<Call>),
+    sender: mpsc::Sender<ViewerRequest>,
+    requests: mpsc::Receiver<ViewerRequest>,
     joined: BTreeMap<ViewerId, Viewer>,
     writers: JoinSet<()>,
-    /// The text that is being written, as far as it has been sent.
+    /// The part of the streaming reply that has been sent so far.
     partial: String,
     unsent: Option<(Instant, String)>,
 }
@@ -68,10 +69,12 @@ pub(crate) struct Viewers {
 impl Viewers {
     pub(crate) fn listen(listener: std::os::unix::net::UnixListener) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
+        let (sender, requests) = mpsc::channel(4);
         Ok(Self {
             listener: UnixListener::from_std(listener)?,
             last_id: 0,
-            calls: mpsc::channel(4),
+            sender,
+            requests,
             joined: BTreeMap::new(),
             writers: JoinSet::new(),
             partial: String::new(),
@@ -79,12 +82,14 @@ impl Viewers {
         })
     }
 
-    pub(crate) async fn next_call(&mut self) -> Call {
+    pub(crate) async fn next_request(&mut self) -> ViewerRequest {
         loop {
             tokio::select! {
-                Some(call) = self.calls.1.recv() => return call,
-                // One that cannot be served finds its connection closed.
-                Ok((stream, _)) = self.listener.accept() => drop(self.accept(stream)),
+                Some(request) = self.requests.recv() => return request,
+                Ok((stream, _)) = self.listener.accept() => {
+                    // On failure the viewer just sees its connection close.
+                    let _ = self.accept(stream);
+                }
                 Some(_) = self.writers.join_next() => {
                     self.joined.retain(|_, viewer| !viewer.outbox.is_done());
                 }
@@ -95,18 +100,19 @@ impl Viewers {
     fn accept(&mut self, stream: UnixStream) -> io::Result<()> {
         self.last_id += 1;
         let peer = stream.peer_cred().ok().and_then(|peer| peer.pid()).unwrap_or(0).unsigned_abs();
-        let is_inside = process::lineage(peer).any(|it| it.pid == std::process::id());
+        let is_inside = process::lineage(peer).any(|ancestor| ancestor.pid == std::process::id());
         let stream = stream.into_std()?;
-        let reader = Inlet::new(stream.try_clone()?)?;
+        let reader = SocketReader::new(stream.try_clone()?)?;
         let (outbox, writer) = Outbox::new(stream);
         self.writers.spawn(writer);
-        let (id, calls) = (ViewerId(self.last_id), self.calls.0.clone());
-        tokio::spawn(Gate::new(id, is_inside, outbox, calls).serve(reader));
+        let connection =
+            Connection::new(ViewerId(self.last_id), is_inside, outbox, self.sender.clone());
+        tokio::spawn(connection.serve(reader));
         Ok(())
     }
 
-    pub(crate) fn welcome(&mut self, joiner: Joiner, journal: &Journal, snapshot: Snapshot) {
-        let Joiner { id, role, from, viewer } = joiner;
+    pub(crate) fn welcome(&mut self, new_viewer: NewViewer, journal: &Journal, snapshot: Snapshot) {
+        let NewViewer { id, role, from, viewer } = new_viewer;
         viewer.outbox.send(&FromHost::Welcome { role, seq: journal.seq(), snapshot });
         let (backlog, unwritten) = journal.since(from.unwrap_or(journal.seq()));
         viewer.outbox.replay(backlog, viewer.lifecycle_only);
@@ -155,10 +161,11 @@ impl Viewers {
         }
     }
 
-    /// Paints each lent terminal that needs it.
+    /// Repaints each attached terminal that needs it.
     pub(crate) fn paint(&self, painting: impl Fn() -> String) {
         for Viewer { outbox, display, .. } in self.joined.values() {
-            if let Some(display) = display.as_ref().filter(|it| it.needs_paint())
+            if let Some(display) = display
+                && display.needs_paint()
                 && display.paint(painting())
             {
                 outbox.flush(display);
@@ -166,7 +173,7 @@ impl Viewers {
         }
     }
 
-    /// A terminal's output.
+    /// Sends the run's terminal output to the viewers.
     pub(crate) fn show(&mut self, data: &str) {
         let line = LazyCell::new(|| host::line(&FromHost::Screen { data: data.into() }).into());
         self.joined.retain(|_, viewer| {
@@ -181,24 +188,26 @@ impl Viewers {
     }
 
     pub(crate) async fn close(mut self) {
-        self.joined.values().for_each(|viewer| viewer.outbox.close());
+        for viewer in self.joined.values() {
+            viewer.outbox.close();
+        }
         let written = async {
             while self.joined.values().any(|viewer| !viewer.outbox.is_done()) {
                 self.writers.join_next().await;
             }
         };
-        let _ = timeout(FAREWELL, written).await;
+        let _ = timeout(CLOSE_TIMEOUT, written).await;
     }
 }
 
-impl Joiner {
+impl NewViewer {
     pub(crate) fn wants_all(&self) -> bool {
         !self.viewer.lifecycle_only
     }
 }
 
 impl Viewer {
-    /// Whether it is still to be served.
+    /// Returns false if the viewer is gone or too far behind.
     fn offer(&self, line: &Arc<str>, is_lifecycle: bool) -> bool {
         self.lifecycle_only && !is_lifecycle || self.outbox.push(Arc::clone(line))
     }

@@ -1,4 +1,4 @@
-//! What waits to be written to one viewer, and the bound on that.
+//! The bounded queue of output for one viewer.
 
 use std::io;
 use std::net::Shutdown;
@@ -11,9 +11,9 @@ use inspan_core::text;
 use inspan_protocol::host::{self, ErrorCode, FromHost, LAG_BYTES};
 use tokio::sync::mpsc;
 
-use super::loan::Display;
+use super::attached_terminal::Display;
 use crate::journal::Backlog;
-use crate::wire;
+use crate::nonblocking;
 
 #[derive(Clone)]
 pub(super) struct Outbox {
@@ -24,7 +24,7 @@ pub(super) struct Outbox {
 #[derive(Default)]
 struct Lag {
     bytes: AtomicUsize,
-    was_too_much: AtomicBool,
+    has_overflowed: AtomicBool,
 }
 
 enum Outgoing {
@@ -37,7 +37,8 @@ enum Outgoing {
 impl Outbox {
     /// The future does the writing, until the outbox is closed or the viewer has gone.
     pub(super) fn new(socket: UnixStream) -> (Self, impl Future<Output = ()>) {
-        let ((queue, queued), lag) = (mpsc::unbounded_channel(), Arc::default());
+        let (queue, queued) = mpsc::unbounded_channel();
+        let lag = Arc::default();
         let outbox = Self { queue, lag: Arc::clone(&lag) };
         let writer = async move {
             let _ = write(&socket, queued, &lag).await;
@@ -46,15 +47,15 @@ impl Outbox {
         (outbox, writer)
     }
 
-    /// Whether the viewer is keeping up. One that is not is told so, and gets nothing more.
+    /// Returns whether the viewer is keeping up. One that is not gets an error and nothing more.
     pub(super) fn push(&self, line: Arc<str>) -> bool {
-        if self.lag.was_too_much.load(Relaxed) {
+        if self.lag.has_overflowed.load(Relaxed) {
             return false;
         }
         if self.lag.bytes.fetch_add(line.len(), Relaxed) <= LAG_BYTES {
             return self.enqueue(Outgoing::Line(line));
         }
-        self.lag.was_too_much.store(true, Relaxed);
+        self.lag.has_overflowed.store(true, Relaxed);
         let error = refusal(ErrorCode::Lagged, "32 MiB behind; connect again with `from`");
         self.enqueue(Outgoing::Line(error));
         self.close();
@@ -69,17 +70,18 @@ impl Outbox {
         self.push(refusal(code, message));
     }
 
-    /// It is read from the journal as the viewer takes it, and so is no part of the lag.
+    /// The backlog is read from the journal as the viewer consumes it, so it does not count as lag.
     pub(super) fn replay(&self, backlog: Backlog, lifecycle_only: bool) {
         self.enqueue(Outgoing::Backlog { backlog, lifecycle_only });
     }
 
-    /// A lent terminal is written to in turn with the frames, so it has all before the connection ends.
+    /// An attached terminal is written in order with the frames, so it has all output before the
+    /// connection ends.
     pub(super) fn flush(&self, display: &Arc<Display>) {
         self.enqueue(Outgoing::Flush(Arc::clone(display)));
     }
 
-    /// What is in it is still written.
+    /// Closes the connection after what is already queued.
     pub(super) fn close(&self) {
         self.enqueue(Outgoing::Close);
     }
@@ -106,7 +108,7 @@ async fn write(
     while let Some(outgoing) = queued.recv().await {
         match outgoing {
             Outgoing::Line(line) => {
-                wire::write(socket, line.as_bytes()).await?;
+                nonblocking::write(socket, line.as_bytes()).await?;
                 lag.bytes.fetch_sub(line.len(), Relaxed);
             }
             Outgoing::Flush(display) => display.flush().await,
@@ -114,7 +116,7 @@ async fn write(
                 for entry in backlog.entries() {
                     let entry = entry?;
                     if !lifecycle_only || entry.event.is_lifecycle() {
-                        wire::write(socket, host::line(&entry).as_bytes()).await?;
+                        nonblocking::write(socket, host::line(&entry).as_bytes()).await?;
                     }
                 }
             }

@@ -51,7 +51,7 @@ fn a_new_conversation_starts_from_the_tasks_notes_children_and_messages() {
 #[test]
 fn a_context_that_is_reported_full_as_a_turn_ends_is_refreshed_after_the_next() {
     let s = with_acp("", "");
-    let full = s.read("acp.sh").replace(r#"\"cost\":"#, r#"\"used\":90,\"size\":100,\"cost\":"#);
+    let full = s.read("acp.sh").replace(r#"\"used\":0"#, r#"\"used\":90"#);
     s.write("acp.sh", full);
     s.add("work", "--check 'test $(wc -l <turns-1) -ge 4'");
     s.ask(1, "approval");

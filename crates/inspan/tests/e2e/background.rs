@@ -18,7 +18,7 @@ fn the_turn_waits_for_a_background_command_and_for_the_work_that_follows_it() {
             "claude",
             vec![
                 ("BEGIN", Reply::Steps(vec![in_background("gate slow"), Reply::Say("Waiting.")])),
-                ("held open", Reply::Say("Still waiting.")),
+                ("cannot finish while", Reply::Say("Still waiting.")),
                 (
                     "completed (exit code 0)",
                     Reply::Steps(vec![Reply::bash("touch c"), Reply::Say("All done.")]),
@@ -43,7 +43,7 @@ fn a_server_that_is_left_running_holds_the_task_only_until_it_would_stall() {
         s.configure("stall_after = '4s'\n[agents.native]\nkind = 'terminal'\ncommand = ['claude']\nquiet_after = '3s'");
         let task = s.approve(s.add("BEGIN", &format!("--agent {agent} --allow 'gate *'")));
         assert_eq!(task["runs"].as_array().unwrap().len(), 1, "{agent}");
-        assert_has!(s.model.received(), "Stop whatever you are not waiting for");
+        assert_has!(s.model.received(), "Stop any that you are not waiting for");
         assert_eq!(s.model.heard("will be stopped").len(), usize::from(agent == "claude"));
     }
 }

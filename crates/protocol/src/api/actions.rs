@@ -14,7 +14,7 @@ use crate::view::TaskView;
 #[serde(default)]
 pub struct TaskRequest {
     pub prompt: Option<String>,
-    /// A URL, `#12` or `ENG-123`. A prompt is then added to the issue's words.
+    /// A URL, `#12` or `ENG-123`. A prompt is then appended to the issue's text.
     pub issue: Option<String>,
     pub title: Option<String>,
     /// Absolute paths, each anywhere in a checkout.
@@ -40,8 +40,8 @@ pub struct TaskRequest {
 }
 
 impl TaskRequest {
-    /// With what `shared` gives wherever this gives nothing. It has the labels, criteria,
-    /// attachments and dependencies of both.
+    /// Fills unset fields from `shared`. Labels, criteria, attachments and dependencies are
+    /// combined.
     pub fn over(self, shared: &Self) -> Self {
         let mut shared = shared.clone();
         shared.flags.overlay(self.flags);
@@ -161,19 +161,19 @@ pub enum Action {
     },
 }
 
-/// A person's finding.
+/// A person's review comment on a file or line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Comment {
-    /// As the task's diff names it.
+    /// The path as it appears in the task's diff.
     pub file: String,
     pub line: Option<u32>,
-    /// Whether the work removes the line, whose number is then the one that it has in the base.
+    /// Whether the diff removes the line. `line` is then its number in the base.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub removed: bool,
     pub text: String,
 }
 
-/// The tasks that a request concerned, as they are after it.
+/// The tasks that a request changed, in their new state.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Acted {
     pub tasks: Vec<TaskView>,

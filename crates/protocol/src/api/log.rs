@@ -1,4 +1,4 @@
-//! The streams of events and of a task's log, and where to go on from in each.
+//! The streams of events and of a task's log, and their cursors.
 
 use inspan_core::{Event, Happening, RunId, TaskId};
 use serde::{Deserialize, Serialize};
@@ -15,14 +15,14 @@ pub struct EventsQuery {
     pub follow: bool,
 }
 
-/// Where a log is to go on from: after this event, and this entry of the run then under way.
+/// A cursor in a task's log: after this event, and after this entry of the run then in progress.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
 #[into_params(parameter_in = Query)]
 pub struct LogQuery {
     pub event: u64,
     pub entry: u64,
-    /// From the start, about this many bytes from the end instead.
+    /// When reading from the start, skip to about this many bytes before the end.
     pub tail: Option<u64>,
     /// Only this run's entries.
     pub run: Option<RunId>,
@@ -30,7 +30,7 @@ pub struct LogQuery {
 }
 
 impl LogQuery {
-    /// Moves on to after an item that has been read.
+    /// Advances the cursor past an item that has been read.
     pub fn pass(&mut self, item: &LogItem) {
         match item {
             LogItem::Task(event) => {

@@ -1,10 +1,10 @@
-//! Requests to the daemon, and the answers that are not views of a task. Here is what all of them
-//! share, and what concerns the daemon itself.
+//! Requests to the daemon, and the responses that are not views of a task. This file has the
+//! headers, the error body and the daemon's own status.
 
 mod actions;
-mod leftovers;
+mod cleanup;
 mod log;
-mod look;
+mod queries;
 mod report;
 mod schedules;
 
@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::actions::{Acted, Action, Comment, LeadRequest, TaskRequest};
-pub use self::leftovers::{Adoption, Cleaning, Stray};
+pub use self::cleanup::{Adoption, Cleaning, Stray};
 pub use self::log::{EventsQuery, LogItem, LogQuery};
-pub use self::look::{
+pub use self::queries::{
     Diff, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
 };
 pub use self::report::{Report, ReportQuery, ReportRow};
@@ -30,7 +30,7 @@ pub const REQUEST_ID: &str = "idempotency-key";
 pub const VERSION: &str = "inspan-version";
 /// On a response, while the user's config has a fault.
 pub const CONFIG_BROKEN: &str = "inspan-config-broken";
-/// The status with which a daemon turns away a newer client, having done nothing.
+/// The status with which a daemon rejects a newer client, before doing anything.
 pub const OUTDATED: u16 = 426;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -51,13 +51,13 @@ pub struct DaemonStatus {
     pub log: PathBuf,
     pub open_tasks: usize,
     pub live_runs: usize,
-    /// Those of them whose hosts it is connected to.
+    /// The live runs whose hosts the daemon is connected to.
     #[serde(default)]
     pub followed_runs: usize,
-    /// Those that are ready.
+    /// The spare workspaces that are ready.
     #[serde(default)]
     pub spare_workspaces: usize,
-    /// Why some could not be made, for each such repository.
+    /// Why spare workspaces could not be made, for each repository where that failed.
     #[serde(default)]
     pub spare_errors: Vec<Refusal>,
     pub config_error: Option<Refusal>,

@@ -24,7 +24,7 @@ pub struct Report {
     pub by_model: Vec<ReportRow>,
 }
 
-/// The runs of one group, and the tasks that they belong to, as those now stand.
+/// The totals for one group of runs, and the current states of their tasks.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct ReportRow {
     pub key: Option<String>,
@@ -35,6 +35,6 @@ pub struct ReportRow {
     pub usage: UsageView,
     /// Agents' runs whose cost is not in `cost_usd`.
     pub runs_of_unknown_cost: u32,
-    /// For each step.
+    /// Time spent, by step.
     pub seconds: BTreeMap<String, f64>,
 }

@@ -12,7 +12,7 @@ pub struct ScheduleRequest {
     pub cron: String,
     /// An IANA name. Without one, the rule is read in the daemon's zone.
     pub zone: Option<String>,
-    /// Makes it a watch, whose tasks have their prompts from issues.
+    /// Makes the schedule a watch, whose tasks take their prompts from issues.
     pub filter: Option<IssueFilter>,
     pub task: TaskRequest,
 }

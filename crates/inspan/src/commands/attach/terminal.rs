@@ -4,7 +4,7 @@
 use std::io::{ErrorKind, Write, stdin, stdout};
 use std::os::fd::OwnedFd;
 
-use inspan_agents::Decoder;
+use inspan_agents::Utf8Decoder;
 use inspan_core::Refusal;
 use inspan_host::client::Connection;
 use inspan_host::console::{self, RESET};
@@ -56,7 +56,7 @@ struct Attachment<'a> {
     is_controller: bool,
     may_hand_off: bool,
     keyboard: &'a mut Keyboard,
-    decoder: Decoder,
+    decoder: Utf8Decoder,
     resized: Signal,
     signals: &'a mut Signals,
 }
@@ -73,7 +73,7 @@ pub(super) async fn attach(
         is_controller: role == Role::Controller,
         may_hand_off: role == Role::Controller,
         keyboard,
-        decoder: Decoder::default(),
+        decoder: Utf8Decoder::default(),
         resized: signal(SignalKind::window_change()).at("watch", "the terminal")?,
         signals,
     };
@@ -145,7 +145,7 @@ impl Attachment<'_> {
     async fn request_screen(&mut self, host: &mut Connection) -> bool {
         if self.may_hand_off
             && let Some(terminal) = reopen()
-            && host.lend(terminal).is_ok()
+            && host.share_terminal(terminal).is_ok()
         {
             self.keyboard.stop_watching();
             return true;

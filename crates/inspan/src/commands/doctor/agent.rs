@@ -3,8 +3,9 @@
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
+use inspan_agents::LoginCheck;
 use inspan_config::Profile;
-use inspan_core::{Program, Refusal, text};
+use inspan_core::{Refusal, text};
 use inspan_sys::files;
 
 use super::Checked;
@@ -22,41 +23,26 @@ pub(super) async fn check(profile: &Profile, cx: &Context) -> Checked {
 
 async fn installation(profile: &Profile, cx: &Context) -> Checked {
     let name = &profile.command[0];
+    let known = inspan_agents::program_of(&profile.agent);
     let Some(program) = files::find_program(name, cx.client.environment.get("PATH")) else {
-        let remedy = match profile.agent.program {
-            Some(known) => format!("to use it: npm install -g {}", package(known)),
+        let remedy = match known {
+            Some(known) => format!("to use it: npm install -g {}", known.npm_package),
             None => "fix its `command` in the config".to_owned(),
         };
         return Err(Refusal::failure(format!("`{name}` was not found"), remedy));
     };
-    let Some(known) = profile.agent.program else { return Ok(program.display().to_string()) };
+    let Some(known) = known else { return Ok(program.display().to_string()) };
     let version = run_agent(profile, &["--version"], cx).await.ok_or_else(|| {
         Refusal::failure(format!("`{name} --version` failed"), "install it again")
     })?;
     let printed = if version.stdout.is_empty() { version.stderr } else { version.stdout };
     let version = text::subject(&String::from_utf8_lossy(&printed));
-    let (status, remedy) = match known {
-        Program::Claude => {
-            (["auth", "status"], "run `claude auth login`, or set ANTHROPIC_API_KEY")
-        }
-        Program::Codex => {
-            (["login", "status"], "run `codex login`, unless its provider needs none")
-        }
-        _ => return Ok(format!("{version}; it cannot report whether it is logged in")),
+    let Some(LoginCheck { args, remedy }) = known.login_check else {
+        return Ok(format!("{version}; it cannot report whether it is logged in"));
     };
-    match run_agent(profile, &status, cx).await {
+    match run_agent(profile, args, cx).await {
         Some(_) => Ok(format!("{version}, logged in")),
         None => Err(Refusal::failure(format!("{version}, not logged in"), remedy)),
-    }
-}
-
-fn package(program: Program) -> &'static str {
-    match program {
-        Program::Claude => "@anthropic-ai/claude-code",
-        Program::Codex => "@openai/codex",
-        Program::Gemini => "@google/gemini-cli",
-        Program::OpenCode => "opencode-ai",
-        Program::Pi => "@mariozechner/pi-coding-agent",
     }
 }
 

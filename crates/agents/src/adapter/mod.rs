@@ -1,0 +1,59 @@
+//! What an adapter is, and the parts that adapters share.
+
+pub(crate) mod decode;
+pub(crate) mod effect;
+pub(crate) mod messages;
+pub(crate) mod permissions;
+pub(crate) mod provider_error;
+pub(crate) mod rpc;
+pub(crate) mod rules;
+
+use std::path::{Path, PathBuf};
+
+use inspan_core::{Exit, Verdict};
+use inspan_protocol::host::UserMessage;
+use serde_json::Value;
+
+pub use self::effect::Effect;
+
+/// Resolves the symlinks in a path. The host supplies it, because it reads the disk.
+pub type Resolver = fn(&Path) -> PathBuf;
+
+/// A state machine that turns an agent's output into inspan's events, and inspan's messages into
+/// the agent's input. The host calls it and carries out the [`Effect`]s that it adds to `out`.
+pub trait Adapter {
+    /// Offers a message. A `RunEvent::Message` follows when the agent accepts it. `Err` says why it
+    /// cannot be delivered.
+    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str>;
+
+    /// The process has started, and its first messages have been offered.
+    fn begin(&mut self, out: &mut Vec<Effect>);
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>);
+
+    /// The terminal's screen has not changed for a moment.
+    fn screen_idle(&mut self, _out: &mut Vec<Effect>) {}
+
+    /// One of the agent's hooks has been called, and waits for its [`Effect::HookReply`].
+    fn hook(&mut self, hook: u64, _payload: &Value, out: &mut Vec<Effect>) {
+        out.push(effect::release_hook(hook));
+    }
+
+    /// Answers a permission request or a question. Does nothing if the request is not open.
+    fn answer(&mut self, _request: &str, _verdict: Verdict, _out: &mut Vec<Effect>) {}
+
+    /// Asks the agent to end its turn. Returns false if it cannot be asked.
+    fn interrupt(&mut self, _out: &mut Vec<Effect>) -> bool {
+        false
+    }
+
+    /// Whether the agent is silent because it waits for commands in the background.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+
+    /// The agent has waited for its background commands until the stall timeout.
+    fn stop_waiting(&mut self, _out: &mut Vec<Effect>) {}
+
+    fn exited(&mut self, _exit: &Exit, _out: &mut Vec<Effect>) {}
+}

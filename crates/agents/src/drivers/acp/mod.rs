@@ -1,0 +1,407 @@
+//! Any agent that speaks the Agent Client Protocol.
+//!
+//! The protocol cannot steer a turn: a second prompt may cancel the first. So a message waits until
+//! the previous prompt has been answered.
+//!
+//! Only the fields that are needed are parsed, each on its own, so that something new elsewhere in
+//! a message does not make all of it unreadable.
+
+#[cfg(test)]
+mod tests;
+mod tool_call;
+
+use std::collections::BTreeMap;
+
+use agent_client_protocol_schema as schema;
+use inspan_core::{Delivery, MCP_SERVER, TurnEnd, Usage, Verdict, to_micros};
+use inspan_protocol::host::{McpServer, Session, UserMessage};
+use schema::{
+    AGENT_METHOD_NAMES as AGENT, CLIENT_METHOD_NAMES as CLIENT, ContentBlock, PermissionOption,
+    PermissionOptionKind, RequestPermissionOutcome, SessionUpdate, StopReason, ToolCallStatus,
+    ToolCallUpdate,
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use self::tool_call::ToolCall;
+use crate::adapter::decode::FrameReader;
+use crate::adapter::effect::{
+    assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
+    tool_result, usage_event,
+};
+use crate::adapter::messages::{escape_command, join_messages};
+use crate::adapter::permissions::{self, Permissions, ask, resolved};
+use crate::adapter::rpc::{self, Incoming, Rpc};
+use crate::adapter::{Adapter, Effect, provider_error};
+use crate::json::{items, str_of};
+
+/// After this many retries for a usage limit, the agent is stopped so that its task can wait or move.
+const MAX_RATE_LIMIT_RETRIES: u32 = 2;
+/// Streamed text longer than this goes to the log in parts.
+const TEXT_BYTES: usize = 1 << 20;
+
+/// What one of inspan's requests was for.
+enum Purpose {
+    Initialize,
+    Session,
+    Model,
+    Prompt,
+}
+
+pub(super) struct Acp {
+    frames: FrameReader,
+    rpc: Rpc<Purpose>,
+    session: Session,
+    permissions: Permissions,
+    /// Empty until a new session has been opened.
+    session_id: String,
+    is_ready: bool,
+    unsent: Vec<UserMessage>,
+    /// `Some` while a prompt is unanswered. It holds the prompt's messages until the agent starts on
+    /// them. Updates that arrive at any other time are history, replayed by `session/load`.
+    prompt: Option<Vec<UserMessage>>,
+    /// The tool calls in progress, by id.
+    calls: BTreeMap<String, ToolCall>,
+    /// The JSON-RPC id and the options of each open permission request.
+    open: BTreeMap<String, (Value, Vec<PermissionOption>)>,
+    /// Streamed text that is not in the log yet.
+    text: String,
+    last_reply: String,
+    rate_limit_retries: u32,
+    /// The highest cost that the agent has reported in this run.
+    total_cost: Option<u64>,
+    /// Set when inspan cancels the turn. It replaces the agent's stop reason.
+    cancelled: Option<TurnEnd>,
+}
+
+impl Acp {
+    pub(super) fn new(session: Session, permissions: Permissions) -> Self {
+        Self {
+            frames: FrameReader::default(),
+            rpc: Rpc::new(),
+            permissions,
+            session_id: session.resumes.clone().unwrap_or_default(),
+            session,
+            is_ready: false,
+            unsent: Vec::new(),
+            prompt: None,
+            calls: BTreeMap::new(),
+            open: BTreeMap::new(),
+            text: String::new(),
+            last_reply: String::new(),
+            rate_limit_retries: 0,
+            total_cost: None,
+            cancelled: None,
+        }
+    }
+
+    fn send(&mut self, out: &mut Vec<Effect>) {
+        if !self.is_ready || self.prompt.is_some() || self.unsent.is_empty() {
+            return;
+        }
+        let mut blocks = vec![ContentBlock::from(escape_command(&join_messages(&self.unsent)))];
+        self.prompt = Some(std::mem::take(&mut self.unsent));
+        // The protocol has no system prompt, so it follows a new conversation's first message.
+        let system_prompt = std::mem::take(&mut self.session.system_prompt);
+        if !system_prompt.is_empty() && self.session.resumes.is_none() {
+            blocks.push(format!("\n\n{system_prompt}").into());
+        }
+        let request = schema::PromptRequest::new(self.session_id.clone(), blocks);
+        out.push(self.rpc.request(Purpose::Prompt, AGENT.session_prompt, request));
+    }
+
+    fn acknowledge(&mut self, out: &mut Vec<Effect>) {
+        for message in self.prompt.iter_mut().flat_map(std::mem::take) {
+            out.push(conversation(&self.session_id));
+            out.push(delivered(message, Delivery::Prompt));
+        }
+    }
+
+    fn response(
+        &mut self,
+        purpose: Purpose,
+        result: Result<&Value, &Value>,
+        out: &mut Vec<Effect>,
+    ) {
+        match (purpose, result) {
+            (_, Err(error)) => self.end(classify_error(error), out),
+            (Purpose::Initialize, Ok(result)) => self.open_session(result, out),
+            (Purpose::Session | Purpose::Model, Ok(result)) => self.session_opened(result, out),
+            (Purpose::Prompt, Ok(result)) => self.prompt_answered(result, out),
+        }
+    }
+
+    fn open_session(&mut self, initialized: &Value, out: &mut Vec<Effect>) {
+        let capabilities: schema::AgentCapabilities =
+            parse(&initialized["agentCapabilities"]).unwrap_or_default();
+        let cwd = &self.permissions.cwd;
+        let servers = self.session.tools.iter().map(mcp_server).collect();
+        match self.session.resumes.clone() {
+            None => {
+                let request = schema::NewSessionRequest::new(cwd).mcp_servers(servers);
+                out.push(self.rpc.request(Purpose::Session, AGENT.session_new, request));
+            }
+            Some(id) if capabilities.load_session => {
+                let request = schema::LoadSessionRequest::new(id, cwd).mcp_servers(servers);
+                out.push(self.rpc.request(Purpose::Session, AGENT.session_load, request));
+            }
+            Some(_) => self.end(TurnEnd::CannotResume, out),
+        }
+    }
+
+    fn session_opened(&mut self, result: &Value, out: &mut Vec<Effect>) {
+        if self.session_id.is_empty() {
+            self.session_id = str_of(&result["sessionId"]).to_owned();
+        }
+        if let Some(model) = self.session.model.take() {
+            let request = schema::SetSessionModelRequest::new(self.session_id.clone(), model);
+            return out.push(self.rpc.request(Purpose::Model, AGENT.session_set_model, request));
+        }
+        out.extend(model(&result["models"]["currentModelId"]));
+        self.is_ready = true;
+        self.send(out);
+    }
+
+    fn prompt_answered(&mut self, result: &Value, out: &mut Vec<Effect>) {
+        if self.cancelled.is_none() {
+            self.acknowledge(out);
+        }
+        self.flush_text(out);
+        if let Some(tokens) = parse::<schema::Usage>(&result["usage"]) {
+            out.push(usage_event(Usage {
+                input_tokens: Some(tokens.input_tokens),
+                output_tokens: Some(tokens.output_tokens),
+                cost_micro_usd: None,
+            }));
+        }
+        self.prompt = None;
+        let reason = &result["stopReason"];
+        match parse(reason) {
+            Some(StopReason::EndTurn) if self.cancelled.is_none() && !self.unsent.is_empty() => {
+                self.send(out)
+            }
+            Some(StopReason::EndTurn) => self.end(finished(&self.last_reply), out),
+            Some(StopReason::Cancelled) => self.end(TurnEnd::Interrupted, out),
+            _ => {
+                let message = format!("The agent stopped: {}", str_of(reason));
+                self.end(TurnEnd::Failed { message }, out);
+            }
+        }
+    }
+
+    fn end(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+        self.flush_text(out);
+        self.is_ready = false;
+        self.prompt = None;
+        out.extend(end_turn(self.cancelled.take().unwrap_or(end)));
+    }
+
+    fn update(&mut self, update: SessionUpdate, out: &mut Vec<Effect>) {
+        match update {
+            SessionUpdate::AgentThoughtChunk(chunk) => self.thought(text_of(&chunk.content), out),
+            SessionUpdate::AgentMessageChunk(chunk) => {
+                let text = text_of(&chunk.content);
+                self.acknowledge(out);
+                self.rate_limit_retries = 0;
+                self.text += text;
+                out.push(Effect::Delta(text.to_owned()));
+                if self.text.len() > TEXT_BYTES {
+                    self.flush_text(out);
+                }
+            }
+            SessionUpdate::ToolCall(call) => {
+                self.track(call.into(), out);
+            }
+            SessionUpdate::ToolCallUpdate(update) => {
+                self.track(update, out);
+            }
+            SessionUpdate::UsageUpdate(update) => self.usage(update, out),
+            _ => {}
+        }
+    }
+
+    /// Gemini CLI reports its retries as thoughts, in a form that its model's thoughts never have.
+    fn thought(&mut self, text: &str, out: &mut Vec<Effect>) {
+        if !text.starts_with("[Retry ") {
+            return self.acknowledge(out);
+        }
+        out.push(notice(text));
+        if let TurnEnd::Limited { .. } = provider_error::classify(None, text, None) {
+            self.rate_limit_retries += 1;
+        }
+        if self.rate_limit_retries == MAX_RATE_LIMIT_RETRIES {
+            self.cancel(TurnEnd::Limited { resets_at: None }, out);
+        }
+    }
+
+    fn usage(&mut self, update: schema::UsageUpdate, out: &mut Vec<Effect>) {
+        out.push(Effect::Context { used: update.used, window: Some(update.size) });
+        // An agent reports zero when it does not know the prices. That is unknown, not free.
+        let cost = update.cost.filter(|cost| cost.amount > 0.0 && cost.currency == "USD");
+        let Some(total) = cost.map(|cost| to_micros(cost.amount)) else { return };
+        // A first total below what earlier runs reported means that the agent counts from zero.
+        let reported = self.session.reported_cost;
+        let before = self.total_cost.unwrap_or(if total < reported { 0 } else { reported });
+        self.total_cost = Some(total.max(before));
+        if total > before {
+            out.push(usage_event(Usage {
+                cost_micro_usd: Some(total - before),
+                ..Usage::default()
+            }));
+        }
+    }
+
+    /// Applies an update to its call, and returns the call. A call is logged once it is no longer
+    /// `pending`, because until then its input may be missing.
+    fn track(&mut self, update: ToolCallUpdate, out: &mut Vec<Effect>) -> ToolCall {
+        self.acknowledge(out);
+        self.flush_text(out);
+        let id = update.tool_call_id.to_string();
+        let result = match update.fields.status {
+            Some(ToolCallStatus::Completed) => Some(tool_result(true, &tool_call::output(&update))),
+            Some(ToolCallStatus::Failed) => Some(tool_result(false, &tool_call::output(&update))),
+            _ => None,
+        };
+        let mut call = self.calls.remove(&id).unwrap_or_default();
+        call.apply(update);
+        if !call.is_pending && !call.is_logged {
+            call.is_logged = true;
+            out.push(tool_call(call.describe(&self.permissions).0));
+        }
+        if let Some(result) = result {
+            out.push(result);
+        } else {
+            self.calls.insert(id, call.clone());
+        }
+        call
+    }
+
+    fn permission(&mut self, id: &Value, params: &Value, out: &mut Vec<Effect>) {
+        let Some(update) = parse(&params["toolCall"]) else {
+            out.push(notice("A permission request could not be read, and was refused."));
+            return out.push(respond(id, RequestPermissionOutcome::Cancelled));
+        };
+        let call = self.track(update, out);
+        let request = id.to_string();
+        let options = items(&params["options"]).filter_map(parse).collect();
+        self.open.insert(request.clone(), (id.clone(), options));
+        let (tool_use, access) = call.describe(&self.permissions);
+        match self.permissions.verdict(&tool_use, &access) {
+            Some(verdict) => self.answer(&request, verdict, out),
+            None => out.push(ask(&request, tool_use, &call.diff())),
+        }
+    }
+
+    fn flush_text(&mut self, out: &mut Vec<Effect>) {
+        if !self.text.is_empty() {
+            self.last_reply = std::mem::take(&mut self.text);
+            out.push(assistant_text(&self.last_reply));
+        }
+    }
+
+    fn cancel(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+        self.cancelled = Some(end);
+        let notification = schema::CancelNotification::new(self.session_id.clone());
+        out.push(rpc::notify(AGENT.session_cancel, notification));
+        for (request, (id, _)) in std::mem::take(&mut self.open) {
+            out.extend([resolved(request), respond(&id, RequestPermissionOutcome::Cancelled)]);
+        }
+    }
+}
+
+impl Adapter for Acp {
+    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+        self.unsent.push(message);
+        self.send(out);
+        Ok(())
+    }
+
+    fn begin(&mut self, out: &mut Vec<Effect>) {
+        let request = schema::InitializeRequest::new(schema::ProtocolVersion::V1);
+        out.push(self.rpc.request(Purpose::Initialize, AGENT.initialize, request));
+    }
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+        for frame in self.frames.read(bytes, out) {
+            match self.rpc.classify(&frame) {
+                Some(Incoming::Response(purpose, result)) => self.response(purpose, result, out),
+                Some(Incoming::Notification { method, params }) => {
+                    if method == CLIENT.session_update
+                        && self.prompt.is_some()
+                        && let Some(update) = parse(&params["update"])
+                    {
+                        self.update(update, out);
+                    }
+                }
+                Some(Incoming::Request { id, method, params })
+                    if method == CLIENT.session_request_permission =>
+                {
+                    self.permission(id, params, out)
+                }
+                Some(Incoming::Request { id, .. }) => out.push(rpc::unsupported(id)),
+                None => {}
+            }
+        }
+    }
+
+    /// Never picks an `always` option: the agent would remember it, and inspan could not revoke it.
+    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+        let Some((id, options)) = self.open.remove(request) else { return };
+        let kind = match verdict {
+            Verdict::Allow => PermissionOptionKind::AllowOnce,
+            _ => PermissionOptionKind::RejectOnce,
+        };
+        let outcome = match options.into_iter().find(|option| option.kind == kind) {
+            Some(option) => RequestPermissionOutcome::Selected(
+                schema::SelectedPermissionOutcome::new(option.option_id),
+            ),
+            None => RequestPermissionOutcome::Cancelled,
+        };
+        out.extend([resolved(request), respond(&id, outcome)]);
+        if let Verdict::Deny { note: Some(note) } = verdict
+            && note != permissions::READ_ONLY
+        {
+            self.unsent.push(permissions::reason(request, &note));
+        }
+    }
+
+    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+        let is_working = self.prompt.is_some();
+        if is_working {
+            self.cancel(TurnEnd::Interrupted, out);
+        }
+        is_working
+    }
+}
+
+fn parse<T: DeserializeOwned>(value: &Value) -> Option<T> {
+    T::deserialize(value).ok()
+}
+
+/// Empty for an image or any other block that is not text.
+fn text_of(block: &ContentBlock) -> &str {
+    match block {
+        ContentBlock::Text(content) => &content.text,
+        _ => "",
+    }
+}
+
+/// Agents put the provider's HTTP status in the error's code, or in its data.
+fn classify_error(error: &Value) -> TurnEnd {
+    let status = match parse(&error["code"]) {
+        Some(schema::ErrorCode::AuthRequired) => Some(401),
+        _ => error["code"].as_u64().or(error["data"]["statusCode"].as_u64()),
+    };
+    let message = [&error["message"], &error["data"]["details"]].map(str_of).join(" ");
+    provider_error::classify(status, message.trim(), None)
+}
+
+fn respond(id: &Value, outcome: RequestPermissionOutcome) -> Effect {
+    rpc::respond(id, schema::RequestPermissionResponse::new(outcome))
+}
+
+fn mcp_server(McpServer { command, args, env }: &McpServer) -> schema::McpServer {
+    let env = env.iter().map(|(name, value)| schema::EnvVariable::new(name, value)).collect();
+    let server = schema::McpServerStdio::new(MCP_SERVER, command).args(args.clone()).env(env);
+    schema::McpServer::Stdio(server)
+}

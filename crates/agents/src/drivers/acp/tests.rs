@@ -1,0 +1,78 @@
+use inspan_core::{Mode, RunEvent};
+use serde_json::json;
+
+use super::*;
+
+/// An adapter whose first prompt is unanswered. Earlier runs reported a cost of $1.
+fn prompted() -> Acp {
+    let session = Session { reported_cost: 1_000_000, ..Session::new(Mode::Ask) };
+    let mut acp = Acp::new(session.clone(), Permissions::for_tests(&session));
+    acp.deliver(UserMessage { id: "1".into(), text: "go".into() }, &mut Vec::new()).unwrap();
+    acp.begin(&mut Vec::new());
+    receive(&mut acp, json!({"id": 1, "result": {"authMethods": [{"type": "from the future"}]}}));
+    receive(&mut acp, json!({"id": 2, "result": {"sessionId": "s", "configOptions": [7]}}));
+    acp.acknowledge(&mut Vec::new());
+    acp
+}
+
+fn receive(acp: &mut Acp, frame: Value) -> Vec<Effect> {
+    let mut out = Vec::new();
+    acp.read(format!("{frame}\n").as_bytes(), &mut out);
+    out
+}
+
+fn update(acp: &mut Acp, update: Value) -> Vec<Effect> {
+    receive(acp, json!({"method": "session/update", "params": {"update": update}}))
+}
+
+fn request_permission(acp: &mut Acp, call: Value) -> Vec<Effect> {
+    let option = |kind| json!({"optionId": kind, "name": kind, "kind": kind});
+    let options = ["from_the_future", "allow_always", "allow_once"].map(option);
+    let params = json!({"toolCall": call, "options": options});
+    receive(acp, json!({"id": 9, "method": "session/request_permission", "params": params}))
+}
+
+fn charges(totals: &[f64]) -> Vec<u64> {
+    let mut acp = prompted();
+    let effects = totals.iter().flat_map(|amount| {
+        let cost = json!({"amount": amount, "currency": "USD"});
+        update(
+            &mut acp,
+            json!({"sessionUpdate": "usage_update", "used": 1, "size": 9, "cost": cost}),
+        )
+    });
+    let cost = |effect| match effect {
+        Effect::Event(RunEvent::Usage(usage)) => usage.cost_micro_usd,
+        _ => None,
+    };
+    effects.filter_map(cost).collect()
+}
+
+#[test]
+fn a_resumed_agent_is_charged_once_whether_its_total_goes_on_or_starts_again() {
+    assert_eq!(charges(&[1.0, 1.25, 1.25]), [250_000]);
+    assert_eq!(charges(&[0.25, 0.125, 1.5]), [250_000, 1_250_000]);
+}
+
+#[test]
+fn a_permission_request_is_completed_from_earlier_updates_and_allowed_only_once() {
+    let mut acp = prompted();
+    let call = json!({"sessionUpdate": "tool_call", "toolCallId": "c", "title": "bash", "kind": "execute", "rawInput": {"command": "make"}});
+    assert_eq!(update(&mut acp, call), []);
+    let asked =
+        request_permission(&mut acp, json!({"toolCallId": "c", "kind": "other", "rawInput": {}}));
+    assert_eq!(asked, [ask("9", inspan_core::allow::ToolUse::shell("make"), "")]);
+
+    let mut out = Vec::new();
+    acp.answer("9", Verdict::Allow, &mut out);
+    let outcome = json!({"outcome": {"outcome": "selected", "optionId": "allow_once"}});
+    assert_eq!(out, [resolved("9"), rpc::respond(&json!(9), outcome)]);
+}
+
+#[test]
+fn an_unknown_update_is_ignored_and_an_unreadable_request_is_refused() {
+    let mut acp = prompted();
+    assert_eq!(update(&mut acp, json!({"sessionUpdate": "from_the_future"})), []);
+    let refusal = respond(&json!(9), RequestPermissionOutcome::Cancelled);
+    assert_eq!(request_permission(&mut acp, json!(7)).last(), Some(&refusal));
+}

@@ -1,0 +1,36 @@
+//! The adapters that are not tied to one program, and choosing the adapter for a run.
+
+mod acp;
+mod command;
+mod hooks;
+mod terminal;
+
+use std::path::Path;
+
+use inspan_protocol::host::{Driver, Session};
+
+use crate::adapter::permissions::Permissions;
+use crate::adapter::{Adapter, Resolver};
+use crate::programs::{PROGRAMS, program_named};
+
+/// The adapter for a process that starts in `cwd`. `None` if the driver names an unknown program.
+pub fn adapter(driver: &Driver, cwd: &Path, resolve: Resolver) -> Option<Box<dyn Adapter>> {
+    let permissions = |session: &Session| {
+        // An unknown ACP agent may load any program's instruction files.
+        let names = PROGRAMS.iter().flat_map(|program| program.nested_instructions);
+        Permissions::new(session, cwd, names.copied().collect(), resolve)
+    };
+    Some(match driver {
+        Driver::Script => Box::new(command::CommandAdapter::script()),
+        Driver::Command => Box::new(command::CommandAdapter::agent()),
+        Driver::Native { program, session } => {
+            let new_adapter = program_named(program)?.adapter?;
+            new_adapter(session.clone(), permissions(session))
+        }
+        Driver::Acp(session) => Box::new(acp::Acp::new(session.clone(), permissions(session))),
+        Driver::HookedTerminal { session, by_person } => {
+            Box::new(hooks::HookAdapter::new(*by_person, permissions(session)))
+        }
+        Driver::Terminal { has_prompt } => Box::new(terminal::TerminalAdapter::new(*has_prompt)),
+    })
+}

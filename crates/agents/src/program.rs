@@ -1,0 +1,92 @@
+//! The description of an agent program: everything that inspan does differently for it.
+
+use inspan_core::{Mode, ProgramInfo, Refusal};
+use inspan_protocol::host::{Launch, Session};
+
+use crate::adapter::Adapter;
+use crate::adapter::permissions::Permissions;
+use crate::invocation::Invocation;
+use crate::project::{Project, Startup, Trust, WorktreeFiles};
+
+type NewAdapter = fn(Session, Permissions) -> Box<dyn Adapter>;
+
+/// An agent program that inspan has built-in support for. Each is declared in its own module under
+/// `programs`, starting from [`Program::DEFAULT`].
+pub struct Program {
+    /// What the planner needs to know.
+    pub info: ProgramInfo,
+    /// Its name in messages.
+    pub title: &'static str,
+    pub npm_package: &'static str,
+    /// Adds its flags, variables and files to a launch. It must route the agent's commands through
+    /// the sandbox if the invocation has one.
+    pub(crate) prepare: fn(&mut Invocation, &mut Launch, &mut Trust),
+    /// The adapter for its own protocol, which makes its name a `kind` in the config. `None` if it
+    /// speaks ACP.
+    pub(crate) adapter: Option<NewAdapter>,
+    /// Whether a profile may set `effort`.
+    pub takes_effort: bool,
+    pub login_check: Option<LoginCheck>,
+    /// The files to read from the base commit for `prepare`: a path, `DIRECTORY/` or `**/NAME`.
+    pub(crate) project_files: &'static [&'static str],
+    /// Files that are usually ignored by git, and so are also read from the user's checkout.
+    pub(crate) local_files: &'static [&'static str],
+    /// Paths whose presence in a worktree sets [`Invocation::has_worktree_config`].
+    pub worktree_config: &'static [&'static str],
+    /// The names of the instruction files that it loads from any directory above a file it touches.
+    pub(crate) nested_instructions: &'static [&'static str],
+    /// Reads every project setting that needs trust, so that `inspan trust` can list them.
+    pub(crate) find_untrusted: fn(&Project, &mut Trust),
+    pub(crate) startup: Startup,
+    pub sandbox_override: Option<SandboxOverride>,
+}
+
+/// A command that succeeds only if the user is logged in.
+pub struct LoginCheck {
+    pub args: &'static [&'static str],
+    pub remedy: &'static str,
+}
+
+/// A machine-wide setting that takes precedence over inspan's, and so would keep the agent's
+/// commands out of the sandbox.
+pub struct SandboxOverride {
+    /// Files, or directories of files, that may contain it.
+    pub paths: &'static [&'static str],
+    pub setting: &'static str,
+}
+
+impl Program {
+    /// An ACP agent that reads nothing from the repository.
+    pub(crate) const DEFAULT: Self = Self {
+        info: ProgramInfo {
+            name: "",
+            // `auto` needs a safety check of the agent's own.
+            modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Bypass],
+            has_interface: false,
+            reports_cost: false,
+        },
+        title: "",
+        npm_package: "",
+        prepare: |_, _, _| {},
+        adapter: None,
+        takes_effort: false,
+        login_check: None,
+        project_files: &[],
+        local_files: &[],
+        worktree_config: &[],
+        nested_instructions: &[],
+        find_untrusted: |_, _| {},
+        startup: Startup::NOTHING,
+        sandbox_override: None,
+    };
+
+    /// Fails if the program, started in `directory`, would run untrusted code from there or read
+    /// instructions from outside the workspace.
+    pub fn check_startup(
+        &self,
+        project: &Project,
+        directory: &dyn WorktreeFiles,
+    ) -> Result<(), Refusal> {
+        self.startup.check(self.info.name, project, directory)
+    }
+}

@@ -1,0 +1,343 @@
+//! Claude Code, headless, over stream-json.
+
+use std::collections::BTreeMap;
+
+use inspan_core::{Delivery, Exit, TurnEnd, Verdict};
+use inspan_protocol::host::{Session, UserMessage};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::background::Background;
+use super::requests::{Requests, tool_use};
+use super::turn_end::ProviderError;
+use super::usage::UsageMeter;
+use crate::adapter::decode::FrameReader;
+use crate::adapter::effect::{
+    assistant_text, conversation, delivered, end_turn, model, notice, tool_call, tool_result,
+    usage_event, write,
+};
+use crate::adapter::permissions::Permissions;
+use crate::adapter::{Adapter, Effect};
+use crate::json::{content_text, items, str_of};
+
+/// The ids of the requests for the conversation's cost: at the start of the run, and during it.
+pub(super) const BASELINE: &str = "inspan-baseline";
+const METER: &str = "inspan-meter";
+/// The id of the request for the size of the context window.
+const WINDOW: &str = "inspan-window";
+/// Asking for the window costs API requests, and no model's context is nearly full below this.
+const ASK_WINDOW_FROM_TOKENS: u64 = 100_000;
+
+pub(super) struct Claude {
+    frames: FrameReader,
+    /// The size of the context window.
+    window: Option<u64>,
+    has_asked_window: bool,
+    /// The tokens in the last request.
+    context_used: u64,
+    background: Background,
+    requests: Requests,
+    meter: UsageMeter,
+    /// What earlier runs of the conversation were charged.
+    reported_cost: u64,
+    error: ProviderError,
+    conversation: Option<String>,
+    /// Messages held back until the baseline is known, so that none of their cost is in it.
+    held: Option<Vec<UserMessage>>,
+    /// Messages that the agent has not completed, by uuid. The value is `None` once the agent has
+    /// accepted it.
+    outstanding: BTreeMap<String, Option<UserMessage>>,
+    /// Whether the model has replied in this turn. A message accepted after that steers the turn.
+    has_replied: bool,
+    is_idle: bool,
+    /// The newest result. A turn may have several, or one for several messages.
+    result: Option<TurnEnd>,
+    is_over: bool,
+}
+
+impl Claude {
+    pub(super) fn new(session: &Session, permissions: Permissions) -> Self {
+        let resumes = session.resumes.is_some();
+        Self {
+            frames: FrameReader::default(),
+            window: None,
+            has_asked_window: false,
+            context_used: 0,
+            background: Background::default(),
+            requests: Requests::new(permissions),
+            meter: UsageMeter::new(resumes),
+            reported_cost: session.reported_cost,
+            error: ProviderError::default(),
+            conversation: None,
+            held: resumes.then(Vec::new),
+            outstanding: BTreeMap::new(),
+            has_replied: false,
+            is_idle: true,
+            result: None,
+            is_over: false,
+        }
+    }
+
+    fn send(&mut self, message: UserMessage, out: &mut Vec<Effect>) {
+        // A message has the same uuid in every run, so a resumed agent recognises a repeat.
+        let uuid = Uuid::new_v5(&Uuid::NAMESPACE_OID, message.id.as_bytes()).to_string();
+        let mut frame = user_frame(&uuid, &message.text);
+        if could_be_a_command(&message.text) {
+            frame["client_composed"] = true.into();
+        }
+        out.push(write(&frame));
+        self.outstanding.insert(uuid, Some(message));
+    }
+
+    fn frame(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+        let from_subagent = frame["parent_tool_use_id"].is_string();
+        match str_of(&frame["type"]) {
+            "system" => self.system(frame, out),
+            "command_lifecycle" => self.lifecycle(frame, out),
+            "stream_event" if !from_subagent => self.stream(&frame["event"], out),
+            "assistant" if frame["error"].is_string() => self.error.note_error(frame),
+            "assistant" | "user" => {
+                self.has_replied |= frame["type"] == "assistant";
+                let is_reply = frame["type"] == "assistant" && !from_subagent;
+                out.extend(
+                    items(&frame["message"]["content"])
+                        .filter_map(|block| self.block(block, is_reply)),
+                );
+                // A subagent's requests are not streamed, so the cost is read after each of its
+                // messages.
+                if from_subagent {
+                    out.push(cost_request(METER));
+                }
+            }
+            "control_request" => self.requests.open(frame, out),
+            "control_cancel_request" => self.requests.cancel(str_of(&frame["request_id"]), out),
+            "control_response" => self.response(&frame["response"], out),
+            "rate_limit_event" => self.error.note_limit(&frame["rate_limit_info"]),
+            "result" => {
+                out.push(usage_event(self.meter.remainder(frame)));
+                self.result = Some(std::mem::take(&mut self.error).classify(frame));
+                self.has_replied = false;
+                self.end_if_done(out);
+            }
+            _ => {}
+        }
+    }
+
+    fn response(&mut self, response: &Value, out: &mut Vec<Effect>) {
+        let answer = &response["response"];
+        match str_of(&response["request_id"]) {
+            BASELINE => {
+                self.meter.set_baseline(&answer["session"], self.reported_cost);
+                for message in self.held.take().unwrap_or_default() {
+                    self.send(message, out);
+                }
+            }
+            METER => out.push(usage_event(self.meter.cost(&answer["session"]))),
+            WINDOW => {
+                self.window = answer["maxTokens"].as_u64();
+                self.report_context(self.context_used, out);
+            }
+            _ => {}
+        }
+    }
+
+    fn stream(&mut self, event: &Value, out: &mut Vec<Effect>) {
+        match str_of(&event["type"]) {
+            "message_start" | "message_delta" => {
+                let usage = self.meter.stream(event);
+                out.push(usage_event(usage));
+                if let Some(used) = usage.input_tokens {
+                    self.report_context(used, out);
+                }
+            }
+            "message_stop" => out.push(cost_request(METER)),
+            _ => out
+                .extend(event["delta"]["text"].as_str().map(|text| Effect::Delta(text.to_owned()))),
+        }
+    }
+
+    fn report_context(&mut self, used: u64, out: &mut Vec<Effect>) {
+        self.context_used = used;
+        if used >= ASK_WINDOW_FROM_TOKENS && !self.has_asked_window {
+            self.has_asked_window = true;
+            out.push(control(WINDOW, json!({"subtype": "get_context_usage"})));
+        }
+        out.push(Effect::Context { used, window: self.window });
+    }
+
+    fn system(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+        match str_of(&frame["subtype"]) {
+            "init" => {
+                let id = frame["session_id"].as_str().map(str::to_owned);
+                if let Some(id) = id.filter(|id| self.conversation.as_ref() != Some(id)) {
+                    self.conversation = Some(id.clone());
+                    out.push(conversation(id));
+                    out.extend(model(&frame["model"]));
+                }
+            }
+            "session_state_changed" => {
+                self.is_idle = frame["state"] == "idle";
+                self.end_if_done(out);
+            }
+            "background_tasks_changed" => self.background.set(&frame["tasks"]),
+            "api_retry" => {
+                let error = str_of(&frame["error"]);
+                let attempt = &frame["attempt"];
+                out.push(notice(format!("The provider failed ({error}); retry {attempt}.")));
+            }
+            "compact_boundary" => out.push(notice("The conversation was compacted.")),
+            _ => {}
+        }
+    }
+
+    fn lifecycle(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+        let uuid = str_of(&frame["command_uuid"]);
+        let state = str_of(&frame["state"]);
+        let Some(unconfirmed) = self.outstanding.get_mut(uuid) else { return };
+        // A repeated message completes without starting, because the conversation already has it.
+        if matches!(state, "started" | "completed")
+            && let Some(message) = unconfirmed.take()
+        {
+            let delivery = if self.has_replied { Delivery::Steer } else { Delivery::Prompt };
+            out.push(delivered(message, delivery));
+        }
+        match state {
+            "queued" => {}
+            "started" => self.result = None,
+            _ => {
+                self.outstanding.remove(uuid);
+                self.end_if_done(out);
+            }
+        }
+    }
+
+    fn block(&self, block: &Value, is_reply: bool) -> Option<Effect> {
+        match str_of(&block["type"]) {
+            "text" if is_reply => Some(assistant_text(str_of(&block["text"]))),
+            "tool_use" => Some(tool_call(tool_use(
+                str_of(&block["name"]),
+                &block["input"],
+                &self.requests.permissions,
+            ))),
+            "tool_result" => {
+                Some(tool_result(block["is_error"] != true, &content_text(&block["content"])))
+            }
+            _ => None,
+        }
+    }
+
+    fn is_drained(&self) -> bool {
+        self.is_idle && self.held.is_none() && self.outstanding.is_empty()
+    }
+
+    fn end_if_done(&mut self, out: &mut Vec<Effect>) {
+        if !self.is_drained() {
+            return;
+        }
+        let has_finished = matches!(self.result, Some(TurnEnd::Finished { .. }));
+        if !has_finished || !self.background.keeps_turn_open() {
+            self.result.get_or_insert(TurnEnd::Interrupted);
+            self.end(out);
+        } else if let Some(reminder) = self.background.reminder() {
+            self.send_reminder(&reminder, out);
+        } else {
+            out.push(notice(format!("Waiting for the background: {}.", self.background.listing())));
+        }
+    }
+
+    /// Sends a message that inspan wrote itself.
+    fn send_reminder(&mut self, text: &str, out: &mut Vec<Effect>) {
+        let uuid = Uuid::new_v5(&Uuid::NAMESPACE_URL, text.as_bytes()).to_string();
+        let mut frame = user_frame(&uuid, text);
+        frame["client_composed"] = true.into();
+        out.extend([notice(format!("inspan told the agent: {text}")), write(&frame)]);
+        self.outstanding.insert(uuid, None);
+    }
+
+    fn end(&mut self, out: &mut Vec<Effect>) {
+        if let Some(end) = self.result.take()
+            && !self.is_over
+        {
+            self.is_over = true;
+            out.extend(end_turn(end));
+        }
+    }
+}
+
+impl Adapter for Claude {
+    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+        if self.is_over {
+            return Err("the turn is over");
+        }
+        match &mut self.held {
+            Some(held) => held.push(message),
+            None => self.send(message, out),
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, out: &mut Vec<Effect>) {
+        if self.held.is_some() {
+            out.push(cost_request(BASELINE));
+        }
+    }
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+        for frame in self.frames.read(bytes, out) {
+            self.frame(&frame, out);
+        }
+    }
+
+    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+        self.requests.answer(request, verdict, out);
+    }
+
+    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+        out.push(control(
+            "inspan-interrupt",
+            json!({"subtype": "interrupt", "cancel_queued": true}),
+        ));
+        self.held.is_none() && !self.is_over && !self.is_waiting()
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.is_drained() && self.result.is_some() && !self.is_over
+    }
+
+    fn stop_waiting(&mut self, out: &mut Vec<Effect>) {
+        if self.background.keeps_turn_open() {
+            let warning = self.background.give_up();
+            self.send_reminder(&warning, out);
+        } else {
+            self.end(out);
+        }
+    }
+
+    /// A result counts even if the process died before it reported being idle, unless background
+    /// commands were still running.
+    fn exited(&mut self, _: &Exit, out: &mut Vec<Effect>) {
+        if self.background.keeps_turn_open() {
+            self.result.take_if(|end| matches!(end, TurnEnd::Finished { .. }));
+        }
+        self.end(out);
+    }
+}
+
+/// Whether Claude Code would run the text as a command (`/clear`, `!ls`) or expand an `@path` in
+/// it. Marking a message as composed prevents that, but also leaves out the list of skills.
+fn could_be_a_command(text: &str) -> bool {
+    text.trim_start().starts_with(['/', '!'])
+        || text.split_whitespace().any(|word| word.starts_with('@'))
+}
+
+fn user_frame(uuid: &str, text: &str) -> Value {
+    json!({"type": "user", "uuid": uuid, "message": {"role": "user", "content": text}})
+}
+
+fn control(id: &str, request: Value) -> Effect {
+    write(&json!({"type": "control_request", "request_id": id, "request": request}))
+}
+
+fn cost_request(id: &str) -> Effect {
+    control(id, json!({"subtype": "get_usage", "skip_behaviors": true}))
+}

@@ -1,0 +1,67 @@
+//! Claude Code.
+
+mod adapter;
+mod background;
+mod command_line;
+mod front_matter;
+mod project;
+mod requests;
+mod shell_prefix;
+#[cfg(test)]
+mod tests;
+mod turn_end;
+mod usage;
+
+use inspan_core::{Mode, ProgramInfo};
+
+pub(crate) use self::background::Background;
+pub(crate) use self::requests::{detail, tool_use};
+pub(crate) use self::turn_end::failure;
+use crate::program::{LoginCheck, Program, SandboxOverride};
+
+const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
+    &[
+        "/Library/Application Support/ClaudeCode/managed-settings.json",
+        "/Library/Application Support/ClaudeCode/managed-settings.d",
+    ]
+} else {
+    &["/etc/claude-code/managed-settings.json", "/etc/claude-code/managed-settings.d"]
+};
+
+pub(super) const PROGRAM: Program = Program {
+    info: ProgramInfo {
+        name: "claude",
+        modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Bypass],
+        has_interface: true,
+        reports_cost: true,
+    },
+    title: "Claude Code",
+    npm_package: "@anthropic-ai/claude-code",
+    prepare: command_line::prepare,
+    adapter: Some(|session, permissions| Box::new(adapter::Claude::new(&session, permissions))),
+    takes_effort: true,
+    login_check: Some(LoginCheck {
+        args: &["auth", "status"],
+        remedy: "run `claude auth login`, or set ANTHROPIC_API_KEY",
+    }),
+    project_files: &[
+        ".claude/agents/",
+        ".claude/commands/",
+        ".claude/hooks/",
+        ".claude/output-styles/",
+        ".claude/settings.json",
+        ".claude/skills/",
+        ".mcp.json",
+        "CLAUDE.md",
+    ],
+    local_files: &["CLAUDE.local.md", ".claude/settings.local.json"],
+    nested_instructions: &["CLAUDE.md"],
+    find_untrusted: |project, trust| {
+        project::read(project, &project::RunContext::default(), trust);
+    },
+    sandbox_override: Some(SandboxOverride {
+        paths: MANAGED_SETTINGS,
+        setting: shell_prefix::VARIABLE,
+    }),
+    ..Program::DEFAULT
+};

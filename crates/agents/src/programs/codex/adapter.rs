@@ -1,0 +1,362 @@
+//! Codex, over its app-server.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use inspan_core::{Delivery, TurnEnd, Verdict};
+use inspan_protocol::host::{Session, UserMessage};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::ENVIRONMENT;
+use super::policy::Policy;
+use super::requests::Requests;
+use crate::adapter::decode::FrameReader;
+use crate::adapter::effect::{
+    assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
+    tool_result, usage_event,
+};
+use crate::adapter::permissions::{Permissions, reason};
+use crate::adapter::rpc::{self, Incoming, Rpc};
+use crate::adapter::{Adapter, Effect, provider_error};
+use crate::json::{str_of, tokens};
+
+enum Purpose {
+    Initialize,
+    Environment,
+    Thread,
+    Turn,
+    /// If a steer is rejected, the turn has just ended, and the message starts the next one.
+    Steer,
+    Interrupt,
+}
+
+enum Turn {
+    None,
+    Starting,
+    Running(String),
+    Over,
+}
+
+pub(super) struct Codex {
+    frames: FrameReader,
+    rpc: Rpc<Purpose>,
+    session: Session,
+    requests: Requests,
+    thread: Option<String>,
+    turn: Turn,
+    unsent: VecDeque<UserMessage>,
+    /// Sent, and not yet seen in the conversation.
+    unconfirmed: VecDeque<(UserMessage, Delivery)>,
+    last_reply: String,
+    total_tokens: Option<u64>,
+    resets_at: Option<Timestamp>,
+    /// The files of each change in progress. Its approval request does not list them.
+    changes: BTreeMap<String, Value>,
+}
+
+impl Codex {
+    pub(super) fn new(session: Session, permissions: Permissions) -> Self {
+        Self {
+            frames: FrameReader::default(),
+            rpc: Rpc::new(),
+            requests: Requests::new(permissions),
+            session,
+            thread: None,
+            turn: Turn::None,
+            unsent: VecDeque::new(),
+            unconfirmed: VecDeque::new(),
+            last_reply: String::new(),
+            total_tokens: None,
+            resets_at: None,
+            changes: BTreeMap::new(),
+        }
+    }
+
+    fn send(&mut self, out: &mut Vec<Effect>) {
+        while let Some(thread) = &self.thread
+            && matches!(self.turn, Turn::None | Turn::Running(_))
+            && let Some(message) = self.unsent.pop_front()
+        {
+            let input = json!([{"type": "text", "text": message.text}]);
+            let mut params =
+                json!({"threadId": thread, "input": input, "clientUserMessageId": message.id});
+            let (purpose, method, delivery) = match &self.turn {
+                Turn::Running(turn) => {
+                    params["expectedTurnId"] = turn.as_str().into();
+                    (Purpose::Steer, "turn/steer", Delivery::Steer)
+                }
+                _ => {
+                    self.name_environment(&mut params);
+                    self.turn = Turn::Starting;
+                    (Purpose::Turn, "turn/start", Delivery::Prompt)
+                }
+            };
+            out.push(self.rpc.request(purpose, method, params));
+            self.unconfirmed.push_back((message, delivery));
+        }
+    }
+
+    fn response(
+        &mut self,
+        purpose: Purpose,
+        result: Result<&Value, &Value>,
+        out: &mut Vec<Effect>,
+    ) {
+        match (purpose, result) {
+            (Purpose::Steer | Purpose::Interrupt, _) => {}
+            (_, Err(error)) => {
+                self.end(provider_error::classify(None, str_of(&error["message"]), None), out)
+            }
+            (Purpose::Initialize, Ok(_)) => {
+                out.push(rpc::notify("initialized", json!({})));
+                out.push(if self.session.sandbox_tmp.is_some() {
+                    self.add_environment()
+                } else {
+                    self.open_thread()
+                });
+            }
+            (Purpose::Environment, Ok(_)) => out.push(self.open_thread()),
+            (Purpose::Thread, Ok(result)) => {
+                self.thread = Some(str_of(&result["thread"]["id"]).to_owned());
+                out.extend(model(&result["model"]));
+                self.send(out);
+            }
+            (Purpose::Turn, Ok(result)) => {
+                // Before its first turn, a thread cannot be resumed.
+                out.extend(self.thread.as_ref().map(conversation));
+                if let Turn::Starting = self.turn {
+                    self.turn = Turn::Running(str_of(&result["turn"]["id"]).to_owned());
+                }
+                self.send(out);
+            }
+        }
+    }
+
+    fn add_environment(&mut self) -> Effect {
+        let params =
+            json!({"environmentId": ENVIRONMENT, "execServerUrl": self.session.exec_server_url});
+        self.rpc.request(Purpose::Environment, "environment/add", params)
+    }
+
+    /// Makes the sandbox the only place where a thread or a turn can run a command.
+    fn name_environment(&self, params: &mut Value) {
+        if self.session.sandbox_tmp.is_some() {
+            let cwd = &self.requests.permissions.cwd;
+            params["environments"] = json!([{"environmentId": ENVIRONMENT, "cwd": cwd}]);
+        }
+    }
+
+    fn open_thread(&mut self) -> Effect {
+        let Session { system_prompt, model, resumes, .. } = &self.session;
+        let Policy { approval, sandbox, reviewer } = Policy::headless(&self.session);
+        let mut params = json!({
+            "cwd": self.requests.permissions.cwd, "developerInstructions": system_prompt,
+            "approvalPolicy": approval, "sandbox": sandbox, "approvalsReviewer": reviewer,
+            "model": model,
+        });
+        let method = match resumes {
+            Some(thread) => {
+                params["threadId"] = thread.as_str().into();
+                params["excludeTurns"] = true.into();
+                "thread/resume"
+            }
+            None => {
+                self.name_environment(&mut params);
+                "thread/start"
+            }
+        };
+        self.rpc.request(Purpose::Thread, method, params)
+    }
+
+    fn notification(&mut self, method: &str, params: &Value, out: &mut Vec<Effect>) {
+        // Subagents have their own threads. Only their token usage matters here.
+        let is_ours = params["threadId"].as_str() == self.thread.as_deref();
+        match method {
+            "thread/tokenUsage/updated" if !matches!(self.turn, Turn::None) => {
+                self.usage(&params["tokenUsage"], is_ours, out)
+            }
+            "account/rateLimits/updated" => {
+                let windows = ["primary", "secondary"].map(|name| &params["rateLimits"][name]);
+                let full = windows
+                    .into_iter()
+                    .filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
+                self.resets_at = full
+                    .filter_map(|window| Timestamp::from_second(window["resetsAt"].as_i64()?).ok())
+                    .max();
+            }
+            "serverRequest/resolved" => self.requests.resolve(&params["requestId"], out),
+            "item/started" => self.started(&params["item"], out),
+            _ if !is_ours => {}
+            "item/agentMessage/delta" => {
+                out.push(Effect::Delta(str_of(&params["delta"]).to_owned()))
+            }
+            "item/completed" => self.completed(&params["item"], out),
+            "error" if params["willRetry"] == true => {
+                out.push(notice(str_of(&params["error"]["message"])))
+            }
+            "turn/completed" => self.turn_completed(&params["turn"], out),
+            _ => {}
+        }
+    }
+
+    fn usage(&mut self, usage: &Value, is_ours: bool, out: &mut Vec<Effect>) {
+        let last = &usage["last"];
+        let total = usage["total"]["totalTokens"].as_u64();
+        let is_repeat = std::mem::replace(&mut self.total_tokens, total) == total;
+        if is_repeat || self.is_replay() {
+            return;
+        }
+        if is_ours && let Some(used) = last["totalTokens"].as_u64() {
+            out.push(Effect::Context { used, window: usage["modelContextWindow"].as_u64() });
+        }
+        out.push(usage_event(tokens(last, &["inputTokens"], "outputTokens")));
+    }
+
+    /// A resumed thread repeats its earlier usage before the first new prompt.
+    fn is_replay(&self) -> bool {
+        self.unconfirmed.front().is_some_and(|(_, delivery)| *delivery == Delivery::Prompt)
+    }
+
+    fn started(&mut self, item: &Value, out: &mut Vec<Effect>) {
+        if item["type"] == "userMessage"
+            && let Some(index) =
+                self.unconfirmed.iter().position(|(message, _)| item["clientId"] == message.id)
+            && let Some((message, delivery)) = self.unconfirmed.remove(index)
+        {
+            out.push(delivered(message, delivery));
+        }
+        if item["type"] == "fileChange" {
+            self.changes.insert(str_of(&item["id"]).to_owned(), item["changes"].clone());
+        }
+        out.extend(self.requests.tool_use(item).map(tool_call));
+    }
+
+    fn completed(&mut self, item: &Value, out: &mut Vec<Effect>) {
+        self.changes.remove(str_of(&item["id"]));
+        if item["type"] == "agentMessage" {
+            self.last_reply = str_of(&item["text"]).to_owned();
+            out.push(assistant_text(&self.last_reply));
+        } else if self.requests.tool_use(item).is_some() {
+            let ok = item["status"] != "failed" && item["status"] != "declined";
+            out.push(tool_result(
+                ok,
+                item["aggregatedOutput"].as_str().unwrap_or(str_of(&item["status"])),
+            ));
+        }
+    }
+
+    fn turn_completed(&mut self, turn: &Value, out: &mut Vec<Effect>) {
+        let error = &turn["error"]["codexErrorInfo"];
+        let message = str_of(&turn["error"]["message"]);
+        let end = match (str_of(&turn["status"]), str_of(error)) {
+            // Messages that came too late for this turn begin another.
+            ("completed", _)
+                if self.unconfirmed.iter().any(|(_, delivery)| *delivery == Delivery::Steer)
+                    || !self.unsent.is_empty() =>
+            {
+                for (message, _) in self.unconfirmed.drain(..).rev() {
+                    self.unsent.push_front(message);
+                }
+                self.turn = Turn::None;
+                return self.send(out);
+            }
+            ("completed", _) => finished(&self.last_reply),
+            ("interrupted", _) => TurnEnd::Interrupted,
+            (_, "usageLimitExceeded" | "rateLimitExceeded") => {
+                TurnEnd::Limited { resets_at: self.resets_at }
+            }
+            (_, "unauthorized") => provider_error::classify(Some(401), message, None),
+            (_, code) if code.ends_with("SpendLimitExceeded") => {
+                provider_error::classify(Some(402), message, None)
+            }
+            _ => {
+                let mut details = error.as_object().into_iter().flat_map(|error| error.values());
+                provider_error::classify(
+                    details.find_map(|detail| detail["httpStatusCode"].as_u64()),
+                    message,
+                    self.resets_at,
+                )
+            }
+        };
+        self.end(end, out);
+    }
+
+    fn end(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+        if !matches!(std::mem::replace(&mut self.turn, Turn::Over), Turn::Over) {
+            out.extend(end_turn(end));
+        }
+    }
+}
+
+impl Adapter for Codex {
+    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+        self.unsent.push_back(message);
+        self.send(out);
+        Ok(())
+    }
+
+    fn begin(&mut self, out: &mut Vec<Effect>) {
+        let client = json!({"name": "inspan", "version": env!("CARGO_PKG_VERSION")});
+        out.push(self.rpc.request(
+            Purpose::Initialize,
+            "initialize",
+            json!({"clientInfo": client, "capabilities": {"experimentalApi": self.session.sandbox_tmp.is_some()}}),
+        ));
+    }
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+        for frame in self.frames.read(bytes, out) {
+            match self.rpc.classify(&frame) {
+                Some(Incoming::Response(purpose, result)) => self.response(purpose, result, out),
+                Some(Incoming::Notification { method, params }) => {
+                    self.notification(method, params, out)
+                }
+                Some(Incoming::Request { id, method, params }) => {
+                    let changes = self.changes.get(str_of(&params["itemId"]));
+                    if let Some(verdict) = self.requests.open(id, method, params, changes, out) {
+                        self.answer(&id.to_string(), verdict, out);
+                    }
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+        if let Verdict::Deny { note: Some(note) } = &verdict
+            && self.requests.is_open(request)
+        {
+            self.unsent.push_back(reason(request, note));
+            self.send(out);
+        }
+        self.requests.answer(request, verdict, out);
+    }
+
+    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+        let Turn::Running(turn) = &self.turn else { return false };
+        out.push(self.rpc.request(
+            Purpose::Interrupt,
+            "turn/interrupt",
+            json!({"threadId": self.thread, "turnId": turn}),
+        ));
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_that_comes_twice_gives_its_reason_once() {
+        let session = Session::new(inspan_core::Mode::Edit);
+        let mut codex = Codex::new(session.clone(), Permissions::for_tests(&session));
+        let mut out = Vec::new();
+        let request = json!({"id": 7, "method": "item/commandExecution/requestApproval"});
+        codex.read(format!("{request}\n").as_bytes(), &mut out);
+        for _ in 0..2 {
+            codex.answer("7", Verdict::Deny { note: Some("use make".into()) }, &mut out);
+        }
+        assert_eq!(codex.unsent, [reason("7", "use make")]);
+    }
+}

@@ -1,0 +1,110 @@
+//! OpenCode. It asks about nothing unless it is configured to, and a repository's own config could
+//! undo that, so project config is turned off.
+
+mod project;
+
+use inspan_core::ProgramInfo;
+use inspan_protocol::host::Launch;
+use serde_json::{Value, json};
+
+use crate::invocation::{Invocation, push_words};
+use crate::json::items;
+use crate::program::Program;
+use crate::project::{Startup, Trust, instructions};
+
+pub(super) const PROGRAM: Program = Program {
+    info: ProgramInfo { name: "opencode", reports_cost: true, ..Program::DEFAULT.info },
+    title: "OpenCode",
+    npm_package: "opencode-ai",
+    prepare,
+    project_files: &["AGENTS.md", "CLAUDE.md"],
+    nested_instructions: &["AGENTS.md", "CLAUDE.md", "CONTEXT.md"],
+    find_untrusted: |project, trust| {
+        project::servers(project, trust);
+    },
+    startup: Startup {
+        configs: &project::CONFIGS,
+        config_runs_code: |config| {
+            ["plugin", "plugins"].iter().any(|key| items(&config[key]).next().is_some())
+        },
+        plugin_directories: &[".opencode/plugin", ".opencode/plugins"],
+        ..Startup::NOTHING
+    },
+    ..Program::DEFAULT
+};
+
+const ASKED_ABOUT: [&str; 8] =
+    ["bash", "edit", "external_directory", "glob", "grep", "list", "read", "webfetch"];
+
+fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut Trust) {
+    if !launch.argv.iter().any(|word| word == "acp") {
+        push_words(&mut launch.argv, "acp");
+    }
+    let given = launch.environment.get("OPENCODE_CONFIG_CONTENT");
+    let given = given.and_then(|given| serde_json::from_str(given.to_str()?).ok());
+    let mut config = given.filter(Value::is_object).unwrap_or_else(|| json!({}));
+    if let Some(model) = &run.session.model {
+        config["model"] = model.as_str().into();
+    }
+    let file = run.add_file(launch, "instructions.md", instruction_text(run));
+    config["instructions"] = items(&config["instructions"]).cloned().chain([file.into()]).collect();
+    for table in ["skills", "mcp"] {
+        if !config[table].is_object() {
+            config[table] = json!({});
+        }
+    }
+    let skills = run.projects.iter().map(|project| project.worktree.join(".opencode/skills"));
+    let skills = skills.map(|directory| json!(directory));
+    config["skills"]["paths"] = items(&config["skills"]["paths"]).cloned().chain(skills).collect();
+    for server in run.servers(project::servers, trust) {
+        config["mcp"][server.name] =
+            json!({"type": "local", "command": server.argv, "environment": server.env});
+    }
+    if let Some(sandbox) = run.sandbox {
+        let body = "exec \"$confined\" bash \"$@\"\n";
+        config["shell"] = run.add_confining_script(launch, &sandbox, "bash", body).into();
+        // It would run these outside the sandbox, on files that the agent has written.
+        for feature in ["formatter", "lsp", "snapshot"] {
+            config[feature] = false.into();
+        }
+    }
+    launch.environment.set("OPENCODE_CONFIG_CONTENT", config.to_string());
+    launch.environment.set("OPENCODE_PERMISSION", permission_rules(run).to_string());
+    launch.environment.set("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
+}
+
+/// Only the top-level files are needed. OpenCode finds a nested one when it reads a file beside it.
+fn instruction_text(run: &Invocation) -> String {
+    let mut text = run.system_prompt();
+    for project in &run.projects {
+        text += &instructions::at_root(project, &["AGENTS.md", "CLAUDE.md"]);
+        let further = project::extra_instructions(project);
+        if !further.is_empty() {
+            let place = project.worktree.display();
+            text += &format!("\n\nRead and follow these too, in {place}: {}", further.join(", "));
+        }
+    }
+    text
+}
+
+/// The last pattern that matches counts, and `*` sorts before any other.
+fn permission_rules(run: &mut Invocation) -> Value {
+    let mut permissions: Value =
+        ASKED_ABOUT.iter().map(|tool| (*tool, json!({"*": "ask"}))).collect();
+    for restriction in run.projects.iter().flat_map(project::restrictions) {
+        let project::Restriction { tool, pattern, is_denied } = restriction;
+        if !is_denied {
+            // A permission request does not say which rule caused it.
+            run.session.runs_unasked &= tool != "bash" && tool != "*";
+        } else if ["webfetch", "websearch"].contains(&tool.as_str()) || tool == "*" {
+            permissions[tool] = if pattern == "*" { "deny" } else { "ask" }.into();
+        } else {
+            permissions[tool][pattern] = "deny".into();
+        }
+    }
+    // This one takes no patterns.
+    if permissions["webfetch"].is_object() {
+        permissions["webfetch"] = "ask".into();
+    }
+    permissions
+}

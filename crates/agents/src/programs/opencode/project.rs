@@ -1,0 +1,73 @@
+//! A repository's config for OpenCode, which is told not to read it.
+
+use serde_json::Value;
+
+use crate::json::{fields, strings};
+use crate::project::{Project, ProjectServer, Trust, trusted_servers};
+
+pub(super) const CONFIGS: [&str; 4] =
+    ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
+
+/// One entry of `permission` that denies or asks.
+pub(super) struct Restriction {
+    pub(super) tool: String,
+    pub(super) pattern: String,
+    pub(super) is_denied: bool,
+}
+
+pub(super) fn restrictions(project: &Project) -> Vec<Restriction> {
+    let mut found = Vec::new();
+    for config in CONFIGS.map(|path| project.files.json(path)) {
+        for (tool, entry) in fields(&config["permission"]) {
+            let patterns = fields(entry).map(|(pattern, action)| (pattern.as_str(), action));
+            let has_exceptions = fields(entry).any(|(_, action)| action == "allow");
+            for (pattern, action) in patterns.chain([("*", entry)]) {
+                // A blanket denial with exceptions becomes an ask, because allow rules are not
+                // copied.
+                let is_denied = action == "deny" && !(pattern == "*" && has_exceptions);
+                if action == "deny" || action == "ask" {
+                    found.push(Restriction {
+                        tool: tool.clone(),
+                        pattern: pattern.to_owned(),
+                        is_denied,
+                    });
+                }
+            }
+        }
+    }
+    found
+}
+
+/// The files and patterns that its config adds to `AGENTS.md`.
+pub(super) fn extra_instructions(project: &Project) -> Vec<String> {
+    let configs = CONFIGS.map(|path| project.files.json(path));
+    configs.iter().flat_map(|config| strings(&config["instructions"])).map(str::to_owned).collect()
+}
+
+pub(super) fn servers(project: &Project, trust: &mut Trust) -> Vec<ProjectServer> {
+    let mut all = Vec::new();
+    for path in CONFIGS {
+        let config = project.files.json(path);
+        let mut servers = Vec::new();
+        for (name, entry) in fields(&config["mcp"]).filter(|(_, entry)| entry["enabled"] != false) {
+            if entry["type"] == "local" {
+                servers.push(server(name, entry));
+            } else {
+                trust.note_unsupported(format!(
+                    "{path} (the MCP server {name}, which is not a local command)"
+                ));
+            }
+        }
+        all.extend(trusted_servers(project, path, servers, trust));
+    }
+    all
+}
+
+fn server(name: &str, entry: &Value) -> ProjectServer {
+    let env = fields(&entry["environment"]);
+    ProjectServer {
+        name: name.to_owned(),
+        argv: strings(&entry["command"]).map(str::to_owned).collect(),
+        env: env.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))).collect(),
+    }
+}

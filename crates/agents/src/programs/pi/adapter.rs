@@ -1,0 +1,260 @@
+//! pi, in its RPC mode.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use inspan_core::allow::ToolUse;
+use inspan_core::{Delivery, TurnEnd, Usage, Verdict, to_micros};
+use inspan_protocol::host::{Session, UserMessage};
+use serde_json::{Value, json};
+
+use crate::adapter::decode::FrameReader;
+use crate::adapter::effect::{
+    assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
+    tool_result, usage_event, write,
+};
+use crate::adapter::messages::escape_command;
+use crate::adapter::permissions::{self, Access, Permissions, ask, resolved};
+use crate::adapter::{Adapter, Effect, provider_error};
+use crate::json::{content_text, items, str_of, strings, tokens};
+
+/// The id of the request for its state at the start.
+const STATE: &str = "inspan-state";
+/// The id of the request that checks whether a turn is really over. `agent_end` also follows each
+/// failed attempt, but any sign that pi will continue arrives before the answer to this.
+const PROBE: &str = "inspan-probe";
+
+pub(super) struct Pi {
+    frames: FrameReader,
+    permissions: Permissions,
+    resumes: bool,
+    /// The session file, until it is known to exist.
+    file: Option<String>,
+    /// The size of the model's context window.
+    window: Option<u64>,
+    activity: Activity,
+    unsent: VecDeque<UserMessage>,
+    unconfirmed: VecDeque<(UserMessage, Delivery)>,
+    open: BTreeSet<String>,
+    /// How the turn ends if no further reply comes.
+    end: TurnEnd,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Activity {
+    Starting,
+    Idle,
+    Prompted,
+    Working,
+    /// pi seems to be done, and the probe is unanswered.
+    Probing,
+    Over,
+}
+
+impl Pi {
+    pub(super) fn new(session: &Session, permissions: Permissions) -> Self {
+        Self {
+            frames: FrameReader::default(),
+            permissions,
+            resumes: session.resumes.is_some(),
+            file: None,
+            window: None,
+            activity: Activity::Starting,
+            unsent: VecDeque::new(),
+            unconfirmed: VecDeque::new(),
+            open: BTreeSet::new(),
+            end: TurnEnd::Interrupted,
+        }
+    }
+
+    fn send(&mut self, out: &mut Vec<Effect>) {
+        while matches!(self.activity, Activity::Idle | Activity::Working)
+            && let Some(message) = self.unsent.pop_front()
+        {
+            let delivery =
+                if self.activity == Activity::Idle { Delivery::Prompt } else { Delivery::Steer };
+            out.push(write(
+                &json!({"type": delivery.as_str(), "message": escape_command(&message.text)}),
+            ));
+            self.unconfirmed.push_back((message, delivery));
+            if delivery == Delivery::Prompt {
+                self.activity = Activity::Prompted;
+            }
+        }
+    }
+
+    fn frame(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+        if self.activity == Activity::Over {
+            return;
+        }
+        match str_of(&frame["type"]) {
+            "response" => self.response(frame, out),
+            "agent_start" => {
+                self.activity = Activity::Working;
+                self.send(out);
+            }
+            "agent_end" | "auto_retry_end" | "compaction_end"
+                if frame["success"] != true && frame["willRetry"] != true =>
+            {
+                self.activity = Activity::Probing;
+                out.push(write(&json!({"id": PROBE, "type": "get_state"})));
+            }
+            "auto_retry_start" | "compaction_start" => {
+                self.activity = Activity::Working;
+                out.push(notice(
+                    frame["errorMessage"]
+                        .as_str()
+                        .unwrap_or("The conversation is being compacted."),
+                ));
+            }
+            "message_update" if frame["assistantMessageEvent"]["type"] == "text_delta" => {
+                out.push(Effect::Delta(
+                    str_of(&frame["assistantMessageEvent"]["delta"]).to_owned(),
+                ));
+            }
+            "message_end" => self.message_ended(&frame["message"], out),
+            "tool_execution_start" => {
+                out.push(tool_call(self.describe(str_of(&frame["toolName"]), &frame["args"]).0))
+            }
+            "tool_execution_end" => out.push(tool_result(
+                frame["isError"] != true,
+                &content_text(&frame["result"]["content"]),
+            )),
+            "extension_ui_request" => self.request(frame, out),
+            _ => {}
+        }
+    }
+
+    fn response(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+        match str_of(&frame["id"]) {
+            // Given a file that is gone, it starts an empty conversation.
+            STATE if self.resumes && frame["data"]["messageCount"] == 0 => {
+                self.finish(TurnEnd::CannotResume, out)
+            }
+            STATE => {
+                self.file = frame["data"]["sessionFile"].as_str().map(str::to_owned);
+                out.extend(model(&frame["data"]["model"]["id"]));
+                self.window = frame["data"]["model"]["contextWindow"].as_u64();
+                self.activity = Activity::Idle;
+                self.send(out);
+            }
+            // A message that came too late for the turn is left to the next run.
+            PROBE
+                if self.activity == Activity::Probing && frame["data"]["isCompacting"] != true =>
+            {
+                self.finish(self.end.clone(), out);
+            }
+            _ if frame["command"] == "prompt" && frame["success"] == false => {
+                self.finish(provider_error::classify(None, str_of(&frame["error"]), None), out);
+            }
+            _ => {}
+        }
+    }
+
+    fn finish(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+        self.activity = Activity::Over;
+        out.extend(end_turn(end));
+    }
+
+    fn message_ended(&mut self, ended: &Value, out: &mut Vec<Effect>) {
+        let text = content_text(&ended["content"]);
+        if ended["role"] == "user" {
+            let echoed =
+                self.unconfirmed.pop_front_if(|(message, _)| escape_command(&message.text) == text);
+            out.extend(echoed.map(|(message, delivery)| delivered(message, delivery)));
+        } else if ended["role"] == "assistant" {
+            // It writes the file with the first reply.
+            out.extend(self.file.take().map(conversation));
+            self.end = match str_of(&ended["stopReason"]) {
+                "error" => provider_error::classify(None, str_of(&ended["errorMessage"]), None),
+                "aborted" => TurnEnd::Interrupted,
+                _ => finished(&text),
+            };
+            if !text.is_empty() {
+                out.push(assistant_text(text));
+            }
+            let usage = &ended["usage"];
+            let used = usage["totalTokens"].as_u64();
+            out.extend(used.map(|used| Effect::Context { used, window: self.window }));
+            // pi reports zero when it does not know the model's prices. That is unknown, not free.
+            let cost = usage["cost"]["total"].as_f64().filter(|cost| *cost > 0.0);
+            let tokens = tokens(usage, &["input", "cacheRead", "cacheWrite"], "output");
+            out.push(usage_event(Usage { cost_micro_usd: cost.map(to_micros), ..tokens }));
+        }
+    }
+
+    fn describe<'a>(&self, tool: &str, input: &'a Value) -> (ToolUse, Access<'a>) {
+        let paths = vec![input["path"].as_str().unwrap_or(".")];
+        match tool {
+            "bash" => (ToolUse::shell(str_of(&input["command"])), Access::Run),
+            "read" | "grep" | "find" | "ls" => {
+                (self.permissions.file_tool_use("Read", &paths), Access::Read(paths))
+            }
+            "edit" => (self.permissions.file_tool_use("Edit", &paths), Access::Edit(paths)),
+            "write" => (self.permissions.file_tool_use("Write", &paths), Access::Edit(paths)),
+            _ => (ToolUse { tool: tool.to_owned(), subject: input.to_string() }, Access::Other),
+        }
+    }
+
+    fn request(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+        let id = str_of(&frame["id"]);
+        let call = serde_json::from_str::<Value>(str_of(&frame["placeholder"]));
+        let (Ok(call), "inspan") = (call, str_of(&frame["title"])) else {
+            // Another extension's dialog would otherwise wait for ever.
+            return out.push(write(
+                &json!({"type": "extension_ui_response", "id": id, "cancelled": true}),
+            ));
+        };
+        self.open.insert(id.to_owned());
+        let input = &call["input"];
+        let (tool_use, mut access) = self.describe(str_of(&call["toolName"]), input);
+        if let Access::Read(paths) | Access::Edit(paths) = &mut access {
+            paths.extend(strings(&call["spellings"]));
+        }
+        match self.permissions.verdict(&tool_use, &access) {
+            Some(verdict) => self.answer(id, verdict, out),
+            None => {
+                let edits = items(&input["edits"])
+                    .map(|edit| (str_of(&edit["oldText"]), str_of(&edit["newText"])));
+                let written = ("", str_of(&input["content"]));
+                out.push(ask(id, tool_use, permissions::edits(edits.chain([written])).trim()));
+            }
+        }
+    }
+}
+
+impl Adapter for Pi {
+    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+        self.unsent.push_back(message);
+        self.send(out);
+        Ok(())
+    }
+
+    fn begin(&mut self, out: &mut Vec<Effect>) {
+        out.push(write(&json!({"id": STATE, "type": "get_state"})));
+    }
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+        for frame in self.frames.read(bytes, out) {
+            self.frame(&frame, out);
+        }
+    }
+
+    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+        if self.open.remove(request) {
+            let value = match verdict {
+                Verdict::Allow => "allow".to_owned(),
+                Verdict::Deny { note } => permissions::refusal(note.as_deref()),
+                Verdict::Reply { .. } => permissions::refusal(None),
+            };
+            out.extend([
+                resolved(request),
+                write(&json!({"type": "extension_ui_response", "id": request, "value": value})),
+            ]);
+        }
+    }
+
+    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+        out.push(write(&json!({"type": "abort"})));
+        self.activity == Activity::Working
+    }
+}

@@ -1,0 +1,55 @@
+//! pi. It has no permission prompts, so an extension sends each tool call to inspan. Discovery of
+//! other extensions is off, because a repository's would run without asking.
+
+mod adapter;
+
+use inspan_core::ProgramInfo;
+use inspan_protocol::host::Launch;
+use serde_json::Value;
+
+use crate::invocation::{Invocation, push_words};
+use crate::program::Program;
+use crate::project::{Startup, Trust};
+
+pub(super) const PROGRAM: Program = Program {
+    info: ProgramInfo { name: "pi", reports_cost: true, ..Program::DEFAULT.info },
+    title: "pi",
+    npm_package: "@mariozechner/pi-coding-agent",
+    prepare,
+    adapter: Some(|session, permissions| Box::new(adapter::Pi::new(&session, permissions))),
+    takes_effort: true,
+    startup: Startup {
+        instructions: &[
+            "AGENTS.md",
+            "AGENTS.MD",
+            "CLAUDE.md",
+            "CLAUDE.MD",
+            ".pi/SYSTEM.md",
+            ".pi/APPEND_SYSTEM.md",
+        ],
+        configs: &[".pi/settings.json"],
+        config_runs_code: |settings| CODE_SETTINGS.iter().any(|key| !settings[key].is_null()),
+        ..Startup::NOTHING
+    },
+    ..Program::DEFAULT
+};
+
+/// Settings that name programs to run or packages to install.
+const CODE_SETTINGS: [&str; 4] = ["npmCommand", "packages", "shellCommandPrefix", "shellPath"];
+
+fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
+    let wrapper = Value::from(run.wrapper().unwrap_or_default());
+    let gate = include_str!("gate.js").replace("\"WRAPPER\"", &wrapper.to_string());
+    let gate = run.add_file(launch, "inspan-gate.js", gate);
+    push_words(&mut launch.argv, "--mode rpc --no-extensions");
+    let system_prompt = run.system_prompt();
+    let options = [
+        ("--extension", Some(gate.as_str())),
+        ("--append-system-prompt", Some(system_prompt.as_str())),
+        ("--model", run.session.model.as_deref()),
+        ("--thinking", run.effort),
+        ("--session", run.session.resumes.as_deref()),
+    ];
+    let given = options.into_iter().filter_map(|(flag, value)| Some([flag, value?]));
+    launch.argv.extend(given.flatten().map(str::to_owned));
+}
