@@ -14,6 +14,7 @@ mod demo;
 mod dependencies;
 mod diffs;
 mod disturbed_worktrees;
+mod docs;
 mod fail_points;
 mod failing_base;
 mod fixtures;
