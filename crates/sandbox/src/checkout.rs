@@ -91,9 +91,9 @@ impl Redirect {
     pub(crate) fn new(spec: &Spec, environment: &Environment) -> Result<Self, Error> {
         let mut redirect = Self::default();
         for repo in spec.repos.iter().filter(|_| spec.purpose != Purpose::Export) {
-            redirect
-                .trees
-                .extend(checkouts(repo).into_iter().map(|it| (it, repo.worktree.clone())));
+            redirect.trees.extend(
+                checkouts(repo).into_iter().map(|checkout| (checkout, repo.worktree.clone())),
+            );
             redirect.worktrees.push(repo.worktree.clone());
         }
         redirect.cargo_dir = shares_cargo_dir(environment).then(|| spec.state.join("cargo-target"));
@@ -104,7 +104,7 @@ impl Redirect {
         if spec.tier != Tier::Full && !projects.is_empty() {
             redirect.add_editable_installs(spec, environment)?;
             // A script may run a Python that could not be asked, so the usual place comes first.
-            for worktree in projects.iter().filter(|it| own_environment(it).is_none()) {
+            for worktree in projects.iter().filter(|worktree| own_environment(worktree).is_none()) {
                 if !redirect.python_path.iter().any(|dir| dir.starts_with(worktree)) {
                     let source = Some(worktree.join("src")).filter(|dir| dir.is_dir());
                     redirect.python_path.push(source.unwrap_or_else(|| worktree.clone()));
@@ -128,8 +128,10 @@ impl Redirect {
         }
         prepend(environment, "PYTHONPATH", self.python_path.clone());
         let current = self.worktrees.iter().find(|worktree| cwd.starts_with(worktree));
-        if let Some(own) =
-            current.into_iter().chain(&self.worktrees).find_map(|it| own_environment(it))
+        if let Some(own) = current
+            .into_iter()
+            .chain(&self.worktrees)
+            .find_map(|worktree| own_environment(worktree))
         {
             prepend(environment, "PATH", vec![own.join("bin")]);
             environment.set("VIRTUAL_ENV", own);

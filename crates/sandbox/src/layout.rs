@@ -83,7 +83,9 @@ impl Layout {
 
     fn keep_as_it_is(&mut self, path: &Path) {
         match fs::read_link(path) {
-            Ok(target) => drop(self.entries.insert(path.to_owned(), Access::Link(target))),
+            Ok(target) => {
+                self.entries.insert(path.to_owned(), Access::Link(target));
+            }
             Err(_) => self.set(path, Access::Read),
         }
     }

@@ -20,7 +20,8 @@ pub fn command(spec: &Spec, environment: &Environment) -> Result<Command, IoErro
     Ok(command)
 }
 
-/// The blocks that the last such command failed on, each told once. `state` is that of its spec.
+/// Returns and forgets the blocks that the last such command failed on. `state` is that of its
+/// spec.
 pub fn take_blocks(state: &Path) -> Vec<Block> {
     let file = state.join(BLOCKS_FILE);
     let Ok(text) = std::fs::read(&file) else { return Vec::new() };

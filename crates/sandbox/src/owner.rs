@@ -1,4 +1,4 @@
-//! A sandbox as its owner sees it: starting it, being its way out, and ending it.
+//! The outside of a sandbox: starting it, serving its proxy, and ending it.
 
 use std::io;
 use std::net::{Ipv4Addr, Shutdown, TcpListener};
@@ -124,7 +124,9 @@ impl Drop for Sandbox {
         // A host may have collected it already.
         let _ = self.process.wait();
         // If this fails or is never reached, the next job on the worktree does it.
-        self.relinked.iter().for_each(|repo| drop(repo.unlink_worktree()));
+        for repo in &self.relinked {
+            let _ = repo.unlink_worktree();
+        }
     }
 }
 

@@ -190,7 +190,8 @@ pub(crate) fn names_registry(name: &str) -> bool {
 
 /// Removes the secrets and the ways out, but for those that `kept` names. Returns the secrets' names.
 pub(crate) fn remove_secrets(environment: &mut Environment, kept: &[String]) -> Vec<String> {
-    let (mut secrets, mut registries) = (Vec::new(), Vec::new());
+    let mut secrets = Vec::new();
+    let mut registries = Vec::new();
     environment.retain(|name, value| {
         if name == MARK_VARIABLE || kept.iter().any(|pattern| names_variable(pattern, name)) {
             return true;

@@ -1,4 +1,4 @@
-//! Where things are on a worker. None of it is in the directories that Nomad collects.
+//! The paths of a run on a worker. None is in a directory that Nomad garbage-collects.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use inspan_core::{Refusal, Token};
 use inspan_sys::{Home, RunPlace};
 use serde::{Deserialize, Serialize};
 
-/// The places of one run, and of its task.
+/// The directories of one run, and of its task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Berth {
     /// The worker's own home.
@@ -106,13 +106,12 @@ pub(crate) fn copy_token() -> Token {
     Token("copy".to_owned())
 }
 
-/// A name that leads to no other directory.
+/// Refuses a name that is not a single path component.
 pub(crate) fn plain(name: &str) -> Result<&str, Refusal> {
-    let is_plain = Path::new(name).file_name().is_some_and(|it| it == name);
-    is_plain.then_some(name).ok_or_else(|| {
-        Refusal::bad_input(
-            format!("`{name}` cannot name a directory"),
-            "leave this command to the daemon",
-        )
-    })
+    let is_plain = Path::new(name).file_name().is_some_and(|file_name| file_name == name);
+    if !is_plain {
+        let message = format!("`{name}` cannot name a directory");
+        return Err(Refusal::bad_input(message, "leave this command to the daemon"));
+    }
+    Ok(name)
 }

@@ -41,7 +41,7 @@ impl Keeper {
             Errand::Journal(after) => {
                 let path = berth.place().journal();
                 journal::read(&path, after)
-                    .try_for_each(|it| wire.send(&Some(it.at("read", &path)?)))?;
+                    .try_for_each(|entry| wire.send(&Some(entry.at("read", &path)?)))?;
                 wire.send(&None::<Entry>)
             }
             Errand::Checkpoint { copy, known, is_last } => {
@@ -69,8 +69,10 @@ impl Keeper {
     }
 
     fn attach(&self, wire: &mut Wire, name: &str) -> Result<()> {
-        let (dir, staged) = (self.berth.attachments(), self.berth.run.join("attachment"));
-        let (_alone, is_wanted) = (self.alone(), !dir.join(name).exists());
+        let dir = self.berth.attachments();
+        let staged = self.berth.run.join("attachment");
+        let _alone = self.alone();
+        let is_wanted = !dir.join(name).exists();
         wire.send(&is_wanted)?;
         if is_wanted && wire.receive_file(&staged)? {
             files::private_dir(&dir)?;
@@ -79,7 +81,7 @@ impl Keeper {
         wire.send(&())
     }
 
-    /// Stands between the host and the daemon while the one claims its permit from the other.
+    /// Starts a host, and relays its claim to the daemon and the daemon's permit back.
     fn start_host(&self, wire: &mut Wire) -> Result<()> {
         let PendingHost { mut child, claim, permit } =
             PendingHost::start(&self.berth.place(), &self.berth.host_socket()?)?;
@@ -104,7 +106,7 @@ impl Keeper {
         wire.send(&())
     }
 
-    /// Returns once the host has obeyed, or has been killed.
+    /// Returns once the host has exited, or has been killed.
     pub(crate) fn stop(host: &ProcessId) {
         let deadline = Instant::now() + STOP_TIMEOUT;
         process::signal(host, Signal::TERM);

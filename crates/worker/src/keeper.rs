@@ -36,8 +36,8 @@ pub async fn keep(
     berth.run_home().create()?;
     let socket = berth.keeper_socket()?;
     let listen = |kind| signal(kind).at("handle signals for", &socket);
-    let (mut terminate, mut interrupt) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
     files::remove(&socket)?;
     let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
     let git = Git::new(environment.clone());
@@ -50,7 +50,8 @@ pub async fn keep(
     });
     let serve = async {
         loop {
-            let (socket, keeper) = (listener.accept().await?.0.into_std()?, Arc::clone(&keeper));
+            let socket = listener.accept().await?.0.into_std()?;
+            let keeper = Arc::clone(&keeper);
             std::thread::spawn(move || {
                 let mut wire = Wire::new(socket)?;
                 match keeper.attend(&mut wire) {

@@ -31,7 +31,7 @@ pub enum Errand {
     Greet {
         programs: Vec<String>,
     },
-    /// A worktree is to become as this checkpoint has it.
+    /// Applies this checkpoint to the worker's copy of a worktree.
     Furnish {
         copy: Twin,
         origin: Upstream,
@@ -82,7 +82,7 @@ fn no_sandbox() -> Tier {
 /// A worktree's copy on the worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Twin {
-    /// Of its directory.
+    /// The name of its directory.
     pub name: String,
     pub branch: String,
     pub head: CommitId,
@@ -91,7 +91,7 @@ pub struct Twin {
 /// What a copy is made from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Upstream {
-    /// Tells the repository from any other, on any machine.
+    /// Identifies the repository across machines.
     pub key: String,
     pub shallow: String,
     pub customs: Customs,

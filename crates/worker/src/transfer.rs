@@ -22,11 +22,11 @@ pub struct Pair {
     pub base_commit: CommitId,
 }
 
-/// What comes back.
+/// A checkpoint as the worker returns it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cargo {
     pub checkpoint: CommitId,
-    /// What a person should know of it.
+    /// Notes for the task's log.
     pub remarks: Vec<String>,
     /// The ignored files, which stay on the worker.
     pub ignored: Vec<String>,
@@ -35,7 +35,8 @@ pub struct Cargo {
 impl Pair {
     /// Makes the copy as the worktree is. Bundles are written in `scratch`.
     pub fn send(&self, wire: &mut Wire, key: String, scratch: &Path) -> Result<()> {
-        let (repo, checkpoint) = (&self.repo, self.worktree.checkpoint()?);
+        let repo = &self.repo;
+        let checkpoint = self.worktree.checkpoint()?;
         let origin = Upstream {
             key,
             shallow: repo.shallow(),
@@ -69,7 +70,8 @@ impl Pair {
 impl Keeper {
     pub(crate) fn furnish(&self, wire: &mut Wire, copy: &Twin, origin: &Upstream) -> Result<()> {
         let Upstream { key, shallow, customs, base, base_commit, checkpoint } = origin;
-        let (dir, scratch) = (self.berth.mirrors().join(plain(key)?), &self.berth.run);
+        let dir = self.berth.mirrors().join(plain(key)?);
+        let scratch = &self.berth.run;
         files::private_dir(&self.berth.mirrors())?;
         // The first of several tasks brings the history, and the others then find it there.
         let lock = Lock::take(&files::with_suffix(&dir, ".lock"))?;
@@ -104,32 +106,35 @@ impl Keeper {
         known: &[CommitId],
         is_last: bool,
     ) -> Result<()> {
-        let (_alone, (repo, worktree)) = (self.alone(), self.worktree(copy)?);
-        let cargo = match is_last {
-            true => self.last_cargo(copy, &repo, &worktree)?,
-            false => {
-                Cargo { checkpoint: worktree.snapshot()?, remarks: Vec::new(), ignored: Vec::new() }
-            }
+        let _alone = self.alone();
+        let (repo, worktree) = self.worktree(copy)?;
+        let cargo = if is_last {
+            self.last_cargo(copy, &repo, &worktree)?
+        } else {
+            Cargo { checkpoint: worktree.snapshot()?, remarks: Vec::new(), ignored: Vec::new() }
         };
         wire.send(&cargo)?;
         send_bundle(wire, &repo, &cargo.checkpoint, known, &self.berth.run)
     }
 
     fn last_cargo(&self, copy: &Twin, repo: &Repo, worktree: &Worktree) -> Result<Cargo> {
-        let (workspace, mut remarks) = (self.berth.workspace(), Vec::new());
+        let workspace = self.berth.workspace();
+        let mut remarks = Vec::new();
         worktree.take_commits()?;
         worktree.mend()?;
         // A check here must not see what the commit lacks.
         for path in worktree.nested_repos()? {
             let inner = workspace.join(&copy.name).join(path.components().as_path());
-            let (path, to) = (path.display(), self.set_aside(&inner)?);
+            let path = path.display();
+            let to = self.set_aside(&inner)?;
             remarks.push(format!(
                 "{path} is a repository of its own, and cannot land; on the worker it is now {}.",
                 to.display()
             ));
         }
-        // An empty file marks each stash that has been told of.
-        let is_new = |it: &CommitId| fs::File::create_new(self.berth.task.join(it.short())).is_ok();
+        // An empty file marks each stash that has been reported.
+        let is_new =
+            |stash: &CommitId| fs::File::create_new(self.berth.task.join(stash.short())).is_ok();
         if let Some(stash) = repo.stash()?.filter(is_new) {
             remarks.push(format!("The stash {} stays on the worker.", stash.short()));
         }
@@ -138,7 +143,8 @@ impl Keeper {
 
     /// Files beside the worktrees, and repositories with a stash, are set aside first.
     pub(crate) fn clear(&self) -> Result<()> {
-        let (_alone, repos) = (self.alone(), self.berth.repos());
+        let _alone = self.alone();
+        let repos = self.berth.repos();
         let beside = files::children(&self.berth.workspace())
             .filter(|path| path.file_name().is_some_and(|name| !repos.join(name).exists()));
         let stashed = files::children(&repos)

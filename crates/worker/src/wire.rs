@@ -18,7 +18,7 @@ pub struct Wire(BufReader<UnixStream>);
 pub enum WireError {
     #[error("the connection to it broke ({0})")]
     Broken(#[from] io::Error),
-    /// By either end.
+    /// One of the two ends has refused.
     #[error(transparent)]
     Refused(#[from] Refusal),
 }
@@ -75,7 +75,8 @@ impl Wire {
     /// Whether there was one.
     pub(crate) fn receive_file(&mut self, path: &Path) -> Result<bool> {
         let Some(mut left) = self.receive::<Option<u64>>()? else { return Ok(false) };
-        // All of it is read even if it cannot be kept, or the sender would never hear why.
+        // The whole file is read even if it cannot be written, or the sender would never get the
+        // error.
         let mut file = File::create(path);
         let mut piece = vec![0; 64 << 10];
         while left > 0 {

@@ -85,7 +85,8 @@ fn with_namespaces(_: &Start, _: &mut Layout) -> Result<(Caches, Listeners), Err
 /// In a network of its own, each forwarded host gets a listener there, and a name that leads to it.
 #[cfg(target_os = "linux")]
 fn forward(start: &Start, layout: &mut Layout) -> Result<Listeners, Error> {
-    let (mut listeners, mut names) = (Vec::new(), String::new());
+    let mut listeners = Vec::new();
+    let mut names = String::new();
     for (host, number) in start.forwarded.iter().zip(1..) {
         let port = host.port.unwrap_or_default();
         let address =

@@ -51,7 +51,8 @@ impl Refusals {
     pub(super) fn take(&self) -> Vec<u16> {
         let (mut ports, mut packet) = (Vec::new(), [0; IPV4_HEADER as usize + 2]);
         for (socket, offset) in &self.sockets {
-            let (mut socket, at) = (socket, usize::from(*offset));
+            let mut socket = socket;
+            let at = usize::from(*offset);
             while socket.read(&mut packet).is_ok() {
                 ports.push(u16::from_be_bytes([packet[at], packet[at + 1]]));
             }

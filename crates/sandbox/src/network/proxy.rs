@@ -237,7 +237,8 @@ fn connect(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
 }
 
 fn read_head(input: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let (mut head, mut input) = (Vec::new(), input.take(HEAD_BYTES));
+    let mut head = Vec::new();
+    let mut input = input.take(HEAD_BYTES);
     while input.read_until(b'\n', &mut head)? > "\r\n".len() {}
     Ok(head)
 }
@@ -248,7 +249,8 @@ fn plain_head(request: &httparse::Request, target: &Host, login: Option<&str>) -
     let address = request.path.unwrap_or_default();
     let path = address.splitn(4, '/').nth(3).unwrap_or_default();
     let start = if login.is_some() { format!("http://{target}") } else { String::new() };
-    let (method, login) = (request.method.unwrap_or_default(), login.unwrap_or_default());
+    let method = request.method.unwrap_or_default();
+    let login = login.unwrap_or_default();
     let mut head =
         format!("{method} {start}/{path} HTTP/1.1\r\n{login}Connection: close\r\n").into_bytes();
     for header in request.headers.iter() {

@@ -28,7 +28,8 @@ pub(super) struct Rules {
 pub(super) enum Allowed {
     /// The user has named it.
     Anywhere,
-    /// A repository has, or a wildcard covers it, so it must not lead to this machine.
+    /// The host comes from a repository or matches a wildcard, so it must not resolve to this
+    /// machine.
     Elsewhere,
     No,
 }

@@ -9,7 +9,7 @@ pub(crate) mod seatbelt;
 
 use std::collections::BTreeSet;
 
-/// The TCP ports on which this machine has a server. Only Linux tells.
+/// The TCP ports on which this machine has a server. Only Linux lists them.
 pub(crate) fn listening_ports() -> BTreeSet<u16> {
     const LISTENING: &str = "0A";
     let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/net/{name}")));

@@ -51,7 +51,8 @@ pub(crate) fn hide_sockets(layout: &mut Layout, spec: &Spec) {
 
 /// Returns in the first process of the new namespaces. This one only waits for that, and exits.
 pub(crate) fn enter() -> Result<(), Error> {
-    let (user, group) = (geteuid(), getegid());
+    let user = geteuid();
+    let group = getegid();
     let with_user = || {
         isolation::unshare(true)?;
         fs::write("/proc/self/setgroups", "deny")?;
@@ -147,7 +148,9 @@ pub(crate) fn apply(layout: &Layout, dir: &SandboxDir) -> Result<(), Error> {
             Mount::Empty if path.exists() => {
                 mount_bind("/dev/null", path).and_then(|()| lock(path)).at("hide", path)?;
             }
-            Mount::Link(target) => drop(symlink(target, path)),
+            Mount::Link(target) => {
+                let _ = symlink(target, path);
+            }
             Mount::Cover(_) | Mount::Empty => {}
         }
     }

@@ -1,0 +1,48 @@
+//! Preparing a task's branch for a push, and merging what others have pushed to it.
+
+use inspan_core::{CatchUp, CommitId};
+
+use crate::Result;
+use crate::command::shown;
+use crate::landing::Wording;
+use crate::landing::commits::OrObstacle;
+use crate::remote::Remote;
+use crate::repo::refs::fetched_ref;
+use crate::worktree::Worktree;
+
+impl Worktree {
+    pub fn is_same_as_base(&self) -> Result<bool> {
+        Ok(self.repo.tree_of(&self.tree.head)? == self.repo.tree_of(&self.tree.base_commit)?)
+    }
+
+    /// The same files as one commit, if the work's own commits hold what must not be pushed.
+    pub fn flatten(&self, wording: &Wording) -> OrObstacle<Option<CatchUp>> {
+        let base = &self.tree.base_commit;
+        let mut public: Vec<&CommitId> = self.tree.pull.iter().map(|pull| &pull.pushed).collect();
+        if !public.first().map_or(Ok(false), |pushed| self.repo.contains(pushed, base))? {
+            public.push(base);
+        }
+        if self.history_can_land(&public)? {
+            return Ok(Ok(None));
+        }
+        let tree = self.repo.tree_of(&self.tree.head)?;
+        let commit = self.commit_with_message(&tree, &public, wording)?;
+        Ok(commit.map(|commit| Some(CatchUp { base: base.clone(), merged: Some(commit) })))
+    }
+
+    /// Moves on to what others have pushed to its branch. Returns their commit, and the files that
+    /// conflict.
+    pub fn take_in(&self, remote: &Remote) -> Result<(CommitId, Vec<String>)> {
+        let theirs = remote.fetch(&self.branch)?;
+        self.mend()?;
+        self.save_changes()?;
+        let has_own_work =
+            self.tree.pull.as_ref().is_some_and(|pull| pull.pushed != self.tree.head);
+        self.git("reset --quiet --hard")
+            .arg(if has_own_work { &self.tree.head } else { &theirs })
+            .run()?;
+        self.merge_unfinished(&theirs, &self.tree.base_commit)?;
+        self.repo.delete_own_ref(&fetched_ref(&remote.name, &self.branch))?;
+        Ok((theirs, shown(&self.status()?.conflicted)))
+    }
+}

@@ -1,0 +1,44 @@
+//! Finding out what a check changed in a worktree.
+
+use std::fs;
+use std::path::Path;
+
+use inspan_core::CommitId;
+use inspan_sys::{At, files};
+
+use crate::Result;
+use crate::command::shown;
+use crate::worktree::Worktree;
+
+/// What a check did to a worktree.
+pub struct Traces {
+    pub changed: Vec<String>,
+    pub moved: Vec<String>,
+}
+
+impl Worktree {
+    /// Lists the tracked files that a check changed. Untracked files that it left are moved under
+    /// `aside`, so that they are neither committed nor lost. `visited` is the commit that was
+    /// checked out for the check, if that is not the task's own.
+    pub fn inspect(&self, aside: &Path, visited: Option<&CommitId>) -> Result<Traces> {
+        if !self.is_linked() {
+            return Ok(Traces { changed: vec!["the worktree itself".into()], moved: Vec::new() });
+        }
+        let status = self.status()?;
+        let mut changed = shown(&status.changed);
+        let (head, branch) =
+            visited.map_or((&self.tree.head, Some(&self.branch)), |commit| (commit, None));
+        if status.head.as_ref() != Some(head) || status.branch.as_ref() != branch {
+            changed.push("HEAD".to_owned());
+        }
+        for path in &status.untracked {
+            let from = self.path().join(path);
+            let to = aside.join(path);
+            files::private_dir(to.parent().unwrap_or(aside))?;
+            files::remove(&to)?;
+            let copy_over = |_| fs::copy(&from, &to).and_then(|_| fs::remove_file(&from));
+            fs::rename(&from, &to).or_else(copy_over).at("move", &from)?;
+        }
+        Ok(Traces { changed, moved: shown(&status.untracked) })
+    }
+}

@@ -1,0 +1,282 @@
+//! The repository that git finds inside a sandbox. It borrows the real one's objects, and has its
+//! own refs, index and config, so nothing that is done to it reaches the real one.
+//!
+//! A sandbox never gets the real repository. It gets a private one (this module), from which commits
+//! are copied out afterwards (`export`). inspan's own git runs outside, and runs nothing from an
+//! agent's tree there: its hooks are off, and filters and merge drivers run inside (`command::guard`). The
+//! hooks that must run are run inside, one by one (`hooks`).
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Component, Path, PathBuf};
+
+use inspan_core::CommitId;
+use inspan_core::sandbox::{self, Purpose, Spec};
+use inspan_sys::{At, files};
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::command::Command;
+use crate::command::Git;
+use crate::command::config::Config;
+use crate::layout::entry_of;
+use crate::repo::added_from::{CRYPT_KEYS, users_checkouts};
+use crate::worktree::index::copy_index;
+use crate::worktree::stash::{self, Stashed};
+
+/// Files that are copied as they are, from the worktree's own git directory and from the shared one.
+const OWN_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "info/sparse-checkout"];
+const SHARED_FILES: [&str; 3] = ["info/attributes", "info/exclude", "shallow"];
+
+/// Of a worktree, or of a submodule in it.
+#[derive(Clone, Debug)]
+pub struct PrivateRepo {
+    pub worktree: PathBuf,
+    pub dir: PathBuf,
+    /// The real git directory, and the one that has the objects. A submodule's are the same.
+    pub(crate) real: PathBuf,
+    common: PathBuf,
+    /// Where the user's hooks may be, best first.
+    checkouts: Vec<PathBuf>,
+}
+
+/// Where the real repository stood when the private one was made. While this record exists, the
+/// private one may hold commits that the real one lacks, and is kept from run to run.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub(crate) head: Option<CommitId>,
+    pub(crate) merge_head: Option<CommitId>,
+    /// Where the hooks are, and the directory that must be readable for them to run.
+    hooks: PathBuf,
+}
+
+impl PrivateRepo {
+    /// The worktree's, and then those of its submodules. Nothing is made yet.
+    pub fn all(git: &Git, spec: &Spec, repo: &sandbox::Repo) -> Result<Vec<Self>> {
+        let real = entry_of(&repo.git_dir, &repo.worktree, &repo.token);
+        let checkouts = users_checkouts(&repo.checkout, &repo.git_dir, repo.added_from.as_deref());
+        let dir = Self::dir_for(spec, &repo.worktree);
+        let mut all = vec![Self::new(dir, &repo.worktree, &real, &repo.git_dir, checkouts)];
+        for module in modules(&real.join("modules")) {
+            let path = git.at(&module, "config --file config core.worktree").maybe()?;
+            let worktree = files::resolve(&module.join(path.unwrap_or_default()));
+            if worktree.starts_with(&repo.worktree) && worktree.is_dir() {
+                let dir = Self::dir_for(spec, &worktree);
+                all.push(Self::new(dir, &worktree, &module, &module, vec![worktree.clone()]));
+            }
+        }
+        Ok(all)
+    }
+
+    pub(crate) fn new(
+        dir: PathBuf,
+        worktree: &Path,
+        real: &Path,
+        common: &Path,
+        checkouts: Vec<PathBuf>,
+    ) -> Self {
+        Self {
+            dir,
+            worktree: worktree.to_owned(),
+            real: real.to_owned(),
+            common: common.to_owned(),
+            checkouts,
+        }
+    }
+
+    pub(crate) fn dir_for(spec: &Spec, worktree: &Path) -> PathBuf {
+        let name = inspan_sys::digest(worktree.as_os_str().as_encoded_bytes());
+        spec.state.join("git").join(&name[..12])
+    }
+
+    /// Makes it as the real one now is, unless it has commits to keep. Returns the parts of the real
+    /// repository that it needs to read.
+    pub fn open(&self, git: &Git, purpose: Purpose) -> Result<Vec<PathBuf>> {
+        let start = match self.start() {
+            Some(start) => start,
+            None => self.make(git)?,
+        };
+        if purpose == Purpose::Work && !self.record().exists() {
+            let text = serde_json::to_vec(&start).at("write", self.record())?;
+            files::replace(&self.record(), &text)?;
+        }
+        let objects = ["objects", "lfs/objects"].map(|dir| self.common.join(dir));
+        Ok(objects.into_iter().chain([start.hooks]).chain(self.crypt_keys()).collect())
+    }
+
+    /// Without them, `git status` and `git add` would fail on every encrypted file.
+    fn crypt_keys(&self) -> Option<PathBuf> {
+        self.real.join(CRYPT_KEYS).canonicalize().ok()
+    }
+
+    /// What the worktree's `.git` holds inside the sandbox.
+    pub fn link(&self) -> String {
+        format!("gitdir: {}\n", self.dir.display())
+    }
+
+    /// For a sandbox that cannot mount another file over `.git`.
+    pub fn link_worktree(&self) -> Result<()> {
+        self.write_link(&self.link())
+    }
+
+    /// Undoes that, and whatever else was written to `.git`. A directory there is left for a person.
+    pub fn unlink_worktree(&self) -> Result<()> {
+        self.write_link(&format!("gitdir: {}\n", self.real.display()))
+    }
+
+    fn write_link(&self, text: &str) -> Result<()> {
+        let link = self.worktree.join(".git");
+        let is_in_place = self.worktree.canonicalize().is_ok_and(|path| path == self.worktree);
+        if !is_in_place || link.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            return Ok(());
+        }
+        files::remove(&link)?;
+        Ok(fs::write(&link, text).at("write", &link)?)
+    }
+
+    fn record(&self) -> PathBuf {
+        self.dir.with_extension("json")
+    }
+
+    pub(crate) fn start(&self) -> Option<Start> {
+        serde_json::from_slice(&fs::read(self.record()).ok()?).ok()
+    }
+
+    /// Once its commits are in the real repository.
+    pub(crate) fn discard(&self) -> Result<()> {
+        files::remove(&self.record())?;
+        files::sync_parent(&self.record())?;
+        Ok(files::remove(&self.dir)?)
+    }
+
+    /// Runs git on the real repository, whatever the worktree's `.git` says.
+    pub(crate) fn real_git(&self, git: &Git, words: &str) -> Command {
+        git.at(&self.worktree, words)
+            .env("GIT_DIR", &self.real)
+            .env("GIT_WORK_TREE", &self.worktree)
+    }
+
+    pub(crate) fn make(&self, git: &Git) -> Result<Start> {
+        files::remove(&self.dir)?;
+        for dir in ["objects/info", "refs", "info", "logs/refs"] {
+            files::private_dir(&self.dir.join(dir))?;
+        }
+        self.write(
+            "objects/info/alternates",
+            format!("{}\n", self.common.join("objects").display()),
+        )?;
+        copy_index(&self.real.join("index"), &self.dir.join("index"))?;
+        let shared_indexes = files::children(&self.real)
+            .filter_map(|path| path.file_name()?.to_str().map(str::to_owned))
+            .filter(|name| name.starts_with("sharedindex."));
+        let own = OWN_FILES.map(str::to_owned).into_iter().chain(shared_indexes);
+        let shared = SHARED_FILES.map(|name| (&self.common, name.to_owned()));
+        for (from, name) in own.map(|name| (&self.real, name)).chain(shared) {
+            if let Ok(contents) = fs::read(from.join(&name)) {
+                self.write(&name, contents)?;
+            }
+        }
+        let merge_head = fs::read_to_string(self.real.join("MERGE_HEAD")).unwrap_or_default();
+        self.copy_stash()?;
+        if let Some(keys) = self.crypt_keys() {
+            symlink(keys, self.dir.join(CRYPT_KEYS)).at("write in", &self.dir)?;
+        }
+        Ok(Start {
+            head: self.copy_refs(git)?,
+            merge_head: merge_head.lines().next().map(|id| CommitId(id.to_owned())),
+            hooks: self.copy_config(git)?,
+        })
+    }
+
+    /// Returns the commit of HEAD.
+    fn copy_refs(&self, git: &Git) -> Result<Option<CommitId>> {
+        let listing = self
+            .real_git(git, "for-each-ref")
+            .arg("--format=%(HEAD)%(objectname) %(refname)")
+            .args(
+                ["heads", "notes", "remotes", "replace", "tags"].map(|kind| format!("refs/{kind}")),
+            )
+            .text()?;
+        let refs = listing.lines().map(|line| format!("{}\n", &line[1..]));
+        self.write("packed-refs", refs.collect::<String>())?;
+        let current = listing.lines().find_map(|line| line.strip_prefix('*')?.split_once(' '));
+        if let Some((commit, name)) = current {
+            self.write("HEAD", format!("ref: {name}\n"))?;
+            return Ok(Some(CommitId(commit.to_owned())));
+        }
+        let detached = self.real_git(git, "rev-parse --quiet --verify HEAD").maybe()?;
+        let head = match &detached {
+            Some(commit) => commit.clone(),
+            None => format!("ref: {}", self.real_git(git, "symbolic-ref HEAD").text()?),
+        };
+        self.write("HEAD", head + "\n")?;
+        Ok(detached.map(CommitId))
+    }
+
+    fn copy_stash(&self) -> Result<()> {
+        let entries = stash::read(&self.real);
+        let Some(newest) = entries.first() else { return Ok(()) };
+        let log = entries.iter().rev().map(|Stashed { commit, message }| {
+            format!("{commit} {commit} inspan <inspan> 1 +0000\t{message}\n")
+        });
+        self.write("logs/refs/stash", log.collect::<String>())?;
+        self.write("refs/stash", format!("{}\n", newest.commit))
+    }
+
+    /// Returns the directory that the hooks need. A relative `core.hooksPath` is taken from the
+    /// user's checkout, with the directory above it: husky's hooks run scripts from there.
+    fn copy_config(&self, git: &Git) -> Result<PathBuf> {
+        let config = Config::parse(&self.real_git(git, "config --list -z").text()?);
+        let config = match self.checkouts.first() {
+            Some(checkout) => config.with_includes_of(git, checkout)?,
+            None => config,
+        };
+        let usual = self.common.join("hooks");
+        let (hooks, needed) = match config.hooks_path(&self.common, &self.worktree) {
+            None => (usual.clone(), usual),
+            Some(path) => {
+                let path = files::under_home(Path::new(path), git.environment.path("HOME"));
+                let found = self.checkouts.iter().find_map(|checkout| hooks_in(checkout, &path));
+                found.unwrap_or((path, usual))
+            }
+        };
+        let overrides = [
+            ("core.worktree", &*self.worktree.to_string_lossy()),
+            ("core.hooksPath", &*hooks.to_string_lossy()),
+            ("core.fsmonitor", "false"),
+            ("core.logAllRefUpdates", "true"),
+            ("gc.auto", "0"),
+            ("maintenance.auto", "false"),
+        ];
+        self.write("config", config.private_file(&overrides))?;
+        Ok(needed)
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
+        let path = self.dir.join(name);
+        Ok(fs::write(&path, contents).at("write", &path)?)
+    }
+}
+
+/// The hooks at `path` from a checkout, if they are there, and the directory that they need.
+fn hooks_in(checkout: &Path, path: &Path) -> Option<(PathBuf, PathBuf)> {
+    let hooks = Some(checkout.join(path)).filter(|hooks| hooks.is_dir())?;
+    let mut parts = hooks.strip_prefix(checkout).into_iter().flat_map(Path::components);
+    let needed = match parts.find(|part| *part != Component::CurDir) {
+        Some(Component::Normal(top)) if top != ".git" => checkout.join(top),
+        _ => files::resolve(&hooks),
+    };
+    Some((hooks, needed))
+}
+
+/// The git directories of submodules, at any depth. A submodule's name may have slashes.
+fn modules(dir: &Path) -> Vec<PathBuf> {
+    let below = |child: PathBuf| {
+        if !child.join("HEAD").is_file() {
+            return modules(&child);
+        }
+        let nested = modules(&child.join("modules"));
+        [child].into_iter().chain(nested).collect()
+    };
+    files::children(dir).flat_map(below).collect()
+}

@@ -1,0 +1,187 @@
+//! Submodules. A worktree has its own clone of each, which goes when the worktree does.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use inspan_core::CommitId;
+use inspan_sys::files;
+
+use crate::Result;
+use crate::command::Git;
+use crate::worktree::Worktree;
+
+/// `submodule init` writes the repository's config, which takes one writer at a time.
+static INITIALISING: Mutex<()> = Mutex::new(());
+
+struct Submodule {
+    name: String,
+    path: PathBuf,
+}
+
+impl Git {
+    fn submodules(&self, dir: &Path) -> Result<Vec<Submodule>> {
+        if !dir.join(".gitmodules").is_file() {
+            return Ok(Vec::new());
+        }
+        let listed = self.at(dir, "config -z --file .gitmodules --get-regexp ^submodule.*path$");
+        let listed = listed.maybe()?.unwrap_or_default();
+        let links = self.gitlinks(dir)?;
+        let submodule = |record: &str| {
+            let (key, path) = record.split_once('\n')?;
+            let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
+            let is_real = links.contains(&path.into()) && !name.split('/').any(|part| part == "..");
+            is_real.then(|| Submodule { name: name.to_owned(), path: path.into() })
+        };
+        Ok(listed.split('\0').filter_map(submodule).collect())
+    }
+
+    /// Where the index links to another repository, declared as a submodule or not.
+    pub(crate) fn gitlinks(&self, dir: &Path) -> Result<Vec<PathBuf>> {
+        let entries = self.at(dir, "ls-files -z --stage").records()?;
+        let link = |entry: &PathBuf| {
+            let rest = entry.as_os_str().as_bytes().strip_prefix(b"160000 ")?;
+            Some(PathBuf::from(OsStr::from_bytes(rest.splitn(2, |byte| *byte == b'\t').nth(1)?)))
+        };
+        Ok(entries.iter().filter_map(link).collect())
+    }
+
+    /// Clones from the user's own copies under `users`, where it can: that needs no network.
+    fn update_submodules(&self, dir: &Path, users: &Path) -> Result<()> {
+        for Submodule { name, path } in self.submodules(dir)? {
+            let local = users.join("modules").join(&name);
+            let mut url = OsString::from(format!("submodule.{name}.url="));
+            url.push(&local);
+            let active = format!("submodule.{name}.active=true").into();
+            let settings = [url, active, "protocol.file.allow=always".into()];
+            let words = "--literal-pathspecs submodule update --quiet --checkout";
+            let from_local = || self.configured(dir, &settings, words).arg("--").arg(&path).run();
+            if !local.is_dir() || from_local().is_err() {
+                let _one_at_a_time = INITIALISING.lock();
+                self.at(dir, "--literal-pathspecs submodule init --quiet --").arg(&path).run()?;
+                self.at(dir, "--literal-pathspecs submodule sync --quiet --").arg(&path).run()?;
+                self.at(dir, words).arg("--").arg(&path).run()?;
+            }
+            self.update_submodules(&dir.join(path), &local)?;
+        }
+        Ok(())
+    }
+
+    /// The commits reachable from `revisions` that only the clone at `dir` has.
+    fn only_in(&self, dir: &Path, revisions: &[&str], users: &Path) -> Result<Vec<CommitId>> {
+        let mut commits =
+            self.at(dir, "rev-list").args(revisions).args(["--not", "--remotes"]).ids()?;
+        if !commits.is_empty() && users.is_dir() {
+            let asked: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
+            let found = self.at(users, "--git-dir=. --work-tree=. cat-file --batch-check");
+            let found = found.input(asked).text()?;
+            commits.retain(|commit| found.contains(&format!("{commit} missing")));
+        }
+        Ok(commits)
+    }
+
+    /// The repositories inside `dir` that hold changes or commits found nowhere else.
+    fn unsaved_inside(&self, dir: &Path, users: &Path) -> Result<Vec<PathBuf>> {
+        let submodules = self.submodules(dir)?;
+        let mut unsaved = Vec::new();
+        for path in self.gitlinks(dir)? {
+            let inner = dir.join(&path);
+            if !inner.join(".git").exists() {
+                continue;
+            }
+            let local = local_copy(users, &submodules, &path);
+            // A clone arrives with the tags of its source, which no remote branch need reach.
+            let revisions = ["HEAD", "--exclude=refs/tags/*", "--all"];
+            if !self.status(&inner, "-unormal")?.is_clean()
+                || !self.only_in(&inner, &revisions, &local)?.is_empty()
+                || !self.unsaved_inside(&inner, &local)?.is_empty()
+            {
+                unsaved.push(path);
+            }
+        }
+        Ok(unsaved)
+    }
+}
+
+/// Where the user's own clone of the submodule at `path` would be.
+fn local_copy(users: &Path, submodules: &[Submodule], path: &Path) -> PathBuf {
+    let declared = submodules.iter().find(|submodule| submodule.path == path);
+    declared.map(|submodule| users.join("modules").join(&submodule.name)).unwrap_or_default()
+}
+
+impl Worktree {
+    pub(crate) fn update_submodules(&self) -> Result<()> {
+        // Committing sends such a repository back to the agent.
+        if self.path().join(".gitmodules").is_file() && !self.foreign_repos()?.is_empty() {
+            return Ok(());
+        }
+        self.repo.git.update_submodules(self.path(), &self.repo.git_dir)
+    }
+
+    pub(crate) fn unsaved_submodules(&self) -> Result<Vec<PathBuf>> {
+        let foreign = self.foreign_repos()?;
+        if !foreign.is_empty() {
+            return Ok(foreign);
+        }
+        self.repo.git.unsaved_inside(self.path(), &self.repo.git_dir)
+    }
+
+    /// Where the work links to a commit that exists only in this worktree. Landed, such a link
+    /// would break everyone's `git submodule update`.
+    pub(crate) fn dangling_links(&self, base: &CommitId) -> Result<Vec<PathBuf>> {
+        let git = &self.repo.git;
+        let mut dangling = Vec::new();
+        for change in self.repo.changes(base, &self.tree.head)? {
+            let inner = self.path().join(&change.path);
+            if let Some(commit) = change.link.filter(|_| inner.join(".git").exists()) {
+                let local =
+                    local_copy(&self.repo.git_dir, &git.submodules(self.path())?, &change.path);
+                if !git.only_in(&inner, &[commit.as_str()], &local)?.is_empty() {
+                    dangling.push(change.path);
+                }
+            }
+        }
+        Ok(dangling)
+    }
+
+    /// The places where the index links to a repository that inspan did not check out. git would
+    /// enter it, and its config can name programs.
+    pub(crate) fn foreign_repos(&self) -> Result<Vec<PathBuf>> {
+        let mut foreign = Vec::new();
+        let mut dirs = Vec::new();
+        dirs.extend(self.guard().map(|_| PathBuf::new()));
+        while let Some(dir) = dirs.pop() {
+            let absolute: PathBuf = self.path().join(&dir).components().collect();
+            for link in self.repo.git.gitlinks(&absolute)? {
+                let file = absolute.join(&link).join(".git");
+                let Ok(found) = file.symlink_metadata() else { continue };
+                let text = found.is_file().then(|| std::fs::read_to_string(&file).ok()).flatten();
+                let target = text.as_deref().and_then(|text| text.strip_prefix("gitdir: "));
+                let target = target
+                    .map(|path| files::resolve(&file.with_file_name("").join(path.trim_end())));
+                if target.is_some_and(|target| target.starts_with(self.entry.join("modules"))) {
+                    dirs.push(dir.join(link));
+                } else {
+                    foreign.push(dir.join(link));
+                }
+            }
+        }
+        Ok(foreign)
+    }
+
+    /// `git add --all` that enters no other repository, since an agent may be at work in one.
+    pub(crate) fn add_all(&self, index: &Path) -> Result<()> {
+        let mut links = match self.guard() {
+            Some(_) => self.repo.git.gitlinks(self.path())?,
+            None => Vec::new(),
+        };
+        links.retain(|link| self.path().join(link).is_dir());
+        let excluded = links.iter().map(|link| format!(":(exclude,literal){}", link.display()));
+        self.git("add --all --sparse --").args(excluded).index(index).run()?;
+        if links.is_empty() {
+            return Ok(());
+        }
+        self.git("update-index -z --stdin").index(index).paths(&links).run()
+    }
+}

@@ -1,0 +1,57 @@
+//! Checking out another commit in a task's worktree for a while, and going back.
+
+use inspan_core::CommitId;
+use inspan_sys::{faults, files};
+
+use crate::Result;
+use crate::worktree::Worktree;
+
+impl Worktree {
+    /// Checks `commit` out with a detached HEAD. Does nothing and returns false if the worktree was
+    /// edited.
+    pub fn visit(&self, commit: &CommitId) -> Result<bool> {
+        self.clear_locks()?;
+        // Detaching comes first, so that is how a repeat after a kill finds it.
+        let has_begun = self.is_linked() && self.repo.git.branch_at(self.path())?.is_none();
+        if !has_begun {
+            if !self.is_as_recorded()? {
+                return Ok(false);
+            }
+            self.git("update-ref --no-deref -m inspan HEAD").arg(&self.tree.head).run()?;
+        }
+        faults::point("visit-after-detach");
+        self.save_changes()?;
+        self.reset_to(commit).map(|()| true)
+    }
+
+    /// Goes back to the task's branch and recorded head. Returns the ref that saves any changes
+    /// which that would lose.
+    pub fn put_back(&self) -> Result<Option<String>> {
+        self.mend()?;
+        self.must_have_branch_alone()?;
+        let has_moved = self.repo.tip(&self.branch)?.as_ref() != Some(&self.tree.head);
+        let saved = if has_moved { Some(self.snapshot_to_ref()?) } else { None };
+        let saved = self.save_changes()?.or(saved);
+        self.attach()?;
+        faults::point("put-back-before-reset");
+        self.reset_to(&self.tree.head).map(|()| saved)
+    }
+
+    /// Saves what is not committed, and removes the untracked part of it: a killed checkout leaves
+    /// its new files untracked, and in the way of the next.
+    pub(crate) fn save_changes(&self) -> Result<Option<String>> {
+        let status = self.status()?;
+        // A person may have edited a file while setup ran, or between its tries.
+        let is_edited = !status.is_clean() || self.has_tracked_setup_files(&status);
+        let saved = is_edited.then(|| self.snapshot_to_ref()).transpose()?;
+        let untracked = status.untracked.iter().map(|path| self.path().join(path));
+        // A directory is a repository of its own, which was not saved.
+        untracked.filter(|path| !path.is_dir()).try_for_each(|path| files::remove(&path))?;
+        Ok(saved)
+    }
+
+    fn reset_to(&self, commit: &CommitId) -> Result<()> {
+        self.git("reset --quiet --hard").arg(commit).run()?;
+        self.update_submodules()
+    }
+}
