@@ -41,7 +41,12 @@ impl RepoFiles for Committed {
         }
         match self.repo.follow(&self.commit, path, READ_BYTES).map_err(|error| error.to_string())? {
             Followed::File(bytes) => Ok(Some(bytes)),
-            Followed::Outside(target) => Ok(read_linked_skill(&self.repo.path.join(target))),
+            Followed::Outside(target) => {
+                // For an absolute link, git does not say how much of the path is left to follow.
+                let target = self.repo.path.join(target);
+                let tails = path.match_indices('/').map(|(at, _)| target.join(&path[at + 1..]));
+                Ok(tails.chain([target.clone()]).find_map(|file| read_linked_skill(&file)))
+            }
             Followed::Nothing => Ok(None),
         }
     }

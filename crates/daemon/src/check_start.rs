@@ -17,9 +17,10 @@ pub(crate) fn verify(
     settings: &Settings,
     tips: &[CommitId],
     environment: &Environment,
+    is_draft: bool,
 ) -> Result<Option<String>, Refusal> {
-    // A setup may install the program, and a worker has a `PATH` of its own.
-    if settings.setup.is_empty() && settings.pool.is_none() {
+    // A setup or the draft's author may yet install the program, and a worker has its own `PATH`.
+    if settings.setup.is_empty() && settings.pool.is_none() && !is_draft {
         for check in &settings.checks {
             must_find_program(&check.command, environment)?;
         }
@@ -47,14 +48,18 @@ pub(crate) fn verify(
     };
     let quoted_dir = shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default().into_owned();
     let remedy = format!("to run it where you are, start it with `cd {quoted_dir} && `");
-    if let Some(script) = missing.filter(|script| is_committed(&dir.join(script))) {
-        let script = script.display();
-        let message = format!("the check runs at the top of the repository, which has no {script}");
+    if words.iter().any(|word| word == "cd") {
+        return Ok(None);
+    }
+    let names = words.iter().map(|word| word.trim_start_matches("./"));
+    let mut paths = names.filter(|name| name.contains(['.', '/']) && !name.starts_with(['.', '/']));
+    if let Some(path) =
+        paths.find(|path| !is_committed(path.as_ref()) && is_committed(&dir.join(path)))
+    {
+        let message = format!("the check runs at the top of the repository, which has no {path}");
         return Err(Refusal::bad_input(message, remedy));
     }
-    let changes_directory = words.iter().any(|word| word == "cd");
-    Ok((!changes_directory)
-        .then(|| format!("the check runs at the top of the repository; {remedy}")))
+    Ok(Some(format!("the check runs at the top of the repository; {remedy}")))
 }
 
 /// The file that a command runs, if its path is relative.

@@ -175,10 +175,22 @@ pub(crate) fn lands_elsewhere(
                 && other.fetched_from().is_some() != own.fetched_from().is_some()
         })
     };
-    let Some(own) = order.repos.iter().find(is_apart) else { return Ok(None) };
     if has_started || earlier.settings.land == Landing::None {
         return Ok(None);
     }
+    let Some(own) = order.repos.iter().find(is_apart) else {
+        let is_on_other_base = order.repos.iter().any(|own| {
+            let mut others = earlier.order.repos.iter();
+            others.any(|other| other.git_dir == own.git_dir && other.base != own.base)
+        });
+        let id = earlier.id;
+        let bases = earlier.bases();
+        return Ok(is_on_other_base.then(|| {
+            format!(
+                "task {id} lands on {bases}, so this one waits for it and starts without its work"
+            )
+        }));
+    };
     let (place, verb) =
         if own.remote.is_some() { ("locally", "push") } else { ("on the remote", "pull") };
     let problem = format!("task {} lands {place}, so this one starts without its work", earlier.id);

@@ -167,7 +167,8 @@ impl Daemon {
                 "leave them out, or give --land pr",
             ));
         }
-        let is_check_new = order.repos.is_empty() || flags.check.is_some();
+        let is_check_new =
+            order.repos.is_empty() || matches!(flags.check, Some(CheckFlag::Command(_)));
         order.flags.overlay(flags);
         let known = order.repos.iter().map(|source| source.path.clone());
         let dirs = if repos.is_empty() { known.collect() } else { repos };
@@ -204,7 +205,14 @@ impl Daemon {
             warnings.extend(fitness::lands_elsewhere(&earlier, &order, frozen.is_some())?);
         }
         if is_check_new && flow.writes() {
-            warnings.extend(check_start::verify(&git, &order, &settings, &tips, environment)?);
+            warnings.extend(check_start::verify(
+                &git,
+                &order,
+                &settings,
+                &tips,
+                environment,
+                request.paused,
+            )?);
         }
         replace_if_given(&mut order.attachments, self.attach(token, &request.attachments)?);
         Ok(Amended { order, settings, flow, warnings })

@@ -1,5 +1,6 @@
 //! A `git` on the `PATH` of a run outside the sandbox, which gives its worktrees a stash of their own.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use inspan_core::Environment;
@@ -8,10 +9,11 @@ use inspan_sys::{At, IoError, files, process};
 
 use crate::run_files;
 
+const BASH_ENV: &str = ".bash_env";
 /// Only a command that mentions the stash goes through inspan.
 const SCRIPT: &str = r#"
 case " $*" in *" stash"*)
-    PATH=$path exec "$inspan" own-stash "$workspace" -- "$@"
+    PATH=$path BASH_ENV= exec "$inspan" own-stash "$workspace" -- "$@"
 esac
 exec "$git" "$@"
 "#;
@@ -33,6 +35,15 @@ pub(crate) fn install(
     }
     contents += SCRIPT;
     run_files::write(bin, &[RunFile { path: "git".into(), contents, is_executable: true }])?;
+    // A login shell sets `PATH` anew, and bash then reads this file.
+    let quote =
+        |path: &OsStr| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+    let mut contents = format!("[[ $PATH == {0}:* ]] || PATH={0}:$PATH\n", quote(bin.as_os_str()));
+    if let Some(users) = environment.get("BASH_ENV") {
+        contents = format!(". {}\n{contents}", quote(users));
+    }
+    run_files::write(bin, &[RunFile { path: BASH_ENV.into(), contents, is_executable: false }])?;
+    environment.set("BASH_ENV", bin.join(BASH_ENV));
     let dirs = [bin.to_owned()].into_iter().chain(std::env::split_paths(&path));
     environment.set("PATH", std::env::join_paths(dirs).unwrap_or(path));
     Ok(())

@@ -32,25 +32,31 @@ pub(crate) fn select(worktree: &Worktree, checkout: &Path) -> Result<Selection, 
     let mut selection = Selection::default();
     let mut files: Vec<(u64, PathBuf)> = Vec::new();
     let mut room = KEPT_BYTES;
+    let mut generated: Option<PathBuf> = None;
     for ignored in worktree.ignored_paths()? {
         let top: PathBuf = root.join(ignored).components().collect();
         let mut entries = WalkDir::new(top).follow_root_links(false).into_iter();
         while let Some(entry) = entries.next() {
             let Ok(entry) = entry else { continue };
             let path = entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned();
+            let is_repo = entry.file_type().is_dir() && entry.path().join(".git").exists();
+            if !is_repo && generated.as_ref().is_some_and(|dir| path.starts_with(dir)) {
+                continue;
+            }
             if !entry.file_type().is_dir() {
                 if worktree.is_copied(&path) && is_same(entry.path(), &checkout.join(&path)) {
                     selection.dropped.push(path);
                 } else {
                     files.push((size(entry.path()), path));
                 }
-            } else if entry.path().join(".git").exists() {
+            } else if is_repo {
                 entries.skip_current_dir();
                 room =
                     room.checked_sub(size(entry.path())).ok_or_else(|| too_large(entry.path()))?;
                 selection.kept.push(path);
             } else if is_generated(entry.path()) {
-                entries.skip_current_dir();
+                // It is searched all the same, for repositories.
+                generated = Some(path.clone());
                 selection.dropped.push(path);
             }
         }

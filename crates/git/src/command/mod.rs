@@ -21,6 +21,7 @@ use crate::{GitError, Result};
 
 /// What an error says of a git that a signal ended.
 pub const KILLED: &str = "it was killed";
+const ECHILD: i32 = 10;
 const OLDEST: (u32, u32) = (2, 38);
 const HOOK_OUTPUT_BYTES: u64 = 64 << 10;
 
@@ -206,13 +207,17 @@ impl Command {
         let mut stdout = Vec::new();
         let mut stderr = Vec::new();
         let read = child.stdout.take().map(|pipe| pipe.take(limit).read_to_end(&mut stdout));
-        let status = child.wait().at("wait for git in", &self.dir)?;
+        let code = match child.wait() {
+            // A host collects every child that ends, and may have taken git's status.
+            Err(error) if error.raw_os_error() == Some(ECHILD) => None,
+            status => status.at("wait for git in", &self.dir)?.code(),
+        };
         read.transpose().at("read from git in", &self.dir)?;
         let length = errors.stream_position().unwrap_or(0);
         let tail = errors.seek(SeekFrom::Start(length.saturating_sub(HOOK_OUTPUT_BYTES)));
         tail.and_then(|_| errors.read_to_end(&mut stderr)).at("read from git in", &self.dir)?;
         let stderr = String::from_utf8_lossy(&stderr).trim().to_owned();
-        Ok(Output { code: status.code(), stdout, stderr, verb: self.verb.clone() })
+        Ok(Output { code, stdout, stderr, verb: self.verb.clone() })
     }
 
     pub(crate) fn output(self) -> Result<Output> {

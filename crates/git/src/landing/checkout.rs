@@ -147,7 +147,7 @@ impl<'a> BaseCheckout<'a> {
 
     fn files_under(&self, path: PathBuf, found: &mut Vec<PathBuf>) {
         match self.path.join(&path).symlink_metadata() {
-            Ok(found) if found.is_dir() => {
+            Ok(metadata) if metadata.is_dir() => {
                 for child in files::children(&self.path.join(&path)) {
                     self.files_under(path.join(child.file_name().unwrap_or_default()), found);
                 }

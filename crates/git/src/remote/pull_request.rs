@@ -38,10 +38,10 @@ impl Worktree {
         self.save_changes()?;
         let has_own_work =
             self.tree.pull.as_ref().is_some_and(|pull| pull.pushed != self.tree.head);
-        self.git("reset --quiet --hard")
-            .arg(if has_own_work { &self.tree.head } else { &theirs })
-            .run()?;
-        self.merge_unfinished(&theirs, &self.tree.base_commit)?;
+        self.keeping_setup_edits(|| {
+            self.hard_reset(if has_own_work { &self.tree.head } else { &theirs })?;
+            self.merge_unfinished(&theirs, &self.tree.base_commit)
+        })?;
         self.repo.delete_own_ref(&fetched_ref(&remote.name, &self.branch))?;
         Ok((theirs, shown(&self.status()?.conflicted)))
     }

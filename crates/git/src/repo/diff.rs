@@ -7,6 +7,7 @@ use inspan_core::CommitId;
 use crate::Result;
 use crate::command::records;
 use crate::repo::Repo;
+use crate::repo::added_from::CRYPT_KEYS;
 
 /// How many binary files are looked at, to see whether they are text after all.
 const BINARY_FILES_READ: usize = 100;
@@ -81,6 +82,17 @@ impl Repo {
         if !readable.is_empty() {
             let room = limit - bytes.len() as u64;
             let texts = patch_command().args(["--text", "--"]).args(readable).bytes_up_to(room)?;
+            truncated = texts.len() as u64 == room;
+            patch = with_texts(&patch, &patch_text(&texts));
+        }
+        if self.git_dir.join(CRYPT_KEYS).is_dir() && !truncated {
+            let room = limit.saturating_sub(patch.len() as u64);
+            // git decrypts each side before it hands it to this command.
+            let settings = ["diff.git-crypt.textconv=cat".into()];
+            let words = "diff-tree -r --patch --find-renames --textconv";
+            let decrypted = self.git.configured(&self.users_checkout(), &settings, words);
+            let encrypted = [from, to, "--", ":(top,attr:diff=git-crypt)"];
+            let texts = decrypted.args(&prefixes).args(encrypted).bytes_up_to(room)?;
             truncated = texts.len() as u64 == room;
             patch = with_texts(&patch, &patch_text(&texts));
         }

@@ -47,7 +47,9 @@ impl Repo {
             "--git-dir=. grep -z -I --no-color --no-line-number --no-column --fixed-strings -e",
         );
         let specs = names.iter().map(|name| format!(":(glob)**/{name}"));
-        let found = grep.args([text, revision, "--"]).args(specs).maybe()?.unwrap_or_default();
+        // This runs in a host, where git's exit status may be lost.
+        let found = grep.args([text, revision, "--"]).args(specs).output()?.stdout;
+        let found = String::from_utf8_lossy(&found);
         let lines = found
             .lines()
             .filter_map(|line| line.strip_prefix(revision)?.strip_prefix(':')?.split_once('\0'));

@@ -61,13 +61,18 @@ impl Worktree {
             if !files.is_empty() {
                 return Ok(Err(Unfinished::ConflictMarkers { files }));
             }
-            let staged =
-                self.git("diff --cached --quiet --ignore-submodules=none").maybe()?.is_none();
+            let staged = self
+                .git("diff-index --cached --quiet --ignore-submodules=none HEAD --")
+                .maybe()?
+                .is_none();
             if staged || merging.is_some() {
                 faults::point("commit-before");
                 let failure = self.commit_with_hooks(message)?;
                 faults::point("commit-after");
-                if let Some(HookFailure { hook, output }) = failure {
+                if let Some(HookFailure { hook, mut output }) = failure {
+                    if hook != "pre-commit" {
+                        output += "\nThe message was the task's title, which `inspan edit` can change with --title.";
+                    }
                     return Ok(Err(Unfinished::HookRefused { hook: Some(hook), output }));
                 }
             } else if status.is_clean() {

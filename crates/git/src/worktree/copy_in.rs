@@ -55,7 +55,11 @@ impl Worktree {
     }
 
     /// git follows no symlink on the way to these.
-    fn matching(&self, checkout: &Path, patterns: &[String]) -> Result<BTreeSet<PathBuf>> {
+    pub(crate) fn matching(
+        &self,
+        checkout: &Path,
+        patterns: &[String],
+    ) -> Result<BTreeSet<PathBuf>> {
         if patterns.is_empty() {
             return Ok(BTreeSet::new());
         }
@@ -76,7 +80,7 @@ impl Worktree {
         Ok(paths)
     }
 
-    fn copy_one(&self, checkout: &Path, path: &Path) -> Result<bool> {
+    pub(crate) fn copy_one(&self, checkout: &Path, path: &Path) -> Result<bool> {
         let from = checkout.join(path);
         let to = self.path().join(path);
         let mut parents = path.ancestors().skip(1).map(|parent| self.path().join(parent));

@@ -1,7 +1,7 @@
 //! Running the repository's hooks: in the sandbox if the worktree has one, and otherwise as git does.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use inspan_core::CommitId;
 use inspan_core::sandbox::{BLOCKS_FILE, NOT_STARTED, Purpose};
@@ -90,7 +90,29 @@ impl Worktree {
                 return Ok(Err(HookFailure { hook, output: output.printed() }));
             }
         }
+        if config.get("commit.cleanup") == Some("strip") {
+            message =
+                self.repo.git_as_user("stripspace --strip-comments").input(message).bytes()?;
+        }
         Ok(Ok(message))
+    }
+
+    /// The user's hooks may be in an ignored directory, as husky's are. Without a copy, an agent
+    /// outside the sandbox would commit with no hooks.
+    pub(crate) fn copy_ignored_hooks(&self) -> Result<()> {
+        let config = self.config()?;
+        let Some(path) = config.get("core.hookspath") else { return Ok(()) };
+        let is_inside = Path::new(path)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        for checkout in self.repo.users_checkouts() {
+            if is_inside && !self.path().join(path).exists() && checkout.join(path).is_dir() {
+                for file in self.matching(&checkout, &[path.to_owned()])? {
+                    self.copy_one(&checkout, &file)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn post_checkout(&self, head: &str) -> Result<()> {

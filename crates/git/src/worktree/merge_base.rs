@@ -57,16 +57,20 @@ impl Worktree {
         self.mend()?;
         // Only a repeat after a kill finds changes here, but those may be a person's.
         self.save_changes()?;
-        let target = plan.merged.as_ref().unwrap_or(&self.tree.head);
-        self.git("reset --quiet --hard").arg(target).run()?;
-        faults::point("catch-up-after-reset");
+        self.keeping_setup_edits(|| {
+            self.hard_reset(plan.merged.as_ref().unwrap_or(&self.tree.head))?;
+            faults::point("catch-up-after-reset");
+            if plan.merged.is_some() {
+                return self.update_submodules();
+            }
+            let theirs = self.mergeable(&plan.base)?;
+            fs::write(self.entry.join(MERGING), format!("{theirs} {}", plan.base))
+                .at("write in", &self.entry)?;
+            self.merge_unfinished(&theirs, &plan.base)
+        })?;
         if plan.merged.is_some() {
-            return self.update_submodules().map(|()| Default::default());
+            return Ok(Default::default());
         }
-        let theirs = self.mergeable(&plan.base)?;
-        fs::write(self.entry.join(MERGING), format!("{theirs} {}", plan.base))
-            .at("write in", &self.entry)?;
-        self.merge_unfinished(&theirs, &plan.base)?;
         let conflicted = self.status()?.conflicted;
         let has_markers = |path: &&PathBuf| {
             fs::read(self.path().join(path)).is_ok_and(|bytes| {

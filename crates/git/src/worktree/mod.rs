@@ -170,6 +170,7 @@ impl Worktree {
         if !settings.has_hooks && !self.repo.git_dir.join("hooks/post-checkout").exists() {
             return Ok(());
         }
+        self.copy_ignored_hooks()?;
         self.post_checkout(&self.git("rev-parse HEAD").text()?).map_err(name_missing_filter)
     }
 
@@ -188,11 +189,16 @@ impl Worktree {
                 "{path} has become a repository of its own\nRemove its .git directory."
             )));
         }
-        if self.has_lost_its_commits()? {
-            return self.relink_after_clone();
+        if self.is_orphaned() && self.repo.tip(&self.branch)?.as_ref() != Some(&self.tree.head) {
+            return self.relink_orphan().map(|()| false);
         }
         if self.repo.tip(&self.branch)?.is_none() {
-            self.make_branch(&self.tree.head)?;
+            // After a new clone, its commits are gone as well.
+            if self.repo.has_commit(&self.tree.head)? {
+                self.make_branch(&self.tree.head)?;
+            } else {
+                self.make_branch(&self.repo.base_tip(&self.base)?)?;
+            }
         }
         if self.entry.is_dir() {
             self.mark_incomplete()?;

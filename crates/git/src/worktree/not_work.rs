@@ -73,6 +73,35 @@ impl Worktree {
         status.edited.iter().any(|blob| made.iter().any(|path| blob.path == Path::new(path)))
     }
 
+    /// Runs `reset`, and writes setup's edits to tracked files again afterwards. An edit is dropped
+    /// if the file has changed in the commit.
+    pub(crate) fn keeping_setup_edits(&self, reset: impl FnOnce() -> Result<()>) -> Result<()> {
+        let known = self.setup_files();
+        if known.is_empty() {
+            return reset();
+        }
+        let mut edits = Vec::new();
+        for blob in self.status()?.edited {
+            if blob.mode.starts_with("100") && self.is_as_setup_left_it(&known, &blob.path) {
+                edits.extend(contents(&self.path().join(&blob.path)).map(|bytes| (blob, bytes)));
+            }
+        }
+        reset()?;
+        for (blob, bytes) in edits {
+            let staged =
+                self.git("rev-parse --quiet --verify").arg(format!(":0:{}", blob.path.display()));
+            if staged.maybe()? == Some(blob.id) {
+                let file = self.path().join(blob.path);
+                fs::write(&file, bytes).at("write", &file)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn hard_reset(&self, commit: &CommitId) -> Result<()> {
+        self.git("reset --quiet --hard").arg(commit).run()
+    }
+
     pub(crate) fn leave_out_what_is_not_work(&self, status: &mut Status) -> Result<()> {
         let mut not_work = BTreeSet::from_iter(self.as_checked_out(&status.edited)?);
         let known = self.setup_files();

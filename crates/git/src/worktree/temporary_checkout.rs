@@ -51,7 +51,7 @@ impl Worktree {
     }
 
     fn reset_to(&self, commit: &CommitId) -> Result<()> {
-        self.git("reset --quiet --hard").arg(commit).run()?;
+        self.keeping_setup_edits(|| self.hard_reset(commit))?;
         self.update_submodules()
     }
 }

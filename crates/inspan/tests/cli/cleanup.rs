@@ -154,12 +154,11 @@ fn ignored_files_and_repositories_come_back_unless_they_can_be_made_again() {
     s.sh("printf 'lib/\\nvendor/\\nnode_modules/\\n' >>.gitignore; git commit -qam ignore");
     let work =
         "mkdir -p src/lib node_modules/x; echo mine >src/lib/__init__.py; touch node_modules/x/y c
-        git init -q vendor/tool; git -C vendor/tool commit -q --allow-empty -m inner";
+        git init -q node_modules/r; git init -q vendor/tool; git -C vendor/tool commit -q --allow-empty -m inner";
     s.reaches(s.add_auto(work), "done");
     s.sh(&format!("test -z \"$(ls ../home/workspaces)\"; {FORGET}; inspan restore 1"));
-    let look =
-        "cd \"$(inspan path 1)\"; cat src/lib/__init__.py; git -C vendor/tool log --format=%s; ls";
-    assert_eq!(s.sh(look), "mine\ninner\na\nb\nc\nsrc\nvendor");
+    let look = "cd \"$(inspan path 1)\"; cat src/lib/__init__.py; git -C vendor/tool log --format=%s; ls node_modules";
+    assert_eq!(s.sh(look), "mine\ninner\nr");
 
     s.sh("inspan clean 1; touch -t 200001010000 ../home/ignored/*; inspan daemon restart");
     eventually("the old files to go", || s.sh("ls ../home/ignored").is_empty());

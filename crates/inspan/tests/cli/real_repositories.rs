@@ -27,6 +27,10 @@ fn hooks_in_an_ignored_folder_run_for_a_task_from_a_linked_worktree_or_a_bare_la
             s.sh(&format!("cd ../linked; inspan add 'touch c' {AUTO}"));
             let ask = s.ask(1, "exhausted");
             assert_has!(ask, "The pre-commit hook refused", "not today");
+            s.sh(&format!(
+                "cd ../linked; inspan add 'touch c; git add c; git commit -m c; :' {AUTO}"
+            ));
+            assert_has!(s.ask(2, "exhausted"), "not today");
             assert!(!s.path("linked/c").exists());
         });
     }
@@ -116,6 +120,9 @@ fn what_setup_made_does_not_land_unless_the_agent_changes_it() {
     assert_eq!(changed(), "c");
     s.reaches(s.add_auto("touch d; git add --all; git commit -m d"), "done");
     assert_eq!(changed(), "d");
+    s.ask(s.add("touch e", "--check 'grep port b'"), "approval");
+    s.sh("git commit -q --allow-empty -m moved");
+    s.approve(3);
     s.reaches(s.add_auto("echo 2 >generated"), "done");
     assert_eq!(changed(), "generated");
 }
@@ -171,7 +178,7 @@ fn a_check_that_cannot_start_is_refused_and_the_agent_knows_where_the_task_was_a
         let work = "touch $INSPAN_SUBDIRECTORY/c";
         s.try_sh(&format!("cd packages/api; inspan add '{work}' --auto-land --check '{check}'"))
     };
-    assert_has!(add("sh test.sh").ends(2).err, "has no test.sh", "cd packages/api && ");
+    assert_has!(add("CI=1 sh -e test.sh").ends(2).err, "has no test.sh", "cd packages/api && ");
     assert_has!(add("pytets -q").ends(2).err, "`pytets`, which is not on PATH");
     assert_eq!(s.count("list --all"), 0);
     assert_eq!(add("cd packages/api && sh test.sh").ends(0).err.matches("the top").count(), 0);

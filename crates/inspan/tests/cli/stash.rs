@@ -14,7 +14,9 @@ fn with_users_stash() -> Sandbox {
 fn agents_that_stash_and_pop_get_their_own_work_back() {
     let s = with_users_stash();
     let work = |name: &str| {
-        format!("touch {name}; git stash -u; gate {name}; git -C . stash pop; ! git stash pop")
+        format!(
+            "touch {name}; git stash -u; gate {name}; git -C . stash pop; ! bash -lc 'git stash pop'"
+        )
     };
     s.add_auto(&work("c"));
     s.at_gate("c");

@@ -119,3 +119,20 @@ fn a_task_that_finds_no_free_ports_says_so() {
     s.ask(s.add("touch c", ""), "approval");
     assert_has!(s.ask(s.add("touch d", ""), "stuck")["question"], "block of ports", "in use");
 }
+
+#[test]
+fn a_new_clone_adds_no_deletion_or_revert_to_the_work_and_loses_none_of_it() {
+    let s = sandbox();
+    s.sh("mkdir p q; touch p/p q/q; git add .; git commit -qm more; git clone -q . ../origin");
+    s.sh("git sparse-checkout set p");
+    s.configure("setup = 'touch generated'");
+    s.ask(s.add("touch p/x.ignored; git add -f p/x.ignored", ""), "approval");
+    s.sh("cd ../origin; echo newer >a; git commit -qam newer");
+    s.sh("cd ..; rm -rf repo; git clone -q --depth 1 file://$ROOT/origin repo; cd repo; inspan approve 1");
+    assert_has!(s.ask(1, "stuck")["detail"], "git fetch --unshallow");
+    s.sh("git fetch -q --unshallow; inspan retry 1");
+    assert_has!(s.ask(1, "stuck")["question"], "last commit: generated.");
+    s.sh("rm \"$(inspan path 1)/generated\"; inspan retry 1");
+    s.approve(1);
+    assert_eq!(s.sh("git diff --name-only origin/main main"), "p/x.ignored");
+}

@@ -74,9 +74,9 @@ fn a_conflict_with_the_base_is_resolved_inside() {
 
 #[test]
 fn what_was_only_stashed_or_abandoned_is_saved_when_the_task_is_cleaned() {
-    let s = confined("");
+    let s = confined("check_rounds = 0");
     let id = s.add("touch lost; git add lost; git commit -m lost; git reset --hard HEAD~1; echo x >a; git stash -m aside; touch c", "");
-    s.ask(id, "approval");
+    s.ask(id, "exhausted");
     s.sh("inspan cancel 1; inspan clean 1; git reflog expire --expire=now --all; git gc -q --prune=now");
     assert_has!(s.sh("git log --format=%s --glob=refs/inspan/saved"), "lost", "aside");
     assert_eq!(s.sh("git for-each-ref refs/inspan/sandbox; ls ../home/sandboxes"), "");
