@@ -1,10 +1,12 @@
 //! Migrations, backups and a store that fails.
 
+use std::path::Path;
+
 use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, kill, until_dead};
 use rusqlite::Connection;
 
 use crate::fixtures::database::database;
-use crate::fixtures::homes::install_home;
+use crate::fixtures::homes::{HOMES, install_home};
 use crate::sandbox;
 
 fn refuse_writes(s: &Sandbox) {
@@ -16,7 +18,7 @@ fn refuse_writes(s: &Sandbox) {
 #[test]
 fn a_migration_backs_up_beside_the_real_file_once_and_overwrites_nothing() {
     let s = sandbox();
-    install_home(&s, "0.1.0");
+    install_home(&s, &Path::new(HOMES).join("0.1.0"));
     s.sh("mkdir ../real; mv ../home/inspan.db ../real/db; ln -s ../real/db ../home/inspan.db; echo older >../real/db.format-6.1.bak");
     s.sh("inspan daemon start; inspan daemon restart");
     s.approve(2);
