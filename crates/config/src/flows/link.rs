@@ -162,7 +162,9 @@ fn name_steps(
         names.push((name, span.start));
     }
     name_the_rest(steps, &names);
-    names.extend(steps.iter().enumerate().map(|(index, it)| (it.step.name.clone(), index)));
+    names.extend(
+        steps.iter().enumerate().map(|(index, located)| (located.step.name.clone(), index)),
+    );
     for (entry, span) in spans {
         if let Body::Flow((name, _)) = &entry.body {
             names.push((name.clone(), span.start));
@@ -178,10 +180,8 @@ fn name_the_rest(steps: &mut [LocatedStep], given: &[(String, usize)]) {
     for (index, LocatedStep { step, .. }) in steps.iter_mut().enumerate() {
         if !given.contains(&(step.name.clone(), index)) {
             let numbered = (2..).map(|number| format!("{}-{number}", step.name));
-            let free = [step.name.clone()]
-                .into_iter()
-                .chain(numbered)
-                .find(|located| !taken.contains(located));
+            let free =
+                [step.name.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name));
             step.name = free.unwrap_or_default();
             taken.insert(step.name.clone());
         }

@@ -141,8 +141,9 @@ fn attempt_of(
     }
     attempt.usage = usage(spent, ["tokens_in", "tokens_out", "cost_usd"]);
     if attempt.usage == Usage::default() {
-        attempt.usage =
-            usage_in(artifacts.iter().filter(|row| row["worker_session_id"] == row["id"]));
+        attempt.usage = usage_in(
+            artifacts.iter().filter(|artifact| artifact["worker_session_id"] == row["id"]),
+        );
     }
     Ok(attempt)
 }
