@@ -75,7 +75,7 @@ layered_settings! {
         /// `inspan/{id}-{slug}`. A name that is taken gets a suffix.
         #[set_by(Repository)]
         branch_template: String as BranchTemplate;
-        /// How work joins its base.
+        /// How work joins its base: `"squash"`, `"merge"`, `"rebase"`, `"pr"` or `"none"`.
         #[set_by(Repository)]
         land: Landing = "squash";
         /// Land without approval, if the task has a check or `--no-check`. An agent can turn it on
@@ -87,7 +87,7 @@ layered_settings! {
         /// Open a pull request as a draft.
         #[set_by(Repository)]
         draft: bool = false;
-        /// How inspan merges a pull request that is ready.
+        /// How a ready pull request is merged: `"squash"`, `"merge"`, `"rebase"` or `"never"`.
         merge: MergeMethod = "never";
         /// Repairs of a pull request's failed CI before the task asks.
         #[set_by(Repository)]
