@@ -1,31 +1,34 @@
-//! Keeping the machine from idle sleep while runs are at work.
+//! Keeping the machine from idle sleep while tasks are running.
 
 use std::process::Stdio;
 use std::sync::Arc;
 
-use inspan_core::State;
+use inspan_core::{Environment, State};
 use inspan_sys::files;
 use tokio::process::{Child, Command};
 
-use crate::state::Daemon;
+use crate::logging::LogError;
+use crate::state::StateReader;
+use crate::threads::Offload;
 
-/// Each holds sleep off until `cat` ends, which it does when the daemon lets go or dies.
+/// Each prevents sleep until `cat` ends, which happens when the daemon closes its stdin or dies.
 const INHIBITORS: [&[&str]; 2] = [
     &["systemd-inhibit", "--what=idle", "--who=inspan", "--why=Agents are at work", "cat"],
     &["caffeinate", "-i", "cat"],
 ];
 
-pub(crate) async fn run(daemon: Arc<Daemon>) {
-    let mut worlds = daemon.world.clone();
-    // `Some(None)` if the machine has no way to be kept awake.
+pub(crate) async fn run(state: StateReader, environment: Arc<Environment>) {
+    let mut worlds = state.subscribe();
+    // `Some(None)` if no inhibitor could be started.
     let mut inhibitor: Option<Option<Child>> = None;
     loop {
         let world = Arc::clone(&worlds.borrow_and_update());
-        let at_work = world.tasks.values().any(|task| task.status.state == State::Running);
-        if at_work && world.policy.keep_awake {
-            inhibitor.get_or_insert_with(|| inhibit(&daemon));
-        } else {
+        let is_busy = world.tasks.values().any(|task| task.status.state == State::Running);
+        if !is_busy || !world.policy.keep_awake {
             inhibitor = None;
+        } else if inhibitor.is_none() {
+            let started = environment.offload(|environment| Ok(inhibit(environment))).await;
+            inhibitor = started.or_log("keep the machine awake");
         }
         if worlds.changed().await.is_err() {
             return;
@@ -33,11 +36,10 @@ pub(crate) async fn run(daemon: Arc<Daemon>) {
     }
 }
 
-fn inhibit(daemon: &Daemon) -> Option<Child> {
+fn inhibit(environment: &Environment) -> Option<Child> {
     INHIBITORS.iter().find_map(|argv| {
-        let mut command =
-            Command::new(files::find_program(argv[0], daemon.environment.get("PATH"))?);
+        let mut command = Command::new(files::find_program(argv[0], environment.get("PATH"))?);
         command.args(&argv[1..]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        command.spawn().inspect_err(|error| tracing::warn!("cannot run {}: {error}", argv[0])).ok()
+        command.spawn().or_log(&format!("run {}", argv[0]))
     })
 }

@@ -17,12 +17,13 @@ const FIELDS: [&str; 5] = [
     "a weekday (0 to 7)",
 ];
 
-pub(crate) struct Clock {
+/// A parsed cron rule, with its time zone.
+pub(crate) struct Recurrence {
     cron: Cron,
     pub(crate) zone: TimeZone,
 }
 
-impl Clock {
+impl Recurrence {
     pub(crate) fn of(rule: &Rule) -> Result<Self, Refusal> {
         let refuse = |why: String| {
             Refusal::bad_input(
@@ -35,15 +36,16 @@ impl Clock {
             return Err(refuse(format!("it has {}", text::count(fields, "field"))));
         }
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
-        let (parser, text) = (parser.sloppy_ranges(true).build(), spelled_out(&rule.cron));
+        let parser = parser.sloppy_ranges(true).build();
+        let text = normalised(&rule.cron);
         let cron = parser.parse(&text).map_err(|_| {
             let mut fields = text.split_whitespace().zip(FIELDS).enumerate();
-            let is_sound = |at: usize, field| {
+            let is_valid = |at: usize, field| {
                 let mut alone = ["*"; 5];
                 alone[at] = field;
                 parser.parse(&alone.join(" ")).is_ok()
             };
-            refuse(match fields.find(|(at, (field, _))| !is_sound(*at, field)) {
+            refuse(match fields.find(|(at, (field, _))| !is_valid(*at, field)) {
                 Some((_, (field, what))) if !field.starts_with('@') => {
                     format!("`{field}` is not {what}, or a rising range, list or step of them")
                 }
@@ -85,8 +87,17 @@ impl Clock {
     }
 }
 
-/// With the long names of days and months cut to the three letters that cron has for them.
-fn spelled_out(rule: &str) -> String {
+pub(crate) fn first_firing(rule: &Rule) -> Result<Timestamp, Refusal> {
+    Recurrence::of(rule)?.after(Timestamp::now()).ok_or_else(|| {
+        Refusal::bad_input(
+            format!("`{}` can never fire", rule.cron),
+            "give it a day that its months have",
+        )
+    })
+}
+
+/// Shortens the names of days and months to the three letters that cron uses.
+fn normalised(rule: &str) -> String {
     const NAMES: &str = "sunday monday tuesday wednesday thursday friday saturday january february \
         march april june july august september october november december";
     let rule = rule.to_lowercase().replace("@midnight", "@daily");
@@ -98,9 +109,10 @@ mod tests {
     use super::*;
 
     fn firings(cron: &str, from: &str, count: usize) -> Vec<String> {
-        let clock = Clock::of(&Rule { cron: cron.into(), zone: Some("America/New_York".into()) });
-        let clock = clock.unwrap();
-        let times = std::iter::successors(from.parse().ok(), |now| clock.after(*now));
+        let recurrence =
+            Recurrence::of(&Rule { cron: cron.into(), zone: Some("America/New_York".into()) });
+        let recurrence = recurrence.unwrap();
+        let times = std::iter::successors(from.parse().ok(), |now| recurrence.after(*now));
         times.skip(1).take(count).map(|time| time.strftime("%m-%d %H:%M").to_string()).collect()
     }
 

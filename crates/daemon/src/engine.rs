@@ -1,6 +1,6 @@
 //! The one thread that runs the planner and writes the store.
 //!
-//! Inputs that arrive together share a transaction. Nobody hears of a change before it is on disk.
+//! Inputs that arrive together share a transaction. A change is published only once it is on disk.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,35 +13,49 @@ use inspan_sys::{At, Home};
 use jiff::Timestamp;
 use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
-use crate::inputs;
 use crate::live_config::LiveConfig;
+use crate::logging::LogError;
+use crate::state::StateReader;
+use crate::task_files::read_environment;
 
-const BATCH: usize = 256;
+const MAX_BATCH: usize = 256;
 const STORE_RETRY: Duration = Duration::from_secs(1);
-/// Timers stand still while the machine sleeps, and deadlines do not.
+/// Timers stop while the machine sleeps, so the wall clock is checked at least this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 type Answer = Result<Reply, Refusal>;
 
+/// Sends inputs to the engine's thread.
+#[derive(Clone)]
 pub(crate) struct Engine {
-    inbox: mpsc::Sender<Errand>,
-    trouble: watch::Receiver<Option<Refusal>>,
+    inbox: mpsc::Sender<Message>,
 }
 
-struct Errand {
+struct Message {
     input: Input,
-    /// The client's id for a command.
+    /// The client's request id for a command.
     request: Option<String>,
     done: oneshot::Sender<Answer>,
 }
 
+impl Message {
+    fn wake() -> Self {
+        Self { input: Input::Wake, request: None, done: oneshot::channel().0 }
+    }
+
+    fn answer(self, answer: Answer) {
+        // The sender may have stopped waiting.
+        let _ = self.done.send(answer);
+    }
+}
+
 struct Thread {
-    home: Home,
+    home: Arc<Home>,
     store: Store,
-    config: Arc<LiveConfig>,
+    config: LiveConfig,
     world: watch::Sender<Arc<World>>,
-    retire: UnboundedSender<TaskId>,
-    trouble: watch::Sender<Option<Refusal>>,
+    settled: UnboundedSender<TaskId>,
+    write_error: watch::Sender<Option<Refusal>>,
 }
 
 /// A batch's changes, before they are stored.
@@ -53,13 +67,13 @@ struct Transaction {
 }
 
 impl Engine {
-    /// Each task that has settled is sent to `retire`.
+    /// Each task that has settled is sent to `settled`.
     pub(crate) fn start(
         store: Store,
-        home: Home,
-        config: Arc<LiveConfig>,
-        retire: UnboundedSender<TaskId>,
-    ) -> Result<(Self, watch::Receiver<Arc<World>>), Refusal> {
+        home: Arc<Home>,
+        config: LiveConfig,
+        settled: UnboundedSender<TaskId>,
+    ) -> Result<(Self, StateReader), Refusal> {
         let policy = Arc::new(config.in_force().policy.clone());
         let mut world = World { policy, ..store.world()? };
         let last_task = home.highest_task_id();
@@ -68,14 +82,15 @@ impl Engine {
             world.counters.task = last_task;
         }
         let (world, worlds) = watch::channel(Arc::new(world));
-        let (trouble, troubles) = watch::channel(None);
-        let (inbox, errands) = mpsc::channel();
-        let thread = Thread { home, store, config, world, retire, trouble };
+        let (write_error, write_errors) = watch::channel(None);
+        let state = StateReader::open(Arc::clone(&home), worlds, write_errors)?;
+        let (inbox, messages) = mpsc::channel();
+        let thread = Thread { home, store, config, world, settled, write_error };
         let builder = std::thread::Builder::new().name("engine".to_owned());
-        builder.spawn(move || thread.run(&errands)).at("start", "the engine")?;
-        let engine = Self { inbox, trouble: troubles };
+        builder.spawn(move || thread.run(&messages)).at("start", "the engine")?;
+        let engine = Self { inbox };
         engine.wake();
-        Ok((engine, worlds))
+        Ok((engine, state))
     }
 
     pub(crate) async fn command(&self, command: Command, request: Option<String>) -> Answer {
@@ -84,153 +99,158 @@ impl Engine {
         })
     }
 
-    /// Returns once it is stored, however long the store fails.
+    /// Returns once the observation is stored, for however long the store keeps failing.
     pub(crate) async fn observe(&self, task: TaskId, observation: Observation) {
         if self.send(Input::Observation(task, observation), None).await.is_err() {
             std::future::pending().await
         }
     }
 
+    /// Makes the planner look again, as after the config has changed.
     pub(crate) fn wake(&self) {
-        drop(self.send(Input::Wake, None));
+        // If the engine has stopped, the daemon is stopping too.
+        let _ = self.inbox.send(Message::wake());
     }
 
-    /// Why the last write failed, if it did.
-    pub(crate) fn trouble(&self) -> Option<Refusal> {
-        self.trouble.borrow().clone()
-    }
-
+    /// The receiver fails if the engine has stopped.
     fn send(&self, input: Input, request: Option<String>) -> oneshot::Receiver<Answer> {
         let (done, answer) = oneshot::channel();
-        let _ = self.inbox.send(Errand { input, request, done });
+        let _ = self.inbox.send(Message { input, request, done });
         answer
     }
 }
 
 impl Thread {
-    fn run(mut self, inbox: &mpsc::Receiver<Errand>) {
-        let mut batch: Vec<Errand> = Vec::new();
+    fn run(mut self, inbox: &mpsc::Receiver<Message>) {
+        let mut batch: Vec<Message> = Vec::new();
         let mut deadline = None;
         loop {
             let until =
                 |at: Timestamp| at.duration_since(Timestamp::now()).try_into().unwrap_or_default();
-            let wait = match batch.is_empty() {
-                true => deadline.map_or(Duration::MAX, |at| LONGEST_WAIT.min(until(at))),
-                false => STORE_RETRY,
+            let wait = if batch.is_empty() {
+                deadline.map_or(Duration::MAX, |at| LONGEST_WAIT.min(until(at)))
+            } else {
+                STORE_RETRY
             };
             match inbox.recv_timeout(wait) {
-                Ok(errand) => batch.push(errand),
-                Err(RecvTimeoutError::Timeout) if batch.is_empty() => {
-                    batch.push(Errand {
-                        input: Input::Wake,
-                        request: None,
-                        done: oneshot::channel().0,
-                    });
-                }
+                Ok(message) => batch.push(message),
+                Err(RecvTimeoutError::Timeout) if batch.is_empty() => batch.push(Message::wake()),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            batch.extend(inbox.try_iter().take(BATCH));
+            batch.extend(inbox.try_iter().take(MAX_BATCH));
 
             let now = Timestamp::now();
             match self.process(&batch, now) {
                 Ok(answers) => {
-                    self.trouble.send_replace(None);
+                    self.write_error.send_replace(None);
                     deadline = self.world.borrow().deadline(now);
-                    batch
-                        .drain(..)
-                        .zip(answers)
-                        .for_each(|(errand, it)| drop(errand.done.send(it)));
+                    for (message, answer) in batch.drain(..).zip(answers) {
+                        message.answer(answer);
+                    }
                 }
-                // A person can be told to try again. What the executor saw is kept until it is stored.
+                // A command fails, and its caller can try again. An observation waits until it is stored.
                 Err(error) => {
                     let refusal = Refusal::from(error);
-                    if self.trouble.send_replace(Some(refusal.clone())).as_ref() != Some(&refusal) {
+                    if self.write_error.send_replace(Some(refusal.clone())).as_ref()
+                        != Some(&refusal)
+                    {
                         tracing::error!("cannot store changes: {refusal}");
                     }
-                    for errand in batch.extract_if(.., |it| matches!(it.input, Input::Command(_))) {
-                        let _ = errand.done.send(Err(refusal.clone()));
+                    for message in
+                        batch.extract_if(.., |message| matches!(message.input, Input::Command(_)))
+                    {
+                        message.answer(Err(refusal.clone()));
                     }
                 }
             }
         }
     }
 
-    fn process(&mut self, batch: &[Errand], now: Timestamp) -> Result<Vec<Answer>, StoreError> {
+    fn process(&mut self, batch: &[Message], now: Timestamp) -> Result<Vec<Answer>, StoreError> {
         let before = World::clone(&self.world.borrow());
         let after =
             World { policy: Arc::new(self.config.in_force().policy.clone()), ..before.clone() };
         let mut transaction = Transaction { before, after, records: Records::default() };
-        let answers = batch.iter().map(|errand| self.apply(errand, &mut transaction, now));
+        let answers = batch.iter().map(|message| self.apply(message, &mut transaction, now));
         let answers = answers.collect::<Result<_, _>>()?;
 
         let Transaction { before, mut after, mut records } = transaction;
-        self.censor(&mut records.spans, &after);
+        self.hide_secrets(&mut records.spans, &after);
         self.store.commit(&before, &after, &records)?;
-        let changed =
-            |task: &&Arc<Task>| before.tasks.get(&task.id).is_none_or(|it| !Arc::ptr_eq(it, task));
+        if after.counters.task != before.counters.task {
+            self.save_last_task_id(after.counters.task);
+        }
+        let changed = |task: &&Arc<Task>| {
+            before.tasks.get(&task.id).is_none_or(|old| !Arc::ptr_eq(old, task))
+        };
         let settled = after.tasks.values().filter(|task| task.is_settled()).filter(changed);
         let settled: Vec<TaskId> = settled.map(|task| task.id).collect();
         after.forget_settled();
         self.world.send_replace(Arc::new(after));
-        // Only now would the janitor find them settled.
+        // The janitor reads the published world, so this comes after it.
         for id in settled {
-            let _ = self.retire.send(id);
+            self.settled.send(id).or_log("tell the janitor of a settled task");
         }
         Ok(answers)
     }
 
     fn apply(
         &self,
-        errand: &Errand,
-        open: &mut Transaction,
+        message: &Message,
+        transaction: &mut Transaction,
         now: Timestamp,
     ) -> Result<Answer, StoreError> {
-        if let Some(request) = &errand.request
+        if let Some(request) = &message.request
             && let Some(reply) =
-                open.records.replies.get(request).cloned().or(self.store.reply(request)?)
+                transaction.records.replies.get(request).cloned().or(self.store.reply(request)?)
         {
             return Ok(Ok(reply));
         }
-        if let Input::Command(command) = &errand.input {
-            self.load_for(command, open)?;
+        if let Input::Command(command) = &message.input {
+            self.load_for(command, transaction)?;
         }
-        Ok(plan(&open.after, errand.input.clone(), now).map(|plan| {
+        Ok(plan(&transaction.after, message.input.clone(), now).map(|plan| {
             for (task, bug) in plan.bugs {
                 tracing::error!(%task, "the planner has failed: {bug}");
             }
-            open.after = plan.world;
-            let records = &mut open.records;
+            transaction.after = plan.world;
+            let records = &mut transaction.records;
             records.events.extend(plan.events);
             records.spans.extend(plan.spans);
             records.artifacts.extend(plan.artifacts);
-            records.replies.extend(errand.request.clone().map(|id| (id, plan.reply.clone())));
+            records.replies.extend(message.request.clone().map(|id| (id, plan.reply.clone())));
             plan.reply
         }))
     }
 
-    /// The planner knows no task's environment, and so not its secrets.
-    fn censor(&self, spans: &mut [Span], world: &World) {
+    /// Keeps ids from being used again if the database is lost.
+    fn save_last_task_id(&self, id: u32) {
+        let path = self.home.last_task_id();
+        std::fs::write(&path, id.to_string()).at("write", &path).or_log("save the last task id");
+    }
+
+    /// The planner cannot do this, because it does not know a task's environment.
+    fn hide_secrets(&self, spans: &mut [Span], world: &World) {
         let mut environments = BTreeMap::new();
         for span in spans {
             let environment = environments.entry(span.task).or_insert_with(|| {
                 let task = world.tasks.get(&span.task?)?;
-                inputs::read_environment(&self.home.environment(&task.token, &task.environment))
-                    .ok()
+                read_environment(&self.home.environment(&task.token, &task.environment)).ok()
             });
             span.hide_secrets(environment.get_or_insert_default());
             span.shorten();
         }
     }
 
-    /// Brings back the settled tasks that a command is about.
-    fn load_for(&self, command: &Command, open: &mut Transaction) -> Result<(), StoreError> {
+    /// Loads the settled tasks that a command is about.
+    fn load_for(&self, command: &Command, transaction: &mut Transaction) -> Result<(), StoreError> {
         let mut ids = command.names();
         for key in command.keys() {
             ids.extend(self.store.tasks_with_key(key)?);
         }
-        for id in open.before.recall(ids, |id| self.store.task(id))? {
-            open.after.tasks.insert(id, Arc::clone(&open.before.tasks[&id]));
+        for id in transaction.before.recall(ids, |id| self.store.task(id))? {
+            transaction.after.tasks.insert(id, Arc::clone(&transaction.before.tasks[&id]));
         }
         Ok(())
     }

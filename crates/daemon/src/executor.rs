@@ -1,7 +1,6 @@
-//! Makes each task's stored activity happen. It chooses nothing.
+//! Starts a worker for each stored activity that has none. It makes no decisions.
 //!
-//! Starting work and recovering from a crash are the same thing here: an activity that has no
-//! worker gets one.
+//! Starting new work and recovering from a crash are therefore the same code.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,62 +8,83 @@ use std::sync::Arc;
 use inspan_core::{Activity, JobId, Remnant, RunId, Task, TaskId};
 use tokio::sync::watch;
 
-use crate::state::Daemon;
-use crate::{jobs, outside, pools, runs};
+use crate::forge_sync::ForgeSync;
+use crate::jobs::JobRunner;
+use crate::pools::LeftoverCleaner;
+use crate::runs::Supervisor;
+use crate::state::StateReader;
 
-/// A worker's view of its task, as last stored.
-pub(crate) type Watched = watch::Receiver<Arc<Task>>;
+pub(crate) struct Executor {
+    pub(crate) state: StateReader,
+    pub(crate) jobs: JobRunner,
+    pub(crate) supervisor: Supervisor,
+    pub(crate) forge_sync: ForgeSync,
+    pub(crate) leftovers: LeftoverCleaner,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Duty {
+enum Work {
     Job(JobId),
     Run(RunId),
-    Outside,
+    ForgeSync,
 }
 
-fn duties(task: &Task) -> impl Iterator<Item = Duty> + use<> {
+/// Sends a worker each new version of its task. Dropping it tells the worker that it is not needed.
+type Worker = watch::Sender<Arc<Task>>;
+
+fn work_of(task: &Task) -> impl Iterator<Item = Work> + use<> {
     let activity = match &task.activity {
         Activity::Idle => None,
-        Activity::Job { id, .. } => Some(Duty::Job(*id)),
-        Activity::Run(run) => Some(Duty::Run(run.id)),
+        Activity::Job { id, .. } => Some(Work::Job(*id)),
+        Activity::Run(run) => Some(Work::Run(run.id)),
     };
-    activity.into_iter().chain(task.has_outside_business().then_some(Duty::Outside))
+    activity.into_iter().chain(task.has_outside_business().then_some(Work::ForgeSync))
 }
 
-pub(crate) async fn run(daemon: Arc<Daemon>) {
-    let mut worlds = daemon.world.clone();
-    let mut workers: BTreeMap<(TaskId, Duty), watch::Sender<Arc<Task>>> = BTreeMap::new();
-    let (mut inherited, mut remnants) = (true, Vec::<Remnant>::new());
-    loop {
-        let world = Arc::clone(&worlds.borrow_and_update());
-        let mut earlier = std::mem::take(&mut workers);
-        for (task, duty) in
-            world.tasks.values().flat_map(|task| duties(task).map(move |it| (task, it)))
-        {
-            let worker = earlier.remove(&(task.id, duty)).unwrap_or_else(|| {
-                let (worker, watched) = watch::channel(Arc::clone(task));
-                let daemon = Arc::clone(&daemon);
-                match duty {
-                    Duty::Job(id) => tokio::spawn(jobs::carry_out(daemon, watched, id, inherited)),
-                    Duty::Run(id) => tokio::spawn(runs::supervise(daemon, watched, id, inherited)),
-                    Duty::Outside => tokio::spawn(outside::tend(daemon, watched)),
-                };
-                worker
-            });
-            worker.send_if_modified(|seen| {
-                !Arc::ptr_eq(&std::mem::replace(seen, Arc::clone(task)), task)
-            });
-            workers.insert((task.id, duty), worker);
-        }
-        if remnants != world.ledger.remnants {
-            for new in world.ledger.remnants.iter().filter(|it| !remnants.contains(it)) {
-                tokio::spawn(pools::remnants::salvage(Arc::clone(&daemon), new.clone()));
+impl Executor {
+    pub(crate) async fn run(self) {
+        let mut worlds = self.state.subscribe();
+        let mut workers: BTreeMap<(TaskId, Work), Worker> = BTreeMap::new();
+        let mut known_leftovers: Vec<Remnant> = Vec::new();
+        // An earlier daemon may have begun whatever the first world holds.
+        let mut is_inherited = true;
+        loop {
+            let world = Arc::clone(&worlds.borrow_and_update());
+            let mut previous = std::mem::take(&mut workers);
+            for task in world.tasks.values() {
+                for work in work_of(task) {
+                    let worker = previous.remove(&(task.id, work));
+                    let worker = worker.unwrap_or_else(|| self.start(task, work, is_inherited));
+                    if !Arc::ptr_eq(&worker.borrow(), task) {
+                        worker.send_replace(Arc::clone(task));
+                    }
+                    workers.insert((task.id, work), worker);
+                }
             }
-            remnants.clone_from(&world.ledger.remnants);
+            // These workers have no activity any more.
+            drop(previous);
+            if known_leftovers != world.ledger.remnants {
+                for leftover in &world.ledger.remnants {
+                    if !known_leftovers.contains(leftover) {
+                        tokio::spawn(self.leftovers.clone().run(leftover.clone()));
+                    }
+                }
+                known_leftovers.clone_from(&world.ledger.remnants);
+            }
+            is_inherited = false;
+            if worlds.changed().await.is_err() {
+                return;
+            }
         }
-        inherited = false;
-        if worlds.changed().await.is_err() {
-            return;
-        }
+    }
+
+    fn start(&self, task: &Arc<Task>, work: Work, is_inherited: bool) -> Worker {
+        let (worker, watch) = watch::channel(Arc::clone(task));
+        match work {
+            Work::Job(id) => tokio::spawn(self.jobs.clone().run(watch, id, is_inherited)),
+            Work::Run(id) => tokio::spawn(self.supervisor.clone().run(watch, id, is_inherited)),
+            Work::ForgeSync => tokio::spawn(self.forge_sync.clone().run(watch)),
+        };
+        worker
     }
 }

@@ -1,25 +1,40 @@
 //! Reaching a repository's forge, or an issue's tracker, with a task's tokens.
 
-use inspan_core::{Environment, Refusal, Task};
-use inspan_forge::{Forge, Services};
+use std::sync::Arc;
+
+use inspan_config::Config;
+use inspan_core::{Environment, Refusal, Task, Trouble};
+use inspan_forge::{ApiCache, Forge, ForgeError, Services};
 use inspan_git::{Remote, Repo};
+use inspan_sys::Home;
 
-use crate::state::Daemon;
+use crate::live_config::LiveConfig;
 
-impl Daemon {
+#[derive(Clone)]
+pub(crate) struct Forges {
+    home: Arc<Home>,
+    config: LiveConfig,
+    apis: Arc<ApiCache>,
+}
+
+impl Forges {
+    pub(crate) fn new(home: Arc<Home>, config: LiveConfig, environment: &Environment) -> Self {
+        Self { home, config, apis: Arc::new(ApiCache::new(environment)) }
+    }
+
     pub(crate) fn services<'a>(&'a self, environment: &'a Environment) -> Services<'a> {
         let settings = self.config.in_force().forge_settings();
         Services { apis: &self.apis, settings, config_file: self.home.config(), environment }
     }
 
-    /// With the forge's token to fall back on, if there is one.
+    /// A git remote that falls back on the forge's token, if there is one.
     pub(crate) fn remote(&self, repo: Repo, name: &str, environment: &Environment) -> Remote {
         let urls = repo.remote_urls(name).unwrap_or_default();
         let authorization = self.services(environment).git_authorization(&urls);
         Remote { repo, name: name.to_owned(), authorization }
     }
 
-    pub(crate) fn project(
+    pub(crate) fn forge_of(
         &self,
         repo: &Repo,
         remote: &str,
@@ -28,14 +43,45 @@ impl Daemon {
         let what = format!("the remote {remote} of {}", repo.path.display());
         self.services(environment).forge(&repo.remote_urls(remote)?, &what)
     }
+}
 
-    pub(crate) fn withhold_tokens(&self, task: &Task, environment: &mut Environment) {
-        let config = self.config.in_force();
-        if task.pool().is_some() || !config.pools.is_empty() {
-            environment.remove("NOMAD_TOKEN");
+/// The remote that a repository's pull requests go to.
+pub(crate) fn remote_name(config: &Config, repo: &Repo) -> Result<String, Refusal> {
+    if let Some(name) = config.remote(&repo.path) {
+        return Ok(name.to_owned());
+    }
+    repo.usual_remote()?.ok_or_else(|| {
+        Refusal::bad_input(
+            format!("the repository at {} has no remote `origin`", repo.path.display()),
+            "add one with `git remote add origin URL`, or name another with `remote` in the config",
+        )
+    })
+}
+
+/// Removes the tokens that inspan uses on a task's behalf, so that its agent and hooks cannot.
+pub(crate) fn remove_tokens(config: &Config, task: &Task, environment: &mut Environment) {
+    if task.pool().is_some() || !config.pools.is_empty() {
+        environment.remove("NOMAD_TOKEN");
+    }
+    if task.has_tokens() {
+        for name in config.forge_settings().token_variables() {
+            environment.remove(name);
         }
-        if task.has_tokens() {
-            config.forge_settings().token_variables().for_each(|name| environment.remove(name));
-        }
+    }
+}
+
+/// Why a forge or a tracker did not do what was asked.
+pub(crate) struct ForgeFailure(pub(crate) Trouble);
+
+/// The service's address or token is not known.
+impl From<Refusal> for ForgeFailure {
+    fn from(refusal: Refusal) -> Self {
+        Self(Trouble { message: format!("{refusal}: {}", refusal.remedy), needs_person: true })
+    }
+}
+
+impl From<ForgeError> for ForgeFailure {
+    fn from(error: ForgeError) -> Self {
+        Self(Trouble { message: error.to_string(), needs_person: error.status().is_some() })
     }
 }

@@ -1,131 +1,168 @@
-//! Removing the private files that finished tasks no longer need, and those that came to no task.
+//! Removing the private files that finished tasks no longer need, and those that no task owns.
 
-use std::fmt::Display;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inspan_core::{Course, Refusal, Task, TaskId, Token};
+use inspan_setup::Snapshots;
 use inspan_sys::files;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::state::Daemon;
+use crate::live_config::LiveConfig;
+use crate::logging::LogError;
+use crate::state::StateReader;
+use crate::task_files::TaskFiles;
+use crate::threads::Offload;
+use crate::{ignored_files, trial};
 
 /// A file this new may belong to a request that is still on its way to the store.
 const IN_FLIGHT: Duration = Duration::from_secs(60);
-const UPLOADS_KEPT: Duration = Duration::from_secs(86_400);
-const ROUND_EVERY: Duration = Duration::from_secs(3_600);
+const UPLOADS_KEPT_FOR: Duration = Duration::from_secs(86_400);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3_600);
 
-/// Looks at each task as it settles, and at all of them at the start and then hourly, or as often as
-/// `log_retention` if that is shorter. Only a task that settles wakes it.
-pub(crate) async fn run(daemon: Arc<Daemon>, mut retired: UnboundedReceiver<TaskId>) {
-    loop {
-        report(daemon.offload(Daemon::tidy_all).await);
-        let retention = daemon.config.in_force().log_retention;
-        let next_round = Instant::now() + retention.clamp(Duration::from_secs(1), ROUND_EVERY);
-        while Instant::now() < next_round {
-            let Some(id) = retired.recv().await else { return };
-            report(daemon.offload(move |daemon| daemon.tidy(&*daemon.task(id)?)).await);
+#[derive(Clone)]
+pub(crate) struct Janitor {
+    files: TaskFiles,
+    config: LiveConfig,
+    state: StateReader,
+}
+
+impl Janitor {
+    pub(crate) fn new(files: TaskFiles, config: LiveConfig, state: StateReader) -> Self {
+        Self { files, config, state }
+    }
+
+    /// Cleans up after each task as it settles. It also sweeps the whole home at the start, and then
+    /// hourly, or every `log_retention` if that is shorter. Only a task that settles wakes it.
+    pub(crate) async fn run(self, mut settled: UnboundedReceiver<TaskId>) {
+        loop {
+            self.offload(Self::sweep).await.or_log("clean up the home");
+            let retention = self.config.cached().log_retention;
+            let next_sweep =
+                Instant::now() + retention.clamp(Duration::from_secs(1), SWEEP_INTERVAL);
+            while Instant::now() < next_sweep {
+                let Some(id) = settled.recv().await else { return };
+                self.clean_task(id).await;
+            }
         }
     }
-}
 
-fn report(result: Result<(), impl Display>) {
-    result.unwrap_or_else(|error| tracing::warn!("{error}"));
-}
+    pub(crate) async fn clean_task(&self, id: TaskId) {
+        let cleaned = self.offload(move |janitor| janitor.clean(&*janitor.state.task(id)?));
+        cleaned.await.or_log("clean up after a task");
+    }
 
-impl Daemon {
+    /// Removes the files under each token that no task or schedule owns.
+    pub(crate) async fn remove_unowned(&self, tokens: Vec<Token>) -> Result<(), Refusal> {
+        self.offload(move |janitor| {
+            for token in &tokens {
+                if !janitor.is_schedule(token) && janitor.task_with(token)?.is_none() {
+                    files::remove(&janitor.files.home().task(token))?;
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// For `inspan clean`. A task with a workspace loses its environment once that is removed.
+    pub(crate) fn remove_environments_without_workspace(
+        &self,
+        ids: &[TaskId],
+    ) -> Result<(), Refusal> {
+        for id in ids {
+            let task = self.state.task(*id)?;
+            if task.workspace.is_none() {
+                files::remove(&self.files.home().environment(&task.token, &task.environment))?;
+            }
+        }
+        Ok(())
+    }
+
     /// What cannot be removed is logged, and holds up nothing else.
-    fn tidy_all(&self) -> Result<(), Refusal> {
-        let retention = self.config.in_force().log_retention.max(IN_FLIGHT);
-        let uploads = files::children(&self.home.uploads()).filter(|dir| age(dir) > UPLOADS_KEPT);
-        uploads.for_each(|dir| report(files::remove(&dir)));
-        self.prune_ignored_files();
-        for dir in files::children(&self.home.tasks()) {
+    fn sweep(&self) -> Result<(), Refusal> {
+        let home = self.files.home();
+        let config = self.config.in_force();
+        remove_children_older_than(&home.uploads(), UPLOADS_KEPT_FOR);
+        remove_children_older_than(&home.ignored_files(), ignored_files::KEPT_FOR);
+        for dir in files::children(&home.tasks()) {
             let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
-            match self.read(|store| store.task_by_token(&token))? {
-                Some(task) => report(self.tidy(&task)),
-                None if self.has_schedule_with(&token) => {}
-                None if age(&dir) > retention => report(files::remove(&dir)),
-                None => report(self.forget_environments(&token, None)),
-            }
+            let cleaned = match self.task_with(&token)? {
+                Some(task) => self.clean(&task),
+                None if self.is_schedule(&token) => continue,
+                None if age(&dir) > config.log_retention.max(IN_FLIGHT) => {
+                    files::remove(&dir).map_err(Refusal::from)
+                }
+                None => self.remove_stale_environments(&token, None),
+            };
+            cleaned.or_log("clean up after a task");
         }
-        report(self.snapshots().prune());
-        crate::trial::remove_abandoned(&self.home, &self.config.in_force(), &self.environment)
+        Snapshots::new(home.snapshots(), config.min_free_disk)
+            .prune()
+            .or_log("prune the snapshots");
+        trial::remove_abandoned(home, &config, self.files.daemon_environment())
     }
 
-    fn prune_ignored_files(&self) {
-        for dir in files::children(&self.home.ignored_files()) {
-            if age(&dir) > crate::jobs::ignored::KEPT_FOR {
-                report(files::remove(&dir));
-            }
-        }
-    }
-
-    pub(crate) fn tidy(&self, task: &Task) -> Result<(), Refusal> {
-        // Its environment has the token by which its worker is reached.
-        if !task.is_settled() || self.world().ledger.remnants.iter().any(|it| it.task == task.id) {
+    fn clean(&self, task: &Task) -> Result<(), Refusal> {
+        // Cleaning up on a worker needs the Nomad token in the task's environment.
+        let world = self.state.world();
+        let has_leftovers = world.ledger.remnants.iter().any(|leftover| leftover.task == task.id);
+        if !task.is_settled() || has_leftovers {
             return Ok(());
         }
-        let unused = Timestamp::now().duration_since(task.updated_at).unsigned_abs();
-        let has_expired = unused >= self.config.in_force().log_retention;
-        let is_cleaned =
-            task.workspace.as_ref().map_or(has_expired, |workspace| !workspace.exists());
-        self.forget_environments(&task.token, Some(task))?;
-        if is_cleaned {
-            files::remove(&self.home.environment(&task.token, &task.environment))?;
+        let home = self.files.home();
+        let unused_for = Timestamp::now().duration_since(task.updated_at).unsigned_abs();
+        let has_expired = unused_for >= self.config.in_force().log_retention;
+        let environment = home.environment(&task.token, &task.environment);
+        self.remove_stale_environments(&task.token, Some(&environment))?;
+        if task.workspace.as_ref().map_or(has_expired, |workspace| !workspace.exists()) {
+            files::remove(&environment)?;
         }
         if has_expired {
-            task.runs
-                .iter()
-                .try_for_each(|run| files::remove(&self.home.run(&task.token, run.id).dir))?;
-            // A cancelled task may be reopened, and will then want its attachments.
-            if task.course == Course::Done {
-                files::remove(&self.home.attachments(&task.token))?;
+            for run in &task.runs {
+                files::remove(&home.run(&task.token, run.id).dir)?;
             }
-            let _ = std::fs::remove_dir(self.home.task(&task.token));
+            // A cancelled task may be reopened, and then needs its attachments.
+            if task.course == Course::Done {
+                files::remove(&home.attachments(&task.token))?;
+            }
+            // This fails, as it should, if anything is still kept there.
+            let _ = std::fs::remove_dir(home.task(&task.token));
         }
         Ok(())
     }
 
-    /// Removes the files under a token, unless a task or a schedule has it.
-    pub(crate) fn forget_unless_owned(&self, token: &Token) -> Result<(), Refusal> {
-        if !self.has_schedule_with(token)
-            && self.read(|store| store.task_by_token(token))?.is_none()
-        {
-            files::remove(&self.home.task(token))?;
-        }
-        Ok(())
+    fn task_with(&self, token: &Token) -> Result<Option<Task>, Refusal> {
+        self.state.read(|store| store.task_by_token(token))
     }
 
-    pub(crate) async fn forget_each_unless_owned(
-        self: &Arc<Self>,
-        tokens: Vec<Token>,
+    fn is_schedule(&self, token: &Token) -> bool {
+        self.state.world().schedules.values().any(|schedule| schedule.token == *token)
+    }
+
+    /// Removes the environments that a crash left behind: all but `current`.
+    fn remove_stale_environments(
+        &self,
+        token: &Token,
+        current: Option<&Path>,
     ) -> Result<(), Refusal> {
-        self.offload(move |it| tokens.iter().try_for_each(|token| it.forget_unless_owned(token)))
-            .await
+        for path in self.files.home().environments(token) {
+            if Some(path.as_path()) != current && age(&path) > IN_FLIGHT {
+                files::remove(&path)?;
+            }
+        }
+        Ok(())
     }
+}
 
-    fn has_schedule_with(&self, token: &Token) -> bool {
-        self.world().schedules.values().any(|schedule| schedule.token == *token)
-    }
-
-    /// Removes the environments that a crash left behind: all but the one that `task` uses.
-    fn forget_environments(&self, token: &Token, task: Option<&Task>) -> Result<(), Refusal> {
-        let current = task.map(|task| self.home.environment(token, &task.environment));
-        let mut stale = self
-            .home
-            .environments(token)
-            .filter(|it| Some(it) != current.as_ref() && age(it) > IN_FLIGHT);
-        Ok(stale.try_for_each(|path| files::remove(&path))?)
+fn remove_children_older_than(dir: &Path, limit: Duration) {
+    for path in files::children(dir).filter(|path| age(path) > limit) {
+        files::remove(&path).or_log("remove expired files");
     }
 }
 
 fn age(path: &Path) -> Duration {
-    path.metadata()
-        .and_then(|it| it.modified())
-        .ok()
-        .and_then(|it| it.elapsed().ok())
-        .unwrap_or_default()
+    let modified = path.metadata().and_then(|metadata| metadata.modified());
+    modified.ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
 }

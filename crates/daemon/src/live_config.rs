@@ -1,4 +1,4 @@
-//! The user's config as it is now, or as it last was without a fault.
+//! The user's config: the file as it is now, or its last valid version if it has an error.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -8,74 +8,87 @@ use inspan_config::{Config, ConfigError};
 use inspan_core::{Environment, Refusal};
 use inspan_sys::{Home, files};
 
-use crate::state::lock;
+use crate::logging::LogError;
+use crate::threads::lock;
 
-/// An editor empties a file before it fills it, and an empty config has no fault.
-const SETTLING: Duration = Duration::from_millis(15);
+/// An editor truncates a file before it writes it, and an empty config is valid. So a changed file
+/// is read again after this long.
+const REREAD_DELAY: Duration = Duration::from_millis(15);
 
-pub(crate) struct LiveConfig {
+#[derive(Clone)]
+pub(crate) struct LiveConfig(Arc<Shared>);
+
+struct Shared {
     path: PathBuf,
     last_good: PathBuf,
     user_home: Option<PathBuf>,
+    /// What the file last held. Locked for the whole of a reload.
+    text: Mutex<Option<Result<String, ConfigError>>>,
+    /// Never locked across I/O, so that the async thread can read it.
     loaded: Mutex<Loaded>,
 }
 
-#[derive(Default)]
-struct Loaded {
-    seen: Option<Result<String, ConfigError>>,
-    config: Arc<Config>,
-    fault: Option<ConfigError>,
+#[derive(Clone)]
+pub(crate) struct Loaded {
+    pub(crate) config: Arc<Config>,
+    /// If the file has one, `config` is its last valid version.
+    pub(crate) error: Option<ConfigError>,
 }
 
 impl LiveConfig {
     pub(crate) fn load(home: &Home, environment: &Environment) -> Self {
-        let (path, last_good) = (home.config().to_owned(), home.last_good_config());
+        let path = home.config().to_owned();
+        let last_good = home.last_good_config();
         let user_home = environment.path("HOME").map(PathBuf::from);
-        let kept =
-            Config::read(&last_good).and_then(|it| Config::parse(&path, &it, user_home.as_deref()));
-        let loaded = Loaded { config: Arc::new(kept.unwrap_or_default()), ..Loaded::default() };
-        Self { path, last_good, user_home, loaded: Mutex::new(loaded) }
+        let saved = Config::read(&last_good)
+            .and_then(|text| Config::parse(&path, &text, user_home.as_deref()));
+        let loaded =
+            Mutex::new(Loaded { config: Arc::new(saved.unwrap_or_default()), error: None });
+        Self(Arc::new(Shared { path, last_good, user_home, text: Mutex::default(), loaded }))
     }
 
-    /// The config in force, and the fault of the file if it has one. The file is read each time, so
-    /// that an edit applies to the very next command.
-    pub(crate) fn read(&self) -> (Arc<Config>, Option<ConfigError>) {
-        let mut loaded = lock(&self.loaded);
-        let mut text = Config::read(&self.path);
-        if loaded.seen.as_ref() != Some(&text) {
-            if loaded.seen.is_some() {
-                std::thread::sleep(SETTLING);
-                text = Config::read(&self.path);
+    /// Reads the file each time, so that an edit applies to the very next command.
+    pub(crate) fn reload(&self) -> Loaded {
+        let mut last_text = lock(&self.0.text);
+        let mut text = Config::read(&self.0.path);
+        if last_text.as_ref() != Some(&text) {
+            if last_text.is_some() {
+                std::thread::sleep(REREAD_DELAY);
+                text = Config::read(&self.0.path);
             }
-            loaded.seen = Some(text.clone());
-            match text.and_then(|text| self.accept(&text)) {
-                Ok(config) => (loaded.config, loaded.fault) = (Arc::new(config), None),
-                Err(fault) => {
-                    tracing::warn!("{fault}; the last good config stays in force");
-                    loaded.fault = Some(fault);
+            *last_text = Some(text.clone());
+            match text.and_then(|text| self.parse_and_save(&text)) {
+                Ok(config) => *lock(&self.0.loaded) = Loaded { config, error: None },
+                Err(error) => {
+                    tracing::warn!("{error}; the last good config stays in force");
+                    lock(&self.0.loaded).error = Some(error);
                 }
             }
         }
-        (Arc::clone(&loaded.config), loaded.fault.clone())
+        lock(&self.0.loaded).clone()
     }
 
-    fn accept(&self, text: &str) -> Result<Config, ConfigError> {
-        let config = Config::parse(&self.path, text, self.user_home.as_deref())?;
-        if Config::read(&self.last_good).as_deref() != Ok(text)
-            && let Err(error) = files::replace(&self.last_good, text.as_bytes())
-        {
-            tracing::warn!("{error}");
+    fn parse_and_save(&self, text: &str) -> Result<Arc<Config>, ConfigError> {
+        let Shared { path, last_good, user_home, .. } = &*self.0;
+        let config = Config::parse(path, text, user_home.as_deref())?;
+        if Config::read(last_good).as_deref() != Ok(text) {
+            files::replace(last_good, text.as_bytes()).or_log("save the last good config");
         }
-        Ok(config)
+        Ok(Arc::new(config))
     }
 
     pub(crate) fn in_force(&self) -> Arc<Config> {
-        self.read().0
+        self.reload().config
     }
 
-    /// For new work, which must not quietly get settings that its author has just changed.
-    pub(crate) fn faultless(&self) -> Result<Arc<Config>, Refusal> {
-        let (config, fault) = self.read();
-        fault.map_or(Ok(config), |fault| Err(fault.into()))
+    /// For new work, which must not silently get settings that the user has just tried to change.
+    pub(crate) fn require_valid(&self) -> Result<Arc<Config>, Refusal> {
+        let Loaded { config, error } = self.reload();
+        error.map_or(Ok(config), |error| Err(error.into()))
+    }
+
+    /// The result of the last reload, for async code. The engine reloads before every change.
+    pub(crate) fn cached(&self) -> Arc<Config> {
+        Arc::clone(&lock(&self.0.loaded).config)
     }
 }

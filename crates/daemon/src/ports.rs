@@ -4,21 +4,11 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use inspan_core::{PORTS_PER_TASK, Refusal};
 
-use crate::state::Daemon;
-
 /// Ports are given from this many blocks, starting at `first_port`.
 const PORT_BLOCKS: u32 = 1_000;
 
-impl Daemon {
-    /// The first port of each block that a task or a spare has.
-    pub(crate) fn taken_ports(&self) -> Vec<u16> {
-        let world = self.world();
-        let held = world.tasks.values().filter_map(|task| Some(task.workspace.as_ref()?.port));
-        held.chain(self.spares().map(|spare| spare.port)).collect()
-    }
-}
-
-/// Each task looks from a block of its own, so that tasks which start together seldom collide.
+/// Returns the first port of a free block. Each task starts its search at a different block, so that
+/// tasks which start together seldom collide.
 pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Result<u16, Refusal> {
     let size = u32::from(PORTS_PER_TASK);
     let blocks = PORT_BLOCKS.min(u32::from(u16::MAX - first) / size);

@@ -4,16 +4,18 @@ use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
 use inspan_core::sandbox::{Purpose, Repo, Spec, Switch, Tier};
-use inspan_core::{Environment, Script, Source, Task, Token};
+use inspan_core::{Environment, Refusal, Script, Source, Task, Token};
 use inspan_git::{Git, GitError, Worktree};
-use inspan_sys::Home;
+use inspan_sys::{Home, IoError};
 
-use crate::jobs;
-use crate::state::Daemon;
+use crate::live_config::LiveConfig;
+use crate::state::StateReader;
+use crate::task_files::TaskFiles;
+use crate::workspace::{workspace_of, worktrees};
 
-/// The sandbox of a workspace on this machine, for a script. `owner` is the token of its task, and
-/// each of `trees` a repository, its worktree and a revision that no agent has written.
-pub fn spec<'a>(
+/// The sandbox for a script in a workspace on this machine. `owner` is the token of its task. Each
+/// of `trees` is a repository, its worktree, and a revision that no agent has written.
+pub(crate) fn spec<'a>(
     home: &Home,
     config: &Config,
     switch: Switch,
@@ -53,12 +55,12 @@ pub fn spec<'a>(
 }
 
 /// A setup that the user wrote runs unconfined on the untouched base, unless `sandbox = true`.
-pub fn confines_base_setup(switch: Switch, script: &Script) -> bool {
+pub(crate) fn confines_base_setup(switch: Switch, script: &Script) -> bool {
     switch == Switch::Required || script.is_detected
 }
 
 /// The absolute paths among a command's words. One in the home directory starts with `~`.
-pub fn paths_in(command: &str) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn paths_in(command: &str) -> impl Iterator<Item = PathBuf> {
     let words = command.split(|c: char| c.is_whitespace() || "\"'=;&|<>()".contains(c));
     words.filter_map(|word| {
         let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home));
@@ -68,14 +70,25 @@ pub fn paths_in(command: &str) -> impl Iterator<Item = PathBuf> {
     })
 }
 
-impl Daemon {
-    /// `None` until the task has a workspace.
-    pub(crate) fn sandbox_of(&self, task: &Task) -> Option<Spec> {
-        let workspace = task.workspace.as_ref()?;
+/// Gives each task its sandbox, and a git that runs the agent's hooks and filters inside it.
+#[derive(Clone)]
+pub(crate) struct Sandboxes {
+    files: TaskFiles,
+    config: LiveConfig,
+    state: StateReader,
+}
+
+impl Sandboxes {
+    pub(crate) fn new(files: TaskFiles, config: LiveConfig, state: StateReader) -> Self {
+        Self { files, config, state }
+    }
+
+    /// Fails if the task has no workspace yet.
+    pub(crate) fn spec_of(&self, task: &Task) -> Result<Spec, Refusal> {
+        let workspace = workspace_of(task)?;
         let trees = task.order.repos.iter().zip(&workspace.trees).map(|(source, tree)| {
-            // Its base commit is then another agent's work.
-            let is_on_task = source.trunk.is_some() || task.footing.is_some();
-            let base = if is_on_task {
+            // The base commit of a child or a stacked task is another agent's work.
+            let base = if source.trunk.is_some() || task.footing.is_some() {
                 format!("refs/heads/{}", source.trunk())
             } else {
                 tree.base_commit.to_string()
@@ -83,41 +96,55 @@ impl Daemon {
             (source, tree.worktree.as_path(), base)
         });
         let config = self.config.in_force();
+        let home = self.files.home();
         let mut spec =
-            spec(&self.home, &config, task.settings.sandbox, &task.token, &workspace.dir, trees);
+            spec(home, &config, task.settings.sandbox, &task.token, &workspace.dir, trees);
         spec.port = workspace.port;
-        spec.settings.hosts.extend(self.world().allowed_hosts(task));
+        spec.settings.hosts.extend(self.state.world().allowed_hosts(task));
         spec.named.extend(task.settings.checks.iter().flat_map(|check| paths_in(&check.command)));
-        Some(spec)
+        Ok(spec)
     }
 
-    /// The git for a task's worktrees, which runs nothing of the agent's outside the sandbox.
-    pub(crate) fn git_for(&self, task: &Task, environment: Environment) -> Git {
-        match self.sandbox_of(task) {
-            Some(spec) => Git::guarded(environment, spec),
-            None => Git::new(environment),
+    /// The git for a task's worktrees, with the task's own environment.
+    pub(crate) fn git(&self, task: &Task) -> Result<Git, IoError> {
+        Ok(self.git_with(task, self.files.environment_of(task)?))
+    }
+
+    /// The same, for git processes that can later be found by `mark`.
+    pub(crate) fn marked_git(&self, task: &Task, mark: &str) -> Result<Git, IoError> {
+        Ok(self.git_with(task, self.files.marked_environment(task, mark)?))
+    }
+
+    pub(crate) fn git_with(&self, task: &Task, environment: Environment) -> Git {
+        match self.spec_of(task) {
+            Ok(spec) => Git::guarded(environment, spec),
+            Err(_) => Git::new(environment),
         }
     }
 
-    /// Brings out what was committed in its sandboxes, even if they have been turned off since.
+    /// Fetches what was committed inside the task's sandbox, even if that has since been turned off.
     pub(crate) fn take_commits(
         &self,
         task: &Task,
         environment: &Environment,
     ) -> Result<(), GitError> {
-        let has_had_one = self.home.sandbox_state(&task.token).exists();
-        let Some(spec) = has_had_one.then(|| self.sandbox_of(task)).flatten() else {
+        if !self.files.home().sandbox_state(&task.token).exists() {
             return Ok(());
-        };
-        let tier = inspan_sandbox::tier(self.home.dir());
-        let git = Git::guarded(environment.clone(), Spec { tier, ..spec });
-        jobs::worktrees(&git, task).iter().try_for_each(Worktree::take_commits)
+        }
+        let Ok(spec) = self.spec_of(task) else { return Ok(()) };
+        let git = Git::guarded(environment.clone(), Spec { tier: self.local_tier(), ..spec });
+        worktrees(&git, task).iter().try_for_each(Worktree::take_commits)
     }
 
     pub(crate) fn tier_of(&self, task: &Task) -> Tier {
         match task.settings.sandbox {
             Switch::Off => Tier::Off,
-            _ => task.placement.sandbox.unwrap_or_else(|| inspan_sandbox::tier(self.home.dir())),
+            _ => task.placement.sandbox.unwrap_or_else(|| self.local_tier()),
         }
+    }
+
+    /// The first call probes the machine, and so is slow.
+    pub(crate) fn local_tier(&self) -> Tier {
+        inspan_sandbox::tier(self.files.home().dir())
     }
 }

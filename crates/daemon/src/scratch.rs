@@ -1,5 +1,5 @@
-//! A worktree of the untouched base that no task owns, a spare's or `init`'s, and running its scripts
-//! as a task's would be run.
+//! Running scripts in a workspace that no task owns (a spare, or the trial of `inspan init`), in
+//! the same way as a task's scripts.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -17,8 +17,8 @@ use inspan_sys::{At, Home, RunPlace, random_token};
 
 use crate::sandbox;
 
-/// Between readings of a script's output, while somebody watches it.
-const GLANCE: Duration = Duration::from_millis(50);
+/// How often a watched script's output is read.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(crate) struct Scratch<'a> {
     pub(crate) home: &'a Home,
@@ -36,16 +36,15 @@ pub(crate) struct Scratch<'a> {
     pub(crate) environment: Environment,
 }
 
-/// How a script ended.
-pub(crate) struct Ending {
+pub(crate) struct ScriptResult {
     pub(crate) exit: Exit,
     /// The end of its output.
     pub(crate) tail: String,
     pub(crate) blocks: Vec<Block>,
 }
 
-/// That of a task with no flags. Its agent never runs, so any will do.
-pub(crate) fn usual_order(config: &Config, source: &Source, environment: &Environment) -> Order {
+/// The order of a task with no flags. Its agent never runs, so any will do.
+pub(crate) fn default_order(config: &Config, source: &Source, environment: &Environment) -> Order {
     let agent = config.usual_agent(environment.get("PATH")).ok();
     let flags = Flags {
         agent: agent.or_else(|| config.agents.keys().next().cloned()),
@@ -57,14 +56,14 @@ pub(crate) fn usual_order(config: &Config, source: &Source, environment: &Enviro
 }
 
 impl Scratch<'_> {
-    /// The host's permit needs no record: a workspace that was not seen to the end is never used.
-    /// `watch` gets the output as it comes.
+    /// The host's permit is not stored, because a workspace whose scripts were interrupted is never
+    /// used. `watch` receives the output as it comes.
     pub(crate) fn run(
         &self,
         script: &Script,
         step: &str,
         mut watch: Option<&mut dyn FnMut(&str)>,
-    ) -> Result<Ending, Refusal> {
+    ) -> Result<ScriptResult, Refusal> {
         let place = RunPlace { dir: self.records.join(random_token().0) };
         let mut environment = self.environment.clone();
         environment.set("PWD", self.worktree);
@@ -76,7 +75,7 @@ impl Scratch<'_> {
         let mut launch = Launch::of_script(script, self.worktree.to_owned(), environment);
         launch.sandbox = Some(self.sandbox(script, step == "setup")?);
 
-        // The claim is not read, but a host that could not make it would exit.
+        // The claim is not read, but its pipe stays open: the host exits if it cannot write it.
         let PendingHost { mut child, claim: _unread, permit } =
             PendingHost::start(&place, &self.home.host_socket(self.token, RunId(0))?)?;
         inspan_host::grant(permit, &launch);
@@ -84,7 +83,7 @@ impl Scratch<'_> {
         while let Some(watch) = &mut watch
             && child.try_wait().at("wait for the host of", &place.dir)?.is_none()
         {
-            std::thread::sleep(GLANCE);
+            std::thread::sleep(POLL_INTERVAL);
             for entry in journal::read(&place.journal(), seen).flatten() {
                 seen = entry.seq;
                 if let RunEvent::Output { text } = entry.event {
@@ -98,14 +97,14 @@ impl Scratch<'_> {
         for entry in journal::read(&place.journal(), 0).flatten() {
             match entry.event {
                 RunEvent::Blocked { blocks: more } => blocks.extend(more),
-                RunEvent::Ended { exit, tail } => return Ok(Ending { exit, tail, blocks }),
+                RunEvent::Ended { exit, tail } => return Ok(ScriptResult { exit, tail, blocks }),
                 _ => {}
             }
         }
         Err(Refusal::failure(format!("its {step} script lost its host"), "try again"))
     }
 
-    /// Setup is confined as a task's first setup is.
+    /// A setup script is confined in the same way as a task's first setup.
     fn sandbox(&self, script: &Script, is_setup: bool) -> Result<Spec, Refusal> {
         let switch = self.switch;
         let tree = (self.source, self.worktree, self.commit.to_string());

@@ -1,164 +1,97 @@
-//! What the parts of the daemon share.
+//! Read-only access to what the engine has stored.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use inspan_core::{Environment, Refusal, Task, TaskId, World};
-use inspan_forge::ApiCache;
-use inspan_store::{Reader, Store, StoreError};
-use inspan_sys::{At, Home};
-use jiff::Timestamp;
-use tokio::sync::{RwLock, mpsc, watch};
-use tokio::task::JoinError;
+use inspan_core::{Refusal, Task, TaskId, World};
+use inspan_store::{Reader, StoreError};
+use inspan_sys::{Home, files};
+use tokio::sync::watch;
 
-use crate::api::Relayed;
-use crate::catalog::Scanner;
-use crate::engine::Engine;
-use crate::live_config::LiveConfig;
-use crate::pools::Stations;
-use crate::spares::Spares;
-use crate::trace::otlp::{self, Exporter};
-use crate::web::Web;
-use crate::{janitor, notifier};
+use crate::threads::{Offload, lock};
 
-pub(crate) struct Daemon {
-    pub(crate) home: Home,
-    /// For tasks that no shell added.
-    pub(crate) environment: Environment,
-    pub(crate) version: String,
-    pub(crate) started_at: Timestamp,
-    pub(crate) config: Arc<LiveConfig>,
-    pub(crate) engine: Engine,
-    /// The world as it was last stored.
-    pub(crate) world: watch::Receiver<Arc<World>>,
-    /// Held for reading by each landing.
-    pub(crate) landings: RwLock<()>,
-    /// Held by an import, or by its undoing.
-    pub(crate) importing: tokio::sync::Mutex<()>,
-    pub(crate) scanner: Scanner,
-    pub(crate) web: Web,
-    pub(crate) apis: ApiCache,
-    pub(crate) exporter: Exporter,
-    pub(crate) stations: Stations,
-    pub(crate) spares: Spares,
-    /// Has one more holder for each host that the daemon is connected to.
-    pub(crate) following: Arc<()>,
-    /// Takes the connections that runs on workers make.
-    pub(crate) callers: mpsc::UnboundedSender<Relayed>,
-    reader: Mutex<Reader>,
-    stop: watch::Sender<Option<Stop>>,
+/// One task, updated each time that a change to it is stored.
+pub(crate) type TaskWatch = watch::Receiver<Arc<Task>>;
+
+#[derive(Clone)]
+pub(crate) struct StateReader {
+    world: watch::Receiver<Arc<World>>,
+    write_error: watch::Receiver<Option<Refusal>>,
+    home: Arc<Home>,
+    connection: Arc<Mutex<Reader>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stop {
-    /// Runs go on.
-    Daemon,
-    Everything,
-}
-
-impl Daemon {
-    pub(crate) fn start(
-        home: Home,
-        environment: Environment,
-        store: Store,
-        callers: mpsc::UnboundedSender<Relayed>,
-    ) -> Result<Arc<Self>, Refusal> {
-        let environment = home.hand_on(environment);
-        let config = Arc::new(LiveConfig::load(&home, &environment));
-        let reader = Mutex::new(Reader::open(&home.database())?);
-        let (newest, newest_span) = (store.counters()?.event, store.newest_span()?);
-        let (retire, retired) = mpsc::unbounded_channel();
-        let (engine, world) = Engine::start(store, home.clone(), Arc::clone(&config), retire)?;
-        let daemon = Arc::new(Self {
-            apis: ApiCache::new(&environment),
-            home,
-            environment,
-            version: inspan_sys::version(),
-            started_at: Timestamp::now(),
-            config,
-            engine,
-            world,
-            landings: RwLock::new(()),
-            importing: Default::default(),
-            scanner: Scanner::default(),
-            web: Web::default(),
-            exporter: Exporter::default(),
-            stations: Stations::default(),
-            spares: Spares::default(),
-            following: Arc::default(),
-            callers,
-            reader,
-            stop: watch::Sender::new(None),
-        });
-        tokio::spawn(janitor::run(Arc::clone(&daemon), retired));
-        tokio::spawn(notifier::run(Arc::clone(&daemon), newest));
-        tokio::spawn(otlp::run(Arc::clone(&daemon), newest_span));
-        // Found out now, so that the first task does not wait for it.
-        let dir = daemon.home.dir().to_owned();
-        tokio::task::spawn_blocking(move || inspan_sandbox::tier(&dir));
-        let collector = Arc::clone(&daemon);
-        tokio::spawn(async move { collector.collect_spans().await });
-        Ok(daemon)
+impl StateReader {
+    pub(crate) fn open(
+        home: Arc<Home>,
+        world: watch::Receiver<Arc<World>>,
+        write_error: watch::Receiver<Option<Refusal>>,
+    ) -> Result<Self, Refusal> {
+        let connection = Arc::new(Mutex::new(Reader::open(&home.database())?));
+        Ok(Self { world, write_error, home, connection })
     }
 
+    /// The world as last stored. It is in memory, and leaves out most settled tasks.
     pub(crate) fn world(&self) -> Arc<World> {
         Arc::clone(&self.world.borrow())
     }
 
-    /// For quick reads.
-    pub(crate) fn read<T>(
-        &self,
-        read: impl FnOnce(&Reader) -> Result<T, StoreError>,
-    ) -> Result<T, Refusal> {
-        Ok(read(&lock(&self.reader))?)
+    /// The channel closes if the engine fails.
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Arc<World>> {
+        self.world.clone()
     }
 
-    /// Reads every task that there has ever been. It is slow, so it has a connection of its own.
+    /// Why nothing can be stored, if that is so. A host that cannot write its journal reports
+    /// nothing, so the free disk space is checked too.
+    pub(crate) fn store_error(&self) -> Option<Refusal> {
+        const NEARLY_FULL: u64 = 256 << 10;
+        if let Some(error) = self.write_error.borrow().clone() {
+            return Some(error);
+        }
+        let dir = self.home.dir();
+        (files::free_space(dir)? < NEARLY_FULL).then(|| {
+            Refusal::failure(
+                format!("the disk that holds {} is full", dir.display()),
+                "free some space",
+            )
+        })
+    }
+
+    /// Runs a short query on the shared connection.
+    pub(crate) fn read<T>(
+        &self,
+        query: impl FnOnce(&Reader) -> Result<T, StoreError>,
+    ) -> Result<T, Refusal> {
+        Ok(query(&lock(&self.connection))?)
+    }
+
+    pub(crate) async fn read_async<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Reader) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.offload(|state| state.read(query)).await
+    }
+
+    /// A separate connection, so that a slow query does not hold up the short ones.
+    pub(crate) fn connect(&self) -> Result<Reader, StoreError> {
+        Reader::open(&self.home.database())
+    }
+
+    /// Reads every task that there has ever been.
     pub(crate) fn scan<T>(&self, keep: impl FnMut(Task) -> Option<T>) -> Result<Vec<T>, Refusal> {
-        Ok(Reader::open(&self.home.database())?.filter_map(keep)?)
+        Ok(self.connect()?.filter_map(keep)?)
     }
 
     pub(crate) fn task(&self, id: TaskId) -> Result<Arc<Task>, Refusal> {
-        match self.world().tasks.get(&id) {
-            Some(task) => Ok(Arc::clone(task)),
-            None => {
-                self.read(|store| store.task(id))?.map(Arc::new).ok_or_else(|| Refusal::no_task(id))
-            }
+        if let Some(task) = self.world().tasks.get(&id) {
+            return Ok(Arc::clone(task));
         }
+        self.read(|store| store.task(id))?.map(Arc::new).ok_or_else(|| Refusal::no_task(id))
     }
 
-    /// Does slow work off the thread that answers requests.
-    pub(crate) async fn offload<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let daemon = Arc::clone(self);
-        tokio::task::spawn_blocking(move || work(&daemon)).await.map_err(panicked)?
-    }
-
-    /// So that no id is used again, even if the database is lost.
-    pub(crate) fn keep_last_task_id(&self) {
-        let (path, last) = (self.home.last_task_id(), self.world().counters.task);
-        if let Err(error) = std::fs::write(&path, last.to_string()).at("write", &path) {
-            tracing::warn!("{error}");
+    pub(crate) async fn task_async(&self, id: TaskId) -> Result<Arc<Task>, Refusal> {
+        if let Some(task) = self.world().tasks.get(&id) {
+            return Ok(Arc::clone(task));
         }
+        self.offload(move |state| state.task(id)).await
     }
-
-    /// The first reason given stands.
-    pub(crate) fn stop(&self, stop: Stop) {
-        self.stop.send_modify(|current| *current = current.or(Some(stop)));
-    }
-
-    pub(crate) async fn stopping(&self) -> Stop {
-        let mut stop = self.stop.subscribe();
-        stop.wait_for(Option::is_some).await.ok().and_then(|stop| *stop).unwrap_or(Stop::Daemon)
-    }
-}
-
-pub(crate) fn panicked(error: JoinError) -> Refusal {
-    Refusal::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`")
-}
-
-/// A panic in one request must not fail all that come after it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -15,6 +15,7 @@ mod limits;
 mod log;
 mod nonblocking;
 mod run_files;
+mod sandbox_override;
 mod screen;
 mod scrollback;
 mod supervise;
@@ -31,6 +32,7 @@ use inspan_sys::{At, Lock, RunPlace, faults, files, process};
 
 use self::journal::Journal;
 pub use self::lifecycle::{PendingHost, STOP_TIMEOUT, end_leftovers, grant, is_dead};
+pub use self::sandbox_override::sandbox_overrides;
 pub use self::screen::Screen;
 use self::supervise::Host;
 

@@ -65,6 +65,7 @@ impl Keeper {
             is_furnished: self.berth.repos().exists(),
             programs,
             sandbox: inspan_sandbox::tier(&self.berth.run),
+            sandbox_overrides: inspan_host::sandbox_overrides(),
         })
     }
 

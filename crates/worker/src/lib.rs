@@ -73,6 +73,9 @@ pub struct Greeting {
     /// The best that the worker has. An older inspan, which is refused, does not say.
     #[serde(default = "no_sandbox")]
     pub sandbox: Tier,
+    /// The machine-wide agent settings there that would keep commands out of the sandbox.
+    #[serde(default)]
+    pub sandbox_overrides: Vec<String>,
 }
 
 fn no_sandbox() -> Tier {

@@ -1,212 +1,245 @@
-//! Requests that add or change a task. Each becomes one command to the planner.
+//! Requests that add or change tasks. Each becomes one command to the planner.
 
-use std::sync::Arc;
-
-use axum::extract::{Path, State};
+use axum::body::Bytes;
+use axum::extract::{Path, Query, State};
 use axum::{Extension, Json};
-use inspan_core::{Actor, Command, Order, Origin, Refusal, Reply, Task, TaskId, Token};
-use inspan_protocol::api::{Acted, Action, Adoption, LeadRequest, TaskRequest};
-use inspan_sys::{faults, files, random_token};
+use inspan_core::{Refusal, Reply, TaskId, Token, limits};
+use inspan_protocol::api::{Acted, Action, Adoption, LeadRequest, RepoQuery, Stray, TaskRequest};
+use inspan_protocol::board::{Upload, UploadQuery};
+use inspan_protocol::import::BatchRequest;
+use inspan_sys::{faults, random_token};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::{Answer, Call, Shared, to_its_end};
-use crate::intake;
-use crate::state::Daemon;
+use super::uncancellable;
+use crate::call::Call;
+use crate::engine::Engine;
+use crate::http::ApiResult;
+use crate::intake::{Intake, Prepared};
+use crate::janitor::Janitor;
+use crate::orphans::Orphans;
+use crate::queries::Queries;
+use crate::state::StateReader;
+use crate::threads::Offload;
+
+#[derive(Clone)]
+pub(crate) struct Changes {
+    pub(crate) intake: Intake,
+    pub(crate) engine: Engine,
+    pub(crate) state: StateReader,
+    pub(crate) queries: Queries,
+    pub(crate) janitor: Janitor,
+    pub(crate) orphans: Orphans,
+}
+
+pub(super) fn routes() -> OpenApiRouter<Changes> {
+    OpenApiRouter::new()
+        .routes(routes!(add))
+        .routes(routes!(lead))
+        .routes(routes!(chat))
+        .routes(routes!(revert))
+        .routes(routes!(strays, adopt))
+        .routes(routes!(batch))
+        .routes(routes!(edit))
+        .routes(routes!(act))
+        .routes(routes!(upload))
+}
 
 /// Adds a task; from inside a run, a child.
 #[utoipa::path(post, path = "/v1/tasks", responses((status = OK, body = Acted)))]
-pub(super) async fn add(
-    State(daemon): Shared,
+async fn add(
+    State(changes): State<Changes>,
     Extension(call): Extension<Call>,
     Json(request): Json<TaskRequest>,
-) -> Answer<Acted> {
+) -> ApiResult<Acted> {
     let who = call.who();
-    let prepare = move |daemon: &Daemon, token: &Token| match who {
-        Actor::Assistant => daemon.new_for_assistant(token, request),
-        Actor::Run { task, run: Some(run) } => {
-            Ok((daemon.new_child(token, &*daemon.task(task)?, run, request)?, Vec::new()))
-        }
-        _ => {
-            let (new, warnings) = daemon.new_task(token, Order::default(), request)?;
-            Ok((Command::Add(Box::new(new)), warnings))
-        }
-    };
-    to_its_end(create_with(daemon, call, prepare)).await
+    changes.add_one(call, move |intake, token| intake.add(who, token, request)).await
 }
 
 /// Adds a lead.
 #[utoipa::path(post, path = "/v1/leads", responses((status = OK, body = Acted)))]
-pub(super) async fn lead(
-    State(daemon): Shared,
+async fn lead(
+    State(changes): State<Changes>,
     Extension(call): Extension<Call>,
-    Json(LeadRequest { task, answers_permissions }): Json<LeadRequest>,
-) -> Answer<Acted> {
-    let start = Order { origin: Origin::Lead { answers_permissions }, ..Order::default() };
-    to_its_end(create(daemon, call, move |_| Ok((start, task)))).await
+    Json(request): Json<LeadRequest>,
+) -> ApiResult<Acted> {
+    changes.add_one(call, |intake, token| intake.add_lead(token, request)).await
 }
 
 /// Adds a task that begins in the agent's own interface.
 #[utoipa::path(post, path = "/v1/chats", responses((status = OK, body = Acted)))]
-pub(super) async fn chat(
-    State(daemon): Shared,
+async fn chat(
+    State(changes): State<Changes>,
     Extension(call): Extension<Call>,
-    Json(mut request): Json<TaskRequest>,
-) -> Answer<Acted> {
-    let origin = Origin::Chat { has_prompt: request.prompt.is_some() };
-    request.prompt.get_or_insert_with(|| "Chat".to_owned());
-    request.flags.auto_land.get_or_insert(false);
-    to_its_end(create(daemon, call, move |_| Ok((Order { origin, ..Order::default() }, request))))
-        .await
+    Json(request): Json<TaskRequest>,
+) -> ApiResult<Acted> {
+    changes.add_one(call, |intake, token| intake.add_chat(token, request)).await
 }
 
 /// Adds a task that undoes a landing.
 #[utoipa::path(post, path = "/v1/tasks/{id}/revert", responses((status = OK, body = Acted)))]
-pub(super) async fn revert(
-    State(daemon): Shared,
+async fn revert(
+    State(changes): State<Changes>,
     Path(id): Path<TaskId>,
     Extension(call): Extension<Call>,
     Json(request): Json<TaskRequest>,
-) -> Answer<Acted> {
-    let request = TaskRequest { repos: Vec::new(), ..request };
-    to_its_end(create(daemon, call, move |daemon| {
-        Ok((intake::reversal(&*daemon.task(id)?)?, request))
-    }))
-    .await
+) -> ApiResult<Acted> {
+    changes.add_one(call, move |intake, token| intake.add_revert(token, id, request)).await
+}
+
+/// The branches and worktrees of inspan's that no task owns.
+#[utoipa::path(
+    get, path = "/v1/strays", params(RepoQuery),
+    responses((status = OK, body = Vec<Stray>))
+)]
+async fn strays(
+    State(changes): State<Changes>,
+    Query(query): Query<RepoQuery>,
+) -> ApiResult<Vec<Stray>> {
+    Ok(Json(changes.orphans.offload(|orphans| orphans.find(query.repo)).await?))
 }
 
 /// Adds a paused task for a stray.
 #[utoipa::path(post, path = "/v1/strays", responses((status = OK, body = Acted)))]
-pub(super) async fn adopt(
-    State(daemon): Shared,
+async fn adopt(
+    State(changes): State<Changes>,
     Extension(call): Extension<Call>,
-    Json(adoption): Json<Adoption>,
-) -> Answer<Acted> {
-    let Adoption { stray, environment } = adoption;
-    let describe = move |daemon: &Daemon| {
-        daemon
-            .adoption(stray)
-            .map(|(order, request)| (order, TaskRequest { environment, ..request }))
+    Json(Adoption { stray, environment }): Json<Adoption>,
+) -> ApiResult<Acted> {
+    let orphans = changes.orphans.clone();
+    let prepare = move |intake: &Intake, token: &Token| {
+        let (order, request) = orphans.adoption(stray)?;
+        intake.add_from(token, order, TaskRequest { environment, ..request })
     };
-    to_its_end(create(daemon, call, describe)).await
+    changes.add_one(call, prepare).await
+}
+
+/// Adds several tasks, or none.
+#[utoipa::path(post, path = "/v1/batches", responses((status = OK, body = Acted)))]
+async fn batch(
+    State(changes): State<Changes>,
+    Extension(call): Extension<Call>,
+    Json(request): Json<BatchRequest>,
+) -> ApiResult<Acted> {
+    let count = request.tasks.len();
+    if count > limits::BATCH {
+        return Err(limits::oversized_batch().into());
+    }
+    let prepare = |intake: &Intake, tokens: &[Token]| {
+        let prepared = intake.add_batch(tokens, request)?;
+        faults::point("batch-before-commit");
+        Ok(prepared)
+    };
+    uncancellable(changes.add_many(call, count, prepare)).await
 }
 
 /// Changes a task.
 #[utoipa::path(patch, path = "/v1/tasks/{id}", responses((status = OK, body = Acted)))]
-pub(super) async fn edit(
-    State(daemon): Shared,
+async fn edit(
+    State(changes): State<Changes>,
     Path(id): Path<TaskId>,
     Extension(call): Extension<Call>,
     Json(request): Json<TaskRequest>,
-) -> Answer<Acted> {
-    let (command, warnings) =
-        daemon.offload(move |daemon| daemon.edit(&*daemon.task(id)?, request)).await?;
-    let reply = call.make(&daemon, command).await?;
-    Ok(Json(daemon.acted(reply, warnings)?))
+) -> ApiResult<Acted> {
+    let task = changes.state.task_async(id).await?;
+    let Prepared { command, warnings } =
+        changes.intake.offload(move |intake| intake.edit(&task, request)).await?;
+    let reply = call.submit(&changes.engine, command).await?;
+    Ok(Json(changes.queries.offload(|queries| queries.acted(reply, warnings)).await?))
 }
 
 /// Answers, approves, steers, holds or cleans.
 #[utoipa::path(post, path = "/v1/actions", responses((status = OK, body = Acted)))]
-pub(super) async fn act(
-    State(daemon): Shared,
+async fn act(
+    State(changes): State<Changes>,
     Extension(call): Extension<Call>,
     Json(action): Json<Action>,
-) -> Answer<Acted> {
-    to_its_end(async move {
-        let name = random_token();
-        let cleans = matches!(action, Action::Clean { .. });
-        let (command, renewed) = daemon
-            .offload({
-                let (name, who) = (name.clone(), call.who());
-                move |daemon| daemon.command_for(who, action, &name)
-            })
-            .await?;
-        let reply = call.make(&daemon, command).await;
-        // Each now has two environments, and uses the new one only if the command went through.
-        for before in renewed {
-            let is_in_use = daemon.task(before.id)?.environment == name;
-            let unused = if is_in_use { &before.environment } else { &name };
-            files::remove(&daemon.home.environment(&before.token, unused))?;
-        }
-        let reply = reply?;
-        for id in reply.tasks.iter().filter(|_| cleans) {
-            let task = daemon.task(*id)?;
-            if task.workspace.is_none() {
-                files::remove(&daemon.home.environment(&task.token, &task.environment))?;
+) -> ApiResult<Acted> {
+    uncancellable(async move {
+        let who = call.who();
+        let is_clean = matches!(action, Action::Clean { .. });
+        let (command, renewal) =
+            changes.intake.offload(move |intake| intake.command_for(who, action)).await?;
+        let reply = call.submit(&changes.engine, command).await;
+        let respond = move |changes: &Changes| {
+            changes.intake.finish_renewal(renewal)?;
+            let reply = reply?;
+            if is_clean {
+                changes.janitor.remove_environments_without_workspace(&reply.tasks)?;
             }
-        }
-        daemon.acted(reply, Vec::new())
+            changes.queries.acted(reply, Vec::new())
+        };
+        changes.offload(respond).await
     })
     .await
 }
 
-/// Adds the task that `describe` gives the start of an order for.
-async fn create(
-    daemon: Arc<Daemon>,
-    call: Call,
-    describe: impl FnOnce(&Daemon) -> Result<(Order, TaskRequest), Refusal> + Send + 'static,
-) -> Result<Acted, Refusal> {
-    let prepare = move |daemon: &Daemon, token: &Token| {
-        let (start, request) = describe(daemon)?;
-        let (new, warnings) = daemon.new_task(token, start, request)?;
-        Ok((Command::Add(Box::new(new)), warnings))
-    };
-    create_with(daemon, call, prepare).await
+/// Keeps a file for a task that has yet to be added.
+#[utoipa::path(
+    post, path = "/v1/uploads", params(UploadQuery),
+    request_body(content = Vec<u8>, content_type = "application/octet-stream"),
+    responses((status = OK, body = Upload))
+)]
+async fn upload(
+    State(changes): State<Changes>,
+    Query(query): Query<UploadQuery>,
+    body: Bytes,
+) -> ApiResult<Upload> {
+    let path = changes.intake.offload(move |intake| intake.upload(&query.name, &body)).await?;
+    Ok(Json(Upload { path }))
 }
 
-/// `prepare` returns the command, and warnings.
-async fn create_with(
-    daemon: Arc<Daemon>,
-    call: Call,
-    prepare: impl FnOnce(&Daemon, &Token) -> Result<(Command, Vec<String>), Refusal> + Send + 'static,
-) -> Result<Acted, Refusal> {
-    // A repeat might now be refused, for the very branch that its first try made.
-    if let Some(reply) = call.earlier_reply(&daemon)? {
-        return daemon.acted(reply, Vec::new());
+impl Changes {
+    async fn add_one(
+        self,
+        call: Call,
+        prepare: impl FnOnce(&Intake, &Token) -> Result<Prepared, Refusal> + Send + 'static,
+    ) -> ApiResult<Acted> {
+        uncancellable(self.add_many(call, 1, |intake, tokens| prepare(intake, &tokens[0]))).await
     }
-    let token = random_token();
-    let created = async {
-        let own = token.clone();
-        let (command, warnings) = daemon.offload(move |daemon| prepare(daemon, &own)).await?;
-        daemon.add_tasks(&call, command, std::slice::from_ref(&token), warnings).await
-    };
-    let created = created.await;
-    daemon.forget_unless_owned(&token).and(created)
-}
 
-impl Daemon {
-    /// `tokens` are those of the tasks that the command adds.
-    pub(super) async fn add_tasks(
-        &self,
-        call: &Call,
-        command: Command,
-        tokens: &[Token],
-        mut warnings: Vec<String>,
+    /// `prepare` gets a token for each of `count` new tasks. The files that it writes under a token
+    /// are removed again if no task comes to own it.
+    async fn add_many(
+        self,
+        call: Call,
+        count: usize,
+        prepare: impl FnOnce(&Intake, &[Token]) -> Result<Prepared, Refusal> + Send + 'static,
     ) -> Result<Acted, Refusal> {
-        let reply = call.make(self, command).await?;
-        self.keep_last_task_id();
-        warnings.extend(self.twins(&reply, tokens));
-        faults::point("add-before-reply");
-        self.acted(reply, warnings)
-    }
-
-    /// A warning for each task that was not added, as its key had been given before.
-    fn twins(&self, reply: &Reply, tokens: &[Token]) -> Vec<String> {
-        let tasks = reply.tasks.iter().zip(tokens);
-        let twins = tasks.filter_map(|(id, own)| self.task(*id).ok().filter(|it| it.token != *own));
-        let warning = |twin: Arc<Task>| {
-            format!(
-                "task {} has this key already, and is left as it is: {}",
-                twin.id, twin.status.state
-            )
+        // Preparing a retry could fail on the very branch that the first attempt created.
+        if let Some(reply) = call.earlier_reply(&self.state).await? {
+            return self.queries.offload(|queries| queries.acted(reply, Vec::new())).await;
+        }
+        let tokens: Vec<Token> = (0..count).map(|_| random_token()).collect();
+        let added = async {
+            let own = tokens.clone();
+            let Prepared { command, mut warnings } =
+                self.intake.offload(move |intake| prepare(intake, &own)).await?;
+            let reply = call.submit(&self.engine, command).await?;
+            faults::point("add-before-reply");
+            let own = tokens.clone();
+            self.offload(move |changes| {
+                warnings.extend(changes.duplicate_warnings(&reply, &own));
+                changes.queries.acted(reply, warnings)
+            })
+            .await
         };
-        twins.map(warning).collect()
+        let added = added.await;
+        self.janitor.remove_unowned(tokens).await.and(added)
     }
 
-    pub(super) fn acted(&self, reply: Reply, warnings: Vec<String>) -> Result<Acted, Refusal> {
-        let tasks = reply.tasks.iter().map(|id| Ok(self.view(&*self.task(*id)?)));
-        Ok(Acted {
-            tasks: tasks.collect::<Result<_, Refusal>>()?,
-            message: reply.message,
-            warnings,
-        })
+    /// A warning for each task that was not added because an earlier one has its key.
+    fn duplicate_warnings(&self, reply: &Reply, tokens: &[Token]) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (id, token) in reply.tasks.iter().zip(tokens) {
+            if let Ok(task) = self.state.task(*id)
+                && task.token != *token
+            {
+                let state = task.status.state;
+                warnings
+                    .push(format!("task {id} has this key already, and is left as it is: {state}"));
+            }
+        }
+        warnings
     }
 }

@@ -1,4 +1,4 @@
-//! Requests about the daemon itself, which are served on its socket alone.
+//! Requests about the daemon itself.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,56 +6,128 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use inspan_core::{Activity, Command, Refusal, World};
-use inspan_protocol::api::Shutdown;
+use inspan_protocol::api::{DaemonStatus, Shutdown};
 use inspan_protocol::board::{WebLinks, WebRequest};
+use inspan_sys::Home;
 use inspan_sys::process::{self, Signal};
+use jiff::Timestamp;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::{Answer, Shared, to_its_end};
-use crate::state::Stop;
+use super::uncancellable;
+use crate::engine::Engine;
+use crate::http::ApiResult;
+use crate::live_config::LiveConfig;
+use crate::runs::HostConnections;
+use crate::shutdown::{ShutdownSignal, Stop};
+use crate::spares::Spares;
+use crate::state::StateReader;
+use crate::threads::Offload;
+use crate::web::WebServer;
 
-/// For runs to stop, and jobs to finish.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
+/// How long runs get to stop, and jobs to finish.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub(crate) struct Status {
+    pub(crate) home: Arc<Home>,
+    pub(crate) started_at: Timestamp,
+    pub(crate) config: LiveConfig,
+    pub(crate) state: StateReader,
+    pub(crate) spares: Spares,
+    pub(crate) connections: HostConnections,
+}
+
+#[derive(Clone)]
+pub(crate) struct Stopper {
+    pub(crate) engine: Engine,
+    pub(crate) state: StateReader,
+    pub(crate) shutdown: ShutdownSignal,
+}
+
+pub(super) fn status_routes() -> OpenApiRouter<Status> {
+    OpenApiRouter::new().routes(routes!(status))
+}
+
+pub(super) fn stop_routes() -> OpenApiRouter<Stopper> {
+    OpenApiRouter::new().routes(routes!(stop))
+}
+
+pub(super) fn web_routes() -> OpenApiRouter<WebServer> {
+    OpenApiRouter::new().routes(routes!(web))
+}
+
+/// The daemon's state.
+#[utoipa::path(get, path = "/v1/daemon", responses((status = OK, body = DaemonStatus)))]
+async fn status(State(status): State<Status>) -> ApiResult<DaemonStatus> {
+    Ok(Json(status.offload(Status::read).await?))
+}
+
+impl Status {
+    fn read(&self) -> Result<DaemonStatus, Refusal> {
+        let world = self.state.world();
+        Ok(DaemonStatus {
+            pid: std::process::id(),
+            version: inspan_sys::version(),
+            started_at: self.started_at,
+            home: self.home.dir().to_owned(),
+            socket: self.home.daemon_socket()?,
+            log: self.home.daemon_log(),
+            open_tasks: world.tasks.values().filter(|task| !task.is_final()).count(),
+            live_runs: world.tasks.values().filter_map(|task| task.run()).count(),
+            followed_runs: self.connections.count(),
+            spare_workspaces: self.spares.list().filter(|spare| spare.is_ready).count(),
+            spare_errors: self.spares.errors(),
+            config_error: self.config.reload().error.map(Refusal::from),
+            store_error: self.state.store_error(),
+        })
+    }
+}
 
 /// Stops the daemon.
 #[utoipa::path(post, path = "/v1/daemon/stop", responses((status = OK)))]
-pub(super) async fn stop(State(daemon): Shared, Json(shutdown): Json<Shutdown>) -> Answer<()> {
-    if !shutdown.all {
-        daemon.stop(Stop::Daemon);
+async fn stop(State(stopper): State<Stopper>, Json(request): Json<Shutdown>) -> ApiResult<()> {
+    if !request.all {
+        stopper.shutdown.request(Stop::Daemon);
         return Ok(Json(()));
     }
-    to_its_end(async move {
-        if daemon.engine.command(Command::Drain, None).await.is_err() {
-            // The disk may be full, perhaps of an agent's doing. A host records its own stop.
-            let world = daemon.world();
-            let hosts = world
-                .tasks
-                .values()
-                .filter(|task| task.pool().is_none())
-                .filter_map(|task| task.run()?.host.as_ref());
-            hosts.for_each(|host| process::signal(host, Signal::TERM));
-            daemon.stop(Stop::Everything);
-            return Ok(());
-        }
-        let is_still =
-            |world: &Arc<World>| world.tasks.values().all(|task| task.activity == Activity::Idle);
-        let mut world = daemon.world.clone();
-        let drained = tokio::time::timeout(DRAIN_PATIENCE, world.wait_for(is_still)).await.is_ok();
-        daemon.stop(Stop::Everything);
-        drained.then_some(()).ok_or_else(|| {
-            Refusal::failure(
-                "the daemon has stopped, but some work would not",
-                "`inspan list` starts it again and shows which; a run on a lost worker cannot stop",
-            )
-        })
+    uncancellable(async move {
+        let stopped = stopper.stop_all_work().await;
+        stopper.shutdown.request(Stop::Everything);
+        stopped
     })
     .await
 }
 
+impl Stopper {
+    async fn stop_all_work(&self) -> Result<(), Refusal> {
+        if self.engine.command(Command::Drain, None).await.is_err() {
+            // The disk may be full, perhaps because of an agent. A host records its own stop.
+            return self.state.world().offload(|world| signal_local_hosts(world)).await;
+        }
+        let is_idle =
+            |world: &Arc<World>| world.tasks.values().all(|task| task.activity == Activity::Idle);
+        let mut worlds = self.state.subscribe();
+        if tokio::time::timeout(DRAIN_TIMEOUT, worlds.wait_for(is_idle)).await.is_err() {
+            return Err(Refusal::failure(
+                "the daemon has stopped, but some work would not",
+                "`inspan list` starts it again and shows which; a run on a lost worker cannot stop",
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn signal_local_hosts(world: &World) -> Result<(), Refusal> {
+    let local = world.tasks.values().filter(|task| task.pool().is_none());
+    for host in local.filter_map(|task| task.run()?.host.as_ref()) {
+        process::signal(host, Signal::TERM);
+    }
+    Ok(())
+}
+
 /// Turns the web page on or off.
 #[utoipa::path(post, path = "/v1/web", responses((status = OK, body = WebLinks)))]
-pub(super) async fn web(
-    State(daemon): Shared,
-    Json(request): Json<WebRequest>,
-) -> Answer<WebLinks> {
-    to_its_end(async move { daemon.set_web(request).await }).await
+async fn web(State(web): State<WebServer>, Json(request): Json<WebRequest>) -> ApiResult<WebLinks> {
+    uncancellable(async move { web.configure(request).await }).await
 }

@@ -1,4 +1,4 @@
-//! A task's log: its events and its runs' journals, as one stream in order of time.
+//! A task's log: its events and its runs' journals, merged into one stream in order of time.
 
 use std::io;
 use std::iter::Peekable;
@@ -11,40 +11,47 @@ use inspan_host::client::Connection;
 use inspan_host::journal;
 use inspan_protocol::api::{LogItem, LogQuery};
 use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
-use inspan_sys::At;
+use inspan_sys::{At, Home};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::streams::{Outlet, stream};
-use super::{Refused, Shared};
-use crate::state::Daemon;
+use super::Streams;
+use crate::http::{ApiError, EventSender, event_stream};
+use crate::state::StateReader;
+use crate::threads::{Offload, blocking};
+
+/// How many journal entries are read, and held in memory, at a time.
+const CHUNK_ENTRIES: usize = 128;
 
 type Entries = Peekable<Box<dyn Iterator<Item = io::Result<Entry>> + Send + Sync>>;
 
-struct Presenter<T> {
-    outlet: Outlet,
-    present: fn(LogItem) -> Option<T>,
+struct Client<T> {
+    sender: EventSender,
+    convert: fn(LogItem) -> Option<T>,
 }
 
 struct Log<T> {
-    daemon: Arc<Daemon>,
-    outlet: Presenter<T>,
+    home: Arc<Home>,
+    state: StateReader,
+    client: Client<T>,
     task: Arc<Task>,
     query: LogQuery,
-    /// Until it is reached, nothing is sent.
+    /// Nothing is sent until this run and entry are reached.
     start: Option<(RunId, u64)>,
     /// The run that has started and not ended, as far as the events have been read.
-    run: Option<Tail>,
+    run: Option<OpenRun>,
 }
 
-struct Tail {
+struct OpenRun {
     id: RunId,
     /// The last entry sent.
     seq: u64,
     source: Source,
 }
 
+#[derive(Default)]
 enum Source {
+    #[default]
     Unopened,
     Journal(Entries),
     Host(Connection),
@@ -56,61 +63,71 @@ enum Source {
     responses((status = OK, body = LogItem, content_type = "text/event-stream"))
 )]
 pub(super) async fn log(
-    State(daemon): Shared,
+    State(streams): State<Streams>,
     Path(id): Path<TaskId>,
     Query(query): Query<LogQuery>,
-) -> Result<Response, Refused> {
-    stream_log(daemon, id, query, Some)
+) -> Result<Response, ApiError> {
+    streams.log(id, query, Some).await
 }
 
-/// Sends what `present` makes of each item.
-pub(crate) fn stream_log<T: Serialize + Send + 'static>(
-    daemon: Arc<Daemon>,
-    id: TaskId,
-    query: LogQuery,
-    present: fn(LogItem) -> Option<T>,
-) -> Result<Response, Refused> {
-    let task = daemon.task(id)?;
-    Ok(stream(daemon, move |daemon, outlet| {
-        let start = daemon.start_of_log(&task, &query);
-        Log { daemon, outlet: Presenter { outlet, present }, task, query, start, run: None }.fill()
-    }))
-}
-
-impl Daemon {
-    /// The run, and the entry of it, that `tail` and `run` say a log should begin after.
-    fn start_of_log(&self, task: &Task, query: &LogQuery) -> Option<(RunId, u64)> {
-        let mut room = query.tail.unwrap_or(u64::MAX);
-        let runs = task.runs.iter().rev().filter(|run| query.run.is_none_or(|it| it == run.id));
-        let mut cuts = runs.filter_map(|run| {
-            let (seq, length) =
-                journal::before_last(&self.home.run(&task.token, run.id).journal(), room);
-            let is_full = length >= room;
-            room = room.saturating_sub(length);
-            is_full.then_some((run.id, seq))
+impl Streams {
+    /// Streams a task's log, with each item passed through `convert`.
+    pub(crate) async fn log<T: Serialize + Send + 'static>(
+        self,
+        id: TaskId,
+        query: LogQuery,
+        convert: fn(LogItem) -> Option<T>,
+    ) -> Result<Response, ApiError> {
+        let opened = self.offload(move |streams| {
+            let task = streams.state.task(id)?;
+            Ok((start_of_log(&streams.home, &task, &query), task, query))
         });
-        cuts.next().or(query.run.map(|run| (run, 0))).filter(|_| query.event == 0)
+        let (start, task, query) = opened.await?;
+        let Self { home, state, shutdown, .. } = self;
+        Ok(event_stream(shutdown, move |sender| {
+            let client = Client { sender, convert };
+            Log { home, state, client, task, query, start, run: None }.run()
+        }))
     }
 }
 
-impl<T: Serialize> Presenter<T> {
+/// The run and the entry after which the log begins, according to the query's `tail` and `run`.
+fn start_of_log(home: &Home, task: &Task, query: &LogQuery) -> Option<(RunId, u64)> {
+    // A client that resumes gives its own position.
+    if query.event != 0 {
+        return None;
+    }
+    let mut room = query.tail.unwrap_or(u64::MAX);
+    for run in task.runs.iter().rev().filter(|run| query.run.is_none_or(|id| id == run.id)) {
+        let (seq, length) = journal::before_last(&home.run(&task.token, run.id).journal(), room);
+        if length >= room {
+            return Some((run.id, seq));
+        }
+        room -= length;
+    }
+    query.run.map(|run| (run, 0))
+}
+
+impl<T: Serialize> Client<T> {
     async fn send(&self, item: LogItem) {
-        if let Some(item) = (self.present)(item) {
-            self.outlet.send(item).await;
+        if let Some(item) = (self.convert)(item) {
+            self.sender.send(item).await;
         }
     }
 }
 
 impl<T: Serialize> Log<T> {
-    async fn fill(mut self) -> Result<(), Refusal> {
+    async fn run(mut self) -> Result<(), Refusal> {
         if self.start.is_some_and(|(_, seq)| seq > 0 || self.query.run.is_none()) {
-            self.outlet.send(LogItem::Skipped).await;
+            self.client.send(LogItem::Skipped).await;
         }
-        let (mut worlds, mut seq) = (self.daemon.world.clone(), 0);
+        let id = self.task.id;
+        let mut worlds = self.state.subscribe();
+        let mut seq = 0;
         loop {
             worlds.mark_unchanged();
-            let is_settled = self.daemon.task(self.task.id)?.is_settled();
-            let events = self.daemon.read(|store| store.events(seq, Some(self.task.id)))?;
+            let is_settled = self.state.task_async(id).await?.is_settled();
+            let events = self.state.read_async(move |store| store.events(seq, Some(id))).await?;
             if let Some(last) = events.last() {
                 seq = last.seq;
                 for event in events {
@@ -118,30 +135,30 @@ impl<T: Serialize> Log<T> {
                         Happening::RunEnded { run, .. } => self.query.run == Some(run),
                         _ => false,
                     };
-                    self.event(event).await?;
+                    self.on_event(event).await?;
                     if is_last {
                         return Ok(());
                     }
                 }
                 continue;
             }
-            self.read_journal(Timestamp::MAX).await?;
+            self.send_journal(Timestamp::MAX).await?;
             if !self.query.follow || is_settled {
                 return Ok(());
             }
             self.connect().await;
-            // What the host says comes first, as the task's events follow from it.
+            // The host's frames come first, because the task's events follow from them.
             loop {
                 tokio::select! {
                     biased;
-                    frame = next_frame(&mut self.run) => self.frame(frame).await,
+                    frame = next_frame(&mut self.run) => self.on_frame(frame).await,
                     changed = worlds.changed() => if changed.is_ok() { break } else { return Ok(()) },
                 }
             }
         }
     }
 
-    async fn event(&mut self, event: Event) -> Result<(), Refusal> {
+    async fn on_event(&mut self, event: Event) -> Result<(), Refusal> {
         let is_start = |(start, _): &mut (RunId, u64)| match event.what {
             Happening::RunStarted { run, .. } => run == *start,
             _ => false,
@@ -152,105 +169,129 @@ impl<T: Serialize> Log<T> {
         }
         let is_new = event.seq > self.query.event;
         match (&event.what, &mut self.run) {
-            (Happening::RunEnded { .. }, Some(tail)) if is_new => {
-                tail.source = Source::Unopened;
-                self.read_journal(Timestamp::MAX).await?;
+            (Happening::RunEnded { .. }, Some(run)) if is_new => {
+                run.source = Source::Unopened;
+                self.send_journal(Timestamp::MAX).await?;
             }
-            _ if is_new => self.read_journal(event.at).await?,
+            _ if is_new => self.send_journal(event.at).await?,
             _ => {}
         }
         match event.what {
             Happening::RunStarted { run, .. } => {
                 let seq = if is_new { skipped } else { self.query.entry };
-                self.run = Some(Tail { id: run, seq, source: Source::Unopened });
+                self.run = Some(OpenRun { id: run, seq, source: Source::Unopened });
             }
             Happening::RunEnded { run, .. } => {
-                let has_expired = !self.daemon.home.run(&self.task.token, run).dir.exists();
-                let had_process = self.task.runs.iter().any(|it| it.id == run && it.pid.is_some());
-                if is_new && has_expired && had_process {
-                    let notice = RunEvent::Notice {
-                        text: "Its output is older than `log_retention`.".into(),
-                    };
-                    self.outlet
-                        .send(LogItem::Run {
-                            run,
-                            entry: Entry { seq: 0, at: event.at, event: notice },
-                        })
-                        .await;
+                if is_new && self.has_expired(run) {
+                    let text = "Its output is older than `log_retention`.".into();
+                    let entry = Entry { seq: 0, at: event.at, event: RunEvent::Notice { text } };
+                    self.client.send(LogItem::Run { run, entry }).await;
                 }
                 self.run = None;
             }
             _ => {}
         }
         if is_new {
-            self.outlet.send(LogItem::Task(event)).await;
+            self.client.send(LogItem::Task(event)).await;
         }
         Ok(())
     }
 
-    /// Sends the run's entries up to a time, unless they are coming from its host.
-    async fn read_journal(&mut self, until: Timestamp) -> Result<(), Refusal> {
-        let Some(tail) = &mut self.run else { return Ok(()) };
-        let path = self.daemon.home.run(&self.task.token, tail.id).journal();
-        if let Source::Unopened = tail.source {
-            let entries: Box<dyn Iterator<Item = _> + Send + Sync> =
-                Box::new(journal::read(&path, tail.seq));
-            tail.source = Source::Journal(entries.peekable());
-        }
-        let Source::Journal(entries) = &mut tail.source else { return Ok(()) };
-        while let Some(entry) =
-            entries.next_if(|entry| !entry.as_ref().is_ok_and(|it| it.at > until))
-        {
-            let entry = entry.at("read", &path)?;
-            tail.seq = entry.seq;
-            self.outlet.send(LogItem::Run { run: tail.id, entry }).await;
-        }
-        // It may have grown by the next time.
-        if entries.peek().is_none() {
-            tail.source = Source::Unopened;
-        }
-        Ok(())
+    /// Whether the run had output that has since been removed.
+    fn has_expired(&self, run: RunId) -> bool {
+        self.task.runs.iter().any(|record| record.id == run && record.pid.is_some())
+            && !self.home.run(&self.task.token, run).dir.exists()
     }
 
-    /// A host that is not there yet changes its task when it is, and so is tried again.
-    async fn connect(&mut self) {
-        let Some(tail) = self.run.as_mut().filter(|it| !matches!(it.source, Source::Host(_)))
-        else {
-            return;
-        };
-        let Ok(socket) = self.daemon.home.host_socket(&self.task.token, tail.id) else { return };
-        let hello =
-            ToHost::Hello { role: Role::Observer, from: Some(tail.seq), lifecycle_only: false };
-        if let Ok((connection, seq, snapshot)) = Connection::open(&socket, &hello).await {
-            tail.source = Source::Host(connection);
-            if seq == tail.seq && !snapshot.partial.is_empty() {
-                self.outlet.send(LogItem::Delta { run: tail.id, text: snapshot.partial }).await;
+    /// Sends the run's journal up to a time, unless its entries are coming from its host.
+    async fn send_journal(&mut self, until: Timestamp) -> Result<(), Refusal> {
+        let Some(run) = &mut self.run else { return Ok(()) };
+        if let Source::Host(_) = run.source {
+            return Ok(());
+        }
+        loop {
+            let path = self.home.run(&self.task.token, run.id).journal();
+            let source = std::mem::take(&mut run.source);
+            let after = run.seq;
+            let chunk;
+            (chunk, run.source) = blocking(move || read_chunk(&path, source, after, until)).await?;
+            let is_last = chunk.len() < CHUNK_ENTRIES;
+            for entry in chunk {
+                run.seq = entry.seq;
+                self.client.send(LogItem::Run { run: run.id, entry }).await;
+            }
+            if is_last {
+                return Ok(());
             }
         }
     }
 
-    async fn frame(&mut self, frame: Option<FromHost>) {
-        let Some(tail) = &mut self.run else { return };
+    /// A host that is not listening yet changes its task once it is, and this is then called again.
+    async fn connect(&mut self) {
+        let Some(run) = &mut self.run else { return };
+        if let Source::Host(_) = run.source {
+            return;
+        }
+        let Ok(socket) = self.home.host_socket(&self.task.token, run.id) else { return };
+        let hello =
+            ToHost::Hello { role: Role::Observer, from: Some(run.seq), lifecycle_only: false };
+        if let Ok((connection, seq, snapshot)) = Connection::open(&socket, &hello).await {
+            run.source = Source::Host(connection);
+            if seq == run.seq && !snapshot.partial.is_empty() {
+                self.client.send(LogItem::Delta { run: run.id, text: snapshot.partial }).await;
+            }
+        }
+    }
+
+    async fn on_frame(&mut self, frame: Option<FromHost>) {
+        let Some(run) = &mut self.run else { return };
         match frame {
             Some(FromHost::Entry(entry)) => {
-                tail.seq = entry.seq;
-                self.outlet.send(LogItem::Run { run: tail.id, entry }).await;
+                run.seq = entry.seq;
+                self.client.send(LogItem::Run { run: run.id, entry }).await;
             }
             Some(FromHost::Delta { text }) => {
-                self.outlet.send(LogItem::Delta { run: tail.id, text }).await
+                self.client.send(LogItem::Delta { run: run.id, text }).await
             }
             Some(_) => {}
             None => {
-                tail.source = Source::Unopened;
+                run.source = Source::Unopened;
                 self.connect().await;
             }
         }
     }
 }
 
-async fn next_frame(run: &mut Option<Tail>) -> Option<FromHost> {
+/// Reads the next entries up to a time. Also returns the source to go on from.
+fn read_chunk(
+    path: &std::path::Path,
+    source: Source,
+    after: u64,
+    until: Timestamp,
+) -> Result<(Vec<Entry>, Source), Refusal> {
+    let mut entries = match source {
+        Source::Journal(entries) => entries,
+        _ => {
+            let entries: Box<dyn Iterator<Item = _> + Send + Sync> =
+                Box::new(journal::read(path, after));
+            entries.peekable()
+        }
+    };
+    let mut chunk = Vec::new();
+    while chunk.len() < CHUNK_ENTRIES
+        && let Some(entry) =
+            entries.next_if(|entry| !entry.as_ref().is_ok_and(|entry| entry.at > until))
+    {
+        chunk.push(entry.at("read", path)?);
+    }
+    // At its end the journal is closed and later opened again, because it may grow.
+    let source = if entries.peek().is_some() { Source::Journal(entries) } else { Source::Unopened };
+    Ok((chunk, source))
+}
+
+async fn next_frame(run: &mut Option<OpenRun>) -> Option<FromHost> {
     match run {
-        Some(Tail { source: Source::Host(connection), .. }) => connection.next().await,
+        Some(OpenRun { source: Source::Host(connection), .. }) => connection.next().await,
         _ => std::future::pending().await,
     }
 }

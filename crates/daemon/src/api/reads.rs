@@ -2,38 +2,36 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use inspan_core::{Grant, Refusal, Span, Task, TaskId};
+use inspan_core::{Artifact, Event, Grant, TaskId};
 use inspan_protocol::api::{
-    Cleaning, DaemonStatus, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery,
-    StepPrompt, Stray, TasksQuery,
+    Cleaning, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery, StepPrompt,
+    TasksQuery,
 };
-use inspan_protocol::trace::TraceView;
+use inspan_protocol::board::{Board, BoardQuery, Capacity, Catalog};
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::{Answer, Shared};
-use crate::overlaps::Overlaps;
-use crate::state::Daemon;
-use crate::views;
+use crate::http::ApiResult;
+use crate::queries::Queries;
+use crate::threads::Offload;
 
-/// The daemon's state.
-#[utoipa::path(get, path = "/v1/daemon", responses((status = OK, body = DaemonStatus)))]
-pub(super) async fn status(State(daemon): Shared) -> Answer<DaemonStatus> {
-    let world = daemon.world();
-    Ok(Json(DaemonStatus {
-        pid: std::process::id(),
-        version: daemon.version.clone(),
-        started_at: daemon.started_at,
-        home: daemon.home.dir().to_owned(),
-        socket: daemon.home.daemon_socket()?,
-        log: daemon.home.daemon_log(),
-        open_tasks: world.tasks.values().filter(|task| !task.is_final()).count(),
-        live_runs: world.tasks.values().filter_map(|task| task.run()).count(),
-        followed_runs: std::sync::Arc::strong_count(&daemon.following) - 1,
-        spare_workspaces: daemon.ready_spares().count(),
-        spare_errors: daemon.spares.errors(),
-        config_error: daemon.config.read().1.map(Refusal::from),
-        store_error: daemon.store_error(),
-    }))
+pub(super) fn routes() -> OpenApiRouter<Queries> {
+    OpenApiRouter::new()
+        .routes(routes!(list))
+        .routes(routes!(show))
+        .routes(routes!(diff))
+        .routes(routes!(prompt))
+        .routes(routes!(timeline))
+        .routes(routes!(artifacts))
+        .routes(routes!(inbox))
+        .routes(routes!(grants))
+        .routes(routes!(notes))
+        .routes(routes!(cleanable))
+        .routes(routes!(report))
+        .routes(routes!(board))
+        .routes(routes!(catalog))
+        .routes(routes!(agents))
 }
 
 /// Lists tasks.
@@ -41,28 +39,23 @@ pub(super) async fn status(State(daemon): Shared) -> Answer<DaemonStatus> {
     get, path = "/v1/tasks", params(ListQuery),
     responses((status = OK, body = Vec<TaskRow>))
 )]
-pub(super) async fn list(
-    State(daemon): Shared,
+async fn list(
+    State(queries): State<Queries>,
     Query(query): Query<ListQuery>,
-) -> Answer<Vec<TaskRow>> {
-    let with_finished = query.all || query.state.is_some_and(|state| state.is_final());
-    let store_error = daemon.store_error();
-    let row = move |task: &Task, overlaps: &Overlaps| {
-        let is_wanted = (with_finished || !task.is_final())
-            && query.state.is_none_or(|state| state == task.status.state)
-            && query.repo.as_ref().is_none_or(|repo| task.works_on(repo))
-            && query.label.as_ref().is_none_or(|label| task.order.labels.contains(label));
-        is_wanted.then(|| views::held_by(views::row(task, overlaps), store_error.as_ref()))
-    };
-    let rows = move |daemon: &Daemon| {
-        let world = daemon.world();
-        let overlaps = Overlaps::of(&world);
-        match with_finished {
-            true => daemon.scan(|task| row(&task, &overlaps)),
-            false => Ok(world.tasks.values().filter_map(|task| row(task, &overlaps)).collect()),
-        }
-    };
-    Ok(Json(if with_finished { daemon.offload(rows).await? } else { rows(&daemon)? }))
+) -> ApiResult<Vec<TaskRow>> {
+    Ok(Json(queries.offload(move |queries| queries.list(&query)).await?))
+}
+
+/// One task.
+#[utoipa::path(get, path = "/v1/tasks/{id}", responses((status = OK, body = TaskView)))]
+async fn show(State(queries): State<Queries>, Path(id): Path<TaskId>) -> ApiResult<TaskView> {
+    Ok(Json(queries.offload(move |queries| queries.show(id)).await?))
+}
+
+/// A task's changes.
+#[utoipa::path(get, path = "/v1/tasks/{id}/diff", responses((status = OK, body = Diff)))]
+async fn diff(State(queries): State<Queries>, Path(id): Path<TaskId>) -> ApiResult<Diff> {
+    Ok(Json(queries.offload(move |queries| queries.diff(&*queries.task(id)?)).await?))
 }
 
 /// What a step would be told.
@@ -70,39 +63,48 @@ pub(super) async fn list(
     get, path = "/v1/tasks/{id}/prompt", params(PromptQuery),
     responses((status = OK, body = StepPrompt))
 )]
-pub(super) async fn prompt(
-    State(daemon): Shared,
+async fn prompt(
+    State(queries): State<Queries>,
     Path(id): Path<TaskId>,
     Query(PromptQuery { step }): Query<PromptQuery>,
-) -> Answer<StepPrompt> {
-    let preview = move |daemon: &Daemon| {
-        Ok(StepPrompt { prompt: daemon.preview(&*daemon.task(id)?, &step)?, step })
-    };
-    Ok(Json(daemon.offload(preview).await?))
+) -> ApiResult<StepPrompt> {
+    Ok(Json(queries.offload(move |queries| queries.step_prompt(id, step)).await?))
 }
 
-/// One task.
-#[utoipa::path(get, path = "/v1/tasks/{id}", responses((status = OK, body = TaskView)))]
-pub(super) async fn show(State(daemon): Shared, Path(id): Path<TaskId>) -> Answer<TaskView> {
-    Ok(Json(daemon.view(&*daemon.task(id)?)))
+/// A task's last 500 events.
+#[utoipa::path(get, path = "/v1/tasks/{id}/timeline", responses((status = OK, body = Vec<Event>)))]
+async fn timeline(State(queries): State<Queries>, Path(id): Path<TaskId>) -> ApiResult<Vec<Event>> {
+    Ok(Json(queries.offload(move |queries| queries.timeline(id)).await?))
 }
 
-/// A task's changes.
-#[utoipa::path(get, path = "/v1/tasks/{id}/diff", responses((status = OK, body = Diff)))]
-pub(super) async fn diff(State(daemon): Shared, Path(id): Path<TaskId>) -> Answer<Diff> {
-    Ok(Json(daemon.offload(move |daemon| daemon.diff(&*daemon.task(id)?)).await?))
+/// The records that an imported task came with.
+#[utoipa::path(
+    get, path = "/v1/tasks/{id}/artifacts", responses((status = OK, body = Vec<Artifact>))
+)]
+async fn artifacts(
+    State(queries): State<Queries>,
+    Path(id): Path<TaskId>,
+) -> ApiResult<Vec<Artifact>> {
+    Ok(Json(queries.offload(move |queries| queries.artifacts(id)).await?))
 }
 
 /// The open asks.
 #[utoipa::path(get, path = "/v1/inbox", responses((status = OK, body = Vec<AskView>)))]
-pub(super) async fn inbox(State(daemon): Shared) -> Json<Vec<AskView>> {
-    Json(views::inbox(&daemon.world()).collect())
+async fn inbox(State(queries): State<Queries>) -> Json<Vec<AskView>> {
+    Json(crate::queries::inbox(&queries.world()).collect())
 }
 
 /// What is trusted, or always allowed.
 #[utoipa::path(get, path = "/v1/grants", responses((status = OK, body = Vec<Grant>)))]
-pub(super) async fn grants(State(daemon): Shared) -> Json<Vec<Grant>> {
-    Json(daemon.world().grants.iter().cloned().collect())
+async fn grants(State(queries): State<Queries>) -> Json<Vec<Grant>> {
+    Json(queries.world().grants.iter().cloned().collect())
+}
+
+/// The notes on a repository.
+#[utoipa::path(get, path = "/v1/notes", params(RepoQuery), responses((status = OK, body = Notes)))]
+async fn notes(State(queries): State<Queries>, Query(query): Query<RepoQuery>) -> Json<Notes> {
+    let text = query.repo.and_then(|repo| queries.world().notes.get(&repo).cloned());
+    Json(Notes { text: text.unwrap_or_default().to_string() })
 }
 
 /// What cleaning would remove: of the named tasks, or else of every finished one.
@@ -110,39 +112,12 @@ pub(super) async fn grants(State(daemon): Shared) -> Json<Vec<Grant>> {
     get, path = "/v1/cleanable", params(TasksQuery),
     responses((status = OK, body = Vec<Cleaning>))
 )]
-pub(super) async fn cleanable(
-    State(daemon): Shared,
+async fn cleanable(
+    State(queries): State<Queries>,
     Query(query): Query<TasksQuery>,
-) -> Answer<Vec<Cleaning>> {
+) -> ApiResult<Vec<Cleaning>> {
     let ids = query.ids()?;
-    let cleanings = daemon.offload(move |daemon| {
-        let cleaning = |task: &Task| daemon.can_clean(task).then(|| daemon.cleaning(task));
-        if ids.is_empty() {
-            // Another tool's worktree goes only if its task is named.
-            let is_due = |task: &Task| task.is_final() && !task.has_imported_work();
-            return daemon.scan(|task| is_due(&task).then(|| cleaning(&task)).flatten());
-        }
-        let mut cleanings = Vec::new();
-        for id in ids {
-            let task = daemon.task(id)?;
-            task.must_be_final()?;
-            cleanings.extend(cleaning(&task));
-        }
-        Ok(cleanings)
-    });
-    Ok(Json(cleanings.await?))
-}
-
-/// The branches and worktrees of inspan's that no task owns.
-#[utoipa::path(
-    get, path = "/v1/strays", params(RepoQuery),
-    responses((status = OK, body = Vec<Stray>))
-)]
-pub(super) async fn strays(
-    State(daemon): Shared,
-    Query(query): Query<RepoQuery>,
-) -> Answer<Vec<Stray>> {
-    Ok(Json(daemon.offload(move |daemon| daemon.strays(query.repo)).await?))
+    Ok(Json(queries.offload(move |queries| queries.cleanable(&ids)).await?))
 }
 
 /// Cost, time and outcomes.
@@ -150,30 +125,33 @@ pub(super) async fn strays(
     get, path = "/v1/report", params(ReportQuery),
     responses((status = OK, body = Report))
 )]
-pub(super) async fn report(
-    State(daemon): Shared,
+async fn report(
+    State(queries): State<Queries>,
     Query(query): Query<ReportQuery>,
-) -> Answer<Report> {
-    Ok(Json(daemon.offload(move |daemon| daemon.report(query.since)).await?))
+) -> ApiResult<Report> {
+    Ok(Json(queries.offload(move |queries| queries.report(query.since)).await?))
 }
 
-/// The notes on a repository.
-#[utoipa::path(get, path = "/v1/notes", params(RepoQuery), responses((status = OK, body = Notes)))]
-pub(super) async fn notes(State(daemon): Shared, Query(query): Query<RepoQuery>) -> Json<Notes> {
-    let text = query.repo.and_then(|repo| daemon.world().notes.get(&repo).cloned());
-    Json(Notes { text: text.unwrap_or_default().to_string() })
+/// The inbox, and tasks by state.
+#[utoipa::path(get, path = "/v1/board", params(BoardQuery), responses((status = OK, body = Board)))]
+async fn board(
+    State(queries): State<Queries>,
+    Query(query): Query<BoardQuery>,
+) -> ApiResult<Board> {
+    Ok(Json(queries.offload(move |queries| queries.board(&query)).await?))
 }
 
-/// The spans that begin the newest traces.
-#[utoipa::path(get, path = "/v1/traces", responses((status = OK, body = Vec<Span>)))]
-pub(super) async fn traces(State(daemon): Shared) -> Answer<Vec<Span>> {
-    daemon.collect_spans().await;
-    Ok(Json(daemon.offload(|daemon| daemon.read(|store| store.newest_roots())).await?))
+/// The repositories, agents and flows that a new task can have.
+#[utoipa::path(get, path = "/v1/catalog", params(RepoQuery), responses((status = OK, body = Catalog)))]
+async fn catalog(
+    State(queries): State<Queries>,
+    Query(query): Query<RepoQuery>,
+) -> ApiResult<Catalog> {
+    Ok(Json(queries.offload(|queries| queries.catalog(query.repo)).await?))
 }
 
-/// A trace, by the start of its id or by a task that is in it.
-#[utoipa::path(get, path = "/v1/traces/{id}", responses((status = OK, body = TraceView)))]
-pub(super) async fn trace(State(daemon): Shared, Path(id): Path<String>) -> Answer<TraceView> {
-    daemon.collect_spans().await;
-    Ok(Json(daemon.offload(move |daemon| daemon.trace(&id)).await?))
+/// Each agent's limits, and the day's budget.
+#[utoipa::path(get, path = "/v1/agents", responses((status = OK, body = Capacity)))]
+async fn agents(State(queries): State<Queries>) -> ApiResult<Capacity> {
+    Ok(Json(queries.offload(|queries| Ok(queries.capacity())).await?))
 }

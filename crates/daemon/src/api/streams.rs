@@ -1,92 +1,83 @@
-//! Server-sent event streams.
-//!
-//! A stream's last event is named: `end`, `error`, `stopped` (the daemon alone) or `halted` (its runs
-//! too). One that breaks off without it lost its daemon, and the client may go on from where it was.
+//! Requests that are answered with a stream of events.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Query, State};
-use axum::response::sse::{Event, Sse};
-use axum::response::{IntoResponse, Response};
-use inspan_core::{AskId, Refusal, Task, TaskId};
-use inspan_protocol::api::{ErrorBody, EventsQuery, TasksQuery};
+use axum::response::Response;
+use inspan_core::{AskId, Event, Refusal, Task, TaskId, World};
+use inspan_protocol::api::{EventsQuery, TasksQuery};
+use inspan_protocol::board::Change;
 use inspan_protocol::view::TaskView;
-use serde::Serialize;
-use tokio::sync::mpsc;
+use inspan_sys::Home;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::{Refused, Shared};
-use crate::state::{Daemon, Stop};
+use super::{log, terminal};
+use crate::http::{ApiError, event_stream};
+use crate::queries::{Queries, open_asks};
+use crate::shutdown::ShutdownSignal;
+use crate::state::StateReader;
+use crate::threads::Offload;
 
-/// A store that fails changes nothing, and so gives no notice.
+/// However fast things change, a board is updated no more often than this.
+pub(super) const UPDATE_INTERVAL: Duration = Duration::from_millis(80);
+/// A failing store does not change the world, so it has to be polled for.
 const STORE_POLL: Duration = Duration::from_secs(2);
 
-/// Where a stream's items go. It waits for a slow client, and so holds little.
-pub(super) struct Outlet(mpsc::Sender<Event>);
-
-impl Outlet {
-    pub(super) async fn send(&self, item: impl Serialize) {
-        // The stream is dropped as soon as its client is seen to have gone.
-        let _ = self.0.send(Event::default().json_data(item).unwrap_or_default()).await;
-    }
+#[derive(Clone)]
+pub(crate) struct Streams {
+    pub(crate) home: Arc<Home>,
+    pub(crate) state: StateReader,
+    pub(crate) queries: Queries,
+    pub(crate) shutdown: ShutdownSignal,
 }
 
-pub(super) fn stream<F>(
-    daemon: Arc<Daemon>,
-    fill: impl FnOnce(Arc<Daemon>, Outlet) -> F,
-) -> Response
-where
-    F: Future<Output = Result<(), Refusal>> + Send + 'static,
-{
-    let (sender, mut receiver) = mpsc::channel(8);
-    let filling = fill(Arc::clone(&daemon), Outlet(sender.clone()));
-    tokio::spawn(async move {
-        let named = |name| Event::default().event(name);
-        let last = tokio::select! {
-            filled = filling => match filled {
-                Ok(()) => named("end").data("{}"),
-                Err(error) => named("error").json_data(ErrorBody { error }).unwrap_or_default(),
-            },
-            stop = daemon.stopping() => match stop {
-                Stop::Everything => named("halted").data("{}"),
-                Stop::Daemon => named("stopped").data("{}"),
-            },
-            () = sender.closed() => return,
-        };
-        let _ = sender.send(last).await;
-    });
-    let events = futures_util::stream::poll_fn(move |cx| {
-        receiver.poll_recv(cx).map(|it| it.map(Ok::<_, Infallible>))
-    });
-    Sse::new(events).into_response()
+pub(super) fn routes() -> OpenApiRouter<Streams> {
+    OpenApiRouter::new()
+        .routes(routes!(events))
+        .routes(routes!(watch))
+        .routes(routes!(changes))
+        .routes(routes!(log::log))
+        .routes(routes!(terminal::terminal, terminal::keys))
 }
 
 /// A stream of events.
 #[utoipa::path(
     get, path = "/v1/events", params(EventsQuery),
-    responses((status = OK, body = inspan_core::Event, content_type = "text/event-stream"))
+    responses((status = OK, body = Event, content_type = "text/event-stream"))
 )]
-pub(super) async fn events(
-    State(daemon): Shared,
-    Query(query): Query<EventsQuery>,
-) -> Result<Response, Refused> {
-    query.task.map(|id| daemon.task(id)).transpose()?;
-    Ok(stream(daemon, async move |daemon, outlet| {
-        let (mut worlds, mut seq) = (daemon.world.clone(), query.after);
+async fn events(
+    State(Streams { state, shutdown, .. }): State<Streams>,
+    Query(EventsQuery { after, task, follow }): Query<EventsQuery>,
+) -> Result<Response, ApiError> {
+    if let Some(id) = task {
+        state.task_async(id).await?;
+    }
+    Ok(event_stream(shutdown, async move |client| {
+        let mut worlds = state.subscribe();
+        let mut seq = after;
         loop {
             worlds.mark_unchanged();
-            let events = daemon.read(|store| store.events(seq, query.task))?;
-            if events.is_empty() && (!query.follow || worlds.changed().await.is_err()) {
+            let events = state.read_async(move |store| store.events(seq, task)).await?;
+            if events.is_empty() && (!follow || worlds.changed().await.is_err()) {
                 return Ok(());
             }
             for event in events {
                 seq = event.seq;
-                outlet.send(event).await;
+                client.send(event).await;
             }
         }
     }))
+}
+
+/// What a task's view depends on. The view is sent again when this changes.
+#[derive(PartialEq)]
+struct ViewInputs {
+    task: Arc<Task>,
+    asks_below: Vec<AskId>,
+    is_store_failing: bool,
 }
 
 /// A stream of the named tasks: each as it is now, and again whenever it has changed.
@@ -94,29 +85,81 @@ pub(super) async fn events(
     get, path = "/v1/watch", params(TasksQuery),
     responses((status = OK, body = TaskView, content_type = "text/event-stream"))
 )]
-pub(super) async fn watch(
-    State(daemon): Shared,
+async fn watch(
+    State(streams): State<Streams>,
     Query(query): Query<TasksQuery>,
-) -> Result<Response, Refused> {
+) -> Result<Response, ApiError> {
     let ids = query.ids()?;
-    ids.iter().try_for_each(|id| daemon.task(*id).map(drop))?;
-    Ok(stream(daemon, async move |daemon, outlet| {
-        let mut worlds = daemon.world.clone();
-        let mut sent: BTreeMap<TaskId, (Arc<Task>, Vec<AskId>, bool)> = BTreeMap::new();
+    for id in &ids {
+        streams.state.task_async(*id).await?;
+    }
+    Ok(event_stream(streams.shutdown.clone(), async move |client| {
+        let mut worlds = streams.state.subscribe();
+        let mut sent = BTreeMap::new();
         loop {
             worlds.mark_unchanged();
-            let is_store_failing = daemon.store_error().is_some();
-            for id in &ids {
-                let task = daemon.task(*id)?;
-                let below = daemon.world().asks_below(&task).iter().map(|(_, it)| it.id).collect();
-                let seen = (Arc::clone(&task), below, is_store_failing);
-                if sent.insert(*id, seen.clone()).is_none_or(|before| before != seen) {
-                    outlet.send(daemon.view(&task)).await;
-                }
+            let ids = ids.clone();
+            let read = move |streams: &Streams| Ok((streams.changed_views(&ids, &mut sent)?, sent));
+            let views;
+            (views, sent) = streams.offload(read).await?;
+            for view in views {
+                client.send(view).await;
             }
             if let Ok(Err(_)) = tokio::time::timeout(STORE_POLL, worlds.changed()).await {
                 return Ok(());
             }
         }
     }))
+}
+
+impl Streams {
+    fn changed_views(
+        &self,
+        ids: &[TaskId],
+        sent: &mut BTreeMap<TaskId, ViewInputs>,
+    ) -> Result<Vec<TaskView>, Refusal> {
+        let is_store_failing = self.state.store_error().is_some();
+        let mut views = Vec::new();
+        for id in ids {
+            let task = self.state.task(*id)?;
+            let asks_below =
+                self.state.world().asks_below(&task).iter().map(|(_, ask)| ask.id).collect();
+            let inputs = ViewInputs { task, asks_below, is_store_failing };
+            if sent.get(id) != Some(&inputs) {
+                views.push(self.queries.view(&inputs.task));
+                sent.insert(*id, inputs);
+            }
+        }
+        Ok(views)
+    }
+}
+
+/// A stream that says when there is something new to read.
+#[utoipa::path(get, path = "/v1/changes", responses((status = OK, body = Change, content_type = "text/event-stream")))]
+async fn changes(State(Streams { state, queries, shutdown, .. }): State<Streams>) -> Response {
+    event_stream(shutdown, async move |client| {
+        let mut worlds = state.subscribe();
+        let mut catalog = queries.catalog_changes();
+        let mut before: Option<Arc<World>> = None;
+        loop {
+            let world = Arc::clone(&worlds.borrow_and_update());
+            let tasks = before.map(|before| changed_tasks(&before, &world));
+            client.send(Change { open_asks: open_asks(&world), tasks }).await;
+            before = Some(world);
+            tokio::time::sleep(UPDATE_INTERVAL).await;
+            tokio::select! {
+                changed = worlds.changed() => if changed.is_err() { return Ok(()) },
+                _ = catalog.changed() => {}
+            }
+        }
+    })
+}
+
+/// Includes the tasks that are gone.
+fn changed_tasks(before: &World, after: &World) -> Vec<TaskId> {
+    let is_same =
+        |task: &Arc<Task>| before.tasks.get(&task.id).is_some_and(|old| Arc::ptr_eq(old, task));
+    let changed = after.tasks.values().filter(|task| !is_same(task)).map(|task| task.id);
+    let gone = before.tasks.keys().filter(|id| !after.tasks.contains_key(id));
+    changed.chain(gone.copied()).collect()
 }

@@ -1,106 +1,166 @@
 //! Importing from another tool: validate, back up, store in one transaction, and report.
 
-mod arrivals;
-mod rehousing;
+mod convert;
 mod repos;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inspan_core::{
-    Command, Import, ImportCounts, Input, Refusal, Reply, Shipment, Task, Token, plan,
+    Command, Environment, Import, ImportCounts, Input, Refusal, Reply, Shipment, Task, Token,
+    World, plan,
 };
-use inspan_import::Legacy;
+use inspan_import::{Entry, Legacy};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, files};
 use jiff::Timestamp;
 
-use self::arrivals::Porter;
-use crate::api::Call;
-use crate::state::Daemon;
+use self::convert::Converter;
+use self::repos::Repos;
+use crate::call::Call;
+use crate::engine::Engine;
+use crate::forges::Forges;
+use crate::janitor::Janitor;
+use crate::live_config::LiveConfig;
+use crate::spares::Spares;
+use crate::state::StateReader;
+use crate::task_files::TaskFiles;
+use crate::threads::Offload;
 
-impl Daemon {
+#[derive(Clone)]
+pub(crate) struct Importer {
+    engine: Engine,
+    state: StateReader,
+    config: LiveConfig,
+    files: TaskFiles,
+    forges: Forges,
+    spares: Spares,
+    janitor: Janitor,
+    /// Held for the whole of an import or an undo.
+    exclusive: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Importer {
+    pub(crate) fn new(
+        engine: Engine,
+        state: StateReader,
+        config: LiveConfig,
+        files: TaskFiles,
+        forges: Forges,
+        spares: Spares,
+        janitor: Janitor,
+    ) -> Self {
+        Self { engine, state, config, files, forges, spares, janitor, exclusive: Arc::default() }
+    }
+
     pub(crate) async fn import(
-        self: &Arc<Self>,
+        &self,
         request: ImportRequest,
         call: &Call,
     ) -> Result<ImportReport, Refusal> {
-        let _only = self.importing.lock().await;
-        if let Some(reply) = call.earlier_reply(self)? {
-            return self.import_report(reply.import);
+        let _exclusive = self.exclusive.lock().await;
+        if let Some(reply) = call.earlier_reply(&self.state).await? {
+            return self.report(reply.import);
         }
         let is_dry = request.dry_run;
-        let (shipment, tokens) = self.offload(move |daemon| daemon.prepare_import(request)).await?;
+        let (shipment, tokens) = self.offload(|importer| importer.prepare(request)).await?;
         let report = match shipment {
             Ok(shipment) if is_dry || shipment.import.keys.is_empty() => {
                 Ok(ImportReport::of(&shipment.import))
             }
-            Ok(shipment) => self.store_import(shipment, call).await,
+            Ok(shipment) => self.store(shipment, call).await,
             Err(refusal) => Err(refusal),
         };
-        self.forget_each_unless_owned(tokens).await.and(report)
+        self.janitor.remove_unowned(tokens).await.and(report)
     }
 
     /// Removes the newest import, if none of it has been worked on.
-    pub(crate) async fn undo_import(
-        self: &Arc<Self>,
+    pub(crate) async fn undo(
+        &self,
         request: UndoRequest,
         call: &Call,
     ) -> Result<ImportReport, Refusal> {
-        let _only = self.importing.lock().await;
-        let report =
-            |it: &Import| ImportReport { warnings: Vec::new(), already: 0, ..ImportReport::of(it) };
-        // A repeat must not undo the import before it.
-        if let Some(Reply { undone, .. }) = call.earlier_reply(self)? {
+        let _exclusive = self.exclusive.lock().await;
+        let report = |import: &Import| ImportReport {
+            warnings: Vec::new(),
+            already: 0,
+            ..ImportReport::of(import)
+        };
+        // A retried request must not undo the next older import too.
+        if let Some(Reply { undone, .. }) = call.earlier_reply(&self.state).await? {
             let reused =
                 || Refusal::conflict("the request's id has been used", "give it a new one");
             return undone.as_deref().map(report).ok_or_else(reused);
         }
-        let world = self.world();
-        let import =
-            world.imports.iter().rfind(|it| request.tool.is_none_or(|tool| tool == it.tool));
+        let world = self.state.world();
+        let import = world
+            .imports
+            .iter()
+            .rfind(|import| request.tool.is_none_or(|tool| tool == import.tool));
         let import = import.ok_or_else(|| {
             Refusal::conflict(
                 "there is no import to undo",
                 "`inspan import --help` shows how to make one",
             )
         })?;
-        let own = BTreeSet::from_iter(import.tasks.iter().copied());
-        let concerned = move |task: Task| {
-            let is_concerned = task.related().chain([task.id]).any(|id| own.contains(&id));
-            is_concerned.then_some((task.id, task.token))
+        let imported = BTreeSet::from_iter(import.tasks.iter().copied());
+        let affected = move |task: Task| {
+            let is_affected = task.related().chain([task.id]).any(|id| imported.contains(&id));
+            is_affected.then_some((task.id, task.token))
         };
-        let concerned = self.offload(|daemon| daemon.scan(concerned)).await?;
-        let (tasks, mut tokens): (Vec<_>, Vec<_>) = concerned.into_iter().unzip();
+        let affected = self.state.offload(|state| state.scan(affected)).await?;
+        let (tasks, mut tokens): (Vec<_>, Vec<_>) = affected.into_iter().unzip();
         tokens.extend(
             import.schedules.iter().filter_map(|id| Some(world.schedule(*id).ok()?.token.clone())),
         );
-        let command = Command::UndoImport { import: import.id, tasks };
-        call.make(self, command).await?;
+        call.submit(&self.engine, Command::UndoImport { import: import.id, tasks }).await?;
         faults::point("import-after-undoing");
-        self.forget_each_unless_owned(tokens).await?;
+        self.janitor.remove_unowned(tokens).await?;
         Ok(report(import))
     }
 
-    /// Also returns the tokens under which files have been written, even if it then failed.
-    fn prepare_import(
+    /// Also returns the tokens under which files were written, even if the conversion then failed.
+    fn prepare(
         &self,
-        ImportRequest { tool, path, dry_run, environment }: ImportRequest,
+        request: ImportRequest,
     ) -> Result<(Result<Shipment, Refusal>, Vec<Token>), Refusal> {
-        let (environment, scratch) = (self.inherit(environment), self.home.import_scratch());
+        let environment = self.files.environment_for_request(request.environment.clone());
+        let world = self.state.world();
+        let (import, entries) = self.read_new_entries(&world, &request, &environment)?;
+        let config = self.config.require_valid()?;
+        let repos = Repos::new(&self.state, &config, &self.forges, &environment)?;
+        let ports = self.spares.taken_ports(&world);
+        let mut converter =
+            Converter::new(&self.files, &config, &environment, repos, ports, request.dry_run);
+        let shipment = converter.convert(import, entries).and_then(|shipment| {
+            // Planning it without storing finds what the engine would refuse, also for a dry run.
+            let shipment = Arc::new(shipment);
+            plan(&world, Input::Command(Command::Import(Arc::clone(&shipment))), Timestamp::now())?;
+            Ok(Arc::unwrap_or_clone(shipment))
+        });
+        Ok((shipment, converter.tokens))
+    }
+
+    /// Reads the tool's files, and leaves out the entries that an earlier import has.
+    fn read_new_entries(
+        &self,
+        world: &World,
+        ImportRequest { tool, path, .. }: &ImportRequest,
+        environment: &Environment,
+    ) -> Result<(Import, Vec<Entry>), Refusal> {
+        let scratch = self.files.home().import_scratch();
         files::remove(&scratch)?;
         files::private_dir(&scratch)?;
-        let legacy = inspan_import::read(tool, path.as_deref(), &environment, &scratch);
+        let legacy = inspan_import::read(*tool, path.as_deref(), environment, &scratch);
         files::remove(&scratch)?;
         let Legacy { source, mut entries, warnings } = legacy?;
 
-        let world = self.world();
-        let earlier = world.imports.iter().filter(|import| import.tool == tool);
+        let earlier = world.imports.iter().filter(|import| import.tool == *tool);
         let taken: BTreeSet<&String> = earlier.flat_map(|import| &import.keys).collect();
         let already = entries.extract_if(.., |entry| taken.contains(&entry.key)).count();
         let import = Import {
             id: 0,
-            tool,
+            tool: *tool,
             keys: entries.iter().map(|entry| entry.key.clone()).collect(),
             counts: ImportCounts::default(),
             already,
@@ -110,33 +170,23 @@ impl Daemon {
             tasks: Vec::new(),
             schedules: Vec::new(),
         };
-        let mut porter = Porter::new(self, environment, dry_run)?;
-        let shipment = porter.carry(import, entries).and_then(|shipment| {
-            let shipment = Arc::new(shipment);
-            let trial = Command::Import(Arc::clone(&shipment));
-            plan(&world, Input::Command(trial), Timestamp::now())?;
-            Ok(Arc::unwrap_or_clone(shipment))
-        });
-        Ok((shipment, porter.tokens))
+        Ok((import, entries))
     }
 
-    async fn store_import(
-        self: &Arc<Self>,
-        mut shipment: Shipment,
-        call: &Call,
-    ) -> Result<ImportReport, Refusal> {
+    async fn store(&self, mut shipment: Shipment, call: &Call) -> Result<ImportReport, Refusal> {
         faults::point("import-before-backup");
-        let back_up = |it: &Self| Ok(inspan_store::back_up_beside(&it.home.database(), "import")?);
-        shipment.import.backup = Some(self.offload(back_up).await?);
+        let backup = self
+            .files
+            .offload(|files| Ok(inspan_store::back_up_beside(&files.home().database(), "import")?));
+        shipment.import.backup = Some(backup.await?);
         faults::point("import-after-backup");
-        let reply = call.make(self, Command::Import(Arc::new(shipment))).await?;
-        self.keep_last_task_id();
+        let reply = call.submit(&self.engine, Command::Import(Arc::new(shipment))).await?;
         faults::point("import-before-reply");
-        self.import_report(reply.import)
+        self.report(reply.import)
     }
 
-    fn import_report(&self, id: Option<u32>) -> Result<ImportReport, Refusal> {
-        let world = self.world();
+    fn report(&self, id: Option<u32>) -> Result<ImportReport, Refusal> {
+        let world = self.state.world();
         let import = world.imports.iter().find(|import| Some(import.id) == id);
         import
             .map(ImportReport::of)

@@ -1,32 +1,35 @@
-//! What is left, in the repositories, of the work that another tool recorded. This only reads
-//! them, and reaches no remote.
+//! Finding the branches and worktrees that another tool recorded. This only reads local
+//! repositories, and contacts no remote.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use inspan_config::Config;
 use inspan_core::{CommitId, Environment, Refusal, Source, Task, Tree, text};
 use inspan_git::{Checkout, Git, GitError, Repo};
 use inspan_import::{Entry, Place};
 use inspan_sys::files;
 
-use crate::state::Daemon;
+use crate::forges::{Forges, remote_name};
+use crate::state::StateReader;
 
 /// One repository, read once for all its tasks.
-struct Known {
+struct LoadedRepo {
     repo: Repo,
     /// Without the main one, which is the user's.
     worktrees: Vec<Checkout>,
     branches: BTreeMap<String, CommitId>,
-    usual_base: Option<String>,
+    default_base: Option<String>,
     remote: Option<String>,
     is_on_forge: bool,
 }
 
 pub(super) struct Repos<'a> {
-    daemon: &'a Daemon,
-    environment: Environment,
+    config: &'a Config,
+    forges: &'a Forges,
+    environment: &'a Environment,
     /// `None` for a path that has no repository.
-    known: BTreeMap<PathBuf, Option<Known>>,
+    known: BTreeMap<PathBuf, Option<LoadedRepo>>,
     /// The branches that a task has, by their git directories.
     owned: BTreeSet<(PathBuf, String)>,
     /// Each worktree and branch that an entry names. A tool may have used a path twice.
@@ -39,78 +42,92 @@ pub(super) struct Found {
     pub(super) has_worktree: bool,
 }
 
-impl Known {
+impl LoadedRepo {
     fn tracked_tip(&self, branch: &str) -> Result<Option<CommitId>, GitError> {
         self.remote.as_ref().map_or(Ok(None), |remote| self.repo.tracked_tip(remote, branch))
     }
 }
 
 impl<'a> Repos<'a> {
-    pub(super) fn new(daemon: &'a Daemon, environment: Environment) -> Result<Self, Refusal> {
+    pub(super) fn new(
+        state: &StateReader,
+        config: &'a Config,
+        forges: &'a Forges,
+        environment: &'a Environment,
+    ) -> Result<Self, Refusal> {
         let branches = |task: Task| {
-            let branch =
-                task.workspace.filter(|it| it.exists() || !task.status.state.is_final())?.branch;
+            let branch = task
+                .workspace
+                .filter(|workspace| workspace.exists() || !task.status.state.is_final())?
+                .branch;
             Some(Vec::from_iter(
-                task.order.repos.iter().map(|it| (it.git_dir.clone(), branch.clone())),
+                task.order.repos.iter().map(|source| (source.git_dir.clone(), branch.clone())),
             ))
         };
-        let owned = daemon.scan(branches)?.into_iter().flatten().collect();
-        Ok(Self { daemon, environment, known: BTreeMap::new(), owned, recorded: BTreeSet::new() })
+        let owned = state.scan(branches)?.into_iter().flatten().collect();
+        Ok(Self {
+            config,
+            forges,
+            environment,
+            known: BTreeMap::new(),
+            owned,
+            recorded: BTreeSet::new(),
+        })
     }
 
-    pub(super) fn expect(&mut self, entry: &Entry) {
+    pub(super) fn record(&mut self, entry: &Entry) {
         let paths = entry.places.iter().map(|place| place.worktree.clone());
         self.recorded.extend(paths.filter_map(|path| Some((path, entry.branch.clone()?))));
     }
 
-    /// Reads the repository at `path`, once. Whether there is one.
-    pub(super) fn learn(&mut self, path: &Path) -> Result<bool, Refusal> {
+    /// Reads the repository at `path`, once. Returns whether there is one.
+    pub(super) fn load(&mut self, path: &Path) -> Result<bool, Refusal> {
         if !self.known.contains_key(path) {
             let git = Git::new(self.environment.clone());
             // A directory that has lost its `.git` may lie in some other repository.
-            let is_its_top = |_: &Repo| path.join(".git").exists() || path.join("HEAD").exists();
-            let repo = path.is_absolute().then(|| git.discover(path).ok()).flatten();
-            let repo = repo.filter(is_its_top);
+            let is_root = path.join(".git").exists() || path.join("HEAD").exists();
+            let repo = if path.is_absolute() && is_root { git.discover(path).ok() } else { None };
             let known = repo.map(|repo| self.read(&git, repo)).transpose()?;
             self.known.insert(path.to_owned(), known);
         }
         Ok(self.get(path).is_some())
     }
 
-    fn read(&self, git: &Git, repo: Repo) -> Result<Known, Refusal> {
+    fn read(&self, git: &Git, repo: Repo) -> Result<LoadedRepo, Refusal> {
         let branches: BTreeMap<_, _> = repo.branches("")?.into_iter().collect();
-        let remote = self.daemon.remote_name(&repo).ok();
+        let remote = remote_name(self.config, &repo).ok();
         let bases = [
-            self.daemon.config.in_force().base(&repo.path).map(str::to_owned),
+            self.config.base(&repo.path).map(str::to_owned),
             remote.as_ref().map(|remote| repo.tracked_default(remote)).transpose()?.flatten(),
             Some("main".to_owned()),
             Some("master".to_owned()),
             git.branch_at(&repo.path)?,
         ];
         let urls = remote.as_ref().and_then(|name| repo.remote_urls(name).ok()).unwrap_or_default();
-        Ok(Known {
+        Ok(LoadedRepo {
             worktrees: repo.checkouts()?.into_iter().skip(1).collect(),
-            usual_base: bases.into_iter().flatten().find(|base| branches.contains_key(base)),
-            is_on_forge: self.daemon.services(&self.environment).is_on_forge(&urls),
+            default_base: bases.into_iter().flatten().find(|base| branches.contains_key(base)),
+            is_on_forge: self.forges.services(self.environment).is_on_forge(&urls),
             branches,
             remote,
             repo,
         })
     }
 
-    fn get(&self, path: &Path) -> Option<&Known> {
+    fn get(&self, path: &Path) -> Option<&LoadedRepo> {
         self.known.get(path)?.as_ref()
     }
 
-    /// A repository that is gone is taken at the tool's word, in case it comes back. The source is a
-    /// remote's if it is `for_pull` and can be.
+    /// For a repository that is gone, this keeps what the tool recorded, in case it comes back.
+    /// With `for_pull`, the base is the remote's branch where possible.
     pub(super) fn source(&self, place: &Place, for_pull: bool) -> Result<Source, Refusal> {
         let Some(known) = self.get(&place.repo) else {
-            let (path, base) = (place.repo.clone(), place.base.as_deref().unwrap_or("main"));
-            let (git_dir, base) = (path.join(".git"), base.to_owned());
+            let path = place.repo.clone();
+            let git_dir = path.join(".git");
+            let base = place.base.as_deref().unwrap_or("main").to_owned();
             return Ok(Source { path, git_dir, base, trunk: None, remote: None, added_from: None });
         };
-        let remote = known.remote.as_ref().filter(|_| for_pull && known.is_on_forge);
+        let remote = if for_pull && known.is_on_forge { known.remote.as_ref() } else { None };
         let source = |base: &str, remote: Option<&String>| Source {
             path: known.repo.path.clone(),
             git_dir: known.repo.git_dir.clone(),
@@ -121,18 +138,20 @@ impl<'a> Repos<'a> {
         };
         let prefix = format!("{}/", known.remote.as_deref().unwrap_or("origin"));
         let stated = place.base.as_deref().map(|base| base.strip_prefix(&prefix).unwrap_or(base));
-        for base in stated.into_iter().chain(known.usual_base.as_deref()) {
+        for base in stated.into_iter().chain(known.default_base.as_deref()) {
             let is_tracked = known.tracked_tip(base)?.is_some();
             if is_tracked || known.branches.contains_key(base) {
-                return Ok(source(base, remote.filter(|_| is_tracked)));
+                return Ok(source(base, if is_tracked { remote } else { None }));
             }
         }
         Ok(source(stated.unwrap_or("main"), None))
     }
 
-    /// What its user should know about the base that `place` has been given.
-    pub(super) fn doubt(&self, place: &Place, source: &Source) -> Option<String> {
-        let (known, base, path) = (self.get(&place.repo)?, &source.base, source.path.display());
+    /// A warning about the base that `place` has been given, if it needs one.
+    pub(super) fn base_warning(&self, place: &Place, source: &Source) -> Option<String> {
+        let known = self.get(&place.repo)?;
+        let base = &source.base;
+        let path = source.path.display();
         match &place.base {
             Some(stated) if stated != base && !stated.ends_with(&format!("/{base}")) => {
                 Some(format!(
@@ -150,14 +169,14 @@ impl<'a> Repos<'a> {
     /// The same source, with the remote's branch standing in for a base that is only there.
     pub(super) fn readable(&self, source: &Source) -> Source {
         let mut known = self.known.values().flatten();
-        let known = known.find(|it| it.repo.git_dir == source.git_dir);
+        let known = known.find(|known| known.repo.git_dir == source.git_dir);
         let lacking = known.filter(|known| !known.branches.contains_key(&source.base));
         let remote = source.remote.clone().or(lacking.and_then(|known| known.remote.clone()));
         Source { remote, ..source.clone() }
     }
 
-    /// The name that an agent has given its `branch`, if that is gone and its worktree is on one that
-    /// no entry has.
+    /// The new name of `branch`, if an agent seems to have renamed it: it is gone, and its worktree
+    /// is on a branch that no entry names.
     pub(super) fn new_name(&self, place: &Place, branch: &str) -> Option<String> {
         let is_gone = !self.get(&place.repo)?.branches.contains_key(branch);
         let name = self.worktree(place)?.branch.clone()?;
@@ -174,7 +193,7 @@ impl<'a> Repos<'a> {
         let path = files::resolve(place.worktree.as_ref()?);
         let is_usable = path.join(".git").is_file() || !path.exists();
         let mut worktrees = self.get(&place.repo)?.worktrees.iter();
-        worktrees.find(|it| files::resolve(&it.path) == path && is_usable)
+        worktrees.find(|checkout| files::resolve(&checkout.path) == path && is_usable)
     }
 
     /// `None` if the branch is gone. `vacant` is where it can have a worktree if it has none.
@@ -185,9 +204,10 @@ impl<'a> Repos<'a> {
         branch: &str,
         vacant: PathBuf,
     ) -> Result<Option<Found>, Refusal> {
-        let Some(known) = self.get(&place.repo).filter(|_| branch != source.base) else {
+        let Some(known) = self.get(&place.repo) else { return Ok(None) };
+        if branch == source.base {
             return Ok(None);
-        };
+        }
         let head = match known.branches.get(branch) {
             None => known.tracked_tip(branch)?,
             local => local.cloned(),
@@ -196,22 +216,27 @@ impl<'a> Repos<'a> {
         let repo = Git::new(self.environment.clone()).repo(&self.readable(source));
         let Ok(base) = repo.base_tip(&source.base) else { return Ok(None) };
         let base_commit = repo.merge_base(&head, &base)?.unwrap_or(base);
-        let is_its = |it: &&Checkout| match &it.branch {
+        let is_on_branch = |checkout: &&Checkout| match &checkout.branch {
             Some(name) => name == branch,
             // It may be in the middle of a rebase.
             None => self.is_only_user(place, branch),
         };
-        let worktree = self.worktree(place).filter(is_its).map(|it| files::resolve(&it.path));
+        let worktree = self
+            .worktree(place)
+            .filter(is_on_branch)
+            .map(|checkout| files::resolve(&checkout.path));
         let has_worktree = worktree.as_ref().is_some_and(|path| path.exists());
         let tree = Tree::new(worktree.unwrap_or(vacant), base_commit, head);
         Ok(Some(Found { tree, has_worktree }))
     }
 
-    /// Whether no other task had the branch.
+    /// Reserves the branch for a task. Returns false if another task has it.
     pub(super) fn claim(&mut self, sources: &[Source], branch: &str) -> bool {
-        let claims = || sources.iter().map(|it| (it.git_dir.clone(), branch.to_owned()));
+        let claims = || sources.iter().map(|source| (source.git_dir.clone(), branch.to_owned()));
         let is_free = claims().all(|claim| !self.owned.contains(&claim));
-        self.owned.extend(claims().filter(|_| is_free));
+        if is_free {
+            self.owned.extend(claims());
+        }
         is_free
     }
 }

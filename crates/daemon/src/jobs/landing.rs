@@ -4,11 +4,12 @@ use inspan_core::{Move, Obstacle, Outcome, Passenger, Refusal, Task, TaskId, Tok
 use inspan_git::{Wording, Worktree};
 use inspan_sys::faults;
 
-use super::site::{Site, worktrees};
+use super::dispatch::WorkspaceJob;
+use crate::workspace::worktrees;
 
 const BODY_BYTES: usize = 2 << 10;
 
-impl Site<'_> {
+impl WorkspaceJob<'_> {
     pub(super) fn stage(&self) -> Result<Outcome, Refusal> {
         if self.is_edited()? {
             return Ok(Outcome::Edited);
@@ -24,7 +25,7 @@ impl Site<'_> {
         let tip = self.git.repo(source).base_tip(&source.base)?;
         let mut batch: Vec<Passenger> = Vec::new();
         for id in tasks {
-            let (task, worktree) = self.passenger(*id)?;
+            let (task, worktree) = self.batch_member(*id)?;
             let onto = batch.last().map_or(&tip, |last| &last.landing.to);
             let built = worktree.stage_on(onto, &tip, task.settings.land, &wording(&task));
             match built {
@@ -32,7 +33,7 @@ impl Site<'_> {
                     batch.push(Passenger { task: *id, ticket: task.ticket(), landing })
                 }
                 Ok(Err(obstacle @ Obstacle::Busy(_))) => return Ok(Outcome::Obstructed(obstacle)),
-                // It meets the same when it tries alone, and is then the one to say so.
+                // The task hits the same problem when it lands alone, and reports it then.
                 Ok(_) | Err(_) if *id == self.task.id => break,
                 Ok(_) | Err(_) => {}
             }
@@ -41,30 +42,31 @@ impl Site<'_> {
             self.worktrees[0].keep_for_landing(&last.landing.to)?;
         }
         faults::point("batch-after-assembly");
-        Ok(match batch.is_empty() {
-            true => Outcome::Assembled { batch, misfits: vec![self.task.id] },
-            false => {
-                let misfits = tasks.iter().filter(|id| batch.iter().all(|it| it.task != **id));
-                Outcome::Assembled { misfits: misfits.copied().collect(), batch }
-            }
-        })
+        if batch.is_empty() {
+            return Ok(Outcome::Assembled { batch, misfits: vec![self.task.id] });
+        }
+        let left_out = tasks.iter().filter(|id| batch.iter().all(|entry| entry.task != **id));
+        Ok(Outcome::Assembled { misfits: left_out.copied().collect(), batch })
     }
 
     pub(super) fn confirm(&self) -> Result<Outcome, Refusal> {
         let mut misfits = Vec::new();
-        for passenger in self.batch() {
-            let (_, worktree) = self.passenger(passenger.task)?;
-            let obstacle = worktree.obstacle_in_checkouts(&passenger.landing)?;
+        for entry in self.batch() {
+            let (_, worktree) = self.batch_member(entry.task)?;
+            let obstacle = worktree.obstacle_in_checkouts(&entry.landing)?;
             let fits = worktree.is_as_recorded().unwrap_or(false)
                 && !matches!(obstacle, Some(Obstacle::Blocked(_)));
-            misfits.extend((!fits).then_some(passenger.task));
+            if !fits {
+                misfits.push(entry.task);
+            }
         }
         Ok(Outcome::Confirmed(misfits))
     }
 
     pub(super) fn land(&self, moves: &[Option<Move>]) -> Result<Outcome, Refusal> {
-        let part =
-            |it: &Passenger| Ok((self.daemon.task(it.task)?.token.clone(), it.landing.clone()));
+        let part = |entry: &Passenger| {
+            Ok((self.runner.state.task(entry.task)?.token.clone(), entry.landing.clone()))
+        };
         let parts: Vec<(Token, Move)> =
             self.batch().iter().map(part).collect::<Result<_, Refusal>>()?;
         let mut moved = Vec::new();
@@ -87,10 +89,10 @@ impl Site<'_> {
         self.task.trial.as_ref().map_or(&[], |trial| &trial.batch)
     }
 
-    /// Its commit is made with its own environment, and so with its own author and hooks.
-    fn passenger(&self, id: TaskId) -> Result<(std::sync::Arc<Task>, Worktree), Refusal> {
-        let task = self.daemon.task(id)?;
-        let git = self.daemon.git_for(&task, self.daemon.marked_environment(&task, self.mark)?);
+    /// Each task's commit is made with that task's environment, and so with its author and hooks.
+    fn batch_member(&self, id: TaskId) -> Result<(std::sync::Arc<Task>, Worktree), Refusal> {
+        let task = self.runner.state.task(id)?;
+        let git = self.runner.sandboxes.marked_git(&task, self.mark)?;
         let worktree = worktrees(&git, &task).pop();
         let gone = || Refusal::failure(format!("task {id} has no workspace"), "retry");
         Ok((task, worktree.ok_or_else(gone)?))
@@ -102,7 +104,7 @@ pub(super) fn wording(task: &Task) -> Wording {
     let subject = text::subject(&task.order.title);
     let prompt = text::printable(task.order.prompt.trim());
     let (first, rest) = prompt.split_once('\n').unwrap_or((&prompt, ""));
-    let said = if text::one_line(first).ends_with(&subject) { rest } else { &prompt };
-    let body = text::head(said.trim(), BODY_BYTES);
+    let details = if text::one_line(first).ends_with(&subject) { rest } else { &prompt };
+    let body = text::head(details.trim(), BODY_BYTES);
     Wording { subject, body, trailer: format!("Inspan-Task: {}", task.id) }
 }

@@ -5,17 +5,17 @@ use std::time::{Duration, SystemTime};
 
 use inspan_core::{Refusal, Task};
 use inspan_git::{Git, KILLED};
+use inspan_sys::Home;
 use jiff::Timestamp;
 
-use super::site::Done;
-use crate::state::Daemon;
+use super::dispatch::JobResult;
 
 /// A file's time comes from a coarser clock than a run's.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
 /// Runs a job, and clears what its own git, an interrupted job's or a killed run's has left.
-pub(super) fn guarded(daemon: &Daemon, task: &Task, job: impl FnOnce() -> Done) -> Done {
-    let marker = daemon.home.task(&task.token).join("job-started");
+pub(super) fn guarded(home: &Home, task: &Task, job: impl FnOnce() -> JobResult) -> JobResult {
+    let marker = home.task(&task.token).join("job-started");
     let started = || marker.metadata().and_then(|found| found.modified()).ok();
     clear(task, started())?;
     // Without the marker, a lock is only left for a person to remove.

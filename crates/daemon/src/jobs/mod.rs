@@ -1,97 +1,142 @@
-//! Carrying out a job, and reporting its outcome.
+//! Running a job, which is mostly git work on a task's worktrees, and reporting its outcome.
 
-pub(crate) mod ignored;
+mod dispatch;
 mod landing;
 mod locks;
-mod place;
-mod prompts;
 mod pulls;
+mod resolve;
 mod setup;
-mod site;
 mod workspace;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::join;
 use inspan_core::{Activity, Job, JobId, Observation, Outcome, Task};
 use inspan_sys::faults;
 use inspan_sys::sweep::Sweep;
-use tokio::sync::Semaphore;
+use tokio::sync::{RwLock, RwLockWriteGuard, Semaphore};
+use tokio::time::{sleep, timeout};
 
-pub(crate) use self::place::worktree_name;
-pub(crate) use self::site::{prefix, workspace_of, worktrees};
-use crate::executor::Watched;
-use crate::state::Daemon;
+use crate::engine::Engine;
+use crate::forges::Forges;
+use crate::live_config::LiveConfig;
+use crate::logging::LogError;
+use crate::marks::{KILL_GRACE, ORPHAN_TIMEOUT, wait_for_orphans};
+use crate::sandbox::Sandboxes;
+use crate::spares::Spares;
+use crate::state::{StateReader, TaskWatch};
+use crate::task_files::TaskFiles;
+use crate::threads::Offload;
 
-/// For the git processes of a killed daemon to finish by themselves.
-const ORPHAN_PATIENCE: Duration = Duration::from_secs(10);
-/// For a job, with whatever hooks it runs.
-const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
-const GRACE: Duration = Duration::from_secs(2);
+/// The limit for one job, including the hooks that it runs.
+const JOB_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// Hundreds of jobs at once would be no faster, and could use up the daemon's file descriptors.
+const CONCURRENT_JOBS: usize = 16;
+/// A job that takes longer, as for a hook or the network, gives up its slot and goes on without one.
+const SLOT_TIME: Duration = Duration::from_secs(1);
 
-/// Hundreds of jobs at once would be no faster, and could use up the daemon's files. One that is
-/// slow, as for a hook or the network, gives its turn up and goes on.
-static TURNS: Semaphore = Semaphore::const_new(16);
-const TURN: Duration = Duration::from_secs(1);
-
-/// `inherited` says that an earlier daemon may have begun it.
-pub(crate) async fn carry_out(
-    daemon: Arc<Daemon>,
-    mut watched: Watched,
-    id: JobId,
-    inherited: bool,
-) {
-    let task = Arc::clone(&watched.borrow());
-    let Some(job) = task.job().cloned() else { return };
-    let mark = format!("{}-job-{id}", task.token);
-    let is_aborted = |task: &Task| matches!(task.activity, Activity::Job { abort: true, .. });
-    if inherited {
-        outlive_orphans(Sweep::marked(&mark), !is_aborted(&task)).await;
-    }
-
-    let turn = TURNS.acquire().await;
-    let landing = match job {
-        Job::Land(_) => Some(daemon.landings.read().await),
-        _ => None,
-    };
-    let mut work = std::pin::pin!(daemon.offload({
-        let (task, mark) = (Arc::clone(&task), mark.clone());
-        move |daemon| site::perform(daemon, &task, &mark, &job)
-    }));
-    let given_up = async {
-        let aborted = async {
-            // The daemon is stopping. git finishes by itself, as it does when the daemon is killed.
-            if watched.wait_for(|task| is_aborted(task)).await.is_err() {
-                std::future::pending().await
-            }
-        };
-        let _ = tokio::time::timeout(TIME_LIMIT, aborted).await;
-        // The job fails as its processes die, and may start more until it notices.
-        loop {
-            let mut processes = Sweep::marked(&mark);
-            let _ = tokio::task::spawn_blocking(move || processes.end(GRACE)).await;
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    };
-    let overstayed = tokio::time::sleep(TURN).map(|()| drop(turn));
-    let result = tokio::select! {
-        result = &mut work => result,
-        (never, ()) = join(given_up, overstayed) => never,
-    };
-    let outcome = result.unwrap_or_else(|refusal| {
-        tracing::warn!(task = %task.id, "{refusal}");
-        Outcome::Failed(refusal.message)
-    });
-    drop(landing);
-    faults::point("job-before-outcome");
-    daemon.engine.observe(task.id, Observation::Job { job: id, outcome }).await;
+#[derive(Clone)]
+pub(crate) struct JobRunner {
+    engine: Engine,
+    state: StateReader,
+    config: LiveConfig,
+    files: TaskFiles,
+    sandboxes: Sandboxes,
+    forges: Forges,
+    spares: Spares,
+    slots: Arc<Semaphore>,
+    /// Held for reading by each landing.
+    landings: Arc<RwLock<()>>,
 }
 
-/// Returns once the processes that a killed daemon left are gone.
-pub(crate) async fn outlive_orphans(mut orphans: Sweep, may_finish: bool) {
-    let patience = if may_finish { ORPHAN_PATIENCE } else { Duration::ZERO };
-    let outlive = move || while !orphans.outwait(patience) && !orphans.end(GRACE) {};
-    let _ = tokio::task::spawn_blocking(outlive).await;
+impl JobRunner {
+    pub(crate) fn new(
+        engine: Engine,
+        state: StateReader,
+        config: LiveConfig,
+        files: TaskFiles,
+        sandboxes: Sandboxes,
+        forges: Forges,
+        spares: Spares,
+    ) -> Self {
+        let slots = Arc::new(Semaphore::new(CONCURRENT_JOBS));
+        Self {
+            engine,
+            state,
+            config,
+            files,
+            sandboxes,
+            forges,
+            spares,
+            slots,
+            landings: Arc::default(),
+        }
+    }
+
+    /// Waits for the landings under way, and starts no more while the guard is held. A landing holds
+    /// locks in the user's checkout, so the daemon must not exit during one.
+    pub(crate) async fn stop_landings(&self) -> RwLockWriteGuard<'_, ()> {
+        self.landings.write().await
+    }
+
+    /// `is_inherited` says that an earlier daemon may have begun the job.
+    pub(crate) async fn run(self, watch: TaskWatch, id: JobId, is_inherited: bool) {
+        let task = Arc::clone(&watch.borrow());
+        let Some(job) = task.job().cloned() else { return };
+        let mark = format!("{}-job-{id}", task.token);
+        if is_inherited {
+            let wait = if is_aborted(&task) { Duration::ZERO } else { ORPHAN_TIMEOUT };
+            wait_for_orphans(&mark, wait).await;
+        }
+
+        let slot = self.slots.acquire().await;
+        let landing = match job {
+            Job::Land(_) => Some(self.landings.read().await),
+            _ => None,
+        };
+        let work = self.offload({
+            let task = Arc::clone(&task);
+            let mark = mark.clone();
+            move |runner| runner.perform(&task, &mark, &job)
+        });
+        let release_slot = async {
+            sleep(SLOT_TIME).await;
+            drop(slot);
+            std::future::pending().await
+        };
+        let result = tokio::select! {
+            result = work => result,
+            never = kill_when_aborted(watch, &mark) => never,
+            never = release_slot => never,
+        };
+        let outcome = result.unwrap_or_else(|refusal| {
+            tracing::warn!(task = %task.id, "{refusal}");
+            Outcome::Failed(refusal.message)
+        });
+        drop(landing);
+        faults::point("job-before-outcome");
+        self.engine.observe(task.id, Observation::Job { job: id, outcome }).await;
+    }
+}
+
+fn is_aborted(task: &Task) -> bool {
+    matches!(task.activity, Activity::Job { abort: true, .. })
+}
+
+/// Kills a job's processes once it is aborted or has timed out. Never returns.
+async fn kill_when_aborted<T>(mut watch: TaskWatch, mark: &str) -> T {
+    let aborted = async {
+        // If the daemon is stopping, git finishes by itself, as it does when the daemon is killed.
+        if watch.wait_for(|task| is_aborted(task)).await.is_err() {
+            std::future::pending().await
+        }
+    };
+    let _ = timeout(JOB_TIMEOUT, aborted).await;
+    // The job fails as its processes die, but may start more before it notices.
+    loop {
+        let mut processes = Sweep::marked(mark);
+        let ended = tokio::task::spawn_blocking(move || processes.end(KILL_GRACE)).await;
+        ended.or_log("end a job's processes");
+        sleep(Duration::from_millis(50)).await;
+    }
 }

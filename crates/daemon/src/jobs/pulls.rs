@@ -7,40 +7,40 @@ use inspan_forge::{Forge, NewPull};
 use inspan_git::{GitError, Push, Remote, Repo, Worktree};
 use inspan_sys::faults;
 
-use super::site::Site;
-use crate::outside::Failure;
+use super::dispatch::WorkspaceJob;
+use crate::forges::ForgeFailure;
 
-/// GitHub takes 65,536 characters for the whole.
+/// The limit for each part of a pull request's body. GitHub allows 65,536 characters in all.
 const PART_BYTES: usize = 16 << 10;
 
-/// Ends a job with this outcome.
-pub(super) struct Setback(pub(super) Outcome);
+/// Ends a job early with this outcome.
+pub(super) struct EarlyOutcome(pub(super) Outcome);
 
-impl From<Failure> for Setback {
-    fn from(failure: Failure) -> Self {
-        let Trouble { message, needs_person } = failure.into();
-        Self(match needs_person {
-            true => Outcome::Failed(format!(
+impl From<ForgeFailure> for EarlyOutcome {
+    fn from(ForgeFailure(Trouble { message, needs_person }): ForgeFailure) -> Self {
+        Self(if needs_person {
+            Outcome::Failed(format!(
                 "{message}\n`inspan retry ID` takes the token from your shell again."
-            )),
-            false => Outcome::Obstructed(Obstacle::Busy(format!("It will try again: {message}."))),
+            ))
+        } else {
+            Outcome::Obstructed(Obstacle::Busy(format!("It will try again: {message}.")))
         })
     }
 }
 
-impl From<inspan_forge::ForgeError> for Setback {
+impl From<inspan_forge::ForgeError> for EarlyOutcome {
     fn from(error: inspan_forge::ForgeError) -> Self {
-        Failure::from(error).into()
+        ForgeFailure::from(error).into()
     }
 }
 
-impl From<Refusal> for Setback {
+impl From<Refusal> for EarlyOutcome {
     fn from(refusal: Refusal) -> Self {
-        Failure::from(refusal).into()
+        ForgeFailure::from(refusal).into()
     }
 }
 
-impl From<GitError> for Setback {
+impl From<GitError> for EarlyOutcome {
     fn from(error: GitError) -> Self {
         match error {
             GitError::Outage(why) => inspan_forge::ForgeError::Transient(why).into(),
@@ -49,37 +49,38 @@ impl From<GitError> for Setback {
     }
 }
 
-type Attempt<T = Outcome> = Result<T, Setback>;
+type PullResult<T = Outcome> = Result<T, EarlyOutcome>;
 
-impl Site<'_> {
+impl WorkspaceJob<'_> {
     fn source(&self, index: usize) -> &Source {
         &self.task.order.repos[index]
     }
 
     fn remote(&self, index: usize) -> Remote {
         let source = self.source(index);
-        self.daemon.remote(
+        self.runner.forges.remote(
             self.git.repo(source),
             source.remote.as_deref().unwrap_or_default(),
             self.environment,
         )
     }
 
-    fn project(&self, remote: &Remote) -> Result<Box<dyn Forge>, Refusal> {
-        self.daemon.project(&remote.repo, &remote.name, self.environment)
+    fn forge(&self, remote: &Remote) -> Result<Box<dyn Forge>, Refusal> {
+        self.runner.forges.forge_of(&remote.repo, &remote.name, self.environment)
     }
 
-    /// What to merge in of a base that is a remote's.
+    /// What must be merged in from a base that is on a remote.
     pub(super) fn compare_with_remote(
         &self,
         index: usize,
         tree: &Worktree,
-    ) -> Attempt<Option<CatchUp>> {
+    ) -> PullResult<Option<CatchUp>> {
         let pull = self.workspace.trees[index].pull.as_ref();
         let Some(reason) = pull.map_or(Some(Fit::Fits), |pull| pull.update) else {
             return Ok(None);
         };
-        // Only an update needs the newest. Otherwise the forge will say if it matters.
+        // Only updating a pull request needs the newest base. For a new one, the forge reports any
+        // conflict later.
         if let Err(error) = self.remote(index).fetch(&self.source(index).base)
             && pull.is_some()
         {
@@ -88,7 +89,7 @@ impl Site<'_> {
         Ok(tree.compare(None)?.filter(|plan| reason != Fit::Doubtful || plan.merged.is_none()))
     }
 
-    pub(super) fn publish(&self) -> Attempt {
+    pub(super) fn publish(&self) -> PullResult {
         if self.is_edited()? {
             return Ok(Outcome::Edited);
         }
@@ -103,39 +104,40 @@ impl Site<'_> {
             return Ok(Outcome::Compared(flattenings));
         }
         let found = (0..self.worktrees.len()).map(|index| self.publish_one(index, &title));
-        Ok(Outcome::Published(found.collect::<Attempt<_>>()?))
+        Ok(Outcome::Published(found.collect::<PullResult<_>>()?))
     }
 
-    fn publish_one(&self, index: usize, title: &str) -> Attempt<Option<(u64, String)>> {
-        let (worktree, tree) = (&self.worktrees[index], &self.workspace.trees[index]);
+    fn publish_one(&self, index: usize, title: &str) -> PullResult<Option<(u64, String)>> {
+        let worktree = &self.worktrees[index];
+        let tree = &self.workspace.trees[index];
         let known = tree.pull.as_ref().filter(|pull| pull.is_open() || !tree.needs_push());
         let found = known.map(|pull| (pull.number, pull.url.clone()));
-        if known.map_or_else(|| worktree.is_same_as_base(), |_| Ok(!tree.needs_push()))? {
+        let is_up_to_date =
+            if known.is_some() { !tree.needs_push() } else { worktree.is_same_as_base()? };
+        if is_up_to_date {
             return Ok(found);
         }
-        let (remote, branch) = (self.remote(index), &self.workspace.branch);
-        let (project, base) = (self.project(&remote)?, &self.source(index).base);
-        let body =
-            body(self.task, &template(&remote.repo, &tree.base_commit, project.template_paths()));
-        let (is_draft, former) =
-            (self.task.settings.pull.is_draft, &self.task.outside.former_pulls);
+        let remote = self.remote(index);
+        let forge = self.forge(&remote)?;
+        let branch = &self.workspace.branch;
+        let template = template(&remote.repo, &tree.base_commit, forge.template_paths());
         let proposal = NewPull {
             branch,
             head: &tree.head,
-            base,
+            base: &self.source(index).base,
             title,
-            body: &body,
-            is_draft,
-            abandoned: former,
+            body: &body(self.task, &template),
+            is_draft: self.task.settings.pull.is_draft,
+            abandoned: &self.task.outside.former_pulls,
         };
-        // Pushing again would bring back the branch of one that has been merged since.
-        let found = found.map_or_else(|| project.find_pull(&proposal), |found| Ok(Some(found)))?;
-        let is_over = found
-            .as_ref()
-            .filter(|_| known.is_none())
-            .map(|(number, _)| project.is_pull_closed(*number));
-        if is_over.transpose()? != Some(true) && remote.push(worktree)? == Push::Diverged {
-            return Err(Setback(match known {
+        let found = if known.is_some() { found } else { forge.find_pull(&proposal)? };
+        // If that pull request has been merged since, pushing again would bring its branch back.
+        let is_closed = match (&found, known) {
+            (Some((number, _)), None) => forge.is_pull_closed(*number)?,
+            _ => false,
+        };
+        if !is_closed && remote.push(worktree)? == Push::Diverged {
+            return Err(EarlyOutcome(match known {
                 Some(_) => Outcome::Overtaken(index),
                 None => Outcome::Obstructed(Obstacle::Blocked(format!(
                     "The remote {} has a branch {branch} with other commits, so nothing was pushed.\n\
@@ -144,31 +146,32 @@ impl Site<'_> {
                 ))),
             }));
         }
-        let found = found.map_or_else(|| project.open_pull(&proposal), Ok)?;
+        let found = found.map_or_else(|| forge.open_pull(&proposal), Ok)?;
         faults::point("pull-after-opening");
         Ok(Some(found))
     }
 
-    pub(super) fn take_in(&self, index: usize) -> Attempt {
-        // Their push may bring newer commits of the base, which must not pass for the task's work.
+    pub(super) fn take_in(&self, index: usize) -> PullResult {
+        // Someone else's push may include newer commits of the base, which must not count as the
+        // task's work.
         let remote = self.remote(index);
         remote.fetch(&self.source(index).base)?;
         let (theirs, conflicts) = self.worktrees[index].take_in(&remote)?;
         Ok(Outcome::TookIn { theirs, conflicts: self.prefixed(index, conflicts).collect() })
     }
 
-    pub(super) fn merge(&self, index: usize) -> Attempt {
-        let unasked = || Setback(Outcome::Failed("there is nothing to merge".to_owned()));
-        let pull = self.workspace.trees[index].pull.as_ref().ok_or_else(unasked)?;
-        let method: MergeMethod = self.task.settings.pull.merge.ok_or_else(unasked)?;
+    pub(super) fn merge(&self, index: usize) -> PullResult {
+        let nothing = || EarlyOutcome(Outcome::Failed("there is nothing to merge".to_owned()));
+        let pull = self.workspace.trees[index].pull.as_ref().ok_or_else(nothing)?;
+        let method: MergeMethod = self.task.settings.pull.merge.ok_or_else(nothing)?;
         let merging =
-            self.project(&self.remote(index))?.merge(pull, &self.source(index).base, method)?;
+            self.forge(&self.remote(index))?.merge(pull, &self.source(index).base, method)?;
         faults::point("pull-after-merging");
         Ok(Outcome::Merging(merging))
     }
 }
 
-/// The prompt, the agent's last words, and the repository's template.
+/// The prompt, the agent's summary, and the repository's template.
 fn body(task: &Task, template: &str) -> String {
     let order = &task.order;
     let about = match &order.issue {
@@ -176,9 +179,10 @@ fn body(task: &Task, template: &str) -> String {
         None if order.prompt.trim() == order.title => String::new(),
         None => text::printable(order.prompt.trim()),
     };
-    // Quoted, they can mention nobody and close no issue.
-    let said = task.summary.as_ref().map(|it| text::fenced(&text::head(it, PART_BYTES)));
-    let parts = [text::head(&about, PART_BYTES), said.unwrap_or_default(), template.to_owned()];
+    // In a code fence, the summary cannot mention anyone or close an issue.
+    let summary =
+        task.summary.as_ref().map(|summary| text::fenced(&text::head(summary, PART_BYTES)));
+    let parts = [text::head(&about, PART_BYTES), summary.unwrap_or_default(), template.to_owned()];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 

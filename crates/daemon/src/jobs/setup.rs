@@ -4,17 +4,16 @@ use inspan_core::{Obstacle, Outcome, Script, Setup, Warmth};
 use inspan_git::Worktree;
 use inspan_setup::{LockFiles, Snapshots, Target};
 
-use super::site::{Done, Site};
+use super::dispatch::{JobResult, WorkspaceJob};
 use crate::base::Committed;
-use crate::state::Daemon;
+use crate::workspace::disk_shortage;
 
-impl Daemon {
-    pub(crate) fn snapshots(&self) -> Snapshots {
-        Snapshots::new(self.home.snapshots(), self.config.in_force().min_free_disk)
+impl WorkspaceJob<'_> {
+    fn snapshots(&self) -> Snapshots {
+        let reserve = self.runner.config.in_force().min_free_disk;
+        Snapshots::new(self.runner.files.home().snapshots(), reserve)
     }
-}
 
-impl Site<'_> {
     /// One for each repository that has a setup.
     fn targets(&self) -> impl Iterator<Item = Target<'_>> {
         self.task.settings.setup.iter().filter_map(|script| {
@@ -30,14 +29,16 @@ impl Site<'_> {
         })
     }
 
-    pub(super) fn copy_snapshots(&self) -> Done {
+    pub(super) fn copy_snapshots(&self) -> JobResult {
         self.each(|_, tree| tree.remove_snapshot_copy())?;
-        let snapshots = self.daemon.snapshots();
+        let snapshots = self.snapshots();
         let found: Vec<_> =
             self.targets().map(|target| (snapshots.find(&target), target)).collect();
         let bytes =
             found.iter().flat_map(|(snapshot, _)| snapshot).map(|found| found.bytes()).sum();
-        if let Some(reason) = self.daemon.lack_of_room(bytes) {
+        if let Some(reason) =
+            disk_shortage(self.runner.files.home(), &self.runner.config.in_force(), bytes)
+        {
             return Ok(Outcome::Obstructed(Obstacle::Busy(reason)));
         }
         let mut each = Vec::new();
@@ -49,25 +50,25 @@ impl Site<'_> {
         Ok(Outcome::Warmed(warmth.unwrap_or(Warmth::Partial)))
     }
 
-    pub(super) fn remove_copies(&self) -> Done {
+    pub(super) fn remove_copies(&self) -> JobResult {
         self.each(|_, tree| tree.remove_snapshot_copy())?;
         Ok(Outcome::Warmed(Warmth::Nothing))
     }
 
-    pub(super) fn record_setup(&self) -> Done {
+    pub(super) fn record_setup(&self) -> JobResult {
         self.each(|_, tree| tree.record_setup_files())?;
         Ok(Outcome::SetUp)
     }
 
-    pub(super) fn inspect_setup(&self) -> Done {
+    pub(super) fn inspect_setup(&self) -> JobResult {
         self.each(|_, tree| tree.record_new_setup_files())?;
         Ok(if self.is_edited()? { Outcome::Edited } else { Outcome::SetUp })
     }
 
-    /// The task does not need them, and so goes on if that fails.
+    /// The task itself does not need the snapshots, so a failure is only logged.
     pub(super) fn take_snapshots(&self) -> Outcome {
-        let (snapshots, is_cold) =
-            (self.daemon.snapshots(), self.task.setup() == Some(&Setup::Cold));
+        let snapshots = self.snapshots();
+        let is_cold = self.task.setup() == Some(&Setup::Cold);
         for target in self.targets().filter(|target| is_cold || !snapshots.is_current(target)) {
             let installed = target.worktree.installed().map_err(Into::into);
             if let Err(error) = installed.and_then(|paths| snapshots.take(&target, paths)) {
@@ -77,7 +78,7 @@ impl Site<'_> {
         Outcome::SetUp
     }
 
-    pub(super) fn compare_manifests(&self) -> Done {
+    pub(super) fn compare_manifests(&self) -> JobResult {
         if let Setup::Done { heads } = &self.workspace.setup {
             let differs = |index: usize, tree: &Worktree| {
                 let then = heads.get(index).unwrap_or(&self.workspace.trees[index].base_commit);
@@ -89,13 +90,14 @@ impl Site<'_> {
             }
         }
         let scripts =
-            self.task.settings.setup.iter().filter_map(|script| self.as_it_is_now(script));
+            self.task.settings.setup.iter().filter_map(|script| self.detect_again(script));
         Ok(Outcome::SetupOutdated(scripts.collect()))
     }
 
-    /// Only work that changes a manifest itself may have its lock files updated.
-    fn as_it_is_now(&self, script: &Script) -> Option<Script> {
-        let Some(index) = script.repo.filter(|_| script.is_detected) else {
+    /// Detects a detected setup again, at the task's head. Its lock files may be updated only if the
+    /// task itself changes a manifest.
+    fn detect_again(&self, script: &Script) -> Option<Script> {
+        let (Some(index), true) = (script.repo, script.is_detected) else {
             return Some(script.clone());
         };
         let tree = self.workspace.trees.get(index)?;

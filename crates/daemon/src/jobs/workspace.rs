@@ -7,46 +7,49 @@ use inspan_core::{Origin, Outcome, Refusal};
 use inspan_git::{GitError, Worktree};
 use inspan_sys::{faults, files};
 
-use super::ignored;
-use super::site::{Done, Site, worktrees};
+use super::dispatch::{JobResult, WorkspaceJob};
+use crate::ignored_files;
+use crate::workspace::worktrees;
 
-impl Site<'_> {
-    pub(super) fn make(&self) -> Done {
+impl WorkspaceJob<'_> {
+    pub(super) fn make(&self) -> JobResult {
         faults::point("worktree-before");
         let made = match self.take_spare()? {
             Some(copied) => Ok(Outcome::MadeAndSetUp(vec![copied])),
             None => self.make_worktrees(),
         };
-        self.daemon.restock_after(self.task)?;
+        let environment = self.runner.files.environment_of(self.task)?;
+        self.runner.spares.restock_after(&self.runner.config.in_force(), self.task, environment);
         made
     }
 
     /// If the workspace is a spare that needs no setup, returns the files that were copied into it.
     fn take_spare(&self) -> Result<Option<Vec<String>>, Refusal> {
-        let Some(spare) = self.daemon.claim_spare(self.task, &self.worktrees)? else {
+        let Some(spare) = self.runner.spares.claim(self.task, &self.worktrees)? else {
             return Ok(None);
         };
         let Some(changed) = spare.hand_over(&self.worktrees[0]) else { return Ok(None) };
         Ok(spare.is_set_up_for(self.task, &changed).then_some(spare.copied))
     }
 
-    /// One that is whole already, as a spare that was handed over is, is kept.
-    fn make_worktrees(&self) -> Done {
+    /// A worktree that is already complete, such as a spare that was handed over, is kept.
+    fn make_worktrees(&self) -> JobResult {
         let undo = |index: usize| match &self.task.order.origin {
             Origin::Revert { landings, .. } => landings.get(index)?.as_ref(),
             _ => None,
         };
         let made = self.each(|index, tree| {
-            match self.task.has_imported_work() {
-                true => drop(tree.mend()?),
-                false => tree.make(undo(index))?,
+            if self.task.has_imported_work() {
+                tree.mend()?;
+            } else {
+                tree.make(undo(index))?;
             }
             self.copy_in(index)
         });
         faults::point("worktree-after");
         if made.is_err() && !self.task.order.origin.has_found_work() {
-            // Unmarked, since whoever gave up on the job is ending all that has its mark.
-            let git = self.daemon.git_of(self.task)?;
+            // This git is unmarked, because an aborted job's marked processes are being killed.
+            let git = self.runner.sandboxes.git(self.task)?;
             for error in
                 worktrees(&git, self.task).iter().filter_map(|tree| tree.remove(false).err())
             {
@@ -57,44 +60,49 @@ impl Site<'_> {
         Ok(Outcome::Made(made?))
     }
 
-    pub(super) fn restore(&self) -> Done {
+    pub(super) fn restore(&self) -> JobResult {
         let restore = |index: usize, tree: &Worktree| {
-            // Only mending leaves alone whatever another tool has left there.
-            match self.task.order.origin.has_found_work()
+            // A repair, unlike a restore, leaves alone whatever another tool has put there.
+            if self.task.order.origin.has_found_work()
                 && self.workspace.trees[index].saved.is_none()
             {
-                true => drop(tree.mend()?),
-                false => tree.restore(self.task.keeps_branch())?,
+                tree.mend()?;
+            } else {
+                tree.restore(self.task.keeps_branch())?;
             }
             let copied = self.copy_in(index)?;
-            ignored::restore(&self.ignored_store(index), tree)?;
+            ignored_files::restore(&self.ignored_store(index), tree)?;
             Ok(copied)
         };
         Ok(Outcome::Made(self.each(restore)?))
     }
 
-    pub(super) fn save(&self) -> Done {
+    pub(super) fn save(&self) -> JobResult {
         let refs = self.each(|_, tree| tree.save().map(Some))?;
         for (index, tree) in self.worktrees.iter().enumerate() {
-            ignored::keep(tree, &self.task.order.repos[index].path, &self.ignored_store(index))?;
+            ignored_files::keep(
+                tree,
+                &self.task.order.repos[index].path,
+                &self.ignored_store(index),
+            )?;
         }
         Ok(Outcome::Saved(refs))
     }
 
     fn ignored_store(&self, index: usize) -> PathBuf {
-        self.daemon.home.ignored_files().join(format!("{}-{index}", self.task.token))
+        self.runner.files.home().ignored_files().join(format!("{}-{index}", self.task.token))
     }
 
-    pub(super) fn remove(&self) -> Done {
-        self.daemon.claim_spare(self.task, &self.worktrees)?;
-        // What was found and never saved is left as it was.
+    pub(super) fn remove(&self) -> JobResult {
+        self.runner.spares.claim(self.task, &self.worktrees)?;
+        // Work that inspan found, and has never saved, is left as it was.
         if self.task.order.origin.has_found_work()
             && self.workspace.trees.iter().any(|tree| tree.saved.is_none())
         {
             return Ok(Outcome::Removed);
         }
         if !matches!(self.task.order.origin, Origin::Revert { .. })
-            && self.each(|_, it| it.holds_unsaved_work())?.contains(&true)
+            && self.each(|_, tree| tree.holds_unsaved_work())?.contains(&true)
         {
             return Err(Refusal::failure(
                 "it holds work that was never saved; `retry` the task to get at it",
@@ -103,7 +111,7 @@ impl Site<'_> {
         }
         faults::point("cleanup-after-save");
         self.each(|_, tree| tree.remove(self.task.keeps_branch()))?;
-        files::remove(&self.daemon.home.sandbox_state(&self.task.token))?;
+        files::remove(&self.runner.files.home().sandbox_state(&self.task.token))?;
         faults::point("cleanup-after-remove");
         // Files beside the worktrees are in no repository and so were not saved. They stay.
         let _ = fs::remove_dir(&self.workspace.dir);

@@ -1,78 +1,105 @@
 //! Reaching the workers of a pool.
+//!
+//! A Nomad job runs inspan's worker agent on a worker (`job`), and the daemon talks to that agent
+//! through `alloc exec` (`connection`).
 
-mod posting;
+mod connection;
+mod error;
+mod job;
+mod leftovers;
 mod probe;
-pub(crate) mod remnants;
-mod station;
+mod receipt;
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use inspan_core::{CommitId, Refusal, RunId, Task, TaskId, Token};
-use inspan_git::{Git, GitError};
-use inspan_nomad::{Nomad, NomadError};
-use inspan_sys::IoError;
-use inspan_worker::{Pair, Twin, WireError};
+use inspan_core::{CommitId, Refusal, RunId, Task, TaskId};
+use inspan_git::Git;
+use inspan_nomad::Nomad;
+use inspan_worker::{Pair, Twin};
 
-pub(crate) use self::posting::Posting;
+pub(crate) use self::connection::WorkerConnection;
+pub(crate) use self::error::PoolError;
+pub(crate) use self::job::WorkerJob;
+pub(crate) use self::leftovers::LeftoverCleaner;
 pub use self::probe::{Probed, probe};
-pub(crate) use self::station::Station;
-use crate::jobs;
-use crate::state::{Daemon, lock};
+pub(crate) use self::receipt::{Receipt, ignored_on_worker};
+use crate::live_config::LiveConfig;
+use crate::task_files::TaskFiles;
+use crate::threads::{Offload, lock};
+use crate::workspace::worktrees;
 
-/// Between tries at something that is out of reach, at first and at most.
-pub(crate) const PAUSES: (Duration, Duration) =
-    (Duration::from_millis(100), Duration::from_secs(5));
+/// The bounds of the backoff for a worker that is unreachable.
+pub(crate) const FIRST_RETRY: Duration = Duration::from_millis(100);
+pub(crate) const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
-#[derive(Debug)]
-pub(crate) enum Setback {
-    /// It may well work later. This completes "it is unreachable: …".
-    Away(String),
-    Refused(Refusal),
+#[derive(Clone)]
+pub(crate) struct Pools {
+    files: TaskFiles,
+    config: LiveConfig,
+    /// The connections of the runs that are being followed.
+    connections: Arc<Mutex<HashMap<TaskId, (RunId, WorkerConnection)>>>,
 }
 
-/// The keepers of the runs that are being followed.
-#[derive(Default)]
-pub(crate) struct Stations(Mutex<HashMap<TaskId, (RunId, Station)>>);
-
-impl Stations {
-    pub(crate) fn all(&self) -> MutexGuard<'_, HashMap<TaskId, (RunId, Station)>> {
-        lock(&self.0)
-    }
-}
-
-impl Daemon {
-    /// With the token of the shell that added or last retried the task, and the pool as it now is.
-    pub(crate) fn nomad(&self, task: &Task, pool: &str) -> Result<Nomad, Refusal> {
-        let own = self.environment_of(task)?;
-        let variables = self.environment.iter().chain(own.iter());
-        let variables = variables.map(|(name, value)| (name.into(), value.into())).collect();
-        Nomad::new(self.config.in_force().pool(pool)?, &variables)
+impl Pools {
+    pub(crate) fn new(files: TaskFiles, config: LiveConfig) -> Self {
+        Self { files, config, connections: Arc::default() }
     }
 
-    /// Checkpoints of what a task's run has done so far, if that is on a worker that answers. It
-    /// waits for the network, so it is for work that has been offloaded.
-    pub(crate) fn peek(&self, task: &Task) -> Option<Vec<CommitId>> {
-        let (run, station) = self.stations.all().get(&task.id).cloned()?;
-        let scratch = self.home.run(&task.token, run).dir;
+    /// A client for the pool as it is now configured. It uses the token of the shell that added or
+    /// last retried the task.
+    pub(crate) async fn nomad(&self, task: Arc<Task>, pool: &str) -> Result<Nomad, Refusal> {
+        let pool = pool.to_owned();
+        self.offload(move |pools| {
+            let own = pools.files.environment_of(&task)?;
+            let variables = pools.files.daemon_environment().iter().chain(own.iter());
+            let variables = variables.map(|(name, value)| (name.into(), value.into())).collect();
+            Nomad::new(pools.config.in_force().pool(&pool)?, &variables)
+        })
+        .await
+    }
+
+    pub(crate) async fn purge(
+        &self,
+        task: Arc<Task>,
+        pool: &str,
+        job: &WorkerJob,
+    ) -> Result<(), PoolError> {
+        Ok(self.nomad(task, pool).await?.purge(&job.id).await?)
+    }
+
+    pub(crate) fn register(&self, task: TaskId, run: RunId, worker: WorkerConnection) {
+        lock(&self.connections).insert(task, (run, worker));
+    }
+
+    pub(crate) fn unregister(&self, run: RunId) {
+        lock(&self.connections).retain(|_, (registered, _)| *registered != run);
+    }
+
+    /// The name of a repository's mirror on a worker. No two homes share one.
+    pub(crate) fn mirror_name(&self, pair: &Pair) -> String {
+        let home = self.files.home().dir();
+        let names = format!("{home:?} {:?} {}", pair.repo.git_dir, pair.repo.shallow());
+        inspan_sys::digest(names.as_bytes())
+    }
+
+    /// Checkpoints of what a task's run has done so far, if it is on a worker that answers.
+    pub(crate) fn live_checkpoints(&self, git: &Git, task: &Task) -> Option<Vec<CommitId>> {
+        let (run, worker) = lock(&self.connections).get(&task.id).cloned()?;
+        let scratch = self.files.home().run(&task.token, run).dir;
         let fetch = |pair: &Pair| {
-            let mut wire = tokio::runtime::Handle::current().block_on(station.wire()).ok()?;
-            pair.fetch(&mut wire, false, &scratch).ok().map(|cargo| cargo.checkpoint)
+            let mut wire = tokio::runtime::Handle::current().block_on(worker.wire()).ok()?;
+            Some(pair.fetch(&mut wire, false, &scratch).ok()?.checkpoint)
         };
-        pairs(&self.git_of(task).ok()?, task).iter().map(fetch).collect()
+        worktree_pairs(git, task).iter().map(fetch).collect()
     }
 }
 
-/// The id of the job that keeps a run.
-pub(crate) fn job_id(task: &Token, run: RunId) -> String {
-    format!("inspan-{task}-run-{run}")
-}
-
-/// Each of a task's worktrees, with its copy.
-pub(crate) fn pairs(git: &Git, task: &Task) -> Vec<Pair> {
+/// Each of a task's worktrees, with its copy on the worker.
+pub(crate) fn worktree_pairs(git: &Git, task: &Task) -> Vec<Pair> {
     let Some(workspace) = &task.workspace else { return Vec::new() };
-    let parts = task.order.repos.iter().zip(&workspace.trees).zip(jobs::worktrees(git, task));
+    let parts = task.order.repos.iter().zip(&workspace.trees).zip(worktrees(git, task));
     parts
         .map(|((source, tree), worktree)| Pair {
             repo: git.repo(source),
@@ -86,53 +113,4 @@ pub(crate) fn pairs(git: &Git, task: &Task) -> Vec<Pair> {
             base_commit: tree.base_commit.clone(),
         })
         .collect()
-}
-
-impl From<NomadError> for Setback {
-    fn from(error: NomadError) -> Self {
-        match error {
-            NomadError::Outage(why) => Self::Away(why),
-            NomadError::Refused(refusal) => Self::Refused(refusal),
-        }
-    }
-}
-
-impl From<WireError> for Setback {
-    fn from(error: WireError) -> Self {
-        match error {
-            WireError::Broken(_) => Self::broken(),
-            WireError::Refused(refusal) => Self::Refused(refusal),
-        }
-    }
-}
-
-impl From<Refusal> for Setback {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
-    }
-}
-
-impl From<IoError> for Setback {
-    fn from(error: IoError) -> Self {
-        Self::Refused(error.into())
-    }
-}
-
-impl From<GitError> for Setback {
-    fn from(error: GitError) -> Self {
-        Self::Refused(error.into())
-    }
-}
-
-impl Setback {
-    pub(crate) fn broken() -> Self {
-        Self::Away("the connection to it broke".to_owned())
-    }
-
-    pub(crate) fn into_refusal(self) -> Refusal {
-        match self {
-            Self::Away(why) => NomadError::Outage(why).into(),
-            Self::Refused(refusal) => refusal,
-        }
-    }
 }

@@ -10,16 +10,16 @@ use inspan_sys::random_token;
 use inspan_worker::Errand;
 use tokio::time::Instant;
 
-use super::posting::does_not_start;
-use super::{Setback, Station};
+use super::job::does_not_start;
+use super::{PoolError, WorkerConnection};
 
-/// For the workers to start their keepers.
-const PATIENCE: Duration = Duration::from_secs(20);
-const AT_ONCE: usize = 16;
+/// How long the workers get to start their agents.
+const START_TIMEOUT: Duration = Duration::from_secs(20);
+const CONCURRENT_PROBES: usize = 16;
 
 pub struct Probed {
     pub worker: String,
-    /// Its versions, and which of the programs it has.
+    /// The worker's versions, and which of the programs it has.
     pub found: Result<String, Refusal>,
 }
 
@@ -30,47 +30,52 @@ pub async fn probe(
     programs: &[String],
 ) -> Result<Vec<Probed>, Refusal> {
     let nomad = Nomad::new(pool, environment)?;
-    let berth = [format!("doctor-{}", random_token()), "probe".to_owned()];
-    let id = format!("inspan-{}", berth[0]);
-    let args = ["keep", &berth[0], &berth[1], "--briefly"];
+    let dirs = [format!("doctor-{}", random_token()), "probe".to_owned()];
+    let id = format!("inspan-{}", dirs[0]);
+    let args = ["keep", &dirs[0], &dirs[1], "--briefly"];
     nomad.create(&Job { id: &id, args: &args, reach: Reach::EveryWorker, is_heavy: false }).await?;
     let probed = async {
-        let each = |allocation: Allocation| {
-            let (nomad, berth, id) = (&nomad, &berth, &id);
-            async move {
-                let mut found = try_worker(nomad, &allocation, berth, programs).await;
-                // One that exits at once is seen to run for a moment.
-                if found.is_err()
-                    && let Ok((all, _)) = nomad.allocations(id, 0).await
-                {
-                    let now = all.into_iter().find(|it| it.id == allocation.id);
-                    if let Some(Stage::Failed(why)) = now.map(|it| it.stage) {
-                        found = Err(does_not_start(&allocation.worker, &why).into());
-                    }
-                }
-                Probed {
-                    worker: allocation.worker.name,
-                    found: found.map_err(Setback::into_refusal),
-                }
-            }
-        };
-        let all = futures_util::stream::iter(started(&nomad, &id).await?);
-        Ok(all.map(each).buffered(AT_ONCE).collect().await)
+        let allocations = futures_util::stream::iter(started(&nomad, &id).await?);
+        let probes =
+            allocations.map(|allocation| probe_one(&nomad, &id, allocation, &dirs, programs));
+        Ok(probes.buffered(CONCURRENT_PROBES).collect().await)
     };
     let probed = probed.await;
     nomad.purge(&id).await?;
     probed
 }
 
+async fn probe_one(
+    nomad: &Nomad,
+    job: &str,
+    allocation: Allocation,
+    dirs: &[String; 2],
+    programs: &[String],
+) -> Probed {
+    let mut found = try_worker(nomad, &allocation, dirs, programs).await.map_err(Refusal::from);
+    // Nomad briefly reports an agent that exits at once as running, so ask it again.
+    if found.is_err()
+        && let Ok((all, _)) = nomad.allocations(job, 0).await
+        && let Some(now) = all.into_iter().find(|other| other.id == allocation.id)
+        && let Stage::Failed(why) = now.stage
+    {
+        found = Err(does_not_start(&allocation.worker, &why));
+    }
+    Probed { worker: allocation.worker.name, found }
+}
+
 async fn started(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>, Refusal> {
-    let (shortage, deadline) = (nomad.shortage(job).await?, Instant::now() + PATIENCE);
+    let shortage = nomad.shortage(job).await?;
+    let deadline = Instant::now() + START_TIMEOUT;
     let (mut all, mut index) = nomad.allocations(job, 0).await?;
-    while all.iter().any(|it| it.stage == Stage::Starting) && Instant::now() < deadline {
+    while all.iter().any(|allocation| allocation.stage == Stage::Starting)
+        && Instant::now() < deadline
+    {
         (all, index) = nomad.allocations(job, index).await?;
     }
     if all.is_empty() {
-        let why =
-            shortage.map_or("none that is up meets its constraints".to_owned(), |it| it.reason);
+        let why = shortage
+            .map_or("none that is up meets its constraints".to_owned(), |shortage| shortage.reason);
         let remedy = "see `nomad node status`; each worker needs the raw_exec driver enabled";
         return Err(Refusal::failure(format!("it has no worker: {why}"), remedy));
     }
@@ -81,19 +86,20 @@ async fn started(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>, Refusal> {
 async fn try_worker(
     nomad: &Nomad,
     allocation: &Allocation,
-    berth: &[String; 2],
+    dirs: &[String; 2],
     programs: &[String],
-) -> Result<String, Setback> {
+) -> Result<String, PoolError> {
     if allocation.stage != Stage::Running {
-        return Err(Setback::Away("it does not answer".to_owned()));
+        return Err(PoolError::Unreachable("it does not answer".to_owned()));
     }
-    let station = Station::open(nomad, allocation, berth, programs.to_vec(), drop).await?;
-    station.ask::<()>(Errand::Clear).await?;
-    station.must_be_fit()?;
-    let greeting = &station.greeting;
-    let agents = match greeting.programs.join(", ") {
-        none if none.is_empty() => "no agent on its PATH".to_owned(),
-        some => format!("has {some}"),
+    let worker = WorkerConnection::open(nomad, allocation, dirs, programs.to_vec(), drop).await?;
+    worker.request::<()>(Errand::Clear).await?;
+    worker.check_versions()?;
+    let greeting = &worker.greeting;
+    let agents = if greeting.programs.is_empty() {
+        "no agent on its PATH".to_owned()
+    } else {
+        format!("has {}", greeting.programs.join(", "))
     };
     Ok(format!("inspan {}, git {}; {agents}", greeting.version, greeting.git.clone()?))
 }

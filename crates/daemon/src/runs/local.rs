@@ -1,10 +1,12 @@
-//! A run on this machine.
+//! Running on this machine.
 
+use std::path::{Path, PathBuf};
 use std::process::Child;
-use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::{ProcessId, Refusal, Run, RunNews, Task};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use inspan_core::{ProcessId, Refusal, RunId, RunNews, Task};
 use inspan_git::{Git, Worktree};
 use inspan_host::{PendingHost, STOP_TIMEOUT};
 use inspan_protocol::host;
@@ -14,151 +16,218 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::ground::Ground;
-use super::launch;
-use super::{Supervisor, is_stopping, mark};
-use crate::executor::Watched;
-use crate::jobs;
-use crate::state::Daemon;
+use super::confine::cannot_start;
+use super::launch::{Machine, attachments_dir};
+use super::monitor::is_stopping;
+use super::{Launcher, Monitor, Runner};
+use crate::forges::remove_tokens;
+use crate::live_config::LiveConfig;
+use crate::logging::LogError;
+use crate::marks;
+use crate::sandbox::Sandboxes;
+use crate::state::TaskWatch;
+use crate::task_files::TaskFiles;
+use crate::threads::{Offload, blocking};
+use crate::workspace::{workspace_of, worktrees};
 
-const CLAIM_PATIENCE: Duration = Duration::from_secs(30);
-/// Before a host that cannot be reached is reported.
-const DOUBT: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long a new host gets to claim its permit.
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(30);
+/// A host that has not answered for this long is reported as unreachable.
+const UNREACHABLE_AFTER: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_RETRY_WHILE_STOPPING: Duration = Duration::from_millis(200);
 
-impl Supervisor {
-    pub(super) async fn see_through_here(&mut self, task: &Task, run: &Run) -> RunNews {
-        // Waiting for it all along would take a descriptor for each run.
-        let mut child = None;
-        let host = match &run.host {
-            Some(host) => Some(host.clone()),
-            None if run.stop.is_some() => None,
-            None if let Some(news) = self.objection(task, run, self.daemon.tier_of(task)) => {
-                return news;
-            }
-            None => match self.start_host(task, run, &mut child).await {
-                Ok(host) => host,
-                Err(refusal) => return super::unhosted(&refusal),
-            },
-        };
-        if let Some(host) = &host {
-            let stopper = stopper(self.watched.clone(), host);
-            tokio::select! {
-                () = self.outlive(host) => {}
-                () = stopper => {}
-            }
-            self.account_for(host).await;
-        }
-        drop(child.map(|mut child| tokio::task::spawn_blocking(move || child.wait())));
-        let _ = self.socket().map(|socket| files::remove(&socket));
-        RunNews::Over { rebooted: host.is_some_and(|it| process::is_of_earlier_boot(&it)) }
+#[derive(Clone)]
+pub(crate) struct LocalRunner {
+    launcher: Launcher,
+    files: TaskFiles,
+    config: LiveConfig,
+    sandboxes: Sandboxes,
+}
+
+impl Runner for LocalRunner {
+    fn accepts(&self, task: &Task) -> bool {
+        task.pool().is_none()
     }
 
-    /// Returns the permit's holder; `None` if the host died before claiming it, or it was revoked.
+    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunNews>> {
+        self.supervise(monitor).boxed()
+    }
+}
+
+impl LocalRunner {
+    pub(crate) fn new(
+        launcher: Launcher,
+        files: TaskFiles,
+        config: LiveConfig,
+        sandboxes: Sandboxes,
+    ) -> Self {
+        Self { launcher, files, config, sandboxes }
+    }
+
+    async fn supervise(&self, monitor: &mut Monitor) -> Option<RunNews> {
+        let run = monitor.task.run()?;
+        let socket = monitor.socket().await;
+        // The child is reaped only at the end: an async wait would hold a descriptor for each run.
+        let mut child = None;
+        let mut host = run.host.clone();
+        if host.is_none() && run.stop.is_none() {
+            if let Some(news) = self.missing_sandbox(monitor).await {
+                return Some(news);
+            }
+            let started = async { self.start_host(monitor, socket.clone()?, &mut child).await };
+            match started.await {
+                Ok(started) => host = started,
+                Err(refusal) => return Some(cannot_start(&refusal)),
+            }
+        }
+        // Without its socket, a host can still be signalled and proven dead.
+        let socket = socket.or_log("find a host's socket").unwrap_or_default();
+        if let Some(host) = &host {
+            let stopper = stop_when_asked(monitor.watch.clone(), host);
+            tokio::select! {
+                () = follow_until_dead(monitor, &socket, host) => {}
+                () = stopper => {}
+            }
+            clean_up_after(monitor, host).await;
+        }
+        if let Some(mut child) = child {
+            tokio::task::spawn_blocking(move || child.wait().or_log("reap a host"));
+        }
+        let rebooted = blocking(move || {
+            files::remove(&socket).or_log("remove a host's socket");
+            Ok(host.is_some_and(|host| process::is_of_earlier_boot(&host)))
+        });
+        Some(RunNews::Over { rebooted: rebooted.await.or_log("end a run").unwrap_or(false) })
+    }
+
+    async fn missing_sandbox(&self, monitor: &Monitor) -> Option<RunNews> {
+        let task = monitor.task.clone();
+        match self.sandboxes.offload(move |sandboxes| Ok(sandboxes.tier_of(&task))).await {
+            Ok(tier) => self.launcher.missing_sandbox(&monitor.task, tier),
+            Err(refusal) => Some(cannot_start(&refusal)),
+        }
+    }
+
+    /// Returns the permit's holder. That is `None` if the host died before its claim, or if the
+    /// permit was revoked.
     async fn start_host(
         &self,
-        task: &Task,
-        run: &Run,
+        monitor: &Monitor,
+        socket: PathBuf,
         unreaped: &mut Option<Child>,
     ) -> Result<Option<ProcessId>, Refusal> {
-        self.relink_orphans().await?;
-        let launch =
-            launch::launch(&self.daemon, task, run, Ground::here(&self.daemon, task, run.id)?)
-                .await?;
-        faults::point("permit-before-spawn");
-        let PendingHost { child, claim, permit } =
-            PendingHost::start(&self.place, &self.socket()?)?;
+        let task = monitor.task.clone();
+        let place = monitor.place.clone();
+        let id = monitor.id;
+        let spawned = self.offload(move |runner| {
+            runner.relink_worktrees(&task)?;
+            let launch = runner.launcher.launch(&task, &runner.machine(&task, id)?)?;
+            faults::point("permit-before-spawn");
+            Ok((launch, PendingHost::start(&place, &socket)?))
+        });
+        let (launch, PendingHost { child, claim, permit }) = spawned.await?;
         *unreaped = Some(child);
-        // This thread answers requests too, so neither pipe may block it.
-        let pipes =
-            ChildStdin::from_std(permit).and_then(|it| Ok((it, ChildStdout::from_std(claim)?)));
-        let (mut permit, claim) = pipes.at("start a host for", &self.place.dir)?;
+        let mut permit = ChildStdin::from_std(permit).at("start a host for", &monitor.place.dir)?;
+        let claim = ChildStdout::from_std(claim).at("start a host for", &monitor.place.dir)?;
 
-        let claim = timeout(CLAIM_PATIENCE, BufReader::new(claim).lines().next_line()).await;
-        let claim = claim.ok().and_then(Result::ok).flatten();
-        let Some(claimant) = claim.and_then(|line| serde_json::from_str::<ProcessId>(&line).ok())
-        else {
-            return Ok(None);
-        };
-        let holder = self.claim(&claimant).await;
+        let claim = timeout(CLAIM_TIMEOUT, BufReader::new(claim).lines().next_line()).await;
+        let Ok(Ok(Some(claim))) = claim else { return Ok(None) };
+        let Ok(claimant) = serde_json::from_str::<ProcessId>(&claim) else { return Ok(None) };
+        let holder = monitor.claim(&claimant).await;
         if holder == Some(claimant) {
-            // A host that has died since is found out like any other.
-            let _ = permit.write_all(host::line(&launch).as_bytes()).await;
+            // If this fails the host has died, which is noticed in the usual way.
+            permit.write_all(host::line(&launch).as_bytes()).await.or_log("send a host its permit");
             faults::point("permit-after-answer");
         }
         Ok(holder)
     }
 
-    /// Nothing runs in a worktree whose repository is gone, or has been cloned again and forgotten it.
-    async fn relink_orphans(&self) -> Result<(), Refusal> {
-        let trees = jobs::worktrees(&Git::new(Default::default()), &self.task);
-        if !trees.iter().any(Worktree::is_orphaned) {
-            return Ok(());
-        }
-        let task = Arc::clone(&self.task);
-        let relink = move |daemon: &Daemon| {
-            for tree in jobs::worktrees(&daemon.git_of(&task)?, &task) {
-                if tree.is_orphaned() {
-                    tree.mend()?;
+    /// Nothing can run in a worktree whose repository is gone, or was cloned again and has forgotten it.
+    fn relink_worktrees(&self, task: &Task) -> Result<(), Refusal> {
+        if worktrees(&Git::new(Default::default()), task).iter().any(Worktree::is_orphaned) {
+            for worktree in worktrees(&self.sandboxes.git(task)?, task) {
+                if worktree.is_orphaned() {
+                    worktree.mend()?;
                 }
             }
-            Ok(())
-        };
-        self.daemon.offload(relink).await
-    }
-
-    /// Returns once the host is proven dead.
-    async fn outlive(&mut self, host: &ProcessId) {
-        let mut last_contact = Instant::now();
-        loop {
-            if self.follow().await {
-                last_contact = Instant::now();
-            }
-            if inspan_host::is_dead(&self.place, host) {
-                return;
-            }
-            let silence = last_contact.elapsed();
-            if silence > DOUBT {
-                self.set_doubted(true).await;
-            }
-            let longest = if is_stopping(&self.watched.borrow_and_update()) {
-                DOUBT / 10
-            } else {
-                LONGEST_PAUSE
-            };
-            let pause = (silence / 2).clamp(Duration::from_millis(2), longest);
-            let _ = timeout(pause, self.watched.changed()).await;
         }
+        Ok(())
     }
 
-    /// Reads what a dead host had yet to tell, and ends whatever it left running.
-    async fn account_for(&mut self, host: &ProcessId) {
-        while !self.ended {
-            match self.read_journal().await {
-                Ok(()) if self.ended || self.end_leftovers(host).await => return,
-                Ok(()) => {}
-                Err(error) => tracing::error!(run = %self.id, "{error}"),
-            }
-            self.set_doubted(true).await;
-            let _ = timeout(LONGEST_PAUSE, self.watched.changed()).await;
-        }
-    }
-
-    async fn end_leftovers(&self, host: &ProcessId) -> bool {
-        let workspace = self.task.workspace.as_ref().map_or(&self.place.dir, |it| &it.dir).clone();
-        let (mark, host, process) = (mark(&self.task, self.id), host.clone(), self.process.clone());
-        let end = move || inspan_host::end_leftovers(&mark, &host, process.as_ref(), workspace);
-        tokio::task::spawn_blocking(end).await.unwrap_or(false)
+    fn machine(&self, task: &Task, run: RunId) -> Result<Machine, Refusal> {
+        let mut environment = self.files.marked_environment(task, &marks::of_run(task, run))?;
+        remove_tokens(&self.config.in_force(), task, &mut environment);
+        Ok(Machine {
+            workspace: workspace_of(task)?.clone(),
+            repos: task.order.repos.iter().map(|source| source.path.clone()).collect(),
+            place: self.files.home().run(&task.token, run),
+            attachments: attachments_dir(task).map(Path::to_owned),
+            environment,
+            program: process::installed_program().ok(),
+            sandbox: self.sandboxes.spec_of(task)?,
+            sandbox_overrides: inspan_host::sandbox_overrides(),
+        })
     }
 }
 
-/// Stops the run when the planner says so. A signal reaches even a host whose socket is gone, and
-/// one that does not obey is killed. Never returns.
-async fn stopper(mut watched: Watched, host: &ProcessId) {
-    if watched.wait_for(is_stopping).await.is_ok() {
-        process::signal(host, Signal::TERM);
+async fn follow_until_dead(monitor: &mut Monitor, socket: &Path, host: &ProcessId) {
+    let mut last_contact = Instant::now();
+    loop {
+        if monitor.follow(socket, None).await {
+            last_contact = Instant::now();
+        }
+        let place = monitor.place.clone();
+        let is_dead = host.offload(move |host| Ok(inspan_host::is_dead(&place, host))).await;
+        if is_dead.or_log("check on a host") == Some(true) {
+            return;
+        }
+        let silence = last_contact.elapsed();
+        if silence > UNREACHABLE_AFTER {
+            monitor.set_unreachable(true).await;
+        }
+        let is_stopping = is_stopping(&monitor.watch.borrow_and_update());
+        let longest = if is_stopping { LONGEST_RETRY_WHILE_STOPPING } else { LONGEST_RETRY };
+        let pause = (silence / 2).clamp(Duration::from_millis(2), longest);
+        let _ = timeout(pause, monitor.watch.changed()).await;
+    }
+}
+
+/// Reads the rest of a dead host's journal, and ends any process that the host left running.
+async fn clean_up_after(monitor: &mut Monitor, host: &ProcessId) {
+    while !monitor.has_ended {
+        match monitor.read_journal().await {
+            Ok(()) if monitor.has_ended || end_leftovers(monitor, host).await => return,
+            Ok(()) => {}
+            Err(error) => tracing::error!(run = %monitor.id, "{error}"),
+        }
+        monitor.set_unreachable(true).await;
+        let _ = timeout(LONGEST_RETRY, monitor.watch.changed()).await;
+    }
+}
+
+/// Returns whether they are all proven dead.
+async fn end_leftovers(monitor: &Monitor, host: &ProcessId) -> bool {
+    let Monitor { task, place, .. } = monitor;
+    let dir = task.workspace.as_ref().map_or(&place.dir, |workspace| &workspace.dir).clone();
+    let mark = marks::of_run(task, monitor.id);
+    let process = monitor.process.clone();
+    let ended = host
+        .offload(move |host| Ok(inspan_host::end_leftovers(&mark, host, process.as_ref(), dir)));
+    ended.await.or_log("end a run's processes").unwrap_or(false)
+}
+
+/// Stops the run when the planner says so, and never returns. A signal reaches even a host whose
+/// socket is gone, and a host that ignores it is killed.
+async fn stop_when_asked(mut watch: TaskWatch, host: &ProcessId) {
+    let send = |signal| {
+        let host = host.clone();
+        tokio::task::spawn_blocking(move || process::signal(&host, signal));
+    };
+    if watch.wait_for(is_stopping).await.is_ok() {
+        send(Signal::TERM);
         sleep(STOP_TIMEOUT).await;
-        process::signal(host, Signal::KILL);
+        send(Signal::KILL);
     }
     std::future::pending().await
 }

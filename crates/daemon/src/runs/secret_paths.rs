@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use inspan_core::Environment;
 use inspan_core::sandbox::Spec;
 
-/// In inspan's home, which also holds the workspace and so cannot be named whole.
+/// The secrets in inspan's home. The home also holds the workspace, so it cannot be hidden whole.
 const IN_HOME: [&str; 5] = ["*.bak", "*.db*", "*.json", "*.toml", "tasks/*/environment-*"];
-/// Claude Code's own directory also has the user's instructions, skills and memory.
+/// The rest of Claude Code's directory stays readable: it has the user's instructions and skills.
 const CLAUDE_LOGIN: &str = ".credentials.json";
 
-/// One under the user's home starts with `~`, so that it also holds on a worker.
+/// A pattern under the user's home starts with `~`, so that it also applies on a worker.
 pub(super) fn patterns(spec: &Spec, environment: &Environment) -> Vec<PathBuf> {
     let home = environment.path("HOME").map(Path::to_owned).or_else(std::env::home_dir);
     let mut patterns = Vec::new();

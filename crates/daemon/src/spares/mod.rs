@@ -1,49 +1,48 @@
-//! Spare workspaces: made and set up ahead, and brought up to the base when a task takes one.
+//! Spare workspaces: made and set up in advance, and updated to the base when a task takes one.
 //!
 //! The planner knows nothing of them. A task that starts is offered a spare's directory and ports,
-//! and has it once those are stored as its own. Each spare has a record until then.
+//! and owns the spare once those are stored. Until then each spare has a record on disk.
 
-mod scripts;
-mod stock;
+mod restock;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use inspan_config::Config;
 use inspan_core::sandbox::Switch;
 use inspan_core::{
-    CommitId, Environment, Origin, Refusal, Script, Settings, Source, Task, Token, is_manifest,
+    CommitId, Environment, Origin, Refusal, Script, Settings, Source, Task, Token, World,
+    is_manifest,
 };
 use inspan_git::Worktree;
-use inspan_sys::{Lock, files};
+use inspan_sys::{At, Home, Lock, files};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-pub(crate) use self::stock::run;
-use crate::state::{Daemon, lock};
+pub(crate) use self::restock::Restocker;
+use crate::forges::remove_tokens;
+use crate::logging::LogError;
+use crate::threads::lock;
 
-/// Of a spare's directory, which keeps its name: its setup may have written that into files.
-const PREFIX: &str = "ready-";
+/// Starts the name of a spare's directory. A task that takes the spare keeps that name, because
+/// the setup may have written it into files.
+const DIR_PREFIX: &str = "ready-";
+const RECORD: &str = "spare.json";
 
-#[derive(Default)]
+#[derive(Clone)]
 pub(crate) struct Spares {
-    /// The repositories that tasks have started in, each as its last task had it.
-    used: Mutex<BTreeMap<PathBuf, (Source, Environment)>>,
-    pub(crate) due: Notify,
-    /// Of the latest attempt to make them up to their number.
-    errors: Mutex<Vec<Refusal>>,
+    home: Arc<Home>,
+    shared: Arc<Shared>,
 }
 
-impl Spares {
-    pub(crate) fn errors(&self) -> Vec<Refusal> {
-        lock(&self.errors).clone()
-    }
-
-    fn fail(&self, repo: &Path, error: Refusal) {
-        let message = format!("cannot keep spare workspaces of {}: {error}", repo.display());
-        tracing::warn!("{message}");
-        lock(&self.errors).push(Refusal { message, ..error });
-    }
+#[derive(Default)]
+struct Shared {
+    /// The repositories that tasks have started in, with the base and environment of the last task.
+    used: Mutex<BTreeMap<PathBuf, (Source, Environment)>>,
+    restock: Notify,
+    /// The errors of the latest restock.
+    errors: Mutex<Vec<Refusal>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,10 +55,10 @@ pub(crate) struct Spare {
     pub(crate) port: u16,
     commit: CommitId,
     pub(crate) copied: Vec<String>,
-    is_ready: bool,
+    pub(crate) is_ready: bool,
 }
 
-/// What a task must agree with a spare in.
+/// The settings that a task must share with a spare to use it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Recipe {
     setup: Vec<Script>,
@@ -79,86 +78,105 @@ impl Recipe {
 impl Spare {
     /// Whether a task with these settings could start in it.
     pub(crate) fn suits(&self, task: &Task, settings: &Settings) -> bool {
-        let source = may_use_spare(task, settings).filter(|it| it.git_dir == self.source.git_dir);
-        self.is_ready && source.is_some() && self.recipe == Recipe::of(settings)
+        let source = source_for_spare(task, settings);
+        self.is_ready
+            && source.is_some_and(|source| source.git_dir == self.source.git_dir)
+            && self.recipe == Recipe::of(settings)
     }
 
-    /// Makes it a task's worktree, and returns the files that changed. `None` if it is unfit.
+    /// Makes it a task's worktree, and returns the files that changed. `None` if that fails.
     pub(crate) fn hand_over(&self, worktree: &Worktree) -> Option<Vec<PathBuf>> {
-        let changed = worktree.take_over(&self.commit);
-        changed.inspect_err(|error| tracing::warn!("cannot use a spare workspace: {error}")).ok()
+        worktree.take_over(&self.commit).or_log("use a spare workspace")
     }
 
-    /// Whether it has had a setup that still stands, now that these files have changed.
+    /// Whether its setup is still valid for the task, now that these files have changed.
     pub(crate) fn is_set_up_for(&self, task: &Task, changed: &[PathBuf]) -> bool {
-        let is_alike = self.recipe == Recipe::of(&task.settings) && !self.recipe.setup.is_empty();
-        is_alike && !changed.iter().any(|path| is_manifest(path))
+        self.recipe == Recipe::of(&task.settings)
+            && !self.recipe.setup.is_empty()
+            && !changed.iter().any(|path| is_manifest(path))
     }
 }
 
-impl Daemon {
-    pub(crate) fn spares(&self) -> impl Iterator<Item = Spare> + use<> {
+impl Spares {
+    pub(crate) fn new(home: Arc<Home>) -> Self {
+        Self { home, shared: Arc::default() }
+    }
+
+    pub(crate) fn list(&self) -> impl Iterator<Item = Spare> + use<> {
         files::children(&self.home.spares()).filter_map(|dir| read_record(&dir))
     }
 
-    pub(crate) fn ready_spares(&self) -> impl Iterator<Item = Spare> + use<> {
-        self.spares().filter(|spare| spare.is_ready)
+    pub(crate) fn errors(&self) -> Vec<Refusal> {
+        lock(&self.shared.errors).clone()
     }
 
-    /// Takes a task's workspace out of the stock, if it is a spare. Returns it if it is whole.
-    pub(crate) fn claim_spare(
+    /// The first port of each block that a task or a spare has.
+    pub(crate) fn taken_ports(&self, world: &World) -> Vec<u16> {
+        let of_tasks = world.tasks.values().filter_map(|task| Some(task.workspace.as_ref()?.port));
+        of_tasks.chain(self.list().map(|spare| spare.port)).collect()
+    }
+
+    /// If the task's workspace is a spare, removes its record. Returns the spare if it is intact.
+    pub(crate) fn claim(
         &self,
         task: &Task,
         worktrees: &[Worktree],
     ) -> Result<Option<Spare>, Refusal> {
-        let name = task
-            .workspace
-            .as_ref()
-            .and_then(|it| it.dir.file_name()?.to_str()?.strip_prefix(PREFIX));
-        let (Some(name), [worktree]) = (name, worktrees) else { return Ok(None) };
-        let Some(_hands) = self.hold_spare(name) else { return Ok(None) };
-        let dir = self.home.spares().join(name);
-        let Some(spare) = read_record(&dir) else { return Ok(None) };
-        let is_whole = worktree.claim()?;
-        files::remove(&dir)?;
-        Ok(is_whole.then_some(spare))
-    }
-
-    /// While it is claimed or thrown away. `None` if it is gone.
-    fn hold_spare(&self, token: &str) -> Option<Lock> {
+        let name =
+            task.workspace.as_ref().and_then(|workspace| workspace.dir.file_name()?.to_str());
+        let token = name.and_then(|name| name.strip_prefix(DIR_PREFIX));
+        let (Some(token), [worktree]) = (token, worktrees) else { return Ok(None) };
         let dir = self.home.spares().join(token);
-        Lock::take(&dir.join("lock")).ok().filter(|_| record(&dir).exists())
+        let Some(_lock) = lock_record(&dir) else { return Ok(None) };
+        let Some(spare) = read_record(&dir) else { return Ok(None) };
+        let is_intact = worktree.claim()?;
+        files::remove(&dir)?;
+        Ok(is_intact.then_some(spare))
     }
 
-    /// Has the spares of a task's repository made up to their number.
-    pub(crate) fn restock_after(&self, task: &Task) -> Result<(), Refusal> {
-        let source = may_use_spare(task, &task.settings);
-        if let Some(source) =
-            source.filter(|it| self.config.in_force().spare_workspaces(&it.path) > 0)
+    pub(crate) fn request_restock(&self) {
+        self.shared.restock.notify_one();
+    }
+
+    /// Asks for a restock of the task's repository, with the task's base and environment.
+    pub(crate) fn restock_after(&self, config: &Config, task: &Task, mut environment: Environment) {
+        if let Some(source) = source_for_spare(task, &task.settings)
+            && config.spare_workspaces(&source.path) > 0
         {
             let trunk = Source { base: source.trunk().to_owned(), trunk: None, ..source.clone() };
-            let mut environment = self.environment_of(task)?;
-            self.withhold_tokens(task, &mut environment);
-            lock(&self.spares.used).insert(source.path.clone(), (trunk, environment));
-            self.spares.due.notify_one();
+            remove_tokens(config, task, &mut environment);
+            lock(&self.shared.used).insert(source.path.clone(), (trunk, environment));
+            self.request_restock();
         }
-        Ok(())
+    }
+
+    fn record_dir(&self, spare: &Spare) -> PathBuf {
+        self.home.spares().join(&spare.token.0)
+    }
+
+    fn write_record(&self, spare: &Spare) -> Result<(), Refusal> {
+        let dir = self.record_dir(spare);
+        files::private_dir(&dir)?;
+        Ok(files::replace(&dir.join(RECORD), &serde_json::to_vec(spare).at("write in", &dir)?)?)
     }
 }
 
-fn may_use_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a Source> {
+/// The task's only repository, if it is a task that can start in a spare.
+fn source_for_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a Source> {
     let origin = &task.order.origin;
     let has_own_start = origin.has_found_work() || matches!(origin, Origin::Revert { .. });
-    task.order
-        .repos
-        .first()
-        .filter(|_| task.order.repos.len() == 1 && settings.pool.is_none() && !has_own_start)
+    match &task.order.repos[..] {
+        [source] if settings.pool.is_none() && !has_own_start => Some(source),
+        _ => None,
+    }
 }
 
-fn record(dir: &Path) -> PathBuf {
-    dir.join("spare.json")
+/// Held while a spare is claimed or discarded. `None` if the spare is gone.
+fn lock_record(dir: &Path) -> Option<Lock> {
+    let lock = Lock::take(&dir.join("lock")).ok()?;
+    dir.join(RECORD).exists().then_some(lock)
 }
 
 fn read_record(dir: &Path) -> Option<Spare> {
-    serde_json::from_slice(&std::fs::read(record(dir)).ok()?).ok()
+    serde_json::from_slice(&std::fs::read(dir.join(RECORD)).ok()?).ok()
 }

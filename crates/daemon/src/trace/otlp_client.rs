@@ -30,16 +30,29 @@ impl OtlpClient {
     pub async fn export(&mut self, collector: &Collector, spans: &[Span]) -> Result<usize, String> {
         let spans: Vec<otlp::Span> = spans.iter().filter_map(encode).collect();
         for batch in spans.chunks(SPANS_PER_REQUEST) {
-            self.post(collector, batch).await.map_err(|error| cause(&error))?;
+            let client = self.client().await?;
+            Self::post(client, collector, batch).await.map_err(|error| cause(&error))?;
         }
         Ok(spans.len())
     }
 
-    async fn post(&mut self, collector: &Collector, spans: &[otlp::Span]) -> reqwest::Result<()> {
-        let client = match &self.client {
+    async fn client(&mut self) -> Result<&reqwest::Client, String> {
+        let client = match self.client.take() {
             Some(client) => client,
-            None => self.client.insert(self.network.client(TIMEOUT)?),
+            None => {
+                let network = self.network.clone();
+                let made = tokio::task::spawn_blocking(move || network.client(TIMEOUT)).await;
+                made.map_err(|error| error.to_string())?.map_err(|error| cause(&error))?
+            }
         };
+        Ok(self.client.insert(client))
+    }
+
+    async fn post(
+        client: &reqwest::Client,
+        collector: &Collector,
+        spans: &[otlp::Span],
+    ) -> reqwest::Result<()> {
         let root = collector.url.trim_end_matches('/');
         let mut request =
             client.post(format!("{}{ROUTE}", root.strip_suffix(ROUTE).unwrap_or(root)));

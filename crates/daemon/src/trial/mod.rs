@@ -18,18 +18,19 @@ use self::workspace::Workspace;
 pub use self::workspace::remove_when_free;
 pub(crate) use self::workspace::{remove_abandoned, worktrees};
 use crate::base::{self, Resolved};
-use crate::scratch::{Ending, Scratch, usual_order};
+use crate::logging::LogError;
+use crate::scratch::{Scratch, ScriptResult, default_order};
 
 pub struct Trial<'a> {
     pub home: &'a Home,
     pub config: &'a Config,
     pub environment: &'a Environment,
     pub source: Source,
-    /// One that the user has just chosen, which the base may not have yet.
+    /// A check that the user has just chosen, which the base's config may not have yet.
     pub check: Option<String>,
 }
 
-/// Is told of a trial as it goes.
+/// Receives a trial's progress.
 pub trait Watcher {
     fn starts(&mut self, step: &'static str, script: &Script);
     fn prints(&mut self, output: &str);
@@ -41,17 +42,17 @@ pub struct StepResult {
     pub script: Script,
     pub exit: Exit,
     pub took: Duration,
-    /// The end of it.
+    /// The end of the output.
     pub output: String,
     pub blocks: Vec<Block>,
-    /// The files that it changed, and that a task would be held to.
+    /// The files that the script changed, where a task would not allow that.
     pub changed: Vec<String>,
 }
 
 impl Trial<'_> {
     /// An error says why nothing could be tried.
     pub fn run(&self, watcher: &mut dyn Watcher) -> Result<(), Refusal> {
-        let mut order = usual_order(self.config, &self.source, self.environment);
+        let mut order = default_order(self.config, &self.source, self.environment);
         order.flags.check = self.check.clone().map(CheckFlag::Command);
         let Resolved { settings, tips, .. } =
             base::resolve(self.home, self.config, &order, None, self.environment)?;
@@ -69,15 +70,15 @@ impl Trial<'_> {
                 "free some space",
             ));
         }
-        // No task has the number 0, so this starts from the block that tasks come to last.
+        // No task has the number 0, so this starts from the block that tasks use last.
         let port = crate::ports::free_ports(self.config.first_port, 0, &[])?;
         let workspace = Workspace::plan(self.home, &self.source, &tips[0], &settings, port);
-        let held = workspace.begin(self.home, self.environment)?;
+        let guard = workspace.begin(self.home, self.environment)?;
         let tried = workspace.make(self.environment, &settings).and_then(|worktree| {
             let scratch = workspace.scratch(self.home, self.config, &grants, self.environment);
             self.try_scripts(&scratch, &worktree, &settings, watcher)
         });
-        held.release();
+        guard.release();
         tried
     }
 
@@ -90,30 +91,37 @@ impl Trial<'_> {
     ) -> Result<(), Refusal> {
         let mut passes = |step, script: &Script| {
             watcher.starts(step, script);
-            let (before, started) = (worktree.changed_files(step == "setup")?, Instant::now());
-            let Ending { exit, tail, blocks } =
+            let before = worktree.changed_files(step == "setup")?;
+            let started = Instant::now();
+            let ScriptResult { exit, tail, blocks } =
                 scratch.run(script, step, Some(&mut |output| watcher.prints(output)))?;
             // What a check leaves untracked is only moved aside.
             let mut changed = worktree.changed_files(step == "setup")?;
             changed.retain(|path| !before.contains(path));
-            let (has_passed, took) = (exit == Exit::Code(0), started.elapsed());
+            let has_passed = exit == Exit::Code(0);
+            let took = started.elapsed();
             let script = script.clone();
             watcher.ends(StepResult { step, script, exit, took, output: tail, blocks, changed });
             Ok::<_, Refusal>(has_passed)
         };
         let setup = settings.setup.first();
-        if !setup.map_or(Ok(true), |script| passes("setup", script))? {
+        if let Some(script) = setup
+            && !passes("setup", script)?
+        {
             return Ok(());
         }
-        // A detected setup has built the tests; after any other, the check may add to what is kept.
-        self.keep_snapshot(scratch, worktree, setup.filter(|script| script.is_detected));
-        settings.checks.iter().try_for_each(|script| passes("check", script).map(drop))?;
-        self.keep_snapshot(scratch, worktree, setup.filter(|script| !script.is_detected));
+        // A detected setup also builds the tests, so its snapshot is taken at once. After any other
+        // setup, the snapshot waits for what the check builds.
+        self.save_snapshot(scratch, worktree, setup.filter(|script| script.is_detected));
+        for script in &settings.checks {
+            passes("check", script)?;
+        }
+        self.save_snapshot(scratch, worktree, setup.filter(|script| !script.is_detected));
         Ok(())
     }
 
-    /// Without one, the first task installs from nothing, so a failure here is not the trial's.
-    fn keep_snapshot(&self, scratch: &Scratch, worktree: &Worktree, script: Option<&Script>) {
+    /// A failure does not fail the trial: the first task just installs from scratch.
+    fn save_snapshot(&self, scratch: &Scratch, worktree: &Worktree, script: Option<&Script>) {
         let Some((script, paths)) = script.zip(worktree.installed().ok()) else { return };
         let repo = inspan_git::Git::new(self.environment.clone()).repo(&self.source);
         let target = Target {
@@ -124,12 +132,12 @@ impl Trial<'_> {
             environment: self.environment,
             sandbox: scratch.switch,
         };
-        let _ =
-            Snapshots::new(self.home.snapshots(), self.config.min_free_disk).take(&target, paths);
+        let snapshots = Snapshots::new(self.home.snapshots(), self.config.min_free_disk);
+        snapshots.take(&target, paths).or_log("save a setup snapshot");
     }
 }
 
-/// None if the store cannot be read, which then only keeps commands from running.
+/// Empty if the store cannot be read. That is safe: untrusted commands then do not run.
 fn stored_grants(home: &Home) -> Arc<BTreeSet<Grant>> {
     let database = Some(home.database()).filter(|path| path.exists());
     let world = database.and_then(|path| Reader::open(&path).and_then(|store| store.world()).ok());

@@ -1,7 +1,7 @@
 //! A trial's workspace, and removing it however the trial ends.
 //!
 //! The trial holds a lock. A second process waits for that lock and then removes everything, so
-//! Ctrl-C and a kill end a trial as its own end does. The daemon removes what is left if both die.
+//! that cleanup also happens after Ctrl-C or a kill. If both die, the daemon removes what is left.
 
 use std::collections::BTreeSet;
 use std::os::unix::process::CommandExt;
@@ -20,10 +20,11 @@ use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, Home, Lock, RunPlace, files, process, random_token};
 use serde::{Deserialize, Serialize};
 
-use crate::jobs::worktree_name;
+use crate::logging::LogError;
+use crate::marks::KILL_GRACE;
 use crate::scratch::Scratch;
+use crate::workspace::worktree_name;
 
-const GRACE: Duration = Duration::from_secs(2);
 const RECORD: &str = "trial.json";
 
 #[derive(Serialize, Deserialize)]
@@ -38,17 +39,17 @@ pub(super) struct Workspace {
     teardown: Vec<Script>,
 }
 
-pub(super) struct Held {
+pub(super) struct TrialGuard {
     lock: Lock,
     remover: Child,
 }
 
-impl Held {
+impl TrialGuard {
     /// Returns once the workspace is gone.
     pub(super) fn release(self) {
         let Self { lock, mut remover } = self;
         drop(lock);
-        let _ = remover.wait();
+        remover.wait().or_log("wait for the trial's cleanup");
     }
 }
 
@@ -82,8 +83,12 @@ impl Workspace {
         home.trials().join(&self.token.0)
     }
 
-    /// Its record and its remover come before anything else is made.
-    pub(super) fn begin(&self, home: &Home, environment: &Environment) -> Result<Held, Refusal> {
+    /// Writes the record and starts the remover, before there is anything to remove.
+    pub(super) fn begin(
+        &self,
+        home: &Home,
+        environment: &Environment,
+    ) -> Result<TrialGuard, Refusal> {
         let records = self.records(home);
         home.create()?;
         files::private_dir(&records)?;
@@ -97,7 +102,7 @@ impl Workspace {
             .process_group(0)
             .spawn()
             .at("start the remover of", &self.dir)?;
-        Ok(Held { lock, remover })
+        Ok(TrialGuard { lock, remover })
     }
 
     pub(super) fn make(
@@ -162,7 +167,7 @@ impl Workspace {
             |dir: PathBuf| dir.is_dir() && Lock::is_held(&RunPlace { dir }.lock()).unwrap_or(false);
         loop {
             let has_host = files::children(&records).any(is_hosted);
-            if !Sweep::marked(&self.mark()).end(GRACE) {
+            if !Sweep::marked(&self.mark()).end(KILL_GRACE) {
                 return Err(Refusal::failure("a process of a trial would not die", "end it"));
             }
             if !has_host {
@@ -171,9 +176,11 @@ impl Workspace {
             std::thread::sleep(Duration::from_millis(20));
         }
         let grants = super::stored_grants(home);
-        for script in self.teardown.iter().filter(|_| self.worktree.is_dir()) {
-            // A broken teardown must not make it impossible to remove.
-            let _ = self.scratch(home, config, &grants, environment).run(script, "teardown", None);
+        let teardown = if self.worktree.is_dir() { &self.teardown[..] } else { &[] };
+        for script in teardown {
+            // A broken teardown must not prevent the removal.
+            let scratch = self.scratch(home, config, &grants, environment);
+            scratch.run(script, "teardown", None).or_log("tear down a trial");
         }
         self.worktree(environment.clone(), Vec::new()).remove_spare()?;
         files::remove(&self.dir)?;
@@ -195,7 +202,7 @@ pub fn remove_when_free(
         .map_or(Ok(()), |workspace| workspace.remove(home, config, environment))
 }
 
-/// Those whose trial and remover have both died.
+/// Removes the workspaces whose trial and remover have both died.
 pub(crate) fn remove_abandoned(
     home: &Home,
     config: &Config,
@@ -211,7 +218,7 @@ pub(crate) fn remove_abandoned(
     Ok(())
 }
 
-/// Each with its repository.
+/// The repository and the worktree of each trial.
 pub(crate) fn worktrees(home: &Home) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
     let workspaces =
         files::children(&home.trials()).filter_map(|records| Workspace::read(&records));

@@ -1,13 +1,13 @@
-//! The web page's server: off until it is asked for, and then on until it is told otherwise.
+//! The web page's server. It is off until a person turns it on, and then stays on across restarts.
 
-mod gate;
-mod pages;
+mod auth;
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use axum::http::Uri;
-use axum::middleware;
+use axum::{Router, middleware};
 use inspan_core::{Refusal, text};
 use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::{At, files, random_token};
@@ -16,24 +16,36 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::api;
-use crate::state::{Daemon, lock};
+pub(crate) use self::auth::Access;
+use crate::logging::LogError;
+use crate::shutdown::ShutdownSignal;
+use crate::threads::{Offload, lock};
 
-/// If it is free.
-const USUAL_PORT: u16 = 7477;
+/// Another port is chosen if this one is taken.
+const DEFAULT_PORT: u16 = 7477;
 
+#[derive(Clone)]
+pub(crate) struct WebServer {
+    settings_file: Arc<Path>,
+    /// What is served to a request that has passed authentication.
+    app: Router,
+    shutdown: ShutdownSignal,
+    sessions: Arc<Sessions>,
+    task: Arc<tokio::sync::Mutex<Option<JoinHandle<()>>>>,
+}
+
+/// What requests are authenticated against.
 #[derive(Default)]
-pub(crate) struct Web {
-    /// `None` while it is off.
-    door: watch::Sender<Option<Arc<Door>>>,
-    server: tokio::sync::Mutex<Option<JoinHandle<()>>>,
-    /// A token that signs in once, and the lasting one that it stands for.
+struct Sessions {
+    /// `None` while the page is off.
+    settings: watch::Sender<Option<WebSettings>>,
+    /// A token that signs in once, and the lasting one that it is exchanged for.
     one_time: Mutex<Option<(String, String)>>,
 }
 
-/// Kept in an owner-only file, so that an open page outlives the daemon.
+/// Saved in an owner-only file, so that an open page survives a restart of the daemon.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Door {
+struct WebSettings {
     address: SocketAddr,
     /// `https://host[:port]`, as a browser gives it in `Origin`.
     public_url: Option<String>,
@@ -45,111 +57,113 @@ fn new_token() -> String {
     [(); 3].map(|()| random_token().0).concat()
 }
 
-impl Daemon {
-    pub(crate) async fn reopen_web(self: &Arc<Self>) {
-        if let Some(door) = self.kept_door() {
-            let request = WebRequest { listen: Some(door.address), ..WebRequest::default() };
-            if let Err(error) = self.set_web(request).await {
+impl WebServer {
+    pub(crate) fn new(settings_file: PathBuf, app: Router, shutdown: ShutdownSignal) -> Self {
+        let settings_file = settings_file.into();
+        Self { settings_file, app, shutdown, sessions: Arc::default(), task: Arc::default() }
+    }
+
+    /// Turns the page on if the last daemon left it on.
+    pub(crate) async fn resume(&self) {
+        if let Some(saved) = self.saved_settings().await {
+            let request = WebRequest { listen: Some(saved.address), ..WebRequest::default() };
+            if let Err(error) = self.configure(request).await {
                 tracing::warn!("the web page is off: {error}");
             }
         }
     }
 
-    pub(crate) async fn set_web(
-        self: &Arc<Self>,
-        request: WebRequest,
-    ) -> Result<WebLinks, Refusal> {
-        let mut server = self.web.server.lock().await;
+    pub(crate) async fn configure(&self, request: WebRequest) -> Result<WebLinks, Refusal> {
+        let mut task = self.task.lock().await;
         let public_url = request.public_url.as_deref().map(origin).transpose()?;
-        let (open, kept) = (self.web.door.borrow().clone(), self.kept_door());
-        let moves = request
-            .listen
-            .is_some_and(|wanted| open.as_ref().is_none_or(|it| it.address != wanted));
-        if let Some(old) = server.take_if(|_| request.off || moves) {
-            self.web.door.send_replace(None);
+        let current = self.sessions.settings.borrow().clone();
+        let address = current.as_ref().map(|settings| settings.address);
+        let moves = request.listen.is_some() && request.listen != address;
+        if (request.off || moves)
+            && let Some(old) = task.take()
+        {
+            self.sessions.settings.send_replace(None);
             old.abort();
+            // Waits for its port to be free. The result is only that it was aborted.
             let _ = old.await;
         }
         if request.off {
-            files::remove(&self.home.web())?;
+            self.settings_file.offload(|path| Ok(files::remove(path)?)).await?;
             return Ok(WebLinks::default());
         }
-        let mut door =
-            kept.filter(|_| open.is_none()).or(open.as_deref().cloned()).unwrap_or_else(|| Door {
-                address: (Ipv4Addr::LOCALHOST, USUAL_PORT).into(),
-                public_url: None,
-                token: new_token(),
-                observer_token: new_token(),
-            });
+        let mut settings = current.or(self.saved_settings().await).unwrap_or_else(|| WebSettings {
+            address: (Ipv4Addr::LOCALHOST, DEFAULT_PORT).into(),
+            public_url: None,
+            token: new_token(),
+            observer_token: new_token(),
+        });
         if request.reset {
-            (door.token, door.observer_token) = (new_token(), new_token());
+            settings.token = new_token();
+            settings.observer_token = new_token();
         }
-        door.public_url = public_url.unwrap_or(door.public_url);
-        let mut failure = None;
-        if server.is_none() {
-            let fallbacks = [door.address, SocketAddr::new(door.address.ip(), 0)];
+        settings.public_url = public_url.unwrap_or(settings.public_url);
+        let mut failed_move = None;
+        if task.is_none() {
+            let fallbacks = [settings.address, SocketAddr::new(settings.address.ip(), 0)];
             let listener = match request.listen {
                 None => TcpListener::bind(&fallbacks[..]).await,
                 Some(wanted) => match TcpListener::bind(wanted).await {
-                    // It stays where it was.
-                    Err(error) if open.is_some() => {
-                        failure = Some(error);
-                        TcpListener::bind(door.address).await
+                    // The page stays at its old address.
+                    Err(error) if address.is_some() => {
+                        failed_move = Some(cannot_listen(wanted, &error));
+                        TcpListener::bind(settings.address).await
                     }
                     bound => bound,
                 },
             };
-            let listener = listener
-                .map_err(|error| cannot_listen(request.listen.unwrap_or(door.address), &error))?;
-            door.address = listener.local_addr().at("listen for", self.home.web())?;
-            *server = Some(tokio::spawn(serve(Arc::clone(self), listener)));
+            let listener = listener.map_err(|error| {
+                cannot_listen(request.listen.unwrap_or(settings.address), &error)
+            })?;
+            settings.address = listener.local_addr().at("listen for", &self.settings_file)?;
+            *task = Some(tokio::spawn(self.clone().serve(listener)));
         }
-        let path = self.home.web();
-        files::replace(&path, &serde_json::to_vec(&door).at("write", &path)?)?;
-        let door = Arc::new(door);
-        self.web
-            .door
-            .send_if_modified(|open| open.replace(Arc::clone(&door)).as_ref() != Some(&door));
-        match failure.zip(request.listen) {
-            Some((error, wanted)) => Err(cannot_listen(wanted, &error)),
-            None => Ok(self.links(&door, request.observe)),
+        let json = serde_json::to_vec(&settings).at("write", &self.settings_file)?;
+        self.settings_file.offload(move |path| Ok(files::replace(path, &json)?)).await?;
+        if self.sessions.settings.borrow().as_ref() != Some(&settings) {
+            self.sessions.settings.send_replace(Some(settings.clone()));
+        }
+        match failed_move {
+            Some(refusal) => Err(refusal),
+            None => Ok(self.links(&settings, request.observe)),
         }
     }
 
-    fn kept_door(&self) -> Option<Door> {
-        serde_json::from_slice(&std::fs::read(self.home.web()).ok()?).ok()
+    async fn saved_settings(&self) -> Option<WebSettings> {
+        let bytes = self.settings_file.offload(|path| Ok(std::fs::read(path).at("read", path)?));
+        serde_json::from_slice(&bytes.await.ok()?).or_log("read the web page's settings")
     }
 
-    fn links(&self, door: &Door, observe: bool) -> WebLinks {
-        let (token, once) = (if observe { &door.observer_token } else { &door.token }, new_token());
-        let mut here = door.address;
-        if here.ip().is_unspecified() {
-            here.set_ip(Ipv4Addr::LOCALHOST.into());
+    fn links(&self, settings: &WebSettings, observe: bool) -> WebLinks {
+        let token = if observe { &settings.observer_token } else { &settings.token };
+        let once = new_token();
+        let mut local = settings.address;
+        if local.ip().is_unspecified() {
+            local.set_ip(Ipv4Addr::LOCALHOST.into());
         }
+        let base = settings.public_url.clone().unwrap_or(format!("http://{local}"));
         let links = WebLinks {
-            url: Some(format!(
-                "{}/?token={token}",
-                door.public_url.clone().unwrap_or(format!("http://{here}"))
-            )),
-            one_time_url: Some(format!("http://{here}/?token={once}")),
-            is_exposed: !door.address.ip().is_loopback(),
+            url: Some(format!("{base}/?token={token}")),
+            one_time_url: Some(format!("http://{local}/?token={once}")),
+            is_exposed: !settings.address.ip().is_loopback(),
         };
-        *lock(&self.web.one_time) = Some((once, token.clone()));
+        *lock(&self.sessions.one_time) = Some((once, token.clone()));
         links
     }
-}
 
-async fn serve(daemon: Arc<Daemon>, listener: TcpListener) {
-    let router = api::for_the_web(Arc::clone(&daemon))
-        .layer(middleware::map_response(api::explained))
-        .merge(pages::routes())
-        .layer(middleware::from_fn_with_state(Arc::clone(&daemon), gate::gate))
-        .with_state(Arc::clone(&daemon));
-    let server = axum::serve(listener, router);
-    if let Err(error) =
-        server.with_graceful_shutdown(async move { _ = daemon.stopping().await }).await
-    {
-        tracing::error!("the web page has stopped: {error}");
+    async fn serve(self, listener: TcpListener) {
+        let Self { app, sessions, shutdown, .. } = self;
+        axum::serve(
+            listener,
+            app.layer(middleware::from_fn_with_state(sessions, auth::authenticate)),
+        )
+        .with_graceful_shutdown(async move { _ = shutdown.requested().await })
+        .await
+        .or_log("serve the web page");
     }
 }
 
@@ -160,23 +174,31 @@ fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> Refusal {
     )
 }
 
-/// `None` for an empty text.
+/// The URL as a browser gives it in `Origin`. An empty one means that there is none.
 fn origin(url: &str) -> Result<Option<String>, Refusal> {
-    let read = || {
-        let uri: Uri = url.to_ascii_lowercase().parse().ok()?;
-        let usual_port =
-            [("http", 80), ("https", 443)].into_iter().find(|it| Some(it.0) == uri.scheme_str())?;
-        let port =
-            uri.port_u16().filter(|port| *port != usual_port.1).map(|port| format!(":{port}"));
-        let is_bare = uri.path() == "/" && uri.query().is_none() && !url.contains('@');
-        is_bare.then_some(format!("{}://{}{}", usual_port.0, uri.host()?, port.unwrap_or_default()))
-    };
-    let refusal = || {
-        let message = format!("`{}` is not the address of a site", text::subject(url));
+    if url.is_empty() {
+        return Ok(None);
+    }
+    let origin = parse_origin(url).ok_or_else(|| {
         Refusal::bad_input(
-            message,
+            format!("`{}` is not the address of a site", text::subject(url)),
             "give --public-url one with no path, such as https://inspan.example.com",
         )
+    })?;
+    Ok(Some(origin))
+}
+
+fn parse_origin(url: &str) -> Option<String> {
+    let uri: Uri = url.to_ascii_lowercase().parse().ok()?;
+    let scheme = uri.scheme_str()?;
+    let default_port = match scheme {
+        "http" => 80,
+        "https" => 443,
+        _ => return None,
     };
-    (!url.is_empty()).then(|| read().ok_or_else(refusal)).transpose()
+    if uri.path() != "/" || uri.query().is_some() || url.contains('@') {
+        return None;
+    }
+    let port = uri.port_u16().filter(|port| *port != default_port).map(|port| format!(":{port}"));
+    Some(format!("{scheme}://{}{}", uri.host()?, port.unwrap_or_default()))
 }

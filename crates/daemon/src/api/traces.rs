@@ -1,0 +1,40 @@
+//! Requests for traces. Each first stores the spans that were recorded while no daemon ran.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use inspan_core::Span;
+use inspan_protocol::trace::TraceView;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::http::ApiResult;
+use crate::queries::Queries;
+use crate::threads::Offload;
+use crate::trace::SpanCollector;
+
+#[derive(Clone)]
+pub(super) struct Traces {
+    pub(super) spans: SpanCollector,
+    pub(super) queries: Queries,
+}
+
+pub(super) fn routes() -> OpenApiRouter<Traces> {
+    OpenApiRouter::new().routes(routes!(traces)).routes(routes!(trace))
+}
+
+/// The spans that begin the newest traces.
+#[utoipa::path(get, path = "/v1/traces", responses((status = OK, body = Vec<Span>)))]
+async fn traces(State(Traces { spans, queries }): State<Traces>) -> ApiResult<Vec<Span>> {
+    spans.collect().await;
+    Ok(Json(queries.offload(Queries::newest_traces).await?))
+}
+
+/// A trace, by the start of its id or by a task that is in it.
+#[utoipa::path(get, path = "/v1/traces/{id}", responses((status = OK, body = TraceView)))]
+async fn trace(
+    State(Traces { spans, queries }): State<Traces>,
+    Path(id): Path<String>,
+) -> ApiResult<TraceView> {
+    spans.collect().await;
+    Ok(Json(queries.offload(move |queries| queries.trace(&id)).await?))
+}

@@ -1,0 +1,138 @@
+//! Polling a task's open pull requests and blocking issues, and posting updates to its own issue.
+//! It reports what it sees, and makes no decisions.
+
+use std::sync::Arc;
+
+use inspan_core::{Environment, Issue, Observation, OutsideNews, Refusal, Task, Tiding, Trouble};
+use inspan_git::Git;
+use inspan_sys::faults;
+
+use crate::engine::Engine;
+use crate::forges::{ForgeFailure, Forges};
+use crate::live_config::LiveConfig;
+use crate::state::TaskWatch;
+use crate::task_files::TaskFiles;
+use crate::threads::Offload;
+
+#[derive(Clone)]
+pub(crate) struct ForgeSync {
+    engine: Engine,
+    config: LiveConfig,
+    files: TaskFiles,
+    forges: Forges,
+}
+
+/// The parts of a task whose change calls for a sync before the next poll is due.
+fn triggers(task: &Task) -> impl PartialEq + use<> {
+    let heads: Vec<_> = task.pulls().map(|pull| pull.pushed.clone()).collect();
+    (heads, task.tidings().count() + task.outside.told.len(), task.environment.clone())
+}
+
+impl ForgeSync {
+    pub(crate) fn new(
+        engine: Engine,
+        config: LiveConfig,
+        files: TaskFiles,
+        forges: Forges,
+    ) -> Self {
+        Self { engine, config, files, forges }
+    }
+
+    /// Runs until the task has nothing left to sync, which closes `watch`.
+    pub(crate) async fn run(self, mut watch: TaskWatch) {
+        loop {
+            let task = Arc::clone(&watch.borrow_and_update());
+            let id = task.id;
+            let before = triggers(&task);
+            let known_trouble = task.outside.trouble.clone();
+            let synced = self.offload(move |sync| sync.sync(&task)).await;
+            let (mut news, trouble) =
+                synced.unwrap_or_else(|refusal| (Vec::new(), Some(ForgeFailure::from(refusal).0)));
+            if trouble != known_trouble {
+                news.push(OutsideNews::Trouble(trouble));
+            }
+            for item in news {
+                self.engine.observe(id, Observation::Outside(item)).await;
+            }
+            let change = watch.wait_for(|task| triggers(task) != before);
+            if let Ok(Err(_)) = tokio::time::timeout(self.config.cached().poll_every, change).await
+            {
+                return;
+            }
+        }
+    }
+
+    /// Returns what has changed, and the failure that holds the task up, if any.
+    fn sync(&self, task: &Task) -> Result<(Vec<OutsideNews>, Option<Trouble>), Refusal> {
+        let environment = self.files.environment_of(task)?;
+        let mut news = Vec::new();
+        let mut failure = self.poll(task, &environment, &mut news).err();
+        if let Some(issue) = &task.order.issue
+            && let Err(error) = self.update_issue(task, issue, &environment, &mut news)
+        {
+            // A tracker that is down must not hold up a pull request.
+            if task.is_final() {
+                failure.get_or_insert(error);
+            } else {
+                tracing::warn!(task = %task.id, "cannot update its issue yet: {}", error.0.message);
+            }
+        }
+        Ok((news, failure.map(|failure| failure.0)))
+    }
+
+    fn poll(
+        &self,
+        task: &Task,
+        environment: &Environment,
+        news: &mut Vec<OutsideNews>,
+    ) -> Result<(), ForgeFailure> {
+        for (index, pull) in task.open_pulls() {
+            let source = &task.order.repos[index];
+            let repo = Git::new(environment.clone()).repo(source);
+            let remote = source.remote.as_deref().unwrap_or_default();
+            let forge = self.forges.forge_of(&repo, remote, environment)?;
+            let sight = Box::new(forge.read_pull(pull, &source.base)?);
+            if pull.sight.as_ref() != Some(&sight) {
+                news.push(OutsideNews::Sight { url: pull.url.clone(), sight });
+            }
+        }
+        if let Some(issue) = &task.order.issue
+            && !task.order.blockers.is_empty()
+            && !task.is_final()
+        {
+            let open =
+                self.forges.services(environment).tracker_of(issue)?.blockers(&issue.name)?;
+            let mut closed = task.order.blockers.clone();
+            closed.retain(|blocker| open.iter().all(|open| open.key() != blocker.key()));
+            if !closed.is_empty() {
+                news.push(OutsideNews::Unblocked(closed));
+            }
+        }
+        Ok(())
+    }
+
+    /// An update that the tracker rejects is recorded as such. One that may yet succeed is retried.
+    fn update_issue(
+        &self,
+        task: &Task,
+        issue: &Issue,
+        environment: &Environment,
+        news: &mut Vec<OutsideNews>,
+    ) -> Result<(), ForgeFailure> {
+        let post = |update: &Tiding| -> Result<(), ForgeFailure> {
+            Ok(self.forges.services(environment).tracker_of(issue)?.update(&issue.name, update)?)
+        };
+        for update in task.tidings() {
+            let refusal = match post(&update) {
+                Ok(()) => None,
+                Err(ForgeFailure(trouble)) if trouble.needs_person => Some(trouble.message),
+                Err(failure) => return Err(failure),
+            };
+            if update != Tiding::Started {
+                faults::point("issue-after-telling");
+            }
+            news.push(OutsideNews::Told { tiding: update, refusal });
+        }
+        Ok(())
+    }
+}

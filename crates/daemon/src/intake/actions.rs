@@ -1,0 +1,143 @@
+//! The command that an action stands for, which depends on who asks for it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use inspan_core::{
+    Actor, Command, Environment, NoteEdit, Notebook, Refusal, RunId, Task, TaskId, Token, Verb,
+};
+use inspan_protocol::api::Action;
+use inspan_sys::{files, random_token};
+
+use super::Intake;
+use crate::call::not_permitted;
+
+/// A new environment that has been saved for some tasks, beside the one that each has. A retry or a
+/// restore switches to it.
+pub(crate) struct Renewal {
+    name: Token,
+    tasks: Vec<Arc<Task>>,
+}
+
+impl Intake {
+    /// Once the command has succeeded or failed, pass the renewal to [`Self::finish_renewal`].
+    pub(crate) fn command_for(
+        &self,
+        who: Actor,
+        action: Action,
+    ) -> Result<(Command, Renewal), Refusal> {
+        let mut renewal = Renewal { name: random_token(), tasks: Vec::new() };
+        let command = match (who, action) {
+            (Actor::Person, action) => self.persons_command(action, &mut renewal)?,
+            (Actor::Run { task, run: Some(run) }, action) => agents_command(task, run, action)?,
+            (Actor::Assistant, Action::Send { task, text, urgent }) => {
+                Command::Relay { task, text, is_urgent: urgent }
+            }
+            _ => return Err(not_permitted(who)),
+        };
+        Ok((command, renewal))
+    }
+
+    /// Removes whichever of its two environments each task does not use.
+    pub(crate) fn finish_renewal(&self, Renewal { name, tasks }: Renewal) -> Result<(), Refusal> {
+        for before in tasks {
+            let has_switched = self.state.task(before.id)?.environment == name;
+            let unused = if has_switched { &before.environment } else { &name };
+            files::remove(&self.files.home().environment(&before.token, unused))?;
+        }
+        Ok(())
+    }
+
+    fn renew(
+        &self,
+        renewal: &mut Renewal,
+        ids: &[TaskId],
+        given: Option<Environment>,
+    ) -> Result<(), Refusal> {
+        renewal.tasks = ids.iter().map(|id| self.state.task(*id)).collect::<Result<_, _>>()?;
+        for task in &renewal.tasks {
+            let environment = match &given {
+                Some(given) => self.files.environment_for_request(Some(given.clone())),
+                // A caller with no shell, such as a browser, leaves the task's environment as it is.
+                None => self.files.environment_of(task)?,
+            };
+            self.files.save_environment(&task.token, &renewal.name, &environment)?;
+        }
+        Ok(())
+    }
+
+    fn persons_command(&self, action: Action, renewal: &mut Renewal) -> Result<Command, Refusal> {
+        let each = |tasks: Vec<TaskId>, command: &dyn Fn(TaskId) -> Command| {
+            Command::All(BTreeSet::from_iter(tasks).into_iter().map(command).collect())
+        };
+        Ok(match action {
+            Action::Answer { ask, choice, note } => Command::Answer { ask, choice, note },
+            Action::Approve { tasks, commit } => {
+                each(tasks, &|task| Command::Approve { task, commit: commit.clone() })
+            }
+            Action::Reject { task, note, comments, commit } => {
+                let comments = self.remarks(&*self.state.task(task)?, comments)?;
+                let note = Some(note).filter(|note| !note.trim().is_empty() || comments.is_empty());
+                Command::Reject { task, note, comments, commit }
+            }
+            Action::Notes(edit) => Command::Write(edit),
+            Action::Report { .. }
+            | Action::Ask(_)
+            | Action::Wait { .. }
+            | Action::Refresh { .. }
+            | Action::Finish { .. } => {
+                return Err(Refusal::bad_input(
+                    "that is for an agent, from inside its run",
+                    "`inspan send ID TEXT` talks to one",
+                ));
+            }
+            Action::Send { task, text, .. } => Command::Send { task, text },
+            Action::Pause { tasks } => each(tasks, &Command::Pause),
+            Action::Resume { tasks } => each(tasks, &Command::Resume),
+            Action::PauseAll => Command::PauseAll,
+            Action::ResumeAll => Command::ResumeAll,
+            Action::Cancel { tasks } => each(tasks, &Command::Cancel),
+            Action::Retry { tasks, fresh, environment } => {
+                self.renew(renewal, &tasks, environment)?;
+                each(tasks, &|task| Command::Retry {
+                    task,
+                    fresh,
+                    environment: renewal.name.clone(),
+                })
+            }
+            Action::Recheck { tasks } => each(tasks, &Command::Recheck),
+            Action::Takeover { task } => Command::Takeover(task),
+            Action::Move { task, before } => Command::Move { task, before },
+            Action::Clean { tasks } => each(tasks, &Command::Clean),
+            Action::Restore { task, environment } => {
+                self.renew(renewal, &[task], environment)?;
+                Command::Restore { task, environment: renewal.name.clone() }
+            }
+            Action::Grant { grants } => Command::Grant(grants),
+            Action::Revoke { grants } => Command::Revoke(grants),
+        })
+    }
+}
+
+fn agents_command(task: TaskId, run: RunId, action: Action) -> Result<Command, Refusal> {
+    let call = |verb| Command::Call { task, run, verb };
+    Ok(call(match action {
+        Action::Send { task, text, urgent } => {
+            Verb::Send { to: Some(task), text, is_urgent: urgent }
+        }
+        Action::Report { text, urgent } => Verb::Send { to: None, text, is_urgent: urgent },
+        Action::Ask(enquiry) => Verb::Ask(enquiry),
+        Action::Answer { ask, choice, note } => Verb::Answer { ask, choice, note },
+        Action::Wait { seconds } => Verb::Wait(seconds.map(Duration::from_secs)),
+        Action::Notes(edit) => Verb::Write(edit),
+        Action::Finish { summary } => Verb::Finish { summary },
+        Action::Refresh { notes } => {
+            let edit =
+                |text| NoteEdit { notebook: Notebook::Task(task), text, append: false, was: None };
+            let verbs = notes.map(edit).map(Verb::Write).into_iter().chain([Verb::Refresh]);
+            return Ok(Command::All(verbs.map(call).collect()));
+        }
+        _ => return Err(not_permitted(Actor::Run { task, run: Some(run) })),
+    }))
+}

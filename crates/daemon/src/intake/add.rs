@@ -1,0 +1,151 @@
+//! The kinds of task that can be added.
+
+use inspan_core::{
+    Actor, BatchItem, Command, Landing, Order, Origin, Refusal, Source, Task, TaskId, Token, text,
+};
+use inspan_protocol::api::{LeadRequest, TaskRequest};
+use inspan_protocol::import::{BatchEntry, BatchRequest};
+
+use super::{Intake, Prepared};
+
+impl Intake {
+    pub(crate) fn add(
+        &self,
+        who: Actor,
+        token: &Token,
+        request: TaskRequest,
+    ) -> Result<Prepared, Refusal> {
+        match who {
+            Actor::Assistant => self.add_for_assistant(token, request),
+            Actor::Run { task, run: Some(run) } => {
+                let command = self.add_child(token, &*self.state.task(task)?, run, request)?;
+                Ok(Prepared { command, warnings: Vec::new() })
+            }
+            _ => self.add_from(token, Order::default(), request),
+        }
+    }
+
+    /// `start` is the order that the request adds to.
+    pub(crate) fn add_from(
+        &self,
+        token: &Token,
+        start: Order,
+        request: TaskRequest,
+    ) -> Result<Prepared, Refusal> {
+        let (task, warnings) = self.new_task(token, start, request)?;
+        Ok(Prepared { command: Command::Add(Box::new(task)), warnings })
+    }
+
+    pub(crate) fn add_lead(
+        &self,
+        token: &Token,
+        LeadRequest { task, answers_permissions }: LeadRequest,
+    ) -> Result<Prepared, Refusal> {
+        let start = Order { origin: Origin::Lead { answers_permissions }, ..Order::default() };
+        self.add_from(token, start, task)
+    }
+
+    pub(crate) fn add_chat(
+        &self,
+        token: &Token,
+        mut request: TaskRequest,
+    ) -> Result<Prepared, Refusal> {
+        let origin = Origin::Chat { has_prompt: request.prompt.is_some() };
+        request.prompt.get_or_insert_with(|| "Chat".to_owned());
+        request.flags.auto_land.get_or_insert(false);
+        self.add_from(token, Order { origin, ..Order::default() }, request)
+    }
+
+    pub(crate) fn add_revert(
+        &self,
+        token: &Token,
+        id: TaskId,
+        request: TaskRequest,
+    ) -> Result<Prepared, Refusal> {
+        let start = revert_order(&*self.state.task(id)?)?;
+        self.add_from(token, start, TaskRequest { repos: Vec::new(), ..request })
+    }
+
+    /// `tokens` has one for each task.
+    pub(crate) fn add_batch(
+        &self,
+        tokens: &[Token],
+        BatchRequest { tasks, environment }: BatchRequest,
+    ) -> Result<Prepared, Refusal> {
+        let mut items = Vec::new();
+        let mut warnings = Vec::new();
+        for (BatchEntry { mut task, after, place }, token) in tasks.into_iter().zip(tokens) {
+            let place = place.unwrap_or_else(|| format!("entry {}", items.len()));
+            if after.iter().any(|earlier| *earlier >= items.len()) {
+                let message = "it can come only after an earlier entry";
+                return Err(Refusal::bad_input(message, "put that one first").at(&place));
+            }
+            task.environment = task.environment.or_else(|| environment.clone());
+            let (task, more) = self
+                .new_task(token, Order::default(), task)
+                .map_err(|refusal| refusal.at(&place))?;
+            for warning in more {
+                if !warnings.contains(&warning) {
+                    warnings.push(warning);
+                }
+            }
+            items.push(BatchItem { task, after, place });
+        }
+        Ok(Prepared { command: Command::Batch(items), warnings })
+    }
+
+    /// An assistant cannot turn the sandbox off, or skip an approval by naming a flow that has none.
+    fn add_for_assistant(&self, token: &Token, request: TaskRequest) -> Result<Prepared, Refusal> {
+        if request.flags.sandbox == Some(false) {
+            return Err(Refusal::forbidden(
+                "only a person may turn the sandbox off",
+                "leave that out",
+            ));
+        }
+        let names_flow = request.flow.is_some() || request.flags.flow.is_some();
+        let (task, warnings) = self.new_task(token, Order::default(), request)?;
+        if names_flow && task.flow.lands() && task.flow.waives_approval() {
+            let name = &task.flow.name;
+            return Err(Refusal::forbidden(
+                format!(
+                    "the flow `{name}` lands without an approval, so only a person may name it"
+                ),
+                "leave the flow out",
+            ));
+        }
+        Ok(Prepared { command: Command::Add(Box::new(task)), warnings })
+    }
+}
+
+/// The start of an order that undoes what `task` landed, under the same check.
+fn revert_order(task: &Task) -> Result<Order, Refusal> {
+    let id = task.id;
+    if !task.has_landed() {
+        return Err(Refusal::conflict(
+            format!("task {id} has landed nothing: its state is {}", task.status.state),
+            "only a landing can be reverted",
+        ));
+    }
+    let landings = task.trees().map(|tree| tree.landed.clone()).collect();
+    let commits: Vec<&str> =
+        task.trees().filter_map(|tree| Some(tree.landed_commit()?.as_str())).collect();
+    let title = format!("Revert \"{}\"", text::subject(&task.order.title));
+    let mut flags = task.order.flags.clone();
+    flags.auto_land = None;
+    flags.flow = None;
+    flags.reviewer = None;
+    flags.merge = None;
+    flags.land =
+        task.order.repos.iter().any(|source| source.remote.is_some()).then_some(Landing::Pr);
+    flags.agent = Some(task.settings.agent.clone());
+    let on_trunk =
+        |source: &Source| Source { base: source.trunk().to_owned(), trunk: None, ..source.clone() };
+    Ok(Order {
+        prompt: format!("{title}\n\nUndo what task {id} landed as {}.", commits.join(", ")),
+        title,
+        repos: task.order.repos.iter().map(on_trunk).collect(),
+        flags,
+        origin: Origin::Revert { task: id, landings },
+        ..Order::default()
+    })
+}

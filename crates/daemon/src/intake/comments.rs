@@ -1,0 +1,59 @@
+//! A person's comments on lines of a task's work.
+
+use inspan_core::{Refusal, Remark, Task, limits, text};
+use inspan_git::Git;
+use inspan_protocol::api::Comment;
+
+use super::Intake;
+use crate::workspace::path_prefix;
+
+impl Intake {
+    /// Turns a person's comments into findings. Each must name a file that the work has.
+    pub(super) fn remarks(
+        &self,
+        task: &Task,
+        comments: Vec<Comment>,
+    ) -> Result<Vec<Remark>, Refusal> {
+        if comments.len() > limits::FINDINGS {
+            return Err(Refusal::bad_input(
+                "the comments are over the limit of 100",
+                "send the most important first",
+            ));
+        }
+        let git = self.sandboxes.git(task)?;
+        let remark = |Comment { file, line, removed, text }| {
+            limits::check_word("a comment", &text)?;
+            let file: String = file.trim_start_matches("./").to_owned();
+            if line == Some(0) || file.is_empty() || !has_file(&git, task, &file) {
+                let place = format!(
+                    "{}{}",
+                    text::subject(&file),
+                    line.map(|line| format!(":{line}")).unwrap_or_default()
+                );
+                let remedy = format!(
+                    "name a file as `inspan diff {} --stat` does, and a line from 1",
+                    task.id
+                );
+                return Err(Refusal::bad_input(
+                    format!("the work of task {} has no {place}", task.id),
+                    remedy,
+                ));
+            }
+            let removed = removed && line.is_some();
+            Ok(Remark { title: text, file: Some(file), line, removed, blocking: true })
+        };
+        comments.into_iter().map(remark).collect()
+    }
+}
+
+/// Looks at both the task's head and its base. With no workspace to look in, any file passes.
+fn has_file(git: &Git, task: &Task, file: &str) -> bool {
+    let Some(workspace) = &task.workspace else { return true };
+    let mut trees = workspace.trees.iter().zip(&task.order.repos).enumerate();
+    trees.any(|(index, (tree, source))| {
+        let Some(path) = file.strip_prefix(&path_prefix(workspace, index)) else { return false };
+        let is_in =
+            |commit| git.repo(source).file_at(commit, path, 0).is_ok_and(|file| file.is_some());
+        is_in(&tree.head) || is_in(&tree.base_commit)
+    })
+}

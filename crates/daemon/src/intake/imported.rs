@@ -1,0 +1,78 @@
+//! Editing an imported task: giving it another agent, or finding its work where its repository now is.
+
+use inspan_core::{Order, Origin, Refusal, Task};
+use inspan_protocol::api::TaskRequest;
+
+use super::Intake;
+
+fn can_change_repo(task: &Task) -> bool {
+    task.order.imported.is_some() && task.workspace.is_none()
+}
+
+impl Intake {
+    /// `start` is the order that the request will amend.
+    pub(super) fn before_edit_of_import(
+        &self,
+        task: &Task,
+        start: &mut Order,
+        request: &mut TaskRequest,
+    ) -> Result<(), Refusal> {
+        // The imported model and budget were meant for the agent that the task came with.
+        let agent = request.flags.agent.as_ref();
+        if task.is_newly_imported() && agent.is_some_and(|agent| *agent != task.settings.agent) {
+            start.flags.model = None;
+            start.flags.budget.micro_usd = None;
+        }
+        if can_change_repo(task) { self.keep_imported_base(task, request) } else { Ok(()) }
+    }
+
+    pub(super) fn after_edit_of_import(
+        &self,
+        task: &Task,
+        order: &mut Order,
+    ) -> Result<(), Refusal> {
+        if can_change_repo(task) && order.repos != task.order.repos {
+            order.origin = self.find_lost_branch(task, order)?;
+        }
+        Ok(())
+    }
+
+    /// The task keeps its base, whichever branch the new repository has checked out. The exception is
+    /// `main`, which the import may have guessed: it is kept only if it exists.
+    fn keep_imported_base(&self, task: &Task, request: &mut TaskRequest) -> Result<(), Refusal> {
+        let ([was], [dir], []) = (&task.order.repos[..], &request.repos[..], &request.bases[..])
+        else {
+            return Ok(());
+        };
+        if was.base != "main" || self.sandboxes.git(task)?.discover(dir)?.tip(&was.base)?.is_some()
+        {
+            request.bases.push(was.base.clone());
+        }
+        Ok(())
+    }
+
+    /// Where the task's work comes from, now that `order` gives it another repository.
+    fn find_lost_branch(&self, task: &Task, order: &Order) -> Result<Origin, Refusal> {
+        let ([source], Some(branch)) = (&order.repos[..], &order.branch) else {
+            return Ok(Origin::Prompt);
+        };
+        let git = self.sandboxes.git(task)?;
+        let path = source.path.display();
+        let repo = git.repo(source);
+        let Some(head) = repo.tip(branch)? else { return Ok(Origin::Prompt) };
+        let checkout =
+            repo.checkouts()?.into_iter().find(|checkout| checkout.branch.as_ref() == Some(branch));
+        let is_linked = |dir| git.discover(dir).is_ok_and(|repo| repo.git_dir == source.git_dir);
+        match checkout.as_ref().map(|checkout| checkout.path.as_path()) {
+            Some(dir) if dir == source.path => Err(Refusal::conflict(
+                format!("the task's branch, {branch}, is checked out in {path}"),
+                "switch away from it there first",
+            )),
+            Some(dir) if dir.exists() && !is_linked(dir) => Err(Refusal::conflict(
+                format!("the task's worktree, {}, has lost its repository", dir.display()),
+                format!("run `git worktree repair` in {path} first"),
+            )),
+            dir => Ok(Origin::FoundBranch { head, worktree: dir.map(Into::into) }),
+        }
+    }
+}

@@ -1,0 +1,288 @@
+//! Turning a request into a command for the planner, or refusing it before anything is created.
+//!
+//! A method that takes a `token` may write files under it. If no task comes to own the token, the
+//! caller removes them.
+
+mod actions;
+mod add;
+mod check_command;
+mod children;
+mod comments;
+mod imported;
+mod issues;
+mod schedules;
+mod sources;
+mod validation;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use inspan_core::{
+    CheckFlag, Command, Environment, Flow, Landing, MergeMethod, NewTask, Order, Origin, Refusal,
+    Settings, Task, Token, limits, text,
+};
+use inspan_git::Git;
+use inspan_protocol::api::TaskRequest;
+use inspan_sys::{files, random_token};
+
+pub(crate) use self::schedules::paused_schedule;
+use crate::base::{self, Resolved};
+use crate::forges::Forges;
+use crate::live_config::LiveConfig;
+use crate::sandbox::Sandboxes;
+use crate::state::StateReader;
+use crate::task_files::TaskFiles;
+use crate::workspace::check_new_branch;
+
+#[derive(Clone)]
+pub(crate) struct Intake {
+    state: StateReader,
+    config: LiveConfig,
+    files: TaskFiles,
+    sandboxes: Sandboxes,
+    forges: Forges,
+}
+
+pub(crate) struct Prepared {
+    pub(crate) command: Command,
+    pub(crate) warnings: Vec<String>,
+}
+
+struct Amended {
+    order: Order,
+    settings: Settings,
+    flow: Arc<Flow>,
+    warnings: Vec<String>,
+}
+
+impl Intake {
+    pub(crate) fn new(
+        state: StateReader,
+        config: LiveConfig,
+        files: TaskFiles,
+        sandboxes: Sandboxes,
+        forges: Forges,
+    ) -> Self {
+        Self { state, config, files, sandboxes, forges }
+    }
+
+    pub(crate) fn upload(&self, name: &str, contents: &[u8]) -> Result<PathBuf, Refusal> {
+        self.files.upload(name, contents)
+    }
+
+    /// `start` is the order that the request adds to. Also returns warnings.
+    fn new_task(
+        &self,
+        token: &Token,
+        mut start: Order,
+        mut request: TaskRequest,
+    ) -> Result<(NewTask, Vec<String>), Refusal> {
+        let environment = self.files.environment_for_request(request.environment.take());
+        expand_home(&mut request, &environment);
+        let git = Git::new(environment.clone());
+        git.version()?;
+        if start.repos.is_empty() {
+            self.follow_stack(&mut request, &git)?;
+        }
+        if start.repos.is_empty() && request.repos.is_empty() {
+            return Err(Refusal::bad_input("the task has no repository", "name one with --repo"));
+        }
+        if let Some(name) = request.issue.take() {
+            let dir = request.repos.first().or(start.repos.first().map(|repo| &repo.path));
+            let issue = self.named_issue(&name, &dir.cloned().unwrap_or_default(), &environment)?;
+            self.apply_issue(issue, &mut start, &mut request)?;
+        }
+        let paused = request.paused;
+        let Amended { order, settings, flow, warnings } =
+            self.amend(token, start, request, None, &environment)?;
+        let name = random_token();
+        self.files.save_environment(token, &name, &environment)?;
+        Ok((
+            NewTask { order, settings, flow, token: token.clone(), environment: name, paused },
+            warnings,
+        ))
+    }
+
+    pub(crate) fn edit(&self, task: &Task, mut request: TaskRequest) -> Result<Prepared, Refusal> {
+        if request.issue.is_some() {
+            return Err(Refusal::bad_input(
+                "a task cannot be given an issue later",
+                "use `inspan add --issue`",
+            ));
+        }
+        expand_home(&mut request, self.files.daemon_environment());
+        let pause = request.paused.then_some(Command::Pause(task.id));
+        let mut commands = self.edits_of_children(task, &request.flags)?;
+        let mut start = Order::clone(&task.order);
+        start.flags.agent.get_or_insert_with(|| task.settings.agent.clone());
+        self.before_edit_of_import(task, &mut start, &mut request)?;
+        // Naming another flow for a task that has started is for the planner to refuse.
+        let keeps_flow = request
+            .flow
+            .as_ref()
+            .or(request.flags.flow.as_ref())
+            .is_none_or(|name| *name == task.flow.name);
+        let has_started = task.workspace.is_some() && keeps_flow || start.origin == Origin::Attempt;
+        let frozen = has_started.then_some(&task.flow);
+        let Amended { mut order, mut settings, flow, warnings } =
+            self.amend(&task.token, start, request, frozen, &self.files.environment_of(task)?)?;
+        self.after_edit_of_import(task, &mut order)?;
+        if task.workspace.is_some() {
+            // The workspace was made and set up with these.
+            settings.copy.clone_from(&task.settings.copy);
+        }
+        commands.extend(pause);
+        commands.push(Command::Edit {
+            task: task.id,
+            was: Arc::clone(&task.order),
+            order: Arc::new(order),
+            settings: Arc::new(settings),
+            flow,
+        });
+        Ok(Prepared { command: Command::All(commands), warnings })
+    }
+
+    /// A stacked task gets the repositories and bases of the task below it, unless it names its own.
+    fn follow_stack(&self, request: &mut TaskRequest, git: &Git) -> Result<(), Refusal> {
+        let Some(below) = request.stack_on else { return Ok(()) };
+        if !request.bases.is_empty() || request.repos.len() > 1 {
+            return Ok(());
+        }
+        let below = self.state.task(below)?;
+        let here = request.repos.first().map(|dir| git.discover(dir)).transpose()?;
+        if here.is_none_or(|repo| below.works_on(&repo.path)) {
+            (request.repos, request.bases) = below
+                .order
+                .repos
+                .iter()
+                .map(|source| (source.path.clone(), source.base.clone()))
+                .unzip();
+        }
+        Ok(())
+    }
+
+    /// Applies a request to an order, and validates the result.
+    fn amend(
+        &self,
+        token: &Token,
+        mut order: Order,
+        request: TaskRequest,
+        frozen: Option<&Arc<Flow>>,
+        environment: &Environment,
+    ) -> Result<Amended, Refusal> {
+        let config = self.config.require_valid()?;
+        validation::check_limits(&request)?;
+        let TaskRequest { prompt, title, repos, bases, branch, mut flags, .. } = request;
+        flags.flow = request.flow.or(flags.flow);
+        let git = Git::new(environment.clone());
+        set_prompt_and_title(&mut order, prompt, title)?;
+        if let Some(mode) = flags.mode.filter(|mode| *mode > config.policy.max_mode) {
+            return Err(Refusal::bad_input(
+                format!("the mode {mode} is above the ceiling, {}", config.policy.max_mode),
+                format!(
+                    "choose a lower one, or raise `max_mode` in {}",
+                    self.files.home().config().display()
+                ),
+            ));
+        }
+        if (flags.draft == Some(true)
+            || flags.merge.is_some_and(|method| method != MergeMethod::Never))
+            && *flags.land.get_or_insert(Landing::Pr) != Landing::Pr
+        {
+            return Err(Refusal::bad_input(
+                "--draft and --merge are for a pull request",
+                "leave them out, or give --land pr",
+            ));
+        }
+        let is_check_new =
+            order.repos.is_empty() || matches!(flags.check, Some(CheckFlag::Command(_)));
+        order.flags.overlay(flags);
+        let known = order.repos.iter().map(|source| source.path.clone());
+        let dirs = if repos.is_empty() { known.collect() } else { repos };
+        self.find_sources(&mut order, &dirs, &bases, environment)?;
+        if let Some(branch) = branch.filter(|branch| order.branch.as_ref() != Some(branch)) {
+            // A repeat with the same key would find the branch that the first task created.
+            let is_repeat = match &request.key {
+                Some(key) => !self.state.read(|store| store.tasks_with_key(key))?.is_empty(),
+                None => false,
+            };
+            if !is_repeat {
+                for source in &order.repos {
+                    check_new_branch(&git.repo(source), &branch)?;
+                }
+            }
+            order.branch = Some(branch);
+        }
+        replace_if_given(&mut order.after, request.after);
+        replace_if_given(&mut order.labels, request.labels);
+        order.priority = request.priority.unwrap_or(order.priority);
+        replace_if_given(&mut order.criteria, request.criteria);
+        order.stack_on = request.stack_on.or(order.stack_on);
+        order.not_before = request.not_before.or(order.not_before);
+        order.key = request.key.or(order.key);
+
+        let Resolved { mut settings, flow, tips } =
+            base::resolve(self.files.home(), &config, &order, frozen, environment)?;
+        base::inherit_checks(&mut settings, &order, &self.state)?;
+        if settings.pool.is_some() {
+            validation::check_transferable(&git, &order, &tips)?;
+        }
+        validation::check_landing(&order, &settings, &flow)?;
+        validation::check_flow_and_agents(&config, &order, &settings, &flow)?;
+        let mut warnings = validation::warnings(&config, &order, &settings, &flow, environment);
+        for earlier in order.after.iter().filter_map(|id| self.state.task(*id).ok()) {
+            warnings.extend(validation::lands_elsewhere(&earlier, &order, frozen.is_some())?);
+        }
+        if is_check_new && flow.writes() {
+            let warning =
+                check_command::verify(&git, &order, &settings, &tips, environment, request.paused)?;
+            warnings.extend(warning);
+        }
+        replace_if_given(&mut order.attachments, self.files.attach(token, &request.attachments)?);
+        Ok(Amended { order, settings, flow, warnings })
+    }
+}
+
+/// A title that was derived from the old prompt is derived again from the new one.
+fn set_prompt_and_title(
+    order: &mut Order,
+    prompt: Option<String>,
+    title: Option<String>,
+) -> Result<(), Refusal> {
+    if let Some(prompt) = prompt {
+        if order.title.is_empty() || order.title == text::title_of(&order.prompt) {
+            order.title = text::title_of(&prompt);
+        }
+        order.prompt = prompt;
+    }
+    if order.title.is_empty() {
+        return Err(Refusal::bad_input(
+            "there is no prompt",
+            "say what the agent should do, or give --file",
+        ));
+    }
+    limits::check_text("prompt", &order.prompt)?;
+    if let Some(title) = title {
+        order.title = title;
+    }
+    Ok(())
+}
+
+/// Expands `~`, because a client on another machine does not know the home directory here.
+fn expand_home(request: &mut TaskRequest, environment: &Environment) {
+    let home = environment.get("HOME").map(std::path::Path::new);
+    for path in &mut request.repos {
+        *path = files::under_home(path, home);
+    }
+}
+
+fn replace_if_given<T: PartialEq>(current: &mut Vec<T>, given: Vec<T>) {
+    if !given.is_empty() {
+        current.clear();
+    }
+    for item in given {
+        if !current.contains(&item) {
+            current.push(item);
+        }
+    }
+}

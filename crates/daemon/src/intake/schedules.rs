@@ -1,0 +1,76 @@
+//! Turning a request into a schedule, and a schedule's files into a task's.
+
+use std::path::PathBuf;
+
+use inspan_core::{
+    Command, NewTask, Order, Refusal, Rule, Schedule, ScheduleCommand, ScheduleId, Token,
+};
+use inspan_protocol::api::ScheduleRequest;
+use jiff::Timestamp;
+
+use super::{Intake, Prepared};
+use crate::cron::first_firing;
+
+impl Intake {
+    pub(crate) fn new_schedule(
+        &self,
+        token: &Token,
+        ScheduleRequest { cron, zone, filter, mut task }: ScheduleRequest,
+    ) -> Result<Prepared, Refusal> {
+        let for_one_task = [
+            ("--at", task.not_before.is_some()),
+            ("--branch", task.branch.is_some()),
+            ("--issue", task.issue.is_some()),
+            ("--title", task.title.is_some() && filter.is_some()),
+            ("--key", task.key.is_some()),
+            ("--stack-on", task.stack_on.is_some()),
+        ];
+        if let Some((flag, _)) = for_one_task.iter().find(|(_, is_given)| *is_given) {
+            let message = format!("{flag} is for one task, and a schedule adds many");
+            return Err(Refusal::bad_input(message, format!("leave out {flag}")));
+        }
+        let rule = Rule { cron: cron.split_whitespace().collect::<Vec<_>>().join(" "), zone };
+        let mut next = first_firing(&rule)?;
+        if let Some((filter, dir)) = filter.as_ref().zip(task.repos.first()) {
+            // One query now, so that a bad filter or token is reported to the user.
+            let environment = self.files.environment_for_request(task.environment.clone());
+            self.watched_tracker(filter, dir, &environment)?.issues(filter)?;
+            task.prompt = Some(filter.describe());
+            next = Timestamp::now();
+        }
+        let (new, warnings) = self.new_task(token, Order::default(), task)?;
+        let next = (!new.paused).then_some(next);
+        let schedule = Box::new(Schedule { next, filter, ..paused_schedule(rule, new) });
+        Ok(Prepared { command: Command::Schedule(ScheduleCommand::Add(schedule)), warnings })
+    }
+
+    /// Copies a schedule's environment and attachments for a new task. Returns the attachments.
+    pub(crate) fn copy_schedule_files(
+        &self,
+        schedule: &Schedule,
+        task: &Token,
+    ) -> Result<Vec<PathBuf>, Refusal> {
+        let environment = self.files.load_environment(&schedule.token, &schedule.environment)?;
+        self.files.save_environment(task, &schedule.environment, &environment)?;
+        self.files.attach(task, &schedule.order.attachments)
+    }
+}
+
+/// A schedule that adds tasks like this one. The planner assigns its id.
+pub(crate) fn paused_schedule(rule: Rule, task: NewTask) -> Schedule {
+    let NewTask { order, settings, flow, token, environment, .. } = task;
+    Schedule {
+        id: ScheduleId(0),
+        rule,
+        token,
+        environment,
+        order,
+        settings,
+        flow,
+        created_at: Timestamp::now(),
+        next: None,
+        task: None,
+        last: None,
+        filter: None,
+    }
+}

@@ -1,0 +1,132 @@
+//! Finding a task's repositories, and the base that it starts from in each.
+
+use std::path::{Path, PathBuf};
+
+use inspan_config::Section;
+use inspan_core::{Environment, Landing, Order, Refusal, Source, text};
+use inspan_git::{Git, Repo};
+
+use super::Intake;
+use crate::base::Committed;
+use crate::forges::remote_name;
+
+impl Intake {
+    /// Sets an order's repositories to those at `dirs`. One that the order already has keeps its base,
+    /// unless `bases` names another. For a pull request, each base is a branch of the remote.
+    pub(super) fn find_sources(
+        &self,
+        order: &mut Order,
+        dirs: &[PathBuf],
+        bases: &[String],
+        environment: &Environment,
+    ) -> Result<(), Refusal> {
+        if bases.len() > 1 && bases.len() != dirs.len() {
+            return Err(Refusal::bad_input(
+                format!("--base is given {} times, and --repo {}", bases.len(), dirs.len()),
+                "give one --base for all repositories, or one for each, in their order",
+            ));
+        }
+        let git = Git::new(environment.clone());
+        let config = self.config.in_force();
+        let mut sources: Vec<Source> = Vec::new();
+        for (index, dir) in dirs.iter().enumerate() {
+            if dir.is_relative() {
+                let message =
+                    format!("the path {} is relative", text::subject(&dir.to_string_lossy()));
+                return Err(Refusal::bad_input(message, "start it with /"));
+            }
+            let mut repo = git.discover(dir)?.seen_from(dir);
+            if sources.iter().any(|source| source.git_dir == repo.git_dir) {
+                return Err(Refusal::bad_input(
+                    format!("the repository at {} is named twice", repo.path.display()),
+                    "give each --repo once",
+                ));
+            }
+            if index == 0 && order.flags.land.is_none() && self.lands_by_pull_by_default(&repo) {
+                order.flags.land = Some(Landing::Pr);
+            }
+            let given = bases.get(index).or(bases.first());
+            let kept = order.repos.iter().find(|source| source.git_dir == repo.git_dir);
+            if let Some(kept) = kept {
+                repo = git.repo(&Source { remote: None, ..kept.clone() });
+            }
+            let stated = given
+                .or(kept.map(|kept| &kept.base))
+                .map(String::as_str)
+                .or(config.base(&repo.path));
+            let is_remote = match order.flags.land {
+                Some(Landing::None) => kept.is_some_and(|kept| kept.remote.is_some()),
+                land => land == Some(Landing::Pr),
+            };
+            sources.push(match kept.filter(|kept| stated == Some(&kept.base)) {
+                Some(child) if child.trunk.is_some() => child.clone(),
+                Some(kept) if kept.remote.is_some() == is_remote => kept.clone(),
+                _ if is_remote => self.remote_source(repo, stated, environment)?,
+                _ => local_source(&git, &repo, dir, stated)?,
+            });
+        }
+        if order.repos.is_empty() {
+            order.subdirectory = subdirectory(dirs);
+        }
+        order.repos = sources;
+        Ok(())
+    }
+
+    /// The base is not known yet, so the repository's own file is read from its checkout's commit.
+    fn lands_by_pull_by_default(&self, repo: &Repo) -> bool {
+        let head = repo.head().map(|commit| Committed { repo: repo.clone(), commit });
+        let own: Section = head.and_then(|head| head.section().ok()).unwrap_or_default();
+        self.config.in_force().layers(&repo.path, own).land() == Some(Landing::Pr)
+    }
+
+    fn remote_source(
+        &self,
+        repo: Repo,
+        base: Option<&str>,
+        environment: &Environment,
+    ) -> Result<Source, Refusal> {
+        let name = remote_name(&self.config.in_force(), &repo)?;
+        // Fails now, and not at landing, if the forge or its token is unknown.
+        self.forges.forge_of(&repo, &name, environment)?;
+        let remote = self.forges.remote(repo, &name, environment);
+        let base =
+            base.map(|base| base.strip_prefix(&format!("{name}/")).unwrap_or(base).to_owned());
+        let base = match base {
+            None => remote.default_branch()?.ok_or("has no default branch".to_owned()),
+            Some(base) if remote.repo.is_branch_name(&base)? && remote.tip(&base)?.is_some() => {
+                Ok(base)
+            }
+            Some(base) => Err(format!("has no branch `{}`", text::subject(&base))),
+        };
+        let base = base.map_err(|problem| {
+            Refusal::bad_input(
+                format!("the remote {name} {problem}"),
+                "push one, or give --base one that it has",
+            )
+        })?;
+        remote.fetch(&base)?;
+        remote.repo.source_at(&base, Some(name))
+    }
+}
+
+/// Where a task with one repository was added, unless that is the top of a checkout.
+fn subdirectory(dirs: &[PathBuf]) -> Option<PathBuf> {
+    let [dir] = dirs else { return None };
+    let dir = dir.canonicalize().ok()?;
+    let top = dir.ancestors().find(|parent| parent.join(".git").exists())?;
+    dir.strip_prefix(top).ok().filter(|below| *below != "").map(Path::to_owned)
+}
+
+/// With no `base`, it starts from the branch that is checked out at `dir`.
+fn local_source(git: &Git, repo: &Repo, dir: &Path, base: Option<&str>) -> Result<Source, Refusal> {
+    let base = match base {
+        Some(base) => base.to_owned(),
+        None => git.branch_at(dir)?.ok_or_else(|| {
+            Refusal::bad_input(
+                format!("HEAD is detached in {}, so the task has no base", dir.display()),
+                "name a branch with --base, or check one out",
+            )
+        })?,
+    };
+    repo.source(&base)
+}

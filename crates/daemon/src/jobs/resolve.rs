@@ -1,0 +1,152 @@
+//! The job that decides where a task will work: its bases, settings, directory, branch and ports.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use inspan_core::{
+    Environment, Landing, Order, Origin, Refusal, Resolution, Settings, Task, Tree, text,
+};
+use inspan_git::{Git, Repo};
+
+use super::JobRunner;
+use super::pulls::EarlyOutcome;
+use crate::base::{self, Resolved};
+use crate::ports::free_ports;
+use crate::workspace::{check_new_branch, worktree_name};
+
+impl JobRunner {
+    /// Fetches each base that is on a remote, and returns the branches that those remotes have.
+    pub(super) fn fetch_bases(
+        &self,
+        task: &Task,
+        environment: &Environment,
+    ) -> Result<Vec<String>, EarlyOutcome> {
+        let mut branches = Vec::new();
+        if task.order.origin == Origin::Attempt {
+            return Ok(branches);
+        }
+        for source in &task.order.repos {
+            if let Some(name) = source.fetched_from() {
+                let remote = self.forges.remote(
+                    Git::new(environment.clone()).repo(source),
+                    name,
+                    environment,
+                );
+                remote.fetch(&source.base)?;
+                branches.extend(remote.branches()?);
+            }
+        }
+        Ok(branches)
+    }
+
+    pub(super) fn resolve(
+        &self,
+        task: &Task,
+        environment: &Environment,
+        taken_ports: &[u16],
+        remote_branches: &[String],
+    ) -> Result<Resolution, Refusal> {
+        let config = self.config.in_force();
+        let mut order = Order::clone(&task.order);
+        order.flags.agent = Some(task.settings.agent.clone());
+        // An attempt has the settings and the flow that its fork gave it.
+        let is_attempt = order.origin == Origin::Attempt;
+        let frozen = is_attempt.then_some(&task.flow);
+        let Resolved { mut settings, flow, tips } =
+            base::resolve(self.files.home(), &config, &order, frozen, environment)?;
+        base::inherit_checks(&mut settings, &order, &self.state)?;
+        if is_attempt {
+            settings = Settings::clone(&task.settings);
+        }
+        // The task's base was chosen before the config asked for pull requests.
+        if settings.land == Landing::Pr
+            && order.repos.iter().any(|source| source.fetched_from().is_none())
+        {
+            settings.land = task.settings.land;
+        }
+        let tips = task.footing.clone().unwrap_or(tips);
+        let git = Git::new(environment.clone());
+        let repos: Vec<Repo> = order.repos.iter().map(|source| git.repo(source)).collect();
+        let branch = branch(task, &settings, &repos, remote_branches)?;
+
+        let spares: Vec<_> = self.spares.list().collect();
+        // A spare whose ports a task has belongs to that task, even before the task claims it.
+        let spare = spares
+            .iter()
+            .find(|spare| spare.suits(task, &settings) && !taken_ports.contains(&spare.port));
+        let (mut dir, port) = match spare {
+            Some(spare) => (spare.dir.clone(), spare.port),
+            None => {
+                let taken: Vec<u16> = spares
+                    .iter()
+                    .map(|spare| spare.port)
+                    .chain(taken_ports.iter().copied())
+                    .collect();
+                (self.free_dir(task), free_ports(config.first_port, task.id.0, &taken)?)
+            }
+        };
+        let mut trees: Vec<Tree> = Vec::new();
+        for (repo, tip) in repos.iter().zip(tips) {
+            let name = worktree_name(&repo.path);
+            let mut worktree = dir.join(&name);
+            if trees.iter().any(|tree| tree.worktree == worktree) {
+                worktree = dir.join(format!("{name}-{}", trees.len() + 1));
+            }
+            let mut head = tip.clone();
+            let mut base_commit = tip;
+            if let Origin::FoundBranch { head: found, worktree: existing } = &order.origin {
+                base_commit = repo.merge_base(found, &head)?.unwrap_or(base_commit);
+                head = found.clone();
+                worktree = existing.clone().unwrap_or(worktree);
+                // The directory around another tool's worktree is not this task's.
+                let is_foreign = order.imported.is_some() && existing.is_some();
+                dir = match worktree.parent() {
+                    Some(parent) if !is_foreign => parent.to_owned(),
+                    _ => worktree.clone(),
+                };
+            }
+            trees.push(Tree::new(worktree, base_commit, head));
+        }
+        Ok(Resolution { order: Arc::clone(&task.order), settings, flow, dir, branch, port, trees })
+    }
+
+    /// A database that was lost or restored may have left a directory of the usual name.
+    fn free_dir(&self, task: &Task) -> PathBuf {
+        let names = [task.name(), format!("{}-{}", task.name(), task.token)];
+        let mut dirs = names.iter().map(|name| self.files.home().workspaces().join(name));
+        dirs.find(|dir| !dir.exists()).unwrap_or_default()
+    }
+}
+
+fn branch(
+    task: &Task,
+    settings: &Settings,
+    repos: &[Repo],
+    remote_branches: &[String],
+) -> Result<String, Refusal> {
+    let is_free = |name: &str| repos.iter().try_for_each(|repo| check_new_branch(repo, name));
+    match &task.order.branch {
+        Some(name) if matches!(task.order.origin, Origin::FoundBranch { .. }) => Ok(name.clone()),
+        Some(name) => is_free(name).map(|()| name.clone()),
+        None => {
+            let name = task.name();
+            let uses_template = task.order.parent.is_none() || task.lands_by_pull();
+            let template = if uses_template { settings.branch_template.as_deref() } else { None };
+            let (id, slug) = name.split_once('-').unwrap_or_default();
+            let issue =
+                task.order.issue.as_ref().map_or(id.to_owned(), |issue| text::slug(&issue.name));
+            let first = template
+                .unwrap_or("inspan/{id}-{slug}")
+                .replace("{id}", id)
+                .replace("{slug}", slug)
+                .replace("{issue}", &issue);
+            let usual = [first.clone(), format!("{first}-{}", &task.token.0[..6])];
+            // A branch called `inspan` would block every name under `inspan/`.
+            let last = format!("inspan-{name}");
+            usual
+                .into_iter()
+                .find(|name| !remote_branches.contains(name) && is_free(name).is_ok())
+                .map_or_else(|| is_free(&last).map(|()| last.clone()), Ok)
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Orphans: branches and worktrees that inspan made and no task owns, as after the database was lost
+//! or restored. The API calls them strays.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use inspan_core::{Environment, Order, Origin, Phase, Refusal, Task};
+use inspan_git::{Checkout, Git};
+use inspan_protocol::api::{Stray, TaskRequest};
+use inspan_sys::process::Process;
+use inspan_sys::sweep::Sweep;
+use inspan_sys::{Home, files};
+
+use crate::spares::Spares;
+use crate::state::StateReader;
+
+/// What tasks own in one repository.
+#[derive(Default)]
+struct Owned {
+    branches: BTreeSet<String>,
+    worktrees: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Orphans {
+    home: Arc<Home>,
+    environment: Arc<Environment>,
+    state: StateReader,
+    spares: Spares,
+}
+
+impl Orphans {
+    pub(crate) fn new(
+        home: Arc<Home>,
+        environment: Arc<Environment>,
+        state: StateReader,
+        spares: Spares,
+    ) -> Self {
+        Self { home, environment, state, spares }
+    }
+
+    /// Looks in every repository that has had a task or has a worktree here, and in the one at `also`.
+    pub(crate) fn find(&self, also: Option<PathBuf>) -> Result<Vec<Stray>, Refusal> {
+        let mut repos: BTreeMap<PathBuf, Owned> = BTreeMap::new();
+        self.state.scan(|task| {
+            for (index, source) in task.order.repos.iter().enumerate() {
+                repos.entry(source.path.clone()).or_default().add(&task, index);
+            }
+            None::<()>
+        })?;
+        for spare in self.spares.list() {
+            repos.entry(spare.source.path).or_default().worktrees.insert(spare.worktree);
+        }
+        for (repo, worktree) in crate::trial::worktrees(&self.home) {
+            repos.entry(repo).or_default().worktrees.insert(worktree);
+        }
+        let git = Git::new(Environment::clone(&self.environment));
+        let workspaces = self.home.workspaces();
+        let worktrees =
+            files::children(&workspaces).flat_map(|workspace| files::children(&workspace));
+        for dir in worktrees.filter(|dir| dir.join(".git").is_file()).chain(also) {
+            if let Ok(repo) = git.discover(&dir) {
+                repos.entry(repo.path).or_default();
+            }
+        }
+
+        let mut orphans = Vec::new();
+        for (path, owned) in repos {
+            let Some(repo) = git.discover(&path).ok().filter(|repo| repo.path == path) else {
+                continue;
+            };
+            let checkouts = repo.checkouts()?;
+            // A branch that is checked out elsewhere is the user's, or another home's.
+            let is_checked_out = |name: &String| {
+                checkouts.iter().any(|checkout| checkout.branch.as_ref() == Some(name))
+            };
+            for (name, head) in repo.branches("inspan/")? {
+                if !owned.branches.contains(&name) && !is_checked_out(&name) {
+                    orphans.push(Stray {
+                        repo: path.clone(),
+                        branch: Some(name),
+                        head,
+                        worktree: None,
+                    });
+                }
+            }
+            for Checkout { path: dir, branch, head, .. } in checkouts {
+                if dir.starts_with(&workspaces)
+                    && dir.exists()
+                    && !owned.worktrees.contains(&dir)
+                    && let Some(head) = head
+                {
+                    orphans.push(Stray { repo: path.clone(), branch, head, worktree: Some(dir) });
+                }
+            }
+        }
+        Ok(orphans)
+    }
+
+    /// A paused task that takes an orphan's work through the check and approval.
+    pub(crate) fn adoption(&self, orphan: Stray) -> Result<(Order, TaskRequest), Refusal> {
+        if !self.find(Some(orphan.repo.clone()))?.contains(&orphan) {
+            return Err(Refusal::conflict(
+                "that has changed, or a task owns it",
+                "run `inspan doctor` again",
+            ));
+        }
+        let Stray { repo, branch, head, worktree } = orphan;
+        let works_in_it = |process: &Process| {
+            process.directory().zip(worktree.as_ref()).is_some_and(|(at, dir)| at.starts_with(dir))
+        };
+        if Sweep::of_home(&self.home).find().is_ok_and(|found| found.iter().any(works_in_it)) {
+            return Err(Refusal::conflict(
+                "a run that no task owns is still at work there",
+                "`inspan daemon stop --all` ends it",
+            ));
+        }
+        let prompt =
+            format!("Finish the work found on {}", branch.as_deref().unwrap_or(head.short()));
+        let order =
+            Order { branch, origin: Origin::FoundBranch { head, worktree }, ..Order::default() };
+        let mut request = TaskRequest {
+            prompt: Some(prompt),
+            repos: vec![repo],
+            paused: true,
+            ..TaskRequest::default()
+        };
+        request.flags.auto_land = Some(false);
+        Ok((order, request))
+    }
+}
+
+impl Owned {
+    fn add(&mut self, task: &Task, index: usize) {
+        match (&task.workspace, &task.order.origin) {
+            (Some(workspace), _) => {
+                if workspace.phase != Phase::Removed || task.keeps_branch() {
+                    self.branches.insert(workspace.branch.clone());
+                    self.worktrees.insert(workspace.trees[index].worktree.clone());
+                }
+            }
+            (None, Origin::FoundBranch { worktree, .. }) if !task.is_final() => {
+                self.branches.extend(task.order.branch.clone());
+                self.worktrees.extend(worktree.clone());
+            }
+            (None, _) => {}
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! A connection to the worker agent of one run.
+
+use std::sync::Arc;
+
+use inspan_core::{Refusal, Worker};
+use inspan_host::journal::Replica;
+use inspan_nomad::{Allocation, Exec, Nomad};
+use inspan_relay::{Link, Target};
+use inspan_worker::{Errand, Greeting, Wire, WireError};
+use semver::Version;
+use serde::de::DeserializeOwned;
+use tokio::net::UnixStream;
+use tokio::time::{Duration, timeout};
+
+use super::PoolError;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub(crate) struct WorkerConnection {
+    pub(crate) link: Link,
+    pub(crate) worker: Worker,
+    pub(crate) greeting: Arc<Greeting>,
+}
+
+impl WorkerConnection {
+    pub(super) async fn open(
+        nomad: &Nomad,
+        allocation: &Allocation,
+        [task, run]: &[String; 2],
+        programs: Vec<String>,
+        on_call: impl Fn(UnixStream) + Send + 'static,
+    ) -> Result<Self, PoolError> {
+        let Exec { pipe, ending } = nomad.exec(&allocation.id, &["relay", task, run]).await?;
+        let link = match timeout(CONNECT_TIMEOUT, Link::open(pipe, on_call)).await {
+            Ok(Ok(link)) => link,
+            Ok(Err(_)) => {
+                return Err(ending
+                    .await
+                    .map_or_else(|_| PoolError::disconnected(), PoolError::from));
+            }
+            Err(_) => return Err(PoolError::Unreachable("it does not answer".to_owned())),
+        };
+        let greeting = exchange(&link, |wire| wire.ask(&Errand::Greet { programs })).await?;
+        Ok(Self { link, worker: allocation.worker.clone(), greeting: Arc::new(greeting) })
+    }
+
+    /// Refuses an older inspan, whose host would ignore the parts of a launch that it does not know.
+    pub(crate) fn check_versions(&self) -> Result<(), Refusal> {
+        let theirs = &self.greeting.version;
+        let ours = inspan_sys::version();
+        let name = &self.worker.name;
+        if Version::parse(theirs).ok() < Version::parse(&ours).ok() {
+            let message =
+                format!("{name} has inspan {theirs}, which is older than this one, {ours}");
+            return Err(Refusal::failure(message, format!("install inspan {ours} there")));
+        }
+        self.greeting.git.clone().map_err(|refusal| refusal.at(name))?;
+        Ok(())
+    }
+
+    pub(crate) async fn wire(&self) -> Result<Wire, PoolError> {
+        wire(&self.link).await
+    }
+
+    /// Runs a blocking exchange with the worker agent on another thread. Closing the link ends it.
+    pub(crate) async fn exchange<T: Send + 'static>(
+        &self,
+        talk: impl FnOnce(&mut Wire) -> Result<T, WireError> + Send + 'static,
+    ) -> Result<T, PoolError> {
+        exchange(&self.link, talk).await
+    }
+
+    /// Brings the copy of the run's journal up to date, and syncs it to disk.
+    pub(crate) async fn copy_journal(&self, mut replica: Replica) -> Result<(), PoolError> {
+        self.exchange(move |wire| {
+            wire.send(&Errand::Journal(replica.seq()))?;
+            while let Some(entry) = wire.receive()? {
+                replica.append(&entry)?;
+            }
+            Ok(replica.sync()?)
+        })
+        .await
+    }
+
+    pub(crate) async fn request<T: DeserializeOwned + Send + 'static>(
+        &self,
+        request: Errand,
+    ) -> Result<T, PoolError> {
+        self.exchange(move |wire| wire.ask(&request)).await
+    }
+}
+
+async fn wire(link: &Link) -> Result<Wire, PoolError> {
+    let socket = link.dial(&Target::Keeper).await.map_err(|_| PoolError::disconnected())?;
+    let socket = socket.map_err(|refusal| PoolError::Unreachable(refusal.message))?;
+    socket.into_std().and_then(Wire::new).map_err(|_| PoolError::disconnected())
+}
+
+async fn exchange<T: Send + 'static>(
+    link: &Link,
+    talk: impl FnOnce(&mut Wire) -> Result<T, WireError> + Send + 'static,
+) -> Result<T, PoolError> {
+    let mut wire = wire(link).await?;
+    Ok(tokio::task::spawn_blocking(move || talk(&mut wire))
+        .await
+        .map_err(|_| PoolError::disconnected())??)
+}

@@ -1,0 +1,62 @@
+//! Why a request to Nomad or to a worker failed.
+
+use std::fmt;
+
+use inspan_core::Refusal;
+use inspan_nomad::NomadError;
+use inspan_worker::WireError;
+
+#[derive(Debug)]
+pub(crate) enum PoolError {
+    /// A retry may succeed. The text completes "it is unreachable: …".
+    Unreachable(String),
+    Refused(Refusal),
+}
+
+impl PoolError {
+    pub(crate) fn disconnected() -> Self {
+        Self::Unreachable("the connection to it broke".to_owned())
+    }
+}
+
+impl fmt::Display for PoolError {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unreachable(why) => why.fmt(formatter),
+            Self::Refused(refusal) => refusal.fmt(formatter),
+        }
+    }
+}
+
+impl From<NomadError> for PoolError {
+    fn from(error: NomadError) -> Self {
+        match error {
+            NomadError::Outage(why) => Self::Unreachable(why),
+            NomadError::Refused(refusal) => Self::Refused(refusal),
+        }
+    }
+}
+
+impl From<WireError> for PoolError {
+    fn from(error: WireError) -> Self {
+        match error {
+            WireError::Broken(_) => Self::disconnected(),
+            WireError::Refused(refusal) => Self::Refused(refusal),
+        }
+    }
+}
+
+impl From<Refusal> for PoolError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<PoolError> for Refusal {
+    fn from(error: PoolError) -> Self {
+        match error {
+            PoolError::Unreachable(why) => NomadError::Outage(why).into(),
+            PoolError::Refused(refusal) => refusal,
+        }
+    }
+}

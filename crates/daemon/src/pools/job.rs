@@ -1,0 +1,145 @@
+//! The Nomad job that runs inspan's worker agent for one run.
+
+use inspan_core::{Refusal, Remnant, RunId, Task, Worker};
+use inspan_nomad::{Allocation, Job, Nomad, Reach, Stage};
+use tokio::net::UnixStream;
+
+use super::{PoolError, WorkerConnection};
+
+pub(crate) struct WorkerJob {
+    /// It is derived from the task and the run. So the job is found again after a restart, and is
+    /// never submitted twice.
+    pub(super) id: String,
+    /// The names of the task's directory on the worker, and of the run's.
+    dirs: [String; 2],
+    /// `None` while any worker will do.
+    pub(crate) worker: Option<Worker>,
+    /// Whether it asks for the pool's resources. A job that only cleans up does not.
+    is_heavy: bool,
+    /// Whether it was just submitted, and has not answered yet.
+    is_untried: bool,
+    /// Whether this daemon submitted it, and so knows what resources it asks for.
+    is_own: bool,
+}
+
+impl WorkerJob {
+    pub(crate) fn for_run(task: &Task, run: RunId) -> Self {
+        Self {
+            id: format!("inspan-{}-run-{run}", task.token),
+            dirs: [task.placement.name(&task.token), format!("run-{run}")],
+            worker: task.placement.worker.clone(),
+            is_heavy: true,
+            is_untried: false,
+            is_own: false,
+        }
+    }
+
+    /// An abandoned run's own job, or else one that only removes the task's files.
+    pub(super) fn for_leftover(task: &Task, leftover: &Remnant) -> Self {
+        let name = leftover.placement.name(&task.token);
+        let (id, run_dir) = match leftover.run {
+            Some(run) => (Self::for_run(task, run).id, format!("run-{run}")),
+            None => (format!("inspan-{name}-clear"), "clear".to_owned()),
+        };
+        Self {
+            id,
+            dirs: [name, run_dir],
+            worker: leftover.placement.worker.clone(),
+            is_heavy: false,
+            is_untried: false,
+            is_own: false,
+        }
+    }
+
+    /// Waits until the job runs. `client` makes a client from the pool's current config, and
+    /// `on_wait` receives Nomad's reason whenever the job cannot be placed.
+    pub(crate) async fn place<
+        C: Future<Output = Result<Nomad, Refusal>>,
+        W: Future<Output = ()>,
+    >(
+        &mut self,
+        client: impl Fn() -> C,
+        on_wait: impl Fn(String) -> W,
+    ) -> Result<(Nomad, Allocation), PoolError> {
+        let mut nomad = client().await?;
+        let mut index = 0;
+        loop {
+            let (mut all, newest) = nomad.allocations(&self.id, index).await?;
+            index = newest;
+            if all.is_empty() {
+                self.submit(&nomad).await?;
+                let fresh = client().await?;
+                match nomad.shortage(&self.id).await? {
+                    // The job may be waiting for resources that the config no longer asks for.
+                    Some(_) if !self.is_own || fresh.pool() != nomad.pool() => {
+                        nomad.purge(&self.id).await?;
+                        nomad = fresh;
+                        index = 0;
+                    }
+                    Some(shortage) if self.worker.is_some() && !shortage.is_of_room => {
+                        return Err(PoolError::Unreachable(shortage.reason));
+                    }
+                    Some(shortage) => on_wait(shortage.reason).await,
+                    None => {}
+                }
+                continue;
+            }
+            if let Some(worker) = &self.worker {
+                all.retain(|allocation| allocation.worker.id == worker.id);
+            }
+            let Some(found) = all.into_iter().min_by_key(|allocation| allocation.stage.clone())
+            else {
+                nomad.purge(&self.id).await?;
+                continue;
+            };
+            match &found.stage {
+                Stage::Running => return Ok((nomad, found)),
+                Stage::Starting => {}
+                Stage::Unknown if self.worker.is_some() => {
+                    return Err(PoolError::Unreachable(
+                        "Nomad has lost contact with it".to_owned(),
+                    ));
+                }
+                Stage::Failed(why) if std::mem::take(&mut self.is_untried) => {
+                    return Err(does_not_start(&found.worker, why).into());
+                }
+                // The run may have outlived its worker agent. A new agent will find out.
+                Stage::Unknown | Stage::Ended | Stage::Failed(_) => nomad.purge(&self.id).await?,
+            }
+        }
+    }
+
+    /// `on_call` receives each connection that the run makes to its daemon.
+    pub(crate) async fn connect(
+        &mut self,
+        nomad: &Nomad,
+        allocation: &Allocation,
+        on_call: impl Fn(UnixStream) + Send + 'static,
+    ) -> Result<WorkerConnection, PoolError> {
+        let worker =
+            WorkerConnection::open(nomad, allocation, &self.dirs, Vec::new(), on_call).await?;
+        self.is_untried = false;
+        Ok(worker)
+    }
+
+    async fn submit(&mut self, nomad: &Nomad) -> Result<(), PoolError> {
+        let [task, run] = &self.dirs;
+        let reach =
+            self.worker.as_ref().map_or(Reach::AnyWorker, |worker| Reach::Worker(&worker.id));
+        let job = Job { id: &self.id, args: &["keep", task, run], reach, is_heavy: self.is_heavy };
+        self.is_untried = true;
+        self.is_own |= nomad.create(&job).await?;
+        Ok(())
+    }
+}
+
+pub(super) fn does_not_start(worker: &Worker, why: &str) -> Refusal {
+    Refusal::failure(
+        format!("inspan does not start on {}: {}", worker.name, why.trim_end_matches('.')),
+        format!(
+            "check the pool's `user` and `memory`, or install inspan {} there, on the PATH that \
+            Nomad has or at the pool's `command`",
+            inspan_sys::version()
+        ),
+    )
+}

@@ -1,0 +1,48 @@
+//! The record that a run's results have all reached this machine. Once it is written, the run no
+//! longer needs its worker.
+
+use std::path::PathBuf;
+
+use inspan_core::{Refusal, Task};
+use inspan_sys::{At, Home, RunPlace, files};
+use inspan_worker::Cargo;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub(crate) rebooted: bool,
+    /// One for each repository.
+    #[serde(rename = "cargo")]
+    pub(crate) results: Vec<Cargo>,
+}
+
+impl Receipt {
+    fn path(place: &RunPlace) -> PathBuf {
+        place.dir.join("receipt.json")
+    }
+
+    pub(crate) fn read(place: &RunPlace) -> Result<Option<Self>, Refusal> {
+        let path = Self::path(place);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let bytes = std::fs::read(&path).at("read", &path)?;
+        Ok(Some(serde_json::from_slice(&bytes).at("read", &path)?))
+    }
+
+    pub(crate) fn write(&self, place: &RunPlace) -> Result<(), Refusal> {
+        let path = Self::path(place);
+        Ok(files::replace(&path, &serde_json::to_vec(self).at("write", &path)?)?)
+    }
+}
+
+/// The ignored files that the task's last run left in its worker's copy of repository `index`.
+pub(crate) fn ignored_on_worker(home: &Home, task: &Task, index: usize) -> Vec<String> {
+    if task.placement.worker.is_none() {
+        return Vec::new();
+    }
+    let mut runs = task.runs.iter().rev();
+    let receipt = runs.find_map(|run| Receipt::read(&home.run(&task.token, run.id)).ok()?);
+    let result = receipt.and_then(|receipt| receipt.results.into_iter().nth(index));
+    result.map(|result| result.ignored).unwrap_or_default()
+}

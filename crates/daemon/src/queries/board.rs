@@ -1,0 +1,124 @@
+//! The board: a bounded number of tasks and asks, however many there are.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use inspan_core::{Order, Refusal, Task, TaskId, World};
+use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
+
+use super::overlaps::Overlaps;
+use super::{Queries, tasks};
+
+const LARGEST_LIMIT: usize = 12_800;
+/// How many finished tasks are shown when the query does not ask for them.
+const RECENT: usize = 10;
+
+pub(crate) fn open_asks(world: &World) -> usize {
+    world.tasks.values().map(|task| task.asks.len()).sum()
+}
+
+fn section(task: &Task) -> Section {
+    Section::of(task.status.state, task.workspace.is_some())
+}
+
+fn matches(word: &str, id: TaskId, order: &Order) -> bool {
+    let repos = order.repos.iter().filter_map(|repo| repo.path.file_name()?.to_str());
+    let texts = [&order.title, &order.prompt].into_iter().chain(&order.labels).map(String::as_str);
+    word.parse() == Ok(id)
+        || !word.starts_with('#')
+            && texts.chain(repos).any(|text| text.to_lowercase().contains(word))
+}
+
+struct Matches {
+    tasks: BTreeMap<TaskId, Arc<Task>>,
+    /// Whether there are older finished tasks that match.
+    has_older: bool,
+}
+
+/// Groups the tasks by section, with each task's children under it.
+fn grouped(world: &World, Matches { tasks, has_older }: &Matches, limit: usize) -> Vec<Group> {
+    let mut children: BTreeMap<TaskId, Vec<&Task>> = BTreeMap::new();
+    let mut sections: BTreeMap<Section, Vec<&Task>> = BTreeMap::new();
+    for task in tasks.values() {
+        match task.order.parent.filter(|parent| tasks.contains_key(parent)) {
+            Some(parent) => children.entry(parent).or_default().push(task),
+            None => sections.entry(section(task)).or_default().push(task),
+        }
+    }
+    let overlaps = Overlaps::of(world);
+    let group = |(section, mut roots): (Section, Vec<&Task>)| {
+        match section {
+            Section::Done | Section::Cancelled => {
+                roots.sort_by_key(|task| Reverse(task.status_since))
+            }
+            _ => roots.sort_by_key(|task| (Reverse(task.order.priority), task.id)),
+        }
+        let has_more = roots.len() > limit || section >= Section::Done && *has_older;
+        let mut stack: Vec<(&Task, usize)> =
+            roots.into_iter().take(limit).rev().map(|task| (task, 0)).collect();
+        let mut rows = Vec::new();
+        while let Some((task, depth)) = stack.pop() {
+            rows.push(BoardRow { task: tasks::row(task, &overlaps), depth });
+            stack.extend(
+                children.get(&task.id).into_iter().flatten().rev().map(|child| (*child, depth + 1)),
+            );
+        }
+        Group { section, tasks: rows, has_more }
+    };
+
+    sections.into_iter().map(group).collect()
+}
+
+impl Queries {
+    pub(crate) fn board(&self, query: &BoardQuery) -> Result<Board, Refusal> {
+        let world = self.world();
+        let limit = query.limit.unwrap_or(BoardQuery::USUAL_LIMIT).min(LARGEST_LIMIT);
+        let mut counts = BTreeMap::new();
+        for task in world.tasks.values().filter(|task| !task.is_final()) {
+            *counts.entry(section(task)).or_default() += 1;
+        }
+        Ok(Board {
+            open_asks: open_asks(&world),
+            asks: tasks::inbox(&world).take(limit).collect(),
+            groups: grouped(&world, &self.search(&world, query, limit)?, limit),
+            counts,
+            trouble: self.state.store_error().or(self.config.reload().error.map(Refusal::from)),
+        })
+    }
+
+    fn search(&self, world: &World, query: &BoardQuery, limit: usize) -> Result<Matches, Refusal> {
+        let words: Vec<String> = query.search.split_whitespace().map(str::to_lowercase).collect();
+        let is_wanted = |task: &Task| {
+            let is_found = |word: &String| {
+                task.agent().eq_ignore_ascii_case(word) || matches(word, task.id, &task.order)
+            };
+            query.section.is_none_or(|wanted| wanted == section(task)) && words.iter().all(is_found)
+        };
+        // The store reads an order faster than a whole task, but an order does not name the agent used.
+        let config = self.config.in_force();
+        let is_agent =
+            |word: &str| config.agents.keys().any(|name| name.eq_ignore_ascii_case(word));
+        let may_match =
+            |id, order: &Order| words.iter().all(|word| is_agent(word) || matches(word, id, order));
+        let is_unfiltered = query.section.is_none() && words.is_empty();
+
+        let known =
+            world.tasks.values().filter(|task| !task.is_settled() || world.parent(task).is_some());
+        let found = known.filter(|task| is_wanted(task));
+        let mut tasks: BTreeMap<TaskId, Arc<Task>> =
+            found.map(|task| (task.id, Arc::clone(task))).collect();
+        let most = if is_unfiltered { RECENT } else { limit };
+        let mut has_older = false;
+        if query.section.is_none_or(|wanted| wanted >= Section::Done) {
+            let reader = self.state.connect()?;
+            let settled = reader.newest_settled(most + 1, may_match, is_wanted)?;
+            has_older = settled.len() > most;
+            for task in settled.into_iter().take(most) {
+                tasks.entry(task.id).or_insert_with(|| Arc::new(task));
+            }
+        }
+
+        Ok(Matches { tasks, has_older })
+    }
+}

@@ -1,0 +1,76 @@
+//! Answering reads. Nothing here changes a task.
+
+mod board;
+mod capacity;
+mod catalog;
+mod cleaning;
+mod diff;
+mod overlaps;
+mod report;
+mod schedules;
+mod tasks;
+mod trace;
+
+use std::sync::Arc;
+
+use inspan_core::{Artifact, Event, Refusal, Task, TaskId, World};
+use inspan_protocol::api::StepPrompt;
+
+pub(crate) use self::board::open_asks;
+use self::catalog::RepoScanner;
+pub(crate) use self::tasks::inbox;
+use crate::live_config::LiveConfig;
+use crate::pools::Pools;
+use crate::prompts;
+use crate::sandbox::Sandboxes;
+use crate::state::StateReader;
+use crate::task_files::TaskFiles;
+use crate::trace::ExportStatus;
+
+#[derive(Clone)]
+pub(crate) struct Queries {
+    state: StateReader,
+    config: LiveConfig,
+    files: TaskFiles,
+    sandboxes: Sandboxes,
+    pools: Pools,
+    export: ExportStatus,
+    scanner: Arc<RepoScanner>,
+}
+
+impl Queries {
+    pub(crate) fn new(
+        state: StateReader,
+        config: LiveConfig,
+        files: TaskFiles,
+        sandboxes: Sandboxes,
+        pools: Pools,
+        export: ExportStatus,
+    ) -> Self {
+        Self { state, config, files, sandboxes, pools, export, scanner: Arc::default() }
+    }
+
+    pub(crate) fn world(&self) -> Arc<World> {
+        self.state.world()
+    }
+
+    pub(crate) fn task(&self, id: TaskId) -> Result<Arc<Task>, Refusal> {
+        self.state.task(id)
+    }
+
+    pub(crate) fn timeline(&self, id: TaskId) -> Result<Vec<Event>, Refusal> {
+        self.task(id)?;
+        self.state.read(|store| store.last_events(id))
+    }
+
+    pub(crate) fn artifacts(&self, id: TaskId) -> Result<Vec<Artifact>, Refusal> {
+        self.task(id)?;
+        self.state.read(|store| store.artifacts(id))
+    }
+
+    pub(crate) fn step_prompt(&self, id: TaskId, step: String) -> Result<StepPrompt, Refusal> {
+        let task = self.task(id)?;
+        let prompt = prompts::preview(&self.world(), &self.sandboxes.git(&task)?, &task, &step)?;
+        Ok(StepPrompt { prompt, step })
+    }
+}

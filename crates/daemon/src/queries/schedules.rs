@@ -1,0 +1,69 @@
+//! What front ends show of a schedule.
+
+use std::time::Duration;
+
+use inspan_core::{Refusal, Reply, Schedule, text};
+use inspan_protocol::api::Scheduled;
+use inspan_protocol::view::ScheduleView;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::Queries;
+use crate::cron::Recurrence;
+
+impl Queries {
+    pub(crate) fn schedules(&self) -> Vec<ScheduleView> {
+        self.state.world().schedules.values().map(|schedule| view(schedule)).collect()
+    }
+
+    /// The response to a command on a schedule.
+    pub(crate) fn scheduled(
+        &self,
+        reply: Reply,
+        warnings: Vec<String>,
+    ) -> Result<Scheduled, Refusal> {
+        let world = self.state.world();
+        let schedule = reply.schedule.and_then(|id| world.schedules.get(&id));
+        let task = reply.tasks.first().map(|id| self.show(*id)).transpose()?;
+        Ok(Scheduled { schedule: schedule.map(|schedule| view(schedule)), task, warnings })
+    }
+}
+
+fn view(schedule: &Schedule) -> ScheduleView {
+    let recurrence = Recurrence::of(&schedule.rule).ok();
+    let zone = recurrence.as_ref().map(|recurrence| &recurrence.zone);
+    let order = &schedule.order;
+    ScheduleView {
+        id: schedule.id,
+        cron: schedule.rule.cron.clone(),
+        zone: schedule.rule.zone.clone(),
+        filter: schedule.filter.clone(),
+        rule_in_words: recurrence.as_ref().map(Recurrence::describe),
+        paused: schedule.next.is_none(),
+        next: schedule.next,
+        next_in_words: schedule.next.zip(zone).map(|(next, zone)| in_words(next, zone)),
+        title: order.title.clone(),
+        prompt: order.prompt.clone(),
+        repos: order.repos.iter().map(|repo| repo.path.clone()).collect(),
+        agent: schedule.settings.agent.clone(),
+        flow: schedule.flow.name.clone(),
+        created_at: schedule.created_at,
+        last_fired_at: schedule.last.as_ref().map(|firing| firing.at),
+        last_task: schedule.task,
+        skipped: schedule.last.as_ref().and_then(|firing| firing.skipped.clone()),
+    }
+}
+
+fn in_words(next: Timestamp, zone: &TimeZone) -> String {
+    let now = Timestamp::now();
+    let today = zone.to_datetime(now).date();
+    let then = zone.to_datetime(next);
+    let day = match then.date() {
+        date if date == today => "today".to_owned(),
+        date if today.tomorrow().is_ok_and(|tomorrow| tomorrow == date) => "tomorrow".to_owned(),
+        date if date.year() == today.year() => then.strftime("%a %-d %b").to_string(),
+        _ => then.strftime("%a %-d %b %Y").to_string(),
+    };
+    let wait = Duration::from_secs(next.duration_since(now).as_secs().max(0).unsigned_abs());
+    format!("{day} at {}, in {}", then.strftime("%H:%M"), text::span(wait))
+}

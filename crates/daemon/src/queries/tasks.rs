@@ -1,0 +1,229 @@
+//! What front ends show of tasks and their asks.
+
+use std::collections::BTreeSet;
+
+use inspan_core::{Ask, Cause, Refusal, Reply, RunRecord, State, Task, TaskId, World, to_dollars};
+use inspan_protocol::api::{Acted, ListQuery};
+use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
+
+use super::Queries;
+use super::overlaps::Overlaps;
+
+pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
+    let workspace = task.workspace.as_ref();
+    let repos = task.order.repos.iter().enumerate().map(|(index, source)| {
+        let tree = workspace.and_then(|workspace| workspace.trees.get(index));
+        let on_disk = workspace.filter(|workspace| workspace.exists()).and(tree);
+        RepoView {
+            path: source.path.clone(),
+            base: source.base.clone(),
+            branch: workspace
+                .map(|workspace| workspace.branch.clone())
+                .or_else(|| task.order.branch.clone()),
+            worktree: on_disk.map(|tree| tree.worktree.clone()),
+            head: tree.map(|tree| tree.head.clone()),
+            landed_commit: tree.and_then(|tree| tree.landed_commit().cloned()),
+            pr_url: tree.and_then(|tree| Some(tree.pull.as_ref()?.url.clone())).or_else(|| {
+                let [_] = &task.order.repos[..] else { return None };
+                task.order.imported.as_ref()?.pr_urls.last().cloned()
+            }),
+            saved_ref: tree.and_then(|tree| tree.saved.clone()),
+        }
+    });
+    TaskRow {
+        id: task.id,
+        title: task.order.title.clone(),
+        state: task.status.state,
+        step: task.step_name().map(str::to_owned),
+        reason: task.status.reason.clone(),
+        remedy: task.status.remedy.clone(),
+        since: task.status_since,
+        parent: task.order.parent,
+        agent: task.settings.agent.clone(),
+        pool: task.settings.pool.clone(),
+        worker: task.placement.worker.as_ref().map(|worker| worker.name.clone()),
+        flow: task.flow.name.clone(),
+        labels: task.order.labels.clone(),
+        priority: task.order.priority,
+        created_at: task.created_at,
+        updated_at: task.updated_at,
+        repos: repos.collect(),
+        usage: task.usage.into(),
+        overlaps: overlaps.with(task),
+    }
+}
+
+/// The open asks, oldest first.
+pub(crate) fn inbox(world: &World) -> impl Iterator<Item = AskView> {
+    let mut asks: Vec<_> = world
+        .tasks
+        .values()
+        .flat_map(|task| task.asks.iter().map(move |ask| (task, ask)))
+        .collect();
+    asks.sort_by_key(|(_, ask)| ask.id);
+    asks.into_iter().map(|(task, ask)| ask_view(task, ask))
+}
+
+fn ask_view(task: &Task, ask: &Ask) -> AskView {
+    AskView {
+        id: ask.id,
+        task: task.id,
+        title: task.order.title.clone(),
+        kind: ask.cause.kind(),
+        question: ask.question.clone(),
+        detail: ask.detail.clone(),
+        choices: ask.choices.clone(),
+        takes_text: ask.cause.takes_text(),
+        heads: match ask.cause {
+            Cause::Approval { .. } | Cause::Escalated => task.heads(),
+            _ => Vec::new(),
+        },
+        remedy: ask.remedy(task.id),
+        opened_at: ask.opened_at,
+    }
+}
+
+/// A task that seems to be running makes no progress while nothing can be stored.
+fn with_store_error(mut row: TaskRow, store_error: Option<&Refusal>) -> TaskRow {
+    if let (Some(error), State::Running) = (store_error, row.state) {
+        row.state = State::Waiting;
+        row.reason = Some(format!("inspan cannot store its progress: {}.", error.message));
+        row.remedy = Some(error.remedy.clone());
+    }
+    row
+}
+
+impl Queries {
+    pub(crate) fn list(&self, query: &ListQuery) -> Result<Vec<TaskRow>, Refusal> {
+        let with_finished = query.all || query.state.is_some_and(|state| state.is_final());
+        let world = self.world();
+        let overlaps = Overlaps::of(&world);
+        let store_error = self.state.store_error();
+        let wanted_row = |task: &Task| {
+            let is_wanted = (with_finished || !task.is_final())
+                && query.state.is_none_or(|state| state == task.status.state)
+                && query.repo.as_ref().is_none_or(|repo| task.works_on(repo))
+                && query.label.as_ref().is_none_or(|label| task.order.labels.contains(label));
+            is_wanted.then(|| with_store_error(row(task, &overlaps), store_error.as_ref()))
+        };
+        if with_finished {
+            self.state.scan(|task| wanted_row(&task))
+        } else {
+            Ok(world.tasks.values().filter_map(|task| wanted_row(task)).collect())
+        }
+    }
+
+    pub(crate) fn show(&self, id: TaskId) -> Result<TaskView, Refusal> {
+        Ok(self.view(&*self.task(id)?))
+    }
+
+    /// The response to a command on tasks.
+    pub(crate) fn acted(&self, reply: Reply, warnings: Vec<String>) -> Result<Acted, Refusal> {
+        let tasks = reply.tasks.iter().map(|id| self.show(*id)).collect::<Result<_, _>>()?;
+        Ok(Acted { tasks, message: reply.message, warnings })
+    }
+
+    pub(crate) fn view(&self, task: &Task) -> TaskView {
+        let world = self.world();
+        let Task { order, settings, .. } = task;
+        let policy = &world.policy;
+        let mut steps = StepView::all(&task.flow);
+        for (step, summary) in &task.progress.summaries {
+            if let Some(step) = steps.get_mut(*step) {
+                step.summary = Some(summary.clone());
+            }
+        }
+        let workspace = task.workspace.as_ref();
+        let has_modes =
+            policy.agents.get(&settings.agent).is_some_and(|agent| !agent.modes().is_empty());
+        let store_error = self.state.store_error();
+        TaskView {
+            row: with_store_error(row(task, &Overlaps::of(&world)), store_error.as_ref()),
+            store_error,
+            prompt: order.prompt.clone(),
+            workspace: workspace
+                .filter(|workspace| workspace.exists())
+                .map(|workspace| workspace.dir.clone()),
+            summary: task.summary.clone(),
+            asks: task.asks.iter().map(|ask| ask_view(task, ask)).collect(),
+            asks_below: world
+                .asks_below(task)
+                .into_iter()
+                .map(|(child, ask)| ask_view(child, ask))
+                .collect(),
+            runs: task.runs.iter().filter_map(|record| self.run_view(task, record)).collect(),
+            model: settings.model.clone(),
+            mode: if has_modes { policy.mode_for(&settings.agent, settings.mode) } else { None },
+            check: settings.check_line(),
+            setup: settings.setup_line(),
+            land: settings.land,
+            draft: settings.pull.is_draft,
+            merge: settings.pull.merge,
+            issue: order.issue.clone(),
+            imported: order.imported.clone(),
+            auto_land: settings.auto_land,
+            budget_usd: settings.budget.micro_usd.map(to_dollars),
+            token_budget: settings.budget.tokens,
+            time_limit_seconds: settings.budget.time.map(|time| time.as_secs_f64()),
+            sandbox: self.sandboxes.tier_of(task),
+            generation: task.placement.generation,
+            in_hand: task.in_hand,
+            lent: task.is_lent(),
+            set_aside: task.progress.set_aside.iter().cloned().collect(),
+            steps,
+            reviewer: settings.reviewer.clone(),
+            criteria: order.criteria.clone(),
+            findings: task.findings.clone(),
+            attempts: task.progress.attempts.clone(),
+            children: BTreeSet::from_iter(
+                task.team.former.iter().map(|(id, _)| id).chain(&task.team.children),
+            )
+            .into_iter()
+            .copied()
+            .collect(),
+            lead: task.is_lead(),
+            notes: task.team.notes.to_string(),
+            trace: Some(task.trace()),
+            after: order.after.clone(),
+            stack_on: order.stack_on,
+            not_before: order.not_before,
+            schedule: order.schedule,
+            key: order.key.clone(),
+            attachments: order.attachments.clone(),
+            port: workspace.map(|workspace| workspace.port),
+            messages: task.receipts.clone(),
+            workspace_error: workspace.and_then(|workspace| workspace.halted.clone()),
+            // Nobody waits for a tracker that is down.
+            settled: task.is_settled() || task.is_still() && task.outside.trouble.is_some(),
+        }
+    }
+
+    /// A run is shown once it has a process, or has ended without one.
+    fn run_view(&self, task: &Task, record: &RunRecord) -> Option<RunView> {
+        let live = record.ended_at.is_none();
+        (!live || record.pid.is_some()).then(|| RunView {
+            id: record.id,
+            step: record.step.clone(),
+            live,
+            agent: record.agent.clone(),
+            terminal: record.in_terminal,
+            worker: record.worker.clone(),
+            host_pid: record.host_pid,
+            pid: record.pid,
+            socket: if live {
+                self.files.home().host_socket(&task.token, record.id).ok()
+            } else {
+                None
+            },
+            conversation: record.conversation.clone(),
+            started_at: record.started_at,
+            ended_at: record.ended_at,
+            outcome: record.outcome.clone(),
+            model: record.model.clone(),
+            usage: record.usage.into(),
+            imported: record.imported.is_some(),
+            budget_usd: record.imported.and_then(|limits| limits.micro_usd).map(to_dollars),
+            max_turns: record.imported.and_then(|limits| limits.turns),
+        })
+    }
+}

@@ -1,0 +1,360 @@
+//! Running on a worker of a pool.
+//!
+//! While a run is followed, its host's socket is relayed to the path that a local host's would
+//! have, and its journal is copied likewise. So no other part of the daemon needs to know where a
+//! run is.
+
+mod transfer;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use inspan_core::sandbox::{Switch, Tier};
+use inspan_core::{
+    Actor, Environment, PoolNews, ProcessId, Refusal, RefusalKind, RunId, RunNews, Task,
+};
+use inspan_host::journal::Replica;
+use inspan_relay::{Target, splice};
+use inspan_sys::{At, faults, files};
+use inspan_worker::{Errand, Greeting};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::confine::cannot_start;
+use super::launch::{Machine, attachments_dir};
+use super::monitor::is_stopping;
+use super::{Launcher, Monitor, Runner};
+use crate::logging::LogError;
+use crate::marks;
+use crate::pools::{
+    FIRST_RETRY, LONGEST_RETRY, PoolError, Pools, Receipt, WorkerConnection, WorkerJob,
+};
+use crate::sandbox::Sandboxes;
+use crate::state::TaskWatch;
+use crate::threads::{Offload, blocking};
+use crate::workspace::workspace_of;
+
+/// How long a rejected token is retried. A Nomad server that has just started knows no token until
+/// it has read its log.
+const FORBIDDEN_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(crate) struct PoolRunner {
+    launcher: Launcher,
+    pools: Pools,
+    sandboxes: Sandboxes,
+    /// Hands the API each connection that a run makes to its daemon.
+    api: UnboundedSender<(UnixStream, Actor)>,
+}
+
+impl Runner for PoolRunner {
+    fn accepts(&self, task: &Task) -> bool {
+        task.pool().is_some()
+    }
+
+    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunNews>> {
+        self.supervise(monitor).boxed()
+    }
+}
+
+impl PoolRunner {
+    pub(crate) fn new(
+        launcher: Launcher,
+        pools: Pools,
+        sandboxes: Sandboxes,
+        api: UnboundedSender<(UnixStream, Actor)>,
+    ) -> Self {
+        Self { launcher, pools, sandboxes, api }
+    }
+
+    /// `None` once the planner has abandoned the run. It is then a leftover.
+    async fn supervise(&self, monitor: &mut Monitor) -> Option<RunNews> {
+        let task = Arc::clone(&monitor.task);
+        let pool = task.pool()?;
+        let mut job = WorkerJob::for_run(&task, monitor.id);
+        let mut pause = FIRST_RETRY;
+        let mut forbidden_since = None;
+        let ending = loop {
+            let attempt = self.attempt(monitor, pool, &mut job).await;
+            self.pools.unregister(monitor.id);
+            let run = monitor.current()?.run()?.clone();
+            let error = match attempt {
+                Ok(rebooted) => break RunNews::Over { rebooted },
+                Err(error) => error,
+            };
+            let is_forbidden = matches!(&error, PoolError::Refused(refusal) if refusal.kind == RefusalKind::Forbidden);
+            forbidden_since = is_forbidden.then(|| forbidden_since.unwrap_or_else(Instant::now));
+            let may_recover =
+                forbidden_since.is_some_and(|since| since.elapsed() < FORBIDDEN_TIMEOUT);
+            if run.host.is_none() {
+                if run.stop.is_some() {
+                    break RunNews::Over { rebooted: false };
+                }
+                if let Some(news) = self.missing_sandbox(monitor) {
+                    break news;
+                }
+                if let PoolError::Refused(refusal) = &error
+                    && !may_recover
+                {
+                    break cannot_start(refusal);
+                }
+            }
+            let news = match error {
+                PoolError::Refused(refusal) => {
+                    PoolNews::Obstructed(format!("{refusal}; {}", refusal.remedy))
+                }
+                PoolError::Unreachable(why) => PoolNews::Unreachable(why),
+            };
+            pause =
+                if monitor.is_unreachable { (pause * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
+            monitor.is_unreachable = true;
+            monitor.report(RunNews::Pool(news)).await;
+            monitor.watch.mark_unchanged();
+            let _ = timeout(pause, monitor.watch.changed()).await;
+        };
+        faults::point("job-before-purge");
+        let purged = self.pools.purge(monitor.current()?, pool, &job).await;
+        if purged.or_log("remove a run's job").is_none() {
+            monitor.report(RunNews::Pool(PoolNews::JobLeft)).await;
+        }
+        Some(ending)
+    }
+
+    /// Takes the run as far as one connection lasts. Returns whether a reboot ended it.
+    async fn attempt(
+        &self,
+        monitor: &mut Monitor,
+        pool: &str,
+        job: &mut WorkerJob,
+    ) -> Result<bool, PoolError> {
+        let saved = monitor.place.offload(|place| {
+            files::private_dir(&place.dir)?;
+            Receipt::read(place)
+        });
+        let receipt = match saved.await? {
+            Some(receipt) => receipt,
+            None => {
+                let worker = tokio::select! {
+                    biased;
+                    () = cancelled(monitor.watch.clone()) => return Err(PoolError::disconnected()),
+                    worker = self.connect(monitor, pool, job) => worker?,
+                };
+                // Git may be running for this future, so it is ended by closing the link and is
+                // never dropped.
+                let link = worker.link.clone();
+                let closer =
+                    tokio::spawn(cancelled(monitor.watch.clone()).map(move |()| link.close()));
+                let receipt = self.run_on(monitor, &worker).await;
+                closer.abort();
+                worker.link.close();
+                receipt?
+            }
+        };
+        self.apply_results(monitor, receipt).await
+    }
+
+    async fn connect(
+        &self,
+        monitor: &Monitor,
+        pool: &str,
+        job: &mut WorkerJob,
+    ) -> Result<WorkerConnection, PoolError> {
+        let task = monitor.current().ok_or_else(PoolError::disconnected)?;
+        let nomad = || self.pools.nomad(Arc::clone(&monitor.watch.borrow()), pool);
+        let on_wait = |why| monitor.report(RunNews::Pool(PoolNews::Unplaced(why)));
+        let (nomad, allocation) = job.place(nomad, on_wait).await?;
+        faults::point("job-after-placing");
+        let api = self.api.clone();
+        let who = Actor::Run { task: task.id, run: Some(monitor.id) };
+        let on_call = move |socket| {
+            api.send((socket, who)).or_log("pass a run's request to the API");
+        };
+        let worker = job.connect(&nomad, &allocation, on_call).await?;
+        if task.run().is_some_and(|run| run.host.is_none())
+            && let Err(refusal) = worker.check_versions()
+        {
+            // The task may never come back to this worker.
+            if !worker.greeting.is_furnished {
+                worker.request::<()>(Errand::Clear).await.or_log("clean up on a worker");
+            }
+            return Err(refusal.into());
+        }
+        job.worker = Some(worker.worker.clone());
+        Ok(worker)
+    }
+
+    async fn run_on(
+        &self,
+        monitor: &mut Monitor,
+        worker: &WorkerConnection,
+    ) -> Result<Receipt, PoolError> {
+        let placed = PoolNews::Placed(worker.worker.clone(), worker.greeting.sandbox);
+        monitor.report(RunNews::Pool(placed)).await;
+        monitor.is_unreachable = false;
+        let task = monitor.current().ok_or_else(PoolError::disconnected)?;
+        let host = task.run().and_then(|run| run.host.clone());
+        let has_been_here = host.is_some() || monitor.task.placement.worker.is_some();
+        if has_been_here && !worker.greeting.is_furnished {
+            monitor.report(RunNews::Pool(PoolNews::Wiped)).await;
+            return Err(PoolError::disconnected());
+        }
+        if host.is_none() && self.missing_sandbox(monitor).is_some() {
+            return Err(PoolError::disconnected());
+        }
+        let socket = monitor.socket().await?;
+        let listener = socket.offload(|socket| {
+            files::remove(socket)?;
+            Ok(UnixListener::bind(socket).at("listen on", socket)?)
+        });
+        let relay = tokio::spawn(relay(listener.await?, worker.clone()));
+        let ended = async {
+            let host = match host {
+                Some(host) => host,
+                None => self.start_host(monitor, worker, &task).await?,
+            };
+            self.pools.register(task.id, monitor.id, worker.clone());
+            let stopper = stop_when_asked(monitor.watch.clone(), worker, host.clone());
+            tokio::select! {
+                ended = follow_until_dead(monitor, worker, &socket, &host) => ended,
+                never = stopper => never,
+            }
+        };
+        let ended = ended.await;
+        relay.abort();
+        blocking(move || Ok(files::remove(&socket)?)).await?;
+        let (replica, rebooted) = ended?;
+        worker.copy_journal(replica).await?;
+        monitor.read_journal().await?;
+        self.fetch_results(monitor, worker, rebooted).await
+    }
+
+    /// `None` also while the worker is not known.
+    fn missing_sandbox(&self, monitor: &Monitor) -> Option<RunNews> {
+        let task = monitor.current()?;
+        self.launcher.missing_sandbox(&task, task.placement.sandbox?)
+    }
+
+    async fn start_host(
+        &self,
+        monitor: &mut Monitor,
+        worker: &WorkerConnection,
+        task: &Arc<Task>,
+    ) -> Result<ProcessId, PoolError> {
+        self.send_workspace(monitor, worker).await?;
+        // Messages may have arrived during the transfer.
+        let task = monitor.current().unwrap_or_else(|| Arc::clone(task));
+        let greeting = Arc::clone(&worker.greeting);
+        let id = monitor.id;
+        let launch = self.offload(move |runner| {
+            runner.launcher.launch(&task, &runner.machine(&task, id, &greeting)?)
+        });
+        let launch = launch.await?;
+        let mut wire = worker.wire().await?;
+        let claim = move || wire.ask(&Errand::Claim).map(|claimant: ProcessId| (claimant, wire));
+        let (claimant, mut wire) =
+            tokio::task::spawn_blocking(claim).await.map_err(|_| PoolError::disconnected())??;
+        if monitor.claim(&claimant).await.as_ref() != Some(&claimant) {
+            return Err(PoolError::disconnected());
+        }
+        // If this fails the host exits, which is noticed in the usual way.
+        let sent = blocking(move || {
+            wire.ask::<()>(&launch).map_err(|error| PoolError::from(error).into())
+        });
+        sent.await.or_log("send a host its permit");
+        faults::point("permit-after-answer");
+        Ok(claimant)
+    }
+
+    /// Nothing from the environment that the task was added with is sent to a worker.
+    fn machine(&self, task: &Task, run: RunId, greeting: &Greeting) -> Result<Machine, Refusal> {
+        let paths = &greeting.berth;
+        let mut workspace = workspace_of(task)?.clone();
+        workspace.dir = paths.workspace();
+        let mut repos = Vec::new();
+        for tree in &mut workspace.trees {
+            let name = tree.worktree.file_name().unwrap_or_default();
+            repos.push(paths.repos().join(name));
+            tree.worktree = workspace.dir.join(name);
+        }
+        let worktrees = workspace.trees.iter().map(|tree| tree.worktree.as_path());
+        let mut sandbox =
+            paths.sandbox(greeting.sandbox, Some(&self.sandboxes.spec_of(task)?), worktrees);
+        if task.settings.sandbox == Switch::Off {
+            sandbox.tier = Tier::Off;
+        }
+        let mut environment = Environment::default();
+        marks::set(&mut environment, task, &marks::of_run(task, run), &paths.run);
+        environment.set("INSPAN_HOME", &paths.run);
+        Ok(Machine {
+            workspace,
+            repos,
+            place: paths.place(),
+            attachments: attachments_dir(task).map(|_| paths.attachments()),
+            environment,
+            program: Some(greeting.program.clone()),
+            sandbox,
+            sandbox_overrides: greeting.sandbox_overrides.clone(),
+        })
+    }
+}
+
+/// Returns once the worker has proven that the host and all that it started are dead. The result
+/// is the copy of the journal so far, and whether a reboot ended the run.
+async fn follow_until_dead(
+    monitor: &mut Monitor,
+    worker: &WorkerConnection,
+    socket: &Path,
+    host: &ProcessId,
+) -> Result<(Replica, bool), PoolError> {
+    let mut replica = monitor.place.offload(|place| Ok(Replica::open(&place.journal())?)).await?;
+    let mut pause = Duration::from_millis(5);
+    loop {
+        monitor.follow(socket, Some(&mut replica)).await;
+        let settle = Errand::Settle {
+            host: host.clone(),
+            process: monitor.process.clone(),
+            mark: marks::of_run(&monitor.task, monitor.id),
+        };
+        if let Some(rebooted) = worker.request(settle).await? {
+            return Ok((replica, rebooted));
+        }
+        if pause >= LONGEST_RETRY {
+            return Err(PoolError::Unreachable("the run's host there does not answer".to_owned()));
+        }
+        sleep(pause).await;
+        pause *= 2;
+    }
+}
+
+/// Returns if the run is abandoned, or is stopped before it has a host.
+async fn cancelled(mut watch: TaskWatch) {
+    let _ = watch
+        .wait_for(|task| task.run().is_some_and(|run| run.stop.is_some() && run.host.is_none()))
+        .await;
+}
+
+/// Never returns.
+async fn stop_when_asked<T>(mut watch: TaskWatch, worker: &WorkerConnection, host: ProcessId) -> T {
+    if watch.wait_for(is_stopping).await.is_ok() {
+        worker.request::<()>(Errand::Stop(host)).await.or_log("stop a run on a worker");
+    }
+    std::future::pending().await
+}
+
+/// Forwards each connection to the host's socket on the worker.
+async fn relay(listener: UnixListener, worker: WorkerConnection) {
+    while let Some((client, _)) = listener.accept().await.or_log("relay a host's socket") {
+        let link = worker.link.clone();
+        let target = Target::Host { socket: worker.greeting.host_socket.clone() };
+        tokio::spawn(async move {
+            // The host may have ended. The client then sees its connection close.
+            if let Ok(Ok(host)) = link.dial(&target).await {
+                splice(client, host).await;
+            }
+        });
+    }
+}

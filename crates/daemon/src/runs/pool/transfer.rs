@@ -1,0 +1,98 @@
+//! Sending a workspace to a worker before a run, and fetching the results after it.
+
+use std::sync::Arc;
+
+use inspan_core::{PoolNews, Refusal, RunNews};
+use inspan_sys::faults;
+use inspan_worker::{Errand, Pair, Wire};
+
+use super::PoolRunner;
+use crate::marks::{ORPHAN_TIMEOUT, wait_for_orphans};
+use crate::pools::{PoolError, Receipt, WorkerConnection, worktree_pairs};
+use crate::runs::Monitor;
+use crate::threads::{Offload, blocking};
+
+impl PoolRunner {
+    pub(super) async fn send_workspace(
+        &self,
+        monitor: &mut Monitor,
+        worker: &WorkerConnection,
+    ) -> Result<(), PoolError> {
+        for pair in self.pairs(monitor).await? {
+            let pools = self.pools.clone();
+            let scratch = monitor.place.dir.clone();
+            worker
+                .exchange(move |wire| pair.send(wire, pools.mirror_name(&pair), &scratch))
+                .await?;
+        }
+        for path in monitor.task.order.attachments.clone() {
+            let send = move |wire: &mut Wire| {
+                let name = path.file_name().unwrap_or_default().display().to_string();
+                if wire.ask(&Errand::Attach(name))? {
+                    wire.send_file(Some(&path))?;
+                }
+                wire.receive::<()>()
+            };
+            worker.exchange(send).await?;
+        }
+        faults::point("checkpoint-after-sending");
+        Ok(())
+    }
+
+    /// Fetches a checkpoint of each worktree, and stores the receipt.
+    pub(super) async fn fetch_results(
+        &self,
+        monitor: &mut Monitor,
+        worker: &WorkerConnection,
+        rebooted: bool,
+    ) -> Result<Receipt, PoolError> {
+        let mut receipt = Receipt { rebooted, results: Vec::new() };
+        for pair in self.pairs(monitor).await? {
+            let scratch = monitor.place.dir.clone();
+            receipt
+                .results
+                .push(worker.exchange(move |wire| pair.fetch(wire, true, &scratch)).await?);
+        }
+        faults::point("checkpoint-after-fetching");
+        Ok(monitor.place.offload(|place| receipt.write(place).map(|()| receipt)).await?)
+    }
+
+    /// Makes the local worktrees match the worker's. Returns whether a reboot ended the run.
+    pub(super) async fn apply_results(
+        &self,
+        monitor: &mut Monitor,
+        Receipt { rebooted, results }: Receipt,
+    ) -> Result<bool, PoolError> {
+        // An unreachable run can be abandoned, which must not happen while its work is half applied.
+        monitor.report(RunNews::Reachable(true)).await;
+        if monitor.current().is_none() {
+            return Err(PoolError::disconnected());
+        }
+        let pairs = self.pairs(monitor).await?;
+        let returned = blocking(move || {
+            let mut displaced = Vec::new();
+            for (pair, result) in pairs.iter().zip(&results) {
+                displaced.extend(pair.worktree.take_on(&result.checkpoint)?);
+            }
+            let remarks = results.into_iter().flat_map(|result| result.remarks).collect();
+            Ok(PoolNews::Returned { displaced, remarks })
+        });
+        monitor.report(RunNews::Pool(returned.await?)).await;
+        Ok(rebooted)
+    }
+
+    /// First waits for any git process that an earlier daemon started for these worktrees.
+    async fn pairs(&self, monitor: &mut Monitor) -> Result<Vec<Pair>, Refusal> {
+        // The mark must stay as it is, to find the processes of a daemon of an earlier version.
+        let mark = format!("{}-cargo-{}", monitor.task.token, monitor.id);
+        if std::mem::take(&mut monitor.is_inherited) {
+            wait_for_orphans(&mark, ORPHAN_TIMEOUT).await;
+        }
+        let task = Arc::clone(&monitor.watch.borrow());
+        self.sandboxes
+            .offload(move |sandboxes| {
+                Ok(worktree_pairs(&sandboxes.marked_git(&task, &mark)?, &task))
+            })
+            .await
+    }
+}

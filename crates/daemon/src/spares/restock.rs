@@ -1,0 +1,282 @@
+//! The background loop that keeps the configured number of spares for each repository.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use inspan_config::Config;
+use inspan_core::{
+    CommitId, Environment, Exit, MARK_VARIABLE, RUN_HOME_VARIABLE, Refusal, Script, Source, Tree,
+    text,
+};
+use inspan_git::{Git, GitError, Worktree};
+use inspan_sys::sweep::Sweep;
+use inspan_sys::{faults, files, random_token};
+
+use super::{DIR_PREFIX, Recipe, Spare, Spares, lock_record};
+use crate::base::{self, Resolved};
+use crate::live_config::LiveConfig;
+use crate::logging::LogError;
+use crate::marks::KILL_GRACE;
+use crate::ports::free_ports;
+use crate::scratch::{Scratch, ScriptResult, default_order};
+use crate::state::StateReader;
+use crate::threads::lock;
+use crate::workspace::{disk_shortage, worktree_name};
+
+/// Lets the task that has just taken a spare start its agent first.
+const RESTOCK_DELAY: Duration = Duration::from_millis(200);
+
+#[derive(Clone)]
+pub(crate) struct Restocker {
+    spares: Spares,
+    config: LiveConfig,
+    state: StateReader,
+    environment: Arc<Environment>,
+}
+
+impl Restocker {
+    pub(crate) fn new(
+        spares: Spares,
+        config: LiveConfig,
+        state: StateReader,
+        environment: Arc<Environment>,
+    ) -> Self {
+        Self { spares, config, state, environment }
+    }
+
+    /// Restocks at the start, on request, and whenever the trusted commands change.
+    pub(crate) async fn run(self) {
+        let mut worlds = self.state.subscribe();
+        loop {
+            let grants = self.state.world().grants.clone();
+            let restocker = self.clone();
+            let restocked = tokio::task::spawn_blocking(move || restocker.restock()).await;
+            restocked.or_log("restock the spare workspaces");
+            let grants_changed =
+                async { worlds.wait_for(|world| world.grants != grants).await.is_ok() };
+            tokio::select! {
+                () = self.spares.shared.restock.notified() => {}
+                true = grants_changed => {}
+            }
+            tokio::time::sleep(RESTOCK_DELAY).await;
+        }
+    }
+
+    fn restock(&self) {
+        let config = self.config.in_force();
+        lock(&self.spares.shared.errors).clear();
+        let entry =
+            |source: Source| (source.path.clone(), (source, Environment::clone(&self.environment)));
+        let mut sources = BTreeMap::new();
+        let mut unusable = Vec::new();
+        for path in config.repos_with_spares() {
+            match self.default_source(&config, &path) {
+                Some(source) => sources.extend([entry(source)]),
+                None => unusable.push(path),
+            }
+        }
+        sources.extend(self.spares.list().map(|spare| entry(spare.source)));
+        sources.extend(lock(&self.spares.shared.used).clone());
+        for path in unusable.iter().filter(|path| !sources.contains_key(*path)) {
+            let cause = "it is no repository, or its base has no commit";
+            self.record_error(
+                path,
+                Refusal::failure(cause, "check its path and `base` in the config"),
+            );
+        }
+        for (path, (mut source, environment)) in sources {
+            // The last task's base may have been a branch that has since been deleted.
+            if let Ok(None) = Git::new(environment.clone()).repo(&source).tip(&source.base) {
+                source = self.default_source(&config, &path).unwrap_or(source);
+            }
+            if let Err(error) = self.restock_repo(&config, &source, &environment) {
+                self.record_error(&path, error);
+            }
+        }
+    }
+
+    fn record_error(&self, repo: &Path, error: Refusal) {
+        let message = format!("cannot keep spare workspaces of {}: {error}", repo.display());
+        tracing::warn!("{message}");
+        lock(&self.spares.shared.errors).push(Refusal { message, ..error });
+    }
+
+    fn default_source(&self, config: &Config, path: &Path) -> Option<Source> {
+        let git = Git::new(Environment::clone(&self.environment));
+        let base = config.base(path).map(str::to_owned).or_else(|| git.branch_at(path).ok()?)?;
+        git.discover(path).ok()?.source(&base).ok()
+    }
+
+    fn restock_repo(
+        &self,
+        config: &Config,
+        source: &Source,
+        environment: &Environment,
+    ) -> Result<(), Refusal> {
+        let wanted = config.spare_workspaces(&source.path);
+        let plan = (wanted > 0).then(|| self.recipe(config, source, environment)).transpose();
+        let recipe = plan.as_ref().ok().and_then(Option::as_ref).map(|(recipe, _)| recipe);
+        let mut kept = 0;
+        for spare in self.spares.list().filter(|spare| spare.source.path == source.path) {
+            if spare.is_ready && Some(&spare.recipe) == recipe && kept < wanted {
+                kept += 1;
+            } else {
+                self.discard(&spare, environment)?;
+            }
+        }
+        let Some((recipe, commit)) = plan? else { return Ok(()) };
+        for made in kept..wanted {
+            // A setup may take a long time, and the config may have changed meanwhile.
+            let current = self.config.in_force();
+            if made >= current.spare_workspaces(&source.path) {
+                break;
+            }
+            if let Some(reason) = disk_shortage(&self.spares.home, &current, 0) {
+                return Err(Refusal::failure(reason, "free some disk space"));
+            }
+            let mut spare = self.plan_spare(config, source, &recipe, &commit)?;
+            if let Err(refusal) = self.make(&mut spare, environment) {
+                self.discard(&spare, environment)?;
+                return Err(refusal);
+            }
+        }
+        Ok(())
+    }
+
+    /// The recipe of a task with no flags, and the tip of its base.
+    fn recipe(
+        &self,
+        config: &Config,
+        source: &Source,
+        environment: &Environment,
+    ) -> Result<(Recipe, CommitId), Refusal> {
+        let order = default_order(config, source, environment);
+        let Resolved { settings, mut tips, .. } =
+            base::resolve(&self.spares.home, config, &order, None, environment)?;
+        if !settings.needs.iter().all(|need| self.state.world().grants.contains(need)) {
+            return Err(Refusal::failure("its commands are not trusted yet", "run `inspan trust`"));
+        }
+        Ok((Recipe::of(&settings), tips.swap_remove(0)))
+    }
+
+    fn plan_spare(
+        &self,
+        config: &Config,
+        source: &Source,
+        recipe: &Recipe,
+        commit: &CommitId,
+    ) -> Result<Spare, Refusal> {
+        let token = random_token();
+        let world = self.state.world();
+        let dir = self.spares.home.workspaces().join(format!("{DIR_PREFIX}{token}"));
+        let taken = self.spares.taken_ports(&world);
+        Ok(Spare {
+            worktree: dir.join(worktree_name(&source.path)),
+            port: free_ports(config.first_port, world.counters.task + 1, &taken)?,
+            source: source.clone(),
+            recipe: recipe.clone(),
+            commit: commit.clone(),
+            copied: Vec::new(),
+            is_ready: false,
+            token,
+            dir,
+        })
+    }
+
+    /// The record is written first, so that a spare left half made by a kill is found and discarded.
+    fn make(&self, spare: &mut Spare, environment: &Environment) -> Result<(), Refusal> {
+        self.spares.write_record(spare)?;
+        let worktree = spare.worktree(self.marked(spare, environment));
+        worktree.make_spare()?;
+        faults::point("spare-before-setup");
+        spare.copied = worktree.copy_in(spare.recipe.copy.first().map_or(&[], Vec::as_slice))?;
+        for script in &spare.recipe.setup {
+            self.run_script(spare, script, "setup", environment)?;
+        }
+        worktree.seal_spare().map_err(|error| match error {
+            GitError::Unfit(why) => Refusal::failure(
+                format!("once one is set up, {why}"),
+                "have git ignore what `setup` writes, or turn spares off",
+            ),
+            other => other.into(),
+        })?;
+        spare.is_ready = true;
+        self.spares.write_record(spare)
+    }
+
+    fn discard(&self, spare: &Spare, environment: &Environment) -> Result<(), Refusal> {
+        let records = self.spares.record_dir(spare);
+        let Some(_lock) = lock_record(&records) else { return Ok(()) };
+        let world = self.state.world();
+        let mut workspaces = world.tasks.values().filter_map(|task| task.workspace.as_ref());
+        if workspaces.any(|workspace| workspace.dir == spare.dir) {
+            return Ok(());
+        }
+        self.spares.write_record(&Spare { is_ready: false, ..spare.clone() })?;
+        if !Sweep::marked(&spare.mark()).end(KILL_GRACE) {
+            return Err(Refusal::failure("a process of its setup would not die", "end it"));
+        }
+        if spare.is_ready {
+            for script in &spare.recipe.teardown {
+                // A broken teardown must not prevent the removal.
+                self.run_script(spare, script, "teardown", environment).or_log("tear down a spare");
+            }
+        }
+        spare.worktree(environment.clone()).remove_spare()?;
+        files::remove(&spare.dir)?;
+        Ok(files::remove(&records)?)
+    }
+
+    fn run_script(
+        &self,
+        spare: &Spare,
+        script: &Script,
+        step: &str,
+        environment: &Environment,
+    ) -> Result<(), Refusal> {
+        let scratch = Scratch {
+            home: &self.spares.home,
+            config: &self.config.in_force(),
+            grants: &self.state.world().grants,
+            switch: spare.recipe.switch,
+            token: &spare.token,
+            records: self.spares.record_dir(spare),
+            source: &spare.source,
+            dir: &spare.dir,
+            worktree: &spare.worktree,
+            commit: &spare.commit,
+            port: spare.port,
+            environment: self.marked(spare, environment),
+        };
+        let ScriptResult { exit, tail, .. } = scratch.run(script, step, None)?;
+        if exit == Exit::Code(0) {
+            return Ok(());
+        }
+        let mut message = format!("its {step} script {}", exit.describe());
+        let output = text::tail(&text::one_line(&tail), 300);
+        if !output.is_empty() {
+            message += &format!(": {output}");
+        }
+        Err(Refusal::failure(message, "fix the script"))
+    }
+
+    fn marked(&self, spare: &Spare, environment: &Environment) -> Environment {
+        let mut environment = environment.clone();
+        environment.set(MARK_VARIABLE, spare.mark());
+        environment.set(RUN_HOME_VARIABLE, self.spares.home.dir());
+        environment
+    }
+}
+
+impl Spare {
+    fn mark(&self) -> String {
+        format!("{}-spare", self.token)
+    }
+
+    fn worktree(&self, environment: Environment) -> Worktree {
+        let tree = Tree::new(self.worktree.clone(), self.commit.clone(), self.commit.clone());
+        Git::new(environment).repo(&self.source).worktree(&self.source.base, "", &tree, &self.token)
+    }
+}

@@ -1,0 +1,255 @@
+//! Building the daemon's parts, each from the handles that it needs, and running them until it stops.
+//!
+//! This is the only place that knows all the parts. None of them can reach it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::middleware;
+use inspan_core::{Environment, Refusal};
+use inspan_store::Store;
+use inspan_sys::{At, Home, files};
+use jiff::Timestamp;
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::task::AbortHandle;
+
+use crate::api::{self, ApiListener, Changes, Guard, Recorder, Status, Stopper, Streams};
+use crate::cursor::CursorFile;
+use crate::engine::Engine;
+use crate::executor::Executor;
+use crate::forge_sync::ForgeSync;
+use crate::forges::Forges;
+use crate::import::Importer;
+use crate::intake::Intake;
+use crate::janitor::Janitor;
+use crate::jobs::JobRunner;
+use crate::live_config::LiveConfig;
+use crate::logging::LogError;
+use crate::notifier::Notifier;
+use crate::orphans::Orphans;
+use crate::pools::{LeftoverCleaner, Pools};
+use crate::queries::Queries;
+use crate::runs::{HostConnections, Launcher, LocalRunner, PoolRunner, Runner, Supervisor};
+use crate::sandbox::Sandboxes;
+use crate::scheduler::Scheduler;
+use crate::shutdown::{ShutdownSignal, Stop};
+use crate::spares::{Restocker, Spares};
+use crate::task_files::TaskFiles;
+use crate::trace::{ExportStatus, Exporter, OtlpClient, SpanCollector};
+use crate::web::WebServer;
+use crate::{awake, http, pages, watcher};
+
+/// How long responses that are under way get to finish when the daemon stops.
+const RESPONSE_GRACE: Duration = Duration::from_secs(1);
+
+/// Nothing else runs on the async thread until the first `await`, so the start may block.
+pub(crate) async fn serve(
+    home: Home,
+    environment: Environment,
+    store: Store,
+    ready: impl FnOnce(),
+) -> Result<(), Refusal> {
+    // The basic handles.
+    let environment = Arc::new(home.hand_on(environment));
+    let home = Arc::new(home);
+    let shutdown = ShutdownSignal::default();
+    let config = LiveConfig::load(&home, &environment);
+    let files = TaskFiles::new(home.clone(), environment.clone());
+    let newest_event = store.counters()?.event;
+    let newest_span = store.newest_span()?;
+    let (settled_sender, settled) = mpsc::unbounded_channel();
+    let (engine, state) = Engine::start(store, home.clone(), config.clone(), settled_sender)?;
+
+    // Services that several parts use.
+    let sandboxes = Sandboxes::new(files.clone(), config.clone(), state.clone());
+    let forges = Forges::new(home.clone(), config.clone(), &environment);
+    let pools = Pools::new(files.clone(), config.clone());
+    let spares = Spares::new(home.clone());
+    let janitor = Janitor::new(files.clone(), config.clone(), state.clone());
+    let spans = SpanCollector::new(home.clone(), engine.clone(), state.clone());
+    let export_status = ExportStatus::default();
+    let connections = HostConnections::default();
+
+    // The parts that carry out what the planner decides.
+    let (relay_sender, relayed) = mpsc::unbounded_channel();
+    let launcher = Launcher::new(files.clone(), config.clone(), state.clone());
+    let runners: Vec<Box<dyn Runner>> = vec![
+        Box::new(PoolRunner::new(launcher.clone(), pools.clone(), sandboxes.clone(), relay_sender)),
+        Box::new(LocalRunner::new(launcher, files.clone(), config.clone(), sandboxes.clone())),
+    ];
+    let jobs = JobRunner::new(
+        engine.clone(),
+        state.clone(),
+        config.clone(),
+        files.clone(),
+        sandboxes.clone(),
+        forges.clone(),
+        spares.clone(),
+    );
+    let executor = Executor {
+        state: state.clone(),
+        jobs: jobs.clone(),
+        supervisor: Supervisor::new(
+            home.clone(),
+            engine.clone(),
+            state.clone(),
+            connections.clone(),
+            runners,
+        ),
+        forge_sync: ForgeSync::new(engine.clone(), config.clone(), files.clone(), forges.clone()),
+        leftovers: LeftoverCleaner::new(
+            home.clone(),
+            engine.clone(),
+            state.clone(),
+            pools.clone(),
+            sandboxes.clone(),
+            janitor.clone(),
+        ),
+    };
+
+    // The parts that answer requests.
+    let intake = Intake::new(
+        state.clone(),
+        config.clone(),
+        files.clone(),
+        sandboxes.clone(),
+        forges.clone(),
+    );
+    let queries = Queries::new(
+        state.clone(),
+        config.clone(),
+        files.clone(),
+        sandboxes.clone(),
+        pools,
+        export_status.clone(),
+    );
+    let scheduler = Scheduler::new(engine.clone(), state.clone(), intake.clone(), janitor.clone());
+    let importer = Importer::new(
+        engine.clone(),
+        state.clone(),
+        config.clone(),
+        files,
+        forges,
+        spares.clone(),
+        janitor.clone(),
+    );
+
+    // The API and the web page.
+    let streams = Streams {
+        home: home.clone(),
+        state: state.clone(),
+        queries: queries.clone(),
+        shutdown: shutdown.clone(),
+    };
+    let changes = Changes {
+        intake,
+        engine: engine.clone(),
+        state: state.clone(),
+        queries: queries.clone(),
+        janitor: janitor.clone(),
+        orphans: Orphans::new(home.clone(), environment.clone(), state.clone(), spares.clone()),
+    };
+    let status = Status {
+        home: home.clone(),
+        started_at: Timestamp::now(),
+        config: config.clone(),
+        state: state.clone(),
+        spares: spares.clone(),
+        connections,
+    };
+    let routes = api::common_routes(
+        queries.clone(),
+        streams.clone(),
+        changes,
+        status,
+        scheduler.clone(),
+        importer,
+        spans.clone(),
+    );
+    let recorder =
+        Recorder { engine: engine.clone(), state: state.clone(), environment: environment.clone() };
+    let web_app = api::web_router(routes.clone(), recorder.clone())
+        .layer(middleware::map_response(http::with_json_error))
+        .merge(pages::routes(queries, streams));
+    let web = WebServer::new(home.web(), web_app, shutdown.clone());
+    let stopper =
+        Stopper { engine: engine.clone(), state: state.clone(), shutdown: shutdown.clone() };
+    let guard = Guard { config: config.clone(), state: state.clone(), recorder };
+    let router = api::socket_router(routes, stopper, web.clone(), guard);
+
+    let socket = home.daemon_socket()?;
+    files::remove(&socket)?;
+    let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
+    let mut terminate = signal(SignalKind::terminate()).at("handle signals for", &socket)?;
+    let mut interrupt = signal(SignalKind::interrupt()).at("handle signals for", &socket)?;
+
+    // The background loops.
+    let restocker =
+        Restocker::new(spares.clone(), config.clone(), state.clone(), environment.clone());
+    let notifier = Notifier {
+        state: state.clone(),
+        config: config.clone(),
+        environment: environment.clone(),
+        cursor: CursorFile(home.last_notified()),
+    };
+    let exporter = Exporter {
+        state: state.clone(),
+        config,
+        client: OtlpClient::new(&environment),
+        cursor: CursorFile(home.last_exported()),
+        status: export_status,
+    };
+    let on_config_edit = move || {
+        engine.wake();
+        spares.request_restock();
+    };
+    let _watcher =
+        watcher::start(&home, &socket, shutdown.clone(), on_config_edit).or_log("watch the config");
+    // Probed now, so that the first task does not wait for it.
+    tokio::task::spawn_blocking(move || sandboxes.local_tier());
+    spawn("span collector", spans.collect());
+    spawn("janitor", janitor.run(settled));
+    spawn("notifier", notifier.run(newest_event));
+    spawn("span exporter", exporter.run(newest_span));
+    spawn("restocker", restocker.run());
+    spawn("sleep inhibitor", awake::run(state.clone(), environment));
+    let executor = spawn("executor", executor.run());
+    let scheduler = spawn("scheduler", scheduler.run());
+    let server =
+        tokio::spawn(api::serve(ApiListener { listener, relayed }, router, shutdown.clone()));
+    web.resume().await;
+    tracing::info!(pid = std::process::id(), version = inspan_sys::version(), "started");
+    ready();
+
+    let mut worlds = state.subscribe();
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        _ = shutdown.requested() => {}
+        _ = worlds.wait_for(|_| false) => tracing::error!("the engine has failed"),
+    }
+    shutdown.request(Stop::Daemon);
+    executor.abort();
+    scheduler.abort();
+    let _no_landings = jobs.stop_landings().await;
+    let _ = tokio::time::timeout(RESPONSE_GRACE, server).await;
+    files::remove(&socket)?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Spawns a background loop, and logs it by name if it panics.
+fn spawn(name: &'static str, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+    let task = tokio::spawn(task);
+    let handle = task.abort_handle();
+    tokio::spawn(async move {
+        if let Err(error) = task.await
+            && error.is_panic()
+        {
+            tracing::error!("the {name} has failed: {error}");
+        }
+    });
+    handle
+}

@@ -1,0 +1,64 @@
+//! The paths, worktrees and branches of a task's workspace, and the disk space for it.
+
+use std::path::Path;
+
+use inspan_config::Config;
+use inspan_core::{Refusal, Task, Workspace, text};
+use inspan_git::{Git, Repo, Worktree};
+use inspan_sys::{Home, files};
+
+pub(crate) fn workspace_of(task: &Task) -> Result<&Workspace, Refusal> {
+    task.workspace.as_ref().ok_or_else(|| Refusal::failure("the task has no workspace", "retry it"))
+}
+
+pub(crate) fn worktrees(git: &Git, task: &Task) -> Vec<Worktree> {
+    let Some(workspace) = &task.workspace else { return Vec::new() };
+    let pairs = task.order.repos.iter().zip(&workspace.trees);
+    pairs
+        .map(|(source, tree)| {
+            git.repo(source).worktree(&source.base, &workspace.branch, tree, &task.token)
+        })
+        .collect()
+}
+
+/// The prefix that makes a path in repository `index` relative to the agent's working directory.
+pub(crate) fn path_prefix(workspace: &Workspace, index: usize) -> String {
+    match workspace.trees[index].worktree.strip_prefix(workspace.cwd()) {
+        Ok(name) if workspace.trees.len() > 1 => format!("{}/", name.display()),
+        _ => String::new(),
+    }
+}
+
+/// The directory name of a repository's worktree within a workspace.
+pub(crate) fn worktree_name(repo: &Path) -> String {
+    let name = repo.file_name().map_or("repo".into(), |name| name.to_string_lossy());
+    name.strip_suffix(".git").filter(|name| !name.is_empty()).unwrap_or(&name).to_owned()
+}
+
+/// Fails unless `branch` can be created in `repo`.
+pub(crate) fn check_new_branch(repo: &Repo, branch: &str) -> Result<(), Refusal> {
+    let remedy = "choose another --branch";
+    if !repo.is_branch_name(branch)? {
+        let message = format!("`{}` cannot be the name of a branch", text::subject(branch));
+        return Err(Refusal::bad_input(message, remedy));
+    }
+    if let Some(other) = repo.branch_in_the_way(branch)? {
+        let message = format!("{} already has a branch {other}", repo.path.display());
+        return Err(Refusal::bad_input(message, remedy));
+    }
+    Ok(())
+}
+
+/// The reason to wait, if the disk is too full for a workspace to grow by `bytes`.
+pub(crate) fn disk_shortage(home: &Home, config: &Config, bytes: u64) -> Option<String> {
+    let dir = home.workspaces();
+    let needed = config.min_free_disk.saturating_add(bytes);
+    (files::free_space(&dir)? < needed).then(|| {
+        format!(
+            "It waits for disk space: {} needs {} MiB free (see min_free_disk). `inspan clean` \
+             removes the workspaces of finished tasks.",
+            dir.display(),
+            needed >> 20
+        )
+    })
+}
