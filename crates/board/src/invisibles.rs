@@ -30,7 +30,8 @@ fn write_block(block: &[&str], output: &mut String) {
         let contents = lines.iter().filter_map(|line| line.strip_prefix(sign));
         contents.map(|content| (without_spacing(content), content)).collect()
     };
-    let (removed, added) = (index('-'), index('+'));
+    let removed = index('-');
+    let added = index('+');
     for line in &lines {
         let (sign, content) = line.split_at_checked(1).unwrap_or(("", line));
         let counterpart = match sign {

@@ -157,7 +157,8 @@ fn unquote(path: &str) -> String {
     let Some(inner) = path.strip_prefix('"').and_then(|path| path.strip_suffix('"')) else {
         return path.to_owned();
     };
-    let (mut plain, mut chars) = (String::new(), inner.chars());
+    let mut plain = String::new();
+    let mut chars = inner.chars();
     while let Some(c) = chars.next() {
         let escaped = if c == '\\' { chars.next() } else { None };
         plain.extend(match escaped {

@@ -1,9 +1,10 @@
-//! The `inspan` command: a client of the daemon, and the daemon and the host as well.
+//! The `inspan` binary: the CLI, and also the daemon, the host and the sandbox's helpers.
 
 mod args;
 mod client;
 mod commands;
 mod context;
+mod exit;
 mod mcp;
 mod out;
 mod render;
@@ -14,69 +15,50 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use inspan_core::{Environment, Refusal, RefusalKind};
+use inspan_core::{Environment, Refusal};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::{At, Home, RunPlace};
 
-use self::args::{Args, Command, DaemonCommand};
+use self::args::{Args, Command, DaemonCommand, WrapperCommand};
 use self::client::ssh::Ssh;
 use self::commands::demo::Interface;
 use self::context::Context;
+use self::exit::{Exit, Outcome};
 use self::out::Out;
 
-/// The exit codes of the contract.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Success = 0,
-    Failure = 1,
-    BadInput = 2,
-    NeedsYou = 3,
-    Cancelled = 4,
-    Conflict = 5,
-    TimedOut = 124,
-    Detached = 130,
+fn main() -> ExitCode {
+    let args = Args::try_parse();
+    let json = match &args {
+        Ok(args) => args.json,
+        Err(_) => std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json"),
+    };
+    let out = Out { json };
+    let result = match args {
+        Ok(Args { command: Some(Command::Wrapper(command)), .. }) => run_wrapper(command),
+        Ok(Args { command, host, .. }) => run(command, host.map(Ssh::new), out).map(ExitCode::from),
+        Err(error) => usage_error(&error, json).map(ExitCode::from),
+    };
+    result.unwrap_or_else(|error| {
+        out.error(&error);
+        Exit::from(error.kind).into()
+    })
 }
 
-type Outcome = Result<Exit, Refusal>;
-
-fn main() -> ExitCode {
-    let (out, outcome) = match Args::try_parse() {
-        // These end as the command that they run does.
-        Ok(Args { command: Some(Command::Confined { dir, command }), .. }) => {
-            return inspan_sandbox::run_inside(
-                &SandboxDir(dir),
-                command,
-                std::env::vars_os().collect(),
-            );
+fn run_wrapper(command: WrapperCommand) -> Result<ExitCode, Refusal> {
+    let environment: Environment = std::env::vars_os().collect();
+    Ok(match command {
+        WrapperCommand::Confined { dir, command } => {
+            inspan_sandbox::run_inside(&SandboxDir(dir), command, environment)
         }
-        Ok(Args { command: Some(Command::Confine { command }), .. }) => {
+        WrapperCommand::Confine { command } => {
             inspan_sys::inherit_nothing();
-            return inspan_sandbox::run_once(command, std::env::vars_os().collect());
+            inspan_sandbox::run_once(command, environment)
         }
-        Ok(Args { command: Some(Command::OwnStash { workspace, args }), .. }) => {
-            let git = inspan_git::Git::new(std::env::vars_os().collect());
-            match git.run_with_own_stash(&workspace, &args) {
-                Ok(status) => return ExitCode::from(status.code().unwrap_or(1) as u8),
-                Err(error) => (Out { json: false }, Err(error.into())),
-            }
+        WrapperCommand::OwnStash { workspace, args } => {
+            let status = inspan_git::Git::new(environment).run_with_own_stash(&workspace, &args)?;
+            ExitCode::from(status.code().unwrap_or(1) as u8)
         }
-        Ok(Args { command, host, json }) => {
-            (Out { json }, run(command, host.map(Ssh::new), Out { json }))
-        }
-        Err(error) => {
-            let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
-            (Out { json }, misuse(&error, json))
-        }
-    };
-    let exit = outcome.unwrap_or_else(|refusal| {
-        out.error(&refusal);
-        match refusal.kind {
-            RefusalKind::Failure | RefusalKind::Forbidden => Exit::Failure,
-            RefusalKind::BadInput | RefusalKind::NotFound => Exit::BadInput,
-            RefusalKind::Conflict => Exit::Conflict,
-        }
-    });
-    ExitCode::from(exit as u8)
+    })
 }
 
 fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
@@ -91,7 +73,9 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
         }
         return block_on(commands::board::board(&Context::new(environment, ssh, out)?));
     };
-    if let Some(ssh) = ssh.as_ref().filter(|_| commands::over_ssh::needs_remote_files(&command)) {
+    if let Some(ssh) = &ssh
+        && commands::over_ssh::needs_remote_files(&command)
+    {
         return Err(commands::over_ssh::exec_remotely(ssh));
     }
     match command {
@@ -109,15 +93,14 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
             commands::remove_trial(&token, &Context::new(environment, None, out)?)
         }
         Command::Sandbox => {
-            Ok(inspan_sandbox::serve().at("serve", "the sandbox").map(|()| Exit::Success)?)
+            inspan_sandbox::serve().at("serve", "the sandbox")?;
+            Ok(Exit::Success)
         }
         Command::TryDecoys { dir, pid, port } => {
             inspan_sandbox::try_decoys(&dir, pid, port);
             Ok(Exit::Success)
         }
-        Command::Confined { .. } | Command::Confine { .. } | Command::OwnStash { .. } => {
-            unreachable!("`main` runs these")
-        }
+        Command::Wrapper(_) => unreachable!("`main` runs these"),
         Command::Hook => {
             commands::hook::hook(&environment);
             Ok(Exit::Success)
@@ -148,15 +131,15 @@ fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.at("start", "inspan")?;
     let outcome = runtime.block_on(command);
-    // A thread may still be waiting for a line that nobody will type.
+    // Do not wait for a thread that is blocked reading standard input.
     runtime.shutdown_background();
     outcome
 }
 
-/// Help and the version arrive as errors too.
-fn misuse(error: &clap::Error, json: bool) -> Outcome {
+/// clap reports `--help` and `--version` as errors too.
+fn usage_error(error: &clap::Error, json: bool) -> Outcome {
     if json && !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
-        return Err(Refusal::bad_input(args::complaint(error), "see `inspan help`"));
+        return Err(Refusal::bad_input(args::error_summary(error), "see `inspan help`"));
     }
     let _ = error.print();
     Ok(if error.use_stderr() { Exit::BadInput } else { Exit::Success })

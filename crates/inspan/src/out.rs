@@ -76,8 +76,10 @@ impl Out {
 }
 
 pub(crate) fn print_error(refusal: &Refusal) {
-    let (error, hint) = (paint(BAD.bold(), "error:"), paint(DIM, "  help:"));
-    let (message, remedy) = (paint(PLAIN, &refusal.message), paint(PLAIN, &refusal.remedy));
+    let error = paint(BAD.bold(), "error:");
+    let hint = paint(DIM, "  help:");
+    let message = paint(PLAIN, &refusal.message);
+    let remedy = paint(PLAIN, &refusal.remedy);
     note(&format!("{error} {message}\n{hint} {remedy}"));
 }
 

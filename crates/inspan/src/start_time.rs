@@ -59,8 +59,8 @@ mod tests {
 
     #[test]
     fn a_time_is_read_in_the_local_zone_and_must_be_in_the_future() {
-        let (now, zone) =
-            ("2027-01-10T12:00Z".parse().unwrap(), TimeZone::get("Europe/Berlin").unwrap());
+        let now = "2027-01-10T12:00Z".parse().unwrap();
+        let zone = TimeZone::get("Europe/Berlin").unwrap();
         let cases = [
             ("14:30", "01-10 13:30"),
             ("2:30", "01-11 01:30"),

@@ -79,7 +79,8 @@ impl Screen for Agents {
         let Some((capacity, report)) = self.capacity.as_ref().zip(self.report.as_ref()) else {
             return;
         };
-        let (width, today) = (usize::from(area.width), canvas.zone.to_datetime(canvas.now).date());
+        let width = usize::from(area.width);
+        let today = canvas.zone.to_datetime(canvas.now).date();
         let budget = capacity
             .daily_budget_usd
             .map(|budget| format!(" of {}", text::dollars(budget)))

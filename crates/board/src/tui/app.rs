@@ -220,14 +220,17 @@ impl App {
     pub fn draw(&mut self, buffer: &mut Buffer, now: Timestamp) {
         let mut area = buffer.area.inner(Margin::new(1, 0));
         let width = usize::from(area.width);
-        let (header, footer) = (self.header(width), self.footer(width));
-        let (base, zone) = (self.base(), self.zone.clone());
+        let header = self.header(width);
+        let footer = self.footer(width);
+        let base = self.base();
+        let zone = self.zone.clone();
         let decision = self.topmost().decision();
         self.guard.on_draw(decision, now);
         let is_waiting = self.guard.is_waiting();
         let mut canvas = Canvas { buffer, targets: Vec::new(), now, zone: &zone, is_waiting };
         canvas.stack(&mut area, [header, Line::default()]);
-        let (footer_area, header_targets) = (bottom(&mut area, 1), canvas.targets.clone());
+        let footer_area = bottom(&mut area, 1);
+        let header_targets = canvas.targets.clone();
         let mut notice = match &self.notice {
             Some((tone, message)) => wrap(*tone, message, width),
             None => vec![Line::default()],

@@ -121,7 +121,8 @@ impl Line {
 
     /// Breaks the line every `width` columns, even inside a word.
     pub(crate) fn folded(self, width: usize) -> Vec<Self> {
-        let (mut lines, mut line) = (Vec::new(), Self::default());
+        let mut lines = Vec::new();
+        let mut line = Self::default();
         for (span, _) in self.parts {
             let mut rest = span.content.as_ref();
             while !rest.is_empty() {

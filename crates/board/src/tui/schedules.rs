@@ -99,12 +99,11 @@ impl Screen for Schedules {
                 "A schedule adds a task again and again. Press a, and give it a rule under Repeat.",
             );
         }
-        let (mut all, mut focus) = (Vec::new(), None);
+        let mut all = Vec::new();
+        let mut focus = None;
         for (index, schedule) in self.all().iter().enumerate() {
-            let (own, is_selected) = (
-                lines(schedule, usize::from(area.width).saturating_sub(2)),
-                index == self.selected(),
-            );
+            let own = lines(schedule, usize::from(area.width).saturating_sub(2));
+            let is_selected = index == self.selected();
             if is_selected {
                 focus = Some(all.len()..all.len() + own.len());
             }

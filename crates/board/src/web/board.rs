@@ -7,7 +7,7 @@ use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::web::components::{Icon, Post, control, empty, explained, prose, word};
+use crate::web::components::{Icon, Post, class_name, control, empty, explained, prose};
 use crate::web::layout::NavItem;
 use crate::web::{PageContext, ask};
 
@@ -99,7 +99,8 @@ fn filters(query: &BoardQuery, board: &Board) -> Markup {
 }
 
 fn group(cx: &PageContext, query: &BoardQuery, group: &Group) -> Markup {
-    let (name, rows) = (word(group.section), &group.tasks);
+    let name = class_name(group.section);
+    let rows = &group.tasks;
     let more = match query.section {
         Some(_) => query.widened(),
         None if group.section >= Section::Done => {
@@ -129,7 +130,7 @@ fn row(cx: &PageContext, BoardRow { task, depth }: &BoardRow) -> Markup {
     let others = task.overlaps.iter().map(|overlap| overlap.task).join(", ");
     html! {
         a href={ "/tasks/" (task.id) } {
-            span class={ "dot " (word(section)) } { @if *depth > 0 { span.unseen { (section.title()) } } }
+            span class={ "dot " (class_name(section)) } { @if *depth > 0 { span.unseen { (section.title()) } } }
             span.id { (task.id) }
             span.what {
                 span.title { (text::subject(&task.title)) }
@@ -152,7 +153,8 @@ fn row(cx: &PageContext, BoardRow { task, depth }: &BoardRow) -> Markup {
 
 fn draft_controls(rows: &[BoardRow], index: usize) -> Markup {
     let id = rows[index].task.id;
-    let (above, below) = (index.checked_sub(1).map(|above| &rows[above]), rows.get(index + 1));
+    let above = index.checked_sub(1).map(|above| &rows[above]);
+    let below = rows.get(index + 1);
     let moves = [
         (Icon::Up, "up", above.map(|other| Action::Move { task: id, before: other.task.id })),
         (Icon::Down, "down", below.map(|other| Action::Move { task: other.task.id, before: id })),

@@ -1,8 +1,8 @@
 //! Small components that several pages use.
 
-use crate::{Control, Tone, cancel_question};
+use crate::{Control, cancel_question};
 use inspan_core::{Finding, Refusal, TaskId, text};
-use inspan_protocol::board::Section;
+use serde::Serialize;
 
 use maud::{Markup, Render, html};
 
@@ -66,21 +66,9 @@ pub(crate) fn control(control: Control, task: TaskId) -> Markup {
     Post { class, confirm, ..Post::of(&control.action(task)) }.button(control.label())
 }
 
-pub(crate) fn tone(tone: Tone) -> &'static str {
-    match tone {
-        Tone::Plain => "plain",
-        Tone::Strong => "strong",
-        Tone::Dim => "dim",
-        Tone::Good => "good",
-        Tone::Bad => "bad",
-        Tone::Attention => "attention",
-        Tone::Active => "active",
-    }
-}
-
-/// A section's name in a query string or a class.
-pub(crate) fn word(section: Section) -> String {
-    serde_json::to_string(&section).unwrap_or_default().replace('"', "")
+/// The name that a tone or a section has in JSON, which is also its CSS class.
+pub(crate) fn class_name(value: impl Serialize) -> String {
+    serde_json::to_string(&value).unwrap_or_default().replace('"', "")
 }
 
 /// Renders one of inspan's messages, with a single pair of backticks as code. If there are more
@@ -115,7 +103,7 @@ pub(crate) fn finding(finding: &Finding, with_place: bool) -> Markup {
     html! {
         div.finding {
             header {
-                span class={ "pill " (tone(status_tone)) } { (state) }
+                span class={ "pill " (class_name(status_tone)) } { (state) }
                 @if let (true, Some(place)) = (with_place, remark.place()) { code { (text::one_line(&place)) } }
                 span.dim { "from " (crate::finding_author(finding)) }
             }

@@ -60,7 +60,8 @@ pub(crate) fn review(cx: &PageContext, task: &TaskView, diff: Option<&Diff>) -> 
 }
 
 fn changes(cx: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Markup {
-    let (patch, id) = (Patch::parse(&diff.diff), task.row.id);
+    let patch = Patch::parse(&diff.diff);
+    let id = task.row.id;
     let added = patch.files.iter().map(|file| file.added).sum();
     let removed = patch.files.iter().map(|file| file.removed).sum();
     html! {

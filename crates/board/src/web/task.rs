@@ -10,7 +10,7 @@ use inspan_protocol::board::Section;
 use inspan_protocol::view::{RunView, TaskView};
 use maud::{Markup, html};
 
-use crate::web::components::{Icon, Post, control, empty, finding, prose, tone};
+use crate::web::components::{Icon, Post, class_name, control, empty, finding, prose};
 use crate::web::details::details;
 use crate::web::layout::NavItem;
 use crate::web::{PageContext, ask, review};
@@ -27,7 +27,8 @@ pub enum Tab {
 }
 
 pub fn task(cx: &PageContext, task: &TaskView, tab: &Tab) -> String {
-    let (row, is_review) = (&task.row, matches!(tab, Tab::Review(_)));
+    let row = &task.row;
+    let is_review = matches!(tab, Tab::Review(_));
     let section = Section::of(row.state, row.step.is_some());
     // An open ask already says why the task is waiting.
     let note = if row.state == State::NeedsYou { None } else { status_note(row) };
@@ -36,7 +37,7 @@ pub fn task(cx: &PageContext, task: &TaskView, tab: &Tab) -> String {
         div #task data-task=(row.id) {
             header.heading {
                 h1 { span.id { (row.id) } " " (text::one_line(&row.title)) }
-                span class={ "pill " (tone(Tone::of(row.state))) } { (if is_draft(row) { "Draft" } else { section.title() }) }
+                span class={ "pill " (class_name(Tone::of(row.state))) } { (if is_draft(row) { "Draft" } else { section.title() }) }
                 @if cx.may_act {
                     div.buttons {
                         @if can_be_edited(row) {
@@ -74,7 +75,7 @@ pub fn task(cx: &PageContext, task: &TaskView, tab: &Tab) -> String {
 fn steps(task: &TaskView) -> Markup {
     let (passed, current) = progress(task);
     html! {
-        ol #steps class=(tone(Tone::of(task.row.state))) aria-label={ "The flow " (task.row.flow) } {
+        ol #steps class=(class_name(Tone::of(task.row.state))) aria-label={ "The flow " (task.row.flow) } {
             @for (index, step) in task.steps.iter().enumerate() {
                 li.passed[index < passed] aria-current=[(Some(index) == current).then_some("step")] title=(text::one_line(&step.about)) {
                     span.mark { @if index < passed { (Icon::Check) } }
@@ -117,7 +118,8 @@ fn log(key: &str, task: TaskId, query: &str, label: &str) -> Markup {
 }
 
 fn conversation(cx: &PageContext, task: &TaskView) -> Markup {
-    let (id, label) = (task.row.id, "A message for the agent");
+    let id = task.row.id;
+    let label = "A message for the agent";
     let send = Post::of(&Action::Send { task: id, text: String::new(), urgent: false });
     html! {
         @if task.runs.is_empty() {
@@ -149,7 +151,7 @@ fn checks(cx: &PageContext, task: &TaskView, chosen: Option<RunId>) -> Markup {
         nav #runs.chips aria-label="Runs" {
             @for run in runs.iter().rev().take(30) {
                 a href={ "?run=" (run.id) } aria-current=[(run.id == shown.id).then_some("true")] {
-                    span class={ "dot " (tone(Tone::of_outcome(run.outcome.as_deref()))) } {}
+                    span class={ "dot " (class_name(Tone::of_outcome(run.outcome.as_deref()))) } {}
                     (run.step) " " span { (run.outcome.as_deref().unwrap_or("running")) ", " (cx.age(run.started_at)) " ago" }
                 }
             }
@@ -172,7 +174,7 @@ fn timeline(cx: &PageContext, events: &[Event]) -> Markup {
                 @let (event_tone, description) = describe_event(&event.what);
                 li id={ "event-" (event.seq) } {
                     time { (cx.local_time(event.at)) }
-                    span class={ "dot " (tone(event_tone)) } {}
+                    span class={ "dot " (class_name(event_tone)) } {}
                     span { (prose(&description)) }
                 }
             }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use crate::web::PageContext;
-use crate::web::components::{empty, tone};
+use crate::web::components::{class_name, empty};
 use crate::web::layout::NavItem;
 
 /// One colour of a chart: its class, its name, and its amount on a day.
@@ -124,7 +124,7 @@ fn agents(cx: &PageContext, capacity: &Capacity, report: &Report) -> Markup {
                 @for agent in agent_rows(capacity, report, &cx.zone) {
                     tr {
                         th scope="row" { (text::one_line(agent.name)) }
-                        td class=(tone(agent.tone)) { (agent.status) }
+                        td class=(class_name(agent.tone)) { (agent.status) }
                         td.number.wide { (agent.slots) }
                         td.number.wide { (agent.tokens) }
                         td.number { (agent.cost) }

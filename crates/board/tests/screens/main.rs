@@ -241,7 +241,8 @@ fn nothing_panics_or_reaches_the_terminal_raw_whatever_is_pressed_at_whatever_si
     let keys: Vec<char> =
         "\r\r\t\t\x1b\x13\x04 jjkhlllgGadecmnyiprxtfFJK123/?[]中".chars().collect();
     for seed in 0..150 {
-        let (mut rng, has_colour) = (fastrand::Rng::with_seed(seed), seed % 2 == 0);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let has_colour = seed % 2 == 0;
         let mut board = Board::new(WORDS, has_colour);
         for _ in 0..60 {
             match rng.u8(..10) {

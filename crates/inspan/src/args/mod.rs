@@ -1,4 +1,4 @@
-//! The command line. Its doc comments are the help.
+//! The command line. The doc comments on these types are the help text.
 
 mod admin;
 mod delegation;
@@ -27,7 +27,7 @@ pub(crate) use self::task::*;
 pub(crate) struct Args {
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
-    /// Drive the daemon on another machine, through ssh. It goes before the command
+    /// Use the daemon on another machine, over ssh. Put this before the command
     #[arg(long, value_name = "USER@MACHINE")]
     pub(crate) host: Option<String>,
     /// Print JSON, errors included
@@ -49,12 +49,12 @@ pub(crate) enum Command {
     /// Start, stop, inspect or install the daemon
     #[command(subcommand)]
     Daemon(DaemonCommand),
-    /// Take a few tasks through the real pipeline with a scripted agent, in a scratch repository
+    /// Run a few tasks through the real pipeline with a scripted agent, in a scratch repository
     Demo {
-        /// Open the terminal board on them, and leave the decisions to you
+        /// Open the terminal board, and leave the decisions to you
         #[arg(long)]
         board: bool,
-        /// The same, with the web page
+        /// Open the web page, and leave the decisions to you
         #[arg(long, conflicts_with = "board")]
         web: bool,
     },
@@ -67,7 +67,7 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a directory
     Man { dir: PathBuf },
-    // The rest are run by inspan itself, or by what it has set up.
+    // The rest are internal: inspan runs them itself, or sets up other programs to.
     #[command(hide = true)]
     Hook,
     #[command(hide = true)]
@@ -76,6 +76,24 @@ pub(crate) enum Command {
     RemoveTrial { token: String },
     #[command(hide = true)]
     Sandbox,
+    #[command(flatten)]
+    Wrapper(WrapperCommand),
+    #[command(hide = true)]
+    TryDecoys { dir: PathBuf, pid: i32, port: u16 },
+    #[command(hide = true)]
+    Relay { task: Option<String>, run: Option<String> },
+    #[command(hide = true)]
+    Keep {
+        task: String,
+        run: String,
+        #[arg(long)]
+        briefly: bool,
+    },
+}
+
+// Internal commands that run another program, and exit with its status.
+#[derive(Debug, Subcommand)]
+pub(crate) enum WrapperCommand {
     #[command(hide = true)]
     Confined {
         dir: PathBuf,
@@ -93,20 +111,9 @@ pub(crate) enum Command {
         #[arg(last = true)]
         args: Vec<OsString>,
     },
-    #[command(hide = true)]
-    TryDecoys { dir: PathBuf, pid: i32, port: u16 },
-    #[command(hide = true)]
-    Relay { task: Option<String>, run: Option<String> },
-    #[command(hide = true)]
-    Keep {
-        task: String,
-        run: String,
-        #[arg(long)]
-        briefly: bool,
-    },
 }
 
-// The flags of a command are built only if it is the one that is run.
+// `defer` builds a command's flags only when that command is run, which speeds up the start.
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
 pub(crate) enum ClientCommand {
@@ -114,22 +121,24 @@ pub(crate) enum ClientCommand {
     Add {
         #[command(flatten)]
         task: Box<TaskArgs>,
-        /// Queue a task for each `- [ ]` item of a Markdown file, or each line of JSON Lines: all, or none
+        /// Queue a task for each `- [ ]` item of a Markdown file, or each line of JSON Lines. If
+        /// one is invalid, none is added
         #[arg(long, value_name = "FILE", conflicts_with_all = ["prompt", "file", "issue", "title", "branch", "key"])]
         batch: Option<PathBuf>,
     },
-    /// Add a task, follow it, and put its asks to you. Ctrl-C only detaches
+    /// Add a task, follow its log, and prompt you for its asks. Ctrl-C only detaches
     Run(Box<TaskArgs>),
-    /// Start a manager that splits a goal into tasks and follows them. The flags are for its tasks too
+    /// Start a lead agent that splits a goal into tasks and follows them. The flags apply to those
+    /// tasks too
     Lead(LeadArgs),
     /// List the tasks that are not finished
     List(ListArgs),
-    /// Show where a task stands, what it waits for, and what to type
+    /// Show a task's state, what it is waiting for, and what to do next
     Show { id: TaskId },
-    /// Print what a task's agents and checks have said and done
+    /// Print the output of a task's agents and checks
     Log {
         id: TaskId,
-        /// Go on until the task is finished
+        /// Keep printing until the task is finished
         #[arg(short, long)]
         follow: bool,
     },
@@ -142,27 +151,27 @@ pub(crate) enum ClientCommand {
     },
     /// Print the directory that a task works in
     Path { id: TaskId },
-    /// Print what has happened to tasks
+    /// Print the events of tasks
     Events(EventsArgs),
-    /// Draw who caused what, with times and cost; or export it
+    /// Show or export a trace: who caused what, with times and cost
     Trace(TraceArgs),
     /// Read or edit the notes of a task, or of a repository
     Notes(NotesArgs),
-    /// Return when each task is done, is cancelled or needs you. Inside a run: sleep after this turn
+    /// Wait until each task is done, is cancelled or needs you. Inside a run: sleep after this turn
     Wait(WaitArgs),
     /// List the decisions that wait for you
     Inbox,
     /// Answer an ask
     Answer {
         ask: AskId,
-        /// One of its choices; for a question, any text
+        /// One of the ask's choices; for a question, any text
         #[arg(allow_hyphen_values = true)]
         choice: String,
-        /// Words for the agent
+        /// A note for the agent
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         note: Option<String>,
     },
-    /// Let checked work land
+    /// Approve checked work, so that it lands
     Approve {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<TaskId>,
@@ -182,7 +191,7 @@ pub(crate) enum ClientCommand {
         #[arg(long, value_name = "SHA")]
         commit: Option<String>,
     },
-    /// Give a task's agent a message
+    /// Send a message to a task's agent
     Send {
         id: TaskId,
         #[arg(allow_hyphen_values = true, required_unless_present = "file")]
@@ -190,20 +199,22 @@ pub(crate) enum ClientCommand {
         /// Read the message from a file, or from standard input with -
         #[arg(long, value_name = "PATH", conflicts_with = "text")]
         file: Option<PathBuf>,
-        /// Inside a run: break into the turn that is under way, as a person's message always does
+        /// Inside a run: interrupt the current turn, as a person's message always does
         #[arg(long)]
         urgent: bool,
     },
-    /// Watch a task live and type to its agent; for a terminal agent, be its terminal (Ctrl-] detaches)
+    /// Watch a task live and type to its agent. For a terminal agent, connect to its terminal
+    /// (Ctrl-] detaches)
     Attach {
         id: TaskId,
         /// Only watch
         #[arg(long)]
         observe: bool,
     },
-    /// Have a task's conversation in the agent's own interface. Leaving it lets the task go on
+    /// Continue a task's conversation yourself, in the agent's own interface. The task resumes when
+    /// you exit
     Takeover { id: TaskId },
-    /// Talk to an agent in its own interface, in a fresh workspace. Leaving it starts the check
+    /// Talk to an agent in its own interface, in a fresh workspace. The check starts when you exit
     Chat(Box<TaskArgs>),
     /// Turn the board's web page on, and print and open its sign-in link
     Web(WebArgs),
@@ -218,15 +229,17 @@ pub(crate) enum ClientCommand {
     /// Add tasks on a cron rule
     #[command(subcommand)]
     Schedule(ScheduleCommand),
-    /// Add a task for each issue that has a label, or fits a filter. `inspan schedule` manages it
+    /// Add a task for each issue that has a label or matches a filter. Manage the watch with
+    /// `inspan schedule`
     Watch(Box<WatchArgs>),
-    /// Show cost, tokens, time and outcomes by day, repository, agent and model. Inside a run: tell the parent
+    /// Show cost, tokens, time and outcomes by day, repository, agent and model. Inside a run:
+    /// message the parent task
     Report(ReportArgs),
-    /// Hold tasks, stopping their agents
+    /// Pause tasks, and stop their agents
     Pause(Selection),
-    /// Let paused tasks go on
+    /// Resume paused tasks
     Resume(Selection),
-    /// Give tasks up. Their workspaces stay until you clean them
+    /// Cancel tasks. Their workspaces stay until you clean them
     Cancel(Ids),
     /// Reopen tasks that are cancelled, stuck or paused, with this shell's environment
     Retry {
@@ -238,7 +251,7 @@ pub(crate) enum ClientCommand {
     },
     /// Run the check again, after a flake or a fix by hand
     Recheck(Ids),
-    /// Change a task's settings, or its prompt before it starts. It also reads the config again
+    /// Change a task's settings, or its prompt before it starts. This also reloads its config
     Edit {
         id: TaskId,
         #[command(flatten)]
@@ -252,22 +265,24 @@ pub(crate) enum ClientCommand {
     },
     /// Save the workspaces of finished tasks under a ref, and remove them
     Clean {
-        /// [default: every finished task, but for those with another tool's worktrees]
+        /// [default: every finished task, except those with another tool's worktrees]
         #[arg(value_name = "ID")]
         ids: Vec<TaskId>,
         /// Only say what would be removed
         #[arg(long)]
         dry_run: bool,
     },
-    /// Bring a cleaned workspace back
+    /// Restore a cleaned workspace
     Restore { id: TaskId },
-    /// Bring over the tasks and history of agent-dealer, Agent 007 or marver
+    /// Import the tasks and history of agent-dealer, Agent 007 or marver
     Import(ImportArgs),
     /// List the plans, results and other records that an imported task came with, or print one
     Artifacts { id: TaskId, number: Option<usize> },
-    /// Propose a check for this repository, and pull requests if it is on a forge; write the config; and try the setup and the check
+    /// Set up this repository: propose a check (and pull requests, if it is on a forge), write the
+    /// config, and try the setup and the check
     Init(InitArgs),
-    /// Let this repository's commands and flows run, and its agents' hooks, MCP servers and allow rules apply
+    /// Trust this repository's commands and flows, and its agents' hooks, MCP servers and allow
+    /// rules
     Trust(TrustArgs),
     /// Check git, the agents, the config, the store and the pools
     Doctor {
@@ -284,14 +299,14 @@ pub(crate) enum ClientCommand {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ListArgs {
-    /// Finished tasks too
+    /// Include finished tasks
     #[arg(short, long)]
     pub(crate) all: bool,
     /// Only the tasks of this repository
     #[arg(long, value_name = "PATH")]
     pub(crate) repo: Option<PathBuf>,
     /// Only the tasks in this state
-    #[arg(long, value_parser = words::<State>(State::WORDS))]
+    #[arg(long, value_parser = one_of::<State>(State::WORDS))]
     pub(crate) state: Option<State>,
     /// Only the tasks with this label
     #[arg(long)]
@@ -300,29 +315,30 @@ pub(crate) struct ListArgs {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct EventsArgs {
-    /// Go on as more happens
+    /// Keep printing new events
     #[arg(short, long)]
     pub(crate) follow: bool,
-    /// Only this task's
+    /// Only this task's events
     #[arg(long, value_name = "ID")]
     pub(crate) task: Option<TaskId>,
-    /// Only those after this one
+    /// Only the events after this sequence number
     #[arg(long, value_name = "SEQ", default_value_t = 0)]
     pub(crate) after: u64,
 }
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct WaitArgs {
-    /// Inside a run, give none: once its turn ends, the task sleeps until mail or the timeout
+    /// The tasks. Inside a run, give none: after its turn, the task sleeps until a message or the
+    /// timeout
     #[arg(value_name = "ID")]
     pub(crate) ids: Vec<TaskId>,
     /// Give up after this long, such as 30s or 5m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub(crate) timeout: Option<Duration>,
-    /// Return as soon as one of them would
+    /// Return as soon as any one of the tasks is done, is cancelled or needs you
     #[arg(long)]
     pub(crate) any: bool,
-    /// Go on waiting while a task needs you
+    /// Keep waiting while a task needs you
     #[arg(long, value_name = "STATE")]
     pub(crate) until: Option<Until>,
 }
@@ -337,13 +353,13 @@ pub(crate) struct ReportArgs {
     /// Inside a run: send this to the task's parent instead
     #[arg(conflicts_with_all = ["by", "since"], allow_hyphen_values = true)]
     pub(crate) text: Option<String>,
-    /// Break into the parent's turn with it
+    /// Interrupt the parent's current turn
     #[arg(long, requires = "text")]
     pub(crate) urgent: bool,
     /// Only this table
     #[arg(long, value_name = "GROUP")]
     pub(crate) by: Option<Grouping>,
-    /// Only what started within this long, such as 7d
+    /// Only the runs that started within this time, such as 7d
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub(crate) since: Option<Duration>,
 }
@@ -371,14 +387,14 @@ pub(crate) struct Selection {
     pub(crate) all: bool,
 }
 
-/// What clap finds wrong, in a line, without its usage and its hints.
-pub(crate) fn complaint(error: &clap::Error) -> String {
-    let said = error.render().to_string();
-    text::one_line(said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
+/// clap's error message in one line, without the usage and hints.
+pub(crate) fn error_summary(error: &clap::Error) -> String {
+    let rendered = error.render().to_string();
+    text::one_line(rendered.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "))
 }
 
-/// Takes one of an enum's `words`, and lists them in the help.
-fn words<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+/// A parser for one of an enum's words, which also lists them in the help.
+fn one_of<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: std::str::FromStr<Err = String> + Clone + Send + Sync + 'static,
 {

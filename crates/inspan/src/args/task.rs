@@ -8,7 +8,7 @@ use inspan_config::{parse_dollars, parse_duration};
 use inspan_core::{Landing, MergeMethod, Mode, TaskId};
 use jiff::Timestamp;
 
-use super::words;
+use super::one_of;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct TaskArgs {
@@ -57,13 +57,13 @@ pub(crate) struct TaskOptions {
     #[arg(long, conflicts_with = "auto_land")]
     pub(crate) no_auto_land: bool,
     /// How the work lands on its base [default: squash]
-    #[arg(long, value_name = "HOW", value_parser = words::<Landing>(Landing::WORDS))]
+    #[arg(long, value_name = "HOW", value_parser = one_of::<Landing>(Landing::WORDS))]
     pub(crate) land: Option<Landing>,
     /// Open the pull request as a draft
     #[arg(long)]
     pub(crate) draft: bool,
     /// Merge the pull request once it is green [default method: squash]
-    #[arg(long, value_name = "METHOD", num_args = 0..=1, require_equals = true, default_missing_value = "squash", value_parser = words::<MergeMethod>(MergeMethod::WORDS))]
+    #[arg(long, value_name = "METHOD", num_args = 0..=1, require_equals = true, default_missing_value = "squash", value_parser = one_of::<MergeMethod>(MergeMethod::WORDS))]
     pub(crate) merge: Option<MergeMethod>,
     /// The agent's profile [default: the first known CLI on PATH]
     #[arg(long, value_name = "NAME")]
@@ -82,7 +82,7 @@ pub(crate) struct TaskOptions {
     #[arg(long, value_name = "NAME")]
     pub(crate) model: Option<String>,
     /// What the agent may do without asking [default: edit]
-    #[arg(long, value_parser = words::<Mode>(Mode::WORDS))]
+    #[arg(long, value_parser = one_of::<Mode>(Mode::WORDS))]
     pub(crate) mode: Option<Mode>,
     /// A command or tool that the agent may use without asking, such as "cargo build *"; repeatable
     #[arg(long, value_name = "PATTERN")]

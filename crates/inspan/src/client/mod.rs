@@ -128,6 +128,14 @@ impl Client {
         self.fetch(&Call::new(method, path, body)?).await
     }
 
+    pub(crate) async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: impl Serialize,
+    ) -> Result<T, Refusal> {
+        self.send(Method::POST, path, body).await
+    }
+
     pub(crate) async fn act(&self, action: Action) -> Result<Acted, Refusal> {
         self.send(Method::POST, "/v1/actions", action).await
     }

@@ -19,8 +19,7 @@ pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &C
     let no_check = task.setting.options.no_check;
     let request =
         LeadRequest { task: new_task(*task, cx).await?, answers_permissions: answer_permissions };
-    let lead =
-        print_summary(cx.client.send(Method::POST, "/v1/leads", request).await?, no_check, cx)?;
+    let lead = print_summary(cx.client.post("/v1/leads", request).await?, no_check, cx)?;
     let id = lead.row.id;
     cx.out.info(format!(
         "Talk to it with `inspan attach {id}`; its questions come to `inspan inbox`."
@@ -31,11 +30,7 @@ pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &C
 
 pub(super) async fn submit(route: &str, args: TaskArgs, cx: &Context) -> Result<TaskView, Refusal> {
     let no_check = args.setting.options.no_check;
-    print_summary(
-        cx.client.send(Method::POST, route, new_task(args, cx).await?).await?,
-        no_check,
-        cx,
-    )
+    print_summary(cx.client.post(route, new_task(args, cx).await?).await?, no_check, cx)
 }
 
 pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, Refusal> {
@@ -66,7 +61,7 @@ pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Ou
     let request =
         TaskRequest { environment: cx.client.environment_to_give(), ..with_options(options) };
     let request = cx.client.locate(request).await?;
-    let acted = cx.client.send(Method::POST, &format!("/v1/tasks/{id}/revert"), request).await?;
+    let acted = cx.client.post(&format!("/v1/tasks/{id}/revert"), request).await?;
     let task = print_summary(acted, no_check, cx)?;
     cx.out.data(&task, |task| task.row.id.to_string());
     Ok(Exit::Success)

@@ -5,6 +5,7 @@ use std::path::Path;
 use inspan_core::{Refusal, TaskId, text};
 use inspan_protocol::api::{Action, Cleaning, TasksQuery};
 use inspan_protocol::view::TaskView;
+use itertools::Itertools;
 
 use crate::client::url;
 use crate::out::{PLAIN, paint};
@@ -16,29 +17,33 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
     if cleanings.is_empty() {
         cx.out.info("Nothing to clean.");
     } else if !dry_run {
-        let tasks = cleanings.iter().filter(|it| it.stopped.is_none()).map(|it| it.id).collect();
+        let tasks = cleanings
+            .iter()
+            .filter(|cleaning| cleaning.stopped.is_none())
+            .map(|cleaning| cleaning.id)
+            .collect();
         cx.client.act(Action::Clean { tasks }).await?;
-        for cleaning in cleanings.iter_mut().filter(|it| it.stopped.is_none()) {
-            let task = until_over(cleaning.id, cx).await?;
+        for cleaning in cleanings.iter_mut().filter(|cleaning| cleaning.stopped.is_none()) {
+            let task = wait_until_settled(cleaning.id, cx).await?;
             cleaning.saved =
                 task.row.repos.iter().filter_map(|repo| repo.saved_ref.clone()).collect();
             cleaning.stopped =
                 task.workspace_error.or(task.workspace.map(|_| "it was reopened".to_owned()));
         }
     }
-    cx.out.data(&cleanings, |all| {
-        all.iter().map(|it| describe(it, dry_run)).collect::<Vec<_>>().join("\n")
-    });
+    cx.out
+        .data(&cleanings, |all| all.iter().map(|cleaning| describe(cleaning, dry_run)).join("\n"));
     let is_stopped = cleanings.iter().any(|cleaning| cleaning.stopped.is_some());
     Ok(if is_stopped && !dry_run { Exit::Failure } else { Exit::Success })
 }
 
-/// Waits until its cleaning or restoring has ended, or it was reopened meanwhile.
-async fn until_over(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
-    let is_over = |task: &TaskView| task.settled || !task.row.state.is_final();
-    let task = cx.client.task_when(id, |task| is_over(task) || task.store_error.is_some()).await?;
+/// Waits until a task's cleaning or restoring has ended, or the task has been reopened.
+async fn wait_until_settled(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
+    let is_settled = |task: &TaskView| task.settled || !task.row.state.is_final();
+    let task =
+        cx.client.task_when(id, |task| is_settled(task) || task.store_error.is_some()).await?;
     match &task.store_error {
-        Some(error) if !is_over(&task) => Err(Refusal::failure(
+        Some(error) if !is_settled(&task) => Err(Refusal::failure(
             &error.message,
             format!("{}; task {id} then goes on by itself", error.remedy),
         )),
@@ -64,7 +69,8 @@ fn describe(cleaning: &Cleaning, dry_run: bool) -> String {
             let is_dropped = |path: &&String| {
                 cleaning.dropped.iter().any(|dropped| Path::new(dropped) == Path::new(path))
             };
-            let kept: Vec<&String> = cleaning.ignored.iter().filter(|p| !is_dropped(p)).collect();
+            let kept: Vec<&String> =
+                cleaning.ignored.iter().filter(|path| !is_dropped(path)).collect();
             if !kept.is_empty() {
                 let keep = tense("would keep", "kept");
                 lines.push(format!(
@@ -79,37 +85,29 @@ fn describe(cleaning: &Cleaning, dry_run: bool) -> String {
                     text::listing(&cleaning.dropped)
                 ));
             }
-            lines.extend(
-                cleaning
-                    .saved
-                    .first()
-                    .map(|name| format!("saved as {name}; `inspan restore {id}` brings it back")),
-            );
+            if let Some(name) = cleaning.saved.first() {
+                lines.push(format!("saved as {name}; `inspan restore {id}` brings it back"));
+            }
         }
     }
     paint(PLAIN, format!("Task {id}: {}", lines.join("\n").replace('\n', "\n  ")))
 }
 
 pub(super) async fn restore(id: TaskId, cx: &Context) -> Outcome {
-    cx.client
-        .act(Action::Restore { task: id, environment: cx.client.environment_to_give() })
-        .await?;
-    let task = until_over(id, cx).await?;
+    let environment = cx.client.environment_to_give();
+    cx.client.act(Action::Restore { task: id, environment }).await?;
+    let task = wait_until_settled(id, cx).await?;
     match (&task.workspace, &task.workspace_error) {
         (None, Some(why)) => {
             return Err(Refusal::failure(
                 why,
-                format!("mend that, and `inspan restore {id}` again"),
+                format!("fix that, and run `inspan restore {id}` again"),
             ));
         }
         (Some(_), Some(why)) => crate::out::warn(why),
         _ => {}
     }
-    let worktrees = task
-        .row
-        .repos
-        .iter()
-        .filter_map(|repo| Some(paint(PLAIN, repo.worktree.as_ref()?.display())));
-    cx.out.data(&task, |_| worktrees.collect::<Vec<_>>().join("\n"));
+    let worktrees = task.row.repos.iter().filter_map(|repo| repo.worktree.as_ref());
+    cx.out.data(&task, |_| worktrees.map(|path| paint(PLAIN, path.display())).join("\n"));
     Ok(Exit::Success)
 }

@@ -111,8 +111,8 @@ fn log(lines: usize, cx: &Context) -> Result<(), Refusal> {
 }
 
 fn describe(status: &DaemonStatus) -> String {
-    let (tasks, runs) =
-        (text::count(status.open_tasks, "open task"), text::count(status.live_runs, "live run"));
+    let tasks = text::count(status.open_tasks, "open task");
+    let runs = text::count(status.live_runs, "live run");
     let mut lines = vec![
         format!(
             "The daemon is running: pid {}, version {}, {tasks}, {runs}.",

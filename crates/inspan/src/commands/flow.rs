@@ -53,7 +53,8 @@ pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Conte
     if let FlowCommand::Show(FlowShowArgs { task: Some(id), prompt, .. }) = command {
         return show_of_task(id, prompt, cx).await;
     }
-    let (config_file, environment) = (cx.client.home.config(), &cx.client.environment);
+    let config_file = cx.client.home.config();
+    let environment = &cx.client.environment;
     let config = cx.config()?;
     let checkout = match cx.repo(repo.as_deref()) {
         Ok((_, dir)) => cx.git().root_of(&dir).ok().map(|root| Checkout { root }),
@@ -83,11 +84,13 @@ fn expand(library: &Library, name: &str) -> Result<Expanded, Vec<ConfigError>> {
 }
 
 fn list(library: &Library, cx: &Context) -> Exit {
-    let (mut rows, mut data) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut data = Vec::new();
     for name in library.names() {
-        let (source, expanded) = (library.source(&name).ok(), expand(library, &name));
-        let (owner, valid) =
-            (source.as_ref().map(|source| source.owner.word()), expanded.as_ref().ok());
+        let source = library.source(&name).ok();
+        let expanded = expand(library, &name);
+        let owner = source.as_ref().map(|source| source.owner.word());
+        let valid = expanded.as_ref().ok();
         let steps: Vec<&str> = valid
             .iter()
             .flat_map(|valid| &valid.flow.steps)

@@ -1,6 +1,5 @@
 //! `import` and `artifacts`.
 
-use hyper::Method;
 use inspan_core::{Artifact, ImportCounts, Refusal, RefusalKind, TaskId, text};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 
@@ -19,9 +18,9 @@ pub(super) async fn import(
             let path = path.as_deref().map(absolute).transpose()?;
             let environment = Some(cx.client.environment.clone());
             let request = ImportRequest { tool, path, dry_run, environment };
-            cx.client.send(Method::POST, "/v1/imports", request).await?
+            cx.client.post("/v1/imports", request).await?
         }
-        _ => cx.client.send(Method::POST, "/v1/imports/undo", UndoRequest { tool }).await?,
+        _ => cx.client.post("/v1/imports/undo", UndoRequest { tool }).await?,
     };
     report.warnings.iter().for_each(out::warn);
     cx.out.data(&report, |report| paint(PLAIN, describe(report, dry_run, undo)));

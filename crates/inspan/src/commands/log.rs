@@ -76,7 +76,8 @@ pub(super) async fn events(
     EventsArgs { follow, task, after }: EventsArgs,
     cx: &Context,
 ) -> Outcome {
-    let (mut stream, mut query) = (cx.client.stream(), EventsQuery { after, task, follow });
+    let mut stream = cx.client.stream();
+    let mut query = EventsQuery { after, task, follow };
     while let Some(event) = stream.next::<Event>(|| url("/v1/events", &query)).await? {
         query.after = event.seq;
         cx.out.data(&event, |event| {

@@ -1,4 +1,4 @@
-//! `completions` and `man`, which are made from the command line's own description.
+//! `completions` and `man`, which are generated from the definition of the command line.
 
 use std::path::Path;
 
@@ -36,24 +36,26 @@ mod tests {
     const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
 
     fn item(arg: &Arg) -> String {
-        let short = arg.get_short().map(|it| format!("-{it}, ")).unwrap_or_default();
-        let mut help = arg.get_help().map(|it| format!(": {it}")).unwrap_or_default();
+        let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
+        let mut help = arg.get_help().map(|help| format!(": {help}")).unwrap_or_default();
         let values =
-            Vec::from_iter(arg.get_possible_values().iter().map(|it| it.get_name().into()));
-        let usual = Vec::from_iter(arg.get_default_values().iter().map(|it| it.to_string_lossy()));
-        for (label, words) in [
+            Vec::from_iter(arg.get_possible_values().iter().map(|value| value.get_name().into()));
+        let defaults =
+            Vec::from_iter(arg.get_default_values().iter().map(|value| value.to_string_lossy()));
+        for (label, names) in [
             ("one of", values),
-            ("default", usual.into_iter().map(String::from).collect::<Vec<_>>()),
+            ("default", defaults.into_iter().map(String::from).collect::<Vec<_>>()),
         ] {
-            if arg.get_action().takes_values() && !words.is_empty() {
-                help += &format!(" [{label}: {}]", words.join(", "));
+            if arg.get_action().takes_values() && !names.is_empty() {
+                help += &format!(" [{label}: {}]", names.join(", "));
             }
         }
         format!("- `{short}{arg}`{help}\n")
     }
 
-    /// `add` has most flags, and `of_add` are its items. Later commands only name those.
-    fn sections(command: &mut Command, of_add: &mut Vec<String>) -> String {
+    /// The sections for a command and its subcommands. `add_flags` collects the flags of `add`,
+    /// which later commands list only by name.
+    fn sections(command: &mut Command, add_flags: &mut Vec<String>) -> String {
         let usage = command.render_usage().to_string();
         let usage = usage.replace("Usage: ", "").replace(" [OPTIONS]", "");
         let usage = Vec::from_iter(usage.lines().map(str::trim)).join("` or `");
@@ -63,16 +65,16 @@ mod tests {
             !arg.is_hide_set() && (command.get_name() == "inspan" || !is_everywhere)
         };
         let (shared, own): (Vec<_>, Vec<_>) = (command.get_arguments().filter(is_shown))
-            .partition(|arg| arg.get_long().is_some() && of_add.contains(&item(arg)));
+            .partition(|arg| arg.get_long().is_some() && add_flags.contains(&item(arg)));
         let mut items: Vec<String> = own.into_iter().map(item).collect();
-        if command.get_name() == "add" && of_add.is_empty() {
-            of_add.clone_from(&items);
+        if command.get_name() == "add" && add_flags.is_empty() {
+            add_flags.clone_from(&items);
         }
         let shared = Vec::from_iter(shared.iter().filter_map(|arg| arg.get_long()));
-        items.extend(
-            (!shared.is_empty()).then(|| format!("- As for `add`: `--{}`\n", shared.join(" --"))),
-        );
-        let after = command.get_after_help().map(|it| format!("```text\n{it}\n```\n"));
+        if !shared.is_empty() {
+            items.push(format!("- As for `add`: `--{}`\n", shared.join(" --")));
+        }
+        let after = command.get_after_help().map(|help| format!("```text\n{help}\n```\n"));
         let parts = [
             format!("## `{usage}`\n"),
             format!("{about}.\n"),
@@ -80,10 +82,11 @@ mod tests {
             after.unwrap_or_default(),
         ];
         let own: String =
-            parts.iter().filter(|it| !it.is_empty()).flat_map(|it| ["\n", it]).collect();
-        let below =
-            command.get_subcommands_mut().filter(|it| !it.is_hide_set() && it.get_name() != "help");
-        own + &below.map(|it| sections(it, of_add)).collect::<String>()
+            parts.iter().filter(|part| !part.is_empty()).flat_map(|part| ["\n", part]).collect();
+        let below = command
+            .get_subcommands_mut()
+            .filter(|sub| !sub.is_hide_set() && sub.get_name() != "help");
+        own + &below.map(|sub| sections(sub, add_flags)).collect::<String>()
     }
 
     #[test]

@@ -91,7 +91,8 @@ fn edit(notes: &str) -> Result<tempfile::TempPath, Refusal> {
 
 /// Maps an agent's `dir` to one of its task's repositories.
 fn own_repo(task: &TaskView, dir: Option<&Path>, cx: &Context) -> Result<PathBuf, Refusal> {
-    let (repos, found) = (&task.row.repos, cx.repo(dir).map(|(repo, _)| repo.path));
+    let repos = &task.row.repos;
+    let found = cx.repo(dir).map(|(repo, _)| repo.path);
     let matching = match &found {
         // On a worker, a repository's copy has the name of its worktree.
         Ok(copy) if task.row.pool.is_some() => repos

@@ -32,8 +32,8 @@ pub(super) fn record(name: &str, command: impl FnOnce() -> Outcome, cx: &Context
     span.arguments = json!({"command": args.join(" ")});
     span.directory = std::env::current_dir().ok();
     span.hide_secrets(environment);
-    let (span, dir) =
-        (span.ended(SpanOutcome::Succeeded, Timestamp::now()), cx.client.home.loose_spans());
+    let span = span.ended(SpanOutcome::Succeeded, Timestamp::now());
+    let dir = cx.client.home.loose_spans();
     let _ = files::private_dir(&dir).and_then(|()| {
         files::replace(&dir.join(token.0), &serde_json::to_vec(&span).at("write", &dir)?)
     });

@@ -1,6 +1,5 @@
 //! `schedule` and `watch`.
 
-use hyper::Method;
 use inspan_core::{IssueFilter, Refusal, ScheduleId, text};
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;
@@ -70,7 +69,7 @@ async fn add(
         return Err(Refusal::bad_input("this shell's TZ is not the name of a time zone", remedy));
     }
     let request = ScheduleRequest { cron, zone, filter, task: add::new_task(task, cx).await? };
-    let added: Scheduled = cx.client.send(Method::POST, "/v1/schedules", request).await?;
+    let added: Scheduled = cx.client.post("/v1/schedules", request).await?;
     added.warnings.iter().for_each(out::warn);
     if let Some(schedule) = &added.schedule {
         cx.out.info(describe(schedule));
@@ -80,7 +79,7 @@ async fn add(
 }
 
 async fn act(id: ScheduleId, verb: ScheduleVerb, cx: &Context) -> Result<Scheduled, Refusal> {
-    cx.client.send(Method::POST, &verb.route(id), ()).await
+    cx.client.post(&verb.route(id), ()).await
 }
 
 fn print(Scheduled { schedule, .. }: Scheduled, cx: &Context) {
@@ -90,7 +89,8 @@ fn print(Scheduled { schedule, .. }: Scheduled, cx: &Context) {
 }
 
 fn describe(schedule: &ScheduleView) -> String {
-    let (rule, zone) = (schedule.rule_in_words.as_ref().unwrap_or(&schedule.cron), zone(schedule));
+    let rule = schedule.rule_in_words.as_ref().unwrap_or(&schedule.cron);
+    let zone = zone(schedule);
     let next = match &schedule.next_in_words {
         Some(next) => format!("It next fires {next}"),
         None => "It is paused".to_owned(),
@@ -103,7 +103,8 @@ fn zone(schedule: &ScheduleView) -> &str {
 }
 
 fn list(schedules: &[ScheduleView]) -> String {
-    let (mut rows, mut skips) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut skips = Vec::new();
     for schedule in schedules {
         let last = match (&schedule.skipped, schedule.last_task) {
             (Some(why), _) => {

@@ -47,9 +47,11 @@ async fn grant(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, Refusal> {
     let base =
         base.ok_or_else(|| Refusal::bad_input("HEAD is detached", "name a branch with --base"))?;
     let base = Committed { commit: repo.base_tip(&repo.source(&base)?.base)?, repo };
-    let (config, client) = (&Config::default(), &cx.client);
+    let config = &Config::default();
+    let client = &cx.client;
     let mut grants = config.layers(&base.repo.path, base.section()?).own_commands();
-    let (config_file, environment) = (client.home.config(), &client.environment);
+    let config_file = client.home.config();
+    let environment = &client.environment;
     grants.extend(Library { config, repo: Some(&base), config_file, environment }.own_flows()?);
     grants.extend(base.agent_grants()?);
     cx.client.act(Action::Grant { grants: grants.clone() }).await?;

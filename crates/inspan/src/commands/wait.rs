@@ -13,9 +13,9 @@ use crate::args::WaitArgs;
 use crate::client::url;
 use crate::{Context, Exit, Outcome, render};
 
-/// However short the timeout, the tasks are looked at once.
-const FIRST_LOOK: Duration = Duration::from_secs(5);
-const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
+/// Each task is read once, even if `--timeout` is shorter than this.
+const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(5);
+const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
     let own = cx.client.own_task();
@@ -30,17 +30,19 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
         return agent::act(Action::Wait { seconds }, cx).await;
     }
     let ids = Vec::from_iter(BTreeSet::from_iter(args.ids));
-    let stops = |task: &&TaskView| task.needs_you() && args.until.is_none();
+    let needs_user = |task: &&TaskView| task.needs_you() && args.until.is_none();
     let is_enough = |count: usize| count == ids.len() || args.any && count > 0;
-    let (start, limit) = (Instant::now(), args.timeout.unwrap_or(FOR_EVER));
+    let start = Instant::now();
+    let limit = args.timeout.unwrap_or(FOREVER);
 
     let mut tasks: BTreeMap<TaskId, TaskView> = BTreeMap::new();
     let mut stream = cx.client.stream();
     // A finished task is waited for until its processes are dead and its workspace is cleaned.
     while tasks.len() < ids.len()
-        || !is_enough(tasks.values().filter(|it| it.settled || stops(it)).count())
+        || !is_enough(tasks.values().filter(|task| task.settled || needs_user(task)).count())
     {
-        let deadline = start + if tasks.len() < ids.len() { limit.max(FIRST_LOOK) } else { limit };
+        let deadline =
+            start + if tasks.len() < ids.len() { limit.max(FIRST_READ_TIMEOUT) } else { limit };
         let next = stream.next::<TaskView>(|| url("/v1/watch", TasksQuery::new(&ids)));
         let Ok(task) = timeout_at(deadline, next).await else { break };
         let Some(task) = task? else { continue };
@@ -53,8 +55,11 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
                 "end your turn; you are woken when it ends",
             ));
         }
-        let is_known = tasks.values().any(|earlier| earlier.store_error.is_some());
-        if let Some(error) = task.store_error.as_ref().filter(|_| !is_known && !task.settled) {
+        let has_warned = tasks.values().any(|earlier| earlier.store_error.is_some());
+        if !has_warned
+            && !task.settled
+            && let Some(error) = &task.store_error
+        {
             crate::out::warn(format!("{}; {}", error.message, error.remedy));
         }
         tasks.insert(task.row.id, task);
@@ -62,12 +67,13 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
 
     let tasks: Vec<TaskView> = tasks.into_values().collect();
     cx.out.data(&tasks, |tasks| render::task::status_lines(tasks));
-    let there: Vec<_> = tasks.iter().filter(|it| it.row.state.is_final() || stops(it)).collect();
-    if !is_enough(there.len()) {
+    let ended: Vec<_> =
+        tasks.iter().filter(|task| task.row.state.is_final() || needs_user(task)).collect();
+    if !is_enough(ended.len()) {
         cx.out.info("Timed out.");
         return Ok(Exit::TimedOut);
     }
-    Ok(exit_of(&there))
+    Ok(exit_of(&ended))
 }
 
 pub(super) fn exit_of(tasks: &[&TaskView]) -> Exit {

@@ -2,7 +2,6 @@
 
 use std::process::{Command, Stdio};
 
-use hyper::Method;
 use inspan_core::{Environment, Refusal};
 use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::files;
@@ -31,7 +30,7 @@ pub(super) async fn open(
     out: Out,
 ) -> Result<(), Refusal> {
     let observes = request.observe;
-    let links: WebLinks = client.send(Method::POST, "/v1/web", request).await?;
+    let links: WebLinks = client.post("/v1/web", request).await?;
     if links.is_exposed {
         out::warn(
             "other machines can reach this address, and nothing encrypts the token on its way",

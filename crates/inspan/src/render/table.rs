@@ -54,7 +54,8 @@ pub(crate) fn table(rows: &[Vec<Cell>], width: Option<usize>) -> String {
     }
 
     let line = |row: &Vec<Cell>| {
-        let (mut line, mut padding) = (String::new(), 0);
+        let mut line = String::new();
+        let mut padding = 0;
         for (cell, width) in row.iter().zip(&widths) {
             let text = truncate(&cell.text, *width);
             if !text.is_empty() {

@@ -13,7 +13,8 @@ use crate::out::{ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
 pub(crate) fn tree(trace: &TraceView) -> String {
     let mut rows = Vec::new();
     for (view, branch) in trace.spans.iter().zip(branches(&trace.spans)) {
-        let (span, (style, outcome)) = (&view.span, outcome(view));
+        let span = &view.span;
+        let (style, outcome) = outcome(view);
         let took = span.ended_at.unwrap_or_else(Timestamp::now).duration_since(span.started_at);
         let took = took.unsigned_abs();
         let took = if took.as_millis() == 0 { "0ms".to_owned() } else { text::span(took) };

@@ -192,7 +192,8 @@ impl Form {
         fn changed<T: PartialEq>(now: T, before: T) -> Option<T> {
             (now != before).then_some(now)
         }
-        let (now, before) = (self.values(), self.original.clone().unwrap_or_default());
+        let now = self.values();
+        let before = self.original.clone().unwrap_or_default();
         let mut task = TaskRequest {
             prompt: changed(now.prompt, before.prompt),
             repos: changed(now.repos, before.repos).unwrap_or_default(),
@@ -302,7 +303,8 @@ impl Screen for Form {
     }
 
     fn key(&mut self, key: Key) -> Next {
-        let (part, count) = (self.focused(), self.parts().len());
+        let part = self.focused();
+        let count = self.parts().len();
         match key {
             Key::Ctrl('s') => return self.submit(false),
             Key::Ctrl('d') => return self.submit(true),
@@ -359,8 +361,8 @@ impl Screen for Form {
             wrap(Tone::Plain, &self.check.text(), check_width).len().clamp(1, CHECK_ROWS);
         let other_rows = PARTS.len() + check_rows + usize::from(!self.catalog.pools.is_empty());
         let height = usize::from(area.height).saturating_sub(other_rows).clamp(3, 14);
-        let (place, tone) =
-            (top(&mut area, height), if self.focus == 0 { Tone::Active } else { Tone::Dim });
+        let place = top(&mut area, height);
+        let tone = if self.focus == 0 { Tone::Active } else { Tone::Dim };
         canvas.targets.push((place, Target::Item(0)));
         let inside = canvas.boxed(place, &title, tone);
         self.prompt.draw(canvas, inside, self.focus == 0);

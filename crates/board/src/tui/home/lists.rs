@@ -11,18 +11,20 @@ use crate::tui::canvas::{Canvas, Line, Target, fit, rule, top};
 
 impl Home {
     pub(super) fn draw_inbox(&mut self, canvas: &mut Canvas, area: &mut Rect, board: &Board) {
-        let (width, most) = (usize::from(area.width), (usize::from(area.height) / 2).max(5));
+        let width = usize::from(area.width);
+        let most = (usize::from(area.height) / 2).max(5);
         if board.asks.is_empty() {
             let all_clear = Line::of(Tone::Good, "✓ ").add(Tone::Strong, "Nothing needs you");
             return canvas.stack(area, [all_clear, Line::default()]);
         }
         let heading = Line::of(Tone::Attention, format!("Inbox {}", board.open_asks));
         canvas.stack(area, [rule(heading, width)]);
-        let (mut lines, mut focus) = (Vec::new(), None);
+        let mut lines = Vec::new();
+        let mut focus = None;
         for (index, open_ask) in board.asks.iter().enumerate() {
             let is_selected = self.cursor == Some(Item::Ask(open_ask.id, open_ask.task));
-            let (room, title) =
-                (width.saturating_sub(24), format!("{} {}", open_ask.task, open_ask.title));
+            let room = width.saturating_sub(24);
+            let title = format!("{} {}", open_ask.task, open_ask.title);
             let line = Line::of(Tone::Attention, fit(open_ask.kind.as_str(), 11));
             let line = if is_selected {
                 line.add(Tone::Plain, fit(&title, room + 6))
@@ -52,7 +54,9 @@ impl Home {
     }
 
     pub(super) fn draw_tasks(&mut self, canvas: &mut Canvas, area: Rect, board: &Board) {
-        let (mut lines, mut focus, mut index) = (Vec::new(), None, board.asks.len());
+        let mut lines = Vec::new();
+        let mut focus = None;
+        let mut index = board.asks.len();
         let id_width = self.rows().map(|task| task.id.to_string().len()).max().unwrap_or(1);
         let width = usize::from(area.width).saturating_sub(2);
         for group in &board.groups {

@@ -103,7 +103,8 @@ impl TaskPage {
     }
 
     fn heading(&self, canvas: &Canvas, task: &TaskView, area: Rect) -> Vec<Line> {
-        let (row, width) = (&task.row, usize::from(area.width));
+        let row = &task.row;
+        let width = usize::from(area.width);
         let mut lines = vec![title(canvas, row, width)];
         lines.extend(steps(task, width).into_iter().take(2));
         if self.tab != Tab::Details
@@ -229,8 +230,8 @@ impl Screen for TaskPage {
         match data {
             Data::Task(task) => {
                 // Reload the log when a new check starts, or when the task is reopened.
-                let (check, was_settled) =
-                    (self.check(), self.task.as_ref().is_some_and(|old| old.settled));
+                let check = self.check();
+                let was_settled = self.task.as_ref().is_some_and(|old| old.settled);
                 let is_reopened = was_settled && !task.settled && self.tab == Tab::Conversation;
                 self.task = Some(*task);
                 if is_reopened || self.tab == Tab::Checks && check != self.check() {
@@ -246,7 +247,8 @@ impl Screen for TaskPage {
     }
 
     fn key(&mut self, key: Key) -> Next {
-        let (tabs, checks) = (self.tabs(), Vec::from_iter(self.checks().iter().map(|run| run.id)));
+        let tabs = self.tabs();
+        let checks = Vec::from_iter(self.checks().iter().map(|run| run.id));
         match (key, self.tab) {
             (Key::Esc | Key::Char('q' | 'i'), _) if self.review.has_comments() => {
                 return dialog::confirm_leaving(
@@ -314,7 +316,8 @@ impl Screen for TaskPage {
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let Some(task) = self.task.clone() else { return };
-        let (heading, width) = (self.heading(canvas, &task, area), area.width.into());
+        let heading = self.heading(canvas, &task, area);
+        let width = area.width.into();
         canvas.stack(&mut area, heading);
         let lines = match self.tab {
             Tab::Conversation => {

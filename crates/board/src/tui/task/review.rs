@@ -102,7 +102,8 @@ impl Review {
     }
 
     pub(crate) fn key(&mut self, task: &TaskView, key: Key) -> Next {
-        let (id, rows) = (task.row.id, self.patch.rows.len());
+        let id = task.row.id;
+        let rows = self.patch.rows.len();
         let mut starts = self.patch.files.iter().map(|file| file.start);
         match key {
             _ if let Some(by) = key.vertical() => self.cursor = move_index(self.cursor, by, rows),
@@ -205,7 +206,8 @@ impl Review {
         if area.width > 100 && self.patch.files.len() > 1 {
             self.draw_files(canvas, left(&mut area, 30));
         }
-        let (width, height) = (usize::from(area.width), usize::from(area.height));
+        let width = usize::from(area.width);
+        let height = usize::from(area.height);
         // Scrolls as little as it must to show the cursor's row, though rows differ in height.
         let mut room = height;
         self.top_row = self.top_row.min(self.cursor);
@@ -256,7 +258,8 @@ impl Review {
     }
 
     fn draw_files(&self, canvas: &mut Canvas, area: Rect) {
-        let (current, height) = (self.patch.rows[self.cursor].file, usize::from(area.height));
+        let current = self.patch.rows[self.cursor].file;
+        let height = usize::from(area.height);
         let hidden = (current + 1).saturating_sub(height);
         let files = self.patch.files.iter().enumerate().skip(hidden).take(height);
         let lines = files.map(|(index, file)| {
@@ -271,8 +274,10 @@ impl Review {
 
     /// A row of the diff, wrapped so that none of it is hidden, and the remarks on it.
     fn lines(&mut self, task: &TaskView, index: usize, width: usize) -> Vec<Line> {
-        let (patch, start) = (&self.patch, index - index % CHUNK);
-        let (row, room) = (&patch.rows[index], width.saturating_sub(10));
+        let patch = &self.patch;
+        let start = index - index % CHUNK;
+        let row = &patch.rows[index];
+        let room = width.saturating_sub(10);
         let file = &patch.files[row.file];
         let mut lines = match row.kind {
             RowKind::File => {

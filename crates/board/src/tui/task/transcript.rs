@@ -62,7 +62,8 @@ impl Transcript {
     }
 
     pub(crate) fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
-        let (width, height) = (usize::from(area.width), usize::from(area.height));
+        let width = usize::from(area.width);
+        let height = usize::from(area.height);
         let heights = self.lines.iter().scan(0, |sum, line| {
             *sum += folded(line, width).len();
             Some(*sum)

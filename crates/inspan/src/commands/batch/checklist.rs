@@ -1,66 +1,69 @@
-//! The tasks in a Markdown checklist.
+//! Parses the tasks out of a Markdown checklist.
 
 use std::ops::Range;
 
 use inspan_core::{Refusal, limits, text};
+use itertools::Itertools;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 #[derive(Default)]
 pub(super) struct Checklist {
-    /// The unticked items, with their lines. All that is nested in an item is part of its prompt.
+    /// The unticked items, with their line numbers. Everything nested in an item is part of its
+    /// prompt.
     pub(super) tasks: Vec<(usize, String)>,
     /// The lines of code blocks that follow a task, and were perhaps meant to be in it.
     pub(super) loose_code: Vec<usize>,
 }
 
 impl Checklist {
-    /// Refuses, with its line, what looks like a task and would be passed over.
+    /// Fails, with a line number, if a line looks like a task but Markdown would skip it.
     pub(super) fn read(markdown: &str) -> Result<Self, (usize, Refusal)> {
         let markdown = &without_optional_marks(markdown);
         let line = |at: usize| markdown[..at].bytes().filter(|byte| *byte == b'\n').count() + 1;
-        let (mut list, mut items, mut taken_to) = (Self::default(), Vec::new(), 0);
-        let mut settled: Vec<Range<usize>> = Vec::new();
+        let mut list = Self::default();
+        let mut items = Vec::new();
+        let mut last_task_end = 0;
+        let mut handled: Vec<Range<usize>> = Vec::new();
         for (event, range) in
             Parser::new_ext(markdown, Options::ENABLE_TASKLISTS).into_offset_iter()
         {
             match (event, items.last().cloned()) {
                 (Event::Start(Tag::Item), _) => items.push(range),
-                (Event::End(TagEnd::Item), _) => drop(items.pop()),
-                _ if range.start < taken_to || list.tasks.len() > limits::BATCH => {}
+                (Event::End(TagEnd::Item), _) => {
+                    items.pop();
+                }
+                _ if range.start < last_task_end || list.tasks.len() > limits::BATCH => {}
                 (Event::TaskListMarker(false), Some(item)) => {
                     list.tasks
                         .push((line(range.start), unindented(&markdown[range.end..item.end])));
-                    taken_to = item.end;
-                    settled.push(item);
+                    last_task_end = item.end;
+                    handled.push(item);
                 }
                 (Event::Start(Tag::CodeBlock(_)), _) => {
-                    if taken_to > 0 && markdown[taken_to..range.start].trim().is_empty() {
+                    if last_task_end > 0 && markdown[last_task_end..range.start].trim().is_empty() {
                         list.loose_code.push(line(range.start));
                     }
                     let is_closed = markdown[range.clone()].trim_end().ends_with(['`', '~']);
-                    settled.extend(is_closed.then_some(range));
+                    if is_closed {
+                        handled.push(range);
+                    }
                 }
-                (Event::Start(Tag::HtmlBlock), _) => settled.push(range),
+                (Event::Start(Tag::HtmlBlock), _) => handled.push(range),
                 _ => {}
             }
         }
         list.tasks.retain(|(_, prompt)| !prompt.is_empty());
         let mut start = 0;
-        for (words, number) in markdown.split_inclusive('\n').zip(1..) {
-            let middle = start + words.trim_end().len().saturating_sub(1);
-            let is_lost = has_box(&text::printable(words))
-                && !settled.iter().any(|range| range.contains(&middle));
-            if is_lost && list.tasks.len() <= limits::BATCH {
+        for (content, number) in markdown.split_inclusive('\n').zip(1..) {
+            let middle = start + content.trim_end().len().saturating_sub(1);
+            let is_missed = has_checkbox(&text::printable(content))
+                && !handled.iter().any(|range| range.contains(&middle));
+            if is_missed && list.tasks.len() <= limits::BATCH {
                 let remedy = "write `- [ ] PROMPT`, with those three spaces, and close any code block above it";
-                return Err((
-                    number,
-                    Refusal::bad_input(
-                        "this looks like a task, but Markdown does not read it as one",
-                        remedy,
-                    ),
-                ));
+                let message = "this looks like a task, but Markdown does not read it as one";
+                return Err((number, Refusal::bad_input(message, remedy)));
             }
-            start += words.len();
+            start += content.len();
         }
         Ok(list)
     }
@@ -77,13 +80,13 @@ fn without_optional_marks(markdown: &str) -> String {
     markdown.split_inclusive('\n').map(unmarked).collect()
 }
 
-/// Whether a line has an empty box, however spaced, and words after it.
-fn has_box(line: &str) -> bool {
+/// Whether a line has an empty checkbox, with any spacing, and text after it.
+fn has_checkbox(line: &str) -> bool {
     let bare = line.trim_start_matches(|c: char| {
         c.is_whitespace() || c.is_ascii_digit() || "-*+.)•–".contains(c)
     });
-    let words = bare.strip_prefix('[').and_then(|rest| rest.trim_start().strip_prefix(']'));
-    words.is_some_and(|words| !words.trim().is_empty())
+    let content = bare.strip_prefix('[').and_then(|rest| rest.trim_start().strip_prefix(']'));
+    content.is_some_and(|content| !content.trim().is_empty())
 }
 
 fn unindented(item: &str) -> String {
@@ -91,5 +94,5 @@ fn unindented(item: &str) -> String {
     let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
     let least = rest.lines().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
     let rest = rest.lines().map(|line| &line[least.min(indent(line))..]);
-    [first].into_iter().chain(rest).collect::<Vec<_>>().join("\n").trim().to_owned()
+    [first].into_iter().chain(rest).join("\n").trim().to_owned()
 }

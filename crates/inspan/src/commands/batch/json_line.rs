@@ -68,7 +68,8 @@ pub(super) fn read(
         }
     }
     let Line { mut task } = Line::try_parse_from(flags).map_err(|error| json_error(&error))?;
-    let (setting, home) = (&mut task.setting, std::env::home_dir());
+    let setting = &mut task.setting;
+    let home = std::env::home_dir();
     for path in
         setting.repos.iter_mut().chain(&mut setting.options.attachments).chain(&mut task.file)
     {
@@ -99,7 +100,7 @@ fn json_error(error: &clap::Error) -> Refusal {
         ErrorKind::UnknownArgument => {
             format!("there is no key `{}`", key(ContextKind::InvalidArg).unwrap_or_default())
         }
-        _ => args::complaint(error),
+        _ => args::error_summary(error),
     };
     let nearest = key(ContextKind::SuggestedArg).map(|key| format!("did you mean `{key}`? "));
     Refusal::bad_input(

@@ -5,7 +5,6 @@ mod json_line;
 
 use std::path::Path;
 
-use hyper::Method;
 use inspan_core::{Refusal, limits};
 use inspan_protocol::api::{Acted, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
@@ -66,8 +65,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
         ));
     }
     let request = BatchRequest { tasks, environment: cx.client.environment_to_give() };
-    let Acted { tasks, warnings, .. } =
-        cx.client.send(Method::POST, "/v1/batches", request).await?;
+    let Acted { tasks, warnings, .. } = cx.client.post("/v1/batches", request).await?;
     warnings.iter().for_each(out::warn);
     if !cx.out.json {
         out::note(&crate::render::task::list(tasks.iter().map(|task| &task.row)));

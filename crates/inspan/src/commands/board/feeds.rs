@@ -121,7 +121,8 @@ impl Fetcher {
     /// Fetches the data once. For a stream, it sends each item itself and returns `None` at the
     /// end.
     async fn read(&self, subscription: &Subscription) -> Result<Option<Data>, Refusal> {
-        let (client, mut stream) = (&self.client, self.client.stream());
+        let client = &self.client;
+        let mut stream = self.client.stream();
         Ok(Some(match subscription {
             Subscription::Board(query) => Data::Board(client.get(&url("/v1/board", query)).await?),
             Subscription::Task(id) => Data::Task(Box::new(client.task(*id).await?)),

@@ -94,7 +94,8 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
             None => {}
             Some(Effect::Quit) => return Ok(Exit::Success),
             Some(Effect::Request(request)) => {
-                let (client, update) = (Rc::clone(&client), feeds.sender());
+                let client = Rc::clone(&client);
+                let update = feeds.sender();
                 spawn_local(async move {
                     update.send(Update::Answer(send(*request, &client).await)).await
                 });
@@ -127,20 +128,18 @@ async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refus
             client.act(Action::Retry { tasks, fresh, environment }).await?
         }
         Request::Act(action) => client.act(action).await?,
-        Request::Add(task) => {
-            client.send(Method::POST, "/v1/tasks", resolve_paths(task, client).await?).await?
-        }
+        Request::Add(task) => client.post("/v1/tasks", resolve_paths(task, client).await?).await?,
         Request::Edit(id, task) => {
             let task = resolve_paths(task, client).await?;
             client.send(Method::PATCH, &format!("/v1/tasks/{id}"), task).await?
         }
         Request::AddSchedule(mut schedule) => {
             schedule.task = resolve_paths(schedule.task, client).await?;
-            let _: Scheduled = client.send(Method::POST, "/v1/schedules", schedule).await?;
+            let _: Scheduled = client.post("/v1/schedules", schedule).await?;
             return Ok(None);
         }
         Request::Schedule(id, verb) => {
-            let _: Scheduled = client.send(Method::POST, &verb.route(id), ()).await?;
+            let _: Scheduled = client.post(&verb.route(id), ()).await?;
             return Ok(None);
         }
     };

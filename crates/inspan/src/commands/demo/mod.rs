@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::signals::Signals;
-use hyper::Method;
 use inspan_board::is_redundant;
 use inspan_core::{AskKind, CheckFlag, Environment, Event, Happening, Refusal, State, TaskId};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, EventsQuery, TaskRequest};
@@ -111,7 +110,7 @@ impl Demo {
                 ..TaskRequest::default()
             };
             request.flags.check = Some(CheckFlag::Command("sh check.sh".into()));
-            let acted: Acted = self.client.send(Method::POST, "/v1/tasks", request).await?;
+            let acted: Acted = self.client.post("/v1/tasks", request).await?;
             ids.extend(acted.tasks.iter().map(|task| task.row.id));
         }
         if interface.is_none() {

@@ -5,7 +5,6 @@ mod sandbox;
 
 use std::collections::BTreeSet;
 
-use hyper::Method;
 use inspan_config::{Config, Pool};
 use inspan_core::{Program, Refusal, text};
 use inspan_daemon::{Committed, Probed};
@@ -185,7 +184,7 @@ async fn check_orphan(stray: &Stray, adopt: bool, cx: &Context) -> Checked {
     }
     let adoption =
         Adoption { stray: stray.clone(), environment: Some(cx.client.environment.clone()) };
-    let acted: Acted = cx.client.send(Method::POST, "/v1/strays", adoption).await?;
+    let acted: Acted = cx.client.post("/v1/strays", adoption).await?;
     Ok(acted
         .tasks
         .iter()

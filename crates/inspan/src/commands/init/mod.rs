@@ -22,7 +22,8 @@ use crate::{Context, Exit, Outcome};
 pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     let (repo, dir) = cx.repo(args.repo.as_deref())?;
     let root = dir.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(&repo.path);
-    let (user_file, environment) = (cx.client.home.config(), &cx.client.environment);
+    let user_file = cx.client.home.config();
+    let environment = &cx.client.environment;
     let config = cx.config();
     let (file, heading, section) = if args.shared {
         let file = files::resolve(&root.join(REPO_FILE));
@@ -37,7 +38,8 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     let set = |file: &Path, heading, setting| {
         write(file, &with_setting(file, &Config::read(file)?, heading, setting)?, file != user_file)
     };
-    let (current, is_interactive) = (section.check, stdin().is_terminal() && !cx.out.json);
+    let current = section.check;
+    let is_interactive = stdin().is_terminal() && !cx.out.json;
 
     let check = match args.check.or(current.clone()) {
         Some(check) => Some(check),
@@ -123,7 +125,8 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
 }
 
 fn write(file: &Path, text: &str, is_shared: bool) -> Result<(), Refusal> {
-    let (dir, is_new) = (file.with_file_name(""), !file.exists());
+    let dir = file.with_file_name("");
+    let is_new = !file.exists();
     fs::create_dir_all(&dir).at("create", &dir)?;
     files::replace(file, text.as_bytes())?;
     if is_shared && is_new {

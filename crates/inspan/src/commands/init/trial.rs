@@ -63,7 +63,8 @@ fn try_base(
     progress: &mut Progress,
 ) -> Result<(), Refusal> {
     let cx = progress.cx;
-    let (home, config) = (&cx.client.home, &cx.config()?);
+    let home = &cx.client.home;
+    let config = &cx.config()?;
     let base = config.base(&repo.path).map(str::to_owned).or(cx.git().branch_at(dir)?);
     let base = base.ok_or_else(|| Refusal::bad_input("HEAD is detached", "check a branch out"))?;
     let source = repo.clone().seen_from(dir).source(&base)?;
@@ -118,7 +119,8 @@ impl Watcher for Progress<'_> {
             changed: result.changed,
         };
         if !self.cx.out.json {
-            let (name, seconds) = (step.step, step.seconds);
+            let name = step.step;
+            let seconds = step.seconds;
             if exited_ok {
                 out::note(&paint(GOOD, format!("The {name} passed in {seconds:.1} s.")));
             } else {
@@ -139,7 +141,8 @@ impl Watcher for Progress<'_> {
 
 fn advice(result: &StepResult) -> Vec<String> {
     let StepResult { step, script, exit, output, blocks, changed, .. } = result;
-    let (is_setup, files) = (*step == "setup", text::listing(changed));
+    let is_setup = *step == "setup";
+    let files = text::listing(changed);
     let advice = match exit {
         Ending::Code(0) if changed.is_empty() => return Vec::new(),
         Ending::Code(0) if is_setup => format!(

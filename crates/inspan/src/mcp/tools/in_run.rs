@@ -78,10 +78,11 @@ impl Tool for Notes {
             Refusal::bad_input("notes are only available inside a run", "use `show`")
         })?;
         let repo = client.task(id).await?.row.repos.into_iter().next().map(|repo| repo.path);
-        let (own, shared) = (Notebook::Task(id), Notebook::Repo(repo.unwrap_or_default()));
+        let own = Notebook::Task(id);
+        let shared = Notebook::Repo(repo.unwrap_or_default());
         if self.text.is_none() && self.lesson.is_none() {
-            let (own, shared) =
-                (notes::fetch(&own, client).await?, notes::fetch(&shared, client).await?);
+            let own = notes::fetch(&own, client).await?;
+            let shared = notes::fetch(&shared, client).await?;
             return Ok(json!({"task": own, "repository": shared}).to_string());
         }
         for (notebook, text, append) in [(own, self.text, false), (shared, self.lesson, true)] {

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use hyper::Method;
 use inspan_core::{Budget, Flags, Refusal, TaskId, text};
 use inspan_protocol::api::{Acted, Action, ListQuery, TaskRequest};
 use inspan_protocol::view::{TaskRow, TaskView};
@@ -114,7 +113,7 @@ fn request(
 }
 
 async fn add(request: TaskRequest, client: &Client) -> ToolResult {
-    let Acted { tasks, warnings, .. } = client.send(Method::POST, "/v1/tasks", request).await?;
+    let Acted { tasks, warnings, .. } = client.post("/v1/tasks", request).await?;
     let mut added = tasks.first().map(|task| summary_json(&task.row)).unwrap_or_default();
     if !warnings.is_empty() {
         added["warnings"] = warnings.into();
