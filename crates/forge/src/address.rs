@@ -4,12 +4,11 @@ use gix_url::Scheme;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
-    /// The scheme of the forge's web pages. An SSH remote is assumed to have them on HTTPS.
-    scheme: &'static str,
+    scheme: Scheme,
     /// Includes the port, unless that is an SSH port.
     pub(crate) host: String,
-    /// What comes before the owner in a web address, with a leading slash. It is usually empty.
-    prefix: String,
+    /// What comes before the owner: a forge's subpath, or a group's parents. It is usually empty.
+    pub(crate) prefix: String,
     pub(crate) owner: String,
     pub(crate) name: String,
 }
@@ -26,18 +25,20 @@ impl Address {
             return None;
         }
         let mut host = url.host()?.to_ascii_lowercase();
-        let mut prefix = String::new();
         if matches!(url.scheme, Scheme::Http | Scheme::Https) {
             host.extend(url.port.map(|port| format!(":{port}")));
-            prefix.extend(segments.next().map(|prefix| format!("/{prefix}")));
         }
-        let scheme = if url.scheme == Scheme::Http { "http" } else { "https" };
-        Some(Self { scheme, host, prefix, owner, name })
+        let prefix = segments.next().map(|prefix| format!("/{prefix}")).unwrap_or_default();
+        Some(Self { scheme: url.scheme, host, prefix, owner, name })
     }
 
-    /// The root of the forge's web pages, as far as the URL shows.
+    /// The root of the forge's web pages. For an SSH remote this is a guess.
     pub(crate) fn web_root(&self) -> String {
-        format!("{}://{}{}", self.scheme, self.host, self.prefix)
+        match self.scheme {
+            Scheme::Http => format!("http://{}{}", self.host, self.prefix),
+            Scheme::Https => format!("https://{}{}", self.host, self.prefix),
+            _ => format!("https://{}", self.host),
+        }
     }
 
     pub(crate) fn full_name(&self) -> String {
@@ -65,6 +66,7 @@ mod tests {
         for url in [
             "git@Example.com:a/b.git",
             "ssh://git@example.com:2222/a/b",
+            "git@example.com:srv/git/a/b",
             "https://me:pw@example.com/a/b.git/",
         ] {
             assert_eq!(parse(url).unwrap(), "example.com https://example.com a/b");

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::address::Address;
 use crate::api::{Api, ApiCache};
 use crate::forge::Forge;
-use crate::kind::{ForgeKind, ForgeSettings, Settings, TrackerResult};
+use crate::kind::{ForgeKind, ForgeSettings, Settings, TrackerKind, TrackerResult};
 use crate::tracker::Tracker;
 use crate::{FORGES, TRACKERS};
 
@@ -54,7 +54,7 @@ impl Services<'_> {
 
     pub fn tracker_of(&self, issue: &Issue) -> TrackerResult {
         match TRACKERS.iter().find(|kind| (kind.owns)(issue)) {
-            Some(kind) => (kind.client)(self.apis, &self.settings, self.environment),
+            Some(kind) => self.tracker(kind),
             None => self.forge_at(issue.project.as_deref().unwrap_or_default()),
         }
     }
@@ -65,10 +65,14 @@ impl Services<'_> {
         given: &str,
         own_forge: impl FnOnce() -> Result<Box<dyn Forge>, Refusal>,
     ) -> Result<(Box<dyn Tracker>, String), Refusal> {
-        for kind in TRACKERS {
-            if let Some(name) = (kind.parse_name)(given.trim()) {
-                return Ok(((kind.client)(self.apis, &self.settings, self.environment)?, name));
-            }
+        // Trackers may share a form such as ENG-123, so one that has a token is preferred.
+        let lacks_token = |kind: &TrackerKind| {
+            kind.token_variables.iter().all(|name| self.environment.text(name).is_none())
+        };
+        let matching =
+            TRACKERS.iter().filter_map(|kind| Some((kind, (kind.parse_name)(given.trim())?)));
+        if let Some((kind, name)) = matching.min_by_key(|(kind, _)| lacks_token(kind)) {
+            return Ok((self.tracker(kind)?, name));
         }
         match parse_forge_issue(given.trim()) {
             Some((Some(repo_url), number)) => Ok((self.forge_at(repo_url)?, format!("#{number}"))),
@@ -95,7 +99,7 @@ impl Services<'_> {
             ));
         }
         if let Some(kind) = TRACKERS.iter().find(|kind| (kind.is_watched_by)(filter)) {
-            return (kind.client)(self.apis, &self.settings, self.environment);
+            return self.tracker(kind);
         }
         if filter.team.is_some() || filter.state.is_some() {
             return Err(Refusal::bad_input(
@@ -104,6 +108,10 @@ impl Services<'_> {
             ));
         }
         Ok(own_forge()?)
+    }
+
+    fn tracker(&self, kind: &TrackerKind) -> TrackerResult {
+        (kind.client)(self.apis, &self.settings, self.environment)
     }
 
     /// `url` is the repository's web page.

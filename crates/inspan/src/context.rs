@@ -22,7 +22,7 @@ impl Context {
         ssh: Option<Ssh>,
         out: Out,
     ) -> Result<Self, Refusal> {
-        Ok(Self { client: Client::new(Home::find(&environment)?, environment).through(ssh), out })
+        Ok(Self { client: Client::new(Home::find(&environment)?, environment).with_ssh(ssh), out })
     }
 
     /// The user's config as it is on disk. If that has an error, the daemon is using the last good

@@ -76,10 +76,10 @@ impl Client {
 
     pub(crate) fn for_board(&self) -> Self {
         let fresh = Self::new(self.home.clone(), self.environment.clone());
-        Self { is_board: true, ..fresh.through(self.ssh.clone()) }
+        Self { is_board: true, ..fresh.with_ssh(self.ssh.clone()) }
     }
 
-    pub(crate) fn through(self, ssh: Option<Ssh>) -> Self {
+    pub(crate) fn with_ssh(self, ssh: Option<Ssh>) -> Self {
         Self { ssh, ..self }
     }
 
@@ -149,7 +149,7 @@ impl Client {
     }
 
     /// Waits until a task satisfies `is_wanted`, which it may already do.
-    pub(crate) async fn task_when(
+    pub(crate) async fn wait_for_task(
         &self,
         id: TaskId,
         is_wanted: impl Fn(&TaskView) -> bool,

@@ -13,13 +13,16 @@ use super::{Call, Client, url};
 
 impl Client {
     /// This shell's environment for a task, unless the daemon is on another machine.
-    pub(crate) fn environment_to_give(&self) -> Option<Environment> {
+    pub(crate) fn task_environment(&self) -> Option<Environment> {
         self.ssh.is_none().then(|| self.environment.clone())
     }
 
     /// Rewrites a request's paths so that they are valid for the daemon. Attachments are always on
     /// this machine, and repositories on the daemon's.
-    pub(crate) async fn locate(&self, mut request: TaskRequest) -> Result<TaskRequest, Refusal> {
+    pub(crate) async fn resolve_paths(
+        &self,
+        mut request: TaskRequest,
+    ) -> Result<TaskRequest, Refusal> {
         for path in &mut request.repos {
             *path = match &self.ssh {
                 Some(_) if path.starts_with("~") => continue,

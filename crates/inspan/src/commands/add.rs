@@ -43,13 +43,13 @@ pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskReq
         }
         args.setting.repos.push(".".into());
     }
-    let request = cx.client.locate(request(args)?).await?;
-    Ok(TaskRequest { environment: cx.client.environment_to_give(), ..request })
+    let request = cx.client.resolve_paths(request(args)?).await?;
+    Ok(TaskRequest { environment: cx.client.task_environment(), ..request })
 }
 
 pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
     let no_check = args.setting.options.no_check;
-    let request = cx.client.locate(request(args)?).await?;
+    let request = cx.client.resolve_paths(request(args)?).await?;
     let acted = cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?;
     let task = print_summary(acted, no_check, cx)?;
     cx.out.data(&task, |task| render::task::status_line(&task.row));
@@ -59,8 +59,8 @@ pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
 pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Outcome {
     let no_check = options.no_check;
     let request =
-        TaskRequest { environment: cx.client.environment_to_give(), ..with_options(options) };
-    let request = cx.client.locate(request).await?;
+        TaskRequest { environment: cx.client.task_environment(), ..with_options(options) };
+    let request = cx.client.resolve_paths(request).await?;
     let acted = cx.client.post(&format!("/v1/tasks/{id}/revert"), request).await?;
     let task = print_summary(acted, no_check, cx)?;
     cx.out.data(&task, |task| task.row.id.to_string());

@@ -41,7 +41,7 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
 async fn wait_until_settled(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
     let is_settled = |task: &TaskView| task.settled || !task.row.state.is_final();
     let task =
-        cx.client.task_when(id, |task| is_settled(task) || task.store_error.is_some()).await?;
+        cx.client.wait_for_task(id, |task| is_settled(task) || task.store_error.is_some()).await?;
     match &task.store_error {
         Some(error) if !is_settled(&task) => Err(Refusal::failure(
             &error.message,
@@ -94,7 +94,7 @@ fn describe(cleaning: &Cleaning, dry_run: bool) -> String {
 }
 
 pub(super) async fn restore(id: TaskId, cx: &Context) -> Outcome {
-    let environment = cx.client.environment_to_give();
+    let environment = cx.client.task_environment();
     cx.client.act(Action::Restore { task: id, environment }).await?;
     let task = wait_until_settled(id, cx).await?;
     match (&task.workspace, &task.workspace_error) {

@@ -25,7 +25,7 @@ pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
     // The user may be about to edit a paused task's files, so wait until that is safe.
     for id in tasks.iter().filter(|task| pauses && task.lent).map(|task| task.row.id) {
         let restored =
-            cx.client.task_when(id, |task| !task.lent || task.row.state != State::Paused);
+            cx.client.wait_for_task(id, |task| !task.lent || task.row.state != State::Paused);
         if tokio::time::timeout(PAUSE_TIMEOUT, restored).await.is_err() {
             out::warn(format!(
                 "the worktree of task {id} is still in use; any edits there now will be set aside"
@@ -82,11 +82,11 @@ pub(super) async fn send(
             || task.row.state != State::Running
             || in_plain_turn
     };
-    let task = match tokio::time::timeout(DELIVERY_TIMEOUT, cx.client.task_when(id, is_known)).await
-    {
-        Ok(task) => task?,
-        Err(_) => cx.client.task(id).await?,
-    };
+    let task =
+        match tokio::time::timeout(DELIVERY_TIMEOUT, cx.client.wait_for_task(id, is_known)).await {
+            Ok(task) => task?,
+            Err(_) => cx.client.task(id).await?,
+        };
     let (status, description) = match (delivery(&task), &task.row.reason) {
         (Some(delivery), _) => ("delivered", format!("Delivered, as a {delivery}.")),
         (None, _) if task.row.state.is_final() => {

@@ -93,7 +93,7 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Resume(Selection { ids, .. }) => Action::Resume { tasks: ids },
         Cancel(Ids { ids }) => Action::Cancel { tasks: ids },
         Retry { tasks, fresh } => {
-            Action::Retry { tasks: tasks.ids, fresh, environment: cx.client.environment_to_give() }
+            Action::Retry { tasks: tasks.ids, fresh, environment: cx.client.task_environment() }
         }
         Recheck(Ids { ids }) => Action::Recheck { tasks: ids },
     };

@@ -59,7 +59,7 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
                     && matches!(entry.event, RunEvent::Started { .. })
                 {
                     // The log reports the start before the daemon has stored the run.
-                    cx.client.task_when(id, |task| task.runs.iter().any(|stored| stored.id == run)).await?;
+                    cx.client.wait_for_task(id, |task| task.runs.iter().any(|stored| stored.id == run)).await?;
                     may_be_terminal = true;
                 }
             }
@@ -133,7 +133,7 @@ async fn take_conversation(id: TaskId, cx: &Context) -> Outcome {
     let is_ready =
         |task: &TaskView| task.row.state == State::Paused && terminal_run(task).is_some();
     let is_stuck = |task: &TaskView| !task.in_hand || task.row.state == State::NeedsYou;
-    let mut task = cx.client.task_when(id, |task| is_ready(task) || is_stuck(task)).await?;
+    let mut task = cx.client.wait_for_task(id, |task| is_ready(task) || is_stuck(task)).await?;
     if is_ready(&task)
         && let Some(run) = terminal_run(&task).cloned()
     {
@@ -145,7 +145,7 @@ async fn take_conversation(id: TaskId, cx: &Context) -> Outcome {
             return detached(id, cx);
         }
         let has_ended = |stored: &RunView| stored.id == run.id && !stored.live;
-        task = cx.client.task_when(id, |task| task.runs.iter().any(has_ended)).await?;
+        task = cx.client.wait_for_task(id, |task| task.runs.iter().any(has_ended)).await?;
     }
     cx.out.data(&task, render::task::status_report);
     Ok(match task.row.state {

@@ -35,7 +35,8 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
                 return Err(Refusal::bad_input(message, "give each task a different key")
                     .at(&location(number)));
             }
-            let task = cx.client.locate(task).await.map_err(|error| error.at(&location(number)))?;
+            let task =
+                cx.client.resolve_paths(task).await.map_err(|error| error.at(&location(number)))?;
             tasks.push(BatchEntry {
                 task: task.over(&shared),
                 after,
@@ -64,7 +65,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
             r#"write a line for each: `- [ ] PROMPT`, or {"prompt": "PROMPT"} with no [ ] around them"#,
         ));
     }
-    let request = BatchRequest { tasks, environment: cx.client.environment_to_give() };
+    let request = BatchRequest { tasks, environment: cx.client.task_environment() };
     let Acted { tasks, warnings, .. } = cx.client.post("/v1/batches", request).await?;
     warnings.iter().for_each(out::warn);
     if !cx.out.json {

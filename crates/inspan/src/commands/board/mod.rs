@@ -124,7 +124,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
 async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refusal> {
     let acted: Acted = match request {
         Request::Act(Action::Retry { tasks, fresh, .. }) => {
-            let environment = client.environment_to_give();
+            let environment = client.task_environment();
             client.act(Action::Retry { tasks, fresh, environment }).await?
         }
         Request::Act(action) => client.act(action).await?,
@@ -153,5 +153,5 @@ async fn resolve_paths(mut task: TaskRequest, client: &Client) -> Result<TaskReq
     for path in local_repos.iter_mut().chain(&mut task.attachments) {
         *path = files::under_home(path, client.environment.path("HOME"));
     }
-    Ok(TaskRequest { environment: client.environment_to_give(), ..client.locate(task).await? })
+    Ok(TaskRequest { environment: client.task_environment(), ..client.resolve_paths(task).await? })
 }

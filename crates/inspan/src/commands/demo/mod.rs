@@ -132,10 +132,10 @@ impl Demo {
     /// Approves the tasks in the user's place, and follows them until they land.
     async fn autoplay(&self, ids: Vec<TaskId>) -> Result<(), Refusal> {
         for id in &ids[..3] {
-            self.client.task_when(*id, |task| !task.asks.is_empty()).await?;
+            self.client.wait_for_task(*id, |task| !task.asks.is_empty()).await?;
         }
         self.client
-            .task_when(ids[3], |task| !task.runs.is_empty() || !task.asks.is_empty())
+            .wait_for_task(ids[3], |task| !task.runs.is_empty() || !task.asks.is_empty())
             .await?;
         let seen = self.print_events(0, None).await?;
 
@@ -154,7 +154,7 @@ impl Demo {
 
         let mut tasks = Vec::new();
         for id in ids {
-            tasks.push(self.client.task_when(id, |task| task.settled).await?);
+            tasks.push(self.client.wait_for_task(id, |task| task.settled).await?);
         }
         let log = self.git(&["log", "--format=%h %s"])?;
         self.say("Each task landed as one checked commit on main:");
