@@ -25,7 +25,7 @@ pub struct Exec {
     /// The program's standard input and output. Dropping it ends the program.
     pub pipe: DuplexStream,
     /// Finishes when the session does, with the reason that the program or Nomad gave.
-    pub ending: JoinHandle<NomadError>,
+    pub exit: JoinHandle<NomadError>,
 }
 
 #[derive(Deserialize)]
@@ -49,7 +49,7 @@ impl Nomad {
         let config = WebSocketConfig::default().read_buffer_size(BUFFER_BYTES).write_buffer_size(0);
         let socket = WebSocketStream::from_raw_socket(upgraded, Role::Client, Some(config)).await;
         let (pipe, inner) = tokio::io::duplex(BUFFER_BYTES);
-        Ok(Exec { pipe, ending: tokio::spawn(forward(socket, inner)) })
+        Ok(Exec { pipe, exit: tokio::spawn(forward(socket, inner)) })
     }
 
     async fn upgrade(&self, allocation: &str, args: &[&str]) -> Result<Upgraded> {

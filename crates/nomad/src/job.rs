@@ -16,13 +16,13 @@ pub struct Job<'a> {
     /// Must be safe to put in a URL path.
     pub id: &'a str,
     pub args: &'a [&'a str],
-    pub reach: Reach<'a>,
+    pub run_on: RunOn<'a>,
     /// Whether it needs the pool's CPU and memory, rather than a minimum.
-    pub is_heavy: bool,
+    pub needs_pool_resources: bool,
 }
 
 #[derive(Clone, Copy)]
-pub enum Reach<'a> {
+pub enum RunOn<'a> {
     AnyWorker,
     /// By its node's id.
     Worker(&'a str),
@@ -56,15 +56,15 @@ impl Nomad {
     /// Nomad still restarts it when the worker reboots, which is why a run needs a permit to start.
     fn specification(&self, job: &Job) -> Value {
         let pool = &self.pool;
-        let constraints: Vec<Value> = match job.reach {
-            Reach::Worker(id) => vec![constraint("${node.unique.id}", "=", id)],
+        let constraints: Vec<Value> = match job.run_on {
+            RunOn::Worker(id) => vec![constraint("${node.unique.id}", "=", id)],
             _ => pool
                 .constraints
                 .iter()
                 .map(|rule| constraint(&rule.attribute, &rule.operator, &rule.value))
                 .collect(),
         };
-        let resources = if job.is_heavy {
+        let resources = if job.needs_pool_resources {
             json!({"CPU": pool.cpu, "MemoryMB": pool.memory >> 20})
         } else {
             json!({"CPU": 10, "MemoryMB": 256})
@@ -84,7 +84,7 @@ impl Nomad {
                 "LogConfig": {"MaxFiles": 1, "MaxFileSizeMB": 1},
             }],
         });
-        let is_everywhere = matches!(job.reach, Reach::EveryWorker);
+        let is_everywhere = matches!(job.run_on, RunOn::EveryWorker);
         if !is_everywhere {
             group["ReschedulePolicy"] = json!({"Attempts": 0, "Unlimited": false});
             group["Disconnect"] = json!({
@@ -98,7 +98,7 @@ impl Nomad {
             "NodePool": pool.node_pool,
             "Datacenters": ["*"],
             // A task that has started goes first on its worker. The gap is too small to preempt.
-            "Priority": if matches!(job.reach, Reach::Worker(_)) { 55 } else { 50 },
+            "Priority": if matches!(job.run_on, RunOn::Worker(_)) { 55 } else { 50 },
             "Constraints": constraints,
             "TaskGroups": [group],
         })

@@ -12,12 +12,12 @@ use crate::error::Result;
 pub struct Allocation {
     pub id: String,
     pub worker: Worker,
-    pub stage: Stage,
+    pub state: AllocationState,
 }
 
 /// Ordered from most alive to least.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+pub enum AllocationState {
     Running,
     Starting,
     /// Its worker is disconnected.
@@ -29,10 +29,10 @@ pub enum Stage {
 
 /// Why Nomad has not placed a job.
 #[derive(Clone, Debug)]
-pub struct Shortage {
+pub struct PlacementFailure {
     pub reason: String,
     /// Whether a worker would take it if that worker were not full.
-    pub is_of_room: bool,
+    pub is_out_of_capacity: bool,
 }
 
 #[derive(Deserialize)]
@@ -88,7 +88,7 @@ impl Nomad {
     }
 
     /// Waits a moment for the scheduler. `None` if it has placed the job, or has not decided.
-    pub async fn shortage(&self, job: &str) -> Result<Option<Shortage>> {
+    pub async fn placement_failure(&self, job: &str) -> Result<Option<PlacementFailure>> {
         let route = format!("job/{job}/evaluations");
         let (mut evaluations, index) = self.list::<Evaluation>(&route, 0).await?;
         if evaluations.iter().any(|evaluation| evaluation.status == "pending") {
@@ -97,32 +97,33 @@ impl Nomad {
         evaluations.sort_by_key(|evaluation| evaluation.modify_index);
         let mut newest_first = evaluations.into_iter().rev();
         let metrics = newest_first.find_map(|evaluation| evaluation.failures?.into_values().next());
-        Ok(metrics.map(Shortage::from))
+        Ok(metrics.map(PlacementFailure::from))
     }
 }
 
 impl From<AllocationStub> for Allocation {
     fn from(stub: AllocationStub) -> Self {
-        let stage = match (stub.client_status.as_str(), stub.desired_status.as_str()) {
-            ("unknown", _) => Stage::Unknown,
-            ("pending", "run") => Stage::Starting,
-            ("running", "run") => Stage::Running,
+        let state = match (stub.client_status.as_str(), stub.desired_status.as_str()) {
+            ("unknown", _) => AllocationState::Unknown,
+            ("pending", "run") => AllocationState::Starting,
+            ("running", "run") => AllocationState::Running,
             ("failed", _) => {
                 let states = stub.task_states.into_iter().flat_map(BTreeMap::into_values);
                 let events = states.flat_map(|state| state.events.unwrap_or_default());
                 let mut causes = events
                     .filter(|event| event.r#type == "Terminated" || event.r#type.contains("Fail"));
                 let message = causes.next_back().map(|event| event.display_message);
-                Stage::Failed(text::head(&text::one_line(&message.unwrap_or_default()), 300))
+                let message = text::one_line(&message.unwrap_or_default());
+                AllocationState::Failed(text::head(&message, 300))
             }
-            _ => Stage::Ended,
+            _ => AllocationState::Ended,
         };
         let name = text::subject(&stub.node_name);
-        Self { id: stub.id, worker: Worker { id: stub.node_id, name }, stage }
+        Self { id: stub.id, worker: Worker { id: stub.node_id, name }, state }
     }
 }
 
-impl From<Metrics> for Shortage {
+impl From<Metrics> for PlacementFailure {
     fn from(metrics: Metrics) -> Self {
         let mut reasons = Vec::new();
         for (resource, count) in metrics.dimension_exhausted.unwrap_or_default() {
@@ -143,6 +144,6 @@ impl From<Metrics> for Shortage {
             let reasons = text::one_line(&reasons.join("; "));
             format!("of those that are up and eligible, Nomad says that {reasons}")
         };
-        Self { reason, is_of_room: metrics.nodes_exhausted > 0 }
+        Self { reason, is_out_of_capacity: metrics.nodes_exhausted > 0 }
     }
 }

@@ -31,13 +31,11 @@ impl WorkerConnection {
         programs: Vec<String>,
         on_call: impl Fn(UnixStream) + Send + 'static,
     ) -> Result<Self, PoolError> {
-        let Exec { pipe, ending } = nomad.exec(&allocation.id, &["relay", task, run]).await?;
+        let Exec { pipe, exit } = nomad.exec(&allocation.id, &["relay", task, run]).await?;
         let link = match timeout(CONNECT_TIMEOUT, Link::open(pipe, on_call)).await {
             Ok(Ok(link)) => link,
             Ok(Err(_)) => {
-                return Err(ending
-                    .await
-                    .map_or_else(|_| PoolError::disconnected(), PoolError::from));
+                return Err(exit.await.map_or_else(|_| PoolError::disconnected(), PoolError::from));
             }
             Err(_) => return Err(PoolError::Unreachable("it does not answer".to_owned())),
         };

@@ -1,7 +1,7 @@
 //! The Nomad job that runs inspan's worker agent for one run.
 
 use inspan_core::{Refusal, Remnant, RunId, Task, Worker};
-use inspan_nomad::{Allocation, Job, Nomad, Reach, Stage};
+use inspan_nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
 use tokio::net::UnixStream;
 
 use super::{PoolError, WorkerConnection};
@@ -15,7 +15,7 @@ pub(crate) struct WorkerJob {
     /// `None` while any worker will do.
     pub(crate) worker: Option<Worker>,
     /// Whether it asks for the pool's resources. A job that only cleans up does not.
-    is_heavy: bool,
+    needs_pool_resources: bool,
     /// Whether it was just submitted, and has not answered yet.
     is_untried: bool,
     /// Whether this daemon submitted it, and so knows what resources it asks for.
@@ -28,7 +28,7 @@ impl WorkerJob {
             id: format!("inspan-{}-run-{run}", task.token),
             dirs: [task.placement.name(&task.token), format!("run-{run}")],
             worker: task.placement.worker.clone(),
-            is_heavy: true,
+            needs_pool_resources: true,
             is_untried: false,
             is_own: false,
         }
@@ -45,7 +45,7 @@ impl WorkerJob {
             id,
             dirs: [name, run_dir],
             worker: leftover.placement.worker.clone(),
-            is_heavy: false,
+            needs_pool_resources: false,
             is_untried: false,
             is_own: false,
         }
@@ -69,17 +69,17 @@ impl WorkerJob {
             if all.is_empty() {
                 self.submit(&nomad).await?;
                 let fresh = client().await?;
-                match nomad.shortage(&self.id).await? {
+                match nomad.placement_failure(&self.id).await? {
                     // The job may be waiting for resources that the config no longer asks for.
                     Some(_) if !self.is_own || fresh.pool() != nomad.pool() => {
                         nomad.purge(&self.id).await?;
                         nomad = fresh;
                         index = 0;
                     }
-                    Some(shortage) if self.worker.is_some() && !shortage.is_of_room => {
-                        return Err(PoolError::Unreachable(shortage.reason));
+                    Some(failure) if self.worker.is_some() && !failure.is_out_of_capacity => {
+                        return Err(PoolError::Unreachable(failure.reason));
                     }
-                    Some(shortage) => on_wait(shortage.reason).await,
+                    Some(failure) => on_wait(failure.reason).await,
                     None => {}
                 }
                 continue;
@@ -87,24 +87,26 @@ impl WorkerJob {
             if let Some(worker) = &self.worker {
                 all.retain(|allocation| allocation.worker.id == worker.id);
             }
-            let Some(found) = all.into_iter().min_by_key(|allocation| allocation.stage.clone())
+            let Some(found) = all.into_iter().min_by_key(|allocation| allocation.state.clone())
             else {
                 nomad.purge(&self.id).await?;
                 continue;
             };
-            match &found.stage {
-                Stage::Running => return Ok((nomad, found)),
-                Stage::Starting => {}
-                Stage::Unknown if self.worker.is_some() => {
+            match &found.state {
+                AllocationState::Running => return Ok((nomad, found)),
+                AllocationState::Starting => {}
+                AllocationState::Unknown if self.worker.is_some() => {
                     return Err(PoolError::Unreachable(
                         "Nomad has lost contact with it".to_owned(),
                     ));
                 }
-                Stage::Failed(why) if std::mem::take(&mut self.is_untried) => {
+                AllocationState::Failed(why) if std::mem::take(&mut self.is_untried) => {
                     return Err(does_not_start(&found.worker, why).into());
                 }
                 // The run may have outlived its worker agent. A new agent will find out.
-                Stage::Unknown | Stage::Ended | Stage::Failed(_) => nomad.purge(&self.id).await?,
+                AllocationState::Unknown | AllocationState::Ended | AllocationState::Failed(_) => {
+                    nomad.purge(&self.id).await?
+                }
             }
         }
     }
@@ -124,9 +126,14 @@ impl WorkerJob {
 
     async fn submit(&mut self, nomad: &Nomad) -> Result<(), PoolError> {
         let [task, run] = &self.dirs;
-        let reach =
-            self.worker.as_ref().map_or(Reach::AnyWorker, |worker| Reach::Worker(&worker.id));
-        let job = Job { id: &self.id, args: &["keep", task, run], reach, is_heavy: self.is_heavy };
+        let run_on =
+            self.worker.as_ref().map_or(RunOn::AnyWorker, |worker| RunOn::Worker(&worker.id));
+        let job = Job {
+            id: &self.id,
+            args: &["keep", task, run],
+            run_on,
+            needs_pool_resources: self.needs_pool_resources,
+        };
         self.is_untried = true;
         self.is_own |= nomad.create(&job).await?;
         Ok(())

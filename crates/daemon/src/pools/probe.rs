@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use inspan_config::Pool;
 use inspan_core::{Environment, Refusal};
-use inspan_nomad::{Allocation, Job, Nomad, Reach, Stage};
+use inspan_nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
 use inspan_sys::random_token;
 use inspan_worker::Errand;
 use tokio::time::Instant;
@@ -33,7 +33,8 @@ pub async fn probe(
     let dirs = [format!("doctor-{}", random_token()), "probe".to_owned()];
     let id = format!("inspan-{}", dirs[0]);
     let args = ["keep", &dirs[0], &dirs[1], "--briefly"];
-    nomad.create(&Job { id: &id, args: &args, reach: Reach::EveryWorker, is_heavy: false }).await?;
+    let job = Job { id: &id, args: &args, run_on: RunOn::EveryWorker, needs_pool_resources: false };
+    nomad.create(&job).await?;
     let probed = async {
         let allocations = futures_util::stream::iter(started(&nomad, &id).await?);
         let probes =
@@ -57,7 +58,7 @@ async fn probe_one(
     if found.is_err()
         && let Ok((all, _)) = nomad.allocations(job, 0).await
         && let Some(now) = all.into_iter().find(|other| other.id == allocation.id)
-        && let Stage::Failed(why) = now.stage
+        && let AllocationState::Failed(why) = now.state
     {
         found = Err(does_not_start(&allocation.worker, &why));
     }
@@ -65,17 +66,17 @@ async fn probe_one(
 }
 
 async fn started(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>, Refusal> {
-    let shortage = nomad.shortage(job).await?;
+    let failure = nomad.placement_failure(job).await?;
     let deadline = Instant::now() + START_TIMEOUT;
     let (mut all, mut index) = nomad.allocations(job, 0).await?;
-    while all.iter().any(|allocation| allocation.stage == Stage::Starting)
+    while all.iter().any(|allocation| allocation.state == AllocationState::Starting)
         && Instant::now() < deadline
     {
         (all, index) = nomad.allocations(job, index).await?;
     }
     if all.is_empty() {
-        let why = shortage
-            .map_or("none that is up meets its constraints".to_owned(), |shortage| shortage.reason);
+        let why = failure
+            .map_or("none that is up meets its constraints".to_owned(), |failure| failure.reason);
         let remedy = "see `nomad node status`; each worker needs the raw_exec driver enabled";
         return Err(Refusal::failure(format!("it has no worker: {why}"), remedy));
     }
@@ -89,7 +90,7 @@ async fn try_worker(
     dirs: &[String; 2],
     programs: &[String],
 ) -> Result<String, PoolError> {
-    if allocation.stage != Stage::Running {
+    if allocation.state != AllocationState::Running {
         return Err(PoolError::Unreachable("it does not answer".to_owned()));
     }
     let worker = WorkerConnection::open(nomad, allocation, dirs, programs.to_vec(), drop).await?;
