@@ -3,8 +3,8 @@
 
 use std::path::Path;
 
-use inspan_agents::Effect;
-use inspan_core::{Exit, Mode, Review, RunEvent, Selection, Verdict};
+use inspan_agents::{Effect, program_named};
+use inspan_core::{AgentKind, Exit, Mode, Review, RunEvent, Selection, Verdict};
 use inspan_protocol::host::{Driver, Session, UserMessage};
 use serde_json::Value;
 
@@ -69,7 +69,9 @@ fn driver(words: &str) -> Driver {
         ..Session::new(mode)
     };
     match words.split_whitespace().next() {
-        Some(name @ ("claude" | "codex" | "pi")) => {
+        Some(name)
+            if program_named(name).is_some_and(|program| program.kind() == AgentKind::Native) =>
+        {
             Driver::Native { program: name.to_owned(), session }
         }
         Some("acp") => Driver::Acp(session),

@@ -6,6 +6,7 @@
 
 mod adapter;
 mod drivers;
+mod flags;
 mod invocation;
 mod json;
 mod launch;
@@ -17,11 +18,13 @@ mod shell;
 pub use self::adapter::decode::Utf8Decoder;
 pub use self::adapter::{Adapter, Effect, Resolver};
 pub use self::drivers::adapter;
+pub use self::flags::Flags;
 pub use self::invocation::{Confinement, Invocation};
 pub use self::launch::prepare_launch;
 pub use self::program::{LoginCheck, Program, SandboxOverride};
 pub use self::programs::codex::exec_server::{ExecServerFrames, FailedProcess, ServerFrame};
 pub use self::programs::{
-    PROGRAMS, is_project_file, local_files, needed_grants, program_named, program_of,
+    PROGRAMS, identify, is_project_file, kind_names, local_files, needed_grants, program_named,
+    program_of,
 };
 pub use self::project::{Project, ProjectFile, ProjectFiles, WorktreeFiles, grant_name};

@@ -1,10 +1,11 @@
 //! The description of an agent program: everything that inspan does differently for it.
 
-use inspan_core::{Mode, ProgramInfo, Refusal};
+use inspan_core::{AgentKind, Mode, ProgramInfo, Refusal};
 use inspan_protocol::host::{Launch, Session};
 
 use crate::adapter::Adapter;
 use crate::adapter::permissions::Permissions;
+use crate::flags::Flags;
 use crate::invocation::Invocation;
 use crate::project::{Project, Startup, Trust, WorktreeFiles};
 
@@ -24,6 +25,7 @@ pub struct Program {
     /// The adapter for its own protocol, which makes its name a `kind` in the config. `None` if it
     /// speaks ACP.
     pub(crate) adapter: Option<NewAdapter>,
+    pub flags: Flags,
     /// Whether a profile may set `effort`.
     pub takes_effort: bool,
     pub login_check: Option<LoginCheck>,
@@ -69,6 +71,7 @@ impl Program {
         npm_package: "",
         prepare: |_, _, _| {},
         adapter: None,
+        flags: Flags::DEFAULT,
         takes_effort: false,
         login_check: None,
         project_files: &[],
@@ -79,6 +82,11 @@ impl Program {
         startup: Startup::NOTHING,
         sandbox_override: None,
     };
+
+    /// How inspan speaks to it when it is not in a terminal.
+    pub fn kind(&self) -> AgentKind {
+        if self.adapter.is_some() { AgentKind::Native } else { AgentKind::Acp }
+    }
 
     /// Fails if the program, started in `directory`, would run untrusted code from there or read
     /// instructions from outside the workspace.

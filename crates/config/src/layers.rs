@@ -10,7 +10,6 @@ use inspan_core::{
     Refusal, Script, Settings,
 };
 
-use crate::profile::BUILT_IN;
 use crate::{Config, DEFAULT_FLOW, Profile, Section};
 
 /// A detected setup may compile the tests.
@@ -119,7 +118,7 @@ impl Config {
         let named = flags.agent.clone().or(files.agent.clone());
         let agent = match named.map_or_else(|| self.default_agent(path), Ok) {
             // This machine cannot see which agents the workers have.
-            Err(_) if pool.is_some() => BUILT_IN[0].0.to_string(),
+            Err(_) if pool.is_some() => inspan_agents::PROGRAMS[0].info.name.to_owned(),
             agent => agent?,
         };
         let profile = self.profile(&agent)?;

@@ -5,7 +5,6 @@ mod flows;
 mod forge;
 mod global;
 mod layers;
-mod permission_flags;
 mod pool;
 mod profile;
 #[cfg(test)]

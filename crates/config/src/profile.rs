@@ -3,31 +3,22 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::num::NonZeroU64;
-use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::{Agent, AgentKind, Mode, Prices, Program, Refusal, text};
+use inspan_agents::{Flags, PROGRAMS, Program};
+use inspan_core::{Agent, Mode, Prices, Refusal, text};
 use inspan_sys::files;
 
 use crate::declare::settings;
 use crate::table::{AllowPatterns, File, Table};
-use crate::value::{Count, Dollars, Limit};
-use crate::{Config, ConfigError, choices, permission_flags};
-
-/// The profiles that exist without a config, in the order in which a default is looked for.
-pub(crate) const BUILT_IN: [(Program, AgentKind); 5] = [
-    (Program::Claude, AgentKind::Claude),
-    (Program::Codex, AgentKind::Codex),
-    (Program::Gemini, AgentKind::Acp),
-    (Program::OpenCode, AgentKind::Acp),
-    (Program::Pi, AgentKind::Pi),
-];
+use crate::value::{AgentKindName, Count, Dollars, Limit};
+use crate::{Config, ConfigError, choices};
 
 settings! {
     pub(crate) struct ProfileTable {
         /// `"claude"`, `"codex"`, `"acp"`, `"pi"`, [`"terminal"`](terminals.md) or `"command"`. A
         /// profile with a built-in name has that agent's.
-        kind: AgentKind;
+        kind: String as AgentKindName;
         /// The program, with any arguments. If unset, the known agent's own.
         command: Vec<String>;
         /// Arguments to go before inspan's.
@@ -62,7 +53,7 @@ settings! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     pub agent: Agent,
-    /// Never empty. Like `args`, it is rid of permission flags.
+    /// Never empty. Like `args`, it has had its permission flags removed.
     pub command: Vec<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -77,23 +68,35 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn built_in((program, _): (Program, AgentKind)) -> (String, Self) {
-        let profile = File::new("", "").parse(|empty| Self::read(program.as_str(), empty));
+    pub(crate) fn built_in(program: &Program) -> (String, Self) {
+        let profile = File::new("", "").parse(|empty| Self::read(program.info.name, empty));
         profile.expect("a built-in profile needs no settings")
     }
 
     pub(crate) fn read(name: &str, table: &mut Table) -> Result<(String, Self), ConfigError> {
         let given = ProfileTable::read(table)?;
         table.refuse_unknown()?;
+        let fault = |key, problem: &str, remedy: &str| {
+            table.fault(key, format!("the agent `{name}` {problem}"), remedy)
+        };
+
+        let command = given.command.as_deref().unwrap_or_default();
+        let agent =
+            inspan_agents::identify(name, given.kind.as_deref(), command).ok_or_else(|| {
+                let kinds = inspan_agents::kind_names().join(", ");
+                fault("kind", "has no kind", &format!("add `kind`, one of: {kinds}"))
+            })?;
+        let program = inspan_agents::program_of(&agent);
+        let default_command = program.map(|program| vec![program.info.name.to_owned()]);
         let mut profile = Self {
             agent: Agent {
                 model: given.model,
                 mode: given.mode,
                 slots: given.slots,
                 fallback: given.fallback,
-                ..Agent::new(AgentKind::Command, None)
+                ..agent
             },
-            command: Vec::new(),
+            command: given.command.or(default_command).unwrap_or_default(),
             args: given.args,
             env: given.env,
             effort: given.effort,
@@ -102,27 +105,10 @@ impl Profile {
             context_tokens: given.context_tokens,
             unknown_flag: None,
         };
-        let fault = |key, problem: &str, remedy: &str| {
-            table.fault(key, format!("the agent `{name}` {problem}"), remedy)
-        };
-
-        let named = BUILT_IN.iter().find(|(program, _)| program.as_str() == name);
-        let kind = given.kind.or(named.map(|(_, kind)| *kind)).ok_or_else(|| {
-            fault(
-                "kind",
-                "has no kind",
-                &format!("add `kind`, one of: {}", AgentKind::WORDS.join(", ")),
-            )
-        })?;
-        let named = named.map(|(program, _)| *program);
-        let program = program_of(kind, given.command.as_deref().unwrap_or_default(), named);
-        (profile.agent.kind, profile.agent.program) = (kind, program);
-        profile.command =
-            given.command.or(program.map(|program| vec![program.to_string()])).unwrap_or_default();
 
         let words = profile.command.iter().chain(&profile.args);
         if program.is_some()
-            && let Some(flag) = permission_flags::find_unbounded(words)
+            && let Some(flag) = Flags::find_with_own_rules(words)
         {
             let remedy = "remove it; use `allow`, `env`, or the agent's own settings";
             return Err(fault(
@@ -131,17 +117,17 @@ impl Profile {
                 remedy,
             ));
         }
+        let flags = program.map_or(&Flags::DEFAULT, |program| &program.flags);
         if !profile.agent.modes().is_empty() {
-            let asked = [&mut profile.command, &mut profile.args]
-                .map(|words| permission_flags::remove(program, words));
-            profile.agent.mode = profile.agent.mode.or(asked.into_iter().flatten().max());
+            let asked =
+                flags.take_mode(&mut profile.command).max(flags.take_mode(&mut profile.args));
+            profile.agent.mode = profile.agent.mode.or(asked);
         }
         if let Some(program) = program {
             // The words before the program's name are a wrapper's, such as `npx -y`.
-            let own = profile.command.iter().skip_while(|word| !word.contains(program.as_str()));
+            let own = profile.command.iter().skip_while(|word| !word.contains(program.info.name));
             let words: Vec<&String> = own.chain(&profile.args).collect();
-            profile.unknown_flag =
-                permission_flags::find_unknown(program, &words, &given.harmless_flags);
+            profile.unknown_flag = flags.find_unknown(&words, &given.harmless_flags);
         }
         if profile.command.is_empty() {
             return Err(fault(
@@ -150,13 +136,11 @@ impl Profile {
                 "add one, such as command = [\"sh\", \"/path/to/agent.sh\"]",
             ));
         }
-        if profile.effort.is_some()
-            && !matches!(program, Some(Program::Claude | Program::Codex | Program::Pi))
-        {
+        if profile.effort.is_some() && !program.is_some_and(|program| program.takes_effort) {
             return Err(fault(
                 "effort",
                 "cannot be given an effort",
-                "remove it; Claude Code, Codex and pi take one",
+                &format!("remove it; {} take one", titles(|program| program.takes_effort, "and")),
             ));
         }
         profile.agent.prices = match (given.input_price, given.output_price) {
@@ -178,17 +162,13 @@ impl Profile {
     }
 }
 
-/// The program whose flags and ways a profile has. `named` is the one that it is named after.
-fn program_of(kind: AgentKind, command: &[String], named: Option<Program>) -> Option<Program> {
-    let mut stems = command.iter().filter_map(|word| Path::new(word).file_stem()?.to_str());
-    let mentioned = stems.find_map(|stem| stem.parse().ok()).or(named);
-    match kind {
-        AgentKind::Claude | AgentKind::Codex | AgentKind::Pi => kind.as_str().parse().ok(),
-        AgentKind::Acp => mentioned.filter(|it| matches!(it, Program::Gemini | Program::OpenCode)),
-        AgentKind::Terminal => {
-            mentioned.filter(|it| matches!(it, Program::Claude | Program::Codex))
-        }
-        AgentKind::Command => None,
+/// The titles of the programs that `keep` accepts, as in "A, B or C".
+fn titles(keep: fn(&Program) -> bool, conjunction: &str) -> String {
+    let titles: Vec<&str> =
+        PROGRAMS.iter().filter(|program| keep(program)).map(|program| program.title).collect();
+    match titles.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} {conjunction} {last}", others.join(", ")),
+        _ => titles.concat(),
     }
 }
 
@@ -241,13 +221,15 @@ impl Config {
 
     /// The first built-in profile whose program is on `path`.
     pub(crate) fn default_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
-        let mut names = BUILT_IN.iter().map(|(program, _)| program.as_str());
+        let mut names = PROGRAMS.iter().map(|program| program.info.name);
         let found = names.find(|name| self.agents[*name].is_installed(path));
         found.map(str::to_owned).ok_or_else(|| {
             Refusal::bad_input(
                 "no agent is named, and none that inspan knows is on PATH",
-                "install Claude Code, Codex, Gemini CLI, OpenCode or pi, or name an agent \
-                 with --agent or `agent` in the config",
+                format!(
+                    "install {}, or name an agent with --agent or `agent` in the config",
+                    titles(|_| true, "or")
+                ),
             )
         })
     }

@@ -11,7 +11,6 @@ use inspan_forge::ForgeSettings;
 use inspan_sys::files;
 
 use crate::global::Trace;
-use crate::profile::BUILT_IN;
 use crate::table::{self, File, Table};
 use crate::value::absolute;
 use crate::{Collector, ConfigError, Global, Notify, Pool, Profile, Section, forge};
@@ -67,7 +66,7 @@ impl Config {
                 policy: global.policy(),
                 global,
                 defaults: Section::read(table)?,
-                agents: BUILT_IN.map(Profile::built_in).into(),
+                agents: inspan_agents::PROGRAMS.iter().map(Profile::built_in).collect(),
                 notify: table.section("notify", Notify::read)?,
                 collector: table.section("trace", Trace::read)?.collector(),
                 forges: table.each("forges", forge::read)?.into_iter().collect(),

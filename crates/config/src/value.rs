@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use inspan_core::sandbox::Host;
-use inspan_core::{AgentKind, Landing, MergeMethod, Mode, limits, to_micros};
+use inspan_core::{Landing, MergeMethod, Mode, limits, to_micros};
 use inspan_forge::{FORGES, ForgeKind};
 use inspan_sys::files;
 use jiff::{Span, SpanRelativeTo};
@@ -73,6 +73,7 @@ wrappers! {
     /// At least 1.
     Count(usize);
     Spares(u32);
+    AgentKindName(String);
     Url(String);
     BranchTemplate(String);
     Hosts(Vec<String>);
@@ -87,7 +88,13 @@ fn one_of(words: &[&str]) -> String {
     format!("one of \"{}\"", words.join("\", \""))
 }
 
-word_values!(Mode, Landing, MergeMethod, AgentKind);
+word_values!(Mode, Landing, MergeMethod);
+
+value!(AgentKindName, "word", one_of(&inspan_agents::kind_names()), |item| {
+    String::read(item)
+        .filter(|name| inspan_agents::kind_names().contains(&name.as_str()))
+        .map(AgentKindName)
+});
 
 value!(ForgeKind, "word", one_of(&Vec::from_iter(FORGES.iter().map(|kind| kind.name))), |item| {
     FORGES.iter().copied().find(|kind| item.as_str() == Some(kind.name))

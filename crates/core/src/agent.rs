@@ -7,23 +7,11 @@ use crate::{Budget, Mode, Usage, words};
 words! {
     /// How inspan speaks to an agent.
     AgentKind {
-        Claude = "claude",
-        Codex = "codex",
+        /// In its program's own protocol.
+        Native = "native",
         Acp = "acp",
-        Pi = "pi",
         Terminal = "terminal",
         Command = "command",
-    }
-}
-
-words! {
-    /// A program whose flags and habits inspan knows.
-    Program {
-        Claude = "claude",
-        Codex = "codex",
-        Gemini = "gemini",
-        OpenCode = "opencode",
-        Pi = "pi",
     }
 }
 
@@ -44,7 +32,7 @@ pub struct ProgramInfo {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Agent {
     pub kind: AgentKind,
-    pub program: Option<Program>,
+    pub program: Option<ProgramInfo>,
     pub model: Option<String>,
     pub mode: Option<Mode>,
     pub slots: Option<usize>,
@@ -61,8 +49,16 @@ pub struct Prices {
 }
 
 impl Agent {
-    pub fn new(kind: AgentKind, program: Option<Program>) -> Self {
+    pub fn new(kind: AgentKind, program: Option<ProgramInfo>) -> Self {
         Self { kind, program, model: None, mode: None, slots: None, fallback: None, prices: None }
+    }
+
+    /// Its `kind` as the config spells it.
+    pub fn kind_name(&self) -> &'static str {
+        match (self.kind, self.program) {
+            (AgentKind::Native, Some(program)) => program.name,
+            (kind, _) => kind.as_str(),
+        }
     }
 
     /// Whether it keeps a conversation that can be resumed.
@@ -102,7 +98,7 @@ impl Agent {
 
     /// Whether a person can have its conversation in its own interface.
     pub fn has_interface(&self) -> bool {
-        matches!(self.program, Some(Program::Claude | Program::Codex))
+        self.program.is_some_and(|program| program.has_interface)
     }
 
     /// Whether inspan can read its answer, as a review needs.
@@ -116,7 +112,7 @@ impl Agent {
 
     /// An unknown ACP agent is given the benefit of the doubt.
     pub fn reports_cost(&self) -> bool {
-        let only_tokens = matches!(self.program, Some(Program::Codex | Program::Gemini));
+        let only_tokens = self.program.is_some_and(|program| !program.reports_cost);
         self.reports_tokens() && (self.prices.is_some() || !only_tokens)
     }
 
@@ -129,9 +125,7 @@ impl Agent {
     pub fn modes(&self) -> &'static [Mode] {
         use Mode::*;
         match (self.kind, self.program) {
-            (_, Some(Program::Claude | Program::Codex)) => &[ReadOnly, Ask, Edit, Auto, Bypass],
-            // These have no safety check of their own for `auto` to stand on.
-            (_, Some(_)) => &[ReadOnly, Ask, Edit, Bypass],
+            (_, Some(program)) => program.modes,
             // Nothing obliges an unknown agent to ask before it writes.
             (AgentKind::Acp, None) => &[Ask, Edit, Bypass],
             (_, None) => &[],

@@ -79,7 +79,7 @@ impl Journal {
             let sync = |()| if line.is_lifecycle { self.file.sync_data() } else { Ok(()) };
             if let Err(error) = written.and_then(sync).at("write", &self.path) {
                 if !std::mem::replace(&mut self.failing, true) {
-                    eprintln!("host: {error}; the entries are held until it can");
+                    eprintln!("host: {error}; holding the entries until they can be written");
                 }
                 return;
             }
@@ -238,7 +238,7 @@ mod tests {
     }
 
     #[test]
-    fn past_its_cap_it_marks_the_cut_and_keeps_only_lifecycle_entries() {
+    fn a_full_journal_records_the_truncation_and_keeps_only_lifecycle_entries() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("journal");
         let mut journal = Journal::create(&path, 200).unwrap();
@@ -250,7 +250,7 @@ mod tests {
     }
 
     #[test]
-    fn it_is_read_from_any_entry_and_from_near_its_end() {
+    fn a_journal_is_read_from_any_entry_and_from_near_its_end() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("journal");
         let mut journal = Journal::create(&path, u64::MAX).unwrap();
@@ -268,7 +268,7 @@ mod tests {
     }
 
     #[test]
-    fn what_a_failing_disk_refuses_is_written_once_it_can_be() {
+    fn entries_are_held_until_a_failing_disk_recovers() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("journal");
         let mut journal = Journal::create(&path, 1_000).unwrap();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use inspan_core::{AgentKind, Refusal, State, TaskId};
+use inspan_core::{Refusal, State, TaskId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -99,7 +99,8 @@ pub struct FlowChoice {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AgentView {
     pub name: String,
-    pub kind: AgentKind,
+    /// The profile's `kind`, such as `claude`, `acp` or `command`.
+    pub kind: String,
     pub installed: bool,
     pub at_work: usize,
     /// The agent's own limit on concurrent runs, if it has one.

@@ -238,7 +238,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_malformed_or_merely_informational_hook_moves_nothing() {
+    fn a_malformed_or_merely_informational_hook_changes_nothing() {
         let mut hooked = HookAdapter::new(false, Permissions::for_tests(&Session::new(Mode::Edit)));
         hooked.hook(
             0,

@@ -9,7 +9,7 @@ mod pi;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use inspan_core::Agent;
+use inspan_core::{Agent, AgentKind};
 
 use crate::program::Program;
 use crate::project::{Project, ProjectFiles, Trust};
@@ -23,7 +23,38 @@ pub fn program_named(name: &str) -> Option<&'static Program> {
 }
 
 pub fn program_of(agent: &Agent) -> Option<&'static Program> {
-    program_named(agent.program?.as_str())
+    program_named(agent.program?.name)
+}
+
+/// The values that a profile's `kind` may have.
+pub fn kind_names() -> Vec<&'static str> {
+    let native = PROGRAMS.iter().filter(|program| program.kind() == AgentKind::Native);
+    native
+        .map(|program| program.info.name)
+        .chain(AgentKind::WORDS.iter().copied().filter(|word| *word != AgentKind::Native.as_str()))
+        .collect()
+}
+
+/// The agent that a profile describes, from its name, `kind` and `command`. `None` if the kind is
+/// missing and the name is not a program's.
+pub fn identify(name: &str, kind: Option<&str>, command: &[String]) -> Option<Agent> {
+    let named = program_named(name);
+    let (kind, native) = match kind {
+        Some(kind) => match program_named(kind) {
+            Some(program) => (program.kind(), Some(program)),
+            None => (kind.parse().ok()?, None),
+        },
+        None => (named?.kind(), named),
+    };
+    let mut stems = command.iter().filter_map(|word| Path::new(word).file_stem()?.to_str());
+    let mentioned = stems.find_map(program_named).or(named);
+    let program = match kind {
+        AgentKind::Native => native,
+        AgentKind::Acp => mentioned.filter(|program| program.kind() == AgentKind::Acp),
+        AgentKind::Terminal => mentioned.filter(|program| program.info.has_interface),
+        AgentKind::Command => None,
+    };
+    Some(Agent::new(kind, program.map(|program| program.info)))
 }
 
 /// The project files that are read from the user's checkout if the base lacks them.
@@ -61,6 +92,8 @@ pub fn needed_grants(files: ProjectFiles) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use inspan_core::Mode;
+
     use super::*;
 
     #[test]
@@ -79,6 +112,46 @@ mod tests {
         }
         for path in ["a/.mcp.json", ".claude/other", ".claude/skills-old/a", "NOT_AGENTS.md"] {
             assert!(!is_project_file(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn every_spelling_of_a_permission_flag_is_read_and_removed() {
+        let cases: [(&str, &[&str]); 4] = [
+            (
+                "claude",
+                &[
+                    "--dangerously-skip-permissions",
+                    "--permission-mode bypassPermissions",
+                    "--permission-mode=bypassPermissions",
+                ],
+            ),
+            (
+                "codex",
+                &[
+                    "--yolo",
+                    "--dangerously-bypass-approvals-and-sandbox",
+                    "-s danger-full-access -a never",
+                    "-sdanger-full-access",
+                    "--sandbox=danger-full-access",
+                    "-c sandbox_mode=\"danger-full-access\" --config approval_policy=never",
+                    "--config=profiles.x.sandbox_mode='danger-full-access'",
+                ],
+            ),
+            ("gemini", &["-y", "--yolo=true", "--approval-mode yolo", "--approvalMode=yolo"]),
+            ("opencode", &["--auto"]),
+        ];
+        for (program, spellings) in cases {
+            for spelling in spellings {
+                let mut words =
+                    format!("agent {spelling} -c model=x").split(' ').map(str::to_owned).collect();
+                assert_eq!(
+                    program_named(program).unwrap().flags.take_mode(&mut words),
+                    Some(Mode::Bypass),
+                    "{spelling}"
+                );
+                assert_eq!(words, ["agent", "-c", "model=x"], "{spelling}");
+            }
         }
     }
 }

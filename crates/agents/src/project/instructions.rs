@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_override_takes_its_directorys_place_and_a_long_nested_file_is_only_named() {
+    fn an_override_replaces_its_directorys_file_and_a_long_nested_file_is_only_named() {
         let long = "x".repeat(TOTAL_BYTES);
         let project = Project::with(&[
             ("AGENTS.md", "top"),

@@ -81,7 +81,21 @@ impl Sim {
                 "claude".to_owned(),
                 Agent {
                     fallback: rng.bool().then(|| "command".into()),
-                    ..Agent::new(AgentKind::Claude, Some(Program::Claude))
+                    ..Agent::new(
+                        AgentKind::Native,
+                        Some(ProgramInfo {
+                            name: "claude",
+                            modes: &[
+                                Mode::ReadOnly,
+                                Mode::Ask,
+                                Mode::Edit,
+                                Mode::Auto,
+                                Mode::Bypass,
+                            ],
+                            has_interface: true,
+                            reports_cost: true,
+                        }),
+                    )
                 },
             ),
             (

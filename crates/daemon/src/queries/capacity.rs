@@ -29,7 +29,7 @@ impl Queries {
             };
             AgentView {
                 name: name.clone(),
-                kind: profile.agent.kind,
+                kind: profile.agent.kind_name().to_owned(),
                 installed: profile.is_installed(self.files.daemon_environment().get("PATH")),
                 at_work: own().filter(is_running).count(),
                 slots: profile.agent.slots,

@@ -17,6 +17,7 @@ use inspan_core::{Mode, ProgramInfo};
 pub(crate) use self::background::Background;
 pub(crate) use self::requests::{detail, tool_use};
 pub(crate) use self::turn_end::failure;
+use crate::flags::Flags;
 use crate::program::{LoginCheck, Program, SandboxOverride};
 
 const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
@@ -37,6 +38,12 @@ pub(super) const PROGRAM: Program = Program {
     },
     title: "Claude Code",
     npm_package: "@anthropic-ai/claude-code",
+    flags: Flags {
+        harmless: "adddir agent appendsystemprompt appendsystempromptfile betas debug debugfile \
+            disableslashcommands disallowedtools effort fallbackmodel maxbudgetusd maxturns mcpconfig \
+            model nochrome strictmcpconfig systemprompt systempromptfile tools verbose",
+        ..Flags::DEFAULT
+    },
     prepare: command_line::prepare,
     adapter: Some(|session, permissions| Box::new(adapter::Claude::new(&session, permissions))),
     takes_effort: true,

@@ -90,7 +90,7 @@ fn a_repeated_message_ends_the_turn_unfinished_instead_of_hanging() {
 }
 
 #[test]
-fn the_turn_lasts_until_every_message_is_done_with() {
+fn the_turn_lasts_until_every_message_is_completed() {
     let mut agent = Fixture::start(false, "go");
     agent.deliver("second", "and this");
     agent.finish(json!({"type": "result", "result": "one"}));
@@ -105,7 +105,7 @@ fn the_turn_lasts_until_every_message_is_done_with() {
 }
 
 #[test]
-fn only_the_providers_code_makes_a_limit() {
+fn a_rate_limit_is_detected_by_its_error_code_and_not_by_text() {
     let mut prose = Fixture::start(false, "go");
     prose.finish(json!({"type": "result", "result": "rate limit reached"}));
     let summary = Some("rate limit reached".into());

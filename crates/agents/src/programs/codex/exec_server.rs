@@ -99,7 +99,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_note_takes_a_number_and_the_later_frames_move_up() {
+    fn an_inserted_note_shifts_the_later_sequence_numbers() {
         let line = |method: &str, seq: u64| {
             let params = json!({"processId": "p", "seq": seq, "chunk": STANDARD.encode("denied"), "exitCode": 1});
             json!({"method": method, "params": params}).to_string()

@@ -9,6 +9,7 @@ mod requests;
 
 use inspan_core::{Mode, ProgramInfo};
 
+use crate::flags::{Flag, Flags, PermissionFlag, mode_of, normalize};
 use crate::program::{LoginCheck, Program};
 
 /// The id under which inspan's sandbox is registered with Codex.
@@ -23,6 +24,19 @@ pub(super) const PROGRAM: Program = Program {
     },
     title: "Codex",
     npm_package: "@openai/codex",
+    flags: Flags {
+        harmless: "adddir localprovider m model noaltscreen oss search",
+        permission: permission_flag,
+        setting: &["c", "config"],
+        harmless_keys: &[
+            "analytics",
+            "history",
+            "mcp_servers",
+            "model",
+            "service_tier",
+            "web_search",
+        ],
+    },
     prepare: command_line::prepare,
     adapter: Some(|session, permissions| Box::new(adapter::Codex::new(session, permissions))),
     takes_effort: true,
@@ -44,3 +58,23 @@ pub(super) const PROGRAM: Program = Program {
     },
     ..Program::DEFAULT
 };
+
+fn permission_flag(flag: &Flag) -> Option<PermissionFlag> {
+    let mode = match flag.name.as_str() {
+        "s" | "sandbox" => mode_of(flag.value),
+        "a" | "askforapproval" => None,
+        "c" | "config" => {
+            let (key, value) = flag.value.split_once('=')?;
+            let key = normalize(key);
+            if key.ends_with("sandboxmode") {
+                mode_of(value)
+            } else if key.ends_with("approvalpolicy") || key.ends_with("approvalsreviewer") {
+                None
+            } else {
+                return None;
+            }
+        }
+        _ => return None,
+    };
+    Some(PermissionFlag::with_value(mode))
+}

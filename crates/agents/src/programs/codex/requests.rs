@@ -131,7 +131,8 @@ impl Requests {
         let is_by_rule = rules::is_users_rule(str_of(&params["reason"]));
         match rules::matching(rules, &call.subject) {
             Some(rule) => rule.is_forbidden.then(rules::denial),
-            None => (is_confined && !is_by_rule || *mode == Mode::Bypass).then_some(Verdict::Allow),
+            None if is_confined && !is_by_rule || *mode == Mode::Bypass => Some(Verdict::Allow),
+            None => None,
         }
     }
 

@@ -2,10 +2,11 @@
 
 mod project;
 
-use inspan_core::ProgramInfo;
+use inspan_core::{Mode, ProgramInfo};
 use inspan_protocol::host::{Launch, PATH_DIR};
 use toml_edit::{DocumentMut, Item, Table};
 
+use crate::flags::{Flag, Flags, PermissionFlag};
 use crate::invocation::{Confinement, Invocation, push_words};
 use crate::program::Program;
 use crate::project::{Startup, Trust, instructions};
@@ -15,6 +16,11 @@ pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "gemini", reports_cost: false, ..Program::DEFAULT.info },
     title: "Gemini CLI",
     npm_package: "@google/gemini-cli",
+    flags: Flags {
+        harmless: "acp d debug e experimentalacp extensions includedirectories m model",
+        permission: permission_flag,
+        ..Flags::DEFAULT
+    },
     prepare,
     project_files: &[".gemini/policies/", ".gemini/settings.json", "**/GEMINI.md"],
     worktree_config: &[".gemini", ".env"],
@@ -90,4 +96,14 @@ fn confine(run: &Invocation, launch: &mut Launch, sandbox: &Confinement) {
     launch.environment.set("GEMINI_PTY_INFO", "child_process");
     // Its own sandbox would start it again in a container, with another bash.
     launch.environment.set("GEMINI_SANDBOX", "false");
+}
+
+/// `-y` is `--yolo`, and may be combined with other short flags, as in `-dy`.
+fn permission_flag(flag: &Flag) -> Option<PermissionFlag> {
+    let letters = flag.word.strip_prefix('-')?.trim_end_matches("=true");
+    if !letters.contains('y') || !letters.chars().all(|letter| "dsy".contains(letter)) {
+        return None;
+    }
+    let remainder = Some(flag.word.replace('y', "")).filter(|others| others != "-");
+    Some(PermissionFlag { remainder, ..PermissionFlag::switch(Some(Mode::Bypass)) })
 }

@@ -3,10 +3,11 @@
 
 mod project;
 
-use inspan_core::ProgramInfo;
+use inspan_core::{Mode, ProgramInfo};
 use inspan_protocol::host::Launch;
 use serde_json::{Value, json};
 
+use crate::flags::{Flags, PermissionFlag};
 use crate::invocation::{Invocation, push_words};
 use crate::json::items;
 use crate::program::Program;
@@ -16,6 +17,13 @@ pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "opencode", reports_cost: true, ..Program::DEFAULT.info },
     title: "OpenCode",
     npm_package: "opencode-ai",
+    flags: Flags {
+        harmless: "loglevel m model printlogs pure",
+        permission: |flag| {
+            (flag.name == "auto").then(|| PermissionFlag::switch(Some(Mode::Bypass)))
+        },
+        ..Flags::DEFAULT
+    },
     prepare,
     project_files: &["AGENTS.md", "CLAUDE.md"],
     nested_instructions: &["AGENTS.md", "CLAUDE.md", "CONTEXT.md"],

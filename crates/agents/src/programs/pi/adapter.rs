@@ -197,8 +197,11 @@ impl Pi {
 
     fn request(&mut self, frame: &Value, out: &mut Vec<Effect>) {
         let id = str_of(&frame["id"]);
-        let call = serde_json::from_str::<Value>(str_of(&frame["placeholder"]));
-        let (Ok(call), "inspan") = (call, str_of(&frame["title"])) else {
+        let call: Option<Value> = match str_of(&frame["title"]) {
+            "inspan" => serde_json::from_str(str_of(&frame["placeholder"])).ok(),
+            _ => None,
+        };
+        let Some(call) = call else {
             // Another extension's dialog would otherwise wait for ever.
             return out.push(write(
                 &json!({"type": "extension_ui_response", "id": id, "cancelled": true}),

@@ -7,6 +7,7 @@ use inspan_core::ProgramInfo;
 use inspan_protocol::host::Launch;
 use serde_json::Value;
 
+use crate::flags::Flags;
 use crate::invocation::{Invocation, push_words};
 use crate::program::Program;
 use crate::project::{Startup, Trust};
@@ -15,6 +16,11 @@ pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "pi", reports_cost: true, ..Program::DEFAULT.info },
     title: "pi",
     npm_package: "@mariozechner/pi-coding-agent",
+    flags: Flags {
+        harmless: "apikey appendsystemprompt e extension model models noskills offline provider skill \
+            systemprompt thinking verbose",
+        ..Flags::DEFAULT
+    },
     prepare,
     adapter: Some(|session, permissions| Box::new(adapter::Pi::new(&session, permissions))),
     takes_effort: true,

@@ -5,8 +5,9 @@ mod sandbox;
 
 use std::collections::BTreeSet;
 
+use inspan_agents::PROGRAMS;
 use inspan_config::{Config, Pool};
-use inspan_core::{Program, Refusal, text};
+use inspan_core::{Refusal, text};
 use inspan_daemon::{Committed, Probed};
 use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
 use inspan_protocol::view::TaskRow;
@@ -122,11 +123,11 @@ fn line(result: &CheckResult) -> String {
 /// A broken agent is an error only if it is the default agent and there is no pool to run it.
 /// Otherwise it is a warning.
 async fn agents(config: &Config, cx: &Context) -> Vec<CheckResult> {
-    let only_built_in = config.agents.len() == Program::WORDS.len();
+    let only_built_in = config.agents.len() == PROGRAMS.len();
     let needed = match config.usual_agent(cx.client.environment.get("PATH")) {
         Ok(usual) => Some(usual),
         // If no agent is installed or configured, report one of them as the error.
-        Err(_) => only_built_in.then(|| Program::Claude.as_str().to_owned()),
+        Err(_) => only_built_in.then(|| PROGRAMS[0].info.name.to_owned()),
     };
     let mut results = Vec::new();
     for (name, profile) in &config.agents {
