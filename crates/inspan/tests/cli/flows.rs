@@ -110,7 +110,7 @@ fn a_repositorys_flow_is_read_from_the_base_needs_trust_and_cannot_waive_approva
     let id =
         s.add("touch c; echo 'steps = []' >.inspan/flows/quick.toml", "--flow quick --check true");
     assert_has!(s.ask(id, "trust")["detail"], "touch $ROOT/ran");
-    assert_eq!(s.sh("inspan trust | cut -c1-15"), "flow      quick");
+    assert_eq!(s.sh("inspan trust | tr -s ' ' | cut -c1-10"), "flow quick");
     s.ask(id, "approval");
     assert!(s.path("ran").exists());
 

@@ -129,23 +129,24 @@ fn a_workers_git_behaves_as_the_users_does_and_what_no_checkpoint_holds_is_named
     for worker in &c.workers {
         worker.sh("mkdir -p ~/.config/git; echo '*.log' >~/.config/git/ignore");
     }
-    let prompt = "test $TURN = 1 || exit 0; echo stashed >a; git stash -q; echo beside >../beside
+    let prompt = "test $TURN = 1 || { test $TURN = 2 || git stash pop; exit 0; }
+        echo stashed >a; git stash -q; echo beside >../beside
         touch x.mine x.all x.log; git describe --abbrev=0 >tags; git describe --tags >>tags; gate one";
     let id = c.add(prompt, "--on farm --check true");
     c.at_gate("one");
     assert_eq!(c.sh("inspan pause 1 >/dev/null; cat \"$(inspan path 1)/tags\""), "v1\nlight");
     c.sh("inspan resume 1");
     c.reaches(id, "needs_you");
-    assert_has!(c.sh("inspan log 1"), "so not landing: x.all, x.mine", "stays on the worker");
+    assert_has!(c.sh("inspan log 1"), "so not landing: x.all, x.mine", "left in the stash");
     c.approve(id);
-    assert_eq!(c.sh("ls x.*"), "x.log");
+    assert_eq!(c.sh("ls x.*; cat a"), "x.log\nstashed");
     c.becomes_empty();
     let kept: String = c
         .workers
         .iter()
         .map(|worker| worker.sh("find $INSPAN_HOME -path '*/set-aside/*'"))
         .collect();
-    assert_has!(kept, "workspace/beside", "refs/stash");
+    assert_has!(kept, "workspace/beside");
 
     c.sh("mkdir deep; echo '*.key filter=crypt' >deep/.gitattributes; git add deep; git commit -qm keys
         git config filter.crypt.clean cat");
