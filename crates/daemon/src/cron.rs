@@ -91,7 +91,7 @@ pub(crate) fn first_firing(rule: &Rule) -> Result<Timestamp, Refusal> {
     Recurrence::of(rule)?.after(Timestamp::now()).ok_or_else(|| {
         Refusal::bad_input(
             format!("`{}` can never fire", rule.cron),
-            "give it a day that its months have",
+            "choose a day that exists in those months",
         )
     })
 }

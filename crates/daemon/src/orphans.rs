@@ -102,7 +102,7 @@ impl Orphans {
     pub(crate) fn adoption(&self, orphan: Stray) -> Result<(Order, TaskRequest), Refusal> {
         if !self.find(Some(orphan.repo.clone()))?.contains(&orphan) {
             return Err(Refusal::conflict(
-                "that has changed, or a task owns it",
+                "that branch or worktree has changed, or a task now owns it",
                 "run `inspan doctor` again",
             ));
         }
@@ -112,7 +112,7 @@ impl Orphans {
         };
         if Sweep::of_home(&self.home).find().is_ok_and(|found| found.iter().any(works_in_it)) {
             return Err(Refusal::conflict(
-                "a run that no task owns is still at work there",
+                "a run that no task owns is still working in that worktree",
                 "`inspan daemon stop --all` ends it",
             ));
         }

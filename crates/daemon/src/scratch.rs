@@ -101,7 +101,10 @@ impl Scratch<'_> {
                 _ => {}
             }
         }
-        Err(Refusal::failure(format!("its {step} script lost its host"), "try again"))
+        Err(Refusal::failure(
+            format!("the host of the {step} script exited before the script ended"),
+            "try again",
+        ))
     }
 
     /// A setup script is confined in the same way as a task's first setup.
@@ -118,7 +121,7 @@ impl Scratch<'_> {
             || switch == Switch::Auto && script.is_detected && !self.grants.contains(&grant);
         if needs_sandbox && spec.tier == Tier::Off {
             return Err(Refusal::failure(
-                "nothing here can confine its setup",
+                "the setup needs a sandbox, and this machine has none",
                 "`inspan doctor` says why",
             ));
         }

@@ -83,7 +83,7 @@ impl TaskFiles {
         };
         let file = match Path::new(name).file_name() {
             Some(file) if file.len() < 200 && !name.contains('\0') => file,
-            _ => return Err(refuse("that cannot be a file's name", "rename it")),
+            _ => return Err(refuse("that is not a valid file name", "rename it")),
         };
         if contents.len() as u64 > limits::ATTACHMENT_BYTES {
             return Err(refuse("it is over the limit of 10 MiB", "attach a part of it"));

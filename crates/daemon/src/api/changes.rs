@@ -236,8 +236,9 @@ impl Changes {
                 && task.token != *token
             {
                 let state = task.status.state;
-                warnings
-                    .push(format!("task {id} has this key already, and is left as it is: {state}"));
+                warnings.push(format!(
+                    "task {id} already has this key, and is left unchanged: {state}"
+                ));
             }
         }
         warnings

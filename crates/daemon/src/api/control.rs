@@ -110,7 +110,7 @@ impl Stopper {
         let mut worlds = self.state.subscribe();
         if tokio::time::timeout(DRAIN_TIMEOUT, worlds.wait_for(is_idle)).await.is_err() {
             return Err(Refusal::failure(
-                "the daemon has stopped, but some work would not",
+                "the daemon has stopped, but some work did not stop in time",
                 "`inspan list` starts it again and shows which; a run on a lost worker cannot stop",
             ));
         }

@@ -92,6 +92,6 @@ async fn connect(streams: &Streams, id: TaskId, role: Role) -> Result<Connection
 fn no_terminal(id: TaskId) -> Refusal {
     Refusal::conflict(
         format!("task {id} has no terminal just now"),
-        format!("`inspan send {id} TEXT` needs none"),
+        format!("`inspan send {id} TEXT` works without one"),
     )
 }

@@ -190,6 +190,6 @@ impl Importer {
         let import = world.imports.iter().find(|import| Some(import.id) == id);
         import
             .map(ImportReport::of)
-            .ok_or_else(|| Refusal::conflict("the import has been undone since", "run it again"))
+            .ok_or_else(|| Refusal::conflict("the import has since been undone", "run it again"))
     }
 }

@@ -88,7 +88,7 @@ impl Intake {
             | Action::Refresh { .. }
             | Action::Finish { .. } => {
                 return Err(Refusal::bad_input(
-                    "that is for an agent, from inside its run",
+                    "only an agent can do that, from inside its run",
                     "`inspan send ID TEXT` talks to one",
                 ));
             }

@@ -77,7 +77,7 @@ impl Intake {
         for (BatchEntry { mut task, after, place }, token) in tasks.into_iter().zip(tokens) {
             let place = place.unwrap_or_else(|| format!("entry {}", items.len()));
             if after.iter().any(|earlier| *earlier >= items.len()) {
-                let message = "it can come only after an earlier entry";
+                let message = "an entry can only wait for an earlier entry";
                 return Err(Refusal::bad_input(message, "put that one first").at(&place));
             }
             task.environment = task.environment.or_else(|| environment.clone());

@@ -179,7 +179,12 @@ impl Intake {
         }
         let usual = agent.mode.map_or(most, |profiles| profiles.min(most));
         agent.mode_within(wanted.unwrap_or(usual)).map_or_else(
-            || refuse(format!("the agent {name} has no mode so narrow"), "choose another agent"),
+            || {
+                refuse(
+                    format!("the agent {name} has no mode that is restricted enough"),
+                    "choose another agent",
+                )
+            },
             Ok,
         )
     }

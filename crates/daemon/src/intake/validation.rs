@@ -19,7 +19,10 @@ pub(super) fn check_flow_and_agents(
         matches!(flow.steps[0].kind, StepKind::Work { .. }) && flow.steps[0].writes();
     if !begins_with_work && !order.origin.is_by_agent() {
         return Err(Refusal::bad_input(
-            format!("this task begins with work of its own, and the flow `{}` does not", flow.name),
+            format!(
+                "this task needs a flow that begins with a work step, and the flow `{}` does not",
+                flow.name
+            ),
             "choose a flow such as `code` or `reviewed`",
         ));
     }
@@ -31,7 +34,7 @@ pub(super) fn check_flow_and_agents(
     }
     if matches!(order.origin, Origin::Lead { .. }) && config.policy.team.max_depth == 0 {
         return Err(Refusal::bad_input(
-            "a lead can add no task, as max_depth = 0",
+            "a lead cannot add tasks, because max_depth = 0",
             "raise it in the config",
         ));
     }
@@ -60,7 +63,10 @@ pub(super) fn check_flow_and_agents(
     } else if budget.tokens.is_some() && !agent.reports_tokens() {
         ("reports no tokens for --token-budget to count", "use --time-limit")
     } else if matches!(order.origin, Origin::Chat { .. }) && !agent.has_interface() {
-        ("has no interface that inspan can hand you", "chat works with Claude Code and Codex")
+        (
+            "has no interactive interface that inspan can open",
+            "chat works with Claude Code and Codex",
+        )
     } else {
         return Ok(());
     };
@@ -160,7 +166,7 @@ pub(super) fn warnings(
     let has_no_modes = agent(&settings.agent).is_some_and(|agent| agent.modes().is_empty());
     if has_no_modes && let Some(mode) = order.flags.mode {
         warnings.push(format!(
-            "the agent {} has no modes, so nothing holds it to {mode}",
+            "the agent {} has no modes, so the mode {mode} cannot be enforced",
             settings.agent
         ));
     }

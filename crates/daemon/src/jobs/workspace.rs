@@ -105,7 +105,7 @@ impl WorkspaceJob<'_> {
             && self.each(|_, tree| tree.holds_unsaved_work())?.contains(&true)
         {
             return Err(Refusal::failure(
-                "it holds work that was never saved; `retry` the task to get at it",
+                "the workspace has work that was never saved; `retry` the task to recover it",
                 "retry it",
             ));
         }

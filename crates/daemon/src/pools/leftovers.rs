@@ -118,7 +118,7 @@ impl LeftoverCleaner {
         worker.request::<()>(Errand::Stop(host.clone())).await?;
         let settle = Errand::Settle { host, process: None, mark: marks::of_run(task, run) };
         if worker.request::<Option<bool>>(settle).await?.is_none() {
-            return Err(PoolError::Unreachable("its run would not end".to_owned()));
+            return Err(PoolError::Unreachable("its run did not stop".to_owned()));
         }
         if !worker.greeting.is_furnished {
             return Ok(());

@@ -80,7 +80,7 @@ impl Restocker {
         sources.extend(self.spares.list().map(|spare| entry(spare.source)));
         sources.extend(lock(&self.spares.shared.used).clone());
         for path in unusable.iter().filter(|path| !sources.contains_key(*path)) {
-            let cause = "it is no repository, or its base has no commit";
+            let cause = "it is not a repository, or its base has no commit";
             self.record_error(
                 path,
                 Refusal::failure(cause, "check its path and `base` in the config"),
@@ -197,7 +197,7 @@ impl Restocker {
         }
         worktree.seal_spare().map_err(|error| match error {
             GitError::Unfit(why) => Refusal::failure(
-                format!("once one is set up, {why}"),
+                format!("after its setup, {why}"),
                 "have git ignore what `setup` writes, or turn spares off",
             ),
             other => other.into(),
@@ -216,7 +216,10 @@ impl Restocker {
         }
         self.spares.write_record(&Spare { is_ready: false, ..spare.clone() })?;
         if !Sweep::marked(&spare.mark()).end(KILL_GRACE) {
-            return Err(Refusal::failure("a process of its setup would not die", "end it"));
+            return Err(Refusal::failure(
+                "a process of its setup could not be killed",
+                "end it by hand",
+            ));
         }
         if spare.is_ready {
             for script in &spare.recipe.teardown {

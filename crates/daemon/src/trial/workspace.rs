@@ -168,7 +168,10 @@ impl Workspace {
         loop {
             let has_host = files::children(&records).any(is_hosted);
             if !Sweep::marked(&self.mark()).end(KILL_GRACE) {
-                return Err(Refusal::failure("a process of a trial would not die", "end it"));
+                return Err(Refusal::failure(
+                    "a process of the trial could not be killed",
+                    "end it by hand",
+                ));
             }
             if !has_host {
                 break;

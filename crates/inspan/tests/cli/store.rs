@@ -189,7 +189,10 @@ fn a_run_that_has_lost_its_host_or_its_task_is_still_stopped_and_never_adopted_a
             kill(&run["host_pid"]);
             s.try_sh("inspan db restore ../backup").ends(5);
         } else {
-            assert_has!(s.sh("rm ../home/inspan.db*; inspan doctor --adopt"), "still at work");
+            assert_has!(
+                s.sh("rm ../home/inspan.db*; inspan doctor --adopt"),
+                "still working in that worktree"
+            );
         }
         s.sh("inspan daemon stop --all");
         assert!(!is_alive(&run["pid"]));
