@@ -50,7 +50,9 @@ fn a_cycle_is_found_through_any_kind_of_path() -> Result<()> {
     ] {
         assert!(cycle_with(text)?.is_some(), "{text}");
     }
-    for text in ["use super::a;", "// use crate::a;", "mod tests { use crate::a; }"] {
+    for text in
+        ["use super::a;", "pub(crate) struct B;", "// use crate::a;", "mod tests { use crate::a; }"]
+    {
         assert_eq!(cycle_with(text)?, None, "{text}");
     }
     Ok(())
@@ -82,7 +84,8 @@ fn imports(src: &Path) -> Result<Imports> {
     for statement in root.split(|word| word == ";") {
         let mut path = statement.iter().skip_while(|word| *word != "use");
         let Some(module) = path.find(|word| used.contains_key(*word)) else { continue };
-        origins.extend(path.map(|name| (name, module)));
+        let names = path.filter(|word| word.starts_with(char::is_alphabetic));
+        origins.extend(names.map(|name| (name, module)));
         if statement.iter().any(|word| word == "*") {
             origins.extend(defined[module].iter().map(|name| (name, module)));
         }

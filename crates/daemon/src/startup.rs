@@ -54,6 +54,7 @@ pub(crate) async fn serve(
     // The basic handles.
     let environment = Arc::new(home.hand_on(environment));
     let home = Arc::new(home);
+    let version: Arc<str> = inspan_sys::version().into();
     let shutdown = ShutdownSignal::default();
     let config = LiveConfig::load(&home, &environment);
     let files = TaskFiles::new(home.clone(), environment.clone());
@@ -153,6 +154,7 @@ pub(crate) async fn serve(
     };
     let status = Status {
         home: home.clone(),
+        version: version.clone(),
         started_at: Timestamp::now(),
         config: config.clone(),
         state: state.clone(),
@@ -176,7 +178,8 @@ pub(crate) async fn serve(
     let web = WebServer::new(home.web(), web_app, shutdown.clone());
     let stopper =
         Stopper { engine: engine.clone(), state: state.clone(), shutdown: shutdown.clone() };
-    let guard = Guard { config: config.clone(), state: state.clone(), recorder };
+    let guard =
+        Guard { version: version.clone(), config: config.clone(), state: state.clone(), recorder };
     let router = api::socket_router(routes, stopper, web.clone(), guard);
 
     let socket = home.daemon_socket()?;
@@ -220,7 +223,7 @@ pub(crate) async fn serve(
     let server =
         tokio::spawn(api::serve(ApiListener { listener, relayed }, router, shutdown.clone()));
     web.resume().await;
-    tracing::info!(pid = std::process::id(), version = inspan_sys::version(), "started");
+    tracing::info!(pid = std::process::id(), version = &*version, "started");
     ready();
 
     let mut worlds = state.subscribe();

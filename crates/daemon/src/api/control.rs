@@ -31,6 +31,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 #[derive(Clone)]
 pub(crate) struct Status {
     pub(crate) home: Arc<Home>,
+    pub(crate) version: Arc<str>,
     pub(crate) started_at: Timestamp,
     pub(crate) config: LiveConfig,
     pub(crate) state: StateReader,
@@ -68,7 +69,7 @@ impl Status {
         let world = self.state.world();
         Ok(DaemonStatus {
             pid: std::process::id(),
-            version: inspan_sys::version(),
+            version: self.version.to_string(),
             started_at: self.started_at,
             home: self.home.dir().to_owned(),
             socket: self.home.daemon_socket()?,

@@ -2,6 +2,7 @@
 //! talk to this daemon.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderValue, StatusCode};
@@ -23,6 +24,8 @@ use crate::threads::Offload;
 
 #[derive(Clone)]
 pub(crate) struct Guard {
+    /// The daemon's own.
+    pub(crate) version: Arc<str>,
     pub(crate) config: LiveConfig,
     pub(crate) state: StateReader,
     pub(crate) recorder: Recorder,
@@ -44,10 +47,9 @@ pub(super) async fn guard(
     if who == Actor::Person && request.headers().contains_key(ASSISTANT) {
         who = Actor::Assistant;
     }
-    let ours = inspan_sys::version();
+    let ours = &guard.version;
     let theirs = request.headers().get(VERSION).and_then(|value| value.to_str().ok());
-    let is_outdated = theirs.and_then(|text| Version::parse(text).ok())
-        > Version::parse(&ours).ok()
+    let is_outdated = theirs.and_then(|text| Version::parse(text).ok()) > Version::parse(ours).ok()
         && !request.uri().path().starts_with("/v1/daemon");
     // Only a person's newer client replaces the daemon.
     let mut response = if is_outdated && who == Actor::Person {
@@ -55,7 +57,7 @@ pub(super) async fn guard(
     } else {
         guard.recorder.handle(who, directory, request, next).await
     };
-    if let Ok(version) = HeaderValue::from_str(&ours) {
+    if let Ok(version) = HeaderValue::from_str(ours) {
         response.headers_mut().insert(VERSION, version);
     }
     if loaded.error.is_some() {

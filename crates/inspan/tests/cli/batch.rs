@@ -32,7 +32,7 @@ fn a_line_of_json_takes_any_flag_and_may_come_after_an_earlier_one() {
     assert_eq!(s.show(1)["labels"], json!(["all", "own"]));
     let again = s.try_sh("inspan add --batch tasks").ends(0);
     assert_eq!(again.out, "1\n2\n");
-    assert_has!(again.err, "task 2 has this key already");
+    assert_has!(again.err, "task 2 already has this key");
 }
 
 #[test]

@@ -150,5 +150,5 @@ fn daemon_status_says_why_there_is_no_spare() {
     configure(&s, 1, "setup = 'touch junk'");
     says("have git ignore what `setup` writes");
     s.configure("[repos.'~/gone']\nspare_workspaces = 1");
-    says("it is no repository");
+    says("it is not a repository");
 }
