@@ -16,7 +16,7 @@ settings! {
     pub struct Global {
         /// Agents at work. One that waits at an ask gives up its slot.
         slots: usize as Count = 4;
-        /// Agent processes, including those that wait; [the rest are stopped](tasks.md#asks).
+        /// Agent processes, including those that wait; [the rest are stopped](tasks.md#answer-an-ask).
         /// If unset, 3 × `slots`.
         max_live: usize as Count;
         /// Checks that run at once.
@@ -36,7 +36,7 @@ settings! {
         retry_delay: Duration = "5s";
         /// How long an agent may be silent before it is interrupted.
         stall_after: Duration as Limit = "15m";
-        /// The [budget](money.md#budgets) for one day, across all tasks.
+        /// The [budget](queue.md#set-a-budget) for one day, across all tasks.
         daily_budget: u64 as Dollars;
         /// Prevent idle sleep while a task runs, with `systemd-inhibit` or `caffeinate`.
         keep_awake: bool = true;
@@ -52,7 +52,7 @@ settings! {
         pub scan_roots: Vec<PathBuf> as Paths = [];
         /// With less [free disk space](workspaces.md#disk-space), tasks wait to start.
         pub min_free_disk: u64 as Size = "1GiB";
-        /// Where the workspaces' blocks of [ports](workspaces.md#scripts-and-ports) start.
+        /// Where the workspaces' blocks of [ports](workspaces.md#write-your-own-setup) start.
         pub first_port: u16 as NonZeroU16 = 20000;
         /// How often an open [pull request](pull-requests.md) is read.
         pub poll_every: Duration as Limit = "30s";
@@ -77,7 +77,7 @@ settings! {
 
 settings! {
     pub(crate) struct Trace {
-        /// The collector that spans are [exported](trace.md#export) to.
+        /// The collector that spans are [exported](api.md#export) to.
         otlp: String as Url;
         /// HTTP headers to send with them.
         headers: BTreeMap<String, String> = {};

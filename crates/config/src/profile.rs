@@ -16,7 +16,7 @@ use crate::{Config, ConfigError, choices};
 
 settings! {
     pub(crate) struct ProfileTable {
-        /// `"claude"`, `"codex"`, `"acp"`, `"pi"`, [`"terminal"`](terminals.md) or `"command"`. A
+        /// `"claude"`, `"codex"`, `"acp"`, `"pi"`, [`"terminal"`](agents.md#terminal-agents) or `"command"`. A
         /// profile with a built-in name has that agent's.
         kind: String as AgentKindName;
         /// The program, with any arguments. If unset, the known agent's own.
@@ -41,9 +41,9 @@ settings! {
         context_tokens: u64 as NonZeroU64;
         /// How long a terminal agent may show nothing new before you are asked to look.
         quiet_after: Duration as Limit = "15s";
-        /// The agent to use while this one is at [its usage limit](money.md).
+        /// The agent to use while this one is at [its usage limit](queue.md#handle-a-providers-usage-limit).
         fallback: String;
-        /// The [price](money.md) of a million input tokens. It replaces any cost that the agent reports.
+        /// The [price](queue.md#set-a-budget) of a million input tokens. It replaces any cost that the agent reports.
         input_price: u64 as Dollars;
         /// The same for output tokens. Give both prices or neither.
         output_price: u64 as Dollars;

@@ -29,20 +29,20 @@ layered_settings! {
         /// What the agent may do without asking; see [modes](agents.md#modes).
         #[set_by(Repository, Agent)]
         mode: Mode = "edit";
-        /// [Patterns](agents.md#allowing-commands) of commands that need no permission. The lists
+        /// [Patterns](agents.md#allow-commands) of commands that need no permission. The lists
         /// of all layers add up.
         allow: Vec<String> as AllowPatterns = [];
         /// The [flow](flows.md).
         #[set_by(Repository, Agent)]
         flow: String = "code";
-        /// The agent that [reviews](review.md). If unset, the task's own.
+        /// The agent that [reviews](flows.md#have-another-agent-review-the-work). If unset, the task's own.
         #[set_by(Repository)]
         reviewer: String;
         /// A shell command that must pass.
         #[set_by(Repository)]
         check: String;
-        /// A shell command that prepares a [workspace](workspaces.md#scripts-and-ports), or `""`
-        /// for none. If unset, it is [detected](workspaces.md#the-detected-setup).
+        /// A shell command that prepares a [workspace](workspaces.md#write-your-own-setup), or `""`
+        /// for none. If unset, it is [detected](workspaces.md#dependencies).
         #[set_by(Repository)]
         setup: String as MaybeCommand;
         /// A shell command that runs before a workspace is removed.
@@ -98,7 +98,7 @@ layered_settings! {
         /// How long to wait for a pull request's first CI check before taking it to have none.
         #[set_by(Repository)]
         ci_wait: Duration = "1m";
-        /// What [one task](money.md#budgets) may spend.
+        /// What [one task](queue.md#set-a-budget) may spend.
         #[set_by(Agent)]
         budget: u64 as Dollars;
         /// The tokens that one task may use.
@@ -109,11 +109,11 @@ layered_settings! {
         time_limit: Duration as Limit;
         /// The [pool](scaling.md) that tasks run on.
         on: String = "local";
-        /// Workspaces to [prepare ahead](workspaces.md#spares), at most 64.
+        /// Workspaces to [prepare ahead](workspaces.md#keep-spare-workspaces), at most 64.
         spare_workspaces: u32 as Spares = 0;
         /// [The sandbox](sandbox.md) is on if this is unset, stricter if true, and off if false.
         sandbox: bool;
-        /// Hosts that confined commands [may reach](sandbox.md#opening-more). This list and the
+        /// Hosts that confined commands [may reach](sandbox.md#open-more). This list and the
         /// next three add up across layers.
         sandbox_hosts: Vec<String> as Hosts = [];
         /// Paths that confined commands may read, and sockets that they may connect to.
