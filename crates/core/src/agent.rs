@@ -1,8 +1,9 @@
-//! What the planner knows of agents.
+//! What the planner knows about agents.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Budget, Mode, Usage, words};
+use crate::budget::{Budget, Usage};
+use crate::words::words;
 
 words! {
     /// How inspan speaks to an agent.
@@ -28,6 +29,17 @@ pub struct ProgramInfo {
     pub reports_cost: bool,
 }
 
+words! {
+    /// What an agent may do without asking, from least to most.
+    Mode {
+        ReadOnly = "read-only",
+        Ask = "ask",
+        Edit = "edit",
+        Auto = "auto",
+        Bypass = "bypass",
+    }
+}
+
 /// The part of a profile that decides what happens to its tasks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Agent {
@@ -36,16 +48,9 @@ pub struct Agent {
     pub model: Option<String>,
     pub mode: Option<Mode>,
     pub slots: Option<usize>,
-    /// Takes over its tasks while it is at a usage limit.
+    /// The agent that takes over while this one is at a usage limit.
     pub fallback: Option<String>,
     pub prices: Option<Prices>,
-}
-
-/// Millionths of a dollar for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Prices {
-    pub input: u64,
-    pub output: u64,
 }
 
 impl Agent {
@@ -61,13 +66,13 @@ impl Agent {
         }
     }
 
-    /// Whether it keeps a conversation that can be resumed.
+    /// Whether the agent keeps a conversation that can be resumed.
     pub fn converses(&self) -> bool {
         self.program.is_some() || self.kind == AgentKind::Acp
     }
 
     /// Whether a run takes messages once it has started. If not, they wait for the next.
-    pub(crate) fn takes_more(&self) -> bool {
+    pub(crate) fn can_be_steered(&self) -> bool {
         match self.kind {
             AgentKind::Command => false,
             AgentKind::Terminal => self.program.is_none(),
@@ -75,12 +80,12 @@ impl Agent {
         }
     }
 
-    /// Whether it has a way to send its commands to the sandbox.
+    /// Whether the agent can send its commands to the sandbox.
     pub fn can_be_confined(&self) -> bool {
         self.why_unconfined().is_none()
     }
 
-    /// Why its commands do not run in the sandbox, if they do not.
+    /// Why the agent's commands do not run in the sandbox, if they do not.
     pub fn why_unconfined(&self) -> Option<&'static str> {
         match (self.kind, self.program) {
             (_, Some(_)) => None,
@@ -96,7 +101,7 @@ impl Agent {
         }
     }
 
-    /// Whether a person can have its conversation in its own interface.
+    /// Whether a person can take its conversation over in the agent's own interface.
     pub fn has_interface(&self) -> bool {
         self.program.is_some_and(|program| program.has_interface)
     }
@@ -110,7 +115,7 @@ impl Agent {
         !matches!(self.kind, AgentKind::Command | AgentKind::Terminal)
     }
 
-    /// An unknown ACP agent is given the benefit of the doubt.
+    /// An unknown ACP agent is assumed to report its cost.
     pub fn reports_cost(&self) -> bool {
         let only_tokens = self.program.is_some_and(|program| !program.reports_cost);
         self.reports_tokens() && (self.prices.is_some() || !only_tokens)
@@ -121,7 +126,7 @@ impl Agent {
             && (budget.tokens.is_none() || self.reports_tokens())
     }
 
-    /// The modes that it can be held to, from least to most. It may have none.
+    /// The modes that can be enforced for the agent, from narrowest to widest. It may have none.
     pub fn modes(&self) -> &'static [Mode] {
         use Mode::*;
         match (self.kind, self.program) {
@@ -137,6 +142,13 @@ impl Agent {
         let modes = self.modes();
         modes.iter().copied().rfind(|mode| *mode <= most).or(modes.is_empty().then_some(most))
     }
+}
+
+/// Millionths of a dollar for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Prices {
+    pub input: u64,
+    pub output: u64,
 }
 
 impl Prices {

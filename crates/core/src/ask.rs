@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::allow::ToolUse;
+use crate::id::{AskId, CommitId, TaskId};
 use crate::sandbox::Block;
-use crate::{AskId, CommitId, TaskId, words};
+use crate::words::words;
 
 words! {
     AskKind {
@@ -44,7 +45,7 @@ pub struct Ask {
     pub cause: Cause,
     /// One sentence or two.
     pub question: String,
-    /// The evidence: a command's output, an edit, the agent's last words.
+    /// The evidence, such as a command's output, an edit or the agent's last message.
     pub detail: Option<String>,
     pub choices: Vec<String>,
     pub opened_at: Timestamp,
@@ -62,15 +63,15 @@ pub enum Cause {
     Question {
         request: Option<String>,
     },
-    /// A check, a setup or a hook has failed on these, none of which is a host.
+    /// A check, a setup or a hook failed after the sandbox blocked these. None of them is a host.
     Blocked(Vec<Block>),
     /// This machine cannot confine a check.
     NoSandbox,
-    /// A question that an agent has left for a person. It outlives the run, and holds nothing up but
-    /// the end of the step.
-    Enquiry,
+    /// A question that an agent has left for a person. It outlives the run, and blocks only the end
+    /// of the step.
+    OpenQuestion,
     /// A lead stopped without finishing, waiting or asking, and did so again when reminded.
-    Adrift,
+    LeadIdle,
     Approval {
         heads: Vec<CommitId>,
     },
@@ -83,15 +84,15 @@ pub enum Cause {
     OutOfReviews,
     /// The rounds for a pull request's checks, or for its comments, are used up.
     OutOfPullRounds,
-    /// The agent has heard of a pull request's failures, and changed nothing.
-    StillRed,
-    /// Its pull requests were merged without its newest work.
+    /// The agent was sent a pull request's failures, and changed nothing.
+    PullStillFails,
+    /// The task's pull requests were merged without its newest work.
     MergedEarly,
-    /// Its forge or its tracker turns inspan away.
+    /// The forge or the tracker refuses inspan's requests.
     Unreachable,
     /// A `choose` step would go back more often than it may.
-    OutOfLaps,
-    /// Which attempt goes on.
+    OutOfLoops,
+    /// A person must pick among a fork's attempts.
     Pick,
     NoAttemptPassed,
     /// One such ask stands for every task that fails a check which its base fails too.
@@ -107,16 +108,16 @@ pub enum Cause {
     OutOfRounds,
     OutOfRetries,
     NothingChanged,
-    /// The agent cannot work at all, so its other tasks hold as well.
+    /// The agent cannot work at all, so its other tasks wait as well.
     AgentUnavailable,
     /// An imported task ran on a CLI that inspan has no profile for.
     NoProfile,
-    /// An imported task has none.
+    /// An imported task has no repository.
     NoRepo,
     DependencyCancelled(TaskId),
-    /// Nobody can tell whether the run's host lives.
+    /// The run's host is neither reachable nor known to be dead.
     HostUnknown,
-    /// Nor whether its worker does.
+    /// The run's worker is neither reachable nor known to be gone.
     WorkerUnknown,
     /// The landing may have happened and then been rewritten.
     MaybeLanded,
@@ -128,13 +129,13 @@ impl Cause {
     pub fn kind(&self) -> AskKind {
         match self {
             Self::Permission { .. } => AskKind::Permission,
-            Self::Question { .. } | Self::Enquiry | Self::Pick => AskKind::Question,
+            Self::Question { .. } | Self::OpenQuestion | Self::Pick => AskKind::Question,
             Self::Approval { .. } | Self::Proceed | Self::Escalated => AskKind::Approval,
             Self::Trust | Self::NoSandbox => AskKind::Trust,
             Self::OutOfRounds
             | Self::OutOfRetries
             | Self::OutOfReviews
-            | Self::OutOfLaps
+            | Self::OutOfLoops
             | Self::OutOfPullRounds => AskKind::Exhausted,
             Self::OverBudget | Self::OverDailyBudget => AskKind::Budget,
             _ => AskKind::Stuck,
@@ -145,14 +146,14 @@ impl Cause {
         use Choice::*;
         match self {
             Self::Permission { .. } => &[Allow, Always, Deny],
-            Self::Question { .. } | Self::Enquiry | Self::Pick => &[],
+            Self::Question { .. } | Self::OpenQuestion | Self::Pick => &[],
             Self::Disputed | Self::OutOfReviews => &[Retry, Overrule, Cancel],
             Self::BaseFails | Self::Blocked(_) => &[Retry, Repair, Cancel],
             Self::WorkerUnknown => &[Retry, Replace, Cancel],
             Self::Approval { .. } | Self::Proceed | Self::Escalated => &[Approve, Reject, Cancel],
             Self::Trust | Self::NoSandbox => &[Trust, Cancel],
             Self::NothingChanged
-            | Self::Adrift
+            | Self::LeadIdle
             | Self::MergedEarly
             | Self::MaybeLanded
             | Self::Screen { .. } => &[Retry, Done, Cancel],
@@ -170,26 +171,27 @@ impl Cause {
         }
     }
 
-    /// Whether any words will do for an answer.
+    /// Whether the answer is free text.
     pub fn takes_text(&self) -> bool {
-        matches!(self, Self::Question { .. } | Self::Enquiry)
+        matches!(self, Self::Question { .. } | Self::OpenQuestion)
     }
 
+    /// Whether the task stops until the ask is answered.
     pub(crate) fn holds_task(&self) -> bool {
-        *self != Self::Enquiry
+        *self != Self::OpenQuestion
     }
 
     pub fn belongs_to_run(&self) -> bool {
         self.request().is_some() || matches!(self, Self::HostUnknown | Self::WorkerUnknown)
     }
 
-    /// Whether it asks about the work as it stands, so that more work makes it moot.
+    /// Whether the ask is about the current work, so that more work makes it obsolete.
     pub(crate) fn is_about_the_work(&self) -> bool {
         !self.belongs_to_run()
             && !matches!(
                 self,
                 Self::Trust
-                    | Self::Enquiry
+                    | Self::OpenQuestion
                     | Self::DependencyCancelled(_)
                     | Self::MaybeLanded
                     | Self::MergedEarly
@@ -213,7 +215,7 @@ impl Ask {
                 self.choices.join("|")
             ),
             Cause::OutOfRounds => format!(
-                "inspan answer {} retry|cancel; or mend the work, or `inspan edit {task} --check CMD`, then inspan recheck {task}",
+                "inspan answer {} retry|cancel; or fix the work, or `inspan edit {task} --check CMD`, then inspan recheck {task}",
                 self.id
             ),
             Cause::NoRepo => format!("inspan edit {task} --repo PATH"),

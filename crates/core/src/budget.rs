@@ -1,13 +1,12 @@
-//! What tasks may spend, and what they have.
+//! Limits on what a task may spend, and what it has spent.
 
+use std::ops::AddAssign;
 use std::time::Duration;
 
-use jiff::Timestamp;
-use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{State, Task, World, text};
+use crate::text;
 
 /// Each part is `None` where there is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -15,17 +14,9 @@ use crate::{State, Task, World, text};
 pub struct Budget {
     pub micro_usd: Option<u64>,
     pub tokens: Option<u64>,
-    /// Of being in the state `running`, as `secs` and `nanos`.
+    /// Time in the state `running`, as `secs` and `nanos`.
     #[schema(value_type = Option<BTreeMap<String, u64>>)]
     pub time: Option<Duration>,
-}
-
-/// The same three, as amounts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spent {
-    pub micro_usd: u64,
-    pub tokens: u64,
-    pub time: Duration,
 }
 
 impl Budget {
@@ -39,9 +30,9 @@ impl Budget {
 
     pub fn less(self, spent: Spent) -> Self {
         Self {
-            micro_usd: self.micro_usd.map(|most| most.saturating_sub(spent.micro_usd)),
-            tokens: self.tokens.map(|most| most.saturating_sub(spent.tokens)),
-            time: self.time.map(|most| most.saturating_sub(spent.time)),
+            micro_usd: self.micro_usd.map(|limit| limit.saturating_sub(spent.micro_usd)),
+            tokens: self.tokens.map(|limit| limit.saturating_sub(spent.tokens)),
+            time: self.time.map(|limit| limit.saturating_sub(spent.time)),
         }
     }
 
@@ -61,60 +52,39 @@ impl Budget {
     }
 }
 
-impl Task {
-    pub(crate) fn spent(&self, now: Timestamp) -> Spent {
-        let current = now.duration_since(self.status_since).try_into().unwrap_or_default();
-        Spent {
-            micro_usd: self.usage.cost_micro_usd.unwrap_or(0),
-            tokens: self.usage.tokens().unwrap_or(0),
-            time: self.worked
-                + if self.status.state == State::Running { current } else { Duration::ZERO },
-        }
+/// The amounts that a [`Budget`] limits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spent {
+    pub micro_usd: u64,
+    pub tokens: u64,
+    pub time: Duration,
+}
+
+/// Each part is `None` until an agent has reported it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Usage {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cost_micro_usd: Option<u64>,
+}
+
+impl Usage {
+    pub fn tokens(&self) -> Option<u64> {
+        self.input_tokens.into_iter().chain(self.output_tokens).reduce(u64::saturating_add)
     }
 
-    pub fn budget_left(&self, now: Timestamp) -> Budget {
-        let (spent, forgiven) = (self.spent(now), self.forgiven);
-        self.settings.budget.less(Spent {
-            micro_usd: spent.micro_usd.saturating_sub(forgiven.micro_usd),
-            tokens: spent.tokens.saturating_sub(forgiven.tokens),
-            time: spent.time.saturating_sub(forgiven.time),
-        })
+    pub fn cost_usd(&self) -> Option<f64> {
+        self.cost_micro_usd.map(to_dollars)
     }
 }
 
-impl World {
-    pub(crate) fn today(&self, now: Timestamp) -> Date {
-        self.policy.time_zone.to_datetime(now).date()
-    }
-
-    pub fn spent_today(&self, now: Timestamp) -> u64 {
-        self.ledger.day.filter(|(day, _)| *day == self.today(now)).map_or(0, |(_, spent)| spent)
-    }
-
-    /// `None` if there is no daily budget.
-    pub(crate) fn left_today(&self, now: Timestamp) -> Option<u64> {
-        Some(self.policy.daily_budget?.saturating_sub(self.spent_today(now)))
-    }
-
-    /// The least that is left of a task's own budget, of its parent's money, and of the day's.
-    pub fn budget_left(&self, task: &Task, now: Timestamp) -> Budget {
-        let own = task.budget_left(now);
-        let parents = self.parent(task).map(|it| self.budget_left(it, now)).unwrap_or_default();
-        let least = |amounts: &[Option<u64>]| amounts.iter().flatten().min().copied();
-        Budget {
-            micro_usd: least(&[own.micro_usd, parents.micro_usd, self.left_today(now)]),
-            tokens: least(&[own.tokens, parents.tokens]),
-            time: own.time,
-        }
-    }
-
-    pub(crate) fn midnight(&self, now: Timestamp) -> Option<Timestamp> {
-        self.policy.time_zone.to_timestamp(self.today(now).tomorrow().ok()?.into()).ok()
-    }
-
-    /// When an agent's usage limit ends, if it is at one.
-    pub fn limit_of(&self, agent: &str, now: Timestamp) -> Option<Timestamp> {
-        self.ledger.limits.get(agent).copied().filter(|until| *until > now)
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        let sum =
+            |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
+        self.input_tokens = sum(self.input_tokens, more.input_tokens);
+        self.output_tokens = sum(self.output_tokens, more.output_tokens);
+        self.cost_micro_usd = sum(self.cost_micro_usd, more.cost_micro_usd);
     }
 }
 

@@ -13,8 +13,8 @@ pub const MARK_VARIABLE: &str = "INSPAN_RUN_TOKEN";
 /// Names the home whose run a process belongs to.
 pub const RUN_HOME_VARIABLE: &str = "INSPAN_RUN_HOME";
 
-/// What describes the process that added a task, and would be false of the task. A trailing `*`
-/// stands for any ending.
+/// Variables that describe the process that added a task, and would be wrong for the task. A
+/// trailing `*` stands for any ending.
 const NOT_INHERITED: &[&str] = &[
     "AI_AGENT",
     "CLAUDECODE",
@@ -90,12 +90,12 @@ impl Environment {
         self.0.get(name).map(Value::as_os_str)
     }
 
-    /// One that is empty counts as unset.
+    /// An empty value counts as unset.
     pub fn path(&self, name: &str) -> Option<&Path> {
         self.get(name).filter(|value| !value.is_empty()).map(Path::new)
     }
 
-    /// Trimmed. One that is blank or not UTF-8 counts as unset.
+    /// The trimmed value. One that is blank or not UTF-8 counts as unset.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.get(name)?.to_str().map(str::trim).filter(|value| !value.is_empty())
     }
@@ -118,14 +118,14 @@ impl Environment {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_os_str()))
     }
 
-    /// Less the markers of any enclosing agent, run or git hook.
+    /// This environment without the markers of any enclosing agent, run or git hook.
     pub fn inheritable(mut self) -> Self {
         self.retain(|name, _| !NOT_INHERITED.iter().any(|pattern| names_variable(pattern, name)));
         self
     }
 }
 
-/// Whether `pattern` is the name, or its start and a `*`.
+/// Whether `pattern` matches a variable's name. A trailing `*` stands for any ending.
 pub fn names_variable(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start))
 }

@@ -1,4 +1,5 @@
-//! The record of what happened to tasks. Each event is stored with the change that it tells of.
+//! The record of what happened to tasks. Each event is stored together with the change that it
+//! reports.
 
 use std::path::PathBuf;
 
@@ -6,7 +7,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{AskId, AskKind, CommitId, Delivery, MessageId, Ruling, RunId, Sender, State, TaskId};
+use crate::ask::AskKind;
+use crate::id::{AskId, CommitId, MessageId, RunId, TaskId};
+use crate::review::Ruling;
+use crate::run::{Delivery, Sender};
+use crate::task::State;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Event {
@@ -43,7 +48,7 @@ pub enum Happening {
         kind: AskKind,
         question: String,
     },
-    /// Without a choice, the ask became moot.
+    /// With no choice, the ask was withdrawn.
     AskClosed {
         ask: AskId,
         choice: Option<String>,

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Grant, Mode, text};
+use crate::agent::Mode;
+use crate::grant::Grant;
+use crate::text;
 
-/// With the flows that it names and the skills that it uses written out, so that a task can keep it.
+/// A flow with its nested flows and skills expanded, so that a task can keep its own copy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Flow {
     pub name: String,
     pub steps: Vec<Step>,
     /// The parts that came from a repository, and so run only once trusted.
-    #[serde(default)]
     pub needs: Vec<Grant>,
 }
 
@@ -22,11 +23,11 @@ pub struct Step {
     pub name: String,
     #[serde(flatten)]
     pub kind: StepKind,
-    /// Where it leads, if not to the step after it.
+    /// The step that follows, if that is not the next one.
     pub next: Option<usize>,
-    /// Where it sends work back to, if not to the last step that wrote.
+    /// The step that work is sent back to, if that is not the last one that wrote.
     pub back_to: Option<usize>,
-    /// How often it may do so, or lead to an earlier step.
+    /// How often the step may send work back, or lead to an earlier step.
     pub rounds: Option<u32>,
 }
 
@@ -34,10 +35,8 @@ pub struct Step {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum StepKind {
     Work {
-        #[serde(default)]
         assignment: Assignment,
-        /// In a new conversation, whatever came before.
-        #[serde(default)]
+        /// Always starts a new conversation.
         is_fresh: bool,
     },
     /// With no command of its own, it runs the task's checks.
@@ -63,12 +62,12 @@ pub enum StepKind {
     Land,
 }
 
-/// Who does a step, and what they are told. What is left out is the task's.
+/// The agent and prompt of a step. What is left out comes from the task.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignment {
     pub agent: Option<String>,
     pub model: Option<String>,
-    /// It can only narrow the task's.
+    /// This can only narrow the task's mode.
     pub mode: Option<Mode>,
     pub prompt: Option<Prompt>,
     /// Where the prompt came from.
@@ -78,7 +77,7 @@ pub struct Assignment {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Prompt {
-    /// inspan's own kind, with the values of its own variables.
+    /// An inspan template, with the values of the variables that the step defines.
     Template { text: String, variables: BTreeMap<String, String> },
     /// Written for Claude Code or Codex, where braces mean nothing and `$ARGUMENTS` is the task.
     Borrowed { text: String },
@@ -96,13 +95,14 @@ impl Step {
         Self { name: name.to_owned(), kind, next: None, back_to: None, rounds: None }
     }
 
-    /// Whether it has a conversation that work can go back to.
+    /// Whether the step has a conversation that work can be sent back to.
     pub fn is_work(&self) -> bool {
         matches!(self.kind, StepKind::Work { .. } | StepKind::Fork { .. })
     }
 
     pub fn writes(&self) -> bool {
-        self.is_work() && self.assignment().is_some_and(|it| it.mode != Some(Mode::ReadOnly))
+        self.is_work()
+            && self.assignment().is_some_and(|assignment| assignment.mode != Some(Mode::ReadOnly))
     }
 
     pub fn assignment(&self) -> Option<&Assignment> {
@@ -117,7 +117,7 @@ impl Step {
 }
 
 impl StepKind {
-    /// As a flow's file spells it.
+    /// The kind's name in a flow file.
     pub fn word(&self) -> &'static str {
         match self {
             Self::Work { .. } => "work",
@@ -140,7 +140,7 @@ impl Flow {
     pub fn exits(&self, step: usize) -> Vec<usize> {
         match &self.steps[step].kind {
             StepKind::Land => Vec::new(),
-            StepKind::Choose { paths, .. } => paths.iter().map(|way| way.to).collect(),
+            StepKind::Choose { paths, .. } => paths.iter().map(|path| path.to).collect(),
             // A loop goes on to the following step once its rounds are used up.
             _ if self.after(step) <= step => vec![self.after(step), step + 1],
             _ => vec![self.after(step)],
@@ -159,7 +159,7 @@ impl Flow {
         })
     }
 
-    /// Whether the work is complete by `step`, so that what is said of it there stands.
+    /// Whether no step after `step` writes, so that a verdict there is final.
     pub(crate) fn is_complete_at(&self, step: usize) -> bool {
         !self.ahead_of(step).any(|(_, step)| step.writes())
     }
@@ -188,8 +188,8 @@ impl Flow {
     /// What a step does, in a few words.
     pub fn describe(&self, index: usize) -> String {
         let step = &self.steps[index];
-        let named = |it: Option<&Assignment>| it.and_then(|it| it.agent.clone());
-        let who = |usual: &str| named(step.assignment()).unwrap_or_else(|| usual.to_owned());
+        let named = step.assignment().and_then(|assignment| assignment.agent.as_deref());
+        let who = |usual| named.unwrap_or(usual);
         match &step.kind {
             StepKind::Work { is_fresh, .. } => {
                 let verb = if step.writes() { "works" } else { "reads, and reports" };
@@ -209,7 +209,7 @@ impl Flow {
             StepKind::Fork { agents, judge, .. } => {
                 let picker = match judge {
                     Some(judge) => {
-                        named(Some(judge)).unwrap_or_else(|| "the reviewer".to_owned()) + " picks"
+                        format!("{} picks", judge.agent.as_deref().unwrap_or("the reviewer"))
                     }
                     None => "you pick".to_owned(),
                 };
@@ -219,14 +219,15 @@ impl Flow {
         }
     }
 
-    /// Whether it asks nothing of the work that landing would not ask anyway.
+    /// Whether the flow requires nothing of the work beyond what landing requires anyway.
     pub fn adds_no_gate(&self) -> bool {
         use StepKind::*;
-        let is_usual = |it: &Step| matches!(it.kind, Check { command: None } | Approve | Land);
+        let is_usual = |step: &Step| matches!(step.kind, Check { command: None } | Approve | Land);
         self.steps.first().is_some_and(Step::writes) && self.steps[1..].iter().all(is_usual)
     }
 
-    /// Whether the user wrote it to land unasked. A repository cannot.
+    /// Whether the user wrote the flow to land without approval. A repository's flow cannot do
+    /// that.
     pub fn waives_approval(&self) -> bool {
         self.needs.is_empty()
             && self.lands()

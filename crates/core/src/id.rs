@@ -26,11 +26,11 @@ number_id!(TaskId);
 number_id!(RunId);
 number_id!(ScheduleId);
 number_id!(
-    /// Tells one attempt at a job from the next, so that a repeated outcome is ignored.
+    /// Distinguishes one try of a job from the next, so that a repeated outcome is ignored.
     JobId
 );
 number_id!(
-    /// Counts within its task.
+    /// Unique only within its task.
     MessageId
 );
 
@@ -44,7 +44,7 @@ impl FromStr for TaskId {
 }
 
 impl TaskId {
-    /// Its name among the choices at a fork.
+    /// The task's name among the choices at a fork.
     pub fn as_attempt(self) -> String {
         format!("task-{self}")
     }
@@ -136,7 +136,7 @@ impl fmt::Display for Token {
     }
 }
 
-/// One process, for all time: a bare pid may since have been given to another.
+/// Identifies one process for good. A bare pid may since have been reused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ProcessId {
     pub boot: String,

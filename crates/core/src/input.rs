@@ -1,14 +1,22 @@
-//! What the planner is told, and what it answers.
+//! The planner's inputs, and its reply to a command.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    AskId, Flow, Grant, Import, JobId, MessageId, NoteEdit, Notebook, Order, Outcome, OutsideNews,
-    PoolNews, ProcessId, Remark, Remnant, RunEvent, RunId, Salvage, ScheduleCommand, ScheduleId,
-    Settings, Shipment, Span, TaskId, Token, Verb,
-};
+use crate::delegation::{Enquiry, NoteEdit, Notebook};
+use crate::flow::Flow;
+use crate::forge::OutsideNews;
+use crate::grant::Grant;
+use crate::id::{AskId, JobId, MessageId, ProcessId, RunId, ScheduleId, TaskId, Token};
+use crate::import::{Import, Shipment};
+use crate::job::Outcome;
+use crate::review::Remark;
+use crate::run::{PoolNews, Remnant, RunEvent, Salvage};
+use crate::schedule::ScheduleCommand;
+use crate::spec::{NewTask, Order, Settings};
+use crate::trace::Span;
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -30,7 +38,8 @@ pub enum Command {
         import: u32,
         tasks: Vec<TaskId>,
     },
-    /// `was` is the order that the edit was made from; if it has changed since, the edit is stale.
+    /// `was` is the spec that the edit was made from. If that has changed since, the edit is
+    /// refused.
     Edit {
         task: TaskId,
         was: Arc<Order>,
@@ -93,7 +102,7 @@ pub enum Command {
         task: TaskId,
         environment: Token,
     },
-    /// What a task left on a worker has been dealt with.
+    /// What a task left on a worker has been saved and removed, or given up.
     Salvaged {
         remnant: Remnant,
         salvage: Salvage,
@@ -113,18 +122,8 @@ pub enum Command {
         may_join: bool,
         command: Box<Command>,
     },
-    /// The spans of what changed nothing here.
+    /// Stores the spans of commands that changed nothing.
     Record(Vec<Span>),
-}
-
-#[derive(Clone, Debug)]
-pub struct NewTask {
-    pub order: Order,
-    pub settings: Settings,
-    pub flow: Arc<Flow>,
-    pub token: Token,
-    pub environment: Token,
-    pub paused: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -132,8 +131,35 @@ pub struct BatchItem {
     pub task: NewTask,
     /// The earlier items that it comes after.
     pub after: Vec<usize>,
-    /// Names it in a refusal.
+    /// Identifies the item in an error message.
     pub place: String,
+}
+
+/// All that an agent may do from inside its run, besides reading.
+#[derive(Clone, Debug)]
+pub enum Verb {
+    Add {
+        child: Box<NewTask>,
+        awaits_commit: bool,
+    },
+    /// With no task named, it is a report to the parent.
+    Send {
+        to: Option<TaskId>,
+        text: String,
+        is_urgent: bool,
+    },
+    Ask(Enquiry),
+    Answer {
+        ask: AskId,
+        choice: String,
+        note: Option<String>,
+    },
+    Wait(Option<Duration>),
+    Write(NoteEdit),
+    Refresh,
+    Finish {
+        summary: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -157,9 +183,10 @@ pub enum RunNews {
     Over {
         rebooted: bool,
     },
-    /// No host could be started.
+    /// No host could be started, for this reason.
     Unhosted(String),
-    /// It was not started: it would run an agent's code, and nothing here can confine that.
+    /// The run was not started, because it would run an agent's code and nothing here can confine
+    /// that.
     NoSandbox,
     Pool(PoolNews),
 }
@@ -171,8 +198,8 @@ pub struct Reply {
     pub message: Option<MessageId>,
     pub schedule: Option<ScheduleId>,
     pub import: Option<u32>,
-    /// An import that was undone, since it has no other record left.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The import that was undone. This is its only remaining record.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub undone: Option<Box<Import>>,
 }
 
@@ -184,7 +211,7 @@ impl Command {
                 Vec::from_iter(new.order.key.as_deref())
             }
             Self::Batch(items) => {
-                items.iter().filter_map(|it| it.task.order.key.as_deref()).collect()
+                items.iter().filter_map(|item| item.task.order.key.as_deref()).collect()
             }
             Self::Traced { command, .. } => command.keys(),
             Self::Edit { order, .. } => Vec::from_iter(order.key.as_deref()),
@@ -200,7 +227,7 @@ impl Command {
                 new.order.awaited().collect()
             }
             Self::Call { task, verb: Verb::Send { to: Some(to), .. }, .. } => vec![*task, *to],
-            Self::Batch(items) => items.iter().flat_map(|it| it.task.order.awaited()).collect(),
+            Self::Batch(items) => items.iter().flat_map(|item| item.task.order.awaited()).collect(),
             Self::UndoImport { tasks, .. } => tasks.clone(),
             Self::Traced { command, .. } => command.names(),
             Self::Schedule(ScheduleCommand::Add(schedule)) => schedule.order.after.clone(),

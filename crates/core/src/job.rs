@@ -1,17 +1,20 @@
-//! The git work that the planner orders, and what can come of it.
+//! The git work that the planner orders, and its outcomes.
 //!
-//! A job is stored before it starts and is started again after a crash, so each can be repeated.
+//! A job is stored before it starts and is started again after a crash, so each must be repeatable.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::flow::Flow;
+use crate::forge::Merging;
+use crate::id::{CommitId, RunId, TaskId, Token};
+use crate::landing::{Move, Obstacle, Passenger};
 use crate::sandbox::Block;
-use crate::{
-    CommitId, Flow, Merging, Move, Order, Passenger, RunId, Script, Settings, TaskId, Token, Tree,
-    Warmth,
-};
+use crate::script::Script;
+use crate::spec::{Order, Settings};
+use crate::workspace::{Tree, Warmth};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,7 +25,7 @@ pub enum Job {
     },
     /// Make every worktree, or none.
     Make,
-    /// Copy in what an earlier task's setup made.
+    /// Copy in a snapshot of what an earlier task's setup made.
     CopySnapshot,
     /// Remove that copy again.
     RemoveCopy,
@@ -38,13 +41,13 @@ pub enum Job {
     Commit,
     /// See whether each worktree is as recorded, and whether its base has moved.
     Compare,
-    /// The first half of that.
+    /// See only whether each worktree is as recorded.
     Verify,
     /// Write the prompt of a step, from the work as it stands.
     Compose {
         step: usize,
     },
-    /// The same, and give each attempt its private files.
+    /// Write the prompt of a fork, and give each attempt its private files.
     Fork {
         step: usize,
     },
@@ -55,11 +58,12 @@ pub enum Job {
     },
     /// Build these tasks' landings one on top of the other, leaving out those that do not fit.
     Assemble(Vec<TaskId>),
-    /// Move the worktrees to the commits of the task's trial.
+    /// Move the worktrees to the commits of the task's speculative check.
     Visit,
     /// Bring the worktrees back to their recorded heads, and save whatever that would lose.
     PutBack,
-    /// See that nobody has worked in the worktrees of a batch that has passed, or in its way.
+    /// Confirm that nobody has edited the worktrees of a batch that has passed, or anything in its
+    /// way.
     Confirm,
     /// Bring worktrees up to their bases.
     CatchUp(Vec<Option<CatchUp>>),
@@ -67,15 +71,15 @@ pub enum Job {
     Inspect(RunId),
     /// Build the commits to land, and look for anything in their way.
     Stage,
-    /// Move the bases. This is the record after which `cancel` is too late.
+    /// Move the bases. Once this job is stored, `cancel` is too late.
     Land(Vec<Option<Move>>),
-    /// Push each head, and see that it has a pull request.
+    /// Push each head, and make sure that it has a pull request.
     Publish,
     /// Bring a worktree up to what others have pushed to its pull request.
     TakeIn(usize),
-    /// Ask the forge to merge one repository's. From here on, `cancel` is too late.
+    /// Ask the forge to merge one repository's pull request. From here on, `cancel` is too late.
     Merge(usize),
-    /// See whether it has landed since the backup that the store was restored from.
+    /// See whether the task has landed since the backup that the store was restored from.
     Recall,
     /// Describe the changes so far, for a brief.
     Summarise,
@@ -85,7 +89,8 @@ pub enum Job {
 }
 
 impl Job {
-    /// Whether it leaves things half done if it fails, so that nothing else may run before it has.
+    /// Whether a failure leaves things half done, so that the job must be repeated before anything
+    /// else.
     pub(crate) fn must_finish(&self) -> bool {
         matches!(
             self,
@@ -98,7 +103,7 @@ impl Job {
         )
     }
 
-    /// Whether it runs the repository's hooks, which `cancel` should not have to wait for.
+    /// Whether the job runs the repository's hooks, which `cancel` should not have to wait for.
     pub(crate) fn can_be_aborted(&self) -> bool {
         matches!(self, Self::Make | Self::Commit | Self::Stage | Self::Assemble(_) | Self::Publish)
     }
@@ -124,7 +129,7 @@ pub enum Outcome {
     /// The scripts to run, as detected anew from the heads.
     SetupOutdated(Vec<Script>),
     Committed(Vec<Position>),
-    /// The work cannot be committed until the agent mends this.
+    /// The work cannot be committed until the agent fixes this.
     Unfinished(Unfinished),
     Compared(Vec<Option<CatchUp>>),
     /// A worktree no longer matches its recorded head: somebody has worked in it.
@@ -205,7 +210,7 @@ pub struct Resolution {
 pub struct Position {
     pub head: CommitId,
     pub base_commit: CommitId,
-    /// The first of the files in which the two differ.
+    /// The first few files in which the two commits differ.
     pub files: Vec<String>,
     /// Files that a check can see and no commit holds.
     pub left_out: Vec<String>,
@@ -216,7 +221,7 @@ pub struct Position {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unfinished {
     HookRefused {
-        /// Its name, if that is known.
+        /// The hook's name, if that is known.
         hook: Option<&'static str>,
         output: String,
     },
@@ -243,16 +248,4 @@ pub enum Unfinished {
     },
     /// The worktree was deleted, and has been made again from its branch.
     WorktreeRemade,
-}
-
-/// What keeps a landing from happening now. The base is as it was.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    BaseMoved,
-    /// Somebody is in the middle of something that will pass, such as a rebase.
-    Busy(String),
-    /// Only a person can clear it.
-    Blocked(String),
-    /// The base's reflog has the commit, but the base no longer does.
-    MaybeLanded,
 }

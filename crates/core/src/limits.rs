@@ -1,6 +1,6 @@
 //! The stated limits on input.
 
-use crate::Refusal;
+use crate::error::Refusal;
 
 pub const TEXT_BYTES: usize = 1 << 20;
 pub const TITLE_CHARS: usize = 1_000;
@@ -9,21 +9,21 @@ pub const ATTACHMENTS: usize = 20;
 pub const ATTACHMENT_BYTES: u64 = 10 << 20;
 /// Messages that wait for one task's agent.
 pub(crate) const PENDING_MESSAGES: usize = 100;
-/// Of one review, an agent's or a person's.
+/// In one review, whether an agent's or a person's.
 pub const FINDINGS: usize = 100;
-/// Of one flow, with the flows that it names written out.
+/// In one flow, with its nested flows expanded.
 pub const STEPS: usize = 100;
 /// At one fork.
 pub const ATTEMPTS: usize = 10;
-/// Of what an agent last said, which may be a plan or a verdict.
+/// An agent's last message, which may be a plan or a verdict.
 pub const ANSWER_BYTES: usize = 64 << 10;
 /// Tasks that are added together.
 pub const BATCH: usize = 1_000;
 pub(crate) const SCHEDULES: usize = 1_000;
-/// Of a task's notes, and of a repository's.
+/// A task's notes, or a repository's.
 pub const NOTES_BYTES: usize = 32 << 10;
-/// The open questions of one agent.
-pub(crate) const ENQUIRIES: usize = 5;
+/// For one agent.
+pub(crate) const OPEN_QUESTIONS: usize = 5;
 /// A command, pattern, label or key. Linux refuses one argument of 128 KiB.
 const WORD_BYTES: usize = 32 << 10;
 
@@ -63,9 +63,11 @@ pub(crate) fn check_relayed(text: &str) -> Result<(), Refusal> {
     check_text("message", text)
 }
 
-pub(crate) fn check_enquiry(question: &str, choices: &[String]) -> Result<(), Refusal> {
+pub(crate) fn check_question(question: &str, choices: &[String]) -> Result<(), Refusal> {
     let fits = |text: &str, most| (1..=most).contains(&text.chars().count());
-    if fits(question, TITLE_CHARS) && choices.len() <= 10 && choices.iter().all(|it| fits(it, 200))
+    if fits(question, TITLE_CHARS)
+        && choices.len() <= 10
+        && choices.iter().all(|choice| fits(choice, 200))
     {
         return Ok(());
     }

@@ -1,11 +1,15 @@
-//! What reviewers and people find, and how a consulted agent's answer is read.
+//! Findings of reviewers and people, and parsing the answer of a review turn.
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{CommitId, limits, text, words};
+use crate::id::CommitId;
+use crate::words::words;
+use crate::{limits, text};
 
 const TITLE_BYTES: usize = 4 << 10;
 /// How many lines from the end an answer's JSON may begin.
@@ -13,7 +17,7 @@ const ANSWER_LINES: usize = 2_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
-    /// Counts within its task.
+    /// Unique only within its task.
     pub id: u32,
     #[serde(flatten)]
     pub remark: Remark,
@@ -51,7 +55,7 @@ words! {
 pub struct Review {
     pub ruling: Ruling,
     pub remarks: Vec<Remark>,
-    /// What came before the verdict.
+    /// The text before the verdict.
     pub words: String,
 }
 
@@ -61,6 +65,30 @@ pub struct Selection {
     /// An index into the options.
     pub index: usize,
     pub reason: String,
+}
+
+/// A question for an agent in a read-only conversation of its own: a review, the choice of a path,
+/// or the pick among attempts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReviewTurn {
+    pub question: Arc<str>,
+    /// The agent and the id of its conversation, once that has been given the question.
+    pub conversation: Option<(String, String)>,
+    /// What was wrong with each answer so far.
+    pub complaints: Vec<String>,
+    /// The answer, which counts only once the worktrees prove unchanged.
+    pub unverified: Option<String>,
+}
+
+impl ReviewTurn {
+    pub(crate) fn new(question: String) -> Self {
+        Self {
+            question: question.into(),
+            conversation: None,
+            complaints: Vec::new(),
+            unverified: None,
+        }
+    }
 }
 
 impl Remark {
@@ -76,7 +104,7 @@ impl Remark {
         format!("{place}{}{}", self.title, if self.blocking { "" } else { " (not blocking)" })
     }
 
-    /// Lines move as the work is mended, so they are no part of what makes two remarks one.
+    /// Line numbers are ignored, because they change as the work is fixed.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         let letters = |title: &str| -> String {
             title.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
@@ -109,18 +137,18 @@ impl Review {
         let remark = |given: Given| {
             let title = text::head(text::printable(&given.title).trim(), TITLE_BYTES);
             let file = given.file.map(|file| text::head(&text::one_line(&file), TITLE_BYTES));
-            // Doubt must not turn into an approval.
+            // A missing `blocking` must not turn into an approval.
             let blocking = given.blocking.or((verdict != Ruling::Approve).then_some(true));
             Ok(Remark {
                 blocking: blocking.ok_or("a finding does not say whether it is `blocking`")?,
-                title: Some(title).filter(|it| !it.is_empty()).ok_or("a finding has no `title`")?,
+                title: text::non_empty(title).ok_or("a finding has no `title`")?,
                 file: file.filter(|file| !file.is_empty()),
                 line: given.line.filter(|line| *line > 0),
                 removed: false,
             })
         };
         let remarks = findings.into_iter().map(remark).collect::<Result<Vec<_>, &str>>()?;
-        let is_blocked = verdict == Ruling::Approve && remarks.iter().any(|it| it.blocking);
+        let is_blocked = verdict == Ruling::Approve && remarks.iter().any(|remark| remark.blocking);
         let ruling = if is_blocked { Ruling::Changes } else { verdict };
         Ok(Self { ruling, remarks, words: words.to_owned() })
     }
@@ -143,8 +171,8 @@ impl Selection {
     }
 }
 
-/// The JSON object that ends a text, fenced or not, and what comes before it. One that is followed by
-/// anything else may have been quoted, or thought better of.
+/// Splits off the JSON object that ends a text, fenced or not. An object that is followed by
+/// anything else does not count: it may be a quotation, or may have been retracted.
 fn closing_object<T: DeserializeOwned>(answer: &str) -> Result<(&str, T), String> {
     let answer = answer.trim_end().trim_end_matches('`').trim_end();
     let starts = answer.rmatch_indices('\n').map(|(at, _)| at + 1).chain([0]).take(ANSWER_LINES);
@@ -166,14 +194,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_verdict_is_read_however_a_model_sets_it() {
+    fn a_verdict_is_read_however_a_model_formats_it() {
         for answer in [
             r#"{"verdict": "approve", "findings": []}"#,
             "Fine.\n{\"verdict\":\"approve\"}\n\n",
             "Fine.\n`{\"verdict\":\"approve\"}`",
             "Fine.\r\n```json\r\n{\r\n  \"verdict\": \"approve\",\r\n  \"findings\": [\n{\"title\": \"x\", \"blocking\": false}\n]}\r\n```",
         ] {
-            assert_eq!(Review::read(answer).map(|it| it.ruling), Ok(Ruling::Approve), "{answer}");
+            assert_eq!(
+                Review::read(answer).map(|review| review.ruling),
+                Ok(Ruling::Approve),
+                "{answer}"
+            );
         }
     }
 

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::allow::ToolUse;
-use crate::{Token, words};
+use crate::id::Token;
+use crate::words::words;
 
-/// The tool name under which a connection to a host is asked about, as in `Network(example.com)`.
-pub const NETWORK_TOOL: &str = "Network";
 /// Holds a [`Spec`] as JSON, for `inspan confine`. A host has it too, empty. Both pass on the calls
 /// of confined commands, so the daemon never takes a process that has it for a person.
 pub const SPEC_VARIABLE: &str = "INSPAN_RUN_SANDBOX";
@@ -52,7 +51,7 @@ impl From<bool> for Switch {
     }
 }
 
-/// What the user has opened. It is read from the config at each start.
+/// What the user has allowed. It is read from the config at each start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     /// Commands may write here.
@@ -156,7 +155,12 @@ impl Block {
         }
     }
 
-    /// The config key that opens it.
+    /// Its key among a task's `answers`.
+    pub(crate) fn answer_key(&self) -> String {
+        self.host().map_or_else(|| self.what(), |host| ToolUse::network(host).spelled())
+    }
+
+    /// The config key that allows what was blocked.
     pub fn key(&self) -> &'static str {
         match self {
             Self::Host(_) | Self::Network => "sandbox_hosts",
@@ -180,12 +184,6 @@ impl fmt::Display for Block {
             self.what(),
             self.key()
         )
-    }
-}
-
-impl ToolUse {
-    pub fn network(host: impl Into<String>) -> Self {
-        Self { tool: NETWORK_TOOL.to_owned(), subject: host.into() }
     }
 }
 
@@ -248,7 +246,7 @@ impl Host {
         })
     }
 
-    /// As it is asked about: the ports of HTTP and HTTPS go without saying.
+    /// The name in an ask, which leaves out the ports of HTTP and HTTPS.
     pub fn label(&self) -> String {
         match self.port {
             Some(80 | 443) if !self.is_local() => self.name.clone(),

@@ -1,11 +1,14 @@
-//! Rules that add tasks.
+//! Schedules and watches, which add tasks by a rule.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Flow, IssueFilter, Order, ScheduleId, Settings, TaskId, Token};
+use crate::flow::Flow;
+use crate::forge::IssueFilter;
+use crate::id::{ScheduleId, TaskId, Token};
+use crate::spec::{Order, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
@@ -15,16 +18,16 @@ pub struct Schedule {
     pub token: Token,
     pub environment: Token,
     pub order: Order,
-    /// As they were when it was added. Each task reads them again when it starts.
+    /// As they were when the schedule was added. Each task reads them again when it starts.
     pub settings: Settings,
     pub flow: Arc<Flow>,
     pub created_at: Timestamp,
-    /// `None` while it is paused.
+    /// The next firing. `None` while the schedule is paused.
     pub next: Option<Timestamp>,
-    /// The newest task that it added.
+    /// The newest task that the schedule added.
     pub task: Option<TaskId>,
     pub last: Option<Firing>,
-    /// With this it is a watch, and adds a task for each new issue.
+    /// With a filter, the schedule is a watch, and adds a task for each new issue.
     pub filter: Option<IssueFilter>,
 }
 
@@ -38,18 +41,18 @@ pub struct Rule {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Firing {
     pub at: Timestamp,
-    /// Why it added no task.
+    /// Why no task was added.
     pub skipped: Option<String>,
 }
 
 #[derive(Clone, Debug)]
 pub enum ScheduleCommand {
-    /// It is given its id.
+    /// The planner assigns the id.
     Add(Box<Schedule>),
-    /// Pauses it, or with a time resumes it.
+    /// `None` pauses the schedule, and a time resumes it.
     SetNext(ScheduleId, Option<Timestamp>),
     Remove(ScheduleId),
-    /// What came of a watch's look at its tracker, or of a firing that failed.
+    /// The result of a watch's poll of its tracker, or of a firing that failed.
     Record {
         schedule: ScheduleId,
         tick: Option<Tick>,
@@ -65,7 +68,7 @@ pub enum ScheduleCommand {
     },
 }
 
-/// A schedule's time has come. Where there is none, a person asked.
+/// A firing that is due. One that a person asked for has no tick.
 #[derive(Clone, Copy, Debug)]
 pub struct Tick {
     pub due: Timestamp,

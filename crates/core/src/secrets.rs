@@ -1,16 +1,13 @@
-//! Telling keys and passwords from other text, to keep them out of the trace and the sandbox.
+//! Recognising keys and passwords, to keep them out of the trace and the sandbox.
 
-use serde_json::Value;
-
-use crate::{Environment, Span, text};
+use crate::environment::Environment;
+use crate::text;
 
 const MASK: &str = "[hidden]";
 /// A shorter value is more likely a setting, such as `true`.
 const SHORTEST: usize = 6;
-/// Of each text that a span keeps.
-const KEPT_BYTES: usize = 300;
-const TELLING_NAMES: [&str; 7] = ["auth", "credential", "key", "pass", "pwd", "secret", "token"];
-const TELLING_PREFIXES: [&str; 11] = [
+const SECRET_WORDS: [&str; 7] = ["auth", "credential", "key", "pass", "pwd", "secret", "token"];
+const SECRET_PREFIXES: [&str; 11] = [
     "AIza",
     "AKIA",
     "eyJ",
@@ -25,9 +22,9 @@ const TELLING_PREFIXES: [&str; 11] = [
 ];
 
 /// `PWD` and `OLDPWD` name directories, and `GIT_AUTHOR_NAME` has nothing to do with `auth`.
-fn is_telling(name: &str) -> bool {
+fn suggests_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace("author_", "");
-    !name.ends_with("pwd") && TELLING_NAMES.iter().any(|word| name.contains(word))
+    !name.ends_with("pwd") && SECRET_WORDS.iter().any(|word| name.contains(word))
         || name.ends_with("_pwd")
 }
 
@@ -70,14 +67,15 @@ pub fn is_secret_name(name: &str) -> bool {
 
 /// Whether a value looks like a secret, whatever it is called.
 pub fn is_secret_value(value: &str) -> bool {
-    value.len() >= 16 && TELLING_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
+    value.len() >= 16 && SECRET_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
         || value.contains("PRIVATE KEY-----")
         || value.to_ascii_lowercase().contains("password=")
 }
 
 /// `text` without the `user:password@` of any URL in it. The user of an SSH address is no secret.
 pub fn without_logins(text: &str) -> String {
-    let (mut result, mut rest) = (String::new(), text);
+    let mut result = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("://") {
         let end =
             after.find(|c: char| c.is_whitespace() || "/\"'".contains(c)).unwrap_or(after.len());
@@ -90,37 +88,18 @@ pub fn without_logins(text: &str) -> String {
     result + rest
 }
 
-impl Span {
-    /// Hides what looks like a secret, and the values of `environment` that are named like one.
-    pub fn hide_secrets(&mut self, environment: &Environment) {
-        let values = environment.iter().filter(|(name, _)| is_telling(name));
-        let values = values.filter_map(|(_, value)| value.to_str());
-        let secrets: Vec<&str> = values.filter(|value| value.len() >= SHORTEST).collect();
-        let mut hide = |text: &mut String| *text = hidden(text, &secrets);
-        self.error.iter_mut().for_each(&mut hide);
-        each_text(&mut self.arguments, &mut hide);
-        // A workspace is named after its task's title.
-        for slug in secrets.iter().map(|it| text::slug(it)).filter(|it| it.len() >= SHORTEST) {
-            let directory = self.directory.as_ref().and_then(|it| it.to_str());
-            self.directory = directory.map(|it| it.replace(&slug, MASK).into());
-        }
-    }
-
-    /// Comes after the hiding, which would not know the start of a secret.
-    pub fn shorten(&mut self) {
-        let mut cut = |text: &mut String| *text = text::head(text, KEPT_BYTES);
-        self.error.iter_mut().for_each(&mut cut);
-        each_text(&mut self.arguments, &mut cut);
-    }
+/// The values of the variables that are named like secrets.
+pub(crate) fn values_in(environment: &Environment) -> Vec<&str> {
+    let secrets = environment.iter().filter(|(name, _)| suggests_secret(name));
+    let values = secrets.filter_map(|(_, value)| value.to_str());
+    values.filter(|value| value.len() >= SHORTEST).collect()
 }
 
-fn each_text(value: &mut Value, change: &mut impl FnMut(&mut String)) {
-    match value {
-        Value::String(text) => change(text),
-        Value::Array(items) => items.iter_mut().for_each(|it| each_text(it, change)),
-        Value::Object(fields) => fields.values_mut().for_each(|it| each_text(it, change)),
-        _ => {}
-    }
+/// `path` without the slugs of `secrets`. A workspace is named after its task's title.
+pub(crate) fn hide_slugs(path: &str, secrets: &[&str]) -> String {
+    let slugs =
+        secrets.iter().map(|secret| text::slug(secret)).filter(|slug| slug.len() >= SHORTEST);
+    slugs.fold(path.to_owned(), |path, slug| path.replace(&slug, MASK))
 }
 
 /// `text` without `secrets`, and without what looks like one.
@@ -133,14 +112,12 @@ pub fn hidden(text: &str, secrets: &[&str]) -> String {
         if word.is_empty() {
             return piece.to_owned();
         }
-        let announces = ["bearer", "basic"].iter().any(|it| word.eq_ignore_ascii_case(it))
+        let announces = ["bearer", "basic"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme))
             || (word.starts_with("--") || word.ends_with([':', '=']))
-                && is_telling(word)
+                && suggests_secret(word)
                 && !word.trim_end_matches('=').contains('=');
-        let shown = match std::mem::replace(&mut is_announced, announces) {
-            true if !announces => MASK.to_owned(),
-            _ => hidden_word(word),
-        };
+        let shown = if is_announced && !announces { MASK.to_owned() } else { hidden_word(word) };
+        is_announced = announces;
         shown + &piece[word.len()..]
     };
     text.split_inclusive(ends_word).map(piece).collect()
@@ -153,9 +130,11 @@ fn hidden_word(word: &str) -> String {
         return format!("{scheme}://{MASK}@{host}");
     }
     match word.split_once('=') {
-        Some((name, value)) if is_telling(name) && !value.is_empty() => format!("{name}={MASK}"),
+        Some((name, value)) if suggests_secret(name) && !value.is_empty() => {
+            format!("{name}={MASK}")
+        }
         Some((name, value)) if !value.contains('=') => format!("{name}={}", hidden_word(value)),
-        _ if word.len() >= 16 && TELLING_PREFIXES.iter().any(|it| word.starts_with(it)) => {
+        _ if word.len() >= 16 && SECRET_PREFIXES.iter().any(|prefix| word.starts_with(prefix)) => {
             MASK.to_owned()
         }
         _ => word.to_owned(),
@@ -176,7 +155,7 @@ mod tests {
             ("git fetch https://me:abc@host/a@b", "git fetch https://[hidden]@host/a@b"),
             ("use sk-0123456789abcdef, not sk-1", "use [hidden], not sk-1"),
             ("it is hunter22.", "it is [hidden]."),
-            ("mend the token parser", "mend the token parser"),
+            ("fix the token parser", "fix the token parser"),
         ];
         for (text, expected) in cases {
             assert_eq!(hidden(text, &["hunter22"]), expected);

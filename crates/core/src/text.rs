@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use crate::CommitId;
+use crate::id::{CommitId, TaskId};
 
 const TITLE_CHARS: usize = 72;
 const SLUG_BYTES: usize = 32;
+/// The most that a prompt quotes of one output.
+pub(crate) const QUOTE_BYTES: usize = 16 << 10;
 
-/// The title of a task that was given none: its prompt's first line, less any Markdown marker.
+/// The title of a task that was given none: its prompt's first line, without any Markdown marker.
 pub fn title_of(prompt: &str) -> String {
     let line = prompt.lines().map(one_line).find(|line| line.chars().any(char::is_alphanumeric));
     let line = line.unwrap_or_else(|| one_line(prompt));
@@ -130,15 +132,41 @@ pub fn fenced(text: &str) -> String {
     format!("{fence}\n{}\n{fence}", text.trim_end())
 }
 
-/// At most about `bytes` of `text`, from its start and its end.
-pub fn ends(text: &str, bytes: usize) -> String {
-    match text.len() <= bytes {
-        true => text.to_owned(),
-        false => format!("{}\n{}", head(text, bytes / 2), tail(text, bytes / 2)),
-    }
+/// Quotes the end of a command's output.
+pub(crate) fn fenced_tail(output: &str) -> String {
+    fenced(&tail(printable(output).trim_end(), QUOTE_BYTES))
 }
 
-/// Their short forms, for a sentence.
+/// Joins the parts that are not empty.
+pub(crate) fn join(parts: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
+    let mut joined = String::new();
+    for part in parts.into_iter().filter(|part| !part.as_ref().is_empty()) {
+        if !joined.is_empty() {
+            joined += separator;
+        }
+        joined += part.as_ref();
+    }
+    joined
+}
+
+pub(crate) fn non_empty(text: String) -> Option<String> {
+    if text.is_empty() { None } else { Some(text) }
+}
+
+/// `3, 4, 7`.
+pub(crate) fn ids(ids: impl IntoIterator<Item = TaskId>) -> String {
+    join(ids.into_iter().map(|id| id.to_string()), ", ")
+}
+
+/// At most about `bytes` of `text`, from its start and its end.
+pub fn ends(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    format!("{}\n{}", head(text, bytes / 2), tail(text, bytes / 2))
+}
+
+/// The short ids, for a sentence.
 pub fn commits(commits: &[CommitId]) -> String {
     commits.iter().map(CommitId::short).collect::<Vec<_>>().join(", ")
 }

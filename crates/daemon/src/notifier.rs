@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_config::Notify;
-use inspan_core::{AskId, Environment, Event, Happening, State, TaskId, text};
+use inspan_core::{AskId, Dormancy, Environment, Event, Happening, State, TaskId, text};
 use inspan_sys::files;
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
@@ -79,7 +79,7 @@ impl Notifier {
         let task = self.state.task_async(event.task).await.or_log("read a task to notify of")?;
         let (state, reason, ask) = match question {
             // The import's report has already listed these.
-            Some(_) if task.newcomer.is_untouched => return None,
+            Some(_) if task.dormancy == Dormancy::Untouched => return None,
             Some((ask, question)) => (State::NeedsYou, question, Some(ask)),
             None if task.has_landed() => {
                 (State::Done, format!("It landed on {}.", task.bases()), None)

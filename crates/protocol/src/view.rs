@@ -19,6 +19,8 @@ pub struct TaskRow {
     pub title: String,
     pub state: State,
     pub step: Option<String>,
+    /// The kind of `reason`, such as `slot` or `ask`. Unlike the sentence, it never changes.
+    pub code: Option<String>,
     pub reason: Option<String>,
     /// The command that would unblock the task, if there is one.
     pub remedy: Option<String>,

@@ -8,10 +8,15 @@ mod widen;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Refusal;
+use crate::error::Refusal;
+use crate::text;
 
 /// The name under which every adapter reports a shell command.
 pub const SHELL_TOOL: &str = "Bash";
+/// The tool name under which a connection to a host is asked about, as in `Network(example.com)`.
+pub const NETWORK_TOOL: &str = "Network";
+/// The name of inspan's MCP server, as agents know it.
+pub const MCP_SERVER: &str = "inspan";
 
 const VERBS: [&str; 11] = [
     "add", "answer", "ask", "finish", "list", "notes", "refresh", "report", "send", "show", "wait",
@@ -32,18 +37,22 @@ impl ToolUse {
         Self { tool: SHELL_TOOL.to_owned(), subject: command.into() }
     }
 
+    pub fn network(host: impl Into<String>) -> Self {
+        Self { tool: NETWORK_TOOL.to_owned(), subject: host.into() }
+    }
+
     /// Whether it only reads or edits files of the workspace.
     pub(crate) fn is_on_own_files(&self) -> bool {
         let stays = |path: &str| {
             !path.starts_with(['/', '~', '@'])
-                && path.split('/').all(|it| it != ".." && it != ".git")
+                && path.split('/').all(|part| part != ".." && part != ".git")
         };
         ["Read", "Edit", "Write", "NotebookEdit"].contains(&self.tool.as_str())
             && self.subject.split(", ").all(stays)
     }
 
-    /// Whether it is one of inspan's tools, or the same as a command. The daemon judges those, so
-    /// they are allowed in every mode, unless they would read a file.
+    /// Whether this is one of inspan's tools, or the command for one. The daemon checks those
+    /// itself, so they are allowed in every mode, unless they would read a file.
     pub fn is_delegation(&self) -> bool {
         let is_verb = |command: &String| {
             let verb = command.strip_prefix("inspan ").and_then(|rest| rest.split(' ').next());
@@ -52,7 +61,7 @@ impl ToolUse {
                 && !["--attach", "--edit", "--file"].iter().any(|flag| bare.contains(flag))
         };
         match self.tool.strip_prefix("mcp__") {
-            Some(tool) => tool.split("__").next() == Some(crate::MCP_SERVER),
+            Some(tool) => tool.split("__").next() == Some(MCP_SERVER),
             None => {
                 self.tool == SHELL_TOOL
                     && simple_commands(&self.subject).is_some_and(|all| all.iter().all(is_verb))
@@ -66,11 +75,11 @@ impl ToolUse {
     }
 }
 
-/// What a run may do unasked, beyond its mode.
+/// What a run may do without asking, beyond its mode.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allowed {
     pub patterns: Vec<String>,
-    /// Shell commands allowed as they stand: a `*` in one is no wildcard.
+    /// Shell commands that are allowed exactly as written. A `*` in one is not a wildcard.
     pub commands: Vec<String>,
 }
 
@@ -94,9 +103,15 @@ impl Allowed {
     }
 }
 
+/// The host that a pattern such as `Network(example.com)` allows.
+pub(crate) fn host_of(pattern: &str) -> Option<&str> {
+    pattern.strip_prefix(NETWORK_TOOL)?.strip_prefix('(')?.strip_suffix(')')
+}
+
 /// Refuses a pattern that could never match what its writer meant.
 pub fn check_pattern(text: &str) -> Result<(), Refusal> {
-    let (text, pattern) = (text.trim(), Pattern::parse(text));
+    let text = text.trim();
+    let pattern = Pattern::parse(text);
     let is_word = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let looks_like_call = text.split_once('(').is_some_and(|(name, _)| is_word(name.trim_end()));
     let problem = match pattern.subject {
@@ -105,7 +120,7 @@ pub fn check_pattern(text: &str) -> Result<(), Refusal> {
         _ => return Ok(()),
     };
     Err(Refusal::bad_input(
-        format!("the allow pattern `{}` {problem}", crate::text::subject(text)),
+        format!("the allow pattern `{}` {problem}", text::subject(text)),
         "write it as `npm test *`, or as `Bash(npm test *)` with a capital and both parentheses",
     ))
 }
@@ -213,7 +228,7 @@ mod tests {
     }
 
     #[test]
-    fn nothing_rides_along_with_an_allowed_command() {
+    fn no_other_command_can_be_added_to_an_allowed_one() {
         let allowed = allowing(&["cargo test *"]);
         for command in [
             "cargo testify",

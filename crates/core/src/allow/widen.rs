@@ -1,7 +1,6 @@
 //! The patterns that `always` offers: the same kind of thing again, with other arguments.
 
-use super::{Allowed, SHELL_TOOL, ToolUse, simple_commands};
-use crate::sandbox::NETWORK_TOOL;
+use super::{Allowed, NETWORK_TOOL, SHELL_TOOL, ToolUse, simple_commands};
 
 /// With any arguments these would allow anything, or delete or send anything.
 const NEVER_WIDENED: &str = "awk cat cd chmod chown command cp curl dd doas env eval exec find head kill \
@@ -11,14 +10,15 @@ const NEVER_WIDENED: &str = "awk cat cd chmod chown command cp curl dd doas env 
 const WITH_SUBCOMMAND: &str = "apt apt-get aws az bash brew bun bundle bunx cargo composer conda deno docker \
     dotnet gcloud gem gh git go gradle helm inspan just kubectl make mix mvn node npm npx perl php pip pip3 pipx \
     pnpm podman poetry python python3 rake ruby rustup sh systemctl terraform uv uvx yarn zsh";
-/// After these, so does the word that follows.
+/// After one of these, the word that follows also says what is done.
 const RUNS_ANOTHER: [&str; 6] = ["-m", "compose", "dlx", "exec", "run", "x"];
 /// Subcommands that reach beyond the workspace.
 const NEVER_WIDENED_VERBS: [&str; 8] =
     ["apply", "config", "delete", "deploy", "destroy", "publish", "push", "rm"];
 
 impl ToolUse {
-    /// Patterns that cover this and its like. `None` if only the very same should be allowed again.
+    /// Patterns that cover this and similar uses. `None` if only exactly the same should be allowed
+    /// again.
     pub fn patterns(&self) -> Option<Vec<String>> {
         let mut patterns = match self.tool.as_str() {
             SHELL_TOOL => simple_commands(&self.subject)?
@@ -27,8 +27,8 @@ impl ToolUse {
                 .collect::<Option<_>>()?,
             NETWORK_TOOL => return Some(vec![self.spelled()]),
             "WebFetch" => {
-                let site = self.subject.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
-                vec![format!("WebFetch({site})"), format!("WebFetch({site}/*)")]
+                let origin = self.subject.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+                vec![format!("WebFetch({origin})"), format!("WebFetch({origin}/*)")]
             }
             "WebSearch" => vec![self.tool.clone()],
             tool if tool.starts_with("mcp__") => vec![self.tool.clone()],

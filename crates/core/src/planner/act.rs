@@ -1,128 +1,103 @@
-//! Recording what `decide` chose.
+//! Recording what `decide` chose, by handing each action to its subject.
 
-use super::decide::Action;
-use super::editor::Editor;
-use crate::{
-    Activity, AgentKind, CheckResult, Happening, Run, RunId, RunRecord, Step, StepKind, TrialStage,
-    Usage, Work, text,
+use super::decision::Action;
+use super::log::Log;
+use super::{
+    activity, asks, checks, delegation, forge, landing, lifecycle, permissions, review, runs,
+    slots, steps, workspace,
 };
+use crate::ask::Cause;
+use crate::landing::QueueStatus;
+use crate::script::CheckResult;
+use crate::task::{Course, PauseReason, Task};
+use crate::text;
+use crate::world::World;
 
-impl Editor<'_> {
-    pub(super) fn act(&mut self, action: Action) {
-        match action {
-            Action::Job(job) => self.start_job(job),
-            Action::RepeatUnfinished => {
-                if let Some(job) = self.task.unfinished.take() {
-                    self.start_job(job);
-                }
+pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Action) {
+    match action {
+        Action::StartJob(job) => activity::start_job(task, log, job),
+        Action::RepeatUnfinishedJob => {
+            if let Some(job) = task.unfinished.take() {
+                activity::start_job(task, log, job);
             }
-            Action::Turn => self.start_turn(),
-            Action::Stop(why) => self.stop_run(why),
-            Action::MoveTo(agent) => self.fall_back(agent),
-            Action::Script(work) => self.start_run(work, None),
-            Action::Consult => self.start_consulting(),
-            Action::Follow(footing) => self.follow(footing),
-            Action::Pick(attempt) => self.pick(&attempt.as_attempt()),
-            Action::Repair => {
-                if let Some(failure) = self.task.evidence.failed.take() {
-                    self.send_failure_back(failure, &[]);
-                }
-            }
-            Action::TryBase => self.try_base(),
-            Action::Visit => self.start_visit(),
-            Action::DropTrial => self.task.trial = None,
-            Action::HearOfEnd(child) => self.hear_of_end(child),
-            Action::Forward(repo) => self.forward(repo),
-            Action::Update(repo) => self.update_pull(repo),
-            Action::Merged => self.pulls_merged(),
-            Action::Closed => self.pull_closed(),
-            Action::Doze => self.doze(),
-            Action::LeaveWorker => self.leave_worker(),
-            Action::Rouse => self.rouse(),
-            Action::Remind => self.remind(),
-            Action::Ask(cause) => self.ask_about(cause),
-            Action::Withdraw(cause) => self.withdraw(|open| *open == cause),
-            Action::AllowByRule(ask) => self.allow_by_rule(ask),
-            Action::StopAndKeepAsks => self.stop_and_keep_asks(),
-            Action::AskAboutBlocks => {
-                if let Some(CheckResult { script, output, blocks, .. }) =
-                    self.task.evidence.failed.clone()
-                {
-                    let what = format!("The check `{}`", text::subject(&script.command));
-                    self.ask_about_blocks(&what, &blocks, &output);
-                }
-            }
-            Action::Phase(phase) => self.set_phase(phase),
-            Action::Setup(setup) => self.set_setup(setup),
-            Action::EndSetup => self.end_setup(),
-            Action::BackToWork => self.go_back_to_work(),
-            Action::NextStep => self.advance(),
-            Action::Lane(held) => {
-                self.task.has_lane = held;
-                self.task.evidence.compared = false;
-            }
-            Action::Finish => self.finish(),
         }
-    }
+        Action::StartScript(work) => activity::start_run(task, log, work),
+        Action::StartTurn => runs::turn::start(task, world, log),
+        Action::StartReviewTurn => review::start_turn(task, world, log),
+        Action::StopRun(why) => activity::stop_run(task, log, why),
+        Action::StopAndKeepAsks => slots::stop_and_keep_asks(task, log),
+        Action::FallBackTo(agent) => slots::fall_back(task, &world.policy, log, agent),
+        Action::LeaveWorker => runs::workers::leave(task, world, log),
 
-    pub(super) fn start_run(&mut self, work: Work, model: Option<String>) {
-        self.world.counters.run += 1;
-        let id = RunId(self.world.counters.run);
-        let (step, what) = match &work {
-            Work::Turn(turn) => {
-                (self.task.current_step().map_or("work", |s| &s.name), turn.agent.as_str())
+        Action::OpenAsk(cause) => open_ask(task, world, log, cause),
+        Action::WithdrawAsk(cause) => asks::withdraw(task, log, |open| *open == cause),
+        Action::AllowByRule(ask) => permissions::allow_by_rule(task, world, log, ask),
+        Action::AskAboutBlocks => {
+            if let Some(CheckResult { script, output, blocks, .. }) =
+                task.evidence.failure().cloned()
+            {
+                let what = format!("The check `{}`", text::subject(&script.command));
+                permissions::ask_about_blocks(task, log, &what, &blocks, &output);
             }
-            Work::Check(script) => match (&self.task.trial, self.task.current_step()) {
-                (Some(trial), _) if trial.stage == TrialStage::UnderWay => (
-                    if trial.batch.is_empty() { "check-base" } else { "check-batch" },
-                    script.summary(),
-                ),
-                (_, Some(Step { name, kind: StepKind::Check { .. }, .. })) => {
-                    (name.as_str(), script.summary())
-                }
-                _ => ("check", script.summary()),
-            },
-            Work::Setup(script) => ("setup", script.summary()),
-            Work::Teardown(script) => ("teardown", script.summary()),
-        };
-        let (step, what) = (step.to_owned(), what.to_owned());
-        let run = Run {
-            id,
-            work,
-            started_at: self.now,
-            host: None,
-            process: None,
-            cursor: 0,
-            stop: None,
-            unknown_since: None,
-            hitch: None,
-            turn_end: None,
-            exit: None,
-            tail: String::new(),
-            blocks: Vec::new(),
-        };
-        let in_terminal = run.turn().is_some_and(|turn| {
-            let profile = self.world.policy.agents.get(&turn.agent);
-            turn.by_person || profile.is_some_and(|it| it.kind == AgentKind::Terminal)
-        });
-        self.task.runs.push(RunRecord {
-            id,
-            step: step.clone(),
-            started_at: self.now,
-            ended_at: None,
-            worker: None,
-            host_pid: None,
-            pid: None,
-            conversation: run.turn().and_then(|turn| turn.resumes.clone()),
-            outcome: None,
-            agent: run.turn().map(|turn| turn.agent.clone()),
-            model,
-            in_terminal,
-            usage: Usage::default(),
-            imported: None,
-        });
-        self.emit(Happening::RunStarted { run: id, step, what });
-        self.task.delay = None;
-        self.task.activity = Activity::Run(Box::new(run));
+        }
+
+        Action::SetPhase(phase) => task.set_phase(phase),
+        Action::SetSetup(setup) => task.set_setup(setup),
+        Action::EndSetup => workspace::setup::end(task),
+
+        Action::NextStep => steps::advance(task),
+        Action::BackToWork => steps::go_back_to_work(task),
+        Action::SendFailureToAgent => {
+            if let Some(failure) = task.evidence.take_failure() {
+                checks::send_failure_back(task, log, &failure, &[]);
+            }
+        }
+        Action::PickAttempt(attempt) => review::fork::pick(task, world, &attempt.as_attempt()),
+        Action::PauseDormant => {
+            let problem = task.problem_to_fix().map(|problem| text::head(problem, 200));
+            task.course = Course::Paused { reason: PauseReason::NeedsAgent { problem } };
+        }
+        Action::Finish => lifecycle::finish(task, &world.policy, log),
+
+        Action::TakeMergeLock => landing::queue::set_lock(task, QueueStatus::Locked),
+        Action::ReleaseMergeLock => landing::queue::set_lock(task, QueueStatus::Unlocked),
+        Action::SetStackBase(commits) => landing::stack::set_base(task, log, commits),
+        Action::CheckBase => landing::broken_base::start_check(task, log),
+        Action::StartSpeculativeCheck => landing::speculative::start(task, log),
+        Action::DropSpeculativeCheck => task.trial = None,
+
+        Action::ReportChildEnded(child) => delegation::report_child_ended(task, world, log, child),
+        Action::WakeAgent => delegation::wake(task),
+        Action::RemindLead => delegation::remind_lead(task, log),
+
+        Action::ForwardFeedback(repo) => forge::updates::forward_feedback(task, log, repo),
+        Action::UpdatePull(repo) => forge::updates::update_pull(task, repo),
+        Action::FinishMerged => forge::updates::finish_merged(task, &world.policy, log),
+        Action::CancelClosed => forge::updates::cancel_closed(task, log),
+    }
+}
+
+fn open_ask(task: &mut Task, world: &World, log: &mut Log, cause: Cause) {
+    match cause {
+        Cause::Approval { heads } => review::approval::ask(task, log, heads),
+        Cause::Proceed => review::approval::ask_to_proceed(task, log),
+        Cause::Pick => review::fork::ask_to_pick(task, world, log),
+        Cause::NoAttemptPassed => review::fork::ask_about_failures(task, world, log),
+        Cause::BaseFails => landing::broken_base::ask(task, &world.ledger, log),
+        Cause::DependencyCancelled(other) => {
+            landing::stack::ask_about_dependency(task, world, log, other)
+        }
+        Cause::PullStillFails => forge::ask_about_failures(task, log),
+        Cause::MergedEarly => forge::ask_about_early_merge(task, log),
+        Cause::Unreachable => forge::ask_about_access(task, log),
+        Cause::Trust => permissions::ask_for_trust(task, world, log),
+        Cause::OverBudget => slots::ask_about_budget(task, log),
+        Cause::OverDailyBudget => slots::ask_about_daily_budget(task, &world.policy, log),
+        Cause::NoRepo => asks::open(task, log, cause, "It has no repository. Which is it for?", ""),
+        Cause::NoProfile => slots::ask_for_agent(task, log),
+        Cause::LeadIdle => delegation::ask_about_idle_lead(task, log),
+        Cause::WorkerUnknown => runs::workers::ask(task, log),
+        // `HostUnknown`. The remaining asks are opened where their cause is found.
+        _ => runs::journal::ask_about_host(task, log),
     }
 }

@@ -1,98 +1,106 @@
-//! Who holds the things that tasks compete for.
+//! Who holds the things that tasks compete for: slots, ports and merge locks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use crate::{Activity, Cause, Cut, Job, Phase, Task, TaskId, Work, World};
+use crate::ask::Cause;
+use crate::id::TaskId;
+use crate::job::Job;
+use crate::run::{Cut, Work};
+use crate::task::{Activity, Task};
+use crate::workspace::Phase;
+use crate::world::World;
 
 #[derive(Default)]
-pub(super) struct Claims {
+pub(crate) struct Claims {
     /// On this machine.
     local: Load,
     pools: BTreeMap<String, Load>,
-    /// The slots that each agent has.
-    pub(super) agents: BTreeMap<String, usize>,
+    /// The slots in use by each agent.
+    pub(crate) agents: BTreeMap<String, usize>,
     /// The task that asks about the daily budget.
-    pub(super) daily_ask: Option<TaskId>,
-    pub(super) ports: BTreeSet<u16>,
-    /// The tasks that are installing dependencies from nothing.
-    pub(super) installers: BTreeSet<TaskId>,
-    lanes: BTreeMap<Lane, TaskId>,
-    /// For each pool, and each agent that cannot work there now, the task that found this out.
-    holds: BTreeMap<(Option<String>, String), TaskId>,
+    pub(crate) daily_ask: Option<TaskId>,
+    pub(crate) ports: BTreeSet<u16>,
+    /// The tasks that are installing dependencies from scratch.
+    pub(crate) installers: BTreeSet<TaskId>,
+    merge_locks: BTreeMap<BaseBranch, TaskId>,
+    /// For each pool, and each agent that cannot work there, the task that asks about that.
+    unavailable: BTreeMap<(Option<String>, String), TaskId>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Load {
+pub(crate) struct Load {
     /// Agents at work, and workspaces being made for one.
-    pub(super) slots: usize,
-    /// The same, with the agents that wait at an ask.
-    pub(super) live: usize,
-    /// Those of them that are being stopped to make room.
-    pub(super) leaving: usize,
-    pub(super) checks: usize,
+    pub(crate) slots: usize,
+    /// `slots`, plus the agents that wait at an ask.
+    pub(crate) live: usize,
+    /// The live agents that are being stopped to make room.
+    pub(crate) stopping: usize,
+    pub(crate) checks: usize,
 }
 
-/// A base branch: its repository's git directory, and its name.
-type Lane = (PathBuf, String);
+/// A repository's git directory, and the name of a branch in it.
+type BaseBranch = (PathBuf, String);
 
 impl Claims {
-    pub(super) fn of(world: &World) -> Self {
+    pub(crate) fn of(world: &World) -> Self {
         let mut claims = Self::default();
-        world.tasks.values().for_each(|task| claims.add(task));
+        for task in world.tasks.values() {
+            claims.add(task);
+        }
         claims
     }
 
-    pub(super) fn replace(&mut self, before: &Task, after: &Task) {
-        let Load { slots, live, leaving, checks } = counted(before);
+    pub(crate) fn replace(&mut self, before: &Task, after: &Task) {
+        let held = Load::of(before);
         let load = self.load_mut(before);
-        (load.slots, load.live, load.checks) =
-            (load.slots - slots, load.live - live, load.checks - checks);
-        load.leaving -= leaving;
-        *self.agents.entry(before.agent().to_owned()).or_default() -= slots;
-        if before.has_lane {
-            self.lanes.retain(|_, holder| *holder != before.id);
+        load.slots -= held.slots;
+        load.live -= held.live;
+        load.stopping -= held.stopping;
+        load.checks -= held.checks;
+        *self.agents.entry(before.agent().to_owned()).or_default() -= held.slots;
+        if before.queue.has_lock() {
+            self.merge_locks.retain(|_, holder| *holder != before.id);
         }
         self.installers.remove(&before.id);
         self.add(after);
     }
 
     fn add(&mut self, task: &Task) {
-        let Load { slots, live, leaving, checks } = counted(task);
+        let held = Load::of(task);
         let load = self.load_mut(task);
-        (load.slots, load.live, load.checks) =
-            (load.slots + slots, load.live + live, load.checks + checks);
-        load.leaving += leaving;
-        *self.agents.entry(task.agent().to_owned()).or_default() += slots;
-        for ask in &task.asks {
-            match ask.cause {
-                Cause::AgentUnavailable => {
-                    self.holds
-                        .insert((task.settings.pool.clone(), task.agent().to_owned()), task.id);
-                }
-                Cause::OverDailyBudget => self.daily_ask = Some(task.id),
-                _ => {}
-            }
+        load.slots += held.slots;
+        load.live += held.live;
+        load.stopping += held.stopping;
+        load.checks += held.checks;
+        *self.agents.entry(task.agent().to_owned()).or_default() += held.slots;
+        if task.asks_about(&Cause::AgentUnavailable) {
+            self.unavailable.insert(pool_and_agent(task), task.id);
         }
-        self.installers.extend(task.is_first_to_install().then_some(task.id));
+        if task.asks_about(&Cause::OverDailyBudget) {
+            self.daily_ask = Some(task.id);
+        }
+        if task.is_first_to_install() {
+            self.installers.insert(task.id);
+        }
         self.ports.extend(task.workspace.as_ref().map(|workspace| workspace.port));
-        if task.has_lane {
-            self.lanes.extend(lanes(task).map(|lane| (lane, task.id)));
+        if task.queue.has_lock() {
+            self.merge_locks.extend(base_branches(task).map(|base| (base, task.id)));
         }
     }
 
     /// The task that is landing on one of this task's bases.
-    pub(super) fn lane_holder(&self, task: &Task) -> Option<TaskId> {
-        lanes(task).find_map(|lane| self.lanes.get(&lane).copied())
+    pub(crate) fn merge_lock_holder(&self, task: &Task) -> Option<TaskId> {
+        base_branches(task).find_map(|base| self.merge_locks.get(&base).copied())
     }
 
-    /// The task that has found out that this one's agent cannot work.
-    pub(super) fn agent_held_by(&self, task: &Task) -> Option<TaskId> {
-        self.holds.get(&(task.settings.pool.clone(), task.agent().to_owned())).copied()
+    /// The task that has found that this task's agent cannot work.
+    pub(crate) fn agent_reported_by(&self, task: &Task) -> Option<TaskId> {
+        self.unavailable.get(&pool_and_agent(task)).copied()
     }
 
-    /// Of the place where a task runs.
-    pub(super) fn load(&self, task: &Task) -> Load {
+    /// The load of the machine or pool where a task runs.
+    pub(crate) fn load(&self, task: &Task) -> Load {
         task.pool().map_or(self.local, |pool| self.pools.get(pool).copied().unwrap_or_default())
     }
 
@@ -103,43 +111,49 @@ impl Claims {
         }
     }
 
-    pub(super) fn any_agent_lives(&self) -> bool {
+    pub(crate) fn has_live_agent(&self) -> bool {
         self.pools.values().chain([&self.local]).any(|load| load.live > 0)
     }
 }
 
-fn lanes(task: &Task) -> impl Iterator<Item = Lane> {
+impl Load {
+    /// What one task holds.
+    fn of(task: &Task) -> Self {
+        let nothing = Self::default();
+        let agent = Self { slots: 1, live: 1, ..nothing };
+        let check = Self { checks: 1, ..nothing };
+        match &task.activity {
+            // A person does not queue for a slot.
+            Activity::Job { .. } if task.is_taken_over() => nothing,
+            Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => nothing,
+            Activity::Job { job, .. } => match job {
+                Job::Resolve { .. } | Job::Make | Job::Compose { .. } => agent,
+                Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot | Job::RecordSetup => agent,
+                Job::Visit => check,
+                _ => nothing,
+            },
+            Activity::Run(run) => match run.work {
+                Work::Turn(_) if run.stop == Some(Cut::Asking) => {
+                    Self { slots: 0, stopping: 1, ..agent }
+                }
+                Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => {
+                    Self { slots: 0, ..agent }
+                }
+                Work::Turn(_) => agent,
+                Work::Setup(_) if task.phase() == Some(Phase::Ready) => check,
+                Work::Setup(_) if !task.is_final() && !task.is_taken_over() => agent,
+                Work::Check(_) => check,
+                Work::Setup(_) | Work::Teardown(_) => nothing,
+            },
+            Activity::Idle => nothing,
+        }
+    }
+}
+
+fn base_branches(task: &Task) -> impl Iterator<Item = BaseBranch> {
     task.order.repos.iter().map(|repo| (repo.git_dir.clone(), repo.base.clone()))
 }
 
-/// The slots, live processes and check slots that a task holds.
-fn counted(task: &Task) -> Load {
-    let nothing = Load::default();
-    let agent = Load { slots: 1, live: 1, ..nothing };
-    let check = Load { checks: 1, ..nothing };
-    match &task.activity {
-        // A person does not queue.
-        Activity::Job { .. } if task.in_hand => nothing,
-        Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => nothing,
-        Activity::Job { job: Job::Resolve { .. } | Job::Make | Job::Compose { .. }, .. } => agent,
-        Activity::Job {
-            job: Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot | Job::RecordSetup,
-            ..
-        } => agent,
-        Activity::Job { job: Job::Visit, .. } => check,
-        Activity::Run(run) => match run.work {
-            Work::Turn(_) if run.stop == Some(Cut::Asking) => {
-                Load { slots: 0, leaving: 1, ..agent }
-            }
-            Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => {
-                Load { slots: 0, ..agent }
-            }
-            Work::Turn(_) => agent,
-            Work::Setup(_) if task.phase() == Some(Phase::Ready) => check,
-            Work::Setup(_) if !task.is_final() && !task.in_hand => agent,
-            Work::Check(_) => check,
-            Work::Setup(_) | Work::Teardown(_) => nothing,
-        },
-        Activity::Job { .. } | Activity::Idle => nothing,
-    }
+fn pool_and_agent(task: &Task) -> (Option<String>, String) {
+    (task.settings.pool.clone(), task.agent().to_owned())
 }

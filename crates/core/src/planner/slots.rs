@@ -1,143 +1,241 @@
-//! Whether an agent may start: money, usage limits and slots, and who stands in at a limit.
+//! Whether an agent or a check may start: budgets, usage limits and slots.
 
 use std::sync::Arc;
 
-use super::decide::{Action, Decision, View};
-use super::editor::Editor;
-use crate::{Cause, StepKind, text};
+use super::decision::{Action, Decision, View};
+use super::log::Log;
+use super::wait::{SlotLimit, Wait};
+use super::{activity, asks};
+use crate::ask::{Ask, Cause};
+use crate::budget::{Budget, Spent};
+use crate::flow::StepKind;
+use crate::import::UNKNOWN_AGENT;
+use crate::run::{Cut, Opening};
+use crate::task::Task;
+use crate::world::Policy;
 
-impl View<'_> {
-    pub(super) fn is_over_budget(&self) -> bool {
-        self.task.budget_left(self.now).is_used_up()
-    }
+/// Starts an agent's turn with `action`, or says why it cannot start yet.
+pub(crate) fn with_agent_slot(view: View, action: Action) -> Decision {
+    for_agent(view).unwrap_or(Decision::Act(action))
+}
 
-    pub(super) fn is_over_daily_budget(&self) -> bool {
-        self.world.left_today(self.now) == Some(0)
-    }
-
-    /// Whether its own budget, its parent's or the day's is used up.
-    pub(super) fn is_out_of_money(&self) -> bool {
-        self.world.budget_left(self.task, self.now).is_used_up()
-    }
-
-    /// `None` if an agent may start for this task.
-    pub(super) fn slot(&self) -> Option<Decision> {
-        let (policy, agent) = (&self.world.policy, self.task.agent());
-        if self.task.in_hand {
-            return None;
-        }
-        if let Some(decision) = self.awaits_welcome() {
-            return Some(decision);
-        }
-        if let Some(decision) = self.budget().or_else(|| self.limit()) {
-            return Some(decision);
-        }
-        let own_slots = policy.agents.get(agent).and_then(|agent| agent.slots);
-        if let Some(slots) = own_slots.filter(|slots| self.claims.agents.get(agent) >= Some(slots))
-        {
-            return Some(
-                self.wait(&format!("It waits for a slot (the agent {agent} has {slots}).")),
-            );
-        }
-        if let Some(other) = self.claims.agent_held_by(self.task) {
-            let reason = format!("The agent {agent} cannot work for now; task {other} says why.");
-            return Some(self.wait_for(other, &reason));
-        }
-        let load = self.claims.load(self.task);
-        if let Some(pool) = self.task.pool() {
-            let (slots, max_live) = policy.limits_in(Some(pool));
-            let reason = format!("It waits for a slot (the pool {pool} has {slots}).");
-            return (load.slots >= slots || load.live >= max_live).then(|| self.wait(&reason));
-        }
-        if load.slots >= policy.slots {
-            return Some(self.wait(&format!("It waits for a slot (slots = {}).", policy.slots)));
-        }
-        (load.live >= policy.max_live).then(|| {
-            let agents = text::count(policy.max_live, "agent");
-            let reason =
-                format!("It waits for a slot: max_live is {agents}, and some wait for you.");
-            self.wait_with(&reason, "inspan inbox")
-        })
-    }
-
-    /// `None` if there is money for another turn.
-    fn budget(&self) -> Option<Decision> {
-        let see_inbox = |reason: String| self.wait_with(&reason, "inspan inbox");
-        if self.is_over_budget() {
-            return Some(Decision::Act(Action::Ask(Cause::OverBudget)));
-        }
-        if !self.is_over_daily_budget() {
-            let mut above = self.world.ancestors(self.task).filter(|_| self.is_out_of_money());
-            let parent = above.find(|it| it.budget_left(self.now).is_used_up())?.id;
-            return Some(see_inbox(format!(
-                "It spends from the budget of task {parent}, which is used up."
-            )));
-        }
-        Some(match self.claims.daily_ask {
-            // The ask is for a task that is being stopped.
-            None if self.claims.any_agent_lives() => self.wait("The daily budget is used up."),
-            None => Decision::Act(Action::Ask(Cause::OverDailyBudget)),
-            Some(other) => {
-                see_inbox(format!("The daily budget is used up; task {other} asks about it."))
-            }
-        })
-    }
-
-    /// `None` unless its agent is at a usage limit.
-    fn limit(&self) -> Option<Decision> {
-        let policy = &self.world.policy;
-        let until = self.world.limit_of(self.task.agent(), self.now)?;
-        let cast = self.task.cast(policy);
-        let next = |agent: &&String| policy.agents.get(*agent)?.fallback.as_ref();
-        // Fallbacks may form a ring.
-        let mut fallbacks =
-            std::iter::successors(Some(&cast.agent), next).take(policy.agents.len());
-        let is_fit = |agent: &&String| {
-            self.world.limit_of(agent, self.now).is_none()
-                && policy.mode_for(agent, cast.mode).is_some()
-                && policy.agents[*agent].can_be_held_to(self.task.settings.budget)
-                && (self.task.is_working() || policy.agents[*agent].can_be_consulted())
-        };
-        if let Some(agent) = fallbacks.find(is_fit) {
-            return Some(Decision::Act(Action::MoveTo(agent.clone())));
-        }
-        let time = policy.time_zone.to_datetime(until).strftime("%F %H:%M");
-        let reason =
-            format!("The agent {} met a usage limit; it tries again at {time}.", cast.agent);
-        Some(self.wait_with(&reason, format!("inspan retry {}", self.task.id)))
+pub(crate) fn with_check_slot(view: View, action: Action) -> Decision {
+    // In a pool, Nomad makes a check wait for room.
+    if view.task.pool().is_some()
+        || view.claims.load(view.task).checks < view.world.policy.check_slots
+    {
+        Decision::Act(action)
+    } else {
+        Decision::Wait(Wait::CheckSlot)
     }
 }
 
-impl Editor<'_> {
-    /// The task keeps its mode, unless the other agent's profile has a narrower one.
-    pub(super) fn fall_back(&mut self, agent: String) {
-        let Some(other) = self.world.policy.agents.get(&agent).cloned() else { return };
-        let limited = self.task.agent().to_owned();
-        self.note(format!("The agent {limited} is at a usage limit, so {agent} takes over."));
-        if self.task.guest().is_some() {
-            return self.replace_guest(agent);
-        }
-        self.change_agent();
-        let (settings, order) =
-            (Arc::make_mut(&mut self.task.settings), Arc::make_mut(&mut self.task.order));
-        settings.mode = other.mode.map_or(settings.mode, |mode| mode.min(settings.mode));
-        settings.mode = other.mode_within(settings.mode).unwrap_or(settings.mode);
-        (order.flags.agent, order.flags.model, order.flags.mode) =
-            (Some(agent.clone()), None, Some(settings.mode));
-        (settings.agent, settings.model) = (agent, other.model);
+/// `None` if an agent may start for this task.
+pub(crate) fn for_agent(view: View) -> Option<Decision> {
+    if view.task.is_taken_over() {
+        return None;
     }
+    imported(view.task, &view.world.policy)
+        .or_else(|| budget(view))
+        .or_else(|| usage_limit(view))
+        .or_else(|| capacity(view).map(Decision::Wait))
+}
 
-    /// For this step alone.
-    fn replace_guest(&mut self, agent: String) {
-        let (is_forking, flow) = (self.task.is_forking(), Arc::make_mut(&mut self.task.flow));
-        let assignment = match &mut flow.steps[self.task.step].kind {
-            StepKind::Fork { judge, .. } if is_forking => judge.get_or_insert_default(),
-            StepKind::Work { assignment, .. }
-            | StepKind::Review { assignment }
-            | StepKind::Choose { assignment, .. }
-            | StepKind::Fork { assignment, .. } => assignment,
-            StepKind::Check { .. } | StepKind::Approve | StepKind::Land => return,
-        };
-        (assignment.agent, assignment.model) = (Some(agent), None);
+/// What an imported task needs before an agent can start for it.
+fn imported(task: &Task, policy: &Policy) -> Option<Decision> {
+    if task.is_dormant() {
+        Some(Decision::Act(Action::PauseDormant))
+    } else if task.order.repos.is_empty() {
+        Some(Decision::ask(Cause::NoRepo))
+    } else if lacks_profile(task, policy) {
+        Some(Decision::ask(Cause::NoProfile))
+    } else if task.is_newly_imported() && !task.asks.is_empty() {
+        Some(Decision::Wait(Wait::ImportedAsks))
+    } else {
+        None
     }
+}
+
+pub(crate) fn lacks_profile(task: &Task, policy: &Policy) -> bool {
+    task.order.imported.is_some() && !policy.agents.contains_key(&task.settings.agent)
+}
+
+/// `None` if there is budget for another turn.
+fn budget(view: View) -> Option<Decision> {
+    let View { task, world, claims, now } = view;
+    if task.is_over_budget(now) {
+        return Some(Decision::ask(Cause::OverBudget));
+    }
+    if world.is_over_daily_budget(now) {
+        // The ask opens only once the agents that are being stopped have ended.
+        if claims.daily_ask.is_none() && !claims.has_live_agent() {
+            return Some(Decision::ask(Cause::OverDailyBudget));
+        }
+        return Some(Decision::Wait(Wait::DailyBudget { asker: claims.daily_ask }));
+    }
+    if !world.budget_left(task, now).is_used_up() {
+        return None;
+    }
+    let ancestor = world.ancestors(task).find(|ancestor| ancestor.is_over_budget(now))?;
+    Some(Decision::Wait(Wait::ParentBudget(ancestor.id)))
+}
+
+/// `None` unless the task's agent is at a usage limit.
+fn usage_limit(view: View) -> Option<Decision> {
+    let View { task, world, now, .. } = view;
+    let policy = &world.policy;
+    let until = world.limit_of(task.agent(), now)?;
+    let limited = policy.step_agent(task);
+    let next = |agent: &&String| policy.agents.get(*agent)?.fallback.as_ref();
+    // Fallbacks may form a cycle.
+    let mut fallbacks = std::iter::successors(Some(&limited.name), next).take(policy.agents.len());
+    let can_take_over = |agent: &&String| {
+        world.limit_of(agent, now).is_none()
+            && policy.mode_for(agent, limited.mode).is_some()
+            && policy.agents[*agent].can_be_held_to(task.settings.budget)
+            && (task.is_working() || policy.agents[*agent].can_be_consulted())
+    };
+    Some(match fallbacks.find(can_take_over) {
+        Some(agent) => Decision::Act(Action::FallBackTo(agent.clone())),
+        None => Decision::Wait(Wait::UsageLimit { agent: limited.name, until }),
+    })
+}
+
+/// `None` if there is room for another agent.
+fn capacity(view: View) -> Option<Wait> {
+    let View { task, world, claims, .. } = view;
+    if let Some(slots) = world.policy.agents.get(task.agent()).and_then(|agent| agent.slots)
+        && claims.agents.get(task.agent()) >= Some(&slots)
+    {
+        return Some(Wait::Slot(SlotLimit::Agent(slots)));
+    }
+    if let Some(other) = claims.agent_reported_by(task) {
+        return Some(Wait::AgentUnavailable(other));
+    }
+    let load = claims.load(task);
+    let (slots, max_live) = world.policy.limits_in(task.pool());
+    if load.slots < slots && load.live < max_live {
+        None
+    } else if task.pool().is_some() {
+        Some(Wait::Slot(SlotLimit::Pool(slots)))
+    } else if load.slots >= slots {
+        Some(Wait::Slot(SlotLimit::Machine(slots)))
+    } else {
+        Some(Wait::MaxLive)
+    }
+}
+
+/// An agent that waits for a person is stopped once too many do, so that other tasks can start.
+pub(crate) fn must_make_room(view: View) -> bool {
+    let load = view.claims.load(view.task);
+    let (slots, max_live) = view.world.policy.limits_in(view.task.pool());
+    let waiting = load.live - load.slots - load.stopping;
+    let can_outlive_run = |ask: &Ask| {
+        matches!(
+            ask.cause,
+            Cause::Permission { request: Some(_), .. } | Cause::Question { request: Some(_) }
+        )
+    };
+    waiting > max_live.saturating_sub(slots) && view.task.asks.iter().any(can_outlive_run)
+}
+
+pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut Log) {
+    for ask in &mut task.asks {
+        if let Cause::Permission { request, .. } | Cause::Question { request } = &mut ask.cause {
+            *request = None;
+        }
+    }
+    log.note(
+        task.id,
+        "Its agent is stopped to make room for other tasks. It goes on once you answer.",
+    );
+    activity::stop_run(task, log, Cut::Asking);
+}
+
+/// Gives the work to another agent. The task keeps its mode, unless that agent's profile has a
+/// narrower one.
+pub(crate) fn fall_back(task: &mut Task, policy: &Policy, log: &mut Log, agent: String) {
+    let Some(profile) = policy.agents.get(&agent) else { return };
+    let limited = task.agent();
+    log.note(task.id, format!("The agent {limited} is at a usage limit, so {agent} takes over."));
+    if task.guest().is_some() {
+        return replace_step_agent(task, agent);
+    }
+    before_agent_change(task, log);
+    let settings = Arc::make_mut(&mut task.settings);
+    let mode = profile.mode.map_or(settings.mode, |mode| mode.min(settings.mode));
+    settings.mode = profile.mode_within(mode).unwrap_or(mode);
+    settings.agent.clone_from(&agent);
+    settings.model.clone_from(&profile.model);
+    let flags = &mut Arc::make_mut(&mut task.order).flags;
+    flags.agent = Some(agent);
+    flags.model = None;
+    flags.mode = Some(settings.mode);
+}
+
+fn replace_step_agent(task: &mut Task, agent: String) {
+    let is_forking = task.is_forking();
+    let assignment = match task.step_kind_mut() {
+        StepKind::Fork { judge, .. } if is_forking => judge.get_or_insert_default(),
+        StepKind::Work { assignment, .. }
+        | StepKind::Review { assignment }
+        | StepKind::Choose { assignment, .. }
+        | StepKind::Fork { assignment, .. } => assignment,
+        StepKind::Check { .. } | StepKind::Approve | StepKind::Land => return,
+    };
+    assignment.agent = Some(agent);
+    assignment.model = None;
+}
+
+/// Records whose the conversation is. Another agent cannot resume it, and will start from a brief.
+pub(crate) fn before_agent_change(task: &mut Task, log: &mut Log) {
+    asks::withdraw(task, log, |cause| *cause == Cause::AgentUnavailable);
+    task.delay = None;
+    if task.conversation.opening == Opening::Given {
+        task.conversation.agent.get_or_insert(task.settings.agent.clone());
+    }
+}
+
+pub(crate) fn ask_for_agent(task: &mut Task, log: &mut Log) {
+    let (question, detail) = match task.settings.agent.as_str() {
+        UNKNOWN_AGENT => (
+            "Which CLI it ran on was not recorded. Which agent is to go on?".to_owned(),
+            String::new(),
+        ),
+        agent => (
+            format!("It ran on {agent}, which has no profile. Which agent is to go on?"),
+            format!("It also goes on once the config has [agents.{agent}]."),
+        ),
+    };
+    asks::open(task, log, Cause::NoProfile, question, &detail);
+}
+
+pub(crate) fn ask_about_budget(task: &mut Task, log: &mut Log) {
+    let budget = task.settings.budget;
+    let spent = task.spent(log.now);
+    let used = Budget {
+        micro_usd: budget.micro_usd.and(Some(spent.micro_usd)),
+        tokens: budget.tokens.and(Some(spent.tokens)),
+        time: budget.time.and(Some(spent.time)),
+    };
+    let again =
+        if task.spent_at_renewal == Spent::default() { "" } else { ", granted more than once," };
+    let question = format!(
+        "Its budget of {}{again} is used up: it has spent {}.",
+        budget.describe(),
+        used.describe()
+    );
+    let detail = format!(
+        "`retry` grants as much again; `inspan edit {}` with --budget, --token-budget or \
+         --time-limit sets another.",
+        task.id
+    );
+    asks::open(task, log, Cause::OverBudget, question, &detail);
+}
+
+pub(crate) fn ask_about_daily_budget(task: &mut Task, policy: &Policy, log: &mut Log) {
+    let budget = Budget { micro_usd: policy.daily_budget, ..Budget::default() };
+    let question = format!("The daily budget of {} is used up.", budget.describe());
+    let detail = "`retry` grants as much again today. Otherwise every task goes on at midnight.";
+    asks::open(task, log, Cause::OverDailyBudget, question, detail);
 }

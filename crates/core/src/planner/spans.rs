@@ -1,74 +1,50 @@
-//! The spans of flows, steps and runs, which follow from each change to a task.
+//! The spans of flows, steps and runs, which are derived from each change to a task.
 
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Draft;
-use crate::{
-    Command, Course, Exit, Purpose, Refusal, Run, Span, SpanKind, SpanOutcome, StepKind, Task,
-    TraceParent, TurnEnd, Work, text,
-};
-
-impl Draft {
-    /// Stores a command's span with its change. If it `may_join` their traces, it goes under the
-    /// tasks that it acted on.
-    pub(super) fn traced(
-        &mut self,
-        span: Span,
-        may_join: bool,
-        command: Command,
-    ) -> Result<(), Refusal> {
-        let newest = self.world.counters.task;
-        self.record.cause = Some((span.as_parent(), span.who));
-        self.command(command)?;
-        let span = span.ended(SpanOutcome::Succeeded, self.now);
-        let tasks = self.reply.tasks.iter().filter_map(|id| self.world.tasks.get(id));
-        let mut copies: Vec<Span> = Vec::new();
-        for task in tasks {
-            let copy = Span { task: span.task.or(Some(task.id)), ..span.clone() };
-            let joins = may_join && task.id.0 <= newest && task.trail.flows > 0;
-            let copy = if joins { copy.under(task.flow_span()) } else { copy };
-            if copies.iter().all(|other| other.trace != copy.trace) {
-                copies.push(copy);
-            }
-        }
-        self.record.spans.extend(if copies.is_empty() { vec![span] } else { copies });
-        Ok(())
-    }
-}
+use super::log::Log;
+use crate::flow::StepKind;
+use crate::run::{Run, TurnEnd, Work};
+use crate::script::Exit;
+use crate::task::{Course, Task};
+use crate::text;
+use crate::trace::{Span, SpanKind, SpanOutcome, TraceParent};
 
 /// Closes the spans that a change has ended, and opens those that it has begun.
-pub(super) fn follow(before: &Task, task: &mut Task, now: Timestamp, spans: &mut Vec<Span>) {
-    let run_of = |task: &Task| task.run().map(|run| run.id);
-    let has_other_run = run_of(before) != run_of(task);
-    if let Some(run) = before.run().filter(|_| has_other_run) {
+pub(crate) fn update(before: &Task, task: &mut Task, log: &mut Log) {
+    let Log { now, ref mut spans, .. } = *log;
+    let run_id = |task: &Task| task.run().map(|run| run.id);
+    let has_other_run = run_id(before) != run_id(task);
+    if has_other_run && let Some(run) = before.run() {
         spans.push(ended_run(before, task, run, now));
     }
-    let step = task.step_name().filter(|_| !task.is_final()).map(|_| task.step);
-    if let Some((index, since)) = task.trail.step_since.filter(|(open, _)| Some(*open) != step) {
+    let is_at_step = task.step_name().is_some() && !task.is_final();
+    if let Some((index, since)) = task.spans.step_since
+        && (!is_at_step || index != task.step)
+    {
         spans.push(ended_step(task, step_span(before, index, since), index, now));
-        task.trail.step_since = None;
+        task.spans.step_since = None;
     }
-    match task.trail.flow_since {
+    match task.spans.flow_since {
         Some(since) if task.is_final() => {
-            let is_done = task.course == Course::Done;
-            let outcome = if is_done { SpanOutcome::Succeeded } else { SpanOutcome::Interrupted };
-            let error = (!is_done).then(|| "it was cancelled".to_owned());
-            spans.push(Span { error, ..flow_span(task, since).ended(outcome, now) });
-            task.trail.flow_since = None;
+            spans.push(ended_flow(task, since, now));
+            task.spans.flow_since = None;
         }
         None if !task.is_final() => {
-            (task.trail.flows, task.trail.flow_since) = (task.trail.flows + 1, Some(now));
+            task.spans.flows += 1;
+            task.spans.flow_since = Some(now);
             spans.push(flow_span(task, now));
         }
         _ => {}
     }
-    if let Some(index) = step.filter(|_| task.trail.step_since.is_none()) {
-        (task.trail.steps, task.trail.step_since) = (task.trail.steps + 1, Some((index, now)));
-        spans.push(step_span(task, index, now));
+    if is_at_step && task.spans.step_since.is_none() {
+        task.spans.steps += 1;
+        task.spans.step_since = Some((task.step, now));
+        spans.push(step_span(task, task.step, now));
     }
     if has_other_run {
-        task.trail.run_under = Some(task.step_span().span);
+        task.spans.run_parent = Some(task.step_span().span);
         spans.extend(task.run().map(|run| run_span(task, run)));
     }
 }
@@ -82,15 +58,27 @@ fn span(task: &Task, own: TraceParent, kind: SpanKind, name: &str, since: Timest
         task: Some(task.id),
         directory: directory.map(Into::into),
         flow: Some(task.flow.name.clone()),
-        ..Span::new("", kind, name, task.trail.who, since)
+        ..Span::new("", kind, name, task.spans.who, since)
     }
 }
 
 fn flow_span(task: &Task, since: Timestamp) -> Span {
     Span {
-        parent: task.trail.cause.as_ref().map(|cause| cause.span.clone()),
+        parent: task.spans.cause.as_ref().map(|cause| cause.span.clone()),
         arguments: json!({"title": task.order.title}),
         ..span(task, task.flow_span(), SpanKind::Flow, &task.flow.name, since)
+    }
+}
+
+fn ended_flow(task: &Task, since: Timestamp, now: Timestamp) -> Span {
+    let span = flow_span(task, since);
+    if task.course == Course::Done {
+        span.ended(SpanOutcome::Succeeded, now)
+    } else {
+        Span {
+            error: Some("it was cancelled".to_owned()),
+            ..span.ended(SpanOutcome::Interrupted, now)
+        }
     }
 }
 
@@ -106,12 +94,15 @@ fn step_span(task: &Task, index: usize, since: Timestamp) -> Span {
 }
 
 fn ended_step(task: &Task, span: Span, index: usize, now: Timestamp) -> Span {
-    let repair = task.mail.iter().rfind(|message| message.purpose == Purpose::Repair);
-    let is_approval = task.flow.steps.get(index).is_some_and(|it| it.kind == StepKind::Approve);
-    match repair {
-        _ if task.course == Course::Cancelled => span.ended(SpanOutcome::Interrupted, now),
-        _ if task.step >= index || !task.is_sent_back() => span.ended(SpanOutcome::Succeeded, now),
-        Some(letter) => span.failed(letter.text.split(". ").next().unwrap_or_default(), now),
+    if task.course == Course::Cancelled {
+        return span.ended(SpanOutcome::Interrupted, now);
+    }
+    if task.step >= index || !task.is_sent_back() {
+        return span.ended(SpanOutcome::Succeeded, now);
+    }
+    let is_approval = task.flow.steps.get(index).is_some_and(|step| step.kind == StepKind::Approve);
+    match task.problem_to_fix() {
+        Some(problem) => span.failed(problem, now),
         None if is_approval => span.failed("it was sent back", now),
         None => span.ended(SpanOutcome::Interrupted, now),
     }
@@ -130,35 +121,43 @@ fn run_span(task: &Task, run: &Run) -> Span {
         }
     };
     Span {
-        parent: task.trail.run_under.clone().or(Some(task.flow_span().span)),
+        parent: task.spans.run_parent.clone().or(Some(task.flow_span().span)),
         run: Some(run.id),
         arguments,
         step: Some(step.to_owned()),
-        skill: run.turn().and(task.current_step()).and_then(|it| it.assignment()?.skill.clone()),
+        skill: run
+            .turn()
+            .and(task.current_step())
+            .and_then(|step| step.assignment()?.skill.clone()),
         usage: record.map(|record| record.usage).unwrap_or_default(),
         ..span(task, task.run_span(run.id), SpanKind::Run, name, run.started_at)
     }
 }
 
 fn ended_run(before: &Task, task: &Task, run: &Run, now: Timestamp) -> Span {
-    let is_own_judge = run.turn().is_none_or(|turn| turn.by_person);
+    // An agent's exit status does not say whether its turn succeeded.
+    let goes_by_exit = run.turn().is_none_or(|turn| turn.by_person);
     let outcome = match (&run.turn_end, &run.exit) {
         (Some(TurnEnd::Finished { .. }), _) => SpanOutcome::Succeeded,
-        (_, Some(Exit::Code(0))) if is_own_judge => SpanOutcome::Succeeded,
+        (_, Some(Exit::Code(0))) if goes_by_exit => SpanOutcome::Succeeded,
         _ if run.stop.is_some() => SpanOutcome::Interrupted,
         (Some(TurnEnd::Interrupted), _) | (_, None | Some(Exit::Stopped | Exit::OverBudget)) => {
             SpanOutcome::Interrupted
         }
         _ => SpanOutcome::Failed,
     };
-    let error = match &run.turn_end {
+    let mut span = run_span(before, run).ended(outcome, now);
+    span.error = match &run.turn_end {
+        _ if outcome == SpanOutcome::Succeeded => None,
         Some(TurnEnd::Failed { message } | TurnEnd::Unavailable { message, .. }) => {
             Some(text::one_line(message))
         }
-        _ => task.runs.iter().rfind(|it| it.id == run.id).and_then(|it| it.outcome.clone()),
+        _ => task
+            .runs
+            .iter()
+            .rfind(|record| record.id == run.id)
+            .and_then(|record| record.outcome.clone()),
     };
-    let mut span = run_span(before, run).ended(outcome, now);
-    span.error = error.filter(|_| outcome != SpanOutcome::Succeeded);
     match run.exit {
         Some(Exit::Code(code)) => span.exit_code = Some(code),
         Some(Exit::Signal(signal)) => span.signal = Some(signal),

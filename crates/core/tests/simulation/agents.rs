@@ -1,6 +1,5 @@
 //! What agents ask of inspan from inside their runs.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::*;
@@ -12,7 +11,8 @@ impl Sim {
     pub(crate) fn delegate(&mut self) {
         let Some(task) = self.busy_task() else { return };
         let Some(run) = task.run().map(|run| run.id) else { return };
-        let (text, is_urgent) = ("text".to_owned(), self.rng.bool());
+        let text = "text".to_owned();
+        let is_urgent = self.rng.bool();
         let verb = match self.rng.u32(..10) {
             0..3 if task.may_write() || task.is_lead() => self.some_child(&task),
             0..5 => {
@@ -35,9 +35,12 @@ impl Sim {
     }
 
     fn some_child(&mut self, parent: &Task) -> Verb {
-        let source = |repo: &Source| match parent.is_lead() {
-            true => repo.clone(),
-            false => Source { base: parent.name(), trunk: Some("main".into()), ..repo.clone() },
+        let source = |repo: &Source| {
+            if parent.is_lead() {
+                repo.clone()
+            } else {
+                Source { base: parent.name(), trunk: Some("main".into()), ..repo.clone() }
+            }
         };
         let order = Order {
             prompt: "prompt".into(),
@@ -46,7 +49,8 @@ impl Sim {
             parent: Some(parent.id),
             ..Order::default()
         };
-        let (token, flow): (_, Arc<Flow>) = (Token(self.rng.u64(..).to_string()), self.some_flow());
+        let token = Token(self.rng.u64(..).to_string());
+        let flow = self.some_flow();
         let settings = self.some_settings(&flow);
         let child =
             NewTask { order, settings, flow, environment: token.clone(), token, paused: false };

@@ -5,62 +5,65 @@ use std::sync::Arc;
 use inspan_core::*;
 
 use crate::Sim;
-use crate::site::{Host, Site, commit, files_of, repos};
+use crate::machine::{Host, Machine, commit, files_of, repos};
 
 impl Sim {
     /// Takes one small step in a task's activity.
     pub(crate) fn execute(&mut self, task: &Task) {
-        let mut site = self.sites.remove(&task.id).unwrap();
+        let mut machine = self.machines.remove(&task.id).unwrap();
         let is_own = |host: &Host| task.run().is_some_and(|run| run.id == host.run);
         assert!(
-            site.host.as_ref().is_none_or(|host| is_own(host) || !host.is_alive),
+            machine.host.as_ref().is_none_or(|host| is_own(host) || !host.is_alive),
             "a workspace has two writers"
         );
         let observation = match &task.activity {
-            Activity::Job { id, job, .. } => match site.outcome.take() {
+            Activity::Job { id, job, .. } => match machine.outcome.take() {
                 Some(outcome) => Some(Observation::Job { job: *id, outcome }),
                 None => {
-                    site.outcome = Some(self.perform(task, job, &mut site));
-                    self.move_parent(task, &site);
+                    machine.outcome = Some(self.perform(task, job, &mut machine));
+                    self.move_parent(task, &machine);
                     None
                 }
             },
             Activity::Run(run) => self
-                .supervise(task, run, &mut site)
+                .supervise(task, run, &mut machine)
                 .map(|news| Observation::Run { run: run.id, news }),
             Activity::Idle => None,
         };
-        self.sites.insert(task.id, site);
-        observation.into_iter().for_each(|it| self.observe(task.id, it));
+        self.machines.insert(task.id, machine);
+        if let Some(observation) = observation {
+            self.observe(task.id, observation);
+        }
     }
 
     /// A landing on a parent's branch is new work in the parent's worktree.
-    fn move_parent(&mut self, task: &Task, site: &Site) {
-        let has_moved =
-            matches!(&site.outcome, Some(Outcome::Landed { moved, .. }) if moved.contains(&true));
+    fn move_parent(&mut self, task: &Task, machine: &Machine) {
+        let has_moved = matches!(&machine.outcome, Some(Outcome::Landed { moved, .. }) if moved.contains(&true));
         if let Some(parent) =
             self.world.parent(task).filter(|_| has_moved && task.lands_on_parent())
         {
             self.works += 1;
-            self.sites.get_mut(&parent.id).unwrap().files.as_mut().unwrap().0 = self.works;
+            self.machines.get_mut(&parent.id).unwrap().files.as_mut().unwrap().0 = self.works;
         }
     }
 
-    fn perform(&mut self, task: &Task, job: &Job, site: &mut Site) -> Outcome {
+    fn perform(&mut self, task: &Task, job: &Job, machine: &mut Machine) -> Outcome {
         let repos = repos(task);
-        let is_edited = |site: &Site| site.is_edited(task);
+        let is_edited = |machine: &Machine| machine.is_edited(task);
         let nothing_copied = Outcome::Made(vec![Vec::new(); repos.len()]);
-        if self.mishap(25) {
-            site.files.take_if(|_| *job == Job::Make);
+        if self.fault(25) {
+            machine.files.take_if(|_| *job == Job::Make);
             return Outcome::Failed("git failed".into());
         }
         match job {
-            Job::Resolve { .. } | Job::CopySnapshot if self.mishap(8) => {
+            Job::Resolve { .. } | Job::CopySnapshot if self.fault(8) => {
                 Outcome::Obstructed(Obstacle::Busy("a full disk".into()))
             }
             Job::Resolve { taken_ports } => {
-                let head =
-                    task.footing.as_ref().map_or(commit((0, self.bases)), |it| it[0].clone());
+                let head = task
+                    .footing
+                    .as_ref()
+                    .map_or(commit((0, self.bases)), |commits| commits[0].clone());
                 let tree = Tree::new("/w".into(), head.clone(), head);
                 Outcome::Resolved(Box::new(Resolution {
                     order: Arc::clone(&task.order),
@@ -73,11 +76,11 @@ impl Sim {
                 }))
             }
             Job::Make => {
-                site.files.get_or_insert(files_of(&task.heads()[0]));
+                machine.files.get_or_insert(files_of(&task.heads()[0]));
                 nothing_copied
             }
             Job::CopySnapshot => {
-                assert!(!site.has_had_agent, "a snapshot is copied over an agent's work");
+                assert!(!machine.has_had_agent, "a snapshot is copied over an agent's work");
                 let warmth =
                     [Warmth::Nothing, Warmth::Partial, Warmth::Complete][self.rng.usize(..3)];
                 Outcome::Warmed(warmth)
@@ -85,13 +88,13 @@ impl Sim {
             Job::RemoveCopy => Outcome::Warmed(Warmth::Nothing),
             Job::TakeSnapshot => {
                 assert!(
-                    !site.has_had_agent && !task.has_changes(),
+                    !machine.has_had_agent && !task.has_changes(),
                     "a snapshot holds a task's work"
                 );
                 Outcome::SetUp
             }
             Job::RecordSetup => {
-                assert!(!site.has_had_agent, "an agent's work is taken for the setup's");
+                assert!(!machine.has_had_agent, "an agent's work is taken for the setup's");
                 Outcome::SetUp
             }
             Job::CompareManifests => {
@@ -100,19 +103,22 @@ impl Sim {
                 }
                 Outcome::SetupOutdated(task.settings.setup.clone())
             }
-            Job::InspectSetup if is_edited(site) => Outcome::Edited,
+            Job::InspectSetup if is_edited(machine) => Outcome::Edited,
             Job::InspectSetup => Outcome::SetUp,
-            Job::Commit if self.mishap(10) => {
+            Job::Commit if self.fault(10) => {
                 Outcome::Unfinished(Unfinished::HookRefused { hook: None, output: "no".into() })
             }
             Job::Commit => {
-                assert!(site.visiting.is_none(), "it commits to a commit that is not its own");
-                let (head, base_commit) =
-                    (commit(site.files.unwrap()), task.base_commits().remove(0));
+                assert!(
+                    machine.checked_out.is_none(),
+                    "it commits to a commit that is not its own"
+                );
+                let head = commit(machine.files.unwrap());
+                let base_commit = task.base_commits().remove(0);
                 let files = Vec::from_iter(
                     (files_of(&head).0 != files_of(&base_commit).0).then(String::new),
                 );
-                let stashed = Vec::from_iter(self.mishap(30).then(String::new));
+                let stashed = Vec::from_iter(self.fault(30).then(String::new));
                 Outcome::Committed(vec![
                     Position {
                         base_commit,
@@ -124,33 +130,34 @@ impl Sim {
                     repos.len()
                 ])
             }
-            Job::Compare | Job::Verify | Job::Stage | Job::Publish if is_edited(site) => {
+            Job::Compare | Job::Verify | Job::Stage | Job::Publish if is_edited(machine) => {
                 Outcome::Edited
             }
-            Job::Visit if site.visiting.is_none() && is_edited(site) => Outcome::Edited,
+            Job::Visit if machine.checked_out.is_none() && is_edited(machine) => Outcome::Edited,
             Job::Verify => Outcome::Compared(Vec::new()),
             Job::Compare => {
-                let ((work, bases), was) = (site.files.unwrap(), task.base_commits().remove(0));
+                let (work, bases) = machine.files.unwrap();
+                let was = task.base_commits().remove(0);
                 let (base, has_moved) = match &task.footing {
                     Some(footing) => (footing[0].clone(), footing[0] != was),
                     None => {
-                        let is_behind = repos.iter().any(|it| bases[*it] != self.bases[*it]);
+                        let is_behind = repos.iter().any(|repo| bases[*repo] != self.bases[*repo]);
                         let lands = task.settings.land != Landing::None
-                            && task.pulls().all(|it| it.update.is_some());
+                            && task.pulls().all(|pull| pull.update.is_some());
                         (commit((0, self.bases)), lands && (is_behind || files_of(&was).0 > 0))
                     }
                 };
-                let merged = (!self.mishap(6)).then(|| commit((work, files_of(&base).1)));
+                let merged = (!self.fault(6)).then(|| commit((work, files_of(&base).1)));
                 Outcome::Compared(vec![has_moved.then_some(CatchUp { base, merged }); repos.len()])
             }
             Job::CatchUp(plans) | Job::Take { plans, .. } => {
                 let CatchUp { base, merged } = plans[0].as_ref().unwrap();
-                let in_conflict = (site.files.unwrap().0, files_of(base).1);
-                site.files = Some(merged.as_ref().map_or(in_conflict, files_of));
+                let in_conflict = (machine.files.unwrap().0, files_of(base).1);
+                machine.files = Some(merged.as_ref().map_or(in_conflict, files_of));
                 Outcome::CaughtUp { conflicts: Vec::new(), unmarked: Vec::new() }
             }
             Job::Inspect(_) => Outcome::Inspected {
-                changed: is_edited(site).then(|| "file".into()).into_iter().collect(),
+                changed: is_edited(machine).then(|| "file".into()).into_iter().collect(),
                 untracked: Vec::new(),
                 aside: "/aside".into(),
             },
@@ -160,55 +167,57 @@ impl Sim {
                 Outcome::Forked { prompt: "prompt".into(), tokens }
             }
             Job::Visit => {
-                site.visiting = Some(task.trial.as_ref().unwrap().commits[0].clone());
+                machine.checked_out = Some(task.trial.as_ref().unwrap().commits[0].clone());
                 Outcome::Visited
             }
             Job::PutBack => {
-                (site.files, site.visiting) = (Some(files_of(&task.heads()[0])), None);
+                machine.files = Some(files_of(&task.heads()[0]));
+                machine.checked_out = None;
                 Outcome::PutBack(Vec::new())
             }
             Job::Assemble(ids) => self.assemble(ids),
             Job::Confirm => {
-                let batch = task.trial.iter().flat_map(|trial| &trial.batch).map(|it| it.task);
+                let batch = task.trial.iter().flat_map(Trial::batch).map(|entry| entry.task);
                 let is_edited = |id: &TaskId| {
-                    self.sites.get(id).unwrap_or(site).is_edited(&self.world.tasks[id])
+                    self.machines.get(id).unwrap_or(machine).is_edited(&self.world.tasks[id])
                 };
                 Outcome::Confirmed(batch.filter(is_edited).collect())
             }
-            Job::Land(_) if task.trial.is_some() => self.land_batch(task, site),
+            Job::Land(_) if task.trial.is_some() => self.land_batch(task, machine),
             Job::Stage => {
-                let ((work, bases), head) = (site.files.unwrap(), task.heads().remove(0));
+                let (work, bases) = machine.files.unwrap();
+                let head = task.heads().remove(0);
                 if let Some(obstacle) = self.obstacle(&repos, bases) {
                     return Outcome::Obstructed(obstacle);
                 }
                 let landing = |repo: &usize| {
-                    let is_new = site.landings[*repo].last() != Some(&work);
+                    let is_new = machine.landings[*repo].last() != Some(&work);
                     is_new.then(|| Move { from: head.clone(), to: head.clone() })
                 };
                 Outcome::Staged(repos.iter().map(landing).collect())
             }
-            Job::Land(moves) => self.land(&repos, moves, site),
-            Job::Publish => self.publish(task, site),
-            Job::TakeIn(_) => Self::take_in(site),
-            Job::Merge(_) => self.merge(task, site),
+            Job::Land(moves) => self.land(&repos, moves, machine),
+            Job::Publish => self.publish(task, machine),
+            Job::TakeIn(_) => Self::take_in(machine),
+            Job::Merge(_) => self.merge(task, machine),
             Job::Recall => Outcome::Recalled(vec![None; repos.len()]),
             Job::Summarise => Outcome::Summarised { prompt: String::new(), changes: String::new() },
             Job::Save => {
-                site.saved = site.files;
+                machine.saved = machine.files;
                 Outcome::Saved(vec![Some("ref".into()); repos.len()])
             }
             Job::Remove => {
-                let files = site.files.take();
+                let files = machine.files.take();
                 assert!(
-                    files
-                        .is_none_or(|it| it.0 == files_of(&task.base_commits()[0]).0
-                            || Some(it) == site.saved),
+                    files.is_none_or(|files| files.0 == files_of(&task.base_commits()[0]).0
+                        || Some(files) == machine.saved),
                     "work was removed unsaved"
                 );
                 Outcome::Removed
             }
             Job::Restore => {
-                site.files = site.files.or(site.saved).or(Some(files_of(&task.heads()[0])));
+                machine.files =
+                    machine.files.or(machine.saved).or(Some(files_of(&task.heads()[0])));
                 nothing_copied
             }
         }
@@ -220,57 +229,59 @@ impl Sim {
             _ if repos.iter().any(|repo| bases[*repo] != self.bases[*repo]) => {
                 Some(Obstacle::BaseMoved)
             }
-            0 if self.is_stormy => Some(Obstacle::Busy("a rebase".into())),
-            1 if self.is_stormy => Some(Obstacle::Blocked("an edit".into())),
+            0 if self.has_faults => Some(Obstacle::Busy("a rebase".into())),
+            1 if self.has_faults => Some(Obstacle::Blocked("an edit".into())),
             _ => None,
         }
     }
 
     fn assemble(&mut self, ids: &[TaskId]) -> Outcome {
-        let (fits, misfits): (Vec<TaskId>, _) = ids.iter().partition(|_| !self.mishap(10));
-        let passenger = |task: TaskId| {
+        let (fits, misfits): (Vec<TaskId>, _) = ids.iter().partition(|_| !self.fault(10));
+        let entry = |task: TaskId| {
             self.works += 1;
             let landing =
                 Move { from: commit((0, self.bases)), to: commit((self.works, self.bases)) };
             Passenger { task, ticket: self.world.tasks[&task].ticket(), landing }
         };
-        Outcome::Assembled { batch: fits.into_iter().map(passenger).collect(), misfits }
+        Outcome::Assembled { batch: fits.into_iter().map(entry).collect(), misfits }
     }
 
-    fn land_batch(&mut self, task: &Task, site: &mut Site) -> Outcome {
-        let (trial, repo) = (task.trial.as_ref().unwrap(), repos(task)[0]);
+    fn land_batch(&mut self, task: &Task, machine: &mut Machine) -> Outcome {
+        let trial = task.trial.as_ref().unwrap();
+        let repo = repos(task)[0];
         let Move { from, to } = trial.landing().unwrap();
-        if !site.moved.contains(&(repo, to.clone())) {
+        if !machine.moved.contains(&(repo, to.clone())) {
             if let Some(obstacle) = self.obstacle(&[repo], files_of(&from).1) {
                 return Outcome::Landed { moved: Vec::new(), obstacle: Some(obstacle) };
             }
-            for Passenger { task, ticket, .. } in &trial.batch {
-                let theirs = self.sites.get_mut(task).unwrap_or(site);
+            for Passenger { task, ticket, .. } in trial.batch() {
+                let theirs = self.machines.get_mut(task).unwrap_or(machine);
                 assert!(theirs.landings[repo].is_empty(), "it landed twice");
                 assert_eq!(self.world.tasks[task].course, Course::Active, "a held task landed");
                 theirs.landings[repo].push(files_of(&ticket.heads[0]).0);
             }
-            site.moved.insert((repo, to));
+            machine.moved.insert((repo, to));
             self.bases[repo] += 1;
         }
         Outcome::Landed { moved: vec![true], obstacle: None }
     }
 
-    fn land(&mut self, repos: &[usize], moves: &[Option<Move>], site: &mut Site) -> Outcome {
+    fn land(&mut self, repos: &[usize], moves: &[Option<Move>], machine: &mut Machine) -> Outcome {
         let mut moved = Vec::new();
         for (repo, landing) in repos.iter().zip(moves) {
-            if let Some(landing) =
-                landing.as_ref().filter(|it| !site.moved.contains(&(*repo, it.to.clone())))
+            if let Some(landing) = landing
+                .as_ref()
+                .filter(|landing| !machine.moved.contains(&(*repo, landing.to.clone())))
             {
-                if let Some(obstacle) = self.obstacle(&[*repo], site.files.unwrap().1) {
+                if let Some(obstacle) = self.obstacle(&[*repo], machine.files.unwrap().1) {
                     return Outcome::Landed { moved, obstacle: Some(obstacle) };
                 }
-                let files = site.files.expect("it lands from no workspace");
+                let files = machine.files.expect("it lands from no workspace");
                 assert_eq!(landing.to, commit(files), "what lands is not what was recorded");
                 // More of the work can follow only if a landing on several bases was stopped half way.
-                assert!(site.landings[*repo].is_empty() || repos.len() > 1, "it landed twice");
-                site.landings[*repo].push(files.0);
-                site.moved.insert((*repo, landing.to.clone()));
+                assert!(machine.landings[*repo].is_empty() || repos.len() > 1, "it landed twice");
+                machine.landings[*repo].push(files.0);
+                machine.moved.insert((*repo, landing.to.clone()));
                 self.bases[*repo] += 1;
             }
             moved.push(landing.is_some());

@@ -1,4 +1,4 @@
-//! The flows that simulated tasks go through, and what consulted agents answer.
+//! The flows that simulated tasks go through, and the answers of review turns.
 
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ impl Sim {
             let kind = StepKind::Choose { assignment: Assignment::default(), paths: paths.into() };
             Step { rounds: Some(1), ..Step::new("choose", kind) }
         };
-        let (name, mut steps) = match self.rng.u32(..if self.is_crowded { 4 } else { 11 }) {
+        let (name, mut steps) = match self.rng.u32(..if self.shares_queue { 4 } else { 11 }) {
             0..3 => ("code", vec![plain(), check(), approve()]),
             3 | 4 => ("reviewed", vec![plain(), check(), review(), approve()]),
             5 => ("planned", vec![plan(), approve(), plain(), check(), review(), approve()]),
@@ -59,26 +59,28 @@ impl Sim {
         Arc::new(Flow { name: name.to_owned(), steps, needs: Vec::new() })
     }
 
-    /// A consulted agent's last words, and whether they approve.
+    /// The answer of a review turn, and whether it approves.
     pub(crate) fn some_answer(&mut self, task: &Task) -> (String, bool) {
         let choice = |choice: String| (format!(r#"{{"choice": "{choice}"}}"#), false);
         let verdict = |word: &str, findings: &str| {
             format!(r#"{{"verdict": "{word}", "findings": [{findings}]}}"#)
         };
-        let (finding, is_junk) = (r#"{"title": "wrong", "blocking": true}"#, self.mishap(4));
+        let finding = r#"{"title": "wrong", "blocking": true}"#;
+        let is_junk = self.fault(4);
         match task.current_step().map(|step| &step.kind) {
             _ if is_junk => ("LGTM".to_owned(), false),
             Some(StepKind::Choose { .. }) => {
-                choice(if self.mishap(2) { "a" } else { "b" }.to_owned())
+                choice(if self.fault(2) { "a" } else { "b" }.to_owned())
             }
             Some(StepKind::Fork { .. }) => {
-                let finalists: Vec<TaskId> = self.world.finalists(task).map(|it| it.id).collect();
+                let finalists: Vec<TaskId> =
+                    self.world.finalists(task).map(|attempt| attempt.id).collect();
                 choice(self.rng.choice(finalists).map(TaskId::as_attempt).unwrap_or_default())
             }
-            _ if self.mishap(3) => {
+            _ if self.fault(3) => {
                 (verdict(["approve", "changes"][self.rng.usize(..2)], finding), false)
             }
-            _ if self.mishap(6) => (verdict("escalate", ""), false),
+            _ if self.fault(6) => (verdict("escalate", ""), false),
             _ => (verdict("approve", ""), true),
         }
     }

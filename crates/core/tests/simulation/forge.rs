@@ -3,10 +3,10 @@
 use inspan_core::*;
 
 use crate::Sim;
-use crate::site::{Site, commit, files_of, repos};
+use crate::machine::{Machine, commit, files_of, repos};
 
 /// The truth about a task's newest pull request.
-pub(crate) struct Hosted {
+pub(crate) struct ForgePull {
     number: u64,
     sight: Sight,
     /// Whether its head is not the task's own.
@@ -17,28 +17,26 @@ fn feedback(id: u32) -> Feedback {
     Feedback { id: id.to_string(), source: "ci".to_owned(), text: String::new() }
 }
 
-impl Hosted {
+impl ForgePull {
     fn at(number: u64, head: CommitId) -> Self {
-        let (pending, failed, comments) = (vec!["ci".to_owned()], Vec::new(), Vec::new());
-        let (fate, fit, base) = (Fate::Open, Fit::Fits, commit((0, [0; 2])));
         let sight = Sight {
-            fate,
+            fate: Fate::Open,
             head,
-            base,
+            base: commit((0, [0; 2])),
             moved_to: None,
-            fit,
+            fit: Fit::Fits,
             hold: None,
             approvals: 0,
             passed: Vec::new(),
-            pending,
-            failed,
-            comments,
+            pending: vec!["ci".to_owned()],
+            failed: Vec::new(),
+            comments: Vec::new(),
         };
         Self { number, sight, is_overtaken: false }
     }
 }
 
-impl Site {
+impl Machine {
     fn merge(&mut self, task: &Task) {
         let sight = &mut self.pull.as_mut().unwrap().sight;
         sight.fate = Fate::Merged(None);
@@ -47,73 +45,84 @@ impl Site {
 }
 
 impl Sim {
-    pub(crate) fn publish(&mut self, task: &Task, site: &mut Site) -> Outcome {
-        site.assert_has_evidence(task, None);
-        let (head, known) = (task.heads().remove(0), task.pulls().next().is_some());
-        let is_left = |it: &Hosted| task.outside.former_pulls.contains(&it.number.to_string());
-        match site.pull.as_mut().filter(|it| !is_left(it)) {
-            Some(it) if it.is_overtaken && known => return Outcome::Overtaken(0),
-            Some(it) if it.sight.fate != Fate::Open || it.sight.head == head => {}
-            Some(it) => *it = Hosted::at(it.number, head),
-            None => site.pull = Some(Hosted::at(self.rng.u64(..), head)),
+    pub(crate) fn publish(&mut self, task: &Task, machine: &mut Machine) -> Outcome {
+        machine.assert_has_evidence(task, None);
+        let head = task.heads().remove(0);
+        let known = task.pulls().next().is_some();
+        let is_left =
+            |pull: &ForgePull| task.outside.former_pulls.contains(&pull.number.to_string());
+        match machine.pull.as_mut().filter(|pull| !is_left(pull)) {
+            Some(pull) if pull.is_overtaken && known => return Outcome::Overtaken(0),
+            Some(pull) if pull.sight.fate != Fate::Open || pull.sight.head == head => {}
+            Some(pull) => *pull = ForgePull::at(pull.number, head),
+            None => machine.pull = Some(ForgePull::at(self.rng.u64(..), head)),
         }
-        let found = site.pull.as_ref().map(|it| (it.number, it.number.to_string()));
+        let found = machine.pull.as_ref().map(|pull| (pull.number, pull.number.to_string()));
         Outcome::Published([found].into_iter().chain(task.trees().skip(1).map(|_| None)).collect())
     }
 
-    pub(crate) fn take_in(site: &mut Site) -> Outcome {
-        let hosted = site.pull.as_mut().unwrap();
-        (hosted.is_overtaken, site.files) = (false, Some(files_of(&hosted.sight.head)));
-        Outcome::TookIn { theirs: hosted.sight.head.clone(), conflicts: Vec::new() }
+    pub(crate) fn take_in(machine: &mut Machine) -> Outcome {
+        let pull = machine.pull.as_mut().unwrap();
+        pull.is_overtaken = false;
+        machine.files = Some(files_of(&pull.sight.head));
+        Outcome::TookIn { theirs: pull.sight.head.clone(), conflicts: Vec::new() }
     }
 
-    pub(crate) fn merge(&mut self, task: &Task, site: &mut Site) -> Outcome {
+    pub(crate) fn merge(&mut self, task: &Task, machine: &mut Machine) -> Outcome {
         let head = task.heads().remove(0);
-        assert!(task.settings.pull.merge.is_some() && task.pulls().all(|it| it.pushed == head));
-        if self.mishap(4) {
+        assert!(task.settings.pull.merge.is_some() && task.pulls().all(|pull| pull.pushed == head));
+        if self.fault(4) {
             return Outcome::Merging(Merging::Refused("protected".into()));
         }
-        let mut sight = site.pull.as_ref().unwrap().sight.clone();
-        sight.comments.retain(|comment| task.pulls().all(|it| !it.heard.contains(&comment.id)));
+        let mut sight = machine.pull.as_ref().unwrap().sight.clone();
+        sight.comments.retain(|comment| task.pulls().all(|pull| !pull.heard.contains(&comment.id)));
         if sight.is_green(&head) {
-            site.merge(task);
+            machine.merge(task);
             sight.fate = Fate::Merged(None);
         }
         Outcome::Merging(Merging::Seen(Box::new(sight)))
     }
 
-    /// Something happens on the forge, and is seen. In calm weather, it is what lets the task end.
-    pub(crate) fn stir_forge(&mut self, id: TaskId) {
-        let (task, luck) = (self.world.tasks[&id].clone(), self.rng.u32(..16));
-        let site = self.sites.get_mut(&id).unwrap();
-        let Some(hosted) = site.pull.as_mut().filter(|_| task.open_pulls().next().is_some()) else {
+    /// Something happens on the forge, and is seen. Once faults have stopped, it is whatever lets the task end.
+    pub(crate) fn change_forge(&mut self, id: TaskId) {
+        let task = self.world.tasks[&id].clone();
+        let roll = self.rng.u32(..16);
+        let machine = self.machines.get_mut(&id).unwrap();
+        let Some(pull) = machine.pull.as_mut().filter(|_| task.open_pulls().next().is_some())
+        else {
             return;
         };
         self.works += 1;
-        let (sight, is_left_to_team) = (&mut hosted.sight, task.settings.pull.merge.is_none());
-        match if self.is_stormy { luck } else { 15 } {
+        let sight = &mut pull.sight;
+        let is_left_to_team = task.settings.pull.merge.is_none();
+        match if self.has_faults { roll } else { 15 } {
             _ if sight.fate != Fate::Open => {}
-            0..3 => (sight.pending, sight.failed) = (Vec::new(), vec![feedback(self.works)]),
+            0..3 => {
+                sight.pending.clear();
+                sight.failed = vec![feedback(self.works)];
+            }
             3..6 => sight.comments.push(feedback(self.works)),
             6..8 => {
                 let head = commit((self.works, files_of(&sight.head).1));
-                *hosted = Hosted { is_overtaken: true, ..Hosted::at(hosted.number, head) };
+                *pull = ForgePull { is_overtaken: true, ..ForgePull::at(pull.number, head) };
             }
             8 => sight.fit = Fit::Conflicts,
             9 => sight.fate = Fate::Closed,
-            10 => site.merge(&task),
+            10 => machine.merge(&task),
             _ if !sight.passed.is_empty() && sight.failed.is_empty() && is_left_to_team => {
-                site.merge(&task)
+                machine.merge(&task)
             }
             _ => {
-                (sight.passed, sight.fit, sight.pending, sight.failed) =
-                    (vec!["ci".to_owned()], Fit::Fits, Vec::new(), Vec::new())
+                sight.passed = vec!["ci".to_owned()];
+                sight.fit = Fit::Fits;
+                sight.pending.clear();
+                sight.failed.clear();
             }
         }
-        let hosted = site.pull.as_ref().unwrap();
+        let pull = machine.pull.as_ref().unwrap();
         let news = OutsideNews::Sight {
-            url: hosted.number.to_string(),
-            sight: Box::new(hosted.sight.clone()),
+            url: pull.number.to_string(),
+            sight: Box::new(pull.sight.clone()),
         };
         self.feed(Input::Observation(id, Observation::Outside(news)));
     }

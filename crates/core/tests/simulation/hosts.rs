@@ -4,31 +4,36 @@ use inspan_core::allow::ToolUse;
 use inspan_core::*;
 
 use crate::Sim;
-use crate::site::{Host, Site, commit};
+use crate::machine::{Host, Machine, commit};
 
 impl Sim {
     /// Changes the files of a workspace into some that there have never been.
-    fn work(&mut self, site: &mut Site) {
+    fn work(&mut self, machine: &mut Machine) {
         self.works += 1;
-        site.files.as_mut().expect("a process works where there is no workspace").0 = self.works;
+        machine.files.as_mut().expect("a process works where there is no workspace").0 = self.works;
     }
 
-    pub(crate) fn supervise(&mut self, task: &Task, run: &Run, site: &mut Site) -> Option<RunNews> {
+    pub(crate) fn supervise(
+        &mut self,
+        task: &Task,
+        run: &Run,
+        machine: &mut Machine,
+    ) -> Option<RunNews> {
         if run.host.is_none() {
             let claim = RunNews::Claimed(ProcessId {
                 boot: "boot".into(),
                 pid: self.rng.u32(..),
                 started: 0,
             });
-            return Some(if run.stop.is_some() || self.mishap(20) {
+            return Some(if run.stop.is_some() || self.fault(20) {
                 RunNews::Over { rebooted: false }
             } else {
                 claim
             });
         }
-        let mut host = site.host.take().filter(|host| host.run == run.id).unwrap_or_else(|| {
+        let mut host = machine.host.take().filter(|host| host.run == run.id).unwrap_or_else(|| {
             // The daemon may have died between storing the permit and answering.
-            let is_alive = !self.mishap(15);
+            let is_alive = !self.fault(15);
             Host {
                 run: run.id,
                 journal: Vec::new(),
@@ -38,60 +43,61 @@ impl Sim {
                 rebooted: false,
             }
         });
-        let untold =
+        let unread =
             host.journal.get(run.cursor as usize).filter(|_| !host.is_alive || self.rng.bool());
-        let news = match untold {
+        let news = match unread {
             Some(event) => Some(RunNews::Journal { seq: run.cursor + 1, event: event.clone() }),
             None if !host.is_alive => Some(RunNews::Over { rebooted: host.rebooted }),
-            None if self.mishap(30) => Some(RunNews::Reachable(false)),
-            None if run.unknown_since.is_some() && !self.mishap(2) => {
-                Some(RunNews::Reachable(true))
-            }
+            None if self.fault(30) => Some(RunNews::Reachable(false)),
+            None if run.unknown_since.is_some() && !self.fault(2) => Some(RunNews::Reachable(true)),
             None => {
-                self.advance(task, run, &mut host, site);
+                self.advance(task, run, &mut host, machine);
                 None
             }
         };
-        site.host = Some(host);
+        machine.host = Some(host);
         news
     }
 
     /// What happens next in a live host.
-    fn advance(&mut self, task: &Task, run: &Run, host: &mut Host, site: &mut Site) {
-        site.has_had_agent |= run.turn().is_some();
+    fn advance(&mut self, task: &Task, run: &Run, host: &mut Host, machine: &mut Machine) {
+        machine.has_had_agent |= run.turn().is_some();
         let exit = match &run.work {
             _ if host.journal.is_empty() => {
                 return host.journal.push(RunEvent::Starting { version: 1 });
             }
-            _ if self.mishap(30) => return host.is_alive = false,
+            _ if self.fault(30) => return host.is_alive = false,
             _ if run.stop.is_some() && self.rng.bool() => Some(Exit::Stopped),
-            _ if self.mishap(15) => {
+            _ if self.fault(15) => {
                 Some([Exit::Code(1), Exit::Signal(9), Exit::Stalled][self.rng.usize(..3)].clone())
             }
             Work::Turn(turn) if turn.by_person => {
-                self.work(site);
+                self.work(machine);
                 Some(Exit::Code(0))
             }
-            Work::Turn(turn) => self.converse(task, turn, host, site),
-            Work::Check(_) if self.mishap(5) => Some(Exit::Code(1)),
+            Work::Turn(turn) => self.converse(task, turn, host, machine),
+            Work::Check(_) if self.fault(5) => Some(Exit::Code(1)),
             Work::Check(check) => {
-                if self.mishap(12) {
-                    self.work(site);
+                if self.fault(12) {
+                    self.work(machine);
                 } else {
-                    let checked = site.visiting.clone().unwrap_or(commit(site.files.unwrap()));
-                    site.passed.insert((checked, check.command.clone()));
+                    let checked =
+                        machine.checked_out.clone().unwrap_or(commit(machine.files.unwrap()));
+                    machine.passed.insert((checked, check.command.clone()));
                 }
                 Some(Exit::Code(0))
             }
-            Work::Setup(_) | Work::Teardown(_) if site.files.is_none() => Some(Exit::NoDirectory),
+            Work::Setup(_) | Work::Teardown(_) if machine.files.is_none() => {
+                Some(Exit::NoDirectory)
+            }
             Work::Setup(_) => {
                 assert!(
-                    !(site.has_had_agent && task.sets_up_untouched_base()),
+                    !(machine.has_had_agent && task.sets_up_untouched_base()),
                     "an agent's work is taken for the base"
                 );
-                // It updates a lock file.
+                // Setup updates a lock file.
                 if matches!(task.setup(), Some(Setup::Rerun { .. })) && self.rng.bool() {
-                    self.work(site);
+                    self.work(machine);
                 }
                 Some(Exit::Code(0))
             }
@@ -108,16 +114,16 @@ impl Sim {
         task: &Task,
         turn: &Turn,
         host: &mut Host,
-        site: &mut Site,
+        machine: &mut Machine,
     ) -> Option<Exit> {
-        assert!(site.visiting.is_none(), "an agent works on a commit that is not its own");
+        assert!(machine.checked_out.is_none(), "an agent works on a commit that is not its own");
         let converses = turn.agent == "claude";
         let untaken = turn.offered.iter().find(|id| !host.taken.contains(id));
         let event = match (host.asking.clone(), untaken) {
             (Some(request), _) => {
                 // A patient person answers in the end.
-                let is_answered =
-                    turn.answers.iter().any(|(it, _)| *it == request) || !self.is_stormy;
+                let is_answered = turn.answers.iter().any(|(answered, _)| *answered == request)
+                    || !self.has_faults;
                 host.asking.take_if(|_| is_answered)?;
                 RunEvent::Settled { request }
             }
@@ -126,14 +132,14 @@ impl Sim {
             },
             (_, Some(id)) if host.taken.is_empty() || self.rng.bool() => {
                 assert!(
-                    task.mail.iter().any(|message| message.id == *id),
+                    task.messages.iter().any(|message| message.id == *id),
                     "an offered message is gone"
                 );
-                assert!(!site.finished_with.contains(id), "a finished turn is paid for twice");
+                assert!(!machine.finished_with.contains(id), "a finished turn is paid for twice");
                 host.taken.push(*id);
-                // One that may only read does not always keep to that.
-                if turn.duty == Duty::Write || self.mishap(8) {
-                    self.work(site);
+                // A read-only agent sometimes writes all the same.
+                if turn.duty == Duty::Write || self.fault(8) {
+                    self.work(machine);
                 }
                 RunEvent::Message {
                     id: id.on_wire(),
@@ -141,10 +147,10 @@ impl Sim {
                     delivery: Delivery::Prompt,
                 }
             }
-            _ if self.mishap(4) => {
+            _ if self.fault(4) => {
                 RunEvent::Usage(Usage { cost_micro_usd: Some(3), ..Usage::default() })
             }
-            _ if converses && self.mishap(4) => {
+            _ if converses && self.fault(4) => {
                 let request = host.asking.insert(host.journal.len().to_string()).clone();
                 RunEvent::Asked {
                     request,
@@ -153,15 +159,15 @@ impl Sim {
             }
             _ => {
                 let end = match self.rng.u32(..20) {
-                    0 if self.is_stormy => TurnEnd::Limited { resets_at: None },
-                    1 if self.is_stormy => {
+                    0 if self.has_faults => TurnEnd::Limited { resets_at: None },
+                    1 if self.has_faults => {
                         TurnEnd::Unavailable { message: "log in".into(), remedy: String::new() }
                     }
                     _ => {
-                        site.finished_with.extend(&host.taken);
+                        machine.finished_with.extend(&host.taken);
                         let (answer, approves) = self.some_answer(task);
-                        if approves && turn.duty == Duty::Consult && !site.is_edited(task) {
-                            site.reviewed.insert(site.files.unwrap().0);
+                        if approves && turn.duty == Duty::Consult && !machine.is_edited(task) {
+                            machine.reviewed.insert(machine.files.unwrap().0);
                         }
                         TurnEnd::Finished { summary: Some(answer) }
                     }

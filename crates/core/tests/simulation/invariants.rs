@@ -8,19 +8,21 @@ use crate::Sim;
 
 impl Sim {
     pub(crate) fn check_invariants(&self, before: &World) {
-        let (tasks, policy) = (|| self.world.tasks.values(), &self.world.policy);
+        let tasks = || self.world.tasks.values();
+        let policy = &self.world.policy;
         let running = |kind: fn(&Work) -> bool| {
-            tasks().filter_map(|it| it.run()).filter(|run| kind(&run.work)).count()
+            tasks().filter_map(|task| task.run()).filter(|run| kind(&run.work)).count()
         };
         assert!(
             running(|work| matches!(work, Work::Turn(turn) if !turn.by_person)) <= policy.max_live
         );
         assert!(running(|work| matches!(work, Work::Check(_))) <= policy.check_slots);
-        let lanes = tasks().filter(|task| task.has_lane).flat_map(|task| &task.order.repos);
+        let locks = tasks().filter(|task| task.queue.has_lock()).flat_map(|task| &task.order.repos);
         let mut taken = BTreeSet::new();
-        assert!(lanes.into_iter().all(|repo| taken.insert((&repo.path, &repo.base))));
+        assert!(locks.into_iter().all(|repo| taken.insert((&repo.path, &repo.base))));
         for task in tasks() {
-            let Status { state, reason, .. } = &task.status;
+            let Status { state, code, reason, .. } = &task.status;
+            assert_eq!(code.is_some(), reason.is_some(), "every reason has a code");
             assert_eq!(
                 reason.is_none(),
                 matches!(state, State::Running | State::Done),
@@ -39,7 +41,7 @@ impl Sim {
             let Some(earlier) = before.tasks.get(&task.id) else { continue };
             assert!(earlier.course != Course::Done || task.course == Course::Done);
             let starts_run =
-                task.run().filter(|run| earlier.run().is_none_or(|it| it.id != run.id));
+                task.run().filter(|run| earlier.run().is_none_or(|old| old.id != run.id));
             if let Some(turn) = starts_run.and_then(Run::turn).filter(|turn| !turn.by_person) {
                 assert!(
                     !self.world.budget_left(task, self.now).is_used_up(),
@@ -47,9 +49,9 @@ impl Sim {
                 );
                 assert_eq!(task.course, Course::Active, "an agent was revived");
                 assert!(turn.mode <= policy.max_mode && !turn.offered.is_empty());
-                let at_work = tasks().filter(|it| {
-                    it.run().is_some_and(|run| run.turn().is_some_and(|turn| !turn.by_person))
-                        && it.asks.is_empty()
+                let at_work = tasks().filter(|other| {
+                    other.run().is_some_and(|run| run.turn().is_some_and(|turn| !turn.by_person))
+                        && other.asks.is_empty()
                 });
                 assert!(at_work.count() <= policy.slots);
             }
@@ -64,16 +66,16 @@ impl Sim {
             }
             if task.is_landing() && !earlier.is_landing() {
                 assert_eq!(task.course, Course::Active, "a task that was held began to land");
-                let driver = match task.seat {
-                    Seat::CarriedBy(driver) => &self.world.tasks[&driver],
+                let holder = match task.queue {
+                    QueueStatus::CarriedBy(holder) => &self.world.tasks[&holder],
                     _ => task,
                 };
-                assert!(driver.has_lane || task.lands_by_pull());
-                let batch = driver.trial.as_ref().map(|trial| (&self.sites[&driver.id], trial));
-                self.sites[&task.id].assert_has_evidence(task, batch);
+                assert!(holder.queue.has_lock() || task.lands_by_pull());
+                let batch = holder.trial.as_ref().map(|trial| (&self.machines[&holder.id], trial));
+                self.machines[&task.id].assert_has_evidence(task, batch);
                 let below = task.order.stack_on.map(|id| &self.world.tasks[&id]);
                 assert!(
-                    below.is_none_or(|it| it.course == Course::Done),
+                    below.is_none_or(|below| below.course == Course::Done),
                     "it lands before what it stands on"
                 );
             }
@@ -82,8 +84,8 @@ impl Sim {
 
     fn check_family(&self, task: &Task) {
         for child in self.world.children(task) {
-            if child.has_lane && child.lands_on_parent() {
-                assert_eq!(task.activity, Activity::Idle, "a child lands under its parent's feet");
+            if child.queue.has_lock() && child.lands_on_parent() {
+                assert_eq!(task.activity, Activity::Idle, "a child lands while its parent works");
             }
             assert!(!task.is_landing(), "it lands before its children have ended");
         }

@@ -8,8 +8,8 @@ mod flows;
 mod forge;
 mod hosts;
 mod invariants;
+mod machine;
 mod person;
-mod site;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,12 +19,12 @@ use fastrand::Rng;
 use inspan_core::*;
 use jiff::Timestamp;
 
-use self::site::Site;
+use self::machine::Machine;
 
 const REPOS: [&str; 2] = ["/a", "/b"];
 
-/// What must happen in at least one seed in a hundred, as the events tell of it.
-const SIGHTS: [&str; 22] = [
+/// What must happen in at least one seed in a hundred, as text that the events contain.
+const EXPECTED: [&str; 22] = [
     "to install the dependencies",
     "so setup does not run",
     "so it runs without",
@@ -55,20 +55,20 @@ struct Sim {
     /// With every task, as the store has it.
     world: World,
     /// The tasks that the daemon has in memory.
-    remembered: BTreeSet<TaskId>,
+    loaded: BTreeSet<TaskId>,
     /// The truth about each task's workspace and processes, which outlives any daemon.
-    sites: BTreeMap<TaskId, Site>,
+    machines: BTreeMap<TaskId, Machine>,
     /// The tip of each repository's base, as a number that only grows.
     bases: [u32; 2],
-    /// Everything that the planner has been told by the executor, and may be told again.
-    told: Vec<(TaskId, Observation)>,
+    /// Everything that the executor has reported, and may report again.
+    observed: Vec<(TaskId, Observation)>,
     events: Vec<Event>,
-    /// Whether each has ended.
+    /// Whether each span has ended.
     spans: BTreeMap<SpanId, bool>,
     /// Whether things still go wrong.
-    is_stormy: bool,
+    has_faults: bool,
     /// Whether the tasks share one repository and one check, and so meet in the merge queue.
-    is_crowded: bool,
+    shares_queue: bool,
     /// How many different pieces of work there have been.
     works: u32,
 }
@@ -117,27 +117,27 @@ impl Sim {
             rng,
             now: Timestamp::UNIX_EPOCH,
             world: World { policy: Arc::new(policy), ..World::default() },
-            remembered: BTreeSet::new(),
-            sites: BTreeMap::new(),
+            loaded: BTreeSet::new(),
+            machines: BTreeMap::new(),
             bases: [0; 2],
-            told: Vec::new(),
+            observed: Vec::new(),
             events: Vec::new(),
             spans: BTreeMap::new(),
-            is_stormy: true,
-            is_crowded: seed.is_multiple_of(3),
+            has_faults: true,
+            shares_queue: seed.is_multiple_of(3),
             works: 0,
         }
     }
 
-    /// Whether a mishap with one chance in `n` happens.
-    fn mishap(&mut self, n: u32) -> bool {
-        self.is_stormy && self.rng.u32(..n) == 0
+    /// Whether a fault with one chance in `n` happens.
+    fn fault(&mut self, n: u32) -> bool {
+        self.has_faults && self.rng.u32(..n) == 0
     }
 
     /// What the daemon has in memory, with what it loads for the tasks of `ids`.
     fn view(&self, ids: impl FnOnce(&World) -> Vec<TaskId>) -> World {
         let mut view = self.world.clone();
-        view.tasks.retain(|id, _| self.remembered.contains(id));
+        view.tasks.retain(|id, _| self.loaded.contains(id));
         let stored = |id| Ok::<_, ()>(self.world.tasks.get(&id).map(|task| Task::clone(task)));
         view.recall(ids(&view), stored).unwrap();
         view
@@ -145,6 +145,7 @@ impl Sim {
 
     fn feed(&mut self, input: Input) -> Option<Reply> {
         let is_command = matches!(input, Input::Command(_));
+        let is_run_news = matches!(input, Input::Observation(_, Observation::Run { .. }));
         let named = if let Input::Command(command) = &input { command.names() } else { Vec::new() };
         let planned = plan(&self.view(|_| named), input, self.now);
         assert!(!planned.as_ref().is_err_and(|refusal| refusal.message.contains("has a bug")));
@@ -152,9 +153,18 @@ impl Sim {
         let Plan { mut world, events, spans, artifacts: _, reply, bugs } = planned.ok()?;
         assert_eq!(bugs, []);
         let mut tasks = self.world.tasks.clone();
-        tasks.extend(world.tasks.clone());
+        tasks.append(&mut world.tasks.clone());
+        assert!(world.awaited().iter().all(|id| world.tasks.contains_key(id)), "a task is missing");
+        if is_run_news {
+            // The planner may have skipped the other tasks. Planning them all must change nothing.
+            let full = plan(&world, Input::Wake, self.now).unwrap();
+            assert!(
+                full.events.is_empty() && full.world.tasks == world.tasks,
+                "a task was skipped"
+            );
+        }
         world.forget_settled();
-        self.remembered = world.tasks.keys().copied().collect();
+        self.loaded = world.tasks.keys().copied().collect();
         let before = std::mem::replace(&mut self.world, World { tasks, ..world });
         for event in events {
             assert_eq!(event.seq, self.events.len() as u64 + 1);
@@ -166,14 +176,14 @@ impl Sim {
             assert_eq!(earlier, span.ended_at.map(|_| false), "a span opens once, and ends once");
         }
         for id in self.world.tasks.keys().filter(|id| !before.tasks.contains_key(id)) {
-            self.sites.insert(*id, Site::default());
+            self.machines.insert(*id, Machine::default());
         }
         self.check_invariants(&before);
         Some(reply)
     }
 
     fn observe(&mut self, task: TaskId, observation: Observation) {
-        self.told.push((task, observation.clone()));
+        self.observed.push((task, observation.clone()));
         self.feed(Input::Observation(task, observation));
     }
 
@@ -182,18 +192,18 @@ impl Sim {
         for task in self.world.tasks.values_mut() {
             let stored: Task =
                 serde_json::from_str(&serde_json::to_string(&**task).unwrap()).unwrap();
-            let stored = Task { order: Arc::clone(&task.order), ..stored };
+            let stored = Task { order: Arc::clone(&task.order), runs: task.runs.clone(), ..stored };
             assert_eq!(stored, **task);
         }
         self.world.draining = false;
-        self.remembered.retain(|id| !self.world.tasks[id].is_settled());
-        self.remembered = self.view(World::awaited).tasks.into_keys().collect();
-        self.sites.values_mut().for_each(Site::forget_outcome);
+        self.loaded.retain(|id| !self.world.tasks[id].is_settled());
+        self.loaded = self.view(World::awaited).tasks.keys().copied().collect();
+        self.machines.values_mut().for_each(Machine::forget_outcome);
         self.feed(Input::Wake);
     }
 
     fn repeat_an_observation(&mut self) {
-        let Some((task, observation)) = self.rng.choice(&self.told).cloned() else { return };
+        let Some((task, observation)) = self.rng.choice(&self.observed).cloned() else { return };
         // Whether a host can be reached is news each time that it is said.
         if !matches!(observation, Observation::Run { news: RunNews::Reachable(_), .. }) {
             self.feed(Input::Wake);
@@ -209,22 +219,22 @@ impl Sim {
         self.rng.choice(busy).cloned()
     }
 
-    fn storm(&mut self) {
+    fn random_step(&mut self) {
         match self.rng.u32(..100) {
-            0..3 if self.sites.len() < 7 => self.add_task(),
-            42 if !self.is_crowded && self.sites.len() < 7 => self.use_a_schedule(),
-            3..8 if !self.is_crowded || self.rng.u32(..4) == 0 => self.meddle(),
+            0..3 if self.machines.len() < 7 => self.add_task(),
+            42 if !self.shares_queue && self.machines.len() < 7 => self.use_a_schedule(),
+            3..8 if !self.shares_queue || self.rng.u32(..4) == 0 => self.send_any_command(),
             8..14 => self.answer_an_ask(),
             14..16 => self.restart_daemon(),
             16..20 => self.repeat_an_observation(),
             20 => self.bases[self.rng.usize(..2)] += 1,
             21 if self.rng.u32(..4) == 0 => {
-                self.sites.values_mut().for_each(Site::reboot);
+                self.machines.values_mut().for_each(Machine::reboot);
                 self.restart_daemon();
             }
-            26..34 if !self.is_crowded => self.delegate(),
-            34..42 if !self.is_crowded => {
-                self.some_task().into_iter().for_each(|id| self.stir_forge(id))
+            26..34 if !self.shares_queue => self.delegate(),
+            34..42 if !self.shares_queue => {
+                self.some_task().into_iter().for_each(|id| self.change_forge(id))
             }
             22..26 => {
                 self.now += Duration::from_secs(self.rng.u64(..120));
@@ -237,15 +247,15 @@ impl Sim {
     /// Lets everything run until only a person could take it further.
     fn come_to_rest(&mut self) {
         for _ in 0..10_000 {
-            let is_followed = |it: &&Arc<Task>| {
-                it.status.state == State::Waiting && it.open_pulls().next().is_some()
+            let is_followed = |task: &&Arc<Task>| {
+                task.status.state == State::Waiting && task.open_pulls().next().is_some()
             };
             let followed = self
                 .rng
                 .choice(self.world.tasks.values().filter(is_followed).collect::<Vec<_>>())
-                .map(|it| it.id);
+                .map(|task| task.id);
             let before = self.world.tasks.clone();
-            followed.into_iter().for_each(|id| self.stir_forge(id));
+            followed.into_iter().for_each(|id| self.change_forge(id));
             match (self.busy_task(), self.world.deadline(self.now)) {
                 (Some(task), _) => self.execute(&task),
                 (None, _) if before != self.world.tasks => {}
@@ -260,10 +270,10 @@ impl Sim {
     }
 
     fn run(&mut self) {
-        (0..if self.is_crowded { 6 } else { 1 }).for_each(|_| self.add_task());
-        (0..if self.is_crowded { 2_500 } else { 1_000 }).for_each(|_| self.storm());
+        (0..if self.shares_queue { 6 } else { 1 }).for_each(|_| self.add_task());
+        (0..if self.shares_queue { 2_500 } else { 1_000 }).for_each(|_| self.random_step());
 
-        self.is_stormy = false;
+        self.has_faults = false;
         self.restart_daemon();
         self.come_to_rest();
         let is_held =
@@ -287,7 +297,7 @@ impl Sim {
                 task.id,
                 task.status
             );
-            self.sites[&task.id].assert_ended_well(task);
+            self.machines[&task.id].assert_ended_well(task);
         }
         assert!(self.spans.values().all(|has_ended| *has_ended), "a span is left open");
     }
@@ -296,7 +306,7 @@ impl Sim {
 #[test]
 fn whatever_happens_the_invariants_hold_and_every_task_ends_or_asks() {
     let seeds = std::env::var("SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
-    let mut seen = SIGHTS.map(|sight| (sight, 0));
+    let mut seen = EXPECTED.map(|text| (text, 0));
     let first = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
     for seed in first..first + seeds {
         let mut sim = Sim::new(seed);
@@ -304,8 +314,10 @@ fn whatever_happens_the_invariants_hold_and_every_task_ends_or_asks() {
             sim.events.iter().for_each(|event| eprintln!("{}: {:?}", event.task, event.what));
             panic!("seed {seed} broke an invariant");
         }
-        let story = format!("{:?}", sim.events);
-        seen.iter_mut().for_each(|(sight, count)| *count += u64::from(story.contains(*sight)));
+        let events = format!("{:?}", sim.events);
+        for (text, count) in &mut seen {
+            *count += u64::from(events.contains(*text));
+        }
     }
     assert!(
         seen.iter().all(|(_, count)| *count >= seeds / 100),

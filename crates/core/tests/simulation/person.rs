@@ -44,7 +44,7 @@ impl Sim {
 
     fn new_task(&mut self) -> NewTask {
         let repos = [&REPOS[..1], &REPOS[..1], &REPOS[1..], &REPOS[..]]
-            [self.rng.usize(..if self.is_crowded { 1 } else { 4 })];
+            [self.rng.usize(..if self.shares_queue { 1 } else { 4 })];
         let source = |path: &&str| Source {
             path: path.into(),
             git_dir: path.into(),
@@ -61,18 +61,19 @@ impl Sim {
             priority: self.rng.i32(0..3),
             ..Order::default()
         };
-        let (token, paused) = (Token(self.sites.len().to_string()), self.mishap(6));
+        let token = Token(self.machines.len().to_string());
+        let paused = self.fault(6);
         let mut flow = self.some_flow();
-        if !self.is_crowded && order.stack_on.is_none() && self.rng.u32(..10) == 0 {
-            (order.origin, flow) =
-                (Origin::Lead { answers_permissions: true }, Arc::new(Flow::of_lead(&[])));
+        if !self.shares_queue && order.stack_on.is_none() && self.rng.u32(..10) == 0 {
+            order.origin = Origin::Lead { answers_permissions: true };
+            flow = Arc::new(Flow::of_lead(&[]));
         }
         let settings = self.some_settings(&flow);
         NewTask { order, settings, flow, environment: token.clone(), token, paused }
     }
 
     pub(crate) fn some_task(&mut self) -> Option<TaskId> {
-        self.rng.choice(self.sites.keys().copied())
+        self.rng.choice(self.machines.keys().copied())
     }
 
     pub(crate) fn some_settings(&mut self, flow: &Flow) -> Settings {
@@ -89,7 +90,7 @@ impl Sim {
         let need = Grant { repo: REPOS[0].into(), kind: GrantKind::Check, text: "0".into() };
         Settings {
             pool: None,
-            checks: if self.is_crowded { scripts(1, 1) } else { scripts(0, 2) },
+            checks: if self.shares_queue { scripts(1, 1) } else { scripts(0, 2) },
             setup: scripts(0, 1)
                 .into_iter()
                 .map(|script| Script { is_detected, ..script })
@@ -103,10 +104,10 @@ impl Sim {
             mode: if self.rng.bool() { Mode::Edit } else { Mode::Bypass },
             allow: Vec::new(),
             copy: Vec::new(),
-            auto_land: !self.is_crowded && self.rng.bool(),
+            auto_land: !self.shares_queue && self.rng.bool(),
             land: if !flow.lands() || self.rng.u32(..8) == 0 {
                 Landing::None
-            } else if !self.is_crowded && self.rng.u32(..3) == 0 {
+            } else if !self.shares_queue && self.rng.u32(..3) == 0 {
                 Landing::Pr
             } else {
                 Landing::Squash
@@ -120,17 +121,17 @@ impl Sim {
             check_rounds: self.rng.u32(..3),
             crash_retries: self.rng.u32(..3),
             budget: Budget {
-                micro_usd: self.mishap(3).then_some(4),
+                micro_usd: self.fault(3).then_some(4),
                 tokens: None,
-                time: self.mishap(5).then_some(Duration::from_secs(600)),
+                time: self.fault(5).then_some(Duration::from_secs(600)),
             },
             sandbox: Default::default(),
-            needs: self.mishap(4).then_some(need).into_iter().collect(),
+            needs: self.fault(4).then_some(need).into_iter().collect(),
         }
     }
 
     /// Any command, whether or not it makes sense just now.
-    pub(crate) fn meddle(&mut self) {
+    pub(crate) fn send_any_command(&mut self) {
         let Some(task) = self.some_task() else { return };
         let environment = Token("later".into());
         let command = match self.rng.u32(..17) {
@@ -159,7 +160,7 @@ impl Sim {
         self.feed(Input::Command(command));
     }
 
-    /// In calm weather, always with the choice that lets the task go on.
+    /// Once faults have stopped, the answer is always the choice that lets the task go on.
     pub(crate) fn answer_an_ask(&mut self) {
         let asks = self
             .world
@@ -167,9 +168,9 @@ impl Sim {
             .values()
             .flat_map(|task| task.asks.iter().map(|ask| (task.id, ask.clone())));
         let mut asks: Vec<(TaskId, Ask)> = asks.collect();
-        // In a crowd, approvals are saved up and given together.
+        // When tasks share a queue, approvals are saved up and given together.
         let is_saved = |(_, ask): &mut (TaskId, Ask)| {
-            self.is_crowded && self.is_stormy && matches!(ask.cause, Cause::Approval { .. })
+            self.shares_queue && self.has_faults && matches!(ask.cause, Cause::Approval { .. })
         };
         let saved: Vec<_> = asks.extract_if(.., is_saved).collect();
         let due = if saved.len() > 2 { saved } else { self.rng.choice(asks).into_iter().collect() };
@@ -182,18 +183,20 @@ impl Sim {
 
     fn answer(&mut self, task: TaskId, ask: &Ask) {
         let usual = usize::from(
-            matches!(ask.cause, Cause::DependencyCancelled(_) | Cause::Adrift) && self.rng.bool(),
+            matches!(ask.cause, Cause::DependencyCancelled(_) | Cause::LeadIdle) && self.rng.bool(),
         );
         let choice = ask.choices
-            [if self.mishap(4) { self.rng.usize(..ask.choices.len()) } else { usual }]
+            [if self.fault(4) { self.rng.usize(..ask.choices.len()) } else { usual }]
         .clone();
-        let site = self.sites.get_mut(&task).unwrap();
-        let work = site.files.map(|(work, _)| work);
-        site.approved.extend(work.filter(|_| choice == "approve" && ask.cause != Cause::Proceed));
-        site.reviewed.extend(work.filter(|_| {
+        let machine = self.machines.get_mut(&task).unwrap();
+        let work = machine.files.map(|(work, _)| work);
+        machine
+            .approved
+            .extend(work.filter(|_| choice == "approve" && ask.cause != Cause::Proceed));
+        machine.reviewed.extend(work.filter(|_| {
             choice == "overrule" || choice == "approve" && ask.cause == Cause::Escalated
         }));
-        site.is_waived |= choice == "done";
+        machine.is_waived |= choice == "done";
         let answer =
             || Input::Command(Command::Answer { ask: ask.id, choice: choice.clone(), note: None });
         assert!(self.feed(answer()).is_some(), "a choice of {ask:?} was refused");

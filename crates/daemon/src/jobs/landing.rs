@@ -86,7 +86,7 @@ impl WorkspaceJob<'_> {
     }
 
     fn batch(&self) -> &[Passenger] {
-        self.task.trial.as_ref().map_or(&[], |trial| &trial.batch)
+        self.task.trial.as_ref().map_or(&[], |trial| trial.batch())
     }
 
     /// Each task's commit is made with that task's environment, and so with its author and hooks.

@@ -21,7 +21,7 @@ impl Queries {
             behind: false,
         };
         let git = self.sandboxes.git(task)?;
-        let is_dormant = task.newcomer.is_dormant;
+        let is_dormant = task.is_dormant();
         let Some(workspace) = &task.workspace else {
             if let (Origin::FoundBranch { head, .. }, [source]) =
                 (&task.order.origin, &task.order.repos[..])
@@ -33,7 +33,7 @@ impl Queries {
             }
             return Ok(diff);
         };
-        let has_uncommitted = task.evidence.uncommitted && task.trial.is_none();
+        let has_uncommitted = task.evidence.is_uncommitted() && task.trial.is_none();
         let is_on_worker =
             task.pool().is_some() && task.run().is_some_and(|run| run.host.is_some());
         let mut live_checkpoints = None;
@@ -52,7 +52,7 @@ impl Queries {
                 }
                 // Another commit is checked out in the worktree, for a speculative check.
                 _ if task.trial.is_some() => None,
-                _ if task.evidence.uncommitted && !is_dormant
+                _ if task.evidence.is_uncommitted() && !is_dormant
                     || (is_dormant || !task.asks.is_empty()) && !worktree.is_as_recorded()? =>
                 {
                     worktree.files_tree()?.map(|files| files.0)

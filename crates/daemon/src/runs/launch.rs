@@ -62,7 +62,7 @@ pub(super) fn undelivered<'a>(
 ) -> impl Iterator<Item = UserMessage> + 'a {
     turn.offered
         .iter()
-        .filter_map(|id| task.mail.iter().find(|message| message.id == *id))
+        .filter_map(|id| task.messages.iter().find(|message| message.id == *id))
         .filter(|message| !message.delivered)
         .map(|message| UserMessage { id: message.id.on_wire(), text: message.text.to_string() })
 }

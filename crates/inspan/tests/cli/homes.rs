@@ -43,6 +43,10 @@ fn assert_contains(now: &Value, then: &Value, place: &str) {
         }
         // It has changed from a boolean to the name of a tier.
         Value::Bool(false) if place.ends_with("/sandbox") => assert_eq!(now, "off", "{place}"),
+        // One remedy was reworded.
+        Value::String(remedy) if place.ends_with("/remedy") => {
+            assert_eq!(*now, remedy.replace("mend the work", "fix the work"), "{place}");
+        }
         _ => assert_eq!(now, then, "{place}"),
     }
 }

@@ -61,7 +61,7 @@ fn a_lead_wakes_on_its_timer_and_on_a_message_and_works_on_while_its_question_is
         "--auto-land --check true",
     );
     until("the second turn", || s.heard(1).get(1).cloned());
-    s.has_reason(1, "waits for mail; it wakes by");
+    s.has_reason(1, "waits for a message; it wakes by");
     assert_has!(s.heard(1)[1], "is up");
     s.kill_daemon();
     s.sh("inspan send 1 HELLO");

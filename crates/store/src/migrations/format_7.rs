@@ -3,7 +3,7 @@
 //! No release writes format 7 yet, so a change to a stored type adds its rewrite here.
 
 use rusqlite::Transaction;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::rewrite;
 use crate::Result;
@@ -23,20 +23,289 @@ pub(super) fn migrate(transaction: &Transaction) -> Result<()> {
          UPDATE tasks SET data = json_remove(data, '$.runs');",
     )?;
     rewrite(transaction, "tasks", task)?;
-    rewrite(transaction, "schedules", schedule)
+    rewrite(transaction, "schedules", schedule)?;
+    rewrite(transaction, "ledger", scripts)
 }
+
+/// The renamed keys of a task: the object that has the key, its old name and its new name.
+/// Rows apply in order, and `*` stands for each element of an array.
+const RENAMED_KEYS: &[(&str, &str, &str)] = &[
+    ("", "counts", "failures"),
+    ("", "forgiven", "spent_at_renewal"),
+    ("", "mail", "messages"),
+    ("", "trail", "spans"),
+    ("activity/run", "hitch", "pool_problem"),
+    ("activity/run", "turn", "turn_end"),
+    ("activity/run/work/turn", "conversing", "has_conversation"),
+    ("evidence", "outdated", "may_have_landed"),
+    ("progress", "consultation", "review_turn"),
+    ("progress", "laps", "loops"),
+    ("progress", "shelved", "saved_conversations"),
+    ("spans", "run_under", "run_parent"),
+    ("team/intent", "is_crowded", "is_context_full"),
+];
+
+/// The renamed variants that have no data, in the same form. These apply after the keys.
+const RENAMED_VARIANTS: &[(&str, &str, &str)] = &[
+    ("asks/*/cause", "adrift", "lead_idle"),
+    ("asks/*/cause", "enquiry", "open_question"),
+    ("asks/*/cause", "out_of_laps", "out_of_loops"),
+    ("asks/*/cause", "still_red", "pull_still_fails"),
+    ("messages/*/purpose", "consultation", "review_turn"),
+    ("messages/*/purpose", "prod", "reminder"),
+];
 
 fn task(task: &mut Value) {
     // A task that began without the sandbox finishes without it.
     settings(&mut task["settings"], "off");
+    scripts(task);
+    merge_queue(task);
+    evidence(task);
+    status(task);
+    task["control"] = if take(task, "in_hand") == true { "person" } else { "agent" }.into();
+    let imported = take(task, "newcomer");
+    task["dormancy"] = match (imported["is_untouched"] == true, imported["is_dormant"] == true) {
+        (true, _) => "untouched",
+        (false, true) => "dormant",
+        (false, false) => "awake",
+    }
+    .into();
+    task["progress"]["answers"] = json!({});
+    for run in find(task, "activity/run") {
+        run["blocks"] = json!([]);
+    }
+    for workspace in find(task, "workspace") {
+        workspace["setup"] = json!({"done": {"heads": []}});
+    }
+    for message in find(task, "mail/*").into_iter().filter(|message| message["purpose"] == "repair")
+    {
+        let text = message["text"].as_str().unwrap_or_default();
+        message["problem"] = text.split(". ").next().into();
+    }
+    for (path, old, new) in RENAMED_KEYS {
+        for object in find(task, path) {
+            object[new] = take(object, old);
+        }
+    }
+    for (path, old, new) in RENAMED_VARIANTS {
+        for variant in find(task, path).into_iter().filter(|variant| *variant == old) {
+            *variant = (*new).into();
+        }
+    }
+}
+
+fn merge_queue(task: &mut Value) {
+    let lock = if take(task, "has_lane") == true { "locked" } else { "unlocked" };
+    task["queue"] = match take(task, "seat") {
+        carried @ Value::Object(_) => carried,
+        seat if seat == "ordinary" => json!({lock: "any"}),
+        seat => json!({lock: seat}),
+    };
+    for check in find(task, "trial") {
+        let batch = take(check, "batch");
+        check["target"] = if batch == json!([]) { json!("base") } else { json!({"batch": batch}) };
+        if check["stage"] == "under_way" {
+            check["stage"] = "checked_out".into();
+        }
+    }
+}
+
+fn evidence(task: &mut Value) {
+    let evidence = &mut task["evidence"];
+    let is_uncommitted = take(evidence, "uncommitted") == true;
+    evidence["worktrees"] = match (is_uncommitted, take(evidence, "compared") == true) {
+        (true, _) => "uncommitted",
+        (false, true) => "compared",
+        (false, false) => "committed",
+    }
+    .into();
+    evidence["ignores_stash"] = false.into();
+
+    // The one flag was about the latest pass, and only that is ever shown.
+    let is_overruled = take(evidence, "is_overruled");
+    evidence["reviews"] = take(evidence, "reviewed");
+    for (_, review) in evidence["reviews"].as_object_mut().into_iter().flatten() {
+        *review = json!({"heads": review, "is_overruled": is_overruled});
+    }
+
+    let [failed, unverified] = ["failed", "unverified"].map(|state| {
+        let mut result = take(evidence, state);
+        result.as_object_mut()?.insert("blocks".to_owned(), json!([]));
+        Some(json!({state: result}))
+    });
+    task["evidence"]["check"] = failed.unwrap_or("no_result".into());
+    match unverified {
+        Some(result) if task["trial"]["stage"] == "checked_out" => task["trial"]["stage"] = result,
+        Some(result) => task["evidence"]["check"] = result,
+        None => {}
+    }
+}
+
+/// The planner fills in the codes of the other states the first time that it runs.
+fn status(task: &mut Value) {
+    task["status"]["code"] = match task["status"]["state"].as_str() {
+        Some(state @ ("cancelled" | "paused")) => state.into(),
+        Some("needs_you") => "ask".into(),
+        _ => Value::Null,
+    };
+    // A status that differs from the planner's would count as a change of state.
+    for remedy in find(task, "status/remedy") {
+        *remedy = remedy.as_str().map(|text| text.replace("mend the work", "fix the work")).into();
+    }
+    for reason in find(task, "course/paused/reason") {
+        *reason = pause_reason(reason.as_str().unwrap_or_default());
+    }
+}
+
+/// The reason for a pause was stored as its sentence.
+fn pause_reason(sentence: &str) -> Value {
+    const NEEDS_AGENT: &str = "It needs its agent, which starts only once the task is resumed.";
+    if let Some(problem) = sentence.strip_suffix(NEEDS_AGENT) {
+        return json!({"needs_agent": {"problem": problem.strip_suffix(". ")}});
+    }
+    if let Some(rest) = sentence.strip_prefix("Your conversation ")
+        && let Some((outcome, _)) = rest.rsplit_once("; `inspan takeover")
+    {
+        return json!({"takeover_ended": {"outcome": outcome}});
+    }
+    match sentence {
+        "It was added paused." => json!("added_paused"),
+        "The database was restored from a backup." => json!("restored_from_backup"),
+        "It was imported from agent-dealer." => json!({"imported": "dealer"}),
+        "It was imported from Agent 007." => json!({"imported": "007"}),
+        "It was imported from marver." => json!({"imported": "marver"}),
+        _ if sentence.starts_with("Its branch was found") => json!("branch_found"),
+        _ => json!("requested"),
+    }
 }
 
 fn schedule(schedule: &mut Value) {
     settings(&mut schedule["settings"], "auto");
+    scripts(schedule);
+}
+
+/// Marks every script in a record as written by the user.
+fn scripts(record: &mut Value) {
+    match record {
+        Value::Object(script)
+            if script.contains_key("command") && script.contains_key("timeout") =>
+        {
+            script.insert("is_detected".to_owned(), false.into());
+        }
+        Value::Object(fields) => fields.values_mut().for_each(scripts),
+        Value::Array(items) => items.iter_mut().for_each(scripts),
+        _ => {}
+    }
 }
 
 /// `sandbox` was a list of writable directories, or null if the user had not asked for one.
 fn settings(settings: &mut Value, default_sandbox: &str) {
     let sandbox = if settings["sandbox"].is_null() { default_sandbox } else { "required" };
     settings["sandbox"] = sandbox.into();
+}
+
+/// Removes a key, and returns its value or null.
+fn take(object: &mut Value, key: &str) -> Value {
+    object.as_object_mut().and_then(|fields| fields.remove(key)).unwrap_or_default()
+}
+
+/// The values at a path such as `asks/*/cause`, without those that are missing or null.
+fn find<'a>(record: &'a mut Value, path: &str) -> Vec<&'a mut Value> {
+    let mut found = vec![record];
+    for key in path.split_terminator('/') {
+        let children = found.into_iter().flat_map(|value| match key {
+            "*" => Vec::from_iter(value.as_array_mut().into_iter().flatten()),
+            _ => Vec::from_iter(value.get_mut(key)),
+        });
+        found = children.filter(|child| !child.is_null()).collect();
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use inspan_core::{
+        Batching, Cause, CheckStage, CheckTarget, Course, PauseReason, Purpose, QueueStatus, Task,
+        TaskId, Tool,
+    };
+    use rusqlite::{Connection, OpenFlags};
+
+    use super::*;
+
+    /// Migrates a task of the released home, with these values replaced first.
+    fn migrated<const N: usize>(changes: [(&str, Value); N]) -> Task {
+        let home = "file:../inspan/tests/homes/0.1.0/home/inspan.db?immutable=1";
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        let database = Connection::open_with_flags(home, flags).unwrap();
+        let sql = "SELECT data FROM tasks WHERE id = 5";
+        let text: String = database.query_one(sql, [], |row| row.get(0)).unwrap();
+        let mut record: Value = serde_json::from_str(&text).unwrap();
+        for (pointer, value) in changes {
+            *record.pointer_mut(pointer).unwrap() = value;
+        }
+        task(&mut record);
+        serde_json::from_value(record).unwrap()
+    }
+
+    fn script() -> Value {
+        json!({"command": "true", "repo": null, "timeout": {"secs": 1, "nanos": 0}})
+    }
+
+    #[test]
+    fn a_live_turn_keeps_its_state() {
+        let turn = json!({"agent": "a", "mode": "edit", "by_person": true, "duty": "write",
+            "conversing": true, "offered": [5], "answers": []});
+        let run = json!({"id": 1, "work": {"turn": turn}, "started_at": "2026-01-01T00:00:00Z",
+            "cursor": 3, "hitch": "No room.", "turn": {"kind": "interrupted"}, "tail": ""});
+        let task = migrated([
+            ("/activity", json!({"run": run})),
+            ("/in_hand", json!(true)),
+            ("/asks/0/cause", json!("enquiry")),
+            ("/mail/0/purpose", json!("prod")),
+        ]);
+        let run = task.run().unwrap();
+        assert!(task.is_taken_over() && run.turn().unwrap().has_conversation);
+        assert!(run.turn_end.is_some() && run.pool_problem.is_some());
+        assert_eq!(task.asks[0].cause, Cause::OpenQuestion);
+        assert_eq!(task.messages[0].purpose, Purpose::Reminder);
+    }
+
+    #[test]
+    fn a_check_of_the_base_keeps_its_result_apart_from_the_tasks_own() {
+        let result = |output| json!({"script": script(), "exit": {"kind": "code", "with": 1}, "output": output});
+        let task = migrated([
+            (
+                "/trial",
+                json!({"commits": ["c"], "script": script(), "batch": [], "stage": "under_way"}),
+            ),
+            ("/evidence/failed", result("own")),
+            ("/evidence/unverified", result("base")),
+        ]);
+        let trial = task.trial.unwrap();
+        assert_eq!(trial.target, CheckTarget::Base);
+        assert!(matches!(trial.stage, CheckStage::Unverified(result) if result.output == "base"));
+        assert!(
+            matches!(task.evidence.check, inspan_core::CheckState::Failed(result) if result.output == "own")
+        );
+    }
+
+    #[test]
+    fn flags_and_sentences_become_variants() {
+        let task = migrated([
+            ("/has_lane", json!(true)),
+            ("/seat", json!("suspect")),
+            ("/course", json!({"paused": {"reason": "It was imported from marver."}})),
+            ("/newcomer/is_dormant", json!(true)),
+            ("/evidence/reviewed", json!({"2": ["c"]})),
+        ]);
+        assert_eq!(task.queue, QueueStatus::Locked(Batching::Suspect));
+        assert_eq!(task.course, Course::Paused { reason: PauseReason::Imported(Tool::Marver) });
+        assert!(task.is_dormant());
+        assert_eq!(task.evidence.reviews[&2].heads[0].as_str(), "c");
+        let problem = task.messages[0].problem.as_deref();
+        assert_eq!(problem, Some("The check `test ! -e red` exited with status 1"));
+
+        let carried = migrated([("/seat", json!({"carried_by": 2}))]);
+        assert_eq!(carried.queue, QueueStatus::CarriedBy(TaskId(2)));
+    }
 }

@@ -1,0 +1,50 @@
+//! A task's state on forges and issue trackers, which is synced while the task does other work.
+
+mod issue;
+mod pull_request;
+
+pub use self::issue::*;
+pub use self::pull_request::*;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outside {
+    /// Why the last request to the forge or tracker failed.
+    pub trouble: Option<Trouble>,
+    pub ci_rounds: u32,
+    pub comment_rounds: u32,
+    /// The updates that have been posted to the issue.
+    pub told: BTreeSet<Tiding>,
+    /// The pull request whose closing cancelled the task.
+    pub closed_pull: Option<String>,
+    /// The comments that the agent was sent, in case a closed pull request is opened again.
+    pub heard: BTreeSet<String>,
+    /// The pull requests that the task has dropped, which are never reused.
+    pub former_pulls: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub message: String,
+    /// Retrying will not help, as with a token that is missing or wrong.
+    pub needs_person: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum OutsideNews {
+    Sight {
+        url: String,
+        sight: Box<Sight>,
+    },
+    Trouble(Option<Trouble>),
+    /// An update was posted to the issue. If the tracker refused it, it is not tried again.
+    Told {
+        tiding: Tiding,
+        refusal: Option<String>,
+    },
+    /// These blocking issues are closed now.
+    Unblocked(Vec<Issue>),
+}

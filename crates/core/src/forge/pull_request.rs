@@ -1,0 +1,260 @@
+//! Pull requests: what a task has pushed, and what its forge last showed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::id::CommitId;
+use crate::time::later;
+use crate::words::words;
+
+/// How long a forge may take to show a push, before the branch itself is fetched.
+const LONGEST_LAG: Duration = Duration::from_secs(10 * 60);
+
+const HEADS_KEPT: usize = 50;
+
+words! {
+    MergeMethod {
+        Squash = "squash",
+        Merge = "merge",
+        Rebase = "rebase",
+        /// Overrides the config.
+        Never = "never",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullTerms {
+    pub is_draft: bool,
+    /// With no method, merging is left to the team.
+    pub merge: Option<MergeMethod>,
+    pub ci_rounds: u32,
+    pub comment_rounds: u32,
+    /// How long to wait for a first check, before assuming that there are none.
+    pub ci_wait: Duration,
+}
+
+impl Default for PullTerms {
+    fn default() -> Self {
+        Self {
+            is_draft: false,
+            merge: None,
+            ci_rounds: 3,
+            comment_rounds: 10,
+            ci_wait: Duration::from_secs(60),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub number: u64,
+    pub url: String,
+    pub pushed: CommitId,
+    pub pushed_at: Timestamp,
+    /// The earlier heads of the branch, which a forge may still show.
+    pub earlier: Vec<CommitId>,
+    pub sight: Option<Sight>,
+    /// The ids of the failures, comments and conflicts that have been acted on.
+    pub heard: BTreeSet<String>,
+    /// The checks that have run on any of its heads, and whether each has ever failed.
+    pub checks: BTreeMap<String, bool>,
+    /// Whether the forge has shown `pushed`. After that, any other head is someone else's push and
+    /// not lag.
+    pub has_shown_push: bool,
+    /// Why the base must be merged in. That needs a reason, because each push starts CI again.
+    pub update: Option<Fit>,
+    pub attempt: Option<MergeAttempt>,
+}
+
+/// One complete observation of a pull request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sight {
+    pub fate: Fate,
+    pub head: CommitId,
+    pub base: CommitId,
+    /// The branch that someone has retargeted it to, in place of the task's base.
+    pub moved_to: Option<String>,
+    pub fit: Fit,
+    /// Why it must not be merged even if it is green. Completes "it …".
+    pub hold: Option<String>,
+    pub approvals: usize,
+    pub passed: Vec<String>,
+    pub pending: Vec<String>,
+    pub failed: Vec<Feedback>,
+    /// Comments from people with write access that have not been handled.
+    pub comments: Vec<Feedback>,
+}
+
+impl Sight {
+    /// Whether inspan sees no reason not to merge `head`.
+    pub fn is_green(&self, head: &CommitId) -> bool {
+        self.fate == Fate::Open
+            && self.head == *head
+            && matches!(self.fit, Fit::Fits | Fit::Behind | Fit::Blocked)
+            && self.hold.is_none()
+            && self.pending.is_empty()
+            && self.failed.is_empty()
+            && self.comments.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Open,
+    Merged(Option<CommitId>),
+    Closed,
+}
+
+/// Whether a pull request can be merged into its base.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fit {
+    Fits,
+    Unknown,
+    /// Either there is a conflict, or the forge has not finished its test merge.
+    Doubtful,
+    Conflicts,
+    /// The base's protection wants it up to date.
+    Behind,
+    /// The base's protection wants something else.
+    Blocked,
+}
+
+/// A failed check, or a comment. All of it but the id is untrusted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Feedback {
+    pub id: String,
+    /// The check's name, or who wrote where.
+    pub source: String,
+    pub text: String,
+}
+
+/// A request to merge the pushed head that the forge has not carried out yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MergeAttempt {
+    pub since: Timestamp,
+    pub next: Timestamp,
+    /// `None` if it is in the forge's merge queue.
+    pub refusal: Option<String>,
+}
+
+/// The forge's answer to a request to merge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Merging {
+    /// It is merged, or is no longer as it was when the merge was decided on.
+    Seen(Box<Sight>),
+    Queued,
+    /// It was in the merge queue, and has been taken out.
+    Dropped,
+    Behind,
+    Refused(String),
+    /// The merge is refused, and waiting will not change that.
+    Impossible(String),
+}
+
+impl PullRequest {
+    pub fn new(number: u64, url: String, pushed: CommitId, now: Timestamp) -> Self {
+        Self {
+            number,
+            url,
+            pushed,
+            pushed_at: now,
+            earlier: Vec::new(),
+            sight: None,
+            heard: BTreeSet::new(),
+            checks: BTreeMap::new(),
+            has_shown_push: false,
+            update: None,
+            attempt: None,
+        }
+    }
+
+    pub fn fate(&self) -> &Fate {
+        self.sight.as_ref().map_or(&Fate::Open, |sight| &sight.fate)
+    }
+
+    pub fn is_open(&self) -> bool {
+        *self.fate() == Fate::Open
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.is_open() && self.attempt.as_ref().is_some_and(|attempt| attempt.refusal.is_none())
+    }
+
+    pub(crate) fn lag_ends(&self) -> Timestamp {
+        later(self.pushed_at, LONGEST_LAG)
+    }
+
+    /// The last observation, if it is of the head that was pushed.
+    pub(crate) fn current(&self) -> Option<&Sight> {
+        self.sight.as_ref().filter(|seen| seen.head == self.pushed)
+    }
+
+    /// The failed checks that have not been sent to the agent.
+    pub(crate) fn new_failures(&self) -> impl Iterator<Item = &Feedback> {
+        let failed = self.current().into_iter().flat_map(|seen| &seen.failed);
+        failed.filter(|check| !self.heard.contains(&check.id))
+    }
+
+    /// The comments that have not been sent to the agent.
+    pub(crate) fn new_comments(&self) -> impl Iterator<Item = &Feedback> {
+        let comments = self.current().into_iter().flat_map(|seen| &seen.comments);
+        comments.filter(|comment| !self.heard.contains(&comment.id))
+    }
+
+    pub(crate) fn has_feedback(&self) -> bool {
+        self.new_failures().chain(self.new_comments()).next().is_some()
+    }
+
+    /// The id of a conflict that has not been handled.
+    pub(crate) fn new_conflict(&self) -> Option<String> {
+        let seen = self.current()?;
+        let id = format!("conflict {} {}", seen.head, seen.base);
+        let is_new =
+            matches!(seen.fit, Fit::Conflicts | Fit::Doubtful) && !self.heard.contains(&id);
+        is_new.then_some(id)
+    }
+
+    /// Whether checks still fail although the agent was sent every failure.
+    pub(crate) fn is_still_failing(&self) -> bool {
+        self.current().is_some_and(|seen| !seen.failed.is_empty())
+            && !self.has_feedback()
+            && self.new_conflict().is_none()
+    }
+
+    pub(crate) fn observe(&mut self, mut seen: Sight) {
+        seen.comments.retain(|comment| !self.heard.contains(&comment.id));
+        // A late observation must not reopen a pull request.
+        if !self.is_open() || self.sight.as_ref() == Some(&seen) {
+            return;
+        }
+        for name in seen.passed.iter().chain(&seen.pending) {
+            self.checks.entry(name.clone()).or_default();
+        }
+        self.checks.extend(seen.failed.iter().map(|check| (check.source.clone(), true)));
+        self.has_shown_push |= seen.head == self.pushed;
+        if seen.fit == Fit::Fits {
+            self.heard.retain(|id| !id.starts_with("conflict "));
+        }
+        self.attempt.take_if(|attempt| attempt.refusal.is_some());
+        self.sight = Some(seen);
+    }
+
+    /// Records that the branch is now at `head`. The last observation may show that already.
+    pub(crate) fn move_to(&mut self, head: CommitId, now: Timestamp) {
+        self.has_shown_push = self.sight.as_ref().is_some_and(|seen| seen.head == head);
+        let before = std::mem::replace(&mut self.pushed, head);
+        self.add_earlier_head(before);
+        self.pushed_at = now;
+        self.attempt = None;
+    }
+
+    pub(crate) fn add_earlier_head(&mut self, head: CommitId) {
+        self.earlier.push(head);
+        self.earlier.drain(..self.earlier.len().saturating_sub(HEADS_KEPT));
+    }
+}

@@ -1,0 +1,179 @@
+//! Starting and stopping a task's jobs and runs.
+
+use super::asks;
+use super::log::Log;
+use crate::agent::AgentKind;
+use crate::budget::Usage;
+use crate::event::Happening;
+use crate::flow::{Step, StepKind};
+use crate::id::JobId;
+use crate::job::Job;
+use crate::landing::CheckTarget;
+use crate::run::{Cut, Duty, Run, RunRecord, Turn, Verdict, Work};
+use crate::task::{Activity, Delay, DelayCause, Task};
+use crate::world::{Policy, StepAgent, World};
+
+pub(crate) fn start_job(task: &mut Task, log: &mut Log, job: Job) {
+    // A task that looks at a busy base again is still waiting for it.
+    let polls_base = matches!(
+        job,
+        Job::Compare
+            | Job::Stage
+            | Job::Assemble(_)
+            | Job::Confirm
+            | Job::Publish
+            | Job::Merge(_)
+            | Job::TakeIn(_)
+            | Job::Resolve { .. }
+            | Job::CopySnapshot
+    );
+    task.delay.take_if(|delay| match delay.cause {
+        DelayCause::BaseBusy => !polls_base,
+        DelayCause::Backoff => delay.until <= log.now,
+    });
+    log.counters.job += 1;
+    task.activity = Activity::Job { id: JobId(log.counters.job), job, abort: false };
+}
+
+/// Remembers a job that has stopped, if it must run again before anything else does.
+pub(crate) fn leave_unfinished(task: &mut Task, job: Job) {
+    if job.must_finish() {
+        task.unfinished.get_or_insert(job);
+    }
+}
+
+/// Forgets the job that is under way, if there is one. Its outcome will be ignored.
+pub(crate) fn drop_job(task: &mut Task) {
+    if let Some(job) = task.job().cloned() {
+        task.activity = Activity::Idle;
+        leave_unfinished(task, job);
+    }
+}
+
+/// Starts the job that brings the worktrees back to the task's own heads.
+pub(crate) fn reset_worktrees(task: &mut Task, log: &mut Log) {
+    task.unfinished.take_if(|job| *job == Job::PutBack);
+    start_job(task, log, Job::PutBack);
+}
+
+pub(crate) fn delay(task: &mut Task, delay: Delay) {
+    task.delay = if task.is_final() { None } else { Some(delay) };
+}
+
+/// A turn of a new conversation, with no message yet.
+pub(crate) fn new_turn(task: &Task, world: &World, agent: &StepAgent, duty: Duty) -> Turn {
+    let policy = &world.policy;
+    // A read-only turn is held to that by other means.
+    let wanted = match duty {
+        Duty::Write => world.mode_below_ancestors(task, agent.mode),
+        Duty::Read | Duty::Consult => agent.mode,
+    };
+    Turn {
+        agent: agent.name.clone(),
+        mode: policy.mode_for(&agent.name, wanted).unwrap_or(wanted.min(policy.max_mode)),
+        by_person: false,
+        duty,
+        resumes: None,
+        after: None,
+        has_conversation: false,
+        offered: Vec::new(),
+        answers: Vec::new(),
+    }
+}
+
+pub(crate) fn start_agent(
+    task: &mut Task,
+    policy: &Policy,
+    log: &mut Log,
+    turn: Turn,
+    model: Option<String>,
+) {
+    let profile = policy.agents.get(&turn.agent);
+    let in_terminal =
+        turn.by_person || profile.is_some_and(|profile| profile.kind == AgentKind::Terminal);
+    start_run(task, log, Work::Turn(turn));
+    update_record(task, |record| {
+        record.model = model;
+        record.in_terminal = in_terminal;
+    });
+}
+
+pub(crate) fn start_run(task: &mut Task, log: &mut Log, work: Work) {
+    let id = log.next_run_id();
+    let step = run_label(task, &work).to_owned();
+    let what = match &work {
+        Work::Turn(turn) => turn.agent.clone(),
+        Work::Check(script) | Work::Setup(script) | Work::Teardown(script) => {
+            script.summary().to_owned()
+        }
+    };
+    let run = Run {
+        id,
+        work,
+        started_at: log.now,
+        host: None,
+        process: None,
+        cursor: 0,
+        stop: None,
+        unknown_since: None,
+        pool_problem: None,
+        turn_end: None,
+        exit: None,
+        tail: String::new(),
+        blocks: Vec::new(),
+    };
+    task.runs.push(RunRecord {
+        id,
+        step: step.clone(),
+        started_at: log.now,
+        ended_at: None,
+        worker: None,
+        host_pid: None,
+        pid: None,
+        conversation: run.turn().and_then(|turn| turn.resumes.clone()),
+        outcome: None,
+        agent: run.turn().map(|turn| turn.agent.clone()),
+        model: None,
+        in_terminal: false,
+        usage: Usage::default(),
+        imported: None,
+    });
+    log.emit(task.id, Happening::RunStarted { run: id, step, what });
+    task.delay = None;
+    task.activity = Activity::Run(Box::new(run));
+}
+
+/// The step that a run is listed under.
+fn run_label<'a>(task: &'a Task, work: &Work) -> &'a str {
+    let speculative = task.trial_under_way().map(|trial| &trial.target);
+    match (work, speculative, task.current_step()) {
+        (Work::Turn(_), _, step) => step.map_or("work", |step| &step.name),
+        (Work::Check(_), Some(CheckTarget::Base), _) => "check-base",
+        (Work::Check(_), Some(CheckTarget::Batch(_)), _) => "check-batch",
+        (Work::Check(_), _, Some(Step { name, kind: StepKind::Check { .. }, .. })) => name,
+        (Work::Check(_), ..) => "check",
+        (Work::Setup(_), ..) => "setup",
+        (Work::Teardown(_), ..) => "teardown",
+    }
+}
+
+/// Changes the record of the current run.
+pub(crate) fn update_record(task: &mut Task, change: impl FnOnce(&mut RunRecord)) {
+    if let Some(record) = task.runs.last_mut() {
+        change(record);
+    }
+}
+
+pub(crate) fn stop_run(task: &mut Task, log: &mut Log, why: Cut) {
+    if let Some(run) = task.run_mut() {
+        run.stop.get_or_insert(why);
+        asks::withdraw(task, log, |cause| cause.request().is_some());
+    }
+}
+
+/// Answers a request that the running agent waits on.
+pub(crate) fn answer_request(task: &mut Task, request: &str, verdict: Verdict) {
+    if let Some(turn) = task.turn_mut() {
+        turn.answers.push((request.to_owned(), verdict));
+    }
+}

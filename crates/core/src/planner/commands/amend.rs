@@ -1,0 +1,175 @@
+//! Editing a task after it was added.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::{add, import};
+use crate::ask::Cause;
+use crate::error::Refusal;
+use crate::event::Happening;
+use crate::flow::Flow;
+use crate::id::TaskId;
+use crate::landing::Landing;
+use crate::planner::edit::Draft;
+use crate::planner::log::Log;
+use crate::planner::{activity, asks, messages, runs, slots, steps};
+use crate::run::{Cut, Opening, Run, Work};
+use crate::spec::{Order, Settings};
+use crate::task::{Course, Task};
+use crate::text;
+use crate::world::{Policy, World};
+
+/// `was` is the spec that the edit was made from.
+pub(crate) fn task(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    was: &Order,
+    order: Arc<Order>,
+    settings: Arc<Settings>,
+    flow: Arc<Flow>,
+) -> Result<(), Refusal> {
+    task.must_be_changeable()?;
+    let id = task.id;
+    if *was != *task.order {
+        return Err(Refusal::conflict(
+            format!("task {id} was edited by someone else meanwhile"),
+            format!("look at `inspan show {id}`, and edit it again"),
+        ));
+    }
+    must_keep_what_is_fixed(task, &order, &settings, &flow)?;
+    if world.tasks.values().any(|other| other.id != id && add::same_key(&other.order, &order)) {
+        return Err(Refusal::conflict("another task already has that key", "use another --key"));
+    }
+    add::check_relations(world, id, &order, &settings)?;
+    if task.settings.pool != settings.pool {
+        runs::workers::before_pool_change(task, world, log)?;
+    }
+    if task.settings.agent != settings.agent || task.settings.reviewer != settings.reviewer {
+        slots::before_agent_change(task, log);
+    }
+    if !task.has_started() {
+        task.flow = flow;
+        if was.stack_on != order.stack_on {
+            task.footing = None;
+        }
+    }
+    let old_settings = std::mem::replace(&mut task.settings, settings);
+    task.order = order;
+    log.emit(id, Happening::Edited);
+    drop_what_is_outdated(task, &world.policy, log, was, &old_settings);
+    Ok(())
+}
+
+/// Withdraws the asks, runs and verdicts that were about the task as it was before an edit.
+fn drop_what_is_outdated(
+    task: &mut Task,
+    policy: &Policy,
+    log: &mut Log,
+    was: &Order,
+    old: &Settings,
+) {
+    if was.imported.is_some() && task.workspace.is_none() && was.repos != task.order.repos {
+        import::relinked(task, log, was);
+    }
+    if old.needs != task.settings.needs || task.workspace.is_none() {
+        asks::withdraw(task, log, |cause| *cause == Cause::Trust);
+    }
+    if let Some(Run { work: Work::Check(check), .. }) = task.run()
+        && !task.checks().contains(check)
+    {
+        activity::stop_run(task, log, Cut::Stopped);
+    }
+    if was.criteria != task.order.criteria && task.conversation.opening != Opening::Prompt {
+        // No verdict on the old criteria counts, whether it has been given or is on its way.
+        task.evidence.reviews.clear();
+        task.progress.review_turn = None;
+        let message =
+            format!("The acceptance criteria are now:\n\n{}", text::bullets(&task.order.criteria));
+        messages::post_from_person(task, policy, log, &message);
+    }
+    let terms = |settings: &Settings| {
+        (settings.checks.clone(), settings.auto_land, settings.land, settings.pull.merge)
+    };
+    if !was.has_same_bases(&task.order) || terms(old) != terms(&task.settings) {
+        // The approval was given on other terms. No agent starts for this, as it has no message.
+        asks::withdraw(task, log, |cause| matches!(cause, Cause::Approval { .. }));
+        task.evidence.approved = None;
+        steps::go_back_to_work(task);
+    }
+}
+
+/// Refuses to change what the task's workspace, conversation or landing already depends on.
+fn must_keep_what_is_fixed(
+    task: &Task,
+    order: &Order,
+    settings: &Settings,
+    flow: &Flow,
+) -> Result<(), Refusal> {
+    let id = task.id;
+    let was = &*task.order;
+    if task.queue.has_lock() && was.repos != order.repos {
+        return Err(Refusal::already_landing(id));
+    }
+    if !task.has_started() {
+        return Ok(());
+    }
+    let pairs = || was.repos.iter().zip(&order.repos);
+    let has_other_repos =
+        was.repos.len() != order.repos.len() || pairs().any(|(old, new)| old.path != new.path);
+    let has_fixed_bases = task.pulls().next().is_some()
+        || task.has_landed()
+        || task.order.parent.is_some()
+        || task.dependants().next().is_some();
+    let fixed = [
+        ("flow", task.flow.name != flow.name),
+        ("start", was.not_before != order.not_before),
+        ("prompt", was.prompt != order.prompt),
+        ("repositories", has_other_repos),
+        ("bases", has_fixed_bases && pairs().any(|(old, new)| old.base != new.base)),
+        ("landing", task.pulls().next().is_some() && settings.land != Landing::Pr),
+        ("branch", was.branch != order.branch),
+        ("dependencies", was.awaited().ne(order.awaited())),
+        ("attachments", was.attachments != order.attachments),
+    ];
+    if let Some((what, _)) = fixed.iter().find(|(_, is_changed)| *is_changed) {
+        return Err(Refusal::conflict(
+            format!("task {id} has started, so its {what} can no longer change"),
+            format!("add a new task; `inspan send {id} TEXT` tells this one's agent more"),
+        ));
+    }
+    Ok(())
+}
+
+/// Drafts are listed in the order in which they would start: by priority, then by age. To put one
+/// before another, the priorities of the earlier drafts are raised, each as little as it takes.
+pub(crate) fn move_before(draft: &mut Draft, id: TaskId, before: TaskId) -> Result<(), Refusal> {
+    let is_draft = |task: &&Arc<Task>| {
+        matches!(task.course, Course::Paused { .. }) && task.workspace.is_none()
+    };
+    let drafts = draft.world.tasks.values().filter(is_draft);
+    let mut queue: Vec<(Reverse<i32>, TaskId)> =
+        drafts.map(|task| (Reverse(task.order.priority), task.id)).collect();
+    queue.sort_unstable();
+    let position = |queue: &[(_, TaskId)], id| {
+        queue.iter().position(|(_, other)| *other == id).ok_or_else(|| {
+            Refusal::conflict(
+                format!("task {id} is not a draft"),
+                "give it a --priority with `inspan edit`",
+            )
+        })
+    };
+    let moved = queue.remove(position(&queue, id)?);
+    queue.insert(position(&queue, before)?, moved);
+    for index in (1..queue.len()).rev() {
+        if queue[index - 1] > queue[index] {
+            let (_, earlier) = queue[index - 1];
+            let (Reverse(next_priority), next) = queue[index];
+            let priority = next_priority.saturating_add(i32::from(earlier > next));
+            queue[index - 1].0 = Reverse(priority);
+            draft.edit(earlier, |task, _, _| Arc::make_mut(&mut task.order).priority = priority);
+        }
+    }
+    draft.reply.tasks.push(id);
+    Ok(())
+}

@@ -1,0 +1,264 @@
+//! Answers to asks.
+
+use std::sync::Arc;
+
+use super::{control, import};
+use crate::ask::{Ask, AskKind, Cause, Choice};
+use crate::error::{Refusal, RefusalKind};
+use crate::event::Happening;
+use crate::grant::{Grant, GrantKind};
+use crate::id::{AskId, TaskId};
+use crate::planner::edit::Draft;
+use crate::planner::log::Log;
+use crate::planner::messages::FixRequest;
+use crate::planner::{
+    activity, delegation, forge, landing, lifecycle, messages, permissions, review, runs,
+};
+use crate::review::Remark;
+use crate::run::{Cut, Purpose, Verdict};
+use crate::sandbox::UNCONFINED_CHECKS;
+use crate::task::Task;
+use crate::world::{Policy, World};
+use crate::{limits, text};
+
+/// Fewer digits than this could name another commit by chance.
+const SHORTEST_COMMIT: usize = 7;
+
+const NOTHING_CHANGED: &str =
+    "Your turn ended with no change to any file, so there is nothing to land. Do the task now.";
+
+pub(crate) fn ask(
+    draft: &mut Draft,
+    id: AskId,
+    choice: &str,
+    note: Option<String>,
+    comments: Vec<Remark>,
+) -> Result<(), Refusal> {
+    let Some((task, ask)) = draft.world.find_ask(id).map(|(task, ask)| (task.id, ask.clone()))
+    else {
+        let remedy =
+            "`inspan inbox` lists the open ones, and `inspan events` how the others closed";
+        return Err(if (1..=draft.log.counters.ask).contains(&id.0) {
+            Refusal::conflict(format!("ask {id} is already answered, or is moot"), remedy)
+        } else {
+            Refusal::new(RefusalKind::NotFound, format!("there is no ask {id}"), remedy)
+        });
+    };
+    if let Some(note) = &note {
+        limits::check_text("note", note)?;
+    }
+    draft
+        .command(task, |task, world, log| apply(task, world, log, &ask, choice, note, comments))?;
+    if let Cause::DependencyCancelled(other) = ask.cause
+        && choice.trim().eq_ignore_ascii_case(Choice::Retry.as_str())
+    {
+        draft.edit(other, control::reopen_if_cancelled);
+    }
+    Ok(())
+}
+
+/// The ask that `approve` and `reject` answer. With `commits`, the task must be at those.
+pub(crate) fn find_approval(
+    world: &World,
+    id: TaskId,
+    commits: Option<&str>,
+) -> Result<AskId, Refusal> {
+    let task = world.tasks.get(&id).ok_or_else(|| Refusal::no_task(id))?;
+    let Some(ask) = task.asks.iter().find(|ask| ask.cause.kind() == AskKind::Approval) else {
+        let message = match task.asks.first() {
+            Some(ask) => format!(
+                "task {id} waits not for approval but for the {} ask {}",
+                ask.cause.kind(),
+                ask.id
+            ),
+            None => {
+                format!("task {id} does not wait for approval: its state is {}", task.status.state)
+            }
+        };
+        return Err(Refusal::conflict(message, format!("`inspan show {id}` says where it stands")));
+    };
+    let heads = task.heads();
+    for commit in commits.iter().flat_map(|commits| commits.split(',')) {
+        let commit = commit.to_ascii_lowercase();
+        if commit.len() < SHORTEST_COMMIT || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(Refusal::bad_input(
+                format!("`{commit}` is not a commit id"),
+                "give --commit at least 7 hexadecimal digits",
+            ));
+        }
+        if !heads.iter().any(|head| head.as_str().starts_with(&commit)) {
+            let seen = commit.get(..8).unwrap_or(&commit);
+            return Err(Refusal::conflict(
+                format!("task {id} is at {}, not at {seen}", text::commits(&heads)),
+                format!("read its changes again, on the board or with `inspan diff {id}`"),
+            ));
+        }
+    }
+    Ok(ask.id)
+}
+
+fn apply(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    ask: &Ask,
+    given: &str,
+    note: Option<String>,
+    comments: Vec<Remark>,
+) -> Result<(), Refusal> {
+    let offered = ask.choices.iter().find(|choice| choice.eq_ignore_ascii_case(given.trim()));
+    let answer = offered.map_or(given, String::as_str);
+    task.asks.retain(|open| open.id != ask.id);
+    let shorten = |text: &str| text::head(text, limits::TITLE_CHARS);
+    let event = Happening::AskClosed {
+        ask: ask.id,
+        choice: Some(shorten(answer)),
+        note: note.as_deref().map(shorten),
+    };
+    log.emit(task.id, event);
+    if ask.cause.takes_text() {
+        return answer_question(task, &world.policy, log, ask, answer, note);
+    }
+    if ask.cause == Cause::Pick && offered.is_some() && answer != Choice::Cancel.as_str() {
+        review::fork::pick(task, world, answer);
+        forward_note(task, &world.policy, log, note);
+        return Ok(());
+    }
+    let choice = offered.and_then(|word| word.parse().ok()).ok_or_else(|| {
+        Refusal::bad_input(
+            format!("`{}` is not a choice of ask {}", text::subject(given), ask.id),
+            format!("choose one of: {}", ask.choices.join(", ")),
+        )
+    })?;
+    match choice {
+        Choice::Reject => {
+            review::approval::reject(task, &world.policy, log, note.as_deref(), comments)
+        }
+        choice => choose(task, world, log, &ask.cause, choice, note),
+    }
+    Ok(())
+}
+
+fn answer_question(
+    task: &mut Task,
+    policy: &Policy,
+    log: &mut Log,
+    ask: &Ask,
+    answer: &str,
+    note: Option<String>,
+) -> Result<(), Refusal> {
+    limits::check_text("answer", answer)?;
+    let text = note.map_or_else(|| answer.to_owned(), |note| format!("{answer} ({note})"));
+    match ask.cause.request() {
+        Some(request) => activity::answer_request(task, request, Verdict::Reply { text }),
+        None => {
+            messages::must_have_room(task, Purpose::Person)?;
+            let prompt = format!("The person answers: {text}\n\nYou had asked: {}", ask.question);
+            messages::post_from_person(task, policy, log, &prompt);
+        }
+    }
+    Ok(())
+}
+
+fn choose(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    cause: &Cause,
+    choice: Choice,
+    note: Option<String>,
+) {
+    task.evidence.expire_comparison();
+    match (cause, choice) {
+        (_, Choice::Cancel) => control::force_cancel(task, world, log),
+        (Cause::Screen { request }, Choice::Done) => {
+            activity::answer_request(task, request, Verdict::Allow)
+        }
+        (Cause::Screen { request }, _) => {
+            activity::answer_request(task, request, Verdict::Deny { note: None })
+        }
+        (Cause::MergedEarly, Choice::Done) => {
+            forge::updates::finish_merged(task, &world.policy, log)
+        }
+        (_, Choice::Done) => lifecycle::finish(task, &world.policy, log),
+        (Cause::Permission { request, wish }, _) => {
+            if choice == Choice::Always {
+                permissions::allow_always(task, world, wish);
+            }
+            permissions::answer(task, world, log, request.as_deref(), wish, choice, note);
+        }
+        (Cause::Blocked(blocks), _) => {
+            permissions::answer_blocked(task, blocks, choice);
+            forward_note(task, &world.policy, log, note);
+        }
+        (Cause::NoSandbox, _) => {
+            permissions::grant(task, world, GrantKind::Unconfined, UNCONFINED_CHECKS)
+        }
+        (Cause::Trust, _) => {
+            let needs: Vec<Grant> = world.untrusted(task).cloned().collect();
+            Arc::make_mut(&mut world.grants).extend(needs);
+        }
+        (Cause::Approval { heads }, _) => {
+            review::approval::approve(task, heads.clone());
+            import::approved(task, &world.policy, log);
+        }
+        (Cause::Proceed, _) => review::approval::proceed(task, note),
+        (Cause::Escalated, _) => {
+            review::approval::approve(task, task.heads());
+            review::findings::pass(task);
+        }
+        (_, Choice::Overrule) => review::findings::overrule(task),
+        (Cause::BaseFails, _) => {
+            landing::broken_base::answer(task, world, log, choice);
+            forward_note(task, &world.policy, log, note);
+        }
+        (Cause::DependencyCancelled(other), Choice::Start) => {
+            landing::stack::drop_dependency(task, log, *other)
+        }
+        (_, Choice::Replace) => {
+            runs::workers::leave(task, world, log);
+            forward_note(task, &world.policy, log, note);
+        }
+        (Cause::HostUnknown | Cause::WorkerUnknown, _) => {
+            if *cause == Cause::HostUnknown {
+                activity::stop_run(task, log, Cut::Stopped);
+            }
+            if let Some(run) = task.run_mut() {
+                run.unknown_since = Some(log.now);
+            }
+        }
+        _ => retry(task, world, log, cause, note),
+    }
+}
+
+fn retry(task: &mut Task, world: &mut World, log: &mut Log, cause: &Cause, note: Option<String>) {
+    match cause {
+        Cause::OverBudget => task.spent_at_renewal = task.spent(log.now),
+        Cause::OverDailyBudget => Arc::make_mut(&mut world.ledger).day = None,
+        Cause::OutOfLoops => {
+            task.progress.loops.remove(&task.step);
+        }
+        Cause::NoAttemptPassed => control::reopen_dependants(task, world, log),
+        Cause::PullStillFails => forge::updates::forget_failures(task),
+        Cause::MergedEarly => {
+            forge::updates::drop_pulls(task, |_| true);
+        }
+        Cause::Unreachable => task.outside.trouble = None,
+        _ => task.reset_retries(),
+    }
+    if note.is_some() && !task.is_landing() {
+        forward_note(task, &world.policy, log, note);
+    } else if *cause == Cause::NothingChanged {
+        let problem = "The work changed nothing".to_owned();
+        messages::post_fix(task, &FixRequest { problem, prompt: NOTHING_CHANGED.to_owned() });
+    } else if *cause == Cause::LeadIdle {
+        delegation::remind_lead(task, log);
+    }
+}
+
+/// Gives the agent the note that came with an answer.
+fn forward_note(task: &mut Task, policy: &Policy, log: &mut Log, note: Option<String>) {
+    if let Some(note) = note {
+        messages::post_from_person(task, policy, log, &note);
+    }
+}

@@ -1,0 +1,294 @@
+//! What an agent asks of inspan from inside its run, and the limits on that.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{add, answer};
+use crate::ask::{Cause, Choice};
+use crate::delegation::{Enquiry, NoteEdit, Notebook, TeamLimits};
+use crate::error::Refusal;
+use crate::event::Happening;
+use crate::id::{AskId, RunId, TaskId};
+use crate::input::Verb;
+use crate::planner::edit::Draft;
+use crate::planner::log::Log;
+use crate::planner::{asks, delegation, messages};
+use crate::run::{Purpose, Sender};
+use crate::spec::{NewTask, Origin};
+use crate::task::Task;
+use crate::time::later;
+use crate::world::{Policy, World};
+use crate::{limits, text};
+
+const RATE_WINDOW: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(30 * 86_400);
+
+fn at_limit(what: String, key: &str, limit: usize, remedy: &str) -> Refusal {
+    Refusal::bad_input(format!("{what}, which is the limit ({key} = {limit})"), remedy)
+}
+
+pub(crate) fn apply(draft: &mut Draft, id: TaskId, run: RunId, verb: Verb) -> Result<(), Refusal> {
+    let caller = draft.world.tasks.get(&id).cloned().ok_or_else(|| Refusal::no_task(id))?;
+    caller.must_be_in_turn(run)?;
+    if matches!(verb, Verb::Send { .. } | Verb::Ask(_) | Verb::Refresh) {
+        draft
+            .edit(id, |task, world, log| count_message(task, &world.policy, log.now))
+            .transpose()?;
+    }
+    match verb {
+        Verb::Add { child, awaits_commit } => add_child(draft, &caller, *child, awaits_commit),
+        Verb::Send { to, text, is_urgent } => {
+            let to = recipient(&caller, &draft.world, to)?;
+            relay(draft, Sender::Task(id), to, &text, is_urgent)
+        }
+        Verb::Ask(question) => draft.command(id, |task, _, log| ask_person(task, log, question)),
+        Verb::Answer { ask, choice, note } => answer_child(draft, &caller, ask, &choice, note),
+        Verb::Wait(time) => draft.command(id, |task, _, log| wait(task, log.now, time)),
+        Verb::Write(edit) => {
+            must_own_notes(&caller, &edit)?;
+            write_notes(draft, &edit)
+        }
+        Verb::Refresh => draft.command(id, |task, _, _| {
+            task.team.intent.refreshes = true;
+            Ok(())
+        }),
+        Verb::Finish { summary } => {
+            draft.command(id, |task, world, _| finish(task, world, summary))
+        }
+    }
+}
+
+fn count_message(task: &mut Task, policy: &Policy, now: Timestamp) -> Result<(), Refusal> {
+    let sent = &mut task.team.sent;
+    sent.retain(|time| later(*time, RATE_WINDOW) > now);
+    if sent.len() >= policy.team.max_messages {
+        let what =
+            format!("task {} has sent {} in a minute", task.id, text::count(sent.len(), "message"));
+        let remedy = "try again in a minute, and put what you have to say in one message";
+        return Err(at_limit(what, "max_messages", policy.team.max_messages, remedy));
+    }
+    sent.push(now);
+    Ok(())
+}
+
+fn add_child(
+    draft: &mut Draft,
+    parent: &Task,
+    child: NewTask,
+    awaits_commit: bool,
+) -> Result<(), Refusal> {
+    let awaited = child.order.awaited().filter_map(|id| draft.world.tasks.get(&id));
+    let unrelated = awaited.filter(|other| other.order.parent != Some(parent.id));
+    if let Some(other) = unrelated.map(|other| other.id).min() {
+        return Err(Refusal::bad_input(
+            format!("task {other} is not a child of task {}", parent.id),
+            "a child can come after your other children only",
+        ));
+    }
+    let room = must_have_room_for_child(parent, &draft.world);
+    let id = TaskId(draft.log.counters.task + 1);
+    add::task(draft, child)?;
+    // The same key gives the same task, which takes no more room.
+    if draft.log.counters.task < id.0 {
+        return Ok(());
+    }
+    room?;
+    draft.edit(draft.world.root(parent), |root, _, _| root.team.descendants += 1);
+    draft.edit(id, |child, _, _| child.team.awaits_commit = awaits_commit);
+    draft.edit(parent.id, |parent, _, log| {
+        parent.team.children.push(id);
+        parent.team.keep_going();
+        log.note(parent.id, format!("It added task {id}."));
+    });
+    Ok(())
+}
+
+fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), Refusal> {
+    let TeamLimits { max_depth, max_children, max_descendants, .. } = world.policy.team;
+    let id = parent.id;
+    let lineage = world.ancestors(parent).chain([parent]);
+    let depth = lineage.filter(|task| task.order.origin == Origin::Child).count();
+    let live = world.children(parent).filter(|child| !child.is_final()).count();
+    let root = &world.tasks[&world.root(parent)];
+    let yourself = "do this part yourself, or ask the person to raise the limit";
+    if depth >= max_depth {
+        Err(at_limit(format!("task {id} is at depth {depth}"), "max_depth", max_depth, yourself))
+    } else if root.team.descendants >= max_descendants {
+        let tasks = text::count(root.team.descendants, "task");
+        let what = format!("task {} has had {tasks} below it", root.id);
+        Err(at_limit(what, "max_descendants", max_descendants, yourself))
+    } else if live >= max_children {
+        let what = format!("task {id} has {live} live children");
+        let remedy = "end your turn; you are woken when one of them ends";
+        Err(at_limit(what, "max_children", max_children, remedy))
+    } else {
+        Ok(())
+    }
+}
+
+/// With no task named, a message goes to the caller's parent.
+fn recipient(caller: &Task, world: &World, to: Option<TaskId>) -> Result<TaskId, Refusal> {
+    let Some(to) = to else {
+        return match world.parent(caller) {
+            Some(parent) if caller.order.origin == Origin::Child => Ok(parent.id),
+            _ => Err(Refusal::bad_input(
+                format!("task {} has no parent to report to", caller.id),
+                "the person reads your last words; use `ask` for a question",
+            )),
+        };
+    };
+    let other = world.tasks.get(&to).ok_or_else(|| Refusal::no_task(to))?;
+    let is_related =
+        world.root(other) == world.root(caller) || other.order.parent == Some(caller.id);
+    if !is_related || to == caller.id || other.is_forking() {
+        return Err(Refusal::forbidden(
+            format!("task {to} is not another task of your own tree"),
+            "send to your parent, your children, or another task below the same root",
+        ));
+    }
+    Ok(to)
+}
+
+/// Queues a message from an agent or from a person's assistant. An urgent one joins a running turn.
+pub(crate) fn relay(
+    draft: &mut Draft,
+    from: Sender,
+    to: TaskId,
+    message: &str,
+    is_urgent: bool,
+) -> Result<(), Refusal> {
+    limits::check_relayed(message)?;
+    let id = draft.command(to, |task, world, log| {
+        messages::must_have_room(task, Purpose::Relayed)?;
+        let sender = match from {
+            Sender::Task(id) => world.tasks.get(&id).map(AsRef::as_ref),
+            Sender::Assistant => None,
+        };
+        let prompt = delegation::prompts::relayed(sender, task, message);
+        let id = messages::post_relayed(task, log, from, &prompt, message);
+        if is_urgent {
+            messages::steer_relayed(task, &world.policy);
+        }
+        Ok(id)
+    })?;
+    draft.reply.message = Some(id);
+    Ok(())
+}
+
+fn ask_person(task: &mut Task, log: &mut Log, asked: Enquiry) -> Result<(), Refusal> {
+    let Enquiry { question, choices, recommendation, detail } = asked;
+    let question = text::one_line(&question);
+    let mut choices: Vec<String> = choices.iter().map(|choice| text::one_line(choice)).collect();
+    let mut seen = BTreeSet::new();
+    choices.retain(|choice| seen.insert(choice.to_lowercase()));
+    limits::check_question(&question, &choices)?;
+    if let Some(detail) = &detail {
+        limits::check_relayed(detail)?;
+    }
+    let open = task.asks.iter().filter(|ask| ask.cause == Cause::OpenQuestion).count();
+    if open >= limits::OPEN_QUESTIONS {
+        return Err(Refusal::bad_input(
+            format!("{} questions are open, which is the limit", limits::OPEN_QUESTIONS),
+            "end your turn; each answer comes as a message",
+        ));
+    }
+    let advice = recommendation.map(|choice| format!("It recommends: {}", text::one_line(&choice)));
+    let detail = text::non_empty(text::join(advice.into_iter().chain(detail), "\n\n"));
+    task.team.keep_going();
+    asks::open_with_choices(task, log, Cause::OpenQuestion, question, detail, choices);
+    Ok(())
+}
+
+fn answer_child(
+    draft: &mut Draft,
+    lead: &Task,
+    id: AskId,
+    choice: &str,
+    note: Option<String>,
+) -> Result<(), Refusal> {
+    let world = &draft.world;
+    let refuse = |why: String| Err(Refusal::forbidden(why, "leave it to the person"));
+    let may_answer = |child: &Task| {
+        lead.answers_permissions() && world.ancestors(child).any(|above| above.id == lead.id)
+    };
+    let Some((child, ask)) = world.find_ask(id).filter(|(child, _)| may_answer(child)) else {
+        return refuse(format!(
+            "a caller inside a run may not answer {id}; a lead that has been allowed to can answer its children's open permission asks"
+        ));
+    };
+    let Cause::Permission { wish, .. } = &ask.cause else {
+        return refuse(format!("{id} is no permission ask, and only a person decides it"));
+    };
+    let choice = match choice.trim().to_lowercase().parse() {
+        Ok(Choice::Allow) if !world.may_allow(lead, wish) => {
+            return refuse(format!("{id} asks for more than your own mode allows"));
+        }
+        Ok(choice @ (Choice::Allow | Choice::Deny)) => choice,
+        _ => return refuse("a lead can answer only `allow` or `deny`".to_owned()),
+    };
+    let child = child.id;
+    answer::ask(draft, id, choice.as_str(), None, Vec::new())?;
+    draft.log.note(child, format!("The lead, task {}, answered {id}.", lead.id));
+    note.map_or(Ok(()), |note| relay(draft, Sender::Task(lead.id), child, &note, true))
+}
+
+fn wait(task: &mut Task, now: Timestamp, time: Option<Duration>) -> Result<(), Refusal> {
+    task.team.intent.wake_at = time.map(|time| later(now, time.min(LONGEST_WAIT)));
+    task.team.keep_going();
+    if !task.is_expecting() {
+        return Err(Refusal::bad_input(
+            "there is nothing to wait for: no live child, and no open question",
+            "say how long to wait, or finish",
+        ));
+    }
+    Ok(())
+}
+
+fn finish(task: &mut Task, world: &World, summary: Option<String>) -> Result<(), Refusal> {
+    if let Some(summary) = &summary {
+        limits::check_relayed(summary)?;
+    }
+    let live =
+        text::ids(world.children(task).filter(|child| !child.is_final()).map(|child| child.id));
+    if !live.is_empty() {
+        return Err(Refusal::conflict(
+            format!("task {} still has live children: {live}", task.id),
+            "end your turn; you are woken as each of them ends",
+        ));
+    }
+    let intent = &mut task.team.intent;
+    intent.finishes = true;
+    intent.summary = summary;
+    intent.wake_at = None;
+    Ok(())
+}
+
+fn must_own_notes(caller: &Task, edit: &NoteEdit) -> Result<(), Refusal> {
+    match &edit.notebook {
+        Notebook::Task(id) if *id == caller.id => Ok(()),
+        Notebook::Repo(path) if caller.works_on(path) && edit.append => Ok(()),
+        _ => Err(Refusal::forbidden(
+            "an agent may write its own task's notes, and add to its repository's",
+            "only a person can change the others, or replace a repository's",
+        )),
+    }
+}
+
+pub(crate) fn write_notes(draft: &mut Draft, edit: &NoteEdit) -> Result<(), Refusal> {
+    match &edit.notebook {
+        Notebook::Task(id) => draft.command(*id, |task, _, log| {
+            task.team.notes = edit.apply(&task.team.notes)?;
+            log.emit(task.id, Happening::Edited);
+            Ok(())
+        }),
+        Notebook::Repo(path) => {
+            let notes = Arc::make_mut(&mut draft.world.notes);
+            notes.insert(path.clone(), edit.apply(notes.get(path).map_or("", |text| text))?);
+            notes.retain(|_, text| !text.is_empty());
+            Ok(())
+        }
+    }
+}

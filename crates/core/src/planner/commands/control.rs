@@ -1,0 +1,212 @@
+//! Pausing, resuming, cancelling, retrying and taking over a task.
+
+use std::sync::Arc;
+
+use crate::agent::Agent;
+use crate::ask::{AskKind, Cause, Choice};
+use crate::error::Refusal;
+use crate::id::{AskId, Token};
+use crate::landing::QueueStatus;
+use crate::planner::log::Log;
+use crate::planner::wait::RESTORED;
+use crate::planner::{activity, asks, delegation, edit, landing, lifecycle, steps};
+use crate::run::{Cut, Opening, Purpose};
+use crate::task::{Activity, Control, Course, Dormancy, PauseReason, Task};
+use crate::workspace::{Phase, Workspace};
+use crate::world::{Policy, World};
+
+pub(crate) fn pause(task: &mut Task, log: &mut Log) -> Result<(), Refusal> {
+    task.must_be_changeable()?;
+    if task.course == Course::Active {
+        task.course = Course::Paused { reason: PauseReason::Requested };
+        activity::stop_run(task, log, Cut::Paused);
+    }
+    Ok(())
+}
+
+pub(crate) fn pause_after_restore(task: &mut Task, world: &mut World, log: &mut Log) {
+    activity::stop_run(task, log, Cut::Paused);
+    activity::drop_job(task);
+    landing::queue::abandon_batch(task, world, log);
+    if task.is_final() {
+        asks::stuck(task, log, RESTORED, "");
+    } else {
+        task.course = Course::Paused { reason: PauseReason::RestoredFromBackup };
+        task.evidence.may_have_landed = true;
+    }
+}
+
+pub(crate) fn resume(task: &mut Task, log: &mut Log) -> Result<(), Refusal> {
+    task.must_be_open()?;
+    if task.is_taken_over() {
+        task.control = Control::Agent;
+        activity::stop_run(task, log, Cut::Stopped);
+    }
+    task.course = Course::Active;
+    task.dormancy = Dormancy::Awake;
+    task.evidence.expire_comparison();
+    Ok(())
+}
+
+pub(crate) fn cancel(task: &mut Task, world: &mut World, log: &mut Log) -> Result<(), Refusal> {
+    if task.course == Course::Cancelled {
+        return Ok(());
+    }
+    task.must_be_open()?;
+    // A landing that is stuck can be given up. One that is going well cannot.
+    if task.asks.is_empty()
+        && let Some(queued) = task.pulls().find(|pull| pull.is_queued())
+    {
+        let message = format!("it is too late: {} is in the forge's merge queue", queued.url);
+        return Err(Refusal::conflict(message, "take it out there, or close it"));
+    }
+    let is_going_well = task.course == Course::Active && task.asks.is_empty();
+    let has_begun = task.is_landing() || task.has_landed();
+    if matches!(task.queue, QueueStatus::CarriedBy(_)) || has_begun && is_going_well {
+        return Err(Refusal::already_landing(task.id));
+    }
+    force_cancel(task, world, log);
+    Ok(())
+}
+
+pub(crate) fn force_cancel(task: &mut Task, world: &mut World, log: &mut Log) {
+    lifecycle::cancel(task, log);
+    landing::queue::abandon_batch(task, world, log);
+}
+
+/// Makes a cancelled task active again, with its children and attempts.
+pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut Log) {
+    if task.course == Course::Cancelled {
+        task.outside.closed_pull = None;
+        reopen_dependants(task, world, log);
+        delegation::rejoin_parent(task, world, log);
+        activate(task);
+    }
+}
+
+pub(crate) fn reopen_dependants(parent: &Task, world: &mut World, log: &mut Log) {
+    for id in parent.dependants() {
+        edit::task(world, log, id, reopen_if_cancelled);
+    }
+}
+
+/// Lets a task continue at once, with all its retries.
+fn activate(task: &mut Task) {
+    task.course = Course::Active;
+    task.dormancy = Dormancy::Awake;
+    task.delay = None;
+    task.evidence.expire_comparison();
+    task.reset_retries();
+    match task.phase() {
+        Some(Phase::TearingDown(_) | Phase::Saving) => task.set_phase(Phase::SettingUp(0)),
+        Some(phase) => task.set_phase(phase),
+        None => {}
+    }
+}
+
+/// Returns the ask, if any, that must now be answered with `retry`.
+pub(crate) fn retry(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    fresh: bool,
+    environment: Token,
+) -> Result<Option<AskId>, Refusal> {
+    let id = task.id;
+    if task.course != Course::Cancelled {
+        task.must_be_open()?;
+    }
+    delegation::must_have_parent(task, world)?;
+    let ask =
+        task.asks.iter().find(|ask| ask.cause.choices().contains(&Choice::Retry)).map(|ask| ask.id);
+    let is_limited = world.limit_of(task.agent(), log.now).is_some();
+    let is_blocked = !task.order.blockers.is_empty() && task.course == Course::Active;
+    let is_held = task.course != Course::Active
+        || task.delay.is_some()
+        || task.run().is_some_and(|run| run.pool_problem.is_some())
+        || is_limited
+        || is_blocked;
+    if ask.is_none() && !is_held && !fresh {
+        return Err(Refusal::conflict(
+            format!("task {id} has nothing to retry: its state is {}", task.status.state),
+            format!("`inspan show {id}` says what it waits for"),
+        ));
+    }
+    if is_limited {
+        Arc::make_mut(&mut world.ledger).limits.remove(task.agent());
+    }
+    if is_blocked && ask.is_none() {
+        Arc::make_mut(&mut task.order).blockers.clear();
+    }
+    task.environment = environment;
+    reopen_if_cancelled(task, world, log);
+    activate(task);
+    let has_begun_step =
+        !matches!(task.conversation.opening, Opening::Prompt | Opening::Assignment);
+    if fresh && has_begun_step && !task.is_forking() {
+        task.must_be_changeable()?;
+        task.conversation.opening = Opening::Brief;
+        asks::withdraw(task, log, |cause| cause.kind() == AskKind::Approval);
+        activity::stop_run(task, log, Cut::Stopped);
+    }
+    Ok(ask)
+}
+
+pub(crate) fn recheck(task: &mut Task, log: &mut Log) -> Result<(), Refusal> {
+    task.must_be_changeable()?;
+    let id = task.id;
+    if !task.workspace.as_ref().is_some_and(Workspace::exists) {
+        return Err(Refusal::conflict(
+            format!("task {id} has no workspace to check yet"),
+            format!("`inspan show {id}` says what it waits for"),
+        ));
+    }
+    if task.activity != Activity::Idle || task.is_forking() {
+        return Err(Refusal::conflict(
+            format!("task {id} is at work"),
+            format!("`inspan wait {id}` or `inspan pause {id}` first"),
+        ));
+    }
+    // inspan's own pending messages are out of date. Those from people and other agents are not.
+    let is_unopened =
+        task.conversation.opening != Opening::Given || task.has_message(Purpose::Opening);
+    if is_unopened && task.author().is_some() {
+        task.conversation.opening = Opening::BriefIfNeeded;
+    }
+    task.messages.retain(|message| matches!(message.purpose, Purpose::Person | Purpose::Relayed));
+    task.conversation.cut = None;
+    task.evidence.checked = None;
+    task.evidence.take_failure();
+    task.evidence.mark_uncommitted();
+    task.evidence.ignores_stash = true;
+    asks::withdraw(task, log, Cause::is_about_the_work);
+    activate(task);
+    steps::go_back_to_work(task);
+    Ok(())
+}
+
+pub(crate) fn take_over(task: &mut Task, policy: &Policy, log: &mut Log) -> Result<(), Refusal> {
+    task.must_be_changeable()?;
+    let id = task.id;
+    let agent = task.conversation.agent.as_ref().unwrap_or(&task.settings.agent);
+    if !policy.agents.get(agent).is_some_and(Agent::has_interface) {
+        return Err(Refusal::bad_input(
+            format!("inspan cannot hand over a conversation of the agent {agent}"),
+            format!("that works with Claude Code and Codex; `inspan attach {id}` works with any"),
+        ));
+    }
+    if task.is_taken_over() {
+        return Ok(());
+    }
+    if task.conversation.id.is_none() || task.is_forking() {
+        return Err(Refusal::conflict(
+            format!("task {id} has no conversation yet"),
+            "wait until its agent has started, or begin one with `inspan chat`",
+        ));
+    }
+    task.control = Control::Person;
+    activity::stop_run(task, log, Cut::Takeover);
+    asks::withdraw(task, log, Cause::is_about_the_work);
+    activate(task);
+    Ok(())
+}

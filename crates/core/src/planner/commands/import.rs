@@ -1,0 +1,215 @@
+//! Importing another tool's tasks, and undoing that.
+
+use std::sync::Arc;
+
+use super::schedule;
+use crate::ask::{AskKind, Cause};
+use crate::error::Refusal;
+use crate::event::Happening;
+use crate::id::TaskId;
+use crate::import::{Arrival, History, Memory, OpenDecision, Shipment, Stage};
+use crate::planner::edit::Draft;
+use crate::planner::log::Log;
+use crate::planner::wait::Wait;
+use crate::planner::{asks, lifecycle, messages, review};
+use crate::run::{Cut, Opening, Purpose, RunRecord};
+use crate::schedule::ScheduleCommand;
+use crate::spec::{Order, Origin, Tool};
+use crate::task::{Course, Dormancy, PauseReason, State, Status, Task};
+use crate::text;
+use crate::world::Policy;
+
+pub(crate) fn apply(draft: &mut Draft, shipment: &Shipment) -> Result<(), Refusal> {
+    let mut import = shipment.import.clone();
+    draft.log.counters.import += 1;
+    import.id = draft.log.counters.import;
+    for arrival in &shipment.arrivals {
+        // This bypasses `edit`: an import is not work on a task, so it has no span and no new time.
+        let task = convert(&draft.world.policy, &mut draft.log, import.tool, arrival);
+        import.tasks.push(task.id);
+        draft.world.tasks.insert(task.id, Arc::new(task));
+    }
+    for imported in &shipment.schedules {
+        schedule::apply(draft, ScheduleCommand::Add(Box::new(imported.clone())))?;
+        import.schedules.extend(draft.reply.schedule.take());
+    }
+    draft.reply.import = Some(import.id);
+    Arc::make_mut(&mut draft.world.imports).push(import);
+    Ok(())
+}
+
+fn convert(policy: &Policy, log: &mut Log, tool: Tool, arrival: &Arrival) -> Task {
+    let history = &arrival.history;
+    let created_at = history.created_at.unwrap_or(log.now).min(log.now);
+    let updated_at = history.updated_at.unwrap_or(created_at).clamp(created_at, log.now);
+    let mut task = Task {
+        workspace: arrival.workspace.clone(),
+        updated_at,
+        status_since: updated_at,
+        dormancy: Dormancy::Untouched,
+        course: match history.stage {
+            Stage::Done => Course::Done,
+            Stage::Cancelled => Course::Cancelled,
+            _ => Course::Paused { reason: PauseReason::Imported(tool) },
+        },
+        ..Task::new(log.next_task_id(), arrival.task.clone(), created_at)
+    };
+    copy_history(&mut task, log, history);
+    log.note(task.id, format!("It was imported from {}.", tool.name()));
+    prepare_conversation(&mut task, history);
+    ask_for_verdict(&mut task, log, tool.name(), history.stage);
+    for decision in history.decisions.iter().cloned() {
+        match decision {
+            OpenDecision::Question { text, detail, choices } => {
+                asks::open_with_choices(&mut task, log, Cause::OpenQuestion, text, detail, choices);
+            }
+            OpenDecision::Obstacle { text, detail } => {
+                asks::open(&mut task, log, Cause::Obstacle, text, &detail.unwrap_or_default());
+            }
+        }
+    }
+    task.status = match Wait::for_person(&task) {
+        Some(wait) => wait.status(&task, policy),
+        None => Status::without_reason(State::Done),
+    };
+    task
+}
+
+fn copy_history(task: &mut Task, log: &mut Log, history: &History) {
+    log.emit_at(task.created_at, task.id, Happening::Added { title: task.order.title.clone() });
+    for Memory { at, kind, detail } in history.events.iter().cloned() {
+        log.emit_at(at.unwrap_or(task.created_at), task.id, Happening::Imported { kind, detail });
+    }
+    for attempt in &history.attempts {
+        task.usage += attempt.usage;
+        task.runs.push(RunRecord { id: log.next_run_id(), ..attempt.clone() });
+    }
+    // The other tool's budget was for one attempt. Here it is for all that is yet to come.
+    task.spent_at_renewal = task.spent(log.now);
+    task.summary.clone_from(&history.summary);
+    task.team.notes = history.notes.as_str().into();
+    log.artifacts.extend(history.artifacts.iter().map(|artifact| (task.id, artifact.clone())));
+}
+
+fn prepare_conversation(task: &mut Task, history: &History) {
+    let is_complete = matches!(history.stage, Stage::Review | Stage::Done);
+    let conversation = &mut task.conversation;
+    conversation.opening = match (&history.conversation, &task.workspace) {
+        (Some(_), Some(_)) => Opening::Given,
+        (None, Some(_)) if is_complete => Opening::BriefIfNeeded,
+        (_, None) if !is_complete => Opening::Prompt,
+        _ => Opening::Brief,
+    };
+    if conversation.opening == Opening::Given {
+        conversation.id.clone_from(&history.conversation);
+        conversation.agent = Some(task.settings.agent.clone());
+        conversation.cut = (!is_complete).then_some(Cut::Paused);
+    }
+    // A brief includes the notes already.
+    if !history.notes.is_empty() && !is_complete && conversation.opening != Opening::Brief {
+        let notes = format!("The notes on this task:\n\n{}", text::fenced(&history.notes));
+        messages::post(task, Purpose::Reminder, &notes);
+    }
+}
+
+fn ask_for_verdict(task: &mut Task, log: &mut Log, tool: &str, stage: Stage) {
+    let id = task.id;
+    let question = match (stage, &task.workspace, &task.order.branch) {
+        (Stage::Review, Some(_), _) => format!(
+            "It was in review in {tool}. {} Any check runs first, and work that is not committed yet \
+             is asked about again.",
+            review::approval::proposal(task)
+        ),
+        (Stage::Review, None, Some(branch)) => format!(
+            "It was in review in {tool}, but its branch {} was not found, so nothing would land. \
+             Accept it as done all the same? If its repository has moved: inspan edit {id} --repo PATH",
+            text::subject(branch)
+        ),
+        (Stage::Review, None, None) => {
+            format!("It was in review in {tool}, and has no branch to land. Accept it as done?")
+        }
+        (Stage::Failed, ..) => {
+            format!("It failed in {tool}. After `retry`, `inspan resume {id}` starts it.")
+        }
+        _ => return,
+    };
+    let cause = match stage {
+        Stage::Review => Cause::Approval { heads: task.heads() },
+        _ => Cause::OutOfRetries,
+    };
+    let detail =
+        text::join([task.summary.as_deref().unwrap_or_default(), &task.team.notes], "\n\n");
+    asks::open(task, log, cause, question, detail.trim_start());
+}
+
+/// Once approved, an imported task goes on to its landing, as far as it can without an agent.
+pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut Log) {
+    match task.workspace {
+        None if task.order.imported.is_some() => lifecycle::finish(task, policy, log),
+        Some(_) if task.is_dormant() => task.course = Course::Active,
+        _ => {}
+    }
+}
+
+/// An imported task that had no workspace has been given other repositories.
+pub(crate) fn relinked(task: &mut Task, log: &mut Log, was: &Order) {
+    asks::withdraw(task, log, |cause| *cause == Cause::Obstacle);
+    let has_found_branch = was.origin == Origin::Prompt && !task.order.origin.is_by_agent();
+    if !has_found_branch {
+        return;
+    }
+    let is_approval = |cause: &Cause| cause.kind() == AskKind::Approval;
+    let was_in_review = task.asks.iter().any(|ask| is_approval(&ask.cause));
+    asks::withdraw(task, log, is_approval);
+    task.evidence.mark_uncommitted();
+    task.conversation.opening = if was_in_review { Opening::BriefIfNeeded } else { Opening::Brief };
+    if let Course::Paused { reason } = &mut task.course {
+        *reason = PauseReason::BranchFound;
+    }
+}
+
+/// The import's tasks must be loaded, and so must every task that waits for one of them.
+pub(crate) fn undo(draft: &mut Draft, id: u32) -> Result<(), Refusal> {
+    let world = &mut draft.world;
+    let Some(index) = world.imports.iter().position(|import| import.id == id) else {
+        return Err(Refusal::conflict(
+            "that import has been undone already",
+            "see `inspan list --all`",
+        ));
+    };
+    let import = Arc::make_mut(&mut world.imports).remove(index);
+    let is_imported = |id: &TaskId| import.tasks.binary_search(id).is_ok();
+    let mut in_use = Vec::new();
+    for task in world.tasks.values() {
+        if !is_imported(&task.id) {
+            let needed = task.related().find(is_imported);
+            in_use.extend(needed.map(|needed| format!("task {needed} (by {})", task.id)));
+        } else if task.dormancy != Dormancy::Untouched {
+            in_use.push(format!("task {}", task.id));
+        }
+    }
+    for schedule in world.schedules.values() {
+        let is_in_use = if import.schedules.contains(&schedule.id) {
+            schedule.next.is_some() || schedule.last.is_some()
+        } else {
+            schedule.order.after.iter().any(is_imported)
+        };
+        if is_in_use {
+            in_use.push(format!("schedule {}", schedule.id));
+        }
+    }
+    if !in_use.is_empty() {
+        let tool = import.tool.name();
+        return Err(Refusal::conflict(
+            format!(
+                "the import from {tool} has been worked on or built on: {}",
+                text::listing(&in_use)
+            ),
+            "nothing was removed; keep the import, and `inspan cancel` what you do not want of it",
+        ));
+    }
+    world.tasks.retain(|id, _| !is_imported(id));
+    world.schedules.retain(|id, _| !import.schedules.contains(id));
+    draft.reply.undone = Some(Box::new(import));
+    Ok(())
+}

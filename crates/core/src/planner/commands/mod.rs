@@ -1,0 +1,150 @@
+//! Commands from people, and calls from agents. These are the only inputs that can be refused.
+
+mod add;
+mod amend;
+mod answer;
+mod calls;
+mod control;
+mod import;
+mod schedule;
+
+use std::sync::Arc;
+
+use crate::ask::Choice;
+use crate::error::Refusal;
+use crate::id::TaskId;
+use crate::input::Command;
+use crate::limits;
+use crate::planner::edit::Draft;
+use crate::planner::{activity, messages, runs, workspace};
+use crate::run::{Cut, Purpose, Sender};
+use crate::task::{Course, Task};
+use crate::trace::{Span, SpanOutcome};
+
+pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), Refusal> {
+    match command {
+        Command::Add(new) => add::task(draft, *new)?,
+        Command::Batch(items) => add::batch(draft, items)?,
+        Command::Import(shipment) => import::apply(draft, &shipment)?,
+        Command::UndoImport { import, .. } => import::undo(draft, import)?,
+        Command::Schedule(command) => schedule::apply(draft, command)?,
+        Command::Edit { task, was, order, settings, flow } => {
+            draft.command(task, |task, world, log| {
+                amend::task(task, world, log, &was, order, settings, flow)
+            })?;
+        }
+        Command::Move { task, before } => amend::move_before(draft, task, before)?,
+
+        Command::Answer { ask, choice, note } => {
+            answer::ask(draft, ask, &choice, note, Vec::new())?
+        }
+        Command::Approve { task, commit } => {
+            let ask = answer::find_approval(&draft.world, task, commit.as_deref())?;
+            answer::ask(draft, ask, Choice::Approve.as_str(), None, Vec::new())?;
+        }
+        Command::Reject { task, note, comments, commit } => {
+            let ask = answer::find_approval(&draft.world, task, commit.as_deref())?;
+            answer::ask(draft, ask, Choice::Reject.as_str(), note, comments)?;
+        }
+        Command::Send { task, text } => {
+            let message = draft.command(task, |task, world, log| {
+                limits::check_text("message", &text)?;
+                messages::must_have_room(task, Purpose::Person)?;
+                Ok(messages::post_from_person(task, &world.policy, log, &text))
+            })?;
+            draft.reply.message = Some(message);
+        }
+        Command::Relay { task, text, is_urgent } => {
+            calls::relay(draft, Sender::Assistant, task, &text, is_urgent)?
+        }
+        Command::Call { task, run, verb } => calls::apply(draft, task, run, verb)?,
+        Command::Write(edit) => calls::write_notes(draft, &edit)?,
+
+        Command::Pause(task) => draft.command(task, |task, _, log| control::pause(task, log))?,
+        Command::Resume(task) => draft.command(task, |task, _, log| control::resume(task, log))?,
+        Command::PauseAll => {
+            for id in select(draft, |task| task.course == Course::Active && !task.is_landing()) {
+                draft.edit(id, |task, _, log| control::pause(task, log)).transpose()?;
+            }
+        }
+        Command::ResumeAll => {
+            for id in select(draft, |task| matches!(task.course, Course::Paused { .. })) {
+                draft.edit(id, |task, _, log| control::resume(task, log)).transpose()?;
+            }
+        }
+        Command::Cancel(task) => draft.command(task, control::cancel)?,
+        Command::Retry { task, fresh, environment } => {
+            let retry = |task: &mut _, world: &mut _, log: &mut _| {
+                control::retry(task, world, log, fresh, environment)
+            };
+            if let Some(ask) = draft.command(task, retry)? {
+                answer::ask(draft, ask, Choice::Retry.as_str(), None, Vec::new())?;
+            }
+        }
+        Command::Recheck(task) => {
+            draft.command(task, |task, _, log| control::recheck(task, log))?
+        }
+        Command::Takeover(task) => {
+            draft.command(task, |task, world, log| control::take_over(task, &world.policy, log))?
+        }
+        Command::Clean(task) => draft.command(task, |task, _, log| workspace::clean(task, log))?,
+        Command::Restore { task, environment } => {
+            draft.command(task, |task, _, _| workspace::restore(task, environment))?
+        }
+
+        Command::Salvaged { remnant, salvage } => {
+            runs::workers::leftover_cleared(&mut draft.world, &mut draft.log, remnant, salvage)
+        }
+        Command::Grant(grants) => Arc::make_mut(&mut draft.world.grants).extend(grants),
+        Command::Revoke(grants) => {
+            Arc::make_mut(&mut draft.world.grants).retain(|grant| !grants.contains(grant))
+        }
+        Command::Drain => {
+            draft.world.draining = true;
+            for id in select(draft, |task| task.run().is_some()) {
+                draft.edit(id, |task, _, log| activity::stop_run(task, log, Cut::Stopped));
+            }
+        }
+        Command::Restored => {
+            schedule::pause_all(&mut draft.world);
+            for id in select(draft, |task| !task.is_settled()) {
+                draft.edit(id, control::pause_after_restore);
+            }
+        }
+        Command::All(commands) => {
+            commands.into_iter().try_for_each(|command| apply(draft, command))?
+        }
+        Command::Traced { span, may_join, command } => traced(draft, *span, may_join, *command)?,
+        Command::Record(spans) => draft.log.spans.extend(spans),
+    }
+    Ok(())
+}
+
+/// The tasks that a command for all tasks applies to. They are named in the reply.
+fn select(draft: &mut Draft, applies: impl Fn(&Task) -> bool) -> Vec<TaskId> {
+    let tasks = draft.world.tasks.values().filter(|task| applies(task));
+    let ids: Vec<TaskId> = tasks.map(|task| task.id).collect();
+    draft.reply.tasks.extend(&ids);
+    ids
+}
+
+/// Stores a command's span with its change. If the span `may_join` their traces, it goes under the
+/// tasks that the command acted on.
+fn traced(draft: &mut Draft, span: Span, may_join: bool, command: Command) -> Result<(), Refusal> {
+    let newest = draft.log.counters.task;
+    draft.log.cause = Some((span.as_parent(), span.who));
+    apply(draft, command)?;
+    let span = span.ended(SpanOutcome::Succeeded, draft.log.now);
+    let mut copies: Vec<Span> = Vec::new();
+    for task in draft.reply.tasks.iter().filter_map(|id| draft.world.tasks.get(id)) {
+        let mut copy = Span { task: span.task.or(Some(task.id)), ..span.clone() };
+        if may_join && task.id.0 <= newest && task.spans.flows > 0 {
+            copy = copy.under(task.flow_span());
+        }
+        if copies.iter().all(|other| other.trace != copy.trace) {
+            copies.push(copy);
+        }
+    }
+    draft.log.spans.extend(if copies.is_empty() { vec![span] } else { copies });
+    Ok(())
+}

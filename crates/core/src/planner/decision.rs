@@ -1,0 +1,102 @@
+//! What a task can do next.
+
+use jiff::Timestamp;
+
+use super::claims::Claims;
+use super::wait::Wait;
+use crate::ask::Cause;
+use crate::id::{AskId, CommitId, TaskId};
+use crate::job::Job;
+use crate::run::{Cut, Work};
+use crate::task::{Course, Task};
+use crate::workspace::{Phase, Setup};
+use crate::world::World;
+
+/// What the decision about one task is made from.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub(crate) task: &'a Task,
+    pub(crate) world: &'a World,
+    pub(crate) claims: &'a Claims,
+    pub(crate) now: Timestamp,
+}
+
+pub(crate) enum Decision {
+    Act(Action),
+    Wait(Wait),
+    /// A job or a run is under way.
+    Running,
+    Done,
+}
+
+pub(crate) enum Action {
+    StartJob(Job),
+    RepeatUnfinishedJob,
+    StartScript(Work),
+    StartTurn,
+    StartReviewTurn,
+    StopRun(Cut),
+    /// Stop an agent that waits for a person, to make room for others.
+    StopAndKeepAsks,
+    /// Give the work to this agent, because the task's own is at a usage limit.
+    FallBackTo(String),
+    LeaveWorker,
+
+    OpenAsk(Cause),
+    WithdrawAsk(Cause),
+    AllowByRule(AskId),
+    /// Ask about what the sandbox blocked for a check that failed.
+    AskAboutBlocks,
+
+    SetPhase(Phase),
+    SetSetup(Setup),
+    EndSetup,
+
+    NextStep,
+    BackToWork,
+    SendFailureToAgent,
+    PickAttempt(TaskId),
+    /// Pause an imported task that would otherwise start an agent.
+    PauseDormant,
+    Finish,
+
+    TakeMergeLock,
+    ReleaseMergeLock,
+    /// Build on these commits of the task below in the stack, or else on the bases.
+    SetStackBase(Option<Vec<CommitId>>),
+    CheckBase,
+    StartSpeculativeCheck,
+    DropSpeculativeCheck,
+
+    ReportChildEnded(TaskId),
+    /// The time that the agent chose to wait is over.
+    WakeAgent,
+    RemindLead,
+
+    /// Send the failures and comments of one repository's pull request to the agent.
+    ForwardFeedback(usize),
+    /// Merge the base into one repository's pull request.
+    UpdatePull(usize),
+    FinishMerged,
+    CancelClosed,
+}
+
+impl Decision {
+    pub(crate) fn job(job: Job) -> Self {
+        Self::Act(Action::StartJob(job))
+    }
+
+    pub(crate) fn ask(cause: Cause) -> Self {
+        Self::Act(Action::OpenAsk(cause))
+    }
+
+    /// The status of a task that has finished, is paused or has an open ask. This hides any other
+    /// reason that it may have to wait.
+    pub(crate) fn from_lifecycle(task: &Task) -> Option<Self> {
+        if task.course == Course::Done {
+            Some(Self::Done)
+        } else {
+            Wait::for_person(task).map(Self::Wait)
+        }
+    }
+}

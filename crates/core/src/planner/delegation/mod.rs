@@ -1,0 +1,224 @@
+//! A parent and its children: waiting for them, reporting how they ended, and letting them land.
+//!
+//! A child lands on its parent's branch by fast-forwarding the parent's worktree. It takes the merge
+//! lock only while the parent is idle with all its work committed, and the parent then does nothing
+//! until the lock is free again.
+
+pub(crate) mod prompts;
+
+use crate::allow::ToolUse;
+use crate::ask::Cause;
+use crate::budget::Usage;
+use crate::delegation::Team;
+use crate::error::Refusal;
+use crate::id::{AskId, TaskId};
+use crate::planner::decision::{Action, Decision, View};
+use crate::planner::log::Log;
+use crate::planner::wait::{ChildState, Wait};
+use crate::planner::{asks, edit, messages};
+use crate::run::{Opening, Purpose, Sender};
+use crate::spec::Origin;
+use crate::task::{Activity, Course, Task};
+use crate::world::{Policy, World};
+use crate::{limits, text};
+
+const FORMER_KEPT: usize = 100;
+
+/// A child that has ended, and can spend no more.
+pub(crate) fn ended_child(task: &Task, world: &World) -> Option<TaskId> {
+    if task.is_final() {
+        return None;
+    }
+    let has_ended =
+        |child: &&Task| child.is_final() && child.run().is_none() && !child.queue.has_lock();
+    world.children(task).find(has_ended).map(|child| child.id)
+}
+
+/// The child that is landing in the task's worktrees right now.
+pub(crate) fn landing_child(task: &Task, world: &World) -> Option<TaskId> {
+    let is_landing = |child: &&Task| child.queue.has_lock() && child.lands_on_parent();
+    world.children(task).find(is_landing).map(|child| child.id)
+}
+
+/// The paused ancestor that keeps a task from working.
+pub(crate) fn paused_by(task: &Task, world: &World) -> Option<TaskId> {
+    if task.is_landing() { None } else { world.paused_ancestor(task).map(|ancestor| ancestor.id) }
+}
+
+/// The parent that a task lands on, while that parent's worktrees are in use.
+pub(crate) fn busy_parent(task: &Task, world: &World) -> Option<TaskId> {
+    let parent = world.tasks.get(&task.order.parent?)?;
+    let is_between_turns = parent.unfinished.is_none()
+        && parent.is_working()
+        && !parent.is_taken_over()
+        && !parent.evidence.is_uncommitted();
+    // A parent that no longer waits for this child may still have an agent that is shutting down.
+    let is_free =
+        parent.activity == Activity::Idle && (is_between_turns || world.parent(task).is_none());
+    (task.lands_on_parent() && !is_free).then_some(parent.id)
+}
+
+/// What follows at a work step once the agent has no pending input and its work is committed.
+pub(crate) fn after_turn(view: View) -> Decision {
+    let View { task, world, now, .. } = view;
+    let Team { intent, children, was_reminded, .. } = &task.team;
+    if intent.wake_at.is_some_and(|time| time <= now) {
+        Decision::Act(Action::WakeAgent)
+    } else if intent.finishes && task.asks_about(&Cause::OpenQuestion) {
+        Decision::Act(Action::WithdrawAsk(Cause::OpenQuestion))
+    } else if !children.is_empty() && task.is_over_budget(now) {
+        Decision::ask(Cause::OverBudget)
+    } else if task.is_expecting() {
+        let children = world.children(task).map(|child| (child.id, child_state(child, world)));
+        let need_you = world.children(task).any(|child| needs_you(child, world));
+        Decision::Wait(Wait::Children {
+            children: children.collect(),
+            need_you,
+            until: intent.wake_at,
+        })
+    } else if !task.is_lead() || intent.finishes {
+        Decision::Act(Action::NextStep)
+    } else if *was_reminded {
+        Decision::ask(Cause::LeadIdle)
+    } else {
+        Decision::Act(Action::RemindLead)
+    }
+}
+
+fn child_state(child: &Task, world: &World) -> ChildState {
+    match child.course {
+        Course::Paused { .. } => ChildState::Paused,
+        _ if needs_you(child, world) => ChildState::NeedsYou,
+        _ => ChildState::Working,
+    }
+}
+
+fn needs_you(child: &Task, world: &World) -> bool {
+    !child.asks.is_empty() || !world.asks_below(child).is_empty()
+}
+
+pub(crate) fn report_child_ended(task: &mut Task, world: &World, log: &mut Log, id: TaskId) {
+    task.team.children.retain(|child| *child != id);
+    let Some(child) = world.tasks.get(&id) else { return };
+    let ending = prompts::ending(child);
+    let former = &mut task.team.former;
+    former.push((id, format!("{} ({ending})", text::subject(&child.order.title))));
+    former.drain(..former.len().saturating_sub(FORMER_KEPT));
+    // A lead's next turn must see what has landed.
+    task.evidence.expire_comparison();
+    let prompt = prompts::child_ended(child);
+    messages::post_relayed(task, log, Sender::Task(id), &prompt, &format!("Task {id} {ending}."));
+}
+
+/// Lets the children start that were waiting for the parent's commit.
+pub(crate) fn release_children(parent: &Task, world: &mut World, log: &mut Log) {
+    for id in &parent.team.children {
+        edit::task(world, log, *id, |child, _, _| child.team.awaits_commit = false);
+    }
+}
+
+/// A child's work has nowhere to go once the task whose branch it lands on has ended.
+pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), Refusal> {
+    let parent = task.order.parent.and_then(|id| world.tasks.get(&id));
+    let Some(parent) = parent.filter(|parent| parent.is_final() && task.lands_on_parent()) else {
+        return Ok(());
+    };
+    Err(Refusal::conflict(
+        format!(
+            "task {} lands on the branch of task {}, which is {}",
+            task.id, parent.id, parent.status.state
+        ),
+        match parent.course {
+            Course::Cancelled => format!("`inspan retry {}` reopens both", parent.id),
+            _ => "add its work as a task of its own".to_owned(),
+        },
+    ))
+}
+
+/// Makes the parent of a reopened child wait for it again, unless the parent is past that.
+pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut Log) {
+    let (Origin::Child, Some(parent)) = (&child.order.origin, child.order.parent) else { return };
+    let id = child.id;
+    edit::task(world, log, parent, |parent, _, log| {
+        if !parent.is_final() && !parent.is_landing() && !parent.team.children.contains(&id) {
+            parent.team.children.push(id);
+            parent.team.former.retain(|(former, _)| *former != id);
+            let text = format!("A person has reopened your child, task {id}.");
+            messages::post_relayed(parent, log, Sender::Task(id), &text, &text);
+        }
+    });
+}
+
+/// Lets a lead answer a permission ask. The ask stays in the inbox, and the first answer decides.
+pub(crate) fn offer_to_lead(
+    task: &Task,
+    world: &mut World,
+    log: &mut Log,
+    ask: AskId,
+    wish: &ToolUse,
+) {
+    let Some(lead) = world.ancestors(task).find(|lead| lead.answers_permissions()) else { return };
+    if !world.may_allow(lead, wish) || lead.messages.len() >= limits::PENDING_MESSAGES {
+        return;
+    }
+    let id = task.id;
+    edit::task(world, log, lead.id, |lead, world, log| {
+        let prompt = prompts::child_asks(id, ask, wish);
+        messages::post_relayed(
+            lead,
+            log,
+            Sender::Task(id),
+            &prompt,
+            &format!("Task {id} asks {ask}."),
+        );
+        messages::steer_relayed(lead, &world.policy);
+    });
+}
+
+/// What a task spends counts against all its ancestors too.
+pub(crate) fn add_usage(task: &mut Task, world: &mut World, log: &mut Log, usage: Usage) {
+    task.usage += usage;
+    if let Some(parent) = task.order.parent {
+        edit::task(world, log, parent, |parent, world, log| add_usage(parent, world, log, usage));
+    }
+}
+
+pub(crate) fn wake(task: &mut Task) {
+    task.team.intent.wake_at = None;
+    messages::post(task, Purpose::Reminder, prompts::TIME_IS_UP);
+}
+
+pub(crate) fn remind_lead(task: &mut Task, log: &mut Log) {
+    task.team.was_reminded = true;
+    log.note(task.id, "It stopped without finishing, waiting or asking, and is reminded.");
+    messages::post(task, Purpose::Reminder, prompts::LEAD_IDLE);
+}
+
+pub(crate) fn ask_about_idle_lead(task: &mut Task, log: &mut Log) {
+    let question = "The lead stopped without finishing, waiting or asking, though it was reminded.";
+    let summary = task.summary.clone().unwrap_or_default();
+    asks::open(task, log, Cause::LeadIdle, question, &summary);
+}
+
+/// A run that cannot be steered is warned in the next one, whose context will be just as full.
+pub(crate) fn warn_of_full_context(task: &mut Task, policy: &Policy, log: &mut Log) {
+    if messages::can_steer(task, policy) && !task.team.intent.is_context_full {
+        task.team.intent.is_context_full = true;
+        log.note(task.id, "Its context is nearly full, so it is told to update its notes.");
+        let id = messages::post(task, Purpose::Warning, prompts::CONTEXT_FULL);
+        messages::steer(task, id);
+    }
+}
+
+/// Carries out the `finish` and `refresh` calls of a turn that has finished.
+pub(crate) fn apply_intent(task: &mut Task) {
+    let only_awaits_input = task.is_expecting() && task.team.children.is_empty();
+    let intent = &mut task.team.intent;
+    task.summary = intent.summary.take().or(task.summary.take());
+    let refreshes = std::mem::take(&mut intent.refreshes);
+    if refreshes && !only_awaits_input && !intent.finishes && intent.wake_at.is_none() {
+        task.conversation.opening = Opening::Brief;
+    } else if (refreshes || intent.is_context_full) && task.conversation.opening == Opening::Given {
+        task.conversation.opening = Opening::BriefIfNeeded;
+    }
+}

@@ -1,0 +1,158 @@
+//! Telling a task's own failure from its base's, so that many tasks do not each pay to fix one fault.
+//!
+//! If no other task has the same check, a failure always goes back to the agent, because fixing the
+//! base may be what the task is for.
+
+use std::sync::Arc;
+
+use super::speculative;
+use crate::ask::{Cause, Choice};
+use crate::id::TaskId;
+use crate::landing::{CheckStage, CheckTarget, Health, Landing, Trial};
+use crate::planner::decision::{Action, Decision, View};
+use crate::planner::log::Log;
+use crate::planner::wait::Wait;
+use crate::planner::{asks, edit, slots};
+use crate::script::{CheckResult, Script};
+use crate::task::{Activity, Course, Task};
+use crate::text;
+use crate::world::{Ledger, World};
+
+/// The other tasks that must pass the same check on the same base.
+fn peers<'a>(
+    task: &'a Task,
+    world: &'a World,
+    script: &'a Script,
+) -> impl Iterator<Item = &'a Task> {
+    let must_pass = move |task: &Task| {
+        task.course == Course::Active
+            && task.settings.land != Landing::None
+            && task.footing.is_none()
+            && task.settings.checks.contains(script)
+    };
+    let others = world.tasks.values().map(AsRef::as_ref).filter(|other| other.id != task.id);
+    others.filter(move |other| must_pass(task) && must_pass(other) && other.shares_queue_with(task))
+}
+
+fn has_failed(task: &Task, script: &Script) -> bool {
+    task.evidence.failure().is_some_and(|failure| failure.script == *script)
+}
+
+/// What to do about a check that has failed.
+pub(crate) fn triage(view: View, failure: &CheckResult) -> Decision {
+    let View { task, world, .. } = view;
+    let script = &failure.script;
+    let failed = || peers(task, world, script).filter(|peer| has_failed(peer, script));
+    let working = || {
+        peers(task, world, script)
+            .filter(|peer| peer.activity != Activity::Idle && peer.asks.is_empty())
+    };
+    let send_to_agent = Decision::Act(Action::SendFailureToAgent);
+    if task.is_sent_back() || failed().chain(working()).next().is_none() {
+        return send_to_agent;
+    }
+    let bases = task.base_commits();
+    let checks_base =
+        |peer: &&Task| peer.trial.as_ref().is_some_and(|trial| trial.commits == bases);
+    match world.ledger.health(&bases, script) {
+        Some(Health::Passes | Health::Tolerated) => send_to_agent,
+        None if let Some(peer) = working().find(checks_base) => {
+            Decision::Wait(Wait::BaseCheck(peer.id))
+        }
+        // The task's worktree does not have the base's dependencies.
+        None if task.changes_dependencies() => send_to_agent,
+        None => slots::with_check_slot(view, Action::CheckBase),
+        Some(Health::Fails { .. }) => {
+            if let Some(peer) = failed().find(|peer| peer.asks_about(&Cause::BaseFails)) {
+                Decision::Wait(Wait::BaseFailsAndAsked(peer.id))
+            } else if let (None, Some(peer)) = (failed().next(), working().next()) {
+                Decision::Wait(Wait::BaseFailsUntil(peer.id))
+            } else {
+                Decision::ask(Cause::BaseFails)
+            }
+        }
+    }
+}
+
+pub(crate) fn start_check(task: &mut Task, log: &mut Log) {
+    let Some(failure) = task.evidence.failure() else { return };
+    log.note(task.id, "Other tasks have the same check, so it is tried on the base alone.");
+    task.trial = Some(Trial {
+        commits: task.base_commits(),
+        script: failure.script.clone(),
+        target: CheckTarget::Base,
+        stage: CheckStage::Due,
+    });
+    speculative::start(task, log);
+}
+
+pub(crate) fn record_result(
+    task: &Task,
+    world: &mut World,
+    log: &mut Log,
+    trial: &Trial,
+    result: &CheckResult,
+) {
+    let health = if result.has_passed() {
+        log.note(task.id, "On the base alone, the check passes.");
+        Health::Passes
+    } else {
+        log.note(task.id, "On the base alone, the check fails too.");
+        Health::Fails { output: result.output.clone() }
+    };
+    Arc::make_mut(&mut world.ledger).set_health(&trial.commits, &trial.script, Some(health));
+}
+
+pub(crate) fn ask(task: &mut Task, ledger: &Ledger, log: &mut Log) {
+    let Some(CheckResult { script, .. }) = task.evidence.failure() else { return };
+    let commits = task.base_commits();
+    let question = format!(
+        "The check `{}` fails on {} itself, at {}, so the tasks that fail it are held.",
+        text::subject(&script.command),
+        task.bases(),
+        text::commits(&commits)
+    );
+    let output = match ledger.health(&commits, script) {
+        Some(Health::Fails { output }) => output.trim(),
+        _ => "",
+    };
+    let advice =
+        "Fix the base, and `retry` checks them all again; `repair` sends each to its agent.";
+    asks::open(task, log, Cause::BaseFails, question, &text::join([output, advice], "\n"));
+}
+
+/// Applies a person's answer to this task and to all that wait with it.
+pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut Log, choice: Choice) {
+    let Some(script) = task.evidence.failure().map(|failure| failure.script.clone()) else {
+        return;
+    };
+    let held = peers(task, world, &script).filter(|peer| has_failed(peer, &script));
+    let held: Vec<TaskId> = held.map(|peer| peer.id).chain([task.id]).collect();
+    edit::each(task, world, log, held, |task, world, log| {
+        let ledger = Arc::make_mut(&mut world.ledger);
+        if choice == Choice::Repair {
+            ledger.set_health(&task.base_commits(), &script, Some(Health::Tolerated));
+        } else {
+            ledger.set_health(&task.base_commits(), &script, None);
+            check_again(task, log);
+        }
+    });
+}
+
+/// A task has landed, and may have fixed the base for the others.
+pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut Log) {
+    let held = world.tasks.values().filter(|other| {
+        other.id != landed.id
+            && other.evidence.failure().is_some()
+            && other.shares_queue_with(landed)
+    });
+    for id in held.map(|task| task.id).collect::<Vec<_>>() {
+        edit::task(world, log, id, |task, _, log| check_again(task, log));
+    }
+}
+
+fn check_again(task: &mut Task, log: &mut Log) {
+    task.evidence.take_failure();
+    task.evidence.expire_comparison();
+    asks::withdraw(task, log, |cause| *cause == Cause::BaseFails);
+}

@@ -1,0 +1,194 @@
+//! Landing: moving the bases to a task's work, alone or in a batch.
+
+pub(crate) mod broken_base;
+pub(crate) mod queue;
+pub(crate) mod speculative;
+pub(crate) mod stack;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::ask::Cause;
+use crate::event::Happening;
+use crate::job::Job;
+use crate::landing::{Batching, CheckStage, CheckTarget, Health, Move, Obstacle, Trial};
+use crate::planner::decision::{Decision, View};
+use crate::planner::log::Log;
+use crate::planner::wait::Wait;
+use crate::planner::{activity, asks, checks, edit, forge, lifecycle, retries, steps};
+use crate::task::{Course, Delay, DelayCause, Task};
+use crate::time::later;
+use crate::world::World;
+
+/// What an approved task does at its `land` step.
+pub(crate) fn decide(view: View) -> Decision {
+    let View { task, world, .. } = view;
+    if task.footing.is_some()
+        && let Some(check) = checks::decide(view)
+    {
+        return check;
+    }
+    if let Some(below) = stack::unfinished_base(task, world) {
+        return Decision::Wait(Wait::StackUnlanded(below));
+    }
+    if task.lands_by_pull() {
+        return forge::decide(view);
+    }
+    queue::take_lock(view)
+        .or_else(|| queue::decide_batch(view))
+        .or_else(|| checks::decide(view))
+        .unwrap_or(Decision::job(Job::Stage))
+}
+
+/// The last gate before a task lands alone. It may have been paused, edited or sent a message
+/// while its commits were built.
+pub(crate) fn staged(task: &mut Task, world: &World, log: &mut Log, moves: Vec<Option<Move>>) {
+    task.delay = None;
+    if !world.is_cleared_to_land(task) || task.next_check().is_some() {
+        if task.course == Course::Active {
+            steps::go_back_to_work(task);
+        }
+    } else if moves.iter().any(Option::is_some) || task.has_landed() {
+        activity::start_job(task, log, Job::Land(moves));
+    } else {
+        retries::already_on_base(task, log);
+    }
+}
+
+/// `moved` says which bases now hold the work, and `obstacle` what stopped the others.
+pub(crate) fn landed(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    moves: Vec<Option<Move>>,
+    moved: &[bool],
+    obstacle: Option<Obstacle>,
+) {
+    let order = Arc::clone(&task.order);
+    for (index, (repo, landing)) in order.repos.iter().zip(moves).enumerate() {
+        let (Some(landing), Some(true)) = (landing, moved.get(index)) else { continue };
+        let event = Happening::Landed {
+            repo: repo.path.clone(),
+            base: repo.base.clone(),
+            commit: landing.to.clone(),
+        };
+        log.emit(task.id, event);
+        if let Some(tree) = task.trees_mut().nth(index) {
+            tree.landed = Some(landing);
+        }
+    }
+    if task.lands_on_parent()
+        && let Some(parent) = world.parent(task).map(|parent| parent.id)
+    {
+        // The parent's worktrees now hold this work, and its recorded heads do not.
+        edit::task(world, log, parent, |parent, _, _| parent.evidence.mark_uncommitted());
+    }
+    match obstacle {
+        Some(obstacle) => obstructed(task, log, obstacle),
+        None => {
+            broken_base::base_moved(task, world, log);
+            steps::go_to(task, task.flow.steps.len());
+        }
+    }
+}
+
+/// Handles the one move of the base that lands a whole batch.
+pub(crate) fn batch_landed(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    trial: Trial,
+    obstacle: Option<Obstacle>,
+) {
+    queue::set_batching(task, world, log, queue::ids(trial.batch()), Batching::Any);
+    match obstacle {
+        None => {
+            let ledger = Arc::make_mut(&mut world.ledger);
+            ledger.set_health(&trial.commits, &trial.script, Some(Health::Passes));
+            for entry in trial.batch() {
+                edit::each(task, world, log, [entry.task], |task, world, log| {
+                    landed(task, world, log, vec![Some(entry.landing.clone())], &[true], None);
+                });
+            }
+        }
+        Some(Obstacle::MaybeLanded) => {
+            edit::each(task, world, log, queue::ids(trial.batch()), |task, _, log| {
+                obstructed(task, log, Obstacle::MaybeLanded);
+            });
+        }
+        Some(obstacle) => {
+            // The batch's check still counts once the base is free.
+            if matches!(obstacle, Obstacle::Busy(_)) {
+                task.trial = Some(trial);
+            }
+            obstructed(task, log, obstacle);
+        }
+    }
+}
+
+/// `changed` are the tracked files that the check changed.
+pub(crate) fn speculative_check_ended(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    trial: Trial,
+    changed: &[String],
+) {
+    if let CheckStage::Unverified(result) = &trial.stage {
+        match &trial.target {
+            CheckTarget::Base => broken_base::record_result(task, world, log, &trial, result),
+            CheckTarget::Batch(_) if result.has_passed() && changed.is_empty() => {
+                task.trial = Some(Trial { stage: CheckStage::Passed, ..trial });
+            }
+            CheckTarget::Batch(batch) => queue::batch_failed(task, world, log, batch),
+        }
+    }
+    activity::reset_worktrees(task, log);
+}
+
+/// `landings` are what the bases hold of a task that was restored from a backup.
+pub(crate) fn found_after_restore(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    landings: Vec<Option<Move>>,
+) {
+    if landings.iter().all(Option::is_some) {
+        log.note(task.id, "It had landed since the backup was made.");
+        task.unfinished = None;
+        let moved = vec![true; landings.len()];
+        landed(task, world, log, landings, &moved, None);
+        lifecycle::finish(task, &world.policy, log);
+    } else if landings.iter().any(Option::is_some) {
+        obstructed(task, log, Obstacle::MaybeLanded);
+    }
+}
+
+pub(crate) fn obstructed(task: &mut Task, log: &mut Log, obstacle: Obstacle) {
+    task.evidence.expire_comparison();
+    task.delay = None;
+    match obstacle {
+        Obstacle::BaseMoved => {}
+        Obstacle::Busy(reason) => {
+            // The longer the task has waited, the less often it looks again.
+            let waited = log.now.duration_since(task.status_since).unsigned_abs();
+            let wait = (waited / 8).clamp(Duration::from_millis(500), Duration::from_secs(30));
+            activity::delay(
+                task,
+                Delay { until: later(log.now, wait), cause: DelayCause::BaseBusy, reason },
+            );
+        }
+        Obstacle::Blocked(why) => {
+            let why = asks::with_task_id(&why, task.id);
+            let (question, detail) = why.split_once('\n').unwrap_or((&why, ""));
+            asks::open(task, log, Cause::Obstacle, question, detail);
+        }
+        Obstacle::MaybeLanded => {
+            let bases = task.bases();
+            let question =
+                format!("It may have landed on {bases}, in a way that inspan cannot confirm.");
+            let detail = "Look at the branch: `done` if the work is there, `retry` to land it.";
+            asks::open(task, log, Cause::MaybeLanded, question, detail);
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! The merge queue. One task at a time holds a base's merge lock. If others are ready behind it, it
+//! builds their landings on top of its own, checks the last, and moves the base once for all of them.
+//!
+//! The tasks of a batch that fails are suspects, and go next, half of them at a time. The last
+//! suspect is checked in its own worktree like any lone task, so only its own failure sends it back.
+
+use std::cmp::Reverse;
+
+use crate::id::TaskId;
+use crate::job::Job;
+use crate::landing::{Batching, CheckStage, CheckTarget, Passenger, QueueStatus, Trial};
+use crate::planner::decision::{Action, Decision, View};
+use crate::planner::log::Log;
+use crate::planner::wait::Wait;
+use crate::planner::{activity, delegation, edit, slots, workspace};
+use crate::task::{Activity, Course, Task};
+use crate::text;
+use crate::world::World;
+
+const LARGEST_BATCH: usize = 64;
+
+/// `None` if the task holds the merge lock.
+pub(crate) fn take_lock(view: View) -> Option<Decision> {
+    let View { task, world, claims, .. } = view;
+    if task.queue.has_lock() {
+        return None;
+    }
+    if let Some(parent) = delegation::busy_parent(task, world) {
+        return Some(Decision::Wait(Wait::ParentTurn(parent)));
+    }
+    let Some(holder) = claims.merge_lock_holder(task) else {
+        return Some(Decision::Act(Action::TakeMergeLock));
+    };
+    let trial = world.tasks.get(&holder).and_then(|holder| holder.trial.as_ref());
+    let is_in_batch = trial.is_some_and(|trial| ids(trial.batch()).any(|id| id == task.id));
+    Some(Decision::Wait(if is_in_batch { Wait::BatchCheck(holder) } else { Wait::MergeLock }))
+}
+
+pub(crate) fn set_lock(task: &mut Task, status: fn(Batching) -> QueueStatus) {
+    task.queue = task.queue.batching().map_or(task.queue, status);
+    task.evidence.expire_comparison();
+}
+
+/// What the holder of the merge lock does about a batch. `None` if it lands alone.
+pub(crate) fn decide_batch(view: View) -> Option<Decision> {
+    let View { task, world, .. } = view;
+    if let Some(trial) = &task.trial {
+        return Some(if trial.target == CheckTarget::Base || !is_intact(trial, task, world) {
+            Decision::Act(Action::DropSpeculativeCheck)
+        } else if trial.stage == CheckStage::Passed {
+            Decision::job(Job::Confirm)
+        } else {
+            slots::with_check_slot(view, Action::StartSpeculativeCheck)
+        });
+    }
+    if !task.evidence.is_compared() || task.next_check().is_none() {
+        return None;
+    }
+    let batch = choose_batch(task, world);
+    if batch.len() < 2 {
+        return None;
+    }
+    Some(workspace::setup::rerun(view).unwrap_or(Decision::job(Job::Assemble(batch))))
+}
+
+/// The holder of the lock, and the tasks that should be checked together with it.
+fn choose_batch(holder: &Task, world: &World) -> Vec<TaskId> {
+    let batching = holder.queue.batching();
+    if holder.order.repos.len() > 1 || batching == Some(Batching::Alone) {
+        return Vec::new();
+    }
+    let others = world.tasks.values().filter(|other| {
+        other.id != holder.id
+            && other.queue.batching() == batching
+            && can_join(other, holder, world)
+    });
+    let mut others: Vec<_> =
+        others.map(|other| (Reverse(other.order.priority), other.id)).collect();
+    others.sort_unstable();
+    let mut batch: Vec<_> =
+        [holder.id].into_iter().chain(others.into_iter().map(|(_, id)| id)).collect();
+    batch.truncate(if holder.queue.is_suspect() { batch.len() / 2 } else { LARGEST_BATCH });
+    batch
+}
+
+fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
+    let mut below = task.order.stack_on.iter().filter_map(|id| world.tasks.get(id));
+    let is_free = task.activity == Activity::Idle
+        && !task.queue.has_lock()
+        && task.asks.is_empty()
+        && task.unfinished.is_none()
+        // The batch is checked with the dependencies that the holder's worktree has installed.
+        && !task.changes_dependencies()
+        && task.evidence.failure().is_none()
+        && !task.evidence.may_have_landed
+        && task.workspace.as_ref().is_some_and(|workspace| workspace.exists() && !workspace.in_transit());
+    (task.id == holder.id || is_free)
+        && world.is_cleared_to_land(task)
+        && below.all(|below| below.has_landed() && below.course == Course::Done)
+        && world.untrusted(task).next().is_none()
+        && task.shares_queue_with(holder)
+        && task.settings.checks == holder.settings.checks
+        && task.settings.sandbox == holder.settings.sandbox
+        && task.pool() == holder.pool()
+}
+
+/// Whether every task of a batch is still as it was when the batch was built.
+fn is_intact(trial: &Trial, holder: &Task, world: &World) -> bool {
+    let is_unchanged = |entry: &Passenger| {
+        let task = if entry.task == holder.id {
+            Some(holder)
+        } else {
+            world.tasks.get(&entry.task).map(AsRef::as_ref)
+        };
+        task.is_some_and(|task| can_join(task, holder, world) && task.ticket() == entry.ticket)
+    };
+    holder.settings.checks == [trial.script.clone()] && trial.batch().iter().all(is_unchanged)
+}
+
+pub(crate) fn ids(batch: &[Passenger]) -> impl Iterator<Item = TaskId> {
+    batch.iter().map(|entry| entry.task)
+}
+
+/// A task that has left the queue meanwhile starts afresh when it comes back.
+pub(crate) fn set_batching(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    ids: impl IntoIterator<Item = TaskId>,
+    batching: Batching,
+) {
+    edit::each(task, world, log, ids, |task, _, _| {
+        task.queue.set_batching(if task.is_at_land_step() { batching } else { Batching::Any });
+    });
+}
+
+/// `misfits` are the tasks whose landings could not be built on top of the others.
+pub(crate) fn assembled(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    batch: Vec<Passenger>,
+    misfits: Vec<TaskId>,
+) {
+    set_batching(task, world, log, misfits, Batching::Alone);
+    if let ([first, .., last], [script]) = (&batch[..], &task.settings.checks[..])
+        && first.task == task.id
+    {
+        log.note(task.id, format!("Tasks {} are checked as a batch.", describe(&batch)));
+        task.trial = Some(Trial {
+            commits: vec![last.landing.to.clone()],
+            script: script.clone(),
+            target: CheckTarget::Batch(batch),
+            stage: CheckStage::Due,
+        });
+    } else {
+        set_batching(task, world, log, [task.id], Batching::Alone);
+    }
+}
+
+pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut Log, batch: &[Passenger]) {
+    log.note(task.id, format!("The batch of tasks {} failed, and is split.", describe(batch)));
+    clear_suspects(task, world, log);
+    set_batching(task, world, log, ids(batch), Batching::Suspect);
+}
+
+/// Clears the suspects in the task's queue, once the fault has been found elsewhere.
+pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut Log) {
+    let suspects = world
+        .tasks
+        .values()
+        .filter(|other| other.queue.is_suspect() && other.shares_queue_with(task));
+    let suspects: Vec<TaskId> = suspects.map(|suspect| suspect.id).collect();
+    set_batching(task, world, log, suspects, Batching::Any);
+}
+
+/// The last gate before a batch lands. Any of its tasks may have been paused, edited or sent a
+/// message while the batch was checked.
+pub(crate) fn confirmed(task: &mut Task, world: &mut World, log: &mut Log, misfits: Vec<TaskId>) {
+    let trial = task.trial.take();
+    if !misfits.is_empty() {
+        return set_batching(task, world, log, misfits, Batching::Alone);
+    }
+    let Some(trial) = trial.filter(|trial| is_intact(trial, task, world)) else { return };
+    for id in ids(trial.batch()).filter(|id| *id != task.id) {
+        edit::task(world, log, id, |other, _, _| other.queue = QueueStatus::CarriedBy(task.id));
+    }
+    activity::start_job(task, log, Job::Land(vec![trial.landing()]));
+    task.trial = Some(trial);
+}
+
+/// Gives up a batch's landing that is stuck. Each of its tasks then compares itself with the base.
+pub(crate) fn abandon_batch(task: &mut Task, world: &mut World, log: &mut Log) {
+    if matches!(task.unfinished, Some(Job::Land(_)))
+        && let Some(trial) = task.trial.take()
+    {
+        task.unfinished = None;
+        set_batching(task, world, log, ids(trial.batch()), Batching::Any);
+    }
+}
+
+fn describe(batch: &[Passenger]) -> String {
+    text::listing(&ids(batch).map(|id| id.to_string()).collect::<Vec<_>>())
+}

@@ -1,0 +1,129 @@
+//! Trying again after a failure, and asking a person once the tries are used up.
+
+use std::time::Duration;
+
+use super::log::Log;
+use super::messages::FixRequest;
+use super::{activity, asks, lifecycle, messages};
+use crate::ask::Cause;
+use crate::flow::{Step, StepKind};
+use crate::spec::Origin;
+use crate::task::{Delay, DelayCause, Task};
+use crate::text;
+use crate::time::later;
+use crate::world::Policy;
+
+pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
+
+/// Sends the work back to the agent. Once the step's rounds are used up, a person is asked first,
+/// and is shown `evidence`.
+pub(crate) fn send_back(task: &mut Task, log: &mut Log, fix: &FixRequest, evidence: &str) {
+    messages::post_fix(task, fix);
+    let steps = &task.flow.steps;
+    // The task's check runs again at later steps, and failures there count against the check step.
+    let is_usual_check = |step: &Step| step.kind == StepKind::Check { command: None };
+    let counted = match steps[task.step].kind {
+        StepKind::Approve | StepKind::Land => {
+            steps[..task.step].iter().rposition(is_usual_check).unwrap_or(task.step)
+        }
+        _ => task.step,
+    };
+    let step = &steps[counted];
+    let (rounds, cause) = match step.kind {
+        StepKind::Review { .. } => {
+            (step.rounds.unwrap_or(task.settings.review_rounds), Cause::OutOfReviews)
+        }
+        StepKind::Check { .. } => {
+            (step.rounds.unwrap_or(task.settings.check_rounds), Cause::OutOfRounds)
+        }
+        _ => (task.settings.check_rounds, Cause::OutOfRounds),
+    };
+    let round = task.progress.rounds.entry(counted).or_default();
+    *round += 1;
+    let round = Round { number: *round, limit: rounds };
+    report_round(task, log, &fix.problem, round, cause, evidence);
+}
+
+pub(crate) struct Round {
+    pub(crate) number: u32,
+    pub(crate) limit: u32,
+}
+
+/// Notes a round of repair, or asks with `cause` if it is one too many.
+pub(crate) fn report_round(
+    task: &mut Task,
+    log: &mut Log,
+    problem: &str,
+    round: Round,
+    cause: Cause,
+    evidence: &str,
+) {
+    let Round { number, limit } = round;
+    if number <= limit {
+        log.note(
+            task.id,
+            format!("{problem}; sent back to the agent (round {number} of {limit})."),
+        );
+    } else {
+        let rounds = text::count(limit as usize, "round");
+        give_up(task, log, cause, format!("{problem}, after {rounds} of repair."), evidence);
+    }
+}
+
+/// Counts a crash, and retries after a delay that doubles each time.
+pub(crate) fn crashed(task: &mut Task, policy: &Policy, log: &mut Log, what: &str, output: &str) {
+    task.failures.crashes += 1;
+    let crashes = task.failures.crashes;
+    let retries = task.settings.crash_retries;
+    if crashes <= retries {
+        let doubled = policy.retry_delay.saturating_mul(2u32.saturating_pow(crashes - 1));
+        let wait = doubled.min(LONGEST_BACKOFF.max(policy.retry_delay));
+        let reason =
+            format!("{what}; retry {crashes} of {retries} comes after {}.", text::span(wait));
+        return activity::delay(
+            task,
+            Delay { until: later(log.now, wait), cause: DelayCause::Backoff, reason },
+        );
+    }
+    let attempts = text::count(crashes as usize, "attempt");
+    let question = format!("{what}, and inspan gave up after {attempts}.");
+    if task.is_final() {
+        asks::stuck(task, log, question, "");
+    } else {
+        give_up(task, log, Cause::OutOfRetries, question, output);
+    }
+}
+
+/// Asks about work that has nothing to land.
+pub(crate) fn nothing_changed(task: &mut Task, log: &mut Log, question: String) {
+    task.evidence.mark_uncommitted();
+    let summary = task.summary.clone().unwrap_or_default();
+    give_up(task, log, Cause::NothingChanged, question, &summary);
+}
+
+pub(crate) fn already_on_base(task: &mut Task, log: &mut Log) {
+    let question = format!("{} already has all that the work changed.", task.bases());
+    nothing_changed(task, log, question);
+}
+
+/// Asks a person what to do, except at a fork. There, an attempt that fails simply loses, and a
+/// judge that fails leaves the pick to a person.
+fn give_up(task: &mut Task, log: &mut Log, cause: Cause, question: String, detail: &str) {
+    if task.is_final() {
+        return;
+    }
+    let is_own_failure =
+        matches!(cause, Cause::OutOfRounds | Cause::OutOfRetries | Cause::NothingChanged);
+    if is_own_failure && task.order.origin == Origin::Attempt {
+        log.note(task.id, format!("{question} The attempt drops out."));
+        task.summary = Some(question);
+        lifecycle::cancel(task, log);
+    } else if cause == Cause::OutOfRetries && task.is_forking() {
+        log.note(task.id, format!("{question} The pick is left to you."));
+        if let StepKind::Fork { judge, .. } = task.step_kind_mut() {
+            *judge = None;
+        }
+    } else {
+        asks::open(task, log, cause, question, detail);
+    }
+}

@@ -1,0 +1,99 @@
+//! Asking a person to approve work, and acting on the answer.
+
+use super::findings;
+use crate::ask::Cause;
+use crate::id::CommitId;
+use crate::landing::Landing;
+use crate::planner::log::Log;
+use crate::planner::{asks, messages, steps};
+use crate::review::Remark;
+use crate::task::Task;
+use crate::text;
+use crate::workspace::Tree;
+use crate::world::Policy;
+
+pub(crate) fn ask(task: &mut Task, log: &mut Log, heads: Vec<CommitId>) {
+    let check = match task.settings.check_line().map(|check| text::subject(&check)) {
+        Some(check) if task.next_check().is_some() => format!("`{check}` has yet to run on it."),
+        Some(check) => format!("`{check}` passed."),
+        None => "There is no check, so nothing has tested it.".to_owned(),
+    };
+    let review = match task.evidence.reviews.values().rfind(|review| review.heads == heads) {
+        Some(review) if review.is_overruled => " You overruled the reviewer.",
+        Some(_) => " The reviewer approves.",
+        None => "",
+    };
+    let question = format!("{} {check}{review}", proposal(task));
+    let summary = task.summary.clone().unwrap_or_default();
+    asks::open(task, log, Cause::Approval { heads }, question, &summary);
+}
+
+/// What an approval of the task's heads leads to, as a question.
+pub(crate) fn proposal(task: &Task) -> String {
+    let heads = text::commits(&task.heads());
+    let bases = task.bases();
+    match task.settings.land {
+        Landing::None => format!("Accept {heads}, and keep it on its branch?"),
+        Landing::Pr => {
+            let merging =
+                task.settings.pull.merge.map_or("", |_| ", to be merged once it is green");
+            match task.open_pulls().next() {
+                Some((_, pull)) if task.trees().any(Tree::needs_push) => {
+                    format!("Push {heads} to {}{merging}?", pull.url)
+                }
+                Some((_, pull)) => format!("Go on with {heads} in {}{merging}?", pull.url),
+                None => format!("Push {heads}, and open a pull request on {bases}{merging}?"),
+            }
+        }
+        Landing::Squash | Landing::Merge | Landing::Rebase => format!("Land {heads} on {bases}?"),
+    }
+}
+
+pub(crate) fn approve(task: &mut Task, heads: Vec<CommitId>) {
+    task.evidence.approved = Some(heads);
+    for finding in &mut task.findings {
+        finding.resolved = true;
+    }
+}
+
+pub(crate) fn reject(
+    task: &mut Task,
+    policy: &Policy,
+    log: &mut Log,
+    note: Option<&str>,
+    comments: Vec<Remark>,
+) {
+    let listed = text::bullets(comments.iter().map(Remark::describe));
+    let mut prompt = "Your work was reviewed and sent back".to_owned();
+    prompt += &match (note, listed.as_str()) {
+        (None, "") => ". Compare it with the task, and improve it.".to_owned(),
+        (None, _) => format!(" with these comments:\n\n{listed}"),
+        (Some(note), "") => format!(" with this note:\n\n{note}"),
+        (Some(note), _) => format!(" with this note:\n\n{note}\n\nAnd these comments:\n\n{listed}"),
+    };
+    // Only the agent's last message is kept of a plan or a report.
+    if !task.has_changes() && comments.is_empty() {
+        prompt += "\n\nThen give the whole of it again, as it should now be.";
+    }
+    for comment in comments {
+        findings::add(task, log.now, None, comment);
+    }
+    messages::post_from_person(task, policy, log, &prompt);
+}
+
+/// Asks about a plan, or anything else that more work will follow.
+pub(crate) fn ask_to_proceed(task: &mut Task, log: &mut Log) {
+    let (question, summary) = match task.progress.summaries.last().cloned() {
+        Some((step, summary)) => {
+            (format!("Go on with the result of `{}`?", task.flow.steps[step].name), summary)
+        }
+        None => ("Go on with the work so far?".to_owned(), String::new()),
+    };
+    asks::open(task, log, Cause::Proceed, question, &summary);
+}
+
+pub(crate) fn proceed(task: &mut Task, note: Option<String>) {
+    let note = note.map(|note| format!(" They add: {note}")).unwrap_or_default();
+    steps::record_summary(task, Some(format!("A person has approved this. Go on with it.{note}")));
+    steps::advance(task);
+}

@@ -1,0 +1,133 @@
+//! What follows from a review, whether an agent's or a person's.
+
+use jiff::Timestamp;
+
+use crate::ask::Cause;
+use crate::event::Happening;
+use crate::planner::log::Log;
+use crate::planner::messages::FixRequest;
+use crate::planner::{asks, messages, retries, steps};
+use crate::review::{Finding, Remark, Review, Ruling};
+use crate::run::Purpose;
+use crate::task::{PassedReview, Task};
+use crate::text;
+
+/// A person is asked once this many reviews in a row have named the same blocking finding.
+const DISPUTED_AFTER: u32 = 3;
+const FINDINGS_KEPT: usize = 300;
+const COMMENT_BYTES: usize = 8 << 10;
+
+pub(crate) fn reviewed(task: &mut Task, log: &mut Log, Review { ruling, remarks, words }: Review) {
+    log.emit(
+        task.id,
+        Happening::Reviewed { verdict: ruling, heads: task.heads(), findings: remarks.len() },
+    );
+    let listed = text::bullets(remarks.iter().map(Remark::describe));
+    let report = text::join([text::head(&words, COMMENT_BYTES).trim(), &listed], "\n\n");
+    record(task, log.now, remarks);
+    match ruling {
+        Ruling::Approve => {
+            steps::record_summary(task, Some(report));
+            pass(task);
+        }
+        // More work is coming, and will be reviewed in its turn.
+        Ruling::Escalate if task.is_sent_back() => {}
+        Ruling::Escalate => {
+            let heads = text::commits(&task.heads());
+            let question = format!("The reviewer leaves {heads} to you. Approve it?");
+            asks::open(task, log, Cause::Escalated, question, &report);
+        }
+        Ruling::Changes => request_changes(task, log, &report),
+    }
+}
+
+fn request_changes(task: &mut Task, log: &mut Log, report: &str) {
+    let prompt = if report.is_empty() {
+        "A reviewer has read your work and asks for changes, without saying which. Compare it with \
+         the task, and improve it."
+            .to_owned()
+    } else {
+        format!(
+            "A reviewer has read your work and asks for changes. Fix the findings that are right. If \
+             one is wrong, say why in your summary, which the reviewer will read.\n\n{}",
+            text::fenced(report)
+        )
+    };
+    let fix = FixRequest { problem: "The reviewer asks for changes".to_owned(), prompt };
+    let is_disputed = |finding: &&Finding| {
+        !finding.resolved && finding.remark.blocking && finding.rounds >= DISPUTED_AFTER
+    };
+    let Some(disputed) = task.findings.iter().find(is_disputed) else {
+        return retries::send_back(task, log, &fix, report);
+    };
+    let question = format!(
+        "The reviewer has now asked {} times for this: {}",
+        disputed.rounds,
+        text::head(&text::one_line(&disputed.remark.describe()), 300)
+    );
+    messages::post_fix(task, &fix);
+    asks::open(task, log, Cause::Disputed, question, report);
+}
+
+pub(crate) fn pass(task: &mut Task) {
+    task.evidence
+        .reviews
+        .insert(task.step, PassedReview { heads: task.heads(), is_overruled: false });
+}
+
+/// A person lets the work past a reviewer that wants changes.
+pub(crate) fn overrule(task: &mut Task) {
+    task.messages.retain(|message| message.purpose != Purpose::Repair);
+    task.evidence
+        .reviews
+        .insert(task.step, PassedReview { heads: task.heads(), is_overruled: true });
+}
+
+/// A review resolves those of its own earlier findings that it no longer names. A person's comment
+/// stays as it was written, and stays open until a person approves.
+fn record(task: &mut Task, now: Timestamp, remarks: Vec<Remark>) {
+    let step = task.step_name().map(str::to_owned);
+    let heads = task.heads();
+    let mut named = Vec::new();
+    for remark in remarks {
+        let is_same = |earlier: &&mut Finding| {
+            !earlier.resolved && !named.contains(&earlier.id) && earlier.remark.is_same_as(&remark)
+        };
+        let id = match task.findings.iter_mut().find(is_same) {
+            Some(finding) => {
+                if finding.step.is_some() {
+                    finding.remark = remark;
+                    finding.heads.clone_from(&heads);
+                }
+                finding.rounds += 1;
+                finding.id
+            }
+            None => add(task, now, step.clone(), remark),
+        };
+        named.push(id);
+    }
+    for finding in task.findings.iter_mut().filter(|finding| !named.contains(&finding.id)) {
+        if finding.step.is_none() {
+            finding.rounds = 0;
+        } else if finding.step == step {
+            finding.resolved = true;
+        }
+    }
+}
+
+/// Returns the new finding's id. At the limit, a resolved finding is dropped before an open one.
+pub(crate) fn add(
+    task: &mut Task,
+    raised_at: Timestamp,
+    step: Option<String>,
+    remark: Remark,
+) -> u32 {
+    let heads = task.heads();
+    let findings = &mut task.findings;
+    let id = findings.last().map_or(1, |last| last.id + 1);
+    if findings.len() >= FINDINGS_KEPT {
+        findings.remove(findings.iter().position(|finding| finding.resolved).unwrap_or(0));
+    }
+    findings.push(Finding { id, remark, step, heads, raised_at, rounds: 1, resolved: false });
+    id
+}

@@ -1,0 +1,192 @@
+//! Several attempts at one step. Each attempt is a task of its own, which works and is checked but
+//! does not land. The task that forked takes over the commits of the attempt that is picked.
+
+use std::sync::Arc;
+
+use crate::ask::{Cause, Choice};
+use crate::budget::Budget;
+use crate::flow::{Assignment, Flow, Step, StepKind};
+use crate::id::{TaskId, Token};
+use crate::job::{CatchUp, Job};
+use crate::landing::Landing;
+use crate::planner::decision::{Action, Decision, View};
+use crate::planner::log::Log;
+use crate::planner::wait::Wait;
+use crate::planner::{asks, edit, steps};
+use crate::run::Opening;
+use crate::spec::{Flags, NewTask, Order, Origin, Settings};
+use crate::task::{Course, Task, WorktreeState};
+use crate::text;
+use crate::workspace::{Phase, Tree};
+use crate::world::{Policy, World};
+
+pub(crate) fn decide(view: View, has_judge: bool) -> Decision {
+    let View { task, world, now, .. } = view;
+    if task.progress.attempts.is_empty() {
+        return Decision::job(match task.evidence.worktrees {
+            WorktreeState::Uncommitted => Job::Commit,
+            WorktreeState::Committed => Job::Verify,
+            WorktreeState::Compared => Job::Fork { step: task.step },
+        });
+    }
+    let open =
+        world.attempts(task).filter(|attempt| !attempt.is_final() || attempt.run().is_some());
+    let open: Vec<TaskId> = open.map(|attempt| attempt.id).collect();
+    if !open.is_empty() {
+        return if task.is_over_budget(now) {
+            Decision::ask(Cause::OverBudget)
+        } else {
+            Decision::Wait(Wait::Attempts(open))
+        };
+    }
+    match world.finalists(task).collect::<Vec<_>>()[..] {
+        [] => Decision::ask(Cause::NoAttemptPassed),
+        [only] => Decision::Act(Action::PickAttempt(only.id)),
+        _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
+        _ if has_judge => super::decide(view),
+        _ => Decision::ask(Cause::Pick),
+    }
+}
+
+/// Each token names the private files that are ready for one attempt.
+pub(crate) fn add_attempts(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    prompt: &str,
+    tokens: Vec<Token>,
+) {
+    let flow = Arc::clone(&task.flow);
+    let Some(Step { kind: StepKind::Fork { assignment, agents, .. }, .. }) =
+        flow.steps.get(task.step)
+    else {
+        return;
+    };
+    let steps = vec![
+        Step::new("work", StepKind::Work { assignment: Assignment::default(), is_fresh: false }),
+        Step::new("check", StepKind::Check { command: None }),
+    ];
+    let flow = Arc::new(Flow { name: "attempt".to_owned(), steps, needs: flow.needs.clone() });
+    for (token, agent) in tokens.into_iter().zip(agents) {
+        let settings = attempt_settings(&task.settings, &world.policy, assignment, agent.as_ref());
+        let order = Order {
+            prompt: prompt.to_owned(),
+            title: task.order.title.clone(),
+            repos: task.order.repos.clone(),
+            flags: Flags {
+                agent: Some(settings.agent.clone()),
+                land: Some(Landing::None),
+                ..task.order.flags.clone()
+            },
+            labels: task.order.labels.clone(),
+            priority: task.order.priority,
+            attachments: task.order.attachments.clone(),
+            origin: Origin::Attempt,
+            parent: Some(task.id),
+            ..Order::default()
+        };
+        let new = NewTask {
+            order,
+            settings,
+            flow: Arc::clone(&flow),
+            token,
+            environment: task.environment.clone(),
+            paused: false,
+        };
+        let id = edit::create(world, log, new, Some((task.step_span(), task.spans.who)));
+        edit::task(world, log, id, |attempt, _, _| attempt.footing = Some(task.heads()));
+        task.progress.attempts.push(id);
+    }
+    if task.course == Course::Cancelled {
+        edit::cancel_dependants(task, world, log);
+    }
+}
+
+fn attempt_settings(
+    parent: &Settings,
+    policy: &Policy,
+    assignment: &Assignment,
+    agent: Option<&String>,
+) -> Settings {
+    let other_agent = agent.filter(|agent| **agent != parent.agent);
+    let profile = other_agent.and_then(|agent| policy.agents.get(agent));
+    let mode_limits = [assignment.mode, profile.and_then(|profile| profile.mode)];
+    let usual_model = profile.map_or(&parent.model, |profile| &profile.model);
+    Settings {
+        agent: other_agent.unwrap_or(&parent.agent).clone(),
+        model: assignment.model.clone().or_else(|| usual_model.clone()),
+        mode: mode_limits.into_iter().flatten().fold(parent.mode, Ord::min),
+        land: Landing::None,
+        // Money and tokens count against the parent, but its clock stops while it waits.
+        budget: Budget { time: parent.budget.time, ..Budget::default() },
+        ..parent.clone()
+    }
+}
+
+pub(crate) fn ask_to_pick(task: &mut Task, world: &World, log: &mut Log) {
+    let describe = |attempt: &Task| {
+        let id = attempt.id;
+        let files = text::count(attempt.trees().map(|tree| tree.files.len()).sum(), "file");
+        let summary =
+            text::head(&text::one_line(attempt.summary.as_deref().unwrap_or_default()), 300);
+        format!(
+            "{}, by {}, changed {files} (inspan diff {id}). {summary}",
+            id.as_attempt(),
+            attempt.settings.agent
+        )
+    };
+    let detail = text::join(world.finalists(task).map(describe), "\n");
+    let names = world.finalists(task).map(|attempt| attempt.id.as_attempt());
+    let choices = names.chain([Choice::Cancel.to_string()]).collect();
+    let question = "Which attempt should go on?".to_owned();
+    asks::open_with_choices(task, log, Cause::Pick, question, Some(detail), choices);
+}
+
+pub(crate) fn ask_about_failures(task: &mut Task, world: &World, log: &mut Log) {
+    let endings = world.attempts(task).map(|attempt| {
+        format!("Task {}: {}", attempt.id, attempt.summary.as_deref().unwrap_or("cancelled"))
+    });
+    let detail = format!("{}\n`retry` lets each go on.", text::join(endings, "\n"));
+    asks::open(task, log, Cause::NoAttemptPassed, "No attempt passed.", &detail);
+}
+
+pub(crate) fn pick(task: &mut Task, world: &World, name: &str) {
+    let winner = world.finalists(task).find(|attempt| attempt.id.as_attempt() == name);
+    let Some(winner) = winner else { return };
+    let plan = |(own, theirs): (&Tree, &Tree)| {
+        Some(CatchUp { base: own.base_commit.clone(), merged: Some(theirs.head.clone()) })
+    };
+    let plans = task.trees().zip(winner.trees()).map(plan).collect();
+    // An unfinished job runs as soon as nothing holds the task, and before anything else.
+    task.unfinished = Some(Job::Take { attempt: winner.id, plans });
+}
+
+/// The worktrees now hold the winner's commits. If they need fixing, its agent starts from a brief.
+pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut Log, attempt: TaskId) {
+    let Some(winner) = world.tasks.get(&attempt).cloned() else { return };
+    let agent = &winner.settings.agent;
+    log.note(task.id, format!("The work of task {attempt}, by {agent}, goes on."));
+    for (tree, head) in task.trees_mut().zip(winner.heads()) {
+        tree.head = head;
+    }
+    let other_agent = (*agent != task.settings.agent).then(|| agent.clone());
+    if let StepKind::Fork { assignment, .. } = task.step_kind_mut() {
+        assignment.agent = other_agent;
+    }
+    task.progress.picked.insert(task.step);
+    task.progress.review_turn = None;
+    steps::save_conversation(task);
+    task.conversation.opening = Opening::BriefIfNeeded;
+    steps::record_author(task);
+    task.summary.clone_from(&winner.summary);
+    steps::record_summary(task, winner.summary.clone());
+    task.evidence.mark_uncommitted();
+    edit::cancel_dependants(task, world, log);
+    for id in std::mem::take(&mut task.progress.attempts) {
+        edit::task(world, log, id, |attempt, world, _| {
+            if world.policy.auto_clean && attempt.phase() == Some(Phase::Ready) {
+                attempt.set_phase(Phase::TearingDown(0));
+            }
+        });
+    }
+}

@@ -1,0 +1,150 @@
+//! Review turns: an agent answers a question in a read-only conversation of its own. The question is
+//! a review, the choice of a path, or the pick among a fork's attempts.
+
+pub(crate) mod approval;
+pub(crate) mod findings;
+pub(crate) mod fork;
+
+use crate::ask::Cause;
+use crate::flow::StepKind;
+use crate::job::Job;
+use crate::planner::decision::{Action, Decision, View};
+use crate::planner::log::Log;
+use crate::planner::{activity, asks, messages, retries, slots, steps};
+use crate::prompt::{VERDICT_FORMAT, choice_format};
+use crate::review::{Review, Selection};
+use crate::run::{Duty, Purpose, Turn, TurnEnd};
+use crate::task::Task;
+use crate::text;
+use crate::world::World;
+
+/// How often an invalid answer is asked for again, before it counts as a crash.
+const SECOND_CHANCES: usize = 2;
+
+pub(crate) fn decide(view: View) -> Decision {
+    let task = view.task;
+    if !task.evidence.is_compared() {
+        Decision::job(Job::Verify)
+    } else if task.progress.review_turn.is_none() {
+        Decision::job(Job::Compose { step: task.step })
+    } else {
+        slots::with_agent_slot(view, Action::StartReviewTurn)
+    }
+}
+
+pub(crate) fn start_turn(task: &mut Task, world: &World, log: &mut Log) {
+    let Some(review) = task.progress.review_turn.clone() else { return };
+    let agent = world.policy.step_agent(task);
+    let resumes = review.conversation.filter(|(owner, _)| *owner == agent.name).map(|(_, id)| id);
+    let format =
+        options(task, world).map_or(VERDICT_FORMAT.to_owned(), |options| choice_format(&options));
+    let reminder = match review.complaints.last() {
+        Some(complaint) => format!("Your last answer was not valid: {complaint}. {format}"),
+        None => format!("You were cut off. Go on, and still change nothing. {format}"),
+    };
+    let prompt = if resumes.is_some() {
+        reminder
+    } else if review.complaints.is_empty() {
+        review.question.to_string()
+    } else {
+        format!("{}\n\n{reminder}", review.question)
+    };
+    let offered = vec![messages::post(task, Purpose::ReviewTurn, &prompt)];
+    let turn = Turn { resumes, offered, ..activity::new_turn(task, world, &agent, Duty::Consult) };
+    activity::start_agent(task, &world.policy, log, turn, agent.model);
+}
+
+/// Keeps the conversation and the answer, which is read once the worktrees have been inspected.
+pub(crate) fn turn_ended(task: &mut Task, turn: &Turn, end: Option<&TurnEnd>) {
+    let Some(review) = &mut task.progress.review_turn else { return };
+    let was_delivered = task
+        .messages
+        .iter()
+        .any(|message| message.purpose == Purpose::ReviewTurn && message.delivered);
+    let knows_question = turn.has_conversation && (was_delivered || turn.resumes.is_some());
+    review.conversation = match task.runs.last().and_then(|record| record.conversation.clone()) {
+        Some(id) if knows_question => Some((turn.agent.clone(), id)),
+        _ => None,
+    };
+    if let Some(TurnEnd::Finished { summary }) = end {
+        review.unverified = Some(summary.clone().unwrap_or_default());
+    }
+}
+
+/// `changed` are the files that the agent changed, although it may only read.
+pub(crate) fn read_answer(task: &mut Task, world: &World, log: &mut Log, changed: &[String]) {
+    let Some(mut review) = task.progress.review_turn.take() else { return };
+    let answer = review.unverified.take();
+    let step = task.flow.steps[task.step].name.clone();
+    if !changed.is_empty() {
+        if let Some(answer) = answer {
+            let files = text::head(&text::listing(changed), 200);
+            let what = format!("The answer at `{step}` is void, as {files} changed under it");
+            retries::crashed(task, &world.policy, log, &what, &answer);
+        }
+        return;
+    }
+    let Some(answer) = answer else {
+        task.progress.review_turn = Some(review);
+        return;
+    };
+    let result = match options(task, world) {
+        None => Review::read(&answer).map(|review| findings::reviewed(task, log, review)),
+        Some(options) => Selection::read(&answer, &options).map(|selection| {
+            selected(task, world, log, &options[selection.index], &selection);
+        }),
+    };
+    match result {
+        Ok(()) => task.failures.crashes = 0,
+        Err(complaint) if review.complaints.len() < SECOND_CHANCES => {
+            log.note(
+                task.id,
+                format!("The answer at `{step}` is not valid ({complaint}); asked again."),
+            );
+            review.complaints.push(complaint);
+            task.progress.review_turn = Some(review);
+        }
+        Err(complaint) => {
+            let what = format!("No valid answer came at `{step}` ({complaint})");
+            retries::crashed(task, &world.policy, log, &what, &answer);
+        }
+    }
+}
+
+/// The names to choose from. `None` if the question is a review.
+fn options(task: &Task, world: &World) -> Option<Vec<String>> {
+    match &task.current_step()?.kind {
+        StepKind::Choose { paths, .. } => {
+            Some(paths.iter().map(|path| path.name.clone()).collect())
+        }
+        StepKind::Fork { .. } => {
+            Some(world.finalists(task).map(|attempt| attempt.id.as_attempt()).collect())
+        }
+        _ => None,
+    }
+}
+
+fn selected(task: &mut Task, world: &World, log: &mut Log, name: &str, selection: &Selection) {
+    let summary = format!("Chose `{name}`. {}", text::head(&selection.reason, 4 << 10));
+    let summary = summary.trim_end();
+    log.note(task.id, text::head(&text::one_line(summary), 500));
+    match &task.flow.steps[task.step].kind {
+        StepKind::Choose { paths, .. } => take_path(task, log, paths[selection.index].to, summary),
+        _ => fork::pick(task, world, name),
+    }
+}
+
+fn take_path(task: &mut Task, log: &mut Log, to: usize, summary: &str) {
+    // A message that a person sent meanwhile comes first, and the choice is made again after it.
+    if task.is_sent_back() {
+        return;
+    }
+    steps::record_summary(task, Some(summary.to_owned()));
+    if to > task.step || steps::count_loop(task) {
+        return steps::enter(task, to);
+    }
+    let step = &task.flow.steps[task.step];
+    let rounds = text::count(step.rounds.unwrap_or(0) as usize, "round");
+    let question = format!("The step `{}` would go back again, after {rounds}.", step.name);
+    asks::open(task, log, Cause::OutOfLoops, question, summary);
+}

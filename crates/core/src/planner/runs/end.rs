@@ -1,0 +1,306 @@
+//! What follows when a run has ended and all its processes are dead.
+
+use std::sync::Arc;
+
+use crate::ask::Cause;
+use crate::event::Happening;
+use crate::job::Job;
+use crate::planner::log::Log;
+use crate::planner::{
+    activity, asks, checks, delegation, permissions, retries, review, steps, workspace,
+};
+use crate::run::{Cut, Duty, Opening, Purpose, Run, Turn, TurnEnd, Work};
+use crate::script::{CheckResult, Exit};
+use crate::task::{Activity, Control, Course, PauseReason, Task};
+use crate::text;
+use crate::time::later;
+use crate::workspace::Phase;
+use crate::world::{Policy, World};
+
+const MOST_FALSE_STARTS: u32 = 5;
+const MOST_FAILED_RESUMES: u32 = 2;
+const SUMMARY_BYTES: usize = 8 << 10;
+/// The summary of a `command` agent that writes is only the end of its output.
+const OUTPUT_BYTES: usize = 1 << 10;
+/// HUP, INT, KILL and TERM come from outside, and say nothing about the code under test.
+const OUTSIDE_SIGNALS: [i32; 4] = [1, 2, 9, 15];
+
+/// A run that has just ended.
+struct Ended {
+    run: Run,
+    /// Why it was stopped, if that was not its own fault.
+    interruption: Option<Cut>,
+    /// Completes "it …".
+    outcome: String,
+}
+
+pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut Log, rebooted: bool) {
+    let Some(run) = task.run().cloned() else { return };
+    let interruption = run.stop.or(match run.exit {
+        Some(Exit::Stopped) => Some(Cut::Stopped),
+        Some(Exit::OverBudget) => Some(Cut::Budget),
+        None if rebooted => Some(Cut::Reboot),
+        _ => None,
+    });
+    let ended = Ended { interruption, outcome: describe(&run, rebooted), run };
+    let run = &ended.run;
+    if let Some(turn) = run.turn().filter(|turn| turn.duty == Duty::Consult) {
+        review::turn_ended(task, turn, run.turn_end.as_ref());
+    }
+    close(task, log, &ended.outcome);
+    if run.cursor == 0 || run.exit == Some(Exit::NoDirectory) {
+        return never_started(task, log, &ended);
+    }
+    match run.turn() {
+        Some(turn) if turn.by_person => takeover_ended(task, &ended),
+        Some(turn) => turn_ended(task, world, log, &ended, turn),
+        None => script_ended(task, &world.policy, log, &ended),
+    }
+}
+
+/// Makes the task idle, and completes the record of its run.
+pub(crate) fn close(task: &mut Task, log: &mut Log, outcome: &str) {
+    let Some(run) = task.run().map(|run| run.id) else { return };
+    task.activity = Activity::Idle;
+    asks::withdraw(task, log, Cause::belongs_to_run);
+    task.messages.retain(|message| match message.purpose {
+        Purpose::ReviewTurn => false,
+        // A warning that came too late for this turn opens the next, which can then write its notes.
+        Purpose::Warning => !message.delivered,
+        _ => true,
+    });
+    if task.has_message(Purpose::Warning) {
+        task.team.intent.is_context_full = false;
+    }
+    activity::update_record(task, |record| {
+        record.ended_at = Some(log.now);
+        record.outcome = Some(outcome.to_owned());
+    });
+    log.emit(task.id, Happening::RunEnded { run, outcome: outcome.to_owned() });
+}
+
+/// Nothing ran, so the task is as it was before.
+fn never_started(task: &mut Task, log: &mut Log, ended: &Ended) {
+    let run = &ended.run;
+    if let Some(turn) = run.turn().filter(|turn| !turn.by_person && turn.duty != Duty::Consult) {
+        task.conversation.cut = turn.after;
+    }
+    if run.exit == Some(Exit::NoDirectory) {
+        if matches!(run.work, Work::Teardown(_)) {
+            task.set_phase(Phase::Saving);
+        } else if task.is_final() {
+            asks::stuck(task, log, "Its worktree is gone.", "");
+        } else if task.unfinished != Some(Job::PutBack) {
+            // Committing makes a deleted worktree again.
+            activity::start_job(task, log, Job::Commit);
+        }
+    } else if ended.interruption.is_none() {
+        task.failures.false_starts += 1;
+        if task.failures.false_starts >= MOST_FALSE_STARTS {
+            let question = "The run's host keeps dying before it starts anything.";
+            asks::stuck(task, log, question, "See `inspan daemon log`.");
+        }
+    }
+}
+
+fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) {
+    let Ended { run, interruption, outcome } = ended;
+    let own_exit = run.exit.as_ref().filter(|exit| match exit {
+        Exit::Signal(signal) => !OUTSIDE_SIGNALS.contains(signal),
+        exit => **exit != Exit::Stopped,
+    });
+    if own_exit.is_none() && interruption.is_none() {
+        retries::crashed(task, policy, log, &format!("The script {outcome}"), &run.tail);
+    }
+    match (&run.work, own_exit) {
+        // The agent cannot fix a sandbox that fails to start.
+        (Work::Check(_), Some(Exit::Unstartable(_))) => {
+            asks::stuck(task, log, format!("The check {outcome}."), "")
+        }
+        (Work::Check(script), _) => {
+            if let Some(exit) = own_exit.cloned() {
+                let result = CheckResult {
+                    script: script.clone(),
+                    exit,
+                    output: run.tail.clone(),
+                    blocks: run.blocks.clone(),
+                };
+                checks::record_unverified(task, result);
+            }
+            activity::start_job(task, log, Job::Inspect(run.id));
+        }
+        (Work::Setup(script), _) => {
+            let has_asked = permissions::ask_about_blocks(
+                task,
+                log,
+                "The setup script",
+                &run.blocks,
+                &run.tail,
+            );
+            if !has_asked && let Some(exit) = own_exit {
+                workspace::setup::script_ended(task, log, script, exit, &run.tail);
+            }
+        }
+        (Work::Teardown(script), Some(exit)) => workspace::teardown_ended(task, log, script, exit),
+        (Work::Teardown(_), None) | (Work::Turn(_), _) => {}
+    }
+}
+
+/// The flow continues only if the person left the agent normally, or used `resume`. After anything
+/// else they may not have finished.
+fn takeover_ended(task: &mut Task, ended: &Ended) {
+    let has_left = ended.run.exit == Some(Exit::Code(0));
+    if task.is_taken_over() && !has_left && task.course == Course::Active {
+        task.course = Course::Paused {
+            reason: PauseReason::TakeoverEnded { outcome: ended.outcome.clone() },
+        };
+    }
+    task.control = Control::Agent;
+    task.messages.retain(|message| !message.delivered);
+}
+
+fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, turn: &Turn) {
+    match (&ended.run.turn_end, turn.duty) {
+        (Some(TurnEnd::Finished { .. }), Duty::Consult) => {}
+        (Some(TurnEnd::Finished { summary }), _) => {
+            turn_finished(task, world, turn, summary.as_deref())
+        }
+        (_, Duty::Consult) => {
+            turn_failed(task, world, log, ended, turn);
+        }
+        (_, Duty::Write | Duty::Read) => {
+            // An agent with no conversation to resume must be sent the turn's messages again.
+            if world.converses(&turn.agent) && task.conversation.id.is_some() {
+                task.messages.retain(|message| !message.delivered);
+            }
+            task.messages.iter_mut().for_each(|message| message.delivered = false);
+            task.conversation.cut = turn_failed(task, world, log, ended, turn);
+        }
+    }
+    if turn.duty != Duty::Write {
+        activity::start_job(task, log, Job::Inspect(ended.run.id));
+    }
+}
+
+fn turn_finished(task: &mut Task, world: &World, turn: &Turn, summary: Option<&str>) {
+    task.messages.retain(|message| !message.delivered);
+    task.summary = summary.map(|summary| match turn.duty {
+        Duty::Write if world.converses(&turn.agent) => text::head(summary, SUMMARY_BYTES),
+        Duty::Write => text::tail(summary, OUTPUT_BYTES),
+        Duty::Read | Duty::Consult => summary.to_owned(),
+    });
+    delegation::apply_intent(task);
+    steps::record_summary(task, task.summary.clone());
+    task.failures.crashes = 0;
+}
+
+/// Returns the reason that the agent is given when it resumes.
+fn turn_failed(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    ended: &Ended,
+    turn: &Turn,
+) -> Option<Cut> {
+    let Ended { run, interruption, outcome } = ended;
+    if interruption.is_some() {
+        return *interruption;
+    }
+    let is_review = turn.duty == Duty::Consult;
+    let failure = match task.step_name() {
+        Some(step) if is_review => format!("The agent at `{step}` {outcome}"),
+        _ => format!("The agent {outcome}"),
+    };
+    match (&run.turn_end, &run.exit) {
+        (_, Some(Exit::Unstartable(why))) => {
+            let remedy = "Install it or fix its profile; `inspan doctor` shows what is found.";
+            ask_about_agent(task, world, log, &turn.agent, why, remedy);
+            turn.after
+        }
+        (Some(TurnEnd::Unavailable { message, remedy }), _) => {
+            ask_about_agent(task, world, log, &turn.agent, message, remedy);
+            Some(Cut::Provider)
+        }
+        (Some(TurnEnd::Limited { resets_at }), _) => {
+            let known = resets_at.filter(|time| *time > log.now);
+            let until = known.unwrap_or_else(|| later(log.now, retries::LONGEST_BACKOFF));
+            Arc::make_mut(&mut world.ledger).limits.insert(turn.agent.clone(), until);
+            Some(Cut::Provider)
+        }
+        (_, Some(Exit::Stalled)) => {
+            retries::crashed(task, &world.policy, log, &failure, &run.tail);
+            Some(Cut::Stall)
+        }
+        (Some(TurnEnd::CannotResume), _) => {
+            if !is_review {
+                task.conversation.opening = Opening::Brief;
+            }
+            turn.after
+        }
+        _ if permissions::ask_about_blocks(task, log, "The agent", &run.blocks, &run.tail) => {
+            Some(Cut::Crash)
+        }
+        (Some(TurnEnd::Interrupted), _) => Some(Cut::Stopped),
+        (end, exit) => {
+            let quit_by_itself = end.is_some() || matches!(exit, Some(Exit::Code(_)));
+            if !is_review && turn.resumes.is_some() && !turn.has_conversation && quit_by_itself {
+                task.failures.failed_resumes += 1;
+                if task.failures.failed_resumes >= MOST_FAILED_RESUMES {
+                    task.conversation.opening = Opening::Brief;
+                }
+            }
+            let output = match end {
+                Some(TurnEnd::Failed { message }) => message,
+                _ => &run.tail,
+            };
+            retries::crashed(task, &world.policy, log, &failure, output);
+            Some(Cut::Crash)
+        }
+    }
+}
+
+/// One ask stands for all of the agent's tasks, which wait behind it.
+fn ask_about_agent(
+    task: &mut Task,
+    world: &World,
+    log: &mut Log,
+    agent: &str,
+    why: &str,
+    remedy: &str,
+) {
+    let has_asked = |other: &Arc<Task>| {
+        other.agent() == agent
+            && other.pool() == task.pool()
+            && other.asks_about(&Cause::AgentUnavailable)
+    };
+    if world.tasks.values().any(has_asked) {
+        return;
+    }
+    let why = text::head(&text::one_line(why), 300);
+    let place = task.placement.worker.as_ref().map(|worker| format!(" on {}", worker.name));
+    let question = format!(
+        "The agent {agent} cannot work{}: {}.",
+        place.unwrap_or_default(),
+        why.trim_end_matches('.')
+    );
+    let detail = format!("{remedy} Then: inspan retry {}", task.id);
+    asks::open(task, log, Cause::AgentUnavailable, question, &detail);
+}
+
+/// Completes "it …".
+fn describe(run: &Run, rebooted: bool) -> String {
+    match (&run.turn_end, &run.exit) {
+        (Some(TurnEnd::Finished { .. }), _) => "finished".to_owned(),
+        (Some(TurnEnd::Limited { .. }), _) => "met a usage limit".to_owned(),
+        (Some(TurnEnd::CannotResume), _) => "could not resume".to_owned(),
+        (_, Some(Exit::Code(0))) if run.turn().is_some_and(|turn| turn.by_person) => {
+            "finished".to_owned()
+        }
+        (Some(TurnEnd::Failed { .. } | TurnEnd::Unavailable { .. }), _) => "failed".to_owned(),
+        (_, Some(Exit::Code(0))) if run.turn().is_none() => "passed".to_owned(),
+        (_, Some(exit)) => exit.describe(),
+        _ if run.cursor == 0 => "never started".to_owned(),
+        _ if rebooted => "was cut off by a reboot".to_owned(),
+        _ => "lost its host".to_owned(),
+    }
+}

@@ -1,0 +1,159 @@
+//! Following a live run: its permit, and the lifecycle entries of its journal.
+
+use std::sync::Arc;
+
+use super::{end, workers};
+use crate::ask::Cause;
+use crate::event::Happening;
+use crate::id::RunId;
+use crate::input::RunNews;
+use crate::planner::log::Log;
+use crate::planner::{activity, asks, delegation, permissions};
+use crate::run::{Delivery, Duty, Request, RunEvent};
+use crate::task::Task;
+use crate::world::World;
+
+pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, id: RunId, news: RunNews) {
+    let Some(run) = task.run_mut().filter(|run| run.id == id) else { return };
+    match news {
+        RunNews::Claimed(host) if run.host.is_none() && run.stop.is_none() => {
+            let pid = host.pid;
+            run.host = Some(host);
+            activity::update_record(task, |record| record.host_pid = Some(pid));
+        }
+        RunNews::Journal { seq, event } if seq > run.cursor => {
+            run.cursor = seq;
+            apply_entry(task, world, log, event);
+        }
+        RunNews::Reachable(true) => workers::reached(task, log),
+        RunNews::Reachable(false) => {
+            run.unknown_since.get_or_insert(log.now);
+        }
+        RunNews::Pool(news) => workers::apply(task, world, log, news),
+        RunNews::Over { rebooted } => end::ended(task, world, log, rebooted),
+        RunNews::NoSandbox if run.host.is_none() => {
+            end::close(task, log, "was not started");
+            let question = "Nothing here can confine a check or a setup, which run code that an agent may \
+                            have written. Run them unconfined in this repository?";
+            let detail =
+                "They can then do all that you can. `inspan doctor` says why there is no sandbox.";
+            asks::open(task, log, Cause::NoSandbox, question, detail);
+        }
+        RunNews::Unhosted(why) if run.host.is_none() => {
+            end::close(task, log, "could not start");
+            let place = task.pool().map(|pool| format!(" in the pool {pool}")).unwrap_or_default();
+            asks::stuck(
+                task,
+                log,
+                format!("inspan could not start a host for the run{place}."),
+                &why,
+            );
+        }
+        // These are repeats, or have come too late.
+        RunNews::Claimed(_)
+        | RunNews::Journal { .. }
+        | RunNews::NoSandbox
+        | RunNews::Unhosted(_) => {}
+    }
+}
+
+fn apply_entry(task: &mut Task, world: &mut World, log: &mut Log, event: RunEvent) {
+    let Some(run) = task.run_mut() else { return };
+    match event {
+        RunEvent::Starting { .. } => task.failures.false_starts = 0,
+        RunEvent::Started { process } => {
+            let pid = process.pid;
+            run.process = Some(process);
+            activity::update_record(task, |record| record.pid = Some(pid));
+        }
+        RunEvent::Conversation { id } => conversation_named(task, id),
+        RunEvent::Model { name } => {
+            activity::update_record(task, |record| record.model = Some(name))
+        }
+        RunEvent::Message { id, delivery, .. } => {
+            run.turn_end = None;
+            delivered(task, log, &id, delivery);
+        }
+        RunEvent::Asked { request, about } if run.stop.is_none() => {
+            asked(task, world, log, request, about)
+        }
+        RunEvent::Settled { request } => {
+            if let Some(turn) = run.turn_mut() {
+                turn.answers.retain(|(answered, _)| *answered != request);
+            }
+            asks::withdraw(task, log, |cause| cause.request() == Some(&request));
+        }
+        RunEvent::Usage(usage) => {
+            delegation::add_usage(task, world, log, usage);
+            activity::update_record(task, |record| record.usage += usage);
+            if let Some(cost) = usage.cost_micro_usd {
+                let day = (world.today(log.now), world.spent_today(log.now).saturating_add(cost));
+                Arc::make_mut(&mut world.ledger).day = Some(day);
+            }
+        }
+        RunEvent::Crowded { .. } => delegation::warn_of_full_context(task, &world.policy, log),
+        RunEvent::Blocked { blocks } => run.blocks = blocks,
+        RunEvent::TurnEnded { end } => run.turn_end = Some(end),
+        RunEvent::Ended { exit, tail } => {
+            run.exit = Some(exit);
+            run.tail = tail;
+        }
+        _ => {}
+    }
+}
+
+fn conversation_named(task: &mut Task, id: String) {
+    activity::update_record(task, |record| record.conversation = Some(id.clone()));
+    if let Some(turn) = task.turn_mut() {
+        turn.has_conversation = true;
+        if turn.duty == Duty::Consult {
+            return;
+        }
+    }
+    let earlier = task.conversation.id.replace(id.clone());
+    task.conversation.earlier.extend(earlier.filter(|earlier| *earlier != id));
+    task.failures.failed_resumes = 0;
+}
+
+/// The agent has taken a message, and with it any that are wrapped in it.
+fn delivered(task: &mut Task, log: &mut Log, wire_id: &str, delivery: Delivery) {
+    let mut ids = task.messages.iter().map(|message| message.id);
+    let Some(taken) = ids.find(|id| id.on_wire() == wire_id) else { return };
+    for message in &mut task.messages {
+        if message.id != taken && message.within != Some(taken) {
+            continue;
+        }
+        message.delivered = true;
+        if let Some(receipt) = task.receipts.iter_mut().find(|receipt| receipt.id == message.id)
+            && receipt.delivery.replace(delivery).is_none()
+        {
+            log.emit(task.id, Happening::MessageDelivered { message: message.id, delivery });
+        }
+    }
+}
+
+fn asked(task: &mut Task, world: &mut World, log: &mut Log, request: String, about: Request) {
+    match about {
+        Request::Permission { wish, detail } => {
+            if let Some(ask) = permissions::request(task, world, log, request, &wish, detail) {
+                delegation::offer_to_lead(task, world, log, ask, &wish);
+            }
+        }
+        Request::Screen { screen } => {
+            let question = "The agent's terminal has gone still, and may be at a dialog.";
+            asks::open(task, log, Cause::Screen { request }, question, &screen);
+        }
+        Request::Question { question, options, detail } => {
+            let cause = Cause::Question { request: Some(request) };
+            asks::open_with_choices(task, log, cause, question, detail, options);
+        }
+    }
+}
+
+pub(crate) fn ask_about_host(task: &mut Task, log: &mut Log) {
+    let host = task.run().and_then(|run| run.host.as_ref());
+    let pid = host.map(|host| format!(" (pid {})", host.pid)).unwrap_or_default();
+    let question = format!("The run's host{pid} neither answers nor is known to be dead.");
+    let detail = "`retry` ends it if it can, and resumes the task once it is proven dead.";
+    asks::open(task, log, Cause::HostUnknown, question, detail);
+}

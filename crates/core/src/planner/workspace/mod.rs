@@ -1,0 +1,180 @@
+//! A workspace's phases: making it, cleaning it and restoring it.
+
+pub(crate) mod commit;
+pub(crate) mod setup;
+
+use std::sync::Arc;
+
+use crate::error::Refusal;
+use crate::event::Happening;
+use crate::id::Token;
+use crate::job::{Job, Resolution};
+use crate::planner::decision::{Action, Decision, View};
+use crate::planner::log::Log;
+use crate::planner::{activity, lifecycle, slots};
+use crate::run::{Cut, Work};
+use crate::script::{Exit, Script};
+use crate::spec::Origin;
+use crate::task::{Course, Task};
+use crate::workspace::{Phase, Setup, Workspace};
+use crate::world::World;
+
+/// The next step in making, setting up, cleaning or restoring a workspace.
+pub(crate) fn next_action(task: &Task, world: &World) -> Option<Action> {
+    let workspace = task.workspace.as_ref().filter(|workspace| workspace.in_transit())?;
+    // An active task has asked for trust by now. A finished one cannot ask, and skips the scripts.
+    let is_trusted = world.untrusted(task).next().is_none();
+    Some(match workspace.phase {
+        Phase::Making if task.is_final() => Action::SetPhase(Phase::Removing),
+        Phase::Making => Action::StartJob(Job::Make),
+        Phase::SettingUp(done) if is_trusted => setup::next_action(task, done),
+        Phase::SettingUp(_) => Action::EndSetup,
+        Phase::TearingDown(done) => match task.settings.teardown.get(done) {
+            Some(script) if is_trusted => Action::StartScript(Work::Teardown(script.clone())),
+            _ => Action::SetPhase(Phase::Saving),
+        },
+        Phase::Saving => Action::StartJob(Job::Save),
+        Phase::Removing => Action::StartJob(Job::Remove),
+        Phase::Restoring => Action::StartJob(Job::Restore),
+        Phase::Ready | Phase::Removed => return None,
+    })
+}
+
+/// `None` once the workspace of an active task is ready for work.
+pub(crate) fn prepare(view: View) -> Option<Decision> {
+    let task = view.task;
+    if task.phase() == Some(Phase::Removed) {
+        return Some(Decision::Act(Action::SetPhase(Phase::Restoring)));
+    }
+    let action = next_action(task, view.world)?;
+    if let Some(decision) = setup::share_install(view) {
+        return Some(decision);
+    }
+    let is_heavy = matches!(
+        action,
+        Action::StartJob(Job::Make | Job::CopySnapshot) | Action::StartScript(Work::Setup(_))
+    );
+    if is_heavy && task.order.origin != Origin::ImportedWorkspace {
+        return Some(slots::with_agent_slot(view, action));
+    }
+    Some(Decision::Act(action))
+}
+
+pub(crate) fn resolved(task: &mut Task, world: &World, resolution: Resolution) {
+    let Resolution { order, settings, flow, dir, branch, port, trees } = resolution;
+    task.delay = None;
+    if order != task.order {
+        return;
+    }
+    task.settings = Arc::new(settings);
+    task.flow = flow;
+    let mut others = world.tasks.values().filter_map(|other| other.workspace.as_ref());
+    let is_usable = task.course == Course::Active
+        && world.untrusted(task).next().is_none()
+        && others.all(|other| other.port != port);
+    if is_usable {
+        task.workspace = Some(Workspace {
+            dir,
+            branch,
+            port,
+            trees,
+            phase: Phase::Making,
+            setup: Setup::New,
+            halted: None,
+        });
+    }
+}
+
+/// The worktrees were made or restored. `copied` are the ignored files copied into each.
+pub(crate) fn made(
+    task: &mut Task,
+    log: &mut Log,
+    job: &Job,
+    copied: Vec<Vec<String>>,
+    is_set_up: bool,
+) {
+    for (tree, copied) in task.trees_mut().zip(copied) {
+        tree.copied = copied;
+    }
+    if !matches!(task.phase(), Some(Phase::Making | Phase::Restoring)) {
+        return;
+    }
+    task.set_phase(Phase::SettingUp(0));
+    if is_set_up {
+        setup::end(task);
+    }
+    if *job == Job::Restore {
+        task.set_setup(Setup::default());
+        log.emit(task.id, Happening::Restored);
+    } else if task.is_final() {
+        // The task was cancelled meanwhile, and its setup must not start.
+        lifecycle::cancel(task, log);
+    }
+}
+
+/// A broken teardown script must not make a workspace impossible to remove.
+pub(crate) fn teardown_ended(task: &mut Task, log: &mut Log, script: &Script, exit: &Exit) {
+    let Some(Phase::TearingDown(done)) = task.phase() else { return };
+    if *exit != Exit::Code(0) {
+        log.note(
+            task.id,
+            format!("The teardown script `{}` {}.", script.subject(), exit.describe()),
+        );
+    }
+    task.set_phase(Phase::TearingDown(done + 1));
+}
+
+pub(crate) fn clean(task: &mut Task, log: &mut Log) -> Result<(), Refusal> {
+    task.must_be_final()?;
+    if task.run().is_some_and(|run| matches!(run.work, Work::Setup(_))) {
+        activity::stop_run(task, log, Cut::Stopped);
+    }
+    match task.phase() {
+        Some(Phase::SettingUp(_) | Phase::Ready) => task.set_phase(Phase::TearingDown(0)),
+        // A half-restored workspace is not saved. The earlier save still has the work.
+        Some(Phase::Restoring) => task.set_phase(Phase::Removing),
+        Some(phase) => task.set_phase(phase),
+        None => {}
+    }
+    Ok(())
+}
+
+pub(crate) fn saved(task: &mut Task, refs: Vec<Option<String>>) {
+    for (tree, saved) in task.trees_mut().zip(refs) {
+        tree.saved = saved.or(tree.saved.take());
+    }
+    // A task that was reopened meanwhile keeps its workspace.
+    if task.phase() == Some(Phase::Saving) {
+        task.set_phase(Phase::Removing);
+    }
+}
+
+pub(crate) fn removed(task: &mut Task, log: &mut Log) {
+    task.set_phase(Phase::Removed);
+    let saved: Vec<String> = task.trees().filter_map(|tree| tree.saved.clone()).collect();
+    // A workspace that was never complete has nothing to restore, so a retry makes a new one.
+    if saved.is_empty() && task.runs.is_empty() && task.order.origin != Origin::ImportedWorkspace {
+        task.workspace = None;
+    }
+    log.emit(task.id, Happening::Cleaned { saved });
+}
+
+pub(crate) fn restore(task: &mut Task, environment: Token) -> Result<(), Refusal> {
+    let id = task.id;
+    let refuse =
+        |why: &str, remedy: String| Err(Refusal::conflict(format!("task {id} {why}"), remedy));
+    match &task.workspace {
+        None => refuse("never had a workspace", format!("`inspan show {id}` says why")),
+        Some(workspace) if workspace.in_transit() => {
+            refuse("has a workspace that is being made or cleaned", "try again shortly".into())
+        }
+        Some(workspace) if workspace.exists() => {
+            refuse("still has its workspace", format!("`inspan path {id}` prints where"))
+        }
+        Some(_) => {
+            task.environment = environment;
+            task.set_phase(Phase::Restoring);
+            Ok(())
+        }
+    }
+}

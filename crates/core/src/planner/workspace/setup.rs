@@ -1,0 +1,184 @@
+//! Running `setup`: from a snapshot where there is one, and again when a manifest has changed.
+
+use std::sync::Arc;
+
+use crate::job::Job;
+use crate::planner::decision::{Action, Decision, View};
+use crate::planner::log::Log;
+use crate::planner::messages::FixRequest;
+use crate::planner::wait::Wait;
+use crate::planner::{asks, retries, slots};
+use crate::run::Work;
+use crate::script::{Exit, Script};
+use crate::task::{Course, Task};
+use crate::text;
+use crate::workspace::{Phase, Setup, Warmth};
+
+/// The next step of the first setup, once `done` scripts have run.
+pub(crate) fn next_action(task: &Task, done: usize) -> Action {
+    match (task.setup(), task.settings.setup.get(done)) {
+        (Some(Setup::New), _) if task.uses_snapshots() => Action::StartJob(Job::CopySnapshot),
+        (Some(Setup::New), Some(_)) => Action::SetSetup(Setup::Cold),
+        (Some(Setup::FailedWarm), _) => Action::StartJob(Job::RemoveCopy),
+        (_, Some(script)) => Action::StartScript(Work::Setup(script.clone())),
+        (_, None) if task.uses_snapshots() && task.sets_up_untouched_base() => {
+            Action::StartJob(Job::TakeSnapshot)
+        }
+        // Only in a new workspace is it known that nothing but setup has written there.
+        (Some(Setup::Cold | Setup::Warm), None)
+            if done > 0 && !task.order.origin.has_found_work() =>
+        {
+            Action::StartJob(Job::RecordSetup)
+        }
+        (_, None) => Action::EndSetup,
+    }
+}
+
+/// `None` unless another task is installing the same dependencies, which this one can then copy.
+pub(crate) fn share_install(view: View) -> Option<Decision> {
+    let View { task, world, claims, .. } = view;
+    if task.is_taken_over() || !task.uses_snapshots() {
+        return None;
+    }
+    let installer = claims.installers.iter().find(|id| share_snapshots(task, &world.tasks[id]))?;
+    match (task.phase(), task.setup()) {
+        (Some(Phase::SettingUp(0)), Some(Setup::Cold)) => {
+            Some(Decision::Act(Action::SetSetup(Setup::New)))
+        }
+        (None, _) | (Some(Phase::SettingUp(_)), Some(Setup::New)) => {
+            Some(Decision::Wait(Wait::Install(*installer)))
+        }
+        _ => None,
+    }
+}
+
+fn share_snapshots(one: &Task, other: &Task) -> bool {
+    let git_dirs = one.order.repos.iter().map(|source| &source.git_dir);
+    one.settings.setup == other.settings.setup
+        && git_dirs.eq(other.order.repos.iter().map(|source| &source.git_dir))
+}
+
+/// What must happen before a check. `None` if setup has run for the current manifests.
+pub(crate) fn rerun(view: View) -> Option<Decision> {
+    let scripts = &view.task.settings.setup;
+    if scripts.is_empty() {
+        return None;
+    }
+    let current = view.task.heads();
+    match view.task.setup()? {
+        Setup::Done { heads } if *heads == current => None,
+        Setup::Rerun { heads, done } if *heads == current => Some(match scripts.get(*done) {
+            Some(script) => {
+                slots::with_check_slot(view, Action::StartScript(Work::Setup(script.clone())))
+            }
+            None => Decision::job(Job::InspectSetup),
+        }),
+        _ => Some(Decision::job(Job::CompareManifests)),
+    }
+}
+
+pub(crate) fn end(task: &mut Task) {
+    task.set_setup(Setup::Done { heads: task.heads() });
+    if matches!(task.phase(), Some(Phase::SettingUp(_))) {
+        task.set_phase(Phase::Ready);
+    }
+}
+
+pub(crate) fn copied_snapshot(task: &mut Task, log: &mut Log, copied: Warmth) {
+    task.delay = None;
+    match copied {
+        Warmth::Nothing => task.set_setup(Setup::Cold),
+        Warmth::Partial => task.set_setup(Setup::Warm),
+        Warmth::Complete => {
+            log.note(
+                task.id,
+                "It has a copy of what an earlier setup made, so setup does not run.",
+            );
+            end(task);
+        }
+    }
+}
+
+pub(crate) fn outdated(task: &mut Task, log: &mut Log, scripts: Vec<Script>) {
+    if !scripts.is_empty() {
+        log.note(task.id, "A manifest or lock file has changed, so setup runs again.");
+    }
+    Arc::make_mut(&mut task.settings).setup = scripts;
+    task.set_setup(Setup::Rerun { heads: task.heads(), done: 0 });
+}
+
+pub(crate) fn changed_files(task: &mut Task, log: &mut Log) {
+    log.note(task.id, "Setup changed files, which become part of the work.");
+    task.set_setup(Setup::Uncommitted);
+    task.evidence.mark_uncommitted();
+}
+
+pub(crate) fn script_ended(
+    task: &mut Task,
+    log: &mut Log,
+    script: &Script,
+    exit: &Exit,
+    output: &str,
+) {
+    let has_passed = *exit == Exit::Code(0);
+    match (task.phase(), task.setup().cloned()) {
+        (Some(Phase::SettingUp(done)), _) if has_passed => {
+            task.set_phase(Phase::SettingUp(done + 1))
+        }
+        (Some(Phase::SettingUp(_)), Some(Setup::Warm)) if task.course == Course::Active => {
+            log.note(
+                task.id,
+                "Setup failed on a copy of an earlier one's files, so it runs without.",
+            );
+            task.set_setup(Setup::FailedWarm);
+            task.set_phase(Phase::SettingUp(0));
+        }
+        (Some(Phase::SettingUp(_)), _) => ask(task, log, script, exit, output),
+        (Some(Phase::Ready), Some(Setup::Rerun { heads, done })) => {
+            let lacks_program = matches!(exit, Exit::Unstartable(_))
+                || script.is_detected && *exit == Exit::NOT_FOUND;
+            if has_passed {
+                task.set_setup(Setup::Rerun { heads, done: done + 1 });
+            } else if lacks_program {
+                // The agent cannot install a program on this machine.
+                ask(task, log, script, exit, output);
+            } else {
+                task.set_setup(Setup::Failed);
+                retries::send_back(task, log, &fix_request(script, exit, output), output);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn fix_request(script: &Script, exit: &Exit, output: &str) -> FixRequest {
+    let ending = exit.describe();
+    FixRequest {
+        problem: format!("The setup `{}` {ending}", script.subject()),
+        prompt: format!(
+            "A manifest or lock file has changed, so the dependencies were installed again (`{}`). That \
+             {ending}. Fix the manifest or the lock file. The output:\n\n{}",
+            script.summary(),
+            text::fenced_tail(output)
+        ),
+    }
+}
+
+fn ask(task: &mut Task, log: &mut Log, script: &Script, exit: &Exit, output: &str) {
+    let subject = script.subject();
+    let ending = exit.describe();
+    let (question, hint) = if script.is_detected {
+        (
+            format!("The detected setup ({subject}) {ending}."),
+            "To run another command, set `setup` in the config; `setup = \"\"` runs none. Then",
+        )
+    } else {
+        (format!("The setup script `{subject}` {ending}."), "If you change `setup`,")
+    };
+    let detail = format!(
+        "{}\n{hint} `inspan edit {}` makes the task read it again.",
+        output.trim_end(),
+        task.id
+    );
+    asks::stuck(task, log, question, &detail);
+}

@@ -1,0 +1,46 @@
+//! A task's bases, and its landing on them.
+
+use super::Task;
+use crate::flow::StepKind;
+use crate::job::Job;
+use crate::landing::{QueueStatus, Ticket, Trial};
+
+impl Task {
+    /// The names of the bases, for a sentence.
+    pub fn bases(&self) -> String {
+        let mut bases: Vec<&str> = Vec::new();
+        for repo in &self.order.repos {
+            if !bases.contains(&repo.base.as_str()) {
+                bases.push(&repo.base);
+            }
+        }
+        bases.join(", ")
+    }
+
+    pub fn has_landed(&self) -> bool {
+        self.trees().any(|tree| tree.landed.is_some())
+    }
+
+    /// Whether a landing is recorded and not yet complete.
+    pub fn is_landing(&self) -> bool {
+        let mut jobs = self.job().into_iter().chain(&self.unfinished);
+        matches!(self.queue, QueueStatus::CarriedBy(_))
+            || jobs.any(|job| matches!(job, Job::Land(_) | Job::Merge(_)))
+    }
+
+    pub(crate) fn is_at_land_step(&self) -> bool {
+        self.current_step().is_some_and(|step| step.kind == StepKind::Land)
+    }
+
+    pub(crate) fn shares_queue_with(&self, other: &Task) -> bool {
+        self.order.repos == other.order.repos
+    }
+
+    pub fn trial_under_way(&self) -> Option<&Trial> {
+        self.trial.as_ref().filter(|trial| trial.is_under_way())
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        Ticket { heads: self.heads(), title: self.order.title.clone(), land: self.settings.land }
+    }
+}

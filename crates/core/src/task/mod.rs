@@ -1,0 +1,320 @@
+//! A task, and everything that is stored about it. The files beside this one answer questions about
+//! a task, one subject each.
+
+mod delegation;
+mod evidence;
+mod forge;
+mod landing;
+mod progress;
+mod status;
+mod trace;
+mod workspace;
+
+pub use self::evidence::*;
+pub use self::progress::*;
+pub use self::status::*;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::ask::{Ask, Cause};
+use crate::budget::{Budget, Spent, Usage};
+use crate::delegation::Team;
+use crate::flow::Flow;
+use crate::forge::Outside;
+use crate::id::{CommitId, JobId, TaskId, Token};
+use crate::job::Job;
+use crate::landing::{Batching, QueueStatus, Trial};
+use crate::review::Finding;
+use crate::run::{
+    Conversation, Message, Opening, Placement, Purpose, Receipt, Run, RunRecord, Turn,
+};
+use crate::sandbox::Block;
+use crate::spec::{NewTask, Order, Origin, Settings};
+use crate::text;
+use crate::trace::TaskSpans;
+use crate::workspace::Workspace;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: TaskId,
+    /// Names the task's private files and refs, and marks its processes.
+    pub token: Token,
+    /// Names the file that holds the task's environment.
+    pub environment: Token,
+    /// Stored apart from the rest, because it is large and seldom changes.
+    #[serde(skip)]
+    pub order: Arc<Order>,
+    pub settings: Arc<Settings>,
+    pub flow: Arc<Flow>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub status: Status,
+    pub status_since: Timestamp,
+
+    pub course: Course,
+    pub dormancy: Dormancy,
+    /// An index into the flow.
+    pub step: usize,
+    pub progress: Progress,
+    pub activity: Activity,
+    /// A job that stopped half way, and runs again before anything else does.
+    pub unfinished: Option<Job>,
+    pub delay: Option<Delay>,
+    pub failures: FailureCounts,
+    pub asks: Vec<Ask>,
+
+    pub workspace: Option<Workspace>,
+    /// The commits of another task that this one is built on, in place of its bases.
+    pub footing: Option<Vec<CommitId>>,
+    pub evidence: Evidence,
+    pub findings: Vec<Finding>,
+    pub queue: QueueStatus,
+    pub trial: Option<Trial>,
+    pub outside: Outside,
+
+    pub conversation: Conversation,
+    pub control: Control,
+    pub messages: Vec<Message>,
+    pub last_message: u32,
+    /// For the newest messages that were sent to the task.
+    pub receipts: Vec<Receipt>,
+    /// The agent's last message.
+    pub summary: Option<String>,
+    /// Only ever appended to. Stored in a table of their own, because they grow without bound.
+    #[serde(skip)]
+    pub runs: Vec<RunRecord>,
+    pub placement: Placement,
+    pub team: Team,
+
+    pub usage: Usage,
+    /// How long the task had been running when its status last changed.
+    pub worked: Duration,
+    /// What the task had spent when a person last renewed its budget.
+    pub spent_at_renewal: Spent,
+    pub spans: TaskSpans,
+}
+
+/// What must be under way for a task. The executor starts this, and nothing else.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Idle,
+    Job { id: JobId, job: Job, abort: bool },
+    Run(Box<Run>),
+}
+
+/// Who has a task's conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Control {
+    Agent,
+    /// A person has taken it over, or is about to.
+    Person,
+}
+
+/// Keeps an imported task from starting an agent before a person asks for that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dormancy {
+    /// Dormant, and unchanged since the import, which can therefore still be undone.
+    Untouched,
+    /// No agent starts until the task is resumed.
+    Dormant,
+    Awake,
+}
+
+/// Failures in a row, each kind with a limit of its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FailureCounts {
+    pub crashes: u32,
+    pub failed_resumes: u32,
+    /// Hosts that died before they had started anything.
+    pub false_starts: u32,
+}
+
+impl Task {
+    pub(crate) fn new(id: TaskId, new: NewTask, now: Timestamp) -> Self {
+        let NewTask { order, settings, flow, token, environment, paused } = new;
+        let opening = match order.origin {
+            Origin::Chat { has_prompt: false } => Opening::Given,
+            Origin::Revert { .. } | Origin::FoundBranch { .. } => Opening::BriefIfNeeded,
+            _ => Opening::Prompt,
+        };
+        let is_chat = matches!(order.origin, Origin::Chat { .. });
+        let mut evidence = Evidence::default();
+        if !order.origin.is_by_agent() {
+            evidence.mark_uncommitted();
+        }
+        Self {
+            id,
+            token,
+            environment,
+            order: Arc::new(order),
+            settings: Arc::new(settings),
+            flow,
+            created_at: now,
+            updated_at: now,
+            status: Status::without_reason(State::Queued),
+            status_since: now,
+            course: if paused {
+                Course::Paused { reason: PauseReason::AddedPaused }
+            } else {
+                Course::Active
+            },
+            dormancy: Dormancy::Awake,
+            step: 0,
+            progress: Progress::default(),
+            activity: Activity::Idle,
+            unfinished: None,
+            delay: None,
+            failures: FailureCounts::default(),
+            asks: Vec::new(),
+            workspace: None,
+            footing: None,
+            evidence,
+            findings: Vec::new(),
+            queue: QueueStatus::Unlocked(Batching::Any),
+            trial: None,
+            outside: Outside::default(),
+            conversation: Conversation { opening, ..Conversation::default() },
+            control: if is_chat { Control::Person } else { Control::Agent },
+            messages: Vec::new(),
+            last_message: 0,
+            receipts: Vec::new(),
+            summary: None,
+            runs: Vec::new(),
+            placement: Placement::default(),
+            team: Team::default(),
+            usage: Usage::default(),
+            worked: Duration::ZERO,
+            spent_at_renewal: Spent::default(),
+            spans: TaskSpans::default(),
+        }
+    }
+
+    /// `7-fix-the-parser`: the name of its workspace and, after `inspan/`, of its branch.
+    pub fn name(&self) -> String {
+        match text::slug(&self.order.title).as_str() {
+            "" => format!("{}-task", self.id),
+            slug => format!("{}-{slug}", self.id),
+        }
+    }
+
+    pub fn works_on(&self, repo: &Path) -> bool {
+        self.order.repos.iter().any(|source| source.path == repo)
+    }
+
+    pub fn pool(&self) -> Option<&str> {
+        self.settings.pool.as_deref()
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        match &self.activity {
+            Activity::Job { job, .. } => Some(job),
+            _ => None,
+        }
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        match &self.activity {
+            Activity::Run(run) => Some(run),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn run_mut(&mut self) -> Option<&mut Run> {
+        match &mut self.activity {
+            Activity::Run(run) => Some(run),
+            _ => None,
+        }
+    }
+
+    /// The task's run, if that is an agent's.
+    pub(crate) fn turn(&self) -> Option<&Turn> {
+        self.run()?.turn()
+    }
+
+    pub(crate) fn turn_mut(&mut self) -> Option<&mut Turn> {
+        self.run_mut()?.turn_mut()
+    }
+
+    /// Whether the newest run, live or not, is an agent's and not a script's.
+    pub(crate) fn last_run_is_agents(&self) -> bool {
+        self.runs.last().is_some_and(|run| run.agent.is_some())
+    }
+
+    pub fn is_taken_over(&self) -> bool {
+        self.control == Control::Person
+    }
+
+    pub fn is_dormant(&self) -> bool {
+        self.dormancy != Dormancy::Awake
+    }
+
+    /// Whether the task was imported, and nothing has run for it since.
+    pub fn is_newly_imported(&self) -> bool {
+        self.order.imported.is_some() && self.runs.iter().all(|run| run.imported.is_some())
+    }
+
+    pub(crate) fn asks_about(&self, cause: &Cause) -> bool {
+        self.asks.iter().any(|ask| ask.cause == *cause)
+    }
+
+    pub(crate) fn has_message(&self, purpose: Purpose) -> bool {
+        self.messages.iter().any(|message| message.purpose == purpose)
+    }
+
+    /// What the agent was last asked to fix, until it has finished a turn on that.
+    pub(crate) fn problem_to_fix(&self) -> Option<&str> {
+        self.messages.iter().rev().find_map(|message| message.problem.as_deref())
+    }
+
+    /// Those of `blocks` that a person has not refused to allow.
+    pub(crate) fn open_blocks<'a>(
+        &'a self,
+        blocks: &'a [Block],
+    ) -> impl Iterator<Item = &'a Block> {
+        blocks.iter().filter(|block| self.progress.answers.get(&block.answer_key()) != Some(&false))
+    }
+
+    /// Gives the task all its tries again, of every kind.
+    pub(crate) fn reset_retries(&mut self) {
+        self.failures.crashes = 0;
+        self.failures.false_starts = 0;
+        self.progress.rounds.clear();
+        self.findings.iter_mut().for_each(|finding| finding.rounds = 0);
+        self.team.was_reminded = false;
+        self.outside.ci_rounds = 0;
+        self.outside.comment_rounds = 0;
+    }
+
+    pub(crate) fn is_over_budget(&self, now: Timestamp) -> bool {
+        self.budget_left(now).is_used_up()
+    }
+
+    pub(crate) fn spent(&self, now: Timestamp) -> Spent {
+        let mut time = self.worked;
+        if self.status.state == State::Running {
+            time += Duration::try_from(now.duration_since(self.status_since)).unwrap_or_default();
+        }
+        Spent {
+            micro_usd: self.usage.cost_micro_usd.unwrap_or(0),
+            tokens: self.usage.tokens().unwrap_or(0),
+            time,
+        }
+    }
+
+    pub fn budget_left(&self, now: Timestamp) -> Budget {
+        let spent = self.spent(now);
+        self.settings.budget.less(Spent {
+            micro_usd: spent.micro_usd.saturating_sub(self.spent_at_renewal.micro_usd),
+            tokens: spent.tokens.saturating_sub(self.spent_at_renewal.tokens),
+            time: spent.time.saturating_sub(self.spent_at_renewal.time),
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! A task's lifecycle, and the status that people see.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Activity, Task};
+use crate::error::Refusal;
+use crate::spec::Tool;
+use crate::words::words;
+use crate::workspace::Workspace;
+
+words! {
+    State {
+        Queued = "queued",
+        Running = "running",
+        Waiting = "waiting",
+        NeedsYou = "needs_you",
+        Paused = "paused",
+        Done = "done",
+        Cancelled = "cancelled",
+    }
+}
+
+impl State {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Done | Self::Cancelled)
+    }
+}
+
+/// What people see of a task. The planner derives it from everything else.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub state: State,
+    /// Names the kind of reason. Unlike the sentence, it stays the same between versions.
+    pub code: Option<String>,
+    pub reason: Option<String>,
+    /// A command that helps, if there is one.
+    pub remedy: Option<String>,
+}
+
+impl Status {
+    pub(crate) fn without_reason(state: State) -> Self {
+        Self { state, code: None, reason: None, remedy: None }
+    }
+}
+
+/// Whether a task is meant to continue.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Course {
+    Active,
+    Paused { reason: PauseReason },
+    Cancelled,
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PauseReason {
+    Requested,
+    AddedPaused,
+    RestoredFromBackup,
+    /// A person's own session ended without their leaving it. `outcome` completes "it …".
+    TakeoverEnded {
+        outcome: String,
+    },
+    Imported(Tool),
+    /// The branch of an imported task was found in the repository that it was given later.
+    BranchFound,
+    /// An imported task needs its agent, perhaps to fix this problem.
+    NeedsAgent {
+        problem: Option<String>,
+    },
+    /// The planner failed on this task, with this message.
+    Bug(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delay {
+    pub until: Timestamp,
+    pub cause: DelayCause,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DelayCause {
+    Backoff,
+    /// The base is being rebased, the disk is nearly full, or the like.
+    BaseBusy,
+}
+
+impl Task {
+    pub(crate) fn has_started(&self) -> bool {
+        self.workspace.is_some() || self.activity != Activity::Idle
+    }
+
+    pub fn is_final(&self) -> bool {
+        matches!(self.course, Course::Cancelled | Course::Done)
+    }
+
+    pub fn must_be_final(&self) -> Result<(), Refusal> {
+        if self.is_final() {
+            return Ok(());
+        }
+        Err(Refusal::conflict(
+            format!("task {} is not finished: its state is {}", self.id, self.status.state),
+            format!("`inspan cancel {}` first", self.id),
+        ))
+    }
+
+    pub(crate) fn must_be_open(&self) -> Result<(), Refusal> {
+        let id = self.id;
+        match self.course {
+            Course::Done => Err(Refusal::conflict(
+                format!("task {id} is done"),
+                format!("add a follow-up with `inspan add PROMPT --after {id}`"),
+            )),
+            Course::Cancelled => Err(Refusal::conflict(
+                format!("task {id} is cancelled"),
+                format!("reopen it with `inspan retry {id}`, or `inspan add` a follow-up"),
+            )),
+            Course::Active | Course::Paused { .. } => Ok(()),
+        }
+    }
+
+    /// Refuses to change a task that has finished or has begun to land.
+    pub(crate) fn must_be_changeable(&self) -> Result<(), Refusal> {
+        self.must_be_open()?;
+        if self.is_landing() { Err(Refusal::already_landing(self.id)) } else { Ok(()) }
+    }
+
+    /// Whether the planner has nothing more to do for the task unless a person asks.
+    pub fn is_settled(&self) -> bool {
+        self.is_still() && self.tidings().next().is_none()
+    }
+
+    /// Like `is_settled`, but ignores updates that have not been posted to the task's issue.
+    pub fn is_still(&self) -> bool {
+        self.is_final()
+            && self.activity == Activity::Idle
+            && !self.workspace.as_ref().is_some_and(Workspace::in_transit)
+    }
+}

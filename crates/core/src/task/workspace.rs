@@ -1,0 +1,124 @@
+//! A task's workspace and its setup.
+
+use super::{Course, Task};
+use crate::id::CommitId;
+use crate::job::Job;
+use crate::landing::Landing;
+use crate::run::{Duty, Work};
+use crate::spec::Origin;
+use crate::workspace::{Phase, Setup, Tree, Workspace};
+
+impl Task {
+    pub(crate) fn phase(&self) -> Option<Phase> {
+        self.workspace.as_ref().map(|workspace| workspace.phase)
+    }
+
+    /// Also retries whatever had halted the workspace, even if the phase stays the same.
+    pub(crate) fn set_phase(&mut self, phase: Phase) {
+        if let Some(workspace) = &mut self.workspace {
+            workspace.phase = phase;
+            workspace.halted = None;
+        }
+    }
+
+    pub fn trees(&self) -> impl Iterator<Item = &Tree> {
+        self.workspace.iter().flat_map(|workspace| &workspace.trees)
+    }
+
+    pub(crate) fn trees_mut(&mut self) -> impl Iterator<Item = &mut Tree> {
+        self.workspace.iter_mut().flat_map(|workspace| &mut workspace.trees)
+    }
+
+    pub fn heads(&self) -> Vec<CommitId> {
+        self.workspace.as_ref().map(Workspace::heads).unwrap_or_default()
+    }
+
+    pub fn base_commits(&self) -> Vec<CommitId> {
+        self.trees().map(|tree| tree.base_commit.clone()).collect()
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.trees().any(|tree| tree.head != tree.base_commit)
+    }
+
+    /// Whether the task's branch, and perhaps its worktree, were made by another tool.
+    pub fn has_imported_work(&self) -> bool {
+        self.order.imported.is_some() && !self.order.origin.is_by_agent()
+    }
+
+    /// Whether cleaning keeps the branch: it is another tool's, or it is the result of a task that
+    /// does not land.
+    pub fn keeps_branch(&self) -> bool {
+        self.has_imported_work()
+            || self.course == Course::Done
+                && self.settings.land == Landing::None
+                && self.order.origin != Origin::Attempt
+                && (self.flow.writes() || self.has_changes())
+    }
+
+    /// Whether an edit made in the worktrees right now would be reset.
+    pub fn is_lent(&self) -> bool {
+        let is_reading = self.turn().is_some_and(|turn| turn.duty != Duty::Write);
+        let has_just_read =
+            matches!(self.job(), Some(Job::Inspect(_))) && self.last_run_is_agents();
+        let is_on_worker =
+            self.pool().is_some() && self.run().is_some_and(|run| run.host.is_some());
+        let is_resetting =
+            self.job().into_iter().chain(&self.unfinished).any(|job| *job == Job::PutBack);
+        is_reading || has_just_read || is_on_worker || is_resetting
+    }
+
+    pub fn setup(&self) -> Option<&Setup> {
+        self.workspace.as_ref().map(|workspace| &workspace.setup)
+    }
+
+    pub(crate) fn set_setup(&mut self, setup: Setup) {
+        if let Some(workspace) = &mut self.workspace {
+            workspace.setup = setup;
+        }
+    }
+
+    /// Whether a setup that runs now runs on the user's own base, which no agent has touched.
+    pub fn sets_up_untouched_base(&self) -> bool {
+        let is_first = self.workspace.as_ref().is_some_and(|workspace| {
+            matches!(workspace.phase, Phase::SettingUp(_))
+                && matches!(workspace.setup, Setup::Cold | Setup::Warm)
+        });
+        is_first && self.is_on_untouched_base()
+    }
+
+    /// Whether the worktrees hold the user's own base, and no agent's work.
+    pub fn is_on_untouched_base(&self) -> bool {
+        let order = &self.order;
+        matches!(order.origin, Origin::Prompt | Origin::Chat { .. } | Origin::Lead { .. })
+            && order.parent.is_none()
+            && order.stack_on.is_none()
+            && order.imported.is_none()
+            && order.repos.iter().all(|source| source.trunk.is_none())
+            && !self.has_changes()
+    }
+
+    /// Whether the workspace can start from a snapshot. Snapshots are only on this machine, and
+    /// only for directories that inspan made.
+    pub(crate) fn uses_snapshots(&self) -> bool {
+        !self.settings.setup.is_empty()
+            && self.pool().is_none()
+            && !self.order.origin.has_found_work()
+    }
+
+    /// Whether the task is installing from scratch, and will leave a snapshot.
+    pub(crate) fn is_first_to_install(&self) -> bool {
+        let is_installing = self.job() == Some(&Job::TakeSnapshot)
+            || self.run().is_some_and(|run| matches!(run.work, Work::Setup(_)));
+        is_installing
+            && self.setup() == Some(&Setup::Cold)
+            && self.uses_snapshots()
+            && self.sets_up_untouched_base()
+            && self.settings.setup.iter().all(|script| script.is_detected)
+    }
+
+    /// Whether the task's work needs other dependencies than its base does.
+    pub(crate) fn changes_dependencies(&self) -> bool {
+        !self.settings.setup.is_empty() && self.trees().any(Tree::changes_manifest)
+    }
+}

@@ -1,0 +1,49 @@
+//! Budgets that span tasks: a parent's, the day's, and a provider's usage limit.
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use super::World;
+use crate::budget::Budget;
+use crate::task::Task;
+
+impl World {
+    pub(crate) fn today(&self, now: Timestamp) -> Date {
+        self.policy.time_zone.to_datetime(now).date()
+    }
+
+    pub(crate) fn midnight(&self, now: Timestamp) -> Option<Timestamp> {
+        self.policy.time_zone.to_timestamp(self.today(now).tomorrow().ok()?.into()).ok()
+    }
+
+    pub fn spent_today(&self, now: Timestamp) -> u64 {
+        self.ledger.day.filter(|(day, _)| *day == self.today(now)).map_or(0, |(_, spent)| spent)
+    }
+
+    /// `None` if there is no daily budget.
+    pub(crate) fn left_today(&self, now: Timestamp) -> Option<u64> {
+        Some(self.policy.daily_budget?.saturating_sub(self.spent_today(now)))
+    }
+
+    pub(crate) fn is_over_daily_budget(&self, now: Timestamp) -> bool {
+        self.left_today(now) == Some(0)
+    }
+
+    /// The least that is left of the task's own budget, its ancestors' and the day's.
+    pub fn budget_left(&self, task: &Task, now: Timestamp) -> Budget {
+        let own = task.budget_left(now);
+        let parents =
+            self.parent(task).map(|parent| self.budget_left(parent, now)).unwrap_or_default();
+        let least = |amounts: &[Option<u64>]| amounts.iter().flatten().min().copied();
+        Budget {
+            micro_usd: least(&[own.micro_usd, parents.micro_usd, self.left_today(now)]),
+            tokens: least(&[own.tokens, parents.tokens]),
+            time: own.time,
+        }
+    }
+
+    /// When an agent's usage limit ends, if it is at one.
+    pub fn limit_of(&self, agent: &str, now: Timestamp) -> Option<Timestamp> {
+        self.ledger.limits.get(agent).copied().filter(|until| *until > now)
+    }
+}

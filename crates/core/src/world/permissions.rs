@@ -1,0 +1,66 @@
+//! What a person has allowed for a task, in its flags, in the config or with a grant.
+
+use super::World;
+use crate::agent::Mode;
+use crate::allow::{Allowed, NETWORK_TOOL, ToolUse, host_of};
+use crate::grant::{Grant, GrantKind};
+use crate::run::Duty;
+use crate::sandbox::Host;
+use crate::task::Task;
+
+impl World {
+    /// The repository's commands that `task` would run and nobody has trusted.
+    pub(crate) fn untrusted<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Grant> {
+        task.settings
+            .needs
+            .iter()
+            .chain(&task.flow.needs)
+            .filter(|need| !self.grants.contains(need))
+    }
+
+    /// Whether a grant exists in every one of the task's repositories.
+    pub fn has_grant(&self, task: &Task, kind: GrantKind, text: &str) -> bool {
+        task.order.repos.iter().all(|repo| {
+            self.grants.contains(&Grant { repo: repo.path.clone(), kind, text: text.to_owned() })
+        })
+    }
+
+    /// The patterns that a person has allowed for a task: in its flags, in the config as it now is,
+    /// or with `always` in each of its repositories.
+    fn patterns(&self, task: &Task) -> Vec<String> {
+        let (repos, rules) = (&task.order.repos, &self.policy.rules);
+        let in_config = rules.iter().filter(|(repo, _)| {
+            repo.as_ref().is_none_or(|repo| repos.first().is_some_and(|first| first.path == *repo))
+        });
+        let granted = self.grants.iter().filter(|grant| {
+            grant.kind == GrantKind::Allow && self.has_grant(task, grant.kind, &grant.text)
+        });
+        let patterns = task.settings.allow.iter().chain(in_config.map(|(_, pattern)| pattern));
+        patterns.chain(granted.map(|grant| &grant.text)).cloned().collect()
+    }
+
+    /// The hosts that a person has allowed for a task, as entries of `sandbox_hosts`.
+    pub fn allowed_hosts(&self, task: &Task) -> Vec<String> {
+        let patterns = self.patterns(task);
+        let answered = task.progress.answers.iter().filter(|(_, is_allowed)| **is_allowed);
+        let allowed = patterns.iter().chain(answered.map(|(tool_use, _)| tool_use));
+        allowed.filter_map(|pattern| host_of(pattern)).map(str::to_owned).collect()
+    }
+
+    pub(crate) fn rules_allow(&self, task: &Task, wish: &ToolUse) -> bool {
+        if wish.tool == NETWORK_TOOL {
+            return Host::any_covers(&self.allowed_hosts(task), &wish.subject);
+        }
+        let may_write = task.turn().map_or(task.may_write(), |turn| turn.duty == Duty::Write);
+        let allowed = || Allowed { patterns: self.patterns(task), commands: Vec::new() };
+        self.has_grant(task, GrantKind::Always, &wish.spelled())
+            || may_write && allowed().covers(wish)
+    }
+
+    /// Whether a lead's own mode would let it do this without asking.
+    pub(crate) fn may_allow(&self, lead: &Task, wish: &ToolUse) -> bool {
+        let needed = if wish.is_on_own_files() { Mode::Edit } else { Mode::Auto };
+        // Only a person loosens the sandbox.
+        wish.tool != NETWORK_TOOL && lead.settings.mode.min(self.policy.max_mode) >= needed
+    }
+}

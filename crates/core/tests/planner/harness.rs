@@ -1,0 +1,255 @@
+//! Feeds the planner, and plays an executor for which everything succeeds.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use inspan_core::*;
+use jiff::Timestamp;
+
+pub(crate) struct Planner {
+    pub(crate) world: World,
+    now: Timestamp,
+    commits: u32,
+    pub(crate) events: Vec<Happening>,
+    pub(crate) spans: Vec<Span>,
+}
+
+pub(crate) fn commit(name: &str) -> CommitId {
+    CommitId(name.to_owned())
+}
+
+/// A task with the usual flow, one check, one round of repair and one retry after a crash.
+pub(crate) fn new_task() -> NewTask {
+    let repo = Source {
+        path: "/repo".into(),
+        git_dir: "/repo/.git".into(),
+        base: "main".into(),
+        trunk: None,
+        remote: None,
+        added_from: None,
+    };
+    let check = Script {
+        command: "make test".into(),
+        repo: None,
+        timeout: Duration::MAX,
+        is_detected: false,
+    };
+    let settings = Settings {
+        agent: "agent".into(),
+        reviewer: None,
+        model: None,
+        mode: Mode::Edit,
+        allow: Vec::new(),
+        checks: vec![check],
+        setup: Vec::new(),
+        teardown: Vec::new(),
+        copy: Vec::new(),
+        auto_land: false,
+        land: Landing::Squash,
+        pull: PullTerms::default(),
+        branch_template: None,
+        check_rounds: 1,
+        review_rounds: 1,
+        check_timeout: Duration::MAX,
+        crash_retries: 1,
+        budget: Budget::default(),
+        sandbox: Default::default(),
+        pool: None,
+        needs: Vec::new(),
+    };
+    let steps = vec![
+        Step::new("work", StepKind::Work { assignment: Assignment::default(), is_fresh: false }),
+        Step::new("check", StepKind::Check { command: None }),
+        Step::new("approve", StepKind::Approve),
+        Step::new("land", StepKind::Land),
+    ];
+    NewTask {
+        order: Order { prompt: "Fix the parser.".into(), repos: vec![repo], ..Order::default() },
+        settings,
+        flow: Arc::new(Flow { name: "code".into(), steps, needs: Vec::new() }),
+        token: Token("token".into()),
+        environment: Token("environment".into()),
+        paused: false,
+    }
+}
+
+impl Default for Planner {
+    fn default() -> Self {
+        Self::with_policy(Policy::default())
+    }
+}
+
+impl Planner {
+    pub(crate) fn with_policy(mut policy: Policy) -> Self {
+        policy.agents.insert("agent".into(), Agent::new(AgentKind::Command, None));
+        let world = World { policy: Arc::new(policy), ..World::default() };
+        Self {
+            world,
+            now: Timestamp::UNIX_EPOCH,
+            commits: 0,
+            events: Vec::new(),
+            spans: Vec::new(),
+        }
+    }
+
+    pub(crate) fn feed(&mut self, input: Input) -> Result<Reply, Refusal> {
+        let plan = plan(&self.world, input, self.now)?;
+        assert_eq!(plan.bugs, []);
+        self.world = plan.world;
+        self.events.extend(plan.events.into_iter().map(|event| event.what));
+        self.spans.extend(plan.spans);
+        Ok(plan.reply)
+    }
+
+    pub(crate) fn command(&mut self, command: Command) -> Result<Reply, Refusal> {
+        self.feed(Input::Command(command))
+    }
+
+    pub(crate) fn observe(&mut self, task: TaskId, observation: Observation) {
+        self.feed(Input::Observation(task, observation)).unwrap();
+    }
+
+    pub(crate) fn add(&mut self, new: NewTask) -> TaskId {
+        self.command(Command::Add(Box::new(new))).unwrap().tasks[0]
+    }
+
+    pub(crate) fn answer(&mut self, task: TaskId, choice: &str) {
+        let ask = self.ask(task).id;
+        self.command(Command::Answer { ask, choice: choice.into(), note: None }).unwrap();
+    }
+
+    /// Moves the clock, and does not tell the planner.
+    pub(crate) fn skip_to_deadline(&mut self) {
+        self.now = self.world.deadline(self.now).unwrap();
+    }
+
+    pub(crate) fn task(&self, id: TaskId) -> &Task {
+        &self.world.tasks[&id]
+    }
+
+    pub(crate) fn ask(&self, task: TaskId) -> &Ask {
+        &self.task(task).asks[0]
+    }
+
+    /// The state, and the code of its reason.
+    pub(crate) fn status(&self, task: TaskId) -> (State, Option<&str>) {
+        let status = &self.task(task).status;
+        (status.state, status.code.as_deref())
+    }
+
+    /// The name of a job, or `turn`, `check` or `idle`.
+    pub(crate) fn activity(&self, task: TaskId) -> String {
+        match &self.task(task).activity {
+            Activity::Job { job, .. } => {
+                format!("{job:?}").chars().take_while(char::is_ascii_alphabetic).collect()
+            }
+            Activity::Run(run) if run.turn().is_some() => "turn".into(),
+            Activity::Run(_) => "check".into(),
+            Activity::Idle => "idle".into(),
+        }
+    }
+
+    /// Lets a task's activities succeed until it is idle, and returns them.
+    pub(crate) fn run(&mut self, task: TaskId) -> Vec<String> {
+        self.run_until(task, "idle")
+    }
+
+    /// Stops before the activity `last`. The `Inspect` that follows every check is not listed.
+    pub(crate) fn run_until(&mut self, task: TaskId, last: &str) -> Vec<String> {
+        let mut done = Vec::new();
+        while self.activity(task) != last {
+            done.push(self.activity(task));
+            match self.task(task).activity.clone() {
+                Activity::Job { job, .. } => {
+                    let outcome = self.success(task, job);
+                    self.end_job(task, outcome);
+                }
+                Activity::Run(_) => self.end_run(task, Exit::Code(0)),
+                Activity::Idle => panic!("idle before {last}, after {done:?}"),
+            }
+        }
+        done.retain(|activity| activity != "Inspect");
+        done
+    }
+
+    pub(crate) fn end_job(&mut self, task: TaskId, outcome: Outcome) {
+        let Activity::Job { id: job, .. } = self.task(task).activity else { panic!("no job") };
+        self.observe(task, Observation::Job { job, outcome });
+    }
+
+    /// Plays a run's whole journal. An agent takes its messages, and finishes if it exits with 0.
+    pub(crate) fn end_run(&mut self, task: TaskId, exit: Exit) {
+        let run = self.task(task).run().unwrap().clone();
+        let mut journal = vec![RunEvent::Starting { version: 1 }];
+        if let Some(turn) = run.turn() {
+            for id in &turn.offered {
+                journal.push(RunEvent::Message {
+                    id: id.on_wire(),
+                    text: String::new(),
+                    delivery: Delivery::Prompt,
+                });
+            }
+            if exit == Exit::Code(0) {
+                journal.push(RunEvent::TurnEnded { end: TurnEnd::Finished { summary: None } });
+            }
+        }
+        journal.push(RunEvent::Ended { exit, tail: String::new() });
+        let entries = (1..).zip(journal).map(|(seq, event)| RunNews::Journal { seq, event });
+        for news in entries.chain([RunNews::Over { rebooted: false }]) {
+            self.observe(task, Observation::Run { run: run.id, news });
+        }
+    }
+
+    fn success(&mut self, id: TaskId, job: Job) -> Outcome {
+        let task = Arc::clone(&self.world.tasks[&id]);
+        let landing = |task: &Task| Move { from: commit("base"), to: task.heads().remove(0) };
+        match job {
+            Job::Resolve { .. } => Outcome::Resolved(Box::new(Resolution {
+                order: Arc::clone(&task.order),
+                settings: Settings::clone(&task.settings),
+                flow: Arc::clone(&task.flow),
+                dir: "/workspace".into(),
+                branch: task.name(),
+                port: id.0 as u16,
+                trees: vec![Tree::new("/workspace/repo".into(), commit("base"), commit("base"))],
+            })),
+            Job::Make => Outcome::Made(vec![Vec::new()]),
+            Job::Commit => {
+                self.commits += 1;
+                Outcome::Committed(vec![Position {
+                    head: commit(&format!("work-{}", self.commits)),
+                    base_commit: commit("base"),
+                    files: vec!["parser.rs".into()],
+                    left_out: Vec::new(),
+                    stashed: Vec::new(),
+                }])
+            }
+            Job::Compare => Outcome::Compared(vec![None]),
+            Job::CatchUp(_) => Outcome::CaughtUp { conflicts: Vec::new(), unmarked: Vec::new() },
+            Job::Inspect(_) => Outcome::Inspected {
+                changed: Vec::new(),
+                untracked: Vec::new(),
+                aside: "/aside".into(),
+            },
+            Job::Assemble(ids) => {
+                let entry = |id| Passenger {
+                    task: id,
+                    ticket: self.task(id).ticket(),
+                    landing: landing(self.task(id)),
+                };
+                Outcome::Assembled {
+                    batch: ids.into_iter().map(entry).collect(),
+                    misfits: Vec::new(),
+                }
+            }
+            Job::Visit => Outcome::Visited,
+            Job::PutBack => Outcome::PutBack(Vec::new()),
+            Job::Confirm => Outcome::Confirmed(Vec::new()),
+            Job::Stage => Outcome::Staged(vec![Some(landing(&task))]),
+            Job::Land(_) => Outcome::Landed { moved: vec![true], obstacle: None },
+            Job::Save => Outcome::Saved(vec![Some("refs/inspan/saved".into())]),
+            Job::Remove => Outcome::Removed,
+            job => panic!("no example needs {job:?}"),
+        }
+    }
+}
