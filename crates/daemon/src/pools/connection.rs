@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use inspan_core::{Refusal, Worker};
 use inspan_host::journal::Replica;
-use inspan_nomad::{Allocation, Exec, Nomad};
-use inspan_relay::{Link, Target};
-use inspan_worker::{Errand, Greeting, Wire, WireError};
+use inspan_remote::nomad::{Allocation, Exec, Nomad};
+use inspan_remote::relay::{Link, Target};
+use inspan_remote::worker::{Errand, Greeting, Wire, WireError};
 use semver::Version;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;

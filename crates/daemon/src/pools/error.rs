@@ -3,8 +3,8 @@
 use std::fmt;
 
 use inspan_core::Refusal;
-use inspan_nomad::NomadError;
-use inspan_worker::WireError;
+use inspan_remote::nomad::NomadError;
+use inspan_remote::worker::WireError;
 
 #[derive(Debug)]
 pub(crate) enum PoolError {

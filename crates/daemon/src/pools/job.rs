@@ -1,7 +1,7 @@
 //! The Nomad job that runs inspan's worker agent for one run.
 
 use inspan_core::{Refusal, Remnant, RunId, Task, Worker};
-use inspan_nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
+use inspan_remote::nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
 use tokio::net::UnixStream;
 
 use super::{PoolError, WorkerConnection};

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use inspan_core::{Command, Refusal, Remnant, Salvage, Task};
 use inspan_host::journal::Replica;
+use inspan_remote::worker::Errand;
 use inspan_sys::{Home, files};
-use inspan_worker::Errand;
 use jiff::Timestamp;
 use tokio::time::sleep;
 

@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use inspan_core::{CommitId, Refusal, RunId, Task, TaskId};
 use inspan_git::Git;
-use inspan_nomad::Nomad;
-use inspan_worker::{Pair, Twin};
+use inspan_remote::nomad::Nomad;
+use inspan_remote::worker::{Pair, Twin};
 
 pub(crate) use self::connection::WorkerConnection;
 pub(crate) use self::error::PoolError;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use inspan_config::Pool;
 use inspan_core::{Environment, Refusal};
-use inspan_nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
+use inspan_remote::nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
+use inspan_remote::worker::Errand;
 use inspan_sys::random_token;
-use inspan_worker::Errand;
 use tokio::time::Instant;
 
 use super::job::does_not_start;

@@ -4,8 +4,8 @@
 use std::path::PathBuf;
 
 use inspan_core::{Refusal, Task};
+use inspan_remote::worker::Cargo;
 use inspan_sys::{At, Home, RunPlace, files};
-use inspan_worker::Cargo;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hyper::Method;
 use inspan_core::Refusal;
 use inspan_protocol::api::{DaemonStatus, Shutdown};
-use inspan_relay::Target;
+use inspan_remote::relay::Target;
 use inspan_sys::process::{self, Liveness};
 use inspan_sys::{At, files};
 use tokio::io::{AsyncBufReadExt, BufReader};

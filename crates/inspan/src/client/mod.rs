@@ -22,7 +22,7 @@ use inspan_core::{Environment, Refusal, TRACE_VARIABLE, TaskId};
 use inspan_protocol::api::{self, Acted, Action, Diff, ErrorBody, TasksQuery};
 use inspan_protocol::trace;
 use inspan_protocol::view::TaskView;
-use inspan_relay::Target;
+use inspan_remote::relay::Target;
 use inspan_sys::{Home, random_token};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use inspan_core::{Refusal, text};
-use inspan_relay::{Link, Target};
+use inspan_remote::relay::{Link, Target};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inspan_core::{Environment, Refusal};
-use inspan_relay::Target;
+use inspan_remote::relay::Target;
+use inspan_remote::worker::Berth;
 use inspan_sys::{At, Home, files};
-use inspan_worker::Berth;
 use serde::de::IgnoredAny;
 use tokio::io::{join, stdin, stdout};
 use tokio::net::{UnixListener, UnixStream};
@@ -27,7 +27,8 @@ pub(crate) async fn keep(
     environment: Environment,
 ) -> Outcome {
     let berth = Berth::new(&Home::find(&environment)?, task, run)?;
-    inspan_worker::keep(berth, environment, if briefly { BRIEFLY } else { Duration::MAX }).await?;
+    inspan_remote::worker::keep(berth, environment, if briefly { BRIEFLY } else { Duration::MAX })
+        .await?;
     Ok(Exit::Success)
 }
 
@@ -40,7 +41,7 @@ pub(crate) async fn relay(names: Option<(String, String)>, client: Client) -> Ou
         let shared = Arc::clone(&shared);
         async move { connect(target, &shared.0, shared.1.as_ref()).await }
     };
-    inspan_relay::serve(join(stdin(), stdout()), listener, connect)
+    inspan_remote::relay::serve(join(stdin(), stdout()), listener, connect)
         .await
         .at("relay", "standard output")?;
     Ok(Exit::Success)

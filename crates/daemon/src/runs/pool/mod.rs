@@ -17,9 +17,9 @@ use inspan_core::{
     Actor, Environment, PoolNews, ProcessId, Refusal, RefusalKind, RunId, RunNews, Task,
 };
 use inspan_host::journal::Replica;
-use inspan_relay::{Target, splice};
+use inspan_remote::relay::{Target, splice};
+use inspan_remote::worker::{Errand, Greeting};
 use inspan_sys::{At, faults, files};
-use inspan_worker::{Errand, Greeting};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, timeout};

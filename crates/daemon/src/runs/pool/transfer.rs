@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use inspan_core::{PoolNews, Refusal, RunNews};
+use inspan_remote::worker::{Errand, Pair, Wire};
 use inspan_sys::faults;
-use inspan_worker::{Errand, Pair, Wire};
 
 use super::PoolRunner;
 use crate::marks::{ORPHAN_TIMEOUT, wait_for_orphans};

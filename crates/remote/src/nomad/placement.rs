@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use inspan_core::{Worker, text};
 use serde::Deserialize;
 
-use crate::client::Nomad;
-use crate::error::Result;
+use crate::nomad::client::Nomad;
+use crate::nomad::error::Result;
 
 #[derive(Clone, Debug)]
 pub struct Allocation {

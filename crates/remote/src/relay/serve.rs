@@ -11,8 +11,8 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use yamux::Mode;
 
-use crate::mux::{Mux, Stream};
-use crate::wire::{GREETING, HEARTBEAT_INTERVAL, Target, receive, send, splice};
+use crate::relay::mux::{Mux, Stream};
+use crate::relay::wire::{GREETING, HEARTBEAT_INTERVAL, Target, receive, send, splice};
 
 /// After this many, the local end is assumed to be gone.
 const MAX_MISSED_HEARTBEATS: u32 = 10;

@@ -8,10 +8,10 @@ use inspan_git::{Git, Repo, Worktree};
 use inspan_sys::{At, Lock, files};
 use serde::{Deserialize, Serialize};
 
-use crate::berth::{copy_token, plain};
-use crate::keeper::Keeper;
-use crate::wire::Result;
-use crate::{Errand, Twin, Upstream, Wire};
+use crate::worker::berth::{copy_token, plain};
+use crate::worker::keeper::Keeper;
+use crate::worker::wire::Result;
+use crate::worker::{Errand, Twin, Upstream, Wire};
 
 /// A worktree on the daemon's machine, and its copy.
 pub struct Pair {

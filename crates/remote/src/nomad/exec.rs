@@ -14,9 +14,9 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
-use crate::client::{Nomad, TIMEOUT};
-use crate::error::{NomadError, Result};
-use crate::job::TASK;
+use crate::nomad::client::{Nomad, TIMEOUT};
+use crate::nomad::error::{NomadError, Result};
+use crate::nomad::job::TASK;
 
 const BUFFER_BYTES: usize = 32 << 10;
 const KEPT_STDERR_BYTES: usize = 1 << 10;

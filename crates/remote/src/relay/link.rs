@@ -11,8 +11,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use yamux::Mode;
 
-use crate::mux::{Mux, Opener, Stream};
-use crate::wire::{GREETING, HEARTBEAT_INTERVAL, Target, read_line, receive, send, splice};
+use crate::relay::mux::{Mux, Opener, Stream};
+use crate::relay::wire::{GREETING, HEARTBEAT_INTERVAL, Target, read_line, receive, send, splice};
 
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -9,7 +9,7 @@ use inspan_sys::{At, files};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Berth, Wire, WireError};
+use crate::worker::{Berth, Wire, WireError};
 
 pub(crate) struct Keeper {
     pub(crate) berth: Berth,

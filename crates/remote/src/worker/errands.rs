@@ -11,10 +11,10 @@ use inspan_protocol::host::{Entry, Launch};
 use inspan_sys::process::{self, Liveness, Signal};
 use inspan_sys::{At, files};
 
-use crate::berth::plain;
-use crate::keeper::Keeper;
-use crate::wire::Result;
-use crate::{Errand, Greeting, Wire};
+use crate::worker::berth::plain;
+use crate::worker::keeper::Keeper;
+use crate::worker::wire::Result;
+use crate::worker::{Errand, Greeting, Wire};
 
 impl Keeper {
     pub(crate) fn attend(&self, wire: &mut Wire) -> Result<()> {

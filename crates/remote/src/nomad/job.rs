@@ -3,8 +3,8 @@
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use crate::client::Nomad;
-use crate::error::Result;
+use crate::nomad::client::Nomad;
+use crate::nomad::error::Result;
 
 /// The name of a job's only group, and of its only task.
 pub(crate) const TASK: &str = "inspan";

@@ -10,8 +10,8 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
-use crate::error::{NomadError, Result};
-use crate::tls;
+use crate::nomad::error::{NomadError, Result};
+use crate::nomad::tls;
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
