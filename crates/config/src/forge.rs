@@ -1,11 +1,11 @@
 //! The forges that the user has named. A token goes to no other host.
 
-use inspan_forge::{ForgeKind, ForgeSettings, Settings};
+use inspan_forge::{ForgeKind, ForgeSettings};
 
+use crate::ConfigError;
 use crate::declare::settings;
 use crate::table::Table;
 use crate::value::Url;
-use crate::{Config, ConfigError};
 
 settings! {
     pub(crate) struct ForgeTable {
@@ -29,10 +29,4 @@ pub(crate) fn read(host: &str, table: &mut Table) -> Result<(String, ForgeSettin
     let trim = |url: String| url.trim_end_matches('/').to_owned();
     let settings = ForgeSettings { kind, url: url.map(trim), api: api.map(trim), token_env };
     Ok((host.to_ascii_lowercase(), settings))
-}
-
-impl Config {
-    pub fn forge_settings(&self) -> Settings {
-        Settings { forges: self.forges.clone(), linear_api: self.linear_api.clone() }
-    }
 }

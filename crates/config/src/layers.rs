@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use inspan_core::sandbox::Switch;
 use inspan_core::{
-    CheckFlag, Flags, Flow, Grant, GrantKind, Landing, MergeMethod, Mode, Order, PullTerms,
-    Refusal, Script, Settings,
+    CheckFlag, Flags, Flow, Grant, GrantKind, Landing, Mode, Order, Refusal, Script, Settings,
 };
 
 use crate::{Config, DEFAULT_FLOW, Profile, Section};
@@ -146,37 +145,27 @@ impl Config {
             flow.waives_approval() || repos.iter().all(|layers| layers.merged.auto_land());
         let allow = [&first.user.allow(), &self.defaults.allow(), &profile.allow, &flags.allow];
         let paths: Vec<&Path> = repos.iter().map(|layers| layers.repo).collect();
-        let merge = flags.merge.unwrap_or(files.merge());
 
-        Ok(Settings {
-            model: model.or(files.model.clone()),
-            mode,
-            budget: flags.budget.or(files.task_budget()),
-            sandbox: flags.sandbox.map_or_else(|| self.sandbox_switch(&paths), Switch::from),
-            allow: allow.into_iter().flatten().cloned().collect(),
-            copy: repos.iter().map(|layers| layers.merged.copy()).collect(),
-            auto_land: flags.auto_land.unwrap_or(auto_land) && flags.has_evidence(&checks),
-            land: if flow.lands() { flags.land.unwrap_or(files.land()) } else { Landing::None },
-            pull: PullTerms {
-                is_draft: flags.draft.unwrap_or(files.draft()),
-                merge: (merge != MergeMethod::Never).then_some(merge),
-                ci_rounds: files.ci_rounds(),
-                comment_rounds: files.comment_rounds(),
-                ci_wait: files.ci_wait(),
-            },
-            branch_template: files.branch_template.clone(),
-            check_timeout: files.check_timeout(),
-            check_rounds: files.check_rounds(),
-            review_rounds: files.review_rounds(),
-            crash_retries: files.crash_retries(),
-            setup: scripts(repos, GrantKind::Setup, &mut needs),
-            teardown: scripts(repos, GrantKind::Teardown, &mut needs),
+        let mut settings = Settings {
             agent,
             reviewer,
-            checks,
+            mode,
             pool,
+            allow: allow.into_iter().flatten().cloned().collect(),
+            auto_land: flags.auto_land.unwrap_or(auto_land) && flags.has_evidence(&checks),
+            sandbox: flags.sandbox.map_or_else(|| self.sandbox_switch(&paths), Switch::from),
+            copy: repos.iter().map(|layers| layers.merged.copy()).collect(),
+            checks,
+            setup: scripts(repos, GrantKind::Setup, &mut needs),
+            teardown: scripts(repos, GrantKind::Teardown, &mut needs),
             needs,
-        })
+            ..files.task_settings(flags)
+        };
+        settings.model = model.or(settings.model);
+        if !flow.lands() {
+            settings.land = Landing::None;
+        }
+        Ok(settings)
     }
 
     fn check_mode(&self, agent: &str, profile: &Profile, mode: Mode) -> Result<(), Refusal> {

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
-use inspan_core::{LOCAL, Refusal, text};
+use inspan_core::LOCAL;
 use toml_edit::Item;
 
+use crate::ConfigError;
 use crate::declare::settings;
 use crate::table::{Setting, Table};
 use crate::value::{Count, Size, Url};
-use crate::{Config, ConfigError, nearest};
 
 /// Nomad refuses less.
 const MIN_MEMORY: u64 = 10 << 20;
@@ -76,31 +76,5 @@ impl Setting for Vec<Constraint> {
             })
         };
         table.list(key, read)?.into_iter().collect()
-    }
-}
-
-impl Config {
-    pub fn pool(&self, name: &str) -> Result<&Pool, Refusal> {
-        self.pools.get(name).ok_or_else(|| {
-            let names = self.pools.keys().map(String::as_str);
-            let remedy = match nearest(name, names) {
-                Some(likely) => format!(
-                    "choose another, such as {likely} or {LOCAL}; or define it under [pools.NAME]"
-                ),
-                None => {
-                    "define it in your config, as [pools.NAME] with Nomad's `address`".to_owned()
-                }
-            };
-            Refusal::bad_input(format!("there is no pool `{}`", text::subject(name)), remedy)
-        })
-    }
-
-    /// The pool that `on` names; `None` for this machine.
-    pub(crate) fn pool_named(&self, on: String) -> Result<Option<String>, Refusal> {
-        if on == LOCAL {
-            return Ok(None);
-        }
-        self.pool(&on)?;
-        Ok(Some(on))
     }
 }

@@ -1,4 +1,4 @@
-//! The agents' profiles: reading one, and finding one.
+//! An agent's profile: `[agents.NAME]`.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -6,13 +6,13 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use inspan_agents::{Flags, PROGRAMS, Program};
-use inspan_core::{Agent, Mode, Prices, Refusal, text};
+use inspan_core::{Agent, Mode, Prices};
 use inspan_sys::files;
 
+use crate::ConfigError;
 use crate::declare::settings;
 use crate::table::{AllowPatterns, File, Table};
 use crate::value::{AgentKindName, Count, Dollars, Limit};
-use crate::{Config, ConfigError, choices};
 
 settings! {
     pub(crate) struct ProfileTable {
@@ -64,7 +64,7 @@ pub struct Profile {
     /// The size of its context, in place of what it reports.
     pub context_tokens: Option<u64>,
     /// A flag of its command line that may, for all that inspan knows, widen its permissions.
-    unknown_flag: Option<String>,
+    pub(crate) unknown_flag: Option<String>,
 }
 
 impl Profile {
@@ -163,74 +163,11 @@ impl Profile {
 }
 
 /// The titles of the programs that `keep` accepts, as in "A, B or C".
-fn titles(keep: fn(&Program) -> bool, conjunction: &str) -> String {
+pub(crate) fn titles(keep: fn(&Program) -> bool, conjunction: &str) -> String {
     let titles: Vec<&str> =
         PROGRAMS.iter().filter(|program| keep(program)).map(|program| program.title).collect();
     match titles.split_last() {
         Some((last, others @ [_, ..])) => format!("{} {conjunction} {last}", others.join(", ")),
         _ => titles.concat(),
-    }
-}
-
-impl Config {
-    pub fn profile(&self, name: &str) -> Result<&Profile, Refusal> {
-        self.agents.get(name).ok_or_else(|| {
-            let choices = choices(name, self.agents.keys().map(String::as_str));
-            Refusal::bad_input(
-                format!("there is no agent `{}`", text::subject(name)),
-                format!("choose one of: {choices}; or define it under [agents.NAME]"),
-            )
-        })
-    }
-
-    /// Refuses an agent whose command line could take it past `max_mode`.
-    pub fn must_be_held_to_its_mode(&self, name: &str) -> Result<(), Refusal> {
-        match &self.profile(name)?.unknown_flag {
-            Some(flag) if self.policy.max_mode < Mode::Bypass => Err(Refusal::bad_input(
-                format!("the agent `{name}` has `{flag}`, which inspan cannot hold to max_mode"),
-                format!(
-                    "remove it, or if it grants no permission, add harmless_flags = [\"{flag}\"] to [agents.{name}]"
-                ),
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    pub(crate) fn check_agent(
-        &self,
-        key: &str,
-        name: Option<&String>,
-        table: &Table,
-    ) -> Result<(), ConfigError> {
-        match name.map(|name| self.profile(name)) {
-            Some(Err(refusal)) => Err(table.fault(key, refusal.message, &refusal.remedy)),
-            _ => Ok(()),
-        }
-    }
-
-    /// The agent of a task that names none, outside any repository's settings.
-    pub fn usual_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
-        self.defaults.agent.clone().map_or_else(|| self.default_agent(path), Ok)
-    }
-
-    /// The profiles whose programs are on `path`.
-    pub fn installed_agents(&self, path: Option<&OsStr>) -> Vec<&str> {
-        let installed = self.agents.iter().filter(|(_, profile)| profile.is_installed(path));
-        installed.map(|(name, _)| name.as_str()).collect()
-    }
-
-    /// The first built-in profile whose program is on `path`.
-    pub(crate) fn default_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
-        let mut names = PROGRAMS.iter().map(|program| program.info.name);
-        let found = names.find(|name| self.agents[*name].is_installed(path));
-        found.map(str::to_owned).ok_or_else(|| {
-            Refusal::bad_input(
-                "no agent is named, and none that inspan knows is on PATH",
-                format!(
-                    "install {}, or name an agent with --agent or `agent` in the config",
-                    titles(|_| true, "or")
-                ),
-            )
-        })
     }
 }

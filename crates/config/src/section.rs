@@ -4,7 +4,8 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use inspan_core::{Budget, Flags, Landing, MergeMethod, Mode};
+use inspan_core::sandbox::Switch;
+use inspan_core::{Budget, Flags, Landing, MergeMethod, Mode, PullTerms, Settings};
 
 use crate::ConfigError;
 use crate::declare::{Setter, layered_settings};
@@ -148,8 +149,42 @@ impl Section {
         Self::read(table)
     }
 
-    pub(crate) fn task_budget(&self) -> Budget {
-        Budget { micro_usd: self.budget, tokens: self.token_budget, time: self.time_limit }
+    /// A task's settings as far as these keys and its flags decide them. The caller fills in what
+    /// also depends on the agent's profile or on the task's other repositories.
+    pub(crate) fn task_settings(&self, flags: &Flags) -> Settings {
+        let budget =
+            Budget { micro_usd: self.budget, tokens: self.token_budget, time: self.time_limit };
+        let merge = flags.merge.unwrap_or(self.merge());
+        Settings {
+            model: self.model.clone(),
+            mode: self.mode(),
+            budget: flags.budget.or(budget),
+            land: flags.land.unwrap_or(self.land()),
+            pull: PullTerms {
+                is_draft: flags.draft.unwrap_or(self.draft()),
+                merge: (merge != MergeMethod::Never).then_some(merge),
+                ci_rounds: self.ci_rounds(),
+                comment_rounds: self.comment_rounds(),
+                ci_wait: self.ci_wait(),
+            },
+            branch_template: self.branch_template.clone(),
+            check_timeout: self.check_timeout(),
+            check_rounds: self.check_rounds(),
+            review_rounds: self.review_rounds(),
+            crash_retries: self.crash_retries(),
+
+            agent: String::new(),
+            reviewer: None,
+            pool: None,
+            allow: Vec::new(),
+            auto_land: false,
+            sandbox: Switch::default(),
+            copy: Vec::new(),
+            checks: Vec::new(),
+            setup: Vec::new(),
+            teardown: Vec::new(),
+            needs: Vec::new(),
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The user's own config.
 
+mod lookup;
+
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
