@@ -131,20 +131,17 @@ impl Intake {
         };
         let decisions = [
             ("repositories", !request.repos.iter().all(is_own)),
-            ("check", flags.check.is_some()),
             ("approval", flags.auto_land == Some(true) && !parent.settings.auto_land),
-            ("landing", flags.land.is_some() || flags.merge.is_some() || flags.draft.is_some()),
             ("pausing", request.paused),
             ("issue", request.issue.is_some()),
-            ("reviewer", flags.reviewer.is_some()),
-            ("allowed commands", !flags.allow.is_empty()),
-            ("pool", flags.on.is_some()),
-            ("sandbox", flags.sandbox.is_some()),
             ("branch", request.branch.is_some()),
             ("attachments", !request.attachments.is_empty()),
         ];
-        match decisions.into_iter().find(|(_, is_given)| *is_given) {
-            Some((what, _)) => Err(Refusal::forbidden(
+        let given = decisions.into_iter().find(|(_, is_given)| *is_given);
+        let setting = inspan_config::flag_forbidden_to_agents(flags);
+        match given.map(|(what, _)| what.to_owned()).or(setting.map(|key| format!("{key} setting")))
+        {
+            Some(what) => Err(Refusal::forbidden(
                 format!("an agent does not choose its child's {what}"),
                 "leave that out; the child has what the person gave your own task",
             )),
