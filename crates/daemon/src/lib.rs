@@ -86,7 +86,7 @@ pub fn run(home: Home, environment: Environment, ready: impl FnOnce()) -> Result
     std::mem::forget(lock);
 
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_all().thread_keep_alive(THREAD_KEEP_ALIVE).on_thread_stop(memory::give_back);
+    runtime.enable_all().thread_keep_alive(THREAD_KEEP_ALIVE).on_thread_stop(memory::trim);
     let runtime = runtime.build().at("start the daemon of", home.dir())?;
     let served = runtime.block_on(startup::serve(home, environment, store, ready));
     runtime.shutdown_background();

@@ -27,6 +27,6 @@ pub(crate) fn set(environment: &mut Environment, task: &Task, mark: &str, home: 
 /// Returns once the processes that a killed daemon left are gone. Ends them after `timeout`.
 pub(crate) async fn wait_for_orphans(mark: &str, timeout: Duration) {
     let mut orphans = Sweep::marked(mark);
-    let wait = move || while !orphans.outwait(timeout) && !orphans.end(KILL_GRACE) {};
+    let wait = move || while !orphans.wait_for_exit(timeout) && !orphans.end(KILL_GRACE) {};
     tokio::task::spawn_blocking(wait).await.or_log("wait for an earlier daemon's processes");
 }

@@ -13,7 +13,7 @@ use inspan_core::{
 };
 use inspan_host::{PendingHost, journal};
 use inspan_protocol::host::Launch;
-use inspan_sys::{At, Home, RunPlace, random_token};
+use inspan_sys::{At, Home, RunDir, random_token};
 
 use crate::sandbox;
 
@@ -64,7 +64,7 @@ impl Scratch<'_> {
         step: &str,
         mut watch: Option<&mut dyn FnMut(&str)>,
     ) -> Result<ScriptResult, Refusal> {
-        let place = RunPlace { dir: self.records.join(random_token().0) };
+        let place = RunDir { dir: self.records.join(random_token().0) };
         let mut environment = self.environment.clone();
         environment.set("PWD", self.worktree);
         environment.set("INSPAN_WORKSPACE", self.dir);

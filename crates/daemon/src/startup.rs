@@ -52,7 +52,7 @@ pub(crate) async fn serve(
     ready: impl FnOnce(),
 ) -> Result<(), Refusal> {
     // The basic handles.
-    let environment = Arc::new(home.hand_on(environment));
+    let environment = Arc::new(home.child_environment(environment));
     let home = Arc::new(home);
     let version: Arc<str> = inspan_sys::version().into();
     let shutdown = ShutdownSignal::default();

@@ -33,7 +33,10 @@ impl TaskFiles {
 
     /// The environment that a caller gave, or else the daemon's.
     pub(crate) fn environment_for_request(&self, given: Option<Environment>) -> Environment {
-        given.map_or_else(|| self.daemon_environment().clone(), |given| self.home.hand_on(given))
+        given.map_or_else(
+            || self.daemon_environment().clone(),
+            |given| self.home.child_environment(given),
+        )
     }
 
     /// `owner` is the token of a task or a schedule.

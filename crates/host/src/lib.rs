@@ -28,7 +28,7 @@ use std::path::Path;
 
 use inspan_core::Refusal;
 use inspan_protocol::host::{self, AGENT_DIR, Launch};
-use inspan_sys::{At, Lock, RunPlace, faults, files, process};
+use inspan_sys::{At, Lock, RunDir, faults, files, process};
 
 use self::journal::Journal;
 pub use self::lifecycle::{PendingHost, STOP_TIMEOUT, end_leftovers, grant, is_dead};
@@ -36,7 +36,7 @@ pub use self::sandbox_override::sandbox_overrides;
 pub use self::screen::Screen;
 use self::supervise::Host;
 
-pub fn run(place: &RunPlace, socket: &Path) -> Result<(), Refusal> {
+pub fn run(place: &RunDir, socket: &Path) -> Result<(), Refusal> {
     process::leave_session();
     process::adopt_orphans().at("become the reaper of", &place.dir)?;
     files::private_dir(&place.dir)?;
@@ -51,7 +51,7 @@ pub fn run(place: &RunPlace, socket: &Path) -> Result<(), Refusal> {
     hosted
 }
 
-fn host(place: &RunPlace, socket: &Path, listener: UnixListener) -> Result<(), Refusal> {
+fn host(place: &RunDir, socket: &Path, listener: UnixListener) -> Result<(), Refusal> {
     let Some(mut launch) = claim_permit().at("claim the permit for", &place.dir)? else {
         return Ok(());
     };

@@ -10,7 +10,7 @@ use inspan_core::sandbox::SPEC_VARIABLE;
 use inspan_protocol::host::{self, Launch};
 use inspan_sys::process::{self, Liveness};
 use inspan_sys::sweep::Sweep;
-use inspan_sys::{At, IoError, Lock, RunPlace, faults};
+use inspan_sys::{At, IoError, Lock, RunDir, faults};
 
 /// How long a host gets to stop its run before it is killed.
 pub const STOP_TIMEOUT: Duration = Duration::from_secs(7);
@@ -27,7 +27,7 @@ pub struct PendingHost {
 }
 
 impl PendingHost {
-    pub fn start(place: &RunPlace, socket: &Path) -> Result<Self, IoError> {
+    pub fn start(place: &RunDir, socket: &Path) -> Result<Self, IoError> {
         let mut command = process::this_program().at("find", "inspan itself")?;
         command.arg("host").arg(&place.dir).arg(socket).current_dir("/");
         command.env_clear().envs(faults::directory().map(|dir| (faults::VARIABLE, dir)));
@@ -49,7 +49,7 @@ pub fn grant(mut permit: ChildStdin, launch: &Launch) {
 }
 
 /// Whether its process is gone, and its lock is free.
-pub fn is_dead(place: &RunPlace, host: &ProcessId) -> bool {
+pub fn is_dead(place: &RunDir, host: &ProcessId) -> bool {
     process::liveness(host) == Liveness::Dead
         && Lock::is_held(&place.lock()).is_ok_and(|held| !held)
 }

@@ -18,7 +18,7 @@ use jiff::Timestamp;
 
 /// All that a tool has stored.
 #[derive(Debug, Default)]
-pub struct Legacy {
+pub struct ToolData {
     /// Its directory.
     pub source: PathBuf,
     /// Oldest first.
@@ -70,17 +70,17 @@ pub fn read(
     path: Option<&Path>,
     environment: &Environment,
     scratch: &Path,
-) -> Result<Legacy, Refusal> {
+) -> Result<ToolData, Refusal> {
     let file = locate(tool, path, environment)?;
     let source = file.parent().unwrap_or(&file).to_owned();
-    let mut legacy = Legacy { source, ..Legacy::default() };
+    let mut data = ToolData { source, ..ToolData::default() };
     match tool {
-        Tool::Dealer => dealer::read(&file, scratch, &mut legacy),
-        Tool::Agent007 => agent007::read(&file, &mut legacy),
-        Tool::Marver => marver::read(&file, scratch, &mut legacy),
+        Tool::Dealer => dealer::read(&file, scratch, &mut data),
+        Tool::Agent007 => agent007::read(&file, &mut data),
+        Tool::Marver => marver::read(&file, scratch, &mut data),
     }?;
-    legacy.entries.sort_by_key(|entry| entry.history.created_at.unwrap_or(Timestamp::MAX));
-    Ok(legacy)
+    data.entries.sort_by_key(|entry| entry.history.created_at.unwrap_or(Timestamp::MAX));
+    Ok(data)
 }
 
 /// The tool's main file.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::database::Database;
 use crate::record::{self, Groups, Record, fault};
-use crate::{Entry, Legacy, Place, bare_attempt, must_be_stopped};
+use crate::{Entry, Place, ToolData, bare_attempt, must_be_stopped};
 
 const NEWEST_VERSION: u64 = 7;
 const STATES: [(&str, Stage); 6] = [
@@ -20,17 +20,17 @@ const STATES: [(&str, Stage); 6] = [
     ("cancelled", Stage::Cancelled),
 ];
 
-pub(crate) fn read(file: &Path, scratch: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
-    let pid_file = legacy.source.join("daemon.pid");
+pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(), Refusal> {
+    let pid_file = data.source.join("daemon.pid");
     let pid = record::read_file(&pid_file).ok().and_then(|pid| pid.trim().parse().ok());
     must_be_stopped(Tool::Marver, &pid_file, pid)?;
-    if UnixStream::connect(legacy.source.join("marverd.sock")).is_ok() {
+    if UnixStream::connect(data.source.join("marverd.sock")).is_ok() {
         return Err(Refusal::conflict("marver is running", "stop its daemon first"));
     }
     let database = Database::open(file, scratch)?;
     let version = database.version()?;
     if version > NEWEST_VERSION {
-        legacy.warnings.push(format!(
+        data.warnings.push(format!(
             "its format, {version}, is newer than {NEWEST_VERSION}; what that added is left behind"
         ));
     }
@@ -40,20 +40,20 @@ pub(crate) fn read(file: &Path, scratch: &Path, legacy: &mut Legacy) -> Result<(
     let mut events = Groups::by("task_id", database.rows("events")?);
     let todos = if version >= 2 { database.rows("todos")? } else { Vec::new() };
     let mut todos = Groups::by("task_id", todos);
-    let daemon = record::json_in(&legacy.source.join("daemon.config.json"));
+    let daemon = record::json_in(&data.source.join("daemon.config.json"));
 
     for task in &tasks {
         let id = task.id("id");
         let entry =
             entry(task, &selections.take(&id), &repos, &events.take(&id), daemon.text("harness"))?;
         let repos = entry.places.iter().map(|place| place.repo.clone());
-        legacy.entries.extend(todos.take(&id).iter().map(|todo| draft(todo, repos.clone())));
-        legacy.entries.push(entry);
+        data.entries.extend(todos.take(&id).iter().map(|todo| draft(todo, repos.clone())));
+        data.entries.push(entry);
     }
     // A to-do of no task has no repository, unless there is only one that it can mean.
     let used: Vec<&Value> = repos.iter().filter(|repo| repo["ignored"] != 1).collect();
     let only = if let [repo] = used[..] { Some(path_of(repo)) } else { None };
-    legacy.entries.extend(todos.take("").iter().map(|todo| draft(todo, only.clone())));
+    data.entries.extend(todos.take("").iter().map(|todo| draft(todo, only.clone())));
     match todos.orphan() {
         Some((task, todo)) => {
             Err(fault(format!("to-do {} belongs to task {task}, which is missing", todo["id"])))

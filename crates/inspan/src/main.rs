@@ -17,7 +17,7 @@ use clap::Parser;
 use clap::error::ErrorKind;
 use inspan_core::{Environment, Refusal};
 use inspan_sandbox::SandboxDir;
-use inspan_sys::{At, Home, RunPlace};
+use inspan_sys::{At, Home, RunDir};
 
 use self::args::{Args, Command, DaemonCommand, WrapperCommand};
 use self::client::ssh::Ssh;
@@ -87,7 +87,7 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
             Context::new(environment, None, out)?.client,
         )),
         Command::Host { dir, socket } => {
-            inspan_host::run(&RunPlace { dir }, &socket).map(|()| Exit::Success)
+            inspan_host::run(&RunDir { dir }, &socket).map(|()| Exit::Success)
         }
         Command::RemoveTrial { token } => {
             commands::remove_trial(&token, &Context::new(environment, None, out)?)

@@ -21,7 +21,7 @@ pub struct Home {
 
 /// The files of one run.
 #[derive(Clone, Debug)]
-pub struct RunPlace {
+pub struct RunDir {
     pub dir: PathBuf,
 }
 
@@ -58,7 +58,7 @@ impl Home {
     }
 
     /// `environment` as a task or the daemon inherits it, so that it finds this home from any directory.
-    pub fn hand_on(&self, environment: Environment) -> Environment {
+    pub fn child_environment(&self, environment: Environment) -> Environment {
         let mut environment = environment.inheritable();
         if self.chosen {
             environment.set("INSPAN_HOME", &self.data);
@@ -67,7 +67,7 @@ impl Home {
     }
 
     /// Whether a process with this environment belongs to a run of this home.
-    pub fn encloses(&self, environment: &Environment) -> bool {
+    pub fn is_inside_run(&self, environment: &Environment) -> bool {
         environment.get(RUN_HOME_VARIABLE) == Some(self.data.as_os_str())
     }
 
@@ -167,14 +167,14 @@ impl Home {
         files::children(&self.task(task)).filter(is_environment)
     }
 
-    pub fn run(&self, task: &Token, run: RunId) -> RunPlace {
-        RunPlace { dir: self.task(task).join(format!("run-{run}")) }
+    pub fn run(&self, task: &Token, run: RunId) -> RunDir {
+        RunDir { dir: self.task(task).join(format!("run-{run}")) }
     }
 
     /// The runs of every task that has files.
-    pub fn runs(&self) -> impl Iterator<Item = RunPlace> {
+    pub fn runs(&self) -> impl Iterator<Item = RunDir> {
         let places = files::children(&self.tasks()).flat_map(|task| files::children(&task));
-        places.map(|dir| RunPlace { dir }).filter(|place| place.lock().exists())
+        places.map(|dir| RunDir { dir }).filter(|place| place.lock().exists())
     }
 
     /// Holds the highest task id, in case the database becomes unreadable.
@@ -221,7 +221,7 @@ impl Home {
 
     /// The highest ids that files outside the database show to have been used.
     pub fn ids_in_use(&self) -> Counters {
-        let id = |run: RunPlace| run.dir.file_name()?.to_str()?.strip_prefix("run-")?.parse().ok();
+        let id = |run: RunDir| run.dir.file_name()?.to_str()?.strip_prefix("run-")?.parse().ok();
         let run = self.runs().filter_map(id).max();
         Counters { task: self.highest_task_id(), run: run.unwrap_or(0), ..Counters::default() }
     }
@@ -265,7 +265,7 @@ impl Home {
     }
 }
 
-impl RunPlace {
+impl RunDir {
     pub fn lock(&self) -> PathBuf {
         self.dir.join("lock")
     }

@@ -17,7 +17,7 @@ pub mod sweep;
 
 pub use descriptors::inherit_nothing;
 pub use error::{At, IoError};
-pub use home::{Home, RunPlace};
+pub use home::{Home, RunDir};
 use inspan_core::Token;
 pub use lock::Lock;
 

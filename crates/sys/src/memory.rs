@@ -12,7 +12,7 @@ pub fn use_one_heap() {
 }
 
 /// Returns free memory to the system.
-pub fn give_back() {
+pub fn trim() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it takes no pointer, and touches only memory that is free.
     unsafe {

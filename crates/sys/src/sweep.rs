@@ -78,7 +78,7 @@ impl Sweep {
     }
 
     /// Returns whether all ended by themselves within `timeout`.
-    pub fn outwait(&mut self, timeout: Duration) -> bool {
+    pub fn wait_for_exit(&mut self, timeout: Duration) -> bool {
         self.until_gone(timeout, |_| {})
     }
 

@@ -10,7 +10,7 @@ use inspan_core::{
     Command, Environment, Import, ImportCounts, Input, Refusal, Reply, Shipment, Task, Token,
     World, plan,
 };
-use inspan_import::{Entry, Legacy};
+use inspan_import::{Entry, ToolData};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, files};
 use jiff::Timestamp;
@@ -153,7 +153,7 @@ impl Importer {
         files::private_dir(&scratch)?;
         let legacy = inspan_import::read(*tool, path.as_deref(), environment, &scratch);
         files::remove(&scratch)?;
-        let Legacy { source, mut entries, warnings } = legacy?;
+        let ToolData { source, mut entries, warnings } = legacy?;
 
         let earlier = world.imports.iter().filter(|import| import.tool == *tool);
         let taken: BTreeSet<&String> = earlier.flat_map(|import| &import.keys).collect();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use inspan_core::{Refusal, Task};
 use inspan_remote::worker::Cargo;
-use inspan_sys::{At, Home, RunPlace, files};
+use inspan_sys::{At, Home, RunDir, files};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -17,11 +17,11 @@ pub(crate) struct Receipt {
 }
 
 impl Receipt {
-    fn path(place: &RunPlace) -> PathBuf {
+    fn path(place: &RunDir) -> PathBuf {
         place.dir.join("receipt.json")
     }
 
-    pub(crate) fn read(place: &RunPlace) -> Result<Option<Self>, Refusal> {
+    pub(crate) fn read(place: &RunDir) -> Result<Option<Self>, Refusal> {
         let path = Self::path(place);
         if !path.exists() {
             return Ok(None);
@@ -30,7 +30,7 @@ impl Receipt {
         Ok(Some(serde_json::from_slice(&bytes).at("read", &path)?))
     }
 
-    pub(crate) fn write(&self, place: &RunPlace) -> Result<(), Refusal> {
+    pub(crate) fn write(&self, place: &RunDir) -> Result<(), Refusal> {
         let path = Self::path(place);
         Ok(files::replace(&path, &serde_json::to_vec(self).at("write", &path)?)?)
     }

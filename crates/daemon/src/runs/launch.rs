@@ -13,7 +13,7 @@ use inspan_core::{
 use inspan_git::Git;
 use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, Session, UserMessage};
 use inspan_sandbox::SandboxDir;
-use inspan_sys::{RunPlace, faults};
+use inspan_sys::{RunDir, faults};
 use jiff::Timestamp;
 
 use super::{confine, secret_paths};
@@ -27,7 +27,7 @@ use crate::task_files::TaskFiles;
 pub(super) struct Machine {
     pub(super) workspace: Workspace,
     pub(super) repos: Vec<PathBuf>,
-    pub(super) place: RunPlace,
+    pub(super) place: RunDir,
     pub(super) attachments: Option<PathBuf>,
     /// On a worker, this is added to the worker's own environment.
     pub(super) environment: Environment,

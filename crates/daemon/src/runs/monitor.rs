@@ -8,7 +8,7 @@ use inspan_core::{Observation, ProcessId, Refusal, Run, RunEvent, RunId, RunNews
 use inspan_host::client::Connection;
 use inspan_host::journal::{self, Replica};
 use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
-use inspan_sys::{At, Home, RunPlace, faults};
+use inspan_sys::{At, Home, RunDir, faults};
 use tokio::sync::watch;
 
 use super::{Supervisor, launch};
@@ -36,7 +36,7 @@ pub(crate) struct Monitor {
     /// The task as it was when this daemon first saw the run.
     pub(super) task: Arc<Task>,
     pub(super) id: RunId,
-    pub(super) place: RunPlace,
+    pub(super) place: RunDir,
     /// The last journal entry that the planner has received.
     cursor: u64,
     /// Whether the host has recorded that all its processes are dead.

@@ -17,7 +17,7 @@ use inspan_core::{
 };
 use inspan_git::{Git, Worktree};
 use inspan_sys::sweep::Sweep;
-use inspan_sys::{At, Home, Lock, RunPlace, files, process, random_token};
+use inspan_sys::{At, Home, Lock, RunDir, files, process, random_token};
 use serde::{Deserialize, Serialize};
 
 use crate::logging::LogError;
@@ -164,7 +164,7 @@ impl Workspace {
         let records = self.records(home);
         // A host that has its permit may have yet to start its script.
         let is_hosted =
-            |dir: PathBuf| dir.is_dir() && Lock::is_held(&RunPlace { dir }.lock()).unwrap_or(false);
+            |dir: PathBuf| dir.is_dir() && Lock::is_held(&RunDir { dir }.lock()).unwrap_or(false);
         loop {
             let has_host = files::children(&records).any(is_hosted);
             if !Sweep::marked(&self.mark()).end(KILL_GRACE) {

@@ -13,7 +13,7 @@ use inspan_core::allow::Allowed;
 use inspan_core::{Exit, Request, RunEvent, TurnEnd, Usage, Verdict, text};
 use inspan_protocol::host::{FromHost, Launch, Snapshot, ToHost, VERSION};
 use inspan_sandbox::SandboxDir;
-use inspan_sys::{RunPlace, faults, files};
+use inspan_sys::{RunDir, faults, files};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
@@ -63,7 +63,7 @@ pub(crate) struct Host {
 
 impl Host {
     pub(crate) async fn run(
-        place: &RunPlace,
+        place: &RunDir,
         mut launch: Launch,
         journal: Journal,
         listener: std::os::unix::net::UnixListener,

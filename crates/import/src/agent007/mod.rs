@@ -10,7 +10,7 @@ use inspan_sys::files;
 use serde_json::Value;
 
 use crate::record::{self, Record, fault};
-use crate::{Entry, Legacy, Place, must_be_stopped};
+use crate::{Entry, Place, ToolData, must_be_stopped};
 
 const STATES: [(&str, Stage); 4] = [
     ("todo", Stage::Unstarted),
@@ -33,8 +33,8 @@ const MILESTONES: [(&str, &str, &str); 10] = [
     ("doneAt", "done", "supersededBy"),
 ];
 
-pub(crate) fn read(file: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
-    let server = legacy.source.join("server.json");
+pub(crate) fn read(file: &Path, data: &mut ToolData) -> Result<(), Refusal> {
+    let server = data.source.join("server.json");
     must_be_stopped(Tool::Agent007, &server, record::json_in(&server)["pid"].as_u64())?;
     let config = parse(file)?;
     let board_mode = board_mode(&config["jobBoard"]);
@@ -45,8 +45,8 @@ pub(crate) fn read(file: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
             let title = text::subject(job.text("title").unwrap_or_default());
             return Err(fault(format!("the card `{title}` has no id, or another card's")));
         }
-        let entry = card(job, board_mode, legacy)?;
-        legacy.entries.push(entry);
+        let entry = card(job, board_mode, data)?;
+        data.entries.push(entry);
     }
     // The sessions of a server that was killed become orphans at its next start.
     let has_worktree = |session: &&Value| {
@@ -56,18 +56,18 @@ pub(crate) fn read(file: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
     let mut seen = BTreeSet::new();
     for agent in config.list("orphans").iter().chain(sessions) {
         if seen.insert(orphan_key(agent)) {
-            match card_of(agent, &mut legacy.entries) {
+            match card_of(agent, &mut data.entries) {
                 Some(card) => adopt(card, agent),
-                None => legacy.entries.push(orphan(agent)),
+                None => data.entries.push(orphan(agent)),
             }
         }
     }
-    let questions = record::json_in(&legacy.source.join("waiting.json"));
+    let questions = record::json_in(&data.source.join("waiting.json"));
     let is_open = |question: &&Value| question.text("status").is_none_or(|status| status == "open");
     let open = questions.as_array().map_or(0, |all| all.iter().filter(is_open).count());
     if open > 0 {
         let count = text::count(open, "open question");
-        legacy.warnings.push(format!("waiting.json has {count}, of no card; they stay there"));
+        data.warnings.push(format!("waiting.json has {count}, of no card; they stay there"));
     }
     Ok(())
 }
@@ -100,7 +100,7 @@ fn board_mode(board: &Value) -> Mode {
     }
 }
 
-fn card(job: &Value, board_mode: Mode, legacy: &mut Legacy) -> Result<Entry, Refusal> {
+fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<Entry, Refusal> {
     let id = job.id("id");
     let mut entry =
         Entry::new(Tool::Agent007, &id, job.text("title").unwrap_or(&id), job.text("detail"));
@@ -110,7 +110,7 @@ fn card(job: &Value, board_mode: Mode, legacy: &mut Legacy) -> Result<Entry, Ref
     entry.model = job.string("model");
     entry.mode = job.text("permissionMode").and_then(flags::claude_mode).or(Some(board_mode));
     entry.wants_pull = job["requiresPr"].as_bool().unwrap_or(!is_schedule);
-    entry.attachments = attachments(job, legacy);
+    entry.attachments = attachments(job, data);
     entry.not_before = job.time("runAt").max(job.time("holdUntil"));
 
     let stage = job.status("card", "state", &STATES)?;
@@ -173,14 +173,14 @@ fn milestones(job: &Value) -> Vec<Memory> {
 }
 
 /// Only files in the tool's own `attachments`: an edited config must not hand an agent any path.
-fn attachments(job: &Value, legacy: &mut Legacy) -> Vec<PathBuf> {
-    let own = files::resolve(&legacy.source).join("attachments");
+fn attachments(job: &Value, data: &mut ToolData) -> Vec<PathBuf> {
+    let own = files::resolve(&data.source).join("attachments");
     let paths = job.list("attachments").iter().filter_map(|attachment| attachment.text("path"));
     let (kept, others): (Vec<_>, Vec<_>) = paths
         .map(|path| files::resolve(Path::new(path)))
         .partition(|path| path.starts_with(&own) && path.is_file());
     if job["state"] != "done" {
-        legacy.warnings.extend(others.iter().map(|path| {
+        data.warnings.extend(others.iter().map(|path| {
             let id = job.id("id");
             format!("{id}: {} is not a file in {}, and is left out", path.display(), own.display())
         }));

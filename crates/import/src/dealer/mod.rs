@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::database::Database;
 use crate::record::{self, Groups, Record};
-use crate::{Entry, Legacy, bare_attempt, must_be_stopped};
+use crate::{Entry, ToolData, bare_attempt, must_be_stopped};
 
 /// What both layouts share.
 struct Context<'a> {
@@ -20,13 +20,13 @@ struct Context<'a> {
     agents: Vec<Value>,
 }
 
-pub(crate) fn read(file: &Path, scratch: &Path, legacy: &mut Legacy) -> Result<(), Refusal> {
+pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(), Refusal> {
     let beside_file = files::resolve(file).with_file_name("server.pid");
-    for (file, key) in [(beside_file, "pid"), (legacy.source.join("run.json"), "serverPid")] {
+    for (file, key) in [(beside_file, "pid"), (data.source.join("run.json"), "serverPid")] {
         must_be_stopped(Tool::Dealer, &file, record::json_in(&file)[key].as_u64())?;
     }
     let database = Database::open(file, scratch)?;
-    let context = Context { home: &legacy.source, agents: database.rows("agents")? };
+    let context = Context { home: &data.source, agents: database.rows("agents")? };
     let artifacts = database.rows("artifacts")?.into_iter();
     let (of_issues, of_runs): (Vec<_>, _) =
         artifacts.partition(|row| row.text("issue_id").is_some());
@@ -36,16 +36,16 @@ pub(crate) fn read(file: &Path, scratch: &Path, legacy: &mut Legacy) -> Result<(
     let has_issues =
         ["issues", "worker_sessions", "legacy_v0_runs"].iter().any(|table| database.has(table));
     if has_issues {
-        legacy.entries.extend(issues::read(&database, &context, &mut of_issues)?);
+        data.entries.extend(issues::read(&database, &context, &mut of_issues)?);
     }
     // The cutover renames the old tables, and only the next start makes new ones.
     if database.has("runs") || !database.has("legacy_v0_runs") {
-        legacy.entries.extend(runs::read(&database, &context, &mut of_runs)?);
+        data.entries.extend(runs::read(&database, &context, &mut of_runs)?);
     }
     let orphans = of_issues.remaining() + of_runs.remaining();
     if orphans > 0 {
         let count = text::count(orphans, "artifact");
-        legacy.warnings.push(format!("left behind: {count} of no run or issue"));
+        data.warnings.push(format!("left behind: {count} of no run or issue"));
     }
     Ok(())
 }

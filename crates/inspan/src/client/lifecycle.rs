@@ -33,7 +33,7 @@ impl Client {
         let mut command =
             tokio::process::Command::from(process::this_program().at("find", "inspan itself")?);
         command.args(["daemon", "run", "--detached"]).current_dir("/");
-        command.env_clear().envs(self.home.hand_on(self.environment.clone()).iter());
+        command.env_clear().envs(self.home.child_environment(self.environment.clone()).iter());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(files::append(&log)?);
         let Some(stdout) = command.spawn().at("start the daemon of", self.home.dir())?.stdout
         else {

@@ -96,7 +96,7 @@ impl Client {
     }
 
     fn is_inside_run(&self) -> bool {
-        self.ssh.is_none() && self.home.encloses(&self.environment)
+        self.ssh.is_none() && self.home.is_inside_run(&self.environment)
     }
 
     /// The socket of a run's host, by the path that the daemon gives for it.

@@ -19,7 +19,7 @@ use crate::{Context, Exit, Outcome};
 /// Runs the daemon. When detached, it writes one line to its parent: empty once it has started, or
 /// else the error.
 pub(crate) fn run(home: Home, environment: Environment, detached: bool) -> Outcome {
-    if home.encloses(&environment) {
+    if home.is_inside_run(&environment) {
         return Err(Refusal::failure(
             "a caller inside a run cannot start the daemon",
             "start it from a shell of your own",
@@ -86,7 +86,7 @@ async fn stop(all: bool, cx: &Context) -> Result<(), Refusal> {
     let pid = client.stop(all).await?;
     // Kill the processes that belong to no task, such as after the database was lost.
     if all
-        && !client.home.encloses(&client.environment)
+        && !client.home.is_inside_run(&client.environment)
         && !Sweep::of_home(&client.home).end(Duration::from_secs(3))
     {
         return Err(Refusal::failure("a run's process would not die", "see `inspan daemon log`"));

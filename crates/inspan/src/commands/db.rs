@@ -55,7 +55,7 @@ fn restore(client: &Client, backup: &Path) -> Result<Restored, Refusal> {
     let in_use = |who: &str| {
         Refusal::conflict(format!("{who} is running"), "run `inspan daemon stop --all` first")
     };
-    if home.encloses(&client.environment) {
+    if home.is_inside_run(&client.environment) {
         return Err(in_use("the run that called this"));
     }
     home.create()?;

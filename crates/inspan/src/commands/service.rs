@@ -20,7 +20,7 @@ struct Service {
 
 pub(super) fn install(print: bool, cx: &Context) -> Result<(), Refusal> {
     let home = &cx.client.home;
-    let environment = home.hand_on(cx.client.environment.clone());
+    let environment = home.child_environment(cx.client.environment.clone());
     let variable =
         |name| Some(environment.get(name)?.to_str()?.to_owned()).filter(|value| !value.is_empty());
     let service = Service {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::sandbox::{Purpose, Repo, Spec, Tier};
 use inspan_core::{Refusal, Token};
-use inspan_sys::{Home, RunPlace};
+use inspan_sys::{Home, RunDir};
 use serde::{Deserialize, Serialize};
 
 /// The directories of one run, and of its task.
@@ -83,8 +83,8 @@ impl Berth {
         }
     }
 
-    pub fn place(&self) -> RunPlace {
-        RunPlace { dir: self.run.clone() }
+    pub fn place(&self) -> RunDir {
+        RunDir { dir: self.run.clone() }
     }
 
     /// What the run takes for inspan's home. The relay listens at its daemon's socket.

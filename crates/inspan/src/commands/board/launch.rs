@@ -53,7 +53,7 @@ async fn run_inspan(subcommand: &str, id: TaskId, client: &Client) -> Result<(),
     let mut command = Command::from(process::this_program().at("find", "inspan itself")?);
     command.args(client.ssh.iter().map(|ssh| format!("--host={}", ssh.destination)));
     command.args([subcommand, &id.to_string()]);
-    command.envs(client.home.hand_on(client.environment.clone()).iter());
+    command.envs(client.home.child_environment(client.environment.clone()).iter());
     command.status().await.at("run", "inspan itself")?;
     Ok(())
 }

@@ -68,7 +68,7 @@ fn try_base(
     let base = config.base(&repo.path).map(str::to_owned).or(cx.git().branch_at(dir)?);
     let base = base.ok_or_else(|| Refusal::bad_input("HEAD is detached", "check a branch out"))?;
     let source = repo.clone().seen_from(dir).source(&base)?;
-    let environment = &home.hand_on(cx.client.environment.clone());
+    let environment = &home.child_environment(cx.client.environment.clone());
     Trial { home, config, environment, source, check }.run(progress)
 }
 
