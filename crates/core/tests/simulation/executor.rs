@@ -256,7 +256,7 @@ impl Sim {
             }
             for Passenger { task, ticket, .. } in trial.batch() {
                 let theirs = self.machines.get_mut(task).unwrap_or(machine);
-                assert!(theirs.landings[repo].is_empty(), "it landed twice");
+                assert!(theirs.may_land(repo, files_of(&ticket.heads[0]).0), "it landed twice");
                 assert_eq!(self.world.tasks[task].course, Course::Active, "a held task landed");
                 theirs.landings[repo].push(files_of(&ticket.heads[0]).0);
             }
@@ -279,7 +279,7 @@ impl Sim {
                 let files = machine.files.expect("it lands from no workspace");
                 assert_eq!(landing.to, commit(files), "what lands is not what was recorded");
                 // More of the work can follow only if a landing on several bases was stopped half way.
-                assert!(machine.landings[*repo].is_empty() || repos.len() > 1, "it landed twice");
+                assert!(machine.may_land(*repo, files.0) || repos.len() > 1, "it landed twice");
                 machine.landings[*repo].push(files.0);
                 machine.moved.insert((*repo, landing.to.clone()));
                 self.bases[*repo] += 1;

@@ -52,6 +52,8 @@ impl Sim {
                 let at_work = tasks().filter(|other| {
                     other.run().is_some_and(|run| run.turn().is_some_and(|turn| !turn.by_person))
                         && other.asks.is_empty()
+                        // An agent that is being stopped to make room holds no slot, even once answered.
+                        && other.run().is_some_and(|run| run.stop != Some(Cut::Asking))
                 });
                 assert!(at_work.count() <= policy.slots);
             }

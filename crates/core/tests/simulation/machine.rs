@@ -70,6 +70,12 @@ impl Machine {
         }
     }
 
+    /// A task lands once, except that newer work may follow a pull request that was merged early.
+    pub(crate) fn may_land(&self, repo: usize, work: u32) -> bool {
+        let landed = &self.landings[repo];
+        landed.is_empty() || self.pull.is_some() && !landed.contains(&work)
+    }
+
     pub(crate) fn is_edited(&self, task: &Task) -> bool {
         task.heads()[0] != commit(self.files.unwrap())
     }

@@ -234,7 +234,12 @@ impl Sim {
             }
             26..34 if !self.shares_queue => self.delegate(),
             34..42 if !self.shares_queue => {
-                self.some_task().into_iter().for_each(|id| self.change_forge(id))
+                let tasks = self.world.tasks.values();
+                let published = tasks.filter(|task| task.open_pulls().next().is_some());
+                if let Some(id) = self.rng.choice(published.map(|task| task.id).collect::<Vec<_>>())
+                {
+                    self.change_forge(id);
+                }
             }
             22..26 => {
                 self.now += Duration::from_secs(self.rng.u64(..120));
