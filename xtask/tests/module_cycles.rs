@@ -1,31 +1,81 @@
-//! Imports among a crate's top-level modules point one way.
+//! Imports among a crate's top-level modules point one way, and the architecture page draws them.
 //!
 //! A name that the crate root re-exports counts as an import of the module that it comes from. The
 //! root itself, and modules named `tests`, may import anything.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use proc_macro2::{TokenStream, TokenTree};
 use walkdir::WalkDir;
 
-/// The directories of the crates that are held to this.
-const CRATES: &[&str] = &["crates/daemon"];
+const MARKER: &str = "<!-- generated: imports -->";
 
 /// For each top-level module, the others that it imports.
 type Imports = BTreeMap<String, BTreeSet<String>>;
 
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+fn imports_by_crate() -> Result<BTreeMap<String, Imports>> {
+    let mut crates = BTreeMap::new();
+    for entry in std::fs::read_dir(root().join("crates"))? {
+        let entry = entry?;
+        let src = entry.path().join("src");
+        if src.is_dir() {
+            crates.insert(entry.file_name().to_string_lossy().into_owned(), imports(&src)?);
+        }
+    }
+    Ok(crates)
+}
+
 #[test]
 fn top_level_modules_have_no_import_cycles() -> Result<()> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut cycles = Vec::new();
-    for name in CRATES {
-        let imports = imports(&root.join(name).join("src"))?;
+    for (name, imports) in imports_by_crate()? {
         cycles.extend(find_cycle(&imports).map(|cycle| format!("{name}: {}", cycle.join(" -> "))));
     }
     assert!(cycles.is_empty(), "import cycles:\n{}", cycles.join("\n"));
     Ok(())
+}
+
+#[test]
+fn the_drawing_of_the_imports_is_current() -> Result<()> {
+    let mut table = "| Crate | Top-level modules |\n|---|---|\n".to_owned();
+    for (name, imports) in imports_by_crate()? {
+        if imports.len() > 1 {
+            table += &format!("| `{name}` | {} |\n", layers(&imports).join(" → "));
+        }
+    }
+    let path = root().join("docs/architecture.md");
+    let page = std::fs::read_to_string(&path)?;
+    let (before, rest) = page.split_once(MARKER).context("the page has no drawing")?;
+    let (_, after) = rest.split_once("<!-- end -->").context("the drawing has no end")?;
+    let current = format!("{before}{MARKER}\n\n{table}\n<!-- end -->{after}");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, current)?;
+    } else {
+        assert!(page == current, "docs/architecture.md is out of date; run with UPDATE_DOCS=1");
+    }
+    Ok(())
+}
+
+/// The modules in groups, each of which imports only from later groups. Cycles are left out.
+fn layers(imports: &Imports) -> Vec<String> {
+    let mut left: BTreeSet<&str> = imports.keys().map(String::as_str).collect();
+    let mut layers = Vec::new();
+    loop {
+        let is_leaf =
+            |module: &&str| !imports[*module].iter().any(|other| left.contains(other.as_str()));
+        let leaves: Vec<&str> = left.iter().copied().filter(is_leaf).collect();
+        if leaves.is_empty() {
+            return layers;
+        }
+        left.retain(|module| !leaves.contains(module));
+        layers.insert(0, leaves.join(", "));
+    }
 }
 
 #[test]

@@ -64,7 +64,8 @@ impl BlockLog {
 
     /// A block that cannot be written down is still refused, so there is no error.
     pub(crate) fn append(&self, blocks: &[Block]) {
-        let lines: String = blocks.iter().map(crate::wire::line).collect();
+        let line = |block| serde_json::to_string(block).unwrap_or_default() + "\n";
+        let lines: String = blocks.iter().map(line).collect();
         if let Ok(mut file) = files::append(&self.path) {
             let _ = file.write_all(lines.as_bytes());
         }

@@ -11,7 +11,6 @@ use crate::Result;
 use crate::command::Command;
 use crate::layout::is_inspans;
 use crate::repo::Repo;
-use crate::worktree::Worktree;
 
 const CONFIG: &str = "config.worktree";
 const FILES: [&str; 2] = [CONFIG, "info/sparse-checkout"];
@@ -105,13 +104,11 @@ impl Repo {
         }
         Ok(fs::write(entry.join(GIVEN), digest_of(&files)).at("write in", entry)?)
     }
-}
 
-impl Worktree {
-    /// Whether it has the patterns and the config that a new one would get.
-    pub(crate) fn matches_checkout(&self) -> bool {
-        let given = fs::read_to_string(self.entry.join(GIVEN)).unwrap_or_default();
-        given == self.repo.checkout_digest()
+    /// Whether the worktree of `entry` has the patterns and the config that a new one would get.
+    pub(crate) fn matches_checkout(&self, entry: &Path) -> bool {
+        let given = fs::read_to_string(entry.join(GIVEN)).unwrap_or_default();
+        given == self.checkout_digest()
     }
 }
 

@@ -31,7 +31,7 @@ impl Worktree {
     /// Puts a spare that is at `from` on the task's branch, and returns the files that changed.
     pub fn take_over(&self, from: &CommitId) -> Result<Vec<PathBuf>> {
         self.must_be_untouched(from)?;
-        if !self.matches_checkout() {
+        if !self.repo.matches_checkout(&self.entry) {
             return Err(GitError::Unfit(
                 "the checkout's sparse patterns or config differ".to_owned(),
             ));
