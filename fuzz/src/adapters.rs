@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use inspan_agents::{Effect, program_named};
-use inspan_core::{AgentKind, Exit, Mode, Review, RunEvent, Selection, Verdict};
+use inspan_core::{AgentKind, Exit, Mode, RequestAnswer, Review, RunEvent, Selection};
 use inspan_protocol::host::{Driver, Session, UserMessage};
 use serde_json::Value;
 
@@ -20,15 +20,15 @@ pub(crate) fn run(input: &[u8]) {
     adapter.begin(&mut out);
     for (line, id) in lines.zip(1..) {
         let rest = String::from_utf8_lossy(&line[1..]);
-        let mut answer = |verdict: Verdict| {
+        let mut answer = |verdict: RequestAnswer| {
             for request in Vec::from_iter(out.iter().filter_map(request).take(8)) {
                 adapter.answer(&request, verdict.clone(), &mut out);
             }
         };
         match line[0] {
-            b'+' => answer(Verdict::Allow),
-            b'-' => answer(Verdict::Deny { note: Some(rest.into()) }),
-            b'=' => answer(Verdict::Reply { text: rest.into() }),
+            b'+' => answer(RequestAnswer::Allow),
+            b'-' => answer(RequestAnswer::Deny { note: Some(rest.into()) }),
+            b'=' => answer(RequestAnswer::Reply { text: rest.into() }),
             b'>' => {
                 let _ = adapter.deliver(message(id, &rest), &mut out);
             }

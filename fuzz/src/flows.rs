@@ -5,7 +5,7 @@ use std::path::Path;
 
 use inspan_config::{Config, Library, RepoFiles, Section};
 use inspan_core::Environment;
-use inspan_core::prompt::Facts;
+use inspan_core::prompt::PromptContext;
 
 const PATHS: [&str; 4] =
     [".inspan/flows/main.toml", ".inspan/flows/part.toml", ".inspan/skills/skill.md", "config"];
@@ -40,7 +40,7 @@ pub(crate) fn run(input: &[u8]) {
             crate::assert_round_trips(&flow);
             for step in 0..flow.steps.len() {
                 assert!(
-                    flow.prompt(step, &Facts::stand_ins(&flow, step))
+                    flow.prompt(step, &PromptContext::stand_ins(&flow, step))
                         .is_none_or(|prompt| prompt.is_ok())
                 );
             }

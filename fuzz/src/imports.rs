@@ -1,6 +1,6 @@
 //! Another tool's files: Agent 007's JSON, or the SQL that makes a database of the other two.
 
-use inspan_core::{Environment, Tool};
+use inspan_core::{Environment, ImportTool};
 use rusqlite::Connection;
 use rusqlite::limits::Limit;
 
@@ -10,7 +10,7 @@ pub(crate) fn run(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let tool = if text.starts_with('{') {
         std::fs::write(&file, input).expect("disk space");
-        Tool::Agent007
+        ImportTool::Agent007
     } else {
         let database = Connection::open(&file).expect("a database");
         // The input must not attach any other file.
@@ -19,7 +19,7 @@ pub(crate) fn run(input: &[u8]) {
         for statement in setup.into_iter().chain(text.split(";\n")).chain(["COMMIT"]) {
             let _ = database.execute_batch(statement);
         }
-        if text.contains("todos") { Tool::Marver } else { Tool::Dealer }
+        if text.contains("todos") { ImportTool::Marver } else { ImportTool::Dealer }
     };
     match inspan_import::read(tool, Some(&file), &Environment::default(), dir.path()) {
         Ok(legacy) => legacy.entries.iter().for_each(|entry| {

@@ -1,6 +1,6 @@
 //! The description of an agent program: everything that inspan does differently for it.
 
-use inspan_core::{AgentKind, Mode, ProgramInfo, Refusal};
+use inspan_core::{AgentKind, Mode, ProgramInfo, UserError};
 use inspan_protocol::host::{Launch, Session};
 
 use crate::adapter::Adapter;
@@ -94,7 +94,7 @@ impl Program {
         &self,
         project: &Project,
         directory: &dyn WorktreeFiles,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         self.startup.check(self.info.name, project, directory)
     }
 }

@@ -1,6 +1,6 @@
 //! Parses a diff into rows that carry their file and line numbers.
 
-use inspan_core::{Remark, text};
+use inspan_core::{ReviewComment, text};
 
 use crate::show_invisibles;
 
@@ -122,7 +122,7 @@ impl Patch {
     }
 
     /// Whether a remark belongs on this row. One with no line belongs on its file's heading.
-    pub fn is_at(&self, row: &Row, remark: &Remark) -> bool {
+    pub fn is_at(&self, row: &Row, remark: &ReviewComment) -> bool {
         remark.file.as_deref() == Some(self.path(row))
             && remark.line == row.line()
             && remark.removed == (row.kind == RowKind::Removed)

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::{AskKind, Finding, Landing, State, TaskId, text};
+use inspan_core::{AskKind, Finding, LandMethod, State, TaskId, text};
 use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ pub fn is_draft(task: &TaskRow) -> bool {
 
 /// The time since `since`, such as `3m`.
 pub fn age(since: Timestamp, now: Timestamp) -> String {
-    text::span(Duration::from_secs(now.duration_since(since).as_secs().max(0).unsigned_abs()))
+    text::duration(Duration::from_secs(now.duration_since(since).as_secs().max(0).unsigned_abs()))
 }
 
 /// The last part of a path, used to name a repository or an attachment.
@@ -49,11 +49,11 @@ pub fn landing(task: &TaskView) -> String {
     let when = if task.auto_land { "without asking" } else { "after your approval" };
     match task.land {
         _ if task.lead => format!("none of its own; its children's, {when}"),
-        Landing::None if task.steps.iter().all(|step| step.kind != "land") => {
+        LandMethod::None if task.steps.iter().all(|step| step.kind != "land") => {
             "none; its flow does not land".to_owned()
         }
-        Landing::None => format!("none; the work stays on its branch, {when}"),
-        Landing::Pr => {
+        LandMethod::None => format!("none; the work stays on its branch, {when}"),
+        LandMethod::Pr => {
             let what = if task.draft { "a draft pull request" } else { "a pull request" };
             match task.merge {
                 Some(method) => format!("{what}, {when}; it is merged ({method}) once green"),
@@ -85,7 +85,7 @@ pub fn finding_author(finding: &Finding) -> &str {
 }
 
 pub fn finding_status(finding: &Finding) -> (Tone, &'static str) {
-    match (finding.resolved, finding.remark.blocking) {
+    match (finding.resolved, finding.comment.blocking) {
         (true, _) => (Tone::Good, "resolved"),
         (false, true) => (Tone::Bad, "blocking"),
         (false, false) => (Tone::Plain, "suggestion"),

@@ -1,6 +1,6 @@
 //! Turns a task's events and log into text.
 
-use inspan_core::{Happening, Ruling, RunEvent, State, TurnEnd, text};
+use inspan_core::{Happening, ReviewVerdict, RunEvent, State, TurnEnd, text};
 use inspan_protocol::api::LogItem;
 use serde::Serialize;
 
@@ -40,11 +40,11 @@ impl LogEntry {
     pub fn of(item: &LogItem) -> Option<Self> {
         use LogEntryKind::*;
         let (kind, tone, content) = match item {
-            LogItem::Task(event) if is_redundant(&event.what) || is_routine(&event.what) => {
+            LogItem::Task(event) if is_redundant(&event.kind) || is_routine(&event.kind) => {
                 return None;
             }
             LogItem::Task(event) => {
-                let (tone, content) = describe_event(&event.what);
+                let (tone, content) = describe_event(&event.kind);
                 (Event, tone, content)
             }
             LogItem::Delta { text, .. } => (Delta, Tone::Plain, text.clone()),
@@ -132,7 +132,7 @@ pub fn describe_event(what: &Happening) -> (Tone, String) {
             (Tone::Dim, format!("committed {}", text::commits(heads)))
         }
         Happening::Reviewed { verdict, heads, findings } => {
-            let tone = if *verdict == Ruling::Approve { Tone::Good } else { Tone::Attention };
+            let tone = if *verdict == ReviewVerdict::Approve { Tone::Good } else { Tone::Attention };
             let findings = text::count(*findings, "finding");
             (tone, format!("review of {}: {verdict}, with {findings}", text::commits(heads)))
         }

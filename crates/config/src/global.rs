@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use inspan_core::{Mode, Policy, TeamLimits};
+use inspan_core::{DelegationLimits, Mode, Policy};
 use jiff::tz::TimeZone;
 
 use crate::declare::settings;
@@ -104,7 +104,7 @@ impl Global {
             auto_clean: self.auto_clean,
             keep_awake: self.keep_awake,
             daily_budget: self.daily_budget,
-            team: TeamLimits {
+            delegation: DelegationLimits {
                 max_depth: self.max_depth,
                 max_children: self.max_children,
                 max_descendants: self.max_descendants,

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::sandbox::Switch;
+use inspan_core::sandbox::SandboxSetting;
 use inspan_core::{
-    CheckFlag, Flags, Flow, Grant, GrantKind, Landing, Mode, Order, Refusal, Script, Settings,
+    CheckFlag, Flags, Flow, Grant, GrantKind, LandMethod, Mode, TaskSpec, UserError, Script, Settings,
 };
 
 use crate::{Config, DEFAULT_FLOW, Profile, Section};
@@ -27,7 +27,7 @@ pub struct Layers<'a> {
 
 impl Layers<'_> {
     /// `None` if no file sets it.
-    pub fn land(&self) -> Option<Landing> {
+    pub fn land(&self) -> Option<LandMethod> {
         self.merged.land
     }
 
@@ -86,7 +86,7 @@ impl Config {
 
     /// The configured flow is for tasks that start with an agent. One that starts with existing
     /// work, such as a revert, has another only by its own flag.
-    pub fn flow_name(&self, order: &Order, repos: &[Layers]) -> String {
+    pub fn flow_name(&self, order: &TaskSpec, repos: &[Layers]) -> String {
         let configured = match repos.first() {
             Some(first) if order.origin.is_by_agent() => first.merged.flow(),
             _ => DEFAULT_FLOW.to_owned(),
@@ -108,9 +108,9 @@ impl Config {
         repos: &[Layers],
         flow: &Flow,
         path: Option<&OsStr>,
-    ) -> Result<Settings, Refusal> {
+    ) -> Result<Settings, UserError> {
         let first = repos.first().ok_or_else(|| {
-            Refusal::bad_input("the task has no repository", "name one with --repo")
+            UserError::bad_input("the task has no repository", "name one with --repo")
         })?;
         let files = &first.merged;
         let pool = self.pool_named(flags.on.clone().unwrap_or_else(|| files.on()))?;
@@ -153,7 +153,7 @@ impl Config {
             pool,
             allow: allow.into_iter().flatten().cloned().collect(),
             auto_land: flags.auto_land.unwrap_or(auto_land) && flags.has_evidence(&checks),
-            sandbox: flags.sandbox.map_or_else(|| self.sandbox_switch(&paths), Switch::from),
+            sandbox: flags.sandbox.map_or_else(|| self.sandbox_switch(&paths), SandboxSetting::from),
             copy: repos.iter().map(|layers| layers.merged.copy()).collect(),
             checks,
             setup: scripts(repos, GrantKind::Setup, &mut needs),
@@ -163,12 +163,12 @@ impl Config {
         };
         settings.model = model.or(settings.model);
         if !flow.lands() {
-            settings.land = Landing::None;
+            settings.land = LandMethod::None;
         }
         Ok(settings)
     }
 
-    fn check_mode(&self, agent: &str, profile: &Profile, mode: Mode) -> Result<(), Refusal> {
+    fn check_mode(&self, agent: &str, profile: &Profile, mode: Mode) -> Result<(), UserError> {
         let modes = profile.agent.modes();
         if self.policy.mode_for(agent, mode).is_some()
             && (modes.is_empty() || modes.contains(&mode))
@@ -177,7 +177,7 @@ impl Config {
         }
         let modes: Vec<&str> = modes.iter().map(|mode| mode.as_str()).collect();
         let mode = mode.min(self.policy.max_mode);
-        Err(Refusal::bad_input(
+        Err(UserError::bad_input(
             format!("the agent {agent} cannot be held to the mode {mode}"),
             format!("choose another agent, or one of its modes: {}", modes.join(", ")),
         ))

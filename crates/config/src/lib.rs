@@ -19,7 +19,7 @@ use std::fmt;
 
 pub use flows::{DEFAULT_FLOW, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
 pub use global::{Collector, Global, Notify};
-use inspan_core::Refusal;
+use inspan_core::UserError;
 pub use layers::Layers;
 pub use pool::{Constraint, Pool};
 pub use profile::Profile;
@@ -59,7 +59,7 @@ impl fmt::Display for ConfigError {
     }
 }
 
-impl From<ConfigError> for Refusal {
+impl From<ConfigError> for UserError {
     fn from(error: ConfigError) -> Self {
         Self::bad_input(error.to_string(), error.remedy)
     }

@@ -4,8 +4,8 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use inspan_core::sandbox::Switch;
-use inspan_core::{Budget, Flags, Landing, MergeMethod, Mode, PullTerms, Settings};
+use inspan_core::sandbox::SandboxSetting;
+use inspan_core::{Budget, Flags, LandMethod, MergeMethod, Mode, PullSettings, Settings};
 
 use crate::ConfigError;
 use crate::declare::{Setter, layered_settings};
@@ -78,7 +78,7 @@ layered_settings! {
         branch_template: String as BranchTemplate;
         /// How work joins its base: `"squash"`, `"merge"`, `"rebase"`, `"pr"` or `"none"`.
         #[set_by(Repository)]
-        land: Landing = "squash";
+        land: LandMethod = "squash";
         /// Land without approval, if the task has a check or `--no-check`. An agent can turn it on
         /// only if its own task has it.
         #[set_by(Agent)]
@@ -160,7 +160,7 @@ impl Section {
             mode: self.mode(),
             budget: flags.budget.or(budget),
             land: flags.land.unwrap_or(self.land()),
-            pull: PullTerms {
+            pull: PullSettings {
                 is_draft: flags.draft.unwrap_or(self.draft()),
                 merge: (merge != MergeMethod::Never).then_some(merge),
                 ci_rounds: self.ci_rounds(),
@@ -178,7 +178,7 @@ impl Section {
             pool: None,
             allow: Vec::new(),
             auto_land: false,
-            sandbox: Switch::default(),
+            sandbox: SandboxSetting::default(),
             copy: Vec::new(),
             checks: Vec::new(),
             setup: Vec::new(),

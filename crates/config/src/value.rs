@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use inspan_core::sandbox::Host;
-use inspan_core::{Landing, MergeMethod, Mode, limits, to_micros};
+use inspan_core::{LandMethod, MergeMethod, Mode, limits, to_micros};
 use inspan_forge::{FORGES, ForgeKind};
 use inspan_sys::files;
 use jiff::{Span, SpanRelativeTo};
@@ -88,7 +88,7 @@ fn one_of(words: &[&str]) -> String {
     format!("one of \"{}\"", words.join("\", \""))
 }
 
-word_values!(Mode, Landing, MergeMethod);
+word_values!(Mode, LandMethod, MergeMethod);
 
 value!(AgentKindName, "word", one_of(&inspan_agents::kind_names()), |item| {
     String::read(item)

@@ -42,7 +42,7 @@ words! {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ask {
     pub id: AskId,
-    pub cause: Cause,
+    pub cause: AskCause,
     /// One sentence or two.
     pub question: String,
     /// The evidence, such as a command's output, an edit or the agent's last message.
@@ -54,7 +54,7 @@ pub struct Ask {
 /// Why an ask is open, with what its answer needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
+pub enum AskCause {
     /// With no request, no process waits for the answer.
     Permission {
         request: Option<String>,
@@ -125,7 +125,7 @@ pub enum Cause {
     Obstacle,
 }
 
-impl Cause {
+impl AskCause {
     pub fn kind(&self) -> AskKind {
         match self {
             Self::Permission { .. } => AskKind::Permission,
@@ -205,21 +205,21 @@ impl Ask {
     /// What to type to answer it.
     pub fn remedy(&self, task: TaskId) -> String {
         match self.cause {
-            Cause::Proceed => format!("inspan approve {task} or inspan reject {task} NOTE"),
-            Cause::Approval { .. } | Cause::Escalated => format!(
+            AskCause::Proceed => format!("inspan approve {task} or inspan reject {task} NOTE"),
+            AskCause::Approval { .. } | AskCause::Escalated => format!(
                 "inspan diff {task}, then inspan approve {task} or inspan reject {task} NOTE"
             ),
-            Cause::Screen { .. } => format!(
+            AskCause::Screen { .. } => format!(
                 "inspan attach {task}, or inspan answer {} {}",
                 self.id,
                 self.choices.join("|")
             ),
-            Cause::OutOfRounds => format!(
+            AskCause::OutOfRounds => format!(
                 "inspan answer {} retry|cancel; or fix the work, or `inspan edit {task} --check CMD`, then inspan recheck {task}",
                 self.id
             ),
-            Cause::NoRepo => format!("inspan edit {task} --repo PATH"),
-            Cause::NoProfile => format!("inspan edit {task} --agent NAME"),
+            AskCause::NoRepo => format!("inspan edit {task} --repo PATH"),
+            AskCause::NoProfile => format!("inspan edit {task} --agent NAME"),
             _ if self.cause.takes_text() => format!("inspan answer {} ANSWER", self.id),
             _ => format!("inspan answer {} {}", self.id, self.choices.join("|")),
         }

@@ -46,7 +46,7 @@ impl Budget {
         let parts = [
             self.micro_usd.map(|micros| text::dollars(to_dollars(micros))),
             self.tokens.map(|tokens| format!("{tokens} tokens")),
-            self.time.map(text::span),
+            self.time.map(text::duration),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

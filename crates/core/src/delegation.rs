@@ -5,13 +5,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::id::TaskId;
 use crate::limits;
 
 /// A task's children and notes, and its agent's calls to inspan.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Team {
+pub struct Delegation {
     /// The children whose end has not been reported to the task.
     pub children: Vec<TaskId>,
     /// The most recent former children, each with its title and how it ended.
@@ -19,7 +19,7 @@ pub struct Team {
     /// How many tasks have been added below this one. Only the root of a tree counts them.
     pub descendants: usize,
     pub notes: Arc<str>,
-    pub intent: Intent,
+    pub intent: TurnIntent,
     /// Whether a lead has been told that it stopped without finishing, waiting or asking.
     pub was_reminded: bool,
     /// Whether the task starts from work that its parent has not committed yet.
@@ -28,7 +28,7 @@ pub struct Team {
     pub sent: Vec<Timestamp>,
 }
 
-impl Team {
+impl Delegation {
     /// The agent has added a task, asked or chosen to wait, so it is neither finished nor idle.
     pub(crate) fn keep_going(&mut self) {
         self.intent.finishes = false;
@@ -38,7 +38,7 @@ impl Team {
 
 /// What the agent has said should follow its turn.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Intent {
+pub struct TurnIntent {
     pub wake_at: Option<Timestamp>,
     pub refreshes: bool,
     /// The agent has been told that its context is nearly full.
@@ -50,14 +50,14 @@ pub struct Intent {
 
 /// The bounds that a person has set on delegation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TeamLimits {
+pub struct DelegationLimits {
     pub max_depth: usize,
     pub max_children: usize,
     pub max_descendants: usize,
     pub max_messages: usize,
 }
 
-impl Default for TeamLimits {
+impl Default for DelegationLimits {
     fn default() -> Self {
         Self { max_depth: 3, max_children: 8, max_descendants: 100, max_messages: 20 }
     }
@@ -66,7 +66,7 @@ impl Default for TeamLimits {
 /// A question for a person.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
-pub struct Enquiry {
+pub struct AgentQuestion {
     pub question: String,
     pub choices: Vec<String>,
     /// One of the choices.
@@ -95,16 +95,16 @@ pub enum Notebook {
 }
 
 impl NoteEdit {
-    pub(crate) fn apply(&self, notes: &str) -> Result<Arc<str>, Refusal> {
+    pub(crate) fn apply(&self, notes: &str) -> Result<Arc<str>, UserError> {
         if self.was.as_ref().is_some_and(|was| was != notes) {
             let message = "the notes have changed since they were read";
-            return Err(Refusal::conflict(message, "read them again, and repeat the edit"));
+            return Err(UserError::conflict(message, "read them again, and repeat the edit"));
         }
         let kept = if self.append { notes } else { "" };
         let notes = format!("{kept}\n{}", self.text.replace("\r\n", "\n"));
         match notes.trim_start_matches('\n').trim_end() {
             notes if notes.len() <= limits::NOTES_BYTES => Ok(notes.into()),
-            _ => Err(Refusal::bad_input(
+            _ => Err(UserError::bad_input(
                 "the notes would be over the limit of 32 KiB",
                 "keep only what still matters; a person can prune a repository's with `inspan notes --repo --edit`",
             )),

@@ -7,7 +7,7 @@ use crate::id::TaskId;
 use crate::words::words;
 
 words! {
-    RefusalKind {
+    UserErrorKind {
         Failure = "failure",
         BadInput = "bad_input",
         NotFound = "not_found",
@@ -20,32 +20,32 @@ words! {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, ToSchema)]
 #[error("{message}")]
-pub struct Refusal {
+pub struct UserError {
     #[serde(rename = "code")]
-    pub kind: RefusalKind,
+    pub kind: UserErrorKind,
     pub message: String,
     pub remedy: String,
 }
 
-impl Refusal {
-    pub fn new(kind: RefusalKind, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+impl UserError {
+    pub fn new(kind: UserErrorKind, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { kind, message: message.into(), remedy: remedy.into() }
     }
 
     pub fn failure(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::new(RefusalKind::Failure, message, remedy)
+        Self::new(UserErrorKind::Failure, message, remedy)
     }
 
     pub fn bad_input(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::new(RefusalKind::BadInput, message, remedy)
+        Self::new(UserErrorKind::BadInput, message, remedy)
     }
 
     pub fn conflict(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::new(RefusalKind::Conflict, message, remedy)
+        Self::new(UserErrorKind::Conflict, message, remedy)
     }
 
     pub fn forbidden(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self::new(RefusalKind::Forbidden, message, remedy)
+        Self::new(UserErrorKind::Forbidden, message, remedy)
     }
 
     /// Prefixes the message with a location, such as a file and line.
@@ -62,7 +62,7 @@ impl Refusal {
 
     pub fn no_task(id: TaskId) -> Self {
         Self::new(
-            RefusalKind::NotFound,
+            UserErrorKind::NotFound,
             format!("there is no task {id}"),
             "`inspan list --all` shows every task",
         )

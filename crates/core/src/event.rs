@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::ask::AskKind;
 use crate::id::{AskId, CommitId, MessageId, RunId, TaskId};
-use crate::review::Ruling;
+use crate::review::ReviewVerdict;
 use crate::run::{Delivery, Sender};
 use crate::task::State;
 
@@ -19,7 +19,7 @@ pub struct Event {
     pub at: Timestamp,
     pub task: TaskId,
     #[serde(flatten)]
-    pub what: Happening,
+    pub kind: Happening,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -68,7 +68,7 @@ pub enum Happening {
         heads: Vec<CommitId>,
     },
     Reviewed {
-        verdict: Ruling,
+        verdict: ReviewVerdict,
         heads: Vec<CommitId>,
         findings: usize,
     },

@@ -49,7 +49,7 @@ pub enum StepKind {
     Approve,
     Choose {
         assignment: Assignment,
-        paths: Vec<Way>,
+        paths: Vec<ChoicePath>,
     },
     /// Once an attempt is picked, it is a work step like any other.
     Fork {
@@ -85,7 +85,7 @@ pub enum Prompt {
 
 /// A path that a `choose` step offers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Way {
+pub struct ChoicePath {
     pub name: String,
     pub to: usize,
 }

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use crate::id::{ScheduleId, TaskId};
 use crate::run::RunRecord;
 use crate::schedule::Schedule;
-use crate::spec::{NewTask, Tool};
+use crate::spec::{ImportTool, NewTask};
 use crate::text;
 use crate::workspace::Workspace;
 
@@ -30,7 +30,7 @@ pub struct Artifact {
 
 /// How far a task had come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+pub enum ImportedStage {
     #[default]
     Unstarted,
     Working,
@@ -40,7 +40,7 @@ pub enum Stage {
     Cancelled,
 }
 
-impl Stage {
+impl ImportedStage {
     pub fn is_final(self) -> bool {
         matches!(self, Self::Done | Self::Cancelled)
     }
@@ -57,7 +57,7 @@ pub enum OpenDecision {
 
 /// An event from the other tool's history.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Memory {
+pub struct ImportedEvent {
     pub at: Option<Timestamp>,
     pub kind: String,
     pub detail: String,
@@ -65,8 +65,8 @@ pub struct Memory {
 
 /// What happened to a task in the other tool.
 #[derive(Clone, Debug, Default)]
-pub struct History {
-    pub stage: Stage,
+pub struct ImportedHistory {
+    pub stage: ImportedStage,
     pub created_at: Option<Timestamp>,
     pub updated_at: Option<Timestamp>,
     /// The agent's last message, or why the task failed.
@@ -77,24 +77,24 @@ pub struct History {
     pub conversation: Option<String>,
     /// The planner assigns their ids.
     pub attempts: Vec<RunRecord>,
-    pub events: Vec<Memory>,
+    pub events: Vec<ImportedEvent>,
     pub artifacts: Vec<Artifact>,
     pub decisions: Vec<OpenDecision>,
 }
 
 /// A task that is being imported.
 #[derive(Clone, Debug)]
-pub struct Arrival {
+pub struct ImportedTask {
     pub task: NewTask,
     pub workspace: Option<Workspace>,
-    pub history: History,
+    pub history: ImportedHistory,
 }
 
 /// All that one import adds.
 #[derive(Clone, Debug)]
-pub struct Shipment {
+pub struct ImportBatch {
     pub import: Import,
-    pub arrivals: Vec<Arrival>,
+    pub arrivals: Vec<ImportedTask>,
     pub schedules: Vec<Schedule>,
 }
 
@@ -111,7 +111,10 @@ pub struct ImportCounts {
 }
 
 impl ImportCounts {
-    pub fn of<'a>(histories: impl IntoIterator<Item = &'a History>, schedules: usize) -> Self {
+    pub fn of<'a>(
+        histories: impl IntoIterator<Item = &'a ImportedHistory>,
+        schedules: usize,
+    ) -> Self {
         let mut counts = Self { schedules, ..Self::default() };
         for history in histories {
             counts.tasks += 1;
@@ -119,7 +122,7 @@ impl ImportCounts {
             counts.events += history.events.len();
             counts.artifacts += history.artifacts.len();
             if !history.stage.is_final() {
-                let has_verdict = matches!(history.stage, Stage::Review | Stage::Failed);
+                let has_verdict = matches!(history.stage, ImportedStage::Review | ImportedStage::Failed);
                 counts.unfinished += 1;
                 counts.asks += history.decisions.len() + usize::from(has_verdict);
             }
@@ -147,7 +150,7 @@ impl fmt::Display for ImportCounts {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Import {
     pub id: u32,
-    pub tool: Tool,
+    pub tool: ImportTool,
     pub source: PathBuf,
     /// Identifies each record that was imported from the tool.
     pub keys: BTreeSet<String>,

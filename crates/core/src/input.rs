@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::delegation::{Enquiry, NoteEdit, Notebook};
+use crate::delegation::{AgentQuestion, NoteEdit, Notebook};
 use crate::flow::Flow;
-use crate::forge::OutsideNews;
+use crate::forge::ForgeUpdate;
 use crate::grant::Grant;
 use crate::id::{AskId, JobId, MessageId, ProcessId, RunId, ScheduleId, TaskId, Token};
-use crate::import::{Import, Shipment};
+use crate::import::{Import, ImportBatch};
 use crate::job::Outcome;
-use crate::review::Remark;
-use crate::run::{PoolNews, Remnant, RunEvent, Salvage};
+use crate::review::ReviewComment;
+use crate::run::{Leftover, LeftoverResult, PoolUpdate, RunEvent};
 use crate::schedule::ScheduleCommand;
-use crate::spec::{NewTask, Order, Settings};
+use crate::spec::{NewTask, Settings, TaskSpec};
 use crate::trace::Span;
 
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ pub enum Input {
 pub enum Command {
     Add(Box<NewTask>),
     Batch(Vec<BatchItem>),
-    Import(Arc<Shipment>),
+    Import(Arc<ImportBatch>),
     /// `tasks` are the import's own, and those that wait for any of them.
     UndoImport {
         import: u32,
@@ -42,8 +42,8 @@ pub enum Command {
     /// refused.
     Edit {
         task: TaskId,
-        was: Arc<Order>,
-        order: Arc<Order>,
+        was: Arc<TaskSpec>,
+        order: Arc<TaskSpec>,
         settings: Arc<Settings>,
         flow: Arc<Flow>,
     },
@@ -60,7 +60,7 @@ pub enum Command {
     Reject {
         task: TaskId,
         note: Option<String>,
-        comments: Vec<Remark>,
+        comments: Vec<ReviewComment>,
         commit: Option<String>,
     },
     Send {
@@ -77,7 +77,7 @@ pub enum Command {
     Call {
         task: TaskId,
         run: RunId,
-        verb: Verb,
+        verb: AgentCall,
     },
     Write(NoteEdit),
     Pause(TaskId),
@@ -103,9 +103,9 @@ pub enum Command {
         environment: Token,
     },
     /// What a task left on a worker has been saved and removed, or given up.
-    Salvaged {
-        remnant: Remnant,
-        salvage: Salvage,
+    LeftoverCleared {
+        remnant: Leftover,
+        salvage: LeftoverResult,
     },
     Schedule(ScheduleCommand),
     Grant(Vec<Grant>),
@@ -137,7 +137,7 @@ pub struct BatchItem {
 
 /// All that an agent may do from inside its run, besides reading.
 #[derive(Clone, Debug)]
-pub enum Verb {
+pub enum AgentCall {
     Add {
         child: Box<NewTask>,
         awaits_commit: bool,
@@ -148,7 +148,7 @@ pub enum Verb {
         text: String,
         is_urgent: bool,
     },
-    Ask(Enquiry),
+    Ask(AgentQuestion),
     Answer {
         ask: AskId,
         choice: String,
@@ -165,12 +165,12 @@ pub enum Verb {
 #[derive(Clone, Debug)]
 pub enum Observation {
     Job { job: JobId, outcome: Outcome },
-    Run { run: RunId, news: RunNews },
-    Outside(OutsideNews),
+    Run { run: RunId, news: RunUpdate },
+    Forge(ForgeUpdate),
 }
 
 #[derive(Clone, Debug)]
-pub enum RunNews {
+pub enum RunUpdate {
     /// A host asks for the permit.
     Claimed(ProcessId),
     Journal {
@@ -180,15 +180,15 @@ pub enum RunNews {
     /// Whether the host can be reached, or else neither reached nor proven dead.
     Reachable(bool),
     /// The host and all that it started are dead, and the journal has been read to its end.
-    Over {
+    Ended {
         rebooted: bool,
     },
     /// No host could be started, for this reason.
-    Unhosted(String),
+    HostFailed(String),
     /// The run was not started, because it would run an agent's code and nothing here can confine
     /// that.
     NoSandbox,
-    Pool(PoolNews),
+    Pool(PoolUpdate),
 }
 
 /// What a command did. It is stored with the request's id, so that a retry gets the same answer.
@@ -207,7 +207,7 @@ impl Command {
     /// The tasks that have these keys must be in the world too.
     pub fn keys(&self) -> Vec<&str> {
         match self {
-            Self::Add(new) | Self::Call { verb: Verb::Add { child: new, .. }, .. } => {
+            Self::Add(new) | Self::Call { verb: AgentCall::Add { child: new, .. }, .. } => {
                 Vec::from_iter(new.order.key.as_deref())
             }
             Self::Batch(items) => {
@@ -223,10 +223,10 @@ impl Command {
     /// The tasks that must be in the world, if they exist, for it to be planned.
     pub fn names(&self) -> Vec<TaskId> {
         match self {
-            Self::Add(new) | Self::Call { verb: Verb::Add { child: new, .. }, .. } => {
+            Self::Add(new) | Self::Call { verb: AgentCall::Add { child: new, .. }, .. } => {
                 new.order.awaited().collect()
             }
-            Self::Call { task, verb: Verb::Send { to: Some(to), .. }, .. } => vec![*task, *to],
+            Self::Call { task, verb: AgentCall::Send { to: Some(to), .. }, .. } => vec![*task, *to],
             Self::Batch(items) => items.iter().flat_map(|item| item.task.order.awaited()).collect(),
             Self::UndoImport { tasks, .. } => tasks.clone(),
             Self::Traced { command, .. } => command.names(),
@@ -241,7 +241,7 @@ impl Command {
             | Self::Write(NoteEdit { notebook: Notebook::Task(task), .. })
             | Self::Retry { task, .. }
             | Self::Restore { task, .. }
-            | Self::Salvaged { remnant: Remnant { task, .. }, .. }
+            | Self::LeftoverCleared { remnant: Leftover { task, .. }, .. }
             | Self::Pause(task)
             | Self::Resume(task)
             | Self::Cancel(task)

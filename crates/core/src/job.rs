@@ -8,13 +8,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::flow::Flow;
-use crate::forge::Merging;
+use crate::forge::MergeResult;
 use crate::id::{CommitId, RunId, TaskId, Token};
-use crate::landing::{Move, Obstacle, Passenger};
+use crate::landing::{BaseMove, BatchMember, Obstacle};
 use crate::sandbox::Block;
 use crate::script::Script;
-use crate::spec::{Order, Settings};
-use crate::workspace::{Tree, Warmth};
+use crate::spec::{Settings, TaskSpec};
+use crate::workspace::{SnapshotCopy, WorktreeRecord};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -52,16 +52,16 @@ pub enum Job {
         step: usize,
     },
     /// Move the worktrees to an attempt's commits.
-    Take {
+    AdoptAttempt {
         attempt: TaskId,
         plans: Vec<Option<CatchUp>>,
     },
     /// Build these tasks' landings one on top of the other, leaving out those that do not fit.
     Assemble(Vec<TaskId>),
     /// Move the worktrees to the commits of the task's speculative check.
-    Visit,
+    CheckOutSpeculative,
     /// Bring the worktrees back to their recorded heads, and save whatever that would lose.
-    PutBack,
+    Reset,
     /// Confirm that nobody has edited the worktrees of a batch that has passed, or anything in its
     /// way.
     Confirm,
@@ -72,15 +72,15 @@ pub enum Job {
     /// Build the commits to land, and look for anything in their way.
     Stage,
     /// Move the bases. Once this job is stored, `cancel` is too late.
-    Land(Vec<Option<Move>>),
+    Land(Vec<Option<BaseMove>>),
     /// Push each head, and make sure that it has a pull request.
     Publish,
     /// Bring a worktree up to what others have pushed to its pull request.
-    TakeIn(usize),
+    MergeRemote(usize),
     /// Ask the forge to merge one repository's pull request. From here on, `cancel` is too late.
     Merge(usize),
     /// See whether the task has landed since the backup that the store was restored from.
-    Recall,
+    FindLanding,
     /// Describe the changes so far, for a brief.
     Summarise,
     Save,
@@ -97,9 +97,9 @@ impl Job {
             Self::CatchUp(_)
                 | Self::Inspect(_)
                 | Self::Land(_)
-                | Self::Take { .. }
-                | Self::PutBack
-                | Self::TakeIn(_)
+                | Self::AdoptAttempt { .. }
+                | Self::Reset
+                | Self::MergeRemote(_)
         )
     }
 
@@ -118,19 +118,19 @@ pub struct CatchUp {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    Resolved(Box<Resolution>),
+    Resolved(Box<WorkspacePlan>),
     /// For each repository, what was copied in. Also the outcome of restoring.
     Made(Vec<Vec<String>>),
     /// The same, from a spare workspace whose setup stands.
     MadeAndSetUp(Vec<Vec<String>>),
-    Warmed(Warmth),
+    SnapshotCopied(SnapshotCopy),
     /// The workspace has what setup makes for its heads.
     SetUp,
     /// The scripts to run, as detected anew from the heads.
     SetupOutdated(Vec<Script>),
-    Committed(Vec<Position>),
+    Committed(Vec<CommitResult>),
     /// The work cannot be committed until the agent fixes this.
-    Unfinished(Unfinished),
+    Unfinished(CommitProblem),
     Compared(Vec<Option<CatchUp>>),
     /// A worktree no longer matches its recorded head: somebody has worked in it.
     Edited,
@@ -151,16 +151,16 @@ pub enum Outcome {
         tokens: Vec<Token>,
     },
     Assembled {
-        batch: Vec<Passenger>,
+        batch: Vec<BatchMember>,
         misfits: Vec<TaskId>,
     },
-    Visited,
+    CheckedOut,
     /// The refs that hold what was in the way.
-    PutBack(Vec<String>),
+    Reset(Vec<String>),
     /// The tasks that no longer fit their batch.
     Confirmed(Vec<TaskId>),
     /// `None` for a repository with nothing to land.
-    Staged(Vec<Option<Move>>),
+    Staged(Vec<Option<BaseMove>>),
     /// `moved` tells which bases now hold the work, and `obstacle` what stopped the others.
     Landed {
         moved: Vec<bool>,
@@ -169,14 +169,14 @@ pub enum Outcome {
     /// For each repository that has anything to land, the number and address of its pull request.
     Published(Vec<Option<(u64, String)>>),
     /// Someone else has pushed to this repository's, so nothing was.
-    Overtaken(usize),
-    TookIn {
+    RemoteMoved(usize),
+    MergedRemote {
         theirs: CommitId,
         conflicts: Vec<String>,
     },
-    Merging(Merging),
+    Merging(MergeResult),
     Obstructed(Obstacle),
-    Recalled(Vec<Option<Move>>),
+    FoundLanding(Vec<Option<BaseMove>>),
     /// `prompt` is the current step's.
     Summarised {
         prompt: String,
@@ -194,20 +194,20 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Resolution {
+pub struct WorkspacePlan {
     /// What was resolved. If the task has been edited since, the rest is stale.
-    pub order: Arc<Order>,
+    pub order: Arc<TaskSpec>,
     pub settings: Settings,
     pub flow: Arc<Flow>,
     pub dir: PathBuf,
     pub branch: String,
     pub port: u16,
-    pub trees: Vec<Tree>,
+    pub trees: Vec<WorktreeRecord>,
 }
 
 /// Where a worktree stands after a commit.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Position {
+pub struct CommitResult {
     pub head: CommitId,
     pub base_commit: CommitId,
     /// The first few files in which the two commits differ.
@@ -219,7 +219,7 @@ pub struct Position {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Unfinished {
+pub enum CommitProblem {
     HookRefused {
         /// The hook's name, if that is known.
         hook: Option<&'static str>,

@@ -8,7 +8,7 @@ use crate::words::words;
 
 words! {
     /// How checked work joins its base.
-    Landing {
+    LandMethod {
         Squash = "squash",
         Merge = "merge",
         Rebase = "rebase",
@@ -19,7 +19,7 @@ words! {
 
 /// A base branch's move from one commit to another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Move {
+pub struct BaseMove {
     pub from: CommitId,
     pub to: CommitId,
 }
@@ -84,7 +84,7 @@ impl QueueStatus {
 /// A speculative check: a check of commits that are not the task's own. It runs in the task's
 /// worktrees, because those are already set up, and they are reset afterwards.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trial {
+pub struct SpeculativeCheck {
     /// One for each repository.
     pub commits: Vec<CommitId>,
     pub script: Script,
@@ -99,7 +99,7 @@ pub enum CheckTarget {
     /// The base without the task's work, to see which of the two is at fault.
     Base,
     /// The landings of these tasks, each on top of the one before.
-    Batch(Vec<Passenger>),
+    Batch(Vec<BatchMember>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,9 +112,9 @@ pub enum CheckStage {
     Passed,
 }
 
-impl Trial {
+impl SpeculativeCheck {
     /// Empty for a check of the base.
-    pub fn batch(&self) -> &[Passenger] {
+    pub fn batch(&self) -> &[BatchMember] {
         match &self.target {
             CheckTarget::Base => &[],
             CheckTarget::Batch(batch) => batch,
@@ -127,38 +127,38 @@ impl Trial {
     }
 
     /// The one move of the base that lands the whole batch.
-    pub fn landing(&self) -> Option<Move> {
+    pub fn landing(&self) -> Option<BaseMove> {
         let (first, last) = self.batch().first().zip(self.batch().last())?;
-        Some(Move { from: first.landing.from.clone(), to: last.landing.to.clone() })
+        Some(BaseMove { from: first.landing.from.clone(), to: last.landing.to.clone() })
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Passenger {
+pub struct BatchMember {
     pub task: TaskId,
     /// What the task's landing was built from. If any of it changes, the batch is dropped.
-    pub ticket: Ticket,
-    pub landing: Move,
+    pub inputs: LandingInputs,
+    pub landing: BaseMove,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct LandingInputs {
     pub heads: Vec<CommitId>,
     pub title: String,
-    pub land: Landing,
+    pub land: LandMethod,
 }
 
 /// The result of a check on the base alone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Baseline {
+pub struct BaseCheck {
     pub commits: Vec<CommitId>,
     pub script: Script,
-    pub health: Health,
+    pub health: BaseHealth,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Health {
+pub enum BaseHealth {
     Passes,
     Fails {
         output: String,

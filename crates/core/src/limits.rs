@@ -1,6 +1,6 @@
 //! The stated limits on input.
 
-use crate::error::Refusal;
+use crate::error::UserError;
 
 pub const TEXT_BYTES: usize = 1 << 20;
 pub const TITLE_CHARS: usize = 1_000;
@@ -28,12 +28,12 @@ pub(crate) const OPEN_QUESTIONS: usize = 5;
 const WORD_BYTES: usize = 32 << 10;
 
 /// Checks a prompt, message or note. `what` names it in the refusal.
-pub fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
+pub fn check_text(what: &str, text: &str) -> Result<(), UserError> {
     if text.len() > TEXT_BYTES {
         return Err(oversized_text(what));
     }
     if text.trim().is_empty() {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("the {what} is empty"),
             "say what the agent should do",
         ));
@@ -41,21 +41,21 @@ pub fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub fn oversized_text(what: &str) -> Refusal {
-    Refusal::bad_input(
+pub fn oversized_text(what: &str) -> UserError {
+    UserError::bad_input(
         format!("the {what} is over the limit of 1 MiB"),
         "shorten it, and give long material to a task with --attach",
     )
 }
 
-pub fn oversized_batch() -> Refusal {
-    Refusal::bad_input("the batch is over the limit of 1,000 tasks", "split it")
+pub fn oversized_batch() -> UserError {
+    UserError::bad_input("the batch is over the limit of 1,000 tasks", "split it")
 }
 
 /// Checks what an agent says to another, or to a person.
-pub(crate) fn check_relayed(text: &str) -> Result<(), Refusal> {
+pub(crate) fn check_relayed(text: &str) -> Result<(), UserError> {
     if text.len() > ANSWER_BYTES {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             "the text is over the limit of 64 KiB for an agent's message",
             "shorten it, and name the files that have the rest",
         ));
@@ -63,7 +63,7 @@ pub(crate) fn check_relayed(text: &str) -> Result<(), Refusal> {
     check_text("message", text)
 }
 
-pub(crate) fn check_question(question: &str, choices: &[String]) -> Result<(), Refusal> {
+pub(crate) fn check_question(question: &str, choices: &[String]) -> Result<(), UserError> {
     let fits = |text: &str, most| (1..=most).contains(&text.chars().count());
     if fits(question, TITLE_CHARS)
         && choices.len() <= 10
@@ -71,18 +71,21 @@ pub(crate) fn check_question(question: &str, choices: &[String]) -> Result<(), R
     {
         return Ok(());
     }
-    Err(Refusal::bad_input(
+    Err(UserError::bad_input(
         "a question takes 1 to 1,000 characters, and up to 10 choices of 1 to 200",
         "put the background in its detail",
     ))
 }
 
-pub fn check_title(title: &str) -> Result<(), Refusal> {
+pub fn check_title(title: &str) -> Result<(), UserError> {
     if title.trim().is_empty() {
-        return Err(Refusal::bad_input("the title is empty", "give a title, or leave out --title"));
+        return Err(UserError::bad_input(
+            "the title is empty",
+            "give a title, or leave out --title",
+        ));
     }
     if title.chars().count() > TITLE_CHARS {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             "the title is over the limit of 1,000 characters",
             "shorten it; the details belong in the prompt",
         ));
@@ -91,7 +94,7 @@ pub fn check_title(title: &str) -> Result<(), Refusal> {
 }
 
 /// Checks the value of a flag such as `--check` or `--label`.
-pub fn check_word(flag: &str, word: &str) -> Result<(), Refusal> {
+pub fn check_word(flag: &str, word: &str) -> Result<(), UserError> {
     let fault = if word.trim().is_empty() {
         "is empty"
     } else if word.len() > WORD_BYTES {
@@ -101,7 +104,7 @@ pub fn check_word(flag: &str, word: &str) -> Result<(), Refusal> {
     } else {
         return Ok(());
     };
-    Err(Refusal::bad_input(
+    Err(UserError::bad_input(
         format!("the value of {flag} {fault}"),
         format!("give another value, or leave out {flag}"),
     ))

@@ -51,7 +51,7 @@ pub(crate) const VERDICT_FORMAT: &str = "End your answer with one line of JSON, 
 
 /// What is known about a task when a step begins, as text. What does not apply is empty.
 #[derive(Clone, Debug, Default)]
-pub struct Facts {
+pub struct PromptContext {
     pub id: String,
     pub title: String,
     pub task: String,
@@ -76,7 +76,7 @@ pub struct PromptError {
     pub problem: String,
 }
 
-impl Facts {
+impl PromptContext {
     /// `diff` is the work so far, already quoted.
     pub fn of(task: &Task, diff: String) -> Self {
         let passed = task.evidence.checked.as_ref().filter(|checked| checked.heads == task.heads());
@@ -103,7 +103,7 @@ impl Facts {
             base: task.bases(),
             diff,
             check,
-            findings: text::bullets(open.map(|finding| finding.remark.describe())),
+            findings: text::bullets(open.map(|finding| finding.comment.describe())),
             summaries: task.progress.summaries.clone(),
             remembered: if remembers { conversation.steps.clone() } else { BTreeSet::new() },
             attempts: Vec::new(),
@@ -146,7 +146,7 @@ impl Prompt {
         }
     }
 
-    pub fn render(&self, flow: &Flow, facts: &Facts) -> Result<String, PromptError> {
+    pub fn render(&self, flow: &Flow, facts: &PromptContext) -> Result<String, PromptError> {
         let (text, own) = match self {
             Self::Template { text, variables } => (text, variables),
             Self::Borrowed { text } => {
@@ -197,7 +197,11 @@ impl Flow {
 
     /// A step's own prompt, followed by whatever its agent needs that the prompt does not place
     /// itself. `None` if the step has no agent.
-    pub fn prompt(&self, step: usize, facts: &Facts) -> Option<Result<String, PromptError>> {
+    pub fn prompt(
+        &self,
+        step: usize,
+        facts: &PromptContext,
+    ) -> Option<Result<String, PromptError>> {
         let kind = &self.steps[step].kind;
         let (assignment, usual, closing) = match kind {
             StepKind::Fork { judge, .. } if !facts.attempts.is_empty() => {
@@ -224,7 +228,7 @@ impl Flow {
         assignment: &Assignment,
         usual: &str,
         closing: &str,
-        facts: &Facts,
+        facts: &PromptContext,
     ) -> Result<String, PromptError> {
         let (opening, mut placed) = match &assignment.prompt {
             Some(prompt) => (prompt.render(self, facts)?.trim().to_owned(), prompt.variables()?),

@@ -20,7 +20,7 @@ pub struct Finding {
     /// Unique only within its task.
     pub id: u32,
     #[serde(flatten)]
-    pub remark: Remark,
+    pub comment: ReviewComment,
     /// The review step that raised it; `None` if a person did.
     pub step: Option<String>,
     /// The commits that its file and line refer to.
@@ -32,7 +32,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Remark {
+pub struct ReviewComment {
     pub title: String,
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -43,7 +43,7 @@ pub struct Remark {
 }
 
 words! {
-    Ruling {
+    ReviewVerdict {
         Approve = "approve",
         Changes = "changes",
         /// A person must decide.
@@ -53,10 +53,10 @@ words! {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Review {
-    pub ruling: Ruling,
-    pub remarks: Vec<Remark>,
+    pub verdict: ReviewVerdict,
+    pub comments: Vec<ReviewComment>,
     /// The text before the verdict.
-    pub words: String,
+    pub text: String,
 }
 
 /// The answer to a choice of path or of attempt.
@@ -91,7 +91,7 @@ impl ReviewTurn {
     }
 }
 
-impl Remark {
+impl ReviewComment {
     /// `src/a.rs:12`, as far as that is known.
     pub fn place(&self) -> Option<String> {
         let file = self.file.as_ref()?;
@@ -118,7 +118,7 @@ impl Review {
     pub fn read(answer: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Verdict {
-            verdict: Ruling,
+            verdict: ReviewVerdict,
             findings: Option<Vec<Given>>,
         }
         #[derive(Deserialize)]
@@ -138,8 +138,8 @@ impl Review {
             let title = text::head(text::printable(&given.title).trim(), TITLE_BYTES);
             let file = given.file.map(|file| text::head(&text::one_line(&file), TITLE_BYTES));
             // A missing `blocking` must not turn into an approval.
-            let blocking = given.blocking.or((verdict != Ruling::Approve).then_some(true));
-            Ok(Remark {
+            let blocking = given.blocking.or((verdict != ReviewVerdict::Approve).then_some(true));
+            Ok(ReviewComment {
                 blocking: blocking.ok_or("a finding does not say whether it is `blocking`")?,
                 title: text::non_empty(title).ok_or("a finding has no `title`")?,
                 file: file.filter(|file| !file.is_empty()),
@@ -148,9 +148,9 @@ impl Review {
             })
         };
         let remarks = findings.into_iter().map(remark).collect::<Result<Vec<_>, &str>>()?;
-        let is_blocked = verdict == Ruling::Approve && remarks.iter().any(|remark| remark.blocking);
-        let ruling = if is_blocked { Ruling::Changes } else { verdict };
-        Ok(Self { ruling, remarks, words: words.to_owned() })
+        let is_blocked = verdict == ReviewVerdict::Approve && remarks.iter().any(|remark| remark.blocking);
+        let ruling = if is_blocked { ReviewVerdict::Changes } else { verdict };
+        Ok(Self { verdict: ruling, comments: remarks, text: words.to_owned() })
     }
 }
 
@@ -202,8 +202,8 @@ mod tests {
             "Fine.\r\n```json\r\n{\r\n  \"verdict\": \"approve\",\r\n  \"findings\": [\n{\"title\": \"x\", \"blocking\": false}\n]}\r\n```",
         ] {
             assert_eq!(
-                Review::read(answer).map(|review| review.ruling),
-                Ok(Ruling::Approve),
+                Review::read(answer).map(|review| review.verdict),
+                Ok(ReviewVerdict::Approve),
                 "{answer}"
             );
         }
@@ -227,6 +227,6 @@ mod tests {
             assert!(Review::read(answer).is_err(), "{answer}");
         }
         let blocked = r#"{"verdict": "approve", "findings": [{"title": "x", "blocking": true}]}"#;
-        assert_eq!(Review::read(blocked).unwrap().ruling, Ruling::Changes);
+        assert_eq!(Review::read(blocked).unwrap().verdict, ReviewVerdict::Changes);
     }
 }

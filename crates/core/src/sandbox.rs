@@ -36,7 +36,7 @@ words! {
 /// The `sandbox` key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Switch {
+pub enum SandboxSetting {
     Off,
     /// The key is unset: confine as well as the machine can.
     #[default]
@@ -45,7 +45,7 @@ pub enum Switch {
     Required,
 }
 
-impl From<bool> for Switch {
+impl From<bool> for SandboxSetting {
     fn from(is_on: bool) -> Self {
         if is_on { Self::Required } else { Self::Off }
     }
@@ -157,7 +157,7 @@ impl Block {
 
     /// Its key among a task's `answers`.
     pub(crate) fn answer_key(&self) -> String {
-        self.host().map_or_else(|| self.what(), |host| ToolUse::network(host).spelled())
+        self.host().map_or_else(|| self.what(), |host| ToolUse::network(host).to_pattern())
     }
 
     /// The config key that allows what was blocked.

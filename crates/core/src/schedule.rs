@@ -8,16 +8,16 @@ use serde::{Deserialize, Serialize};
 use crate::flow::Flow;
 use crate::forge::IssueFilter;
 use crate::id::{ScheduleId, TaskId, Token};
-use crate::spec::{Order, Settings};
+use crate::spec::{Settings, TaskSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
     pub id: ScheduleId,
-    pub rule: Rule,
+    pub rule: CronRule,
     /// Names its private files, as a task's does.
     pub token: Token,
     pub environment: Token,
-    pub order: Order,
+    pub order: TaskSpec,
     /// As they were when the schedule was added. Each task reads them again when it starts.
     pub settings: Settings,
     pub flow: Arc<Flow>,
@@ -32,7 +32,7 @@ pub struct Schedule {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rule {
+pub struct CronRule {
     pub cron: String,
     /// An IANA name; `None` is the daemon's own zone.
     pub zone: Option<String>,

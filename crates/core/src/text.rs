@@ -182,7 +182,7 @@ pub fn dollars(amount: f64) -> String {
 }
 
 /// A length of time in its largest unit: `45s`, `3m`, `2h`, `9d`.
-pub fn span(duration: Duration) -> String {
+pub fn duration(duration: Duration) -> String {
     match duration.as_secs() {
         0 if !duration.is_zero() => format!("{}ms", duration.as_millis()),
         s @ ..120 if s != 60 => format!("{s}s"),

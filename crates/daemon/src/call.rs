@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use inspan_core::{Actor, Command, Refusal, Reply, Span, SpanKind};
+use inspan_core::{Actor, Command, Reply, Span, SpanKind, UserError};
 use inspan_sys::random_token;
 use jiff::Timestamp;
 
@@ -36,7 +36,11 @@ impl Call {
     }
 
     /// Sends the command to the engine, which stores the span in the same transaction.
-    pub(crate) async fn submit(&self, engine: &Engine, command: Command) -> Result<Reply, Refusal> {
+    pub(crate) async fn submit(
+        &self,
+        engine: &Engine,
+        command: Command,
+    ) -> Result<Reply, UserError> {
         let traced = Command::Traced {
             span: Box::new(self.span.clone()),
             may_join: self.may_join,
@@ -51,7 +55,7 @@ impl Call {
     pub(crate) async fn earlier_reply(
         &self,
         state: &StateReader,
-    ) -> Result<Option<Reply>, Refusal> {
+    ) -> Result<Option<Reply>, UserError> {
         let Some(id) = self.id.clone() else { return Ok(None) };
         let reply = state.read_async(move |store| store.reply(&id)).await?;
         self.is_recorded.fetch_or(reply.is_some(), Ordering::Relaxed);
@@ -65,11 +69,11 @@ impl Call {
 }
 
 /// The error for a request that only a person may make.
-pub(crate) fn not_permitted(who: Actor) -> Refusal {
+pub(crate) fn not_permitted(who: Actor) -> UserError {
     let why = match who {
         Actor::Unknown => "the caller cannot be identified, so it may only read",
         Actor::Assistant => "an assistant may only read, add tasks and send them messages",
         _ => "a caller inside a task's run may only read, and delegate",
     };
-    Refusal::forbidden(why, "a person can do it, from a shell of their own")
+    UserError::forbidden(why, "a person can do it, from a shell of their own")
 }

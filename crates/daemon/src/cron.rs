@@ -2,7 +2,7 @@
 
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
-use inspan_core::{Refusal, Rule, text};
+use inspan_core::{CronRule, UserError, text};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -24,9 +24,9 @@ pub(crate) struct Recurrence {
 }
 
 impl Recurrence {
-    pub(crate) fn of(rule: &Rule) -> Result<Self, Refusal> {
+    pub(crate) fn of(rule: &CronRule) -> Result<Self, UserError> {
         let refuse = |why: String| {
-            Refusal::bad_input(
+            UserError::bad_input(
                 format!("`{}` is not a rule: {why}", text::subject(&rule.cron)),
                 EXAMPLE,
             )
@@ -56,7 +56,7 @@ impl Recurrence {
             None => TimeZone::system(),
             Some(name) => TimeZone::get(name).map_err(|_| {
                 let message = format!("there is no time zone `{}`", text::subject(name));
-                Refusal::bad_input(message, "give --tz a name such as Europe/Lisbon or UTC")
+                UserError::bad_input(message, "give --tz a name such as Europe/Lisbon or UTC")
             })?,
         };
         Ok(Self { cron, zone })
@@ -87,9 +87,9 @@ impl Recurrence {
     }
 }
 
-pub(crate) fn first_firing(rule: &Rule) -> Result<Timestamp, Refusal> {
+pub(crate) fn first_firing(rule: &CronRule) -> Result<Timestamp, UserError> {
     Recurrence::of(rule)?.after(Timestamp::now()).ok_or_else(|| {
-        Refusal::bad_input(
+        UserError::bad_input(
             format!("`{}` can never fire", rule.cron),
             "choose a day that exists in those months",
         )
@@ -110,7 +110,7 @@ mod tests {
 
     fn firings(cron: &str, from: &str, count: usize) -> Vec<String> {
         let recurrence =
-            Recurrence::of(&Rule { cron: cron.into(), zone: Some("America/New_York".into()) });
+            Recurrence::of(&CronRule { cron: cron.into(), zone: Some("America/New_York".into()) });
         let recurrence = recurrence.unwrap();
         let times = std::iter::successors(from.parse().ok(), |now| recurrence.after(*now));
         times.skip(1).take(count).map(|time| time.strftime("%m-%d %H:%M").to_string()).collect()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use inspan_core::{Command, Input, Observation, Refusal, Reply, Span, Task, TaskId, World, plan};
+use inspan_core::{Command, Input, Observation, Reply, Span, Task, TaskId, UserError, World, plan};
 use inspan_store::{Records, Store, StoreError};
 use inspan_sys::{At, Home};
 use jiff::Timestamp;
@@ -23,7 +23,7 @@ const STORE_RETRY: Duration = Duration::from_secs(1);
 /// Timers stop while the machine sleeps, so the wall clock is checked at least this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-type Answer = Result<Reply, Refusal>;
+type Answer = Result<Reply, UserError>;
 
 /// Sends inputs to the engine's thread.
 #[derive(Clone)]
@@ -55,7 +55,7 @@ struct Thread {
     config: LiveConfig,
     world: watch::Sender<Arc<World>>,
     settled: UnboundedSender<TaskId>,
-    write_error: watch::Sender<Option<Refusal>>,
+    write_error: watch::Sender<Option<UserError>>,
 }
 
 /// A batch's changes, before they are stored.
@@ -73,7 +73,7 @@ impl Engine {
         home: Arc<Home>,
         config: LiveConfig,
         settled: UnboundedSender<TaskId>,
-    ) -> Result<(Self, StateReader), Refusal> {
+    ) -> Result<(Self, StateReader), UserError> {
         let policy = Arc::new(config.in_force().policy.clone());
         let mut world = World { policy, ..store.world()? };
         let last_task = home.highest_task_id();
@@ -95,7 +95,7 @@ impl Engine {
 
     pub(crate) async fn command(&self, command: Command, request: Option<String>) -> Answer {
         self.send(Input::Command(command), request).await.unwrap_or_else(|_| {
-            Err(Refusal::failure("the daemon's engine has stopped", "see `inspan daemon log`"))
+            Err(UserError::failure("the daemon's engine has stopped", "see `inspan daemon log`"))
         })
     }
 
@@ -151,7 +151,7 @@ impl Thread {
                 }
                 // A command fails, and its caller can try again. An observation waits until it is stored.
                 Err(error) => {
-                    let refusal = Refusal::from(error);
+                    let refusal = UserError::from(error);
                     if self.write_error.send_replace(Some(refusal.clone())).as_ref()
                         != Some(&refusal)
                     {
@@ -249,7 +249,7 @@ impl Thread {
         for key in command.keys() {
             ids.extend(self.store.tasks_with_key(key)?);
         }
-        for id in transaction.before.recall(ids, |id| self.store.task(id))? {
+        for id in transaction.before.load(ids, |id| self.store.task(id))? {
             transaction.after.tasks.insert(id, Arc::clone(&transaction.before.tasks[&id]));
         }
         Ok(())

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inspan_core::{Activity, JobId, Remnant, RunId, Task, TaskId};
+use inspan_core::{Activity, JobId, Leftover, RunId, Task, TaskId};
 use tokio::sync::watch;
 
 use crate::forge_sync::ForgeSync;
@@ -45,7 +45,7 @@ impl Executor {
     pub(crate) async fn run(self) {
         let mut worlds = self.state.subscribe();
         let mut workers: BTreeMap<(TaskId, Work), Worker> = BTreeMap::new();
-        let mut known_leftovers: Vec<Remnant> = Vec::new();
+        let mut known_leftovers: Vec<Leftover> = Vec::new();
         // An earlier daemon may have begun whatever the first world holds.
         let mut is_inherited = true;
         loop {
@@ -63,13 +63,13 @@ impl Executor {
             }
             // These workers have no activity any more.
             drop(previous);
-            if known_leftovers != world.ledger.remnants {
-                for leftover in &world.ledger.remnants {
+            if known_leftovers != world.shared.remnants {
+                for leftover in &world.shared.remnants {
                     if !known_leftovers.contains(leftover) {
                         tokio::spawn(self.leftovers.clone().run(leftover.clone()));
                     }
                 }
-                known_leftovers.clone_from(&world.ledger.remnants);
+                known_leftovers.clone_from(&world.shared.remnants);
             }
             is_inherited = false;
             if worlds.changed().await.is_err() {

@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use inspan_core::{Environment, Issue, Observation, OutsideNews, Refusal, Task, Tiding, Trouble};
+use inspan_core::{
+    Environment, ForgeProblem, ForgeUpdate, Issue, IssueUpdate, Observation, Task, UserError,
+};
 use inspan_git::Git;
 use inspan_sys::faults;
 
@@ -25,7 +27,7 @@ pub(crate) struct ForgeSync {
 /// The parts of a task whose change calls for a sync before the next poll is due.
 fn triggers(task: &Task) -> impl PartialEq + use<> {
     let heads: Vec<_> = task.pulls().map(|pull| pull.pushed.clone()).collect();
-    (heads, task.tidings().count() + task.outside.told.len(), task.environment.clone())
+    (heads, task.tidings().count() + task.forge.posted.len(), task.environment.clone())
 }
 
 impl ForgeSync {
@@ -44,15 +46,15 @@ impl ForgeSync {
             let task = Arc::clone(&watch.borrow_and_update());
             let id = task.id;
             let before = triggers(&task);
-            let known_trouble = task.outside.trouble.clone();
+            let known_trouble = task.forge.problem.clone();
             let synced = self.offload(move |sync| sync.sync(&task)).await;
             let (mut news, trouble) =
                 synced.unwrap_or_else(|refusal| (Vec::new(), Some(ForgeFailure::from(refusal).0)));
             if trouble != known_trouble {
-                news.push(OutsideNews::Trouble(trouble));
+                news.push(ForgeUpdate::Problem(trouble));
             }
             for item in news {
-                self.engine.observe(id, Observation::Outside(item)).await;
+                self.engine.observe(id, Observation::Forge(item)).await;
             }
             let change = watch.wait_for(|task| triggers(task) != before);
             if let Ok(Err(_)) = tokio::time::timeout(self.config.cached().poll_every, change).await
@@ -63,7 +65,7 @@ impl ForgeSync {
     }
 
     /// Returns what has changed, and the failure that holds the task up, if any.
-    fn sync(&self, task: &Task) -> Result<(Vec<OutsideNews>, Option<Trouble>), Refusal> {
+    fn sync(&self, task: &Task) -> Result<(Vec<ForgeUpdate>, Option<ForgeProblem>), UserError> {
         let environment = self.files.environment_of(task)?;
         let mut news = Vec::new();
         let mut failure = self.poll(task, &environment, &mut news).err();
@@ -84,7 +86,7 @@ impl ForgeSync {
         &self,
         task: &Task,
         environment: &Environment,
-        news: &mut Vec<OutsideNews>,
+        news: &mut Vec<ForgeUpdate>,
     ) -> Result<(), ForgeFailure> {
         for (index, pull) in task.open_pulls() {
             let source = &task.order.repos[index];
@@ -92,8 +94,8 @@ impl ForgeSync {
             let remote = source.remote.as_deref().unwrap_or_default();
             let forge = self.forges.forge_of(&repo, remote, environment)?;
             let sight = Box::new(forge.read_pull(pull, &source.base)?);
-            if pull.sight.as_ref() != Some(&sight) {
-                news.push(OutsideNews::Sight { url: pull.url.clone(), sight });
+            if pull.observed.as_ref() != Some(&sight) {
+                news.push(ForgeUpdate::Pull { url: pull.url.clone(), sight });
             }
         }
         if let Some(issue) = &task.order.issue
@@ -105,7 +107,7 @@ impl ForgeSync {
             let mut closed = task.order.blockers.clone();
             closed.retain(|blocker| open.iter().all(|open| open.key() != blocker.key()));
             if !closed.is_empty() {
-                news.push(OutsideNews::Unblocked(closed));
+                news.push(ForgeUpdate::Unblocked(closed));
             }
         }
         Ok(())
@@ -117,9 +119,9 @@ impl ForgeSync {
         task: &Task,
         issue: &Issue,
         environment: &Environment,
-        news: &mut Vec<OutsideNews>,
+        news: &mut Vec<ForgeUpdate>,
     ) -> Result<(), ForgeFailure> {
-        let post = |update: &Tiding| -> Result<(), ForgeFailure> {
+        let post = |update: &IssueUpdate| -> Result<(), ForgeFailure> {
             Ok(self.forges.services(environment).tracker_of(issue)?.update(&issue.name, update)?)
         };
         for update in task.tidings() {
@@ -128,10 +130,10 @@ impl ForgeSync {
                 Err(ForgeFailure(trouble)) if trouble.needs_person => Some(trouble.message),
                 Err(failure) => return Err(failure),
             };
-            if update != Tiding::Started {
+            if update != IssueUpdate::Started {
                 faults::point("issue-after-telling");
             }
-            news.push(OutsideNews::Told { tiding: update, refusal });
+            news.push(ForgeUpdate::Posted { tiding: update, refusal });
         }
         Ok(())
     }

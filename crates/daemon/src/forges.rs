@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inspan_config::Config;
-use inspan_core::{Environment, Refusal, Task, Trouble};
+use inspan_core::{Environment, ForgeProblem, Task, UserError};
 use inspan_forge::{ApiCache, Forge, ForgeError, Services};
 use inspan_git::{Remote, Repo};
 use inspan_sys::Home;
@@ -39,19 +39,19 @@ impl Forges {
         repo: &Repo,
         remote: &str,
         environment: &Environment,
-    ) -> Result<Box<dyn Forge>, Refusal> {
+    ) -> Result<Box<dyn Forge>, UserError> {
         let what = format!("the remote {remote} of {}", repo.path.display());
         self.services(environment).forge(&repo.remote_urls(remote)?, &what)
     }
 }
 
 /// The remote that a repository's pull requests go to.
-pub(crate) fn remote_name(config: &Config, repo: &Repo) -> Result<String, Refusal> {
+pub(crate) fn remote_name(config: &Config, repo: &Repo) -> Result<String, UserError> {
     if let Some(name) = config.remote(&repo.path) {
         return Ok(name.to_owned());
     }
     repo.usual_remote()?.ok_or_else(|| {
-        Refusal::bad_input(
+        UserError::bad_input(
             format!("the repository at {} has no remote `origin`", repo.path.display()),
             "add one with `git remote add origin URL`, or name another with `remote` in the config",
         )
@@ -71,17 +71,17 @@ pub(crate) fn remove_tokens(config: &Config, task: &Task, environment: &mut Envi
 }
 
 /// Why a forge or a tracker did not do what was asked.
-pub(crate) struct ForgeFailure(pub(crate) Trouble);
+pub(crate) struct ForgeFailure(pub(crate) ForgeProblem);
 
 /// The service's address or token is not known.
-impl From<Refusal> for ForgeFailure {
-    fn from(refusal: Refusal) -> Self {
-        Self(Trouble { message: format!("{refusal}: {}", refusal.remedy), needs_person: true })
+impl From<UserError> for ForgeFailure {
+    fn from(refusal: UserError) -> Self {
+        Self(ForgeProblem { message: format!("{refusal}: {}", refusal.remedy), needs_person: true })
     }
 }
 
 impl From<ForgeError> for ForgeFailure {
     fn from(error: ForgeError) -> Self {
-        Self(Trouble { message: error.to_string(), needs_person: error.status().is_some() })
+        Self(ForgeProblem { message: error.to_string(), needs_person: error.status().is_some() })
     }
 }

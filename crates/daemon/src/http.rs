@@ -7,18 +7,18 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use inspan_core::{Refusal, RefusalKind};
+use inspan_core::{UserError, UserErrorKind};
 use inspan_protocol::api::ErrorBody;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
 use crate::shutdown::{ShutdownSignal, Stop};
 
-pub(crate) struct ApiError(pub(crate) Refusal);
+pub(crate) struct ApiError(pub(crate) UserError);
 
 pub(crate) type ApiResult<T> = Result<Json<T>, ApiError>;
 
-impl<E: Into<Refusal>> From<E> for ApiError {
+impl<E: Into<UserError>> From<E> for ApiError {
     fn from(error: E) -> Self {
         Self(error.into())
     }
@@ -31,13 +31,13 @@ impl IntoResponse for ApiError {
     }
 }
 
-pub(crate) fn status_of(kind: RefusalKind) -> StatusCode {
+pub(crate) fn status_of(kind: UserErrorKind) -> StatusCode {
     match kind {
-        RefusalKind::Failure => StatusCode::INTERNAL_SERVER_ERROR,
-        RefusalKind::BadInput => StatusCode::BAD_REQUEST,
-        RefusalKind::NotFound => StatusCode::NOT_FOUND,
-        RefusalKind::Conflict => StatusCode::CONFLICT,
-        RefusalKind::Forbidden => StatusCode::FORBIDDEN,
+        UserErrorKind::Failure => StatusCode::INTERNAL_SERVER_ERROR,
+        UserErrorKind::BadInput => StatusCode::BAD_REQUEST,
+        UserErrorKind::NotFound => StatusCode::NOT_FOUND,
+        UserErrorKind::Conflict => StatusCode::CONFLICT,
+        UserErrorKind::Forbidden => StatusCode::FORBIDDEN,
     }
 }
 
@@ -51,7 +51,7 @@ pub(crate) async fn with_json_error(response: Response) -> Response {
     }
     let body = axum::body::to_bytes(response.into_body(), 4 << 10).await.unwrap_or_default();
     let message = format!("{status} {}", String::from_utf8_lossy(&body)).trim_end().to_owned();
-    (status, ApiError(Refusal::bad_input(message, "/v1/openapi.json has the routes")))
+    (status, ApiError(UserError::bad_input(message, "/v1/openapi.json has the routes")))
         .into_response()
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn event_stream<F>(
     produce: impl FnOnce(EventSender) -> F,
 ) -> Response
 where
-    F: Future<Output = Result<(), Refusal>> + Send + 'static,
+    F: Future<Output = Result<(), UserError>> + Send + 'static,
 {
     let (sender, mut receiver) = mpsc::channel(8);
     let producer = produce(EventSender(sender.clone()));

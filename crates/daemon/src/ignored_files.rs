@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_git::{GitError, Worktree};
 use inspan_sys::{At, IoError, files};
 use walkdir::WalkDir;
@@ -75,7 +75,7 @@ pub(crate) fn select(worktree: &Worktree, checkout: &Path) -> Result<Selection, 
 }
 
 /// Replaces what is in `store`.
-pub(crate) fn keep(worktree: &Worktree, checkout: &Path, store: &Path) -> Result<(), Refusal> {
+pub(crate) fn keep(worktree: &Worktree, checkout: &Path, store: &Path) -> Result<(), UserError> {
     let selection = select(worktree, checkout)?;
     files::remove(store)?;
     for path in selection.kept {

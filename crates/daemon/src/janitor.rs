@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use inspan_core::{Course, Refusal, Task, TaskId, Token};
+use inspan_core::{Lifecycle, Task, TaskId, Token, UserError};
 use inspan_setup::Snapshots;
 use inspan_sys::files;
 use jiff::Timestamp;
@@ -54,7 +54,7 @@ impl Janitor {
     }
 
     /// Removes the files under each token that no task or schedule owns.
-    pub(crate) async fn remove_unowned(&self, tokens: Vec<Token>) -> Result<(), Refusal> {
+    pub(crate) async fn remove_unowned(&self, tokens: Vec<Token>) -> Result<(), UserError> {
         self.offload(move |janitor| {
             for token in &tokens {
                 if !janitor.is_schedule(token) && janitor.task_with(token)?.is_none() {
@@ -70,7 +70,7 @@ impl Janitor {
     pub(crate) fn remove_environments_without_workspace(
         &self,
         ids: &[TaskId],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         for id in ids {
             let task = self.state.task(*id)?;
             if task.workspace.is_none() {
@@ -81,7 +81,7 @@ impl Janitor {
     }
 
     /// What cannot be removed is logged, and holds up nothing else.
-    fn sweep(&self) -> Result<(), Refusal> {
+    fn sweep(&self) -> Result<(), UserError> {
         let home = self.files.home();
         let config = self.config.in_force();
         remove_children_older_than(&home.uploads(), UPLOADS_KEPT_FOR);
@@ -92,7 +92,7 @@ impl Janitor {
                 Some(task) => self.clean(&task),
                 None if self.is_schedule(&token) => continue,
                 None if age(&dir) > config.log_retention.max(IN_FLIGHT) => {
-                    files::remove(&dir).map_err(Refusal::from)
+                    files::remove(&dir).map_err(UserError::from)
                 }
                 None => self.remove_stale_environments(&token, None),
             };
@@ -104,10 +104,10 @@ impl Janitor {
         trial::remove_abandoned(home, &config, self.files.daemon_environment())
     }
 
-    fn clean(&self, task: &Task) -> Result<(), Refusal> {
+    fn clean(&self, task: &Task) -> Result<(), UserError> {
         // Cleaning up on a worker needs the Nomad token in the task's environment.
         let world = self.state.world();
-        let has_leftovers = world.ledger.remnants.iter().any(|leftover| leftover.task == task.id);
+        let has_leftovers = world.shared.remnants.iter().any(|leftover| leftover.task == task.id);
         if !task.is_settled() || has_leftovers {
             return Ok(());
         }
@@ -124,7 +124,7 @@ impl Janitor {
                 files::remove(&home.run(&task.token, run.id).dir)?;
             }
             // A cancelled task may be reopened, and then needs its attachments.
-            if task.course == Course::Done {
+            if task.course == Lifecycle::Done {
                 files::remove(&home.attachments(&task.token))?;
             }
             // This fails, as it should, if anything is still kept there.
@@ -133,7 +133,7 @@ impl Janitor {
         Ok(())
     }
 
-    fn task_with(&self, token: &Token) -> Result<Option<Task>, Refusal> {
+    fn task_with(&self, token: &Token) -> Result<Option<Task>, UserError> {
         self.state.read(|store| store.task_by_token(token))
     }
 
@@ -146,7 +146,7 @@ impl Janitor {
         &self,
         token: &Token,
         current: Option<&Path>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         for path in self.files.home().environments(token) {
             if Some(path.as_path()) != current && age(&path) > IN_FLIGHT {
                 files::remove(&path)?;

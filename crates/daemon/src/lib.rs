@@ -52,7 +52,7 @@ mod workspace;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_store::Store;
 use inspan_sys::{At, Home, Lock, memory};
 
@@ -74,7 +74,11 @@ pub enum Ending {
 
 /// Serves `home` until it is told to stop. `ready` is called once requests are taken. The caller
 /// must exit when this returns: jobs may be under way, and the next daemon will repeat them.
-pub fn run(home: Home, environment: Environment, ready: impl FnOnce()) -> Result<Ending, Refusal> {
+pub fn run(
+    home: Home,
+    environment: Environment,
+    ready: impl FnOnce(),
+) -> Result<Ending, UserError> {
     home.create()?;
     inspan_sys::process::allow_many_files();
     memory::use_one_heap();
@@ -94,7 +98,7 @@ pub fn run(home: Home, environment: Environment, ready: impl FnOnce()) -> Result
 }
 
 /// `None` if another daemon holds it and answers.
-fn take_lock(home: &Home) -> Result<Option<Lock>, Refusal> {
+fn take_lock(home: &Home) -> Result<Option<Lock>, UserError> {
     let deadline = Instant::now() + LOCK_TIMEOUT;
     while Instant::now() < deadline {
         if let Some(lock) = Lock::try_take(&home.daemon_lock())? {
@@ -105,7 +109,7 @@ fn take_lock(home: &Home) -> Result<Option<Lock>, Refusal> {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    Err(Refusal::failure(
+    Err(UserError::failure(
         format!("another process holds {}, and does not answer", home.daemon_lock().display()),
         "let `inspan db restore` finish, or stop the daemon of any other home that shares this database",
     ))

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use inspan_config::{Config, ConfigError};
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_sys::{Home, files};
 
 use crate::logging::LogError;
@@ -82,7 +82,7 @@ impl LiveConfig {
     }
 
     /// For new work, which must not silently get settings that the user has just tried to change.
-    pub(crate) fn require_valid(&self) -> Result<Arc<Config>, Refusal> {
+    pub(crate) fn require_valid(&self) -> Result<Arc<Config>, UserError> {
         let Loaded { config, error } = self.reload();
         error.map_or(Ok(config), |error| Err(error.into()))
     }

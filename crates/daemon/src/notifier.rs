@@ -71,7 +71,7 @@ impl Notifier {
     }
 
     async fn notice(&self, event: Event) -> Option<Notice> {
-        let question = match event.what {
+        let question = match event.kind {
             Happening::AskOpened { ask, question, .. } => Some((ask, question)),
             Happening::State { state: State::Done, .. } => None,
             _ => return None,

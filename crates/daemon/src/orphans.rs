@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_core::{Environment, Order, Origin, Phase, Refusal, Task};
+use inspan_core::{Environment, Origin, Task, TaskSpec, UserError, WorkspacePhase};
 use inspan_git::{Checkout, Git};
 use inspan_protocol::api::{Stray, TaskRequest};
 use inspan_sys::process::Process;
@@ -41,7 +41,7 @@ impl Orphans {
     }
 
     /// Looks in every repository that has had a task or has a worktree here, and in the one at `also`.
-    pub(crate) fn find(&self, also: Option<PathBuf>) -> Result<Vec<Stray>, Refusal> {
+    pub(crate) fn find(&self, also: Option<PathBuf>) -> Result<Vec<Stray>, UserError> {
         let mut repos: BTreeMap<PathBuf, Owned> = BTreeMap::new();
         self.state.scan(|task| {
             for (index, source) in task.order.repos.iter().enumerate() {
@@ -99,9 +99,9 @@ impl Orphans {
     }
 
     /// A paused task that takes an orphan's work through the check and approval.
-    pub(crate) fn adoption(&self, orphan: Stray) -> Result<(Order, TaskRequest), Refusal> {
+    pub(crate) fn adoption(&self, orphan: Stray) -> Result<(TaskSpec, TaskRequest), UserError> {
         if !self.find(Some(orphan.repo.clone()))?.contains(&orphan) {
-            return Err(Refusal::conflict(
+            return Err(UserError::conflict(
                 "that branch or worktree has changed, or a task now owns it",
                 "run `inspan doctor` again",
             ));
@@ -111,15 +111,18 @@ impl Orphans {
             process.directory().zip(worktree.as_ref()).is_some_and(|(at, dir)| at.starts_with(dir))
         };
         if Sweep::of_home(&self.home).find().is_ok_and(|found| found.iter().any(works_in_it)) {
-            return Err(Refusal::conflict(
+            return Err(UserError::conflict(
                 "a run that no task owns is still working in that worktree",
                 "`inspan daemon stop --all` ends it",
             ));
         }
         let prompt =
             format!("Finish the work found on {}", branch.as_deref().unwrap_or(head.short()));
-        let order =
-            Order { branch, origin: Origin::FoundBranch { head, worktree }, ..Order::default() };
+        let order = TaskSpec {
+            branch,
+            origin: Origin::FoundBranch { head, worktree },
+            ..TaskSpec::default()
+        };
         let mut request = TaskRequest {
             prompt: Some(prompt),
             repos: vec![repo],
@@ -135,7 +138,7 @@ impl Owned {
     fn add(&mut self, task: &Task, index: usize) {
         match (&task.workspace, &task.order.origin) {
             (Some(workspace), _) => {
-                if workspace.phase != Phase::Removed || task.keeps_branch() {
+                if workspace.phase != WorkspacePhase::Removed || task.keeps_branch() {
                     self.branches.insert(workspace.branch.clone());
                     self.worktrees.insert(workspace.trees[index].worktree.clone());
                 }

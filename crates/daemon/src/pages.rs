@@ -8,7 +8,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use inspan_board::LogEntry;
 use inspan_board::web::{self as html, FormKind, PageContext, Tab};
-use inspan_core::{Refusal, RefusalKind, RunId, TaskId};
+use inspan_core::{RunId, TaskId, UserError, UserErrorKind};
 use inspan_protocol::api::{LogQuery, RepoQuery};
 use inspan_protocol::board::BoardQuery;
 use jiff::Timestamp;
@@ -62,7 +62,7 @@ impl FromRequestParts<Queries> for Page {
 impl Page {
     async fn render(
         self,
-        render: impl FnOnce(&Queries, &PageContext) -> Result<String, Refusal> + Send + 'static,
+        render: impl FnOnce(&Queries, &PageContext) -> Result<String, UserError> + Send + 'static,
     ) -> Response {
         let context = self.context.clone();
         match self.queries.offload(move |queries| render(queries, &context)).await {
@@ -75,8 +75,8 @@ impl Page {
     }
 }
 
-fn no_page() -> Refusal {
-    Refusal::new(RefusalKind::NotFound, "there is no such page", "the board has every task")
+fn no_page() -> UserError {
+    UserError::new(UserErrorKind::NotFound, "there is no such page", "the board has every task")
 }
 
 async fn board(page: Page, Query(query): Query<BoardQuery>) -> Response {
@@ -164,7 +164,7 @@ async fn diff_chunk(
         let chunk =
             html::diff_chunk(&context, &queries.view(&task), &queries.diff(&task)?, from, digest);
         chunk.ok_or_else(|| {
-            Refusal::conflict("the work has moved since this page was loaded", "load it again")
+            UserError::conflict("the work has moved since this page was loaded", "load it again")
         })
     });
     Ok(Json(chunk.await?))

@@ -2,14 +2,14 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 
-use inspan_core::{PORTS_PER_TASK, Refusal};
+use inspan_core::{PORTS_PER_TASK, UserError};
 
 /// Ports are given from this many blocks, starting at `first_port`.
 const PORT_BLOCKS: u32 = 1_000;
 
 /// Returns the first port of a free block. Each task starts its search at a different block, so that
 /// tasks which start together seldom collide.
-pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Result<u16, Refusal> {
+pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Result<u16, UserError> {
     let size = u32::from(PORTS_PER_TASK);
     let blocks = PORT_BLOCKS.min(u32::from(u16::MAX - first) / size);
     let starts =
@@ -25,6 +25,6 @@ pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Result<u16, Re
             _ => "set a lower `first_port`",
         };
         let cause = format!("each workspace needs a block of ports, and all {blocks} are in use");
-        Refusal::failure(cause, remedy)
+        UserError::failure(cause, remedy)
     })
 }

@@ -1,7 +1,7 @@
 //! Writing a step's prompt from the work as it stands.
 
-use inspan_core::prompt::Facts;
-use inspan_core::{AgentKind, Opening, Refusal, StepKind, Task, World, text};
+use inspan_core::prompt::PromptContext;
+use inspan_core::{AgentKind, Opening, StepKind, Task, UserError, World, text};
 use inspan_git::{Git, GitError};
 
 use crate::workspace::path_prefix;
@@ -11,10 +11,10 @@ const DIFF_BYTES: usize = 64 << 10;
 const FILES_LISTED: usize = 200;
 
 /// The prompt for the task's current step.
-pub(crate) fn compose(world: &World, git: &Git, task: &Task) -> Result<String, Refusal> {
-    let mut facts = Facts::of(task, quoted_diff(git, task, DIFF_BYTES)?);
+pub(crate) fn compose(world: &World, git: &Git, task: &Task) -> Result<String, UserError> {
+    let mut facts = PromptContext::of(task, quoted_diff(git, task, DIFF_BYTES)?);
     // A `command` agent's first message is exactly the prompt. The criteria are in its environment.
-    let agent = world.policy.agents.get(task.guest().unwrap_or(&task.settings.agent));
+    let agent = world.policy.agents.get(task.step_agent_override().unwrap_or(&task.settings.agent));
     let is_first = task.step == 0
         && task.progress.attempts.is_empty()
         && task.flow.steps[0].assignment().is_some_and(|assignment| assignment.prompt.is_none());
@@ -42,12 +42,12 @@ pub(crate) fn preview(
     git: &Git,
     task: &Task,
     name: &str,
-) -> Result<String, Refusal> {
+) -> Result<String, UserError> {
     let steps = &task.flow.steps;
     let step = steps.iter().position(|step| step.name == name).ok_or_else(|| {
         let names: Vec<&str> = steps.iter().map(|step| step.name.as_str()).collect();
         let message = format!("the flow of task {} has no step `{}`", task.id, text::subject(name));
-        Refusal::bad_input(message, format!("choose one of: {}", names.join(", ")))
+        UserError::bad_input(message, format!("choose one of: {}", names.join(", ")))
     })?;
     let mut task = Task { step, ..task.clone() };
     task.progress.summaries.retain(|(earlier, _)| *earlier < step);
@@ -58,29 +58,29 @@ pub(crate) fn preview(
         task.workspace = None;
     }
     let prompt = compose(world, git, &task)?;
-    let converses = world.converses(task.guest().unwrap_or(&task.settings.agent));
+    let converses = world.converses(task.step_agent_override().unwrap_or(&task.settings.agent));
     let opens = converses && !resumes && steps[step].is_work();
-    let lessons = if opens { world.lessons(&task) } else { String::new() };
+    let lessons = if opens { world.repo_notes(&task) } else { String::new() };
     Ok(task.order.opening(&prompt, opens) + &lessons)
 }
 
 /// The prompt that a brief repeats. The brief itself says how far the work has come.
-pub(crate) fn for_brief(task: &Task) -> Result<String, Refusal> {
-    let mut facts = Facts::of(task, String::new());
+pub(crate) fn for_brief(task: &Task) -> Result<String, UserError> {
+    let mut facts = PromptContext::of(task, String::new());
     facts.summaries.retain(|(step, _)| *step != task.step);
     render(task, &facts)
 }
 
-fn render(task: &Task, facts: &Facts) -> Result<String, Refusal> {
+fn render(task: &Task, facts: &PromptContext) -> Result<String, UserError> {
     let name = &task.flow.steps[task.step].name;
     let prompt = task.flow.prompt(task.step, facts).ok_or_else(|| {
-        Refusal::bad_input(
+        UserError::bad_input(
             format!("the step `{name}` has no agent, and so no prompt"),
             "name another",
         )
     })?;
     prompt.map_err(|error| {
-        Refusal::failure(format!("the prompt of `{name}`: {error}"), "fix the flow")
+        UserError::failure(format!("the prompt of `{name}`: {error}"), "fix the flow")
     })
 }
 

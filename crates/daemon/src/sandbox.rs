@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
-use inspan_core::sandbox::{Purpose, Repo, Spec, Switch, Tier};
-use inspan_core::{Environment, Refusal, Script, Source, Task, Token};
+use inspan_core::sandbox::{Purpose, Repo, SandboxSetting, Spec, Tier};
+use inspan_core::{Environment, Script, Task, TaskRepo, Token, UserError};
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{Home, IoError};
 
@@ -18,12 +18,12 @@ use crate::workspace::{workspace_of, worktrees};
 pub(crate) fn spec<'a>(
     home: &Home,
     config: &Config,
-    switch: Switch,
+    switch: SandboxSetting,
     owner: &Token,
     workspace: &Path,
-    trees: impl IntoIterator<Item = (&'a Source, &'a Path, String)>,
+    trees: impl IntoIterator<Item = (&'a TaskRepo, &'a Path, String)>,
 ) -> Spec {
-    let repo = |(source, worktree, base): (&Source, &Path, String)| Repo {
+    let repo = |(source, worktree, base): (&TaskRepo, &Path, String)| Repo {
         worktree: worktree.to_owned(),
         checkout: source.path.clone(),
         git_dir: source.git_dir.clone(),
@@ -39,7 +39,7 @@ pub(crate) fn spec<'a>(
     );
     Spec {
         is_read_only: false,
-        tier: if switch == Switch::Off { Tier::Off } else { inspan_sandbox::tier(home.dir()) },
+        tier: if switch == SandboxSetting::Off { Tier::Off } else { inspan_sandbox::tier(home.dir()) },
         purpose: Purpose::Script,
         settings: config.sandbox_settings(&checkouts),
         workspace: workspace.to_owned(),
@@ -55,8 +55,8 @@ pub(crate) fn spec<'a>(
 }
 
 /// A setup that the user wrote runs unconfined on the untouched base, unless `sandbox = true`.
-pub(crate) fn confines_base_setup(switch: Switch, script: &Script) -> bool {
-    switch == Switch::Required || script.is_detected
+pub(crate) fn confines_base_setup(switch: SandboxSetting, script: &Script) -> bool {
+    switch == SandboxSetting::Required || script.is_detected
 }
 
 /// The absolute paths among a command's words. One in the home directory starts with `~`.
@@ -84,7 +84,7 @@ impl Sandboxes {
     }
 
     /// Fails if the task has no workspace yet.
-    pub(crate) fn spec_of(&self, task: &Task) -> Result<Spec, Refusal> {
+    pub(crate) fn spec_of(&self, task: &Task) -> Result<Spec, UserError> {
         let workspace = workspace_of(task)?;
         let trees = task.order.repos.iter().zip(&workspace.trees).map(|(source, tree)| {
             // The base commit of a child or a stacked task is another agent's work.
@@ -138,7 +138,7 @@ impl Sandboxes {
 
     pub(crate) fn tier_of(&self, task: &Task) -> Tier {
         match task.settings.sandbox {
-            Switch::Off => Tier::Off,
+            SandboxSetting::Off => Tier::Off,
             _ => task.placement.sandbox.unwrap_or_else(|| self.local_tier()),
         }
     }

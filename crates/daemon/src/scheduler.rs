@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::{
-    Actor, Command, Refusal, Reply, Schedule, ScheduleCommand, ScheduleId, Tick, Token,
+    Actor, Command, Reply, Schedule, ScheduleCommand, ScheduleId, Tick, Token, UserError,
 };
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb};
 use inspan_sys::{faults, random_token};
@@ -73,7 +73,7 @@ impl Scheduler {
         &self,
         request: ScheduleRequest,
         call: &Call,
-    ) -> Result<(Reply, Vec<String>), Refusal> {
+    ) -> Result<(Reply, Vec<String>), UserError> {
         let token = random_token();
         let added = async {
             let token = token.clone();
@@ -90,7 +90,7 @@ impl Scheduler {
         id: ScheduleId,
         verb: ScheduleVerb,
         call: &Call,
-    ) -> Result<Reply, Refusal> {
+    ) -> Result<Reply, UserError> {
         let schedule = self.state.world().schedule(id).cloned();
         let command = match verb {
             ScheduleVerb::Run => return self.fire(id, None, call).await,
@@ -113,7 +113,7 @@ impl Scheduler {
         id: ScheduleId,
         due: Option<Timestamp>,
         call: &Call,
-    ) -> Result<Reply, Refusal> {
+    ) -> Result<Reply, UserError> {
         let schedule = Arc::clone(self.state.world().schedule(id)?);
         if schedule.filter.is_some() {
             return self.add_watched_issues(schedule, due, call.who()).await;
@@ -130,7 +130,7 @@ impl Scheduler {
         due: Option<Timestamp>,
         token: Token,
         call: &Call,
-    ) -> Result<Reply, Refusal> {
+    ) -> Result<Reply, UserError> {
         let command = self.intake.offload(move |intake| {
             let attachments = intake.copy_schedule_files(&schedule, &token)?;
             let tick = tick(&schedule, due)?;
@@ -147,8 +147,8 @@ impl Scheduler {
         &self,
         id: ScheduleId,
         due: Timestamp,
-        failure: &Refusal,
-    ) -> Result<(), Refusal> {
+        failure: &UserError,
+    ) -> Result<(), UserError> {
         let Some(schedule) = self.state.world().schedules.get(&id).cloned() else { return Ok(()) };
         let skipped = ScheduleCommand::Record {
             schedule: id,
@@ -166,7 +166,7 @@ impl Scheduler {
         schedule: Arc<Schedule>,
         due: Option<Timestamp>,
         who: Actor,
-    ) -> Result<Reply, Refusal> {
+    ) -> Result<Reply, UserError> {
         let watch = Arc::clone(&schedule);
         let issues = self.intake.offload(move |intake| intake.new_issues(&watch)).await;
         let mut failure = issues.as_ref().err().cloned();
@@ -190,7 +190,7 @@ impl Scheduler {
             schedule: schedule.id,
             tick: tick(&schedule, due)?,
             added,
-            failure: failure.as_ref().map(Refusal::to_string),
+            failure: failure.as_ref().map(UserError::to_string),
         };
         let reply = self.engine.command(Command::Schedule(record), None).await;
         match failure {
@@ -201,7 +201,7 @@ impl Scheduler {
 }
 
 /// The next firing is always in the future, however many were missed since `due`.
-fn tick(schedule: &Schedule, due: Option<Timestamp>) -> Result<Option<Tick>, Refusal> {
+fn tick(schedule: &Schedule, due: Option<Timestamp>) -> Result<Option<Tick>, UserError> {
     let next = Recurrence::of(&schedule.rule)?.after(Timestamp::now());
     Ok(due.map(|due| Tick { due, next }))
 }

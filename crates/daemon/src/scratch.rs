@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use inspan_config::{Config, DEFAULT_FLOW};
-use inspan_core::sandbox::{Block, Purpose, Spec, Switch, Tier, UNCONFINED_CHECKS};
+use inspan_core::sandbox::{Block, Purpose, Spec, SandboxSetting, Tier, UNCONFINED_CHECKS};
 use inspan_core::{
-    CommitId, Environment, Exit, Flags, Grant, GrantKind, LOCAL, Order, Refusal, RunEvent, RunId,
-    Script, Source, Token,
+    CommitId, Environment, Exit, Flags, Grant, GrantKind, LOCAL, TaskSpec, UserError, RunEvent, RunId,
+    Script, TaskRepo, Token,
 };
 use inspan_host::{PendingHost, journal};
 use inspan_protocol::host::Launch;
@@ -24,11 +24,11 @@ pub(crate) struct Scratch<'a> {
     pub(crate) home: &'a Home,
     pub(crate) config: &'a Config,
     pub(crate) grants: &'a BTreeSet<Grant>,
-    pub(crate) switch: Switch,
+    pub(crate) switch: SandboxSetting,
     pub(crate) token: &'a Token,
     /// Holds its journals and its sandbox's state.
     pub(crate) records: PathBuf,
-    pub(crate) source: &'a Source,
+    pub(crate) source: &'a TaskRepo,
     pub(crate) dir: &'a Path,
     pub(crate) worktree: &'a Path,
     pub(crate) commit: &'a CommitId,
@@ -44,7 +44,7 @@ pub(crate) struct ScriptResult {
 }
 
 /// The order of a task with no flags. Its agent never runs, so any will do.
-pub(crate) fn default_order(config: &Config, source: &Source, environment: &Environment) -> Order {
+pub(crate) fn default_order(config: &Config, source: &TaskRepo, environment: &Environment) -> TaskSpec {
     let agent = config.usual_agent(environment.get("PATH")).ok();
     let flags = Flags {
         agent: agent.or_else(|| config.agents.keys().next().cloned()),
@@ -52,7 +52,7 @@ pub(crate) fn default_order(config: &Config, source: &Source, environment: &Envi
         on: Some(LOCAL.to_owned()),
         ..Flags::default()
     };
-    Order { repos: vec![source.clone()], flags, ..Order::default() }
+    TaskSpec { repos: vec![source.clone()], flags, ..TaskSpec::default() }
 }
 
 impl Scratch<'_> {
@@ -63,7 +63,7 @@ impl Scratch<'_> {
         script: &Script,
         step: &str,
         mut watch: Option<&mut dyn FnMut(&str)>,
-    ) -> Result<ScriptResult, Refusal> {
+    ) -> Result<ScriptResult, UserError> {
         let place = RunDir { dir: self.records.join(random_token().0) };
         let mut environment = self.environment.clone();
         environment.set("PWD", self.worktree);
@@ -101,14 +101,14 @@ impl Scratch<'_> {
                 _ => {}
             }
         }
-        Err(Refusal::failure(
+        Err(UserError::failure(
             format!("the host of the {step} script exited before the script ended"),
             "try again",
         ))
     }
 
     /// A setup script is confined in the same way as a task's first setup.
-    fn sandbox(&self, script: &Script, is_setup: bool) -> Result<Spec, Refusal> {
+    fn sandbox(&self, script: &Script, is_setup: bool) -> Result<Spec, UserError> {
         let switch = self.switch;
         let tree = (self.source, self.worktree, self.commit.to_string());
         let mut spec = sandbox::spec(self.home, self.config, switch, self.token, self.dir, [tree]);
@@ -117,15 +117,15 @@ impl Scratch<'_> {
             kind: GrantKind::Unconfined,
             text: UNCONFINED_CHECKS.to_owned(),
         };
-        let needs_sandbox = switch == Switch::Required
-            || switch == Switch::Auto && script.is_detected && !self.grants.contains(&grant);
+        let needs_sandbox = switch == SandboxSetting::Required
+            || switch == SandboxSetting::Auto && script.is_detected && !self.grants.contains(&grant);
         if needs_sandbox && spec.tier == Tier::Off {
-            return Err(Refusal::failure(
+            return Err(UserError::failure(
                 "the setup needs a sandbox, and this machine has none",
                 "`inspan doctor` says why",
             ));
         }
-        if is_setup && switch != Switch::Off {
+        if is_setup && switch != SandboxSetting::Off {
             spec.purpose = Purpose::BaseSetup;
         }
         if is_setup && !sandbox::confines_base_setup(switch, script) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::middleware;
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_store::Store;
 use inspan_sys::{At, Home, files};
 use jiff::Timestamp;
@@ -50,7 +50,7 @@ pub(crate) async fn serve(
     environment: Environment,
     store: Store,
     ready: impl FnOnce(),
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     // The basic handles.
     let environment = Arc::new(home.child_environment(environment));
     let home = Arc::new(home);

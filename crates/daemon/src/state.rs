@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use inspan_core::{Refusal, Task, TaskId, World};
+use inspan_core::{Task, TaskId, UserError, World};
 use inspan_store::{Reader, StoreError};
 use inspan_sys::{Home, files};
 use tokio::sync::watch;
@@ -15,7 +15,7 @@ pub(crate) type TaskWatch = watch::Receiver<Arc<Task>>;
 #[derive(Clone)]
 pub(crate) struct StateReader {
     world: watch::Receiver<Arc<World>>,
-    write_error: watch::Receiver<Option<Refusal>>,
+    write_error: watch::Receiver<Option<UserError>>,
     home: Arc<Home>,
     connection: Arc<Mutex<Reader>>,
 }
@@ -24,8 +24,8 @@ impl StateReader {
     pub(crate) fn open(
         home: Arc<Home>,
         world: watch::Receiver<Arc<World>>,
-        write_error: watch::Receiver<Option<Refusal>>,
-    ) -> Result<Self, Refusal> {
+        write_error: watch::Receiver<Option<UserError>>,
+    ) -> Result<Self, UserError> {
         let connection = Arc::new(Mutex::new(Reader::open(&home.database())?));
         Ok(Self { world, write_error, home, connection })
     }
@@ -42,14 +42,14 @@ impl StateReader {
 
     /// Why nothing can be stored, if that is so. A host that cannot write its journal reports
     /// nothing, so the free disk space is checked too.
-    pub(crate) fn store_error(&self) -> Option<Refusal> {
+    pub(crate) fn store_error(&self) -> Option<UserError> {
         const NEARLY_FULL: u64 = 256 << 10;
         if let Some(error) = self.write_error.borrow().clone() {
             return Some(error);
         }
         let dir = self.home.dir();
         (files::free_space(dir)? < NEARLY_FULL).then(|| {
-            Refusal::failure(
+            UserError::failure(
                 format!("the disk that holds {} is full", dir.display()),
                 "free some space",
             )
@@ -60,14 +60,14 @@ impl StateReader {
     pub(crate) fn read<T>(
         &self,
         query: impl FnOnce(&Reader) -> Result<T, StoreError>,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, UserError> {
         Ok(query(&lock(&self.connection))?)
     }
 
     pub(crate) async fn read_async<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Reader) -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, UserError> {
         self.offload(|state| state.read(query)).await
     }
 
@@ -77,18 +77,18 @@ impl StateReader {
     }
 
     /// Reads every task that there has ever been.
-    pub(crate) fn scan<T>(&self, keep: impl FnMut(Task) -> Option<T>) -> Result<Vec<T>, Refusal> {
+    pub(crate) fn scan<T>(&self, keep: impl FnMut(Task) -> Option<T>) -> Result<Vec<T>, UserError> {
         Ok(self.connect()?.filter_map(keep)?)
     }
 
-    pub(crate) fn task(&self, id: TaskId) -> Result<Arc<Task>, Refusal> {
+    pub(crate) fn task(&self, id: TaskId) -> Result<Arc<Task>, UserError> {
         if let Some(task) = self.world().tasks.get(&id) {
             return Ok(Arc::clone(task));
         }
-        self.read(|store| store.task(id))?.map(Arc::new).ok_or_else(|| Refusal::no_task(id))
+        self.read(|store| store.task(id))?.map(Arc::new).ok_or_else(|| UserError::no_task(id))
     }
 
-    pub(crate) async fn task_async(&self, id: TaskId) -> Result<Arc<Task>, Refusal> {
+    pub(crate) async fn task_async(&self, id: TaskId) -> Result<Arc<Task>, UserError> {
         if let Some(task) = self.world().tasks.get(&id) {
             return Ok(Arc::clone(task));
         }

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::{Environment, Refusal, Task, Token, limits, text};
+use inspan_core::{Environment, Task, Token, UserError, limits, text};
 use inspan_sys::{At, Home, IoError, files, random_token};
 
 use crate::logging::LogError;
@@ -80,9 +80,9 @@ impl TaskFiles {
     }
 
     /// Stores a file from the web page until a task attaches it.
-    pub(crate) fn upload(&self, name: &str, contents: &[u8]) -> Result<PathBuf, Refusal> {
+    pub(crate) fn upload(&self, name: &str, contents: &[u8]) -> Result<PathBuf, UserError> {
         let refuse = |why: &str, remedy: &str| {
-            Refusal::bad_input(format!("cannot attach {}: {why}", text::subject(name)), remedy)
+            UserError::bad_input(format!("cannot attach {}: {why}", text::subject(name)), remedy)
         };
         let file = match Path::new(name).file_name() {
             Some(file) if file.len() < 200 && !name.contains('\0') => file,
@@ -98,9 +98,13 @@ impl TaskFiles {
     }
 
     /// Copies files for a task, so that later edits to the originals do not reach it.
-    pub(crate) fn attach(&self, task: &Token, paths: &[PathBuf]) -> Result<Vec<PathBuf>, Refusal> {
+    pub(crate) fn attach(
+        &self,
+        task: &Token,
+        paths: &[PathBuf],
+    ) -> Result<Vec<PathBuf>, UserError> {
         if paths.len() > limits::ATTACHMENTS {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("{} attachments are over the limit of 20", paths.len()),
                 "attach fewer, or put them in one archive",
             ));
@@ -115,7 +119,7 @@ impl TaskFiles {
             files::replace(&copy, &contents)?;
             Ok(copy)
         };
-        let copies: Result<_, Refusal> = paths.iter().enumerate().map(copy).collect();
+        let copies: Result<_, UserError> = paths.iter().enumerate().map(copy).collect();
         if copies.is_err() {
             files::remove(&dir).or_log("remove partly copied attachments");
         }
@@ -127,9 +131,9 @@ pub(crate) fn read_environment(path: &Path) -> Result<Environment, IoError> {
     serde_json::from_slice(&fs::read(path).at("read", path)?).at("read", path)
 }
 
-fn read_attachment(path: &Path) -> Result<Vec<u8>, Refusal> {
+fn read_attachment(path: &Path) -> Result<Vec<u8>, UserError> {
     let refuse = |why: &str, remedy: &str| {
-        Refusal::bad_input(format!("cannot attach {}: {why}", path.display()), remedy)
+        UserError::bad_input(format!("cannot attach {}: {why}", path.display()), remedy)
     };
     let unreadable = |error: std::io::Error| refuse(&error.to_string(), "check the path");
     if !path.metadata().map_err(unreadable)?.is_file() {

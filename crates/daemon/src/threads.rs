@@ -6,13 +6,13 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use tokio::task::JoinError;
 
 /// Runs `work` on the blocking thread pool. A panic in it becomes an error.
 pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
+    work: impl FnOnce() -> Result<T, UserError> + Send + 'static,
+) -> Result<T, UserError> {
     tokio::task::spawn_blocking(work).await.map_err(panicked)?
 }
 
@@ -20,8 +20,8 @@ pub(crate) trait Offload: Clone + Send + Sync + 'static {
     /// Like [`blocking`], and gives `work` a clone of this handle.
     async fn offload<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
+        work: impl FnOnce(&Self) -> Result<T, UserError> + Send + 'static,
+    ) -> Result<T, UserError> {
         let handle = self.clone();
         blocking(move || work(&handle)).await
     }
@@ -29,8 +29,8 @@ pub(crate) trait Offload: Clone + Send + Sync + 'static {
 
 impl<T: Clone + Send + Sync + 'static> Offload for T {}
 
-pub(crate) fn panicked(error: JoinError) -> Refusal {
-    Refusal::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`")
+pub(crate) fn panicked(error: JoinError) -> UserError {
+    UserError::failure(format!("inspan has a bug: {error}"), "see `inspan daemon log`")
 }
 
 /// Ignores poisoning, so that a panic in one request does not fail all later ones.

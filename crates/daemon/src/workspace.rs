@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use inspan_config::Config;
-use inspan_core::{Refusal, Task, Workspace, text};
+use inspan_core::{Task, UserError, Workspace, text};
 use inspan_git::{Git, Repo, Worktree};
 use inspan_sys::{Home, files};
 
-pub(crate) fn workspace_of(task: &Task) -> Result<&Workspace, Refusal> {
-    task.workspace.as_ref().ok_or_else(|| Refusal::failure("the task has no workspace", "retry it"))
+pub(crate) fn workspace_of(task: &Task) -> Result<&Workspace, UserError> {
+    task.workspace
+        .as_ref()
+        .ok_or_else(|| UserError::failure("the task has no workspace", "retry it"))
 }
 
 pub(crate) fn worktrees(git: &Git, task: &Task) -> Vec<Worktree> {
@@ -36,15 +38,15 @@ pub(crate) fn worktree_name(repo: &Path) -> String {
 }
 
 /// Fails unless `branch` can be created in `repo`.
-pub(crate) fn check_new_branch(repo: &Repo, branch: &str) -> Result<(), Refusal> {
+pub(crate) fn check_new_branch(repo: &Repo, branch: &str) -> Result<(), UserError> {
     let remedy = "choose another --branch";
     if !repo.is_branch_name(branch)? {
         let message = format!("`{}` cannot be the name of a branch", text::subject(branch));
-        return Err(Refusal::bad_input(message, remedy));
+        return Err(UserError::bad_input(message, remedy));
     }
     if let Some(other) = repo.branch_in_the_way(branch)? {
         let message = format!("{} already has a branch {other}", repo.path.display());
-        return Err(Refusal::bad_input(message, remedy));
+        return Err(UserError::bad_input(message, remedy));
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use inspan_core::{Environment, Refusal, text};
+use inspan_core::{Environment, UserError, text};
 use inspan_http::Network;
 use jiff::Timestamp;
 use reqwest::blocking::{Client, RequestBuilder, Response};
@@ -52,7 +52,7 @@ impl ApiCache {
         root: String,
         authorization: String,
         environment: &Environment,
-    ) -> Result<Arc<Api>, Refusal> {
+    ) -> Result<Arc<Api>, UserError> {
         let network = Network::new(environment).or(&self.default_network);
         let mut apis = self.apis.lock().unwrap_or_else(PoisonError::into_inner);
         match apis.entry(ApiKey { root, authorization, network }) {
@@ -96,12 +96,12 @@ impl Api {
         root: &str,
         authorization: Option<&str>,
         network: &Network,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, UserError> {
         let mut headers = HeaderMap::new();
         headers.insert("accept", HeaderValue::from_static("application/json"));
         if let Some(authorization) = authorization {
             let value = authorization.parse().map_err(|_| {
-                Refusal::bad_input(
+                UserError::bad_input(
                     "the token has a character that cannot be sent",
                     "check the token",
                 )

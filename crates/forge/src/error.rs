@@ -1,6 +1,6 @@
 //! How a request to a forge or a tracker fails.
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ForgeError {
@@ -26,7 +26,7 @@ impl ForgeError {
     }
 }
 
-impl From<ForgeError> for Refusal {
+impl From<ForgeError> for UserError {
     fn from(error: ForgeError) -> Self {
         match error.status() {
             None => Self::failure(error.to_string(), "try again later"),

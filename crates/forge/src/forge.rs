@@ -1,6 +1,6 @@
 //! What inspan needs from a forge.
 
-use inspan_core::{CommitId, MergeMethod, Merging, PullRequest, Sight};
+use inspan_core::{CommitId, MergeMethod, MergeResult, PullObservation, PullRequest};
 
 use crate::error::Result;
 use crate::tracker::Tracker;
@@ -19,10 +19,10 @@ pub trait Forge: Tracker {
 
     /// Reads its state, checks and new comments, and fails if any part cannot be read. `base` is the
     /// branch that it should target.
-    fn read_pull(&self, pull: &PullRequest, base: &str) -> Result<Sight>;
+    fn read_pull(&self, pull: &PullRequest, base: &str) -> Result<PullObservation>;
 
     /// Merges exactly the pushed head, if the pull request is still green when it is read again.
-    fn merge(&self, pull: &PullRequest, base: &str, method: MergeMethod) -> Result<Merging>;
+    fn merge(&self, pull: &PullRequest, base: &str, method: MergeMethod) -> Result<MergeResult>;
 
     /// Where a pull request template may be, in order. The case of the file's name is ignored.
     fn template_paths(&self) -> &'static [&'static str];

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use inspan_core::{CommitId, Environment, MergeMethod, Merging, PullRequest, Refusal};
+use inspan_core::{CommitId, Environment, MergeMethod, MergeResult, PullRequest, UserError};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -52,7 +52,11 @@ fn is_cloud(host: &str) -> bool {
 }
 
 /// Looks where `gh` does, and then asks `gh` itself.
-fn token(host: &str, variable: Option<&str>, environment: &Environment) -> Result<String, Refusal> {
+fn token(
+    host: &str,
+    variable: Option<&str>,
+    environment: &Environment,
+) -> Result<String, UserError> {
     let (cloud, server) = GITHUB.token_variables.split_at(2);
     let usual = if is_cloud(host) { cloud } else { server };
     token_from(variable, usual, host, environment).or_else(|mut missing| {
@@ -105,7 +109,7 @@ impl Dialect for GitHub {
         Ok(comments)
     }
 
-    fn enqueue(&self, repo: &Repo, pull: &PullRequest) -> Result<Option<Merging>> {
+    fn enqueue(&self, repo: &Repo, pull: &PullRequest) -> Result<Option<MergeResult>> {
         let variables =
             json!({"owner": repo.address.owner, "name": repo.address.name, "number": pull.number});
         let data: Value = match repo.api.graphql(QUEUE_STATE, variables) {
@@ -118,14 +122,14 @@ impl Dialect for GitHub {
             return Ok(None);
         }
         if state["isInMergeQueue"] == true {
-            return Ok(Some(Merging::Queued));
+            return Ok(Some(MergeResult::Queued));
         }
         if pull.is_queued() {
-            return Ok(Some(Merging::Dropped));
+            return Ok(Some(MergeResult::Dropped));
         }
         let variables = json!({"id": state["id"], "head": pull.pushed});
         match repo.api.graphql::<IgnoredAny>(ENQUEUE, variables) {
-            Ok(_) => Ok(Some(Merging::Queued)),
+            Ok(_) => Ok(Some(MergeResult::Queued)),
             Err(error) => classify_merge_error(error).map(Some),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use inspan_core::{Environment, Issue, IssueFilter, Refusal};
+use inspan_core::{Environment, Issue, IssueFilter, UserError};
 
 use crate::address::Address;
 use crate::api::{Api, ApiCache};
@@ -24,7 +24,7 @@ pub struct ForgeKind {
     pub(crate) token_variables: &'static [&'static str],
     /// `variable` is the config's `token_env`, which replaces the usual variables.
     pub(crate) token:
-        fn(host: &str, variable: Option<&str>, &Environment) -> Result<String, Refusal>,
+        fn(host: &str, variable: Option<&str>, &Environment) -> Result<String, UserError>,
     /// What precedes the token in the `Authorization` header.
     pub(crate) auth_scheme: &'static str,
     /// The API's root, unless the config gives one.
@@ -45,7 +45,7 @@ pub(crate) struct TrackerKind {
     pub(crate) client: fn(&ApiCache, &Settings, &Environment) -> TrackerResult,
 }
 
-pub(crate) type TrackerResult = Result<Box<dyn Tracker>, Refusal>;
+pub(crate) type TrackerResult = Result<Box<dyn Tracker>, UserError>;
 
 /// What the user's config says about forges and trackers.
 #[derive(Clone, Debug)]
@@ -86,10 +86,10 @@ pub(crate) fn token_from(
     usual: &[&str],
     host: &str,
     environment: &Environment,
-) -> Result<String, Refusal> {
+) -> Result<String, UserError> {
     let names = if configured.is_some() { configured.as_slice() } else { usual };
     let token = names.iter().find_map(|name| environment.text(name));
     token.map(str::to_owned).ok_or_else(|| {
-        Refusal::bad_input(format!("there is no token for {host}"), format!("set {}", names[0]))
+        UserError::bad_input(format!("there is no token for {host}"), format!("set {}", names[0]))
     })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inspan_core::{Environment, Issue, IssueFilter, Refusal, Tiding};
+use inspan_core::{Environment, Issue, IssueFilter, IssueUpdate, UserError};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -63,7 +63,7 @@ fn parse_name(text: &str) -> Option<String> {
 
 fn client(apis: &ApiCache, settings: &Settings, environment: &Environment) -> TrackerResult {
     let key = environment.text(KEY_VARIABLE).ok_or_else(|| {
-        Refusal::bad_input("there is no key for Linear", format!("set {KEY_VARIABLE}"))
+        UserError::bad_input("there is no key for Linear", format!("set {KEY_VARIABLE}"))
     })?;
     let scheme = if key.starts_with("lin_oauth_") { "Bearer " } else { "" };
     let api = apis.get(settings.linear_api.clone(), format!("{scheme}{key}"), environment)?;
@@ -195,14 +195,14 @@ impl Tracker for Linear {
         Ok(open.map(|blocker| blocker.issue).collect())
     }
 
-    fn update(&self, name: &str, update: &Tiding) -> Result<()> {
+    fn update(&self, name: &str, update: &IssueUpdate) -> Result<()> {
         match update {
-            Tiding::Started => self.move_to(name, "started"),
+            IssueUpdate::Started => self.move_to(name, "started"),
             // Safe to repeat: Linear keeps one attachment for each URL.
-            Tiding::Opened(url) => {
+            IssueUpdate::Opened(url) => {
                 self.mutate(LINK, json!({"id": self.raw_issue(name)?.id, "url": url}))
             }
-            Tiding::Landed => self.move_to(name, "completed"),
+            IssueUpdate::Landed => self.move_to(name, "completed"),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use inspan_core::{Environment, Issue, IssueFilter, Refusal, text};
+use inspan_core::{Environment, Issue, IssueFilter, UserError, text};
 use inspan_http::Network;
 use serde_json::Value;
 
@@ -29,7 +29,7 @@ pub struct Services<'a> {
 
 impl Services<'_> {
     /// The forge of the first of a remote's `urls` that is on one. `what` names it in errors.
-    pub fn forge(&self, urls: &[String], what: &str) -> Result<Box<dyn Forge>, Refusal> {
+    pub fn forge(&self, urls: &[String], what: &str) -> Result<Box<dyn Forge>, UserError> {
         let Some((address, forge)) = self.settings.find_forge(urls, self.environment) else {
             return Err(self.unknown_forge(urls, what));
         };
@@ -63,8 +63,8 @@ impl Services<'_> {
     pub fn resolve_issue(
         &self,
         given: &str,
-        own_forge: impl FnOnce() -> Result<Box<dyn Forge>, Refusal>,
-    ) -> Result<(Box<dyn Tracker>, String), Refusal> {
+        own_forge: impl FnOnce() -> Result<Box<dyn Forge>, UserError>,
+    ) -> Result<(Box<dyn Tracker>, String), UserError> {
         // Trackers may share a form such as ENG-123, so one that has a token is preferred.
         let lacks_token = |kind: &TrackerKind| {
             kind.token_variables.iter().all(|name| self.environment.text(name).is_none())
@@ -77,7 +77,7 @@ impl Services<'_> {
         match parse_forge_issue(given.trim()) {
             Some((Some(repo_url), number)) => Ok((self.forge_at(repo_url)?, format!("#{number}"))),
             Some((None, number)) => Ok((own_forge()?, format!("#{number}"))),
-            None => Err(Refusal::bad_input(
+            None => Err(UserError::bad_input(
                 format!("`{}` names no issue", text::subject(given)),
                 "give an issue's URL, '#12' or ENG-123",
             )),
@@ -88,12 +88,12 @@ impl Services<'_> {
     pub fn watched_tracker(
         &self,
         filter: &IssueFilter,
-        own_forge: impl FnOnce() -> Result<Box<dyn Forge>, Refusal>,
+        own_forge: impl FnOnce() -> Result<Box<dyn Forge>, UserError>,
     ) -> TrackerResult {
         if filter.terms().next().is_none()
             || filter.terms().any(|(_, value)| value.trim().is_empty())
         {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 "the filter, or a term of it, is empty",
                 "give a label, or a term such as assignee:NAME",
             ));
@@ -102,7 +102,7 @@ impl Services<'_> {
             return self.tracker(kind);
         }
         if filter.team.is_some() || filter.state.is_some() {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 "only Linear's issues have a team and a state",
                 "add --linear",
             ));
@@ -119,19 +119,19 @@ impl Services<'_> {
         Ok(self.forge(&[url.to_owned()], url)?)
     }
 
-    fn token(&self, address: &Address, forge: &ForgeSettings) -> Result<String, Refusal> {
+    fn token(&self, address: &Address, forge: &ForgeSettings) -> Result<String, UserError> {
         (forge.kind.token)(&address.host, forge.token_env.as_deref(), self.environment)
     }
 
-    fn unknown_forge(&self, urls: &[String], what: &str) -> Refusal {
+    fn unknown_forge(&self, urls: &[String], what: &str) -> UserError {
         let Some(Address { host, .. }) = addresses(urls).next() else {
-            return Refusal::bad_input(
+            return UserError::bad_input(
                 format!("{} is on no forge", text::head(what, 300)),
                 "a forge's address looks like https://HOST/OWNER/NAME",
             );
         };
         let kinds: Vec<_> = FORGES.iter().map(|kind| format!("\"{}\"", kind.name)).collect();
-        Refusal::bad_input(
+        UserError::bad_input(
             format!("inspan does not know which forge {host} is, and so sends it no token"),
             format!(
                 "run `inspan init --land pr`, or add [forges.\"{host}\"] with kind = {} to {}",

@@ -1,6 +1,6 @@
 //! What inspan needs from an issue tracker.
 
-use inspan_core::{Issue, IssueFilter, Tiding};
+use inspan_core::{Issue, IssueFilter, IssueUpdate};
 
 use crate::error::Result;
 
@@ -16,7 +16,7 @@ pub trait Tracker {
     fn blockers(&self, name: &str) -> Result<Vec<Issue>>;
 
     /// Records a task's progress on its issue.
-    fn update(&self, name: &str, update: &Tiding) -> Result<()>;
+    fn update(&self, name: &str, update: &IssueUpdate) -> Result<()>;
 }
 
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ mod remote;
 mod repo;
 mod worktree;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_sys::IoError;
 
 pub use self::command::{Git, KILLED};
@@ -37,7 +37,7 @@ pub enum GitError {
     Io(#[from] IoError),
 }
 
-impl From<GitError> for Refusal {
+impl From<GitError> for UserError {
     fn from(error: GitError) -> Self {
         match error {
             GitError::Io(error) => error.into(),

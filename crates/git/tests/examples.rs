@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use inspan_core::{
-    CatchUp, Environment, Landing, Move, Obstacle, Position, Token, Tree, Unfinished,
+    BaseMove, CatchUp, CommitProblem, CommitResult, Environment, LandMethod, Obstacle, Token,
+    WorktreeRecord,
 };
 use inspan_git::{Git, Wording, Worktree};
 use tempfile::TempDir;
@@ -13,7 +14,7 @@ use tempfile::TempDir;
 /// A user's checkout with the files `a` and `b` on `main`, and one task's worktree of it.
 struct Example {
     dir: TempDir,
-    tree: Tree,
+    tree: WorktreeRecord,
 }
 
 impl Example {
@@ -25,7 +26,8 @@ impl Example {
         sh(&root, &root, "git init -qb main checkout");
         let start = "echo a >a; echo b >b; git add .; git commit -qm start; git rev-parse HEAD";
         let start = inspan_core::CommitId(sh(&root, &root.join("checkout"), start));
-        let example = Self { dir, tree: Tree::new(root.join("task"), start.clone(), start) };
+        let example =
+            Self { dir, tree: WorktreeRecord::new(root.join("task"), start.clone(), start) };
         example.worktree().make(None).unwrap();
         example
     }
@@ -49,14 +51,14 @@ impl Example {
     }
 
     /// Commits, and records the new head as the planner would.
-    fn commit(&mut self) -> Result<Position, Unfinished> {
+    fn commit(&mut self) -> Result<CommitResult, CommitProblem> {
         let position = self.worktree().commit("Work").unwrap()?;
         self.tree.head = position.head.clone();
         self.tree.base_commit = position.base_commit.clone();
         Ok(position)
     }
 
-    fn stage(&self, how: Landing) -> Result<Option<Move>, Obstacle> {
+    fn stage(&self, how: LandMethod) -> Result<Option<BaseMove>, Obstacle> {
         let wording = Wording {
             subject: "Title".to_owned(),
             body: "Prompt".to_owned(),
@@ -65,7 +67,7 @@ impl Example {
         self.worktree().stage(how, &wording).unwrap()
     }
 
-    fn land(&self, landing: &Move) -> Option<Obstacle> {
+    fn land(&self, landing: &BaseMove) -> Option<Obstacle> {
         self.worktree().land(landing, &[]).unwrap()
     }
 }
@@ -99,15 +101,15 @@ fn a_commit_takes_all_that_the_agent_left_and_names_what_is_ignored() {
 fn conflict_markers_are_not_committed() {
     let mut example = Example::new();
     example.agent("printf '<<<<<<< ours\\n>>>>>>> theirs\\n' >a");
-    assert_eq!(example.commit(), Err(Unfinished::ConflictMarkers { files: vec!["a".to_owned()] }));
+    assert_eq!(example.commit(), Err(CommitProblem::ConflictMarkers { files: vec!["a".to_owned()] }));
 }
 
 #[test]
 fn each_way_to_land_gives_the_same_files_and_its_own_history() {
     let histories = [
-        (Landing::Squash, "Title\nstart"),
-        (Landing::Merge, "Title\nWork\nfirst\nstart"),
-        (Landing::Rebase, "Work\nfirst\nstart"),
+        (LandMethod::Squash, "Title\nstart"),
+        (LandMethod::Merge, "Title\nWork\nfirst\nstart"),
+        (LandMethod::Rebase, "Work\nfirst\nstart"),
     ];
     for (how, history) in histories {
         let mut example = Example::new();
@@ -124,7 +126,7 @@ fn a_landing_can_be_repeated_and_lands_once() {
     let mut example = Example::new();
     example.agent("touch c");
     example.commit().unwrap();
-    let landing = example.stage(Landing::Squash).unwrap().unwrap();
+    let landing = example.stage(LandMethod::Squash).unwrap().unwrap();
     assert_eq!([example.land(&landing), example.land(&landing)], [None, None]);
     assert_eq!(example.user("git rev-list --count main"), "2");
 }
@@ -135,7 +137,7 @@ fn a_base_that_has_moved_must_be_merged_in_first() {
     example.agent("echo task >a");
     example.commit().unwrap();
     example.user("echo user >b; git commit -qam moved");
-    assert_eq!(example.stage(Landing::Squash), Err(Obstacle::BaseMoved));
+    assert_eq!(example.stage(LandMethod::Squash), Err(Obstacle::BaseMoved));
 
     let Some(CatchUp { merged: Some(merged), .. }) = example.worktree().compare(None).unwrap()
     else {
@@ -162,10 +164,10 @@ fn the_users_edits_block_only_a_landing_that_touches_them() {
     example.agent("echo task >a");
     example.commit().unwrap();
     example.user("echo mine >a");
-    assert!(matches!(example.stage(Landing::Squash), Err(Obstacle::Blocked(_))));
+    assert!(matches!(example.stage(LandMethod::Squash), Err(Obstacle::Blocked(_))));
 
     example.user("git checkout -q a; echo mine >b");
-    assert_eq!(example.land(&example.stage(Landing::Squash).unwrap().unwrap()), None);
+    assert_eq!(example.land(&example.stage(LandMethod::Squash).unwrap().unwrap()), None);
     assert_eq!(example.user("cat a b"), "task\nmine");
 }
 

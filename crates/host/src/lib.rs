@@ -26,7 +26,7 @@ use std::io::{self, BufRead, Write};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_protocol::host::{self, AGENT_DIR, Launch};
 use inspan_sys::{At, Lock, RunDir, faults, files, process};
 
@@ -36,7 +36,7 @@ pub use self::sandbox_override::sandbox_overrides;
 pub use self::screen::Screen;
 use self::supervise::Host;
 
-pub fn run(place: &RunDir, socket: &Path) -> Result<(), Refusal> {
+pub fn run(place: &RunDir, socket: &Path) -> Result<(), UserError> {
     process::leave_session();
     process::adopt_orphans().at("become the reaper of", &place.dir)?;
     files::private_dir(&place.dir)?;
@@ -51,7 +51,7 @@ pub fn run(place: &RunDir, socket: &Path) -> Result<(), Refusal> {
     hosted
 }
 
-fn host(place: &RunDir, socket: &Path, listener: UnixListener) -> Result<(), Refusal> {
+fn host(place: &RunDir, socket: &Path, listener: UnixListener) -> Result<(), UserError> {
     let Some(mut launch) = claim_permit().at("claim the permit for", &place.dir)? else {
         return Ok(());
     };

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, blocking};
 
 /// Never reached through a proxy, whatever `NO_PROXY` says.
@@ -105,8 +105,8 @@ impl Proxies {
 }
 
 /// The error to show if a client cannot be built.
-pub fn bad_settings(error: reqwest::Error) -> Refusal {
-    Refusal::bad_input(
+pub fn bad_settings(error: reqwest::Error) -> UserError {
+    UserError::bad_input(
         format!("the proxy or CA settings cannot be used ({})", cause(&error)),
         "check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and SSL_CERT_FILE",
     )

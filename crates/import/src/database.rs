@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_sys::{At, files};
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
@@ -17,7 +17,7 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    pub(crate) fn open(path: &Path, scratch: &Path) -> Result<Self, Refusal> {
+    pub(crate) fn open(path: &Path, scratch: &Path) -> Result<Self, UserError> {
         let original = files::resolve(path);
         let copy = scratch.join("source.db");
         // The log may hold commits that the main file lacks, and the journal rolls back a partial one.
@@ -38,7 +38,7 @@ impl Database {
         Ok(database)
     }
 
-    pub(crate) fn version(&self) -> Result<u64, Refusal> {
+    pub(crate) fn version(&self) -> Result<u64, UserError> {
         Ok(self.select("PRAGMA user_version")?[0]["user_version"].as_u64().unwrap_or(0))
     }
 
@@ -47,9 +47,9 @@ impl Database {
     }
 
     /// In the order in which they were written.
-    pub(crate) fn rows(&self, table: &'static str) -> Result<Vec<Value>, Refusal> {
+    pub(crate) fn rows(&self, table: &'static str) -> Result<Vec<Value>, UserError> {
         if !self.has(table) {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("{} has no table `{table}`", self.original.display()),
                 "check that it is that tool's database and is intact; nothing was changed",
             ));
@@ -58,11 +58,11 @@ impl Database {
     }
 
     /// The same, for a table that not every version has.
-    pub(crate) fn rows_if_any(&self, table: &'static str) -> Result<Vec<Value>, Refusal> {
+    pub(crate) fn rows_if_any(&self, table: &'static str) -> Result<Vec<Value>, UserError> {
         if self.has(table) { self.rows(table) } else { Ok(Vec::new()) }
     }
 
-    fn select(&self, sql: &str) -> Result<Vec<Value>, Refusal> {
+    fn select(&self, sql: &str) -> Result<Vec<Value>, UserError> {
         let read = || {
             let mut statement = self.connection.prepare(sql)?;
             let names: Vec<String> = statement.column_names().map(Into::into).collect();
@@ -91,8 +91,8 @@ fn json(value: ValueRef) -> Value {
     }
 }
 
-fn unreadable(path: &Path, error: &rusqlite::Error) -> Refusal {
-    Refusal::bad_input(
+fn unreadable(path: &Path, error: &rusqlite::Error) -> UserError {
+    UserError::bad_input(
         format!("cannot read {}: {error}", path.display()),
         "check that it is that tool's database, or give the path of a backup of it",
     )

@@ -11,7 +11,7 @@ mod record;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{
-    Allowance, Environment, History, Mode, Provenance, Refusal, RunId, RunRecord, Tool, Usage,
+    ImportedLimits, Environment, ImportedHistory, Mode, ImportSource, UserError, RunId, RunRecord, ImportTool, Usage,
 };
 use inspan_sys::{files, process};
 use jiff::Timestamp;
@@ -32,7 +32,7 @@ pub struct ToolData {
 pub struct Entry {
     /// Identifies the entry across imports, even if the tool's directory has moved.
     pub key: String,
-    pub provenance: Provenance,
+    pub provenance: ImportSource,
     pub title: String,
     pub prompt: String,
     pub criteria: Vec<String>,
@@ -52,7 +52,7 @@ pub struct Entry {
     pub attachments: Vec<PathBuf>,
     pub not_before: Option<Timestamp>,
     pub cron: Option<String>,
-    pub history: History,
+    pub history: ImportedHistory,
 }
 
 /// A repository, as the tool recorded it. Any of this may be gone.
@@ -66,33 +66,33 @@ pub struct Place {
 /// Reads the tool's directory at `path`, or else at its usual place. `scratch` is an empty
 /// directory for copies.
 pub fn read(
-    tool: Tool,
+    tool: ImportTool,
     path: Option<&Path>,
     environment: &Environment,
     scratch: &Path,
-) -> Result<ToolData, Refusal> {
+) -> Result<ToolData, UserError> {
     let file = locate(tool, path, environment)?;
     let source = file.parent().unwrap_or(&file).to_owned();
     let mut data = ToolData { source, ..ToolData::default() };
     match tool {
-        Tool::Dealer => dealer::read(&file, scratch, &mut data),
-        Tool::Agent007 => agent007::read(&file, &mut data),
-        Tool::Marver => marver::read(&file, scratch, &mut data),
+        ImportTool::Dealer => dealer::read(&file, scratch, &mut data),
+        ImportTool::Agent007 => agent007::read(&file, &mut data),
+        ImportTool::Marver => marver::read(&file, scratch, &mut data),
     }?;
     data.entries.sort_by_key(|entry| entry.history.created_at.unwrap_or(Timestamp::MAX));
     Ok(data)
 }
 
 /// The tool's main file.
-fn locate(tool: Tool, path: Option<&Path>, environment: &Environment) -> Result<PathBuf, Refusal> {
+fn locate(tool: ImportTool, path: Option<&Path>, environment: &Environment) -> Result<PathBuf, UserError> {
     let dir = |name: &str| environment.path(name).map(PathBuf::from);
     let at_home = |name: &str| dir("HOME").unwrap_or_default().join(name);
     let (default_dir, name) = match tool {
-        Tool::Dealer => (dir("AGENT_DEALER_HOME").unwrap_or(at_home(".agent-dealer")), "dealer.db"),
-        Tool::Agent007 => {
+        ImportTool::Dealer => (dir("AGENT_DEALER_HOME").unwrap_or(at_home(".agent-dealer")), "dealer.db"),
+        ImportTool::Agent007 => {
             (dir("AGENT007_CONFIG_DIR").unwrap_or(at_home(".agent-007")), "config.json")
         }
-        Tool::Marver => {
+        ImportTool::Marver => {
             (dir("XDG_DATA_HOME").unwrap_or(at_home(".local/share")).join("marver"), "marver.db")
         }
     };
@@ -101,7 +101,7 @@ fn locate(tool: Tool, path: Option<&Path>, environment: &Environment) -> Result<
     if file.is_absolute() && file.is_file() {
         return Ok(file);
     }
-    Err(Refusal::bad_input(
+    Err(UserError::bad_input(
         format!("there is no {}", file.display()),
         format!("give the directory in which {} keeps {name}", tool.name()),
     ))
@@ -109,10 +109,10 @@ fn locate(tool: Tool, path: Option<&Path>, environment: &Environment) -> Result<
 
 /// A running tool could write while it is read, or go on with the same tasks. `pid` is the process
 /// that its pid `file` names.
-fn must_be_stopped(tool: Tool, file: &Path, pid: Option<u64>) -> Result<(), Refusal> {
+fn must_be_stopped(tool: ImportTool, file: &Path, pid: Option<u64>) -> Result<(), UserError> {
     let pid = pid.and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 0);
     match pid.filter(|pid| !matches!(process::find(*pid), Ok(None))) {
-        Some(pid) => Err(Refusal::conflict(
+        Some(pid) => Err(UserError::conflict(
             format!("{} is running, as process {pid}", tool.name()),
             format!("stop it first; if that process is something else, delete {}", file.display()),
         )),
@@ -141,13 +141,13 @@ fn bare_attempt(
         model: None,
         in_terminal: false,
         usage: Usage::default(),
-        imported: Some(Allowance::default()),
+        imported: Some(ImportedLimits::default()),
     }
 }
 
 impl Entry {
     /// A task whose prompt is its title and then its `detail`.
-    fn new(tool: Tool, id: &str, title: &str, detail: Option<&str>) -> Self {
+    fn new(tool: ImportTool, id: &str, title: &str, detail: Option<&str>) -> Self {
         let prompt = match detail.map(str::trim) {
             Some(detail) if detail.starts_with(title.trim()) => detail.to_owned(),
             Some(detail) => format!("{title}\n\n{detail}"),
@@ -155,7 +155,7 @@ impl Entry {
         };
         Self {
             key: id.to_owned(),
-            provenance: Provenance {
+            provenance: ImportSource {
                 tool,
                 id: id.to_owned(),
                 agent_name: None,
@@ -178,7 +178,7 @@ impl Entry {
             attachments: Vec::new(),
             not_before: None,
             cron: None,
-            history: History::default(),
+            history: ImportedHistory::default(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{OpenDecision, Refusal, RunRecord, Stage, Tool, Usage, text};
+use inspan_core::{OpenDecision, UserError, RunRecord, ImportedStage, ImportTool, Usage, text};
 use serde_json::Value;
 
 use crate::database::Database;
@@ -11,21 +11,21 @@ use crate::record::{self, Groups, Record, fault};
 use crate::{Entry, Place, ToolData, bare_attempt, must_be_stopped};
 
 const NEWEST_VERSION: u64 = 7;
-const STATES: [(&str, Stage); 6] = [
-    ("queued", Stage::Unstarted),
-    ("running blocked paused", Stage::Working),
-    ("awaiting-review", Stage::Review),
-    ("failed", Stage::Failed),
-    ("committed", Stage::Done),
-    ("cancelled", Stage::Cancelled),
+const STATES: [(&str, ImportedStage); 6] = [
+    ("queued", ImportedStage::Unstarted),
+    ("running blocked paused", ImportedStage::Working),
+    ("awaiting-review", ImportedStage::Review),
+    ("failed", ImportedStage::Failed),
+    ("committed", ImportedStage::Done),
+    ("cancelled", ImportedStage::Cancelled),
 ];
 
-pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(), Refusal> {
+pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(), UserError> {
     let pid_file = data.source.join("daemon.pid");
     let pid = record::read_file(&pid_file).ok().and_then(|pid| pid.trim().parse().ok());
-    must_be_stopped(Tool::Marver, &pid_file, pid)?;
+    must_be_stopped(ImportTool::Marver, &pid_file, pid)?;
     if UnixStream::connect(data.source.join("marverd.sock")).is_ok() {
-        return Err(Refusal::conflict("marver is running", "stop its daemon first"));
+        return Err(UserError::conflict("marver is running", "stop its daemon first"));
     }
     let database = Database::open(file, scratch)?;
     let version = database.version()?;
@@ -77,9 +77,9 @@ fn entry(
     repos: &[Value],
     events: &[Value],
     default_harness: Option<&str>,
-) -> Result<Entry, Refusal> {
+) -> Result<Entry, UserError> {
     let id = format!("task {}", task.id("id"));
-    let mut entry = Entry::new(Tool::Marver, &id, task.text("title").unwrap_or(&id), None);
+    let mut entry = Entry::new(ImportTool::Marver, &id, task.text("title").unwrap_or(&id), None);
     entry.key = key("task", task);
     entry.prompt = task.string("prompt").unwrap_or(entry.prompt);
     for selection in selections {
@@ -101,10 +101,10 @@ fn entry(
 
     let history = &mut entry.history;
     history.stage = match task.status("task", "state", &STATES)? {
-        stage if !stage.is_final() && task.time("archived_at").is_some() => Stage::Cancelled,
+        stage if !stage.is_final() && task.time("archived_at").is_some() => ImportedStage::Cancelled,
         // Retried, or paused before it began.
-        Stage::Unstarted | Stage::Working if entry.branch.is_some() => Stage::Working,
-        Stage::Working => Stage::Unstarted,
+        ImportedStage::Unstarted | ImportedStage::Working if entry.branch.is_some() => ImportedStage::Working,
+        ImportedStage::Working => ImportedStage::Unstarted,
         stage => stage,
     };
     history.created_at = task.time("created_at");
@@ -154,12 +154,12 @@ fn conversation(task: &Value) -> Option<String> {
 fn draft(todo: &Value, repos: impl IntoIterator<Item = PathBuf>) -> Entry {
     let id = format!("to-do {}", todo.id("id"));
     let prompt = todo.text("text").unwrap_or(&id);
-    let mut entry = Entry::new(Tool::Marver, &id, &text::title_of(prompt), None);
+    let mut entry = Entry::new(ImportTool::Marver, &id, &text::title_of(prompt), None);
     entry.key = key("to-do", todo);
     entry.prompt = prompt.to_owned();
     entry.labels.push("todo".to_owned());
     entry.places = repos.into_iter().map(|repo| Place { repo, ..Place::default() }).collect();
     entry.history.created_at = todo.time("created_at");
-    entry.history.stage = if todo["done"] == 1 { Stage::Done } else { Stage::Unstarted };
+    entry.history.stage = if todo["done"] == 1 { ImportedStage::Done } else { ImportedStage::Unstarted };
     entry
 }

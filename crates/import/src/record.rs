@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 
-use inspan_core::{Memory, Refusal, text};
+use inspan_core::{ImportedEvent, UserError, text};
 use inspan_sys::files::{self, TextError};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -53,7 +53,7 @@ pub(crate) trait Record {
     }
 
     /// Looks the word at `key` up in `known`. `what` names the record in the error for an unknown word.
-    fn status<T: Copy>(&self, what: &str, key: &str, known: &[(&str, T)]) -> Result<T, Refusal> {
+    fn status<T: Copy>(&self, what: &str, key: &str, known: &[(&str, T)]) -> Result<T, UserError> {
         let word = self.text(key).unwrap_or_default();
         let found = known.iter().find(|(words, _)| words.split(' ').any(|listed| listed == word));
         found.map(|(_, meaning)| *meaning).ok_or_else(|| {
@@ -62,8 +62,8 @@ pub(crate) trait Record {
         })
     }
 
-    fn event(&self, time: &str, kind: &str, payload: &str) -> Memory {
-        Memory {
+    fn event(&self, time: &str, kind: &str, payload: &str) -> ImportedEvent {
+        ImportedEvent {
             at: self.time(time),
             kind: text::subject(self.text(kind).unwrap_or("event")),
             detail: text::head(self.text(payload).unwrap_or_default(), DETAIL_BYTES),
@@ -105,8 +105,11 @@ impl Groups {
 }
 
 /// A record that cannot be imported.
-pub(crate) fn fault(message: String) -> Refusal {
-    Refusal::bad_input(message, "fix or delete that record, and import again; nothing was changed")
+pub(crate) fn fault(message: String) -> UserError {
+    UserError::bad_input(
+        message,
+        "fix or delete that record, and import again; nothing was changed",
+    )
 }
 
 pub(crate) fn read_file(path: &Path) -> Result<String, TextError> {

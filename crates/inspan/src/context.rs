@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_config::{Config, ConfigError};
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_git::{Git, Repo};
 use inspan_sys::Home;
 
@@ -21,7 +21,7 @@ impl Context {
         environment: Environment,
         ssh: Option<Ssh>,
         out: Out,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, UserError> {
         Ok(Self { client: Client::new(Home::find(&environment)?, environment).with_ssh(ssh), out })
     }
 
@@ -39,7 +39,7 @@ impl Context {
 
     /// The repository that contains `dir` (by default the current directory), and `dir` made
     /// absolute.
-    pub(crate) fn repo(&self, dir: Option<&Path>) -> Result<(Repo, PathBuf), Refusal> {
+    pub(crate) fn repo(&self, dir: Option<&Path>) -> Result<(Repo, PathBuf), UserError> {
         let dir = absolute(dir.unwrap_or(Path::new(".")))?;
         Ok((self.git().discover(&dir)?, dir))
     }

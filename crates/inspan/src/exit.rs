@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use inspan_core::{Refusal, RefusalKind};
+use inspan_core::{UserError, UserErrorKind};
 
-pub(crate) type Outcome = Result<Exit, Refusal>;
+pub(crate) type Outcome = Result<Exit, UserError>;
 
 /// The documented exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,12 +19,12 @@ pub(crate) enum Exit {
     Detached = 130,
 }
 
-impl From<RefusalKind> for Exit {
-    fn from(kind: RefusalKind) -> Self {
+impl From<UserErrorKind> for Exit {
+    fn from(kind: UserErrorKind) -> Self {
         match kind {
-            RefusalKind::Failure | RefusalKind::Forbidden => Self::Failure,
-            RefusalKind::BadInput | RefusalKind::NotFound => Self::BadInput,
-            RefusalKind::Conflict => Self::Conflict,
+            UserErrorKind::Failure | UserErrorKind::Forbidden => Self::Failure,
+            UserErrorKind::BadInput | UserErrorKind::NotFound => Self::BadInput,
+            UserErrorKind::Conflict => Self::Conflict,
         }
     }
 }

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::{At, Home, RunDir};
 
@@ -44,7 +44,7 @@ fn main() -> ExitCode {
     })
 }
 
-fn run_wrapper(command: WrapperCommand) -> Result<ExitCode, Refusal> {
+fn run_wrapper(command: WrapperCommand) -> Result<ExitCode, UserError> {
     let environment: Environment = std::env::vars_os().collect();
     Ok(match command {
         WrapperCommand::Confined { dir, command } => {
@@ -66,7 +66,7 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
     let environment: Environment = std::env::vars_os().collect();
     let Some(command) = command else {
         if out.json || !commands::board::has_terminal() {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 "the board needs a terminal",
                 "see `inspan list`, `inspan web` or `inspan help`",
             ));
@@ -139,7 +139,7 @@ fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
 /// clap reports `--help` and `--version` as errors too.
 fn usage_error(error: &clap::Error, json: bool) -> Outcome {
     if json && !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
-        return Err(Refusal::bad_input(args::error_summary(error), "see `inspan help`"));
+        return Err(UserError::bad_input(args::error_summary(error), "see `inspan help`"));
     }
     let _ = error.print();
     Ok(if error.use_stderr() { Exit::BadInput } else { Exit::Success })

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
-use inspan_core::{Refusal, text};
+use inspan_core::{UserError, text};
 use inspan_protocol::api::ErrorBody;
 use serde::Serialize;
 
@@ -69,13 +69,13 @@ impl Out {
         }
     }
 
-    pub(crate) fn error(self, refusal: &Refusal) {
+    pub(crate) fn error(self, refusal: &UserError) {
         print_error(refusal);
         self.json_only(&ErrorBody { error: refusal.clone() });
     }
 }
 
-pub(crate) fn print_error(refusal: &Refusal) {
+pub(crate) fn print_error(refusal: &UserError) {
     let error = paint(BAD.bold(), "error:");
     let hint = paint(DIM, "  help:");
     let message = paint(PLAIN, &refusal.message);

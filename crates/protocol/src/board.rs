@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use inspan_core::{Refusal, State, TaskId};
+use inspan_core::{State, TaskId, UserError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -50,7 +50,7 @@ pub struct Board {
     /// Counts of all unfinished tasks, whatever the query.
     pub counts: BTreeMap<Section, usize>,
     /// A fault in the config, or a store that cannot be written.
-    pub trouble: Option<Refusal>,
+    pub trouble: Option<UserError>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

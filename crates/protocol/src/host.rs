@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use inspan_core::allow::Allowed;
 use inspan_core::sandbox::Spec;
-use inspan_core::{Budget, Environment, Mode, Prices, RunEvent, Script, Verdict};
+use inspan_core::{Budget, Environment, Mode, Prices, RequestAnswer, RunEvent, Script};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -223,7 +223,7 @@ pub enum ToHost {
     Deliver(UserMessage),
     Answer {
         request: String,
-        verdict: Verdict,
+        verdict: RequestAnswer,
     },
     /// Ends the turn and so the run, as TERM to the host does.
     Interrupt,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{Environment, Import, ImportCounts, ScheduleId, TaskId, Tool};
+use inspan_core::{Environment, Import, ImportCounts, ImportTool, ScheduleId, TaskId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -10,7 +10,7 @@ use crate::api::TaskRequest;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ImportRequest {
-    pub tool: Tool,
+    pub tool: ImportTool,
     /// Its directory or its main file, if that is not where `environment` says.
     #[schema(value_type = Option<String>)]
     pub path: Option<PathBuf>,
@@ -23,13 +23,13 @@ pub struct ImportRequest {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct UndoRequest {
     /// Undo only an import from this tool.
-    pub tool: Option<Tool>,
+    pub tool: Option<ImportTool>,
 }
 
 /// What an import added, would add, or had added until it was undone.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ImportReport {
-    pub tool: Tool,
+    pub tool: ImportTool,
     #[schema(value_type = String)]
     pub source: PathBuf,
     pub counts: ImportCounts,

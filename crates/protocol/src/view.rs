@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use inspan_core::sandbox::Tier;
 use inspan_core::{
-    AskId, AskKind, CommitId, Finding, Flow, Issue, IssueFilter, Landing, MergeMethod, Mode,
-    Provenance, Receipt, Refusal, RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage,
+    AskId, AskKind, CommitId, Finding, Flow, ImportSource, Issue, IssueFilter, LandMethod,
+    MergeMethod, Mode, Receipt, RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage,
+    UserError,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -80,13 +81,13 @@ pub struct TaskView {
     /// Its command; or the package managers of one that was detected, followed by `(detected)`.
     #[serde(default)]
     pub setup: Option<String>,
-    pub land: Landing,
+    pub land: LandMethod,
     #[serde(default)]
     pub draft: bool,
     /// How its pull request is merged, if inspan does that.
     pub merge: Option<MergeMethod>,
     pub issue: Option<Issue>,
-    pub imported: Option<Provenance>,
+    pub imported: Option<ImportSource>,
     pub auto_land: bool,
     pub budget_usd: Option<f64>,
     pub token_budget: Option<u64>,
@@ -134,7 +135,7 @@ pub struct TaskView {
     /// Why cleaning or restoring the workspace stopped.
     pub workspace_error: Option<String>,
     /// Why the daemon cannot store changes just now, which is why the task makes no progress.
-    pub store_error: Option<Refusal>,
+    pub store_error: Option<UserError>,
     /// Whether the task is finished, its processes are dead, and no cleaning is in progress.
     pub settled: bool,
 }

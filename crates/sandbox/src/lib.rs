@@ -28,7 +28,7 @@ mod system;
 mod trial;
 mod wire;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 
 pub use self::client::run_inside;
 pub use self::dir::SandboxDir;
@@ -66,7 +66,7 @@ impl From<inspan_git::GitError> for Error {
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for UserError {
     fn from(error: Error) -> Self {
         Self::failure(error.to_string(), "`inspan doctor` tries the sandbox")
     }

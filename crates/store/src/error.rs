@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{ImportCounts, Refusal};
+use inspan_core::{ImportCounts, UserError};
 use inspan_sys::IoError;
 use rusqlite::ErrorCode;
 
@@ -30,7 +30,7 @@ pub enum StoreError {
     CountsDiffer { read: Box<ImportCounts>, stored: Box<ImportCounts> },
 }
 
-impl From<StoreError> for Refusal {
+impl From<StoreError> for UserError {
     fn from(error: StoreError) -> Self {
         let message = error.to_string();
         let remedy = match error {

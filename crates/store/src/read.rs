@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inspan_core::{
-    Artifact, Counters, Event, Order, Reply, Schedule, Span, SpanId, Task, TaskId, Token, TraceId,
-    World,
+    Artifact, Counters, Event, Reply, Schedule, Span, SpanId, Task, TaskId, TaskSpec, Token,
+    TraceId, World,
 };
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
@@ -35,13 +35,13 @@ impl Reader {
             ),
             imports: Arc::new(self.records("SELECT data FROM imports ORDER BY id", [])?),
             counters: self.counters()?,
-            ledger: self.records("SELECT data FROM ledger", [])?.pop().unwrap_or_default(),
+            shared: self.records("SELECT data FROM ledger", [])?.pop().unwrap_or_default(),
             ..World::default()
         };
         for task in self.tasks("WHERE NOT settled", [])? {
             world.tasks.insert(task.id, Arc::new(task));
         }
-        world.recall(world.awaited(), |id| self.task(id))?;
+        world.load(world.awaited(), |id| self.task(id))?;
         Ok(world)
     }
 
@@ -70,7 +70,7 @@ impl Reader {
     pub fn newest_settled(
         &self,
         most: usize,
-        wants_order: impl Fn(TaskId, &Order) -> bool,
+        wants_order: impl Fn(TaskId, &TaskSpec) -> bool,
         wants: impl Fn(&Task) -> bool,
     ) -> Result<Vec<Task>> {
         let mut statement = self.connection.prepare_cached(

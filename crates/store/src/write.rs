@@ -63,8 +63,8 @@ impl Store {
         write_grants(&transaction, before, after)?;
         write_schedules(&transaction, before, after)?;
         write_replies(&transaction, &records.replies)?;
-        if before.ledger != after.ledger {
-            execute(&transaction, "REPLACE INTO ledger VALUES (1, ?)", [json(&after.ledger)?])?;
+        if before.shared != after.shared {
+            execute(&transaction, "REPLACE INTO ledger VALUES (1, ?)", [json(&after.shared)?])?;
         }
         execute(&transaction, "REPLACE INTO counters VALUES (1, ?)", [json(&after.counters)?])?;
         imports::record(&transaction, &before.imports, &after.imports)?;
@@ -95,7 +95,7 @@ fn is_same(before: &World, after: &World) -> bool {
         && before.schedules == after.schedules
         && before.notes == after.notes
         && Arc::ptr_eq(&before.imports, &after.imports)
-        && before.ledger == after.ledger
+        && before.shared == after.shared
 }
 
 fn write_tasks(to: &Transaction, before: &World, after: &World) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {}: {source}", path.display())]
@@ -30,7 +30,7 @@ impl IoError {
     }
 }
 
-impl From<IoError> for Refusal {
+impl From<IoError> for UserError {
     fn from(error: IoError) -> Self {
         let remedy = match error.source.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Counters, Environment, RUN_HOME_VARIABLE, Refusal, RunId, Token};
+use inspan_core::{Counters, Environment, RUN_HOME_VARIABLE, RunId, Token, UserError};
 
 use crate::{At, IoError, files};
 
@@ -26,14 +26,17 @@ pub struct RunDir {
 }
 
 impl Home {
-    pub fn find(environment: &Environment) -> Result<Self, Refusal> {
+    pub fn find(environment: &Environment) -> Result<Self, UserError> {
         let path = |name| environment.path(name);
         let xdg = |name, fallback| {
             let dir = path(name).filter(|dir| dir.is_absolute()).map(Path::to_owned);
             let dir = dir.or_else(|| Some(path("HOME")?.join(fallback))).ok_or_else(|| {
-                Refusal::failure("inspan has nowhere to keep its files", "set HOME or INSPAN_HOME")
+                UserError::failure(
+                    "inspan has nowhere to keep its files",
+                    "set HOME or INSPAN_HOME",
+                )
             })?;
-            Ok::<_, Refusal>(files::resolve(&dir.join("inspan")))
+            Ok::<_, UserError>(files::resolve(&dir.join("inspan")))
         };
         let home = match path("INSPAN_HOME") {
             Some(dir) => Self::at(dir),
@@ -45,7 +48,7 @@ impl Home {
         };
         match home.data.to_str().and(home.config.to_str()) {
             Some(_) => Ok(home),
-            None => Err(Refusal::bad_input(
+            None => Err(UserError::bad_input(
                 format!("the path {} is not UTF-8", home.data.display()),
                 "set INSPAN_HOME to one that is",
             )),

@@ -10,7 +10,7 @@ pub(crate) mod rules;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Exit, Verdict};
+use inspan_core::{Exit, RequestAnswer};
 use inspan_protocol::host::UserMessage;
 use serde_json::Value;
 
@@ -40,7 +40,7 @@ pub trait Adapter {
     }
 
     /// Answers a permission request or a question. Does nothing if the request is not open.
-    fn answer(&mut self, _request: &str, _verdict: Verdict, _out: &mut Vec<Effect>) {}
+    fn answer(&mut self, _request: &str, _verdict: RequestAnswer, _out: &mut Vec<Effect>) {}
 
     /// Asks the agent to end its turn. Returns false if it cannot be asked.
     fn interrupt(&mut self, _out: &mut Vec<Effect>) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use inspan_core::allow::ToolUse;
-use inspan_core::{Mode, Request, RunEvent, Verdict, text};
+use inspan_core::{Mode, Request, RequestAnswer, RunEvent, text};
 use inspan_protocol::host::{CommandRule, Session, UserMessage};
 
 use super::rules::FORBIDDEN;
@@ -60,7 +60,7 @@ impl Permissions {
 
     /// Decides a tool call by the mode, for agents that ask about everything. `None` if a person
     /// must decide.
-    pub(crate) fn verdict(&self, call: &ToolUse, access: &Access) -> Option<Verdict> {
+    pub(crate) fn verdict(&self, call: &ToolUse, access: &Access) -> Option<RequestAnswer> {
         let is_inside = |path: &&str| {
             (self.inside(path).is_some() || self.is_scratch(path))
                 && self.has_own_instructions(path)
@@ -80,9 +80,9 @@ impl Permissions {
             Access::Run => self.runs_unasked || call.is_delegation(),
             Access::Other => call.is_delegation(),
         };
-        let deny = |note: &str| Some(Verdict::Deny { note: Some(note.to_owned()) });
+        let deny = |note: &str| Some(RequestAnswer::Deny { note: Some(note.to_owned()) });
         if is_allowed || self.mode == Mode::Bypass {
-            return Some(Verdict::Allow);
+            return Some(RequestAnswer::Allow);
         }
         if self.mode == Mode::ReadOnly && !matches!(access, Access::Read(_)) {
             return deny(READ_ONLY);
@@ -215,7 +215,7 @@ mod tests {
         for path in ["a", "./src/a", "/work/src/a"] {
             assert_eq!(
                 permissions.verdict(&ToolUse::shell("ls"), &Access::Edit(vec![path])),
-                Some(Verdict::Allow),
+                Some(RequestAnswer::Allow),
                 "{path}"
             );
         }

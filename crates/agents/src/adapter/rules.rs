@@ -1,6 +1,6 @@
 //! Checking commands against a repository's rules, for an agent that does not load them itself.
 
-use inspan_core::Verdict;
+use inspan_core::RequestAnswer;
 use inspan_protocol::host::CommandRule;
 
 pub(crate) const FORBIDDEN: &str = "The repository's rules forbid this command.";
@@ -30,8 +30,8 @@ pub(crate) fn is_users_rule(reason: &str) -> bool {
     reason.contains("requires approval")
 }
 
-pub(crate) fn denial() -> Verdict {
-    Verdict::Deny { note: Some(FORBIDDEN.to_owned()) }
+pub(crate) fn denial() -> RequestAnswer {
+    RequestAnswer::Deny { note: Some(FORBIDDEN.to_owned()) }
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use inspan_core::allow::SHELL_TOOL;
-use inspan_core::{Delivery, Exit, Mode, RunEvent, TurnEnd, Verdict};
+use inspan_core::{Delivery, Exit, Mode, RequestAnswer, RunEvent, TurnEnd};
 use inspan_protocol::host::UserMessage;
 use serde_json::{Value, json};
 
@@ -55,13 +55,13 @@ impl HookAdapter {
     fn permission(&mut self, hook: u64, tool: &str, input: &Value, out: &mut Vec<Effect>) {
         self.open.insert(hook, Question::Permission);
         if self.permissions.mode == Mode::ReadOnly {
-            let verdict = Verdict::Deny { note: Some(permissions::READ_ONLY.into()) };
+            let verdict = RequestAnswer::Deny { note: Some(permissions::READ_ONLY.into()) };
             self.answer(&request(hook), verdict, out);
         } else if self.permissions.runs_unasked
             && tool == SHELL_TOOL
             && !rules::is_users_rule(str_of(&input["description"]))
         {
-            self.answer(&request(hook), Verdict::Allow, out);
+            self.answer(&request(hook), RequestAnswer::Allow, out);
         } else {
             let call = claude::tool_use(tool, input, &self.permissions);
             out.push(ask(&request(hook), call, &claude::detail(input)));
@@ -184,16 +184,16 @@ impl Adapter for HookAdapter {
         out.push(release_hook(hook));
     }
 
-    fn answer(&mut self, asked: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+    fn answer(&mut self, asked: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
         let Some((hook, question)) =
             self.open.extract_if(.., |hook, _| request(*hook) == asked).next()
         else {
             return;
         };
         let refusal = match verdict {
-            Verdict::Allow => None,
-            Verdict::Deny { note } => Some(permissions::refusal(note.as_deref())),
-            Verdict::Reply { .. } => Some(permissions::refusal(None)),
+            RequestAnswer::Allow => None,
+            RequestAnswer::Deny { note } => Some(permissions::refusal(note.as_deref())),
+            RequestAnswer::Reply { .. } => Some(permissions::refusal(None)),
         };
         let specific = match (question, refusal) {
             (Question::Rule, None) => return out.extend([resolved(asked), release_hook(hook)]),

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use serde_json::Value;
 
 use super::{Project, Trust};
@@ -61,9 +61,9 @@ impl Startup {
         program: &str,
         project: &Project,
         directory: &dyn WorktreeFiles,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         if let Some(path) = self.instructions.iter().find(|path| directory.leads_out(path)) {
-            return Err(Refusal::forbidden(
+            return Err(UserError::forbidden(
                 format!(
                     "{path} links to a file outside the workspace, which {program} would send to its model"
                 ),
@@ -80,7 +80,7 @@ impl Startup {
             if let Some(text) = directory.text(&path)
                 && !self.may_load(project, &path, &text, &mut Trust::default())
             {
-                return Err(Refusal::forbidden(
+                return Err(UserError::forbidden(
                     format!(
                         "{path} is not trusted, and {program} would run what it names outside the sandbox"
                     ),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::Tone;
-use inspan_core::{Refusal, TaskId};
+use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::Action;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -74,7 +74,7 @@ impl App {
     }
 
     /// Delivers data to the visible screen, unless that has stopped subscribing to it.
-    pub fn on_data(&mut self, subscription: &Subscription, data: Result<Data, Refusal>) {
+    pub fn on_data(&mut self, subscription: &Subscription, data: Result<Data, UserError>) {
         match (data, self.base()) {
             _ if !self.subscriptions().contains(subscription) => {}
             (Ok(data), Some(base)) => self.stack[base].on_data(data),
@@ -89,7 +89,7 @@ impl App {
     }
 
     /// Takes the response to a request. After an error the screen stays open, with what was typed.
-    pub fn on_response(&mut self, answer: Result<Option<TaskId>, Refusal>) {
+    pub fn on_response(&mut self, answer: Result<Option<TaskId>, UserError>) {
         let pending = self.pending.take().filter(|(_, depth)| *depth == self.stack.len());
         match (answer, pending) {
             (Ok(task), Some((request, _))) => {
@@ -107,7 +107,7 @@ impl App {
         }
     }
 
-    pub fn show_error(&mut self, refusal: &Refusal) {
+    pub fn show_error(&mut self, refusal: &UserError) {
         self.notice = Some((Tone::Bad, format!("{}; {}", refusal.message, refusal.remedy)));
     }
 

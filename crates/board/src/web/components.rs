@@ -1,7 +1,7 @@
 //! Small components that several pages use.
 
 use crate::{Control, cancel_question};
-use inspan_core::{Finding, Refusal, TaskId, text};
+use inspan_core::{Finding, TaskId, UserError, text};
 use serde::Serialize;
 
 use maud::{Markup, Render, html};
@@ -89,7 +89,7 @@ pub(crate) fn sentence(message: &str) -> String {
 }
 
 /// An error and its remedy, as two sentences.
-pub(crate) fn explained(refusal: &Refusal) -> Markup {
+pub(crate) fn explained(refusal: &UserError) -> Markup {
     html! { (prose(&sentence(&refusal.message))) " " (prose(&sentence(&refusal.remedy))) }
 }
 
@@ -98,7 +98,7 @@ pub(crate) fn empty(heading: &str, more: Markup) -> Markup {
 }
 
 pub(crate) fn finding(finding: &Finding, with_place: bool) -> Markup {
-    let remark = &finding.remark;
+    let remark = &finding.comment;
     let (status_tone, state) = crate::finding_status(finding);
     html! {
         div.finding {

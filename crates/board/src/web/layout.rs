@@ -1,6 +1,6 @@
 //! The layout around every page, and the pages that have no content of their own.
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{DOCTYPE, Markup, html};
@@ -117,7 +117,7 @@ pub fn shell(token: Option<&str>) -> String {
     page.into_string()
 }
 
-pub fn error_page(cx: &PageContext, refusal: &Refusal) -> String {
+pub fn error_page(cx: &PageContext, refusal: &UserError) -> String {
     let main = html! {
         div.empty {
             h1 { (prose(&sentence(&refusal.message))) }
@@ -129,7 +129,7 @@ pub fn error_page(cx: &PageContext, refusal: &Refusal) -> String {
 }
 
 /// The page for a visitor who is not signed in.
-pub fn sign_in_page(refusal: &Refusal) -> String {
+pub fn sign_in_page(refusal: &UserError) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {

@@ -125,7 +125,7 @@ fn chunk(cx: &PageContext, task: &TaskView, diff: &Diff, patch: &Patch, from: us
                 RowKind::Hunk | RowKind::Note => p.hunk { (row.text) },
                 _ => (line(cx, patch, index, &tokens)),
             }
-            @for open in current.clone().filter(|open| patch.is_at(row, &open.remark)) { (finding(open, false)) }
+            @for open in current.clone().filter(|open| patch.is_at(row, &open.comment)) { (finding(open, false)) }
         }
     }
 }

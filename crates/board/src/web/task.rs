@@ -170,8 +170,8 @@ fn findings(task: &TaskView) -> Markup {
 fn timeline(cx: &PageContext, events: &[Event]) -> Markup {
     html! {
         ol #timeline reversed {
-            @for event in events.iter().rev().filter(|event| !is_redundant(&event.what)) {
-                @let (event_tone, description) = describe_event(&event.what);
+            @for event in events.iter().rev().filter(|event| !is_redundant(&event.kind)) {
+                @let (event_tone, description) = describe_event(&event.kind);
                 li id={ "event-" (event.seq) } {
                     time { (cx.local_time(event.at)) }
                     span class={ "dot " (class_name(event_tone)) } {}

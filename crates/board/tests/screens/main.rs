@@ -6,7 +6,7 @@ mod decisions;
 mod fixtures;
 
 use inspan_board::tui::{App, Effect, Request, Subscription};
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use ratatui::buffer::Buffer;
@@ -188,7 +188,7 @@ fn comments_are_kept_until_they_are_sent_or_knowingly_left() {
 fn what_was_typed_outlasts_a_refusal_and_is_sent_once() {
     let mut board = board();
     board.keys("mhello\r\r");
-    board.app.on_response(Err(Refusal::conflict("it is too late", "wait")));
+    board.app.on_response(Err(UserError::conflict("it is too late", "wait")));
     assert!(board.screen().contains("hello") && board.screen().contains("it is too late"));
     board.keys("\r").app.on_response(Ok(None));
     assert!(board.requests.len() == 2 && !board.screen().contains("hello"));
@@ -250,7 +250,7 @@ fn nothing_panics_or_reaches_the_terminal_raw_whatever_is_pressed_at_whatever_si
                 1 => board.app.on_response(if rng.bool() {
                     Ok(None)
                 } else {
-                    Err(Refusal::failure(WORDS, WORDS))
+                    Err(UserError::failure(WORDS, WORDS))
                 }),
                 2 => board.event(Event::Paste(WORDS.to_owned())),
                 _ => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use inspan_core::{Flow, Grant, Step, StepKind, Way, limits, text};
+use inspan_core::{ChoicePath, Flow, Grant, Step, StepKind, limits, text};
 
 use super::file::{Body, END, Entry, Location, PromptLocation, Reference, TOO_LONG};
 use super::{Expanded, Library, Owner, Source, lint};
@@ -229,9 +229,10 @@ fn join(
     };
     let next = entry.next.as_ref().and_then(|name| find(name, false));
     let back_to = entry.back_to.as_ref().and_then(|name| find(name, true));
-    let way =
-        |(name, to): &(String, Reference)| Some(Way { name: name.clone(), to: find(to, false)? });
-    let ways: Vec<Way> = entry.paths.iter().filter_map(way).collect();
+    let way = |(name, to): &(String, Reference)| {
+        Some(ChoicePath { name: name.clone(), to: find(to, false)? })
+    };
+    let ways: Vec<ChoicePath> = entry.paths.iter().filter_map(way).collect();
     match (&entry.body, next) {
         (Body::Flow(_), None) => {}
         // The inner flow's end is wherever the entry leads.

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 use inspan_agents::PROGRAMS;
-use inspan_core::{LOCAL, Mode, Refusal, text};
+use inspan_core::{LOCAL, Mode, UserError, text};
 use inspan_forge::Settings;
 
 use super::Config;
@@ -12,10 +12,10 @@ use crate::table::Table;
 use crate::{ConfigError, Pool, Profile, choices, nearest};
 
 impl Config {
-    pub fn profile(&self, name: &str) -> Result<&Profile, Refusal> {
+    pub fn profile(&self, name: &str) -> Result<&Profile, UserError> {
         self.agents.get(name).ok_or_else(|| {
             let choices = choices(name, self.agents.keys().map(String::as_str));
-            Refusal::bad_input(
+            UserError::bad_input(
                 format!("there is no agent `{}`", text::subject(name)),
                 format!("choose one of: {choices}; or define it under [agents.NAME]"),
             )
@@ -23,9 +23,9 @@ impl Config {
     }
 
     /// Refuses an agent whose command line could take it past `max_mode`.
-    pub fn must_be_held_to_its_mode(&self, name: &str) -> Result<(), Refusal> {
+    pub fn must_be_held_to_its_mode(&self, name: &str) -> Result<(), UserError> {
         match &self.profile(name)?.unknown_flag {
-            Some(flag) if self.policy.max_mode < Mode::Bypass => Err(Refusal::bad_input(
+            Some(flag) if self.policy.max_mode < Mode::Bypass => Err(UserError::bad_input(
                 format!("the agent `{name}` has `{flag}`, which inspan cannot hold to max_mode"),
                 format!(
                     "remove it, or if it grants no permission, add harmless_flags = [\"{flag}\"] to [agents.{name}]"
@@ -48,7 +48,7 @@ impl Config {
     }
 
     /// The agent of a task that names none, outside any repository's settings.
-    pub fn usual_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
+    pub fn usual_agent(&self, path: Option<&OsStr>) -> Result<String, UserError> {
         self.defaults.agent.clone().map_or_else(|| self.default_agent(path), Ok)
     }
 
@@ -59,11 +59,11 @@ impl Config {
     }
 
     /// The first built-in profile whose program is on `path`.
-    pub(crate) fn default_agent(&self, path: Option<&OsStr>) -> Result<String, Refusal> {
+    pub(crate) fn default_agent(&self, path: Option<&OsStr>) -> Result<String, UserError> {
         let mut names = PROGRAMS.iter().map(|program| program.info.name);
         let found = names.find(|name| self.agents[*name].is_installed(path));
         found.map(str::to_owned).ok_or_else(|| {
-            Refusal::bad_input(
+            UserError::bad_input(
                 "no agent is named, and none that inspan knows is on PATH",
                 format!(
                     "install {}, or name an agent with --agent or `agent` in the config",
@@ -73,7 +73,7 @@ impl Config {
         })
     }
 
-    pub fn pool(&self, name: &str) -> Result<&Pool, Refusal> {
+    pub fn pool(&self, name: &str) -> Result<&Pool, UserError> {
         self.pools.get(name).ok_or_else(|| {
             let names = self.pools.keys().map(String::as_str);
             let remedy = match nearest(name, names) {
@@ -84,12 +84,12 @@ impl Config {
                     "define it in your config, as [pools.NAME] with Nomad's `address`".to_owned()
                 }
             };
-            Refusal::bad_input(format!("there is no pool `{}`", text::subject(name)), remedy)
+            UserError::bad_input(format!("there is no pool `{}`", text::subject(name)), remedy)
         })
     }
 
     /// The pool that `on` names; `None` for this machine.
-    pub(crate) fn pool_named(&self, on: String) -> Result<Option<String>, Refusal> {
+    pub(crate) fn pool_named(&self, on: String) -> Result<Option<String>, UserError> {
         if on == LOCAL {
             return Ok(None);
         }

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use inspan_core::allow::ToolUse;
-use inspan_core::sandbox::{self, Switch};
+use inspan_core::sandbox::{self, SandboxSetting};
 use inspan_core::{Policy, text};
 use inspan_forge::ForgeSettings;
 use inspan_sys::files;
@@ -143,8 +143,8 @@ impl Config {
     }
 
     /// The strictest `sandbox` setting among a task's repositories.
-    pub fn sandbox_switch(&self, repos: &[&Path]) -> Switch {
-        let switch = |setting: Option<bool>| setting.map(Switch::from).unwrap_or_default();
+    pub fn sandbox_switch(&self, repos: &[&Path]) -> SandboxSetting {
+        let switch = |setting: Option<bool>| setting.map(SandboxSetting::from).unwrap_or_default();
         let of_repo =
             |repo: &&Path| switch(self.sections(repo).find_map(|section| section.sandbox));
         repos.iter().map(of_repo).max().unwrap_or_else(|| switch(self.defaults.sandbox))
@@ -171,7 +171,7 @@ impl Config {
         for (repo, section) in sections.chain([(None, &self.defaults)]) {
             let mut patterns = section.allow();
             let hosts = section.sandbox_hosts();
-            patterns.extend(hosts.iter().map(|host| ToolUse::network(host).spelled()));
+            patterns.extend(hosts.iter().map(|host| ToolUse::network(host).to_pattern()));
             rules.extend(patterns.into_iter().map(|pattern| (repo.clone(), pattern)));
         }
         rules

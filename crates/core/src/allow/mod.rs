@@ -8,7 +8,7 @@ mod widen;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::text;
 
 /// The name under which every adapter reports a shell command.
@@ -70,7 +70,7 @@ impl ToolUse {
     }
 
     /// The form in which `always` remembers it.
-    pub fn spelled(&self) -> String {
+    pub fn to_pattern(&self) -> String {
         format!("{}({})", self.tool, self.subject)
     }
 }
@@ -109,7 +109,7 @@ pub(crate) fn host_of(pattern: &str) -> Option<&str> {
 }
 
 /// Refuses a pattern that could never match what its writer meant.
-pub fn check_pattern(text: &str) -> Result<(), Refusal> {
+pub fn check_pattern(text: &str) -> Result<(), UserError> {
     let text = text.trim();
     let pattern = Pattern::parse(text);
     let is_word = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -119,7 +119,7 @@ pub fn check_pattern(text: &str) -> Result<(), Refusal> {
         Some(subject) if subject == text && looks_like_call => "is neither a command nor a tool",
         _ => return Ok(()),
     };
-    Err(Refusal::bad_input(
+    Err(UserError::bad_input(
         format!("the allow pattern `{}` {problem}", text::subject(text)),
         "write it as `npm test *`, or as `Bash(npm test *)` with a capital and both parentheses",
     ))

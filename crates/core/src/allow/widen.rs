@@ -25,7 +25,7 @@ impl ToolUse {
                 .iter()
                 .map(|part| widened(part))
                 .collect::<Option<_>>()?,
-            NETWORK_TOOL => return Some(vec![self.spelled()]),
+            NETWORK_TOOL => return Some(vec![self.to_pattern()]),
             "WebFetch" => {
                 let origin = self.subject.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
                 vec![format!("WebFetch({origin})"), format!("WebFetch({origin}/*)")]

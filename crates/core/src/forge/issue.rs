@@ -23,7 +23,7 @@ impl Issue {
 /// An update about a task, for its issue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Tiding {
+pub enum IssueUpdate {
     Started,
     Opened(String),
     Landed,

@@ -11,38 +11,38 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Outside {
+pub struct ForgeState {
     /// Why the last request to the forge or tracker failed.
-    pub trouble: Option<Trouble>,
+    pub problem: Option<ForgeProblem>,
     pub ci_rounds: u32,
     pub comment_rounds: u32,
     /// The updates that have been posted to the issue.
-    pub told: BTreeSet<Tiding>,
+    pub posted: BTreeSet<IssueUpdate>,
     /// The pull request whose closing cancelled the task.
     pub closed_pull: Option<String>,
     /// The comments that the agent was sent, in case a closed pull request is opened again.
-    pub heard: BTreeSet<String>,
+    pub handled: BTreeSet<String>,
     /// The pull requests that the task has dropped, which are never reused.
     pub former_pulls: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct ForgeProblem {
     pub message: String,
     /// Retrying will not help, as with a token that is missing or wrong.
     pub needs_person: bool,
 }
 
 #[derive(Clone, Debug)]
-pub enum OutsideNews {
-    Sight {
+pub enum ForgeUpdate {
+    Pull {
         url: String,
-        sight: Box<Sight>,
+        sight: Box<PullObservation>,
     },
-    Trouble(Option<Trouble>),
+    Problem(Option<ForgeProblem>),
     /// An update was posted to the issue. If the tracker refused it, it is not tried again.
-    Told {
-        tiding: Tiding,
+    Posted {
+        tiding: IssueUpdate,
         refusal: Option<String>,
     },
     /// These blocking issues are closed now.

@@ -26,7 +26,7 @@ words! {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PullTerms {
+pub struct PullSettings {
     pub is_draft: bool,
     /// With no method, merging is left to the team.
     pub merge: Option<MergeMethod>,
@@ -36,7 +36,7 @@ pub struct PullTerms {
     pub ci_wait: Duration,
 }
 
-impl Default for PullTerms {
+impl Default for PullSettings {
     fn default() -> Self {
         Self {
             is_draft: false,
@@ -56,28 +56,28 @@ pub struct PullRequest {
     pub pushed_at: Timestamp,
     /// The earlier heads of the branch, which a forge may still show.
     pub earlier: Vec<CommitId>,
-    pub sight: Option<Sight>,
+    pub observed: Option<PullObservation>,
     /// The ids of the failures, comments and conflicts that have been acted on.
-    pub heard: BTreeSet<String>,
+    pub handled: BTreeSet<String>,
     /// The checks that have run on any of its heads, and whether each has ever failed.
     pub checks: BTreeMap<String, bool>,
     /// Whether the forge has shown `pushed`. After that, any other head is someone else's push and
     /// not lag.
     pub has_shown_push: bool,
     /// Why the base must be merged in. That needs a reason, because each push starts CI again.
-    pub update: Option<Fit>,
+    pub update: Option<Mergeability>,
     pub attempt: Option<MergeAttempt>,
 }
 
 /// One complete observation of a pull request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sight {
-    pub fate: Fate,
+pub struct PullObservation {
+    pub state: PullState,
     pub head: CommitId,
     pub base: CommitId,
     /// The branch that someone has retargeted it to, in place of the task's base.
     pub moved_to: Option<String>,
-    pub fit: Fit,
+    pub mergeability: Mergeability,
     /// Why it must not be merged even if it is green. Completes "it …".
     pub hold: Option<String>,
     pub approvals: usize,
@@ -88,12 +88,12 @@ pub struct Sight {
     pub comments: Vec<Feedback>,
 }
 
-impl Sight {
+impl PullObservation {
     /// Whether inspan sees no reason not to merge `head`.
     pub fn is_green(&self, head: &CommitId) -> bool {
-        self.fate == Fate::Open
+        self.state == PullState::Open
             && self.head == *head
-            && matches!(self.fit, Fit::Fits | Fit::Behind | Fit::Blocked)
+            && matches!(self.mergeability, Mergeability::Clean | Mergeability::Behind | Mergeability::Blocked)
             && self.hold.is_none()
             && self.pending.is_empty()
             && self.failed.is_empty()
@@ -103,7 +103,7 @@ impl Sight {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum PullState {
     Open,
     Merged(Option<CommitId>),
     Closed,
@@ -112,11 +112,11 @@ pub enum Fate {
 /// Whether a pull request can be merged into its base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fit {
-    Fits,
+pub enum Mergeability {
+    Clean,
     Unknown,
     /// Either there is a conflict, or the forge has not finished its test merge.
-    Doubtful,
+    ConflictsOrPending,
     Conflicts,
     /// The base's protection wants it up to date.
     Behind,
@@ -144,9 +144,9 @@ pub struct MergeAttempt {
 
 /// The forge's answer to a request to merge.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Merging {
+pub enum MergeResult {
     /// It is merged, or is no longer as it was when the merge was decided on.
-    Seen(Box<Sight>),
+    Seen(Box<PullObservation>),
     Queued,
     /// It was in the merge queue, and has been taken out.
     Dropped,
@@ -164,8 +164,8 @@ impl PullRequest {
             pushed,
             pushed_at: now,
             earlier: Vec::new(),
-            sight: None,
-            heard: BTreeSet::new(),
+            observed: None,
+            handled: BTreeSet::new(),
             checks: BTreeMap::new(),
             has_shown_push: false,
             update: None,
@@ -173,12 +173,12 @@ impl PullRequest {
         }
     }
 
-    pub fn fate(&self) -> &Fate {
-        self.sight.as_ref().map_or(&Fate::Open, |sight| &sight.fate)
+    pub fn state(&self) -> &PullState {
+        self.observed.as_ref().map_or(&PullState::Open, |sight| &sight.state)
     }
 
     pub fn is_open(&self) -> bool {
-        *self.fate() == Fate::Open
+        *self.state() == PullState::Open
     }
 
     pub fn is_queued(&self) -> bool {
@@ -190,20 +190,20 @@ impl PullRequest {
     }
 
     /// The last observation, if it is of the head that was pushed.
-    pub(crate) fn current(&self) -> Option<&Sight> {
-        self.sight.as_ref().filter(|seen| seen.head == self.pushed)
+    pub(crate) fn current(&self) -> Option<&PullObservation> {
+        self.observed.as_ref().filter(|seen| seen.head == self.pushed)
     }
 
     /// The failed checks that have not been sent to the agent.
     pub(crate) fn new_failures(&self) -> impl Iterator<Item = &Feedback> {
         let failed = self.current().into_iter().flat_map(|seen| &seen.failed);
-        failed.filter(|check| !self.heard.contains(&check.id))
+        failed.filter(|check| !self.handled.contains(&check.id))
     }
 
     /// The comments that have not been sent to the agent.
     pub(crate) fn new_comments(&self) -> impl Iterator<Item = &Feedback> {
         let comments = self.current().into_iter().flat_map(|seen| &seen.comments);
-        comments.filter(|comment| !self.heard.contains(&comment.id))
+        comments.filter(|comment| !self.handled.contains(&comment.id))
     }
 
     pub(crate) fn has_feedback(&self) -> bool {
@@ -214,8 +214,8 @@ impl PullRequest {
     pub(crate) fn new_conflict(&self) -> Option<String> {
         let seen = self.current()?;
         let id = format!("conflict {} {}", seen.head, seen.base);
-        let is_new =
-            matches!(seen.fit, Fit::Conflicts | Fit::Doubtful) && !self.heard.contains(&id);
+        let is_new = matches!(seen.mergeability, Mergeability::Conflicts | Mergeability::ConflictsOrPending)
+            && !self.handled.contains(&id);
         is_new.then_some(id)
     }
 
@@ -226,10 +226,10 @@ impl PullRequest {
             && self.new_conflict().is_none()
     }
 
-    pub(crate) fn observe(&mut self, mut seen: Sight) {
-        seen.comments.retain(|comment| !self.heard.contains(&comment.id));
+    pub(crate) fn observe(&mut self, mut seen: PullObservation) {
+        seen.comments.retain(|comment| !self.handled.contains(&comment.id));
         // A late observation must not reopen a pull request.
-        if !self.is_open() || self.sight.as_ref() == Some(&seen) {
+        if !self.is_open() || self.observed.as_ref() == Some(&seen) {
             return;
         }
         for name in seen.passed.iter().chain(&seen.pending) {
@@ -237,16 +237,16 @@ impl PullRequest {
         }
         self.checks.extend(seen.failed.iter().map(|check| (check.source.clone(), true)));
         self.has_shown_push |= seen.head == self.pushed;
-        if seen.fit == Fit::Fits {
-            self.heard.retain(|id| !id.starts_with("conflict "));
+        if seen.mergeability == Mergeability::Clean {
+            self.handled.retain(|id| !id.starts_with("conflict "));
         }
         self.attempt.take_if(|attempt| attempt.refusal.is_some());
-        self.sight = Some(seen);
+        self.observed = Some(seen);
     }
 
     /// Records that the branch is now at `head`. The last observation may show that already.
     pub(crate) fn move_to(&mut self, head: CommitId, now: Timestamp) {
-        self.has_shown_push = self.sight.as_ref().is_some_and(|seen| seen.head == head);
+        self.has_shown_push = self.observed.as_ref().is_some_and(|seen| seen.head == head);
         let before = std::mem::replace(&mut self.pushed, head);
         self.add_earlier_head(before);
         self.pushed_at = now;

@@ -6,10 +6,10 @@ use super::{
     activity, asks, checks, delegation, forge, landing, lifecycle, permissions, review, runs,
     slots, steps, workspace,
 };
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::landing::QueueStatus;
 use crate::script::CheckResult;
-use crate::task::{Course, PauseReason, Task};
+use crate::task::{Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::world::World;
 
@@ -55,7 +55,7 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
         Action::PickAttempt(attempt) => review::fork::pick(task, world, &attempt.as_attempt()),
         Action::PauseDormant => {
             let problem = task.problem_to_fix().map(|problem| text::head(problem, 200));
-            task.course = Course::Paused { reason: PauseReason::NeedsAgent { problem } };
+            task.course = Lifecycle::Paused { reason: PauseReason::NeedsAgent { problem } };
         }
         Action::Finish => lifecycle::finish(task, &world.policy, log),
 
@@ -64,7 +64,7 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
         Action::SetStackBase(commits) => landing::stack::set_base(task, log, commits),
         Action::CheckBase => landing::broken_base::start_check(task, log),
         Action::StartSpeculativeCheck => landing::speculative::start(task, log),
-        Action::DropSpeculativeCheck => task.trial = None,
+        Action::DropSpeculativeCheck => task.speculative_check = None,
 
         Action::ReportChildEnded(child) => delegation::report_child_ended(task, world, log, child),
         Action::WakeAgent => delegation::wake(task),
@@ -77,26 +77,26 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
     }
 }
 
-fn open_ask(task: &mut Task, world: &World, log: &mut Log, cause: Cause) {
+fn open_ask(task: &mut Task, world: &World, log: &mut Log, cause: AskCause) {
     match cause {
-        Cause::Approval { heads } => review::approval::ask(task, log, heads),
-        Cause::Proceed => review::approval::ask_to_proceed(task, log),
-        Cause::Pick => review::fork::ask_to_pick(task, world, log),
-        Cause::NoAttemptPassed => review::fork::ask_about_failures(task, world, log),
-        Cause::BaseFails => landing::broken_base::ask(task, &world.ledger, log),
-        Cause::DependencyCancelled(other) => {
+        AskCause::Approval { heads } => review::approval::ask(task, log, heads),
+        AskCause::Proceed => review::approval::ask_to_proceed(task, log),
+        AskCause::Pick => review::fork::ask_to_pick(task, world, log),
+        AskCause::NoAttemptPassed => review::fork::ask_about_failures(task, world, log),
+        AskCause::BaseFails => landing::broken_base::ask(task, &world.shared, log),
+        AskCause::DependencyCancelled(other) => {
             landing::stack::ask_about_dependency(task, world, log, other)
         }
-        Cause::PullStillFails => forge::ask_about_failures(task, log),
-        Cause::MergedEarly => forge::ask_about_early_merge(task, log),
-        Cause::Unreachable => forge::ask_about_access(task, log),
-        Cause::Trust => permissions::ask_for_trust(task, world, log),
-        Cause::OverBudget => slots::ask_about_budget(task, log),
-        Cause::OverDailyBudget => slots::ask_about_daily_budget(task, &world.policy, log),
-        Cause::NoRepo => asks::open(task, log, cause, "It has no repository. Which is it for?", ""),
-        Cause::NoProfile => slots::ask_for_agent(task, log),
-        Cause::LeadIdle => delegation::ask_about_idle_lead(task, log),
-        Cause::WorkerUnknown => runs::workers::ask(task, log),
+        AskCause::PullStillFails => forge::ask_about_failures(task, log),
+        AskCause::MergedEarly => forge::ask_about_early_merge(task, log),
+        AskCause::Unreachable => forge::ask_about_access(task, log),
+        AskCause::Trust => permissions::ask_for_trust(task, world, log),
+        AskCause::OverBudget => slots::ask_about_budget(task, log),
+        AskCause::OverDailyBudget => slots::ask_about_daily_budget(task, &world.policy, log),
+        AskCause::NoRepo => asks::open(task, log, cause, "It has no repository. Which is it for?", ""),
+        AskCause::NoProfile => slots::ask_for_agent(task, log),
+        AskCause::LeadIdle => delegation::ask_about_idle_lead(task, log),
+        AskCause::WorkerUnknown => runs::workers::ask(task, log),
         // `HostUnknown`. The remaining asks are opened where their cause is found.
         _ => runs::journal::ask_about_host(task, log),
     }

@@ -9,7 +9,7 @@ use crate::flow::{Step, StepKind};
 use crate::id::JobId;
 use crate::job::Job;
 use crate::landing::CheckTarget;
-use crate::run::{Cut, Duty, Run, RunRecord, Turn, Verdict, Work};
+use crate::run::{Interruption, RequestAnswer, Run, RunKind, RunRecord, Turn, TurnAccess};
 use crate::task::{Activity, Delay, DelayCause, Task};
 use crate::world::{Policy, StepAgent, World};
 
@@ -23,7 +23,7 @@ pub(crate) fn start_job(task: &mut Task, log: &mut Log, job: Job) {
             | Job::Confirm
             | Job::Publish
             | Job::Merge(_)
-            | Job::TakeIn(_)
+            | Job::MergeRemote(_)
             | Job::Resolve { .. }
             | Job::CopySnapshot
     );
@@ -52,8 +52,8 @@ pub(crate) fn drop_job(task: &mut Task) {
 
 /// Starts the job that brings the worktrees back to the task's own heads.
 pub(crate) fn reset_worktrees(task: &mut Task, log: &mut Log) {
-    task.unfinished.take_if(|job| *job == Job::PutBack);
-    start_job(task, log, Job::PutBack);
+    task.unfinished.take_if(|job| *job == Job::Reset);
+    start_job(task, log, Job::Reset);
 }
 
 pub(crate) fn delay(task: &mut Task, delay: Delay) {
@@ -61,18 +61,18 @@ pub(crate) fn delay(task: &mut Task, delay: Delay) {
 }
 
 /// A turn of a new conversation, with no message yet.
-pub(crate) fn new_turn(task: &Task, world: &World, agent: &StepAgent, duty: Duty) -> Turn {
+pub(crate) fn new_turn(task: &Task, world: &World, agent: &StepAgent, duty: TurnAccess) -> Turn {
     let policy = &world.policy;
     // A read-only turn is held to that by other means.
     let wanted = match duty {
-        Duty::Write => world.mode_below_ancestors(task, agent.mode),
-        Duty::Read | Duty::Consult => agent.mode,
+        TurnAccess::Write => world.mode_below_ancestors(task, agent.mode),
+        TurnAccess::Read | TurnAccess::Review => agent.mode,
     };
     Turn {
         agent: agent.name.clone(),
         mode: policy.mode_for(&agent.name, wanted).unwrap_or(wanted.min(policy.max_mode)),
         by_person: false,
-        duty,
+        access: duty,
         resumes: None,
         after: None,
         has_conversation: false,
@@ -91,19 +91,19 @@ pub(crate) fn start_agent(
     let profile = policy.agents.get(&turn.agent);
     let in_terminal =
         turn.by_person || profile.is_some_and(|profile| profile.kind == AgentKind::Terminal);
-    start_run(task, log, Work::Turn(turn));
+    start_run(task, log, RunKind::Turn(turn));
     update_record(task, |record| {
         record.model = model;
         record.in_terminal = in_terminal;
     });
 }
 
-pub(crate) fn start_run(task: &mut Task, log: &mut Log, work: Work) {
+pub(crate) fn start_run(task: &mut Task, log: &mut Log, work: RunKind) {
     let id = log.next_run_id();
     let step = run_label(task, &work).to_owned();
     let what = match &work {
-        Work::Turn(turn) => turn.agent.clone(),
-        Work::Check(script) | Work::Setup(script) | Work::Teardown(script) => {
+        RunKind::Turn(turn) => turn.agent.clone(),
+        RunKind::Check(script) | RunKind::Setup(script) | RunKind::Teardown(script) => {
             script.summary().to_owned()
         }
     };
@@ -144,16 +144,16 @@ pub(crate) fn start_run(task: &mut Task, log: &mut Log, work: Work) {
 }
 
 /// The step that a run is listed under.
-fn run_label<'a>(task: &'a Task, work: &Work) -> &'a str {
+fn run_label<'a>(task: &'a Task, work: &RunKind) -> &'a str {
     let speculative = task.trial_under_way().map(|trial| &trial.target);
     match (work, speculative, task.current_step()) {
-        (Work::Turn(_), _, step) => step.map_or("work", |step| &step.name),
-        (Work::Check(_), Some(CheckTarget::Base), _) => "check-base",
-        (Work::Check(_), Some(CheckTarget::Batch(_)), _) => "check-batch",
-        (Work::Check(_), _, Some(Step { name, kind: StepKind::Check { .. }, .. })) => name,
-        (Work::Check(_), ..) => "check",
-        (Work::Setup(_), ..) => "setup",
-        (Work::Teardown(_), ..) => "teardown",
+        (RunKind::Turn(_), _, step) => step.map_or("work", |step| &step.name),
+        (RunKind::Check(_), Some(CheckTarget::Base), _) => "check-base",
+        (RunKind::Check(_), Some(CheckTarget::Batch(_)), _) => "check-batch",
+        (RunKind::Check(_), _, Some(Step { name, kind: StepKind::Check { .. }, .. })) => name,
+        (RunKind::Check(_), ..) => "check",
+        (RunKind::Setup(_), ..) => "setup",
+        (RunKind::Teardown(_), ..) => "teardown",
     }
 }
 
@@ -164,7 +164,7 @@ pub(crate) fn update_record(task: &mut Task, change: impl FnOnce(&mut RunRecord)
     }
 }
 
-pub(crate) fn stop_run(task: &mut Task, log: &mut Log, why: Cut) {
+pub(crate) fn stop_run(task: &mut Task, log: &mut Log, why: Interruption) {
     if let Some(run) = task.run_mut() {
         run.stop.get_or_insert(why);
         asks::withdraw(task, log, |cause| cause.request().is_some());
@@ -172,7 +172,7 @@ pub(crate) fn stop_run(task: &mut Task, log: &mut Log, why: Cut) {
 }
 
 /// Answers a request that the running agent waits on.
-pub(crate) fn answer_request(task: &mut Task, request: &str, verdict: Verdict) {
+pub(crate) fn answer_request(task: &mut Task, request: &str, verdict: RequestAnswer) {
     if let Some(turn) = task.turn_mut() {
         turn.answers.push((request.to_owned(), verdict));
     }

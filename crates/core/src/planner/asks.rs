@@ -1,7 +1,7 @@
 //! Opening and withdrawing asks.
 
 use super::log::Log;
-use crate::ask::{Ask, Cause};
+use crate::ask::{Ask, AskCause};
 use crate::event::Happening;
 use crate::id::{AskId, TaskId};
 use crate::task::Task;
@@ -14,7 +14,7 @@ const DETAIL_BYTES: usize = 68 << 10;
 pub(crate) fn open(
     task: &mut Task,
     log: &mut Log,
-    cause: Cause,
+    cause: AskCause,
     question: impl Into<String>,
     detail: &str,
 ) {
@@ -26,7 +26,7 @@ pub(crate) fn open(
 pub(crate) fn open_uncut(
     task: &mut Task,
     log: &mut Log,
-    cause: Cause,
+    cause: AskCause,
     question: String,
     detail: Option<String>,
 ) {
@@ -38,7 +38,7 @@ pub(crate) fn open_uncut(
 pub(crate) fn open_with_choices(
     task: &mut Task,
     log: &mut Log,
-    cause: Cause,
+    cause: AskCause,
     question: String,
     detail: Option<String>,
     choices: Vec<String>,
@@ -61,7 +61,7 @@ pub(crate) fn with_task_id(message: &str, id: TaskId) -> String {
 }
 
 /// Closes the asks that no longer need an answer.
-pub(crate) fn withdraw(task: &mut Task, log: &mut Log, is_obsolete: impl Fn(&Cause) -> bool) {
+pub(crate) fn withdraw(task: &mut Task, log: &mut Log, is_obsolete: impl Fn(&AskCause) -> bool) {
     for ask in task.asks.extract_if(.., |ask| is_obsolete(&ask.cause)) {
         log.emit(task.id, Happening::AskClosed { ask: ask.id, choice: None, note: None });
     }
@@ -71,7 +71,7 @@ pub(crate) fn withdraw(task: &mut Task, log: &mut Log, is_obsolete: impl Fn(&Cau
 /// restoring of its workspace halts instead.
 pub(crate) fn stuck(task: &mut Task, log: &mut Log, question: impl Into<String>, detail: &str) {
     if !task.is_final() {
-        open(task, log, Cause::Obstacle, question, detail);
+        open(task, log, AskCause::Obstacle, question, detail);
     } else if let Some(workspace) = &mut task.workspace
         && workspace.in_transit()
     {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::activity;
 use super::edit::Draft;
 use super::wait::Wait;
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::id::TaskId;
-use crate::run::Cut;
-use crate::task::{Course, PauseReason};
+use crate::run::Interruption;
+use crate::task::{Lifecycle, PauseReason};
 
 /// A task that takes more actions than this in one plan is in an endless loop.
 pub(crate) const MOST_ACTIONS: usize = 1_000;
@@ -21,8 +21,8 @@ pub(crate) fn catch<T>(plan: impl FnOnce() -> T) -> Result<T, String> {
     })
 }
 
-pub(crate) fn refusal(bug: &str) -> Refusal {
-    Refusal::failure(format!("inspan has a bug: {bug}"), "see `inspan daemon log`")
+pub(crate) fn refusal(bug: &str) -> UserError {
+    UserError::failure(format!("inspan has a bug: {bug}"), "see `inspan daemon log`")
 }
 
 /// Changes the task directly, because `edit` may be what fails. The rest of this plan leaves the
@@ -37,10 +37,10 @@ pub(crate) fn pause(draft: &mut Draft, id: TaskId, bug: String) {
     }
     let task = Arc::make_mut(task);
     if let Some(run) = task.run_mut() {
-        run.stop = Some(Cut::Paused);
+        run.stop = Some(Interruption::Paused);
     }
     activity::drop_job(task);
-    task.course = Course::Paused { reason };
+    task.course = Lifecycle::Paused { reason };
     task.status = status;
     task.status_since = draft.log.now;
 }

@@ -6,7 +6,7 @@ use super::messages::FixRequest;
 use super::{asks, retries, slots, workspace};
 use crate::job::Job;
 use crate::landing::CheckStage;
-use crate::run::Work;
+use crate::run::RunKind;
 use crate::script::{CheckResult, Script};
 use crate::task::{CheckState, Checked, Task};
 use crate::text;
@@ -19,20 +19,20 @@ pub(crate) fn decide(view: View) -> Option<Decision> {
     if !view.task.evidence.is_compared() {
         return Some(Decision::job(Job::Compare));
     }
-    let check = Action::StartScript(Work::Check(view.task.next_check()?));
+    let check = Action::StartScript(RunKind::Check(view.task.next_check()?));
     Some(workspace::setup::rerun(view).unwrap_or_else(|| slots::with_check_slot(view, check)))
 }
 
 /// Keeps the result of a check until the worktrees have been inspected.
 pub(crate) fn record_unverified(task: &mut Task, result: CheckResult) {
-    match &mut task.trial {
+    match &mut task.speculative_check {
         Some(trial) if trial.is_under_way() => trial.stage = CheckStage::Unverified(result),
         _ => task.evidence.check = CheckState::Unverified(result),
     }
 }
 
 pub(crate) fn drop_unverified(task: &mut Task) {
-    match &mut task.trial {
+    match &mut task.speculative_check {
         Some(trial) if trial.is_under_way() => trial.stage = CheckStage::CheckedOut,
         _ => {
             take_unverified(task);

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::id::TaskId;
 use crate::job::Job;
-use crate::run::{Cut, Work};
+use crate::run::{Interruption, RunKind};
 use crate::task::{Activity, Task};
-use crate::workspace::Phase;
+use crate::workspace::WorkspacePhase;
 use crate::world::World;
 
 #[derive(Default)]
@@ -74,10 +74,10 @@ impl Claims {
         load.stopping += held.stopping;
         load.checks += held.checks;
         *self.agents.entry(task.agent().to_owned()).or_default() += held.slots;
-        if task.asks_about(&Cause::AgentUnavailable) {
+        if task.asks_about(&AskCause::AgentUnavailable) {
             self.unavailable.insert(pool_and_agent(task), task.id);
         }
-        if task.asks_about(&Cause::OverDailyBudget) {
+        if task.asks_about(&AskCause::OverDailyBudget) {
             self.daily_ask = Some(task.id);
         }
         if task.is_first_to_install() {
@@ -129,21 +129,21 @@ impl Load {
             Activity::Job { job, .. } => match job {
                 Job::Resolve { .. } | Job::Make | Job::Compose { .. } => agent,
                 Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot | Job::RecordSetup => agent,
-                Job::Visit => check,
+                Job::CheckOutSpeculative => check,
                 _ => nothing,
             },
             Activity::Run(run) => match run.work {
-                Work::Turn(_) if run.stop == Some(Cut::Asking) => {
+                RunKind::Turn(_) if run.stop == Some(Interruption::Asking) => {
                     Self { slots: 0, stopping: 1, ..agent }
                 }
-                Work::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => {
+                RunKind::Turn(_) if task.asks.iter().any(|ask| ask.cause.request().is_some()) => {
                     Self { slots: 0, ..agent }
                 }
-                Work::Turn(_) => agent,
-                Work::Setup(_) if task.phase() == Some(Phase::Ready) => check,
-                Work::Setup(_) if !task.is_final() && !task.is_taken_over() => agent,
-                Work::Check(_) => check,
-                Work::Setup(_) | Work::Teardown(_) => nothing,
+                RunKind::Turn(_) => agent,
+                RunKind::Setup(_) if task.phase() == Some(WorkspacePhase::Ready) => check,
+                RunKind::Setup(_) if !task.is_final() && !task.is_taken_over() => agent,
+                RunKind::Check(_) => check,
+                RunKind::Setup(_) | RunKind::Teardown(_) => nothing,
             },
             Activity::Idle => nothing,
         }

@@ -3,14 +3,14 @@
 use super::decision::{Action, Decision, View};
 use super::wait::Wait;
 use super::{checks, delegation, forge, landing, permissions, review, runs, slots, workspace};
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::flow::StepKind;
 use crate::grant::GrantKind;
 use crate::job::Job;
-use crate::landing::{Landing, QueueStatus};
-use crate::run::{Cut, Run};
-use crate::sandbox::{Switch, UNCONFINED_CHECKS};
-use crate::task::{Activity, Course};
+use crate::landing::{LandMethod, QueueStatus};
+use crate::run::{Interruption, Run};
+use crate::sandbox::{SandboxSetting, UNCONFINED_CHECKS};
+use crate::task::{Activity, Lifecycle};
 
 pub(crate) fn decide(view: View) -> Decision {
     let View { task, world, .. } = view;
@@ -37,28 +37,28 @@ pub(crate) fn decide(view: View) -> Decision {
 }
 
 /// Whether something outside the task has settled an ask.
-fn is_obsolete(view: View, cause: &Cause) -> bool {
+fn is_obsolete(view: View, cause: &AskCause) -> bool {
     let View { task, world, now, .. } = view;
     match cause {
-        Cause::Trust => world.untrusted(task).next().is_none(),
-        Cause::NoSandbox => {
-            task.settings.sandbox != Switch::Auto
+        AskCause::Trust => world.untrusted(task).next().is_none(),
+        AskCause::NoSandbox => {
+            task.settings.sandbox != SandboxSetting::Auto
                 || world.has_grant(task, GrantKind::Unconfined, UNCONFINED_CHECKS)
         }
-        Cause::PullStillFails => !task.open_pulls().any(|(_, pull)| pull.is_still_failing()),
-        Cause::OutOfPullRounds => !task.open_pulls().any(|(_, pull)| pull.has_feedback()),
-        Cause::Unreachable => task.outside.trouble.is_none(),
-        Cause::NoRepo => !task.order.repos.is_empty(),
-        Cause::NoProfile => !slots::lacks_profile(task, &world.policy),
-        Cause::OverBudget => !task.is_over_budget(now),
-        Cause::OverDailyBudget => !world.is_over_daily_budget(now),
-        Cause::DependencyCancelled(id) => {
+        AskCause::PullStillFails => !task.open_pulls().any(|(_, pull)| pull.is_still_failing()),
+        AskCause::OutOfPullRounds => !task.open_pulls().any(|(_, pull)| pull.has_feedback()),
+        AskCause::Unreachable => task.forge.problem.is_none(),
+        AskCause::NoRepo => !task.order.repos.is_empty(),
+        AskCause::NoProfile => !slots::lacks_profile(task, &world.policy),
+        AskCause::OverBudget => !task.is_over_budget(now),
+        AskCause::OverDailyBudget => !world.is_over_daily_budget(now),
+        AskCause::DependencyCancelled(id) => {
             let is_lost =
                 world.tasks.get(id).is_some_and(|other| landing::stack::is_lost(task, other));
             !is_lost || task.order.awaited().all(|awaited| awaited != *id)
         }
-        Cause::NoAttemptPassed => {
-            world.attempts(task).any(|attempt| attempt.course != Course::Cancelled)
+        AskCause::NoAttemptPassed => {
+            world.attempts(task).any(|attempt| attempt.course != Lifecycle::Cancelled)
         }
         _ => false,
     }
@@ -70,10 +70,10 @@ fn while_busy(view: View) -> Decision {
     let turn = run.and_then(Run::turn);
     if turn.is_some_and(|turn| !turn.by_person) {
         if world.budget_left(task, now).is_used_up() {
-            return Decision::Act(Action::StopRun(Cut::Budget));
+            return Decision::Act(Action::StopRun(Interruption::Budget));
         }
         if delegation::paused_by(task, world).is_some() {
-            return Decision::Act(Action::StopRun(Cut::Paused));
+            return Decision::Act(Action::StopRun(Interruption::Paused));
         }
         if slots::must_make_room(view) {
             return Decision::Act(Action::StopAndKeepAsks);
@@ -83,7 +83,7 @@ fn while_busy(view: View) -> Decision {
         return decision;
     }
     match world.unreachable_deadline(task) {
-        Some(deadline) if deadline <= now => return Decision::ask(Cause::HostUnknown),
+        Some(deadline) if deadline <= now => return Decision::ask(AskCause::HostUnknown),
         Some(_) => return Decision::Wait(Wait::HostUnreachable),
         None => {}
     }
@@ -99,7 +99,7 @@ fn while_busy(view: View) -> Decision {
 fn while_idle(view: View) -> Decision {
     let View { task, world, .. } = view;
     if task.evidence.may_have_landed {
-        return Decision::job(Job::Recall);
+        return Decision::job(Job::FindLanding);
     }
     // Nothing may hold a task that has landed, or it could be given more to do.
     if task.current_step().is_none() && !task.is_final() {
@@ -126,7 +126,7 @@ fn while_idle(view: View) -> Decision {
 /// Why an idle task may not continue at all.
 fn held(view: View) -> Option<Decision> {
     let View { task, world, now, .. } = view;
-    if task.course != Course::Active || task.asks.iter().any(|ask| ask.cause.holds_task()) {
+    if task.course != Lifecycle::Active || task.asks.iter().any(|ask| ask.cause.holds_task()) {
         return Decision::from_lifecycle(task);
     }
     let wait = if let Some(ancestor) = delegation::paused_by(task, world) {
@@ -145,10 +145,10 @@ fn next(view: View) -> Decision {
     let View { task, world, .. } = view;
     if !task.is_landing() {
         if world.untrusted(task).next().is_some() {
-            return Decision::ask(Cause::Trust);
+            return Decision::ask(AskCause::Trust);
         }
         if let Some(below) = landing::stack::lost_base(task, world) {
-            return Decision::ask(Cause::DependencyCancelled(below));
+            return Decision::ask(AskCause::DependencyCancelled(below));
         }
     }
     if task.workspace.is_none() {
@@ -181,7 +181,7 @@ fn next(view: View) -> Decision {
 fn at_step(view: View) -> Decision {
     let task = view.task;
     let next_step = Decision::Act(Action::NextStep);
-    let ask_approval = || Decision::ask(Cause::Approval { heads: task.heads() });
+    let ask_approval = || Decision::ask(AskCause::Approval { heads: task.heads() });
     match &task.flow.steps[task.step].kind {
         StepKind::Fork { judge, .. } if task.is_forking() => {
             review::fork::decide(view, judge.is_some())
@@ -192,7 +192,7 @@ fn at_step(view: View) -> Decision {
         StepKind::Check { .. } => checks::decide(view).unwrap_or(next_step),
         StepKind::Review { .. } if task.is_reviewed() => next_step,
         StepKind::Review { .. } | StepKind::Choose { .. } => review::decide(view),
-        StepKind::Approve if !task.flow.is_complete_at(task.step) => Decision::ask(Cause::Proceed),
+        StepKind::Approve if !task.flow.is_complete_at(task.step) => Decision::ask(AskCause::Proceed),
         // The task below it in the stack may have changed since its check.
         StepKind::Approve
             if task.footing.is_some()
@@ -202,7 +202,7 @@ fn at_step(view: View) -> Decision {
         }
         StepKind::Approve if task.is_approved() => next_step,
         StepKind::Approve => ask_approval(),
-        StepKind::Land if task.settings.land == Landing::None => next_step,
+        StepKind::Land if task.settings.land == LandMethod::None => next_step,
         // No flow lands work unless a person has approved it or waived the approval.
         StepKind::Land if !task.is_approved() => checks::decide(view).unwrap_or_else(ask_approval),
         StepKind::Land => landing::decide(view),
@@ -216,21 +216,21 @@ fn start(view: View) -> Decision {
         return Decision::Wait(Wait::StartTime(time));
     }
     if let Some(blocker) = task.order.blockers.first() {
-        if task.outside.trouble.as_ref().is_some_and(|trouble| trouble.needs_person) {
-            return Decision::ask(Cause::Unreachable);
+        if task.forge.problem.as_ref().is_some_and(|trouble| trouble.needs_person) {
+            return Decision::ask(AskCause::Unreachable);
         }
         return Decision::Wait(Wait::BlockingIssue { url: blocker.url.clone() });
     }
     for id in &task.order.after {
         let other = world.tasks.related(*id);
         if landing::stack::is_lost(task, other) {
-            return Decision::ask(Cause::DependencyCancelled(*id));
+            return Decision::ask(AskCause::DependencyCancelled(*id));
         }
-        if other.course != Course::Done {
+        if other.course != Lifecycle::Done {
             return Decision::Wait(Wait::Dependency(*id));
         }
     }
-    if task.team.awaits_commit
+    if task.delegation.awaits_commit
         && let Some(parent) = world.parent(task)
     {
         return Decision::Wait(Wait::ParentCommit(parent.id));

@@ -4,12 +4,12 @@ use jiff::Timestamp;
 
 use super::claims::Claims;
 use super::wait::Wait;
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::id::{AskId, CommitId, TaskId};
 use crate::job::Job;
-use crate::run::{Cut, Work};
-use crate::task::{Course, Task};
-use crate::workspace::{Phase, Setup};
+use crate::run::{Interruption, RunKind};
+use crate::task::{Lifecycle, Task};
+use crate::workspace::{Setup, WorkspacePhase};
 use crate::world::World;
 
 /// What the decision about one task is made from.
@@ -32,23 +32,23 @@ pub(crate) enum Decision {
 pub(crate) enum Action {
     StartJob(Job),
     RepeatUnfinishedJob,
-    StartScript(Work),
+    StartScript(RunKind),
     StartTurn,
     StartReviewTurn,
-    StopRun(Cut),
+    StopRun(Interruption),
     /// Stop an agent that waits for a person, to make room for others.
     StopAndKeepAsks,
     /// Give the work to this agent, because the task's own is at a usage limit.
     FallBackTo(String),
     LeaveWorker,
 
-    OpenAsk(Cause),
-    WithdrawAsk(Cause),
+    OpenAsk(AskCause),
+    WithdrawAsk(AskCause),
     AllowByRule(AskId),
     /// Ask about what the sandbox blocked for a check that failed.
     AskAboutBlocks,
 
-    SetPhase(Phase),
+    SetPhase(WorkspacePhase),
     SetSetup(Setup),
     EndSetup,
 
@@ -86,14 +86,14 @@ impl Decision {
         Self::Act(Action::StartJob(job))
     }
 
-    pub(crate) fn ask(cause: Cause) -> Self {
+    pub(crate) fn ask(cause: AskCause) -> Self {
         Self::Act(Action::OpenAsk(cause))
     }
 
     /// The status of a task that has finished, is paused or has an open ask. This hides any other
     /// reason that it may have to wait.
     pub(crate) fn from_lifecycle(task: &Task) -> Option<Self> {
-        if task.course == Course::Done {
+        if task.course == Lifecycle::Done {
             Some(Self::Done)
         } else {
             Wait::for_person(task).map(Self::Wait)

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use super::log::Log;
 use super::{lifecycle, spans};
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::event::Happening;
 use crate::id::TaskId;
 use crate::input::Reply;
 use crate::spec::NewTask;
-use crate::task::{Course, Dormancy, Task};
+use crate::task::{Dormancy, Lifecycle, Task};
 use crate::trace::{Actor, TraceParent};
 use crate::world::World;
 
@@ -40,12 +40,12 @@ impl Draft {
     pub(crate) fn command<T>(
         &mut self,
         id: TaskId,
-        change: impl FnOnce(&mut Task, &mut World, &mut Log) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
+        change: impl FnOnce(&mut Task, &mut World, &mut Log) -> Result<T, UserError>,
+    ) -> Result<T, UserError> {
         if !self.reply.tasks.contains(&id) {
             self.reply.tasks.push(id);
         }
-        self.edit(id, change).unwrap_or_else(|| Err(Refusal::no_task(id)))
+        self.edit(id, change).unwrap_or_else(|| Err(UserError::no_task(id)))
     }
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn task<T>(
     let before = Arc::clone(world.tasks.get(&id)?);
     let mut task = Task::clone(&before);
     let result = change(&mut task, world, log);
-    if task.course == Course::Cancelled && before.course != Course::Cancelled {
+    if task.course == Lifecycle::Cancelled && before.course != Lifecycle::Cancelled {
         cancel_dependants(&task, world, log);
     }
     // A new task gets its first spans even with no change. An import gets none until it is touched.

@@ -2,12 +2,12 @@
 
 use super::log::Log;
 use super::{activity, asks, messages};
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::event::Happening;
-use crate::run::{Cut, Purpose};
+use crate::run::{Interruption, MessagePurpose};
 use crate::spec::Origin;
-use crate::task::{Activity, Control, Course, Status, Task};
-use crate::workspace::Phase;
+use crate::task::{Activity, Control, Lifecycle, Status, Task};
+use crate::workspace::WorkspacePhase;
 use crate::world::Policy;
 
 const CANCELLED_WITH_QUESTION: &str = "The task was cancelled while a question was open, and has \
@@ -26,31 +26,31 @@ pub(crate) fn set_status(task: &mut Task, log: &mut Log, status: Status) {
 
 pub(crate) fn finish(task: &mut Task, policy: &Policy, log: &mut Log) {
     asks::withdraw(task, log, |_| true);
-    task.course = Course::Done;
+    task.course = Lifecycle::Done;
     task.delay = None;
     let keeps_workspace = task.keeps_branch()
         || matches!(task.order.origin, Origin::FoundBranch { .. } | Origin::Attempt);
     if policy.auto_clean && !keeps_workspace {
-        task.set_phase(Phase::TearingDown(0));
+        task.set_phase(WorkspacePhase::TearingDown(0));
     }
 }
 
 pub(crate) fn cancel(task: &mut Task, log: &mut Log) {
-    task.course = Course::Cancelled;
+    task.course = Lifecycle::Cancelled;
     task.control = Control::Agent;
     task.delay = None;
     // Without this, a reopened task would continue with work that was waiting for an answer.
-    if task.asks_about(&Cause::OpenQuestion) {
-        messages::post(task, Purpose::Reminder, CANCELLED_WITH_QUESTION);
+    if task.asks_about(&AskCause::OpenQuestion) {
+        messages::post(task, MessagePurpose::Reminder, CANCELLED_WITH_QUESTION);
     }
     asks::withdraw(task, log, |_| true);
-    activity::stop_run(task, log, Cut::Cancelled);
+    activity::stop_run(task, log, Interruption::Cancelled);
     if let Activity::Job { job, abort, .. } = &mut task.activity {
         *abort = job.can_be_aborted();
     }
     // The setup of a finished task continues only after `restore`.
     if let Some(workspace) = &mut task.workspace
-        && matches!(workspace.phase, Phase::SettingUp(_))
+        && matches!(workspace.phase, WorkspacePhase::SettingUp(_))
     {
         workspace.halted = Some("It was cancelled before its setup had finished.".to_owned());
     }

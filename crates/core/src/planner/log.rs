@@ -39,7 +39,7 @@ impl Log {
 
     pub(crate) fn emit_at(&mut self, at: Timestamp, task: TaskId, what: Happening) {
         self.counters.event += 1;
-        self.events.push(Event { seq: self.counters.event, at, task, what });
+        self.events.push(Event { seq: self.counters.event, at, task, kind: what });
     }
 
     pub(crate) fn note(&mut self, task: TaskId, text: impl Into<String>) {

@@ -6,11 +6,11 @@
 
 use super::asks;
 use super::log::Log;
-use crate::ask::{AskKind, Cause};
-use crate::error::Refusal;
+use crate::ask::{AskCause, AskKind};
+use crate::error::UserError;
 use crate::event::Happening;
 use crate::id::MessageId;
-use crate::run::{Duty, Message, Purpose, Receipt, Run, Sender};
+use crate::run::{Message, MessagePurpose, Receipt, Run, Sender, TurnAccess};
 use crate::task::Task;
 use crate::world::Policy;
 use crate::{limits, text};
@@ -28,19 +28,24 @@ pub(crate) struct FixRequest {
     pub(crate) prompt: String,
 }
 
-pub(crate) fn post(task: &mut Task, purpose: Purpose, text: &str) -> MessageId {
+pub(crate) fn post(task: &mut Task, purpose: MessagePurpose, text: &str) -> MessageId {
     insert(task, purpose, text, None)
 }
 
 pub(crate) fn post_fix(task: &mut Task, fix: &FixRequest) {
-    insert(task, Purpose::Repair, &fix.prompt, Some(fix.problem.clone()));
+    insert(task, MessagePurpose::Repair, &fix.prompt, Some(fix.problem.clone()));
 }
 
-fn insert(task: &mut Task, purpose: Purpose, text: &str, problem: Option<String>) -> MessageId {
+fn insert(
+    task: &mut Task,
+    purpose: MessagePurpose,
+    text: &str,
+    problem: Option<String>,
+) -> MessageId {
     task.last_message += 1;
     let id = MessageId(task.last_message);
     let index = match purpose {
-        Purpose::Opening | Purpose::Resumption => 0,
+        MessagePurpose::Opening | MessagePurpose::Resumption => 0,
         _ => task.messages.len(),
     };
     let message =
@@ -50,11 +55,11 @@ fn insert(task: &mut Task, purpose: Purpose, text: &str, problem: Option<String>
 }
 
 /// Each purpose has a limit of its own, so that agents cannot crowd a person out.
-pub(crate) fn must_have_room(task: &Task, purpose: Purpose) -> Result<(), Refusal> {
+pub(crate) fn must_have_room(task: &Task, purpose: MessagePurpose) -> Result<(), UserError> {
     task.must_be_changeable()?;
     let pending = task.messages.iter().filter(|message| message.purpose == purpose).count();
     if pending >= limits::PENDING_MESSAGES {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("task {} already holds the limit of 100 messages", task.id),
             "let the agent finish its turn, and send it again",
         ));
@@ -69,9 +74,9 @@ pub(crate) fn post_from_person(
     log: &mut Log,
     text: &str,
 ) -> MessageId {
-    let id = post(task, Purpose::Person, text);
+    let id = post(task, MessagePurpose::Person, text);
     add_receipt(task, log, id, None, text);
-    asks::withdraw(task, log, Cause::is_about_the_work);
+    asks::withdraw(task, log, AskCause::is_about_the_work);
     task.reset_retries();
     if can_steer(task, policy) {
         steer(task, id);
@@ -89,11 +94,11 @@ pub(crate) fn post_relayed(
     prompt: &str,
     gist: &str,
 ) -> MessageId {
-    let id = post(task, Purpose::Relayed, prompt);
+    let id = post(task, MessagePurpose::Relayed, prompt);
     add_receipt(task, log, id, Some(from), gist);
     asks::withdraw(task, log, |cause| {
         cause.kind() == AskKind::Approval
-            || matches!(cause, Cause::NothingChanged | Cause::LeadIdle)
+            || matches!(cause, AskCause::NothingChanged | AskCause::LeadIdle)
     });
     id
 }
@@ -114,7 +119,7 @@ fn add_receipt(task: &mut Task, log: &mut Log, id: MessageId, from: Option<Sende
 pub(crate) fn can_steer(task: &Task, policy: &Policy) -> bool {
     let run = task.run().filter(|run| run.stop.is_none());
     run.and_then(Run::turn).is_some_and(|turn| {
-        !turn.by_person && turn.duty != Duty::Consult && policy.can_steer(&turn.agent)
+        !turn.by_person && turn.access != TurnAccess::Review && policy.can_steer(&turn.agent)
     })
 }
 
@@ -135,14 +140,14 @@ pub(crate) fn steer_relayed(task: &mut Task, policy: &Policy) {
 
 pub(crate) fn post_digest(task: &mut Task) -> Option<MessageId> {
     let unread = unread(task);
-    Some(post_wrapper(task, Purpose::Digest, &digest(&unread)?, &unread))
+    Some(post_wrapper(task, MessagePurpose::Digest, &digest(&unread)?, &unread))
 }
 
 /// The relayed messages that are not inside another message yet.
 pub(crate) fn unread(task: &Task) -> Vec<Message> {
     let mut unread = Vec::new();
     let mut bytes = 0;
-    for message in task.messages.iter().filter(|message| message.purpose == Purpose::Relayed) {
+    for message in task.messages.iter().filter(|message| message.purpose == MessagePurpose::Relayed) {
         let is_wrapped = task.messages.iter().any(|other| Some(other.id) == message.within);
         if !is_wrapped && bytes < DIGEST_BYTES {
             bytes += message.text.len();
@@ -155,7 +160,7 @@ pub(crate) fn unread(task: &Task) -> Vec<Message> {
 /// Queues a message whose text includes the `wrapped` ones.
 pub(crate) fn post_wrapper(
     task: &mut Task,
-    purpose: Purpose,
+    purpose: MessagePurpose,
     text: &str,
     wrapped: &[Message],
 ) -> MessageId {

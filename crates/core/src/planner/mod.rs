@@ -49,11 +49,11 @@ use self::claims::Claims;
 use self::decision::{Decision, View};
 use self::edit::Draft;
 use self::log::Log;
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::event::Event;
 use crate::id::TaskId;
 use crate::import::Artifact;
-use crate::input::{Input, Observation, Reply, RunNews};
+use crate::input::{Input, Observation, Reply, RunUpdate};
 use crate::run::RunEvent;
 use crate::task::{State, Status, Task};
 use crate::trace::Span;
@@ -73,7 +73,7 @@ pub struct Plan {
 }
 
 /// Only a command can be refused, and then nothing has changed.
-pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, Refusal> {
+pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, UserError> {
     let mut draft = Draft::new(world, now);
     let mut is_planned = false;
     match input {
@@ -108,14 +108,14 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, Refusal
 fn is_bookkeeping(world: &World, id: TaskId, observation: &Observation) -> bool {
     let Observation::Run { news, .. } = observation else { return false };
     match news {
-        RunNews::Claimed(_) => true,
+        RunUpdate::Claimed(_) => true,
         // A message that begins another turn makes the run one that a budget or a pause can stop.
-        RunNews::Journal { event: RunEvent::Message { .. }, .. } => world
+        RunUpdate::Journal { event: RunEvent::Message { .. }, .. } => world
             .tasks
             .get(&id)
             .and_then(|task| task.run())
             .is_some_and(|run| run.turn_end.is_none()),
-        RunNews::Journal { event, .. } => matches!(
+        RunUpdate::Journal { event, .. } => matches!(
             event,
             RunEvent::Starting { .. }
                 | RunEvent::Started { .. }
@@ -132,7 +132,7 @@ fn observe(draft: &mut Draft, id: TaskId, observation: Observation) {
     draft.edit(id, |task, world, log| match observation {
         Observation::Job { job, outcome } => outcomes::apply(task, world, log, job, outcome),
         Observation::Run { run, news } => runs::journal::apply(task, world, log, run, news),
-        Observation::Outside(news) => forge::updates::apply(task, log, news),
+        Observation::Forge(news) => forge::updates::apply(task, log, news),
     });
 }
 

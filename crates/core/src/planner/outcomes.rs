@@ -7,7 +7,7 @@ use super::{
     activity, asks, checks, delegation, forge, landing, permissions, review, runs, workspace,
 };
 use crate::id::JobId;
-use crate::job::{Job, Outcome, Unfinished};
+use crate::job::{CommitProblem, Job, Outcome};
 use crate::review::ReviewTurn;
 use crate::task::{Activity, Task};
 use crate::text;
@@ -25,7 +25,7 @@ pub(crate) fn apply(
         _ => return,
     };
     task.activity = Activity::Idle;
-    if job == Job::Recall {
+    if job == Job::FindLanding {
         task.evidence.may_have_landed = false;
     }
     match (job, outcome) {
@@ -47,7 +47,7 @@ pub(crate) fn apply(
                 workspace::commit::refused(
                     task,
                     log,
-                    &Unfinished::HookRefused { hook: None, output },
+                    &CommitProblem::HookRefused { hook: None, output },
                 );
             } else {
                 failed(task, log, job, &format!("a git hook failed\n{output}"));
@@ -60,7 +60,9 @@ pub(crate) fn apply(
         (_, Outcome::Resolved(resolution)) => workspace::resolved(task, world, *resolution),
         (job, Outcome::Made(copied)) => workspace::made(task, log, &job, copied, false),
         (job, Outcome::MadeAndSetUp(copied)) => workspace::made(task, log, &job, copied, true),
-        (_, Outcome::Warmed(warmth)) => workspace::setup::copied_snapshot(task, log, warmth),
+        (_, Outcome::SnapshotCopied(warmth)) => {
+            workspace::setup::copied_snapshot(task, log, warmth)
+        }
         (_, Outcome::SetUp) => workspace::setup::end(task),
         (_, Outcome::SetupOutdated(scripts)) => workspace::setup::outdated(task, log, scripts),
         (_, Outcome::Saved(refs)) => workspace::saved(task, refs),
@@ -81,7 +83,7 @@ pub(crate) fn apply(
         (_, Outcome::Inspected { changed, untracked, aside }) => {
             inspected(task, world, log, changed, untracked, &aside)
         }
-        (_, Outcome::PutBack(refs)) => workspace::commit::was_reset(task, log, refs),
+        (_, Outcome::Reset(refs)) => workspace::commit::was_reset(task, log, refs),
 
         (Job::Compose { step } | Job::Fork { step }, _) if step != task.step => {}
         (_, Outcome::Composed(prompt)) if task.is_working() => {
@@ -94,27 +96,29 @@ pub(crate) fn apply(
         (_, Outcome::Forked { prompt, tokens }) => {
             review::fork::add_attempts(task, world, log, &prompt, tokens)
         }
-        (Job::Take { attempt, .. }, Outcome::CaughtUp { .. }) => {
+        (Job::AdoptAttempt { attempt, .. }, Outcome::CaughtUp { .. }) => {
             review::fork::adopt(task, world, log, attempt)
         }
 
         (_, Outcome::Assembled { batch, misfits }) => {
             landing::queue::assembled(task, world, log, batch, misfits)
         }
-        (_, Outcome::Visited) => landing::speculative::checked_out(task, world, log),
+        (_, Outcome::CheckedOut) => landing::speculative::checked_out(task, world, log),
         (_, Outcome::Confirmed(misfits)) => landing::queue::confirmed(task, world, log, misfits),
         (_, Outcome::Staged(moves)) => landing::staged(task, world, log, moves),
-        (Job::Land(moves), Outcome::Landed { moved, obstacle }) => match task.trial.take() {
-            Some(trial) => landing::batch_landed(task, world, log, trial, obstacle),
-            None => landing::landed(task, world, log, moves, &moved, obstacle),
-        },
-        (_, Outcome::Recalled(landings)) => {
+        (Job::Land(moves), Outcome::Landed { moved, obstacle }) => {
+            match task.speculative_check.take() {
+                Some(trial) => landing::batch_landed(task, world, log, trial, obstacle),
+                None => landing::landed(task, world, log, moves, &moved, obstacle),
+            }
+        }
+        (_, Outcome::FoundLanding(landings)) => {
             landing::found_after_restore(task, world, log, landings)
         }
 
         (_, Outcome::Published(pulls)) => forge::updates::published(task, log, pulls),
-        (_, Outcome::Overtaken(repo)) => activity::start_job(task, log, Job::TakeIn(repo)),
-        (Job::TakeIn(repo), Outcome::TookIn { theirs, conflicts }) => {
+        (_, Outcome::RemoteMoved(repo)) => activity::start_job(task, log, Job::MergeRemote(repo)),
+        (Job::MergeRemote(repo), Outcome::MergedRemote { theirs, conflicts }) => {
             forge::updates::pulled(task, log, repo, theirs, &conflicts)
         }
         (Job::Merge(repo), Outcome::Merging(merging)) => {
@@ -133,15 +137,15 @@ fn failed(task: &mut Task, log: &mut Log, job: Job, why: &str) {
         Job::CompareManifests | Job::InspectSetup => "tell whether setup must run again",
         Job::Commit => "commit the work",
         Job::Compare | Job::CatchUp(_) => "bring the work up to its base",
-        Job::Recall => "tell whether the work has landed since the backup",
+        Job::FindLanding => "tell whether the work has landed since the backup",
         Job::Inspect(_) | Job::Summarise | Job::Verify => "read the worktree",
         Job::Compose { .. } | Job::Fork { .. } => "write the step's prompt",
-        Job::Take { .. } => "take over the attempt's work",
-        Job::Visit => "move the worktree for a check",
-        Job::PutBack => "put the worktree back",
+        Job::AdoptAttempt { .. } => "take over the attempt's work",
+        Job::CheckOutSpeculative => "move the worktree for a check",
+        Job::Reset => "put the worktree back",
         Job::Stage | Job::Land(_) | Job::Assemble(_) | Job::Confirm => "land the work",
         Job::Publish => "publish the work",
-        Job::TakeIn(_) => "take in what others have pushed",
+        Job::MergeRemote(_) => "take in what others have pushed",
         Job::Merge(_) => "merge the pull request",
         Job::Save => "save the workspace, so it removed nothing",
         Job::Remove => "remove the workspace",
@@ -195,7 +199,7 @@ fn inspected(
         if !changed.is_empty() {
             activity::reset_worktrees(task, log);
         }
-    } else if let Some(trial) = task.trial.take_if(|trial| trial.is_under_way()) {
+    } else if let Some(trial) = task.speculative_check.take_if(|trial| trial.is_under_way()) {
         landing::speculative_check_ended(task, world, log, trial, &changed);
     } else {
         if !changed.is_empty() {

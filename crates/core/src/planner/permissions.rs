@@ -8,10 +8,10 @@ use std::sync::Arc;
 use super::log::Log;
 use super::{activity, asks, messages};
 use crate::allow::{NETWORK_TOOL, SHELL_TOOL, ToolUse};
-use crate::ask::{Ask, Cause, Choice};
+use crate::ask::{Ask, AskCause, Choice};
 use crate::grant::{Grant, GrantKind};
 use crate::id::AskId;
-use crate::run::{Cut, Purpose, Verdict};
+use crate::run::{Interruption, MessagePurpose, RequestAnswer};
 use crate::sandbox::Block;
 use crate::task::Task;
 use crate::text;
@@ -22,7 +22,7 @@ const SUBJECT_BYTES: usize = 300;
 
 /// An open ask that a rule now covers.
 pub(crate) fn covered_ask(task: &Task, world: &World) -> Option<AskId> {
-    let is_covered = |ask: &&Ask| matches!(&ask.cause, Cause::Permission { wish, .. } if world.rules_allow(task, wish));
+    let is_covered = |ask: &&Ask| matches!(&ask.cause, AskCause::Permission { wish, .. } if world.rules_allow(task, wish));
     task.asks.iter().find(is_covered).map(|ask| ask.id)
 }
 
@@ -38,15 +38,15 @@ pub(crate) fn request(
 ) -> Option<AskId> {
     // An answer about a host holds for the whole task, and any other answer for one use.
     let answer = match wish.tool.as_str() {
-        NETWORK_TOOL => task.progress.answers.get(&wish.spelled()).copied(),
-        _ => task.progress.answers.remove(&wish.spelled()),
+        NETWORK_TOOL => task.progress.answers.get(&wish.to_pattern()).copied(),
+        _ => task.progress.answers.remove(&wish.to_pattern()),
     };
     if answer == Some(true) || world.rules_allow(task, wish) {
-        activity::answer_request(task, &request, Verdict::Allow);
+        activity::answer_request(task, &request, RequestAnswer::Allow);
         return None;
     }
     if answer == Some(false) {
-        activity::answer_request(task, &request, Verdict::Deny { note: None });
+        activity::answer_request(task, &request, RequestAnswer::Deny { note: None });
         return None;
     }
     let shown = text::one_line(&wish.subject.trim_end().replace('\n', " ⏎ "));
@@ -60,7 +60,7 @@ pub(crate) fn request(
     };
     let whole = (shown != wish.subject).then(|| wish.subject.clone());
     let detail = text::join(whole.into_iter().chain(detail).chain(describe_always(wish)), "\n\n");
-    let cause = Cause::Permission { request: Some(request), wish: wish.clone() };
+    let cause = AskCause::Permission { request: Some(request), wish: wish.clone() };
     asks::open_uncut(task, log, cause, question, text::non_empty(detail));
     task.asks.last().map(|ask| ask.id)
 }
@@ -85,13 +85,13 @@ pub(crate) fn ask_about_blocks(
         let question = format!("{problem} Allow it? `sandbox_hosts` does not have it.");
         let detail =
             text::join([output.trim_end(), &describe_always(&wish).unwrap_or_default()], "\n\n");
-        asks::open(task, log, Cause::Permission { request: None, wish }, question, &detail);
+        asks::open(task, log, AskCause::Permission { request: None, wish }, question, &detail);
     } else {
         let question = format!("{problem} `{}` in your config opens that.", first.key());
         let advice = "Once the config has it, `retry` runs it again. If the block is not the cause, or \
                       the work should do without, `repair` treats this as any other failure.";
         let detail = text::join([output.trim_end(), advice], "\n\n");
-        asks::open(task, log, Cause::Blocked(open), question, &detail);
+        asks::open(task, log, AskCause::Blocked(open), question, &detail);
     }
     true
 }
@@ -119,22 +119,22 @@ pub(crate) fn answer(
     let is_needed_later = is_host || request.is_none() && choice == Choice::Allow;
     // What a rule allows is not remembered, so that revoking the rule takes it back.
     if is_needed_later && !(is_allowed && world.rules_allow(task, wish)) {
-        task.progress.answers.insert(wish.spelled(), is_allowed);
+        task.progress.answers.insert(wish.to_pattern(), is_allowed);
     }
-    let was_stopped =
-        [task.conversation.cut, task.run().and_then(|run| run.stop)].contains(&Some(Cut::Asking));
+    let was_stopped = [task.conversation.interruption, task.run().and_then(|run| run.stop)]
+        .contains(&Some(Interruption::Asking));
     match request {
-        Some(request) if is_allowed => activity::answer_request(task, request, Verdict::Allow),
+        Some(request) if is_allowed => activity::answer_request(task, request, RequestAnswer::Allow),
         // The proxy cannot pass a note to the agent, so the note follows as a message.
         Some(request) if is_host => {
-            activity::answer_request(task, request, Verdict::Deny { note: None })
+            activity::answer_request(task, request, RequestAnswer::Deny { note: None })
         }
-        Some(request) => return activity::answer_request(task, request, Verdict::Deny { note }),
+        Some(request) => return activity::answer_request(task, request, RequestAnswer::Deny { note }),
         None if was_stopped => {
             let verdict =
                 if is_allowed { "has allowed this, so try it again" } else { "has denied this" };
-            let quoted = text::fenced(&text::head(&wish.spelled(), text::QUOTE_BYTES));
-            messages::post(task, Purpose::Reminder, &format!("The person {verdict}:\n\n{quoted}"));
+            let quoted = text::fenced(&text::head(&wish.to_pattern(), text::QUOTE_BYTES));
+            messages::post(task, MessagePurpose::Reminder, &format!("The person {verdict}:\n\n{quoted}"));
         }
         None if is_allowed => {
             task.evidence.take_failure();
@@ -149,8 +149,8 @@ pub(crate) fn answer(
 pub(crate) fn allow_by_rule(task: &mut Task, world: &World, log: &mut Log, id: AskId) {
     let Some(ask) = task.asks.iter().find(|ask| ask.id == id).cloned() else { return };
     asks::withdraw(task, log, |cause| *cause == ask.cause);
-    if let Cause::Permission { request, wish } = &ask.cause {
-        log.note(task.id, format!("A rule now allows {}.", text::subject(&wish.spelled())));
+    if let AskCause::Permission { request, wish } = &ask.cause {
+        log.note(task.id, format!("A rule now allows {}.", text::subject(&wish.to_pattern())));
         answer(task, world, log, request.as_deref(), wish, Choice::Allow, None);
     }
 }
@@ -160,7 +160,7 @@ pub(crate) fn allow_always(task: &Task, world: &mut World, wish: &ToolUse) {
         Some(patterns) => {
             patterns.iter().for_each(|pattern| grant(task, world, GrantKind::Allow, pattern))
         }
-        None => grant(task, world, GrantKind::Always, &wish.spelled()),
+        None => grant(task, world, GrantKind::Always, &wish.to_pattern()),
     }
 }
 
@@ -188,5 +188,5 @@ pub(crate) fn ask_for_trust(task: &mut Task, world: &World, log: &mut Log) {
     let lines =
         needs.iter().map(|need| format!("{} in {}: {}", need.kind, need.repo.display(), need.text));
     let detail = text::join(lines, "\n");
-    asks::open_uncut(task, log, Cause::Trust, question, Some(detail));
+    asks::open_uncut(task, log, AskCause::Trust, question, Some(detail));
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::log::Log;
 use super::messages::FixRequest;
 use super::{activity, asks, lifecycle, messages};
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::flow::{Step, StepKind};
 use crate::spec::Origin;
 use crate::task::{Delay, DelayCause, Task};
@@ -31,12 +31,12 @@ pub(crate) fn send_back(task: &mut Task, log: &mut Log, fix: &FixRequest, eviden
     let step = &steps[counted];
     let (rounds, cause) = match step.kind {
         StepKind::Review { .. } => {
-            (step.rounds.unwrap_or(task.settings.review_rounds), Cause::OutOfReviews)
+            (step.rounds.unwrap_or(task.settings.review_rounds), AskCause::OutOfReviews)
         }
         StepKind::Check { .. } => {
-            (step.rounds.unwrap_or(task.settings.check_rounds), Cause::OutOfRounds)
+            (step.rounds.unwrap_or(task.settings.check_rounds), AskCause::OutOfRounds)
         }
-        _ => (task.settings.check_rounds, Cause::OutOfRounds),
+        _ => (task.settings.check_rounds, AskCause::OutOfRounds),
     };
     let round = task.progress.rounds.entry(counted).or_default();
     *round += 1;
@@ -55,7 +55,7 @@ pub(crate) fn report_round(
     log: &mut Log,
     problem: &str,
     round: Round,
-    cause: Cause,
+    cause: AskCause,
     evidence: &str,
 ) {
     let Round { number, limit } = round;
@@ -79,7 +79,7 @@ pub(crate) fn crashed(task: &mut Task, policy: &Policy, log: &mut Log, what: &st
         let doubled = policy.retry_delay.saturating_mul(2u32.saturating_pow(crashes - 1));
         let wait = doubled.min(LONGEST_BACKOFF.max(policy.retry_delay));
         let reason =
-            format!("{what}; retry {crashes} of {retries} comes after {}.", text::span(wait));
+            format!("{what}; retry {crashes} of {retries} comes after {}.", text::duration(wait));
         return activity::delay(
             task,
             Delay { until: later(log.now, wait), cause: DelayCause::Backoff, reason },
@@ -90,7 +90,7 @@ pub(crate) fn crashed(task: &mut Task, policy: &Policy, log: &mut Log, what: &st
     if task.is_final() {
         asks::stuck(task, log, question, "");
     } else {
-        give_up(task, log, Cause::OutOfRetries, question, output);
+        give_up(task, log, AskCause::OutOfRetries, question, output);
     }
 }
 
@@ -98,7 +98,7 @@ pub(crate) fn crashed(task: &mut Task, policy: &Policy, log: &mut Log, what: &st
 pub(crate) fn nothing_changed(task: &mut Task, log: &mut Log, question: String) {
     task.evidence.mark_uncommitted();
     let summary = task.summary.clone().unwrap_or_default();
-    give_up(task, log, Cause::NothingChanged, question, &summary);
+    give_up(task, log, AskCause::NothingChanged, question, &summary);
 }
 
 pub(crate) fn already_on_base(task: &mut Task, log: &mut Log) {
@@ -108,17 +108,17 @@ pub(crate) fn already_on_base(task: &mut Task, log: &mut Log) {
 
 /// Asks a person what to do, except at a fork. There, an attempt that fails simply loses, and a
 /// judge that fails leaves the pick to a person.
-fn give_up(task: &mut Task, log: &mut Log, cause: Cause, question: String, detail: &str) {
+fn give_up(task: &mut Task, log: &mut Log, cause: AskCause, question: String, detail: &str) {
     if task.is_final() {
         return;
     }
     let is_own_failure =
-        matches!(cause, Cause::OutOfRounds | Cause::OutOfRetries | Cause::NothingChanged);
+        matches!(cause, AskCause::OutOfRounds | AskCause::OutOfRetries | AskCause::NothingChanged);
     if is_own_failure && task.order.origin == Origin::Attempt {
         log.note(task.id, format!("{question} The attempt drops out."));
         task.summary = Some(question);
         lifecycle::cancel(task, log);
-    } else if cause == Cause::OutOfRetries && task.is_forking() {
+    } else if cause == AskCause::OutOfRetries && task.is_forking() {
         log.note(task.id, format!("{question} The pick is left to you."));
         if let StepKind::Fork { judge, .. } = task.step_kind_mut() {
             *judge = None;

@@ -6,11 +6,11 @@ use super::decision::{Action, Decision, View};
 use super::log::Log;
 use super::wait::{SlotLimit, Wait};
 use super::{activity, asks};
-use crate::ask::{Ask, Cause};
+use crate::ask::{Ask, AskCause};
 use crate::budget::{Budget, Spent};
 use crate::flow::StepKind;
 use crate::import::UNKNOWN_AGENT;
-use crate::run::{Cut, Opening};
+use crate::run::{Interruption, Opening};
 use crate::task::Task;
 use crate::world::Policy;
 
@@ -46,9 +46,9 @@ fn imported(task: &Task, policy: &Policy) -> Option<Decision> {
     if task.is_dormant() {
         Some(Decision::Act(Action::PauseDormant))
     } else if task.order.repos.is_empty() {
-        Some(Decision::ask(Cause::NoRepo))
+        Some(Decision::ask(AskCause::NoRepo))
     } else if lacks_profile(task, policy) {
-        Some(Decision::ask(Cause::NoProfile))
+        Some(Decision::ask(AskCause::NoProfile))
     } else if task.is_newly_imported() && !task.asks.is_empty() {
         Some(Decision::Wait(Wait::ImportedAsks))
     } else {
@@ -64,12 +64,12 @@ pub(crate) fn lacks_profile(task: &Task, policy: &Policy) -> bool {
 fn budget(view: View) -> Option<Decision> {
     let View { task, world, claims, now } = view;
     if task.is_over_budget(now) {
-        return Some(Decision::ask(Cause::OverBudget));
+        return Some(Decision::ask(AskCause::OverBudget));
     }
     if world.is_over_daily_budget(now) {
         // The ask opens only once the agents that are being stopped have ended.
         if claims.daily_ask.is_none() && !claims.has_live_agent() {
-            return Some(Decision::ask(Cause::OverDailyBudget));
+            return Some(Decision::ask(AskCause::OverDailyBudget));
         }
         return Some(Decision::Wait(Wait::DailyBudget { asker: claims.daily_ask }));
     }
@@ -133,7 +133,7 @@ pub(crate) fn must_make_room(view: View) -> bool {
     let can_outlive_run = |ask: &Ask| {
         matches!(
             ask.cause,
-            Cause::Permission { request: Some(_), .. } | Cause::Question { request: Some(_) }
+            AskCause::Permission { request: Some(_), .. } | AskCause::Question { request: Some(_) }
         )
     };
     waiting > max_live.saturating_sub(slots) && view.task.asks.iter().any(can_outlive_run)
@@ -141,7 +141,7 @@ pub(crate) fn must_make_room(view: View) -> bool {
 
 pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut Log) {
     for ask in &mut task.asks {
-        if let Cause::Permission { request, .. } | Cause::Question { request } = &mut ask.cause {
+        if let AskCause::Permission { request, .. } | AskCause::Question { request } = &mut ask.cause {
             *request = None;
         }
     }
@@ -149,7 +149,7 @@ pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut Log) {
         task.id,
         "Its agent is stopped to make room for other tasks. It goes on once you answer.",
     );
-    activity::stop_run(task, log, Cut::Asking);
+    activity::stop_run(task, log, Interruption::Asking);
 }
 
 /// Gives the work to another agent. The task keeps its mode, unless that agent's profile has a
@@ -158,7 +158,7 @@ pub(crate) fn fall_back(task: &mut Task, policy: &Policy, log: &mut Log, agent: 
     let Some(profile) = policy.agents.get(&agent) else { return };
     let limited = task.agent();
     log.note(task.id, format!("The agent {limited} is at a usage limit, so {agent} takes over."));
-    if task.guest().is_some() {
+    if task.step_agent_override().is_some() {
         return replace_step_agent(task, agent);
     }
     before_agent_change(task, log);
@@ -189,7 +189,7 @@ fn replace_step_agent(task: &mut Task, agent: String) {
 
 /// Records whose the conversation is. Another agent cannot resume it, and will start from a brief.
 pub(crate) fn before_agent_change(task: &mut Task, log: &mut Log) {
-    asks::withdraw(task, log, |cause| *cause == Cause::AgentUnavailable);
+    asks::withdraw(task, log, |cause| *cause == AskCause::AgentUnavailable);
     task.delay = None;
     if task.conversation.opening == Opening::Given {
         task.conversation.agent.get_or_insert(task.settings.agent.clone());
@@ -207,7 +207,7 @@ pub(crate) fn ask_for_agent(task: &mut Task, log: &mut Log) {
             format!("It also goes on once the config has [agents.{agent}]."),
         ),
     };
-    asks::open(task, log, Cause::NoProfile, question, &detail);
+    asks::open(task, log, AskCause::NoProfile, question, &detail);
 }
 
 pub(crate) fn ask_about_budget(task: &mut Task, log: &mut Log) {
@@ -230,12 +230,12 @@ pub(crate) fn ask_about_budget(task: &mut Task, log: &mut Log) {
          --time-limit sets another.",
         task.id
     );
-    asks::open(task, log, Cause::OverBudget, question, &detail);
+    asks::open(task, log, AskCause::OverBudget, question, &detail);
 }
 
 pub(crate) fn ask_about_daily_budget(task: &mut Task, policy: &Policy, log: &mut Log) {
     let budget = Budget { micro_usd: policy.daily_budget, ..Budget::default() };
     let question = format!("The daily budget of {} is used up.", budget.describe());
     let detail = "`retry` grants as much again today. Otherwise every task goes on at midnight.";
-    asks::open(task, log, Cause::OverDailyBudget, question, detail);
+    asks::open(task, log, AskCause::OverDailyBudget, question, detail);
 }

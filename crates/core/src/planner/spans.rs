@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::log::Log;
 use crate::flow::StepKind;
-use crate::run::{Run, TurnEnd, Work};
+use crate::run::{Run, RunKind, TurnEnd};
 use crate::script::Exit;
-use crate::task::{Course, Task};
+use crate::task::{Lifecycle, Task};
 use crate::text;
 use crate::trace::{Span, SpanKind, SpanOutcome, TraceParent};
 
@@ -72,7 +72,7 @@ fn flow_span(task: &Task, since: Timestamp) -> Span {
 
 fn ended_flow(task: &Task, since: Timestamp, now: Timestamp) -> Span {
     let span = flow_span(task, since);
-    if task.course == Course::Done {
+    if task.course == Lifecycle::Done {
         span.ended(SpanOutcome::Succeeded, now)
     } else {
         Span {
@@ -94,7 +94,7 @@ fn step_span(task: &Task, index: usize, since: Timestamp) -> Span {
 }
 
 fn ended_step(task: &Task, span: Span, index: usize, now: Timestamp) -> Span {
-    if task.course == Course::Cancelled {
+    if task.course == Lifecycle::Cancelled {
         return span.ended(SpanOutcome::Interrupted, now);
     }
     if task.step >= index || !task.is_sent_back() {
@@ -112,11 +112,11 @@ fn run_span(task: &Task, run: &Run) -> Span {
     let record = task.runs.iter().rfind(|record| record.id == run.id);
     let step = record.map_or("", |record| &record.step);
     let (name, arguments) = match &run.work {
-        Work::Turn(turn) => {
+        RunKind::Turn(turn) => {
             let model = record.and_then(|record| record.model.as_ref());
             (turn.agent.as_str(), json!({"agent": turn.agent, "mode": turn.mode, "model": model}))
         }
-        Work::Check(script) | Work::Setup(script) | Work::Teardown(script) => {
+        RunKind::Check(script) | RunKind::Setup(script) | RunKind::Teardown(script) => {
             (step, json!({"command": script.command}))
         }
     };

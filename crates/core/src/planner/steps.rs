@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::flow::StepKind;
-use crate::landing::{Batching, Landing};
-use crate::run::{Conversation, Opening, Purpose};
+use crate::landing::{Batching, LandMethod};
+use crate::run::{Conversation, MessagePurpose, Opening};
 use crate::task::{DelayCause, Task};
 use crate::text;
 
@@ -48,7 +48,7 @@ pub(crate) fn enter(task: &mut Task, index: usize) {
         }
         // A path that ends without landing leaves its work on the branch.
         None if task.flow.lands() && !task.has_landed() && task.has_changes() => {
-            Arc::make_mut(&mut task.settings).land = Landing::None;
+            Arc::make_mut(&mut task.settings).land = LandMethod::None;
         }
         _ => {}
     }
@@ -56,7 +56,7 @@ pub(crate) fn enter(task: &mut Task, index: usize) {
 
 /// Saves the conversation for the steps that worked in it, and begins a new one.
 pub(crate) fn save_conversation(task: &mut Task) {
-    task.messages.retain(|message| message.purpose != Purpose::Warning);
+    task.messages.retain(|message| message.purpose != MessagePurpose::Warning);
     let saved = &mut task.progress.saved_conversations;
     saved.push(std::mem::take(&mut task.conversation));
     saved.retain_mut(|conversation| {
@@ -78,7 +78,7 @@ pub(crate) fn record_author(task: &mut Task) {
 
 pub(crate) fn go_to(task: &mut Task, step: usize) {
     if !task.is_landing() {
-        task.trial.take_if(|trial| !trial.is_under_way());
+        task.speculative_check.take_if(|trial| !trial.is_under_way());
     }
     task.step = step;
     task.queue.set_batching(Batching::Any);

@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::ask::{Ask, Cause};
+use crate::ask::{Ask, AskCause};
 use crate::id::{CommitId, TaskId};
 use crate::spec::Origin;
-use crate::task::{Activity, Course, Delay, DelayCause, PauseReason, State, Status, Task};
+use crate::task::{Activity, Delay, DelayCause, Lifecycle, PauseReason, State, Status, Task};
 use crate::text;
 use crate::world::Policy;
 
@@ -117,13 +117,13 @@ impl Wait {
     /// Why a task waits for a person: it is cancelled, is paused or has an open ask.
     pub(crate) fn for_person(task: &Task) -> Option<Self> {
         match &task.course {
-            Course::Done => None,
-            Course::Cancelled => Some(Self::Cancelled),
-            Course::Paused { reason } => Some(Self::Paused(reason.clone())),
-            Course::Active => {
+            Lifecycle::Done => None,
+            Lifecycle::Cancelled => Some(Self::Cancelled),
+            Lifecycle::Paused { reason } => Some(Self::Paused(reason.clone())),
+            Lifecycle::Active => {
                 // No other answer reaches a lost worker, and a question that blocks nothing can wait.
                 let rank =
-                    |ask: &&Ask| (ask.cause != Cause::WorkerUnknown, !ask.cause.holds_task());
+                    |ask: &&Ask| (ask.cause != AskCause::WorkerUnknown, !ask.cause.holds_task());
                 let ask = task.asks.iter().min_by_key(rank)?;
                 Some(Self::Answer { question: ask.question.clone(), remedy: ask.remedy(task.id) })
             }
@@ -194,7 +194,7 @@ impl Wait {
             policy.time_zone.to_datetime(*time).strftime(format).to_string()
         };
         match self {
-            Self::Cancelled => match &task.outside.closed_pull {
+            Self::Cancelled => match &task.forge.closed_pull {
                 Some(url) => format!("{url} was closed unmerged."),
                 None => "It was cancelled.".into(),
             },

@@ -15,7 +15,7 @@ pub struct Conversation {
     pub steps: BTreeSet<usize>,
     pub opening: Opening,
     /// Why the last turn did not finish, until the agent has been told.
-    pub cut: Option<Cut>,
+    pub interruption: Option<Interruption>,
     /// Conversations that were given up.
     pub earlier: Vec<String>,
 }
@@ -38,7 +38,7 @@ pub enum Opening {
 
 words! {
     /// Why a turn ended before the agent had finished.
-    Cut {
+    Interruption {
         Paused = "paused",
         Cancelled = "cancelled",
         Stopped = "stopped",

@@ -45,7 +45,8 @@ pub enum RunEvent {
     /// Spending since the last such entry.
     Usage(Usage),
     /// The conversation has filled most of the model's context.
-    Crowded {
+    #[serde(rename = "crowded")]
+    ContextFull {
         tokens: u64,
     },
     TurnEnded {
@@ -120,7 +121,7 @@ pub enum Request {
 /// The answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Verdict {
+pub enum RequestAnswer {
     Allow,
     Deny { note: Option<String> },
     Reply { text: String },

@@ -13,7 +13,7 @@ use crate::words::words;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     pub id: MessageId,
-    pub purpose: Purpose,
+    pub purpose: MessagePurpose,
     pub text: Arc<str>,
     /// For a request to fix something: the problem in one sentence, without its full stop.
     pub problem: Option<String>,
@@ -42,7 +42,7 @@ impl std::fmt::Display for Sender {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Purpose {
+pub enum MessagePurpose {
     /// The prompt, or the brief that stands for it in a later conversation.
     Opening,
     /// A message from a person.

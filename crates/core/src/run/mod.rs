@@ -22,7 +22,7 @@ use crate::script::{Exit, Script};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
     pub id: RunId,
-    pub work: Work,
+    pub work: RunKind,
     pub started_at: Timestamp,
     /// The only holder of the run's permit, once one has claimed it.
     pub host: Option<ProcessId>,
@@ -30,7 +30,7 @@ pub struct Run {
     /// The last journal entry that has been acted on.
     pub cursor: u64,
     /// Why the run is being stopped. This is stored before any signal is sent.
-    pub stop: Option<Cut>,
+    pub stop: Option<Interruption>,
     /// Since when the host has been neither reachable nor known to be dead.
     pub unknown_since: Option<Timestamp>,
     /// What the run waits for in its pool, as a sentence.
@@ -47,14 +47,14 @@ pub struct Run {
 impl Run {
     pub fn turn(&self) -> Option<&Turn> {
         match &self.work {
-            Work::Turn(turn) => Some(turn),
+            RunKind::Turn(turn) => Some(turn),
             _ => None,
         }
     }
 
     pub(crate) fn turn_mut(&mut self) -> Option<&mut Turn> {
         match &mut self.work {
-            Work::Turn(turn) => Some(turn),
+            RunKind::Turn(turn) => Some(turn),
             _ => None,
         }
     }
@@ -62,7 +62,7 @@ impl Run {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Work {
+pub enum RunKind {
     Turn(Turn),
     Check(Script),
     Setup(Script),
@@ -77,28 +77,28 @@ pub struct Turn {
     pub mode: Mode,
     /// Whether a person takes this turn, in the agent's own interface.
     pub by_person: bool,
-    pub duty: Duty,
+    pub access: TurnAccess,
     /// The conversation that the turn continues.
     pub resumes: Option<String>,
     /// Why the turn before this one did not finish.
-    pub after: Option<Cut>,
+    pub after: Option<Interruption>,
     /// Whether the agent has named its conversation, which shows that it could resume it.
     pub has_conversation: bool,
     /// The messages that this run is to deliver, in order.
     pub offered: Vec<MessageId>,
     /// Answers that the host has yet to confirm.
-    pub answers: Vec<(String, Verdict)>,
+    pub answers: Vec<(String, RequestAnswer)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Duty {
+pub enum TurnAccess {
     #[default]
     Write,
     /// In the task's own conversation, at a step that must leave the worktrees alone.
     Read,
     /// A review turn: read-only, in a conversation of its own.
-    Consult,
+    Review,
 }
 
 /// A finished run, or the start of a live one.
@@ -120,12 +120,12 @@ pub struct RunRecord {
     pub in_terminal: bool,
     pub usage: Usage,
     /// Set if the run was an attempt in another tool.
-    pub imported: Option<Allowance>,
+    pub imported: Option<ImportedLimits>,
 }
 
 /// What another tool let one attempt spend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Allowance {
+pub struct ImportedLimits {
     pub micro_usd: Option<u64>,
     pub turns: Option<u64>,
 }

@@ -39,7 +39,7 @@ impl Placement {
 
 /// What a task has left in a pool, until that has been saved and removed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Remnant {
+pub struct Leftover {
     pub task: TaskId,
     pub pool: String,
     pub placement: Placement,
@@ -51,7 +51,7 @@ pub struct Remnant {
 
 /// What the executor reports only about runs in a pool.
 #[derive(Clone, Debug)]
-pub enum PoolNews {
+pub enum PoolUpdate {
     /// The pool has no room for the run, for this reason.
     Unplaced(String),
     Placed(Worker, Tier),
@@ -73,7 +73,7 @@ pub enum PoolNews {
 
 /// The result of clearing what a task left on a worker.
 #[derive(Clone, Debug)]
-pub enum Salvage {
+pub enum LeftoverResult {
     /// The refs that hold what the run did after it was given up.
     Saved(Vec<String>),
     GivenUp(String),

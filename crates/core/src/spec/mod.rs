@@ -14,13 +14,13 @@ use utoipa::ToSchema;
 use crate::flow::Flow;
 use crate::forge::Issue;
 use crate::id::{CommitId, ScheduleId, TaskId, Token};
-use crate::landing::Move;
+use crate::landing::BaseMove;
 use crate::text;
 use crate::words::words;
 
 #[derive(Clone, Debug)]
 pub struct NewTask {
-    pub order: Order,
+    pub order: TaskSpec,
     pub settings: Settings,
     pub flow: Arc<Flow>,
     pub token: Token,
@@ -30,10 +30,10 @@ pub struct NewTask {
 
 /// A task as it was added or last edited.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Order {
+pub struct TaskSpec {
     pub prompt: String,
     pub title: String,
-    pub repos: Vec<Source>,
+    pub repos: Vec<TaskRepo>,
     /// The directory that the task was added in, from the top of its one repository.
     pub subdirectory: Option<PathBuf>,
     pub branch: Option<String>,
@@ -54,10 +54,10 @@ pub struct Order {
     pub issue: Option<Issue>,
     /// The open issues that block the task's issue, and have no task to come after.
     pub blockers: Vec<Issue>,
-    pub imported: Option<Provenance>,
+    pub imported: Option<ImportSource>,
 }
 
-impl Order {
+impl TaskSpec {
     /// A conversation's first message. A `command` agent gets the prompt exactly, and finds the
     /// attachments through its environment.
     pub fn opening(&self, prompt: &str, lists_files: bool) -> String {
@@ -81,7 +81,7 @@ impl Order {
 
     /// Whether two tasks work on the same branches of the same repositories.
     pub fn has_same_bases(&self, other: &Self) -> bool {
-        let base = |source: &Source| Source { added_from: None, ..source.clone() };
+        let base = |source: &TaskRepo| TaskRepo { added_from: None, ..source.clone() };
         self.repos.iter().map(base).eq(other.repos.iter().map(base))
     }
 
@@ -97,7 +97,7 @@ impl Order {
 
 /// A repository that a task works on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Source {
+pub struct TaskRepo {
     /// The user's main checkout. It names the repository in config and grants.
     pub path: PathBuf,
     /// The git directory that all its worktrees share.
@@ -111,7 +111,7 @@ pub struct Source {
     pub added_from: Option<PathBuf>,
 }
 
-impl Source {
+impl TaskRepo {
     /// The remote that the base is fetched from.
     pub fn fetched_from(&self) -> Option<&str> {
         if self.trunk.is_none() { self.remote.as_deref() } else { None }
@@ -137,7 +137,7 @@ pub enum Origin {
     /// Added by its parent's agent.
     Child,
     /// Undoing these landings, one entry for each repository.
-    Revert { task: TaskId, landings: Vec<Option<Move>> },
+    Revert { task: TaskId, landings: Vec<Option<BaseMove>> },
     /// A branch that no task owned, inspan's or another tool's, and its worktree if it still had one.
     #[serde(rename = "adopted")]
     FoundBranch { head: CommitId, worktree: Option<PathBuf> },
@@ -159,14 +159,14 @@ impl Origin {
 }
 
 words! {
-    Tool {
+    ImportTool {
         Dealer = "dealer",
         Agent007 = "007",
         Marver = "marver",
     }
 }
 
-impl Tool {
+impl ImportTool {
     pub fn name(self) -> &'static str {
         match self {
             Self::Dealer => "agent-dealer",
@@ -178,8 +178,8 @@ impl Tool {
 
 /// What a task was in the tool that it came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Provenance {
-    pub tool: Tool,
+pub struct ImportSource {
+    pub tool: ImportTool,
     /// The task's id in that tool.
     pub id: String,
     /// What that tool called its agent.

@@ -7,10 +7,10 @@ use utoipa::ToSchema;
 
 use crate::agent::Mode;
 use crate::budget::Budget;
-use crate::forge::{MergeMethod, PullTerms};
+use crate::forge::{MergeMethod, PullSettings};
 use crate::grant::Grant;
-use crate::landing::Landing;
-use crate::sandbox::Switch;
+use crate::landing::LandMethod;
+use crate::sandbox::SandboxSetting;
 use crate::script::Script;
 
 /// The settings given on the command line, which beat every config file.
@@ -25,7 +25,7 @@ pub struct Flags {
     pub allow: Vec<String>,
     pub check: Option<CheckFlag>,
     pub auto_land: Option<bool>,
-    pub land: Option<Landing>,
+    pub land: Option<LandMethod>,
     pub draft: Option<bool>,
     pub merge: Option<MergeMethod>,
     /// A pool's name, or `local`.
@@ -87,8 +87,8 @@ pub struct Settings {
     /// Patterns of ignored files to copy, for each repository.
     pub copy: Vec<Vec<String>>,
     pub auto_land: bool,
-    pub land: Landing,
-    pub pull: PullTerms,
+    pub land: LandMethod,
+    pub pull: PullSettings,
     pub branch_template: Option<String>,
     pub check_rounds: u32,
     pub review_rounds: u32,
@@ -96,7 +96,7 @@ pub struct Settings {
     pub check_timeout: Duration,
     pub crash_retries: u32,
     pub budget: Budget,
-    pub sandbox: Switch,
+    pub sandbox: SandboxSetting,
     /// The pool that the task runs in, if it does not run on this machine.
     pub pool: Option<String>,
     /// The commands above that came from a repository, and so run only once trusted.

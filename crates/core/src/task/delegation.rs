@@ -2,9 +2,9 @@
 
 use super::{State, Task};
 use crate::agent::Mode;
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::id::{RunId, TaskId};
-use crate::run::Duty;
+use crate::run::TurnAccess;
 use crate::spec::Origin;
 
 impl Task {
@@ -24,7 +24,7 @@ impl Task {
 
     /// The attempts and children that the task waits for.
     pub fn dependants(&self) -> impl Iterator<Item = TaskId> {
-        self.progress.attempts.iter().chain(&self.team.children).copied()
+        self.progress.attempts.iter().chain(&self.delegation.children).copied()
     }
 
     /// The tasks that must be in the world for this one to be planned.
@@ -43,8 +43,8 @@ impl Task {
 
     /// Whether the work step cannot end yet, because a child, a timer or an answer is outstanding.
     pub(crate) fn is_expecting(&self) -> bool {
-        !self.team.children.is_empty()
-            || self.team.intent.wake_at.is_some()
+        !self.delegation.children.is_empty()
+            || self.delegation.intent.wake_at.is_some()
             || self.asks.iter().any(|ask| !ask.cause.holds_task())
     }
 
@@ -61,11 +61,11 @@ impl Task {
     }
 
     /// Refuses every caller but the task's own agent, in a turn that is still running.
-    pub fn must_be_in_turn(&self, id: RunId) -> Result<(), Refusal> {
+    pub fn must_be_in_turn(&self, id: RunId) -> Result<(), UserError> {
         let run = self.run().filter(|run| run.id == id && run.stop.is_none());
         match run.and_then(|run| run.turn()) {
-            Some(turn) if turn.duty != Duty::Consult && !self.is_final() => Ok(()),
-            _ => Err(Refusal::forbidden(
+            Some(turn) if turn.access != TurnAccess::Review && !self.is_final() => Ok(()),
+            _ => Err(UserError::forbidden(
                 "only a task's own agent may do this, during its turn; a check or a reviewer may only read",
                 "leave it to the agent",
             )),

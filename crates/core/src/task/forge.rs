@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Course, Task};
-use crate::forge::{PullRequest, Tiding};
-use crate::landing::Landing;
+use super::{Lifecycle, Task};
+use crate::forge::{IssueUpdate, PullRequest};
+use crate::landing::LandMethod;
 use crate::time::later;
 
 impl Task {
@@ -24,7 +24,7 @@ impl Task {
     }
 
     pub fn lands_by_pull(&self) -> bool {
-        self.settings.land == Landing::Pr
+        self.settings.land == LandMethod::Pr
     }
 
     /// The times at which the task stops waiting for something on a forge.
@@ -37,21 +37,21 @@ impl Task {
     }
 
     /// The updates that have not been posted to the task's issue, in order.
-    pub fn tidings(&self) -> impl Iterator<Item = Tiding> {
+    pub fn tidings(&self) -> impl Iterator<Item = IssueUpdate> {
         let all = self.order.issue.iter().flat_map(|_| {
-            let has_landed = self.course == Course::Done && self.has_landed();
-            let opened = self.pulls().map(|pull| Tiding::Opened(pull.url.clone()));
-            let started = self.workspace.as_ref().map(|_| Tiding::Started);
-            started.into_iter().chain(opened).chain(has_landed.then_some(Tiding::Landed))
+            let has_landed = self.course == Lifecycle::Done && self.has_landed();
+            let opened = self.pulls().map(|pull| IssueUpdate::Opened(pull.url.clone()));
+            let started = self.workspace.as_ref().map(|_| IssueUpdate::Started);
+            started.into_iter().chain(opened).chain(has_landed.then_some(IssueUpdate::Landed))
         });
-        all.filter(|tiding| !self.outside.told.contains(tiding))
+        all.filter(|tiding| !self.forge.posted.contains(tiding))
     }
 
     /// Whether the task has anything to read from, or to write to, a forge or a tracker.
     pub fn has_outside_business(&self) -> bool {
         self.open_pulls().next().is_some()
             || self.tidings().next().is_some()
-            || self.course == Course::Active && !self.order.blockers.is_empty()
+            || self.course == Lifecycle::Active && !self.order.blockers.is_empty()
     }
 
     /// Whether the task's environment holds tokens that only inspan may use, and its runs may not.

@@ -3,7 +3,7 @@
 use super::Task;
 use crate::flow::StepKind;
 use crate::job::Job;
-use crate::landing::{QueueStatus, Ticket, Trial};
+use crate::landing::{LandingInputs, QueueStatus, SpeculativeCheck};
 
 impl Task {
     /// The names of the bases, for a sentence.
@@ -36,11 +36,15 @@ impl Task {
         self.order.repos == other.order.repos
     }
 
-    pub fn trial_under_way(&self) -> Option<&Trial> {
-        self.trial.as_ref().filter(|trial| trial.is_under_way())
+    pub fn trial_under_way(&self) -> Option<&SpeculativeCheck> {
+        self.speculative_check.as_ref().filter(|trial| trial.is_under_way())
     }
 
-    pub fn ticket(&self) -> Ticket {
-        Ticket { heads: self.heads(), title: self.order.title.clone(), land: self.settings.land }
+    pub fn landing_inputs(&self) -> LandingInputs {
+        LandingInputs {
+            heads: self.heads(),
+            title: self.order.title.clone(),
+            land: self.settings.land,
+        }
     }
 }

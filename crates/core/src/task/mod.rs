@@ -21,20 +21,20 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::ask::{Ask, Cause};
+use crate::ask::{Ask, AskCause};
 use crate::budget::{Budget, Spent, Usage};
-use crate::delegation::Team;
+use crate::delegation::Delegation;
 use crate::flow::Flow;
-use crate::forge::Outside;
+use crate::forge::ForgeState;
 use crate::id::{CommitId, JobId, TaskId, Token};
 use crate::job::Job;
-use crate::landing::{Batching, QueueStatus, Trial};
+use crate::landing::{Batching, QueueStatus, SpeculativeCheck};
 use crate::review::Finding;
 use crate::run::{
-    Conversation, Message, Opening, Placement, Purpose, Receipt, Run, RunRecord, Turn,
+    Conversation, Message, MessagePurpose, Opening, Placement, Receipt, Run, RunRecord, Turn,
 };
 use crate::sandbox::Block;
-use crate::spec::{NewTask, Order, Origin, Settings};
+use crate::spec::{NewTask, Origin, Settings, TaskSpec};
 use crate::text;
 use crate::trace::TaskSpans;
 use crate::workspace::Workspace;
@@ -48,7 +48,7 @@ pub struct Task {
     pub environment: Token,
     /// Stored apart from the rest, because it is large and seldom changes.
     #[serde(skip)]
-    pub order: Arc<Order>,
+    pub order: Arc<TaskSpec>,
     pub settings: Arc<Settings>,
     pub flow: Arc<Flow>,
     pub created_at: Timestamp,
@@ -56,7 +56,7 @@ pub struct Task {
     pub status: Status,
     pub status_since: Timestamp,
 
-    pub course: Course,
+    pub course: Lifecycle,
     pub dormancy: Dormancy,
     /// An index into the flow.
     pub step: usize,
@@ -74,8 +74,8 @@ pub struct Task {
     pub evidence: Evidence,
     pub findings: Vec<Finding>,
     pub queue: QueueStatus,
-    pub trial: Option<Trial>,
-    pub outside: Outside,
+    pub speculative_check: Option<SpeculativeCheck>,
+    pub forge: ForgeState,
 
     pub conversation: Conversation,
     pub control: Control,
@@ -89,7 +89,7 @@ pub struct Task {
     #[serde(skip)]
     pub runs: Vec<RunRecord>,
     pub placement: Placement,
-    pub team: Team,
+    pub delegation: Delegation,
 
     pub usage: Usage,
     /// How long the task had been running when its status last changed.
@@ -162,9 +162,9 @@ impl Task {
             status: Status::without_reason(State::Queued),
             status_since: now,
             course: if paused {
-                Course::Paused { reason: PauseReason::AddedPaused }
+                Lifecycle::Paused { reason: PauseReason::AddedPaused }
             } else {
-                Course::Active
+                Lifecycle::Active
             },
             dormancy: Dormancy::Awake,
             step: 0,
@@ -179,8 +179,8 @@ impl Task {
             evidence,
             findings: Vec::new(),
             queue: QueueStatus::Unlocked(Batching::Any),
-            trial: None,
-            outside: Outside::default(),
+            speculative_check: None,
+            forge: ForgeState::default(),
             conversation: Conversation { opening, ..Conversation::default() },
             control: if is_chat { Control::Person } else { Control::Agent },
             messages: Vec::new(),
@@ -189,7 +189,7 @@ impl Task {
             summary: None,
             runs: Vec::new(),
             placement: Placement::default(),
-            team: Team::default(),
+            delegation: Delegation::default(),
             usage: Usage::default(),
             worked: Duration::ZERO,
             spent_at_renewal: Spent::default(),
@@ -261,11 +261,11 @@ impl Task {
         self.order.imported.is_some() && self.runs.iter().all(|run| run.imported.is_some())
     }
 
-    pub(crate) fn asks_about(&self, cause: &Cause) -> bool {
+    pub(crate) fn asks_about(&self, cause: &AskCause) -> bool {
         self.asks.iter().any(|ask| ask.cause == *cause)
     }
 
-    pub(crate) fn has_message(&self, purpose: Purpose) -> bool {
+    pub(crate) fn has_message(&self, purpose: MessagePurpose) -> bool {
         self.messages.iter().any(|message| message.purpose == purpose)
     }
 
@@ -288,9 +288,9 @@ impl Task {
         self.failures.false_starts = 0;
         self.progress.rounds.clear();
         self.findings.iter_mut().for_each(|finding| finding.rounds = 0);
-        self.team.was_reminded = false;
-        self.outside.ci_rounds = 0;
-        self.outside.comment_rounds = 0;
+        self.delegation.was_reminded = false;
+        self.forge.ci_rounds = 0;
+        self.forge.comment_rounds = 0;
     }
 
     pub(crate) fn is_over_budget(&self, now: Timestamp) -> bool {

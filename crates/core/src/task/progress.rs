@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Course, Task};
+use super::{Lifecycle, Task};
 use crate::flow::{Assignment, Step, StepKind};
 use crate::id::TaskId;
 use crate::review::ReviewTurn;
-use crate::run::{Conversation, Message, Opening, Purpose};
+use crate::run::{Conversation, Message, MessagePurpose, Opening};
 
 /// What earlier steps have left for later ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Task {
 
     /// The step to show: none before the task starts, or once it is done.
     pub fn step_name(&self) -> Option<&str> {
-        if !self.has_started() || self.course == Course::Done {
+        if !self.has_started() || self.course == Lifecycle::Done {
             return None;
         }
         Some(&self.current_step()?.name)
@@ -84,7 +84,7 @@ impl Task {
     }
 
     /// The agent that the flow or `--reviewer` names for this step, in place of the task's own.
-    pub fn guest(&self) -> Option<&str> {
+    pub fn step_agent_override(&self) -> Option<&str> {
         if let Some(named) = self.assignment().and_then(|assignment| assignment.agent.as_deref()) {
             return Some(named);
         }
@@ -96,7 +96,7 @@ impl Task {
     /// The agent that is at work, or would be at this step.
     pub fn agent(&self) -> &str {
         let at_work = self.turn().map(|turn| turn.agent.as_str());
-        at_work.or(self.guest()).unwrap_or(&self.settings.agent)
+        at_work.or(self.step_agent_override()).unwrap_or(&self.settings.agent)
     }
 
     /// Whether this step's prompt is exactly the prompt that the task was given.
@@ -110,9 +110,9 @@ impl Task {
     /// Whether the agent has a message to read, or an interrupted turn to finish.
     pub(crate) fn has_pending_input(&self) -> bool {
         let is_input =
-            |message: &Message| !matches!(message.purpose, Purpose::ReviewTurn | Purpose::Warning);
+            |message: &Message| !matches!(message.purpose, MessagePurpose::ReviewTurn | MessagePurpose::Warning);
         self.conversation.opening == Opening::Brief
-            || self.conversation.cut.is_some()
+            || self.conversation.interruption.is_some()
             || self.messages.iter().any(is_input)
     }
 

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Activity, Task};
-use crate::error::Refusal;
-use crate::spec::Tool;
+use crate::error::UserError;
+use crate::spec::ImportTool;
 use crate::words::words;
 use crate::workspace::Workspace;
 
@@ -47,7 +47,7 @@ impl Status {
 /// Whether a task is meant to continue.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Course {
+pub enum Lifecycle {
     Active,
     Paused { reason: PauseReason },
     Cancelled,
@@ -64,7 +64,7 @@ pub enum PauseReason {
     TakeoverEnded {
         outcome: String,
     },
-    Imported(Tool),
+    Imported(ImportTool),
     /// The branch of an imported task was found in the repository that it was given later.
     BranchFound,
     /// An imported task needs its agent, perhaps to fix this problem.
@@ -96,47 +96,47 @@ impl Task {
     }
 
     pub fn is_final(&self) -> bool {
-        matches!(self.course, Course::Cancelled | Course::Done)
+        matches!(self.course, Lifecycle::Cancelled | Lifecycle::Done)
     }
 
-    pub fn must_be_final(&self) -> Result<(), Refusal> {
+    pub fn must_be_final(&self) -> Result<(), UserError> {
         if self.is_final() {
             return Ok(());
         }
-        Err(Refusal::conflict(
+        Err(UserError::conflict(
             format!("task {} is not finished: its state is {}", self.id, self.status.state),
             format!("`inspan cancel {}` first", self.id),
         ))
     }
 
-    pub(crate) fn must_be_open(&self) -> Result<(), Refusal> {
+    pub(crate) fn must_be_open(&self) -> Result<(), UserError> {
         let id = self.id;
         match self.course {
-            Course::Done => Err(Refusal::conflict(
+            Lifecycle::Done => Err(UserError::conflict(
                 format!("task {id} is done"),
                 format!("add a follow-up with `inspan add PROMPT --after {id}`"),
             )),
-            Course::Cancelled => Err(Refusal::conflict(
+            Lifecycle::Cancelled => Err(UserError::conflict(
                 format!("task {id} is cancelled"),
                 format!("reopen it with `inspan retry {id}`, or `inspan add` a follow-up"),
             )),
-            Course::Active | Course::Paused { .. } => Ok(()),
+            Lifecycle::Active | Lifecycle::Paused { .. } => Ok(()),
         }
     }
 
     /// Refuses to change a task that has finished or has begun to land.
-    pub(crate) fn must_be_changeable(&self) -> Result<(), Refusal> {
+    pub(crate) fn must_be_changeable(&self) -> Result<(), UserError> {
         self.must_be_open()?;
-        if self.is_landing() { Err(Refusal::already_landing(self.id)) } else { Ok(()) }
+        if self.is_landing() { Err(UserError::already_landing(self.id)) } else { Ok(()) }
     }
 
     /// Whether the planner has nothing more to do for the task unless a person asks.
     pub fn is_settled(&self) -> bool {
-        self.is_still() && self.tidings().next().is_none()
+        self.is_settled_locally() && self.tidings().next().is_none()
     }
 
     /// Like `is_settled`, but ignores updates that have not been posted to the task's issue.
-    pub fn is_still(&self) -> bool {
+    pub fn is_settled_locally(&self) -> bool {
         self.is_final()
             && self.activity == Activity::Idle
             && !self.workspace.as_ref().is_some_and(Workspace::in_transit)

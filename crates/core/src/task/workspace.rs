@@ -1,31 +1,31 @@
 //! A task's workspace and its setup.
 
-use super::{Course, Task};
+use super::{Lifecycle, Task};
 use crate::id::CommitId;
 use crate::job::Job;
-use crate::landing::Landing;
-use crate::run::{Duty, Work};
+use crate::landing::LandMethod;
+use crate::run::{RunKind, TurnAccess};
 use crate::spec::Origin;
-use crate::workspace::{Phase, Setup, Tree, Workspace};
+use crate::workspace::{Setup, Workspace, WorkspacePhase, WorktreeRecord};
 
 impl Task {
-    pub(crate) fn phase(&self) -> Option<Phase> {
+    pub(crate) fn phase(&self) -> Option<WorkspacePhase> {
         self.workspace.as_ref().map(|workspace| workspace.phase)
     }
 
     /// Also retries whatever had halted the workspace, even if the phase stays the same.
-    pub(crate) fn set_phase(&mut self, phase: Phase) {
+    pub(crate) fn set_phase(&mut self, phase: WorkspacePhase) {
         if let Some(workspace) = &mut self.workspace {
             workspace.phase = phase;
             workspace.halted = None;
         }
     }
 
-    pub fn trees(&self) -> impl Iterator<Item = &Tree> {
+    pub fn trees(&self) -> impl Iterator<Item = &WorktreeRecord> {
         self.workspace.iter().flat_map(|workspace| &workspace.trees)
     }
 
-    pub(crate) fn trees_mut(&mut self) -> impl Iterator<Item = &mut Tree> {
+    pub(crate) fn trees_mut(&mut self) -> impl Iterator<Item = &mut WorktreeRecord> {
         self.workspace.iter_mut().flat_map(|workspace| &mut workspace.trees)
     }
 
@@ -50,21 +50,21 @@ impl Task {
     /// does not land.
     pub fn keeps_branch(&self) -> bool {
         self.has_imported_work()
-            || self.course == Course::Done
-                && self.settings.land == Landing::None
+            || self.course == Lifecycle::Done
+                && self.settings.land == LandMethod::None
                 && self.order.origin != Origin::Attempt
                 && (self.flow.writes() || self.has_changes())
     }
 
     /// Whether an edit made in the worktrees right now would be reset.
-    pub fn is_lent(&self) -> bool {
-        let is_reading = self.turn().is_some_and(|turn| turn.duty != Duty::Write);
+    pub fn edits_would_be_reset(&self) -> bool {
+        let is_reading = self.turn().is_some_and(|turn| turn.access != TurnAccess::Write);
         let has_just_read =
             matches!(self.job(), Some(Job::Inspect(_))) && self.last_run_is_agents();
         let is_on_worker =
             self.pool().is_some() && self.run().is_some_and(|run| run.host.is_some());
         let is_resetting =
-            self.job().into_iter().chain(&self.unfinished).any(|job| *job == Job::PutBack);
+            self.job().into_iter().chain(&self.unfinished).any(|job| *job == Job::Reset);
         is_reading || has_just_read || is_on_worker || is_resetting
     }
 
@@ -81,7 +81,7 @@ impl Task {
     /// Whether a setup that runs now runs on the user's own base, which no agent has touched.
     pub fn sets_up_untouched_base(&self) -> bool {
         let is_first = self.workspace.as_ref().is_some_and(|workspace| {
-            matches!(workspace.phase, Phase::SettingUp(_))
+            matches!(workspace.phase, WorkspacePhase::SettingUp(_))
                 && matches!(workspace.setup, Setup::Cold | Setup::Warm)
         });
         is_first && self.is_on_untouched_base()
@@ -109,7 +109,7 @@ impl Task {
     /// Whether the task is installing from scratch, and will leave a snapshot.
     pub(crate) fn is_first_to_install(&self) -> bool {
         let is_installing = self.job() == Some(&Job::TakeSnapshot)
-            || self.run().is_some_and(|run| matches!(run.work, Work::Setup(_)));
+            || self.run().is_some_and(|run| matches!(run.work, RunKind::Setup(_)));
         is_installing
             && self.setup() == Some(&Setup::Cold)
             && self.uses_snapshots()
@@ -119,6 +119,6 @@ impl Task {
 
     /// Whether the task's work needs other dependencies than its base does.
     pub(crate) fn changes_dependencies(&self) -> bool {
-        !self.settings.setup.is_empty() && self.trees().any(Tree::changes_manifest)
+        !self.settings.setup.is_empty() && self.trees().any(WorktreeRecord::changes_manifest)
     }
 }

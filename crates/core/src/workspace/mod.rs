@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::forge::{Fate, PullRequest};
+use crate::forge::{PullRequest, PullState};
 use crate::id::CommitId;
-use crate::landing::Move;
+use crate::landing::BaseMove;
 
 /// Each workspace has this many ports, from `INSPAN_PORT` up.
 pub const PORTS_PER_TASK: u16 = 10;
@@ -21,8 +21,8 @@ pub struct Workspace {
     pub branch: String,
     pub port: u16,
     /// One for each repository, in their order.
-    pub trees: Vec<Tree>,
-    pub phase: Phase,
+    pub trees: Vec<WorktreeRecord>,
+    pub phase: WorkspacePhase,
     pub setup: Setup,
     /// Why cleaning or restoring stopped. A finished task opens no ask.
     pub halted: Option<String>,
@@ -43,18 +43,18 @@ impl Workspace {
 
     /// Whether the worktrees are on disk and whole.
     pub fn exists(&self) -> bool {
-        !matches!(self.phase, Phase::Making | Phase::Removing | Phase::Removed | Phase::Restoring)
+        !matches!(self.phase, WorkspacePhase::Making | WorkspacePhase::Removing | WorkspacePhase::Removed | WorkspacePhase::Restoring)
     }
 
     /// Whether the workspace is being made, set up, cleaned or restored.
     pub(crate) fn in_transit(&self) -> bool {
-        self.halted.is_none() && !matches!(self.phase, Phase::Ready | Phase::Removed)
+        self.halted.is_none() && !matches!(self.phase, WorkspacePhase::Ready | WorkspacePhase::Removed)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Phase {
+pub enum WorkspacePhase {
     Making,
     /// This many setup scripts have run.
     SettingUp(usize),
@@ -70,7 +70,7 @@ pub enum Phase {
 
 /// The worktree of one repository.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tree {
+pub struct WorktreeRecord {
     pub worktree: PathBuf,
     /// The newest commit of the base that `head` contains.
     pub base_commit: CommitId,
@@ -79,13 +79,13 @@ pub struct Tree {
     pub copied: Vec<String>,
     /// The first few files that the task's commits change.
     pub files: Vec<String>,
-    pub landed: Option<Move>,
+    pub landed: Option<BaseMove>,
     /// The ref that holds the worktree as it was when last cleaned.
     pub saved: Option<String>,
     pub pull: Option<PullRequest>,
 }
 
-impl Tree {
+impl WorktreeRecord {
     /// The most paths that `files` holds.
     pub const FILES_NAMED: usize = 500;
 
@@ -114,9 +114,9 @@ impl Tree {
     }
 
     pub(crate) fn merge_commit(&self) -> Option<&CommitId> {
-        match self.pull.as_ref()?.fate() {
-            Fate::Merged(commit) => commit.as_ref(),
-            Fate::Open | Fate::Closed => None,
+        match self.pull.as_ref()?.state() {
+            PullState::Merged(commit) => commit.as_ref(),
+            PullState::Open | PullState::Closed => None,
         }
     }
 

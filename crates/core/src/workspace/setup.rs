@@ -35,7 +35,7 @@ impl Default for Setup {
 
 /// What a new workspace got from the snapshots of its repositories.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Warmth {
+pub enum SnapshotCopy {
     Nothing,
     /// Setup must still run.
     Partial,

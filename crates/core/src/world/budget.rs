@@ -17,7 +17,7 @@ impl World {
     }
 
     pub fn spent_today(&self, now: Timestamp) -> u64 {
-        self.ledger.day.filter(|(day, _)| *day == self.today(now)).map_or(0, |(_, spent)| spent)
+        self.shared.day.filter(|(day, _)| *day == self.today(now)).map_or(0, |(_, spent)| spent)
     }
 
     /// `None` if there is no daily budget.
@@ -44,6 +44,6 @@ impl World {
 
     /// When an agent's usage limit ends, if it is at one.
     pub fn limit_of(&self, agent: &str, now: Timestamp) -> Option<Timestamp> {
-        self.ledger.limits.get(agent).copied().filter(|until| *until > now)
+        self.shared.limits.get(agent).copied().filter(|until| *until > now)
     }
 }

@@ -2,9 +2,9 @@
 
 use super::World;
 use crate::agent::Mode;
-use crate::ask::{Ask, Cause};
+use crate::ask::{Ask, AskCause};
 use crate::id::TaskId;
-use crate::task::{Course, Task};
+use crate::task::{Lifecycle, Task};
 
 impl World {
     /// The task that waits for this one, if it still does.
@@ -24,7 +24,7 @@ impl World {
     }
 
     pub(crate) fn paused_ancestor(&self, task: &Task) -> Option<&Task> {
-        self.ancestors(task).find(|ancestor| matches!(ancestor.course, Course::Paused { .. }))
+        self.ancestors(task).find(|ancestor| matches!(ancestor.course, Lifecycle::Paused { .. }))
     }
 
     /// `wanted`, unless a task above it has since been given a narrower mode.
@@ -33,7 +33,7 @@ impl World {
     }
 
     pub fn children<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        task.team.children.iter().filter_map(|id| self.tasks.get(id)).map(AsRef::as_ref)
+        task.delegation.children.iter().filter_map(|id| self.tasks.get(id)).map(AsRef::as_ref)
     }
 
     pub(crate) fn attempts<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
@@ -42,7 +42,7 @@ impl World {
 
     /// The attempts at a task's current fork that have passed their checks.
     pub fn finalists<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        self.attempts(task).filter(|attempt| attempt.course == Course::Done)
+        self.attempts(task).filter(|attempt| attempt.course == Lifecycle::Done)
     }
 
     /// The asks of a task's descendants, but for those that a lead may answer.
@@ -50,7 +50,7 @@ impl World {
         let mut asks = Vec::new();
         for child in self.children(task) {
             let is_for_lead = |ask: &&Ask| match &ask.cause {
-                Cause::Permission { wish, .. } => self
+                AskCause::Permission { wish, .. } => self
                     .ancestors(child)
                     .any(|lead| lead.answers_permissions() && self.may_allow(lead, wish)),
                 _ => false,

@@ -61,7 +61,7 @@ impl World {
     }
 
     /// Loads the settled tasks that a change to `ids` may depend on, and returns their ids.
-    pub fn recall<E>(
+    pub fn load<E>(
         &mut self,
         ids: Vec<TaskId>,
         mut fetch: impl FnMut(TaskId) -> Result<Option<Task>, E>,

@@ -21,15 +21,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
 use crate::ask::Ask;
-use crate::error::{Refusal, RefusalKind};
+use crate::error::{UserError, UserErrorKind};
 use crate::grant::Grant;
 use crate::id::{AskId, CommitId, ScheduleId};
 use crate::import::Import;
-use crate::landing::{Baseline, Health, Landing};
-use crate::run::Remnant;
+use crate::landing::{BaseCheck, BaseHealth, LandMethod};
+use crate::run::Leftover;
 use crate::schedule::Schedule;
 use crate::script::Script;
-use crate::task::{Course, State, Task};
+use crate::task::{Lifecycle, State, Task};
 use crate::text;
 use crate::time::later;
 
@@ -46,7 +46,7 @@ pub struct World {
     /// Oldest first.
     pub imports: Arc<Vec<Import>>,
     pub counters: Counters,
-    pub ledger: Arc<Ledger>,
+    pub shared: Arc<SharedState>,
     pub policy: Arc<Policy>,
     /// The daemon is stopping every run and will then exit. Not stored.
     pub draining: bool,
@@ -64,19 +64,19 @@ pub struct FullPlan {
 
 /// What is known across tasks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct SharedState {
     /// For each agent that met a usage limit, when it ends.
     pub limits: BTreeMap<String, Timestamp>,
     /// A day, and what has been spent since it began or since a person renewed its budget.
     pub day: Option<(Date, u64)>,
     /// Check results for the newest base commits.
-    pub baselines: Vec<Baseline>,
-    pub remnants: Vec<Remnant>,
+    pub baselines: Vec<BaseCheck>,
+    pub remnants: Vec<Leftover>,
 }
 
-impl Ledger {
+impl SharedState {
     /// How a check did on these base commits, if it has run on them.
-    pub fn health(&self, commits: &[CommitId], script: &Script) -> Option<&Health> {
+    pub fn health(&self, commits: &[CommitId], script: &Script) -> Option<&BaseHealth> {
         let known =
             self.baselines.iter().find(|known| known.commits == commits && known.script == *script);
         known.map(|known| &known.health)
@@ -87,11 +87,11 @@ impl Ledger {
         &mut self,
         commits: &[CommitId],
         script: &Script,
-        health: Option<Health>,
+        health: Option<BaseHealth>,
     ) {
         self.baselines.retain(|known| known.commits != commits || known.script != *script);
         if let Some(health) = health {
-            self.baselines.push(Baseline {
+            self.baselines.push(BaseCheck {
                 commits: commits.to_vec(),
                 script: script.clone(),
                 health,
@@ -131,7 +131,7 @@ impl Counters {
 impl World {
     /// When the planner must next run even if nothing happens.
     pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
-        let mut times: Vec<Timestamp> = self.ledger.limits.values().copied().collect();
+        let mut times: Vec<Timestamp> = self.shared.limits.values().copied().collect();
         if self.is_over_daily_budget(now) {
             times.extend(self.midnight(now));
         }
@@ -141,7 +141,7 @@ impl World {
             times.extend(task.pull_deadlines());
             if !task.is_final() {
                 times.extend(task.order.not_before);
-                times.extend(task.team.intent.wake_at);
+                times.extend(task.delegation.intent.wake_at);
             }
             if task.status.state == State::Running {
                 times.extend(task.budget_left(now).time.map(|left| later(now, left)));
@@ -174,15 +174,15 @@ impl World {
             .find_map(|task| Some((&**task, task.asks.iter().find(|ask| ask.id == id)?)))
     }
 
-    pub fn schedule(&self, id: ScheduleId) -> Result<&Arc<Schedule>, Refusal> {
+    pub fn schedule(&self, id: ScheduleId) -> Result<&Arc<Schedule>, UserError> {
         self.schedules.get(&id).ok_or_else(|| {
             let message = format!("there is no schedule {id}");
-            Refusal::new(RefusalKind::NotFound, message, "`inspan schedule list` shows them all")
+            UserError::new(UserErrorKind::NotFound, message, "`inspan schedule list` shows them all")
         })
     }
 
     /// The repositories' notes, as a new conversation is given them.
-    pub fn lessons(&self, task: &Task) -> String {
+    pub fn repo_notes(&self, task: &Task) -> String {
         let notes = task.order.repos.iter().filter_map(|repo| self.notes.get(&repo.path));
         let quote = |notes: &Arc<str>| {
             format!(
@@ -199,11 +199,11 @@ impl World {
 
     /// Whether only the check on the newest base stands between a task and its landing.
     pub(crate) fn is_cleared_to_land(&self, task: &Task) -> bool {
-        task.course == Course::Active
+        task.course == Lifecycle::Active
             && task.is_at_land_step()
             && !task.is_sent_back()
             && task.is_approved()
-            && !matches!(task.settings.land, Landing::None | Landing::Pr)
+            && !matches!(task.settings.land, LandMethod::None | LandMethod::Pr)
             && task.footing.is_none()
             && self.paused_ancestor(task).is_none()
     }

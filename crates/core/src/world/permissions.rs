@@ -4,7 +4,7 @@ use super::World;
 use crate::agent::Mode;
 use crate::allow::{Allowed, NETWORK_TOOL, ToolUse, host_of};
 use crate::grant::{Grant, GrantKind};
-use crate::run::Duty;
+use crate::run::TurnAccess;
 use crate::sandbox::Host;
 use crate::task::Task;
 
@@ -51,9 +51,9 @@ impl World {
         if wish.tool == NETWORK_TOOL {
             return Host::any_covers(&self.allowed_hosts(task), &wish.subject);
         }
-        let may_write = task.turn().map_or(task.may_write(), |turn| turn.duty == Duty::Write);
+        let may_write = task.turn().map_or(task.may_write(), |turn| turn.access == TurnAccess::Write);
         let allowed = || Allowed { patterns: self.patterns(task), commands: Vec::new() };
-        self.has_grant(task, GrantKind::Always, &wish.spelled())
+        self.has_grant(task, GrantKind::Always, &wish.to_pattern())
             || may_write && allowed().covers(wish)
     }
 

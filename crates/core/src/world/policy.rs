@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use crate::agent::{Agent, Mode};
-use crate::delegation::TeamLimits;
+use crate::delegation::DelegationLimits;
 use crate::task::Task;
 
 /// The part of the user's config that applies to all tasks at once.
@@ -21,7 +21,7 @@ pub struct Policy {
     pub stall_after: Duration,
     pub auto_clean: bool,
     pub keep_awake: bool,
-    pub team: TeamLimits,
+    pub delegation: DelegationLimits,
     /// In millionths of a dollar.
     pub daily_budget: Option<u64>,
     /// Where days begin and end.
@@ -65,7 +65,7 @@ impl Policy {
     }
 
     pub(crate) fn step_agent(&self, task: &Task) -> StepAgent {
-        let name = task.guest().unwrap_or(&task.settings.agent);
+        let name = task.step_agent_override().unwrap_or(&task.settings.agent);
         let profile = self.agents.get(name);
         let mut model = task.settings.model.as_ref();
         let mut mode = task.settings.mode;
@@ -104,7 +104,7 @@ impl Default for Policy {
             stall_after: Duration::from_secs(15 * 60),
             auto_clean: true,
             keep_awake: true,
-            team: TeamLimits::default(),
+            delegation: DelegationLimits::default(),
             daily_budget: None,
             time_zone: TimeZone::UTC,
             agents: BTreeMap::new(),

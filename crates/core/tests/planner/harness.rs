@@ -20,7 +20,7 @@ pub(crate) fn commit(name: &str) -> CommitId {
 
 /// A task with the usual flow, one check, one round of repair and one retry after a crash.
 pub(crate) fn new_task() -> NewTask {
-    let repo = Source {
+    let repo = TaskRepo {
         path: "/repo".into(),
         git_dir: "/repo/.git".into(),
         base: "main".into(),
@@ -45,8 +45,8 @@ pub(crate) fn new_task() -> NewTask {
         teardown: Vec::new(),
         copy: Vec::new(),
         auto_land: false,
-        land: Landing::Squash,
-        pull: PullTerms::default(),
+        land: LandMethod::Squash,
+        pull: PullSettings::default(),
         branch_template: None,
         check_rounds: 1,
         review_rounds: 1,
@@ -64,7 +64,11 @@ pub(crate) fn new_task() -> NewTask {
         Step::new("land", StepKind::Land),
     ];
     NewTask {
-        order: Order { prompt: "Fix the parser.".into(), repos: vec![repo], ..Order::default() },
+        order: TaskSpec {
+            prompt: "Fix the parser.".into(),
+            repos: vec![repo],
+            ..TaskSpec::default()
+        },
         settings,
         flow: Arc::new(Flow { name: "code".into(), steps, needs: Vec::new() }),
         token: Token("token".into()),
@@ -92,16 +96,16 @@ impl Planner {
         }
     }
 
-    pub(crate) fn feed(&mut self, input: Input) -> Result<Reply, Refusal> {
+    pub(crate) fn feed(&mut self, input: Input) -> Result<Reply, UserError> {
         let plan = plan(&self.world, input, self.now)?;
         assert_eq!(plan.bugs, []);
         self.world = plan.world;
-        self.events.extend(plan.events.into_iter().map(|event| event.what));
+        self.events.extend(plan.events.into_iter().map(|event| event.kind));
         self.spans.extend(plan.spans);
         Ok(plan.reply)
     }
 
-    pub(crate) fn command(&mut self, command: Command) -> Result<Reply, Refusal> {
+    pub(crate) fn command(&mut self, command: Command) -> Result<Reply, UserError> {
         self.feed(Input::Command(command))
     }
 
@@ -194,29 +198,33 @@ impl Planner {
             }
         }
         journal.push(RunEvent::Ended { exit, tail: String::new() });
-        let entries = (1..).zip(journal).map(|(seq, event)| RunNews::Journal { seq, event });
-        for news in entries.chain([RunNews::Over { rebooted: false }]) {
+        let entries = (1..).zip(journal).map(|(seq, event)| RunUpdate::Journal { seq, event });
+        for news in entries.chain([RunUpdate::Ended { rebooted: false }]) {
             self.observe(task, Observation::Run { run: run.id, news });
         }
     }
 
     fn success(&mut self, id: TaskId, job: Job) -> Outcome {
         let task = Arc::clone(&self.world.tasks[&id]);
-        let landing = |task: &Task| Move { from: commit("base"), to: task.heads().remove(0) };
+        let landing = |task: &Task| BaseMove { from: commit("base"), to: task.heads().remove(0) };
         match job {
-            Job::Resolve { .. } => Outcome::Resolved(Box::new(Resolution {
+            Job::Resolve { .. } => Outcome::Resolved(Box::new(WorkspacePlan {
                 order: Arc::clone(&task.order),
                 settings: Settings::clone(&task.settings),
                 flow: Arc::clone(&task.flow),
                 dir: "/workspace".into(),
                 branch: task.name(),
                 port: id.0 as u16,
-                trees: vec![Tree::new("/workspace/repo".into(), commit("base"), commit("base"))],
+                trees: vec![WorktreeRecord::new(
+                    "/workspace/repo".into(),
+                    commit("base"),
+                    commit("base"),
+                )],
             })),
             Job::Make => Outcome::Made(vec![Vec::new()]),
             Job::Commit => {
                 self.commits += 1;
-                Outcome::Committed(vec![Position {
+                Outcome::Committed(vec![CommitResult {
                     head: commit(&format!("work-{}", self.commits)),
                     base_commit: commit("base"),
                     files: vec!["parser.rs".into()],
@@ -232,9 +240,9 @@ impl Planner {
                 aside: "/aside".into(),
             },
             Job::Assemble(ids) => {
-                let entry = |id| Passenger {
+                let entry = |id| BatchMember {
                     task: id,
-                    ticket: self.task(id).ticket(),
+                    inputs: self.task(id).landing_inputs(),
                     landing: landing(self.task(id)),
                 };
                 Outcome::Assembled {
@@ -242,8 +250,8 @@ impl Planner {
                     misfits: Vec::new(),
                 }
             }
-            Job::Visit => Outcome::Visited,
-            Job::PutBack => Outcome::PutBack(Vec::new()),
+            Job::CheckOutSpeculative => Outcome::CheckedOut,
+            Job::Reset => Outcome::Reset(Vec::new()),
             Job::Confirm => Outcome::Confirmed(Vec::new()),
             Job::Stage => Outcome::Staged(vec![Some(landing(&task))]),
             Job::Land(_) => Outcome::Landed { moved: vec![true], obstacle: None },

@@ -53,7 +53,7 @@ fn a_failed_check_goes_back_to_the_agent_until_the_rounds_are_used_up() {
     planner.run_until(task, "check");
     planner.end_run(task, Exit::Code(1));
     planner.run(task);
-    assert_eq!(planner.ask(task).cause, Cause::OutOfRounds);
+    assert_eq!(planner.ask(task).cause, AskCause::OutOfRounds);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_message_withdraws_the_approval_ask_and_new_work_is_asked_about_again() {
         note: None
     }));
     assert_eq!(planner.run(task), ["turn", "Commit", "Compare", "check"]);
-    assert_eq!(planner.ask(task).cause, Cause::Approval { heads: vec![commit("work-2")] });
+    assert_eq!(planner.ask(task).cause, AskCause::Approval { heads: vec![commit("work-2")] });
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_task_waits_for_its_dependency_and_asks_if_that_is_cancelled() {
     assert_eq!(planner.status(second), (State::Queued, Some("dependency")));
 
     planner.command(Command::Cancel(first)).unwrap();
-    assert_eq!(planner.ask(second).cause, Cause::DependencyCancelled(first));
+    assert_eq!(planner.ask(second).cause, AskCause::DependencyCancelled(first));
     planner.answer(second, "start");
     assert_eq!(planner.activity(second), "Resolve");
 }
@@ -139,7 +139,7 @@ fn a_crashed_agent_is_retried_after_a_delay_and_then_asked_about() {
     planner.feed(Input::Wake).unwrap();
     assert_eq!(planner.activity(task), "turn");
     planner.end_run(task, Exit::Code(1));
-    assert_eq!(planner.ask(task).cause, Cause::OutOfRetries);
+    assert_eq!(planner.ask(task).cause, AskCause::OutOfRetries);
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn a_paused_run_is_replaced_only_once_it_is_proven_dead() {
     planner.command(Command::Pause(task)).unwrap();
     planner.command(Command::Resume(task)).unwrap();
     let run = planner.task(task).run().unwrap();
-    assert_eq!((run.id, run.stop), (first, Some(Cut::Paused)));
+    assert_eq!((run.id, run.stop), (first, Some(Interruption::Paused)));
 
     planner.end_run(task, Exit::Stopped);
     assert_ne!(planner.task(task).run().unwrap().id, first);
@@ -175,7 +175,7 @@ fn cancel_is_too_late_once_the_landing_is_recorded() {
     planner.run(task);
     planner.answer(task, "approve");
     planner.run_until(task, "Land");
-    assert_eq!(planner.command(Command::Cancel(task)).unwrap_err().kind, RefusalKind::Conflict);
+    assert_eq!(planner.command(Command::Cancel(task)).unwrap_err().kind, UserErrorKind::Conflict);
 }
 
 #[test]
@@ -217,7 +217,7 @@ fn a_repositorys_commands_run_only_once_they_are_trusted() {
     new.settings.needs =
         vec![Grant { repo: "/repo".into(), kind: GrantKind::Check, text: "make test".into() }];
     let [first, second] = [planner.add(new.clone()), planner.add(new)];
-    assert_eq!(planner.ask(second).cause, Cause::Trust);
+    assert_eq!(planner.ask(second).cause, AskCause::Trust);
     planner.answer(first, "trust");
     assert_eq!(planner.activity(second), "Resolve", "the grant answers the other ask too");
 }
@@ -231,13 +231,13 @@ fn a_parent_waits_for_its_child_and_cancelling_it_cancels_the_child() {
     child.order.origin = Origin::Child;
     child.order.parent = Some(parent);
     let run = planner.task(parent).run().unwrap().id;
-    let verb = Verb::Add { child: Box::new(child), awaits_commit: false };
+    let verb = AgentCall::Add { child: Box::new(child), awaits_commit: false };
     let child = planner.command(Command::Call { task: parent, run, verb }).unwrap().tasks[0];
     planner.run(parent);
     assert_eq!(planner.status(parent), (State::Waiting, Some("children")));
 
     planner.command(Command::Cancel(parent)).unwrap();
-    assert_eq!(planner.task(child).course, Course::Cancelled);
+    assert_eq!(planner.task(child).course, Lifecycle::Cancelled);
 }
 
 #[test]
@@ -251,7 +251,7 @@ fn any_input_notices_a_deadline_that_has_passed_or_a_config_that_has_changed() {
     let run = planner.task(running).run().unwrap().id;
     let entry = |seq| Observation::Run {
         run,
-        news: RunNews::Journal { seq, event: RunEvent::Model { name: "model".into() } },
+        news: RunUpdate::Journal { seq, event: RunEvent::Model { name: "model".into() } },
     };
     assert_eq!(planner.status(scheduled), (State::Queued, Some("start_time")));
 

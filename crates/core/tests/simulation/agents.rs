@@ -16,44 +16,44 @@ impl Sim {
         let verb = match self.rng.u32(..10) {
             0..3 if task.may_write() || task.is_lead() => self.some_child(&task),
             0..5 => {
-                Verb::Send { to: self.some_task().filter(|_| self.rng.bool()), text, is_urgent }
+                AgentCall::Send { to: self.some_task().filter(|_| self.rng.bool()), text, is_urgent }
             }
-            5 => Verb::Ask(Enquiry {
+            5 => AgentCall::Ask(AgentQuestion {
                 question: text.clone(),
                 choices: vec![text],
-                ..Enquiry::default()
+                ..AgentQuestion::default()
             }),
-            6 => Verb::Wait(self.rng.bool().then_some(Duration::from_secs(100))),
-            7 => Verb::Refresh,
+            6 => AgentCall::Wait(self.rng.bool().then_some(Duration::from_secs(100))),
+            7 => AgentCall::Refresh,
             8 => {
                 let ask = AskId(self.world.counters.ask);
-                Verb::Answer { ask, choice: "allow".into(), note: Some(text) }
+                AgentCall::Answer { ask, choice: "allow".into(), note: Some(text) }
             }
-            _ => Verb::Finish { summary: None },
+            _ => AgentCall::Finish { summary: None },
         };
         self.feed(Input::Command(Command::Call { task: task.id, run, verb }));
     }
 
-    fn some_child(&mut self, parent: &Task) -> Verb {
-        let source = |repo: &Source| {
+    fn some_child(&mut self, parent: &Task) -> AgentCall {
+        let source = |repo: &TaskRepo| {
             if parent.is_lead() {
                 repo.clone()
             } else {
-                Source { base: parent.name(), trunk: Some("main".into()), ..repo.clone() }
+                TaskRepo { base: parent.name(), trunk: Some("main".into()), ..repo.clone() }
             }
         };
-        let order = Order {
+        let order = TaskSpec {
             prompt: "prompt".into(),
             repos: parent.order.repos.iter().map(source).collect(),
             origin: Origin::Child,
             parent: Some(parent.id),
-            ..Order::default()
+            ..TaskSpec::default()
         };
         let token = Token(self.rng.u64(..).to_string());
         let flow = self.some_flow();
         let settings = self.some_settings(&flow);
         let child =
             NewTask { order, settings, flow, environment: token.clone(), token, paused: false };
-        Verb::Add { child: Box::new(child), awaits_commit: !parent.is_lead() && self.rng.bool() }
+        AgentCall::Add { child: Box::new(child), awaits_commit: !parent.is_lead() && self.rng.bool() }
     }
 }

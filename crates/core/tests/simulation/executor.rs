@@ -64,8 +64,8 @@ impl Sim {
                     .footing
                     .as_ref()
                     .map_or(commit((0, self.bases)), |commits| commits[0].clone());
-                let tree = Tree::new("/w".into(), head.clone(), head);
-                Outcome::Resolved(Box::new(Resolution {
+                let tree = WorktreeRecord::new("/w".into(), head.clone(), head);
+                Outcome::Resolved(Box::new(WorkspacePlan {
                     order: Arc::clone(&task.order),
                     settings: Settings::clone(&task.settings),
                     flow: Arc::clone(&task.flow),
@@ -82,10 +82,10 @@ impl Sim {
             Job::CopySnapshot => {
                 assert!(!machine.has_had_agent, "a snapshot is copied over an agent's work");
                 let warmth =
-                    [Warmth::Nothing, Warmth::Partial, Warmth::Complete][self.rng.usize(..3)];
-                Outcome::Warmed(warmth)
+                    [SnapshotCopy::Nothing, SnapshotCopy::Partial, SnapshotCopy::Complete][self.rng.usize(..3)];
+                Outcome::SnapshotCopied(warmth)
             }
-            Job::RemoveCopy => Outcome::Warmed(Warmth::Nothing),
+            Job::RemoveCopy => Outcome::SnapshotCopied(SnapshotCopy::Nothing),
             Job::TakeSnapshot => {
                 assert!(
                     !machine.has_had_agent && !task.has_changes(),
@@ -106,7 +106,7 @@ impl Sim {
             Job::InspectSetup if is_edited(machine) => Outcome::Edited,
             Job::InspectSetup => Outcome::SetUp,
             Job::Commit if self.fault(10) => {
-                Outcome::Unfinished(Unfinished::HookRefused { hook: None, output: "no".into() })
+                Outcome::Unfinished(CommitProblem::HookRefused { hook: None, output: "no".into() })
             }
             Job::Commit => {
                 assert!(
@@ -120,7 +120,7 @@ impl Sim {
                 );
                 let stashed = Vec::from_iter(self.fault(30).then(String::new));
                 Outcome::Committed(vec![
-                    Position {
+                    CommitResult {
                         base_commit,
                         head,
                         files,
@@ -133,7 +133,9 @@ impl Sim {
             Job::Compare | Job::Verify | Job::Stage | Job::Publish if is_edited(machine) => {
                 Outcome::Edited
             }
-            Job::Visit if machine.checked_out.is_none() && is_edited(machine) => Outcome::Edited,
+            Job::CheckOutSpeculative if machine.checked_out.is_none() && is_edited(machine) => {
+                Outcome::Edited
+            }
             Job::Verify => Outcome::Compared(Vec::new()),
             Job::Compare => {
                 let (work, bases) = machine.files.unwrap();
@@ -142,7 +144,7 @@ impl Sim {
                     Some(footing) => (footing[0].clone(), footing[0] != was),
                     None => {
                         let is_behind = repos.iter().any(|repo| bases[*repo] != self.bases[*repo]);
-                        let lands = task.settings.land != Landing::None
+                        let lands = task.settings.land != LandMethod::None
                             && task.pulls().all(|pull| pull.update.is_some());
                         (commit((0, self.bases)), lands && (is_behind || files_of(&was).0 > 0))
                     }
@@ -150,7 +152,7 @@ impl Sim {
                 let merged = (!self.fault(6)).then(|| commit((work, files_of(&base).1)));
                 Outcome::Compared(vec![has_moved.then_some(CatchUp { base, merged }); repos.len()])
             }
-            Job::CatchUp(plans) | Job::Take { plans, .. } => {
+            Job::CatchUp(plans) | Job::AdoptAttempt { plans, .. } => {
                 let CatchUp { base, merged } = plans[0].as_ref().unwrap();
                 let in_conflict = (machine.files.unwrap().0, files_of(base).1);
                 machine.files = Some(merged.as_ref().map_or(in_conflict, files_of));
@@ -166,24 +168,29 @@ impl Sim {
                 let tokens = [(); 2].map(|()| Token(self.rng.u64(..).to_string())).into();
                 Outcome::Forked { prompt: "prompt".into(), tokens }
             }
-            Job::Visit => {
-                machine.checked_out = Some(task.trial.as_ref().unwrap().commits[0].clone());
-                Outcome::Visited
+            Job::CheckOutSpeculative => {
+                machine.checked_out =
+                    Some(task.speculative_check.as_ref().unwrap().commits[0].clone());
+                Outcome::CheckedOut
             }
-            Job::PutBack => {
+            Job::Reset => {
                 machine.files = Some(files_of(&task.heads()[0]));
                 machine.checked_out = None;
-                Outcome::PutBack(Vec::new())
+                Outcome::Reset(Vec::new())
             }
             Job::Assemble(ids) => self.assemble(ids),
             Job::Confirm => {
-                let batch = task.trial.iter().flat_map(Trial::batch).map(|entry| entry.task);
+                let batch = task
+                    .speculative_check
+                    .iter()
+                    .flat_map(SpeculativeCheck::batch)
+                    .map(|entry| entry.task);
                 let is_edited = |id: &TaskId| {
                     self.machines.get(id).unwrap_or(machine).is_edited(&self.world.tasks[id])
                 };
                 Outcome::Confirmed(batch.filter(is_edited).collect())
             }
-            Job::Land(_) if task.trial.is_some() => self.land_batch(task, machine),
+            Job::Land(_) if task.speculative_check.is_some() => self.land_batch(task, machine),
             Job::Stage => {
                 let (work, bases) = machine.files.unwrap();
                 let head = task.heads().remove(0);
@@ -192,15 +199,15 @@ impl Sim {
                 }
                 let landing = |repo: &usize| {
                     let is_new = machine.landings[*repo].last() != Some(&work);
-                    is_new.then(|| Move { from: head.clone(), to: head.clone() })
+                    is_new.then(|| BaseMove { from: head.clone(), to: head.clone() })
                 };
                 Outcome::Staged(repos.iter().map(landing).collect())
             }
             Job::Land(moves) => self.land(&repos, moves, machine),
             Job::Publish => self.publish(task, machine),
-            Job::TakeIn(_) => Self::take_in(machine),
+            Job::MergeRemote(_) => Self::take_in(machine),
             Job::Merge(_) => self.merge(task, machine),
-            Job::Recall => Outcome::Recalled(vec![None; repos.len()]),
+            Job::FindLanding => Outcome::FoundLanding(vec![None; repos.len()]),
             Job::Summarise => Outcome::Summarised { prompt: String::new(), changes: String::new() },
             Job::Save => {
                 machine.saved = machine.files;
@@ -240,24 +247,24 @@ impl Sim {
         let entry = |task: TaskId| {
             self.works += 1;
             let landing =
-                Move { from: commit((0, self.bases)), to: commit((self.works, self.bases)) };
-            Passenger { task, ticket: self.world.tasks[&task].ticket(), landing }
+                BaseMove { from: commit((0, self.bases)), to: commit((self.works, self.bases)) };
+            BatchMember { task, inputs: self.world.tasks[&task].landing_inputs(), landing }
         };
         Outcome::Assembled { batch: fits.into_iter().map(entry).collect(), misfits }
     }
 
     fn land_batch(&mut self, task: &Task, machine: &mut Machine) -> Outcome {
-        let trial = task.trial.as_ref().unwrap();
+        let trial = task.speculative_check.as_ref().unwrap();
         let repo = repos(task)[0];
-        let Move { from, to } = trial.landing().unwrap();
+        let BaseMove { from, to } = trial.landing().unwrap();
         if !machine.moved.contains(&(repo, to.clone())) {
             if let Some(obstacle) = self.obstacle(&[repo], files_of(&from).1) {
                 return Outcome::Landed { moved: Vec::new(), obstacle: Some(obstacle) };
             }
-            for Passenger { task, ticket, .. } in trial.batch() {
+            for BatchMember { task, inputs: ticket, .. } in trial.batch() {
                 let theirs = self.machines.get_mut(task).unwrap_or(machine);
                 assert!(theirs.may_land(repo, files_of(&ticket.heads[0]).0), "it landed twice");
-                assert_eq!(self.world.tasks[task].course, Course::Active, "a held task landed");
+                assert_eq!(self.world.tasks[task].course, Lifecycle::Active, "a held task landed");
                 theirs.landings[repo].push(files_of(&ticket.heads[0]).0);
             }
             machine.moved.insert((repo, to));
@@ -266,7 +273,12 @@ impl Sim {
         Outcome::Landed { moved: vec![true], obstacle: None }
     }
 
-    fn land(&mut self, repos: &[usize], moves: &[Option<Move>], machine: &mut Machine) -> Outcome {
+    fn land(
+        &mut self,
+        repos: &[usize],
+        moves: &[Option<BaseMove>],
+        machine: &mut Machine,
+    ) -> Outcome {
         let mut moved = Vec::new();
         for (repo, landing) in repos.iter().zip(moves) {
             if let Some(landing) = landing

@@ -24,7 +24,7 @@ impl Sim {
         };
         let choose = |to: [usize; 2]| {
             let paths =
-                [("a", to[0]), ("b", to[1])].map(|(name, to)| Way { name: name.into(), to });
+                [("a", to[0]), ("b", to[1])].map(|(name, to)| ChoicePath { name: name.into(), to });
             let kind = StepKind::Choose { assignment: Assignment::default(), paths: paths.into() };
             Step { rounds: Some(1), ..Step::new("choose", kind) }
         };

@@ -8,7 +8,7 @@ use crate::machine::{Machine, commit, files_of, repos};
 /// The truth about a task's newest pull request.
 pub(crate) struct ForgePull {
     number: u64,
-    sight: Sight,
+    sight: PullObservation,
     /// Whether its head is not the task's own.
     is_overtaken: bool,
 }
@@ -19,12 +19,12 @@ fn feedback(id: u32) -> Feedback {
 
 impl ForgePull {
     fn at(number: u64, head: CommitId) -> Self {
-        let sight = Sight {
-            fate: Fate::Open,
+        let sight = PullObservation {
+            state: PullState::Open,
             head,
             base: commit((0, [0; 2])),
             moved_to: None,
-            fit: Fit::Fits,
+            mergeability: Mergeability::Clean,
             hold: None,
             approvals: 0,
             passed: Vec::new(),
@@ -39,7 +39,7 @@ impl ForgePull {
 impl Machine {
     fn merge(&mut self, task: &Task) {
         let sight = &mut self.pull.as_mut().unwrap().sight;
-        sight.fate = Fate::Merged(None);
+        sight.state = PullState::Merged(None);
         repos(task).into_iter().for_each(|repo| self.landings[repo].push(files_of(&sight.head).0));
     }
 }
@@ -49,11 +49,10 @@ impl Sim {
         machine.assert_has_evidence(task, None);
         let head = task.heads().remove(0);
         let known = task.pulls().next().is_some();
-        let is_left =
-            |pull: &ForgePull| task.outside.former_pulls.contains(&pull.number.to_string());
+        let is_left = |pull: &ForgePull| task.forge.former_pulls.contains(&pull.number.to_string());
         match machine.pull.as_mut().filter(|pull| !is_left(pull)) {
-            Some(pull) if pull.is_overtaken && known => return Outcome::Overtaken(0),
-            Some(pull) if pull.sight.fate != Fate::Open || pull.sight.head == head => {}
+            Some(pull) if pull.is_overtaken && known => return Outcome::RemoteMoved(0),
+            Some(pull) if pull.sight.state != PullState::Open || pull.sight.head == head => {}
             Some(pull) => *pull = ForgePull::at(pull.number, head),
             None => machine.pull = Some(ForgePull::at(self.rng.u64(..), head)),
         }
@@ -65,22 +64,24 @@ impl Sim {
         let pull = machine.pull.as_mut().unwrap();
         pull.is_overtaken = false;
         machine.files = Some(files_of(&pull.sight.head));
-        Outcome::TookIn { theirs: pull.sight.head.clone(), conflicts: Vec::new() }
+        Outcome::MergedRemote { theirs: pull.sight.head.clone(), conflicts: Vec::new() }
     }
 
     pub(crate) fn merge(&mut self, task: &Task, machine: &mut Machine) -> Outcome {
         let head = task.heads().remove(0);
         assert!(task.settings.pull.merge.is_some() && task.pulls().all(|pull| pull.pushed == head));
         if self.fault(4) {
-            return Outcome::Merging(Merging::Refused("protected".into()));
+            return Outcome::Merging(MergeResult::Refused("protected".into()));
         }
         let mut sight = machine.pull.as_ref().unwrap().sight.clone();
-        sight.comments.retain(|comment| task.pulls().all(|pull| !pull.heard.contains(&comment.id)));
+        sight
+            .comments
+            .retain(|comment| task.pulls().all(|pull| !pull.handled.contains(&comment.id)));
         if sight.is_green(&head) {
             machine.merge(task);
-            sight.fate = Fate::Merged(None);
+            sight.state = PullState::Merged(None);
         }
-        Outcome::Merging(Merging::Seen(Box::new(sight)))
+        Outcome::Merging(MergeResult::Seen(Box::new(sight)))
     }
 
     /// Something happens on the forge, and is seen. Once faults have stopped, it is whatever lets the task end.
@@ -96,7 +97,7 @@ impl Sim {
         let sight = &mut pull.sight;
         let is_left_to_team = task.settings.pull.merge.is_none();
         match if self.has_faults { roll } else { 15 } {
-            _ if sight.fate != Fate::Open => {}
+            _ if sight.state != PullState::Open => {}
             0..3 => {
                 sight.pending.clear();
                 sight.failed = vec![feedback(self.works)];
@@ -106,24 +107,22 @@ impl Sim {
                 let head = commit((self.works, files_of(&sight.head).1));
                 *pull = ForgePull { is_overtaken: true, ..ForgePull::at(pull.number, head) };
             }
-            8 => sight.fit = Fit::Conflicts,
-            9 => sight.fate = Fate::Closed,
+            8 => sight.mergeability = Mergeability::Conflicts,
+            9 => sight.state = PullState::Closed,
             10 => machine.merge(&task),
             _ if !sight.passed.is_empty() && sight.failed.is_empty() && is_left_to_team => {
                 machine.merge(&task)
             }
             _ => {
                 sight.passed = vec!["ci".to_owned()];
-                sight.fit = Fit::Fits;
+                sight.mergeability = Mergeability::Clean;
                 sight.pending.clear();
                 sight.failed.clear();
             }
         }
         let pull = machine.pull.as_ref().unwrap();
-        let news = OutsideNews::Sight {
-            url: pull.number.to_string(),
-            sight: Box::new(pull.sight.clone()),
-        };
-        self.feed(Input::Observation(id, Observation::Outside(news)));
+        let news =
+            ForgeUpdate::Pull { url: pull.number.to_string(), sight: Box::new(pull.sight.clone()) };
+        self.feed(Input::Observation(id, Observation::Forge(news)));
     }
 }

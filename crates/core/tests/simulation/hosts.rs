@@ -18,15 +18,15 @@ impl Sim {
         task: &Task,
         run: &Run,
         machine: &mut Machine,
-    ) -> Option<RunNews> {
+    ) -> Option<RunUpdate> {
         if run.host.is_none() {
-            let claim = RunNews::Claimed(ProcessId {
+            let claim = RunUpdate::Claimed(ProcessId {
                 boot: "boot".into(),
                 pid: self.rng.u32(..),
                 started: 0,
             });
             return Some(if run.stop.is_some() || self.fault(20) {
-                RunNews::Over { rebooted: false }
+                RunUpdate::Ended { rebooted: false }
             } else {
                 claim
             });
@@ -46,10 +46,10 @@ impl Sim {
         let unread =
             host.journal.get(run.cursor as usize).filter(|_| !host.is_alive || self.rng.bool());
         let news = match unread {
-            Some(event) => Some(RunNews::Journal { seq: run.cursor + 1, event: event.clone() }),
-            None if !host.is_alive => Some(RunNews::Over { rebooted: host.rebooted }),
-            None if self.fault(30) => Some(RunNews::Reachable(false)),
-            None if run.unknown_since.is_some() && !self.fault(2) => Some(RunNews::Reachable(true)),
+            Some(event) => Some(RunUpdate::Journal { seq: run.cursor + 1, event: event.clone() }),
+            None if !host.is_alive => Some(RunUpdate::Ended { rebooted: host.rebooted }),
+            None if self.fault(30) => Some(RunUpdate::Reachable(false)),
+            None if run.unknown_since.is_some() && !self.fault(2) => Some(RunUpdate::Reachable(true)),
             None => {
                 self.advance(task, run, &mut host, machine);
                 None
@@ -71,13 +71,13 @@ impl Sim {
             _ if self.fault(15) => {
                 Some([Exit::Code(1), Exit::Signal(9), Exit::Stalled][self.rng.usize(..3)].clone())
             }
-            Work::Turn(turn) if turn.by_person => {
+            RunKind::Turn(turn) if turn.by_person => {
                 self.work(machine);
                 Some(Exit::Code(0))
             }
-            Work::Turn(turn) => self.converse(task, turn, host, machine),
-            Work::Check(_) if self.fault(5) => Some(Exit::Code(1)),
-            Work::Check(check) => {
+            RunKind::Turn(turn) => self.converse(task, turn, host, machine),
+            RunKind::Check(_) if self.fault(5) => Some(Exit::Code(1)),
+            RunKind::Check(check) => {
                 if self.fault(12) {
                     self.work(machine);
                 } else {
@@ -87,10 +87,10 @@ impl Sim {
                 }
                 Some(Exit::Code(0))
             }
-            Work::Setup(_) | Work::Teardown(_) if machine.files.is_none() => {
+            RunKind::Setup(_) | RunKind::Teardown(_) if machine.files.is_none() => {
                 Some(Exit::NoDirectory)
             }
-            Work::Setup(_) => {
+            RunKind::Setup(_) => {
                 assert!(
                     !(machine.has_had_agent && task.sets_up_untouched_base()),
                     "an agent's work is taken for the base"
@@ -101,7 +101,7 @@ impl Sim {
                 }
                 Some(Exit::Code(0))
             }
-            Work::Teardown(_) => Some(Exit::Code(0)),
+            RunKind::Teardown(_) => Some(Exit::Code(0)),
         };
         if let Some(exit) = exit {
             host.journal.push(RunEvent::Ended { exit, tail: String::new() });
@@ -138,7 +138,7 @@ impl Sim {
                 assert!(!machine.finished_with.contains(id), "a finished turn is paid for twice");
                 host.taken.push(*id);
                 // A read-only agent sometimes writes all the same.
-                if turn.duty == Duty::Write || self.fault(8) {
+                if turn.access == TurnAccess::Write || self.fault(8) {
                     self.work(machine);
                 }
                 RunEvent::Message {
@@ -166,7 +166,7 @@ impl Sim {
                     _ => {
                         machine.finished_with.extend(&host.taken);
                         let (answer, approves) = self.some_answer(task);
-                        if approves && turn.duty == Duty::Consult && !machine.is_edited(task) {
+                        if approves && turn.access == TurnAccess::Review && !machine.is_edited(task) {
                             machine.reviewed.insert(machine.files.unwrap().0);
                         }
                         TurnEnd::Finished { summary: Some(answer) }

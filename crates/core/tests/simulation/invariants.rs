@@ -10,13 +10,13 @@ impl Sim {
     pub(crate) fn check_invariants(&self, before: &World) {
         let tasks = || self.world.tasks.values();
         let policy = &self.world.policy;
-        let running = |kind: fn(&Work) -> bool| {
+        let running = |kind: fn(&RunKind) -> bool| {
             tasks().filter_map(|task| task.run()).filter(|run| kind(&run.work)).count()
         };
         assert!(
-            running(|work| matches!(work, Work::Turn(turn) if !turn.by_person)) <= policy.max_live
+            running(|work| matches!(work, RunKind::Turn(turn) if !turn.by_person)) <= policy.max_live
         );
-        assert!(running(|work| matches!(work, Work::Check(_))) <= policy.check_slots);
+        assert!(running(|work| matches!(work, RunKind::Check(_))) <= policy.check_slots);
         let locks = tasks().filter(|task| task.queue.has_lock()).flat_map(|task| &task.order.repos);
         let mut taken = BTreeSet::new();
         assert!(locks.into_iter().all(|repo| taken.insert((&repo.path, &repo.base))));
@@ -30,7 +30,7 @@ impl Sim {
             );
             assert_eq!(
                 *state == State::NeedsYou,
-                task.course == Course::Active && !task.asks.is_empty()
+                task.course == Lifecycle::Active && !task.asks.is_empty()
             );
             assert!(*state != State::Running || task.activity != Activity::Idle, "it runs nothing");
             assert!(
@@ -39,7 +39,7 @@ impl Sim {
 
             self.check_family(task);
             let Some(earlier) = before.tasks.get(&task.id) else { continue };
-            assert!(earlier.course != Course::Done || task.course == Course::Done);
+            assert!(earlier.course != Lifecycle::Done || task.course == Lifecycle::Done);
             let starts_run =
                 task.run().filter(|run| earlier.run().is_none_or(|old| old.id != run.id));
             if let Some(turn) = starts_run.and_then(Run::turn).filter(|turn| !turn.by_person) {
@@ -47,7 +47,7 @@ impl Sim {
                     !self.world.budget_left(task, self.now).is_used_up(),
                     "it spends past a budget"
                 );
-                assert_eq!(task.course, Course::Active, "an agent was revived");
+                assert_eq!(task.course, Lifecycle::Active, "an agent was revived");
                 assert!(turn.mode <= policy.max_mode && !turn.offered.is_empty());
                 let at_work = tasks().filter(|other| {
                     other.run().is_some_and(|run| run.turn().is_some_and(|turn| !turn.by_person))
@@ -57,8 +57,8 @@ impl Sim {
                 });
                 assert!(at_work.count() <= policy.slots);
             }
-            if starts_run.is_some_and(|run| matches!(run.work, Work::Check(_)))
-                && task.trial.is_none()
+            if starts_run.is_some_and(|run| matches!(run.work, RunKind::Check(_)))
+                && task.speculative_check.is_none()
             {
                 let is_set_up = task.setup() == Some(&Setup::Done { heads: task.heads() });
                 assert!(
@@ -67,17 +67,20 @@ impl Sim {
                 );
             }
             if task.is_landing() && !earlier.is_landing() {
-                assert_eq!(task.course, Course::Active, "a task that was held began to land");
+                assert_eq!(task.course, Lifecycle::Active, "a task that was held began to land");
                 let holder = match task.queue {
                     QueueStatus::CarriedBy(holder) => &self.world.tasks[&holder],
                     _ => task,
                 };
                 assert!(holder.queue.has_lock() || task.lands_by_pull());
-                let batch = holder.trial.as_ref().map(|trial| (&self.machines[&holder.id], trial));
+                let batch = holder
+                    .speculative_check
+                    .as_ref()
+                    .map(|trial| (&self.machines[&holder.id], trial));
                 self.machines[&task.id].assert_has_evidence(task, batch);
                 let below = task.order.stack_on.map(|id| &self.world.tasks[&id]);
                 assert!(
-                    below.is_none_or(|below| below.course == Course::Done),
+                    below.is_none_or(|below| below.course == Lifecycle::Done),
                     "it lands before what it stands on"
                 );
             }

@@ -81,7 +81,11 @@ impl Machine {
     }
 
     /// `holder` is the machine in which the check of its batch ran, if it is in one.
-    pub(crate) fn assert_has_evidence(&self, task: &Task, holder: Option<(&Machine, &Trial)>) {
+    pub(crate) fn assert_has_evidence(
+        &self,
+        task: &Task,
+        holder: Option<(&Machine, &SpeculativeCheck)>,
+    ) {
         assert!(
             !self.is_edited(task) && self.checked_out.is_none(),
             "what lands is not what is there"
@@ -100,9 +104,9 @@ impl Machine {
 
     pub(crate) fn assert_ended_well(&self, task: &Task) {
         assert!(self.host.as_ref().is_none_or(|host| !host.is_alive), "a process is left");
-        if task.course == Course::Done && !self.is_waived {
+        if task.course == Lifecycle::Done && !self.is_waived {
             let has_landed = repos(task).iter().all(|repo| !self.landings[*repo].is_empty());
-            assert!(has_landed || task.settings.land == Landing::None, "done without landing");
+            assert!(has_landed || task.settings.land == LandMethod::None, "done without landing");
             let is_delivered = task.receipts.iter().all(|receipt| receipt.delivery.is_some());
             assert!(is_delivered || task.lands_by_pull(), "task {} dropped a message", task.id);
         }

@@ -110,7 +110,7 @@ impl Sim {
             check_slots: rng.usize(1..3),
             daily_budget: rng.bool().then_some(25),
             agents: agents.into(),
-            team: TeamLimits { max_descendants: 3, ..TeamLimits::default() },
+            delegation: DelegationLimits { max_descendants: 3, ..DelegationLimits::default() },
             ..Policy::default()
         };
         Self {
@@ -139,7 +139,7 @@ impl Sim {
         let mut view = self.world.clone();
         view.tasks.retain(|id, _| self.loaded.contains(id));
         let stored = |id| Ok::<_, ()>(self.world.tasks.get(&id).map(|task| Task::clone(task)));
-        view.recall(ids(&view), stored).unwrap();
+        view.load(ids(&view), stored).unwrap();
         view
     }
 
@@ -205,7 +205,7 @@ impl Sim {
     fn repeat_an_observation(&mut self) {
         let Some((task, observation)) = self.rng.choice(&self.observed).cloned() else { return };
         // Whether a host can be reached is news each time that it is said.
-        if !matches!(observation, Observation::Run { news: RunNews::Reachable(_), .. }) {
+        if !matches!(observation, Observation::Run { news: RunUpdate::Reachable(_), .. }) {
             self.feed(Input::Wake);
             let before = self.world.tasks.clone();
             self.feed(Input::Observation(task, observation));
@@ -316,7 +316,7 @@ fn whatever_happens_the_invariants_hold_and_every_task_ends_or_asks() {
     for seed in first..first + seeds {
         let mut sim = Sim::new(seed);
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sim.run())).is_err() {
-            sim.events.iter().for_each(|event| eprintln!("{}: {:?}", event.task, event.what));
+            sim.events.iter().for_each(|event| eprintln!("{}: {:?}", event.task, event.kind));
             panic!("seed {seed} broke an invariant");
         }
         let events = format!("{:?}", sim.events);

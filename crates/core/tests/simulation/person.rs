@@ -18,7 +18,7 @@ impl Sim {
         let NewTask { order, settings, flow, token, environment, .. } = self.new_task();
         if let Some(schedule) = self.world.schedules.values().next() {
             let mut earlier = schedule.order.after.iter().map(|id| &self.world.tasks[id]);
-            let is_sound = earlier.all(|task| task.settings.land != Landing::None);
+            let is_sound = earlier.all(|task| task.settings.land != LandMethod::None);
             let tick = schedule.next.map(|due| Tick { due, next: Some(self.now) });
             let attachments = Vec::new();
             let fire = ScheduleCommand::Fire { schedule: schedule.id, tick, token, attachments };
@@ -27,10 +27,10 @@ impl Sim {
         }
         let schedule = Schedule {
             id: ScheduleId(0),
-            rule: Rule { cron: "* * * * *".into(), zone: None },
+            rule: CronRule { cron: "* * * * *".into(), zone: None },
             token,
             environment,
-            order: Order { after: Vec::from_iter(self.some_task()), stack_on: None, ..order },
+            order: TaskSpec { after: Vec::from_iter(self.some_task()), stack_on: None, ..order },
             settings,
             flow,
             created_at: self.now,
@@ -45,7 +45,7 @@ impl Sim {
     fn new_task(&mut self) -> NewTask {
         let repos = [&REPOS[..1], &REPOS[..1], &REPOS[1..], &REPOS[..]]
             [self.rng.usize(..if self.shares_queue { 1 } else { 4 })];
-        let source = |path: &&str| Source {
+        let source = |path: &&str| TaskRepo {
             path: path.into(),
             git_dir: path.into(),
             base: "main".into(),
@@ -53,13 +53,13 @@ impl Sim {
             remote: None,
             added_from: None,
         };
-        let mut order = Order {
+        let mut order = TaskSpec {
             prompt: "prompt".into(),
             repos: repos.iter().map(source).collect(),
             after: self.some_task().filter(|_| self.rng.u32(..4) == 0).into_iter().collect(),
             stack_on: self.some_task().filter(|_| self.rng.u32(..6) == 0),
             priority: self.rng.i32(0..3),
-            ..Order::default()
+            ..TaskSpec::default()
         };
         let token = Token(self.machines.len().to_string());
         let paused = self.fault(6);
@@ -106,16 +106,16 @@ impl Sim {
             copy: Vec::new(),
             auto_land: !self.shares_queue && self.rng.bool(),
             land: if !flow.lands() || self.rng.u32(..8) == 0 {
-                Landing::None
+                LandMethod::None
             } else if !self.shares_queue && self.rng.u32(..3) == 0 {
-                Landing::Pr
+                LandMethod::Pr
             } else {
-                Landing::Squash
+                LandMethod::Squash
             },
-            pull: PullTerms {
+            pull: PullSettings {
                 merge: self.rng.bool().then_some(MergeMethod::Squash),
                 ci_rounds: 1,
-                ..PullTerms::default()
+                ..PullSettings::default()
             },
             branch_template: None,
             check_rounds: self.rng.u32(..3),
@@ -170,7 +170,7 @@ impl Sim {
         let mut asks: Vec<(TaskId, Ask)> = asks.collect();
         // When tasks share a queue, approvals are saved up and given together.
         let is_saved = |(_, ask): &mut (TaskId, Ask)| {
-            self.shares_queue && self.has_faults && matches!(ask.cause, Cause::Approval { .. })
+            self.shares_queue && self.has_faults && matches!(ask.cause, AskCause::Approval { .. })
         };
         let saved: Vec<_> = asks.extract_if(.., is_saved).collect();
         let due = if saved.len() > 2 { saved } else { self.rng.choice(asks).into_iter().collect() };
@@ -183,7 +183,7 @@ impl Sim {
 
     fn answer(&mut self, task: TaskId, ask: &Ask) {
         let usual = usize::from(
-            matches!(ask.cause, Cause::DependencyCancelled(_) | Cause::LeadIdle) && self.rng.bool(),
+            matches!(ask.cause, AskCause::DependencyCancelled(_) | AskCause::LeadIdle) && self.rng.bool(),
         );
         let choice = ask.choices
             [if self.fault(4) { self.rng.usize(..ask.choices.len()) } else { usual }]
@@ -192,9 +192,9 @@ impl Sim {
         let work = machine.files.map(|(work, _)| work);
         machine
             .approved
-            .extend(work.filter(|_| choice == "approve" && ask.cause != Cause::Proceed));
+            .extend(work.filter(|_| choice == "approve" && ask.cause != AskCause::Proceed));
         machine.reviewed.extend(work.filter(|_| {
-            choice == "overrule" || choice == "approve" && ask.cause == Cause::Escalated
+            choice == "overrule" || choice == "approve" && ask.cause == AskCause::Escalated
         }));
         machine.is_waived |= choice == "done";
         let answer =

@@ -3,7 +3,7 @@
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::{Extension, Json};
-use inspan_core::{Refusal, Reply, TaskId, Token, limits};
+use inspan_core::{Reply, TaskId, Token, UserError, limits};
 use inspan_protocol::api::{Acted, Action, Adoption, LeadRequest, RepoQuery, Stray, TaskRequest};
 use inspan_protocol::board::{Upload, UploadQuery};
 use inspan_protocol::import::BatchRequest;
@@ -193,7 +193,7 @@ impl Changes {
     async fn add_one(
         self,
         call: Call,
-        prepare: impl FnOnce(&Intake, &Token) -> Result<Prepared, Refusal> + Send + 'static,
+        prepare: impl FnOnce(&Intake, &Token) -> Result<Prepared, UserError> + Send + 'static,
     ) -> ApiResult<Acted> {
         uncancellable(self.add_many(call, 1, |intake, tokens| prepare(intake, &tokens[0]))).await
     }
@@ -204,8 +204,8 @@ impl Changes {
         self,
         call: Call,
         count: usize,
-        prepare: impl FnOnce(&Intake, &[Token]) -> Result<Prepared, Refusal> + Send + 'static,
-    ) -> Result<Acted, Refusal> {
+        prepare: impl FnOnce(&Intake, &[Token]) -> Result<Prepared, UserError> + Send + 'static,
+    ) -> Result<Acted, UserError> {
         // Preparing a retry could fail on the very branch that the first attempt created.
         if let Some(reply) = call.earlier_reply(&self.state).await? {
             return self.queries.offload(|queries| queries.acted(reply, Vec::new())).await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use inspan_core::{Activity, Command, Refusal, World};
+use inspan_core::{Activity, Command, UserError, World};
 use inspan_protocol::api::{DaemonStatus, Shutdown};
 use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::Home;
@@ -65,7 +65,7 @@ async fn status(State(status): State<Status>) -> ApiResult<DaemonStatus> {
 }
 
 impl Status {
-    fn read(&self) -> Result<DaemonStatus, Refusal> {
+    fn read(&self) -> Result<DaemonStatus, UserError> {
         let world = self.state.world();
         Ok(DaemonStatus {
             pid: std::process::id(),
@@ -79,7 +79,7 @@ impl Status {
             followed_runs: self.connections.count(),
             spare_workspaces: self.spares.list().filter(|spare| spare.is_ready).count(),
             spare_errors: self.spares.errors(),
-            config_error: self.config.reload().error.map(Refusal::from),
+            config_error: self.config.reload().error.map(UserError::from),
             store_error: self.state.store_error(),
         })
     }
@@ -101,7 +101,7 @@ async fn stop(State(stopper): State<Stopper>, Json(request): Json<Shutdown>) -> 
 }
 
 impl Stopper {
-    async fn stop_all_work(&self) -> Result<(), Refusal> {
+    async fn stop_all_work(&self) -> Result<(), UserError> {
         if self.engine.command(Command::Drain, None).await.is_err() {
             // The disk may be full, perhaps because of an agent. A host records its own stop.
             return self.state.world().offload(|world| signal_local_hosts(world)).await;
@@ -110,7 +110,7 @@ impl Stopper {
             |world: &Arc<World>| world.tasks.values().all(|task| task.activity == Activity::Idle);
         let mut worlds = self.state.subscribe();
         if tokio::time::timeout(DRAIN_TIMEOUT, worlds.wait_for(is_idle)).await.is_err() {
-            return Err(Refusal::failure(
+            return Err(UserError::failure(
                 "the daemon has stopped, but some work did not stop in time",
                 "`inspan list` starts it again and shows which; a run on a lost worker cannot stop",
             ));
@@ -119,7 +119,7 @@ impl Stopper {
     }
 }
 
-fn signal_local_hosts(world: &World) -> Result<(), Refusal> {
+fn signal_local_hosts(world: &World) -> Result<(), UserError> {
     let local = world.tasks.values().filter(|task| task.pool().is_none());
     for host in local.filter_map(|task| task.run()?.host.as_ref()) {
         process::signal(host, Signal::TERM);

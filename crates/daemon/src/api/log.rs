@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
-use inspan_core::{Event, Happening, Refusal, RunEvent, RunId, Task, TaskId};
+use inspan_core::{Event, Happening, RunEvent, RunId, Task, TaskId, UserError};
 use inspan_host::client::Connection;
 use inspan_host::journal;
 use inspan_protocol::api::{LogItem, LogQuery};
@@ -117,7 +117,7 @@ impl<T: Serialize> Client<T> {
 }
 
 impl<T: Serialize> Log<T> {
-    async fn run(mut self) -> Result<(), Refusal> {
+    async fn run(mut self) -> Result<(), UserError> {
         if self.start.is_some_and(|(_, seq)| seq > 0 || self.query.run.is_none()) {
             self.client.send(LogItem::Skipped).await;
         }
@@ -131,7 +131,7 @@ impl<T: Serialize> Log<T> {
             if let Some(last) = events.last() {
                 seq = last.seq;
                 for event in events {
-                    let is_last = match event.what {
+                    let is_last = match event.kind {
                         Happening::RunEnded { run, .. } => self.query.run == Some(run),
                         _ => false,
                     };
@@ -158,8 +158,8 @@ impl<T: Serialize> Log<T> {
         }
     }
 
-    async fn on_event(&mut self, event: Event) -> Result<(), Refusal> {
-        let is_start = |(start, _): &mut (RunId, u64)| match event.what {
+    async fn on_event(&mut self, event: Event) -> Result<(), UserError> {
+        let is_start = |(start, _): &mut (RunId, u64)| match event.kind {
             Happening::RunStarted { run, .. } => run == *start,
             _ => false,
         };
@@ -168,7 +168,7 @@ impl<T: Serialize> Log<T> {
             return Ok(());
         }
         let is_new = event.seq > self.query.event;
-        match (&event.what, &mut self.run) {
+        match (&event.kind, &mut self.run) {
             (Happening::RunEnded { .. }, Some(run)) if is_new => {
                 run.source = Source::Unopened;
                 self.send_journal(Timestamp::MAX).await?;
@@ -176,7 +176,7 @@ impl<T: Serialize> Log<T> {
             _ if is_new => self.send_journal(event.at).await?,
             _ => {}
         }
-        match event.what {
+        match event.kind {
             Happening::RunStarted { run, .. } => {
                 let seq = if is_new { skipped } else { self.query.entry };
                 self.run = Some(OpenRun { id: run, seq, source: Source::Unopened });
@@ -204,7 +204,7 @@ impl<T: Serialize> Log<T> {
     }
 
     /// Sends the run's journal up to a time, unless its entries are coming from its host.
-    async fn send_journal(&mut self, until: Timestamp) -> Result<(), Refusal> {
+    async fn send_journal(&mut self, until: Timestamp) -> Result<(), UserError> {
         let Some(run) = &mut self.run else { return Ok(()) };
         if let Source::Host(_) = run.source {
             return Ok(());
@@ -268,7 +268,7 @@ fn read_chunk(
     source: Source,
     after: u64,
     until: Timestamp,
-) -> Result<(Vec<Entry>, Source), Refusal> {
+) -> Result<(Vec<Entry>, Source), UserError> {
     let mut entries = match source {
         Source::Journal(entries) => entries,
         _ => {

@@ -17,7 +17,7 @@ mod traces;
 
 use axum::extract::DefaultBodyLimit;
 use axum::{Json, Router, middleware};
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_protocol::api::ErrorBody;
 use utoipa::OpenApi;
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
@@ -138,7 +138,7 @@ fn document() -> openapi::OpenApi {
 /// A handler is dropped when its client disconnects. This runs `work` to its end all the same, so
 /// that nothing is left half done.
 async fn uncancellable<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+    work: impl Future<Output = Result<T, UserError>> + Send + 'static,
 ) -> ApiResult<T> {
     Ok(Json(tokio::spawn(work).await.map_err(panicked)??))
 }

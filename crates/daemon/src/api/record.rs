@@ -10,7 +10,9 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use inspan_core::{Actor, Command, Environment, Refusal, Span, SpanKind, SpanOutcome, TraceParent};
+use inspan_core::{
+    Actor, Command, Environment, Span, SpanKind, SpanOutcome, TraceParent, UserError,
+};
 use inspan_protocol::api::REQUEST_ID;
 use inspan_protocol::trace::TRACE_PARENT;
 use inspan_sys::random_token;
@@ -71,7 +73,7 @@ impl Recorder {
             ApiError(not_permitted(who)).into_response()
         };
         if let Some(span) = call.into_unrecorded_span() {
-            let span = match response.extensions().get::<Refusal>() {
+            let span = match response.extensions().get::<UserError>() {
                 Some(refusal) => span.failed(refusal, Timestamp::now()),
                 None => span.ended(SpanOutcome::Succeeded, Timestamp::now()),
             };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::extract::{Query, State};
 use axum::response::Response;
-use inspan_core::{AskId, Event, Refusal, Task, TaskId, World};
+use inspan_core::{AskId, Event, Task, TaskId, UserError, World};
 use inspan_protocol::api::{EventsQuery, TasksQuery};
 use inspan_protocol::board::Change;
 use inspan_protocol::view::TaskView;
@@ -117,7 +117,7 @@ impl Streams {
         &self,
         ids: &[TaskId],
         sent: &mut BTreeMap<TaskId, ViewInputs>,
-    ) -> Result<Vec<TaskView>, Refusal> {
+    ) -> Result<Vec<TaskView>, UserError> {
         let is_store_failing = self.state.store_error().is_some();
         let mut views = Vec::new();
         for id in ids {

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::Response;
-use inspan_core::{Refusal, TaskId};
+use inspan_core::{TaskId, UserError};
 use inspan_host::client::Connection;
 use inspan_protocol::board::Keys;
 use inspan_protocol::host::{Cells, FromHost, Role, ToHost};
@@ -74,7 +74,7 @@ pub(super) async fn keys(
     Ok(Json(()))
 }
 
-async fn connect(streams: &Streams, id: TaskId, role: Role) -> Result<Connection, Refusal> {
+async fn connect(streams: &Streams, id: TaskId, role: Role) -> Result<Connection, UserError> {
     let socket = streams.offload(move |streams| {
         let task = streams.state.task(id)?;
         match task.runs.last() {
@@ -89,8 +89,8 @@ async fn connect(streams: &Streams, id: TaskId, role: Role) -> Result<Connection
     Ok(host)
 }
 
-fn no_terminal(id: TaskId) -> Refusal {
-    Refusal::conflict(
+fn no_terminal(id: TaskId) -> UserError {
+    UserError::conflict(
         format!("task {id} has no terminal just now"),
         format!("`inspan send {id} TEXT` works without one"),
     )

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use inspan_agents::{Program, Project, ProjectFile, ProjectFiles, WorktreeFiles};
-use inspan_core::{CommitId, Grant, GrantKind, Refusal, Task};
+use inspan_core::{CommitId, Grant, GrantKind, Task, UserError};
 use inspan_git::Git;
 use inspan_sys::files;
 
@@ -20,12 +20,12 @@ const CACHED_COMMITS: usize = 4;
 
 impl Committed {
     /// A grant for each part of the repository's agent settings that needs trust.
-    pub fn agent_grants(&self) -> Result<Vec<Grant>, Refusal> {
+    pub fn agent_grants(&self) -> Result<Vec<Grant>, UserError> {
         let grant = |text| Grant { repo: self.repo.path.clone(), kind: GrantKind::Agent, text };
         Ok(inspan_agents::needed_grants(self.agent_files()?).into_iter().map(grant).collect())
     }
 
-    fn agent_files(&self) -> Result<ProjectFiles, Refusal> {
+    fn agent_files(&self) -> Result<ProjectFiles, UserError> {
         let mut found = self.committed_agent_files()?;
         for path in inspan_agents::local_files() {
             if let Some(text) = read(&self.repo.path.join(path)) {
@@ -39,7 +39,7 @@ impl Committed {
     }
 
     /// Cached, because finding the files lists the whole commit, and many turns share a base.
-    fn committed_agent_files(&self) -> Result<ProjectFiles, Refusal> {
+    fn committed_agent_files(&self) -> Result<ProjectFiles, UserError> {
         static CACHE: Mutex<VecDeque<(CommitId, ProjectFiles)>> = Mutex::new(VecDeque::new());
         if let Some((_, found)) = lock(&CACHE).iter().find(|(commit, _)| *commit == self.commit) {
             return Ok(found.clone());
@@ -63,7 +63,7 @@ pub(crate) fn agent_projects(
     grants: &BTreeSet<Grant>,
     task: &Task,
     program: &Program,
-) -> Result<Vec<Project>, Refusal> {
+) -> Result<Vec<Project>, UserError> {
     let workspace = workspace_of(task)?;
     let mut projects = Vec::new();
     for (source, tree) in task.order.repos.iter().zip(&workspace.trees) {

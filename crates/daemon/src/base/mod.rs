@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use inspan_config::{Config, DEFAULT_FLOW, Library, READ_BYTES, REPO_FILE, RepoFiles, Section};
 use inspan_core::{
-    CommitId, Environment, Flow, Grant, GrantKind, Landing, Order, Origin, Refusal, Script,
-    Settings,
+    CommitId, Environment, Flow, Grant, GrantKind, LandMethod, Origin, Script, Settings, TaskSpec,
+    UserError,
 };
 use inspan_git::{Followed, Git, Repo};
 use inspan_setup::{LockFiles, Project};
@@ -114,14 +114,14 @@ impl Committed {
     }
 
     /// The repository's own config.
-    pub fn section(&self) -> Result<Section, Refusal> {
+    pub fn section(&self) -> Result<Section, UserError> {
         let name = self.repo.path.join(REPO_FILE).display().to_string();
         let bytes =
-            self.read(REPO_FILE).map_err(|why| Refusal::failure(why, format!("fix {name}")))?;
+            self.read(REPO_FILE).map_err(|why| UserError::failure(why, format!("fix {name}")))?;
         Section::of_repo(&name, &bytes.unwrap_or_default()).map_err(|error| {
             let remedy =
                 format!("{}; then commit, as the file is read from the base", error.remedy);
-            Refusal::bad_input(error.to_string(), remedy)
+            UserError::bad_input(error.to_string(), remedy)
         })
     }
 }
@@ -131,10 +131,10 @@ impl Committed {
 pub(crate) fn resolve(
     home: &Home,
     config: &Config,
-    order: &Order,
+    order: &TaskSpec,
     frozen: Option<&Arc<Flow>>,
     environment: &Environment,
-) -> Result<Resolved, Refusal> {
+) -> Result<Resolved, UserError> {
     let git = Git::new(environment.clone());
     let mut layers = Vec::new();
     let mut bases = Vec::new();
@@ -166,7 +166,7 @@ pub(crate) fn resolve(
     settings.setup.sort_by_key(|script| script.repo);
     if is_lead {
         let own = || Arc::new(Flow::of_lead(&config.installed_agents(environment.get("PATH"))));
-        settings.land = Landing::None;
+        settings.land = LandMethod::None;
         flow = frozen.cloned().unwrap_or_else(own);
     }
     Ok(Resolved { settings, flow, tips })
@@ -176,9 +176,9 @@ pub(crate) fn resolve(
 pub(crate) fn resolve_without_repos(
     home: &Home,
     config: &Config,
-    order: &Order,
+    order: &TaskSpec,
     environment: &Environment,
-) -> Result<(Settings, Arc<Flow>), Refusal> {
+) -> Result<(Settings, Arc<Flow>), UserError> {
     let path = order.repos.first().map_or(Path::new(""), |source| &source.path);
     let layers = [config.layers(path, Section::default())];
     let library = Library { config, repo: None, config_file: home.config(), environment };
@@ -191,9 +191,9 @@ pub(crate) fn resolve_without_repos(
 /// may have changed since the parent started, and the parent's agent may have changed it.
 pub(crate) fn inherit_checks(
     settings: &mut Settings,
-    order: &Order,
+    order: &TaskSpec,
     state: &StateReader,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let (Some(parent), Origin::Child) = (order.parent, &order.origin) else { return Ok(()) };
     let parent = state.task(parent)?;
     let flags = &order.flags;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inspan_core::{
-    Command, Environment, Import, ImportCounts, Input, Refusal, Reply, Shipment, Task, Token,
+    Command, Environment, Import, ImportBatch, ImportCounts, Input, Reply, Task, Token, UserError,
     World, plan,
 };
 use inspan_import::{Entry, ToolData};
@@ -57,7 +57,7 @@ impl Importer {
         &self,
         request: ImportRequest,
         call: &Call,
-    ) -> Result<ImportReport, Refusal> {
+    ) -> Result<ImportReport, UserError> {
         let _exclusive = self.exclusive.lock().await;
         if let Some(reply) = call.earlier_reply(&self.state).await? {
             return self.report(reply.import);
@@ -79,7 +79,7 @@ impl Importer {
         &self,
         request: UndoRequest,
         call: &Call,
-    ) -> Result<ImportReport, Refusal> {
+    ) -> Result<ImportReport, UserError> {
         let _exclusive = self.exclusive.lock().await;
         let report = |import: &Import| ImportReport {
             warnings: Vec::new(),
@@ -89,7 +89,7 @@ impl Importer {
         // A retried request must not undo the next older import too.
         if let Some(Reply { undone, .. }) = call.earlier_reply(&self.state).await? {
             let reused =
-                || Refusal::conflict("the request's id has been used", "give it a new one");
+                || UserError::conflict("the request's id has been used", "give it a new one");
             return undone.as_deref().map(report).ok_or_else(reused);
         }
         let world = self.state.world();
@@ -98,7 +98,7 @@ impl Importer {
             .iter()
             .rfind(|import| request.tool.is_none_or(|tool| tool == import.tool));
         let import = import.ok_or_else(|| {
-            Refusal::conflict(
+            UserError::conflict(
                 "there is no import to undo",
                 "`inspan import --help` shows how to make one",
             )
@@ -123,7 +123,7 @@ impl Importer {
     fn prepare(
         &self,
         request: ImportRequest,
-    ) -> Result<(Result<Shipment, Refusal>, Vec<Token>), Refusal> {
+    ) -> Result<(Result<ImportBatch, UserError>, Vec<Token>), UserError> {
         let environment = self.files.environment_for_request(request.environment.clone());
         let world = self.state.world();
         let (import, entries) = self.read_new_entries(&world, &request, &environment)?;
@@ -147,7 +147,7 @@ impl Importer {
         world: &World,
         ImportRequest { tool, path, .. }: &ImportRequest,
         environment: &Environment,
-    ) -> Result<(Import, Vec<Entry>), Refusal> {
+    ) -> Result<(Import, Vec<Entry>), UserError> {
         let scratch = self.files.home().import_scratch();
         files::remove(&scratch)?;
         files::private_dir(&scratch)?;
@@ -173,7 +173,11 @@ impl Importer {
         Ok((import, entries))
     }
 
-    async fn store(&self, mut shipment: Shipment, call: &Call) -> Result<ImportReport, Refusal> {
+    async fn store(
+        &self,
+        mut shipment: ImportBatch,
+        call: &Call,
+    ) -> Result<ImportReport, UserError> {
         faults::point("import-before-backup");
         let backup = self
             .files
@@ -185,11 +189,11 @@ impl Importer {
         self.report(reply.import)
     }
 
-    fn report(&self, id: Option<u32>) -> Result<ImportReport, Refusal> {
+    fn report(&self, id: Option<u32>) -> Result<ImportReport, UserError> {
         let world = self.state.world();
         let import = world.imports.iter().find(|import| Some(import.id) == id);
         import
             .map(ImportReport::of)
-            .ok_or_else(|| Refusal::conflict("the import has since been undone", "run it again"))
+            .ok_or_else(|| UserError::conflict("the import has since been undone", "run it again"))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
-use inspan_core::{CommitId, Environment, Refusal, Source, Task, Tree, text};
+use inspan_core::{CommitId, Environment, Task, TaskRepo, UserError, WorktreeRecord, text};
 use inspan_git::{Checkout, Git, GitError, Repo};
 use inspan_import::{Entry, Place};
 use inspan_sys::files;
@@ -38,7 +38,7 @@ pub(super) struct Repos<'a> {
 
 /// A branch's work in one repository.
 pub(super) struct Found {
-    pub(super) tree: Tree,
+    pub(super) tree: WorktreeRecord,
     pub(super) has_worktree: bool,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Repos<'a> {
         config: &'a Config,
         forges: &'a Forges,
         environment: &'a Environment,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, UserError> {
         let branches = |task: Task| {
             let branch = task
                 .workspace
@@ -81,7 +81,7 @@ impl<'a> Repos<'a> {
     }
 
     /// Reads the repository at `path`, once. Returns whether there is one.
-    pub(super) fn load(&mut self, path: &Path) -> Result<bool, Refusal> {
+    pub(super) fn load(&mut self, path: &Path) -> Result<bool, UserError> {
         if !self.known.contains_key(path) {
             let git = Git::new(self.environment.clone());
             // A directory that has lost its `.git` may lie in some other repository.
@@ -93,7 +93,7 @@ impl<'a> Repos<'a> {
         Ok(self.get(path).is_some())
     }
 
-    fn read(&self, git: &Git, repo: Repo) -> Result<LoadedRepo, Refusal> {
+    fn read(&self, git: &Git, repo: Repo) -> Result<LoadedRepo, UserError> {
         let branches: BTreeMap<_, _> = repo.branches("")?.into_iter().collect();
         let remote = remote_name(self.config, &repo).ok();
         let bases = [
@@ -120,15 +120,22 @@ impl<'a> Repos<'a> {
 
     /// For a repository that is gone, this keeps what the tool recorded, in case it comes back.
     /// With `for_pull`, the base is the remote's branch where possible.
-    pub(super) fn source(&self, place: &Place, for_pull: bool) -> Result<Source, Refusal> {
+    pub(super) fn source(&self, place: &Place, for_pull: bool) -> Result<TaskRepo, UserError> {
         let Some(known) = self.get(&place.repo) else {
             let path = place.repo.clone();
             let git_dir = path.join(".git");
             let base = place.base.as_deref().unwrap_or("main").to_owned();
-            return Ok(Source { path, git_dir, base, trunk: None, remote: None, added_from: None });
+            return Ok(TaskRepo {
+                path,
+                git_dir,
+                base,
+                trunk: None,
+                remote: None,
+                added_from: None,
+            });
         };
         let remote = if for_pull && known.is_on_forge { known.remote.as_ref() } else { None };
-        let source = |base: &str, remote: Option<&String>| Source {
+        let source = |base: &str, remote: Option<&String>| TaskRepo {
             path: known.repo.path.clone(),
             git_dir: known.repo.git_dir.clone(),
             base: base.to_owned(),
@@ -148,7 +155,7 @@ impl<'a> Repos<'a> {
     }
 
     /// A warning about the base that `place` has been given, if it needs one.
-    pub(super) fn base_warning(&self, place: &Place, source: &Source) -> Option<String> {
+    pub(super) fn base_warning(&self, place: &Place, source: &TaskRepo) -> Option<String> {
         let known = self.get(&place.repo)?;
         let base = &source.base;
         let path = source.path.display();
@@ -167,12 +174,12 @@ impl<'a> Repos<'a> {
     }
 
     /// The same source, with the remote's branch standing in for a base that is only there.
-    pub(super) fn readable(&self, source: &Source) -> Source {
+    pub(super) fn readable(&self, source: &TaskRepo) -> TaskRepo {
         let mut known = self.known.values().flatten();
         let known = known.find(|known| known.repo.git_dir == source.git_dir);
         let lacking = known.filter(|known| !known.branches.contains_key(&source.base));
         let remote = source.remote.clone().or(lacking.and_then(|known| known.remote.clone()));
-        Source { remote, ..source.clone() }
+        TaskRepo { remote, ..source.clone() }
     }
 
     /// The new name of `branch`, if an agent seems to have renamed it: it is gone, and its worktree
@@ -200,10 +207,10 @@ impl<'a> Repos<'a> {
     pub(super) fn find(
         &self,
         place: &Place,
-        source: &Source,
+        source: &TaskRepo,
         branch: &str,
         vacant: PathBuf,
-    ) -> Result<Option<Found>, Refusal> {
+    ) -> Result<Option<Found>, UserError> {
         let Some(known) = self.get(&place.repo) else { return Ok(None) };
         if branch == source.base {
             return Ok(None);
@@ -226,12 +233,12 @@ impl<'a> Repos<'a> {
             .filter(is_on_branch)
             .map(|checkout| files::resolve(&checkout.path));
         let has_worktree = worktree.as_ref().is_some_and(|path| path.exists());
-        let tree = Tree::new(worktree.unwrap_or(vacant), base_commit, head);
+        let tree = WorktreeRecord::new(worktree.unwrap_or(vacant), base_commit, head);
         Ok(Some(Found { tree, has_worktree }))
     }
 
     /// Reserves the branch for a task. Returns false if another task has it.
-    pub(super) fn claim(&mut self, sources: &[Source], branch: &str) -> bool {
+    pub(super) fn claim(&mut self, sources: &[TaskRepo], branch: &str) -> bool {
         let claims = || sources.iter().map(|source| (source.git_dir.clone(), branch.to_owned()));
         let is_free = claims().all(|claim| !self.owned.contains(&claim));
         if is_free {

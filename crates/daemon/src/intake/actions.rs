@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::{
-    Actor, Command, Environment, NoteEdit, Notebook, Refusal, RunId, Task, TaskId, Token, Verb,
+    Actor, AgentCall, Command, Environment, NoteEdit, Notebook, RunId, Task, TaskId, Token,
+    UserError,
 };
 use inspan_protocol::api::Action;
 use inspan_sys::{files, random_token};
@@ -26,7 +27,7 @@ impl Intake {
         &self,
         who: Actor,
         action: Action,
-    ) -> Result<(Command, Renewal), Refusal> {
+    ) -> Result<(Command, Renewal), UserError> {
         let mut renewal = Renewal { name: random_token(), tasks: Vec::new() };
         let command = match (who, action) {
             (Actor::Person, action) => self.persons_command(action, &mut renewal)?,
@@ -40,7 +41,7 @@ impl Intake {
     }
 
     /// Removes whichever of its two environments each task does not use.
-    pub(crate) fn finish_renewal(&self, Renewal { name, tasks }: Renewal) -> Result<(), Refusal> {
+    pub(crate) fn finish_renewal(&self, Renewal { name, tasks }: Renewal) -> Result<(), UserError> {
         for before in tasks {
             let has_switched = self.state.task(before.id)?.environment == name;
             let unused = if has_switched { &before.environment } else { &name };
@@ -54,7 +55,7 @@ impl Intake {
         renewal: &mut Renewal,
         ids: &[TaskId],
         given: Option<Environment>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         renewal.tasks = ids.iter().map(|id| self.state.task(*id)).collect::<Result<_, _>>()?;
         for task in &renewal.tasks {
             let environment = match &given {
@@ -67,7 +68,7 @@ impl Intake {
         Ok(())
     }
 
-    fn persons_command(&self, action: Action, renewal: &mut Renewal) -> Result<Command, Refusal> {
+    fn persons_command(&self, action: Action, renewal: &mut Renewal) -> Result<Command, UserError> {
         let each = |tasks: Vec<TaskId>, command: &dyn Fn(TaskId) -> Command| {
             Command::All(BTreeSet::from_iter(tasks).into_iter().map(command).collect())
         };
@@ -87,7 +88,7 @@ impl Intake {
             | Action::Wait { .. }
             | Action::Refresh { .. }
             | Action::Finish { .. } => {
-                return Err(Refusal::bad_input(
+                return Err(UserError::bad_input(
                     "only an agent can do that, from inside its run",
                     "`inspan send ID TEXT` talks to one",
                 ));
@@ -120,22 +121,22 @@ impl Intake {
     }
 }
 
-fn agents_command(task: TaskId, run: RunId, action: Action) -> Result<Command, Refusal> {
+fn agents_command(task: TaskId, run: RunId, action: Action) -> Result<Command, UserError> {
     let call = |verb| Command::Call { task, run, verb };
     Ok(call(match action {
         Action::Send { task, text, urgent } => {
-            Verb::Send { to: Some(task), text, is_urgent: urgent }
+            AgentCall::Send { to: Some(task), text, is_urgent: urgent }
         }
-        Action::Report { text, urgent } => Verb::Send { to: None, text, is_urgent: urgent },
-        Action::Ask(enquiry) => Verb::Ask(enquiry),
-        Action::Answer { ask, choice, note } => Verb::Answer { ask, choice, note },
-        Action::Wait { seconds } => Verb::Wait(seconds.map(Duration::from_secs)),
-        Action::Notes(edit) => Verb::Write(edit),
-        Action::Finish { summary } => Verb::Finish { summary },
+        Action::Report { text, urgent } => AgentCall::Send { to: None, text, is_urgent: urgent },
+        Action::Ask(enquiry) => AgentCall::Ask(enquiry),
+        Action::Answer { ask, choice, note } => AgentCall::Answer { ask, choice, note },
+        Action::Wait { seconds } => AgentCall::Wait(seconds.map(Duration::from_secs)),
+        Action::Notes(edit) => AgentCall::Write(edit),
+        Action::Finish { summary } => AgentCall::Finish { summary },
         Action::Refresh { notes } => {
             let edit =
                 |text| NoteEdit { notebook: Notebook::Task(task), text, append: false, was: None };
-            let verbs = notes.map(edit).map(Verb::Write).into_iter().chain([Verb::Refresh]);
+            let verbs = notes.map(edit).map(AgentCall::Write).into_iter().chain([AgentCall::Refresh]);
             return Ok(Command::All(verbs.map(call).collect()));
         }
         _ => return Err(not_permitted(Actor::Run { task, run: Some(run) })),

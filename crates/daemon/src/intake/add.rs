@@ -1,7 +1,8 @@
 //! The kinds of task that can be added.
 
 use inspan_core::{
-    Actor, BatchItem, Command, Landing, Order, Origin, Refusal, Source, Task, TaskId, Token, text,
+    Actor, BatchItem, Command, LandMethod, Origin, Task, TaskId, TaskRepo, TaskSpec, Token,
+    UserError, text,
 };
 use inspan_protocol::api::{LeadRequest, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
@@ -14,14 +15,14 @@ impl Intake {
         who: Actor,
         token: &Token,
         request: TaskRequest,
-    ) -> Result<Prepared, Refusal> {
+    ) -> Result<Prepared, UserError> {
         match who {
             Actor::Assistant => self.add_for_assistant(token, request),
             Actor::Run { task, run: Some(run) } => {
                 let command = self.add_child(token, &*self.state.task(task)?, run, request)?;
                 Ok(Prepared { command, warnings: Vec::new() })
             }
-            _ => self.add_from(token, Order::default(), request),
+            _ => self.add_from(token, TaskSpec::default(), request),
         }
     }
 
@@ -29,9 +30,9 @@ impl Intake {
     pub(crate) fn add_from(
         &self,
         token: &Token,
-        start: Order,
+        start: TaskSpec,
         request: TaskRequest,
-    ) -> Result<Prepared, Refusal> {
+    ) -> Result<Prepared, UserError> {
         let (task, warnings) = self.new_task(token, start, request)?;
         Ok(Prepared { command: Command::Add(Box::new(task)), warnings })
     }
@@ -40,8 +41,9 @@ impl Intake {
         &self,
         token: &Token,
         LeadRequest { task, answers_permissions }: LeadRequest,
-    ) -> Result<Prepared, Refusal> {
-        let start = Order { origin: Origin::Lead { answers_permissions }, ..Order::default() };
+    ) -> Result<Prepared, UserError> {
+        let start =
+            TaskSpec { origin: Origin::Lead { answers_permissions }, ..TaskSpec::default() };
         self.add_from(token, start, task)
     }
 
@@ -49,11 +51,11 @@ impl Intake {
         &self,
         token: &Token,
         mut request: TaskRequest,
-    ) -> Result<Prepared, Refusal> {
+    ) -> Result<Prepared, UserError> {
         let origin = Origin::Chat { has_prompt: request.prompt.is_some() };
         request.prompt.get_or_insert_with(|| "Chat".to_owned());
         request.flags.auto_land.get_or_insert(false);
-        self.add_from(token, Order { origin, ..Order::default() }, request)
+        self.add_from(token, TaskSpec { origin, ..TaskSpec::default() }, request)
     }
 
     pub(crate) fn add_revert(
@@ -61,7 +63,7 @@ impl Intake {
         token: &Token,
         id: TaskId,
         request: TaskRequest,
-    ) -> Result<Prepared, Refusal> {
+    ) -> Result<Prepared, UserError> {
         let start = revert_order(&*self.state.task(id)?)?;
         self.add_from(token, start, TaskRequest { repos: Vec::new(), ..request })
     }
@@ -71,18 +73,18 @@ impl Intake {
         &self,
         tokens: &[Token],
         BatchRequest { tasks, environment }: BatchRequest,
-    ) -> Result<Prepared, Refusal> {
+    ) -> Result<Prepared, UserError> {
         let mut items = Vec::new();
         let mut warnings = Vec::new();
         for (BatchEntry { mut task, after, place }, token) in tasks.into_iter().zip(tokens) {
             let place = place.unwrap_or_else(|| format!("entry {}", items.len()));
             if after.iter().any(|earlier| *earlier >= items.len()) {
                 let message = "an entry can only wait for an earlier entry";
-                return Err(Refusal::bad_input(message, "put that one first").at(&place));
+                return Err(UserError::bad_input(message, "put that one first").at(&place));
             }
             task.environment = task.environment.or_else(|| environment.clone());
             let (task, more) = self
-                .new_task(token, Order::default(), task)
+                .new_task(token, TaskSpec::default(), task)
                 .map_err(|refusal| refusal.at(&place))?;
             for warning in more {
                 if !warnings.contains(&warning) {
@@ -95,18 +97,22 @@ impl Intake {
     }
 
     /// An assistant cannot turn the sandbox off, or skip an approval by naming a flow that has none.
-    fn add_for_assistant(&self, token: &Token, request: TaskRequest) -> Result<Prepared, Refusal> {
+    fn add_for_assistant(
+        &self,
+        token: &Token,
+        request: TaskRequest,
+    ) -> Result<Prepared, UserError> {
         if request.flags.sandbox == Some(false) {
-            return Err(Refusal::forbidden(
+            return Err(UserError::forbidden(
                 "only a person may turn the sandbox off",
                 "leave that out",
             ));
         }
         let names_flow = request.flow.is_some() || request.flags.flow.is_some();
-        let (task, warnings) = self.new_task(token, Order::default(), request)?;
+        let (task, warnings) = self.new_task(token, TaskSpec::default(), request)?;
         if names_flow && task.flow.lands() && task.flow.waives_approval() {
             let name = &task.flow.name;
-            return Err(Refusal::forbidden(
+            return Err(UserError::forbidden(
                 format!(
                     "the flow `{name}` lands without an approval, so only a person may name it"
                 ),
@@ -118,10 +124,10 @@ impl Intake {
 }
 
 /// The start of an order that undoes what `task` landed, under the same check.
-fn revert_order(task: &Task) -> Result<Order, Refusal> {
+fn revert_order(task: &Task) -> Result<TaskSpec, UserError> {
     let id = task.id;
     if !task.has_landed() {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {id} has landed nothing: its state is {}", task.status.state),
             "only a landing can be reverted",
         ));
@@ -136,16 +142,19 @@ fn revert_order(task: &Task) -> Result<Order, Refusal> {
     flags.reviewer = None;
     flags.merge = None;
     flags.land =
-        task.order.repos.iter().any(|source| source.remote.is_some()).then_some(Landing::Pr);
+        task.order.repos.iter().any(|source| source.remote.is_some()).then_some(LandMethod::Pr);
     flags.agent = Some(task.settings.agent.clone());
-    let on_trunk =
-        |source: &Source| Source { base: source.trunk().to_owned(), trunk: None, ..source.clone() };
-    Ok(Order {
+    let on_trunk = |source: &TaskRepo| TaskRepo {
+        base: source.trunk().to_owned(),
+        trunk: None,
+        ..source.clone()
+    };
+    Ok(TaskSpec {
         prompt: format!("{title}\n\nUndo what task {id} landed as {}.", commits.join(", ")),
         title,
         repos: task.order.repos.iter().map(on_trunk).collect(),
         flags,
         origin: Origin::Revert { task: id, landings },
-        ..Order::default()
+        ..TaskSpec::default()
     })
 }

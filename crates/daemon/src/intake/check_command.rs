@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use inspan_core::{CheckFlag, CommitId, Environment, Order, Refusal, Settings, text};
+use inspan_core::{CheckFlag, CommitId, Environment, Settings, TaskSpec, UserError, text};
 use inspan_git::{Followed, Git};
 use inspan_sys::files;
 
@@ -13,12 +13,12 @@ const INTERPRETERS: [&str; 8] = ["bash", "node", "perl", "python", "python3", "r
 /// Refuses a check that is sure to fail, and returns a warning for one that is likely to.
 pub(super) fn verify(
     git: &Git,
-    order: &Order,
+    order: &TaskSpec,
     settings: &Settings,
     tips: &[CommitId],
     environment: &Environment,
     is_draft: bool,
-) -> Result<Option<String>, Refusal> {
+) -> Result<Option<String>, UserError> {
     // A setup or the draft's author may yet install the program, and a worker has its own `PATH`.
     if settings.setup.is_empty() && settings.pool.is_none() && !is_draft {
         for check in &settings.checks {
@@ -57,7 +57,7 @@ pub(super) fn verify(
         paths.find(|path| !is_committed(path.as_ref()) && is_committed(&dir.join(path)))
     {
         let message = format!("the check runs at the top of the repository, which has no {path}");
-        return Err(Refusal::bad_input(message, remedy));
+        return Err(UserError::bad_input(message, remedy));
     }
     Ok(Some(format!("the check runs at the top of the repository; {remedy}")))
 }
@@ -73,7 +73,7 @@ fn script(words: &[String]) -> Option<&Path> {
     (!path.starts_with(['-', '/', '$', '~'])).then(|| Path::new(path))
 }
 
-fn must_find_program(check: &str, environment: &Environment) -> Result<(), Refusal> {
+fn must_find_program(check: &str, environment: &Environment) -> Result<(), UserError> {
     let program = check.split_whitespace().next().unwrap_or_default();
     let is_name = program.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c));
     let has_fallback = check.contains(['|', ';', '\n', '(']);
@@ -84,7 +84,7 @@ fn must_find_program(check: &str, environment: &Environment) -> Result<(), Refus
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", r#"command -v -- "$0""#, program]).env_clear().envs(environment.iter());
     if shell.stdout(Stdio::null()).status().is_ok_and(|status| !status.success()) {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("the check needs `{}`, which is not on PATH", text::subject(program)),
             "install it, have `setup` install it, or give another --check",
         ));

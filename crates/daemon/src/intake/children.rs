@@ -2,8 +2,8 @@
 
 use inspan_config::{Config, DEFAULT_FLOW};
 use inspan_core::{
-    Budget, Command, Flags, LOCAL, Landing, Mode, Order, Origin, Refusal, RunId, Source, Task,
-    Token, Verb,
+    Budget, Command, Flags, LOCAL, LandMethod, Mode, TaskSpec, Origin, UserError, RunId, TaskRepo, Task,
+    Token, AgentCall,
 };
 use inspan_protocol::api::TaskRequest;
 
@@ -21,7 +21,7 @@ impl Intake {
         parent: &Task,
         run: RunId,
         mut request: TaskRequest,
-    ) -> Result<Command, Refusal> {
+    ) -> Result<Command, UserError> {
         parent.must_be_in_turn(run)?;
         self.refuse_person_only_flags(parent, &request)?;
         let config = self.config.require_valid()?;
@@ -47,18 +47,18 @@ impl Intake {
             ..own.clone()
         };
         if !is_on_base {
-            let lands = matches!(parent.settings.land, Landing::Merge | Landing::Rebase);
-            flags.land = Some(if lands { parent.settings.land } else { Landing::Squash });
+            let lands = matches!(parent.settings.land, LandMethod::Merge | LandMethod::Rebase);
+            flags.land = Some(if lands { parent.settings.land } else { LandMethod::Squash });
             flags.flow = Some(DEFAULT_FLOW.to_owned());
         }
-        let start = Order {
+        let start = TaskSpec {
             repos,
             flags,
             labels: parent.order.labels.clone(),
             priority: parent.order.priority,
             origin: Origin::Child,
             parent: Some(parent.id),
-            ..Order::default()
+            ..TaskSpec::default()
         };
         let inherited = base::resolve(self.files.home(), &config, &start, None, &environment)?.flow;
 
@@ -86,13 +86,13 @@ impl Intake {
         let (child, _) = self.new_task(token, start, request)?;
         let is_other = child.flow.name != inherited.name;
         if is_on_base && is_other && child.flow.lands() && !inherited.adds_no_gate() {
-            return Err(Refusal::forbidden(
+            return Err(UserError::forbidden(
                 format!("work lands on {} through the flow `{}`", parent.bases(), inherited.name),
                 "leave the flow out, or name one that lands nothing, such as `research`",
             ));
         }
         let awaits_commit = !is_on_base && self.has_uncommitted_work(parent)?;
-        let verb = Verb::Add { child: Box::new(child), awaits_commit };
+        let verb = AgentCall::Add { child: Box::new(child), awaits_commit };
         Ok(Command::Call { task: parent.id, run, verb })
     }
 
@@ -101,7 +101,7 @@ impl Intake {
         &self,
         task: &Task,
         given: &Flags,
-    ) -> Result<Vec<Command>, Refusal> {
+    ) -> Result<Vec<Command>, UserError> {
         let flags =
             Flags { check: given.check.clone(), auto_land: given.auto_land, ..Flags::default() };
         if flags == Flags::default() {
@@ -117,7 +117,7 @@ impl Intake {
         &self,
         parent: &Task,
         request: &TaskRequest,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         let flags = &request.flags;
         let git = self.sandboxes.git(parent)?;
         let on_worker = parent.placement.name(&parent.token);
@@ -141,7 +141,7 @@ impl Intake {
         let setting = inspan_config::flag_forbidden_to_agents(flags);
         match given.map(|(what, _)| what.to_owned()).or(setting.map(|key| format!("{key} setting")))
         {
-            Some(what) => Err(Refusal::forbidden(
+            Some(what) => Err(UserError::forbidden(
                 format!("an agent does not choose its child's {what}"),
                 "leave that out; the child has what the person gave your own task",
             )),
@@ -155,12 +155,12 @@ impl Intake {
         parent: &Task,
         name: &str,
         wanted: Option<Mode>,
-    ) -> Result<Mode, Refusal> {
+    ) -> Result<Mode, UserError> {
         let agent = &config.profile(name)?.agent;
         let own = parent.mode_to_lend();
         let most = self.state.world().mode_below_ancestors(parent, own).min(config.policy.max_mode);
         let refuse = |what: String, remedy: &str| {
-            Err(Refusal::forbidden(
+            Err(UserError::forbidden(
                 format!("{what}, and a child's mode is at most its parent's, {most}"),
                 remedy,
             ))
@@ -192,12 +192,12 @@ impl Intake {
         config: &Config,
         parent: &Task,
         name: &str,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         let agent = &config.profile(name)?.agent;
         let world = self.state.world();
         let mut above = world.ancestors(parent).chain([parent]);
         match above.find(|task| !agent.can_be_held_to(task.order.flags.budget)) {
-            Some(task) => Err(Refusal::forbidden(
+            Some(task) => Err(UserError::forbidden(
                 format!(
                     "the agent {name} does not report what the budget of task {} counts",
                     task.id
@@ -209,7 +209,7 @@ impl Intake {
     }
 
     /// Whether the parent's worktrees hold anything that its branch does not.
-    fn has_uncommitted_work(&self, parent: &Task) -> Result<bool, Refusal> {
+    fn has_uncommitted_work(&self, parent: &Task) -> Result<bool, UserError> {
         let worktrees = worktrees(&self.sandboxes.git(parent)?, parent);
         // For a run on a worker, even its commits arrive here only when it ends.
         let is_dirty = |tree: &inspan_git::Worktree| {
@@ -220,7 +220,7 @@ impl Intake {
 }
 
 /// Whether the child is to land on its parent's base, and not on its parent's branch.
-fn is_on_base(parent: &Task, request: &TaskRequest) -> Result<bool, Refusal> {
+fn is_on_base(parent: &Task, request: &TaskRequest) -> Result<bool, UserError> {
     let branch = parent.workspace.as_ref().map(|workspace| &workspace.branch);
     let may_use_base = parent.is_lead() || parent.flow.lands() && !parent.lands_on_parent();
     let is_base = |name: &String| parent.order.repos.iter().any(|repo| repo.base == *name);
@@ -228,7 +228,7 @@ fn is_on_base(parent: &Task, request: &TaskRequest) -> Result<bool, Refusal> {
         [] => Ok(parent.is_lead()),
         [name] if Some(name) == branch && !parent.is_lead() => Ok(false),
         names if may_use_base && names.iter().all(is_base) => Ok(true),
-        _ => Err(Refusal::forbidden(
+        _ => Err(UserError::forbidden(
             format!("a child of task {} cannot have that base", parent.id),
             if may_use_base {
                 format!("leave it out, or give your own: {}", parent.bases())
@@ -239,8 +239,8 @@ fn is_on_base(parent: &Task, request: &TaskRequest) -> Result<bool, Refusal> {
     }
 }
 
-fn own_branches(parent: &Task) -> Vec<Source> {
-    let source = |repo: &Source| Source {
+fn own_branches(parent: &Task) -> Vec<TaskRepo> {
+    let source = |repo: &TaskRepo| TaskRepo {
         base: parent.workspace.as_ref().map_or(&repo.base, |workspace| &workspace.branch).clone(),
         trunk: Some(repo.trunk().to_owned()),
         ..repo.clone()

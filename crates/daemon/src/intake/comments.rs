@@ -1,6 +1,6 @@
 //! A person's comments on lines of a task's work.
 
-use inspan_core::{Refusal, Remark, Task, limits, text};
+use inspan_core::{ReviewComment, Task, UserError, limits, text};
 use inspan_git::Git;
 use inspan_protocol::api::Comment;
 
@@ -13,9 +13,9 @@ impl Intake {
         &self,
         task: &Task,
         comments: Vec<Comment>,
-    ) -> Result<Vec<Remark>, Refusal> {
+    ) -> Result<Vec<ReviewComment>, UserError> {
         if comments.len() > limits::FINDINGS {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 "the comments are over the limit of 100",
                 "send the most important first",
             ));
@@ -34,13 +34,13 @@ impl Intake {
                     "name a file as `inspan diff {} --stat` does, and a line from 1",
                     task.id
                 );
-                return Err(Refusal::bad_input(
+                return Err(UserError::bad_input(
                     format!("the work of task {} has no {place}", task.id),
                     remedy,
                 ));
             }
             let removed = removed && line.is_some();
-            Ok(Remark { title: text, file: Some(file), line, removed, blocking: true })
+            Ok(ReviewComment { title: text, file: Some(file), line, removed, blocking: true })
         };
         comments.into_iter().map(remark).collect()
     }

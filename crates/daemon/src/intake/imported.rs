@@ -1,6 +1,6 @@
 //! Editing an imported task: giving it another agent, or finding its work where its repository now is.
 
-use inspan_core::{Order, Origin, Refusal, Task};
+use inspan_core::{Origin, Task, TaskSpec, UserError};
 use inspan_protocol::api::TaskRequest;
 
 use super::Intake;
@@ -14,9 +14,9 @@ impl Intake {
     pub(super) fn before_edit_of_import(
         &self,
         task: &Task,
-        start: &mut Order,
+        start: &mut TaskSpec,
         request: &mut TaskRequest,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         // The imported model and budget were meant for the agent that the task came with.
         let agent = request.flags.agent.as_ref();
         if task.is_newly_imported() && agent.is_some_and(|agent| *agent != task.settings.agent) {
@@ -29,8 +29,8 @@ impl Intake {
     pub(super) fn after_edit_of_import(
         &self,
         task: &Task,
-        order: &mut Order,
-    ) -> Result<(), Refusal> {
+        order: &mut TaskSpec,
+    ) -> Result<(), UserError> {
         if can_change_repo(task) && order.repos != task.order.repos {
             order.origin = self.find_lost_branch(task, order)?;
         }
@@ -39,7 +39,7 @@ impl Intake {
 
     /// The task keeps its base, whichever branch the new repository has checked out. The exception is
     /// `main`, which the import may have guessed: it is kept only if it exists.
-    fn keep_imported_base(&self, task: &Task, request: &mut TaskRequest) -> Result<(), Refusal> {
+    fn keep_imported_base(&self, task: &Task, request: &mut TaskRequest) -> Result<(), UserError> {
         let ([was], [dir], []) = (&task.order.repos[..], &request.repos[..], &request.bases[..])
         else {
             return Ok(());
@@ -52,7 +52,7 @@ impl Intake {
     }
 
     /// Where the task's work comes from, now that `order` gives it another repository.
-    fn find_lost_branch(&self, task: &Task, order: &Order) -> Result<Origin, Refusal> {
+    fn find_lost_branch(&self, task: &Task, order: &TaskSpec) -> Result<Origin, UserError> {
         let ([source], Some(branch)) = (&order.repos[..], &order.branch) else {
             return Ok(Origin::Prompt);
         };
@@ -64,11 +64,11 @@ impl Intake {
             repo.checkouts()?.into_iter().find(|checkout| checkout.branch.as_ref() == Some(branch));
         let is_linked = |dir| git.discover(dir).is_ok_and(|repo| repo.git_dir == source.git_dir);
         match checkout.as_ref().map(|checkout| checkout.path.as_path()) {
-            Some(dir) if dir == source.path => Err(Refusal::conflict(
+            Some(dir) if dir == source.path => Err(UserError::conflict(
                 format!("the task's branch, {branch}, is checked out in {path}"),
                 "switch away from it there first",
             )),
-            Some(dir) if dir.exists() && !is_linked(dir) => Err(Refusal::conflict(
+            Some(dir) if dir.exists() && !is_linked(dir) => Err(UserError::conflict(
                 format!("the task's worktree, {}, has lost its repository", dir.display()),
                 format!("run `git worktree repair` in {path} first"),
             )),

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use inspan_core::{
-    Command, Course, Environment, Issue, IssueFilter, Order, Refusal, Schedule, Task, Token, text,
+    Command, Environment, Issue, IssueFilter, Lifecycle, Schedule, Task, TaskSpec, Token,
+    UserError, text,
 };
 use inspan_forge::{Forge, OpenIssue, Tracker};
 use inspan_git::Git;
@@ -29,14 +30,15 @@ impl Intake {
         name: &str,
         dir: &Path,
         environment: &Environment,
-    ) -> Result<NewIssue, Refusal> {
+    ) -> Result<NewIssue, UserError> {
         let own_forge = || self.own_forge(dir, environment);
         let (tracker, name) = self.forges.services(environment).resolve_issue(name, own_forge)?;
-        let closed = || Refusal::conflict(format!("the issue {name} is closed"), "reopen it first");
+        let closed =
+            || UserError::conflict(format!("the issue {name} is closed"), "reopen it first");
         Ok(NewIssue {
             open: tracker
                 .issue(&name)
-                .map_err(|error| Refusal::from(error).at(&name))?
+                .map_err(|error| UserError::from(error).at(&name))?
                 .ok_or_else(closed)?,
             blockers: tracker.blockers(&name)?,
         })
@@ -47,7 +49,7 @@ impl Intake {
         filter: &IssueFilter,
         dir: &Path,
         environment: &Environment,
-    ) -> Result<Box<dyn Tracker>, Refusal> {
+    ) -> Result<Box<dyn Tracker>, UserError> {
         self.forges
             .services(environment)
             .watched_tracker(filter, || self.own_forge(dir, environment))
@@ -55,7 +57,7 @@ impl Intake {
 
     /// The matching issues that have never had a task in the watch's repository. Each comes after
     /// those that block it.
-    pub(crate) fn new_issues(&self, watch: &Schedule) -> Result<Vec<NewIssue>, Refusal> {
+    pub(crate) fn new_issues(&self, watch: &Schedule) -> Result<Vec<NewIssue>, UserError> {
         let environment = &self.files.load_environment(&watch.token, &watch.environment)?;
         let filter = &watch.filter.clone().unwrap_or_default();
         let repo = &watch.order.repos[0].path;
@@ -83,8 +85,8 @@ impl Intake {
         token: &Token,
         watch: &Schedule,
         issue: NewIssue,
-    ) -> Result<Command, Refusal> {
-        let mut start = Order { schedule: Some(watch.id), ..watch.order.clone() };
+    ) -> Result<Command, UserError> {
+        let mut start = TaskSpec { schedule: Some(watch.id), ..watch.order.clone() };
         let mut request = TaskRequest {
             after: start.after.clone(),
             attachments: start.attachments.clone(),
@@ -99,9 +101,9 @@ impl Intake {
     pub(super) fn apply_issue(
         &self,
         NewIssue { open, blockers }: NewIssue,
-        order: &mut Order,
+        order: &mut TaskSpec,
         request: &mut TaskRequest,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         let OpenIssue { issue, title, body } = open;
         let title = text::head(&text::one_line(&title), 900);
         let quoted = text::fenced(format!("{title}\n\n{}", text::head(&body, BODY_BYTES)).trim());
@@ -114,7 +116,7 @@ impl Intake {
         request.title.get_or_insert(if title.is_empty() { issue.name.clone() } else { title });
         request.key.get_or_insert_with(|| issue.key());
         for blocker in blockers {
-            match self.tasks_of(&blocker)?.iter().rfind(|task| task.course != Course::Cancelled) {
+            match self.tasks_of(&blocker)?.iter().rfind(|task| task.course != Lifecycle::Cancelled) {
                 Some(task) => request.after.push(task.id),
                 None => order.blockers.push(blocker),
             }
@@ -123,7 +125,7 @@ impl Intake {
         Ok(())
     }
 
-    fn tasks_of(&self, issue: &Issue) -> Result<Vec<std::sync::Arc<Task>>, Refusal> {
+    fn tasks_of(&self, issue: &Issue) -> Result<Vec<std::sync::Arc<Task>>, UserError> {
         self.state
             .read(|store| store.tasks_with_key(&issue.key()))?
             .into_iter()
@@ -131,7 +133,11 @@ impl Intake {
             .collect()
     }
 
-    fn own_forge(&self, dir: &Path, environment: &Environment) -> Result<Box<dyn Forge>, Refusal> {
+    fn own_forge(
+        &self,
+        dir: &Path,
+        environment: &Environment,
+    ) -> Result<Box<dyn Forge>, UserError> {
         let repo = Git::new(environment.clone()).discover(dir)?;
         self.forges.forge_of(&repo, &remote_name(&self.config.in_force(), &repo)?, environment)
     }

@@ -18,8 +18,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inspan_core::{
-    CheckFlag, Command, Environment, Flow, Landing, MergeMethod, NewTask, Order, Origin, Refusal,
-    Settings, Task, Token, limits, text,
+    CheckFlag, Command, Environment, Flow, LandMethod, MergeMethod, NewTask, Origin, Settings,
+    Task, TaskSpec, Token, UserError, limits, text,
 };
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
@@ -49,7 +49,7 @@ pub(crate) struct Prepared {
 }
 
 struct Amended {
-    order: Order,
+    order: TaskSpec,
     settings: Settings,
     flow: Arc<Flow>,
     warnings: Vec<String>,
@@ -66,7 +66,7 @@ impl Intake {
         Self { state, config, files, sandboxes, forges }
     }
 
-    pub(crate) fn upload(&self, name: &str, contents: &[u8]) -> Result<PathBuf, Refusal> {
+    pub(crate) fn upload(&self, name: &str, contents: &[u8]) -> Result<PathBuf, UserError> {
         self.files.upload(name, contents)
     }
 
@@ -74,9 +74,9 @@ impl Intake {
     fn new_task(
         &self,
         token: &Token,
-        mut start: Order,
+        mut start: TaskSpec,
         mut request: TaskRequest,
-    ) -> Result<(NewTask, Vec<String>), Refusal> {
+    ) -> Result<(NewTask, Vec<String>), UserError> {
         let environment = self.files.environment_for_request(request.environment.take());
         expand_home(&mut request, &environment);
         let git = Git::new(environment.clone());
@@ -85,7 +85,7 @@ impl Intake {
             self.follow_stack(&mut request, &git)?;
         }
         if start.repos.is_empty() && request.repos.is_empty() {
-            return Err(Refusal::bad_input("the task has no repository", "name one with --repo"));
+            return Err(UserError::bad_input("the task has no repository", "name one with --repo"));
         }
         if let Some(name) = request.issue.take() {
             let dir = request.repos.first().or(start.repos.first().map(|repo| &repo.path));
@@ -103,9 +103,13 @@ impl Intake {
         ))
     }
 
-    pub(crate) fn edit(&self, task: &Task, mut request: TaskRequest) -> Result<Prepared, Refusal> {
+    pub(crate) fn edit(
+        &self,
+        task: &Task,
+        mut request: TaskRequest,
+    ) -> Result<Prepared, UserError> {
         if request.issue.is_some() {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 "a task cannot be given an issue later",
                 "use `inspan add --issue`",
             ));
@@ -113,7 +117,7 @@ impl Intake {
         expand_home(&mut request, self.files.daemon_environment());
         let pause = request.paused.then_some(Command::Pause(task.id));
         let mut commands = self.edits_of_children(task, &request.flags)?;
-        let mut start = Order::clone(&task.order);
+        let mut start = TaskSpec::clone(&task.order);
         start.flags.agent.get_or_insert_with(|| task.settings.agent.clone());
         self.before_edit_of_import(task, &mut start, &mut request)?;
         // Naming another flow for a task that has started is for the planner to refuse.
@@ -143,7 +147,7 @@ impl Intake {
     }
 
     /// A stacked task gets the repositories and bases of the task below it, unless it names its own.
-    fn follow_stack(&self, request: &mut TaskRequest, git: &Git) -> Result<(), Refusal> {
+    fn follow_stack(&self, request: &mut TaskRequest, git: &Git) -> Result<(), UserError> {
         let Some(below) = request.stack_on else { return Ok(()) };
         if !request.bases.is_empty() || request.repos.len() > 1 {
             return Ok(());
@@ -165,11 +169,11 @@ impl Intake {
     fn amend(
         &self,
         token: &Token,
-        mut order: Order,
+        mut order: TaskSpec,
         request: TaskRequest,
         frozen: Option<&Arc<Flow>>,
         environment: &Environment,
-    ) -> Result<Amended, Refusal> {
+    ) -> Result<Amended, UserError> {
         let config = self.config.require_valid()?;
         validation::check_limits(&request)?;
         let TaskRequest { prompt, title, repos, bases, branch, mut flags, .. } = request;
@@ -177,7 +181,7 @@ impl Intake {
         let git = Git::new(environment.clone());
         set_prompt_and_title(&mut order, prompt, title)?;
         if let Some(mode) = flags.mode.filter(|mode| *mode > config.policy.max_mode) {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("the mode {mode} is above the ceiling, {}", config.policy.max_mode),
                 format!(
                     "choose a lower one, or raise `max_mode` in {}",
@@ -187,9 +191,9 @@ impl Intake {
         }
         if (flags.draft == Some(true)
             || flags.merge.is_some_and(|method| method != MergeMethod::Never))
-            && *flags.land.get_or_insert(Landing::Pr) != Landing::Pr
+            && *flags.land.get_or_insert(LandMethod::Pr) != LandMethod::Pr
         {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 "--draft and --merge are for a pull request",
                 "leave them out, or give --land pr",
             ));
@@ -245,10 +249,10 @@ impl Intake {
 
 /// A title that was derived from the old prompt is derived again from the new one.
 fn set_prompt_and_title(
-    order: &mut Order,
+    order: &mut TaskSpec,
     prompt: Option<String>,
     title: Option<String>,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     if let Some(prompt) = prompt {
         if order.title.is_empty() || order.title == text::title_of(&order.prompt) {
             order.title = text::title_of(&prompt);
@@ -256,7 +260,7 @@ fn set_prompt_and_title(
         order.prompt = prompt;
     }
     if order.title.is_empty() {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             "there is no prompt",
             "say what the agent should do, or give --file",
         ));

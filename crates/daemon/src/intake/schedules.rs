@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use inspan_core::{
-    Command, NewTask, Order, Refusal, Rule, Schedule, ScheduleCommand, ScheduleId, Token,
+    Command, CronRule, NewTask, Schedule, ScheduleCommand, ScheduleId, TaskSpec, Token, UserError,
 };
 use inspan_protocol::api::ScheduleRequest;
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ impl Intake {
         &self,
         token: &Token,
         ScheduleRequest { cron, zone, filter, mut task }: ScheduleRequest,
-    ) -> Result<Prepared, Refusal> {
+    ) -> Result<Prepared, UserError> {
         let for_one_task = [
             ("--at", task.not_before.is_some()),
             ("--branch", task.branch.is_some()),
@@ -27,9 +27,9 @@ impl Intake {
         ];
         if let Some((flag, _)) = for_one_task.iter().find(|(_, is_given)| *is_given) {
             let message = format!("{flag} is for one task, and a schedule adds many");
-            return Err(Refusal::bad_input(message, format!("leave out {flag}")));
+            return Err(UserError::bad_input(message, format!("leave out {flag}")));
         }
-        let rule = Rule { cron: cron.split_whitespace().collect::<Vec<_>>().join(" "), zone };
+        let rule = CronRule { cron: cron.split_whitespace().collect::<Vec<_>>().join(" "), zone };
         let mut next = first_firing(&rule)?;
         if let Some((filter, dir)) = filter.as_ref().zip(task.repos.first()) {
             // One query now, so that a bad filter or token is reported to the user.
@@ -38,7 +38,7 @@ impl Intake {
             task.prompt = Some(filter.describe());
             next = Timestamp::now();
         }
-        let (new, warnings) = self.new_task(token, Order::default(), task)?;
+        let (new, warnings) = self.new_task(token, TaskSpec::default(), task)?;
         let next = (!new.paused).then_some(next);
         let schedule = Box::new(Schedule { next, filter, ..paused_schedule(rule, new) });
         Ok(Prepared { command: Command::Schedule(ScheduleCommand::Add(schedule)), warnings })
@@ -49,7 +49,7 @@ impl Intake {
         &self,
         schedule: &Schedule,
         task: &Token,
-    ) -> Result<Vec<PathBuf>, Refusal> {
+    ) -> Result<Vec<PathBuf>, UserError> {
         let environment = self.files.load_environment(&schedule.token, &schedule.environment)?;
         self.files.save_environment(task, &schedule.environment, &environment)?;
         self.files.attach(task, &schedule.order.attachments)
@@ -57,7 +57,7 @@ impl Intake {
 }
 
 /// A schedule that adds tasks like this one. The planner assigns its id.
-pub(crate) fn paused_schedule(rule: Rule, task: NewTask) -> Schedule {
+pub(crate) fn paused_schedule(rule: CronRule, task: NewTask) -> Schedule {
     let NewTask { order, settings, flow, token, environment, .. } = task;
     Schedule {
         id: ScheduleId(0),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_config::Section;
-use inspan_core::{Environment, Landing, Order, Refusal, Source, text};
+use inspan_core::{Environment, LandMethod, TaskRepo, TaskSpec, UserError, text};
 use inspan_git::{Git, Repo};
 
 use super::Intake;
@@ -15,48 +15,48 @@ impl Intake {
     /// unless `bases` names another. For a pull request, each base is a branch of the remote.
     pub(super) fn find_sources(
         &self,
-        order: &mut Order,
+        order: &mut TaskSpec,
         dirs: &[PathBuf],
         bases: &[String],
         environment: &Environment,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         if bases.len() > 1 && bases.len() != dirs.len() {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("--base is given {} times, and --repo {}", bases.len(), dirs.len()),
                 "give one --base for all repositories, or one for each, in their order",
             ));
         }
         let git = Git::new(environment.clone());
         let config = self.config.in_force();
-        let mut sources: Vec<Source> = Vec::new();
+        let mut sources: Vec<TaskRepo> = Vec::new();
         for (index, dir) in dirs.iter().enumerate() {
             if dir.is_relative() {
                 let message =
                     format!("the path {} is relative", text::subject(&dir.to_string_lossy()));
-                return Err(Refusal::bad_input(message, "start it with /"));
+                return Err(UserError::bad_input(message, "start it with /"));
             }
             let mut repo = git.discover(dir)?.seen_from(dir);
             if sources.iter().any(|source| source.git_dir == repo.git_dir) {
-                return Err(Refusal::bad_input(
+                return Err(UserError::bad_input(
                     format!("the repository at {} is named twice", repo.path.display()),
                     "give each --repo once",
                 ));
             }
             if index == 0 && order.flags.land.is_none() && self.lands_by_pull_by_default(&repo) {
-                order.flags.land = Some(Landing::Pr);
+                order.flags.land = Some(LandMethod::Pr);
             }
             let given = bases.get(index).or(bases.first());
             let kept = order.repos.iter().find(|source| source.git_dir == repo.git_dir);
             if let Some(kept) = kept {
-                repo = git.repo(&Source { remote: None, ..kept.clone() });
+                repo = git.repo(&TaskRepo { remote: None, ..kept.clone() });
             }
             let stated = given
                 .or(kept.map(|kept| &kept.base))
                 .map(String::as_str)
                 .or(config.base(&repo.path));
             let is_remote = match order.flags.land {
-                Some(Landing::None) => kept.is_some_and(|kept| kept.remote.is_some()),
-                land => land == Some(Landing::Pr),
+                Some(LandMethod::None) => kept.is_some_and(|kept| kept.remote.is_some()),
+                land => land == Some(LandMethod::Pr),
             };
             sources.push(match kept.filter(|kept| stated == Some(&kept.base)) {
                 Some(child) if child.trunk.is_some() => child.clone(),
@@ -76,7 +76,7 @@ impl Intake {
     fn lands_by_pull_by_default(&self, repo: &Repo) -> bool {
         let head = repo.head().map(|commit| Committed { repo: repo.clone(), commit });
         let own: Section = head.and_then(|head| head.section().ok()).unwrap_or_default();
-        self.config.in_force().layers(&repo.path, own).land() == Some(Landing::Pr)
+        self.config.in_force().layers(&repo.path, own).land() == Some(LandMethod::Pr)
     }
 
     fn remote_source(
@@ -84,7 +84,7 @@ impl Intake {
         repo: Repo,
         base: Option<&str>,
         environment: &Environment,
-    ) -> Result<Source, Refusal> {
+    ) -> Result<TaskRepo, UserError> {
         let name = remote_name(&self.config.in_force(), &repo)?;
         // Fails now, and not at landing, if the forge or its token is unknown.
         self.forges.forge_of(&repo, &name, environment)?;
@@ -99,7 +99,7 @@ impl Intake {
             Some(base) => Err(format!("has no branch `{}`", text::subject(&base))),
         };
         let base = base.map_err(|problem| {
-            Refusal::bad_input(
+            UserError::bad_input(
                 format!("the remote {name} {problem}"),
                 "push one, or give --base one that it has",
             )
@@ -118,11 +118,16 @@ fn subdirectory(dirs: &[PathBuf]) -> Option<PathBuf> {
 }
 
 /// With no `base`, it starts from the branch that is checked out at `dir`.
-fn local_source(git: &Git, repo: &Repo, dir: &Path, base: Option<&str>) -> Result<Source, Refusal> {
+fn local_source(
+    git: &Git,
+    repo: &Repo,
+    dir: &Path,
+    base: Option<&str>,
+) -> Result<TaskRepo, UserError> {
     let base = match base {
         Some(base) => base.to_owned(),
         None => git.branch_at(dir)?.ok_or_else(|| {
-            Refusal::bad_input(
+            UserError::bad_input(
                 format!("HEAD is detached in {}, so the task has no base", dir.display()),
                 "name a branch with --base, or check one out",
             )

@@ -2,8 +2,8 @@
 
 use inspan_config::Config;
 use inspan_core::{
-    CheckFlag, CommitId, Environment, Flow, Landing, Order, Origin, Refusal, Settings, Source,
-    Step, StepKind, Task, limits,
+    CheckFlag, CommitId, Environment, Flow, LandMethod, Origin, Settings, Step, StepKind, Task,
+    TaskRepo, TaskSpec, UserError, limits,
 };
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
@@ -11,14 +11,14 @@ use inspan_protocol::api::TaskRequest;
 /// Refuses what the task's flow or its agents cannot do.
 pub(super) fn check_flow_and_agents(
     config: &Config,
-    order: &Order,
+    order: &TaskSpec,
     settings: &Settings,
     flow: &Flow,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let begins_with_work =
         matches!(flow.steps[0].kind, StepKind::Work { .. }) && flow.steps[0].writes();
     if !begins_with_work && !order.origin.is_by_agent() {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!(
                 "this task needs a flow that begins with a work step, and the flow `{}` does not",
                 flow.name
@@ -27,13 +27,13 @@ pub(super) fn check_flow_and_agents(
         ));
     }
     if matches!(order.origin, Origin::Lead { .. }) && order.stack_on.is_some() {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             "a lead's children start from the base, so it cannot be stacked",
             "use --after",
         ));
     }
-    if matches!(order.origin, Origin::Lead { .. }) && config.policy.team.max_depth == 0 {
-        return Err(Refusal::bad_input(
+    if matches!(order.origin, Origin::Lead { .. }) && config.policy.delegation.max_depth == 0 {
+        return Err(UserError::bad_input(
             "a lead cannot add tasks, because max_depth = 0",
             "raise it in the config",
         ));
@@ -41,7 +41,7 @@ pub(super) fn check_flow_and_agents(
     for step in &flow.steps {
         let Some(name) = answering_agent(step, settings) else { continue };
         if !config.profile(name)?.agent.can_be_consulted() {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!(
                     "inspan cannot read what the terminal agent {name} says, as the step `{}` needs",
                     step.name
@@ -70,26 +70,26 @@ pub(super) fn check_flow_and_agents(
     } else {
         return Ok(());
     };
-    Err(Refusal::bad_input(format!("the agent {name} {lack}"), remedy))
+    Err(UserError::bad_input(format!("the agent {name} {lack}"), remedy))
 }
 
 /// Refuses a landing that would have no evidence, or no remote.
 pub(super) fn check_landing(
-    order: &Order,
+    order: &TaskSpec,
     settings: &Settings,
     flow: &Flow,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let leads_to_work = flow.writes() || matches!(order.origin, Origin::Lead { .. });
     if order.flags.auto_land == Some(true) && !settings.auto_land && leads_to_work {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             "--auto-land would land work that nothing has checked",
             "give --check CMD, or say that you mean it with --no-check",
         ));
     }
-    if settings.land == Landing::Pr
+    if settings.land == LandMethod::Pr
         && order.repos.iter().any(|source| source.fetched_from().is_none())
     {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             "this task's base is not a remote's, so it cannot have a pull request",
             "give --land; `pr` takes the remote's base, for any task but a child",
         ));
@@ -100,14 +100,14 @@ pub(super) fn check_landing(
 /// Refuses a task for a pool if a worker could not be given all of its code.
 pub(super) fn check_transferable(
     git: &Git,
-    order: &Order,
+    order: &TaskSpec,
     tips: &[CommitId],
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     for (source, tip) in order.repos.iter().zip(tips) {
         if let Some(what) = git.repo(source).beyond_bundles(tip)? {
             let message =
                 format!("{} has {what}, which cannot be sent to a worker", source.path.display());
-            return Err(Refusal::bad_input(message, "run it here, with --on local"));
+            return Err(UserError::bad_input(message, "run it here, with --on local"));
         }
     }
     Ok(())
@@ -127,7 +127,7 @@ fn answering_agent<'a>(step: &'a Step, settings: &'a Settings) -> Option<&'a str
 
 pub(super) fn warnings(
     config: &Config,
-    order: &Order,
+    order: &TaskSpec,
     settings: &Settings,
     flow: &Flow,
     environment: &Environment,
@@ -184,16 +184,16 @@ pub(super) fn warnings(
 /// the other way round. Once that task is done, the user can bring its work over, and is only warned.
 pub(super) fn lands_elsewhere(
     earlier: &Task,
-    order: &Order,
+    order: &TaskSpec,
     has_started: bool,
-) -> Result<Option<String>, Refusal> {
-    let is_apart = |own: &&Source| {
+) -> Result<Option<String>, UserError> {
+    let is_apart = |own: &&TaskRepo| {
         earlier.order.repos.iter().any(|other| {
             other.git_dir == own.git_dir
                 && other.fetched_from().is_some() != own.fetched_from().is_some()
         })
     };
-    if has_started || earlier.settings.land == Landing::None {
+    if has_started || earlier.settings.land == LandMethod::None {
         return Ok(None);
     }
     let Some(own) = order.repos.iter().find(is_apart) else {
@@ -216,11 +216,11 @@ pub(super) fn lands_elsewhere(
         return Ok(Some(format!("{problem} unless you {verb} that first")));
     }
     let remedy = format!("give both the same --land, or add this one after you {verb} that work");
-    Err(Refusal::bad_input(problem, remedy))
+    Err(UserError::bad_input(problem, remedy))
 }
 
 /// Refuses text that is too long or malformed.
-pub(super) fn check_limits(request: &TaskRequest) -> Result<(), Refusal> {
+pub(super) fn check_limits(request: &TaskRequest) -> Result<(), UserError> {
     request.title.iter().try_for_each(|title| limits::check_title(title))?;
     let flags = &request.flags;
     let check = match &flags.check {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use inspan_core::{
-    CatchUp, Environment, Job, Landing, Obstacle, Outcome, Refusal, RunId, StepKind, Task,
+    CatchUp, Environment, Job, LandMethod, Obstacle, Outcome, RunId, StepKind, Task, UserError,
     Workspace, text,
 };
 use inspan_git::{Git, GitError, Worktree};
@@ -16,7 +16,7 @@ use crate::pools::ignored_on_worker;
 use crate::prompts;
 use crate::workspace::{disk_shortage, path_prefix, workspace_of, worktrees};
 
-pub(super) type JobResult = Result<Outcome, Refusal>;
+pub(super) type JobResult = Result<Outcome, UserError>;
 
 /// One job on a task that has a workspace.
 pub(super) struct WorkspaceJob<'a> {
@@ -60,7 +60,7 @@ impl JobRunner {
         let git =
             &if is_users_tree { Git::new(for_git) } else { self.sandboxes.git_with(task, for_git) };
         let in_workspace = || {
-            Ok::<_, Refusal>(WorkspaceJob {
+            Ok::<_, UserError>(WorkspaceJob {
                 runner: self,
                 task,
                 workspace: workspace_of(task)?,
@@ -85,10 +85,10 @@ impl JobRunner {
                 }
                 Err(EarlyOutcome(outcome)) => Ok(outcome),
             },
-            Job::Recall => {
+            Job::FindLanding => {
                 let landings =
                     task.order.repos.iter().map(|source| git.repo(source).landing_of(&task.token));
-                Ok(Outcome::Recalled(landings.collect::<Result<_, _>>()?))
+                Ok(Outcome::FoundLanding(landings.collect::<Result<_, _>>()?))
             }
             Job::Compose { .. } => {
                 prompts::compose(&self.state.world(), git, task).map(Outcome::Composed)
@@ -107,19 +107,21 @@ impl JobRunner {
             Job::Verify if in_workspace()?.is_edited()? => Ok(Outcome::Edited),
             Job::Verify => Ok(Outcome::Compared(Vec::new())),
             Job::Compare => either(in_workspace()?.compare()),
-            Job::CatchUp(plans) | Job::Take { plans, .. } => in_workspace()?.catch_up(plans),
+            Job::CatchUp(plans) | Job::AdoptAttempt { plans, .. } => {
+                in_workspace()?.catch_up(plans)
+            }
             Job::Inspect(run) => in_workspace()?.inspect(*run),
-            Job::Visit => in_workspace()?.visit(),
-            Job::PutBack => {
+            Job::CheckOutSpeculative => in_workspace()?.visit(),
+            Job::Reset => {
                 let saved = in_workspace()?.each(|_, tree| tree.put_back())?;
-                Ok(Outcome::PutBack(saved.into_iter().flatten().collect()))
+                Ok(Outcome::Reset(saved.into_iter().flatten().collect()))
             }
             Job::Stage => in_workspace()?.stage(),
             Job::Assemble(tasks) => in_workspace()?.assemble(tasks),
             Job::Confirm => in_workspace()?.confirm(),
             Job::Land(moves) => in_workspace()?.land(moves),
             Job::Publish => either(in_workspace()?.publish()),
-            Job::TakeIn(repo) => either(in_workspace()?.take_in(*repo)),
+            Job::MergeRemote(repo) => either(in_workspace()?.take_in(*repo)),
             Job::Merge(repo) => either(in_workspace()?.merge(*repo)),
             Job::Summarise => in_workspace()?.summarise(),
             Job::Save => in_workspace()?.save(),
@@ -190,7 +192,7 @@ impl WorkspaceJob<'_> {
         if self.is_edited()? {
             return Ok(Outcome::Edited);
         }
-        let lands = self.task.settings.land != Landing::None || self.task.is_lead();
+        let lands = self.task.settings.land != LandMethod::None || self.task.is_lead();
         let compare = |(index, tree): (usize, &Worktree)| match &self.task.footing {
             Some(footing) => Ok(tree.compare(footing.get(index))?),
             None if !lands => Ok(None),
@@ -205,7 +207,7 @@ impl WorkspaceJob<'_> {
     }
 
     fn visit(&self) -> JobResult {
-        let commits = self.task.trial.iter().flat_map(|trial| &trial.commits);
+        let commits = self.task.speculative_check.iter().flat_map(|trial| &trial.commits);
         for (index, (tree, commit)) in self.worktrees.iter().zip(commits).enumerate() {
             if !tree.visit(commit)? {
                 for earlier in &self.worktrees[..index] {
@@ -214,7 +216,7 @@ impl WorkspaceJob<'_> {
                 return Ok(Outcome::Edited);
             }
         }
-        Ok(Outcome::Visited)
+        Ok(Outcome::CheckedOut)
     }
 
     fn catch_up(&self, plans: &[Option<CatchUp>]) -> JobResult {

@@ -1,6 +1,6 @@
 //! The jobs that build commits to land and move bases, for one task or for a batch.
 
-use inspan_core::{Move, Obstacle, Outcome, Passenger, Refusal, Task, TaskId, Token, text};
+use inspan_core::{BaseMove, BatchMember, Obstacle, Outcome, Task, TaskId, Token, UserError, text};
 use inspan_git::{Wording, Worktree};
 use inspan_sys::faults;
 
@@ -10,7 +10,7 @@ use crate::workspace::worktrees;
 const BODY_BYTES: usize = 2 << 10;
 
 impl WorkspaceJob<'_> {
-    pub(super) fn stage(&self) -> Result<Outcome, Refusal> {
+    pub(super) fn stage(&self) -> Result<Outcome, UserError> {
         if self.is_edited()? {
             return Ok(Outcome::Edited);
         }
@@ -20,17 +20,17 @@ impl WorkspaceJob<'_> {
         Ok(moves.map_or_else(Outcome::Obstructed, Outcome::Staged))
     }
 
-    pub(super) fn assemble(&self, tasks: &[TaskId]) -> Result<Outcome, Refusal> {
+    pub(super) fn assemble(&self, tasks: &[TaskId]) -> Result<Outcome, UserError> {
         let source = &self.task.order.repos[0];
         let tip = self.git.repo(source).base_tip(&source.base)?;
-        let mut batch: Vec<Passenger> = Vec::new();
+        let mut batch: Vec<BatchMember> = Vec::new();
         for id in tasks {
             let (task, worktree) = self.batch_member(*id)?;
             let onto = batch.last().map_or(&tip, |last| &last.landing.to);
             let built = worktree.stage_on(onto, &tip, task.settings.land, &wording(&task));
             match built {
                 Ok(Ok(Some(landing))) => {
-                    batch.push(Passenger { task: *id, ticket: task.ticket(), landing })
+                    batch.push(BatchMember { task: *id, inputs: task.landing_inputs(), landing })
                 }
                 Ok(Err(obstacle @ Obstacle::Busy(_))) => return Ok(Outcome::Obstructed(obstacle)),
                 // The task hits the same problem when it lands alone, and reports it then.
@@ -49,7 +49,7 @@ impl WorkspaceJob<'_> {
         Ok(Outcome::Assembled { misfits: left_out.copied().collect(), batch })
     }
 
-    pub(super) fn confirm(&self) -> Result<Outcome, Refusal> {
+    pub(super) fn confirm(&self) -> Result<Outcome, UserError> {
         let mut misfits = Vec::new();
         for entry in self.batch() {
             let (_, worktree) = self.batch_member(entry.task)?;
@@ -63,12 +63,12 @@ impl WorkspaceJob<'_> {
         Ok(Outcome::Confirmed(misfits))
     }
 
-    pub(super) fn land(&self, moves: &[Option<Move>]) -> Result<Outcome, Refusal> {
-        let part = |entry: &Passenger| {
+    pub(super) fn land(&self, moves: &[Option<BaseMove>]) -> Result<Outcome, UserError> {
+        let part = |entry: &BatchMember| {
             Ok((self.runner.state.task(entry.task)?.token.clone(), entry.landing.clone()))
         };
-        let parts: Vec<(Token, Move)> =
-            self.batch().iter().map(part).collect::<Result<_, Refusal>>()?;
+        let parts: Vec<(Token, BaseMove)> =
+            self.batch().iter().map(part).collect::<Result<_, UserError>>()?;
         let mut moved = Vec::new();
         for (tree, landing) in self.worktrees.iter().zip(moves) {
             if let Some(landing) = landing {
@@ -85,16 +85,16 @@ impl WorkspaceJob<'_> {
         Ok(Outcome::Landed { moved, obstacle: None })
     }
 
-    fn batch(&self) -> &[Passenger] {
-        self.task.trial.as_ref().map_or(&[], |trial| trial.batch())
+    fn batch(&self) -> &[BatchMember] {
+        self.task.speculative_check.as_ref().map_or(&[], |trial| trial.batch())
     }
 
     /// Each task's commit is made with that task's environment, and so with its author and hooks.
-    fn batch_member(&self, id: TaskId) -> Result<(std::sync::Arc<Task>, Worktree), Refusal> {
+    fn batch_member(&self, id: TaskId) -> Result<(std::sync::Arc<Task>, Worktree), UserError> {
         let task = self.runner.state.task(id)?;
         let git = self.runner.sandboxes.marked_git(&task, self.mark)?;
         let worktree = worktrees(&git, &task).pop();
-        let gone = || Refusal::failure(format!("task {id} has no workspace"), "retry");
+        let gone = || UserError::failure(format!("task {id} has no workspace"), "retry");
         Ok((task, worktree.ok_or_else(gone)?))
     }
 }

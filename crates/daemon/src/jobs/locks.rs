@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
-use inspan_core::{Refusal, Task};
+use inspan_core::{Task, UserError};
 use inspan_git::{Git, KILLED};
 use inspan_sys::Home;
 use jiff::Timestamp;
@@ -29,7 +29,7 @@ pub(super) fn guarded(home: &Home, task: &Task, job: impl FnOnce() -> JobResult)
 }
 
 /// `interrupted` is when a job began that did not end well.
-fn clear(task: &Task, interrupted: Option<SystemTime>) -> Result<(), Refusal> {
+fn clear(task: &Task, interrupted: Option<SystemTime>) -> Result<(), UserError> {
     let is_own = |taken: SystemTime| {
         let mut killed = task
             .runs

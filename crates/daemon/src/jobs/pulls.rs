@@ -1,7 +1,8 @@
 //! The jobs that push, open and merge pull requests.
 
 use inspan_core::{
-    CatchUp, CommitId, Fit, MergeMethod, Obstacle, Outcome, Refusal, Source, Task, Trouble, text,
+    CatchUp, CommitId, ForgeProblem, MergeMethod, Mergeability, Obstacle, Outcome, Task, TaskRepo,
+    UserError, text,
 };
 use inspan_forge::{Forge, NewPull};
 use inspan_git::{GitError, Push, Remote, Repo, Worktree};
@@ -17,7 +18,7 @@ const PART_BYTES: usize = 16 << 10;
 pub(super) struct EarlyOutcome(pub(super) Outcome);
 
 impl From<ForgeFailure> for EarlyOutcome {
-    fn from(ForgeFailure(Trouble { message, needs_person }): ForgeFailure) -> Self {
+    fn from(ForgeFailure(ForgeProblem { message, needs_person }): ForgeFailure) -> Self {
         Self(if needs_person {
             Outcome::Failed(format!(
                 "{message}\n`inspan retry ID` takes the token from your shell again."
@@ -34,8 +35,8 @@ impl From<inspan_forge::ForgeError> for EarlyOutcome {
     }
 }
 
-impl From<Refusal> for EarlyOutcome {
-    fn from(refusal: Refusal) -> Self {
+impl From<UserError> for EarlyOutcome {
+    fn from(refusal: UserError) -> Self {
         ForgeFailure::from(refusal).into()
     }
 }
@@ -52,7 +53,7 @@ impl From<GitError> for EarlyOutcome {
 type PullResult<T = Outcome> = Result<T, EarlyOutcome>;
 
 impl WorkspaceJob<'_> {
-    fn source(&self, index: usize) -> &Source {
+    fn source(&self, index: usize) -> &TaskRepo {
         &self.task.order.repos[index]
     }
 
@@ -65,7 +66,7 @@ impl WorkspaceJob<'_> {
         )
     }
 
-    fn forge(&self, remote: &Remote) -> Result<Box<dyn Forge>, Refusal> {
+    fn forge(&self, remote: &Remote) -> Result<Box<dyn Forge>, UserError> {
         self.runner.forges.forge_of(&remote.repo, &remote.name, self.environment)
     }
 
@@ -76,7 +77,7 @@ impl WorkspaceJob<'_> {
         tree: &Worktree,
     ) -> PullResult<Option<CatchUp>> {
         let pull = self.workspace.trees[index].pull.as_ref();
-        let Some(reason) = pull.map_or(Some(Fit::Fits), |pull| pull.update) else {
+        let Some(reason) = pull.map_or(Some(Mergeability::Clean), |pull| pull.update) else {
             return Ok(None);
         };
         // Only updating a pull request needs the newest base. For a new one, the forge reports any
@@ -86,7 +87,9 @@ impl WorkspaceJob<'_> {
         {
             return Err(error.into());
         }
-        Ok(tree.compare(None)?.filter(|plan| reason != Fit::Doubtful || plan.merged.is_none()))
+        Ok(tree
+            .compare(None)?
+            .filter(|plan| reason != Mergeability::ConflictsOrPending || plan.merged.is_none()))
     }
 
     pub(super) fn publish(&self) -> PullResult {
@@ -128,7 +131,7 @@ impl WorkspaceJob<'_> {
             title,
             body: &body(self.task, &template),
             is_draft: self.task.settings.pull.is_draft,
-            abandoned: &self.task.outside.former_pulls,
+            abandoned: &self.task.forge.former_pulls,
         };
         let found = if known.is_some() { found } else { forge.find_pull(&proposal)? };
         // If that pull request has been merged since, pushing again would bring its branch back.
@@ -138,7 +141,7 @@ impl WorkspaceJob<'_> {
         };
         if !is_closed && remote.push(worktree)? == Push::Diverged {
             return Err(EarlyOutcome(match known {
-                Some(_) => Outcome::Overtaken(index),
+                Some(_) => Outcome::RemoteMoved(index),
                 None => Outcome::Obstructed(Obstacle::Blocked(format!(
                     "The remote {} has a branch {branch} with other commits, so nothing was pushed.\n\
                      Merge that into the task's worktree, or delete it there; then retry.",
@@ -157,7 +160,7 @@ impl WorkspaceJob<'_> {
         let remote = self.remote(index);
         remote.fetch(&self.source(index).base)?;
         let (theirs, conflicts) = self.worktrees[index].take_in(&remote)?;
-        Ok(Outcome::TookIn { theirs, conflicts: self.prefixed(index, conflicts).collect() })
+        Ok(Outcome::MergedRemote { theirs, conflicts: self.prefixed(index, conflicts).collect() })
     }
 
     pub(super) fn merge(&self, index: usize) -> PullResult {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inspan_core::{
-    Environment, Landing, Order, Origin, Refusal, Resolution, Settings, Task, Tree, text,
+    Environment, LandMethod, Origin, Settings, Task, TaskSpec, UserError, WorkspacePlan,
+    WorktreeRecord, text,
 };
 use inspan_git::{Git, Repo};
 
@@ -45,9 +46,9 @@ impl JobRunner {
         environment: &Environment,
         taken_ports: &[u16],
         remote_branches: &[String],
-    ) -> Result<Resolution, Refusal> {
+    ) -> Result<WorkspacePlan, UserError> {
         let config = self.config.in_force();
-        let mut order = Order::clone(&task.order);
+        let mut order = TaskSpec::clone(&task.order);
         order.flags.agent = Some(task.settings.agent.clone());
         // An attempt has the settings and the flow that its fork gave it.
         let is_attempt = order.origin == Origin::Attempt;
@@ -59,7 +60,7 @@ impl JobRunner {
             settings = Settings::clone(&task.settings);
         }
         // The task's base was chosen before the config asked for pull requests.
-        if settings.land == Landing::Pr
+        if settings.land == LandMethod::Pr
             && order.repos.iter().any(|source| source.fetched_from().is_none())
         {
             settings.land = task.settings.land;
@@ -85,7 +86,7 @@ impl JobRunner {
                 (self.free_dir(task), free_ports(config.first_port, task.id.0, &taken)?)
             }
         };
-        let mut trees: Vec<Tree> = Vec::new();
+        let mut trees: Vec<WorktreeRecord> = Vec::new();
         for (repo, tip) in repos.iter().zip(tips) {
             let name = worktree_name(&repo.path);
             let mut worktree = dir.join(&name);
@@ -105,9 +106,17 @@ impl JobRunner {
                     _ => worktree.clone(),
                 };
             }
-            trees.push(Tree::new(worktree, base_commit, head));
+            trees.push(WorktreeRecord::new(worktree, base_commit, head));
         }
-        Ok(Resolution { order: Arc::clone(&task.order), settings, flow, dir, branch, port, trees })
+        Ok(WorkspacePlan {
+            order: Arc::clone(&task.order),
+            settings,
+            flow,
+            dir,
+            branch,
+            port,
+            trees,
+        })
     }
 
     /// A database that was lost or restored may have left a directory of the usual name.
@@ -123,7 +132,7 @@ fn branch(
     settings: &Settings,
     repos: &[Repo],
     remote_branches: &[String],
-) -> Result<String, Refusal> {
+) -> Result<String, UserError> {
     let is_free = |name: &str| repos.iter().try_for_each(|repo| check_new_branch(repo, name));
     match &task.order.branch {
         Some(name) if matches!(task.order.origin, Origin::FoundBranch { .. }) => Ok(name.clone()),

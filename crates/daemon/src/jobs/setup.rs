@@ -1,6 +1,6 @@
 //! The jobs around `setup`: copying and taking snapshots, and seeing whether it must run again.
 
-use inspan_core::{Obstacle, Outcome, Script, Setup, Warmth};
+use inspan_core::{Obstacle, Outcome, Script, Setup, SnapshotCopy};
 use inspan_git::Worktree;
 use inspan_setup::{LockFiles, Snapshots, Target};
 
@@ -43,16 +43,16 @@ impl WorkspaceJob<'_> {
         }
         let mut each = Vec::new();
         for (snapshot, target) in found {
-            each.push(snapshot.map_or(Ok(Warmth::Nothing), |snapshot| snapshot.copy_to(&target))?);
+            each.push(snapshot.map_or(Ok(SnapshotCopy::Nothing), |snapshot| snapshot.copy_to(&target))?);
         }
-        let mut uniform = [Warmth::Nothing, Warmth::Complete].into_iter();
+        let mut uniform = [SnapshotCopy::Nothing, SnapshotCopy::Complete].into_iter();
         let warmth = uniform.find(|warmth| each.iter().all(|other| other == warmth));
-        Ok(Outcome::Warmed(warmth.unwrap_or(Warmth::Partial)))
+        Ok(Outcome::SnapshotCopied(warmth.unwrap_or(SnapshotCopy::Partial)))
     }
 
     pub(super) fn remove_copies(&self) -> JobResult {
         self.each(|_, tree| tree.remove_snapshot_copy())?;
-        Ok(Outcome::Warmed(Warmth::Nothing))
+        Ok(Outcome::SnapshotCopied(SnapshotCopy::Nothing))
     }
 
     pub(super) fn record_setup(&self) -> JobResult {

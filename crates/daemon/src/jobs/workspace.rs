@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use inspan_core::{Origin, Outcome, Refusal};
+use inspan_core::{Origin, Outcome, UserError};
 use inspan_git::{GitError, Worktree};
 use inspan_sys::{faults, files};
 
@@ -24,7 +24,7 @@ impl WorkspaceJob<'_> {
     }
 
     /// If the workspace is a spare that needs no setup, returns the files that were copied into it.
-    fn take_spare(&self) -> Result<Option<Vec<String>>, Refusal> {
+    fn take_spare(&self) -> Result<Option<Vec<String>>, UserError> {
         let Some(spare) = self.runner.spares.claim(self.task, &self.worktrees)? else {
             return Ok(None);
         };
@@ -104,7 +104,7 @@ impl WorkspaceJob<'_> {
         if !matches!(self.task.order.origin, Origin::Revert { .. })
             && self.each(|_, tree| tree.holds_unsaved_work())?.contains(&true)
         {
-            return Err(Refusal::failure(
+            return Err(UserError::failure(
                 "the workspace has work that was never saved; `retry` the task to recover it",
                 "retry it",
             ));

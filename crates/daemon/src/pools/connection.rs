@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inspan_core::{Refusal, Worker};
+use inspan_core::{UserError, Worker};
 use inspan_host::journal::Replica;
 use inspan_remote::nomad::{Allocation, Exec, Nomad};
 use inspan_remote::relay::{Link, Target};
@@ -44,14 +44,14 @@ impl WorkerConnection {
     }
 
     /// Refuses an older inspan, whose host would ignore the parts of a launch that it does not know.
-    pub(crate) fn check_versions(&self) -> Result<(), Refusal> {
+    pub(crate) fn check_versions(&self) -> Result<(), UserError> {
         let theirs = &self.greeting.version;
         let ours = inspan_sys::version();
         let name = &self.worker.name;
         if Version::parse(theirs).ok() < Version::parse(&ours).ok() {
             let message =
                 format!("{name} has inspan {theirs}, which is older than this one, {ours}");
-            return Err(Refusal::failure(message, format!("install inspan {ours} there")));
+            return Err(UserError::failure(message, format!("install inspan {ours} there")));
         }
         self.greeting.git.clone().map_err(|refusal| refusal.at(name))?;
         Ok(())

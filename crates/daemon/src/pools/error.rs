@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_remote::nomad::NomadError;
 use inspan_remote::worker::WireError;
 
@@ -10,7 +10,7 @@ use inspan_remote::worker::WireError;
 pub(crate) enum PoolError {
     /// A retry may succeed. The text completes "it is unreachable: …".
     Unreachable(String),
-    Refused(Refusal),
+    Refused(UserError),
 }
 
 impl PoolError {
@@ -46,13 +46,13 @@ impl From<WireError> for PoolError {
     }
 }
 
-impl From<Refusal> for PoolError {
-    fn from(refusal: Refusal) -> Self {
+impl From<UserError> for PoolError {
+    fn from(refusal: UserError) -> Self {
         Self::Refused(refusal)
     }
 }
 
-impl From<PoolError> for Refusal {
+impl From<PoolError> for UserError {
     fn from(error: PoolError) -> Self {
         match error {
             PoolError::Unreachable(why) => NomadError::Outage(why).into(),

@@ -1,6 +1,6 @@
 //! The Nomad job that runs inspan's worker agent for one run.
 
-use inspan_core::{Refusal, Remnant, RunId, Task, Worker};
+use inspan_core::{Leftover, RunId, Task, UserError, Worker};
 use inspan_remote::nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
 use tokio::net::UnixStream;
 
@@ -35,7 +35,7 @@ impl WorkerJob {
     }
 
     /// An abandoned run's own job, or else one that only removes the task's files.
-    pub(super) fn for_leftover(task: &Task, leftover: &Remnant) -> Self {
+    pub(super) fn for_leftover(task: &Task, leftover: &Leftover) -> Self {
         let name = leftover.placement.name(&task.token);
         let (id, run_dir) = match leftover.run {
             Some(run) => (Self::for_run(task, run).id, format!("run-{run}")),
@@ -54,7 +54,7 @@ impl WorkerJob {
     /// Waits until the job runs. `client` makes a client from the pool's current config, and
     /// `on_wait` receives Nomad's reason whenever the job cannot be placed.
     pub(crate) async fn place<
-        C: Future<Output = Result<Nomad, Refusal>>,
+        C: Future<Output = Result<Nomad, UserError>>,
         W: Future<Output = ()>,
     >(
         &mut self,
@@ -140,8 +140,8 @@ impl WorkerJob {
     }
 }
 
-pub(super) fn does_not_start(worker: &Worker, why: &str) -> Refusal {
-    Refusal::failure(
+pub(super) fn does_not_start(worker: &Worker, why: &str) -> UserError {
+    UserError::failure(
         format!("inspan does not start on {}: {}", worker.name, why.trim_end_matches('.')),
         format!(
             "check the pool's `user` and `memory`, or install inspan {} there, on the PATH that \

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::{Command, Refusal, Remnant, Salvage, Task};
+use inspan_core::{Command, Leftover, LeftoverResult, Task, UserError};
 use inspan_host::journal::Replica;
 use inspan_remote::worker::Errand;
 use inspan_sys::{Home, files};
@@ -49,15 +49,15 @@ impl LeftoverCleaner {
         Self { home, engine, state, pools, sandboxes, janitor }
     }
 
-    pub(crate) async fn run(self, leftover: Remnant) {
+    pub(crate) async fn run(self, leftover: Leftover) {
         let id = leftover.task;
         let mut job = None;
         let mut pause = FIRST_RETRY;
         let mut last_error = None;
         let salvage = loop {
             let why = match self.attempt(&leftover, &mut job).await {
-                Ok(refs) => break Salvage::Saved(refs),
-                Err(error) => Refusal::from(error).message,
+                Ok(refs) => break LeftoverResult::Saved(refs),
+                Err(error) => UserError::from(error).message,
             };
             if last_error.replace(why.clone()).as_ref() != Some(&why) {
                 tracing::warn!(task = %id, "cannot clean up on a worker yet: {why}");
@@ -67,12 +67,12 @@ impl LeftoverCleaner {
                 if let (Ok(task), Some(job)) = (self.state.task_async(id).await, &job) {
                     self.pools.purge(task, &leftover.pool, job).await.or_log("remove a run's job");
                 }
-                break Salvage::GivenUp(why);
+                break LeftoverResult::GivenUp(why);
             }
             sleep(pause).await;
             pause = (pause * 2).min((age / 20).clamp(LONGEST_RETRY, SLOWEST_RETRY));
         };
-        let command = Command::Salvaged { remnant: leftover, salvage };
+        let command = Command::LeftoverCleared { remnant: leftover, salvage };
         // The engine logs a failed write.
         while self.engine.command(command.clone(), None).await.is_err() {
             sleep(LONGEST_RETRY).await;
@@ -83,7 +83,7 @@ impl LeftoverCleaner {
     /// Returns the refs under which work was saved.
     async fn attempt(
         &self,
-        leftover: &Remnant,
+        leftover: &Leftover,
         job: &mut Option<WorkerJob>,
     ) -> Result<Vec<String>, PoolError> {
         let task = self.state.task_async(leftover.task).await?;
@@ -112,7 +112,7 @@ impl LeftoverCleaner {
         &self,
         worker: &WorkerConnection,
         task: &Arc<Task>,
-        leftover: &Remnant,
+        leftover: &Leftover,
     ) -> Result<(), PoolError> {
         let Some((run, host)) = leftover.run.zip(leftover.host.clone()) else { return Ok(()) };
         worker.request::<()>(Errand::Stop(host.clone())).await?;

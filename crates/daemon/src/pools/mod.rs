@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use inspan_core::{CommitId, Refusal, RunId, Task, TaskId};
+use inspan_core::{CommitId, RunId, Task, TaskId, UserError};
 use inspan_git::Git;
 use inspan_remote::nomad::Nomad;
 use inspan_remote::worker::{Pair, Twin};
@@ -49,7 +49,7 @@ impl Pools {
 
     /// A client for the pool as it is now configured. It uses the token of the shell that added or
     /// last retried the task.
-    pub(crate) async fn nomad(&self, task: Arc<Task>, pool: &str) -> Result<Nomad, Refusal> {
+    pub(crate) async fn nomad(&self, task: Arc<Task>, pool: &str) -> Result<Nomad, UserError> {
         let pool = pool.to_owned();
         self.offload(move |pools| {
             let own = pools.files.environment_of(&task)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use inspan_config::Pool;
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_remote::nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
 use inspan_remote::worker::Errand;
 use inspan_sys::random_token;
@@ -20,7 +20,7 @@ const CONCURRENT_PROBES: usize = 16;
 pub struct Probed {
     pub worker: String,
     /// The worker's versions, and which of the programs it has.
-    pub found: Result<String, Refusal>,
+    pub found: Result<String, UserError>,
 }
 
 /// One for each worker that is up and meets the pool's constraints.
@@ -28,7 +28,7 @@ pub async fn probe(
     pool: &Pool,
     environment: &Environment,
     programs: &[String],
-) -> Result<Vec<Probed>, Refusal> {
+) -> Result<Vec<Probed>, UserError> {
     let nomad = Nomad::new(pool, environment)?;
     let dirs = [format!("doctor-{}", random_token()), "probe".to_owned()];
     let id = format!("inspan-{}", dirs[0]);
@@ -53,7 +53,7 @@ async fn probe_one(
     dirs: &[String; 2],
     programs: &[String],
 ) -> Probed {
-    let mut found = try_worker(nomad, &allocation, dirs, programs).await.map_err(Refusal::from);
+    let mut found = try_worker(nomad, &allocation, dirs, programs).await.map_err(UserError::from);
     // Nomad briefly reports an agent that exits at once as running, so ask it again.
     if found.is_err()
         && let Ok((all, _)) = nomad.allocations(job, 0).await
@@ -65,7 +65,7 @@ async fn probe_one(
     Probed { worker: allocation.worker.name, found }
 }
 
-async fn started(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>, Refusal> {
+async fn started(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>, UserError> {
     let failure = nomad.placement_failure(job).await?;
     let deadline = Instant::now() + START_TIMEOUT;
     let (mut all, mut index) = nomad.allocations(job, 0).await?;
@@ -78,7 +78,7 @@ async fn started(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>, Refusal> {
         let why = failure
             .map_or("none that is up meets its constraints".to_owned(), |failure| failure.reason);
         let remedy = "see `nomad node status`; each worker needs the raw_exec driver enabled";
-        return Err(Refusal::failure(format!("it has no worker: {why}"), remedy));
+        return Err(UserError::failure(format!("it has no worker: {why}"), remedy));
     }
     all.sort_by(|a, b| a.worker.name.cmp(&b.worker.name));
     Ok(all)

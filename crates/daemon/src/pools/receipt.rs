@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{Refusal, Task};
+use inspan_core::{UserError, Task};
 use inspan_remote::worker::Cargo;
 use inspan_sys::{At, Home, RunDir, files};
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ impl Receipt {
         place.dir.join("receipt.json")
     }
 
-    pub(crate) fn read(place: &RunDir) -> Result<Option<Self>, Refusal> {
+    pub(crate) fn read(place: &RunDir) -> Result<Option<Self>, UserError> {
         let path = Self::path(place);
         if !path.exists() {
             return Ok(None);
@@ -30,7 +30,7 @@ impl Receipt {
         Ok(Some(serde_json::from_slice(&bytes).at("read", &path)?))
     }
 
-    pub(crate) fn write(&self, place: &RunDir) -> Result<(), Refusal> {
+    pub(crate) fn write(&self, place: &RunDir) -> Result<(), UserError> {
         let path = Self::path(place);
         Ok(files::replace(&path, &serde_json::to_vec(self).at("write", &path)?)?)
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inspan_core::{Order, Refusal, Task, TaskId, World};
+use inspan_core::{Task, TaskId, TaskSpec, UserError, World};
 use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
 
 use super::overlaps::Overlaps;
@@ -22,7 +22,7 @@ fn section(task: &Task) -> Section {
     Section::of(task.status.state, task.workspace.is_some())
 }
 
-fn matches(word: &str, id: TaskId, order: &Order) -> bool {
+fn matches(word: &str, id: TaskId, order: &TaskSpec) -> bool {
     let repos = order.repos.iter().filter_map(|repo| repo.path.file_name()?.to_str());
     let texts = [&order.title, &order.prompt].into_iter().chain(&order.labels).map(String::as_str);
     word.parse() == Ok(id)
@@ -71,7 +71,7 @@ fn grouped(world: &World, Matches { tasks, has_older }: &Matches, limit: usize) 
 }
 
 impl Queries {
-    pub(crate) fn board(&self, query: &BoardQuery) -> Result<Board, Refusal> {
+    pub(crate) fn board(&self, query: &BoardQuery) -> Result<Board, UserError> {
         let world = self.world();
         let limit = query.limit.unwrap_or(BoardQuery::USUAL_LIMIT).min(LARGEST_LIMIT);
         let mut counts = BTreeMap::new();
@@ -83,11 +83,16 @@ impl Queries {
             asks: tasks::inbox(&world).take(limit).collect(),
             groups: grouped(&world, &self.search(&world, query, limit)?, limit),
             counts,
-            trouble: self.state.store_error().or(self.config.reload().error.map(Refusal::from)),
+            trouble: self.state.store_error().or(self.config.reload().error.map(UserError::from)),
         })
     }
 
-    fn search(&self, world: &World, query: &BoardQuery, limit: usize) -> Result<Matches, Refusal> {
+    fn search(
+        &self,
+        world: &World,
+        query: &BoardQuery,
+        limit: usize,
+    ) -> Result<Matches, UserError> {
         let words: Vec<String> = query.search.split_whitespace().map(str::to_lowercase).collect();
         let is_wanted = |task: &Task| {
             let is_found = |word: &String| {
@@ -99,8 +104,9 @@ impl Queries {
         let config = self.config.in_force();
         let is_agent =
             |word: &str| config.agents.keys().any(|name| name.eq_ignore_ascii_case(word));
-        let may_match =
-            |id, order: &Order| words.iter().all(|word| is_agent(word) || matches(word, id, order));
+        let may_match = |id, order: &TaskSpec| {
+            words.iter().all(|word| is_agent(word) || matches(word, id, order))
+        };
         let is_unfiltered = query.section.is_none() && words.is_empty();
 
         let known =

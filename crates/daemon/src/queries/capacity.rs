@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inspan_config::Profile;
-use inspan_core::{Cause, State, Task, to_dollars};
+use inspan_core::{AskCause, State, Task, to_dollars};
 use inspan_protocol::board::{AgentView, Capacity};
 use jiff::Timestamp;
 
@@ -25,7 +25,7 @@ impl Queries {
                     && task.run().is_some_and(|run| run.turn().is_some())
             };
             let is_blocked = |task: &&Arc<Task>| {
-                task.asks.iter().any(|ask| ask.cause == Cause::AgentUnavailable)
+                task.asks.iter().any(|ask| ask.cause == AskCause::AgentUnavailable)
             };
             AgentView {
                 name: name.clone(),

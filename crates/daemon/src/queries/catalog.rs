@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use inspan_config::{Library, RepoFiles};
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_git::Git;
 use inspan_protocol::board::{Catalog, FlowChoice};
 use inspan_sys::files;
@@ -86,7 +86,7 @@ impl Queries {
     }
 
     /// The flows are those of `repo`, or else of the first repository listed.
-    pub(crate) fn catalog(&self, repo: Option<PathBuf>) -> Result<Catalog, Refusal> {
+    pub(crate) fn catalog(&self, repo: Option<PathBuf>) -> Result<Catalog, UserError> {
         let config = self.config.in_force();
         let mut repos = self.state.read(|store| store.recent_repos())?;
         repos.retain(|path| path.exists());

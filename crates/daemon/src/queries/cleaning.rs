@@ -1,6 +1,6 @@
 //! What cleaning a task would remove.
 
-use inspan_core::{Phase, Refusal, Task, TaskId};
+use inspan_core::{Task, TaskId, UserError, WorkspacePhase};
 use inspan_protocol::api::Cleaning;
 
 use super::Queries;
@@ -10,7 +10,7 @@ use crate::workspace::{path_prefix, worktrees};
 
 impl Queries {
     /// For the named tasks, or else for every finished one.
-    pub(crate) fn cleanable(&self, ids: &[TaskId]) -> Result<Vec<Cleaning>, Refusal> {
+    pub(crate) fn cleanable(&self, ids: &[TaskId]) -> Result<Vec<Cleaning>, UserError> {
         let cleaning = |task: &Task| self.has_files_to_clean(task).then(|| self.cleaning(task));
         if ids.is_empty() {
             // Another tool's worktree is removed only if its task is named.
@@ -28,7 +28,7 @@ impl Queries {
 
     fn has_files_to_clean(&self, task: &Task) -> bool {
         match &task.workspace {
-            Some(workspace) => workspace.phase != Phase::Removed,
+            Some(workspace) => workspace.phase != WorkspacePhase::Removed,
             None => self.files.home().environment(&task.token, &task.environment).exists(),
         }
     }

@@ -1,6 +1,6 @@
 //! A task's changes, as a diff.
 
-use inspan_core::{Origin, Refusal, Task};
+use inspan_core::{Origin, Task, UserError};
 use inspan_git::Changes;
 use inspan_protocol::api::{Diff, FileChange};
 
@@ -11,7 +11,7 @@ const DIFF_BYTES: u64 = 16 << 20;
 
 impl Queries {
     /// What landed, if the task has; otherwise its work as it stands.
-    pub(crate) fn diff(&self, task: &Task) -> Result<Diff, Refusal> {
+    pub(crate) fn diff(&self, task: &Task) -> Result<Diff, UserError> {
         let mut diff = Diff {
             id: task.id,
             heads: task.heads(),
@@ -33,7 +33,7 @@ impl Queries {
             }
             return Ok(diff);
         };
-        let has_uncommitted = task.evidence.is_uncommitted() && task.trial.is_none();
+        let has_uncommitted = task.evidence.is_uncommitted() && task.speculative_check.is_none();
         let is_on_worker =
             task.pool().is_some() && task.run().is_some_and(|run| run.host.is_some());
         let mut live_checkpoints = None;
@@ -51,7 +51,7 @@ impl Queries {
                     Some(checkpoints[index].0.clone())
                 }
                 // Another commit is checked out in the worktree, for a speculative check.
-                _ if task.trial.is_some() => None,
+                _ if task.speculative_check.is_some() => None,
                 _ if task.evidence.is_uncommitted() && !is_dormant
                     || (is_dormant || !task.asks.is_empty()) && !worktree.is_as_recorded()? =>
                 {

@@ -13,7 +13,7 @@ mod trace;
 
 use std::sync::Arc;
 
-use inspan_core::{Artifact, Event, Refusal, Task, TaskId, World};
+use inspan_core::{Artifact, Event, Task, TaskId, UserError, World};
 use inspan_protocol::api::StepPrompt;
 
 pub(crate) use self::board::open_asks;
@@ -54,21 +54,21 @@ impl Queries {
         self.state.world()
     }
 
-    pub(crate) fn task(&self, id: TaskId) -> Result<Arc<Task>, Refusal> {
+    pub(crate) fn task(&self, id: TaskId) -> Result<Arc<Task>, UserError> {
         self.state.task(id)
     }
 
-    pub(crate) fn timeline(&self, id: TaskId) -> Result<Vec<Event>, Refusal> {
+    pub(crate) fn timeline(&self, id: TaskId) -> Result<Vec<Event>, UserError> {
         self.task(id)?;
         self.state.read(|store| store.last_events(id))
     }
 
-    pub(crate) fn artifacts(&self, id: TaskId) -> Result<Vec<Artifact>, Refusal> {
+    pub(crate) fn artifacts(&self, id: TaskId) -> Result<Vec<Artifact>, UserError> {
         self.task(id)?;
         self.state.read(|store| store.artifacts(id))
     }
 
-    pub(crate) fn step_prompt(&self, id: TaskId, step: String) -> Result<StepPrompt, Refusal> {
+    pub(crate) fn step_prompt(&self, id: TaskId, step: String) -> Result<StepPrompt, UserError> {
         let task = self.task(id)?;
         let prompt = prompts::preview(&self.world(), &self.sandboxes.git(&task)?, &task, &step)?;
         Ok(StepPrompt { prompt, step })

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use inspan_core::{Course, Refusal, RunRecord, Task, TaskId, Usage};
+use inspan_core::{Lifecycle, RunRecord, Task, TaskId, Usage, UserError};
 use inspan_protocol::api::{Report, ReportRow};
 use jiff::Timestamp;
 
@@ -17,7 +17,7 @@ struct Tally {
 
 impl Queries {
     /// A script's run counts for the agent and model whose work it follows.
-    pub(crate) fn report(&self, since: Option<Timestamp>) -> Result<Report, Refusal> {
+    pub(crate) fn report(&self, since: Option<Timestamp>) -> Result<Report, UserError> {
         let zone = self.world().policy.time_zone.clone();
         let mut groups: [BTreeMap<Option<String>, Tally>; 5] = Default::default();
         self.state.scan(|task| {
@@ -59,9 +59,9 @@ impl Tally {
     fn add(&mut self, task: &Task, run: Option<&RunRecord>) {
         if self.tasks.insert(task.id) {
             match task.course {
-                Course::Done => self.row.done += 1,
-                Course::Cancelled => self.row.cancelled += 1,
-                Course::Active | Course::Paused { .. } => self.row.open += 1,
+                Lifecycle::Done => self.row.done += 1,
+                Lifecycle::Cancelled => self.row.cancelled += 1,
+                Lifecycle::Active | Lifecycle::Paused { .. } => self.row.open += 1,
             }
         }
         let Some(run) = run else { return };

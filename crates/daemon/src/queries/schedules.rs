@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inspan_core::{Refusal, Reply, Schedule, text};
+use inspan_core::{Reply, Schedule, UserError, text};
 use inspan_protocol::api::Scheduled;
 use inspan_protocol::view::ScheduleView;
 use jiff::Timestamp;
@@ -21,7 +21,7 @@ impl Queries {
         &self,
         reply: Reply,
         warnings: Vec<String>,
-    ) -> Result<Scheduled, Refusal> {
+    ) -> Result<Scheduled, UserError> {
         let world = self.state.world();
         let schedule = reply.schedule.and_then(|id| world.schedules.get(&id));
         let task = reply.tasks.first().map(|id| self.show(*id)).transpose()?;
@@ -65,5 +65,5 @@ fn in_words(next: Timestamp, zone: &TimeZone) -> String {
         _ => then.strftime("%a %-d %b %Y").to_string(),
     };
     let wait = Duration::from_secs(next.duration_since(now).as_secs().max(0).unsigned_abs());
-    format!("{day} at {}, in {}", then.strftime("%H:%M"), text::span(wait))
+    format!("{day} at {}, in {}", then.strftime("%H:%M"), text::duration(wait))
 }

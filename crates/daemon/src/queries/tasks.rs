@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use inspan_core::{Ask, Cause, Refusal, Reply, RunRecord, State, Task, TaskId, World, to_dollars};
+use inspan_core::{
+    Ask, AskCause, Reply, RunRecord, State, Task, TaskId, UserError, World, to_dollars,
+};
 use inspan_protocol::api::{Acted, ListQuery};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 
@@ -76,7 +78,7 @@ fn ask_view(task: &Task, ask: &Ask) -> AskView {
         choices: ask.choices.clone(),
         takes_text: ask.cause.takes_text(),
         heads: match ask.cause {
-            Cause::Approval { .. } | Cause::Escalated => task.heads(),
+            AskCause::Approval { .. } | AskCause::Escalated => task.heads(),
             _ => Vec::new(),
         },
         remedy: ask.remedy(task.id),
@@ -85,7 +87,7 @@ fn ask_view(task: &Task, ask: &Ask) -> AskView {
 }
 
 /// A task that seems to be running makes no progress while nothing can be stored.
-fn with_store_error(mut row: TaskRow, store_error: Option<&Refusal>) -> TaskRow {
+fn with_store_error(mut row: TaskRow, store_error: Option<&UserError>) -> TaskRow {
     if let (Some(error), State::Running) = (store_error, row.state) {
         row.state = State::Waiting;
         row.reason = Some(format!("inspan cannot store its progress: {}.", error.message));
@@ -95,7 +97,7 @@ fn with_store_error(mut row: TaskRow, store_error: Option<&Refusal>) -> TaskRow 
 }
 
 impl Queries {
-    pub(crate) fn list(&self, query: &ListQuery) -> Result<Vec<TaskRow>, Refusal> {
+    pub(crate) fn list(&self, query: &ListQuery) -> Result<Vec<TaskRow>, UserError> {
         let with_finished = query.all || query.state.is_some_and(|state| state.is_final());
         let world = self.world();
         let overlaps = Overlaps::of(&world);
@@ -114,12 +116,12 @@ impl Queries {
         }
     }
 
-    pub(crate) fn show(&self, id: TaskId) -> Result<TaskView, Refusal> {
+    pub(crate) fn show(&self, id: TaskId) -> Result<TaskView, UserError> {
         Ok(self.view(&*self.task(id)?))
     }
 
     /// The response to a command on tasks.
-    pub(crate) fn acted(&self, reply: Reply, warnings: Vec<String>) -> Result<Acted, Refusal> {
+    pub(crate) fn acted(&self, reply: Reply, warnings: Vec<String>) -> Result<Acted, UserError> {
         let tasks = reply.tasks.iter().map(|id| self.show(*id)).collect::<Result<_, _>>()?;
         Ok(Acted { tasks, message: reply.message, warnings })
     }
@@ -169,7 +171,7 @@ impl Queries {
             sandbox: self.sandboxes.tier_of(task),
             generation: task.placement.generation,
             in_hand: task.is_taken_over(),
-            lent: task.is_lent(),
+            lent: task.edits_would_be_reset(),
             set_aside: task.progress.set_aside.iter().cloned().collect(),
             steps,
             reviewer: settings.reviewer.clone(),
@@ -177,13 +179,13 @@ impl Queries {
             findings: task.findings.clone(),
             attempts: task.progress.attempts.clone(),
             children: BTreeSet::from_iter(
-                task.team.former.iter().map(|(id, _)| id).chain(&task.team.children),
+                task.delegation.former.iter().map(|(id, _)| id).chain(&task.delegation.children),
             )
             .into_iter()
             .copied()
             .collect(),
             lead: task.is_lead(),
-            notes: task.team.notes.to_string(),
+            notes: task.delegation.notes.to_string(),
             trace: Some(task.trace()),
             after: order.after.clone(),
             stack_on: order.stack_on,
@@ -195,7 +197,7 @@ impl Queries {
             messages: task.receipts.clone(),
             workspace_error: workspace.and_then(|workspace| workspace.halted.clone()),
             // Nobody waits for a tracker that is down.
-            settled: task.is_settled() || task.is_still() && task.outside.trouble.is_some(),
+            settled: task.is_settled() || task.is_settled_locally() && task.forge.problem.is_some(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use inspan_core::{
-    Refusal, RefusalKind, Span, SpanId, SpanKind, TaskId, TraceId, Usage, World, text,
+    Span, SpanId, SpanKind, TaskId, TraceId, Usage, UserError, UserErrorKind, World, text,
 };
 use inspan_protocol::trace::{Liveness, SpanView, TraceView};
 use inspan_sys::process;
@@ -15,12 +15,12 @@ const SHORTEST_PREFIX: usize = 8;
 
 impl Queries {
     /// The root span of each of the newest traces.
-    pub(crate) fn newest_traces(&self) -> Result<Vec<Span>, Refusal> {
+    pub(crate) fn newest_traces(&self) -> Result<Vec<Span>, UserError> {
         self.state.read(|store| store.newest_roots())
     }
 
     /// `name` is a task's id, or the start of a trace's.
-    pub(crate) fn trace(&self, name: &str) -> Result<TraceView, Refusal> {
+    pub(crate) fn trace(&self, name: &str) -> Result<TraceView, UserError> {
         let trace = self.find_trace(name)?;
         let world = self.world();
         let mut spans = self.state.read(|store| store.spans(&trace))?;
@@ -29,7 +29,7 @@ impl Queries {
         Ok(TraceView { trace, spans: as_tree(views), export_error: self.export.error() })
     }
 
-    fn find_trace(&self, name: &str) -> Result<TraceId, Refusal> {
+    fn find_trace(&self, name: &str) -> Result<TraceId, UserError> {
         if name.len() < SHORTEST_PREFIX
             && let Ok(id) = name.parse::<TaskId>()
         {
@@ -43,7 +43,7 @@ impl Queries {
             [only] if name.len() >= SHORTEST_PREFIX => Ok(only.clone()),
             _ => {
                 let message = format!("`{}` names no single trace", text::subject(name));
-                Err(Refusal::new(RefusalKind::NotFound, message, remedy))
+                Err(UserError::new(UserErrorKind::NotFound, message, remedy))
             }
         }
     }

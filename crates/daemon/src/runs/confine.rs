@@ -1,7 +1,9 @@
 //! Which runs are confined, and which may not start without a sandbox.
 
-use inspan_core::sandbox::{Purpose, Spec, Switch, Tier, UNCONFINED_CHECKS};
-use inspan_core::{Agent, AgentKind, Duty, GrantKind, Refusal, Run, RunNews, Task, Work, World};
+use inspan_core::sandbox::{Purpose, SandboxSetting, Spec, Tier, UNCONFINED_CHECKS};
+use inspan_core::{
+    Agent, AgentKind, GrantKind, Run, RunKind, RunUpdate, Task, TurnAccess, UserError, World,
+};
 
 use super::launch::Machine;
 use crate::sandbox::{confines_base_setup, paths_in};
@@ -15,23 +17,23 @@ pub(super) fn sandbox_of_run(
 ) -> Spec {
     let mut spec = machine.sandbox.clone();
     let is_confined = match &run.work {
-        Work::Turn(turn) => {
-            spec.purpose = if turn.duty == Duty::Write { Purpose::Work } else { Purpose::Script };
+        RunKind::Turn(turn) => {
+            spec.purpose = if turn.access == TurnAccess::Write { Purpose::Work } else { Purpose::Script };
             agent.is_some_and(|agent| match agent.kind {
-                AgentKind::Command => task.settings.sandbox == Switch::Required,
+                AgentKind::Command => task.settings.sandbox == SandboxSetting::Required,
                 _ => agent.can_be_confined() && !overrides_sandbox(machine, agent),
             })
         }
-        Work::Setup(script) if task.sets_up_untouched_base() => {
+        RunKind::Setup(script) if task.sets_up_untouched_base() => {
             spec.purpose = Purpose::BaseSetup;
             confines_base_setup(task.settings.sandbox, script)
         }
-        Work::Check(_) | Work::Setup(_) | Work::Teardown(_) => true,
+        RunKind::Check(_) | RunKind::Setup(_) | RunKind::Teardown(_) => true,
     };
-    if let Work::Check(script) | Work::Setup(script) | Work::Teardown(script) = &run.work {
+    if let RunKind::Check(script) | RunKind::Setup(script) | RunKind::Teardown(script) = &run.work {
         spec.named.extend(paths_in(&script.command));
     }
-    if task.settings.sandbox == Switch::Off {
+    if task.settings.sandbox == SandboxSetting::Off {
         // With the sandbox off, there is no need to record which registries the setup reaches.
         spec.purpose = Purpose::Script;
     }
@@ -52,27 +54,27 @@ pub(super) fn missing_sandbox(
     task: &Task,
     run: &Run,
     tier: Tier,
-) -> Option<RunNews> {
+) -> Option<RunUpdate> {
     if tier != Tier::Off {
         return None;
     }
     match task.settings.sandbox {
-        Switch::Required => Some(cannot_start(&Refusal::failure(
+        SandboxSetting::Required => Some(cannot_start(&UserError::failure(
             "the sandbox cannot be enforced on this machine, and `sandbox = true` or --sandbox requires it",
             "`inspan doctor` says why",
         ))),
-        Switch::Auto if !world.has_grant(task, GrantKind::Unconfined, UNCONFINED_CHECKS) => {
+        SandboxSetting::Auto if !world.has_grant(task, GrantKind::Unconfined, UNCONFINED_CHECKS) => {
             let is_agents_code = match &run.work {
-                Work::Check(_) => true,
-                Work::Setup(script) => script.is_detected || !task.sets_up_untouched_base(),
-                Work::Turn(_) | Work::Teardown(_) => false,
+                RunKind::Check(_) => true,
+                RunKind::Setup(script) => script.is_detected || !task.sets_up_untouched_base(),
+                RunKind::Turn(_) | RunKind::Teardown(_) => false,
             };
-            is_agents_code.then_some(RunNews::NoSandbox)
+            is_agents_code.then_some(RunUpdate::NoSandbox)
         }
-        Switch::Auto | Switch::Off => None,
+        SandboxSetting::Auto | SandboxSetting::Off => None,
     }
 }
 
-pub(super) fn cannot_start(refusal: &Refusal) -> RunNews {
-    RunNews::Unhosted(format!("{refusal}: {}", refusal.remedy))
+pub(super) fn cannot_start(refusal: &UserError) -> RunUpdate {
+    RunUpdate::HostFailed(format!("{refusal}: {}", refusal.remedy))
 }

@@ -7,8 +7,8 @@ use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::sandbox::{Spec, Tier};
 use inspan_core::{
-    AgentKind, Duty, Environment, MARK_VARIABLE, Mode, RUN_HOME_VARIABLE, Refusal, RunNews,
-    TRACE_VARIABLE, Task, Turn, Work, Workspace,
+    AgentKind, Environment, MARK_VARIABLE, Mode, RUN_HOME_VARIABLE, RunKind, RunUpdate,
+    TRACE_VARIABLE, Task, Turn, TurnAccess, UserError, Workspace,
 };
 use inspan_git::Git;
 use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, Session, UserMessage};
@@ -80,17 +80,18 @@ impl Launcher {
     }
 
     /// What to report instead of starting the task's run, on a machine whose best tier is `tier`.
-    pub(super) fn missing_sandbox(&self, task: &Task, tier: Tier) -> Option<RunNews> {
+    pub(super) fn missing_sandbox(&self, task: &Task, tier: Tier) -> Option<RunUpdate> {
         confine::missing_sandbox(&self.state.world(), task, task.run()?, tier)
     }
 
-    pub(super) fn launch(&self, task: &Task, machine: &Machine) -> Result<Launch, Refusal> {
-        let run = task.run().ok_or_else(|| Refusal::failure("the task has no run", "retry it"))?;
+    pub(super) fn launch(&self, task: &Task, machine: &Machine) -> Result<Launch, UserError> {
+        let run =
+            task.run().ok_or_else(|| UserError::failure("the task has no run", "retry it"))?;
         let config = self.config.in_force();
         let workspace = &machine.workspace;
         let (script, repo) = match &run.work {
-            Work::Turn(_) => (None, None),
-            Work::Check(script) | Work::Setup(script) | Work::Teardown(script) => {
+            RunKind::Turn(_) => (None, None),
+            RunKind::Check(script) | RunKind::Setup(script) | RunKind::Teardown(script) => {
                 (Some(script), script.repo)
             }
         };
@@ -139,7 +140,7 @@ impl Launcher {
         task: &Task,
         program: &Program,
         machine: &Machine,
-    ) -> Result<Vec<Project>, Refusal> {
+    ) -> Result<Vec<Project>, UserError> {
         let git = Git::new(self.files.environment_of(task)?);
         let mut projects = agent_projects(&git, &self.state.world().grants, task, program)?;
         for (project, tree) in projects.iter_mut().zip(&machine.workspace.trees) {
@@ -155,7 +156,7 @@ impl Launcher {
         task: &Task,
         turn: &Turn,
         machine: &Machine,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         let profile = config.profile(&turn.agent)?;
         let settings = &task.settings;
         config.must_be_held_to_its_mode(&turn.agent)?;
@@ -166,7 +167,7 @@ impl Launcher {
                 turn.agent,
                 turn.mode.min(config.policy.max_mode)
             );
-            Refusal::bad_input(
+            UserError::bad_input(
                 message,
                 format!("give the task another with `inspan edit {} --agent NAME`", task.id),
             )
@@ -182,7 +183,7 @@ impl Launcher {
             })
             .collect();
         let commands = settings.checks.iter().map(|check| check.command.clone()).collect();
-        if turn.duty == Duty::Write {
+        if turn.access == TurnAccess::Write {
             launch.allowed = Allowed { patterns: settings.allow.clone(), commands };
         }
         launch.prices = profile.agent.prices;
@@ -205,8 +206,8 @@ impl Launcher {
             model: task.runs.last().and_then(|record| record.model.clone()),
             resumes: turn.resumes.clone(),
             reported_cost: earlier.filter_map(|run| run.usage.cost_micro_usd).sum(),
-            tools: match turn.duty {
-                Duty::Consult => None,
+            tools: match turn.access {
+                TurnAccess::Review => None,
                 _ => mcp_server(task, machine, &launch.environment),
             },
             ..Session::new(mode)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use inspan_core::{ProcessId, Refusal, RunId, RunNews, Task};
+use inspan_core::{ProcessId, RunId, RunUpdate, Task, UserError};
 use inspan_git::{Git, Worktree};
 use inspan_host::{PendingHost, STOP_TIMEOUT};
 use inspan_protocol::host;
@@ -50,7 +50,7 @@ impl Runner for LocalRunner {
         task.pool().is_none()
     }
 
-    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunNews>> {
+    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunUpdate>> {
         self.supervise(monitor).boxed()
     }
 }
@@ -65,7 +65,7 @@ impl LocalRunner {
         Self { launcher, files, config, sandboxes }
     }
 
-    async fn supervise(&self, monitor: &mut Monitor) -> Option<RunNews> {
+    async fn supervise(&self, monitor: &mut Monitor) -> Option<RunUpdate> {
         let run = monitor.task.run()?;
         let socket = monitor.socket().await;
         // The child is reaped only at the end: an async wait would hold a descriptor for each run.
@@ -98,10 +98,10 @@ impl LocalRunner {
             files::remove(&socket).or_log("remove a host's socket");
             Ok(host.is_some_and(|host| process::is_of_earlier_boot(&host)))
         });
-        Some(RunNews::Over { rebooted: rebooted.await.or_log("end a run").unwrap_or(false) })
+        Some(RunUpdate::Ended { rebooted: rebooted.await.or_log("end a run").unwrap_or(false) })
     }
 
-    async fn missing_sandbox(&self, monitor: &Monitor) -> Option<RunNews> {
+    async fn missing_sandbox(&self, monitor: &Monitor) -> Option<RunUpdate> {
         let task = monitor.task.clone();
         match self.sandboxes.offload(move |sandboxes| Ok(sandboxes.tier_of(&task))).await {
             Ok(tier) => self.launcher.missing_sandbox(&monitor.task, tier),
@@ -116,7 +116,7 @@ impl LocalRunner {
         monitor: &Monitor,
         socket: PathBuf,
         unreaped: &mut Option<Child>,
-    ) -> Result<Option<ProcessId>, Refusal> {
+    ) -> Result<Option<ProcessId>, UserError> {
         let task = monitor.task.clone();
         let place = monitor.place.clone();
         let id = monitor.id;
@@ -144,7 +144,7 @@ impl LocalRunner {
     }
 
     /// Nothing can run in a worktree whose repository is gone, or was cloned again and has forgotten it.
-    fn relink_worktrees(&self, task: &Task) -> Result<(), Refusal> {
+    fn relink_worktrees(&self, task: &Task) -> Result<(), UserError> {
         if worktrees(&Git::new(Default::default()), task).iter().any(Worktree::is_orphaned) {
             for worktree in worktrees(&self.sandboxes.git(task)?, task) {
                 if worktree.is_orphaned() {
@@ -155,7 +155,7 @@ impl LocalRunner {
         Ok(())
     }
 
-    fn machine(&self, task: &Task, run: RunId) -> Result<Machine, Refusal> {
+    fn machine(&self, task: &Task, run: RunId) -> Result<Machine, UserError> {
         let mut environment = self.files.marked_environment(task, &marks::of_run(task, run))?;
         remove_tokens(&self.config.in_force(), task, &mut environment);
         Ok(Machine {

@@ -14,7 +14,7 @@ mod secret_paths;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use inspan_core::{RunId, RunNews, Task};
+use inspan_core::{RunId, RunUpdate, Task};
 use inspan_sys::Home;
 
 pub(crate) use self::launch::Launcher;
@@ -32,7 +32,7 @@ pub(crate) trait Runner: Send + Sync {
     /// dead. Returns how it ended, or `None` if the planner has abandoned it.
     ///
     /// The next daemon calls this again after a crash, so every step must be safe to repeat.
-    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunNews>>;
+    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunUpdate>>;
 }
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Supervisor {
     pub(crate) async fn run(self, watch: TaskWatch, id: RunId, is_inherited: bool) {
         let Some(mut monitor) = Monitor::new(&self, watch, id, is_inherited) else { return };
         let Some(runner) = self.runners.iter().find(|runner| runner.accepts(&monitor.task)) else {
-            return monitor.report(RunNews::Unhosted("no runner accepts this task".into())).await;
+            return monitor.report(RunUpdate::HostFailed("no runner accepts this task".into())).await;
         };
         if let Some(ending) = runner.run(&mut monitor).await {
             monitor.report(ending).await;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::{Observation, ProcessId, Refusal, Run, RunEvent, RunId, RunNews, Task};
+use inspan_core::{Observation, ProcessId, Run, RunEvent, RunId, RunUpdate, Task, UserError};
 use inspan_host::client::Connection;
 use inspan_host::journal::{self, Replica};
 use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
@@ -78,12 +78,12 @@ impl Monitor {
     }
 
     /// Returns once the news is stored.
-    pub(super) async fn report(&self, news: RunNews) {
+    pub(super) async fn report(&self, news: RunUpdate) {
         self.engine.observe(self.task.id, Observation::Run { run: self.id, news }).await;
     }
 
     /// The path of the host's socket on this machine.
-    pub(super) async fn socket(&self) -> Result<PathBuf, Refusal> {
+    pub(super) async fn socket(&self) -> Result<PathBuf, UserError> {
         let token = self.task.token.clone();
         let id = self.id;
         self.home.offload(move |home| Ok(home.host_socket(&token, id)?)).await
@@ -98,7 +98,7 @@ impl Monitor {
     /// Asks for the permit on a host's behalf. Returns the permit's holder once that is stored.
     pub(super) async fn claim(&self, claimant: &ProcessId) -> Option<ProcessId> {
         faults::point("permit-before-record");
-        self.report(RunNews::Claimed(claimant.clone())).await;
+        self.report(RunUpdate::Claimed(claimant.clone())).await;
         faults::point("permit-after-record");
         self.current()?.run()?.host.clone()
     }
@@ -106,7 +106,7 @@ impl Monitor {
     pub(super) async fn set_unreachable(&mut self, is_unreachable: bool) {
         if self.is_unreachable != is_unreachable {
             self.is_unreachable = is_unreachable;
-            self.report(RunNews::Reachable(!is_unreachable)).await;
+            self.report(RunUpdate::Reachable(!is_unreachable)).await;
         }
     }
 
@@ -165,11 +165,11 @@ impl Monitor {
             _ => {}
         }
         self.cursor = seq;
-        self.report(RunNews::Journal { seq, event }).await;
+        self.report(RunUpdate::Journal { seq, event }).await;
     }
 
     /// Reports the entries that a dead host wrote but did not send.
-    pub(super) async fn read_journal(&mut self) -> Result<(), Refusal> {
+    pub(super) async fn read_journal(&mut self) -> Result<(), UserError> {
         let path = self.place.journal();
         let cursor = self.cursor;
         let entries = blocking(move || {

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use inspan_config::Config;
-use inspan_core::sandbox::Switch;
+use inspan_core::sandbox::SandboxSetting;
 use inspan_core::{
-    CommitId, Environment, Origin, Refusal, Script, Settings, Source, Task, Token, World,
+    CommitId, Environment, Origin, Script, Settings, Task, TaskRepo, Token, UserError, World,
     is_manifest,
 };
 use inspan_git::Worktree;
@@ -39,16 +39,16 @@ pub(crate) struct Spares {
 #[derive(Default)]
 struct Shared {
     /// The repositories that tasks have started in, with the base and environment of the last task.
-    used: Mutex<BTreeMap<PathBuf, (Source, Environment)>>,
+    used: Mutex<BTreeMap<PathBuf, (TaskRepo, Environment)>>,
     restock: Notify,
     /// The errors of the latest restock.
-    errors: Mutex<Vec<Refusal>>,
+    errors: Mutex<Vec<UserError>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Spare {
     token: Token,
-    pub(crate) source: Source,
+    pub(crate) source: TaskRepo,
     recipe: Recipe,
     pub(crate) dir: PathBuf,
     pub(crate) worktree: PathBuf,
@@ -65,7 +65,7 @@ struct Recipe {
     teardown: Vec<Script>,
     copy: Vec<Vec<String>>,
     #[serde(default)]
-    switch: Switch,
+    switch: SandboxSetting,
 }
 
 impl Recipe {
@@ -106,7 +106,7 @@ impl Spares {
         files::children(&self.home.spares()).filter_map(|dir| read_record(&dir))
     }
 
-    pub(crate) fn errors(&self) -> Vec<Refusal> {
+    pub(crate) fn errors(&self) -> Vec<UserError> {
         lock(&self.shared.errors).clone()
     }
 
@@ -121,7 +121,7 @@ impl Spares {
         &self,
         task: &Task,
         worktrees: &[Worktree],
-    ) -> Result<Option<Spare>, Refusal> {
+    ) -> Result<Option<Spare>, UserError> {
         let name =
             task.workspace.as_ref().and_then(|workspace| workspace.dir.file_name()?.to_str());
         let token = name.and_then(|name| name.strip_prefix(DIR_PREFIX));
@@ -143,7 +143,7 @@ impl Spares {
         if let Some(source) = source_for_spare(task, &task.settings)
             && config.spare_workspaces(&source.path) > 0
         {
-            let trunk = Source { base: source.trunk().to_owned(), trunk: None, ..source.clone() };
+            let trunk = TaskRepo { base: source.trunk().to_owned(), trunk: None, ..source.clone() };
             remove_tokens(config, task, &mut environment);
             lock(&self.shared.used).insert(source.path.clone(), (trunk, environment));
             self.request_restock();
@@ -154,7 +154,7 @@ impl Spares {
         self.home.spares().join(&spare.token.0)
     }
 
-    fn write_record(&self, spare: &Spare) -> Result<(), Refusal> {
+    fn write_record(&self, spare: &Spare) -> Result<(), UserError> {
         let dir = self.record_dir(spare);
         files::private_dir(&dir)?;
         Ok(files::replace(&dir.join(RECORD), &serde_json::to_vec(spare).at("write in", &dir)?)?)
@@ -162,7 +162,7 @@ impl Spares {
 }
 
 /// The task's only repository, if it is a task that can start in a spare.
-fn source_for_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a Source> {
+fn source_for_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a TaskRepo> {
     let origin = &task.order.origin;
     let has_own_start = origin.has_found_work() || matches!(origin, Origin::Revert { .. });
     match &task.order.repos[..] {

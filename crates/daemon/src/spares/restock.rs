@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use inspan_config::Config;
 use inspan_core::{
-    CommitId, Environment, Exit, MARK_VARIABLE, RUN_HOME_VARIABLE, Refusal, Script, Source, Tree,
-    text,
+    CommitId, Environment, Exit, MARK_VARIABLE, RUN_HOME_VARIABLE, Script, TaskRepo, UserError,
+    WorktreeRecord, text,
 };
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::sweep::Sweep;
@@ -67,8 +67,9 @@ impl Restocker {
     fn restock(&self) {
         let config = self.config.in_force();
         lock(&self.spares.shared.errors).clear();
-        let entry =
-            |source: Source| (source.path.clone(), (source, Environment::clone(&self.environment)));
+        let entry = |source: TaskRepo| {
+            (source.path.clone(), (source, Environment::clone(&self.environment)))
+        };
         let mut sources = BTreeMap::new();
         let mut unusable = Vec::new();
         for path in config.repos_with_spares() {
@@ -83,7 +84,7 @@ impl Restocker {
             let cause = "it is not a repository, or its base has no commit";
             self.record_error(
                 path,
-                Refusal::failure(cause, "check its path and `base` in the config"),
+                UserError::failure(cause, "check its path and `base` in the config"),
             );
         }
         for (path, (mut source, environment)) in sources {
@@ -97,13 +98,13 @@ impl Restocker {
         }
     }
 
-    fn record_error(&self, repo: &Path, error: Refusal) {
+    fn record_error(&self, repo: &Path, error: UserError) {
         let message = format!("cannot keep spare workspaces of {}: {error}", repo.display());
         tracing::warn!("{message}");
-        lock(&self.spares.shared.errors).push(Refusal { message, ..error });
+        lock(&self.spares.shared.errors).push(UserError { message, ..error });
     }
 
-    fn default_source(&self, config: &Config, path: &Path) -> Option<Source> {
+    fn default_source(&self, config: &Config, path: &Path) -> Option<TaskRepo> {
         let git = Git::new(Environment::clone(&self.environment));
         let base = config.base(path).map(str::to_owned).or_else(|| git.branch_at(path).ok()?)?;
         git.discover(path).ok()?.source(&base).ok()
@@ -112,9 +113,9 @@ impl Restocker {
     fn restock_repo(
         &self,
         config: &Config,
-        source: &Source,
+        source: &TaskRepo,
         environment: &Environment,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         let wanted = config.spare_workspaces(&source.path);
         let plan = (wanted > 0).then(|| self.recipe(config, source, environment)).transpose();
         let recipe = plan.as_ref().ok().and_then(Option::as_ref).map(|(recipe, _)| recipe);
@@ -134,7 +135,7 @@ impl Restocker {
                 break;
             }
             if let Some(reason) = disk_shortage(&self.spares.home, &current, 0) {
-                return Err(Refusal::failure(reason, "free some disk space"));
+                return Err(UserError::failure(reason, "free some disk space"));
             }
             let mut spare = self.plan_spare(config, source, &recipe, &commit)?;
             if let Err(refusal) = self.make(&mut spare, environment) {
@@ -149,14 +150,17 @@ impl Restocker {
     fn recipe(
         &self,
         config: &Config,
-        source: &Source,
+        source: &TaskRepo,
         environment: &Environment,
-    ) -> Result<(Recipe, CommitId), Refusal> {
+    ) -> Result<(Recipe, CommitId), UserError> {
         let order = default_order(config, source, environment);
         let Resolved { settings, mut tips, .. } =
             base::resolve(&self.spares.home, config, &order, None, environment)?;
         if !settings.needs.iter().all(|need| self.state.world().grants.contains(need)) {
-            return Err(Refusal::failure("its commands are not trusted yet", "run `inspan trust`"));
+            return Err(UserError::failure(
+                "its commands are not trusted yet",
+                "run `inspan trust`",
+            ));
         }
         Ok((Recipe::of(&settings), tips.swap_remove(0)))
     }
@@ -164,10 +168,10 @@ impl Restocker {
     fn plan_spare(
         &self,
         config: &Config,
-        source: &Source,
+        source: &TaskRepo,
         recipe: &Recipe,
         commit: &CommitId,
-    ) -> Result<Spare, Refusal> {
+    ) -> Result<Spare, UserError> {
         let token = random_token();
         let world = self.state.world();
         let dir = self.spares.home.workspaces().join(format!("{DIR_PREFIX}{token}"));
@@ -186,7 +190,7 @@ impl Restocker {
     }
 
     /// The record is written first, so that a spare left half made by a kill is found and discarded.
-    fn make(&self, spare: &mut Spare, environment: &Environment) -> Result<(), Refusal> {
+    fn make(&self, spare: &mut Spare, environment: &Environment) -> Result<(), UserError> {
         self.spares.write_record(spare)?;
         let worktree = spare.worktree(self.marked(spare, environment));
         worktree.make_spare()?;
@@ -196,7 +200,7 @@ impl Restocker {
             self.run_script(spare, script, "setup", environment)?;
         }
         worktree.seal_spare().map_err(|error| match error {
-            GitError::Unfit(why) => Refusal::failure(
+            GitError::Unfit(why) => UserError::failure(
                 format!("after its setup, {why}"),
                 "have git ignore what `setup` writes, or turn spares off",
             ),
@@ -206,7 +210,7 @@ impl Restocker {
         self.spares.write_record(spare)
     }
 
-    fn discard(&self, spare: &Spare, environment: &Environment) -> Result<(), Refusal> {
+    fn discard(&self, spare: &Spare, environment: &Environment) -> Result<(), UserError> {
         let records = self.spares.record_dir(spare);
         let Some(_lock) = lock_record(&records) else { return Ok(()) };
         let world = self.state.world();
@@ -216,7 +220,7 @@ impl Restocker {
         }
         self.spares.write_record(&Spare { is_ready: false, ..spare.clone() })?;
         if !Sweep::marked(&spare.mark()).end(KILL_GRACE) {
-            return Err(Refusal::failure(
+            return Err(UserError::failure(
                 "a process of its setup could not be killed",
                 "end it by hand",
             ));
@@ -238,7 +242,7 @@ impl Restocker {
         script: &Script,
         step: &str,
         environment: &Environment,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         let scratch = Scratch {
             home: &self.spares.home,
             config: &self.config.in_force(),
@@ -262,7 +266,7 @@ impl Restocker {
         if !output.is_empty() {
             message += &format!(": {output}");
         }
-        Err(Refusal::failure(message, "fix the script"))
+        Err(UserError::failure(message, "fix the script"))
     }
 
     fn marked(&self, spare: &Spare, environment: &Environment) -> Environment {
@@ -279,7 +283,8 @@ impl Spare {
     }
 
     fn worktree(&self, environment: Environment) -> Worktree {
-        let tree = Tree::new(self.worktree.clone(), self.commit.clone(), self.commit.clone());
+        let tree =
+            WorktreeRecord::new(self.worktree.clone(), self.commit.clone(), self.commit.clone());
         Git::new(environment).repo(&self.source).worktree(&self.source.base, "", &tree, &self.token)
     }
 }

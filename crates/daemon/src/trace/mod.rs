@@ -7,7 +7,7 @@ mod otlp_client;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_core::{Command, Refusal, Span};
+use inspan_core::{Command, Span, UserError};
 use inspan_sys::{Home, files};
 
 pub(crate) use self::exporter::{ExportStatus, Exporter};
@@ -39,7 +39,7 @@ impl SpanCollector {
         collected.await.or_log("store the spans that were recorded without a daemon");
     }
 
-    fn read_files(&self) -> Result<(Vec<PathBuf>, Vec<Span>), Refusal> {
+    fn read_files(&self) -> Result<(Vec<PathBuf>, Vec<Span>), UserError> {
         let mut paths = Vec::new();
         let mut spans = Vec::new();
         for path in files::children(&self.home.loose_spans()) {

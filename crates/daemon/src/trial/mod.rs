@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use inspan_config::Config;
 use inspan_core::sandbox::Block;
-use inspan_core::{CheckFlag, Environment, Exit, Grant, Refusal, Script, Settings, Source};
+use inspan_core::{CheckFlag, Environment, Exit, Grant, Script, Settings, TaskRepo, UserError};
 use inspan_git::Worktree;
 use inspan_setup::{Snapshots, Target};
 use inspan_store::Reader;
@@ -25,7 +25,7 @@ pub struct Trial<'a> {
     pub home: &'a Home,
     pub config: &'a Config,
     pub environment: &'a Environment,
-    pub source: Source,
+    pub source: TaskRepo,
     /// A check that the user has just chosen, which the base's config may not have yet.
     pub check: Option<String>,
 }
@@ -51,7 +51,7 @@ pub struct StepResult {
 
 impl Trial<'_> {
     /// An error says why nothing could be tried.
-    pub fn run(&self, watcher: &mut dyn Watcher) -> Result<(), Refusal> {
+    pub fn run(&self, watcher: &mut dyn Watcher) -> Result<(), UserError> {
         let mut order = default_order(self.config, &self.source, self.environment);
         order.flags.check = self.check.clone().map(CheckFlag::Command);
         let Resolved { settings, tips, .. } =
@@ -62,10 +62,13 @@ impl Trial<'_> {
         let grants = stored_grants(self.home);
         if !settings.needs.iter().all(|need| grants.contains(need)) {
             let remedy = "run `inspan trust`, then `inspan init` again";
-            return Err(Refusal::failure("the repository's commands are not trusted yet", remedy));
+            return Err(UserError::failure(
+                "the repository's commands are not trusted yet",
+                remedy,
+            ));
         }
         if files::free_space(self.home.dir()).is_some_and(|free| free < self.config.min_free_disk) {
-            return Err(Refusal::failure(
+            return Err(UserError::failure(
                 "the disk has less than min_free_disk free",
                 "free some space",
             ));
@@ -88,7 +91,7 @@ impl Trial<'_> {
         worktree: &Worktree,
         settings: &Settings,
         watcher: &mut dyn Watcher,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         let mut passes = |step, script: &Script| {
             watcher.starts(step, script);
             let before = worktree.changed_files(step == "setup")?;
@@ -102,7 +105,7 @@ impl Trial<'_> {
             let took = started.elapsed();
             let script = script.clone();
             watcher.ends(StepResult { step, script, exit, took, output: tail, blocks, changed });
-            Ok::<_, Refusal>(has_passed)
+            Ok::<_, UserError>(has_passed)
         };
         let setup = settings.setup.first();
         if let Some(script) = setup

@@ -10,10 +10,10 @@ use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use inspan_config::Config;
-use inspan_core::sandbox::Switch;
+use inspan_core::sandbox::SandboxSetting;
 use inspan_core::{
-    CommitId, Environment, Grant, MARK_VARIABLE, Refusal, RunId, Script, Settings, Source, Token,
-    Tree,
+    CommitId, Environment, Grant, MARK_VARIABLE, RunId, Script, Settings, TaskRepo, Token,
+    UserError, WorktreeRecord,
 };
 use inspan_git::{Git, Worktree};
 use inspan_sys::sweep::Sweep;
@@ -30,12 +30,12 @@ const RECORD: &str = "trial.json";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Workspace {
     token: Token,
-    source: Source,
+    source: TaskRepo,
     commit: CommitId,
     dir: PathBuf,
     worktree: PathBuf,
     port: u16,
-    switch: Switch,
+    switch: SandboxSetting,
     teardown: Vec<Script>,
 }
 
@@ -56,7 +56,7 @@ impl TrialGuard {
 impl Workspace {
     pub(super) fn plan(
         home: &Home,
-        source: &Source,
+        source: &TaskRepo,
         commit: &CommitId,
         settings: &Settings,
         port: u16,
@@ -88,7 +88,7 @@ impl Workspace {
         &self,
         home: &Home,
         environment: &Environment,
-    ) -> Result<TrialGuard, Refusal> {
+    ) -> Result<TrialGuard, UserError> {
         let records = self.records(home);
         home.create()?;
         files::private_dir(&records)?;
@@ -109,7 +109,7 @@ impl Workspace {
         &self,
         environment: &Environment,
         settings: &Settings,
-    ) -> Result<Worktree, Refusal> {
+    ) -> Result<Worktree, UserError> {
         let worktree = self.worktree(self.marked(environment), Vec::new());
         worktree.make_spare()?;
         let copied = worktree.copy_in(settings.copy.first().map_or(&[], Vec::as_slice))?;
@@ -117,9 +117,10 @@ impl Workspace {
     }
 
     fn worktree(&self, environment: Environment, copied: Vec<String>) -> Worktree {
-        let tree = Tree::new(self.worktree.clone(), self.commit.clone(), self.commit.clone());
+        let tree =
+            WorktreeRecord::new(self.worktree.clone(), self.commit.clone(), self.commit.clone());
         let repo = Git::new(environment).repo(&self.source);
-        repo.worktree(&self.source.base, "", &Tree { copied, ..tree }, &self.token)
+        repo.worktree(&self.source.base, "", &WorktreeRecord { copied, ..tree }, &self.token)
     }
 
     fn mark(&self) -> String {
@@ -160,7 +161,7 @@ impl Workspace {
         home: &Home,
         config: &Config,
         environment: &Environment,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         let records = self.records(home);
         // A host that has its permit may have yet to start its script.
         let is_hosted =
@@ -168,7 +169,7 @@ impl Workspace {
         loop {
             let has_host = files::children(&records).any(is_hosted);
             if !Sweep::marked(&self.mark()).end(KILL_GRACE) {
-                return Err(Refusal::failure(
+                return Err(UserError::failure(
                     "a process of the trial could not be killed",
                     "end it by hand",
                 ));
@@ -198,7 +199,7 @@ pub fn remove_when_free(
     config: &Config,
     environment: &Environment,
     token: &str,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let records = home.trials().join(token);
     let _free = Lock::take(&records.join("lock"))?;
     Workspace::read(&records)
@@ -210,7 +211,7 @@ pub(crate) fn remove_abandoned(
     home: &Home,
     config: &Config,
     environment: &Environment,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     for records in files::children(&home.trials()) {
         if let Some(workspace) = Workspace::read(&records)
             && let Some(_free) = Lock::try_take(&records.join("lock"))?

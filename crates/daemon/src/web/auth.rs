@@ -14,7 +14,7 @@ use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use futures_util::StreamExt;
-use inspan_core::{Refusal, RefusalKind};
+use inspan_core::{UserError, UserErrorKind};
 use subtle::ConstantTimeEq;
 
 use super::{Sessions, WebSettings};
@@ -161,8 +161,8 @@ fn expire_old_cookie(settings: &WebSettings, request: &Request) -> Option<Header
 }
 
 fn reject(request: &Request, status: StatusCode, why: &str) -> Response {
-    let refusal = Refusal::new(
-        RefusalKind::Forbidden,
+    let refusal = UserError::new(
+        UserErrorKind::Forbidden,
         why,
         "run `inspan web`, and open the link that it prints",
     );

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::Uri;
 use axum::{Router, middleware};
-use inspan_core::{Refusal, text};
+use inspan_core::{UserError, text};
 use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::{At, files, random_token};
 use serde::{Deserialize, Serialize};
@@ -73,7 +73,7 @@ impl WebServer {
         }
     }
 
-    pub(crate) async fn configure(&self, request: WebRequest) -> Result<WebLinks, Refusal> {
+    pub(crate) async fn configure(&self, request: WebRequest) -> Result<WebLinks, UserError> {
         let mut task = self.task.lock().await;
         let public_url = request.public_url.as_deref().map(origin).transpose()?;
         let current = self.sessions.settings.borrow().clone();
@@ -167,20 +167,20 @@ impl WebServer {
     }
 }
 
-fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> Refusal {
-    Refusal::failure(
+fn cannot_listen(address: SocketAddr, error: &std::io::Error) -> UserError {
+    UserError::failure(
         format!("cannot listen on {address}: {error}"),
         "give --listen another address",
     )
 }
 
 /// The URL as a browser gives it in `Origin`. An empty one means that there is none.
-fn origin(url: &str) -> Result<Option<String>, Refusal> {
+fn origin(url: &str) -> Result<Option<String>, UserError> {
     if url.is_empty() {
         return Ok(None);
     }
     let origin = parse_origin(url).ok_or_else(|| {
-        Refusal::bad_input(
+        UserError::bad_input(
             format!("`{}` is not the address of a site", text::subject(url)),
             "give --public-url one with no path, such as https://inspan.example.com",
         )

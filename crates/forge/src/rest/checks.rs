@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{Feedback, PullRequest, Sight, text};
+use inspan_core::{Feedback, PullObservation, PullRequest, text};
 use serde::Deserialize;
 
 use super::Repo;
@@ -51,7 +51,7 @@ impl From<Status> for Check {
 }
 
 /// Fills in the passed, pending and failed checks of `observed`.
-pub(super) fn read(repo: &Repo, known: &PullRequest, observed: &mut Sight) -> Result<()> {
+pub(super) fn read(repo: &Repo, known: &PullRequest, observed: &mut PullObservation) -> Result<()> {
     let mut statuses: Vec<Status> =
         repo.list(&format!("commits/{}/statuses", observed.head), None)?;
     statuses.sort_by_key(|status| status.id);
@@ -65,7 +65,7 @@ pub(super) fn read(repo: &Repo, known: &PullRequest, observed: &mut Sight) -> Re
             Some(false) if observed.failed.len() == MAX_FAILURES => {}
             Some(false) => {
                 let id = format!("{} {}", check.id, observed.head.short());
-                let mut earlier = known.sight.iter().flat_map(|earlier| &earlier.failed);
+                let mut earlier = known.observed.iter().flat_map(|earlier| &earlier.failed);
                 let text = match earlier.find(|failure| failure.id == id) {
                     Some(failure) => failure.text.clone(),
                     None => excerpt(repo, &check)?,

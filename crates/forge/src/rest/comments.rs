@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{CommitId, Feedback, PullRequest, Sight, text};
+use inspan_core::{CommitId, Feedback, PullObservation, PullRequest, text};
 use serde::Deserialize;
 
 use super::{Repo, User};
@@ -116,7 +116,7 @@ impl WriteAccess<'_> {
 }
 
 /// Fills in the approvals and new comments of `observed`, and holds it if changes are requested.
-pub(super) fn read(repo: &Repo, known: &PullRequest, observed: &mut Sight) -> Result<()> {
+pub(super) fn read(repo: &Repo, known: &PullRequest, observed: &mut PullObservation) -> Result<()> {
     let number = known.number;
     let mut reviews: Vec<Review> = repo.list(&format!("pulls/{number}/reviews"), None)?;
     let line_comments = repo.dialect.line_comments(repo, number, &reviews)?;
@@ -148,7 +148,7 @@ pub(super) fn read(repo: &Repo, known: &PullRequest, observed: &mut Sight) -> Re
         }
         let id = format!("{kind} {}", comment.id);
         let body = comment.body.as_deref().unwrap_or_default().trim();
-        let is_new = !body.is_empty() && !known.heard.contains(&id);
+        let is_new = !body.is_empty() && !known.handled.contains(&id);
         if is_new && access.of(comment.author())? == Some(true) {
             let text = text::head(body, MAX_TEXT_BYTES);
             observed.comments.push(Feedback { id, source: comment.source(), text });

@@ -1,6 +1,6 @@
 //! A repository's issues.
 
-use inspan_core::{Issue, IssueFilter, Tiding};
+use inspan_core::{Issue, IssueFilter, IssueUpdate};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -98,14 +98,14 @@ impl Tracker for Repo {
         Ok(open.map(|blocker| blocker.issue).collect())
     }
 
-    fn update(&self, name: &str, update: &Tiding) -> Result<()> {
+    fn update(&self, name: &str, update: &IssueUpdate) -> Result<()> {
         match update {
             // These issues have no state between open and closed.
-            Tiding::Started => Ok(()),
-            Tiding::Opened(url) => {
+            IssueUpdate::Started => Ok(()),
+            IssueUpdate::Opened(url) => {
                 comment_once(self, name, &format!("inspan has opened {url} for this."))
             }
-            Tiding::Landed => close(self, name),
+            IssueUpdate::Landed => close(self, name),
         }
     }
 }

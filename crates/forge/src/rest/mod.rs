@@ -9,7 +9,7 @@ mod pulls;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use inspan_core::{CommitId, MergeMethod, Merging, PullRequest, Sight};
+use inspan_core::{CommitId, MergeMethod, MergeResult, PullObservation, PullRequest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -59,7 +59,7 @@ pub(crate) trait Dialect {
     }
 
     /// Puts a pull request in its base's merge queue. `None` if that has no queue.
-    fn enqueue(&self, _repo: &Repo, _pull: &PullRequest) -> Result<Option<Merging>> {
+    fn enqueue(&self, _repo: &Repo, _pull: &PullRequest) -> Result<Option<MergeResult>> {
         Ok(None)
     }
 
@@ -119,11 +119,11 @@ impl Forge for Repo {
         Ok(!pulls::get(self, number)?.is_open())
     }
 
-    fn read_pull(&self, pull: &PullRequest, base: &str) -> Result<Sight> {
+    fn read_pull(&self, pull: &PullRequest, base: &str) -> Result<PullObservation> {
         pulls::read(self, pull, base)
     }
 
-    fn merge(&self, pull: &PullRequest, base: &str, method: MergeMethod) -> Result<Merging> {
+    fn merge(&self, pull: &PullRequest, base: &str, method: MergeMethod) -> Result<MergeResult> {
         merge::merge(self, pull, base, method)
     }
 

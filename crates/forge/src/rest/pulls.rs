@@ -1,6 +1,6 @@
 //! Finding, opening and reading pull requests.
 
-use inspan_core::{CommitId, Fate, Fit, PullRequest, Sight, text};
+use inspan_core::{CommitId, Mergeability, PullObservation, PullRequest, PullState, text};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
@@ -51,24 +51,24 @@ impl Pull {
         has_same_head && self.head.repo == self.base.repo && self.base.name == wanted.base
     }
 
-    fn mergeability(&self) -> Fit {
+    fn mergeability(&self) -> Mergeability {
         match (self.mergeable_state.as_deref(), self.mergeable) {
-            (Some("dirty"), _) => Fit::Conflicts,
-            (Some("behind"), _) => Fit::Behind,
-            (Some("blocked"), _) => Fit::Blocked,
-            (Some("unknown"), _) | (_, None) => Fit::Unknown,
-            (_, Some(true)) => Fit::Fits,
-            (_, Some(false)) => Fit::Doubtful,
+            (Some("dirty"), _) => Mergeability::Conflicts,
+            (Some("behind"), _) => Mergeability::Behind,
+            (Some("blocked"), _) => Mergeability::Blocked,
+            (Some("unknown"), _) | (_, None) => Mergeability::Unknown,
+            (_, Some(true)) => Mergeability::Clean,
+            (_, Some(false)) => Mergeability::ConflictsOrPending,
         }
     }
 
-    fn outcome(&self) -> Fate {
+    fn outcome(&self) -> PullState {
         if self.merged_at.is_some() {
-            Fate::Merged(self.merge_commit_sha.clone())
+            PullState::Merged(self.merge_commit_sha.clone())
         } else if self.state == "closed" {
-            Fate::Closed
+            PullState::Closed
         } else {
-            Fate::Open
+            PullState::Open
         }
     }
 }
@@ -98,16 +98,16 @@ pub(super) fn open(repo: &Repo, new: &NewPull) -> Result<(u64, String)> {
     }
 }
 
-pub(super) fn read(repo: &Repo, known: &PullRequest, base: &str) -> Result<Sight> {
+pub(super) fn read(repo: &Repo, known: &PullRequest, base: &str) -> Result<PullObservation> {
     let pull = get(repo, known.number)?;
     let moved_to = (pull.base.name != base).then(|| text::subject(&pull.base.name));
     let hold = match &moved_to {
         Some(branch) => Some(format!("now goes to {branch}")),
         None => pull.draft.then(|| "is a draft".to_owned()),
     };
-    let mut observed = Sight {
-        fate: pull.outcome(),
-        fit: pull.mergeability(),
+    let mut observed = PullObservation {
+        state: pull.outcome(),
+        mergeability: pull.mergeability(),
         head: pull.head.sha,
         base: pull.base.sha,
         moved_to,
@@ -118,7 +118,7 @@ pub(super) fn read(repo: &Repo, known: &PullRequest, base: &str) -> Result<Sight
         failed: Vec::new(),
         comments: Vec::new(),
     };
-    if observed.fate == Fate::Open {
+    if observed.state == PullState::Open {
         checks::read(repo, known, &mut observed)?;
         comments::read(repo, known, &mut observed)?;
     }

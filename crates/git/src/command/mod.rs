@@ -13,7 +13,7 @@ use std::process::{self, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use inspan_core::{CommitId, Environment, Refusal};
+use inspan_core::{CommitId, Environment, UserError};
 use inspan_sys::{At, files};
 
 pub(crate) use self::guard::Guard;
@@ -79,7 +79,7 @@ impl Git {
 
     /// git's version, if git is installed and new enough. The answer is cached until the program's
     /// file changes.
-    pub fn version(&self) -> std::result::Result<String, Refusal> {
+    pub fn version(&self) -> std::result::Result<String, UserError> {
         type Program = (PathBuf, Option<SystemTime>);
         static LAST: Mutex<Option<(Program, String)>> = Mutex::new(None);
         let path = files::find_program("git", self.environment.get("PATH")).unwrap_or_default();
@@ -91,8 +91,8 @@ impl Git {
         self.ask_version().inspect(|version| *last = Some((program, version.clone())))
     }
 
-    fn ask_version(&self) -> std::result::Result<String, Refusal> {
-        let refuse = |why: String| Refusal::failure(why, "install git 2.38 or later");
+    fn ask_version(&self) -> std::result::Result<String, UserError> {
+        let refuse = |why: String| UserError::failure(why, "install git 2.38 or later");
         let printed = self.at(Path::new("/"), "version").text();
         let printed = printed.map_err(|error| refuse(error.to_string()))?;
         let version = printed.split(' ').nth(2).unwrap_or_default();

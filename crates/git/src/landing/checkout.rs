@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, Move, Obstacle, text};
+use inspan_core::{BaseMove, CommitId, Obstacle, text};
 use inspan_sys::{At, faults, files};
 
 use crate::Result;
@@ -70,7 +70,7 @@ impl<'a> BaseCheckout<'a> {
     }
 
     /// Takes git's locks, and makes sure that writing can harm nothing.
-    pub(crate) fn lock(&mut self, landing: &Move) -> Result<Option<Obstacle>> {
+    pub(crate) fn lock(&mut self, landing: &BaseMove) -> Result<Option<Obstacle>> {
         for lock in LOCKS.map(|name| self.git_dir.join(name)) {
             match LockFile::take(&lock, &self.task.token.0)? {
                 Some(lock) => self.locks.push(lock),
@@ -97,7 +97,7 @@ impl<'a> BaseCheckout<'a> {
         }))
     }
 
-    pub(crate) fn obstacle(&self, landing: &Move) -> Result<Option<Obstacle>> {
+    pub(crate) fn obstacle(&self, landing: &BaseMove) -> Result<Option<Obstacle>> {
         let place = self.path.display();
         let mut operations = OPERATIONS.iter().chain(&[("MERGE_HEAD", "merge")]);
         if let Some((_, name)) = operations.find(|(file, _)| self.git_dir.join(file).exists()) {
@@ -158,7 +158,11 @@ impl<'a> BaseCheckout<'a> {
     }
 
     /// A killed write leaves each path old, new, missing or cut short. Anything else is the user's.
-    fn neither_old_nor_new(&self, changes: &[Change], landing: &Move) -> Result<BTreeSet<PathBuf>> {
+    fn neither_old_nor_new(
+        &self,
+        changes: &[Change],
+        landing: &BaseMove,
+    ) -> Result<BTreeSet<PathBuf>> {
         let has_content = |change: &&Change| {
             let found = self.path.join(&change.path).symlink_metadata();
             found.is_ok_and(|found| !found.is_dir() && found.len() > 0)
@@ -207,7 +211,7 @@ impl<'a> BaseCheckout<'a> {
         self.forget_writing()
     }
 
-    pub(crate) fn write(&mut self, landing: &Move) -> Result<()> {
+    pub(crate) fn write(&mut self, landing: &BaseMove) -> Result<()> {
         let commits = [&landing.from, &landing.to];
         if self.is_half_written() {
             self.git("read-tree -m -i").args(commits).run()?;

@@ -1,6 +1,6 @@
 //! Building the commits to land. The last of them always has the tree that was checked.
 
-use inspan_core::{CatchUp, CommitId, Landing, Move, Obstacle, Tree, text};
+use inspan_core::{BaseMove, CatchUp, CommitId, LandMethod, Obstacle, WorktreeRecord, text};
 use inspan_sys::files;
 
 use crate::Result;
@@ -14,7 +14,7 @@ pub(crate) type OrObstacle<T> = Result<std::result::Result<T, Obstacle>>;
 
 impl Worktree {
     /// Builds the landing, and looks for what is in its way. `None` if there is nothing to land.
-    pub fn stage(&self, how: Landing, wording: &Wording) -> OrObstacle<Option<Move>> {
+    pub fn stage(&self, how: LandMethod, wording: &Wording) -> OrObstacle<Option<BaseMove>> {
         let tip = self.repo.base_tip(&self.base)?;
         if tip != self.tree.base_commit {
             return Ok(Err(self.repo.rewriting(&self.base).unwrap_or(Obstacle::BaseMoved)));
@@ -33,9 +33,9 @@ impl Worktree {
         &self,
         onto: &CommitId,
         tip: &CommitId,
-        how: Landing,
+        how: LandMethod,
         wording: &Wording,
-    ) -> OrObstacle<Option<Move>> {
+    ) -> OrObstacle<Option<BaseMove>> {
         let catch_up = self.compare(Some(onto))?;
         if !self.is_as_recorded()? {
             return Ok(Ok(None));
@@ -45,7 +45,7 @@ impl Worktree {
             Some(CatchUp { merged: Some(merged), .. }) => merged,
             Some(CatchUp { merged: None, .. }) => return Ok(Ok(None)),
         };
-        let tree = Tree { base_commit: onto.clone(), head, ..self.tree.clone() };
+        let tree = WorktreeRecord { base_commit: onto.clone(), head, ..self.tree.clone() };
         Self { tree, ..self.clone() }.build(tip, how, wording)
     }
 
@@ -55,7 +55,12 @@ impl Worktree {
     }
 
     /// `tip` is where the checkouts of the base are.
-    fn build(&self, tip: &CommitId, how: Landing, wording: &Wording) -> OrObstacle<Option<Move>> {
+    fn build(
+        &self,
+        tip: &CommitId,
+        how: LandMethod,
+        wording: &Wording,
+    ) -> OrObstacle<Option<BaseMove>> {
         let from = self.tree.base_commit.clone();
         let head = &self.tree.head;
         if let Some(obstacle) = self.repo.rewriting(&self.base) {
@@ -74,26 +79,26 @@ impl Worktree {
             ))));
         }
         if let Some(obstacle) =
-            self.obstacle_in_checkouts(&Move { from: tip.clone(), to: head.clone() })?
+            self.obstacle_in_checkouts(&BaseMove { from: tip.clone(), to: head.clone() })?
         {
             return Ok(Err(obstacle));
         }
-        let how = if how != Landing::Squash && self.history_can_land(&[&from])? {
+        let how = if how != LandMethod::Squash && self.history_can_land(&[&from])? {
             how
         } else {
-            Landing::Squash
+            LandMethod::Squash
         };
         let built = match how {
-            Landing::Merge => self.commit_with_message(&tree, &[&from, head], wording)?,
-            Landing::Rebase => match self.replay(&from)? {
+            LandMethod::Merge => self.commit_with_message(&tree, &[&from, head], wording)?,
+            LandMethod::Rebase => match self.replay(&from)? {
                 last if self.repo.tree_of(&last)? == tree => Ok(last),
                 last => self.commit_with_message(&tree, &[&last], wording)?,
             },
-            Landing::Squash | Landing::Pr | Landing::None => {
+            LandMethod::Squash | LandMethod::Pr | LandMethod::None => {
                 self.commit_with_message(&tree, &[&from], wording)?
             }
         };
-        Ok(built.map(|to| Some(Move { from, to })))
+        Ok(built.map(|to| Some(BaseMove { from, to })))
     }
 
     /// Whether the work's own commits hold nothing that must stay off the base: files that were

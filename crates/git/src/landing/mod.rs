@@ -13,7 +13,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 
-use inspan_core::{Move, Obstacle, Token};
+use inspan_core::{BaseMove, Obstacle, Token};
 use inspan_sys::{At, faults, files};
 
 use self::checkout::BaseCheckout;
@@ -30,9 +30,9 @@ fn landed_refs(task: &Token) -> [String; 2] {
 }
 
 impl Repo {
-    pub fn landing_of(&self, task: &Token) -> Result<Option<Move>> {
+    pub fn landing_of(&self, task: &Token) -> Result<Option<BaseMove>> {
         let [from, to] = landed_refs(task).map(|name| self.resolve(&name));
-        Ok(from?.zip(to?).map(|(from, to)| Move { from, to }))
+        Ok(from?.zip(to?).map(|(from, to)| BaseMove { from, to }))
     }
 
     /// A rebase or bisect of `branch` shows as a detached HEAD. The branch could be moved, but
@@ -76,14 +76,18 @@ impl Worktree {
 
     /// Looks for obstacles without taking locks, so that a task can still be cancelled if its
     /// landing cannot work.
-    pub fn obstacle_in_checkouts(&self, landing: &Move) -> Result<Option<Obstacle>> {
+    pub fn obstacle_in_checkouts(&self, landing: &BaseMove) -> Result<Option<Obstacle>> {
         let checkouts = self.base_checkouts()?;
         checkouts.iter().find_map(|checkout| checkout.obstacle(landing).transpose()).transpose()
     }
 
     /// Moves the base. Returns `None` once the base holds the landing, from this try or an earlier
     /// one. `parts` are the tasks in the landing.
-    pub fn land(&self, landing: &Move, parts: &[(Token, Move)]) -> Result<Option<Obstacle>> {
+    pub fn land(
+        &self,
+        landing: &BaseMove,
+        parts: &[(Token, BaseMove)],
+    ) -> Result<Option<Obstacle>> {
         if let Some(obstacle) = self.move_base(landing)? {
             return Ok(Some(obstacle));
         }
@@ -95,7 +99,7 @@ impl Worktree {
         Ok(None)
     }
 
-    fn move_base(&self, landing: &Move) -> Result<Option<Obstacle>> {
+    fn move_base(&self, landing: &BaseMove) -> Result<Option<Obstacle>> {
         self.mend()?;
         let mut checkouts = self.base_checkouts()?;
         let was_tried = self.attempt_marker().exists();
@@ -160,7 +164,7 @@ impl Worktree {
         Ok(None)
     }
 
-    fn reflog_has(&self, landing: &Move) -> Result<bool> {
+    fn reflog_has(&self, landing: &BaseMove) -> Result<bool> {
         let moves =
             self.repo.git("reflog show --format=%H").arg(format!("refs/heads/{}", self.base));
         Ok(moves.ids()?.contains(&landing.to))
@@ -177,7 +181,7 @@ impl Transaction {
     /// git runs with the task's `HEAD`: with the user's, it would take a `HEAD.lock` that names no
     /// owner. Its directory is the user's checkout, so that a `reference-transaction` hook comes
     /// from there.
-    fn prepare(worktree: &Worktree, Move { from, to }: &Move) -> Result<Self> {
+    fn prepare(worktree: &Worktree, BaseMove { from, to }: &BaseMove) -> Result<Self> {
         let update = worktree.repo.git("update-ref --stdin -m").arg("inspan: land");
         let mut command = update.env("GIT_DIR", &worktree.entry).process;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -15,7 +15,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, Refusal, Source, text};
+use inspan_core::{CommitId, TaskRepo, UserError, text};
 
 use crate::command::{Command, Git};
 use crate::{GitError, Result};
@@ -41,7 +41,7 @@ pub struct Checkout {
 }
 
 impl Git {
-    pub fn repo(&self, source: &Source) -> Repo {
+    pub fn repo(&self, source: &TaskRepo) -> Repo {
         let fetched = source.remote.clone().map(|remote| (source.trunk().to_owned(), remote));
         Repo {
             git: self.clone(),
@@ -53,7 +53,7 @@ impl Git {
     }
 
     /// The repository that `dir` is in.
-    pub fn discover(&self, dir: &Path) -> std::result::Result<Repo, Refusal> {
+    pub fn discover(&self, dir: &Path) -> std::result::Result<Repo, UserError> {
         let ask = |what: &str| self.at(dir, "rev-parse --path-format=absolute").arg(what).text();
         let git_dir = match ref_files::git_dir(dir)
             .map_or_else(|| ask("--git-common-dir").map(PathBuf::from), Ok)
@@ -67,14 +67,14 @@ impl Git {
                 } else {
                     format!(" ({stderr})")
                 };
-                return Err(Refusal::bad_input(
+                return Err(UserError::bad_input(
                     format!("{} is not in a git repository{why}", dir.display()),
                     "go to one, name one with --repo, or make one with `git init` and a first commit",
                 ));
             }
         };
         if !git_dir.is_dir() {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("the path of the repository at {} is not UTF-8", dir.display()),
                 "move it to a path that is",
             ));
@@ -118,18 +118,18 @@ impl Repo {
     }
 
     /// The repository as a task's source. Fails unless `base` exists.
-    pub fn source(&self, base: &str) -> std::result::Result<Source, Refusal> {
+    pub fn source(&self, base: &str) -> std::result::Result<TaskRepo, UserError> {
         let path = self.path.display();
         if self.tip(base)?.is_none() {
             let branches = self.branches("")?;
             let names: Vec<&str> = branches.iter().map(|(name, _)| name.as_str()).collect();
             if names.is_empty() {
-                return Err(Refusal::bad_input(
+                return Err(UserError::bad_input(
                     format!("the repository at {path} has no commit to start from"),
                     "make one first: git commit --allow-empty -m start",
                 ));
             }
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("the repository at {path} has no local branch `{}`", text::subject(base)),
                 format!("give --base one of: {}", text::listing(&names)),
             ));
@@ -142,7 +142,7 @@ impl Repo {
         &self,
         base: &str,
         remote: Option<String>,
-    ) -> std::result::Result<Source, Refusal> {
+    ) -> std::result::Result<TaskRepo, UserError> {
         let path = self.path.display();
         // The author is known whenever the committer is, unless the committer comes from a
         // variable.
@@ -151,13 +151,13 @@ impl Repo {
         let author = may_differ.then_some("var GIT_AUTHOR_IDENT");
         for identity in author.into_iter().chain(["var GIT_COMMITTER_IDENT"]) {
             self.git_as_user(identity).run().map_err(|_| {
-                Refusal::bad_input(
+                UserError::bad_input(
                     format!("git does not know who you are in {path}, so nothing could be committed"),
                     "run `git config --global user.name NAME` and `git config --global user.email ADDRESS`",
                 )
             })?;
         }
-        Ok(Source {
+        Ok(TaskRepo {
             path: self.path.clone(),
             git_dir: self.git_dir.clone(),
             base: base.to_owned(),

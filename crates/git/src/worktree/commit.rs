@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use inspan_core::{CommitId, Position, Tree, Unfinished, text};
+use inspan_core::{CommitId, CommitProblem, CommitResult, WorktreeRecord, text};
 use inspan_sys::faults;
 
 use crate::command::shown;
@@ -25,27 +25,30 @@ pub(crate) const OPERATIONS: [(&str, &str); 5] = [
 ];
 
 impl Worktree {
-    pub fn commit(&self, message: &str) -> Result<std::result::Result<Position, Unfinished>> {
+    pub fn commit(
+        &self,
+        message: &str,
+    ) -> Result<std::result::Result<CommitResult, CommitProblem>> {
         if self.mend()? {
-            return Ok(Err(Unfinished::WorktreeRemade));
+            return Ok(Err(CommitProblem::WorktreeRemade));
         }
         let operation = OPERATIONS.iter().find(|(file, _)| self.entry.join(file).exists());
         if let Some(name) = operation.map(|(_, name)| *name).or(self.operation_in_sandbox()) {
-            return Ok(Err(Unfinished::InProgress { operation: name.to_owned() }));
+            return Ok(Err(CommitProblem::InProgress { operation: name.to_owned() }));
         }
         self.clear_hidden_flags(&self.index())?;
         for _ in 0..=MOST_COMMITS {
             let status = self.status()?;
             if !status.is_on(&self.branch) && !self.return_to_branch(&status)? {
-                return Ok(Err(Unfinished::OffBranch { branch: self.branch.clone() }));
+                return Ok(Err(CommitProblem::OffBranch { branch: self.branch.clone() }));
             }
             let inner = shown(status.dirty_submodules.iter().chain(status.nested_repos()));
             if !inner.is_empty() {
-                return Ok(Err(Unfinished::DirtySubmodules { paths: inner }));
+                return Ok(Err(CommitProblem::DirtySubmodules { paths: inner }));
             }
             let files = self.undecided(&status.conflicted);
             if !files.is_empty() {
-                return Ok(Err(Unfinished::Undecided { files }));
+                return Ok(Err(CommitProblem::Undecided { files }));
             }
             let head = self.head_or_recorded(&status)?;
             let merging = self.merge_head()?;
@@ -59,7 +62,7 @@ impl Worktree {
             self.unstage_what_is_not_work(theirs)?;
             let files = self.files_with_markers(theirs)?;
             if !files.is_empty() {
-                return Ok(Err(Unfinished::ConflictMarkers { files }));
+                return Ok(Err(CommitProblem::ConflictMarkers { files }));
             }
             let staged = self
                 .git("diff-index --cached --quiet --ignore-submodules=none HEAD --")
@@ -73,19 +76,20 @@ impl Worktree {
                     if hook != "pre-commit" {
                         output += "\nThe message was the task's title, which `inspan edit` can change with --title.";
                     }
-                    return Ok(Err(Unfinished::HookRefused { hook: Some(hook), output }));
+                    return Ok(Err(CommitProblem::HookRefused { hook: Some(hook), output }));
                 }
             } else if status.is_clean() {
                 let changes = self.repo.changes(&base_commit, &head)?;
-                let files =
-                    shown(changes.iter().take(Tree::FILES_NAMED).map(|change| &change.path));
+                let files = shown(
+                    changes.iter().take(WorktreeRecord::FILES_NAMED).map(|change| &change.path),
+                );
                 let mut left_out = self.ignored()?;
                 left_out.retain(|path| {
                     !self.tree.copied.iter().any(|copy| Path::new(path) == Path::new(copy))
                 });
                 left_out.extend(self.made_by_setup(&status));
                 let stashed = self.collect_stash()?.iter().map(ToString::to_string).collect();
-                return Ok(Ok(Position { head, base_commit, files, left_out, stashed }));
+                return Ok(Ok(CommitResult { head, base_commit, files, left_out, stashed }));
             }
         }
         let status = self.status()?;

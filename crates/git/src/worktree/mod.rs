@@ -22,7 +22,7 @@ pub(crate) mod temporary_checkout;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Move, Token, Tree};
+use inspan_core::{BaseMove, Token, WorktreeRecord};
 use inspan_sys::faults;
 
 pub use self::private_repo::PrivateRepo;
@@ -38,7 +38,7 @@ pub struct Worktree {
     pub(crate) repo: Repo,
     pub(crate) base: String,
     pub(crate) branch: String,
-    pub(crate) tree: Tree,
+    pub(crate) tree: WorktreeRecord,
     pub(crate) token: Token,
     /// Its entry in the git directory.
     pub(crate) entry: PathBuf,
@@ -51,7 +51,13 @@ struct CheckoutSettings {
 }
 
 impl Repo {
-    pub fn worktree(self, base: &str, branch: &str, tree: &Tree, token: &Token) -> Worktree {
+    pub fn worktree(
+        self,
+        base: &str,
+        branch: &str,
+        tree: &WorktreeRecord,
+        token: &Token,
+    ) -> Worktree {
         let entry = entry_of(&self.git_dir, &tree.worktree, token);
         let base = base.into();
         let branch = branch.into();
@@ -122,7 +128,7 @@ impl Worktree {
 
     /// Creates the branch and its worktree, unless they are complete already. With `undo`, the
     /// revert of that landing is applied to the files.
-    pub fn make(&self, undo: Option<&Move>) -> Result<()> {
+    pub fn make(&self, undo: Option<&BaseMove>) -> Result<()> {
         if self.is_complete() {
             return Ok(());
         }
@@ -142,7 +148,7 @@ impl Worktree {
         let checkout = self.repo.git.configured(self.path(), parallel, "read-tree --reset -u HEAD");
         checkout.run().map_err(name_missing_filter)?;
         self.finish_by(&settings)?;
-        if let Some(Move { from, to }) = undo {
+        if let Some(BaseMove { from, to }) = undo {
             let reversal = self.repo.commit_tree(&self.repo.tree_of(from)?, [to], "Revert").id()?;
             // A conflict stays in the files, for an agent to resolve.
             self.git("cherry-pick --no-commit").arg(reversal).maybe()?;

@@ -1,6 +1,6 @@
 //! When a terminal's screen stops changing: type the next message, or ask a person to look.
 
-use inspan_core::{Request, RunEvent, TurnEnd, Verdict};
+use inspan_core::{Request, RequestAnswer, RunEvent, TurnEnd};
 use tokio::time::Instant;
 
 use super::Host;
@@ -33,12 +33,12 @@ impl Host {
     }
 
     /// A person has answered the ask about the screen. `Allow` marks the turn as finished.
-    pub(super) fn answer_screen_ask(&mut self, verdict: Verdict) {
+    pub(super) fn answer_screen_ask(&mut self, verdict: RequestAnswer) {
         self.progress();
         if let Some(terminal) = &mut self.terminal {
             terminal.schedule_check();
         }
-        if verdict == Verdict::Allow {
+        if verdict == RequestAnswer::Allow {
             self.event(RunEvent::TurnEnded { end: TurnEnd::Finished { summary: None } });
         }
     }

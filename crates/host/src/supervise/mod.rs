@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use inspan_agents::{Adapter, Effect, Utf8Decoder};
 use inspan_core::allow::Allowed;
-use inspan_core::{Exit, Request, RunEvent, TurnEnd, Usage, Verdict, text};
+use inspan_core::{Exit, Request, RequestAnswer, RunEvent, TurnEnd, Usage, text};
 use inspan_protocol::host::{FromHost, Launch, Snapshot, ToHost, VERSION};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::{RunDir, faults, files};
@@ -196,7 +196,7 @@ impl Host {
                 Effect::Delta(text) => self.log.viewers.delta(&text),
                 Effect::Context { used, window } => {
                     if self.limits.becomes_crowded(used, window) {
-                        self.log.record(RunEvent::Crowded { tokens: used });
+                        self.log.record(RunEvent::ContextFull { tokens: used });
                     }
                 }
                 Effect::Event(event) => {
@@ -213,7 +213,7 @@ impl Host {
             RunEvent::Asked { request, about: Request::Permission { wish, .. } }
                 if self.allowed.covers(wish) || wish.is_delegation() =>
             {
-                return self.answer(request, Verdict::Allow);
+                return self.answer(request, RequestAnswer::Allow);
             }
             RunEvent::Asked { request, .. } => {
                 self.asks.insert(request.clone());

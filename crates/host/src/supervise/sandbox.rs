@@ -2,7 +2,7 @@
 
 use std::io;
 
-use inspan_core::{Exit, RunEvent, Verdict};
+use inspan_core::{Exit, RequestAnswer, RunEvent};
 use inspan_protocol::host::{AGENT_DIR, Launch, PATH_DIR};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::RunDir;
@@ -39,8 +39,8 @@ impl Host {
     }
 
     /// Gives an answer to whoever asked: the sandbox, or else the agent.
-    pub(super) fn answer(&mut self, request: &str, verdict: Verdict) {
-        let is_allowed = verdict == Verdict::Allow;
+    pub(super) fn answer(&mut self, request: &str, verdict: RequestAnswer) {
+        let is_allowed = verdict == RequestAnswer::Allow;
         if self.confinement.as_mut().is_some_and(|sandbox| sandbox.answer(request, is_allowed)) {
             return self.event(RunEvent::Settled { request: request.to_owned() });
         }

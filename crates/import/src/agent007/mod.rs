@@ -5,18 +5,18 @@ mod flags;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Memory, Mode, Refusal, Stage, Tool, UNKNOWN_AGENT, text};
+use inspan_core::{ImportedEvent, Mode, UserError, ImportedStage, ImportTool, UNKNOWN_AGENT, text};
 use inspan_sys::files;
 use serde_json::Value;
 
 use crate::record::{self, Record, fault};
 use crate::{Entry, Place, ToolData, must_be_stopped};
 
-const STATES: [(&str, Stage); 4] = [
-    ("todo", Stage::Unstarted),
-    ("in-progress", Stage::Working),
-    ("review", Stage::Review),
-    ("done", Stage::Done),
+const STATES: [(&str, ImportedStage); 4] = [
+    ("todo", ImportedStage::Unstarted),
+    ("in-progress", ImportedStage::Working),
+    ("review", ImportedStage::Review),
+    ("done", ImportedStage::Done),
 ];
 
 /// The times on a card, what each stands for, and the field that says more.
@@ -33,9 +33,9 @@ const MILESTONES: [(&str, &str, &str); 10] = [
     ("doneAt", "done", "supersededBy"),
 ];
 
-pub(crate) fn read(file: &Path, data: &mut ToolData) -> Result<(), Refusal> {
+pub(crate) fn read(file: &Path, data: &mut ToolData) -> Result<(), UserError> {
     let server = data.source.join("server.json");
-    must_be_stopped(Tool::Agent007, &server, record::json_in(&server)["pid"].as_u64())?;
+    must_be_stopped(ImportTool::Agent007, &server, record::json_in(&server)["pid"].as_u64())?;
     let config = parse(file)?;
     let board_mode = board_mode(&config["jobBoard"]);
     let mut ids = BTreeSet::new();
@@ -72,10 +72,10 @@ pub(crate) fn read(file: &Path, data: &mut ToolData) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn parse(file: &Path) -> Result<Value, Refusal> {
+fn parse(file: &Path) -> Result<Value, UserError> {
     let refuse = |why: String| {
         let message = format!("cannot read {}: {why}", file.display());
-        Refusal::bad_input(message, "fix it, or give the path of an intact copy")
+        UserError::bad_input(message, "fix it, or give the path of an intact copy")
     };
     let text = record::read_file(file).map_err(|error| refuse(error.to_string()))?;
     let config: Value = serde_json::from_str(&text).map_err(|error| refuse(error.to_string()))?;
@@ -100,10 +100,10 @@ fn board_mode(board: &Value) -> Mode {
     }
 }
 
-fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<Entry, Refusal> {
+fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<Entry, UserError> {
     let id = job.id("id");
     let mut entry =
-        Entry::new(Tool::Agent007, &id, job.text("title").unwrap_or(&id), job.text("detail"));
+        Entry::new(ImportTool::Agent007, &id, job.text("title").unwrap_or(&id), job.text("detail"));
     let is_schedule = job["type"] == "scheduled";
     entry.places.extend(place(job));
     entry.agent = Some(if job["agent"] == "codex" { "codex" } else { "claude" }.to_owned());
@@ -123,20 +123,20 @@ fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<Entry, Ref
         let has_run = has("lastRunAt") || job["runCount"].as_u64() > Some(0);
         let cron = job.id("schedule");
         match stage {
-            Stage::Done if has("archivedAt") => history.stage = Stage::Cancelled,
-            Stage::Unstarted if job["once"] == true => entry.not_before = job.time("nextRunAt"),
-            _ if has_run && is_one_date(&cron) => history.stage = Stage::Cancelled,
+            ImportedStage::Done if has("archivedAt") => history.stage = ImportedStage::Cancelled,
+            ImportedStage::Unstarted if job["once"] == true => entry.not_before = job.time("nextRunAt"),
+            _ if has_run && is_one_date(&cron) => history.stage = ImportedStage::Cancelled,
             _ => entry.cron = Some(cron),
         }
         return Ok(entry);
     }
-    if stage != Stage::Unstarted {
+    if stage != ImportedStage::Unstarted {
         entry.branch = job.string("branchName");
     }
     let was_dropped = ["prClosedAt", "archivedAt", "supersededBy"].into_iter().any(has);
     history.stage = match stage {
-        Stage::Working if entry.branch.is_none() => Stage::Unstarted,
-        Stage::Done if was_dropped && !has("prMergedAt") => Stage::Cancelled,
+        ImportedStage::Working if entry.branch.is_none() => ImportedStage::Unstarted,
+        ImportedStage::Done if was_dropped && !has("prMergedAt") => ImportedStage::Cancelled,
         stage => stage,
     };
     history.summary = job.string("resultSummary");
@@ -161,13 +161,13 @@ fn is_one_date(cron: &str) -> bool {
     }
 }
 
-fn milestone(record: &Value, (time, kind, detail): (&str, &str, &str)) -> Memory {
-    Memory { kind: kind.to_owned(), ..record.event(time, "", detail) }
+fn milestone(record: &Value, (time, kind, detail): (&str, &str, &str)) -> ImportedEvent {
+    ImportedEvent { kind: kind.to_owned(), ..record.event(time, "", detail) }
 }
 
-fn milestones(job: &Value) -> Vec<Memory> {
+fn milestones(job: &Value) -> Vec<ImportedEvent> {
     let all = MILESTONES.into_iter().map(|fields| milestone(job, fields));
-    let mut events: Vec<Memory> = all.filter(|event| event.at.is_some()).collect();
+    let mut events: Vec<ImportedEvent> = all.filter(|event| event.at.is_some()).collect();
     events.sort_by_key(|event| event.at);
     events
 }
@@ -195,7 +195,7 @@ fn orphan_key(agent: &Value) -> String {
 
 fn card_of<'a>(agent: &Value, entries: &'a mut [Entry]) -> Option<&'a mut Entry> {
     let is_agents = |card: &&mut Entry| {
-        matches!(card.history.stage, Stage::Working | Stage::Review)
+        matches!(card.history.stage, ImportedStage::Working | ImportedStage::Review)
             && card.branch.is_some()
             && card.branch.as_deref() == agent.text("branchName")
             && card.places.iter().any(|place| place.repo.to_str() == agent.text("repoPath"))
@@ -224,14 +224,14 @@ fn orphan(agent: &Value) -> Entry {
     let branch = agent.string("branchName");
     let on_branch = branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
     let title = format!("Finish the work of {name}{on_branch}");
-    let mut entry = Entry::new(Tool::Agent007, agent.text("id").unwrap_or(name), &title, None);
+    let mut entry = Entry::new(ImportTool::Agent007, agent.text("id").unwrap_or(name), &title, None);
     entry.key = orphan_key(agent);
     entry.branch = branch;
     entry.labels.push("orphan".to_owned());
     entry.places.extend(place(agent));
     entry.agent = Some(UNKNOWN_AGENT.to_owned());
     adopt(&mut entry, agent);
-    entry.history.stage = Stage::Working;
+    entry.history.stage = ImportedStage::Working;
     entry.history.created_at = agent.time("createdAt").or(agent.time("savedAt"));
     entry.history.events.push(milestone(agent, ("createdAt", "orphaned", "reason")));
     entry

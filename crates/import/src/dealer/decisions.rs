@@ -1,6 +1,6 @@
 //! What agent-dealer was waiting for a person to decide.
 
-use inspan_core::{OpenDecision, Refusal, Stage, text};
+use inspan_core::{ImportedStage, OpenDecision, UserError, text};
 use serde_json::Value;
 
 use super::newest;
@@ -13,12 +13,12 @@ fn open<'a>(actions: &'a [Value], kind: &str) -> Option<&'a Value> {
 }
 
 /// An issue that needs a person has failed only if it needs them for nothing else.
-pub(super) fn stage(by_status: Stage, actions: &[Value]) -> Stage {
+pub(super) fn stage(by_status: ImportedStage, actions: &[Value]) -> ImportedStage {
     match by_status {
         stage if stage.is_final() => stage,
-        _ if open(actions, "final_review").is_some() => Stage::Review,
-        _ if open(actions, "attempts_exhausted").is_some() => Stage::Failed,
-        Stage::Failed if actions.iter().any(|action| action["status"] == "open") => Stage::Working,
+        _ if open(actions, "final_review").is_some() => ImportedStage::Review,
+        _ if open(actions, "attempts_exhausted").is_some() => ImportedStage::Failed,
+        ImportedStage::Failed if actions.iter().any(|action| action["status"] == "open") => ImportedStage::Working,
         stage => stage,
     }
 }
@@ -29,7 +29,7 @@ pub(super) fn failure(actions: &[Value]) -> Option<String> {
 
 /// The open actions that are neither a review nor a failure. Their own choices are for a workflow
 /// that inspan does not have, so they are only quoted.
-pub(super) fn others(actions: &[Value]) -> Result<Vec<OpenDecision>, Refusal> {
+pub(super) fn others(actions: &[Value]) -> Result<Vec<OpenDecision>, UserError> {
     let mut decisions = Vec::new();
     for action in actions {
         let kind = action.id("action_type");

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Artifact, Mode, Refusal, RunRecord, Stage, Usage, text};
+use inspan_core::{Artifact, ImportedStage, Mode, RunRecord, Usage, UserError, text};
 use inspan_sys::files;
 use serde_json::Value;
 
@@ -14,13 +14,13 @@ use crate::database::Database;
 use crate::record::{Groups, Record, fault};
 use crate::{Entry, Place};
 
-const STATUSES: [(&str, Stage); 6] = [
-    ("ready", Stage::Unstarted),
-    ("developing repairing", Stage::Working),
-    ("reviewing final_review", Stage::Review),
-    ("needs_human", Stage::Failed),
-    ("done", Stage::Done),
-    ("closed", Stage::Cancelled),
+const STATUSES: [(&str, ImportedStage); 6] = [
+    ("ready", ImportedStage::Unstarted),
+    ("developing repairing", ImportedStage::Working),
+    ("reviewing final_review", ImportedStage::Review),
+    ("needs_human", ImportedStage::Failed),
+    ("done", ImportedStage::Done),
+    ("closed", ImportedStage::Cancelled),
 ];
 const SESSION_STATUSES: [(&str, ()); 1] = [("queued running done failed timed_out cancelled", ())];
 
@@ -28,7 +28,7 @@ pub(super) fn read(
     database: &Database,
     context: &Context,
     artifacts: &mut Groups,
-) -> Result<Vec<Entry>, Refusal> {
+) -> Result<Vec<Entry>, UserError> {
     let issues = database.rows("issues")?;
     let by_issue = |table| database.rows(table).map(|rows| Groups::by("issue_id", rows));
     let mut sessions = by_issue("worker_sessions")?;
@@ -62,7 +62,7 @@ pub(super) fn read(
         let conclusion = newest(&artifacts, "implementation_conclusion").string("text");
         let result = newest(&artifacts, "execution_result").string("resultText");
         let failure =
-            if history.stage == Stage::Failed { decisions::failure(&actions) } else { None };
+            if history.stage == ImportedStage::Failed { decisions::failure(&actions) } else { None };
         history.summary = failure.or(conclusion).or(result);
         keep_developer(&mut entry, &sessions, context.agent(&issue["developer_agent_id"]));
         entries.push(entry);
@@ -128,7 +128,7 @@ fn attempt_of(
     row: &Value,
     artifacts: &[Value],
     spending: &mut Groups,
-) -> Result<RunRecord, Refusal> {
+) -> Result<RunRecord, UserError> {
     row.status("session", "status", &SESSION_STATUSES)?;
     let mut attempt = attempt(row, if row["role"] == "reviewer" { "review" } else { "work" });
     let profile = row.json("profile_snapshot_json");

@@ -6,7 +6,7 @@ mod runs;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Allowance, Artifact, Memory, Refusal, RunRecord, Tool, Usage, text, to_micros};
+use inspan_core::{ImportedLimits, Artifact, ImportedEvent, UserError, RunRecord, ImportTool, Usage, text, to_micros};
 use inspan_sys::files;
 use serde_json::Value;
 
@@ -20,10 +20,10 @@ struct Context<'a> {
     agents: Vec<Value>,
 }
 
-pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(), Refusal> {
+pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(), UserError> {
     let beside_file = files::resolve(file).with_file_name("server.pid");
     for (file, key) in [(beside_file, "pid"), (data.source.join("run.json"), "serverPid")] {
-        must_be_stopped(Tool::Dealer, &file, record::json_in(&file)[key].as_u64())?;
+        must_be_stopped(ImportTool::Dealer, &file, record::json_in(&file)[key].as_u64())?;
     }
     let database = Database::open(file, scratch)?;
     let context = Context { home: &data.source, agents: database.rows("agents")? };
@@ -79,7 +79,7 @@ impl Context<'_> {
 fn entry(row: &Value) -> Entry {
     let id = row.id("id");
     let mut entry =
-        Entry::new(Tool::Dealer, &id, row.text("title").unwrap_or(&id), row.text("description"));
+        Entry::new(ImportTool::Dealer, &id, row.text("title").unwrap_or(&id), row.text("description"));
     let lines = row.text("acceptance_criteria").unwrap_or_default().lines().map(criterion);
     entry.criteria = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
     entry.labels.extend(row.string("external_label"));
@@ -108,10 +108,10 @@ fn cli(runtime: &str) -> String {
 }
 
 /// A budget may be for each phase; before 0.1.2 it was only for the execution.
-fn allowance(budget: &Value) -> Allowance {
+fn allowance(budget: &Value) -> ImportedLimits {
     let budget = budget.get("execute").unwrap_or(budget);
     let micro_usd = budget["maxBudgetUsd"].as_f64().map(to_micros).filter(|most| *most > 0);
-    Allowance { micro_usd, turns: budget["maxTurns"].as_u64() }
+    ImportedLimits { micro_usd, turns: budget["maxTurns"].as_u64() }
 }
 
 /// `keys` name the tokens in, the tokens out and the dollars.
@@ -141,7 +141,7 @@ fn newest(artifacts: &[Value], kind: &str) -> Value {
     last.map(|artifact| artifact.json("content_json")).unwrap_or_default()
 }
 
-fn event(row: &Value) -> Memory {
+fn event(row: &Value) -> ImportedEvent {
     row.event("ts", "type", "payload_json")
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{Refusal, RunRecord, Stage, text};
+use inspan_core::{ImportedStage, RunRecord, UserError, text};
 use serde_json::Value;
 
 use super::{Context, attempt, choose_agent, decisions, event, local_repo, newest, usage_in};
@@ -10,19 +10,19 @@ use crate::database::Database;
 use crate::record::{Groups, Record, fault};
 use crate::{Entry, Place};
 
-const STATUSES: [(&str, Stage); 5] = [
-    ("queued plan_pending plan_approved running", Stage::Unstarted),
-    ("review", Stage::Review),
-    ("failed", Stage::Failed),
-    ("done", Stage::Done),
-    ("cancelled", Stage::Cancelled),
+const STATUSES: [(&str, ImportedStage); 5] = [
+    ("queued plan_pending plan_approved running", ImportedStage::Unstarted),
+    ("review", ImportedStage::Review),
+    ("failed", ImportedStage::Failed),
+    ("done", ImportedStage::Done),
+    ("cancelled", ImportedStage::Cancelled),
 ];
 
 pub(super) fn read(
     database: &Database,
     context: &Context,
     artifacts: &mut Groups,
-) -> Result<Vec<Entry>, Refusal> {
+) -> Result<Vec<Entry>, UserError> {
     let mut runs = database.rows("runs")?;
     runs.sort_by_key(|run| run.time("created_at"));
     let mut events = Groups::by("run_id", database.rows("events")?);
@@ -72,7 +72,7 @@ pub(super) fn read(
 }
 
 /// The first run of a run's lineage.
-fn root(run: &str, links: &BTreeMap<String, Option<String>>) -> Result<String, Refusal> {
+fn root(run: &str, links: &BTreeMap<String, Option<String>>) -> Result<String, UserError> {
     let broken =
         |why: String| fault(format!("run {} has a broken lineage: {why}", text::subject(run)));
     let mut current = run;

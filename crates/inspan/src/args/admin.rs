@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use inspan_core::{Landing, Tool};
+use inspan_core::{ImportTool, LandMethod};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct InitArgs {
@@ -14,8 +14,8 @@ pub(crate) struct InitArgs {
     #[arg(long, value_name = "CMD")]
     pub(crate) check: Option<String>,
     /// How work lands, instead of what is proposed
-    #[arg(long, value_name = "HOW", value_parser = super::one_of::<Landing>(Landing::WORDS))]
-    pub(crate) land: Option<Landing>,
+    #[arg(long, value_name = "HOW", value_parser = super::one_of::<Landing>(LandMethod::WORDS))]
+    pub(crate) land: Option<LandMethod>,
     /// Do not try the setup and the check on the base
     #[arg(long)]
     pub(crate) no_trial: bool,
@@ -45,8 +45,8 @@ pub(crate) struct TrustArgs {
        inspan import [OPTIONS] --undo [TOOL]")]
 pub(crate) struct ImportArgs {
     /// The tool to import from; optional with --undo. Stop the tool first
-    #[arg(required_unless_present = "undo", value_parser = super::one_of::<Tool>(Tool::WORDS))]
-    pub(crate) tool: Option<Tool>,
+    #[arg(required_unless_present = "undo", value_parser = super::one_of::<Tool>(ImportTool::WORDS))]
+    pub(crate) tool: Option<ImportTool>,
     /// The tool's directory, database or config file [default: its usual location]
     pub(crate) path: Option<PathBuf>,
     /// Check the data and print what would be imported, but change nothing

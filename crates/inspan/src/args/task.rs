@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use inspan_config::{parse_dollars, parse_duration};
-use inspan_core::{Landing, MergeMethod, Mode, TaskId};
+use inspan_core::{LandMethod, MergeMethod, Mode, TaskId};
 use jiff::Timestamp;
 
 use super::one_of;
@@ -57,8 +57,8 @@ pub(crate) struct TaskOptions {
     #[arg(long, conflicts_with = "auto_land")]
     pub(crate) no_auto_land: bool,
     /// How the work lands on its base [default: squash]
-    #[arg(long, value_name = "HOW", value_parser = one_of::<Landing>(Landing::WORDS))]
-    pub(crate) land: Option<Landing>,
+    #[arg(long, value_name = "HOW", value_parser = one_of::<Landing>(LandMethod::WORDS))]
+    pub(crate) land: Option<LandMethod>,
     /// Open the pull request as a draft
     #[arg(long)]
     pub(crate) draft: bool,

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use hyper::Method;
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_protocol::api::{DaemonStatus, Shutdown};
 use inspan_remote::relay::Target;
 use inspan_sys::process::{self, Liveness};
@@ -19,7 +19,7 @@ const MAX_LOG_BYTES: u64 = 8 << 20;
 impl Client {
     /// Returns once a daemon is ready, whether this one or one that won the race, or once this one
     /// has died. The next request finds out which.
-    pub(super) async fn start(&self) -> Result<(), Refusal> {
+    pub(super) async fn start(&self) -> Result<(), UserError> {
         if let Some(ssh) = &self.ssh {
             let dialled = ssh.dial(&Target::Daemon { may_start: true }, self.is_board).await?;
             dialled.transpose()?;
@@ -42,8 +42,8 @@ impl Client {
 
         let line =
             BufReader::new(stdout).lines().next_line().await.ok().flatten().unwrap_or_default();
-        match serde_json::from_str::<Refusal>(&line) {
-            Ok(Refusal { kind, message, remedy }) => Err(Refusal::new(
+        match serde_json::from_str::<UserError>(&line) {
+            Ok(UserError { kind, message, remedy }) => Err(UserError::new(
                 kind,
                 format!("the daemon could not start: {message}"),
                 format!("{remedy} (its log is {})", log.display()),
@@ -54,14 +54,14 @@ impl Client {
 
     /// Replaces a daemon that is older than this program. A remote one can only be replaced by the
     /// inspan on its machine.
-    pub(super) async fn replace_daemon(&self, attempts: u32) -> Result<(), Refusal> {
+    pub(super) async fn replace_daemon(&self, attempts: u32) -> Result<(), UserError> {
         match &self.ssh {
             None => {
                 self.stop(false).await?;
                 Ok(())
             }
             Some(_) if attempts < 2 => self.start().await,
-            Some(ssh) => Err(Refusal::failure(
+            Some(ssh) => Err(UserError::failure(
                 format!("the inspan on {} is older than this one", ssh.destination),
                 format!("install inspan {} there", inspan_sys::version()),
             )),
@@ -69,7 +69,7 @@ impl Client {
     }
 
     /// `None` if no daemon is running. It does not start one.
-    pub(crate) async fn status(&self) -> Result<Option<DaemonStatus>, Refusal> {
+    pub(crate) async fn status(&self) -> Result<Option<DaemonStatus>, UserError> {
         match self.send_once(&Call::get("/v1/daemon")).await? {
             Some(response) => read_json(response).await,
             None => Ok(None),
@@ -77,7 +77,7 @@ impl Client {
     }
 
     /// Waits for the daemon to exit, and returns its pid if there was one.
-    pub(crate) async fn stop(&self, all: bool) -> Result<Option<u32>, Refusal> {
+    pub(crate) async fn stop(&self, all: bool) -> Result<Option<u32>, UserError> {
         let Some(DaemonStatus { pid, .. }) = self.status().await? else { return Ok(None) };
         let daemon = process::identify(pid).ok().flatten();
         if let Some(response) =

@@ -18,7 +18,7 @@ use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use inspan_core::sandbox::DAEMON_VARIABLE;
-use inspan_core::{Environment, Refusal, TRACE_VARIABLE, TaskId};
+use inspan_core::{Environment, TRACE_VARIABLE, TaskId, UserError};
 use inspan_protocol::api::{self, Acted, Action, Diff, ErrorBody, TasksQuery};
 use inspan_protocol::trace;
 use inspan_protocol::view::TaskView;
@@ -115,7 +115,7 @@ impl Client {
         }
     }
 
-    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Refusal> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, UserError> {
         self.fetch(&Call::get(path)).await
     }
 
@@ -124,7 +124,7 @@ impl Client {
         method: Method,
         path: &str,
         body: impl Serialize,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, UserError> {
         self.fetch(&Call::new(method, path, body)?).await
     }
 
@@ -132,19 +132,19 @@ impl Client {
         &self,
         path: &str,
         body: impl Serialize,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, UserError> {
         self.send(Method::POST, path, body).await
     }
 
-    pub(crate) async fn act(&self, action: Action) -> Result<Acted, Refusal> {
+    pub(crate) async fn act(&self, action: Action) -> Result<Acted, UserError> {
         self.send(Method::POST, "/v1/actions", action).await
     }
 
-    pub(crate) async fn task(&self, id: TaskId) -> Result<TaskView, Refusal> {
+    pub(crate) async fn task(&self, id: TaskId) -> Result<TaskView, UserError> {
         self.get(&format!("/v1/tasks/{id}")).await
     }
 
-    pub(crate) async fn diff(&self, id: TaskId) -> Result<Diff, Refusal> {
+    pub(crate) async fn diff(&self, id: TaskId) -> Result<Diff, UserError> {
         self.get(&format!("/v1/tasks/{id}/diff")).await
     }
 
@@ -153,7 +153,7 @@ impl Client {
         &self,
         id: TaskId,
         is_wanted: impl Fn(&TaskView) -> bool,
-    ) -> Result<TaskView, Refusal> {
+    ) -> Result<TaskView, UserError> {
         let mut views = self.stream();
         loop {
             let view = views.next(|| url("/v1/watch", TasksQuery::new(&[id]))).await?;
@@ -167,7 +167,7 @@ impl Client {
         Stream::new(self)
     }
 
-    async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Refusal> {
+    async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, UserError> {
         for _ in 0..ATTEMPTS {
             if let Some(answer) = read_json(self.send_to_current_daemon(call).await?).await? {
                 return Ok(answer);
@@ -177,7 +177,7 @@ impl Client {
     }
 
     /// Starts the daemon if there is none, and replaces one that is older than this program.
-    async fn send_to_current_daemon(&self, call: &Call) -> Result<Response<Incoming>, Refusal> {
+    async fn send_to_current_daemon(&self, call: &Call) -> Result<Response<Incoming>, UserError> {
         let waiting_since = Instant::now();
         let mut attempts = 0;
         while attempts < ATTEMPTS {
@@ -194,7 +194,7 @@ impl Client {
                     if waiting_since.elapsed() > IN_RUN_TIMEOUT {
                         let message =
                             "the daemon is not running, and a caller inside a run cannot start it";
-                        return Err(Refusal::failure(
+                        return Err(UserError::failure(
                             message,
                             "try again once the user has started it",
                         ));
@@ -210,7 +210,7 @@ impl Client {
     }
 
     /// `None` if there is no daemon, or it went away.
-    async fn send_once(&self, call: &Call) -> Result<Option<Response<Incoming>>, Refusal> {
+    async fn send_once(&self, call: &Call) -> Result<Option<Response<Incoming>>, UserError> {
         let mut request = Request::builder()
             .method(&call.method)
             .uri(&call.path)
@@ -220,7 +220,7 @@ impl Client {
             .header(api::VERSION, inspan_sys::version())
             .body(Full::new(call.body.clone()))
             .map_err(|error| {
-                Refusal::bad_input(format!("cannot make the request: {error}"), "shorten it")
+                UserError::bad_input(format!("cannot make the request: {error}"), "shorten it")
             })?;
         if let Some(parent) = self.trace_parent() {
             request.headers_mut().insert(trace::TRACE_PARENT, parent);
@@ -246,7 +246,7 @@ impl Client {
     }
 
     /// `None` if there is no daemon.
-    async fn connect(&self) -> Result<Option<UnixStream>, Refusal> {
+    async fn connect(&self) -> Result<Option<UnixStream>, UserError> {
         if let Some(ssh) = &self.ssh {
             let dialled = ssh.dial(&Target::Daemon { may_start: false }, self.is_board).await?;
             return Ok(dialled.and_then(Result::ok));
@@ -263,7 +263,7 @@ impl Client {
         match connected {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
                 let remedy = "run this as the home's owner, and outside any sandbox";
-                Err(Refusal::failure("the daemon's socket may not be used from here", remedy))
+                Err(UserError::failure("the daemon's socket may not be used from here", remedy))
             }
             connected => Ok(connected.ok()),
         }
@@ -281,12 +281,12 @@ impl Client {
         }
     }
 
-    fn keeps_dying(&self) -> Refusal {
+    fn keeps_dying(&self) -> UserError {
         let log = match &self.ssh {
             Some(ssh) => format!("with `inspan --host {} daemon log`", ssh.destination),
             None => self.home.daemon_log().display().to_string(),
         };
-        Refusal::failure("the daemon keeps going away", format!("see its log, {log}"))
+        UserError::failure("the daemon keeps going away", format!("see its log, {log}"))
     }
 }
 
@@ -300,9 +300,9 @@ impl Call {
         }
     }
 
-    fn new(method: Method, path: &str, body: impl Serialize) -> Result<Self, Refusal> {
+    fn new(method: Method, path: &str, body: impl Serialize) -> Result<Self, UserError> {
         let body = serde_json::to_vec(&body)
-            .map_err(|error| Refusal::bad_input(error.to_string(), "rename it"))?;
+            .map_err(|error| UserError::bad_input(error.to_string(), "rename it"))?;
         Ok(Self { method, body: body.into(), ..Self::get(path) })
     }
 }
@@ -310,7 +310,7 @@ impl Call {
 /// `None` if the daemon went away before the end of its answer.
 async fn read_json<T: DeserializeOwned>(
     response: Response<Incoming>,
-) -> Result<Option<T>, Refusal> {
+) -> Result<Option<T>, UserError> {
     let is_success = response.status().is_success();
     let Ok(body) = response.into_body().collect().await else { return Ok(None) };
     if is_success {
@@ -320,9 +320,9 @@ async fn read_json<T: DeserializeOwned>(
     }
 }
 
-fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Refusal> {
+fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, UserError> {
     serde_json::from_slice(json).map_err(|error| {
-        Refusal::failure(
+        UserError::failure(
             format!("cannot read the daemon's answer: {error}"),
             "run `inspan daemon restart`",
         )

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use hyper::Method;
-use inspan_core::{Environment, Refusal, limits};
+use inspan_core::{Environment, UserError, limits};
 use inspan_protocol::api::TaskRequest;
 use inspan_protocol::board::{Upload, UploadQuery};
 use inspan_sys::At;
@@ -22,7 +22,7 @@ impl Client {
     pub(crate) async fn resolve_paths(
         &self,
         mut request: TaskRequest,
-    ) -> Result<TaskRequest, Refusal> {
+    ) -> Result<TaskRequest, UserError> {
         for path in &mut request.repos {
             *path = match &self.ssh {
                 Some(_) if path.starts_with("~") => continue,
@@ -36,12 +36,12 @@ impl Client {
         Ok(request)
     }
 
-    async fn upload(&self, path: &Path) -> Result<PathBuf, Refusal> {
+    async fn upload(&self, path: &Path) -> Result<PathBuf, UserError> {
         let mut contents = Vec::new();
         let read = std::fs::File::open(path)
             .and_then(|file| file.take(limits::ATTACHMENT_BYTES + 1).read_to_end(&mut contents));
         read.map_err(|error| {
-            Refusal::bad_input(
+            UserError::bad_input(
                 format!("cannot attach {}: {error}", path.display()),
                 "check the path",
             )
@@ -54,9 +54,9 @@ impl Client {
 }
 
 /// The daemon does not share this process's directory.
-pub(crate) fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf, UserError> {
     let found = std::path::absolute(path).at("find", path);
     found.map_err(|error| {
-        Refusal::bad_input(error.to_string(), "check the path, and the current directory")
+        UserError::bad_input(error.to_string(), "check the path, and the current directory")
     })
 }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use inspan_core::{Refusal, text};
+use inspan_core::{UserError, text};
 use inspan_remote::relay::{Link, Target};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
@@ -58,7 +58,7 @@ impl Ssh {
         &self,
         target: &Target,
         is_quiet: bool,
-    ) -> Result<Option<Result<UnixStream, Refusal>>, Refusal> {
+    ) -> Result<Option<Result<UnixStream, UserError>>, UserError> {
         let mut shared = self.link.lock().await;
         let link = match shared.clone().filter(|link| !link.is_broken()) {
             Some(link) => link,
@@ -68,7 +68,7 @@ impl Ssh {
         Ok(link.dial(target).await.inspect_err(|_| link.close()).ok())
     }
 
-    async fn connect(&self, is_quiet: bool) -> Result<Link, Refusal> {
+    async fn connect(&self, is_quiet: bool) -> Result<Link, UserError> {
         let mut ssh = tokio::process::Command::from(self.inspan(["relay"], false));
         ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
         ssh.stderr(if is_quiet { Stdio::null() } else { Stdio::inherit() });
@@ -85,15 +85,15 @@ impl Ssh {
         }
         let name = text::subject(&self.destination);
         Err(match ssh.wait().await.ok().and_then(|status| status.code()) {
-            Some(NOT_FOUND) => Refusal::failure(
+            Some(NOT_FOUND) => UserError::failure(
                 format!("{name} has no inspan"),
                 "install it there, on the PATH that `ssh` gets or in ~/.cargo/bin",
             ),
-            Some(code) if code == crate::Exit::BadInput as i32 => Refusal::failure(
+            Some(code) if code == crate::Exit::BadInput as i32 => UserError::failure(
                 format!("the inspan on {name} is too old for --host"),
                 "upgrade it",
             ),
-            _ => Refusal::failure(
+            _ => UserError::failure(
                 format!("ssh could not reach {name}"),
                 format!("see that `ssh {name} true` works"),
             ),
@@ -101,6 +101,6 @@ impl Ssh {
     }
 }
 
-pub(crate) fn cannot_run(error: &std::io::Error) -> Refusal {
-    Refusal::failure(format!("cannot run ssh: {error}"), "install an ssh client")
+pub(crate) fn cannot_run(error: &std::io::Error) -> UserError {
+    UserError::failure(format!("cannot run ssh: {error}"), "install an ssh client")
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use hyper::body::Incoming;
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_protocol::api::ErrorBody;
 use serde::de::DeserializeOwned;
 use sse_stream::SseStream;
@@ -28,7 +28,7 @@ impl<'a> Stream<'a> {
     pub(crate) async fn next<T: DeserializeOwned>(
         &mut self,
         url: impl Fn() -> String,
-    ) -> Result<Option<T>, Refusal> {
+    ) -> Result<Option<T>, UserError> {
         loop {
             let Some(events) = &mut self.events else {
                 self.connect(&url()).await?;
@@ -55,7 +55,7 @@ impl<'a> Stream<'a> {
         }
     }
 
-    async fn connect(&mut self, url: &str) -> Result<(), Refusal> {
+    async fn connect(&mut self, url: &str) -> Result<(), UserError> {
         while self.is_halted {
             tokio::time::sleep(Duration::from_secs(1)).await;
             self.is_halted = self.client.status().await?.is_none();

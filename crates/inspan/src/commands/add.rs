@@ -1,7 +1,7 @@
 //! `add`, `lead`, `edit` and `revert`.
 
 use hyper::Method;
-use inspan_core::{Budget, CheckFlag, Flags, Refusal, TaskId};
+use inspan_core::{Budget, CheckFlag, Flags, TaskId, UserError};
 use inspan_protocol::api::{Acted, LeadRequest, TaskRequest};
 use inspan_protocol::view::TaskView;
 
@@ -28,15 +28,19 @@ pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &C
     Ok(Exit::Success)
 }
 
-pub(super) async fn submit(route: &str, args: TaskArgs, cx: &Context) -> Result<TaskView, Refusal> {
+pub(super) async fn submit(
+    route: &str,
+    args: TaskArgs,
+    cx: &Context,
+) -> Result<TaskView, UserError> {
     let no_check = args.setting.options.no_check;
     print_summary(cx.client.post(route, new_task(args, cx).await?).await?, no_check, cx)
 }
 
-pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, Refusal> {
+pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskRequest, UserError> {
     if args.setting.repos.is_empty() {
         if let Some(ssh) = &cx.client.ssh {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("the current directory is not on {}", ssh.destination),
                 "name a repository there with --repo; a relative path starts from your home",
             ));
@@ -68,10 +72,10 @@ pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Ou
 }
 
 /// Prints any warnings and the task's base, check and landing, and returns the task.
-fn print_summary(mut acted: Acted, no_check: bool, cx: &Context) -> Result<TaskView, Refusal> {
+fn print_summary(mut acted: Acted, no_check: bool, cx: &Context) -> Result<TaskView, UserError> {
     acted.warnings.iter().for_each(out::warn);
     let Some(task) = acted.tasks.pop() else {
-        return Err(Refusal::failure("the daemon returned no task", "see `inspan list`"));
+        return Err(UserError::failure("the daemon returned no task", "see `inspan list`"));
     };
     if !cx.out.json {
         out::note(&render::task_details::summary(&task, no_check));
@@ -79,7 +83,7 @@ fn print_summary(mut acted: Acted, no_check: bool, cx: &Context) -> Result<TaskV
     Ok(task)
 }
 
-pub(super) fn request(args: TaskArgs) -> Result<TaskRequest, Refusal> {
+pub(super) fn request(args: TaskArgs) -> Result<TaskRequest, UserError> {
     let TaskArgs { prompt, file, issue, setting: TaskSetting { repos, bases, options } } = args;
     Ok(TaskRequest {
         prompt: text_of("prompt", prompt, file)?,

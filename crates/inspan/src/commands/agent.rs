@@ -1,6 +1,6 @@
 //! The actions that an agent takes inside its run, through a command or an MCP tool.
 
-use inspan_core::{Enquiry, Refusal};
+use inspan_core::{AgentQuestion, UserError};
 use inspan_protocol::api::Action;
 
 use super::input::not_a_flag;
@@ -13,7 +13,7 @@ pub(super) async fn command(command: AgentCommand, cx: &Context) -> Outcome {
     let action = match command {
         AgentCommand::Ask { question, choices, recommend, detail } => {
             let question = not_a_flag(question)?;
-            Action::Ask(Enquiry { question, choices, recommendation: recommend, detail })
+            Action::Ask(AgentQuestion { question, choices, recommendation: recommend, detail })
         }
         AgentCommand::Refresh { notes } => Action::Refresh { notes: text(notes)? },
         AgentCommand::Finish { summary } => Action::Finish { summary: text(summary)? },
@@ -28,7 +28,7 @@ pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
 }
 
 /// Sends the action, and returns a message that tells the agent what happens next.
-pub(crate) async fn perform(action: Action, client: &Client) -> Result<String, Refusal> {
+pub(crate) async fn perform(action: Action, client: &Client) -> Result<String, UserError> {
     let next = match &action {
         Action::Ask(_) => {
             "Your question is in the user's inbox, and the answer will come as a message. Do what \

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use inspan_core::{Refusal, TaskId, text};
+use inspan_core::{TaskId, UserError, text};
 use inspan_protocol::api::{Action, Cleaning, TasksQuery};
 use inspan_protocol::view::TaskView;
 use itertools::Itertools;
@@ -38,12 +38,12 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
 }
 
 /// Waits until a task's cleaning or restoring has ended, or the task has been reopened.
-async fn wait_until_settled(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
+async fn wait_until_settled(id: TaskId, cx: &Context) -> Result<TaskView, UserError> {
     let is_settled = |task: &TaskView| task.settled || !task.row.state.is_final();
     let task =
         cx.client.wait_for_task(id, |task| is_settled(task) || task.store_error.is_some()).await?;
     match &task.store_error {
-        Some(error) if !is_settled(&task) => Err(Refusal::failure(
+        Some(error) if !is_settled(&task) => Err(UserError::failure(
             &error.message,
             format!("{}; task {id} then goes on by itself", error.remedy),
         )),
@@ -99,7 +99,7 @@ pub(super) async fn restore(id: TaskId, cx: &Context) -> Outcome {
     let task = wait_until_settled(id, cx).await?;
     match (&task.workspace, &task.workspace_error) {
         (None, Some(why)) => {
-            return Err(Refusal::failure(
+            return Err(UserError::failure(
                 why,
                 format!("fix that, and run `inspan restore {id}` again"),
             ));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use inspan_core::{Refusal, State, TaskId, text};
+use inspan_core::{State, TaskId, UserError, text};
 use inspan_protocol::api::{Action, Comment};
 use inspan_protocol::view::TaskView;
 use serde_json::json;
@@ -45,14 +45,14 @@ pub(super) fn rejection(
     note: String,
     at: Option<String>,
     commit: Option<String>,
-) -> Result<Action, Refusal> {
+) -> Result<Action, UserError> {
     let Some(at) = at else {
         return Ok(Action::Reject { task, note, comments: Vec::new(), commit });
     };
     let location =
         at.rsplit_once(':').and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)));
     let (file, line) = location.ok_or_else(|| {
-        Refusal::bad_input(
+        UserError::bad_input(
             format!("`{}` is not a line of a file", text::subject(&at)),
             "give --at FILE:LINE, as in src/main.rs:12",
         )

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use inspan_core::{Environment, Refusal, text};
+use inspan_core::{Environment, UserError, text};
 use inspan_daemon::Ending;
 use inspan_protocol::api::DaemonStatus;
 use inspan_protocol::host::line;
@@ -20,7 +20,7 @@ use crate::{Context, Exit, Outcome};
 /// else the error.
 pub(crate) fn run(home: Home, environment: Environment, detached: bool) -> Outcome {
     if home.is_inside_run(&environment) {
-        return Err(Refusal::failure(
+        return Err(UserError::failure(
             "a caller inside a run cannot start the daemon",
             "start it from a shell of your own",
         ));
@@ -38,7 +38,7 @@ pub(crate) fn run(home: Home, environment: Environment, detached: bool) -> Outco
         .inspect_err(|refusal| notify_parent(&line(refusal)))?
     {
         Ending::AlreadyRunning if !detached => {
-            Err(Refusal::conflict("a daemon is running already", "`inspan daemon stop` stops it"))
+            Err(UserError::conflict("a daemon is running already", "`inspan daemon stop` stops it"))
         }
         Ending::AlreadyRunning | Ending::Stopped => Ok(Exit::Success),
     }
@@ -56,7 +56,7 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
         DaemonControl::Status => {
             let Some(status) = client.status().await? else {
                 let remedy = "any other command starts it, as does `inspan daemon start`";
-                return Err(Refusal::failure("the daemon is not running", remedy));
+                return Err(UserError::failure("the daemon is not running", remedy));
             };
             cx.out.data(&status, describe);
         }
@@ -70,14 +70,14 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
     Ok(Exit::Success)
 }
 
-async fn start(cx: &Context) -> Result<(), Refusal> {
+async fn start(cx: &Context) -> Result<(), UserError> {
     // Unlike a request for the status, this replaces a daemon of an older version.
     cx.client.get::<serde::de::IgnoredAny>("/v1/inbox").await?;
     cx.out.data(&cx.client.get("/v1/daemon").await?, describe);
     Ok(())
 }
 
-async fn stop(all: bool, cx: &Context) -> Result<(), Refusal> {
+async fn stop(all: bool, cx: &Context) -> Result<(), UserError> {
     let client = &cx.client;
     // Only a daemon may stop a run, because it must record the reason first. So start one.
     if all && client.status().await?.is_none() && db::any_run_lives(&client.home)? {
@@ -89,7 +89,7 @@ async fn stop(all: bool, cx: &Context) -> Result<(), Refusal> {
         && !client.home.is_inside_run(&client.environment)
         && !Sweep::of_home(&client.home).end(Duration::from_secs(3))
     {
-        return Err(Refusal::failure("a run's process would not die", "see `inspan daemon log`"));
+        return Err(UserError::failure("a run's process would not die", "see `inspan daemon log`"));
     }
     let message = match (pid, all) {
         (None, _) => "The daemon was not running.",
@@ -100,7 +100,7 @@ async fn stop(all: bool, cx: &Context) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn log(lines: usize, cx: &Context) -> Result<(), Refusal> {
+fn log(lines: usize, cx: &Context) -> Result<(), UserError> {
     let path = cx.client.home.daemon_log();
     let log = if path.exists() { std::fs::read(&path).at("read", &path)? } else { Vec::new() };
     let log = String::from_utf8_lossy(&log);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use inspan_core::{Refusal, TaskId, text};
+use inspan_core::{TaskId, UserError, text};
 use inspan_store::{Restored, StoreError};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{Home, Lock, files};
@@ -28,7 +28,7 @@ pub(super) fn db(command: DbCommand, cx: &Context) -> Outcome {
             let file = absolute(&file)?;
             inspan_store::back_up(&database, &file).map_err(|error| match error {
                 StoreError::Exists(_) => {
-                    Refusal { kind: inspan_core::RefusalKind::BadInput, ..error.into() }
+                    UserError { kind: inspan_core::UserErrorKind::BadInput, ..error.into() }
                 }
                 error => error.into(),
             })?;
@@ -45,15 +45,15 @@ pub(super) fn db(command: DbCommand, cx: &Context) -> Outcome {
     Ok(Exit::Success)
 }
 
-pub(super) fn check(database: &Path) -> Result<String, Refusal> {
+pub(super) fn check(database: &Path) -> Result<String, UserError> {
     let tasks = inspan_store::check(database)?;
     Ok(format!("{} is sound, with {}", database.display(), text::count(tasks, "task")))
 }
 
-fn restore(client: &Client, backup: &Path) -> Result<Restored, Refusal> {
+fn restore(client: &Client, backup: &Path) -> Result<Restored, UserError> {
     let home = &client.home;
     let in_use = |who: &str| {
-        Refusal::conflict(format!("{who} is running"), "run `inspan daemon stop --all` first")
+        UserError::conflict(format!("{who} is running"), "run `inspan daemon stop --all` first")
     };
     if home.is_inside_run(&client.environment) {
         return Err(in_use("the run that called this"));
@@ -64,12 +64,12 @@ fn restore(client: &Client, backup: &Path) -> Result<Restored, Refusal> {
         return Err(in_use("an agent or check"));
     }
     if files::resolve(backup) == home.database() {
-        return Err(Refusal::bad_input("that is the database itself", "name a backup"));
+        return Err(UserError::bad_input("that is the database itself", "name a backup"));
     }
     inspan_store::restore(&home.database(), backup, home.ids_in_use(), &lock).map_err(|error| {
         match error {
             StoreError::Io(_) | StoreError::Newer { .. } => error.into(),
-            error => Refusal::bad_input(
+            error => UserError::bad_input(
                 error.to_string(),
                 "name a file made by `inspan db backup`; nothing was changed",
             ),
@@ -93,7 +93,7 @@ fn describe(restored: &Restored, database: &Path) -> String {
     lines.join("\n")
 }
 
-pub(super) fn any_run_lives(home: &Home) -> Result<bool, Refusal> {
+pub(super) fn any_run_lives(home: &Home) -> Result<bool, UserError> {
     for run in home.runs() {
         if Lock::is_held(&run.lock())? {
             return Ok(true);

@@ -5,8 +5,8 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use inspan_config::{ConfigError, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
-use inspan_core::prompt::Facts;
-use inspan_core::{Flow, Refusal, TaskId, text};
+use inspan_core::prompt::PromptContext;
+use inspan_core::{Flow, TaskId, UserError, text};
 use inspan_protocol::api::{PromptQuery, StepPrompt};
 use inspan_protocol::view::StepView;
 use inspan_sys::files;
@@ -137,11 +137,11 @@ fn show(library: &Library, args: FlowShowArgs, cx: &Context) -> Outcome {
     Ok(Exit::Success)
 }
 
-fn prompt_of(flow: &Flow, name: &str, task: Option<String>) -> Result<String, Refusal> {
+fn prompt_of(flow: &Flow, name: &str, task: Option<String>) -> Result<String, UserError> {
     let agent_steps = flow.steps.iter().enumerate().filter(|(_, step)| step.assignment().is_some());
     let mut named = agent_steps.clone().filter(|(_, step)| step.name == name);
     let prompt = named.find_map(|(index, _)| {
-        let mut facts = Facts::stand_ins(flow, index);
+        let mut facts = PromptContext::stand_ins(flow, index);
         if let Some(task) = &task {
             facts.title = text::title_of(task);
             facts.task.clone_from(task);
@@ -152,9 +152,9 @@ fn prompt_of(flow: &Flow, name: &str, task: Option<String>) -> Result<String, Re
         let names: Vec<&str> = agent_steps.map(|(_, step)| step.name.as_str()).collect();
         let message =
             format!("the flow `{}` has no step `{}` with a prompt", flow.name, text::subject(name));
-        Refusal::bad_input(message, format!("choose one of: {}", names.join(", ")))
+        UserError::bad_input(message, format!("choose one of: {}", names.join(", ")))
     })?;
-    prompt.map_err(|error| Refusal::bad_input(error.to_string(), "run `inspan flow check`"))
+    prompt.map_err(|error| UserError::bad_input(error.to_string(), "run `inspan flow check`"))
 }
 
 async fn show_of_task(id: TaskId, step: Option<String>, cx: &Context) -> Outcome {

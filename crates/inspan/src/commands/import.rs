@@ -1,6 +1,6 @@
 //! `import` and `artifacts`.
 
-use inspan_core::{Artifact, ImportCounts, Refusal, RefusalKind, TaskId, text};
+use inspan_core::{Artifact, ImportCounts, TaskId, UserError, UserErrorKind, text};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 
 use crate::args::ImportArgs;
@@ -67,7 +67,11 @@ pub(super) async fn artifacts(id: TaskId, number: Option<usize>, cx: &Context) -
     };
     let artifact = number.checked_sub(1).and_then(|index| all.get(index)).ok_or_else(|| {
         let message = format!("task {id} has no artifact {number}");
-        Refusal::new(RefusalKind::NotFound, message, format!("`inspan artifacts {id}` lists them"))
+        UserError::new(
+            UserErrorKind::NotFound,
+            message,
+            format!("`inspan artifacts {id}` lists them"),
+        )
     })?;
     cx.out.data(artifact, |artifact| paint(PLAIN, readable(&artifact.content)));
     Ok(Exit::Success)

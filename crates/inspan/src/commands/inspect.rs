@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{Refusal, TaskId};
+use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::ListQuery;
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 use inspan_sys::files;
@@ -72,7 +72,7 @@ pub(super) async fn path(id: TaskId, cx: &Context) -> Outcome {
 }
 
 /// The directory that a task's agent works in.
-pub(super) fn directory(task: &TaskView) -> Result<PathBuf, Refusal> {
+pub(super) fn directory(task: &TaskView) -> Result<PathBuf, UserError> {
     let id = task.row.id;
     let path = match task.row.repos.as_slice() {
         [only] => only.worktree.as_ref(),
@@ -83,10 +83,10 @@ pub(super) fn directory(task: &TaskView) -> Result<PathBuf, Refusal> {
     }
     Err(if task.row.repos.iter().any(|repo| repo.saved_ref.is_some()) {
         let message = format!("the workspace of task {id} has been cleaned");
-        Refusal::failure(message, format!("`inspan restore {id}` brings it back"))
+        UserError::failure(message, format!("`inspan restore {id}` brings it back"))
     } else {
         let message = format!("task {id} has no workspace yet");
-        Refusal::failure(message, format!("`inspan show {id}` says what it waits for"))
+        UserError::failure(message, format!("`inspan show {id}` says what it waits for"))
     })
 }
 

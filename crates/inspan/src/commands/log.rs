@@ -1,6 +1,6 @@
 //! `log` and `events`.
 
-use inspan_core::{Event, Happening, Refusal, TaskId};
+use inspan_core::{Event, Happening, TaskId, UserError};
 use inspan_protocol::api::{EventsQuery, LogItem, LogQuery};
 use inspan_protocol::view::TaskView;
 
@@ -33,13 +33,13 @@ impl<'a> Follower<'a> {
         }
     }
 
-    pub(super) async fn next(&mut self) -> Result<Option<LogItem>, Refusal> {
+    pub(super) async fn next(&mut self) -> Result<Option<LogItem>, UserError> {
         let item =
             self.stream.next(|| url(&format!("/v1/tasks/{}/log", self.id), &self.query)).await?;
         if let Some(item) = &item {
             self.query.pass(item);
         }
-        if let Some(LogItem::Task(Event { what: Happening::AskOpened { ask, .. }, .. })) = item {
+        if let Some(LogItem::Task(Event { kind: Happening::AskOpened { ask, .. }, .. })) = item {
             self.last_ask = Some(ask);
         }
         Ok(item)
@@ -85,7 +85,7 @@ pub(super) async fn events(
             format!(
                 "{}  {task} {}",
                 paint(DIM, event.at.strftime("%F %TZ")),
-                describe_event(&event.what, "")
+                describe_event(&event.kind, "")
             )
         });
     }

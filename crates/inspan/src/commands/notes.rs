@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use inspan_core::{NoteEdit, Notebook, Refusal};
+use inspan_core::{NoteEdit, Notebook, UserError};
 use inspan_protocol::api::{Action, Notes, RepoQuery};
 use inspan_protocol::view::TaskView;
 use inspan_sys::At;
@@ -52,14 +52,14 @@ pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
 }
 
 /// An accidentally empty file or pipe must not wipe the notes.
-fn not_empty(text: String) -> Result<String, Refusal> {
+fn not_empty(text: String) -> Result<String, UserError> {
     if text.trim().is_empty() {
-        return Err(Refusal::bad_input("the file is empty", "to clear the notes, give --set ''"));
+        return Err(UserError::bad_input("the file is empty", "to clear the notes, give --set ''"));
     }
     Ok(text)
 }
 
-pub(crate) async fn fetch(notebook: &Notebook, client: &Client) -> Result<String, Refusal> {
+pub(crate) async fn fetch(notebook: &Notebook, client: &Client) -> Result<String, UserError> {
     Ok(match notebook {
         Notebook::Task(id) => client.task(*id).await?.notes,
         Notebook::Repo(path) => {
@@ -69,7 +69,7 @@ pub(crate) async fn fetch(notebook: &Notebook, client: &Client) -> Result<String
     })
 }
 
-fn edit(notes: &str) -> Result<tempfile::TempPath, Refusal> {
+fn edit(notes: &str) -> Result<tempfile::TempPath, UserError> {
     let file = tempfile::Builder::new().prefix("inspan-notes-").suffix(".md").tempfile();
     let path = file.at("make a file in", std::env::temp_dir())?.into_temp_path();
     fs::write(&path, format!("{notes}\n")).at("write", &path)?;
@@ -81,7 +81,7 @@ fn edit(notes: &str) -> Result<tempfile::TempPath, Refusal> {
         .status()
         .at("run an editor on", &path)?;
     if !status.success() {
-        return Err(Refusal::failure(
+        return Err(UserError::failure(
             format!("the editor failed ({status}), so nothing was changed"),
             "set EDITOR to one that is installed, or use --set, --append or --file",
         ));
@@ -90,7 +90,7 @@ fn edit(notes: &str) -> Result<tempfile::TempPath, Refusal> {
 }
 
 /// Maps an agent's `dir` to one of its task's repositories.
-fn own_repo(task: &TaskView, dir: Option<&Path>, cx: &Context) -> Result<PathBuf, Refusal> {
+fn own_repo(task: &TaskView, dir: Option<&Path>, cx: &Context) -> Result<PathBuf, UserError> {
     let repos = &task.row.repos;
     let found = cx.repo(dir).map(|(repo, _)| repo.path);
     let matching = match &found {

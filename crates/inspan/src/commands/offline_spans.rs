@@ -1,6 +1,6 @@
 //! Records trace spans for commands that change something without going through the daemon.
 
-use inspan_core::{Actor, Refusal, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent};
+use inspan_core::{Actor, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent, UserError};
 use inspan_sys::{At, files, random_token};
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use crate::{Context, Outcome};
 /// failure to write the span is ignored. The command is refused inside a run.
 pub(super) fn record(name: &str, command: impl FnOnce() -> Outcome, cx: &Context) -> Outcome {
     if cx.client.own_task().is_some() {
-        return Err(Refusal::forbidden(
+        return Err(UserError::forbidden(
             format!("a caller inside a task's run may not use `inspan {name}`"),
             "a person can do it, from a shell of their own",
         ));

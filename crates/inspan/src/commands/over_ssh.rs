@@ -2,7 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 
 use crate::args::{ClientCommand, Command, ListArgs, NotesArgs};
 use crate::client::ssh::{self, Ssh};
@@ -29,7 +29,7 @@ pub(crate) fn needs_remote_files(command: &Command) -> bool {
 }
 
 /// Replaces this process with ssh, running the same command line remotely. Returns only on failure.
-pub(crate) fn exec_remotely(ssh: &Ssh) -> Refusal {
+pub(crate) fn exec_remotely(ssh: &Ssh) -> UserError {
     let mut args: Vec<_> = std::env::args_os().skip(1).collect();
     if let Some(at) = args.iter().position(|arg| arg.as_encoded_bytes().starts_with(b"--host")) {
         args.drain(at..=at + usize::from(args[at] == "--host"));

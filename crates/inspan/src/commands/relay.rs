@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_remote::relay::Target;
 use inspan_remote::worker::Berth;
 use inspan_sys::{At, Home, files};
@@ -47,7 +47,7 @@ pub(crate) async fn relay(names: Option<(String, String)>, client: Client) -> Ou
     Ok(Exit::Success)
 }
 
-fn stand_in_for_daemon(berth: &Berth) -> Result<UnixListener, Refusal> {
+fn stand_in_for_daemon(berth: &Berth) -> Result<UnixListener, UserError> {
     let home = berth.run_home();
     home.create()?;
     let socket = home.daemon_socket()?;
@@ -59,7 +59,7 @@ async fn connect(
     target: Target,
     client: &Client,
     berth: Option<&Berth>,
-) -> Result<UnixStream, Refusal> {
+) -> Result<UnixStream, UserError> {
     let open =
         async |socket: &Path| Ok(UnixStream::connect(socket).await.at("connect to", socket)?);
     match (target, berth) {
@@ -82,7 +82,7 @@ async fn connect(
                 }
             }
         }
-        (target, _) => Err(Refusal::bad_input(
+        (target, _) => Err(UserError::bad_input(
             format!("this relay does not lead to {target:?}"),
             "upgrade inspan",
         )),

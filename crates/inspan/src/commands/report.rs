@@ -45,7 +45,8 @@ pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Contex
 fn row(key: Cell, row: &ReportRow) -> Vec<Cell> {
     let known = |value: Option<String>| value.unwrap_or_else(|| "unknown".to_owned());
     let more = if row.runs_of_unknown_cost > 0 { " + unknown" } else { "" };
-    let span = |seconds: f64| text::span(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    let span =
+        |seconds: f64| text::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default());
     let mut times = row.seconds.iter().map(|(step, seconds)| format!("{step} {}", span(*seconds)));
     let values = [
         row.done.to_string(),

@@ -1,6 +1,6 @@
 //! `schedule` and `watch`.
 
-use inspan_core::{IssueFilter, Refusal, ScheduleId, text};
+use inspan_core::{IssueFilter, ScheduleId, UserError, text};
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;
 use itertools::Itertools;
@@ -62,11 +62,11 @@ async fn add(
     filter: Option<IssueFilter>,
     task: TaskArgs,
     cx: &Context,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let zone = tz.or_else(|| TimeZone::system().iana_name().map(str::to_owned));
     if zone.is_none() && cx.client.environment.get("TZ").is_some() {
         let remedy = "give --tz a name such as Europe/Lisbon or UTC";
-        return Err(Refusal::bad_input("this shell's TZ is not the name of a time zone", remedy));
+        return Err(UserError::bad_input("this shell's TZ is not the name of a time zone", remedy));
     }
     let request = ScheduleRequest { cron, zone, filter, task: add::new_task(task, cx).await? };
     let added: Scheduled = cx.client.post("/v1/schedules", request).await?;
@@ -78,7 +78,7 @@ async fn add(
     Ok(())
 }
 
-async fn act(id: ScheduleId, verb: ScheduleVerb, cx: &Context) -> Result<Scheduled, Refusal> {
+async fn act(id: ScheduleId, verb: ScheduleVerb, cx: &Context) -> Result<Scheduled, UserError> {
     cx.client.post(&verb.route(id), ()).await
 }
 

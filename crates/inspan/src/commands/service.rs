@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Refusal, text};
+use inspan_core::{UserError, text};
 use inspan_sys::{At, files};
 use serde_json::json;
 
@@ -18,7 +18,7 @@ struct Service {
     variables: Vec<(&'static str, String)>,
 }
 
-pub(super) fn install(print: bool, cx: &Context) -> Result<(), Refusal> {
+pub(super) fn install(print: bool, cx: &Context) -> Result<(), UserError> {
     let home = &cx.client.home;
     let environment = home.child_environment(cx.client.environment.clone());
     let variable =
@@ -29,7 +29,7 @@ pub(super) fn install(print: bool, cx: &Context) -> Result<(), Refusal> {
         variables: VARIABLES.into_iter().filter_map(|name| Some((name, variable(name)?))).collect(),
     };
     let user_home =
-        variable("HOME").ok_or_else(|| Refusal::failure("HOME is not set", "set it"))?;
+        variable("HOME").ok_or_else(|| UserError::failure("HOME is not set", "set it"))?;
     let (path, contents, enable) = if cfg!(target_os = "macos") {
         let path = Path::new(&user_home).join("Library/LaunchAgents/inspan.plist");
         let enable = format!("launchctl bootstrap gui/$(id -u) {}", path.display());

@@ -1,7 +1,7 @@
 //! `trace`.
 
 use inspan_config::Collector;
-use inspan_core::{Refusal, Span, text};
+use inspan_core::{Span, UserError, text};
 use inspan_protocol::trace::TraceView;
 use serde_json::json;
 
@@ -21,7 +21,7 @@ pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context
     let id = id.trim_start_matches('#');
     if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         let message = format!("`{}` is not a task or trace id", text::subject(id));
-        return Err(Refusal::bad_input(message, "`inspan trace` lists the newest traces"));
+        return Err(UserError::bad_input(message, "`inspan trace` lists the newest traces"));
     }
     let trace: TraceView = cx.client.get(&format!("/v1/traces/{id}")).await?;
     if let Some(why) = &trace.export_error {
@@ -36,7 +36,7 @@ pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context
     Ok(Exit::Success)
 }
 
-async fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), Refusal> {
+async fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), UserError> {
     // The configured headers are credentials, so they are sent only to the configured endpoint.
     let configured = cx.config().ok().and_then(|config| config.collector);
     let configured = configured.filter(|collector| collector.url == url);
@@ -45,7 +45,7 @@ async fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), Refus
     let mut client = inspan_daemon::OtlpClient::new(&cx.client.environment);
     let sent = client.export(&collector, &spans).await.map_err(|why| {
         let remedy = "give --otlp the address of a collector's OTLP/HTTP port, such as http://localhost:4318";
-        Refusal::failure(format!("cannot export the trace: {why}"), remedy)
+        UserError::failure(format!("cannot export the trace: {why}"), remedy)
     })?;
     let open = spans.len() - sent;
     cx.out.data(&json!({"sent": sent, "open": open}), |_| {

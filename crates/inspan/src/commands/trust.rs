@@ -2,7 +2,7 @@
 
 use inspan_config::{Config, Library};
 use inspan_core::allow::ToolUse;
-use inspan_core::{Grant, GrantKind, Refusal};
+use inspan_core::{Grant, GrantKind, UserError};
 use inspan_daemon::Committed;
 use inspan_protocol::api::Action;
 use itertools::Itertools;
@@ -34,18 +34,18 @@ pub(super) async fn trust(args: TrustArgs, cx: &Context) -> Outcome {
     Ok(Exit::Success)
 }
 
-async fn list(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, Refusal> {
+async fn list(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, UserError> {
     let repo = args.repo.as_deref().map(|dir| cx.repo(Some(dir))).transpose()?;
     let mut grants: Vec<Grant> = cx.client.get("/v1/grants").await?;
     grants.retain(|grant| repo.as_ref().is_none_or(|(repo, _)| repo.path == grant.repo));
     Ok(grants)
 }
 
-async fn grant(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, Refusal> {
+async fn grant(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, UserError> {
     let (repo, dir) = cx.repo(args.repo.as_deref())?;
     let base = args.base.clone().or(cx.git().branch_at(&dir)?);
     let base =
-        base.ok_or_else(|| Refusal::bad_input("HEAD is detached", "name a branch with --base"))?;
+        base.ok_or_else(|| UserError::bad_input("HEAD is detached", "name a branch with --base"))?;
     let base = Committed { commit: repo.base_tip(&repo.source(&base)?.base)?, repo };
     let config = &Config::default();
     let client = &cx.client;
@@ -58,15 +58,21 @@ async fn grant(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, Refusal> {
     Ok(grants)
 }
 
-async fn revoke(args: &TrustArgs, text: Option<&str>, cx: &Context) -> Result<Vec<Grant>, Refusal> {
+async fn revoke(
+    args: &TrustArgs,
+    text: Option<&str>,
+    cx: &Context,
+) -> Result<Vec<Grant>, UserError> {
     let (repo, _) = cx.repo(args.repo.as_deref())?;
     let mut grants: Vec<Grant> = cx.client.get("/v1/grants").await?;
     let is_named = |grant: &Grant| {
-        text.is_none_or(|text| name(grant) == text || grant.text == ToolUse::shell(text).spelled())
+        text.is_none_or(|text| {
+            name(grant) == text || grant.text == ToolUse::shell(text).to_pattern()
+        })
     };
     grants.retain(|grant| grant.repo == repo.path && is_named(grant));
     if grants.is_empty() && text.is_some() {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             "this repository has no such entry",
             "`inspan trust --list` shows each one's text",
         ));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use inspan_core::{Refusal, State, TaskId};
+use inspan_core::{State, TaskId, UserError};
 use inspan_protocol::api::{Action, TasksQuery};
 use inspan_protocol::view::TaskView;
 use tokio::time::{Instant, timeout_at};
@@ -21,7 +21,7 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
     let own = cx.client.own_task();
     if args.ids.is_empty() {
         if own.is_none() {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 "no task is named",
                 "give one or more ids: inspan wait 7",
             ));
@@ -47,7 +47,7 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
         let Ok(task) = timeout_at(deadline, next).await else { break };
         let Some(task) = task? else { continue };
         if own.is_some() && task.row.parent == own && !task.row.state.is_final() {
-            return Err(Refusal::conflict(
+            return Err(UserError::conflict(
                 format!(
                     "task {} is your child, and may need your slot or your branch",
                     task.row.id

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::files;
 use serde_json::json;
@@ -28,7 +28,7 @@ pub(super) async fn open(
     request: WebRequest,
     desktop: Option<&Environment>,
     out: Out,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let observes = request.observe;
     let links: WebLinks = client.post("/v1/web", request).await?;
     if links.is_exposed {

@@ -2,7 +2,7 @@
 
 mod tools;
 
-use inspan_core::{MCP_SERVER, Refusal};
+use inspan_core::{MCP_SERVER, UserError};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -26,7 +26,7 @@ pub(crate) async fn serve(client: Client, answers: bool) -> Outcome {
         None => Server { tools: tools::for_assistant(), client: client.for_assistant() },
     };
     let failed = |why: String| {
-        Refusal::failure(
+        UserError::failure(
             format!("the MCP session failed: {why}"),
             "have an MCP client start `inspan mcp`",
         )
@@ -69,7 +69,7 @@ impl ServerHandler for Server {
         let call = entry.ok_or_else(unknown)?.call;
         let result = match call(request.arguments.unwrap_or_default().into(), &self.client).await {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(Refusal { message, remedy, .. }) => {
+            Err(UserError { message, remedy, .. }) => {
                 let text = format!("Refused: {message}.\nWhat to do: {remedy}.");
                 CallToolResult::error(vec![ContentBlock::text(text)])
             }

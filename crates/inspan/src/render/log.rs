@@ -27,8 +27,8 @@ pub(crate) struct Transcript {
 impl Transcript {
     pub(crate) fn item(&mut self, item: &LogItem) -> String {
         match item {
-            LogItem::Task(event) if is_redundant(&event.what) => String::new(),
-            LogItem::Task(event) => self.lines(describe_event(&event.what, "● ")),
+            LogItem::Task(event) if is_redundant(&event.kind) => String::new(),
+            LogItem::Task(event) => self.lines(describe_event(&event.kind, "● ")),
             LogItem::Delta { text, .. } => {
                 self.streamed += text;
                 self.stream(text)

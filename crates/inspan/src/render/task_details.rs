@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inspan_board::{bases, finding_author, landing, related_tasks};
 use inspan_core::text::dollars;
-use inspan_core::{Finding, Landing, Provenance, Receipt, State, TaskId, text};
+use inspan_core::{Finding, ImportSource, LandMethod, Receipt, State, TaskId, text};
 use inspan_protocol::view::{RepoView, RunView, TaskView};
 use itertools::Itertools;
 
@@ -134,7 +134,7 @@ fn other_fields(task: &TaskView, fields: &mut Fields) {
         task.token_budget.map(|tokens| format!("{tokens} tokens")),
         task.time_limit_seconds
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-            .map(text::span),
+            .map(text::duration),
     ];
     fields.painted("Budget", budget.into_iter().flatten().join(", "));
     fields.plain("Sandbox", Some(task.sandbox));
@@ -152,7 +152,7 @@ fn history_fields(task: &TaskView, fields: &mut Fields) {
         && task.asks.iter().all(|ask| ask.detail != task.summary)
     {
         // For a task that lands nothing, the summary is the result, so show all of it.
-        let is_result = row.state == State::Done && task.land == Landing::None;
+        let is_result = row.state == State::Done && task.land == LandMethod::None;
         let limit = if is_result { usize::MAX } else { QUOTED_LINES };
         fields.painted("Summary", quoted(summary, "", PLAIN, limit));
     }
@@ -178,14 +178,17 @@ fn findings(findings: &[Finding]) -> String {
     let line = |finding: &Finding| {
         let (style, state) = if finding.resolved { (DIM, "resolved") } else { (PLAIN, "open") };
         let by = finding_author(finding);
-        paint(style, format!("{} ({state}; from {by})", text::one_line(&finding.remark.describe())))
+        paint(
+            style,
+            format!("{} ({state}; from {by})", text::one_line(&finding.comment.describe())),
+        )
     };
     let (resolved, open): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.resolved);
     let recent = &resolved[resolved.len().saturating_sub(NEWEST)..];
     open.iter().chain(recent).map(|finding| line(finding)).join("\n")
 }
 
-fn provenance(id: TaskId, from: &Provenance) -> String {
+fn provenance(id: TaskId, from: &ImportSource) -> String {
     let agent = from.agent_name.as_ref().map(|name| format!(", with the agent {name}"));
     let origin = format!("from {}, as {}{}", from.tool.name(), from.id, agent.unwrap_or_default());
     let artifacts = (from.artifacts > 0)

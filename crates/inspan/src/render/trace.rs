@@ -17,7 +17,7 @@ pub(crate) fn tree(trace: &TraceView) -> String {
         let (style, outcome) = outcome(view);
         let took = span.ended_at.unwrap_or_else(Timestamp::now).duration_since(span.started_at);
         let took = took.unsigned_abs();
-        let took = if took.as_millis() == 0 { "0ms".to_owned() } else { text::span(took) };
+        let took = if took.as_millis() == 0 { "0ms".to_owned() } else { text::duration(took) };
         let about = span.error.iter().map(|error| text::one_line(error)).chain([about(span)]);
         rows.push(vec![
             cell(if span.kind == SpanKind::Flow { BOLD } else { PLAIN }, label(span)).after(branch),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{AskId, Enquiry, Environment, Flags, Grant, MessageId, NoteEdit, TaskId};
+use inspan_core::{AgentQuestion, AskId, Environment, Flags, Grant, MessageId, NoteEdit, TaskId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -107,7 +107,7 @@ pub enum Action {
         #[serde(default)]
         urgent: bool,
     },
-    Ask(Enquiry),
+    Ask(AgentQuestion),
     Wait {
         seconds: Option<u64>,
     },

@@ -35,7 +35,7 @@ impl LogQuery {
         match item {
             LogItem::Task(event) => {
                 self.event = event.seq;
-                if matches!(event.what, Happening::RunStarted { .. }) {
+                if matches!(event.kind, Happening::RunStarted { .. }) {
                     self.entry = 0;
                 }
             }

@@ -10,7 +10,7 @@ mod schedules;
 
 use std::path::PathBuf;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -35,7 +35,7 @@ pub const OUTDATED: u16 = 426;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct ErrorBody {
-    pub error: Refusal,
+    pub error: UserError,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -59,10 +59,10 @@ pub struct DaemonStatus {
     pub spare_workspaces: usize,
     /// Why spare workspaces could not be made, for each repository where that failed.
     #[serde(default)]
-    pub spare_errors: Vec<Refusal>,
-    pub config_error: Option<Refusal>,
+    pub spare_errors: Vec<UserError>,
+    pub config_error: Option<UserError>,
     /// Why changes cannot be stored just now.
-    pub store_error: Option<Refusal>,
+    pub store_error: Option<UserError>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{CommitId, Refusal, State, TaskId};
+use inspan_core::{CommitId, State, TaskId, UserError};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -31,10 +31,10 @@ impl TasksQuery {
         Self { tasks: ids.iter().map(TaskId::to_string).collect::<Vec<_>>().join(",") }
     }
 
-    pub fn ids(&self) -> Result<Vec<TaskId>, Refusal> {
+    pub fn ids(&self) -> Result<Vec<TaskId>, UserError> {
         let words = self.tasks.split(',').filter(|word| !word.is_empty());
         let ids = words.map(str::parse).collect::<Result<_, _>>();
-        ids.map_err(|why: &str| Refusal::bad_input(why, "give tasks=1,2,3"))
+        ids.map_err(|why: &str| UserError::bad_input(why, "give tasks=1,2,3"))
     }
 }
 

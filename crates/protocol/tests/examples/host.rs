@@ -1,6 +1,6 @@
 //! A host's socket and journal. Hosts outlive upgrades, so these examples must never change.
 
-use inspan_core::{Exit, RunEvent, TurnEnd, Usage, Verdict};
+use inspan_core::{Exit, RequestAnswer, RunEvent, TurnEnd, Usage};
 use inspan_protocol::host::{
     self, Cells, Colour, Entry, ErrorCode, FromHost, Role, Snapshot, Stretch, ToHost, UserMessage,
 };
@@ -72,7 +72,7 @@ fn a_permission_request_is_asked_answered_and_settled() {
         json!({"type": "answer", "request": "r1", "verdict": {"kind": "deny", "note": "Use just."}}),
         ToHost::Answer {
             request: "r1".into(),
-            verdict: Verdict::Deny { note: Some("Use just.".into()) },
+            verdict: RequestAnswer::Deny { note: Some("Use just.".into()) },
         },
     );
     assert_wire(

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use inspan_config::Pool;
-use inspan_core::{Environment, Refusal, text};
+use inspan_core::{Environment, UserError, text};
 use inspan_http::{Network, cause};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
@@ -39,7 +39,7 @@ pub(crate) struct Reply {
 
 impl Nomad {
     /// What the pool leaves out comes from the variables that Nomad's own CLI reads.
-    pub fn new(pool: &Pool, environment: &Environment) -> Result<Self, Refusal> {
+    pub fn new(pool: &Pool, environment: &Environment) -> Result<Self, UserError> {
         let address = pool.address.as_deref().or(environment.text("NOMAD_ADDR"));
         let mut root = parse_address(address.unwrap_or(DEFAULT_ADDRESS))?;
         let authority = root.authority().rsplit('@').next().unwrap_or_default().to_owned();
@@ -135,7 +135,7 @@ impl Nomad {
                 the namespace `{}`",
                 self.namespace
             );
-            return Refusal::forbidden(refused, remedy).into();
+            return UserError::forbidden(refused, remedy).into();
         }
         // Nomad answers an invalid job with a 500 that says "1 error occurred".
         let is_invalid_job =
@@ -143,14 +143,14 @@ impl Nomad {
         if matches!(reply.status.as_u16(), 429 | 500..) && !is_invalid_job {
             return NomadError::Outage(format!("Nomad at {} answered: {body}", self.authority));
         }
-        Refusal::failure(refused, "fix the pool in your config").into()
+        UserError::failure(refused, "fix the pool in your config").into()
     }
 
     /// A request that got no response is an outage, unless the token or a certificate is at fault.
     pub(crate) fn classify_error(&self, error: &reqwest::Error) -> NomadError {
         if error.is_builder() {
             let message = "the token has a character that cannot be sent";
-            return Refusal::bad_input(message, "check NOMAD_TOKEN").into();
+            return UserError::bad_input(message, "check NOMAD_TOKEN").into();
         }
         let causes = std::iter::successors(error.source(), |&cause| cause.source());
         let mut messages = causes.map(ToString::to_string);
@@ -165,18 +165,18 @@ impl Nomad {
     }
 }
 
-fn parse_address(address: &str) -> Result<Url, Refusal> {
+fn parse_address(address: &str) -> Result<Url, UserError> {
     match Url::parse(address) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        _ => Err(Refusal::bad_input(
+        _ => Err(UserError::bad_input(
             format!("`{}` is not an address of Nomad", text::subject(address)),
             "give the pool an `address` such as https://nomad.example:4646",
         )),
     }
 }
 
-fn tls_failure(authority: &str, why: &str) -> Refusal {
-    Refusal::failure(
+fn tls_failure(authority: &str, why: &str) -> UserError {
+    UserError::failure(
         format!("TLS with Nomad at {authority} failed: {why}"),
         "check NOMAD_CACERT, NOMAD_CLIENT_CERT, NOMAD_CLIENT_KEY and NOMAD_TLS_SERVER_NAME",
     )

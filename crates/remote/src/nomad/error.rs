@@ -1,6 +1,6 @@
 //! How a request to Nomad fails.
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum NomadError {
@@ -9,10 +9,10 @@ pub enum NomadError {
     Outage(String),
     /// The user must fix something first.
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] UserError),
 }
 
-impl From<NomadError> for Refusal {
+impl From<NomadError> for UserError {
     fn from(error: NomadError) -> Self {
         match error {
             NomadError::Outage(why) => {

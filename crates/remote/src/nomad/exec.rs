@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{SinkExt, StreamExt};
-use inspan_core::{Refusal, text};
+use inspan_core::{UserError, text};
 use reqwest::{Method, StatusCode, Upgraded};
 use serde::Deserialize;
 use serde_json::json;
@@ -115,7 +115,7 @@ fn exit_reason(stderr: &str) -> NomadError {
     let message = text::one_line(stderr);
     // With "os error", the message is the program's and not Nomad's.
     if message.contains("Permission denied") && !message.contains("os error") {
-        NomadError::Refused(Refusal::forbidden(
+        NomadError::Refused(UserError::forbidden(
             "Nomad refused `alloc exec`: Permission denied",
             "give NOMAD_TOKEN the capabilities alloc-exec and alloc-node-exec",
         ))

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_sys::files;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, ClientBuilder, Identity, Url};
@@ -14,7 +14,7 @@ pub(crate) fn configure(
     url: &mut Url,
     default_roots: Vec<Certificate>,
     environment: &Environment,
-) -> Result<ClientBuilder, Refusal> {
+) -> Result<ClientBuilder, UserError> {
     if let Some(roots) = roots(environment)? {
         builder = builder.tls_certs_only(roots);
     } else if !default_roots.is_empty() {
@@ -36,7 +36,7 @@ pub(crate) fn configure(
         // reqwest verifies the URL's host. So the URL gets the name, which resolves to the real host.
         // An IP address would not be resolved, and a proxy would look the name up itself.
         if url.set_host(Some(name)).is_err() || url.domain().is_none() {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("`{name}` is not a host name"),
                 "set NOMAD_TLS_SERVER_NAME to a name in the certificate, such as server.global.nomad",
             ));
@@ -57,7 +57,7 @@ impl Resolve for FixedHost {
 }
 
 /// `None` if the variables name no file.
-fn roots(environment: &Environment) -> Result<Option<Vec<Certificate>>, Refusal> {
+fn roots(environment: &Environment) -> Result<Option<Vec<Certificate>>, UserError> {
     let files: Vec<PathBuf> =
         match (environment.text("NOMAD_CACERT"), environment.text("NOMAD_CAPATH")) {
             (Some(file), _) => vec![file.into()],
@@ -72,12 +72,12 @@ fn roots(environment: &Environment) -> Result<Option<Vec<Certificate>>, Refusal>
     Ok((!files.is_empty()).then_some(roots))
 }
 
-fn read(file: &Path) -> Result<Vec<u8>, Refusal> {
+fn read(file: &Path) -> Result<Vec<u8>, UserError> {
     std::fs::read(file).map_err(|error| unusable(file, &error))
 }
 
-fn unusable(file: &Path, error: &(dyn std::error::Error + 'static)) -> Refusal {
-    Refusal::bad_input(
+fn unusable(file: &Path, error: &(dyn std::error::Error + 'static)) -> UserError {
+    UserError::bad_input(
         format!("cannot use {} for TLS: {}", file.display(), inspan_http::cause(error)),
         "give the NOMAD_ variable the full path of a PEM file",
     )

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::time::{sleep, timeout};
@@ -50,7 +50,7 @@ impl Link {
     }
 
     /// The outer error is the link's, and the inner one is the remote end's.
-    pub async fn dial(&self, target: &Target) -> io::Result<Result<UnixStream, Refusal>> {
+    pub async fn dial(&self, target: &Target) -> io::Result<Result<UnixStream, UserError>> {
         let dialled = self.closed.run_until_cancelled(dial(self.opener.clone(), target)).await;
         match dialled.ok_or(io::ErrorKind::ConnectionAborted)?? {
             Ok(stream) => local_socket(stream, &self.closed).map(Ok),
@@ -71,10 +71,10 @@ impl Link {
     }
 }
 
-async fn dial(opener: Opener, target: &Target) -> io::Result<Result<Stream, Refusal>> {
+async fn dial(opener: Opener, target: &Target) -> io::Result<Result<Stream, UserError>> {
     let mut stream = opener.open().await?;
     send(&mut stream, target).await?;
-    Ok(receive::<Result<(), Refusal>>(&mut stream).await?.map(|()| stream))
+    Ok(receive::<Result<(), UserError>>(&mut stream).await?.map(|()| stream))
 }
 
 /// Wraps a stream in a Unix socket, so that callers treat local and remote peers alike.

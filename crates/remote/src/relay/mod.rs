@@ -14,7 +14,7 @@ pub use self::wire::{Target, splice};
 
 #[cfg(test)]
 mod tests {
-    use inspan_core::Refusal;
+    use inspan_core::UserError;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::UnixStream;
 
@@ -24,7 +24,7 @@ mod tests {
     async fn streams_arrive_intact_do_not_block_each_other_and_close_with_the_link() {
         let (local, mut remote) = tokio::io::duplex(4 << 10);
         remote.write_all(b"Welcome to this machine\n").await.unwrap();
-        let refusal = Refusal::failure("no", "none");
+        let refusal = UserError::failure("no", "none");
         let relay = tokio::spawn(serve(remote, None, move |_| {
             std::future::ready(Err::<UnixStream, _>(refusal.clone()))
         }));

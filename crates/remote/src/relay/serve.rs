@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Notify;
@@ -25,7 +25,7 @@ pub async fn serve<F>(
     connect: impl Fn(Target) -> F + Send + Sync + 'static,
 ) -> io::Result<()>
 where
-    F: Future<Output = Result<UnixStream, Refusal>> + Send,
+    F: Future<Output = Result<UnixStream, UserError>> + Send,
 {
     pipe.write_all(GREETING).await?;
     pipe.flush().await?;
@@ -66,7 +66,7 @@ async fn handle_stream<F>(
     heartbeats: &Notify,
 ) -> io::Result<()>
 where
-    F: Future<Output = Result<UnixStream, Refusal>>,
+    F: Future<Output = Result<UnixStream, UserError>>,
 {
     let socket = match receive(&mut stream).await? {
         Target::Echo => return echo(stream, heartbeats).await,
@@ -81,7 +81,7 @@ where
 }
 
 async fn echo(mut stream: Stream, heartbeats: &Notify) -> io::Result<()> {
-    send(&mut stream, &Ok::<(), Refusal>(())).await?;
+    send(&mut stream, &Ok::<(), UserError>(())).await?;
     let mut buffer = [0; 4 << 10];
     while let length @ 1.. = stream.read(&mut buffer).await? {
         heartbeats.notify_one();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_core::sandbox::{Purpose, Repo, Spec, Tier};
-use inspan_core::{Refusal, Token};
+use inspan_core::{UserError, Token};
 use inspan_sys::{Home, RunDir};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ pub struct Berth {
 }
 
 impl Berth {
-    pub fn new(home: &Home, task: &str, run: &str) -> Result<Self, Refusal> {
+    pub fn new(home: &Home, task: &str, run: &str) -> Result<Self, UserError> {
         let task = home.dir().join("worker/tasks").join(plain(task)?);
         Ok(Self { home: home.dir().to_owned(), run: task.join(plain(run)?), task })
     }
@@ -92,11 +92,11 @@ impl Berth {
         Home::at(&self.run)
     }
 
-    pub fn keeper_socket(&self) -> Result<PathBuf, Refusal> {
+    pub fn keeper_socket(&self) -> Result<PathBuf, UserError> {
         Ok(self.run_home().daemon_socket()?.with_file_name("keeper"))
     }
 
-    pub(crate) fn host_socket(&self) -> Result<PathBuf, Refusal> {
+    pub(crate) fn host_socket(&self) -> Result<PathBuf, UserError> {
         Ok(self.run_home().daemon_socket()?.with_file_name("host"))
     }
 }
@@ -107,11 +107,11 @@ pub(crate) fn copy_token() -> Token {
 }
 
 /// Refuses a name that is not a single path component.
-pub(crate) fn plain(name: &str) -> Result<&str, Refusal> {
+pub(crate) fn plain(name: &str) -> Result<&str, UserError> {
     let is_plain = Path::new(name).file_name().is_some_and(|file_name| file_name == name);
     if !is_plain {
         let message = format!("`{name}` cannot name a directory");
-        return Err(Refusal::bad_input(message, "leave this command to the daemon"));
+        return Err(UserError::bad_input(message, "leave this command to the daemon"));
     }
     Ok(name)
 }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
-use inspan_core::{ProcessId, Refusal};
+use inspan_core::{ProcessId, UserError};
 use inspan_host::PendingHost;
 use inspan_host::{STOP_TIMEOUT, journal};
 use inspan_protocol::host::{Entry, Launch};
@@ -90,7 +90,7 @@ impl Keeper {
         let claim = BufReader::new(claim).lines().next().and_then(|line| line.ok());
         let claimant: ProcessId =
             claim.and_then(|line| serde_json::from_str(&line).ok()).ok_or_else(|| {
-                Refusal::failure(
+                UserError::failure(
                     "the host died before it had started",
                     "see the job's log in Nomad",
                 )

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use inspan_core::{Environment, Refusal};
+use inspan_core::{Environment, UserError};
 use inspan_git::Git;
 use inspan_sys::{At, files};
 use tokio::net::UnixListener;
@@ -26,7 +26,7 @@ pub async fn keep(
     berth: Berth,
     mut environment: Environment,
     lifetime: Duration,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     // Nomad's variables describe this job, and may hold its secrets.
     let names = environment.iter().map(|(name, _)| name.to_owned());
     let names: Vec<String> = names.filter(|name| name.starts_with("NOMAD_")).collect();

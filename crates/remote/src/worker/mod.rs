@@ -63,7 +63,7 @@ pub enum Errand {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
     pub version: String,
-    pub git: Result<String, inspan_core::Refusal>,
+    pub git: Result<String, inspan_core::UserError>,
     pub program: PathBuf,
     pub berth: Berth,
     pub host_socket: PathBuf,

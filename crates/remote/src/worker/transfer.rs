@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, Tree};
+use inspan_core::{CommitId, WorktreeRecord};
 use inspan_git::{Git, Repo, Worktree};
 use inspan_sys::{At, Lock, files};
 use serde::{Deserialize, Serialize};
@@ -174,7 +174,7 @@ impl Keeper {
         );
         let repo = Git::guarded(self.environment.clone(), sandbox)
             .bare_at(&self.berth.repos().join(&copy.name));
-        let tree = Tree::new(path, copy.head.clone(), copy.head.clone());
+        let tree = WorktreeRecord::new(path, copy.head.clone(), copy.head.clone());
         Ok((repo.clone(), repo.worktree("", &copy.branch, &tree, &copy_token())))
     }
 }

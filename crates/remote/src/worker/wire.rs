@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_git::GitError;
 use inspan_protocol::host::{self, FRAME_BYTES};
 use inspan_sys::{At, IoError};
@@ -20,7 +20,7 @@ pub enum WireError {
     Broken(#[from] io::Error),
     /// One of the two ends has refused.
     #[error(transparent)]
-    Refused(#[from] Refusal),
+    Refused(#[from] UserError),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, WireError>;
@@ -32,12 +32,12 @@ impl Wire {
 
     /// Each line is a result, so that either end can refuse at any point.
     pub fn send(&mut self, what: &impl Serialize) -> Result<()> {
-        self.write(&Ok::<_, Refusal>(what))
+        self.write(&Ok::<_, UserError>(what))
     }
 
     pub(crate) fn write(
         &mut self,
-        line: &std::result::Result<impl Serialize, Refusal>,
+        line: &std::result::Result<impl Serialize, UserError>,
     ) -> Result<()> {
         Ok(self.0.get_mut().write_all(host::line(line).as_bytes())?)
     }
@@ -50,12 +50,12 @@ impl Wire {
         }
         let unreadable = |error| {
             let remedy = "install the same inspan on the daemon's machine and on the workers";
-            Refusal::failure(
+            UserError::failure(
                 format!("the daemon and the worker do not understand each other: {error}"),
                 remedy,
             )
         };
-        Ok(serde_json::from_slice::<std::result::Result<T, Refusal>>(&line)
+        Ok(serde_json::from_slice::<std::result::Result<T, UserError>>(&line)
             .map_err(unreadable)??)
     }
 

@@ -10,8 +10,8 @@ mod storage;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use inspan_core::sandbox::Switch;
-use inspan_core::{CommitId, Environment, Refusal, Script, Warmth};
+use inspan_core::sandbox::SandboxSetting;
+use inspan_core::{CommitId, Environment, Script, SnapshotCopy, UserError};
 use inspan_git::{Repo, Worktree};
 use inspan_sys::{Lock, digest, faults, files};
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ pub struct Target<'a> {
     pub script: &'a Script,
     pub environment: &'a Environment,
     /// What is installed may point into package caches, and a sandbox has its own caches.
-    pub sandbox: Switch,
+    pub sandbox: SandboxSetting,
 }
 
 /// The snapshot is not pruned while this value lives.
@@ -107,16 +107,16 @@ impl Snapshot {
     }
 
     /// A snapshot that cannot be copied is discarded, and setup then starts from scratch.
-    pub fn copy_to(self, target: &Target) -> Result<Warmth, Refusal> {
+    pub fn copy_to(self, target: &Target) -> Result<SnapshotCopy, UserError> {
         self.try_copy_to(target).or_else(|error| {
             tracing::warn!("cannot use the snapshot {}: {error}", self.dir.display());
             storage::invalidate(&self.dir);
             target.worktree.remove_snapshot_copy()?;
-            Ok(Warmth::Nothing)
+            Ok(SnapshotCopy::Nothing)
         })
     }
 
-    fn try_copy_to(&self, target: &Target) -> Result<Warmth, Refusal> {
+    fn try_copy_to(&self, target: &Target) -> Result<SnapshotCopy, UserError> {
         let record = &self.record;
         let worktree = target.worktree;
         let paths: Vec<PathBuf> =
@@ -132,17 +132,17 @@ impl Snapshot {
         )?;
         faults::point("snapshot-after-copy");
         if worktree.fails_to_ignore(&paths)? {
-            return Err(Refusal::failure("git no longer ignores its files", "take another"));
+            return Err(UserError::failure("git no longer ignores its files", "take another"));
         }
         worktree.make_newer_than(record.taken_at)?;
         // A setup that a person wrote may do more than make files.
         if target.script.is_detected && paths == record.paths && self.is_current(target) {
-            return Ok(Warmth::Complete);
+            return Ok(SnapshotCopy::Complete);
         }
         Ok(if paths.is_empty() && !target.script.is_detected {
-            Warmth::Nothing
+            SnapshotCopy::Nothing
         } else {
-            Warmth::Partial
+            SnapshotCopy::Partial
         })
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_sys::{At, IoError, Lock, faults, files, random_token};
 
 use super::copy::{self, Relocation};
@@ -53,7 +53,7 @@ impl Snapshots {
     }
 
     /// Snapshots these ignored paths of a worktree in which only the base's own code has run.
-    pub fn take(&self, target: &Target, mut paths: Vec<PathBuf>) -> Result<(), Refusal> {
+    pub fn take(&self, target: &Target, mut paths: Vec<PathBuf>) -> Result<(), UserError> {
         let worktree = target.worktree;
         // A setup that a person wrote always runs, and may not expect its other files to be there.
         let is_directory = |path: &Path| {
@@ -69,7 +69,7 @@ impl Snapshots {
         // There must be room for a workspace's copy too.
         let needed = self.reserve.saturating_add(2 * contents.bytes());
         if files::free_space(&self.dir).is_some_and(|free| free < needed) {
-            return Err(Refusal::failure(
+            return Err(UserError::failure(
                 "the disk has no room for a snapshot",
                 "free some disk space",
             ));

@@ -225,8 +225,8 @@ fn find<'a>(record: &'a mut Value, path: &str) -> Vec<&'a mut Value> {
 #[cfg(test)]
 mod tests {
     use inspan_core::{
-        Batching, Cause, CheckStage, CheckTarget, Course, PauseReason, Purpose, QueueStatus, Task,
-        TaskId, Tool,
+        AskCause, Batching, CheckStage, CheckTarget, ImportTool, Lifecycle, MessagePurpose,
+        PauseReason, QueueStatus, Task, TaskId,
     };
     use rusqlite::{Connection, OpenFlags};
 
@@ -266,8 +266,8 @@ mod tests {
         let run = task.run().unwrap();
         assert!(task.is_taken_over() && run.turn().unwrap().has_conversation);
         assert!(run.turn_end.is_some() && run.pool_problem.is_some());
-        assert_eq!(task.asks[0].cause, Cause::OpenQuestion);
-        assert_eq!(task.messages[0].purpose, Purpose::Reminder);
+        assert_eq!(task.asks[0].cause, AskCause::OpenQuestion);
+        assert_eq!(task.messages[0].purpose, MessagePurpose::Reminder);
     }
 
     #[test]
@@ -281,7 +281,7 @@ mod tests {
             ("/evidence/failed", result("own")),
             ("/evidence/unverified", result("base")),
         ]);
-        let trial = task.trial.unwrap();
+        let trial = task.speculative_check.unwrap();
         assert_eq!(trial.target, CheckTarget::Base);
         assert!(matches!(trial.stage, CheckStage::Unverified(result) if result.output == "base"));
         assert!(
@@ -299,7 +299,7 @@ mod tests {
             ("/evidence/reviewed", json!({"2": ["c"]})),
         ]);
         assert_eq!(task.queue, QueueStatus::Locked(Batching::Suspect));
-        assert_eq!(task.course, Course::Paused { reason: PauseReason::Imported(Tool::Marver) });
+        assert_eq!(task.course, Lifecycle::Paused { reason: PauseReason::Imported(ImportTool::Marver) });
         assert!(task.is_dormant());
         assert_eq!(task.evidence.reviews[&2].heads[0].as_str(), "c");
         let problem = task.messages[0].problem.as_deref();

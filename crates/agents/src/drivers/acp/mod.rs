@@ -13,7 +13,7 @@ mod tool_call;
 use std::collections::BTreeMap;
 
 use agent_client_protocol_schema as schema;
-use inspan_core::{Delivery, MCP_SERVER, TurnEnd, Usage, Verdict, to_micros};
+use inspan_core::{Delivery, MCP_SERVER, RequestAnswer, TurnEnd, Usage, to_micros};
 use inspan_protocol::host::{McpServer, Session, UserMessage};
 use schema::{
     AGENT_METHOD_NAMES as AGENT, CLIENT_METHOD_NAMES as CLIENT, ContentBlock, PermissionOption,
@@ -345,10 +345,10 @@ impl Adapter for Acp {
     }
 
     /// Never picks an `always` option: the agent would remember it, and inspan could not revoke it.
-    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
         let Some((id, options)) = self.open.remove(request) else { return };
         let kind = match verdict {
-            Verdict::Allow => PermissionOptionKind::AllowOnce,
+            RequestAnswer::Allow => PermissionOptionKind::AllowOnce,
             _ => PermissionOptionKind::RejectOnce,
         };
         let outcome = match options.into_iter().find(|option| option.kind == kind) {
@@ -358,7 +358,7 @@ impl Adapter for Acp {
             None => RequestPermissionOutcome::Cancelled,
         };
         out.extend([resolved(request), respond(&id, outcome)]);
-        if let Verdict::Deny { note: Some(note) } = verdict
+        if let RequestAnswer::Deny { note: Some(note) } = verdict
             && note != permissions::READ_ONLY
         {
             self.unsent.push(permissions::reason(request, &note));

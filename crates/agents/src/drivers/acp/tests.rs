@@ -64,7 +64,7 @@ fn a_permission_request_is_completed_from_earlier_updates_and_allowed_only_once(
     assert_eq!(asked, [ask("9", inspan_core::allow::ToolUse::shell("make"), "")]);
 
     let mut out = Vec::new();
-    acp.answer("9", Verdict::Allow, &mut out);
+    acp.answer("9", RequestAnswer::Allow, &mut out);
     let outcome = json!({"outcome": {"outcome": "selected", "optionId": "allow_once"}});
     assert_eq!(out, [resolved("9"), rpc::respond(&json!(9), outcome)]);
 }

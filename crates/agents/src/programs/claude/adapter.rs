@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{Delivery, Exit, TurnEnd, Verdict};
+use inspan_core::{Delivery, Exit, RequestAnswer, TurnEnd};
 use inspan_protocol::host::{Session, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -288,7 +288,7 @@ impl Adapter for Claude {
         }
     }
 
-    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
         self.requests.answer(request, verdict, out);
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use inspan_core::allow::{SHELL_TOOL, ToolUse};
-use inspan_core::{Mode, Request, RunEvent, Verdict, text};
+use inspan_core::{Mode, Request, RequestAnswer, RunEvent, text};
 use serde_json::{Value, json};
 
 use crate::adapter::effect::{Effect, write};
@@ -103,7 +103,7 @@ impl Requests {
             _ => return None,
         };
         match self.permissions.verdict(&tool_use(tool, input, &self.permissions), &access)? {
-            Verdict::Deny { note } => Some(deny(&permissions::refusal(note.as_deref()))),
+            RequestAnswer::Deny { note } => Some(deny(&permissions::refusal(note.as_deref()))),
             _ => Some(allow()),
         }
     }
@@ -113,7 +113,7 @@ impl Requests {
         out.extend(waiting.map(resolved));
     }
 
-    pub(super) fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+    pub(super) fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
         let mut requests = self.open.iter_mut();
         let Some((id, open)) = requests.find(|(_, open)| open.waiting.contains_key(request)) else {
             return;
@@ -122,8 +122,8 @@ impl Requests {
         let question = open.waiting.remove(request).flatten();
         out.push(resolved(request));
         let response = match (verdict, question) {
-            (Verdict::Allow, None) => json!({"behavior": "allow", "updatedInput": open.input}),
-            (Verdict::Reply { text }, Some(question)) => {
+            (RequestAnswer::Allow, None) => json!({"behavior": "allow", "updatedInput": open.input}),
+            (RequestAnswer::Reply { text }, Some(question)) => {
                 if !open.input["answers"].is_object() {
                     open.input["answers"] = json!({});
                 }
@@ -133,7 +133,7 @@ impl Requests {
                 }
                 json!({"behavior": "allow", "updatedInput": open.input})
             }
-            (Verdict::Deny { note }, _) => {
+            (RequestAnswer::Deny { note }, _) => {
                 json!({"behavior": "deny", "message": permissions::refusal(note.as_deref())})
             }
             _ => json!({"behavior": "deny", "message": permissions::refusal(None)}),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use inspan_core::{Delivery, TurnEnd, Verdict};
+use inspan_core::{Delivery, RequestAnswer, TurnEnd};
 use inspan_protocol::host::{Session, UserMessage};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -322,8 +322,8 @@ impl Adapter for Codex {
         }
     }
 
-    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
-        if let Verdict::Deny { note: Some(note) } = &verdict
+    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
+        if let RequestAnswer::Deny { note: Some(note) } = &verdict
             && self.requests.is_open(request)
         {
             self.unsent.push_back(reason(request, note));
@@ -355,7 +355,7 @@ mod tests {
         let request = json!({"id": 7, "method": "item/commandExecution/requestApproval"});
         codex.read(format!("{request}\n").as_bytes(), &mut out);
         for _ in 0..2 {
-            codex.answer("7", Verdict::Deny { note: Some("use make".into()) }, &mut out);
+            codex.answer("7", RequestAnswer::Deny { note: Some("use make".into()) }, &mut out);
         }
         assert_eq!(codex.unsent, [reason("7", "use make")]);
     }

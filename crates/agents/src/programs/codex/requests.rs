@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inspan_core::allow::ToolUse;
-use inspan_core::{Mode, Request, RunEvent, Verdict};
+use inspan_core::{Mode, Request, RequestAnswer, RunEvent};
 use serde_json::{Value, json};
 
 use crate::adapter::permissions::{Access, Permissions, ask, resolved};
@@ -70,7 +70,7 @@ impl Requests {
         params: &Value,
         changes: Option<&Value>,
         out: &mut Vec<Effect>,
-    ) -> Option<Verdict> {
+    ) -> Option<RequestAnswer> {
         let reason = str_of(&params["reason"]).to_owned();
         let (call, detail, answer_format) = match method {
             "item/commandExecution/requestApproval" => {
@@ -114,7 +114,7 @@ impl Requests {
         };
         self.open.insert(id.to_string(), Open { id: id.clone(), answer_format });
         let verdict = match method {
-            _ if self.permissions.mode == Mode::ReadOnly => Some(Verdict::Deny { note: None }),
+            _ if self.permissions.mode == Mode::ReadOnly => Some(RequestAnswer::Deny { note: None }),
             "item/commandExecution/requestApproval" => self.command_verdict(&call, params),
             "item/fileChange/requestApproval" => self.change_verdict(&call, changes),
             _ => None,
@@ -125,24 +125,24 @@ impl Requests {
         verdict
     }
 
-    fn command_verdict(&self, call: &ToolUse, params: &Value) -> Option<Verdict> {
+    fn command_verdict(&self, call: &ToolUse, params: &Value) -> Option<RequestAnswer> {
         let Permissions { mode, runs_unasked, rules, .. } = &self.permissions;
         let is_confined = *runs_unasked && params["environmentId"] == super::ENVIRONMENT;
         let is_by_rule = rules::is_users_rule(str_of(&params["reason"]));
         match rules::matching(rules, &call.subject) {
             Some(rule) => rule.is_forbidden.then(rules::denial),
-            None if is_confined && !is_by_rule || *mode == Mode::Bypass => Some(Verdict::Allow),
+            None if is_confined && !is_by_rule || *mode == Mode::Bypass => Some(RequestAnswer::Allow),
             None => None,
         }
     }
 
     /// When the repository has rules, Codex also asks about changes that the mode allows.
-    fn change_verdict(&self, call: &ToolUse, changes: Option<&Value>) -> Option<Verdict> {
+    fn change_verdict(&self, call: &ToolUse, changes: Option<&Value>) -> Option<RequestAnswer> {
         let paths =
             items(changes?).flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
         let access = Access::Edit(paths.filter_map(Value::as_str).collect());
         let verdict = self.permissions.verdict(call, &access);
-        verdict.filter(|verdict| *verdict == Verdict::Allow && !self.permissions.rules.is_empty())
+        verdict.filter(|verdict| *verdict == RequestAnswer::Allow && !self.permissions.rules.is_empty())
     }
 
     fn question(&mut self, id: &Value, question: &Value, out: &mut Vec<Effect>) {
@@ -174,20 +174,20 @@ impl Requests {
         );
     }
 
-    pub(super) fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+    pub(super) fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
         let Some(Open { id, answer_format }) = self.open.remove(request) else { return };
         out.push(resolved(request));
-        let decision = if verdict == Verdict::Allow { "accept" } else { "decline" };
+        let decision = if verdict == RequestAnswer::Allow { "accept" } else { "decline" };
         let result = match (answer_format, verdict) {
             (AnswerFormat::Decision, _) => json!({"decision": decision}),
             (AnswerFormat::Elicitation, _) => json!({"action": decision, "content": {}}),
-            (AnswerFormat::Grant(permissions), Verdict::Allow) => {
+            (AnswerFormat::Grant(permissions), RequestAnswer::Allow) => {
                 json!({"permissions": permissions, "scope": "turn"})
             }
             (AnswerFormat::Grant(_), _) => json!({"permissions": {}}),
             (AnswerFormat::Question(name), verdict) => {
                 let answers = self.answers.entry(id.to_string()).or_insert_with(|| json!({}));
-                if let Verdict::Reply { text } = verdict {
+                if let RequestAnswer::Reply { text } = verdict {
                     answers[name] = json!({"answers": [text]});
                 }
                 if self.open.values().any(|open| open.id == id) {

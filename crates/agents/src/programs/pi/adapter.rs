@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use inspan_core::allow::ToolUse;
-use inspan_core::{Delivery, TurnEnd, Usage, Verdict, to_micros};
+use inspan_core::{Delivery, RequestAnswer, TurnEnd, Usage, to_micros};
 use inspan_protocol::host::{Session, UserMessage};
 use serde_json::{Value, json};
 
@@ -242,12 +242,12 @@ impl Adapter for Pi {
         }
     }
 
-    fn answer(&mut self, request: &str, verdict: Verdict, out: &mut Vec<Effect>) {
+    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
         if self.open.remove(request) {
             let value = match verdict {
-                Verdict::Allow => "allow".to_owned(),
-                Verdict::Deny { note } => permissions::refusal(note.as_deref()),
-                Verdict::Reply { .. } => permissions::refusal(None),
+                RequestAnswer::Allow => "allow".to_owned(),
+                RequestAnswer::Deny { note } => permissions::refusal(note.as_deref()),
+                RequestAnswer::Reply { .. } => permissions::refusal(None),
             };
             out.extend([
                 resolved(request),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     Patch, RowKind, TRUNCATED_DIFF_QUESTION, Token, TokenKind, Tone, finding_author, join_commits,
 };
-use inspan_core::{CommitId, Remark, TaskId, text};
+use inspan_core::{CommitId, ReviewComment, TaskId, text};
 use inspan_protocol::api::{Action, Comment, Diff};
 use inspan_protocol::view::TaskView;
 use ratatui::layout::Rect;
@@ -75,7 +75,8 @@ impl Review {
     fn comments_as_text(&self) -> Vec<String> {
         let commits = text::commits(self.heads());
         let describe = |Comment { file, line, removed, text }| {
-            let remark = Remark { title: text, file: Some(file), line, removed, blocking: true };
+            let remark =
+                ReviewComment { title: text, file: Some(file), line, removed, blocking: true };
             format!("At {commits}, {}", remark.describe())
         };
         let current = self.line_comments().into_iter().map(describe);
@@ -330,8 +331,8 @@ impl Review {
         let row = &self.patch.rows[index];
         let mut remarks = Vec::new();
         for finding in task.findings.iter().filter(|finding| !finding.resolved) {
-            if finding.heads == self.heads() && self.patch.is_at(row, &finding.remark) {
-                remarks.push(format!("{}: {}", finding_author(finding), finding.remark.title));
+            if finding.heads == self.heads() && self.patch.is_at(row, &finding.comment) {
+                remarks.push(format!("{}: {}", finding_author(finding), finding.comment.title));
             }
         }
         remarks.extend(self.comments.get(&index).map(|text| format!("you: {text}")));

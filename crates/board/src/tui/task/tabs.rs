@@ -21,10 +21,10 @@ pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
     for finding in crate::sorted_findings(task) {
         let (tone, status) = crate::finding_status(finding);
-        let place = finding.remark.place().unwrap_or_default();
+        let place = finding.comment.place().unwrap_or_default();
         let about = format!("{place}  from {}", crate::finding_author(finding));
         lines.push(Line::of(tone, fit(status, 12)).add(Tone::Dim, about.trim_start()));
-        let title = wrap(Tone::Plain, &finding.remark.title, width.saturating_sub(12));
+        let title = wrap(Tone::Plain, &finding.comment.title, width.saturating_sub(12));
         lines.extend(labelled("", 12, title));
     }
     lines
@@ -33,10 +33,10 @@ pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
 pub(crate) fn timeline(events: &[Event], zone: &TimeZone, width: usize) -> Vec<Line> {
     let event = |event: &Event| {
         let time = zone.to_datetime(event.at).strftime("%d %b %H:%M:%S").to_string();
-        let (tone, description) = describe_event(&event.what);
+        let (tone, description) = describe_event(&event.kind);
         labelled(&time, 17, wrap(tone, &description, width.saturating_sub(17)))
     };
-    events.iter().rev().filter(|event| !is_redundant(&event.what)).flat_map(event).collect()
+    events.iter().rev().filter(|event| !is_redundant(&event.kind)).flat_map(event).collect()
 }
 
 pub(crate) fn details(task: &TaskView, width: usize, is_waiting: bool) -> Vec<Line> {

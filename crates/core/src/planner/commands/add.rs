@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::id::TaskId;
 use crate::input::BatchItem;
-use crate::landing::Landing;
+use crate::landing::LandMethod;
 use crate::planner::edit::Draft;
 use crate::planner::{edit, landing};
-use crate::spec::{NewTask, Order, Origin, Settings};
+use crate::spec::{NewTask, Origin, Settings, TaskSpec};
 use crate::task::Task;
 use crate::world::World;
 
 /// Names the task in the reply. If a task has the same key already, that one is named instead.
-pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), Refusal> {
+pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), UserError> {
     let Draft { world, log, reply } = draft;
     stack_on_unlanded_work(world, &mut new);
     let order = &new.order;
@@ -21,7 +21,7 @@ pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), Refusal> {
         // An issue may have been edited since its task was added.
         let is_same_issue = order.issue.is_some() && existing.order.issue.is_some();
         if existing.order.prompt != order.prompt && !is_same_issue {
-            return Err(Refusal::conflict(
+            return Err(UserError::conflict(
                 format!("task {} already has that key, with a different prompt", existing.id),
                 "use another --key, or the same prompt",
             ));
@@ -34,7 +34,7 @@ pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub(crate) fn batch(draft: &mut Draft, items: Vec<BatchItem>) -> Result<(), Refusal> {
+pub(crate) fn batch(draft: &mut Draft, items: Vec<BatchItem>) -> Result<(), UserError> {
     for BatchItem { task: mut new, after, place } in items {
         new.order.after.extend(after.iter().filter_map(|index| draft.reply.tasks.get(*index)));
         task(draft, new).map_err(|refusal| refusal.at(&place))?;
@@ -45,7 +45,7 @@ pub(crate) fn batch(draft: &mut Draft, items: Vec<BatchItem>) -> Result<(), Refu
 /// A task that does not land, and comes after another that does not, starts from that one's work.
 fn stack_on_unlanded_work(world: &World, new: &mut NewTask) {
     let order = &new.order;
-    if new.settings.land != Landing::None || matches!(order.origin, Origin::Lead { .. }) {
+    if new.settings.land != LandMethod::None || matches!(order.origin, Origin::Lead { .. }) {
         return;
     }
     let mut earlier = order.after.iter().filter_map(|id| world.tasks.get(id));
@@ -55,7 +55,7 @@ fn stack_on_unlanded_work(world: &World, new: &mut NewTask) {
     new.order.stack_on = order.stack_on.or(below.map(|task| task.id));
 }
 
-pub(crate) fn same_key(a: &Order, b: &Order) -> bool {
+pub(crate) fn same_key(a: &TaskSpec, b: &TaskSpec) -> bool {
     a.key.is_some() && a.key == b.key && a.shares_a_repo_with(b)
 }
 
@@ -63,11 +63,11 @@ pub(crate) fn same_key(a: &Order, b: &Order) -> bool {
 pub(crate) fn check_relations(
     world: &World,
     id: TaskId,
-    order: &Order,
+    order: &TaskSpec,
     settings: &Settings,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     if let Some(missing) = order.awaited().find(|other| !world.tasks.contains_key(other)) {
-        return Err(Refusal::no_task(missing));
+        return Err(UserError::no_task(missing));
     }
     if let Some(below) = order.stack_on.and_then(|below| world.tasks.get(&below)) {
         check_stack(below, order, settings)?;
@@ -78,7 +78,7 @@ pub(crate) fn check_relations(
         && let Some(other) = earlier.find(|task| landing::stack::withholds_work(task, order))
     {
         let other = other.id;
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("task {other} does not land, so this one would start without its work"),
             format!(
                 "build on it with `--stack-on {other} --land none`, or with its branch as --base"
@@ -89,7 +89,7 @@ pub(crate) fn check_relations(
     let mut pending: Vec<TaskId> = order.awaited().collect();
     while let Some(other) = pending.pop() {
         if other == id {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("task {id} would come after itself"),
                 "give an --after or --stack-on that does not wait for this task",
             ));
@@ -105,7 +105,7 @@ pub(crate) fn check_relations(
     match others
         .find(|task| task.order.branch == order.branch && task.order.shares_a_repo_with(order))
     {
-        Some(other) => Err(Refusal::conflict(
+        Some(other) => Err(UserError::conflict(
             format!("task {} already uses the branch {branch}", other.id),
             "choose another --branch",
         )),
@@ -113,16 +113,16 @@ pub(crate) fn check_relations(
     }
 }
 
-fn check_stack(below: &Task, order: &Order, settings: &Settings) -> Result<(), Refusal> {
+fn check_stack(below: &Task, order: &TaskSpec, settings: &Settings) -> Result<(), UserError> {
     let id = below.id;
     if !below.order.has_same_bases(order) {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("task {id} has other repositories or bases, so nothing can stack on it here"),
             "give the same --repo and --base, or use --after",
         ));
     }
-    if below.settings.land == Landing::None && settings.land != Landing::None {
-        return Err(Refusal::bad_input(
+    if below.settings.land == LandMethod::None && settings.land != LandMethod::None {
+        return Err(UserError::bad_input(
             format!("task {id} does not land, so nothing that is stacked on it can"),
             "give this one --land none too, or let that one land",
         ));

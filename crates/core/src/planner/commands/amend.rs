@@ -4,18 +4,18 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::{add, import};
-use crate::ask::Cause;
-use crate::error::Refusal;
+use crate::ask::AskCause;
+use crate::error::UserError;
 use crate::event::Happening;
 use crate::flow::Flow;
 use crate::id::TaskId;
-use crate::landing::Landing;
+use crate::landing::LandMethod;
 use crate::planner::edit::Draft;
 use crate::planner::log::Log;
 use crate::planner::{activity, asks, messages, runs, slots, steps};
-use crate::run::{Cut, Opening, Run, Work};
-use crate::spec::{Order, Settings};
-use crate::task::{Course, Task};
+use crate::run::{Interruption, Opening, Run, RunKind};
+use crate::spec::{Settings, TaskSpec};
+use crate::task::{Lifecycle, Task};
 use crate::text;
 use crate::world::{Policy, World};
 
@@ -24,22 +24,22 @@ pub(crate) fn task(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
-    was: &Order,
-    order: Arc<Order>,
+    was: &TaskSpec,
+    order: Arc<TaskSpec>,
     settings: Arc<Settings>,
     flow: Arc<Flow>,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     task.must_be_changeable()?;
     let id = task.id;
     if *was != *task.order {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {id} was edited by someone else meanwhile"),
             format!("look at `inspan show {id}`, and edit it again"),
         ));
     }
     must_keep_what_is_fixed(task, &order, &settings, &flow)?;
     if world.tasks.values().any(|other| other.id != id && add::same_key(&other.order, &order)) {
-        return Err(Refusal::conflict("another task already has that key", "use another --key"));
+        return Err(UserError::conflict("another task already has that key", "use another --key"));
     }
     add::check_relations(world, id, &order, &settings)?;
     if task.settings.pool != settings.pool {
@@ -66,19 +66,19 @@ fn drop_what_is_outdated(
     task: &mut Task,
     policy: &Policy,
     log: &mut Log,
-    was: &Order,
+    was: &TaskSpec,
     old: &Settings,
 ) {
     if was.imported.is_some() && task.workspace.is_none() && was.repos != task.order.repos {
         import::relinked(task, log, was);
     }
     if old.needs != task.settings.needs || task.workspace.is_none() {
-        asks::withdraw(task, log, |cause| *cause == Cause::Trust);
+        asks::withdraw(task, log, |cause| *cause == AskCause::Trust);
     }
-    if let Some(Run { work: Work::Check(check), .. }) = task.run()
+    if let Some(Run { work: RunKind::Check(check), .. }) = task.run()
         && !task.checks().contains(check)
     {
-        activity::stop_run(task, log, Cut::Stopped);
+        activity::stop_run(task, log, Interruption::Stopped);
     }
     if was.criteria != task.order.criteria && task.conversation.opening != Opening::Prompt {
         // No verdict on the old criteria counts, whether it has been given or is on its way.
@@ -93,7 +93,7 @@ fn drop_what_is_outdated(
     };
     if !was.has_same_bases(&task.order) || terms(old) != terms(&task.settings) {
         // The approval was given on other terms. No agent starts for this, as it has no message.
-        asks::withdraw(task, log, |cause| matches!(cause, Cause::Approval { .. }));
+        asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
         task.evidence.approved = None;
         steps::go_back_to_work(task);
     }
@@ -102,14 +102,14 @@ fn drop_what_is_outdated(
 /// Refuses to change what the task's workspace, conversation or landing already depends on.
 fn must_keep_what_is_fixed(
     task: &Task,
-    order: &Order,
+    order: &TaskSpec,
     settings: &Settings,
     flow: &Flow,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let id = task.id;
     let was = &*task.order;
     if task.queue.has_lock() && was.repos != order.repos {
-        return Err(Refusal::already_landing(id));
+        return Err(UserError::already_landing(id));
     }
     if !task.has_started() {
         return Ok(());
@@ -127,13 +127,13 @@ fn must_keep_what_is_fixed(
         ("prompt", was.prompt != order.prompt),
         ("repositories", has_other_repos),
         ("bases", has_fixed_bases && pairs().any(|(old, new)| old.base != new.base)),
-        ("landing", task.pulls().next().is_some() && settings.land != Landing::Pr),
+        ("landing", task.pulls().next().is_some() && settings.land != LandMethod::Pr),
         ("branch", was.branch != order.branch),
         ("dependencies", was.awaited().ne(order.awaited())),
         ("attachments", was.attachments != order.attachments),
     ];
     if let Some((what, _)) = fixed.iter().find(|(_, is_changed)| *is_changed) {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {id} has started, so its {what} can no longer change"),
             format!("add a new task; `inspan send {id} TEXT` tells this one's agent more"),
         ));
@@ -143,9 +143,9 @@ fn must_keep_what_is_fixed(
 
 /// Drafts are listed in the order in which they would start: by priority, then by age. To put one
 /// before another, the priorities of the earlier drafts are raised, each as little as it takes.
-pub(crate) fn move_before(draft: &mut Draft, id: TaskId, before: TaskId) -> Result<(), Refusal> {
+pub(crate) fn move_before(draft: &mut Draft, id: TaskId, before: TaskId) -> Result<(), UserError> {
     let is_draft = |task: &&Arc<Task>| {
-        matches!(task.course, Course::Paused { .. }) && task.workspace.is_none()
+        matches!(task.course, Lifecycle::Paused { .. }) && task.workspace.is_none()
     };
     let drafts = draft.world.tasks.values().filter(is_draft);
     let mut queue: Vec<(Reverse<i32>, TaskId)> =
@@ -153,7 +153,7 @@ pub(crate) fn move_before(draft: &mut Draft, id: TaskId, before: TaskId) -> Resu
     queue.sort_unstable();
     let position = |queue: &[(_, TaskId)], id| {
         queue.iter().position(|(_, other)| *other == id).ok_or_else(|| {
-            Refusal::conflict(
+            UserError::conflict(
                 format!("task {id} is not a draft"),
                 "give it a --priority with `inspan edit`",
             )

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{control, import};
-use crate::ask::{Ask, AskKind, Cause, Choice};
-use crate::error::{Refusal, RefusalKind};
+use crate::ask::{Ask, AskCause, AskKind, Choice};
+use crate::error::{UserError, UserErrorKind};
 use crate::event::Happening;
 use crate::grant::{Grant, GrantKind};
 use crate::id::{AskId, TaskId};
@@ -14,8 +14,8 @@ use crate::planner::messages::FixRequest;
 use crate::planner::{
     activity, delegation, forge, landing, lifecycle, messages, permissions, review, runs,
 };
-use crate::review::Remark;
-use crate::run::{Cut, Purpose, Verdict};
+use crate::review::ReviewComment;
+use crate::run::{Interruption, MessagePurpose, RequestAnswer};
 use crate::sandbox::UNCONFINED_CHECKS;
 use crate::task::Task;
 use crate::world::{Policy, World};
@@ -32,16 +32,16 @@ pub(crate) fn ask(
     id: AskId,
     choice: &str,
     note: Option<String>,
-    comments: Vec<Remark>,
-) -> Result<(), Refusal> {
+    comments: Vec<ReviewComment>,
+) -> Result<(), UserError> {
     let Some((task, ask)) = draft.world.find_ask(id).map(|(task, ask)| (task.id, ask.clone()))
     else {
         let remedy =
             "`inspan inbox` lists the open ones, and `inspan events` how the others closed";
         return Err(if (1..=draft.log.counters.ask).contains(&id.0) {
-            Refusal::conflict(format!("ask {id} is already answered, or is moot"), remedy)
+            UserError::conflict(format!("ask {id} is already answered, or is moot"), remedy)
         } else {
-            Refusal::new(RefusalKind::NotFound, format!("there is no ask {id}"), remedy)
+            UserError::new(UserErrorKind::NotFound, format!("there is no ask {id}"), remedy)
         });
     };
     if let Some(note) = &note {
@@ -49,7 +49,7 @@ pub(crate) fn ask(
     }
     draft
         .command(task, |task, world, log| apply(task, world, log, &ask, choice, note, comments))?;
-    if let Cause::DependencyCancelled(other) = ask.cause
+    if let AskCause::DependencyCancelled(other) = ask.cause
         && choice.trim().eq_ignore_ascii_case(Choice::Retry.as_str())
     {
         draft.edit(other, control::reopen_if_cancelled);
@@ -62,8 +62,8 @@ pub(crate) fn find_approval(
     world: &World,
     id: TaskId,
     commits: Option<&str>,
-) -> Result<AskId, Refusal> {
-    let task = world.tasks.get(&id).ok_or_else(|| Refusal::no_task(id))?;
+) -> Result<AskId, UserError> {
+    let task = world.tasks.get(&id).ok_or_else(|| UserError::no_task(id))?;
     let Some(ask) = task.asks.iter().find(|ask| ask.cause.kind() == AskKind::Approval) else {
         let message = match task.asks.first() {
             Some(ask) => format!(
@@ -75,20 +75,23 @@ pub(crate) fn find_approval(
                 format!("task {id} does not wait for approval: its state is {}", task.status.state)
             }
         };
-        return Err(Refusal::conflict(message, format!("`inspan show {id}` says where it stands")));
+        return Err(UserError::conflict(
+            message,
+            format!("`inspan show {id}` says where it stands"),
+        ));
     };
     let heads = task.heads();
     for commit in commits.iter().flat_map(|commits| commits.split(',')) {
         let commit = commit.to_ascii_lowercase();
         if commit.len() < SHORTEST_COMMIT || !commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(Refusal::bad_input(
+            return Err(UserError::bad_input(
                 format!("`{commit}` is not a commit id"),
                 "give --commit at least 7 hexadecimal digits",
             ));
         }
         if !heads.iter().any(|head| head.as_str().starts_with(&commit)) {
             let seen = commit.get(..8).unwrap_or(&commit);
-            return Err(Refusal::conflict(
+            return Err(UserError::conflict(
                 format!("task {id} is at {}, not at {seen}", text::commits(&heads)),
                 format!("read its changes again, on the board or with `inspan diff {id}`"),
             ));
@@ -104,8 +107,8 @@ fn apply(
     ask: &Ask,
     given: &str,
     note: Option<String>,
-    comments: Vec<Remark>,
-) -> Result<(), Refusal> {
+    comments: Vec<ReviewComment>,
+) -> Result<(), UserError> {
     let offered = ask.choices.iter().find(|choice| choice.eq_ignore_ascii_case(given.trim()));
     let answer = offered.map_or(given, String::as_str);
     task.asks.retain(|open| open.id != ask.id);
@@ -119,13 +122,13 @@ fn apply(
     if ask.cause.takes_text() {
         return answer_question(task, &world.policy, log, ask, answer, note);
     }
-    if ask.cause == Cause::Pick && offered.is_some() && answer != Choice::Cancel.as_str() {
+    if ask.cause == AskCause::Pick && offered.is_some() && answer != Choice::Cancel.as_str() {
         review::fork::pick(task, world, answer);
         forward_note(task, &world.policy, log, note);
         return Ok(());
     }
     let choice = offered.and_then(|word| word.parse().ok()).ok_or_else(|| {
-        Refusal::bad_input(
+        UserError::bad_input(
             format!("`{}` is not a choice of ask {}", text::subject(given), ask.id),
             format!("choose one of: {}", ask.choices.join(", ")),
         )
@@ -146,13 +149,13 @@ fn answer_question(
     ask: &Ask,
     answer: &str,
     note: Option<String>,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     limits::check_text("answer", answer)?;
     let text = note.map_or_else(|| answer.to_owned(), |note| format!("{answer} ({note})"));
     match ask.cause.request() {
-        Some(request) => activity::answer_request(task, request, Verdict::Reply { text }),
+        Some(request) => activity::answer_request(task, request, RequestAnswer::Reply { text }),
         None => {
-            messages::must_have_room(task, Purpose::Person)?;
+            messages::must_have_room(task, MessagePurpose::Person)?;
             let prompt = format!("The person answers: {text}\n\nYou had asked: {}", ask.question);
             messages::post_from_person(task, policy, log, &prompt);
         }
@@ -164,64 +167,64 @@ fn choose(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
-    cause: &Cause,
+    cause: &AskCause,
     choice: Choice,
     note: Option<String>,
 ) {
     task.evidence.expire_comparison();
     match (cause, choice) {
         (_, Choice::Cancel) => control::force_cancel(task, world, log),
-        (Cause::Screen { request }, Choice::Done) => {
-            activity::answer_request(task, request, Verdict::Allow)
+        (AskCause::Screen { request }, Choice::Done) => {
+            activity::answer_request(task, request, RequestAnswer::Allow)
         }
-        (Cause::Screen { request }, _) => {
-            activity::answer_request(task, request, Verdict::Deny { note: None })
+        (AskCause::Screen { request }, _) => {
+            activity::answer_request(task, request, RequestAnswer::Deny { note: None })
         }
-        (Cause::MergedEarly, Choice::Done) => {
+        (AskCause::MergedEarly, Choice::Done) => {
             forge::updates::finish_merged(task, &world.policy, log)
         }
         (_, Choice::Done) => lifecycle::finish(task, &world.policy, log),
-        (Cause::Permission { request, wish }, _) => {
+        (AskCause::Permission { request, wish }, _) => {
             if choice == Choice::Always {
                 permissions::allow_always(task, world, wish);
             }
             permissions::answer(task, world, log, request.as_deref(), wish, choice, note);
         }
-        (Cause::Blocked(blocks), _) => {
+        (AskCause::Blocked(blocks), _) => {
             permissions::answer_blocked(task, blocks, choice);
             forward_note(task, &world.policy, log, note);
         }
-        (Cause::NoSandbox, _) => {
+        (AskCause::NoSandbox, _) => {
             permissions::grant(task, world, GrantKind::Unconfined, UNCONFINED_CHECKS)
         }
-        (Cause::Trust, _) => {
+        (AskCause::Trust, _) => {
             let needs: Vec<Grant> = world.untrusted(task).cloned().collect();
             Arc::make_mut(&mut world.grants).extend(needs);
         }
-        (Cause::Approval { heads }, _) => {
+        (AskCause::Approval { heads }, _) => {
             review::approval::approve(task, heads.clone());
             import::approved(task, &world.policy, log);
         }
-        (Cause::Proceed, _) => review::approval::proceed(task, note),
-        (Cause::Escalated, _) => {
+        (AskCause::Proceed, _) => review::approval::proceed(task, note),
+        (AskCause::Escalated, _) => {
             review::approval::approve(task, task.heads());
             review::findings::pass(task);
         }
         (_, Choice::Overrule) => review::findings::overrule(task),
-        (Cause::BaseFails, _) => {
+        (AskCause::BaseFails, _) => {
             landing::broken_base::answer(task, world, log, choice);
             forward_note(task, &world.policy, log, note);
         }
-        (Cause::DependencyCancelled(other), Choice::Start) => {
+        (AskCause::DependencyCancelled(other), Choice::Start) => {
             landing::stack::drop_dependency(task, log, *other)
         }
         (_, Choice::Replace) => {
             runs::workers::leave(task, world, log);
             forward_note(task, &world.policy, log, note);
         }
-        (Cause::HostUnknown | Cause::WorkerUnknown, _) => {
-            if *cause == Cause::HostUnknown {
-                activity::stop_run(task, log, Cut::Stopped);
+        (AskCause::HostUnknown | AskCause::WorkerUnknown, _) => {
+            if *cause == AskCause::HostUnknown {
+                activity::stop_run(task, log, Interruption::Stopped);
             }
             if let Some(run) = task.run_mut() {
                 run.unknown_since = Some(log.now);
@@ -231,27 +234,33 @@ fn choose(
     }
 }
 
-fn retry(task: &mut Task, world: &mut World, log: &mut Log, cause: &Cause, note: Option<String>) {
+fn retry(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    cause: &AskCause,
+    note: Option<String>,
+) {
     match cause {
-        Cause::OverBudget => task.spent_at_renewal = task.spent(log.now),
-        Cause::OverDailyBudget => Arc::make_mut(&mut world.ledger).day = None,
-        Cause::OutOfLoops => {
+        AskCause::OverBudget => task.spent_at_renewal = task.spent(log.now),
+        AskCause::OverDailyBudget => Arc::make_mut(&mut world.shared).day = None,
+        AskCause::OutOfLoops => {
             task.progress.loops.remove(&task.step);
         }
-        Cause::NoAttemptPassed => control::reopen_dependants(task, world, log),
-        Cause::PullStillFails => forge::updates::forget_failures(task),
-        Cause::MergedEarly => {
+        AskCause::NoAttemptPassed => control::reopen_dependants(task, world, log),
+        AskCause::PullStillFails => forge::updates::forget_failures(task),
+        AskCause::MergedEarly => {
             forge::updates::drop_pulls(task, |_| true);
         }
-        Cause::Unreachable => task.outside.trouble = None,
+        AskCause::Unreachable => task.forge.problem = None,
         _ => task.reset_retries(),
     }
     if note.is_some() && !task.is_landing() {
         forward_note(task, &world.policy, log, note);
-    } else if *cause == Cause::NothingChanged {
+    } else if *cause == AskCause::NothingChanged {
         let problem = "The work changed nothing".to_owned();
         messages::post_fix(task, &FixRequest { problem, prompt: NOTHING_CHANGED.to_owned() });
-    } else if *cause == Cause::LeadIdle {
+    } else if *cause == AskCause::LeadIdle {
         delegation::remind_lead(task, log);
     }
 }

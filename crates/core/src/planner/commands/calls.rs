@@ -7,16 +7,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{add, answer};
-use crate::ask::{Cause, Choice};
-use crate::delegation::{Enquiry, NoteEdit, Notebook, TeamLimits};
-use crate::error::Refusal;
+use crate::ask::{AskCause, Choice};
+use crate::delegation::{AgentQuestion, DelegationLimits, NoteEdit, Notebook};
+use crate::error::UserError;
 use crate::event::Happening;
 use crate::id::{AskId, RunId, TaskId};
-use crate::input::Verb;
+use crate::input::AgentCall;
 use crate::planner::edit::Draft;
 use crate::planner::log::Log;
 use crate::planner::{asks, delegation, messages};
-use crate::run::{Purpose, Sender};
+use crate::run::{MessagePurpose, Sender};
 use crate::spec::{NewTask, Origin};
 use crate::task::Task;
 use crate::time::later;
@@ -26,49 +26,54 @@ use crate::{limits, text};
 const RATE_WINDOW: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 86_400);
 
-fn at_limit(what: String, key: &str, limit: usize, remedy: &str) -> Refusal {
-    Refusal::bad_input(format!("{what}, which is the limit ({key} = {limit})"), remedy)
+fn at_limit(what: String, key: &str, limit: usize, remedy: &str) -> UserError {
+    UserError::bad_input(format!("{what}, which is the limit ({key} = {limit})"), remedy)
 }
 
-pub(crate) fn apply(draft: &mut Draft, id: TaskId, run: RunId, verb: Verb) -> Result<(), Refusal> {
-    let caller = draft.world.tasks.get(&id).cloned().ok_or_else(|| Refusal::no_task(id))?;
+pub(crate) fn apply(
+    draft: &mut Draft,
+    id: TaskId,
+    run: RunId,
+    verb: AgentCall,
+) -> Result<(), UserError> {
+    let caller = draft.world.tasks.get(&id).cloned().ok_or_else(|| UserError::no_task(id))?;
     caller.must_be_in_turn(run)?;
-    if matches!(verb, Verb::Send { .. } | Verb::Ask(_) | Verb::Refresh) {
+    if matches!(verb, AgentCall::Send { .. } | AgentCall::Ask(_) | AgentCall::Refresh) {
         draft
             .edit(id, |task, world, log| count_message(task, &world.policy, log.now))
             .transpose()?;
     }
     match verb {
-        Verb::Add { child, awaits_commit } => add_child(draft, &caller, *child, awaits_commit),
-        Verb::Send { to, text, is_urgent } => {
+        AgentCall::Add { child, awaits_commit } => add_child(draft, &caller, *child, awaits_commit),
+        AgentCall::Send { to, text, is_urgent } => {
             let to = recipient(&caller, &draft.world, to)?;
             relay(draft, Sender::Task(id), to, &text, is_urgent)
         }
-        Verb::Ask(question) => draft.command(id, |task, _, log| ask_person(task, log, question)),
-        Verb::Answer { ask, choice, note } => answer_child(draft, &caller, ask, &choice, note),
-        Verb::Wait(time) => draft.command(id, |task, _, log| wait(task, log.now, time)),
-        Verb::Write(edit) => {
+        AgentCall::Ask(question) => draft.command(id, |task, _, log| ask_person(task, log, question)),
+        AgentCall::Answer { ask, choice, note } => answer_child(draft, &caller, ask, &choice, note),
+        AgentCall::Wait(time) => draft.command(id, |task, _, log| wait(task, log.now, time)),
+        AgentCall::Write(edit) => {
             must_own_notes(&caller, &edit)?;
             write_notes(draft, &edit)
         }
-        Verb::Refresh => draft.command(id, |task, _, _| {
-            task.team.intent.refreshes = true;
+        AgentCall::Refresh => draft.command(id, |task, _, _| {
+            task.delegation.intent.refreshes = true;
             Ok(())
         }),
-        Verb::Finish { summary } => {
+        AgentCall::Finish { summary } => {
             draft.command(id, |task, world, _| finish(task, world, summary))
         }
     }
 }
 
-fn count_message(task: &mut Task, policy: &Policy, now: Timestamp) -> Result<(), Refusal> {
-    let sent = &mut task.team.sent;
+fn count_message(task: &mut Task, policy: &Policy, now: Timestamp) -> Result<(), UserError> {
+    let sent = &mut task.delegation.sent;
     sent.retain(|time| later(*time, RATE_WINDOW) > now);
-    if sent.len() >= policy.team.max_messages {
+    if sent.len() >= policy.delegation.max_messages {
         let what =
             format!("task {} has sent {} in a minute", task.id, text::count(sent.len(), "message"));
         let remedy = "try again in a minute, and put what you have to say in one message";
-        return Err(at_limit(what, "max_messages", policy.team.max_messages, remedy));
+        return Err(at_limit(what, "max_messages", policy.delegation.max_messages, remedy));
     }
     sent.push(now);
     Ok(())
@@ -79,11 +84,11 @@ fn add_child(
     parent: &Task,
     child: NewTask,
     awaits_commit: bool,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let awaited = child.order.awaited().filter_map(|id| draft.world.tasks.get(&id));
     let unrelated = awaited.filter(|other| other.order.parent != Some(parent.id));
     if let Some(other) = unrelated.map(|other| other.id).min() {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("task {other} is not a child of task {}", parent.id),
             "a child can come after your other children only",
         ));
@@ -96,18 +101,18 @@ fn add_child(
         return Ok(());
     }
     room?;
-    draft.edit(draft.world.root(parent), |root, _, _| root.team.descendants += 1);
-    draft.edit(id, |child, _, _| child.team.awaits_commit = awaits_commit);
+    draft.edit(draft.world.root(parent), |root, _, _| root.delegation.descendants += 1);
+    draft.edit(id, |child, _, _| child.delegation.awaits_commit = awaits_commit);
     draft.edit(parent.id, |parent, _, log| {
-        parent.team.children.push(id);
-        parent.team.keep_going();
+        parent.delegation.children.push(id);
+        parent.delegation.keep_going();
         log.note(parent.id, format!("It added task {id}."));
     });
     Ok(())
 }
 
-fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), Refusal> {
-    let TeamLimits { max_depth, max_children, max_descendants, .. } = world.policy.team;
+fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), UserError> {
+    let DelegationLimits { max_depth, max_children, max_descendants, .. } = world.policy.delegation;
     let id = parent.id;
     let lineage = world.ancestors(parent).chain([parent]);
     let depth = lineage.filter(|task| task.order.origin == Origin::Child).count();
@@ -116,8 +121,8 @@ fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), Refusal>
     let yourself = "do this part yourself, or ask the person to raise the limit";
     if depth >= max_depth {
         Err(at_limit(format!("task {id} is at depth {depth}"), "max_depth", max_depth, yourself))
-    } else if root.team.descendants >= max_descendants {
-        let tasks = text::count(root.team.descendants, "task");
+    } else if root.delegation.descendants >= max_descendants {
+        let tasks = text::count(root.delegation.descendants, "task");
         let what = format!("task {} has had {tasks} below it", root.id);
         Err(at_limit(what, "max_descendants", max_descendants, yourself))
     } else if live >= max_children {
@@ -130,21 +135,21 @@ fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), Refusal>
 }
 
 /// With no task named, a message goes to the caller's parent.
-fn recipient(caller: &Task, world: &World, to: Option<TaskId>) -> Result<TaskId, Refusal> {
+fn recipient(caller: &Task, world: &World, to: Option<TaskId>) -> Result<TaskId, UserError> {
     let Some(to) = to else {
         return match world.parent(caller) {
             Some(parent) if caller.order.origin == Origin::Child => Ok(parent.id),
-            _ => Err(Refusal::bad_input(
+            _ => Err(UserError::bad_input(
                 format!("task {} has no parent to report to", caller.id),
                 "the person reads your last words; use `ask` for a question",
             )),
         };
     };
-    let other = world.tasks.get(&to).ok_or_else(|| Refusal::no_task(to))?;
+    let other = world.tasks.get(&to).ok_or_else(|| UserError::no_task(to))?;
     let is_related =
         world.root(other) == world.root(caller) || other.order.parent == Some(caller.id);
     if !is_related || to == caller.id || other.is_forking() {
-        return Err(Refusal::forbidden(
+        return Err(UserError::forbidden(
             format!("task {to} is not another task of your own tree"),
             "send to your parent, your children, or another task below the same root",
         ));
@@ -159,10 +164,10 @@ pub(crate) fn relay(
     to: TaskId,
     message: &str,
     is_urgent: bool,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     limits::check_relayed(message)?;
     let id = draft.command(to, |task, world, log| {
-        messages::must_have_room(task, Purpose::Relayed)?;
+        messages::must_have_room(task, MessagePurpose::Relayed)?;
         let sender = match from {
             Sender::Task(id) => world.tasks.get(&id).map(AsRef::as_ref),
             Sender::Assistant => None,
@@ -178,8 +183,8 @@ pub(crate) fn relay(
     Ok(())
 }
 
-fn ask_person(task: &mut Task, log: &mut Log, asked: Enquiry) -> Result<(), Refusal> {
-    let Enquiry { question, choices, recommendation, detail } = asked;
+fn ask_person(task: &mut Task, log: &mut Log, asked: AgentQuestion) -> Result<(), UserError> {
+    let AgentQuestion { question, choices, recommendation, detail } = asked;
     let question = text::one_line(&question);
     let mut choices: Vec<String> = choices.iter().map(|choice| text::one_line(choice)).collect();
     let mut seen = BTreeSet::new();
@@ -188,17 +193,17 @@ fn ask_person(task: &mut Task, log: &mut Log, asked: Enquiry) -> Result<(), Refu
     if let Some(detail) = &detail {
         limits::check_relayed(detail)?;
     }
-    let open = task.asks.iter().filter(|ask| ask.cause == Cause::OpenQuestion).count();
+    let open = task.asks.iter().filter(|ask| ask.cause == AskCause::OpenQuestion).count();
     if open >= limits::OPEN_QUESTIONS {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("{} questions are open, which is the limit", limits::OPEN_QUESTIONS),
             "end your turn; each answer comes as a message",
         ));
     }
     let advice = recommendation.map(|choice| format!("It recommends: {}", text::one_line(&choice)));
     let detail = text::non_empty(text::join(advice.into_iter().chain(detail), "\n\n"));
-    task.team.keep_going();
-    asks::open_with_choices(task, log, Cause::OpenQuestion, question, detail, choices);
+    task.delegation.keep_going();
+    asks::open_with_choices(task, log, AskCause::OpenQuestion, question, detail, choices);
     Ok(())
 }
 
@@ -208,9 +213,9 @@ fn answer_child(
     id: AskId,
     choice: &str,
     note: Option<String>,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let world = &draft.world;
-    let refuse = |why: String| Err(Refusal::forbidden(why, "leave it to the person"));
+    let refuse = |why: String| Err(UserError::forbidden(why, "leave it to the person"));
     let may_answer = |child: &Task| {
         lead.answers_permissions() && world.ancestors(child).any(|above| above.id == lead.id)
     };
@@ -219,7 +224,7 @@ fn answer_child(
             "a caller inside a run may not answer {id}; a lead that has been allowed to can answer its children's open permission asks"
         ));
     };
-    let Cause::Permission { wish, .. } = &ask.cause else {
+    let AskCause::Permission { wish, .. } = &ask.cause else {
         return refuse(format!("{id} is no permission ask, and only a person decides it"));
     };
     let choice = match choice.trim().to_lowercase().parse() {
@@ -235,11 +240,11 @@ fn answer_child(
     note.map_or(Ok(()), |note| relay(draft, Sender::Task(lead.id), child, &note, true))
 }
 
-fn wait(task: &mut Task, now: Timestamp, time: Option<Duration>) -> Result<(), Refusal> {
-    task.team.intent.wake_at = time.map(|time| later(now, time.min(LONGEST_WAIT)));
-    task.team.keep_going();
+fn wait(task: &mut Task, now: Timestamp, time: Option<Duration>) -> Result<(), UserError> {
+    task.delegation.intent.wake_at = time.map(|time| later(now, time.min(LONGEST_WAIT)));
+    task.delegation.keep_going();
     if !task.is_expecting() {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             "there is nothing to wait for: no live child, and no open question",
             "say how long to wait, or finish",
         ));
@@ -247,40 +252,40 @@ fn wait(task: &mut Task, now: Timestamp, time: Option<Duration>) -> Result<(), R
     Ok(())
 }
 
-fn finish(task: &mut Task, world: &World, summary: Option<String>) -> Result<(), Refusal> {
+fn finish(task: &mut Task, world: &World, summary: Option<String>) -> Result<(), UserError> {
     if let Some(summary) = &summary {
         limits::check_relayed(summary)?;
     }
     let live =
         text::ids(world.children(task).filter(|child| !child.is_final()).map(|child| child.id));
     if !live.is_empty() {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {} still has live children: {live}", task.id),
             "end your turn; you are woken as each of them ends",
         ));
     }
-    let intent = &mut task.team.intent;
+    let intent = &mut task.delegation.intent;
     intent.finishes = true;
     intent.summary = summary;
     intent.wake_at = None;
     Ok(())
 }
 
-fn must_own_notes(caller: &Task, edit: &NoteEdit) -> Result<(), Refusal> {
+fn must_own_notes(caller: &Task, edit: &NoteEdit) -> Result<(), UserError> {
     match &edit.notebook {
         Notebook::Task(id) if *id == caller.id => Ok(()),
         Notebook::Repo(path) if caller.works_on(path) && edit.append => Ok(()),
-        _ => Err(Refusal::forbidden(
+        _ => Err(UserError::forbidden(
             "an agent may write its own task's notes, and add to its repository's",
             "only a person can change the others, or replace a repository's",
         )),
     }
 }
 
-pub(crate) fn write_notes(draft: &mut Draft, edit: &NoteEdit) -> Result<(), Refusal> {
+pub(crate) fn write_notes(draft: &mut Draft, edit: &NoteEdit) -> Result<(), UserError> {
     match &edit.notebook {
         Notebook::Task(id) => draft.command(*id, |task, _, log| {
-            task.team.notes = edit.apply(&task.team.notes)?;
+            task.delegation.notes = edit.apply(&task.delegation.notes)?;
             log.emit(task.id, Happening::Edited);
             Ok(())
         }),

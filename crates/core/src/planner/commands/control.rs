@@ -3,53 +3,53 @@
 use std::sync::Arc;
 
 use crate::agent::Agent;
-use crate::ask::{AskKind, Cause, Choice};
-use crate::error::Refusal;
+use crate::ask::{AskCause, AskKind, Choice};
+use crate::error::UserError;
 use crate::id::{AskId, Token};
 use crate::landing::QueueStatus;
 use crate::planner::log::Log;
 use crate::planner::wait::RESTORED;
 use crate::planner::{activity, asks, delegation, edit, landing, lifecycle, steps};
-use crate::run::{Cut, Opening, Purpose};
-use crate::task::{Activity, Control, Course, Dormancy, PauseReason, Task};
-use crate::workspace::{Phase, Workspace};
+use crate::run::{Interruption, MessagePurpose, Opening};
+use crate::task::{Activity, Control, Dormancy, Lifecycle, PauseReason, Task};
+use crate::workspace::{Workspace, WorkspacePhase};
 use crate::world::{Policy, World};
 
-pub(crate) fn pause(task: &mut Task, log: &mut Log) -> Result<(), Refusal> {
+pub(crate) fn pause(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     task.must_be_changeable()?;
-    if task.course == Course::Active {
-        task.course = Course::Paused { reason: PauseReason::Requested };
-        activity::stop_run(task, log, Cut::Paused);
+    if task.course == Lifecycle::Active {
+        task.course = Lifecycle::Paused { reason: PauseReason::Requested };
+        activity::stop_run(task, log, Interruption::Paused);
     }
     Ok(())
 }
 
 pub(crate) fn pause_after_restore(task: &mut Task, world: &mut World, log: &mut Log) {
-    activity::stop_run(task, log, Cut::Paused);
+    activity::stop_run(task, log, Interruption::Paused);
     activity::drop_job(task);
     landing::queue::abandon_batch(task, world, log);
     if task.is_final() {
         asks::stuck(task, log, RESTORED, "");
     } else {
-        task.course = Course::Paused { reason: PauseReason::RestoredFromBackup };
+        task.course = Lifecycle::Paused { reason: PauseReason::RestoredFromBackup };
         task.evidence.may_have_landed = true;
     }
 }
 
-pub(crate) fn resume(task: &mut Task, log: &mut Log) -> Result<(), Refusal> {
+pub(crate) fn resume(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     task.must_be_open()?;
     if task.is_taken_over() {
         task.control = Control::Agent;
-        activity::stop_run(task, log, Cut::Stopped);
+        activity::stop_run(task, log, Interruption::Stopped);
     }
-    task.course = Course::Active;
+    task.course = Lifecycle::Active;
     task.dormancy = Dormancy::Awake;
     task.evidence.expire_comparison();
     Ok(())
 }
 
-pub(crate) fn cancel(task: &mut Task, world: &mut World, log: &mut Log) -> Result<(), Refusal> {
-    if task.course == Course::Cancelled {
+pub(crate) fn cancel(task: &mut Task, world: &mut World, log: &mut Log) -> Result<(), UserError> {
+    if task.course == Lifecycle::Cancelled {
         return Ok(());
     }
     task.must_be_open()?;
@@ -58,12 +58,12 @@ pub(crate) fn cancel(task: &mut Task, world: &mut World, log: &mut Log) -> Resul
         && let Some(queued) = task.pulls().find(|pull| pull.is_queued())
     {
         let message = format!("it is too late: {} is in the forge's merge queue", queued.url);
-        return Err(Refusal::conflict(message, "take it out there, or close it"));
+        return Err(UserError::conflict(message, "take it out there, or close it"));
     }
-    let is_going_well = task.course == Course::Active && task.asks.is_empty();
+    let is_going_well = task.course == Lifecycle::Active && task.asks.is_empty();
     let has_begun = task.is_landing() || task.has_landed();
     if matches!(task.queue, QueueStatus::CarriedBy(_)) || has_begun && is_going_well {
-        return Err(Refusal::already_landing(task.id));
+        return Err(UserError::already_landing(task.id));
     }
     force_cancel(task, world, log);
     Ok(())
@@ -76,8 +76,8 @@ pub(crate) fn force_cancel(task: &mut Task, world: &mut World, log: &mut Log) {
 
 /// Makes a cancelled task active again, with its children and attempts.
 pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut Log) {
-    if task.course == Course::Cancelled {
-        task.outside.closed_pull = None;
+    if task.course == Lifecycle::Cancelled {
+        task.forge.closed_pull = None;
         reopen_dependants(task, world, log);
         delegation::rejoin_parent(task, world, log);
         activate(task);
@@ -92,13 +92,13 @@ pub(crate) fn reopen_dependants(parent: &Task, world: &mut World, log: &mut Log)
 
 /// Lets a task continue at once, with all its retries.
 fn activate(task: &mut Task) {
-    task.course = Course::Active;
+    task.course = Lifecycle::Active;
     task.dormancy = Dormancy::Awake;
     task.delay = None;
     task.evidence.expire_comparison();
     task.reset_retries();
     match task.phase() {
-        Some(Phase::TearingDown(_) | Phase::Saving) => task.set_phase(Phase::SettingUp(0)),
+        Some(WorkspacePhase::TearingDown(_) | WorkspacePhase::Saving) => task.set_phase(WorkspacePhase::SettingUp(0)),
         Some(phase) => task.set_phase(phase),
         None => {}
     }
@@ -111,29 +111,29 @@ pub(crate) fn retry(
     log: &mut Log,
     fresh: bool,
     environment: Token,
-) -> Result<Option<AskId>, Refusal> {
+) -> Result<Option<AskId>, UserError> {
     let id = task.id;
-    if task.course != Course::Cancelled {
+    if task.course != Lifecycle::Cancelled {
         task.must_be_open()?;
     }
     delegation::must_have_parent(task, world)?;
     let ask =
         task.asks.iter().find(|ask| ask.cause.choices().contains(&Choice::Retry)).map(|ask| ask.id);
     let is_limited = world.limit_of(task.agent(), log.now).is_some();
-    let is_blocked = !task.order.blockers.is_empty() && task.course == Course::Active;
-    let is_held = task.course != Course::Active
+    let is_blocked = !task.order.blockers.is_empty() && task.course == Lifecycle::Active;
+    let is_held = task.course != Lifecycle::Active
         || task.delay.is_some()
         || task.run().is_some_and(|run| run.pool_problem.is_some())
         || is_limited
         || is_blocked;
     if ask.is_none() && !is_held && !fresh {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {id} has nothing to retry: its state is {}", task.status.state),
             format!("`inspan show {id}` says what it waits for"),
         ));
     }
     if is_limited {
-        Arc::make_mut(&mut world.ledger).limits.remove(task.agent());
+        Arc::make_mut(&mut world.shared).limits.remove(task.agent());
     }
     if is_blocked && ask.is_none() {
         Arc::make_mut(&mut task.order).blockers.clear();
@@ -147,50 +147,50 @@ pub(crate) fn retry(
         task.must_be_changeable()?;
         task.conversation.opening = Opening::Brief;
         asks::withdraw(task, log, |cause| cause.kind() == AskKind::Approval);
-        activity::stop_run(task, log, Cut::Stopped);
+        activity::stop_run(task, log, Interruption::Stopped);
     }
     Ok(ask)
 }
 
-pub(crate) fn recheck(task: &mut Task, log: &mut Log) -> Result<(), Refusal> {
+pub(crate) fn recheck(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     task.must_be_changeable()?;
     let id = task.id;
     if !task.workspace.as_ref().is_some_and(Workspace::exists) {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {id} has no workspace to check yet"),
             format!("`inspan show {id}` says what it waits for"),
         ));
     }
     if task.activity != Activity::Idle || task.is_forking() {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {id} is at work"),
             format!("`inspan wait {id}` or `inspan pause {id}` first"),
         ));
     }
     // inspan's own pending messages are out of date. Those from people and other agents are not.
     let is_unopened =
-        task.conversation.opening != Opening::Given || task.has_message(Purpose::Opening);
+        task.conversation.opening != Opening::Given || task.has_message(MessagePurpose::Opening);
     if is_unopened && task.author().is_some() {
         task.conversation.opening = Opening::BriefIfNeeded;
     }
-    task.messages.retain(|message| matches!(message.purpose, Purpose::Person | Purpose::Relayed));
-    task.conversation.cut = None;
+    task.messages.retain(|message| matches!(message.purpose, MessagePurpose::Person | MessagePurpose::Relayed));
+    task.conversation.interruption = None;
     task.evidence.checked = None;
     task.evidence.take_failure();
     task.evidence.mark_uncommitted();
     task.evidence.ignores_stash = true;
-    asks::withdraw(task, log, Cause::is_about_the_work);
+    asks::withdraw(task, log, AskCause::is_about_the_work);
     activate(task);
     steps::go_back_to_work(task);
     Ok(())
 }
 
-pub(crate) fn take_over(task: &mut Task, policy: &Policy, log: &mut Log) -> Result<(), Refusal> {
+pub(crate) fn take_over(task: &mut Task, policy: &Policy, log: &mut Log) -> Result<(), UserError> {
     task.must_be_changeable()?;
     let id = task.id;
     let agent = task.conversation.agent.as_ref().unwrap_or(&task.settings.agent);
     if !policy.agents.get(agent).is_some_and(Agent::has_interface) {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("inspan cannot hand over a conversation of the agent {agent}"),
             format!("that works with Claude Code and Codex; `inspan attach {id}` works with any"),
         ));
@@ -199,14 +199,14 @@ pub(crate) fn take_over(task: &mut Task, policy: &Policy, log: &mut Log) -> Resu
         return Ok(());
     }
     if task.conversation.id.is_none() || task.is_forking() {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {id} has no conversation yet"),
             "wait until its agent has started, or begin one with `inspan chat`",
         ));
     }
     task.control = Control::Person;
-    activity::stop_run(task, log, Cut::Takeover);
-    asks::withdraw(task, log, Cause::is_about_the_work);
+    activity::stop_run(task, log, Interruption::Takeover);
+    asks::withdraw(task, log, AskCause::is_about_the_work);
     activate(task);
     Ok(())
 }

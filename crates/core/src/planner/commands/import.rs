@@ -3,23 +3,25 @@
 use std::sync::Arc;
 
 use super::schedule;
-use crate::ask::{AskKind, Cause};
-use crate::error::Refusal;
+use crate::ask::{AskCause, AskKind};
+use crate::error::UserError;
 use crate::event::Happening;
 use crate::id::TaskId;
-use crate::import::{Arrival, History, Memory, OpenDecision, Shipment, Stage};
+use crate::import::{
+    ImportBatch, ImportedEvent, ImportedHistory, ImportedStage, ImportedTask, OpenDecision,
+};
 use crate::planner::edit::Draft;
 use crate::planner::log::Log;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, lifecycle, messages, review};
-use crate::run::{Cut, Opening, Purpose, RunRecord};
+use crate::run::{Interruption, MessagePurpose, Opening, RunRecord};
 use crate::schedule::ScheduleCommand;
-use crate::spec::{Order, Origin, Tool};
-use crate::task::{Course, Dormancy, PauseReason, State, Status, Task};
+use crate::spec::{ImportTool, Origin, TaskSpec};
+use crate::task::{Dormancy, Lifecycle, PauseReason, State, Status, Task};
 use crate::text;
 use crate::world::Policy;
 
-pub(crate) fn apply(draft: &mut Draft, shipment: &Shipment) -> Result<(), Refusal> {
+pub(crate) fn apply(draft: &mut Draft, shipment: &ImportBatch) -> Result<(), UserError> {
     let mut import = shipment.import.clone();
     draft.log.counters.import += 1;
     import.id = draft.log.counters.import;
@@ -38,7 +40,7 @@ pub(crate) fn apply(draft: &mut Draft, shipment: &Shipment) -> Result<(), Refusa
     Ok(())
 }
 
-fn convert(policy: &Policy, log: &mut Log, tool: Tool, arrival: &Arrival) -> Task {
+fn convert(policy: &Policy, log: &mut Log, tool: ImportTool, arrival: &ImportedTask) -> Task {
     let history = &arrival.history;
     let created_at = history.created_at.unwrap_or(log.now).min(log.now);
     let updated_at = history.updated_at.unwrap_or(created_at).clamp(created_at, log.now);
@@ -48,9 +50,9 @@ fn convert(policy: &Policy, log: &mut Log, tool: Tool, arrival: &Arrival) -> Tas
         status_since: updated_at,
         dormancy: Dormancy::Untouched,
         course: match history.stage {
-            Stage::Done => Course::Done,
-            Stage::Cancelled => Course::Cancelled,
-            _ => Course::Paused { reason: PauseReason::Imported(tool) },
+            ImportedStage::Done => Lifecycle::Done,
+            ImportedStage::Cancelled => Lifecycle::Cancelled,
+            _ => Lifecycle::Paused { reason: PauseReason::Imported(tool) },
         },
         ..Task::new(log.next_task_id(), arrival.task.clone(), created_at)
     };
@@ -61,10 +63,10 @@ fn convert(policy: &Policy, log: &mut Log, tool: Tool, arrival: &Arrival) -> Tas
     for decision in history.decisions.iter().cloned() {
         match decision {
             OpenDecision::Question { text, detail, choices } => {
-                asks::open_with_choices(&mut task, log, Cause::OpenQuestion, text, detail, choices);
+                asks::open_with_choices(&mut task, log, AskCause::OpenQuestion, text, detail, choices);
             }
             OpenDecision::Obstacle { text, detail } => {
-                asks::open(&mut task, log, Cause::Obstacle, text, &detail.unwrap_or_default());
+                asks::open(&mut task, log, AskCause::Obstacle, text, &detail.unwrap_or_default());
             }
         }
     }
@@ -75,9 +77,9 @@ fn convert(policy: &Policy, log: &mut Log, tool: Tool, arrival: &Arrival) -> Tas
     task
 }
 
-fn copy_history(task: &mut Task, log: &mut Log, history: &History) {
+fn copy_history(task: &mut Task, log: &mut Log, history: &ImportedHistory) {
     log.emit_at(task.created_at, task.id, Happening::Added { title: task.order.title.clone() });
-    for Memory { at, kind, detail } in history.events.iter().cloned() {
+    for ImportedEvent { at, kind, detail } in history.events.iter().cloned() {
         log.emit_at(at.unwrap_or(task.created_at), task.id, Happening::Imported { kind, detail });
     }
     for attempt in &history.attempts {
@@ -87,12 +89,12 @@ fn copy_history(task: &mut Task, log: &mut Log, history: &History) {
     // The other tool's budget was for one attempt. Here it is for all that is yet to come.
     task.spent_at_renewal = task.spent(log.now);
     task.summary.clone_from(&history.summary);
-    task.team.notes = history.notes.as_str().into();
+    task.delegation.notes = history.notes.as_str().into();
     log.artifacts.extend(history.artifacts.iter().map(|artifact| (task.id, artifact.clone())));
 }
 
-fn prepare_conversation(task: &mut Task, history: &History) {
-    let is_complete = matches!(history.stage, Stage::Review | Stage::Done);
+fn prepare_conversation(task: &mut Task, history: &ImportedHistory) {
+    let is_complete = matches!(history.stage, ImportedStage::Review | ImportedStage::Done);
     let conversation = &mut task.conversation;
     conversation.opening = match (&history.conversation, &task.workspace) {
         (Some(_), Some(_)) => Opening::Given,
@@ -103,42 +105,42 @@ fn prepare_conversation(task: &mut Task, history: &History) {
     if conversation.opening == Opening::Given {
         conversation.id.clone_from(&history.conversation);
         conversation.agent = Some(task.settings.agent.clone());
-        conversation.cut = (!is_complete).then_some(Cut::Paused);
+        conversation.interruption = (!is_complete).then_some(Interruption::Paused);
     }
     // A brief includes the notes already.
     if !history.notes.is_empty() && !is_complete && conversation.opening != Opening::Brief {
         let notes = format!("The notes on this task:\n\n{}", text::fenced(&history.notes));
-        messages::post(task, Purpose::Reminder, &notes);
+        messages::post(task, MessagePurpose::Reminder, &notes);
     }
 }
 
-fn ask_for_verdict(task: &mut Task, log: &mut Log, tool: &str, stage: Stage) {
+fn ask_for_verdict(task: &mut Task, log: &mut Log, tool: &str, stage: ImportedStage) {
     let id = task.id;
     let question = match (stage, &task.workspace, &task.order.branch) {
-        (Stage::Review, Some(_), _) => format!(
+        (ImportedStage::Review, Some(_), _) => format!(
             "It was in review in {tool}. {} Any check runs first, and work that is not committed yet \
              is asked about again.",
             review::approval::proposal(task)
         ),
-        (Stage::Review, None, Some(branch)) => format!(
+        (ImportedStage::Review, None, Some(branch)) => format!(
             "It was in review in {tool}, but its branch {} was not found, so nothing would land. \
              Accept it as done all the same? If its repository has moved: inspan edit {id} --repo PATH",
             text::subject(branch)
         ),
-        (Stage::Review, None, None) => {
+        (ImportedStage::Review, None, None) => {
             format!("It was in review in {tool}, and has no branch to land. Accept it as done?")
         }
-        (Stage::Failed, ..) => {
+        (ImportedStage::Failed, ..) => {
             format!("It failed in {tool}. After `retry`, `inspan resume {id}` starts it.")
         }
         _ => return,
     };
     let cause = match stage {
-        Stage::Review => Cause::Approval { heads: task.heads() },
-        _ => Cause::OutOfRetries,
+        ImportedStage::Review => AskCause::Approval { heads: task.heads() },
+        _ => AskCause::OutOfRetries,
     };
     let detail =
-        text::join([task.summary.as_deref().unwrap_or_default(), &task.team.notes], "\n\n");
+        text::join([task.summary.as_deref().unwrap_or_default(), &task.delegation.notes], "\n\n");
     asks::open(task, log, cause, question, detail.trim_start());
 }
 
@@ -146,33 +148,33 @@ fn ask_for_verdict(task: &mut Task, log: &mut Log, tool: &str, stage: Stage) {
 pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut Log) {
     match task.workspace {
         None if task.order.imported.is_some() => lifecycle::finish(task, policy, log),
-        Some(_) if task.is_dormant() => task.course = Course::Active,
+        Some(_) if task.is_dormant() => task.course = Lifecycle::Active,
         _ => {}
     }
 }
 
 /// An imported task that had no workspace has been given other repositories.
-pub(crate) fn relinked(task: &mut Task, log: &mut Log, was: &Order) {
-    asks::withdraw(task, log, |cause| *cause == Cause::Obstacle);
+pub(crate) fn relinked(task: &mut Task, log: &mut Log, was: &TaskSpec) {
+    asks::withdraw(task, log, |cause| *cause == AskCause::Obstacle);
     let has_found_branch = was.origin == Origin::Prompt && !task.order.origin.is_by_agent();
     if !has_found_branch {
         return;
     }
-    let is_approval = |cause: &Cause| cause.kind() == AskKind::Approval;
+    let is_approval = |cause: &AskCause| cause.kind() == AskKind::Approval;
     let was_in_review = task.asks.iter().any(|ask| is_approval(&ask.cause));
     asks::withdraw(task, log, is_approval);
     task.evidence.mark_uncommitted();
     task.conversation.opening = if was_in_review { Opening::BriefIfNeeded } else { Opening::Brief };
-    if let Course::Paused { reason } = &mut task.course {
+    if let Lifecycle::Paused { reason } = &mut task.course {
         *reason = PauseReason::BranchFound;
     }
 }
 
 /// The import's tasks must be loaded, and so must every task that waits for one of them.
-pub(crate) fn undo(draft: &mut Draft, id: u32) -> Result<(), Refusal> {
+pub(crate) fn undo(draft: &mut Draft, id: u32) -> Result<(), UserError> {
     let world = &mut draft.world;
     let Some(index) = world.imports.iter().position(|import| import.id == id) else {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             "that import has been undone already",
             "see `inspan list --all`",
         ));
@@ -200,7 +202,7 @@ pub(crate) fn undo(draft: &mut Draft, id: u32) -> Result<(), Refusal> {
     }
     if !in_use.is_empty() {
         let tool = import.tool.name();
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!(
                 "the import from {tool} has been worked on or built on: {}",
                 text::listing(&in_use)

@@ -11,17 +11,17 @@ mod schedule;
 use std::sync::Arc;
 
 use crate::ask::Choice;
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::id::TaskId;
 use crate::input::Command;
 use crate::limits;
 use crate::planner::edit::Draft;
 use crate::planner::{activity, messages, runs, workspace};
-use crate::run::{Cut, Purpose, Sender};
-use crate::task::{Course, Task};
+use crate::run::{Interruption, MessagePurpose, Sender};
+use crate::task::{Lifecycle, Task};
 use crate::trace::{Span, SpanOutcome};
 
-pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), Refusal> {
+pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError> {
     match command {
         Command::Add(new) => add::task(draft, *new)?,
         Command::Batch(items) => add::batch(draft, items)?,
@@ -49,7 +49,7 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), Refusal> 
         Command::Send { task, text } => {
             let message = draft.command(task, |task, world, log| {
                 limits::check_text("message", &text)?;
-                messages::must_have_room(task, Purpose::Person)?;
+                messages::must_have_room(task, MessagePurpose::Person)?;
                 Ok(messages::post_from_person(task, &world.policy, log, &text))
             })?;
             draft.reply.message = Some(message);
@@ -63,12 +63,12 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), Refusal> 
         Command::Pause(task) => draft.command(task, |task, _, log| control::pause(task, log))?,
         Command::Resume(task) => draft.command(task, |task, _, log| control::resume(task, log))?,
         Command::PauseAll => {
-            for id in select(draft, |task| task.course == Course::Active && !task.is_landing()) {
+            for id in select(draft, |task| task.course == Lifecycle::Active && !task.is_landing()) {
                 draft.edit(id, |task, _, log| control::pause(task, log)).transpose()?;
             }
         }
         Command::ResumeAll => {
-            for id in select(draft, |task| matches!(task.course, Course::Paused { .. })) {
+            for id in select(draft, |task| matches!(task.course, Lifecycle::Paused { .. })) {
                 draft.edit(id, |task, _, log| control::resume(task, log)).transpose()?;
             }
         }
@@ -92,7 +92,7 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), Refusal> 
             draft.command(task, |task, _, _| workspace::restore(task, environment))?
         }
 
-        Command::Salvaged { remnant, salvage } => {
+        Command::LeftoverCleared { remnant, salvage } => {
             runs::workers::leftover_cleared(&mut draft.world, &mut draft.log, remnant, salvage)
         }
         Command::Grant(grants) => Arc::make_mut(&mut draft.world.grants).extend(grants),
@@ -102,7 +102,7 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), Refusal> 
         Command::Drain => {
             draft.world.draining = true;
             for id in select(draft, |task| task.run().is_some()) {
-                draft.edit(id, |task, _, log| activity::stop_run(task, log, Cut::Stopped));
+                draft.edit(id, |task, _, log| activity::stop_run(task, log, Interruption::Stopped));
             }
         }
         Command::Restored => {
@@ -130,7 +130,12 @@ fn select(draft: &mut Draft, applies: impl Fn(&Task) -> bool) -> Vec<TaskId> {
 
 /// Stores a command's span with its change. If the span `may_join` their traces, it goes under the
 /// tasks that the command acted on.
-fn traced(draft: &mut Draft, span: Span, may_join: bool, command: Command) -> Result<(), Refusal> {
+fn traced(
+    draft: &mut Draft,
+    span: Span,
+    may_join: bool,
+    command: Command,
+) -> Result<(), UserError> {
     let newest = draft.log.counters.task;
     draft.log.cause = Some((span.as_parent(), span.who));
     apply(draft, command)?;

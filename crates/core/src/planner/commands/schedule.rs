@@ -4,15 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::add;
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::id::{ScheduleId, Token};
 use crate::limits;
 use crate::planner::edit::Draft;
 use crate::schedule::{Firing, Schedule, ScheduleCommand};
-use crate::spec::{NewTask, Order};
+use crate::spec::{NewTask, TaskSpec};
 use crate::world::World;
 
-pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), Refusal> {
+pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), UserError> {
     let find = |id| draft.world.schedule(id).map(|schedule| Schedule::clone(schedule));
     let schedule = match command {
         ScheduleCommand::Add(schedule) => {
@@ -51,7 +51,7 @@ pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), R
             let skipped = why_skipped(&draft.world, &schedule);
             match &skipped {
                 Some(why) if tick.is_none() => {
-                    return Err(Refusal::conflict(why, "let it finish, or cancel it"));
+                    return Err(UserError::conflict(why, "let it finish, or cancel it"));
                 }
                 Some(_) => {}
                 None => {
@@ -67,15 +67,15 @@ pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), R
     Ok(())
 }
 
-fn check_new(world: &World, schedule: &Schedule) -> Result<(), Refusal> {
+fn check_new(world: &World, schedule: &Schedule) -> Result<(), UserError> {
     if world.schedules.len() >= limits::SCHEDULES {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("there are {} schedules, which is the limit", limits::SCHEDULES),
             "remove one first",
         ));
     }
     match schedule.order.after.iter().find(|id| !world.tasks.contains_key(id)) {
-        Some(missing) => Err(Refusal::no_task(*missing)),
+        Some(missing) => Err(UserError::no_task(*missing)),
         None => Ok(()),
     }
 }
@@ -87,7 +87,7 @@ fn why_skipped(world: &World, schedule: &Schedule) -> Option<String> {
 
 fn new_task(schedule: &Schedule, token: Token, attachments: Vec<PathBuf>) -> NewTask {
     NewTask {
-        order: Order { schedule: Some(schedule.id), attachments, ..schedule.order.clone() },
+        order: TaskSpec { schedule: Some(schedule.id), attachments, ..schedule.order.clone() },
         settings: schedule.settings.clone(),
         flow: Arc::clone(&schedule.flow),
         token,

@@ -7,18 +7,18 @@
 pub(crate) mod prompts;
 
 use crate::allow::ToolUse;
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::budget::Usage;
-use crate::delegation::Team;
-use crate::error::Refusal;
+use crate::delegation::Delegation;
+use crate::error::UserError;
 use crate::id::{AskId, TaskId};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::{ChildState, Wait};
 use crate::planner::{asks, edit, messages};
-use crate::run::{Opening, Purpose, Sender};
+use crate::run::{MessagePurpose, Opening, Sender};
 use crate::spec::Origin;
-use crate::task::{Activity, Course, Task};
+use crate::task::{Activity, Lifecycle, Task};
 use crate::world::{Policy, World};
 use crate::{limits, text};
 
@@ -61,13 +61,13 @@ pub(crate) fn busy_parent(task: &Task, world: &World) -> Option<TaskId> {
 /// What follows at a work step once the agent has no pending input and its work is committed.
 pub(crate) fn after_turn(view: View) -> Decision {
     let View { task, world, now, .. } = view;
-    let Team { intent, children, was_reminded, .. } = &task.team;
+    let Delegation { intent, children, was_reminded, .. } = &task.delegation;
     if intent.wake_at.is_some_and(|time| time <= now) {
         Decision::Act(Action::WakeAgent)
-    } else if intent.finishes && task.asks_about(&Cause::OpenQuestion) {
-        Decision::Act(Action::WithdrawAsk(Cause::OpenQuestion))
+    } else if intent.finishes && task.asks_about(&AskCause::OpenQuestion) {
+        Decision::Act(Action::WithdrawAsk(AskCause::OpenQuestion))
     } else if !children.is_empty() && task.is_over_budget(now) {
-        Decision::ask(Cause::OverBudget)
+        Decision::ask(AskCause::OverBudget)
     } else if task.is_expecting() {
         let children = world.children(task).map(|child| (child.id, child_state(child, world)));
         let need_you = world.children(task).any(|child| needs_you(child, world));
@@ -79,7 +79,7 @@ pub(crate) fn after_turn(view: View) -> Decision {
     } else if !task.is_lead() || intent.finishes {
         Decision::Act(Action::NextStep)
     } else if *was_reminded {
-        Decision::ask(Cause::LeadIdle)
+        Decision::ask(AskCause::LeadIdle)
     } else {
         Decision::Act(Action::RemindLead)
     }
@@ -87,7 +87,7 @@ pub(crate) fn after_turn(view: View) -> Decision {
 
 fn child_state(child: &Task, world: &World) -> ChildState {
     match child.course {
-        Course::Paused { .. } => ChildState::Paused,
+        Lifecycle::Paused { .. } => ChildState::Paused,
         _ if needs_you(child, world) => ChildState::NeedsYou,
         _ => ChildState::Working,
     }
@@ -98,10 +98,10 @@ fn needs_you(child: &Task, world: &World) -> bool {
 }
 
 pub(crate) fn report_child_ended(task: &mut Task, world: &World, log: &mut Log, id: TaskId) {
-    task.team.children.retain(|child| *child != id);
+    task.delegation.children.retain(|child| *child != id);
     let Some(child) = world.tasks.get(&id) else { return };
     let ending = prompts::ending(child);
-    let former = &mut task.team.former;
+    let former = &mut task.delegation.former;
     former.push((id, format!("{} ({ending})", text::subject(&child.order.title))));
     former.drain(..former.len().saturating_sub(FORMER_KEPT));
     // A lead's next turn must see what has landed.
@@ -112,24 +112,24 @@ pub(crate) fn report_child_ended(task: &mut Task, world: &World, log: &mut Log, 
 
 /// Lets the children start that were waiting for the parent's commit.
 pub(crate) fn release_children(parent: &Task, world: &mut World, log: &mut Log) {
-    for id in &parent.team.children {
-        edit::task(world, log, *id, |child, _, _| child.team.awaits_commit = false);
+    for id in &parent.delegation.children {
+        edit::task(world, log, *id, |child, _, _| child.delegation.awaits_commit = false);
     }
 }
 
 /// A child's work has nowhere to go once the task whose branch it lands on has ended.
-pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), Refusal> {
+pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), UserError> {
     let parent = task.order.parent.and_then(|id| world.tasks.get(&id));
     let Some(parent) = parent.filter(|parent| parent.is_final() && task.lands_on_parent()) else {
         return Ok(());
     };
-    Err(Refusal::conflict(
+    Err(UserError::conflict(
         format!(
             "task {} lands on the branch of task {}, which is {}",
             task.id, parent.id, parent.status.state
         ),
         match parent.course {
-            Course::Cancelled => format!("`inspan retry {}` reopens both", parent.id),
+            Lifecycle::Cancelled => format!("`inspan retry {}` reopens both", parent.id),
             _ => "add its work as a task of its own".to_owned(),
         },
     ))
@@ -140,9 +140,9 @@ pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut Log) {
     let (Origin::Child, Some(parent)) = (&child.order.origin, child.order.parent) else { return };
     let id = child.id;
     edit::task(world, log, parent, |parent, _, log| {
-        if !parent.is_final() && !parent.is_landing() && !parent.team.children.contains(&id) {
-            parent.team.children.push(id);
-            parent.team.former.retain(|(former, _)| *former != id);
+        if !parent.is_final() && !parent.is_landing() && !parent.delegation.children.contains(&id) {
+            parent.delegation.children.push(id);
+            parent.delegation.former.retain(|(former, _)| *former != id);
             let text = format!("A person has reopened your child, task {id}.");
             messages::post_relayed(parent, log, Sender::Task(id), &text, &text);
         }
@@ -184,36 +184,36 @@ pub(crate) fn add_usage(task: &mut Task, world: &mut World, log: &mut Log, usage
 }
 
 pub(crate) fn wake(task: &mut Task) {
-    task.team.intent.wake_at = None;
-    messages::post(task, Purpose::Reminder, prompts::TIME_IS_UP);
+    task.delegation.intent.wake_at = None;
+    messages::post(task, MessagePurpose::Reminder, prompts::TIME_IS_UP);
 }
 
 pub(crate) fn remind_lead(task: &mut Task, log: &mut Log) {
-    task.team.was_reminded = true;
+    task.delegation.was_reminded = true;
     log.note(task.id, "It stopped without finishing, waiting or asking, and is reminded.");
-    messages::post(task, Purpose::Reminder, prompts::LEAD_IDLE);
+    messages::post(task, MessagePurpose::Reminder, prompts::LEAD_IDLE);
 }
 
 pub(crate) fn ask_about_idle_lead(task: &mut Task, log: &mut Log) {
     let question = "The lead stopped without finishing, waiting or asking, though it was reminded.";
     let summary = task.summary.clone().unwrap_or_default();
-    asks::open(task, log, Cause::LeadIdle, question, &summary);
+    asks::open(task, log, AskCause::LeadIdle, question, &summary);
 }
 
 /// A run that cannot be steered is warned in the next one, whose context will be just as full.
 pub(crate) fn warn_of_full_context(task: &mut Task, policy: &Policy, log: &mut Log) {
-    if messages::can_steer(task, policy) && !task.team.intent.is_context_full {
-        task.team.intent.is_context_full = true;
+    if messages::can_steer(task, policy) && !task.delegation.intent.is_context_full {
+        task.delegation.intent.is_context_full = true;
         log.note(task.id, "Its context is nearly full, so it is told to update its notes.");
-        let id = messages::post(task, Purpose::Warning, prompts::CONTEXT_FULL);
+        let id = messages::post(task, MessagePurpose::Warning, prompts::CONTEXT_FULL);
         messages::steer(task, id);
     }
 }
 
 /// Carries out the `finish` and `refresh` calls of a turn that has finished.
 pub(crate) fn apply_intent(task: &mut Task) {
-    let only_awaits_input = task.is_expecting() && task.team.children.is_empty();
-    let intent = &mut task.team.intent;
+    let only_awaits_input = task.is_expecting() && task.delegation.children.is_empty();
+    let intent = &mut task.delegation.intent;
     task.summary = intent.summary.take().or(task.summary.take());
     let refreshes = std::mem::take(&mut intent.refreshes);
     if refreshes && !only_awaits_input && !intent.finishes && intent.wake_at.is_none() {

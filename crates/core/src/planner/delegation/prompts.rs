@@ -2,7 +2,7 @@
 
 use crate::allow::ToolUse;
 use crate::id::{AskId, TaskId};
-use crate::task::{Course, Task};
+use crate::task::{Lifecycle, Task};
 use crate::text;
 
 pub(crate) const TIME_IS_UP: &str = "The time that you chose to wait is up.";
@@ -27,7 +27,7 @@ pub(crate) fn relayed(from: Option<&Task>, to: &Task, message: &str) -> String {
 
 /// Completes "Task 7 …".
 pub(crate) fn ending(child: &Task) -> String {
-    if child.course == Course::Cancelled {
+    if child.course == Lifecycle::Cancelled {
         "was cancelled".to_owned()
     } else if child.has_landed() && child.lands_on_parent() {
         "has landed on your branch".to_owned()
@@ -56,6 +56,6 @@ pub(crate) fn child_asks(child: TaskId, ask: AskId, wish: &ToolUse) -> String {
     format!(
         "Task {child} waits for permission, as the ask {ask}. `answer` it with allow or deny, or \
          leave it to the person. It wants:\n\n{}",
-        text::fenced(&text::visible(&text::head(&wish.spelled(), text::QUOTE_BYTES)))
+        text::fenced(&text::visible(&text::head(&wish.to_pattern(), text::QUOTE_BYTES)))
     )
 }

@@ -5,36 +5,36 @@ pub(crate) mod updates;
 
 use jiff::Timestamp;
 
-use crate::ask::Cause;
-use crate::forge::{Fate, MergeAttempt, PullRequest, PullTerms};
+use crate::ask::AskCause;
+use crate::forge::{MergeAttempt, PullRequest, PullSettings, PullState};
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::{PullWait, Wait};
 use crate::planner::{asks, checks};
-use crate::run::Purpose;
-use crate::task::{Course, Task};
+use crate::run::MessagePurpose;
+use crate::task::{Lifecycle, Task};
 use crate::text;
 use crate::time::later;
-use crate::workspace::Tree;
+use crate::workspace::WorktreeRecord;
 
 /// What follows, at whatever step, once someone has merged or closed the task's pull requests.
 pub(crate) fn after_merge_or_close(task: &Task) -> Option<Action> {
     if task.is_final() || task.unfinished.is_some() || task.pulls().next().is_none() {
         return None;
     }
-    if task.pulls().any(|pull| *pull.fate() == Fate::Closed) {
+    if task.pulls().any(|pull| *pull.state() == PullState::Closed) {
         return Some(Action::CancelClosed);
     }
     // The pull request of another repository was closed, and a new one is still to be opened.
-    let needs_new_pull = !task.outside.former_pulls.is_empty()
+    let needs_new_pull = !task.forge.former_pulls.is_empty()
         && task.trees().any(|tree| tree.pull.is_none() && tree.needs_push());
     if task.open_pulls().next().is_some() || needs_new_pull {
         None
     } else if !has_unmerged_work(task) {
         Some(Action::FinishMerged)
-    } else if task.course == Course::Active && !task.asks_about(&Cause::MergedEarly) {
-        Some(Action::OpenAsk(Cause::MergedEarly))
+    } else if task.course == Lifecycle::Active && !task.asks_about(&AskCause::MergedEarly) {
+        Some(Action::OpenAsk(AskCause::MergedEarly))
     } else {
         None
     }
@@ -43,30 +43,30 @@ pub(crate) fn after_merge_or_close(task: &Task) -> Option<Action> {
 /// Whether the task has, or is about to have, work that its merged pull requests lack.
 fn has_unmerged_work(task: &Task) -> bool {
     let merged_old_head = |pull: &PullRequest| {
-        pull.sight
+        pull.observed
             .as_ref()
             .is_some_and(|seen| seen.head != pull.pushed && pull.earlier.contains(&seen.head))
     };
     task.evidence.is_uncommitted()
         || task.is_taken_over()
-        || !task.team.children.is_empty()
-        || task.has_message(Purpose::Person)
-        || task.trees().any(Tree::needs_push)
+        || !task.delegation.children.is_empty()
+        || task.has_message(MessagePurpose::Person)
+        || task.trees().any(WorktreeRecord::needs_push)
         || task.pulls().any(merged_old_head)
 }
 
 /// What an approved task that lands by pull request does at its `land` step.
 pub(crate) fn decide(view: View) -> Decision {
     let View { task, now, .. } = view;
-    let must_publish = task.trees().any(Tree::needs_push)
+    let must_publish = task.trees().any(WorktreeRecord::needs_push)
         || task.pulls().next().is_none()
         || task.pulls().any(|pull| pull.update.is_some())
         || task.next_check().is_some();
     if must_publish {
         return checks::decide(view).unwrap_or(Decision::job(Job::Publish));
     }
-    match &task.outside.trouble {
-        Some(trouble) if trouble.needs_person => return Decision::ask(Cause::Unreachable),
+    match &task.forge.problem {
+        Some(trouble) if trouble.needs_person => return Decision::ask(AskCause::Unreachable),
         Some(trouble) => return Decision::Wait(Wait::ForgeUnreachable(trouble.message.clone())),
         None => {}
     }
@@ -98,14 +98,14 @@ pub(crate) fn decide(view: View) -> Decision {
 
 /// What to do about a push by someone else, a conflict, a failed check or a comment.
 fn react(task: &Task, repo: usize, pull: &PullRequest, now: Timestamp) -> Option<Action> {
-    let head = &pull.sight.as_ref()?.head;
+    let head = &pull.observed.as_ref()?.head;
     if *head != pull.pushed {
         let is_lag = !pull.has_shown_push && pull.earlier.contains(head) && now < pull.lag_ends();
         if is_lag {
             return None;
         }
         Some(Action::StartJob(if task.evidence.is_compared() {
-            Job::TakeIn(repo)
+            Job::MergeRemote(repo)
         } else {
             Job::Verify
         }))
@@ -114,11 +114,11 @@ fn react(task: &Task, repo: usize, pull: &PullRequest, now: Timestamp) -> Option
     } else if pull.has_feedback() {
         Some(Action::ForwardFeedback(repo))
     } else {
-        pull.is_still_failing().then_some(Action::OpenAsk(Cause::PullStillFails))
+        pull.is_still_failing().then_some(Action::OpenAsk(AskCause::PullStillFails))
     }
 }
 
-fn why_not_green(pull: &PullRequest, terms: &PullTerms, now: Timestamp) -> Option<PullWait> {
+fn why_not_green(pull: &PullRequest, terms: &PullSettings, now: Timestamp) -> Option<PullWait> {
     let Some(seen) = pull.current() else { return Some(PullWait::Push(pull.pushed.clone())) };
     if !seen.pending.is_empty() {
         return Some(PullWait::ChecksRunning(seen.pending.clone()));
@@ -146,27 +146,28 @@ fn why_not_green(pull: &PullRequest, terms: &PullTerms, now: Timestamp) -> Optio
 }
 
 pub(crate) fn ask_about_failures(task: &mut Task, log: &mut Log) {
-    let failed = task.open_pulls().flat_map(|(_, pull)| &pull.sight).flat_map(|seen| &seen.failed);
+    let failed =
+        task.open_pulls().flat_map(|(_, pull)| &pull.observed).flat_map(|seen| &seen.failed);
     let question =
         format!("{}, and the agent changed nothing.", updates::describe_failures(failed));
     let advice = "`retry` sends the failures to the agent again. If the check passes when you rerun it \
                   on the forge, this ask closes by itself.";
     let detail =
         text::join([task.summary.as_deref().unwrap_or_default().trim_start(), advice], "\n");
-    asks::open(task, log, Cause::PullStillFails, question, &detail);
+    asks::open(task, log, AskCause::PullStillFails, question, &detail);
 }
 
 pub(crate) fn ask_about_early_merge(task: &mut Task, log: &mut Log) {
-    asks::withdraw(task, log, |cause| matches!(cause, Cause::Approval { .. }));
+    asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
     let question = "Its pull request was merged without its newest work.";
     let detail = "`retry` goes on, and opens another pull request for the rest; `done` leaves that in \
                   the saved workspace.";
-    asks::open(task, log, Cause::MergedEarly, question, detail);
+    asks::open(task, log, AskCause::MergedEarly, question, detail);
 }
 
 pub(crate) fn ask_about_access(task: &mut Task, log: &mut Log) {
-    let why = task.outside.trouble.as_ref().map_or("", |trouble| &trouble.message);
+    let why = task.forge.problem.as_ref().map_or("", |trouble| &trouble.message);
     let question = format!("inspan cannot read from the forge or the tracker: {why}.");
     let detail = format!("With another token in your shell: inspan retry {}", task.id);
-    asks::open(task, log, Cause::Unreachable, question, &detail);
+    asks::open(task, log, AskCause::Unreachable, question, &detail);
 }

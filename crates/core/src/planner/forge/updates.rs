@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::event::Happening;
-use crate::forge::{Fate, Feedback, Fit, MergeAttempt, Merging, OutsideNews, PullRequest};
+use crate::forge::{
+    Feedback, ForgeUpdate, MergeAttempt, MergeResult, Mergeability, PullRequest, PullState,
+};
 use crate::id::CommitId;
-use crate::landing::Move;
+use crate::landing::BaseMove;
 use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
 use crate::planner::retries::Round;
@@ -24,9 +26,9 @@ fn pull_mut(task: &mut Task, repo: usize) -> Option<&mut PullRequest> {
     task.trees_mut().nth(repo)?.pull.as_mut()
 }
 
-pub(crate) fn apply(task: &mut Task, log: &mut Log, news: OutsideNews) {
+pub(crate) fn apply(task: &mut Task, log: &mut Log, news: ForgeUpdate) {
     match news {
-        OutsideNews::Sight { url, sight } => {
+        ForgeUpdate::Pull { url, sight } => {
             // The worktrees are compared again before someone else's push is merged into them.
             if !task.pulls().any(|pull| pull.pushed == sight.head) {
                 task.evidence.expire_comparison();
@@ -35,15 +37,15 @@ pub(crate) fn apply(task: &mut Task, log: &mut Log, news: OutsideNews) {
                 pull.observe(*sight);
             }
         }
-        OutsideNews::Trouble(trouble) => task.outside.trouble = trouble,
-        OutsideNews::Told { tiding, refusal } => {
-            if task.outside.told.insert(tiding)
+        ForgeUpdate::Problem(trouble) => task.forge.problem = trouble,
+        ForgeUpdate::Posted { tiding, refusal } => {
+            if task.forge.posted.insert(tiding)
                 && let Some(why) = refusal
             {
                 log.note(task.id, format!("Its issue was not updated: {why}."));
             }
         }
-        OutsideNews::Unblocked(closed) => {
+        ForgeUpdate::Unblocked(closed) => {
             Arc::make_mut(&mut task.order).blockers.retain(|blocker| !closed.contains(blocker));
         }
     }
@@ -52,7 +54,7 @@ pub(crate) fn apply(task: &mut Task, log: &mut Log, news: OutsideNews) {
 /// `pulls` has the number and address of the pull request of each repository with work to land.
 pub(crate) fn published(task: &mut Task, log: &mut Log, pulls: Vec<Option<(u64, String)>>) {
     let id = task.id;
-    let handled = task.outside.heard.clone();
+    let handled = task.forge.handled.clone();
     for (tree, pull) in task.trees_mut().zip(pulls) {
         let Some((number, url)) = pull else {
             tree.files.clear();
@@ -64,7 +66,7 @@ pub(crate) fn published(task: &mut Task, log: &mut Log, pulls: Vec<Option<(u64, 
         }
         tree.pull.take_if(|pull| pull.number != number);
         let pull = tree.pull.get_or_insert_with(|| PullRequest {
-            heard: handled.clone(),
+            handled: handled.clone(),
             ..PullRequest::new(number, url, head.clone(), log.now)
         });
         pull.update = None;
@@ -90,7 +92,7 @@ pub(crate) fn pulled(
     let Some(pull) = pull_mut(task, repo) else { return };
     let is_new = pull.pushed != theirs;
     pull.move_to(theirs.clone(), log.now);
-    if let Some(seen) = &pull.sight {
+    if let Some(seen) = &pull.observed {
         pull.add_earlier_head(seen.head.clone());
     }
     if is_new {
@@ -114,8 +116,8 @@ pub(crate) fn pulled(
 
 pub(crate) fn update_pull(task: &mut Task, repo: usize) {
     let Some(pull) = pull_mut(task, repo) else { return };
-    pull.heard.extend(pull.new_conflict());
-    pull.update = pull.sight.as_ref().map(|seen| seen.fit);
+    pull.handled.extend(pull.new_conflict());
+    pull.update = pull.observed.as_ref().map(|seen| seen.mergeability);
     task.evidence.expire_comparison();
 }
 
@@ -127,25 +129,25 @@ pub(crate) fn forward_feedback(task: &mut Task, log: &mut Log, repo: usize) {
     let (problem, used, limit) = if failed.is_empty() {
         let problem =
             format!("The pull request has {}", text::count(comments.len(), "new comment"));
-        (problem, &mut task.outside.comment_rounds, terms.comment_rounds)
+        (problem, &mut task.forge.comment_rounds, terms.comment_rounds)
     } else {
-        (describe_failures(&failed), &mut task.outside.ci_rounds, terms.ci_rounds)
+        (describe_failures(&failed), &mut task.forge.ci_rounds, terms.ci_rounds)
     };
     let fix = FixRequest { problem, prompt: feedback_prompt(&failed, &comments) };
     let round = Round { number: *used + 1, limit };
     // With no round left, the feedback stays unhandled. It may be out of date when a person answers.
     if *used < limit {
         *used += 1;
-        task.outside.heard.extend(comments.iter().map(|comment| comment.id.clone()));
+        task.forge.handled.extend(comments.iter().map(|comment| comment.id.clone()));
         messages::post_fix(task, &fix);
         if let Some(pull) = pull_mut(task, repo) {
-            pull.heard.extend(failed.iter().chain(&comments).map(|feedback| feedback.id.clone()));
-            if let Some(seen) = &mut pull.sight {
+            pull.handled.extend(failed.iter().chain(&comments).map(|feedback| feedback.id.clone()));
+            if let Some(seen) = &mut pull.observed {
                 seen.comments.clear();
             }
         }
     }
-    retries::report_round(task, log, &fix.problem, round, Cause::OutOfPullRounds, &fix.prompt);
+    retries::report_round(task, log, &fix.problem, round, AskCause::OutOfPullRounds, &fix.prompt);
 }
 
 fn feedback_prompt(failed: &[Feedback], comments: &[Feedback]) -> String {
@@ -171,14 +173,14 @@ pub(crate) fn describe_failures<'a>(failed: impl IntoIterator<Item = &'a Feedbac
 /// Makes the current failures count as new, so that the agent is sent them again.
 pub(crate) fn forget_failures(task: &mut Task) {
     for pull in task.pulls_mut() {
-        for failure in pull.sight.iter().flat_map(|seen| &seen.failed) {
-            pull.heard.remove(&failure.id);
+        for failure in pull.observed.iter().flat_map(|seen| &seen.failed) {
+            pull.handled.remove(&failure.id);
         }
     }
 }
 
 /// The forge has answered a request to merge.
-pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer: Merging) {
+pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer: MergeResult) {
     task.delay = None;
     let Some(pull) = pull_mut(task, repo) else { return };
     let since = pull.attempt.take().map_or(log.now, |attempt| attempt.since);
@@ -186,23 +188,23 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer
     let next = later(log.now, wait.clamp(SOONEST_MERGE_RETRY, LATEST_MERGE_RETRY));
     let refused = |why: &str| Some(MergeAttempt { since, next, refusal: Some(why.to_owned()) });
     match answer {
-        Merging::Seen(seen) => {
+        MergeResult::Seen(seen) => {
             pull.attempt = refused("the forge has yet to show it merged");
             pull.observe(*seen);
         }
-        Merging::Queued => pull.attempt = Some(MergeAttempt { since, next, refusal: None }),
-        Merging::Refused(why) => pull.attempt = refused(&why),
-        Merging::Behind => {
-            pull.update = Some(Fit::Behind);
+        MergeResult::Queued => pull.attempt = Some(MergeAttempt { since, next, refusal: None }),
+        MergeResult::Refused(why) => pull.attempt = refused(&why),
+        MergeResult::Behind => {
+            pull.update = Some(Mergeability::Behind);
             pull.attempt = refused("it is behind its base");
             task.evidence.expire_comparison();
         }
-        Merging::Impossible(why) => {
+        MergeResult::Impossible(why) => {
             let question = format!("{} cannot be merged: {why}.", pull.url);
             let detail = format!("`inspan edit {} --merge=METHOD` names another way.", task.id);
             asks::stuck(task, log, question, &detail);
         }
-        Merging::Dropped => {
+        MergeResult::Dropped => {
             let question = format!("{} was taken out of the forge's merge queue.", pull.url);
             asks::stuck(task, log, question, "The forge says why. `retry` queues it again.");
         }
@@ -215,19 +217,19 @@ pub(crate) fn finish_merged(task: &mut Task, policy: &Policy, log: &mut Log) {
     for (tree, source) in task.trees_mut().zip(&order.repos) {
         let Some(pull) = &tree.pull else { continue };
         let commit = tree.merge_commit().unwrap_or(&pull.pushed).clone();
-        let moved_to = pull.sight.as_ref().and_then(|seen| seen.moved_to.as_ref());
+        let moved_to = pull.observed.as_ref().and_then(|seen| seen.moved_to.as_ref());
         let base = moved_to.unwrap_or(&source.base).clone();
         log.emit(id, Happening::Landed { repo: source.path.clone(), base, commit });
-        tree.landed = Some(Move { from: tree.base_commit.clone(), to: pull.pushed.clone() });
+        tree.landed = Some(BaseMove { from: tree.base_commit.clone(), to: pull.pushed.clone() });
     }
     task.step = task.flow.steps.len();
     lifecycle::finish(task, policy, log);
 }
 
 pub(crate) fn cancel_closed(task: &mut Task, log: &mut Log) {
-    let closed = text::listing(&drop_pulls(task, |pull| *pull.fate() == Fate::Closed));
+    let closed = text::listing(&drop_pulls(task, |pull| *pull.state() == PullState::Closed));
     log.note(task.id, format!("{closed} was closed unmerged. `retry` opens another pull request."));
-    task.outside.closed_pull = Some(closed);
+    task.forge.closed_pull = Some(closed);
     lifecycle::cancel(task, log);
 }
 
@@ -235,6 +237,6 @@ pub(crate) fn cancel_closed(task: &mut Task, log: &mut Log) {
 pub(crate) fn drop_pulls(task: &mut Task, is_over: fn(&PullRequest) -> bool) -> Vec<String> {
     let dropped = task.trees_mut().filter_map(|tree| tree.pull.take_if(|pull| is_over(pull)));
     let urls: Vec<String> = dropped.map(|pull| pull.url).collect();
-    task.outside.former_pulls.extend(urls.clone());
+    task.forge.former_pulls.extend(urls.clone());
     urls
 }

@@ -6,17 +6,17 @@
 use std::sync::Arc;
 
 use super::speculative;
-use crate::ask::{Cause, Choice};
+use crate::ask::{AskCause, Choice};
 use crate::id::TaskId;
-use crate::landing::{CheckStage, CheckTarget, Health, Landing, Trial};
+use crate::landing::{BaseHealth, CheckStage, CheckTarget, LandMethod, SpeculativeCheck};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, edit, slots};
 use crate::script::{CheckResult, Script};
-use crate::task::{Activity, Course, Task};
+use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
-use crate::world::{Ledger, World};
+use crate::world::{SharedState, World};
 
 /// The other tasks that must pass the same check on the same base.
 fn peers<'a>(
@@ -25,8 +25,8 @@ fn peers<'a>(
     script: &'a Script,
 ) -> impl Iterator<Item = &'a Task> {
     let must_pass = move |task: &Task| {
-        task.course == Course::Active
-            && task.settings.land != Landing::None
+        task.course == Lifecycle::Active
+            && task.settings.land != LandMethod::None
             && task.footing.is_none()
             && task.settings.checks.contains(script)
     };
@@ -53,22 +53,22 @@ pub(crate) fn triage(view: View, failure: &CheckResult) -> Decision {
     }
     let bases = task.base_commits();
     let checks_base =
-        |peer: &&Task| peer.trial.as_ref().is_some_and(|trial| trial.commits == bases);
-    match world.ledger.health(&bases, script) {
-        Some(Health::Passes | Health::Tolerated) => send_to_agent,
+        |peer: &&Task| peer.speculative_check.as_ref().is_some_and(|trial| trial.commits == bases);
+    match world.shared.health(&bases, script) {
+        Some(BaseHealth::Passes | BaseHealth::Tolerated) => send_to_agent,
         None if let Some(peer) = working().find(checks_base) => {
             Decision::Wait(Wait::BaseCheck(peer.id))
         }
         // The task's worktree does not have the base's dependencies.
         None if task.changes_dependencies() => send_to_agent,
         None => slots::with_check_slot(view, Action::CheckBase),
-        Some(Health::Fails { .. }) => {
-            if let Some(peer) = failed().find(|peer| peer.asks_about(&Cause::BaseFails)) {
+        Some(BaseHealth::Fails { .. }) => {
+            if let Some(peer) = failed().find(|peer| peer.asks_about(&AskCause::BaseFails)) {
                 Decision::Wait(Wait::BaseFailsAndAsked(peer.id))
             } else if let (None, Some(peer)) = (failed().next(), working().next()) {
                 Decision::Wait(Wait::BaseFailsUntil(peer.id))
             } else {
-                Decision::ask(Cause::BaseFails)
+                Decision::ask(AskCause::BaseFails)
             }
         }
     }
@@ -77,7 +77,7 @@ pub(crate) fn triage(view: View, failure: &CheckResult) -> Decision {
 pub(crate) fn start_check(task: &mut Task, log: &mut Log) {
     let Some(failure) = task.evidence.failure() else { return };
     log.note(task.id, "Other tasks have the same check, so it is tried on the base alone.");
-    task.trial = Some(Trial {
+    task.speculative_check = Some(SpeculativeCheck {
         commits: task.base_commits(),
         script: failure.script.clone(),
         target: CheckTarget::Base,
@@ -90,20 +90,20 @@ pub(crate) fn record_result(
     task: &Task,
     world: &mut World,
     log: &mut Log,
-    trial: &Trial,
+    trial: &SpeculativeCheck,
     result: &CheckResult,
 ) {
     let health = if result.has_passed() {
         log.note(task.id, "On the base alone, the check passes.");
-        Health::Passes
+        BaseHealth::Passes
     } else {
         log.note(task.id, "On the base alone, the check fails too.");
-        Health::Fails { output: result.output.clone() }
+        BaseHealth::Fails { output: result.output.clone() }
     };
-    Arc::make_mut(&mut world.ledger).set_health(&trial.commits, &trial.script, Some(health));
+    Arc::make_mut(&mut world.shared).set_health(&trial.commits, &trial.script, Some(health));
 }
 
-pub(crate) fn ask(task: &mut Task, ledger: &Ledger, log: &mut Log) {
+pub(crate) fn ask(task: &mut Task, ledger: &SharedState, log: &mut Log) {
     let Some(CheckResult { script, .. }) = task.evidence.failure() else { return };
     let commits = task.base_commits();
     let question = format!(
@@ -113,12 +113,12 @@ pub(crate) fn ask(task: &mut Task, ledger: &Ledger, log: &mut Log) {
         text::commits(&commits)
     );
     let output = match ledger.health(&commits, script) {
-        Some(Health::Fails { output }) => output.trim(),
+        Some(BaseHealth::Fails { output }) => output.trim(),
         _ => "",
     };
     let advice =
         "Fix the base, and `retry` checks them all again; `repair` sends each to its agent.";
-    asks::open(task, log, Cause::BaseFails, question, &text::join([output, advice], "\n"));
+    asks::open(task, log, AskCause::BaseFails, question, &text::join([output, advice], "\n"));
 }
 
 /// Applies a person's answer to this task and to all that wait with it.
@@ -129,9 +129,9 @@ pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut Log, choice: 
     let held = peers(task, world, &script).filter(|peer| has_failed(peer, &script));
     let held: Vec<TaskId> = held.map(|peer| peer.id).chain([task.id]).collect();
     edit::each(task, world, log, held, |task, world, log| {
-        let ledger = Arc::make_mut(&mut world.ledger);
+        let ledger = Arc::make_mut(&mut world.shared);
         if choice == Choice::Repair {
-            ledger.set_health(&task.base_commits(), &script, Some(Health::Tolerated));
+            ledger.set_health(&task.base_commits(), &script, Some(BaseHealth::Tolerated));
         } else {
             ledger.set_health(&task.base_commits(), &script, None);
             check_again(task, log);
@@ -154,5 +154,5 @@ pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut Log) {
 fn check_again(task: &mut Task, log: &mut Log) {
     task.evidence.take_failure();
     task.evidence.expire_comparison();
-    asks::withdraw(task, log, |cause| *cause == Cause::BaseFails);
+    asks::withdraw(task, log, |cause| *cause == AskCause::BaseFails);
 }

@@ -8,15 +8,17 @@ pub(crate) mod stack;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::event::Happening;
 use crate::job::Job;
-use crate::landing::{Batching, CheckStage, CheckTarget, Health, Move, Obstacle, Trial};
+use crate::landing::{
+    BaseHealth, BaseMove, Batching, CheckStage, CheckTarget, Obstacle, SpeculativeCheck,
+};
 use crate::planner::decision::{Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, asks, checks, edit, forge, lifecycle, retries, steps};
-use crate::task::{Course, Delay, DelayCause, Task};
+use crate::task::{Delay, DelayCause, Lifecycle, Task};
 use crate::time::later;
 use crate::world::World;
 
@@ -42,10 +44,10 @@ pub(crate) fn decide(view: View) -> Decision {
 
 /// The last gate before a task lands alone. It may have been paused, edited or sent a message
 /// while its commits were built.
-pub(crate) fn staged(task: &mut Task, world: &World, log: &mut Log, moves: Vec<Option<Move>>) {
+pub(crate) fn staged(task: &mut Task, world: &World, log: &mut Log, moves: Vec<Option<BaseMove>>) {
     task.delay = None;
     if !world.is_cleared_to_land(task) || task.next_check().is_some() {
-        if task.course == Course::Active {
+        if task.course == Lifecycle::Active {
             steps::go_back_to_work(task);
         }
     } else if moves.iter().any(Option::is_some) || task.has_landed() {
@@ -60,7 +62,7 @@ pub(crate) fn landed(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
-    moves: Vec<Option<Move>>,
+    moves: Vec<Option<BaseMove>>,
     moved: &[bool],
     obstacle: Option<Obstacle>,
 ) {
@@ -97,14 +99,14 @@ pub(crate) fn batch_landed(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
-    trial: Trial,
+    trial: SpeculativeCheck,
     obstacle: Option<Obstacle>,
 ) {
     queue::set_batching(task, world, log, queue::ids(trial.batch()), Batching::Any);
     match obstacle {
         None => {
-            let ledger = Arc::make_mut(&mut world.ledger);
-            ledger.set_health(&trial.commits, &trial.script, Some(Health::Passes));
+            let ledger = Arc::make_mut(&mut world.shared);
+            ledger.set_health(&trial.commits, &trial.script, Some(BaseHealth::Passes));
             for entry in trial.batch() {
                 edit::each(task, world, log, [entry.task], |task, world, log| {
                     landed(task, world, log, vec![Some(entry.landing.clone())], &[true], None);
@@ -119,7 +121,7 @@ pub(crate) fn batch_landed(
         Some(obstacle) => {
             // The batch's check still counts once the base is free.
             if matches!(obstacle, Obstacle::Busy(_)) {
-                task.trial = Some(trial);
+                task.speculative_check = Some(trial);
             }
             obstructed(task, log, obstacle);
         }
@@ -131,14 +133,15 @@ pub(crate) fn speculative_check_ended(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
-    trial: Trial,
+    trial: SpeculativeCheck,
     changed: &[String],
 ) {
     if let CheckStage::Unverified(result) = &trial.stage {
         match &trial.target {
             CheckTarget::Base => broken_base::record_result(task, world, log, &trial, result),
             CheckTarget::Batch(_) if result.has_passed() && changed.is_empty() => {
-                task.trial = Some(Trial { stage: CheckStage::Passed, ..trial });
+                task.speculative_check =
+                    Some(SpeculativeCheck { stage: CheckStage::Passed, ..trial });
             }
             CheckTarget::Batch(batch) => queue::batch_failed(task, world, log, batch),
         }
@@ -151,7 +154,7 @@ pub(crate) fn found_after_restore(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
-    landings: Vec<Option<Move>>,
+    landings: Vec<Option<BaseMove>>,
 ) {
     if landings.iter().all(Option::is_some) {
         log.note(task.id, "It had landed since the backup was made.");
@@ -181,14 +184,14 @@ pub(crate) fn obstructed(task: &mut Task, log: &mut Log, obstacle: Obstacle) {
         Obstacle::Blocked(why) => {
             let why = asks::with_task_id(&why, task.id);
             let (question, detail) = why.split_once('\n').unwrap_or((&why, ""));
-            asks::open(task, log, Cause::Obstacle, question, detail);
+            asks::open(task, log, AskCause::Obstacle, question, detail);
         }
         Obstacle::MaybeLanded => {
             let bases = task.bases();
             let question =
                 format!("It may have landed on {bases}, in a way that inspan cannot confirm.");
             let detail = "Look at the branch: `done` if the work is there, `retry` to land it.";
-            asks::open(task, log, Cause::MaybeLanded, question, detail);
+            asks::open(task, log, AskCause::MaybeLanded, question, detail);
         }
     }
 }

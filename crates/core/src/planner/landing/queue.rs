@@ -8,12 +8,14 @@ use std::cmp::Reverse;
 
 use crate::id::TaskId;
 use crate::job::Job;
-use crate::landing::{Batching, CheckStage, CheckTarget, Passenger, QueueStatus, Trial};
+use crate::landing::{
+    BatchMember, Batching, CheckStage, CheckTarget, QueueStatus, SpeculativeCheck,
+};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, delegation, edit, slots, workspace};
-use crate::task::{Activity, Course, Task};
+use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
 use crate::world::World;
 
@@ -31,7 +33,7 @@ pub(crate) fn take_lock(view: View) -> Option<Decision> {
     let Some(holder) = claims.merge_lock_holder(task) else {
         return Some(Decision::Act(Action::TakeMergeLock));
     };
-    let trial = world.tasks.get(&holder).and_then(|holder| holder.trial.as_ref());
+    let trial = world.tasks.get(&holder).and_then(|holder| holder.speculative_check.as_ref());
     let is_in_batch = trial.is_some_and(|trial| ids(trial.batch()).any(|id| id == task.id));
     Some(Decision::Wait(if is_in_batch { Wait::BatchCheck(holder) } else { Wait::MergeLock }))
 }
@@ -44,7 +46,7 @@ pub(crate) fn set_lock(task: &mut Task, status: fn(Batching) -> QueueStatus) {
 /// What the holder of the merge lock does about a batch. `None` if it lands alone.
 pub(crate) fn decide_batch(view: View) -> Option<Decision> {
     let View { task, world, .. } = view;
-    if let Some(trial) = &task.trial {
+    if let Some(trial) = &task.speculative_check {
         return Some(if trial.target == CheckTarget::Base || !is_intact(trial, task, world) {
             Decision::Act(Action::DropSpeculativeCheck)
         } else if trial.stage == CheckStage::Passed {
@@ -96,7 +98,7 @@ fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
         && task.workspace.as_ref().is_some_and(|workspace| workspace.exists() && !workspace.in_transit());
     (task.id == holder.id || is_free)
         && world.is_cleared_to_land(task)
-        && below.all(|below| below.has_landed() && below.course == Course::Done)
+        && below.all(|below| below.has_landed() && below.course == Lifecycle::Done)
         && world.untrusted(task).next().is_none()
         && task.shares_queue_with(holder)
         && task.settings.checks == holder.settings.checks
@@ -105,19 +107,21 @@ fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
 }
 
 /// Whether every task of a batch is still as it was when the batch was built.
-fn is_intact(trial: &Trial, holder: &Task, world: &World) -> bool {
-    let is_unchanged = |entry: &Passenger| {
+fn is_intact(trial: &SpeculativeCheck, holder: &Task, world: &World) -> bool {
+    let is_unchanged = |entry: &BatchMember| {
         let task = if entry.task == holder.id {
             Some(holder)
         } else {
             world.tasks.get(&entry.task).map(AsRef::as_ref)
         };
-        task.is_some_and(|task| can_join(task, holder, world) && task.ticket() == entry.ticket)
+        task.is_some_and(|task| {
+            can_join(task, holder, world) && task.landing_inputs() == entry.inputs
+        })
     };
     holder.settings.checks == [trial.script.clone()] && trial.batch().iter().all(is_unchanged)
 }
 
-pub(crate) fn ids(batch: &[Passenger]) -> impl Iterator<Item = TaskId> {
+pub(crate) fn ids(batch: &[BatchMember]) -> impl Iterator<Item = TaskId> {
     batch.iter().map(|entry| entry.task)
 }
 
@@ -139,7 +143,7 @@ pub(crate) fn assembled(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
-    batch: Vec<Passenger>,
+    batch: Vec<BatchMember>,
     misfits: Vec<TaskId>,
 ) {
     set_batching(task, world, log, misfits, Batching::Alone);
@@ -147,7 +151,7 @@ pub(crate) fn assembled(
         && first.task == task.id
     {
         log.note(task.id, format!("Tasks {} are checked as a batch.", describe(&batch)));
-        task.trial = Some(Trial {
+        task.speculative_check = Some(SpeculativeCheck {
             commits: vec![last.landing.to.clone()],
             script: script.clone(),
             target: CheckTarget::Batch(batch),
@@ -158,7 +162,12 @@ pub(crate) fn assembled(
     }
 }
 
-pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut Log, batch: &[Passenger]) {
+pub(crate) fn batch_failed(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    batch: &[BatchMember],
+) {
     log.note(task.id, format!("The batch of tasks {} failed, and is split.", describe(batch)));
     clear_suspects(task, world, log);
     set_batching(task, world, log, ids(batch), Batching::Suspect);
@@ -177,7 +186,7 @@ pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut Log) 
 /// The last gate before a batch lands. Any of its tasks may have been paused, edited or sent a
 /// message while the batch was checked.
 pub(crate) fn confirmed(task: &mut Task, world: &mut World, log: &mut Log, misfits: Vec<TaskId>) {
-    let trial = task.trial.take();
+    let trial = task.speculative_check.take();
     if !misfits.is_empty() {
         return set_batching(task, world, log, misfits, Batching::Alone);
     }
@@ -186,19 +195,19 @@ pub(crate) fn confirmed(task: &mut Task, world: &mut World, log: &mut Log, misfi
         edit::task(world, log, id, |other, _, _| other.queue = QueueStatus::CarriedBy(task.id));
     }
     activity::start_job(task, log, Job::Land(vec![trial.landing()]));
-    task.trial = Some(trial);
+    task.speculative_check = Some(trial);
 }
 
 /// Gives up a batch's landing that is stuck. Each of its tasks then compares itself with the base.
 pub(crate) fn abandon_batch(task: &mut Task, world: &mut World, log: &mut Log) {
     if matches!(task.unfinished, Some(Job::Land(_)))
-        && let Some(trial) = task.trial.take()
+        && let Some(trial) = task.speculative_check.take()
     {
         task.unfinished = None;
         set_batching(task, world, log, ids(trial.batch()), Batching::Any);
     }
 }
 
-fn describe(batch: &[Passenger]) -> String {
+fn describe(batch: &[BatchMember]) -> String {
     text::listing(&ids(batch).map(|id| id.to_string()).collect::<Vec<_>>())
 }

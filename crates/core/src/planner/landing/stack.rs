@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::id::{CommitId, TaskId};
-use crate::landing::Landing;
+use crate::landing::LandMethod;
 use crate::planner::asks;
 use crate::planner::decision::Action;
 use crate::planner::log::Log;
-use crate::spec::Order;
-use crate::task::{Course, Task};
+use crate::spec::TaskSpec;
+use crate::task::{Lifecycle, Task};
 use crate::world::World;
 
 fn below<'a>(task: &Task, world: &'a World) -> Option<&'a Task> {
@@ -23,8 +23,8 @@ pub(crate) fn restack(task: &Task, world: &World) -> Option<Action> {
     }
     let below = below(task, world)?;
     let wanted = match below.course {
-        Course::Done if below.settings.land == Landing::None => Some(below.heads()),
-        Course::Done => None,
+        Lifecycle::Done if below.settings.land == LandMethod::None => Some(below.heads()),
+        Lifecycle::Done => None,
         _ => Some(below.checked_heads()?),
     };
     (wanted != task.footing).then_some(Action::SetStackBase(wanted))
@@ -33,7 +33,7 @@ pub(crate) fn restack(task: &Task, world: &World) -> Option<Action> {
 /// The next check merges the new commits in, as it would a base that has moved.
 pub(crate) fn set_base(task: &mut Task, log: &mut Log, commits: Option<Vec<CommitId>>) {
     if commits.is_some() {
-        asks::withdraw(task, log, |cause| matches!(cause, Cause::Approval { .. }));
+        asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
     }
     task.footing = commits;
     task.evidence.expire_comparison();
@@ -41,7 +41,7 @@ pub(crate) fn set_base(task: &mut Task, log: &mut Log, commits: Option<Vec<Commi
 
 /// The task below, until it is done.
 pub(crate) fn unfinished_base(task: &Task, world: &World) -> Option<TaskId> {
-    below(task, world).filter(|below| below.course != Course::Done).map(|below| below.id)
+    below(task, world).filter(|below| below.course != Lifecycle::Done).map(|below| below.id)
 }
 
 /// The task below, if its work will never reach the base.
@@ -52,38 +52,38 @@ pub(crate) fn lost_base(task: &Task, world: &World) -> Option<TaskId> {
 /// Whether `other`, which `task` waits for, will never give it what it needs.
 pub(crate) fn is_lost(task: &Task, other: &Task) -> bool {
     let stays_off_the_base = Some(other.id) == task.order.stack_on
-        && other.course == Course::Done
-        && other.settings.land == Landing::None
-        && task.settings.land != Landing::None;
+        && other.course == Lifecycle::Done
+        && other.settings.land == LandMethod::None
+        && task.settings.land != LandMethod::None;
     let withholds_work =
-        other.course == Course::Done && !task.has_started() && withholds_work(other, &task.order);
-    other.course == Course::Cancelled || stays_off_the_base || withholds_work
+        other.course == Lifecycle::Done && !task.has_started() && withholds_work(other, &task.order);
+    other.course == Lifecycle::Cancelled || stays_off_the_base || withholds_work
 }
 
 /// Whether a task's work stays on its branch, where one that only comes after it would not see it.
-pub(crate) fn withholds_work(task: &Task, later: &Order) -> bool {
+pub(crate) fn withholds_work(task: &Task, later: &TaskSpec) -> bool {
     let has_work = match task.course {
-        Course::Done => task.has_changes(),
+        Lifecycle::Done => task.has_changes(),
         _ => task.flow.writes(),
     };
     let branch = task.workspace.as_ref().map(|workspace| &workspace.branch);
     let is_built_on = later.stack_on == Some(task.id)
         || later.repos.iter().any(|source| Some(&source.base) == branch);
-    task.settings.land == Landing::None
+    task.settings.land == LandMethod::None
         && has_work
         && !is_built_on
         && task.order.shares_a_repo_with(later)
 }
 
 pub(crate) fn ask_about_dependency(task: &mut Task, world: &World, log: &mut Log, other: TaskId) {
-    let cause = Cause::DependencyCancelled(other);
+    let cause = AskCause::DependencyCancelled(other);
     if task.order.stack_on == Some(other) {
         let question = format!("Task {other}, which this one is stacked on, will not land.");
         let detail = format!(
             "`retry` reopens task {other} if it was cancelled; `start` goes on without its changes."
         );
         asks::open(task, log, cause, question, &detail);
-    } else if world.tasks.get(&other).is_some_and(|other| other.course == Course::Done) {
+    } else if world.tasks.get(&other).is_some_and(|other| other.course == Lifecycle::Done) {
         let question = format!("Task {other}, which this one comes after, did not land.");
         let detail = format!(
             "`start` goes on without its work; `inspan edit {} --stack-on {other} --land none` builds on it.",

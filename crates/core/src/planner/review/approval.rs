@@ -1,15 +1,15 @@
 //! Asking a person to approve work, and acting on the answer.
 
 use super::findings;
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::id::CommitId;
-use crate::landing::Landing;
+use crate::landing::LandMethod;
 use crate::planner::log::Log;
 use crate::planner::{asks, messages, steps};
-use crate::review::Remark;
+use crate::review::ReviewComment;
 use crate::task::Task;
 use crate::text;
-use crate::workspace::Tree;
+use crate::workspace::WorktreeRecord;
 use crate::world::Policy;
 
 pub(crate) fn ask(task: &mut Task, log: &mut Log, heads: Vec<CommitId>) {
@@ -25,7 +25,7 @@ pub(crate) fn ask(task: &mut Task, log: &mut Log, heads: Vec<CommitId>) {
     };
     let question = format!("{} {check}{review}", proposal(task));
     let summary = task.summary.clone().unwrap_or_default();
-    asks::open(task, log, Cause::Approval { heads }, question, &summary);
+    asks::open(task, log, AskCause::Approval { heads }, question, &summary);
 }
 
 /// What an approval of the task's heads leads to, as a question.
@@ -33,19 +33,19 @@ pub(crate) fn proposal(task: &Task) -> String {
     let heads = text::commits(&task.heads());
     let bases = task.bases();
     match task.settings.land {
-        Landing::None => format!("Accept {heads}, and keep it on its branch?"),
-        Landing::Pr => {
+        LandMethod::None => format!("Accept {heads}, and keep it on its branch?"),
+        LandMethod::Pr => {
             let merging =
                 task.settings.pull.merge.map_or("", |_| ", to be merged once it is green");
             match task.open_pulls().next() {
-                Some((_, pull)) if task.trees().any(Tree::needs_push) => {
+                Some((_, pull)) if task.trees().any(WorktreeRecord::needs_push) => {
                     format!("Push {heads} to {}{merging}?", pull.url)
                 }
                 Some((_, pull)) => format!("Go on with {heads} in {}{merging}?", pull.url),
                 None => format!("Push {heads}, and open a pull request on {bases}{merging}?"),
             }
         }
-        Landing::Squash | Landing::Merge | Landing::Rebase => format!("Land {heads} on {bases}?"),
+        LandMethod::Squash | LandMethod::Merge | LandMethod::Rebase => format!("Land {heads} on {bases}?"),
     }
 }
 
@@ -61,9 +61,9 @@ pub(crate) fn reject(
     policy: &Policy,
     log: &mut Log,
     note: Option<&str>,
-    comments: Vec<Remark>,
+    comments: Vec<ReviewComment>,
 ) {
-    let listed = text::bullets(comments.iter().map(Remark::describe));
+    let listed = text::bullets(comments.iter().map(ReviewComment::describe));
     let mut prompt = "Your work was reviewed and sent back".to_owned();
     prompt += &match (note, listed.as_str()) {
         (None, "") => ". Compare it with the task, and improve it.".to_owned(),
@@ -89,7 +89,7 @@ pub(crate) fn ask_to_proceed(task: &mut Task, log: &mut Log) {
         }
         None => ("Go on with the work so far?".to_owned(), String::new()),
     };
-    asks::open(task, log, Cause::Proceed, question, &summary);
+    asks::open(task, log, AskCause::Proceed, question, &summary);
 }
 
 pub(crate) fn proceed(task: &mut Task, note: Option<String>) {

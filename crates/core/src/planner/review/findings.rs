@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::event::Happening;
 use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
 use crate::planner::{asks, messages, retries, steps};
-use crate::review::{Finding, Remark, Review, Ruling};
-use crate::run::Purpose;
+use crate::review::{Finding, Review, ReviewComment, ReviewVerdict};
+use crate::run::MessagePurpose;
 use crate::task::{PassedReview, Task};
 use crate::text;
 
@@ -17,27 +17,31 @@ const DISPUTED_AFTER: u32 = 3;
 const FINDINGS_KEPT: usize = 300;
 const COMMENT_BYTES: usize = 8 << 10;
 
-pub(crate) fn reviewed(task: &mut Task, log: &mut Log, Review { ruling, remarks, words }: Review) {
+pub(crate) fn reviewed(
+    task: &mut Task,
+    log: &mut Log,
+    Review { verdict: ruling, comments: remarks, text: words }: Review,
+) {
     log.emit(
         task.id,
         Happening::Reviewed { verdict: ruling, heads: task.heads(), findings: remarks.len() },
     );
-    let listed = text::bullets(remarks.iter().map(Remark::describe));
+    let listed = text::bullets(remarks.iter().map(ReviewComment::describe));
     let report = text::join([text::head(&words, COMMENT_BYTES).trim(), &listed], "\n\n");
     record(task, log.now, remarks);
     match ruling {
-        Ruling::Approve => {
+        ReviewVerdict::Approve => {
             steps::record_summary(task, Some(report));
             pass(task);
         }
         // More work is coming, and will be reviewed in its turn.
-        Ruling::Escalate if task.is_sent_back() => {}
-        Ruling::Escalate => {
+        ReviewVerdict::Escalate if task.is_sent_back() => {}
+        ReviewVerdict::Escalate => {
             let heads = text::commits(&task.heads());
             let question = format!("The reviewer leaves {heads} to you. Approve it?");
-            asks::open(task, log, Cause::Escalated, question, &report);
+            asks::open(task, log, AskCause::Escalated, question, &report);
         }
-        Ruling::Changes => request_changes(task, log, &report),
+        ReviewVerdict::Changes => request_changes(task, log, &report),
     }
 }
 
@@ -55,7 +59,7 @@ fn request_changes(task: &mut Task, log: &mut Log, report: &str) {
     };
     let fix = FixRequest { problem: "The reviewer asks for changes".to_owned(), prompt };
     let is_disputed = |finding: &&Finding| {
-        !finding.resolved && finding.remark.blocking && finding.rounds >= DISPUTED_AFTER
+        !finding.resolved && finding.comment.blocking && finding.rounds >= DISPUTED_AFTER
     };
     let Some(disputed) = task.findings.iter().find(is_disputed) else {
         return retries::send_back(task, log, &fix, report);
@@ -63,10 +67,10 @@ fn request_changes(task: &mut Task, log: &mut Log, report: &str) {
     let question = format!(
         "The reviewer has now asked {} times for this: {}",
         disputed.rounds,
-        text::head(&text::one_line(&disputed.remark.describe()), 300)
+        text::head(&text::one_line(&disputed.comment.describe()), 300)
     );
     messages::post_fix(task, &fix);
-    asks::open(task, log, Cause::Disputed, question, report);
+    asks::open(task, log, AskCause::Disputed, question, report);
 }
 
 pub(crate) fn pass(task: &mut Task) {
@@ -77,7 +81,7 @@ pub(crate) fn pass(task: &mut Task) {
 
 /// A person lets the work past a reviewer that wants changes.
 pub(crate) fn overrule(task: &mut Task) {
-    task.messages.retain(|message| message.purpose != Purpose::Repair);
+    task.messages.retain(|message| message.purpose != MessagePurpose::Repair);
     task.evidence
         .reviews
         .insert(task.step, PassedReview { heads: task.heads(), is_overruled: true });
@@ -85,18 +89,18 @@ pub(crate) fn overrule(task: &mut Task) {
 
 /// A review resolves those of its own earlier findings that it no longer names. A person's comment
 /// stays as it was written, and stays open until a person approves.
-fn record(task: &mut Task, now: Timestamp, remarks: Vec<Remark>) {
+fn record(task: &mut Task, now: Timestamp, remarks: Vec<ReviewComment>) {
     let step = task.step_name().map(str::to_owned);
     let heads = task.heads();
     let mut named = Vec::new();
     for remark in remarks {
         let is_same = |earlier: &&mut Finding| {
-            !earlier.resolved && !named.contains(&earlier.id) && earlier.remark.is_same_as(&remark)
+            !earlier.resolved && !named.contains(&earlier.id) && earlier.comment.is_same_as(&remark)
         };
         let id = match task.findings.iter_mut().find(is_same) {
             Some(finding) => {
                 if finding.step.is_some() {
-                    finding.remark = remark;
+                    finding.comment = remark;
                     finding.heads.clone_from(&heads);
                 }
                 finding.rounds += 1;
@@ -120,7 +124,7 @@ pub(crate) fn add(
     task: &mut Task,
     raised_at: Timestamp,
     step: Option<String>,
-    remark: Remark,
+    remark: ReviewComment,
 ) -> u32 {
     let heads = task.heads();
     let findings = &mut task.findings;
@@ -128,6 +132,14 @@ pub(crate) fn add(
     if findings.len() >= FINDINGS_KEPT {
         findings.remove(findings.iter().position(|finding| finding.resolved).unwrap_or(0));
     }
-    findings.push(Finding { id, remark, step, heads, raised_at, rounds: 1, resolved: false });
+    findings.push(Finding {
+        id,
+        comment: remark,
+        step,
+        heads,
+        raised_at,
+        rounds: 1,
+        resolved: false,
+    });
     id
 }

@@ -3,21 +3,21 @@
 
 use std::sync::Arc;
 
-use crate::ask::{Cause, Choice};
+use crate::ask::{AskCause, Choice};
 use crate::budget::Budget;
 use crate::flow::{Assignment, Flow, Step, StepKind};
 use crate::id::{TaskId, Token};
 use crate::job::{CatchUp, Job};
-use crate::landing::Landing;
+use crate::landing::LandMethod;
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, edit, steps};
 use crate::run::Opening;
-use crate::spec::{Flags, NewTask, Order, Origin, Settings};
-use crate::task::{Course, Task, WorktreeState};
+use crate::spec::{Flags, NewTask, Origin, Settings, TaskSpec};
+use crate::task::{Lifecycle, Task, WorktreeState};
 use crate::text;
-use crate::workspace::{Phase, Tree};
+use crate::workspace::{WorkspacePhase, WorktreeRecord};
 use crate::world::{Policy, World};
 
 pub(crate) fn decide(view: View, has_judge: bool) -> Decision {
@@ -34,17 +34,17 @@ pub(crate) fn decide(view: View, has_judge: bool) -> Decision {
     let open: Vec<TaskId> = open.map(|attempt| attempt.id).collect();
     if !open.is_empty() {
         return if task.is_over_budget(now) {
-            Decision::ask(Cause::OverBudget)
+            Decision::ask(AskCause::OverBudget)
         } else {
             Decision::Wait(Wait::Attempts(open))
         };
     }
     match world.finalists(task).collect::<Vec<_>>()[..] {
-        [] => Decision::ask(Cause::NoAttemptPassed),
+        [] => Decision::ask(AskCause::NoAttemptPassed),
         [only] => Decision::Act(Action::PickAttempt(only.id)),
         _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
         _ if has_judge => super::decide(view),
-        _ => Decision::ask(Cause::Pick),
+        _ => Decision::ask(AskCause::Pick),
     }
 }
 
@@ -69,13 +69,13 @@ pub(crate) fn add_attempts(
     let flow = Arc::new(Flow { name: "attempt".to_owned(), steps, needs: flow.needs.clone() });
     for (token, agent) in tokens.into_iter().zip(agents) {
         let settings = attempt_settings(&task.settings, &world.policy, assignment, agent.as_ref());
-        let order = Order {
+        let order = TaskSpec {
             prompt: prompt.to_owned(),
             title: task.order.title.clone(),
             repos: task.order.repos.clone(),
             flags: Flags {
                 agent: Some(settings.agent.clone()),
-                land: Some(Landing::None),
+                land: Some(LandMethod::None),
                 ..task.order.flags.clone()
             },
             labels: task.order.labels.clone(),
@@ -83,7 +83,7 @@ pub(crate) fn add_attempts(
             attachments: task.order.attachments.clone(),
             origin: Origin::Attempt,
             parent: Some(task.id),
-            ..Order::default()
+            ..TaskSpec::default()
         };
         let new = NewTask {
             order,
@@ -97,7 +97,7 @@ pub(crate) fn add_attempts(
         edit::task(world, log, id, |attempt, _, _| attempt.footing = Some(task.heads()));
         task.progress.attempts.push(id);
     }
-    if task.course == Course::Cancelled {
+    if task.course == Lifecycle::Cancelled {
         edit::cancel_dependants(task, world, log);
     }
 }
@@ -116,7 +116,7 @@ fn attempt_settings(
         agent: other_agent.unwrap_or(&parent.agent).clone(),
         model: assignment.model.clone().or_else(|| usual_model.clone()),
         mode: mode_limits.into_iter().flatten().fold(parent.mode, Ord::min),
-        land: Landing::None,
+        land: LandMethod::None,
         // Money and tokens count against the parent, but its clock stops while it waits.
         budget: Budget { time: parent.budget.time, ..Budget::default() },
         ..parent.clone()
@@ -139,7 +139,7 @@ pub(crate) fn ask_to_pick(task: &mut Task, world: &World, log: &mut Log) {
     let names = world.finalists(task).map(|attempt| attempt.id.as_attempt());
     let choices = names.chain([Choice::Cancel.to_string()]).collect();
     let question = "Which attempt should go on?".to_owned();
-    asks::open_with_choices(task, log, Cause::Pick, question, Some(detail), choices);
+    asks::open_with_choices(task, log, AskCause::Pick, question, Some(detail), choices);
 }
 
 pub(crate) fn ask_about_failures(task: &mut Task, world: &World, log: &mut Log) {
@@ -147,18 +147,18 @@ pub(crate) fn ask_about_failures(task: &mut Task, world: &World, log: &mut Log) 
         format!("Task {}: {}", attempt.id, attempt.summary.as_deref().unwrap_or("cancelled"))
     });
     let detail = format!("{}\n`retry` lets each go on.", text::join(endings, "\n"));
-    asks::open(task, log, Cause::NoAttemptPassed, "No attempt passed.", &detail);
+    asks::open(task, log, AskCause::NoAttemptPassed, "No attempt passed.", &detail);
 }
 
 pub(crate) fn pick(task: &mut Task, world: &World, name: &str) {
     let winner = world.finalists(task).find(|attempt| attempt.id.as_attempt() == name);
     let Some(winner) = winner else { return };
-    let plan = |(own, theirs): (&Tree, &Tree)| {
+    let plan = |(own, theirs): (&WorktreeRecord, &WorktreeRecord)| {
         Some(CatchUp { base: own.base_commit.clone(), merged: Some(theirs.head.clone()) })
     };
     let plans = task.trees().zip(winner.trees()).map(plan).collect();
     // An unfinished job runs as soon as nothing holds the task, and before anything else.
-    task.unfinished = Some(Job::Take { attempt: winner.id, plans });
+    task.unfinished = Some(Job::AdoptAttempt { attempt: winner.id, plans });
 }
 
 /// The worktrees now hold the winner's commits. If they need fixing, its agent starts from a brief.
@@ -184,8 +184,8 @@ pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut Log, attempt: 
     edit::cancel_dependants(task, world, log);
     for id in std::mem::take(&mut task.progress.attempts) {
         edit::task(world, log, id, |attempt, world, _| {
-            if world.policy.auto_clean && attempt.phase() == Some(Phase::Ready) {
-                attempt.set_phase(Phase::TearingDown(0));
+            if world.policy.auto_clean && attempt.phase() == Some(WorkspacePhase::Ready) {
+                attempt.set_phase(WorkspacePhase::TearingDown(0));
             }
         });
     }

@@ -5,7 +5,7 @@ pub(crate) mod approval;
 pub(crate) mod findings;
 pub(crate) mod fork;
 
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::flow::StepKind;
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, View};
@@ -13,7 +13,7 @@ use crate::planner::log::Log;
 use crate::planner::{activity, asks, messages, retries, slots, steps};
 use crate::prompt::{VERDICT_FORMAT, choice_format};
 use crate::review::{Review, Selection};
-use crate::run::{Duty, Purpose, Turn, TurnEnd};
+use crate::run::{MessagePurpose, Turn, TurnAccess, TurnEnd};
 use crate::task::Task;
 use crate::text;
 use crate::world::World;
@@ -49,8 +49,8 @@ pub(crate) fn start_turn(task: &mut Task, world: &World, log: &mut Log) {
     } else {
         format!("{}\n\n{reminder}", review.question)
     };
-    let offered = vec![messages::post(task, Purpose::ReviewTurn, &prompt)];
-    let turn = Turn { resumes, offered, ..activity::new_turn(task, world, &agent, Duty::Consult) };
+    let offered = vec![messages::post(task, MessagePurpose::ReviewTurn, &prompt)];
+    let turn = Turn { resumes, offered, ..activity::new_turn(task, world, &agent, TurnAccess::Review) };
     activity::start_agent(task, &world.policy, log, turn, agent.model);
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn turn_ended(task: &mut Task, turn: &Turn, end: Option<&TurnEnd>) {
     let was_delivered = task
         .messages
         .iter()
-        .any(|message| message.purpose == Purpose::ReviewTurn && message.delivered);
+        .any(|message| message.purpose == MessagePurpose::ReviewTurn && message.delivered);
     let knows_question = turn.has_conversation && (was_delivered || turn.resumes.is_some());
     review.conversation = match task.runs.last().and_then(|record| record.conversation.clone()) {
         Some(id) if knows_question => Some((turn.agent.clone(), id)),
@@ -146,5 +146,5 @@ fn take_path(task: &mut Task, log: &mut Log, to: usize, summary: &str) {
     let step = &task.flow.steps[task.step];
     let rounds = text::count(step.rounds.unwrap_or(0) as usize, "round");
     let question = format!("The step `{}` would go back again, after {rounds}.", step.name);
-    asks::open(task, log, Cause::OutOfLoops, question, summary);
+    asks::open(task, log, AskCause::OutOfLoops, question, summary);
 }

@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::event::Happening;
 use crate::job::Job;
 use crate::planner::log::Log;
 use crate::planner::{
     activity, asks, checks, delegation, permissions, retries, review, steps, workspace,
 };
-use crate::run::{Cut, Duty, Opening, Purpose, Run, Turn, TurnEnd, Work};
+use crate::run::{Interruption, MessagePurpose, Opening, Run, RunKind, Turn, TurnAccess, TurnEnd};
 use crate::script::{CheckResult, Exit};
-use crate::task::{Activity, Control, Course, PauseReason, Task};
+use crate::task::{Activity, Control, Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::time::later;
-use crate::workspace::Phase;
+use crate::workspace::WorkspacePhase;
 use crate::world::{Policy, World};
 
 const MOST_FALSE_STARTS: u32 = 5;
@@ -29,7 +29,7 @@ const OUTSIDE_SIGNALS: [i32; 4] = [1, 2, 9, 15];
 struct Ended {
     run: Run,
     /// Why it was stopped, if that was not its own fault.
-    interruption: Option<Cut>,
+    interruption: Option<Interruption>,
     /// Completes "it …".
     outcome: String,
 }
@@ -37,14 +37,14 @@ struct Ended {
 pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut Log, rebooted: bool) {
     let Some(run) = task.run().cloned() else { return };
     let interruption = run.stop.or(match run.exit {
-        Some(Exit::Stopped) => Some(Cut::Stopped),
-        Some(Exit::OverBudget) => Some(Cut::Budget),
-        None if rebooted => Some(Cut::Reboot),
+        Some(Exit::Stopped) => Some(Interruption::Stopped),
+        Some(Exit::OverBudget) => Some(Interruption::Budget),
+        None if rebooted => Some(Interruption::Reboot),
         _ => None,
     });
     let ended = Ended { interruption, outcome: describe(&run, rebooted), run };
     let run = &ended.run;
-    if let Some(turn) = run.turn().filter(|turn| turn.duty == Duty::Consult) {
+    if let Some(turn) = run.turn().filter(|turn| turn.access == TurnAccess::Review) {
         review::turn_ended(task, turn, run.turn_end.as_ref());
     }
     close(task, log, &ended.outcome);
@@ -62,15 +62,15 @@ pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut Log, rebooted:
 pub(crate) fn close(task: &mut Task, log: &mut Log, outcome: &str) {
     let Some(run) = task.run().map(|run| run.id) else { return };
     task.activity = Activity::Idle;
-    asks::withdraw(task, log, Cause::belongs_to_run);
+    asks::withdraw(task, log, AskCause::belongs_to_run);
     task.messages.retain(|message| match message.purpose {
-        Purpose::ReviewTurn => false,
+        MessagePurpose::ReviewTurn => false,
         // A warning that came too late for this turn opens the next, which can then write its notes.
-        Purpose::Warning => !message.delivered,
+        MessagePurpose::Warning => !message.delivered,
         _ => true,
     });
-    if task.has_message(Purpose::Warning) {
-        task.team.intent.is_context_full = false;
+    if task.has_message(MessagePurpose::Warning) {
+        task.delegation.intent.is_context_full = false;
     }
     activity::update_record(task, |record| {
         record.ended_at = Some(log.now);
@@ -82,15 +82,15 @@ pub(crate) fn close(task: &mut Task, log: &mut Log, outcome: &str) {
 /// Nothing ran, so the task is as it was before.
 fn never_started(task: &mut Task, log: &mut Log, ended: &Ended) {
     let run = &ended.run;
-    if let Some(turn) = run.turn().filter(|turn| !turn.by_person && turn.duty != Duty::Consult) {
-        task.conversation.cut = turn.after;
+    if let Some(turn) = run.turn().filter(|turn| !turn.by_person && turn.access != TurnAccess::Review) {
+        task.conversation.interruption = turn.after;
     }
     if run.exit == Some(Exit::NoDirectory) {
-        if matches!(run.work, Work::Teardown(_)) {
-            task.set_phase(Phase::Saving);
+        if matches!(run.work, RunKind::Teardown(_)) {
+            task.set_phase(WorkspacePhase::Saving);
         } else if task.is_final() {
             asks::stuck(task, log, "Its worktree is gone.", "");
-        } else if task.unfinished != Some(Job::PutBack) {
+        } else if task.unfinished != Some(Job::Reset) {
             // Committing makes a deleted worktree again.
             activity::start_job(task, log, Job::Commit);
         }
@@ -114,10 +114,10 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) 
     }
     match (&run.work, own_exit) {
         // The agent cannot fix a sandbox that fails to start.
-        (Work::Check(_), Some(Exit::Unstartable(_))) => {
+        (RunKind::Check(_), Some(Exit::Unstartable(_))) => {
             asks::stuck(task, log, format!("The check {outcome}."), "")
         }
-        (Work::Check(script), _) => {
+        (RunKind::Check(script), _) => {
             if let Some(exit) = own_exit.cloned() {
                 let result = CheckResult {
                     script: script.clone(),
@@ -129,7 +129,7 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) 
             }
             activity::start_job(task, log, Job::Inspect(run.id));
         }
-        (Work::Setup(script), _) => {
+        (RunKind::Setup(script), _) => {
             let has_asked = permissions::ask_about_blocks(
                 task,
                 log,
@@ -141,8 +141,8 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) 
                 workspace::setup::script_ended(task, log, script, exit, &run.tail);
             }
         }
-        (Work::Teardown(script), Some(exit)) => workspace::teardown_ended(task, log, script, exit),
-        (Work::Teardown(_), None) | (Work::Turn(_), _) => {}
+        (RunKind::Teardown(script), Some(exit)) => workspace::teardown_ended(task, log, script, exit),
+        (RunKind::Teardown(_), None) | (RunKind::Turn(_), _) => {}
     }
 }
 
@@ -150,8 +150,8 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) 
 /// else they may not have finished.
 fn takeover_ended(task: &mut Task, ended: &Ended) {
     let has_left = ended.run.exit == Some(Exit::Code(0));
-    if task.is_taken_over() && !has_left && task.course == Course::Active {
-        task.course = Course::Paused {
+    if task.is_taken_over() && !has_left && task.course == Lifecycle::Active {
+        task.course = Lifecycle::Paused {
             reason: PauseReason::TakeoverEnded { outcome: ended.outcome.clone() },
         };
     }
@@ -160,34 +160,34 @@ fn takeover_ended(task: &mut Task, ended: &Ended) {
 }
 
 fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, turn: &Turn) {
-    match (&ended.run.turn_end, turn.duty) {
-        (Some(TurnEnd::Finished { .. }), Duty::Consult) => {}
+    match (&ended.run.turn_end, turn.access) {
+        (Some(TurnEnd::Finished { .. }), TurnAccess::Review) => {}
         (Some(TurnEnd::Finished { summary }), _) => {
             turn_finished(task, world, turn, summary.as_deref())
         }
-        (_, Duty::Consult) => {
+        (_, TurnAccess::Review) => {
             turn_failed(task, world, log, ended, turn);
         }
-        (_, Duty::Write | Duty::Read) => {
+        (_, TurnAccess::Write | TurnAccess::Read) => {
             // An agent with no conversation to resume must be sent the turn's messages again.
             if world.converses(&turn.agent) && task.conversation.id.is_some() {
                 task.messages.retain(|message| !message.delivered);
             }
             task.messages.iter_mut().for_each(|message| message.delivered = false);
-            task.conversation.cut = turn_failed(task, world, log, ended, turn);
+            task.conversation.interruption = turn_failed(task, world, log, ended, turn);
         }
     }
-    if turn.duty != Duty::Write {
+    if turn.access != TurnAccess::Write {
         activity::start_job(task, log, Job::Inspect(ended.run.id));
     }
 }
 
 fn turn_finished(task: &mut Task, world: &World, turn: &Turn, summary: Option<&str>) {
     task.messages.retain(|message| !message.delivered);
-    task.summary = summary.map(|summary| match turn.duty {
-        Duty::Write if world.converses(&turn.agent) => text::head(summary, SUMMARY_BYTES),
-        Duty::Write => text::tail(summary, OUTPUT_BYTES),
-        Duty::Read | Duty::Consult => summary.to_owned(),
+    task.summary = summary.map(|summary| match turn.access {
+        TurnAccess::Write if world.converses(&turn.agent) => text::head(summary, SUMMARY_BYTES),
+        TurnAccess::Write => text::tail(summary, OUTPUT_BYTES),
+        TurnAccess::Read | TurnAccess::Review => summary.to_owned(),
     });
     delegation::apply_intent(task);
     steps::record_summary(task, task.summary.clone());
@@ -201,12 +201,12 @@ fn turn_failed(
     log: &mut Log,
     ended: &Ended,
     turn: &Turn,
-) -> Option<Cut> {
+) -> Option<Interruption> {
     let Ended { run, interruption, outcome } = ended;
     if interruption.is_some() {
         return *interruption;
     }
-    let is_review = turn.duty == Duty::Consult;
+    let is_review = turn.access == TurnAccess::Review;
     let failure = match task.step_name() {
         Some(step) if is_review => format!("The agent at `{step}` {outcome}"),
         _ => format!("The agent {outcome}"),
@@ -219,17 +219,17 @@ fn turn_failed(
         }
         (Some(TurnEnd::Unavailable { message, remedy }), _) => {
             ask_about_agent(task, world, log, &turn.agent, message, remedy);
-            Some(Cut::Provider)
+            Some(Interruption::Provider)
         }
         (Some(TurnEnd::Limited { resets_at }), _) => {
             let known = resets_at.filter(|time| *time > log.now);
             let until = known.unwrap_or_else(|| later(log.now, retries::LONGEST_BACKOFF));
-            Arc::make_mut(&mut world.ledger).limits.insert(turn.agent.clone(), until);
-            Some(Cut::Provider)
+            Arc::make_mut(&mut world.shared).limits.insert(turn.agent.clone(), until);
+            Some(Interruption::Provider)
         }
         (_, Some(Exit::Stalled)) => {
             retries::crashed(task, &world.policy, log, &failure, &run.tail);
-            Some(Cut::Stall)
+            Some(Interruption::Stall)
         }
         (Some(TurnEnd::CannotResume), _) => {
             if !is_review {
@@ -238,9 +238,9 @@ fn turn_failed(
             turn.after
         }
         _ if permissions::ask_about_blocks(task, log, "The agent", &run.blocks, &run.tail) => {
-            Some(Cut::Crash)
+            Some(Interruption::Crash)
         }
-        (Some(TurnEnd::Interrupted), _) => Some(Cut::Stopped),
+        (Some(TurnEnd::Interrupted), _) => Some(Interruption::Stopped),
         (end, exit) => {
             let quit_by_itself = end.is_some() || matches!(exit, Some(Exit::Code(_)));
             if !is_review && turn.resumes.is_some() && !turn.has_conversation && quit_by_itself {
@@ -254,7 +254,7 @@ fn turn_failed(
                 _ => &run.tail,
             };
             retries::crashed(task, &world.policy, log, &failure, output);
-            Some(Cut::Crash)
+            Some(Interruption::Crash)
         }
     }
 }
@@ -271,7 +271,7 @@ fn ask_about_agent(
     let has_asked = |other: &Arc<Task>| {
         other.agent() == agent
             && other.pool() == task.pool()
-            && other.asks_about(&Cause::AgentUnavailable)
+            && other.asks_about(&AskCause::AgentUnavailable)
     };
     if world.tasks.values().any(has_asked) {
         return;
@@ -284,7 +284,7 @@ fn ask_about_agent(
         why.trim_end_matches('.')
     );
     let detail = format!("{remedy} Then: inspan retry {}", task.id);
-    asks::open(task, log, Cause::AgentUnavailable, question, &detail);
+    asks::open(task, log, AskCause::AgentUnavailable, question, &detail);
 }
 
 /// Completes "it …".

@@ -3,43 +3,43 @@
 use std::sync::Arc;
 
 use super::{end, workers};
-use crate::ask::Cause;
+use crate::ask::AskCause;
 use crate::event::Happening;
 use crate::id::RunId;
-use crate::input::RunNews;
+use crate::input::RunUpdate;
 use crate::planner::log::Log;
 use crate::planner::{activity, asks, delegation, permissions};
-use crate::run::{Delivery, Duty, Request, RunEvent};
+use crate::run::{Delivery, Request, RunEvent, TurnAccess};
 use crate::task::Task;
 use crate::world::World;
 
-pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, id: RunId, news: RunNews) {
+pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, id: RunId, news: RunUpdate) {
     let Some(run) = task.run_mut().filter(|run| run.id == id) else { return };
     match news {
-        RunNews::Claimed(host) if run.host.is_none() && run.stop.is_none() => {
+        RunUpdate::Claimed(host) if run.host.is_none() && run.stop.is_none() => {
             let pid = host.pid;
             run.host = Some(host);
             activity::update_record(task, |record| record.host_pid = Some(pid));
         }
-        RunNews::Journal { seq, event } if seq > run.cursor => {
+        RunUpdate::Journal { seq, event } if seq > run.cursor => {
             run.cursor = seq;
             apply_entry(task, world, log, event);
         }
-        RunNews::Reachable(true) => workers::reached(task, log),
-        RunNews::Reachable(false) => {
+        RunUpdate::Reachable(true) => workers::reached(task, log),
+        RunUpdate::Reachable(false) => {
             run.unknown_since.get_or_insert(log.now);
         }
-        RunNews::Pool(news) => workers::apply(task, world, log, news),
-        RunNews::Over { rebooted } => end::ended(task, world, log, rebooted),
-        RunNews::NoSandbox if run.host.is_none() => {
+        RunUpdate::Pool(news) => workers::apply(task, world, log, news),
+        RunUpdate::Ended { rebooted } => end::ended(task, world, log, rebooted),
+        RunUpdate::NoSandbox if run.host.is_none() => {
             end::close(task, log, "was not started");
             let question = "Nothing here can confine a check or a setup, which run code that an agent may \
                             have written. Run them unconfined in this repository?";
             let detail =
                 "They can then do all that you can. `inspan doctor` says why there is no sandbox.";
-            asks::open(task, log, Cause::NoSandbox, question, detail);
+            asks::open(task, log, AskCause::NoSandbox, question, detail);
         }
-        RunNews::Unhosted(why) if run.host.is_none() => {
+        RunUpdate::HostFailed(why) if run.host.is_none() => {
             end::close(task, log, "could not start");
             let place = task.pool().map(|pool| format!(" in the pool {pool}")).unwrap_or_default();
             asks::stuck(
@@ -50,10 +50,10 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, id: RunId
             );
         }
         // These are repeats, or have come too late.
-        RunNews::Claimed(_)
-        | RunNews::Journal { .. }
-        | RunNews::NoSandbox
-        | RunNews::Unhosted(_) => {}
+        RunUpdate::Claimed(_)
+        | RunUpdate::Journal { .. }
+        | RunUpdate::NoSandbox
+        | RunUpdate::HostFailed(_) => {}
     }
 }
 
@@ -88,10 +88,10 @@ fn apply_entry(task: &mut Task, world: &mut World, log: &mut Log, event: RunEven
             activity::update_record(task, |record| record.usage += usage);
             if let Some(cost) = usage.cost_micro_usd {
                 let day = (world.today(log.now), world.spent_today(log.now).saturating_add(cost));
-                Arc::make_mut(&mut world.ledger).day = Some(day);
+                Arc::make_mut(&mut world.shared).day = Some(day);
             }
         }
-        RunEvent::Crowded { .. } => delegation::warn_of_full_context(task, &world.policy, log),
+        RunEvent::ContextFull { .. } => delegation::warn_of_full_context(task, &world.policy, log),
         RunEvent::Blocked { blocks } => run.blocks = blocks,
         RunEvent::TurnEnded { end } => run.turn_end = Some(end),
         RunEvent::Ended { exit, tail } => {
@@ -106,7 +106,7 @@ fn conversation_named(task: &mut Task, id: String) {
     activity::update_record(task, |record| record.conversation = Some(id.clone()));
     if let Some(turn) = task.turn_mut() {
         turn.has_conversation = true;
-        if turn.duty == Duty::Consult {
+        if turn.access == TurnAccess::Review {
             return;
         }
     }
@@ -141,10 +141,10 @@ fn asked(task: &mut Task, world: &mut World, log: &mut Log, request: String, abo
         }
         Request::Screen { screen } => {
             let question = "The agent's terminal has gone still, and may be at a dialog.";
-            asks::open(task, log, Cause::Screen { request }, question, &screen);
+            asks::open(task, log, AskCause::Screen { request }, question, &screen);
         }
         Request::Question { question, options, detail } => {
-            let cause = Cause::Question { request: Some(request) };
+            let cause = AskCause::Question { request: Some(request) };
             asks::open_with_choices(task, log, cause, question, detail, options);
         }
     }
@@ -155,5 +155,5 @@ pub(crate) fn ask_about_host(task: &mut Task, log: &mut Log) {
     let pid = host.map(|host| format!(" (pid {})", host.pid)).unwrap_or_default();
     let question = format!("The run's host{pid} neither answers nor is known to be dead.");
     let detail = "`retry` ends it if it can, and resumes the task once it is proven dead.";
-    asks::open(task, log, Cause::HostUnknown, question, detail);
+    asks::open(task, log, AskCause::HostUnknown, question, detail);
 }

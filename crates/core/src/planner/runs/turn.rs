@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::delegation::Intent;
+use crate::delegation::TurnIntent;
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::{activity, delegation, messages, slots, steps};
-use crate::run::{Cut, Duty, Message, Opening, Purpose, Turn};
+use crate::run::{Interruption, Message, MessagePurpose, Opening, Turn, TurnAccess};
 use crate::task::{Task, WorktreeState};
 use crate::text;
 use crate::world::World;
@@ -44,9 +44,10 @@ fn job_before_turn(task: &Task) -> Option<Job> {
     // Anything that is uncommitted after a read-only turn counts as that agent's doing.
     let will_read = task.wants_turn() && !task.may_write();
     // Children start from their parent's commits, and land on them.
-    let children_need_commit = !task.team.children.is_empty() && task.conversation.cut.is_none();
+    let children_need_commit =
+        !task.delegation.children.is_empty() && task.conversation.interruption.is_none();
     match task.evidence.worktrees {
-        WorktreeState::Uncommitted if task.has_message(Purpose::Repair) => None,
+        WorktreeState::Uncommitted if task.has_message(MessagePurpose::Repair) => None,
         WorktreeState::Uncommitted if !will_write || children_need_commit => Some(Job::Commit),
         WorktreeState::Committed if will_read && task.is_lead() => Some(Job::Compare),
         WorktreeState::Committed if will_read => Some(Job::Verify),
@@ -68,9 +69,9 @@ fn post_prompt(task: &mut Task, world: &World, prompt: &str) {
     steps::record_author(task);
     let mut message = task.order.opening(prompt, opens_conversation);
     if opens_conversation {
-        message += &world.lessons(task);
+        message += &world.repo_notes(task);
     }
-    messages::post(task, Purpose::Opening, &message);
+    messages::post(task, MessagePurpose::Opening, &message);
 }
 
 /// Gives up the current conversation, and queues the brief that opens a new one.
@@ -83,7 +84,7 @@ pub(crate) fn start_from_brief(
 ) {
     let conversation = &mut task.conversation;
     conversation.opening = Opening::Given;
-    conversation.cut = None;
+    conversation.interruption = None;
     conversation.agent = None;
     if let Some(old) = conversation.id.take() {
         log.note(
@@ -96,12 +97,12 @@ pub(crate) fn start_from_brief(
     task.messages.retain(|message| {
         matches!(
             message.purpose,
-            Purpose::Person | Purpose::Repair | Purpose::Relayed | Purpose::Reminder
+            MessagePurpose::Person | MessagePurpose::Repair | MessagePurpose::Relayed | MessagePurpose::Reminder
         )
     });
     let unread = messages::unread(task);
     let brief = brief(task, world, prompt, changes, &unread);
-    messages::post_wrapper(task, Purpose::Opening, &brief, &unread);
+    messages::post_wrapper(task, MessagePurpose::Opening, &brief, &unread);
 }
 
 pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
@@ -114,19 +115,19 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
     steps::record_author(task);
     task.conversation.agent = Some(agent.name.clone());
     let resumes = if converses { task.conversation.id.clone() } else { None };
-    let after = if by_person { None } else { task.conversation.cut.take() };
+    let after = if by_person { None } else { task.conversation.interruption.take() };
     if let Some(why) = after
         && (resumes.is_some() || task.messages.is_empty())
     {
         // This needs a new id, because an agent ignores a message that it has seen.
-        task.messages.retain(|message| message.purpose != Purpose::Resumption);
-        messages::post(task, Purpose::Resumption, resumption(why));
+        task.messages.retain(|message| message.purpose != MessagePurpose::Resumption);
+        messages::post(task, MessagePurpose::Resumption, resumption(why));
     }
     if resumes.is_none() || by_person {
-        task.messages.retain(|message| message.purpose != Purpose::Warning);
+        task.messages.retain(|message| message.purpose != MessagePurpose::Warning);
     }
-    task.team.intent =
-        Intent { is_context_full: task.has_message(Purpose::Warning), ..Intent::default() };
+    task.delegation.intent =
+        TurnIntent { is_context_full: task.has_message(MessagePurpose::Warning), ..TurnIntent::default() };
     if task.is_lead() {
         task.evidence.expire_comparison();
     }
@@ -140,14 +141,14 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
     } else {
         1
     };
-    let deliverable = task.messages.iter().filter(|message| message.purpose != Purpose::Relayed);
+    let deliverable = task.messages.iter().filter(|message| message.purpose != MessagePurpose::Relayed);
     let offered = deliverable.take(most_messages).map(|message| message.id).collect();
     let writes = by_person || task.may_write() || task.evidence.is_uncommitted();
     if writes {
         task.evidence.mark_uncommitted();
         task.evidence.ignores_stash = false;
     }
-    let duty = if writes { Duty::Write } else { Duty::Read };
+    let duty = if writes { TurnAccess::Write } else { TurnAccess::Read };
     let turn = Turn {
         by_person,
         resumes,
@@ -163,7 +164,7 @@ fn brief(task: &Task, world: &World, prompt: &str, changes: &str, unread: &[Mess
     let mut parts = vec![
         "You are taking over a task that is already under way in this directory. The task:"
             .to_owned(),
-        task.order.opening(prompt, true) + &world.lessons(task),
+        task.order.opening(prompt, true) + &world.repo_notes(task),
     ];
     let is_pending = |id| task.messages.iter().any(|message| message.id == id);
     for receipt in
@@ -171,13 +172,13 @@ fn brief(task: &Task, world: &World, prompt: &str, changes: &str, unread: &[Mess
     {
         parts.push(format!("The person later added:\n\n{}", receipt.excerpt));
     }
-    let former = task.team.former.iter().map(|(id, ending)| format!("Task {id}: {ending}"));
+    let former = task.delegation.former.iter().map(|(id, ending)| format!("Task {id}: {ending}"));
     let live = world.children(task).map(|child| {
         format!("Task {}: {} ({})", child.id, text::subject(&child.order.title), child.status.state)
     });
     let questions = task.asks.iter().filter(|ask| !ask.cause.holds_task()).map(|ask| &ask.question);
     let records = [
-        ("The notes on it", task.team.notes.to_string()),
+        ("The notes on it", task.delegation.notes.to_string()),
         ("Its children", text::bullets(former.chain(live))),
         ("The questions that a person has yet to answer", text::bullets(questions)),
     ];
@@ -198,34 +199,34 @@ fn brief(task: &Task, world: &World, prompt: &str, changes: &str, unread: &[Mess
 }
 
 /// Tells an agent why its last turn was interrupted.
-fn resumption(cut: Cut) -> &'static str {
+fn resumption(cut: Interruption) -> &'static str {
     match cut {
-        Cut::Paused => "You were paused in mid-turn. Go on with the task from where you were.",
-        Cut::Cancelled => "The task was cancelled and has been reopened. Go on with it.",
-        Cut::Stopped => {
+        Interruption::Paused => "You were paused in mid-turn. Go on with the task from where you were.",
+        Interruption::Cancelled => "The task was cancelled and has been reopened. Go on with it.",
+        Interruption::Stopped => {
             "You were stopped in mid-turn, through no fault of yours. Go on with the task."
         }
-        Cut::Reboot => {
+        Interruption::Reboot => {
             "The machine restarted during your turn. Check whether your last command took effect, \
              then go on with the task."
         }
-        Cut::Crash => {
+        Interruption::Crash => {
             "Your process ended unexpectedly in mid-turn, so the outcome of your last command is \
              unknown. Check it, then go on with the task."
         }
-        Cut::Stall => {
+        Interruption::Stall => {
             "You were interrupted after a long silence, so the outcome of your last command is \
              unknown. Avoid commands that wait for ever, and go on with the task."
         }
-        Cut::Budget => {
+        Interruption::Budget => {
             "You were stopped at the task's budget, and more has been granted. Go on with it."
         }
-        Cut::Takeover => {
+        Interruption::Takeover => {
             "A person took this conversation over, and has handed it back. Finish whatever is left."
         }
-        Cut::Asking => {
+        Interruption::Asking => {
             "You were stopped while you waited for a person, so your last call did not run. Go on with the task."
         }
-        Cut::Provider => "The model's provider was unavailable for a while. Go on with the task.",
+        Interruption::Provider => "The model's provider was unavailable for a while. Go on with the task.",
     }
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::end;
-use crate::ask::Cause;
-use crate::error::Refusal;
+use crate::ask::AskCause;
+use crate::error::UserError;
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, asks, edit};
-use crate::run::{Cut, Opening, Placement, PoolNews, Remnant, Salvage, Worker};
-use crate::task::{Course, Task};
+use crate::run::{Interruption, Leftover, LeftoverResult, Opening, Placement, PoolUpdate, Worker};
+use crate::task::{Lifecycle, Task};
 use crate::text;
-use crate::workspace::Phase;
+use crate::workspace::WorkspacePhase;
 use crate::world::World;
 
 const REMARK_BYTES: usize = 1 << 10;
@@ -29,10 +29,10 @@ pub(crate) fn decide(view: View) -> Option<Decision> {
         return Some(Decision::Act(Action::LeaveWorker));
     }
     let problem = task.run()?.pool_problem.clone()?;
-    let has_asked = task.asks_about(&Cause::WorkerUnknown);
+    let has_asked = task.asks_about(&AskCause::WorkerUnknown);
     if is_overdue && !has_asked {
-        Some(Decision::ask(Cause::WorkerUnknown))
-    } else if task.course == Course::Active {
+        Some(Decision::ask(AskCause::WorkerUnknown))
+    } else if task.course == Lifecycle::Active {
         (!has_asked).then_some(Decision::Wait(Wait::Pool(problem)))
     } else {
         let wait = Box::new(Wait::for_person(task)?);
@@ -40,25 +40,25 @@ pub(crate) fn decide(view: View) -> Option<Decision> {
     }
 }
 
-pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, news: PoolNews) {
+pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, news: PoolUpdate) {
     let pool = task.pool().unwrap_or_default().to_owned();
     let place = match &task.placement.worker {
         Some(worker) => format!("Its worker, {},", worker.name),
         None => format!("The pool {pool}"),
     };
     match news {
-        PoolNews::Unplaced(why) => {
+        PoolUpdate::Unplaced(why) => {
             held_up(task, log, format!("{place} has no place for it: {why}."), false)
         }
-        PoolNews::Unreachable(why) => {
+        PoolUpdate::Unreachable(why) => {
             let problem = format!("{place} is unreachable: {}.", why.trim_end_matches('.'));
             // With no worker there is nothing to decide, and the run starts when the pool is back.
             held_up(task, log, problem, task.placement.worker.is_some());
         }
-        PoolNews::Obstructed(why) => {
+        PoolUpdate::Obstructed(why) => {
             held_up(task, log, format!("Its run is held up: {}.", text::one_line(&why)), true)
         }
-        PoolNews::Placed(worker, sandbox) => {
+        PoolUpdate::Placed(worker, sandbox) => {
             if task.placement.worker.is_none() {
                 log.note(task.id, format!("It works on {}, in the pool {pool}.", worker.name));
             }
@@ -67,11 +67,11 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, news: Poo
             task.placement.sandbox = Some(sandbox);
             reached(task, log);
         }
-        PoolNews::Wiped => {
+        PoolUpdate::Wiped => {
             log.note(task.id, "Its workspace is gone from its worker.");
             leave(task, world, log);
         }
-        PoolNews::Returned { displaced, remarks } => {
+        PoolUpdate::Returned { displaced, remarks } => {
             if !displaced.is_empty() {
                 let refs = text::listing(&displaced);
                 log.note(
@@ -84,7 +84,7 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, news: Poo
                 log.note(task.id, text::head(&remark, REMARK_BYTES));
             }
         }
-        PoolNews::JobLeft => {
+        PoolUpdate::JobLeft => {
             add_leftover(task, world, log.now, Placement { worker: None, ..task.placement })
         }
     }
@@ -98,7 +98,7 @@ fn held_up(task: &mut Task, log: &mut Log, problem: String, may_be_lost: bool) {
         run.unknown_since.get_or_insert(log.now);
     } else {
         run.unknown_since = None;
-        asks::withdraw(task, log, |cause| *cause == Cause::WorkerUnknown);
+        asks::withdraw(task, log, |cause| *cause == AskCause::WorkerUnknown);
     }
 }
 
@@ -108,7 +108,7 @@ pub(crate) fn reached(task: &mut Task, log: &mut Log) {
         run.unknown_since = None;
         run.pool_problem = None;
     }
-    asks::withdraw(task, log, |cause| matches!(cause, Cause::HostUnknown | Cause::WorkerUnknown));
+    asks::withdraw(task, log, |cause| matches!(cause, AskCause::HostUnknown | AskCause::WorkerUnknown));
 }
 
 pub(crate) fn ask(task: &mut Task, log: &mut Log) {
@@ -116,7 +116,7 @@ pub(crate) fn ask(task: &mut Task, log: &mut Log) {
     let detail = "It goes on by itself if the worker comes back, and `retry` waits for that. \
         `replace` starts again on any worker, from the end of its last run; whatever the old \
         one returns later is saved under a ref, and never landed.";
-    asks::open(task, log, Cause::WorkerUnknown, question, detail);
+    asks::open(task, log, AskCause::WorkerUnknown, question, detail);
 }
 
 /// A run that has started is not given up for a change of pool.
@@ -124,10 +124,10 @@ pub(crate) fn before_pool_change(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     if task.run().is_some_and(|run| run.host.is_some() || task.pool().is_none()) {
         let id = task.id;
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {id} has a run under way, so it cannot move"),
             format!("`inspan pause {id}` first, or answer `replace` if its worker is lost"),
         ));
@@ -143,15 +143,15 @@ pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut Log) {
         // Whatever the run has reported is about files that never came back.
         run.turn_end = None;
         run.exit = None;
-        run.stop.get_or_insert(Cut::Stopped);
+        run.stop.get_or_insert(Interruption::Stopped);
         task.messages.iter_mut().for_each(|message| message.delivered = false);
         end::ended(task, world, log, false);
     }
     forget_conversations(task);
     match task.phase() {
-        Some(Phase::TearingDown(_)) => task.set_phase(Phase::Saving),
-        Some(Phase::SettingUp(_) | Phase::Ready) if !task.settings.setup.is_empty() => {
-            task.set_phase(Phase::SettingUp(0));
+        Some(WorkspacePhase::TearingDown(_)) => task.set_phase(WorkspacePhase::Saving),
+        Some(WorkspacePhase::SettingUp(_) | WorkspacePhase::Ready) if !task.settings.setup.is_empty() => {
+            task.set_phase(WorkspacePhase::SettingUp(0));
             if task.is_final() {
                 asks::stuck(task, log, "It has left its worker; `retry` sets it up anew.", "");
             }
@@ -172,7 +172,7 @@ fn end_placement(task: &mut Task, world: &mut World, log: &mut Log) {
     let placement = task.placement.clone();
     let has_run = task.run().is_some();
     if let Some(worker) = &placement.worker
-        && (has_run || task.course == Course::Active)
+        && (has_run || task.course == Lifecycle::Active)
     {
         log.note(task.id, format!("It has left the worker {}.", worker.name));
     }
@@ -187,8 +187,8 @@ fn add_leftover(task: &Task, world: &mut World, since: Timestamp, placement: Pla
     let Some(pool) = task.settings.pool.clone() else { return };
     let run = task.run().map(|run| run.id);
     let host = placement.worker.as_ref().and(task.run()).and_then(|run| run.host.clone());
-    let leftover = Remnant { task: task.id, pool, placement, run, host, since };
-    Arc::make_mut(&mut world.ledger).remnants.push(leftover);
+    let leftover = Leftover { task: task.id, pool, placement, run, host, since };
+    Arc::make_mut(&mut world.shared).remnants.push(leftover);
 }
 
 /// An agent keeps its conversations on the machine that it ran on.
@@ -212,14 +212,14 @@ fn forget_conversations(task: &mut Task) {
 pub(crate) fn leftover_cleared(
     world: &mut World,
     log: &mut Log,
-    leftover: Remnant,
-    result: Salvage,
+    leftover: Leftover,
+    result: LeftoverResult,
 ) {
-    Arc::make_mut(&mut world.ledger).remnants.retain(|other| *other != leftover);
+    Arc::make_mut(&mut world.shared).remnants.retain(|other| *other != leftover);
     let Some(Worker { name, .. }) = leftover.placement.worker else { return };
     edit::task(world, log, leftover.task, |task, _, log| match result {
-        Salvage::Saved(refs) if refs.is_empty() => {}
-        Salvage::Saved(refs) => {
+        LeftoverResult::Saved(refs) if refs.is_empty() => {}
+        LeftoverResult::Saved(refs) => {
             let listed = text::listing(&refs);
             log.note(
                 task.id,
@@ -227,7 +227,7 @@ pub(crate) fn leftover_cleared(
             );
             task.progress.set_aside.extend(refs);
         }
-        Salvage::GivenUp(why) => {
+        LeftoverResult::GivenUp(why) => {
             log.note(task.id, format!("Its files on the worker {name} are left there: {why}."))
         }
     });

@@ -2,21 +2,21 @@
 
 use super::setup;
 use crate::event::Happening;
-use crate::job::{CatchUp, Job, Position, Unfinished};
-use crate::landing::Landing;
+use crate::job::{CatchUp, CommitProblem, CommitResult, Job};
+use crate::landing::LandMethod;
 use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
 use crate::planner::{activity, messages, retries, steps};
 use crate::spec::Origin;
 use crate::task::{CheckState, Task, WorktreeState};
 use crate::text;
-use crate::workspace::{Phase, Setup};
+use crate::workspace::{Setup, WorkspacePhase};
 
 const UNMARKED: &str = "Such a file is binary, is never merged, or was deleted on one side. \
     `git show MERGE_HEAD:FILE` gives the base's version, if it has one. Write each as it should be, \
     delete it, or `touch` it to keep it as it is.";
 
-pub(crate) fn committed(task: &mut Task, log: &mut Log, positions: &[Position]) {
+pub(crate) fn committed(task: &mut Task, log: &mut Log, positions: &[CommitResult]) {
     let before = task.heads();
     for (tree, position) in task.trees_mut().zip(positions) {
         tree.head = position.head.clone();
@@ -45,9 +45,9 @@ pub(crate) fn committed(task: &mut Task, log: &mut Log, positions: &[Position]) 
         positions.iter().flat_map(|position| position.stashed.clone()).collect();
     let is_turn_due = task.wants_turn() || task.is_expecting();
     if !entries.is_empty() && !is_turn_due && !task.evidence.ignores_stash {
-        return refused(task, log, &Unfinished::Stashed { entries });
+        return refused(task, log, &CommitProblem::Stashed { entries });
     }
-    let must_have_changes = (task.settings.land != Landing::None
+    let must_have_changes = (task.settings.land != LandMethod::None
         || task.order.origin == Origin::Attempt)
         && !task.has_landed()
         && !is_turn_due
@@ -62,12 +62,12 @@ pub(crate) fn committed(task: &mut Task, log: &mut Log, positions: &[Position]) 
 }
 
 /// The work cannot be committed until the agent fixes something.
-pub(crate) fn refused(task: &mut Task, log: &mut Log, why: &Unfinished) {
+pub(crate) fn refused(task: &mut Task, log: &mut Log, why: &CommitProblem) {
     let fix = fix_request(why);
     let evidence: &str = match why {
-        Unfinished::HookRefused { output, .. } => output,
-        Unfinished::WorktreeRemade => {
-            task.set_phase(Phase::SettingUp(0));
+        CommitProblem::HookRefused { output, .. } => output,
+        CommitProblem::WorktreeRemade => {
+            task.set_phase(WorkspacePhase::SettingUp(0));
             ""
         }
         _ => &fix.prompt,
@@ -79,14 +79,14 @@ pub(crate) fn edited_from_outside(task: &mut Task, log: &mut Log) {
     log.note(task.id, "The worktree was changed from outside, so it is checked again.");
     task.evidence.mark_uncommitted();
     // A speculative check that finds an edit has not moved the worktrees.
-    task.unfinished.take_if(|job| *job == Job::PutBack);
-    task.trial = None;
+    task.unfinished.take_if(|job| *job == Job::Reset);
+    task.speculative_check = None;
     task.evidence.check = CheckState::NoResult;
 }
 
 /// The worktrees are back at the task's heads. `refs` hold the changes that were in the way.
 pub(crate) fn was_reset(task: &mut Task, log: &mut Log, refs: Vec<String>) {
-    task.trial.take_if(|trial| trial.is_under_way());
+    task.speculative_check.take_if(|trial| trial.is_under_way());
     if !refs.is_empty() {
         let refs = refs.join(", ");
         log.note(task.id, format!("The worktree was put back; what had changed is in {refs}."));
@@ -165,13 +165,13 @@ fn conflict_request(bases: &str, conflicts: &[String], unmarked: &[String]) -> F
     FixRequest { problem: format!("It conflicts with {bases} in {files}"), prompt }
 }
 
-fn fix_request(why: &Unfinished) -> FixRequest {
+fn fix_request(why: &CommitProblem) -> FixRequest {
     let request = |problem: &str, advice: &str| FixRequest {
         problem: problem.to_owned(),
         prompt: format!("{problem}. {advice}"),
     };
     match why {
-        Unfinished::Stashed { entries } => request(
+        CommitProblem::Stashed { entries } => request(
             "Work is left in the stash, from where it cannot land",
             &format!(
                 "Apply what belongs to the task with `git stash pop`, and drop the rest with \
@@ -179,7 +179,7 @@ fn fix_request(why: &Unfinished) -> FixRequest {
                 text::fenced(&entries.join("\n"))
             ),
         ),
-        Unfinished::HookRefused { hook, output } => request(
+        CommitProblem::HookRefused { hook, output } => request(
             &match hook {
                 Some(hook) => format!("The {hook} hook refused the commit"),
                 None => "A git hook refused the commit".to_owned(),
@@ -190,27 +190,27 @@ fn fix_request(why: &Unfinished) -> FixRequest {
                 text::fenced_tail(output)
             ),
         ),
-        Unfinished::ConflictMarkers { files } => request(
+        CommitProblem::ConflictMarkers { files } => request(
             &format!("Conflict markers remain in {}", text::listing(files)),
             "Resolve each conflict and remove its markers. A file that is meant to hold such lines \
              needs `conflict-marker-size=32` in .gitattributes.",
         ),
-        Unfinished::Undecided { files } => request(
+        CommitProblem::Undecided { files } => request(
             &format!("A conflict with no markers remains in {}", text::listing(files)),
             UNMARKED,
         ),
-        Unfinished::InProgress { operation } => {
+        CommitProblem::InProgress { operation } => {
             request(&format!("A git {operation} is half done"), "Finish it or abort it.")
         }
-        Unfinished::OffBranch { branch } => request(
+        CommitProblem::OffBranch { branch } => request(
             &format!("The worktree has left its branch, {branch}"),
             "Switch back to it, and bring along only the work of this task.",
         ),
-        Unfinished::DirtySubmodules { paths } => request(
+        CommitProblem::DirtySubmodules { paths } => request(
             &format!("There are uncommitted changes inside {}", text::listing(paths)),
             "That is a repository of its own, so they cannot land. Undo them, or remove it.",
         ),
-        Unfinished::WorktreeRemade => request(
+        CommitProblem::WorktreeRemade => request(
             "The worktree had been deleted from outside inspan",
             "It has been made again from its branch, and whatever was not committed is gone. See \
              what is missing, and finish the task.",

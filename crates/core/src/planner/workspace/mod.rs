@@ -5,18 +5,18 @@ pub(crate) mod setup;
 
 use std::sync::Arc;
 
-use crate::error::Refusal;
+use crate::error::UserError;
 use crate::event::Happening;
 use crate::id::Token;
-use crate::job::{Job, Resolution};
+use crate::job::{Job, WorkspacePlan};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::{activity, lifecycle, slots};
-use crate::run::{Cut, Work};
+use crate::run::{Interruption, RunKind};
 use crate::script::{Exit, Script};
 use crate::spec::Origin;
-use crate::task::{Course, Task};
-use crate::workspace::{Phase, Setup, Workspace};
+use crate::task::{Lifecycle, Task};
+use crate::workspace::{Setup, Workspace, WorkspacePhase};
 use crate::world::World;
 
 /// The next step in making, setting up, cleaning or restoring a workspace.
@@ -25,26 +25,26 @@ pub(crate) fn next_action(task: &Task, world: &World) -> Option<Action> {
     // An active task has asked for trust by now. A finished one cannot ask, and skips the scripts.
     let is_trusted = world.untrusted(task).next().is_none();
     Some(match workspace.phase {
-        Phase::Making if task.is_final() => Action::SetPhase(Phase::Removing),
-        Phase::Making => Action::StartJob(Job::Make),
-        Phase::SettingUp(done) if is_trusted => setup::next_action(task, done),
-        Phase::SettingUp(_) => Action::EndSetup,
-        Phase::TearingDown(done) => match task.settings.teardown.get(done) {
-            Some(script) if is_trusted => Action::StartScript(Work::Teardown(script.clone())),
-            _ => Action::SetPhase(Phase::Saving),
+        WorkspacePhase::Making if task.is_final() => Action::SetPhase(WorkspacePhase::Removing),
+        WorkspacePhase::Making => Action::StartJob(Job::Make),
+        WorkspacePhase::SettingUp(done) if is_trusted => setup::next_action(task, done),
+        WorkspacePhase::SettingUp(_) => Action::EndSetup,
+        WorkspacePhase::TearingDown(done) => match task.settings.teardown.get(done) {
+            Some(script) if is_trusted => Action::StartScript(RunKind::Teardown(script.clone())),
+            _ => Action::SetPhase(WorkspacePhase::Saving),
         },
-        Phase::Saving => Action::StartJob(Job::Save),
-        Phase::Removing => Action::StartJob(Job::Remove),
-        Phase::Restoring => Action::StartJob(Job::Restore),
-        Phase::Ready | Phase::Removed => return None,
+        WorkspacePhase::Saving => Action::StartJob(Job::Save),
+        WorkspacePhase::Removing => Action::StartJob(Job::Remove),
+        WorkspacePhase::Restoring => Action::StartJob(Job::Restore),
+        WorkspacePhase::Ready | WorkspacePhase::Removed => return None,
     })
 }
 
 /// `None` once the workspace of an active task is ready for work.
 pub(crate) fn prepare(view: View) -> Option<Decision> {
     let task = view.task;
-    if task.phase() == Some(Phase::Removed) {
-        return Some(Decision::Act(Action::SetPhase(Phase::Restoring)));
+    if task.phase() == Some(WorkspacePhase::Removed) {
+        return Some(Decision::Act(Action::SetPhase(WorkspacePhase::Restoring)));
     }
     let action = next_action(task, view.world)?;
     if let Some(decision) = setup::share_install(view) {
@@ -52,7 +52,7 @@ pub(crate) fn prepare(view: View) -> Option<Decision> {
     }
     let is_heavy = matches!(
         action,
-        Action::StartJob(Job::Make | Job::CopySnapshot) | Action::StartScript(Work::Setup(_))
+        Action::StartJob(Job::Make | Job::CopySnapshot) | Action::StartScript(RunKind::Setup(_))
     );
     if is_heavy && task.order.origin != Origin::ImportedWorkspace {
         return Some(slots::with_agent_slot(view, action));
@@ -60,8 +60,8 @@ pub(crate) fn prepare(view: View) -> Option<Decision> {
     Some(Decision::Act(action))
 }
 
-pub(crate) fn resolved(task: &mut Task, world: &World, resolution: Resolution) {
-    let Resolution { order, settings, flow, dir, branch, port, trees } = resolution;
+pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan) {
+    let WorkspacePlan { order, settings, flow, dir, branch, port, trees } = resolution;
     task.delay = None;
     if order != task.order {
         return;
@@ -69,7 +69,7 @@ pub(crate) fn resolved(task: &mut Task, world: &World, resolution: Resolution) {
     task.settings = Arc::new(settings);
     task.flow = flow;
     let mut others = world.tasks.values().filter_map(|other| other.workspace.as_ref());
-    let is_usable = task.course == Course::Active
+    let is_usable = task.course == Lifecycle::Active
         && world.untrusted(task).next().is_none()
         && others.all(|other| other.port != port);
     if is_usable {
@@ -78,7 +78,7 @@ pub(crate) fn resolved(task: &mut Task, world: &World, resolution: Resolution) {
             branch,
             port,
             trees,
-            phase: Phase::Making,
+            phase: WorkspacePhase::Making,
             setup: Setup::New,
             halted: None,
         });
@@ -96,10 +96,10 @@ pub(crate) fn made(
     for (tree, copied) in task.trees_mut().zip(copied) {
         tree.copied = copied;
     }
-    if !matches!(task.phase(), Some(Phase::Making | Phase::Restoring)) {
+    if !matches!(task.phase(), Some(WorkspacePhase::Making | WorkspacePhase::Restoring)) {
         return;
     }
-    task.set_phase(Phase::SettingUp(0));
+    task.set_phase(WorkspacePhase::SettingUp(0));
     if is_set_up {
         setup::end(task);
     }
@@ -114,25 +114,25 @@ pub(crate) fn made(
 
 /// A broken teardown script must not make a workspace impossible to remove.
 pub(crate) fn teardown_ended(task: &mut Task, log: &mut Log, script: &Script, exit: &Exit) {
-    let Some(Phase::TearingDown(done)) = task.phase() else { return };
+    let Some(WorkspacePhase::TearingDown(done)) = task.phase() else { return };
     if *exit != Exit::Code(0) {
         log.note(
             task.id,
             format!("The teardown script `{}` {}.", script.subject(), exit.describe()),
         );
     }
-    task.set_phase(Phase::TearingDown(done + 1));
+    task.set_phase(WorkspacePhase::TearingDown(done + 1));
 }
 
-pub(crate) fn clean(task: &mut Task, log: &mut Log) -> Result<(), Refusal> {
+pub(crate) fn clean(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     task.must_be_final()?;
-    if task.run().is_some_and(|run| matches!(run.work, Work::Setup(_))) {
-        activity::stop_run(task, log, Cut::Stopped);
+    if task.run().is_some_and(|run| matches!(run.work, RunKind::Setup(_))) {
+        activity::stop_run(task, log, Interruption::Stopped);
     }
     match task.phase() {
-        Some(Phase::SettingUp(_) | Phase::Ready) => task.set_phase(Phase::TearingDown(0)),
+        Some(WorkspacePhase::SettingUp(_) | WorkspacePhase::Ready) => task.set_phase(WorkspacePhase::TearingDown(0)),
         // A half-restored workspace is not saved. The earlier save still has the work.
-        Some(Phase::Restoring) => task.set_phase(Phase::Removing),
+        Some(WorkspacePhase::Restoring) => task.set_phase(WorkspacePhase::Removing),
         Some(phase) => task.set_phase(phase),
         None => {}
     }
@@ -144,13 +144,13 @@ pub(crate) fn saved(task: &mut Task, refs: Vec<Option<String>>) {
         tree.saved = saved.or(tree.saved.take());
     }
     // A task that was reopened meanwhile keeps its workspace.
-    if task.phase() == Some(Phase::Saving) {
-        task.set_phase(Phase::Removing);
+    if task.phase() == Some(WorkspacePhase::Saving) {
+        task.set_phase(WorkspacePhase::Removing);
     }
 }
 
 pub(crate) fn removed(task: &mut Task, log: &mut Log) {
-    task.set_phase(Phase::Removed);
+    task.set_phase(WorkspacePhase::Removed);
     let saved: Vec<String> = task.trees().filter_map(|tree| tree.saved.clone()).collect();
     // A workspace that was never complete has nothing to restore, so a retry makes a new one.
     if saved.is_empty() && task.runs.is_empty() && task.order.origin != Origin::ImportedWorkspace {
@@ -159,10 +159,10 @@ pub(crate) fn removed(task: &mut Task, log: &mut Log) {
     log.emit(task.id, Happening::Cleaned { saved });
 }
 
-pub(crate) fn restore(task: &mut Task, environment: Token) -> Result<(), Refusal> {
+pub(crate) fn restore(task: &mut Task, environment: Token) -> Result<(), UserError> {
     let id = task.id;
     let refuse =
-        |why: &str, remedy: String| Err(Refusal::conflict(format!("task {id} {why}"), remedy));
+        |why: &str, remedy: String| Err(UserError::conflict(format!("task {id} {why}"), remedy));
     match &task.workspace {
         None => refuse("never had a workspace", format!("`inspan show {id}` says why")),
         Some(workspace) if workspace.in_transit() => {
@@ -173,7 +173,7 @@ pub(crate) fn restore(task: &mut Task, environment: Token) -> Result<(), Refusal
         }
         Some(_) => {
             task.environment = environment;
-            task.set_phase(Phase::Restoring);
+            task.set_phase(WorkspacePhase::Restoring);
             Ok(())
         }
     }

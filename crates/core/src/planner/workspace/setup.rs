@@ -8,11 +8,11 @@ use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, retries, slots};
-use crate::run::Work;
+use crate::run::RunKind;
 use crate::script::{Exit, Script};
-use crate::task::{Course, Task};
+use crate::task::{Lifecycle, Task};
 use crate::text;
-use crate::workspace::{Phase, Setup, Warmth};
+use crate::workspace::{Setup, SnapshotCopy, WorkspacePhase};
 
 /// The next step of the first setup, once `done` scripts have run.
 pub(crate) fn next_action(task: &Task, done: usize) -> Action {
@@ -20,7 +20,7 @@ pub(crate) fn next_action(task: &Task, done: usize) -> Action {
         (Some(Setup::New), _) if task.uses_snapshots() => Action::StartJob(Job::CopySnapshot),
         (Some(Setup::New), Some(_)) => Action::SetSetup(Setup::Cold),
         (Some(Setup::FailedWarm), _) => Action::StartJob(Job::RemoveCopy),
-        (_, Some(script)) => Action::StartScript(Work::Setup(script.clone())),
+        (_, Some(script)) => Action::StartScript(RunKind::Setup(script.clone())),
         (_, None) if task.uses_snapshots() && task.sets_up_untouched_base() => {
             Action::StartJob(Job::TakeSnapshot)
         }
@@ -42,10 +42,10 @@ pub(crate) fn share_install(view: View) -> Option<Decision> {
     }
     let installer = claims.installers.iter().find(|id| share_snapshots(task, &world.tasks[id]))?;
     match (task.phase(), task.setup()) {
-        (Some(Phase::SettingUp(0)), Some(Setup::Cold)) => {
+        (Some(WorkspacePhase::SettingUp(0)), Some(Setup::Cold)) => {
             Some(Decision::Act(Action::SetSetup(Setup::New)))
         }
-        (None, _) | (Some(Phase::SettingUp(_)), Some(Setup::New)) => {
+        (None, _) | (Some(WorkspacePhase::SettingUp(_)), Some(Setup::New)) => {
             Some(Decision::Wait(Wait::Install(*installer)))
         }
         _ => None,
@@ -69,7 +69,7 @@ pub(crate) fn rerun(view: View) -> Option<Decision> {
         Setup::Done { heads } if *heads == current => None,
         Setup::Rerun { heads, done } if *heads == current => Some(match scripts.get(*done) {
             Some(script) => {
-                slots::with_check_slot(view, Action::StartScript(Work::Setup(script.clone())))
+                slots::with_check_slot(view, Action::StartScript(RunKind::Setup(script.clone())))
             }
             None => Decision::job(Job::InspectSetup),
         }),
@@ -79,17 +79,17 @@ pub(crate) fn rerun(view: View) -> Option<Decision> {
 
 pub(crate) fn end(task: &mut Task) {
     task.set_setup(Setup::Done { heads: task.heads() });
-    if matches!(task.phase(), Some(Phase::SettingUp(_))) {
-        task.set_phase(Phase::Ready);
+    if matches!(task.phase(), Some(WorkspacePhase::SettingUp(_))) {
+        task.set_phase(WorkspacePhase::Ready);
     }
 }
 
-pub(crate) fn copied_snapshot(task: &mut Task, log: &mut Log, copied: Warmth) {
+pub(crate) fn copied_snapshot(task: &mut Task, log: &mut Log, copied: SnapshotCopy) {
     task.delay = None;
     match copied {
-        Warmth::Nothing => task.set_setup(Setup::Cold),
-        Warmth::Partial => task.set_setup(Setup::Warm),
-        Warmth::Complete => {
+        SnapshotCopy::Nothing => task.set_setup(Setup::Cold),
+        SnapshotCopy::Partial => task.set_setup(Setup::Warm),
+        SnapshotCopy::Complete => {
             log.note(
                 task.id,
                 "It has a copy of what an earlier setup made, so setup does not run.",
@@ -122,19 +122,19 @@ pub(crate) fn script_ended(
 ) {
     let has_passed = *exit == Exit::Code(0);
     match (task.phase(), task.setup().cloned()) {
-        (Some(Phase::SettingUp(done)), _) if has_passed => {
-            task.set_phase(Phase::SettingUp(done + 1))
+        (Some(WorkspacePhase::SettingUp(done)), _) if has_passed => {
+            task.set_phase(WorkspacePhase::SettingUp(done + 1))
         }
-        (Some(Phase::SettingUp(_)), Some(Setup::Warm)) if task.course == Course::Active => {
+        (Some(WorkspacePhase::SettingUp(_)), Some(Setup::Warm)) if task.course == Lifecycle::Active => {
             log.note(
                 task.id,
                 "Setup failed on a copy of an earlier one's files, so it runs without.",
             );
             task.set_setup(Setup::FailedWarm);
-            task.set_phase(Phase::SettingUp(0));
+            task.set_phase(WorkspacePhase::SettingUp(0));
         }
-        (Some(Phase::SettingUp(_)), _) => ask(task, log, script, exit, output),
-        (Some(Phase::Ready), Some(Setup::Rerun { heads, done })) => {
+        (Some(WorkspacePhase::SettingUp(_)), _) => ask(task, log, script, exit, output),
+        (Some(WorkspacePhase::Ready), Some(Setup::Rerun { heads, done })) => {
             let lacks_program = matches!(exit, Exit::Unstartable(_))
                 || script.is_detected && *exit == Exit::NOT_FOUND;
             if has_passed {

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use inspan_config::Config;
 use inspan_core::{
-    Arrival, Artifact, Environment, Import, ImportCounts, NewTask, Order, Origin, Refusal, Rule,
-    Schedule, Shipment, Token, limits, text,
+    Artifact, CronRule, Environment, Import, ImportBatch, ImportCounts, ImportedTask, NewTask,
+    Origin, Schedule, TaskSpec, Token, UserError, limits, text,
 };
 use inspan_import::Entry;
 use inspan_sys::random_token;
@@ -30,7 +30,7 @@ pub(super) struct Converter<'a> {
     /// A dry run writes no file.
     is_dry: bool,
     /// Each key is an order without the fields that do not affect its settings.
-    settings_cache: Vec<(Order, SettingsAndFlow)>,
+    settings_cache: Vec<(TaskSpec, SettingsAndFlow)>,
     warnings: Vec<String>,
     /// The tokens under which files have been written.
     pub(super) tokens: Vec<Token>,
@@ -62,7 +62,7 @@ impl<'a> Converter<'a> {
         &mut self,
         mut import: Import,
         entries: Vec<Entry>,
-    ) -> Result<Shipment, Refusal> {
+    ) -> Result<ImportBatch, UserError> {
         for entry in &entries {
             self.repos.record(entry);
         }
@@ -81,9 +81,9 @@ impl<'a> Converter<'a> {
             }
         }
         tasks.sort_by_key(|(position, _)| *position);
-        let arrivals: Vec<Arrival> = tasks.into_iter().map(|(_, task)| task).collect();
+        let arrivals: Vec<ImportedTask> = tasks.into_iter().map(|(_, task)| task).collect();
 
-        let is_inside = |Arrival { task, workspace, .. }: &Arrival| {
+        let is_inside = |ImportedTask { task, workspace, .. }: &ImportedTask| {
             let trees = workspace.iter().flat_map(|workspace| &workspace.trees);
             let repos = task.order.repos.iter().map(|source| &source.path);
             let mut paths = repos.chain(trees.map(|tree| &tree.worktree));
@@ -96,7 +96,7 @@ impl<'a> Converter<'a> {
         import.counts =
             ImportCounts::of(arrivals.iter().map(|task| &task.history), schedules.len());
         import.warnings.append(&mut self.warnings);
-        Ok(Shipment { import, arrivals, schedules })
+        Ok(ImportBatch { import, arrivals, schedules })
     }
 
     fn warn(&mut self, warning: String) {
@@ -112,8 +112,8 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn rule(&mut self, entry: &Entry) -> Option<Rule> {
-        let rule = Rule { cron: entry.cron.clone()?, zone: None };
+    fn rule(&mut self, entry: &Entry) -> Option<CronRule> {
+        let rule = CronRule { cron: entry.cron.clone()?, zone: None };
         if let Err(error) = first_firing(&rule) {
             self.warn_about(entry, format!("{error}, so it is a draft"));
             return None;
@@ -121,7 +121,7 @@ impl<'a> Converter<'a> {
         Some(rule)
     }
 
-    fn task(&mut self, mut entry: Entry) -> Result<Arrival, Refusal> {
+    fn task(&mut self, mut entry: Entry) -> Result<ImportedTask, UserError> {
         let token = random_token();
         let environment = random_token();
         let is_final = entry.history.stage.is_final();
@@ -141,7 +141,7 @@ impl<'a> Converter<'a> {
             entry.history.conversation = None;
         }
         let workspace = self.workspace(&mut entry, &repos, &token)?;
-        let order = Order {
+        let order = TaskSpec {
             flags: self.flags(&entry, &repos),
             attachments: self.attachments(&entry, &token),
             origin: if workspace.is_some() { Origin::ImportedWorkspace } else { Origin::Prompt },
@@ -153,11 +153,11 @@ impl<'a> Converter<'a> {
             criteria: entry.criteria,
             not_before: entry.not_before,
             imported: Some(entry.provenance),
-            ..Order::default()
+            ..TaskSpec::default()
         };
         let (settings, flow) = self.settings(&order)?;
         let task = NewTask { order, settings, flow, token, environment, paused: true };
-        Ok(Arrival { task, workspace, history: entry.history })
+        Ok(ImportedTask { task, workspace, history: entry.history })
     }
 
     fn attachments(&mut self, entry: &Entry, token: &Token) -> Vec<PathBuf> {
@@ -189,7 +189,7 @@ fn apply_limits(entry: &mut Entry) {
     entry.provenance.artifacts = history.artifacts.len();
 }
 
-fn schedule(rule: Rule, Arrival { mut task, history, .. }: Arrival) -> Schedule {
+fn schedule(rule: CronRule, ImportedTask { mut task, history, .. }: ImportedTask) -> Schedule {
     task.order.imported = None;
     task.order.not_before = None;
     let created_at = history.created_at.unwrap_or_else(Timestamp::now);

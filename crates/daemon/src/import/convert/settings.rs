@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use inspan_config::Section;
 use inspan_core::{
-    Budget, Flags, Flow, Landing, Order, Origin, Refusal, Settings, Source, UNKNOWN_AGENT,
+    Budget, Flags, Flow, LandMethod, Origin, Settings, TaskRepo, TaskSpec, UNKNOWN_AGENT, UserError,
 };
 use inspan_import::Entry;
 
@@ -18,7 +18,7 @@ pub(super) type SettingsAndFlow = (Settings, Arc<Flow>);
 
 impl Converter<'_> {
     /// No import raises a mode above the ceiling, or lands without an approval.
-    pub(super) fn flags(&mut self, entry: &Entry, sources: &[Source]) -> Flags {
+    pub(super) fn flags(&mut self, entry: &Entry, sources: &[TaskRepo]) -> Flags {
         let config = self.config;
         let path = self.environment.get("PATH");
         let usual = || config.usual_agent(path).is_err().then(|| UNKNOWN_AGENT.to_owned());
@@ -40,7 +40,7 @@ impl Converter<'_> {
         let mode = entry.mode.map(|mode| mode.min(ceiling));
         let is_remote = sources.first().is_some_and(|source| source.remote.is_some());
         let by_pull = sources.first().is_some_and(|source| {
-            config.layers(&source.path, Section::default()).land() == Some(Landing::Pr)
+            config.layers(&source.path, Section::default()).land() == Some(LandMethod::Pr)
         });
         let counts_cost = agent.is_some_and(|agent| agent.reports_cost());
         Flags {
@@ -48,7 +48,7 @@ impl Converter<'_> {
             model: agent.and(entry.model.clone()),
             mode: mode.and_then(|mode| agent.map_or(Some(mode), |agent| agent.mode_within(mode))),
             auto_land: Some(false),
-            land: is_remote.then_some(Landing::Pr).or(by_pull.then_some(Landing::Squash)),
+            land: is_remote.then_some(LandMethod::Pr).or(by_pull.then_some(LandMethod::Squash)),
             budget: Budget {
                 micro_usd: if counts_cost { entry.micro_usd } else { None },
                 ..Budget::default()
@@ -58,15 +58,15 @@ impl Converter<'_> {
         }
     }
 
-    pub(super) fn settings(&mut self, order: &Order) -> Result<SettingsAndFlow, Refusal> {
-        let Order { repos, mut flags, origin, .. } = order.clone();
+    pub(super) fn settings(&mut self, order: &TaskSpec) -> Result<SettingsAndFlow, UserError> {
+        let TaskSpec { repos, mut flags, origin, .. } = order.clone();
         let unknown_agent = flags.agent.take_if(|name| self.config.profile(name).is_err());
         if unknown_agent.is_some() {
             flags.agent = Some(FALLBACK_AGENT.to_owned());
         }
         let model = flags.model.take();
         let budget = std::mem::take(&mut flags.budget);
-        let key = Order { repos, flags, origin, ..Order::default() };
+        let key = TaskSpec { repos, flags, origin, ..TaskSpec::default() };
         let (mut settings, flow) = match self.settings_cache.iter().find(|(other, _)| *other == key)
         {
             Some((_, cached)) => cached.clone(),
@@ -85,14 +85,14 @@ impl Converter<'_> {
         Ok((settings, flow))
     }
 
-    fn resolve(&self, order: &Order) -> Result<SettingsAndFlow, Refusal> {
+    fn resolve(&self, order: &TaskSpec) -> Result<SettingsAndFlow, UserError> {
         let repos = order.repos.iter().map(|source| self.repos.readable(source)).collect();
-        let readable = Order { repos, ..order.clone() };
+        let readable = TaskSpec { repos, ..order.clone() };
         match base::resolve(self.files.home(), self.config, &readable, None, self.environment) {
             Ok(mut resolved) => {
                 // The repository's own file may ask for a pull request, which needs a remote's base.
-                if resolved.settings.land == Landing::Pr && order.flags.land.is_none() {
-                    resolved.settings.land = Landing::Squash;
+                if resolved.settings.land == LandMethod::Pr && order.flags.land.is_none() {
+                    resolved.settings.land = LandMethod::Squash;
                 }
                 Ok((resolved.settings, resolved.flow))
             }

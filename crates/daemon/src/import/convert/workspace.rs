@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{OpenDecision, Phase, Refusal, Source, Stage, Token, Workspace, text};
+use inspan_core::{
+    ImportedStage, OpenDecision, TaskRepo, Token, UserError, Workspace, WorkspacePhase, text,
+};
 use inspan_import::Entry;
 use inspan_sys::files;
 
@@ -12,14 +14,14 @@ use crate::ports::free_ports;
 
 impl Converter<'_> {
     /// Either every base is a remote's branch, or none is.
-    pub(super) fn sources(&mut self, entry: &Entry) -> Result<Vec<Source>, Refusal> {
+    pub(super) fn sources(&mut self, entry: &Entry) -> Result<Vec<TaskRepo>, UserError> {
         for place in &entry.places {
             if !self.repos.load(&place.repo)? && !entry.history.stage.is_final() {
                 let path = place.repo.display();
                 self.warn(format!("there is no repository at {path}; give its tasks `inspan edit ID --repo PATH`, or undo this import and repeat it with a link there"));
             }
         }
-        let sources = |for_pull| -> Result<Vec<Source>, Refusal> {
+        let sources = |for_pull| -> Result<Vec<TaskRepo>, UserError> {
             entry.places.iter().map(|place| self.repos.source(place, for_pull)).collect()
         };
         let found = sources(entry.wants_pull)?;
@@ -41,9 +43,9 @@ impl Converter<'_> {
     pub(super) fn workspace(
         &mut self,
         entry: &mut Entry,
-        sources: &[Source],
+        sources: &[TaskRepo],
         token: &Token,
-    ) -> Result<Option<Workspace>, Refusal> {
+    ) -> Result<Option<Workspace>, UserError> {
         let stage = entry.history.stage;
         if let ([place], Some(branch)) = (&entry.places[..], &entry.branch) {
             entry.branch = self.repos.new_name(place, branch).or(entry.branch.take());
@@ -77,7 +79,7 @@ impl Converter<'_> {
                 if is_taken && !stage.is_final() {
                     entry.branch = None;
                 }
-                if stage == Stage::Working {
+                if stage == ImportedStage::Working {
                     let detail = "After `retry`, resuming it starts it anew from its prompt.";
                     let text = format!("Its branch {problem}.");
                     entry
@@ -109,7 +111,7 @@ impl Converter<'_> {
             branch,
             port: port.unwrap_or(first),
             trees: found.into_iter().map(|found| found.tree).collect(),
-            phase: if has_all_worktrees { Phase::Ready } else { Phase::Removed },
+            phase: if has_all_worktrees { WorkspacePhase::Ready } else { WorkspacePhase::Removed },
             halted: None,
         }))
     }

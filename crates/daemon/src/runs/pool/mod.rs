@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use inspan_core::sandbox::{Switch, Tier};
+use inspan_core::sandbox::{SandboxSetting, Tier};
 use inspan_core::{
-    Actor, Environment, PoolNews, ProcessId, Refusal, RefusalKind, RunId, RunNews, Task,
+    Actor, Environment, PoolUpdate, ProcessId, RunId, RunUpdate, Task, UserError, UserErrorKind,
 };
 use inspan_host::journal::Replica;
 use inspan_remote::relay::{Target, splice};
@@ -56,7 +56,7 @@ impl Runner for PoolRunner {
         task.pool().is_some()
     }
 
-    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunNews>> {
+    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunUpdate>> {
         self.supervise(monitor).boxed()
     }
 }
@@ -72,7 +72,7 @@ impl PoolRunner {
     }
 
     /// `None` once the planner has abandoned the run. It is then a leftover.
-    async fn supervise(&self, monitor: &mut Monitor) -> Option<RunNews> {
+    async fn supervise(&self, monitor: &mut Monitor) -> Option<RunUpdate> {
         let task = Arc::clone(&monitor.task);
         let pool = task.pool()?;
         let mut job = WorkerJob::for_run(&task, monitor.id);
@@ -83,16 +83,16 @@ impl PoolRunner {
             self.pools.unregister(monitor.id);
             let run = monitor.current()?.run()?.clone();
             let error = match attempt {
-                Ok(rebooted) => break RunNews::Over { rebooted },
+                Ok(rebooted) => break RunUpdate::Ended { rebooted },
                 Err(error) => error,
             };
-            let is_forbidden = matches!(&error, PoolError::Refused(refusal) if refusal.kind == RefusalKind::Forbidden);
+            let is_forbidden = matches!(&error, PoolError::Refused(refusal) if refusal.kind == UserErrorKind::Forbidden);
             forbidden_since = is_forbidden.then(|| forbidden_since.unwrap_or_else(Instant::now));
             let may_recover =
                 forbidden_since.is_some_and(|since| since.elapsed() < FORBIDDEN_TIMEOUT);
             if run.host.is_none() {
                 if run.stop.is_some() {
-                    break RunNews::Over { rebooted: false };
+                    break RunUpdate::Ended { rebooted: false };
                 }
                 if let Some(news) = self.missing_sandbox(monitor) {
                     break news;
@@ -105,21 +105,21 @@ impl PoolRunner {
             }
             let news = match error {
                 PoolError::Refused(refusal) => {
-                    PoolNews::Obstructed(format!("{refusal}; {}", refusal.remedy))
+                    PoolUpdate::Obstructed(format!("{refusal}; {}", refusal.remedy))
                 }
-                PoolError::Unreachable(why) => PoolNews::Unreachable(why),
+                PoolError::Unreachable(why) => PoolUpdate::Unreachable(why),
             };
             pause =
                 if monitor.is_unreachable { (pause * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
             monitor.is_unreachable = true;
-            monitor.report(RunNews::Pool(news)).await;
+            monitor.report(RunUpdate::Pool(news)).await;
             monitor.watch.mark_unchanged();
             let _ = timeout(pause, monitor.watch.changed()).await;
         };
         faults::point("job-before-purge");
         let purged = self.pools.purge(monitor.current()?, pool, &job).await;
         if purged.or_log("remove a run's job").is_none() {
-            monitor.report(RunNews::Pool(PoolNews::JobLeft)).await;
+            monitor.report(RunUpdate::Pool(PoolUpdate::JobLeft)).await;
         }
         Some(ending)
     }
@@ -165,7 +165,7 @@ impl PoolRunner {
     ) -> Result<WorkerConnection, PoolError> {
         let task = monitor.current().ok_or_else(PoolError::disconnected)?;
         let nomad = || self.pools.nomad(Arc::clone(&monitor.watch.borrow()), pool);
-        let on_wait = |why| monitor.report(RunNews::Pool(PoolNews::Unplaced(why)));
+        let on_wait = |why| monitor.report(RunUpdate::Pool(PoolUpdate::Unplaced(why)));
         let (nomad, allocation) = job.place(nomad, on_wait).await?;
         faults::point("job-after-placing");
         let api = self.api.clone();
@@ -192,14 +192,14 @@ impl PoolRunner {
         monitor: &mut Monitor,
         worker: &WorkerConnection,
     ) -> Result<Receipt, PoolError> {
-        let placed = PoolNews::Placed(worker.worker.clone(), worker.greeting.sandbox);
-        monitor.report(RunNews::Pool(placed)).await;
+        let placed = PoolUpdate::Placed(worker.worker.clone(), worker.greeting.sandbox);
+        monitor.report(RunUpdate::Pool(placed)).await;
         monitor.is_unreachable = false;
         let task = monitor.current().ok_or_else(PoolError::disconnected)?;
         let host = task.run().and_then(|run| run.host.clone());
         let has_been_here = host.is_some() || monitor.task.placement.worker.is_some();
         if has_been_here && !worker.greeting.is_furnished {
-            monitor.report(RunNews::Pool(PoolNews::Wiped)).await;
+            monitor.report(RunUpdate::Pool(PoolUpdate::Wiped)).await;
             return Err(PoolError::disconnected());
         }
         if host.is_none() && self.missing_sandbox(monitor).is_some() {
@@ -233,7 +233,7 @@ impl PoolRunner {
     }
 
     /// `None` also while the worker is not known.
-    fn missing_sandbox(&self, monitor: &Monitor) -> Option<RunNews> {
+    fn missing_sandbox(&self, monitor: &Monitor) -> Option<RunUpdate> {
         let task = monitor.current()?;
         self.launcher.missing_sandbox(&task, task.placement.sandbox?)
     }
@@ -270,7 +270,7 @@ impl PoolRunner {
     }
 
     /// Nothing from the environment that the task was added with is sent to a worker.
-    fn machine(&self, task: &Task, run: RunId, greeting: &Greeting) -> Result<Machine, Refusal> {
+    fn machine(&self, task: &Task, run: RunId, greeting: &Greeting) -> Result<Machine, UserError> {
         let paths = &greeting.berth;
         let mut workspace = workspace_of(task)?.clone();
         workspace.dir = paths.workspace();
@@ -283,7 +283,7 @@ impl PoolRunner {
         let worktrees = workspace.trees.iter().map(|tree| tree.worktree.as_path());
         let mut sandbox =
             paths.sandbox(greeting.sandbox, Some(&self.sandboxes.spec_of(task)?), worktrees);
-        if task.settings.sandbox == Switch::Off {
+        if task.settings.sandbox == SandboxSetting::Off {
             sandbox.tier = Tier::Off;
         }
         let mut environment = Environment::default();

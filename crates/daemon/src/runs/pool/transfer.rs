@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inspan_core::{PoolNews, Refusal, RunNews};
+use inspan_core::{PoolUpdate, RunUpdate, UserError};
 use inspan_remote::worker::{Errand, Pair, Wire};
 use inspan_sys::faults;
 
@@ -64,7 +64,7 @@ impl PoolRunner {
         Receipt { rebooted, results }: Receipt,
     ) -> Result<bool, PoolError> {
         // An unreachable run can be abandoned, which must not happen while its work is half applied.
-        monitor.report(RunNews::Reachable(true)).await;
+        monitor.report(RunUpdate::Reachable(true)).await;
         if monitor.current().is_none() {
             return Err(PoolError::disconnected());
         }
@@ -75,14 +75,14 @@ impl PoolRunner {
                 displaced.extend(pair.worktree.take_on(&result.checkpoint)?);
             }
             let remarks = results.into_iter().flat_map(|result| result.remarks).collect();
-            Ok(PoolNews::Returned { displaced, remarks })
+            Ok(PoolUpdate::Returned { displaced, remarks })
         });
-        monitor.report(RunNews::Pool(returned.await?)).await;
+        monitor.report(RunUpdate::Pool(returned.await?)).await;
         Ok(rebooted)
     }
 
     /// First waits for any git process that an earlier daemon started for these worktrees.
-    async fn pairs(&self, monitor: &mut Monitor) -> Result<Vec<Pair>, Refusal> {
+    async fn pairs(&self, monitor: &mut Monitor) -> Result<Vec<Pair>, UserError> {
         // The mark must stay as it is, to find the processes of a daemon of an earlier version.
         let mark = format!("{}-cargo-{}", monitor.task.token, monitor.id);
         if std::mem::take(&mut monitor.is_inherited) {

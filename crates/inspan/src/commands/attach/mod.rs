@@ -6,7 +6,7 @@ mod terminal;
 use std::io::{IsTerminal, stdin};
 use std::time::Duration;
 
-use inspan_core::{Refusal, RunEvent, State, TaskId};
+use inspan_core::{RunEvent, State, TaskId, UserError};
 use inspan_host::console;
 use inspan_protocol::api::{Action, LogItem};
 use inspan_protocol::host::Role;
@@ -114,11 +114,11 @@ pub(super) async fn chat(args: TaskArgs, cx: &Context) -> Outcome {
     take_conversation(add::submit("/v1/chats", args, cx).await?.row.id, cx).await
 }
 
-fn require_terminal(command: &str) -> Result<(), Refusal> {
+fn require_terminal(command: &str) -> Result<(), UserError> {
     if out::is_interactive() {
         return Ok(());
     }
-    Err(Refusal::bad_input(
+    Err(UserError::bad_input(
         format!("`{command}` needs a terminal"),
         "run it in one, or use `inspan send`",
     ))

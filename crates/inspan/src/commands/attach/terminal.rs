@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write, stdin, stdout};
 use std::os::fd::OwnedFd;
 
 use inspan_agents::Utf8Decoder;
-use inspan_core::Refusal;
+use inspan_core::UserError;
 use inspan_host::client::Connection;
 use inspan_host::console::{self, RESET};
 use inspan_protocol::host::{ErrorCode, FromHost, Role, ToHost};
@@ -67,7 +67,7 @@ pub(super) async fn attach(
     keyboard: &mut Keyboard,
     signals: &mut Signals,
     client: &Client,
-) -> Result<AttachEnd, Refusal> {
+) -> Result<AttachEnd, UserError> {
     let socket = run.socket.clone().unwrap_or_default();
     let mut attachment = Attachment {
         is_controller: role == Role::Controller,
@@ -86,7 +86,7 @@ pub(super) async fn attach(
                 // What was typed for the agent must not go to the shell.
                 let _ = tcflush(stdin(), QueueSelector::IFlush);
                 let remedy = "try again later; `inspan show` says what the task waits for";
-                return Err(Refusal::failure("the run's host does not answer", remedy));
+                return Err(UserError::failure("the run's host does not answer", remedy));
             }
             Err(_) => break,
         };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use inspan_core::{Refusal, limits, text};
+use inspan_core::{UserError, limits, text};
 use itertools::Itertools;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
@@ -17,7 +17,7 @@ pub(super) struct Checklist {
 
 impl Checklist {
     /// Fails, with a line number, if a line looks like a task but Markdown would skip it.
-    pub(super) fn read(markdown: &str) -> Result<Self, (usize, Refusal)> {
+    pub(super) fn read(markdown: &str) -> Result<Self, (usize, UserError)> {
         let markdown = &without_optional_marks(markdown);
         let line = |at: usize| markdown[..at].bytes().filter(|byte| *byte == b'\n').count() + 1;
         let mut list = Self::default();
@@ -61,7 +61,7 @@ impl Checklist {
             if is_missed && list.tasks.len() <= limits::BATCH {
                 let remedy = "write `- [ ] PROMPT`, with those three spaces, and close any code block above it";
                 let message = "this looks like a task, but Markdown does not read it as one";
-                return Err((number, Refusal::bad_input(message, remedy)));
+                return Err((number, UserError::bad_input(message, remedy)));
             }
             start += content.len();
         }

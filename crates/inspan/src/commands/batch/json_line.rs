@@ -2,7 +2,7 @@
 
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
-use inspan_core::{Refusal, text};
+use inspan_core::{UserError, text};
 use inspan_protocol::api::TaskRequest;
 use inspan_protocol::import::BatchEntry;
 use inspan_sys::files;
@@ -33,10 +33,10 @@ struct Line {
 pub(super) fn read(
     line: &str,
     earlier: &[BatchEntry],
-) -> Result<(TaskRequest, Vec<usize>), Refusal> {
+) -> Result<(TaskRequest, Vec<usize>), UserError> {
     let fields: serde_json::Map<String, Value> = serde_json::from_str(line).map_err(|error| {
         let why = error.to_string().replace(" at line 1 column", " at column");
-        Refusal::bad_input(why, r#"write one object a line, such as {"prompt": "PROMPT"}"#)
+        UserError::bad_input(why, r#"write one object a line, such as {"prompt": "PROMPT"}"#)
     })?;
     let mut flags = Vec::new();
     let mut prompt = None;
@@ -62,7 +62,7 @@ pub(super) fn read(
                 }
                 _ => {
                     let message = format!("`{}` cannot have that value", text::subject(&key));
-                    return Err(Refusal::bad_input(message, "see `inspan add --help`"));
+                    return Err(UserError::bad_input(message, "see `inspan add --help`"));
                 }
             }
         }
@@ -77,21 +77,21 @@ pub(super) fn read(
     }
     let request = add::request(task)?;
     if prompt.is_some() && request.prompt.is_some() {
-        return Err(Refusal::bad_input("the line has both `prompt` and `file`", "leave one out"));
+        return Err(UserError::bad_input("the line has both `prompt` and `file`", "leave one out"));
     }
     Ok((TaskRequest { prompt: prompt.or(request.prompt), ..request }, after))
 }
 
-fn index_of_key(key: &str, earlier: &[BatchEntry]) -> Result<usize, Refusal> {
+fn index_of_key(key: &str, earlier: &[BatchEntry]) -> Result<usize, UserError> {
     earlier.iter().rposition(|entry| entry.task.key.as_deref() == Some(key)).ok_or_else(|| {
-        Refusal::bad_input(
+        UserError::bad_input(
             format!("no earlier line has the key `{}`", text::subject(key)),
             "give `after` the `key` of an earlier line, or a task's id as a number",
         )
     })
 }
 
-fn json_error(error: &clap::Error) -> Refusal {
+fn json_error(error: &clap::Error) -> UserError {
     let key = |kind| {
         let word = error.get(kind)?.to_string();
         Some(text::subject(word.trim_start_matches('-').split(['=', ' ']).next()?))
@@ -103,7 +103,7 @@ fn json_error(error: &clap::Error) -> Refusal {
         _ => args::error_summary(error),
     };
     let nearest = key(ContextKind::SuggestedArg).map(|key| format!("did you mean `{key}`? "));
-    Refusal::bad_input(
+    UserError::bad_input(
         message,
         nearest.unwrap_or_default() + "the keys are `prompt` and the flags of `inspan add`",
     )

@@ -5,7 +5,7 @@ mod json_line;
 
 use std::path::Path;
 
-use inspan_core::{Refusal, limits};
+use inspan_core::{UserError, limits};
 use inspan_protocol::api::{Acted, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
 use itertools::Itertools;
@@ -32,7 +32,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
                 && let Some(other) = &duplicate.place
             {
                 let message = format!("{other} has the same key");
-                return Err(Refusal::bad_input(message, "give each task a different key")
+                return Err(UserError::bad_input(message, "give each task a different key")
                     .at(&location(number)));
             }
             let task =
@@ -60,7 +60,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
         }
     }
     if tasks.is_empty() {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             format!("{name} has no task"),
             r#"write a line for each: `- [ ] PROMPT`, or {"prompt": "PROMPT"} with no [ ] around them"#,
         ));
@@ -75,6 +75,6 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
     Ok(Exit::Success)
 }
 
-fn check_size(tasks: &[BatchEntry]) -> Result<(), Refusal> {
+fn check_size(tasks: &[BatchEntry]) -> Result<(), UserError> {
     if tasks.len() > limits::BATCH { Err(limits::oversized_batch()) } else { Ok(()) }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use inspan_board::tui::{Data, Subscription};
 use inspan_board::{LOG_TAIL, report_start};
-use inspan_core::{Refusal, TaskId};
+use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::{LogQuery, RepoQuery, ReportQuery};
 use inspan_protocol::board::Change;
 use jiff::Timestamp;
@@ -22,10 +22,10 @@ const RETRY_DELAY: Duration = Duration::from_secs(2);
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(super) enum Update {
-    Data(Subscription, Box<Result<Data, Refusal>>),
+    Data(Subscription, Box<Result<Data, UserError>>),
     /// `None` while the daemon is unreachable.
     OpenAsks(Option<usize>),
-    Answer(Result<Option<TaskId>, Refusal>),
+    Answer(Result<Option<TaskId>, UserError>),
 }
 
 pub(super) struct Feeds {
@@ -90,7 +90,7 @@ impl Fetcher {
         }
     }
 
-    async fn send_data(&self, subscription: &Subscription, data: Result<Data, Refusal>) {
+    async fn send_data(&self, subscription: &Subscription, data: Result<Data, UserError>) {
         let _ = self.updates.send(Update::Data(subscription.clone(), Box::new(data))).await;
     }
 
@@ -120,7 +120,7 @@ impl Fetcher {
 
     /// Fetches the data once. For a stream, it sends each item itself and returns `None` at the
     /// end.
-    async fn read(&self, subscription: &Subscription) -> Result<Option<Data>, Refusal> {
+    async fn read(&self, subscription: &Subscription) -> Result<Option<Data>, UserError> {
         let client = &self.client;
         let mut stream = self.client.stream();
         Ok(Some(match subscription {

@@ -1,7 +1,7 @@
 //! The programs that the board can hand the terminal to.
 
 use inspan_board::tui::Program;
-use inspan_core::{Refusal, TaskId};
+use inspan_core::{TaskId, UserError};
 use inspan_sys::{At, process};
 use tokio::process::Command;
 
@@ -9,7 +9,7 @@ use crate::client::Client;
 use crate::commands::inspect::directory;
 use crate::out::{self, DIM, paint};
 
-pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Result<(), Refusal> {
+pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Result<(), UserError> {
     let script = match program {
         Program::Attach => return run_inspan("attach", id, client).await,
         Program::Takeover => return run_inspan("takeover", id, client).await,
@@ -29,7 +29,7 @@ pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Res
         command = ssh.shell(script, [&dir], true).into();
     }
     match command.status().await.at("run a shell in", &dir)?.code() {
-        Some(126 | 127) if program == Program::Editor => Err(Refusal::failure(
+        Some(126 | 127) if program == Program::Editor => Err(UserError::failure(
             "the editor could not be run",
             "set EDITOR to one that is installed",
         )),
@@ -39,10 +39,10 @@ pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Res
 
 /// Runs an inspan subcommand. Likely errors are checked here first, because the board would redraw
 /// over its message.
-async fn run_inspan(subcommand: &str, id: TaskId, client: &Client) -> Result<(), Refusal> {
+async fn run_inspan(subcommand: &str, id: TaskId, client: &Client) -> Result<(), UserError> {
     let task = client.task(id).await?;
     if task.row.state.is_final() {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             format!("task {id} is {}", task.row.state),
             "open the task to read its conversation",
         ));

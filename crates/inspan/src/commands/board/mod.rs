@@ -12,7 +12,7 @@ use crossterm::event::EventStream;
 use futures_util::StreamExt;
 use hyper::Method;
 use inspan_board::tui::{App, Effect, Request};
-use inspan_core::{Refusal, TaskId};
+use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, Scheduled, TaskRequest};
 use inspan_sys::files;
 use jiff::tz::TimeZone;
@@ -121,7 +121,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
 }
 
 /// Sends a request, and returns the task that it affected.
-async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refusal> {
+async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, UserError> {
     let acted: Acted = match request {
         Request::Act(Action::Retry { tasks, fresh, .. }) => {
             let environment = client.task_environment();
@@ -147,7 +147,7 @@ async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, Refus
 }
 
 /// Adds this shell's environment to a request, and resolves its paths as the shell would.
-async fn resolve_paths(mut task: TaskRequest, client: &Client) -> Result<TaskRequest, Refusal> {
+async fn resolve_paths(mut task: TaskRequest, client: &Client) -> Result<TaskRequest, UserError> {
     // With --host, the repositories are on the other machine.
     let local_repos = if client.ssh.is_none() { &mut task.repos[..] } else { &mut [] };
     for path in local_repos.iter_mut().chain(&mut task.attachments) {

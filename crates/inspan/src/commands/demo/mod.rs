@@ -7,7 +7,7 @@ use std::process::Command;
 
 use crate::signals::Signals;
 use inspan_board::is_redundant;
-use inspan_core::{AskKind, CheckFlag, Environment, Event, Happening, Refusal, State, TaskId};
+use inspan_core::{AskKind, CheckFlag, Environment, Event, Happening, State, TaskId, UserError};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, EventsQuery, TaskRequest};
 use inspan_protocol::board::WebRequest;
 use inspan_sys::process::{self, Signal};
@@ -52,7 +52,7 @@ pub(crate) async fn demo(
     out: Out,
 ) -> Outcome {
     if interface == Some(Interface::Board) && !board::has_terminal() {
-        return Err(Refusal::bad_input(
+        return Err(UserError::bad_input(
             "the board needs a terminal",
             "run it in one, or use --web",
         ));
@@ -96,7 +96,7 @@ impl Demo {
         &self,
         interface: Option<Interface>,
         user_environment: &Environment,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), UserError> {
         self.say(
             "The agent here is a scripted stand-in, with no model, account or network.\n\
              The daemon, hosts, worktrees, checks and landings are real.",
@@ -130,7 +130,7 @@ impl Demo {
     }
 
     /// Approves the tasks in the user's place, and follows them until they land.
-    async fn autoplay(&self, ids: Vec<TaskId>) -> Result<(), Refusal> {
+    async fn autoplay(&self, ids: Vec<TaskId>) -> Result<(), UserError> {
         for id in &ids[..3] {
             self.client.wait_for_task(*id, |task| !task.asks.is_empty()).await?;
         }
@@ -164,11 +164,15 @@ impl Demo {
     }
 
     /// Prints the events after `seq`. Given `open` tasks, it follows until they are done.
-    async fn print_events(&self, seq: u64, mut open: Option<Vec<TaskId>>) -> Result<u64, Refusal> {
+    async fn print_events(
+        &self,
+        seq: u64,
+        mut open: Option<Vec<TaskId>>,
+    ) -> Result<u64, UserError> {
         let mut query = EventsQuery { after: seq, task: None, follow: open.is_some() };
         let mut stream = self.client.stream();
         while open.as_ref().is_none_or(|open| !open.is_empty())
-            && let Some(Event { seq, task, what, .. }) =
+            && let Some(Event { seq, task, kind: what, .. }) =
                 stream.next(|| url("/v1/events", &query)).await?
         {
             query.after = seq;
@@ -183,7 +187,7 @@ impl Demo {
                     self.client.act(Action::Approve { tasks: vec![task], commit: None }).await?;
                 }
                 (Happening::AskOpened { kind, question, .. }, _) if kind != AskKind::Approval => {
-                    return Err(Refusal::failure(
+                    return Err(UserError::failure(
                         format!("the demo is stuck: {question}"),
                         "run `inspan doctor`",
                     ));
@@ -197,7 +201,7 @@ impl Demo {
         Ok(query.after)
     }
 
-    fn set_up(&self) -> Result<(), Refusal> {
+    fn set_up(&self) -> Result<(), UserError> {
         inspan_git::Git::new(self.client.environment.clone()).version()?;
         let write = |path: &Path, text: &str| fs::write(path, text).at("write", path);
         files::private_dir(&self.repo())?;
@@ -216,7 +220,7 @@ impl Demo {
     }
 
     /// The agent of the last task waits for this file.
-    fn end_long_turn(&self) -> Result<(), Refusal> {
+    fn end_long_turn(&self) -> Result<(), UserError> {
         Ok(fs::write(self.root.join("go-on"), "").at("write in", &self.root)?)
     }
 
@@ -224,13 +228,13 @@ impl Demo {
         self.root.join("greetings")
     }
 
-    fn git(&self, args: &[&str]) -> Result<String, Refusal> {
+    fn git(&self, args: &[&str]) -> Result<String, UserError> {
         let mut git = Command::new("git");
         git.args(args).current_dir(self.repo()).env_clear().envs(self.client.environment.iter());
         let output = git.output().at("run git in", self.repo())?;
         if !output.status.success() {
             let message = String::from_utf8_lossy(&output.stderr);
-            return Err(Refusal::failure(message, "run `inspan doctor`"));
+            return Err(UserError::failure(message, "run `inspan doctor`"));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inspan_agents::LoginCheck;
 use inspan_config::Profile;
-use inspan_core::{Refusal, text};
+use inspan_core::{UserError, text};
 use inspan_sys::files;
 
 use super::Checked;
@@ -29,11 +29,11 @@ async fn installation(profile: &Profile, cx: &Context) -> Checked {
             Some(known) => format!("to use it: npm install -g {}", known.npm_package),
             None => "fix its `command` in the config".to_owned(),
         };
-        return Err(Refusal::failure(format!("`{name}` was not found"), remedy));
+        return Err(UserError::failure(format!("`{name}` was not found"), remedy));
     };
     let Some(known) = known else { return Ok(program.display().to_string()) };
     let version = run_agent(profile, &["--version"], cx).await.ok_or_else(|| {
-        Refusal::failure(format!("`{name} --version` failed"), "install it again")
+        UserError::failure(format!("`{name} --version` failed"), "install it again")
     })?;
     let printed = if version.stdout.is_empty() { version.stderr } else { version.stdout };
     let version = text::subject(&String::from_utf8_lossy(&printed));
@@ -42,7 +42,7 @@ async fn installation(profile: &Profile, cx: &Context) -> Checked {
     };
     match run_agent(profile, args, cx).await {
         Some(_) => Ok(format!("{version}, logged in")),
-        None => Err(Refusal::failure(format!("{version}, not logged in"), remedy)),
+        None => Err(UserError::failure(format!("{version}, not logged in"), remedy)),
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use inspan_agents::PROGRAMS;
 use inspan_config::{Config, Pool};
-use inspan_core::{Refusal, text};
+use inspan_core::{UserError, text};
 use inspan_daemon::{Committed, Probed};
 use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
 use inspan_protocol::view::TaskRow;
@@ -41,7 +41,7 @@ enum Status {
     Error,
 }
 
-type Checked = Result<String, Refusal>;
+type Checked = Result<String, UserError>;
 
 pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     let home = &cx.client.home;
@@ -50,7 +50,7 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     let config = cx.config();
     let note = if home.config().exists() { "" } else { " (none yet; the defaults apply)" };
     let read = config.clone().map(|_| format!("{}{note}", home.config().display()));
-    checks.push(check_result("config", read.map_err(Refusal::from), Status::Error));
+    checks.push(check_result("config", read.map_err(UserError::from), Status::Error));
     let here = cx.repo(None).ok();
     if let Some((repo, dir)) = &here
         && let Some(base) = cx.git().branch_at(dir)?
@@ -148,7 +148,7 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
     let probed =
         inspan_daemon::probe(pool, &cx.client.environment, &Vec::from_iter(programs)).await;
     let summary =
-        probed.as_ref().map(|all| text::count(all.len(), "worker")).map_err(Refusal::clone);
+        probed.as_ref().map(|all| text::count(all.len(), "worker")).map_err(UserError::clone);
     let mut probed = probed.unwrap_or_default();
     let open: Vec<TaskRow> = cx.client.get("/v1/tasks").await.unwrap_or_default();
     for task in open.into_iter().filter(|task| task.pool.as_deref() == Some(name)) {
@@ -156,7 +156,7 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
             task.worker.filter(|worker| probed.iter().all(|up| up.worker != *worker))
         {
             let cause = format!("it is down, drained or ruled out, and task {} is there", task.id);
-            let found = Err(Refusal::failure(cause, "see `nomad node status`"));
+            let found = Err(UserError::failure(cause, "see `nomad node status`"));
             probed.push(Probed { worker, found });
         }
     }
@@ -181,7 +181,7 @@ async fn check_orphan(stray: &Stray, adopt: bool, cx: &Context) -> Checked {
     if !adopt {
         let remedy =
             "`inspan doctor --adopt` makes it a paused task, to resume or to cancel and clean";
-        return Err(Refusal::failure(format!("no task owns {what}"), remedy));
+        return Err(UserError::failure(format!("no task owns {what}"), remedy));
     }
     let adoption =
         Adoption { stray: stray.clone(), environment: Some(cx.client.environment.clone()) };

@@ -1,8 +1,8 @@
 //! Checks the sandbox by running a confined command against decoy files and servers.
 
 use inspan_config::Config;
-use inspan_core::Refusal;
-use inspan_core::sandbox::{Switch, Tier};
+use inspan_core::UserError;
+use inspan_core::sandbox::{SandboxSetting, Tier};
 use inspan_sandbox::Trial;
 
 use super::{CheckResult, Status, check_result};
@@ -13,8 +13,8 @@ const NAMESPACES: &str =
 
 pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Context) -> CheckResult {
     let switch = config.sandbox_switch(repo.as_slice());
-    if switch == Switch::Off {
-        let refusal = Refusal::failure(
+    if switch == SandboxSetting::Off {
+        let refusal = UserError::failure(
             "off: the config has `sandbox = false`",
             "remove that to confine agents' code",
         );
@@ -24,7 +24,7 @@ pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Contex
     let tried = try_sandbox(home);
     let severity = match &tried {
         Ok(trial)
-            if trial.tier == Tier::Partial || trial.tier == Tier::Off && switch == Switch::Auto =>
+            if trial.tier == Tier::Partial || trial.tier == Tier::Off && switch == SandboxSetting::Auto =>
         {
             Status::Warning
         }
@@ -33,12 +33,12 @@ pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Contex
     check_result("sandbox", tried.and_then(describe), severity)
 }
 
-fn try_sandbox(home: &inspan_sys::Home) -> Result<Trial, Refusal> {
+fn try_sandbox(home: &inspan_sys::Home) -> Result<Trial, UserError> {
     home.create()?;
     Ok(inspan_sandbox::try_out(home.dir())?)
 }
 
-fn describe(Trial { tier, reasons, gaps }: Trial) -> Result<String, Refusal> {
+fn describe(Trial { tier, reasons, gaps }: Trial) -> Result<String, UserError> {
     let reasons = reasons.join("; ");
     let found = if gaps.is_empty() {
         "a confined command could not write outside, read a hidden file, signal a process, or reach a socket or a server".to_owned()
@@ -48,11 +48,13 @@ fn describe(Trial { tier, reasons, gaps }: Trial) -> Result<String, Refusal> {
     match tier {
         Tier::Full if gaps.is_empty() => Ok(format!("full: {found}")),
         Tier::Full => {
-            Err(Refusal::failure(format!("full, but {found}"), "report this as a bug in inspan"))
+            Err(UserError::failure(format!("full, but {found}"), "report this as a bug in inspan"))
         }
         Tier::Partial if cfg!(target_os = "macos") => Ok(format!("partial: {found}")),
-        Tier::Partial => Err(Refusal::failure(format!("partial ({reasons}): {found}"), NAMESPACES)),
-        Tier::Off => Err(Refusal::failure(
+        Tier::Partial => {
+            Err(UserError::failure(format!("partial ({reasons}): {found}"), NAMESPACES))
+        }
+        Tier::Off => Err(UserError::failure(
             format!("off ({reasons}): agents ask before each command"),
             NAMESPACES,
         )),

@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use inspan_config::{Config, Heading, REPO_FILE, Section, with_setting};
-use inspan_core::{Landing, Refusal, limits};
+use inspan_core::{LandMethod, UserError, limits};
 use inspan_setup::{Directory, propose_check};
 use inspan_sys::{At, files};
 use serde_json::json;
@@ -66,7 +66,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
 
     let chosen = args.land.or(section.land);
     let forge = match chosen {
-        None | Some(Landing::Pr) => {
+        None | Some(LandMethod::Pr) => {
             forge::detect(&repo, &config.clone().unwrap_or_default(), environment)
         }
         Some(_) => None,
@@ -74,14 +74,14 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     let proposal = if chosen.is_none() { forge.as_ref() } else { None };
     let land = match proposal {
         Some(forge) if is_interactive => {
-            ask_about_pull_requests(&forge.host)?.then_some(Landing::Pr)
+            ask_about_pull_requests(&forge.host)?.then_some(LandMethod::Pr)
         }
         _ => args.land,
     };
     if let Some(land) = land {
         set(&file, heading, ("land", land.as_str()))?;
     }
-    if land == Some(Landing::Pr)
+    if land == Some(LandMethod::Pr)
         && let Some(forge) = &forge
         && !forge.is_known
     {
@@ -124,7 +124,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     Ok(Exit::Success)
 }
 
-fn write(file: &Path, text: &str, is_shared: bool) -> Result<(), Refusal> {
+fn write(file: &Path, text: &str, is_shared: bool) -> Result<(), UserError> {
     let dir = file.with_file_name("");
     let is_new = !file.exists();
     fs::create_dir_all(&dir).at("create", &dir)?;
@@ -136,7 +136,7 @@ fn write(file: &Path, text: &str, is_shared: bool) -> Result<(), Refusal> {
 }
 
 /// Pull requests mean pushing, so only an explicit yes counts.
-fn ask_about_pull_requests(host: &str) -> Result<bool, Refusal> {
+fn ask_about_pull_requests(host: &str) -> Result<bool, UserError> {
     out::prompt(&format!(
         "The repository is on {}. Land work through pull requests? [y/N] ",
         paint(BOLD, host)
@@ -146,7 +146,7 @@ fn ask_about_pull_requests(host: &str) -> Result<bool, Refusal> {
     Ok(["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
 }
 
-fn ask_for_check(proposal: Option<&str>) -> Result<Option<String>, Refusal> {
+fn ask_for_check(proposal: Option<&str>) -> Result<Option<String>, UserError> {
     out::prompt(&match proposal {
         Some(check) => format!(
             "Check each task with {}? Enter accepts; or type another command: ",

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write, stderr};
 use std::path::Path;
 
 use inspan_core::sandbox::Block;
-use inspan_core::{Exit as Ending, Refusal, Script, text};
+use inspan_core::{Exit as Ending, Script, UserError, text};
 use inspan_daemon::trial::{self, StepResult, Trial, Watcher};
 use inspan_git::Repo;
 use serde::Serialize;
@@ -19,7 +19,7 @@ pub(super) struct Report {
     /// Whether a task could pass its check.
     passed: bool,
     /// Why the trial could not start or finish.
-    error: Option<Refusal>,
+    error: Option<UserError>,
     steps: Vec<Step>,
 }
 
@@ -61,12 +61,13 @@ fn try_base(
     dir: &Path,
     check: Option<String>,
     progress: &mut Progress,
-) -> Result<(), Refusal> {
+) -> Result<(), UserError> {
     let cx = progress.cx;
     let home = &cx.client.home;
     let config = &cx.config()?;
     let base = config.base(&repo.path).map(str::to_owned).or(cx.git().branch_at(dir)?);
-    let base = base.ok_or_else(|| Refusal::bad_input("HEAD is detached", "check a branch out"))?;
+    let base =
+        base.ok_or_else(|| UserError::bad_input("HEAD is detached", "check a branch out"))?;
     let source = repo.clone().seen_from(dir).source(&base)?;
     let environment = &home.child_environment(cx.client.environment.clone());
     Trial { home, config, environment, source, check }.run(progress)

@@ -1,6 +1,6 @@
 //! Shows an ask in the terminal, and parses the answer that the user types.
 
-use inspan_core::{AskKind, Choice, Refusal, RefusalKind};
+use inspan_core::{AskKind, Choice, UserError, UserErrorKind};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 use itertools::Itertools;
@@ -12,7 +12,7 @@ use crate::{Context, render};
 const DIFF_LINES: usize = 400;
 
 /// Prints the question, and for an approval the diff.
-pub(super) async fn print(ask: &AskView, cx: &Context) -> Result<(), Refusal> {
+pub(super) async fn print(ask: &AskView, cx: &Context) -> Result<(), UserError> {
     let mut ask = ask.clone();
     if ask.kind == AskKind::Approval {
         let diff = cx.client.diff(ask.task).await?;
@@ -39,7 +39,7 @@ pub(super) fn prompt(ask: &AskView) {
 }
 
 /// Sends a typed line as the answer. Returns whether the ask is now closed.
-pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bool, Refusal> {
+pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bool, UserError> {
     if ask.kind == AskKind::Approval && line == "diff" {
         cx.out.line(&render::diff::patch(&cx.client.diff(ask.task).await?.diff));
         return Ok(false);
@@ -59,9 +59,9 @@ pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bo
         return Ok(false);
     }
     match cx.client.act(Action::Answer { ask: ask.id, choice, note }).await {
-        Err(refusal) if matches!(refusal.kind, RefusalKind::BadInput | RefusalKind::Conflict) => {
+        Err(refusal) if matches!(refusal.kind, UserErrorKind::BadInput | UserErrorKind::Conflict) => {
             cx.out.error(&refusal);
-            Ok(refusal.kind == RefusalKind::Conflict)
+            Ok(refusal.kind == UserErrorKind::Conflict)
         }
         answered => answered.map(|_| true),
     }

@@ -4,7 +4,7 @@ mod asks;
 
 use std::io::{IsTerminal, stdin};
 
-use inspan_core::{Happening, Refusal, TaskId, text};
+use inspan_core::{Happening, TaskId, UserError, text};
 use inspan_protocol::api::LogItem;
 use inspan_protocol::view::{AskView, TaskView};
 
@@ -22,7 +22,7 @@ use crate::{Context, Exit, Outcome, render};
 
 pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
     if cx.client.own_task().is_some() {
-        return Err(Refusal::conflict(
+        return Err(UserError::conflict(
             "a child may need your slot or your branch, so you cannot follow it",
             "use `inspan add`, and end your turn; you are woken when it ends",
         ));
@@ -42,7 +42,7 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
 }
 
 /// Returns the task once it has finished, or once it needs an answer and there is no terminal.
-async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
+async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, UserError> {
     let mut keyboard = (stdin().is_terminal() && !cx.out.json).then(keyboard);
     let mut log = Follower::new(id, true, cx);
     let mut shown: Option<AskView> = None;
@@ -68,7 +68,7 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, Refusal> {
             return cx.client.task(id).await;
         };
         let what = match &item {
-            LogItem::Task(event) => Some(&event.what),
+            LogItem::Task(event) => Some(&event.kind),
             _ => None,
         };
         let opens_ask = matches!(what, Some(Happening::AskOpened { .. }));

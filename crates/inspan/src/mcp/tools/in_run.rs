@@ -1,6 +1,6 @@
 //! The tools that are only offered inside a run.
 
-use inspan_core::{Enquiry, NoteEdit, Notebook, Refusal};
+use inspan_core::{AgentQuestion, NoteEdit, Notebook, UserError};
 use inspan_protocol::api::Action;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -44,7 +44,8 @@ pub(super) struct Ask {
 impl Tool for Ask {
     async fn call(self, client: &Client) -> ToolResult {
         let Self { question, choices, recommendation, detail } = self;
-        perform(Action::Ask(Enquiry { question, choices, recommendation, detail }), client).await
+        perform(Action::Ask(AgentQuestion { question, choices, recommendation, detail }), client)
+            .await
     }
 }
 
@@ -75,7 +76,7 @@ pub(super) struct Notes {
 impl Tool for Notes {
     async fn call(self, client: &Client) -> ToolResult {
         let id = client.own_task().ok_or_else(|| {
-            Refusal::bad_input("notes are only available inside a run", "use `show`")
+            UserError::bad_input("notes are only available inside a run", "use `show`")
         })?;
         let repo = client.task(id).await?.row.repos.into_iter().next().map(|repo| repo.path);
         let own = Notebook::Task(id);

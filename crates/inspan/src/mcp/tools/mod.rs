@@ -5,7 +5,7 @@ mod in_run;
 mod tasks;
 
 use futures_util::future::BoxFuture;
-use inspan_core::{Refusal, text};
+use inspan_core::{UserError, text};
 use rmcp::model::ToolAnnotations;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -16,7 +16,7 @@ use self::in_run::{Answer, Ask, Finish, Notes, Refresh, Report, Wait};
 use self::tasks::{Add, AddChild, List, SendTo, Show};
 use crate::client::Client;
 
-type ToolResult = Result<String, Refusal>;
+type ToolResult = Result<String, UserError>;
 
 pub(super) struct ToolEntry {
     pub(super) tool: rmcp::model::Tool,
@@ -62,7 +62,7 @@ fn entry<T: Tool>(name: &'static str) -> ToolEntry {
         tool: rmcp::model::Tool::new(name, about, schema).with_annotations(hints),
         call: |arguments, client| {
             let tool = serde_json::from_value::<T>(arguments).map_err(|error| {
-                Refusal::bad_input(
+                UserError::bad_input(
                     format!("the arguments are not valid: {error}"),
                     "follow the tool's schema",
                 )
@@ -72,9 +72,9 @@ fn entry<T: Tool>(name: &'static str) -> ToolEntry {
     }
 }
 
-fn parsed<T: std::str::FromStr<Err: ToString>>(name: &str, word: &str) -> Result<T, Refusal> {
+fn parsed<T: std::str::FromStr<Err: ToString>>(name: &str, word: &str) -> Result<T, UserError> {
     word.parse().map_err(|why: T::Err| {
-        Refusal::bad_input(
+        UserError::bad_input(
             format!("`{}` is not a valid {name}", text::subject(word)),
             why.to_string(),
         )

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{Budget, Flags, Refusal, TaskId, text};
+use inspan_core::{Budget, Flags, TaskId, UserError, text};
 use inspan_protocol::api::{Acted, Action, ListQuery, TaskRequest};
 use inspan_protocol::view::{TaskRow, TaskView};
 use schemars::JsonSchema;
@@ -49,7 +49,7 @@ impl Tool for AddChild {
         let micro_usd =
             budget.map(|dollars| inspan_config::parse_dollars(&dollars.to_string())).transpose();
         let micro_usd =
-            micro_usd.map_err(|why| Refusal::bad_input("the budget is not valid", why))?;
+            micro_usd.map_err(|why| UserError::bad_input("the budget is not valid", why))?;
         let flags = Flags {
             agent,
             mode,
