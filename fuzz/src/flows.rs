@@ -40,7 +40,7 @@ pub(crate) fn run(input: &[u8]) {
             crate::assert_round_trips(&flow);
             for step in 0..flow.steps.len() {
                 assert!(
-                    flow.prompt(step, &PromptContext::stand_ins(&flow, step))
+                    flow.prompt(step, &PromptContext::placeholders(&flow, step))
                         .is_none_or(|prompt| prompt.is_ok())
                 );
             }

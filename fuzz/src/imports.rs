@@ -25,6 +25,6 @@ pub(crate) fn run(input: &[u8]) {
         Ok(legacy) => legacy.entries.iter().for_each(|entry| {
             crate::assert_round_trips(&(entry.provenance.clone(), entry.not_before));
         }),
-        Err(refusal) => assert!(!refusal.message.is_empty() && !refusal.remedy.is_empty()),
+        Err(error) => assert!(!error.message.is_empty() && !error.remedy.is_empty()),
     }
 }

@@ -1,6 +1,6 @@
 //! Turns a task's events and log into text.
 
-use inspan_core::{Happening, ReviewVerdict, RunEvent, State, TurnEnd, text};
+use inspan_core::{EventKind, ReviewVerdict, RunEvent, State, TurnEnd, text};
 use inspan_protocol::api::LogItem;
 use serde::Serialize;
 
@@ -79,73 +79,73 @@ impl LogEntry {
 }
 
 /// Whether an event only repeats what the events around it say.
-pub fn is_redundant(what: &Happening) -> bool {
-    matches!(what, Happening::State { state: State::Running | State::NeedsYou, .. })
+pub fn is_redundant(what: &EventKind) -> bool {
+    matches!(what, EventKind::State { state: State::Running | State::NeedsYou, .. })
 }
 
 /// Whether an event is shown in the timeline but left out of the conversation.
-fn is_routine(what: &Happening) -> bool {
+fn is_routine(what: &EventKind) -> bool {
     match what {
-        Happening::RunEnded { outcome, .. } => outcome == "finished",
-        Happening::State { state, .. } => matches!(state, State::Queued | State::Waiting),
-        Happening::Added { .. }
-        | Happening::MessageDelivered { .. }
-        | Happening::Cleaned { .. } => true,
+        EventKind::RunEnded { outcome, .. } => outcome == "finished",
+        EventKind::State { state, .. } => matches!(state, State::Queued | State::Waiting),
+        EventKind::Added { .. }
+        | EventKind::MessageDelivered { .. }
+        | EventKind::Cleaned { .. } => true,
         _ => false,
     }
 }
 
 /// Describes an event in one line.
-pub fn describe_event(what: &Happening) -> (Tone, String) {
+pub fn describe_event(what: &EventKind) -> (Tone, String) {
     let (tone, content) = match what {
-        Happening::Added { title } => (Tone::Plain, format!("added: {}", text::subject(title))),
-        Happening::Edited => (Tone::Plain, "edited".to_owned()),
-        Happening::State { state, reason: Some(reason), .. } => {
+        EventKind::Added { title } => (Tone::Plain, format!("added: {}", text::subject(title))),
+        EventKind::Edited => (Tone::Plain, "edited".to_owned()),
+        EventKind::State { state, reason: Some(reason), .. } => {
             (Tone::of(*state), format!("{state}: {reason}"))
         }
-        Happening::State { state, .. } => (Tone::of(*state), state.to_string()),
-        Happening::RunStarted { run, step, what } => {
+        EventKind::State { state, .. } => (Tone::of(*state), state.to_string()),
+        EventKind::RunStarted { run, step, what } => {
             (Tone::Strong, format!("{step}: {} (run {run})", text::subject(what)))
         }
-        Happening::RunEnded { run, outcome } => {
+        EventKind::RunEnded { run, outcome } => {
             (Tone::of_outcome(Some(outcome)), format!("run {run} {outcome}"))
         }
-        Happening::AskOpened { ask, kind, question } => {
+        EventKind::AskOpened { ask, kind, question } => {
             (Tone::Attention, format!("{kind} {ask}: {question}"))
         }
-        Happening::AskClosed { ask, choice: None, .. } => (Tone::Dim, format!("{ask} is moot")),
-        Happening::AskClosed { ask, choice: Some(choice), note } => {
+        EventKind::AskClosed { ask, choice: None, .. } => (Tone::Dim, format!("{ask} is moot")),
+        EventKind::AskClosed { ask, choice: Some(choice), note } => {
             let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
             (Tone::Plain, format!("{ask} answered: {choice}{note}"))
         }
-        Happening::MessageQueued { excerpt, from, .. } => {
+        EventKind::MessageQueued { excerpt, from, .. } => {
             let from = from.map(|sender| format!(" from {sender}")).unwrap_or_default();
             (Tone::Plain, format!("message{from} queued: {}", text::subject(excerpt)))
         }
-        Happening::MessageDelivered { delivery, .. } => {
+        EventKind::MessageDelivered { delivery, .. } => {
             (Tone::Dim, format!("message delivered as a {delivery}"))
         }
-        Happening::Published { url, head } => {
+        EventKind::Published { url, head } => {
             (Tone::Good, format!("pushed {} to {url}", head.short()))
         }
-        Happening::Committed { heads } => {
+        EventKind::Committed { heads } => {
             (Tone::Dim, format!("committed {}", text::commits(heads)))
         }
-        Happening::Reviewed { verdict, heads, findings } => {
+        EventKind::Reviewed { verdict, heads, findings } => {
             let tone = if *verdict == ReviewVerdict::Approve { Tone::Good } else { Tone::Attention };
             let findings = text::count(*findings, "finding");
             (tone, format!("review of {}: {verdict}, with {findings}", text::commits(heads)))
         }
-        Happening::Landed { base, commit, .. } => {
+        EventKind::Landed { base, commit, .. } => {
             (Tone::Good, format!("landed {} on {base}", commit.short()))
         }
-        Happening::Cleaned { .. } => (Tone::Dim, "workspace cleaned".to_owned()),
-        Happening::Restored => (Tone::Plain, "workspace restored".to_owned()),
-        Happening::Note { text } => (Tone::Plain, text.clone()),
-        Happening::Imported { kind, detail } => {
+        EventKind::Cleaned { .. } => (Tone::Dim, "workspace cleaned".to_owned()),
+        EventKind::Restored => (Tone::Plain, "workspace restored".to_owned()),
+        EventKind::Note { text } => (Tone::Plain, text.clone()),
+        EventKind::Imported { kind, detail } => {
             (Tone::Dim, format!("{kind} {}", text::head(detail, 300)))
         }
-        Happening::Unknown => {
+        EventKind::Unknown => {
             (Tone::Dim, "something that only a newer inspan can describe".to_owned())
         }
     };

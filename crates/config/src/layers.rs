@@ -86,14 +86,14 @@ impl Config {
 
     /// The configured flow is for tasks that start with an agent. One that starts with existing
     /// work, such as a revert, has another only by its own flag.
-    pub fn flow_name(&self, order: &TaskSpec, repos: &[Layers]) -> String {
+    pub fn flow_name(&self, spec: &TaskSpec, repos: &[Layers]) -> String {
         let configured = match repos.first() {
-            Some(first) if order.origin.is_by_agent() => first.merged.flow(),
+            Some(first) if spec.origin.is_by_agent() => first.merged.flow(),
             _ => DEFAULT_FLOW.to_owned(),
         };
-        match &order.flags.flow {
+        match &spec.flags.flow {
             Some(name) => name.clone(),
-            None if configured == DEFAULT_FLOW && order.flags.reviewer.is_some() => {
+            None if configured == DEFAULT_FLOW && spec.flags.reviewer.is_some() => {
                 "reviewed".to_owned()
             }
             None => configured,

@@ -263,7 +263,7 @@ impl Setting for AllowPatterns {
         let patterns = Vec::<String>::from_item(item, key, table)?;
         for pattern in &patterns {
             inspan_core::allow::check_pattern(pattern)
-                .map_err(|refusal| table.fault(key, refusal.message, &refusal.remedy))?;
+                .map_err(|error| table.fault(key, error.message, &error.remedy))?;
         }
         Ok(Self(patterns))
     }

@@ -67,7 +67,7 @@ impl Agent {
     }
 
     /// Whether the agent keeps a conversation that can be resumed.
-    pub fn converses(&self) -> bool {
+    pub fn can_resume(&self) -> bool {
         self.program.is_some() || self.kind == AgentKind::Acp
     }
 
@@ -107,7 +107,7 @@ impl Agent {
     }
 
     /// Whether inspan can read its answer, as a review needs.
-    pub fn can_be_consulted(&self) -> bool {
+    pub fn can_review(&self) -> bool {
         self.kind != AgentKind::Terminal || self.program.is_some()
     }
 
@@ -121,7 +121,7 @@ impl Agent {
         self.reports_tokens() && (self.prices.is_some() || !only_tokens)
     }
 
-    pub fn can_be_held_to(&self, budget: Budget) -> bool {
+    pub fn can_enforce(&self, budget: Budget) -> bool {
         (budget.micro_usd.is_none() || self.reports_cost())
             && (budget.tokens.is_none() || self.reports_tokens())
     }

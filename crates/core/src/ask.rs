@@ -58,7 +58,7 @@ pub enum AskCause {
     /// With no request, no process waits for the answer.
     Permission {
         request: Option<String>,
-        wish: ToolUse,
+        tool_use: ToolUse,
     },
     Question {
         request: Option<String>,

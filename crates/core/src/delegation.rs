@@ -76,7 +76,7 @@ pub struct AgentQuestion {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct NoteEdit {
-    pub notebook: Notebook,
+    pub notebook: NotesOwner,
     pub text: String,
     /// Adds the text at the end, where it would otherwise replace all.
     #[serde(default)]
@@ -87,7 +87,7 @@ pub struct NoteEdit {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Notebook {
+pub enum NotesOwner {
     Task(TaskId),
     /// The path of a main checkout.
     #[schema(value_type = String)]

@@ -19,12 +19,12 @@ pub struct Event {
     pub at: Timestamp,
     pub task: TaskId,
     #[serde(flatten)]
-    pub kind: Happening,
+    pub kind: EventKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Happening {
+pub enum EventKind {
     Added {
         title: String,
     },

@@ -94,7 +94,7 @@ pub struct ImportedTask {
 #[derive(Clone, Debug)]
 pub struct ImportBatch {
     pub import: Import,
-    pub arrivals: Vec<ImportedTask>,
+    pub imported_tasks: Vec<ImportedTask>,
     pub schedules: Vec<Schedule>,
 }
 

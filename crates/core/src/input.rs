@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::delegation::{AgentQuestion, NoteEdit, Notebook};
+use crate::delegation::{AgentQuestion, NoteEdit, NotesOwner};
 use crate::flow::Flow;
 use crate::forge::ForgeUpdate;
 use crate::grant::Grant;
@@ -43,7 +43,7 @@ pub enum Command {
     Edit {
         task: TaskId,
         was: Arc<TaskSpec>,
-        order: Arc<TaskSpec>,
+        spec: Arc<TaskSpec>,
         settings: Arc<Settings>,
         flow: Arc<Flow>,
     },
@@ -104,8 +104,8 @@ pub enum Command {
     },
     /// What a task left on a worker has been saved and removed, or given up.
     LeftoverCleared {
-        remnant: Leftover,
-        salvage: LeftoverResult,
+        leftover: Leftover,
+        result: LeftoverResult,
     },
     Schedule(ScheduleCommand),
     Grant(Vec<Grant>),
@@ -208,13 +208,13 @@ impl Command {
     pub fn keys(&self) -> Vec<&str> {
         match self {
             Self::Add(new) | Self::Call { verb: AgentCall::Add { child: new, .. }, .. } => {
-                Vec::from_iter(new.order.key.as_deref())
+                Vec::from_iter(new.spec.key.as_deref())
             }
             Self::Batch(items) => {
-                items.iter().filter_map(|item| item.task.order.key.as_deref()).collect()
+                items.iter().filter_map(|item| item.task.spec.key.as_deref()).collect()
             }
             Self::Traced { command, .. } => command.keys(),
-            Self::Edit { order, .. } => Vec::from_iter(order.key.as_deref()),
+            Self::Edit { spec, .. } => Vec::from_iter(spec.key.as_deref()),
             Self::All(commands) => commands.iter().flat_map(Self::keys).collect(),
             _ => Vec::new(),
         }
@@ -224,24 +224,24 @@ impl Command {
     pub fn names(&self) -> Vec<TaskId> {
         match self {
             Self::Add(new) | Self::Call { verb: AgentCall::Add { child: new, .. }, .. } => {
-                new.order.awaited().collect()
+                new.spec.awaited().collect()
             }
             Self::Call { task, verb: AgentCall::Send { to: Some(to), .. }, .. } => vec![*task, *to],
-            Self::Batch(items) => items.iter().flat_map(|item| item.task.order.awaited()).collect(),
+            Self::Batch(items) => items.iter().flat_map(|item| item.task.spec.awaited()).collect(),
             Self::UndoImport { tasks, .. } => tasks.clone(),
             Self::Traced { command, .. } => command.names(),
-            Self::Schedule(ScheduleCommand::Add(schedule)) => schedule.order.after.clone(),
-            Self::Edit { task, order, .. } => order.awaited().chain([*task]).collect(),
+            Self::Schedule(ScheduleCommand::Add(schedule)) => schedule.spec.after.clone(),
+            Self::Edit { task, spec, .. } => spec.awaited().chain([*task]).collect(),
             Self::Move { task, before } => vec![*task, *before],
             Self::Approve { task, .. }
             | Self::Reject { task, .. }
             | Self::Send { task, .. }
             | Self::Relay { task, .. }
             | Self::Call { task, .. }
-            | Self::Write(NoteEdit { notebook: Notebook::Task(task), .. })
+            | Self::Write(NoteEdit { notebook: NotesOwner::Task(task), .. })
             | Self::Retry { task, .. }
             | Self::Restore { task, .. }
-            | Self::LeftoverCleared { remnant: Leftover { task, .. }, .. }
+            | Self::LeftoverCleared { leftover: Leftover { task, .. }, .. }
             | Self::Pause(task)
             | Self::Resume(task)
             | Self::Cancel(task)

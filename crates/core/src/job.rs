@@ -196,7 +196,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WorkspacePlan {
     /// What was resolved. If the task has been edited since, the rest is stale.
-    pub order: Arc<TaskSpec>,
+    pub spec: Arc<TaskSpec>,
     pub settings: Settings,
     pub flow: Arc<Flow>,
     pub dir: PathBuf,

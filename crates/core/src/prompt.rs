@@ -97,9 +97,9 @@ impl PromptContext {
             && conversation.opening == Opening::Assignment;
         Self {
             id: task.id.to_string(),
-            title: task.order.title.clone(),
-            task: task.order.prompt.clone(),
-            criteria: text::bullets(&task.order.criteria),
+            title: task.spec.title.clone(),
+            task: task.spec.prompt.clone(),
+            criteria: text::bullets(&task.spec.criteria),
             base: task.bases(),
             diff,
             check,
@@ -111,7 +111,7 @@ impl PromptContext {
     }
 
     /// Placeholders, for showing a step's prompt without a task.
-    pub fn stand_ins(flow: &Flow, step: usize) -> Self {
+    pub fn placeholders(flow: &Flow, step: usize) -> Self {
         let earlier = flow.steps[..step].iter().enumerate();
         let agent_steps = earlier.filter(|(_, step)| step.assignment().is_some());
         let has_work = flow.steps[..step].iter().any(|step| step.writes());
@@ -187,7 +187,7 @@ impl Prompt {
 
 impl Flow {
     /// A lead's own flow. It can give work to `agents`.
-    pub fn of_lead(agents: &[&str]) -> Self {
+    pub fn for_lead(agents: &[&str]) -> Self {
         let variables = [("agents".to_owned(), agents.join(", "))].into();
         let prompt = Some(Prompt::Template { text: LEAD.to_owned(), variables });
         let assignment = Assignment { mode: Some(Mode::ReadOnly), prompt, ..Assignment::default() };

@@ -17,7 +17,7 @@ pub struct Schedule {
     /// Names its private files, as a task's does.
     pub token: Token,
     pub environment: Token,
-    pub order: TaskSpec,
+    pub spec: TaskSpec,
     /// As they were when the schedule was added. Each task reads them again when it starts.
     pub settings: Settings,
     pub flow: Arc<Flow>,

@@ -151,16 +151,16 @@ impl Thread {
                 }
                 // A command fails, and its caller can try again. An observation waits until it is stored.
                 Err(error) => {
-                    let refusal = UserError::from(error);
-                    if self.write_error.send_replace(Some(refusal.clone())).as_ref()
-                        != Some(&refusal)
+                    let user_error = UserError::from(error);
+                    if self.write_error.send_replace(Some(user_error.clone())).as_ref()
+                        != Some(&user_error)
                     {
-                        tracing::error!("cannot store changes: {refusal}");
+                        tracing::error!("cannot store changes: {user_error}");
                     }
                     for message in
                         batch.extract_if(.., |message| matches!(message.input, Input::Command(_)))
                     {
-                        message.answer(Err(refusal.clone()));
+                        message.answer(Err(user_error.clone()));
                     }
                 }
             }
@@ -186,7 +186,7 @@ impl Thread {
         };
         let settled = after.tasks.values().filter(|task| task.is_settled()).filter(changed);
         let settled: Vec<TaskId> = settled.map(|task| task.id).collect();
-        after.forget_settled();
+        after.evict_settled();
         self.world.send_replace(Arc::new(after));
         // The janitor reads the published world, so this comes after it.
         for id in settled {

@@ -38,7 +38,7 @@ fn work_of(task: &Task) -> impl Iterator<Item = Work> + use<> {
         Activity::Job { id, .. } => Some(Work::Job(*id)),
         Activity::Run(run) => Some(Work::Run(run.id)),
     };
-    activity.into_iter().chain(task.has_outside_business().then_some(Work::ForgeSync))
+    activity.into_iter().chain(task.needs_forge_sync().then_some(Work::ForgeSync))
 }
 
 impl Executor {
@@ -63,13 +63,13 @@ impl Executor {
             }
             // These workers have no activity any more.
             drop(previous);
-            if known_leftovers != world.shared.remnants {
-                for leftover in &world.shared.remnants {
+            if known_leftovers != world.shared.leftovers {
+                for leftover in &world.shared.leftovers {
                     if !known_leftovers.contains(leftover) {
                         tokio::spawn(self.leftovers.clone().run(leftover.clone()));
                     }
                 }
-                known_leftovers.clone_from(&world.shared.remnants);
+                known_leftovers.clone_from(&world.shared.leftovers);
             }
             is_inherited = false;
             if worlds.changed().await.is_err() {

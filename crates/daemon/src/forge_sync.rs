@@ -27,7 +27,7 @@ pub(crate) struct ForgeSync {
 /// The parts of a task whose change calls for a sync before the next poll is due.
 fn triggers(task: &Task) -> impl PartialEq + use<> {
     let heads: Vec<_> = task.pulls().map(|pull| pull.pushed.clone()).collect();
-    (heads, task.tidings().count() + task.forge.posted.len(), task.environment.clone())
+    (heads, task.pending_issue_updates().count() + task.forge.posted.len(), task.environment.clone())
 }
 
 impl ForgeSync {
@@ -49,7 +49,7 @@ impl ForgeSync {
             let known_trouble = task.forge.problem.clone();
             let synced = self.offload(move |sync| sync.sync(&task)).await;
             let (mut news, trouble) =
-                synced.unwrap_or_else(|refusal| (Vec::new(), Some(ForgeFailure::from(refusal).0)));
+                synced.unwrap_or_else(|error| (Vec::new(), Some(ForgeFailure::from(error).0)));
             if trouble != known_trouble {
                 news.push(ForgeUpdate::Problem(trouble));
             }
@@ -69,7 +69,7 @@ impl ForgeSync {
         let environment = self.files.environment_of(task)?;
         let mut news = Vec::new();
         let mut failure = self.poll(task, &environment, &mut news).err();
-        if let Some(issue) = &task.order.issue
+        if let Some(issue) = &task.spec.issue
             && let Err(error) = self.update_issue(task, issue, &environment, &mut news)
         {
             // A tracker that is down must not hold up a pull request.
@@ -89,7 +89,7 @@ impl ForgeSync {
         news: &mut Vec<ForgeUpdate>,
     ) -> Result<(), ForgeFailure> {
         for (index, pull) in task.open_pulls() {
-            let source = &task.order.repos[index];
+            let source = &task.spec.repos[index];
             let repo = Git::new(environment.clone()).repo(source);
             let remote = source.remote.as_deref().unwrap_or_default();
             let forge = self.forges.forge_of(&repo, remote, environment)?;
@@ -98,13 +98,13 @@ impl ForgeSync {
                 news.push(ForgeUpdate::Pull { url: pull.url.clone(), sight });
             }
         }
-        if let Some(issue) = &task.order.issue
-            && !task.order.blockers.is_empty()
+        if let Some(issue) = &task.spec.issue
+            && !task.spec.blockers.is_empty()
             && !task.is_final()
         {
             let open =
                 self.forges.services(environment).tracker_of(issue)?.blockers(&issue.name)?;
-            let mut closed = task.order.blockers.clone();
+            let mut closed = task.spec.blockers.clone();
             closed.retain(|blocker| open.iter().all(|open| open.key() != blocker.key()));
             if !closed.is_empty() {
                 news.push(ForgeUpdate::Unblocked(closed));
@@ -124,8 +124,8 @@ impl ForgeSync {
         let post = |update: &IssueUpdate| -> Result<(), ForgeFailure> {
             Ok(self.forges.services(environment).tracker_of(issue)?.update(&issue.name, update)?)
         };
-        for update in task.tidings() {
-            let refusal = match post(&update) {
+        for update in task.pending_issue_updates() {
+            let error = match post(&update) {
                 Ok(()) => None,
                 Err(ForgeFailure(trouble)) if trouble.needs_person => Some(trouble.message),
                 Err(failure) => return Err(failure),
@@ -133,7 +133,7 @@ impl ForgeSync {
             if update != IssueUpdate::Started {
                 faults::point("issue-after-telling");
             }
-            news.push(ForgeUpdate::Posted { tiding: update, refusal });
+            news.push(ForgeUpdate::Posted { update, error });
         }
         Ok(())
     }

@@ -75,8 +75,8 @@ pub(crate) struct ForgeFailure(pub(crate) ForgeProblem);
 
 /// The service's address or token is not known.
 impl From<UserError> for ForgeFailure {
-    fn from(refusal: UserError) -> Self {
-        Self(ForgeProblem { message: format!("{refusal}: {}", refusal.remedy), needs_person: true })
+    fn from(error: UserError) -> Self {
+        Self(ForgeProblem { message: format!("{error}: {}", error.remedy), needs_person: true })
     }
 }
 

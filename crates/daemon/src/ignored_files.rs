@@ -135,7 +135,7 @@ fn size(path: &Path) -> u64 {
 }
 
 fn too_large(repo: &Path) -> GitError {
-    GitError::Unfit(format!(
+    GitError::Unusable(format!(
         "{} is a repository of its own, and too large to keep\nMove or delete it, then clean again.",
         repo.display()
     ))

@@ -107,7 +107,7 @@ impl Janitor {
     fn clean(&self, task: &Task) -> Result<(), UserError> {
         // Cleaning up on a worker needs the Nomad token in the task's environment.
         let world = self.state.world();
-        let has_leftovers = world.shared.remnants.iter().any(|leftover| leftover.task == task.id);
+        let has_leftovers = world.shared.leftovers.iter().any(|leftover| leftover.task == task.id);
         if !task.is_settled() || has_leftovers {
             return Ok(());
         }
@@ -124,7 +124,7 @@ impl Janitor {
                 files::remove(&home.run(&task.token, run.id).dir)?;
             }
             // A cancelled task may be reopened, and then needs its attachments.
-            if task.course == Lifecycle::Done {
+            if task.lifecycle == Lifecycle::Done {
                 files::remove(&home.attachments(&task.token))?;
             }
             // This fails, as it should, if anything is still kept there.

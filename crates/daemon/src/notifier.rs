@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_config::Notify;
-use inspan_core::{AskId, Dormancy, Environment, Event, Happening, State, TaskId, text};
+use inspan_core::{AskId, Dormancy, Environment, Event, EventKind, State, TaskId, text};
 use inspan_sys::files;
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
@@ -72,8 +72,8 @@ impl Notifier {
 
     async fn notice(&self, event: Event) -> Option<Notice> {
         let question = match event.kind {
-            Happening::AskOpened { ask, question, .. } => Some((ask, question)),
-            Happening::State { state: State::Done, .. } => None,
+            EventKind::AskOpened { ask, question, .. } => Some((ask, question)),
+            EventKind::State { state: State::Done, .. } => None,
             _ => return None,
         };
         let task = self.state.task_async(event.task).await.or_log("read a task to notify of")?;
@@ -86,7 +86,7 @@ impl Notifier {
             }
             None => (State::Done, "Nothing was landed.".to_owned(), None),
         };
-        let title = text::subject(&task.order.title);
+        let title = text::subject(&task.spec.title);
         let reason = text::head(&text::one_line(&reason), 1_000);
         let what = if ask.is_some() { "needs you" } else { "is done" };
         let text = format!("Task {} ({title}) {what}: {reason}", task.id);

@@ -44,7 +44,7 @@ impl Orphans {
     pub(crate) fn find(&self, also: Option<PathBuf>) -> Result<Vec<Stray>, UserError> {
         let mut repos: BTreeMap<PathBuf, Owned> = BTreeMap::new();
         self.state.scan(|task| {
-            for (index, source) in task.order.repos.iter().enumerate() {
+            for (index, source) in task.spec.repos.iter().enumerate() {
                 repos.entry(source.path.clone()).or_default().add(&task, index);
             }
             None::<()>
@@ -118,7 +118,7 @@ impl Orphans {
         }
         let prompt =
             format!("Finish the work found on {}", branch.as_deref().unwrap_or(head.short()));
-        let order = TaskSpec {
+        let spec = TaskSpec {
             branch,
             origin: Origin::FoundBranch { head, worktree },
             ..TaskSpec::default()
@@ -130,13 +130,13 @@ impl Orphans {
             ..TaskRequest::default()
         };
         request.flags.auto_land = Some(false);
-        Ok((order, request))
+        Ok((spec, request))
     }
 }
 
 impl Owned {
     fn add(&mut self, task: &Task, index: usize) {
-        match (&task.workspace, &task.order.origin) {
+        match (&task.workspace, &task.spec.origin) {
             (Some(workspace), _) => {
                 if workspace.phase != WorkspacePhase::Removed || task.keeps_branch() {
                     self.branches.insert(workspace.branch.clone());
@@ -144,7 +144,7 @@ impl Owned {
                 }
             }
             (None, Origin::FoundBranch { worktree, .. }) if !task.is_final() => {
-                self.branches.extend(task.order.branch.clone());
+                self.branches.extend(task.spec.branch.clone());
                 self.worktrees.extend(worktree.clone());
             }
             (None, _) => {}

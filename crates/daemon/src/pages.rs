@@ -67,8 +67,8 @@ impl Page {
         let context = self.context.clone();
         match self.queries.offload(move |queries| render(queries, &context)).await {
             Ok(page) => Html(page).into_response(),
-            Err(refusal) => {
-                (status_of(refusal.kind), Html(html::error_page(&self.context, &refusal)))
+            Err(error) => {
+                (status_of(error.kind), Html(html::error_page(&self.context, &error)))
                     .into_response()
             }
         }
@@ -137,7 +137,7 @@ async fn task(page: Page, Path(path): Path<TaskPath>, Query(query): Query<TaskQu
             Some("timeline") => Tab::Timeline(queries.timeline(task.id)?),
             Some("terminal") => Tab::Terminal,
             Some("edit") => {
-                let repo = query.repo.or(task.order.repos.first().map(|repo| repo.path.clone()));
+                let repo = query.repo.or(task.spec.repos.first().map(|repo| repo.path.clone()));
                 return Ok(html::form(context, &queries.catalog(repo)?, FormKind::Edit(&view)));
             }
             Some(_) => return Err(no_page()),

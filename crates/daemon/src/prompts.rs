@@ -24,10 +24,10 @@ pub(crate) fn compose(world: &World, git: &Git, task: &Task) -> Result<String, U
     {
         facts.criteria.clear();
     }
-    let finalists: Vec<&Task> =
-        if task.is_forking() { world.finalists(task).collect() } else { Vec::new() };
-    for attempt in &finalists {
-        let diff = quoted_diff(git, attempt, 2 * DIFF_BYTES / finalists.len())?;
+    let passed_attempts: Vec<&Task> =
+        if task.is_forking() { world.passed_attempts(task).collect() } else { Vec::new() };
+    for attempt in &passed_attempts {
+        let diff = quoted_diff(git, attempt, 2 * DIFF_BYTES / passed_attempts.len())?;
         let summary = attempt.summary.as_deref().map(text::fenced).unwrap_or_default();
         facts
             .attempts
@@ -58,10 +58,10 @@ pub(crate) fn preview(
         task.workspace = None;
     }
     let prompt = compose(world, git, &task)?;
-    let converses = world.converses(task.step_agent_override().unwrap_or(&task.settings.agent));
-    let opens = converses && !resumes && steps[step].is_work();
+    let can_resume = world.can_resume(task.step_agent_override().unwrap_or(&task.settings.agent));
+    let opens = can_resume && !resumes && steps[step].is_work();
     let lessons = if opens { world.repo_notes(&task) } else { String::new() };
-    Ok(task.order.opening(&prompt, opens) + &lessons)
+    Ok(task.spec.opening(&prompt, opens) + &lessons)
 }
 
 /// The prompt that a brief repeats. The brief itself says how far the work has come.
@@ -93,7 +93,7 @@ fn quoted_diff(git: &Git, task: &Task, limit: usize) -> Result<String, GitError>
     let mut patch = String::new();
     let mut files = Vec::new();
     let mut ranges = Vec::new();
-    for (index, (source, tree)) in task.order.repos.iter().zip(&workspace.trees).enumerate() {
+    for (index, (source, tree)) in task.spec.repos.iter().zip(&workspace.trees).enumerate() {
         let from = tree.base_commit.as_str();
         let to = tree.head.as_str();
         let prefix = path_prefix(workspace, index);

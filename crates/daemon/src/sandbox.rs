@@ -86,9 +86,9 @@ impl Sandboxes {
     /// Fails if the task has no workspace yet.
     pub(crate) fn spec_of(&self, task: &Task) -> Result<Spec, UserError> {
         let workspace = workspace_of(task)?;
-        let trees = task.order.repos.iter().zip(&workspace.trees).map(|(source, tree)| {
+        let trees = task.spec.repos.iter().zip(&workspace.trees).map(|(source, tree)| {
             // The base commit of a child or a stacked task is another agent's work.
-            let base = if source.trunk.is_some() || task.footing.is_some() {
+            let base = if source.trunk.is_some() || task.stack_base.is_some() {
                 format!("refs/heads/{}", source.trunk())
             } else {
                 tree.base_commit.to_string()

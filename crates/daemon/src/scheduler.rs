@@ -182,7 +182,7 @@ impl Scheduler {
             };
             match adding.await {
                 Ok(reply) => added.extend(reply.tasks),
-                Err(refusal) => failure = Some(refusal),
+                Err(error) => failure = Some(error),
             }
             self.janitor.remove_unowned(vec![token]).await?;
         }

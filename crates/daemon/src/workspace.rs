@@ -15,7 +15,7 @@ pub(crate) fn workspace_of(task: &Task) -> Result<&Workspace, UserError> {
 
 pub(crate) fn worktrees(git: &Git, task: &Task) -> Vec<Worktree> {
     let Some(workspace) = &task.workspace else { return Vec::new() };
-    let pairs = task.order.repos.iter().zip(&workspace.trees);
+    let pairs = task.spec.repos.iter().zip(&workspace.trees);
     pairs
         .map(|(source, tree)| {
             git.repo(source).worktree(&source.base, &workspace.branch, tree, &task.token)

@@ -14,13 +14,13 @@ use inspan_core::UserError;
 use inspan_sys::IoError;
 
 pub use self::command::{Git, KILLED};
-pub use self::landing::Wording;
+pub use self::landing::CommitMessage;
 pub use self::remote::{Push, Remote};
 pub use self::repo::committed_files::{CommittedFile, Followed};
 pub use self::repo::diff::Changes;
-pub use self::repo::portable_settings::Customs;
+pub use self::repo::portable_settings::PortableSettings;
 pub use self::repo::{Checkout, Repo};
-pub use self::worktree::inspect::Traces;
+pub use self::worktree::inspect::CheckChanges;
 pub use self::worktree::{PrivateRepo, Worktree};
 
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +29,7 @@ pub enum GitError {
     #[error("`git {verb}` failed: {output}")]
     Command { verb: String, output: String },
     #[error("{0}")]
-    Unfit(String),
+    Unusable(String),
     /// A network or a server is down, so a later try may work.
     #[error("{0}")]
     Outage(String),

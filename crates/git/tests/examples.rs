@@ -8,7 +8,7 @@ use inspan_core::{
     BaseMove, CatchUp, CommitProblem, CommitResult, Environment, LandMethod, Obstacle, Token,
     WorktreeRecord,
 };
-use inspan_git::{Git, Wording, Worktree};
+use inspan_git::{Git, CommitMessage, Worktree};
 use tempfile::TempDir;
 
 /// A user's checkout with the files `a` and `b` on `main`, and one task's worktree of it.
@@ -59,7 +59,7 @@ impl Example {
     }
 
     fn stage(&self, how: LandMethod) -> Result<Option<BaseMove>, Obstacle> {
-        let wording = Wording {
+        let wording = CommitMessage {
             subject: "Title".to_owned(),
             body: "Prompt".to_owned(),
             trailer: "Inspan-Task: 1".to_owned(),

@@ -88,9 +88,9 @@ impl Callback for &ExecServer {
         if request.uri().path() == self.path {
             return Ok(response);
         }
-        let mut refusal = ErrorResponse::new(None);
-        *refusal.status_mut() = tungstenite::http::StatusCode::NOT_FOUND;
-        Err(refusal)
+        let mut error = ErrorResponse::new(None);
+        *error.status_mut() = tungstenite::http::StatusCode::NOT_FOUND;
+        Err(error)
     }
 }
 

@@ -69,17 +69,17 @@ impl Out {
         }
     }
 
-    pub(crate) fn error(self, refusal: &UserError) {
-        print_error(refusal);
-        self.json_only(&ErrorBody { error: refusal.clone() });
+    pub(crate) fn error(self, user_error: &UserError) {
+        print_error(user_error);
+        self.json_only(&ErrorBody { error: user_error.clone() });
     }
 }
 
-pub(crate) fn print_error(refusal: &UserError) {
+pub(crate) fn print_error(user_error: &UserError) {
     let error = paint(BAD.bold(), "error:");
     let hint = paint(DIM, "  help:");
-    let message = paint(PLAIN, &refusal.message);
-    let remedy = paint(PLAIN, &refusal.remedy);
+    let message = paint(PLAIN, &user_error.message);
+    let remedy = paint(PLAIN, &user_error.remedy);
     note(&format!("{error} {message}\n{hint} {remedy}"));
 }
 

@@ -190,7 +190,7 @@ impl Reader {
         // The open statement holds a snapshot, so the runs that are read below match their task.
         while let Some(row) = rows.next()? {
             let mut task: Task = serde_json::from_str(&row.get::<_, String>(0)?)?;
-            task.order = serde_json::from_str(&row.get::<_, String>(1)?)?;
+            task.spec = serde_json::from_str(&row.get::<_, String>(1)?)?;
             task.runs = self
                 .records("SELECT data FROM runs WHERE task = ? ORDER BY position", [task.id.0])?;
             kept.extend(keep(task));

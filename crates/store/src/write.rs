@@ -113,8 +113,8 @@ fn write_tasks(to: &Transaction, before: &World, after: &World) -> Result<()> {
                 )?;
             }
         }
-        if !old.is_some_and(|old| Arc::ptr_eq(&old.order, &task.order)) {
-            let row = (id.0, &task.order.key, json(&task.order)?);
+        if !old.is_some_and(|old| Arc::ptr_eq(&old.spec, &task.spec)) {
+            let row = (id.0, &task.spec.key, json(&task.spec)?);
             execute(to, "REPLACE INTO orders VALUES (?, ?, ?)", row)?;
         }
     }

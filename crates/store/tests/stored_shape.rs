@@ -23,7 +23,7 @@ const SNAPSHOT: &str = "tests/stored_shape.txt";
 /// Each table that holds JSON, and the type of that JSON.
 const RECORDS: [(&str, &str); 12] = [
     ("tasks", "Task"),
-    ("orders", "Order"),
+    ("orders", "TaskSpec"),
     ("runs", "RunRecord"),
     ("events", "Event"),
     ("artifacts", "Artifact"),
@@ -33,7 +33,7 @@ const RECORDS: [(&str, &str); 12] = [
     ("imports", "Import"),
     ("grants", "Grant"),
     ("counters", "Counters"),
-    ("ledger", "Ledger"),
+    ("ledger", "SharedState"),
 ];
 
 /// The types from outside `core` that a record may hold. Any other name must be defined there.

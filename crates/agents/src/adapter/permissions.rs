@@ -160,7 +160,7 @@ impl Permissions {
 
 pub(crate) fn permission(call: ToolUse, detail: &str) -> Request {
     let detail = Some(text::head(detail, DETAIL_BYTES)).filter(|detail| !detail.is_empty());
-    Request::Permission { wish: call, detail }
+    Request::Permission { tool_use: call, detail }
 }
 
 pub(crate) fn ask(request: &str, call: ToolUse, detail: &str) -> Effect {
@@ -187,7 +187,7 @@ pub(crate) fn edits<'a>(list: impl IntoIterator<Item = (&'a str, &'a str)>) -> S
 }
 
 /// What the agent is told when a request is denied.
-pub(crate) fn refusal(note: Option<&str>) -> String {
+pub(crate) fn user_error(note: Option<&str>) -> String {
     match note {
         Some(note @ (READ_ONLY | FORBIDDEN | UNSHARED_TMP | READ_INSIDE)) => note.to_owned(),
         Some(note) => format!("The person denied this: {note}"),
@@ -197,7 +197,7 @@ pub(crate) fn refusal(note: Option<&str>) -> String {
 
 /// The reason for a denial as a separate message, for protocols with no field for it.
 pub(crate) fn reason(request: &str, note: &str) -> UserMessage {
-    UserMessage { id: format!("note-{request}"), text: refusal(Some(note)) }
+    UserMessage { id: format!("note-{request}"), text: user_error(Some(note)) }
 }
 
 #[cfg(test)]

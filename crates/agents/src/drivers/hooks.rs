@@ -190,12 +190,12 @@ impl Adapter for HookAdapter {
         else {
             return;
         };
-        let refusal = match verdict {
+        let error = match verdict {
             RequestAnswer::Allow => None,
-            RequestAnswer::Deny { note } => Some(permissions::refusal(note.as_deref())),
-            RequestAnswer::Reply { .. } => Some(permissions::refusal(None)),
+            RequestAnswer::Deny { note } => Some(permissions::user_error(note.as_deref())),
+            RequestAnswer::Reply { .. } => Some(permissions::user_error(None)),
         };
-        let specific = match (question, refusal) {
+        let specific = match (question, error) {
             (Question::Rule, None) => return out.extend([resolved(asked), release_hook(hook)]),
             (Question::Rule, Some(reason)) => {
                 json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason})

@@ -79,7 +79,7 @@ impl App {
             _ if !self.subscriptions().contains(subscription) => {}
             (Ok(data), Some(base)) => self.stack[base].on_data(data),
             (Ok(data), None) => self.pages[self.page].on_data(data),
-            (Err(refusal), _) => self.show_error(&refusal),
+            (Err(error), _) => self.show_error(&error),
         }
     }
 
@@ -103,12 +103,12 @@ impl App {
                 }
             }
             (Ok(_), None) => {}
-            (Err(refusal), _) => self.show_error(&refusal),
+            (Err(error), _) => self.show_error(&error),
         }
     }
 
-    pub fn show_error(&mut self, refusal: &UserError) {
-        self.notice = Some((Tone::Bad, format!("{}; {}", refusal.message, refusal.remedy)));
+    pub fn show_error(&mut self, error: &UserError) {
+        self.notice = Some((Tone::Bad, format!("{}; {}", error.message, error.remedy)));
     }
 
     pub fn event(&mut self, event: &Event) -> Option<Effect> {

@@ -89,8 +89,8 @@ pub(crate) fn sentence(message: &str) -> String {
 }
 
 /// An error and its remedy, as two sentences.
-pub(crate) fn explained(refusal: &UserError) -> Markup {
-    html! { (prose(&sentence(&refusal.message))) " " (prose(&sentence(&refusal.remedy))) }
+pub(crate) fn explained(error: &UserError) -> Markup {
+    html! { (prose(&sentence(&error.message))) " " (prose(&sentence(&error.remedy))) }
 }
 
 pub(crate) fn empty(heading: &str, more: Markup) -> Markup {

@@ -117,11 +117,11 @@ pub fn shell(token: Option<&str>) -> String {
     page.into_string()
 }
 
-pub fn error_page(cx: &PageContext, refusal: &UserError) -> String {
+pub fn error_page(cx: &PageContext, error: &UserError) -> String {
     let main = html! {
         div.empty {
-            h1 { (prose(&sentence(&refusal.message))) }
-            p { (prose(&sentence(&refusal.remedy))) }
+            h1 { (prose(&sentence(&error.message))) }
+            p { (prose(&sentence(&error.remedy))) }
             a.button href="/" { "Go to the board" }
         }
     };
@@ -129,14 +129,14 @@ pub fn error_page(cx: &PageContext, refusal: &UserError) -> String {
 }
 
 /// The page for a visitor who is not signed in.
-pub fn sign_in_page(refusal: &UserError) -> String {
+pub fn sign_in_page(error: &UserError) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head { (head("Sign in · inspan")) }
             body { main {
                 h1 { "inspan" }
-                p { (explained(refusal)) }
+                p { (explained(error)) }
             } }
         }
     };

@@ -58,7 +58,7 @@ fn first_unreached(flow: &Flow, located: &[LocatedStep]) -> Option<ConfigError> 
 fn bad_prompt(flow: &Flow, index: usize, prompt: &Prompt) -> Option<(PromptError, String)> {
     let Prompt::Template { text, variables } = prompt else { return None };
     let line_where = |has: &dyn Fn(&str) -> bool| text.lines().position(has).map(|index| index + 1);
-    let error = || prompt.render(flow, &PromptContext::stand_ins(flow, index)).err();
+    let error = || prompt.render(flow, &PromptContext::placeholders(flow, index)).err();
     let read = prompt.variables().unwrap_or_default();
 
     // After a dot, a name with a hyphen is read as a subtraction.

@@ -42,7 +42,7 @@ impl Config {
         table: &Table,
     ) -> Result<(), ConfigError> {
         match name.map(|name| self.profile(name)) {
-            Some(Err(refusal)) => Err(table.fault(key, refusal.message, &refusal.remedy)),
+            Some(Err(error)) => Err(table.fault(key, error.message, &error.remedy)),
             _ => Ok(()),
         }
     }

@@ -104,7 +104,7 @@ impl Config {
         self.check_agent("agent", section.agent.as_ref(), table)?;
         self.check_agent("reviewer", section.reviewer.as_ref(), table)?;
         self.pool_named(section.on())
-            .map_err(|refusal| table.fault("on", refusal.message, &refusal.remedy))?;
+            .map_err(|error| table.fault("on", error.message, &error.remedy))?;
         Ok(())
     }
 

@@ -84,16 +84,16 @@ pub struct Allowed {
 }
 
 impl Allowed {
-    pub fn covers(&self, wish: &ToolUse) -> bool {
+    pub fn covers(&self, tool_use: &ToolUse) -> bool {
         let patterns = self.patterns.iter().map(|pattern| Pattern::parse(pattern));
-        let mut patterns = patterns.filter(|pattern| glob(pattern.tool, &wish.tool));
-        if wish.tool != SHELL_TOOL {
-            let climbs = wish.subject.split('/').any(|part| part == "..");
-            return patterns.any(|p| p.subject.is_none() || !climbs && p.matches(&wish.subject));
+        let mut patterns = patterns.filter(|pattern| glob(pattern.tool, &tool_use.tool));
+        if tool_use.tool != SHELL_TOOL {
+            let climbs = tool_use.subject.split('/').any(|part| part == "..");
+            return patterns.any(|p| p.subject.is_none() || !climbs && p.matches(&tool_use.subject));
         }
         let patterns: Vec<Pattern> = patterns.collect();
         let exact = |command: &str| self.commands.iter().any(|known| known.trim() == command);
-        let whole = wish.subject.trim();
+        let whole = tool_use.subject.trim();
         if exact(whole) || patterns.iter().any(|p| p.subject.is_none_or(|s| s == whole)) {
             return true;
         }

@@ -42,8 +42,8 @@ pub enum ForgeUpdate {
     Problem(Option<ForgeProblem>),
     /// An update was posted to the issue. If the tracker refused it, it is not tried again.
     Posted {
-        tiding: IssueUpdate,
-        refusal: Option<String>,
+        update: IssueUpdate,
+        error: Option<String>,
     },
     /// These blocking issues are closed now.
     Unblocked(Vec<Issue>),

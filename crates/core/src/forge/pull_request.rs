@@ -139,7 +139,7 @@ pub struct MergeAttempt {
     pub since: Timestamp,
     pub next: Timestamp,
     /// `None` if it is in the forge's merge queue.
-    pub refusal: Option<String>,
+    pub error: Option<String>,
 }
 
 /// The forge's answer to a request to merge.
@@ -182,7 +182,7 @@ impl PullRequest {
     }
 
     pub fn is_queued(&self) -> bool {
-        self.is_open() && self.attempt.as_ref().is_some_and(|attempt| attempt.refusal.is_none())
+        self.is_open() && self.attempt.as_ref().is_some_and(|attempt| attempt.error.is_none())
     }
 
     pub(crate) fn lag_ends(&self) -> Timestamp {
@@ -240,7 +240,7 @@ impl PullRequest {
         if seen.mergeability == Mergeability::Clean {
             self.handled.retain(|id| !id.starts_with("conflict "));
         }
-        self.attempt.take_if(|attempt| attempt.refusal.is_some());
+        self.attempt.take_if(|attempt| attempt.error.is_some());
         self.observed = Some(seen);
     }
 

@@ -55,7 +55,7 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
         Action::PickAttempt(attempt) => review::fork::pick(task, world, &attempt.as_attempt()),
         Action::PauseDormant => {
             let problem = task.problem_to_fix().map(|problem| text::head(problem, 200));
-            task.course = Lifecycle::Paused { reason: PauseReason::NeedsAgent { problem } };
+            task.lifecycle = Lifecycle::Paused { reason: PauseReason::NeedsAgent { problem } };
         }
         Action::Finish => lifecycle::finish(task, &world.policy, log),
 

@@ -4,7 +4,7 @@ use super::asks;
 use super::log::Log;
 use crate::agent::AgentKind;
 use crate::budget::Usage;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::flow::{Step, StepKind};
 use crate::id::JobId;
 use crate::job::Job;
@@ -61,10 +61,10 @@ pub(crate) fn delay(task: &mut Task, delay: Delay) {
 }
 
 /// A turn of a new conversation, with no message yet.
-pub(crate) fn new_turn(task: &Task, world: &World, agent: &StepAgent, duty: TurnAccess) -> Turn {
+pub(crate) fn new_turn(task: &Task, world: &World, agent: &StepAgent, access: TurnAccess) -> Turn {
     let policy = &world.policy;
     // A read-only turn is held to that by other means.
-    let wanted = match duty {
+    let wanted = match access {
         TurnAccess::Write => world.mode_below_ancestors(task, agent.mode),
         TurnAccess::Read | TurnAccess::Review => agent.mode,
     };
@@ -72,7 +72,7 @@ pub(crate) fn new_turn(task: &Task, world: &World, agent: &StepAgent, duty: Turn
         agent: agent.name.clone(),
         mode: policy.mode_for(&agent.name, wanted).unwrap_or(wanted.min(policy.max_mode)),
         by_person: false,
-        access: duty,
+        access,
         resumes: None,
         after: None,
         has_conversation: false,
@@ -138,14 +138,14 @@ pub(crate) fn start_run(task: &mut Task, log: &mut Log, work: RunKind) {
         usage: Usage::default(),
         imported: None,
     });
-    log.emit(task.id, Happening::RunStarted { run: id, step, what });
+    log.emit(task.id, EventKind::RunStarted { run: id, step, what });
     task.delay = None;
     task.activity = Activity::Run(Box::new(run));
 }
 
 /// The step that a run is listed under.
 fn run_label<'a>(task: &'a Task, work: &RunKind) -> &'a str {
-    let speculative = task.trial_under_way().map(|trial| &trial.target);
+    let speculative = task.active_speculative_check().map(|trial| &trial.target);
     match (work, speculative, task.current_step()) {
         (RunKind::Turn(_), _, step) => step.map_or("work", |step| &step.name),
         (RunKind::Check(_), Some(CheckTarget::Base), _) => "check-base",

@@ -2,7 +2,7 @@
 
 use super::log::Log;
 use crate::ask::{Ask, AskCause};
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::id::{AskId, TaskId};
 use crate::task::Task;
 use crate::text;
@@ -50,7 +50,7 @@ pub(crate) fn open_with_choices(
     let id = AskId(log.counters.ask);
     log.emit(
         task.id,
-        Happening::AskOpened { ask: id, kind: cause.kind(), question: question.clone() },
+        EventKind::AskOpened { ask: id, kind: cause.kind(), question: question.clone() },
     );
     task.asks.push(Ask { id, cause, question, detail, choices, opened_at: log.now });
 }
@@ -63,7 +63,7 @@ pub(crate) fn with_task_id(message: &str, id: TaskId) -> String {
 /// Closes the asks that no longer need an answer.
 pub(crate) fn withdraw(task: &mut Task, log: &mut Log, is_obsolete: impl Fn(&AskCause) -> bool) {
     for ask in task.asks.extract_if(.., |ask| is_obsolete(&ask.cause)) {
-        log.emit(task.id, Happening::AskClosed { ask: ask.id, choice: None, note: None });
+        log.emit(task.id, EventKind::AskClosed { ask: ask.id, choice: None, note: None });
     }
 }
 

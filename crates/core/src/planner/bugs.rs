@@ -21,7 +21,7 @@ pub(crate) fn catch<T>(plan: impl FnOnce() -> T) -> Result<T, String> {
     })
 }
 
-pub(crate) fn refusal(bug: &str) -> UserError {
+pub(crate) fn user_error(bug: &str) -> UserError {
     UserError::failure(format!("inspan has a bug: {bug}"), "see `inspan daemon log`")
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn pause(draft: &mut Draft, id: TaskId, bug: String) {
         run.stop = Some(Interruption::Paused);
     }
     activity::drop_job(task);
-    task.course = Lifecycle::Paused { reason };
+    task.lifecycle = Lifecycle::Paused { reason };
     task.status = status;
     task.status_since = draft.log.now;
 }

@@ -151,7 +151,7 @@ impl Load {
 }
 
 fn base_branches(task: &Task) -> impl Iterator<Item = BaseBranch> {
-    task.order.repos.iter().map(|repo| (repo.git_dir.clone(), repo.base.clone()))
+    task.spec.repos.iter().map(|repo| (repo.git_dir.clone(), repo.base.clone()))
 }
 
 fn pool_and_agent(task: &Task) -> (Option<String>, String) {

@@ -48,17 +48,17 @@ fn is_obsolete(view: View, cause: &AskCause) -> bool {
         AskCause::PullStillFails => !task.open_pulls().any(|(_, pull)| pull.is_still_failing()),
         AskCause::OutOfPullRounds => !task.open_pulls().any(|(_, pull)| pull.has_feedback()),
         AskCause::Unreachable => task.forge.problem.is_none(),
-        AskCause::NoRepo => !task.order.repos.is_empty(),
+        AskCause::NoRepo => !task.spec.repos.is_empty(),
         AskCause::NoProfile => !slots::lacks_profile(task, &world.policy),
         AskCause::OverBudget => !task.is_over_budget(now),
         AskCause::OverDailyBudget => !world.is_over_daily_budget(now),
         AskCause::DependencyCancelled(id) => {
             let is_lost =
                 world.tasks.get(id).is_some_and(|other| landing::stack::is_lost(task, other));
-            !is_lost || task.order.awaited().all(|awaited| awaited != *id)
+            !is_lost || task.spec.awaited().all(|awaited| awaited != *id)
         }
         AskCause::NoAttemptPassed => {
-            world.attempts(task).any(|attempt| attempt.course != Lifecycle::Cancelled)
+            world.attempts(task).any(|attempt| attempt.lifecycle != Lifecycle::Cancelled)
         }
         _ => false,
     }
@@ -126,7 +126,7 @@ fn while_idle(view: View) -> Decision {
 /// Why an idle task may not continue at all.
 fn held(view: View) -> Option<Decision> {
     let View { task, world, now, .. } = view;
-    if task.course != Lifecycle::Active || task.asks.iter().any(|ask| ask.cause.holds_task()) {
+    if task.lifecycle != Lifecycle::Active || task.asks.iter().any(|ask| ask.cause.holds_task()) {
         return Decision::from_lifecycle(task);
     }
     let wait = if let Some(ancestor) = delegation::paused_by(task, world) {
@@ -167,7 +167,7 @@ fn next(view: View) -> Decision {
     }
     let failure = task.evidence.failure();
     let is_ready_to_land =
-        task.is_at_land_step() && task.is_approved() && failure.is_none() && task.footing.is_none();
+        task.is_at_land_step() && task.is_approved() && failure.is_none() && task.stack_base.is_none();
     if task.queue.has_lock() && !is_ready_to_land {
         return Decision::Act(Action::ReleaseMergeLock);
     }
@@ -195,7 +195,7 @@ fn at_step(view: View) -> Decision {
         StepKind::Approve if !task.flow.is_complete_at(task.step) => Decision::ask(AskCause::Proceed),
         // The task below it in the stack may have changed since its check.
         StepKind::Approve
-            if task.footing.is_some()
+            if task.stack_base.is_some()
                 && let Some(check) = checks::decide(view) =>
         {
             check
@@ -212,21 +212,21 @@ fn at_step(view: View) -> Decision {
 /// What a task with no workspace waits for, or else the job that begins to make one.
 fn start(view: View) -> Decision {
     let View { task, world, claims, now } = view;
-    if let Some(time) = task.order.not_before.filter(|time| *time > now) {
+    if let Some(time) = task.spec.not_before.filter(|time| *time > now) {
         return Decision::Wait(Wait::StartTime(time));
     }
-    if let Some(blocker) = task.order.blockers.first() {
+    if let Some(blocker) = task.spec.blockers.first() {
         if task.forge.problem.as_ref().is_some_and(|trouble| trouble.needs_person) {
             return Decision::ask(AskCause::Unreachable);
         }
         return Decision::Wait(Wait::BlockingIssue { url: blocker.url.clone() });
     }
-    for id in &task.order.after {
+    for id in &task.spec.after {
         let other = world.tasks.related(*id);
         if landing::stack::is_lost(task, other) {
             return Decision::ask(AskCause::DependencyCancelled(*id));
         }
-        if other.course != Lifecycle::Done {
+        if other.lifecycle != Lifecycle::Done {
             return Decision::Wait(Wait::Dependency(*id));
         }
     }
@@ -235,7 +235,7 @@ fn start(view: View) -> Decision {
     {
         return Decision::Wait(Wait::ParentCommit(parent.id));
     }
-    if task.footing.is_none()
+    if task.stack_base.is_none()
         && let Some(below) = landing::stack::unfinished_base(task, world)
     {
         return Decision::Wait(Wait::StackUnchecked(below));

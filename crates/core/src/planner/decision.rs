@@ -93,7 +93,7 @@ impl Decision {
     /// The status of a task that has finished, is paused or has an open ask. This hides any other
     /// reason that it may have to wait.
     pub(crate) fn from_lifecycle(task: &Task) -> Option<Self> {
-        if task.course == Lifecycle::Done {
+        if task.lifecycle == Lifecycle::Done {
             Some(Self::Done)
         } else {
             Wait::for_person(task).map(Self::Wait)

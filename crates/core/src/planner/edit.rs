@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::log::Log;
 use super::{lifecycle, spans};
 use crate::error::UserError;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::id::TaskId;
 use crate::input::Reply;
 use crate::spec::NewTask;
@@ -60,7 +60,7 @@ pub(crate) fn task<T>(
     let before = Arc::clone(world.tasks.get(&id)?);
     let mut task = Task::clone(&before);
     let result = change(&mut task, world, log);
-    if task.course == Lifecycle::Cancelled && before.course != Lifecycle::Cancelled {
+    if task.lifecycle == Lifecycle::Cancelled && before.lifecycle != Lifecycle::Cancelled {
         cancel_dependants(&task, world, log);
     }
     // A new task gets its first spans even with no change. An import gets none until it is touched.
@@ -107,9 +107,9 @@ pub(crate) fn create(
         new.spans.cause = Some(span);
         new.spans.who = who;
     }
-    let title = new.order.title.clone();
+    let title = new.spec.title.clone();
     world.tasks.insert(id, Arc::new(new));
-    task(world, log, id, |_, _, log| log.emit(id, Happening::Added { title }));
+    task(world, log, id, |_, _, log| log.emit(id, EventKind::Added { title }));
     id
 }
 

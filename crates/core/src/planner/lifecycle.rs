@@ -3,7 +3,7 @@
 use super::log::Log;
 use super::{activity, asks, messages};
 use crate::ask::AskCause;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::run::{Interruption, MessagePurpose};
 use crate::spec::Origin;
 use crate::task::{Activity, Control, Lifecycle, Status, Task};
@@ -17,7 +17,7 @@ pub(crate) fn set_status(task: &mut Task, log: &mut Log, status: Status) {
     let step = task.step_name().map(str::to_owned);
     log.emit(
         task.id,
-        Happening::State { state: status.state, step, reason: status.reason.clone() },
+        EventKind::State { state: status.state, step, reason: status.reason.clone() },
     );
     task.worked = task.spent(log.now).time;
     task.status = status;
@@ -26,17 +26,17 @@ pub(crate) fn set_status(task: &mut Task, log: &mut Log, status: Status) {
 
 pub(crate) fn finish(task: &mut Task, policy: &Policy, log: &mut Log) {
     asks::withdraw(task, log, |_| true);
-    task.course = Lifecycle::Done;
+    task.lifecycle = Lifecycle::Done;
     task.delay = None;
     let keeps_workspace = task.keeps_branch()
-        || matches!(task.order.origin, Origin::FoundBranch { .. } | Origin::Attempt);
+        || matches!(task.spec.origin, Origin::FoundBranch { .. } | Origin::Attempt);
     if policy.auto_clean && !keeps_workspace {
         task.set_phase(WorkspacePhase::TearingDown(0));
     }
 }
 
 pub(crate) fn cancel(task: &mut Task, log: &mut Log) {
-    task.course = Lifecycle::Cancelled;
+    task.lifecycle = Lifecycle::Cancelled;
     task.control = Control::Agent;
     task.delay = None;
     // Without this, a reopened task would continue with work that was waiting for an answer.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::event::{Event, Happening};
+use crate::event::{Event, EventKind};
 use crate::id::{RunId, TaskId};
 use crate::import::Artifact;
 use crate::trace::{Actor, Span, TraceParent};
@@ -33,17 +33,17 @@ impl Log {
         }
     }
 
-    pub(crate) fn emit(&mut self, task: TaskId, what: Happening) {
+    pub(crate) fn emit(&mut self, task: TaskId, what: EventKind) {
         self.emit_at(self.now, task, what);
     }
 
-    pub(crate) fn emit_at(&mut self, at: Timestamp, task: TaskId, what: Happening) {
+    pub(crate) fn emit_at(&mut self, at: Timestamp, task: TaskId, what: EventKind) {
         self.counters.event += 1;
         self.events.push(Event { seq: self.counters.event, at, task, kind: what });
     }
 
     pub(crate) fn note(&mut self, task: TaskId, text: impl Into<String>) {
-        self.emit(task, Happening::Note { text: text.into() });
+        self.emit(task, EventKind::Note { text: text.into() });
     }
 
     pub(crate) fn next_task_id(&mut self) -> TaskId {

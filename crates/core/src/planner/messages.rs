@@ -8,7 +8,7 @@ use super::asks;
 use super::log::Log;
 use crate::ask::{AskCause, AskKind};
 use crate::error::UserError;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::id::MessageId;
 use crate::run::{Message, MessagePurpose, Receipt, Run, Sender, TurnAccess};
 use crate::task::Task;
@@ -105,7 +105,7 @@ pub(crate) fn post_relayed(
 
 fn add_receipt(task: &mut Task, log: &mut Log, id: MessageId, from: Option<Sender>, text: &str) {
     let excerpt = text::head(text, EXCERPT_BYTES);
-    log.emit(task.id, Happening::MessageQueued { message: id, excerpt: excerpt.clone(), from });
+    log.emit(task.id, EventKind::MessageQueued { message: id, excerpt: excerpt.clone(), from });
     let receipts = &mut task.receipts;
     receipts.push(Receipt { id, at: log.now, from, excerpt, delivery: None });
     if receipts.len() > RECEIPTS_KEPT {

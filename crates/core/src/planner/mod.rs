@@ -79,7 +79,7 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, UserErr
     match input {
         Input::Command(command) => {
             bugs::catch(|| commands::apply(&mut draft, command))
-                .map_err(|bug| bugs::refusal(&bug))??;
+                .map_err(|bug| bugs::user_error(&bug))??;
         }
         Input::Observation(id, observation) => {
             is_planned = world.is_planned_at(now) && is_bookkeeping(world, id, &observation);
@@ -195,7 +195,7 @@ fn step(draft: &mut Draft, task: &Task, claims: &Claims) -> Option<Status> {
 /// The order in which tasks get free slots: finishing work beats starting more.
 fn by_precedence(world: &World) -> Vec<TaskId> {
     let key = |task: &Arc<Task>| {
-        let has_begun = task.workspace.is_some() || task.order.parent.is_some();
+        let has_begun = task.workspace.is_some() || task.spec.parent.is_some();
         (
             !task.queue.has_lock(),
             // A child lands before its parent can begin another turn.
@@ -203,7 +203,7 @@ fn by_precedence(world: &World) -> Vec<TaskId> {
             !task.queue.is_suspect(),
             !has_begun,
             task.workspace.is_none(),
-            Reverse(task.order.priority),
+            Reverse(task.spec.priority),
             task.id,
         )
     };

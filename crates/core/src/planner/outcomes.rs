@@ -60,8 +60,8 @@ pub(crate) fn apply(
         (_, Outcome::Resolved(resolution)) => workspace::resolved(task, world, *resolution),
         (job, Outcome::Made(copied)) => workspace::made(task, log, &job, copied, false),
         (job, Outcome::MadeAndSetUp(copied)) => workspace::made(task, log, &job, copied, true),
-        (_, Outcome::SnapshotCopied(warmth)) => {
-            workspace::setup::copied_snapshot(task, log, warmth)
+        (_, Outcome::SnapshotCopied(copied)) => {
+            workspace::setup::copied_snapshot(task, log, copied)
         }
         (_, Outcome::SetUp) => workspace::setup::end(task),
         (_, Outcome::SetupOutdated(scripts)) => workspace::setup::outdated(task, log, scripts),

@@ -22,7 +22,7 @@ const SUBJECT_BYTES: usize = 300;
 
 /// An open ask that a rule now covers.
 pub(crate) fn covered_ask(task: &Task, world: &World) -> Option<AskId> {
-    let is_covered = |ask: &&Ask| matches!(&ask.cause, AskCause::Permission { wish, .. } if world.rules_allow(task, wish));
+    let is_covered = |ask: &&Ask| matches!(&ask.cause, AskCause::Permission { tool_use, .. } if world.rules_allow(task, tool_use));
     task.asks.iter().find(is_covered).map(|ask| ask.id)
 }
 
@@ -33,15 +33,15 @@ pub(crate) fn request(
     world: &World,
     log: &mut Log,
     request: String,
-    wish: &ToolUse,
+    tool_use: &ToolUse,
     detail: Option<String>,
 ) -> Option<AskId> {
     // An answer about a host holds for the whole task, and any other answer for one use.
-    let answer = match wish.tool.as_str() {
-        NETWORK_TOOL => task.progress.answers.get(&wish.to_pattern()).copied(),
-        _ => task.progress.answers.remove(&wish.to_pattern()),
+    let answer = match tool_use.tool.as_str() {
+        NETWORK_TOOL => task.progress.answers.get(&tool_use.to_pattern()).copied(),
+        _ => task.progress.answers.remove(&tool_use.to_pattern()),
     };
-    if answer == Some(true) || world.rules_allow(task, wish) {
+    if answer == Some(true) || world.rules_allow(task, tool_use) {
         activity::answer_request(task, &request, RequestAnswer::Allow);
         return None;
     }
@@ -49,18 +49,18 @@ pub(crate) fn request(
         activity::answer_request(task, &request, RequestAnswer::Deny { note: None });
         return None;
     }
-    let shown = text::one_line(&wish.subject.trim_end().replace('\n', " ⏎ "));
+    let shown = text::one_line(&tool_use.subject.trim_end().replace('\n', " ⏎ "));
     let shown = text::head(&shown, SUBJECT_BYTES);
-    let question = match wish.tool.as_str() {
+    let question = match tool_use.tool.as_str() {
         SHELL_TOOL => format!("May the agent run `{shown}`?"),
         NETWORK_TOOL => format!(
             "May the agent's commands connect to {shown}? `sandbox_hosts` does not have it."
         ),
         tool => format!("May the agent use {tool} on `{shown}`?"),
     };
-    let whole = (shown != wish.subject).then(|| wish.subject.clone());
-    let detail = text::join(whole.into_iter().chain(detail).chain(describe_always(wish)), "\n\n");
-    let cause = AskCause::Permission { request: Some(request), wish: wish.clone() };
+    let whole = (shown != tool_use.subject).then(|| tool_use.subject.clone());
+    let detail = text::join(whole.into_iter().chain(detail).chain(describe_always(tool_use)), "\n\n");
+    let cause = AskCause::Permission { request: Some(request), tool_use: tool_use.clone() };
     asks::open_uncut(task, log, cause, question, text::non_empty(detail));
     task.asks.last().map(|ask| ask.id)
 }
@@ -81,11 +81,11 @@ pub(crate) fn ask_about_blocks(
     }
     let problem = format!("{what} failed after the sandbox blocked {}.", first.what());
     if let Some(host) = first.host() {
-        let wish = ToolUse::network(host);
+        let tool_use = ToolUse::network(host);
         let question = format!("{problem} Allow it? `sandbox_hosts` does not have it.");
         let detail =
-            text::join([output.trim_end(), &describe_always(&wish).unwrap_or_default()], "\n\n");
-        asks::open(task, log, AskCause::Permission { request: None, wish }, question, &detail);
+            text::join([output.trim_end(), &describe_always(&tool_use).unwrap_or_default()], "\n\n");
+        asks::open(task, log, AskCause::Permission { request: None, tool_use }, question, &detail);
     } else {
         let question = format!("{problem} `{}` in your config opens that.", first.key());
         let advice = "Once the config has it, `retry` runs it again. If the block is not the cause, or \
@@ -110,16 +110,16 @@ pub(crate) fn answer(
     world: &World,
     log: &mut Log,
     request: Option<&str>,
-    wish: &ToolUse,
+    tool_use: &ToolUse,
     choice: Choice,
     note: Option<String>,
 ) {
     let is_allowed = choice != Choice::Deny;
-    let is_host = wish.tool == NETWORK_TOOL;
+    let is_host = tool_use.tool == NETWORK_TOOL;
     let is_needed_later = is_host || request.is_none() && choice == Choice::Allow;
     // What a rule allows is not remembered, so that revoking the rule takes it back.
-    if is_needed_later && !(is_allowed && world.rules_allow(task, wish)) {
-        task.progress.answers.insert(wish.to_pattern(), is_allowed);
+    if is_needed_later && !(is_allowed && world.rules_allow(task, tool_use)) {
+        task.progress.answers.insert(tool_use.to_pattern(), is_allowed);
     }
     let was_stopped = [task.conversation.interruption, task.run().and_then(|run| run.stop)]
         .contains(&Some(Interruption::Asking));
@@ -133,7 +133,7 @@ pub(crate) fn answer(
         None if was_stopped => {
             let verdict =
                 if is_allowed { "has allowed this, so try it again" } else { "has denied this" };
-            let quoted = text::fenced(&text::head(&wish.to_pattern(), text::QUOTE_BYTES));
+            let quoted = text::fenced(&text::head(&tool_use.to_pattern(), text::QUOTE_BYTES));
             messages::post(task, MessagePurpose::Reminder, &format!("The person {verdict}:\n\n{quoted}"));
         }
         None if is_allowed => {
@@ -149,31 +149,31 @@ pub(crate) fn answer(
 pub(crate) fn allow_by_rule(task: &mut Task, world: &World, log: &mut Log, id: AskId) {
     let Some(ask) = task.asks.iter().find(|ask| ask.id == id).cloned() else { return };
     asks::withdraw(task, log, |cause| *cause == ask.cause);
-    if let AskCause::Permission { request, wish } = &ask.cause {
-        log.note(task.id, format!("A rule now allows {}.", text::subject(&wish.to_pattern())));
-        answer(task, world, log, request.as_deref(), wish, Choice::Allow, None);
+    if let AskCause::Permission { request, tool_use } = &ask.cause {
+        log.note(task.id, format!("A rule now allows {}.", text::subject(&tool_use.to_pattern())));
+        answer(task, world, log, request.as_deref(), tool_use, Choice::Allow, None);
     }
 }
 
-pub(crate) fn allow_always(task: &Task, world: &mut World, wish: &ToolUse) {
-    match wish.patterns() {
+pub(crate) fn allow_always(task: &Task, world: &mut World, tool_use: &ToolUse) {
+    match tool_use.patterns() {
         Some(patterns) => {
             patterns.iter().for_each(|pattern| grant(task, world, GrantKind::Allow, pattern))
         }
-        None => grant(task, world, GrantKind::Always, &wish.to_pattern()),
+        None => grant(task, world, GrantKind::Always, &tool_use.to_pattern()),
     }
 }
 
 /// Adds a grant in each of the task's repositories.
 pub(crate) fn grant(task: &Task, world: &mut World, kind: GrantKind, text: &str) {
-    let repos = task.order.repos.iter();
+    let repos = task.spec.repos.iter();
     let grants = repos.map(|repo| Grant { repo: repo.path.clone(), kind, text: text.to_owned() });
     Arc::make_mut(&mut world.grants).extend(grants);
 }
 
 /// Says what `always` would allow, if that is more than exactly the same again.
-fn describe_always(wish: &ToolUse) -> Option<String> {
-    let patterns = wish.patterns()?.into_iter().map(|pattern| format!("`{pattern}`"));
+fn describe_always(tool_use: &ToolUse) -> Option<String> {
+    let patterns = tool_use.patterns()?.into_iter().map(|pattern| format!("`{pattern}`"));
     Some(format!("`always` allows {} in this repository.", text::join(patterns, " and ")))
 }
 

@@ -114,7 +114,7 @@ fn give_up(task: &mut Task, log: &mut Log, cause: AskCause, question: String, de
     }
     let is_own_failure =
         matches!(cause, AskCause::OutOfRounds | AskCause::OutOfRetries | AskCause::NothingChanged);
-    if is_own_failure && task.order.origin == Origin::Attempt {
+    if is_own_failure && task.spec.origin == Origin::Attempt {
         log.note(task.id, format!("{question} The attempt drops out."));
         task.summary = Some(question);
         lifecycle::cancel(task, log);

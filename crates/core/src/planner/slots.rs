@@ -45,7 +45,7 @@ pub(crate) fn for_agent(view: View) -> Option<Decision> {
 fn imported(task: &Task, policy: &Policy) -> Option<Decision> {
     if task.is_dormant() {
         Some(Decision::Act(Action::PauseDormant))
-    } else if task.order.repos.is_empty() {
+    } else if task.spec.repos.is_empty() {
         Some(Decision::ask(AskCause::NoRepo))
     } else if lacks_profile(task, policy) {
         Some(Decision::ask(AskCause::NoProfile))
@@ -57,7 +57,7 @@ fn imported(task: &Task, policy: &Policy) -> Option<Decision> {
 }
 
 pub(crate) fn lacks_profile(task: &Task, policy: &Policy) -> bool {
-    task.order.imported.is_some() && !policy.agents.contains_key(&task.settings.agent)
+    task.spec.imported.is_some() && !policy.agents.contains_key(&task.settings.agent)
 }
 
 /// `None` if there is budget for another turn.
@@ -92,8 +92,8 @@ fn usage_limit(view: View) -> Option<Decision> {
     let can_take_over = |agent: &&String| {
         world.limit_of(agent, now).is_none()
             && policy.mode_for(agent, limited.mode).is_some()
-            && policy.agents[*agent].can_be_held_to(task.settings.budget)
-            && (task.is_working() || policy.agents[*agent].can_be_consulted())
+            && policy.agents[*agent].can_enforce(task.settings.budget)
+            && (task.is_working() || policy.agents[*agent].can_review())
     };
     Some(match fallbacks.find(can_take_over) {
         Some(agent) => Decision::Act(Action::FallBackTo(agent.clone())),
@@ -167,7 +167,7 @@ pub(crate) fn fall_back(task: &mut Task, policy: &Policy, log: &mut Log, agent: 
     settings.mode = profile.mode_within(mode).unwrap_or(mode);
     settings.agent.clone_from(&agent);
     settings.model.clone_from(&profile.model);
-    let flags = &mut Arc::make_mut(&mut task.order).flags;
+    let flags = &mut Arc::make_mut(&mut task.spec).flags;
     flags.agent = Some(agent);
     flags.model = None;
     flags.mode = Some(settings.mode);

@@ -51,7 +51,7 @@ pub(crate) fn update(before: &Task, task: &mut Task, log: &mut Log) {
 
 fn span(task: &Task, own: TraceParent, kind: SpanKind, name: &str, since: Timestamp) -> Span {
     let directory = task.workspace.as_ref().map(|workspace| workspace.cwd());
-    let directory = directory.or(task.order.repos.first().map(|repo| repo.path.as_path()));
+    let directory = directory.or(task.spec.repos.first().map(|repo| repo.path.as_path()));
     Span {
         trace: own.trace,
         id: own.span,
@@ -65,14 +65,14 @@ fn span(task: &Task, own: TraceParent, kind: SpanKind, name: &str, since: Timest
 fn flow_span(task: &Task, since: Timestamp) -> Span {
     Span {
         parent: task.spans.cause.as_ref().map(|cause| cause.span.clone()),
-        arguments: json!({"title": task.order.title}),
+        arguments: json!({"title": task.spec.title}),
         ..span(task, task.flow_span(), SpanKind::Flow, &task.flow.name, since)
     }
 }
 
 fn ended_flow(task: &Task, since: Timestamp, now: Timestamp) -> Span {
     let span = flow_span(task, since);
-    if task.course == Lifecycle::Done {
+    if task.lifecycle == Lifecycle::Done {
         span.ended(SpanOutcome::Succeeded, now)
     } else {
         Span {
@@ -94,7 +94,7 @@ fn step_span(task: &Task, index: usize, since: Timestamp) -> Span {
 }
 
 fn ended_step(task: &Task, span: Span, index: usize, now: Timestamp) -> Span {
-    if task.course == Lifecycle::Cancelled {
+    if task.lifecycle == Lifecycle::Cancelled {
         return span.ended(SpanOutcome::Interrupted, now);
     }
     if task.step >= index || !task.is_sent_back() {

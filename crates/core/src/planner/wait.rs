@@ -116,7 +116,7 @@ pub(crate) enum PullWait {
 impl Wait {
     /// Why a task waits for a person: it is cancelled, is paused or has an open ask.
     pub(crate) fn for_person(task: &Task) -> Option<Self> {
-        match &task.course {
+        match &task.lifecycle {
             Lifecycle::Done => None,
             Lifecycle::Cancelled => Some(Self::Cancelled),
             Lifecycle::Paused { reason } => Some(Self::Paused(reason.clone())),
@@ -198,7 +198,7 @@ impl Wait {
                 Some(url) => format!("{url} was closed unmerged."),
                 None => "It was cancelled.".into(),
             },
-            Self::Paused(reason) if task.order.repos.is_empty() => {
+            Self::Paused(reason) if task.spec.repos.is_empty() => {
                 format!("{} It needs a repository.", pause_sentence(reason, task.id))
             }
             Self::Paused(reason) => pause_sentence(reason, task.id),
@@ -257,7 +257,7 @@ impl Wait {
                 format!("{} Its run has yet to stop. {problem}", wait.sentence(task, policy))
             }
 
-            Self::ParentPaused(parent) if task.order.origin == Origin::Attempt => {
+            Self::ParentPaused(parent) if task.spec.origin == Origin::Attempt => {
                 format!("It is an attempt for task {parent}, which is paused.")
             }
             Self::ParentPaused(parent) => format!("It is part of task {parent}, which is paused."),
@@ -312,7 +312,7 @@ impl Wait {
         let id = task.id;
         Some(match self {
             Self::Cancelled | Self::UsageLimit { .. } => format!("inspan retry {id}"),
-            Self::Paused(_) if task.order.repos.is_empty() => {
+            Self::Paused(_) if task.spec.repos.is_empty() => {
                 format!("inspan edit {id} --repo PATH")
             }
             Self::Paused(_) => format!("inspan resume {id}"),

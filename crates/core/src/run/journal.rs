@@ -104,7 +104,8 @@ impl RunEvent {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Request {
     Permission {
-        wish: ToolUse,
+        #[serde(rename = "wish")]
+        tool_use: ToolUse,
         detail: Option<String>,
     },
     /// A terminal shows nothing new, and may be at a dialog.

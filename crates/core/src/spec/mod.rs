@@ -20,7 +20,7 @@ use crate::words::words;
 
 #[derive(Clone, Debug)]
 pub struct NewTask {
-    pub order: TaskSpec,
+    pub spec: TaskSpec,
     pub settings: Settings,
     pub flow: Arc<Flow>,
     pub token: Token,

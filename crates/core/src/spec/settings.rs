@@ -104,11 +104,11 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub const fn usual_rounds() -> u32 {
+    pub const fn default_rounds() -> u32 {
         3
     }
 
-    pub const fn usual_check_timeout() -> Duration {
+    pub const fn default_check_timeout() -> Duration {
         Duration::from_secs(30 * 60)
     }
 

@@ -9,17 +9,17 @@ use crate::spec::Origin;
 
 impl Task {
     pub fn is_lead(&self) -> bool {
-        matches!(self.order.origin, Origin::Lead { .. })
+        matches!(self.spec.origin, Origin::Lead { .. })
     }
 
     pub fn answers_permissions(&self) -> bool {
-        self.order.origin == Origin::Lead { answers_permissions: true }
+        self.spec.origin == Origin::Lead { answers_permissions: true }
     }
 
     /// Whether the task's base is its parent's branch.
     pub fn lands_on_parent(&self) -> bool {
-        self.order.origin == Origin::Child
-            && self.order.repos.iter().any(|repo| repo.trunk.is_some())
+        self.spec.origin == Origin::Child
+            && self.spec.repos.iter().any(|repo| repo.trunk.is_some())
     }
 
     /// The attempts and children that the task waits for.
@@ -29,7 +29,7 @@ impl Task {
 
     /// The tasks that must be in the world for this one to be planned.
     pub fn related(&self) -> impl Iterator<Item = TaskId> {
-        self.order.awaited().chain(self.order.parent).chain(self.dependants())
+        self.spec.awaited().chain(self.spec.parent).chain(self.dependants())
     }
 
     /// The tasks that must stay loaded along with this one. An answer to another task's ask can
@@ -49,7 +49,7 @@ impl Task {
     }
 
     /// The widest mode that the task may give a child right now.
-    pub fn mode_to_lend(&self) -> Mode {
+    pub fn widest_child_mode(&self) -> Mode {
         let configured = self.settings.mode;
         if self.is_lead() {
             configured

@@ -37,25 +37,25 @@ impl Task {
     }
 
     /// The updates that have not been posted to the task's issue, in order.
-    pub fn tidings(&self) -> impl Iterator<Item = IssueUpdate> {
-        let all = self.order.issue.iter().flat_map(|_| {
-            let has_landed = self.course == Lifecycle::Done && self.has_landed();
+    pub fn pending_issue_updates(&self) -> impl Iterator<Item = IssueUpdate> {
+        let all = self.spec.issue.iter().flat_map(|_| {
+            let has_landed = self.lifecycle == Lifecycle::Done && self.has_landed();
             let opened = self.pulls().map(|pull| IssueUpdate::Opened(pull.url.clone()));
             let started = self.workspace.as_ref().map(|_| IssueUpdate::Started);
             started.into_iter().chain(opened).chain(has_landed.then_some(IssueUpdate::Landed))
         });
-        all.filter(|tiding| !self.forge.posted.contains(tiding))
+        all.filter(|update| !self.forge.posted.contains(update))
     }
 
     /// Whether the task has anything to read from, or to write to, a forge or a tracker.
-    pub fn has_outside_business(&self) -> bool {
+    pub fn needs_forge_sync(&self) -> bool {
         self.open_pulls().next().is_some()
-            || self.tidings().next().is_some()
-            || self.course == Lifecycle::Active && !self.order.blockers.is_empty()
+            || self.pending_issue_updates().next().is_some()
+            || self.lifecycle == Lifecycle::Active && !self.spec.blockers.is_empty()
     }
 
     /// Whether the task's environment holds tokens that only inspan may use, and its runs may not.
     pub fn has_tokens(&self) -> bool {
-        self.order.issue.is_some() || self.order.repos.iter().any(|repo| repo.remote.is_some())
+        self.spec.issue.is_some() || self.spec.repos.iter().any(|repo| repo.remote.is_some())
     }
 }

@@ -9,7 +9,7 @@ impl Task {
     /// The names of the bases, for a sentence.
     pub fn bases(&self) -> String {
         let mut bases: Vec<&str> = Vec::new();
-        for repo in &self.order.repos {
+        for repo in &self.spec.repos {
             if !bases.contains(&repo.base.as_str()) {
                 bases.push(&repo.base);
             }
@@ -33,17 +33,17 @@ impl Task {
     }
 
     pub(crate) fn shares_queue_with(&self, other: &Task) -> bool {
-        self.order.repos == other.order.repos
+        self.spec.repos == other.spec.repos
     }
 
-    pub fn trial_under_way(&self) -> Option<&SpeculativeCheck> {
+    pub fn active_speculative_check(&self) -> Option<&SpeculativeCheck> {
         self.speculative_check.as_ref().filter(|trial| trial.is_under_way())
     }
 
     pub fn landing_inputs(&self) -> LandingInputs {
         LandingInputs {
             heads: self.heads(),
-            title: self.order.title.clone(),
+            title: self.spec.title.clone(),
             land: self.settings.land,
         }
     }

@@ -48,7 +48,7 @@ pub struct Task {
     pub environment: Token,
     /// Stored apart from the rest, because it is large and seldom changes.
     #[serde(skip)]
-    pub order: Arc<TaskSpec>,
+    pub spec: Arc<TaskSpec>,
     pub settings: Arc<Settings>,
     pub flow: Arc<Flow>,
     pub created_at: Timestamp,
@@ -56,7 +56,7 @@ pub struct Task {
     pub status: Status,
     pub status_since: Timestamp,
 
-    pub course: Lifecycle,
+    pub lifecycle: Lifecycle,
     pub dormancy: Dormancy,
     /// An index into the flow.
     pub step: usize,
@@ -70,7 +70,7 @@ pub struct Task {
 
     pub workspace: Option<Workspace>,
     /// The commits of another task that this one is built on, in place of its bases.
-    pub footing: Option<Vec<CommitId>>,
+    pub stack_base: Option<Vec<CommitId>>,
     pub evidence: Evidence,
     pub findings: Vec<Finding>,
     pub queue: QueueStatus,
@@ -139,29 +139,29 @@ pub struct FailureCounts {
 
 impl Task {
     pub(crate) fn new(id: TaskId, new: NewTask, now: Timestamp) -> Self {
-        let NewTask { order, settings, flow, token, environment, paused } = new;
-        let opening = match order.origin {
+        let NewTask { spec, settings, flow, token, environment, paused } = new;
+        let opening = match spec.origin {
             Origin::Chat { has_prompt: false } => Opening::Given,
             Origin::Revert { .. } | Origin::FoundBranch { .. } => Opening::BriefIfNeeded,
             _ => Opening::Prompt,
         };
-        let is_chat = matches!(order.origin, Origin::Chat { .. });
+        let is_chat = matches!(spec.origin, Origin::Chat { .. });
         let mut evidence = Evidence::default();
-        if !order.origin.is_by_agent() {
+        if !spec.origin.is_by_agent() {
             evidence.mark_uncommitted();
         }
         Self {
             id,
             token,
             environment,
-            order: Arc::new(order),
+            spec: Arc::new(spec),
             settings: Arc::new(settings),
             flow,
             created_at: now,
             updated_at: now,
             status: Status::without_reason(State::Queued),
             status_since: now,
-            course: if paused {
+            lifecycle: if paused {
                 Lifecycle::Paused { reason: PauseReason::AddedPaused }
             } else {
                 Lifecycle::Active
@@ -175,7 +175,7 @@ impl Task {
             failures: FailureCounts::default(),
             asks: Vec::new(),
             workspace: None,
-            footing: None,
+            stack_base: None,
             evidence,
             findings: Vec::new(),
             queue: QueueStatus::Unlocked(Batching::Any),
@@ -199,14 +199,14 @@ impl Task {
 
     /// `7-fix-the-parser`: the name of its workspace and, after `inspan/`, of its branch.
     pub fn name(&self) -> String {
-        match text::slug(&self.order.title).as_str() {
+        match text::slug(&self.spec.title).as_str() {
             "" => format!("{}-task", self.id),
             slug => format!("{}-{slug}", self.id),
         }
     }
 
     pub fn works_on(&self, repo: &Path) -> bool {
-        self.order.repos.iter().any(|source| source.path == repo)
+        self.spec.repos.iter().any(|source| source.path == repo)
     }
 
     pub fn pool(&self) -> Option<&str> {
@@ -258,7 +258,7 @@ impl Task {
 
     /// Whether the task was imported, and nothing has run for it since.
     pub fn is_newly_imported(&self) -> bool {
-        self.order.imported.is_some() && self.runs.iter().all(|run| run.imported.is_some())
+        self.spec.imported.is_some() && self.runs.iter().all(|run| run.imported.is_some())
     }
 
     pub(crate) fn asks_about(&self, cause: &AskCause) -> bool {

@@ -47,7 +47,7 @@ impl Task {
 
     /// The step to show: none before the task starts, or once it is done.
     pub fn step_name(&self) -> Option<&str> {
-        if !self.has_started() || self.course == Lifecycle::Done {
+        if !self.has_started() || self.lifecycle == Lifecycle::Done {
             return None;
         }
         Some(&self.current_step()?.name)
@@ -103,7 +103,7 @@ impl Task {
     pub(crate) fn has_plain_prompt(&self) -> bool {
         self.step == 0
             && self.progress.summaries.is_empty()
-            && self.order.criteria.is_empty()
+            && self.spec.criteria.is_empty()
             && self.assignment().is_some_and(|assignment| assignment.prompt.is_none())
     }
 

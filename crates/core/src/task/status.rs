@@ -96,7 +96,7 @@ impl Task {
     }
 
     pub fn is_final(&self) -> bool {
-        matches!(self.course, Lifecycle::Cancelled | Lifecycle::Done)
+        matches!(self.lifecycle, Lifecycle::Cancelled | Lifecycle::Done)
     }
 
     pub fn must_be_final(&self) -> Result<(), UserError> {
@@ -111,7 +111,7 @@ impl Task {
 
     pub(crate) fn must_be_open(&self) -> Result<(), UserError> {
         let id = self.id;
-        match self.course {
+        match self.lifecycle {
             Lifecycle::Done => Err(UserError::conflict(
                 format!("task {id} is done"),
                 format!("add a follow-up with `inspan add PROMPT --after {id}`"),
@@ -132,7 +132,7 @@ impl Task {
 
     /// Whether the planner has nothing more to do for the task unless a person asks.
     pub fn is_settled(&self) -> bool {
-        self.is_settled_locally() && self.tidings().next().is_none()
+        self.is_settled_locally() && self.pending_issue_updates().next().is_none()
     }
 
     /// Like `is_settled`, but ignores updates that have not been posted to the task's issue.

@@ -43,16 +43,16 @@ impl Task {
 
     /// Whether the task's branch, and perhaps its worktree, were made by another tool.
     pub fn has_imported_work(&self) -> bool {
-        self.order.imported.is_some() && !self.order.origin.is_by_agent()
+        self.spec.imported.is_some() && !self.spec.origin.is_by_agent()
     }
 
     /// Whether cleaning keeps the branch: it is another tool's, or it is the result of a task that
     /// does not land.
     pub fn keeps_branch(&self) -> bool {
         self.has_imported_work()
-            || self.course == Lifecycle::Done
+            || self.lifecycle == Lifecycle::Done
                 && self.settings.land == LandMethod::None
-                && self.order.origin != Origin::Attempt
+                && self.spec.origin != Origin::Attempt
                 && (self.flow.writes() || self.has_changes())
     }
 
@@ -89,12 +89,12 @@ impl Task {
 
     /// Whether the worktrees hold the user's own base, and no agent's work.
     pub fn is_on_untouched_base(&self) -> bool {
-        let order = &self.order;
-        matches!(order.origin, Origin::Prompt | Origin::Chat { .. } | Origin::Lead { .. })
-            && order.parent.is_none()
-            && order.stack_on.is_none()
-            && order.imported.is_none()
-            && order.repos.iter().all(|source| source.trunk.is_none())
+        let spec = &self.spec;
+        matches!(spec.origin, Origin::Prompt | Origin::Chat { .. } | Origin::Lead { .. })
+            && spec.parent.is_none()
+            && spec.stack_on.is_none()
+            && spec.imported.is_none()
+            && spec.repos.iter().all(|source| source.trunk.is_none())
             && !self.has_changes()
     }
 
@@ -103,7 +103,7 @@ impl Task {
     pub(crate) fn uses_snapshots(&self) -> bool {
         !self.settings.setup.is_empty()
             && self.pool().is_none()
-            && !self.order.origin.has_found_work()
+            && !self.spec.origin.has_found_work()
     }
 
     /// Whether the task is installing from scratch, and will leave a snapshot.

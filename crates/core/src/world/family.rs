@@ -9,7 +9,7 @@ use crate::task::{Lifecycle, Task};
 impl World {
     /// The task that waits for this one, if it still does.
     pub fn parent(&self, task: &Task) -> Option<&Task> {
-        let parent = self.tasks.get(&task.order.parent?)?;
+        let parent = self.tasks.get(&task.spec.parent?)?;
         (!parent.is_final() && parent.dependants().any(|id| id == task.id)).then_some(parent)
     }
 
@@ -24,7 +24,7 @@ impl World {
     }
 
     pub(crate) fn paused_ancestor(&self, task: &Task) -> Option<&Task> {
-        self.ancestors(task).find(|ancestor| matches!(ancestor.course, Lifecycle::Paused { .. }))
+        self.ancestors(task).find(|ancestor| matches!(ancestor.lifecycle, Lifecycle::Paused { .. }))
     }
 
     /// `wanted`, unless a task above it has since been given a narrower mode.
@@ -41,8 +41,8 @@ impl World {
     }
 
     /// The attempts at a task's current fork that have passed their checks.
-    pub fn finalists<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        self.attempts(task).filter(|attempt| attempt.course == Lifecycle::Done)
+    pub fn passed_attempts<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+        self.attempts(task).filter(|attempt| attempt.lifecycle == Lifecycle::Done)
     }
 
     /// The asks of a task's descendants, but for those that a lead may answer.
@@ -50,9 +50,9 @@ impl World {
         let mut asks = Vec::new();
         for child in self.children(task) {
             let is_for_lead = |ask: &&Ask| match &ask.cause {
-                AskCause::Permission { wish, .. } => self
+                AskCause::Permission { tool_use, .. } => self
                     .ancestors(child)
-                    .any(|lead| lead.answers_permissions() && self.may_allow(lead, wish)),
+                    .any(|lead| lead.answers_permissions() && self.may_allow(lead, tool_use)),
                 _ => false,
             };
             asks.extend(child.asks.iter().filter(|ask| !is_for_lead(ask)).map(|ask| (child, ask)));

@@ -42,12 +42,12 @@ impl World {
     /// The tasks that unfinished tasks and schedules refer to.
     pub fn awaited(&self) -> Vec<TaskId> {
         let waiting = self.tasks.values().filter(|task| !task.is_settled());
-        let scheduled = self.schedules.values().flat_map(|schedule| schedule.order.awaited());
+        let scheduled = self.schedules.values().flat_map(|schedule| schedule.spec.awaited());
         waiting.flat_map(|task| task.related()).chain(scheduled).collect()
     }
 
     /// Drops the tasks that no decision depends on any more.
-    pub fn forget_settled(&mut self) {
+    pub fn evict_settled(&mut self) {
         let mut pending = self.awaited();
         let mut awaited = BTreeSet::new();
         while let Some(id) = pending.pop() {

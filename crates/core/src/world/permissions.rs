@@ -20,7 +20,7 @@ impl World {
 
     /// Whether a grant exists in every one of the task's repositories.
     pub fn has_grant(&self, task: &Task, kind: GrantKind, text: &str) -> bool {
-        task.order.repos.iter().all(|repo| {
+        task.spec.repos.iter().all(|repo| {
             self.grants.contains(&Grant { repo: repo.path.clone(), kind, text: text.to_owned() })
         })
     }
@@ -28,7 +28,7 @@ impl World {
     /// The patterns that a person has allowed for a task: in its flags, in the config as it now is,
     /// or with `always` in each of its repositories.
     fn patterns(&self, task: &Task) -> Vec<String> {
-        let (repos, rules) = (&task.order.repos, &self.policy.rules);
+        let (repos, rules) = (&task.spec.repos, &self.policy.rules);
         let in_config = rules.iter().filter(|(repo, _)| {
             repo.as_ref().is_none_or(|repo| repos.first().is_some_and(|first| first.path == *repo))
         });
@@ -47,20 +47,20 @@ impl World {
         allowed.filter_map(|pattern| host_of(pattern)).map(str::to_owned).collect()
     }
 
-    pub(crate) fn rules_allow(&self, task: &Task, wish: &ToolUse) -> bool {
-        if wish.tool == NETWORK_TOOL {
-            return Host::any_covers(&self.allowed_hosts(task), &wish.subject);
+    pub(crate) fn rules_allow(&self, task: &Task, tool_use: &ToolUse) -> bool {
+        if tool_use.tool == NETWORK_TOOL {
+            return Host::any_covers(&self.allowed_hosts(task), &tool_use.subject);
         }
         let may_write = task.turn().map_or(task.may_write(), |turn| turn.access == TurnAccess::Write);
         let allowed = || Allowed { patterns: self.patterns(task), commands: Vec::new() };
-        self.has_grant(task, GrantKind::Always, &wish.to_pattern())
-            || may_write && allowed().covers(wish)
+        self.has_grant(task, GrantKind::Always, &tool_use.to_pattern())
+            || may_write && allowed().covers(tool_use)
     }
 
     /// Whether a lead's own mode would let it do this without asking.
-    pub(crate) fn may_allow(&self, lead: &Task, wish: &ToolUse) -> bool {
-        let needed = if wish.is_on_own_files() { Mode::Edit } else { Mode::Auto };
+    pub(crate) fn may_allow(&self, lead: &Task, tool_use: &ToolUse) -> bool {
+        let needed = if tool_use.is_on_own_files() { Mode::Edit } else { Mode::Auto };
         // Only a person loosens the sandbox.
-        wish.tool != NETWORK_TOOL && lead.settings.mode.min(self.policy.max_mode) >= needed
+        tool_use.tool != NETWORK_TOOL && lead.settings.mode.min(self.policy.max_mode) >= needed
     }
 }

@@ -10,7 +10,7 @@ pub(crate) struct Planner {
     pub(crate) world: World,
     now: Timestamp,
     commits: u32,
-    pub(crate) events: Vec<Happening>,
+    pub(crate) events: Vec<EventKind>,
     pub(crate) spans: Vec<Span>,
 }
 
@@ -64,7 +64,7 @@ pub(crate) fn new_task() -> NewTask {
         Step::new("land", StepKind::Land),
     ];
     NewTask {
-        order: TaskSpec {
+        spec: TaskSpec {
             prompt: "Fix the parser.".into(),
             repos: vec![repo],
             ..TaskSpec::default()
@@ -209,7 +209,7 @@ impl Planner {
         let landing = |task: &Task| BaseMove { from: commit("base"), to: task.heads().remove(0) };
         match job {
             Job::Resolve { .. } => Outcome::Resolved(Box::new(WorkspacePlan {
-                order: Arc::clone(&task.order),
+                spec: Arc::clone(&task.spec),
                 settings: Settings::clone(&task.settings),
                 flow: Arc::clone(&task.flow),
                 dir: "/workspace".into(),

@@ -26,7 +26,7 @@ fn a_task_is_worked_on_checked_approved_and_landed() {
     assert_eq!(planner.run(task), ["Compare", "Stage", "Land", "Save", "Remove"]);
     assert_eq!(planner.status(task), (State::Done, None));
     let landed =
-        Happening::Landed { repo: "/repo".into(), base: "main".into(), commit: commit("work-1") };
+        EventKind::Landed { repo: "/repo".into(), base: "main".into(), commit: commit("work-1") };
     assert!(planner.events.contains(&landed));
 }
 
@@ -88,7 +88,7 @@ fn a_message_withdraws_the_approval_ask_and_new_work_is_asked_about_again() {
     planner.run(task);
     let first = planner.ask(task).id;
     planner.command(Command::Send { task, text: "Add a test.".into() }).unwrap();
-    assert!(planner.events.contains(&Happening::AskClosed {
+    assert!(planner.events.contains(&EventKind::AskClosed {
         ask: first,
         choice: None,
         note: None
@@ -103,7 +103,7 @@ fn a_free_slot_goes_to_the_highest_priority() {
     let running = planner.add(new_task());
     let ordinary = planner.add(new_task());
     let mut urgent = new_task();
-    urgent.order.priority = 1;
+    urgent.spec.priority = 1;
     let urgent = planner.add(urgent);
     assert_eq!(planner.status(urgent), (State::Queued, Some("slot")));
 
@@ -117,7 +117,7 @@ fn a_task_waits_for_its_dependency_and_asks_if_that_is_cancelled() {
     let mut planner = Planner::default();
     let first = planner.add(new_task());
     let mut second = new_task();
-    second.order.after = vec![first];
+    second.spec.after = vec![first];
     let second = planner.add(second);
     assert_eq!(planner.status(second), (State::Queued, Some("dependency")));
 
@@ -228,8 +228,8 @@ fn a_parent_waits_for_its_child_and_cancelling_it_cancels_the_child() {
     let parent = planner.add(new_task());
     planner.run_until(parent, "turn");
     let mut child = new_task();
-    child.order.origin = Origin::Child;
-    child.order.parent = Some(parent);
+    child.spec.origin = Origin::Child;
+    child.spec.parent = Some(parent);
     let run = planner.task(parent).run().unwrap().id;
     let verb = AgentCall::Add { child: Box::new(child), awaits_commit: false };
     let child = planner.command(Command::Call { task: parent, run, verb }).unwrap().tasks[0];
@@ -237,7 +237,7 @@ fn a_parent_waits_for_its_child_and_cancelling_it_cancels_the_child() {
     assert_eq!(planner.status(parent), (State::Waiting, Some("children")));
 
     planner.command(Command::Cancel(parent)).unwrap();
-    assert_eq!(planner.task(child).course, Lifecycle::Cancelled);
+    assert_eq!(planner.task(child).lifecycle, Lifecycle::Cancelled);
 }
 
 #[test]
@@ -245,7 +245,7 @@ fn any_input_notices_a_deadline_that_has_passed_or_a_config_that_has_changed() {
     let mut planner = Planner::with_policy(Policy { slots: 1, ..Policy::default() });
     let running = planner.add(new_task());
     let mut scheduled = new_task();
-    scheduled.order.not_before = Some("2030-01-01T00:00:00Z".parse().unwrap());
+    scheduled.spec.not_before = Some("2030-01-01T00:00:00Z".parse().unwrap());
     let scheduled = planner.add(scheduled);
     planner.run_until(running, "turn");
     let run = planner.task(running).run().unwrap().id;
@@ -269,7 +269,7 @@ fn a_dependency_that_is_not_loaded_is_reported_and_not_waited_for() {
     let mut planner = Planner::default();
     let first = planner.add(new_task());
     let mut second = new_task();
-    second.order.after = vec![first];
+    second.spec.after = vec![first];
     let second = planner.add(second);
     planner.world.tasks.remove(&first);
     let plan = plan(&planner.world, Input::Wake, jiff::Timestamp::UNIX_EPOCH).unwrap();

@@ -42,9 +42,9 @@ impl Sim {
                 TaskRepo { base: parent.name(), trunk: Some("main".into()), ..repo.clone() }
             }
         };
-        let order = TaskSpec {
+        let spec = TaskSpec {
             prompt: "prompt".into(),
-            repos: parent.order.repos.iter().map(source).collect(),
+            repos: parent.spec.repos.iter().map(source).collect(),
             origin: Origin::Child,
             parent: Some(parent.id),
             ..TaskSpec::default()
@@ -53,7 +53,7 @@ impl Sim {
         let flow = self.some_flow();
         let settings = self.some_settings(&flow);
         let child =
-            NewTask { order, settings, flow, environment: token.clone(), token, paused: false };
+            NewTask { spec, settings, flow, environment: token.clone(), token, paused: false };
         AgentCall::Add { child: Box::new(child), awaits_commit: !parent.is_lead() && self.rng.bool() }
     }
 }

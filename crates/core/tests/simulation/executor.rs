@@ -61,12 +61,12 @@ impl Sim {
             }
             Job::Resolve { taken_ports } => {
                 let head = task
-                    .footing
+                    .stack_base
                     .as_ref()
                     .map_or(commit((0, self.bases)), |commits| commits[0].clone());
                 let tree = WorktreeRecord::new("/w".into(), head.clone(), head);
                 Outcome::Resolved(Box::new(WorkspacePlan {
-                    order: Arc::clone(&task.order),
+                    spec: Arc::clone(&task.spec),
                     settings: Settings::clone(&task.settings),
                     flow: Arc::clone(&task.flow),
                     dir: "/w".into(),
@@ -81,9 +81,9 @@ impl Sim {
             }
             Job::CopySnapshot => {
                 assert!(!machine.has_had_agent, "a snapshot is copied over an agent's work");
-                let warmth =
+                let copied =
                     [SnapshotCopy::Nothing, SnapshotCopy::Partial, SnapshotCopy::Complete][self.rng.usize(..3)];
-                Outcome::SnapshotCopied(warmth)
+                Outcome::SnapshotCopied(copied)
             }
             Job::RemoveCopy => Outcome::SnapshotCopied(SnapshotCopy::Nothing),
             Job::TakeSnapshot => {
@@ -140,8 +140,8 @@ impl Sim {
             Job::Compare => {
                 let (work, bases) = machine.files.unwrap();
                 let was = task.base_commits().remove(0);
-                let (base, has_moved) = match &task.footing {
-                    Some(footing) => (footing[0].clone(), footing[0] != was),
+                let (base, has_moved) = match &task.stack_base {
+                    Some(stack_base) => (stack_base[0].clone(), stack_base[0] != was),
                     None => {
                         let is_behind = repos.iter().any(|repo| bases[*repo] != self.bases[*repo]);
                         let lands = task.settings.land != LandMethod::None
@@ -205,7 +205,7 @@ impl Sim {
             }
             Job::Land(moves) => self.land(&repos, moves, machine),
             Job::Publish => self.publish(task, machine),
-            Job::MergeRemote(_) => Self::take_in(machine),
+            Job::MergeRemote(_) => Self::merge_remote(machine),
             Job::Merge(_) => self.merge(task, machine),
             Job::FindLanding => Outcome::FoundLanding(vec![None; repos.len()]),
             Job::Summarise => Outcome::Summarised { prompt: String::new(), changes: String::new() },

@@ -73,9 +73,9 @@ impl Sim {
                 choice(if self.fault(2) { "a" } else { "b" }.to_owned())
             }
             Some(StepKind::Fork { .. }) => {
-                let finalists: Vec<TaskId> =
-                    self.world.finalists(task).map(|attempt| attempt.id).collect();
-                choice(self.rng.choice(finalists).map(TaskId::as_attempt).unwrap_or_default())
+                let passed_attempts: Vec<TaskId> =
+                    self.world.passed_attempts(task).map(|attempt| attempt.id).collect();
+                choice(self.rng.choice(passed_attempts).map(TaskId::as_attempt).unwrap_or_default())
             }
             _ if self.fault(3) => {
                 (verdict(["approve", "changes"][self.rng.usize(..2)], finding), false)

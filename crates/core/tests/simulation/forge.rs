@@ -60,7 +60,7 @@ impl Sim {
         Outcome::Published([found].into_iter().chain(task.trees().skip(1).map(|_| None)).collect())
     }
 
-    pub(crate) fn take_in(machine: &mut Machine) -> Outcome {
+    pub(crate) fn merge_remote(machine: &mut Machine) -> Outcome {
         let pull = machine.pull.as_mut().unwrap();
         pull.is_overtaken = false;
         machine.files = Some(files_of(&pull.sight.head));

@@ -117,7 +117,7 @@ impl Sim {
         machine: &mut Machine,
     ) -> Option<Exit> {
         assert!(machine.checked_out.is_none(), "an agent works on a commit that is not its own");
-        let converses = turn.agent == "claude";
+        let can_resume = turn.agent == "claude";
         let untaken = turn.offered.iter().find(|id| !host.taken.contains(id));
         let event = match (host.asking.clone(), untaken) {
             (Some(request), _) => {
@@ -127,7 +127,7 @@ impl Sim {
                 host.asking.take_if(|_| is_answered)?;
                 RunEvent::Settled { request }
             }
-            _ if converses && host.journal.len() == 1 => RunEvent::Conversation {
+            _ if can_resume && host.journal.len() == 1 => RunEvent::Conversation {
                 id: turn.resumes.clone().unwrap_or_else(|| host.run.to_string()),
             },
             (_, Some(id)) if host.taken.is_empty() || self.rng.bool() => {
@@ -150,11 +150,11 @@ impl Sim {
             _ if self.fault(4) => {
                 RunEvent::Usage(Usage { cost_micro_usd: Some(3), ..Usage::default() })
             }
-            _ if converses && self.fault(4) => {
+            _ if can_resume && self.fault(4) => {
                 let request = host.asking.insert(host.journal.len().to_string()).clone();
                 RunEvent::Asked {
                     request,
-                    about: Request::Permission { wish: ToolUse::shell("ls"), detail: None },
+                    about: Request::Permission { tool_use: ToolUse::shell("ls"), detail: None },
                 }
             }
             _ => {

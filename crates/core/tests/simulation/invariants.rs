@@ -17,7 +17,7 @@ impl Sim {
             running(|work| matches!(work, RunKind::Turn(turn) if !turn.by_person)) <= policy.max_live
         );
         assert!(running(|work| matches!(work, RunKind::Check(_))) <= policy.check_slots);
-        let locks = tasks().filter(|task| task.queue.has_lock()).flat_map(|task| &task.order.repos);
+        let locks = tasks().filter(|task| task.queue.has_lock()).flat_map(|task| &task.spec.repos);
         let mut taken = BTreeSet::new();
         assert!(locks.into_iter().all(|repo| taken.insert((&repo.path, &repo.base))));
         for task in tasks() {
@@ -30,7 +30,7 @@ impl Sim {
             );
             assert_eq!(
                 *state == State::NeedsYou,
-                task.course == Lifecycle::Active && !task.asks.is_empty()
+                task.lifecycle == Lifecycle::Active && !task.asks.is_empty()
             );
             assert!(*state != State::Running || task.activity != Activity::Idle, "it runs nothing");
             assert!(
@@ -39,7 +39,7 @@ impl Sim {
 
             self.check_family(task);
             let Some(earlier) = before.tasks.get(&task.id) else { continue };
-            assert!(earlier.course != Lifecycle::Done || task.course == Lifecycle::Done);
+            assert!(earlier.lifecycle != Lifecycle::Done || task.lifecycle == Lifecycle::Done);
             let starts_run =
                 task.run().filter(|run| earlier.run().is_none_or(|old| old.id != run.id));
             if let Some(turn) = starts_run.and_then(Run::turn).filter(|turn| !turn.by_person) {
@@ -47,7 +47,7 @@ impl Sim {
                     !self.world.budget_left(task, self.now).is_used_up(),
                     "it spends past a budget"
                 );
-                assert_eq!(task.course, Lifecycle::Active, "an agent was revived");
+                assert_eq!(task.lifecycle, Lifecycle::Active, "an agent was revived");
                 assert!(turn.mode <= policy.max_mode && !turn.offered.is_empty());
                 let at_work = tasks().filter(|other| {
                     other.run().is_some_and(|run| run.turn().is_some_and(|turn| !turn.by_person))
@@ -67,7 +67,7 @@ impl Sim {
                 );
             }
             if task.is_landing() && !earlier.is_landing() {
-                assert_eq!(task.course, Lifecycle::Active, "a task that was held began to land");
+                assert_eq!(task.lifecycle, Lifecycle::Active, "a task that was held began to land");
                 let holder = match task.queue {
                     QueueStatus::CarriedBy(holder) => &self.world.tasks[&holder],
                     _ => task,
@@ -78,9 +78,9 @@ impl Sim {
                     .as_ref()
                     .map(|trial| (&self.machines[&holder.id], trial));
                 self.machines[&task.id].assert_has_evidence(task, batch);
-                let below = task.order.stack_on.map(|id| &self.world.tasks[&id]);
+                let below = task.spec.stack_on.map(|id| &self.world.tasks[&id]);
                 assert!(
-                    below.is_none_or(|below| below.course == Lifecycle::Done),
+                    below.is_none_or(|below| below.lifecycle == Lifecycle::Done),
                     "it lands before what it stands on"
                 );
             }

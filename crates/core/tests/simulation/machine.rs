@@ -104,7 +104,7 @@ impl Machine {
 
     pub(crate) fn assert_ended_well(&self, task: &Task) {
         assert!(self.host.as_ref().is_none_or(|host| !host.is_alive), "a process is left");
-        if task.course == Lifecycle::Done && !self.is_waived {
+        if task.lifecycle == Lifecycle::Done && !self.is_waived {
             let has_landed = repos(task).iter().all(|repo| !self.landings[*repo].is_empty());
             assert!(has_landed || task.settings.land == LandMethod::None, "done without landing");
             let is_delivered = task.receipts.iter().all(|receipt| receipt.delivery.is_some());

@@ -148,7 +148,7 @@ impl Sim {
         let is_run_news = matches!(input, Input::Observation(_, Observation::Run { .. }));
         let named = if let Input::Command(command) = &input { command.names() } else { Vec::new() };
         let planned = plan(&self.view(|_| named), input, self.now);
-        assert!(!planned.as_ref().is_err_and(|refusal| refusal.message.contains("has a bug")));
+        assert!(!planned.as_ref().is_err_and(|error| error.message.contains("has a bug")));
         assert!(planned.is_ok() || is_command, "only a command can be refused");
         let Plan { mut world, events, spans, artifacts: _, reply, bugs } = planned.ok()?;
         assert_eq!(bugs, []);
@@ -163,7 +163,7 @@ impl Sim {
                 "a task was skipped"
             );
         }
-        world.forget_settled();
+        world.evict_settled();
         self.loaded = world.tasks.keys().copied().collect();
         let before = std::mem::replace(&mut self.world, World { tasks, ..world });
         for event in events {
@@ -192,7 +192,7 @@ impl Sim {
         for task in self.world.tasks.values_mut() {
             let stored: Task =
                 serde_json::from_str(&serde_json::to_string(&**task).unwrap()).unwrap();
-            let stored = Task { order: Arc::clone(&task.order), runs: task.runs.clone(), ..stored };
+            let stored = Task { spec: Arc::clone(&task.spec), runs: task.runs.clone(), ..stored };
             assert_eq!(stored, **task);
         }
         self.world.draining = false;

@@ -15,9 +15,9 @@ impl Sim {
 
     /// Adds a schedule that comes after some task, or fires the one that there is.
     pub(crate) fn use_a_schedule(&mut self) {
-        let NewTask { order, settings, flow, token, environment, .. } = self.new_task();
+        let NewTask { spec, settings, flow, token, environment, .. } = self.new_task();
         if let Some(schedule) = self.world.schedules.values().next() {
-            let mut earlier = schedule.order.after.iter().map(|id| &self.world.tasks[id]);
+            let mut earlier = schedule.spec.after.iter().map(|id| &self.world.tasks[id]);
             let is_sound = earlier.all(|task| task.settings.land != LandMethod::None);
             let tick = schedule.next.map(|due| Tick { due, next: Some(self.now) });
             let attachments = Vec::new();
@@ -30,7 +30,7 @@ impl Sim {
             rule: CronRule { cron: "* * * * *".into(), zone: None },
             token,
             environment,
-            order: TaskSpec { after: Vec::from_iter(self.some_task()), stack_on: None, ..order },
+            spec: TaskSpec { after: Vec::from_iter(self.some_task()), stack_on: None, ..spec },
             settings,
             flow,
             created_at: self.now,
@@ -53,7 +53,7 @@ impl Sim {
             remote: None,
             added_from: None,
         };
-        let mut order = TaskSpec {
+        let mut spec = TaskSpec {
             prompt: "prompt".into(),
             repos: repos.iter().map(source).collect(),
             after: self.some_task().filter(|_| self.rng.u32(..4) == 0).into_iter().collect(),
@@ -64,12 +64,12 @@ impl Sim {
         let token = Token(self.machines.len().to_string());
         let paused = self.fault(6);
         let mut flow = self.some_flow();
-        if !self.shares_queue && order.stack_on.is_none() && self.rng.u32(..10) == 0 {
-            order.origin = Origin::Lead { answers_permissions: true };
-            flow = Arc::new(Flow::of_lead(&[]));
+        if !self.shares_queue && spec.stack_on.is_none() && self.rng.u32(..10) == 0 {
+            spec.origin = Origin::Lead { answers_permissions: true };
+            flow = Arc::new(Flow::for_lead(&[]));
         }
         let settings = self.some_settings(&flow);
-        NewTask { order, settings, flow, environment: token.clone(), token, paused }
+        NewTask { spec, settings, flow, environment: token.clone(), token, paused }
     }
 
     pub(crate) fn some_task(&mut self) -> Option<TaskId> {
@@ -147,11 +147,11 @@ impl Sim {
             14 => Command::Revoke(self.world.grants.iter().cloned().collect()),
             15 => Command::Takeover(task),
             _ => {
-                let Task { order, flow, .. } = Task::clone(&self.world.tasks[&task]);
+                let Task { spec, flow, .. } = Task::clone(&self.world.tasks[&task]);
                 Command::Edit {
                     task,
-                    was: Arc::clone(&order),
-                    order,
+                    was: Arc::clone(&spec),
+                    spec,
                     settings: Arc::new(self.some_settings(&flow)),
                     flow,
                 }

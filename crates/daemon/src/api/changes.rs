@@ -108,8 +108,8 @@ async fn adopt(
 ) -> ApiResult<Acted> {
     let orphans = changes.orphans.clone();
     let prepare = move |intake: &Intake, token: &Token| {
-        let (order, request) = orphans.adoption(stray)?;
-        intake.add_from(token, order, TaskRequest { environment, ..request })
+        let (spec, request) = orphans.adoption(stray)?;
+        intake.add_from(token, spec, TaskRequest { environment, ..request })
     };
     changes.add_one(call, prepare).await
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
-use inspan_core::{Event, Happening, RunEvent, RunId, Task, TaskId, UserError};
+use inspan_core::{Event, EventKind, RunEvent, RunId, Task, TaskId, UserError};
 use inspan_host::client::Connection;
 use inspan_host::journal;
 use inspan_protocol::api::{LogItem, LogQuery};
@@ -132,7 +132,7 @@ impl<T: Serialize> Log<T> {
                 seq = last.seq;
                 for event in events {
                     let is_last = match event.kind {
-                        Happening::RunEnded { run, .. } => self.query.run == Some(run),
+                        EventKind::RunEnded { run, .. } => self.query.run == Some(run),
                         _ => false,
                     };
                     self.on_event(event).await?;
@@ -160,7 +160,7 @@ impl<T: Serialize> Log<T> {
 
     async fn on_event(&mut self, event: Event) -> Result<(), UserError> {
         let is_start = |(start, _): &mut (RunId, u64)| match event.kind {
-            Happening::RunStarted { run, .. } => run == *start,
+            EventKind::RunStarted { run, .. } => run == *start,
             _ => false,
         };
         let skipped = self.start.take_if(is_start).map_or(0, |(_, seq)| seq);
@@ -169,7 +169,7 @@ impl<T: Serialize> Log<T> {
         }
         let is_new = event.seq > self.query.event;
         match (&event.kind, &mut self.run) {
-            (Happening::RunEnded { .. }, Some(run)) if is_new => {
+            (EventKind::RunEnded { .. }, Some(run)) if is_new => {
                 run.source = Source::Unopened;
                 self.send_journal(Timestamp::MAX).await?;
             }
@@ -177,11 +177,11 @@ impl<T: Serialize> Log<T> {
             _ => {}
         }
         match event.kind {
-            Happening::RunStarted { run, .. } => {
+            EventKind::RunStarted { run, .. } => {
                 let seq = if is_new { skipped } else { self.query.entry };
                 self.run = Some(OpenRun { id: run, seq, source: Source::Unopened });
             }
-            Happening::RunEnded { run, .. } => {
+            EventKind::RunEnded { run, .. } => {
                 if is_new && self.has_expired(run) {
                     let text = "Its output is older than `log_retention`.".into();
                     let entry = Entry { seq: 0, at: event.at, event: RunEvent::Notice { text } };

@@ -64,7 +64,7 @@ impl Recorder {
         });
         let (call, mut head) = match opened.await {
             Ok(opened) => opened,
-            Err(refusal) => return ApiError(refusal).into_response(),
+            Err(error) => return ApiError(error).into_response(),
         };
         head.extensions.insert(call.clone());
         let response = if is_permitted {
@@ -74,7 +74,7 @@ impl Recorder {
         };
         if let Some(span) = call.into_unrecorded_span() {
             let span = match response.extensions().get::<UserError>() {
-                Some(refusal) => span.failed(refusal, Timestamp::now()),
+                Some(error) => span.failed(error, Timestamp::now()),
                 None => span.ended(SpanOutcome::Succeeded, Timestamp::now()),
             };
             // The engine logs a failed write.

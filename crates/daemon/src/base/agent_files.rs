@@ -66,7 +66,7 @@ pub(crate) fn agent_projects(
 ) -> Result<Vec<Project>, UserError> {
     let workspace = workspace_of(task)?;
     let mut projects = Vec::new();
-    for (source, tree) in task.order.repos.iter().zip(&workspace.trees) {
+    for (source, tree) in task.spec.repos.iter().zip(&workspace.trees) {
         let repo = git.repo(source);
         // A stacked task's own base holds another agent's work.
         let base = Committed { commit: repo.base_tip(source.trunk())?, repo };

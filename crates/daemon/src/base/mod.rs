@@ -131,7 +131,7 @@ impl Committed {
 pub(crate) fn resolve(
     home: &Home,
     config: &Config,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     frozen: Option<&Arc<Flow>>,
     environment: &Environment,
 ) -> Result<Resolved, UserError> {
@@ -139,7 +139,7 @@ pub(crate) fn resolve(
     let mut layers = Vec::new();
     let mut bases = Vec::new();
     let mut tips = Vec::new();
-    for source in &order.repos {
+    for source in &spec.repos {
         let repo = git.repo(source);
         let base = Committed { commit: repo.base_tip(source.trunk())?, repo };
         tips.push(match source.trunk {
@@ -152,12 +152,12 @@ pub(crate) fn resolve(
     let repo = bases.first().map(|base| base as &dyn RepoFiles);
     let library = Library { config, repo, config_file: home.config(), environment };
     // A lead's settings are those of the flow that its children go through.
-    let is_lead = matches!(order.origin, Origin::Lead { .. });
+    let is_lead = matches!(spec.origin, Origin::Lead { .. });
     let mut flow = match frozen {
         Some(flow) if !is_lead => Arc::clone(flow),
-        _ => Arc::new(library.load(&config.flow_name(order, &layers))?),
+        _ => Arc::new(library.load(&config.flow_name(spec, &layers))?),
     };
-    let mut settings = config.settings(&order.flags, &layers, &flow, environment.get("PATH"))?;
+    let mut settings = config.settings(&spec.flags, &layers, &flow, environment.get("PATH"))?;
     for (index, (layers, base)) in layers.iter().zip(&bases).enumerate() {
         let start = Committed { repo: base.repo.clone(), commit: tips[index].clone() };
         let detect = |timeout| start.detect_setup(index, timeout, LockFiles::Keep);
@@ -165,7 +165,7 @@ pub(crate) fn resolve(
     }
     settings.setup.sort_by_key(|script| script.repo);
     if is_lead {
-        let own = || Arc::new(Flow::of_lead(&config.installed_agents(environment.get("PATH"))));
+        let own = || Arc::new(Flow::for_lead(&config.installed_agents(environment.get("PATH"))));
         settings.land = LandMethod::None;
         flow = frozen.cloned().unwrap_or_else(own);
     }
@@ -176,14 +176,14 @@ pub(crate) fn resolve(
 pub(crate) fn resolve_without_repos(
     home: &Home,
     config: &Config,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     environment: &Environment,
 ) -> Result<(Settings, Arc<Flow>), UserError> {
-    let path = order.repos.first().map_or(Path::new(""), |source| &source.path);
+    let path = spec.repos.first().map_or(Path::new(""), |source| &source.path);
     let layers = [config.layers(path, Section::default())];
     let library = Library { config, repo: None, config_file: home.config(), environment };
     let flow = library.load(DEFAULT_FLOW)?;
-    let settings = config.settings(&order.flags, &layers, &flow, environment.get("PATH"))?;
+    let settings = config.settings(&spec.flags, &layers, &flow, environment.get("PATH"))?;
     Ok((settings, Arc::new(flow)))
 }
 
@@ -191,13 +191,13 @@ pub(crate) fn resolve_without_repos(
 /// may have changed since the parent started, and the parent's agent may have changed it.
 pub(crate) fn inherit_checks(
     settings: &mut Settings,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     state: &StateReader,
 ) -> Result<(), UserError> {
-    let (Some(parent), Origin::Child) = (order.parent, &order.origin) else { return Ok(()) };
+    let (Some(parent), Origin::Child) = (spec.parent, &spec.origin) else { return Ok(()) };
     let parent = state.task(parent)?;
-    let flags = &order.flags;
-    if flags.check == parent.order.flags.check {
+    let flags = &spec.flags;
+    if flags.check == parent.spec.flags.check {
         let is_for_check = |need: &Grant| need.kind == GrantKind::Check;
         settings.checks.clone_from(&parent.settings.checks);
         settings.needs.retain(|need| !is_for_check(need));

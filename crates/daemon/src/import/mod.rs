@@ -63,13 +63,13 @@ impl Importer {
             return self.report(reply.import);
         }
         let is_dry = request.dry_run;
-        let (shipment, tokens) = self.offload(|importer| importer.prepare(request)).await?;
-        let report = match shipment {
-            Ok(shipment) if is_dry || shipment.import.keys.is_empty() => {
-                Ok(ImportReport::of(&shipment.import))
+        let (batch, tokens) = self.offload(|importer| importer.prepare(request)).await?;
+        let report = match batch {
+            Ok(batch) if is_dry || batch.import.keys.is_empty() => {
+                Ok(ImportReport::of(&batch.import))
             }
-            Ok(shipment) => self.store(shipment, call).await,
-            Err(refusal) => Err(refusal),
+            Ok(batch) => self.store(batch, call).await,
+            Err(error) => Err(error),
         };
         self.janitor.remove_unowned(tokens).await.and(report)
     }
@@ -132,13 +132,13 @@ impl Importer {
         let ports = self.spares.taken_ports(&world);
         let mut converter =
             Converter::new(&self.files, &config, &environment, repos, ports, request.dry_run);
-        let shipment = converter.convert(import, entries).and_then(|shipment| {
+        let batch = converter.convert(import, entries).and_then(|batch| {
             // Planning it without storing finds what the engine would refuse, also for a dry run.
-            let shipment = Arc::new(shipment);
-            plan(&world, Input::Command(Command::Import(Arc::clone(&shipment))), Timestamp::now())?;
-            Ok(Arc::unwrap_or_clone(shipment))
+            let batch = Arc::new(batch);
+            plan(&world, Input::Command(Command::Import(Arc::clone(&batch))), Timestamp::now())?;
+            Ok(Arc::unwrap_or_clone(batch))
         });
-        Ok((shipment, converter.tokens))
+        Ok((batch, converter.tokens))
     }
 
     /// Reads the tool's files, and leaves out the entries that an earlier import has.
@@ -175,16 +175,16 @@ impl Importer {
 
     async fn store(
         &self,
-        mut shipment: ImportBatch,
+        mut batch: ImportBatch,
         call: &Call,
     ) -> Result<ImportReport, UserError> {
         faults::point("import-before-backup");
         let backup = self
             .files
             .offload(|files| Ok(inspan_store::back_up_beside(&files.home().database(), "import")?));
-        shipment.import.backup = Some(backup.await?);
+        batch.import.backup = Some(backup.await?);
         faults::point("import-after-backup");
-        let reply = call.submit(&self.engine, Command::Import(Arc::new(shipment))).await?;
+        let reply = call.submit(&self.engine, Command::Import(Arc::new(batch))).await?;
         faults::point("import-before-reply");
         self.report(reply.import)
     }

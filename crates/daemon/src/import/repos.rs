@@ -61,7 +61,7 @@ impl<'a> Repos<'a> {
                 .filter(|workspace| workspace.exists() || !task.status.state.is_final())?
                 .branch;
             Some(Vec::from_iter(
-                task.order.repos.iter().map(|source| (source.git_dir.clone(), branch.clone())),
+                task.spec.repos.iter().map(|source| (source.git_dir.clone(), branch.clone())),
             ))
         };
         let owned = state.scan(branches)?.into_iter().flatten().collect();

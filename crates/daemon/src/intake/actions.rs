@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::{
-    Actor, AgentCall, Command, Environment, NoteEdit, Notebook, RunId, Task, TaskId, Token,
+    Actor, AgentCall, Command, Environment, NoteEdit, NotesOwner, RunId, Task, TaskId, Token,
     UserError,
 };
 use inspan_protocol::api::Action;
@@ -128,14 +128,14 @@ fn agents_command(task: TaskId, run: RunId, action: Action) -> Result<Command, U
             AgentCall::Send { to: Some(task), text, is_urgent: urgent }
         }
         Action::Report { text, urgent } => AgentCall::Send { to: None, text, is_urgent: urgent },
-        Action::Ask(enquiry) => AgentCall::Ask(enquiry),
+        Action::Ask(question) => AgentCall::Ask(question),
         Action::Answer { ask, choice, note } => AgentCall::Answer { ask, choice, note },
         Action::Wait { seconds } => AgentCall::Wait(seconds.map(Duration::from_secs)),
         Action::Notes(edit) => AgentCall::Write(edit),
         Action::Finish { summary } => AgentCall::Finish { summary },
         Action::Refresh { notes } => {
             let edit =
-                |text| NoteEdit { notebook: Notebook::Task(task), text, append: false, was: None };
+                |text| NoteEdit { notebook: NotesOwner::Task(task), text, append: false, was: None };
             let verbs = notes.map(edit).map(AgentCall::Write).into_iter().chain([AgentCall::Refresh]);
             return Ok(Command::All(verbs.map(call).collect()));
         }

@@ -85,7 +85,7 @@ impl Intake {
             task.environment = task.environment.or_else(|| environment.clone());
             let (task, more) = self
                 .new_task(token, TaskSpec::default(), task)
-                .map_err(|refusal| refusal.at(&place))?;
+                .map_err(|error| error.at(&place))?;
             for warning in more {
                 if !warnings.contains(&warning) {
                     warnings.push(warning);
@@ -135,14 +135,14 @@ fn revert_order(task: &Task) -> Result<TaskSpec, UserError> {
     let landings = task.trees().map(|tree| tree.landed.clone()).collect();
     let commits: Vec<&str> =
         task.trees().filter_map(|tree| Some(tree.landed_commit()?.as_str())).collect();
-    let title = format!("Revert \"{}\"", text::subject(&task.order.title));
-    let mut flags = task.order.flags.clone();
+    let title = format!("Revert \"{}\"", text::subject(&task.spec.title));
+    let mut flags = task.spec.flags.clone();
     flags.auto_land = None;
     flags.flow = None;
     flags.reviewer = None;
     flags.merge = None;
     flags.land =
-        task.order.repos.iter().any(|source| source.remote.is_some()).then_some(LandMethod::Pr);
+        task.spec.repos.iter().any(|source| source.remote.is_some()).then_some(LandMethod::Pr);
     flags.agent = Some(task.settings.agent.clone());
     let on_trunk = |source: &TaskRepo| TaskRepo {
         base: source.trunk().to_owned(),
@@ -152,7 +152,7 @@ fn revert_order(task: &Task) -> Result<TaskSpec, UserError> {
     Ok(TaskSpec {
         prompt: format!("{title}\n\nUndo what task {id} landed as {}.", commits.join(", ")),
         title,
-        repos: task.order.repos.iter().map(on_trunk).collect(),
+        repos: task.spec.repos.iter().map(on_trunk).collect(),
         flags,
         origin: Origin::Revert { task: id, landings },
         ..TaskSpec::default()

@@ -13,7 +13,7 @@ const INTERPRETERS: [&str; 8] = ["bash", "node", "perl", "python", "python3", "r
 /// Refuses a check that is sure to fail, and returns a warning for one that is likely to.
 pub(super) fn verify(
     git: &Git,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     settings: &Settings,
     tips: &[CommitId],
     environment: &Environment,
@@ -26,7 +26,7 @@ pub(super) fn verify(
         }
     }
     let (Some(CheckFlag::Command(check)), [source], [tip]) =
-        (&order.flags.check, &order.repos[..], tips)
+        (&spec.flags.check, &spec.repos[..], tips)
     else {
         return Ok(None);
     };
@@ -36,7 +36,7 @@ pub(super) fn verify(
     };
     let words = shlex::split(check).unwrap_or_default();
     let missing = script(&words).filter(|script| !is_committed(script));
-    let Some(dir) = &order.subdirectory else {
+    let Some(dir) = &spec.subdirectory else {
         let is_uncommitted = |script: &&Path| source.path.join(script).is_file();
         return Ok(missing.filter(is_uncommitted).map(|script| {
             format!(

@@ -27,9 +27,9 @@ impl Intake {
         let config = self.config.require_valid()?;
         let environment = self.files.environment_of(parent)?;
         let is_on_base = is_on_base(parent, &request)?;
-        let repos = if is_on_base { parent.order.repos.clone() } else { own_branches(parent) };
+        let repos = if is_on_base { parent.spec.repos.clone() } else { own_branches(parent) };
 
-        let own = &parent.order.flags;
+        let own = &parent.spec.flags;
         let agent = request.flags.agent.take().unwrap_or_else(|| parent.settings.agent.clone());
         let mode = self.mode_for_child(&config, parent, &agent, request.flags.mode)?;
         self.check_budget_can_count(&config, parent, &agent)?;
@@ -54,8 +54,8 @@ impl Intake {
         let start = TaskSpec {
             repos,
             flags,
-            labels: parent.order.labels.clone(),
-            priority: parent.order.priority,
+            labels: parent.spec.labels.clone(),
+            priority: parent.spec.priority,
             origin: Origin::Child,
             parent: Some(parent.id),
             ..TaskSpec::default()
@@ -70,7 +70,7 @@ impl Intake {
         let named = request.flow.take().or(request.flags.flow.take());
         let request = TaskRequest {
             flow: named.or((mode == Mode::ReadOnly).then(|| READING_FLOW.to_owned())),
-            priority: request.priority.map(|priority| priority.min(parent.order.priority)),
+            priority: request.priority.map(|priority| priority.min(parent.spec.priority)),
             flags: Flags {
                 mode: None,
                 budget: Budget { time, ..request.flags.budget },
@@ -157,7 +157,7 @@ impl Intake {
         wanted: Option<Mode>,
     ) -> Result<Mode, UserError> {
         let agent = &config.profile(name)?.agent;
-        let own = parent.mode_to_lend();
+        let own = parent.widest_child_mode();
         let most = self.state.world().mode_below_ancestors(parent, own).min(config.policy.max_mode);
         let refuse = |what: String, remedy: &str| {
             Err(UserError::forbidden(
@@ -196,7 +196,7 @@ impl Intake {
         let agent = &config.profile(name)?.agent;
         let world = self.state.world();
         let mut above = world.ancestors(parent).chain([parent]);
-        match above.find(|task| !agent.can_be_held_to(task.order.flags.budget)) {
+        match above.find(|task| !agent.can_enforce(task.spec.flags.budget)) {
             Some(task) => Err(UserError::forbidden(
                 format!(
                     "the agent {name} does not report what the budget of task {} counts",
@@ -223,7 +223,7 @@ impl Intake {
 fn is_on_base(parent: &Task, request: &TaskRequest) -> Result<bool, UserError> {
     let branch = parent.workspace.as_ref().map(|workspace| &workspace.branch);
     let may_use_base = parent.is_lead() || parent.flow.lands() && !parent.lands_on_parent();
-    let is_base = |name: &String| parent.order.repos.iter().any(|repo| repo.base == *name);
+    let is_base = |name: &String| parent.spec.repos.iter().any(|repo| repo.base == *name);
     match &request.bases[..] {
         [] => Ok(parent.is_lead()),
         [name] if Some(name) == branch && !parent.is_lead() => Ok(false),
@@ -245,5 +245,5 @@ fn own_branches(parent: &Task) -> Vec<TaskRepo> {
         trunk: Some(repo.trunk().to_owned()),
         ..repo.clone()
     };
-    parent.order.repos.iter().map(source).collect()
+    parent.spec.repos.iter().map(source).collect()
 }

@@ -49,7 +49,7 @@ impl Intake {
 /// Looks at both the task's head and its base. With no workspace to look in, any file passes.
 fn has_file(git: &Git, task: &Task, file: &str) -> bool {
     let Some(workspace) = &task.workspace else { return true };
-    let mut trees = workspace.trees.iter().zip(&task.order.repos).enumerate();
+    let mut trees = workspace.trees.iter().zip(&task.spec.repos).enumerate();
     trees.any(|(index, (tree, source))| {
         let Some(path) = file.strip_prefix(&path_prefix(workspace, index)) else { return false };
         let is_in =

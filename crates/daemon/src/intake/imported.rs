@@ -6,7 +6,7 @@ use inspan_protocol::api::TaskRequest;
 use super::Intake;
 
 fn can_change_repo(task: &Task) -> bool {
-    task.order.imported.is_some() && task.workspace.is_none()
+    task.spec.imported.is_some() && task.workspace.is_none()
 }
 
 impl Intake {
@@ -29,10 +29,10 @@ impl Intake {
     pub(super) fn after_edit_of_import(
         &self,
         task: &Task,
-        order: &mut TaskSpec,
+        spec: &mut TaskSpec,
     ) -> Result<(), UserError> {
-        if can_change_repo(task) && order.repos != task.order.repos {
-            order.origin = self.find_lost_branch(task, order)?;
+        if can_change_repo(task) && spec.repos != task.spec.repos {
+            spec.origin = self.find_lost_branch(task, spec)?;
         }
         Ok(())
     }
@@ -40,7 +40,7 @@ impl Intake {
     /// The task keeps its base, whichever branch the new repository has checked out. The exception is
     /// `main`, which the import may have guessed: it is kept only if it exists.
     fn keep_imported_base(&self, task: &Task, request: &mut TaskRequest) -> Result<(), UserError> {
-        let ([was], [dir], []) = (&task.order.repos[..], &request.repos[..], &request.bases[..])
+        let ([was], [dir], []) = (&task.spec.repos[..], &request.repos[..], &request.bases[..])
         else {
             return Ok(());
         };
@@ -52,8 +52,8 @@ impl Intake {
     }
 
     /// Where the task's work comes from, now that `order` gives it another repository.
-    fn find_lost_branch(&self, task: &Task, order: &TaskSpec) -> Result<Origin, UserError> {
-        let ([source], Some(branch)) = (&order.repos[..], &order.branch) else {
+    fn find_lost_branch(&self, task: &Task, spec: &TaskSpec) -> Result<Origin, UserError> {
+        let ([source], Some(branch)) = (&spec.repos[..], &spec.branch) else {
             return Ok(Origin::Prompt);
         };
         let git = self.sandboxes.git(task)?;

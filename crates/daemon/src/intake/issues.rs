@@ -60,7 +60,7 @@ impl Intake {
     pub(crate) fn new_issues(&self, watch: &Schedule) -> Result<Vec<NewIssue>, UserError> {
         let environment = &self.files.load_environment(&watch.token, &watch.environment)?;
         let filter = &watch.filter.clone().unwrap_or_default();
-        let repo = &watch.order.repos[0].path;
+        let repo = &watch.spec.repos[0].path;
         let tracker = self.watched_tracker(filter, repo, environment)?;
         let mut found = Vec::new();
         for open in tracker.issues(filter)? {
@@ -86,7 +86,7 @@ impl Intake {
         watch: &Schedule,
         issue: NewIssue,
     ) -> Result<Command, UserError> {
-        let mut start = TaskSpec { schedule: Some(watch.id), ..watch.order.clone() };
+        let mut start = TaskSpec { schedule: Some(watch.id), ..watch.spec.clone() };
         let mut request = TaskRequest {
             after: start.after.clone(),
             attachments: start.attachments.clone(),
@@ -101,7 +101,7 @@ impl Intake {
     pub(super) fn apply_issue(
         &self,
         NewIssue { open, blockers }: NewIssue,
-        order: &mut TaskSpec,
+        spec: &mut TaskSpec,
         request: &mut TaskRequest,
     ) -> Result<(), UserError> {
         let OpenIssue { issue, title, body } = open;
@@ -116,12 +116,12 @@ impl Intake {
         request.title.get_or_insert(if title.is_empty() { issue.name.clone() } else { title });
         request.key.get_or_insert_with(|| issue.key());
         for blocker in blockers {
-            match self.tasks_of(&blocker)?.iter().rfind(|task| task.course != Lifecycle::Cancelled) {
+            match self.tasks_of(&blocker)?.iter().rfind(|task| task.lifecycle != Lifecycle::Cancelled) {
                 Some(task) => request.after.push(task.id),
-                None => order.blockers.push(blocker),
+                None => spec.blockers.push(blocker),
             }
         }
-        order.issue = Some(issue);
+        spec.issue = Some(issue);
         Ok(())
     }
 

@@ -49,7 +49,7 @@ pub(crate) struct Prepared {
 }
 
 struct Amended {
-    order: TaskSpec,
+    spec: TaskSpec,
     settings: Settings,
     flow: Arc<Flow>,
     warnings: Vec<String>,
@@ -93,12 +93,12 @@ impl Intake {
             self.apply_issue(issue, &mut start, &mut request)?;
         }
         let paused = request.paused;
-        let Amended { order, settings, flow, warnings } =
+        let Amended { spec, settings, flow, warnings } =
             self.amend(token, start, request, None, &environment)?;
         let name = random_token();
         self.files.save_environment(token, &name, &environment)?;
         Ok((
-            NewTask { order, settings, flow, token: token.clone(), environment: name, paused },
+            NewTask { spec, settings, flow, token: token.clone(), environment: name, paused },
             warnings,
         ))
     }
@@ -117,7 +117,7 @@ impl Intake {
         expand_home(&mut request, self.files.daemon_environment());
         let pause = request.paused.then_some(Command::Pause(task.id));
         let mut commands = self.edits_of_children(task, &request.flags)?;
-        let mut start = TaskSpec::clone(&task.order);
+        let mut start = TaskSpec::clone(&task.spec);
         start.flags.agent.get_or_insert_with(|| task.settings.agent.clone());
         self.before_edit_of_import(task, &mut start, &mut request)?;
         // Naming another flow for a task that has started is for the planner to refuse.
@@ -128,9 +128,9 @@ impl Intake {
             .is_none_or(|name| *name == task.flow.name);
         let has_started = task.workspace.is_some() && keeps_flow || start.origin == Origin::Attempt;
         let frozen = has_started.then_some(&task.flow);
-        let Amended { mut order, mut settings, flow, warnings } =
+        let Amended { mut spec, mut settings, flow, warnings } =
             self.amend(&task.token, start, request, frozen, &self.files.environment_of(task)?)?;
-        self.after_edit_of_import(task, &mut order)?;
+        self.after_edit_of_import(task, &mut spec)?;
         if task.workspace.is_some() {
             // The workspace was made and set up with these.
             settings.copy.clone_from(&task.settings.copy);
@@ -138,8 +138,8 @@ impl Intake {
         commands.extend(pause);
         commands.push(Command::Edit {
             task: task.id,
-            was: Arc::clone(&task.order),
-            order: Arc::new(order),
+            was: Arc::clone(&task.spec),
+            spec: Arc::new(spec),
             settings: Arc::new(settings),
             flow,
         });
@@ -156,7 +156,7 @@ impl Intake {
         let here = request.repos.first().map(|dir| git.discover(dir)).transpose()?;
         if here.is_none_or(|repo| below.works_on(&repo.path)) {
             (request.repos, request.bases) = below
-                .order
+                .spec
                 .repos
                 .iter()
                 .map(|source| (source.path.clone(), source.base.clone()))
@@ -169,7 +169,7 @@ impl Intake {
     fn amend(
         &self,
         token: &Token,
-        mut order: TaskSpec,
+        mut spec: TaskSpec,
         request: TaskRequest,
         frozen: Option<&Arc<Flow>>,
         environment: &Environment,
@@ -179,7 +179,7 @@ impl Intake {
         let TaskRequest { prompt, title, repos, bases, branch, mut flags, .. } = request;
         flags.flow = request.flow.or(flags.flow);
         let git = Git::new(environment.clone());
-        set_prompt_and_title(&mut order, prompt, title)?;
+        set_prompt_and_title(&mut spec, prompt, title)?;
         if let Some(mode) = flags.mode.filter(|mode| *mode > config.policy.max_mode) {
             return Err(UserError::bad_input(
                 format!("the mode {mode} is above the ceiling, {}", config.policy.max_mode),
@@ -199,75 +199,75 @@ impl Intake {
             ));
         }
         let is_check_new =
-            order.repos.is_empty() || matches!(flags.check, Some(CheckFlag::Command(_)));
-        order.flags.overlay(flags);
-        let known = order.repos.iter().map(|source| source.path.clone());
+            spec.repos.is_empty() || matches!(flags.check, Some(CheckFlag::Command(_)));
+        spec.flags.overlay(flags);
+        let known = spec.repos.iter().map(|source| source.path.clone());
         let dirs = if repos.is_empty() { known.collect() } else { repos };
-        self.find_sources(&mut order, &dirs, &bases, environment)?;
-        if let Some(branch) = branch.filter(|branch| order.branch.as_ref() != Some(branch)) {
+        self.find_sources(&mut spec, &dirs, &bases, environment)?;
+        if let Some(branch) = branch.filter(|branch| spec.branch.as_ref() != Some(branch)) {
             // A repeat with the same key would find the branch that the first task created.
             let is_repeat = match &request.key {
                 Some(key) => !self.state.read(|store| store.tasks_with_key(key))?.is_empty(),
                 None => false,
             };
             if !is_repeat {
-                for source in &order.repos {
+                for source in &spec.repos {
                     check_new_branch(&git.repo(source), &branch)?;
                 }
             }
-            order.branch = Some(branch);
+            spec.branch = Some(branch);
         }
-        replace_if_given(&mut order.after, request.after);
-        replace_if_given(&mut order.labels, request.labels);
-        order.priority = request.priority.unwrap_or(order.priority);
-        replace_if_given(&mut order.criteria, request.criteria);
-        order.stack_on = request.stack_on.or(order.stack_on);
-        order.not_before = request.not_before.or(order.not_before);
-        order.key = request.key.or(order.key);
+        replace_if_given(&mut spec.after, request.after);
+        replace_if_given(&mut spec.labels, request.labels);
+        spec.priority = request.priority.unwrap_or(spec.priority);
+        replace_if_given(&mut spec.criteria, request.criteria);
+        spec.stack_on = request.stack_on.or(spec.stack_on);
+        spec.not_before = request.not_before.or(spec.not_before);
+        spec.key = request.key.or(spec.key);
 
         let Resolved { mut settings, flow, tips } =
-            base::resolve(self.files.home(), &config, &order, frozen, environment)?;
-        base::inherit_checks(&mut settings, &order, &self.state)?;
+            base::resolve(self.files.home(), &config, &spec, frozen, environment)?;
+        base::inherit_checks(&mut settings, &spec, &self.state)?;
         if settings.pool.is_some() {
-            validation::check_transferable(&git, &order, &tips)?;
+            validation::check_transferable(&git, &spec, &tips)?;
         }
-        validation::check_landing(&order, &settings, &flow)?;
-        validation::check_flow_and_agents(&config, &order, &settings, &flow)?;
-        let mut warnings = validation::warnings(&config, &order, &settings, &flow, environment);
-        for earlier in order.after.iter().filter_map(|id| self.state.task(*id).ok()) {
-            warnings.extend(validation::lands_elsewhere(&earlier, &order, frozen.is_some())?);
+        validation::check_landing(&spec, &settings, &flow)?;
+        validation::check_flow_and_agents(&config, &spec, &settings, &flow)?;
+        let mut warnings = validation::warnings(&config, &spec, &settings, &flow, environment);
+        for earlier in spec.after.iter().filter_map(|id| self.state.task(*id).ok()) {
+            warnings.extend(validation::lands_elsewhere(&earlier, &spec, frozen.is_some())?);
         }
         if is_check_new && flow.writes() {
             let warning =
-                check_command::verify(&git, &order, &settings, &tips, environment, request.paused)?;
+                check_command::verify(&git, &spec, &settings, &tips, environment, request.paused)?;
             warnings.extend(warning);
         }
-        replace_if_given(&mut order.attachments, self.files.attach(token, &request.attachments)?);
-        Ok(Amended { order, settings, flow, warnings })
+        replace_if_given(&mut spec.attachments, self.files.attach(token, &request.attachments)?);
+        Ok(Amended { spec, settings, flow, warnings })
     }
 }
 
 /// A title that was derived from the old prompt is derived again from the new one.
 fn set_prompt_and_title(
-    order: &mut TaskSpec,
+    spec: &mut TaskSpec,
     prompt: Option<String>,
     title: Option<String>,
 ) -> Result<(), UserError> {
     if let Some(prompt) = prompt {
-        if order.title.is_empty() || order.title == text::title_of(&order.prompt) {
-            order.title = text::title_of(&prompt);
+        if spec.title.is_empty() || spec.title == text::title_of(&spec.prompt) {
+            spec.title = text::title_of(&prompt);
         }
-        order.prompt = prompt;
+        spec.prompt = prompt;
     }
-    if order.title.is_empty() {
+    if spec.title.is_empty() {
         return Err(UserError::bad_input(
             "there is no prompt",
             "say what the agent should do, or give --file",
         ));
     }
-    limits::check_text("prompt", &order.prompt)?;
+    limits::check_text("prompt", &spec.prompt)?;
     if let Some(title) = title {
-        order.title = title;
+        spec.title = title;
     }
     Ok(())
 }

@@ -52,19 +52,19 @@ impl Intake {
     ) -> Result<Vec<PathBuf>, UserError> {
         let environment = self.files.load_environment(&schedule.token, &schedule.environment)?;
         self.files.save_environment(task, &schedule.environment, &environment)?;
-        self.files.attach(task, &schedule.order.attachments)
+        self.files.attach(task, &schedule.spec.attachments)
     }
 }
 
 /// A schedule that adds tasks like this one. The planner assigns its id.
 pub(crate) fn paused_schedule(rule: CronRule, task: NewTask) -> Schedule {
-    let NewTask { order, settings, flow, token, environment, .. } = task;
+    let NewTask { spec, settings, flow, token, environment, .. } = task;
     Schedule {
         id: ScheduleId(0),
         rule,
         token,
         environment,
-        order,
+        spec,
         settings,
         flow,
         created_at: Timestamp::now(),

@@ -15,7 +15,7 @@ impl Intake {
     /// unless `bases` names another. For a pull request, each base is a branch of the remote.
     pub(super) fn find_sources(
         &self,
-        order: &mut TaskSpec,
+        spec: &mut TaskSpec,
         dirs: &[PathBuf],
         bases: &[String],
         environment: &Environment,
@@ -42,11 +42,11 @@ impl Intake {
                     "give each --repo once",
                 ));
             }
-            if index == 0 && order.flags.land.is_none() && self.lands_by_pull_by_default(&repo) {
-                order.flags.land = Some(LandMethod::Pr);
+            if index == 0 && spec.flags.land.is_none() && self.lands_by_pull_by_default(&repo) {
+                spec.flags.land = Some(LandMethod::Pr);
             }
             let given = bases.get(index).or(bases.first());
-            let kept = order.repos.iter().find(|source| source.git_dir == repo.git_dir);
+            let kept = spec.repos.iter().find(|source| source.git_dir == repo.git_dir);
             if let Some(kept) = kept {
                 repo = git.repo(&TaskRepo { remote: None, ..kept.clone() });
             }
@@ -54,7 +54,7 @@ impl Intake {
                 .or(kept.map(|kept| &kept.base))
                 .map(String::as_str)
                 .or(config.base(&repo.path));
-            let is_remote = match order.flags.land {
+            let is_remote = match spec.flags.land {
                 Some(LandMethod::None) => kept.is_some_and(|kept| kept.remote.is_some()),
                 land => land == Some(LandMethod::Pr),
             };
@@ -65,10 +65,10 @@ impl Intake {
                 _ => local_source(&git, &repo, dir, stated)?,
             });
         }
-        if order.repos.is_empty() {
-            order.subdirectory = subdirectory(dirs);
+        if spec.repos.is_empty() {
+            spec.subdirectory = subdirectory(dirs);
         }
-        order.repos = sources;
+        spec.repos = sources;
         Ok(())
     }
 

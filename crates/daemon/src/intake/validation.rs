@@ -11,13 +11,13 @@ use inspan_protocol::api::TaskRequest;
 /// Refuses what the task's flow or its agents cannot do.
 pub(super) fn check_flow_and_agents(
     config: &Config,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     settings: &Settings,
     flow: &Flow,
 ) -> Result<(), UserError> {
     let begins_with_work =
         matches!(flow.steps[0].kind, StepKind::Work { .. }) && flow.steps[0].writes();
-    if !begins_with_work && !order.origin.is_by_agent() {
+    if !begins_with_work && !spec.origin.is_by_agent() {
         return Err(UserError::bad_input(
             format!(
                 "this task needs a flow that begins with a work step, and the flow `{}` does not",
@@ -26,13 +26,13 @@ pub(super) fn check_flow_and_agents(
             "choose a flow such as `code` or `reviewed`",
         ));
     }
-    if matches!(order.origin, Origin::Lead { .. }) && order.stack_on.is_some() {
+    if matches!(spec.origin, Origin::Lead { .. }) && spec.stack_on.is_some() {
         return Err(UserError::bad_input(
             "a lead's children start from the base, so it cannot be stacked",
             "use --after",
         ));
     }
-    if matches!(order.origin, Origin::Lead { .. }) && config.policy.delegation.max_depth == 0 {
+    if matches!(spec.origin, Origin::Lead { .. }) && config.policy.delegation.max_depth == 0 {
         return Err(UserError::bad_input(
             "a lead cannot add tasks, because max_depth = 0",
             "raise it in the config",
@@ -40,7 +40,7 @@ pub(super) fn check_flow_and_agents(
     }
     for step in &flow.steps {
         let Some(name) = answering_agent(step, settings) else { continue };
-        if !config.profile(name)?.agent.can_be_consulted() {
+        if !config.profile(name)?.agent.can_review() {
             return Err(UserError::bad_input(
                 format!(
                     "inspan cannot read what the terminal agent {name} says, as the step `{}` needs",
@@ -53,7 +53,7 @@ pub(super) fn check_flow_and_agents(
     config.must_be_held_to_its_mode(&settings.agent)?;
     let name = &settings.agent;
     let agent = &config.profile(name)?.agent;
-    let budget = order.flags.budget;
+    let budget = spec.flags.budget;
     let (lack, remedy) = if budget.micro_usd.is_some() && !agent.reports_cost() {
         let prices = "give its profile `input_price` and `output_price`, or use --token-budget";
         (
@@ -62,7 +62,7 @@ pub(super) fn check_flow_and_agents(
         )
     } else if budget.tokens.is_some() && !agent.reports_tokens() {
         ("reports no tokens for --token-budget to count", "use --time-limit")
-    } else if matches!(order.origin, Origin::Chat { .. }) && !agent.has_interface() {
+    } else if matches!(spec.origin, Origin::Chat { .. }) && !agent.has_interface() {
         (
             "has no interactive interface that inspan can open",
             "chat works with Claude Code and Codex",
@@ -75,19 +75,19 @@ pub(super) fn check_flow_and_agents(
 
 /// Refuses a landing that would have no evidence, or no remote.
 pub(super) fn check_landing(
-    order: &TaskSpec,
+    spec: &TaskSpec,
     settings: &Settings,
     flow: &Flow,
 ) -> Result<(), UserError> {
-    let leads_to_work = flow.writes() || matches!(order.origin, Origin::Lead { .. });
-    if order.flags.auto_land == Some(true) && !settings.auto_land && leads_to_work {
+    let leads_to_work = flow.writes() || matches!(spec.origin, Origin::Lead { .. });
+    if spec.flags.auto_land == Some(true) && !settings.auto_land && leads_to_work {
         return Err(UserError::bad_input(
             "--auto-land would land work that nothing has checked",
             "give --check CMD, or say that you mean it with --no-check",
         ));
     }
     if settings.land == LandMethod::Pr
-        && order.repos.iter().any(|source| source.fetched_from().is_none())
+        && spec.repos.iter().any(|source| source.fetched_from().is_none())
     {
         return Err(UserError::bad_input(
             "this task's base is not a remote's, so it cannot have a pull request",
@@ -100,11 +100,11 @@ pub(super) fn check_landing(
 /// Refuses a task for a pool if a worker could not be given all of its code.
 pub(super) fn check_transferable(
     git: &Git,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     tips: &[CommitId],
 ) -> Result<(), UserError> {
-    for (source, tip) in order.repos.iter().zip(tips) {
-        if let Some(what) = git.repo(source).beyond_bundles(tip)? {
+    for (source, tip) in spec.repos.iter().zip(tips) {
+        if let Some(what) = git.repo(source).missing_from_bundles(tip)? {
             let message =
                 format!("{} has {what}, which cannot be sent to a worker", source.path.display());
             return Err(UserError::bad_input(message, "run it here, with --on local"));
@@ -127,7 +127,7 @@ fn answering_agent<'a>(step: &'a Step, settings: &'a Settings) -> Option<&'a str
 
 pub(super) fn warnings(
     config: &Config,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     settings: &Settings,
     flow: &Flow,
     environment: &Environment,
@@ -164,15 +164,15 @@ pub(super) fn warnings(
         }));
     }
     let has_no_modes = agent(&settings.agent).is_some_and(|agent| agent.modes().is_empty());
-    if has_no_modes && let Some(mode) = order.flags.mode {
+    if has_no_modes && let Some(mode) = spec.flags.mode {
         warnings.push(format!(
             "the agent {} has no modes, so the mode {mode} cannot be enforced",
             settings.agent
         ));
     }
-    if order.flags.reviewer.is_some()
+    if spec.flags.reviewer.is_some()
         && !flow.has_reviewer()
-        && !matches!(order.origin, Origin::Lead { .. })
+        && !matches!(spec.origin, Origin::Lead { .. })
     {
         warnings
             .push(format!("the flow `{}` has no review, so --reviewer does nothing", flow.name));
@@ -184,11 +184,11 @@ pub(super) fn warnings(
 /// the other way round. Once that task is done, the user can bring its work over, and is only warned.
 pub(super) fn lands_elsewhere(
     earlier: &Task,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     has_started: bool,
 ) -> Result<Option<String>, UserError> {
     let is_apart = |own: &&TaskRepo| {
-        earlier.order.repos.iter().any(|other| {
+        earlier.spec.repos.iter().any(|other| {
             other.git_dir == own.git_dir
                 && other.fetched_from().is_some() != own.fetched_from().is_some()
         })
@@ -196,9 +196,9 @@ pub(super) fn lands_elsewhere(
     if has_started || earlier.settings.land == LandMethod::None {
         return Ok(None);
     }
-    let Some(own) = order.repos.iter().find(is_apart) else {
-        let is_on_other_base = order.repos.iter().any(|own| {
-            let mut others = earlier.order.repos.iter();
+    let Some(own) = spec.repos.iter().find(is_apart) else {
+        let is_on_other_base = spec.repos.iter().any(|own| {
+            let mut others = earlier.spec.repos.iter();
             others.any(|other| other.git_dir == own.git_dir && other.base != own.base)
         });
         let id = earlier.id;

@@ -37,10 +37,10 @@ impl JobRunner {
         let sandbox_state = home.sandbox_state(&task.token);
         // Discards the blocks of earlier jobs.
         inspan_sandbox::take_blocks(&sandbox_state);
-        locks::guarded(home, task, || self.dispatch(task, mark, job)).or_else(|refusal| {
+        locks::guarded(home, task, || self.dispatch(task, mark, job)).or_else(|error| {
             match inspan_sandbox::take_blocks(&sandbox_state) {
-                blocks if blocks.is_empty() => Err(refusal),
-                blocks => Ok(Outcome::Blocked { blocks, output: refusal.message }),
+                blocks if blocks.is_empty() => Err(error),
+                blocks => Ok(Outcome::Blocked { blocks, output: error.message }),
             }
         })
     }
@@ -53,7 +53,7 @@ impl JobRunner {
         remove_tokens(&config, task, &mut for_git);
         if task.workspace.is_some() {
             let git = Git::new(for_git.clone());
-            task.order.repos.iter().try_for_each(|source| git.repo(source).must_exist())?;
+            task.spec.repos.iter().try_for_each(|source| git.repo(source).must_exist())?;
         }
         self.sandboxes.take_commits(task, &for_git)?;
         let is_users_tree = *job == Job::Make && task.is_on_untouched_base();
@@ -87,7 +87,7 @@ impl JobRunner {
             },
             Job::FindLanding => {
                 let landings =
-                    task.order.repos.iter().map(|source| git.repo(source).landing_of(&task.token));
+                    task.spec.repos.iter().map(|source| git.repo(source).landing_of(&task.token));
                 Ok(Outcome::FoundLanding(landings.collect::<Result<_, _>>()?))
             }
             Job::Compose { .. } => {
@@ -113,7 +113,7 @@ impl JobRunner {
             Job::Inspect(run) => in_workspace()?.inspect(*run),
             Job::CheckOutSpeculative => in_workspace()?.visit(),
             Job::Reset => {
-                let saved = in_workspace()?.each(|_, tree| tree.put_back())?;
+                let saved = in_workspace()?.each(|_, tree| tree.reset_to_recorded_head())?;
                 Ok(Outcome::Reset(saved.into_iter().flatten().collect()))
             }
             Job::Stage => in_workspace()?.stage(),
@@ -121,7 +121,7 @@ impl JobRunner {
             Job::Confirm => in_workspace()?.confirm(),
             Job::Land(moves) => in_workspace()?.land(moves),
             Job::Publish => either(in_workspace()?.publish()),
-            Job::MergeRemote(repo) => either(in_workspace()?.take_in(*repo)),
+            Job::MergeRemote(repo) => either(in_workspace()?.merge_remote(*repo)),
             Job::Merge(repo) => either(in_workspace()?.merge(*repo)),
             Job::Summarise => in_workspace()?.summarise(),
             Job::Save => in_workspace()?.save(),
@@ -163,7 +163,7 @@ impl WorkspaceJob<'_> {
     }
 
     fn commit(&self) -> JobResult {
-        let subject = text::subject(&self.task.order.title);
+        let subject = text::subject(&self.task.spec.title);
         let mut positions = self.each(|_, tree| tree.commit(&subject))?;
         for (index, position) in positions.iter_mut().flatten().enumerate() {
             position.left_out.extend(ignored_on_worker(self.runner.files.home(), self.task, index));
@@ -185,7 +185,7 @@ impl WorkspaceJob<'_> {
     }
 
     pub(super) fn is_edited(&self) -> Result<bool, GitError> {
-        Ok(self.each(|_, tree| tree.is_as_recorded())?.contains(&false))
+        Ok(self.each(|_, tree| tree.is_at_recorded_head())?.contains(&false))
     }
 
     fn compare(&self) -> Result<Outcome, EarlyOutcome> {
@@ -193,10 +193,10 @@ impl WorkspaceJob<'_> {
             return Ok(Outcome::Edited);
         }
         let lands = self.task.settings.land != LandMethod::None || self.task.is_lead();
-        let compare = |(index, tree): (usize, &Worktree)| match &self.task.footing {
-            Some(footing) => Ok(tree.compare(footing.get(index))?),
+        let compare = |(index, tree): (usize, &Worktree)| match &self.task.stack_base {
+            Some(stack_base) => Ok(tree.compare(stack_base.get(index))?),
             None if !lands => Ok(None),
-            None if self.task.order.repos[index].fetched_from().is_some() => {
+            None if self.task.spec.repos[index].fetched_from().is_some() => {
                 self.compare_with_remote(index, tree)
             }
             None => Ok(tree.compare(None)?),
@@ -211,7 +211,7 @@ impl WorkspaceJob<'_> {
         for (index, (tree, commit)) in self.worktrees.iter().zip(commits).enumerate() {
             if !tree.visit(commit)? {
                 for earlier in &self.worktrees[..index] {
-                    earlier.put_back()?;
+                    earlier.reset_to_recorded_head()?;
                 }
                 return Ok(Outcome::Edited);
             }
@@ -237,7 +237,7 @@ impl WorkspaceJob<'_> {
             return Ok(Outcome::Edited);
         }
         let aside = self.runner.files.home().run(&self.task.token, run).leftovers();
-        let trial = self.task.trial_under_way();
+        let trial = self.task.active_speculative_check();
         let mut changed = Vec::new();
         let mut untracked = Vec::new();
         for (index, tree) in self.worktrees.iter().enumerate() {
@@ -264,7 +264,7 @@ impl WorkspaceJob<'_> {
                 .ok()
                 .flatten()
                 .unwrap_or_else(|| tree.head.clone());
-            let repo = self.git.repo(&self.task.order.repos[index]);
+            let repo = self.git.repo(&self.task.spec.repos[index]);
             let changes = repo.diff(
                 tree.base_commit.as_str(),
                 now.as_str(),

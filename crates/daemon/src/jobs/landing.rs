@@ -1,7 +1,7 @@
 //! The jobs that build commits to land and move bases, for one task or for a batch.
 
 use inspan_core::{BaseMove, BatchMember, Obstacle, Outcome, Task, TaskId, Token, UserError, text};
-use inspan_git::{Wording, Worktree};
+use inspan_git::{CommitMessage, Worktree};
 use inspan_sys::faults;
 
 use super::dispatch::WorkspaceJob;
@@ -21,7 +21,7 @@ impl WorkspaceJob<'_> {
     }
 
     pub(super) fn assemble(&self, tasks: &[TaskId]) -> Result<Outcome, UserError> {
-        let source = &self.task.order.repos[0];
+        let source = &self.task.spec.repos[0];
         let tip = self.git.repo(source).base_tip(&source.base)?;
         let mut batch: Vec<BatchMember> = Vec::new();
         for id in tasks {
@@ -54,7 +54,7 @@ impl WorkspaceJob<'_> {
         for entry in self.batch() {
             let (_, worktree) = self.batch_member(entry.task)?;
             let obstacle = worktree.obstacle_in_checkouts(&entry.landing)?;
-            let fits = worktree.is_as_recorded().unwrap_or(false)
+            let fits = worktree.is_at_recorded_head().unwrap_or(false)
                 && !matches!(obstacle, Some(Obstacle::Blocked(_)));
             if !fits {
                 misfits.push(entry.task);
@@ -100,11 +100,11 @@ impl WorkspaceJob<'_> {
 }
 
 /// The title, then whatever more the prompt says, then a trailer that names the task.
-pub(super) fn wording(task: &Task) -> Wording {
-    let subject = text::subject(&task.order.title);
-    let prompt = text::printable(task.order.prompt.trim());
+pub(super) fn wording(task: &Task) -> CommitMessage {
+    let subject = text::subject(&task.spec.title);
+    let prompt = text::printable(task.spec.prompt.trim());
     let (first, rest) = prompt.split_once('\n').unwrap_or((&prompt, ""));
     let details = if text::one_line(first).ends_with(&subject) { rest } else { &prompt };
     let body = text::head(details.trim(), BODY_BYTES);
-    Wording { subject, body, trailer: format!("Inspan-Task: {}", task.id) }
+    CommitMessage { subject, body, trailer: format!("Inspan-Task: {}", task.id) }
 }

@@ -21,7 +21,7 @@ pub(super) fn guarded(home: &Home, task: &Task, job: impl FnOnce() -> JobResult)
     // Without the marker, a lock is only left for a person to remove.
     let _ = File::create(&marker);
     let result = job();
-    if result.as_ref().is_err_and(|refusal| refusal.message.contains(KILLED)) {
+    if result.as_ref().is_err_and(|error| error.message.contains(KILLED)) {
         clear(task, started())?;
     }
     let _ = fs::remove_file(&marker);
@@ -42,7 +42,7 @@ fn clear(task: &Task, interrupted: Option<SystemTime>) -> Result<(), UserError> 
             })
     };
     let git = Git::new(Default::default());
-    for source in &task.order.repos {
+    for source in &task.spec.repos {
         git.repo(source).clear_packed_refs_lock(is_own)?;
     }
     Ok(())

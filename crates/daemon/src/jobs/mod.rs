@@ -109,9 +109,9 @@ impl JobRunner {
             never = kill_when_aborted(watch, &mark) => never,
             never = release_slot => never,
         };
-        let outcome = result.unwrap_or_else(|refusal| {
-            tracing::warn!(task = %task.id, "{refusal}");
-            Outcome::Failed(refusal.message)
+        let outcome = result.unwrap_or_else(|error| {
+            tracing::warn!(task = %task.id, "{error}");
+            Outcome::Failed(error.message)
         });
         drop(landing);
         faults::point("job-before-outcome");

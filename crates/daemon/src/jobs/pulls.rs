@@ -36,8 +36,8 @@ impl From<inspan_forge::ForgeError> for EarlyOutcome {
 }
 
 impl From<UserError> for EarlyOutcome {
-    fn from(refusal: UserError) -> Self {
-        ForgeFailure::from(refusal).into()
+    fn from(error: UserError) -> Self {
+        ForgeFailure::from(error).into()
     }
 }
 
@@ -54,7 +54,7 @@ type PullResult<T = Outcome> = Result<T, EarlyOutcome>;
 
 impl WorkspaceJob<'_> {
     fn source(&self, index: usize) -> &TaskRepo {
-        &self.task.order.repos[index]
+        &self.task.spec.repos[index]
     }
 
     fn remote(&self, index: usize) -> Remote {
@@ -96,7 +96,7 @@ impl WorkspaceJob<'_> {
         if self.is_edited()? {
             return Ok(Outcome::Edited);
         }
-        let title = text::subject(&self.task.order.title);
+        let title = text::subject(&self.task.spec.title);
         let wording = super::landing::wording(self.task);
         let flattenings = self.each(|_, tree| tree.flatten(&wording))?;
         let flattenings: Vec<_> = match flattenings.into_iter().collect() {
@@ -154,12 +154,12 @@ impl WorkspaceJob<'_> {
         Ok(Some(found))
     }
 
-    pub(super) fn take_in(&self, index: usize) -> PullResult {
+    pub(super) fn merge_remote(&self, index: usize) -> PullResult {
         // Someone else's push may include newer commits of the base, which must not count as the
         // task's work.
         let remote = self.remote(index);
         remote.fetch(&self.source(index).base)?;
-        let (theirs, conflicts) = self.worktrees[index].take_in(&remote)?;
+        let (theirs, conflicts) = self.worktrees[index].merge_remote(&remote)?;
         Ok(Outcome::MergedRemote { theirs, conflicts: self.prefixed(index, conflicts).collect() })
     }
 
@@ -176,11 +176,11 @@ impl WorkspaceJob<'_> {
 
 /// The prompt, the agent's summary, and the repository's template.
 fn body(task: &Task, template: &str) -> String {
-    let order = &task.order;
-    let about = match &order.issue {
+    let spec = &task.spec;
+    let about = match &spec.issue {
         Some(issue) => format!("For {}", issue.url),
-        None if order.prompt.trim() == order.title => String::new(),
-        None => text::printable(order.prompt.trim()),
+        None if spec.prompt.trim() == spec.title => String::new(),
+        None => text::printable(spec.prompt.trim()),
     };
     // In a code fence, the summary cannot mention anyone or close an issue.
     let summary =

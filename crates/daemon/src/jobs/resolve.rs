@@ -23,10 +23,10 @@ impl JobRunner {
         environment: &Environment,
     ) -> Result<Vec<String>, EarlyOutcome> {
         let mut branches = Vec::new();
-        if task.order.origin == Origin::Attempt {
+        if task.spec.origin == Origin::Attempt {
             return Ok(branches);
         }
-        for source in &task.order.repos {
+        for source in &task.spec.repos {
             if let Some(name) = source.fetched_from() {
                 let remote = self.forges.remote(
                     Git::new(environment.clone()).repo(source),
@@ -48,26 +48,26 @@ impl JobRunner {
         remote_branches: &[String],
     ) -> Result<WorkspacePlan, UserError> {
         let config = self.config.in_force();
-        let mut order = TaskSpec::clone(&task.order);
-        order.flags.agent = Some(task.settings.agent.clone());
+        let mut spec = TaskSpec::clone(&task.spec);
+        spec.flags.agent = Some(task.settings.agent.clone());
         // An attempt has the settings and the flow that its fork gave it.
-        let is_attempt = order.origin == Origin::Attempt;
+        let is_attempt = spec.origin == Origin::Attempt;
         let frozen = is_attempt.then_some(&task.flow);
         let Resolved { mut settings, flow, tips } =
-            base::resolve(self.files.home(), &config, &order, frozen, environment)?;
-        base::inherit_checks(&mut settings, &order, &self.state)?;
+            base::resolve(self.files.home(), &config, &spec, frozen, environment)?;
+        base::inherit_checks(&mut settings, &spec, &self.state)?;
         if is_attempt {
             settings = Settings::clone(&task.settings);
         }
         // The task's base was chosen before the config asked for pull requests.
         if settings.land == LandMethod::Pr
-            && order.repos.iter().any(|source| source.fetched_from().is_none())
+            && spec.repos.iter().any(|source| source.fetched_from().is_none())
         {
             settings.land = task.settings.land;
         }
-        let tips = task.footing.clone().unwrap_or(tips);
+        let tips = task.stack_base.clone().unwrap_or(tips);
         let git = Git::new(environment.clone());
-        let repos: Vec<Repo> = order.repos.iter().map(|source| git.repo(source)).collect();
+        let repos: Vec<Repo> = spec.repos.iter().map(|source| git.repo(source)).collect();
         let branch = branch(task, &settings, &repos, remote_branches)?;
 
         let spares: Vec<_> = self.spares.list().collect();
@@ -95,12 +95,12 @@ impl JobRunner {
             }
             let mut head = tip.clone();
             let mut base_commit = tip;
-            if let Origin::FoundBranch { head: found, worktree: existing } = &order.origin {
+            if let Origin::FoundBranch { head: found, worktree: existing } = &spec.origin {
                 base_commit = repo.merge_base(found, &head)?.unwrap_or(base_commit);
                 head = found.clone();
                 worktree = existing.clone().unwrap_or(worktree);
                 // The directory around another tool's worktree is not this task's.
-                let is_foreign = order.imported.is_some() && existing.is_some();
+                let is_foreign = spec.imported.is_some() && existing.is_some();
                 dir = match worktree.parent() {
                     Some(parent) if !is_foreign => parent.to_owned(),
                     _ => worktree.clone(),
@@ -109,7 +109,7 @@ impl JobRunner {
             trees.push(WorktreeRecord::new(worktree, base_commit, head));
         }
         Ok(WorkspacePlan {
-            order: Arc::clone(&task.order),
+            spec: Arc::clone(&task.spec),
             settings,
             flow,
             dir,
@@ -134,16 +134,16 @@ fn branch(
     remote_branches: &[String],
 ) -> Result<String, UserError> {
     let is_free = |name: &str| repos.iter().try_for_each(|repo| check_new_branch(repo, name));
-    match &task.order.branch {
-        Some(name) if matches!(task.order.origin, Origin::FoundBranch { .. }) => Ok(name.clone()),
+    match &task.spec.branch {
+        Some(name) if matches!(task.spec.origin, Origin::FoundBranch { .. }) => Ok(name.clone()),
         Some(name) => is_free(name).map(|()| name.clone()),
         None => {
             let name = task.name();
-            let uses_template = task.order.parent.is_none() || task.lands_by_pull();
+            let uses_template = task.spec.parent.is_none() || task.lands_by_pull();
             let template = if uses_template { settings.branch_template.as_deref() } else { None };
             let (id, slug) = name.split_once('-').unwrap_or_default();
             let issue =
-                task.order.issue.as_ref().map_or(id.to_owned(), |issue| text::slug(&issue.name));
+                task.spec.issue.as_ref().map_or(id.to_owned(), |issue| text::slug(&issue.name));
             let first = template
                 .unwrap_or("inspan/{id}-{slug}")
                 .replace("{id}", id)

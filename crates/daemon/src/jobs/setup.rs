@@ -19,7 +19,7 @@ impl WorkspaceJob<'_> {
         self.task.settings.setup.iter().filter_map(|script| {
             let index = script.repo?;
             Some(Target {
-                repo: self.git.repo(self.task.order.repos.get(index)?),
+                repo: self.git.repo(self.task.spec.repos.get(index)?),
                 workspace: &self.workspace.dir,
                 worktree: self.worktrees.get(index)?,
                 script,
@@ -46,8 +46,8 @@ impl WorkspaceJob<'_> {
             each.push(snapshot.map_or(Ok(SnapshotCopy::Nothing), |snapshot| snapshot.copy_to(&target))?);
         }
         let mut uniform = [SnapshotCopy::Nothing, SnapshotCopy::Complete].into_iter();
-        let warmth = uniform.find(|warmth| each.iter().all(|other| other == warmth));
-        Ok(Outcome::SnapshotCopied(warmth.unwrap_or(SnapshotCopy::Partial)))
+        let copied = uniform.find(|copied| each.iter().all(|other| other == copied));
+        Ok(Outcome::SnapshotCopied(copied.unwrap_or(SnapshotCopy::Partial)))
     }
 
     pub(super) fn remove_copies(&self) -> JobResult {
@@ -102,7 +102,7 @@ impl WorkspaceJob<'_> {
         };
         let tree = self.workspace.trees.get(index)?;
         let locks = if tree.changes_manifest() { LockFiles::Update } else { LockFiles::Keep };
-        let repo = self.git.repo(self.task.order.repos.get(index)?);
+        let repo = self.git.repo(self.task.spec.repos.get(index)?);
         Committed { repo, commit: tree.head.clone() }.detect_setup(index, script.timeout, locks)
     }
 }

@@ -34,20 +34,20 @@ impl WorkspaceJob<'_> {
 
     /// A worktree that is already complete, such as a spare that was handed over, is kept.
     fn make_worktrees(&self) -> JobResult {
-        let undo = |index: usize| match &self.task.order.origin {
+        let undo = |index: usize| match &self.task.spec.origin {
             Origin::Revert { landings, .. } => landings.get(index)?.as_ref(),
             _ => None,
         };
         let made = self.each(|index, tree| {
             if self.task.has_imported_work() {
-                tree.mend()?;
+                tree.repair()?;
             } else {
                 tree.make(undo(index))?;
             }
             self.copy_in(index)
         });
         faults::point("worktree-after");
-        if made.is_err() && !self.task.order.origin.has_found_work() {
+        if made.is_err() && !self.task.spec.origin.has_found_work() {
             // This git is unmarked, because an aborted job's marked processes are being killed.
             let git = self.runner.sandboxes.git(self.task)?;
             for error in
@@ -63,10 +63,10 @@ impl WorkspaceJob<'_> {
     pub(super) fn restore(&self) -> JobResult {
         let restore = |index: usize, tree: &Worktree| {
             // A repair, unlike a restore, leaves alone whatever another tool has put there.
-            if self.task.order.origin.has_found_work()
+            if self.task.spec.origin.has_found_work()
                 && self.workspace.trees[index].saved.is_none()
             {
-                tree.mend()?;
+                tree.repair()?;
             } else {
                 tree.restore(self.task.keeps_branch())?;
             }
@@ -82,7 +82,7 @@ impl WorkspaceJob<'_> {
         for (index, tree) in self.worktrees.iter().enumerate() {
             ignored_files::keep(
                 tree,
-                &self.task.order.repos[index].path,
+                &self.task.spec.repos[index].path,
                 &self.ignored_store(index),
             )?;
         }
@@ -96,12 +96,12 @@ impl WorkspaceJob<'_> {
     pub(super) fn remove(&self) -> JobResult {
         self.runner.spares.claim(self.task, &self.worktrees)?;
         // Work that inspan found, and has never saved, is left as it was.
-        if self.task.order.origin.has_found_work()
+        if self.task.spec.origin.has_found_work()
             && self.workspace.trees.iter().any(|tree| tree.saved.is_none())
         {
             return Ok(Outcome::Removed);
         }
-        if !matches!(self.task.order.origin, Origin::Revert { .. })
+        if !matches!(self.task.spec.origin, Origin::Revert { .. })
             && self.each(|_, tree| tree.holds_unsaved_work())?.contains(&true)
         {
             return Err(UserError::failure(

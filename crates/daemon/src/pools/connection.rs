@@ -6,7 +6,7 @@ use inspan_core::{UserError, Worker};
 use inspan_host::journal::Replica;
 use inspan_remote::nomad::{Allocation, Exec, Nomad};
 use inspan_remote::relay::{Link, Target};
-use inspan_remote::worker::{Errand, Greeting, Wire, WireError};
+use inspan_remote::worker::{WorkerRequest, Greeting, Wire, WireError};
 use semver::Version;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
@@ -39,7 +39,7 @@ impl WorkerConnection {
             }
             Err(_) => return Err(PoolError::Unreachable("it does not answer".to_owned())),
         };
-        let greeting = exchange(&link, |wire| wire.ask(&Errand::Greet { programs })).await?;
+        let greeting = exchange(&link, |wire| wire.ask(&WorkerRequest::Greet { programs })).await?;
         Ok(Self { link, worker: allocation.worker.clone(), greeting: Arc::new(greeting) })
     }
 
@@ -53,7 +53,7 @@ impl WorkerConnection {
                 format!("{name} has inspan {theirs}, which is older than this one, {ours}");
             return Err(UserError::failure(message, format!("install inspan {ours} there")));
         }
-        self.greeting.git.clone().map_err(|refusal| refusal.at(name))?;
+        self.greeting.git.clone().map_err(|error| error.at(name))?;
         Ok(())
     }
 
@@ -72,7 +72,7 @@ impl WorkerConnection {
     /// Brings the copy of the run's journal up to date, and syncs it to disk.
     pub(crate) async fn copy_journal(&self, mut replica: Replica) -> Result<(), PoolError> {
         self.exchange(move |wire| {
-            wire.send(&Errand::Journal(replica.seq()))?;
+            wire.send(&WorkerRequest::Journal(replica.seq()))?;
             while let Some(entry) = wire.receive()? {
                 replica.append(&entry)?;
             }
@@ -83,15 +83,15 @@ impl WorkerConnection {
 
     pub(crate) async fn request<T: DeserializeOwned + Send + 'static>(
         &self,
-        request: Errand,
+        request: WorkerRequest,
     ) -> Result<T, PoolError> {
         self.exchange(move |wire| wire.ask(&request)).await
     }
 }
 
 async fn wire(link: &Link) -> Result<Wire, PoolError> {
-    let socket = link.dial(&Target::Keeper).await.map_err(|_| PoolError::disconnected())?;
-    let socket = socket.map_err(|refusal| PoolError::Unreachable(refusal.message))?;
+    let socket = link.dial(&Target::WorkerAgent).await.map_err(|_| PoolError::disconnected())?;
+    let socket = socket.map_err(|error| PoolError::Unreachable(error.message))?;
     socket.into_std().and_then(Wire::new).map_err(|_| PoolError::disconnected())
 }
 

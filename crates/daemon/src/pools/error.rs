@@ -23,7 +23,7 @@ impl fmt::Display for PoolError {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Unreachable(why) => why.fmt(formatter),
-            Self::Refused(refusal) => refusal.fmt(formatter),
+            Self::Refused(error) => error.fmt(formatter),
         }
     }
 }
@@ -32,7 +32,7 @@ impl From<NomadError> for PoolError {
     fn from(error: NomadError) -> Self {
         match error {
             NomadError::Outage(why) => Self::Unreachable(why),
-            NomadError::Refused(refusal) => Self::Refused(refusal),
+            NomadError::Refused(user_error) => Self::Refused(user_error),
         }
     }
 }
@@ -41,14 +41,14 @@ impl From<WireError> for PoolError {
     fn from(error: WireError) -> Self {
         match error {
             WireError::Broken(_) => Self::disconnected(),
-            WireError::Refused(refusal) => Self::Refused(refusal),
+            WireError::Refused(user_error) => Self::Refused(user_error),
         }
     }
 }
 
 impl From<UserError> for PoolError {
-    fn from(refusal: UserError) -> Self {
-        Self::Refused(refusal)
+    fn from(error: UserError) -> Self {
+        Self::Refused(error)
     }
 }
 
@@ -56,7 +56,7 @@ impl From<PoolError> for UserError {
     fn from(error: PoolError) -> Self {
         match error {
             PoolError::Unreachable(why) => NomadError::Outage(why).into(),
-            PoolError::Refused(refusal) => refusal,
+            PoolError::Refused(user_error) => user_error,
         }
     }
 }

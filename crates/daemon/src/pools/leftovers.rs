@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use inspan_core::{Command, Leftover, LeftoverResult, Task, UserError};
 use inspan_host::journal::Replica;
-use inspan_remote::worker::Errand;
+use inspan_remote::worker::WorkerRequest;
 use inspan_sys::{Home, files};
 use jiff::Timestamp;
 use tokio::time::sleep;
@@ -54,7 +54,7 @@ impl LeftoverCleaner {
         let mut job = None;
         let mut pause = FIRST_RETRY;
         let mut last_error = None;
-        let salvage = loop {
+        let result = loop {
             let why = match self.attempt(&leftover, &mut job).await {
                 Ok(refs) => break LeftoverResult::Saved(refs),
                 Err(error) => UserError::from(error).message,
@@ -72,7 +72,7 @@ impl LeftoverCleaner {
             sleep(pause).await;
             pause = (pause * 2).min((age / 20).clamp(LONGEST_RETRY, SLOWEST_RETRY));
         };
-        let command = Command::LeftoverCleared { remnant: leftover, salvage };
+        let command = Command::LeftoverCleared { leftover, result };
         // The engine logs a failed write.
         while self.engine.command(command.clone(), None).await.is_err() {
             sleep(LONGEST_RETRY).await;
@@ -93,7 +93,7 @@ impl LeftoverCleaner {
             let (nomad, allocation) = job.place(nomad, |_| async {}).await?;
             let worker = job.connect(&nomad, &allocation, drop).await?;
             self.save_work(&worker, &task, leftover).await?;
-            worker.request::<()>(Errand::Clear).await?;
+            worker.request::<()>(WorkerRequest::Clear).await?;
         }
         self.pools.purge(Arc::clone(&task), &leftover.pool, job).await?;
         if leftover.host.is_none() {
@@ -115,12 +115,12 @@ impl LeftoverCleaner {
         leftover: &Leftover,
     ) -> Result<(), PoolError> {
         let Some((run, host)) = leftover.run.zip(leftover.host.clone()) else { return Ok(()) };
-        worker.request::<()>(Errand::Stop(host.clone())).await?;
-        let settle = Errand::Settle { host, process: None, mark: marks::of_run(task, run) };
+        worker.request::<()>(WorkerRequest::Stop(host.clone())).await?;
+        let settle = WorkerRequest::Settle { host, process: None, mark: marks::of_run(task, run) };
         if worker.request::<Option<bool>>(settle).await?.is_none() {
             return Err(PoolError::Unreachable("its run did not stop".to_owned()));
         }
-        if !worker.greeting.is_furnished {
+        if !worker.greeting.has_workspace {
             return Ok(());
         }
         let place = self.home.run(&task.token, run);

@@ -17,7 +17,7 @@ use std::time::Duration;
 use inspan_core::{CommitId, RunId, Task, TaskId, UserError};
 use inspan_git::Git;
 use inspan_remote::nomad::Nomad;
-use inspan_remote::worker::{Pair, Twin};
+use inspan_remote::worker::{Pair, WorktreeCopy};
 
 pub(crate) use self::connection::WorkerConnection;
 pub(crate) use self::error::PoolError;
@@ -99,12 +99,12 @@ impl Pools {
 /// Each of a task's worktrees, with its copy on the worker.
 pub(crate) fn worktree_pairs(git: &Git, task: &Task) -> Vec<Pair> {
     let Some(workspace) = &task.workspace else { return Vec::new() };
-    let parts = task.order.repos.iter().zip(&workspace.trees).zip(worktrees(git, task));
+    let parts = task.spec.repos.iter().zip(&workspace.trees).zip(worktrees(git, task));
     parts
         .map(|((source, tree), worktree)| Pair {
             repo: git.repo(source),
             worktree,
-            copy: Twin {
+            copy: WorktreeCopy {
                 name: tree.worktree.file_name().unwrap_or_default().display().to_string(),
                 branch: workspace.branch.clone(),
                 head: tree.head.clone(),

@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use inspan_config::Pool;
 use inspan_core::{Environment, UserError};
 use inspan_remote::nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
-use inspan_remote::worker::Errand;
+use inspan_remote::worker::WorkerRequest;
 use inspan_sys::random_token;
 use tokio::time::Instant;
 
@@ -94,7 +94,7 @@ async fn try_worker(
         return Err(PoolError::Unreachable("it does not answer".to_owned()));
     }
     let worker = WorkerConnection::open(nomad, allocation, dirs, programs.to_vec(), drop).await?;
-    worker.request::<()>(Errand::Clear).await?;
+    worker.request::<()>(WorkerRequest::Clear).await?;
     worker.check_versions()?;
     let greeting = &worker.greeting;
     let agents = if greeting.programs.is_empty() {

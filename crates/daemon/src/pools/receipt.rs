@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use inspan_core::{UserError, Task};
-use inspan_remote::worker::Cargo;
+use inspan_remote::worker::ReturnedCheckpoint;
 use inspan_sys::{At, Home, RunDir, files};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub(crate) struct Receipt {
     pub(crate) rebooted: bool,
     /// One for each repository.
     #[serde(rename = "cargo")]
-    pub(crate) results: Vec<Cargo>,
+    pub(crate) results: Vec<ReturnedCheckpoint>,
 }
 
 impl Receipt {

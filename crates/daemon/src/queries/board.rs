@@ -22,9 +22,9 @@ fn section(task: &Task) -> Section {
     Section::of(task.status.state, task.workspace.is_some())
 }
 
-fn matches(word: &str, id: TaskId, order: &TaskSpec) -> bool {
-    let repos = order.repos.iter().filter_map(|repo| repo.path.file_name()?.to_str());
-    let texts = [&order.title, &order.prompt].into_iter().chain(&order.labels).map(String::as_str);
+fn matches(word: &str, id: TaskId, spec: &TaskSpec) -> bool {
+    let repos = spec.repos.iter().filter_map(|repo| repo.path.file_name()?.to_str());
+    let texts = [&spec.title, &spec.prompt].into_iter().chain(&spec.labels).map(String::as_str);
     word.parse() == Ok(id)
         || !word.starts_with('#')
             && texts.chain(repos).any(|text| text.to_lowercase().contains(word))
@@ -41,7 +41,7 @@ fn grouped(world: &World, Matches { tasks, has_older }: &Matches, limit: usize) 
     let mut children: BTreeMap<TaskId, Vec<&Task>> = BTreeMap::new();
     let mut sections: BTreeMap<Section, Vec<&Task>> = BTreeMap::new();
     for task in tasks.values() {
-        match task.order.parent.filter(|parent| tasks.contains_key(parent)) {
+        match task.spec.parent.filter(|parent| tasks.contains_key(parent)) {
             Some(parent) => children.entry(parent).or_default().push(task),
             None => sections.entry(section(task)).or_default().push(task),
         }
@@ -52,7 +52,7 @@ fn grouped(world: &World, Matches { tasks, has_older }: &Matches, limit: usize) 
             Section::Done | Section::Cancelled => {
                 roots.sort_by_key(|task| Reverse(task.status_since))
             }
-            _ => roots.sort_by_key(|task| (Reverse(task.order.priority), task.id)),
+            _ => roots.sort_by_key(|task| (Reverse(task.spec.priority), task.id)),
         }
         let has_more = roots.len() > limit || section >= Section::Done && *has_older;
         let mut stack: Vec<(&Task, usize)> =
@@ -96,7 +96,7 @@ impl Queries {
         let words: Vec<String> = query.search.split_whitespace().map(str::to_lowercase).collect();
         let is_wanted = |task: &Task| {
             let is_found = |word: &String| {
-                task.agent().eq_ignore_ascii_case(word) || matches(word, task.id, &task.order)
+                task.agent().eq_ignore_ascii_case(word) || matches(word, task.id, &task.spec)
             };
             query.section.is_none_or(|wanted| wanted == section(task)) && words.iter().all(is_found)
         };
@@ -104,8 +104,8 @@ impl Queries {
         let config = self.config.in_force();
         let is_agent =
             |word: &str| config.agents.keys().any(|name| name.eq_ignore_ascii_case(word));
-        let may_match = |id, order: &TaskSpec| {
-            words.iter().all(|word| is_agent(word) || matches(word, id, order))
+        let may_match = |id, spec: &TaskSpec| {
+            words.iter().all(|word| is_agent(word) || matches(word, id, spec))
         };
         let is_unfiltered = query.section.is_none() && words.is_empty();
 

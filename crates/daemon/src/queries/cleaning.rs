@@ -49,10 +49,10 @@ impl Queries {
         let Ok(git) = self.sandboxes.git(task) else { return cleaning };
         for (index, worktree) in worktrees(&git, task).iter().enumerate() {
             let (mut ignored, stopped) =
-                worktree.survey().unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
+                worktree.inspect_for_saving().unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
             let mut dropped = ignored_on_worker(self.files.home(), task, index);
             ignored.extend(dropped.clone());
-            match ignored_files::select(worktree, &task.order.repos[index].path) {
+            match ignored_files::select(worktree, &task.spec.repos[index].path) {
                 Ok(selection) => {
                     dropped.extend(selection.dropped.iter().map(|path| path.display().to_string()));
                 }

@@ -24,7 +24,7 @@ impl Queries {
         let is_dormant = task.is_dormant();
         let Some(workspace) = &task.workspace else {
             if let (Origin::FoundBranch { head, .. }, [source]) =
-                (&task.order.origin, &task.order.repos[..])
+                (&task.spec.origin, &task.spec.repos[..])
             {
                 let repo = git.repo(source);
                 let base = repo.base_tip(&source.base)?;
@@ -53,7 +53,7 @@ impl Queries {
                 // Another commit is checked out in the worktree, for a speculative check.
                 _ if task.speculative_check.is_some() => None,
                 _ if task.evidence.is_uncommitted() && !is_dormant
-                    || (is_dormant || !task.asks.is_empty()) && !worktree.is_as_recorded()? =>
+                    || (is_dormant || !task.asks.is_empty()) && !worktree.is_at_recorded_head()? =>
                 {
                     worktree.files_tree()?.map(|files| files.0)
                 }
@@ -66,7 +66,7 @@ impl Queries {
                 .landed
                 .as_ref()
                 .map_or((&tree.base_commit, &tree.head), |landed| (&landed.from, &landed.to));
-            let repo = git.repo(&task.order.repos[index]);
+            let repo = git.repo(&task.spec.repos[index]);
             let prefix = path_prefix(workspace, index);
             let changes = repo.diff(
                 from.as_str(),

@@ -16,7 +16,7 @@ pub(super) struct Overlaps<'a> {
 }
 
 fn changed_files(task: &Task) -> impl Iterator<Item = (&Path, &str)> {
-    task.order.repos.iter().zip(task.trees()).flat_map(|(repo, tree)| {
+    task.spec.repos.iter().zip(task.trees()).flat_map(|(repo, tree)| {
         tree.files.iter().map(|file| (repo.git_dir.as_path(), file.as_str()))
     })
 }
@@ -52,13 +52,13 @@ impl<'a> Overlaps<'a> {
     /// Attempts at one fork, a parent and its child, and the tasks of one stack are meant to touch
     /// the same files.
     fn are_related(&self, a: &Task, b: &Task) -> bool {
-        let family = |task: &Task| match task.order.parent {
-            Some(parent) if task.order.origin == Origin::Attempt => parent,
+        let family = |task: &Task| match task.spec.parent {
+            Some(parent) if task.spec.origin == Origin::Attempt => parent,
             _ => task.id,
         };
         let builds_on = |upper: &Task, lower: &Task| {
-            let below = |id: &TaskId| self.world.tasks.get(id)?.order.stack_on;
-            std::iter::successors(upper.order.stack_on, below).any(|id| id == lower.id)
+            let below = |id: &TaskId| self.world.tasks.get(id)?.spec.stack_on;
+            std::iter::successors(upper.spec.stack_on, below).any(|id| id == lower.id)
                 || self.world.ancestors(upper).any(|ancestor| ancestor.id == lower.id)
         };
         family(a) == family(b) || builds_on(a, b) || builds_on(b, a)

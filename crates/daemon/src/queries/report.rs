@@ -22,7 +22,7 @@ impl Queries {
         let mut groups: [BTreeMap<Option<String>, Tally>; 5] = Default::default();
         self.state.scan(|task| {
             let repos: Vec<String> =
-                task.order.repos.iter().map(|repo| repo.path.display().to_string()).collect();
+                task.spec.repos.iter().map(|repo| repo.path.display().to_string()).collect();
             let mut agent = task.settings.agent.clone();
             let mut model = None;
             // A task with no runs still counts once.
@@ -58,7 +58,7 @@ impl Queries {
 impl Tally {
     fn add(&mut self, task: &Task, run: Option<&RunRecord>) {
         if self.tasks.insert(task.id) {
-            match task.course {
+            match task.lifecycle {
                 Lifecycle::Done => self.row.done += 1,
                 Lifecycle::Cancelled => self.row.cancelled += 1,
                 Lifecycle::Active | Lifecycle::Paused { .. } => self.row.open += 1,

@@ -32,7 +32,7 @@ impl Queries {
 fn view(schedule: &Schedule) -> ScheduleView {
     let recurrence = Recurrence::of(&schedule.rule).ok();
     let zone = recurrence.as_ref().map(|recurrence| &recurrence.zone);
-    let order = &schedule.order;
+    let spec = &schedule.spec;
     ScheduleView {
         id: schedule.id,
         cron: schedule.rule.cron.clone(),
@@ -42,9 +42,9 @@ fn view(schedule: &Schedule) -> ScheduleView {
         paused: schedule.next.is_none(),
         next: schedule.next,
         next_in_words: schedule.next.zip(zone).map(|(next, zone)| in_words(next, zone)),
-        title: order.title.clone(),
-        prompt: order.prompt.clone(),
-        repos: order.repos.iter().map(|repo| repo.path.clone()).collect(),
+        title: spec.title.clone(),
+        prompt: spec.prompt.clone(),
+        repos: spec.repos.iter().map(|repo| repo.path.clone()).collect(),
         agent: schedule.settings.agent.clone(),
         flow: schedule.flow.name.clone(),
         created_at: schedule.created_at,

@@ -13,7 +13,7 @@ use super::overlaps::Overlaps;
 
 pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
     let workspace = task.workspace.as_ref();
-    let repos = task.order.repos.iter().enumerate().map(|(index, source)| {
+    let repos = task.spec.repos.iter().enumerate().map(|(index, source)| {
         let tree = workspace.and_then(|workspace| workspace.trees.get(index));
         let on_disk = workspace.filter(|workspace| workspace.exists()).and(tree);
         RepoView {
@@ -21,33 +21,33 @@ pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
             base: source.base.clone(),
             branch: workspace
                 .map(|workspace| workspace.branch.clone())
-                .or_else(|| task.order.branch.clone()),
+                .or_else(|| task.spec.branch.clone()),
             worktree: on_disk.map(|tree| tree.worktree.clone()),
             head: tree.map(|tree| tree.head.clone()),
             landed_commit: tree.and_then(|tree| tree.landed_commit().cloned()),
             pr_url: tree.and_then(|tree| Some(tree.pull.as_ref()?.url.clone())).or_else(|| {
-                let [_] = &task.order.repos[..] else { return None };
-                task.order.imported.as_ref()?.pr_urls.last().cloned()
+                let [_] = &task.spec.repos[..] else { return None };
+                task.spec.imported.as_ref()?.pr_urls.last().cloned()
             }),
             saved_ref: tree.and_then(|tree| tree.saved.clone()),
         }
     });
     TaskRow {
         id: task.id,
-        title: task.order.title.clone(),
+        title: task.spec.title.clone(),
         state: task.status.state,
         step: task.step_name().map(str::to_owned),
         code: task.status.code.clone(),
         reason: task.status.reason.clone(),
         remedy: task.status.remedy.clone(),
         since: task.status_since,
-        parent: task.order.parent,
+        parent: task.spec.parent,
         agent: task.settings.agent.clone(),
         pool: task.settings.pool.clone(),
         worker: task.placement.worker.as_ref().map(|worker| worker.name.clone()),
         flow: task.flow.name.clone(),
-        labels: task.order.labels.clone(),
-        priority: task.order.priority,
+        labels: task.spec.labels.clone(),
+        priority: task.spec.priority,
         created_at: task.created_at,
         updated_at: task.updated_at,
         repos: repos.collect(),
@@ -71,7 +71,7 @@ fn ask_view(task: &Task, ask: &Ask) -> AskView {
     AskView {
         id: ask.id,
         task: task.id,
-        title: task.order.title.clone(),
+        title: task.spec.title.clone(),
         kind: ask.cause.kind(),
         question: ask.question.clone(),
         detail: ask.detail.clone(),
@@ -106,7 +106,7 @@ impl Queries {
             let is_wanted = (with_finished || !task.is_final())
                 && query.state.is_none_or(|state| state == task.status.state)
                 && query.repo.as_ref().is_none_or(|repo| task.works_on(repo))
-                && query.label.as_ref().is_none_or(|label| task.order.labels.contains(label));
+                && query.label.as_ref().is_none_or(|label| task.spec.labels.contains(label));
             is_wanted.then(|| with_store_error(row(task, &overlaps), store_error.as_ref()))
         };
         if with_finished {
@@ -128,7 +128,7 @@ impl Queries {
 
     pub(crate) fn view(&self, task: &Task) -> TaskView {
         let world = self.world();
-        let Task { order, settings, .. } = task;
+        let Task { spec, settings, .. } = task;
         let policy = &world.policy;
         let mut steps = StepView::all(&task.flow);
         for (step, summary) in &task.progress.summaries {
@@ -143,7 +143,7 @@ impl Queries {
         TaskView {
             row: with_store_error(row(task, &Overlaps::of(&world)), store_error.as_ref()),
             store_error,
-            prompt: order.prompt.clone(),
+            prompt: spec.prompt.clone(),
             workspace: workspace
                 .filter(|workspace| workspace.exists())
                 .map(|workspace| workspace.dir.clone()),
@@ -162,8 +162,8 @@ impl Queries {
             land: settings.land,
             draft: settings.pull.is_draft,
             merge: settings.pull.merge,
-            issue: order.issue.clone(),
-            imported: order.imported.clone(),
+            issue: spec.issue.clone(),
+            imported: spec.imported.clone(),
             auto_land: settings.auto_land,
             budget_usd: settings.budget.micro_usd.map(to_dollars),
             token_budget: settings.budget.tokens,
@@ -175,7 +175,7 @@ impl Queries {
             set_aside: task.progress.set_aside.iter().cloned().collect(),
             steps,
             reviewer: settings.reviewer.clone(),
-            criteria: order.criteria.clone(),
+            criteria: spec.criteria.clone(),
             findings: task.findings.clone(),
             attempts: task.progress.attempts.clone(),
             children: BTreeSet::from_iter(
@@ -187,12 +187,12 @@ impl Queries {
             lead: task.is_lead(),
             notes: task.delegation.notes.to_string(),
             trace: Some(task.trace()),
-            after: order.after.clone(),
-            stack_on: order.stack_on,
-            not_before: order.not_before,
-            schedule: order.schedule,
-            key: order.key.clone(),
-            attachments: order.attachments.clone(),
+            after: spec.after.clone(),
+            stack_on: spec.stack_on,
+            not_before: spec.not_before,
+            schedule: spec.schedule,
+            key: spec.key.clone(),
+            attachments: spec.attachments.clone(),
             port: workspace.map(|workspace| workspace.port),
             messages: task.receipts.clone(),
             workspace_error: workspace.and_then(|workspace| workspace.halted.clone()),

@@ -75,6 +75,6 @@ pub(super) fn missing_sandbox(
     }
 }
 
-pub(super) fn cannot_start(refusal: &UserError) -> RunUpdate {
-    RunUpdate::HostFailed(format!("{refusal}: {}", refusal.remedy))
+pub(super) fn cannot_start(error: &UserError) -> RunUpdate {
+    RunUpdate::HostFailed(format!("{error}: {}", error.remedy))
 }

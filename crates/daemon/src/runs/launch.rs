@@ -52,7 +52,7 @@ impl Machine {
 
 /// On the daemon's machine.
 pub(super) fn attachments_dir(task: &Task) -> Option<&Path> {
-    task.order.attachments.first()?.parent()
+    task.spec.attachments.first()?.parent()
 }
 
 /// The messages that a turn has been given and has not delivered yet.
@@ -102,7 +102,7 @@ impl Launcher {
         environment.set("PWD", cwd);
         environment.set("INSPAN_RUN", run.id.to_string());
         environment.set(TRACE_VARIABLE, task.run_span(run.id).to_string());
-        let trial = task.trial_under_way();
+        let trial = task.active_speculative_check();
         let visited_base = trial.and_then(|trial| trial.landing()).map(|landing| landing.from);
         environment
             .set("INSPAN_BASE_SHA", visited_base.as_ref().unwrap_or(&tree.base_commit).as_str());
@@ -110,10 +110,10 @@ impl Launcher {
         environment.set("INSPAN_PORT", workspace.port.to_string());
         environment.set("INSPAN_WORKSPACE", &workspace.dir);
         environment.set("INSPAN_REPO", &machine.repos[repo.unwrap_or(0)]);
-        if !task.order.criteria.is_empty() {
-            environment.set("INSPAN_CRITERIA", task.order.criteria.join("\n"));
+        if !task.spec.criteria.is_empty() {
+            environment.set("INSPAN_CRITERIA", task.spec.criteria.join("\n"));
         }
-        if let Some(dir) = &task.order.subdirectory {
+        if let Some(dir) = &task.spec.subdirectory {
             environment.set("INSPAN_SUBDIRECTORY", dir);
         }
         if let Some(dir) = &machine.attachments {

@@ -78,7 +78,7 @@ impl LocalRunner {
             let started = async { self.start_host(monitor, socket.clone()?, &mut child).await };
             match started.await {
                 Ok(started) => host = started,
-                Err(refusal) => return Some(cannot_start(&refusal)),
+                Err(error) => return Some(cannot_start(&error)),
             }
         }
         // Without its socket, a host can still be signalled and proven dead.
@@ -105,7 +105,7 @@ impl LocalRunner {
         let task = monitor.task.clone();
         match self.sandboxes.offload(move |sandboxes| Ok(sandboxes.tier_of(&task))).await {
             Ok(tier) => self.launcher.missing_sandbox(&monitor.task, tier),
-            Err(refusal) => Some(cannot_start(&refusal)),
+            Err(error) => Some(cannot_start(&error)),
         }
     }
 
@@ -148,7 +148,7 @@ impl LocalRunner {
         if worktrees(&Git::new(Default::default()), task).iter().any(Worktree::is_orphaned) {
             for worktree in worktrees(&self.sandboxes.git(task)?, task) {
                 if worktree.is_orphaned() {
-                    worktree.mend()?;
+                    worktree.repair()?;
                 }
             }
         }
@@ -160,7 +160,7 @@ impl LocalRunner {
         remove_tokens(&self.config.in_force(), task, &mut environment);
         Ok(Machine {
             workspace: workspace_of(task)?.clone(),
-            repos: task.order.repos.iter().map(|source| source.path.clone()).collect(),
+            repos: task.spec.repos.iter().map(|source| source.path.clone()).collect(),
             place: self.files.home().run(&task.token, run),
             attachments: attachments_dir(task).map(Path::to_owned),
             environment,

@@ -163,9 +163,9 @@ impl Spares {
 
 /// The task's only repository, if it is a task that can start in a spare.
 fn source_for_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a TaskRepo> {
-    let origin = &task.order.origin;
+    let origin = &task.spec.origin;
     let has_own_start = origin.has_found_work() || matches!(origin, Origin::Revert { .. });
-    match &task.order.repos[..] {
+    match &task.spec.repos[..] {
         [source] if settings.pool.is_none() && !has_own_start => Some(source),
         _ => None,
     }

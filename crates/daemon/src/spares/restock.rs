@@ -138,9 +138,9 @@ impl Restocker {
                 return Err(UserError::failure(reason, "free some disk space"));
             }
             let mut spare = self.plan_spare(config, source, &recipe, &commit)?;
-            if let Err(refusal) = self.make(&mut spare, environment) {
+            if let Err(error) = self.make(&mut spare, environment) {
                 self.discard(&spare, environment)?;
-                return Err(refusal);
+                return Err(error);
             }
         }
         Ok(())
@@ -153,9 +153,9 @@ impl Restocker {
         source: &TaskRepo,
         environment: &Environment,
     ) -> Result<(Recipe, CommitId), UserError> {
-        let order = default_order(config, source, environment);
+        let spec = default_order(config, source, environment);
         let Resolved { settings, mut tips, .. } =
-            base::resolve(&self.spares.home, config, &order, None, environment)?;
+            base::resolve(&self.spares.home, config, &spec, None, environment)?;
         if !settings.needs.iter().all(|need| self.state.world().grants.contains(need)) {
             return Err(UserError::failure(
                 "its commands are not trusted yet",
@@ -200,7 +200,7 @@ impl Restocker {
             self.run_script(spare, script, "setup", environment)?;
         }
         worktree.seal_spare().map_err(|error| match error {
-            GitError::Unfit(why) => UserError::failure(
+            GitError::Unusable(why) => UserError::failure(
                 format!("after its setup, {why}"),
                 "have git ignore what `setup` writes, or turn spares off",
             ),

@@ -52,10 +52,10 @@ pub struct StepResult {
 impl Trial<'_> {
     /// An error says why nothing could be tried.
     pub fn run(&self, watcher: &mut dyn Watcher) -> Result<(), UserError> {
-        let mut order = default_order(self.config, &self.source, self.environment);
-        order.flags.check = self.check.clone().map(CheckFlag::Command);
+        let mut spec = default_order(self.config, &self.source, self.environment);
+        spec.flags.check = self.check.clone().map(CheckFlag::Command);
         let Resolved { settings, tips, .. } =
-            base::resolve(self.home, self.config, &order, None, self.environment)?;
+            base::resolve(self.home, self.config, &spec, None, self.environment)?;
         if settings.setup.is_empty() && settings.checks.is_empty() {
             return Ok(());
         }

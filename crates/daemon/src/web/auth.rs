@@ -161,15 +161,15 @@ fn expire_old_cookie(settings: &WebSettings, request: &Request) -> Option<Header
 }
 
 fn reject(request: &Request, status: StatusCode, why: &str) -> Response {
-    let refusal = UserError::new(
+    let error = UserError::new(
         UserErrorKind::Forbidden,
         why,
         "run `inspan web`, and open the link that it prints",
     );
     if request.uri().path().starts_with("/v1/") {
-        (status, ApiError(refusal)).into_response()
+        (status, ApiError(error)).into_response()
     } else {
-        (status, Html(inspan_board::web::sign_in_page(&refusal))).into_response()
+        (status, Html(inspan_board::web::sign_in_page(&error))).into_response()
     }
 }
 

@@ -128,7 +128,7 @@ impl WebServer {
             self.sessions.settings.send_replace(Some(settings.clone()));
         }
         match failed_move {
-            Some(refusal) => Err(refusal),
+            Some(user_error) => Err(user_error),
             None => Ok(self.links(&settings, request.observe)),
         }
     }

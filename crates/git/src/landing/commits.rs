@@ -5,7 +5,7 @@ use inspan_sys::files;
 
 use crate::Result;
 use crate::command::shown;
-use crate::landing::Wording;
+use crate::landing::CommitMessage;
 use crate::worktree::Worktree;
 use crate::worktree::merge_base::{REFUSED_MERGE, REWRITTEN};
 
@@ -14,7 +14,7 @@ pub(crate) type OrObstacle<T> = Result<std::result::Result<T, Obstacle>>;
 
 impl Worktree {
     /// Builds the landing, and looks for what is in its way. `None` if there is nothing to land.
-    pub fn stage(&self, how: LandMethod, wording: &Wording) -> OrObstacle<Option<BaseMove>> {
+    pub fn stage(&self, how: LandMethod, wording: &CommitMessage) -> OrObstacle<Option<BaseMove>> {
         let tip = self.repo.base_tip(&self.base)?;
         if tip != self.tree.base_commit {
             return Ok(Err(self.repo.rewriting(&self.base).unwrap_or(Obstacle::BaseMoved)));
@@ -34,10 +34,10 @@ impl Worktree {
         onto: &CommitId,
         tip: &CommitId,
         how: LandMethod,
-        wording: &Wording,
+        wording: &CommitMessage,
     ) -> OrObstacle<Option<BaseMove>> {
         let catch_up = self.compare(Some(onto))?;
-        if !self.is_as_recorded()? {
+        if !self.is_at_recorded_head()? {
             return Ok(Ok(None));
         }
         let head = match catch_up {
@@ -59,7 +59,7 @@ impl Worktree {
         &self,
         tip: &CommitId,
         how: LandMethod,
-        wording: &Wording,
+        wording: &CommitMessage,
     ) -> OrObstacle<Option<BaseMove>> {
         let from = self.tree.base_commit.clone();
         let head = &self.tree.head;

@@ -13,14 +13,14 @@ const COLUMNS: usize = 72;
 const OWN_MESSAGES: usize = 3;
 
 /// What a landed commit says.
-pub struct Wording {
+pub struct CommitMessage {
     pub subject: String,
     /// It may be empty.
     pub body: String,
     pub trailer: String,
 }
 
-impl Wording {
+impl CommitMessage {
     /// With the body as it is, wrapped, and left out.
     fn messages(&self, subject: &str) -> Vec<String> {
         let bodies = [self.body.clone(), textwrap::fill(&self.body, COLUMNS), String::new()];
@@ -42,7 +42,7 @@ impl Worktree {
         &self,
         tree: &CommitId,
         parents: &[&CommitId],
-        wording: &Wording,
+        wording: &CommitMessage,
     ) -> OrObstacle<CommitId> {
         let message = match self.first_accepted(wording.messages(&wording.subject))? {
             Ok(message) => message,
@@ -70,7 +70,7 @@ impl Worktree {
         Ok(result)
     }
 
-    fn own_messages(&self, wording: &Wording) -> Result<Vec<String>> {
+    fn own_messages(&self, wording: &CommitMessage) -> Result<Vec<String>> {
         let range = format!("{}..{}", self.tree.base_commit, self.tree.head);
         let log = self.git("log -z --reverse --first-parent --no-merges --format=%B").arg(range);
         let mut messages = Vec::new();

@@ -17,7 +17,7 @@ use inspan_core::{BaseMove, Obstacle, Token};
 use inspan_sys::{At, faults, files};
 
 use self::checkout::BaseCheckout;
-pub use self::message::Wording;
+pub use self::message::CommitMessage;
 use crate::repo::Repo;
 use crate::repo::lock_file::foreign_lock;
 use crate::worktree::Worktree;
@@ -100,7 +100,7 @@ impl Worktree {
     }
 
     fn move_base(&self, landing: &BaseMove) -> Result<Option<Obstacle>> {
-        self.mend()?;
+        self.repair()?;
         let mut checkouts = self.base_checkouts()?;
         let was_tried = self.attempt_marker().exists();
         let branch_lock = self.repo.git_dir.join(format!("refs/heads/{}.lock", self.base));

@@ -4,7 +4,7 @@ use inspan_core::{CatchUp, CommitId};
 
 use crate::Result;
 use crate::command::shown;
-use crate::landing::Wording;
+use crate::landing::CommitMessage;
 use crate::landing::commits::OrObstacle;
 use crate::remote::Remote;
 use crate::repo::refs::fetched_ref;
@@ -16,7 +16,7 @@ impl Worktree {
     }
 
     /// The same files as one commit, if the work's own commits hold what must not be pushed.
-    pub fn flatten(&self, wording: &Wording) -> OrObstacle<Option<CatchUp>> {
+    pub fn flatten(&self, wording: &CommitMessage) -> OrObstacle<Option<CatchUp>> {
         let base = &self.tree.base_commit;
         let mut public: Vec<&CommitId> = self.tree.pull.iter().map(|pull| &pull.pushed).collect();
         if !public.first().map_or(Ok(false), |pushed| self.repo.contains(pushed, base))? {
@@ -32,9 +32,9 @@ impl Worktree {
 
     /// Moves on to what others have pushed to its branch. Returns their commit, and the files that
     /// conflict.
-    pub fn take_in(&self, remote: &Remote) -> Result<(CommitId, Vec<String>)> {
+    pub fn merge_remote(&self, remote: &Remote) -> Result<(CommitId, Vec<String>)> {
         let theirs = remote.fetch(&self.branch)?;
-        self.mend()?;
+        self.repair()?;
         self.save_changes()?;
         let has_own_work =
             self.tree.pull.as_ref().is_some_and(|pull| pull.pushed != self.tree.head);

@@ -41,15 +41,15 @@ impl Repo {
 
     /// Checks that all objects of a commit that a worker has named are here. Those of `known` are
     /// not checked again.
-    pub fn must_have_whole(&self, commit: &CommitId, known: &CommitId) -> Result<()> {
+    pub fn must_have_objects_of(&self, commit: &CommitId, known: &CommitId) -> Result<()> {
         if !commit.0.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(GitError::Unfit("the worker named no commit".to_owned()));
+            return Err(GitError::Unusable("the worker named no commit".to_owned()));
         }
         self.git("rev-list --objects --quiet").arg(commit).arg(format!("^{known}")).run()
     }
 
     /// Names what a bundle of the commit would lack: submodules, or files that go through a filter.
-    pub fn beyond_bundles(&self, commit: &CommitId) -> Result<Option<String>> {
+    pub fn missing_from_bundles(&self, commit: &CommitId) -> Result<Option<String>> {
         let modules = self.file_at(commit, ".gitmodules", 1 << 20)?.unwrap_or_default();
         if String::from_utf8_lossy(&modules).contains("[submodule") {
             return Ok(Some("submodules".to_owned()));

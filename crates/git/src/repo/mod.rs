@@ -111,7 +111,7 @@ impl Repo {
         if self.git_dir.exists() {
             return Ok(());
         }
-        Err(GitError::Unfit(format!(
+        Err(GitError::Unusable(format!(
             "the repository at {} is gone\nMove it back, clone it there again, or link to it from there; then retry.",
             self.path.display()
         )))

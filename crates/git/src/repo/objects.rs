@@ -77,7 +77,7 @@ impl Repo {
         let log = self.git("log -1 --date=raw --format=%an%x00%ae%x00%ad%x00%B").arg(original);
         let about = log.text()?;
         let [name, email, date, message] = about.splitn(4, '\0').collect::<Vec<_>>()[..] else {
-            return Err(GitError::Unfit(format!("the commit {original} cannot be read")));
+            return Err(GitError::Unusable(format!("the commit {original} cannot be read")));
         };
         let copy = self.commit_tree(tree, parents, message).env("GIT_AUTHOR_DATE", date);
         Ok(copy.env("GIT_AUTHOR_NAME", name).env("GIT_AUTHOR_EMAIL", email))

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::repo::Repo;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Customs {
+pub struct PortableSettings {
     /// The identity for commits.
     name: String,
     address: String,
@@ -29,7 +29,7 @@ struct Tag {
 }
 
 impl Repo {
-    pub fn customs(&self, base: &CommitId) -> Result<Customs> {
+    pub fn portable_settings(&self, base: &CommitId) -> Result<PortableSettings> {
         let ident = self.git_as_user("var GIT_AUTHOR_IDENT").text()?;
         let (name, rest) = ident.split_once(" <").unwrap_or((&ident, ""));
         let own = fs::read_to_string(self.git_dir.join("info/exclude")).unwrap_or_default();
@@ -39,7 +39,7 @@ impl Repo {
             let commit = self.resolve(&format!("refs/tags/{name}^{{commit}}")).ok()??;
             Some(Tag { name, commit, is_annotated })
         };
-        Ok(Customs {
+        Ok(PortableSettings {
             name: name.to_owned(),
             address: rest.split('>').next().unwrap_or_default().to_owned(),
             ignored: format!("{}\n{own}", self.users_file("ignore", "core.excludesFile")?),
@@ -48,11 +48,11 @@ impl Repo {
     }
 
     /// Applies them in place of this machine's own settings.
-    pub fn adopt_customs(&self, customs: &Customs) -> Result<()> {
+    pub fn apply_portable_settings(&self, portable_settings: &PortableSettings) -> Result<()> {
         files::remove(&self.git_dir.join("config.lock"))?;
         for setting in [
-            ["user.name", &customs.name],
-            ["user.email", &customs.address],
+            ["user.name", &portable_settings.name],
+            ["user.email", &portable_settings.address],
             ["core.excludesFile", "/dev/null"],
             ["core.attributesFile", "/dev/null"],
             ["core.autocrlf", "false"],
@@ -61,8 +61,8 @@ impl Repo {
         }
         let info = self.git_dir.join("info");
         files::private_dir(&info)?;
-        files::replace(&info.join("exclude"), customs.ignored.as_bytes())?;
-        customs.tags.iter().try_for_each(|Tag { name, commit, is_annotated }| {
+        files::replace(&info.join("exclude"), portable_settings.ignored.as_bytes())?;
+        portable_settings.tags.iter().try_for_each(|Tag { name, commit, is_annotated }| {
             let tag = self.git("tag --force --no-sign").args(is_annotated.then_some("--message="));
             tag.args(["--", name, commit.as_str()]).run()
         })

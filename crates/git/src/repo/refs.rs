@@ -94,7 +94,7 @@ impl Repo {
                 self.path.display()
             )
         };
-        self.find_base(base)?.ok_or_else(|| GitError::Unfit(gone()))
+        self.find_base(base)?.ok_or_else(|| GitError::Unusable(gone()))
     }
 
     pub(crate) fn resolve(&self, name: &str) -> Result<Option<CommitId>> {

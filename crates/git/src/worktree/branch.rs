@@ -37,11 +37,11 @@ impl Worktree {
         Ok(others.any(|other| other.branch.as_ref() == Some(&self.branch)))
     }
 
-    pub(crate) fn must_have_branch_alone(&self) -> Result<()> {
+    pub(crate) fn must_not_share_branch(&self) -> Result<()> {
         if !self.is_branch_in_use()? {
             return Ok(());
         }
-        Err(GitError::Unfit(format!(
+        Err(GitError::Unusable(format!(
             "its branch, {}, is checked out elsewhere\n`git worktree list` shows where. Switch away from it there, or `git worktree prune` if that is gone; then retry.",
             self.branch
         )))

@@ -24,15 +24,15 @@ impl Worktree {
 
     /// No process may be writing to the worktree.
     pub fn checkpoint(&self) -> Result<CommitId> {
-        self.mend()?;
+        self.repair()?;
         let checkpoint = self.snapshot()?;
         self.repo.set_own_ref(&self.checkpoint_ref(), &checkpoint).map(|()| checkpoint)
     }
 
     /// Applies a checkpoint. Ignored files stay, and unchanged files keep their times. Returns the
     /// ref that saves any changes made here since the last checkpoint.
-    pub fn take_on(&self, checkpoint: &CommitId) -> Result<Option<String>> {
-        self.mend()?;
+    pub fn apply_checkpoint(&self, checkpoint: &CommitId) -> Result<Option<String>> {
+        self.repair()?;
         let own = self.snapshot()?;
         let now = self.fingerprint(&own)?;
         let mut saved = None;
@@ -54,7 +54,7 @@ impl Worktree {
     }
 
     fn overwrite_with(&self, checkpoint: &CommitId) -> Result<()> {
-        let unfit = || GitError::Unfit(format!("{checkpoint} is no checkpoint"));
+        let unfit = || GitError::Unusable(format!("{checkpoint} is no checkpoint"));
         let tip = self.tip_in(checkpoint.as_str())?.ok_or_else(unfit)?;
         let tip = self.repo.resolve(&format!("{tip}^{{commit}}"))?.ok_or_else(unfit)?;
         // Once they are in the index, the files that the checkpoint lacks are removed.

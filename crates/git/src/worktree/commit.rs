@@ -29,7 +29,7 @@ impl Worktree {
         &self,
         message: &str,
     ) -> Result<std::result::Result<CommitResult, CommitProblem>> {
-        if self.mend()? {
+        if self.repair()? {
             return Ok(Err(CommitProblem::WorktreeRemade));
         }
         let operation = OPERATIONS.iter().find(|(file, _)| self.entry.join(file).exists());
@@ -94,7 +94,7 @@ impl Worktree {
         }
         let status = self.status()?;
         let files = text::listing(&shown(status.changed.iter().chain(&status.untracked)));
-        Err(GitError::Unfit(format!("a hook or filter keeps changing {files}")))
+        Err(GitError::Unusable(format!("a hook or filter keeps changing {files}")))
     }
 
     /// The worktree's head. If its branch was deleted under it, that is made again.
@@ -107,7 +107,7 @@ impl Worktree {
 
     /// Moves the task's branch to HEAD, if every new commit there was made in this worktree.
     fn return_to_branch(&self, status: &Status) -> Result<bool> {
-        self.must_have_branch_alone()?;
+        self.must_not_share_branch()?;
         let tip = self.tip_or_recorded()?;
         let Some(head) = &status.head else { return Ok(false) };
         if !self.repo.contains(head, &tip)? {
@@ -123,7 +123,7 @@ impl Worktree {
         self.move_branch(head)?;
         self.attach()?;
         if status.is_on(&self.base) && made_here(head) {
-            return Err(GitError::Unfit(format!(
+            return Err(GitError::Unusable(format!(
                 "the agent checked out {0} and committed there, so {0} has work that nothing has checked\n\
                  The task's branch has it too. Move {0} back (see `git reflog {0}`); then retry.",
                 self.base

@@ -44,7 +44,7 @@ impl Worktree {
         let link = files::resolve(&self.entry.join(link.trim_end()));
         let path = self.path();
         match link.parent().filter(|now| link.is_file() && *now != path) {
-            Some(now) => Err(GitError::Unfit(format!(
+            Some(now) => Err(GitError::Unusable(format!(
                 "the worktree has been moved to {}\nMove it back to {} with `git worktree move`, or remove it.",
                 now.display(),
                 path.display()

@@ -125,7 +125,7 @@ impl Worktree {
         if !is_on_branch || state.head != export.start.head || !self.is_attached() {
             let tip = state.tip.clone().map_or_else(|| self.tip_or_recorded(), Ok)?;
             if is_on_branch || self.continues(export, head, &tip)? {
-                self.must_have_branch_alone()?;
+                self.must_not_share_branch()?;
                 self.move_branch(&self.signed(export, head)?)?;
                 self.attach()?;
             } else {

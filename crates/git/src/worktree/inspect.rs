@@ -11,7 +11,7 @@ use crate::command::shown;
 use crate::worktree::Worktree;
 
 /// What a check did to a worktree.
-pub struct Traces {
+pub struct CheckChanges {
     pub changed: Vec<String>,
     pub moved: Vec<String>,
 }
@@ -20,9 +20,9 @@ impl Worktree {
     /// Lists the tracked files that a check changed. Untracked files that it left are moved under
     /// `aside`, so that they are neither committed nor lost. `visited` is the commit that was
     /// checked out for the check, if that is not the task's own.
-    pub fn inspect(&self, aside: &Path, visited: Option<&CommitId>) -> Result<Traces> {
+    pub fn inspect(&self, aside: &Path, visited: Option<&CommitId>) -> Result<CheckChanges> {
         if !self.is_linked() {
-            return Ok(Traces { changed: vec!["the worktree itself".into()], moved: Vec::new() });
+            return Ok(CheckChanges { changed: vec!["the worktree itself".into()], moved: Vec::new() });
         }
         let status = self.status()?;
         let mut changed = shown(&status.changed);
@@ -39,6 +39,6 @@ impl Worktree {
             let copy_over = |_| fs::copy(&from, &to).and_then(|_| fs::remove_file(&from));
             fs::rename(&from, &to).or_else(copy_over).at("move", &from)?;
         }
-        Ok(Traces { changed, moved: shown(&status.untracked) })
+        Ok(CheckChanges { changed, moved: shown(&status.untracked) })
     }
 }

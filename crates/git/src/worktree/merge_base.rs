@@ -54,7 +54,7 @@ impl Worktree {
 
     /// Returns the files that conflict, and those of them that got no markers.
     pub fn catch_up(&self, plan: &CatchUp) -> Result<(Vec<String>, Vec<String>)> {
-        self.mend()?;
+        self.repair()?;
         // Only a repeat after a kill finds changes here, but those may be a person's.
         self.save_changes()?;
         self.keeping_setup_edits(|| {

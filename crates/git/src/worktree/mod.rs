@@ -117,7 +117,7 @@ impl Worktree {
     }
 
     /// Whether it is clean, on its branch, and at the head that the task has recorded.
-    pub fn is_as_recorded(&self) -> Result<bool> {
+    pub fn is_at_recorded_head(&self) -> Result<bool> {
         Ok(self.is_linked() && {
             let status = self.status()?;
             status.is_clean()
@@ -136,7 +136,7 @@ impl Worktree {
         match self.repo.tip(&self.branch)? {
             None => self.make_branch(&self.tree.head)?,
             Some(tip) if tip == self.tree.head => {}
-            Some(_) => return Err(GitError::Unfit(format!("the branch {} exists", self.branch))),
+            Some(_) => return Err(GitError::Unusable(format!("the branch {} exists", self.branch))),
         }
         faults::point("worktree-after-branch");
         self.link(None)?;
@@ -182,7 +182,7 @@ impl Worktree {
 
     /// Repairs whatever an agent or a kill has broken. Returns whether the worktree had been
     /// deleted. Files that remain of it are kept.
-    pub fn mend(&self) -> Result<bool> {
+    pub fn repair(&self) -> Result<bool> {
         self.clear_locks()?;
         if self.is_complete() {
             return Ok(false);
@@ -191,7 +191,7 @@ impl Worktree {
         self.must_be_in_place()?;
         if self.path().join(".git").is_dir() {
             let path = self.path().display();
-            return Err(GitError::Unfit(format!(
+            return Err(GitError::Unusable(format!(
                 "{path} has become a repository of its own\nRemove its .git directory."
             )));
         }
@@ -241,7 +241,7 @@ impl Worktree {
 
     /// Whether removing it would lose something that no ref holds.
     pub fn holds_unsaved_work(&self) -> Result<bool> {
-        Ok(self.tree.saved.is_none() && self.is_complete() && !self.is_as_recorded()?)
+        Ok(self.tree.saved.is_none() && self.is_complete() && !self.is_at_recorded_head()?)
     }
 }
 
@@ -250,7 +250,7 @@ fn name_missing_filter(error: GitError) -> GitError {
         GitError::Command { output, .. }
             if output.contains("git-lfs") && output.contains("not found") =>
         {
-            GitError::Unfit(format!(
+            GitError::Unusable(format!(
                 "the repository needs git-lfs, which is not on PATH\nInstall Git LFS, and retry.\n{output}"
             ))
         }

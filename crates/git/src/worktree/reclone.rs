@@ -35,7 +35,7 @@ impl Worktree {
         if unexplained.is_empty() {
             return Ok(());
         }
-        Err(GitError::Unfit(format!(
+        Err(GitError::Unusable(format!(
             "the repository was cloned again, and these files differ from the task's last commit: {}\n\
              They may be its work or its setup's. Undo any that must not land, in {}; then retry.",
             text::listing(&shown(&unexplained)),
@@ -101,7 +101,7 @@ impl Worktree {
         if encrypted.is_empty() || self.git("config filter.git-crypt.clean").maybe()?.is_some() {
             return Ok(());
         }
-        Err(GitError::Unfit(
+        Err(GitError::Unusable(
             "the repository was cloned again, and git-crypt is locked\nRun `git-crypt unlock` there; then retry."
                 .to_owned(),
         ))
@@ -121,7 +121,7 @@ impl Worktree {
                 return Ok(commit);
             }
         }
-        Err(GitError::Unfit(format!(
+        Err(GitError::Unusable(format!(
             "the repository was cloned again, and lacks {}, which the task started from\n\
              Fetch that commit, as with `git fetch --unshallow`; then retry. The task's files stay in {}.",
             self.tree.base_commit.short(),

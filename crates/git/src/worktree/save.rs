@@ -29,7 +29,7 @@ impl Worktree {
     }
 
     /// Returns the ignored files, and the reason if the worktree cannot be saved.
-    pub fn survey(&self) -> Result<(Vec<String>, Option<String>)> {
+    pub fn inspect_for_saving(&self) -> Result<(Vec<String>, Option<String>)> {
         self.must_be_in_place()?;
         if self.is_linked() {
             Ok((self.ignored()?, self.unsavable()?))
@@ -66,10 +66,10 @@ impl Worktree {
 
     /// Returns the ref.
     pub fn save(&self) -> Result<String> {
-        self.mend()?;
+        self.repair()?;
         self.collect_stash()?;
         match self.unsavable()? {
-            Some(why) => Err(GitError::Unfit(why)),
+            Some(why) => Err(GitError::Unusable(why)),
             None => self.snapshot_to_ref(),
         }
     }
@@ -103,7 +103,7 @@ impl Worktree {
     pub fn snapshot(&self) -> Result<CommitId> {
         let repo = &self.repo;
         if !self.is_linked() {
-            return Err(GitError::Unfit("the worktree is gone".into()));
+            return Err(GitError::Unusable("the worktree is gone".into()));
         }
         let files = self.tree_without(&[])?;
         let tip = self.tip_or_recorded()?;
@@ -173,7 +173,7 @@ impl Worktree {
         if self.is_complete() {
             return Ok(());
         }
-        let gone = || GitError::Unfit(format!("{name}, which held it, has been deleted"));
+        let gone = || GitError::Unusable(format!("{name}, which held it, has been deleted"));
         let saved = self.repo.resolve(name)?.ok_or_else(gone)?;
         let head = self.repo.resolve(&format!("{saved}^1"))?.ok_or_else(gone)?;
         self.remove_files_and_entry()?;
@@ -183,7 +183,7 @@ impl Worktree {
             Some(tip) if tip == was || kept_branch => {}
             Some(_) => {
                 let branch = &self.branch;
-                return Err(GitError::Unfit(format!(
+                return Err(GitError::Unusable(format!(
                     "the branch {branch} is no longer the task's\nRename it with `git branch -m`, and try again."
                 )));
             }

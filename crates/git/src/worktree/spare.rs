@@ -32,7 +32,7 @@ impl Worktree {
     pub fn take_over(&self, from: &CommitId) -> Result<Vec<PathBuf>> {
         self.must_be_untouched(from)?;
         if !self.repo.matches_checkout(&self.entry) {
-            return Err(GitError::Unfit(
+            return Err(GitError::Unusable(
                 "the checkout's sparse patterns or config differ".to_owned(),
             ));
         }
@@ -63,7 +63,7 @@ impl Worktree {
         if status.is_clean() && status.head.as_ref() == Some(commit) {
             return Ok(());
         }
-        Err(GitError::Unfit("it has a commit, or changes to files that are not ignored".to_owned()))
+        Err(GitError::Unusable("it has a commit, or changes to files that are not ignored".to_owned()))
     }
 
     pub fn remove_spare(&self) -> Result<()> {

@@ -111,7 +111,7 @@ impl Git {
         if words.get(1).is_some_and(|word| word == "branch") {
             let why =
                 "a task stays on its branch, so use `git stash pop` in place of `git stash branch`";
-            return Err(GitError::Unfit(why.to_owned()));
+            return Err(GitError::Unusable(why.to_owned()));
         }
 
         let private = entry.join(PRIVATE);

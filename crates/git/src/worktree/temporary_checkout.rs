@@ -14,7 +14,7 @@ impl Worktree {
         // Detaching comes first, so that is how a repeat after a kill finds it.
         let has_begun = self.is_linked() && self.repo.git.branch_at(self.path())?.is_none();
         if !has_begun {
-            if !self.is_as_recorded()? {
+            if !self.is_at_recorded_head()? {
                 return Ok(false);
             }
             self.git("update-ref --no-deref -m inspan HEAD").arg(&self.tree.head).run()?;
@@ -26,9 +26,9 @@ impl Worktree {
 
     /// Goes back to the task's branch and recorded head. Returns the ref that saves any changes
     /// which that would lose.
-    pub fn put_back(&self) -> Result<Option<String>> {
-        self.mend()?;
-        self.must_have_branch_alone()?;
+    pub fn reset_to_recorded_head(&self) -> Result<Option<String>> {
+        self.repair()?;
+        self.must_not_share_branch()?;
         let has_moved = self.repo.tip(&self.branch)?.as_ref() != Some(&self.tree.head);
         let saved = if has_moved { Some(self.snapshot_to_ref()?) } else { None };
         let saved = self.save_changes()?.or(saved);

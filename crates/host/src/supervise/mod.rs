@@ -210,8 +210,8 @@ impl Host {
 
     fn event(&mut self, mut event: RunEvent) {
         match &mut event {
-            RunEvent::Asked { request, about: Request::Permission { wish, .. } }
-                if self.allowed.covers(wish) || wish.is_delegation() =>
+            RunEvent::Asked { request, about: Request::Permission { tool_use, .. } }
+                if self.allowed.covers(tool_use) || tool_use.is_delegation() =>
             {
                 return self.answer(request, RequestAnswer::Allow);
             }

@@ -56,7 +56,7 @@ impl Outbox {
             return self.enqueue(Outgoing::Line(line));
         }
         self.lag.has_overflowed.store(true, Relaxed);
-        let error = refusal(ErrorCode::Lagged, "32 MiB behind; connect again with `from`");
+        let error = user_error(ErrorCode::Lagged, "32 MiB behind; connect again with `from`");
         self.enqueue(Outgoing::Line(error));
         self.close();
         false
@@ -67,7 +67,7 @@ impl Outbox {
     }
 
     pub(super) fn refuse(&self, code: ErrorCode, message: &str) {
-        self.push(refusal(code, message));
+        self.push(user_error(code, message));
     }
 
     /// The backlog is read from the journal as the viewer consumes it, so it does not count as lag.
@@ -95,7 +95,7 @@ impl Outbox {
     }
 }
 
-fn refusal(code: ErrorCode, message: &str) -> Arc<str> {
+fn user_error(code: ErrorCode, message: &str) -> Arc<str> {
     eprintln!("host {}: refused a viewer: {}", std::process::id(), text::one_line(message));
     host::line(&FromHost::Error { code, message: message.to_owned() }).into()
 }

@@ -14,7 +14,7 @@ pub(crate) struct InitArgs {
     #[arg(long, value_name = "CMD")]
     pub(crate) check: Option<String>,
     /// How work lands, instead of what is proposed
-    #[arg(long, value_name = "HOW", value_parser = super::one_of::<Landing>(LandMethod::WORDS))]
+    #[arg(long, value_name = "HOW", value_parser = super::one_of::<LandMethod>(LandMethod::WORDS))]
     pub(crate) land: Option<LandMethod>,
     /// Do not try the setup and the check on the base
     #[arg(long)]
@@ -45,7 +45,7 @@ pub(crate) struct TrustArgs {
        inspan import [OPTIONS] --undo [TOOL]")]
 pub(crate) struct ImportArgs {
     /// The tool to import from; optional with --undo. Stop the tool first
-    #[arg(required_unless_present = "undo", value_parser = super::one_of::<Tool>(ImportTool::WORDS))]
+    #[arg(required_unless_present = "undo", value_parser = super::one_of::<ImportTool>(ImportTool::WORDS))]
     pub(crate) tool: Option<ImportTool>,
     /// The tool's directory, database or config file [default: its usual location]
     pub(crate) path: Option<PathBuf>,

@@ -57,7 +57,7 @@ pub(crate) struct TaskOptions {
     #[arg(long, conflicts_with = "auto_land")]
     pub(crate) no_auto_land: bool,
     /// How the work lands on its base [default: squash]
-    #[arg(long, value_name = "HOW", value_parser = one_of::<Landing>(LandMethod::WORDS))]
+    #[arg(long, value_name = "HOW", value_parser = one_of::<LandMethod>(LandMethod::WORDS))]
     pub(crate) land: Option<LandMethod>,
     /// Open the pull request as a draft
     #[arg(long)]

@@ -35,7 +35,7 @@ pub(crate) fn run(home: Home, environment: Environment, detached: bool) -> Outco
         process::leave_session();
     }
     match inspan_daemon::run(home, environment, || notify_parent("\n"))
-        .inspect_err(|refusal| notify_parent(&line(refusal)))?
+        .inspect_err(|error| notify_parent(&line(error)))?
     {
         Ending::AlreadyRunning if !detached => {
             Err(UserError::conflict("a daemon is running already", "`inspan daemon stop` stops it"))

@@ -58,7 +58,7 @@ pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Conte
     let config = cx.config()?;
     let checkout = match cx.repo(repo.as_deref()) {
         Ok((_, dir)) => cx.git().root_of(&dir).ok().map(|root| Checkout { root }),
-        Err(refusal) if repo.is_some() => return Err(refusal),
+        Err(error) if repo.is_some() => return Err(error),
         Err(_) => None,
     };
     let repo = checkout.as_ref().map(|checkout| checkout as &dyn RepoFiles);
@@ -141,7 +141,7 @@ fn prompt_of(flow: &Flow, name: &str, task: Option<String>) -> Result<String, Us
     let agent_steps = flow.steps.iter().enumerate().filter(|(_, step)| step.assignment().is_some());
     let mut named = agent_steps.clone().filter(|(_, step)| step.name == name);
     let prompt = named.find_map(|(index, _)| {
-        let mut facts = PromptContext::stand_ins(flow, index);
+        let mut facts = PromptContext::placeholders(flow, index);
         if let Some(task) = &task {
             facts.title = text::title_of(task);
             facts.task.clone_from(task);

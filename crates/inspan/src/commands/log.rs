@@ -1,6 +1,6 @@
 //! `log` and `events`.
 
-use inspan_core::{Event, Happening, TaskId, UserError};
+use inspan_core::{Event, EventKind, TaskId, UserError};
 use inspan_protocol::api::{EventsQuery, LogItem, LogQuery};
 use inspan_protocol::view::TaskView;
 
@@ -39,7 +39,7 @@ impl<'a> Follower<'a> {
         if let Some(item) = &item {
             self.query.pass(item);
         }
-        if let Some(LogItem::Task(Event { kind: Happening::AskOpened { ask, .. }, .. })) = item {
+        if let Some(LogItem::Task(Event { kind: EventKind::AskOpened { ask, .. }, .. })) = item {
             self.last_ask = Some(ask);
         }
         Ok(item)

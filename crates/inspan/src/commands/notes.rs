@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use inspan_core::{NoteEdit, Notebook, UserError};
+use inspan_core::{NoteEdit, NotesOwner, UserError};
 use inspan_protocol::api::{Action, Notes, RepoQuery};
 use inspan_protocol::view::TaskView;
 use inspan_sys::At;
@@ -18,8 +18,8 @@ use crate::{Context, Exit, Outcome};
 pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
     let own_task = if args.repo.is_none() { cx.client.own_task() } else { None };
     let notebook = match args.id.or(own_task) {
-        Some(id) => Notebook::Task(id),
-        None => Notebook::Repo(match cx.client.own_task() {
+        Some(id) => NotesOwner::Task(id),
+        None => NotesOwner::Repo(match cx.client.own_task() {
             Some(id) => own_repo(&cx.client.task(id).await?, args.repo.as_deref(), cx)?,
             None => cx.repo(args.repo.as_deref())?.0.path,
         }),
@@ -37,10 +37,10 @@ pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
     };
     if let Some(text) = text {
         let edit = NoteEdit { notebook: notebook.clone(), text, append, was };
-        if let Err(mut refusal) = cx.client.act(Action::Notes(edit)).await {
+        if let Err(mut error) = cx.client.act(Action::Notes(edit)).await {
             let kept = draft.and_then(|draft| draft.keep().ok());
-            refusal.remedy.extend(kept.map(|path| format!("; yours are in {}", path.display())));
-            return Err(refusal);
+            error.remedy.extend(kept.map(|path| format!("; yours are in {}", path.display())));
+            return Err(error);
         }
     }
     let notes = Notes { text: fetch(&notebook, &cx.client).await? };
@@ -59,10 +59,10 @@ fn not_empty(text: String) -> Result<String, UserError> {
     Ok(text)
 }
 
-pub(crate) async fn fetch(notebook: &Notebook, client: &Client) -> Result<String, UserError> {
+pub(crate) async fn fetch(notebook: &NotesOwner, client: &Client) -> Result<String, UserError> {
     Ok(match notebook {
-        Notebook::Task(id) => client.task(*id).await?.notes,
-        Notebook::Repo(path) => {
+        NotesOwner::Task(id) => client.task(*id).await?.notes,
+        NotesOwner::Repo(path) => {
             let query = RepoQuery { repo: Some(path.clone()) };
             client.get::<Notes>(&url("/v1/notes", query)).await?.text
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use inspan_core::{Environment, UserError};
 use inspan_remote::relay::Target;
-use inspan_remote::worker::Berth;
+use inspan_remote::worker::WorkerPaths;
 use inspan_sys::{At, Home, files};
 use serde::de::IgnoredAny;
 use tokio::io::{join, stdin, stdout};
@@ -26,17 +26,17 @@ pub(crate) async fn keep(
     briefly: bool,
     environment: Environment,
 ) -> Outcome {
-    let berth = Berth::new(&Home::find(&environment)?, task, run)?;
-    inspan_remote::worker::keep(berth, environment, if briefly { BRIEFLY } else { Duration::MAX })
+    let paths = WorkerPaths::new(&Home::find(&environment)?, task, run)?;
+    inspan_remote::worker::keep(paths, environment, if briefly { BRIEFLY } else { Duration::MAX })
         .await?;
     Ok(Exit::Success)
 }
 
 /// With the names of a task and a run it serves their keeper, and otherwise the daemon.
 pub(crate) async fn relay(names: Option<(String, String)>, client: Client) -> Outcome {
-    let berth = names.map(|(task, run)| Berth::new(&client.home, &task, &run)).transpose()?;
-    let listener = berth.as_ref().map(stand_in_for_daemon).transpose()?;
-    let shared = Arc::new((client, berth));
+    let paths = names.map(|(task, run)| WorkerPaths::new(&client.home, &task, &run)).transpose()?;
+    let listener = paths.as_ref().map(stand_in_for_daemon).transpose()?;
+    let shared = Arc::new((client, paths));
     let connect = move |target| {
         let shared = Arc::clone(&shared);
         async move { connect(target, &shared.0, shared.1.as_ref()).await }
@@ -47,8 +47,8 @@ pub(crate) async fn relay(names: Option<(String, String)>, client: Client) -> Ou
     Ok(Exit::Success)
 }
 
-fn stand_in_for_daemon(berth: &Berth) -> Result<UnixListener, UserError> {
-    let home = berth.run_home();
+fn stand_in_for_daemon(paths: &WorkerPaths) -> Result<UnixListener, UserError> {
+    let home = paths.run_home();
     home.create()?;
     let socket = home.daemon_socket()?;
     files::remove(&socket)?;
@@ -58,11 +58,11 @@ fn stand_in_for_daemon(berth: &Berth) -> Result<UnixListener, UserError> {
 async fn connect(
     target: Target,
     client: &Client,
-    berth: Option<&Berth>,
+    paths: Option<&WorkerPaths>,
 ) -> Result<UnixStream, UserError> {
     let open =
         async |socket: &Path| Ok(UnixStream::connect(socket).await.at("connect to", socket)?);
-    match (target, berth) {
+    match (target, paths) {
         (Target::Host { socket }, _) => open(&socket).await,
         (Target::Daemon { may_start }, None) => {
             if may_start {
@@ -71,8 +71,8 @@ async fn connect(
             }
             open(&client.home.daemon_socket()?).await
         }
-        (Target::Keeper, Some(berth)) => {
-            let (socket, deadline) = (berth.keeper_socket()?, Instant::now() + KEEPER_PATIENCE);
+        (Target::WorkerAgent, Some(paths)) => {
+            let (socket, deadline) = (paths.agent_socket()?, Instant::now() + KEEPER_PATIENCE);
             loop {
                 match open(&socket).await {
                     Err(_) if Instant::now() < deadline => {

@@ -1,7 +1,7 @@
 //! Formats events and transcripts.
 
 use inspan_board::is_redundant;
-use inspan_core::{Happening, RunEvent, TurnEnd, Usage, text};
+use inspan_core::{EventKind, RunEvent, TurnEnd, Usage, text};
 use inspan_protocol::api::LogItem;
 
 use super::task::usage;
@@ -9,7 +9,7 @@ use super::{quoted, style};
 use crate::out::{ACTIVE, ATTENTION, BAD, DIM, PLAIN, paint};
 
 /// An event as one painted line, after `prefix`.
-pub(crate) fn describe_event(what: &Happening, prefix: &str) -> String {
+pub(crate) fn describe_event(what: &EventKind, prefix: &str) -> String {
     let (tone, description) = inspan_board::describe_event(what);
     paint(style(tone), format!("{prefix}{description}"))
 }

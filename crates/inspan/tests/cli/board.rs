@@ -38,11 +38,11 @@ fn tasks_are_grouped_nested_searched_and_limited() {
     assert!(board("search=inspan-test").is_empty(), "the repository's path is not");
     assert_eq!(board("search=SOON&section=drafts&limit=2"), ["drafts: 5 6 …"]);
 
-    for (task, before, order) in [(7, 6, "5 7 6"), (6, 5, "6 5 7"), (5, 6, "5 6 7")] {
+    for (task, before, spec) in [(7, 6, "5 7 6"), (6, 5, "6 5 7"), (5, 6, "5 6 7")] {
         client
             .post("/v1/actions", json!({"action": "move", "task": task, "before": before}))
             .text();
-        assert_eq!(board("section=drafts"), [format!("drafts: {order}")]);
+        assert_eq!(board("section=drafts"), [format!("drafts: {spec}")]);
     }
     assert_eq!(
         client.post("/v1/actions", json!({"action": "move", "task": 1, "before": 5})).json()["error"]

@@ -44,8 +44,8 @@ fn a_stacked_task_asks_when_the_one_below_is_cancelled_and_can_land_without_it()
 fn a_task_after_one_that_does_not_land_builds_on_it_or_is_refused() {
     let s = sandbox();
     s.add("touch c", "--land none --auto-land --no-check");
-    let refusal = s.try_sh("inspan add 'touch d' --after 1").ends(2).err;
-    inspan_testkit::assert_has!(refusal, "without its work", "--stack-on 1");
+    let error = s.try_sh("inspan add 'touch d' --after 1").ends(2).err;
+    inspan_testkit::assert_has!(error, "without its work", "--stack-on 1");
     s.reaches(s.add("touch d", "--after 1 --land none --auto-land --check 'test -f c'"), "done");
 
     s.add("touch e", "--paused --auto-land --no-check");

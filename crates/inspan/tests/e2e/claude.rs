@@ -147,9 +147,9 @@ fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
     let task = s.approve(1);
 
     let history = &s.model.heard("M_GONE")[0].history;
-    let order: Vec<&str> =
+    let spec: Vec<&str> =
         history.split_whitespace().filter(|word| word.starts_with("M_")).collect();
-    assert_eq!(order, ["M_STARTING", "M_BUSY", "M_PROMPT", "M_GONE"]);
+    assert_eq!(spec, ["M_STARTING", "M_BUSY", "M_PROMPT", "M_GONE"]);
     let deliveries: Vec<_> = task["messages"]
         .as_array()
         .unwrap()
@@ -332,8 +332,8 @@ fn the_providers_refusals_cost_no_retry_and_hold_the_agents_queue() {
         ),
         (Reply::Fail(429, "rate_limit_error", "slow down"), "waiting"),
     ];
-    for (refusal, state) in refusals {
-        let s = Rig::new("claude", vec![("", refusal)]);
+    for (error, state) in refusals {
+        let s = Rig::new("claude", vec![("", error)]);
         s.configure("crash_retries = 0");
         assert_eq!(s.has_reason(s.add("BEGIN", ""), "The agent claude")["state"], state);
         assert_has!(s.show(s.add("BEGIN", ""))["state"], "queued");

@@ -83,9 +83,9 @@ fn a_command_is_allowed_or_denied_and_messages_arrive_once_in_order(agent: &'sta
 
     assert_eq!(s.sh("ls"), "a\nb\nslow");
     let history = &s.model.heard("NOT_THAT")[0].history;
-    let order: Vec<&str> =
+    let spec: Vec<&str> =
         history.split_whitespace().filter(|word| word.starts_with("M_")).collect();
-    assert_eq!(order, ["M_ASKING", "M_BUSY", "M_PROMPT"]);
+    assert_eq!(spec, ["M_ASKING", "M_BUSY", "M_PROMPT"]);
     assert_has!(history, "MADE_SLOW");
     assert_eq!(
         task["messages"][0]["delivery"] == "steer",

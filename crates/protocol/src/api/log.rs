@@ -1,6 +1,6 @@
 //! The streams of events and of a task's log, and their cursors.
 
-use inspan_core::{Event, Happening, RunId, TaskId};
+use inspan_core::{Event, EventKind, RunId, TaskId};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -35,7 +35,7 @@ impl LogQuery {
         match item {
             LogItem::Task(event) => {
                 self.event = event.seq;
-                if matches!(event.kind, Happening::RunStarted { .. }) {
+                if matches!(event.kind, EventKind::RunStarted { .. }) {
                     self.entry = 0;
                 }
             }

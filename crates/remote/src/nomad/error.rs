@@ -18,7 +18,7 @@ impl From<NomadError> for UserError {
             NomadError::Outage(why) => {
                 Self::failure(why, "check the pool's `address`, and that Nomad is running")
             }
-            NomadError::Refused(refusal) => refusal,
+            NomadError::Refused(user_error) => user_error,
         }
     }
 }

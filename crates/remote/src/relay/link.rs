@@ -54,7 +54,7 @@ impl Link {
         let dialled = self.closed.run_until_cancelled(dial(self.opener.clone(), target)).await;
         match dialled.ok_or(io::ErrorKind::ConnectionAborted)?? {
             Ok(stream) => local_socket(stream, &self.closed).map(Ok),
-            Err(refusal) => Ok(Err(refusal)),
+            Err(error) => Ok(Err(error)),
         }
     }
 

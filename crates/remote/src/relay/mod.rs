@@ -24,12 +24,12 @@ mod tests {
     async fn streams_arrive_intact_do_not_block_each_other_and_close_with_the_link() {
         let (local, mut remote) = tokio::io::duplex(4 << 10);
         remote.write_all(b"Welcome to this machine\n").await.unwrap();
-        let refusal = UserError::failure("no", "none");
+        let error = UserError::failure("no", "none");
         let relay = tokio::spawn(serve(remote, None, move |_| {
-            std::future::ready(Err::<UnixStream, _>(refusal.clone()))
+            std::future::ready(Err::<UnixStream, _>(error.clone()))
         }));
         let link = Link::open(local, drop).await.unwrap();
-        assert_eq!(link.dial(&Target::Keeper).await.unwrap().unwrap_err().message, "no");
+        assert_eq!(link.dial(&Target::WorkerAgent).await.unwrap().unwrap_err().message, "no");
 
         // A stream that nobody reads does not block the others.
         let mut stuck = link.dial(&Target::Echo).await.unwrap().unwrap();

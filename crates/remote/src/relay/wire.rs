@@ -26,7 +26,7 @@ pub enum Target {
     Host {
         socket: PathBuf,
     },
-    Keeper,
+    WorkerAgent,
 }
 
 /// Includes the newline. It reads byte by byte, so that what follows stays in the stream.

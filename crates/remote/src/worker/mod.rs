@@ -5,9 +5,9 @@
 //! is not on the worker's disk, so another can take its place at any time; and it stays until its
 //! job is stopped, as `alloc exec` reaches only a job that runs.
 
-mod berth;
-mod errands;
-mod keeper;
+mod paths;
+mod requests;
+mod worker_agent;
 mod transfer;
 mod wire;
 
@@ -15,25 +15,26 @@ use std::path::PathBuf;
 
 use inspan_core::sandbox::Tier;
 use inspan_core::{CommitId, ProcessId};
-use inspan_git::Customs;
+use inspan_git::PortableSettings;
 use serde::{Deserialize, Serialize};
 
-pub use self::berth::Berth;
-pub use self::keeper::keep;
-pub use self::transfer::{Cargo, Pair};
+pub use self::paths::WorkerPaths;
+pub use self::worker_agent::keep;
+pub use self::transfer::{ReturnedCheckpoint, Pair};
 pub use self::wire::{Wire, WireError};
 
 /// The first line of a connection. Keepers outlive upgrades, so these are only ever added to.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Errand {
+pub enum WorkerRequest {
     /// Answered with a [`Greeting`], which says which of these programs are on its `PATH`.
     Greet {
         programs: Vec<String>,
     },
     /// Applies this checkpoint to the worker's copy of a worktree.
-    Furnish {
-        copy: Twin,
+    #[serde(rename = "furnish")]
+    ApplyCheckpoint {
+        copy: WorktreeCopy,
         origin: Upstream,
     },
     /// Answered with whether an attachment of this name is wanted, which then follows.
@@ -52,7 +53,7 @@ pub enum Errand {
     Journal(u64),
     /// `is_last` says that nothing is at work in the worktree any more.
     Checkpoint {
-        copy: Twin,
+        copy: WorktreeCopy,
         known: Vec<CommitId>,
         is_last: bool,
     },
@@ -65,10 +66,12 @@ pub struct Greeting {
     pub version: String,
     pub git: Result<String, inspan_core::UserError>,
     pub program: PathBuf,
-    pub berth: Berth,
+    #[serde(rename = "berth")]
+    pub paths: WorkerPaths,
     pub host_socket: PathBuf,
     /// Whether the task has a workspace there.
-    pub is_furnished: bool,
+    #[serde(rename = "is_furnished")]
+    pub has_workspace: bool,
     pub programs: Vec<String>,
     /// The best that the worker has. An older inspan, which is refused, does not say.
     #[serde(default = "no_sandbox")]
@@ -84,7 +87,7 @@ fn no_sandbox() -> Tier {
 
 /// A worktree's copy on the worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Twin {
+pub struct WorktreeCopy {
     /// The name of its directory.
     pub name: String,
     pub branch: String,
@@ -97,7 +100,8 @@ pub struct Upstream {
     /// Identifies the repository across machines.
     pub key: String,
     pub shallow: String,
-    pub customs: Customs,
+    #[serde(rename = "customs")]
+    pub portable_settings: PortableSettings,
     pub base: String,
     pub base_commit: CommitId,
     pub checkpoint: CommitId,

@@ -8,23 +8,23 @@ use inspan_git::{Git, Repo, Worktree};
 use inspan_sys::{At, Lock, files};
 use serde::{Deserialize, Serialize};
 
-use crate::worker::berth::{copy_token, plain};
-use crate::worker::keeper::Keeper;
+use crate::worker::paths::{copy_token, plain};
+use crate::worker::worker_agent::WorkerAgent;
 use crate::worker::wire::Result;
-use crate::worker::{Errand, Twin, Upstream, Wire};
+use crate::worker::{WorkerRequest, WorktreeCopy, Upstream, Wire};
 
 /// A worktree on the daemon's machine, and its copy.
 pub struct Pair {
     pub repo: Repo,
     pub worktree: Worktree,
-    pub copy: Twin,
+    pub copy: WorktreeCopy,
     pub base: String,
     pub base_commit: CommitId,
 }
 
 /// A checkpoint as the worker returns it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cargo {
+pub struct ReturnedCheckpoint {
     pub checkpoint: CommitId,
     /// Notes for the task's log.
     pub remarks: Vec<String>,
@@ -40,13 +40,13 @@ impl Pair {
         let origin = Upstream {
             key,
             shallow: repo.shallow(),
-            customs: repo.customs(&self.base_commit)?,
+            portable_settings: repo.portable_settings(&self.base_commit)?,
             base: self.base.clone(),
             base_commit: self.base_commit.clone(),
             checkpoint: checkpoint.clone(),
         };
         let mut known: Vec<CommitId> =
-            wire.ask(&Errand::Furnish { copy: self.copy.clone(), origin })?;
+            wire.ask(&WorkerRequest::ApplyCheckpoint { copy: self.copy.clone(), origin })?;
         send_bundle(wire, repo, &self.base_commit, &known, scratch)?;
         known.extend(
             wire.receive::<Option<CommitId>>()?.into_iter().chain([self.base_commit.clone()]),
@@ -56,23 +56,23 @@ impl Pair {
     }
 
     /// Gets a checkpoint of the copy into the repository, and changes nothing else.
-    pub fn fetch(&self, wire: &mut Wire, is_last: bool, scratch: &Path) -> Result<Cargo> {
+    pub fn fetch(&self, wire: &mut Wire, is_last: bool, scratch: &Path) -> Result<ReturnedCheckpoint> {
         let known = self.worktree.last_checkpoint()?.into_iter().chain([self.base_commit.clone()]);
-        let errand =
-            Errand::Checkpoint { copy: self.copy.clone(), known: known.collect(), is_last };
-        let cargo: Cargo = wire.ask(&errand)?;
+        let request =
+            WorkerRequest::Checkpoint { copy: self.copy.clone(), known: known.collect(), is_last };
+        let returned: ReturnedCheckpoint = wire.ask(&request)?;
         receive_bundle(wire, &self.repo, scratch)?;
-        self.repo.must_have_whole(&cargo.checkpoint, &self.base_commit)?;
-        Ok(cargo)
+        self.repo.must_have_objects_of(&returned.checkpoint, &self.base_commit)?;
+        Ok(returned)
     }
 }
 
-impl Keeper {
-    pub(crate) fn furnish(&self, wire: &mut Wire, copy: &Twin, origin: &Upstream) -> Result<()> {
-        let Upstream { key, shallow, customs, base, base_commit, checkpoint } = origin;
-        let dir = self.berth.mirrors().join(plain(key)?);
-        let scratch = &self.berth.run;
-        files::private_dir(&self.berth.mirrors())?;
+impl WorkerAgent {
+    pub(crate) fn apply_checkpoint(&self, wire: &mut Wire, copy: &WorktreeCopy, origin: &Upstream) -> Result<()> {
+        let Upstream { key, shallow, portable_settings, base, base_commit, checkpoint } = origin;
+        let dir = self.paths.mirrors().join(plain(key)?);
+        let scratch = &self.paths.run;
+        files::private_dir(&self.paths.mirrors())?;
         // The first of several tasks brings the history, and the others then find it there.
         let lock = Lock::take(&files::with_suffix(&dir, ".lock"))?;
         let mirror = self.git.bare(&dir, base_commit, shallow)?;
@@ -87,41 +87,41 @@ impl Keeper {
 
         let _alone = self.alone();
         let repo =
-            self.git.bare(&self.berth.repos().join(plain(&copy.name)?), base_commit, shallow)?;
+            self.git.bare(&self.paths.repos().join(plain(&copy.name)?), base_commit, shallow)?;
         repo.borrow_from(&mirror)?;
-        repo.adopt_customs(customs)?;
+        repo.apply_portable_settings(portable_settings)?;
         repo.set_branch(base, base_commit)?;
         // It is made at the one commit that is sure to be here.
-        let worktree = self.worktree(&Twin { head: base_commit.clone(), ..copy.clone() })?.1;
+        let worktree = self.worktree(&WorktreeCopy { head: base_commit.clone(), ..copy.clone() })?.1;
         wire.send(&worktree.last_checkpoint()?)?;
         receive_bundle(wire, &repo, scratch)?;
-        worktree.take_on(checkpoint)?;
+        worktree.apply_checkpoint(checkpoint)?;
         wire.send(&())
     }
 
     pub(crate) fn checkpoint(
         &self,
         wire: &mut Wire,
-        copy: &Twin,
+        copy: &WorktreeCopy,
         known: &[CommitId],
         is_last: bool,
     ) -> Result<()> {
         let _alone = self.alone();
         let (repo, worktree) = self.worktree(copy)?;
-        let cargo = if is_last {
-            self.last_cargo(copy, &repo, &worktree)?
+        let returned = if is_last {
+            self.last_checkpoint(copy, &repo, &worktree)?
         } else {
-            Cargo { checkpoint: worktree.snapshot()?, remarks: Vec::new(), ignored: Vec::new() }
+            ReturnedCheckpoint { checkpoint: worktree.snapshot()?, remarks: Vec::new(), ignored: Vec::new() }
         };
-        wire.send(&cargo)?;
-        send_bundle(wire, &repo, &cargo.checkpoint, known, &self.berth.run)
+        wire.send(&returned)?;
+        send_bundle(wire, &repo, &returned.checkpoint, known, &self.paths.run)
     }
 
-    fn last_cargo(&self, copy: &Twin, repo: &Repo, worktree: &Worktree) -> Result<Cargo> {
-        let workspace = self.berth.workspace();
+    fn last_checkpoint(&self, copy: &WorktreeCopy, repo: &Repo, worktree: &Worktree) -> Result<ReturnedCheckpoint> {
+        let workspace = self.paths.workspace();
         let mut remarks = Vec::new();
         worktree.take_commits()?;
-        worktree.mend()?;
+        worktree.repair()?;
         // A check here must not see what the commit lacks.
         for path in worktree.nested_repos()? {
             let inner = workspace.join(&copy.name).join(path.components().as_path());
@@ -134,18 +134,18 @@ impl Keeper {
         }
         // An empty file marks each stash that has been reported.
         let is_new =
-            |stash: &CommitId| fs::File::create_new(self.berth.task.join(stash.short())).is_ok();
+            |stash: &CommitId| fs::File::create_new(self.paths.task.join(stash.short())).is_ok();
         if let Some(stash) = repo.stash()?.filter(is_new) {
             remarks.push(format!("The stash {} stays on the worker.", stash.short()));
         }
-        Ok(Cargo { checkpoint: worktree.checkpoint()?, remarks, ignored: worktree.ignored()? })
+        Ok(ReturnedCheckpoint { checkpoint: worktree.checkpoint()?, remarks, ignored: worktree.ignored()? })
     }
 
     /// Files beside the worktrees, and repositories with a stash, are set aside first.
     pub(crate) fn clear(&self) -> Result<()> {
         let _alone = self.alone();
-        let repos = self.berth.repos();
-        let beside = files::children(&self.berth.workspace())
+        let repos = self.paths.repos();
+        let beside = files::children(&self.paths.workspace())
             .filter(|path| path.file_name().is_some_and(|name| !repos.join(name).exists()));
         let stashed = files::children(&repos)
             .filter(|dir| matches!(self.git.bare_at(dir).stash(), Ok(Some(_))));
@@ -153,27 +153,27 @@ impl Keeper {
             self.set_aside(&path)?;
         }
         // The keeper's socket stays: a daemon that is killed now must be able to reach it again.
-        let mut rest = files::children(&self.berth.task).filter(|path| *path != self.berth.run);
+        let mut rest = files::children(&self.paths.task).filter(|path| *path != self.paths.run);
         Ok(rest.try_for_each(|path| files::remove(&path))?)
     }
 
     /// Returns where it is now.
     fn set_aside(&self, path: &Path) -> Result<PathBuf> {
-        let to = self.berth.set_aside().join(path.strip_prefix(&self.berth.task).unwrap_or(path));
+        let to = self.paths.set_aside().join(path.strip_prefix(&self.paths.task).unwrap_or(path));
         files::private_dir(to.parent().unwrap_or(&to))?;
         fs::rename(path, &to).at("move", path)?;
         Ok(to)
     }
 
-    fn worktree(&self, copy: &Twin) -> Result<(Repo, Worktree)> {
-        let path = self.berth.workspace().join(plain(&copy.name)?);
-        let sandbox = self.berth.sandbox(
-            inspan_sandbox::tier(&self.berth.run),
+    fn worktree(&self, copy: &WorktreeCopy) -> Result<(Repo, Worktree)> {
+        let path = self.paths.workspace().join(plain(&copy.name)?);
+        let sandbox = self.paths.sandbox(
+            inspan_sandbox::tier(&self.paths.run),
             None,
             [path.as_path()].into_iter(),
         );
         let repo = Git::guarded(self.environment.clone(), sandbox)
-            .bare_at(&self.berth.repos().join(&copy.name));
+            .bare_at(&self.paths.repos().join(&copy.name));
         let tree = WorktreeRecord::new(path, copy.head.clone(), copy.head.clone());
         Ok((repo.clone(), repo.worktree("", &copy.branch, &tree, &copy_token())))
     }

@@ -24,7 +24,7 @@ pub(super) fn migrate(transaction: &Transaction) -> Result<()> {
     )?;
     rewrite(transaction, "tasks", task)?;
     rewrite(transaction, "schedules", schedule)?;
-    rewrite(transaction, "ledger", scripts)
+    rewrite(transaction, "ledger", shared_state)
 }
 
 /// The renamed keys of a task: the object that has the key, its old name and its new name.
@@ -43,16 +43,46 @@ const RENAMED_KEYS: &[(&str, &str, &str)] = &[
     ("progress", "shelved", "saved_conversations"),
     ("spans", "run_under", "run_parent"),
     ("team/intent", "is_crowded", "is_context_full"),
+    ("", "course", "lifecycle"),
+    ("", "footing", "stack_base"),
+    ("", "outside", "forge"),
+    ("", "team", "delegation"),
+    ("", "trial", "speculative_check"),
+    ("activity/job/job", "take", "adopt_attempt"),
+    ("activity/job/job", "take_in", "merge_remote"),
+    ("activity/run/work/turn", "duty", "access"),
+    ("asks/*/cause/permission", "wish", "tool_use"),
+    ("conversation", "cut", "interruption"),
+    ("forge", "heard", "handled"),
+    ("forge", "told", "posted"),
+    ("forge", "trouble", "problem"),
+    ("progress/saved_conversations/*", "cut", "interruption"),
+    ("speculative_check/target/batch/*", "ticket", "inputs"),
+    ("unfinished", "take", "adopt_attempt"),
+    ("unfinished", "take_in", "merge_remote"),
+    ("workspace/trees/*/pull", "heard", "handled"),
+    ("workspace/trees/*/pull", "sight", "observed"),
+    ("workspace/trees/*/pull/observed", "fate", "state"),
+    ("workspace/trees/*/pull/observed", "fit", "mergeability"),
 ];
 
 /// The renamed variants that have no data, in the same form. These apply after the keys.
 const RENAMED_VARIANTS: &[(&str, &str, &str)] = &[
+    ("activity/job/job", "put_back", "reset"),
+    ("activity/job/job", "recall", "find_landing"),
+    ("activity/job/job", "visit", "check_out_speculative"),
+    ("activity/run/work/turn/access", "consult", "review"),
     ("asks/*/cause", "adrift", "lead_idle"),
     ("asks/*/cause", "enquiry", "open_question"),
     ("asks/*/cause", "out_of_laps", "out_of_loops"),
     ("asks/*/cause", "still_red", "pull_still_fails"),
     ("messages/*/purpose", "consultation", "review_turn"),
     ("messages/*/purpose", "prod", "reminder"),
+    ("unfinished", "put_back", "reset"),
+    ("workspace/trees/*/pull/observed/mergeability", "doubtful", "conflicts_or_pending"),
+    ("workspace/trees/*/pull/observed/mergeability", "fits", "clean"),
+    ("workspace/trees/*/pull/update", "doubtful", "conflicts_or_pending"),
+    ("workspace/trees/*/pull/update", "fits", "clean"),
 ];
 
 fn task(task: &mut Value) {
@@ -84,7 +114,7 @@ fn task(task: &mut Value) {
     }
     for (path, old, new) in RENAMED_KEYS {
         for object in find(task, path) {
-            object[new] = take(object, old);
+            rename(object, old, new);
         }
     }
     for (path, old, new) in RENAMED_VARIANTS {
@@ -182,6 +212,12 @@ fn pause_reason(sentence: &str) -> Value {
 fn schedule(schedule: &mut Value) {
     settings(&mut schedule["settings"], "auto");
     scripts(schedule);
+    rename(schedule, "order", "spec");
+}
+
+fn shared_state(state: &mut Value) {
+    scripts(state);
+    rename(state, "remnants", "leftovers");
 }
 
 /// Marks every script in a record as written by the user.
@@ -202,6 +238,12 @@ fn scripts(record: &mut Value) {
 fn settings(settings: &mut Value, default_sandbox: &str) {
     let sandbox = if settings["sandbox"].is_null() { default_sandbox } else { "required" };
     settings["sandbox"] = sandbox.into();
+}
+
+fn rename(object: &mut Value, old: &str, new: &str) {
+    if let Some(value) = object.as_object_mut().and_then(|fields| fields.remove(old)) {
+        object[new] = value;
+    }
 }
 
 /// Removes a key, and returns its value or null.
@@ -299,7 +341,7 @@ mod tests {
             ("/evidence/reviewed", json!({"2": ["c"]})),
         ]);
         assert_eq!(task.queue, QueueStatus::Locked(Batching::Suspect));
-        assert_eq!(task.course, Lifecycle::Paused { reason: PauseReason::Imported(ImportTool::Marver) });
+        assert_eq!(task.lifecycle, Lifecycle::Paused { reason: PauseReason::Imported(ImportTool::Marver) });
         assert!(task.is_dormant());
         assert_eq!(task.evidence.reviews[&2].heads[0].as_str(), "c");
         let problem = task.messages[0].problem.as_deref();

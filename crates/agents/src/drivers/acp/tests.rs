@@ -73,6 +73,6 @@ fn a_permission_request_is_completed_from_earlier_updates_and_allowed_only_once(
 fn an_unknown_update_is_ignored_and_an_unreadable_request_is_refused() {
     let mut acp = prompted();
     assert_eq!(update(&mut acp, json!({"sessionUpdate": "from_the_future"})), []);
-    let refusal = respond(&json!(9), RequestPermissionOutcome::Cancelled);
-    assert_eq!(request_permission(&mut acp, json!(7)).last(), Some(&refusal));
+    let error = respond(&json!(9), RequestPermissionOutcome::Cancelled);
+    assert_eq!(request_permission(&mut acp, json!(7)).last(), Some(&error));
 }

@@ -103,7 +103,7 @@ impl Requests {
             _ => return None,
         };
         match self.permissions.verdict(&tool_use(tool, input, &self.permissions), &access)? {
-            RequestAnswer::Deny { note } => Some(deny(&permissions::refusal(note.as_deref()))),
+            RequestAnswer::Deny { note } => Some(deny(&permissions::user_error(note.as_deref()))),
             _ => Some(allow()),
         }
     }
@@ -134,9 +134,9 @@ impl Requests {
                 json!({"behavior": "allow", "updatedInput": open.input})
             }
             (RequestAnswer::Deny { note }, _) => {
-                json!({"behavior": "deny", "message": permissions::refusal(note.as_deref())})
+                json!({"behavior": "deny", "message": permissions::user_error(note.as_deref())})
             }
-            _ => json!({"behavior": "deny", "message": permissions::refusal(None)}),
+            _ => json!({"behavior": "deny", "message": permissions::user_error(None)}),
         };
         self.cancel(&id, out);
         out.push(respond(&id, response));

@@ -246,8 +246,8 @@ impl Adapter for Pi {
         if self.open.remove(request) {
             let value = match verdict {
                 RequestAnswer::Allow => "allow".to_owned(),
-                RequestAnswer::Deny { note } => permissions::refusal(note.as_deref()),
-                RequestAnswer::Reply { .. } => permissions::refusal(None),
+                RequestAnswer::Deny { note } => permissions::user_error(note.as_deref()),
+                RequestAnswer::Reply { .. } => permissions::user_error(None),
             };
             out.extend([
                 resolved(request),

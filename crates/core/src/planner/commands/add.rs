@@ -16,11 +16,11 @@ use crate::world::World;
 pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), UserError> {
     let Draft { world, log, reply } = draft;
     stack_on_unlanded_work(world, &mut new);
-    let order = &new.order;
-    if let Some(existing) = world.tasks.values().find(|task| same_key(&task.order, order)) {
+    let spec = &new.spec;
+    if let Some(existing) = world.tasks.values().find(|task| same_key(&task.spec, spec)) {
         // An issue may have been edited since its task was added.
-        let is_same_issue = order.issue.is_some() && existing.order.issue.is_some();
-        if existing.order.prompt != order.prompt && !is_same_issue {
+        let is_same_issue = spec.issue.is_some() && existing.spec.issue.is_some();
+        if existing.spec.prompt != spec.prompt && !is_same_issue {
             return Err(UserError::conflict(
                 format!("task {} already has that key, with a different prompt", existing.id),
                 "use another --key, or the same prompt",
@@ -29,30 +29,30 @@ pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), UserError>
         reply.tasks.push(existing.id);
         return Ok(());
     }
-    check_relations(world, TaskId(log.counters.task + 1), order, &new.settings)?;
+    check_relations(world, TaskId(log.counters.task + 1), spec, &new.settings)?;
     reply.tasks.push(edit::create(world, log, new, log.cause.clone()));
     Ok(())
 }
 
 pub(crate) fn batch(draft: &mut Draft, items: Vec<BatchItem>) -> Result<(), UserError> {
     for BatchItem { task: mut new, after, place } in items {
-        new.order.after.extend(after.iter().filter_map(|index| draft.reply.tasks.get(*index)));
-        task(draft, new).map_err(|refusal| refusal.at(&place))?;
+        new.spec.after.extend(after.iter().filter_map(|index| draft.reply.tasks.get(*index)));
+        task(draft, new).map_err(|error| error.at(&place))?;
     }
     Ok(())
 }
 
 /// A task that does not land, and comes after another that does not, starts from that one's work.
 fn stack_on_unlanded_work(world: &World, new: &mut NewTask) {
-    let order = &new.order;
-    if new.settings.land != LandMethod::None || matches!(order.origin, Origin::Lead { .. }) {
+    let spec = &new.spec;
+    if new.settings.land != LandMethod::None || matches!(spec.origin, Origin::Lead { .. }) {
         return;
     }
-    let mut earlier = order.after.iter().filter_map(|id| world.tasks.get(id));
+    let mut earlier = spec.after.iter().filter_map(|id| world.tasks.get(id));
     let below = earlier.find(|task| {
-        landing::stack::withholds_work(task, order) && task.order.has_same_bases(order)
+        landing::stack::withholds_work(task, spec) && task.spec.has_same_bases(spec)
     });
-    new.order.stack_on = order.stack_on.or(below.map(|task| task.id));
+    new.spec.stack_on = spec.stack_on.or(below.map(|task| task.id));
 }
 
 pub(crate) fn same_key(a: &TaskSpec, b: &TaskSpec) -> bool {
@@ -63,19 +63,19 @@ pub(crate) fn same_key(a: &TaskSpec, b: &TaskSpec) -> bool {
 pub(crate) fn check_relations(
     world: &World,
     id: TaskId,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     settings: &Settings,
 ) -> Result<(), UserError> {
-    if let Some(missing) = order.awaited().find(|other| !world.tasks.contains_key(other)) {
+    if let Some(missing) = spec.awaited().find(|other| !world.tasks.contains_key(other)) {
         return Err(UserError::no_task(missing));
     }
-    if let Some(below) = order.stack_on.and_then(|below| world.tasks.get(&below)) {
-        check_stack(below, order, settings)?;
+    if let Some(below) = spec.stack_on.and_then(|below| world.tasks.get(&below)) {
+        check_stack(below, spec, settings)?;
     }
     let has_started = world.tasks.get(&id).is_some_and(|task| task.has_started());
-    let mut earlier = order.after.iter().filter_map(|id| world.tasks.get(id));
+    let mut earlier = spec.after.iter().filter_map(|id| world.tasks.get(id));
     if !has_started
-        && let Some(other) = earlier.find(|task| landing::stack::withholds_work(task, order))
+        && let Some(other) = earlier.find(|task| landing::stack::withholds_work(task, spec))
     {
         let other = other.id;
         return Err(UserError::bad_input(
@@ -86,7 +86,7 @@ pub(crate) fn check_relations(
         ));
     }
     let mut seen = BTreeSet::new();
-    let mut pending: Vec<TaskId> = order.awaited().collect();
+    let mut pending: Vec<TaskId> = spec.awaited().collect();
     while let Some(other) = pending.pop() {
         if other == id {
             return Err(UserError::bad_input(
@@ -97,13 +97,13 @@ pub(crate) fn check_relations(
         if seen.insert(other)
             && let Some(task) = world.tasks.get(&other)
         {
-            pending.extend(task.order.awaited().chain(task.dependants()));
+            pending.extend(task.spec.awaited().chain(task.dependants()));
         }
     }
-    let Some(branch) = &order.branch else { return Ok(()) };
+    let Some(branch) = &spec.branch else { return Ok(()) };
     let mut others = world.tasks.values().filter(|task| task.id != id && !task.is_final());
     match others
-        .find(|task| task.order.branch == order.branch && task.order.shares_a_repo_with(order))
+        .find(|task| task.spec.branch == spec.branch && task.spec.shares_a_repo_with(spec))
     {
         Some(other) => Err(UserError::conflict(
             format!("task {} already uses the branch {branch}", other.id),
@@ -113,9 +113,9 @@ pub(crate) fn check_relations(
     }
 }
 
-fn check_stack(below: &Task, order: &TaskSpec, settings: &Settings) -> Result<(), UserError> {
+fn check_stack(below: &Task, spec: &TaskSpec, settings: &Settings) -> Result<(), UserError> {
     let id = below.id;
-    if !below.order.has_same_bases(order) {
+    if !below.spec.has_same_bases(spec) {
         return Err(UserError::bad_input(
             format!("task {id} has other repositories or bases, so nothing can stack on it here"),
             "give the same --repo and --base, or use --after",

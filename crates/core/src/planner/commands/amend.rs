@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{add, import};
 use crate::ask::AskCause;
 use crate::error::UserError;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::flow::Flow;
 use crate::id::TaskId;
 use crate::landing::LandMethod;
@@ -25,23 +25,23 @@ pub(crate) fn task(
     world: &mut World,
     log: &mut Log,
     was: &TaskSpec,
-    order: Arc<TaskSpec>,
+    spec: Arc<TaskSpec>,
     settings: Arc<Settings>,
     flow: Arc<Flow>,
 ) -> Result<(), UserError> {
     task.must_be_changeable()?;
     let id = task.id;
-    if *was != *task.order {
+    if *was != *task.spec {
         return Err(UserError::conflict(
             format!("task {id} was edited by someone else meanwhile"),
             format!("look at `inspan show {id}`, and edit it again"),
         ));
     }
-    must_keep_what_is_fixed(task, &order, &settings, &flow)?;
-    if world.tasks.values().any(|other| other.id != id && add::same_key(&other.order, &order)) {
+    must_keep_what_is_fixed(task, &spec, &settings, &flow)?;
+    if world.tasks.values().any(|other| other.id != id && add::same_key(&other.spec, &spec)) {
         return Err(UserError::conflict("another task already has that key", "use another --key"));
     }
-    add::check_relations(world, id, &order, &settings)?;
+    add::check_relations(world, id, &spec, &settings)?;
     if task.settings.pool != settings.pool {
         runs::workers::before_pool_change(task, world, log)?;
     }
@@ -50,13 +50,13 @@ pub(crate) fn task(
     }
     if !task.has_started() {
         task.flow = flow;
-        if was.stack_on != order.stack_on {
-            task.footing = None;
+        if was.stack_on != spec.stack_on {
+            task.stack_base = None;
         }
     }
     let old_settings = std::mem::replace(&mut task.settings, settings);
-    task.order = order;
-    log.emit(id, Happening::Edited);
+    task.spec = spec;
+    log.emit(id, EventKind::Edited);
     drop_what_is_outdated(task, &world.policy, log, was, &old_settings);
     Ok(())
 }
@@ -69,7 +69,7 @@ fn drop_what_is_outdated(
     was: &TaskSpec,
     old: &Settings,
 ) {
-    if was.imported.is_some() && task.workspace.is_none() && was.repos != task.order.repos {
+    if was.imported.is_some() && task.workspace.is_none() && was.repos != task.spec.repos {
         import::relinked(task, log, was);
     }
     if old.needs != task.settings.needs || task.workspace.is_none() {
@@ -80,18 +80,18 @@ fn drop_what_is_outdated(
     {
         activity::stop_run(task, log, Interruption::Stopped);
     }
-    if was.criteria != task.order.criteria && task.conversation.opening != Opening::Prompt {
+    if was.criteria != task.spec.criteria && task.conversation.opening != Opening::Prompt {
         // No verdict on the old criteria counts, whether it has been given or is on its way.
         task.evidence.reviews.clear();
         task.progress.review_turn = None;
         let message =
-            format!("The acceptance criteria are now:\n\n{}", text::bullets(&task.order.criteria));
+            format!("The acceptance criteria are now:\n\n{}", text::bullets(&task.spec.criteria));
         messages::post_from_person(task, policy, log, &message);
     }
     let terms = |settings: &Settings| {
         (settings.checks.clone(), settings.auto_land, settings.land, settings.pull.merge)
     };
-    if !was.has_same_bases(&task.order) || terms(old) != terms(&task.settings) {
+    if !was.has_same_bases(&task.spec) || terms(old) != terms(&task.settings) {
         // The approval was given on other terms. No agent starts for this, as it has no message.
         asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
         task.evidence.approved = None;
@@ -102,35 +102,35 @@ fn drop_what_is_outdated(
 /// Refuses to change what the task's workspace, conversation or landing already depends on.
 fn must_keep_what_is_fixed(
     task: &Task,
-    order: &TaskSpec,
+    spec: &TaskSpec,
     settings: &Settings,
     flow: &Flow,
 ) -> Result<(), UserError> {
     let id = task.id;
-    let was = &*task.order;
-    if task.queue.has_lock() && was.repos != order.repos {
+    let was = &*task.spec;
+    if task.queue.has_lock() && was.repos != spec.repos {
         return Err(UserError::already_landing(id));
     }
     if !task.has_started() {
         return Ok(());
     }
-    let pairs = || was.repos.iter().zip(&order.repos);
+    let pairs = || was.repos.iter().zip(&spec.repos);
     let has_other_repos =
-        was.repos.len() != order.repos.len() || pairs().any(|(old, new)| old.path != new.path);
+        was.repos.len() != spec.repos.len() || pairs().any(|(old, new)| old.path != new.path);
     let has_fixed_bases = task.pulls().next().is_some()
         || task.has_landed()
-        || task.order.parent.is_some()
+        || task.spec.parent.is_some()
         || task.dependants().next().is_some();
     let fixed = [
         ("flow", task.flow.name != flow.name),
-        ("start", was.not_before != order.not_before),
-        ("prompt", was.prompt != order.prompt),
+        ("start", was.not_before != spec.not_before),
+        ("prompt", was.prompt != spec.prompt),
         ("repositories", has_other_repos),
         ("bases", has_fixed_bases && pairs().any(|(old, new)| old.base != new.base)),
         ("landing", task.pulls().next().is_some() && settings.land != LandMethod::Pr),
-        ("branch", was.branch != order.branch),
-        ("dependencies", was.awaited().ne(order.awaited())),
-        ("attachments", was.attachments != order.attachments),
+        ("branch", was.branch != spec.branch),
+        ("dependencies", was.awaited().ne(spec.awaited())),
+        ("attachments", was.attachments != spec.attachments),
     ];
     if let Some((what, _)) = fixed.iter().find(|(_, is_changed)| *is_changed) {
         return Err(UserError::conflict(
@@ -145,11 +145,11 @@ fn must_keep_what_is_fixed(
 /// before another, the priorities of the earlier drafts are raised, each as little as it takes.
 pub(crate) fn move_before(draft: &mut Draft, id: TaskId, before: TaskId) -> Result<(), UserError> {
     let is_draft = |task: &&Arc<Task>| {
-        matches!(task.course, Lifecycle::Paused { .. }) && task.workspace.is_none()
+        matches!(task.lifecycle, Lifecycle::Paused { .. }) && task.workspace.is_none()
     };
     let drafts = draft.world.tasks.values().filter(is_draft);
     let mut queue: Vec<(Reverse<i32>, TaskId)> =
-        drafts.map(|task| (Reverse(task.order.priority), task.id)).collect();
+        drafts.map(|task| (Reverse(task.spec.priority), task.id)).collect();
     queue.sort_unstable();
     let position = |queue: &[(_, TaskId)], id| {
         queue.iter().position(|(_, other)| *other == id).ok_or_else(|| {
@@ -167,7 +167,7 @@ pub(crate) fn move_before(draft: &mut Draft, id: TaskId, before: TaskId) -> Resu
             let (Reverse(next_priority), next) = queue[index];
             let priority = next_priority.saturating_add(i32::from(earlier > next));
             queue[index - 1].0 = Reverse(priority);
-            draft.edit(earlier, |task, _, _| Arc::make_mut(&mut task.order).priority = priority);
+            draft.edit(earlier, |task, _, _| Arc::make_mut(&mut task.spec).priority = priority);
         }
     }
     draft.reply.tasks.push(id);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{control, import};
 use crate::ask::{Ask, AskCause, AskKind, Choice};
 use crate::error::{UserError, UserErrorKind};
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::grant::{Grant, GrantKind};
 use crate::id::{AskId, TaskId};
 use crate::planner::edit::Draft;
@@ -113,7 +113,7 @@ fn apply(
     let answer = offered.map_or(given, String::as_str);
     task.asks.retain(|open| open.id != ask.id);
     let shorten = |text: &str| text::head(text, limits::TITLE_CHARS);
-    let event = Happening::AskClosed {
+    let event = EventKind::AskClosed {
         ask: ask.id,
         choice: Some(shorten(answer)),
         note: note.as_deref().map(shorten),
@@ -184,11 +184,11 @@ fn choose(
             forge::updates::finish_merged(task, &world.policy, log)
         }
         (_, Choice::Done) => lifecycle::finish(task, &world.policy, log),
-        (AskCause::Permission { request, wish }, _) => {
+        (AskCause::Permission { request, tool_use }, _) => {
             if choice == Choice::Always {
-                permissions::allow_always(task, world, wish);
+                permissions::allow_always(task, world, tool_use);
             }
-            permissions::answer(task, world, log, request.as_deref(), wish, choice, note);
+            permissions::answer(task, world, log, request.as_deref(), tool_use, choice, note);
         }
         (AskCause::Blocked(blocks), _) => {
             permissions::answer_blocked(task, blocks, choice);

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 
 use super::{add, answer};
 use crate::ask::{AskCause, Choice};
-use crate::delegation::{AgentQuestion, DelegationLimits, NoteEdit, Notebook};
+use crate::delegation::{AgentQuestion, DelegationLimits, NoteEdit, NotesOwner};
 use crate::error::UserError;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::id::{AskId, RunId, TaskId};
 use crate::input::AgentCall;
 use crate::planner::edit::Draft;
@@ -85,8 +85,8 @@ fn add_child(
     child: NewTask,
     awaits_commit: bool,
 ) -> Result<(), UserError> {
-    let awaited = child.order.awaited().filter_map(|id| draft.world.tasks.get(&id));
-    let unrelated = awaited.filter(|other| other.order.parent != Some(parent.id));
+    let awaited = child.spec.awaited().filter_map(|id| draft.world.tasks.get(&id));
+    let unrelated = awaited.filter(|other| other.spec.parent != Some(parent.id));
     if let Some(other) = unrelated.map(|other| other.id).min() {
         return Err(UserError::bad_input(
             format!("task {other} is not a child of task {}", parent.id),
@@ -115,7 +115,7 @@ fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), UserErro
     let DelegationLimits { max_depth, max_children, max_descendants, .. } = world.policy.delegation;
     let id = parent.id;
     let lineage = world.ancestors(parent).chain([parent]);
-    let depth = lineage.filter(|task| task.order.origin == Origin::Child).count();
+    let depth = lineage.filter(|task| task.spec.origin == Origin::Child).count();
     let live = world.children(parent).filter(|child| !child.is_final()).count();
     let root = &world.tasks[&world.root(parent)];
     let yourself = "do this part yourself, or ask the person to raise the limit";
@@ -138,7 +138,7 @@ fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), UserErro
 fn recipient(caller: &Task, world: &World, to: Option<TaskId>) -> Result<TaskId, UserError> {
     let Some(to) = to else {
         return match world.parent(caller) {
-            Some(parent) if caller.order.origin == Origin::Child => Ok(parent.id),
+            Some(parent) if caller.spec.origin == Origin::Child => Ok(parent.id),
             _ => Err(UserError::bad_input(
                 format!("task {} has no parent to report to", caller.id),
                 "the person reads your last words; use `ask` for a question",
@@ -147,7 +147,7 @@ fn recipient(caller: &Task, world: &World, to: Option<TaskId>) -> Result<TaskId,
     };
     let other = world.tasks.get(&to).ok_or_else(|| UserError::no_task(to))?;
     let is_related =
-        world.root(other) == world.root(caller) || other.order.parent == Some(caller.id);
+        world.root(other) == world.root(caller) || other.spec.parent == Some(caller.id);
     if !is_related || to == caller.id || other.is_forking() {
         return Err(UserError::forbidden(
             format!("task {to} is not another task of your own tree"),
@@ -224,11 +224,11 @@ fn answer_child(
             "a caller inside a run may not answer {id}; a lead that has been allowed to can answer its children's open permission asks"
         ));
     };
-    let AskCause::Permission { wish, .. } = &ask.cause else {
+    let AskCause::Permission { tool_use, .. } = &ask.cause else {
         return refuse(format!("{id} is no permission ask, and only a person decides it"));
     };
     let choice = match choice.trim().to_lowercase().parse() {
-        Ok(Choice::Allow) if !world.may_allow(lead, wish) => {
+        Ok(Choice::Allow) if !world.may_allow(lead, tool_use) => {
             return refuse(format!("{id} asks for more than your own mode allows"));
         }
         Ok(choice @ (Choice::Allow | Choice::Deny)) => choice,
@@ -273,8 +273,8 @@ fn finish(task: &mut Task, world: &World, summary: Option<String>) -> Result<(),
 
 fn must_own_notes(caller: &Task, edit: &NoteEdit) -> Result<(), UserError> {
     match &edit.notebook {
-        Notebook::Task(id) if *id == caller.id => Ok(()),
-        Notebook::Repo(path) if caller.works_on(path) && edit.append => Ok(()),
+        NotesOwner::Task(id) if *id == caller.id => Ok(()),
+        NotesOwner::Repo(path) if caller.works_on(path) && edit.append => Ok(()),
         _ => Err(UserError::forbidden(
             "an agent may write its own task's notes, and add to its repository's",
             "only a person can change the others, or replace a repository's",
@@ -284,12 +284,12 @@ fn must_own_notes(caller: &Task, edit: &NoteEdit) -> Result<(), UserError> {
 
 pub(crate) fn write_notes(draft: &mut Draft, edit: &NoteEdit) -> Result<(), UserError> {
     match &edit.notebook {
-        Notebook::Task(id) => draft.command(*id, |task, _, log| {
+        NotesOwner::Task(id) => draft.command(*id, |task, _, log| {
             task.delegation.notes = edit.apply(&task.delegation.notes)?;
-            log.emit(task.id, Happening::Edited);
+            log.emit(task.id, EventKind::Edited);
             Ok(())
         }),
-        Notebook::Repo(path) => {
+        NotesOwner::Repo(path) => {
             let notes = Arc::make_mut(&mut draft.world.notes);
             notes.insert(path.clone(), edit.apply(notes.get(path).map_or("", |text| text))?);
             notes.retain(|_, text| !text.is_empty());

@@ -17,8 +17,8 @@ use crate::world::{Policy, World};
 
 pub(crate) fn pause(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     task.must_be_changeable()?;
-    if task.course == Lifecycle::Active {
-        task.course = Lifecycle::Paused { reason: PauseReason::Requested };
+    if task.lifecycle == Lifecycle::Active {
+        task.lifecycle = Lifecycle::Paused { reason: PauseReason::Requested };
         activity::stop_run(task, log, Interruption::Paused);
     }
     Ok(())
@@ -31,7 +31,7 @@ pub(crate) fn pause_after_restore(task: &mut Task, world: &mut World, log: &mut 
     if task.is_final() {
         asks::stuck(task, log, RESTORED, "");
     } else {
-        task.course = Lifecycle::Paused { reason: PauseReason::RestoredFromBackup };
+        task.lifecycle = Lifecycle::Paused { reason: PauseReason::RestoredFromBackup };
         task.evidence.may_have_landed = true;
     }
 }
@@ -42,14 +42,14 @@ pub(crate) fn resume(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
         task.control = Control::Agent;
         activity::stop_run(task, log, Interruption::Stopped);
     }
-    task.course = Lifecycle::Active;
+    task.lifecycle = Lifecycle::Active;
     task.dormancy = Dormancy::Awake;
     task.evidence.expire_comparison();
     Ok(())
 }
 
 pub(crate) fn cancel(task: &mut Task, world: &mut World, log: &mut Log) -> Result<(), UserError> {
-    if task.course == Lifecycle::Cancelled {
+    if task.lifecycle == Lifecycle::Cancelled {
         return Ok(());
     }
     task.must_be_open()?;
@@ -60,7 +60,7 @@ pub(crate) fn cancel(task: &mut Task, world: &mut World, log: &mut Log) -> Resul
         let message = format!("it is too late: {} is in the forge's merge queue", queued.url);
         return Err(UserError::conflict(message, "take it out there, or close it"));
     }
-    let is_going_well = task.course == Lifecycle::Active && task.asks.is_empty();
+    let is_going_well = task.lifecycle == Lifecycle::Active && task.asks.is_empty();
     let has_begun = task.is_landing() || task.has_landed();
     if matches!(task.queue, QueueStatus::CarriedBy(_)) || has_begun && is_going_well {
         return Err(UserError::already_landing(task.id));
@@ -76,7 +76,7 @@ pub(crate) fn force_cancel(task: &mut Task, world: &mut World, log: &mut Log) {
 
 /// Makes a cancelled task active again, with its children and attempts.
 pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut Log) {
-    if task.course == Lifecycle::Cancelled {
+    if task.lifecycle == Lifecycle::Cancelled {
         task.forge.closed_pull = None;
         reopen_dependants(task, world, log);
         delegation::rejoin_parent(task, world, log);
@@ -92,7 +92,7 @@ pub(crate) fn reopen_dependants(parent: &Task, world: &mut World, log: &mut Log)
 
 /// Lets a task continue at once, with all its retries.
 fn activate(task: &mut Task) {
-    task.course = Lifecycle::Active;
+    task.lifecycle = Lifecycle::Active;
     task.dormancy = Dormancy::Awake;
     task.delay = None;
     task.evidence.expire_comparison();
@@ -113,15 +113,15 @@ pub(crate) fn retry(
     environment: Token,
 ) -> Result<Option<AskId>, UserError> {
     let id = task.id;
-    if task.course != Lifecycle::Cancelled {
+    if task.lifecycle != Lifecycle::Cancelled {
         task.must_be_open()?;
     }
     delegation::must_have_parent(task, world)?;
     let ask =
         task.asks.iter().find(|ask| ask.cause.choices().contains(&Choice::Retry)).map(|ask| ask.id);
     let is_limited = world.limit_of(task.agent(), log.now).is_some();
-    let is_blocked = !task.order.blockers.is_empty() && task.course == Lifecycle::Active;
-    let is_held = task.course != Lifecycle::Active
+    let is_blocked = !task.spec.blockers.is_empty() && task.lifecycle == Lifecycle::Active;
+    let is_held = task.lifecycle != Lifecycle::Active
         || task.delay.is_some()
         || task.run().is_some_and(|run| run.pool_problem.is_some())
         || is_limited
@@ -136,7 +136,7 @@ pub(crate) fn retry(
         Arc::make_mut(&mut world.shared).limits.remove(task.agent());
     }
     if is_blocked && ask.is_none() {
-        Arc::make_mut(&mut task.order).blockers.clear();
+        Arc::make_mut(&mut task.spec).blockers.clear();
     }
     task.environment = environment;
     reopen_if_cancelled(task, world, log);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::schedule;
 use crate::ask::{AskCause, AskKind};
 use crate::error::UserError;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::id::TaskId;
 use crate::import::{
     ImportBatch, ImportedEvent, ImportedHistory, ImportedStage, ImportedTask, OpenDecision,
@@ -21,17 +21,17 @@ use crate::task::{Dormancy, Lifecycle, PauseReason, State, Status, Task};
 use crate::text;
 use crate::world::Policy;
 
-pub(crate) fn apply(draft: &mut Draft, shipment: &ImportBatch) -> Result<(), UserError> {
-    let mut import = shipment.import.clone();
+pub(crate) fn apply(draft: &mut Draft, batch: &ImportBatch) -> Result<(), UserError> {
+    let mut import = batch.import.clone();
     draft.log.counters.import += 1;
     import.id = draft.log.counters.import;
-    for arrival in &shipment.arrivals {
+    for imported_task in &batch.imported_tasks {
         // This bypasses `edit`: an import is not work on a task, so it has no span and no new time.
-        let task = convert(&draft.world.policy, &mut draft.log, import.tool, arrival);
+        let task = convert(&draft.world.policy, &mut draft.log, import.tool, imported_task);
         import.tasks.push(task.id);
         draft.world.tasks.insert(task.id, Arc::new(task));
     }
-    for imported in &shipment.schedules {
+    for imported in &batch.schedules {
         schedule::apply(draft, ScheduleCommand::Add(Box::new(imported.clone())))?;
         import.schedules.extend(draft.reply.schedule.take());
     }
@@ -40,21 +40,21 @@ pub(crate) fn apply(draft: &mut Draft, shipment: &ImportBatch) -> Result<(), Use
     Ok(())
 }
 
-fn convert(policy: &Policy, log: &mut Log, tool: ImportTool, arrival: &ImportedTask) -> Task {
-    let history = &arrival.history;
+fn convert(policy: &Policy, log: &mut Log, tool: ImportTool, imported_task: &ImportedTask) -> Task {
+    let history = &imported_task.history;
     let created_at = history.created_at.unwrap_or(log.now).min(log.now);
     let updated_at = history.updated_at.unwrap_or(created_at).clamp(created_at, log.now);
     let mut task = Task {
-        workspace: arrival.workspace.clone(),
+        workspace: imported_task.workspace.clone(),
         updated_at,
         status_since: updated_at,
         dormancy: Dormancy::Untouched,
-        course: match history.stage {
+        lifecycle: match history.stage {
             ImportedStage::Done => Lifecycle::Done,
             ImportedStage::Cancelled => Lifecycle::Cancelled,
             _ => Lifecycle::Paused { reason: PauseReason::Imported(tool) },
         },
-        ..Task::new(log.next_task_id(), arrival.task.clone(), created_at)
+        ..Task::new(log.next_task_id(), imported_task.task.clone(), created_at)
     };
     copy_history(&mut task, log, history);
     log.note(task.id, format!("It was imported from {}.", tool.name()));
@@ -78,9 +78,9 @@ fn convert(policy: &Policy, log: &mut Log, tool: ImportTool, arrival: &ImportedT
 }
 
 fn copy_history(task: &mut Task, log: &mut Log, history: &ImportedHistory) {
-    log.emit_at(task.created_at, task.id, Happening::Added { title: task.order.title.clone() });
+    log.emit_at(task.created_at, task.id, EventKind::Added { title: task.spec.title.clone() });
     for ImportedEvent { at, kind, detail } in history.events.iter().cloned() {
-        log.emit_at(at.unwrap_or(task.created_at), task.id, Happening::Imported { kind, detail });
+        log.emit_at(at.unwrap_or(task.created_at), task.id, EventKind::Imported { kind, detail });
     }
     for attempt in &history.attempts {
         task.usage += attempt.usage;
@@ -116,7 +116,7 @@ fn prepare_conversation(task: &mut Task, history: &ImportedHistory) {
 
 fn ask_for_verdict(task: &mut Task, log: &mut Log, tool: &str, stage: ImportedStage) {
     let id = task.id;
-    let question = match (stage, &task.workspace, &task.order.branch) {
+    let question = match (stage, &task.workspace, &task.spec.branch) {
         (ImportedStage::Review, Some(_), _) => format!(
             "It was in review in {tool}. {} Any check runs first, and work that is not committed yet \
              is asked about again.",
@@ -147,8 +147,8 @@ fn ask_for_verdict(task: &mut Task, log: &mut Log, tool: &str, stage: ImportedSt
 /// Once approved, an imported task goes on to its landing, as far as it can without an agent.
 pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut Log) {
     match task.workspace {
-        None if task.order.imported.is_some() => lifecycle::finish(task, policy, log),
-        Some(_) if task.is_dormant() => task.course = Lifecycle::Active,
+        None if task.spec.imported.is_some() => lifecycle::finish(task, policy, log),
+        Some(_) if task.is_dormant() => task.lifecycle = Lifecycle::Active,
         _ => {}
     }
 }
@@ -156,7 +156,7 @@ pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut Log) {
 /// An imported task that had no workspace has been given other repositories.
 pub(crate) fn relinked(task: &mut Task, log: &mut Log, was: &TaskSpec) {
     asks::withdraw(task, log, |cause| *cause == AskCause::Obstacle);
-    let has_found_branch = was.origin == Origin::Prompt && !task.order.origin.is_by_agent();
+    let has_found_branch = was.origin == Origin::Prompt && !task.spec.origin.is_by_agent();
     if !has_found_branch {
         return;
     }
@@ -165,7 +165,7 @@ pub(crate) fn relinked(task: &mut Task, log: &mut Log, was: &TaskSpec) {
     asks::withdraw(task, log, is_approval);
     task.evidence.mark_uncommitted();
     task.conversation.opening = if was_in_review { Opening::BriefIfNeeded } else { Opening::Brief };
-    if let Lifecycle::Paused { reason } = &mut task.course {
+    if let Lifecycle::Paused { reason } = &mut task.lifecycle {
         *reason = PauseReason::BranchFound;
     }
 }
@@ -194,7 +194,7 @@ pub(crate) fn undo(draft: &mut Draft, id: u32) -> Result<(), UserError> {
         let is_in_use = if import.schedules.contains(&schedule.id) {
             schedule.next.is_some() || schedule.last.is_some()
         } else {
-            schedule.order.after.iter().any(is_imported)
+            schedule.spec.after.iter().any(is_imported)
         };
         if is_in_use {
             in_use.push(format!("schedule {}", schedule.id));

@@ -25,12 +25,12 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError
     match command {
         Command::Add(new) => add::task(draft, *new)?,
         Command::Batch(items) => add::batch(draft, items)?,
-        Command::Import(shipment) => import::apply(draft, &shipment)?,
+        Command::Import(batch) => import::apply(draft, &batch)?,
         Command::UndoImport { import, .. } => import::undo(draft, import)?,
         Command::Schedule(command) => schedule::apply(draft, command)?,
-        Command::Edit { task, was, order, settings, flow } => {
+        Command::Edit { task, was, spec, settings, flow } => {
             draft.command(task, |task, world, log| {
-                amend::task(task, world, log, &was, order, settings, flow)
+                amend::task(task, world, log, &was, spec, settings, flow)
             })?;
         }
         Command::Move { task, before } => amend::move_before(draft, task, before)?,
@@ -63,12 +63,12 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError
         Command::Pause(task) => draft.command(task, |task, _, log| control::pause(task, log))?,
         Command::Resume(task) => draft.command(task, |task, _, log| control::resume(task, log))?,
         Command::PauseAll => {
-            for id in select(draft, |task| task.course == Lifecycle::Active && !task.is_landing()) {
+            for id in select(draft, |task| task.lifecycle == Lifecycle::Active && !task.is_landing()) {
                 draft.edit(id, |task, _, log| control::pause(task, log)).transpose()?;
             }
         }
         Command::ResumeAll => {
-            for id in select(draft, |task| matches!(task.course, Lifecycle::Paused { .. })) {
+            for id in select(draft, |task| matches!(task.lifecycle, Lifecycle::Paused { .. })) {
                 draft.edit(id, |task, _, log| control::resume(task, log)).transpose()?;
             }
         }
@@ -92,8 +92,8 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError
             draft.command(task, |task, _, _| workspace::restore(task, environment))?
         }
 
-        Command::LeftoverCleared { remnant, salvage } => {
-            runs::workers::leftover_cleared(&mut draft.world, &mut draft.log, remnant, salvage)
+        Command::LeftoverCleared { leftover, result } => {
+            runs::workers::leftover_cleared(&mut draft.world, &mut draft.log, leftover, result)
         }
         Command::Grant(grants) => Arc::make_mut(&mut draft.world.grants).extend(grants),
         Command::Revoke(grants) => {

@@ -74,7 +74,7 @@ fn check_new(world: &World, schedule: &Schedule) -> Result<(), UserError> {
             "remove one first",
         ));
     }
-    match schedule.order.after.iter().find(|id| !world.tasks.contains_key(id)) {
+    match schedule.spec.after.iter().find(|id| !world.tasks.contains_key(id)) {
         Some(missing) => Err(UserError::no_task(*missing)),
         None => Ok(()),
     }
@@ -87,7 +87,7 @@ fn why_skipped(world: &World, schedule: &Schedule) -> Option<String> {
 
 fn new_task(schedule: &Schedule, token: Token, attachments: Vec<PathBuf>) -> NewTask {
     NewTask {
-        order: TaskSpec { schedule: Some(schedule.id), attachments, ..schedule.order.clone() },
+        spec: TaskSpec { schedule: Some(schedule.id), attachments, ..schedule.spec.clone() },
         settings: schedule.settings.clone(),
         flow: Arc::clone(&schedule.flow),
         token,

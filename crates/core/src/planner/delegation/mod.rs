@@ -47,7 +47,7 @@ pub(crate) fn paused_by(task: &Task, world: &World) -> Option<TaskId> {
 
 /// The parent that a task lands on, while that parent's worktrees are in use.
 pub(crate) fn busy_parent(task: &Task, world: &World) -> Option<TaskId> {
-    let parent = world.tasks.get(&task.order.parent?)?;
+    let parent = world.tasks.get(&task.spec.parent?)?;
     let is_between_turns = parent.unfinished.is_none()
         && parent.is_working()
         && !parent.is_taken_over()
@@ -86,7 +86,7 @@ pub(crate) fn after_turn(view: View) -> Decision {
 }
 
 fn child_state(child: &Task, world: &World) -> ChildState {
-    match child.course {
+    match child.lifecycle {
         Lifecycle::Paused { .. } => ChildState::Paused,
         _ if needs_you(child, world) => ChildState::NeedsYou,
         _ => ChildState::Working,
@@ -102,7 +102,7 @@ pub(crate) fn report_child_ended(task: &mut Task, world: &World, log: &mut Log, 
     let Some(child) = world.tasks.get(&id) else { return };
     let ending = prompts::ending(child);
     let former = &mut task.delegation.former;
-    former.push((id, format!("{} ({ending})", text::subject(&child.order.title))));
+    former.push((id, format!("{} ({ending})", text::subject(&child.spec.title))));
     former.drain(..former.len().saturating_sub(FORMER_KEPT));
     // A lead's next turn must see what has landed.
     task.evidence.expire_comparison();
@@ -119,7 +119,7 @@ pub(crate) fn release_children(parent: &Task, world: &mut World, log: &mut Log) 
 
 /// A child's work has nowhere to go once the task whose branch it lands on has ended.
 pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), UserError> {
-    let parent = task.order.parent.and_then(|id| world.tasks.get(&id));
+    let parent = task.spec.parent.and_then(|id| world.tasks.get(&id));
     let Some(parent) = parent.filter(|parent| parent.is_final() && task.lands_on_parent()) else {
         return Ok(());
     };
@@ -128,7 +128,7 @@ pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), UserErr
             "task {} lands on the branch of task {}, which is {}",
             task.id, parent.id, parent.status.state
         ),
-        match parent.course {
+        match parent.lifecycle {
             Lifecycle::Cancelled => format!("`inspan retry {}` reopens both", parent.id),
             _ => "add its work as a task of its own".to_owned(),
         },
@@ -137,7 +137,7 @@ pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), UserErr
 
 /// Makes the parent of a reopened child wait for it again, unless the parent is past that.
 pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut Log) {
-    let (Origin::Child, Some(parent)) = (&child.order.origin, child.order.parent) else { return };
+    let (Origin::Child, Some(parent)) = (&child.spec.origin, child.spec.parent) else { return };
     let id = child.id;
     edit::task(world, log, parent, |parent, _, log| {
         if !parent.is_final() && !parent.is_landing() && !parent.delegation.children.contains(&id) {
@@ -155,15 +155,15 @@ pub(crate) fn offer_to_lead(
     world: &mut World,
     log: &mut Log,
     ask: AskId,
-    wish: &ToolUse,
+    tool_use: &ToolUse,
 ) {
     let Some(lead) = world.ancestors(task).find(|lead| lead.answers_permissions()) else { return };
-    if !world.may_allow(lead, wish) || lead.messages.len() >= limits::PENDING_MESSAGES {
+    if !world.may_allow(lead, tool_use) || lead.messages.len() >= limits::PENDING_MESSAGES {
         return;
     }
     let id = task.id;
     edit::task(world, log, lead.id, |lead, world, log| {
-        let prompt = prompts::child_asks(id, ask, wish);
+        let prompt = prompts::child_asks(id, ask, tool_use);
         messages::post_relayed(
             lead,
             log,
@@ -178,7 +178,7 @@ pub(crate) fn offer_to_lead(
 /// What a task spends counts against all its ancestors too.
 pub(crate) fn add_usage(task: &mut Task, world: &mut World, log: &mut Log, usage: Usage) {
     task.usage += usage;
-    if let Some(parent) = task.order.parent {
+    if let Some(parent) = task.spec.parent {
         edit::task(world, log, parent, |parent, world, log| add_usage(parent, world, log, usage));
     }
 }

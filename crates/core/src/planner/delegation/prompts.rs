@@ -17,8 +17,8 @@ pub(crate) const CONTEXT_FULL: &str = "Your context is nearly full. If you have 
 /// Labels and quotes a message. With no `from`, it is from the person's assistant.
 pub(crate) fn relayed(from: Option<&Task>, to: &Task, message: &str) -> String {
     let sender = match from {
-        Some(from) if from.order.parent == Some(to.id) => format!("your child, task {}", from.id),
-        Some(from) if to.order.parent == Some(from.id) => format!("your parent, task {}", from.id),
+        Some(from) if from.spec.parent == Some(to.id) => format!("your child, task {}", from.id),
+        Some(from) if to.spec.parent == Some(from.id) => format!("your parent, task {}", from.id),
         Some(from) => format!("task {}", from.id),
         None => "the person's assistant".to_owned(),
     };
@@ -27,7 +27,7 @@ pub(crate) fn relayed(from: Option<&Task>, to: &Task, message: &str) -> String {
 
 /// Completes "Task 7 …".
 pub(crate) fn ending(child: &Task) -> String {
-    if child.course == Lifecycle::Cancelled {
+    if child.lifecycle == Lifecycle::Cancelled {
         "was cancelled".to_owned()
     } else if child.has_landed() && child.lands_on_parent() {
         "has landed on your branch".to_owned()
@@ -43,7 +43,7 @@ pub(crate) fn ending(child: &Task) -> String {
 }
 
 pub(crate) fn child_ended(child: &Task) -> String {
-    let report = text::join([&child.order.title].into_iter().chain(&child.summary), "\n\n");
+    let report = text::join([&child.spec.title].into_iter().chain(&child.summary), "\n\n");
     format!(
         "Your child, task {}, {}. Its title and last words:\n\n{}",
         child.id,
@@ -52,10 +52,10 @@ pub(crate) fn child_ended(child: &Task) -> String {
     )
 }
 
-pub(crate) fn child_asks(child: TaskId, ask: AskId, wish: &ToolUse) -> String {
+pub(crate) fn child_asks(child: TaskId, ask: AskId, tool_use: &ToolUse) -> String {
     format!(
         "Task {child} waits for permission, as the ask {ask}. `answer` it with allow or deny, or \
          leave it to the person. It wants:\n\n{}",
-        text::fenced(&text::visible(&text::head(&wish.to_pattern(), text::QUOTE_BYTES)))
+        text::fenced(&text::visible(&text::head(&tool_use.to_pattern(), text::QUOTE_BYTES)))
     )
 }

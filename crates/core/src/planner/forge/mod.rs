@@ -33,7 +33,7 @@ pub(crate) fn after_merge_or_close(task: &Task) -> Option<Action> {
         None
     } else if !has_unmerged_work(task) {
         Some(Action::FinishMerged)
-    } else if task.course == Lifecycle::Active && !task.asks_about(&AskCause::MergedEarly) {
+    } else if task.lifecycle == Lifecycle::Active && !task.asks_about(&AskCause::MergedEarly) {
         Some(Action::OpenAsk(AskCause::MergedEarly))
     } else {
         None
@@ -88,7 +88,7 @@ pub(crate) fn decide(view: View) -> Decision {
         return wait(pull, PullWait::TeamToMerge);
     }
     match pull.attempt.as_ref().filter(|attempt| attempt.next > now) {
-        Some(MergeAttempt { refusal: Some(why), .. }) => {
+        Some(MergeAttempt { error: Some(why), .. }) => {
             wait(pull, PullWait::MergeRefused(why.clone()))
         }
         Some(_) => wait(pull, PullWait::MergeQueue),

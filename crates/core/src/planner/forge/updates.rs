@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::ask::AskCause;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::forge::{
     Feedback, ForgeUpdate, MergeAttempt, MergeResult, Mergeability, PullRequest, PullState,
 };
@@ -38,15 +38,15 @@ pub(crate) fn apply(task: &mut Task, log: &mut Log, news: ForgeUpdate) {
             }
         }
         ForgeUpdate::Problem(trouble) => task.forge.problem = trouble,
-        ForgeUpdate::Posted { tiding, refusal } => {
-            if task.forge.posted.insert(tiding)
-                && let Some(why) = refusal
+        ForgeUpdate::Posted { update, error } => {
+            if task.forge.posted.insert(update)
+                && let Some(why) = error
             {
                 log.note(task.id, format!("Its issue was not updated: {why}."));
             }
         }
         ForgeUpdate::Unblocked(closed) => {
-            Arc::make_mut(&mut task.order).blockers.retain(|blocker| !closed.contains(blocker));
+            Arc::make_mut(&mut task.spec).blockers.retain(|blocker| !closed.contains(blocker));
         }
     }
 }
@@ -62,7 +62,7 @@ pub(crate) fn published(task: &mut Task, log: &mut Log, pulls: Vec<Option<(u64, 
         };
         let head = tree.head.clone();
         if tree.needs_push() {
-            log.emit(id, Happening::Published { url: url.clone(), head: head.clone() });
+            log.emit(id, EventKind::Published { url: url.clone(), head: head.clone() });
         }
         tree.pull.take_if(|pull| pull.number != number);
         let pull = tree.pull.get_or_insert_with(|| PullRequest {
@@ -186,13 +186,13 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer
     let since = pull.attempt.take().map_or(log.now, |attempt| attempt.since);
     let wait = log.now.duration_since(since).unsigned_abs() / 2;
     let next = later(log.now, wait.clamp(SOONEST_MERGE_RETRY, LATEST_MERGE_RETRY));
-    let refused = |why: &str| Some(MergeAttempt { since, next, refusal: Some(why.to_owned()) });
+    let refused = |why: &str| Some(MergeAttempt { since, next, error: Some(why.to_owned()) });
     match answer {
         MergeResult::Seen(seen) => {
             pull.attempt = refused("the forge has yet to show it merged");
             pull.observe(*seen);
         }
-        MergeResult::Queued => pull.attempt = Some(MergeAttempt { since, next, refusal: None }),
+        MergeResult::Queued => pull.attempt = Some(MergeAttempt { since, next, error: None }),
         MergeResult::Refused(why) => pull.attempt = refused(&why),
         MergeResult::Behind => {
             pull.update = Some(Mergeability::Behind);
@@ -213,13 +213,13 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer
 
 pub(crate) fn finish_merged(task: &mut Task, policy: &Policy, log: &mut Log) {
     let id = task.id;
-    let order = Arc::clone(&task.order);
-    for (tree, source) in task.trees_mut().zip(&order.repos) {
+    let spec = Arc::clone(&task.spec);
+    for (tree, source) in task.trees_mut().zip(&spec.repos) {
         let Some(pull) = &tree.pull else { continue };
         let commit = tree.merge_commit().unwrap_or(&pull.pushed).clone();
         let moved_to = pull.observed.as_ref().and_then(|seen| seen.moved_to.as_ref());
         let base = moved_to.unwrap_or(&source.base).clone();
-        log.emit(id, Happening::Landed { repo: source.path.clone(), base, commit });
+        log.emit(id, EventKind::Landed { repo: source.path.clone(), base, commit });
         tree.landed = Some(BaseMove { from: tree.base_commit.clone(), to: pull.pushed.clone() });
     }
     task.step = task.flow.steps.len();

@@ -25,9 +25,9 @@ fn peers<'a>(
     script: &'a Script,
 ) -> impl Iterator<Item = &'a Task> {
     let must_pass = move |task: &Task| {
-        task.course == Lifecycle::Active
+        task.lifecycle == Lifecycle::Active
             && task.settings.land != LandMethod::None
-            && task.footing.is_none()
+            && task.stack_base.is_none()
             && task.settings.checks.contains(script)
     };
     let others = world.tasks.values().map(AsRef::as_ref).filter(|other| other.id != task.id);

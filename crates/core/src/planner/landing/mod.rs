@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::ask::AskCause;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::job::Job;
 use crate::landing::{
     BaseHealth, BaseMove, Batching, CheckStage, CheckTarget, Obstacle, SpeculativeCheck,
@@ -25,7 +25,7 @@ use crate::world::World;
 /// What an approved task does at its `land` step.
 pub(crate) fn decide(view: View) -> Decision {
     let View { task, world, .. } = view;
-    if task.footing.is_some()
+    if task.stack_base.is_some()
         && let Some(check) = checks::decide(view)
     {
         return check;
@@ -47,7 +47,7 @@ pub(crate) fn decide(view: View) -> Decision {
 pub(crate) fn staged(task: &mut Task, world: &World, log: &mut Log, moves: Vec<Option<BaseMove>>) {
     task.delay = None;
     if !world.is_cleared_to_land(task) || task.next_check().is_some() {
-        if task.course == Lifecycle::Active {
+        if task.lifecycle == Lifecycle::Active {
             steps::go_back_to_work(task);
         }
     } else if moves.iter().any(Option::is_some) || task.has_landed() {
@@ -66,10 +66,10 @@ pub(crate) fn landed(
     moved: &[bool],
     obstacle: Option<Obstacle>,
 ) {
-    let order = Arc::clone(&task.order);
-    for (index, (repo, landing)) in order.repos.iter().zip(moves).enumerate() {
+    let spec = Arc::clone(&task.spec);
+    for (index, (repo, landing)) in spec.repos.iter().zip(moves).enumerate() {
         let (Some(landing), Some(true)) = (landing, moved.get(index)) else { continue };
-        let event = Happening::Landed {
+        let event = EventKind::Landed {
             repo: repo.path.clone(),
             base: repo.base.clone(),
             commit: landing.to.clone(),

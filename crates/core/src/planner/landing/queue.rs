@@ -68,7 +68,7 @@ pub(crate) fn decide_batch(view: View) -> Option<Decision> {
 /// The holder of the lock, and the tasks that should be checked together with it.
 fn choose_batch(holder: &Task, world: &World) -> Vec<TaskId> {
     let batching = holder.queue.batching();
-    if holder.order.repos.len() > 1 || batching == Some(Batching::Alone) {
+    if holder.spec.repos.len() > 1 || batching == Some(Batching::Alone) {
         return Vec::new();
     }
     let others = world.tasks.values().filter(|other| {
@@ -77,7 +77,7 @@ fn choose_batch(holder: &Task, world: &World) -> Vec<TaskId> {
             && can_join(other, holder, world)
     });
     let mut others: Vec<_> =
-        others.map(|other| (Reverse(other.order.priority), other.id)).collect();
+        others.map(|other| (Reverse(other.spec.priority), other.id)).collect();
     others.sort_unstable();
     let mut batch: Vec<_> =
         [holder.id].into_iter().chain(others.into_iter().map(|(_, id)| id)).collect();
@@ -86,7 +86,7 @@ fn choose_batch(holder: &Task, world: &World) -> Vec<TaskId> {
 }
 
 fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
-    let mut below = task.order.stack_on.iter().filter_map(|id| world.tasks.get(id));
+    let mut below = task.spec.stack_on.iter().filter_map(|id| world.tasks.get(id));
     let is_free = task.activity == Activity::Idle
         && !task.queue.has_lock()
         && task.asks.is_empty()
@@ -98,7 +98,7 @@ fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
         && task.workspace.as_ref().is_some_and(|workspace| workspace.exists() && !workspace.in_transit());
     (task.id == holder.id || is_free)
         && world.is_cleared_to_land(task)
-        && below.all(|below| below.has_landed() && below.course == Lifecycle::Done)
+        && below.all(|below| below.has_landed() && below.lifecycle == Lifecycle::Done)
         && world.untrusted(task).next().is_none()
         && task.shares_queue_with(holder)
         && task.settings.checks == holder.settings.checks

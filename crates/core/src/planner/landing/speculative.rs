@@ -18,7 +18,7 @@ pub(crate) fn start(task: &mut Task, log: &mut Log) {
 
 pub(crate) fn checked_out(task: &mut Task, world: &World, log: &mut Log) {
     match &task.speculative_check {
-        Some(trial) if task.course == Lifecycle::Active && !world.draining => {
+        Some(trial) if task.lifecycle == Lifecycle::Active && !world.draining => {
             let check = RunKind::Check(trial.script.clone());
             activity::start_run(task, log, check);
         }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::ask::AskCause;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
 use crate::planner::{asks, messages, retries, steps};
@@ -24,7 +24,7 @@ pub(crate) fn reviewed(
 ) {
     log.emit(
         task.id,
-        Happening::Reviewed { verdict: ruling, heads: task.heads(), findings: remarks.len() },
+        EventKind::Reviewed { verdict: ruling, heads: task.heads(), findings: remarks.len() },
     );
     let listed = text::bullets(remarks.iter().map(ReviewComment::describe));
     let report = text::join([text::head(&words, COMMENT_BYTES).trim(), &listed], "\n\n");

@@ -39,7 +39,7 @@ pub(crate) fn decide(view: View, has_judge: bool) -> Decision {
             Decision::Wait(Wait::Attempts(open))
         };
     }
-    match world.finalists(task).collect::<Vec<_>>()[..] {
+    match world.passed_attempts(task).collect::<Vec<_>>()[..] {
         [] => Decision::ask(AskCause::NoAttemptPassed),
         [only] => Decision::Act(Action::PickAttempt(only.id)),
         _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
@@ -69,24 +69,24 @@ pub(crate) fn add_attempts(
     let flow = Arc::new(Flow { name: "attempt".to_owned(), steps, needs: flow.needs.clone() });
     for (token, agent) in tokens.into_iter().zip(agents) {
         let settings = attempt_settings(&task.settings, &world.policy, assignment, agent.as_ref());
-        let order = TaskSpec {
+        let spec = TaskSpec {
             prompt: prompt.to_owned(),
-            title: task.order.title.clone(),
-            repos: task.order.repos.clone(),
+            title: task.spec.title.clone(),
+            repos: task.spec.repos.clone(),
             flags: Flags {
                 agent: Some(settings.agent.clone()),
                 land: Some(LandMethod::None),
-                ..task.order.flags.clone()
+                ..task.spec.flags.clone()
             },
-            labels: task.order.labels.clone(),
-            priority: task.order.priority,
-            attachments: task.order.attachments.clone(),
+            labels: task.spec.labels.clone(),
+            priority: task.spec.priority,
+            attachments: task.spec.attachments.clone(),
             origin: Origin::Attempt,
             parent: Some(task.id),
             ..TaskSpec::default()
         };
         let new = NewTask {
-            order,
+            spec,
             settings,
             flow: Arc::clone(&flow),
             token,
@@ -94,10 +94,10 @@ pub(crate) fn add_attempts(
             paused: false,
         };
         let id = edit::create(world, log, new, Some((task.step_span(), task.spans.who)));
-        edit::task(world, log, id, |attempt, _, _| attempt.footing = Some(task.heads()));
+        edit::task(world, log, id, |attempt, _, _| attempt.stack_base = Some(task.heads()));
         task.progress.attempts.push(id);
     }
-    if task.course == Lifecycle::Cancelled {
+    if task.lifecycle == Lifecycle::Cancelled {
         edit::cancel_dependants(task, world, log);
     }
 }
@@ -135,8 +135,8 @@ pub(crate) fn ask_to_pick(task: &mut Task, world: &World, log: &mut Log) {
             attempt.settings.agent
         )
     };
-    let detail = text::join(world.finalists(task).map(describe), "\n");
-    let names = world.finalists(task).map(|attempt| attempt.id.as_attempt());
+    let detail = text::join(world.passed_attempts(task).map(describe), "\n");
+    let names = world.passed_attempts(task).map(|attempt| attempt.id.as_attempt());
     let choices = names.chain([Choice::Cancel.to_string()]).collect();
     let question = "Which attempt should go on?".to_owned();
     asks::open_with_choices(task, log, AskCause::Pick, question, Some(detail), choices);
@@ -151,7 +151,7 @@ pub(crate) fn ask_about_failures(task: &mut Task, world: &World, log: &mut Log) 
 }
 
 pub(crate) fn pick(task: &mut Task, world: &World, name: &str) {
-    let winner = world.finalists(task).find(|attempt| attempt.id.as_attempt() == name);
+    let winner = world.passed_attempts(task).find(|attempt| attempt.id.as_attempt() == name);
     let Some(winner) = winner else { return };
     let plan = |(own, theirs): (&WorktreeRecord, &WorktreeRecord)| {
         Some(CatchUp { base: own.base_commit.clone(), merged: Some(theirs.head.clone()) })

@@ -118,7 +118,7 @@ fn options(task: &Task, world: &World) -> Option<Vec<String>> {
             Some(paths.iter().map(|path| path.name.clone()).collect())
         }
         StepKind::Fork { .. } => {
-            Some(world.finalists(task).map(|attempt| attempt.id.as_attempt()).collect())
+            Some(world.passed_attempts(task).map(|attempt| attempt.id.as_attempt()).collect())
         }
         _ => None,
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::ask::AskCause;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::job::Job;
 use crate::planner::log::Log;
 use crate::planner::{
@@ -76,7 +76,7 @@ pub(crate) fn close(task: &mut Task, log: &mut Log, outcome: &str) {
         record.ended_at = Some(log.now);
         record.outcome = Some(outcome.to_owned());
     });
-    log.emit(task.id, Happening::RunEnded { run, outcome: outcome.to_owned() });
+    log.emit(task.id, EventKind::RunEnded { run, outcome: outcome.to_owned() });
 }
 
 /// Nothing ran, so the task is as it was before.
@@ -150,8 +150,8 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) 
 /// else they may not have finished.
 fn takeover_ended(task: &mut Task, ended: &Ended) {
     let has_left = ended.run.exit == Some(Exit::Code(0));
-    if task.is_taken_over() && !has_left && task.course == Lifecycle::Active {
-        task.course = Lifecycle::Paused {
+    if task.is_taken_over() && !has_left && task.lifecycle == Lifecycle::Active {
+        task.lifecycle = Lifecycle::Paused {
             reason: PauseReason::TakeoverEnded { outcome: ended.outcome.clone() },
         };
     }
@@ -170,7 +170,7 @@ fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, 
         }
         (_, TurnAccess::Write | TurnAccess::Read) => {
             // An agent with no conversation to resume must be sent the turn's messages again.
-            if world.converses(&turn.agent) && task.conversation.id.is_some() {
+            if world.can_resume(&turn.agent) && task.conversation.id.is_some() {
                 task.messages.retain(|message| !message.delivered);
             }
             task.messages.iter_mut().for_each(|message| message.delivered = false);
@@ -185,7 +185,7 @@ fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, 
 fn turn_finished(task: &mut Task, world: &World, turn: &Turn, summary: Option<&str>) {
     task.messages.retain(|message| !message.delivered);
     task.summary = summary.map(|summary| match turn.access {
-        TurnAccess::Write if world.converses(&turn.agent) => text::head(summary, SUMMARY_BYTES),
+        TurnAccess::Write if world.can_resume(&turn.agent) => text::head(summary, SUMMARY_BYTES),
         TurnAccess::Write => text::tail(summary, OUTPUT_BYTES),
         TurnAccess::Read | TurnAccess::Review => summary.to_owned(),
     });

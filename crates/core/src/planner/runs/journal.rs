@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{end, workers};
 use crate::ask::AskCause;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::id::RunId;
 use crate::input::RunUpdate;
 use crate::planner::log::Log;
@@ -127,16 +127,16 @@ fn delivered(task: &mut Task, log: &mut Log, wire_id: &str, delivery: Delivery) 
         if let Some(receipt) = task.receipts.iter_mut().find(|receipt| receipt.id == message.id)
             && receipt.delivery.replace(delivery).is_none()
         {
-            log.emit(task.id, Happening::MessageDelivered { message: message.id, delivery });
+            log.emit(task.id, EventKind::MessageDelivered { message: message.id, delivery });
         }
     }
 }
 
 fn asked(task: &mut Task, world: &mut World, log: &mut Log, request: String, about: Request) {
     match about {
-        Request::Permission { wish, detail } => {
-            if let Some(ask) = permissions::request(task, world, log, request, &wish, detail) {
-                delegation::offer_to_lead(task, world, log, ask, &wish);
+        Request::Permission { tool_use, detail } => {
+            if let Some(ask) = permissions::request(task, world, log, request, &tool_use, detail) {
+                delegation::offer_to_lead(task, world, log, ask, &tool_use);
             }
         }
         Request::Screen { screen } => {

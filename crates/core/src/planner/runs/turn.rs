@@ -64,10 +64,10 @@ pub(crate) fn composed(task: &mut Task, world: &World, prompt: &str) {
 
 fn post_prompt(task: &mut Task, world: &World, prompt: &str) {
     let opens_conversation =
-        task.conversation.opening == Opening::Prompt && world.converses(task.agent());
+        task.conversation.opening == Opening::Prompt && world.can_resume(task.agent());
     task.conversation.opening = Opening::Given;
     steps::record_author(task);
-    let mut message = task.order.opening(prompt, opens_conversation);
+    let mut message = task.spec.opening(prompt, opens_conversation);
     if opens_conversation {
         message += &world.repo_notes(task);
     }
@@ -108,13 +108,13 @@ pub(crate) fn start_from_brief(
 pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
     let agent = world.policy.step_agent(task);
     let by_person = task.is_taken_over();
-    let converses = world.converses(&agent.name);
+    let can_resume = world.can_resume(&agent.name);
     if task.conversation.opening == Opening::Prompt {
-        post_prompt(task, world, &Arc::clone(&task.order).prompt);
+        post_prompt(task, world, &Arc::clone(&task.spec).prompt);
     }
     steps::record_author(task);
     task.conversation.agent = Some(agent.name.clone());
-    let resumes = if converses { task.conversation.id.clone() } else { None };
+    let resumes = if can_resume { task.conversation.id.clone() } else { None };
     let after = if by_person { None } else { task.conversation.interruption.take() };
     if let Some(why) = after
         && (resumes.is_some() || task.messages.is_empty())
@@ -136,7 +136,7 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
     }
     let most_messages = if by_person {
         usize::from(resumes.is_none())
-    } else if converses || world.policy.can_steer(&agent.name) {
+    } else if can_resume || world.policy.can_steer(&agent.name) {
         usize::MAX
     } else {
         1
@@ -148,13 +148,13 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
         task.evidence.mark_uncommitted();
         task.evidence.ignores_stash = false;
     }
-    let duty = if writes { TurnAccess::Write } else { TurnAccess::Read };
+    let access = if writes { TurnAccess::Write } else { TurnAccess::Read };
     let turn = Turn {
         by_person,
         resumes,
         after,
         offered,
-        ..activity::new_turn(task, world, &agent, duty)
+        ..activity::new_turn(task, world, &agent, access)
     };
     activity::start_agent(task, &world.policy, log, turn, agent.model);
 }
@@ -164,7 +164,7 @@ fn brief(task: &Task, world: &World, prompt: &str, changes: &str, unread: &[Mess
     let mut parts = vec![
         "You are taking over a task that is already under way in this directory. The task:"
             .to_owned(),
-        task.order.opening(prompt, true) + &world.repo_notes(task),
+        task.spec.opening(prompt, true) + &world.repo_notes(task),
     ];
     let is_pending = |id| task.messages.iter().any(|message| message.id == id);
     for receipt in
@@ -174,7 +174,7 @@ fn brief(task: &Task, world: &World, prompt: &str, changes: &str, unread: &[Mess
     }
     let former = task.delegation.former.iter().map(|(id, ending)| format!("Task {id}: {ending}"));
     let live = world.children(task).map(|child| {
-        format!("Task {}: {} ({})", child.id, text::subject(&child.order.title), child.status.state)
+        format!("Task {}: {} ({})", child.id, text::subject(&child.spec.title), child.status.state)
     });
     let questions = task.asks.iter().filter(|ask| !ask.cause.holds_task()).map(|ask| &ask.question);
     let records = [

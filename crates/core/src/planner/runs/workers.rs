@@ -32,7 +32,7 @@ pub(crate) fn decide(view: View) -> Option<Decision> {
     let has_asked = task.asks_about(&AskCause::WorkerUnknown);
     if is_overdue && !has_asked {
         Some(Decision::ask(AskCause::WorkerUnknown))
-    } else if task.course == Lifecycle::Active {
+    } else if task.lifecycle == Lifecycle::Active {
         (!has_asked).then_some(Decision::Wait(Wait::Pool(problem)))
     } else {
         let wait = Box::new(Wait::for_person(task)?);
@@ -172,7 +172,7 @@ fn end_placement(task: &mut Task, world: &mut World, log: &mut Log) {
     let placement = task.placement.clone();
     let has_run = task.run().is_some();
     if let Some(worker) = &placement.worker
-        && (has_run || task.course == Lifecycle::Active)
+        && (has_run || task.lifecycle == Lifecycle::Active)
     {
         log.note(task.id, format!("It has left the worker {}.", worker.name));
     }
@@ -188,7 +188,7 @@ fn add_leftover(task: &Task, world: &mut World, since: Timestamp, placement: Pla
     let run = task.run().map(|run| run.id);
     let host = placement.worker.as_ref().and(task.run()).and_then(|run| run.host.clone());
     let leftover = Leftover { task: task.id, pool, placement, run, host, since };
-    Arc::make_mut(&mut world.shared).remnants.push(leftover);
+    Arc::make_mut(&mut world.shared).leftovers.push(leftover);
 }
 
 /// An agent keeps its conversations on the machine that it ran on.
@@ -215,7 +215,7 @@ pub(crate) fn leftover_cleared(
     leftover: Leftover,
     result: LeftoverResult,
 ) {
-    Arc::make_mut(&mut world.shared).remnants.retain(|other| *other != leftover);
+    Arc::make_mut(&mut world.shared).leftovers.retain(|other| *other != leftover);
     let Some(Worker { name, .. }) = leftover.placement.worker else { return };
     edit::task(world, log, leftover.task, |task, _, log| match result {
         LeftoverResult::Saved(refs) if refs.is_empty() => {}

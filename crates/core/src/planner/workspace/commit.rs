@@ -1,7 +1,7 @@
 //! Committing a task's work, and merging its base into it.
 
 use super::setup;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::job::{CatchUp, CommitProblem, CommitResult, Job};
 use crate::landing::LandMethod;
 use crate::planner::log::Log;
@@ -25,7 +25,7 @@ pub(crate) fn committed(task: &mut Task, log: &mut Log, positions: &[CommitResul
     }
     let heads = task.heads();
     if heads != before {
-        log.emit(task.id, Happening::Committed { heads });
+        log.emit(task.id, EventKind::Committed { heads });
         let left_out: Vec<&String> =
             positions.iter().flat_map(|position| &position.left_out).collect();
         if !left_out.is_empty() {
@@ -48,7 +48,7 @@ pub(crate) fn committed(task: &mut Task, log: &mut Log, positions: &[CommitResul
         return refused(task, log, &CommitProblem::Stashed { entries });
     }
     let must_have_changes = (task.settings.land != LandMethod::None
-        || task.order.origin == Origin::Attempt)
+        || task.spec.origin == Origin::Attempt)
         && !task.has_landed()
         && !is_turn_due
         && task.may_write()
@@ -125,8 +125,8 @@ pub(crate) fn caught_up(
             None => has_conflict = true,
         }
     }
-    let bases = match task.order.stack_on {
-        Some(below) if task.footing.is_some() => format!("Task {below}"),
+    let bases = match task.spec.stack_on {
+        Some(below) if task.stack_base.is_some() => format!("Task {below}"),
         _ => task.bases(),
     };
     if has_conflict {

@@ -6,7 +6,7 @@ pub(crate) mod setup;
 use std::sync::Arc;
 
 use crate::error::UserError;
-use crate::event::Happening;
+use crate::event::EventKind;
 use crate::id::Token;
 use crate::job::{Job, WorkspacePlan};
 use crate::planner::decision::{Action, Decision, View};
@@ -54,22 +54,22 @@ pub(crate) fn prepare(view: View) -> Option<Decision> {
         action,
         Action::StartJob(Job::Make | Job::CopySnapshot) | Action::StartScript(RunKind::Setup(_))
     );
-    if is_heavy && task.order.origin != Origin::ImportedWorkspace {
+    if is_heavy && task.spec.origin != Origin::ImportedWorkspace {
         return Some(slots::with_agent_slot(view, action));
     }
     Some(Decision::Act(action))
 }
 
 pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan) {
-    let WorkspacePlan { order, settings, flow, dir, branch, port, trees } = resolution;
+    let WorkspacePlan { spec, settings, flow, dir, branch, port, trees } = resolution;
     task.delay = None;
-    if order != task.order {
+    if spec != task.spec {
         return;
     }
     task.settings = Arc::new(settings);
     task.flow = flow;
     let mut others = world.tasks.values().filter_map(|other| other.workspace.as_ref());
-    let is_usable = task.course == Lifecycle::Active
+    let is_usable = task.lifecycle == Lifecycle::Active
         && world.untrusted(task).next().is_none()
         && others.all(|other| other.port != port);
     if is_usable {
@@ -105,7 +105,7 @@ pub(crate) fn made(
     }
     if *job == Job::Restore {
         task.set_setup(Setup::default());
-        log.emit(task.id, Happening::Restored);
+        log.emit(task.id, EventKind::Restored);
     } else if task.is_final() {
         // The task was cancelled meanwhile, and its setup must not start.
         lifecycle::cancel(task, log);
@@ -153,10 +153,10 @@ pub(crate) fn removed(task: &mut Task, log: &mut Log) {
     task.set_phase(WorkspacePhase::Removed);
     let saved: Vec<String> = task.trees().filter_map(|tree| tree.saved.clone()).collect();
     // A workspace that was never complete has nothing to restore, so a retry makes a new one.
-    if saved.is_empty() && task.runs.is_empty() && task.order.origin != Origin::ImportedWorkspace {
+    if saved.is_empty() && task.runs.is_empty() && task.spec.origin != Origin::ImportedWorkspace {
         task.workspace = None;
     }
-    log.emit(task.id, Happening::Cleaned { saved });
+    log.emit(task.id, EventKind::Cleaned { saved });
 }
 
 pub(crate) fn restore(task: &mut Task, environment: Token) -> Result<(), UserError> {

@@ -26,7 +26,7 @@ pub(crate) fn next_action(task: &Task, done: usize) -> Action {
         }
         // Only in a new workspace is it known that nothing but setup has written there.
         (Some(Setup::Cold | Setup::Warm), None)
-            if done > 0 && !task.order.origin.has_found_work() =>
+            if done > 0 && !task.spec.origin.has_found_work() =>
         {
             Action::StartJob(Job::RecordSetup)
         }
@@ -53,9 +53,9 @@ pub(crate) fn share_install(view: View) -> Option<Decision> {
 }
 
 fn share_snapshots(one: &Task, other: &Task) -> bool {
-    let git_dirs = one.order.repos.iter().map(|source| &source.git_dir);
+    let git_dirs = one.spec.repos.iter().map(|source| &source.git_dir);
     one.settings.setup == other.settings.setup
-        && git_dirs.eq(other.order.repos.iter().map(|source| &source.git_dir))
+        && git_dirs.eq(other.spec.repos.iter().map(|source| &source.git_dir))
 }
 
 /// What must happen before a check. `None` if setup has run for the current manifests.
@@ -125,7 +125,7 @@ pub(crate) fn script_ended(
         (Some(WorkspacePhase::SettingUp(done)), _) if has_passed => {
             task.set_phase(WorkspacePhase::SettingUp(done + 1))
         }
-        (Some(WorkspacePhase::SettingUp(_)), Some(Setup::Warm)) if task.course == Lifecycle::Active => {
+        (Some(WorkspacePhase::SettingUp(_)), Some(Setup::Warm)) if task.lifecycle == Lifecycle::Active => {
             log.note(
                 task.id,
                 "Setup failed on a copy of an earlier one's files, so it runs without.",

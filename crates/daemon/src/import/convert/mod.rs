@@ -74,29 +74,29 @@ impl<'a> Converter<'a> {
         for (position, entry) in entries {
             let name = text::subject(&entry.provenance.id);
             let rule = self.rule(&entry);
-            let task = self.task(entry).map_err(|refusal| refusal.at(&name))?;
+            let task = self.task(entry).map_err(|error| error.at(&name))?;
             match rule {
                 Some(rule) => schedules.push(schedule(rule, task)),
                 None => tasks.push((position, task)),
             }
         }
         tasks.sort_by_key(|(position, _)| *position);
-        let arrivals: Vec<ImportedTask> = tasks.into_iter().map(|(_, task)| task).collect();
+        let imported_tasks: Vec<ImportedTask> = tasks.into_iter().map(|(_, task)| task).collect();
 
         let is_inside = |ImportedTask { task, workspace, .. }: &ImportedTask| {
             let trees = workspace.iter().flat_map(|workspace| &workspace.trees);
-            let repos = task.order.repos.iter().map(|source| &source.path);
+            let repos = task.spec.repos.iter().map(|source| &source.path);
             let mut paths = repos.chain(trees.map(|tree| &tree.worktree));
             paths.any(|path| path.starts_with(&import.source) && path.exists())
         };
-        if arrivals.iter().any(is_inside) {
+        if imported_tasks.iter().any(is_inside) {
             let source = import.source.display();
             self.warn(format!("keep {source}: tasks have their worktrees or repositories there"));
         }
         import.counts =
-            ImportCounts::of(arrivals.iter().map(|task| &task.history), schedules.len());
+            ImportCounts::of(imported_tasks.iter().map(|task| &task.history), schedules.len());
         import.warnings.append(&mut self.warnings);
-        Ok(ImportBatch { import, arrivals, schedules })
+        Ok(ImportBatch { import, imported_tasks, schedules })
     }
 
     fn warn(&mut self, warning: String) {
@@ -137,11 +137,11 @@ impl<'a> Converter<'a> {
             }
         }
         let agent = entry.agent.as_ref().and_then(|name| self.config.policy.agents.get(name));
-        if agent.is_none_or(|agent| !agent.converses()) {
+        if agent.is_none_or(|agent| !agent.can_resume()) {
             entry.history.conversation = None;
         }
         let workspace = self.workspace(&mut entry, &repos, &token)?;
-        let order = TaskSpec {
+        let spec = TaskSpec {
             flags: self.flags(&entry, &repos),
             attachments: self.attachments(&entry, &token),
             origin: if workspace.is_some() { Origin::ImportedWorkspace } else { Origin::Prompt },
@@ -155,8 +155,8 @@ impl<'a> Converter<'a> {
             imported: Some(entry.provenance),
             ..TaskSpec::default()
         };
-        let (settings, flow) = self.settings(&order)?;
-        let task = NewTask { order, settings, flow, token, environment, paused: true };
+        let (settings, flow) = self.settings(&spec)?;
+        let task = NewTask { spec, settings, flow, token, environment, paused: true };
         Ok(ImportedTask { task, workspace, history: entry.history })
     }
 
@@ -164,8 +164,8 @@ impl<'a> Converter<'a> {
         if self.is_dry || entry.history.stage.is_final() {
             return Vec::new();
         }
-        self.files.attach(token, &entry.attachments).unwrap_or_else(|refusal| {
-            self.warn_about(entry, format!("{refusal}, so it has no attachments"));
+        self.files.attach(token, &entry.attachments).unwrap_or_else(|error| {
+            self.warn_about(entry, format!("{error}, so it has no attachments"));
             Vec::new()
         })
     }
@@ -190,8 +190,8 @@ fn apply_limits(entry: &mut Entry) {
 }
 
 fn schedule(rule: CronRule, ImportedTask { mut task, history, .. }: ImportedTask) -> Schedule {
-    task.order.imported = None;
-    task.order.not_before = None;
+    task.spec.imported = None;
+    task.spec.not_before = None;
     let created_at = history.created_at.unwrap_or_else(Timestamp::now);
     Schedule { created_at, ..paused_schedule(rule, task) }
 }

@@ -58,8 +58,8 @@ impl Converter<'_> {
         }
     }
 
-    pub(super) fn settings(&mut self, order: &TaskSpec) -> Result<SettingsAndFlow, UserError> {
-        let TaskSpec { repos, mut flags, origin, .. } = order.clone();
+    pub(super) fn settings(&mut self, spec: &TaskSpec) -> Result<SettingsAndFlow, UserError> {
+        let TaskSpec { repos, mut flags, origin, .. } = spec.clone();
         let unknown_agent = flags.agent.take_if(|name| self.config.profile(name).is_err());
         if unknown_agent.is_some() {
             flags.agent = Some(FALLBACK_AGENT.to_owned());
@@ -85,22 +85,22 @@ impl Converter<'_> {
         Ok((settings, flow))
     }
 
-    fn resolve(&self, order: &TaskSpec) -> Result<SettingsAndFlow, UserError> {
-        let repos = order.repos.iter().map(|source| self.repos.readable(source)).collect();
-        let readable = TaskSpec { repos, ..order.clone() };
+    fn resolve(&self, spec: &TaskSpec) -> Result<SettingsAndFlow, UserError> {
+        let repos = spec.repos.iter().map(|source| self.repos.readable(source)).collect();
+        let readable = TaskSpec { repos, ..spec.clone() };
         match base::resolve(self.files.home(), self.config, &readable, None, self.environment) {
             Ok(mut resolved) => {
                 // The repository's own file may ask for a pull request, which needs a remote's base.
-                if resolved.settings.land == LandMethod::Pr && order.flags.land.is_none() {
+                if resolved.settings.land == LandMethod::Pr && spec.flags.land.is_none() {
                     resolved.settings.land = LandMethod::Squash;
                 }
                 Ok((resolved.settings, resolved.flow))
             }
             // A task that has not started reads its repositories again when it does.
-            Err(_) if order.origin == Origin::Prompt => {
-                base::resolve_without_repos(self.files.home(), self.config, order, self.environment)
+            Err(_) if spec.origin == Origin::Prompt => {
+                base::resolve_without_repos(self.files.home(), self.config, spec, self.environment)
             }
-            Err(refusal) => Err(refusal),
+            Err(error) => Err(error),
         }
     }
 }

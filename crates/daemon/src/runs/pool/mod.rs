@@ -18,7 +18,7 @@ use inspan_core::{
 };
 use inspan_host::journal::Replica;
 use inspan_remote::relay::{Target, splice};
-use inspan_remote::worker::{Errand, Greeting};
+use inspan_remote::worker::{WorkerRequest, Greeting};
 use inspan_sys::{At, faults, files};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::UnboundedSender;
@@ -86,7 +86,7 @@ impl PoolRunner {
                 Ok(rebooted) => break RunUpdate::Ended { rebooted },
                 Err(error) => error,
             };
-            let is_forbidden = matches!(&error, PoolError::Refused(refusal) if refusal.kind == UserErrorKind::Forbidden);
+            let is_forbidden = matches!(&error, PoolError::Refused(user_error) if user_error.kind == UserErrorKind::Forbidden);
             forbidden_since = is_forbidden.then(|| forbidden_since.unwrap_or_else(Instant::now));
             let may_recover =
                 forbidden_since.is_some_and(|since| since.elapsed() < FORBIDDEN_TIMEOUT);
@@ -97,15 +97,15 @@ impl PoolRunner {
                 if let Some(news) = self.missing_sandbox(monitor) {
                     break news;
                 }
-                if let PoolError::Refused(refusal) = &error
+                if let PoolError::Refused(user_error) = &error
                     && !may_recover
                 {
-                    break cannot_start(refusal);
+                    break cannot_start(user_error);
                 }
             }
             let news = match error {
-                PoolError::Refused(refusal) => {
-                    PoolUpdate::Obstructed(format!("{refusal}; {}", refusal.remedy))
+                PoolError::Refused(user_error) => {
+                    PoolUpdate::Obstructed(format!("{user_error}; {}", user_error.remedy))
                 }
                 PoolError::Unreachable(why) => PoolUpdate::Unreachable(why),
             };
@@ -175,13 +175,13 @@ impl PoolRunner {
         };
         let worker = job.connect(&nomad, &allocation, on_call).await?;
         if task.run().is_some_and(|run| run.host.is_none())
-            && let Err(refusal) = worker.check_versions()
+            && let Err(error) = worker.check_versions()
         {
             // The task may never come back to this worker.
-            if !worker.greeting.is_furnished {
-                worker.request::<()>(Errand::Clear).await.or_log("clean up on a worker");
+            if !worker.greeting.has_workspace {
+                worker.request::<()>(WorkerRequest::Clear).await.or_log("clean up on a worker");
             }
-            return Err(refusal.into());
+            return Err(error.into());
         }
         job.worker = Some(worker.worker.clone());
         Ok(worker)
@@ -198,7 +198,7 @@ impl PoolRunner {
         let task = monitor.current().ok_or_else(PoolError::disconnected)?;
         let host = task.run().and_then(|run| run.host.clone());
         let has_been_here = host.is_some() || monitor.task.placement.worker.is_some();
-        if has_been_here && !worker.greeting.is_furnished {
+        if has_been_here && !worker.greeting.has_workspace {
             monitor.report(RunUpdate::Pool(PoolUpdate::Wiped)).await;
             return Err(PoolError::disconnected());
         }
@@ -254,7 +254,7 @@ impl PoolRunner {
         });
         let launch = launch.await?;
         let mut wire = worker.wire().await?;
-        let claim = move || wire.ask(&Errand::Claim).map(|claimant: ProcessId| (claimant, wire));
+        let claim = move || wire.ask(&WorkerRequest::Claim).map(|claimant: ProcessId| (claimant, wire));
         let (claimant, mut wire) =
             tokio::task::spawn_blocking(claim).await.map_err(|_| PoolError::disconnected())??;
         if monitor.claim(&claimant).await.as_ref() != Some(&claimant) {
@@ -271,7 +271,7 @@ impl PoolRunner {
 
     /// Nothing from the environment that the task was added with is sent to a worker.
     fn machine(&self, task: &Task, run: RunId, greeting: &Greeting) -> Result<Machine, UserError> {
-        let paths = &greeting.berth;
+        let paths = &greeting.paths;
         let mut workspace = workspace_of(task)?.clone();
         workspace.dir = paths.workspace();
         let mut repos = Vec::new();
@@ -314,7 +314,7 @@ async fn follow_until_dead(
     let mut pause = Duration::from_millis(5);
     loop {
         monitor.follow(socket, Some(&mut replica)).await;
-        let settle = Errand::Settle {
+        let settle = WorkerRequest::Settle {
             host: host.clone(),
             process: monitor.process.clone(),
             mark: marks::of_run(&monitor.task, monitor.id),
@@ -340,7 +340,7 @@ async fn cancelled(mut watch: TaskWatch) {
 /// Never returns.
 async fn stop_when_asked<T>(mut watch: TaskWatch, worker: &WorkerConnection, host: ProcessId) -> T {
     if watch.wait_for(is_stopping).await.is_ok() {
-        worker.request::<()>(Errand::Stop(host)).await.or_log("stop a run on a worker");
+        worker.request::<()>(WorkerRequest::Stop(host)).await.or_log("stop a run on a worker");
     }
     std::future::pending().await
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inspan_core::{PoolUpdate, RunUpdate, UserError};
-use inspan_remote::worker::{Errand, Pair, Wire};
+use inspan_remote::worker::{WorkerRequest, Pair, Wire};
 use inspan_sys::faults;
 
 use super::PoolRunner;
@@ -25,10 +25,10 @@ impl PoolRunner {
                 .exchange(move |wire| pair.send(wire, pools.mirror_name(&pair), &scratch))
                 .await?;
         }
-        for path in monitor.task.order.attachments.clone() {
+        for path in monitor.task.spec.attachments.clone() {
             let send = move |wire: &mut Wire| {
                 let name = path.file_name().unwrap_or_default().display().to_string();
-                if wire.ask(&Errand::Attach(name))? {
+                if wire.ask(&WorkerRequest::Attach(name))? {
                     wire.send_file(Some(&path))?;
                 }
                 wire.receive::<()>()
@@ -72,7 +72,7 @@ impl PoolRunner {
         let returned = blocking(move || {
             let mut displaced = Vec::new();
             for (pair, result) in pairs.iter().zip(&results) {
-                displaced.extend(pair.worktree.take_on(&result.checkpoint)?);
+                displaced.extend(pair.worktree.apply_checkpoint(&result.checkpoint)?);
             }
             let remarks = results.into_iter().flat_map(|result| result.remarks).collect();
             Ok(PoolUpdate::Returned { displaced, remarks })

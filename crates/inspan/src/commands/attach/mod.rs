@@ -91,10 +91,10 @@ async fn send_message(id: TaskId, text: &str, observe: bool, cx: &Context) {
     if observe {
         out::note(&paint(DIM, "Not sent: you are only observing."));
     } else if !text.is_empty()
-        && let Err(refusal) =
+        && let Err(user_error) =
             cx.client.act(Action::Send { task: id, text: text.to_owned(), urgent: false }).await
     {
-        cx.out.error(&refusal);
+        cx.out.error(&user_error);
     }
 }
 

@@ -46,7 +46,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
         }
     } else {
         let Checklist { tasks: items, loose_code } =
-            Checklist::read(&text).map_err(|(line, refusal)| refusal.at(&location(line)))?;
+            Checklist::read(&text).map_err(|(line, user_error)| user_error.at(&location(line)))?;
         for line in loose_code {
             out::warn(format!(
                 "{}: this code is not indented, so it is part of no task",

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use crate::signals::Signals;
 use inspan_board::is_redundant;
-use inspan_core::{AskKind, CheckFlag, Environment, Event, Happening, State, TaskId, UserError};
+use inspan_core::{AskKind, CheckFlag, Environment, Event, EventKind, State, TaskId, UserError};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, EventsQuery, TaskRequest};
 use inspan_protocol::board::WebRequest;
 use inspan_sys::process::{self, Signal};
@@ -177,22 +177,22 @@ impl Demo {
         {
             query.after = seq;
             if !is_redundant(&what)
-                && !matches!(what, Happening::Committed { .. } | Happening::Cleaned { .. })
+                && !matches!(what, EventKind::Committed { .. } | EventKind::Cleaned { .. })
             {
                 let label = paint(DIM, format!("task {task}"));
                 self.out.line(&format!("  {label} {}", describe_event(&what, "")));
             }
             match (what, &mut open) {
-                (Happening::AskOpened { kind: AskKind::Approval, .. }, Some(_)) => {
+                (EventKind::AskOpened { kind: AskKind::Approval, .. }, Some(_)) => {
                     self.client.act(Action::Approve { tasks: vec![task], commit: None }).await?;
                 }
-                (Happening::AskOpened { kind, question, .. }, _) if kind != AskKind::Approval => {
+                (EventKind::AskOpened { kind, question, .. }, _) if kind != AskKind::Approval => {
                     return Err(UserError::failure(
                         format!("the demo is stuck: {question}"),
                         "run `inspan doctor`",
                     ));
                 }
-                (Happening::State { state: State::Done, .. }, Some(open)) => {
+                (EventKind::State { state: State::Done, .. }, Some(open)) => {
                     open.retain(|id| *id != task)
                 }
                 _ => {}

@@ -100,11 +100,11 @@ fn check_result(name: &str, checked: Checked, severity: Status) -> CheckResult {
     let name = name.to_owned();
     match checked {
         Ok(detail) => CheckResult { name, status: Status::Ok, detail, remedy: None },
-        Err(refusal) => CheckResult {
+        Err(error) => CheckResult {
             name,
             status: severity,
-            detail: refusal.message,
-            remedy: Some(refusal.remedy),
+            detail: error.message,
+            remedy: Some(error.remedy),
         },
     }
 }

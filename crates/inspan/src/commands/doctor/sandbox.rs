@@ -14,11 +14,11 @@ const NAMESPACES: &str =
 pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Context) -> CheckResult {
     let switch = config.sandbox_switch(repo.as_slice());
     if switch == SandboxSetting::Off {
-        let refusal = UserError::failure(
+        let error = UserError::failure(
             "off: the config has `sandbox = false`",
             "remove that to confine agents' code",
         );
-        return check_result("sandbox", Err(refusal), Status::Warning);
+        return check_result("sandbox", Err(error), Status::Warning);
     }
     let home = &cx.client.home;
     let tried = try_sandbox(home);

@@ -4,7 +4,7 @@ mod asks;
 
 use std::io::{IsTerminal, stdin};
 
-use inspan_core::{Happening, TaskId, UserError, text};
+use inspan_core::{EventKind, TaskId, UserError, text};
 use inspan_protocol::api::LogItem;
 use inspan_protocol::view::{AskView, TaskView};
 
@@ -71,10 +71,10 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, UserError> {
             LogItem::Task(event) => Some(&event.kind),
             _ => None,
         };
-        let opens_ask = matches!(what, Some(Happening::AskOpened { .. }));
+        let opens_ask = matches!(what, Some(EventKind::AskOpened { .. }));
         let changes_asks = opens_ask
-            || matches!(what, Some(Happening::State { .. } | Happening::AskClosed { .. }));
-        if let Some(Happening::RunStarted { run, .. }) = what
+            || matches!(what, Some(EventKind::State { .. } | EventKind::AskClosed { .. }));
+        if let Some(EventKind::RunStarted { run, .. }) = what
             && cx
                 .client
                 .task(id)

@@ -1,6 +1,6 @@
 //! The tools that are only offered inside a run.
 
-use inspan_core::{AgentQuestion, NoteEdit, Notebook, UserError};
+use inspan_core::{AgentQuestion, NoteEdit, NotesOwner, UserError};
 use inspan_protocol::api::Action;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -79,8 +79,8 @@ impl Tool for Notes {
             UserError::bad_input("notes are only available inside a run", "use `show`")
         })?;
         let repo = client.task(id).await?.row.repos.into_iter().next().map(|repo| repo.path);
-        let own = Notebook::Task(id);
-        let shared = Notebook::Repo(repo.unwrap_or_default());
+        let own = NotesOwner::Task(id);
+        let shared = NotesOwner::Repo(repo.unwrap_or_default());
         if self.text.is_none() && self.lesson.is_none() {
             let own = notes::fetch(&own, client).await?;
             let shared = notes::fetch(&shared, client).await?;

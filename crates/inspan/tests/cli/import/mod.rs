@@ -161,8 +161,8 @@ fn a_failed_backup_or_a_count_that_differs_imports_nothing() {
     s.sh("rm -r ../home/inspan.db.import.1.bak.staging");
     let swallow = "CREATE TRIGGER lossy BEFORE INSERT ON artifacts WHEN new.data LIKE '%plan_triage%' BEGIN SELECT RAISE(IGNORE); END";
     run_sql(&s, "home/inspan.db", swallow);
-    let refusal = s.try_sh("inspan import dealer ../dealer").ends(1).err;
-    assert_has!(refusal, "the counts differ", "6 artifacts", "5 artifacts");
+    let error = s.try_sh("inspan import dealer ../dealer").ends(1).err;
+    assert_has!(error, "the counts differ", "6 artifacts", "5 artifacts");
     assert_eq!((s.json("list --all"), s.json("inbox")), (json!([]), json!([])));
     assert_eq!(s.sh("find ../home/tasks -mindepth 1"), "");
 }

@@ -11,43 +11,43 @@ use inspan_protocol::host::{Entry, Launch};
 use inspan_sys::process::{self, Liveness, Signal};
 use inspan_sys::{At, files};
 
-use crate::worker::berth::plain;
-use crate::worker::keeper::Keeper;
+use crate::worker::paths::plain;
+use crate::worker::worker_agent::WorkerAgent;
 use crate::worker::wire::Result;
-use crate::worker::{Errand, Greeting, Wire};
+use crate::worker::{WorkerRequest, Greeting, Wire};
 
-impl Keeper {
-    pub(crate) fn attend(&self, wire: &mut Wire) -> Result<()> {
-        let berth = &self.berth;
+impl WorkerAgent {
+    pub(crate) fn serve(&self, wire: &mut Wire) -> Result<()> {
+        let paths = &self.paths;
         match wire.receive()? {
-            Errand::Greet { programs } => wire.send(&self.greeting(programs)?),
-            Errand::Furnish { copy, origin } => self.furnish(wire, &copy, &origin),
-            Errand::Attach(name) => self.attach(wire, plain(&name)?),
-            Errand::Claim => self.start_host(wire),
-            Errand::Stop(host) => {
+            WorkerRequest::Greet { programs } => wire.send(&self.greeting(programs)?),
+            WorkerRequest::ApplyCheckpoint { copy, origin } => self.apply_checkpoint(wire, &copy, &origin),
+            WorkerRequest::Attach(name) => self.attach(wire, plain(&name)?),
+            WorkerRequest::Claim => self.start_host(wire),
+            WorkerRequest::Stop(host) => {
                 Self::stop(&host);
                 wire.send(&())
             }
-            Errand::Settle { host, process, mark } => {
-                let is_over = inspan_host::is_dead(&berth.place(), &host)
+            WorkerRequest::Settle { host, process, mark } => {
+                let is_over = inspan_host::is_dead(&paths.place(), &host)
                     && inspan_host::end_leftovers(
                         &mark,
                         &host,
                         process.as_ref(),
-                        berth.workspace(),
+                        paths.workspace(),
                     );
                 wire.send(&is_over.then(|| process::is_of_earlier_boot(&host)))
             }
-            Errand::Journal(after) => {
-                let path = berth.place().journal();
+            WorkerRequest::Journal(after) => {
+                let path = paths.place().journal();
                 journal::read(&path, after)
                     .try_for_each(|entry| wire.send(&Some(entry.at("read", &path)?)))?;
                 wire.send(&None::<Entry>)
             }
-            Errand::Checkpoint { copy, known, is_last } => {
+            WorkerRequest::Checkpoint { copy, known, is_last } => {
                 self.checkpoint(wire, &copy, &known, is_last)
             }
-            Errand::Clear => {
+            WorkerRequest::Clear => {
                 self.clear()?;
                 wire.send(&())
             }
@@ -60,18 +60,18 @@ impl Keeper {
             version: inspan_sys::version(),
             git: self.git.version(),
             program: process::installed_program().at("find", "inspan itself")?,
-            berth: self.berth.clone(),
-            host_socket: self.berth.host_socket()?,
-            is_furnished: self.berth.repos().exists(),
+            paths: self.paths.clone(),
+            host_socket: self.paths.host_socket()?,
+            has_workspace: self.paths.repos().exists(),
             programs,
-            sandbox: inspan_sandbox::tier(&self.berth.run),
+            sandbox: inspan_sandbox::tier(&self.paths.run),
             sandbox_overrides: inspan_host::sandbox_overrides(),
         })
     }
 
     fn attach(&self, wire: &mut Wire, name: &str) -> Result<()> {
-        let dir = self.berth.attachments();
-        let staged = self.berth.run.join("attachment");
+        let dir = self.paths.attachments();
+        let staged = self.paths.run.join("attachment");
         let _alone = self.alone();
         let is_wanted = !dir.join(name).exists();
         wire.send(&is_wanted)?;
@@ -85,7 +85,7 @@ impl Keeper {
     /// Starts a host, and relays its claim to the daemon and the daemon's permit back.
     fn start_host(&self, wire: &mut Wire) -> Result<()> {
         let PendingHost { mut child, claim, permit } =
-            PendingHost::start(&self.berth.place(), &self.berth.host_socket()?)?;
+            PendingHost::start(&self.paths.place(), &self.paths.host_socket()?)?;
         std::thread::spawn(move || child.wait());
         let claim = BufReader::new(claim).lines().next().and_then(|line| line.ok());
         let claimant: ProcessId =
@@ -100,7 +100,7 @@ impl Keeper {
         let given = std::mem::replace(&mut launch.environment, self.environment.clone());
         given.iter().for_each(|(name, value)| launch.environment.set(name, value));
         if let Some(sandbox) = &mut launch.sandbox {
-            sandbox.daemon_socket = Some(self.berth.run_home().daemon_socket()?);
+            sandbox.daemon_socket = Some(self.paths.run_home().daemon_socket()?);
         }
         *self.host.lock().unwrap_or_else(PoisonError::into_inner) = Some(claimant);
         inspan_host::grant(permit, &launch);

@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 
 /// The directories of one run, and of its task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Berth {
+pub struct WorkerPaths {
     /// The worker's own home.
     pub home: PathBuf,
     pub(crate) task: PathBuf,
     pub run: PathBuf,
 }
 
-impl Berth {
+impl WorkerPaths {
     pub fn new(home: &Home, task: &str, run: &str) -> Result<Self, UserError> {
         let task = home.dir().join("worker/tasks").join(plain(task)?);
         Ok(Self { home: home.dir().to_owned(), run: task.join(plain(run)?), task })
@@ -92,7 +92,7 @@ impl Berth {
         Home::at(&self.run)
     }
 
-    pub fn keeper_socket(&self) -> Result<PathBuf, UserError> {
+    pub fn agent_socket(&self) -> Result<PathBuf, UserError> {
         Ok(self.run_home().daemon_socket()?.with_file_name("keeper"))
     }
 

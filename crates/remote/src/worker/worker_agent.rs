@@ -9,10 +9,10 @@ use inspan_sys::{At, files};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::worker::{Berth, Wire, WireError};
+use crate::worker::{WorkerPaths, Wire, WireError};
 
-pub(crate) struct Keeper {
-    pub(crate) berth: Berth,
+pub(crate) struct WorkerAgent {
+    pub(crate) paths: WorkerPaths,
     /// The worker's own, with its toolchains and logins.
     pub(crate) environment: Environment,
     pub(crate) git: Git,
@@ -23,7 +23,7 @@ pub(crate) struct Keeper {
 
 /// Serves until its job is stopped, or for no longer than `lifetime`.
 pub async fn keep(
-    berth: Berth,
+    paths: WorkerPaths,
     mut environment: Environment,
     lifetime: Duration,
 ) -> Result<(), UserError> {
@@ -33,16 +33,16 @@ pub async fn keep(
     names.iter().for_each(|name| environment.remove(name));
     let environment = environment.inheritable();
 
-    berth.run_home().create()?;
-    let socket = berth.keeper_socket()?;
+    paths.run_home().create()?;
+    let socket = paths.agent_socket()?;
     let listen = |kind| signal(kind).at("handle signals for", &socket);
     let mut terminate = listen(SignalKind::terminate())?;
     let mut interrupt = listen(SignalKind::interrupt())?;
     files::remove(&socket)?;
     let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
     let git = Git::new(environment.clone());
-    let keeper = Arc::new(Keeper {
-        berth,
+    let worker_agent = Arc::new(WorkerAgent {
+        paths,
         environment,
         git,
         host: Mutex::default(),
@@ -51,11 +51,11 @@ pub async fn keep(
     let serve = async {
         loop {
             let socket = listener.accept().await?.0.into_std()?;
-            let keeper = Arc::clone(&keeper);
+            let worker_agent = Arc::clone(&worker_agent);
             std::thread::spawn(move || {
                 let mut wire = Wire::new(socket)?;
-                match keeper.attend(&mut wire) {
-                    Err(WireError::Refused(refusal)) => wire.write(&Err::<(), _>(refusal)),
+                match worker_agent.serve(&mut wire) {
+                    Err(WireError::Refused(error)) => wire.write(&Err::<(), _>(error)),
                     other => other,
                 }
             });
@@ -67,17 +67,17 @@ pub async fn keep(
         _ = interrupt.recv() => Ok(()),
         () = tokio::time::sleep(lifetime) => Ok(()),
     };
-    let host = keeper.host.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    host.iter().for_each(Keeper::stop);
-    keeper.berth.run_home().forget_alias();
+    let host = worker_agent.host.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    host.iter().for_each(WorkerAgent::stop);
+    worker_agent.paths.run_home().forget_alias();
     // A task that has been cleared has nothing else here.
-    if files::children(&keeper.berth.task).all(|path| path == keeper.berth.run) {
-        files::remove(&keeper.berth.task)?;
+    if files::children(&worker_agent.paths.task).all(|path| path == worker_agent.paths.run) {
+        files::remove(&worker_agent.paths.task)?;
     }
     Ok(served.at("listen on", &socket)?)
 }
 
-impl Keeper {
+impl WorkerAgent {
     /// Held by whoever reads or changes the worktrees: a connection that the daemon has given up
     /// may still be served.
     pub(crate) fn alone(&self) -> MutexGuard<'_, ()> {
