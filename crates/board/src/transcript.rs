@@ -132,7 +132,8 @@ pub fn describe_event(what: &EventKind) -> (Tone, String) {
             (Tone::Dim, format!("committed {}", text::commits(heads)))
         }
         EventKind::Reviewed { verdict, heads, findings } => {
-            let tone = if *verdict == ReviewVerdict::Approve { Tone::Good } else { Tone::Attention };
+            let tone =
+                if *verdict == ReviewVerdict::Approve { Tone::Good } else { Tone::Attention };
             let findings = text::count(*findings, "finding");
             (tone, format!("review of {}: {verdict}, with {findings}", text::commits(heads)))
         }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use inspan_core::sandbox::SandboxSetting;
 use inspan_core::{
-    CheckFlag, Flags, Flow, Grant, GrantKind, LandMethod, Mode, TaskSpec, UserError, Script, Settings,
+    CheckFlag, Flags, Flow, Grant, GrantKind, LandMethod, Mode, Script, Settings, TaskSpec,
+    UserError,
 };
 
 use crate::{Config, DEFAULT_FLOW, Profile, Section};
@@ -153,7 +154,9 @@ impl Config {
             pool,
             allow: allow.into_iter().flatten().cloned().collect(),
             auto_land: flags.auto_land.unwrap_or(auto_land) && flags.has_evidence(&checks),
-            sandbox: flags.sandbox.map_or_else(|| self.sandbox_switch(&paths), SandboxSetting::from),
+            sandbox: flags
+                .sandbox
+                .map_or_else(|| self.sandbox_switch(&paths), SandboxSetting::from),
             copy: repos.iter().map(|layers| layers.merged.copy()).collect(),
             checks,
             setup: scripts(repos, GrantKind::Setup, &mut needs),

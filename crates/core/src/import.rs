@@ -122,7 +122,8 @@ impl ImportCounts {
             counts.events += history.events.len();
             counts.artifacts += history.artifacts.len();
             if !history.stage.is_final() {
-                let has_verdict = matches!(history.stage, ImportedStage::Review | ImportedStage::Failed);
+                let has_verdict =
+                    matches!(history.stage, ImportedStage::Review | ImportedStage::Failed);
                 counts.unfinished += 1;
                 counts.asks += history.decisions.len() + usize::from(has_verdict);
             }

@@ -148,7 +148,8 @@ impl Review {
             })
         };
         let remarks = findings.into_iter().map(remark).collect::<Result<Vec<_>, &str>>()?;
-        let is_blocked = verdict == ReviewVerdict::Approve && remarks.iter().any(|remark| remark.blocking);
+        let is_blocked =
+            verdict == ReviewVerdict::Approve && remarks.iter().any(|remark| remark.blocking);
         let ruling = if is_blocked { ReviewVerdict::Changes } else { verdict };
         Ok(Self { verdict: ruling, comments: remarks, text: words.to_owned() })
     }

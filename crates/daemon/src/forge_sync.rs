@@ -27,7 +27,11 @@ pub(crate) struct ForgeSync {
 /// The parts of a task whose change calls for a sync before the next poll is due.
 fn triggers(task: &Task) -> impl PartialEq + use<> {
     let heads: Vec<_> = task.pulls().map(|pull| pull.pushed.clone()).collect();
-    (heads, task.pending_issue_updates().count() + task.forge.posted.len(), task.environment.clone())
+    (
+        heads,
+        task.pending_issue_updates().count() + task.forge.posted.len(),
+        task.environment.clone(),
+    )
 }
 
 impl ForgeSync {
@@ -93,9 +97,9 @@ impl ForgeSync {
             let repo = Git::new(environment.clone()).repo(source);
             let remote = source.remote.as_deref().unwrap_or_default();
             let forge = self.forges.forge_of(&repo, remote, environment)?;
-            let sight = Box::new(forge.read_pull(pull, &source.base)?);
-            if pull.observed.as_ref() != Some(&sight) {
-                news.push(ForgeUpdate::Pull { url: pull.url.clone(), sight });
+            let observed = Box::new(forge.read_pull(pull, &source.base)?);
+            if pull.observed.as_ref() != Some(&observed) {
+                news.push(ForgeUpdate::Pull { url: pull.url.clone(), observed });
             }
         }
         if let Some(issue) = &task.spec.issue

@@ -67,10 +67,8 @@ impl Page {
         let context = self.context.clone();
         match self.queries.offload(move |queries| render(queries, &context)).await {
             Ok(page) => Html(page).into_response(),
-            Err(error) => {
-                (status_of(error.kind), Html(html::error_page(&self.context, &error)))
-                    .into_response()
-            }
+            Err(error) => (status_of(error.kind), Html(html::error_page(&self.context, &error)))
+                .into_response(),
         }
     }
 }

@@ -39,7 +39,11 @@ pub(crate) fn spec<'a>(
     );
     Spec {
         is_read_only: false,
-        tier: if switch == SandboxSetting::Off { Tier::Off } else { inspan_sandbox::tier(home.dir()) },
+        tier: if switch == SandboxSetting::Off {
+            Tier::Off
+        } else {
+            inspan_sandbox::tier(home.dir())
+        },
         purpose: Purpose::Script,
         settings: config.sandbox_settings(&checkouts),
         workspace: workspace.to_owned(),

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use inspan_config::{Config, DEFAULT_FLOW};
-use inspan_core::sandbox::{Block, Purpose, Spec, SandboxSetting, Tier, UNCONFINED_CHECKS};
+use inspan_core::sandbox::{Block, Purpose, SandboxSetting, Spec, Tier, UNCONFINED_CHECKS};
 use inspan_core::{
-    CommitId, Environment, Exit, Flags, Grant, GrantKind, LOCAL, TaskSpec, UserError, RunEvent, RunId,
-    Script, TaskRepo, Token,
+    CommitId, Environment, Exit, Flags, Grant, GrantKind, LOCAL, RunEvent, RunId, Script, TaskRepo,
+    TaskSpec, Token, UserError,
 };
 use inspan_host::{PendingHost, journal};
 use inspan_protocol::host::Launch;
@@ -44,7 +44,11 @@ pub(crate) struct ScriptResult {
 }
 
 /// The order of a task with no flags. Its agent never runs, so any will do.
-pub(crate) fn default_order(config: &Config, source: &TaskRepo, environment: &Environment) -> TaskSpec {
+pub(crate) fn default_order(
+    config: &Config,
+    source: &TaskRepo,
+    environment: &Environment,
+) -> TaskSpec {
     let agent = config.usual_agent(environment.get("PATH")).ok();
     let flags = Flags {
         agent: agent.or_else(|| config.agents.keys().next().cloned()),
@@ -118,7 +122,9 @@ impl Scratch<'_> {
             text: UNCONFINED_CHECKS.to_owned(),
         };
         let needs_sandbox = switch == SandboxSetting::Required
-            || switch == SandboxSetting::Auto && script.is_detected && !self.grants.contains(&grant);
+            || switch == SandboxSetting::Auto
+                && script.is_detected
+                && !self.grants.contains(&grant);
         if needs_sandbox && spec.tier == Tier::Off {
             return Err(UserError::failure(
                 "the setup needs a sandbox, and this machine has none",

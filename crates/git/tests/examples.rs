@@ -8,7 +8,7 @@ use inspan_core::{
     BaseMove, CatchUp, CommitProblem, CommitResult, Environment, LandMethod, Obstacle, Token,
     WorktreeRecord,
 };
-use inspan_git::{Git, CommitMessage, Worktree};
+use inspan_git::{CommitMessage, Git, Worktree};
 use tempfile::TempDir;
 
 /// A user's checkout with the files `a` and `b` on `main`, and one task's worktree of it.
@@ -101,7 +101,10 @@ fn a_commit_takes_all_that_the_agent_left_and_names_what_is_ignored() {
 fn conflict_markers_are_not_committed() {
     let mut example = Example::new();
     example.agent("printf '<<<<<<< ours\\n>>>>>>> theirs\\n' >a");
-    assert_eq!(example.commit(), Err(CommitProblem::ConflictMarkers { files: vec!["a".to_owned()] }));
+    assert_eq!(
+        example.commit(),
+        Err(CommitProblem::ConflictMarkers { files: vec!["a".to_owned()] })
+    );
 }
 
 #[test]

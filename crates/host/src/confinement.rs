@@ -104,7 +104,8 @@ impl Confinement {
                 None => {
                     self.hosts.insert(host.clone(), Decision::Pending(vec![reply]));
                     let request = format!("{REQUEST_PREFIX}{host}");
-                    let about = Request::Permission { tool_use: ToolUse::network(host), detail: None };
+                    let about =
+                        Request::Permission { tool_use: ToolUse::network(host), detail: None };
                     return SandboxEvent::Asked(RunEvent::Asked { request, about });
                 }
             }

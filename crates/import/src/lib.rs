@@ -11,7 +11,8 @@ mod record;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{
-    ImportedLimits, Environment, ImportedHistory, Mode, ImportSource, UserError, RunId, RunRecord, ImportTool, Usage,
+    Environment, ImportSource, ImportTool, ImportedHistory, ImportedLimits, Mode, RunId, RunRecord,
+    Usage, UserError,
 };
 use inspan_sys::{files, process};
 use jiff::Timestamp;
@@ -84,11 +85,17 @@ pub fn read(
 }
 
 /// The tool's main file.
-fn locate(tool: ImportTool, path: Option<&Path>, environment: &Environment) -> Result<PathBuf, UserError> {
+fn locate(
+    tool: ImportTool,
+    path: Option<&Path>,
+    environment: &Environment,
+) -> Result<PathBuf, UserError> {
     let dir = |name: &str| environment.path(name).map(PathBuf::from);
     let at_home = |name: &str| dir("HOME").unwrap_or_default().join(name);
     let (default_dir, name) = match tool {
-        ImportTool::Dealer => (dir("AGENT_DEALER_HOME").unwrap_or(at_home(".agent-dealer")), "dealer.db"),
+        ImportTool::Dealer => {
+            (dir("AGENT_DEALER_HOME").unwrap_or(at_home(".agent-dealer")), "dealer.db")
+        }
         ImportTool::Agent007 => {
             (dir("AGENT007_CONFIG_DIR").unwrap_or(at_home(".agent-007")), "config.json")
         }

@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{OpenDecision, UserError, RunRecord, ImportedStage, ImportTool, Usage, text};
+use inspan_core::{ImportTool, ImportedStage, OpenDecision, RunRecord, Usage, UserError, text};
 use serde_json::Value;
 
 use crate::database::Database;
@@ -101,9 +101,13 @@ fn entry(
 
     let history = &mut entry.history;
     history.stage = match task.status("task", "state", &STATES)? {
-        stage if !stage.is_final() && task.time("archived_at").is_some() => ImportedStage::Cancelled,
+        stage if !stage.is_final() && task.time("archived_at").is_some() => {
+            ImportedStage::Cancelled
+        }
         // Retried, or paused before it began.
-        ImportedStage::Unstarted | ImportedStage::Working if entry.branch.is_some() => ImportedStage::Working,
+        ImportedStage::Unstarted | ImportedStage::Working if entry.branch.is_some() => {
+            ImportedStage::Working
+        }
         ImportedStage::Working => ImportedStage::Unstarted,
         stage => stage,
     };
@@ -160,6 +164,7 @@ fn draft(todo: &Value, repos: impl IntoIterator<Item = PathBuf>) -> Entry {
     entry.labels.push("todo".to_owned());
     entry.places = repos.into_iter().map(|repo| Place { repo, ..Place::default() }).collect();
     entry.history.created_at = todo.time("created_at");
-    entry.history.stage = if todo["done"] == 1 { ImportedStage::Done } else { ImportedStage::Unstarted };
+    entry.history.stage =
+        if todo["done"] == 1 { ImportedStage::Done } else { ImportedStage::Unstarted };
     entry
 }

@@ -89,7 +89,8 @@ impl Allowed {
         let mut patterns = patterns.filter(|pattern| glob(pattern.tool, &tool_use.tool));
         if tool_use.tool != SHELL_TOOL {
             let climbs = tool_use.subject.split('/').any(|part| part == "..");
-            return patterns.any(|p| p.subject.is_none() || !climbs && p.matches(&tool_use.subject));
+            return patterns
+                .any(|p| p.subject.is_none() || !climbs && p.matches(&tool_use.subject));
         }
         let patterns: Vec<Pattern> = patterns.collect();
         let exact = |command: &str| self.commands.iter().any(|known| known.trim() == command);

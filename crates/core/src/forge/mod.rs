@@ -37,7 +37,7 @@ pub struct ForgeProblem {
 pub enum ForgeUpdate {
     Pull {
         url: String,
-        sight: Box<PullObservation>,
+        observed: Box<PullObservation>,
     },
     Problem(Option<ForgeProblem>),
     /// An update was posted to the issue. If the tracker refused it, it is not tried again.

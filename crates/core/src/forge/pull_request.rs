@@ -93,7 +93,10 @@ impl PullObservation {
     pub fn is_green(&self, head: &CommitId) -> bool {
         self.state == PullState::Open
             && self.head == *head
-            && matches!(self.mergeability, Mergeability::Clean | Mergeability::Behind | Mergeability::Blocked)
+            && matches!(
+                self.mergeability,
+                Mergeability::Clean | Mergeability::Behind | Mergeability::Blocked
+            )
             && self.hold.is_none()
             && self.pending.is_empty()
             && self.failed.is_empty()
@@ -174,7 +177,7 @@ impl PullRequest {
     }
 
     pub fn state(&self) -> &PullState {
-        self.observed.as_ref().map_or(&PullState::Open, |sight| &sight.state)
+        self.observed.as_ref().map_or(&PullState::Open, |observed| &observed.state)
     }
 
     pub fn is_open(&self) -> bool {
@@ -214,8 +217,9 @@ impl PullRequest {
     pub(crate) fn new_conflict(&self) -> Option<String> {
         let seen = self.current()?;
         let id = format!("conflict {} {}", seen.head, seen.base);
-        let is_new = matches!(seen.mergeability, Mergeability::Conflicts | Mergeability::ConflictsOrPending)
-            && !self.handled.contains(&id);
+        let is_new =
+            matches!(seen.mergeability, Mergeability::Conflicts | Mergeability::ConflictsOrPending)
+                && !self.handled.contains(&id);
         is_new.then_some(id)
     }
 

@@ -93,7 +93,9 @@ fn open_ask(task: &mut Task, world: &World, log: &mut Log, cause: AskCause) {
         AskCause::Trust => permissions::ask_for_trust(task, world, log),
         AskCause::OverBudget => slots::ask_about_budget(task, log),
         AskCause::OverDailyBudget => slots::ask_about_daily_budget(task, &world.policy, log),
-        AskCause::NoRepo => asks::open(task, log, cause, "It has no repository. Which is it for?", ""),
+        AskCause::NoRepo => {
+            asks::open(task, log, cause, "It has no repository. Which is it for?", "")
+        }
         AskCause::NoProfile => slots::ask_for_agent(task, log),
         AskCause::LeadIdle => delegation::ask_about_idle_lead(task, log),
         AskCause::WorkerUnknown => runs::workers::ask(task, log),

@@ -166,8 +166,10 @@ fn next(view: View) -> Decision {
         return Decision::Act(Action::RepeatUnfinishedJob);
     }
     let failure = task.evidence.failure();
-    let is_ready_to_land =
-        task.is_at_land_step() && task.is_approved() && failure.is_none() && task.stack_base.is_none();
+    let is_ready_to_land = task.is_at_land_step()
+        && task.is_approved()
+        && failure.is_none()
+        && task.stack_base.is_none();
     if task.queue.has_lock() && !is_ready_to_land {
         return Decision::Act(Action::ReleaseMergeLock);
     }
@@ -192,7 +194,9 @@ fn at_step(view: View) -> Decision {
         StepKind::Check { .. } => checks::decide(view).unwrap_or(next_step),
         StepKind::Review { .. } if task.is_reviewed() => next_step,
         StepKind::Review { .. } | StepKind::Choose { .. } => review::decide(view),
-        StepKind::Approve if !task.flow.is_complete_at(task.step) => Decision::ask(AskCause::Proceed),
+        StepKind::Approve if !task.flow.is_complete_at(task.step) => {
+            Decision::ask(AskCause::Proceed)
+        }
         // The task below it in the stack may have changed since its check.
         StepKind::Approve
             if task.stack_base.is_some()

@@ -147,7 +147,8 @@ pub(crate) fn post_digest(task: &mut Task) -> Option<MessageId> {
 pub(crate) fn unread(task: &Task) -> Vec<Message> {
     let mut unread = Vec::new();
     let mut bytes = 0;
-    for message in task.messages.iter().filter(|message| message.purpose == MessagePurpose::Relayed) {
+    for message in task.messages.iter().filter(|message| message.purpose == MessagePurpose::Relayed)
+    {
         let is_wrapped = task.messages.iter().any(|other| Some(other.id) == message.within);
         if !is_wrapped && bytes < DIGEST_BYTES {
             bytes += message.text.len();

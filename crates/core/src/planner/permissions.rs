@@ -59,7 +59,8 @@ pub(crate) fn request(
         tool => format!("May the agent use {tool} on `{shown}`?"),
     };
     let whole = (shown != tool_use.subject).then(|| tool_use.subject.clone());
-    let detail = text::join(whole.into_iter().chain(detail).chain(describe_always(tool_use)), "\n\n");
+    let detail =
+        text::join(whole.into_iter().chain(detail).chain(describe_always(tool_use)), "\n\n");
     let cause = AskCause::Permission { request: Some(request), tool_use: tool_use.clone() };
     asks::open_uncut(task, log, cause, question, text::non_empty(detail));
     task.asks.last().map(|ask| ask.id)
@@ -83,8 +84,10 @@ pub(crate) fn ask_about_blocks(
     if let Some(host) = first.host() {
         let tool_use = ToolUse::network(host);
         let question = format!("{problem} Allow it? `sandbox_hosts` does not have it.");
-        let detail =
-            text::join([output.trim_end(), &describe_always(&tool_use).unwrap_or_default()], "\n\n");
+        let detail = text::join(
+            [output.trim_end(), &describe_always(&tool_use).unwrap_or_default()],
+            "\n\n",
+        );
         asks::open(task, log, AskCause::Permission { request: None, tool_use }, question, &detail);
     } else {
         let question = format!("{problem} `{}` in your config opens that.", first.key());
@@ -124,17 +127,25 @@ pub(crate) fn answer(
     let was_stopped = [task.conversation.interruption, task.run().and_then(|run| run.stop)]
         .contains(&Some(Interruption::Asking));
     match request {
-        Some(request) if is_allowed => activity::answer_request(task, request, RequestAnswer::Allow),
+        Some(request) if is_allowed => {
+            activity::answer_request(task, request, RequestAnswer::Allow)
+        }
         // The proxy cannot pass a note to the agent, so the note follows as a message.
         Some(request) if is_host => {
             activity::answer_request(task, request, RequestAnswer::Deny { note: None })
         }
-        Some(request) => return activity::answer_request(task, request, RequestAnswer::Deny { note }),
+        Some(request) => {
+            return activity::answer_request(task, request, RequestAnswer::Deny { note });
+        }
         None if was_stopped => {
             let verdict =
                 if is_allowed { "has allowed this, so try it again" } else { "has denied this" };
             let quoted = text::fenced(&text::head(&tool_use.to_pattern(), text::QUOTE_BYTES));
-            messages::post(task, MessagePurpose::Reminder, &format!("The person {verdict}:\n\n{quoted}"));
+            messages::post(
+                task,
+                MessagePurpose::Reminder,
+                &format!("The person {verdict}:\n\n{quoted}"),
+            );
         }
         None if is_allowed => {
             task.evidence.take_failure();

@@ -141,7 +141,9 @@ pub(crate) fn must_make_room(view: View) -> bool {
 
 pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut Log) {
     for ask in &mut task.asks {
-        if let AskCause::Permission { request, .. } | AskCause::Question { request } = &mut ask.cause {
+        if let AskCause::Permission { request, .. } | AskCause::Question { request } =
+            &mut ask.cause
+        {
             *request = None;
         }
     }

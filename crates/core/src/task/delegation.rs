@@ -18,8 +18,7 @@ impl Task {
 
     /// Whether the task's base is its parent's branch.
     pub fn lands_on_parent(&self) -> bool {
-        self.spec.origin == Origin::Child
-            && self.spec.repos.iter().any(|repo| repo.trunk.is_some())
+        self.spec.origin == Origin::Child && self.spec.repos.iter().any(|repo| repo.trunk.is_some())
     }
 
     /// The attempts and children that the task waits for.

@@ -109,8 +109,9 @@ impl Task {
 
     /// Whether the agent has a message to read, or an interrupted turn to finish.
     pub(crate) fn has_pending_input(&self) -> bool {
-        let is_input =
-            |message: &Message| !matches!(message.purpose, MessagePurpose::ReviewTurn | MessagePurpose::Warning);
+        let is_input = |message: &Message| {
+            !matches!(message.purpose, MessagePurpose::ReviewTurn | MessagePurpose::Warning)
+        };
         self.conversation.opening == Opening::Brief
             || self.conversation.interruption.is_some()
             || self.messages.iter().any(is_input)

@@ -43,12 +43,19 @@ impl Workspace {
 
     /// Whether the worktrees are on disk and whole.
     pub fn exists(&self) -> bool {
-        !matches!(self.phase, WorkspacePhase::Making | WorkspacePhase::Removing | WorkspacePhase::Removed | WorkspacePhase::Restoring)
+        !matches!(
+            self.phase,
+            WorkspacePhase::Making
+                | WorkspacePhase::Removing
+                | WorkspacePhase::Removed
+                | WorkspacePhase::Restoring
+        )
     }
 
     /// Whether the workspace is being made, set up, cleaned or restored.
     pub(crate) fn in_transit(&self) -> bool {
-        self.halted.is_none() && !matches!(self.phase, WorkspacePhase::Ready | WorkspacePhase::Removed)
+        self.halted.is_none()
+            && !matches!(self.phase, WorkspacePhase::Ready | WorkspacePhase::Removed)
     }
 }
 

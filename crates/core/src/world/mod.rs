@@ -177,7 +177,11 @@ impl World {
     pub fn schedule(&self, id: ScheduleId) -> Result<&Arc<Schedule>, UserError> {
         self.schedules.get(&id).ok_or_else(|| {
             let message = format!("there is no schedule {id}");
-            UserError::new(UserErrorKind::NotFound, message, "`inspan schedule list` shows them all")
+            UserError::new(
+                UserErrorKind::NotFound,
+                message,
+                "`inspan schedule list` shows them all",
+            )
         })
     }
 

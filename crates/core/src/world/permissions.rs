@@ -51,7 +51,8 @@ impl World {
         if tool_use.tool == NETWORK_TOOL {
             return Host::any_covers(&self.allowed_hosts(task), &tool_use.subject);
         }
-        let may_write = task.turn().map_or(task.may_write(), |turn| turn.access == TurnAccess::Write);
+        let may_write =
+            task.turn().map_or(task.may_write(), |turn| turn.access == TurnAccess::Write);
         let allowed = || Allowed { patterns: self.patterns(task), commands: Vec::new() };
         self.has_grant(task, GrantKind::Always, &tool_use.to_pattern())
             || may_write && allowed().covers(tool_use)

@@ -203,7 +203,7 @@ fn tasks_that_are_ready_together_share_one_check_and_one_move_of_the_base() {
     planner.end_job(first, Outcome::Compared(vec![Some(merge)]));
     assert_eq!(
         planner.run_until(first, "Land"),
-        ["CatchUp", "Assemble", "Visit", "check", "PutBack", "Confirm"]
+        ["CatchUp", "Assemble", "CheckOutSpeculative", "check", "Reset", "Confirm"]
     );
     assert_eq!(planner.task(second).queue, QueueStatus::CarriedBy(first));
     planner.run(first);

@@ -15,9 +15,11 @@ impl Sim {
         let is_urgent = self.rng.bool();
         let verb = match self.rng.u32(..10) {
             0..3 if task.may_write() || task.is_lead() => self.some_child(&task),
-            0..5 => {
-                AgentCall::Send { to: self.some_task().filter(|_| self.rng.bool()), text, is_urgent }
-            }
+            0..5 => AgentCall::Send {
+                to: self.some_task().filter(|_| self.rng.bool()),
+                text,
+                is_urgent,
+            },
             5 => AgentCall::Ask(AgentQuestion {
                 question: text.clone(),
                 choices: vec![text],
@@ -54,6 +56,9 @@ impl Sim {
         let settings = self.some_settings(&flow);
         let child =
             NewTask { spec, settings, flow, environment: token.clone(), token, paused: false };
-        AgentCall::Add { child: Box::new(child), awaits_commit: !parent.is_lead() && self.rng.bool() }
+        AgentCall::Add {
+            child: Box::new(child),
+            awaits_commit: !parent.is_lead() && self.rng.bool(),
+        }
     }
 }

@@ -81,8 +81,8 @@ impl Sim {
             }
             Job::CopySnapshot => {
                 assert!(!machine.has_had_agent, "a snapshot is copied over an agent's work");
-                let copied =
-                    [SnapshotCopy::Nothing, SnapshotCopy::Partial, SnapshotCopy::Complete][self.rng.usize(..3)];
+                let copied = [SnapshotCopy::Nothing, SnapshotCopy::Partial, SnapshotCopy::Complete]
+                    [self.rng.usize(..3)];
                 Outcome::SnapshotCopied(copied)
             }
             Job::RemoveCopy => Outcome::SnapshotCopied(SnapshotCopy::Nothing),
@@ -261,11 +261,15 @@ impl Sim {
             if let Some(obstacle) = self.obstacle(&[repo], files_of(&from).1) {
                 return Outcome::Landed { moved: Vec::new(), obstacle: Some(obstacle) };
             }
-            for BatchMember { task, inputs: ticket, .. } in trial.batch() {
+            for BatchMember { task, inputs, .. } in trial.batch() {
                 let theirs = self.machines.get_mut(task).unwrap_or(machine);
-                assert!(theirs.may_land(repo, files_of(&ticket.heads[0]).0), "it landed twice");
-                assert_eq!(self.world.tasks[task].course, Lifecycle::Active, "a held task landed");
-                theirs.landings[repo].push(files_of(&ticket.heads[0]).0);
+                assert!(theirs.may_land(repo, files_of(&inputs.heads[0]).0), "it landed twice");
+                assert_eq!(
+                    self.world.tasks[task].lifecycle,
+                    Lifecycle::Active,
+                    "a held task landed"
+                );
+                theirs.landings[repo].push(files_of(&inputs.heads[0]).0);
             }
             machine.moved.insert((repo, to));
             self.bases[repo] += 1;

@@ -8,7 +8,7 @@ use crate::machine::{Machine, commit, files_of, repos};
 /// The truth about a task's newest pull request.
 pub(crate) struct ForgePull {
     number: u64,
-    sight: PullObservation,
+    observed: PullObservation,
     /// Whether its head is not the task's own.
     is_overtaken: bool,
 }
@@ -19,7 +19,7 @@ fn feedback(id: u32) -> Feedback {
 
 impl ForgePull {
     fn at(number: u64, head: CommitId) -> Self {
-        let sight = PullObservation {
+        let observed = PullObservation {
             state: PullState::Open,
             head,
             base: commit((0, [0; 2])),
@@ -32,15 +32,17 @@ impl ForgePull {
             failed: Vec::new(),
             comments: Vec::new(),
         };
-        Self { number, sight, is_overtaken: false }
+        Self { number, observed, is_overtaken: false }
     }
 }
 
 impl Machine {
     fn merge(&mut self, task: &Task) {
-        let sight = &mut self.pull.as_mut().unwrap().sight;
-        sight.state = PullState::Merged(None);
-        repos(task).into_iter().for_each(|repo| self.landings[repo].push(files_of(&sight.head).0));
+        let observed = &mut self.pull.as_mut().unwrap().observed;
+        observed.state = PullState::Merged(None);
+        repos(task)
+            .into_iter()
+            .for_each(|repo| self.landings[repo].push(files_of(&observed.head).0));
     }
 }
 
@@ -52,7 +54,7 @@ impl Sim {
         let is_left = |pull: &ForgePull| task.forge.former_pulls.contains(&pull.number.to_string());
         match machine.pull.as_mut().filter(|pull| !is_left(pull)) {
             Some(pull) if pull.is_overtaken && known => return Outcome::RemoteMoved(0),
-            Some(pull) if pull.sight.state != PullState::Open || pull.sight.head == head => {}
+            Some(pull) if pull.observed.state != PullState::Open || pull.observed.head == head => {}
             Some(pull) => *pull = ForgePull::at(pull.number, head),
             None => machine.pull = Some(ForgePull::at(self.rng.u64(..), head)),
         }
@@ -63,8 +65,8 @@ impl Sim {
     pub(crate) fn merge_remote(machine: &mut Machine) -> Outcome {
         let pull = machine.pull.as_mut().unwrap();
         pull.is_overtaken = false;
-        machine.files = Some(files_of(&pull.sight.head));
-        Outcome::MergedRemote { theirs: pull.sight.head.clone(), conflicts: Vec::new() }
+        machine.files = Some(files_of(&pull.observed.head));
+        Outcome::MergedRemote { theirs: pull.observed.head.clone(), conflicts: Vec::new() }
     }
 
     pub(crate) fn merge(&mut self, task: &Task, machine: &mut Machine) -> Outcome {
@@ -73,15 +75,15 @@ impl Sim {
         if self.fault(4) {
             return Outcome::Merging(MergeResult::Refused("protected".into()));
         }
-        let mut sight = machine.pull.as_ref().unwrap().sight.clone();
-        sight
+        let mut observed = machine.pull.as_ref().unwrap().observed.clone();
+        observed
             .comments
             .retain(|comment| task.pulls().all(|pull| !pull.handled.contains(&comment.id)));
-        if sight.is_green(&head) {
+        if observed.is_green(&head) {
             machine.merge(task);
-            sight.state = PullState::Merged(None);
+            observed.state = PullState::Merged(None);
         }
-        Outcome::Merging(MergeResult::Seen(Box::new(sight)))
+        Outcome::Merging(MergeResult::Seen(Box::new(observed)))
     }
 
     /// Something happens on the forge, and is seen. Once faults have stopped, it is whatever lets the task end.
@@ -94,35 +96,37 @@ impl Sim {
             return;
         };
         self.works += 1;
-        let sight = &mut pull.sight;
+        let observed = &mut pull.observed;
         let is_left_to_team = task.settings.pull.merge.is_none();
         match if self.has_faults { roll } else { 15 } {
-            _ if sight.state != PullState::Open => {}
+            _ if observed.state != PullState::Open => {}
             0..3 => {
-                sight.pending.clear();
-                sight.failed = vec![feedback(self.works)];
+                observed.pending.clear();
+                observed.failed = vec![feedback(self.works)];
             }
-            3..6 => sight.comments.push(feedback(self.works)),
+            3..6 => observed.comments.push(feedback(self.works)),
             6..8 => {
-                let head = commit((self.works, files_of(&sight.head).1));
+                let head = commit((self.works, files_of(&observed.head).1));
                 *pull = ForgePull { is_overtaken: true, ..ForgePull::at(pull.number, head) };
             }
-            8 => sight.mergeability = Mergeability::Conflicts,
-            9 => sight.state = PullState::Closed,
+            8 => observed.mergeability = Mergeability::Conflicts,
+            9 => observed.state = PullState::Closed,
             10 => machine.merge(&task),
-            _ if !sight.passed.is_empty() && sight.failed.is_empty() && is_left_to_team => {
+            _ if !observed.passed.is_empty() && observed.failed.is_empty() && is_left_to_team => {
                 machine.merge(&task)
             }
             _ => {
-                sight.passed = vec!["ci".to_owned()];
-                sight.mergeability = Mergeability::Clean;
-                sight.pending.clear();
-                sight.failed.clear();
+                observed.passed = vec!["ci".to_owned()];
+                observed.mergeability = Mergeability::Clean;
+                observed.pending.clear();
+                observed.failed.clear();
             }
         }
         let pull = machine.pull.as_ref().unwrap();
-        let news =
-            ForgeUpdate::Pull { url: pull.number.to_string(), sight: Box::new(pull.sight.clone()) };
+        let news = ForgeUpdate::Pull {
+            url: pull.number.to_string(),
+            observed: Box::new(pull.observed.clone()),
+        };
         self.feed(Input::Observation(id, Observation::Forge(news)));
     }
 }

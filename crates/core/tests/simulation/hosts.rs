@@ -49,7 +49,9 @@ impl Sim {
             Some(event) => Some(RunUpdate::Journal { seq: run.cursor + 1, event: event.clone() }),
             None if !host.is_alive => Some(RunUpdate::Ended { rebooted: host.rebooted }),
             None if self.fault(30) => Some(RunUpdate::Reachable(false)),
-            None if run.unknown_since.is_some() && !self.fault(2) => Some(RunUpdate::Reachable(true)),
+            None if run.unknown_since.is_some() && !self.fault(2) => {
+                Some(RunUpdate::Reachable(true))
+            }
             None => {
                 self.advance(task, run, &mut host, machine);
                 None
@@ -166,7 +168,8 @@ impl Sim {
                     _ => {
                         machine.finished_with.extend(&host.taken);
                         let (answer, approves) = self.some_answer(task);
-                        if approves && turn.access == TurnAccess::Review && !machine.is_edited(task) {
+                        if approves && turn.access == TurnAccess::Review && !machine.is_edited(task)
+                        {
                             machine.reviewed.insert(machine.files.unwrap().0);
                         }
                         TurnEnd::Finished { summary: Some(answer) }

@@ -14,7 +14,8 @@ impl Sim {
             tasks().filter_map(|task| task.run()).filter(|run| kind(&run.work)).count()
         };
         assert!(
-            running(|work| matches!(work, RunKind::Turn(turn) if !turn.by_person)) <= policy.max_live
+            running(|work| matches!(work, RunKind::Turn(turn) if !turn.by_person))
+                <= policy.max_live
         );
         assert!(running(|work| matches!(work, RunKind::Check(_))) <= policy.check_slots);
         let locks = tasks().filter(|task| task.queue.has_lock()).flat_map(|task| &task.spec.repos);
@@ -53,7 +54,7 @@ impl Sim {
                     other.run().is_some_and(|run| run.turn().is_some_and(|turn| !turn.by_person))
                         && other.asks.is_empty()
                         // An agent that is being stopped to make room holds no slot, even once answered.
-                        && other.run().is_some_and(|run| run.stop != Some(Cut::Asking))
+                        && other.run().is_some_and(|run| run.stop != Some(Interruption::Asking))
                 });
                 assert!(at_work.count() <= policy.slots);
             }

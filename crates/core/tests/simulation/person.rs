@@ -183,7 +183,8 @@ impl Sim {
 
     fn answer(&mut self, task: TaskId, ask: &Ask) {
         let usual = usize::from(
-            matches!(ask.cause, AskCause::DependencyCancelled(_) | AskCause::LeadIdle) && self.rng.bool(),
+            matches!(ask.cause, AskCause::DependencyCancelled(_) | AskCause::LeadIdle)
+                && self.rng.bool(),
         );
         let choice = ask.choices
             [if self.fault(4) { self.rng.usize(..ask.choices.len()) } else { usual }]

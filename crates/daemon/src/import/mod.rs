@@ -173,11 +173,7 @@ impl Importer {
         Ok((import, entries))
     }
 
-    async fn store(
-        &self,
-        mut batch: ImportBatch,
-        call: &Call,
-    ) -> Result<ImportReport, UserError> {
+    async fn store(&self, mut batch: ImportBatch, call: &Call) -> Result<ImportReport, UserError> {
         faults::point("import-before-backup");
         let backup = self
             .files

@@ -134,9 +134,14 @@ fn agents_command(task: TaskId, run: RunId, action: Action) -> Result<Command, U
         Action::Notes(edit) => AgentCall::Write(edit),
         Action::Finish { summary } => AgentCall::Finish { summary },
         Action::Refresh { notes } => {
-            let edit =
-                |text| NoteEdit { notebook: NotesOwner::Task(task), text, append: false, was: None };
-            let verbs = notes.map(edit).map(AgentCall::Write).into_iter().chain([AgentCall::Refresh]);
+            let edit = |text| NoteEdit {
+                notebook: NotesOwner::Task(task),
+                text,
+                append: false,
+                was: None,
+            };
+            let verbs =
+                notes.map(edit).map(AgentCall::Write).into_iter().chain([AgentCall::Refresh]);
             return Ok(Command::All(verbs.map(call).collect()));
         }
         _ => return Err(not_permitted(Actor::Run { task, run: Some(run) })),

@@ -2,8 +2,8 @@
 
 use inspan_config::{Config, DEFAULT_FLOW};
 use inspan_core::{
-    Budget, Command, Flags, LOCAL, LandMethod, Mode, TaskSpec, Origin, UserError, RunId, TaskRepo, Task,
-    Token, AgentCall,
+    AgentCall, Budget, Command, Flags, LOCAL, LandMethod, Mode, Origin, RunId, Task, TaskRepo,
+    TaskSpec, Token, UserError,
 };
 use inspan_protocol::api::TaskRequest;
 

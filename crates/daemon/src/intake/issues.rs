@@ -116,7 +116,11 @@ impl Intake {
         request.title.get_or_insert(if title.is_empty() { issue.name.clone() } else { title });
         request.key.get_or_insert_with(|| issue.key());
         for blocker in blockers {
-            match self.tasks_of(&blocker)?.iter().rfind(|task| task.lifecycle != Lifecycle::Cancelled) {
+            match self
+                .tasks_of(&blocker)?
+                .iter()
+                .rfind(|task| task.lifecycle != Lifecycle::Cancelled)
+            {
                 Some(task) => request.after.push(task.id),
                 None => spec.blockers.push(blocker),
             }

@@ -108,15 +108,7 @@ impl JobRunner {
             }
             trees.push(WorktreeRecord::new(worktree, base_commit, head));
         }
-        Ok(WorkspacePlan {
-            spec: Arc::clone(&task.spec),
-            settings,
-            flow,
-            dir,
-            branch,
-            port,
-            trees,
-        })
+        Ok(WorkspacePlan { spec: Arc::clone(&task.spec), settings, flow, dir, branch, port, trees })
     }
 
     /// A database that was lost or restored may have left a directory of the usual name.

@@ -43,7 +43,9 @@ impl WorkspaceJob<'_> {
         }
         let mut each = Vec::new();
         for (snapshot, target) in found {
-            each.push(snapshot.map_or(Ok(SnapshotCopy::Nothing), |snapshot| snapshot.copy_to(&target))?);
+            each.push(
+                snapshot.map_or(Ok(SnapshotCopy::Nothing), |snapshot| snapshot.copy_to(&target))?,
+            );
         }
         let mut uniform = [SnapshotCopy::Nothing, SnapshotCopy::Complete].into_iter();
         let copied = uniform.find(|copied| each.iter().all(|other| other == copied));

@@ -63,8 +63,7 @@ impl WorkspaceJob<'_> {
     pub(super) fn restore(&self) -> JobResult {
         let restore = |index: usize, tree: &Worktree| {
             // A repair, unlike a restore, leaves alone whatever another tool has put there.
-            if self.task.spec.origin.has_found_work()
-                && self.workspace.trees[index].saved.is_none()
+            if self.task.spec.origin.has_found_work() && self.workspace.trees[index].saved.is_none()
             {
                 tree.repair()?;
             } else {

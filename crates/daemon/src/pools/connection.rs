@@ -6,7 +6,7 @@ use inspan_core::{UserError, Worker};
 use inspan_host::journal::Replica;
 use inspan_remote::nomad::{Allocation, Exec, Nomad};
 use inspan_remote::relay::{Link, Target};
-use inspan_remote::worker::{WorkerRequest, Greeting, Wire, WireError};
+use inspan_remote::worker::{Greeting, Wire, WireError, WorkerRequest};
 use semver::Version;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{UserError, Task};
+use inspan_core::{Task, UserError};
 use inspan_remote::worker::ReturnedCheckpoint;
 use inspan_sys::{At, Home, RunDir, files};
 use serde::{Deserialize, Serialize};

@@ -48,8 +48,9 @@ impl Queries {
         cleaning.branch = (!task.keeps_branch()).then(|| workspace.branch.clone());
         let Ok(git) = self.sandboxes.git(task) else { return cleaning };
         for (index, worktree) in worktrees(&git, task).iter().enumerate() {
-            let (mut ignored, stopped) =
-                worktree.inspect_for_saving().unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
+            let (mut ignored, stopped) = worktree
+                .inspect_for_saving()
+                .unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
             let mut dropped = ignored_on_worker(self.files.home(), task, index);
             ignored.extend(dropped.clone());
             match ignored_files::select(worktree, &task.spec.repos[index].path) {

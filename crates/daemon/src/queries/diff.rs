@@ -53,7 +53,8 @@ impl Queries {
                 // Another commit is checked out in the worktree, for a speculative check.
                 _ if task.speculative_check.is_some() => None,
                 _ if task.evidence.is_uncommitted() && !is_dormant
-                    || (is_dormant || !task.asks.is_empty()) && !worktree.is_at_recorded_head()? =>
+                    || (is_dormant || !task.asks.is_empty())
+                        && !worktree.is_at_recorded_head()? =>
                 {
                     worktree.files_tree()?.map(|files| files.0)
                 }

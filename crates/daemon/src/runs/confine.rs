@@ -18,7 +18,8 @@ pub(super) fn sandbox_of_run(
     let mut spec = machine.sandbox.clone();
     let is_confined = match &run.work {
         RunKind::Turn(turn) => {
-            spec.purpose = if turn.access == TurnAccess::Write { Purpose::Work } else { Purpose::Script };
+            spec.purpose =
+                if turn.access == TurnAccess::Write { Purpose::Work } else { Purpose::Script };
             agent.is_some_and(|agent| match agent.kind {
                 AgentKind::Command => task.settings.sandbox == SandboxSetting::Required,
                 _ => agent.can_be_confined() && !overrides_sandbox(machine, agent),
@@ -63,7 +64,9 @@ pub(super) fn missing_sandbox(
             "the sandbox cannot be enforced on this machine, and `sandbox = true` or --sandbox requires it",
             "`inspan doctor` says why",
         ))),
-        SandboxSetting::Auto if !world.has_grant(task, GrantKind::Unconfined, UNCONFINED_CHECKS) => {
+        SandboxSetting::Auto
+            if !world.has_grant(task, GrantKind::Unconfined, UNCONFINED_CHECKS) =>
+        {
             let is_agents_code = match &run.work {
                 RunKind::Check(_) => true,
                 RunKind::Setup(script) => script.is_detected || !task.sets_up_untouched_base(),

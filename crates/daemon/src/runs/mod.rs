@@ -60,7 +60,9 @@ impl Supervisor {
     pub(crate) async fn run(self, watch: TaskWatch, id: RunId, is_inherited: bool) {
         let Some(mut monitor) = Monitor::new(&self, watch, id, is_inherited) else { return };
         let Some(runner) = self.runners.iter().find(|runner| runner.accepts(&monitor.task)) else {
-            return monitor.report(RunUpdate::HostFailed("no runner accepts this task".into())).await;
+            return monitor
+                .report(RunUpdate::HostFailed("no runner accepts this task".into()))
+                .await;
         };
         if let Some(ending) = runner.run(&mut monitor).await {
             monitor.report(ending).await;

@@ -23,7 +23,9 @@ pub(super) fn merge(
     match observed.mergeability {
         Mergeability::Behind => Ok(MergeResult::Behind),
         // Not even tried, because an administrator's token would bypass the protection.
-        Mergeability::Blocked => Ok(MergeResult::Refused("the base's protection is not met".to_owned())),
+        Mergeability::Blocked => {
+            Ok(MergeResult::Refused("the base's protection is not met".to_owned()))
+        }
         _ => match repo.dialect.merge(repo, pull, method) {
             Ok(()) => Ok(MergeResult::Seen(Box::new(pulls::read(repo, pull, base)?))),
             Err(error) => classify_merge_error(error),

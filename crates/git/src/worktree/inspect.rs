@@ -22,7 +22,10 @@ impl Worktree {
     /// checked out for the check, if that is not the task's own.
     pub fn inspect(&self, aside: &Path, visited: Option<&CommitId>) -> Result<CheckChanges> {
         if !self.is_linked() {
-            return Ok(CheckChanges { changed: vec!["the worktree itself".into()], moved: Vec::new() });
+            return Ok(CheckChanges {
+                changed: vec!["the worktree itself".into()],
+                moved: Vec::new(),
+            });
         }
         let status = self.status()?;
         let mut changed = shown(&status.changed);

@@ -136,7 +136,9 @@ impl Worktree {
         match self.repo.tip(&self.branch)? {
             None => self.make_branch(&self.tree.head)?,
             Some(tip) if tip == self.tree.head => {}
-            Some(_) => return Err(GitError::Unusable(format!("the branch {} exists", self.branch))),
+            Some(_) => {
+                return Err(GitError::Unusable(format!("the branch {} exists", self.branch)));
+            }
         }
         faults::point("worktree-after-branch");
         self.link(None)?;

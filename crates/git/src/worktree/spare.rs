@@ -63,7 +63,9 @@ impl Worktree {
         if status.is_clean() && status.head.as_ref() == Some(commit) {
             return Ok(());
         }
-        Err(GitError::Unusable("it has a commit, or changes to files that are not ignored".to_owned()))
+        Err(GitError::Unusable(
+            "it has a commit, or changes to files that are not ignored".to_owned(),
+        ))
     }
 
     pub fn remove_spare(&self) -> Result<()> {

@@ -5,7 +5,7 @@ mod flags;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{ImportedEvent, Mode, UserError, ImportedStage, ImportTool, UNKNOWN_AGENT, text};
+use inspan_core::{ImportTool, ImportedEvent, ImportedStage, Mode, UNKNOWN_AGENT, UserError, text};
 use inspan_sys::files;
 use serde_json::Value;
 
@@ -124,7 +124,9 @@ fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<Entry, Use
         let cron = job.id("schedule");
         match stage {
             ImportedStage::Done if has("archivedAt") => history.stage = ImportedStage::Cancelled,
-            ImportedStage::Unstarted if job["once"] == true => entry.not_before = job.time("nextRunAt"),
+            ImportedStage::Unstarted if job["once"] == true => {
+                entry.not_before = job.time("nextRunAt")
+            }
             _ if has_run && is_one_date(&cron) => history.stage = ImportedStage::Cancelled,
             _ => entry.cron = Some(cron),
         }
@@ -224,7 +226,8 @@ fn orphan(agent: &Value) -> Entry {
     let branch = agent.string("branchName");
     let on_branch = branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
     let title = format!("Finish the work of {name}{on_branch}");
-    let mut entry = Entry::new(ImportTool::Agent007, agent.text("id").unwrap_or(name), &title, None);
+    let mut entry =
+        Entry::new(ImportTool::Agent007, agent.text("id").unwrap_or(name), &title, None);
     entry.key = orphan_key(agent);
     entry.branch = branch;
     entry.labels.push("orphan".to_owned());

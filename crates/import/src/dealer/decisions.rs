@@ -18,7 +18,9 @@ pub(super) fn stage(by_status: ImportedStage, actions: &[Value]) -> ImportedStag
         stage if stage.is_final() => stage,
         _ if open(actions, "final_review").is_some() => ImportedStage::Review,
         _ if open(actions, "attempts_exhausted").is_some() => ImportedStage::Failed,
-        ImportedStage::Failed if actions.iter().any(|action| action["status"] == "open") => ImportedStage::Working,
+        ImportedStage::Failed if actions.iter().any(|action| action["status"] == "open") => {
+            ImportedStage::Working
+        }
         stage => stage,
     }
 }

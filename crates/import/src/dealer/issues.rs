@@ -61,8 +61,11 @@ pub(super) fn read(
         }
         let conclusion = newest(&artifacts, "implementation_conclusion").string("text");
         let result = newest(&artifacts, "execution_result").string("resultText");
-        let failure =
-            if history.stage == ImportedStage::Failed { decisions::failure(&actions) } else { None };
+        let failure = if history.stage == ImportedStage::Failed {
+            decisions::failure(&actions)
+        } else {
+            None
+        };
         history.summary = failure.or(conclusion).or(result);
         keep_developer(&mut entry, &sessions, context.agent(&issue["developer_agent_id"]));
         entries.push(entry);

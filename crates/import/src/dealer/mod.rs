@@ -6,7 +6,10 @@ mod runs;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{ImportedLimits, Artifact, ImportedEvent, UserError, RunRecord, ImportTool, Usage, text, to_micros};
+use inspan_core::{
+    Artifact, ImportTool, ImportedEvent, ImportedLimits, RunRecord, Usage, UserError, text,
+    to_micros,
+};
 use inspan_sys::files;
 use serde_json::Value;
 
@@ -78,8 +81,12 @@ impl Context<'_> {
 /// The parts that a run and an issue have in common.
 fn entry(row: &Value) -> Entry {
     let id = row.id("id");
-    let mut entry =
-        Entry::new(ImportTool::Dealer, &id, row.text("title").unwrap_or(&id), row.text("description"));
+    let mut entry = Entry::new(
+        ImportTool::Dealer,
+        &id,
+        row.text("title").unwrap_or(&id),
+        row.text("description"),
+    );
     let lines = row.text("acceptance_criteria").unwrap_or_default().lines().map(criterion);
     entry.criteria = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
     entry.labels.extend(row.string("external_label"));

@@ -15,9 +15,9 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::client::Client;
 use crate::{Exit, Outcome};
 
-/// How long a keeper may take to listen, once Nomad has started its job.
-const KEEPER_PATIENCE: Duration = Duration::from_secs(5);
-/// How long the keeper of a probe lives, in case `doctor` leaves it behind.
+/// How long a worker agent may take to listen, once Nomad has started its job.
+const AGENT_START_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the worker agent of a probe lives, in case `doctor` leaves it behind.
 const BRIEFLY: Duration = Duration::from_secs(120);
 
 pub(crate) async fn keep(
@@ -32,7 +32,7 @@ pub(crate) async fn keep(
     Ok(Exit::Success)
 }
 
-/// With the names of a task and a run it serves their keeper, and otherwise the daemon.
+/// With the names of a task and a run it serves their worker agent, and otherwise the daemon.
 pub(crate) async fn relay(names: Option<(String, String)>, client: Client) -> Outcome {
     let paths = names.map(|(task, run)| WorkerPaths::new(&client.home, &task, &run)).transpose()?;
     let listener = paths.as_ref().map(stand_in_for_daemon).transpose()?;
@@ -72,7 +72,7 @@ async fn connect(
             open(&client.home.daemon_socket()?).await
         }
         (Target::WorkerAgent, Some(paths)) => {
-            let (socket, deadline) = (paths.agent_socket()?, Instant::now() + KEEPER_PATIENCE);
+            let (socket, deadline) = (paths.agent_socket()?, Instant::now() + AGENT_START_TIMEOUT);
             loop {
                 match open(&socket).await {
                     Err(_) if Instant::now() < deadline => {

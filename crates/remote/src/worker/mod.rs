@@ -1,4 +1,4 @@
-//! The keeper: what a run's job runs on a worker, and how the daemon talks to it.
+//! The worker agent: what a run's job runs on a worker, and how the daemon talks to it.
 //!
 //! It does for the daemon what that would do itself for a local run: it starts the host, signals
 //! it, and proves it dead. It also takes in the workspace, and gives it back. It holds nothing that
@@ -7,9 +7,9 @@
 
 mod paths;
 mod requests;
-mod worker_agent;
 mod transfer;
 mod wire;
+mod worker_agent;
 
 use std::path::PathBuf;
 
@@ -19,9 +19,9 @@ use inspan_git::PortableSettings;
 use serde::{Deserialize, Serialize};
 
 pub use self::paths::WorkerPaths;
-pub use self::worker_agent::keep;
-pub use self::transfer::{ReturnedCheckpoint, Pair};
+pub use self::transfer::{Pair, ReturnedCheckpoint};
 pub use self::wire::{Wire, WireError};
+pub use self::worker_agent::keep;
 
 /// The first line of a connection. Keepers outlive upgrades, so these are only ever added to.
 #[derive(Debug, Serialize, Deserialize)]

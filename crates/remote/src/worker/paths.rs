@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_core::sandbox::{Purpose, Repo, Spec, Tier};
-use inspan_core::{UserError, Token};
+use inspan_core::{Token, UserError};
 use inspan_sys::{Home, RunDir};
 use serde::{Deserialize, Serialize};
 

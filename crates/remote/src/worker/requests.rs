@@ -1,4 +1,4 @@
-//! What a keeper does when it is asked.
+//! What a worker agent does when it is asked.
 
 use std::io::{BufRead, BufReader};
 use std::sync::PoisonError;
@@ -12,16 +12,18 @@ use inspan_sys::process::{self, Liveness, Signal};
 use inspan_sys::{At, files};
 
 use crate::worker::paths::plain;
-use crate::worker::worker_agent::WorkerAgent;
 use crate::worker::wire::Result;
-use crate::worker::{WorkerRequest, Greeting, Wire};
+use crate::worker::worker_agent::WorkerAgent;
+use crate::worker::{Greeting, Wire, WorkerRequest};
 
 impl WorkerAgent {
     pub(crate) fn serve(&self, wire: &mut Wire) -> Result<()> {
         let paths = &self.paths;
         match wire.receive()? {
             WorkerRequest::Greet { programs } => wire.send(&self.greeting(programs)?),
-            WorkerRequest::ApplyCheckpoint { copy, origin } => self.apply_checkpoint(wire, &copy, &origin),
+            WorkerRequest::ApplyCheckpoint { copy, origin } => {
+                self.apply_checkpoint(wire, &copy, &origin)
+            }
             WorkerRequest::Attach(name) => self.attach(wire, plain(&name)?),
             WorkerRequest::Claim => self.start_host(wire),
             WorkerRequest::Stop(host) => {

@@ -9,9 +9,9 @@ use inspan_sys::{At, Lock, files};
 use serde::{Deserialize, Serialize};
 
 use crate::worker::paths::{copy_token, plain};
-use crate::worker::worker_agent::WorkerAgent;
 use crate::worker::wire::Result;
-use crate::worker::{WorkerRequest, WorktreeCopy, Upstream, Wire};
+use crate::worker::worker_agent::WorkerAgent;
+use crate::worker::{Upstream, Wire, WorkerRequest, WorktreeCopy};
 
 /// A worktree on the daemon's machine, and its copy.
 pub struct Pair {
@@ -56,7 +56,12 @@ impl Pair {
     }
 
     /// Gets a checkpoint of the copy into the repository, and changes nothing else.
-    pub fn fetch(&self, wire: &mut Wire, is_last: bool, scratch: &Path) -> Result<ReturnedCheckpoint> {
+    pub fn fetch(
+        &self,
+        wire: &mut Wire,
+        is_last: bool,
+        scratch: &Path,
+    ) -> Result<ReturnedCheckpoint> {
         let known = self.worktree.last_checkpoint()?.into_iter().chain([self.base_commit.clone()]);
         let request =
             WorkerRequest::Checkpoint { copy: self.copy.clone(), known: known.collect(), is_last };
@@ -68,7 +73,12 @@ impl Pair {
 }
 
 impl WorkerAgent {
-    pub(crate) fn apply_checkpoint(&self, wire: &mut Wire, copy: &WorktreeCopy, origin: &Upstream) -> Result<()> {
+    pub(crate) fn apply_checkpoint(
+        &self,
+        wire: &mut Wire,
+        copy: &WorktreeCopy,
+        origin: &Upstream,
+    ) -> Result<()> {
         let Upstream { key, shallow, portable_settings, base, base_commit, checkpoint } = origin;
         let dir = self.paths.mirrors().join(plain(key)?);
         let scratch = &self.paths.run;
@@ -92,7 +102,8 @@ impl WorkerAgent {
         repo.apply_portable_settings(portable_settings)?;
         repo.set_branch(base, base_commit)?;
         // It is made at the one commit that is sure to be here.
-        let worktree = self.worktree(&WorktreeCopy { head: base_commit.clone(), ..copy.clone() })?.1;
+        let worktree =
+            self.worktree(&WorktreeCopy { head: base_commit.clone(), ..copy.clone() })?.1;
         wire.send(&worktree.last_checkpoint()?)?;
         receive_bundle(wire, &repo, scratch)?;
         worktree.apply_checkpoint(checkpoint)?;
@@ -111,13 +122,22 @@ impl WorkerAgent {
         let returned = if is_last {
             self.last_checkpoint(copy, &repo, &worktree)?
         } else {
-            ReturnedCheckpoint { checkpoint: worktree.snapshot()?, remarks: Vec::new(), ignored: Vec::new() }
+            ReturnedCheckpoint {
+                checkpoint: worktree.snapshot()?,
+                remarks: Vec::new(),
+                ignored: Vec::new(),
+            }
         };
         wire.send(&returned)?;
         send_bundle(wire, &repo, &returned.checkpoint, known, &self.paths.run)
     }
 
-    fn last_checkpoint(&self, copy: &WorktreeCopy, repo: &Repo, worktree: &Worktree) -> Result<ReturnedCheckpoint> {
+    fn last_checkpoint(
+        &self,
+        copy: &WorktreeCopy,
+        repo: &Repo,
+        worktree: &Worktree,
+    ) -> Result<ReturnedCheckpoint> {
         let workspace = self.paths.workspace();
         let mut remarks = Vec::new();
         worktree.take_commits()?;
@@ -138,7 +158,11 @@ impl WorkerAgent {
         if let Some(stash) = repo.stash()?.filter(is_new) {
             remarks.push(format!("The stash {} stays on the worker.", stash.short()));
         }
-        Ok(ReturnedCheckpoint { checkpoint: worktree.checkpoint()?, remarks, ignored: worktree.ignored()? })
+        Ok(ReturnedCheckpoint {
+            checkpoint: worktree.checkpoint()?,
+            remarks,
+            ignored: worktree.ignored()?,
+        })
     }
 
     /// Files beside the worktrees, and repositories with a stash, are set aside first.
@@ -152,7 +176,7 @@ impl WorkerAgent {
         for path in Vec::from_iter(beside.chain(stashed)) {
             self.set_aside(&path)?;
         }
-        // The keeper's socket stays: a daemon that is killed now must be able to reach it again.
+        // The worker agent's socket stays: a daemon that is killed now must be able to reach it again.
         let mut rest = files::children(&self.paths.task).filter(|path| *path != self.paths.run);
         Ok(rest.try_for_each(|path| files::remove(&path))?)
     }

@@ -1,4 +1,4 @@
-//! A connection to a keeper: lines of JSON, and files between them.
+//! A connection to a worker agent: lines of JSON, and files between them.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};

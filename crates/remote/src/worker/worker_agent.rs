@@ -1,4 +1,4 @@
-//! The keeper's process.
+//! The worker agent's process.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -9,14 +9,14 @@ use inspan_sys::{At, files};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::worker::{WorkerPaths, Wire, WireError};
+use crate::worker::{Wire, WireError, WorkerPaths};
 
 pub(crate) struct WorkerAgent {
     pub(crate) paths: WorkerPaths,
     /// The worker's own, with its toolchains and logins.
     pub(crate) environment: Environment,
     pub(crate) git: Git,
-    /// The host that this keeper has started.
+    /// The host that this worker agent has started.
     pub(crate) host: Mutex<Option<inspan_core::ProcessId>>,
     worktrees: Mutex<()>,
 }

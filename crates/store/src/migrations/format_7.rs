@@ -341,7 +341,10 @@ mod tests {
             ("/evidence/reviewed", json!({"2": ["c"]})),
         ]);
         assert_eq!(task.queue, QueueStatus::Locked(Batching::Suspect));
-        assert_eq!(task.lifecycle, Lifecycle::Paused { reason: PauseReason::Imported(ImportTool::Marver) });
+        assert_eq!(
+            task.lifecycle,
+            Lifecycle::Paused { reason: PauseReason::Imported(ImportTool::Marver) }
+        );
         assert!(task.is_dormant());
         assert_eq!(task.evidence.reviews[&2].heads[0].as_str(), "c");
         let problem = task.messages[0].problem.as_deref();

@@ -122,7 +122,9 @@ impl Requests {
         let question = open.waiting.remove(request).flatten();
         out.push(resolved(request));
         let response = match (verdict, question) {
-            (RequestAnswer::Allow, None) => json!({"behavior": "allow", "updatedInput": open.input}),
+            (RequestAnswer::Allow, None) => {
+                json!({"behavior": "allow", "updatedInput": open.input})
+            }
             (RequestAnswer::Reply { text }, Some(question)) => {
                 if !open.input["answers"].is_object() {
                     open.input["answers"] = json!({});

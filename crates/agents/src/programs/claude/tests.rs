@@ -128,7 +128,11 @@ fn several_questions_are_answered_together_once_each_has_its_answer() {
         json!({"subtype": "can_use_tool", "tool_name": "AskUserQuestion", "input": input});
     agent.receive(json!({"type": "control_request", "request_id": "r", "request": request}));
     for (request, text) in [("r/1", "b"), ("r/1", "again"), ("r/0", "a")] {
-        agent.claude.answer(request, RequestAnswer::Reply { text: text.into() }, &mut agent.effects);
+        agent.claude.answer(
+            request,
+            RequestAnswer::Reply { text: text.into() },
+            &mut agent.effects,
+        );
     }
     let [_, response] = &agent.written()[..] else { panic!("{:?}", agent.written()) };
     let answers = &response["response"]["response"]["updatedInput"]["answers"];

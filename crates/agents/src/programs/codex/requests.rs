@@ -114,7 +114,9 @@ impl Requests {
         };
         self.open.insert(id.to_string(), Open { id: id.clone(), answer_format });
         let verdict = match method {
-            _ if self.permissions.mode == Mode::ReadOnly => Some(RequestAnswer::Deny { note: None }),
+            _ if self.permissions.mode == Mode::ReadOnly => {
+                Some(RequestAnswer::Deny { note: None })
+            }
             "item/commandExecution/requestApproval" => self.command_verdict(&call, params),
             "item/fileChange/requestApproval" => self.change_verdict(&call, changes),
             _ => None,
@@ -131,7 +133,9 @@ impl Requests {
         let is_by_rule = rules::is_users_rule(str_of(&params["reason"]));
         match rules::matching(rules, &call.subject) {
             Some(rule) => rule.is_forbidden.then(rules::denial),
-            None if is_confined && !is_by_rule || *mode == Mode::Bypass => Some(RequestAnswer::Allow),
+            None if is_confined && !is_by_rule || *mode == Mode::Bypass => {
+                Some(RequestAnswer::Allow)
+            }
             None => None,
         }
     }
@@ -142,7 +146,9 @@ impl Requests {
             items(changes?).flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
         let access = Access::Edit(paths.filter_map(Value::as_str).collect());
         let verdict = self.permissions.verdict(call, &access);
-        verdict.filter(|verdict| *verdict == RequestAnswer::Allow && !self.permissions.rules.is_empty())
+        verdict.filter(|verdict| {
+            *verdict == RequestAnswer::Allow && !self.permissions.rules.is_empty()
+        })
     }
 
     fn question(&mut self, id: &Value, question: &Value, out: &mut Vec<Effect>) {

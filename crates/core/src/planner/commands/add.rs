@@ -49,9 +49,8 @@ fn stack_on_unlanded_work(world: &World, new: &mut NewTask) {
         return;
     }
     let mut earlier = spec.after.iter().filter_map(|id| world.tasks.get(id));
-    let below = earlier.find(|task| {
-        landing::stack::withholds_work(task, spec) && task.spec.has_same_bases(spec)
-    });
+    let below = earlier
+        .find(|task| landing::stack::withholds_work(task, spec) && task.spec.has_same_bases(spec));
     new.spec.stack_on = spec.stack_on.or(below.map(|task| task.id));
 }
 
@@ -102,8 +101,7 @@ pub(crate) fn check_relations(
     }
     let Some(branch) = &spec.branch else { return Ok(()) };
     let mut others = world.tasks.values().filter(|task| task.id != id && !task.is_final());
-    match others
-        .find(|task| task.spec.branch == spec.branch && task.spec.shares_a_repo_with(spec))
+    match others.find(|task| task.spec.branch == spec.branch && task.spec.shares_a_repo_with(spec))
     {
         Some(other) => Err(UserError::conflict(
             format!("task {} already uses the branch {branch}", other.id),

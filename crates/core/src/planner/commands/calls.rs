@@ -49,7 +49,9 @@ pub(crate) fn apply(
             let to = recipient(&caller, &draft.world, to)?;
             relay(draft, Sender::Task(id), to, &text, is_urgent)
         }
-        AgentCall::Ask(question) => draft.command(id, |task, _, log| ask_person(task, log, question)),
+        AgentCall::Ask(question) => {
+            draft.command(id, |task, _, log| ask_person(task, log, question))
+        }
         AgentCall::Answer { ask, choice, note } => answer_child(draft, &caller, ask, &choice, note),
         AgentCall::Wait(time) => draft.command(id, |task, _, log| wait(task, log.now, time)),
         AgentCall::Write(edit) => {

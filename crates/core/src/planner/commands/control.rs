@@ -98,7 +98,9 @@ fn activate(task: &mut Task) {
     task.evidence.expire_comparison();
     task.reset_retries();
     match task.phase() {
-        Some(WorkspacePhase::TearingDown(_) | WorkspacePhase::Saving) => task.set_phase(WorkspacePhase::SettingUp(0)),
+        Some(WorkspacePhase::TearingDown(_) | WorkspacePhase::Saving) => {
+            task.set_phase(WorkspacePhase::SettingUp(0))
+        }
         Some(phase) => task.set_phase(phase),
         None => {}
     }
@@ -173,7 +175,9 @@ pub(crate) fn recheck(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     if is_unopened && task.author().is_some() {
         task.conversation.opening = Opening::BriefIfNeeded;
     }
-    task.messages.retain(|message| matches!(message.purpose, MessagePurpose::Person | MessagePurpose::Relayed));
+    task.messages.retain(|message| {
+        matches!(message.purpose, MessagePurpose::Person | MessagePurpose::Relayed)
+    });
     task.conversation.interruption = None;
     task.evidence.checked = None;
     task.evidence.take_failure();

@@ -63,7 +63,14 @@ fn convert(policy: &Policy, log: &mut Log, tool: ImportTool, imported_task: &Imp
     for decision in history.decisions.iter().cloned() {
         match decision {
             OpenDecision::Question { text, detail, choices } => {
-                asks::open_with_choices(&mut task, log, AskCause::OpenQuestion, text, detail, choices);
+                asks::open_with_choices(
+                    &mut task,
+                    log,
+                    AskCause::OpenQuestion,
+                    text,
+                    detail,
+                    choices,
+                );
             }
             OpenDecision::Obstacle { text, detail } => {
                 asks::open(&mut task, log, AskCause::Obstacle, text, &detail.unwrap_or_default());

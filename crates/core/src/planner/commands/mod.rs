@@ -63,7 +63,9 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError
         Command::Pause(task) => draft.command(task, |task, _, log| control::pause(task, log))?,
         Command::Resume(task) => draft.command(task, |task, _, log| control::resume(task, log))?,
         Command::PauseAll => {
-            for id in select(draft, |task| task.lifecycle == Lifecycle::Active && !task.is_landing()) {
+            for id in
+                select(draft, |task| task.lifecycle == Lifecycle::Active && !task.is_landing())
+            {
                 draft.edit(id, |task, _, log| control::pause(task, log)).transpose()?;
             }
         }

@@ -28,13 +28,13 @@ fn pull_mut(task: &mut Task, repo: usize) -> Option<&mut PullRequest> {
 
 pub(crate) fn apply(task: &mut Task, log: &mut Log, news: ForgeUpdate) {
     match news {
-        ForgeUpdate::Pull { url, sight } => {
+        ForgeUpdate::Pull { url, observed } => {
             // The worktrees are compared again before someone else's push is merged into them.
-            if !task.pulls().any(|pull| pull.pushed == sight.head) {
+            if !task.pulls().any(|pull| pull.pushed == observed.head) {
                 task.evidence.expire_comparison();
             }
             if let Some(pull) = task.pulls_mut().find(|pull| pull.url == url) {
-                pull.observe(*sight);
+                pull.observe(*observed);
             }
         }
         ForgeUpdate::Problem(trouble) => task.forge.problem = trouble,

@@ -76,8 +76,7 @@ fn choose_batch(holder: &Task, world: &World) -> Vec<TaskId> {
             && other.queue.batching() == batching
             && can_join(other, holder, world)
     });
-    let mut others: Vec<_> =
-        others.map(|other| (Reverse(other.spec.priority), other.id)).collect();
+    let mut others: Vec<_> = others.map(|other| (Reverse(other.spec.priority), other.id)).collect();
     others.sort_unstable();
     let mut batch: Vec<_> =
         [holder.id].into_iter().chain(others.into_iter().map(|(_, id)| id)).collect();

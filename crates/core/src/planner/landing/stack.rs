@@ -55,8 +55,9 @@ pub(crate) fn is_lost(task: &Task, other: &Task) -> bool {
         && other.lifecycle == Lifecycle::Done
         && other.settings.land == LandMethod::None
         && task.settings.land != LandMethod::None;
-    let withholds_work =
-        other.lifecycle == Lifecycle::Done && !task.has_started() && withholds_work(other, &task.spec);
+    let withholds_work = other.lifecycle == Lifecycle::Done
+        && !task.has_started()
+        && withholds_work(other, &task.spec);
     other.lifecycle == Lifecycle::Cancelled || stays_off_the_base || withholds_work
 }
 

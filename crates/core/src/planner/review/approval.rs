@@ -45,7 +45,9 @@ pub(crate) fn proposal(task: &Task) -> String {
                 None => format!("Push {heads}, and open a pull request on {bases}{merging}?"),
             }
         }
-        LandMethod::Squash | LandMethod::Merge | LandMethod::Rebase => format!("Land {heads} on {bases}?"),
+        LandMethod::Squash | LandMethod::Merge | LandMethod::Rebase => {
+            format!("Land {heads} on {bases}?")
+        }
     }
 }
 

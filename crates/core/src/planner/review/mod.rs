@@ -50,7 +50,8 @@ pub(crate) fn start_turn(task: &mut Task, world: &World, log: &mut Log) {
         format!("{}\n\n{reminder}", review.question)
     };
     let offered = vec![messages::post(task, MessagePurpose::ReviewTurn, &prompt)];
-    let turn = Turn { resumes, offered, ..activity::new_turn(task, world, &agent, TurnAccess::Review) };
+    let turn =
+        Turn { resumes, offered, ..activity::new_turn(task, world, &agent, TurnAccess::Review) };
     activity::start_agent(task, &world.policy, log, turn, agent.model);
 }
 

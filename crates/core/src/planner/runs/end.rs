@@ -82,7 +82,9 @@ pub(crate) fn close(task: &mut Task, log: &mut Log, outcome: &str) {
 /// Nothing ran, so the task is as it was before.
 fn never_started(task: &mut Task, log: &mut Log, ended: &Ended) {
     let run = &ended.run;
-    if let Some(turn) = run.turn().filter(|turn| !turn.by_person && turn.access != TurnAccess::Review) {
+    if let Some(turn) =
+        run.turn().filter(|turn| !turn.by_person && turn.access != TurnAccess::Review)
+    {
         task.conversation.interruption = turn.after;
     }
     if run.exit == Some(Exit::NoDirectory) {
@@ -141,7 +143,9 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) 
                 workspace::setup::script_ended(task, log, script, exit, &run.tail);
             }
         }
-        (RunKind::Teardown(script), Some(exit)) => workspace::teardown_ended(task, log, script, exit),
+        (RunKind::Teardown(script), Some(exit)) => {
+            workspace::teardown_ended(task, log, script, exit)
+        }
         (RunKind::Teardown(_), None) | (RunKind::Turn(_), _) => {}
     }
 }

@@ -97,7 +97,10 @@ pub(crate) fn start_from_brief(
     task.messages.retain(|message| {
         matches!(
             message.purpose,
-            MessagePurpose::Person | MessagePurpose::Repair | MessagePurpose::Relayed | MessagePurpose::Reminder
+            MessagePurpose::Person
+                | MessagePurpose::Repair
+                | MessagePurpose::Relayed
+                | MessagePurpose::Reminder
         )
     });
     let unread = messages::unread(task);
@@ -126,8 +129,10 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
     if resumes.is_none() || by_person {
         task.messages.retain(|message| message.purpose != MessagePurpose::Warning);
     }
-    task.delegation.intent =
-        TurnIntent { is_context_full: task.has_message(MessagePurpose::Warning), ..TurnIntent::default() };
+    task.delegation.intent = TurnIntent {
+        is_context_full: task.has_message(MessagePurpose::Warning),
+        ..TurnIntent::default()
+    };
     if task.is_lead() {
         task.evidence.expire_comparison();
     }
@@ -141,7 +146,8 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
     } else {
         1
     };
-    let deliverable = task.messages.iter().filter(|message| message.purpose != MessagePurpose::Relayed);
+    let deliverable =
+        task.messages.iter().filter(|message| message.purpose != MessagePurpose::Relayed);
     let offered = deliverable.take(most_messages).map(|message| message.id).collect();
     let writes = by_person || task.may_write() || task.evidence.is_uncommitted();
     if writes {
@@ -201,7 +207,9 @@ fn brief(task: &Task, world: &World, prompt: &str, changes: &str, unread: &[Mess
 /// Tells an agent why its last turn was interrupted.
 fn resumption(cut: Interruption) -> &'static str {
     match cut {
-        Interruption::Paused => "You were paused in mid-turn. Go on with the task from where you were.",
+        Interruption::Paused => {
+            "You were paused in mid-turn. Go on with the task from where you were."
+        }
         Interruption::Cancelled => "The task was cancelled and has been reopened. Go on with it.",
         Interruption::Stopped => {
             "You were stopped in mid-turn, through no fault of yours. Go on with the task."
@@ -227,6 +235,8 @@ fn resumption(cut: Interruption) -> &'static str {
         Interruption::Asking => {
             "You were stopped while you waited for a person, so your last call did not run. Go on with the task."
         }
-        Interruption::Provider => "The model's provider was unavailable for a while. Go on with the task.",
+        Interruption::Provider => {
+            "The model's provider was unavailable for a while. Go on with the task."
+        }
     }
 }

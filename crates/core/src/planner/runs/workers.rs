@@ -108,7 +108,9 @@ pub(crate) fn reached(task: &mut Task, log: &mut Log) {
         run.unknown_since = None;
         run.pool_problem = None;
     }
-    asks::withdraw(task, log, |cause| matches!(cause, AskCause::HostUnknown | AskCause::WorkerUnknown));
+    asks::withdraw(task, log, |cause| {
+        matches!(cause, AskCause::HostUnknown | AskCause::WorkerUnknown)
+    });
 }
 
 pub(crate) fn ask(task: &mut Task, log: &mut Log) {
@@ -150,7 +152,9 @@ pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut Log) {
     forget_conversations(task);
     match task.phase() {
         Some(WorkspacePhase::TearingDown(_)) => task.set_phase(WorkspacePhase::Saving),
-        Some(WorkspacePhase::SettingUp(_) | WorkspacePhase::Ready) if !task.settings.setup.is_empty() => {
+        Some(WorkspacePhase::SettingUp(_) | WorkspacePhase::Ready)
+            if !task.settings.setup.is_empty() =>
+        {
             task.set_phase(WorkspacePhase::SettingUp(0));
             if task.is_final() {
                 asks::stuck(task, log, "It has left its worker; `retry` sets it up anew.", "");

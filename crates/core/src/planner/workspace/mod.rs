@@ -130,7 +130,9 @@ pub(crate) fn clean(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
         activity::stop_run(task, log, Interruption::Stopped);
     }
     match task.phase() {
-        Some(WorkspacePhase::SettingUp(_) | WorkspacePhase::Ready) => task.set_phase(WorkspacePhase::TearingDown(0)),
+        Some(WorkspacePhase::SettingUp(_) | WorkspacePhase::Ready) => {
+            task.set_phase(WorkspacePhase::TearingDown(0))
+        }
         // A half-restored workspace is not saved. The earlier save still has the work.
         Some(WorkspacePhase::Restoring) => task.set_phase(WorkspacePhase::Removing),
         Some(phase) => task.set_phase(phase),

@@ -125,7 +125,9 @@ pub(crate) fn script_ended(
         (Some(WorkspacePhase::SettingUp(done)), _) if has_passed => {
             task.set_phase(WorkspacePhase::SettingUp(done + 1))
         }
-        (Some(WorkspacePhase::SettingUp(_)), Some(Setup::Warm)) if task.lifecycle == Lifecycle::Active => {
+        (Some(WorkspacePhase::SettingUp(_)), Some(Setup::Warm))
+            if task.lifecycle == Lifecycle::Active =>
+        {
             log.note(
                 task.id,
                 "Setup failed on a copy of an earlier one's files, so it runs without.",

@@ -18,7 +18,7 @@ use inspan_core::{
 };
 use inspan_host::journal::Replica;
 use inspan_remote::relay::{Target, splice};
-use inspan_remote::worker::{WorkerRequest, Greeting};
+use inspan_remote::worker::{Greeting, WorkerRequest};
 use inspan_sys::{At, faults, files};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::UnboundedSender;
@@ -254,7 +254,8 @@ impl PoolRunner {
         });
         let launch = launch.await?;
         let mut wire = worker.wire().await?;
-        let claim = move || wire.ask(&WorkerRequest::Claim).map(|claimant: ProcessId| (claimant, wire));
+        let claim =
+            move || wire.ask(&WorkerRequest::Claim).map(|claimant: ProcessId| (claimant, wire));
         let (claimant, mut wire) =
             tokio::task::spawn_blocking(claim).await.map_err(|_| PoolError::disconnected())??;
         if monitor.claim(&claimant).await.as_ref() != Some(&claimant) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inspan_core::{PoolUpdate, RunUpdate, UserError};
-use inspan_remote::worker::{WorkerRequest, Pair, Wire};
+use inspan_remote::worker::{Pair, Wire, WorkerRequest};
 use inspan_sys::faults;
 
 use super::PoolRunner;

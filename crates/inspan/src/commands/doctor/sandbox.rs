@@ -24,7 +24,8 @@ pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Contex
     let tried = try_sandbox(home);
     let severity = match &tried {
         Ok(trial)
-            if trial.tier == Tier::Partial || trial.tier == Tier::Off && switch == SandboxSetting::Auto =>
+            if trial.tier == Tier::Partial
+                || trial.tier == Tier::Off && switch == SandboxSetting::Auto =>
         {
             Status::Warning
         }

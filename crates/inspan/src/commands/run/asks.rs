@@ -59,7 +59,9 @@ pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bo
         return Ok(false);
     }
     match cx.client.act(Action::Answer { ask: ask.id, choice, note }).await {
-        Err(user_error) if matches!(user_error.kind, UserErrorKind::BadInput | UserErrorKind::Conflict) => {
+        Err(user_error)
+            if matches!(user_error.kind, UserErrorKind::BadInput | UserErrorKind::Conflict) =>
+        {
             cx.out.error(&user_error);
             Ok(user_error.kind == UserErrorKind::Conflict)
         }
