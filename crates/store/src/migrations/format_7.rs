@@ -62,6 +62,7 @@ const RENAMED_KEYS: &[(&str, &str, &str)] = &[
     ("unfinished", "take_in", "merge_remote"),
     ("workspace/trees/*/pull", "heard", "handled"),
     ("workspace/trees/*/pull", "sight", "observed"),
+    ("workspace/trees/*/pull/attempt", "refusal", "error"),
     ("workspace/trees/*/pull/observed", "fate", "state"),
     ("workspace/trees/*/pull/observed", "fit", "mergeability"),
 ];
@@ -267,8 +268,8 @@ fn find<'a>(record: &'a mut Value, path: &str) -> Vec<&'a mut Value> {
 #[cfg(test)]
 mod tests {
     use inspan_core::{
-        AskCause, Batching, CheckStage, CheckTarget, ImportTool, Lifecycle, MessagePurpose,
-        PauseReason, QueueStatus, Task, TaskId,
+        AskCause, Batching, CheckStage, CheckTarget, ImportTool, Job, Lifecycle, Mergeability,
+        MessagePurpose, PauseReason, QueueStatus, Task, TaskId,
     };
     use rusqlite::{Connection, OpenFlags};
 
@@ -329,6 +330,28 @@ mod tests {
         assert!(
             matches!(task.evidence.check, inspan_core::CheckState::Failed(result) if result.output == "own")
         );
+    }
+
+    #[test]
+    fn a_pull_request_keeps_what_was_seen_of_it() {
+        let time = "2026-01-01T00:00:00Z";
+        let seen = json!({"fate": "open", "head": "c", "base": "b", "fit": "fits", "approvals": 1,
+            "passed": [], "pending": [], "failed": [], "comments": []});
+        let pull = json!({"number": 1, "url": "u", "pushed": "c", "pushed_at": time, "earlier": [],
+            "sight": seen, "heard": ["comment"], "checks": {}, "has_shown_push": true,
+            "update": "doubtful", "attempt": {"since": time, "next": time, "refusal": "No."}});
+        let task = migrated([
+            ("/workspace/trees/0/pull", pull),
+            ("/activity", json!({"job": {"id": 1, "job": {"take_in": 0}, "abort": false}})),
+            ("/unfinished", json!("put_back")),
+        ]);
+        let pull = task.trees().next().unwrap().pull.as_ref().unwrap();
+        assert_eq!(pull.observed.as_ref().unwrap().mergeability, Mergeability::Clean);
+        assert_eq!(pull.update, Some(Mergeability::ConflictsOrPending));
+        assert_eq!(pull.attempt.as_ref().unwrap().error.as_deref(), Some("No."));
+        assert!(pull.handled.contains("comment"));
+        assert_eq!(task.job(), Some(&Job::MergeRemote(0)));
+        assert_eq!(task.unfinished, Some(Job::Reset));
     }
 
     #[test]
