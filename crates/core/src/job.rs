@@ -225,6 +225,10 @@ pub enum CommitProblem {
         hook: Option<&'static str>,
         output: String,
     },
+    /// `core.safecrlf` has refused a file. This is what git printed.
+    LineEndings {
+        output: String,
+    },
     ConflictMarkers {
         files: Vec<String>,
     },

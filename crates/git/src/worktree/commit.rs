@@ -55,7 +55,14 @@ impl Worktree {
             let base_commit = self.newest_base_in(&head)?;
             let theirs = merging.as_ref().unwrap_or(&base_commit);
             if !status.is_clean() {
-                self.git("add --all --sparse").run()?;
+                let added = self.git("add --all --sparse").env("LANGUAGE", "en").output()?;
+                if added.code != Some(0) {
+                    let output = added.printed();
+                    if output.contains("LF would be replaced by") {
+                        return Ok(Err(CommitProblem::LineEndings { output }));
+                    }
+                    return Err(added.error());
+                }
                 self.unstage(&self.index(), &head, &status.not_work)?;
             }
             self.unstage_copies(&self.index(), theirs)?;

@@ -105,6 +105,15 @@ fn a_file_that_git_would_renormalise_lands_only_if_the_agent_changed_it() {
 }
 
 #[test]
+fn line_endings_that_git_refuses_go_back_to_the_agent() {
+    let s = sandbox();
+    s.sh("git config core.autocrlf true; git config core.safecrlf true");
+    let id = s.add_auto("if [ $TURN = 1 ]; then echo x >c; else printf 'x\\r\\n' >c; fi");
+    s.reaches(id, "done");
+    assert_has!(s.heard(id)[1], "LF would be replaced by CRLF in c");
+}
+
+#[test]
 fn what_setup_made_does_not_land_unless_the_agent_changes_it() {
     let s = sandbox();
     s.sh("echo node_modules/ >>.gitignore; git commit -qam ignore; mkdir ../shared");

@@ -190,6 +190,10 @@ fn fix_request(why: &CommitProblem) -> FixRequest {
                 text::fenced_tail(output)
             ),
         ),
+        CommitProblem::LineEndings { output } => request(
+            "git refuses the line endings of a file",
+            &format!("Convert the file as this repository expects:\n\n{}", text::fenced(output)),
+        ),
         CommitProblem::ConflictMarkers { files } => request(
             &format!("Conflict markers remain in {}", text::listing(files)),
             "Resolve each conflict and remove its markers. A file that is meant to hold such lines \
