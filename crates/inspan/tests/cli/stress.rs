@@ -39,7 +39,13 @@ fn a_task_goes_on_after_its_repository_is_cloned_again() {
     for unpushed in ["true", "git commit -q --allow-empty -m unpushed"] {
         let s = sandbox();
         s.sh(&format!("git clone -q . ../origin; {unpushed}"));
-        s.ask(s.add("rm b; echo work >c", "--check 'git rev-parse HEAD'"), "approval");
+        s.ask(
+            s.add(
+                "git rm b; echo work >c; git add c; git commit -m own",
+                "--check 'git rev-parse HEAD'",
+            ),
+            "approval",
+        );
         s.ask(s.add("echo $TURN >>d; git status", ""), "approval");
         s.sh("cd ../origin; echo newer >a; git commit -qam newer");
         s.sh("cd ..; rm -rf repo; git clone -q origin repo; cd repo; inspan approve 1; inspan reject 2 more");
@@ -126,7 +132,7 @@ fn a_new_clone_adds_no_deletion_or_revert_to_the_work_and_loses_none_of_it() {
     s.sh("mkdir p q; touch p/p q/q; git add .; git commit -qm more; git clone -q . ../origin");
     s.sh("git sparse-checkout set p");
     s.configure("setup = 'touch generated'");
-    s.ask(s.add("touch p/x.ignored; git add -f p/x.ignored", ""), "approval");
+    s.ask(s.add("touch p/x.ignored; git add -f p/x.ignored; git commit -m own", ""), "approval");
     s.sh("cd ../origin; echo newer >a; git commit -qam newer");
     s.sh("cd ..; rm -rf repo; git clone -q --depth 1 file://$ROOT/origin repo; cd repo; inspan approve 1");
     assert_has!(s.ask(1, "stuck")["detail"], "git fetch --unshallow");
