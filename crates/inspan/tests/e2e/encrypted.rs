@@ -26,7 +26,7 @@ fn work_on_an_encrypted_file_lands_encrypted() {
 
     s.ask(s.add("echo four >>secret; git commit -am own", ""), "approval");
     assert_has!(s.sh("inspan diff 4"), "+four");
-    s.sh("git-crypt export-key ../key; cd ..; mv repo old; git clone -q --no-local old repo; cd repo; inspan approve 4");
+    s.sh("git-crypt export-key ../key; cd ..; mv repo old; git clone -q --no-local --single-branch old repo; cd repo; inspan approve 4");
     assert_has!(s.ask(4, "stuck")["question"], "git-crypt is locked");
     s.sh("git-crypt unlock ../key; inspan retry 4");
     s.approve(4);
