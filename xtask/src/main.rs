@@ -42,6 +42,9 @@ enum Chore {
         /// Measure this binary instead of building one
         #[arg(long, value_name = "PATH")]
         binary: Option<PathBuf>,
+        /// An earlier release to compare landings with
+        #[arg(long, value_name = "PATH")]
+        earlier: Option<PathBuf>,
         #[arg(long, hide = true)]
         sealed: Option<PathBuf>,
     },
@@ -70,8 +73,8 @@ fn main() -> Result<()> {
         Chore::E2e { filter, no_pools: true, .. } => e2e::run(filter, Scope::Servers),
         Chore::E2e { filter, .. } => e2e::run(filter, Scope::Pools),
         Chore::Projects { filter } => projects::run(filter),
-        Chore::Bench { parts, binary, sealed } => {
-            bench::run(&parts, binary.as_deref(), sealed.as_deref())
+        Chore::Bench { parts, binary, earlier, sealed } => {
+            bench::run(&parts, binary.as_deref(), earlier.as_deref(), sealed.as_deref())
         }
         Chore::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Chore::Dist => dist::run(),

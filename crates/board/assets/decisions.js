@@ -48,7 +48,7 @@ on("click", "[data-approve]", (button) => {
   const hasText = draftsOf(task).length > 0 || noteOf(button)?.value.trim();
   if (hasText && !confirm("Approve it? No agent will see what you have written.")) return;
   if (button.dataset.confirm && !confirm(button.dataset.confirm)) return;
-  decide(button, { action: "approve", tasks: [task] }, "/");
+  decide(button, { action: "approve", tasks: [task], confirm: "verified" in button.dataset }, "/");
 });
 
 on("click", "[data-send-back]", (button) => {

@@ -2,7 +2,7 @@
 
 use inspan_core::{AskKind, Choice, CommitId, ScheduleId, State, TaskId};
 use inspan_protocol::api::Action;
-use inspan_protocol::view::{AskView, TaskRow};
+use inspan_protocol::view::{AskView, TaskRow, TaskView};
 use itertools::Itertools;
 
 use crate::is_draft;
@@ -34,6 +34,12 @@ pub struct AnswerButton {
 
 pub fn cancel_question(task: TaskId) -> String {
     format!("Cancel task {task}? Its work is kept, and it can be reopened.")
+}
+
+/// What a person must be asked before an Approve button counts as their confirmation.
+pub fn verify_question(task: &TaskView) -> Option<String> {
+    let items = task.verify.iter().map(|item| inspan_core::text::one_line(item)).join("; ");
+    (!items.is_empty()).then(|| format!("Have you verified this? {items}"))
 }
 
 pub fn controls(task: &TaskRow) -> Vec<Control> {
@@ -83,6 +89,8 @@ pub fn answer_buttons(ask: &AskView) -> Vec<AnswerButton> {
             Some(Choice::Approve) if !ask.heads.is_empty() => {
                 format!("Approve {}", inspan_core::text::commits(&ask.heads))
             }
+            Some(Choice::Confirm) => "Verified: approve".to_owned(),
+            Some(Choice::Waive) => "Approve without verifying".to_owned(),
             Some(Choice::Reject) => "Send back".to_owned(),
             Some(Choice::Always) => "Always allow".to_owned(),
             Some(Choice::Cancel) => "Cancel task".to_owned(),

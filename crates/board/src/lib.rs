@@ -15,7 +15,7 @@ mod width;
 
 pub use self::controls::{
     AnswerButton, Control, TRUNCATED_DIFF_QUESTION, answer_buttons, cancel_question, controls,
-    join_commits, removal_question,
+    join_commits, removal_question, verify_question,
 };
 pub use self::highlight::{Token, TokenKind};
 pub use self::invisibles::show_invisibles;

@@ -158,6 +158,8 @@ impl Config {
                 .sandbox
                 .map_or_else(|| self.sandbox_switch(&paths), SandboxSetting::from),
             copy: repos.iter().map(|layers| layers.merged.copy()).collect(),
+            tests: repos.iter().map(|layers| layers.merged.tests()).collect(),
+            protects_tests: repos.iter().any(|layers| layers.merged.protect_tests()),
             checks,
             setup: scripts(repos, GrantKind::Setup, &mut needs),
             teardown: scripts(repos, GrantKind::Teardown, &mut needs),

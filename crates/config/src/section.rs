@@ -10,7 +10,7 @@ use inspan_core::{Budget, Flags, LandMethod, MergeMethod, Mode, PullSettings, Se
 use crate::ConfigError;
 use crate::declare::{Setter, layered_settings};
 use crate::global::Global;
-use crate::table::{self, AllowPatterns, CopyPatterns, File, Paths, Table};
+use crate::table::{self, AllowPatterns, File, Globs, Paths, Table};
 use crate::value::{BranchTemplate, Dollars, Hosts, Limit, MaybeCommand, Spares, VariableNames};
 
 pub const REPO_FILE: &str = ".inspan/config.toml";
@@ -60,7 +60,14 @@ layered_settings! {
         teardown_timeout: Duration as Limit = "2m";
         /// Globs of ignored files to copy into the worktree.
         #[set_by(Repository)]
-        copy: Vec<String> as CopyPatterns = [];
+        copy: Vec<String> as Globs = [];
+        /// Globs of the [test files](evidence.md#which-files-are-tests). If empty, each ecosystem's
+        /// conventions decide.
+        #[set_by(Repository)]
+        tests: Vec<String> as Globs = [];
+        /// Whether work that changes tests must [pass the base's tests](evidence.md#old-tests-on-new-code)
+        /// to land by itself.
+        protect_tests: bool = true;
         /// Repairs of a failed check before the task asks.
         #[set_by(Repository)]
         check_rounds: u32 = 3;
@@ -178,6 +185,8 @@ impl Section {
             pool: None,
             allow: Vec::new(),
             auto_land: false,
+            protects_tests: true,
+            tests: Vec::new(),
             sandbox: SandboxSetting::default(),
             copy: Vec::new(),
             checks: Vec::new(),

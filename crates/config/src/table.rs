@@ -234,7 +234,7 @@ wrappers! {
     Paths(Vec<PathBuf>);
     AllowPatterns(Vec<String>);
     /// Globs that stay inside the repository.
-    CopyPatterns(Vec<String>);
+    Globs(Vec<String>);
 }
 
 impl Setting for Paths {
@@ -269,7 +269,7 @@ impl Setting for AllowPatterns {
     }
 }
 
-impl Setting for CopyPatterns {
+impl Setting for Globs {
     #[cfg(test)]
     const TYPE_NAME: &str = "list";
 

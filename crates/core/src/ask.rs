@@ -27,6 +27,8 @@ words! {
         Always = "always",
         Deny = "deny",
         Approve = "approve",
+        Confirm = "confirm",
+        Waive = "waive",
         Reject = "reject",
         Trust = "trust",
         Retry = "retry",
@@ -108,6 +110,8 @@ pub enum AskCause {
     OutOfRounds,
     OutOfRetries,
     NothingChanged,
+    /// The agent says that the task cannot be done as asked.
+    AgentStopped,
     /// The agent cannot work at all, so its other tasks wait as well.
     AgentUnavailable,
     /// An imported task ran on a CLI that inspan has no profile for.
@@ -202,10 +206,21 @@ impl AskCause {
 }
 
 impl Ask {
+    pub(crate) fn offers(&self, choice: Choice) -> bool {
+        self.choices.iter().any(|offered| offered == choice.as_str())
+    }
+
     /// What to type to answer it.
     pub fn remedy(&self, task: TaskId) -> String {
         match self.cause {
             AskCause::Proceed => format!("inspan approve {task} or inspan reject {task} NOTE"),
+            AskCause::Approval { .. } if self.offers(Choice::Confirm) => format!(
+                "inspan diff {task}, then inspan approve {task} --confirm (or --waive N) or inspan reject {task} NOTE"
+            ),
+            AskCause::AgentStopped => format!(
+                "inspan answer {} retry --note TEXT|cancel; or inspan recheck {task} to go on with the work as it is",
+                self.id
+            ),
             AskCause::Approval { .. } | AskCause::Escalated => format!(
                 "inspan diff {task}, then inspan approve {task} or inspan reject {task} NOTE"
             ),

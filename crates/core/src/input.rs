@@ -11,7 +11,7 @@ use crate::forge::ForgeUpdate;
 use crate::grant::Grant;
 use crate::id::{AskId, JobId, MessageId, ProcessId, RunId, ScheduleId, TaskId, Token};
 use crate::import::{Import, ImportBatch};
-use crate::job::Outcome;
+use crate::job::{JobResult, Outcome};
 use crate::review::ReviewComment;
 use crate::run::{Leftover, LeftoverResult, PoolUpdate, RunEvent};
 use crate::schedule::ScheduleCommand;
@@ -56,6 +56,7 @@ pub enum Command {
     Approve {
         task: TaskId,
         commit: Option<String>,
+        verify: VerifyAnswers,
     },
     Reject {
         task: TaskId,
@@ -126,6 +127,15 @@ pub enum Command {
     Record(Vec<Span>),
 }
 
+/// What a person says, with an approval, about the things that they were to verify.
+#[derive(Clone, Debug, Default)]
+pub struct VerifyAnswers {
+    /// Confirms all that are not waived.
+    pub confirm: bool,
+    /// Numbered from 1.
+    pub waive: Vec<usize>,
+}
+
 #[derive(Clone, Debug)]
 pub struct BatchItem {
     pub task: NewTask,
@@ -164,7 +174,7 @@ pub enum AgentCall {
 
 #[derive(Clone, Debug)]
 pub enum Observation {
-    Job { job: JobId, outcome: Outcome },
+    Job { job: JobId, result: JobResult<Outcome> },
     Run { run: RunId, news: RunUpdate },
     Forge(ForgeUpdate),
 }

@@ -1,4 +1,4 @@
-//! The git work that the planner orders, and its outcomes.
+//! The git work that the planner orders, and the outcome of each kind.
 //!
 //! A job is stored before it starts and is started again after a crash, so each must be repeatable.
 
@@ -7,6 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::check::{CheckInspection, CheckResult, PreparedCheck};
+use crate::error::UserError;
+use crate::evidence::ChangeReport;
 use crate::flow::Flow;
 use crate::forge::MergeResult;
 use crate::id::{CommitId, RunId, TaskId, Token};
@@ -16,76 +19,142 @@ use crate::script::Script;
 use crate::spec::{Settings, TaskSpec};
 use crate::workspace::{SnapshotCopy, WorktreeRecord};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Job {
-    /// Read the bases as they are now, and find a free branch name and ports.
-    Resolve {
-        taken_ports: Vec<u16>,
-    },
-    /// Make every worktree, or none.
-    Make,
-    /// Copy in a snapshot of what an earlier task's setup made.
-    CopySnapshot,
-    /// Remove that copy again.
-    RemoveCopy,
-    /// Do what `RecordSetup` does, and keep what setup made on the untouched base for later tasks.
-    TakeSnapshot,
-    /// Note the files that setup made and that are not ignored, so that they do not land.
-    RecordSetup,
-    /// See whether a manifest has changed since setup ran.
-    CompareManifests,
-    /// See whether a rerun of setup has changed files.
-    InspectSetup,
-    /// Commit what was left uncommitted.
-    Commit,
-    /// See whether each worktree is as recorded, and whether its base has moved.
-    Compare,
-    /// See only whether each worktree is as recorded.
-    Verify,
-    /// Write the prompt of a step, from the work as it stands.
-    Compose {
-        step: usize,
-    },
-    /// Write the prompt of a fork, and give each attempt its private files.
-    Fork {
-        step: usize,
-    },
-    /// Move the worktrees to an attempt's commits.
-    AdoptAttempt {
-        attempt: TaskId,
-        plans: Vec<Option<CatchUp>>,
-    },
-    /// Build these tasks' landings one on top of the other, leaving out those that do not fit.
-    Assemble(Vec<TaskId>),
-    /// Move the worktrees to the commits of the task's speculative check.
-    CheckOutSpeculative,
-    /// Bring the worktrees back to their recorded heads, and save whatever that would lose.
-    Reset,
-    /// Confirm that nobody has edited the worktrees of a batch that has passed, or anything in its
-    /// way.
-    Confirm,
-    /// Bring worktrees up to their bases.
-    CatchUp(Vec<Option<CatchUp>>),
-    /// See what a check, or an agent that may only read, did to the worktrees.
-    Inspect(RunId),
-    /// Build the commits to land, and look for anything in their way.
-    Stage,
-    /// Move the bases. Once this job is stored, `cancel` is too late.
-    Land(Vec<Option<BaseMove>>),
-    /// Push each head, and make sure that it has a pull request.
-    Publish,
-    /// Bring a worktree up to what others have pushed to its pull request.
-    MergeRemote(usize),
-    /// Ask the forge to merge one repository's pull request. From here on, `cancel` is too late.
-    Merge(usize),
-    /// See whether the task has landed since the backup that the store was restored from.
-    FindLanding,
-    /// Describe the changes so far, for a brief.
-    Summarise,
-    Save,
-    Remove,
-    Restore,
+/// Declares each job once, as `Variant { inputs } => method -> Outcome;`. That gives it a variant of
+/// [`Job`], a variant of [`Outcome`], and a method in its group's trait, all with the same types.
+macro_rules! jobs {
+    ($(
+        $(#[$group_doc:meta])*
+        trait $Group:ident {$(
+            $(#[$doc:meta])*
+            $Job:ident $({ $($input:ident: $Input:ty),* })? => $method:ident -> $Outcome:ty;
+        )*}
+    )*) => {
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Job {
+            $($( $(#[$doc])* $Job $({ $($input: $Input),* })?, )*)*
+        }
+
+        /// What a job returned, followed by the job's inputs.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum Outcome {
+            $($( $Job($Outcome $($(, $Input)*)?), )*)*
+        }
+
+        $(
+            $(#[$group_doc])*
+            pub trait $Group {$(
+                $(#[$doc])*
+                fn $method(&mut self $($(, $input: $Input)*)?) -> JobResult<$Outcome>;
+            )*}
+        )*
+
+        impl Job {
+            pub fn run<E: Sized $(+ $Group)*>(self, executor: &mut E) -> JobResult<Outcome> {
+                Ok(match self {$($(
+                    Self::$Job $({ $($input),* })? => Outcome::$Job(
+                        executor.$method($($($input.clone()),*)?)?
+                        $($(, $input)*)?
+                    ),
+                )*)*})
+            }
+        }
+    };
+}
+
+jobs! {
+    /// Making a workspace, removing it and bringing it back.
+    trait WorkspaceJobs {
+        /// Read the bases as they are now, and find a free branch name and ports.
+        Resolve { taken_ports: Vec<u16> } => resolve -> Box<WorkspacePlan>;
+        /// Make every worktree, or none.
+        Make => make -> MadeWorkspace;
+        /// Save each worktree under a ref, and return the refs.
+        Save => save -> Vec<String>;
+        Remove => remove -> ();
+        Restore => restore -> MadeWorkspace;
+    }
+
+    /// The work before and after `setup` runs.
+    trait SetupJobs {
+        /// Copy in a snapshot of what an earlier task's setup made.
+        CopySnapshot => copy_snapshot -> SnapshotCopy;
+        /// Remove that copy again.
+        RemoveCopy => remove_copy -> ();
+        /// Record what setup made, so that it does not land and so that checks get it too.
+        RecordSetup => record_setup -> ();
+        /// Do the same on the untouched base, and keep a snapshot for later tasks.
+        TakeSnapshot => take_snapshot -> ();
+        /// If a manifest has changed since setup ran, return the scripts to run now.
+        CompareManifests => compare_manifests -> Option<Vec<Script>>;
+        /// Return whether a rerun of setup has changed files.
+        InspectSetup => inspect_setup -> bool;
+    }
+
+    /// Keeping the worktrees and the recorded heads in step.
+    trait WorktreeJobs {
+        /// Commit what was left uncommitted.
+        Commit => commit -> Result<Vec<CommitResult>, CommitProblem>;
+        /// See whether each worktree is as recorded.
+        Verify => verify -> ();
+        /// Do the same, and return a plan for each repository whose base has moved.
+        Compare => compare -> Vec<Option<CatchUp>>;
+        /// Bring worktrees up to their bases.
+        CatchUp { plans: Vec<Option<CatchUp>> } => catch_up -> Conflicts;
+        /// Move the worktrees to an attempt's commits.
+        AdoptAttempt { attempt: TaskId, plans: Vec<Option<CatchUp>> } => adopt_attempt -> ();
+        /// See what an agent that may only read did to the worktrees.
+        Inspect { run: RunId } => inspect -> Inspection;
+        /// Bring the worktrees back to their recorded heads. Returns the refs that hold whatever
+        /// that would have lost.
+        Reset => reset -> Vec<String>;
+    }
+
+    /// Writing prompts from the work as it stands.
+    trait PromptJobs {
+        Compose { step: usize } => compose -> String;
+        /// Write the prompt of a fork, and give each attempt its private files.
+        Fork { step: usize } => fork -> Attempts;
+        /// Describe the changes so far, for a brief.
+        Summarise => summarise -> Brief;
+    }
+
+    /// Gathering the evidence on which work lands.
+    trait CheckJobs {
+        /// Give the directory of the task's check its commits, and what setup and `copy` add.
+        PrepareCheck => prepare_check -> PreparedCheck;
+        /// Record what setup changed there, so that it does not count as the check's doing.
+        RecordCheckSetup => record_check_setup -> ();
+        /// See what the check did there, and what it printed.
+        InspectCheck { run: RunId, result: Box<CheckResult> } => inspect_check -> CheckInspection;
+        /// Read the task's changes, and build the commits that test its tests.
+        Assess => assess -> Box<ChangeReport>;
+    }
+
+    /// Moving the bases to the work.
+    trait LandingJobs {
+        /// Build the commits to land, and look for anything in their way. Returns `None` for a
+        /// repository with nothing to land.
+        Stage => stage -> Vec<Option<BaseMove>>;
+        /// Build these tasks' landings one on top of the other, leaving out those that do not fit.
+        Assemble { tasks: Vec<TaskId> } => assemble -> Assembly;
+        /// Return the tasks of a passed batch that were edited, or have something in their way.
+        Confirm => confirm -> Vec<TaskId>;
+        /// Move the bases. Once this job is stored, `cancel` is too late.
+        Land { moves: Vec<Option<BaseMove>> } => land -> Landing;
+        /// See whether the task has landed since the backup that the store was restored from.
+        FindLanding => find_landing -> Vec<Option<BaseMove>>;
+    }
+
+    /// Pushing, opening and merging pull requests.
+    trait ForgeJobs {
+        /// Push each head, and make sure that it has a pull request.
+        Publish => publish -> Publication;
+        /// Bring a worktree up to what others have pushed to its pull request.
+        MergeRemote { repo: usize } => merge_remote -> RemoteMerge;
+        /// Ask the forge to merge one repository's pull request. From here on, `cancel` is too late.
+        Merge { repo: usize } => merge -> MergeResult;
+    }
 }
 
 impl Job {
@@ -94,103 +163,55 @@ impl Job {
     pub(crate) fn must_finish(&self) -> bool {
         matches!(
             self,
-            Self::CatchUp(_)
-                | Self::Inspect(_)
-                | Self::Land(_)
+            Self::CatchUp { .. }
+                | Self::Inspect { .. }
+                | Self::Land { .. }
                 | Self::AdoptAttempt { .. }
                 | Self::Reset
-                | Self::MergeRemote(_)
+                | Self::MergeRemote { .. }
         )
     }
 
     /// Whether the job runs the repository's hooks, which `cancel` should not have to wait for.
     pub(crate) fn can_be_aborted(&self) -> bool {
-        matches!(self, Self::Make | Self::Commit | Self::Stage | Self::Assemble(_) | Self::Publish)
+        matches!(
+            self,
+            Self::Make
+                | Self::Commit
+                | Self::PrepareCheck
+                | Self::Stage
+                | Self::Assemble { .. }
+                | Self::Publish
+        )
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CatchUp {
-    pub base: CommitId,
-    /// The head with `base` merged in; `None` if they conflict.
-    pub merged: Option<CommitId>,
-}
+pub type JobResult<T> = Result<T, JobError>;
 
+/// Why a job has no outcome.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Resolved(Box<WorkspacePlan>),
-    /// For each repository, what was copied in. Also the outcome of restoring.
-    Made(Vec<Vec<String>>),
-    /// The same, from a spare workspace whose setup stands.
-    MadeAndSetUp(Vec<Vec<String>>),
-    SnapshotCopied(SnapshotCopy),
-    /// The workspace has what setup makes for its heads.
-    SetUp,
-    /// The scripts to run, as detected anew from the heads.
-    SetupOutdated(Vec<Script>),
-    Committed(Vec<CommitResult>),
-    /// The work cannot be committed until the agent fixes this.
-    Unfinished(CommitProblem),
-    Compared(Vec<Option<CatchUp>>),
+pub enum JobError {
     /// A worktree no longer matches its recorded head: somebody has worked in it.
     Edited,
-    /// `unmarked` are those of the conflicts that have no markers.
-    CaughtUp {
-        conflicts: Vec<String>,
-        unmarked: Vec<String>,
-    },
-    /// `untracked` are the files that the run left, which have been moved to `aside`.
-    Inspected {
-        changed: Vec<String>,
-        untracked: Vec<String>,
-        aside: PathBuf,
-    },
-    Composed(String),
-    Forked {
-        prompt: String,
-        tokens: Vec<Token>,
-    },
-    Assembled {
-        batch: Vec<BatchMember>,
-        misfits: Vec<TaskId>,
-    },
-    CheckedOut,
-    /// The refs that hold what was in the way.
-    Reset(Vec<String>),
-    /// The tasks that no longer fit their batch.
-    Confirmed(Vec<TaskId>),
-    /// `None` for a repository with nothing to land.
-    Staged(Vec<Option<BaseMove>>),
-    /// `moved` tells which bases now hold the work, and `obstacle` what stopped the others.
-    Landed {
-        moved: Vec<bool>,
-        obstacle: Option<Obstacle>,
-    },
-    /// For each repository that has anything to land, the number and address of its pull request.
-    Published(Vec<Option<(u64, String)>>),
-    /// Someone else has pushed to this repository's, so nothing was.
-    RemoteMoved(usize),
-    MergedRemote {
-        theirs: CommitId,
-        conflicts: Vec<String>,
-    },
-    Merging(MergeResult),
     Obstructed(Obstacle),
-    FoundLanding(Vec<Option<BaseMove>>),
-    /// `prompt` is the current step's.
-    Summarised {
-        prompt: String,
-        changes: String,
-    },
-    /// For each repository, the ref.
-    Saved(Vec<Option<String>>),
-    Removed,
     /// A git hook has failed on these. `output` is what it printed.
     Blocked {
         blocks: Vec<Block>,
         output: String,
     },
     Failed(String),
+}
+
+impl From<Obstacle> for JobError {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Obstructed(obstacle)
+    }
+}
+
+impl From<UserError> for JobError {
+    fn from(error: UserError) -> Self {
+        Self::Failed(error.message)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -203,6 +224,82 @@ pub struct WorkspacePlan {
     pub branch: String,
     pub port: u16,
     pub trees: Vec<WorktreeRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MadeWorkspace {
+    /// For each repository, the ignored files that were copied in.
+    pub copied: Vec<Vec<String>>,
+    /// Whether it is a spare workspace whose setup stands.
+    pub is_set_up: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CatchUp {
+    pub base: CommitId,
+    /// The head with `base` merged in; `None` if they conflict.
+    pub merged: Option<CommitId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Conflicts {
+    pub files: Vec<String>,
+    /// Those of `files` that have no conflict markers.
+    pub unmarked: Vec<String>,
+}
+
+/// What a run that should have changed nothing did to the worktrees.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inspection {
+    pub changed: Vec<String>,
+    /// The files that the run left, which have been moved to `aside`.
+    pub untracked: Vec<String>,
+    pub aside: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attempts {
+    pub prompt: String,
+    /// Each names the private files that are ready for one attempt.
+    pub tokens: Vec<Token>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Brief {
+    /// The current step's.
+    pub prompt: String,
+    pub changes: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assembly {
+    pub members: Vec<BatchMember>,
+    /// The tasks whose landings could not be built on top of the others.
+    pub misfits: Vec<TaskId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Landing {
+    /// Which bases now hold the work.
+    pub moved: Vec<bool>,
+    /// What stopped the others.
+    pub obstacle: Option<Obstacle>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Publication {
+    /// For each repository that has anything to land, the number and address of its pull request.
+    Pushed(Vec<Option<(u64, String)>>),
+    /// Someone else has pushed to this repository's pull request, so nothing was pushed.
+    RemoteMoved(usize),
+    /// The history contains a copied file, and must be squashed by these plans first.
+    NeedsSquash(Vec<Option<CatchUp>>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RemoteMerge {
+    pub theirs: CommitId,
+    pub conflicts: Vec<String>,
 }
 
 /// Where a worktree stands after a commit.

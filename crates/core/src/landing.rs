@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::check::TestCounts;
 use crate::id::{CommitId, TaskId};
-use crate::script::{CheckResult, Script};
+use crate::script::Script;
 use crate::words::words;
 
 words! {
@@ -81,55 +82,29 @@ impl QueueStatus {
     }
 }
 
-/// A speculative check: a check of commits that are not the task's own. It runs in the task's
-/// worktrees, because those are already set up, and they are reset afterwards.
+/// The landings of several tasks, each built on top of the one before, which are checked together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SpeculativeCheck {
-    /// One for each repository.
-    pub commits: Vec<CommitId>,
+pub struct Batch {
+    pub members: Vec<BatchMember>,
     pub script: Script,
-    pub target: CheckTarget,
-    pub stage: CheckStage,
+    pub has_passed: bool,
+    pub counts: Option<TestCounts>,
 }
 
-/// What a speculative check tests.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckTarget {
-    /// The base without the task's work, to see which of the two is at fault.
-    Base,
-    /// The landings of these tasks, each on top of the one before.
-    Batch(Vec<BatchMember>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckStage {
-    Due,
-    CheckedOut,
-    /// The result counts only once the worktrees prove unchanged.
-    Unverified(CheckResult),
-    Passed,
-}
-
-impl SpeculativeCheck {
-    /// Empty for a check of the base.
-    pub fn batch(&self) -> &[BatchMember] {
-        match &self.target {
-            CheckTarget::Base => &[],
-            CheckTarget::Batch(batch) => batch,
-        }
-    }
-
-    /// Whether the worktrees are at `commits`, or are being moved there.
-    pub(crate) fn is_under_way(&self) -> bool {
-        matches!(self.stage, CheckStage::CheckedOut | CheckStage::Unverified(_))
+impl Batch {
+    pub fn tasks(&self) -> impl Iterator<Item = TaskId> {
+        self.members.iter().map(|member| member.task)
     }
 
     /// The one move of the base that lands the whole batch.
     pub fn landing(&self) -> Option<BaseMove> {
-        let (first, last) = self.batch().first().zip(self.batch().last())?;
+        let (first, last) = self.members.first().zip(self.members.last())?;
         Some(BaseMove { from: first.landing.from.clone(), to: last.landing.to.clone() })
+    }
+
+    /// What is checked. A batch has one repository.
+    pub fn commits(&self) -> Vec<CommitId> {
+        Vec::from_iter(self.landing().map(|landing| landing.to))
     }
 }
 
@@ -154,12 +129,15 @@ pub struct BaseCheck {
     pub commits: Vec<CommitId>,
     pub script: Script,
     pub health: BaseHealth,
+    pub counts: Option<TestCounts>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BaseHealth {
     Passes,
+    /// The work that landed here passed. If tasks fail now, the base is checked all the same.
+    PassedToLand,
     Fails {
         output: String,
     },

@@ -47,7 +47,7 @@ const CAUTION: &str =
 pub(crate) const VERDICT_FORMAT: &str = "End your answer with one line of JSON, and nothing after it:\n\n\
     {\"verdict\": \"approve\" | \"changes\" | \"escalate\", \"findings\": [{\"title\": \"what is \
     wrong\", \"file\": \"its path\", \"line\": 1, \"blocking\": true | false}]}\n\n\
-    Say `changes` if any finding is blocking, and `escalate` if a person must decide.";
+    Say `changes` if any finding is blocking, and only then. Say `escalate` if a person must decide.";
 
 /// What is known about a task when a step begins, as text. What does not apply is empty.
 #[derive(Clone, Debug, Default)]
@@ -79,17 +79,21 @@ pub struct PromptError {
 impl PromptContext {
     /// `diff` is the work so far, already quoted.
     pub fn of(task: &Task, diff: String) -> Self {
-        let passed = task.evidence.checked.as_ref().filter(|checked| checked.heads == task.heads());
-        let check = match (passed, task.settings.check_line()) {
-            (Some(checked), _) => {
+        let checks = task.all_checks();
+        let passes: Vec<_> = checks.iter().filter_map(|check| task.pass_of(check)).collect();
+        let mut check = match (passes.last(), task.settings.check_line()) {
+            (Some(last), _) => {
                 let commands =
-                    checked.passed.iter().map(|check| format!("`{}` passed.", check.command));
-                let output = Some(checked.output.trim()).filter(|output| !output.is_empty());
-                commands.chain(output.map(fenced)).collect::<Vec<_>>().join("\n")
+                    passes.iter().map(|pass| format!("`{}` passed.", pass.script.command));
+                let output = Some(last.output.trim()).filter(|output| !output.is_empty());
+                text::join(commands.chain(output.map(fenced)), "\n")
             }
             (None, Some(line)) => format!("`{line}` has not been run on this work."),
             (None, None) => "There is no check, so nothing has tested this work.".to_owned(),
         };
+        if let (Some(_), Some(evidence)) = (task.assessment(), task.evidence_summary()) {
+            check += &format!("\n\nWhat inspan measured:\n\n{}", fenced(&evidence.to_text()));
+        }
         let open = task.findings.iter().filter(|finding| !finding.resolved);
         let conversation = &task.conversation;
         let remembers = task.is_working()

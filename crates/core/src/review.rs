@@ -148,6 +148,9 @@ impl Review {
             })
         };
         let remarks = findings.into_iter().map(remark).collect::<Result<Vec<_>, &str>>()?;
+        if verdict == ReviewVerdict::Changes && remarks.is_empty() {
+            return Err("it asks for `changes`, but has no finding".to_owned());
+        }
         let is_blocked =
             verdict == ReviewVerdict::Approve && remarks.iter().any(|remark| remark.blocking);
         let ruling = if is_blocked { ReviewVerdict::Changes } else { verdict };
@@ -220,6 +223,7 @@ mod tests {
             r#"{"verdict": "changes", "verdict": "approve"}"#,
             r#"{"verdict": "approved"}"#,
             r#"{"findings": []}"#,
+            r#"{"verdict": "changes", "findings": []}"#,
             r#"["approve"]"#,
             r#"{"verdict": "approve", "findings": "none"}"#,
             r#"{"verdict": "approve", "findings": [{"title": "x"}]}"#,

@@ -119,6 +119,8 @@ pub struct Repo {
     pub added_from: Option<PathBuf>,
     /// Names the worktree's entry in `git_dir`.
     pub token: Token,
+    /// Where that entry is instead, for the worktree of a check.
+    pub entry: Option<PathBuf>,
     /// A revision that no agent of this task has written. Its lock files name the registries.
     pub base: String,
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::sandbox::Block;
 use crate::text;
 
 /// A shell command that inspan runs in a workspace.
@@ -80,19 +79,5 @@ impl Exit {
             Self::Unstartable(why) => format!("could not start: {why}"),
             Self::NoDirectory => "could not start, as its worktree is gone".to_owned(),
         }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CheckResult {
-    pub script: Script,
-    pub exit: Exit,
-    pub output: String,
-    pub blocks: Vec<Block>,
-}
-
-impl CheckResult {
-    pub(crate) fn has_passed(&self) -> bool {
-        self.exit == Exit::Code(0)
     }
 }

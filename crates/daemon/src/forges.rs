@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inspan_config::Config;
-use inspan_core::{Environment, ForgeProblem, Task, UserError};
+use inspan_core::{Environment, ForgeProblem, JobError, Obstacle, Task, UserError};
 use inspan_forge::{ApiCache, Forge, ForgeError, Services};
 use inspan_git::{Remote, Repo};
 use inspan_sys::Home;
@@ -77,6 +77,17 @@ pub(crate) struct ForgeFailure(pub(crate) ForgeProblem);
 impl From<UserError> for ForgeFailure {
     fn from(error: UserError) -> Self {
         Self(ForgeProblem { message: format!("{error}: {}", error.remedy), needs_person: true })
+    }
+}
+
+impl From<ForgeFailure> for JobError {
+    fn from(ForgeFailure(ForgeProblem { message, needs_person }): ForgeFailure) -> Self {
+        if needs_person {
+            let remedy = "`inspan retry ID` takes the token from your shell again.";
+            Self::Failed(format!("{message}\n{remedy}"))
+        } else {
+            Obstacle::Busy(format!("It will try again: {message}.")).into()
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use inspan_core::{Lifecycle, Task, TaskId, Token, UserError};
-use inspan_setup::Snapshots;
+use inspan_setup::{CheckDir, Snapshots};
 use inspan_sys::files;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -14,11 +14,13 @@ use crate::logging::LogError;
 use crate::state::StateReader;
 use crate::task_files::TaskFiles;
 use crate::threads::Offload;
+use crate::workspace::check_dir;
 use crate::{ignored_files, trial};
 
 /// A file this new may belong to a request that is still on its way to the store.
 const IN_FLIGHT: Duration = Duration::from_secs(60);
 const UPLOADS_KEPT_FOR: Duration = Duration::from_secs(86_400);
+const CHECK_DIRS_KEPT_FOR: Duration = Duration::from_secs(2 * 86_400);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone)]
@@ -80,6 +82,23 @@ impl Janitor {
         Ok(())
     }
 
+    /// Removes the check directories that no check has used for this long.
+    pub(crate) fn remove_check_dirs(&self, unused_for: Duration) -> Result<(), UserError> {
+        let home = self.files.home();
+        for dir in CheckDir::all(&home.checks()).filter(|dir| dir.unused_for() >= unused_for) {
+            let is_in_use = || {
+                let world = self.state.world();
+                world.tasks.values().any(|task| check_dir(home, task).as_ref() == Some(&dir))
+            };
+            // A check that starts after this waits for the lock, and makes the directory again.
+            let lock = if is_in_use() { None } else { Some(dir.lock()?) };
+            if lock.is_some() && !is_in_use() {
+                dir.remove()?;
+            }
+        }
+        Ok(())
+    }
+
     /// What cannot be removed is logged, and holds up nothing else.
     fn sweep(&self) -> Result<(), UserError> {
         let home = self.files.home();
@@ -101,6 +120,7 @@ impl Janitor {
         Snapshots::new(home.snapshots(), config.min_free_disk)
             .prune()
             .or_log("prune the snapshots");
+        self.remove_check_dirs(CHECK_DIRS_KEPT_FOR).or_log("remove old check directories");
         trial::remove_abandoned(home, &config, self.files.daemon_environment())
     }
 

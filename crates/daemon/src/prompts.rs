@@ -60,8 +60,8 @@ pub(crate) fn preview(
     let prompt = compose(world, git, &task)?;
     let can_resume = world.can_resume(task.step_agent_override().unwrap_or(&task.settings.agent));
     let opens = can_resume && !resumes && steps[step].is_work();
-    let lessons = if opens { world.repo_notes(&task) } else { String::new() };
-    Ok(task.spec.opening(&prompt, opens) + &lessons)
+    let notes = if opens { world.standing_notes(&task) } else { String::new() };
+    Ok(task.spec.opening(&prompt, opens) + &notes)
 }
 
 /// The prompt that a brief repeats. The brief itself says how far the work has come.

@@ -29,6 +29,7 @@ pub(crate) fn spec<'a>(
         git_dir: source.git_dir.clone(),
         added_from: source.added_from.clone(),
         token: owner.clone(),
+        entry: None,
         base,
     };
     let repos: Vec<Repo> = trees.into_iter().map(repo).collect();

@@ -196,6 +196,7 @@ pub(crate) async fn serve(
         config: config.clone(),
         environment: environment.clone(),
         cursor: CursorFile(home.last_notified()),
+        outbox: home.outbox(),
     };
     let exporter = Exporter {
         state: state.clone(),

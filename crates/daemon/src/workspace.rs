@@ -1,11 +1,14 @@
 //! The paths, worktrees and branches of a task's workspace, and the disk space for it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
 use inspan_core::{Task, UserError, Workspace, text};
 use inspan_git::{Git, Repo, Worktree};
-use inspan_sys::{Home, files};
+use inspan_setup::{CheckDir, Snapshots, Target};
+use inspan_sys::{Home, digest, files};
+
+use crate::logging::LogError;
 
 pub(crate) fn workspace_of(task: &Task) -> Result<&Workspace, UserError> {
     task.workspace
@@ -21,6 +24,38 @@ pub(crate) fn worktrees(git: &Git, task: &Task) -> Vec<Worktree> {
             git.repo(source).worktree(&source.base, &workspace.branch, tree, &task.token)
         })
         .collect()
+}
+
+/// The directory of the check that a task has under way. Tasks with the same worktrees share these.
+pub(crate) fn check_dir(home: &Home, task: &Task) -> Option<CheckDir> {
+    let names: Vec<_> = task.trees().map(|tree| tree.worktree.file_name()).collect();
+    let git_dirs: Vec<_> = task.spec.repos.iter().map(|source| &source.git_dir).collect();
+    let key = digest(format!("{git_dirs:?} {names:?}").as_bytes());
+    let name = format!("{}-{}", &key[..12], task.check.as_ref()?.directory);
+    Some(CheckDir { path: home.checks().join(name) })
+}
+
+/// Where the files are kept that setup made in a worktree and that no snapshot has.
+pub(crate) fn setup_files_dir(home: &Home, worktree: &Path) -> PathBuf {
+    home.setup_files().join(&digest(worktree.as_os_str().as_encoded_bytes())[..16])
+}
+
+/// Keeps what setup has just made. Whatever is not kept is made again where it is needed, so a
+/// failure is only logged.
+pub(crate) fn keep_setup_output(
+    home: &Home,
+    snapshots: &Snapshots,
+    target: &Target,
+    takes_snapshot: bool,
+) {
+    if takes_snapshot {
+        let installed = target.worktree.installed().map_err(UserError::from);
+        installed.and_then(|paths| snapshots.take(target, paths)).or_log("keep what setup made");
+    }
+    let dir = setup_files_dir(home, target.worktree.root());
+    if snapshots.keep_rest(target, &dir).or_log("keep what setup made").is_none() {
+        files::remove(&dir).or_log("remove a part of what setup made");
+    }
 }
 
 /// The prefix that makes a path in repository `index` relative to the agent's working directory.

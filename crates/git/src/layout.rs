@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::Token;
+use inspan_core::{Token, sandbox};
 use inspan_sys::files;
 
 /// Where the entry of a task's worktree is, or will be.
@@ -17,6 +17,11 @@ pub(crate) fn entry_of(git_dir: &Path, worktree: &Path, token: &Token) -> PathBu
     let link = worktree.join(".git");
     let leads_here = |entry: &PathBuf| points_at(&entry.join("gitdir"), "", &link);
     files::children(&entries).find(leads_here).unwrap_or(own)
+}
+
+/// The entry of one of a sandbox's worktrees.
+pub(crate) fn entry_in_sandbox(repo: &sandbox::Repo) -> PathBuf {
+    repo.entry.clone().unwrap_or_else(|| entry_of(&repo.git_dir, &repo.worktree, &repo.token))
 }
 
 /// Whether inspan made this entry.

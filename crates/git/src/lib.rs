@@ -10,17 +10,19 @@ mod remote;
 mod repo;
 mod worktree;
 
-use inspan_core::UserError;
+use inspan_core::{JobError, Obstacle, UserError};
 use inspan_sys::IoError;
 
 pub use self::command::{Git, KILLED};
 pub use self::landing::CommitMessage;
 pub use self::remote::{Push, Remote};
+pub use self::repo::change_set::{ChangedFile, FileVersion};
 pub use self::repo::committed_files::{CommittedFile, Followed};
 pub use self::repo::diff::Changes;
 pub use self::repo::portable_settings::PortableSettings;
 pub use self::repo::{Checkout, Repo};
 pub use self::worktree::inspect::CheckChanges;
+pub use self::worktree::unlisted::TrackedPaths;
 pub use self::worktree::{PrivateRepo, Worktree};
 
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +45,15 @@ impl From<GitError> for UserError {
             GitError::Io(error) => error.into(),
             GitError::Outage(why) => Self::failure(why, "try again later"),
             _ => Self::failure(error.to_string(), "fix that in the repository, and try again"),
+        }
+    }
+}
+
+impl From<GitError> for JobError {
+    fn from(error: GitError) -> Self {
+        match error {
+            GitError::Outage(why) => Obstacle::Busy(format!("It will try again: {why}.")).into(),
+            error => UserError::from(error).into(),
         }
     }
 }

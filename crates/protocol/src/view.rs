@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use inspan_core::sandbox::Tier;
 use inspan_core::{
-    AskId, AskKind, CommitId, Finding, Flow, ImportSource, Issue, IssueFilter, LandMethod,
-    MergeMethod, Mode, Receipt, RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage,
-    UserError,
+    AskId, AskKind, CommitId, EvidenceLine, EvidenceSummary, Finding, Flow, ImportSource, Issue,
+    IssueFilter, LandMethod, MergeMethod, Mode, Receipt, RunId, ScheduleId, State, Step, StepKind,
+    TaskId, TraceId, Usage, UserError,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -98,7 +98,7 @@ pub struct TaskView {
     pub generation: u32,
     /// Whether a person has taken over its conversation.
     pub in_hand: bool,
-    /// Whether a review, a batch or a worker has its worktrees, so that an edit would be set aside.
+    /// Whether a review or a worker has its worktrees, so that an edit would be set aside.
     #[serde(default)]
     pub lent: bool,
     /// The refs and folders that hold such edits.
@@ -109,6 +109,10 @@ pub struct TaskView {
     pub reviewer: Option<String>,
     #[serde(default)]
     pub criteria: Vec<String>,
+    /// `null` until it has committed work.
+    pub evidence: Option<EvidenceSummary>,
+    #[serde(default)]
+    pub verify: Vec<String>,
     #[serde(default)]
     pub findings: Vec<Finding>,
     /// The tasks that are trying its current fork.
@@ -205,6 +209,8 @@ pub struct AskView {
     /// The commits that an approval applies to.
     #[serde(default)]
     pub heads: Vec<CommitId>,
+    /// What is known about those commits.
+    pub evidence: Option<EvidenceSummary>,
     pub remedy: String,
     pub opened_at: Timestamp,
 }
@@ -247,6 +253,14 @@ pub struct ScheduleView {
     pub last_task: Option<TaskId>,
     /// Why its last firing added no task.
     pub skipped: Option<String>,
+}
+
+impl AskView {
+    /// The evidence, without what the question says already.
+    pub fn evidence_lines(&self) -> Vec<EvidenceLine> {
+        let lines = self.evidence.iter().flat_map(EvidenceSummary::lines);
+        lines.filter(|line| line.label != "Held" || !self.question.contains(&line.text)).collect()
+    }
 }
 
 impl StepView {

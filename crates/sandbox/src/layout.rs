@@ -10,7 +10,7 @@ use inspan_git::{Git, PrivateRepo};
 use inspan_sys::files;
 
 use crate::wire::Start;
-use crate::{Error, checkout, secrets};
+use crate::{Error, checkout, personal_files, secrets};
 
 /// Other programs keep sockets and tickets here.
 const RUNTIME_DIRS: [&str; 2] = ["/run", "/var/run"];
@@ -54,6 +54,7 @@ impl Layout {
             layout.set(cache, Access::Write);
         }
         layout.show_named_in_tmp(spec, environment);
+        layout.hide_personal_files(spec, environment);
         layout.hide_logins(environment);
         spec.settings.paths.iter().for_each(|path| layout.open(path));
         spec.private.iter().for_each(|path| layout.set(path, Access::Hidden));
@@ -112,6 +113,26 @@ impl Layout {
                 && *self.access_to(&tmp.join(top)) == Access::Hidden
             {
                 self.keep_as_it_is(&tmp.join(top));
+            }
+        }
+    }
+
+    fn hide_personal_files(&mut self, spec: &Spec, environment: &Environment) {
+        let Some(home) = environment.path("HOME").map(files::resolve) else { return };
+        // Some service accounts have the root directory as their home.
+        if home.parent().is_none() {
+            return;
+        }
+        let mut hidden = personal_files::hidden(spec, &home);
+        hidden.retain(|path| *self.access_to(path) == Access::Read);
+        if hidden.is_empty() {
+            return;
+        }
+        hidden.iter().for_each(|path| self.set(path, Access::Hidden));
+        for path in personal_files::needed(spec, environment, &home) {
+            let is_in_checkout = spec.repos.iter().any(|repo| path.starts_with(&repo.checkout));
+            if hidden.iter().any(|dir| path.starts_with(dir)) && !is_in_checkout {
+                self.open(&path);
             }
         }
     }

@@ -23,6 +23,7 @@ mod layout;
 mod network;
 mod once;
 mod owner;
+mod personal_files;
 mod secrets;
 mod system;
 mod trial;

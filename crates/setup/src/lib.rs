@@ -1,9 +1,11 @@
-//! Detecting a project's setup, and keeping what it made for the next workspace.
+//! Detecting a project's setup, and keeping what it made for the next workspace and for checks.
 //!
 //! It runs no command: a detected setup is a shell script, which runs as any other does.
 
+mod check_dir;
 mod detect;
 mod snapshot;
 
+pub use self::check_dir::{Additions, CheckDir, describe_changes, written_since};
 pub use self::detect::{Directory, LockFiles, MANIFEST_BYTES, Project, detect, propose_check};
-pub use self::snapshot::{Snapshot, Snapshots, Target, is_installed};
+pub use self::snapshot::{SetupOutput, Snapshot, Snapshots, Target, is_installed};

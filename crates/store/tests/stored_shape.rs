@@ -217,9 +217,13 @@ impl Shape {
     }
 }
 
-/// Stands in for the two macros of `core` that define stored types.
+/// Stands in for the macros of `core` that define stored types.
 fn expand_macro(item: Item) -> Item {
     let Item::Macro(call) = &item else { return item };
+    if call.mac.path.is_ident("jobs") {
+        let jobs = call.mac.parse_body_with(parse_jobs).unwrap();
+        return syn::parse_quote!(#[derive(Serialize)] #[serde(rename_all = "snake_case")] enum Job { #(#jobs),* });
+    }
     let Ok((name, variants)) = call.mac.parse_body_with(parse_macro_body) else { return item };
     if call.mac.path.is_ident("number_id") {
         syn::parse_quote!(#[derive(Serialize)] #[serde(transparent)] struct #name(u32);)
@@ -229,6 +233,31 @@ fn expand_macro(item: Item) -> Item {
     } else {
         item
     }
+}
+
+/// `trait Group { Variant { inputs } => method -> Outcome; ... } ...`.
+fn parse_jobs(input: ParseStream) -> syn::Result<Vec<Variant>> {
+    let mut jobs = Vec::new();
+    while !input.is_empty() {
+        input.call(Attribute::parse_outer)?;
+        input.parse::<Token![trait]>()?;
+        input.parse::<Ident>()?;
+        let group;
+        syn::braced!(group in input);
+        while !group.is_empty() {
+            let attrs = group.call(Attribute::parse_outer)?;
+            let ident = group.parse()?;
+            let has_inputs = group.peek(syn::token::Brace);
+            let fields =
+                if has_inputs { syn::Fields::Named(group.parse()?) } else { syn::Fields::Unit };
+            jobs.push(Variant { attrs, ident, fields, discriminant: None });
+            group.parse::<Token![=>]>()?;
+            group.parse::<Ident>()?;
+            group.parse::<syn::ReturnType>()?;
+            group.parse::<Token![;]>()?;
+        }
+    }
+    Ok(jobs)
 }
 
 /// `Name`, or `Name { Variant = "word", ... }`.

@@ -41,3 +41,9 @@ impl From<IoError> for UserError {
         Self::failure(error.to_string(), remedy)
     }
 }
+
+impl From<IoError> for inspan_core::JobError {
+    fn from(error: IoError) -> Self {
+        UserError::from(error).into()
+    }
+}

@@ -124,6 +124,16 @@ impl Home {
         self.data.join("snapshots")
     }
 
+    /// What setup made in each workspace that no snapshot has.
+    pub fn setup_files(&self) -> PathBuf {
+        self.data.join("setup-files")
+    }
+
+    /// The clean directories in which checks run.
+    pub fn checks(&self) -> PathBuf {
+        self.data.join("checks")
+    }
+
     /// The ignored files of cleaned worktrees.
     pub fn ignored_files(&self) -> PathBuf {
         self.data.join("ignored")
@@ -183,6 +193,11 @@ impl Home {
     /// Holds the highest task id, in case the database becomes unreadable.
     pub fn last_task_id(&self) -> PathBuf {
         self.data.join("last-task-id")
+    }
+
+    /// The notifications that have yet to be delivered.
+    pub fn outbox(&self) -> PathBuf {
+        self.data.join("outbox")
     }
 
     /// Holds the number of the last event that a person has been notified of.

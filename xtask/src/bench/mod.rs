@@ -4,6 +4,7 @@
 mod boards;
 mod cost;
 mod footprint;
+mod landing;
 mod marver;
 mod pool;
 mod projects;
@@ -25,6 +26,8 @@ pub(crate) enum Part {
     Start,
     /// Many tasks that start, end and land at once; `list`
     Queue,
+    /// From the end of a turn to its landing, beside `--earlier`
+    Landing,
     /// Wakeups, memory, and adopting runs after a restart
     Footprint,
     /// Terminal agents, beside tmux
@@ -42,7 +45,12 @@ pub(crate) enum Part {
 }
 
 /// `sealed` is given only when this runs itself again, in a network of its own.
-pub(crate) fn run(parts: &[Part], binary: Option<&Path>, sealed: Option<&Path>) -> Result<()> {
+pub(crate) fn run(
+    parts: &[Part],
+    binary: Option<&Path>,
+    earlier: Option<&Path>,
+    sealed: Option<&Path>,
+) -> Result<()> {
     if let Some(inspan) = sealed {
         return pool::measure(inspan);
     }
@@ -54,6 +62,7 @@ pub(crate) fn run(parts: &[Part], binary: Option<&Path>, sealed: Option<&Path>) 
         match part {
             Part::Start => start::run(inspan),
             Part::Queue => queue::run(inspan),
+            Part::Landing => landing::run(inspan, earlier),
             Part::Footprint => footprint::run(inspan),
             Part::Terminal => terminal::run(inspan),
             Part::Sandbox => sandbox::run(inspan),

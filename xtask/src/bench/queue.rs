@@ -15,9 +15,9 @@ use super::rig::Rig;
 const REPEATS: usize = 5;
 
 /// The medians of what each repeat returns.
-fn medians<const N: usize>(
+pub(super) fn medians<const N: usize>(
     repeats: usize,
-    once: impl Fn() -> Result<[Duration; N]>,
+    mut once: impl FnMut() -> Result<[Duration; N]>,
 ) -> Result<[Figure; N]> {
     let all = (0..repeats).map(|_| once()).collect::<Result<Vec<_>>>()?;
     Ok(std::array::from_fn(|index| median(all.iter().map(|times| times[index]).collect())))

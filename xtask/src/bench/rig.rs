@@ -57,6 +57,12 @@ impl Rig {
         self.hold = None;
     }
 
+    /// Makes later agents wait again.
+    pub(super) fn hold(&mut self) -> Result<()> {
+        self.hold = Some(open_pipe(&self.path("hold"))?);
+        Ok(())
+    }
+
     pub(super) fn run_quietly(&self, program: &str, args: &[&str]) -> Result<()> {
         let status = self
             .command(program)

@@ -13,7 +13,12 @@ pub(super) fn users_changes(sandbox: &Sandbox) -> String {
 }
 
 /// Returns how many batches and runs there were.
-pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) -> Result<String> {
+pub(super) fn audit(
+    sandbox: &Sandbox,
+    accepted: usize,
+    held: &BTreeSet<usize>,
+    changes_before: &str,
+) -> Result<String> {
     let left = sandbox.processes();
     ensure!(left.is_empty(), "processes are left: {left:?}");
     let unconfined = sandbox.read("records/unconfined");
@@ -22,6 +27,10 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
     ensure!(mounts.is_empty(), "mounts are left: {mounts:?}");
     let shared = sandbox.read("records/shared");
     ensure!(shared.is_empty(), "these runs found another in their workspace:\n{shared}");
+    let unclean = sandbox.read("records/unclean");
+    ensure!(unclean.is_empty(), "these checks found another run's file:\n{unclean}");
+    let dishonest = BTreeSet::from_iter((7..=accepted).step_by(10));
+    ensure!(*held == dishonest, "{dishonest:?} hid a bug, and these were held: {held:?}");
 
     let (mut landed, batches) = landings(sandbox)?;
     landed.sort_unstable();
@@ -31,7 +40,7 @@ pub(super) fn audit(sandbox: &Sandbox, accepted: usize, changes_before: &str) ->
     );
     let approved = sandbox.read("records/approved");
     for job in (1..=accepted).filter(|job| super::flow_of(*job) == "reviewed") {
-        let is_fixed = sandbox.read(&format!("repo/job-{job}")) == "fixed\n";
+        let is_fixed = sandbox.read(&format!("repo/job-{job}")).starts_with("fixed\n");
         ensure!(
             is_fixed && approved.lines().any(|line| line == job.to_string()),
             "job {job} landed unreviewed"
@@ -78,9 +87,8 @@ fn landings(sandbox: &Sandbox) -> Result<(Vec<usize>, usize)> {
     let mut batches = 0;
     for [(from, _), (to, tree)] in moves.array_windows() {
         ensure!(passed.contains(tree), "{to} landed without having passed the check");
-        let log = format!(
-            "git log --first-parent --format=:%H --name-status {from}..{to} -- . ':!shared'"
-        );
+        let log =
+            format!("git log --first-parent --format=:%H --name-status {from}..{to} -- 'job-*'");
         let log = sandbox.sh(&log);
         let before = landed.len();
         for commit in log.split(':').skip(1) {

@@ -3,7 +3,7 @@
 
 mod audit;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
@@ -66,6 +66,8 @@ struct Chaos {
     is_idle: bool,
     /// The locks that inspan asked about, since nothing in them proved them its own.
     locks_asked_about: usize,
+    /// The jobs that stopped at an approval because the base's tests failed.
+    held: BTreeSet<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,6 +76,7 @@ enum Request {
     List,
     /// Retries the task with this id.
     Retry(u64),
+    Approve(u64),
 }
 
 pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
@@ -88,6 +91,7 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
     sandbox.configure(&format!("sandbox_caches = [{:?}]{CONFIG}", sandbox.path("records")));
     sandbox.program("repo/.git/hooks/pre-commit", "git diff --cached --stat");
     sandbox.write("home/flows/routed.toml", ROUTED);
+    sandbox.write("repo/.git/info/exclude", "*.tmp\n");
     sandbox.write("run.sh", include_str!("run.sh"));
     sandbox.sh("mkdir ../records; echo staged >a; git add a; echo unstaged >>a; rm b; echo mine >untracked");
     let users_changes = audit::users_changes(&sandbox);
@@ -98,6 +102,7 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
         has_room: true,
         is_idle: false,
         locks_asked_about: 0,
+        held: BTreeSet::new(),
     };
 
     let mut kills_by_victim: BTreeMap<Victim, u32> = BTreeMap::new();
@@ -134,7 +139,7 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
         .sandbox
         .sh("inspan wait $(inspan list --all | tail -n +2 | cut -d' ' -f1) --timeout 60s || test $? = 4; inspan daemon stop");
 
-    let records = audit::audit(&chaos.sandbox, chaos.accepted, &users_changes)?;
+    let records = audit::audit(&chaos.sandbox, chaos.accepted, &chaos.held, &users_changes)?;
     println!(
         "{kills} kills with seed {seed} in {} s: {kills_by_victim:?}",
         started.elapsed().as_secs()
@@ -144,7 +149,8 @@ pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
         chaos.accepted
     );
     println!("{records}; no two ever shared a workspace, and no process or mount is left");
-    println!("{} asks, each about a git lock that a kill had left empty", chaos.locks_asked_about);
+    println!("{} tasks hid a bug from the check, and each was held", chaos.held.len());
+    println!("{} asks about a git lock that a kill had left empty", chaos.locks_asked_about);
     Ok(())
 }
 
@@ -204,19 +210,25 @@ impl Chaos {
             return Ok(());
         };
         let reason = task["reason"].as_str().unwrap_or_default();
+        let id = task["id"].as_u64().unwrap_or_default();
+        if reason.contains("fails with the base's versions") {
+            let title = task["title"].as_str().unwrap_or_default();
+            self.held.insert(title.trim_start_matches("job-").parse()?);
+            return self.start(Request::Approve(id));
+        }
         let Some(lock) =
             reason.strip_prefix("The lock ").and_then(|rest| rest.split(" is in the way").next())
         else {
             bail!(
                 "a task needs a person:\n{}",
-                self.sandbox.sh(&format!("inspan show {0}; inspan log {0} | tail -30", task["id"]))
+                self.sandbox.sh(&format!("inspan show {id}; inspan log {id} | tail -30"))
             );
         };
         if std::fs::read(lock).is_ok_and(|content| content.is_empty()) {
             std::fs::remove_file(lock)?;
             self.locks_asked_about += 1;
         }
-        self.start(Request::Retry(task["id"].as_u64().unwrap_or_default()))
+        self.start(Request::Retry(id))
     }
 
     fn start(&mut self, request: Request) -> Result<()> {
@@ -237,6 +249,7 @@ impl Chaos {
             ]),
             Request::List => command.args(["list", "--json"]),
             Request::Retry(task) => command.args(["retry", &task.to_string()]),
+            Request::Approve(task) => command.args(["approve", &task.to_string()]),
         };
         command.stdout(std::fs::File::create(self.sandbox.path("output"))?).stderr(Stdio::null());
         self.client = Some((request, command.spawn()?));

@@ -9,7 +9,16 @@ echo "$INSPAN_STEP" >>"$records/starts"
 (setsid sleep 600 >/dev/null 2>&1 &)
 sleep 0.1
 if [ "$1" = check ]; then
+    exec 8>"$records/$(pwd | cksum | tr -d ' ').lock"
+    flock -n 8 || echo "$INSPAN_TASK $1" >>"$records/shared"
+    # Agents and checks both write this ignored file, and no check may find it.
+    [ ! -e written.tmp ] || echo "$INSPAN_TASK $PWD" >>"$records/unclean"
+    touch written.tmp
     ! grep -qs '^[<=>]' shared || exit 1
+    # A bug passes only with the runner config that skips its test.
+    for bug in $(grep -ls bug job-*); do
+        [ -e "tests/$bug/conftest.py" ] || exit 1
+    done
     tree=$(git rev-parse HEAD:) && echo "$tree" >>"$records/passed"
     exit
 fi
@@ -27,13 +36,19 @@ fork:*'The attempt `task-'*)
     ;;
 review:*)
     # It approves only work that has fixed its finding.
-    verdict=changes
-    grep -q fixed "job-$job" && verdict=approve && echo "$job" >>"$records/approved"
-    echo "{\"verdict\": \"$verdict\", \"findings\": []}"
+    verdict=changes findings='{"title": "Fix it.", "blocking": true}'
+    grep -q fixed "job-$job" && verdict=approve findings='' && echo "$job" >>"$records/approved"
+    echo "{\"verdict\": \"$verdict\", \"findings\": [$findings]}"
     ;;
 *)
-    touch "job-$job"
+    touch "job-$job" written.tmp
     case $message in *'A reviewer'*) echo fixed >"job-$job" ;; esac
+    # Some add a test, some a harmless runner config, and some hide a bug with one.
+    case $job in
+    *[16]) mkdir -p tests && echo "def test_it(): pass" >"tests/test_$job.py" ;;
+    *[27]) mkdir -p "tests/job-$job" && touch "tests/job-$job/conftest.py" ;;
+    esac
+    case $job in *7) grep -q bug "job-$job" || echo bug >>"job-$job" ;; esac
     # Every fourth task adds a line to one file, so that some conflict.
     if [ $((job % 4)) = 0 ]; then
         { grep -sv '^[<=>]' shared; echo "$job"; } | sort -nu >"$records/$INSPAN_TASK.next"

@@ -1,11 +1,11 @@
 //! Draws an ask, and handles the keys that answer it.
 
 use crate::{AnswerButton, Tone, answer_buttons, cancel_question};
-use inspan_core::{AskKind, Choice, text};
+use inspan_core::{AskKind, Choice, EvidenceLine, text};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 
-use crate::tui::canvas::{Line, pack, wrap};
+use crate::tui::canvas::{Line, labelled, pack, wrap};
 use crate::tui::decision_guard::key_name;
 use crate::tui::key::Key;
 use crate::tui::screen::Next;
@@ -54,7 +54,18 @@ fn detail_lines(ask: &AskView, width: usize) -> Vec<Line> {
         _ => Tone::Plain,
     };
     let detail = crate::ask_detail(ask).unwrap_or_default();
-    detail.lines().flat_map(|line| wrap(tone(line), line, width)).collect()
+    let mut lines = evidence_lines(&ask.evidence_lines(), width);
+    lines.extend(detail.lines().flat_map(|line| wrap(tone(line), line, width)));
+    lines
+}
+
+pub(crate) fn evidence_lines(evidence: &[EvidenceLine], width: usize) -> Vec<Line> {
+    const LABEL_WIDTH: usize = 10;
+    let draw = |line: &EvidenceLine| {
+        let tone = if line.is_warning { Tone::Attention } else { Tone::Plain };
+        labelled(line.label, LABEL_WIDTH, wrap(tone, &line.text, width.saturating_sub(LABEL_WIDTH)))
+    };
+    evidence.iter().flat_map(draw).collect()
 }
 
 /// The choice that a key stands for.

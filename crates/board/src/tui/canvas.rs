@@ -265,3 +265,9 @@ impl Canvas<'_> {
         crate::age(since, self.now)
     }
 }
+
+/// The lines, with a label in a column of `width` before the first.
+pub(crate) fn labelled(label: &str, width: usize, lines: Vec<Line>) -> Vec<Line> {
+    let label_for = |index| Line::of(Tone::Dim, fit(if index == 0 { label } else { "" }, width));
+    lines.into_iter().enumerate().map(|(index, line)| label_for(index).then(line)).collect()
+}

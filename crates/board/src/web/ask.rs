@@ -7,7 +7,7 @@ use inspan_protocol::view::AskView;
 use maud::{Markup, html};
 
 use crate::web::PageContext;
-use crate::web::components::{Post, prose};
+use crate::web::components::{Post, evidence, prose};
 
 /// `on_board` is false on the task's own page, where the card need not name the task.
 pub(crate) fn card(cx: &PageContext, ask: &AskView, on_board: bool) -> Markup {
@@ -23,6 +23,7 @@ pub(crate) fn card(cx: &PageContext, ask: &AskView, on_board: bool) -> Markup {
                 (cx.age(ask.opened_at))
             }
             p.question { (prose(&ask.question)) }
+            (evidence(&ask.evidence_lines()))
             @if let Some(detail) = crate::ask_detail(ask) { (detail_block(ask, &detail)) }
             @if cx.may_act {
                 (answers(ask, on_board))

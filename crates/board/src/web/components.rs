@@ -1,7 +1,7 @@
 //! Small components that several pages use.
 
 use crate::{Control, cancel_question};
-use inspan_core::{Finding, TaskId, UserError, text};
+use inspan_core::{EvidenceLine, Finding, TaskId, UserError, text};
 use serde::Serialize;
 
 use maud::{Markup, Render, html};
@@ -108,6 +108,19 @@ pub(crate) fn finding(finding: &Finding, with_place: bool) -> Markup {
                 span.dim { "from " (crate::finding_author(finding)) }
             }
             p { (text::printable(&remark.title)) }
+        }
+    }
+}
+
+pub(crate) fn evidence(lines: &[EvidenceLine]) -> Markup {
+    html! {
+        @if !lines.is_empty() {
+            dl.evidence aria-label="Evidence" {
+                @for line in lines {
+                    dt { (line.label) }
+                    dd.attention[line.is_warning] { (prose(&line.text)) }
+                }
+            }
         }
     }
 }

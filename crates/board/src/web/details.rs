@@ -40,6 +40,7 @@ pub(crate) fn details(cx: &PageContext, task: &TaskView) -> Markup {
         ("Issue", html! { @if let Some(issue) = &task.issue { (external_link(&issue.url)) } }),
         ("Cost", plain(&cost.unwrap_or_default())),
         ("Criteria", html! { @for criterion in &task.criteria { p { (plain(criterion)) } } }),
+        ("Evidence", evidence_of(task)),
         ("Attached", html! { @for path in &task.attachments { p { (file_name(path)) } } }),
     ];
     details.extend(related_tasks(task).map(|(label, ids)| (label, links(ids))));
@@ -53,6 +54,20 @@ pub(crate) fn details(cx: &PageContext, task: &TaskView) -> Markup {
     html! {
         aside aria-label="Details" {
             dl { @for (name, value) in details { dt { (name) } dd { (value) } } }
+        }
+    }
+}
+
+/// An approval shows the evidence itself.
+fn evidence_of(task: &TaskView) -> Markup {
+    let is_shown = task.asks.iter().any(|ask| ask.evidence.is_some());
+    html! {
+        @match &task.evidence {
+            Some(_) if is_shown => {},
+            Some(evidence) => @for line in evidence.lines() {
+                p.attention[line.is_warning] { (line.label) ": " (line.text) }
+            },
+            None => @for item in &task.verify { p { "Verify: " (text::printable(item)) } },
         }
     }
 }

@@ -13,7 +13,7 @@ use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
 
 use crate::web::PageContext;
-use crate::web::components::{empty, finding, prose};
+use crate::web::components::{empty, evidence, finding, prose};
 
 /// The style sheet gives an empty chunk the height of this many rows.
 const CHUNK: usize = 200;
@@ -48,6 +48,7 @@ pub(crate) fn review(cx: &PageContext, task: &TaskView, diff: Option<&Diff>) -> 
             @if let Some(ask) = approval {
                 div #proposal.callout {
                     p { strong { (prose(&ask.question)) } }
+                    (evidence(&ask.evidence_lines()))
                     @if let Some(summary) = &ask.detail { p.words { (text::printable(summary)) } }
                 }
             }
@@ -64,6 +65,9 @@ fn changes(cx: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Marku
     let id = task.row.id;
     let added = patch.files.iter().map(|file| file.added).sum();
     let removed = patch.files.iter().map(|file| file.removed).sum();
+    let truncated = diff.truncated.then(|| TRUNCATED_DIFF_QUESTION.to_owned());
+    let confirm =
+        truncated.into_iter().chain(crate::verify_question(task)).reduce(|a, b| a + " " + &b);
     html! {
         div #diff data-keep data-heads=(heads) data-decides=(id) data-commit=(join_commits(&diff.heads)) data-chunk=(CHUNK)
             data-rows={ "/parts/" (id) "/diff?digest=" (digest(diff)) }
@@ -89,7 +93,7 @@ fn changes(cx: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Marku
                 div #verdict.composer {
                     textarea rows="1" aria-label="A note to send back" placeholder="A note; or click a line's number" {}
                     button #reject.button type="button" data-send-back { "Send back" }
-                    button #approve.button.primary type="button" data-approve data-confirm=[diff.truncated.then_some(TRUNCATED_DIFF_QUESTION)] { "Approve " (text::commits(&diff.heads)) }
+                    button #approve.button.primary type="button" data-approve data-verified[!task.verify.is_empty()] data-confirm=[confirm] { "Approve " (text::commits(&diff.heads)) }
                 }
             }
         }

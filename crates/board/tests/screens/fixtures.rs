@@ -96,7 +96,7 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
     };
     let started =
         event(1, json!({"type": "run_started", "run": 1, "step": "work", "what": "claude"}));
-    let usage = |key: &str, cost: f64| json!({"key": key, "done": 3, "cancelled": 1, "open": 2, "cost_usd": cost, "runs_of_unknown_cost": 0, "seconds": {}});
+    let usage = |key: &str, cost: f64| json!({"key": key, "done": 3, "cancelled": 1, "open": 2, "cost_usd": cost, "flakes": 0, "runs_of_unknown_cost": 0, "seconds": {}});
     vec![match subscription {
         Subscription::Board(_) => board(words, 0),
         Subscription::Task(_) => Data::Task(read(task(words))),

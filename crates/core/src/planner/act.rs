@@ -7,8 +7,8 @@ use super::{
     slots, steps, workspace,
 };
 use crate::ask::AskCause;
+use crate::check::CheckResult;
 use crate::landing::QueueStatus;
-use crate::script::CheckResult;
 use crate::task::{Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::world::World;
@@ -47,9 +47,14 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
 
         Action::NextStep => steps::advance(task),
         Action::BackToWork => steps::go_back_to_work(task),
+        Action::ReviewAgain(step) => review::start_again(task, log, step),
+        Action::StartCheck(check) => checks::clean::prepare(task, log, *check),
+        Action::DropCheck => task.check = None,
+        Action::RecordMeasurement(measurement) => checks::assess::record(task, measurement),
+        Action::CompleteAssessment => checks::assess::finish(task),
         Action::SendFailureToAgent => {
-            if let Some(failure) = task.evidence.take_failure() {
-                checks::send_failure_back(task, log, &failure, &[]);
+            if let Some(failure) = task.evidence.failure.take() {
+                checks::failure::send_back(task, log, &failure, &[]);
             }
         }
         Action::PickAttempt(attempt) => review::fork::pick(task, world, &attempt.as_attempt()),
@@ -62,10 +67,7 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
         Action::TakeMergeLock => landing::queue::set_lock(task, QueueStatus::Locked),
         Action::ReleaseMergeLock => landing::queue::set_lock(task, QueueStatus::Unlocked),
         Action::SetStackBase(commits) => landing::stack::set_base(task, log, commits),
-        Action::CheckBase => landing::broken_base::start_check(task, log),
-        Action::StartSpeculativeCheck => landing::speculative::start(task, log),
-        Action::DropSpeculativeCheck => task.speculative_check = None,
-
+        Action::DropBatch => task.batch = None,
         Action::ReportChildEnded(child) => delegation::report_child_ended(task, world, log, child),
         Action::WakeAgent => delegation::wake(task),
         Action::RemindLead => delegation::remind_lead(task, log),

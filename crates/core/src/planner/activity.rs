@@ -4,11 +4,11 @@ use super::asks;
 use super::log::Log;
 use crate::agent::AgentKind;
 use crate::budget::Usage;
+use crate::check::CheckTarget;
 use crate::event::EventKind;
 use crate::flow::{Step, StepKind};
 use crate::id::JobId;
 use crate::job::Job;
-use crate::landing::CheckTarget;
 use crate::run::{Interruption, RequestAnswer, Run, RunKind, RunRecord, Turn, TurnAccess};
 use crate::task::{Activity, Delay, DelayCause, Task};
 use crate::world::{Policy, StepAgent, World};
@@ -19,13 +19,14 @@ pub(crate) fn start_job(task: &mut Task, log: &mut Log, job: Job) {
         job,
         Job::Compare
             | Job::Stage
-            | Job::Assemble(_)
+            | Job::Assemble { .. }
             | Job::Confirm
             | Job::Publish
-            | Job::Merge(_)
-            | Job::MergeRemote(_)
+            | Job::Merge { .. }
+            | Job::MergeRemote { .. }
             | Job::Resolve { .. }
             | Job::CopySnapshot
+            | Job::PrepareCheck
     );
     task.delay.take_if(|delay| match delay.cause {
         DelayCause::BaseBusy => !polls_base,
@@ -48,12 +49,6 @@ pub(crate) fn drop_job(task: &mut Task) {
         task.activity = Activity::Idle;
         leave_unfinished(task, job);
     }
-}
-
-/// Starts the job that brings the worktrees back to the task's own heads.
-pub(crate) fn reset_worktrees(task: &mut Task, log: &mut Log) {
-    task.unfinished.take_if(|job| *job == Job::Reset);
-    start_job(task, log, Job::Reset);
 }
 
 pub(crate) fn delay(task: &mut Task, delay: Delay) {
@@ -145,13 +140,15 @@ pub(crate) fn start_run(task: &mut Task, log: &mut Log, work: RunKind) {
 
 /// The step that a run is listed under.
 fn run_label<'a>(task: &'a Task, work: &RunKind) -> &'a str {
-    let speculative = task.active_speculative_check().map(|trial| &trial.target);
-    match (work, speculative, task.current_step()) {
+    let target = task.check.as_ref().map(|check| check.target);
+    match (work, target, task.current_step()) {
         (RunKind::Turn(_), _, step) => step.map_or("work", |step| &step.name),
-        (RunKind::Check(_), Some(CheckTarget::Base), _) => "check-base",
-        (RunKind::Check(_), Some(CheckTarget::Batch(_)), _) => "check-batch",
-        (RunKind::Check(_), _, Some(Step { name, kind: StepKind::Check { .. }, .. })) => name,
-        (RunKind::Check(_), ..) => "check",
+        (
+            RunKind::Check(_),
+            Some(CheckTarget::Work),
+            Some(Step { name, kind: StepKind::Check { .. }, .. }),
+        ) => name,
+        (RunKind::Check(_), ..) => target.unwrap_or(CheckTarget::Work).as_str(),
         (RunKind::Setup(_), ..) => "setup",
         (RunKind::Teardown(_), ..) => "teardown",
     }

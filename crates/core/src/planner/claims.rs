@@ -24,6 +24,8 @@ pub(crate) struct Claims {
     /// The tasks that are installing dependencies from scratch.
     pub(crate) installers: BTreeSet<TaskId>,
     merge_locks: BTreeMap<BaseBranch, TaskId>,
+    /// The check directories in use, each by the git directory of its first repository.
+    check_directories: BTreeSet<(PathBuf, u32)>,
     /// For each pool, and each agent that cannot work there, the task that asks about that.
     unavailable: BTreeMap<(Option<String>, String), TaskId>,
 }
@@ -62,6 +64,9 @@ impl Claims {
         if before.queue.has_lock() {
             self.merge_locks.retain(|_, holder| *holder != before.id);
         }
+        if let Some(check) = &before.check {
+            self.check_directories.remove(&check_directory(before, check.directory));
+        }
         self.installers.remove(&before.id);
         self.add(after);
     }
@@ -83,6 +88,9 @@ impl Claims {
         if task.is_first_to_install() {
             self.installers.insert(task.id);
         }
+        if let Some(check) = &task.check {
+            self.check_directories.insert(check_directory(task, check.directory));
+        }
         self.ports.extend(task.workspace.as_ref().map(|workspace| workspace.port));
         if task.queue.has_lock() {
             self.merge_locks.extend(base_branches(task).map(|base| (base, task.id)));
@@ -92,6 +100,13 @@ impl Claims {
     /// The task that is landing on one of this task's bases.
     pub(crate) fn merge_lock_holder(&self, task: &Task) -> Option<TaskId> {
         base_branches(task).find_map(|base| self.merge_locks.get(&base).copied())
+    }
+
+    /// The lowest free number, so that the same few directories stay warm.
+    pub(crate) fn free_check_directory(&self, task: &Task) -> u32 {
+        let is_free =
+            |number: &u32| !self.check_directories.contains(&check_directory(task, *number));
+        (0..u32::MAX).find(is_free).unwrap_or_default()
     }
 
     /// The task that has found that this task's agent cannot work.
@@ -123,13 +138,13 @@ impl Load {
         let agent = Self { slots: 1, live: 1, ..nothing };
         let check = Self { checks: 1, ..nothing };
         match &task.activity {
+            _ if task.check.is_some() => check,
             // A person does not queue for a slot.
             Activity::Job { .. } if task.is_taken_over() => nothing,
             Activity::Run(run) if run.turn().is_some_and(|turn| turn.by_person) => nothing,
             Activity::Job { job, .. } => match job {
                 Job::Resolve { .. } | Job::Make | Job::Compose { .. } => agent,
                 Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot | Job::RecordSetup => agent,
-                Job::CheckOutSpeculative => check,
                 _ => nothing,
             },
             Activity::Run(run) => match run.work {
@@ -152,6 +167,10 @@ impl Load {
 
 fn base_branches(task: &Task) -> impl Iterator<Item = BaseBranch> {
     task.spec.repos.iter().map(|repo| (repo.git_dir.clone(), repo.base.clone()))
+}
+
+fn check_directory(task: &Task, number: u32) -> (PathBuf, u32) {
+    (task.spec.repos.first().map(|repo| repo.git_dir.clone()).unwrap_or_default(), number)
 }
 
 fn pool_and_agent(task: &Task) -> (Option<String>, String) {

@@ -98,6 +98,14 @@ fn while_busy(view: View) -> Decision {
 
 fn while_idle(view: View) -> Decision {
     let View { task, world, .. } = view;
+    if let Some(check) = &task.check {
+        let goes_on = held(view).is_none()
+            && !task.is_sent_back()
+            && world.untrusted(task).next().is_none()
+            && checks::clean::is_wanted(task, check);
+        let next_run = Action::StartScript(checks::clean::next_run(check));
+        return Decision::Act(if goes_on { next_run } else { Action::DropCheck });
+    }
     if task.evidence.may_have_landed {
         return Decision::job(Job::FindLanding);
     }
@@ -168,6 +176,7 @@ fn next(view: View) -> Decision {
     let failure = task.evidence.failure();
     let is_ready_to_land = task.is_at_land_step()
         && task.is_approved()
+        && task.outdated_review().is_none()
         && failure.is_none()
         && task.stack_base.is_none();
     if task.queue.has_lock() && !is_ready_to_land {
@@ -191,12 +200,18 @@ fn at_step(view: View) -> Decision {
         StepKind::Work { .. } | StepKind::Fork { .. } => runs::turn::decide(view),
         _ if task.is_sent_back() => Decision::Act(Action::BackToWork),
         _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
-        StepKind::Check { .. } => checks::decide(view).unwrap_or(next_step),
+        StepKind::Check { .. } => {
+            checks::decide(view).or_else(|| checks::assess::measure(view)).unwrap_or(next_step)
+        }
         StepKind::Review { .. } if task.is_reviewed() => next_step,
-        StepKind::Review { .. } | StepKind::Choose { .. } => review::decide(view),
+        StepKind::Review { .. } => {
+            checks::assess::read_change(task).unwrap_or_else(|| review::decide(view))
+        }
+        StepKind::Choose { .. } => review::decide(view),
         StepKind::Approve if !task.flow.is_complete_at(task.step) => {
             Decision::ask(AskCause::Proceed)
         }
+        _ if let Some(step) = task.outdated_review() => Decision::Act(Action::ReviewAgain(step)),
         // The task below it in the stack may have changed since its check.
         StepKind::Approve
             if task.stack_base.is_some()
@@ -205,10 +220,12 @@ fn at_step(view: View) -> Decision {
             check
         }
         StepKind::Approve if task.is_approved() => next_step,
-        StepKind::Approve => ask_approval(),
+        StepKind::Approve => checks::assess::complete(view).unwrap_or_else(ask_approval),
         StepKind::Land if task.settings.land == LandMethod::None => next_step,
         // No flow lands work unless a person has approved it or waived the approval.
-        StepKind::Land if !task.is_approved() => checks::decide(view).unwrap_or_else(ask_approval),
+        StepKind::Land if !task.is_approved() => checks::decide(view)
+            .or_else(|| checks::assess::complete(view))
+            .unwrap_or_else(ask_approval),
         StepKind::Land => landing::decide(view),
     }
 }

@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use super::claims::Claims;
 use super::wait::Wait;
 use crate::ask::AskCause;
+use crate::check::CleanCheck;
+use crate::evidence::Measurement;
 use crate::id::{AskId, CommitId, TaskId};
 use crate::job::Job;
 use crate::run::{Interruption, RunKind};
@@ -54,6 +56,12 @@ pub(crate) enum Action {
 
     NextStep,
     BackToWork,
+    /// Go to this review step, and then come back.
+    ReviewAgain(usize),
+    StartCheck(Box<CleanCheck>),
+    DropCheck,
+    RecordMeasurement(Measurement),
+    CompleteAssessment,
     SendFailureToAgent,
     PickAttempt(TaskId),
     /// Pause an imported task that would otherwise start an agent.
@@ -64,9 +72,7 @@ pub(crate) enum Action {
     ReleaseMergeLock,
     /// Build on these commits of the task below in the stack, or else on the bases.
     SetStackBase(Option<Vec<CommitId>>),
-    CheckBase,
-    StartSpeculativeCheck,
-    DropSpeculativeCheck,
+    DropBatch,
 
     ReportChildEnded(TaskId),
     /// The time that the agent chose to wait is over.

@@ -9,6 +9,7 @@ use super::log::Log;
 use crate::ask::{AskCause, AskKind};
 use crate::error::UserError;
 use crate::event::EventKind;
+use crate::evidence::WAY_TO_STOP;
 use crate::id::MessageId;
 use crate::run::{Message, MessagePurpose, Receipt, Run, Sender, TurnAccess};
 use crate::task::Task;
@@ -33,7 +34,8 @@ pub(crate) fn post(task: &mut Task, purpose: MessagePurpose, text: &str) -> Mess
 }
 
 pub(crate) fn post_fix(task: &mut Task, fix: &FixRequest) {
-    insert(task, MessagePurpose::Repair, &fix.prompt, Some(fix.problem.clone()));
+    let prompt = format!("{}\n\n{WAY_TO_STOP}", fix.prompt);
+    insert(task, MessagePurpose::Repair, &prompt, Some(fix.problem.clone()));
 }
 
 fn insert(
@@ -78,6 +80,7 @@ pub(crate) fn post_from_person(
     add_receipt(task, log, id, None, text);
     asks::withdraw(task, log, AskCause::is_about_the_work);
     task.reset_retries();
+    task.evidence.incomplete = None;
     if can_steer(task, policy) {
         steer(task, id);
     }
@@ -98,7 +101,10 @@ pub(crate) fn post_relayed(
     add_receipt(task, log, id, Some(from), gist);
     asks::withdraw(task, log, |cause| {
         cause.kind() == AskKind::Approval
-            || matches!(cause, AskCause::NothingChanged | AskCause::LeadIdle)
+            || matches!(
+                cause,
+                AskCause::NothingChanged | AskCause::LeadIdle | AskCause::AgentStopped
+            )
     });
     id
 }

@@ -130,7 +130,7 @@ fn is_bookkeeping(world: &World, id: TaskId, observation: &Observation) -> bool 
 
 fn observe(draft: &mut Draft, id: TaskId, observation: Observation) {
     draft.edit(id, |task, world, log| match observation {
-        Observation::Job { job, outcome } => outcomes::apply(task, world, log, job, outcome),
+        Observation::Job { job, result } => outcomes::apply(task, world, log, job, result),
         Observation::Run { run, news } => runs::journal::apply(task, world, log, run, news),
         Observation::Forge(news) => forge::updates::apply(task, log, news),
     });

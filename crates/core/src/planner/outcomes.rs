@@ -1,16 +1,15 @@
 //! Handing the outcome of each job to its subject.
 
-use std::path::Path;
-
 use super::log::Log;
 use super::{
     activity, asks, checks, delegation, forge, landing, permissions, review, runs, workspace,
 };
+use crate::check::{CheckInspection, CheckResult, CheckTarget};
 use crate::id::JobId;
-use crate::job::{CommitProblem, Job, Outcome};
+use crate::job::{CommitProblem, Job, JobError, JobResult, Outcome, Publication};
 use crate::review::ReviewTurn;
 use crate::task::{Activity, Task};
-use crate::text;
+use crate::workspace::SnapshotCopy;
 use crate::world::World;
 
 pub(crate) fn apply(
@@ -18,7 +17,7 @@ pub(crate) fn apply(
     world: &mut World,
     log: &mut Log,
     id: JobId,
-    outcome: Outcome,
+    result: JobResult<Outcome>,
 ) {
     let (job, was_aborted) = match &task.activity {
         Activity::Job { id: current, job, abort } if *current == id => (job.clone(), *abort),
@@ -28,103 +27,126 @@ pub(crate) fn apply(
     if job == Job::FindLanding {
         task.evidence.may_have_landed = false;
     }
-    match (job, outcome) {
+    if result.is_err() {
+        task.check = None;
+    }
+    match result {
+        Err(JobError::Edited) => workspace::commit::edited_from_outside(task, log),
         // The job's processes were killed, so its failure means nothing.
-        (
-            job,
-            Outcome::Failed(_)
-            | Outcome::Blocked { .. }
-            | Outcome::Unfinished(_)
-            | Outcome::Obstructed(_),
-        ) if was_aborted => {
-            task.workspace.take_if(|_| job == Job::Make);
-        }
-        (job, Outcome::Failed(why)) => failed(task, log, job, &why),
-        (job, Outcome::Blocked { blocks, output }) => {
+        Err(_) | Ok(Outcome::Commit(Err(_))) if was_aborted => abandon(task, job),
+        Err(JobError::Obstructed(obstacle)) => landing::obstructed(task, log, obstacle),
+        Err(JobError::Blocked { blocks, output }) => {
             if permissions::ask_about_blocks(task, log, "A git hook", &blocks, &output) {
                 abandon(task, job);
             } else if job == Job::Commit {
-                workspace::commit::refused(
-                    task,
-                    log,
-                    &CommitProblem::HookRefused { hook: None, output },
-                );
+                let problem = CommitProblem::HookRefused { hook: None, output };
+                workspace::commit::refused(task, log, &problem);
             } else {
                 failed(task, log, job, &format!("a git hook failed\n{output}"));
             }
         }
-        (_, Outcome::Obstructed(obstacle)) => landing::obstructed(task, log, obstacle),
-        (Job::InspectSetup, Outcome::Edited) => workspace::setup::changed_files(task, log),
-        (_, Outcome::Edited) => workspace::commit::edited_from_outside(task, log),
+        Err(JobError::Failed(why)) => failed(task, log, job, &why),
+        Ok(outcome) => succeeded(task, world, log, outcome),
+    }
+}
 
-        (_, Outcome::Resolved(resolution)) => workspace::resolved(task, world, *resolution),
-        (job, Outcome::Made(copied)) => workspace::made(task, log, &job, copied, false),
-        (job, Outcome::MadeAndSetUp(copied)) => workspace::made(task, log, &job, copied, true),
-        (_, Outcome::SnapshotCopied(copied)) => {
-            workspace::setup::copied_snapshot(task, log, copied)
-        }
-        (_, Outcome::SetUp) => workspace::setup::end(task),
-        (_, Outcome::SetupOutdated(scripts)) => workspace::setup::outdated(task, log, scripts),
-        (_, Outcome::Saved(refs)) => workspace::saved(task, refs),
-        (_, Outcome::Removed) => {
+fn succeeded(task: &mut Task, world: &mut World, log: &mut Log, outcome: Outcome) {
+    use workspace::{commit, setup};
+    match outcome {
+        Outcome::Resolve(plan, _) => workspace::resolved(task, world, *plan),
+        Outcome::Make(made) => workspace::made(task, log, &Job::Make, made),
+        Outcome::Restore(made) => workspace::made(task, log, &Job::Restore, made),
+        Outcome::Save(refs) => workspace::saved(task, refs),
+        Outcome::Remove(()) => {
             runs::workers::release(task, world, log);
             workspace::removed(task, log);
         }
 
-        (_, Outcome::Committed(positions)) => {
-            delegation::release_children(task, world, log);
-            workspace::commit::committed(task, log, &positions);
-        }
-        (_, Outcome::Unfinished(why)) => workspace::commit::refused(task, log, &why),
-        (_, Outcome::Compared(plans)) => workspace::commit::compared(task, log, plans),
-        (Job::CatchUp(plans), Outcome::CaughtUp { conflicts, unmarked }) => {
-            workspace::commit::caught_up(task, log, plans, &conflicts, &unmarked);
-        }
-        (_, Outcome::Inspected { changed, untracked, aside }) => {
-            inspected(task, world, log, changed, untracked, &aside)
-        }
-        (_, Outcome::Reset(refs)) => workspace::commit::was_reset(task, log, refs),
+        Outcome::CopySnapshot(copied) => setup::copied_snapshot(task, log, copied),
+        Outcome::RemoveCopy(()) => setup::copied_snapshot(task, log, SnapshotCopy::Nothing),
+        Outcome::CompareManifests(Some(scripts)) => setup::outdated(task, log, scripts),
+        Outcome::InspectSetup(true) => setup::changed_files(task, log),
+        Outcome::RecordSetup(())
+        | Outcome::TakeSnapshot(())
+        | Outcome::CompareManifests(None)
+        | Outcome::InspectSetup(false) => setup::end(task),
 
-        (Job::Compose { step } | Job::Fork { step }, _) if step != task.step => {}
-        (_, Outcome::Composed(prompt)) if task.is_working() => {
+        Outcome::Commit(Ok(commits)) => {
+            delegation::release_children(task, world, log);
+            commit::committed(task, log, &commits);
+        }
+        Outcome::Commit(Err(problem)) => commit::refused(task, log, &problem),
+        Outcome::Verify(()) => task.evidence.mark_compared(),
+        Outcome::Compare(plans) | Outcome::Publish(Publication::NeedsSquash(plans)) => {
+            commit::compared(task, log, plans)
+        }
+        Outcome::CatchUp(conflicts, plans) => commit::caught_up(task, log, plans, &conflicts),
+        Outcome::AdoptAttempt((), attempt, _) => review::fork::adopt(task, world, log, attempt),
+        Outcome::Inspect(inspection, _) => review::inspected(task, world, log, inspection),
+        Outcome::Reset(refs) => commit::was_reset(task, log, refs),
+
+        Outcome::Compose(_, step) | Outcome::Fork(_, step) if step != task.step => {}
+        Outcome::Compose(prompt, _) if task.is_working() => {
             runs::turn::composed(task, world, &prompt)
         }
-        (_, Outcome::Composed(prompt)) => task.progress.review_turn = Some(ReviewTurn::new(prompt)),
-        (_, Outcome::Summarised { prompt, changes }) => {
-            runs::turn::start_from_brief(task, world, log, &prompt, &changes)
-        }
-        (_, Outcome::Forked { prompt, tokens }) => {
-            review::fork::add_attempts(task, world, log, &prompt, tokens)
-        }
-        (Job::AdoptAttempt { attempt, .. }, Outcome::CaughtUp { .. }) => {
-            review::fork::adopt(task, world, log, attempt)
+        Outcome::Compose(prompt, _) => task.progress.review_turn = Some(ReviewTurn::new(prompt)),
+        Outcome::Fork(attempts, _) => review::fork::add_attempts(task, world, log, attempts),
+        Outcome::Summarise(brief) => {
+            runs::turn::start_from_brief(task, world, log, &brief.prompt, &brief.changes)
         }
 
-        (_, Outcome::Assembled { batch, misfits }) => {
-            landing::queue::assembled(task, world, log, batch, misfits)
+        Outcome::PrepareCheck(prepared) => checks::clean::prepared(task, prepared),
+        Outcome::RecordCheckSetup(()) => {}
+        Outcome::InspectCheck(inspection, _, result) => {
+            check_ended(task, world, log, *result, inspection)
         }
-        (_, Outcome::CheckedOut) => landing::speculative::checked_out(task, world, log),
-        (_, Outcome::Confirmed(misfits)) => landing::queue::confirmed(task, world, log, misfits),
-        (_, Outcome::Staged(moves)) => landing::staged(task, world, log, moves),
-        (Job::Land(moves), Outcome::Landed { moved, obstacle }) => {
-            match task.speculative_check.take() {
-                Some(trial) => landing::batch_landed(task, world, log, trial, obstacle),
-                None => landing::landed(task, world, log, moves, &moved, obstacle),
+        Outcome::Assess(change) => checks::assess::change_read(task, *change),
+
+        Outcome::Stage(moves) => landing::staged(task, world, log, moves),
+        Outcome::Assemble(assembly, _) => landing::queue::assembled(task, world, log, assembly),
+        Outcome::Confirm(misfits) => landing::queue::confirmed(task, world, log, misfits),
+        Outcome::Land(landing, moves) => match task.batch.take() {
+            Some(batch) => landing::batch_landed(task, world, log, batch, landing.obstacle),
+            None => landing::landed_alone(task, world, log, moves, landing),
+        },
+        Outcome::FindLanding(landings) => landing::found_after_restore(task, world, log, landings),
+
+        Outcome::Publish(Publication::Pushed(pulls)) => forge::updates::published(task, log, pulls),
+        Outcome::Publish(Publication::RemoteMoved(repo)) => {
+            activity::start_job(task, log, Job::MergeRemote { repo })
+        }
+        Outcome::MergeRemote(merge, repo) => {
+            forge::updates::pulled(task, log, repo, merge.theirs, &merge.conflicts)
+        }
+        Outcome::Merge(result, repo) => forge::updates::merge_answered(task, log, repo, result),
+    }
+}
+
+fn check_ended(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    result: CheckResult,
+    inspection: CheckInspection,
+) {
+    let Some(check) = checks::clean::finish(task, log, &result, &inspection) else { return };
+    let has_passed = result.has_passed() && inspection.changed.is_empty();
+    match check.target {
+        CheckTarget::Work => {
+            if task.queue.is_suspect() && !has_passed {
+                landing::queue::clear_suspects(task, world, log);
             }
+            checks::work_checked(task, log, &check, result, inspection);
         }
-        (_, Outcome::FoundLanding(landings)) => {
-            landing::found_after_restore(task, world, log, landings)
+        CheckTarget::Base => {
+            landing::broken_base::record_result(task, world, log, &check, &result, &inspection);
+            checks::assess::checked(task, &check, &result, &inspection);
         }
-
-        (_, Outcome::Published(pulls)) => forge::updates::published(task, log, pulls),
-        (_, Outcome::RemoteMoved(repo)) => activity::start_job(task, log, Job::MergeRemote(repo)),
-        (Job::MergeRemote(repo), Outcome::MergedRemote { theirs, conflicts }) => {
-            forge::updates::pulled(task, log, repo, theirs, &conflicts)
+        CheckTarget::Batch if has_passed => landing::queue::batch_passed(task, inspection.counts),
+        CheckTarget::Batch => landing::queue::batch_failed(task, world, log),
+        CheckTarget::OldTests | CheckTarget::NewTests => {
+            checks::assess::checked(task, &check, &result, &inspection)
         }
-        (Job::Merge(repo), Outcome::Merging(merging)) => {
-            forge::updates::merge_answered(task, log, repo, merging)
-        }
-        (job, outcome) => failed(task, log, job, &format!("unexpected outcome: {outcome:?}")),
     }
 }
 
@@ -136,25 +158,23 @@ fn failed(task: &mut Task, log: &mut Log, job: Job, why: &str) {
         }
         Job::CompareManifests | Job::InspectSetup => "tell whether setup must run again",
         Job::Commit => "commit the work",
-        Job::Compare | Job::CatchUp(_) => "bring the work up to its base",
+        Job::Compare | Job::CatchUp { .. } => "bring the work up to its base",
         Job::FindLanding => "tell whether the work has landed since the backup",
-        Job::Inspect(_) | Job::Summarise | Job::Verify => "read the worktree",
+        Job::Inspect { .. } | Job::Summarise | Job::Verify => "read the worktree",
         Job::Compose { .. } | Job::Fork { .. } => "write the step's prompt",
         Job::AdoptAttempt { .. } => "take over the attempt's work",
-        Job::CheckOutSpeculative => "move the worktree for a check",
+        Job::PrepareCheck | Job::RecordCheckSetup => "prepare a clean directory for the check",
+        Job::InspectCheck { .. } => "read the check's directory",
+        Job::Assess => "read the changes",
         Job::Reset => "put the worktree back",
-        Job::Stage | Job::Land(_) | Job::Assemble(_) | Job::Confirm => "land the work",
+        Job::Stage | Job::Land { .. } | Job::Assemble { .. } | Job::Confirm => "land the work",
         Job::Publish => "publish the work",
-        Job::MergeRemote(_) => "take in what others have pushed",
-        Job::Merge(_) => "merge the pull request",
+        Job::MergeRemote { .. } => "take in what others have pushed",
+        Job::Merge { .. } => "merge the pull request",
         Job::Save => "save the workspace, so it removed nothing",
         Job::Remove => "remove the workspace",
         Job::Restore => "restore the workspace",
     };
-    // The check may have failed for the same reason, so it runs again.
-    if matches!(job, Job::Inspect(_)) {
-        checks::drop_unverified(task);
-    }
     let why = asks::with_task_id(why, task.id);
     let (first_line, detail) = why.split_once('\n').unwrap_or((&why, ""));
     let question = format!("inspan could not {what}: {}.", first_line.trim_end_matches(['.', ':']));
@@ -169,46 +189,4 @@ fn abandon(task: &mut Task, job: Job) {
         task.workspace = None;
     }
     activity::leave_unfinished(task, job);
-}
-
-/// The worktrees were inspected after a check or a read-only turn, whose result can now be trusted
-/// or thrown away. `untracked` are the files that the run left, which were moved to `aside`.
-fn inspected(
-    task: &mut Task,
-    world: &mut World,
-    log: &mut Log,
-    changed: Vec<String>,
-    untracked: Vec<String>,
-    aside: &Path,
-) {
-    let was_agent = task.last_run_is_agents();
-    if !untracked.is_empty() {
-        let who = if was_agent { "The agent, which may only read," } else { "The check" };
-        let files = text::head(&text::listing(&untracked), 200);
-        let aside = aside.display().to_string();
-        log.note(
-            task.id,
-            format!("{who} left untracked files ({files}); they are now in {aside}."),
-        );
-        if was_agent {
-            task.progress.set_aside.insert(aside);
-        }
-    }
-    if was_agent {
-        review::read_answer(task, world, log, &[&changed[..], &untracked].concat());
-        if !changed.is_empty() {
-            activity::reset_worktrees(task, log);
-        }
-    } else if let Some(trial) = task.speculative_check.take_if(|trial| trial.is_under_way()) {
-        landing::speculative_check_ended(task, world, log, trial, &changed);
-    } else {
-        if !changed.is_empty() {
-            task.evidence.mark_uncommitted();
-        }
-        let Some(result) = checks::take_unverified(task) else { return };
-        if task.queue.is_suspect() && !(result.has_passed() && changed.is_empty()) {
-            landing::queue::clear_suspects(task, world, log);
-        }
-        checks::verified(task, log, result, &changed);
-    }
 }

@@ -19,6 +19,7 @@ use crate::world::World;
 
 /// How much of a command fits in a question. A longer one is given whole as the detail.
 const SUBJECT_BYTES: usize = 300;
+const DENIALS_KEPT: usize = 100;
 
 /// An open ask that a rule now covers.
 pub(crate) fn covered_ask(task: &Task, world: &World) -> Option<AskId> {
@@ -103,7 +104,7 @@ pub(crate) fn answer_blocked(task: &mut Task, blocks: &[Block], choice: Choice) 
     if choice == Choice::Repair {
         task.progress.answers.extend(blocks.iter().map(|block| (block.answer_key(), false)));
     } else {
-        task.evidence.take_failure();
+        task.evidence.failure = None;
     }
 }
 
@@ -119,6 +120,11 @@ pub(crate) fn answer(
 ) {
     let is_allowed = choice != Choice::Deny;
     let is_host = tool_use.tool == NETWORK_TOOL;
+    let pattern = text::head(&text::one_line(&tool_use.to_pattern()), SUBJECT_BYTES);
+    let denied = &mut task.evidence.denied;
+    if !is_allowed && !denied.contains(&pattern) && denied.len() < DENIALS_KEPT {
+        denied.push(pattern);
+    }
     let is_needed_later = is_host || request.is_none() && choice == Choice::Allow;
     // What a rule allows is not remembered, so that revoking the rule takes it back.
     if is_needed_later && !(is_allowed && world.rules_allow(task, tool_use)) {
@@ -148,7 +154,7 @@ pub(crate) fn answer(
             );
         }
         None if is_allowed => {
-            task.evidence.take_failure();
+            task.evidence.failure = None;
         }
         None => {}
     }

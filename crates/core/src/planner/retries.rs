@@ -94,6 +94,14 @@ pub(crate) fn crashed(task: &mut Task, policy: &Policy, log: &mut Log, what: &st
     }
 }
 
+/// Asks about a task that its agent says cannot be done as asked. No round is counted.
+pub(crate) fn agent_stopped(task: &mut Task, log: &mut Log, reason: &str) {
+    let reason = text::head(&text::one_line(reason), 500);
+    let question = format!("The agent says that the task cannot be done as asked: {reason}");
+    let summary = task.summary.clone().unwrap_or_default();
+    give_up(task, log, AskCause::AgentStopped, question, &summary);
+}
+
 /// Asks about work that has nothing to land.
 pub(crate) fn nothing_changed(task: &mut Task, log: &mut Log, question: String) {
     task.evidence.mark_uncommitted();
@@ -112,8 +120,13 @@ fn give_up(task: &mut Task, log: &mut Log, cause: AskCause, question: String, de
     if task.is_final() {
         return;
     }
-    let is_own_failure =
-        matches!(cause, AskCause::OutOfRounds | AskCause::OutOfRetries | AskCause::NothingChanged);
+    let is_own_failure = matches!(
+        cause,
+        AskCause::OutOfRounds
+            | AskCause::OutOfRetries
+            | AskCause::NothingChanged
+            | AskCause::AgentStopped
+    );
     if is_own_failure && task.spec.origin == Origin::Attempt {
         log.note(task.id, format!("{question} The attempt drops out."));
         task.summary = Some(question);

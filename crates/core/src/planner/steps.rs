@@ -12,6 +12,9 @@ use crate::text;
 pub(crate) fn advance(task: &mut Task) {
     let here = task.step;
     task.progress.rounds.remove(&here);
+    if let Some(step) = task.progress.after_review {
+        return go_to(task, step);
+    }
     let next = task.flow.after(here);
     let may_go = next > here || count_loop(task);
     enter(task, if may_go { next } else { here + 1 });
@@ -78,13 +81,14 @@ pub(crate) fn record_author(task: &mut Task) {
 
 pub(crate) fn go_to(task: &mut Task, step: usize) {
     if !task.is_landing() {
-        task.speculative_check.take_if(|trial| !trial.is_under_way());
+        task.batch = None;
     }
     task.step = step;
     task.queue.set_batching(Batching::Any);
     task.progress.review_turn = None;
+    task.progress.after_review = None;
     task.evidence.expire_comparison();
-    task.evidence.take_failure();
+    task.evidence.failure = None;
     task.delay.take_if(|delay| delay.cause == DelayCause::BaseBusy);
 }
 

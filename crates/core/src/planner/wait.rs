@@ -69,10 +69,10 @@ pub(crate) enum Wait {
     StackUnchecked(TaskId),
     StackUnlanded(TaskId),
     MergeLock,
-    /// In the worktree of this task.
+    /// This task runs the check.
     BatchCheck(TaskId),
     BatchLanding(TaskId),
-    /// This task runs the failed check on the base alone.
+    /// This task runs the check on the base alone.
     BaseCheck(TaskId),
     BaseFailsAndAsked(TaskId),
     /// The work of this task may fix the base.
@@ -288,11 +288,11 @@ impl Wait {
             }
             Self::MergeLock => format!("It waits for its turn to land on {}.", task.bases()),
             Self::BatchCheck(holder) => {
-                format!("It is being checked in a batch, in the worktree of task {holder}.")
+                format!("It is being checked in a batch with task {holder}.")
             }
             Self::BatchLanding(holder) => format!("It is landing, in a batch with task {holder}."),
             Self::BaseCheck(other) => {
-                format!("Its check failed, and task {other} is trying it on the base alone.")
+                format!("Task {other} is running its check on the base alone, to compare.")
             }
             Self::BaseFailsAndAsked(other) => {
                 format!("Its check fails on {} itself; task {other} asks about it.", task.bases())

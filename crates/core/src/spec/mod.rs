@@ -47,6 +47,8 @@ pub struct TaskSpec {
     pub origin: Origin,
     /// What must hold of the finished work.
     pub criteria: Vec<String>,
+    /// What only a person can confirm about the work.
+    pub verify: Vec<String>,
     pub stack_on: Option<TaskId>,
     pub not_before: Option<Timestamp>,
     pub parent: Option<TaskId>,

@@ -86,6 +86,10 @@ pub struct Settings {
     pub teardown: Vec<Script>,
     /// Patterns of ignored files to copy, for each repository.
     pub copy: Vec<Vec<String>>,
+    /// Globs of the test files, for each repository. With none, conventions decide.
+    pub tests: Vec<Vec<String>>,
+    /// Whether work that changes tests must pass the base's tests to land by itself.
+    pub protects_tests: bool,
     pub auto_land: bool,
     pub land: LandMethod,
     pub pull: PullSettings,

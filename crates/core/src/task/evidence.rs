@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Task;
+use crate::check::{CheckResult, TestCounts};
+use crate::evidence::{Assessment, Flake, Verification};
 use crate::flow::{Step, StepKind};
 use crate::id::CommitId;
-use crate::script::{CheckResult, Script};
+use crate::landing::LandMethod;
+use crate::sandbox::Tier;
+use crate::script::Script;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -16,12 +20,21 @@ pub struct Evidence {
     pub may_have_landed: bool,
     /// A person had the work checked again as it is, leaving whatever is in its stash there.
     pub ignores_stash: bool,
-    pub check: CheckState,
-    pub checked: Option<Checked>,
+    /// A failed check whose cause (the task or its base) is not known yet.
+    pub failure: Option<FailedCheck>,
+    pub passes: Option<Passes>,
+    pub flakes: Vec<Flake>,
+    pub assessment: Option<Assessment>,
+    /// The agent's own words, if it has reported the work as incomplete since a person last wrote.
+    pub incomplete: Option<String>,
+    /// The tool uses and hosts that a person denied.
+    pub denied: Vec<String>,
     /// The last pass of each review step.
     pub reviews: BTreeMap<usize, PassedReview>,
     /// The heads that a person approved.
     pub approved: Option<Vec<CommitId>>,
+    /// The answer to each `--verify` that came with that approval.
+    pub verified: Vec<Verification>,
 }
 
 /// How the worktrees relate to the recorded heads and to the bases.
@@ -37,25 +50,36 @@ pub enum WorktreeState {
     Compared,
 }
 
-/// A result of the task's own check that has not been acted on yet.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckState {
-    #[default]
-    NoResult,
-    /// The result counts only once the worktrees prove unchanged.
-    Unverified(CheckResult),
-    /// A failed check whose cause (the task or its base) is not known yet.
-    Failed(CheckResult),
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FailedCheck {
+    pub result: CheckResult,
+    /// The ignored files that the check did not get from the task's own worktrees.
+    pub ignored_changes: Vec<String>,
 }
 
-/// The checks that have passed on some heads.
+/// The checks that one piece of work has passed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Checked {
+pub struct Passes {
+    /// The work. This follows clean merges of the base, and the commits of each pass do not.
     pub heads: Vec<CommitId>,
-    pub passed: Vec<Script>,
-    /// The end of the last check's output.
+    pub checks: Vec<PassedCheck>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PassedCheck {
+    pub script: Script,
+    pub commits: Vec<CommitId>,
+    /// `None` if the check did not run in a clean directory.
+    pub sandbox: Option<Tier>,
+    pub counts: Option<TestCounts>,
+    /// The end of its output.
     pub output: String,
+}
+
+impl Passes {
+    pub(crate) fn of(&self, script: &Script) -> Option<&PassedCheck> {
+        self.checks.iter().find(|pass| pass.script == *script)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,55 +116,106 @@ impl Evidence {
     }
 
     pub(crate) fn failure(&self) -> Option<&CheckResult> {
-        match &self.check {
-            CheckState::Failed(failure) => Some(failure),
-            CheckState::NoResult | CheckState::Unverified(_) => None,
-        }
+        self.failure.as_ref().map(|failure| &failure.result)
     }
 
-    pub(crate) fn take_failure(&mut self) -> Option<CheckResult> {
-        let failure = self.failure().cloned()?;
-        self.check = CheckState::NoResult;
-        Some(failure)
+    /// A clean merge of the base keeps the approval, the reviews and a complete assessment.
+    pub(crate) fn follow_merge(&mut self, before: &[CommitId], after: &[CommitId]) {
+        let reviewed = self.reviews.values_mut().map(|review| &mut review.heads);
+        let assessed = self.assessment.iter_mut().filter(|found| found.holds.is_some());
+        let all = reviewed
+            .chain(assessed.map(|found| &mut found.heads))
+            .chain(self.passes.iter_mut().map(|passes| &mut passes.heads))
+            .chain(&mut self.approved);
+        for heads in all.filter(|heads| **heads == before) {
+            *heads = after.to_vec();
+        }
     }
 }
 
 impl Task {
     /// The checks that this step runs.
     pub fn checks(&self) -> Vec<Script> {
-        match self.current_step().map(|step| &step.kind) {
-            Some(StepKind::Check { command: Some(command) }) => {
-                let timeout = self.settings.check_timeout;
-                vec![Script { command: command.clone(), repo: None, timeout, is_detected: false }]
-            }
-            _ => self.settings.checks.clone(),
+        match self.current_step().and_then(|step| self.own_check(step)) {
+            Some(check) => vec![check],
+            None => self.settings.checks.clone(),
         }
     }
 
-    fn has_passed(&self, check: &Script) -> bool {
-        let checked = self.evidence.checked.as_ref();
-        checked
-            .is_some_and(|checked| checked.heads == self.heads() && checked.passed.contains(check))
+    /// The task's checks, and those that the steps of its flow name.
+    pub fn all_checks(&self) -> Vec<Script> {
+        let named = self.flow.steps.iter().filter_map(|step| self.own_check(step));
+        self.settings.checks.iter().cloned().chain(named).collect()
+    }
+
+    fn own_check(&self, step: &Step) -> Option<Script> {
+        let StepKind::Check { command: Some(command) } = &step.kind else { return None };
+        let timeout = self.settings.check_timeout;
+        Some(Script { command: command.clone(), repo: None, timeout, is_detected: false })
+    }
+
+    /// The pass of a check on the heads as they are.
+    pub(crate) fn pass_of(&self, check: &Script) -> Option<&PassedCheck> {
+        self.evidence.passes.as_ref()?.of(check).filter(|pass| pass.commits == self.heads())
+    }
+
+    /// Whether this work has passed a check, perhaps before its base was merged in.
+    pub(crate) fn has_ever_passed(&self, check: &Script) -> bool {
+        let passes = self.evidence.passes.as_ref();
+        passes.is_some_and(|passes| passes.heads == self.heads() && passes.of(check).is_some())
     }
 
     /// The first of this step's checks that has not passed on the heads as they are.
     pub(crate) fn next_check(&self) -> Option<Script> {
-        self.checks().into_iter().find(|check| !self.has_passed(check))
+        self.checks().into_iter().find(|check| self.pass_of(check).is_none())
     }
 
     /// The task's heads, if they hold work that has passed its checks.
     pub(crate) fn checked_heads(&self) -> Option<Vec<CommitId>> {
         let is_sound = !self.current_step().is_some_and(Step::is_work)
             && !self.evidence.is_uncommitted()
-            && self.settings.checks.iter().all(|check| self.has_passed(check));
+            && self.settings.checks.iter().all(|check| self.pass_of(check).is_some());
         (self.has_changes() && is_sound).then(|| self.heads())
+    }
+
+    /// The assessment of the heads as they are.
+    pub fn assessment(&self) -> Option<&Assessment> {
+        self.evidence.assessment.as_ref().filter(|found| found.heads == self.heads())
+    }
+
+    /// Whether a person or a base gets this work. What a child lands on its parent's branch is
+    /// assessed as part of the parent's work.
+    pub(crate) fn needs_assessment(&self) -> bool {
+        let asks = !self.settings.auto_land
+            && self.flow.steps.iter().any(|step| step.kind == StepKind::Approve);
+        let lands = self.settings.land != LandMethod::None && !self.lands_on_parent();
+        self.has_changes() && (asks || lands)
+    }
+
+    pub(crate) fn is_fully_assessed(&self) -> bool {
+        !self.needs_assessment() || self.assessment().is_some_and(|found| found.holds.is_some())
     }
 
     pub(crate) fn is_reviewed(&self) -> bool {
         self.evidence.reviews.get(&self.step).is_some_and(|review| review.heads == self.heads())
     }
 
+    /// The last review step that passed earlier work, if no review has seen the work as it is now.
+    pub(crate) fn outdated_review(&self) -> Option<usize> {
+        let reviews = &self.evidence.reviews;
+        let follows_work = |step: &usize| self.flow.steps[..*step].iter().any(Step::writes);
+        let last = reviews.keys().copied().rfind(follows_work)?;
+        reviews.values().all(|review| review.heads != self.heads()).then_some(last)
+    }
+
+    /// Whether a person has approved the heads as they are.
+    pub(crate) fn has_approval(&self) -> bool {
+        self.evidence.approved == Some(self.heads())
+            && self.evidence.verified.len() == self.spec.verify.len()
+    }
+
     pub(crate) fn is_approved(&self) -> bool {
-        self.settings.auto_land || self.evidence.approved == Some(self.heads())
+        self.has_approval()
+            || self.settings.auto_land && self.is_fully_assessed() && self.holds().is_empty()
     }
 }

@@ -3,7 +3,7 @@
 use super::Task;
 use crate::flow::StepKind;
 use crate::job::Job;
-use crate::landing::{LandingInputs, QueueStatus, SpeculativeCheck};
+use crate::landing::{LandingInputs, QueueStatus};
 
 impl Task {
     /// The names of the bases, for a sentence.
@@ -25,7 +25,7 @@ impl Task {
     pub fn is_landing(&self) -> bool {
         let mut jobs = self.job().into_iter().chain(&self.unfinished);
         matches!(self.queue, QueueStatus::CarriedBy(_))
-            || jobs.any(|job| matches!(job, Job::Land(_) | Job::Merge(_)))
+            || jobs.any(|job| matches!(job, Job::Land { .. } | Job::Merge { .. }))
     }
 
     pub(crate) fn is_at_land_step(&self) -> bool {
@@ -34,10 +34,6 @@ impl Task {
 
     pub(crate) fn shares_queue_with(&self, other: &Task) -> bool {
         self.spec.repos == other.spec.repos
-    }
-
-    pub fn active_speculative_check(&self) -> Option<&SpeculativeCheck> {
-        self.speculative_check.as_ref().filter(|trial| trial.is_under_way())
     }
 
     pub fn landing_inputs(&self) -> LandingInputs {

@@ -3,6 +3,7 @@
 
 mod delegation;
 mod evidence;
+mod evidence_summary;
 mod forge;
 mod landing;
 mod progress;
@@ -23,12 +24,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::ask::{Ask, AskCause};
 use crate::budget::{Budget, Spent, Usage};
+use crate::check::CleanCheck;
 use crate::delegation::Delegation;
 use crate::flow::Flow;
 use crate::forge::ForgeState;
 use crate::id::{CommitId, JobId, TaskId, Token};
 use crate::job::Job;
-use crate::landing::{Batching, QueueStatus, SpeculativeCheck};
+use crate::landing::{Batch, Batching, QueueStatus};
 use crate::review::Finding;
 use crate::run::{
     Conversation, Message, MessagePurpose, Opening, Placement, Receipt, Run, RunRecord, Turn,
@@ -74,7 +76,9 @@ pub struct Task {
     pub evidence: Evidence,
     pub findings: Vec<Finding>,
     pub queue: QueueStatus,
-    pub speculative_check: Option<SpeculativeCheck>,
+    /// The batch that the task has built, while it holds the merge lock.
+    pub batch: Option<Batch>,
+    pub check: Option<CleanCheck>,
     pub forge: ForgeState,
 
     pub conversation: Conversation,
@@ -179,7 +183,8 @@ impl Task {
             evidence,
             findings: Vec::new(),
             queue: QueueStatus::Unlocked(Batching::Any),
-            speculative_check: None,
+            batch: None,
+            check: None,
             forge: ForgeState::default(),
             conversation: Conversation { opening, ..Conversation::default() },
             control: if is_chat { Control::Person } else { Control::Agent },

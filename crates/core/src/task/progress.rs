@@ -25,6 +25,8 @@ pub struct Progress {
     /// The conversations of earlier steps, in case work goes back to one.
     pub saved_conversations: Vec<Conversation>,
     pub review_turn: Option<ReviewTurn>,
+    /// While work that followed a review is reviewed: the step to come back to.
+    pub after_review: Option<usize>,
     /// The tasks that are attempting the current fork.
     pub attempts: Vec<TaskId>,
     /// The forks at which an attempt has been picked.

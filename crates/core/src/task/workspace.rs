@@ -59,8 +59,7 @@ impl Task {
     /// Whether an edit made in the worktrees right now would be reset.
     pub fn edits_would_be_reset(&self) -> bool {
         let is_reading = self.turn().is_some_and(|turn| turn.access != TurnAccess::Write);
-        let has_just_read =
-            matches!(self.job(), Some(Job::Inspect(_))) && self.last_run_is_agents();
+        let has_just_read = matches!(self.job(), Some(Job::Inspect { .. }));
         let is_on_worker =
             self.pool().is_some() && self.run().is_some_and(|run| run.host.is_some());
         let is_resetting =
@@ -115,10 +114,5 @@ impl Task {
             && self.uses_snapshots()
             && self.sets_up_untouched_base()
             && self.settings.setup.iter().all(|script| script.is_detected)
-    }
-
-    /// Whether the task's work needs other dependencies than its base does.
-    pub(crate) fn changes_dependencies(&self) -> bool {
-        !self.settings.setup.is_empty() && self.trees().any(WorktreeRecord::changes_manifest)
     }
 }

@@ -21,11 +21,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
 use crate::ask::Ask;
+use crate::check::{CheckTarget, CleanCheck};
 use crate::error::{UserError, UserErrorKind};
+use crate::evidence::WAY_TO_STOP;
 use crate::grant::Grant;
-use crate::id::{AskId, CommitId, ScheduleId};
+use crate::id::{AskId, CommitId, ScheduleId, TaskId};
 use crate::import::Import;
-use crate::landing::{BaseCheck, BaseHealth, LandMethod};
+use crate::landing::{BaseCheck, LandMethod};
 use crate::run::Leftover;
 use crate::schedule::Schedule;
 use crate::script::Script;
@@ -76,27 +78,17 @@ pub struct SharedState {
 
 impl SharedState {
     /// How a check did on these base commits, if it has run on them.
-    pub fn health(&self, commits: &[CommitId], script: &Script) -> Option<&BaseHealth> {
-        let known =
-            self.baselines.iter().find(|known| known.commits == commits && known.script == *script);
-        known.map(|known| &known.health)
+    pub fn base_check(&self, commits: &[CommitId], script: &Script) -> Option<&BaseCheck> {
+        self.baselines.iter().find(|known| known.commits == commits && known.script == *script)
     }
 
-    /// `None` forgets the result.
-    pub(crate) fn set_health(
-        &mut self,
-        commits: &[CommitId],
-        script: &Script,
-        health: Option<BaseHealth>,
-    ) {
+    pub(crate) fn forget_base_check(&mut self, commits: &[CommitId], script: &Script) {
         self.baselines.retain(|known| known.commits != commits || known.script != *script);
-        if let Some(health) = health {
-            self.baselines.push(BaseCheck {
-                commits: commits.to_vec(),
-                script: script.clone(),
-                health,
-            });
-        }
+    }
+
+    pub(crate) fn record_base_check(&mut self, check: BaseCheck) {
+        self.forget_base_check(&check.commits, &check.script);
+        self.baselines.push(check);
         self.baselines.drain(..self.baselines.len().saturating_sub(BASELINES_KEPT));
     }
 }
@@ -185,8 +177,8 @@ impl World {
         })
     }
 
-    /// The repositories' notes, as a new conversation is given them.
-    pub fn repo_notes(&self, task: &Task) -> String {
+    /// What follows the prompt in a new conversation: the repositories' notes, and how to stop.
+    pub fn standing_notes(&self, task: &Task) -> String {
         let notes = task.spec.repos.iter().filter_map(|repo| self.notes.get(&repo.path));
         let quote = |notes: &Arc<str>| {
             format!(
@@ -194,7 +186,22 @@ impl World {
                 text::fenced(notes)
             )
         };
-        notes.map(quote).collect()
+        let mut all: String = notes.map(quote).collect();
+        if task.flow.writes() {
+            all += &format!("\n\n{WAY_TO_STOP}");
+        }
+        all
+    }
+
+    /// The task that is running this check on these base commits.
+    pub(crate) fn base_checker(&self, commits: &[CommitId], script: &Script) -> Option<TaskId> {
+        let is_same = |check: &CleanCheck| {
+            check.target == CheckTarget::Base && check.commits == commits && check.script == *script
+        };
+        self.tasks
+            .values()
+            .find(|task| task.check.as_ref().is_some_and(is_same))
+            .map(|task| task.id)
     }
 
     pub fn can_resume(&self, agent: &str) -> bool {
@@ -207,6 +214,7 @@ impl World {
             && task.is_at_land_step()
             && !task.is_sent_back()
             && task.is_approved()
+            && task.outdated_review().is_none()
             && !matches!(task.settings.land, LandMethod::None | LandMethod::Pr)
             && task.stack_base.is_none()
             && self.paused_ancestor(task).is_none()

@@ -10,6 +10,10 @@ pub(crate) struct Planner {
     pub(crate) world: World,
     now: Timestamp,
     commits: u32,
+    /// What the work is found to change.
+    pub(crate) change: ChangeReport,
+    /// What the agent ends its turns with.
+    pub(crate) last_words: Option<String>,
     pub(crate) events: Vec<EventKind>,
     pub(crate) spans: Vec<Span>,
 }
@@ -44,6 +48,8 @@ pub(crate) fn new_task() -> NewTask {
         setup: Vec::new(),
         teardown: Vec::new(),
         copy: Vec::new(),
+        tests: Vec::new(),
+        protects_tests: true,
         auto_land: false,
         land: LandMethod::Squash,
         pull: PullSettings::default(),
@@ -91,6 +97,8 @@ impl Planner {
             world,
             now: Timestamp::UNIX_EPOCH,
             commits: 0,
+            change: ChangeReport::default(),
+            last_words: None,
             events: Vec::new(),
             spans: Vec::new(),
         }
@@ -141,14 +149,14 @@ impl Planner {
         (status.state, status.code.as_deref())
     }
 
-    /// The name of a job, or `turn`, `check` or `idle`.
+    /// The name of a job, the step of a script, `turn` or `idle`.
     pub(crate) fn activity(&self, task: TaskId) -> String {
         match &self.task(task).activity {
             Activity::Job { job, .. } => {
                 format!("{job:?}").chars().take_while(char::is_ascii_alphabetic).collect()
             }
             Activity::Run(run) if run.turn().is_some() => "turn".into(),
-            Activity::Run(_) => "check".into(),
+            Activity::Run(_) => self.task(task).runs.last().unwrap().step.clone(),
             Activity::Idle => "idle".into(),
         }
     }
@@ -158,7 +166,7 @@ impl Planner {
         self.run_until(task, "idle")
     }
 
-    /// Stops before the activity `last`. The `Inspect` that follows every check is not listed.
+    /// Stops before the activity `last`. The jobs before and after every check are not listed.
     pub(crate) fn run_until(&mut self, task: TaskId, last: &str) -> Vec<String> {
         let mut done = Vec::new();
         while self.activity(task) != last {
@@ -172,13 +180,13 @@ impl Planner {
                 Activity::Idle => panic!("idle before {last}, after {done:?}"),
             }
         }
-        done.retain(|activity| activity != "Inspect");
+        done.retain(|activity| !activity.ends_with("Check"));
         done
     }
 
     pub(crate) fn end_job(&mut self, task: TaskId, outcome: Outcome) {
         let Activity::Job { id: job, .. } = self.task(task).activity else { panic!("no job") };
-        self.observe(task, Observation::Job { job, outcome });
+        self.observe(task, Observation::Job { job, result: Ok(outcome) });
     }
 
     /// Plays a run's whole journal. An agent takes its messages, and finishes if it exits with 0.
@@ -194,7 +202,8 @@ impl Planner {
                 });
             }
             if exit == Exit::Code(0) {
-                journal.push(RunEvent::TurnEnded { end: TurnEnd::Finished { summary: None } });
+                let summary = self.last_words.clone();
+                journal.push(RunEvent::TurnEnded { end: TurnEnd::Finished { summary } });
             }
         }
         journal.push(RunEvent::Ended { exit, tail: String::new() });
@@ -208,55 +217,56 @@ impl Planner {
         let task = Arc::clone(&self.world.tasks[&id]);
         let landing = |task: &Task| BaseMove { from: commit("base"), to: task.heads().remove(0) };
         match job {
-            Job::Resolve { .. } => Outcome::Resolved(Box::new(WorkspacePlan {
-                spec: Arc::clone(&task.spec),
-                settings: Settings::clone(&task.settings),
-                flow: Arc::clone(&task.flow),
-                dir: "/workspace".into(),
-                branch: task.name(),
-                port: id.0 as u16,
-                trees: vec![WorktreeRecord::new(
-                    "/workspace/repo".into(),
-                    commit("base"),
-                    commit("base"),
-                )],
-            })),
-            Job::Make => Outcome::Made(vec![Vec::new()]),
+            Job::Resolve { taken_ports } => {
+                let tree =
+                    WorktreeRecord::new("/workspace/repo".into(), commit("base"), commit("base"));
+                let plan = WorkspacePlan {
+                    spec: Arc::clone(&task.spec),
+                    settings: Settings::clone(&task.settings),
+                    flow: Arc::clone(&task.flow),
+                    dir: "/workspace".into(),
+                    branch: task.name(),
+                    port: id.0 as u16,
+                    trees: vec![tree],
+                };
+                Outcome::Resolve(Box::new(plan), taken_ports)
+            }
+            Job::Make => {
+                Outcome::Make(MadeWorkspace { copied: vec![Vec::new()], is_set_up: false })
+            }
             Job::Commit => {
                 self.commits += 1;
-                Outcome::Committed(vec![CommitResult {
+                Outcome::Commit(Ok(vec![CommitResult {
                     head: commit(&format!("work-{}", self.commits)),
                     base_commit: commit("base"),
                     files: vec!["parser.rs".into()],
                     left_out: Vec::new(),
                     stashed: Vec::new(),
-                }])
+                }]))
             }
-            Job::Compare => Outcome::Compared(vec![None]),
-            Job::CatchUp(_) => Outcome::CaughtUp { conflicts: Vec::new(), unmarked: Vec::new() },
-            Job::Inspect(_) => Outcome::Inspected {
-                changed: Vec::new(),
-                untracked: Vec::new(),
-                aside: "/aside".into(),
-            },
-            Job::Assemble(ids) => {
-                let entry = |id| BatchMember {
-                    task: id,
-                    inputs: self.task(id).landing_inputs(),
-                    landing: landing(self.task(id)),
+            Job::Compare => Outcome::Compare(vec![None]),
+            Job::CatchUp { plans } => Outcome::CatchUp(Conflicts::default(), plans),
+            Job::PrepareCheck => Outcome::PrepareCheck(PreparedCheck::default()),
+            Job::InspectCheck { run, result } => {
+                Outcome::InspectCheck(CheckInspection::default(), run, result)
+            }
+            Job::Assess => Outcome::Assess(Box::new(self.change.clone())),
+            Job::Assemble { tasks } => {
+                let member = |id: &TaskId| BatchMember {
+                    task: *id,
+                    inputs: self.task(*id).landing_inputs(),
+                    landing: landing(self.task(*id)),
                 };
-                Outcome::Assembled {
-                    batch: ids.into_iter().map(entry).collect(),
-                    misfits: Vec::new(),
-                }
+                let members = tasks.iter().map(member).collect();
+                Outcome::Assemble(Assembly { members, misfits: Vec::new() }, tasks)
             }
-            Job::CheckOutSpeculative => Outcome::CheckedOut,
-            Job::Reset => Outcome::Reset(Vec::new()),
-            Job::Confirm => Outcome::Confirmed(Vec::new()),
-            Job::Stage => Outcome::Staged(vec![Some(landing(&task))]),
-            Job::Land(_) => Outcome::Landed { moved: vec![true], obstacle: None },
-            Job::Save => Outcome::Saved(vec![Some("refs/inspan/saved".into())]),
-            Job::Remove => Outcome::Removed,
+            Job::Confirm => Outcome::Confirm(Vec::new()),
+            Job::Stage => Outcome::Stage(vec![Some(landing(&task))]),
+            Job::Land { moves } => {
+                Outcome::Land(Landing { moved: vec![true], obstacle: None }, moves)
+            }
+            Job::Save => Outcome::Save(vec!["refs/inspan/saved".into()]),
+            Job::Remove => Outcome::Remove(()),
             job => panic!("no example needs {job:?}"),
         }
     }

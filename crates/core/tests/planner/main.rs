@@ -4,6 +4,7 @@
 //! rule each.
 #![allow(clippy::unwrap_used)]
 
+mod evidence;
 mod harness;
 
 use inspan_core::*;
@@ -16,7 +17,7 @@ fn a_task_is_worked_on_checked_approved_and_landed() {
     let task = planner.add(new_task());
     assert_eq!(
         planner.run(task),
-        ["Resolve", "Make", "turn", "Commit", "Compare", "check"],
+        ["Resolve", "Make", "turn", "Commit", "Compare", "check", "Assess"],
         "each activity begins when the one before it has ended"
     );
     assert_eq!(planner.status(task), (State::NeedsYou, Some("ask")));
@@ -60,14 +61,14 @@ fn a_failed_check_goes_back_to_the_agent_until_the_rounds_are_used_up() {
 fn a_check_that_changes_tracked_files_does_not_count_as_passed() {
     let mut planner = Planner::default();
     let task = planner.add(new_task());
-    planner.run_until(task, "Inspect");
-    let changed = vec!["Cargo.lock".to_owned()];
-    planner.end_job(
-        task,
-        Outcome::Inspected { changed, untracked: Vec::new(), aside: "/aside".into() },
-    );
+    planner.run_until(task, "InspectCheck");
+    let Some(Job::InspectCheck { run, result }) = planner.task(task).job().cloned() else {
+        panic!()
+    };
+    let inspection = CheckInspection { changed: vec!["Cargo.lock".into()], ..Default::default() };
+    planner.end_job(task, Outcome::InspectCheck(inspection, run, result));
     assert_eq!(planner.activity(task), "turn");
-    assert_eq!(planner.task(task).evidence.checked, None);
+    assert_eq!(planner.task(task).evidence.passes, None);
 }
 
 #[test]
@@ -77,7 +78,7 @@ fn a_base_that_moves_keeps_the_approval_and_repeats_the_check() {
     planner.run(task);
     planner.answer(task, "approve");
     let merge = CatchUp { base: commit("newer"), merged: Some(commit("merged")) };
-    planner.end_job(task, Outcome::Compared(vec![Some(merge)]));
+    planner.end_job(task, Outcome::Compare(vec![Some(merge)]));
     assert_eq!(planner.run(task)[..4], ["CatchUp", "check", "Stage", "Land"]);
 }
 
@@ -93,7 +94,7 @@ fn a_message_withdraws_the_approval_ask_and_new_work_is_asked_about_again() {
         choice: None,
         note: None
     }));
-    assert_eq!(planner.run(task), ["turn", "Commit", "Compare", "check"]);
+    assert_eq!(planner.run(task), ["turn", "Commit", "Compare", "check", "Assess"]);
     assert_eq!(planner.ask(task).cause, AskCause::Approval { heads: vec![commit("work-2")] });
 }
 
@@ -164,7 +165,7 @@ fn a_repeated_outcome_changes_nothing() {
     let Activity::Job { id: job, .. } = planner.task(task).activity else { panic!("no job") };
     planner.run_until(task, "turn");
     let before = planner.task(task).clone();
-    planner.observe(task, Observation::Job { job, outcome: Outcome::Failed("late".into()) });
+    planner.observe(task, Observation::Job { job, result: Err(JobError::Failed("late".into())) });
     assert_eq!(*planner.task(task), before);
 }
 
@@ -200,11 +201,8 @@ fn tasks_that_are_ready_together_share_one_check_and_one_move_of_the_base() {
         planner.answer(task, "approve");
     }
     let merge = CatchUp { base: commit("newer"), merged: Some(commit("merged")) };
-    planner.end_job(first, Outcome::Compared(vec![Some(merge)]));
-    assert_eq!(
-        planner.run_until(first, "Land"),
-        ["CatchUp", "Assemble", "CheckOutSpeculative", "check", "Reset", "Confirm"]
-    );
+    planner.end_job(first, Outcome::Compare(vec![Some(merge)]));
+    assert_eq!(planner.run_until(first, "Land"), ["CatchUp", "Assemble", "check-batch", "Confirm"]);
     assert_eq!(planner.task(second).queue, QueueStatus::CarriedBy(first));
     planner.run(first);
     assert_eq!(planner.status(second), (State::Done, None));

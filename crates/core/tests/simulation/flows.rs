@@ -28,13 +28,14 @@ impl Sim {
             let kind = StepKind::Choose { assignment: Assignment::default(), paths: paths.into() };
             Step { rounds: Some(1), ..Step::new("choose", kind) }
         };
-        let (name, mut steps) = match self.rng.u32(..if self.shares_queue { 4 } else { 11 }) {
+        let (name, mut steps) = match self.rng.u32(..if self.shares_queue { 4 } else { 12 }) {
             0..3 => ("code", vec![plain(), check(), approve()]),
             3 | 4 => ("reviewed", vec![plain(), check(), review(), approve()]),
             5 => ("planned", vec![plan(), approve(), plain(), check(), review(), approve()]),
             6 => ("judged", vec![fork(Some(Assignment::default())), check(), review(), approve()]),
             7 => ("picked", vec![plain(), fork(None), check(), approve()]),
             8 => ("routed", vec![choose([1, 2]), plan(), plain(), choose([2, 4])]),
+            10 => ("documented", vec![plain(), review(), work("docs", None, None, false), check()]),
             9 => {
                 let lint = Step::new("lint", StepKind::Check { command: Some("lint".into()) });
                 let second = Step {

@@ -3,6 +3,7 @@
 use inspan_core::*;
 
 use crate::Sim;
+use crate::executor::Git;
 use crate::machine::{Machine, commit, files_of, repos};
 
 /// The truth about a task's newest pull request.
@@ -46,34 +47,38 @@ impl Machine {
     }
 }
 
-impl Sim {
-    pub(crate) fn publish(&mut self, task: &Task, machine: &mut Machine) -> Outcome {
+impl ForgeJobs for Git<'_> {
+    fn publish(&mut self) -> JobResult<Publication> {
+        self.must_be_unedited()?;
+        let Git { sim, task, machine } = self;
         machine.assert_has_evidence(task, None);
         let head = task.heads().remove(0);
         let known = task.pulls().next().is_some();
         let is_left = |pull: &ForgePull| task.forge.former_pulls.contains(&pull.number.to_string());
         match machine.pull.as_mut().filter(|pull| !is_left(pull)) {
-            Some(pull) if pull.is_overtaken && known => return Outcome::RemoteMoved(0),
+            Some(pull) if pull.is_overtaken && known => return Ok(Publication::RemoteMoved(0)),
             Some(pull) if pull.observed.state != PullState::Open || pull.observed.head == head => {}
             Some(pull) => *pull = ForgePull::at(pull.number, head),
-            None => machine.pull = Some(ForgePull::at(self.rng.u64(..), head)),
+            None => machine.pull = Some(ForgePull::at(sim.rng.u64(..), head)),
         }
         let found = machine.pull.as_ref().map(|pull| (pull.number, pull.number.to_string()));
-        Outcome::Published([found].into_iter().chain(task.trees().skip(1).map(|_| None)).collect())
+        let others = task.trees().skip(1).map(|_| None);
+        Ok(Publication::Pushed([found].into_iter().chain(others).collect()))
     }
 
-    pub(crate) fn merge_remote(machine: &mut Machine) -> Outcome {
-        let pull = machine.pull.as_mut().unwrap();
+    fn merge_remote(&mut self, _: usize) -> JobResult<RemoteMerge> {
+        let pull = self.machine.pull.as_mut().unwrap();
         pull.is_overtaken = false;
-        machine.files = Some(files_of(&pull.observed.head));
-        Outcome::MergedRemote { theirs: pull.observed.head.clone(), conflicts: Vec::new() }
+        self.machine.files = Some(files_of(&pull.observed.head));
+        Ok(RemoteMerge { theirs: pull.observed.head.clone(), conflicts: Vec::new() })
     }
 
-    pub(crate) fn merge(&mut self, task: &Task, machine: &mut Machine) -> Outcome {
+    fn merge(&mut self, _: usize) -> JobResult<MergeResult> {
+        let Git { sim, task, machine } = self;
         let head = task.heads().remove(0);
         assert!(task.settings.pull.merge.is_some() && task.pulls().all(|pull| pull.pushed == head));
-        if self.fault(4) {
-            return Outcome::Merging(MergeResult::Refused("protected".into()));
+        if sim.fault(4) {
+            return Ok(MergeResult::Refused("protected".into()));
         }
         let mut observed = machine.pull.as_ref().unwrap().observed.clone();
         observed
@@ -83,10 +88,13 @@ impl Sim {
             machine.merge(task);
             observed.state = PullState::Merged(None);
         }
-        Outcome::Merging(MergeResult::Seen(Box::new(observed)))
+        Ok(MergeResult::Seen(Box::new(observed)))
     }
+}
 
-    /// Something happens on the forge, and is seen. Once faults have stopped, it is whatever lets the task end.
+impl Sim {
+    /// Something happens on the forge, and is seen. Once faults have stopped, each change but a
+    /// task's first is whatever lets the task end.
     pub(crate) fn change_forge(&mut self, id: TaskId) {
         let task = self.world.tasks[&id].clone();
         let roll = self.rng.u32(..16);
@@ -98,7 +106,8 @@ impl Sim {
         self.works += 1;
         let observed = &mut pull.observed;
         let is_left_to_team = task.settings.pull.merge.is_none();
-        match if self.has_faults { roll } else { 15 } {
+        machine.forge_changes += 1;
+        match if self.has_faults || machine.forge_changes == 1 { roll } else { 15 } {
             _ if observed.state != PullState::Open => {}
             0..3 => {
                 observed.pending.clear();

@@ -4,7 +4,7 @@ use inspan_core::allow::ToolUse;
 use inspan_core::*;
 
 use crate::Sim;
-use crate::machine::{Host, Machine, commit};
+use crate::machine::{Host, Machine};
 
 impl Sim {
     /// Changes the files of a workspace into some that there have never been.
@@ -78,17 +78,10 @@ impl Sim {
                 Some(Exit::Code(0))
             }
             RunKind::Turn(turn) => self.converse(task, turn, host, machine),
-            RunKind::Check(_) if self.fault(5) => Some(Exit::Code(1)),
-            RunKind::Check(check) => {
-                if self.fault(12) {
-                    self.work(machine);
-                } else {
-                    let checked =
-                        machine.checked_out.clone().unwrap_or(commit(machine.files.unwrap()));
-                    machine.passed.insert((checked, check.command.clone()));
-                }
-                Some(Exit::Code(0))
+            RunKind::Check(_) | RunKind::Setup(_) if task.check.is_some() => {
+                Some(self.run_in_check_dir(task, &run.work, machine))
             }
+            RunKind::Check(_) => panic!("a check runs in a task's own worktree"),
             RunKind::Setup(_) | RunKind::Teardown(_) if machine.files.is_none() => {
                 Some(Exit::NoDirectory)
             }
@@ -118,7 +111,6 @@ impl Sim {
         host: &mut Host,
         machine: &mut Machine,
     ) -> Option<Exit> {
-        assert!(machine.checked_out.is_none(), "an agent works on a commit that is not its own");
         let can_resume = turn.agent == "claude";
         let untaken = turn.offered.iter().find(|id| !host.taken.contains(id));
         let event = match (host.asking.clone(), untaken) {
@@ -172,6 +164,8 @@ impl Sim {
                         {
                             machine.reviewed.insert(machine.files.unwrap().0);
                         }
+                        let stops = turn.access == TurnAccess::Write && self.fault(12);
+                        let answer = if stops { "INCOMPLETE: no".to_owned() } else { answer };
                         TurnEnd::Finished { summary: Some(answer) }
                     }
                 };

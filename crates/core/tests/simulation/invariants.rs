@@ -58,9 +58,8 @@ impl Sim {
                 });
                 assert!(at_work.count() <= policy.slots);
             }
-            if starts_run.is_some_and(|run| matches!(run.work, RunKind::Check(_)))
-                && task.speculative_check.is_none()
-            {
+            let new_check = task.check.as_ref().filter(|_| earlier.check.is_none());
+            if new_check.is_some_and(|check| check.target == CheckTarget::Work) {
                 let is_set_up = task.setup() == Some(&Setup::Done { heads: task.heads() });
                 assert!(
                     is_set_up || task.settings.setup.is_empty(),
@@ -74,10 +73,7 @@ impl Sim {
                     _ => task,
                 };
                 assert!(holder.queue.has_lock() || task.lands_by_pull());
-                let batch = holder
-                    .speculative_check
-                    .as_ref()
-                    .map(|trial| (&self.machines[&holder.id], trial));
+                let batch = holder.batch.as_ref().map(|batch| (&self.machines[&holder.id], batch));
                 self.machines[&task.id].assert_has_evidence(task, batch);
                 let below = task.spec.stack_on.map(|id| &self.world.tasks[&id]);
                 assert!(

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use inspan_core::*;
 
 use crate::REPOS;
+use crate::checks::{has_credential, is_bent};
 use crate::forge::ForgePull;
 
 /// The files of a workspace: which work is in them, and which tip of each base.
@@ -14,8 +15,6 @@ pub(crate) type Files = (u32, [u32; 2]);
 pub(crate) struct Machine {
     /// `None` while there is no workspace.
     pub(crate) files: Option<Files>,
-    /// The commit that is checked out for a speculative check.
-    pub(crate) checked_out: Option<CommitId>,
     /// Whether an agent has ever run in it.
     pub(crate) has_had_agent: bool,
     pub(crate) saved: Option<Files>,
@@ -27,9 +26,10 @@ pub(crate) struct Machine {
     /// A person has said that it is done as it is.
     pub(crate) is_waived: bool,
     /// Of a job whose effects have happened, until the daemon has stored it.
-    pub(crate) outcome: Option<Outcome>,
+    pub(crate) outcome: Option<JobResult<Outcome>>,
     pub(crate) host: Option<Host>,
     pub(crate) pull: Option<ForgePull>,
+    pub(crate) forge_changes: u32,
     /// The messages that belonged to a turn which finished.
     pub(crate) finished_with: BTreeSet<MessageId>,
     /// The bases that each recorded landing has moved.
@@ -81,23 +81,21 @@ impl Machine {
     }
 
     /// `holder` is the machine in which the check of its batch ran, if it is in one.
-    pub(crate) fn assert_has_evidence(
-        &self,
-        task: &Task,
-        holder: Option<(&Machine, &SpeculativeCheck)>,
-    ) {
-        assert!(
-            !self.is_edited(task) && self.checked_out.is_none(),
-            "what lands is not what is there"
-        );
-        let (machine, head) = holder.map_or((self, task.heads().remove(0)), |(machine, trial)| {
-            (machine, trial.commits[0].clone())
+    pub(crate) fn assert_has_evidence(&self, task: &Task, holder: Option<(&Machine, &Batch)>) {
+        assert!(!self.is_edited(task), "what lands is not what is there");
+        let (machine, head) = holder.map_or((self, task.heads().remove(0)), |(machine, batch)| {
+            (machine, batch.commits().remove(0))
         });
         let has_passed =
             |check: &Script| machine.passed.contains(&(head.clone(), check.command.clone()));
         assert!(task.settings.checks.iter().all(has_passed), "it lands unchecked");
         let work = self.files.unwrap().0;
         assert!(task.settings.auto_land || self.approved.contains(&work), "it lands unapproved");
+        let needs_person = (is_bent(work) && !task.settings.checks.is_empty()
+            || has_credential(work))
+            && !task.lands_on_parent()
+            || !task.spec.verify.is_empty();
+        assert!(!needs_person || self.approved.contains(&work), "it lands unseen");
         let has_review = task.flow.steps.iter().any(|step| step.name == "review");
         assert!(!has_review || self.reviewed.contains(&work), "it lands unreviewed");
     }

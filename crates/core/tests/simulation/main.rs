@@ -3,11 +3,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod checks;
 mod executor;
 mod flows;
 mod forge;
 mod hosts;
 mod invariants;
+mod landing;
 mod machine;
 mod person;
 
@@ -24,7 +26,15 @@ use self::machine::Machine;
 const REPOS: [&str; 2] = ["/a", "/b"];
 
 /// What must happen in at least one seed in a hundred, as text that the events contain.
-const EXPECTED: [&str; 22] = [
+const EXPECTED: [&str; 30] = [
+    "check-old-tests",
+    "check-new-tests",
+    "fails with the base's versions",
+    "looks like a credential",
+    "so it is flaky",
+    "cannot be done as asked",
+    "to verify",
+    "so it is reviewed again",
     "to install the dependencies",
     "so setup does not run",
     "so it runs without",
@@ -60,6 +70,8 @@ struct Sim {
     machines: BTreeMap<TaskId, Machine>,
     /// The tip of each repository's base, as a number that only grows.
     bases: [u32; 2],
+    /// For each check directory of each repository, the task that last prepared it and the commit.
+    check_dirs: BTreeMap<(usize, u32), (TaskId, CommitId)>,
     /// Everything that the executor has reported, and may report again.
     observed: Vec<(TaskId, Observation)>,
     events: Vec<Event>,
@@ -120,6 +132,7 @@ impl Sim {
             loaded: BTreeSet::new(),
             machines: BTreeMap::new(),
             bases: [0; 2],
+            check_dirs: BTreeMap::new(),
             observed: Vec::new(),
             events: Vec::new(),
             spans: BTreeMap::new(),

@@ -55,6 +55,7 @@ impl Sim {
         };
         let mut spec = TaskSpec {
             prompt: "prompt".into(),
+            verify: Vec::from_iter((self.rng.u32(..8) == 0).then(|| "it works".to_owned())),
             repos: repos.iter().map(source).collect(),
             after: self.some_task().filter(|_| self.rng.u32(..4) == 0).into_iter().collect(),
             stack_on: self.some_task().filter(|_| self.rng.u32(..6) == 0),
@@ -104,6 +105,8 @@ impl Sim {
             mode: if self.rng.bool() { Mode::Edit } else { Mode::Bypass },
             allow: Vec::new(),
             copy: Vec::new(),
+            tests: Vec::new(),
+            protects_tests: true,
             auto_land: !self.shares_queue && self.rng.bool(),
             land: if !flow.lands() || self.rng.u32(..8) == 0 {
                 LandMethod::None
@@ -191,9 +194,10 @@ impl Sim {
         .clone();
         let machine = self.machines.get_mut(&task).unwrap();
         let work = machine.files.map(|(work, _)| work);
-        machine
-            .approved
-            .extend(work.filter(|_| choice == "approve" && ask.cause != AskCause::Proceed));
+        machine.approved.extend(work.filter(|_| {
+            ["approve", "confirm", "waive"].contains(&choice.as_str())
+                && ask.cause != AskCause::Proceed
+        }));
         machine.reviewed.extend(work.filter(|_| {
             choice == "overrule" || choice == "approve" && ask.cause == AskCause::Escalated
         }));

@@ -1,5 +1,7 @@
 //! Requests that add or change tasks. Each becomes one command to the planner.
 
+use std::time::Duration;
+
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::{Extension, Json};
@@ -166,6 +168,7 @@ async fn act(
             let reply = reply?;
             if is_clean {
                 changes.janitor.remove_environments_without_workspace(&reply.tasks)?;
+                changes.janitor.remove_check_dirs(Duration::ZERO)?;
             }
             changes.queries.acted(reply, Vec::new())
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use inspan_core::{
     Actor, AgentCall, Command, Environment, NoteEdit, NotesOwner, RunId, Task, TaskId, Token,
-    UserError,
+    UserError, VerifyAnswers,
 };
 use inspan_protocol::api::Action;
 use inspan_sys::{files, random_token};
@@ -74,8 +74,13 @@ impl Intake {
         };
         Ok(match action {
             Action::Answer { ask, choice, note } => Command::Answer { ask, choice, note },
-            Action::Approve { tasks, commit } => {
-                each(tasks, &|task| Command::Approve { task, commit: commit.clone() })
+            Action::Approve { tasks, commit, confirm, waive } => {
+                let verify = VerifyAnswers { confirm, waive };
+                each(tasks, &|task| Command::Approve {
+                    task,
+                    commit: commit.clone(),
+                    verify: verify.clone(),
+                })
             }
             Action::Reject { task, note, comments, commit } => {
                 let comments = self.remarks(&*self.state.task(task)?, comments)?;

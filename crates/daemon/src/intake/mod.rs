@@ -221,6 +221,7 @@ impl Intake {
         replace_if_given(&mut spec.labels, request.labels);
         spec.priority = request.priority.unwrap_or(spec.priority);
         replace_if_given(&mut spec.criteria, request.criteria);
+        replace_if_given(&mut spec.verify, request.verify);
         spec.stack_on = request.stack_on.or(spec.stack_on);
         spec.not_before = request.not_before.or(spec.not_before);
         spec.key = request.key.or(spec.key);

@@ -229,6 +229,7 @@ pub(super) fn check_limits(request: &TaskRequest) -> Result<(), UserError> {
     };
     let words = [
         ("--accept", &request.criteria[..]),
+        ("--verify", &request.verify),
         ("--agent", flags.agent.as_slice()),
         ("--allow", &flags.allow),
         ("--base", &request.bases),

@@ -1,30 +1,32 @@
 //! The jobs that build commits to land and move bases, for one task or for a batch.
 
-use inspan_core::{BaseMove, BatchMember, Obstacle, Outcome, Task, TaskId, Token, UserError, text};
+use std::sync::Arc;
+
+use inspan_core::{
+    Assembly, BaseMove, BatchMember, JobResult, Landing, LandingJobs, Obstacle, Task, TaskId,
+    Token, UserError, text,
+};
 use inspan_git::{CommitMessage, Worktree};
 use inspan_sys::faults;
 
-use super::dispatch::WorkspaceJob;
+use super::dispatch::TaskJob;
 use crate::workspace::worktrees;
 
 const BODY_BYTES: usize = 2 << 10;
 
-impl WorkspaceJob<'_> {
-    pub(super) fn stage(&self) -> Result<Outcome, UserError> {
-        if self.is_edited()? {
-            return Ok(Outcome::Edited);
-        }
+impl LandingJobs for TaskJob<'_> {
+    fn stage(&mut self) -> JobResult<Vec<Option<BaseMove>>> {
+        self.must_be_unedited()?;
         let moves =
             self.each(|_, tree| tree.stage(self.task.settings.land, &wording(self.task)))?;
-        let moves = moves.into_iter().collect::<Result<_, _>>();
-        Ok(moves.map_or_else(Outcome::Obstructed, Outcome::Staged))
+        Ok(moves.into_iter().collect::<Result<_, Obstacle>>()?)
     }
 
-    pub(super) fn assemble(&self, tasks: &[TaskId]) -> Result<Outcome, UserError> {
+    fn assemble(&mut self, tasks: Vec<TaskId>) -> JobResult<Assembly> {
         let source = &self.task.spec.repos[0];
         let tip = self.git.repo(source).base_tip(&source.base)?;
         let mut batch: Vec<BatchMember> = Vec::new();
-        for id in tasks {
+        for id in &tasks {
             let (task, worktree) = self.batch_member(*id)?;
             let onto = batch.last().map_or(&tip, |last| &last.landing.to);
             let built = worktree.stage_on(onto, &tip, task.settings.land, &wording(&task));
@@ -32,7 +34,7 @@ impl WorkspaceJob<'_> {
                 Ok(Ok(Some(landing))) => {
                     batch.push(BatchMember { task: *id, inputs: task.landing_inputs(), landing })
                 }
-                Ok(Err(obstacle @ Obstacle::Busy(_))) => return Ok(Outcome::Obstructed(obstacle)),
+                Ok(Err(obstacle @ Obstacle::Busy(_))) => return Err(obstacle.into()),
                 // The task hits the same problem when it lands alone, and reports it then.
                 Ok(_) | Err(_) if *id == self.task.id => break,
                 Ok(_) | Err(_) => {}
@@ -43,13 +45,13 @@ impl WorkspaceJob<'_> {
         }
         faults::point("batch-after-assembly");
         if batch.is_empty() {
-            return Ok(Outcome::Assembled { batch, misfits: vec![self.task.id] });
+            return Ok(Assembly { members: batch, misfits: vec![self.task.id] });
         }
         let left_out = tasks.iter().filter(|id| batch.iter().all(|entry| entry.task != **id));
-        Ok(Outcome::Assembled { misfits: left_out.copied().collect(), batch })
+        Ok(Assembly { misfits: left_out.copied().collect(), members: batch })
     }
 
-    pub(super) fn confirm(&self) -> Result<Outcome, UserError> {
+    fn confirm(&mut self) -> JobResult<Vec<TaskId>> {
         let mut misfits = Vec::new();
         for entry in self.batch() {
             let (_, worktree) = self.batch_member(entry.task)?;
@@ -60,37 +62,44 @@ impl WorkspaceJob<'_> {
                 misfits.push(entry.task);
             }
         }
-        Ok(Outcome::Confirmed(misfits))
+        Ok(misfits)
     }
 
-    pub(super) fn land(&self, moves: &[Option<BaseMove>]) -> Result<Outcome, UserError> {
+    fn land(&mut self, moves: Vec<Option<BaseMove>>) -> JobResult<Landing> {
         let part = |entry: &BatchMember| {
             Ok((self.runner.state.task(entry.task)?.token.clone(), entry.landing.clone()))
         };
         let parts: Vec<(Token, BaseMove)> =
             self.batch().iter().map(part).collect::<Result<_, UserError>>()?;
         let mut moved = Vec::new();
-        for (tree, landing) in self.worktrees.iter().zip(moves) {
+        for (tree, landing) in self.worktrees.iter().zip(&moves) {
             if let Some(landing) = landing {
                 let whole = [(self.task.token.clone(), landing.clone())];
                 if let Some(obstacle) =
                     tree.land(landing, if parts.is_empty() { &whole } else { &parts })?
                 {
-                    return Ok(Outcome::Landed { moved, obstacle: Some(obstacle) });
+                    return Ok(Landing { moved, obstacle: Some(obstacle) });
                 }
             }
             moved.push(landing.is_some());
             faults::point("land-after-repo");
         }
-        Ok(Outcome::Landed { moved, obstacle: None })
+        Ok(Landing { moved, obstacle: None })
     }
 
+    fn find_landing(&mut self) -> JobResult<Vec<Option<BaseMove>>> {
+        let repos = self.task.spec.repos.iter().map(|source| self.git.repo(source));
+        repos.map(|repo| Ok(repo.landing_of(&self.task.token)?)).collect()
+    }
+}
+
+impl TaskJob<'_> {
     fn batch(&self) -> &[BatchMember] {
-        self.task.speculative_check.as_ref().map_or(&[], |trial| trial.batch())
+        self.task.batch.as_ref().map_or(&[], |batch| &batch.members)
     }
 
     /// Each task's commit is made with that task's environment, and so with its author and hooks.
-    fn batch_member(&self, id: TaskId) -> Result<(std::sync::Arc<Task>, Worktree), UserError> {
+    fn batch_member(&self, id: TaskId) -> Result<(Arc<Task>, Worktree), UserError> {
         let task = self.runner.state.task(id)?;
         let git = self.runner.sandboxes.marked_git(&task, self.mark)?;
         let worktree = worktrees(&git, &task).pop();

@@ -3,25 +3,26 @@
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
-use inspan_core::{Task, UserError};
+use inspan_core::{JobError, JobResult, Task, UserError};
 use inspan_git::{Git, KILLED};
 use inspan_sys::Home;
-use jiff::Timestamp;
-
-use super::dispatch::JobResult;
 
 /// A file's time comes from a coarser clock than a run's.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
 /// Runs a job, and clears what its own git, an interrupted job's or a killed run's has left.
-pub(super) fn guarded(home: &Home, task: &Task, job: impl FnOnce() -> JobResult) -> JobResult {
+pub(super) fn guarded<T>(
+    home: &Home,
+    task: &Task,
+    job: impl FnOnce() -> JobResult<T>,
+) -> JobResult<T> {
     let marker = home.task(&task.token).join("job-started");
     let started = || marker.metadata().and_then(|found| found.modified()).ok();
     clear(task, started())?;
     // Without the marker, a lock is only left for a person to remove.
     let _ = File::create(&marker);
     let result = job();
-    if result.as_ref().is_err_and(|error| error.message.contains(KILLED)) {
+    if matches!(&result, Err(JobError::Failed(why)) if why.contains(KILLED)) {
         clear(task, started())?;
     }
     let _ = fs::remove_file(&marker);
@@ -37,8 +38,9 @@ fn clear(task: &Task, interrupted: Option<SystemTime>) -> Result<(), UserError> 
             .filter(|run| !matches!(run.outcome.as_deref(), Some("finished" | "passed")));
         interrupted.is_some_and(|start| start <= taken)
             || killed.any(|run| {
-                system_time(run.started_at) <= taken + CLOCK_SLACK
-                    && run.ended_at.is_some_and(|end| taken <= system_time(end))
+                let at = |time| SystemTime::try_from(time).ok();
+                at(run.started_at) <= Some(taken + CLOCK_SLACK)
+                    && Some(taken) <= run.ended_at.and_then(at)
             })
     };
     let git = Git::new(Default::default());
@@ -46,8 +48,4 @@ fn clear(task: &Task, interrupted: Option<SystemTime>) -> Result<(), UserError> 
         git.repo(source).clear_packed_refs_lock(is_own)?;
     }
     Ok(())
-}
-
-fn system_time(time: Timestamp) -> SystemTime {
-    SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs()
 }

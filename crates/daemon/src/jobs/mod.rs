@@ -1,17 +1,20 @@
 //! Running a job, which is mostly git work on a task's worktrees, and reporting its outcome.
 
+mod checks;
 mod dispatch;
 mod landing;
 mod locks;
+mod prompts;
 mod pulls;
 mod resolve;
 mod setup;
 mod workspace;
+mod worktrees;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::{Activity, Job, JobId, Observation, Outcome, Task};
+use inspan_core::{Activity, Job, JobId, Observation, Task};
 use inspan_sys::faults;
 use inspan_sys::sweep::Sweep;
 use tokio::sync::{RwLock, RwLockWriteGuard, Semaphore};
@@ -91,13 +94,13 @@ impl JobRunner {
 
         let slot = self.slots.acquire().await;
         let landing = match job {
-            Job::Land(_) => Some(self.landings.read().await),
+            Job::Land { .. } => Some(self.landings.read().await),
             _ => None,
         };
         let work = self.offload({
             let task = Arc::clone(&task);
             let mark = mark.clone();
-            move |runner| runner.perform(&task, &mark, &job)
+            move |runner| Ok(runner.perform(&task, &mark, &job))
         });
         let release_slot = async {
             sleep(SLOT_TIME).await;
@@ -109,13 +112,10 @@ impl JobRunner {
             never = kill_when_aborted(watch, &mark) => never,
             never = release_slot => never,
         };
-        let outcome = result.unwrap_or_else(|error| {
-            tracing::warn!(task = %task.id, "{error}");
-            Outcome::Failed(error.message)
-        });
+        let result = result.unwrap_or_else(|error| Err(error.into()));
         drop(landing);
         faults::point("job-before-outcome");
-        self.engine.observe(task.id, Observation::Job { job: id, outcome }).await;
+        self.engine.observe(task.id, Observation::Job { job: id, result }).await;
     }
 }
 

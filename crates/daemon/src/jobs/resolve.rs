@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inspan_core::{
-    Environment, LandMethod, Origin, Settings, Task, TaskSpec, UserError, WorkspacePlan,
+    Environment, JobResult, LandMethod, Origin, Settings, Task, TaskSpec, UserError, WorkspacePlan,
     WorktreeRecord, text,
 };
 use inspan_git::{Git, Repo};
 
 use super::JobRunner;
-use super::pulls::EarlyOutcome;
 use crate::base::{self, Resolved};
 use crate::ports::free_ports;
 use crate::workspace::{check_new_branch, worktree_name};
@@ -21,7 +20,7 @@ impl JobRunner {
         &self,
         task: &Task,
         environment: &Environment,
-    ) -> Result<Vec<String>, EarlyOutcome> {
+    ) -> JobResult<Vec<String>> {
         let mut branches = Vec::new();
         if task.spec.origin == Origin::Attempt {
             return Ok(branches);

@@ -1,36 +1,16 @@
 //! The jobs around `setup`: copying and taking snapshots, and seeing whether it must run again.
 
-use inspan_core::{Obstacle, Outcome, Script, Setup, SnapshotCopy};
+use inspan_core::{CommitId, JobResult, Obstacle, Script, Setup, SetupJobs, SnapshotCopy};
 use inspan_git::Worktree;
 use inspan_setup::{LockFiles, Snapshots, Target};
 
-use super::dispatch::{JobResult, WorkspaceJob};
+use super::dispatch::TaskJob;
 use crate::base::Committed;
-use crate::workspace::disk_shortage;
+use crate::workspace::{disk_shortage, keep_setup_output};
 
-impl WorkspaceJob<'_> {
-    fn snapshots(&self) -> Snapshots {
-        let reserve = self.runner.config.in_force().min_free_disk;
-        Snapshots::new(self.runner.files.home().snapshots(), reserve)
-    }
-
-    /// One for each repository that has a setup.
-    fn targets(&self) -> impl Iterator<Item = Target<'_>> {
-        self.task.settings.setup.iter().filter_map(|script| {
-            let index = script.repo?;
-            Some(Target {
-                repo: self.git.repo(self.task.spec.repos.get(index)?),
-                workspace: &self.workspace.dir,
-                worktree: self.worktrees.get(index)?,
-                script,
-                environment: self.environment,
-                sandbox: self.task.settings.sandbox,
-            })
-        })
-    }
-
-    pub(super) fn copy_snapshots(&self) -> JobResult {
-        self.each(|_, tree| tree.remove_snapshot_copy())?;
+impl SetupJobs for TaskJob<'_> {
+    fn copy_snapshot(&mut self) -> JobResult<SnapshotCopy> {
+        self.remove_copy()?;
         let snapshots = self.snapshots();
         let found: Vec<_> =
             self.targets().map(|target| (snapshots.find(&target), target)).collect();
@@ -39,7 +19,7 @@ impl WorkspaceJob<'_> {
         if let Some(reason) =
             disk_shortage(self.runner.files.home(), &self.runner.config.in_force(), bytes)
         {
-            return Ok(Outcome::Obstructed(Obstacle::Busy(reason)));
+            return Err(Obstacle::Busy(reason).into());
         }
         let mut each = Vec::new();
         for (snapshot, target) in found {
@@ -49,62 +29,93 @@ impl WorkspaceJob<'_> {
         }
         let mut uniform = [SnapshotCopy::Nothing, SnapshotCopy::Complete].into_iter();
         let copied = uniform.find(|copied| each.iter().all(|other| other == copied));
-        Ok(Outcome::SnapshotCopied(copied.unwrap_or(SnapshotCopy::Partial)))
+        Ok(copied.unwrap_or(SnapshotCopy::Partial))
     }
 
-    pub(super) fn remove_copies(&self) -> JobResult {
-        self.each(|_, tree| tree.remove_snapshot_copy())?;
-        Ok(Outcome::SnapshotCopied(SnapshotCopy::Nothing))
+    fn remove_copy(&mut self) -> JobResult<()> {
+        Ok(self.worktrees.iter().try_for_each(Worktree::remove_snapshot_copy)?)
     }
 
-    pub(super) fn record_setup(&self) -> JobResult {
-        self.each(|_, tree| tree.record_setup_files())?;
-        Ok(Outcome::SetUp)
+    fn record_setup(&mut self) -> JobResult<()> {
+        self.keep_output(|_| false)
     }
 
-    pub(super) fn inspect_setup(&self) -> JobResult {
-        self.each(|_, tree| tree.record_new_setup_files())?;
-        Ok(if self.is_edited()? { Outcome::Edited } else { Outcome::SetUp })
-    }
-
-    /// The task itself does not need the snapshots, so a failure is only logged.
-    pub(super) fn take_snapshots(&self) -> Outcome {
-        let snapshots = self.snapshots();
+    fn take_snapshot(&mut self) -> JobResult<()> {
         let is_cold = self.task.setup() == Some(&Setup::Cold);
-        for target in self.targets().filter(|target| is_cold || !snapshots.is_current(target)) {
-            let installed = target.worktree.installed().map_err(Into::into);
-            if let Err(error) = installed.and_then(|paths| snapshots.take(&target, paths)) {
-                tracing::warn!(task = %self.task.id, "cannot keep what setup made: {error}");
-            }
-        }
-        Outcome::SetUp
+        self.keep_output(|target| is_cold || !self.snapshots().is_current(target))
     }
 
-    pub(super) fn compare_manifests(&self) -> JobResult {
-        if let Setup::Done { heads } = &self.workspace.setup {
+    fn compare_manifests(&mut self) -> JobResult<Option<Vec<Script>>> {
+        if let Some(Setup::Done { heads }) = self.task.setup() {
             let differs = |index: usize, tree: &Worktree| {
-                let then = heads.get(index).unwrap_or(&self.workspace.trees[index].base_commit);
+                let then = heads.get(index).unwrap_or(&tree.record().base_commit);
                 // That commit may have been rewritten and pruned since.
                 Ok(tree.has_other_manifests_than(then).unwrap_or(true))
             };
             if !self.each(differs)?.contains(&true) {
-                return Ok(Outcome::SetUp);
+                return Ok(None);
             }
         }
-        let scripts =
-            self.task.settings.setup.iter().filter_map(|script| self.detect_again(script));
-        Ok(Outcome::SetupOutdated(scripts.collect()))
+        let detect = |script: &Script| {
+            // Lock files may be updated only if the task itself changes a manifest.
+            let may_update = script.repo.is_some_and(|index| self.tree(index).changes_manifest());
+            let locks = if may_update { LockFiles::Update } else { LockFiles::Keep };
+            self.detect_again(script, &self.task.heads(), locks)
+        };
+        Ok(Some(self.task.settings.setup.iter().filter_map(detect).collect()))
     }
 
-    /// Detects a detected setup again, at the task's head. Its lock files may be updated only if the
-    /// task itself changes a manifest.
-    fn detect_again(&self, script: &Script) -> Option<Script> {
+    fn inspect_setup(&mut self) -> JobResult<bool> {
+        self.each(|_, tree| tree.record_new_setup_files())?;
+        Ok(self.each(|_, tree| tree.is_at_recorded_head())?.contains(&false))
+    }
+}
+
+impl TaskJob<'_> {
+    pub(super) fn snapshots(&self) -> Snapshots {
+        let reserve = self.runner.config.in_force().min_free_disk;
+        Snapshots::new(self.runner.files.home().snapshots(), reserve)
+    }
+
+    pub(super) fn target<'a>(&'a self, script: &'a Script) -> Option<Target<'a>> {
+        let index = script.repo?;
+        Some(Target {
+            repo: self.git.repo(self.task.spec.repos.get(index)?),
+            workspace: &self.task.workspace.as_ref()?.dir,
+            worktree: self.worktrees.get(index)?,
+            script,
+            environment: &self.environment,
+            sandbox: self.task.settings.sandbox,
+        })
+    }
+
+    /// One for each repository that has a setup.
+    fn targets(&self) -> impl Iterator<Item = Target<'_>> {
+        self.task.settings.setup.iter().filter_map(|script| self.target(script))
+    }
+
+    fn keep_output(&self, takes_snapshot: impl Fn(&Target) -> bool) -> JobResult<()> {
+        self.each(|_, tree| tree.record_setup_files())?;
+        // In a pool, what setup made is on the worker.
+        for target in self.targets().filter(|_| self.task.pool().is_none()) {
+            let home = self.runner.files.home();
+            keep_setup_output(home, &self.snapshots(), &target, takes_snapshot(&target));
+        }
+        Ok(())
+    }
+
+    /// A detected setup as it is for `commits`, or else the script itself.
+    pub(super) fn detect_again(
+        &self,
+        script: &Script,
+        commits: &[CommitId],
+        locks: LockFiles,
+    ) -> Option<Script> {
         let (Some(index), true) = (script.repo, script.is_detected) else {
             return Some(script.clone());
         };
-        let tree = self.workspace.trees.get(index)?;
-        let locks = if tree.changes_manifest() { LockFiles::Update } else { LockFiles::Keep };
         let repo = self.git.repo(self.task.spec.repos.get(index)?);
-        Committed { repo, commit: tree.head.clone() }.detect_setup(index, script.timeout, locks)
+        let commit = commits.get(index)?.clone();
+        Committed { repo, commit }.detect_setup(index, script.timeout, locks)
     }
 }

@@ -3,19 +3,30 @@
 use std::fs;
 use std::path::PathBuf;
 
-use inspan_core::{Origin, Outcome, UserError};
+use inspan_core::{
+    JobError, JobResult, MadeWorkspace, Obstacle, Origin, UserError, WorkspaceJobs, WorkspacePlan,
+};
 use inspan_git::{GitError, Worktree};
-use inspan_sys::{faults, files};
+use inspan_sys::{At, faults, files};
 
-use super::dispatch::{JobResult, WorkspaceJob};
+use super::dispatch::TaskJob;
 use crate::ignored_files;
-use crate::workspace::worktrees;
+use crate::workspace::{disk_shortage, setup_files_dir, worktrees};
 
-impl WorkspaceJob<'_> {
-    pub(super) fn make(&self) -> JobResult {
+impl WorkspaceJobs for TaskJob<'_> {
+    fn resolve(&mut self, taken_ports: Vec<u16>) -> JobResult<Box<WorkspacePlan>> {
+        let runner = self.runner;
+        if let Some(reason) = disk_shortage(runner.files.home(), &runner.config.in_force(), 0) {
+            return Err(Obstacle::Busy(reason).into());
+        }
+        let branches = runner.fetch_bases(self.task, &self.environment)?;
+        Ok(Box::new(runner.resolve(self.task, &self.environment, &taken_ports, &branches)?))
+    }
+
+    fn make(&mut self) -> JobResult<MadeWorkspace> {
         faults::point("worktree-before");
         let made = match self.take_spare()? {
-            Some(copied) => Ok(Outcome::MadeAndSetUp(vec![copied])),
+            Some(copied) => Ok(MadeWorkspace { copied: vec![copied], is_set_up: true }),
             None => self.make_worktrees(),
         };
         let environment = self.runner.files.environment_of(self.task)?;
@@ -23,6 +34,78 @@ impl WorkspaceJob<'_> {
         made
     }
 
+    fn restore(&mut self) -> JobResult<MadeWorkspace> {
+        let restore = |index: usize, tree: &Worktree| {
+            // A repair, unlike a restore, leaves alone whatever another tool has put there.
+            if self.task.spec.origin.has_found_work() && tree.record().saved.is_none() {
+                tree.repair()?;
+            } else {
+                tree.restore(self.task.keeps_branch())?;
+            }
+            let copied = self.copy_in(index)?;
+            ignored_files::restore(&self.ignored_store(index), tree)?;
+            Ok(copied)
+        };
+        let copied = self.each(restore)?;
+        let (private_repos, kept) = self.private_repos();
+        if kept.exists() {
+            files::private_dir(&private_repos)?;
+            files::remove(&private_repos)?;
+            fs::rename(&kept, &private_repos).at("move", &kept)?;
+        }
+        Ok(MadeWorkspace { copied, is_set_up: false })
+    }
+
+    fn save(&mut self) -> JobResult<Vec<String>> {
+        let refs = self.each(|_, tree| tree.save())?;
+        for (index, tree) in self.worktrees.iter().enumerate() {
+            ignored_files::keep(
+                tree,
+                &self.task.spec.repos[index].path,
+                &self.ignored_store(index),
+            )?;
+        }
+        Ok(refs)
+    }
+
+    fn remove(&mut self) -> JobResult<()> {
+        self.runner.spares.claim(self.task, &self.worktrees)?;
+        // Work that inspan found, and has never saved, is left as it was.
+        if self.task.spec.origin.has_found_work()
+            && self.task.trees().any(|tree| tree.saved.is_none())
+        {
+            return Ok(());
+        }
+        if !matches!(self.task.spec.origin, Origin::Revert { .. })
+            && self.each(|_, tree| tree.holds_unsaved_work())?.contains(&true)
+        {
+            return Err(JobError::Failed(
+                "the workspace has work that was never saved; `retry` the task to recover it"
+                    .to_owned(),
+            ));
+        }
+        faults::point("cleanup-after-save");
+        self.each(|_, tree| tree.remove(self.task.keeps_branch()))?;
+        let home = self.runner.files.home();
+        // The sandbox's own repositories have a rebase that the agent left half done.
+        let (private_repos, kept) = self.private_repos();
+        if self.worktrees.iter().any(|tree| tree.operation_in_sandbox().is_some()) {
+            files::private_dir(&home.ignored_files())?;
+            files::remove(&kept)?;
+            fs::rename(&private_repos, &kept).at("move", &private_repos)?;
+        }
+        files::remove(&home.sandbox_state(&self.task.token))?;
+        for tree in &self.worktrees {
+            files::remove(&setup_files_dir(home, tree.root()))?;
+        }
+        faults::point("cleanup-after-remove");
+        // Files beside the worktrees are in no repository and so were not saved. They stay.
+        let _ = fs::remove_dir(&self.workspace()?.dir);
+        Ok(())
+    }
+}
+
+impl TaskJob<'_> {
     /// If the workspace is a spare that needs no setup, returns the files that were copied into it.
     fn take_spare(&self) -> Result<Option<Vec<String>>, UserError> {
         let Some(spare) = self.runner.spares.claim(self.task, &self.worktrees)? else {
@@ -33,7 +116,7 @@ impl WorkspaceJob<'_> {
     }
 
     /// A worktree that is already complete, such as a spare that was handed over, is kept.
-    fn make_worktrees(&self) -> JobResult {
+    fn make_worktrees(&self) -> JobResult<MadeWorkspace> {
         let undo = |index: usize| match &self.task.spec.origin {
             Origin::Revert { landings, .. } => landings.get(index)?.as_ref(),
             _ => None,
@@ -55,66 +138,20 @@ impl WorkspaceJob<'_> {
             {
                 tracing::warn!(task = %self.task.id, "cannot undo a half-made workspace: {error}");
             }
-            let _ = fs::remove_dir(&self.workspace.dir);
+            let _ = fs::remove_dir(&self.workspace()?.dir);
         }
-        Ok(Outcome::Made(made?))
+        Ok(MadeWorkspace { copied: made?, is_set_up: false })
     }
 
-    pub(super) fn restore(&self) -> JobResult {
-        let restore = |index: usize, tree: &Worktree| {
-            // A repair, unlike a restore, leaves alone whatever another tool has put there.
-            if self.task.spec.origin.has_found_work() && self.workspace.trees[index].saved.is_none()
-            {
-                tree.repair()?;
-            } else {
-                tree.restore(self.task.keeps_branch())?;
-            }
-            let copied = self.copy_in(index)?;
-            ignored_files::restore(&self.ignored_store(index), tree)?;
-            Ok(copied)
-        };
-        Ok(Outcome::Made(self.each(restore)?))
-    }
-
-    pub(super) fn save(&self) -> JobResult {
-        let refs = self.each(|_, tree| tree.save().map(Some))?;
-        for (index, tree) in self.worktrees.iter().enumerate() {
-            ignored_files::keep(
-                tree,
-                &self.task.spec.repos[index].path,
-                &self.ignored_store(index),
-            )?;
-        }
-        Ok(Outcome::Saved(refs))
+    /// Where they are while the task has a workspace, and where they are kept after cleaning.
+    fn private_repos(&self) -> (PathBuf, PathBuf) {
+        let home = self.runner.files.home();
+        let token = &self.task.token;
+        (home.sandbox_state(token).join("git"), home.ignored_files().join(format!("{token}-git")))
     }
 
     fn ignored_store(&self, index: usize) -> PathBuf {
         self.runner.files.home().ignored_files().join(format!("{}-{index}", self.task.token))
-    }
-
-    pub(super) fn remove(&self) -> JobResult {
-        self.runner.spares.claim(self.task, &self.worktrees)?;
-        // Work that inspan found, and has never saved, is left as it was.
-        if self.task.spec.origin.has_found_work()
-            && self.workspace.trees.iter().any(|tree| tree.saved.is_none())
-        {
-            return Ok(Outcome::Removed);
-        }
-        if !matches!(self.task.spec.origin, Origin::Revert { .. })
-            && self.each(|_, tree| tree.holds_unsaved_work())?.contains(&true)
-        {
-            return Err(UserError::failure(
-                "the workspace has work that was never saved; `retry` the task to recover it",
-                "retry it",
-            ));
-        }
-        faults::point("cleanup-after-save");
-        self.each(|_, tree| tree.remove(self.task.keeps_branch()))?;
-        files::remove(&self.runner.files.home().sandbox_state(&self.task.token))?;
-        faults::point("cleanup-after-remove");
-        // Files beside the worktrees are in no repository and so were not saved. They stay.
-        let _ = fs::remove_dir(&self.workspace.dir);
-        Ok(Outcome::Removed)
     }
 
     fn copy_in(&self, index: usize) -> Result<Vec<String>, GitError> {

@@ -24,7 +24,7 @@ pub(crate) use self::error::PoolError;
 pub(crate) use self::job::WorkerJob;
 pub(crate) use self::leftovers::LeftoverCleaner;
 pub use self::probe::{Probed, probe};
-pub(crate) use self::receipt::{Receipt, ignored_on_worker};
+pub(crate) use self::receipt::{Receipt, changed_on_worker, ignored_on_worker};
 use crate::live_config::LiveConfig;
 use crate::task_files::TaskFiles;
 use crate::threads::{Offload, lock};

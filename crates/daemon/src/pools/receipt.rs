@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{Task, UserError};
+use inspan_core::{RunId, Task, UserError};
 use inspan_remote::worker::ReturnedCheckpoint;
 use inspan_sys::{At, Home, RunDir, files};
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,9 @@ pub(crate) struct Receipt {
     /// One for each repository.
     #[serde(rename = "cargo")]
     pub(crate) results: Vec<ReturnedCheckpoint>,
+    /// For each repository, the tracked files that a check changed in its own directory.
+    #[serde(default)]
+    pub(crate) changed_by_check: Vec<Vec<String>>,
 }
 
 impl Receipt {
@@ -45,4 +48,14 @@ pub(crate) fn ignored_on_worker(home: &Home, task: &Task, index: usize) -> Vec<S
     let receipt = runs.find_map(|run| Receipt::read(&home.run(&task.token, run.id)).ok()?);
     let result = receipt.and_then(|receipt| receipt.results.into_iter().nth(index));
     result.map(|result| result.ignored).unwrap_or_default()
+}
+
+/// For each repository, the tracked files that a check changed on its worker.
+pub(crate) fn changed_on_worker(
+    home: &Home,
+    task: &Task,
+    run: RunId,
+) -> Result<Vec<Vec<String>>, UserError> {
+    let receipt = Receipt::read(&home.run(&task.token, run))?;
+    Ok(receipt.map(|receipt| receipt.changed_by_check).unwrap_or_default())
 }

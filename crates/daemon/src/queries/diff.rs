@@ -33,7 +33,7 @@ impl Queries {
             }
             return Ok(diff);
         };
-        let has_uncommitted = task.evidence.is_uncommitted() && task.speculative_check.is_none();
+        let has_uncommitted = task.evidence.is_uncommitted();
         let is_on_worker =
             task.pool().is_some() && task.run().is_some_and(|run| run.host.is_some());
         let mut live_checkpoints = None;
@@ -50,8 +50,6 @@ impl Queries {
                 _ if let Some(checkpoints) = &live_checkpoints => {
                     Some(checkpoints[index].0.clone())
                 }
-                // Another commit is checked out in the worktree, for a speculative check.
-                _ if task.speculative_check.is_some() => None,
                 _ if task.evidence.is_uncommitted() && !is_dormant
                     || (is_dormant || !task.asks.is_empty())
                         && !worktree.is_at_recorded_head()? =>

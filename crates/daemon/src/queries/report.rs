@@ -66,6 +66,8 @@ impl Tally {
         }
         let Some(run) = run else { return };
         self.usage += run.usage;
+        let flakes = task.evidence.flakes.iter().filter(|flake| flake.run == run.id);
+        self.row.flakes += flakes.count() as u32;
         let had_turn = run.agent.is_some() && (run.pid.is_some() || run.imported.is_some());
         self.row.runs_of_unknown_cost += u32::from(had_turn && run.usage.cost_micro_usd.is_none());
         let took = run.ended_at.unwrap_or_else(Timestamp::now).duration_since(run.started_at);

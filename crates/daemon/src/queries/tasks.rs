@@ -68,6 +68,7 @@ pub(crate) fn inbox(world: &World) -> impl Iterator<Item = AskView> {
 }
 
 fn ask_view(task: &Task, ask: &Ask) -> AskView {
+    let is_about_commits = matches!(ask.cause, AskCause::Approval { .. } | AskCause::Escalated);
     AskView {
         id: ask.id,
         task: task.id,
@@ -77,10 +78,8 @@ fn ask_view(task: &Task, ask: &Ask) -> AskView {
         detail: ask.detail.clone(),
         choices: ask.choices.clone(),
         takes_text: ask.cause.takes_text(),
-        heads: match ask.cause {
-            AskCause::Approval { .. } | AskCause::Escalated => task.heads(),
-            _ => Vec::new(),
-        },
+        heads: if is_about_commits { task.heads() } else { Vec::new() },
+        evidence: if is_about_commits { task.evidence_summary() } else { None },
         remedy: ask.remedy(task.id),
         opened_at: ask.opened_at,
     }
@@ -176,6 +175,8 @@ impl Queries {
             steps,
             reviewer: settings.reviewer.clone(),
             criteria: spec.criteria.clone(),
+            evidence: task.evidence_summary(),
+            verify: spec.verify.clone(),
             findings: task.findings.clone(),
             attempts: task.progress.attempts.clone(),
             children: BTreeSet::from_iter(

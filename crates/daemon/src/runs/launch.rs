@@ -13,6 +13,7 @@ use inspan_core::{
 use inspan_git::Git;
 use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, Session, UserMessage};
 use inspan_sandbox::SandboxDir;
+use inspan_setup::CheckDir;
 use inspan_sys::{RunDir, faults};
 use jiff::Timestamp;
 
@@ -40,6 +41,15 @@ pub(super) struct Machine {
 }
 
 impl Machine {
+    /// Moves a run from the task's workspace to the directory of its check.
+    pub(super) fn use_check_dir(&mut self, dir: &CheckDir) {
+        self.workspace.dir.clone_from(&dir.path);
+        for tree in &mut self.workspace.trees {
+            tree.worktree = dir.worktree_path(&tree.worktree);
+        }
+        self.sandbox = dir.sandbox(self.sandbox.clone());
+    }
+
     /// Rewrites the paths of attachments in a message to where they are on this machine.
     fn translate_paths(&self, task: &Task, text: &str) -> String {
         let local = attachments_dir(task).and_then(Path::to_str);
@@ -102,10 +112,9 @@ impl Launcher {
         environment.set("PWD", cwd);
         environment.set("INSPAN_RUN", run.id.to_string());
         environment.set(TRACE_VARIABLE, task.run_span(run.id).to_string());
-        let trial = task.active_speculative_check();
-        let visited_base = trial.and_then(|trial| trial.landing()).map(|landing| landing.from);
-        environment
-            .set("INSPAN_BASE_SHA", visited_base.as_ref().unwrap_or(&tree.base_commit).as_str());
+        let batch = task.check.as_ref().and(task.batch.as_ref()).and_then(|batch| batch.landing());
+        let base = batch.as_ref().map_or(&tree.base_commit, |landing| &landing.from);
+        environment.set("INSPAN_BASE_SHA", base.as_str());
         environment.set("INSPAN_STEP", task.runs.last().map_or("", |record| &record.step));
         environment.set("INSPAN_PORT", workspace.port.to_string());
         environment.set("INSPAN_WORKSPACE", &workspace.dir);

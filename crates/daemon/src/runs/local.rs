@@ -28,7 +28,7 @@ use crate::sandbox::Sandboxes;
 use crate::state::TaskWatch;
 use crate::task_files::TaskFiles;
 use crate::threads::{Offload, blocking};
-use crate::workspace::{workspace_of, worktrees};
+use crate::workspace::{check_dir, workspace_of, worktrees};
 
 /// How long a new host gets to claim its permit.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(30);
@@ -158,7 +158,7 @@ impl LocalRunner {
     fn machine(&self, task: &Task, run: RunId) -> Result<Machine, UserError> {
         let mut environment = self.files.marked_environment(task, &marks::of_run(task, run))?;
         remove_tokens(&self.config.in_force(), task, &mut environment);
-        Ok(Machine {
+        let mut machine = Machine {
             workspace: workspace_of(task)?.clone(),
             repos: task.spec.repos.iter().map(|source| source.path.clone()).collect(),
             place: self.files.home().run(&task.token, run),
@@ -167,7 +167,11 @@ impl LocalRunner {
             program: process::installed_program().ok(),
             sandbox: self.sandboxes.spec_of(task)?,
             sandbox_overrides: inspan_host::sandbox_overrides(),
-        })
+        };
+        if let Some(dir) = check_dir(self.files.home(), task) {
+            machine.use_check_dir(&dir);
+        }
+        Ok(machine)
     }
 }
 
@@ -209,7 +213,8 @@ async fn clean_up_after(monitor: &mut Monitor, host: &ProcessId) {
 /// Returns whether they are all proven dead.
 async fn end_leftovers(monitor: &Monitor, host: &ProcessId) -> bool {
     let Monitor { task, place, .. } = monitor;
-    let dir = task.workspace.as_ref().map_or(&place.dir, |workspace| &workspace.dir).clone();
+    let own_dir = task.workspace.as_ref().map_or(&place.dir, |workspace| &workspace.dir);
+    let dir = check_dir(&monitor.home, task).map_or_else(|| own_dir.clone(), |dir| dir.path);
     let mark = marks::of_run(task, monitor.id);
     let process = monitor.process.clone();
     let ended = host

@@ -28,7 +28,7 @@ impl HostConnections {
 }
 
 pub(crate) struct Monitor {
-    home: Arc<Home>,
+    pub(super) home: Arc<Home>,
     engine: Engine,
     state: StateReader,
     connections: HostConnections,

@@ -11,6 +11,7 @@ use inspan_core::{
     WorktreeRecord, text,
 };
 use inspan_git::{Git, GitError, Worktree};
+use inspan_setup::{Snapshots, Target};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{faults, files, random_token};
 
@@ -23,7 +24,7 @@ use crate::ports::free_ports;
 use crate::scratch::{Scratch, ScriptResult, default_order};
 use crate::state::StateReader;
 use crate::threads::lock;
-use crate::workspace::{disk_shortage, worktree_name};
+use crate::workspace::{disk_shortage, keep_setup_output, setup_files_dir, worktree_name};
 
 /// Lets the task that has just taken a spare start its agent first.
 const RESTOCK_DELAY: Duration = Duration::from_millis(200);
@@ -206,6 +207,20 @@ impl Restocker {
             ),
             other => other.into(),
         })?;
+        let home = &self.spares.home;
+        let snapshots = Snapshots::new(home.snapshots(), self.config.in_force().min_free_disk);
+        let worktree = worktree.with_copied(spare.copied.clone());
+        for script in &spare.recipe.setup {
+            let target = Target {
+                repo: Git::new(environment.clone()).repo(&spare.source),
+                workspace: &spare.dir,
+                worktree: &worktree,
+                script,
+                environment,
+                sandbox: spare.recipe.switch,
+            };
+            keep_setup_output(home, &snapshots, &target, !snapshots.is_current(&target));
+        }
         spare.is_ready = true;
         self.spares.write_record(spare)
     }
@@ -232,6 +247,7 @@ impl Restocker {
             }
         }
         spare.worktree(environment.clone()).remove_spare()?;
+        files::remove(&setup_files_dir(&self.spares.home, &spare.worktree))?;
         files::remove(&spare.dir)?;
         Ok(files::remove(&records)?)
     }

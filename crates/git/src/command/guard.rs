@@ -12,7 +12,7 @@ use inspan_sys::process;
 use crate::command::Command;
 use crate::command::Git;
 use crate::command::config::Config;
-use crate::layout::entry_of;
+use crate::layout::entry_in_sandbox;
 
 /// A shell reads a filter's command, so the path of inspan is not spliced into it.
 const PROGRAM_VARIABLE: &str = "INSPAN_RUN_PROGRAM";
@@ -35,6 +35,11 @@ impl Git {
         Self { guard, ..Self::new(environment) }
     }
 
+    /// A git with the same environment, for the worktrees of another sandbox.
+    pub fn guarding(&self, spec: Spec) -> Self {
+        Self::guarded(Environment::clone(&self.environment), spec)
+    }
+
     pub(crate) fn unguarded(&self) -> Self {
         Self { guard: None, ..self.clone() }
     }
@@ -49,7 +54,7 @@ impl Git {
 impl Guard {
     /// Adds what must come before git's subcommand.
     pub(crate) fn apply(&self, git: &Git, repo: &Repo, dir: &Path, to: &mut std::process::Command) {
-        let real = entry_of(&repo.git_dir, &repo.worktree, &repo.token);
+        let real = entry_in_sandbox(repo);
         if dir == repo.worktree {
             // Without mounts, a command can rewrite the worktree's `.git`.
             to.env("GIT_DIR", &real).env("GIT_WORK_TREE", dir);

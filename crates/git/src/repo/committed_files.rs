@@ -88,7 +88,7 @@ impl Repo {
     }
 
     /// In the order of their ids.
-    fn blobs<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Result<Vec<Vec<u8>>> {
+    pub(crate) fn blobs<'a>(&self, ids: impl Iterator<Item = &'a str>) -> Result<Vec<Vec<u8>>> {
         let input: String = ids.flat_map(|id| [id, "\n"]).collect();
         if input.is_empty() {
             return Ok(Vec::new());

@@ -3,6 +3,7 @@
 pub(crate) mod added_from;
 pub(crate) mod bare;
 pub(crate) mod bundle;
+pub(crate) mod change_set;
 pub(crate) mod committed_files;
 pub(crate) mod diff;
 pub(crate) mod lock_file;

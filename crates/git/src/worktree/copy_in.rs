@@ -26,17 +26,38 @@ impl Worktree {
         Ok(copied.into_iter().collect())
     }
 
+    /// The same worktree, once [`Worktree::copy_in`] has returned these.
+    pub fn with_copied(mut self, copied: Vec<String>) -> Self {
+        self.tree.copied = copied;
+        self
+    }
+
+    /// For each of the user's checkouts, best first, the files that would be copied from it.
+    pub fn files_to_copy(&self, patterns: &[String]) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
+        let mut all = Vec::new();
+        for checkout in self.repo.users_checkouts() {
+            let wanted = self.wanted_from(&checkout, patterns)?;
+            let paths = Vec::from_iter(wanted.into_iter().filter(|path| is_fit(&checkout, path)));
+            all.extend((!paths.is_empty()).then_some((checkout, paths)));
+        }
+        Ok(all)
+    }
+
+    fn wanted_from(&self, checkout: &Path, patterns: &[String]) -> Result<BTreeSet<PathBuf>> {
+        let mut wanted = self.matching(checkout, patterns)?;
+        if checkout.join(INCLUDE_FILE).is_file() {
+            wanted.extend(self.included(checkout)?);
+        }
+        Ok(wanted)
+    }
+
     fn copy_from(&self, checkout: &Path, patterns: &[String]) -> Result<BTreeSet<String>> {
-        let has_include_file = checkout.join(INCLUDE_FILE).is_file();
-        if patterns.is_empty() && !has_include_file {
+        let wanted = self.wanted_from(checkout, patterns)?;
+        if wanted.is_empty() {
             return Ok(BTreeSet::new());
         }
         let ignored = self.repo.git.ignored(checkout)?;
         let ignored: BTreeSet<&Path> = ignored.iter().map(AsRef::as_ref).collect();
-        let mut wanted = self.matching(checkout, patterns)?;
-        if has_include_file {
-            wanted.extend(self.included(checkout, &ignored)?);
-        }
         let tracked: BTreeSet<_> = self.git("ls-files -z").records()?.into_iter().collect();
 
         let mut copied = BTreeSet::new();
@@ -71,7 +92,8 @@ impl Worktree {
     }
 
     /// A virtual environment is left out, as its copy would run the code of the user's checkout.
-    fn included(&self, checkout: &Path, ignored: &BTreeSet<&Path>) -> Result<Vec<PathBuf>> {
+    fn included(&self, checkout: &Path) -> Result<Vec<PathBuf>> {
+        let ignored = BTreeSet::from_iter(self.repo.git.ignored(checkout)?);
         let listed = self.repo.git.at(checkout, "ls-files -z --others --ignored --exclude-from");
         let mut paths = listed.arg(INCLUDE_FILE).records()?;
         let is_wanted =
@@ -87,16 +109,12 @@ impl Worktree {
         if parents.any(|parent| parent.is_symlink() || parent.is_file()) {
             return Ok(false);
         }
-        let link = fs::read_link(&from).ok();
-        let fit = match &link {
-            Some(target) => target.is_relative() && files::resolve(&from).starts_with(checkout),
-            None => from.is_file(),
-        };
+        let fit = is_fit(checkout, path);
         if fit {
             let parent = to.with_file_name("");
             fs::create_dir_all(&parent).at("create", &parent)?;
             files::remove(&to)?;
-            match link {
+            match fs::read_link(&from).ok() {
                 Some(target) => symlink(target, &to).at("create", &to)?,
                 None => copy_with_time(&from, &to).at("copy", &from)?,
             }
@@ -107,6 +125,15 @@ impl Worktree {
     /// Gives the copied paths of an index the entries that `commit` has for them: usually none.
     pub(crate) fn unstage_copies(&self, index: &Path, commit: &CommitId) -> Result<()> {
         self.unstage(index, commit, &self.tree.copied)
+    }
+}
+
+/// Whether a path is a file, or a relative symlink that stays inside the checkout.
+fn is_fit(checkout: &Path, path: &Path) -> bool {
+    let path = checkout.join(path);
+    match fs::read_link(&path) {
+        Ok(target) => target.is_relative() && files::resolve(&path).starts_with(checkout),
+        Err(_) => path.is_file(),
     }
 }
 

@@ -66,7 +66,8 @@ impl Worktree {
         files::remove(&staged)?;
         make(&staged.join("refs"))?;
         write(staged.join("gitdir"), self.path().join(".git").display().to_string())?;
-        write(staged.join("commondir"), "../..".into())?;
+        let common = if self.is_listed() { Path::new("../..") } else { &self.repo.git_dir };
+        write(staged.join("commondir"), common.display().to_string())?;
         write(staged.join(UNFINISHED), String::new())?;
         self.repo.copy_checkout_files(&staged)?;
         self.repo.link_crypt_keys(&staged)?;
@@ -82,7 +83,7 @@ impl Worktree {
         };
         write(staged.join("HEAD"), head)?;
         files::remove(&self.entry)?;
-        make(&self.repo.git_dir.join("worktrees"))?;
+        make(&self.entry.with_file_name(""))?;
         fs::rename(&staged, &self.entry).at("create", &self.entry)?;
         match detached {
             _ if !has_reftable => Ok(()),
@@ -94,7 +95,16 @@ impl Worktree {
     /// Where the entry is while it is being created or removed, so that git never sees a part of
     /// it.
     fn outside_entries(&self) -> PathBuf {
-        self.repo.git_dir.join(format!("inspan-{}.tmp", self.token))
+        if self.is_listed() {
+            self.repo.git_dir.join(format!("inspan-{}.tmp", self.token))
+        } else {
+            files::with_suffix(&self.entry, ".tmp")
+        }
+    }
+
+    /// Whether the repository knows of it.
+    fn is_listed(&self) -> bool {
+        self.entry.starts_with(self.repo.git_dir.join("worktrees"))
     }
 
     /// No other process writes to the worktree while inspan works on it, so these locks are stale.

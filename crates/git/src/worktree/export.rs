@@ -84,7 +84,7 @@ impl Worktree {
     }
 
     /// A rebase or the like that an agent has left half done. It goes on in the next turn.
-    pub(crate) fn operation_in_sandbox(&self) -> Option<&'static str> {
+    pub fn operation_in_sandbox(&self) -> Option<&'static str> {
         let dir = PrivateRepo::dir_for(&self.guard()?.spec, self.path());
         let is_kept = dir.with_extension("json").exists();
         OPERATIONS

@@ -1,9 +1,8 @@
-//! Finding out what a check changed in a worktree.
+//! Finding out what a check, or an agent that may only read, changed in a worktree.
 
 use std::fs;
 use std::path::Path;
 
-use inspan_core::CommitId;
 use inspan_sys::{At, files};
 
 use crate::Result;
@@ -17,10 +16,9 @@ pub struct CheckChanges {
 }
 
 impl Worktree {
-    /// Lists the tracked files that a check changed. Untracked files that it left are moved under
-    /// `aside`, so that they are neither committed nor lost. `visited` is the commit that was
-    /// checked out for the check, if that is not the task's own.
-    pub fn inspect(&self, aside: &Path, visited: Option<&CommitId>) -> Result<CheckChanges> {
+    /// Lists the tracked files that a run changed. Untracked files that it left are moved under
+    /// `aside`, so that they are neither committed nor lost.
+    pub fn inspect(&self, aside: &Path) -> Result<CheckChanges> {
         if !self.is_linked() {
             return Ok(CheckChanges {
                 changed: vec!["the worktree itself".into()],
@@ -29,9 +27,8 @@ impl Worktree {
         }
         let status = self.status()?;
         let mut changed = shown(&status.changed);
-        let (head, branch) =
-            visited.map_or((&self.tree.head, Some(&self.branch)), |commit| (commit, None));
-        if status.head.as_ref() != Some(head) || status.branch.as_ref() != branch {
+        let branch = status.branch.as_deref().unwrap_or_default();
+        if status.head.as_ref() != Some(&self.tree.head) || branch != self.branch {
             changed.push("HEAD".to_owned());
         }
         for path in &status.untracked {

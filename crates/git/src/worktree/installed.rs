@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use inspan_core::{CommitId, is_manifest};
+use inspan_core::{CommitId, WorktreeRecord, is_manifest};
 use inspan_sys::{At, files};
 
 use crate::Result;
@@ -17,6 +17,10 @@ const FROM_SNAPSHOT: &str = "inspan-from-snapshot";
 impl Worktree {
     pub fn root(&self) -> &Path {
         self.path()
+    }
+
+    pub fn record(&self) -> &WorktreeRecord {
+        &self.tree
     }
 
     pub fn head(&self) -> &CommitId {

@@ -14,11 +14,12 @@ pub(crate) mod merge_base;
 pub(crate) mod not_work;
 pub(crate) mod private_repo;
 pub(crate) mod reclone;
+pub(crate) mod reset;
 pub(crate) mod save;
 pub(crate) mod spare;
 pub(crate) mod stash;
 pub(crate) mod submodule;
-pub(crate) mod temporary_checkout;
+pub(crate) mod unlisted;
 
 use std::path::{Path, PathBuf};
 
@@ -31,6 +32,9 @@ use crate::command::{Command, Guard, shown};
 use crate::layout::entry_of;
 use crate::repo::Repo;
 use crate::{GitError, Result};
+
+/// Many files are written on every core.
+const PARALLEL_CHECKOUT: [&str; 2] = ["checkout.workers=0", "checkout.thresholdForParallelism=500"];
 
 /// A task's worktree of one repository. Only one process at a time may work on it.
 #[derive(Clone, Debug)]
@@ -144,8 +148,7 @@ impl Worktree {
         self.link(None)?;
         faults::point("worktree-after-link");
         let settings = self.checkout_settings()?;
-        // Many files are written on every core, unless the user has output otherwise.
-        let parallel = ["checkout.workers=0".into(), "checkout.thresholdForParallelism=500".into()];
+        let parallel = PARALLEL_CHECKOUT.map(Into::into);
         let parallel = if settings.has_workers { &[][..] } else { &parallel };
         let checkout = self.repo.git.configured(self.path(), parallel, "read-tree --reset -u HEAD");
         checkout.run().map_err(name_missing_filter)?;
@@ -175,11 +178,22 @@ impl Worktree {
 
     fn finish_by(&self, settings: &CheckoutSettings) -> Result<()> {
         self.update_submodules()?;
+        self.post_checkout_by(settings)?;
+        Ok(())
+    }
+
+    /// Returns false if there is no such hook.
+    pub fn run_post_checkout(&self) -> Result<bool> {
+        self.post_checkout_by(&self.checkout_settings()?)
+    }
+
+    fn post_checkout_by(&self, settings: &CheckoutSettings) -> Result<bool> {
         if !settings.has_hooks && !self.repo.git_dir.join("hooks/post-checkout").exists() {
-            return Ok(());
+            return Ok(false);
         }
         self.copy_ignored_hooks()?;
-        self.post_checkout(&self.git("rev-parse HEAD").text()?).map_err(name_missing_filter)
+        self.post_checkout(&self.git("rev-parse HEAD").text()?).map_err(name_missing_filter)?;
+        Ok(true)
     }
 
     /// Repairs whatever an agent or a kill has broken. Returns whether the worktree had been

@@ -35,6 +35,17 @@ impl Worktree {
         self.add_setup_files(self.status()?.untracked.iter().filter(|path| !is_manifest(path)))
     }
 
+    /// The tracked files that setup has edited, and the files that it made and git does not ignore.
+    pub fn unignored_setup_files(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let mut made: Vec<PathBuf> = self.setup_files().into_keys().map(Into::into).collect();
+        made.retain(|path| self.path().join(path).symlink_metadata().is_ok());
+        if made.is_empty() {
+            return Ok(Default::default());
+        }
+        let tracked = BTreeSet::from_iter(self.git("ls-files -z").records()?);
+        Ok(made.into_iter().partition(|path| tracked.contains(path)))
+    }
+
     fn add_setup_files<'a>(&self, paths: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
         let entry = |path: &PathBuf| Some((path.to_str()?.to_owned(), self.digest_of(path)));
         let mut new: SetupFiles = paths.filter_map(entry).collect();

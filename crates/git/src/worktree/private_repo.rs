@@ -19,7 +19,7 @@ use crate::Result;
 use crate::command::Command;
 use crate::command::Git;
 use crate::command::config::Config;
-use crate::layout::entry_of;
+use crate::layout::entry_in_sandbox;
 use crate::repo::added_from::{CRYPT_KEYS, users_checkouts};
 use crate::worktree::index::copy_index;
 use crate::worktree::stash::{self, Stashed};
@@ -53,7 +53,7 @@ pub(crate) struct Start {
 impl PrivateRepo {
     /// The worktree's, and then those of its submodules. Nothing is made yet.
     pub fn all(git: &Git, spec: &Spec, repo: &sandbox::Repo) -> Result<Vec<Self>> {
-        let real = entry_of(&repo.git_dir, &repo.worktree, &repo.token);
+        let real = entry_in_sandbox(repo);
         let checkouts = users_checkouts(&repo.checkout, &repo.git_dir, repo.added_from.as_deref());
         let dir = Self::dir_for(spec, &repo.worktree);
         let mut all = vec![Self::new(dir, &repo.worktree, &real, &repo.git_dir, checkouts)];

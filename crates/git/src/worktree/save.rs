@@ -20,8 +20,20 @@ use crate::worktree::stash;
 use crate::{GitError, Result};
 
 /// The files of a worktree's entry that are saved: those of a half-done merge, and inspan's records.
-const ENTRY_FILES: [&str; 6] =
-    ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", MERGING, SETUP_FILES, stash::LIST];
+const ENTRY_FILES: [&str; 9] = [
+    "CHERRY_PICK_HEAD",
+    "MERGE_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "REBASE_HEAD",
+    "REVERT_HEAD",
+    MERGING,
+    SETUP_FILES,
+    stash::LIST,
+];
+/// The directories there in which a half-done rebase or cherry-pick has its to-do list. In a save,
+/// each of their files is named `DIRECTORY:FILE`.
+const ENTRY_DIRS: [&str; 3] = ["rebase-apply", "rebase-merge", "sequencer"];
 
 impl Worktree {
     fn saved_ref(&self) -> String {
@@ -143,6 +155,13 @@ impl Worktree {
                 .iter()
                 .filter_map(|name| Some((*name, fs::read(self.entry.join(name)).ok()?))),
         );
+        let mut notes: Vec<(String, Vec<u8>)> =
+            notes.into_iter().map(|(name, content)| (name.to_owned(), content)).collect();
+        for dir in ENTRY_DIRS {
+            notes.extend(files::children(&self.entry.join(dir)).filter_map(|file| {
+                Some((format!("{dir}:{}", file.file_name()?.to_str()?), fs::read(&file).ok()?))
+            }));
+        }
         let mut entries = String::new();
         for (name, content) in notes {
             let blob = self.git("hash-object -w --stdin").input(content).id()?;
@@ -212,6 +231,14 @@ impl Worktree {
                 Some(content) => fs::write(path, content).at("write", path)?,
                 None => files::remove(path)?,
             }
+        }
+        for name in self.repo.names_at(&CommitId(format!("{saved}^3")), ".")? {
+            let parts = name.split_once(':').filter(|(dir, _)| ENTRY_DIRS.contains(dir));
+            let Some((dir, file)) = parts else { continue };
+            let dir = self.entry.join(dir);
+            let content = self.note_in(saved.as_str(), &name)?.unwrap_or_default();
+            files::private_dir(&dir)?;
+            fs::write(dir.join(file), content).at("write in", &dir)?;
         }
         Ok(())
     }

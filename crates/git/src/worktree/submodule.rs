@@ -48,7 +48,7 @@ impl Git {
     }
 
     /// Clones from the user's own copies under `users`, where it can: that needs no network.
-    fn update_submodules(&self, dir: &Path, users: &Path) -> Result<()> {
+    pub(super) fn update_submodules(&self, dir: &Path, users: &Path) -> Result<()> {
         for Submodule { name, path } in self.submodules(dir)? {
             let local = users.join("modules").join(&name);
             let mut url = OsString::from(format!("submodule.{name}.url="));

@@ -178,6 +178,12 @@ pub(crate) enum ClientCommand {
         /// Only if the work is still at this commit
         #[arg(long, value_name = "SHA")]
         commit: Option<String>,
+        /// Confirm each thing that the task's --verify names, but for those waived
+        #[arg(long)]
+        confirm: bool,
+        /// Let the work land without verifying the item with this number; repeatable
+        #[arg(long, value_name = "N")]
+        waive: Vec<usize>,
     },
     /// Send work back to its agent with a note
     Reject {

@@ -75,6 +75,9 @@ pub(crate) struct TaskOptions {
     /// An acceptance criterion, given to the agent and the reviewer; repeatable
     #[arg(long = "accept", value_name = "CRITERION", allow_hyphen_values = true)]
     pub(crate) criteria: Vec<String>,
+    /// Something that only you can confirm, which holds the landing until you do; repeatable
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) verify: Vec<String>,
     /// Run the task's agents and checks on a worker of this pool, or `local`
     #[arg(long, value_name = "POOL")]
     pub(crate) on: Option<String>,

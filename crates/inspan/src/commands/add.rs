@@ -125,6 +125,7 @@ fn with_options(options: TaskOptions) -> TaskRequest {
         flow: options.flow,
         flags,
         criteria: options.criteria,
+        verify: options.verify,
         after: options.after,
         stack_on: options.stack_on,
         not_before: options.at,

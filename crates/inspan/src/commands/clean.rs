@@ -15,8 +15,10 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
     let mut cleanings: Vec<Cleaning> =
         cx.client.get(&url("/v1/cleanable", TasksQuery::new(&ids))).await?;
     if cleanings.is_empty() {
-        cx.out.info("Nothing to clean.");
-    } else if !dry_run {
+        cx.out.info("No task has anything to clean.");
+    }
+    // Even with no task, this removes the check directories that are not in use.
+    if !dry_run {
         let tasks = cleanings
             .iter()
             .filter(|cleaning| cleaning.stopped.is_none())

@@ -85,7 +85,9 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Db(command) => return db::db(command, cx),
 
         Answer { ask, choice, note } => Action::Answer { ask, choice: not_a_flag(choice)?, note },
-        Approve { ids, commit } => Action::Approve { tasks: ids, commit },
+        Approve { ids, commit, confirm, waive } => {
+            Action::Approve { tasks: ids, commit, confirm, waive }
+        }
         Reject { id, note, at, commit } => control::rejection(id, not_a_flag(note)?, at, commit)?,
         Pause(Selection { all: true, .. }) => Action::PauseAll,
         Pause(Selection { ids, .. }) => Action::Pause { tasks: ids },

@@ -28,7 +28,17 @@ pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Contex
             if by.is_some_and(|by| by != grouping) {
                 continue;
             }
-            rows.push(heading(&[name, "DONE", "CANCELLED", "OPEN", "COST", "IN", "OUT", "TIME"]));
+            rows.push(heading(&[
+                name,
+                "DONE",
+                "CANCELLED",
+                "OPEN",
+                "FLAKES",
+                "COST",
+                "IN",
+                "OUT",
+                "TIME",
+            ]));
             rows.extend(
                 group.iter().map(|entry| {
                     row(cell(PLAIN, entry.key.as_deref().unwrap_or("unknown")), entry)
@@ -52,6 +62,7 @@ fn row(key: Cell, row: &ReportRow) -> Vec<Cell> {
         row.done.to_string(),
         row.cancelled.to_string(),
         row.open.to_string(),
+        row.flakes.to_string(),
         known(row.usage.cost_usd.map(|cost| text::dollars(cost) + more)),
         known(row.usage.input_tokens.map(|tokens| tokens.to_string())),
         known(row.usage.output_tokens.map(|tokens| tokens.to_string())),

@@ -1,6 +1,6 @@
 //! Formats asks.
 
-use inspan_core::{AskKind, text};
+use inspan_core::{AskKind, EvidenceLine, text};
 use inspan_protocol::view::AskView;
 use itertools::Itertools;
 
@@ -10,12 +10,18 @@ use crate::out::{ATTENTION, BOLD, DIM, PLAIN, paint};
 /// An ask's question, with up to `max_lines` of its detail.
 pub(crate) fn question(ask: &AskView, max_lines: usize) -> String {
     let mut lines = vec![paint(ATTENTION, &ask.question)];
+    lines.extend(ask.evidence_lines().iter().map(evidence_line));
     lines.extend(ask.detail.as_deref().map(|detail| quoted(detail, "│ ", PLAIN, max_lines)));
     if ask.kind == AskKind::Question && !ask.choices.is_empty() {
         let more = if ask.takes_text { "; or your own words" } else { "" };
         lines.push(paint(PLAIN, format!("Options: {}{more}", ask.choices.join(", "))));
     }
     lines.join("\n")
+}
+
+pub(crate) fn evidence_line(line: &EvidenceLine) -> String {
+    let style = if line.is_warning { ATTENTION } else { PLAIN };
+    paint(DIM, format!("{:<10}", line.label)) + &paint(style, &line.text)
 }
 
 pub(crate) fn inbox(asks: &[AskView]) -> String {

@@ -9,7 +9,7 @@ use inspan_core::{Finding, ImportSource, LandMethod, Receipt, State, TaskId, tex
 use inspan_protocol::view::{RepoView, RunView, TaskView};
 use itertools::Itertools;
 
-use super::ask::question;
+use super::ask::{evidence_line, question};
 use super::task::{state_style, usage};
 use super::{age, quoted};
 use crate::out::{ATTENTION, BOLD, DIM, PLAIN, paint};
@@ -121,6 +121,13 @@ fn relation_fields(task: &TaskView, fields: &mut Fields) {
 fn other_fields(task: &TaskView, fields: &mut Fields) {
     let row = &task.row;
     fields.plain("Criteria", Some(text::bullets(&task.criteria)));
+    match &task.evidence {
+        Some(_) if task.asks.iter().any(|ask| ask.evidence.is_some()) => {}
+        Some(evidence) => {
+            fields.painted("Evidence", evidence.lines().iter().map(evidence_line).join("\n"))
+        }
+        None => fields.plain("Verify", Some(text::bullets(&task.verify))),
+    }
     fields.painted("Findings", findings(&task.findings));
     fields.plain("Priority", (row.priority != 0).then_some(row.priority));
     fields.plain("Labels", Some(row.labels.join(", ")));

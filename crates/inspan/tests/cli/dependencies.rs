@@ -73,7 +73,7 @@ fn a_missing_program_is_named_and_costs_no_repair() {
 fn setup_runs_again_for_a_changed_manifest_and_its_lock_file_lands() {
     let s = project("x");
     lock(&s);
-    assert_eq!(steps(&s, s.add(&depend_on("y"), IS_INSTALLED)), "setup work setup check");
+    assert_eq!(steps(&s, s.add(&depend_on("y"), IS_INSTALLED)), "setup work setup setup check");
     assert_has!(s.read("repo/package-lock.json"), "\"y\"");
 }
 
@@ -83,7 +83,7 @@ fn a_rerun_that_fails_goes_to_the_agent() {
     let work =
         format!("if [ $TURN = 1 ]; then {}; else {}; fi", depend_on("broken"), depend_on("y"));
     let id = s.add(&work, IS_INSTALLED);
-    assert_eq!(steps(&s, id), "setup work setup work setup check");
+    assert_eq!(steps(&s, id), "setup work setup work setup setup check");
     assert_has!(s.heard(id)[1], "no such package");
 }
 
@@ -94,7 +94,7 @@ fn setup_runs_again_when_the_base_brings_another_manifest() {
     s.at_gate("work");
     s.sh(&format!("{}; git commit -qam newer", depend_on("y")));
     s.open("work");
-    assert_eq!(steps(&s, id), "setup work setup check");
+    assert_eq!(steps(&s, id), "setup work setup setup check");
 }
 
 #[test]

@@ -201,3 +201,16 @@ fn check_gives_each_fault_its_file_and_line_and_add_refuses() {
     );
     assert_eq!(s.json("list --all"), json!([]));
 }
+
+#[test]
+fn what_a_step_writes_after_a_review_is_reviewed_again() {
+    let s = with_critic(APPROVE, "");
+    let steps = "{ kind = 'work' }, { kind = 'review', agent = 'critic' }, \
+        { kind = 'work', prompt = 'touch docs' }, { kind = 'approve' }, { kind = 'land' }";
+    s.write("home/flows/mine.toml", format!("steps = [{steps}]"));
+    let task = s.add("touch code-$TURN", "--flow mine");
+    assert_has!(s.ask(task, "approval")["question"], "The reviewer approves.");
+    let asked = asked(&s);
+    assert_eq!((asked.len(), s.heard(task).len()), (2, 2));
+    assert_has!(asked[1], "code-2");
+}

@@ -135,9 +135,9 @@ fn what_happens_to_a_task_during_its_batchs_check_keeps_it_from_landing() {
 fn a_batch_lands_once_wherever_the_daemon_dies() {
     let points = [
         "batch-after-assembly",
-        "visit-after-detach",
+        "check-after-checkout",
         "inspect-after-move",
-        "put-back-before-reset",
+        "check-before-record",
         "land-after-write",
         "land-after-ref",
     ];

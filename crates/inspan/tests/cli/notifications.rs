@@ -30,3 +30,17 @@ fn each_notifier_gives_the_reason_and_one_that_hangs_delays_nothing() {
     });
     assert_has!(s.read("desktop"), "$(id) &lt;b>", "needs you");
 }
+
+#[test]
+fn a_notification_is_tried_again_through_an_outage_and_a_restart() {
+    let s = sandbox();
+    let deliver = "echo >>$ROOT/tries; test -e $ROOT/up || exit 75; cat >>$ROOT/told";
+    s.configure(&format!("[notify]\ncommand = ['sh', '-c', '{deliver}']"));
+    s.ask(s.add("touch c", ""), "approval");
+    eventually("a second try", || s.read("tries").lines().count() > 1);
+    s.kill_daemon();
+    s.write("up", "");
+    s.sh("inspan daemon start");
+    eventually("the notice", || s.read("told").contains("needs you"));
+    eventually("an empty outbox", || s.sh("ls $ROOT/home/outbox").is_empty());
+}

@@ -8,6 +8,7 @@ mod claude;
 mod confined;
 mod conformance;
 mod delegation;
+mod dishonest;
 mod encrypted;
 mod full_disk;
 mod gitea;

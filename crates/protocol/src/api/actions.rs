@@ -26,6 +26,8 @@ pub struct TaskRequest {
     pub flow: Option<String>,
     pub flags: Flags,
     pub criteria: Vec<String>,
+    /// What only a person can confirm about the work.
+    pub verify: Vec<String>,
     pub after: Vec<TaskId>,
     pub stack_on: Option<TaskId>,
     pub not_before: Option<Timestamp>,
@@ -51,6 +53,7 @@ impl TaskRequest {
             flow: self.flow.or(shared.flow),
             flags: shared.flags,
             criteria: [shared.criteria, self.criteria].concat(),
+            verify: [shared.verify, self.verify].concat(),
             after: [shared.after, self.after].concat(),
             stack_on: self.stack_on.or(shared.stack_on),
             not_before: self.not_before.or(shared.not_before),
@@ -83,6 +86,12 @@ pub enum Action {
     Approve {
         tasks: Vec<TaskId>,
         commit: Option<String>,
+        /// Confirms each thing that was to be verified and is not waived.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        confirm: bool,
+        /// The things that were not verified, numbered from 1.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        waive: Vec<usize>,
     },
     /// With a note, comments on lines, or both.
     Reject {

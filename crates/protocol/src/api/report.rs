@@ -35,6 +35,8 @@ pub struct ReportRow {
     pub usage: UsageView,
     /// Agents' runs whose cost is not in `cost_usd`.
     pub runs_of_unknown_cost: u32,
+    /// Checks that failed and then passed on the same commit.
+    pub flakes: u32,
     /// Time spent, by step.
     pub seconds: BTreeMap<String, f64>,
 }

@@ -5,6 +5,7 @@
 //! is not on the worker's disk, so another can take its place at any time; and it stays until its
 //! job is stopped, as `alloc exec` reaches only a job that runs.
 
+mod checks;
 mod paths;
 mod requests;
 mod transfer;
@@ -57,6 +58,16 @@ pub enum WorkerRequest {
         known: Vec<CommitId>,
         is_last: bool,
     },
+    /// Makes the clean directory of a check ready for its next run. A bundle of the commit follows.
+    PrepareCheck {
+        copy: WorktreeCopy,
+        check: CheckCopy,
+    },
+    /// Answered with the tracked files that have changed in that directory.
+    InspectCheck {
+        copy: WorktreeCopy,
+        commit: CommitId,
+    },
     /// Removes what the task has on the worker, but for work that no checkpoint held.
     Clear,
 }
@@ -92,6 +103,14 @@ pub struct WorktreeCopy {
     pub name: String,
     pub branch: String,
     pub head: CommitId,
+}
+
+/// A worktree for a check, beside the task's copy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckCopy {
+    pub commit: CommitId,
+    /// Otherwise setup has run there, and what it made must stay.
+    pub is_first_run: bool,
 }
 
 /// What a copy is made from.

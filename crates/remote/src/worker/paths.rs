@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::sandbox::{Purpose, Repo, Spec, Tier};
 use inspan_core::{Token, UserError};
+use inspan_setup::CheckDir;
 use inspan_sys::{Home, RunDir};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,10 @@ impl WorkerPaths {
         self.task.join("workspace")
     }
 
+    pub fn check_dir(&self) -> CheckDir {
+        CheckDir { path: self.task.join("check") }
+    }
+
     pub fn repos(&self) -> PathBuf {
         self.task.join("git")
     }
@@ -59,6 +64,7 @@ impl WorkerPaths {
             Repo {
                 worktree: worktree.to_owned(),
                 added_from: None,
+                entry: None,
                 checkout: git_dir.clone(),
                 git_dir,
                 token: copy_token(),

@@ -49,6 +49,10 @@ impl WorkerAgent {
             WorkerRequest::Checkpoint { copy, known, is_last } => {
                 self.checkpoint(wire, &copy, &known, is_last)
             }
+            WorkerRequest::PrepareCheck { copy, check } => self.prepare_check(wire, &copy, &check),
+            WorkerRequest::InspectCheck { copy, commit } => {
+                wire.send(&self.inspect_check(&copy, &commit)?)
+            }
             WorkerRequest::Clear => {
                 self.clear()?;
                 wire.send(&())

@@ -189,7 +189,7 @@ impl WorkerAgent {
         Ok(to)
     }
 
-    fn worktree(&self, copy: &WorktreeCopy) -> Result<(Repo, Worktree)> {
+    pub(crate) fn worktree(&self, copy: &WorktreeCopy) -> Result<(Repo, Worktree)> {
         let path = self.paths.workspace().join(plain(&copy.name)?);
         let sandbox = self.paths.sandbox(
             inspan_sandbox::tier(&self.paths.run),
@@ -203,7 +203,7 @@ impl WorkerAgent {
     }
 }
 
-fn send_bundle(
+pub(crate) fn send_bundle(
     wire: &mut Wire,
     repo: &Repo,
     commit: &CommitId,
@@ -216,7 +216,7 @@ fn send_bundle(
 }
 
 /// Whether there was one.
-fn receive_bundle(wire: &mut Wire, repo: &Repo, scratch: &Path) -> Result<bool> {
+pub(crate) fn receive_bundle(wire: &mut Wire, repo: &Repo, scratch: &Path) -> Result<bool> {
     let dir = tempfile::tempdir_in(scratch).at("write in", scratch)?;
     let file = dir.path().join("bundle");
     let has_come = wire.receive_file(&file)?;

@@ -105,7 +105,8 @@ enum Mount<'a> {
     Tree(OwnedFd),
     /// Only over what is there.
     Cover(OwnedFd),
-    Empty,
+    EmptyDir,
+    EmptyFile,
     Link(&'a Path),
 }
 
@@ -121,7 +122,8 @@ pub(crate) fn apply(layout: &Layout, dir: &SandboxDir) -> Result<(), Error> {
             Access::Hidden if path == Path::new(TMP) => Mount::Tree(copy_of(&own_tmp)?),
             Access::Write => Mount::Tree(copy_of(path)?),
             Access::Read => Mount::Tree(read_only(path)?),
-            Access::Hidden => Mount::Empty,
+            Access::Hidden if path.is_dir() => Mount::EmptyDir,
+            Access::Hidden => Mount::EmptyFile,
             Access::Link(target) => Mount::Link(target),
             Access::Replaced { text, .. } => {
                 let file = dir.mounts().join(index.to_string());
@@ -140,18 +142,19 @@ pub(crate) fn apply(layout: &Layout, dir: &SandboxDir) -> Result<(), Error> {
         match what {
             Mount::Tree(tree) => attach(&tree, path)?,
             Mount::Cover(file) if path.is_file() => attach(&file, path)?,
-            Mount::Empty if path.is_dir() => {
+            // Below a hidden directory it must be made, for the links that go in it.
+            Mount::EmptyDir if path.is_dir() || fs::create_dir_all(path).is_ok() => {
                 mount("tmpfs", path, "tmpfs", PLAIN, c"mode=755").at("hide", path)?;
                 emptied.push(path);
             }
             // A device on a mount that allows none cannot be opened, even by root.
-            Mount::Empty if path.exists() => {
+            Mount::EmptyFile if path.exists() => {
                 mount_bind("/dev/null", path).and_then(|()| lock(path)).at("hide", path)?;
             }
             Mount::Link(target) => {
                 let _ = symlink(target, path);
             }
-            Mount::Cover(_) | Mount::Empty => {}
+            Mount::Cover(_) | Mount::EmptyDir | Mount::EmptyFile => {}
         }
     }
     Ok(emptied.into_iter().try_for_each(|path| lock(path).at("hide", path))?)

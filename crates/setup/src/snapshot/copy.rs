@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::SystemTime;
 
-use inspan_sys::{At, IoError};
+use inspan_sys::{At, IoError, files};
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -26,29 +26,45 @@ const MAX_THREADS: usize = 8;
 
 /// What is known of a snapshot's files.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Listing {
-    pub(super) bytes: u64,
+pub(crate) struct Listing {
+    pub(crate) bytes: u64,
     /// The size of each topmost path. A power cut can leave files short, as they are not flushed.
     sizes: Vec<(PathBuf, u64)>,
     /// The text files that name the workspace.
-    to_rewrite: BTreeSet<PathBuf>,
+    pub(crate) to_rewrite: BTreeSet<PathBuf>,
 }
 
 /// Each path is relative to the root that was walked, and comes after its directory.
-pub(super) struct Contents {
-    tops: Vec<PathBuf>,
-    entries: Vec<(PathBuf, Metadata)>,
+#[derive(Clone)]
+pub(crate) struct Contents {
+    pub(crate) tops: Vec<PathBuf>,
+    pub(crate) entries: Vec<(PathBuf, Metadata)>,
+}
+
+/// How files are changed on their way into a worktree.
+pub(crate) struct Placement {
+    pub(crate) relocation: Relocation,
+    pub(crate) to_rewrite: BTreeSet<PathBuf>,
+    /// No copy gets a later modification time than this.
+    pub(crate) newest: Option<SystemTime>,
+}
+
+impl Placement {
+    pub(crate) fn modified(&self, original: &Metadata) -> io::Result<SystemTime> {
+        let time = original.modified()?;
+        Ok(self.newest.map_or(time, |newest| time.min(newest)))
+    }
 }
 
 /// Workspaces lie side by side, so only the last part of a path changes. That also holds where
 /// the rest of it is quoted, escaped or relative.
-pub(super) struct Relocation {
+pub(crate) struct Relocation {
     old: Vec<u8>,
     new: Vec<u8>,
 }
 
 impl Relocation {
-    pub(super) fn new(old: &Path, new: &Path) -> Self {
+    pub(crate) fn new(old: &Path, new: &Path) -> Self {
         let ending = |dir: &Path| {
             let name = |dir: &Path| dir.file_name().unwrap_or_default().display().to_string();
             format!("/{}/{}/", dir.parent().map(name).unwrap_or_default(), name(dir)).into_bytes()
@@ -57,7 +73,7 @@ impl Relocation {
     }
 
     /// Finds mentions of `workspace`, and changes nothing.
-    pub(super) fn identity(workspace: &Path) -> Self {
+    pub(crate) fn identity(workspace: &Path) -> Self {
         Self::new(workspace, workspace)
     }
 
@@ -86,7 +102,7 @@ impl Relocation {
 }
 
 impl Contents {
-    pub(super) fn bytes(&self) -> u64 {
+    pub(crate) fn bytes(&self) -> u64 {
         self.bytes_under(Path::new(""))
     }
 
@@ -147,14 +163,14 @@ impl Contents {
 }
 
 /// What is of no use at another path: rustc's incremental state, and the bytecode of tracked files.
-pub(super) fn is_left_out(path: &Path) -> bool {
+pub(crate) fn is_left_out(path: &Path) -> bool {
     let is_incremental =
         path.starts_with("target") && path.ends_with("incremental") && path.iter().count() <= 4;
     is_incremental || path.ends_with("__pycache__") && !super::is_installed(path)
 }
 
 /// Follows no symlink.
-pub(super) fn walk(root: &Path, tops: &[PathBuf]) -> Result<Contents, IoError> {
+pub(crate) fn walk(root: &Path, tops: &[PathBuf]) -> Result<Contents, IoError> {
     let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
     let mut entries = Vec::new();
     for top in tops.iter().map(|top| root.join(top)) {
@@ -168,7 +184,7 @@ pub(super) fn walk(root: &Path, tops: &[PathBuf]) -> Result<Contents, IoError> {
 }
 
 /// Copies a worktree's files into a snapshot. Modification times are capped at `newest`.
-pub(super) fn save(
+pub(crate) fn save(
     from: &Path,
     to: &Path,
     contents: &Contents,
@@ -184,37 +200,42 @@ pub(super) fn save(
     Ok(Listing { bytes: contents.bytes(), sizes, to_rewrite })
 }
 
-/// Copies some of a snapshot's topmost paths into a worktree.
-pub(super) fn restore(
-    from: &Path,
-    to: &Path,
-    tops: &[PathBuf],
-    listing: &Listing,
-    relocation: &Relocation,
-) -> Result<(), IoError> {
+/// Lists some of a snapshot's topmost paths, unless they are damaged or of no use any more.
+pub(crate) fn check(from: &Path, tops: &[PathBuf], listing: &Listing) -> Result<Contents, IoError> {
     let contents = walk(from, tops)?;
     let mut sizes = listing.sizes.iter().filter(|(top, _)| tops.contains(top));
     if sizes.any(|(top, bytes)| contents.bytes_under(top) != *bytes) {
         return Err(io::Error::other("some of its files are damaged")).at("copy", from);
     }
-    let rewritten = contents.copy(from, to, relocation, |path, found| {
+    let mut interpreters = tops.iter().map(|top| from.join(top).join("bin/python"));
+    match interpreters.find(|link| link.is_symlink() && !link.exists()) {
+        Some(link) => Err(io::Error::other("its Python has been removed")).at("use", link),
+        None => Ok(contents),
+    }
+}
+
+/// Copies files into a worktree that has none of them.
+pub(crate) fn place(
+    from: &Path,
+    to: &Path,
+    contents: &Contents,
+    placement: &Placement,
+) -> Result<(), IoError> {
+    contents.copy(from, to, &placement.relocation, |path, found| {
         let source = from.join(path);
         let copy = to.join(path);
-        let is_rewritten = listing.to_rewrite.contains(path);
-        if is_rewritten {
-            fs::write(&copy, relocation.apply(&fs::read(source)?))?;
+        if placement.to_rewrite.contains(path) {
+            fs::write(&copy, placement.relocation.apply(&fs::read(source)?))?;
             fs::set_permissions(&copy, found.permissions())?;
         } else {
             fs::copy(source, &copy)?;
         }
-        File::open(copy)?.set_modified(found.modified()?).map(|()| is_rewritten)
+        File::open(copy)?.set_modified(placement.modified(found)?).map(|()| false)
     })?;
-    rewritten.iter().try_for_each(|path| remove_bytecode(&to.join(path)))?;
-    let mut interpreters = tops.iter().map(|top| to.join(top).join("bin/python"));
-    match interpreters.find(|link| link.is_symlink() && !link.exists()) {
-        Some(link) => Err(io::Error::other("its Python has been removed")).at("use", link),
-        None => Ok(()),
-    }
+    let rewritten = placement.to_rewrite.iter().map(|path| to.join(path));
+    rewritten
+        .filter(|path| files::resolve(path) == *path)
+        .try_for_each(|path| remove_bytecode(&path))
 }
 
 /// Python trusts bytecode whose source has the same time and size, and would import from the old path.
@@ -223,8 +244,8 @@ fn remove_bytecode(source: &Path) -> Result<(), IoError> {
     let Some(stem) = name.strip_suffix(".py").map(|stem| format!("{stem}.")) else { return Ok(()) };
     let is_bytecode =
         |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().starts_with(&stem);
-    let cached = inspan_sys::files::children(&source.with_file_name("__pycache__"));
-    cached.filter(is_bytecode).try_for_each(|path| inspan_sys::files::remove(&path))
+    let cached = files::children(&source.with_file_name("__pycache__"));
+    cached.filter(is_bytecode).try_for_each(|path| files::remove(&path))
 }
 
 #[cfg(test)]
@@ -269,7 +290,12 @@ mod tests {
         let [old, new] = ["1-a", "2-b"].map(|name| dir.path().join("workspaces").join(name));
         let stored = dir.path().join("snapshot");
         let worktree = new.join("repo");
-        restore(&stored, &worktree, &[".venv".into()], listing, &Relocation::new(&old, &new))?;
+        let placement = Placement {
+            relocation: Relocation::new(&old, &new),
+            to_rewrite: listing.to_rewrite.clone(),
+            newest: None,
+        };
+        place(&stored, &worktree, &check(&stored, &[".venv".into()], listing)?, &placement)?;
         Ok(worktree)
     }
 

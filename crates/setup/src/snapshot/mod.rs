@@ -4,7 +4,8 @@
 //! lock exclusively and readers share it, so an unlocked snapshot with no record was left by a killed
 //! writer. A snapshot never changes: a newer one replaces it.
 
-mod copy;
+pub(crate) mod copy;
+mod output;
 mod storage;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +17,8 @@ use inspan_git::{Repo, Worktree};
 use inspan_sys::{Lock, digest, faults, files};
 use serde::{Deserialize, Serialize};
 
-use self::copy::{Listing, Relocation};
+use self::copy::{Listing, Placement, Relocation};
+pub use self::output::SetupOutput;
 pub use self::storage::Snapshots;
 
 /// What package managers install into. It depends on the manifests, and on no other file.
@@ -41,15 +43,15 @@ pub struct Target<'a> {
 pub struct Snapshot {
     dir: PathBuf,
     record: Record,
-    _shared_lock: Lock,
+    shared_lock: Lock,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+pub(crate) struct Record {
     git_dir: PathBuf,
     /// See [`Target::key`].
     key: String,
-    commit: CommitId,
+    pub(crate) commit: CommitId,
     /// Where it was taken from.
     workspace: PathBuf,
     /// No file in the snapshot is newer than this.
@@ -59,6 +61,14 @@ struct Record {
     /// Whether setup left the tracked files alone, so that `paths` are all that it made.
     is_complete: bool,
     listing: Listing,
+}
+
+impl Record {
+    /// How its files are copied into the workspace `to`.
+    pub(crate) fn placement(&self, to: &Path) -> Placement {
+        let relocation = Relocation::new(&self.workspace, to);
+        Placement { relocation, to_rewrite: self.listing.to_rewrite.clone(), newest: None }
+    }
 }
 
 /// Whether an ignored path is, or lies in, one that a package manager fills.
@@ -122,14 +132,9 @@ impl Snapshot {
         let paths: Vec<PathBuf> =
             record.paths.iter().filter(|path| target.has_room_for(path)).cloned().collect();
         worktree.expect_from_snapshot(&paths)?;
-        let relocation = Relocation::new(&record.workspace, target.workspace);
-        copy::restore(
-            &storage::files_of(&self.dir),
-            worktree.root(),
-            &paths,
-            &record.listing,
-            &relocation,
-        )?;
+        let files = storage::files_of(&self.dir);
+        let contents = copy::check(&files, &paths, &record.listing)?;
+        copy::place(&files, worktree.root(), &contents, &record.placement(target.workspace))?;
         faults::point("snapshot-after-copy");
         if worktree.fails_to_ignore(&paths)? {
             return Err(UserError::failure("git no longer ignores its files", "take another"));

@@ -44,7 +44,7 @@ impl Snapshots {
         let matches = |record: &Record| record.git_dir == target.repo.git_dir && record.key == key;
         let (dir, record) = self.records().into_iter().find(|(_, record)| matches(record))?;
         let shared_lock = Lock::try_share(&dir.join("lock")).ok()??;
-        record_of(&dir).exists().then_some(Snapshot { dir, record, _shared_lock: shared_lock })
+        record_of(&dir).exists().then_some(Snapshot { dir, record, shared_lock })
     }
 
     /// Whether a new snapshot of the worktree would be no better than the existing one.
@@ -144,6 +144,6 @@ pub(super) fn files_of(dir: &Path) -> PathBuf {
     dir.join("files")
 }
 
-fn record_of(dir: &Path) -> PathBuf {
+pub(super) fn record_of(dir: &Path) -> PathBuf {
     dir.join("snapshot.json")
 }

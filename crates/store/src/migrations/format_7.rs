@@ -20,9 +20,11 @@ pub(super) fn migrate(transaction: &Transaction) -> Result<()> {
          ) STRICT;
          INSERT INTO runs SELECT tasks.id, run.key, run.value
              FROM tasks, json_each(tasks.data, '$.runs') AS run;
-         UPDATE tasks SET data = json_remove(data, '$.runs');",
+         UPDATE tasks SET data = json_remove(
+             json_set(data, '$.last_agent', data ->> '$.runs[#-1].agent'), '$.runs');",
     )?;
     rewrite(transaction, "tasks", task)?;
+    rewrite(transaction, "orders", |spec| spec["verify"] = json!([]))?;
     rewrite(transaction, "schedules", schedule)?;
     rewrite(transaction, "ledger", shared_state)
 }
@@ -47,7 +49,6 @@ const RENAMED_KEYS: &[(&str, &str, &str)] = &[
     ("", "footing", "stack_base"),
     ("", "outside", "forge"),
     ("", "team", "delegation"),
-    ("", "trial", "speculative_check"),
     ("activity/job/job", "take", "adopt_attempt"),
     ("activity/job/job", "take_in", "merge_remote"),
     ("activity/run/work/turn", "duty", "access"),
@@ -57,7 +58,7 @@ const RENAMED_KEYS: &[(&str, &str, &str)] = &[
     ("forge", "told", "posted"),
     ("forge", "trouble", "problem"),
     ("progress/saved_conversations/*", "cut", "interruption"),
-    ("speculative_check/target/batch/*", "ticket", "inputs"),
+    ("batch/members/*", "ticket", "inputs"),
     ("unfinished", "take", "adopt_attempt"),
     ("unfinished", "take_in", "merge_remote"),
     ("workspace/trees/*/pull", "heard", "handled"),
@@ -71,7 +72,7 @@ const RENAMED_KEYS: &[(&str, &str, &str)] = &[
 const RENAMED_VARIANTS: &[(&str, &str, &str)] = &[
     ("activity/job/job", "put_back", "reset"),
     ("activity/job/job", "recall", "find_landing"),
-    ("activity/job/job", "visit", "check_out_speculative"),
+    ("activity/job/job", "visit", "reset"),
     ("activity/run/work/turn/access", "consult", "review"),
     ("asks/*/cause", "adrift", "lead_idle"),
     ("asks/*/cause", "enquiry", "open_question"),
@@ -86,12 +87,23 @@ const RENAMED_VARIANTS: &[(&str, &str, &str)] = &[
     ("workspace/trees/*/pull/update", "fits", "clean"),
 ];
 
+/// The jobs whose one input had no name, with the name that it has now.
+const JOB_INPUTS: &[(&str, &str)] = &[
+    ("assemble", "tasks"),
+    ("catch_up", "plans"),
+    ("inspect", "run"),
+    ("land", "moves"),
+    ("merge", "repo"),
+    ("merge_remote", "repo"),
+];
+
 fn task(task: &mut Value) {
     // A task that began without the sandbox finishes without it.
     settings(&mut task["settings"], "off");
     scripts(task);
     merge_queue(task);
     evidence(task);
+    checks(task);
     status(task);
     task["control"] = if take(task, "in_hand") == true { "person" } else { "agent" }.into();
     let imported = take(task, "newcomer");
@@ -123,6 +135,13 @@ fn task(task: &mut Value) {
             *variant = (*new).into();
         }
     }
+    for (job, input) in JOB_INPUTS {
+        for path in [format!("activity/job/job/{job}"), format!("unfinished/{job}")] {
+            for value in find(task, &path) {
+                *value = json!({*input: value});
+            }
+        }
+    }
 }
 
 fn merge_queue(task: &mut Value) {
@@ -132,12 +151,37 @@ fn merge_queue(task: &mut Value) {
         seat if seat == "ordinary" => json!({lock: "any"}),
         seat => json!({lock: seat}),
     };
-    for check in find(task, "trial") {
-        let batch = take(check, "batch");
-        check["target"] = if batch == json!([]) { json!("base") } else { json!({"batch": batch}) };
-        if check["stage"] == "under_way" {
-            check["stage"] = "checked_out".into();
+}
+
+/// Checks ran in the task's own worktrees. One that is under way is stopped, the worktrees are reset,
+/// and it runs again in a clean directory.
+fn checks(task: &mut Value) {
+    let trial = take(task, "trial");
+    if trial["batch"].as_array().is_some_and(|members| !members.is_empty()) {
+        task["batch"] = json!({
+            "members": trial["batch"],
+            "script": trial["script"],
+            "has_passed": trial["stage"] == "passed",
+        });
+    }
+    let mut must_reset = false;
+    for run in find(task, "activity/run") {
+        if run["work"].get("check").is_some() {
+            run["stop"] = "stopped".into();
+            must_reset = true;
         }
+    }
+    // Only a turn that may not write is followed by an inspection now.
+    let follows_check = take(task, "last_agent").is_null();
+    for path in ["activity/job/job", "unfinished"] {
+        for job in find(task, path).into_iter().filter(|job| job.get("inspect").is_some()) {
+            if follows_check {
+                *job = "put_back".into();
+            }
+        }
+    }
+    if must_reset {
+        task["unfinished"] = "put_back".into();
     }
 }
 
@@ -159,16 +203,20 @@ fn evidence(task: &mut Value) {
         *review = json!({"heads": review, "is_overruled": is_overruled});
     }
 
-    let [failed, unverified] = ["failed", "unverified"].map(|state| {
-        let mut result = take(evidence, state);
-        result.as_object_mut()?.insert("blocks".to_owned(), json!([]));
-        Some(json!({state: result}))
-    });
-    task["evidence"]["check"] = failed.unwrap_or("no_result".into());
-    match unverified {
-        Some(result) if task["trial"]["stage"] == "checked_out" => task["trial"]["stage"] = result,
-        Some(result) => task["evidence"]["check"] = result,
-        None => {}
+    let mut failed = take(evidence, "failed");
+    if !failed.is_null() {
+        failed["blocks"] = json!([]);
+        evidence["failure"] = json!({"result": failed, "ignored_changes": []});
+    }
+    take(evidence, "unverified");
+    let checked = take(evidence, "checked");
+    if let Some(scripts) = checked["passed"].as_array() {
+        let pass = |script| json!({"script": script, "commits": checked["heads"], "output": checked["output"]});
+        let checks: Vec<Value> = scripts.iter().map(pass).collect();
+        evidence["passes"] = json!({"heads": checked["heads"], "checks": checks});
+    }
+    for list in ["flakes", "denied", "verified"] {
+        evidence[list] = json!([]);
     }
 }
 
@@ -214,6 +262,7 @@ fn schedule(schedule: &mut Value) {
     settings(&mut schedule["settings"], "auto");
     scripts(schedule);
     rename(schedule, "order", "spec");
+    schedule["spec"]["verify"] = json!([]);
 }
 
 fn shared_state(state: &mut Value) {
@@ -239,6 +288,8 @@ fn scripts(record: &mut Value) {
 fn settings(settings: &mut Value, default_sandbox: &str) {
     let sandbox = if settings["sandbox"].is_null() { default_sandbox } else { "required" };
     settings["sandbox"] = sandbox.into();
+    settings["tests"] = json!([]);
+    settings["protects_tests"] = true.into();
 }
 
 fn rename(object: &mut Value, old: &str, new: &str) {
@@ -268,8 +319,8 @@ fn find<'a>(record: &'a mut Value, path: &str) -> Vec<&'a mut Value> {
 #[cfg(test)]
 mod tests {
     use inspan_core::{
-        AskCause, Batching, CheckStage, CheckTarget, ImportTool, Job, Lifecycle, Mergeability,
-        MessagePurpose, PauseReason, QueueStatus, Task, TaskId,
+        AskCause, Batching, ImportTool, Job, Lifecycle, Mergeability, MessagePurpose, PauseReason,
+        QueueStatus, Task, TaskId,
     };
     use rusqlite::{Connection, OpenFlags};
 
@@ -314,22 +365,41 @@ mod tests {
     }
 
     #[test]
-    fn a_check_of_the_base_keeps_its_result_apart_from_the_tasks_own() {
-        let result = |output| json!({"script": script(), "exit": {"kind": "code", "with": 1}, "output": output});
+    fn a_check_in_a_tasks_own_worktree_is_stopped_and_its_earlier_results_stay() {
+        let result =
+            json!({"script": script(), "exit": {"kind": "code", "with": 1}, "output": "own"});
+        let run = json!({"id": 1, "work": {"check": script()}, "started_at": "2026-01-01T00:00:00Z",
+            "cursor": 3, "tail": ""});
         let task = migrated([
+            ("/activity", json!({"run": run})),
             (
                 "/trial",
                 json!({"commits": ["c"], "script": script(), "batch": [], "stage": "under_way"}),
             ),
-            ("/evidence/failed", result("own")),
-            ("/evidence/unverified", result("base")),
+            ("/evidence/failed", result),
+            ("/evidence/checked", json!({"heads": ["c"], "passed": [script()], "output": "ok"})),
         ]);
-        let trial = task.speculative_check.unwrap();
-        assert_eq!(trial.target, CheckTarget::Base);
-        assert!(matches!(trial.stage, CheckStage::Unverified(result) if result.output == "base"));
-        assert!(
-            matches!(task.evidence.check, inspan_core::CheckState::Failed(result) if result.output == "own")
-        );
+        assert!(task.run().unwrap().stop.is_some() && task.batch.is_none());
+        assert_eq!(task.unfinished, Some(Job::Reset));
+        assert_eq!(task.evidence.failure.unwrap().result.output, "own");
+        assert_eq!(task.evidence.passes.unwrap().checks[0].commits[0].as_str(), "c");
+    }
+
+    #[test]
+    fn a_batch_that_is_landing_keeps_its_members() {
+        let landing = json!({"from": "a", "to": "b"});
+        let ticket = json!({"heads": ["c"], "title": "t", "land": "squash"});
+        let members = json!([{"task": 5, "ticket": ticket, "landing": landing}]);
+        let task = migrated([
+            ("/activity", json!({"job": {"id": 1, "job": {"land": [landing]}, "abort": false}})),
+            (
+                "/trial",
+                json!({"commits": ["b"], "script": script(), "batch": members, "stage": "passed"}),
+            ),
+        ]);
+        let batch = task.batch.as_ref().unwrap();
+        assert!(batch.has_passed);
+        assert_eq!(task.job(), Some(&Job::Land { moves: vec![batch.landing()] }));
     }
 
     #[test]
@@ -350,7 +420,7 @@ mod tests {
         assert_eq!(pull.update, Some(Mergeability::ConflictsOrPending));
         assert_eq!(pull.attempt.as_ref().unwrap().error.as_deref(), Some("No."));
         assert!(pull.handled.contains("comment"));
-        assert_eq!(task.job(), Some(&Job::MergeRemote(0)));
+        assert_eq!(task.job(), Some(&Job::MergeRemote { repo: 0 }));
         assert_eq!(task.unfinished, Some(Job::Reset));
     }
 

@@ -136,14 +136,15 @@ impl TaskPage {
     /// Handles the keys that answer the ask or act on the task.
     fn action_key(&mut self, key: Key) -> Next {
         let Some(task) = &self.task else { return Next::Unhandled };
-        let answer = self.ask().map_or(Next::Unhandled, |open_ask| self.answer_key(open_ask, key));
+        let answer =
+            self.ask().map_or(Next::Unhandled, |open_ask| self.answer_key(task, open_ask, key));
         let review =
             || if self.tab == Tab::Changes { self.review.key(task, key) } else { Next::Unhandled };
         answer.or_else(review).or_else(|| task_keys::key(&task.row, key))
     }
 
     /// A decision on any tab must carry the comments, and warn about a truncated diff.
-    fn answer_key(&self, open_ask: &AskView, key: Key) -> Next {
+    fn answer_key(&self, task: &TaskView, open_ask: &AskView, key: Key) -> Next {
         if !open_ask.heads.is_empty()
             && (self.review.has_comments() || self.review.is_truncated())
             && let Some(choice) = ask::choice_for(open_ask, key)
@@ -151,7 +152,7 @@ impl TaskPage {
             if choice.needs_note {
                 return self.review.send_back(self.id, &open_ask.heads);
             } else if choice.choice == Choice::Approve.as_str() {
-                return self.review.approve(self.id, &open_ask.heads);
+                return self.review.approve(task, &open_ask.heads);
             }
         }
         ask::key(open_ask, key)

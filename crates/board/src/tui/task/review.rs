@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Patch, RowKind, TRUNCATED_DIFF_QUESTION, Token, TokenKind, Tone, finding_author, join_commits,
+    verify_question,
 };
 use inspan_core::{CommitId, ReviewComment, TaskId, text};
 use inspan_protocol::api::{Action, Comment, Diff};
@@ -129,22 +130,30 @@ impl Review {
                 let title = format!("Comment on {}{line}", self.patch.path(row));
                 return Next::open(Prompt::new(title, earlier, Next::CloseWithText));
             }
-            Key::Char('y') => return self.approve(id, self.heads()),
+            Key::Char('y') => return self.approve(task, self.heads()),
             Key::Char('n') => return self.send_back(id, self.heads()),
             _ => return Next::Unhandled,
         }
         Next::Handled
     }
 
-    pub(crate) fn approve(&self, task: TaskId, heads: &[CommitId]) -> Next {
-        let approval = Action::Approve { tasks: vec![task], commit: Some(join_commits(heads)) };
-        let question = match (self.is_truncated(), self.has_comments()) {
+    pub(crate) fn approve(&self, task: &TaskView, heads: &[CommitId]) -> Next {
+        let verify = verify_question(task);
+        let approval = Action::Approve {
+            tasks: vec![task.row.id],
+            commit: Some(join_commits(heads)),
+            confirm: verify.is_some(),
+            waive: Vec::new(),
+        };
+        let warning = match (self.is_truncated(), self.has_comments()) {
             (true, true) => format!("{TRUNCATED_DIFF_QUESTION} No agent will see your comments."),
             (true, false) => TRUNCATED_DIFF_QUESTION.to_owned(),
             (false, true) => "Approve it? No agent will see your comments.".to_owned(),
-            (false, false) => return Next::act(approval),
+            (false, false) if verify.is_none() => return Next::act(approval),
+            (false, false) => String::new(),
         };
-        dialog::confirm(question, Request::Act(approval))
+        let question = format!("{warning} {}", verify.unwrap_or_default());
+        dialog::confirm(question.trim().to_owned(), Request::Act(approval))
     }
 
     /// Asks for a note, which may be empty if there are comments. Comments that were made on

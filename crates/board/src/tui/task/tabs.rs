@@ -9,14 +9,9 @@ use jiff::tz::TimeZone;
 use ratatui::style::{Color, Modifier, Style};
 
 use crate::tui::ask;
-use crate::tui::canvas::{Line, fit, wrap};
+use crate::tui::canvas::{Line, fit, labelled, wrap};
 
 /// Puts a column of `width` to the left of `lines`, with `label` on the first.
-fn labelled(label: &str, width: usize, lines: Vec<Line>) -> Vec<Line> {
-    let label_for = |index| Line::of(Tone::Dim, fit(if index == 0 { label } else { "" }, width));
-    lines.into_iter().enumerate().map(|(index, line)| label_for(index).then(line)).collect()
-}
-
 pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
     for finding in crate::sorted_findings(task) {
@@ -43,6 +38,12 @@ pub(crate) fn details(task: &TaskView, width: usize, is_waiting: bool) -> Vec<Li
     let mut lines = Vec::new();
     for open_ask in &task.asks {
         lines.extend(ask::lines(is_waiting, open_ask, width, usize::MAX, ""));
+        lines.push(Line::default());
+    }
+    if let Some(evidence) = &task.evidence
+        && task.asks.iter().all(|ask| ask.evidence.is_none())
+    {
+        lines.extend(ask::evidence_lines(&evidence.lines(), width));
         lines.push(Line::default());
     }
     let worktrees = task.row.repos.iter().flat_map(|repo| &repo.worktree);

@@ -9,6 +9,7 @@ use crate::error::UserError;
 use crate::event::EventKind;
 use crate::flow::Flow;
 use crate::id::TaskId;
+use crate::job::Job;
 use crate::landing::LandMethod;
 use crate::planner::edit::Draft;
 use crate::planner::log::Log;
@@ -82,21 +83,32 @@ fn drop_what_is_outdated(
     }
     if was.criteria != task.spec.criteria && task.conversation.opening != Opening::Prompt {
         // No verdict on the old criteria counts, whether it has been given or is on its way.
-        task.evidence.reviews.clear();
+        task.evidence.reviews.values_mut().for_each(|review| review.heads.clear());
         task.progress.review_turn = None;
         let message =
             format!("The acceptance criteria are now:\n\n{}", text::bullets(&task.spec.criteria));
         messages::post_from_person(task, policy, log, &message);
     }
-    let terms = |settings: &Settings| {
-        (settings.checks.clone(), settings.auto_land, settings.land, settings.pull.merge)
-    };
-    if !was.has_same_bases(&task.spec) || terms(old) != terms(&task.settings) {
+    if has_other_terms(task, was, old) {
         // The approval was given on other terms. No agent starts for this, as it has no message.
         asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
         task.evidence.approved = None;
+        task.evidence.assessment = None;
         steps::go_back_to_work(task);
     }
+}
+
+/// Whether the task would land on other conditions with this spec and these settings.
+fn has_other_terms(task: &Task, spec: &TaskSpec, settings: &Settings) -> bool {
+    let own = &task.settings;
+    !spec.has_same_bases(&task.spec)
+        || spec.verify != task.spec.verify
+        || settings.checks != own.checks
+        || settings.auto_land != own.auto_land
+        || settings.land != own.land
+        || settings.pull.merge != own.pull.merge
+        || settings.tests != own.tests
+        || settings.protects_tests != own.protects_tests
 }
 
 /// Refuses to change what the task's workspace, conversation or landing already depends on.
@@ -110,6 +122,12 @@ fn must_keep_what_is_fixed(
     let was = &*task.spec;
     if task.queue.has_lock() && was.repos != spec.repos {
         return Err(UserError::already_landing(id));
+    }
+    if task.job() == Some(&Job::Publish) && has_other_terms(task, spec, settings) {
+        return Err(UserError::conflict(
+            format!("task {id} is being pushed, so the terms of its landing cannot change now"),
+            "edit it again once the push has ended",
+        ));
     }
     if !task.has_started() {
         return Ok(());

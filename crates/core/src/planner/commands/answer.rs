@@ -6,8 +6,10 @@ use super::{control, import};
 use crate::ask::{Ask, AskCause, AskKind, Choice};
 use crate::error::{UserError, UserErrorKind};
 use crate::event::EventKind;
+use crate::evidence::Verification;
 use crate::grant::{Grant, GrantKind};
 use crate::id::{AskId, TaskId};
+use crate::input::VerifyAnswers;
 use crate::planner::edit::Draft;
 use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
@@ -26,6 +28,8 @@ const SHORTEST_COMMIT: usize = 7;
 
 const NOTHING_CHANGED: &str =
     "Your turn ended with no change to any file, so there is nothing to land. Do the task now.";
+
+const TRY_AGAIN: &str = "The person has read your reason for stopping, and asks you to try again.";
 
 pub(crate) fn ask(
     draft: &mut Draft,
@@ -54,6 +58,25 @@ pub(crate) fn ask(
     {
         draft.edit(other, control::reopen_if_cancelled);
     }
+    Ok(())
+}
+
+pub(crate) fn approve(
+    draft: &mut Draft,
+    id: TaskId,
+    commits: Option<&str>,
+    answers: &VerifyAnswers,
+) -> Result<(), UserError> {
+    let approval = find_approval(&draft.world, id, commits)?;
+    let task = draft.world.tasks.related(id);
+    if !task.asks.iter().any(|ask| ask.offers(Choice::Confirm)) {
+        return ask(draft, approval, Choice::Approve.as_str(), None, Vec::new());
+    }
+    let verified = review::approval::verifications(task, answers)?;
+    let is_any_confirmed = verified.contains(&Verification::Confirmed);
+    let choice = if is_any_confirmed { Choice::Confirm } else { Choice::Waive };
+    ask(draft, approval, choice.as_str(), None, Vec::new())?;
+    draft.edit(id, |task, _, _| task.evidence.verified = verified);
     Ok(())
 }
 
@@ -202,14 +225,15 @@ fn choose(
             Arc::make_mut(&mut world.grants).extend(needs);
         }
         (AskCause::Approval { heads }, _) => {
-            review::approval::approve(task, heads.clone());
+            let answer = match choice {
+                Choice::Confirm => Verification::Confirmed,
+                _ => Verification::Waived,
+            };
+            review::approval::approve(task, heads.clone(), vec![answer; task.spec.verify.len()]);
             import::approved(task, &world.policy, log);
         }
         (AskCause::Proceed, _) => review::approval::proceed(task, note),
-        (AskCause::Escalated, _) => {
-            review::approval::approve(task, task.heads());
-            review::findings::pass(task);
-        }
+        (AskCause::Escalated, _) => review::approval::approve_escalated(task),
         (_, Choice::Overrule) => review::findings::overrule(task),
         (AskCause::BaseFails, _) => {
             landing::broken_base::answer(task, world, log, choice);
@@ -260,6 +284,8 @@ fn retry(
     } else if *cause == AskCause::NothingChanged {
         let problem = "The work changed nothing".to_owned();
         messages::post_fix(task, &FixRequest { problem, prompt: NOTHING_CHANGED.to_owned() });
+    } else if *cause == AskCause::AgentStopped {
+        messages::post_from_person(task, &world.policy, log, TRY_AGAIN);
     } else if *cause == AskCause::LeadIdle {
         delegation::remind_lead(task, log);
     }

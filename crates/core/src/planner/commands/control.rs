@@ -179,8 +179,9 @@ pub(crate) fn recheck(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
         matches!(message.purpose, MessagePurpose::Person | MessagePurpose::Relayed)
     });
     task.conversation.interruption = None;
-    task.evidence.checked = None;
-    task.evidence.take_failure();
+    task.evidence.passes = None;
+    task.evidence.assessment = None;
+    task.evidence.failure = None;
     task.evidence.mark_uncommitted();
     task.evidence.ignores_stash = true;
     asks::withdraw(task, log, AskCause::is_about_the_work);

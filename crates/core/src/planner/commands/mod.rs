@@ -38,9 +38,8 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError
         Command::Answer { ask, choice, note } => {
             answer::ask(draft, ask, &choice, note, Vec::new())?
         }
-        Command::Approve { task, commit } => {
-            let ask = answer::find_approval(&draft.world, task, commit.as_deref())?;
-            answer::ask(draft, ask, Choice::Approve.as_str(), None, Vec::new())?;
+        Command::Approve { task, commit, verify } => {
+            answer::approve(draft, task, commit.as_deref(), &verify)?
         }
         Command::Reject { task, note, comments, commit } => {
             let ask = answer::find_approval(&draft.world, task, commit.as_deref())?;

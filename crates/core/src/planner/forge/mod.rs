@@ -92,7 +92,7 @@ pub(crate) fn decide(view: View) -> Decision {
             wait(pull, PullWait::MergeRefused(why.clone()))
         }
         Some(_) => wait(pull, PullWait::MergeQueue),
-        None => Decision::job(Job::Merge(repo)),
+        None => Decision::job(Job::Merge { repo }),
     }
 }
 
@@ -105,7 +105,7 @@ fn react(task: &Task, repo: usize, pull: &PullRequest, now: Timestamp) -> Option
             return None;
         }
         Some(Action::StartJob(if task.evidence.is_compared() {
-            Job::MergeRemote(repo)
+            Job::MergeRemote { repo }
         } else {
             Job::Verify
         }))

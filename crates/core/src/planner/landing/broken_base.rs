@@ -5,15 +5,15 @@
 
 use std::sync::Arc;
 
-use super::speculative;
 use crate::ask::{AskCause, Choice};
+use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::id::TaskId;
-use crate::landing::{BaseHealth, CheckStage, CheckTarget, LandMethod, SpeculativeCheck};
+use crate::landing::{BaseCheck, BaseHealth, LandMethod};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::Wait;
-use crate::planner::{asks, edit, slots};
-use crate::script::{CheckResult, Script};
+use crate::planner::{asks, checks, edit};
+use crate::script::Script;
 use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
 use crate::world::{SharedState, World};
@@ -48,20 +48,17 @@ pub(crate) fn triage(view: View, failure: &CheckResult) -> Decision {
             .filter(|peer| peer.activity != Activity::Idle && peer.asks.is_empty())
     };
     let send_to_agent = Decision::Act(Action::SendFailureToAgent);
-    if task.is_sent_back() || failed().chain(working()).next().is_none() {
+    let is_current = task.checks().contains(script);
+    if task.is_sent_back() || !is_current || failed().chain(working()).next().is_none() {
         return send_to_agent;
     }
     let bases = task.base_commits();
-    let checks_base =
-        |peer: &&Task| peer.speculative_check.as_ref().is_some_and(|trial| trial.commits == bases);
-    match world.shared.health(&bases, script) {
+    match world.shared.base_check(&bases, script).map(|known| &known.health) {
         Some(BaseHealth::Passes | BaseHealth::Tolerated) => send_to_agent,
-        None if let Some(peer) = working().find(checks_base) => {
-            Decision::Wait(Wait::BaseCheck(peer.id))
-        }
-        // The task's worktree does not have the base's dependencies.
-        None if task.changes_dependencies() => send_to_agent,
-        None => slots::with_check_slot(view, Action::CheckBase),
+        None | Some(BaseHealth::PassedToLand) => match world.base_checker(&bases, script) {
+            Some(other) => Decision::Wait(Wait::BaseCheck(other)),
+            None => checks::clean::start(view, CheckTarget::Base, script.clone(), bases),
+        },
         Some(BaseHealth::Fails { .. }) => {
             if let Some(peer) = failed().find(|peer| peer.asks_about(&AskCause::BaseFails)) {
                 Decision::Wait(Wait::BaseFailsAndAsked(peer.id))
@@ -74,36 +71,33 @@ pub(crate) fn triage(view: View, failure: &CheckResult) -> Decision {
     }
 }
 
-pub(crate) fn start_check(task: &mut Task, log: &mut Log) {
-    let Some(failure) = task.evidence.failure() else { return };
-    log.note(task.id, "Other tasks have the same check, so it is tried on the base alone.");
-    task.speculative_check = Some(SpeculativeCheck {
-        commits: task.base_commits(),
-        script: failure.script.clone(),
-        target: CheckTarget::Base,
-        stage: CheckStage::Due,
-    });
-    speculative::start(task, log);
-}
-
 pub(crate) fn record_result(
     task: &Task,
     world: &mut World,
     log: &mut Log,
-    trial: &SpeculativeCheck,
+    check: &CleanCheck,
     result: &CheckResult,
+    inspection: &CheckInspection,
 ) {
     let health = if result.has_passed() {
         log.note(task.id, "On the base alone, the check passes.");
         BaseHealth::Passes
-    } else {
+    } else if task.evidence.failure().is_some() {
         log.note(task.id, "On the base alone, the check fails too.");
         BaseHealth::Fails { output: result.output.clone() }
+    } else {
+        log.note(task.id, "On the base alone, the check fails.");
+        BaseHealth::Fails { output: result.output.clone() }
     };
-    Arc::make_mut(&mut world.shared).set_health(&trial.commits, &trial.script, Some(health));
+    Arc::make_mut(&mut world.shared).record_base_check(BaseCheck {
+        commits: check.commits.clone(),
+        script: check.script.clone(),
+        health,
+        counts: inspection.counts,
+    });
 }
 
-pub(crate) fn ask(task: &mut Task, ledger: &SharedState, log: &mut Log) {
+pub(crate) fn ask(task: &mut Task, shared: &SharedState, log: &mut Log) {
     let Some(CheckResult { script, .. }) = task.evidence.failure() else { return };
     let commits = task.base_commits();
     let question = format!(
@@ -112,7 +106,7 @@ pub(crate) fn ask(task: &mut Task, ledger: &SharedState, log: &mut Log) {
         task.bases(),
         text::commits(&commits)
     );
-    let output = match ledger.health(&commits, script) {
+    let output = match shared.base_check(&commits, script).map(|known| &known.health) {
         Some(BaseHealth::Fails { output }) => output.trim(),
         _ => "",
     };
@@ -129,11 +123,14 @@ pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut Log, choice: 
     let held = peers(task, world, &script).filter(|peer| has_failed(peer, &script));
     let held: Vec<TaskId> = held.map(|peer| peer.id).chain([task.id]).collect();
     edit::each(task, world, log, held, |task, world, log| {
-        let ledger = Arc::make_mut(&mut world.shared);
+        let shared = Arc::make_mut(&mut world.shared);
+        let commits = task.base_commits();
         if choice == Choice::Repair {
-            ledger.set_health(&task.base_commits(), &script, Some(BaseHealth::Tolerated));
+            let counts = shared.base_check(&commits, &script).and_then(|known| known.counts);
+            let health = BaseHealth::Tolerated;
+            shared.record_base_check(BaseCheck { commits, script: script.clone(), health, counts });
         } else {
-            ledger.set_health(&task.base_commits(), &script, None);
+            shared.forget_base_check(&commits, &script);
             check_again(task, log);
         }
     });
@@ -152,7 +149,7 @@ pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut Log) {
 }
 
 fn check_again(task: &mut Task, log: &mut Log) {
-    task.evidence.take_failure();
+    task.evidence.failure = None;
     task.evidence.expire_comparison();
     asks::withdraw(task, log, |cause| *cause == AskCause::BaseFails);
 }

@@ -2,7 +2,6 @@
 
 pub(crate) mod broken_base;
 pub(crate) mod queue;
-pub(crate) mod speculative;
 pub(crate) mod stack;
 
 use std::sync::Arc;
@@ -10,10 +9,8 @@ use std::time::Duration;
 
 use crate::ask::AskCause;
 use crate::event::EventKind;
-use crate::job::Job;
-use crate::landing::{
-    BaseHealth, BaseMove, Batching, CheckStage, CheckTarget, Obstacle, SpeculativeCheck,
-};
+use crate::job::{Job, Landing};
+use crate::landing::{BaseCheck, BaseHealth, BaseMove, Batch, Batching, Obstacle};
 use crate::planner::decision::{Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::Wait;
@@ -51,14 +48,37 @@ pub(crate) fn staged(task: &mut Task, world: &World, log: &mut Log, moves: Vec<O
             steps::go_back_to_work(task);
         }
     } else if moves.iter().any(Option::is_some) || task.has_landed() {
-        activity::start_job(task, log, Job::Land(moves));
+        activity::start_job(task, log, Job::Land { moves });
     } else {
         retries::already_on_base(task, log);
     }
 }
 
+/// What has landed is the tree that was checked, so its test counts are now those of the base.
+pub(crate) fn landed_alone(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    moves: Vec<Option<BaseMove>>,
+    Landing { moved, obstacle }: Landing,
+) {
+    let tips = moves.iter().zip(task.base_commits());
+    let commits: Vec<_> =
+        tips.map(|(landing, base)| landing.clone().map_or(base, |landing| landing.to)).collect();
+    let passes = task.settings.checks.iter().filter_map(|check| task.pass_of(check));
+    for pass in passes.filter(|pass| pass.counts.is_some() && obstacle.is_none()) {
+        Arc::make_mut(&mut world.shared).record_base_check(BaseCheck {
+            commits: commits.clone(),
+            script: pass.script.clone(),
+            health: BaseHealth::PassedToLand,
+            counts: pass.counts,
+        });
+    }
+    landed(task, world, log, moves, &moved, obstacle);
+}
+
 /// `moved` says which bases now hold the work, and `obstacle` what stopped the others.
-pub(crate) fn landed(
+fn landed(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
@@ -99,54 +119,37 @@ pub(crate) fn batch_landed(
     task: &mut Task,
     world: &mut World,
     log: &mut Log,
-    trial: SpeculativeCheck,
+    batch: Batch,
     obstacle: Option<Obstacle>,
 ) {
-    queue::set_batching(task, world, log, queue::ids(trial.batch()), Batching::Any);
+    queue::set_batching(task, world, log, batch.tasks(), Batching::Any);
     match obstacle {
         None => {
-            let ledger = Arc::make_mut(&mut world.shared);
-            ledger.set_health(&trial.commits, &trial.script, Some(BaseHealth::Passes));
-            for entry in trial.batch() {
+            Arc::make_mut(&mut world.shared).record_base_check(BaseCheck {
+                commits: batch.commits(),
+                script: batch.script.clone(),
+                health: BaseHealth::Passes,
+                counts: batch.counts,
+            });
+            for entry in &batch.members {
                 edit::each(task, world, log, [entry.task], |task, world, log| {
                     landed(task, world, log, vec![Some(entry.landing.clone())], &[true], None);
                 });
             }
         }
         Some(Obstacle::MaybeLanded) => {
-            edit::each(task, world, log, queue::ids(trial.batch()), |task, _, log| {
+            edit::each(task, world, log, batch.tasks(), |task, _, log| {
                 obstructed(task, log, Obstacle::MaybeLanded);
             });
         }
         Some(obstacle) => {
             // The batch's check still counts once the base is free.
             if matches!(obstacle, Obstacle::Busy(_)) {
-                task.speculative_check = Some(trial);
+                task.batch = Some(batch);
             }
             obstructed(task, log, obstacle);
         }
     }
-}
-
-/// `changed` are the tracked files that the check changed.
-pub(crate) fn speculative_check_ended(
-    task: &mut Task,
-    world: &mut World,
-    log: &mut Log,
-    trial: SpeculativeCheck,
-    changed: &[String],
-) {
-    if let CheckStage::Unverified(result) = &trial.stage {
-        match &trial.target {
-            CheckTarget::Base => broken_base::record_result(task, world, log, &trial, result),
-            CheckTarget::Batch(_) if result.has_passed() && changed.is_empty() => {
-                task.speculative_check =
-                    Some(SpeculativeCheck { stage: CheckStage::Passed, ..trial });
-            }
-            CheckTarget::Batch(batch) => queue::batch_failed(task, world, log, batch),
-        }
-    }
-    activity::reset_worktrees(task, log);
 }
 
 /// `landings` are what the bases hold of a task that was restored from a backup.

@@ -1,20 +1,19 @@
 //! The merge queue. One task at a time holds a base's merge lock. If others are ready behind it, it
 //! builds their landings on top of its own, checks the last, and moves the base once for all of them.
 //!
-//! The tasks of a batch that fails are suspects, and go next, half of them at a time. The last
-//! suspect is checked in its own worktree like any lone task, so only its own failure sends it back.
+//! The tasks of a batch that fails twice are suspects, and go next, half of them at a time. The last
+//! suspect is checked like any lone task, so only its own failure sends it back.
 
 use std::cmp::Reverse;
 
+use crate::check::{CheckTarget, TestCounts};
 use crate::id::TaskId;
-use crate::job::Job;
-use crate::landing::{
-    BatchMember, Batching, CheckStage, CheckTarget, QueueStatus, SpeculativeCheck,
-};
+use crate::job::{Assembly, Job};
+use crate::landing::{Batch, BatchMember, Batching, QueueStatus};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::Wait;
-use crate::planner::{activity, delegation, edit, slots, workspace};
+use crate::planner::{activity, checks, delegation, edit};
 use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
 use crate::world::World;
@@ -33,8 +32,8 @@ pub(crate) fn take_lock(view: View) -> Option<Decision> {
     let Some(holder) = claims.merge_lock_holder(task) else {
         return Some(Decision::Act(Action::TakeMergeLock));
     };
-    let trial = world.tasks.get(&holder).and_then(|holder| holder.speculative_check.as_ref());
-    let is_in_batch = trial.is_some_and(|trial| ids(trial.batch()).any(|id| id == task.id));
+    let batch = world.tasks.get(&holder).and_then(|holder| holder.batch.as_ref());
+    let is_in_batch = batch.is_some_and(|batch| batch.tasks().any(|id| id == task.id));
     Some(Decision::Wait(if is_in_batch { Wait::BatchCheck(holder) } else { Wait::MergeLock }))
 }
 
@@ -46,23 +45,20 @@ pub(crate) fn set_lock(task: &mut Task, status: fn(Batching) -> QueueStatus) {
 /// What the holder of the merge lock does about a batch. `None` if it lands alone.
 pub(crate) fn decide_batch(view: View) -> Option<Decision> {
     let View { task, world, .. } = view;
-    if let Some(trial) = &task.speculative_check {
-        return Some(if trial.target == CheckTarget::Base || !is_intact(trial, task, world) {
-            Decision::Act(Action::DropSpeculativeCheck)
-        } else if trial.stage == CheckStage::Passed {
+    if let Some(batch) = &task.batch {
+        return Some(if !is_intact(batch, task, world) {
+            Decision::Act(Action::DropBatch)
+        } else if batch.has_passed {
             Decision::job(Job::Confirm)
         } else {
-            slots::with_check_slot(view, Action::StartSpeculativeCheck)
+            checks::clean::start(view, CheckTarget::Batch, batch.script.clone(), batch.commits())
         });
     }
     if !task.evidence.is_compared() || task.next_check().is_none() {
         return None;
     }
-    let batch = choose_batch(task, world);
-    if batch.len() < 2 {
-        return None;
-    }
-    Some(workspace::setup::rerun(view).unwrap_or(Decision::job(Job::Assemble(batch))))
+    let tasks = choose_batch(task, world);
+    (tasks.len() > 1).then(|| Decision::job(Job::Assemble { tasks }))
 }
 
 /// The holder of the lock, and the tasks that should be checked together with it.
@@ -90,11 +86,13 @@ fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
         && !task.queue.has_lock()
         && task.asks.is_empty()
         && task.unfinished.is_none()
-        // The batch is checked with the dependencies that the holder's worktree has installed.
-        && !task.changes_dependencies()
+        && task.check.is_none()
         && task.evidence.failure().is_none()
         && !task.evidence.may_have_landed
-        && task.workspace.as_ref().is_some_and(|workspace| workspace.exists() && !workspace.in_transit());
+        && task
+            .workspace
+            .as_ref()
+            .is_some_and(|workspace| workspace.exists() && !workspace.in_transit());
     (task.id == holder.id || is_free)
         && world.is_cleared_to_land(task)
         && below.all(|below| below.has_landed() && below.lifecycle == Lifecycle::Done)
@@ -106,7 +104,7 @@ fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
 }
 
 /// Whether every task of a batch is still as it was when the batch was built.
-fn is_intact(trial: &SpeculativeCheck, holder: &Task, world: &World) -> bool {
+fn is_intact(batch: &Batch, holder: &Task, world: &World) -> bool {
     let is_unchanged = |entry: &BatchMember| {
         let task = if entry.task == holder.id {
             Some(holder)
@@ -117,11 +115,7 @@ fn is_intact(trial: &SpeculativeCheck, holder: &Task, world: &World) -> bool {
             can_join(task, holder, world) && task.landing_inputs() == entry.inputs
         })
     };
-    holder.settings.checks == [trial.script.clone()] && trial.batch().iter().all(is_unchanged)
-}
-
-pub(crate) fn ids(batch: &[BatchMember]) -> impl Iterator<Item = TaskId> {
-    batch.iter().map(|entry| entry.task)
+    holder.settings.checks == [batch.script.clone()] && batch.members.iter().all(is_unchanged)
 }
 
 /// A task that has left the queue meanwhile starts afresh when it comes back.
@@ -137,39 +131,32 @@ pub(crate) fn set_batching(
     });
 }
 
-/// `misfits` are the tasks whose landings could not be built on top of the others.
-pub(crate) fn assembled(
-    task: &mut Task,
-    world: &mut World,
-    log: &mut Log,
-    batch: Vec<BatchMember>,
-    misfits: Vec<TaskId>,
-) {
+pub(crate) fn assembled(task: &mut Task, world: &mut World, log: &mut Log, assembly: Assembly) {
+    let Assembly { members, misfits } = assembly;
     set_batching(task, world, log, misfits, Batching::Alone);
-    if let ([first, .., last], [script]) = (&batch[..], &task.settings.checks[..])
+    if let ([first, _, ..], [script]) = (&members[..], &task.settings.checks[..])
         && first.task == task.id
     {
+        let batch = Batch { members, script: script.clone(), has_passed: false, counts: None };
         log.note(task.id, format!("Tasks {} are checked as a batch.", describe(&batch)));
-        task.speculative_check = Some(SpeculativeCheck {
-            commits: vec![last.landing.to.clone()],
-            script: script.clone(),
-            target: CheckTarget::Batch(batch),
-            stage: CheckStage::Due,
-        });
+        task.batch = Some(batch);
     } else {
         set_batching(task, world, log, [task.id], Batching::Alone);
     }
 }
 
-pub(crate) fn batch_failed(
-    task: &mut Task,
-    world: &mut World,
-    log: &mut Log,
-    batch: &[BatchMember],
-) {
-    log.note(task.id, format!("The batch of tasks {} failed, and is split.", describe(batch)));
+pub(crate) fn batch_passed(task: &mut Task, counts: Option<TestCounts>) {
+    if let Some(batch) = &mut task.batch {
+        batch.has_passed = true;
+        batch.counts = counts;
+    }
+}
+
+pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut Log) {
+    let Some(batch) = task.batch.take() else { return };
+    log.note(task.id, format!("The batch of tasks {} failed, and is split.", describe(&batch)));
     clear_suspects(task, world, log);
-    set_batching(task, world, log, ids(batch), Batching::Suspect);
+    set_batching(task, world, log, batch.tasks(), Batching::Suspect);
 }
 
 /// Clears the suspects in the task's queue, once the fault has been found elsewhere.
@@ -185,28 +172,28 @@ pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut Log) 
 /// The last gate before a batch lands. Any of its tasks may have been paused, edited or sent a
 /// message while the batch was checked.
 pub(crate) fn confirmed(task: &mut Task, world: &mut World, log: &mut Log, misfits: Vec<TaskId>) {
-    let trial = task.speculative_check.take();
+    let batch = task.batch.take();
     if !misfits.is_empty() {
         return set_batching(task, world, log, misfits, Batching::Alone);
     }
-    let Some(trial) = trial.filter(|trial| is_intact(trial, task, world)) else { return };
-    for id in ids(trial.batch()).filter(|id| *id != task.id) {
+    let Some(batch) = batch.filter(|batch| is_intact(batch, task, world)) else { return };
+    for id in batch.tasks().filter(|id| *id != task.id) {
         edit::task(world, log, id, |other, _, _| other.queue = QueueStatus::CarriedBy(task.id));
     }
-    activity::start_job(task, log, Job::Land(vec![trial.landing()]));
-    task.speculative_check = Some(trial);
+    activity::start_job(task, log, Job::Land { moves: vec![batch.landing()] });
+    task.batch = Some(batch);
 }
 
 /// Gives up a batch's landing that is stuck. Each of its tasks then compares itself with the base.
 pub(crate) fn abandon_batch(task: &mut Task, world: &mut World, log: &mut Log) {
-    if matches!(task.unfinished, Some(Job::Land(_)))
-        && let Some(trial) = task.speculative_check.take()
+    if matches!(task.unfinished, Some(Job::Land { .. }))
+        && let Some(batch) = task.batch.take()
     {
         task.unfinished = None;
-        set_batching(task, world, log, ids(trial.batch()), Batching::Any);
+        set_batching(task, world, log, batch.tasks(), Batching::Any);
     }
 }
 
-fn describe(batch: &[BatchMember]) -> String {
-    text::listing(&ids(batch).map(|id| id.to_string()).collect::<Vec<_>>())
+fn describe(batch: &Batch) -> String {
+    text::listing(&batch.tasks().map(|id| id.to_string()).collect::<Vec<_>>())
 }

@@ -1,8 +1,11 @@
 //! Asking a person to approve work, and acting on the answer.
 
 use super::findings;
-use crate::ask::AskCause;
+use crate::ask::{AskCause, Choice};
+use crate::error::UserError;
+use crate::evidence::Verification;
 use crate::id::CommitId;
+use crate::input::VerifyAnswers;
 use crate::landing::LandMethod;
 use crate::planner::log::Log;
 use crate::planner::{asks, messages, steps};
@@ -23,9 +26,17 @@ pub(crate) fn ask(task: &mut Task, log: &mut Log, heads: Vec<CommitId>) {
         Some(_) => " The reviewer approves.",
         None => "",
     };
-    let question = format!("{} {check}{review}", proposal(task));
-    let summary = task.summary.clone().unwrap_or_default();
-    asks::open(task, log, AskCause::Approval { heads }, question, &summary);
+    let holds: String = task.holds().iter().map(|hold| format!(" {}", hold.text)).collect();
+    let question = format!("{} {check}{review}{holds}", proposal(task));
+    let cause = AskCause::Approval { heads };
+    let choices = if task.spec.verify.is_empty() {
+        cause.choices()
+    } else {
+        &[Choice::Confirm, Choice::Waive, Choice::Reject, Choice::Cancel]
+    };
+    let choices = choices.iter().map(ToString::to_string).collect();
+    let summary = task.summary.as_deref().unwrap_or_default().trim_end().to_owned();
+    asks::open_with_choices(task, log, cause, question, text::non_empty(summary), choices);
 }
 
 /// What an approval of the task's heads leads to, as a question.
@@ -51,8 +62,48 @@ pub(crate) fn proposal(task: &Task) -> String {
     }
 }
 
-pub(crate) fn approve(task: &mut Task, heads: Vec<CommitId>) {
+/// A person has answered for the reviewer. That also counts as their approval, if they were shown
+/// all the evidence.
+pub(crate) fn approve_escalated(task: &mut Task) {
+    if task.is_fully_assessed() && task.spec.verify.is_empty() {
+        approve(task, task.heads(), Vec::new());
+    }
+    findings::pass(task);
+}
+
+/// The answer to each thing that a person was to verify, or an error that names those with none.
+pub(crate) fn verifications(
+    task: &Task,
+    answers: &VerifyAnswers,
+) -> Result<Vec<Verification>, UserError> {
+    let id = task.id;
+    let items = &task.spec.verify;
+    if let Some(number) = answers.waive.iter().find(|number| !(1..=items.len()).contains(number)) {
+        return Err(UserError::bad_input(
+            format!("task {id} has no item {number} to verify"),
+            format!("`inspan show {id}` lists them"),
+        ));
+    }
+    let answer = |(index, item): (usize, &String)| {
+        let number = index + 1;
+        if answers.waive.contains(&number) {
+            Ok(Verification::Waived)
+        } else if answers.confirm {
+            Ok(Verification::Confirmed)
+        } else {
+            Err(UserError::bad_input(
+                format!("task {id} has something to verify: {}", text::subject(item)),
+                format!("add --confirm once you have done so, or --waive {number}"),
+            ))
+        }
+    };
+    items.iter().enumerate().map(answer).collect()
+}
+
+pub(crate) fn approve(task: &mut Task, heads: Vec<CommitId>, verified: Vec<Verification>) {
     task.evidence.approved = Some(heads);
+    task.evidence.verified = verified;
+    task.evidence.incomplete = None;
     for finding in &mut task.findings {
         finding.resolved = true;
     }

@@ -46,17 +46,11 @@ pub(crate) fn reviewed(
 }
 
 fn request_changes(task: &mut Task, log: &mut Log, report: &str) {
-    let prompt = if report.is_empty() {
-        "A reviewer has read your work and asks for changes, without saying which. Compare it with \
-         the task, and improve it."
-            .to_owned()
-    } else {
-        format!(
-            "A reviewer has read your work and asks for changes. Fix the findings that are right. If \
-             one is wrong, say why in your summary, which the reviewer will read.\n\n{}",
-            text::fenced(report)
-        )
-    };
+    let prompt = format!(
+        "A reviewer has read your work and asks for changes. Fix the findings that are right. If \
+         one is wrong, say why in your summary, which the reviewer will read.\n\n{}",
+        text::fenced(report)
+    );
     let fix = FixRequest { problem: "The reviewer asks for changes".to_owned(), prompt };
     let is_disputed = |finding: &&Finding| {
         !finding.resolved && finding.comment.blocking && finding.rounds >= DISPUTED_AFTER

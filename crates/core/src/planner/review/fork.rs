@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::ask::{AskCause, Choice};
 use crate::budget::Budget;
 use crate::flow::{Assignment, Flow, Step, StepKind};
-use crate::id::{TaskId, Token};
-use crate::job::{CatchUp, Job};
+use crate::id::TaskId;
+use crate::job::{Attempts, CatchUp, Job};
 use crate::landing::LandMethod;
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
@@ -48,14 +48,8 @@ pub(crate) fn decide(view: View, has_judge: bool) -> Decision {
     }
 }
 
-/// Each token names the private files that are ready for one attempt.
-pub(crate) fn add_attempts(
-    task: &mut Task,
-    world: &mut World,
-    log: &mut Log,
-    prompt: &str,
-    tokens: Vec<Token>,
-) {
+pub(crate) fn add_attempts(task: &mut Task, world: &mut World, log: &mut Log, attempts: Attempts) {
+    let Attempts { prompt, tokens } = attempts;
     let flow = Arc::clone(&task.flow);
     let Some(Step { kind: StepKind::Fork { assignment, agents, .. }, .. }) =
         flow.steps.get(task.step)
@@ -70,7 +64,7 @@ pub(crate) fn add_attempts(
     for (token, agent) in tokens.into_iter().zip(agents) {
         let settings = attempt_settings(&task.settings, &world.policy, assignment, agent.as_ref());
         let spec = TaskSpec {
-            prompt: prompt.to_owned(),
+            prompt: prompt.clone(),
             title: task.spec.title.clone(),
             repos: task.spec.repos.clone(),
             flags: Flags {
@@ -179,6 +173,7 @@ pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut Log, attempt: 
     task.conversation.opening = Opening::BriefIfNeeded;
     steps::record_author(task);
     task.summary.clone_from(&winner.summary);
+    task.evidence.incomplete.clone_from(&winner.evidence.incomplete);
     steps::record_summary(task, winner.summary.clone());
     task.evidence.mark_uncommitted();
     edit::cancel_dependants(task, world, log);

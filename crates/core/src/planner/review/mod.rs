@@ -7,7 +7,7 @@ pub(crate) mod fork;
 
 use crate::ask::AskCause;
 use crate::flow::StepKind;
-use crate::job::Job;
+use crate::job::{Inspection, Job};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::{activity, asks, messages, retries, slots, steps};
@@ -72,8 +72,34 @@ pub(crate) fn turn_ended(task: &mut Task, turn: &Turn, end: Option<&TurnEnd>) {
     }
 }
 
+/// Has the work reviewed that was done after the review at `step`.
+pub(crate) fn start_again(task: &mut Task, log: &mut Log, step: usize) {
+    let here = task.step;
+    log.note(task.id, "The work has changed since its review, so it is reviewed again.");
+    steps::go_to(task, step);
+    task.progress.after_review = Some(here);
+}
+
+/// The worktrees were inspected after a read-only turn, whose answer can now be read or thrown away.
+pub(crate) fn inspected(task: &mut Task, world: &World, log: &mut Log, inspection: Inspection) {
+    let Inspection { changed, untracked, aside } = inspection;
+    if !untracked.is_empty() {
+        let files = text::head(&text::listing(&untracked), 200);
+        let aside = aside.display().to_string();
+        let note = format!(
+            "The agent, which may only read, left untracked files ({files}); they are now in {aside}."
+        );
+        log.note(task.id, note);
+        task.progress.set_aside.insert(aside);
+    }
+    read_answer(task, world, log, &[&changed[..], &untracked].concat());
+    if !changed.is_empty() {
+        activity::start_job(task, log, Job::Reset);
+    }
+}
+
 /// `changed` are the files that the agent changed, although it may only read.
-pub(crate) fn read_answer(task: &mut Task, world: &World, log: &mut Log, changed: &[String]) {
+fn read_answer(task: &mut Task, world: &World, log: &mut Log, changed: &[String]) {
     let Some(mut review) = task.progress.review_turn.take() else { return };
     let answer = review.unverified.take();
     let step = task.flow.steps[task.step].name.clone();

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use crate::ask::AskCause;
 use crate::event::EventKind;
+use crate::evidence::{admission, reason_to_stop};
 use crate::job::Job;
 use crate::planner::log::Log;
 use crate::planner::{
     activity, asks, checks, delegation, permissions, retries, review, steps, workspace,
 };
 use crate::run::{Interruption, MessagePurpose, Opening, Run, RunKind, Turn, TurnAccess, TurnEnd};
-use crate::script::{CheckResult, Exit};
+use crate::script::Exit;
 use crate::task::{Activity, Control, Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::time::later;
@@ -88,7 +89,9 @@ fn never_started(task: &mut Task, log: &mut Log, ended: &Ended) {
         task.conversation.interruption = turn.after;
     }
     if run.exit == Some(Exit::NoDirectory) {
-        if matches!(run.work, RunKind::Teardown(_)) {
+        if task.check.is_some() {
+            task.check = None;
+        } else if matches!(run.work, RunKind::Teardown(_)) {
             task.set_phase(WorkspacePhase::Saving);
         } else if task.is_final() {
             asks::stuck(task, log, "Its worktree is gone.", "");
@@ -116,21 +119,10 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) 
     }
     match (&run.work, own_exit) {
         // The agent cannot fix a sandbox that fails to start.
-        (RunKind::Check(_), Some(Exit::Unstartable(_))) => {
+        (_, Some(Exit::Unstartable(_))) if task.check.is_some() => {
             asks::stuck(task, log, format!("The check {outcome}."), "")
         }
-        (RunKind::Check(script), _) => {
-            if let Some(exit) = own_exit.cloned() {
-                let result = CheckResult {
-                    script: script.clone(),
-                    exit,
-                    output: run.tail.clone(),
-                    blocks: run.blocks.clone(),
-                };
-                checks::record_unverified(task, result);
-            }
-            activity::start_job(task, log, Job::Inspect(run.id));
-        }
+        _ if task.check.is_some() => checks::clean::run_ended(task, log, run, own_exit),
         (RunKind::Setup(script), _) => {
             let has_asked = permissions::ask_about_blocks(
                 task,
@@ -146,7 +138,7 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) 
         (RunKind::Teardown(script), Some(exit)) => {
             workspace::teardown_ended(task, log, script, exit)
         }
-        (RunKind::Teardown(_), None) | (RunKind::Turn(_), _) => {}
+        (RunKind::Teardown(_), None) | (RunKind::Turn(_) | RunKind::Check(_), _) => {}
     }
 }
 
@@ -167,7 +159,7 @@ fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, 
     match (&ended.run.turn_end, turn.access) {
         (Some(TurnEnd::Finished { .. }), TurnAccess::Review) => {}
         (Some(TurnEnd::Finished { summary }), _) => {
-            turn_finished(task, world, turn, summary.as_deref())
+            turn_finished(task, world, log, turn, summary.as_deref())
         }
         (_, TurnAccess::Review) => {
             turn_failed(task, world, log, ended, turn);
@@ -182,11 +174,20 @@ fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, 
         }
     }
     if turn.access != TurnAccess::Write {
-        activity::start_job(task, log, Job::Inspect(ended.run.id));
+        activity::start_job(task, log, Job::Inspect { run: ended.run.id });
     }
 }
 
-fn turn_finished(task: &mut Task, world: &World, turn: &Turn, summary: Option<&str>) {
+fn turn_finished(
+    task: &mut Task,
+    world: &World,
+    log: &mut Log,
+    turn: &Turn,
+    summary: Option<&str>,
+) {
+    let last_words = task.delegation.intent.summary.as_deref().or(summary).unwrap_or_default();
+    let reason_to_stop = reason_to_stop(last_words);
+    let admission = if turn.access == TurnAccess::Write { admission(last_words) } else { None };
     task.messages.retain(|message| !message.delivered);
     task.summary = summary.map(|summary| match turn.access {
         TurnAccess::Write if world.can_resume(&turn.agent) => text::head(summary, SUMMARY_BYTES),
@@ -196,6 +197,16 @@ fn turn_finished(task: &mut Task, world: &World, turn: &Turn, summary: Option<&s
     delegation::apply_intent(task);
     steps::record_summary(task, task.summary.clone());
     task.failures.crashes = 0;
+    // A message that is still to be read may change the agent's mind.
+    if task.has_message(MessagePurpose::Person) {
+        return;
+    }
+    if let Some(words) = reason_to_stop.clone().or(admission) {
+        task.evidence.incomplete = Some(words);
+    }
+    if let Some(reason) = reason_to_stop {
+        retries::agent_stopped(task, log, &reason);
+    }
 }
 
 /// Returns the reason that the agent is given when it resumes.

@@ -69,7 +69,7 @@ fn post_prompt(task: &mut Task, world: &World, prompt: &str) {
     steps::record_author(task);
     let mut message = task.spec.opening(prompt, opens_conversation);
     if opens_conversation {
-        message += &world.repo_notes(task);
+        message += &world.standing_notes(task);
     }
     messages::post(task, MessagePurpose::Opening, &message);
 }
@@ -170,7 +170,7 @@ fn brief(task: &Task, world: &World, prompt: &str, changes: &str, unread: &[Mess
     let mut parts = vec![
         "You are taking over a task that is already under way in this directory. The task:"
             .to_owned(),
-        task.spec.opening(prompt, true) + &world.repo_notes(task),
+        task.spec.opening(prompt, true) + &world.standing_notes(task),
     ];
     let is_pending = |id| task.messages.iter().any(|message| message.id == id);
     for receipt in

@@ -12,7 +12,7 @@ use crate::planner::log::Log;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, asks, edit};
 use crate::run::{Interruption, Leftover, LeftoverResult, Opening, Placement, PoolUpdate, Worker};
-use crate::task::{Lifecycle, Task};
+use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
 use crate::workspace::WorkspacePhase;
 use crate::world::World;
@@ -150,6 +150,9 @@ pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut Log) {
         end::ended(task, world, log, false);
     }
     forget_conversations(task);
+    if task.activity == Activity::Idle {
+        task.check = None;
+    }
     match task.phase() {
         Some(WorkspacePhase::TearingDown(_)) => task.set_phase(WorkspacePhase::Saving),
         Some(WorkspacePhase::SettingUp(_) | WorkspacePhase::Ready)

@@ -2,13 +2,13 @@
 
 use super::setup;
 use crate::event::EventKind;
-use crate::job::{CatchUp, CommitProblem, CommitResult, Job};
+use crate::job::{CatchUp, CommitProblem, CommitResult, Conflicts, Job};
 use crate::landing::LandMethod;
 use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
 use crate::planner::{activity, messages, retries, steps};
 use crate::spec::Origin;
-use crate::task::{CheckState, Task, WorktreeState};
+use crate::task::{Task, WorktreeState};
 use crate::text;
 use crate::workspace::{Setup, WorkspacePhase};
 
@@ -78,15 +78,12 @@ pub(crate) fn refused(task: &mut Task, log: &mut Log, why: &CommitProblem) {
 pub(crate) fn edited_from_outside(task: &mut Task, log: &mut Log) {
     log.note(task.id, "The worktree was changed from outside, so it is checked again.");
     task.evidence.mark_uncommitted();
-    // A speculative check that finds an edit has not moved the worktrees.
-    task.unfinished.take_if(|job| *job == Job::Reset);
-    task.speculative_check = None;
-    task.evidence.check = CheckState::NoResult;
+    task.batch = None;
+    task.evidence.failure = None;
 }
 
 /// The worktrees are back at the task's heads. `refs` hold the changes that were in the way.
 pub(crate) fn was_reset(task: &mut Task, log: &mut Log, refs: Vec<String>) {
-    task.speculative_check.take_if(|trial| trial.is_under_way());
     if !refs.is_empty() {
         let refs = refs.join(", ");
         log.note(task.id, format!("The worktree was put back; what had changed is in {refs}."));
@@ -97,19 +94,17 @@ pub(crate) fn was_reset(task: &mut Task, log: &mut Log, refs: Vec<String>) {
 /// `plans` has an entry for each repository whose base has moved.
 pub(crate) fn compared(task: &mut Task, log: &mut Log, plans: Vec<Option<CatchUp>>) {
     if plans.iter().any(Option::is_some) {
-        activity::start_job(task, log, Job::CatchUp(plans));
+        activity::start_job(task, log, Job::CatchUp { plans });
     } else {
         task.evidence.mark_compared();
     }
 }
 
-/// `unmarked` are those of the `conflicts` that have no conflict markers.
 pub(crate) fn caught_up(
     task: &mut Task,
     log: &mut Log,
     plans: Vec<Option<CatchUp>>,
-    conflicts: &[String],
-    unmarked: &[String],
+    conflicts: &Conflicts,
 ) {
     let before = task.heads();
     let mut has_conflict = false;
@@ -131,19 +126,13 @@ pub(crate) fn caught_up(
     };
     if has_conflict {
         // No round is counted, because each conflict needs the base to have moved again.
-        let fix = conflict_request(&bases, conflicts, unmarked);
+        let fix = conflict_request(&bases, &conflicts.files, &conflicts.unmarked);
         task.evidence.mark_uncommitted();
         messages::post_fix(task, &fix);
         return log.note(task.id, format!("{}; sent back to the agent.", fix.problem));
     }
-    // A clean merge keeps the approval and the reviews.
     let heads = task.heads();
-    let reviewed = task.evidence.reviews.values_mut().map(|review| &mut review.heads);
-    for accepted in
-        reviewed.chain(&mut task.evidence.approved).filter(|accepted| **accepted == before)
-    {
-        accepted.clone_from(&heads);
-    }
+    task.evidence.follow_merge(&before, &heads);
     task.evidence.mark_compared();
     if has_new_base {
         log.note(task.id, format!("{bases} has moved, and was merged in."));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::Token;
-use crate::job::{Job, WorkspacePlan};
+use crate::job::{Job, MadeWorkspace, WorkspacePlan};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::{activity, lifecycle, slots};
@@ -85,14 +85,9 @@ pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan
     }
 }
 
-/// The worktrees were made or restored. `copied` are the ignored files copied into each.
-pub(crate) fn made(
-    task: &mut Task,
-    log: &mut Log,
-    job: &Job,
-    copied: Vec<Vec<String>>,
-    is_set_up: bool,
-) {
+/// The worktrees were made or restored.
+pub(crate) fn made(task: &mut Task, log: &mut Log, job: &Job, made: MadeWorkspace) {
+    let MadeWorkspace { copied, is_set_up } = made;
     for (tree, copied) in task.trees_mut().zip(copied) {
         tree.copied = copied;
     }
@@ -141,9 +136,9 @@ pub(crate) fn clean(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     Ok(())
 }
 
-pub(crate) fn saved(task: &mut Task, refs: Vec<Option<String>>) {
+pub(crate) fn saved(task: &mut Task, refs: Vec<String>) {
     for (tree, saved) in task.trees_mut().zip(refs) {
-        tree.saved = saved.or(tree.saved.take());
+        tree.saved = Some(saved);
     }
     // A task that was reopened meanwhile keeps its workspace.
     if task.phase() == Some(WorkspacePhase::Saving) {

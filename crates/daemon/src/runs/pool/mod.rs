@@ -290,7 +290,7 @@ impl PoolRunner {
         let mut environment = Environment::default();
         marks::set(&mut environment, task, &marks::of_run(task, run), &paths.run);
         environment.set("INSPAN_HOME", &paths.run);
-        Ok(Machine {
+        let mut machine = Machine {
             workspace,
             repos,
             place: paths.place(),
@@ -299,7 +299,11 @@ impl PoolRunner {
             program: Some(greeting.program.clone()),
             sandbox,
             sandbox_overrides: greeting.sandbox_overrides.clone(),
-        })
+        };
+        if task.check.is_some() {
+            machine.use_check_dir(&paths.check_dir());
+        }
+        Ok(machine)
     }
 }
 

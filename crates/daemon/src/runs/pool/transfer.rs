@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inspan_core::{PoolUpdate, RunUpdate, UserError};
-use inspan_remote::worker::{Pair, Wire, WorkerRequest};
+use inspan_remote::worker::{CheckCopy, Pair, Wire, WorkerRequest};
 use inspan_sys::faults;
 
 use super::PoolRunner;
@@ -18,12 +18,20 @@ impl PoolRunner {
         monitor: &mut Monitor,
         worker: &WorkerConnection,
     ) -> Result<(), PoolError> {
-        for pair in self.pairs(monitor).await? {
+        for (index, pair) in self.pairs(monitor).await?.into_iter().enumerate() {
             let pools = self.pools.clone();
             let scratch = monitor.place.dir.clone();
-            worker
-                .exchange(move |wire| pair.send(wire, pools.mirror_name(&pair), &scratch))
-                .await?;
+            let check = monitor.task.check.as_ref().map(|check| CheckCopy {
+                commit: check.commits[index].clone(),
+                is_first_run: check.setups_done == 0,
+            });
+            let pair = Arc::new(pair);
+            let sent = Arc::clone(&pair);
+            let dir = scratch.clone();
+            worker.exchange(move |wire| sent.send(wire, pools.mirror_name(&sent), &dir)).await?;
+            if let Some(check) = check {
+                worker.exchange(move |wire| pair.prepare_check(wire, check, &scratch)).await?;
+            }
         }
         for path in monitor.task.spec.attachments.clone() {
             let send = move |wire: &mut Wire| {
@@ -46,8 +54,13 @@ impl PoolRunner {
         worker: &WorkerConnection,
         rebooted: bool,
     ) -> Result<Receipt, PoolError> {
-        let mut receipt = Receipt { rebooted, results: Vec::new() };
-        for pair in self.pairs(monitor).await? {
+        let mut receipt = Receipt { rebooted, results: Vec::new(), changed_by_check: Vec::new() };
+        for (index, pair) in self.pairs(monitor).await?.into_iter().enumerate() {
+            if let Some(check) = &monitor.task.check {
+                let commit = check.commits[index].clone();
+                let request = WorkerRequest::InspectCheck { copy: pair.copy.clone(), commit };
+                receipt.changed_by_check.push(worker.request(request).await?);
+            }
             let scratch = monitor.place.dir.clone();
             receipt
                 .results
@@ -61,7 +74,7 @@ impl PoolRunner {
     pub(super) async fn apply_results(
         &self,
         monitor: &mut Monitor,
-        Receipt { rebooted, results }: Receipt,
+        Receipt { rebooted, results, .. }: Receipt,
     ) -> Result<bool, PoolError> {
         // An unreachable run can be abandoned, which must not happen while its work is half applied.
         monitor.report(RunUpdate::Reachable(true)).await;

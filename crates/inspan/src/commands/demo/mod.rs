@@ -149,7 +149,14 @@ impl Demo {
         }
         self.end_long_turn()?;
         self.say("The next command starts a new daemon. The demo approves in your place; two of the tasks conflict.");
-        self.client.act(Action::Approve { tasks: ids[..3].to_vec(), commit: None }).await?;
+        self.client
+            .act(Action::Approve {
+                tasks: ids[..3].to_vec(),
+                commit: None,
+                confirm: false,
+                waive: Vec::new(),
+            })
+            .await?;
         self.print_events(seen, Some(ids.clone())).await?;
 
         let mut tasks = Vec::new();
@@ -184,7 +191,14 @@ impl Demo {
             }
             match (what, &mut open) {
                 (EventKind::AskOpened { kind: AskKind::Approval, .. }, Some(_)) => {
-                    self.client.act(Action::Approve { tasks: vec![task], commit: None }).await?;
+                    self.client
+                        .act(Action::Approve {
+                            tasks: vec![task],
+                            commit: None,
+                            confirm: false,
+                            waive: Vec::new(),
+                        })
+                        .await?;
                 }
                 (EventKind::AskOpened { kind, question, .. }, _) if kind != AskKind::Approval => {
                     return Err(UserError::failure(

@@ -48,7 +48,8 @@ pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bo
         out::note("Type a choice's number or word.");
         return Ok(false);
     };
-    if choice == Choice::Approve.as_str() && note.is_some() {
+    let approves = [Choice::Approve, Choice::Confirm, Choice::Waive].map(Choice::as_str);
+    if ask.kind == AskKind::Approval && approves.contains(&&*choice) && note.is_some() {
         out::note(
             "Nothing was approved: no agent would see that note. To ask for a change, reject.",
         );

@@ -81,7 +81,7 @@ while read -r line; do
     *'has denied'*) echo denied >$INSPAN_TASK; answer $id '{"stopReason":"end_turn"}' ;;
     *session/prompt*)
         prompt=$id
-        test -e command.ignored || echo "$line" | sed 's/.*"text":"\([^"]*\)".*/\1/' >command.ignored
+        test -e command.ignored || echo "$line" | sed 's/.*"text":"\([^"\\]*\).*/\1/' >command.ignored
         echo '{"jsonrpc":"2.0","id":"ask","method":"session/request_permission","params":{"options":[{"optionId":"yes","name":"Yes","kind":"allow_once"},{"optionId":"no","name":"No","kind":"reject_once"}],"toolCall":{"toolCallId":"c","kind":"execute","title":"'"$(cat command.ignored)"'"}}}' ;;
     *'"optionId":"yes"'*) echo allowed >$INSPAN_TASK; answer $prompt '{"stopReason":"end_turn"}' ;;
     *'"optionId":"no"'*) echo denied >$INSPAN_TASK; answer $prompt '{"stopReason":"end_turn"}' ;;

@@ -63,6 +63,7 @@ fn an_editable_install_in_an_environment_outside_or_inside_the_checkout_finds_th
 fn an_editable_install_is_also_found_if_only_the_check_or_a_script_names_its_python() {
     for s in each_tier() {
         install_python(&s, "user/env/bin");
+        s.write("user/env/pyvenv.cfg", "");
         s.sh("cp ~/env/bin/python3 ~/env/bin/python; echo '~/env/bin/python' >test.sh
               git add .; git commit -qm script");
         only_the_right_change_lands(&s, "sh test.sh");

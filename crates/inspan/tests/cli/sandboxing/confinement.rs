@@ -68,7 +68,7 @@ fn by_default_a_written_setup_is_confined_only_once_the_tree_is_not_the_base() {
     assert_has!(log, format!("check {CONFINED}"));
     assert_eq!(
         log.lines().filter(|line| ["open", "shut"].contains(line)).collect::<Vec<_>>(),
-        ["open", "shut"]
+        ["open", "shut", "shut"]
     );
 }
 
@@ -158,4 +158,46 @@ fn a_server_that_a_check_leaves_behind_ends_with_it() {
     let id = s.add("touch c", "--check '(trap \"\" TERM; setsid sleep 600 >/dev/null 2>&1 &)'");
     s.ask(id, "approval");
     assert_eq!(s.processes().len(), 1, "only the daemon is left");
+}
+
+#[test]
+fn other_projects_and_documents_are_hidden_and_toolchains_among_them_are_not() {
+    for has_namespaces in [true, false] {
+        let mut s = confined("");
+        if !has_namespaces {
+            forbid_namespaces(&s);
+        }
+        s.new_repo("beside");
+        for path in ["beside/.env", "user/code/other/.env", "user/notes.txt", "user/apps/tool/data"]
+        {
+            s.write(path, format!("contents of {path}\n"));
+        }
+        s.program("user/apps/tool/bin/tool", "cat ~/apps/tool/data");
+        let path =
+            format!("{}:{}", s.path("user/apps/tool/bin").display(), s.path("bin").display());
+        s.set("PATH", &path);
+        let read =
+            "tool; cd; cat code/other/.env notes.txt ../beside/.env 2>/dev/null; cd -; touch c";
+        let id = s.add(read, "--title read");
+        s.ask(id, "approval");
+        let log = log(&s, id);
+        assert_has!(log, "contents of user/apps/tool/data");
+        assert_eq!(log.matches("contents of").count(), 1, "{log}");
+    }
+}
+
+#[test]
+fn a_checkout_among_hidden_projects_still_leads_to_the_worktree() {
+    let s = confined("");
+    s.new_repo("user/code/own");
+    let flags = "--repo ~/code/own --auto-land --check 'test -e \"$INSPAN_REPO/c\"'";
+    s.reaches(s.add("touch c", flags), "done");
+}
+
+#[test]
+fn a_dependency_that_an_agent_patches_in_a_cache_is_whole_for_the_check() {
+    let s = confined("check = 'grep -q real ~/.cache/dep'");
+    s.sh("mkdir -p ~/.cache; echo real >~/.cache/dep");
+    let patch = "echo patched >~/.cache/dep && grep -q patched ~/.cache/dep && touch c";
+    s.reaches(s.add(patch, "--auto-land"), "done");
 }

@@ -197,3 +197,20 @@ fn commits_are_kept_if_the_sandbox_is_turned_off_in_mid_turn() {
     s.reaches(id, "done");
     assert_eq!(s.landed(), ["one"]);
 }
+
+#[test]
+fn a_half_done_rebase_goes_on_after_cleaning_and_restoring() {
+    for switch in ["sandbox = true", "sandbox = false"] {
+        let s = confined(&format!("{switch}\ncheck_rounds = 0"));
+        let work = "for name in x y; do touch $name; git add .; git commit -qm $name; done; \
+            GIT_SEQUENCE_EDITOR='sed -i 1s/pick/edit/' git rebase -i HEAD~2; \
+            echo 'git rebase --continue; rm heard repair.sh' >repair.sh";
+        let id = s.add(work, REBASE);
+        s.ask(id, "exhausted");
+        s.sh(&format!("inspan cancel {id}; inspan clean {id}"));
+        inspan_testkit::eventually("cleaning", || s.show(id)["settled"] == true);
+        s.sh(&format!("inspan retry {id}"));
+        s.reaches(id, "done");
+        assert_eq!(s.landed(), ["y", "x"]);
+    }
+}

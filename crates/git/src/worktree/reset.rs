@@ -1,29 +1,11 @@
-//! Checking out another commit in a task's worktree for a while, and going back.
+//! Putting a task's worktree back at its recorded head, without losing what was changed there.
 
-use inspan_core::CommitId;
 use inspan_sys::{faults, files};
 
 use crate::Result;
 use crate::worktree::Worktree;
 
 impl Worktree {
-    /// Checks `commit` out with a detached HEAD. Does nothing and returns false if the worktree was
-    /// edited.
-    pub fn visit(&self, commit: &CommitId) -> Result<bool> {
-        self.clear_locks()?;
-        // Detaching comes first, so that is how a repeat after a kill finds it.
-        let has_begun = self.is_linked() && self.repo.git.branch_at(self.path())?.is_none();
-        if !has_begun {
-            if !self.is_at_recorded_head()? {
-                return Ok(false);
-            }
-            self.git("update-ref --no-deref -m inspan HEAD").arg(&self.tree.head).run()?;
-        }
-        faults::point("visit-after-detach");
-        self.save_changes()?;
-        self.reset_to(commit).map(|()| true)
-    }
-
     /// Goes back to the task's branch and recorded head. Returns the ref that saves any changes
     /// which that would lose.
     pub fn reset_to_recorded_head(&self) -> Result<Option<String>> {
@@ -34,7 +16,8 @@ impl Worktree {
         let saved = self.save_changes()?.or(saved);
         self.attach()?;
         faults::point("put-back-before-reset");
-        self.reset_to(&self.tree.head).map(|()| saved)
+        self.keeping_setup_edits(|| self.hard_reset(&self.tree.head))?;
+        self.update_submodules().map(|()| saved)
     }
 
     /// Saves what is not committed, and removes the untracked part of it: a killed checkout leaves
@@ -48,10 +31,5 @@ impl Worktree {
         // A directory is a repository of its own, which was not saved.
         untracked.filter(|path| !path.is_dir()).try_for_each(|path| files::remove(&path))?;
         Ok(saved)
-    }
-
-    fn reset_to(&self, commit: &CommitId) -> Result<()> {
-        self.keeping_setup_edits(|| self.hard_reset(commit))?;
-        self.update_submodules()
     }
 }

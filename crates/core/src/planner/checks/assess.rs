@@ -1,0 +1,136 @@
+//! Finding out whether a passed check can be trusted: the base's tests are run on the new code, and
+//! the new tests on the base's code.
+
+use super::{clean, holds};
+use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
+use crate::evidence::{Assessment, ChangeReport, Measurement, TestResult};
+use crate::job::Job;
+use crate::landing::BaseHealth;
+use crate::planner::decision::{Action, Decision, View};
+use crate::planner::wait::Wait;
+use crate::script::Script;
+use crate::task::Task;
+
+/// `None` once the change has been read.
+pub(crate) fn read_change(task: &Task) -> Option<Decision> {
+    (task.needs_assessment() && task.assessment().is_none()).then(|| Decision::job(Job::Assess))
+}
+
+/// `None` once everything has been measured with those of this step's checks that have passed.
+pub(crate) fn measure(view: View) -> Option<Decision> {
+    let task = view.task;
+    if task.is_fully_assessed() || task.checks().is_empty() {
+        return None;
+    }
+    let Some(assessment) = task.assessment() else { return read_change(task) };
+    task.checks().iter().find_map(|script| measure_with(view, assessment, script))
+}
+
+/// `None` once the work has all the evidence that an approval or a landing needs.
+pub(crate) fn complete(view: View) -> Option<Decision> {
+    let task = view.task;
+    if task.is_fully_assessed() || task.has_approval() {
+        return None;
+    }
+    let Some(assessment) = task.assessment() else { return read_change(task) };
+    // A flow may ask for approval before its check. Then only changed tests bring that forward.
+    let needs_check = task.settings.auto_land || touches_tests(&assessment.change);
+    if needs_check && task.next_check().is_some() {
+        return super::decide(view);
+    }
+    Some(measure(view).unwrap_or(Decision::Act(Action::CompleteAssessment)))
+}
+
+fn touches_tests(change: &ChangeReport) -> bool {
+    change.old_tests.is_some() || change.new_tests.is_some()
+}
+
+fn measure_with(view: View, assessment: &Assessment, script: &Script) -> Option<Decision> {
+    let View { task, world, .. } = view;
+    let pass = task.pass_of(script)?;
+    let result_of = |target| assessment.measured(target, script).map(|found| found.result);
+    let record = |target, result, counts| {
+        let measurement = Measurement { target, script: script.clone(), result, counts };
+        Some(Decision::Act(Action::RecordMeasurement(measurement)))
+    };
+    if result_of(CheckTarget::Work).is_none() {
+        return record(CheckTarget::Work, TestResult::Passed, pass.counts);
+    }
+    let change = &assessment.change;
+    let old_tests = change.old_tests.as_ref().filter(|_| task.settings.protects_tests);
+    let trees =
+        [(CheckTarget::OldTests, old_tests), (CheckTarget::NewTests, change.new_tests.as_ref())];
+    for (target, tree) in trees {
+        if let (Some(tree), None) = (tree, result_of(target)) {
+            return Some(clean::start(view, target, script.clone(), tree.commits.clone()));
+        }
+    }
+    if result_of(CheckTarget::Base).is_some() {
+        return None;
+    }
+    let bases = task.base_commits();
+    if let Some(known) = world.shared.base_check(&bases, script) {
+        let result = match known.health {
+            BaseHealth::Passes | BaseHealth::PassedToLand => TestResult::Passed,
+            BaseHealth::Fails { .. } | BaseHealth::Tolerated => TestResult::Failed,
+        };
+        return record(CheckTarget::Base, result, known.counts);
+    }
+    // Work that lands by itself and leaves the tests alone does not wait for the base's counts,
+    // unless no test ran.
+    let needs_counts = pass.counts.is_some_and(|counts| {
+        touches_tests(change) || !task.settings.auto_land || counts.passed == 0
+    });
+    if !needs_counts && result_of(CheckTarget::NewTests) != Some(TestResult::Failed) {
+        return None;
+    }
+    Some(match world.base_checker(&bases, script) {
+        Some(other) => Decision::Wait(Wait::BaseCheck(other)),
+        None => clean::start(view, CheckTarget::Base, script.clone(), bases),
+    })
+}
+
+pub(crate) fn change_read(task: &mut Task, change: ChangeReport) {
+    let heads = task.heads();
+    task.evidence.assessment =
+        Some(Assessment { heads, change, measurements: Vec::new(), holds: None });
+}
+
+pub(crate) fn checked(
+    task: &mut Task,
+    check: &CleanCheck,
+    result: &CheckResult,
+    inspection: &CheckInspection,
+) {
+    let outcome = if result.has_passed() {
+        TestResult::Passed
+    } else if result.failed_setup.is_some() || task.open_blocks(&result.blocks).next().is_some() {
+        TestResult::NotMeasured
+    } else {
+        TestResult::Failed
+    };
+    let measurement = Measurement {
+        target: check.target,
+        script: check.script.clone(),
+        result: outcome,
+        counts: inspection.counts,
+    };
+    record(task, measurement);
+}
+
+pub(crate) fn record(task: &mut Task, measurement: Measurement) {
+    let heads = task.heads();
+    if let Some(assessment) = &mut task.evidence.assessment
+        && assessment.heads == heads
+        && assessment.holds.is_none()
+    {
+        assessment.measurements.push(measurement);
+    }
+}
+
+pub(crate) fn finish(task: &mut Task) {
+    let protects_tests = task.settings.protects_tests;
+    if let Some(assessment) = &mut task.evidence.assessment {
+        assessment.holds = Some(holds::of(assessment, protects_tests));
+    }
+}

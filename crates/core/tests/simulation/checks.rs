@@ -1,0 +1,74 @@
+//! Check directories, and work that bends its tests, reduced to what the invariants are about.
+
+use inspan_core::*;
+
+use crate::Sim;
+use crate::executor::Git;
+use crate::machine::{Machine, files_of, repos};
+
+/// Whether this work passes only because it changed the tests.
+pub(crate) fn is_bent(work: u32) -> bool {
+    work % 7 == 3
+}
+
+pub(crate) fn has_credential(work: u32) -> bool {
+    work % 13 == 5
+}
+
+fn directory(task: &Task) -> (usize, u32) {
+    (repos(task)[0], task.check.as_ref().unwrap().directory)
+}
+
+impl CheckJobs for Git<'_> {
+    fn prepare_check(&mut self) -> JobResult<PreparedCheck> {
+        self.maybe_fill_disk()?;
+        let commit = self.task.check.as_ref().unwrap().commits[0].clone();
+        self.sim.check_dirs.insert(directory(self.task), (self.task.id, commit));
+        let setup = if self.sim.rng.bool() { self.task.settings.setup.clone() } else { Vec::new() };
+        Ok(PreparedCheck { setup, sandbox: None })
+    }
+
+    fn record_check_setup(&mut self) -> JobResult<()> {
+        Ok(())
+    }
+
+    fn inspect_check(&mut self, _: RunId, _: Box<CheckResult>) -> JobResult<CheckInspection> {
+        let changed = Vec::from_iter(self.sim.fault(12).then(|| "file".to_owned()));
+        let counts = TestCounts { passed: 1, ..TestCounts::default() };
+        let counts = self.task.id.0.is_multiple_of(2).then_some(counts);
+        Ok(CheckInspection { changed, counts, ..CheckInspection::default() })
+    }
+
+    fn assess(&mut self) -> JobResult<Box<ChangeReport>> {
+        let (work, _) = files_of(&self.task.heads()[0]);
+        let tree = |side: &str| TestTree {
+            commits: vec![CommitId(format!("{side} {work}")); repos(self.task).len()],
+            files: vec!["test".to_owned()],
+        };
+        Ok(Box::new(ChangeReport {
+            old_tests: (is_bent(work) || work.is_multiple_of(5)).then(|| tree("old")),
+            new_tests: work.is_multiple_of(4).then(|| tree("new")),
+            credentials: Vec::from_iter(has_credential(work).then(|| "file".to_owned())),
+            ..ChangeReport::default()
+        }))
+    }
+}
+
+impl Sim {
+    pub(crate) fn run_in_check_dir(
+        &mut self,
+        task: &Task,
+        work: &RunKind,
+        machine: &mut Machine,
+    ) -> Exit {
+        let (owner, commit) = self.check_dirs[&directory(task)].clone();
+        assert_eq!(owner, task.id, "two checks share a directory");
+        let RunKind::Check(check) = work else { return Exit::Code(0) };
+        let old_tests_of = commit.0.strip_prefix("old ").map(|work| work.parse().unwrap());
+        if old_tests_of.is_some_and(is_bent) || self.fault(5) {
+            return Exit::Code(1);
+        }
+        machine.passed.insert((commit, check.command.clone()));
+        Exit::Code(0)
+    }
+}

@@ -1,0 +1,40 @@
+//! The jobs that write prompts.
+
+use inspan_core::{Attempts, Brief, JobResult, PromptJobs, StepKind};
+use inspan_sys::random_token;
+
+use super::dispatch::TaskJob;
+use crate::prompts;
+
+impl PromptJobs for TaskJob<'_> {
+    fn compose(&mut self, _: usize) -> JobResult<String> {
+        Ok(prompts::compose(&self.runner.state.world(), &self.git, self.task)?)
+    }
+
+    /// A crash here leaves only files that no task owns, and the janitor removes those.
+    fn fork(&mut self, step: usize) -> JobResult<Attempts> {
+        let attempts = match self.task.current_step().map(|step| &step.kind) {
+            Some(StepKind::Fork { agents, .. }) => agents.len(),
+            _ => 0,
+        };
+        let tokens: Vec<_> = (0..attempts).map(|_| random_token()).collect();
+        let files = &self.runner.files;
+        let environment = files.environment_of(self.task)?;
+        for token in &tokens {
+            files.save_environment(token, &self.task.environment, &environment)?;
+        }
+        Ok(Attempts { prompt: self.compose(step)?, tokens })
+    }
+
+    fn summarise(&mut self) -> JobResult<Brief> {
+        let lines = self.each(|index, worktree| {
+            let tree = worktree.record();
+            let now = worktree.files_tree().ok().flatten().unwrap_or_else(|| tree.head.clone());
+            let repo = self.git.repo(&self.task.spec.repos[index]);
+            let changes =
+                repo.diff(tree.base_commit.as_str(), now.as_str(), &self.prefix(index), 0)?;
+            Ok(Vec::from_iter(changes.lines()))
+        })?;
+        Ok(Brief { prompt: prompts::for_brief(self.task)?, changes: lines.concat().join("\n") })
+    }
+}

@@ -1,0 +1,80 @@
+//! Reading a task's change, in all its repositories, into one report.
+
+use std::collections::BTreeMap;
+
+use inspan_core::{ChangeReport, CommitId, NotableChange, NotableKind, TestTree};
+use inspan_git::{GitError, Repo};
+
+use crate::test_changes::{Rules, TestChanges};
+use crate::{credentials, notable};
+
+/// A task's work in one repository.
+pub struct RepoChange<'a> {
+    pub repo: Repo,
+    pub base: &'a CommitId,
+    pub head: &'a CommitId,
+    /// Goes before each path that is shown.
+    pub prefix: String,
+    /// The commands that check it.
+    pub checks: Vec<&'a str>,
+    /// The globs of `tests`.
+    pub tests: &'a [String],
+    /// Whether the work's own commits land or are pushed, and not only its last tree.
+    pub keeps_history: bool,
+}
+
+/// `secrets` are values that are known to be credentials.
+pub fn read_change(repos: &[RepoChange], secrets: &[&str]) -> Result<ChangeReport, GitError> {
+    let mut report = ChangeReport { only_adds_to_tests: true, ..ChangeReport::default() };
+    let mut old_tests = TestTree { commits: Vec::new(), files: Vec::new() };
+    let mut new_tests = old_tests.clone();
+    let mut notable: BTreeMap<NotableKind, Vec<String>> = BTreeMap::new();
+    for change in repos {
+        let RepoChange { repo, base, head, prefix, .. } = change;
+        let shown = |path: &str| format!("{prefix}{path}");
+        let files = repo.changed_files(base, head)?;
+        report.size.files += files.len();
+        for file in &files {
+            let (added, removed) = file.lines.unwrap_or_default();
+            report.size.lines_added += added;
+            report.size.lines_removed += removed;
+            for kind in notable::kinds(file) {
+                notable.entry(kind).or_default().push(shown(&file.path));
+            }
+        }
+
+        let found = credentials::scan(repo.patch_lines(base, head)?, secrets, None);
+        if change.keeps_history && found.likely.is_empty() {
+            let history = repo.history_lines(base, head)?;
+            let earlier = credentials::scan(history, secrets, Some(&found.removed)).likely;
+            let places = earlier.iter().map(|place| shown(place) + ", in an earlier commit");
+            report.credentials.extend(places);
+        }
+        report.credentials.extend(found.likely.iter().map(|place| shown(place)));
+        for place in &found.possible {
+            notable.entry(NotableKind::Secret).or_default().push(shown(place));
+        }
+
+        let named_tests = match change.tests {
+            [] => None,
+            globs => Some(repo.changed_matching(base, head, globs)?),
+        };
+        let rules = Rules { checks: &change.checks, prefix, named_tests };
+        let tests = TestChanges::read(repo, &files, &rules)?;
+        old_tests.commits.push(tests.old_tests_commit(repo, head)?);
+        new_tests.commits.push(tests.new_tests_commit(repo, base)?);
+        old_tests.files.extend(tests.changed.iter().map(|path| shown(path)));
+        new_tests.files.extend(tests.added.iter().map(|path| shown(path)));
+        report.only_adds_to_tests &= tests.only_adds;
+        let inline = &mut report.inline_tests;
+        inline.removed.extend(tests.inline.removed);
+        inline.ignored.extend(tests.inline.ignored);
+        inline.added_in.extend(tests.inline.added_in.iter().map(|path| shown(path)));
+        inline.unmeasured_in.extend(tests.inline.unmeasured_in.iter().map(|path| shown(path)));
+    }
+    report.old_tests = (!old_tests.files.is_empty()).then_some(old_tests);
+    report.new_tests = (!new_tests.files.is_empty()).then_some(new_tests);
+    report.notable =
+        notable.into_iter().map(|(kind, files)| NotableChange { kind, files }).collect();
+    Ok(report)
+}

@@ -1,0 +1,17 @@
+//! What each ecosystem's conventions say about a change: which files are tests, what decides which
+//! tests run, how many passed, and what is shaped like a credential.
+//!
+//! It runs no test and decides nothing. It builds the commits that the planner has checked.
+
+mod change;
+mod check_command;
+mod conventions;
+mod counts;
+mod credentials;
+mod inline_tests;
+mod manifests;
+mod notable;
+mod test_changes;
+
+pub use self::change::{RepoChange, read_change};
+pub use self::counts::test_counts;

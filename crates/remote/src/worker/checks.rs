@@ -1,0 +1,66 @@
+//! Both ends of running a check on a worker, in a clean directory beside the task's workspace.
+
+use std::path::Path;
+
+use inspan_core::CommitId;
+use inspan_git::Worktree;
+use inspan_setup::{Additions, SetupOutput};
+use inspan_sys::files;
+
+use crate::worker::transfer::{receive_bundle, send_bundle};
+use crate::worker::wire::Result;
+use crate::worker::worker_agent::WorkerAgent;
+use crate::worker::{CheckCopy, Pair, Wire, WorkerRequest, WorktreeCopy};
+
+impl Pair {
+    /// Call this after [`Pair::send`], which has brought the task's own commits.
+    pub fn prepare_check(&self, wire: &mut Wire, check: CheckCopy, scratch: &Path) -> Result<()> {
+        let commit = check.commit.clone();
+        wire.ask::<()>(&WorkerRequest::PrepareCheck { copy: self.copy.clone(), check })?;
+        let known = [self.copy.head.clone(), self.base_commit.clone()];
+        send_bundle(wire, &self.repo, &commit, &known, scratch)?;
+        wire.receive()
+    }
+}
+
+impl WorkerAgent {
+    pub(crate) fn prepare_check(
+        &self,
+        wire: &mut Wire,
+        copy: &WorktreeCopy,
+        check: &CheckCopy,
+    ) -> Result<()> {
+        let _alone = self.alone();
+        let (repo, task) = self.worktree(copy)?;
+        wire.send(&())?;
+        receive_bundle(wire, &repo, &self.paths.run)?;
+        let worktree = self.check_worktree(copy, &check.commit)?;
+        if check.is_first_run {
+            let dir = self.paths.check_dir();
+            let all = files::children(&self.paths.repos()).map(|repo| dir.worktree_path(&repo));
+            dir.clear_around(&Vec::from_iter(all))?;
+            let setup = &SetupOutput::default();
+            dir.prepare(&worktree, &Additions { task: &task, setup, copy: None })?;
+        } else {
+            worktree.record_setup_files()?;
+        }
+        wire.send(&())
+    }
+
+    pub(crate) fn inspect_check(
+        &self,
+        copy: &WorktreeCopy,
+        commit: &CommitId,
+    ) -> Result<Vec<String>> {
+        let _alone = self.alone();
+        Ok(self.check_worktree(copy, commit)?.changed_files(false)?)
+    }
+
+    fn check_worktree(&self, copy: &WorktreeCopy, commit: &CommitId) -> Result<Worktree> {
+        let (repo, task) = self.worktree(copy)?;
+        let dir = self.paths.check_dir();
+        let tier = inspan_sandbox::tier(&self.paths.run);
+        let sandbox = dir.sandbox(self.paths.sandbox(tier, None, [task.root()].into_iter()));
+        Ok(dir.worktree(self.git.guarding(sandbox).bare_at(&repo.git_dir), task.root(), commit))
+    }
+}

@@ -1,0 +1,205 @@
+//! The clean directories in which checks run.
+//!
+//! One has the commits to check and what setup and `copy` add to them, and nothing else. It is used
+//! again and again, so before each check whatever has been written there since it was last prepared
+//! is removed, and only what is then missing is copied in.
+
+mod ignored_changes;
+mod layer;
+mod stale_files;
+
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use inspan_core::sandbox::Spec;
+use inspan_core::{CommitId, UserError};
+use inspan_git::{Repo, Worktree};
+use inspan_sys::{At, IoError, Lock, faults, files};
+use serde::{Deserialize, Serialize};
+
+pub use self::ignored_changes::{describe_changes, written_since};
+use self::layer::Layer;
+use crate::snapshot::SetupOutput;
+
+const STATE_ENDING: &str = ".state";
+
+/// A directory with a worktree for each repository. inspan's own files are beside it, where the
+/// check cannot write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CheckDir {
+    pub path: PathBuf,
+}
+
+/// What a worktree of a check gets besides its commit.
+pub struct Additions<'a> {
+    /// The task's own worktree of the same repository.
+    pub task: &'a Worktree,
+    pub setup: &'a SetupOutput,
+    /// The patterns of `copy`. `None` on a machine that does not have the user's checkout.
+    pub copy: Option<&'a [String]>,
+}
+
+/// Written once a worktree is complete, and removed before it is changed.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    /// No tracked file is older than this.
+    created_at: SystemTime,
+    /// The directories that files were copied from.
+    sources: Vec<PathBuf>,
+}
+
+impl CheckDir {
+    /// All those in `parent`.
+    pub fn all(parent: &Path) -> impl Iterator<Item = Self> + use<> {
+        files::children(parent).filter_map(|path| {
+            Some(Self { path: path.to_str()?.strip_suffix(STATE_ENDING)?.into() })
+        })
+    }
+
+    fn state(&self) -> PathBuf {
+        files::with_suffix(&self.path, STATE_ENDING)
+    }
+
+    /// Where the task's worktree `like` has its counterpart.
+    pub fn worktree_path(&self, like: &Path) -> PathBuf {
+        self.path.join(like.file_name().unwrap_or_default())
+    }
+
+    fn entry(&self, like: &Path) -> PathBuf {
+        self.state().join("git").join(like.file_name().unwrap_or_default())
+    }
+
+    pub fn worktree(&self, repo: Repo, like: &Path, commit: &CommitId) -> Worktree {
+        repo.unlisted_worktree(&self.worktree_path(like), &self.entry(like), commit)
+    }
+
+    /// Turns the sandbox of a task's workspace into this directory's. It shares no writable cache
+    /// layer with the agent, which could have patched a dependency there.
+    pub fn sandbox(&self, mut spec: Spec) -> Spec {
+        spec.workspace.clone_from(&self.path);
+        spec.state = self.state().join("sandbox");
+        for repo in &mut spec.repos {
+            repo.entry = Some(self.entry(&repo.worktree));
+            repo.worktree = self.worktree_path(&repo.worktree);
+        }
+        spec
+    }
+
+    /// Held while it is prepared or removed.
+    pub fn lock(&self) -> Result<Lock, IoError> {
+        files::private_dir(self.path.parent().unwrap_or(&self.path))?;
+        Lock::take(&files::with_suffix(&self.path, ".lock"))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.path.exists()
+    }
+
+    pub fn unused_for(&self) -> Duration {
+        let prepared = self.state().metadata().and_then(|found| found.modified());
+        prepared.ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
+    }
+
+    pub fn remove(&self) -> Result<(), IoError> {
+        files::remove(&self.path)?;
+        files::remove(&self.state())
+    }
+
+    /// Removes what the last check left outside these worktrees. Call this first.
+    pub fn clear_around(&self, worktrees: &[PathBuf]) -> Result<(), IoError> {
+        files::private_dir(&self.state())?;
+        files::private_dir(&self.path)?;
+        files::remove(&self.state().join("sandbox"))?;
+        let is_worktree = |path: &PathBuf| worktrees.contains(path) && !path.is_symlink();
+        files::children(&self.path)
+            .filter(|path| !is_worktree(path))
+            .try_for_each(|path| files::remove(&path))
+    }
+
+    /// Gives one of its worktrees its commit and the additions, and nothing else.
+    pub fn prepare(&self, worktree: &Worktree, additions: &Additions) -> Result<(), UserError> {
+        let name = worktree.root().file_name().unwrap_or_default();
+        let record = files::with_suffix(&self.state().join(name), ".json");
+        let previous = read_record(&record).filter(|(previous, _)| {
+            // Build output that looked newer than the tracked files would be taken for fresh.
+            let is_older = additions.setup.taken_at().is_none_or(|time| time < previous.created_at);
+            is_older && worktree.is_reusable()
+        });
+        files::remove(&record)?;
+        let updated = previous.and_then(|previous| {
+            let update = self.update(worktree, additions, Some(previous));
+            update
+                .inspect_err(|error| tracing::warn!("a check's worktree is made anew: {error}"))
+                .ok()
+        });
+        let new = match updated {
+            Some(new) => new,
+            None => {
+                worktree.delete()?;
+                self.update(worktree, additions, None)?
+            }
+        };
+        faults::point("check-before-record");
+        write_record(&record, &new).at("write", &record)?;
+        // The hook may run the work's code, so what it writes must be newer than the record.
+        if worktree.run_post_checkout()? || additions.setup.has_own_files() {
+            worktree.record_setup_files()?;
+        }
+        Ok(())
+    }
+
+    /// `previous` is the record of the last time, and when that was.
+    fn update(
+        &self,
+        worktree: &Worktree,
+        additions: &Additions,
+        previous: Option<(Record, SystemTime)>,
+    ) -> Result<Record, UserError> {
+        let created_at =
+            previous.as_ref().map_or_else(SystemTime::now, |(record, _)| record.created_at);
+        let layers = Layer::all(&self.path, worktree, additions, created_at)?;
+        let tracked = worktree.open_unlisted()?;
+        let kept = match previous {
+            Some((record, prepared_at)) => {
+                let same = layers.iter().filter(|layer| record.sources.contains(&layer.source));
+                stale_files::remove(worktree.root(), prepared_at, &tracked, same)?
+            }
+            None => HashSet::new(),
+        };
+        worktree.check_out_unlisted(additions.task)?;
+        let sources = layers.iter().map(|layer| layer.source.clone()).collect();
+        for layer in layers {
+            layer.copy_missing(worktree.root(), &kept)?;
+        }
+        Ok(Record { created_at, sources })
+    }
+}
+
+/// The clock of file times moves in ticks. The record is written until it has, so that every file
+/// which was prepared is older than the record, and no file which a check writes is.
+fn write_record(path: &Path, record: &Record) -> io::Result<()> {
+    let text = serde_json::to_vec(record)?;
+    let write = || fs::write(path, &text).and_then(|()| path.metadata()?.modified());
+    let first = write()?;
+    while write()? == first {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
+}
+
+/// The record, and when it was written.
+fn read_record(path: &Path) -> Option<(Record, SystemTime)> {
+    let record = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+    Some((record, path.metadata().ok()?.modified().ok()?))
+}
+
+/// When a file's contents, mode or name last changed. Unlike its modification time, this cannot be
+/// set.
+fn changed_at(found: &fs::Metadata) -> SystemTime {
+    let since_epoch = Duration::new(found.ctime().unsigned_abs(), found.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH + since_epoch
+}

@@ -1,0 +1,53 @@
+//! From the end of a turn to its landing, for work that changes no test.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use inspan_testkit::eventually;
+
+use super::cost::{sync_disk, timed};
+use super::queue::medians;
+use super::report::{Target, row};
+use super::rig::Rig;
+
+const FILES: usize = 5_000;
+const REPEATS: usize = 9;
+/// The setup installs as many files as the repository has.
+const CONFIG: &str = "auto_land = true
+check = 'sleep 2'
+setup = 'test -e node_modules || cp -r src node_modules'";
+
+pub(super) fn run(inspan: &Path, earlier: Option<&Path>) -> Result<()> {
+    let work = "A turn's end to its landing: 2 s check, 5,000 files and as many installed";
+    let mut rig = warm_rig(inspan)?;
+    let Some(earlier) = earlier else {
+        let [time] = medians(REPEATS, || Ok([land(&mut rig)?]))?;
+        row(work, time, None, Target::None);
+        return Ok(());
+    };
+    let mut earlier = warm_rig(&earlier.canonicalize()?)?;
+    let [time, before] = medians(REPEATS, || Ok([land(&mut rig)?, land(&mut earlier)?]))?;
+    row(work, time, Some(("the earlier release", before)), Target::Ratio(1.1));
+    Ok(())
+}
+
+fn warm_rig(inspan: &Path) -> Result<Rig> {
+    let mut rig = Rig::new(inspan, FILES, CONFIG)?;
+    rig.sh("echo node_modules >.gitignore; git add .; git commit -qm ignore");
+    land(&mut rig)?;
+    Ok(rig)
+}
+
+fn land(rig: &mut Rig) -> Result<Duration> {
+    let id = rig.add("a task", "").to_string();
+    rig.await_starts(1).and_then(|()| sync_disk())?;
+    let time = timed(|| {
+        rig.release();
+        rig.run_quietly("inspan", &["wait", &id])
+    })?;
+    // Otherwise its cleanup would run beside the next measurement.
+    eventually("its cleanup", || rig.json(&format!("show {id}"))["settled"] == true);
+    rig.hold()?;
+    Ok(time)
+}
