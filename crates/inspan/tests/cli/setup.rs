@@ -10,6 +10,7 @@ fn init_proposes_the_check_that_it_finds() {
         ("Cargo.toml", "[package]", "cargo test"),
         ("package.json", r#"{"scripts": {"test": "jest"}}"#, "npm test"),
         ("tests/test_it.py", "", "pytest"),
+        ("package/tests/test_it.py", "", "pytest"),
         ("go.mod", "module x", "go test ./..."),
         ("Makefile", "all:\ntest: all\n", "make test"),
     ];

@@ -32,7 +32,10 @@ impl Variables {
         // The shorter path leaves room for the sockets that tests make there. An agent also reads
         // its temporary files from outside.
         let is_short = spec.tier == Tier::Full && spec.purpose != Purpose::Work;
-        add("TMPDIR", if is_short { TMP.into() } else { dir.tmp().into() });
+        let tmp: OsString = if is_short { TMP.into() } else { dir.tmp().into() };
+        // Before version 15, nyc writes to the home directory unless this is set.
+        add("SPAWN_WRAP_SHIM_ROOT", tmp.clone());
+        add("TMPDIR", tmp);
         add(DAEMON_VARIABLE, dir.daemon_socket().into());
         // A hard link would let a change in the worktree reach the cache.
         add("UV_LINK_MODE", "copy".into());

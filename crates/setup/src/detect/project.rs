@@ -49,7 +49,7 @@ impl<'a> Root<'a> {
     pub(super) fn names(&self, dir: &str) -> Vec<String> {
         match dir {
             "." => self.names.clone(),
-            _ if self.has(dir) => self.project.names(dir),
+            _ if dir.split('/').next().is_some_and(|top| self.has(top)) => self.project.names(dir),
             _ => Vec::new(),
         }
     }

@@ -46,11 +46,14 @@ pub(super) fn uses_pytest(root: &Root) -> bool {
     let is_test = |name: &String| {
         name.starts_with("test_") && name.ends_with(".py") || name.ends_with("_test.py")
     };
+    let has_tests = |dir: &str| root.names(dir).iter().any(is_test);
+    let mut packages = root.names(".").into_iter().filter(|name| !name.contains('.'));
     let configs = ["pyproject.toml", "setup.cfg", "tox.ini"];
     root.has("pytest.ini")
         || root.has("conftest.py")
         || configs.iter().any(|name| root.text(name).contains("pytest"))
-        || [".", "tests", "test"].iter().any(|dir| root.names(dir).iter().any(is_test))
+        || [".", "tests", "test"].into_iter().any(has_tests)
+        || packages.any(|package| has_tests(&format!("{package}/tests")))
 }
 
 impl Manifest<'_> {
