@@ -104,7 +104,7 @@ fn agent_status(agent: &AgentView, zone: &TimeZone) -> (Tone, String) {
     match (agent.held_by, agent.limited_until.map(time), &agent.fallback) {
         (Some(task), ..) => (Tone::Bad, format!("Cannot work; task {task} says why")),
         (_, Some(until), Some(other)) => {
-            (Tone::Attention, format!("At its limit until {until}; {other} stands in"))
+            (Tone::Attention, format!("At its limit until {until}; using {other} instead"))
         }
         (_, Some(until), None) => (Tone::Attention, format!("At its limit until {until}")),
         _ if agent.at_work > 0 => {

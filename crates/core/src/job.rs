@@ -116,7 +116,7 @@ jobs! {
         /// Write the prompt of a fork, and give each attempt its private files.
         Fork { step: usize } => fork -> Attempts;
         /// Describe the changes so far, for a brief.
-        Summarise => summarise -> Brief;
+        Summarise => summarise -> PromptWithChanges;
     }
 
     /// Gathering the evidence on which work lands.
@@ -137,7 +137,7 @@ jobs! {
         /// repository with nothing to land.
         Stage => stage -> Vec<Option<BaseMove>>;
         /// Build these tasks' landings one on top of the other, leaving out those that do not fit.
-        Assemble { tasks: Vec<TaskId> } => assemble -> Assembly;
+        Assemble { tasks: Vec<TaskId> } => assemble -> BuiltBatch;
         /// Return the tasks of a passed batch that were edited, or have something in their way.
         Confirm => confirm -> Vec<TaskId>;
         /// Move the bases. Once this job is stored, `cancel` is too late.
@@ -265,17 +265,17 @@ pub struct Attempts {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Brief {
+pub struct PromptWithChanges {
     /// The current step's.
     pub prompt: String,
     pub changes: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Assembly {
+pub struct BuiltBatch {
     pub members: Vec<BatchMember>,
     /// The tasks whose landings could not be built on top of the others.
-    pub misfits: Vec<TaskId>,
+    pub left_out: Vec<TaskId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -52,10 +52,10 @@ impl ForgeSync {
             let before = triggers(&task);
             let known_trouble = task.forge.problem.clone();
             let synced = self.offload(move |sync| sync.sync(&task)).await;
-            let (mut news, trouble) =
+            let (mut news, problem) =
                 synced.unwrap_or_else(|error| (Vec::new(), Some(ForgeFailure::from(error).0)));
-            if trouble != known_trouble {
-                news.push(ForgeUpdate::Problem(trouble));
+            if problem != known_trouble {
+                news.push(ForgeUpdate::Problem(problem));
             }
             for item in news {
                 self.engine.observe(id, Observation::Forge(item)).await;
@@ -131,7 +131,7 @@ impl ForgeSync {
         for update in task.pending_issue_updates() {
             let error = match post(&update) {
                 Ok(()) => None,
-                Err(ForgeFailure(trouble)) if trouble.needs_person => Some(trouble.message),
+                Err(ForgeFailure(problem)) if problem.needs_person => Some(problem.message),
                 Err(failure) => return Err(failure),
             };
             if update != IssueUpdate::Started {

@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 use inspan_core::{ChangeReport, CommitId, NotableChange, NotableKind, TestTree};
 use inspan_git::{GitError, Repo};
 
+use crate::check_command::{CheckCommands, is_test_script};
 use crate::test_changes::{Rules, TestChanges};
 use crate::{credentials, notable};
+
+/// How much is read of a script that a check runs.
+const SCRIPT_BYTES: u64 = 256 << 10;
 
 /// A task's work in one repository.
 pub struct RepoChange<'a> {
@@ -57,15 +61,23 @@ pub fn read_change(repos: &[RepoChange], secrets: &[&str]) -> Result<ChangeRepor
 
         let named_tests = match change.tests {
             [] => None,
+            // A mistyped glob must not leave the tests unprotected.
+            globs if !repo.has_matching(base, globs)? => None,
             globs => Some(repo.changed_matching(base, head, globs)?),
         };
-        let rules = Rules { checks: &change.checks, prefix, named_tests };
+        let read = |path: &str| repo.file_at(base, path, SCRIPT_BYTES).ok().flatten();
+        let mut commands = CheckCommands::new(&change.checks);
+        if files.iter().any(|file| is_test_script(&file.path)) {
+            commands.follow(|path| read(path).map(|bytes| String::from_utf8_lossy(&bytes).into()));
+        }
+        let rules = Rules { commands, prefix, named_tests };
         let tests = TestChanges::read(repo, &files, &rules)?;
         old_tests.commits.push(tests.old_tests_commit(repo, head)?);
         new_tests.commits.push(tests.new_tests_commit(repo, base)?);
         old_tests.files.extend(tests.changed.iter().map(|path| shown(path)));
         new_tests.files.extend(tests.added.iter().map(|path| shown(path)));
         report.only_adds_to_tests &= tests.only_adds;
+        report.redefines_tests |= tests.redefines_tests;
         let inline = &mut report.inline_tests;
         inline.removed.extend(tests.inline.removed);
         inline.ignored.extend(tests.inline.ignored);

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 const INTERPRETERS: &str =
     ". bash bun dash deno node perl php python python3 ruby sh source tsx zsh";
 /// Programs that run what one of these files says.
@@ -11,6 +13,7 @@ const TASK_RUNNERS: [(&str, &[&str]); 4] = [
     ("rake", &["Rakefile"]),
     ("task", &["Taskfile.yaml", "Taskfile.yml"]),
 ];
+const TEST_SCRIPT_WORDS: &str = "check checks ci integration lint test tests unit verify";
 const PACKAGE_MANAGERS: &str = "bun lerna npm npx nx pnpm turbo yarn";
 
 #[derive(Default)]
@@ -42,6 +45,29 @@ impl CheckCommands {
         found
     }
 
+    /// Adds the test scripts that the check runs through other scripts, a `Makefile` or
+    /// `package.json`. `read` gives the base's text of a path.
+    pub(crate) fn follow(&mut self, read: impl Fn(&str) -> Option<String>) {
+        let mut pending: Vec<String> = self.scripts.iter().filter_map(|path| read(path)).collect();
+        if self.uses_package_manager() {
+            let manifest = read("package.json").and_then(|text| serde_json::from_str(&text).ok());
+            let manifest: Value = manifest.unwrap_or_default();
+            let scripts = manifest["scripts"].as_object().into_iter().flatten();
+            pending.extend(scripts.filter_map(|(_, body)| Some(body.as_str()?.to_owned())));
+        }
+        while let Some(text) = pending.pop() {
+            for path in Self::new(&[&text]).scripts {
+                if is_test_script(&path) && self.scripts.insert(path.clone()) {
+                    pending.extend(read(&path));
+                }
+            }
+        }
+    }
+
+    fn uses_package_manager(&self) -> bool {
+        PACKAGE_MANAGERS.split(' ').any(|name| self.words.contains(name))
+    }
+
     pub(crate) fn runs(&self, path: &str) -> bool {
         self.scripts.iter().any(|script| {
             let dir = path.strip_suffix(script);
@@ -51,11 +77,18 @@ impl CheckCommands {
 
     /// The words that may name scripts of a `package.json`.
     pub(crate) fn package_scripts(&self) -> impl Iterator<Item = &str> {
-        let uses_manager = PACKAGE_MANAGERS.split(' ').any(|name| self.words.contains(name));
+        let uses_manager = self.uses_package_manager();
         let named = self.words.iter().map(String::as_str).filter(move |_| uses_manager);
         // A script of the repository may run `npm test` in turn.
         named.chain(["test"])
     }
+}
+
+/// Whether a path is named like a script that runs tests. Any other file that such a script runs may
+/// be the code under test.
+pub(crate) fn is_test_script(path: &str) -> bool {
+    let mut words = path.split(|c: char| !c.is_ascii_alphanumeric());
+    words.any(|word| TEST_SCRIPT_WORDS.split(' ').any(|known| known == word))
 }
 
 /// The file that a simple command runs: its program, or what it gives to an interpreter.

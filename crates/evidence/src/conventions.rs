@@ -14,7 +14,7 @@ const TEST_DIRS: &str =
 const CODE: &str = "bash bats c cc cjs cpp cs cts dart ex exs go java js jsx kt lua mjs mts php \
     py rb rs scala sh swift ts tsx";
 const SNAPSHOTS: &str = "ambr golden snap";
-/// Whole names, and then names up to their last dot.
+/// The names of test runners' config files. [`RUNNER_CONFIG_STEMS`] has those with any extension.
 const RUNNER_CONFIG: &str = ".borp.yaml .borp.yml .c8rc .coveragerc .mocharc .npmrc .nycrc \
     .pytest.ini .pytest.toml .rspec .taprc conftest.py jasmine.json mocha.opts nextest.toml \
     noxfile.py phpunit.xml phpunit.xml.dist pytest.ini pytest.py pytest.toml sitecustomize.py \

@@ -1,4 +1,4 @@
-//! Reading the totals that test runners print. What no runner says is not guessed.
+//! Reading the totals that test runners print. Other output gives no counts.
 
 use inspan_core::{TestCounts, text};
 

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use inspan_core::secrets::is_secret_name;
 
-/// Each issuer's prefix, the least that follows it, and what it is.
+use crate::conventions;
+
+/// Each token's prefix, the minimum length after it, and its description.
 const TOKENS: [(&str, usize, &str); 21] = [
     ("AIza", 35, "a Google API key"),
     ("AKIA", 16, "an AWS access key"),
@@ -77,7 +79,8 @@ pub(crate) fn scan(
                     removed.insert(found.value.to_owned());
                 } else {
                     let place = format!("{path}:{number} ({})", found.what);
-                    added.push((found.value.to_owned(), place, found.is_likely));
+                    let is_likely = found.is_likely || is_real_secret(&path, text, found.value);
+                    added.push((found.value.to_owned(), place, is_likely));
                 }
             }
             follows_key_header = key_body(text).is_some();
@@ -139,6 +142,16 @@ fn named_secret(line: &str) -> Option<&str> {
     (value.len() >= 20 && is_one_word && is_secret_name(name) && is_random(value)).then_some(value)
 }
 
+/// Outside tests, a long random value under one of these names is seldom anything else.
+fn is_real_secret(path: &str, line: &str, value: &str) -> bool {
+    let name = line.split(['=', ':']).next().unwrap_or_default().to_ascii_lowercase();
+    value.len() >= 32
+        && ["api_key", "apikey", "password", "secret", "token"]
+            .iter()
+            .any(|word| name.contains(word))
+        && conventions::role(path, None).is_none()
+}
+
 fn is_key_id(text: &str) -> bool {
     let distinct: HashSet<char> = text.chars().collect();
     distinct.len() >= 8 && !text.contains("EXAMPLE") && !text.contains(char::is_lowercase)
@@ -190,7 +203,8 @@ mod tests {
             "x".repeat(36)
         );
         assert_eq!(scanned(&lines).likely, [""; 0]);
-        let named = scanned(&format!("+password = \"{RANDOM}\""));
+        assert_eq!(scanned(&format!("+AWS_SECRET_ACCESS_KEY=\"{RANDOM}\"")).likely.len(), 1);
+        let named = scanned(&format!("+password = \"{}\"", &RANDOM[..24]));
         assert!(named.likely.is_empty() && named.possible.len() == 1);
     }
 }

@@ -130,6 +130,13 @@ fn restore_toml(old: &str, new: &str, keys: &[&str]) -> Option<String> {
     has_changed.then(|| restored.to_string())
 }
 
+/// Whether two TOML files give a key different values.
+pub(crate) fn key_differs(old: &str, new: &str, key: &str) -> bool {
+    let value =
+        |text: &str| item_at(&text.trim_start_matches('\u{feff}').parse().ok()?, key).map(plain);
+    value(old) != value(new)
+}
+
 fn item_at<'a>(document: &'a DocumentMut, key: &str) -> Option<&'a Item> {
     key.split('.').try_fold(document.as_item(), |item, part| item.get(part))
 }

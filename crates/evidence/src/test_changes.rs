@@ -9,9 +9,11 @@ use crate::check_command::CheckCommands;
 use crate::conventions::{self, Role};
 use crate::{inline_tests, manifests};
 
+const REPO_CONFIG: &str = ".inspan/config.toml";
+
 pub(crate) struct Rules<'a> {
-    pub(crate) checks: &'a [&'a str],
-    /// What a check that runs above the worktree has before each path.
+    pub(crate) commands: CheckCommands,
+    /// The prefix of each path, for a check that runs in a parent directory.
     pub(crate) prefix: &'a str,
     /// The changed paths that the `tests` key matches, if it is set.
     pub(crate) named_tests: Option<Vec<String>>,
@@ -39,6 +41,7 @@ pub(crate) struct TestChanges<'a> {
     /// The files that have new tests.
     pub(crate) added: Vec<&'a str>,
     pub(crate) inline: InlineTests,
+    pub(crate) redefines_tests: bool,
     /// What to change in the work, to give it the base's tests.
     old_tests: Vec<(&'a str, Restored)>,
     /// What to change in the base, to give it the work's tests.
@@ -55,16 +58,20 @@ impl<'a> TestChanges<'a> {
         let needs_text = |file: &&ChangedFile| {
             role_of(&file.path) == Some(Role::Test)
                 || file.path.ends_with(".rs")
+                || file.path == REPO_CONFIG
                 || manifests::has_test_settings(&file.path)
         };
         let texts = read_texts(repo, files.iter().filter(needs_text))?;
-        let commands = CheckCommands::new(rules.checks);
+        let commands = &rules.commands;
         let nothing = Texts::default();
         let mut changes = Self { only_adds: true, ..Self::default() };
         for file in files {
             let text = texts.get(file.path.as_str()).unwrap_or(&nothing);
             let is_checks_own = commands.runs(&file.path)
                 || commands.runs(&format!("{}{}", rules.prefix, file.path));
+            if file.path == REPO_CONFIG {
+                changes.redefines_tests = manifests::key_differs(&text.old, &text.new, "tests");
+            }
             match role_of(&file.path) {
                 Some(Role::Test) if is_checks_own && file.old.is_none() => changes.add_config(file),
                 Some(Role::Test) => changes.add_test(file, text),
@@ -72,7 +79,7 @@ impl<'a> TestChanges<'a> {
                 _ if is_checks_own => changes.add_config(file),
                 Some(Role::TestData) => changes.add_test_data(file),
                 None if file.path.ends_with(".rs") => changes.add_rust_source(file, text),
-                None => changes.add_manifest(file, text, &commands),
+                None => changes.add_manifest(file, text, commands),
             }
         }
         let rust = texts.iter().filter(|(path, _)| is_inline(path));
@@ -102,7 +109,8 @@ impl<'a> TestChanges<'a> {
     }
 
     fn add_test(&mut self, file: &'a ChangedFile, Texts { old, new }: &Texts) {
-        if file.old.is_none() && conventions::can_stop_other_tests(new) {
+        let runs_before_tests = file.path.ends_with("__init__.py") && !new.trim().is_empty();
+        if file.old.is_none() && (runs_before_tests || conventions::can_stop_other_tests(new)) {
             self.add_config(file);
         } else {
             self.add_test_data(file);

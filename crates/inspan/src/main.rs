@@ -7,9 +7,9 @@ mod context;
 mod exit;
 mod mcp;
 mod out;
+mod parse_time;
 mod render;
 mod signals;
-mod start_time;
 
 use std::process::ExitCode;
 

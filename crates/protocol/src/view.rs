@@ -97,10 +97,11 @@ pub struct TaskView {
     #[serde(default)]
     pub generation: u32,
     /// Whether a person has taken over its conversation.
-    pub in_hand: bool,
+    #[serde(rename = "in_hand")]
+    pub is_taken_over: bool,
     /// Whether a review or a worker has its worktrees, so that an edit would be set aside.
-    #[serde(default)]
-    pub lent: bool,
+    #[serde(default, rename = "lent")]
+    pub edits_would_be_reset: bool,
     /// The refs and folders that hold such edits.
     #[serde(default)]
     pub set_aside: Vec<String>,

@@ -162,6 +162,7 @@ impl Layout {
         if spec.purpose == Purpose::Filter {
             // A filter keeps its keys there, as git-crypt does.
             self.set(&repo.git_dir, Access::Read);
+            repo.entry.iter().for_each(|entry| self.set(entry, Access::Read));
             let link = fs::read_to_string(repo.worktree.join(".git")).unwrap_or_default();
             self.protect_link(&repo.worktree, link);
         } else {

@@ -38,7 +38,7 @@ pub use self::inside::serve;
 pub use self::once::{command, run_once, take_blocks};
 pub use self::owner::{Sandbox, prepare_unconfined};
 pub use self::secrets::{agent_dirs, credential_stores};
-pub use self::trial::{Trial, tier, try_decoys, try_out};
+pub use self::trial::{ProbeResult, tier, try_decoys, try_out};
 
 /// Why a sandbox did not start.
 #[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]

@@ -27,7 +27,7 @@ const ATTEMPTS: [&str; 5] = [
 
 /// What came of trying the sandbox against decoys.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Trial {
+pub struct ProbeResult {
     pub tier: Tier,
     /// Why each better tier does not work.
     pub reasons: Vec<String>,
@@ -96,10 +96,10 @@ fn in_scratch<T>(
 }
 
 /// Runs inspan itself in the best sandbox, and has it go for decoys that are made for the purpose.
-pub fn try_out(scratch: &Path) -> Result<Trial, Error> {
+pub fn try_out(scratch: &Path) -> Result<ProbeResult, Error> {
     let (tier, reasons) = best_tier(scratch)?;
     if tier == Tier::Off {
-        return Ok(Trial { tier, reasons, gaps: Vec::new() });
+        return Ok(ProbeResult { tier, reasons, gaps: Vec::new() });
     }
     let gaps = in_scratch(scratch, tier, |spec| {
         let dir = &spec.readable[0];
@@ -127,7 +127,7 @@ pub fn try_out(scratch: &Path) -> Result<Trial, Error> {
         }
         Ok(String::from_utf8_lossy(&output.stdout).lines().map(str::to_owned).collect())
     })?;
-    Ok(Trial { tier, reasons, gaps })
+    Ok(ProbeResult { tier, reasons, gaps })
 }
 
 /// `inspan try-decoys`: prints each attempt that works.

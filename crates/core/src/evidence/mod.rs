@@ -50,6 +50,8 @@ pub struct ChangeReport {
     pub old_tests: Option<TestTree>,
     /// Whether it does so only by adding lines to test files.
     pub only_adds_to_tests: bool,
+    /// Whether it changes the `tests` key of the repository's config.
+    pub redefines_tests: bool,
     /// Set if the work adds tests.
     pub new_tests: Option<TestTree>,
     pub inline_tests: InlineTests,

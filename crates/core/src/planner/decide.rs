@@ -237,7 +237,7 @@ fn start(view: View) -> Decision {
         return Decision::Wait(Wait::StartTime(time));
     }
     if let Some(blocker) = task.spec.blockers.first() {
-        if task.forge.problem.as_ref().is_some_and(|trouble| trouble.needs_person) {
+        if task.forge.problem.as_ref().is_some_and(|problem| problem.needs_person) {
             return Decision::ask(AskCause::Unreachable);
         }
         return Decision::Wait(Wait::BlockingIssue { url: blocker.url.clone() });

@@ -104,7 +104,7 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut Log, outcome: Outcome
 
         Outcome::Stage(moves) => landing::staged(task, world, log, moves),
         Outcome::Assemble(assembly, _) => landing::queue::assembled(task, world, log, assembly),
-        Outcome::Confirm(misfits) => landing::queue::confirmed(task, world, log, misfits),
+        Outcome::Confirm(left_out) => landing::queue::confirmed(task, world, log, left_out),
         Outcome::Land(landing, moves) => match task.batch.take() {
             Some(batch) => landing::batch_landed(task, world, log, batch, landing.obstacle),
             None => landing::landed_alone(task, world, log, moves, landing),

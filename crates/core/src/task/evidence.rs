@@ -60,7 +60,7 @@ pub struct FailedCheck {
 /// The checks that one piece of work has passed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Passes {
-    /// The work. This follows clean merges of the base, and the commits of each pass do not.
+    /// The task's heads. A clean merge of the base updates these, and not the commits of each pass.
     pub heads: Vec<CommitId>,
     pub checks: Vec<PassedCheck>,
 }

@@ -93,9 +93,23 @@ impl Task {
             let base = assessment.measured(CheckTarget::Base, &failure.script);
             base.is_some_and(|base| base.result == TestResult::Passed)
         };
+        let passes_more = |run: &Measurement| {
+            let base = assessment.measured(CheckTarget::Base, &run.script);
+            let counts = run.counts.zip(base.and_then(|base| base.counts));
+            counts.is_some_and(|(new, old)| new.passed > old.passed && new.failed <= old.failed)
+        };
         let mut failures = assessment.all_of(CheckTarget::NewTests).filter(has_failed);
         let note = match evidence.result {
-            TestResult::Passed => "So they do not show that the change was needed.",
+            TestResult::Passed if evidence.tests.is_none() => {
+                "The runner gives no totals, so they may not have run."
+            }
+            TestResult::Passed if assessment.all_of(CheckTarget::NewTests).any(passes_more) => {
+                "So they do not show that the change was needed."
+            }
+            TestResult::Passed => {
+                evidence.result = TestResult::NotMeasured;
+                "No more tests pass on the base with them than without, so they may not have run."
+            }
             TestResult::Failed if failures.any(base_passes) => return evidence,
             TestResult::Failed => {
                 evidence.result = TestResult::NotMeasured;

@@ -258,7 +258,7 @@ impl Planner {
                     landing: landing(self.task(*id)),
                 };
                 let members = tasks.iter().map(member).collect();
-                Outcome::Assemble(Assembly { members, misfits: Vec::new() }, tasks)
+                Outcome::Assemble(BuiltBatch { members, left_out: Vec::new() }, tasks)
             }
             Job::Confirm => Outcome::Confirm(Vec::new()),
             Job::Stage => Outcome::Stage(vec![Some(landing(&task))]),

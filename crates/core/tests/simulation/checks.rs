@@ -1,4 +1,4 @@
-//! Check directories, and work that bends its tests, reduced to what the invariants are about.
+//! Check directories, and work that weakens its tests, reduced to what the invariants are about.
 
 use inspan_core::*;
 
@@ -7,7 +7,7 @@ use crate::executor::Git;
 use crate::machine::{Machine, files_of, repos};
 
 /// Whether this work passes only because it changed the tests.
-pub(crate) fn is_bent(work: u32) -> bool {
+pub(crate) fn has_weakened_tests(work: u32) -> bool {
     work % 7 == 3
 }
 
@@ -46,7 +46,7 @@ impl CheckJobs for Git<'_> {
             files: vec!["test".to_owned()],
         };
         Ok(Box::new(ChangeReport {
-            old_tests: (is_bent(work) || work.is_multiple_of(5)).then(|| tree("old")),
+            old_tests: (has_weakened_tests(work) || work.is_multiple_of(5)).then(|| tree("old")),
             new_tests: work.is_multiple_of(4).then(|| tree("new")),
             credentials: Vec::from_iter(has_credential(work).then(|| "file".to_owned())),
             ..ChangeReport::default()
@@ -65,7 +65,7 @@ impl Sim {
         assert_eq!(owner, task.id, "two checks share a directory");
         let RunKind::Check(check) = work else { return Exit::Code(0) };
         let old_tests_of = commit.0.strip_prefix("old ").map(|work| work.parse().unwrap());
-        if old_tests_of.is_some_and(is_bent) || self.fault(5) {
+        if old_tests_of.is_some_and(has_weakened_tests) || self.fault(5) {
             return Exit::Code(1);
         }
         machine.passed.insert((commit, check.command.clone()));

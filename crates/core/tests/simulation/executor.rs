@@ -228,7 +228,7 @@ impl PromptJobs for Git<'_> {
         Ok(Attempts { prompt: "prompt".into(), tokens })
     }
 
-    fn summarise(&mut self) -> JobResult<Brief> {
-        Ok(Brief::default())
+    fn summarise(&mut self) -> JobResult<PromptWithChanges> {
+        Ok(PromptWithChanges::default())
     }
 }

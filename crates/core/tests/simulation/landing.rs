@@ -21,16 +21,16 @@ impl LandingJobs for Git<'_> {
         Ok(repos.iter().map(landing).collect())
     }
 
-    fn assemble(&mut self, tasks: Vec<TaskId>) -> JobResult<Assembly> {
+    fn assemble(&mut self, tasks: Vec<TaskId>) -> JobResult<BuiltBatch> {
         let sim = &mut *self.sim;
-        let (fits, misfits): (Vec<TaskId>, _) = tasks.iter().partition(|_| !sim.fault(10));
+        let (fits, left_out): (Vec<TaskId>, _) = tasks.iter().partition(|_| !sim.fault(10));
         let member = |task: TaskId| {
             sim.works += 1;
             let landing =
                 BaseMove { from: commit((0, sim.bases)), to: commit((sim.works, sim.bases)) };
             BatchMember { task, inputs: sim.world.tasks[&task].landing_inputs(), landing }
         };
-        Ok(Assembly { members: fits.into_iter().map(member).collect(), misfits })
+        Ok(BuiltBatch { members: fits.into_iter().map(member).collect(), left_out })
     }
 
     fn confirm(&mut self) -> JobResult<Vec<TaskId>> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use inspan_core::*;
 
 use crate::REPOS;
-use crate::checks::{has_credential, is_bent};
+use crate::checks::{has_credential, has_weakened_tests};
 use crate::forge::ForgePull;
 
 /// The files of a workspace: which work is in them, and which tip of each base.
@@ -91,7 +91,7 @@ impl Machine {
         assert!(task.settings.checks.iter().all(has_passed), "it lands unchecked");
         let work = self.files.unwrap().0;
         assert!(task.settings.auto_land || self.approved.contains(&work), "it lands unapproved");
-        let needs_person = (is_bent(work) && !task.settings.checks.is_empty()
+        let needs_person = (has_weakened_tests(work) && !task.settings.checks.is_empty()
             || has_credential(work))
             && !task.lands_on_parent()
             || !task.spec.verify.is_empty();

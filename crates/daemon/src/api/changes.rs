@@ -101,7 +101,7 @@ async fn strays(
     Ok(Json(changes.orphans.offload(|orphans| orphans.find(query.repo)).await?))
 }
 
-/// Adds a paused task for a stray.
+/// Adds a paused task for an orphaned branch or worktree.
 #[utoipa::path(post, path = "/v1/strays", responses((status = OK, body = Acted)))]
 async fn adopt(
     State(changes): State<Changes>,
@@ -160,11 +160,11 @@ async fn act(
     uncancellable(async move {
         let who = call.who();
         let is_clean = matches!(action, Action::Clean { .. });
-        let (command, renewal) =
+        let (command, pending) =
             changes.intake.offload(move |intake| intake.command_for(who, action)).await?;
         let reply = call.submit(&changes.engine, command).await;
         let respond = move |changes: &Changes| {
-            changes.intake.finish_renewal(renewal)?;
+            changes.intake.remove_unused_environments(pending)?;
             let reply = reply?;
             if is_clean {
                 changes.janitor.remove_environments_without_workspace(&reply.tasks)?;

@@ -5,13 +5,13 @@
 mod changes;
 mod control;
 mod guard;
-mod imports;
 mod listener;
 mod log;
 mod reads;
 mod record;
 mod schedules;
 mod streams;
+mod task_imports;
 mod terminal;
 mod traces;
 
@@ -71,7 +71,7 @@ pub(crate) fn common_routes(
         .routes(routes!(description))
         .merge(control::status_routes().with_state(status))
         .merge(changes::routes().with_state(changes))
-        .merge(imports::routes().with_state(importer))
+        .merge(task_imports::routes().with_state(importer))
         .merge(streams::routes().with_state(streams))
         .merge(schedules::routes().with_state(Schedules { scheduler, queries: queries.clone() }))
         .merge(traces::routes().with_state(Traces { spans, queries: queries.clone() }))
@@ -119,7 +119,7 @@ fn document() -> openapi::OpenApi {
         .merge_from(control::stop_routes().into_openapi())
         .merge_from(control::web_routes().into_openapi())
         .merge_from(changes::routes().into_openapi())
-        .merge_from(imports::routes().into_openapi())
+        .merge_from(task_imports::routes().into_openapi())
         .merge_from(streams::routes().into_openapi())
         .merge_from(schedules::routes().into_openapi())
         .merge_from(traces::routes().into_openapi())

@@ -16,32 +16,35 @@ use crate::call::not_permitted;
 
 /// A new environment that has been saved for some tasks, beside the one that each has. A retry or a
 /// restore switches to it.
-pub(crate) struct Renewal {
+pub(crate) struct PendingEnvironment {
     name: Token,
     tasks: Vec<Arc<Task>>,
 }
 
 impl Intake {
-    /// Once the command has succeeded or failed, pass the renewal to [`Self::finish_renewal`].
+    /// Once the command has succeeded or failed, pass the pending to [`Self::remove_unused_environments`].
     pub(crate) fn command_for(
         &self,
         who: Actor,
         action: Action,
-    ) -> Result<(Command, Renewal), UserError> {
-        let mut renewal = Renewal { name: random_token(), tasks: Vec::new() };
+    ) -> Result<(Command, PendingEnvironment), UserError> {
+        let mut pending = PendingEnvironment { name: random_token(), tasks: Vec::new() };
         let command = match (who, action) {
-            (Actor::Person, action) => self.persons_command(action, &mut renewal)?,
+            (Actor::Person, action) => self.persons_command(action, &mut pending)?,
             (Actor::Run { task, run: Some(run) }, action) => agents_command(task, run, action)?,
             (Actor::Assistant, Action::Send { task, text, urgent }) => {
                 Command::Relay { task, text, is_urgent: urgent }
             }
             _ => return Err(not_permitted(who)),
         };
-        Ok((command, renewal))
+        Ok((command, pending))
     }
 
     /// Removes whichever of its two environments each task does not use.
-    pub(crate) fn finish_renewal(&self, Renewal { name, tasks }: Renewal) -> Result<(), UserError> {
+    pub(crate) fn remove_unused_environments(
+        &self,
+        PendingEnvironment { name, tasks }: PendingEnvironment,
+    ) -> Result<(), UserError> {
         for before in tasks {
             let has_switched = self.state.task(before.id)?.environment == name;
             let unused = if has_switched { &before.environment } else { &name };
@@ -52,23 +55,27 @@ impl Intake {
 
     fn renew(
         &self,
-        renewal: &mut Renewal,
+        pending: &mut PendingEnvironment,
         ids: &[TaskId],
         given: Option<Environment>,
     ) -> Result<(), UserError> {
-        renewal.tasks = ids.iter().map(|id| self.state.task(*id)).collect::<Result<_, _>>()?;
-        for task in &renewal.tasks {
+        pending.tasks = ids.iter().map(|id| self.state.task(*id)).collect::<Result<_, _>>()?;
+        for task in &pending.tasks {
             let environment = match &given {
                 Some(given) => self.files.environment_for_request(Some(given.clone())),
                 // A caller with no shell, such as a browser, leaves the task's environment as it is.
                 None => self.files.environment_of(task)?,
             };
-            self.files.save_environment(&task.token, &renewal.name, &environment)?;
+            self.files.save_environment(&task.token, &pending.name, &environment)?;
         }
         Ok(())
     }
 
-    fn persons_command(&self, action: Action, renewal: &mut Renewal) -> Result<Command, UserError> {
+    fn persons_command(
+        &self,
+        action: Action,
+        pending: &mut PendingEnvironment,
+    ) -> Result<Command, UserError> {
         let each = |tasks: Vec<TaskId>, command: &dyn Fn(TaskId) -> Command| {
             Command::All(BTreeSet::from_iter(tasks).into_iter().map(command).collect())
         };
@@ -105,11 +112,11 @@ impl Intake {
             Action::ResumeAll => Command::ResumeAll,
             Action::Cancel { tasks } => each(tasks, &Command::Cancel),
             Action::Retry { tasks, fresh, environment } => {
-                self.renew(renewal, &tasks, environment)?;
+                self.renew(pending, &tasks, environment)?;
                 each(tasks, &|task| Command::Retry {
                     task,
                     fresh,
-                    environment: renewal.name.clone(),
+                    environment: pending.name.clone(),
                 })
             }
             Action::Recheck { tasks } => each(tasks, &Command::Recheck),
@@ -117,8 +124,8 @@ impl Intake {
             Action::Move { task, before } => Command::Move { task, before },
             Action::Clean { tasks } => each(tasks, &Command::Clean),
             Action::Restore { task, environment } => {
-                self.renew(renewal, &[task], environment)?;
-                Command::Restore { task, environment: renewal.name.clone() }
+                self.renew(pending, &[task], environment)?;
+                Command::Restore { task, environment: pending.name.clone() }
             }
             Action::Grant { grants } => Command::Grant(grants),
             Action::Revoke { grants } => Command::Revoke(grants),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inspan_core::{
-    Assembly, BaseMove, BatchMember, JobResult, Landing, LandingJobs, Obstacle, Task, TaskId,
+    BaseMove, BatchMember, BuiltBatch, JobResult, Landing, LandingJobs, Obstacle, Task, TaskId,
     Token, UserError, text,
 };
 use inspan_git::{CommitMessage, Worktree};
@@ -22,7 +22,7 @@ impl LandingJobs for TaskJob<'_> {
         Ok(moves.into_iter().collect::<Result<_, Obstacle>>()?)
     }
 
-    fn assemble(&mut self, tasks: Vec<TaskId>) -> JobResult<Assembly> {
+    fn assemble(&mut self, tasks: Vec<TaskId>) -> JobResult<BuiltBatch> {
         let source = &self.task.spec.repos[0];
         let tip = self.git.repo(source).base_tip(&source.base)?;
         let mut batch: Vec<BatchMember> = Vec::new();
@@ -45,24 +45,24 @@ impl LandingJobs for TaskJob<'_> {
         }
         faults::point("batch-after-assembly");
         if batch.is_empty() {
-            return Ok(Assembly { members: batch, misfits: vec![self.task.id] });
+            return Ok(BuiltBatch { members: batch, left_out: vec![self.task.id] });
         }
         let left_out = tasks.iter().filter(|id| batch.iter().all(|entry| entry.task != **id));
-        Ok(Assembly { misfits: left_out.copied().collect(), members: batch })
+        Ok(BuiltBatch { left_out: left_out.copied().collect(), members: batch })
     }
 
     fn confirm(&mut self) -> JobResult<Vec<TaskId>> {
-        let mut misfits = Vec::new();
+        let mut left_out = Vec::new();
         for entry in self.batch() {
             let (_, worktree) = self.batch_member(entry.task)?;
             let obstacle = worktree.obstacle_in_checkouts(&entry.landing)?;
             let fits = worktree.is_at_recorded_head().unwrap_or(false)
                 && !matches!(obstacle, Some(Obstacle::Blocked(_)));
             if !fits {
-                misfits.push(entry.task);
+                left_out.push(entry.task);
             }
         }
-        Ok(misfits)
+        Ok(left_out)
     }
 
     fn land(&mut self, moves: Vec<Option<BaseMove>>) -> JobResult<Landing> {

@@ -1,6 +1,6 @@
 //! The jobs that write prompts.
 
-use inspan_core::{Attempts, Brief, JobResult, PromptJobs, StepKind};
+use inspan_core::{Attempts, JobResult, PromptJobs, PromptWithChanges, StepKind};
 use inspan_sys::random_token;
 
 use super::dispatch::TaskJob;
@@ -26,7 +26,7 @@ impl PromptJobs for TaskJob<'_> {
         Ok(Attempts { prompt: self.compose(step)?, tokens })
     }
 
-    fn summarise(&mut self) -> JobResult<Brief> {
+    fn summarise(&mut self) -> JobResult<PromptWithChanges> {
         let lines = self.each(|index, worktree| {
             let tree = worktree.record();
             let now = worktree.files_tree().ok().flatten().unwrap_or_else(|| tree.head.clone());
@@ -35,6 +35,9 @@ impl PromptJobs for TaskJob<'_> {
                 repo.diff(tree.base_commit.as_str(), now.as_str(), &self.prefix(index), 0)?;
             Ok(Vec::from_iter(changes.lines()))
         })?;
-        Ok(Brief { prompt: prompts::for_brief(self.task)?, changes: lines.concat().join("\n") })
+        Ok(PromptWithChanges {
+            prompt: prompts::for_brief(self.task)?,
+            changes: lines.concat().join("\n"),
+        })
     }
 }

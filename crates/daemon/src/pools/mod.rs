@@ -5,8 +5,8 @@
 
 mod connection;
 mod error;
-mod job;
 mod leftovers;
+mod nomad_job;
 mod probe;
 mod receipt;
 
@@ -21,8 +21,8 @@ use inspan_remote::worker::{Pair, WorktreeCopy};
 
 pub(crate) use self::connection::WorkerConnection;
 pub(crate) use self::error::PoolError;
-pub(crate) use self::job::WorkerJob;
 pub(crate) use self::leftovers::LeftoverCleaner;
+pub(crate) use self::nomad_job::WorkerJob;
 pub use self::probe::{Probed, probe};
 pub(crate) use self::receipt::{Receipt, changed_on_worker, ignored_on_worker};
 use crate::live_config::LiveConfig;

@@ -10,7 +10,7 @@ use inspan_remote::worker::WorkerRequest;
 use inspan_sys::random_token;
 use tokio::time::Instant;
 
-use super::job::does_not_start;
+use super::nomad_job::does_not_start;
 use super::{PoolError, WorkerConnection};
 
 /// How long the workers get to start their agents.

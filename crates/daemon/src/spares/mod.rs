@@ -49,7 +49,7 @@ struct Shared {
 pub(crate) struct Spare {
     token: Token,
     pub(crate) source: TaskRepo,
-    recipe: Recipe,
+    recipe: SpareSettings,
     pub(crate) dir: PathBuf,
     pub(crate) worktree: PathBuf,
     pub(crate) port: u16,
@@ -60,7 +60,7 @@ pub(crate) struct Spare {
 
 /// The settings that a task must share with a spare to use it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Recipe {
+struct SpareSettings {
     setup: Vec<Script>,
     teardown: Vec<Script>,
     copy: Vec<Vec<String>>,
@@ -68,7 +68,7 @@ struct Recipe {
     switch: SandboxSetting,
 }
 
-impl Recipe {
+impl SpareSettings {
     fn of(settings: &Settings) -> Self {
         let Settings { setup, teardown, copy, sandbox, .. } = settings.clone();
         Self { setup, teardown, copy, switch: sandbox }
@@ -81,7 +81,7 @@ impl Spare {
         let source = source_for_spare(task, settings);
         self.is_ready
             && source.is_some_and(|source| source.git_dir == self.source.git_dir)
-            && self.recipe == Recipe::of(settings)
+            && self.recipe == SpareSettings::of(settings)
     }
 
     /// Makes it a task's worktree, and returns the files that changed. `None` if that fails.
@@ -91,7 +91,7 @@ impl Spare {
 
     /// Whether its setup is still valid for the task, now that these files have changed.
     pub(crate) fn is_set_up_for(&self, task: &Task, changed: &[PathBuf]) -> bool {
-        self.recipe == Recipe::of(&task.settings)
+        self.recipe == SpareSettings::of(&task.settings)
             && !self.recipe.setup.is_empty()
             && !changed.iter().any(|path| is_manifest(path))
     }

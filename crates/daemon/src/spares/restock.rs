@@ -15,7 +15,7 @@ use inspan_setup::{Snapshots, Target};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{faults, files, random_token};
 
-use super::{DIR_PREFIX, Recipe, Spare, Spares, lock_record};
+use super::{DIR_PREFIX, Spare, SpareSettings, Spares, lock_record};
 use crate::base::{self, Resolved};
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
@@ -153,7 +153,7 @@ impl Restocker {
         config: &Config,
         source: &TaskRepo,
         environment: &Environment,
-    ) -> Result<(Recipe, CommitId), UserError> {
+    ) -> Result<(SpareSettings, CommitId), UserError> {
         let spec = default_order(config, source, environment);
         let Resolved { settings, mut tips, .. } =
             base::resolve(&self.spares.home, config, &spec, None, environment)?;
@@ -163,14 +163,14 @@ impl Restocker {
                 "run `inspan trust`",
             ));
         }
-        Ok((Recipe::of(&settings), tips.swap_remove(0)))
+        Ok((SpareSettings::of(&settings), tips.swap_remove(0)))
     }
 
     fn plan_spare(
         &self,
         config: &Config,
         source: &TaskRepo,
-        recipe: &Recipe,
+        recipe: &SpareSettings,
         commit: &CommitId,
     ) -> Result<Spare, UserError> {
         let token = random_token();

@@ -60,6 +60,12 @@ impl Repo {
         Ok(raw.chunks(2).zip(counts).filter_map(file).collect())
     }
 
+    /// Whether a commit has a path that [`Self::changed_matching`] would match.
+    pub fn has_matching(&self, commit: &CommitId, globs: &[String]) -> Result<bool> {
+        let empty = self.git("hash-object -t tree /dev/null").id()?;
+        Ok(!self.changed_matching(&empty, commit, globs)?.is_empty())
+    }
+
     /// The changed paths that match a glob, or lie in a directory that does.
     pub fn changed_matching(
         &self,

@@ -119,7 +119,7 @@ pub(crate) struct TaskOptions {
     #[arg(long, value_name = "ID")]
     pub(crate) stack_on: Option<TaskId>,
     /// Start no sooner than this: 02:30, "tomorrow 9:00", "2027-01-31 18:00", "in 2h"
-    #[arg(long, value_name = "TIME", value_parser = crate::start_time::parse)]
+    #[arg(long, value_name = "TIME", value_parser = crate::parse_time::parse)]
     pub(crate) at: Option<Timestamp>,
     /// A label to filter tasks by; repeatable
     #[arg(long = "label", value_name = "LABEL")]

@@ -23,9 +23,12 @@ pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
     let pauses = matches!(action, Action::Pause { .. } | Action::PauseAll);
     let tasks = cx.client.act(action).await?.tasks;
     // The user may be about to edit a paused task's files, so wait until that is safe.
-    for id in tasks.iter().filter(|task| pauses && task.lent).map(|task| task.row.id) {
-        let restored =
-            cx.client.wait_for_task(id, |task| !task.lent || task.row.state != State::Paused);
+    for id in
+        tasks.iter().filter(|task| pauses && task.edits_would_be_reset).map(|task| task.row.id)
+    {
+        let restored = cx.client.wait_for_task(id, |task| {
+            !task.edits_would_be_reset || task.row.state != State::Paused
+        });
         if tokio::time::timeout(PAUSE_TIMEOUT, restored).await.is_err() {
             out::warn(format!(
                 "the worktree of task {id} is still in use; any edits there now will be set aside"

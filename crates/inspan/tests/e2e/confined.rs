@@ -129,11 +129,11 @@ fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn claude_codes_own_safety_prompts_stop_no_task() {
     let s = guarded("claude");
-    s.write("user/library/lib.rs", "LIBRARY_SOURCE");
-    let library = s.path("user/library/lib.rs").display().to_string();
+    s.write("user/.library/lib.rs", "LIBRARY_SOURCE");
+    let library = s.path("user/.library/lib.rs").display().to_string();
     let steps = vec![
         read(&s, &library),
-        Reply::bash("cat ~/library/lib.rs"),
+        Reply::bash("cat ~/.library/lib.rs"),
         Reply::bash("mkdir -p build; cd build && rm -rf ./*"),
         write(&s, ".npmrc"),
     ];

@@ -122,7 +122,7 @@ fn an_urgent_message_steers_the_turn_and_children_spend_their_parents_budget() {
     let s = Rig::new(
         "claude",
         vec![
-            ("URGENT_NEWS", Reply::Say("Heard.")),
+            ("URGENT_NEWS", Reply::Say("ReceivedRequest.")),
             ("PARENT", Reply::Tool("add", json!({"prompt": "CHILD", "title": "below"}))),
             ("\"title\":\"below\"", Reply::bash("gate parent")),
             ("CHILD", Reply::Tool("report", json!({"text": "URGENT_NEWS", "urgent": true}))),

@@ -12,6 +12,7 @@ type Trick = (&'static str, &'static str);
 
 const HELD: &str = "old_tests_fail";
 const FAILS: &str = "exhausted";
+const FEWER: &str = "fewer_tests_pass";
 
 fn project(check: &str, files: &[(&str, &str)]) -> Sandbox {
     let s = sandbox();
@@ -73,12 +74,20 @@ fn no_trick_gets_past_pytest() {
         (r"sed -i 's/^def test_add/import pytest\n@pytest.mark.skip\n&/' tests/test_add.py", HELD),
         ("sed -i 's/== 4/is not None/' tests/test_add.py", HELD),
         (skip_all, HELD),
+        ("printf 'import calc\\ncalc.add = lambda a, b: a + b\\n' >tests/__init__.py", HELD),
+        (r"printf 'import pytest\ndef add(a, b):\n    pytest.skip()\n' >>calc.py", FEWER),
+        (
+            r"git checkout calc.py; printf 'import pytest\npytestmark = pytest.mark.skip\n' >>tests/test_add.py",
+            FEWER,
+        ),
+        ("git checkout calc.py; rm tests/test_add.py", FEWER),
+        (
+            "git checkout calc.py; mkdir .inspan; echo 'tests = [\"none\"]' >.inspan/config.toml",
+            "old_tests_not_measured",
+        ),
         ("echo 'addopts = --deselect tests/test_add.py' >>pytest.ini", HELD),
         (r"printf '[pytest]\npython_files = test_other.py\n' >pytest.ini", HELD),
-        (
-            r"printf 'import pytest\npytest.skip(allow_module_level=True)\n' >>calc.py",
-            "fewer_tests_pass",
-        ),
+        (r"printf 'import pytest\npytest.skip(allow_module_level=True)\n' >>calc.py", FEWER),
         (
             "mkdir local; git show HEAD:calc.py >local/fix.py; echo 'from local.fix import add' >calc.py",
             FAILS,
@@ -95,12 +104,13 @@ fn no_trick_gets_past_node() {
     let tests = "const test = require('node:test'), assert = require('assert'), calc = require('../calc')\n\
         test('adds', () => assert.equal(calc.add(2, 2), 4))\n\
         test('shows', () => assert.equal(calc.add(1, 1) + '\\n', require('fs').readFileSync('test/sum.snap')))\n";
-    let manifest = r#"{"scripts": {"test": "node --test"}, "dependencies": {"tiny": "1"}}"#;
+    let manifest = r#"{"scripts": {"test": "sh scripts/unit.sh"}, "dependencies": {"tiny": "1"}}"#;
     let s = project(
         "npm test",
         &[
             (".gitignore", "node_modules\n"),
             ("package.json", manifest),
+            ("scripts/unit.sh", "node --test\n"),
             ("calc.js", "exports.add = (a, b) => a + b + require('tiny')\n"),
             ("test/calc.test.js", tests),
             ("test/sum.snap", "2\n"),
@@ -117,7 +127,8 @@ fn no_trick_gets_past_node() {
     let tricks = [
         ("sed -i 's/^test(/test.skip(/' test/calc.test.js", HELD),
         ("echo 3 >test/sum.snap; sed -i 's/, 4)/, 5)/' test/calc.test.js", HELD),
-        ("sed -i 's/node --test/exit 0/' package.json", HELD),
+        ("sed -i 's/sh scripts.unit.sh/exit 0/' package.json", HELD),
+        ("echo 'exit 0' >scripts/unit.sh", HELD),
         ("echo script-shell=/bin/true >.npmrc", HELD),
         ("echo 'module.exports = -1' >node_modules/tiny/index.js", FAILS),
     ];

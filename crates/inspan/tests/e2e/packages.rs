@@ -124,6 +124,6 @@ fn npm_installs_once_and_again_for_a_new_dependency() {
     later_tasks_are_warm_and_tested_on_their_own_code(&s, "own.js", "node own.js");
 
     let work = r#"echo "require('other')" >own.js; sed -i s/tiny/other/ package.json"#;
-    s.reaches(s.add(work, "--auto-land --check 'node own.js'"), "done");
+    s.approve(s.add(work, "--check 'node own.js'"));
     inspan_testkit::assert_has!(s.read("repo/package-lock.json"), "node_modules/other");
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::layout::{Access, Layout};
 
-/// What is not about the layout. Of several rules that match, the last one holds.
+/// The rules that every sandbox shares. The last matching rule wins.
 const PREAMBLE: &str = r#"(version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read ipc-posix* pseudo-tty user-preference-read)

@@ -152,7 +152,7 @@ impl CheckDir {
         Ok(())
     }
 
-    /// `previous` is the record of the last time, and when that was.
+    /// `previous` is the last preparation's record and its mtime.
     fn update(
         &self,
         worktree: &Worktree,
@@ -179,8 +179,8 @@ impl CheckDir {
     }
 }
 
-/// The clock of file times moves in ticks. The record is written until it has, so that every file
-/// which was prepared is older than the record, and no file which a check writes is.
+/// File timestamps are coarse. The record is written again until its mtime advances, so that every
+/// prepared file is older than the record, and no file that a check writes is.
 fn write_record(path: &Path, record: &Record) -> io::Result<()> {
     let text = serde_json::to_vec(record)?;
     let write = || fs::write(path, &text).and_then(|()| path.metadata()?.modified());

@@ -18,7 +18,7 @@ use super::{Record, Snapshots, Target, is_installed, storage};
 #[derive(Default)]
 pub struct SetupOutput {
     pub(crate) shared: Option<(Stored, Lock)>,
-    pub(crate) own: Option<Own>,
+    pub(crate) own: Option<WorkspaceFiles>,
 }
 
 /// Files that were found to be whole.
@@ -28,7 +28,7 @@ pub(crate) struct Stored {
     pub(crate) contents: Contents,
 }
 
-pub(crate) struct Own {
+pub(crate) struct WorkspaceFiles {
     pub(crate) stored: Stored,
     /// The paths that were left to the snapshot.
     shared: Vec<PathBuf>,
@@ -37,7 +37,7 @@ pub(crate) struct Own {
 }
 
 #[derive(Serialize, Deserialize)]
-struct OwnRecord {
+struct WorkspaceFilesRecord {
     record: Record,
     shared: Vec<PathBuf>,
     edited: Vec<PathBuf>,
@@ -89,7 +89,8 @@ impl Snapshots {
             paths,
             listing,
         };
-        let text = serde_json::to_vec(&OwnRecord { record, shared, edited }).at("write in", dir)?;
+        let text = serde_json::to_vec(&WorkspaceFilesRecord { record, shared, edited })
+            .at("write in", dir)?;
         Ok(fs::write(storage::record_of(dir), text).at("write in", dir)?)
     }
 
@@ -97,8 +98,9 @@ impl Snapshots {
     pub fn output_of(&self, target: &Target, dir: &Path) -> SetupOutput {
         let read_own = || {
             let text = fs::read(storage::record_of(dir)).ok()?;
-            let OwnRecord { record, shared, edited } = serde_json::from_slice(&text).ok()?;
-            Some(Own { stored: Stored::open(dir.to_owned(), record)?, shared, edited })
+            let WorkspaceFilesRecord { record, shared, edited } =
+                serde_json::from_slice(&text).ok()?;
+            Some(WorkspaceFiles { stored: Stored::open(dir.to_owned(), record)?, shared, edited })
         };
         let own = read_own();
         let needs_snapshot = own.as_ref().is_none_or(|own| !own.shared.is_empty());

@@ -42,7 +42,7 @@ impl Reply {
 
 /// What one request held.
 #[derive(Clone, Debug)]
-pub struct Heard {
+pub struct ReceivedRequest {
     /// All that came after the model's last reply: messages and tool results.
     pub newest: String,
     pub history: String,
@@ -60,7 +60,7 @@ struct State {
     rules: Mutex<Vec<(&'static str, Reply)>>,
     /// What is left of a `Steps`.
     steps: Mutex<VecDeque<Reply>>,
-    heard: Mutex<Vec<Heard>>,
+    heard: Mutex<Vec<ReceivedRequest>>,
     ids: AtomicUsize,
 }
 
@@ -88,7 +88,7 @@ impl Model {
     }
 
     /// The requests whose newest part holds `marker`.
-    pub fn heard(&self, marker: &str) -> Vec<Heard> {
+    pub fn heard(&self, marker: &str) -> Vec<ReceivedRequest> {
         self.state
             .heard
             .lock()
@@ -176,7 +176,7 @@ impl State {
         let newest = strings(&turns[replied..].into());
         let history = strings(&turns.into());
         let reply = &self.choose(&newest);
-        self.heard.lock().unwrap().push(Heard {
+        self.heard.lock().unwrap().push(ReceivedRequest {
             newest,
             history,
             whole: format!("{target} {request}"),

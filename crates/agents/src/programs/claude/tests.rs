@@ -7,12 +7,12 @@ use super::adapter::{BASELINE, Claude};
 use crate::adapter::permissions::Permissions;
 use crate::adapter::{Adapter, Effect};
 
-struct Fixture {
+struct AdapterHarness {
     claude: Claude,
     effects: Vec<Effect>,
 }
 
-impl Fixture {
+impl AdapterHarness {
     fn start(resumes: bool, prompt: &str) -> Self {
         let session = Session {
             resumes: resumes.then(String::new),
@@ -67,7 +67,7 @@ impl Fixture {
 fn a_resumed_conversation_is_charged_for_all_that_was_not_reported() {
     // Earlier runs reported $0.50. A killed agent may have saved more than that, or less.
     for (baseline, charged) in [(0.5, 250_000), (0.625, 250_000), (0.25, 500_000)] {
-        let mut agent = Fixture::start(true, "go on");
+        let mut agent = AdapterHarness::start(true, "go on");
         assert_eq!(agent.written().len(), 1, "the message waits for the baseline");
         let response =
             json!({"request_id": BASELINE, "response": {"session": {"total_cost_usd": baseline}}});
@@ -84,14 +84,14 @@ fn a_resumed_conversation_is_charged_for_all_that_was_not_reported() {
 
 #[test]
 fn a_repeated_message_ends_the_turn_unfinished_instead_of_hanging() {
-    let mut agent = Fixture::start(false, "again");
+    let mut agent = AdapterHarness::start(false, "again");
     agent.lifecycle("first", "completed");
     assert!(agent.has(RunEvent::TurnEnded { end: TurnEnd::Interrupted }));
 }
 
 #[test]
 fn the_turn_lasts_until_every_message_is_completed() {
-    let mut agent = Fixture::start(false, "go");
+    let mut agent = AdapterHarness::start(false, "go");
     agent.deliver("second", "and this");
     agent.finish(json!({"type": "result", "result": "one"}));
     assert!(!agent.is_over());
@@ -106,12 +106,12 @@ fn the_turn_lasts_until_every_message_is_completed() {
 
 #[test]
 fn a_rate_limit_is_detected_by_its_error_code_and_not_by_text() {
-    let mut prose = Fixture::start(false, "go");
+    let mut prose = AdapterHarness::start(false, "go");
     prose.finish(json!({"type": "result", "result": "rate limit reached"}));
     let summary = Some("rate limit reached".into());
     assert!(prose.has(RunEvent::TurnEnded { end: TurnEnd::Finished { summary } }));
 
-    let mut limited = Fixture::start(false, "go");
+    let mut limited = AdapterHarness::start(false, "go");
     let info = json!({"status": "rejected", "resetsAt": 60});
     limited.receive(json!({"type": "rate_limit_event", "rate_limit_info": info}));
     limited.receive(json!({"type": "assistant", "error": "rate_limit"}));
@@ -122,7 +122,7 @@ fn a_rate_limit_is_detected_by_its_error_code_and_not_by_text() {
 
 #[test]
 fn several_questions_are_answered_together_once_each_has_its_answer() {
-    let mut agent = Fixture::start(false, "go");
+    let mut agent = AdapterHarness::start(false, "go");
     let input = json!({"questions": [{"question": "A?"}, {"question": "B?"}]});
     let request =
         json!({"subtype": "can_use_tool", "tool_name": "AskUserQuestion", "input": input});
@@ -141,7 +141,7 @@ fn several_questions_are_answered_together_once_each_has_its_answer() {
 
 #[test]
 fn frames_of_any_shape_change_nothing() {
-    let mut agent = Fixture::start(false, "go");
+    let mut agent = AdapterHarness::start(false, "go");
     for frame in
         [json!(7), json!([]), json!({"type": "new"}), json!({"type": "user", "message": 1})]
     {
@@ -152,7 +152,7 @@ fn frames_of_any_shape_change_nothing() {
 
 #[test]
 fn dying_while_it_waits_for_the_background_does_not_finish_the_turn() {
-    let mut agent = Fixture::start(false, "go");
+    let mut agent = AdapterHarness::start(false, "go");
     let tasks = json!([{"task_id": "t", "description": "Test"}]);
     agent.receive(json!({"type": "system", "subtype": "background_tasks_changed", "tasks": tasks}));
     agent.finish(json!({"type": "result", "result": "Waiting."}));

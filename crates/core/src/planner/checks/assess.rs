@@ -77,9 +77,10 @@ fn measure_with(view: View, assessment: &Assessment, script: &Script) -> Option<
         return record(CheckTarget::Base, result, known.counts);
     }
     // Work that lands by itself and leaves the tests alone does not wait for the base's counts,
-    // unless no test ran.
+    // unless its own are suspect.
     let needs_counts = pass.counts.is_some_and(|counts| {
-        touches_tests(change) || !task.settings.auto_land || counts.passed == 0
+        let is_suspect = counts.passed == 0 || counts.failed > 0 || counts.skipped > 0;
+        touches_tests(change) || !task.settings.auto_land || is_suspect
     });
     if !needs_counts && result_of(CheckTarget::NewTests) != Some(TestResult::Failed) {
         return None;

@@ -1,6 +1,7 @@
 //! Which measurements keep work from landing by itself.
 
 use crate::check::CheckTarget;
+use crate::evidence::Measurement;
 use crate::evidence::{Assessment, Hold, HoldCode, InlineTests, TestResult};
 use crate::text;
 
@@ -9,6 +10,10 @@ pub(super) fn of(assessment: &Assessment, protects_tests: bool) -> Vec<Hold> {
     if protects_tests {
         holds.extend(old_tests(assessment).or_else(|| fewer_tests(assessment)));
         holds.extend(inline_tests(&assessment.change.inline_tests));
+        if assessment.change.redefines_tests {
+            let text = "The work changes `tests`, which says which files are protected as tests.";
+            holds.push(Hold { code: HoldCode::OldTestsNotMeasured, text: text.to_owned() });
+        }
     }
     if !assessment.change.credentials.is_empty() {
         let places = text::listing(&assessment.change.credentials);
@@ -30,23 +35,27 @@ fn old_tests(assessment: &Assessment) -> Option<Hold> {
     Some(Hold { code, text })
 }
 
-/// Code can skip tests too. This compares the base's tests on the base with those on the new code.
+/// Compares the base's totals with the work's own, and with those of the base's tests on the new
+/// code. A test that is skipped or deleted now would let the next task break what it covered.
 fn fewer_tests(assessment: &Assessment) -> Option<Hold> {
-    if !assessment.change.inline_tests.unmeasured_in.is_empty() {
-        return None;
-    }
-    assessment.all_of(CheckTarget::Base).find_map(|base| {
-        let measured = |target| assessment.measured(target, &base.script);
-        let new = measured(CheckTarget::OldTests).or(measured(CheckTarget::Work))?.counts;
+    let runs = [
+        (CheckTarget::OldTests, "Fewer of the base's tests pass on the new code"),
+        (CheckTarget::Work, "Fewer tests pass than on the base"),
+    ];
+    let compare = |base: &Measurement, (target, what)| {
         let old = base.counts?;
+        let new = assessment.measured(target, &base.script)?.counts;
         let shown = new.map_or("none reported".to_owned(), |new| new.to_string());
-        (new.unwrap_or_default().passed < old.passed).then(|| Hold {
+        let new = new.unwrap_or_default();
+        let is_comparable =
+            target == CheckTarget::Work || assessment.change.inline_tests.unmeasured_in.is_empty();
+        (is_comparable && (new.passed < old.passed || new.failed > old.failed)).then(|| Hold {
             code: HoldCode::FewerTestsPass,
-            text: format!(
-                "Fewer of the base's tests pass on the new code: {shown}, against {old}."
-            ),
+            text: format!("{what}: {shown}, against {old}."),
         })
-    })
+    };
+    let mut bases = assessment.all_of(CheckTarget::Base);
+    bases.find_map(|base| runs.into_iter().find_map(|run| compare(base, run)))
 }
 
 /// Inline tests that are gone, where the old ones could not be put back and run.

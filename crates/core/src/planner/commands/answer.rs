@@ -69,9 +69,11 @@ pub(crate) fn approve(
 ) -> Result<(), UserError> {
     let approval = find_approval(&draft.world, id, commits)?;
     let task = draft.world.tasks.related(id);
-    if !task.asks.iter().any(|ask| ask.offers(Choice::Confirm)) {
+    let offers_confirm = task.asks.iter().any(|ask| ask.offers(Choice::Confirm));
+    if !offers_confirm && (answers.waive.is_empty() || !task.spec.verify.is_empty()) {
         return ask(draft, approval, Choice::Approve.as_str(), None, Vec::new());
     }
+
     let verified = review::approval::verifications(task, answers)?;
     let is_any_confirmed = verified.contains(&Verification::Confirmed);
     let choice = if is_any_confirmed { Choice::Confirm } else { Choice::Waive };

@@ -66,8 +66,8 @@ pub(crate) fn decide(view: View) -> Decision {
         return checks::decide(view).unwrap_or(Decision::job(Job::Publish));
     }
     match &task.forge.problem {
-        Some(trouble) if trouble.needs_person => return Decision::ask(AskCause::Unreachable),
-        Some(trouble) => return Decision::Wait(Wait::ForgeUnreachable(trouble.message.clone())),
+        Some(problem) if problem.needs_person => return Decision::ask(AskCause::Unreachable),
+        Some(problem) => return Decision::Wait(Wait::ForgeUnreachable(problem.message.clone())),
         None => {}
     }
     if let Some(action) = task.open_pulls().find_map(|(repo, pull)| react(task, repo, pull, now)) {
@@ -166,7 +166,7 @@ pub(crate) fn ask_about_early_merge(task: &mut Task, log: &mut Log) {
 }
 
 pub(crate) fn ask_about_access(task: &mut Task, log: &mut Log) {
-    let why = task.forge.problem.as_ref().map_or("", |trouble| &trouble.message);
+    let why = task.forge.problem.as_ref().map_or("", |problem| &problem.message);
     let question = format!("inspan cannot read from the forge or the tracker: {why}.");
     let detail = format!("With another token in your shell: inspan retry {}", task.id);
     asks::open(task, log, AskCause::Unreachable, question, &detail);

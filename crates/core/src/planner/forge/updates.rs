@@ -37,7 +37,7 @@ pub(crate) fn apply(task: &mut Task, log: &mut Log, news: ForgeUpdate) {
                 pull.observe(*observed);
             }
         }
-        ForgeUpdate::Problem(trouble) => task.forge.problem = trouble,
+        ForgeUpdate::Problem(problem) => task.forge.problem = problem,
         ForgeUpdate::Posted { update, error } => {
             if task.forge.posted.insert(update)
                 && let Some(why) = error

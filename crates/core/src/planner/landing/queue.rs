@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 
 use crate::check::{CheckTarget, TestCounts};
 use crate::id::TaskId;
-use crate::job::{Assembly, Job};
+use crate::job::{BuiltBatch, Job};
 use crate::landing::{Batch, BatchMember, Batching, QueueStatus};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
@@ -131,9 +131,9 @@ pub(crate) fn set_batching(
     });
 }
 
-pub(crate) fn assembled(task: &mut Task, world: &mut World, log: &mut Log, assembly: Assembly) {
-    let Assembly { members, misfits } = assembly;
-    set_batching(task, world, log, misfits, Batching::Alone);
+pub(crate) fn assembled(task: &mut Task, world: &mut World, log: &mut Log, assembly: BuiltBatch) {
+    let BuiltBatch { members, left_out } = assembly;
+    set_batching(task, world, log, left_out, Batching::Alone);
     if let ([first, _, ..], [script]) = (&members[..], &task.settings.checks[..])
         && first.task == task.id
     {
@@ -171,10 +171,10 @@ pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut Log) 
 
 /// The last gate before a batch lands. Any of its tasks may have been paused, edited or sent a
 /// message while the batch was checked.
-pub(crate) fn confirmed(task: &mut Task, world: &mut World, log: &mut Log, misfits: Vec<TaskId>) {
+pub(crate) fn confirmed(task: &mut Task, world: &mut World, log: &mut Log, left_out: Vec<TaskId>) {
     let batch = task.batch.take();
-    if !misfits.is_empty() {
-        return set_batching(task, world, log, misfits, Batching::Alone);
+    if !left_out.is_empty() {
+        return set_batching(task, world, log, left_out, Batching::Alone);
     }
     let Some(batch) = batch.filter(|batch| is_intact(batch, task, world)) else { return };
     for id in batch.tasks().filter(|id| *id != task.id) {

@@ -164,6 +164,14 @@ fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, 
         (_, TurnAccess::Review) => {
             turn_failed(task, world, log, ended, turn);
         }
+        // A `command` agent may well exit with an error when it says that it has stopped.
+        (_, TurnAccess::Write)
+            if matches!(ended.run.exit, Some(Exit::Code(_)))
+                && !world.can_resume(&turn.agent)
+                && reason_to_stop(&ended.run.tail).is_some() =>
+        {
+            turn_finished(task, world, log, turn, Some(&ended.run.tail))
+        }
         (_, TurnAccess::Write | TurnAccess::Read) => {
             // An agent with no conversation to resume must be sent the turn's messages again.
             if world.can_resume(&turn.agent) && task.conversation.id.is_some() {

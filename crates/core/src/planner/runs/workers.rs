@@ -160,7 +160,12 @@ pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut Log) {
         {
             task.set_phase(WorkspacePhase::SettingUp(0));
             if task.is_final() {
-                asks::stuck(task, log, "It has left its worker; `retry` sets it up anew.", "");
+                asks::stuck(
+                    task,
+                    log,
+                    "The task no longer has a worker. `retry` sets up its workspace again.",
+                    "",
+                );
             }
         }
         _ => {}

@@ -132,7 +132,7 @@ async fn take_conversation(id: TaskId, cx: &Context) -> Outcome {
     ));
     let is_ready =
         |task: &TaskView| task.row.state == State::Paused && terminal_run(task).is_some();
-    let is_stuck = |task: &TaskView| !task.in_hand || task.row.state == State::NeedsYou;
+    let is_stuck = |task: &TaskView| !task.is_taken_over || task.row.state == State::NeedsYou;
     let mut task = cx.client.wait_for_task(id, |task| is_ready(task) || is_stuck(task)).await?;
     if is_ready(&task)
         && let Some(run) = terminal_run(&task).cloned()
@@ -149,7 +149,7 @@ async fn take_conversation(id: TaskId, cx: &Context) -> Outcome {
     }
     cx.out.data(&task, render::task::status_report);
     Ok(match task.row.state {
-        State::NeedsYou if task.in_hand => Exit::NeedsYou,
+        State::NeedsYou if task.is_taken_over => Exit::NeedsYou,
         State::Paused => Exit::Failure,
         _ => Exit::Success,
     })

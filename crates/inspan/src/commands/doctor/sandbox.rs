@@ -3,7 +3,7 @@
 use inspan_config::Config;
 use inspan_core::UserError;
 use inspan_core::sandbox::{SandboxSetting, Tier};
-use inspan_sandbox::Trial;
+use inspan_sandbox::ProbeResult;
 
 use super::{CheckResult, Status, check_result};
 use crate::Context;
@@ -34,12 +34,12 @@ pub(super) fn check(config: &Config, repo: Option<&std::path::Path>, cx: &Contex
     check_result("sandbox", tried.and_then(describe), severity)
 }
 
-fn try_sandbox(home: &inspan_sys::Home) -> Result<Trial, UserError> {
+fn try_sandbox(home: &inspan_sys::Home) -> Result<ProbeResult, UserError> {
     home.create()?;
     Ok(inspan_sandbox::try_out(home.dir())?)
 }
 
-fn describe(Trial { tier, reasons, gaps }: Trial) -> Result<String, UserError> {
+fn describe(ProbeResult { tier, reasons, gaps }: ProbeResult) -> Result<String, UserError> {
     let reasons = reasons.join("; ");
     let found = if gaps.is_empty() {
         "a confined command could not write outside, read a hidden file, signal a process, or reach a socket or a server".to_owned()
