@@ -59,7 +59,7 @@ fn work_that_passes_only_with_its_own_tests_waits_for_a_person_who_is_told_the_f
     s.approve(task);
 
     let task = s.add("echo 40 >answer; echo 'exit 0' >run.sh", "--land rebase");
-    s.reaches(task, "done");
+    assert_eq!(hold_codes(&s.ask(task, "approval")), ["fewer_tests_pass"]);
     assert_eq!(s.show(task)["evidence"]["old_tests"]["files"], json!(["run.sh"]));
 }
 
@@ -68,7 +68,8 @@ fn work_that_adds_tests_lands_and_says_whether_they_failed_on_the_base() {
     let s = project("");
     let cases = [
         ("touch feature; echo 'test -e feature' >tests/feature.sh", "failed"),
-        ("echo 'test -e answer' >>tests/other.sh", "passed"),
+        ("echo 'test -e answer' >tests/exists.sh", "passed"),
+        ("echo false >tests/never-run.py", "not_measured"),
     ];
     for (work, expected) in cases {
         let task = s.reaches(s.add(work, ""), "done");
