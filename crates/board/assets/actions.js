@@ -1,8 +1,9 @@
 // Sends API requests, and handles the buttons that carry one.
 
-import { on, notify } from "./dom.js";
+import { all, on, notify } from "./dom.js";
 import { refresh } from "./live.js";
 import { fetchWithToken } from "./token.js";
+import { removeSent } from "./typed.js";
 
 /** How many times a request is tried while the daemon is down. Its idempotency key keeps it from acting twice. */
 const ATTEMPTS = 6;
@@ -64,7 +65,8 @@ export async function press(button, work, showError = notify) {
 
 /** @param {HTMLElement} element */
 function fieldOf(element) {
-  return element.closest("[data-scope]")?.querySelector("textarea");
+  const field = element.closest("[data-scope]")?.querySelector(".composer textarea");
+  return field instanceof HTMLTextAreaElement ? field : null;
 }
 
 on("click", "[data-post]", (button, event) => {
@@ -74,11 +76,50 @@ on("click", "[data-post]", (button, event) => {
   const field = text ? fieldOf(button) : null;
   if (needsText !== undefined && !field?.value.trim()) return field?.focus();
   if (question && !confirm(question)) return;
-  const typed = text && field?.value.trim() ? { [text]: field.value } : {};
+  const value = field?.value ?? "";
+  const typed = text && value.trim() ? { [text]: value } : {};
   return press(button, async () => {
-    await send(post, { ...JSON.parse(body), ...typed });
-    if (field) field.value = "";
+    const answer = await send(post, { ...JSON.parse(body), ...typed });
+    if (field) removeSent(field, value);
+    if (post === "/v1/tasks") leave(`/tasks/${answer.tasks[0].id}`, answer.warnings);
+    // The diff on the screen is not refreshed by itself.
+    else if (button.closest("#diff")) location.reload();
   });
+});
+
+/**
+ * Goes to another page, which shows the warnings.
+ * @param {string} url
+ * @param {string[]} warnings
+ */
+export function leave(url, warnings = []) {
+  if (warnings.length > 0) sessionStorage.setItem("warnings", warnings.map(sentence).join(" "));
+  // Back must not lead to a form that has been sent.
+  location.replace(url);
+}
+
+document.addEventListener("opened", () => {
+  const warnings = sessionStorage.getItem("warnings");
+  sessionStorage.removeItem("warnings");
+  if (warnings) notify(warnings);
+});
+
+on("click", "[data-resolve]", (button) => {
+  const finding = Number(button.closest("[data-finding]")?.getAttribute("data-finding"));
+  const reason = prompt("Why is it resolved?", "Fixed.");
+  if (reason === null) return;
+  return press(button, async () => {
+    await send("/v1/actions", { action: "resolve", task: Number(button.dataset.resolve), finding, reason });
+    if (button.closest("#diff")) location.reload();
+  });
+});
+
+on("click", "[data-several]", (button) => button.closest(".ask")?.toggleAttribute("data-several-open"));
+
+on("change", "[data-option]", (box) => {
+  const field = fieldOf(box);
+  const ticked = all("[data-option]:checked", box.closest(".ask") ?? box);
+  if (field) field.value = ticked.map((option) => option.dataset.option).join(", ");
 });
 
 on("click", "[data-reveal]", (button) => {

@@ -1,12 +1,19 @@
 // Approving work and sending it back, from its diff or from its ask's card.
 
 import { press, send } from "./actions.js";
+import { afterReview } from "./brief.js";
 import { all, on, notify } from "./dom.js";
 import { draftsOf, storeDrafts, workOf } from "./drafts.js";
+import { forget, removeSent, save, savedFields } from "./typed.js";
 
 /** @param {HTMLElement} button */
 function noteOf(button) {
-  return button.closest("#verdict, .ask")?.querySelector("textarea");
+  return savedFields(button.closest("#verdict, .ask") ?? button).find((field) => field.dataset.note);
+}
+
+/** @param {number} task */
+function messageOf(task) {
+  return savedFields().find((field) => field.dataset.message === String(task));
 }
 
 /**
@@ -16,10 +23,15 @@ function noteOf(button) {
  */
 function decide(button, decision, then) {
   const { task, commit } = workOf(button);
+  const note = noteOf(button);
+  const sent = note?.value ?? "";
   return press(button, async () => {
     await send("/v1/actions", { ...decision, commit });
     storeDrafts(task, []);
-    if (button.closest("#diff")) location.assign(then);
+    if (note) removeSent(note, sent);
+    const message = messageOf(task);
+    if (message) forget(message);
+    if (button.closest("#diff")) location.assign(afterReview(then));
   });
 }
 
@@ -28,9 +40,10 @@ function decide(button, decision, then) {
  * moved.
  * @param {import("./drafts.js").Draft} draft
  */
-function asText({ commit, file, line, removed, text }) {
+function asText({ commit, file, line, end_line, removed, text }) {
   const commits = commit.split(",").map((id) => id.slice(0, 8)).join(", ");
-  return `At ${commits}, ${file}:${line}${removed ? " (a removed line, numbered as in the base)" : ""}: ${text}`;
+  const lines = (line ? `:${line}` : "") + (end_line ? `-${end_line}` : "");
+  return `At ${commits}, ${file}${lines}${removed ? " (a removed line, numbered as in the base)" : ""}: ${text}`;
 }
 
 function countComments() {
@@ -48,17 +61,20 @@ on("click", "[data-approve]", (button) => {
   const hasText = draftsOf(task).length > 0 || noteOf(button)?.value.trim();
   if (hasText && !confirm("Approve it? No agent will see what you have written.")) return;
   if (button.dataset.confirm && !confirm(button.dataset.confirm)) return;
-  decide(button, { action: "approve", tasks: [task], confirm: "verified" in button.dataset }, "/");
+  const field = messageOf(task);
+  const message = field && field.value !== field.defaultValue ? field.value : undefined;
+  decide(button, { action: "approve", tasks: [task], confirm: "verified" in button.dataset, message }, "/");
 });
 
 on("click", "[data-send-back]", (button) => {
   const { task, commit } = workOf(button);
   const field = noteOf(button);
   const drafts = draftsOf(task);
-  const comments = drafts.filter((draft) => draft.commit === commit).map(({ file, line, removed, text }) => ({ file, line, removed, text }));
+  const comments = drafts.filter((draft) => draft.commit === commit);
   const outdated = drafts.filter((draft) => draft.commit !== commit);
   if (field && outdated.length > 0) {
     field.value = [field.value, ...outdated.map(asText)].filter(Boolean).join("\n");
+    save(field);
     storeDrafts(task, drafts.filter((draft) => draft.commit === commit));
     field.focus();
     return notify("Some comments were written on an earlier commit, and are now in the note. Check it, and send it back.");

@@ -1,6 +1,7 @@
 // Fetches each chunk of the diff as it nears the screen. Approve is disabled while one is missing.
 
 import { all, notify } from "./dom.js";
+import { showSeen } from "./files.js";
 import { mount } from "./live.js";
 import { reopenComments } from "./review.js";
 import { fetchWithToken } from "./token.js";
@@ -49,6 +50,7 @@ async function fill(chunk) {
   missing.delete(chunk);
   updateApprove();
   reopenComments(chunk);
+  showSeen();
 }
 
 /** @param {HTMLElement} chunk */
@@ -77,5 +79,10 @@ addEventListener("hashchange", goToRow);
 document.addEventListener("opened", goToRow);
 
 document.addEventListener("refreshed", () => {
-  if (all("#review")[0]?.dataset.heads !== all("#diff")[0]?.dataset.heads) showMovedNotice();
+  const [review, diff] = all("#review, #diff");
+  if (!review || !diff) return;
+  // A diff that was loaded while the agent worked has no buttons, even if its commit is the same.
+  const lacksButtons = "decidable" in review.dataset && !("offered" in diff.dataset) && !diff.dataset.commit;
+  if (lacksButtons) location.reload();
+  else if (review.dataset.heads !== diff.dataset.heads) showMovedNotice();
 });

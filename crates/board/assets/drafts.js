@@ -1,6 +1,6 @@
 // Unsent comments. They are stored by task, so that any page or tab can send them.
 
-/** @typedef {{ file: string, line: number, removed: boolean, text: string }} Comment */
+/** @typedef {{ file: string, line: number | null, end_line?: number, removed: boolean, text: string }} Comment */
 /** @typedef {Comment & { commit: string }} Draft */
 /** @typedef {{ task: number, commit: string }} Work */
 

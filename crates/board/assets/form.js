@@ -1,8 +1,9 @@
 // The form of a new task, a draft or a schedule.
 
-import { NoAnswer, press, send } from "./actions.js";
+import { NoAnswer, leave, press, send } from "./actions.js";
 import { all, on } from "./dom.js";
 import { refresh } from "./live.js";
+import { forget, savedFields } from "./typed.js";
 
 const ATTACHMENT_BYTES = 10 << 20;
 
@@ -42,11 +43,22 @@ async function changesOf(form) {
   const command = edited("check")?.trim();
   const picker = form.elements.namedItem("attachments");
   const files = picker instanceof HTMLInputElement ? [...(picker.files ?? [])] : [];
+  const budget = edited("budget")?.trim().replace(/^\$/, "");
+  if (budget && !(Number(budget) > 0)) throw new Error("Give the budget as a number of dollars, such as 2.50.");
   return {
     prompt: edited("prompt"),
+    title: edited("title")?.trim() || null,
+    bases: edited("base")?.split(" ").filter(Boolean) ?? [],
+    detach: fields.getAll("detach"),
     repos: hasOwnRepos ? repos : [],
     flow: edited("flow") || null,
-    flags: { agent: edited("agent") || null, on: edited("on") || null, check: command === "" ? "usual" : command && { command } },
+    flags: {
+      agent: edited("agent") || null,
+      on: edited("on") || null,
+      land: edited("land") || null,
+      check: command === "" ? "usual" : command && { command },
+      budget: { micro_usd: budget ? Math.round(Number(budget) * 1e6) : null },
+    },
     attachments: await Promise.all(files.map(upload)),
   };
 }
@@ -69,24 +81,34 @@ async function add(route, body) {
 }
 
 /**
- * Returns the page to go to.
+ * Returns the page to go to, and the warnings to show there.
  * @param {HTMLFormElement} form
- * @param {boolean} paused
+ * @param {string | null} verb The name of the button that was pressed.
+ * @returns {Promise<[string, string[]]>}
  */
-async function submit(form, paused) {
-  const task = { ...(await changesOf(form)), paused };
-  if (form.dataset.edits) {
-    await send(`/v1/tasks/${form.dataset.edits}`, task, { method: "PATCH" });
-    return `/tasks/${form.dataset.edits}`;
+async function submit(form, verb) {
+  const task = { ...(await changesOf(form)), paused: verb === "paused" };
+  const fields = new FormData(form);
+  const { edits } = form.dataset;
+  if (fields.has("cron")) {
+    const zone = String(fields.get("zone")).trim() || Intl.DateTimeFormat().resolvedOptions().timeZone;
+    const schedule = { cron: String(fields.get("cron")).trim(), zone, task };
+    const { warnings } = await (edits ? send(`/v1/${edits}`, schedule, { method: "PATCH" }) : add("/v1/schedules", schedule));
+    return ["/schedules", warnings];
   }
-  const rule = new FormData(form).get("cron");
-  if (rule !== null) {
-    const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-    await add("/v1/schedules", { cron: String(rule).trim(), zone, task });
-    return "/schedules";
-  }
-  const { id } = (await add("/v1/tasks", task)).tasks[0];
-  return paused ? "/#group-drafts" : `/tasks/${id}`;
+  if (edits) return [`/${edits}`, (await send(`/v1/${edits}`, task, { method: "PATCH" })).warnings];
+  const { tasks, warnings } = await (verb === "lead" ? add("/v1/leads", { task }) : add("/v1/tasks", task));
+  return [task.paused ? "/#group-drafts" : `/tasks/${tasks[0].id}`, warnings];
+}
+
+/**
+ * The daemon's errors name the CLI's flags. What is in backticks is a command, and stays.
+ * @param {string} message
+ * @param {HTMLElement} form
+ */
+function withFieldNames(message, form) {
+  const labels = new Map(JSON.parse(form.dataset.fields ?? "[]"));
+  return message.replace(/`[^`]*`|--[a-z-]+/g, (found) => (labels.has(found) ? `“${labels.get(found)}”` : found));
 }
 
 on("submit", "#task-form", (form, event) => {
@@ -94,19 +116,24 @@ on("submit", "#task-form", (form, event) => {
   const button = event.submitter;
   if (!(form instanceof HTMLFormElement) || !button || form.querySelector("[aria-busy]")) return;
   const go = async () => {
-    const next = await submit(form, button.hasAttribute("name")).catch((error) => {
+    const [next, warnings] = await submit(form, button.getAttribute("name")).catch((error) => {
       if (!(error instanceof NoAnswer)) uploads.clear();
       throw error;
     });
-    touched.clear();
-    // Back must not lead to a form that has been sent.
-    location.replace(next);
+    savedFields(form).forEach(forget);
+    leave(next, warnings);
     // The button stays busy until the page is gone.
     await new Promise(() => {});
   };
   press(button, go, (message) => {
-    all("#form-error").forEach((error) => Object.assign(error, { hidden: false, textContent: message }));
+    all("#form-error").forEach((error) => Object.assign(error, { hidden: false, textContent: withFieldNames(message, form) }));
   });
+});
+
+on("click", "[data-discard]", () => {
+  if (touched.has("prompt") && !confirm("Discard what you have written?")) return;
+  savedFields().forEach(forget);
+  leave("/");
 });
 
 /**
@@ -138,8 +165,4 @@ document.addEventListener("opened", () => {
   if (!(form instanceof HTMLFormElement)) return;
   original = new FormData(form);
   if (location.search) offerFlows(form);
-});
-
-addEventListener("beforeunload", (event) => {
-  if (touched.has("prompt")) event.preventDefault();
 });

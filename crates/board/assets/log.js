@@ -4,7 +4,7 @@ import { make } from "./dom.js";
 import { mount } from "./live.js";
 import { follow } from "./stream.js";
 
-/** @typedef {{ kind: string, tone: string, text: string }} Entry */
+/** @typedef {{ kind: string, tone: string, text: string, html?: string, call?: string, diff?: string, failure?: number }} Entry */
 
 /** The most bytes of a log that "Show earlier" will ask for. `inspan log` has the rest. */
 const LONGEST_TAIL = 16 << 20;
@@ -29,9 +29,13 @@ class View {
     this.pendingLength = 0;
     this.length = 0;
     this.frame = 0;
+    /** The first line of a script's output that reports a failure.
+     * @type {HTMLElement | null} */
+    this.failure = null;
   }
 
   clear() {
+    this.failure = null;
     this.element.replaceChildren();
     this.pending = [];
     this.pendingLength = 0;
@@ -49,6 +53,7 @@ class View {
   draw() {
     const { element } = this;
     const isAtEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 48;
+    const hadFailure = this.failure !== null;
     this.pending.forEach((entry) => this.place(entry));
     this.length += this.pendingLength;
     this.pending = [];
@@ -58,25 +63,50 @@ class View {
       this.length -= element.firstChild.textContent?.length ?? 0;
       element.firstChild.remove();
     }
-    if (isAtEnd) element.scrollTop = element.scrollHeight;
+    const opensAtFailure = !hadFailure && this.failure?.isConnected && document.querySelector("#outcome[data-failed]");
+    if (opensAtFailure) element.scrollTop += (this.failure?.getBoundingClientRect().top ?? 0) - element.getBoundingClientRect().top - 24;
+    else if (isAtEnd && !this.failure?.closest("#outcome[data-failed] + .log")) element.scrollTop = element.scrollHeight;
   }
 
   /** @param {Entry} entry */
-  place({ kind, tone, text }) {
+  place({ kind, tone, text, html, call, diff, failure }) {
     const last = this.element.lastElementChild;
     if (kind === "text") this.element.querySelectorAll(".delta").forEach((delta) => delta.remove());
     if (kind === "skipped" && this.showEarlier) {
       const button = make("button", "button quiet", "Show earlier output");
       button.addEventListener("click", this.showEarlier);
       this.element.append(button);
+    } else if (failure !== undefined && !this.failure) {
+      const lines = text.split(/(?<=\n)/);
+      this.place({ kind, tone, text: lines.slice(0, failure).join("") });
+      this.failure = make("div", "piece output failure", lines.slice(failure).join(""));
+      this.element.append(this.failure);
     } else if (last?.classList.contains(kind) && continuesLast(kind, last.textContent ?? "")) {
       last.append(text);
     } else {
       const entry = make("div", `piece ${kind} ${tone}`, text);
       if (kind === "message" || kind === "tool_result") fold(entry, text);
-      this.element.append(entry);
+      // The daemon rendered this HTML and escaped its content.
+      if (html) entry.innerHTML = html;
+      if (diff) entry.append(edit(diff));
+      if (call && kind === "tool_call") entry.dataset.call = call;
+      const ownCall = call && kind === "tool_result" ? this.element.querySelector(`[data-call="${CSS.escape(call)}"]`) : null;
+      if (ownCall) ownCall.after(entry);
+      else this.element.append(entry);
     }
   }
+}
+
+/**
+ * The lines that an edit removes and adds.
+ * @param {string} diff
+ */
+function edit(diff) {
+  const lines = diff.split(/(?<=\n)/);
+  const tag = (/** @type {string} */ line) => (line.startsWith("+") ? "ins" : line.startsWith("-") ? "del" : "span");
+  const block = Object.assign(make("details", "edit"), { open: lines.length <= 3 * LINES_SHOWN });
+  block.append(make("summary", "", `${lines.length} lines of diff`), ...lines.map((line) => make(tag(line), "", line)));
+  return block;
 }
 
 /**

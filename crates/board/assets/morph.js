@@ -1,7 +1,7 @@
 // Updates the page in place from a newer copy, without disturbing what the user is doing.
 
 /** Attributes that change in the browser, and that the server does not know about. */
-const BROWSER_STATE = new Set(["open", "data-open", "checked", "selected", "aria-busy", "aria-disabled"]);
+const BROWSER_STATE = new Set(["open", "data-open", "data-several-open", "checked", "selected", "aria-busy", "aria-disabled"]);
 
 /**
  * @param {Element} element

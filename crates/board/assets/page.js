@@ -11,7 +11,7 @@ async function fetchPage() {
       const response = await fetchWithToken(location.href);
       return new DOMParser().parseFromString(await response.text(), "text/html");
     } catch {
-      document.body.textContent = "The daemon is away. This page will reconnect by itself.";
+      document.body.textContent = "inspan does not answer. This page reconnects when the daemon is back.";
       await new Promise((resolve) => setTimeout(resolve, RETRY));
     }
   }

@@ -1,4 +1,4 @@
-// Comments on the diff's lines.
+// Comments on the diff's lines, ranges and files.
 
 import { all, make, on } from "./dom.js";
 import { draftsOf, isSamePlace, saveDraft, workOf } from "./drafts.js";
@@ -10,7 +10,7 @@ import { draftsOf, isSamePlace, saveDraft, workOf } from "./drafts.js";
  */
 function placeOf(button) {
   const { file = "", line, removed } = button.dataset;
-  return { commit: workOf(button).commit, file, line: Number(line), removed: removed !== undefined, text: "" };
+  return { commit: workOf(button).commit, file, line: line ? Number(line) : null, removed: removed !== undefined, text: "" };
 }
 
 /**
@@ -23,8 +23,9 @@ function openComment(button) {
   if (open instanceof HTMLTextAreaElement) return open;
   const { task } = workOf(button);
   const place = placeOf(button);
-  const text = draftsOf(task).find((draft) => isSamePlace(draft, place))?.text;
-  const field = Object.assign(make("textarea", "", text), { rows: 1, placeholder: "What should change here?", ariaLabel: `Your comment on line ${place.line}` });
+  const draft = draftsOf(task).find((other) => isSamePlace(other, place));
+  place.end_line = draft?.end_line;
+  const field = Object.assign(make("textarea", "", draft?.text), { rows: 1, placeholder: "What should change here?", ariaLabel: place.line ? `Your comment on line ${place.line}` : "Your comment on the file" });
   const box = make("div", "composer comment");
   const remove = make("button", "button quiet", "Remove");
   field.addEventListener("input", () => saveDraft(task, { ...place, text: field.value }));
@@ -33,7 +34,16 @@ function openComment(button) {
     box.remove();
     button.focus();
   });
-  box.append(field, remove);
+  box.append(field);
+  if (place.line) {
+    const end = Object.assign(make("input", "end"), { type: "number", min: place.line, value: place.end_line ?? "", placeholder: "to line", ariaLabel: "The last line of the range" });
+    end.addEventListener("input", () => {
+      place.end_line = end.valueAsNumber > Number(place.line) ? end.valueAsNumber : undefined;
+      saveDraft(task, { ...place, text: field.value });
+    });
+    box.append(end);
+  }
+  box.append(remove);
   row?.after(box);
   return field;
 }
@@ -48,7 +58,21 @@ export function reopenComments(chunk) {
   all("[data-line]", chunk).filter(hasDraft).forEach(openComment);
 }
 
-on("click", "[data-decidable] [data-line]", (button) => openComment(button).focus());
+/** @type {HTMLElement | undefined} The line that was clicked last, where a range would start. */
+let anchor;
+
+on("click", "[data-decidable] [data-line]", (button, event) => {
+  const [from, to] = [anchor ?? button, button].map(placeOf);
+  const isRange = event.shiftKey && from?.file === to?.file && from?.removed === to?.removed && from?.line && Number(to?.line) > from.line;
+  if (!isRange || !anchor) anchor = button;
+  const field = openComment(anchor);
+  const end = field.nextElementSibling;
+  if (isRange && end instanceof HTMLInputElement) {
+    end.value = String(to?.line);
+    end.dispatchEvent(new Event("input"));
+  }
+  field.focus();
+});
 
 on("keydown", "[data-line]", (button, event) => {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];

@@ -4,6 +4,7 @@ import { send } from "./actions.js";
 import { all, make, on, notify } from "./dom.js";
 import { mount } from "./live.js";
 import { follow } from "./stream.js";
+import { save } from "./typed.js";
 
 /** @typedef {number | { r: number, g: number, b: number } | null} Colour */
 /**
@@ -17,7 +18,7 @@ import { follow } from "./stream.js";
  * @property {boolean} underline
  * @property {boolean} inverse
  */
-/** @typedef {{ lines: Stretch[][], application_keys: boolean, bracketed_paste: boolean }} Cells */
+/** @typedef {{ lines: Stretch[][], scrollback?: string[], application_keys: boolean, bracketed_paste: boolean }} Cells */
 
 const FOREGROUND = "#e4e4e0";
 const BACKGROUND = "#15161a";
@@ -119,7 +120,8 @@ mount("[data-terminal]", (terminal) =>
       screen = cells;
       const used = cells.lines.findLastIndex((line) => line.some((stretch) => stretch.text.trim() || stretch.inverse)) + 1;
       const isAtEnd = terminal.scrollHeight - terminal.scrollTop - terminal.clientHeight < 8;
-      terminal.replaceChildren(...cells.lines.slice(0, used).flatMap((line) => [...line.map(paint), "\n"]));
+      const earlier = (cells.scrollback ?? []).map((line) => `${line}\n`).join("");
+      terminal.replaceChildren(earlier, ...cells.lines.slice(0, used).flatMap((line) => [...line.map(paint), "\n"]));
       if (isAtEnd) terminal.scrollTop = terminal.scrollHeight;
     },
   }),
@@ -149,5 +151,6 @@ on("click", "#type", async (button) => {
   // One line is typed, since a menu takes a key and ignores a paste.
   const isTaken = await (/[\n\t]/.test(text) ? paste(text) : type(text));
   if (isTaken && field.value.startsWith(text)) field.value = field.value.slice(text.length);
+  save(field);
   button.ariaBusy = null;
 });

@@ -11,12 +11,16 @@ use crate::is_draft;
 pub const TRUNCATED_DIFF_QUESTION: &str =
     "Approve it? The diff is cut at 16 MiB, so some changes are not shown.";
 
+/// The codes of the waits that `retry` cuts short.
+const RETRIED: [&str; 3] = ["backoff", "blocking_issue", "usage_limit"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
     Start,
     Pause,
     Resume,
     Reopen,
+    Retry,
     Recheck,
     Cancel,
 }
@@ -32,8 +36,14 @@ pub struct AnswerButton {
     pub cancels_task: bool,
 }
 
-pub fn cancel_question(task: TaskId) -> String {
-    format!("Cancel task {task}? Its work is kept, and it can be reopened.")
+pub fn cancel_question(task: TaskId, open_children: usize) -> String {
+    match open_children {
+        0 => format!("Cancel task {task}? Its work is kept, and it can be reopened."),
+        count => format!(
+            "Cancel task {task}, and the {} under it? Their work is kept, and they can be reopened.",
+            inspan_core::text::count(count, "unfinished task")
+        ),
+    }
 }
 
 /// What a person must be asked before an Approve button counts as their confirmation.
@@ -48,6 +58,11 @@ pub fn controls(task: &TaskRow) -> Vec<Control> {
         State::Paused => vec![Control::Resume, Control::Recheck, Control::Cancel],
         State::NeedsYou if task.step.is_some() => {
             vec![Control::Pause, Control::Recheck, Control::Cancel]
+        }
+        State::Queued | State::Waiting
+            if RETRIED.contains(&task.code.as_deref().unwrap_or_default()) =>
+        {
+            vec![Control::Retry, Control::Pause, Control::Cancel]
         }
         State::NeedsYou | State::Queued | State::Running | State::Waiting => {
             vec![Control::Pause, Control::Cancel]
@@ -64,6 +79,7 @@ impl Control {
             Self::Pause => "Pause",
             Self::Resume => "Resume",
             Self::Reopen => "Reopen",
+            Self::Retry => "Retry now",
             Self::Recheck => "Check again",
             Self::Cancel => "Cancel task",
         }
@@ -74,7 +90,7 @@ impl Control {
         match self {
             Self::Start | Self::Resume => Action::Resume { tasks },
             Self::Pause => Action::Pause { tasks },
-            Self::Reopen => Action::Retry { tasks, fresh: false, environment: None },
+            Self::Reopen | Self::Retry => Action::Retry { tasks, fresh: false, environment: None },
             Self::Recheck => Action::Recheck { tasks },
             Self::Cancel => Action::Cancel { tasks },
         }

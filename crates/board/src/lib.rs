@@ -1,10 +1,15 @@
 //! Views of the daemon's data, with no I/O: the terminal board ([`tui`]), the web pages ([`web`]),
 //! and, at the root, the wording and parsing that both share with the CLI.
 
+mod brief;
 mod controls;
+mod form_errors;
+mod form_values;
 mod highlight;
 mod invisibles;
+mod markdown;
 mod patch;
+mod repo_names;
 mod task;
 mod tone;
 mod transcript;
@@ -13,17 +18,20 @@ mod usage;
 pub mod web;
 mod width;
 
+pub use self::brief::{BriefEntry, BriefSection, brief_sections, brief_summary};
 pub use self::controls::{
     AnswerButton, Control, TRUNCATED_DIFF_QUESTION, answer_buttons, cancel_question, controls,
     join_commits, removal_question, verify_question,
 };
 pub use self::highlight::{Token, TokenKind};
 pub use self::invisibles::show_invisibles;
+pub use self::markdown::{StyledLine, markdown_lines};
 pub use self::patch::{File, Patch, Row, RowKind};
+pub use self::repo_names::RepoNames;
 pub use self::task::{
-    age, agent_label, ask_detail, bases, can_be_edited, file_name, finding_author, finding_status,
-    has_terminal, is_draft, landing, progress, related_tasks, script_runs, sorted_findings,
-    status_note,
+    age, agent_label, ask_detail, ask_place, bases, can_be_edited, describe_script, describe_turn,
+    file_name, finding_author, finding_status, has_markdown, has_terminal, is_draft, landing,
+    progress, related_tasks, script_runs, sorted_findings, status_note,
 };
 pub use self::tone::Tone;
 pub use self::transcript::{LogEntry, LogEntryKind, describe_event, is_redundant};

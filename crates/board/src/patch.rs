@@ -1,6 +1,11 @@
 //! Parses a diff into rows that carry their file and line numbers.
 
+use std::collections::HashMap;
+
+use inspan_core::Finding;
 use inspan_core::{ReviewComment, text};
+use inspan_protocol::api::Diff;
+use itertools::Itertools;
 
 use crate::show_invisibles;
 
@@ -121,12 +126,28 @@ impl Patch {
         }
     }
 
-    /// Whether a remark belongs on this row. One with no line belongs on its file's heading.
-    pub fn is_at(&self, row: &Row, remark: &ReviewComment) -> bool {
-        remark.file.as_deref() == Some(self.path(row))
-            && remark.line == row.line()
-            && remark.removed == (row.kind == RowKind::Removed)
-            && (row.line().is_some() && !row.continues || row.kind == RowKind::File)
+    /// The row under which a comment is shown: that of its last line, or else its file's heading.
+    /// `None` if the patch does not have the file. A removed line is numbered as in the base, so it
+    /// has a row only if the patch `starts_at_base`.
+    pub fn row_of(&self, comment: &ReviewComment, starts_at_base: bool) -> Option<usize> {
+        let file = self.files.iter().position(|file| Some(&file.path) == comment.file.as_ref())?;
+        let start = self.files[file].start;
+        let line = comment.end_line.or(comment.line).filter(|_| starts_at_base || !comment.removed);
+        let is_its_row = |row: &Row| {
+            line.is_some()
+                && row.line() == line
+                && !row.continues
+                && comment.removed == (row.kind == RowKind::Removed)
+        };
+        let offset =
+            self.rows[start..].iter().take_while(|row| row.file == file).position(is_its_row);
+        Some(start + offset.unwrap_or(0))
+    }
+
+    /// A diff's findings by row. Those on files that it does not have are at `None`.
+    pub(crate) fn place<'a>(&self, diff: &'a Diff) -> HashMap<Option<usize>, Vec<&'a Finding>> {
+        let row = |finding: &&Finding| self.row_of(&finding.comment, diff.part.is_whole());
+        diff.findings.iter().into_group_map_by(row)
     }
 
     /// The path of a row's file.

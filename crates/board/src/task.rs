@@ -4,10 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use inspan_core::{AskKind, Finding, LandMethod, State, TaskId, text};
+use inspan_protocol::view::TurnView;
 use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use crate::RepoNames;
 use crate::Tone;
 
 /// A draft is a paused task that has never started.
@@ -27,16 +29,69 @@ pub fn file_name(path: &Path) -> String {
 
 /// One line to go with a task's state: why it is waiting, or where it landed.
 pub fn status_note(task: &TaskRow) -> Option<String> {
-    let landed =
-        task.repos.iter().find_map(|repo| Some((repo.landed_commit.as_ref()?, &repo.base)));
-    match (landed, &task.reason) {
+    let names: RepoNames = task.repos.iter().map(|repo| &repo.path).collect();
+    let landed = task.repos.iter().filter_map(|repo| {
+        let place = if task.repos.len() > 1 {
+            format!(" in {}", names.name(&repo.path))
+        } else {
+            String::new()
+        };
+        Some(format!("on {}{place} as {}", repo.base, repo.landed_commit.as_ref()?.short()))
+    });
+    match (landed.collect::<Vec<_>>().join(", and "), &task.reason) {
         (_, Some(_)) if task.state == State::Cancelled || is_draft(task) => None,
         (_, Some(reason)) => Some(text::one_line(reason)),
-        (Some((commit, base)), None) => {
-            Some(text::one_line(&format!("Landed on {base} as {}.", commit.short())))
-        }
-        (None, None) => None,
+        (landed, None) if landed.is_empty() => None,
+        (landed, None) => Some(text::one_line(&format!("Landed {landed}."))),
     }
+}
+
+/// An ask's repositories, and the size of the work that it is about.
+pub fn ask_place(ask: &AskView, names: &RepoNames) -> String {
+    let size = ask.evidence.as_ref().and_then(|evidence| evidence.size).map(|size| {
+        format!(
+            "{}, +{} -{}",
+            text::count(size.files, "file"),
+            size.lines_added,
+            size.lines_removed
+        )
+    });
+    [names.list(&ask.repos)].into_iter().chain(size).join(" · ")
+}
+
+/// Whether an ask's detail is an agent's own words, and not a command or its output.
+pub fn has_markdown(ask: &AskView) -> bool {
+    matches!(ask.kind, AskKind::Approval | AskKind::Question)
+}
+
+/// `` `npm test` in api: exited with status 1 after 12s ``.
+pub fn describe_script(run: &RunView, now: Timestamp) -> String {
+    let command = run.command.as_deref().map_or(run.step.clone(), |command| {
+        format!("`{}`", text::head(&text::command_line(command), 200))
+    });
+    let place =
+        run.repo.as_ref().map(|repo| format!(" in {}", file_name(repo))).unwrap_or_default();
+    let took = run.ended_at.unwrap_or(now).duration_since(run.started_at).unsigned_abs();
+    let took = if took.as_secs() < 10 {
+        format!("{:.1}s", took.as_secs_f64())
+    } else {
+        text::duration(took)
+    };
+    match (run.outcome.as_deref(), run.exit_code) {
+        (None, _) => format!("{command}{place}: running for {took}"),
+        (Some(_), Some(0)) => format!("{command}{place}: passed with status 0 after {took}"),
+        (Some(outcome), _) => format!("{command}{place}: {outcome} after {took}"),
+    }
+}
+
+/// A turn's commits, and the first line of what its agent said.
+pub fn describe_turn(turn: &TurnView) -> String {
+    let words = match &turn.summary {
+        _ if turn.run.is_none() => "edits by hand or by setup".to_owned(),
+        summary => text::title_of(summary.as_deref().unwrap_or_default()),
+    };
+    let current = if turn.current { " (current)" } else { "" };
+    text::one_line(&format!("{}{current} {words}", text::commits(&turn.heads)))
 }
 
 /// `main in /src/shop`, for each repository.
@@ -67,10 +122,10 @@ pub fn landing(task: &TaskView) -> String {
 /// The tasks that this one is linked to, under a label for each kind of link.
 pub fn related_tasks(task: &TaskView) -> [(&'static str, &[TaskId]); 5] {
     [
+        ("Follows up", task.follows.as_slice()),
         ("After", &task.after),
         ("Stacked on", task.stack_on.as_slice()),
         ("Part of", task.row.parent.as_slice()),
-        ("Children", &task.children),
         ("Attempts", &task.attempts),
     ]
 }
@@ -101,7 +156,7 @@ pub fn agent_label(task: &TaskRow) -> String {
 }
 
 pub fn can_be_edited(task: &TaskRow) -> bool {
-    task.step.is_none() && !task.state.is_final()
+    !task.state.is_final()
 }
 
 pub fn has_terminal(task: &TaskView) -> bool {

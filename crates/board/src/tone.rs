@@ -27,6 +27,14 @@ impl Tone {
         }
     }
 
+    pub fn of_diff_line(line: &str) -> Self {
+        match line.as_bytes().first() {
+            Some(b'+') => Self::Good,
+            Some(b'-') => Self::Bad,
+            _ => Self::Dim,
+        }
+    }
+
     /// The tone of a run. One with no outcome is still running.
     pub fn of_outcome(outcome: Option<&str>) -> Self {
         match outcome {

@@ -2,9 +2,11 @@
 
 use inspan_core::{EventKind, ReviewVerdict, RunEvent, State, TurnEnd, text};
 use inspan_protocol::api::LogItem;
+use inspan_protocol::host::Entry;
 use serde::Serialize;
 
 use crate::Tone;
+use crate::task::file_name;
 
 /// The most that is shown of one entry. `inspan log` has the rest.
 const TEXT_BYTES: usize = 128 << 10;
@@ -15,6 +17,15 @@ pub struct LogEntry {
     pub kind: LogEntryKind,
     pub tone: Tone,
     pub text: String,
+    /// The id that a tool call and its result share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+    /// What a tool call edits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// In a script's output, the index of the first line that reports a failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -55,12 +66,12 @@ impl LogEntry {
                 RunEvent::Message { text, .. } => {
                     (Message, Tone::Plain, text::head(text.trim(), 16 << 10))
                 }
-                RunEvent::ToolCall { tool, subject } => {
-                    let subject = text::head(&text::one_line(subject), 400);
+                RunEvent::ToolCall { tool, subject, .. } => {
+                    let subject = text::head(&text::command_line(subject), 400);
                     (ToolCall, Tone::Active, format!("{tool} {subject}"))
                 }
                 RunEvent::ToolResult { text, .. } if text.trim().is_empty() => return None,
-                RunEvent::ToolResult { ok, text } => {
+                RunEvent::ToolResult { ok, text, .. } => {
                     let tone = if *ok { Tone::Dim } else { Tone::Bad };
                     (ToolResult, tone, text.trim_end().to_owned())
                 }
@@ -74,8 +85,42 @@ impl LogEntry {
                 _ => return None,
             },
         };
-        Some(Self { kind, tone, text: text::printable(&text::tail(&content, TEXT_BYTES)) })
+        let text = text::printable(&text::tail(&content, TEXT_BYTES));
+        let failure = if kind == Output { text.lines().position(reports_failure) } else { None };
+        let mut entry = Self { kind, tone, text, call: None, diff: None, failure };
+        if let LogItem::Run { run, entry: Entry { event, .. } } = item {
+            if let RunEvent::ToolCall { call, .. } | RunEvent::ToolResult { call, .. } = event {
+                entry.call = call.as_ref().map(|id| format!("{run}-{id}"));
+            }
+            if let RunEvent::ToolCall { diff, .. } = event {
+                entry.diff = diff.as_deref().map(text::visible);
+            }
+        }
+        Some(entry)
     }
+}
+
+/// Whether a line is where one of the usual compilers or test runners starts to describe a failure.
+fn reports_failure(line: &str) -> bool {
+    const STARTS: [&str; 12] = [
+        "--- FAIL",
+        "E   ",
+        "ERROR",
+        "FAIL",
+        "Traceback (",
+        "error:",
+        "error[",
+        "failures:",
+        "not ok ",
+        "panic:",
+        "✖",
+        "●",
+    ];
+    let line = line.trim_start();
+    STARTS.iter().any(|start| line.starts_with(start))
+        || ["= FAILURES =", "= ERRORS =", "AssertionError", ": error"]
+            .iter()
+            .any(|mark| line.contains(mark))
 }
 
 /// Whether an event only repeats what the events around it say.
@@ -137,8 +182,8 @@ pub fn describe_event(what: &EventKind) -> (Tone, String) {
             let findings = text::count(*findings, "finding");
             (tone, format!("review of {}: {verdict}, with {findings}", text::commits(heads)))
         }
-        EventKind::Landed { base, commit, .. } => {
-            (Tone::Good, format!("landed {} on {base}", commit.short()))
+        EventKind::Landed { repo, base, commit } => {
+            (Tone::Good, format!("landed {} on {base} in {}", commit.short(), file_name(repo)))
         }
         EventKind::Cleaned { .. } => (Tone::Dim, "workspace cleaned".to_owned()),
         EventKind::Restored => (Tone::Plain, "workspace restored".to_owned()),

@@ -5,7 +5,7 @@ use inspan_protocol::api::{Report, ReportRow};
 use inspan_protocol::board::{AgentView, Capacity};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
+use jiff::{Timestamp, ToSpan};
 
 use crate::Tone;
 
@@ -13,8 +13,10 @@ use crate::Tone;
 pub const REPORT_DAYS: usize = 30;
 
 /// The start of the period that the boards report on.
-pub fn report_start(now: Timestamp) -> Option<Timestamp> {
-    now.checked_sub(SignedDuration::from_hours(24 * REPORT_DAYS as i64)).ok()
+pub fn report_start(now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+    let first_day =
+        zone.to_datetime(now).date().checked_sub((REPORT_DAYS as i64 - 1).days()).ok()?;
+    zone.to_timestamp(first_day.at(0, 0, 0, 0)).ok()
 }
 
 /// What a day's runs cost, and the current state of the tasks that ran on it.
@@ -77,7 +79,7 @@ pub fn agent_rows<'a>(
     let row = |agent: &'a AgentView| {
         let used = row_with_key(&report.by_agent, &agent.name);
         let tokens = used.and_then(|row| Some(row.usage.input_tokens? + row.usage.output_tokens?));
-        let (tone, status) = agent_status(agent, zone);
+        let (tone, status) = agent_status(agent, capacity, zone);
         AgentRow {
             name: &agent.name,
             tone,
@@ -99,8 +101,8 @@ fn abbreviate(count: u64) -> String {
     }
 }
 
-fn agent_status(agent: &AgentView, zone: &TimeZone) -> (Tone, String) {
-    let time = |until: Timestamp| zone.to_datetime(until).strftime("%a %H:%M").to_string();
+fn agent_status(agent: &AgentView, capacity: &Capacity, zone: &TimeZone) -> (Tone, String) {
+    let time = |until: Timestamp| text::local_time(until, zone, "%a %H:%M");
     match (agent.held_by, agent.limited_until.map(time), &agent.fallback) {
         (Some(task), ..) => (Tone::Bad, format!("Cannot work; task {task} says why")),
         (_, Some(until), Some(other)) => {
@@ -111,6 +113,9 @@ fn agent_status(agent: &AgentView, zone: &TimeZone) -> (Tone, String) {
             (Tone::Active, format!("At work on {}", text::count(agent.at_work, "task")))
         }
         _ if !agent.installed => (Tone::Dim, "Not on the daemon's PATH".to_owned()),
+        _ if capacity.daily_budget_usd.is_some_and(|budget| capacity.spent_today_usd >= budget) => {
+            (Tone::Attention, "Held by the daily budget".to_owned())
+        }
         _ => (Tone::Plain, "Idle".to_owned()),
     }
 }

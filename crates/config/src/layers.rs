@@ -163,6 +163,15 @@ impl Config {
             checks,
             setup: scripts(repos, GrantKind::Setup, &mut needs),
             teardown: scripts(repos, GrantKind::Teardown, &mut needs),
+            dev: repos.iter().enumerate().find_map(|(index, layers)| {
+                let command = layers.merged.dev.clone()?;
+                Some(Script {
+                    command,
+                    repo: Some(index),
+                    timeout: Duration::MAX,
+                    is_detected: false,
+                })
+            }),
             needs,
             ..files.task_settings(flags)
         };

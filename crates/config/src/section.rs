@@ -49,6 +49,10 @@ layered_settings! {
         /// A shell command that runs before a workspace is removed.
         #[set_by(Repository)]
         teardown: String;
+        /// A shell command that starts the project, for [`try`](review.md#try-it). If unset, it is the
+        /// `dev` or `start` script of `package.json`.
+        #[set_by(Repository)]
+        dev: String;
         /// The time limit of `check`.
         #[set_by(Repository)]
         check_timeout: Duration as Limit = "30m";
@@ -192,6 +196,7 @@ impl Section {
             checks: Vec::new(),
             setup: Vec::new(),
             teardown: Vec::new(),
+            dev: None,
             needs: Vec::new(),
         }
     }

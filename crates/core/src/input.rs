@@ -57,6 +57,20 @@ pub enum Command {
         task: TaskId,
         commit: Option<String>,
         verify: VerifyAnswers,
+        /// Replaces the message of the commit.
+        message: Option<String>,
+    },
+    /// Closes a finding.
+    Resolve {
+        task: TaskId,
+        finding: u32,
+        reason: String,
+    },
+    /// With no turn, undoes the last rewind.
+    Rewind {
+        task: TaskId,
+        turn: Option<u32>,
+        note: Option<String>,
     },
     Reject {
         task: TaskId,
@@ -233,18 +247,24 @@ impl Command {
     /// The tasks that must be in the world, if they exist, for it to be planned.
     pub fn names(&self) -> Vec<TaskId> {
         match self {
-            Self::Add(new) | Self::Call { verb: AgentCall::Add { child: new, .. }, .. } => {
-                new.spec.awaited().collect()
-            }
+            Self::Add(new) | Self::Call { verb: AgentCall::Add { child: new, .. }, .. } => new
+                .spec
+                .awaited()
+                .chain(new.spec.follows.as_ref().map(|earlier| earlier.task))
+                .collect(),
             Self::Call { task, verb: AgentCall::Send { to: Some(to), .. }, .. } => vec![*task, *to],
             Self::Batch(items) => items.iter().flat_map(|item| item.task.spec.awaited()).collect(),
             Self::UndoImport { tasks, .. } => tasks.clone(),
             Self::Traced { command, .. } => command.names(),
-            Self::Schedule(ScheduleCommand::Add(schedule)) => schedule.spec.after.clone(),
+            Self::Schedule(ScheduleCommand::Add(schedule) | ScheduleCommand::Replace(schedule)) => {
+                schedule.spec.after.clone()
+            }
             Self::Edit { task, spec, .. } => spec.awaited().chain([*task]).collect(),
             Self::Move { task, before } => vec![*task, *before],
             Self::Approve { task, .. }
             | Self::Reject { task, .. }
+            | Self::Resolve { task, .. }
+            | Self::Rewind { task, .. }
             | Self::Send { task, .. }
             | Self::Relay { task, .. }
             | Self::Call { task, .. }

@@ -313,6 +313,8 @@ pub struct CommitResult {
     pub left_out: Vec<String>,
     /// The entries of the task's stash, each a commit and its message.
     pub stashed: Vec<String>,
+    /// The messages of the commits that the agent made itself, as one message.
+    pub own_message: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

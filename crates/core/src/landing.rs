@@ -119,6 +119,7 @@ pub struct BatchMember {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LandingInputs {
     pub heads: Vec<CommitId>,
+    /// The whole message of its commit.
     pub title: String,
     pub land: LandMethod,
 }

@@ -29,6 +29,18 @@ pub struct Finding {
     /// How many reviews in a row have named it, since a person last stepped in.
     pub rounds: u32,
     pub resolved: bool,
+    /// Why it is resolved.
+    pub resolution: Option<String>,
+}
+
+impl Finding {
+    /// One that is resolved already keeps its reason.
+    pub(crate) fn resolve(&mut self, reason: &str) {
+        if !self.resolved {
+            self.resolved = true;
+            self.resolution = Some(reason.to_owned());
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -36,6 +48,9 @@ pub struct ReviewComment {
     pub title: String,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// The last line, if it is about several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_line: Option<u32>,
     /// Whether the work removes the line, whose number is then the one that it has in the base.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub removed: bool,
@@ -96,7 +111,8 @@ impl ReviewComment {
     pub fn place(&self) -> Option<String> {
         let file = self.file.as_ref()?;
         let side = if self.removed { " (a removed line, numbered as in the base)" } else { "" };
-        Some(self.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}{side}")))
+        let end = self.end_line.map(|line| format!("-{line}")).unwrap_or_default();
+        Some(self.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}{end}{side}")))
     }
 
     pub fn describe(&self) -> String {
@@ -144,6 +160,7 @@ impl Review {
                 title: text::non_empty(title).ok_or("a finding has no `title`")?,
                 file: file.filter(|file| !file.is_empty()),
                 line: given.line.filter(|line| *line > 0),
+                end_line: None,
                 removed: false,
             })
         };

@@ -49,6 +49,8 @@ pub struct Firing {
 pub enum ScheduleCommand {
     /// The planner assigns the id.
     Add(Box<Schedule>),
+    /// Gives the schedule with this id another rule and task.
+    Replace(Box<Schedule>),
     /// `None` pauses the schedule, and a time resumes it.
     SetNext(ScheduleId, Option<Timestamp>),
     Remove(ScheduleId),

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
 use crate::id::{CommitId, TaskId};
 
 const TITLE_CHARS: usize = 72;
@@ -90,6 +93,17 @@ pub fn visible(text: &str) -> String {
 /// Printable text with each run of white space made one space.
 pub fn one_line(text: &str) -> String {
     printable(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A time in a zone, followed by the zone's abbreviation, as the reader may be in another.
+pub fn local_time(time: Timestamp, zone: &TimeZone, format: &str) -> String {
+    let abbreviation = zone.to_offset_info(time).abbreviation().to_owned();
+    format!("{} {abbreviation}", zone.to_datetime(time).strftime(format))
+}
+
+/// A command on one line. Its line breaks stay visible, so that no line can pass for part of a comment.
+pub fn command_line(command: &str) -> String {
+    one_line(&command.trim().replace('\n', " ⏎ "))
 }
 
 /// At most `bytes` of the start of `text`, with a mark where it was cut.

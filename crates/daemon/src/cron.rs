@@ -5,6 +5,7 @@ use croner::parser::{CronParser, Seconds, Year};
 use inspan_core::{CronRule, UserError, text};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jiff::tz::TimeZoneDatabase;
 
 const EXAMPLE: &str = "give five fields in quotes (minute, hour, day, month, weekday), such as \
     \"30 2 * * mon-fri\"; or @hourly, @daily, @weekly, @monthly or @yearly";
@@ -54,7 +55,7 @@ impl Recurrence {
         })?;
         let zone = match &rule.zone {
             None => TimeZone::system(),
-            Some(name) => TimeZone::get(name).map_err(|_| {
+            Some(name) => zone_named(name).map_err(|_| {
                 let message = format!("there is no time zone `{}`", text::subject(name));
                 UserError::bad_input(message, "give --tz a name such as Europe/Lisbon or UTC")
             })?,
@@ -102,6 +103,11 @@ fn normalised(rule: &str) -> String {
         march april june july august september october november december";
     let rule = rule.to_lowercase().replace("@midnight", "@daily");
     NAMES.split(' ').fold(rule, |rule, name| rule.replace(name, &name[..3]))
+}
+
+/// Browsers still give some zones their old names, which many systems no longer install.
+fn zone_named(name: &str) -> Result<TimeZone, jiff::Error> {
+    TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name))
 }
 
 #[cfg(test)]

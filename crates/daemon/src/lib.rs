@@ -31,6 +31,8 @@ mod orphans;
 mod pages;
 mod pools;
 mod ports;
+mod presence;
+mod previews;
 mod prompts;
 mod queries;
 mod runs;

@@ -6,9 +6,11 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use inspan_board::LogEntry;
+
 use inspan_board::web::{self as html, FormKind, PageContext, Tab};
+use inspan_core::ScheduleId;
 use inspan_core::{RunId, TaskId, UserError, UserErrorKind};
+use inspan_protocol::api::{BriefQuery, DiffQuery};
 use inspan_protocol::api::{LogQuery, RepoQuery};
 use inspan_protocol::board::BoardQuery;
 use jiff::Timestamp;
@@ -23,9 +25,11 @@ use crate::web::Access;
 pub(crate) fn routes(queries: Queries, streams: Streams) -> Router {
     Router::new()
         .route("/", get(board))
+        .route("/brief", get(brief))
         .route("/new", get(new_task))
         .route("/schedules", get(schedules))
         .route("/schedules/new", get(new_schedule))
+        .route("/schedules/{id}/edit", get(edit_schedule))
         .route("/usage", get(usage))
         .route("/tasks/{id}", get(task))
         .route("/tasks/{id}/{tab}", get(task))
@@ -82,6 +86,23 @@ async fn board(page: Page, Query(query): Query<BoardQuery>) -> Response {
         .await
 }
 
+async fn brief(page: Page, Query(query): Query<BriefQuery>) -> Response {
+    page.render(move |queries, context| Ok(html::brief(context, &queries.brief(query)?))).await
+}
+
+async fn edit_schedule(page: Page, Path(id): Path<ScheduleId>) -> Response {
+    page.render(move |queries, context| {
+        let schedule = queries
+            .schedules()
+            .into_iter()
+            .find(|schedule| schedule.id == id)
+            .ok_or_else(no_page)?;
+        let catalog = queries.catalog(schedule.repos.first().cloned())?;
+        Ok(html::form(context, &catalog, FormKind::EditSchedule(&schedule)))
+    })
+    .await
+}
+
 async fn new_task(page: Page, Query(query): Query<RepoQuery>) -> Response {
     empty_form(page, query, FormKind::Task).await
 }
@@ -103,7 +124,7 @@ async fn schedules(page: Page) -> Response {
 
 async fn usage(page: Page) -> Response {
     page.render(|queries, context| {
-        let report = queries.report(inspan_board::report_start(context.now))?;
+        let report = queries.report(inspan_board::report_start(context.now, &context.zone))?;
         Ok(html::usage(context, &queries.capacity(), &report))
     })
     .await
@@ -121,7 +142,12 @@ struct TaskQuery {
     repo: Option<std::path::PathBuf>,
 }
 
-async fn task(page: Page, Path(path): Path<TaskPath>, Query(query): Query<TaskQuery>) -> Response {
+async fn task(
+    page: Page,
+    Path(path): Path<TaskPath>,
+    Query(query): Query<TaskQuery>,
+    Query(part): Query<DiffQuery>,
+) -> Response {
     page.render(move |queries, context| {
         let task = queries.task(path.id.parse().map_err(|_| no_page())?)?;
         let view = queries.view(&task);
@@ -129,8 +155,9 @@ async fn task(page: Page, Path(path): Path<TaskPath>, Query(query): Query<TaskQu
             None => Tab::Conversation,
             // A refresh leaves the diff that the person is reading as it is.
             Some("review") if context.is_refresh => Tab::Review(None),
-            Some("review") => Tab::Review(Some(queries.diff(&task)?)),
+            Some("review") => Tab::Review(Some(queries.diff(&task, part)?)),
             Some("checks") => Tab::Checks(query.run),
+            Some("turns") => Tab::Turns,
             Some("findings") => Tab::Findings,
             Some("timeline") => Tab::Timeline(queries.timeline(task.id)?),
             Some("terminal") => Tab::Terminal,
@@ -156,11 +183,17 @@ async fn diff_chunk(
     Page { queries, context }: Page,
     Path(id): Path<TaskId>,
     Query(ChunkQuery { from, digest }): Query<ChunkQuery>,
+    Query(part): Query<DiffQuery>,
 ) -> ApiResult<String> {
     let chunk = queries.offload(move |queries| {
         let task = queries.task(id)?;
-        let chunk =
-            html::diff_chunk(&context, &queries.view(&task), &queries.diff(&task)?, from, digest);
+        let chunk = html::diff_chunk(
+            &context,
+            &queries.view(&task),
+            &queries.diff(&task, part)?,
+            from,
+            digest,
+        );
         chunk.ok_or_else(|| {
             UserError::conflict("the work has moved since this page was loaded", "load it again")
         })
@@ -173,7 +206,7 @@ async fn log(
     Path(id): Path<TaskId>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response, ApiError> {
-    streams.log(id, query, |item| LogEntry::of(&item)).await
+    streams.log(id, query, |item| html::PageEntry::of(&item)).await
 }
 
 async fn asset(Path(name): Path<String>) -> Response {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use inspan_core::{
     Actor, Command, Reply, Schedule, ScheduleCommand, ScheduleId, Tick, Token, UserError,
 };
+use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb};
 use inspan_sys::{faults, random_token};
 use jiff::Timestamp;
@@ -83,6 +84,19 @@ impl Scheduler {
         };
         let added = added.await;
         self.janitor.remove_unowned(vec![token]).await.and(added)
+    }
+
+    /// Also returns warnings.
+    pub(crate) async fn edit(
+        &self,
+        id: ScheduleId,
+        edit: ScheduleEdit,
+        call: &Call,
+    ) -> Result<(Reply, Vec<String>), UserError> {
+        let schedule = Arc::clone(self.state.world().schedule(id)?);
+        let prepared =
+            self.intake.offload(move |intake| intake.edit_schedule(&schedule, edit)).await?;
+        Ok((call.submit(&self.engine, prepared.command).await?, prepared.warnings))
     }
 
     pub(crate) async fn act(

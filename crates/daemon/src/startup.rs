@@ -131,7 +131,7 @@ pub(crate) async fn serve(
         engine.clone(),
         state.clone(),
         config.clone(),
-        files,
+        files.clone(),
         forges,
         spares.clone(),
         janitor.clone(),
@@ -169,7 +169,13 @@ pub(crate) async fn serve(
         scheduler.clone(),
         importer,
         spans.clone(),
-    );
+    )
+    .merge(api::preview_routes(api::PreviewApi {
+        previews: queries.previews().clone(),
+        jobs: jobs.clone(),
+        state: state.clone(),
+        files: files.clone(),
+    }));
     let recorder =
         Recorder { engine: engine.clone(), state: state.clone(), environment: environment.clone() };
     let web_app = api::web_router(routes.clone(), recorder.clone())

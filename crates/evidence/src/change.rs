@@ -27,8 +27,13 @@ pub struct RepoChange<'a> {
     pub keeps_history: bool,
 }
 
-/// `secrets` are values that are known to be credentials.
-pub fn read_change(repos: &[RepoChange], secrets: &[&str]) -> Result<ChangeReport, GitError> {
+/// `message` is what an agent wrote for the commit. `secrets` are values that are known to be
+/// credentials.
+pub fn read_change(
+    repos: &[RepoChange],
+    message: &str,
+    secrets: &[&str],
+) -> Result<ChangeReport, GitError> {
     let mut report = ChangeReport { only_adds_to_tests: true, ..ChangeReport::default() };
     let mut old_tests = TestTree { commits: Vec::new(), files: Vec::new() };
     let mut new_tests = old_tests.clone();
@@ -84,6 +89,7 @@ pub fn read_change(repos: &[RepoChange], secrets: &[&str]) -> Result<ChangeRepor
         inline.added_in.extend(tests.inline.added_in.iter().map(|path| shown(path)));
         inline.unmeasured_in.extend(tests.inline.unmeasured_in.iter().map(|path| shown(path)));
     }
+    report.credentials.extend(credentials::in_message(message, secrets));
     report.old_tests = (!old_tests.files.is_empty()).then_some(old_tests);
     report.new_tests = (!new_tests.files.is_empty()).then_some(new_tests);
     report.notable =

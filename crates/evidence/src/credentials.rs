@@ -96,6 +96,11 @@ pub(crate) fn scan(
     Found { likely: places(true), possible: places(false), removed }
 }
 
+pub(crate) fn in_message(message: &str, secrets: &[&str]) -> Option<String> {
+    let mut found = message.lines().flat_map(|line| matches(line, false, secrets));
+    Some(format!("the commit's message ({})", found.find(|found| found.is_likely)?.what))
+}
+
 /// What follows the header of a private key on this line.
 fn key_body(line: &str) -> Option<&str> {
     let (before, rest) = line.split_once("PRIVATE KEY")?;

@@ -8,6 +8,8 @@ use inspan_protocol::host::{Cells, Colour, Stretch, TerminalState};
 use crate::scrollback::{Scrollback, write_styled};
 
 const SCROLLBACK_ROWS: usize = 2_000;
+/// A board is sent this much of the scrollback with each screen.
+const BOARD_ROWS: usize = 500;
 /// This many of the newest scrollback rows are kept as cells, so they come back when the screen
 /// shrinks and grows again.
 const CELL_ROWS: usize = 50;
@@ -166,9 +168,21 @@ impl Screen {
         Cells {
             cols: self.terminal.size().0 as u16,
             lines: self.terminal.screen().visible_rows().enumerate().map(line).collect(),
+            scrollback: self.newest_scrollback(),
             application_keys: self.terminal.cursor_key_app_mode(),
             bracketed_paste: self.takes_pastes(),
         }
+    }
+
+    fn newest_scrollback(&self) -> Vec<String> {
+        let primary = self.terminal.primary_screen();
+        let count = primary.all_rows().count() - self.terminal.size().1;
+        let mut rows: Vec<String> = self.scrollback.text().lines().map(str::to_owned).collect();
+        rows.extend(primary.all_rows().take(count).map(|row| {
+            let cells = row.cells().iter().filter(|cell| cell.width() > 0);
+            cells.map(|cell| cell.char()).collect::<String>().trim_end().to_owned()
+        }));
+        rows.split_off(rows.len().saturating_sub(BOARD_ROWS))
     }
 
     pub fn state(&self) -> TerminalState {

@@ -149,6 +149,10 @@ fn bare_attempt(
         in_terminal: false,
         usage: Usage::default(),
         imported: Some(ImportedLimits::default()),
+        command: None,
+        repo: None,
+        exit_code: None,
+        waited: None,
     }
 }
 

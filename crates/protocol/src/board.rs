@@ -50,7 +50,11 @@ pub struct Board {
     /// Counts of all unfinished tasks, whatever the query.
     pub counts: BTreeMap<Section, usize>,
     /// A fault in the config, or a store that cannot be written.
-    pub trouble: Option<UserError>,
+    #[serde(rename = "trouble")]
+    pub problem: Option<UserError>,
+    /// Whether no person has given a command for an hour, so that a board should open with the brief.
+    #[serde(default)]
+    pub is_after_absence: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

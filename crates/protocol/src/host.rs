@@ -310,6 +310,9 @@ pub struct TerminalState {
 pub struct Cells {
     pub cols: u16,
     pub lines: Vec<Vec<Stretch>>,
+    /// The newest lines that have scrolled off the screen, as plain text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scrollback: Vec<String>,
     /// Whether the program wants arrow keys in application mode.
     pub application_keys: bool,
     pub bracketed_paste: bool,

@@ -5,5 +5,6 @@ pub mod api;
 pub mod board;
 pub mod host;
 pub mod import;
+pub mod preview;
 pub mod trace;
 pub mod view;

@@ -13,6 +13,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::preview::Preview;
+
 /// A task in a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TaskRow {
@@ -42,6 +44,9 @@ pub struct TaskRow {
     /// The other unfinished tasks whose commits change some of the same files.
     #[serde(default)]
     pub overlaps: Vec<Overlap>,
+    /// How many of its children and attempts are not finished.
+    #[serde(default)]
+    pub open_children: usize,
 }
 
 impl TaskRow {
@@ -90,6 +95,8 @@ pub struct TaskView {
     pub imported: Option<ImportSource>,
     pub auto_land: bool,
     pub budget_usd: Option<f64>,
+    /// The cost at which it next asks: its budget, plus what it had cost when more was granted.
+    pub cost_limit_usd: Option<f64>,
     pub token_budget: Option<u64>,
     pub time_limit_seconds: Option<f64>,
     pub sandbox: Tier,
@@ -143,6 +150,40 @@ pub struct TaskView {
     pub store_error: Option<UserError>,
     /// Whether the task is finished, its processes are dead, and no cleaning is in progress.
     pub settled: bool,
+    /// Its newest turns, oldest first.
+    #[serde(default)]
+    pub turns: Vec<TurnView>,
+    /// The turn that undoing its last rewind leads to.
+    pub rewound_from: Option<u32>,
+    /// Whether a person has sent it back, so that there is a diff since that review.
+    #[serde(default)]
+    pub was_sent_back: bool,
+    /// The finished task that it follows up.
+    pub follows: Option<TaskId>,
+    /// The title and state of each of `children`.
+    #[serde(default)]
+    pub child_tasks: Vec<ChildView>,
+    pub preview: Option<Preview>,
+}
+
+/// What was done from one commit of a task's work to the next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TurnView {
+    pub number: u32,
+    /// `null` for edits by hand.
+    pub run: Option<RunId>,
+    pub ended_at: Timestamp,
+    pub heads: Vec<CommitId>,
+    pub summary: Option<String>,
+    /// Whether the work as it is now comes from this turn.
+    pub current: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ChildView {
+    pub id: TaskId,
+    pub title: String,
+    pub state: State,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -185,6 +226,11 @@ pub struct RunView {
     pub imported: bool,
     pub budget_usd: Option<f64>,
     pub max_turns: Option<u64>,
+    /// A script's command, and its repository if it is for only one.
+    pub command: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub repo: Option<PathBuf>,
+    pub exit_code: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -212,6 +258,17 @@ pub struct AskView {
     pub heads: Vec<CommitId>,
     /// What is known about those commits.
     pub evidence: Option<EvidenceSummary>,
+    /// The message that an approval would land the work with.
+    pub commit_message: Option<String>,
+    /// The task's repositories.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>)]
+    pub repos: Vec<PathBuf>,
+    #[serde(default)]
+    pub open_children: usize,
+    /// Whether a person has sent the task back before.
+    #[serde(default)]
+    pub was_sent_back: bool,
     pub remedy: String,
     pub opened_at: Timestamp,
 }
@@ -247,6 +304,7 @@ pub struct ScheduleView {
     #[schema(value_type = Vec<String>)]
     pub repos: Vec<PathBuf>,
     pub agent: String,
+    pub check: Option<String>,
     pub flow: String,
     pub created_at: Timestamp,
     pub last_fired_at: Option<Timestamp>,

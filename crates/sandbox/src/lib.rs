@@ -24,6 +24,7 @@ mod network;
 mod once;
 mod owner;
 mod personal_files;
+mod preview;
 mod secrets;
 mod system;
 mod trial;
@@ -37,6 +38,7 @@ pub use self::explain::Explainer;
 pub use self::inside::serve;
 pub use self::once::{command, run_once, take_blocks};
 pub use self::owner::{Sandbox, prepare_unconfined};
+pub use self::preview::PreviewSandbox;
 pub use self::secrets::{agent_dirs, credential_stores};
 pub use self::trial::{ProbeResult, tier, try_decoys, try_out};
 

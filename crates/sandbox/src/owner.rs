@@ -12,10 +12,12 @@ use inspan_core::sandbox::{Block, Host, Purpose, Spec, Tier};
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE};
 use inspan_git::{Git, PrivateRepo};
 use inspan_sys::{At, IoError, faults, files, process, socket};
+use serde::de::DeserializeOwned;
 
 use crate::checkout::Redirect;
 use crate::dir::BlockLog;
 use crate::network::{self, Proxy};
+use crate::wire::PortRequest;
 use crate::wire::{self, Start, Started};
 use crate::{Error, SandboxDir};
 
@@ -110,6 +112,15 @@ impl Sandbox {
     /// A descriptor that becomes readable when the sandbox has ended.
     pub fn watch(&self) -> io::Result<OwnedFd> {
         self.control.try_clone().map(OwnedFd::from)
+    }
+
+    /// Asks about the sandbox's own network. Its owner must not be using [`Self::watch`].
+    pub(crate) fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &PortRequest,
+    ) -> io::Result<(T, Vec<OwnedFd>)> {
+        wire::send(&self.control, request, &[])?;
+        wire::receive(&self.control)
     }
 
     /// Has it end its commands, and then itself.

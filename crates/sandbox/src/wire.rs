@@ -37,6 +37,15 @@ pub(crate) struct Start {
 /// The answer. With each listening socket comes where it leads; `None` is the proxy.
 pub(crate) type Started = Result<Vec<Option<Host>>, Error>;
 
+/// From the owner, once the sandbox has started.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum PortRequest {
+    /// The answer is the ports on which commands have servers.
+    List,
+    /// The answer comes with a connection to that port, if one could be made.
+    Connect(u16),
+}
+
 /// From a client, with its standard input, output and error.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Request {

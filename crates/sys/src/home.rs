@@ -129,6 +129,16 @@ impl Home {
         self.data.join("setup-files")
     }
 
+    /// The copies of tasks' work that `try` runs.
+    pub fn previews(&self) -> PathBuf {
+        self.data.join("previews")
+    }
+
+    /// When a person last gave a command.
+    pub fn presence(&self) -> PathBuf {
+        self.data.join("presence.json")
+    }
+
     /// The clean directories in which checks run.
     pub fn checks(&self) -> PathBuf {
         self.data.join("checks")

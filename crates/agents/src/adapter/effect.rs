@@ -8,6 +8,7 @@ use serde_json::Value;
 
 /// The most that is logged of a tool's result or subject.
 const RESULT_BYTES: usize = 4 << 10;
+const DIFF_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -63,13 +64,23 @@ pub(crate) fn usage_event(usage: Usage) -> Effect {
     Effect::Event(RunEvent::Usage(usage))
 }
 
-pub(crate) fn tool_call(call: ToolUse) -> Effect {
-    let subject = text::head(&call.subject, RESULT_BYTES);
-    Effect::Event(RunEvent::ToolCall { tool: call.tool, subject })
+/// `id` is the agent's own for the call. `diff` is empty unless the call is an edit.
+pub(crate) fn tool_call(id: &str, call: ToolUse, diff: &str) -> Effect {
+    Effect::Event(RunEvent::ToolCall {
+        tool: call.tool,
+        subject: text::head(&call.subject, RESULT_BYTES),
+        call: non_empty(id),
+        diff: non_empty(&text::head(diff, DIFF_BYTES)),
+    })
 }
 
-pub(crate) fn tool_result(ok: bool, text: &str) -> Effect {
-    Effect::Event(RunEvent::ToolResult { ok, text: text::head(text, RESULT_BYTES) })
+pub(crate) fn tool_result(id: &str, ok: bool, text: &str) -> Effect {
+    let text = text::head(text, RESULT_BYTES);
+    Effect::Event(RunEvent::ToolResult { ok, text, call: non_empty(id) })
+}
+
+fn non_empty(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
 }
 
 pub(crate) fn finished(last_reply: &str) -> TurnEnd {

@@ -72,7 +72,7 @@ impl HookAdapter {
     fn before_tool(&mut self, hook: u64, tool: &str, input: &Value, out: &mut Vec<Effect>) {
         self.waiting = None;
         let call = claude::tool_use(tool, input, &self.permissions);
-        out.push(tool_call(call.clone()));
+        out.push(tool_call("", call.clone(), &claude::edit_of(input)));
         if tool != SHELL_TOOL {
             return out.push(release_hook(hook));
         }

@@ -107,7 +107,7 @@ impl Screen for Agents {
 
     fn hints(&self) -> Vec<Hint> {
         vec![
-            (Key::Tab, "tab", "board"),
+            (Key::Tab, "tab", "brief"),
             (Key::Char('a'), "a", "add"),
             (Key::Char('q'), "q", "quit"),
             HELP,

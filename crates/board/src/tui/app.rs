@@ -12,6 +12,8 @@ use ratatui::crossterm::event::{Event, KeyEventKind, MouseButton, MouseEventKind
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Color;
 
+use super::brief::BriefScreen;
+use crate::form_errors::with_field_names;
 use crate::tui::agents::Agents;
 use crate::tui::canvas::{Canvas, Line, Target, bottom, highlight, pack, wrap};
 use crate::tui::decision_guard::DecisionGuard;
@@ -23,10 +25,11 @@ use crate::tui::schedules::Schedules;
 use crate::tui::screen::{Next, Screen};
 use crate::tui::{Data, Effect, Request, Subscription};
 
-const PAGES: [&str; 3] = ["Board", "Schedules", "Agents"];
+const PAGES: [&str; 4] = ["Board", "Schedules", "Agents", "Brief"];
+const BRIEF_PAGE: usize = 3;
 
 pub struct App {
-    pages: [Box<dyn Screen>; 3],
+    pages: [Box<dyn Screen>; 4],
     page: usize,
     /// The screens opened on top of that page, the topmost last.
     stack: Vec<Box<dyn Screen>>,
@@ -39,6 +42,8 @@ pub struct App {
     guard: DecisionGuard,
     zone: TimeZone,
     has_colour: bool,
+    /// Whether no data has arrived and no key has been pressed yet.
+    is_new: bool,
     /// The repository that the board was opened in.
     current_repo: Option<PathBuf>,
 }
@@ -46,7 +51,12 @@ pub struct App {
 impl App {
     pub fn new(zone: TimeZone, has_colour: bool, current_repo: Option<PathBuf>) -> Self {
         Self {
-            pages: [Box::<Home>::default(), Box::<Schedules>::default(), Box::<Agents>::default()],
+            pages: [
+                Box::<Home>::default(),
+                Box::<Schedules>::default(),
+                Box::<Agents>::default(),
+                Box::<BriefScreen>::default(),
+            ],
             page: 0,
             stack: Vec::new(),
             pending: None,
@@ -56,6 +66,7 @@ impl App {
             guard: DecisionGuard::default(),
             zone,
             has_colour,
+            is_new: true,
             current_repo,
         }
     }
@@ -75,6 +86,11 @@ impl App {
 
     /// Delivers data to the visible screen, unless that has stopped subscribing to it.
     pub fn on_data(&mut self, subscription: &Subscription, data: Result<Data, UserError>) {
+        if std::mem::take(&mut self.is_new)
+            && matches!(&data, Ok(Data::Board(board)) if board.is_after_absence)
+        {
+            self.page = BRIEF_PAGE;
+        }
         match (data, self.base()) {
             _ if !self.subscriptions().contains(subscription) => {}
             (Ok(data), Some(base)) => self.stack[base].on_data(data),
@@ -103,7 +119,17 @@ impl App {
                 }
             }
             (Ok(_), None) => {}
+            (Err(error), Some((request, _))) if !matches!(*request, Request::Act(_)) => {
+                let message = with_field_names(&format!("{}; {}", error.message, error.remedy));
+                self.notice = Some((Tone::Bad, message));
+            }
             (Err(error), _) => self.show_error(&error),
+        }
+    }
+
+    pub fn show_warnings(&mut self, warnings: &[String]) {
+        if !warnings.is_empty() {
+            self.notice = Some((Tone::Attention, warnings.join("; ")));
         }
     }
 
@@ -112,6 +138,7 @@ impl App {
     }
 
     pub fn event(&mut self, event: &Event) -> Option<Effect> {
+        self.is_new &= !matches!(event, Event::Key(_));
         let target = match event {
             Event::Key(key) if key.kind == KeyEventKind::Release => return None,
             Event::Key(key) if Key::of(*key) == Key::Ctrl('c') => return Some(Effect::Quit),
@@ -166,6 +193,7 @@ impl App {
         match (key, key.horizontal()) {
             (Key::Char('?'), _) => Next::open(Help::default()),
             (Key::Char('a'), _) => Next::NewTask,
+            (Key::Char('b'), _) => self.go_to(BRIEF_PAGE),
             (Key::Char('q') | Key::Esc, _) if !self.stack.is_empty() => Next::Close,
             (Key::Char('q'), _) => Next::Effect(Effect::Quit),
             (Key::Esc, _) => self.go_to(0),
@@ -209,6 +237,9 @@ impl App {
                 self.stack.push(Box::new(Form::new(self.current_repo.clone(), &self.zone)))
             }
             Next::EditTask(id) => self.stack.push(Box::new(Form::editing(id))),
+            Next::EditSchedule(schedule) => {
+                self.stack.push(Box::new(Form::editing_schedule(&schedule)))
+            }
             Next::NewSchedule => {
                 self.stack.push(Box::new(Form::new_schedule(self.current_repo.clone(), &self.zone)))
             }

@@ -5,11 +5,14 @@ use inspan_core::{AskKind, Choice, EvidenceLine, text};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 
+use super::canvas::markdown;
 use crate::tui::canvas::{Line, labelled, pack, wrap};
 use crate::tui::decision_guard::key_name;
 use crate::tui::key::Key;
 use crate::tui::screen::Next;
 use crate::tui::{Request, dialog};
+
+const LABEL_WIDTH: usize = 10;
 
 /// The question, its detail and the choices. The detail is cut to fit in `height` lines, and `rest`
 /// then says where to see all of it.
@@ -31,10 +34,12 @@ pub(crate) fn lines(
             ),
             None => Line::of(Tone::Plain, choice.label),
         });
+    let has_several = ask.takes_text && ask.choices.len() > 1;
     let more = [
         (!ask.heads.is_empty())
             .then(|| Line::default().button(Key::Char('d'), "[d]", "Review the changes")),
         ask.takes_text.then(|| Line::default().button(Key::Char('t'), "[t]", "Your own answer")),
+        has_several.then(|| Line::default().button(Key::Char('+'), "[+]", "Several")),
     ];
     let buttons = pack(more.into_iter().flatten().chain(buttons), "  ", width);
     let mut detail_lines = detail_lines(ask, width.saturating_sub(2));
@@ -55,12 +60,22 @@ fn detail_lines(ask: &AskView, width: usize) -> Vec<Line> {
     };
     let detail = crate::ask_detail(ask).unwrap_or_default();
     let mut lines = evidence_lines(&ask.evidence_lines(), width);
-    lines.extend(detail.lines().flat_map(|line| wrap(tone(line), line, width)));
+    if let Some(message) = &ask.commit_message {
+        lines.extend(labelled(
+            "Commit",
+            LABEL_WIDTH,
+            wrap(Tone::Plain, message, width.saturating_sub(LABEL_WIDTH)),
+        ));
+    }
+    if crate::has_markdown(ask) {
+        lines.extend(markdown(&detail, width));
+    } else {
+        lines.extend(detail.lines().flat_map(|line| wrap(tone(line), line, width)));
+    }
     lines
 }
 
 pub(crate) fn evidence_lines(evidence: &[EvidenceLine], width: usize) -> Vec<Line> {
-    const LABEL_WIDTH: usize = 10;
     let draw = |line: &EvidenceLine| {
         let tone = if line.is_warning { Tone::Attention } else { Tone::Plain };
         labelled(line.label, LABEL_WIDTH, wrap(tone, &line.text, width.saturating_sub(LABEL_WIDTH)))
@@ -90,11 +105,27 @@ pub(crate) fn key(ask: &AskView, key: Key) -> Next {
             (!text.is_empty()).then(|| answer(&text, None))
         });
     }
+    if key == Key::Char('+') && ask.takes_text {
+        let choices = ask.choices.clone();
+        return dialog::prompt(
+            "The numbers of your choices, such as 1 3".to_owned(),
+            move |text| {
+                let digits = text.chars().filter_map(|c| c.to_digit(10));
+                let chosen: Option<Vec<&str>> = digits
+                    .map(|digit| Some(choices.get((digit as usize).checked_sub(1)?)?.as_str()))
+                    .collect();
+                chosen
+                    .filter(|chosen| !chosen.is_empty())
+                    .map(|chosen| answer(&chosen.join(", "), None))
+            },
+        );
+    }
     match choice_for(ask, key) {
         None => Next::Unhandled,
-        Some(choice) if choice.cancels_task => {
-            dialog::confirm(cancel_question(ask.task), Request::Act(answer(&choice.choice, None)))
-        }
+        Some(choice) if choice.cancels_task => dialog::confirm(
+            cancel_question(ask.task, ask.open_children),
+            Request::Act(answer(&choice.choice, None)),
+        ),
         Some(choice) if choice.needs_note || key == Key::Char('n') => {
             let title = if choice.needs_note {
                 "What should change?"

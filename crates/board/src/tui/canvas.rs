@@ -16,6 +16,7 @@ use ratatui::text::Span;
 use ratatui::widgets::{Block, BorderType, Clear, Padding, Widget};
 use unicode_width::UnicodeWidthStr;
 
+use crate::markdown_lines;
 use crate::tui::key::Key;
 
 /// What a click stands for.
@@ -164,6 +165,19 @@ pub(crate) fn wrap(tone: Tone, content: &str, width: usize) -> Vec<Line> {
         }
     }
     lines
+}
+
+pub(crate) fn markdown(source: &str, width: usize) -> Vec<Line> {
+    markdown_lines(source).iter().flat_map(|line| wrap_styled(line, width)).collect()
+}
+
+/// Wraps a line between words where possible, and keeps the tone of each part.
+pub(crate) fn wrap_styled(parts: &[(Tone, String)], width: usize) -> Vec<Line> {
+    let words = parts
+        .iter()
+        .flat_map(|(tone, part)| part.split_inclusive(' ').map(|word| Line::of(*tone, word)));
+    let lines = pack(words.flat_map(|word| word.folded(width)), "", width);
+    if lines.is_empty() { vec![Line::default()] } else { lines }
 }
 
 /// Lays items out side by side, on as many lines as they need.

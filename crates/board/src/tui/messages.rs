@@ -6,6 +6,7 @@ use inspan_core::{Event, RunId, ScheduleId, TaskId};
 use inspan_protocol::api::{
     Action, Diff, LogItem, Report, ScheduleRequest, ScheduleVerb, TaskRequest,
 };
+use inspan_protocol::api::{Brief, DiffQuery, ScheduleEdit};
 use inspan_protocol::board::{Board, BoardQuery, Capacity, Catalog};
 use inspan_protocol::host::Cells;
 use inspan_protocol::view::{ScheduleView, TaskView};
@@ -18,7 +19,8 @@ pub enum Subscription {
     Timeline(TaskId),
     /// Fetched once, so that it does not change while it is being read. A new number fetches it
     /// again.
-    Diff(TaskId, u32),
+    Diff(TaskId, DiffQuery, u32),
+    Brief,
     /// The log of one run, or of all. A new number starts it again.
     Log(TaskId, Option<RunId>, u32),
     Terminal(TaskId),
@@ -34,7 +36,8 @@ pub enum Data {
     Board(Board),
     Task(Box<TaskView>),
     Timeline(Vec<Event>),
-    Diff(Diff),
+    Diff(Box<Diff>),
+    Brief(Box<Brief>),
     Log(LogItem),
     Terminal(Cells),
     Schedules(Vec<ScheduleView>),
@@ -59,7 +62,11 @@ pub enum Request {
     Act(Action),
     Add(TaskRequest),
     Edit(TaskId, TaskRequest),
+    AddLead(TaskRequest),
     AddSchedule(ScheduleRequest),
+    EditSchedule(ScheduleId, ScheduleEdit),
+    /// Starts the preview of a task, or stops it.
+    Preview(TaskId, bool),
     Schedule(ScheduleId, ScheduleVerb),
 }
 

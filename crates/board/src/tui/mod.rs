@@ -6,6 +6,7 @@
 mod agents;
 mod app;
 mod ask;
+mod brief;
 mod canvas;
 mod decision_guard;
 mod dialog;

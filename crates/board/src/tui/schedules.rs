@@ -2,10 +2,12 @@
 
 use crate::Tone;
 use inspan_core::ScheduleId;
+use inspan_core::text;
 use inspan_protocol::api::ScheduleVerb;
 use inspan_protocol::view::ScheduleView;
 use ratatui::layout::Rect;
 
+use super::canvas::wrap;
 use crate::tui::canvas::{Canvas, Line, Target, fit};
 use crate::tui::key::{HELP, Hint, Key, move_index};
 use crate::tui::screen::{Next, Screen};
@@ -44,6 +46,11 @@ fn lines(schedule: &ScheduleView, width: usize) -> Vec<Line> {
         Line::of(Tone::Strong, title).spread(next, width),
         Line::of(Tone::Dim, fit(&rule, width)),
     ];
+    if schedule.prompt.trim() != schedule.title {
+        lines.extend(
+            wrap(Tone::Plain, &text::head(&schedule.prompt, 1 << 10), width).into_iter().take(4),
+        );
+    }
     if let Some(why) = &schedule.skipped {
         lines.push(Line::of(Tone::Attention, fit(&format!("Skipped: {why}."), width)));
     }
@@ -71,6 +78,7 @@ impl Screen for Schedules {
             Key::Char('p') if schedule.paused => Next::request(request(ScheduleVerb::Resume)),
             Key::Char('p') => Next::request(request(ScheduleVerb::Pause)),
             Key::Char('r') => Next::request(request(ScheduleVerb::Run)),
+            Key::Char('e') => Next::EditSchedule(Box::new(schedule.clone())),
             Key::Char('x') => {
                 dialog::confirm(crate::removal_question(schedule.id), request(ScheduleVerb::Remove))
             }
@@ -121,6 +129,7 @@ impl Screen for Schedules {
             [
                 (Key::Char('r'), "r", "run now"),
                 pause,
+                (Key::Char('e'), "e", "edit"),
                 (Key::Char('x'), "x", "remove"),
                 (Key::Enter, "enter", "last task"),
             ]

@@ -2,6 +2,7 @@
 
 use inspan_core::TaskId;
 use inspan_protocol::api::Action;
+use inspan_protocol::view::ScheduleView;
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
@@ -75,6 +76,7 @@ pub(crate) enum Next {
     NewTask,
     EditTask(TaskId),
     NewSchedule,
+    EditSchedule(Box<ScheduleView>),
     /// Shows a notice above the footer.
     Notice(String),
 }

@@ -3,8 +3,10 @@
 use crate::{Control, can_be_edited, cancel_question, controls};
 use inspan_core::TaskId;
 use inspan_protocol::api::Action;
+use inspan_protocol::api::TaskRequest;
 use inspan_protocol::view::TaskRow;
 
+use super::dialog::Prompt;
 use crate::tui::key::{Hint, Key};
 use crate::tui::screen::Next;
 use crate::tui::{Effect, Program, Request, dialog};
@@ -22,6 +24,7 @@ fn hint(control: Control) -> Hint {
         Control::Pause => (Key::Char('p'), "p", "pause"),
         Control::Resume => (Key::Char('p'), "p", "resume"),
         Control::Reopen => (Key::Char('R'), "R", "reopen"),
+        Control::Retry => (Key::Char('R'), "R", "retry now"),
         Control::Recheck => (Key::Char('C'), "C", "check again"),
         Control::Cancel => (Key::Char('x'), "x", "cancel"),
     }
@@ -35,6 +38,8 @@ pub(crate) fn hints(task: &TaskRow) -> Vec<Hint> {
     }
     if has_worktree && !task.state.is_final() {
         hints.push((Key::Char('m'), "m", "message"));
+    } else if task.state.is_final() {
+        hints.push((Key::Char('m'), "m", "follow up"));
     }
     hints.extend(
         controls(task).into_iter().filter(|control| *control != Control::Recheck).map(hint),
@@ -51,14 +56,14 @@ pub(crate) fn key(task: &TaskRow, key: Key) -> Next {
         return Next::Effect(Effect::Launch(program, id));
     }
     match (key, controls(task).into_iter().find(|control| hint(*control).0 == key)) {
-        (_, Some(Control::Cancel)) => {
-            dialog::confirm(cancel_question(id), Request::Act(Control::Cancel.action(id)))
-        }
+        (_, Some(Control::Cancel)) => dialog::confirm(
+            cancel_question(id, task.open_children),
+            Request::Act(Control::Cancel.action(id)),
+        ),
         (_, Some(control)) => Next::act(control.action(id)),
         (Key::Char('e'), _) if can_be_edited(task) => Next::EditTask(id),
-        (Key::Char('e'), _) => {
-            Next::Notice(format!("Task {id} has started; m gives its agent a message."))
-        }
+        (Key::Char('e'), _) => Next::Notice(format!("Task {id} is finished; m follows it up.")),
+        (Key::Char('m'), _) if task.state.is_final() => follow_up(id),
         (Key::Char('m'), _) => message(id),
         _ => Next::Unhandled,
     }
@@ -68,4 +73,16 @@ pub(crate) fn message(task: TaskId) -> Next {
     dialog::prompt(format!("A message for the agent of task {task}"), move |text| {
         (!text.is_empty()).then_some(Action::Send { task, text, urgent: false })
     })
+}
+
+pub(crate) fn follow_up(task: TaskId) -> Next {
+    let title = format!("A new task that continues the conversation of task {task}");
+    Next::open(Prompt::new(title, "", move |text| {
+        if text.is_empty() {
+            return Next::Handled;
+        }
+        let request =
+            TaskRequest { prompt: Some(text), follow_up: Some(task), ..TaskRequest::default() };
+        Next::request(Request::Add(request))
+    }))
 }

@@ -7,10 +7,13 @@ use inspan_protocol::view::AskView;
 use maud::{Markup, html};
 
 use crate::web::PageContext;
+use crate::web::components::review_link;
 use crate::web::components::{Post, evidence, prose};
+use crate::{RepoNames, ask_place, has_markdown, markdown};
 
-/// `on_board` is false on the task's own page, where the card need not name the task.
-pub(crate) fn card(cx: &PageContext, ask: &AskView, on_board: bool) -> Markup {
+/// `names` is `None` on the task's own page, where the card need not name the task.
+pub(crate) fn card(cx: &PageContext, ask: &AskView, names: Option<&RepoNames>) -> Markup {
+    let on_board = names.is_some();
     html! {
         article.ask id={ "ask-" (ask.id) } aria-label={ (ask.kind) " for task " (ask.task) } data-scope
             data-decides=(ask.task) data-commit=(join_commits(&ask.heads))
@@ -22,9 +25,11 @@ pub(crate) fn card(cx: &PageContext, ask: &AskView, on_board: bool) -> Markup {
                 }
                 (cx.age(ask.opened_at))
             }
+            @if let Some(names) = names { p.why { (ask_place(ask, names)) } }
             p.question { (prose(&ask.question)) }
             (evidence(&ask.evidence_lines()))
             @if let Some(detail) = crate::ask_detail(ask) { (detail_block(ask, &detail)) }
+            (commit_message(cx, ask))
             @if cx.may_act {
                 (answers(ask, on_board))
             } @else if !ask.heads.is_empty() {
@@ -37,14 +42,29 @@ pub(crate) fn card(cx: &PageContext, ask: &AskView, on_board: bool) -> Markup {
 fn detail_block(ask: &AskView, detail: &str) -> Markup {
     let is_edit = ask.kind == AskKind::Permission
         && detail.lines().all(|line| line.starts_with(['+', '-', '@', ' ']));
-    let is_prose = matches!(ask.kind, AskKind::Approval | AskKind::Question);
+    if has_markdown(ask) {
+        return html! { div.detail tabindex="0" { (markdown::to_html(detail)) } };
+    }
     html! {
-        pre.detail_block.words[is_prose] tabindex="0" {
+        pre.detail tabindex="0" {
             @for line in detail.split_inclusive('\n') {
                 @if is_edit && line.starts_with('+') { ins { (line) } }
                 @else if is_edit && line.starts_with('-') { del { (line) } }
                 @else { (line) }
             }
+        }
+    }
+}
+
+/// The message that an approval lands the work with, which can be edited.
+pub(crate) fn commit_message(cx: &PageContext, ask: &AskView) -> Markup {
+    let Some(message) = &ask.commit_message else { return html! {} };
+    html! {
+        details.message {
+            summary { "Commit message: " span { (text::title_of(message)) } }
+            textarea.code aria-label="Commit message" readonly[!cx.may_act] data-message=(ask.task)
+                data-save={ "commit " (ask.task) } id={ "message-" (ask.id) }
+            { (text::printable(message)) }
         }
     }
 }
@@ -59,6 +79,7 @@ fn answers(ask: &AskView, on_board: bool) -> Markup {
     let is_approval = ask.kind == AskKind::Approval;
     let is_about_changes = is_approval && !ask.heads.is_empty();
     let takes_note = !is_approval && !ask.takes_text && ask.kind != AskKind::Trust;
+    let is_blocked = matches!(ask.kind, AskKind::Budget | AskKind::Exhausted | AskKind::Stuck);
     let button = |(index, choice): (usize, &AnswerButton)| {
         let class = match index {
             _ if choice.cancels_task => "quiet last",
@@ -66,7 +87,7 @@ fn answers(ask: &AskView, on_board: bool) -> Markup {
             _ => "",
         };
         let text = (takes_note || ask.takes_text).then_some("note");
-        let confirm = choice.cancels_task.then(|| cancel_question(ask.task));
+        let confirm = choice.cancels_task.then(|| cancel_question(ask.task, ask.open_children));
         if choice.needs_note {
             html! { button.button type="button" data-reveal { (choice.label) "…" } }
         } else if is_about_changes && choice.choice == Choice::Approve.as_str() {
@@ -77,6 +98,9 @@ fn answers(ask: &AskView, on_board: bool) -> Markup {
     };
     let (cancelling, others): (Vec<_>, Vec<_>) =
         choices.iter().enumerate().partition(|(_, choice)| choice.cancels_task);
+    // A note for an approval is kept when the work moves, and is shared with the Changes tab.
+    let saved_as =
+        if is_approval { format!("note {}", ask.task) } else { format!("answer {}", ask.id) };
     let label = match ask.kind {
         _ if ask.takes_text => "Your own answer, or a note to go with your choice",
         AskKind::Approval => "What should change?",
@@ -85,14 +109,21 @@ fn answers(ask: &AskView, on_board: bool) -> Markup {
     html! {
         div.buttons {
             @if !ask.heads.is_empty() {
-                a.button.primary href={ "/tasks/" (ask.task) "/review" } { "Review" }
+                a.button.primary href=(review_link(ask.task, ask.was_sent_back)) { "Review" }
             }
             @for choice in others { (button(choice)) }
+            @if ask.takes_text && ask.choices.len() > 1 { button.button.quiet type="button" data-several { "Choose several" } }
+            @if is_blocked { a.button.quiet href={ "/tasks/" (ask.task) "/edit" } { (if ask.kind == AskKind::Budget { "Change the budget" } else { "Edit the task" }) } }
             @if takes_note { button.button.quiet type="button" data-reveal { "Add a note" } }
             @if on_board { @for choice in cancelling { (button(choice)) } }
         }
+        @if ask.takes_text && ask.choices.len() > 1 {
+            div.choices.several {
+                @for choice in &ask.choices { label { input type="checkbox" data-option=(choice); (text::one_line(choice)) } }
+            }
+        }
         div.composer.folded[!ask.takes_text] {
-            textarea rows="1" aria-label=(label) placeholder=(label) {}
+            textarea rows="1" aria-label=(label) placeholder=(label) data-note=(ask.task) data-save=(saved_as) {}
             @if ask.takes_text {
                 (Post { text: Some("choice"), needs_text: true, ..answer(ask, "") }.button("Answer"))
             }

@@ -1,6 +1,6 @@
 //! The front page: the inbox, and under it the tasks by state.
 
-use crate::{Control, file_name, status_note};
+use crate::{Control, RepoNames, status_note};
 use inspan_core::text;
 use inspan_protocol::api::Action;
 use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
@@ -13,25 +13,24 @@ use crate::web::{PageContext, ask};
 
 pub fn board(cx: &PageContext, query: &BoardQuery, board: &Board) -> String {
     let is_filtered = query.section.is_some() || !query.search.is_empty();
+    let names = RepoNames::of_board(board);
     let main = html! {
-        h1.unseen { "Board" }
-        @if let Some(trouble) = &board.trouble {
-            p #trouble.callout.bad { (explained(trouble)) }
+        h1.unseen data-after-absence[board.is_after_absence && !is_filtered] { "Board" }
+        @if let Some(problem) = &board.problem {
+            p #problem.callout.bad { (explained(problem)) }
         }
         @if board.groups.is_empty() && !is_filtered {
             (welcome(cx))
         } @else {
-            (inbox(cx, query, board))
+            form #search role="search" action="/" {
+                input type="search" name="search" value=(query.search) placeholder="Search asks and tasks"
+                    aria-label="Search tasks" aria-keyshortcuts="/" autocomplete="off";
+            }
+            (inbox(cx, query, board, &names))
             section #tasks aria-labelledby="tasks-heading" {
-                div.toolbar {
-                    h2 #tasks-heading { "Tasks" }
-                    form #search role="search" action="/" {
-                        input type="search" name="search" value=(query.search) placeholder="Search"
-                            aria-label="Search tasks" aria-keyshortcuts="/" autocomplete="off";
-                    }
-                }
+                h2 #tasks-heading { "Tasks" }
                 (filters(query, board))
-                @for tasks in &board.groups { (group(cx, query, tasks)) }
+                @for tasks in &board.groups { (group(cx, query, tasks, &names)) }
                 @if board.groups.is_empty() {
                     (empty("No task matches", html! { a.button href="/" { "Show every task" } }))
                 }
@@ -56,11 +55,11 @@ fn welcome(cx: &PageContext) -> Markup {
     empty("No tasks yet", more)
 }
 
-fn inbox(cx: &PageContext, query: &BoardQuery, board: &Board) -> Markup {
+fn inbox(cx: &PageContext, query: &BoardQuery, board: &Board, names: &RepoNames) -> Markup {
     let running = board.counts.get(&Section::Running).map(|count| text::count(*count, "task"));
     html! {
         section #inbox aria-labelledby="inbox-heading" {
-            @if board.asks.is_empty() {
+            @if board.open_asks == 0 {
                 div.calm {
                     (Icon::Check)
                     h2 #inbox-heading { "Nothing needs you" }
@@ -68,8 +67,10 @@ fn inbox(cx: &PageContext, query: &BoardQuery, board: &Board) -> Markup {
                 }
             } @else {
                 h2 #inbox-heading { "Needs you " span.count { (board.open_asks) } }
-                @for open_ask in &board.asks { (ask::card(cx, open_ask, true)) }
-                @if board.open_asks > board.asks.len() {
+                @for open_ask in &board.asks { (ask::card(cx, open_ask, Some(names))) }
+                @if !query.search.is_empty() {
+                    p.dim { (board.asks.len()) " shown for this search." }
+                } @else if board.open_asks > board.asks.len() {
                     a.more href=(link(&query.widened())) { "Show more of the " (board.open_asks) }
                 }
             }
@@ -98,7 +99,7 @@ fn filters(query: &BoardQuery, board: &Board) -> Markup {
     }
 }
 
-fn group(cx: &PageContext, query: &BoardQuery, group: &Group) -> Markup {
+fn group(cx: &PageContext, query: &BoardQuery, group: &Group, names: &RepoNames) -> Markup {
     let name = class_name(group.section);
     let rows = &group.tasks;
     let more = match query.section {
@@ -114,7 +115,7 @@ fn group(cx: &PageContext, query: &BoardQuery, group: &Group) -> Markup {
             ul {
                 @for (index, entry) in rows.iter().enumerate() {
                     li.task.child[entry.depth > 0] id={ "task-" (entry.task.id) } data-depth=(entry.depth.min(3)) {
-                        (row(cx, entry))
+                        (row(cx, entry, names))
                         @if group.section == Section::Drafts && cx.may_act { (draft_controls(rows, index)) }
                     }
                 }
@@ -124,9 +125,9 @@ fn group(cx: &PageContext, query: &BoardQuery, group: &Group) -> Markup {
     }
 }
 
-fn row(cx: &PageContext, BoardRow { task, depth }: &BoardRow) -> Markup {
+fn row(cx: &PageContext, BoardRow { task, depth }: &BoardRow, names: &RepoNames) -> Markup {
     let section = Section::of(task.state, task.step.is_some());
-    let repos = task.repos.iter().map(|repo| file_name(&repo.path)).join(", ");
+    let repos = names.list(task.repos.iter().map(|repo| &repo.path));
     let others = task.overlaps.iter().map(|overlap| overlap.task).join(", ");
     html! {
         a href={ "/tasks/" (task.id) } {
@@ -170,7 +171,7 @@ fn draft_controls(rows: &[BoardRow], index: usize) -> Markup {
                 }
             }
             a.button.quiet.square href={ "/tasks/" (id) "/edit" } aria-label={ "Edit task " (id) } title="Edit" { (Icon::Edit) }
-            (control(Control::Start, id))
+            (control(Control::Start, &rows[index].task))
         }
     }
 }

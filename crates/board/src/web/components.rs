@@ -1,9 +1,11 @@
 //! Small components that several pages use.
 
+use crate::markdown;
 use crate::{Control, cancel_question};
 use inspan_core::{EvidenceLine, Finding, TaskId, UserError, text};
 use serde::Serialize;
 
+use inspan_protocol::view::TaskRow;
 use maud::{Markup, Render, html};
 
 #[derive(Clone, Copy)]
@@ -59,11 +61,16 @@ impl Post<'_> {
     }
 }
 
-pub(crate) fn control(control: Control, task: TaskId) -> Markup {
+/// After a send-back, a review starts with what has changed since.
+pub(crate) fn review_link(task: TaskId, was_sent_back: bool) -> String {
+    format!("/tasks/{task}/review{}", if was_sent_back { "?since_review=true" } else { "" })
+}
+
+pub(crate) fn control(control: Control, task: &TaskRow) -> Markup {
     let cancels_task = control == Control::Cancel;
-    let confirm = cancels_task.then(|| cancel_question(task));
+    let confirm = cancels_task.then(|| cancel_question(task.id, task.open_children));
     let class = if cancels_task { "quiet" } else { "" };
-    Post { class, confirm, ..Post::of(&control.action(task)) }.button(control.label())
+    Post { class, confirm, ..Post::of(&control.action(task.id)) }.button(control.label())
 }
 
 /// The name that a tone or a section has in JSON, which is also its CSS class.
@@ -97,17 +104,22 @@ pub(crate) fn empty(heading: &str, more: Markup) -> Markup {
     html! { div.empty { h2 { (heading) } (more) } }
 }
 
-pub(crate) fn finding(finding: &Finding, with_place: bool) -> Markup {
+/// `resolvable_in` is its task, if the visitor may resolve it.
+pub(crate) fn finding(finding: &Finding, resolvable_in: Option<TaskId>) -> Markup {
     let remark = &finding.comment;
     let (status_tone, state) = crate::finding_status(finding);
     html! {
-        div.finding {
+        div.finding.resolved[finding.resolved] data-finding=(finding.id) {
             header {
                 span class={ "pill " (class_name(status_tone)) } { (state) }
-                @if let (true, Some(place)) = (with_place, remark.place()) { code { (text::one_line(&place)) } }
+                @if let Some(place) = remark.place() { code { (text::one_line(&place)) } }
                 span.dim { "from " (crate::finding_author(finding)) }
+                @if let Some(task) = resolvable_in.filter(|_| !finding.resolved) {
+                    button.button.quiet.last type="button" data-resolve=(task) { "Resolve" }
+                }
             }
-            p { (text::printable(&remark.title)) }
+            (markdown::to_html(&remark.title))
+            @if let Some(reason) = &finding.resolution { p.dim { (text::printable(reason)) } }
         }
     }
 }

@@ -17,11 +17,13 @@ pub(crate) fn details(cx: &PageContext, task: &TaskView) -> Markup {
     let external_link = |url: &str| html! { @if url.starts_with("http") { a href=(url) rel="noreferrer" { (plain(url)) } } };
     let agent =
         [Some(row.agent.as_str()), task.model.as_deref(), task.mode.map(|mode| mode.as_str())];
-    let budget =
-        task.budget_usd.map(|budget| format!(" of {}", text::dollars(budget))).unwrap_or_default();
+    let budget = task
+        .cost_limit_usd
+        .map(|budget| format!(" of {}", text::dollars(budget)))
+        .unwrap_or_default();
     let repos = html! {
         @for repo in &row.repos {
-            p title=(repo.path.display()) { (file_name(&repo.path)) " on " (code(&repo.base)) }
+            p { (plain(&repo.path.to_string_lossy())) " on " (code(&repo.base)) }
         }
     };
     let branch = row.repos.first().and_then(|repo| repo.branch.as_deref());
@@ -45,6 +47,9 @@ pub(crate) fn details(cx: &PageContext, task: &TaskView) -> Markup {
     ];
     details.extend(related_tasks(task).map(|(label, ids)| (label, links(ids))));
     details.extend([
+        ("Children", html! { @for child in &task.child_tasks {
+            p { a href={ "/tasks/" (child.id) } { (child.id) " " (text::subject(&child.title)) } " " span.dim { (child.state.as_str().replace('_', " ")) } }
+        } }),
         ("Notes", html! { @for line in task.notes.lines() { p { (plain(line)) } } }),
         ("Same files", links(&overlapping)),
         ("Set aside", html! { @for location in &task.set_aside { p { (code(location)) } } }),

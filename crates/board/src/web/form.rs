@@ -1,13 +1,17 @@
-//! The form for a new task, a new schedule, or editing a draft.
+//! The form for a new task, a new schedule, or editing either.
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use crate::file_name;
+use crate::RepoNames;
+use inspan_core::LandMethod;
 use inspan_core::text;
 use inspan_protocol::board::Catalog;
+use inspan_protocol::view::ScheduleView;
 use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
 
+use crate::form_errors::FIELDS;
+use crate::form_values::FormValues;
 use crate::web::PageContext;
 use crate::web::components::empty;
 use crate::web::layout::NavItem;
@@ -21,86 +25,121 @@ pub enum FormKind<'a> {
     Task,
     Schedule,
     Edit(&'a TaskView),
+    EditSchedule(&'a ScheduleView),
 }
 
 pub fn form(cx: &PageContext, catalog: &Catalog, kind: FormKind) -> String {
-    let (title, draft) = match kind {
-        FormKind::Task => ("New task".to_owned(), None),
-        FormKind::Schedule => ("New schedule".to_owned(), None),
-        FormKind::Edit(task) => (format!("Edit task {}", task.row.id), Some(task)),
+    let (title, route, values) = match kind {
+        FormKind::Task => ("New task".to_owned(), None, FormValues::default()),
+        FormKind::Schedule => ("New schedule".to_owned(), None, FormValues::default()),
+        FormKind::Edit(task) => {
+            let id = task.row.id;
+            (format!("Edit task {id}"), Some(format!("tasks/{id}")), task.into())
+        }
+        FormKind::EditSchedule(schedule) => {
+            let id = schedule.id;
+            (format!("Edit schedule {id}"), Some(format!("schedules/{id}")), schedule.into())
+        }
     };
     if !cx.may_act {
         let main = html! { h1 { (title) } (empty("This sign-in may only read", html! {})) };
         return cx.page(&title, NavItem::Other, main);
     }
-    let (agent, flow) = draft.map(|task| (task.row.agent.as_str(), task.row.flow.as_str())).unzip();
+    let has_started = matches!(kind, FormKind::Edit(task) if task.row.step.is_some());
+    let saved_as = |name: &str| format!("{title} {name}");
+    let input = |label: &str, hint: &str, name: &str, value: &str| {
+        html! {
+            label.field {
+                span { (label) " " small { (hint) } }
+                input name=(name) value=(value) autocapitalize="off" data-save=(saved_as(name));
+            }
+        }
+    };
     let main = html! {
-        form #task-form.sheet autocomplete="off" data-edits=[draft.map(|task| task.row.id)] {
+        form #task-form.sheet autocomplete="off" data-edits=[&route] data-fields=(serde_json::json!(FIELDS)) {
             h1 { (title) }
-            @if matches!(kind, FormKind::Schedule) {
-                label.field {
-                    span { "Rule " small { "Minute, hour, day, month and weekday; or @daily." } }
-                    input.code name="cron" required pattern=".*\\S.*" placeholder="30 2 * * mon-fri" autocapitalize="off";
+            @if matches!(kind, FormKind::Schedule | FormKind::EditSchedule(_)) {
+                div.pair {
+                    label.field {
+                        span { "Rule " small { "Minute, hour, day, month and weekday; or @daily." } }
+                        input.code name="cron" value=(values.rule) required pattern=".*\\S.*" placeholder="30 2 * * mon-fri"
+                            autocapitalize="off" data-save=(saved_as("cron"));
+                    }
+                    (input("Time zone", "Such as Europe/Lisbon. Empty, it is this browser's.", "zone", &values.zone))
                 }
             }
             label.field {
                 span { "What should the agent do?" }
-                textarea name="prompt" rows="6" required autofocus
-                    placeholder="Its first line becomes the title, and the subject of the commit."
+                textarea name="prompt" rows="6" required autofocus[!has_started] readonly[has_started] data-save=(saved_as("prompt"))
+                    placeholder="Its first line becomes the title."
                 // HTML parsers drop the first newline of a textarea.
-                { @if let Some(task) = draft { "\n" (text::printable(&task.prompt)) } }
+                { @if route.is_some() { "\n" (values.prompt) } }
             }
-            (repos(cx, catalog, draft))
+            (repos(cx, catalog, &values.repos))
             div.pair {
-                (select("Agent", "agent", agent, catalog.agents.iter().map(|name| (name.as_str(), None))))
-                (select("Flow", "flow", flow, catalog.flows.iter().map(|flow| (flow.name.as_str(), flow.description.as_deref()))))
+                (select("Agent", "agent", values.agent.as_deref(), catalog.agents.iter().map(|name| (name.as_str(), None))))
+                (select("Flow", "flow", values.flow.as_deref(), catalog.flows.iter().map(|flow| (flow.name.as_str(), flow.description.as_deref()))))
             }
             @if !catalog.pools.is_empty() {
-                (select("Runs on", "on", draft.and_then(|task| task.row.pool.as_deref()), catalog.pools.iter().map(|name| (name.as_str(), None))))
+                (select("Runs on", "on", values.pool.as_deref(), catalog.pools.iter().map(|name| (name.as_str(), None))))
             }
             label.field {
                 span { "Check " small { "A command that must pass. Empty, it is the repository's." } }
-                textarea.code name="check" rows="1" placeholder="cargo test" autocapitalize="off" spellcheck="false"
-                { @if let Some(check) = draft.and_then(|task| task.check.as_deref()) { "\n" (text::printable(check)) } }
+                textarea.code name="check" rows="1" placeholder="cargo test" autocapitalize="off" spellcheck="false" data-save=(saved_as("check"))
+                { @if !values.check.is_empty() { "\n" (values.check) } }
             }
-            label.field {
-                span { "Attachments " small { (attachments_hint(draft)) } }
-                input type="file" name="attachments" multiple;
+            details open[has_started] {
+                summary { "Title, budget, base and landing" }
+                div.pair {
+                    (input("Title", "The commit's subject.", "title", &values.title))
+                    (input("Budget", "In dollars.", "budget", &values.budget))
+                    (input("Base", "The branch to land on.", "base", &values.base))
+                    (select("Landing", "land", values.land.as_deref(), LandMethod::WORDS.iter().map(|word| (*word, None))))
+                }
             }
+            @if !has_started { (attachments(&values.attachments)) }
             p #form-error.callout.bad role="alert" hidden data-keep {}
             div.buttons {
                 @match kind {
                     FormKind::Task => {
                         button.button.primary { "Add task" }
                         button.button name="paused" { "Save as a draft" }
+                        button.button name="lead" title="A lead splits the goal into tasks, and follows them" { "Start a lead" }
                         a.button.quiet href="/schedules/new" { "Add a schedule instead" }
                     },
                     FormKind::Schedule => button.button.primary { "Add schedule" },
-                    FormKind::Edit(_) => button.button.primary { "Save" },
+                    FormKind::Edit(_) | FormKind::EditSchedule(_) => button.button.primary { "Save" },
                 }
-                a.button.quiet href="/" { "Back" }
+                button.button.quiet type="button" data-discard { "Discard" }
             }
         }
     };
     cx.page(&title, NavItem::Other, main)
 }
 
-fn attachments_hint(draft: Option<&TaskView>) -> String {
-    let names: Vec<String> =
-        draft.iter().flat_map(|task| &task.attachments).map(|path| file_name(path)).collect();
-    if names.is_empty() {
-        "Up to 20 files, of 10 MiB each.".to_owned()
+fn attachments(names: &[String]) -> Markup {
+    let hint = if names.is_empty() {
+        "Up to 20 files, of 10 MiB each."
     } else {
-        format!("New ones replace {}.", text::listing(&names))
+        "New ones replace those below."
+    };
+    html! {
+        label.field {
+            span { "Attachments " small { (hint) } }
+            input type="file" name="attachments" multiple;
+        }
+        @if !names.is_empty() {
+            div.choices {
+                @for name in names { label { input type="checkbox" name="detach" value=(name); "Remove " (name) } }
+            }
+        }
     }
 }
 
-fn repos(cx: &PageContext, catalog: &Catalog, draft: Option<&TaskView>) -> Markup {
-    let own: Vec<&Path> =
-        draft.iter().flat_map(|task| &task.row.repos).map(|repo| repo.path.as_path()).collect();
-    let others = catalog.repos.iter().map(AsRef::as_ref).filter(|path| !own.contains(path));
-    let shown: Vec<&Path> =
-        own.iter().copied().chain(others).take(REPOS_SHOWN.max(own.len())).collect();
+fn repos(cx: &PageContext, catalog: &Catalog, own: &[PathBuf]) -> Markup {
+    let others = catalog.repos.iter().filter(|path| !own.contains(path));
+    let shown: Vec<&PathBuf> = own.iter().chain(others).take(REPOS_SHOWN.max(own.len())).collect();
+    let names: RepoNames = shown.iter().copied().collect();
     // A repository that first appears in a refresh must not be ticked.
     let ticked = if cx.is_refresh { 0 } else { own.len().max(1) };
     html! {
@@ -110,7 +149,7 @@ fn repos(cx: &PageContext, catalog: &Catalog, draft: Option<&TaskView>) -> Marku
                 @for (index, path) in shown.iter().enumerate() {
                     label id={ "repo-" (path.display().to_string().replace(char::is_whitespace, "%")) } title=(path.display()) {
                         input type="checkbox" name="repo" value=(path.display()) checked[index < ticked];
-                        (file_name(path))
+                        (names.name(path))
                     }
                 }
             }

@@ -22,6 +22,7 @@ pub struct PageContext {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum NavItem {
     Board,
+    Brief,
     Schedules,
     Usage,
     Other,
@@ -38,13 +39,14 @@ impl PageContext {
     }
 
     pub(crate) fn local_time(&self, time: Timestamp) -> String {
-        self.zone.to_datetime(time).strftime("%-d %b, %H:%M:%S").to_string()
+        inspan_core::text::local_time(time, &self.zone, "%-d %b, %H:%M:%S")
     }
     pub(crate) fn page(&self, title: &str, current: NavItem, main: Markup) -> String {
         let count =
             if self.open_asks > 0 { format!("({}) ", self.open_asks) } else { String::new() };
         let nav_items = [
             (NavItem::Board, "/", "Board"),
+            (NavItem::Brief, "/brief", "Brief"),
             (NavItem::Schedules, "/schedules", "Schedules"),
             (NavItem::Usage, "/usage", "Usage"),
         ];
@@ -79,7 +81,7 @@ impl PageContext {
                     }
                     main #main tabindex="-1" { (main) }
                     div #notices role="status" {
-                        p #offline hidden { "The daemon is away. This page will reconnect by itself." }
+                        p #offline hidden { "inspan does not answer. This page reconnects when the daemon is back. After `inspan web --off`, run `inspan web` and open its link." }
                     }
                 }
             }

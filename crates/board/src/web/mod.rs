@@ -5,18 +5,23 @@
 
 mod ask;
 mod board;
+mod brief;
 mod components;
 mod details;
 mod form;
 mod layout;
+mod log;
 mod review;
 mod schedules;
 mod task;
+mod turns;
 mod usage;
 
 pub use self::board::board;
+pub use self::brief::brief;
 pub use self::form::{FormKind, form};
 pub use self::layout::{PageContext, error_page, shell, sign_in_page};
+pub use self::log::PageEntry;
 pub use self::review::diff_chunk;
 pub use self::schedules::schedules;
 pub use self::task::{Tab, task};
@@ -38,6 +43,7 @@ pub fn asset(name: &str) -> Option<(&'static str, &'static str)> {
         "text/javascript; charset=utf-8":
             "actions.js" "decisions.js" "diff.js" "dom.js" "drafts.js" "form.js" "keys.js" "live.js"
             "log.js" "main.js" "morph.js" "page.js" "review.js" "click-guard.js" "stream.js"
-            "terminal.js" "token.js";
+            "terminal.js" "token.js" "typed.js"
+            "brief.js" "files.js" "preview.js";
     }
 }

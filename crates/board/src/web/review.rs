@@ -9,15 +9,20 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use crate::{Patch, Row, RowKind, TRUNCATED_DIFF_QUESTION, Token, TokenKind, join_commits};
 use inspan_core::text;
 use inspan_protocol::api::Diff;
+use inspan_protocol::api::DiffQuery;
 use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
 
 use crate::web::PageContext;
+use crate::web::ask::commit_message;
+use crate::web::components::control;
 use crate::web::components::{empty, evidence, finding, prose};
+use crate::{Control, markdown};
 
 /// The style sheet gives an empty chunk the height of this many rows.
 const CHUNK: usize = 200;
 const FILES_LISTED: usize = 2_000;
+const TURNS_LINKED: usize = 8;
 
 fn digest(diff: &Diff) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -48,8 +53,9 @@ pub(crate) fn review(cx: &PageContext, task: &TaskView, diff: Option<&Diff>) -> 
             @if let Some(ask) = approval {
                 div #proposal.callout {
                     p { strong { (prose(&ask.question)) } }
+                    @if let Some(summary) = &ask.detail { div.summary tabindex="0" { (markdown::to_html(summary)) } }
                     (evidence(&ask.evidence_lines()))
-                    @if let Some(summary) = &ask.detail { p.words { (text::printable(summary)) } }
+                    (commit_message(cx, ask))
                 }
             }
             @match diff {
@@ -63,6 +69,9 @@ pub(crate) fn review(cx: &PageContext, task: &TaskView, diff: Option<&Diff>) -> 
 fn changes(cx: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Markup {
     let patch = Patch::parse(&diff.diff);
     let id = task.row.id;
+    let may_decide = task.asks.iter().any(|ask| !ask.heads.is_empty());
+    let part = serde_urlencoded::to_string(diff.part).unwrap_or_default();
+    let elsewhere = patch.place(diff).remove(&None).unwrap_or_default();
     let added = patch.files.iter().map(|file| file.added).sum();
     let removed = patch.files.iter().map(|file| file.removed).sum();
     let truncated = diff.truncated.then(|| TRUNCATED_DIFF_QUESTION.to_owned());
@@ -70,19 +79,26 @@ fn changes(cx: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Marku
         truncated.into_iter().chain(crate::verify_question(task)).reduce(|a, b| a + " " + &b);
     html! {
         div #diff data-keep data-heads=(heads) data-decides=(id) data-commit=(join_commits(&diff.heads)) data-chunk=(CHUNK)
-            data-rows={ "/parts/" (id) "/diff?digest=" (digest(diff)) }
+            data-rows={ "/parts/" (id) "/diff?digest=" (digest(diff)) "&" (part) }
+            data-partial[!diff.part.is_whole()] data-offered[may_decide]
         {
+            div.parts {
+                (parts(task, diff.part))
+                @for each in elsewhere { (finding(each, cx.may_act.then_some(id))) }
+                @if may_decide && diff.heads.is_empty() { (why_undecidable(cx, task, diff.part)) }
+            }
             @if patch.files.is_empty() {
                 (empty("No changes", html! { p { "What the agent changes shows here." } }))
             } @else {
                 nav.files aria-label="Files" {
                     p { (text::count(patch.files.len(), "file")) " " (counts(added, removed)) }
-                    @for file in patch.files.iter().take(FILES_LISTED) {
-                        a href={ "#row-" (file.start) } { span { (text::one_line(&file.path)) } (counts(file.added, file.removed)) }
+                    @for (index, file) in patch.files.iter().enumerate().take(FILES_LISTED) {
+                        a href={ "#row-" (file.start) } data-version=(version(&patch, index)) { span { (text::one_line(&file.path)) } (counts(file.added, file.removed)) }
                     }
                 }
                 div.patch {
-                    @if diff.heads.is_empty() { p.callout { "This includes work that has yet to be committed and checked." } }
+                    p #current-file.file hidden {}
+                    @if diff.heads.is_empty() && diff.part.turn.is_none() { p.callout { "This includes work that has yet to be committed and checked." } }
                     @if diff.truncated { (truncation_notice(diff, &patch)) }
                     div.chunk data-from="0" { (chunk(cx, task, diff, &patch, 0)) }
                     @for from in (CHUNK..patch.rows.len()).step_by(CHUNK) { div.chunk data-from=(from) {} }
@@ -91,13 +107,61 @@ fn changes(cx: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Marku
             }
             @if !diff.heads.is_empty() {
                 div #verdict.composer {
-                    textarea rows="1" aria-label="A note to send back" placeholder="A note; or click a line's number" {}
+                    textarea rows="1" aria-label="A note to send back" placeholder="A note; or click a line's number" data-note=(id) data-save={ "note " (id) } {}
                     button #reject.button type="button" data-send-back { "Send back" }
                     button #approve.button.primary type="button" data-approve data-verified[!task.verify.is_empty()] data-confirm=[confirm] { "Approve " (text::commits(&diff.heads)) }
                 }
             }
         }
     }
+}
+
+/// Links to the parts of the work that can be shown.
+fn parts(task: &TaskView, shown: DiffQuery) -> Markup {
+    let mut parts = vec![(DiffQuery::default(), "All changes".to_owned())];
+    if task.was_sent_back {
+        parts.push((DiffQuery::SINCE_REVIEW, "Since your review".to_owned()));
+    }
+    let linked = if task.turns.len() > 1 { TURNS_LINKED } else { 0 };
+    for turn in task.turns.iter().rev().take(linked).rev() {
+        parts.push((
+            DiffQuery { since_review: false, turn: Some(turn.number) },
+            format!("Turn {}", turn.number),
+        ));
+    }
+    html! {
+        @if parts.len() > 1 {
+            nav.chips aria-label="Parts of the work" {
+                @for (part, name) in parts {
+                    a href={ "?" (serde_urlencoded::to_string(part).unwrap_or_default()) }
+                        aria-current=[(part == shown).then_some("true")] { (name) }
+                }
+            }
+        }
+    }
+}
+
+/// The task asks for approval, but this diff is not of the commit that it asks about.
+fn why_undecidable(cx: &PageContext, task: &TaskView, part: DiffQuery) -> Markup {
+    html! {
+        p.callout.attention.buttons {
+            @if part.turn.is_some() {
+                "This is an earlier turn. " a href="?" { "Show all changes to decide" }
+            } @else {
+                "The worktree was edited after the check, so it must be checked again first."
+                @if cx.may_act { (control(Control::Recheck, &task.row)) }
+            }
+        }
+    }
+}
+
+/// Changes when a file's part of the diff does, so that the file is no longer marked as seen.
+fn version(patch: &Patch, file: usize) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    let rows = patch.rows[patch.files[file].start..].iter().take_while(|row| row.file == file);
+    let changed = rows.filter(|row| !matches!(row.kind, RowKind::Context | RowKind::Hunk));
+    changed.for_each(|row| (row.kind == RowKind::Added, &row.text).hash(&mut hasher));
+    hasher.finish()
 }
 
 fn truncation_notice(diff: &Diff, patch: &Patch) -> Markup {
@@ -118,23 +182,29 @@ fn counts(added: usize, removed: usize) -> Markup {
 
 fn chunk(cx: &PageContext, task: &TaskView, diff: &Diff, patch: &Patch, from: usize) -> Markup {
     let range = from.min(patch.rows.len())..from.saturating_add(CHUNK).min(patch.rows.len());
-    let current = task.findings.iter().filter(|open| !open.resolved && open.heads == diff.heads);
+    let findings = patch.place(diff);
     let rows = range.clone().zip(patch.tokens(range));
     html! {
         @for (index, tokens) in rows {
             @let row = &patch.rows[index];
             @let file = &patch.files[row.file];
             @match row.kind {
-                RowKind::File => h2.file id={ "row-" (index) } { span { (text::one_line(&file.path)) } (counts(file.added, file.removed)) },
+                RowKind::File => div.file id={ "row-" (index) } {
+                    h2 { (text::one_line(&file.path)) } (counts(file.added, file.removed))
+                    @if cx.may_act {
+                        button.button.quiet type="button" data-file=(file.path) data-line="" aria-label={ "Comment on " (text::one_line(&file.path)) } { "Comment" }
+                    }
+                    label { input type="checkbox" data-seen=(file.path) data-version=(version(patch, row.file)); "Seen" }
+                },
                 RowKind::Hunk | RowKind::Note => p.hunk { (row.text) },
-                _ => (line(cx, patch, index, &tokens)),
+                _ => (line(cx.may_act && (row.kind != RowKind::Removed || diff.part.is_whole()), patch, index, &tokens)),
             }
-            @for open in current.clone().filter(|open| patch.is_at(row, &open.comment)) { (finding(open, false)) }
+            @for each in findings.get(&Some(index)).into_iter().flatten() { (finding(each, cx.may_act.then_some(task.row.id))) }
         }
     }
 }
 
-fn line(cx: &PageContext, patch: &Patch, index: usize, tokens: &[Token]) -> Markup {
+fn line(takes_comment: bool, patch: &Patch, index: usize, tokens: &[Token]) -> Markup {
     let row @ Row { kind, old, new, .. } = &patch.rows[index];
     let number = row.line().unwrap_or_default();
     let numbers = html! { span data-number=[old] {} span data-number=[new] {} };
@@ -149,7 +219,7 @@ fn line(cx: &PageContext, patch: &Patch, index: usize, tokens: &[Token]) -> Mark
         div class=(class) id={ "row-" (index) } {
             @if row.continues {
                 span.numbers {}
-            } @else if cx.may_act {
+            } @else if takes_comment {
                 button.numbers type="button" tabindex=[(!is_stop).then_some(-1)] data-file=(patch.path(row))
                     data-line=(number) data-removed[*kind == RowKind::Removed] aria-label={ "Comment on " (name) " " (number) } { (numbers) }
             } @else {

@@ -1,10 +1,10 @@
 //! The page that lists the schedules.
 
-use crate::file_name;
+use crate::RepoNames;
 use inspan_core::text;
 use inspan_protocol::api::ScheduleVerb;
 use inspan_protocol::view::ScheduleView;
-use itertools::Itertools;
+
 use maud::{Markup, html};
 
 use crate::web::PageContext;
@@ -12,26 +12,27 @@ use crate::web::components::{Post, empty};
 use crate::web::layout::NavItem;
 
 pub fn schedules(cx: &PageContext, schedules: &[ScheduleView]) -> String {
+    let names: RepoNames = schedules.iter().flat_map(|schedule| &schedule.repos).collect();
     let none = html! {
         p { "A schedule adds a task again and again: every night, say, or each Monday." }
         @if cx.may_act { a.button href="/schedules/new" { "Add a task that repeats" } }
     };
     let main = html! {
         h1 { "Schedules" }
-        @for schedule in schedules { (card(cx, schedule)) }
+        @for schedule in schedules { (card(cx, schedule, &names)) }
         @if schedules.is_empty() { (empty("No schedules", none)) }
         @else if cx.may_act { div.buttons { a.button href="/schedules/new" { "Add a task that repeats" } } }
     };
     cx.page("Schedules", NavItem::Schedules, main)
 }
 
-fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
+fn card(cx: &PageContext, schedule: &ScheduleView, names: &RepoNames) -> Markup {
     let post = |verb: ScheduleVerb| Post {
         route: Some(verb.route(schedule.id)),
         body: "{}".to_owned(),
         ..Post::default()
     };
-    let repos = schedule.repos.iter().map(|path| file_name(path)).join(", ");
+    let repos = names.list(&schedule.repos);
     let confirm = Some(crate::removal_question(schedule.id));
     html! {
         article.schedule id={ "schedule-" (schedule.id) } {
@@ -43,6 +44,7 @@ fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
                     @if let Some(zone) = &schedule.zone { " (" (zone) ")" }
                     " · " (repos) " · " (text::one_line(&schedule.agent))
                 }
+                @if schedule.prompt.trim() != schedule.title { p.words.prompt { (text::printable(&text::head(&schedule.prompt, 4 << 10))) } }
                 p {
                     @match &schedule.next_in_words {
                         Some(next) => span.pill.active { "Next " (next) },
@@ -56,6 +58,7 @@ fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
                 div.buttons {
                     (post(ScheduleVerb::Run).button("Run now"))
                     @if schedule.paused { (post(ScheduleVerb::Resume).button("Resume")) } @else { (post(ScheduleVerb::Pause).button("Pause")) }
+                    a.button href={ "/schedules/" (schedule.id) "/edit" } { "Edit" }
                     (Post { class: "quiet", confirm, ..post(ScheduleVerb::Remove) }.button("Remove"))
                 }
             }

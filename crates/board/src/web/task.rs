@@ -10,10 +10,11 @@ use inspan_protocol::board::Section;
 use inspan_protocol::view::{RunView, TaskView};
 use maud::{Markup, html};
 
+use crate::describe_script;
 use crate::web::components::{Icon, Post, class_name, control, empty, finding, prose};
 use crate::web::details::details;
 use crate::web::layout::NavItem;
-use crate::web::{PageContext, ask, review};
+use crate::web::{PageContext, ask, review, turns};
 
 pub enum Tab {
     Conversation,
@@ -21,6 +22,7 @@ pub enum Tab {
     Review(Option<Diff>),
     /// With the run to show, if not the newest.
     Checks(Option<RunId>),
+    Turns,
     Findings,
     Timeline(Vec<Event>),
     Terminal,
@@ -40,16 +42,17 @@ pub fn task(cx: &PageContext, task: &TaskView, tab: &Tab) -> String {
                 span class={ "pill " (class_name(Tone::of(row.state))) } { (if is_draft(row) { "Draft" } else { section.title() }) }
                 @if cx.may_act {
                     div.buttons {
+                        @if task.workspace.is_some() && task.evidence.is_some() { (preview(task)) }
                         @if can_be_edited(row) {
                             a.button href={ "/tasks/" (row.id) "/edit" } { "Edit" }
                         }
-                        @for button in controls(row) { (control(button, row.id)) }
+                        @for button in controls(row) { (control(button, row)) }
                     }
                 }
             }
             (steps(task))
             // The Changes tab has its own buttons for an approval.
-            @for open_ask in task.asks.iter().filter(|open_ask| !is_review || open_ask.heads.is_empty()) { (ask::card(cx, open_ask, false)) }
+            @for open_ask in task.asks.iter().filter(|open_ask| !is_review || open_ask.heads.is_empty()) { (ask::card(cx, open_ask, None)) }
             @if let Some(status_note) = note {
                 p #standing.callout.good[row.state == State::Done] { (prose(&status_note)) }
             }
@@ -60,7 +63,8 @@ pub fn task(cx: &PageContext, task: &TaskView, tab: &Tab) -> String {
                         Tab::Conversation => (conversation(cx, task)),
                         Tab::Review(diff) => (review::review(cx, task, diff.as_ref())),
                         Tab::Checks(run) => (checks(cx, task, *run)),
-                        Tab::Findings => (findings(task)),
+                        Tab::Turns => (turns::turns(cx, task)),
+                        Tab::Findings => (findings(cx, task)),
                         Tab::Timeline(events) => (timeline(cx, events)),
                         Tab::Terminal => (terminal(cx, task)),
                     }
@@ -70,6 +74,26 @@ pub fn task(cx: &PageContext, task: &TaskView, tab: &Tab) -> String {
         }
     };
     cx.page(&format!("{} {}", row.id, text::subject(&row.title)), NavItem::Other, main)
+}
+
+/// The button that starts a preview, or its links.
+fn preview(task: &TaskView) -> Markup {
+    let route = format!("/v1/tasks/{}/preview", task.row.id);
+    let heads = task.row.repos.iter().filter_map(|repo| repo.head.as_ref());
+    let is_current = task.preview.as_ref().is_some_and(|preview| heads.eq(&preview.heads));
+    html! {
+        span #preview.buttons {
+            @if !is_current { button.button type="button" data-preview=(route) { "Try it" } }
+            @if let Some(preview) = &task.preview {
+                @for url in &preview.urls {
+                    a.button.primary href=(url) target="_blank" rel="noopener noreferrer" {
+                        "Open the preview" @if !is_current { " of " (text::commits(&preview.heads)) }
+                    }
+                }
+                (Post { route: Some(format!("{route}/stop")), body: "{}".to_owned(), class: "quiet", ..Post::default() }.button("Stop it"))
+            }
+        }
+    }
 }
 
 fn steps(task: &TaskView) -> Markup {
@@ -94,6 +118,7 @@ fn tabs(task: &TaskView, tab: &Tab) -> Markup {
         ("/terminal", "Terminal", matches!(tab, Tab::Terminal), has_terminal(task)),
         ("/review", "Changes", matches!(tab, Tab::Review(_)), true),
         ("/checks", "Checks", matches!(tab, Tab::Checks(_)), true),
+        ("/turns", "Turns", matches!(tab, Tab::Turns), task.turns.len() > 1),
         ("/findings", "Findings", matches!(tab, Tab::Findings), !task.findings.is_empty()),
         ("/timeline", "Timeline", matches!(tab, Tab::Timeline(_)), true),
     ];
@@ -129,8 +154,15 @@ fn conversation(cx: &PageContext, task: &TaskView) -> Markup {
         }
         @if cx.may_act && !task.row.state.is_final() {
             div #steer.composer data-scope {
-                textarea rows="1" aria-label=(label) placeholder=(label) {}
+                textarea rows="1" aria-label=(label) placeholder=(label) data-save={ "message " (id) } {}
                 (Post { text: Some("text"), needs_text: true, ..send }.button("Send"))
+            }
+        } @else if cx.may_act {
+            @let label = "Reply, to start a new task that continues this conversation";
+            @let body = serde_json::json!({"follow_up": id}).to_string();
+            div #follow-up.composer data-scope {
+                textarea rows="1" aria-label=(label) placeholder=(label) data-save={ "message " (id) } {}
+                (Post { route: Some("/v1/tasks".to_owned()), body, text: Some("prompt"), needs_text: true, ..Post::default() }.button("Follow up"))
             }
         }
     }
@@ -156,13 +188,16 @@ fn checks(cx: &PageContext, task: &TaskView, chosen: Option<RunId>) -> Markup {
                 }
             }
         }
+        p #outcome class=(class_name(Tone::of_outcome(shown.outcome.as_deref()))) data-failed[shown.exit_code.is_some_and(|code| code != 0)] {
+            (prose(&describe_script(shown, cx.now)))
+        }
         (log(&shown.id.to_string(), task.row.id, &format!("&run={}", shown.id), "The check's output"))
     }
 }
 
-fn findings(task: &TaskView) -> Markup {
+fn findings(cx: &PageContext, task: &TaskView) -> Markup {
     html! {
-        @for each in crate::sorted_findings(task) { (finding(each, true)) }
+        @for each in crate::sorted_findings(task) { (finding(each, cx.may_act.then_some(task.row.id))) }
         @if task.findings.is_empty() { (empty("No findings", html! { p { "A reviewer's findings, and your comments on lines, are kept here." } })) }
     }
 }
@@ -189,6 +224,9 @@ fn terminal(cx: &PageContext, task: &TaskView) -> Markup {
         ("Shift-Tab", "\x1b[Z"),
         ("↑", "\x1b[A"),
         ("↓", "\x1b[B"),
+        ("←", "\x1b[D"),
+        ("→", "\x1b[C"),
+        ("Backspace", "\x7f"),
         ("Enter", "\r"),
         ("Ctrl-C", "\x03"),
     ];
@@ -207,7 +245,7 @@ fn terminal(cx: &PageContext, task: &TaskView) -> Markup {
                 button.button type="button" data-keys=(serde_json::json!(data)) { (name) }
             } }
             div #typing.composer {
-                textarea rows="1" aria-label="Text to type" placeholder="Type on the screen itself, or here" autocapitalize="off" {}
+                textarea rows="1" aria-label="Text to type" placeholder="Type on the screen itself, or here" autocapitalize="off" data-save={ "keys " (task.row.id) } {}
                 button #type.button type="button" { "Type" }
             }
         }

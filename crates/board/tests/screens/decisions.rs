@@ -113,7 +113,7 @@ fn the_end_of_a_very_long_line_can_be_reached() {
 
 #[test]
 fn an_edit_sends_only_what_was_edited() {
-    let edit = board().keys("jjjjjje!\x13").requests.remove(0);
+    let edit = board().keys("jjjje!\x13").requests.remove(0);
     assert_eq!(edit["prompt"], "Expire cached prices after five minutes.!");
     let others = [&edit["repos"], &edit["flow"], &edit["flags"]["agent"], &edit["flags"]["check"]];
     assert_eq!(json!(others), json!([[], null, null, null]));

@@ -28,7 +28,10 @@ fn row(id: u32, state: &str, step: Option<&str>, title: &str, reason: Option<&st
 
 fn asks(words: &str) -> [Value; 2] {
     let ask = |id: &str, task: u32, more| {
-        with(json!({"id": id, "task": task, "remedy": "", "opened_at": THEN}), more)
+        with(
+            json!({"id": id, "task": task, "remedy": "", "opened_at": THEN, "repos": ["/src/shop"]}),
+            more,
+        )
     };
     [
         ask(
@@ -99,6 +102,11 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
     let usage = |key: &str, cost: f64| json!({"key": key, "done": 3, "cancelled": 1, "open": 2, "cost_usd": cost, "flakes": 0, "runs_of_unknown_cost": 0, "seconds": {}});
     vec![match subscription {
         Subscription::Board(_) => board(words, 0),
+        Subscription::Brief => Data::Brief(read(json!({
+            "since": THEN, "review": [{"ask": asks(words)[0], "overlaps": [{"task": 2, "files": ["src/cache.rs"]}], "blocks": [5]}],
+            "decisions": asks(words)[1..], "stuck": [], "delayed": [], "cancelled": [], "in_progress": 2,
+            "done": [row(7, "done", None, "Fix the date parser", None)], "spent": usage("", 6.0),
+        }))),
         Subscription::Task(_) => Data::Task(read(task(words))),
         Subscription::Timeline(_) => Data::Timeline(read(json!([
             started,
@@ -122,7 +130,7 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
             ];
         }
         Subscription::Diff(..) => Data::Diff(read(json!({
-            "id": 1, "heads": [HEAD], "files": [], "truncated": false,
+            "id": 1, "heads": [HEAD], "files": [], "truncated": false, "findings": task(words)["findings"],
             "diff": format!(
                 "diff --git a/src/cache.rs b/src/cache.rs\n@@ -1,3 +1,4 @@\n pub struct Cache {{\n-    prices: Map<Price>,\n\
                  +    prices: Map<(Price, Instant)>,\n+    ttl: Duration,{words}\n }}\n\

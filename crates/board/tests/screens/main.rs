@@ -38,8 +38,10 @@ impl Board {
         if let Some(Effect::Request(request)) = self.app.event(&event) {
             self.requests.push(match *request {
                 Request::Act(action) => json!(action),
-                Request::Add(task) | Request::Edit(_, task) => json!(task),
+                Request::Add(task) | Request::AddLead(task) | Request::Edit(_, task) => json!(task),
                 Request::AddSchedule(schedule) => json!(schedule),
+                Request::EditSchedule(_, edit) => json!(edit),
+                Request::Preview(task, starts) => json!([task, starts]),
                 Request::Schedule(id, verb) => json!(verb.route(id)),
             });
         }
@@ -133,6 +135,7 @@ fn board() -> Board {
 fn each_screen_at_80_by_24() {
     let screens = [
         ("board", ""),
+        ("brief", "b"),
         ("permission", "j"),
         ("conversation", "\r"),
         ("terminal", "\rl"),
@@ -229,10 +232,7 @@ fn the_form_gives_what_was_chosen_and_drafts_move() {
         (&task["flags"]["agent"], &task["flags"]["check"]),
         (&json!("codex"), &json!({"command": "make"}))
     );
-    assert_eq!(
-        board().keys("jjjjjjJ").requests,
-        [json!({"action": "move", "task": 6, "before": 5})]
-    );
+    assert_eq!(board().keys("jjjjJ").requests, [json!({"action": "move", "task": 6, "before": 5})]);
 }
 
 #[test]

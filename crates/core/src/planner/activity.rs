@@ -10,8 +10,12 @@ use crate::flow::{Step, StepKind};
 use crate::id::JobId;
 use crate::job::Job;
 use crate::run::{Interruption, RequestAnswer, Run, RunKind, RunRecord, Turn, TurnAccess};
+use crate::task::State;
 use crate::task::{Activity, Delay, DelayCause, Task};
+use crate::text;
 use crate::world::{Policy, StepAgent, World};
+
+const COMMAND_BYTES: usize = 1 << 10;
 
 pub(crate) fn start_job(task: &mut Task, log: &mut Log, job: Job) {
     // A task that looks at a busy base again is still waiting for it.
@@ -102,6 +106,12 @@ pub(crate) fn start_run(task: &mut Task, log: &mut Log, work: RunKind) {
             script.summary().to_owned()
         }
     };
+    let script = match &work {
+        RunKind::Turn(_) => None,
+        RunKind::Check(script) | RunKind::Setup(script) | RunKind::Teardown(script) => Some(script),
+    };
+    let repo = script.and_then(|script| script.repo);
+    let command = script.map(|_| text::head(&what, COMMAND_BYTES));
     let run = Run {
         id,
         work,
@@ -132,6 +142,10 @@ pub(crate) fn start_run(task: &mut Task, log: &mut Log, work: RunKind) {
         in_terminal: false,
         usage: Usage::default(),
         imported: None,
+        command,
+        repo,
+        exit_code: None,
+        waited: None,
     });
     log.emit(task.id, EventKind::RunStarted { run: id, step, what });
     task.delay = None;
@@ -172,5 +186,13 @@ pub(crate) fn stop_run(task: &mut Task, log: &mut Log, why: Interruption) {
 pub(crate) fn answer_request(task: &mut Task, request: &str, verdict: RequestAnswer) {
     if let Some(turn) = task.turn_mut() {
         turn.answers.push((request.to_owned(), verdict));
+    }
+}
+
+/// Adds to the live run's record the time for which it has just waited for a person.
+pub(crate) fn count_waiting(task: &mut Task, log: &Log) {
+    if let Some(run) = task.run().filter(|_| task.status.state == State::NeedsYou) {
+        let waited = log.now.duration_since(task.status_since.max(run.started_at)).unsigned_abs();
+        update_record(task, |record| *record.waited.get_or_insert_default() += waited);
     }
 }

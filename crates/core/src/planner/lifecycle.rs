@@ -19,6 +19,7 @@ pub(crate) fn set_status(task: &mut Task, log: &mut Log, status: Status) {
         task.id,
         EventKind::State { state: status.state, step, reason: status.reason.clone() },
     );
+    activity::count_waiting(task, log);
     task.worked = task.spent(log.now).time;
     task.status = status;
     task.status_since = log.now;

@@ -78,6 +78,9 @@ pub(crate) fn post_from_person(
 ) -> MessageId {
     let id = post(task, MessagePurpose::Person, text);
     add_receipt(task, log, id, None, text);
+    if task.asks.iter().any(|ask| matches!(ask.cause, AskCause::Approval { .. })) {
+        task.record_review();
+    }
     asks::withdraw(task, log, AskCause::is_about_the_work);
     task.reset_retries();
     task.evidence.incomplete = None;

@@ -17,6 +17,7 @@ mod outcomes;
 mod checks;
 mod delegation;
 mod forge;
+mod history;
 mod landing;
 mod permissions;
 mod review;

@@ -50,7 +50,7 @@ pub(crate) fn request(
         activity::answer_request(task, &request, RequestAnswer::Deny { note: None });
         return None;
     }
-    let shown = text::one_line(&tool_use.subject.trim_end().replace('\n', " ⏎ "));
+    let shown = text::command_line(&tool_use.subject);
     let shown = text::head(&shown, SUBJECT_BYTES);
     let question = match tool_use.tool.as_str() {
         SHELL_TOOL => format!("May the agent run `{shown}`?"),

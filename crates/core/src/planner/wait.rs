@@ -190,9 +190,7 @@ impl Wait {
     }
 
     fn sentence(&self, task: &Task, policy: &Policy) -> String {
-        let local = |time: &Timestamp, format| {
-            policy.time_zone.to_datetime(*time).strftime(format).to_string()
-        };
+        let local = |time: &Timestamp, format| text::local_time(*time, &policy.time_zone, format);
         match self {
             Self::Cancelled => match &task.forge.closed_pull {
                 Some(url) => format!("{url} was closed unmerged."),

@@ -69,10 +69,18 @@ pub enum RunEvent {
     ToolCall {
         tool: String,
         subject: String,
+        /// The agent's own id for the call.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<String>,
+        /// The lines that an edit removes and adds.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        diff: Option<String>,
     },
     ToolResult {
         ok: bool,
         text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<String>,
     },
     Output {
         text: String,

@@ -10,6 +10,8 @@ pub use self::journal::*;
 pub use self::message::*;
 pub use self::pool::*;
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -121,6 +123,12 @@ pub struct RunRecord {
     pub usage: Usage,
     /// Set if the run was an attempt in another tool.
     pub imported: Option<ImportedLimits>,
+    /// A script's command, and the index of its repository if it is for only one.
+    pub command: Option<String>,
+    pub repo: Option<usize>,
+    pub exit_code: Option<i32>,
+    /// How much of its time it waited for a person.
+    pub waited: Option<Duration>,
 }
 
 /// What another tool let one attempt spend.

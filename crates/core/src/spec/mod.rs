@@ -57,6 +57,15 @@ pub struct TaskSpec {
     /// The open issues that block the task's issue, and have no task to come after.
     pub blockers: Vec<Issue>,
     pub imported: Option<ImportSource>,
+    pub follows: Option<FollowUp>,
+}
+
+/// The finished task that a task follows up.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FollowUp {
+    pub task: TaskId,
+    /// What the agent is told about that task.
+    pub context: String,
 }
 
 impl TaskSpec {
@@ -66,6 +75,9 @@ impl TaskSpec {
         let mut message = prompt.to_owned();
         if !lists_files {
             return message;
+        }
+        if let Some(earlier) = &self.follows {
+            message += &format!("\n\n{}", earlier.context);
         }
         if let Some(dir) = &self.subdirectory {
             message += &format!(

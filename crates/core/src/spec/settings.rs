@@ -84,6 +84,8 @@ pub struct Settings {
     pub checks: Vec<Script>,
     pub setup: Vec<Script>,
     pub teardown: Vec<Script>,
+    /// The command that `try` runs.
+    pub dev: Option<Script>,
     /// Patterns of ignored files to copy, for each repository.
     pub copy: Vec<Vec<String>>,
     /// Globs of the test files, for each repository. With none, conventions decide.

@@ -39,7 +39,7 @@ impl Task {
     pub fn landing_inputs(&self) -> LandingInputs {
         LandingInputs {
             heads: self.heads(),
-            title: self.spec.title.clone(),
+            title: self.commit_text().whole(),
             land: self.settings.land,
         }
     }

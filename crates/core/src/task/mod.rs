@@ -5,6 +5,7 @@ mod delegation;
 mod evidence;
 mod evidence_summary;
 mod forge;
+mod history;
 mod landing;
 mod progress;
 mod status;
@@ -28,6 +29,7 @@ use crate::check::CleanCheck;
 use crate::delegation::Delegation;
 use crate::flow::Flow;
 use crate::forge::ForgeState;
+use crate::history::History;
 use crate::id::{CommitId, JobId, TaskId, Token};
 use crate::job::Job;
 use crate::landing::{Batch, Batching, QueueStatus};
@@ -74,6 +76,7 @@ pub struct Task {
     /// The commits of another task that this one is built on, in place of its bases.
     pub stack_base: Option<Vec<CommitId>>,
     pub evidence: Evidence,
+    pub history: History,
     pub findings: Vec<Finding>,
     pub queue: QueueStatus,
     /// The batch that the task has built, while it holds the merge lock.
@@ -181,6 +184,7 @@ impl Task {
             workspace: None,
             stack_base: None,
             evidence,
+            history: History::default(),
             findings: Vec::new(),
             queue: QueueStatus::Unlocked(Batching::Any),
             batch: None,
@@ -296,6 +300,11 @@ impl Task {
         self.delegation.was_reminded = false;
         self.forge.ci_rounds = 0;
         self.forge.comment_rounds = 0;
+    }
+
+    /// The cost at which the task next asks, with what a person has granted on top of its budget.
+    pub fn cost_limit(&self) -> Option<u64> {
+        Some(self.settings.budget.micro_usd?.saturating_add(self.spent_at_renewal.micro_usd))
     }
 
     pub(crate) fn is_over_budget(&self, now: Timestamp) -> bool {

@@ -5,6 +5,7 @@ use crate::id::CommitId;
 use crate::job::Job;
 use crate::landing::LandMethod;
 use crate::run::{RunKind, TurnAccess};
+use crate::script::Script;
 use crate::spec::Origin;
 use crate::workspace::{Setup, Workspace, WorkspacePhase, WorktreeRecord};
 
@@ -27,6 +28,16 @@ impl Task {
 
     pub(crate) fn trees_mut(&mut self) -> impl Iterator<Item = &mut WorktreeRecord> {
         self.workspace.iter_mut().flat_map(|workspace| &mut workspace.trees)
+    }
+
+    /// ` in api`, for a script of one of several repositories. Otherwise it is empty.
+    pub(crate) fn place_of(&self, script: &Script) -> String {
+        let tree = script
+            .repo
+            .filter(|_| self.spec.repos.len() > 1)
+            .and_then(|index| self.trees().nth(index));
+        let name = tree.and_then(|tree| tree.worktree.file_name());
+        name.map(|name| format!(" in {}", name.display())).unwrap_or_default()
     }
 
     pub fn heads(&self) -> Vec<CommitId> {

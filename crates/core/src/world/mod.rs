@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent::Agent;
 use crate::ask::Ask;
 use crate::check::{CheckTarget, CleanCheck};
+use crate::commit_message::ASK_FOR_MESSAGE;
 use crate::error::{UserError, UserErrorKind};
 use crate::evidence::WAY_TO_STOP;
 use crate::grant::Grant;
@@ -188,7 +189,7 @@ impl World {
         };
         let mut all: String = notes.map(quote).collect();
         if task.flow.writes() {
-            all += &format!("\n\n{WAY_TO_STOP}");
+            all += &format!("\n\n{ASK_FOR_MESSAGE}\n\n{WAY_TO_STOP}");
         }
         all
     }

@@ -62,6 +62,7 @@ pub(crate) fn new_task() -> NewTask {
         sandbox: Default::default(),
         pool: None,
         needs: Vec::new(),
+        dev: None,
     };
     let steps = vec![
         Step::new("work", StepKind::Work { assignment: Assignment::default(), is_fresh: false }),
@@ -242,6 +243,7 @@ impl Planner {
                     files: vec!["parser.rs".into()],
                     left_out: Vec::new(),
                     stashed: Vec::new(),
+                    own_message: None,
                 }]))
             }
             Job::Compare => Outcome::Compare(vec![None]),

@@ -170,7 +170,14 @@ impl WorktreeJobs for Git<'_> {
         let files =
             Vec::from_iter((files_of(&head).0 != files_of(&base_commit).0).then(String::new));
         let stashed = Vec::from_iter(self.sim.fault(30).then(String::new));
-        let result = CommitResult { base_commit, head, files, left_out: Vec::new(), stashed };
+        let result = CommitResult {
+            base_commit,
+            head,
+            files,
+            left_out: Vec::new(),
+            stashed,
+            own_message: None,
+        };
         Ok(Ok(self.for_each_repo(result)))
     }
 

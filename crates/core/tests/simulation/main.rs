@@ -26,7 +26,8 @@ use self::machine::Machine;
 const REPOS: [&str; 2] = ["/a", "/b"];
 
 /// What must happen in at least one seed in a hundred, as text that the events contain.
-const EXPECTED: [&str; 30] = [
+const EXPECTED: [&str; 31] = [
+    "Rewound from turn",
     "check-old-tests",
     "check-new-tests",
     "fails with the base's versions",

@@ -130,6 +130,7 @@ impl Sim {
             },
             sandbox: Default::default(),
             needs: self.fault(4).then_some(need).into_iter().collect(),
+            dev: None,
         }
     }
 
@@ -143,6 +144,10 @@ impl Sim {
             3 => Command::Cancel(task),
             4..7 => Command::Retry { task, fresh: self.rng.u32(..4) == 0, environment },
             7..9 => Command::Send { task, text: "message".into() },
+            9 if self.rng.bool() => {
+                let turn = self.rng.choice([None, Some(1), Some(2)]).unwrap();
+                Command::Rewind { task, turn, note: self.rng.bool().then(|| "note".into()) }
+            }
             9 => Command::Recheck(task),
             10..12 => Command::Clean(task),
             12 => Command::Restore { task, environment },

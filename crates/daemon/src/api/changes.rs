@@ -213,11 +213,17 @@ impl Changes {
         if let Some(reply) = call.earlier_reply(&self.state).await? {
             return self.queries.offload(|queries| queries.acted(reply, Vec::new())).await;
         }
+        let who = call.who();
         let tokens: Vec<Token> = (0..count).map(|_| random_token()).collect();
         let added = async {
             let own = tokens.clone();
-            let Prepared { command, mut warnings } =
-                self.intake.offload(move |intake| prepare(intake, &own)).await?;
+            let Prepared { command, mut warnings } = self
+                .intake
+                .offload(move |intake| {
+                    intake.record_presence(who);
+                    prepare(intake, &own)
+                })
+                .await?;
             let reply = call.submit(&self.engine, command).await?;
             faults::point("add-before-reply");
             let own = tokens.clone();

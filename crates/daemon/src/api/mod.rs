@@ -7,6 +7,7 @@ mod control;
 mod guard;
 mod listener;
 mod log;
+mod previews;
 mod reads;
 mod record;
 mod schedules;
@@ -28,6 +29,7 @@ pub(crate) use self::changes::Changes;
 pub(crate) use self::control::{Status, Stopper};
 pub(crate) use self::guard::Guard;
 pub(crate) use self::listener::ApiListener;
+pub(crate) use self::previews::PreviewApi;
 pub(crate) use self::record::Recorder;
 use self::schedules::Schedules;
 pub(crate) use self::streams::Streams;
@@ -79,6 +81,11 @@ pub(crate) fn common_routes(
         .into()
 }
 
+/// These are served in both places too.
+pub(crate) fn preview_routes(previews: PreviewApi) -> Router {
+    previews::routes().with_state(previews).into()
+}
+
 pub(crate) fn web_router(common: Router, recorder: Recorder) -> Router {
     common
         .layer(DefaultBodyLimit::max(BODY_BYTES))
@@ -123,6 +130,7 @@ fn document() -> openapi::OpenApi {
         .merge_from(streams::routes().into_openapi())
         .merge_from(schedules::routes().into_openapi())
         .merge_from(traces::routes().into_openapi())
+        .merge_from(previews::routes().into_openapi())
         .merge_from(reads::routes().into_openapi());
     let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
     let error =

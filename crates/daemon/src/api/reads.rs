@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use inspan_core::{Artifact, Event, Grant, TaskId};
+use inspan_protocol::api::{Brief, BriefQuery, DiffQuery};
 use inspan_protocol::api::{
     Cleaning, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery, StepPrompt,
     TasksQuery,
@@ -21,6 +22,7 @@ pub(super) fn routes() -> OpenApiRouter<Queries> {
         .routes(routes!(list))
         .routes(routes!(show))
         .routes(routes!(diff))
+        .routes(routes!(brief))
         .routes(routes!(prompt))
         .routes(routes!(timeline))
         .routes(routes!(artifacts))
@@ -53,9 +55,24 @@ async fn show(State(queries): State<Queries>, Path(id): Path<TaskId>) -> ApiResu
 }
 
 /// A task's changes.
-#[utoipa::path(get, path = "/v1/tasks/{id}/diff", responses((status = OK, body = Diff)))]
-async fn diff(State(queries): State<Queries>, Path(id): Path<TaskId>) -> ApiResult<Diff> {
-    Ok(Json(queries.offload(move |queries| queries.diff(&*queries.task(id)?)).await?))
+#[utoipa::path(
+    get, path = "/v1/tasks/{id}/diff", params(DiffQuery), responses((status = OK, body = Diff))
+)]
+async fn diff(
+    State(queries): State<Queries>,
+    Path(id): Path<TaskId>,
+    Query(part): Query<DiffQuery>,
+) -> ApiResult<Diff> {
+    Ok(Json(queries.offload(move |queries| queries.diff(&*queries.task(id)?, part)).await?))
+}
+
+/// What has happened since a time, and what waits.
+#[utoipa::path(get, path = "/v1/brief", params(BriefQuery), responses((status = OK, body = Brief)))]
+async fn brief(
+    State(queries): State<Queries>,
+    Query(query): Query<BriefQuery>,
+) -> ApiResult<Brief> {
+    Ok(Json(queries.offload(move |queries| queries.brief(query)).await?))
 }
 
 /// What a step would be told.

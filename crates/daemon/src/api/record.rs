@@ -156,6 +156,7 @@ fn command_name(head: &Parts, fields: &mut Value) -> String {
         ("POST", ["chats"]) => "chat",
         ("POST", ["strays"]) => "adopt",
         ("POST", ["schedules"]) => "schedule add",
+        ("PATCH", ["schedules", _]) => "schedule edit",
         ("POST", ["schedules", _, verb]) => &format!("schedule {verb}"),
         ("POST", ["daemon", verb]) => &format!("daemon {verb}"),
         ("PATCH", _) => "edit",

@@ -3,6 +3,7 @@
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use inspan_core::ScheduleId;
+use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;
 use utoipa_axum::router::OpenApiRouter;
@@ -22,7 +23,7 @@ pub(super) struct Schedules {
 }
 
 pub(super) fn routes() -> OpenApiRouter<Schedules> {
-    OpenApiRouter::new().routes(routes!(list, add)).routes(routes!(act))
+    OpenApiRouter::new().routes(routes!(list, add)).routes(routes!(edit)).routes(routes!(act))
 }
 
 /// Lists the schedules.
@@ -65,6 +66,24 @@ async fn act(
     uncancellable(async move {
         let reply = scheduler.act(id, verb, &call).await?;
         queries.offload(|queries| queries.scheduled(reply, Vec::new())).await
+    })
+    .await
+}
+
+/// Changes a schedule's rule, or the task that it adds.
+#[utoipa::path(
+    patch, path = "/v1/schedules/{id}", operation_id = "edit_schedule", params(("id" = u32, Path)),
+    responses((status = OK, body = Scheduled))
+)]
+async fn edit(
+    State(Schedules { scheduler, queries }): State<Schedules>,
+    Path(id): Path<ScheduleId>,
+    Extension(call): Extension<Call>,
+    Json(edit): Json<ScheduleEdit>,
+) -> ApiResult<Scheduled> {
+    uncancellable(async move {
+        let (reply, warnings) = scheduler.edit(id, edit, &call).await?;
+        queries.offload(|queries| queries.scheduled(reply, warnings)).await
     })
     .await
 }

@@ -28,6 +28,7 @@ impl Intake {
         who: Actor,
         action: Action,
     ) -> Result<(Command, PendingEnvironment), UserError> {
+        self.record_presence(who);
         let mut pending = PendingEnvironment { name: random_token(), tasks: Vec::new() };
         let command = match (who, action) {
             (Actor::Person, action) => self.persons_command(action, &mut pending)?,
@@ -81,12 +82,26 @@ impl Intake {
         };
         Ok(match action {
             Action::Answer { ask, choice, note } => Command::Answer { ask, choice, note },
-            Action::Approve { tasks, commit, confirm, waive } => {
+            Action::Approve { tasks, message: Some(_), .. } if tasks.len() > 1 => {
+                let remedy = "approve each task by itself";
+                return Err(UserError::bad_input(
+                    "one message cannot be for several tasks",
+                    remedy,
+                ));
+            }
+            Action::Resolve { task, finding, reason } => {
+                let reason =
+                    if reason.trim().is_empty() { "You resolved it.".to_owned() } else { reason };
+                Command::Resolve { task, finding, reason }
+            }
+            Action::Rewind { task, turn, note } => Command::Rewind { task, turn, note },
+            Action::Approve { tasks, commit, confirm, waive, message } => {
                 let verify = VerifyAnswers { confirm, waive };
                 each(tasks, &|task| Command::Approve {
                     task,
                     commit: commit.clone(),
                     verify: verify.clone(),
+                    message: message.clone(),
                 })
             }
             Action::Reject { task, note, comments, commit } => {

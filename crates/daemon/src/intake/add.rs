@@ -16,6 +16,12 @@ impl Intake {
         token: &Token,
         request: TaskRequest,
     ) -> Result<Prepared, UserError> {
+        if who != Actor::Person && request.follow_up.is_some() {
+            return Err(UserError::forbidden(
+                "only a person may add a follow-up",
+                "leave that out",
+            ));
+        }
         match who {
             Actor::Assistant => self.add_for_assistant(token, request),
             Actor::Run { task, run: Some(run) } => {

@@ -21,7 +21,7 @@ impl Intake {
             ));
         }
         let git = self.sandboxes.git(task)?;
-        let remark = |Comment { file, line, removed, text }| {
+        let remark = |Comment { file, line, end_line, removed, text }| {
             limits::check_word("a comment", &text)?;
             let file: String = file.trim_start_matches("./").to_owned();
             if line == Some(0) || file.is_empty() || !has_file(&git, task, &file) {
@@ -39,8 +39,20 @@ impl Intake {
                     remedy,
                 ));
             }
+            if end_line.is_some() && (line.is_none() || end_line < line) {
+                let message = format!("a range in {} ends before it starts", text::subject(&file));
+                return Err(UserError::bad_input(message, "give its first line first"));
+            }
+            let end_line = end_line.filter(|_| end_line != line);
             let removed = removed && line.is_some();
-            Ok(ReviewComment { title: text, file: Some(file), line, removed, blocking: true })
+            Ok(ReviewComment {
+                title: text,
+                file: Some(file),
+                line,
+                end_line,
+                removed,
+                blocking: true,
+            })
         };
         comments.into_iter().map(remark).collect()
     }

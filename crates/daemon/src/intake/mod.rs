@@ -8,6 +8,7 @@ mod add;
 mod check_command;
 mod children;
 mod comments;
+mod follow_up;
 mod imported;
 mod issues;
 mod schedules;
@@ -17,6 +18,7 @@ mod validation;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use inspan_core::Actor;
 use inspan_core::{
     CheckFlag, Command, Environment, Flow, LandMethod, MergeMethod, NewTask, Origin, Settings,
     Task, TaskSpec, Token, UserError, limits, text,
@@ -24,11 +26,13 @@ use inspan_core::{
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
 use inspan_sys::{files, random_token};
+use jiff::Timestamp;
 
 pub(crate) use self::schedules::paused_schedule;
 use crate::base::{self, Resolved};
 use crate::forges::Forges;
 use crate::live_config::LiveConfig;
+use crate::presence;
 use crate::sandbox::Sandboxes;
 use crate::state::StateReader;
 use crate::task_files::TaskFiles;
@@ -66,6 +70,12 @@ impl Intake {
         Self { state, config, files, sandboxes, forges }
     }
 
+    pub(crate) fn record_presence(&self, who: Actor) {
+        if who == Actor::Person {
+            presence::record(self.files.home(), Timestamp::now());
+        }
+    }
+
     pub(crate) fn upload(&self, name: &str, contents: &[u8]) -> Result<PathBuf, UserError> {
         self.files.upload(name, contents)
     }
@@ -81,6 +91,9 @@ impl Intake {
         expand_home(&mut request, &environment);
         let git = Git::new(environment.clone());
         git.version()?;
+        if let Some(earlier) = request.follow_up.take() {
+            follow_up::apply(&*self.state.task(earlier)?, &mut start)?;
+        }
         if start.repos.is_empty() {
             self.follow_stack(&mut request, &git)?;
         }
@@ -108,6 +121,10 @@ impl Intake {
         task: &Task,
         mut request: TaskRequest,
     ) -> Result<Prepared, UserError> {
+        if request.follow_up.is_some() {
+            let message = "a task cannot become a follow-up later";
+            return Err(UserError::bad_input(message, "use `inspan add --follow-up`"));
+        }
         if request.issue.is_some() {
             return Err(UserError::bad_input(
                 "a task cannot be given an issue later",
@@ -242,6 +259,13 @@ impl Intake {
             let warning =
                 check_command::verify(&git, &spec, &settings, &tips, environment, request.paused)?;
             warnings.extend(warning);
+        }
+        for name in &request.detach {
+            let index = spec.attachments.iter().position(|path| path.ends_with(name));
+            spec.attachments.remove(index.ok_or_else(|| {
+                let message = format!("the task has no attachment `{}`", text::subject(name));
+                UserError::bad_input(message, "give its file name, as `inspan show` does")
+            })?);
         }
         replace_if_given(&mut spec.attachments, self.files.attach(token, &request.attachments)?);
         Ok(Amended { spec, settings, flow, warnings })

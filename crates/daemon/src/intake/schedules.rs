@@ -2,12 +2,15 @@
 
 use std::path::PathBuf;
 
+use inspan_core::text;
 use inspan_core::{
     Command, CronRule, NewTask, Schedule, ScheduleCommand, ScheduleId, TaskSpec, Token, UserError,
 };
 use inspan_protocol::api::ScheduleRequest;
+use inspan_protocol::api::{ScheduleEdit, TaskRequest};
 use jiff::Timestamp;
 
+use super::Amended;
 use super::{Intake, Prepared};
 use crate::cron::first_firing;
 
@@ -17,18 +20,7 @@ impl Intake {
         token: &Token,
         ScheduleRequest { cron, zone, filter, mut task }: ScheduleRequest,
     ) -> Result<Prepared, UserError> {
-        let for_one_task = [
-            ("--at", task.not_before.is_some()),
-            ("--branch", task.branch.is_some()),
-            ("--issue", task.issue.is_some()),
-            ("--title", task.title.is_some() && filter.is_some()),
-            ("--key", task.key.is_some()),
-            ("--stack-on", task.stack_on.is_some()),
-        ];
-        if let Some((flag, _)) = for_one_task.iter().find(|(_, is_given)| *is_given) {
-            let message = format!("{flag} is for one task, and a schedule adds many");
-            return Err(UserError::bad_input(message, format!("leave out {flag}")));
-        }
+        must_suit_a_schedule(&task, filter.is_some())?;
         let rule = CronRule { cron: cron.split_whitespace().collect::<Vec<_>>().join(" "), zone };
         let mut next = first_firing(&rule)?;
         if let Some((filter, dir)) = filter.as_ref().zip(task.repos.first()) {
@@ -42,6 +34,24 @@ impl Intake {
         let next = (!new.paused).then_some(next);
         let schedule = Box::new(Schedule { next, filter, ..paused_schedule(rule, new) });
         Ok(Prepared { command: Command::Schedule(ScheduleCommand::Add(schedule)), warnings })
+    }
+
+    pub(crate) fn edit_schedule(
+        &self,
+        schedule: &Schedule,
+        ScheduleEdit { cron, zone, task }: ScheduleEdit,
+    ) -> Result<Prepared, UserError> {
+        must_suit_a_schedule(&task, schedule.filter.is_some())?;
+        let rule = CronRule {
+            cron: cron.map_or_else(|| schedule.rule.cron.clone(), |cron| text::one_line(&cron)),
+            zone: zone.or_else(|| schedule.rule.zone.clone()),
+        };
+        let next = Some(first_firing(&rule)?);
+        let environment = self.files.load_environment(&schedule.token, &schedule.environment)?;
+        let Amended { spec, settings, flow, warnings } =
+            self.amend(&schedule.token, schedule.spec.clone(), task, None, &environment)?;
+        let edited = Box::new(Schedule { rule, spec, settings, flow, next, ..schedule.clone() });
+        Ok(Prepared { command: Command::Schedule(ScheduleCommand::Replace(edited)), warnings })
     }
 
     /// Copies a schedule's environment and attachments for a new task. Returns the attachments.
@@ -73,4 +83,21 @@ pub(crate) fn paused_schedule(rule: CronRule, task: NewTask) -> Schedule {
         last: None,
         filter: None,
     }
+}
+
+fn must_suit_a_schedule(task: &TaskRequest, is_watch: bool) -> Result<(), UserError> {
+    let for_one_task = [
+        ("--at", task.not_before.is_some()),
+        ("--branch", task.branch.is_some()),
+        ("--issue", task.issue.is_some()),
+        ("--title", task.title.is_some() && is_watch),
+        ("--follow-up", task.follow_up.is_some()),
+        ("--key", task.key.is_some()),
+        ("--stack-on", task.stack_on.is_some()),
+    ];
+    if let Some((flag, _)) = for_one_task.iter().find(|(_, is_given)| *is_given) {
+        let message = format!("{flag} is for one task, and a schedule adds many");
+        return Err(UserError::bad_input(message, format!("leave out {flag}")));
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 
 use std::time::SystemTime;
 
+use inspan_core::CommitText;
 use inspan_core::secrets::is_secret_name;
 use inspan_core::{
     ChangeReport, CheckInspection, CheckJobs, CheckResult, CheckTarget, CleanCheck, JobError,
@@ -30,30 +31,7 @@ impl CheckJobs for TaskJob<'_> {
             return Ok(PreparedCheck { setup, sandbox: None });
         }
         let _lock = dir.lock()?;
-        if !dir.exists()
-            && let Some(reason) =
-                disk_shortage(self.runner.files.home(), &self.runner.config.in_force(), 0)
-        {
-            return Err(Obstacle::Busy(reason).into());
-        }
-        let worktrees = self.check_worktrees()?;
-        dir.clear_around(&Vec::from_iter(worktrees.iter().map(|tree| tree.root().to_owned())))?;
-        let mut setup = Vec::new();
-        for (index, worktree) in worktrees.iter().enumerate() {
-            let script = self.task.settings.setup.iter().find(|script| script.repo == Some(index));
-            let output = script.map(|script| self.setup_output(index, script)).unwrap_or_default();
-            let copy = Some(self.task.settings.copy.get(index).map_or(&[][..], Vec::as_slice));
-            dir.prepare(
-                worktree,
-                &Additions { task: &self.worktrees[index], setup: &output, copy },
-            )?;
-            if let Some(script) = script
-                && (!output.is_enough_for(worktree, script.is_detected)
-                    || self.has_rewritten(check, index, &output))
-            {
-                setup.extend(self.setup_for(script, check));
-            }
-        }
+        let setup = self.prepare_dir(check, &dir)?;
         Ok(PreparedCheck { setup, sandbox: Some(self.runner.sandboxes.tier_of(self.task)) })
     }
 
@@ -120,7 +98,8 @@ impl CheckJobs for TaskJob<'_> {
             .filter_map(|(_, value)| value.to_str())
             .filter(|value| value.len() >= SHORTEST_SECRET && !value.starts_with('/'))
             .collect();
-        Ok(Box::new(read_change(&changes, &secrets)?))
+        let message = self.task.history.message.as_ref().map(CommitText::whole);
+        Ok(Box::new(read_change(&changes, &message.unwrap_or_default(), &secrets)?))
     }
 }
 
@@ -131,9 +110,43 @@ impl<'a> TaskJob<'a> {
         found.ok_or_else(|| JobError::Failed("the task has no check under way".to_owned()))
     }
 
-    /// Their git runs hooks and filters in the check's own sandbox.
+    /// Gives `dir` the check's commits, and what setup and `copy` add. Returns the setup scripts that
+    /// must still run there.
+    pub(super) fn prepare_dir(&self, check: &CleanCheck, dir: &CheckDir) -> JobResult<Vec<Script>> {
+        if !dir.exists()
+            && let Some(reason) =
+                disk_shortage(self.runner.files.home(), &self.runner.config.in_force(), 0)
+        {
+            return Err(Obstacle::Busy(reason).into());
+        }
+        let worktrees = self.worktrees_in(check, dir)?;
+        dir.clear_around(&Vec::from_iter(worktrees.iter().map(|tree| tree.root().to_owned())))?;
+        let mut setup = Vec::new();
+        for (index, worktree) in worktrees.iter().enumerate() {
+            let script = self.task.settings.setup.iter().find(|script| script.repo == Some(index));
+            let output = script.map(|script| self.setup_output(index, script)).unwrap_or_default();
+            let copy = Some(self.task.settings.copy.get(index).map_or(&[][..], Vec::as_slice));
+            dir.prepare(
+                worktree,
+                &Additions { task: &self.worktrees[index], setup: &output, copy },
+            )?;
+            if let Some(script) = script
+                && (!output.is_enough_for(worktree, script.is_detected)
+                    || self.has_rewritten(check, index, &output))
+            {
+                setup.extend(self.setup_for(script, check));
+            }
+        }
+        Ok(setup)
+    }
+
     fn check_worktrees(&self) -> JobResult<Vec<Worktree>> {
         let (check, dir) = self.check()?;
+        self.worktrees_in(check, &dir)
+    }
+
+    /// Their git runs hooks and filters in the check's own sandbox.
+    fn worktrees_in(&self, check: &CleanCheck, dir: &CheckDir) -> JobResult<Vec<Worktree>> {
         let git = self.git.guarding(dir.sandbox(self.runner.sandboxes.spec_of(self.task)?));
         let parts = self.task.spec.repos.iter().zip(self.task.trees()).zip(&check.commits);
         Ok(parts

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use inspan_core::{
-    BaseMove, BatchMember, BuiltBatch, JobResult, Landing, LandingJobs, Obstacle, Task, TaskId,
-    Token, UserError, text,
+    BaseMove, BatchMember, BuiltBatch, CommitText, JobResult, Landing, LandingJobs, Obstacle,
+    TASK_TRAILER, Task, TaskId, Token, UserError,
 };
 use inspan_git::{CommitMessage, Worktree};
 use inspan_sys::faults;
 
 use super::dispatch::TaskJob;
 use crate::workspace::worktrees;
-
-const BODY_BYTES: usize = 2 << 10;
 
 impl LandingJobs for TaskJob<'_> {
     fn stage(&mut self) -> JobResult<Vec<Option<BaseMove>>> {
@@ -108,12 +106,8 @@ impl TaskJob<'_> {
     }
 }
 
-/// The title, then whatever more the prompt says, then a trailer that names the task.
+/// The task's message, and a trailer that names the task.
 pub(super) fn wording(task: &Task) -> CommitMessage {
-    let subject = text::subject(&task.spec.title);
-    let prompt = text::printable(task.spec.prompt.trim());
-    let (first, rest) = prompt.split_once('\n').unwrap_or((&prompt, ""));
-    let details = if text::one_line(first).ends_with(&subject) { rest } else { &prompt };
-    let body = text::head(details.trim(), BODY_BYTES);
-    CommitMessage { subject, body, trailer: format!("Inspan-Task: {}", task.id) }
+    let CommitText { subject, body, .. } = task.commit_text();
+    CommitMessage { subject, body, trailer: format!("{TASK_TRAILER} {}", task.id) }
 }

@@ -4,6 +4,7 @@ mod checks;
 mod dispatch;
 mod landing;
 mod locks;
+mod preview;
 mod prompts;
 mod pulls;
 mod resolve;

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use inspan_core::{Task, TaskId, TaskSpec, UserError, World};
 use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
+use jiff::Timestamp;
 
 use super::overlaps::Overlaps;
 use super::{Queries, tasks};
+use crate::presence::Presence;
 
 const LARGEST_LIMIT: usize = 12_800;
 /// How many finished tasks are shown when the query does not ask for them.
@@ -28,6 +30,17 @@ fn matches(word: &str, id: TaskId, spec: &TaskSpec) -> bool {
     word.parse() == Ok(id)
         || !word.starts_with('#')
             && texts.chain(repos).any(|text| text.to_lowercase().contains(word))
+}
+
+fn words(query: &BoardQuery) -> Vec<String> {
+    query.search.split_whitespace().map(str::to_lowercase).collect()
+}
+
+fn has_words(task: &Task, words: &[String]) -> bool {
+    let has = |word: &String| {
+        task.agent().eq_ignore_ascii_case(word) || matches(word, task.id, &task.spec)
+    };
+    words.iter().all(has)
 }
 
 struct Matches {
@@ -80,10 +93,14 @@ impl Queries {
         }
         Ok(Board {
             open_asks: open_asks(&world),
-            asks: tasks::inbox(&world).take(limit).collect(),
+            asks: tasks::asks_of(&world, |task| has_words(task, &words(query)))
+                .take(limit)
+                .collect(),
+            is_after_absence: Presence::read(self.files.home())
+                .is_some_and(|presence| presence.is_away(Timestamp::now())),
             groups: grouped(&world, &self.search(&world, query, limit)?, limit),
             counts,
-            trouble: self.state.store_error().or(self.config.reload().error.map(UserError::from)),
+            problem: self.state.store_error().or(self.config.reload().error.map(UserError::from)),
         })
     }
 
@@ -93,14 +110,11 @@ impl Queries {
         query: &BoardQuery,
         limit: usize,
     ) -> Result<Matches, UserError> {
-        let words: Vec<String> = query.search.split_whitespace().map(str::to_lowercase).collect();
+        let words = words(query);
         let is_wanted = |task: &Task| {
-            let is_found = |word: &String| {
-                task.agent().eq_ignore_ascii_case(word) || matches(word, task.id, &task.spec)
-            };
-            query.section.is_none_or(|wanted| wanted == section(task)) && words.iter().all(is_found)
+            query.section.is_none_or(|wanted| wanted == section(task)) && has_words(task, &words)
         };
-        // The store reads an order faster than a whole task, but an order does not name the agent used.
+        // The store reads a spec faster than a whole task, but a spec does not name the agent used.
         let config = self.config.in_force();
         let is_agent =
             |word: &str| config.agents.keys().any(|name| name.eq_ignore_ascii_case(word));

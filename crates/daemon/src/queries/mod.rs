@@ -1,6 +1,7 @@
 //! Answering reads. Nothing here changes a task.
 
 mod board;
+mod brief;
 mod capacity;
 mod catalog;
 mod cleaning;
@@ -21,6 +22,7 @@ use self::catalog::RepoScanner;
 pub(crate) use self::tasks::inbox;
 use crate::live_config::LiveConfig;
 use crate::pools::Pools;
+use crate::previews::Previews;
 use crate::prompts;
 use crate::sandbox::Sandboxes;
 use crate::state::StateReader;
@@ -36,6 +38,7 @@ pub(crate) struct Queries {
     pools: Pools,
     export: ExportStatus,
     scanner: Arc<RepoScanner>,
+    previews: Previews,
 }
 
 impl Queries {
@@ -47,7 +50,20 @@ impl Queries {
         pools: Pools,
         export: ExportStatus,
     ) -> Self {
-        Self { state, config, files, sandboxes, pools, export, scanner: Arc::default() }
+        Self {
+            state,
+            config,
+            files,
+            sandboxes,
+            pools,
+            export,
+            scanner: Arc::default(),
+            previews: Previews::default(),
+        }
+    }
+
+    pub(crate) fn previews(&self) -> &Previews {
+        &self.previews
     }
 
     pub(crate) fn world(&self) -> Arc<World> {

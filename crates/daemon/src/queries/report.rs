@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use inspan_core::State;
 use inspan_core::{Lifecycle, RunRecord, Task, TaskId, Usage, UserError};
 use inspan_protocol::api::{Report, ReportRow};
 use jiff::Timestamp;
@@ -70,7 +71,11 @@ impl Tally {
         self.row.flakes += flakes.count() as u32;
         let had_turn = run.agent.is_some() && (run.pid.is_some() || run.imported.is_some());
         self.row.runs_of_unknown_cost += u32::from(had_turn && run.usage.cost_micro_usd.is_none());
-        let took = run.ended_at.unwrap_or_else(Timestamp::now).duration_since(run.started_at);
-        *self.row.seconds.entry(run.step.clone()).or_default() += took.as_secs_f64().max(0.0);
+        let is_asking = task.status.state == State::NeedsYou;
+        let worked_until = if is_asking { task.status_since } else { Timestamp::now() };
+        let took = run.ended_at.unwrap_or(worked_until).duration_since(run.started_at);
+        let waited = run.waited.unwrap_or_default().as_secs_f64();
+        *self.row.seconds.entry(run.step.clone()).or_default() +=
+            (took.as_secs_f64() - waited).max(0.0);
     }
 }

@@ -46,6 +46,7 @@ fn view(schedule: &Schedule) -> ScheduleView {
         prompt: spec.prompt.clone(),
         repos: spec.repos.iter().map(|repo| repo.path.clone()).collect(),
         agent: schedule.settings.agent.clone(),
+        check: schedule.settings.check_line(),
         flow: schedule.flow.name.clone(),
         created_at: schedule.created_at,
         last_fired_at: schedule.last.as_ref().map(|firing| firing.at),

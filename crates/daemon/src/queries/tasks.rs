@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use inspan_core::LandMethod;
 use inspan_core::{
     Ask, AskCause, Reply, RunRecord, State, Task, TaskId, UserError, World, to_dollars,
 };
 use inspan_protocol::api::{Acted, ListQuery};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
+use inspan_protocol::view::{ChildView, TurnView};
 
 use super::Queries;
 use super::overlaps::Overlaps;
@@ -53,14 +55,27 @@ pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
         repos: repos.collect(),
         usage: task.usage.into(),
         overlaps: overlaps.with(task),
+        open_children: open_children(task),
     }
 }
 
 /// The open asks, oldest first.
 pub(crate) fn inbox(world: &World) -> impl Iterator<Item = AskView> {
+    asks_of(world, |_| true)
+}
+
+fn open_children(task: &Task) -> usize {
+    if task.is_final() { 0 } else { task.dependants().count() }
+}
+
+pub(super) fn asks_of(
+    world: &World,
+    is_wanted: impl Fn(&Task) -> bool,
+) -> impl Iterator<Item = AskView> {
     let mut asks: Vec<_> = world
         .tasks
         .values()
+        .filter(|task| !task.asks.is_empty() && is_wanted(task))
         .flat_map(|task| task.asks.iter().map(move |ask| (task, ask)))
         .collect();
     asks.sort_by_key(|(_, ask)| ask.id);
@@ -69,6 +84,7 @@ pub(crate) fn inbox(world: &World) -> impl Iterator<Item = AskView> {
 
 fn ask_view(task: &Task, ask: &Ask) -> AskView {
     let is_about_commits = matches!(ask.cause, AskCause::Approval { .. } | AskCause::Escalated);
+    let makes_commit = matches!(task.settings.land, LandMethod::Squash | LandMethod::Merge);
     AskView {
         id: ask.id,
         task: task.id,
@@ -80,9 +96,25 @@ fn ask_view(task: &Task, ask: &Ask) -> AskView {
         takes_text: ask.cause.takes_text(),
         heads: if is_about_commits { task.heads() } else { Vec::new() },
         evidence: if is_about_commits { task.evidence_summary() } else { None },
+        commit_message: (is_about_commits && makes_commit).then(|| task.commit_text().whole()),
+        repos: task.spec.repos.iter().map(|source| source.path.clone()).collect(),
+        open_children: open_children(task),
+        was_sent_back: task.history.last_review.is_some(),
         remedy: ask.remedy(task.id),
         opened_at: ask.opened_at,
     }
+}
+
+fn turns(task: &Task) -> Vec<TurnView> {
+    let turns = task.history.turns.iter().map(|turn| TurnView {
+        number: turn.number,
+        run: turn.run,
+        ended_at: turn.ended_at,
+        heads: turn.after.heads.clone(),
+        summary: turn.run.and(turn.summary.clone()),
+        current: turn.number == task.history.current(),
+    });
+    turns.collect()
 }
 
 /// A task that seems to be running makes no progress while nothing can be stored.
@@ -138,6 +170,8 @@ impl Queries {
         let workspace = task.workspace.as_ref();
         let has_modes =
             policy.agents.get(&settings.agent).is_some_and(|agent| !agent.modes().is_empty());
+        let former = task.delegation.former.iter().map(|(id, _)| id);
+        let children: BTreeSet<TaskId> = former.chain(&task.delegation.children).copied().collect();
         let store_error = self.state.store_error();
         TaskView {
             row: with_store_error(row(task, &Overlaps::of(&world)), store_error.as_ref()),
@@ -179,12 +213,14 @@ impl Queries {
             verify: spec.verify.clone(),
             findings: task.findings.clone(),
             attempts: task.progress.attempts.clone(),
-            children: BTreeSet::from_iter(
-                task.delegation.former.iter().map(|(id, _)| id).chain(&task.delegation.children),
-            )
-            .into_iter()
-            .copied()
-            .collect(),
+            child_tasks: children.iter().filter_map(|id| self.child_view(*id)).collect(),
+            children: children.into_iter().collect(),
+            turns: turns(task),
+            rewound_from: task.history.rewind.map(|rewind| rewind.from),
+            was_sent_back: task.history.last_review.is_some(),
+            follows: spec.follows.as_ref().map(|earlier| earlier.task),
+            preview: self.previews.of(task.id),
+            cost_limit_usd: task.cost_limit().map(to_dollars),
             lead: task.is_lead(),
             notes: task.delegation.notes.to_string(),
             trace: Some(task.trace()),
@@ -200,6 +236,11 @@ impl Queries {
             // Nobody waits for a tracker that is down.
             settled: task.is_settled() || task.is_settled_locally() && task.forge.problem.is_some(),
         }
+    }
+
+    fn child_view(&self, id: TaskId) -> Option<ChildView> {
+        let child = self.task(id).ok()?;
+        Some(ChildView { id, title: child.spec.title.clone(), state: child.status.state })
     }
 
     /// A run is shown once it has a process, or has ended without one.
@@ -228,6 +269,9 @@ impl Queries {
             imported: record.imported.is_some(),
             budget_usd: record.imported.and_then(|limits| limits.micro_usd).map(to_dollars),
             max_turns: record.imported.and_then(|limits| limits.turns),
+            command: record.command.clone(),
+            repo: record.repo.and_then(|index| Some(task.spec.repos.get(index)?.path.clone())),
+            exit_code: record.exit_code,
         })
     }
 }

@@ -11,6 +11,7 @@ pub(crate) mod objects;
 pub(crate) mod portable_settings;
 pub(crate) mod ref_files;
 pub(crate) mod refs;
+mod revisions;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -37,6 +37,7 @@ impl Worktree {
             return Ok(Err(CommitProblem::InProgress { operation: name.to_owned() }));
         }
         self.clear_hidden_flags(&self.index())?;
+        let mut has_own_commits = None;
         for _ in 0..=MOST_COMMITS {
             let status = self.status()?;
             if !status.is_on(&self.branch) && !self.return_to_branch(&status)? {
@@ -51,6 +52,7 @@ impl Worktree {
                 return Ok(Err(CommitProblem::Undecided { files }));
             }
             let head = self.head_or_recorded(&status)?;
+            let has_own_commits = *has_own_commits.get_or_insert(head != self.tree.head);
             let merging = self.merge_head()?;
             let base_commit = self.newest_base_in(&head)?;
             let theirs = merging.as_ref().unwrap_or(&base_commit);
@@ -96,12 +98,40 @@ impl Worktree {
                 });
                 left_out.extend(self.made_by_setup(&status));
                 let stashed = self.collect_stash()?.iter().map(ToString::to_string).collect();
-                return Ok(Ok(CommitResult { head, base_commit, files, left_out, stashed }));
+                let own_message = if has_own_commits {
+                    self.own_message(&base_commit, &head, message)?
+                } else {
+                    None
+                };
+                return Ok(Ok(CommitResult {
+                    head,
+                    base_commit,
+                    files,
+                    left_out,
+                    stashed,
+                    own_message,
+                }));
             }
         }
         let status = self.status()?;
         let files = text::listing(&shown(status.changed.iter().chain(&status.untracked)));
         Err(GitError::Unusable(format!("a hook or filter keeps changing {files}")))
+    }
+
+    /// The message of the work's one commit, or else `title` and those of all its commits. Those that
+    /// only say `title`, or one word such as "wip", are left out.
+    fn own_message(&self, base: &CommitId, head: &CommitId, title: &str) -> Result<Option<String>> {
+        let log = self.git("log -z --reverse --first-parent --no-merges --format=%B");
+        let log = log.arg(format!("{base}..{head}")).text()?;
+        let messages = log.split_terminator('\0').map(str::trim);
+        let says_more = |message: &&str| {
+            message.lines().next() != Some(title) && message.contains(char::is_whitespace)
+        };
+        Ok(match messages.filter(says_more).collect::<Vec<_>>()[..] {
+            [] => None,
+            [only] => Some(only.to_owned()),
+            ref several => Some(format!("{title}\n\n{}", several.join("\n\n"))),
+        })
     }
 
     /// The worktree's head. If its branch was deleted under it, that is made again.

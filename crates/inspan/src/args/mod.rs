@@ -125,12 +125,22 @@ pub(crate) enum ClientCommand {
         /// one is invalid, none is added
         #[arg(long, value_name = "FILE", conflicts_with_all = ["prompt", "file", "issue", "title", "branch", "key"])]
         batch: Option<PathBuf>,
+        /// Continue a finished task's conversation, on today's base. Its repositories and flags apply,
+        /// unless you give others
+        #[arg(long, value_name = "ID", conflicts_with = "batch")]
+        follow_up: Option<TaskId>,
     },
     /// Add a task, follow its log, and prompt you for its asks. Ctrl-C only detaches
     Run(Box<TaskArgs>),
     /// Start a lead agent that splits a goal into tasks and follows them. The flags apply to those
     /// tasks too
     Lead(LeadArgs),
+    /// Say what happened while you were away, and in which order to review what waits
+    Brief {
+        /// Such as 8h, 22:00, yesterday or 2027-01-31 [default: the start of your last absence]
+        #[arg(long, value_name = "TIME", value_parser = crate::parse_time::past)]
+        since: Option<jiff::Timestamp>,
+    },
     /// List the tasks that are not finished
     List(ListArgs),
     /// Show a task's state, what it is waiting for, and what to do next
@@ -148,6 +158,22 @@ pub(crate) enum ClientCommand {
         /// Only the files, and how many lines changed in each
         #[arg(long)]
         stat: bool,
+        /// Only what has changed since you sent it back, without what came in from the base
+        #[arg(long)]
+        since_review: bool,
+        /// Only what this turn changed; `inspan show` lists the turns
+        #[arg(long, value_name = "N", conflicts_with = "since_review")]
+        turn: Option<u32>,
+    },
+    /// Run the repository's `dev` command, or a shell, in a sandbox on a copy of a task's work, and
+    /// print an address for each port that it opens
+    Try {
+        id: TaskId,
+        /// Run this instead
+        #[arg(last = true, value_name = "CMD")]
+        command: Vec<OsString>,
+        #[arg(long, hide = true)]
+        until_input_ends: bool,
     },
     /// Print the directory that a task works in
     Path { id: TaskId },
@@ -184,15 +210,42 @@ pub(crate) enum ClientCommand {
         /// Let the work land without verifying the item with this number; repeatable
         #[arg(long, value_name = "N")]
         waive: Vec<usize>,
+        /// The message of the commit, in place of the one that the approval shows
+        #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+        message: Option<String>,
+    },
+    /// Put a task's files back as they were at the end of a turn. With a note, its agent goes on from there
+    Rewind {
+        id: TaskId,
+        /// What the agent should do from there
+        #[arg(allow_hyphen_values = true)]
+        note: Option<String>,
+        /// The turn to go back to; `inspan show` lists them
+        #[arg(long, value_name = "N", required_unless_present = "undo")]
+        turn: Option<u32>,
+        /// Go to the turn from which it was last rewound
+        #[arg(long, conflicts_with = "turn")]
+        undo: bool,
+    },
+    /// Mark a finding as resolved
+    Resolve {
+        id: TaskId,
+        /// Its number, as `inspan show` gives it
+        finding: u32,
+        /// Why it is resolved
+        reason: Option<String>,
     },
     /// Send work back to its agent with a note
     Reject {
         id: TaskId,
         #[arg(allow_hyphen_values = true)]
         note: String,
-        /// Make the note a finding on this line
-        #[arg(long, value_name = "FILE:LINE")]
+        /// Make the note a finding on this file, line or range
+        #[arg(long, value_name = "FILE[:LINE[-LINE]]")]
         at: Option<String>,
+        /// The work removes those lines, so they are numbered as in the base
+        #[arg(long, requires = "at")]
+        removed: bool,
         /// Only if the work is still at this commit
         #[arg(long, value_name = "SHA")]
         commit: Option<String>,
@@ -262,6 +315,9 @@ pub(crate) enum ClientCommand {
         id: TaskId,
         #[command(flatten)]
         task: Box<TaskArgs>,
+        /// Remove the attachment of this name; repeatable
+        #[arg(long, value_name = "NAME")]
+        detach: Vec<String>,
     },
     /// Add a task that undoes a landing, through the same check and an approval
     Revert {

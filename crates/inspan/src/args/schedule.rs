@@ -17,6 +17,18 @@ pub(crate) enum ScheduleCommand {
         #[arg(long, value_name = "ZONE")]
         tz: Option<String>,
     },
+    /// Change a schedule's rule, or the task that it adds
+    Edit {
+        id: ScheduleId,
+        #[command(flatten)]
+        task: Box<TaskArgs>,
+        /// The new rule
+        #[arg(long, value_name = "RULE")]
+        cron: Option<String>,
+        /// The time zone in which the rule is read
+        #[arg(long, value_name = "ZONE")]
+        tz: Option<String>,
+    },
     /// List the schedules, with when each fires next
     List,
     /// Stop a schedule from firing

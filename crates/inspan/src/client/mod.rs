@@ -19,6 +19,7 @@ use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use inspan_core::sandbox::DAEMON_VARIABLE;
 use inspan_core::{Environment, TRACE_VARIABLE, TaskId, UserError};
+use inspan_protocol::api::DiffQuery;
 use inspan_protocol::api::{self, Acted, Action, Diff, ErrorBody, TasksQuery};
 use inspan_protocol::trace;
 use inspan_protocol::view::TaskView;
@@ -144,8 +145,8 @@ impl Client {
         self.get(&format!("/v1/tasks/{id}")).await
     }
 
-    pub(crate) async fn diff(&self, id: TaskId) -> Result<Diff, UserError> {
-        self.get(&format!("/v1/tasks/{id}/diff")).await
+    pub(crate) async fn diff(&self, id: TaskId, part: DiffQuery) -> Result<Diff, UserError> {
+        self.get(&url(&format!("/v1/tasks/{id}/diff"), part)).await
     }
 
     /// Waits until a task satisfies `is_wanted`, which it may already do.

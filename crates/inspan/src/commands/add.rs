@@ -9,8 +9,16 @@ use super::input::text_of;
 use crate::args::{LeadArgs, TaskArgs, TaskOptions, TaskSetting};
 use crate::{Context, Exit, Outcome, out, render};
 
-pub(super) async fn add(args: TaskArgs, cx: &Context) -> Outcome {
-    let task = submit("/v1/tasks", args, cx).await?;
+pub(super) async fn add(args: TaskArgs, follow_up: Option<TaskId>, cx: &Context) -> Outcome {
+    let task = if follow_up.is_some() {
+        let no_check = args.setting.options.no_check;
+        let request = cx.client.resolve_paths(request(args)?).await?;
+        let request =
+            TaskRequest { follow_up, environment: cx.client.task_environment(), ..request };
+        print_summary(cx.client.post("/v1/tasks", request).await?, no_check, cx)?
+    } else {
+        submit("/v1/tasks", args, cx).await?
+    };
     cx.out.data(&task, |task| task.row.id.to_string());
     Ok(Exit::Success)
 }
@@ -51,9 +59,9 @@ pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskReq
     Ok(TaskRequest { environment: cx.client.task_environment(), ..request })
 }
 
-pub(super) async fn edit(id: TaskId, args: TaskArgs, cx: &Context) -> Outcome {
+pub(super) async fn edit(id: TaskId, args: TaskArgs, detach: Vec<String>, cx: &Context) -> Outcome {
     let no_check = args.setting.options.no_check;
-    let request = cx.client.resolve_paths(request(args)?).await?;
+    let request = cx.client.resolve_paths(TaskRequest { detach, ..request(args)? }).await?;
     let acted = cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?;
     let task = print_summary(acted, no_check, cx)?;
     cx.out.data(&task, |task| render::task::status_line(&task.row));

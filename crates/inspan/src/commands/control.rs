@@ -21,6 +21,17 @@ const PAUSE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
     let pauses = matches!(action, Action::Pause { .. } | Action::PauseAll);
+    if let Action::Cancel { tasks } = &action {
+        for id in tasks {
+            let count = cx.client.task(*id).await?.row.open_children;
+            if count > 0 {
+                cx.out.info(format!(
+                    "Cancelling task {id} also cancels the {} under it.",
+                    text::count(count, "unfinished task")
+                ));
+            }
+        }
+    }
     let tasks = cx.client.act(action).await?.tasks;
     // The user may be about to edit a paused task's files, so wait until that is safe.
     for id in
@@ -42,25 +53,53 @@ pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
     Ok(Exit::Success)
 }
 
-/// With `at`, the note is a comment on that line.
+/// Returns once the files have been put back.
+pub(super) async fn rewind(
+    id: TaskId,
+    turn: Option<u32>,
+    note: Option<String>,
+    cx: &Context,
+) -> Outcome {
+    cx.client.act(Action::Rewind { task: id, turn, note }).await?;
+    let is_reset = |task: &TaskView| !task.edits_would_be_reset || task.row.state != State::Running;
+    let task = cx.client.wait_for_task(id, is_reset).await?;
+    if let Some(from) = task.rewound_from {
+        cx.out.info(format!("`inspan rewind {id} --turn {from}` undoes this."));
+    }
+    cx.out.data(&[task][..], render::task::status_lines);
+    Ok(Exit::Success)
+}
+
+/// With `at`, the note is a comment on that file, line or range.
 pub(super) fn rejection(
     task: TaskId,
     note: String,
     at: Option<String>,
+    removed: bool,
     commit: Option<String>,
 ) -> Result<Action, UserError> {
     let Some(at) = at else {
         return Ok(Action::Reject { task, note, comments: Vec::new(), commit });
     };
-    let location =
-        at.rsplit_once(':').and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)));
-    let (file, line) = location.ok_or_else(|| {
-        UserError::bad_input(
-            format!("`{}` is not a line of a file", text::subject(&at)),
-            "give --at FILE:LINE, as in src/main.rs:12",
-        )
-    })?;
-    let comments = vec![Comment { file, line: Some(line), removed: false, text: note }];
+    let lines = at
+        .rsplit_once(':')
+        .filter(|(_, lines)| lines.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'));
+    let number = |text: &str| {
+        text.parse().map_err(|_| {
+            UserError::bad_input(
+                format!("`{}` is not a line of a file", text::subject(&at)),
+                "give --at FILE, FILE:LINE or FILE:FIRST-LAST, as in src/main.rs:12",
+            )
+        })
+    };
+    let (file, line, end_line) = match lines
+        .map(|(file, lines)| (file, lines, lines.split_once('-')))
+    {
+        Some((file, _, Some((first, last)))) => (file, Some(number(first)?), Some(number(last)?)),
+        Some((file, line, None)) => (file, Some(number(line)?), None),
+        None => (at.as_str(), None, None),
+    };
+    let comments = vec![Comment { file: file.to_owned(), line, end_line, removed, text: note }];
     Ok(Action::Reject { task, note: String::new(), comments, commit })
 }
 

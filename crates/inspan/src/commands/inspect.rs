@@ -1,11 +1,13 @@
-//! `list`, `show`, `diff`, `path` and `inbox`.
+//! `brief`, `list`, `show`, `diff`, `path` and `inbox`.
 
 use std::path::PathBuf;
 
 use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::ListQuery;
+use inspan_protocol::api::{Brief, BriefQuery, DiffQuery};
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 use inspan_sys::files;
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::args::ListArgs;
@@ -38,23 +40,32 @@ pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Co
     Ok(Exit::Success)
 }
 
+pub(super) async fn brief(since: Option<Timestamp>, cx: &Context) -> Outcome {
+    let brief: Brief = cx.client.get(&url("/v1/brief", BriefQuery { since })).await?;
+    cx.out.data(&brief, render::brief::brief);
+    Ok(Exit::Success)
+}
+
 pub(super) async fn show(id: TaskId, cx: &Context) -> Outcome {
     cx.out.data(&cx.client.task(id).await?, render::task_details::show);
     Ok(Exit::Success)
 }
 
-pub(super) async fn diff(id: TaskId, stat: bool, cx: &Context) -> Outcome {
-    let diff = cx.client.diff(id).await?;
+pub(super) async fn diff(id: TaskId, part: DiffQuery, stat: bool, cx: &Context) -> Outcome {
+    let diff = cx.client.diff(id, part).await?;
     cx.out.data(&diff, |diff| {
         if stat { render::diff::stat(diff) } else { render::diff::patch(&diff.diff) }
     });
     if diff.files.is_empty() {
         cx.out.info("No changes.");
-    } else if diff.heads.is_empty() {
+    } else if diff.heads.is_empty() && part.turn.is_none() {
         cx.out.info("This includes work that has yet to be committed and checked.");
     }
     if !stat && !cx.out.json && render::diff::hides_line_endings(&diff.diff) {
         out::warn("some lines change between LF and CRLF; on a terminal, this shows each CR as ^M");
+    }
+    if !part.is_whole() && !cx.out.json {
+        diff.findings.iter().for_each(|finding| out::note(&render::task_details::finding(finding)));
     }
     if diff.behind {
         out::warn("its worker could not be read, so this lacks what the run under way has done");

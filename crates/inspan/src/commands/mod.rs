@@ -22,6 +22,7 @@ pub(crate) mod manual;
 pub(crate) mod notes;
 mod offline_spans;
 pub(crate) mod over_ssh;
+mod preview;
 pub(crate) mod relay;
 mod report;
 mod run;
@@ -33,6 +34,7 @@ mod wait;
 mod web;
 
 use inspan_protocol::api::Action;
+use inspan_protocol::api::DiffQuery;
 
 pub(crate) use self::init::remove_trial;
 use self::input::not_a_flag;
@@ -43,8 +45,8 @@ use crate::{Context, Outcome};
 pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
     use ClientCommand::*;
     let action = match command {
-        Add { task, batch: None } => return add::add(*task, cx).await,
-        Add { task, batch: Some(file) } => return batch::batch(&file, *task, cx).await,
+        Add { task, batch: None, follow_up } => return add::add(*task, follow_up, cx).await,
+        Add { task, batch: Some(file), .. } => return batch::batch(&file, *task, cx).await,
         Import(args) => return import::import(args, cx).await,
         Artifacts { id, number } => return import::artifacts(id, number, cx).await,
         Run(task) => return run::run(*task, cx).await,
@@ -52,11 +54,20 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Trace(args) => return trace::trace(args, cx).await,
         Notes(args) => return notes::notes(args, cx).await,
         Agent(command) => return agent::command(command, cx).await,
-        Edit { id, task } => return add::edit(id, *task, cx).await,
+        Edit { id, task, detach } => return add::edit(id, *task, detach, cx).await,
         Revert { id, options } => return add::revert(id, *options, cx).await,
         List(args) => return inspect::list(args, cx).await,
         Show { id } => return inspect::show(id, cx).await,
-        Diff { id, stat } => return inspect::diff(id, stat, cx).await,
+        Brief { since } => return inspect::brief(since, cx).await,
+        Diff { id, stat, since_review, turn } => {
+            return inspect::diff(id, DiffQuery { since_review, turn }, stat, cx).await;
+        }
+        Try { id, command, until_input_ends } => {
+            return preview::run(id, command, until_input_ends, cx).await;
+        }
+        Rewind { id, note, turn, .. } => {
+            return control::rewind(id, turn, note.map(not_a_flag).transpose()?, cx).await;
+        }
         Path { id } => return inspect::path(id, cx).await,
         Inbox => return inspect::inbox(cx).await,
         Log { id, follow } => return log::log(id, follow, cx).await,
@@ -85,10 +96,15 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Db(command) => return db::db(command, cx),
 
         Answer { ask, choice, note } => Action::Answer { ask, choice: not_a_flag(choice)?, note },
-        Approve { ids, commit, confirm, waive } => {
-            Action::Approve { tasks: ids, commit, confirm, waive }
+        Approve { ids, commit, confirm, waive, message } => {
+            Action::Approve { tasks: ids, commit, confirm, waive, message }
         }
-        Reject { id, note, at, commit } => control::rejection(id, not_a_flag(note)?, at, commit)?,
+        Resolve { id, finding, reason } => {
+            Action::Resolve { task: id, finding, reason: reason.unwrap_or_default() }
+        }
+        Reject { id, note, at, removed, commit } => {
+            control::rejection(id, not_a_flag(note)?, at, removed, commit)?
+        }
         Pause(Selection { all: true, .. }) => Action::PauseAll,
         Pause(Selection { ids, .. }) => Action::Pause { tasks: ids },
         Resume(Selection { all: true, .. }) => Action::ResumeAll,

@@ -22,6 +22,7 @@ pub(crate) fn needs_remote_files(command: &Command) -> bool {
                     | Doctor { .. }
                     | Db(_)
                     | Import(_)
+                    | Try { .. }
                     | List(ListArgs { repo: Some(_), .. })
                     | Notes(NotesArgs { id: None, .. })
             )

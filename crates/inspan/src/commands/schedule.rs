@@ -1,6 +1,8 @@
 //! `schedule` and `watch`.
 
+use hyper::Method;
 use inspan_core::{IssueFilter, ScheduleId, UserError, text};
+use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;
 use itertools::Itertools;
@@ -17,6 +19,14 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
     match command {
         ScheduleCommand::Add { cron, task, tz } => {
             add(cron, tz, None, *task, cx).await?;
+        }
+        ScheduleCommand::Edit { id, task, cron, tz } => {
+            let task = cx.client.resolve_paths(add::request(*task)?).await?;
+            let edit = ScheduleEdit { cron, zone: tz, task };
+            let edited: Scheduled =
+                cx.client.send(Method::PATCH, &format!("/v1/schedules/{id}"), edit).await?;
+            edited.warnings.iter().for_each(out::warn);
+            print(edited, cx);
         }
         ScheduleCommand::List => {
             let schedules: Vec<ScheduleView> = cx.client.get("/v1/schedules").await?;

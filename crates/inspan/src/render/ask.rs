@@ -1,9 +1,11 @@
 //! Formats asks.
 
+use inspan_board::{RepoNames, ask_place, has_markdown};
 use inspan_core::{AskKind, EvidenceLine, text};
 use inspan_protocol::view::AskView;
 use itertools::Itertools;
 
+use super::markdown;
 use super::{age, quoted};
 use crate::out::{ATTENTION, BOLD, DIM, PLAIN, paint};
 
@@ -11,7 +13,17 @@ use crate::out::{ATTENTION, BOLD, DIM, PLAIN, paint};
 pub(crate) fn question(ask: &AskView, max_lines: usize) -> String {
     let mut lines = vec![paint(ATTENTION, &ask.question)];
     lines.extend(ask.evidence_lines().iter().map(evidence_line));
-    lines.extend(ask.detail.as_deref().map(|detail| quoted(detail, "│ ", PLAIN, max_lines)));
+    if let Some(message) = &ask.commit_message {
+        let message = quoted(message, "", PLAIN, max_lines).replace('\n', &format!("\n{:10}", ""));
+        lines.push(paint(DIM, format!("{:<10}", "Commit")) + &message);
+    }
+    lines.extend(ask.detail.as_deref().map(|detail| {
+        if has_markdown(ask) {
+            markdown(detail, "│ ", max_lines)
+        } else {
+            quoted(detail, "│ ", PLAIN, max_lines)
+        }
+    }));
     if ask.kind == AskKind::Question && !ask.choices.is_empty() {
         let more = if ask.takes_text { "; or your own words" } else { "" };
         lines.push(paint(PLAIN, format!("Options: {}{more}", ask.choices.join(", "))));
@@ -25,13 +37,14 @@ pub(crate) fn evidence_line(line: &EvidenceLine) -> String {
 }
 
 pub(crate) fn inbox(asks: &[AskView]) -> String {
+    let names: RepoNames = asks.iter().flat_map(|ask| &ask.repos).collect();
     let entry = |ask: &AskView| {
         let about = format!("{}, task {}: {}", ask.kind, ask.task, text::subject(&ask.title));
         let heading = format!(
             "{} {} {}",
             paint(BOLD, format!("{:<4}", ask.id)),
             paint(PLAIN, about),
-            paint(DIM, format!("({} ago)", age(ask.opened_at)))
+            paint(DIM, format!("({} · {} ago)", ask_place(ask, &names), age(ask.opened_at)))
         );
         let body = format!("\n{}\n{}", question(ask, 8), paint(DIM, &ask.remedy));
         heading + &body.replace('\n', "\n     ")

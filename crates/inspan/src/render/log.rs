@@ -1,10 +1,12 @@
 //! Formats events and transcripts.
 
+use inspan_board::Tone;
 use inspan_board::is_redundant;
 use inspan_core::{EventKind, RunEvent, TurnEnd, Usage, text};
 use inspan_protocol::api::LogItem;
 
 use super::task::usage;
+use super::{markdown, with_margin};
 use super::{quoted, style};
 use crate::out::{ACTIVE, ATTENTION, BAD, DIM, PLAIN, paint};
 
@@ -22,6 +24,10 @@ pub(crate) struct Transcript {
     in_mid_line: bool,
     /// The usage of the current run so far.
     usage: Usage,
+    /// The tool calls that have no result yet, each with its id and its line. The newest is last.
+    calls: Vec<(Option<String>, String)>,
+    /// Whether the newest of those is the last thing that was printed.
+    is_at_call: bool,
 }
 
 impl Transcript {
@@ -41,6 +47,7 @@ impl Transcript {
     fn entry(&mut self, event: &RunEvent) -> String {
         let lines = match event {
             RunEvent::Output { text } => return self.stream(text),
+            RunEvent::Text { text } if self.streamed.is_empty() => markdown(text, "", usize::MAX),
             RunEvent::Text { text } => {
                 let streamed = std::mem::take(&mut self.streamed);
                 let rest = match text.strip_prefix(&streamed) {
@@ -51,12 +58,31 @@ impl Transcript {
                 return rest + &self.end_line();
             }
             RunEvent::Message { text, .. } => quoted(&text::head(text, 1_000), "> ", DIM, 4),
-            RunEvent::ToolCall { tool, subject } => {
-                let subject = paint(PLAIN, text::head(&text::one_line(subject), 200));
-                format!("{} {subject}", paint(ACTIVE, format!("▸ {tool}")))
+            RunEvent::ToolCall { tool, subject, call, diff } => {
+                let subject = text::head(&text::command_line(subject), 200);
+                self.calls.push((call.clone(), format!("{tool} {subject}")));
+                self.is_at_call = true;
+                let changes = diff.iter().flat_map(|diff| diff.lines());
+                let changes =
+                    changes.map(|line| paint(style(Tone::of_diff_line(line)), text::visible(line)));
+                let heading =
+                    format!("{} {}", paint(ACTIVE, format!("▸ {tool}")), paint(PLAIN, subject));
+                format!("{heading}\n{}", with_margin(changes.collect(), "  ", 24))
+                    .trim_end()
+                    .to_owned()
             }
-            RunEvent::ToolResult { ok, text } => {
-                quoted(&text::head(text, 600), "  │ ", if *ok { DIM } else { BAD }, 4)
+            RunEvent::ToolResult { ok, text, call } => {
+                let result = quoted(&text::head(text, 600), "  │ ", if *ok { DIM } else { BAD }, 4);
+                // Calls may run at the same time, so a result that does not follow its call names it.
+                let index = self.calls.iter().rposition(|(id, _)| call.is_some() && id == call);
+                let follows_call = std::mem::take(&mut self.is_at_call)
+                    && index == self.calls.len().checked_sub(1);
+                match index.map(|index| self.calls.remove(index)) {
+                    Some((_, line)) if !follows_call && !result.is_empty() => {
+                        format!("{}\n{result}", paint(DIM, format!("  from {line}:")))
+                    }
+                    _ => result,
+                }
             }
             RunEvent::Usage(more) => {
                 self.usage += *more;

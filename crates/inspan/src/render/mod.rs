@@ -1,6 +1,7 @@
 //! Formats API data for a terminal. All untrusted text passes through [`paint`].
 
 pub(crate) mod ask;
+pub(crate) mod brief;
 pub(crate) mod diff;
 pub(crate) mod flow;
 pub(crate) mod log;
@@ -9,7 +10,10 @@ pub(crate) mod task;
 pub(crate) mod task_details;
 pub(crate) mod trace;
 
+use std::io::{IsTerminal, stdout};
+
 use anstyle::Style;
+use inspan_board::StyledLine;
 use inspan_board::Tone;
 use inspan_core::text;
 use itertools::Itertools;
@@ -36,11 +40,27 @@ fn style(tone: Tone) -> Style {
 /// The first `max_lines` of `text`, each prefixed with `margin`.
 fn quoted(text: &str, margin: &str, style: Style, max_lines: usize) -> String {
     let text = text::printable(text);
-    let all: Vec<&str> = text.trim_end().lines().collect();
-    let mut lines: Vec<String> =
-        all.iter().take(max_lines).map(|line| paint(style, line)).collect();
-    if all.len() > max_lines {
-        lines.push(paint(DIM, format!("… {} more", text::count(all.len() - max_lines, "line"))));
+    with_margin(text.trim_end().lines().map(|line| paint(style, line)).collect(), margin, max_lines)
+}
+
+/// An agent's words, rendered on a terminal. In a pipe they stay as they were written.
+fn markdown(text: &str, margin: &str, max_lines: usize) -> String {
+    if !stdout().is_terminal() {
+        return quoted(text, margin, PLAIN, max_lines);
+    }
+    let painted =
+        |line: StyledLine| line.iter().map(|(tone, part)| paint(style(*tone), part)).join("");
+    with_margin(
+        inspan_board::markdown_lines(text).into_iter().map(painted).collect(),
+        margin,
+        max_lines,
+    )
+}
+
+fn with_margin(mut lines: Vec<String>, margin: &str, max_lines: usize) -> String {
+    if lines.len() > max_lines {
+        let more = text::count(lines.drain(max_lines..).count(), "line");
+        lines.push(paint(DIM, format!("… {more} more")));
     }
     lines.iter().map(|line| format!("{}{line}", paint(DIM, margin))).join("\n")
 }

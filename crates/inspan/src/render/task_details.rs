@@ -4,12 +4,16 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use inspan_board::{bases, finding_author, landing, related_tasks};
+use inspan_board::{describe_script, describe_turn};
 use inspan_core::text::dollars;
 use inspan_core::{Finding, ImportSource, LandMethod, Receipt, State, TaskId, text};
+use inspan_protocol::view::ChildView;
 use inspan_protocol::view::{RepoView, RunView, TaskView};
 use itertools::Itertools;
+use jiff::Timestamp;
 
 use super::ask::{evidence_line, question};
+use super::markdown;
 use super::task::{state_style, usage};
 use super::{age, quoted};
 use crate::out::{ATTENTION, BOLD, DIM, PLAIN, paint};
@@ -109,6 +113,13 @@ fn relation_fields(task: &TaskView, fields: &mut Fields) {
     for (label, ids) in related_tasks(task) {
         fields.painted(label, ids.iter().join(", "));
     }
+    let child = |child: &ChildView| {
+        format!("{} {} ({})", child.id, text::subject(&child.title), child.state)
+    };
+    fields.painted(
+        "Children",
+        task.child_tasks.iter().map(|each| paint(PLAIN, child(each))).join("\n"),
+    );
     fields.plain("Issue", task.issue.as_ref().map(|issue| &issue.url));
     fields.plain("Imported", task.imported.as_ref().map(|from| provenance(task.row.id, from)));
     fields.plain("Schedule", task.schedule);
@@ -137,7 +148,7 @@ fn other_fields(task: &TaskView, fields: &mut Fields) {
     );
     fields.painted("Usage", usage(row.usage));
     let budget = [
-        task.budget_usd.map(dollars),
+        task.cost_limit_usd.map(dollars),
         task.token_budget.map(|tokens| format!("{tokens} tokens")),
         task.time_limit_seconds
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
@@ -150,6 +161,11 @@ fn other_fields(task: &TaskView, fields: &mut Fields) {
 fn history_fields(task: &TaskView, fields: &mut Fields) {
     let row = &task.row;
     fields.painted("Runs", newest(&task.runs, run));
+    fields.painted(
+        "Turns",
+        newest(&task.turns, |turn| format!("{} {}", turn.number, describe_turn(turn))),
+    );
+    fields.plain("Preview", task.preview.as_ref().map(|preview| preview.urls.join(" ")));
     fields.painted("Messages", newest(&task.messages, |receipt| message(receipt, row.state)));
     fields.painted("Notes", quoted(&task.notes, "", PLAIN, QUOTED_LINES));
     if task.prompt.trim() != row.title {
@@ -161,7 +177,7 @@ fn history_fields(task: &TaskView, fields: &mut Fields) {
         // For a task that lands nothing, the summary is the result, so show all of it.
         let is_result = row.state == State::Done && task.land == LandMethod::None;
         let limit = if is_result { usize::MAX } else { QUOTED_LINES };
-        fields.painted("Summary", quoted(summary, "", PLAIN, limit));
+        fields.painted("Summary", markdown(summary, "", limit));
     }
 }
 
@@ -181,18 +197,19 @@ fn repo(repo: &RepoView) -> [(&'static str, Option<String>); 6] {
     ]
 }
 
+pub(crate) fn finding(finding: &Finding) -> String {
+    let (style, state) = if finding.resolved { (DIM, "resolved") } else { (PLAIN, "open") };
+    let reason = finding.resolution.as_ref().map(|reason| format!(" {reason}")).unwrap_or_default();
+    let by = finding_author(finding);
+    let line =
+        format!("{}. {} ({state}; from {by}){reason}", finding.id, finding.comment.describe());
+    paint(style, text::one_line(&line))
+}
+
 fn findings(findings: &[Finding]) -> String {
-    let line = |finding: &Finding| {
-        let (style, state) = if finding.resolved { (DIM, "resolved") } else { (PLAIN, "open") };
-        let by = finding_author(finding);
-        paint(
-            style,
-            format!("{} ({state}; from {by})", text::one_line(&finding.comment.describe())),
-        )
-    };
     let (resolved, open): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.resolved);
     let recent = &resolved[resolved.len().saturating_sub(NEWEST)..];
-    open.iter().chain(recent).map(|finding| line(finding)).join("\n")
+    open.iter().chain(recent).map(|each| finding(each)).join("\n")
 }
 
 fn provenance(id: TaskId, from: &ImportSource) -> String {
@@ -215,7 +232,10 @@ fn run(run: &RunView) -> String {
         run.max_turns.map(|limit| format!("at most {limit} turns")),
         run.usage.cost_usd.map(|cost| format!("cost {}", dollars(cost))),
     ];
-    let line = format!("{} {}: {outcome}", run.id, run.step);
+    let line = match &run.command {
+        Some(_) => format!("{} {} {}", run.id, run.step, describe_script(run, Timestamp::now())),
+        None => format!("{} {}: {outcome}", run.id, run.step),
+    };
     let terms = terms.into_iter().flatten().join(", ");
     if run.imported && !terms.is_empty() { format!("{line} ({terms})") } else { line }
 }

@@ -16,7 +16,7 @@ fn the_demo_lands_its_tasks_and_leaves_nothing() {
         "conflicts with main",
         "SIGKILL"
     );
-    assert_eq!(shown.matches(" on main\n").count(), 4, "{shown}");
+    assert_eq!(shown.matches(" on main in greetings\n").count(), 4, "{shown}");
     assert_eq!(s.sh("ls $ROOT/tmp $ROOT/home | grep -c -e demo -e db || true"), "0");
 }
 

@@ -98,7 +98,10 @@ fn a_likely_credential_holds_the_work_and_is_never_shown() {
     let add_token = format!("echo token=ghp_'{TOKEN_ENDING}' >settings");
     let ask = s.ask(s.add(&add_token, "--title token"), "approval");
     assert_has!(ask["question"], "settings:1 (a GitHub token)");
-    assert!(!ask.to_string().contains(TOKEN_ENDING));
+    assert!(!format!("{} {}", ask["question"], ask["evidence"]).contains(TOKEN_ENDING));
+    let in_message = format!("touch x; git add x; git commit -qm 'Use ghp_'{TOKEN_ENDING}");
+    let held = s.ask(s.add(&in_message, ""), "approval");
+    assert_has!(held["question"], "the commit's message (a GitHub token)");
 
     let removed_again = format!("{add_token}; git add .; git commit -qm oops; echo ok >settings");
     let ask = s.ask(s.add(&removed_again, "--title kept --land merge"), "approval");

@@ -54,7 +54,7 @@ fn two_controllers_and_an_observer_all_see_both_controllers_turns() {
     for (viewer, seen) in viewers.iter_mut().zip(&mut seen) {
         seen.extend([0, 1].map(|_| viewer.next("message")["text"].clone()));
         seen.sort_by_key(Value::to_string);
-        assert!(seen[0].as_str().unwrap().starts_with("GATE\n\nIf the task cannot be done"));
+        assert!(seen[0].as_str().unwrap().starts_with("GATE\n\nWhen you have changed files"));
         assert_eq!(seen[1..], ["from one", "from two"]);
     }
     assert_eq!(witness.next("ack")["ok"], true);

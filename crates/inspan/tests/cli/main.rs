@@ -4,10 +4,12 @@
 mod attach;
 mod batch;
 mod board;
+mod brief;
 mod budgets;
 mod checkouts;
 mod clean_check;
 mod cleanup;
+mod commit_messages;
 mod config;
 mod default_flow;
 mod delegation;
@@ -33,6 +35,7 @@ mod merge_queue;
 mod messages;
 mod notes;
 mod notifications;
+mod previews;
 mod processes;
 mod queue;
 mod real_repositories;
@@ -52,6 +55,7 @@ mod task_trees;
 mod terminal_board;
 mod trace;
 mod trust;
+mod turns;
 mod web;
 mod workspaces;
 

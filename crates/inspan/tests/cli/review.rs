@@ -176,7 +176,7 @@ fn a_comment_on_a_line_is_a_finding() {
     let id = s.add("echo $TURN >c", "--check true");
     s.ask(id, "approval");
     assert_has!(s.try_sh("inspan reject 1 x --at nowhere:1").ends(2).err, "has no nowhere:1");
-    assert_has!(s.try_sh("inspan reject 1 x --at c").ends(2).err, "FILE:LINE");
+    assert_has!(s.try_sh("inspan reject 1 x --at c:").ends(2).err, "FILE:LINE");
     s.try_sh("inspan reject 1 x --at c:1 --commit 0000000").ends(5);
     let rejected = s.json("reject 1 'Say two' --at c:1");
     let found = &rejected[0]["findings"][0];

@@ -20,7 +20,8 @@ fn rig() -> Rig {
 pub(crate) fn browse(s: &Sandbox, script: &str) {
     let mut node = s.command("node");
     node.arg(format!("{}/tests/e2e/browser/{script}", env!("CARGO_MANIFEST_DIR")));
-    Ran::of(node.env("CHROMIUM", std::env::var("INSPAN_E2E_CHROMIUM").unwrap())).ends(0);
+    node.env("CHROMIUM", std::env::var("INSPAN_E2E_CHROMIUM").unwrap());
+    print!("{}", Ran::of(&mut node).ends(0).out);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use inspan_testkit::model::Reply;
 use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABLE};
 use serde_json::Value;
 
+use crate::morning;
 use crate::rig::Rig;
 
 /// What the model does in one project.
@@ -173,4 +174,24 @@ fn claude_gets_through_ten_tasks() {
 #[ignore = "run by `cargo xtask projects`"]
 fn codex_gets_through_ten_tasks() {
     right_work_lands_unasked_and_wrong_work_is_caught("codex", &[(&IN_PYTHON, 10)]);
+}
+
+fn after_a_night() -> Rig {
+    let rig = rig("claude", &[&IN_PYTHON]);
+    rig.model.script(morning::rules());
+    rig.write(
+        "home/config.toml",
+        format!("dev = 'python -m http.server'\n{}", rig.read("home/config.toml")),
+    );
+    morning::work_through_the_night(&rig, &format!("--repo $ROOT/{}", PYTHON.name));
+    rig
+}
+
+#[test]
+#[ignore = "run by `cargo xtask projects`"]
+fn morning_on_each_board() {
+    for width in [360, 1280] {
+        morning::in_a_browser(&mut after_a_night(), PYTHON.name, width);
+    }
+    morning::in_the_terminal(&after_a_night(), PYTHON.name);
 }

@@ -81,3 +81,19 @@ fn no_credential_reaches_another_port() {
     s.add("A draft", "--paused");
     browse(&s, "other-port.js");
 }
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn nothing_typed_is_lost_and_no_ask_is_a_dead_end() {
+    let s = sandbox();
+    s.configure("check_rounds = 0");
+    s.ask(s.add("seq 5 >lines; echo $TURN >>lines", "--check true"), "approval");
+    let question =
+        "test $TURN = 2 || inspan ask 'Which colours?' --choice red --choice green --choice blue";
+    s.ask(s.add(question, "--check true"), "question");
+    s.ask(s.add("touch x", "--check 'seq 200; echo FAILED: x; seq 200; test ! -e x'"), "exhausted");
+    browse(&s, "typed.js");
+    assert_has!(s.heard(1)[1], "My note", "lines:2-4: These", "- lines: Rename it");
+    assert_has!(s.heard(2)[1], "red, blue");
+    assert_eq!(s.landed(), ["My message"]);
+}

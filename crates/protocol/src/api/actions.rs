@@ -30,12 +30,16 @@ pub struct TaskRequest {
     pub verify: Vec<String>,
     pub after: Vec<TaskId>,
     pub stack_on: Option<TaskId>,
+    /// A finished task whose conversation, repositories and flags this one continues with.
+    pub follow_up: Option<TaskId>,
     pub not_before: Option<Timestamp>,
     pub labels: Vec<String>,
     pub priority: Option<i32>,
     pub key: Option<String>,
     #[schema(value_type = Vec<String>)]
     pub attachments: Vec<PathBuf>,
+    /// The names of attachments to remove, in an edit.
+    pub detach: Vec<String>,
     pub paused: bool,
     #[schema(value_type = Option<BTreeMap<String, String>>)]
     pub environment: Option<Environment>,
@@ -92,6 +96,22 @@ pub enum Action {
         /// The things that were not verified, numbered from 1.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         waive: Vec<usize>,
+        /// Replaces the message of the commit.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        message: Option<String>,
+    },
+    /// Closes a finding.
+    Resolve {
+        task: TaskId,
+        finding: u32,
+        #[serde(default)]
+        reason: String,
+    },
+    /// Puts the files back at the end of a turn. With no turn, undoes the last rewind.
+    Rewind {
+        task: TaskId,
+        turn: Option<u32>,
+        note: Option<String>,
     },
     /// With a note, comments on lines, or both.
     Reject {
@@ -149,7 +169,7 @@ pub enum Action {
     Takeover {
         task: TaskId,
     },
-    /// Puts a draft before another, by raising priorities.
+    /// Puts a draft before another, by lowering priorities.
     Move {
         task: TaskId,
         before: TaskId,
@@ -175,7 +195,11 @@ pub enum Action {
 pub struct Comment {
     /// The path as it appears in the task's diff.
     pub file: String,
+    /// `null` for the whole file.
     pub line: Option<u32>,
+    /// The last line, if it is about several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_line: Option<u32>,
     /// Whether the diff removes the line. `line` is then its number in the base.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub removed: bool,

@@ -2,8 +2,10 @@
 //! headers, the error body and the daemon's own status.
 
 mod actions;
+mod brief;
 mod cleanup;
 mod log;
+
 mod queries;
 mod report;
 mod schedules;
@@ -16,13 +18,15 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::actions::{Acted, Action, Comment, LeadRequest, TaskRequest};
+pub use self::brief::{Brief, BriefQuery, ReviewItem};
 pub use self::cleanup::{Adoption, Cleaning, Stray};
 pub use self::log::{EventsQuery, LogItem, LogQuery};
+
 pub use self::queries::{
-    Diff, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
+    Diff, DiffQuery, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
 };
 pub use self::report::{Report, ReportQuery, ReportRow};
-pub use self::schedules::{ScheduleRequest, ScheduleVerb, Scheduled};
+pub use self::schedules::{ScheduleEdit, ScheduleRequest, ScheduleVerb, Scheduled};
 
 /// On a request: a repeat with the same value gets the first one's answer, and does nothing.
 pub const REQUEST_ID: &str = "idempotency-key";

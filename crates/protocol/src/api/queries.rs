@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use inspan_core::Finding;
 use inspan_core::{CommitId, State, TaskId, UserError};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -74,6 +75,46 @@ pub struct Diff {
     /// Whether changes on a worker are missing because they could not be read.
     #[serde(default)]
     pub behind: bool,
+    /// Which part of the work it shows.
+    #[serde(default)]
+    pub part: DiffQuery,
+    /// The findings that name a file, with their lines as they are in this diff.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+}
+
+/// A part of a task's work. Neither includes what came in from the base.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    IntoParams,
+    ToSchema,
+)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub struct DiffQuery {
+    /// Only what has changed since the work was last sent back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub since_review: bool,
+    /// Only what this turn changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u32>,
+}
+
+impl DiffQuery {
+    pub const SINCE_REVIEW: Self = Self { since_review: true, turn: None };
+
+    pub fn is_whole(self) -> bool {
+        self == Self::default()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -17,6 +17,15 @@ pub struct ScheduleRequest {
     pub task: TaskRequest,
 }
 
+/// Changes to a schedule. What is left out stays as it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct ScheduleEdit {
+    pub cron: Option<String>,
+    pub zone: Option<String>,
+    pub task: TaskRequest,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ScheduleVerb {

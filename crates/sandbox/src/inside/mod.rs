@@ -7,24 +7,28 @@ mod relay;
 mod suspects;
 mod variables;
 
-use std::io::{self, Read};
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use self::commands::Commands;
 use self::confine::Confined;
+use crate::system;
+use crate::wire::PortRequest;
 use crate::wire::{self, Start, Started};
 
 /// `inspan sandbox`. Its standard input is a socket to its owner. It must have only one thread.
 pub fn serve() -> io::Result<()> {
-    let mut owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (start, _): (Start, _) = wire::receive(&owner)?;
     let Confined { requests, listeners, layout, variables, refusals } =
         match confine::confine(&start) {
             Ok(confined) => confined,
             Err(error) => return wire::send(&owner, &Started::Err(error), &[]),
         };
+    let own_ports = system::listening_ports();
     let (targets, sockets): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
     let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
     wire::send(&owner, &Started::Ok(targets), &descriptors)?;
@@ -38,8 +42,23 @@ pub fn serve() -> io::Result<()> {
             std::thread::spawn(move || commands.run(&client));
         }
     });
-    // Nothing more is sent, so this returns when the owner stops it or dies.
-    let _ = owner.read(&mut [0]);
+    // This ends when the owner stops the sandbox or dies.
+    while let Ok((request, _)) = wire::receive(&owner) {
+        let answered = match request {
+            PortRequest::List => {
+                wire::send(&owner, &(&system::listening_ports() - &own_ports), &[])
+            }
+            PortRequest::Connect(port) => {
+                let addresses = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+                let addresses = addresses.map(|address| SocketAddr::new(address, port));
+                let stream = TcpStream::connect(&addresses[..]).ok();
+                wire::send(&owner, &(), stream.as_ref().map(AsFd::as_fd).as_slice())
+            }
+        };
+        if answered.is_err() {
+            break;
+        }
+    }
     commands.end_all();
     Ok(())
 }

@@ -95,6 +95,17 @@ impl CheckDir {
         Lock::take(&files::with_suffix(&self.path, ".lock"))
     }
 
+    /// Whether a process holds [`Self::lock`].
+    pub fn is_locked(&self) -> Result<bool, IoError> {
+        Lock::is_held(&files::with_suffix(&self.path, ".lock"))
+    }
+
+    /// Removes it for good, with the file of its lock.
+    pub fn discard(&self) -> Result<(), IoError> {
+        self.remove()?;
+        files::remove(&files::with_suffix(&self.path, ".lock"))
+    }
+
     pub fn exists(&self) -> bool {
         self.path.exists()
     }

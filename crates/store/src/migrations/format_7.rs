@@ -114,6 +114,7 @@ fn task(task: &mut Value) {
     }
     .into();
     task["progress"]["answers"] = json!({});
+    task["history"] = json!({"turns": []});
     for run in find(task, "activity/run") {
         run["blocks"] = json!([]);
     }

@@ -258,15 +258,19 @@ impl Acp {
         self.flush_text(out);
         let id = update.tool_call_id.to_string();
         let result = match update.fields.status {
-            Some(ToolCallStatus::Completed) => Some(tool_result(true, &tool_call::output(&update))),
-            Some(ToolCallStatus::Failed) => Some(tool_result(false, &tool_call::output(&update))),
+            Some(ToolCallStatus::Completed) => {
+                Some(tool_result(&id, true, &tool_call::output(&update)))
+            }
+            Some(ToolCallStatus::Failed) => {
+                Some(tool_result(&id, false, &tool_call::output(&update)))
+            }
             _ => None,
         };
         let mut call = self.calls.remove(&id).unwrap_or_default();
         call.apply(update);
         if !call.is_pending && !call.is_logged {
             call.is_logged = true;
-            out.push(tool_call(call.describe(&self.permissions).0));
+            out.push(tool_call(&id, call.describe(&self.permissions).0, &call.diff()));
         }
         if let Some(result) = result {
             out.push(result);

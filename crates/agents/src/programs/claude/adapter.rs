@@ -214,14 +214,16 @@ impl Claude {
     fn block(&self, block: &Value, is_reply: bool) -> Option<Effect> {
         match str_of(&block["type"]) {
             "text" if is_reply => Some(assistant_text(str_of(&block["text"]))),
-            "tool_use" => Some(tool_call(tool_use(
-                str_of(&block["name"]),
-                &block["input"],
-                &self.requests.permissions,
-            ))),
-            "tool_result" => {
-                Some(tool_result(block["is_error"] != true, &content_text(&block["content"])))
+            "tool_use" => {
+                let input = &block["input"];
+                let call = tool_use(str_of(&block["name"]), input, &self.requests.permissions);
+                Some(tool_call(str_of(&block["id"]), call, &super::edit_of(input)))
             }
+            "tool_result" => Some(tool_result(
+                str_of(&block["tool_use_id"]),
+                block["is_error"] != true,
+                &content_text(&block["content"]),
+            )),
             _ => None,
         }
     }

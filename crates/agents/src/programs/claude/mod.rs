@@ -15,7 +15,7 @@ mod usage;
 use inspan_core::{Mode, ProgramInfo};
 
 pub(crate) use self::background::Background;
-pub(crate) use self::requests::{detail, tool_use};
+pub(crate) use self::requests::{detail, edit_of, tool_use};
 pub(crate) use self::turn_end::failure;
 use crate::flags::Flags;
 use crate::program::{LoginCheck, Program, SandboxOverride};

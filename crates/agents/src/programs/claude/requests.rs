@@ -193,8 +193,11 @@ pub(crate) fn tool_use(tool: &str, input: &Value, permissions: &Permissions) -> 
 
 /// The edit or plan that a permission is for.
 pub(crate) fn detail(input: &Value) -> String {
+    input["plan"].as_str().map_or_else(|| edit_of(input), str::to_owned)
+}
+
+/// What a tool's input changes in a file. It is empty for other tools.
+pub(crate) fn edit_of(input: &Value) -> String {
     let new = input["content"].as_str().unwrap_or(str_of(&input["new_string"]));
-    input["plan"]
-        .as_str()
-        .map_or_else(|| permissions::edit(str_of(&input["old_string"]), new), str::to_owned)
+    permissions::edit(str_of(&input["old_string"]), new)
 }

@@ -18,6 +18,7 @@ use crate::adapter::effect::{
 use crate::adapter::permissions::{Permissions, reason};
 use crate::adapter::rpc::{self, Incoming, Rpc};
 use crate::adapter::{Adapter, Effect, provider_error};
+use crate::json::items;
 use crate::json::{str_of, tokens};
 
 enum Purpose {
@@ -228,7 +229,9 @@ impl Codex {
         if item["type"] == "fileChange" {
             self.changes.insert(str_of(&item["id"]).to_owned(), item["changes"].clone());
         }
-        out.extend(self.requests.tool_use(item).map(tool_call));
+        let diff: String = items(&item["changes"]).map(|change| str_of(&change["diff"])).collect();
+        let call = self.requests.tool_use(item);
+        out.extend(call.map(|call| tool_call(str_of(&item["id"]), call, &diff)));
     }
 
     fn completed(&mut self, item: &Value, out: &mut Vec<Effect>) {
@@ -239,6 +242,7 @@ impl Codex {
         } else if self.requests.tool_use(item).is_some() {
             let ok = item["status"] != "failed" && item["status"] != "declined";
             out.push(tool_result(
+                str_of(&item["id"]),
                 ok,
                 item["aggregatedOutput"].as_str().unwrap_or(str_of(&item["status"])),
             ));

@@ -113,9 +113,11 @@ impl Pi {
             }
             "message_end" => self.message_ended(&frame["message"], out),
             "tool_execution_start" => {
-                out.push(tool_call(self.describe(str_of(&frame["toolName"]), &frame["args"]).0))
+                let call = self.describe(str_of(&frame["toolName"]), &frame["args"]).0;
+                out.push(tool_call(str_of(&frame["toolCallId"]), call, &edit_of(&frame["args"])))
             }
             "tool_execution_end" => out.push(tool_result(
+                str_of(&frame["toolCallId"]),
                 frame["isError"] != true,
                 &content_text(&frame["result"]["content"]),
             )),
@@ -216,10 +218,7 @@ impl Pi {
         match self.permissions.verdict(&tool_use, &access) {
             Some(verdict) => self.answer(id, verdict, out),
             None => {
-                let edits = items(&input["edits"])
-                    .map(|edit| (str_of(&edit["oldText"]), str_of(&edit["newText"])));
-                let written = ("", str_of(&input["content"]));
-                out.push(ask(id, tool_use, permissions::edits(edits.chain([written])).trim()));
+                out.push(ask(id, tool_use, &edit_of(input)));
             }
         }
     }
@@ -260,4 +259,12 @@ impl Adapter for Pi {
         out.push(write(&json!({"type": "abort"})));
         self.activity == Activity::Working
     }
+}
+
+/// What a tool's input changes in a file. It is empty for other tools.
+fn edit_of(input: &Value) -> String {
+    let edits =
+        items(&input["edits"]).map(|edit| (str_of(&edit["oldText"]), str_of(&edit["newText"])));
+    let written = ("", str_of(&input["content"]));
+    permissions::edits(edits.chain([written])).trim().to_owned()
 }

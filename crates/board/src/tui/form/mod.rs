@@ -1,4 +1,4 @@
-//! The form for a new task, a new schedule, or editing a draft.
+//! The form for a new task, a lead or a schedule, or for editing one.
 
 mod choices;
 
@@ -6,14 +6,18 @@ use std::path::PathBuf;
 
 use crate::Tone;
 use inspan_core::{CheckFlag, TaskId};
+use inspan_core::{LandMethod, ScheduleId};
+use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, TaskRequest};
 use inspan_protocol::board::Catalog;
-use inspan_protocol::view::TaskView;
+use inspan_protocol::view::ScheduleView;
+
 use jiff::tz::TimeZone;
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
 use self::choices::{RepoPicker, strip};
+use crate::form_values::FormValues;
 use crate::tui::canvas::{Canvas, Line, Target, fit, left, top, wrap};
 use crate::tui::field::Field;
 use crate::tui::key::{Hint, Key, cycle_index, move_index};
@@ -30,11 +34,17 @@ enum Part {
     Flow,
     Pool,
     Check,
+    Title,
+    Budget,
+    Base,
+    Land,
     Attach,
+    Detach,
     Repeat,
+    Zone,
 }
 
-const PARTS: [(Part, &str); 9] = [
+const PARTS: [(Part, &str); 15] = [
     (Part::Prompt, ""),
     (Part::Repos, "Repositories"),
     (Part::Path, "Another"),
@@ -42,31 +52,34 @@ const PARTS: [(Part, &str); 9] = [
     (Part::Flow, "Flow"),
     (Part::Pool, "Runs on"),
     (Part::Check, "Check"),
+    (Part::Title, "Title"),
+    (Part::Budget, "Budget"),
+    (Part::Base, "Base"),
+    (Part::Land, "Landing"),
     (Part::Attach, "Attachments"),
+    (Part::Detach, "Remove"),
     (Part::Repeat, "Repeat"),
+    (Part::Zone, "Time zone"),
 ];
 
 /// The maximum height of the check field.
 const CHECK_ROWS: usize = 4;
 
-/// The values of the fields that editing a draft fills in.
-#[derive(Clone, Default)]
-struct Values {
-    prompt: String,
-    check: String,
-    repos: Vec<PathBuf>,
-    agent: Option<String>,
-    flow: Option<String>,
-    pool: Option<String>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Adding {
+    Task,
+    Draft,
+    Lead,
 }
 
 pub(crate) struct Form {
     editing_task: Option<TaskId>,
+    editing_schedule: Option<ScheduleId>,
     /// The draft's values as first shown, once it has been loaded.
-    original: Option<Values>,
+    original: Option<FormValues>,
     /// Whether it was opened to add a schedule, and so needs a rule.
     needs_rule: bool,
-    zone: Option<String>,
+    zone: Field,
     catalog: Catalog,
     focus: usize,
     prompt: Field,
@@ -76,20 +89,28 @@ pub(crate) struct Form {
     flow: Option<String>,
     pool: Option<String>,
     check: Field,
+    title: Field,
+    budget: Field,
+    base: Field,
+    land: Option<String>,
     attach: Field,
+    /// The attachment to remove.
+    detach: Option<String>,
     repeat: Field,
 }
 
 const PROMPT_HINT: &str = "Its first line becomes the title.";
+const BUDGET_HINT: &str = "in dollars";
 const CHECK_HINT: &str = "a command that must pass; empty, the repository's";
 
 impl Form {
     pub(crate) fn new(current_repo: Option<PathBuf>, zone: &TimeZone) -> Self {
         Self {
             editing_task: None,
+            editing_schedule: None,
             original: None,
             needs_rule: false,
-            zone: zone.iana_name().map(str::to_owned),
+            zone: Field::new(zone.iana_name().unwrap_or_default(), "such as Europe/Lisbon", false),
             catalog: Catalog::default(),
             focus: 0,
             prompt: Field::new("", PROMPT_HINT, true),
@@ -99,6 +120,11 @@ impl Form {
             flow: None,
             pool: None,
             check: Field::new("", CHECK_HINT, true),
+            title: Field::new("", "", false),
+            budget: Field::new("", BUDGET_HINT, false),
+            base: Field::new("", "", false),
+            land: None,
+            detach: None,
             attach: Field::new("", "paths, as a shell would take them", false),
             repeat: Field::new("", "a rule such as @daily, to make it a schedule", false),
         }
@@ -112,9 +138,25 @@ impl Form {
         Self { editing_task: Some(id), ..Self::new(None, &TimeZone::UTC) }
     }
 
+    pub(crate) fn editing_schedule(schedule: &ScheduleView) -> Self {
+        let mut form = Self {
+            editing_schedule: Some(schedule.id),
+            ..Self::new_schedule(None, &TimeZone::UTC)
+        };
+        form.fill(schedule.into());
+        form
+    }
+
+    fn attachments(&self) -> &[String] {
+        self.original.as_ref().map_or(&[], |values| &values.attachments)
+    }
+
     fn parts(&self) -> Vec<(Part, &'static str)> {
         let is_shown = |(part, _): &(Part, _)| match part {
             Part::Repeat => self.editing_task.is_none(),
+            Part::Zone => self.needs_rule || self.repeat.trimmed().is_some(),
+            Part::Title | Part::Budget | Part::Base | Part::Land => self.editing_task.is_some(),
+            Part::Detach => !self.attachments().is_empty(),
             Part::Pool => !self.catalog.pools.is_empty(),
             _ => true,
         };
@@ -132,7 +174,11 @@ impl Form {
             Part::Check => Some(&mut self.check),
             Part::Attach => Some(&mut self.attach),
             Part::Repeat => Some(&mut self.repeat),
-            Part::Repos | Part::Agent | Part::Flow | Part::Pool => None,
+            Part::Title => Some(&mut self.title),
+            Part::Budget => Some(&mut self.budget),
+            Part::Base => Some(&mut self.base),
+            Part::Zone => Some(&mut self.zone),
+            Part::Repos | Part::Agent | Part::Flow | Part::Pool | Part::Land | Part::Detach => None,
         }
     }
 
@@ -141,10 +187,12 @@ impl Form {
         let (names, current): (Vec<String>, _) = match part {
             Part::Agent => (self.catalog.agents.clone(), &self.agent),
             Part::Pool => (self.catalog.pools.clone(), &self.pool),
+            Part::Land => (LandMethod::WORDS.iter().map(ToString::to_string).collect(), &self.land),
+            Part::Detach => (self.attachments().to_vec(), &self.detach),
             _ => (self.catalog.flows.iter().map(|flow| flow.name.clone()).collect(), &self.flow),
         };
         let unlisted = current.clone().filter(|name| !names.contains(name));
-        let default_option = self.editing_task.is_none().then_some(None);
+        let default_option = (self.original.is_none() || part == Part::Detach).then_some(None);
         let options: Vec<_> =
             default_option.into_iter().chain(unlisted.into_iter().chain(names).map(Some)).collect();
         let place = options.iter().position(|option| option == current).unwrap_or(0);
@@ -158,31 +206,42 @@ impl Form {
             Part::Agent => self.agent = option,
             Part::Flow => self.flow = option,
             Part::Pool => self.pool = option,
+            Part::Land => self.land = option,
+            Part::Detach => self.detach = option,
             _ => {}
         }
     }
 
-    fn fill(&mut self, task: &TaskView) {
-        self.prompt = Field::new(&task.prompt, PROMPT_HINT, true);
-        self.check = Field::new(task.check.as_deref().unwrap_or_default(), CHECK_HINT, true);
-        self.repos =
-            RepoPicker::ticked(task.row.repos.iter().map(|repo| repo.path.clone()).collect());
-        self.agent = Some(task.row.agent.clone());
-        self.flow = Some(task.row.flow.clone());
-        self.pool.clone_from(&task.row.pool);
-        self.editing_task = Some(task.row.id);
-        self.original = Some(self.values());
+    fn fill(&mut self, values: FormValues) {
+        self.prompt = Field::new(&values.prompt, PROMPT_HINT, true);
+        self.check = Field::new(&values.check, CHECK_HINT, true);
+        self.title = Field::new(&values.title, "", false);
+        self.budget = Field::new(&values.budget, BUDGET_HINT, false);
+        self.base = Field::new(&values.base, "", false);
+        self.repeat = Field::new(&values.rule, "", false);
+        self.zone = Field::new(&values.zone, "", false);
+        self.repos = RepoPicker::ticked(values.repos);
+        self.agent = values.agent;
+        self.flow = values.flow;
+        self.pool = values.pool;
+        self.land = values.land;
+        self.original = Some(FormValues { attachments: values.attachments, ..self.values() });
     }
 
-    fn values(&self) -> Values {
-        let on_text_input = self.path.trimmed().map(PathBuf::from);
-        Values {
+    fn values(&self) -> FormValues {
+        let typed_path = self.path.trimmed().map(PathBuf::from);
+        FormValues {
             prompt: self.prompt.text(),
             check: self.check.text(),
-            repos: self.repos.chosen.iter().cloned().chain(on_text_input).collect(),
+            repos: self.repos.chosen.iter().cloned().chain(typed_path).collect(),
             agent: self.agent.clone(),
             flow: self.flow.clone(),
             pool: self.pool.clone(),
+            land: self.land.clone(),
+            title: self.title.text(),
+            base: self.base.text(),
+            budget: self.budget.text(),
+            ..FormValues::default()
         }
     }
 
@@ -198,17 +257,34 @@ impl Form {
             prompt: changed(now.prompt, before.prompt),
             repos: changed(now.repos, before.repos).unwrap_or_default(),
             flow: changed(now.flow, before.flow).flatten(),
+            title: changed(now.title, before.title).filter(|title| !title.trim().is_empty()),
+            bases: changed(now.base, before.base)
+                .iter()
+                .flat_map(|bases| bases.split_whitespace())
+                .map(Into::into)
+                .collect(),
+            detach: Vec::from_iter(self.detach.clone()),
             ..TaskRequest::default()
         };
         task.flags.agent = changed(now.agent, before.agent).flatten();
         task.flags.on = changed(now.pool, before.pool).flatten();
+        task.flags.land =
+            changed(now.land, before.land).flatten().and_then(|word| word.parse().ok());
+        task.flags.budget.micro_usd =
+            changed(now.budget, before.budget).and_then(|text| micro_dollars(&text));
         task.flags.check = changed(now.check, before.check).map(|check| {
             if check.trim().is_empty() { CheckFlag::Usual } else { CheckFlag::Command(check) }
         });
         task
     }
 
-    fn submit(&self, is_draft: bool) -> Next {
+    fn submit(&self, adding: Adding) -> Next {
+        let is_draft = adding == Adding::Draft;
+        if self.budget.trimmed().is_some_and(|text| micro_dollars(&text).is_none()) {
+            return Next::Notice(
+                "Give the budget as a number of dollars, such as 2.50.".to_owned(),
+            );
+        }
         let Some(attachments) = shlex::split(&self.attach.text()) else {
             return Next::Notice("A quote among the attachments is never closed.".to_owned());
         };
@@ -231,10 +307,17 @@ impl Form {
         let task = TaskRequest { attachments, paused: is_draft, ..self.changes() };
         Next::request(match (self.editing_task, rule) {
             (Some(id), _) => Request::Edit(id, task),
-            (None, Some(cron)) => {
-                let zone = self.zone.clone();
-                Request::AddSchedule(ScheduleRequest { filter: None, cron, zone, task })
-            }
+            (None, Some(cron)) if let Some(id) = self.editing_schedule => Request::EditSchedule(
+                id,
+                ScheduleEdit { cron: Some(cron), zone: self.zone.trimmed(), task },
+            ),
+            (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {
+                filter: None,
+                cron,
+                zone: self.zone.trimmed(),
+                task,
+            }),
+            (None, None) if adding == Adding::Lead => Request::AddLead(task),
             (None, None) => Request::Add(task),
         })
     }
@@ -247,7 +330,14 @@ impl Form {
                 let (options, place) = self.options(part);
                 let label = |(at, option): (usize, Option<String>)| {
                     let mark = if at == place { '•' } else { ' ' };
-                    format!("({mark}) {}", option.as_deref().unwrap_or("usual"))
+                    format!(
+                        "({mark}) {}",
+                        option.as_deref().unwrap_or(if part == Part::Detach {
+                            "nothing"
+                        } else {
+                            "usual"
+                        })
+                    )
                 };
                 (options.into_iter().enumerate().map(label).collect(), place)
             }
@@ -278,7 +368,7 @@ impl Screen for Form {
 
     fn on_data(&mut self, data: Data) {
         match data {
-            Data::Task(task) => self.fill(&task),
+            Data::Task(task) => self.fill(FormValues::from(&*task)),
             Data::Catalog(catalog) => {
                 self.repos.offer(&catalog.repos);
                 self.catalog = catalog;
@@ -291,9 +381,11 @@ impl Screen for Form {
         let part = self.focused();
         // A field with several lines needs the arrow keys itself.
         let reserved: &[Key] = match part {
-            Part::Prompt => &[Key::Ctrl('s'), Key::Ctrl('d')],
-            Part::Check if self.check.text().contains('\n') => &[Key::Ctrl('s'), Key::Ctrl('d')],
-            _ => &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Up, Key::Down],
+            Part::Prompt => &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Ctrl('l')],
+            Part::Check if self.check.text().contains('\n') => {
+                &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Ctrl('l')]
+            }
+            _ => &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Ctrl('l'), Key::Up, Key::Down],
         };
         let is_taken = self.field(part).is_some_and(|field| field.on_text_input(event, reserved));
         if self.path.trimmed().is_some() {
@@ -306,8 +398,9 @@ impl Screen for Form {
         let part = self.focused();
         let count = self.parts().len();
         match key {
-            Key::Ctrl('s') => return self.submit(false),
-            Key::Ctrl('d') => return self.submit(true),
+            Key::Ctrl('s') => return self.submit(Adding::Task),
+            Key::Ctrl('d') => return self.submit(Adding::Draft),
+            Key::Ctrl('l') => return self.submit(Adding::Lead),
             Key::Esc if self.changes().prompt.is_none() => return Next::Close,
             Key::Esc => return dialog::confirm_leaving("Leave, and lose what you have written?"),
             Key::Enter if part == Part::Prompt => self.prompt.break_line(),
@@ -342,11 +435,11 @@ impl Screen for Form {
 
     fn on_success(&mut self, request: &Request, task: Option<TaskId>) -> Next {
         match (request, task) {
-            (Request::Add(added), Some(id)) if !added.paused => {
+            (Request::Add(added) | Request::AddLead(added), Some(id)) if !added.paused => {
                 Next::Replace(Box::new(TaskPage::new(id)))
             }
-            (Request::Add(_) | Request::Edit(..) | Request::AddSchedule(_), _) => Next::Close,
-            (Request::Act(_) | Request::Schedule(..), _) => Next::Handled,
+            (Request::Act(_) | Request::Schedule(..) | Request::Preview(..), _) => Next::Handled,
+            _ => Next::Close,
         }
     }
 
@@ -359,7 +452,7 @@ impl Screen for Form {
         let check_width = usize::from(area.width).saturating_sub(17);
         let check_rows =
             wrap(Tone::Plain, &self.check.text(), check_width).len().clamp(1, CHECK_ROWS);
-        let other_rows = PARTS.len() + check_rows + usize::from(!self.catalog.pools.is_empty());
+        let other_rows = self.parts().len() + check_rows + 1;
         let height = usize::from(area.height).saturating_sub(other_rows).clamp(3, 14);
         let place = top(&mut area, height);
         let tone = if self.focus == 0 { Tone::Active } else { Tone::Dim };
@@ -386,14 +479,22 @@ impl Screen for Form {
     fn hints(&self) -> Vec<Hint> {
         let mut hints = match self.editing_task {
             Some(_) => vec![(Key::Ctrl('s'), "ctrl-s", "save")],
+            None if self.editing_schedule.is_some() => vec![(Key::Ctrl('s'), "ctrl-s", "save")],
             None if self.needs_rule || self.repeat.trimmed().is_some() => {
                 vec![(Key::Ctrl('s'), "ctrl-s", "add the schedule")]
             }
-            None => vec![(Key::Ctrl('s'), "ctrl-s", "add"), (Key::Ctrl('d'), "ctrl-d", "draft")],
+            None => vec![
+                (Key::Ctrl('s'), "ctrl-s", "add"),
+                (Key::Ctrl('d'), "ctrl-d", "draft"),
+                (Key::Ctrl('l'), "ctrl-l", "lead"),
+            ],
         };
         hints.extend([(Key::Tab, "tab", "next"), (Key::Esc, "esc", "back")]);
         let part = self.focused();
-        if matches!(part, Part::Repos | Part::Agent | Part::Flow | Part::Pool) {
+        if matches!(
+            part,
+            Part::Repos | Part::Agent | Part::Flow | Part::Pool | Part::Land | Part::Detach
+        ) {
             hints.push((Key::Right, "←→", "choose"));
         }
         if part == Part::Repos {
@@ -401,4 +502,9 @@ impl Screen for Form {
         }
         hints
     }
+}
+
+fn micro_dollars(text: &str) -> Option<u64> {
+    let dollars: f64 = text.trim().trim_start_matches('$').parse().ok()?;
+    (dollars > 0.0 && dollars.is_finite()).then(|| (dollars * 1e6).round() as u64)
 }

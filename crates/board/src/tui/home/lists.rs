@@ -8,12 +8,13 @@ use ratatui::layout::Rect;
 use super::{Home, Item};
 use crate::tui::ask;
 use crate::tui::canvas::{Canvas, Line, Target, fit, rule, top};
+use crate::{RepoNames, ask_place};
 
 impl Home {
     pub(super) fn draw_inbox(&mut self, canvas: &mut Canvas, area: &mut Rect, board: &Board) {
         let width = usize::from(area.width);
         let most = (usize::from(area.height) / 2).max(5);
-        if board.asks.is_empty() {
+        if board.open_asks == 0 {
             let all_clear = Line::of(Tone::Good, "✓ ").add(Tone::Strong, "Nothing needs you");
             return canvas.stack(area, [all_clear, Line::default()]);
         }
@@ -21,18 +22,22 @@ impl Home {
         canvas.stack(area, [rule(heading, width)]);
         let mut lines = Vec::new();
         let mut focus = None;
+        let names = RepoNames::of_board(board);
         for (index, open_ask) in board.asks.iter().enumerate() {
             let is_selected = self.cursor == Some(Item::Ask(open_ask.id, open_ask.task));
-            let room = width.saturating_sub(24);
+            let place =
+                format!(" {}{:>5}", ask_place(open_ask, &names), canvas.age(open_ask.opened_at));
+            let place = Line::of(Tone::Dim, place);
+            let room = width.saturating_sub(13 + place.width());
             let title = format!("{} {}", open_ask.task, open_ask.title);
             let line = Line::of(Tone::Attention, fit(open_ask.kind.as_str(), 11));
-            let line = if is_selected {
-                line.add(Tone::Plain, fit(&title, room + 6))
+            let line = if is_selected || !open_ask.heads.is_empty() {
+                line.add(Tone::Plain, fit(&title, room))
             } else {
-                let question = format!("  {}", fit(&open_ask.question, room - room / 2));
-                line.add(Tone::Plain, fit(&title, room / 2 + 4)).add(Tone::Dim, question)
+                let question = fit(&format!("· {}", open_ask.question), room - room / 2);
+                line.add(Tone::Plain, fit(&title, room / 2)).add(Tone::Dim, question)
             };
-            let heading = line.add(Tone::Dim, format!("{:>5}", canvas.age(open_ask.opened_at)));
+            let heading = line.then(place);
             let start = lines.len();
             lines.push(heading.marked(is_selected).target(Target::Item(index)));
             if is_selected {
@@ -60,6 +65,9 @@ impl Home {
         let id_width = self.rows().map(|task| task.id.to_string().len()).max().unwrap_or(1);
         let width = usize::from(area.width).saturating_sub(2);
         for group in &board.groups {
+            if self.listed(board, group).next().is_none() && !group.has_more {
+                continue;
+            }
             let mut heading = Line::of(Tone::Strong, group.section.title());
             if self.query.search.is_empty()
                 && let Some(count) = board.counts.get(&group.section)
@@ -67,7 +75,7 @@ impl Home {
                 heading = heading.add(Tone::Dim, format!(" {count}"));
             }
             lines.push(rule(heading, area.width.into()));
-            let rows = group.tasks.iter().map(|row| (Item::Task(row.task.id), Some(row)));
+            let rows = self.listed(board, group).map(|row| (Item::Task(row.task.id), Some(row)));
             for (item, row) in
                 rows.chain(group.has_more.then_some((Item::More(group.section), None)))
             {

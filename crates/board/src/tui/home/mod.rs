@@ -6,6 +6,7 @@ use crate::{Tone, is_draft, status_note};
 use inspan_core::{AskId, TaskId};
 use inspan_protocol::api::Action;
 use inspan_protocol::board::{Board, BoardQuery, Section};
+use inspan_protocol::board::{BoardRow, Group};
 use inspan_protocol::view::{AskView, TaskRow};
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
@@ -48,10 +49,27 @@ impl Home {
     fn items(&self) -> Vec<Item> {
         let Some(board) = &self.board else { return Vec::new() };
         let tasks = board.groups.iter().flat_map(|group| {
-            let rows = group.tasks.iter().map(|row| Item::Task(row.task.id));
+            let rows = self.listed(board, group).map(|row| Item::Task(row.task.id));
             rows.chain(group.has_more.then_some(Item::More(group.section)))
         });
         board.asks.iter().map(|ask| Item::Ask(ask.id, ask.task)).chain(tasks).collect()
+    }
+
+    /// A task that is in the inbox is not listed again, unless it has children or is searched for.
+    fn listed<'a>(
+        &self,
+        board: &'a Board,
+        group: &'a Group,
+    ) -> impl Iterator<Item = &'a BoardRow> + use<'a> {
+        let is_filtered = self.query.section.is_some() || !self.query.search.is_empty();
+        let rows = group.tasks.iter().enumerate().filter(move |(index, row)| {
+            let has_children = group.tasks.get(index + 1).is_some_and(|next| next.depth > 0);
+            is_filtered
+                || row.depth > 0
+                || has_children
+                || board.asks.iter().all(|ask| ask.task != row.task.id)
+        });
+        rows.map(|(_, row)| row)
     }
 
     fn ask(&self) -> Option<&AskView> {
@@ -132,10 +150,15 @@ impl Screen for Home {
             .into_iter()
             .flatten()
             .find(|item| items.contains(item));
-        // The cursor never falls onto an ask, where a key meant for another item would answer it.
+        // A task that has moved to the inbox takes the cursor with it.
+        let own_ask = items
+            .iter()
+            .copied()
+            .find(|item| matches!(item, Item::Ask(_, task) if Some(*task) == self.task_id()));
+        // Otherwise the cursor never falls onto an ask, where a key meant for another item would answer it.
         let nearest = items.iter().skip(index).copied().find(|item| !item.is_ask());
         let last = items.iter().copied().rfind(|item| !item.is_ask());
-        self.cursor = first.or(known).or(nearest).or(last);
+        self.cursor = first.or(known).or(own_ask).or(nearest).or(last);
     }
 
     fn on_text_input(&mut self, event: &Event) -> bool {
@@ -192,9 +215,9 @@ impl Screen for Home {
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let Some(board) = self.board.clone() else { return };
-        if let Some(trouble) = &board.trouble {
+        if let Some(problem) = &board.problem {
             let lines =
-                wrap(Tone::Bad, &format!("{trouble}; {}\n", trouble.remedy), area.width.into());
+                wrap(Tone::Bad, &format!("{problem}; {}\n", problem.remedy), area.width.into());
             canvas.stack(&mut area, lines);
         }
         let is_filtered =

@@ -7,6 +7,7 @@ mod transcript;
 use crate::{Tone, has_terminal, is_draft, progress, script_runs, status_note};
 use inspan_core::{Choice, Event, RunId, State, TaskId, text};
 use inspan_protocol::api::Action;
+use inspan_protocol::api::DiffQuery;
 use inspan_protocol::host::Cells;
 use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
 use ratatui::layout::Rect;
@@ -14,6 +15,7 @@ use ratatui::layout::Rect;
 use self::review::Review;
 use self::tabs::{details, findings, terminal, timeline};
 use self::transcript::Transcript;
+use crate::describe_script;
 use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, highlight, pack, rule, wrap};
 use crate::tui::decision_guard::Decision;
 use crate::tui::key::{HELP, Hint, Key, cycle_index, move_index};
@@ -26,6 +28,7 @@ enum Tab {
     Terminal,
     Changes,
     Checks,
+    Turns,
     Findings,
     Timeline,
     Details,
@@ -44,6 +47,12 @@ pub(crate) struct TaskPage {
     terminal: Cells,
     /// The check that is shown, if not the newest.
     run: Option<RunId>,
+    /// The part of the work that the Changes tab shows.
+    part: DiffQuery,
+    /// The selected turn, counted from the newest.
+    turn: usize,
+    /// Whether a decision closes the page, so that the next review can begin.
+    closes_when_decided: bool,
 }
 
 impl TaskPage {
@@ -59,6 +68,9 @@ impl TaskPage {
             timeline: Vec::new(),
             terminal: Cells::default(),
             run: None,
+            part: DiffQuery::default(),
+            turn: 0,
+            closes_when_decided: false,
         }
     }
 
@@ -66,14 +78,67 @@ impl TaskPage {
         Self { tab: Tab::Changes, ..Self::new(id) }
     }
 
+    pub(crate) fn for_review(id: TaskId, was_sent_back: bool) -> Self {
+        let part = DiffQuery { since_review: was_sent_back, turn: None };
+        Self { part, closes_when_decided: true, ..Self::at_changes(id) }
+    }
+
+    /// Goes from all changes to those since the review, then through the turns from the newest.
+    fn show_next_part(&mut self) {
+        let Some(task) = &self.task else { return };
+        let turns = task
+            .turns
+            .iter()
+            .rev()
+            .map(|turn| DiffQuery { since_review: false, turn: Some(turn.number) });
+        let review = task.was_sent_back.then_some(DiffQuery::SINCE_REVIEW);
+        let parts: Vec<DiffQuery> =
+            [DiffQuery::default()].into_iter().chain(review).chain(turns).collect();
+        let index = parts.iter().position(|part| *part == self.part).unwrap_or(0);
+        self.part = parts[cycle_index(index, 1, parts.len())];
+    }
+
+    fn turn_key(&mut self, key: Key) -> Next {
+        let id = self.id;
+        let turns = self.task.as_ref().map_or(&[][..], |task| &task.turns);
+        let turn = turns.iter().rev().nth(self.turn).map(|turn| turn.number);
+        match (key, turn) {
+            _ if let Some(by) = key.vertical() => {
+                self.turn = move_index(self.turn, by, turns.len())
+            }
+            (Key::Enter, Some(_)) => {
+                self.part = DiffQuery { since_review: false, turn };
+                self.show(Tab::Changes);
+            }
+            (Key::Char('w'), Some(number)) => {
+                let title = format!(
+                    "Rewind to the end of turn {number}. What should the agent do from there?"
+                );
+                return dialog::prompt(title, move |note| {
+                    Some(Action::Rewind {
+                        task: id,
+                        turn,
+                        note: Some(note).filter(|note| !note.is_empty()),
+                    })
+                });
+            }
+            (Key::Char('u'), _) => {
+                return Next::act(Action::Rewind { task: id, turn: None, note: None });
+            }
+            _ => return self.action_key(key),
+        }
+        Next::Handled
+    }
+
     fn tabs(&self) -> Vec<Tab> {
         use Tab::*;
         let has = |tab: &Tab| match (tab, &self.task) {
             (Terminal, task) => task.iter().any(has_terminal),
+            (Turns, task) => task.iter().any(|task| task.turns.len() > 1),
             (Findings, task) => task.iter().any(|task| !task.findings.is_empty()),
             _ => true,
         };
-        let all = [Conversation, Terminal, Changes, Checks, Findings, Timeline, Details];
+        let all = [Conversation, Terminal, Changes, Checks, Turns, Findings, Timeline, Details];
         all.into_iter().filter(|tab| *tab == self.tab || has(tab)).collect()
     }
 
@@ -81,6 +146,7 @@ impl TaskPage {
         self.tab = tab;
         self.offset = 0;
         self.transcript = Transcript::default();
+        self.transcript.seeks_failure = tab == Tab::Checks;
         // Do not reload a diff that has unsent comments.
         if tab != Tab::Changes || !self.review.has_comments() {
             self.reloads += 1;
@@ -125,6 +191,10 @@ impl TaskPage {
         {
             lines.extend(wrap(Tone::Plain, &note, width).into_iter().take(2));
         }
+        if let Some(preview) = &task.preview {
+            let about = format!("Preview of {}: ", text::commits(&preview.heads));
+            lines.push(Line::of(Tone::Dim, about).add(Tone::Active, preview.urls.join(" ")));
+        }
         let tabs = self.tabs().into_iter().enumerate().map(|(index, tab)| {
             let style = highlight(tab == self.tab);
             Line::default().styled(style, format!(" {tab:?} ")).link(1, Target::Tab(index))
@@ -168,10 +238,12 @@ impl TaskPage {
             );
         };
         let outcome = checks[index].outcome.as_deref();
+        let has_passed = outcome == Some("passed");
         let heading = Line::of(Tone::Dim, format!("{} of {}: ", index + 1, checks.len())).add(
             Tone::of_outcome(outcome),
-            format!("{} {}", checks[index].step, outcome.unwrap_or("is running")),
+            format!("{} {}", checks[index].step, describe_script(checks[index], canvas.now)),
         );
+        self.transcript.seeks_failure &= !has_passed;
         canvas.stack(&mut area, [heading]);
         self.transcript.draw(canvas, area);
     }
@@ -207,10 +279,10 @@ impl Screen for TaskPage {
             Tab::Checks => {
                 self.check().map(|run| Subscription::Log(self.id, Some(run), self.reloads))
             }
-            Tab::Changes => Some(Subscription::Diff(self.id, self.reloads)),
+            Tab::Changes => Some(Subscription::Diff(self.id, self.part, self.reloads)),
             Tab::Terminal => Some(Subscription::Terminal(self.id)),
             Tab::Timeline => Some(Subscription::Timeline(self.id)),
-            Tab::Findings | Tab::Details => None,
+            Tab::Turns | Tab::Findings | Tab::Details => None,
         };
         [Subscription::Task(self.id)].into_iter().chain(own).collect()
     }
@@ -240,7 +312,7 @@ impl Screen for TaskPage {
                 }
             }
             Data::Log(item) => self.transcript.add(&item),
-            Data::Diff(diff) => self.review.on_data(diff),
+            Data::Diff(diff) => self.review.on_data(*diff),
             Data::Timeline(events) => self.timeline = events,
             Data::Terminal(cells) => self.terminal = cells,
             _ => {}
@@ -251,7 +323,7 @@ impl Screen for TaskPage {
         let tabs = self.tabs();
         let checks = Vec::from_iter(self.checks().iter().map(|run| run.id));
         match (key, self.tab) {
-            (Key::Esc | Key::Char('q' | 'i'), _) if self.review.has_comments() => {
+            (Key::Esc | Key::Char('q' | 'i' | 'b'), _) if self.review.has_comments() => {
                 return dialog::confirm_leaving(
                     "Leave, and lose the comments that you have not sent?",
                 );
@@ -261,6 +333,16 @@ impl Screen for TaskPage {
                 self.show(tabs[cycle_index(index, by, tabs.len())]);
             }
             (Key::Char('d'), _) => self.show(Tab::Changes),
+            (Key::Char('m'), _)
+                if self.task.as_ref().is_some_and(|task| task.row.state.is_final()) =>
+            {
+                return task_keys::follow_up(self.id);
+            }
+            (Key::Char('P'), _) => {
+                let starts = self.task.as_ref().is_none_or(|task| task.preview.is_none());
+                return Next::request(Request::Preview(self.id, starts));
+            }
+            (Key::Char('o'), Tab::Changes) => self.show_next_part(),
             // Handled even before the task has loaded. Otherwise the letters of the message would
             // act as shortcuts.
             (Key::Char('m'), _) => return task_keys::message(self.id),
@@ -273,12 +355,17 @@ impl Screen for TaskPage {
                     .copied();
                 self.show(Tab::Checks);
             }
+            (_, Tab::Turns) => return self.turn_key(key),
             (_, Tab::Conversation | Tab::Checks) if let Some(by) = key.vertical() => {
                 self.transcript.scroll(by)
             }
             // A terminal scrolls from the bottom, where its prompt is.
             (_, Tab::Terminal) if let Some(by) = key.vertical() => {
-                self.offset = move_index(self.offset, -by, self.terminal.lines.len())
+                self.offset = move_index(
+                    self.offset,
+                    -by,
+                    self.terminal.lines.len() + self.terminal.scrollback.len(),
+                )
             }
             (_, Tab::Findings | Tab::Timeline | Tab::Details) if let Some(by) = key.vertical() => {
                 self.offset = self.offset.saturating_add_signed(by);
@@ -291,6 +378,7 @@ impl Screen for TaskPage {
     fn click(&mut self, target: Target) -> Next {
         match (target, &self.task) {
             (Target::Tab(index), _) if let Some(&tab) = self.tabs().get(index) => self.show(tab),
+            (Target::Item(index), _) if self.tab == Tab::Turns => self.turn = index,
             (Target::Item(row), Some(task)) => return self.review.click(task, row),
             _ => {}
         }
@@ -302,14 +390,28 @@ impl Screen for TaskPage {
         Next::Handled
     }
 
-    fn on_success(&mut self, request: &Request, _: Option<TaskId>) -> Next {
+    fn on_success(&mut self, request: &Request, task: Option<TaskId>) -> Next {
+        match (request, task) {
+            (Request::Add(_), Some(follow_up)) => {
+                return Next::Replace(Box::new(Self::new(follow_up)));
+            }
+            (Request::Act(Action::Resolve { .. }) | Request::Preview(..), _) => {
+                self.reloads += u32::from(self.tab == Tab::Changes)
+            }
+            (Request::Act(Action::Rewind { .. }), _) => self.part = DiffQuery::default(),
+            _ => {}
+        }
         let is_decided = match request {
             Request::Act(Action::Approve { tasks, .. }) => tasks.contains(&self.id),
             Request::Act(Action::Reject { task, .. }) => *task == self.id,
             _ => false,
         };
+        if is_decided && self.closes_when_decided {
+            return Next::Close;
+        }
         if is_decided {
             self.review.forget_comments();
+            self.part = DiffQuery::default();
             self.show(Tab::Conversation);
         }
         Next::Handled
@@ -322,10 +424,14 @@ impl Screen for TaskPage {
         canvas.stack(&mut area, heading);
         let lines = match self.tab {
             Tab::Conversation => {
-                if !task.row.state.is_final() && area.height > 9 {
+                if area.height > 9 {
+                    let what = if task.row.state.is_final() {
+                        " follows it up, in a new task"
+                    } else {
+                        " writes to the agent"
+                    };
                     let inside = canvas.boxed(bottom(&mut area, 3), "", Tone::Dim);
-                    let invitation =
-                        Line::of(Tone::Strong, "m").add(Tone::Dim, " writes to the agent");
+                    let invitation = Line::of(Tone::Strong, "m").add(Tone::Dim, what);
                     canvas.lines(inside, [invitation.target(Target::Key(Key::Char('m')))]);
                 }
                 if !task.runs.is_empty() {
@@ -341,6 +447,15 @@ impl Screen for TaskPage {
             }
             Tab::Changes => return self.review.draw(canvas, area, &task),
             Tab::Checks => return self.draw_checks(canvas, area),
+            Tab::Turns => {
+                let focus = Some(self.turn..self.turn + 1);
+                return canvas.scrolled(
+                    area,
+                    tabs::turns(&task, self.turn, width),
+                    focus,
+                    &mut self.offset,
+                );
+            }
             Tab::Findings => findings(&task, width),
             Tab::Timeline => timeline(&self.timeline, canvas.zone, width),
             Tab::Details => details(&task, width, canvas.is_waiting),
@@ -354,9 +469,21 @@ impl Screen for TaskPage {
         hints.extend(match self.tab {
             Tab::Changes => self.review.hints(task),
             Tab::Checks => vec![(Key::Char('['), "[ ]", "other runs")],
+            Tab::Turns => vec![
+                (Key::Enter, "enter", "changes"),
+                (Key::Char('w'), "w", "rewind"),
+                (Key::Char('u'), "u", "undo"),
+            ],
             Tab::Terminal => vec![(Key::Char('A'), "A", "type into it")],
             _ => Vec::new(),
         });
+        if task.workspace.is_some() && task.evidence.is_some() {
+            hints.push((
+                Key::Char('P'),
+                "P",
+                if task.preview.is_some() { "stop preview" } else { "try it" },
+            ));
+        }
         for hint in task_keys::hints(&task.row) {
             if hints.iter().all(|(key, ..)| *key != hint.0) {
                 hints.push(hint);

@@ -1,17 +1,22 @@
 //! The Changes tab, where a diff is commented on, approved or sent back.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use crate::{
     Patch, RowKind, TRUNCATED_DIFF_QUESTION, Token, TokenKind, Tone, finding_author, join_commits,
     verify_question,
 };
+use inspan_core::Finding;
 use inspan_core::{CommitId, ReviewComment, TaskId, text};
+use inspan_protocol::api::DiffQuery;
 use inspan_protocol::api::{Action, Comment, Diff};
 use inspan_protocol::view::TaskView;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
+use crate::Row;
+use crate::tui::canvas::markdown;
 use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, left, rule, style, wrap};
 use crate::tui::decision_guard::key_name;
 use crate::tui::dialog::Prompt;
@@ -32,7 +37,13 @@ pub(crate) struct Review {
     /// The row at the top of the screen.
     top_row: usize,
     /// Unsent comments, keyed by row.
-    comments: BTreeMap<usize, String>,
+    comments: BTreeMap<usize, Comment>,
+    /// The row at which the range of the next comment starts.
+    range_start: Option<usize>,
+    /// The findings that are shown under each row.
+    findings: BTreeMap<usize, Vec<Finding>>,
+    /// The files that are marked as seen.
+    seen: BTreeSet<usize>,
     /// Unsent comments from an earlier version of the diff, each with its file and line there.
     outdated: Vec<String>,
 }
@@ -42,6 +53,14 @@ impl Review {
         if self.diff.as_ref().is_none_or(|shown| shown.diff != diff.diff) {
             let outdated = self.comments_as_text();
             *self = Self { patch: Patch::parse(&diff.diff), outdated, ..Self::default() };
+        }
+        let placed = self.patch.place(&diff).into_iter();
+        self.findings.clear();
+        for (row, findings) in placed {
+            self.findings
+                .entry(row.unwrap_or(0))
+                .or_default()
+                .extend(findings.into_iter().cloned());
         }
         self.diff = Some(diff);
     }
@@ -59,35 +78,45 @@ impl Review {
     }
 
     fn line_comments(&self) -> Vec<Comment> {
-        let comment = |(row, text): (&usize, &String)| {
-            let row = &self.patch.rows[*row];
-            Comment {
-                file: self.patch.path(row).to_owned(),
-                line: row.line(),
-                removed: row.kind == RowKind::Removed,
-                text: text.clone(),
-            }
+        self.comments.values().cloned().collect()
+    }
+
+    /// An empty comment on the cursor's row, or on the range that ends there.
+    fn place_at_cursor(&self) -> Option<Comment> {
+        let row = self.patch.rows.get(self.cursor)?;
+        let removed = row.kind == RowKind::Removed;
+        let start = self.range_start.and_then(|start| self.patch.rows.get(start));
+        let start = start
+            .filter(|start| start.file == row.file && (start.kind == RowKind::Removed) == removed);
+        let (line, end_line) = match start.and_then(Row::line).zip(row.line()) {
+            Some((start, end)) if start != end => (Some(start.min(end)), Some(start.max(end))),
+            _ => (row.line(), None),
         };
-        self.comments.iter().map(comment).collect()
+        Some(Comment {
+            file: self.patch.path(row).to_owned(),
+            line,
+            end_line,
+            removed,
+            text: String::new(),
+        })
     }
 
     /// The comments as text for a note, for when the diff has changed and their lines may have
     /// moved.
     fn comments_as_text(&self) -> Vec<String> {
         let commits = text::commits(self.heads());
-        let describe = |Comment { file, line, removed, text }| {
-            let remark =
-                ReviewComment { title: text, file: Some(file), line, removed, blocking: true };
-            format!("At {commits}, {}", remark.describe())
-        };
+        let describe = |comment| format!("At {commits}, {}", as_finding(comment).describe());
         let current = self.line_comments().into_iter().map(describe);
         self.outdated.iter().cloned().chain(current).collect()
     }
 
     /// Sets the comment on the cursor's row. Empty text deletes it.
     pub(crate) fn comment(&mut self, text: String) {
-        self.comments.insert(self.cursor, text);
-        self.comments.retain(|_, text| !text.is_empty());
+        if let Some(place) = self.place_at_cursor() {
+            self.comments.insert(self.cursor, Comment { text, ..place });
+        }
+        self.comments.retain(|_, comment| !comment.text.is_empty());
+        self.range_start = None;
     }
 
     pub(crate) fn forget_comments(&mut self) {
@@ -118,18 +147,40 @@ impl Review {
                 self.cursor = start.unwrap_or(self.cursor);
                 self.top_row = self.cursor;
             }
-            Key::Char('c' | 'n' | 'y') | Key::Enter if !self.can_decide(task) => {
+            Key::Char('s') if let Some(row) = self.patch.rows.get(self.cursor) => {
+                if !self.seen.remove(&row.file) {
+                    self.seen.insert(row.file);
+                    return self.key(task, Key::Char(']'));
+                }
+            }
+            Key::Char('z') => {
+                let mut here = self.findings.get(&self.cursor).into_iter().flatten();
+                let Some(finding) =
+                    here.find(|finding| !finding.resolved).map(|finding| finding.id)
+                else {
+                    return Next::Notice("There is no open finding on this line.".to_owned());
+                };
+                let resolve = move |reason| Some(Action::Resolve { task: id, finding, reason });
+                return dialog::prompt("Why is it resolved?".to_owned(), resolve);
+            }
+            Key::Char('c' | 'n' | 'y' | 'Y' | 'V') | Key::Enter if !self.can_decide(task) => {
                 return Next::Notice(format!(
                     "Task {id} does not wait for approval of this; m gives its agent a message."
                 ));
             }
+            Key::Char('V') => self.range_start = self.range_start.xor(Some(self.cursor)),
             Key::Char('c') | Key::Enter => {
-                let Some(row) = self.patch.rows.get(self.cursor) else { return Next::Handled };
-                let line = row.line().map(|line| format!(":{line}")).unwrap_or_default();
-                let earlier = self.comments.get(&self.cursor).map_or("", String::as_str);
-                let title = format!("Comment on {}{line}", self.patch.path(row));
+                let Some(place) = self.place_at_cursor() else { return Next::Handled };
+                if place.removed && !self.part().is_whole() {
+                    return Next::Notice(
+                        "Comment on a removed line in all the changes; o goes there.".to_owned(),
+                    );
+                }
+                let earlier = self.comments.get(&self.cursor).map_or("", |comment| &comment.text);
+                let title = format!("Comment on {}", as_finding(place).place().unwrap_or_default());
                 return Next::open(Prompt::new(title, earlier, Next::CloseWithText));
             }
+            Key::Char('Y') => return self.approve_with_message(task),
             Key::Char('y') => return self.approve(task, self.heads()),
             Key::Char('n') => return self.send_back(id, self.heads()),
             _ => return Next::Unhandled,
@@ -144,6 +195,7 @@ impl Review {
             commit: Some(join_commits(heads)),
             confirm: verify.is_some(),
             waive: Vec::new(),
+            message: None,
         };
         let warning = match (self.is_truncated(), self.has_comments()) {
             (true, true) => format!("{TRUNCATED_DIFF_QUESTION} No agent will see your comments."),
@@ -154,6 +206,35 @@ impl Review {
         };
         let question = format!("{warning} {}", verify.unwrap_or_default());
         dialog::confirm(question.trim().to_owned(), Request::Act(approval))
+    }
+
+    fn approve_with_message(&self, task: &TaskView) -> Next {
+        let Some(message) = task.asks.iter().find_map(|ask| ask.commit_message.as_deref()) else {
+            return Next::Notice("This task does not land as a commit of its own.".to_owned());
+        };
+        let verify = verify_question(task);
+        let warnings = [
+            verify.as_deref(),
+            self.is_truncated().then_some("The diff is cut at 16 MiB."),
+            self.has_comments().then_some("No agent will see your comments."),
+            Some("Enter approves with this message"),
+        ];
+        let title = warnings.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        let tasks = vec![task.row.id];
+        let commit = Some(join_commits(self.heads()));
+        Next::open(Prompt::new(title, message, move |message| {
+            Next::act(Action::Approve {
+                tasks: tasks.clone(),
+                commit: commit.clone(),
+                confirm: verify.is_some(),
+                waive: Vec::new(),
+                message: Some(message),
+            })
+        }))
+    }
+
+    fn part(&self) -> DiffQuery {
+        self.diff.as_ref().map(|diff| diff.part).unwrap_or_default()
     }
 
     /// Asks for a note, which may be empty if there are comments. Comments that were made on
@@ -192,14 +273,17 @@ impl Review {
 
     pub(crate) fn hints(&self, task: &TaskView) -> Vec<Hint> {
         let files = (Key::Char(']'), "[ ]", "files");
+        let part = (Key::Char('o'), "o", "part");
         if !self.can_decide(task) {
-            return vec![files];
+            return vec![files, part];
         }
         vec![
             (Key::Char('c'), "c", "comment"),
             (Key::Char('y'), "y", "approve"),
             (Key::Char('n'), "n", "send back"),
             files,
+            part,
+            (Key::Char('s'), "s", "seen"),
         ]
     }
 
@@ -209,6 +293,8 @@ impl Review {
         }
         let status_line = self.status_line(canvas, task, area.width.into());
         canvas.lines(bottom(&mut area, 1), [status_line]);
+        let heading = self.heading(task, area.width.into());
+        canvas.stack(&mut area, heading);
         if self.patch.rows.is_empty() {
             return canvas.placeholder(area, "No changes", "What the agent changes shows here.");
         }
@@ -222,17 +308,37 @@ impl Review {
         let mut room = height;
         self.top_row = self.top_row.min(self.cursor);
         for row in (self.top_row..=self.cursor).rev() {
-            let Some(left) = room.checked_sub(self.lines(task, row, width).len()) else {
+            let Some(left) = room.checked_sub(self.lines(row, width).len()) else {
                 self.top_row = (row + 1).min(self.cursor);
                 break;
             };
             room = left;
         }
         let lines: Vec<Line> = (self.top_row..self.patch.rows.len())
-            .flat_map(|row| self.lines(task, row, width))
+            .flat_map(|row| self.lines(row, width))
             .take(height)
             .collect();
         canvas.lines(area, lines);
+    }
+
+    /// What is being asked, the start of the agent's summary, and which part of the work is shown.
+    fn heading(&self, task: &TaskView, width: usize) -> Vec<Line> {
+        let mut lines = Vec::new();
+        if let Some(ask) = task.asks.iter().find(|ask| !ask.heads.is_empty()) {
+            lines.extend(wrap(Tone::Strong, &ask.question, width).into_iter().take(3));
+            lines.extend(
+                markdown(ask.detail.as_deref().unwrap_or_default(), width).into_iter().take(2),
+            );
+        }
+        let part = match self.part() {
+            DiffQuery { turn: Some(number), .. } => format!("Only turn {number}"),
+            DiffQuery { since_review: true, .. } => {
+                "Only what changed since your review".to_owned()
+            }
+            _ => return lines,
+        };
+        lines.push(Line::of(Tone::Attention, part).add(Tone::Dim, "; o shows another part"));
+        lines
     }
 
     /// The line under the diff: what would be approved, and which file the cursor is in.
@@ -240,6 +346,12 @@ impl Review {
         let current = task.row.repos.iter().filter_map(|repo| repo.head.as_ref());
         let heads = text::commits(self.heads());
         let line = match self.heads() {
+            [] if self.part().turn.is_some() => Line::of(Tone::Dim, "An earlier turn"),
+            [] if task.asks.iter().any(|ask| !ask.heads.is_empty()) => Line::of(
+                Tone::Attention,
+                "It was edited after its check. ",
+            )
+            .button(Key::Char('C'), "[C]", "Check again"),
             [] => Line::of(
                 Tone::Attention,
                 "This includes work that is not committed; r reads it again.",
@@ -264,7 +376,9 @@ impl Review {
         let cut = if self.is_truncated() { ", cut at 16 MiB" } else { "" };
         let Some(row) = self.patch.rows.get(self.cursor) else { return line };
         let position = format!("file {} of {}{cut}", row.file + 1, self.patch.files.len());
-        line.spread(Line::of(Tone::Dim, position), width)
+        let room = width.saturating_sub(line.width() + position.len() + 5);
+        let path = text::tail(self.patch.path(row), room);
+        line.spread(Line::of(Tone::Dim, format!("{path} {position}")), width)
     }
 
     fn draw_files(&self, canvas: &mut Canvas, area: Rect) {
@@ -275,7 +389,9 @@ impl Review {
         let lines = files.map(|(index, file)| {
             let counts = counts(file.added, file.removed);
             let room = usize::from(area.width).saturating_sub(counts.width() + 3);
-            let name = fit(&text::tail(&file.path, room.saturating_sub(1)), room);
+            let mark = if self.seen.contains(&index) { "✓ " } else { "" };
+            let name =
+                fit(&format!("{mark}{}", text::tail(&file.path, room.saturating_sub(3))), room);
             let tone = if index == current { Tone::Strong } else { Tone::Dim };
             Line::of(tone, name + " ").then(counts).target(Target::Item(file.start))
         });
@@ -283,7 +399,7 @@ impl Review {
     }
 
     /// A row of the diff, wrapped so that none of it is hidden, and the remarks on it.
-    fn lines(&mut self, task: &TaskView, index: usize, width: usize) -> Vec<Line> {
+    fn lines(&mut self, index: usize, width: usize) -> Vec<Line> {
         let patch = &self.patch;
         let start = index - index % CHUNK;
         let row = &patch.rows[index];
@@ -292,7 +408,8 @@ impl Review {
         let mut lines = match row.kind {
             RowKind::File => {
                 let heading = Line::of(Tone::Strong, format!("{} ", file.path))
-                    .then(counts(file.added, file.removed));
+                    .then(counts(file.added, file.removed))
+                    .add(Tone::Good, if self.seen.contains(&row.file) { " ✓ seen" } else { "" });
                 if heading.width() < width.saturating_sub(2) {
                     vec![rule(heading, width.saturating_sub(2))]
                 } else {
@@ -325,28 +442,44 @@ impl Review {
                 code.into_iter().map(with_margin).collect()
             }
         };
-        for remark in self.remarks(task, index) {
-            let note = wrap(Tone::Attention, &remark, room.saturating_sub(2));
-            lines.extend(
-                note.into_iter().map(|line| Line::of(Tone::Attention, "        ┃ ").then(line)),
-            );
+        for (tone, remark) in self.remarks(index) {
+            let note = wrap(tone, &remark, room.saturating_sub(2));
+            lines.extend(note.into_iter().map(|line| Line::of(tone, "        ┃ ").then(line)));
         }
-        let mark = |line: Line| line.marked(index == self.cursor).target(Target::Item(index));
+        let start = self.range_start.unwrap_or(self.cursor);
+        let selected = start.min(self.cursor)..=start.max(self.cursor);
+        let mark = |line: Line| line.marked(selected.contains(&index)).target(Target::Item(index));
         lines.into_iter().map(mark).collect()
     }
 
-    /// The open findings on a row, and the comment on it that is yet to be sent.
-    fn remarks(&self, task: &TaskView, index: usize) -> Vec<String> {
-        let row = &self.patch.rows[index];
-        let mut remarks = Vec::new();
-        for finding in task.findings.iter().filter(|finding| !finding.resolved) {
-            if finding.heads == self.heads() && self.patch.is_at(row, &finding.comment) {
-                remarks.push(format!("{}: {}", finding_author(finding), finding.comment.title));
+    /// The findings on a row, and the comment on it that is yet to be sent.
+    fn remarks(&self, index: usize) -> Vec<(Tone, String)> {
+        let finding = |finding: &Finding| {
+            let comment = &finding.comment;
+            let row = &self.patch.rows[index];
+            let is_here = comment.file.as_deref() == Some(self.patch.path(row))
+                && comment.line == row.line()
+                && comment.end_line.is_none();
+            let words = if is_here { comment.title.clone() } else { comment.describe() };
+            let words = format!("{}: {words}", finding_author(finding));
+            match &finding.resolution {
+                _ if !finding.resolved => (Tone::Attention, words),
+                reason => (
+                    Tone::Dim,
+                    format!("{words} (resolved. {})", reason.as_deref().unwrap_or_default()),
+                ),
             }
-        }
-        remarks.extend(self.comments.get(&index).map(|text| format!("you: {text}")));
-        remarks
+        };
+        let unsent = self
+            .comments
+            .get(&index)
+            .map(|comment| (Tone::Attention, format!("you: {}", comment.text)));
+        self.findings.get(&index).into_iter().flatten().map(finding).chain(unsent).collect()
     }
+}
+
+fn as_finding(Comment { file, line, end_line, removed, text }: Comment) -> ReviewComment {
+    ReviewComment { title: text, file: Some(file), line, end_line, removed, blocking: true }
 }
 
 fn counts(added: usize, removed: usize) -> Line {

@@ -4,14 +4,16 @@ use crate::{Tone, describe_event, is_redundant};
 use inspan_core::{Event, text};
 use inspan_protocol::host::{Cells, Colour, Stretch};
 use inspan_protocol::view::TaskView;
+use inspan_protocol::view::TurnView;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 use ratatui::style::{Color, Modifier, Style};
 
+use crate::describe_turn;
 use crate::tui::ask;
 use crate::tui::canvas::{Line, fit, labelled, wrap};
+use crate::tui::canvas::{Target, markdown};
 
-/// Puts a column of `width` to the left of `lines`, with `label` on the first.
 pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
     for finding in crate::sorted_findings(task) {
@@ -19,7 +21,13 @@ pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
         let place = finding.comment.place().unwrap_or_default();
         let about = format!("{place}  from {}", crate::finding_author(finding));
         lines.push(Line::of(tone, fit(status, 12)).add(Tone::Dim, about.trim_start()));
-        let title = wrap(Tone::Plain, &finding.comment.title, width.saturating_sub(12));
+        let mut title = markdown(&finding.comment.title, width.saturating_sub(12));
+        title.extend(
+            finding
+                .resolution
+                .iter()
+                .flat_map(|reason| wrap(Tone::Dim, reason, width.saturating_sub(12))),
+        );
         lines.extend(labelled("", 12, title));
     }
     lines
@@ -60,12 +68,35 @@ pub(crate) fn details(task: &TaskView, width: usize, is_waiting: bool) -> Vec<Li
     details.extend([
         ("Same files", task.row.overlaps.iter().map(|overlap| overlap.task).join(", ")),
         ("Set aside", task.set_aside.join("\n")),
-        ("Summary", task.summary.clone().unwrap_or_default()),
+        (
+            "Children",
+            task.child_tasks
+                .iter()
+                .map(|child| {
+                    format!("{} {} ({})", child.id, text::subject(&child.title), child.state)
+                })
+                .join("\n"),
+        ),
+        ("Budget", task.cost_limit_usd.map(text::dollars).unwrap_or_default()),
     ]);
     for (label, value) in details.into_iter().filter(|(_, value)| !value.is_empty()) {
         lines.extend(labelled(label, 12, wrap(Tone::Plain, &value, width.saturating_sub(12))));
     }
+    if let Some(summary) = &task.summary {
+        lines.extend(labelled("Summary", 12, markdown(summary, width.saturating_sub(12))));
+    }
     lines
+}
+
+/// The newest first. `cursor` is an index into these lines.
+pub(crate) fn turns(task: &TaskView, cursor: usize, width: usize) -> Vec<Line> {
+    let line = |(index, turn): (usize, &TurnView)| {
+        let words = fit(&describe_turn(turn), width.saturating_sub(12));
+        let line =
+            Line::of(Tone::Strong, format!("Turn {:<4} ", turn.number)).add(Tone::Plain, words);
+        line.marked(index == cursor).target(Target::Item(index))
+    };
+    task.turns.iter().rev().enumerate().map(line).collect()
 }
 
 pub(crate) fn terminal(cells: &Cells) -> Vec<Line> {
@@ -92,5 +123,6 @@ pub(crate) fn terminal(cells: &Cells) -> Vec<Line> {
     let is_used =
         |line: &Vec<Stretch>| line.iter().any(|run| run.inverse || !run.text.trim().is_empty());
     let used = cells.lines.iter().rposition(is_used).map_or(0, |last| last + 1);
-    cells.lines[..used].iter().map(|line| line.iter().fold(Line::default(), add)).collect()
+    let screen = cells.lines[..used].iter().map(|line| line.iter().fold(Line::default(), add));
+    cells.scrollback.iter().map(|line| Line::of(Tone::Plain, line)).chain(screen).collect()
 }

@@ -7,7 +7,9 @@ use inspan_core::text;
 use inspan_protocol::api::LogItem;
 use ratatui::layout::Rect;
 
+use crate::tui::canvas::wrap_styled;
 use crate::tui::canvas::{Canvas, Line, wrap};
+use crate::{StyledLine, markdown_lines};
 
 /// `inspan log` has the rest.
 const LINES_KEPT: usize = 20_000;
@@ -15,42 +17,56 @@ const LINE_BYTES: usize = 4 << 10;
 /// How many lines of a message or a tool's result are shown.
 const QUOTED_LINES: usize = 8;
 
+/// How many lines of an edit are shown.
+const DIFF_LINES: usize = 24;
+
 #[derive(Default)]
 pub(crate) struct Transcript {
-    /// One entry for each line.
-    lines: VecDeque<LogEntry>,
+    lines: VecDeque<Row>,
     /// Whether the last line has yet to end.
     is_open: bool,
     /// How many lines are below the screen. At zero, the view follows new output.
     below: usize,
+    /// Whether the view stays on the first failure, as it does until it is scrolled.
+    pub(crate) seeks_failure: bool,
+}
+
+/// One line, before it is wrapped.
+struct Row {
+    kind: LogEntryKind,
+    tone: Tone,
+    parts: StyledLine,
+    /// The tool call that it belongs to.
+    call: Option<String>,
+    is_failure: bool,
 }
 
 impl Transcript {
     pub(crate) fn add(&mut self, item: &LogItem) {
-        let Some(LogEntry { kind, tone, text: content }) = LogEntry::of(item) else { return };
-        if kind == LogEntryKind::Text {
+        let Some(entry) = LogEntry::of(item) else { return };
+        if entry.kind == LogEntryKind::Text {
             self.lines.retain(|line| line.kind != LogEntryKind::Delta);
         }
         let before = self.lines.len();
-        let is_stream = matches!(kind, LogEntryKind::Delta | LogEntryKind::Output);
-        let mut lines: Vec<String> =
-            content.split_terminator('\n').map(|line| text::head(line, LINE_BYTES)).collect();
-        if matches!(kind, LogEntryKind::Message | LogEntryKind::ToolResult)
-            && lines.len() > QUOTED_LINES + 1
-        {
-            let cut = lines.drain(QUOTED_LINES..).count();
-            lines.push(format!("… {cut} more lines"));
-        }
-        let mut lines = lines.into_iter();
+        let mut rows = rows(&entry).into_iter();
         if self.is_open
             && let Some(last) = self.lines.back_mut()
-            && last.kind == kind
-            && last.text.len() < LINE_BYTES
+            && last.kind == entry.kind
+            && last.parts.iter().map(|(_, part)| part.len()).sum::<usize>() < LINE_BYTES
+            && let Some(rest) = rows.next()
         {
-            last.text.extend(lines.next());
+            last.parts.extend(rest.parts);
+            last.is_failure |= rest.is_failure;
         }
-        self.lines.extend(lines.map(|text| LogEntry { kind, tone, text }));
-        self.is_open = is_stream && !content.ends_with('\n');
+        // Calls may run at the same time, so a result goes under its own.
+        let own_call = entry.call.as_ref().filter(|_| entry.kind == LogEntryKind::ToolResult);
+        let place =
+            own_call.and_then(|_| self.lines.iter().rposition(|line| line.call == entry.call));
+        let later = self.lines.split_off(place.map_or(self.lines.len(), |last| last + 1));
+        self.lines.extend(rows.chain(later));
+
+        let is_stream = matches!(entry.kind, LogEntryKind::Delta | LogEntryKind::Output);
+        self.is_open = is_stream && !entry.text.ends_with('\n');
         if self.below > 0 {
             self.below += self.lines.len() - before;
         }
@@ -58,12 +74,22 @@ impl Transcript {
     }
 
     pub(crate) fn scroll(&mut self, down: isize) {
+        self.seeks_failure = false;
         self.below = self.below.saturating_add_signed(-down).min(self.lines.len());
     }
 
     pub(crate) fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
         let width = usize::from(area.width);
         let height = usize::from(area.height);
+        if self.seeks_failure
+            && let Some(first) = self.lines.iter().position(|line| line.is_failure)
+        {
+            let mut room = height;
+            let shown = self.lines.range(first..).take_while(|line| {
+                room.checked_sub(folded(line, width).len()).inspect(|left| room = *left).is_some()
+            });
+            self.below = self.lines.len() - first - shown.count().max(1);
+        }
         let heights = self.lines.iter().scan(0, |sum, line| {
             *sum += folded(line, width).len();
             Some(*sum)
@@ -78,7 +104,37 @@ impl Transcript {
     }
 }
 
-fn folded(line: &LogEntry, width: usize) -> Vec<Line> {
+fn rows(entry: &LogEntry) -> Vec<Row> {
+    let plain = |tone, line: &str| vec![(tone, text::head(line, LINE_BYTES))];
+    let shorten = |lines: &mut Vec<StyledLine>, most: usize| {
+        if lines.len() > most + 1 {
+            let cut = lines.drain(most..).count();
+            lines.push(plain(Tone::Dim, &format!("… {cut} more lines")));
+        }
+    };
+    let mut lines: Vec<StyledLine> = match entry.kind {
+        LogEntryKind::Text => markdown_lines(&entry.text),
+        _ => entry.text.split_terminator('\n').map(|line| plain(entry.tone, line)).collect(),
+    };
+    if matches!(entry.kind, LogEntryKind::Message | LogEntryKind::ToolResult) {
+        shorten(&mut lines, QUOTED_LINES);
+    }
+    let calls = lines.len();
+    if let Some(diff) = &entry.diff {
+        lines.extend(diff.lines().map(|line| plain(Tone::of_diff_line(line), line)));
+        shorten(&mut lines, DIFF_LINES);
+    }
+    let row = |(index, parts)| Row {
+        kind: if index < calls { entry.kind } else { LogEntryKind::ToolResult },
+        tone: entry.tone,
+        parts,
+        call: entry.call.clone(),
+        is_failure: entry.failure == Some(index),
+    };
+    lines.into_iter().enumerate().map(row).collect()
+}
+
+fn folded(line: &Row, width: usize) -> Vec<Line> {
     let (first, others, tone) = match line.kind {
         LogEntryKind::Event | LogEntryKind::Skipped if line.tone == Tone::Plain => {
             ("· ", "  ", Tone::Dim)
@@ -90,6 +146,10 @@ fn folded(line: &LogEntry, width: usize) -> Vec<Line> {
         LogEntryKind::Text | LogEntryKind::Delta | LogEntryKind::Output => ("", "", line.tone),
     };
     let margins = [first].into_iter().chain(std::iter::repeat(others));
-    let lines = wrap(tone, &line.text, width.saturating_sub(first.chars().count()));
+    let width = width.saturating_sub(first.chars().count());
+    let lines = match &line.parts[..] {
+        [(own, whole)] if *own == line.tone => wrap(tone, whole, width),
+        parts => wrap_styled(parts, width),
+    };
     margins.zip(lines).map(|(margin, part)| Line::of(tone, margin).then(part)).collect()
 }

@@ -7,6 +7,7 @@ use crate::id::TaskId;
 use crate::input::BatchItem;
 use crate::landing::LandMethod;
 use crate::planner::edit::Draft;
+use crate::planner::history;
 use crate::planner::{edit, landing};
 use crate::spec::{NewTask, Origin, Settings, TaskSpec};
 use crate::task::Task;
@@ -30,7 +31,12 @@ pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), UserError>
         return Ok(());
     }
     check_relations(world, TaskId(log.counters.task + 1), spec, &new.settings)?;
-    reply.tasks.push(edit::create(world, log, new, log.cause.clone()));
+    let follows = spec.follows.as_ref().map(|earlier| earlier.task);
+    let id = edit::create(world, log, new, log.cause.clone());
+    if let Some(earlier) = follows {
+        history::hand_over_conversation(world, log, earlier, id);
+    }
+    reply.tasks.push(id);
     Ok(())
 }
 

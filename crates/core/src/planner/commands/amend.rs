@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{add, import};
 use crate::ask::AskCause;
+use crate::commit_message::MessageAuthor;
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::flow::Flow;
@@ -54,6 +55,9 @@ pub(crate) fn task(
         if was.stack_on != spec.stack_on {
             task.stack_base = None;
         }
+    }
+    if was.title != spec.title {
+        task.history.message.take_if(|message| message.author == MessageAuthor::Person);
     }
     let old_settings = std::mem::replace(&mut task.settings, settings);
     task.spec = spec;
@@ -160,7 +164,8 @@ fn must_keep_what_is_fixed(
 }
 
 /// Drafts are listed in the order in which they would start: by priority, then by age. To put one
-/// before another, the priorities of the earlier drafts are raised, each as little as it takes.
+/// before another, the priorities of the later drafts are lowered, each as little as it takes.
+/// Raising one would put it ahead of the tasks that are queued.
 pub(crate) fn move_before(draft: &mut Draft, id: TaskId, before: TaskId) -> Result<(), UserError> {
     let is_draft = |task: &&Arc<Task>| {
         matches!(task.lifecycle, Lifecycle::Paused { .. }) && task.workspace.is_none()
@@ -179,13 +184,13 @@ pub(crate) fn move_before(draft: &mut Draft, id: TaskId, before: TaskId) -> Resu
     };
     let moved = queue.remove(position(&queue, id)?);
     queue.insert(position(&queue, before)?, moved);
-    for index in (1..queue.len()).rev() {
+    for index in 1..queue.len() {
         if queue[index - 1] > queue[index] {
-            let (_, earlier) = queue[index - 1];
-            let (Reverse(next_priority), next) = queue[index];
-            let priority = next_priority.saturating_add(i32::from(earlier > next));
-            queue[index - 1].0 = Reverse(priority);
-            draft.edit(earlier, |task, _, _| Arc::make_mut(&mut task.spec).priority = priority);
+            let (Reverse(earlier_priority), earlier) = queue[index - 1];
+            let (_, later) = queue[index];
+            let priority = earlier_priority.saturating_sub(i32::from(earlier > later));
+            queue[index].0 = Reverse(priority);
+            draft.edit(later, |task, _, _| Arc::make_mut(&mut task.spec).priority = priority);
         }
     }
     draft.reply.tasks.push(id);

@@ -17,6 +17,7 @@ use crate::input::Command;
 use crate::limits;
 use crate::planner::edit::Draft;
 use crate::planner::{activity, messages, runs, workspace};
+use crate::planner::{history, review};
 use crate::run::{Interruption, MessagePurpose, Sender};
 use crate::task::{Lifecycle, Task};
 use crate::trace::{Span, SpanOutcome};
@@ -38,9 +39,18 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError
         Command::Answer { ask, choice, note } => {
             answer::ask(draft, ask, &choice, note, Vec::new())?
         }
-        Command::Approve { task, commit, verify } => {
-            answer::approve(draft, task, commit.as_deref(), &verify)?
+        Command::Approve { task, commit, verify, message } => {
+            answer::approve(draft, task, commit.as_deref(), &verify)?;
+            if let Some(message) = message {
+                draft.command(task, |task, _, _| review::approval::set_message(task, &message))?;
+            }
         }
+        Command::Resolve { task, finding, reason } => {
+            draft.command(task, |task, _, _| review::findings::resolve(task, finding, &reason))?
+        }
+        Command::Rewind { task, turn, note } => draft.command(task, |task, world, log| {
+            history::rewind(task, &world.policy, log, turn, note.as_deref())
+        })?,
         Command::Reject { task, note, comments, commit } => {
             let ask = answer::find_approval(&draft.world, task, commit.as_deref())?;
             answer::ask(draft, ask, Choice::Reject.as_str(), note, comments)?;

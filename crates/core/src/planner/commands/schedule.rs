@@ -20,6 +20,11 @@ pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), U
             draft.log.counters.schedule += 1;
             Schedule { id: ScheduleId(draft.log.counters.schedule), ..*schedule }
         }
+        ScheduleCommand::Replace(edited) => {
+            let Schedule { next, task, last, rule, .. } = find(edited.id)?;
+            let next = if rule == edited.rule { next } else { next.and(edited.next) };
+            Schedule { next, task, last, ..*edited }
+        }
         ScheduleCommand::SetNext(id, next) => {
             let schedule = find(id)?;
             // Resuming a schedule that is not paused must not skip a firing that is due.

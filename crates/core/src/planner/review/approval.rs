@@ -2,11 +2,13 @@
 
 use super::findings;
 use crate::ask::{AskCause, Choice};
+use crate::commit_message::{CommitText, MessageAuthor};
 use crate::error::UserError;
 use crate::evidence::Verification;
 use crate::id::CommitId;
 use crate::input::VerifyAnswers;
 use crate::landing::LandMethod;
+use crate::limits;
 use crate::planner::log::Log;
 use crate::planner::{asks, messages, steps};
 use crate::review::ReviewComment;
@@ -27,7 +29,9 @@ pub(crate) fn ask(task: &mut Task, log: &mut Log, heads: Vec<CommitId>) {
         None => "",
     };
     let holds: String = task.holds().iter().map(|hold| format!(" {}", hold.text)).collect();
-    let question = format!("{} {check}{review}{holds}", proposal(task));
+    let is_unchanged = task.history.last_review.as_ref().is_some_and(|last| last.heads == heads);
+    let unchanged = if is_unchanged { " Nothing has changed since you sent it back." } else { "" };
+    let question = format!("{} {check}{review}{unchanged}{holds}", proposal(task));
     let cause = AskCause::Approval { heads };
     let choices = if task.spec.verify.is_empty() {
         cause.choices()
@@ -105,8 +109,17 @@ pub(crate) fn approve(task: &mut Task, heads: Vec<CommitId>, verified: Vec<Verif
     task.evidence.verified = verified;
     task.evidence.incomplete = None;
     for finding in &mut task.findings {
-        finding.resolved = true;
+        finding.resolve("You approved the work.");
     }
+}
+
+pub(crate) fn set_message(task: &mut Task, message: &str) -> Result<(), UserError> {
+    limits::check_text("commit message", message)?;
+    let message = CommitText::read(message, MessageAuthor::Person).ok_or_else(|| {
+        UserError::bad_input("the commit message is empty", "give it at least a subject line")
+    })?;
+    task.history.message = Some(message);
+    Ok(())
 }
 
 pub(crate) fn reject(
@@ -127,6 +140,9 @@ pub(crate) fn reject(
     // Only the agent's last message is kept of a plan or a report.
     if !task.has_changes() && comments.is_empty() {
         prompt += "\n\nThen give the whole of it again, as it should now be.";
+    }
+    if task.has_changes() {
+        task.record_review();
     }
     for comment in comments {
         findings::add(task, log.now, None, comment);

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 
 use crate::ask::AskCause;
+use crate::error::UserError;
 use crate::event::EventKind;
+use crate::limits;
 use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
 use crate::planner::{asks, messages, retries, steps};
@@ -108,7 +110,7 @@ fn record(task: &mut Task, now: Timestamp, remarks: Vec<ReviewComment>) {
         if finding.step.is_none() {
             finding.rounds = 0;
         } else if finding.step == step {
-            finding.resolved = true;
+            finding.resolve("The next review no longer named it.");
         }
     }
 }
@@ -134,6 +136,21 @@ pub(crate) fn add(
         raised_at,
         rounds: 1,
         resolved: false,
+        resolution: None,
     });
     id
+}
+
+/// A person closes a finding.
+pub(crate) fn resolve(task: &mut Task, id: u32, reason: &str) -> Result<(), UserError> {
+    limits::check_word("the reason", reason)?;
+    let task_id = task.id;
+    let finding = task.findings.iter_mut().find(|finding| finding.id == id).ok_or_else(|| {
+        UserError::bad_input(
+            format!("task {task_id} has no finding {id}"),
+            format!("`inspan show {task_id}` lists them"),
+        )
+    })?;
+    finding.resolve(reason);
+    Ok(())
 }

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use crate::ask::AskCause;
+use crate::commit_message::CommitText;
 use crate::event::EventKind;
 use crate::evidence::{admission, reason_to_stop};
 use crate::job::Job;
+use crate::planner::activity::count_waiting;
 use crate::planner::log::Log;
 use crate::planner::{
     activity, asks, checks, delegation, permissions, retries, review, steps, workspace,
@@ -61,7 +63,8 @@ pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut Log, rebooted:
 
 /// Makes the task idle, and completes the record of its run.
 pub(crate) fn close(task: &mut Task, log: &mut Log, outcome: &str) {
-    let Some(run) = task.run().map(|run| run.id) else { return };
+    let Some(Run { id: run, exit, .. }) = task.run().cloned() else { return };
+    count_waiting(task, log);
     task.activity = Activity::Idle;
     asks::withdraw(task, log, AskCause::belongs_to_run);
     task.messages.retain(|message| match message.purpose {
@@ -76,6 +79,9 @@ pub(crate) fn close(task: &mut Task, log: &mut Log, outcome: &str) {
     activity::update_record(task, |record| {
         record.ended_at = Some(log.now);
         record.outcome = Some(outcome.to_owned());
+        if let Some(Exit::Code(code)) = exit {
+            record.exit_code = Some(code);
+        }
     });
     log.emit(task.id, EventKind::RunEnded { run, outcome: outcome.to_owned() });
 }
@@ -197,7 +203,13 @@ fn turn_finished(
     let reason_to_stop = reason_to_stop(last_words);
     let admission = if turn.access == TurnAccess::Write { admission(last_words) } else { None };
     task.messages.retain(|message| !message.delivered);
-    task.summary = summary.map(|summary| match turn.access {
+    let (summary, commit_message) = summary.map(CommitText::split_from).unzip();
+    if let Some(message) = commit_message.flatten().filter(|_| turn.access == TurnAccess::Write) {
+        task.history.message = Some(message);
+        // The assessment covers the message too.
+        task.evidence.assessment = None;
+    }
+    task.summary = summary.as_deref().map(|summary| match turn.access {
         TurnAccess::Write if world.can_resume(&turn.agent) => text::head(summary, SUMMARY_BYTES),
         TurnAccess::Write => text::tail(summary, OUTPUT_BYTES),
         TurnAccess::Read | TurnAccess::Review => summary.to_owned(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::delegation::TurnIntent;
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, View};
+use crate::planner::history;
 use crate::planner::log::Log;
 use crate::planner::{activity, delegation, messages, slots, steps};
 use crate::run::{Interruption, Message, MessagePurpose, Opening, Turn, TurnAccess};
@@ -125,6 +126,9 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
         // This needs a new id, because an agent ignores a message that it has seen.
         task.messages.retain(|message| message.purpose != MessagePurpose::Resumption);
         messages::post(task, MessagePurpose::Resumption, resumption(why));
+    }
+    if !by_person {
+        history::announce_rewind(task, resumes.is_some());
     }
     if resumes.is_none() || by_person {
         task.messages.retain(|message| message.purpose != MessagePurpose::Warning);

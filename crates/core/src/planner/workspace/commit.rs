@@ -4,6 +4,7 @@ use super::setup;
 use crate::event::EventKind;
 use crate::job::{CatchUp, CommitProblem, CommitResult, Conflicts, Job};
 use crate::landing::LandMethod;
+use crate::planner::history;
 use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
 use crate::planner::{activity, messages, retries, steps};
@@ -17,14 +18,17 @@ const UNMARKED: &str = "Such a file is binary, is never merged, or was deleted o
     delete it, or `touch` it to keep it as it is.";
 
 pub(crate) fn committed(task: &mut Task, log: &mut Log, positions: &[CommitResult]) {
-    let before = task.heads();
+    let before = task.revision();
     for (tree, position) in task.trees_mut().zip(positions) {
         tree.head = position.head.clone();
         tree.base_commit = position.base_commit.clone();
         tree.files.clone_from(&position.files);
     }
     let heads = task.heads();
-    if heads != before {
+    let has_moved = heads != before.heads;
+    let own_message = positions.iter().find_map(|position| position.own_message.as_deref());
+    history::record_turn(task, log, before, own_message);
+    if has_moved {
         log.emit(task.id, EventKind::Committed { heads });
         let left_out: Vec<&String> =
             positions.iter().flat_map(|position| &position.left_out).collect();
@@ -133,6 +137,10 @@ pub(crate) fn caught_up(
     }
     let heads = task.heads();
     task.evidence.follow_merge(&before, &heads);
+    if let Some(review) = task.history.last_review.as_mut().filter(|review| review.heads == before)
+    {
+        review.heads = heads;
+    }
     task.evidence.mark_compared();
     if has_new_base {
         log.note(task.id, format!("{bases} has moved, and was merged in."));

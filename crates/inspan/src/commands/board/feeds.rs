@@ -11,6 +11,7 @@ use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::{LogQuery, RepoQuery, ReportQuery};
 use inspan_protocol::board::Change;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use tokio::sync::{broadcast, mpsc};
 use tokio::task::{JoinHandle, spawn_local};
 
@@ -25,7 +26,7 @@ pub(super) enum Update {
     Data(Subscription, Box<Result<Data, UserError>>),
     /// `None` while the daemon is unreachable.
     OpenAsks(Option<usize>),
-    Answer(Result<Option<TaskId>, UserError>),
+    Answer(Result<(Option<TaskId>, Vec<String>), UserError>),
 }
 
 pub(super) struct Feeds {
@@ -64,6 +65,11 @@ impl Feeds {
 
     pub(super) async fn next(&mut self) -> Update {
         self.updates.recv().await.unwrap_or(Update::OpenAsks(None))
+    }
+
+    /// For a change that the daemon does not report, as when a preview starts.
+    pub(super) fn fetch_again(&self) {
+        let _ = self.fetcher.changes.send(Change { open_asks: 0, tasks: None });
     }
 
     pub(super) fn sender(&self) -> mpsc::Sender<Update> {
@@ -129,14 +135,15 @@ impl Fetcher {
             Subscription::Timeline(id) => {
                 Data::Timeline(client.get(&format!("/v1/tasks/{id}/timeline")).await?)
             }
-            Subscription::Diff(id, _) => Data::Diff(client.diff(*id).await?),
+            Subscription::Diff(id, part, _) => Data::Diff(Box::new(client.diff(*id, *part).await?)),
+            Subscription::Brief => Data::Brief(client.get("/v1/brief").await?),
             Subscription::Schedules => Data::Schedules(client.get("/v1/schedules").await?),
             Subscription::Capacity => Data::Capacity(client.get("/v1/agents").await?),
             Subscription::Catalog(repo) => Data::Catalog(
                 client.get(&url("/v1/catalog", RepoQuery { repo: repo.clone() })).await?,
             ),
             Subscription::Report => {
-                let since = report_start(Timestamp::now());
+                let since = report_start(Timestamp::now(), &TimeZone::system());
                 Data::Report(client.get(&url("/v1/report", ReportQuery { since })).await?)
             }
             Subscription::Log(id, run, _) => {

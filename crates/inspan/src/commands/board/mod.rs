@@ -13,7 +13,9 @@ use futures_util::StreamExt;
 use hyper::Method;
 use inspan_board::tui::{App, Effect, Request};
 use inspan_core::{TaskId, UserError};
+use inspan_protocol::api::LeadRequest;
 use inspan_protocol::api::{Acted, Action, DaemonStatus, Scheduled, TaskRequest};
+use inspan_protocol::preview::Preview;
 use inspan_sys::files;
 use jiff::tz::TimeZone;
 use tokio::signal::unix::SignalKind;
@@ -84,7 +86,11 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 match update {
                     Update::Data(subscription, data) => app.on_data(&subscription, *data),
                     Update::OpenAsks(count) => app.set_open_asks(count),
-                    Update::Answer(answer) => app.on_response(answer),
+                    Update::Answer(answer) => {
+                        app.show_warnings(answer.as_ref().map_or(&[], |(_, warnings)| warnings));
+                        app.on_response(answer.map(|(task, _)| task));
+                        feeds.fetch_again();
+                    }
                 }
                 None
             }
@@ -120,8 +126,11 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
     }
 }
 
-/// Sends a request, and returns the task that it affected.
-async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, UserError> {
+/// Sends a request, and returns the task that it affected and any warnings.
+async fn send(
+    request: Request,
+    client: &Client,
+) -> Result<(Option<TaskId>, Vec<String>), UserError> {
     let acted: Acted = match request {
         Request::Act(Action::Retry { tasks, fresh, .. }) => {
             let environment = client.task_environment();
@@ -135,15 +144,30 @@ async fn send(request: Request, client: &Client) -> Result<Option<TaskId>, UserE
         }
         Request::AddSchedule(mut schedule) => {
             schedule.task = resolve_paths(schedule.task, client).await?;
-            let _: Scheduled = client.post("/v1/schedules", schedule).await?;
-            return Ok(None);
+            let added: Scheduled = client.post("/v1/schedules", schedule).await?;
+            return Ok((None, added.warnings));
+        }
+        Request::EditSchedule(id, mut edit) => {
+            edit.task = resolve_paths(edit.task, client).await?;
+            let edited: Scheduled =
+                client.send(Method::PATCH, &format!("/v1/schedules/{id}"), edit).await?;
+            return Ok((None, edited.warnings));
         }
         Request::Schedule(id, verb) => {
             let _: Scheduled = client.post(&verb.route(id), ()).await?;
-            return Ok(None);
+            return Ok((None, Vec::new()));
+        }
+        Request::AddLead(task) => {
+            let task = resolve_paths(task, client).await?;
+            client.post("/v1/leads", LeadRequest { task, answers_permissions: false }).await?
+        }
+        Request::Preview(id, starts) => {
+            let route = format!("/v1/tasks/{id}/preview{}", if starts { "" } else { "/stop" });
+            let _: Option<Preview> = client.post(&route, ()).await?;
+            return Ok((None, Vec::new()));
         }
     };
-    Ok(acted.tasks.first().map(|task| task.row.id))
+    Ok((acted.tasks.first().map(|task| task.row.id), acted.warnings))
 }
 
 /// Adds this shell's environment to a request, and resolves its paths as the shell would.

@@ -155,6 +155,7 @@ impl Demo {
                 commit: None,
                 confirm: false,
                 waive: Vec::new(),
+                message: None,
             })
             .await?;
         self.print_events(seen, Some(ids.clone())).await?;
@@ -197,6 +198,7 @@ impl Demo {
                             commit: None,
                             confirm: false,
                             waive: Vec::new(),
+                            message: None,
                         })
                         .await?;
                 }

@@ -15,7 +15,7 @@ const DIFF_LINES: usize = 400;
 pub(super) async fn print(ask: &AskView, cx: &Context) -> Result<(), UserError> {
     let mut ask = ask.clone();
     if ask.kind == AskKind::Approval {
-        let diff = cx.client.diff(ask.task).await?;
+        let diff = cx.client.diff(ask.task, Default::default()).await?;
         cx.out.line(&format!("\n{}", render::diff::for_approval(&diff, DIFF_LINES)));
         // The detail is the agent's summary, which the log has just printed.
         ask.detail = None;
@@ -41,7 +41,8 @@ pub(super) fn prompt(ask: &AskView) {
 /// Sends a typed line as the answer. Returns whether the ask is now closed.
 pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bool, UserError> {
     if ask.kind == AskKind::Approval && line == "diff" {
-        cx.out.line(&render::diff::patch(&cx.client.diff(ask.task).await?.diff));
+        cx.out
+            .line(&render::diff::patch(&cx.client.diff(ask.task, Default::default()).await?.diff));
         return Ok(false);
     }
     let Some((choice, note)) = parse_answer(ask, line) else {

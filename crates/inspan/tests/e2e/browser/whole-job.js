@@ -60,9 +60,9 @@ try {
   await audit();
 
   process.kill(inspan("daemon", "status").pid, "SIGKILL");
-  await shows("The daemon is away");
+  await shows("inspan does not answer");
   inspan("daemon", "start");
-  await page.getByText("The daemon is away").waitFor({ state: "hidden" });
+  await page.getByText("inspan does not answer").waitFor({ state: "hidden" });
   await button(/^Allow/).click();
   await shows("Wrote <img src=x onerror=alert(1)> in c.");
   await audit();

@@ -1,0 +1,119 @@
+//! The Brief screen.
+
+use inspan_core::TaskId;
+use inspan_protocol::api::Brief;
+use ratatui::layout::Rect;
+
+use super::canvas::{Canvas, Line, Target, fit, rule, wrap};
+use super::key::{HELP, Hint, Key, move_index};
+use super::messages::{Data, Subscription};
+use super::screen::{Next, Screen};
+use super::task::TaskPage;
+use crate::{BriefSection, Tone, brief_sections, brief_summary};
+
+#[derive(Default)]
+pub(crate) struct BriefScreen {
+    brief: Option<Brief>,
+    sections: Vec<BriefSection>,
+    cursor: usize,
+    offset: usize,
+}
+
+impl BriefScreen {
+    /// Each task, with whether its changes wait for review and whether it was sent back before.
+    fn items(&self) -> Vec<(TaskId, bool, bool)> {
+        let items = self.sections.iter().flat_map(|section| {
+            section.entries.iter().map(|entry| (entry.task, section.is_review, entry.was_sent_back))
+        });
+        items.collect()
+    }
+
+    fn open(&self) -> Next {
+        match self.items().get(self.cursor) {
+            Some(&(task, true, was_sent_back)) => {
+                Next::open(TaskPage::for_review(task, was_sent_back))
+            }
+            Some(&(task, ..)) => Next::open(TaskPage::new(task)),
+            None => Next::Handled,
+        }
+    }
+}
+
+impl Screen for BriefScreen {
+    fn subscriptions(&self) -> Vec<Subscription> {
+        vec![Subscription::Brief]
+    }
+
+    fn on_data(&mut self, data: Data) {
+        if let Data::Brief(brief) = data {
+            self.sections = brief_sections(&brief);
+            self.brief = Some(*brief);
+            // The cursor stays on what waits, for as long as anything does.
+            let waiting = self.sections.iter().filter(|section| section.tone == Tone::Attention);
+            let waiting: usize = waiting.map(|section| section.entries.len()).sum();
+            if self.cursor == waiting {
+                self.cursor = 0;
+            }
+            self.cursor = move_index(self.cursor, 0, self.items().len());
+        }
+    }
+
+    fn key(&mut self, key: Key) -> Next {
+        match key.vertical() {
+            Some(by) => self.cursor = move_index(self.cursor, by, self.items().len()),
+            None if key == Key::Enter => return self.open(),
+            None => return Next::Unhandled,
+        }
+        Next::Handled
+    }
+
+    fn click(&mut self, target: Target) -> Next {
+        let Target::Item(index) = target else { return Next::Handled };
+        self.cursor = index;
+        self.open()
+    }
+
+    fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
+        let Some(brief) = &self.brief else { return };
+        let width = usize::from(area.width);
+        canvas.stack(
+            &mut area,
+            wrap(Tone::Strong, &(brief_summary(brief, canvas.zone) + "\n"), width),
+        );
+        let mut lines = Vec::new();
+        let mut focus = None;
+        let mut index = 0;
+        for section in &self.sections {
+            lines.push(rule(Line::of(section.tone, section.title), width));
+            for entry in &section.entries {
+                let facts = Line::of(Tone::Dim, &entry.facts);
+                let room = width.saturating_sub(facts.width() + 4);
+                let title =
+                    Line::of(Tone::Strong, fit(&format!("{} {}", entry.task, entry.title), room));
+                let mut own = vec![title.spread(facts, width.saturating_sub(2))];
+                for (tone, note) in &entry.notes {
+                    own.extend(wrap(*tone, note, width.saturating_sub(2)));
+                }
+                let is_selected = index == self.cursor;
+                if is_selected {
+                    focus = Some(lines.len() - 1..lines.len() + own.len());
+                }
+                lines.extend(
+                    own.into_iter()
+                        .map(|line| line.marked(is_selected).target(Target::Item(index))),
+                );
+                index += 1;
+            }
+        }
+        canvas.scrolled(area, lines, focus, &mut self.offset);
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        vec![
+            (Key::Enter, "enter", "open"),
+            (Key::Esc, "esc", "board"),
+            (Key::Char('q'), "q", "quit"),
+            HELP,
+        ]
+    }
+}

@@ -1,0 +1,23 @@
+//! Formats the brief.
+
+use inspan_board::{brief_sections, brief_summary};
+use inspan_protocol::api::Brief;
+use jiff::tz::TimeZone;
+
+use super::style;
+use crate::out::{BOLD, DIM, PLAIN, paint};
+
+pub(crate) fn brief(brief: &Brief) -> String {
+    let mut lines = vec![paint(PLAIN, brief_summary(brief, &TimeZone::system()))];
+    for section in brief_sections(brief) {
+        lines.push(format!("\n{}", paint(style(section.tone), section.title)));
+        for entry in section.entries {
+            let id = paint(BOLD, format!("{:>4}", entry.task.0));
+            lines.push(format!("{id}  {}  {}", paint(PLAIN, entry.title), paint(DIM, entry.facts)));
+            let notes = entry.notes.iter().map(|(tone, note)| paint(style(*tone), note));
+            let remedy = entry.remedy.map(|remedy| paint(DIM, remedy));
+            lines.extend(notes.chain(remedy).map(|line| format!("      {line}")));
+        }
+    }
+    lines.join("\n")
+}
