@@ -18,7 +18,7 @@ function messageOf(task) {
 
 /**
  * @param {HTMLElement} button
- * @param {object} decision
+  * @param {{ action: "approve" | "reject" } & Record<string, unknown>} decision
  * @param {string} then The page to go on to from the diff.
  */
 function decide(button, decision, then) {
@@ -30,7 +30,7 @@ function decide(button, decision, then) {
     storeDrafts(task, []);
     if (note) removeSent(note, sent);
     const message = messageOf(task);
-    if (message) forget(message);
+    if (message && decision.action === "approve") forget(message);
     if (button.closest("#diff")) location.assign(afterReview(then));
   });
 }

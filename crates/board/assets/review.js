@@ -72,6 +72,8 @@ on("click", "[data-decidable] [data-line]", (button, event) => {
     end.dispatchEvent(new Event("input"));
   }
   field.focus();
+  // The buttons that approve and send back lie over the bottom of the page.
+  field.parentElement?.scrollIntoView({ block: "nearest" });
 });
 
 on("keydown", "[data-line]", (button, event) => {
