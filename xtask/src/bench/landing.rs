@@ -1,12 +1,13 @@
 //! From the end of a turn to its landing, for work that changes no test.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use inspan_testkit::eventually;
 
-use super::cost::{sync_disk, timed};
+use super::cost::sync_disk;
 use super::queue::medians;
 use super::report::{Target, row};
 use super::rig::Rig;
@@ -42,10 +43,15 @@ fn warm_rig(inspan: &Path) -> Result<Rig> {
 fn land(rig: &mut Rig) -> Result<Duration> {
     let id = rig.add("a task", "").to_string();
     rig.await_starts(1).and_then(|()| sync_disk())?;
-    let time = timed(|| {
-        rig.release();
-        rig.run_quietly("inspan", &["wait", &id])
-    })?;
+    let base = rig.path("repo/.git/refs/heads/main");
+    let before = fs::read(&base)?;
+    let start = Instant::now();
+    rig.release();
+    while fs::read(&base)? == before {
+        ensure!(start.elapsed() < Duration::from_secs(60), "task {id} did not land");
+        thread::sleep(Duration::from_millis(2));
+    }
+    let time = start.elapsed();
     // Otherwise its cleanup would run beside the next measurement.
     eventually("its cleanup", || rig.json(&format!("show {id}"))["settled"] == true);
     rig.hold()?;

@@ -1,6 +1,7 @@
 //! The jobs around a check: preparing its clean directory, inspecting that afterwards, and reading
 //! the task's change for what it does to the tests.
 
+use std::thread;
 use std::time::SystemTime;
 
 use inspan_core::CommitText;
@@ -126,13 +127,15 @@ impl<'a> TaskJob<'a> {
             let script = self.task.settings.setup.iter().find(|script| script.repo == Some(index));
             let output = script.map(|script| self.setup_output(index, script)).unwrap_or_default();
             let copy = Some(self.task.settings.copy.get(index).map_or(&[][..], Vec::as_slice));
-            dir.prepare(
-                worktree,
-                &Additions { task: &self.worktrees[index], setup: &output, copy },
-            )?;
+            let additions = Additions { task: &self.worktrees[index], setup: &output, copy };
+            // Each of the two reads every installed file's metadata.
+            let mut is_rewritten = false;
+            thread::scope(|scope| {
+                scope.spawn(|| is_rewritten = self.has_rewritten(check, index, &output));
+                dir.prepare(worktree, &additions)
+            })?;
             if let Some(script) = script
-                && (!output.is_enough_for(worktree, script.is_detected)
-                    || self.has_rewritten(check, index, &output))
+                && (is_rewritten || !output.is_enough_for(worktree, script.is_detected))
             {
                 setup.extend(self.setup_for(script, check));
             }
