@@ -74,10 +74,10 @@ await inBrowser(async ({ context, page, origin, button }) => {
   }));
   await page.getByRole("link", { name: "Edit the task" }).click();
   await page.getByLabel("Budget").fill("2.50");
-  await page.getByLabel("Base").fill("absent");
+  await page.getByRole("textbox", { name: "Base" }).fill("absent");
   await button("Save").click();
   assert.doesNotMatch(await page.getByRole("alert").innerText(), /--/);
-  await page.getByLabel("Base").fill("main");
+  await page.getByRole("textbox", { name: "Base" }).fill("main");
   await button("Save").click();
   await page.waitForURL("**/tasks/3");
   assert.equal(inspan("show", "3").budget_usd, 2.5);
