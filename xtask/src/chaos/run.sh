@@ -1,16 +1,15 @@
 # The agent and the check of the chaos run. Each keeps records of its own for the audit.
 records=$ROOT/records
 
-# Every process of this run holds the lock, down to a grandchild in a session of its own.
-exec 9>"$records/$INSPAN_TASK.lock"
+# Every process of this run holds the locks, down to a grandchild in a session of its own.
+exec 9>"$records/$INSPAN_TASK.lock" 8>"$records/$(pwd | tr / _).lock"
 flock -n 9 || echo "$INSPAN_TASK $1" >>"$records/shared"
+flock -n 8 || echo "$INSPAN_TASK $1 in $PWD" >>"$records/shared"
 [ ! -e "$INSPAN_HOME/inspan.db" ] || echo "$INSPAN_TASK $1" >>"$records/unconfined"
 echo "$INSPAN_STEP" >>"$records/starts"
 (setsid sleep 600 >/dev/null 2>&1 &)
 sleep 0.1
 if [ "$1" = check ]; then
-    exec 8>"$records/$(pwd | cksum | tr -d ' ').lock"
-    flock -n 8 || echo "$INSPAN_TASK $1" >>"$records/shared"
     # Agents and checks both write this ignored file, and no check may find it.
     [ ! -e written.tmp ] || echo "$INSPAN_TASK $PWD" >>"$records/unclean"
     touch written.tmp

@@ -86,7 +86,7 @@ fn no_credential_reaches_another_port() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn nothing_typed_is_lost_and_no_ask_is_a_dead_end() {
     let s = sandbox();
-    s.configure("check_rounds = 0");
+    s.configure("check_rounds = 0\n[agents.priced]\nkind = 'acp'\ncommand = ['sh']");
     s.ask(s.add("seq 5 >lines; echo $TURN >>lines", "--check true"), "approval");
     let question =
         "test $TURN = 2 || inspan ask 'Which colours?' --choice red --choice green --choice blue";

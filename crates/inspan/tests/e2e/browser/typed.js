@@ -74,6 +74,7 @@ await inBrowser(async ({ context, page, origin, button }) => {
   }));
   await page.getByRole("link", { name: "Edit the task" }).click();
   await page.getByLabel("Budget").fill("2.50");
+  await page.locator("[name=agent]").selectOption("priced");
   await page.getByRole("textbox", { name: "Base" }).fill("absent");
   await button("Save").click();
   assert.doesNotMatch(await page.getByRole("alert").innerText(), /--/);
