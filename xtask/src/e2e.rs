@@ -42,7 +42,7 @@ pub(crate) fn run(filter: Option<String>, mut scope: Scope) -> Result<()> {
     sealed.arg(crate::build("test", "e2e")?).args(["--ignored", "--test-threads=2"]).args(filter);
     sealed.args(["--skip", "real_projects::"]);
     if scope < Scope::Servers {
-        sealed.args(["--skip", "gitea::"]);
+        sealed.args(["--skip", "gitea::", "--skip", "ntfy::"]);
     }
     if scope < Scope::Pools {
         sealed.args(["--skip", "pools::"]);

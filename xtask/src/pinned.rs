@@ -18,13 +18,13 @@ const PACKAGES: [&str; 5] = [
 ];
 
 /// From conda-forge.
-const SERVERS: [&str; 2] = ["gitea=1.25.5", "nomad=1.11.3"];
+const SERVERS: [&str; 3] = ["gitea=1.25.5", "nomad=1.11.3", "ntfy=2.21.0"];
 
 /// Which programs a test run has. Each scope includes the ones before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scope {
     Agents,
-    /// Adds Gitea and Nomad.
+    /// Adds Gitea, Nomad and ntfy.
     Servers,
     /// Adds OpenSSH, for the tests of pools and `--host`.
     Pools,
@@ -58,9 +58,10 @@ pub(crate) fn install(dir: &Path, path: &str, scope: Scope) -> Result<PathBuf> {
             let mut conda = Command::new("micromamba");
             conda.args(["create", "--yes", "--quiet", "--no-deps", "--channel=conda-forge"]);
             conda.arg("--prefix").arg(&servers).args(SERVERS);
-            succeed(&mut conda, "micromamba could not install Gitea and Nomad")
+            succeed(&mut conda, "micromamba could not install Gitea, Nomad and ntfy")
         })?;
-        programs.extend(["gitea", "nomad"].map(|name| (name, servers.join("bin").join(name))));
+        programs
+            .extend(["gitea", "nomad", "ntfy"].map(|name| (name, servers.join("bin").join(name))));
     }
     if scope >= Scope::Pools {
         programs.extend(["ssh", "ssh-keygen", "sshd"].map(on_path));

@@ -29,14 +29,37 @@ async function upload(file) {
 }
 
 /**
+ * A field's value, or null if it was not edited.
+ * @param {FormData} fields
+ * @param {string} name
+ */
+function editOf(fields, name) {
+  return touched.has(name) && fields.get(name) !== original.get(name) ? String(fields.get(name)) : null;
+}
+
+/** @param {FormData} fields */
+function goalChangesOf(fields) {
+  const [target, weekly, open] = ["target", "weekly", "open"].map((name) => {
+    const text = editOf(fields, name)?.trim().replace(/^\$|%$/g, "");
+    if (text && !Number.isFinite(Number(text))) throw new Error(`“${text}” is not a number.`);
+    return text ? Number(text) : null;
+  });
+  return {
+    metric: editOf(fields, "metric")?.trim() || null,
+    target,
+    weekly_budget_micro_usd: weekly && Math.round(weekly * 1e6),
+    max_open: open,
+  };
+}
+
+/**
  * The fields that were edited. The others are left out, because they may have been changed
  * elsewhere since the form was loaded.
  * @param {HTMLFormElement} form
  */
 async function changesOf(form) {
   const fields = new FormData(form);
-  const edited = (/** @type {string} */ name) =>
-    touched.has(name) && fields.get(name) !== original.get(name) ? String(fields.get(name)) : null;
+  const edited = (/** @type {string} */ name) => editOf(fields, name);
   const repos = reposOf(fields);
   const hasOwnRepos = !form.dataset.edits || ((touched.has("repo") || touched.has("path")) && repos.join() !== reposOf(original).join());
   if (hasOwnRepos && repos.length === 0) throw new Error("Choose a repository, or give its path.");
@@ -93,7 +116,7 @@ async function submit(form, verb) {
   if (fields.has("cron")) {
     const zone = String(fields.get("zone")).trim() || Intl.DateTimeFormat().resolvedOptions().timeZone;
     const schedule = { cron: String(fields.get("cron")).trim(), zone, task };
-    const { warnings } = await (edits ? send(`/v1/${edits}`, schedule, { method: "PATCH" }) : add("/v1/schedules", schedule));
+    const { warnings } = await (edits ? send(`/v1/${edits}`, { ...schedule, goal: goalChangesOf(fields) }, { method: "PATCH" }) : add("/v1/schedules", schedule));
     return ["/schedules", warnings];
   }
   if (edits) return [`/${edits}`, (await send(`/v1/${edits}`, task, { method: "PATCH" })).warnings];

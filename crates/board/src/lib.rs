@@ -5,6 +5,7 @@ mod brief;
 mod controls;
 mod form_errors;
 mod form_values;
+mod goal;
 mod highlight;
 mod invisibles;
 mod markdown;
@@ -23,6 +24,7 @@ pub use self::controls::{
     AnswerButton, Control, TRUNCATED_DIFF_QUESTION, answer_buttons, cancel_question, controls,
     join_commits, removal_question, verify_question,
 };
+pub use self::goal::{goal_spending, goal_standing, goal_status, metric_scale};
 pub use self::highlight::{Token, TokenKind};
 pub use self::invisibles::show_invisibles;
 pub use self::markdown::{StyledLine, markdown_lines};

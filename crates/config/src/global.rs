@@ -62,20 +62,6 @@ settings! {
 }
 
 settings! {
-    /// How a person is told that a task needs them, or is done.
-    pub struct Notify {
-        /// Show a desktop notification, with `notify-send` or `osascript`.
-        pub desktop: bool = true;
-        /// A program to run, and its arguments.
-        pub command: Vec<String> = [];
-        /// Is POSTed the notification as JSON.
-        pub webhook: String as Url;
-        /// Is POSTed the text alone.
-        pub ntfy: String as Url;
-    }
-}
-
-settings! {
     pub(crate) struct Trace {
         /// The collector that spans are [exported](api.md#export) to.
         otlp: String as Url;

@@ -5,6 +5,7 @@ mod flows;
 mod forge;
 mod global;
 mod layers;
+mod notify;
 mod pool;
 mod profile;
 #[cfg(test)]
@@ -18,14 +19,15 @@ mod write;
 use std::fmt;
 
 pub use flows::{DEFAULT_FLOW, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
-pub use global::{Collector, Global, Notify};
+pub use global::{Collector, Global};
 use inspan_core::UserError;
 pub use layers::Layers;
+pub use notify::Notify;
 pub use pool::{Constraint, Pool};
 pub use profile::Profile;
 pub use section::{REPO_FILE, Section, flag_forbidden_to_agents};
 pub use user::Config;
-pub use value::{parse_dollars, parse_duration};
+pub use value::{QuietHours, parse_dollars, parse_duration};
 pub use write::{Heading, with_setting};
 
 /// A fault in a config file.

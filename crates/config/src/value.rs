@@ -10,6 +10,7 @@ use inspan_core::sandbox::Host;
 use inspan_core::{LandMethod, MergeMethod, Mode, limits, to_micros};
 use inspan_forge::{FORGES, ForgeKind};
 use inspan_sys::files;
+use jiff::civil::Time;
 use jiff::{Span, SpanRelativeTo};
 use toml_edit::Item;
 
@@ -78,6 +79,30 @@ wrappers! {
     BranchTemplate(String);
     Hosts(Vec<String>);
     VariableNames(Vec<String>);
+    TopicUrl(String);
+    BotToken(String);
+    ChatId(i64);
+}
+
+/// A part of each day, which may cross midnight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QuietHours {
+    pub from: Time,
+    pub until: Time,
+}
+
+impl QuietHours {
+    pub fn contains(self, time: Time) -> bool {
+        if self.from < self.until {
+            self.from <= time && time < self.until
+        } else {
+            self.from <= time || time < self.until
+        }
+    }
+}
+
+fn time_of_day(text: &str) -> Option<Time> {
+    Time::strptime("%H:%M", text.trim()).ok()
 }
 
 fn word(text: &str) -> Option<String> {
@@ -188,6 +213,51 @@ value!(
         let is_name = |name: &String| !name.contains(['=', '$', ' ']);
         Vec::read(item).filter(|names| names.iter().all(is_name)).map(VariableNames)
     }
+);
+
+value!(
+    TopicUrl,
+    "URL",
+    "a server and a topic of up to 64 letters, digits, - and _, such as \"https://ntfy.sh/a-long-random-name\"",
+    |item| {
+        let Url(url) = Url::read(item)?;
+        let (address, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+        let address = address.trim_end_matches('/');
+        let (_, topic) = address.split_once("://")?.1.rsplit_once('/')?;
+        let is_plain = topic.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        (is_plain && topic.len() <= 64).then(|| TopicUrl(format!("{address}{query}")))
+    }
+);
+value!(BotToken, "text", "the token from @BotFather, such as \"123456:ABC-DEF\"", |item| {
+    let token = item.as_str()?.trim();
+    let (bot, secret) = token.split_once(':')?;
+    let is_plain = secret.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    (bot.parse::<u64>().is_ok() && is_plain && !secret.is_empty()).then(|| BotToken(token.into()))
+});
+value!(
+    ChatId,
+    "number",
+    "the id of a private chat, which is a number over 0; or remove it, and run `inspan notify pair`",
+    |item| {
+        let id = item.as_integer().or_else(|| item.as_str()?.trim().parse().ok());
+        id.filter(|id| *id > 0).map(ChatId)
+    }
+);
+value!(
+    QuietHours,
+    "text",
+    "two different times on the 24-hour clock, such as \"22:00-07:30\"",
+    |item| {
+        let (from, until) = item.as_str()?.split_once(['-', '–'])?;
+        let hours = QuietHours { from: time_of_day(from)?, until: time_of_day(until)? };
+        (hours.from != hours.until).then_some(hours)
+    }
+);
+value!(
+    Vec<Time>,
+    "list",
+    "a list of times on the 24-hour clock, such as [\"08:30\", \"15:30\"]",
+    |item| item.as_array()?.iter().map(|value| time_of_day(value.as_str()?)).collect()
 );
 
 /// Reads `500ms`, `1h30m`, `7 days`, or a bare number of seconds.

@@ -37,6 +37,8 @@ words! {
         Overrule = "overrule",
         Repair = "repair",
         Replace = "replace",
+        Stop = "stop",
+        Continue = "continue",
         Cancel = "cancel",
     }
 }
@@ -74,6 +76,12 @@ pub enum AskCause {
     OpenQuestion,
     /// A lead stopped without finishing, waiting or asking, and did so again when reminded.
     LeadIdle,
+    /// A goal's metric has reached its target.
+    GoalMet,
+    /// A goal's last rounds have made no progress.
+    GoalStalled,
+    /// A goal's metric gave no number.
+    NoMetric,
     Approval {
         heads: Vec<CommitId>,
     },
@@ -133,13 +141,16 @@ impl AskCause {
     pub fn kind(&self) -> AskKind {
         match self {
             Self::Permission { .. } => AskKind::Permission,
-            Self::Question { .. } | Self::OpenQuestion | Self::Pick => AskKind::Question,
+            Self::Question { .. } | Self::OpenQuestion | Self::Pick | Self::GoalMet => {
+                AskKind::Question
+            }
             Self::Approval { .. } | Self::Proceed | Self::Escalated => AskKind::Approval,
             Self::Trust | Self::NoSandbox => AskKind::Trust,
             Self::OutOfRounds
             | Self::OutOfRetries
             | Self::OutOfReviews
             | Self::OutOfLoops
+            | Self::GoalStalled
             | Self::OutOfPullRounds => AskKind::Exhausted,
             Self::OverBudget | Self::OverDailyBudget => AskKind::Budget,
             _ => AskKind::Stuck,
@@ -154,6 +165,7 @@ impl AskCause {
             Self::Disputed | Self::OutOfReviews => &[Retry, Overrule, Cancel],
             Self::BaseFails | Self::Blocked(_) => &[Retry, Repair, Cancel],
             Self::WorkerUnknown => &[Retry, Replace, Cancel],
+            Self::GoalMet | Self::GoalStalled => &[Stop, Continue],
             Self::Approval { .. } | Self::Proceed | Self::Escalated => &[Approve, Reject, Cancel],
             Self::Trust | Self::NoSandbox => &[Trust, Cancel],
             Self::NothingChanged

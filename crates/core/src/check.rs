@@ -22,6 +22,8 @@ words! {
         OldTests = "check-old-tests",
         /// The base, with the work's versions of the tests.
         NewTests = "check-new-tests",
+        /// The base, for a goal's metric in place of a check.
+        Metric = "metric",
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::error::UserError;
-use crate::id::TaskId;
+use crate::id::{ScheduleId, TaskId};
 use crate::limits;
 
 /// A task's children and notes, and its agent's calls to inspan.
@@ -92,6 +92,8 @@ pub enum NotesOwner {
     /// The path of a main checkout.
     #[schema(value_type = String)]
     Repo(std::path::PathBuf),
+    /// The memory of the goal that this schedule has.
+    Goal(ScheduleId),
 }
 
 impl NoteEdit {

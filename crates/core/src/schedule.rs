@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::flow::Flow;
 use crate::forge::IssueFilter;
+use crate::goal::Goal;
 use crate::id::{ScheduleId, TaskId, Token};
 use crate::spec::{Settings, TaskSpec};
 
@@ -29,6 +30,8 @@ pub struct Schedule {
     pub last: Option<Firing>,
     /// With a filter, the schedule is a watch, and adds a task for each new issue.
     pub filter: Option<IssueFilter>,
+    /// With a goal, each firing adds a lead.
+    pub goal: Option<Goal>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -152,7 +152,7 @@ pub(crate) fn fenced_tail(output: &str) -> String {
 }
 
 /// Joins the parts that are not empty.
-pub(crate) fn join(parts: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
+pub fn join(parts: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
     let mut joined = String::new();
     for part in parts.into_iter().filter(|part| !part.as_ref().is_empty()) {
         if !joined.is_empty() {
@@ -163,12 +163,12 @@ pub(crate) fn join(parts: impl IntoIterator<Item = impl AsRef<str>>, separator: 
     joined
 }
 
-pub(crate) fn non_empty(text: String) -> Option<String> {
+pub fn non_empty(text: String) -> Option<String> {
     if text.is_empty() { None } else { Some(text) }
 }
 
 /// `3, 4, 7`.
-pub(crate) fn ids(ids: impl IntoIterator<Item = TaskId>) -> String {
+pub fn ids(ids: impl IntoIterator<Item = TaskId>) -> String {
     join(ids.into_iter().map(|id| id.to_string()), ", ")
 }
 

@@ -31,6 +31,11 @@ impl Call {
         Self::new(None, span, true)
     }
 
+    /// Makes it act only once for this id.
+    pub(crate) fn once(self, id: String) -> Self {
+        Self { id: Some(id), ..self }
+    }
+
     pub(crate) fn who(&self) -> Actor {
         self.span.who
     }

@@ -63,6 +63,9 @@ pub(crate) fn remove_tokens(config: &Config, task: &Task, environment: &mut Envi
     if task.pool().is_some() || !config.pools.is_empty() {
         environment.remove("NOMAD_TOKEN");
     }
+    if let Some(token) = &config.notify.telegram_token {
+        environment.retain(|_, value| !value.to_string_lossy().contains(token));
+    }
     if task.has_tokens() {
         for name in config.forge_settings().token_variables() {
             environment.remove(name);

@@ -17,6 +17,7 @@ mod engine;
 mod executor;
 mod forge_sync;
 mod forges;
+mod goal_tasks;
 mod http;
 mod ignored_files;
 mod import;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use inspan_config::{Config, ConfigError};
 use inspan_core::{Environment, UserError};
 use inspan_sys::{Home, files};
+use tokio::sync::watch;
 
 use crate::logging::LogError;
 use crate::threads::lock;
@@ -26,6 +27,7 @@ struct Shared {
     text: Mutex<Option<Result<String, ConfigError>>>,
     /// Never locked across I/O, so that the async thread can read it.
     loaded: Mutex<Loaded>,
+    edits: watch::Sender<()>,
 }
 
 #[derive(Clone)]
@@ -44,7 +46,14 @@ impl LiveConfig {
             .and_then(|text| Config::parse(&path, &text, user_home.as_deref()));
         let loaded =
             Mutex::new(Loaded { config: Arc::new(saved.unwrap_or_default()), error: None });
-        Self(Arc::new(Shared { path, last_good, user_home, text: Mutex::default(), loaded }))
+        Self(Arc::new(Shared {
+            path,
+            last_good,
+            user_home,
+            text: Mutex::default(),
+            loaded,
+            edits: watch::Sender::default(),
+        }))
     }
 
     /// Reads the file each time, so that an edit applies to the very next command.
@@ -58,7 +67,10 @@ impl LiveConfig {
             }
             *last_text = Some(text.clone());
             match text.and_then(|text| self.parse_and_save(&text)) {
-                Ok(config) => *lock(&self.0.loaded) = Loaded { config, error: None },
+                Ok(config) => {
+                    *lock(&self.0.loaded) = Loaded { config, error: None };
+                    self.0.edits.send_replace(());
+                }
                 Err(error) => {
                     tracing::warn!("{error}; the last good config stays in force");
                     lock(&self.0.loaded).error = Some(error);
@@ -75,6 +87,11 @@ impl LiveConfig {
             files::replace(last_good, text.as_bytes()).or_log("save the last good config");
         }
         Ok(Arc::new(config))
+    }
+
+    /// Changes each time that a reload finds a valid edit.
+    pub(crate) fn edits(&self) -> watch::Receiver<()> {
+        self.0.edits.subscribe()
     }
 
     pub(crate) fn in_force(&self) -> Arc<Config> {

@@ -27,7 +27,7 @@ use crate::janitor::Janitor;
 use crate::jobs::JobRunner;
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
-use crate::notifier::Notifier;
+use crate::notifier::{Answers, Notifier, NotifyProblems};
 use crate::orphans::Orphans;
 use crate::pools::{LeftoverCleaner, Pools};
 use crate::queries::Queries;
@@ -72,6 +72,7 @@ pub(crate) async fn serve(
     let spans = SpanCollector::new(home.clone(), engine.clone(), state.clone());
     let export_status = ExportStatus::default();
     let connections = HostConnections::default();
+    let notify_problems = NotifyProblems::default();
 
     // The parts that carry out what the planner decides.
     let (relay_sender, relayed) = mpsc::unbounded_channel();
@@ -145,7 +146,8 @@ pub(crate) async fn serve(
         shutdown: shutdown.clone(),
     };
     let changes = Changes {
-        intake,
+        intake: intake.clone(),
+        notify_problems: notify_problems.clone(),
         engine: engine.clone(),
         state: state.clone(),
         queries: queries.clone(),
@@ -160,6 +162,7 @@ pub(crate) async fn serve(
         state: state.clone(),
         spares: spares.clone(),
         connections,
+        notify_problems: notify_problems.clone(),
     };
     let routes = api::common_routes(
         queries.clone(),
@@ -180,13 +183,22 @@ pub(crate) async fn serve(
         Recorder { engine: engine.clone(), state: state.clone(), environment: environment.clone() };
     let web_app = api::web_router(routes.clone(), recorder.clone())
         .layer(middleware::map_response(http::with_json_error))
-        .merge(pages::routes(queries, streams));
+        .merge(pages::routes(queries.clone(), streams));
     let web = WebServer::new(home.web(), web_app, shutdown.clone());
+    let notifier = Notifier::new(
+        &home,
+        state.clone(),
+        config.clone(),
+        environment.clone(),
+        queries,
+        web.clone(),
+        notify_problems,
+    );
     let stopper =
         Stopper { engine: engine.clone(), state: state.clone(), shutdown: shutdown.clone() };
     let guard =
         Guard { version: version.clone(), config: config.clone(), state: state.clone(), recorder };
-    let router = api::socket_router(routes, stopper, web.clone(), guard);
+    let router = api::socket_router(routes, stopper, web.clone(), notifier.clone(), guard);
 
     let socket = home.daemon_socket()?;
     files::remove(&socket)?;
@@ -197,12 +209,11 @@ pub(crate) async fn serve(
     // The background loops.
     let restocker =
         Restocker::new(spares.clone(), config.clone(), state.clone(), environment.clone());
-    let notifier = Notifier {
-        state: state.clone(),
-        config: config.clone(),
-        environment: environment.clone(),
-        cursor: CursorFile(home.last_notified()),
-        outbox: home.outbox(),
+    let answers = Answers {
+        notifier: notifier.clone(),
+        intake,
+        engine: engine.clone(),
+        janitor: janitor.clone(),
     };
     let exporter = Exporter {
         state: state.clone(),
@@ -221,7 +232,7 @@ pub(crate) async fn serve(
     tokio::task::spawn_blocking(move || sandboxes.local_tier());
     spawn("span collector", spans.collect());
     spawn("janitor", janitor.run(settled));
-    spawn("notifier", notifier.run(newest_event));
+
     spawn("span exporter", exporter.run(newest_span));
     spawn("restocker", restocker.run());
     spawn("sleep inhibitor", awake::run(state.clone(), environment));
@@ -230,6 +241,9 @@ pub(crate) async fn serve(
     let server =
         tokio::spawn(api::serve(ApiListener { listener, relayed }, router, shutdown.clone()));
     web.resume().await;
+    // After the page is on, so that the first notifications link to it.
+    spawn("notifier", notifier.run(CursorFile(home.last_notified()), newest_event));
+    spawn("listener for answers", answers.listen());
     tracing::info!(pid = std::process::id(), version = &*version, "started");
     ready();
 

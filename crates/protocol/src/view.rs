@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use inspan_core::sandbox::Tier;
 use inspan_core::{
-    AskId, AskKind, CommitId, EvidenceLine, EvidenceSummary, Finding, Flow, ImportSource, Issue,
-    IssueFilter, LandMethod, MergeMethod, Mode, Receipt, RunId, ScheduleId, State, Step, StepKind,
-    TaskId, TraceId, Usage, UserError,
+    AskId, AskKind, Better, CommitId, EvidenceLine, EvidenceSummary, Finding, Flow, GoalTask,
+    ImportSource, Issue, IssueFilter, LandMethod, MergeMethod, MetricValue, Mode, Receipt, Round,
+    RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage, UserError,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -312,6 +312,29 @@ pub struct ScheduleView {
     pub last_task: Option<TaskId>,
     /// Why its last firing added no task.
     pub skipped: Option<String>,
+    pub goal: Option<GoalView>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct GoalView {
+    pub name: String,
+    pub metric: Option<String>,
+    pub better: Better,
+    pub target: Option<MetricValue>,
+    /// The metric's newest value.
+    pub value: Option<MetricValue>,
+    pub weekly_budget_micro_usd: u64,
+    pub spent_this_week_micro_usd: u64,
+    pub max_open: usize,
+    pub memory: String,
+    /// Oldest first.
+    pub rounds: Vec<Round>,
+    /// The tasks of its last ten rounds.
+    pub tasks: Vec<GoalTask>,
+    /// The lead of the round that is under way.
+    pub lead: Option<TaskId>,
+    /// What that lead asks.
+    pub question: Option<String>,
 }
 
 impl AskView {

@@ -205,9 +205,9 @@ impl Home {
         self.data.join("last-task-id")
     }
 
-    /// The notifications that have yet to be delivered.
+    /// The notifications that have yet to be delivered, and the buttons of those that have been.
     pub fn outbox(&self) -> PathBuf {
-        self.data.join("outbox")
+        self.data.join("outbox.json")
     }
 
     /// Holds the number of the last event that a person has been notified of.

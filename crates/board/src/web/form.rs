@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use crate::RepoNames;
-use inspan_core::LandMethod;
-use inspan_core::text;
+use inspan_core::{LandMethod, text, to_dollars};
 use inspan_protocol::board::Catalog;
 use inspan_protocol::view::ScheduleView;
 use inspan_protocol::view::TaskView;
@@ -66,6 +65,14 @@ pub fn form(cx: &PageContext, catalog: &Catalog, kind: FormKind) -> String {
                             autocapitalize="off" data-save=(saved_as("cron"));
                     }
                     (input("Time zone", "Such as Europe/Lisbon. Empty, it is this browser's.", "zone", &values.zone))
+                }
+            }
+            @if let FormKind::EditSchedule(ScheduleView { goal: Some(goal), .. }) = kind {
+                div.pair {
+                    (input("Metric", "A command that prints a number.", "metric", goal.metric.as_deref().unwrap_or_default()))
+                    (input("Target", "", "target", &goal.target.map(|target| target.to_string()).unwrap_or_default()))
+                    (input("Weekly budget", "In dollars.", "weekly", &to_dollars(goal.weekly_budget_micro_usd).to_string()))
+                    (input("Open tasks", "At most this many.", "open", &goal.max_open.to_string()))
                 }
             }
             label.field {

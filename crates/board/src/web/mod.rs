@@ -9,6 +9,7 @@ mod brief;
 mod components;
 mod details;
 mod form;
+mod goal;
 mod layout;
 mod log;
 mod review;

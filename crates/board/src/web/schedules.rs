@@ -53,6 +53,7 @@ fn card(cx: &PageContext, schedule: &ScheduleView, names: &RepoNames) -> Markup 
                     @if let Some(task) = schedule.last_task { " Last added " a href={ "/tasks/" (task) } { "task " (task) } "." }
                     @if let Some(why) = &schedule.skipped { " " span.attention { "Its last firing was skipped: " (why) "." } }
                 }
+                @if let Some(goal) = &schedule.goal { (crate::web::goal::goal(cx, schedule, goal)) }
             }
             @if cx.may_act {
                 div.buttons {

@@ -3,7 +3,7 @@
 use super::decision::Action;
 use super::log::Log;
 use super::{
-    activity, asks, checks, delegation, forge, landing, lifecycle, permissions, review, runs,
+    activity, asks, checks, delegation, forge, goal, landing, lifecycle, permissions, review, runs,
     slots, steps, workspace,
 };
 use crate::ask::AskCause;
@@ -71,6 +71,7 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
         Action::ReportChildEnded(child) => delegation::report_child_ended(task, world, log, child),
         Action::WakeAgent => delegation::wake(task),
         Action::RemindLead => delegation::remind_lead(task, log),
+        Action::BeginRound => goal::begin_round(task, world, log, None),
 
         Action::ForwardFeedback(repo) => forge::updates::forward_feedback(task, log, repo),
         Action::UpdatePull(repo) => forge::updates::update_pull(task, repo),
@@ -100,6 +101,7 @@ fn open_ask(task: &mut Task, world: &World, log: &mut Log, cause: AskCause) {
         }
         AskCause::NoProfile => slots::ask_for_agent(task, log),
         AskCause::LeadIdle => delegation::ask_about_idle_lead(task, log),
+        AskCause::GoalMet | AskCause::GoalStalled => goal::ask_to_stop(task, world, log, cause),
         AskCause::WorkerUnknown => runs::workers::ask(task, log),
         // `HostUnknown`. The remaining asks are opened where their cause is found.
         _ => runs::journal::ask_about_host(task, log),

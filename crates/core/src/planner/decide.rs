@@ -2,7 +2,9 @@
 
 use super::decision::{Action, Decision, View};
 use super::wait::Wait;
-use super::{checks, delegation, forge, landing, permissions, review, runs, slots, workspace};
+use super::{
+    checks, delegation, forge, goal, landing, permissions, review, runs, slots, workspace,
+};
 use crate::ask::AskCause;
 use crate::flow::StepKind;
 use crate::grant::GrantKind;
@@ -48,6 +50,7 @@ fn is_obsolete(view: View, cause: &AskCause) -> bool {
         AskCause::PullStillFails => !task.open_pulls().any(|(_, pull)| pull.is_still_failing()),
         AskCause::OutOfPullRounds => !task.open_pulls().any(|(_, pull)| pull.has_feedback()),
         AskCause::Unreachable => task.forge.problem.is_none(),
+        AskCause::GoalMet | AskCause::GoalStalled => goal::is_obsolete(task, world, cause),
         AskCause::NoRepo => !task.spec.repos.is_empty(),
         AskCause::NoProfile => !slots::lacks_profile(task, &world.policy),
         AskCause::OverBudget => !task.is_over_budget(now),

@@ -78,6 +78,8 @@ pub(crate) enum Action {
     /// The time that the agent chose to wait is over.
     WakeAgent,
     RemindLead,
+    /// Begin a round of a goal that has no metric.
+    BeginRound,
 
     /// Send the failures and comments of one repository's pull request to the agent.
     ForwardFeedback(usize),

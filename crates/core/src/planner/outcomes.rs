@@ -2,7 +2,7 @@
 
 use super::log::Log;
 use super::{
-    activity, asks, checks, delegation, forge, landing, permissions, review, runs, workspace,
+    activity, asks, checks, delegation, forge, goal, landing, permissions, review, runs, workspace,
 };
 use crate::check::{CheckInspection, CheckResult, CheckTarget};
 use crate::id::JobId;
@@ -142,6 +142,7 @@ fn check_ended(
             landing::broken_base::record_result(task, world, log, &check, &result, &inspection);
             checks::assess::checked(task, &check, &result, &inspection);
         }
+        CheckTarget::Metric => goal::measured(task, world, log, &result),
         CheckTarget::Batch if has_passed => landing::queue::batch_passed(task, inspection.counts),
         CheckTarget::Batch => landing::queue::batch_failed(task, world, log),
         CheckTarget::OldTests | CheckTarget::NewTests => {

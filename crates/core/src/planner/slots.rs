@@ -76,6 +76,9 @@ fn budget(view: View) -> Option<Decision> {
     if !world.budget_left(task, now).is_used_up() {
         return None;
     }
+    if let Some(goal) = world.goal_above(task).filter(|goal| world.left_this_week(goal, now) == 0) {
+        return Some(Decision::Wait(Wait::GoalBudget(goal.name.clone())));
+    }
     let ancestor = world.ancestors(task).find(|ancestor| ancestor.is_over_budget(now))?;
     Some(Decision::Wait(Wait::ParentBudget(ancestor.id)))
 }

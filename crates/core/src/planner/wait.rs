@@ -40,6 +40,7 @@ pub(crate) enum Wait {
         until: Timestamp,
     },
     ParentBudget(TaskId),
+    GoalBudget(String),
     DailyBudget {
         asker: Option<TaskId>,
     },
@@ -169,6 +170,7 @@ impl Wait {
             Self::AgentUnavailable(_) => "agent_unavailable",
             Self::UsageLimit { .. } => "usage_limit",
             Self::ParentBudget(_) => "parent_budget",
+            Self::GoalBudget(_) => "goal_budget",
             Self::DailyBudget { .. } => "daily_budget",
             Self::HostUnreachable => "host_unreachable",
             Self::Pool(_) => "pool",
@@ -241,6 +243,9 @@ impl Wait {
             }
             Self::ParentBudget(parent) => {
                 format!("It spends from the budget of task {parent}, which is used up.")
+            }
+            Self::GoalBudget(name) => {
+                format!("The goal {name} has used up this week's budget; it goes on on Monday.")
             }
             Self::DailyBudget { asker: None } => "The daily budget is used up.".into(),
             Self::DailyBudget { asker: Some(other) } => {
@@ -328,6 +333,7 @@ impl Wait {
             Self::MaxLive | Self::ParentBudget(_) | Self::DailyBudget { asker: Some(_) } => {
                 "inspan inbox".into()
             }
+            Self::GoalBudget(name) => format!("inspan goal edit {name} --weekly-budget USD"),
             Self::Pool(_) => "inspan doctor".into(),
             Self::RunNotStopped { wait, .. } => return wait.remedy(task),
             Self::ParentPaused(parent) => format!("inspan resume {parent}"),

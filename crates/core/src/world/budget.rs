@@ -29,14 +29,15 @@ impl World {
         self.left_today(now) == Some(0)
     }
 
-    /// The least that is left of the task's own budget, its ancestors' and the day's.
+    /// The least that is left of the task's own budget, its ancestors', its goal's and the day's.
     pub fn budget_left(&self, task: &Task, now: Timestamp) -> Budget {
         let own = task.budget_left(now);
         let parents =
             self.parent(task).map(|parent| self.budget_left(parent, now)).unwrap_or_default();
+        let week = self.goal_of(task).map(|goal| self.left_this_week(goal, now));
         let least = |amounts: &[Option<u64>]| amounts.iter().flatten().min().copied();
         Budget {
-            micro_usd: least(&[own.micro_usd, parents.micro_usd, self.left_today(now)]),
+            micro_usd: least(&[own.micro_usd, parents.micro_usd, week, self.left_today(now)]),
             tokens: least(&[own.tokens, parents.tokens]),
             time: own.time,
         }

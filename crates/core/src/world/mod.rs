@@ -2,6 +2,7 @@
 
 mod budget;
 mod family;
+mod goals;
 mod loading;
 mod permissions;
 mod policy;
@@ -125,7 +126,9 @@ impl World {
     /// When the planner must next run even if nothing happens.
     pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let mut times: Vec<Timestamp> = self.shared.limits.values().copied().collect();
-        if self.is_over_daily_budget(now) {
+        if self.is_over_daily_budget(now)
+            || self.goals().any(|goal| self.left_this_week(goal, now) == 0)
+        {
             times.extend(self.midnight(now));
         }
         for task in self.tasks.values() {

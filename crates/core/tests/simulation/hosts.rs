@@ -99,7 +99,8 @@ impl Sim {
             RunKind::Teardown(_) => Some(Exit::Code(0)),
         };
         if let Some(exit) = exit {
-            host.journal.push(RunEvent::Ended { exit, tail: String::new() });
+            // A goal's metric reads this.
+            host.journal.push(RunEvent::Ended { exit, tail: self.rng.u32(..4).to_string() });
             host.is_alive = false;
         }
     }

@@ -26,7 +26,9 @@ use self::machine::Machine;
 const REPOS: [&str; 2] = ["/a", "/b"];
 
 /// What must happen in at least one seed in a hundred, as text that the events contain.
-const EXPECTED: [&str; 31] = [
+const EXPECTED: [&str; 33] = [
+    "The metric `metric` is",
+    "has met its target",
     "Rewound from turn",
     "check-old-tests",
     "check-new-tests",

@@ -25,7 +25,7 @@ impl Sim {
             let reply = self.feed(Input::Command(Command::Schedule(fire)));
             return assert!(reply.is_some() || !is_sound, "a firing was refused");
         }
-        let schedule = Schedule {
+        let mut schedule = Schedule {
             id: ScheduleId(0),
             rule: CronRule { cron: "* * * * *".into(), zone: None },
             token,
@@ -38,7 +38,19 @@ impl Sim {
             task: None,
             last: None,
             filter: None,
+            goal: None,
         };
+        if !self.shares_queue && self.rng.bool() {
+            let settings = GoalSettings {
+                metric: Some("metric".into()),
+                target: "0".parse().ok(),
+                ..GoalSettings::default()
+            };
+            schedule.goal = Some(Goal::new("goal".into(), settings));
+            schedule.spec.origin = Origin::Lead { answers_permissions: false };
+            schedule.flow = Arc::new(Flow::for_lead(&[]));
+            schedule.settings = self.some_settings(&schedule.flow);
+        }
         self.feed(Input::Command(Command::Schedule(ScheduleCommand::Add(Box::new(schedule)))));
     }
 
@@ -191,8 +203,10 @@ impl Sim {
 
     fn answer(&mut self, task: TaskId, ask: &Ask) {
         let usual = usize::from(
-            matches!(ask.cause, AskCause::DependencyCancelled(_) | AskCause::LeadIdle)
-                && self.rng.bool(),
+            matches!(
+                ask.cause,
+                AskCause::DependencyCancelled(_) | AskCause::LeadIdle | AskCause::GoalMet
+            ) && self.rng.bool(),
         );
         let choice = ask.choices
             [if self.fault(4) { self.rng.usize(..ask.choices.len()) } else { usual }]
@@ -206,7 +220,7 @@ impl Sim {
         machine.reviewed.extend(work.filter(|_| {
             choice == "overrule" || choice == "approve" && ask.cause == AskCause::Escalated
         }));
-        machine.is_waived |= choice == "done";
+        machine.is_waived |= choice == "done" || choice == "stop";
         let answer =
             || Input::Command(Command::Answer { ask: ask.id, choice: choice.clone(), note: None });
         assert!(self.feed(answer()).is_some(), "a choice of {ask:?} was refused");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::{Extension, Json};
-use inspan_core::{Reply, TaskId, Token, UserError, limits};
+use inspan_core::{Actor, Reply, TaskId, Token, UserError, limits};
 use inspan_protocol::api::{Acted, Action, Adoption, LeadRequest, RepoQuery, Stray, TaskRequest};
 use inspan_protocol::board::{Upload, UploadQuery};
 use inspan_protocol::import::BatchRequest;
@@ -19,6 +19,7 @@ use crate::engine::Engine;
 use crate::http::ApiResult;
 use crate::intake::{Intake, Prepared};
 use crate::janitor::Janitor;
+use crate::notifier::NotifyProblems;
 use crate::orphans::Orphans;
 use crate::queries::Queries;
 use crate::state::StateReader;
@@ -32,6 +33,7 @@ pub(crate) struct Changes {
     pub(crate) queries: Queries,
     pub(crate) janitor: Janitor,
     pub(crate) orphans: Orphans,
+    pub(crate) notify_problems: NotifyProblems,
 }
 
 pub(super) fn routes() -> OpenApiRouter<Changes> {
@@ -229,6 +231,10 @@ impl Changes {
             let own = tokens.clone();
             self.offload(move |changes| {
                 warnings.extend(changes.duplicate_warnings(&reply, &own));
+                if who == Actor::Person {
+                    let problems = changes.notify_problems.all().into_iter();
+                    warnings.extend(problems.map(|error| format!("{error}; {}", error.remedy)));
+                }
                 changes.queries.acted(reply, warnings)
             })
             .await

@@ -18,6 +18,7 @@ use super::uncancellable;
 use crate::engine::Engine;
 use crate::http::ApiResult;
 use crate::live_config::LiveConfig;
+use crate::notifier::NotifyProblems;
 use crate::runs::HostConnections;
 use crate::shutdown::{ShutdownSignal, Stop};
 use crate::spares::Spares;
@@ -37,6 +38,7 @@ pub(crate) struct Status {
     pub(crate) state: StateReader,
     pub(crate) spares: Spares,
     pub(crate) connections: HostConnections,
+    pub(crate) notify_problems: NotifyProblems,
 }
 
 #[derive(Clone)]
@@ -79,6 +81,7 @@ impl Status {
             followed_runs: self.connections.count(),
             spare_workspaces: self.spares.list().filter(|spare| spare.is_ready).count(),
             spare_errors: self.spares.errors(),
+            notify_errors: self.notify_problems.all(),
             config_error: self.config.reload().error.map(UserError::from),
             store_error: self.state.store_error(),
         })

@@ -7,6 +7,7 @@ mod control;
 mod guard;
 mod listener;
 mod log;
+mod notifications;
 mod previews;
 mod reads;
 mod record;
@@ -37,6 +38,7 @@ use self::traces::Traces;
 use crate::http::ApiResult;
 use crate::import::Importer;
 use crate::logging::LogError;
+use crate::notifier::Notifier;
 use crate::queries::Queries;
 use crate::scheduler::Scheduler;
 use crate::shutdown::ShutdownSignal;
@@ -53,7 +55,7 @@ const BODY_BYTES: usize = 16 << 20;
         title = "inspan",
         version = "1",
         description = "Served on the daemon's Unix socket. While the web page is on, all but \
-            /v1/daemon/stop and /v1/web is served there too, to whoever has its token.",
+            /v1/daemon/stop, /v1/notify and /v1/web is served there too, to whoever has its token.",
     ),
     components(schemas(ErrorBody))
 )]
@@ -96,11 +98,13 @@ pub(crate) fn socket_router(
     common: Router,
     stopper: Stopper,
     web: WebServer,
+    notifier: Notifier,
     guard: Guard,
 ) -> Router {
     common
         .merge(control::stop_routes().with_state(stopper))
         .merge(control::web_routes().with_state(web))
+        .merge(notifications::routes().with_state(notifier))
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .layer(middleware::from_fn_with_state(guard, guard::guard))
 }
@@ -125,6 +129,7 @@ fn document() -> openapi::OpenApi {
         .merge_from(control::status_routes().into_openapi())
         .merge_from(control::stop_routes().into_openapi())
         .merge_from(control::web_routes().into_openapi())
+        .merge_from(notifications::routes().into_openapi())
         .merge_from(changes::routes().into_openapi())
         .merge_from(task_imports::routes().into_openapi())
         .merge_from(streams::routes().into_openapi())

@@ -158,7 +158,7 @@ fn command_name(head: &Parts, fields: &mut Value) -> String {
         ("POST", ["schedules"]) => "schedule add",
         ("PATCH", ["schedules", _]) => "schedule edit",
         ("POST", ["schedules", _, verb]) => &format!("schedule {verb}"),
-        ("POST", ["daemon", verb]) => &format!("daemon {verb}"),
+        ("POST", [group @ ("daemon" | "notify"), verb]) => &format!("{group} {verb}"),
         ("PATCH", _) => "edit",
         ("GET", ["tasks"]) => "list",
         ("GET", ["tasks", _]) => "show",

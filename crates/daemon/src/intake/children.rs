@@ -195,8 +195,18 @@ impl Intake {
     ) -> Result<(), UserError> {
         let agent = &config.profile(name)?.agent;
         let world = self.state.world();
+        let dollars = Budget { micro_usd: Some(1), ..Budget::default() };
+        let counts_dollars = |name: &str| {
+            config.profile(name).is_ok_and(|profile| profile.agent.can_enforce(dollars))
+        };
+        // A goal whose own agent reports no cost has no weekly budget to escape.
+        let escapes_goal = |task: &Task| {
+            world.goal_of(task).is_some()
+                && counts_dollars(&task.settings.agent)
+                && !counts_dollars(name)
+        };
         let mut above = world.ancestors(parent).chain([parent]);
-        match above.find(|task| !agent.can_enforce(task.spec.flags.budget)) {
+        match above.find(|task| !agent.can_enforce(task.spec.flags.budget) || escapes_goal(task)) {
             Some(task) => Err(UserError::forbidden(
                 format!(
                     "the agent {name} does not report what the budget of task {} counts",

@@ -9,6 +9,7 @@ mod check_command;
 mod children;
 mod comments;
 mod follow_up;
+mod goals;
 mod imported;
 mod issues;
 mod schedules;

@@ -4,21 +4,21 @@ use std::path::PathBuf;
 
 use inspan_core::text;
 use inspan_core::{
-    Command, CronRule, NewTask, Schedule, ScheduleCommand, ScheduleId, TaskSpec, Token, UserError,
+    Command, CronRule, NewTask, Origin, Schedule, ScheduleCommand, ScheduleId, TaskSpec, Token,
+    UserError,
 };
 use inspan_protocol::api::ScheduleRequest;
 use inspan_protocol::api::{ScheduleEdit, TaskRequest};
 use jiff::Timestamp;
 
-use super::Amended;
-use super::{Intake, Prepared};
+use super::{Amended, Intake, Prepared, goals};
 use crate::cron::first_firing;
 
 impl Intake {
     pub(crate) fn new_schedule(
         &self,
         token: &Token,
-        ScheduleRequest { cron, zone, filter, mut task }: ScheduleRequest,
+        ScheduleRequest { cron, zone, filter, goal, mut task }: ScheduleRequest,
     ) -> Result<Prepared, UserError> {
         must_suit_a_schedule(&task, filter.is_some())?;
         let rule = CronRule { cron: cron.split_whitespace().collect::<Vec<_>>().join(" "), zone };
@@ -30,16 +30,25 @@ impl Intake {
             task.prompt = Some(filter.describe());
             next = Timestamp::now();
         }
-        let (new, warnings) = self.new_task(token, TaskSpec::default(), task)?;
+        let mut start = TaskSpec::default();
+        let new_goal = goal.as_ref().filter(|_| filter.is_none()).map(goals::named).transpose()?;
+        if let Some(goal) = &new_goal {
+            start.origin = Origin::Lead { answers_permissions: false };
+            task.title.get_or_insert_with(|| format!("Goal {}", goal.name));
+        }
+        let (new, mut warnings) = self.new_task(token, start, task)?;
         let next = (!new.paused).then_some(next);
-        let schedule = Box::new(Schedule { next, filter, ..paused_schedule(rule, new) });
+        let environment = self.files.load_environment(token, &new.environment)?;
+        let mut schedule =
+            Box::new(Schedule { next, filter, goal: new_goal, ..paused_schedule(rule, new) });
+        warnings.extend(self.amend_goal(&mut schedule, goal.unwrap_or_default(), &environment)?);
         Ok(Prepared { command: Command::Schedule(ScheduleCommand::Add(schedule)), warnings })
     }
 
     pub(crate) fn edit_schedule(
         &self,
         schedule: &Schedule,
-        ScheduleEdit { cron, zone, task }: ScheduleEdit,
+        ScheduleEdit { cron, zone, goal, task }: ScheduleEdit,
     ) -> Result<Prepared, UserError> {
         must_suit_a_schedule(&task, schedule.filter.is_some())?;
         let rule = CronRule {
@@ -48,9 +57,11 @@ impl Intake {
         };
         let next = Some(first_firing(&rule)?);
         let environment = self.files.load_environment(&schedule.token, &schedule.environment)?;
-        let Amended { spec, settings, flow, warnings } =
+        let Amended { spec, settings, flow, mut warnings } =
             self.amend(&schedule.token, schedule.spec.clone(), task, None, &environment)?;
-        let edited = Box::new(Schedule { rule, spec, settings, flow, next, ..schedule.clone() });
+        let mut edited =
+            Box::new(Schedule { rule, spec, settings, flow, next, ..schedule.clone() });
+        warnings.extend(self.amend_goal(&mut edited, goal, &environment)?);
         Ok(Prepared { command: Command::Schedule(ScheduleCommand::Replace(edited)), warnings })
     }
 
@@ -82,6 +93,7 @@ pub(crate) fn paused_schedule(rule: CronRule, task: NewTask) -> Schedule {
         task: None,
         last: None,
         filter: None,
+        goal: None,
     }
 }
 

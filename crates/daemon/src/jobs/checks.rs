@@ -186,7 +186,7 @@ impl<'a> TaskJob<'a> {
             output.paths().any(|top| !written_since(&tree.worktree, top, since).is_empty())
         };
         match (check.target, &self.task.batch) {
-            (CheckTarget::Base | CheckTarget::NewTests, _) => false,
+            (CheckTarget::Base | CheckTarget::NewTests | CheckTarget::Metric, _) => false,
             (CheckTarget::Batch, Some(batch)) => {
                 let mut members = batch.tasks().filter_map(|id| self.runner.state.task(id).ok());
                 members.any(|member| has_rewritten(&member))

@@ -1,14 +1,15 @@
 //! The jobs that write prompts.
 
-use inspan_core::{Attempts, JobResult, PromptJobs, PromptWithChanges, StepKind};
+use inspan_core::{Attempts, JobResult, PromptJobs, PromptWithChanges, StepKind, describe_round};
 use inspan_sys::random_token;
+use jiff::Timestamp;
 
 use super::dispatch::TaskJob;
-use crate::prompts;
+use crate::{goal_tasks, prompts};
 
 impl PromptJobs for TaskJob<'_> {
     fn compose(&mut self, _: usize) -> JobResult<String> {
-        Ok(prompts::compose(&self.runner.state.world(), &self.git, self.task)?)
+        self.with_round(prompts::compose(&self.runner.state.world(), &self.git, self.task)?)
     }
 
     /// A crash here leaves only files that no task owns, and the janitor removes those.
@@ -36,8 +37,19 @@ impl PromptJobs for TaskJob<'_> {
             Ok(Vec::from_iter(changes.lines()))
         })?;
         Ok(PromptWithChanges {
-            prompt: prompts::for_brief(self.task)?,
+            prompt: self.with_round(prompts::for_brief(self.task)?)?,
             changes: lines.concat().join("\n"),
         })
+    }
+}
+
+impl TaskJob<'_> {
+    /// A goal's lead is also told where the goal stands.
+    fn with_round(&self, prompt: String) -> JobResult<String> {
+        let world = self.runner.state.world();
+        let Some(goal) = world.goal_of(self.task) else { return Ok(prompt) };
+        let tasks = goal_tasks::of(goal, &self.runner.state)?;
+        let spent = goal.spent_in(world.monday(Timestamp::now()));
+        Ok(format!("{prompt}\n\n{}", describe_round(goal, self.task.id, &tasks, spent)))
     }
 }

@@ -12,7 +12,7 @@ use super::{Queries, tasks};
 use crate::presence;
 
 /// The codes of waits that may last for hours, though nobody is asked.
-const DELAYS: [&str; 10] = [
+const DELAYS: &[&str] = &[
     "agent_unavailable",
     "backoff",
     "base_fails",
@@ -20,6 +20,7 @@ const DELAYS: [&str; 10] = [
     "busy",
     "daily_budget",
     "forge_unreachable",
+    "goal_budget",
     "host_unreachable",
     "pool",
     "usage_limit",

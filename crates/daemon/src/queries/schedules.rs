@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use inspan_core::{Reply, Schedule, UserError, text};
+use inspan_core::{Goal, Reply, Schedule, TaskId, UserError, text};
 use inspan_protocol::api::Scheduled;
-use inspan_protocol::view::ScheduleView;
+use inspan_protocol::view::{GoalView, ScheduleView};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::Queries;
 use crate::cron::Recurrence;
+use crate::goal_tasks;
+use crate::logging::LogError;
 
 impl Queries {
     pub(crate) fn schedules(&self) -> Vec<ScheduleView> {
-        self.state.world().schedules.values().map(|schedule| view(schedule)).collect()
+        self.state.world().schedules.values().map(|schedule| self.schedule_view(schedule)).collect()
     }
 
     /// The response to a command on a schedule.
@@ -25,7 +27,39 @@ impl Queries {
         let world = self.state.world();
         let schedule = reply.schedule.and_then(|id| world.schedules.get(&id));
         let task = reply.tasks.first().map(|id| self.show(*id)).transpose()?;
-        Ok(Scheduled { schedule: schedule.map(|schedule| view(schedule)), task, warnings })
+        Ok(Scheduled {
+            schedule: schedule.map(|schedule| self.schedule_view(schedule)),
+            task,
+            warnings,
+        })
+    }
+
+    fn schedule_view(&self, schedule: &Schedule) -> ScheduleView {
+        let goal = schedule.goal.as_ref().map(|goal| self.goal_view(goal, schedule.task));
+        ScheduleView { goal, ..view(schedule) }
+    }
+
+    fn goal_view(&self, goal: &Goal, newest_lead: Option<TaskId>) -> GoalView {
+        let world = self.state.world();
+        let lead = newest_lead.and_then(|id| world.tasks.get(&id)).filter(|lead| !lead.is_final());
+        let settings = &goal.settings;
+        GoalView {
+            name: goal.name.clone(),
+            metric: settings.metric.clone(),
+            better: settings.better,
+            target: settings.target,
+            value: goal.best.and(goal.rounds.last()).and_then(|round| round.metric).or(goal.tried),
+            weekly_budget_micro_usd: settings.weekly_budget,
+            spent_this_week_micro_usd: goal.spent_in(world.monday(Timestamp::now())),
+            max_open: settings.max_open,
+            memory: goal.memory.to_string(),
+            rounds: goal.rounds.clone(),
+            tasks: goal_tasks::of(goal, &self.state)
+                .or_log("read a goal's tasks")
+                .unwrap_or_default(),
+            lead: lead.map(|lead| lead.id),
+            question: lead.and_then(|lead| lead.asks.first()).map(|ask| ask.question.clone()),
+        }
     }
 }
 
@@ -52,6 +86,7 @@ fn view(schedule: &Schedule) -> ScheduleView {
         last_fired_at: schedule.last.as_ref().map(|firing| firing.at),
         last_task: schedule.task,
         skipped: schedule.last.as_ref().and_then(|firing| firing.skipped.clone()),
+        goal: None,
     }
 }
 

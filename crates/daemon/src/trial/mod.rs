@@ -1,4 +1,4 @@
-//! `init`'s trial of the setup and the check on a base. It needs no daemon.
+//! A trial of the setup and a check on a base, for `init` and for a goal's metric. It needs no daemon.
 
 mod workspace;
 
@@ -28,6 +28,8 @@ pub struct Trial<'a> {
     pub source: TaskRepo,
     /// A check that the user has just chosen, which the base's config may not have yet.
     pub check: Option<String>,
+    /// Replaces what the config says about the sandbox.
+    pub sandbox: Option<bool>,
 }
 
 /// Receives a trial's progress.
@@ -54,6 +56,7 @@ impl Trial<'_> {
     pub fn run(&self, watcher: &mut dyn Watcher) -> Result<(), UserError> {
         let mut spec = default_order(self.config, &self.source, self.environment);
         spec.flags.check = self.check.clone().map(CheckFlag::Command);
+        spec.flags.sandbox = self.sandbox;
         let Resolved { settings, tips, .. } =
             base::resolve(self.home, self.config, &spec, None, self.environment)?;
         if settings.setup.is_empty() && settings.checks.is_empty() {

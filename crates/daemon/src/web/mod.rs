@@ -53,6 +53,20 @@ struct WebSettings {
     observer_token: String,
 }
 
+impl WebSettings {
+    fn local_address(&self) -> SocketAddr {
+        let mut local = self.address;
+        if local.ip().is_unspecified() {
+            local.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        local
+    }
+
+    fn base_url(&self) -> String {
+        self.public_url.clone().unwrap_or_else(|| format!("http://{}", self.local_address()))
+    }
+}
+
 fn new_token() -> String {
     [(); 3].map(|()| random_token().0).concat()
 }
@@ -133,6 +147,11 @@ impl WebServer {
         }
     }
 
+    /// The address of one of its pages, with no token. `None` while it is off.
+    pub(crate) fn url_of(&self, path: &str) -> Option<String> {
+        Some(self.sessions.settings.borrow().as_ref()?.base_url() + path)
+    }
+
     async fn saved_settings(&self) -> Option<WebSettings> {
         let bytes = self.settings_file.offload(|path| Ok(std::fs::read(path).at("read", path)?));
         serde_json::from_slice(&bytes.await.ok()?).or_log("read the web page's settings")
@@ -141,11 +160,8 @@ impl WebServer {
     fn links(&self, settings: &WebSettings, observe: bool) -> WebLinks {
         let token = if observe { &settings.observer_token } else { &settings.token };
         let once = new_token();
-        let mut local = settings.address;
-        if local.ip().is_unspecified() {
-            local.set_ip(Ipv4Addr::LOCALHOST.into());
-        }
-        let base = settings.public_url.clone().unwrap_or(format!("http://{local}"));
+        let local = settings.local_address();
+        let base = settings.base_url();
         let links = WebLinks {
             url: Some(format!("{base}/?token={token}")),
             one_time_url: Some(format!("http://{local}/?token={once}")),

@@ -128,3 +128,11 @@ pub(crate) struct WebArgs {
     #[arg(long, conflicts_with_all = ["observe", "listen", "public_url", "reset"])]
     pub(crate) off: bool,
 }
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum NotifyCommand {
+    /// Send a message through each channel, and say what is wrong with those that fail
+    Test,
+    /// Print the link that pairs a Telegram chat with your bot
+    Pair,
+}

@@ -25,6 +25,9 @@ pub(crate) struct NotesArgs {
     /// A repository's notes, which later tasks are given [default: the current one]
     #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = ".", conflicts_with = "id")]
     pub(crate) repo: Option<PathBuf>,
+    /// A goal's memory
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["id", "repo"])]
+    pub(crate) goal: Option<String>,
     /// Replace the notes with this text
     #[arg(long, value_name = "TEXT", group = "change", allow_hyphen_values = true)]
     pub(crate) set: Option<String>,

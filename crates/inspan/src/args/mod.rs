@@ -3,6 +3,7 @@
 mod admin;
 mod delegation;
 mod flow;
+mod goal;
 mod schedule;
 mod task;
 
@@ -18,6 +19,7 @@ use inspan_core::{AskId, State, TaskId, text};
 pub(crate) use self::admin::*;
 pub(crate) use self::delegation::*;
 pub(crate) use self::flow::*;
+pub(crate) use self::goal::*;
 pub(crate) use self::schedule::*;
 pub(crate) use self::task::*;
 
@@ -181,7 +183,7 @@ pub(crate) enum ClientCommand {
     Events(EventsArgs),
     /// Show or export a trace: who caused what, with times and cost
     Trace(TraceArgs),
-    /// Read or edit the notes of a task, or of a repository
+    /// Read or edit the notes of a task or a repository, or the memory of a goal
     Notes(NotesArgs),
     /// Wait until each task is done, is cancelled or needs you. Inside a run: sleep after this turn
     Wait(WaitArgs),
@@ -277,6 +279,9 @@ pub(crate) enum ClientCommand {
     Chat(Box<TaskArgs>),
     /// Turn the board's web page on, and print and open its sign-in link
     Web(WebArgs),
+    /// Try your notifications, or pair a Telegram chat
+    #[command(subcommand)]
+    Notify(NotifyCommand),
     /// List, draw and check flows: the steps that a task goes through
     Flow {
         #[command(subcommand)]
@@ -288,6 +293,9 @@ pub(crate) enum ClientCommand {
     /// Add tasks on a cron rule
     #[command(subcommand)]
     Schedule(ScheduleCommand),
+    /// Keep a goal going for weeks: on a cron rule, measure it and let a lead add the next tasks
+    #[command(subcommand)]
+    Goal(GoalCommand),
     /// Add a task for each issue that has a label or matches a filter. Manage the watch with
     /// `inspan schedule`
     Watch(Box<WatchArgs>),

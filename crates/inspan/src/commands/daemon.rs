@@ -123,7 +123,8 @@ fn describe(status: &DaemonStatus) -> String {
     if status.spare_workspaces > 0 {
         lines.push(format!("Spare workspaces: {}", status.spare_workspaces));
     }
-    for error in status.config_error.iter().chain(&status.store_error).chain(&status.spare_errors) {
+    let errors = status.config_error.iter().chain(&status.store_error);
+    for error in errors.chain(&status.spare_errors).chain(&status.notify_errors) {
         lines.push(format!("Fault: {error}: {}", error.remedy));
     }
     paint(PLAIN, lines.join("\n"))

@@ -12,6 +12,7 @@ mod db;
 pub(crate) mod demo;
 mod doctor;
 mod flow;
+mod goal;
 pub(crate) mod hook;
 mod import;
 mod init;
@@ -20,6 +21,7 @@ mod inspect;
 mod log;
 pub(crate) mod manual;
 pub(crate) mod notes;
+mod notify;
 mod offline_spans;
 pub(crate) mod over_ssh;
 mod preview;
@@ -79,8 +81,10 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Chat(task) => return attach::chat(*task, cx).await,
         Flow { command, repo } => return flow::flow(command, repo, cx).await,
         Schedule(command) => return schedule::schedule(command, cx).await,
+        Goal(command) => return goal::goal(command, cx).await,
         Watch(args) => return schedule::watch(*args, cx).await,
         Web(args) => return web::web(args, cx).await,
+        Notify(command) => return notify::notify(command, cx).await,
         Report(ReportArgs { text: Some(text), urgent, .. }) => {
             return agent::act(Action::Report { text: not_a_flag(text)?, urgent }, cx).await;
         }

@@ -9,6 +9,7 @@ use inspan_protocol::api::{Action, Notes, RepoQuery};
 use inspan_protocol::view::TaskView;
 use inspan_sys::At;
 
+use super::goal;
 use super::input::read;
 use crate::args::NotesArgs;
 use crate::client::{Client, url};
@@ -18,6 +19,9 @@ use crate::{Context, Exit, Outcome};
 pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
     let own_task = if args.repo.is_none() { cx.client.own_task() } else { None };
     let notebook = match args.id.or(own_task) {
+        _ if let Some(name) = &args.goal => {
+            NotesOwner::Goal(goal::find(name, &cx.client).await?.0.id)
+        }
         Some(id) => NotesOwner::Task(id),
         None => NotesOwner::Repo(match cx.client.own_task() {
             Some(id) => own_repo(&cx.client.task(id).await?, args.repo.as_deref(), cx)?,
@@ -62,6 +66,11 @@ fn not_empty(text: String) -> Result<String, UserError> {
 pub(crate) async fn fetch(notebook: &NotesOwner, client: &Client) -> Result<String, UserError> {
     Ok(match notebook {
         NotesOwner::Task(id) => client.task(*id).await?.notes,
+        NotesOwner::Goal(id) => {
+            let goal =
+                goal::all(client).await?.into_iter().find(|(schedule, _)| schedule.id == *id);
+            goal.map(|(_, goal)| goal.memory).unwrap_or_default()
+        }
         NotesOwner::Repo(path) => {
             let query = RepoQuery { repo: Some(path.clone()) };
             client.get::<Notes>(&url("/v1/notes", query)).await?.text

@@ -22,7 +22,7 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
         }
         ScheduleCommand::Edit { id, task, cron, tz } => {
             let task = cx.client.resolve_paths(add::request(*task)?).await?;
-            let edit = ScheduleEdit { cron, zone: tz, task };
+            let edit = ScheduleEdit { cron, zone: tz, task, ..ScheduleEdit::default() };
             let edited: Scheduled =
                 cx.client.send(Method::PATCH, &format!("/v1/schedules/{id}"), edit).await?;
             edited.warnings.iter().for_each(out::warn);
@@ -73,12 +73,9 @@ async fn add(
     task: TaskArgs,
     cx: &Context,
 ) -> Result<(), UserError> {
-    let zone = tz.or_else(|| TimeZone::system().iana_name().map(str::to_owned));
-    if zone.is_none() && cx.client.environment.get("TZ").is_some() {
-        let remedy = "give --tz a name such as Europe/Lisbon or UTC";
-        return Err(UserError::bad_input("this shell's TZ is not the name of a time zone", remedy));
-    }
-    let request = ScheduleRequest { cron, zone, filter, task: add::new_task(task, cx).await? };
+    let zone = zone_or_own(tz, cx)?;
+    let request =
+        ScheduleRequest { cron, zone, filter, goal: None, task: add::new_task(task, cx).await? };
     let added: Scheduled = cx.client.post("/v1/schedules", request).await?;
     added.warnings.iter().for_each(out::warn);
     if let Some(schedule) = &added.schedule {
@@ -86,6 +83,16 @@ async fn add(
         cx.out.data(schedule, |schedule| schedule.id.to_string());
     }
     Ok(())
+}
+
+/// `--tz`, or else the zone of this shell.
+pub(super) fn zone_or_own(tz: Option<String>, cx: &Context) -> Result<Option<String>, UserError> {
+    let zone = tz.or_else(|| TimeZone::system().iana_name().map(str::to_owned));
+    if zone.is_none() && cx.client.environment.get("TZ").is_some() {
+        let remedy = "give --tz a name such as Europe/Lisbon or UTC";
+        return Err(UserError::bad_input("this shell's TZ is not the name of a time zone", remedy));
+    }
+    Ok(zone)
 }
 
 async fn act(id: ScheduleId, verb: ScheduleVerb, cx: &Context) -> Result<Scheduled, UserError> {

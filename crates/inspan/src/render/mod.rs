@@ -4,6 +4,7 @@ pub(crate) mod ask;
 pub(crate) mod brief;
 pub(crate) mod diff;
 pub(crate) mod flow;
+pub(crate) mod goal;
 pub(crate) mod log;
 pub(crate) mod table;
 pub(crate) mod task;

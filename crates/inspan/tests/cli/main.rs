@@ -24,6 +24,7 @@ mod failing_base;
 mod fixtures;
 mod flows;
 mod forks;
+mod goals;
 mod homes;
 mod host;
 mod import;

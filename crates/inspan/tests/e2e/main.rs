@@ -18,12 +18,14 @@ mod import;
 mod interactive;
 mod large_files;
 mod morning;
+mod ntfy;
 mod packages;
 mod pools;
 mod real_projects;
 mod repo_instructions;
 mod review;
 mod rig;
+mod telegram;
 mod tmux;
 mod web_page;
 

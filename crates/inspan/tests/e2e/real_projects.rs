@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use inspan_testkit::assert_has;
 use inspan_testkit::model::Reply;
 use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABLE};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::morning;
 use crate::rig::Rig;
@@ -194,4 +194,55 @@ fn morning_on_each_board() {
         morning::in_a_browser(&mut after_a_night(), PYTHON.name, width);
     }
     morning::in_the_terminal(&after_a_night(), PYTHON.name);
+}
+
+/// Each round's lead has one rule of the linter fixed.
+#[test]
+#[ignore = "run by `cargo xtask projects`"]
+fn a_goal_lowers_the_lint_warnings_through_a_kill_and_stops_at_its_target() {
+    const RULES: [&str; 3] = ["D202", "D209", "D401"];
+    let rig = rig("claude", &[&IN_PYTHON]);
+    let metric = format!(
+        "ruff check --no-fix --quiet --select {} --output-format concise src | wc -l",
+        RULES.join(",")
+    );
+    rig.write("GOAL.md", "Clear the linter's warnings about docstrings.");
+    rig.sh(&format!(
+        "cd $ROOT/{}; inspan goal add lint --file ../GOAL.md --metric '{metric}' --target 0 --auto-land",
+        PYTHON.name
+    ));
+    for (round, rule) in RULES.iter().enumerate() {
+        let fix = format!("ruff check --fix --select {rule} src");
+        rig.model.script(vec![
+            ("standing goal", Reply::Tool("add", json!({"prompt": "FIX_IT", "title": rule}))),
+            (
+                "has landed on main",
+                Reply::Steps(vec![
+                    Reply::Tool("notes", json!({"text": format!("{rule} is done.")})),
+                    Reply::Tool("finish", json!({})),
+                    Reply::Say("Finished."),
+                ]),
+            ),
+            ("\"title\"", Reply::Say("Waiting.")),
+            ("FIX_IT", Reply::Shell(fix)),
+        ]);
+        let lead = rig.sh("inspan goal run lint").parse().unwrap();
+        if round == 1 {
+            rig.has_reason(lead, "its children");
+            rig.kill_daemon();
+        }
+        assert_eq!(settled(&rig, lead)["state"], "done", "{}", rig.sh("inspan inbox"));
+    }
+    assert_has!(rig.model.heard("round 3 of")[0].newest, format!("{} is done.", RULES[1]));
+
+    let last = rig.sh("inspan goal run lint").parse().unwrap();
+    let ask = &settled(&rig, last)["asks"][0];
+    assert_has!(ask["question"], "has met its target");
+    rig.answer(ask, "stop");
+    println!("{}", rig.sh("inspan goal show lint"));
+    let schedule = rig.json("goal show lint");
+    let rounds = schedule["goal"]["rounds"].as_array().unwrap();
+    let values: Vec<f64> = rounds.iter().map(|round| round["metric"].as_f64().unwrap()).collect();
+    assert!(values.len() == 4 && values.is_sorted_by(|a, b| a > b), "{values:?}");
+    assert_eq!(schedule["paused"], true);
 }

@@ -5,7 +5,7 @@ mod actions;
 mod brief;
 mod cleanup;
 mod log;
-
+mod notifications;
 mod queries;
 mod report;
 mod schedules;
@@ -21,12 +21,12 @@ pub use self::actions::{Acted, Action, Comment, LeadRequest, TaskRequest};
 pub use self::brief::{Brief, BriefQuery, ReviewItem};
 pub use self::cleanup::{Adoption, Cleaning, Stray};
 pub use self::log::{EventsQuery, LogItem, LogQuery};
-
+pub use self::notifications::{ChannelTest, Pairing};
 pub use self::queries::{
     Diff, DiffQuery, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
 };
 pub use self::report::{Report, ReportQuery, ReportRow};
-pub use self::schedules::{ScheduleEdit, ScheduleRequest, ScheduleVerb, Scheduled};
+pub use self::schedules::{GoalRequest, ScheduleEdit, ScheduleRequest, ScheduleVerb, Scheduled};
 
 /// On a request: a repeat with the same value gets the first one's answer, and does nothing.
 pub const REQUEST_ID: &str = "idempotency-key";
@@ -64,6 +64,9 @@ pub struct DaemonStatus {
     /// Why spare workspaces could not be made, for each repository where that failed.
     #[serde(default)]
     pub spare_errors: Vec<UserError>,
+    /// Why notifications do not arrive, for each channel where they do not.
+    #[serde(default)]
+    pub notify_errors: Vec<UserError>,
     pub config_error: Option<UserError>,
     /// Why changes cannot be stored just now.
     pub store_error: Option<UserError>,

@@ -1,6 +1,6 @@
 //! Adding schedules, and acting on them.
 
-use inspan_core::{IssueFilter, ScheduleId};
+use inspan_core::{Better, IssueFilter, MetricValue, ScheduleId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -14,7 +14,23 @@ pub struct ScheduleRequest {
     pub zone: Option<String>,
     /// Makes the schedule a watch, whose tasks take their prompts from issues.
     pub filter: Option<IssueFilter>,
+    /// Makes the schedule a standing goal, whose tasks are leads. The task's prompt is the goal.
+    pub goal: Option<GoalRequest>,
     pub task: TaskRequest,
+}
+
+/// A new goal, or the changes to one. What is left out has its default, or stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct GoalRequest {
+    /// It cannot be changed.
+    pub name: Option<String>,
+    /// A command that prints a number.
+    pub metric: Option<String>,
+    pub better: Option<Better>,
+    pub target: Option<MetricValue>,
+    pub weekly_budget_micro_usd: Option<u64>,
+    pub max_open: Option<usize>,
 }
 
 /// Changes to a schedule. What is left out stays as it is.
@@ -23,6 +39,7 @@ pub struct ScheduleRequest {
 pub struct ScheduleEdit {
     pub cron: Option<String>,
     pub zone: Option<String>,
+    pub goal: GoalRequest,
     pub task: TaskRequest,
 }
 

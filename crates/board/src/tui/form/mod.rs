@@ -309,10 +309,16 @@ impl Form {
             (Some(id), _) => Request::Edit(id, task),
             (None, Some(cron)) if let Some(id) = self.editing_schedule => Request::EditSchedule(
                 id,
-                ScheduleEdit { cron: Some(cron), zone: self.zone.trimmed(), task },
+                ScheduleEdit {
+                    cron: Some(cron),
+                    zone: self.zone.trimmed(),
+                    task,
+                    ..ScheduleEdit::default()
+                },
             ),
             (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {
                 filter: None,
+                goal: None,
                 cron,
                 zone: self.zone.trimmed(),
                 task,

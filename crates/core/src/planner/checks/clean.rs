@@ -58,6 +58,7 @@ pub(crate) fn is_wanted(task: &Task, check: &CleanCheck) -> bool {
     let is_about_current_work = match check.target {
         CheckTarget::Work => check.commits == task.heads(),
         CheckTarget::Base => check.commits == task.base_commits(),
+        CheckTarget::Metric => return check.commits == task.base_commits(),
         CheckTarget::Batch => {
             task.batch.as_ref().is_some_and(|batch| batch.commits() == check.commits)
         }
@@ -116,7 +117,9 @@ pub(crate) fn finish(
         CheckTarget::Work => task.has_ever_passed(&check.script),
         // A part of a batch has failed twice already, in the whole.
         CheckTarget::Batch => !task.queue.is_suspect(),
-        CheckTarget::Base | CheckTarget::OldTests | CheckTarget::NewTests => false,
+        CheckTarget::Base | CheckTarget::OldTests | CheckTarget::NewTests | CheckTarget::Metric => {
+            false
+        }
     };
     let is_blocked = task.open_blocks(&result.blocks).next().is_some();
     let has_changed_work = check.target == CheckTarget::Work && !inspection.changed.is_empty();

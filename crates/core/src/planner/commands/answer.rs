@@ -14,7 +14,7 @@ use crate::planner::edit::Draft;
 use crate::planner::log::Log;
 use crate::planner::messages::FixRequest;
 use crate::planner::{
-    activity, delegation, forge, landing, lifecycle, messages, permissions, review, runs,
+    activity, delegation, forge, goal, landing, lifecycle, messages, permissions, review, runs,
 };
 use crate::review::ReviewComment;
 use crate::run::{Interruption, MessagePurpose, RequestAnswer};
@@ -204,6 +204,11 @@ fn choose(
         }
         (AskCause::Screen { request }, _) => {
             activity::answer_request(task, request, RequestAnswer::Deny { note: None })
+        }
+        (_, Choice::Stop) => goal::answer(task, world, log, cause, choice),
+        (_, Choice::Continue) => {
+            goal::answer(task, world, log, cause, choice);
+            forward_note(task, &world.policy, log, note);
         }
         (AskCause::MergedEarly, Choice::Done) => {
             forge::updates::finish_merged(task, &world.policy, log)

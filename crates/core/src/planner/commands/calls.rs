@@ -11,11 +11,11 @@ use crate::ask::{AskCause, Choice};
 use crate::delegation::{AgentQuestion, DelegationLimits, NoteEdit, NotesOwner};
 use crate::error::UserError;
 use crate::event::EventKind;
-use crate::id::{AskId, RunId, TaskId};
+use crate::id::{AskId, RunId, ScheduleId, TaskId};
 use crate::input::AgentCall;
 use crate::planner::edit::Draft;
 use crate::planner::log::Log;
-use crate::planner::{asks, delegation, messages};
+use crate::planner::{asks, delegation, goal, messages};
 use crate::run::{MessagePurpose, Sender};
 use crate::spec::{NewTask, Origin};
 use crate::task::Task;
@@ -132,7 +132,7 @@ fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), UserErro
         let remedy = "end your turn; you are woken when one of them ends";
         Err(at_limit(what, "max_children", max_children, remedy))
     } else {
-        Ok(())
+        goal::must_have_room(parent, world)
     }
 }
 
@@ -286,6 +286,11 @@ fn must_own_notes(caller: &Task, edit: &NoteEdit) -> Result<(), UserError> {
 
 pub(crate) fn write_notes(draft: &mut Draft, edit: &NoteEdit) -> Result<(), UserError> {
     match &edit.notebook {
+        NotesOwner::Task(id) if let Some(schedule) = goal_led_by(*id, &draft.world) => {
+            draft.reply.tasks.push(*id);
+            goal::write_memory(draft, schedule, edit)
+        }
+        NotesOwner::Goal(schedule) => goal::write_memory(draft, *schedule, edit),
         NotesOwner::Task(id) => draft.command(*id, |task, _, log| {
             task.delegation.notes = edit.apply(&task.delegation.notes)?;
             log.emit(task.id, EventKind::Edited);
@@ -298,4 +303,11 @@ pub(crate) fn write_notes(draft: &mut Draft, edit: &NoteEdit) -> Result<(), User
             Ok(())
         }
     }
+}
+
+/// The goal whose memory is this task's notes.
+fn goal_led_by(id: TaskId, world: &World) -> Option<ScheduleId> {
+    let lead = world.tasks.get(&id).filter(|lead| !lead.is_final())?;
+    let schedule = world.schedules.get(&lead.spec.schedule?)?;
+    (schedule.goal.is_some() && schedule.task == Some(id)).then_some(schedule.id)
 }

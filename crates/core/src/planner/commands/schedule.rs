@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::add;
 use crate::error::UserError;
 use crate::id::{ScheduleId, Token};
 use crate::limits;
 use crate::planner::edit::Draft;
+use crate::planner::goal;
 use crate::schedule::{Firing, Schedule, ScheduleCommand};
 use crate::spec::{NewTask, TaskSpec};
 use crate::world::World;
@@ -21,9 +24,10 @@ pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), U
             Schedule { id: ScheduleId(draft.log.counters.schedule), ..*schedule }
         }
         ScheduleCommand::Replace(edited) => {
-            let Schedule { next, task, last, rule, .. } = find(edited.id)?;
+            let Schedule { next, task, last, rule, goal, .. } = find(edited.id)?;
             let next = if rule == edited.rule { next } else { next.and(edited.next) };
-            Schedule { next, task, last, ..*edited }
+            let goal = goal.zip(edited.goal.clone()).map(|(goal, edited)| goal::edit(goal, edited));
+            Schedule { next, task, last, goal, ..*edited }
         }
         ScheduleCommand::SetNext(id, next) => {
             let schedule = find(id)?;
@@ -53,17 +57,21 @@ pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), U
                 Some(tick) => schedule.next = tick.next,
                 None => {}
             }
-            let skipped = why_skipped(&draft.world, &schedule);
+            let skipped = why_skipped(&draft.world, &schedule, draft.log.now);
             match &skipped {
-                Some(why) if tick.is_none() => {
-                    return Err(UserError::conflict(why, "let it finish, or cancel it"));
-                }
+                Some(error) if tick.is_none() => return Err(error.clone()),
                 Some(_) => {}
                 None => {
                     add::task(draft, new_task(&schedule, token, attachments))?;
                     schedule.task = draft.reply.tasks.last().copied();
+                    if let Some((lead, goal)) = schedule.task.zip(schedule.goal.as_ref()) {
+                        draft.edit(lead, |lead, _, _| {
+                            lead.delegation.notes = Arc::clone(&goal.memory)
+                        });
+                    }
                 }
             }
+            let skipped = skipped.map(|error| error.message);
             Schedule { last: Some(Firing { at: draft.log.now, skipped }), ..schedule }
         }
     };
@@ -79,20 +87,39 @@ fn check_new(world: &World, schedule: &Schedule) -> Result<(), UserError> {
             "remove one first",
         ));
     }
+    if let Some(new) = &schedule.goal
+        && world.goals().any(|goal| goal.name == new.name)
+    {
+        return Err(UserError::conflict(
+            format!("there is a goal {} already", new.name),
+            format!("choose another name, or change it with `inspan goal edit {}`", new.name),
+        ));
+    }
     match schedule.spec.after.iter().find(|id| !world.tasks.contains_key(id)) {
         Some(missing) => Err(UserError::no_task(*missing)),
         None => Ok(()),
     }
 }
 
-fn why_skipped(world: &World, schedule: &Schedule) -> Option<String> {
-    let earlier = world.tasks.get(&schedule.task?).filter(|task| !task.is_final())?;
-    Some(format!("task {}, from the firing before, is not finished", earlier.id))
+fn why_skipped(world: &World, schedule: &Schedule, now: Timestamp) -> Option<UserError> {
+    let earlier = schedule.task.and_then(|id| world.tasks.get(&id));
+    if let Some(earlier) = earlier.filter(|task| !task.is_final()) {
+        let why = format!("task {}, from the firing before, is not finished", earlier.id);
+        return Some(UserError::conflict(why, "let it finish, or cancel it"));
+    }
+    let goal = schedule.goal.as_ref().filter(|goal| world.left_this_week(goal, now) == 0)?;
+    let remedy =
+        format!("wait until Monday, or run `inspan goal edit {} --weekly-budget USD`", goal.name);
+    Some(UserError::conflict("this week's budget is used up", remedy))
 }
 
 fn new_task(schedule: &Schedule, token: Token, attachments: Vec<PathBuf>) -> NewTask {
+    let mut spec = TaskSpec { schedule: Some(schedule.id), attachments, ..schedule.spec.clone() };
+    if let Some(goal) = &schedule.goal {
+        spec.title += &format!(", round {}", goal.next_round_number());
+    }
     NewTask {
-        spec: TaskSpec { schedule: Some(schedule.id), attachments, ..schedule.spec.clone() },
+        spec,
         settings: schedule.settings.clone(),
         flow: Arc::clone(&schedule.flow),
         token,

@@ -15,7 +15,7 @@ use crate::id::{AskId, TaskId};
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
 use crate::planner::wait::{ChildState, Wait};
-use crate::planner::{asks, edit, messages};
+use crate::planner::{asks, edit, goal, messages};
 use crate::run::{MessagePurpose, Opening, Sender};
 use crate::spec::Origin;
 use crate::task::{Activity, Lifecycle, Task};
@@ -76,7 +76,8 @@ pub(crate) fn after_turn(view: View) -> Decision {
             need_you,
             until: intent.wake_at,
         })
-    } else if !task.is_lead() || intent.finishes {
+    } else if !task.is_lead() || intent.finishes || world.goal_of(task).is_some() {
+        // A goal's round ends with its last task, because another round follows.
         Decision::Act(Action::NextStep)
     } else if *was_reminded {
         Decision::ask(AskCause::LeadIdle)
@@ -97,9 +98,12 @@ fn needs_you(child: &Task, world: &World) -> bool {
     !child.asks.is_empty() || !world.asks_below(child).is_empty()
 }
 
-pub(crate) fn report_child_ended(task: &mut Task, world: &World, log: &mut Log, id: TaskId) {
+pub(crate) fn report_child_ended(task: &mut Task, world: &mut World, log: &mut Log, id: TaskId) {
     task.delegation.children.retain(|child| *child != id);
-    let Some(child) = world.tasks.get(&id) else { return };
+    let Some(child) = &world.tasks.get(&id).cloned() else { return };
+    if child.has_landed() {
+        goal::record_landing(task, world);
+    }
     let ending = prompts::ending(child);
     let former = &mut task.delegation.former;
     former.push((id, format!("{} ({ending})", text::subject(&child.spec.title))));
@@ -178,6 +182,7 @@ pub(crate) fn offer_to_lead(
 /// What a task spends counts against all its ancestors too.
 pub(crate) fn add_usage(task: &mut Task, world: &mut World, log: &mut Log, usage: Usage) {
     task.usage += usage;
+    goal::record_usage(task, world, log.now, usage);
     if let Some(parent) = task.spec.parent {
         edit::task(world, log, parent, |parent, world, log| add_usage(parent, world, log, usage));
     }

@@ -7,7 +7,7 @@ use crate::job::Job;
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::history;
 use crate::planner::log::Log;
-use crate::planner::{activity, delegation, messages, slots, steps};
+use crate::planner::{activity, delegation, goal, messages, slots, steps};
 use crate::run::{Interruption, Message, MessagePurpose, Opening, Turn, TurnAccess};
 use crate::task::{Task, WorktreeState};
 use crate::text;
@@ -24,6 +24,9 @@ pub(crate) fn decide(view: View) -> Decision {
     }
     if !task.wants_turn() {
         return delegation::after_turn(view);
+    }
+    if let Some(decision) = goal::before_first_turn(view) {
+        return decision;
     }
     let is_own_conversation =
         task.conversation.agent.as_deref().is_none_or(|agent| agent == task.agent());

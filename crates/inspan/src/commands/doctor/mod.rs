@@ -80,7 +80,11 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     checks.push(check_result("store", store, Status::Error));
     let mut strays = Vec::new();
     if is_store_ok {
-        let daemon = daemon(cx).await;
+        let status = cx.client.get::<DaemonStatus>("/v1/daemon").await;
+        let notify_errors = status.iter().flat_map(|status| status.notify_errors.clone());
+        checks
+            .extend(notify_errors.map(|error| check_result("notify", Err(error), Status::Warning)));
+        let daemon = status.and_then(daemon);
         if daemon.is_ok() {
             let query = RepoQuery { repo: here.map(|(repo, _)| repo.path) };
             strays = cx.client.get(&url("/v1/strays", query)).await?;
@@ -169,8 +173,7 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
         .collect()
 }
 
-async fn daemon(cx: &Context) -> Checked {
-    let status: DaemonStatus = cx.client.get("/v1/daemon").await?;
+fn daemon(status: DaemonStatus) -> Checked {
     status.store_error.map_or(Ok(format!("pid {}, version {}", status.pid, status.version)), Err)
 }
 

@@ -70,7 +70,7 @@ fn try_base(
         base.ok_or_else(|| UserError::bad_input("HEAD is detached", "check a branch out"))?;
     let source = repo.clone().seen_from(dir).source(&base)?;
     let environment = &home.child_environment(cx.client.environment.clone());
-    Trial { home, config, environment, source, check }.run(progress)
+    Trial { sandbox: None, home, config, environment, source, check }.run(progress)
 }
 
 pub(crate) fn remove_trial(token: &str, cx: &Context) -> Outcome {

@@ -1,0 +1,199 @@
+//! What the notifier keeps through a restart, in one file.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use inspan_core::{AskId, CommitId, State, TaskId, Token};
+use inspan_protocol::view::AskView;
+use inspan_sys::{At, files, random_token};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, watch};
+
+use super::channels::{Channel, Message};
+use crate::logging::LogError;
+use crate::threads::Offload;
+
+/// The most that waits for one channel, and the most offers that are remembered.
+const KEPT: usize = 1_000;
+
+#[derive(Clone)]
+pub(super) struct Outbox {
+    contents: watch::Sender<Contents>,
+    /// Locked while it is written, so that an older state never replaces a newer one.
+    file: Arc<Mutex<PathBuf>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Contents {
+    /// Oldest first.
+    pub(super) waiting: BTreeMap<Channel, Vec<Waiting>>,
+    offers: Vec<Offer>,
+    /// The last message that was read on ntfy's topic for answers.
+    pub(super) last_ntfy_answer: Option<String>,
+    pub(super) paired_chat: Option<i64>,
+    /// The code that pairs a chat, and when it expires.
+    pub(super) pairing: Option<(Token, Timestamp)>,
+    /// The times of `brief_at` up to this one have been dealt with.
+    pub(super) briefs_checked: Option<Timestamp>,
+    pub(super) last_brief: Option<Timestamp>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Waiting {
+    pub(super) since: Timestamp,
+    pub(super) item: Item,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Item {
+    /// Quiet hours hold it, and it may be sent together with others.
+    Notice(Notice),
+    /// A person has asked for it, so it is sent at once and as it is.
+    Message(Message),
+}
+
+/// A task needs a person, or is done. This is the JSON that commands and webhooks get.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Notice {
+    pub(super) task: TaskId,
+    pub(super) title: String,
+    pub(super) state: State,
+    pub(super) reason: String,
+    pub(super) ask: Option<AskId>,
+    pub(super) url: Option<String>,
+    /// The whole notice, in one line.
+    pub(super) text: String,
+}
+
+/// What the buttons of a message stand for. Only a message's readers know the code.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Offer {
+    pub(super) code: Token,
+    pub(super) subject: Subject,
+    /// The Telegram messages that have it, which a person can reply to.
+    messages: Vec<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Subject {
+    /// There is a button for each of the choices.
+    Ask { ask: AskKey, choices: Vec<String> },
+    /// The one button sends each open ask.
+    Inbox,
+    /// There is a button for each repository.
+    NewTask { prompt: String, repos: Vec<PathBuf> },
+}
+
+/// One ask at one commit. The id alone is not enough, because a restored store gives it out again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct AskKey {
+    pub(super) task: TaskId,
+    id: AskId,
+    opened_at: Timestamp,
+    heads: Vec<CommitId>,
+}
+
+impl AskKey {
+    pub(super) fn of(ask: &AskView) -> Self {
+        Self { task: ask.task, id: ask.id, opened_at: ask.opened_at, heads: ask.heads.clone() }
+    }
+}
+
+impl Outbox {
+    /// A file that is damaged counts as empty. The asks that it was about are still in the inbox.
+    pub(super) fn open(file: PathBuf) -> Self {
+        let text = std::fs::read(&file).ok();
+        let contents =
+            text.and_then(|text| serde_json::from_slice(&text).or_log("read the outbox"));
+        Self {
+            contents: watch::Sender::new(contents.unwrap_or_default()),
+            file: Arc::new(Mutex::new(file)),
+        }
+    }
+
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Contents) -> T) -> T {
+        read(&self.contents.borrow())
+    }
+
+    pub(super) fn changes(&self) -> watch::Receiver<Contents> {
+        self.contents.subscribe()
+    }
+
+    /// If the file cannot be written, the change still holds until the daemon stops.
+    pub(super) async fn update(&self, change: impl FnOnce(&mut Contents)) {
+        self.contents.send_modify(change);
+        let outbox = self.clone();
+        // A caller that is cancelled must not release the lock during the write.
+        let saving = tokio::spawn(async move {
+            let file = outbox.file.lock().await;
+            let text = outbox.read(serde_json::to_vec);
+            file.offload(|file| Ok(files::replace(file, &text.at("write", file)?)?))
+                .await
+                .or_log("save the outbox");
+        });
+        saving.await.or_log("save the outbox");
+    }
+
+    pub(super) async fn send(&self, channel: Channel, messages: Vec<Message>) {
+        let items = messages.into_iter().map(Item::Message);
+        self.update(|contents| items.for_each(|item| contents.add(channel, item))).await;
+    }
+
+    pub(super) async fn remove(&self, channel: Channel, done: &[Waiting]) {
+        self.update(|contents| {
+            contents.waiting.entry(channel).or_default().retain(|waiting| !done.contains(waiting));
+        })
+        .await;
+    }
+
+    /// Gives a message the code that its buttons need. That is stored before the message is sent.
+    pub(super) async fn offer(&self, message: Message, subject: Subject) -> Message {
+        // A message that is tried again keeps its code. A task can be added twice on purpose.
+        let is_same = |offer: &&Offer| {
+            offer.subject == subject && !matches!(subject, Subject::NewTask { .. })
+        };
+        let known = self.read(|contents| contents.offers.iter().find(is_same).cloned());
+        if let Some(Offer { code, .. }) = known {
+            return Message { offer: Some(code), ..message };
+        }
+        let code = Token(random_token().0 + &random_token().0);
+        let offer = Offer { code: code.clone(), subject, messages: Vec::new() };
+        self.update(|contents| push_bounded(&mut contents.offers, offer)).await;
+        Message { offer: Some(code), ..message }
+    }
+}
+
+impl Contents {
+    pub(super) fn add(&mut self, channel: Channel, item: Item) {
+        let waiting = self.waiting.entry(channel).or_default();
+        // After a crash, the last events are read again.
+        let is_repeat =
+            matches!(item, Item::Notice(_)) && waiting.iter().any(|other| other.item == item);
+        if !is_repeat {
+            push_bounded(waiting, Waiting { since: Timestamp::now(), item });
+        }
+    }
+
+    pub(super) fn offer(&self, code: &Token) -> Option<Offer> {
+        self.offers.iter().find(|offer| offer.code == *code).cloned()
+    }
+
+    pub(super) fn offer_in(&self, message: i64) -> Option<Offer> {
+        self.offers.iter().rfind(|offer| offer.messages.contains(&message)).cloned()
+    }
+
+    pub(super) fn record_message(&mut self, code: &Token, message: i64) {
+        if let Some(offer) = self.offers.iter_mut().find(|offer| offer.code == *code) {
+            push_bounded(&mut offer.messages, message);
+        }
+    }
+}
+
+fn push_bounded<T>(items: &mut Vec<T>, item: T) {
+    items.push(item);
+    items.drain(..items.len().saturating_sub(KEPT));
+}
