@@ -2,8 +2,8 @@
 
 import { press, send } from "./actions.js";
 import { afterReview } from "./brief.js";
-import { all, on, notify } from "./dom.js";
-import { draftsOf, storeDrafts, workOf } from "./drafts.js";
+import { all, make, on, notify } from "./dom.js";
+import { draftsOf, saveDraft, storeDrafts, workOf } from "./drafts.js";
 import { forget, removeSent, save, savedFields } from "./typed.js";
 
 /** @param {HTMLElement} button */
@@ -41,10 +41,27 @@ function decide(button, decision, then) {
  * @param {import("./drafts.js").Draft} draft
  */
 function asText({ commit, file, line, end_line, removed, text }) {
-  const commits = commit.split(",").map((id) => id.slice(0, 8)).join(", ");
+  const commits = commit.split(",").map((id) => id.slice(0, 8)).join(", ") || "an earlier turn";
   const lines = (line ? `:${line}` : "") + (end_line ? `-${end_line}` : "");
   return `At ${commits}, ${file}${lines}${removed ? " (a removed line, numbered as in the base)" : ""}: ${text}`;
 }
+
+/** The comments that have no line in this diff, because they were written on another commit. */
+function listOutdated() {
+  const [list] = all("#outdated");
+  if (!list) return;
+  const { task, commit } = workOf(list);
+  const rows = draftsOf(task).filter((draft) => draft.commit !== commit).map((draft) => {
+    const row = make("p", "callout attention buttons", `Your comment goes with the note. ${asText(draft)}`);
+    const remove = make("button", "button quiet", "Remove");
+    remove.addEventListener("click", () => saveDraft(task, { ...draft, text: "" }));
+    row.append(remove);
+    return row;
+  });
+  list.replaceChildren(...rows);
+}
+
+["opened", "drafted"].forEach((type) => document.addEventListener(type, listOutdated));
 
 function countComments() {
   for (const button of all("[data-send-back]")) {

@@ -27,7 +27,7 @@ function showCurrentFile() {
   const { left, width } = bar.parentElement?.getBoundingClientRect() ?? { left: 0, width: 0 };
   const below = document.elementsFromPoint(left + width / 2, top + 1).find((found) => found.matches(".chunk > *, .chunk"));
   let known = below;
-  while (known && !known.id && !known.matches(".chunk")) known = known.previousElementSibling ?? known.parentElement ?? undefined;
+  while (known && !known.id.startsWith("row-") && !known.matches(".chunk")) known = known.previousElementSibling ?? known.parentElement ?? undefined;
   const row = Number(known?.id.replace("row-", "") || known?.getAttribute("data-from"));
   const links = all(".files a");
   const current = known && links.findLast((link) => Number(link.getAttribute("href")?.replace("#row-", "")) <= row);

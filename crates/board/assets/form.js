@@ -6,6 +6,8 @@ import { refresh } from "./live.js";
 import { forget, savedFields } from "./typed.js";
 
 const ATTACHMENT_BYTES = 10 << 20;
+/** A browser cannot choose files again after a reload, so their names are kept to ask for them. */
+const CHOSEN_FILES = `files ${location.pathname}`;
 
 /** The fields as they were first shown. */
 let original = new FormData();
@@ -37,13 +39,20 @@ function editOf(fields, name) {
   return touched.has(name) && fields.get(name) !== original.get(name) ? String(fields.get(name)) : null;
 }
 
+/**
+ * A field's number, or null if it was not edited or is empty.
+ * @param {FormData} fields
+ * @param {string} name
+ */
+function numberIn(fields, name) {
+  const text = editOf(fields, name)?.trim().replace(/^\$|%$/g, "");
+  if (text && !Number.isFinite(Number(text))) throw new Error(`“${text}” is not a number.`);
+  return text ? Number(text) : null;
+}
+
 /** @param {FormData} fields */
 function goalChangesOf(fields) {
-  const [target, weekly, open] = ["target", "weekly", "open"].map((name) => {
-    const text = editOf(fields, name)?.trim().replace(/^\$|%$/g, "");
-    if (text && !Number.isFinite(Number(text))) throw new Error(`“${text}” is not a number.`);
-    return text ? Number(text) : null;
-  });
+  const [target, weekly, open] = ["target", "weekly", "open"].map((name) => numberIn(fields, name));
   return {
     metric: editOf(fields, "metric")?.trim() || null,
     target,
@@ -66,8 +75,8 @@ async function changesOf(form) {
   const command = edited("check")?.trim();
   const picker = form.elements.namedItem("attachments");
   const files = picker instanceof HTMLInputElement ? [...(picker.files ?? [])] : [];
-  const budget = edited("budget")?.trim().replace(/^\$/, "");
-  if (budget && !(Number(budget) > 0)) throw new Error("Give the budget as a number of dollars, such as 2.50.");
+  const [dollars, tokens, minutes] = ["budget", "tokens", "minutes"].map((name) => numberIn(fields, name));
+  if ([dollars, tokens, minutes].some((amount) => (amount ?? 1) <= 0)) throw new Error("Give each limit as a number over 0, such as 2.50.");
   return {
     prompt: edited("prompt"),
     title: edited("title")?.trim() || null,
@@ -80,7 +89,11 @@ async function changesOf(form) {
       on: edited("on") || null,
       land: edited("land") || null,
       check: command === "" ? "usual" : command && { command },
-      budget: { micro_usd: budget ? Math.round(Number(budget) * 1e6) : null },
+      budget: {
+        micro_usd: dollars && Math.round(dollars * 1e6),
+        tokens: tokens && Math.round(tokens),
+        time: minutes && { secs: Math.ceil(minutes * 60), nanos: 0 },
+      },
     },
     attachments: await Promise.all(files.map(upload)),
   };
@@ -144,6 +157,7 @@ on("submit", "#task-form", (form, event) => {
       throw error;
     });
     savedFields(form).forEach(forget);
+    sessionStorage.removeItem(CHOSEN_FILES);
     leave(next, warnings);
     // The button stays busy until the page is gone.
     await new Promise(() => {});
@@ -156,6 +170,7 @@ on("submit", "#task-form", (form, event) => {
 on("click", "[data-discard]", () => {
   if (touched.has("prompt") && !confirm("Discard what you have written?")) return;
   savedFields().forEach(forget);
+  sessionStorage.removeItem(CHOSEN_FILES);
   leave("/");
 });
 
@@ -178,6 +193,16 @@ on("input", "#task-form [name]", (field) => {
   touched.add(name);
 });
 
+on("change", "[name=attachments]", (picker) => {
+  const files = picker instanceof HTMLInputElement ? [...(picker.files ?? [])] : [];
+  sessionStorage.setItem(CHOSEN_FILES, files.map((file) => file.name).join(", "));
+});
+
+on("click", "#clear-files", () => {
+  all("[name=attachments]").forEach((picker) => Object.assign(picker, { value: "" }));
+  sessionStorage.removeItem(CHOSEN_FILES);
+});
+
 on("change", "#repos", (repos) => {
   const form = repos.closest("form");
   if (form) offerFlows(form);
@@ -186,6 +211,8 @@ on("change", "#repos", (repos) => {
 document.addEventListener("opened", () => {
   const form = document.getElementById("task-form");
   if (!(form instanceof HTMLFormElement)) return;
+  const lost = sessionStorage.getItem(CHOSEN_FILES);
+  if (lost) all("#form-error").forEach((error) => Object.assign(error, { hidden: false, textContent: `Attach these files again: ${lost}.` }));
   original = new FormData(form);
   if (location.search) offerFlows(form);
 });

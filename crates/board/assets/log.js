@@ -147,3 +147,9 @@ mount("[data-log]", (element) => {
   open();
   return () => stop();
 });
+
+// An ask's detail opens at the line that matters.
+mount("pre.detail mark", (line) => {
+  line.parentElement?.scrollTo(0, line.offsetTop - 24);
+  return () => {};
+});

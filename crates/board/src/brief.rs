@@ -2,11 +2,13 @@
 
 use inspan_core::{TaskId, text};
 use inspan_protocol::api::{Brief, ReviewItem};
-use inspan_protocol::view::{AskView, TaskRow};
+use inspan_protocol::view::{AskView, Overlap, TaskRow};
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 
 use crate::{RepoNames, Tone, ask_place, cost_label, status_note};
+
+const OVERLAPS_SHOWN: usize = 3;
 
 pub struct BriefSection {
     pub title: &'static str,
@@ -97,12 +99,13 @@ fn review_entry(
             .notes
             .push((Tone::Plain, format!("Waiting for it: task {}.", blocks.iter().join(", "))));
     }
-    if !overlaps.is_empty() {
-        let tasks = overlaps.iter().map(|overlap| overlap.task).join(", ");
-        let files: Vec<&String> =
-            overlaps.iter().flat_map(|overlap| &overlap.files).unique().collect();
-        let files = text::one_line(&text::listing(&files));
-        entry.notes.push((Tone::Attention, format!("Same files as task {tasks}: {files}.")));
+    for Overlap { task, files } in overlaps.iter().take(OVERLAPS_SHOWN) {
+        let files = text::one_line(&text::listing(files));
+        entry.notes.push((Tone::Attention, format!("Same files as task {task}: {files}.")));
+    }
+    if overlaps.len() > OVERLAPS_SHOWN {
+        let tasks = overlaps[OVERLAPS_SHOWN..].iter().map(|overlap| overlap.task).join(", ");
+        entry.notes.push((Tone::Attention, format!("It also overlaps with: {tasks}.")));
     }
     let part = if ask.was_sent_back { " --since-review" } else { "" };
     entry.remedy = Some(format!("inspan diff {}{part}", ask.task));

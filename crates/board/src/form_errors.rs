@@ -1,7 +1,7 @@
 //! Rewording an error about a form, which names the CLI's flags, with the names of its fields.
 
 /// Each flag, and the label of its field on both boards.
-pub(crate) const FIELDS: [(&str, &str); 12] = [
+pub(crate) const FIELDS: [(&str, &str); 14] = [
     ("--agent", "Agent"),
     ("--attach", "Attachments"),
     ("--base", "Base"),
@@ -12,7 +12,9 @@ pub(crate) const FIELDS: [(&str, &str); 12] = [
     ("--land", "Landing"),
     ("--on", "Runs on"),
     ("--repo", "Repositories"),
+    ("--time-limit", "Time limit"),
     ("--title", "Title"),
+    ("--token-budget", "Token budget"),
     ("--tz", "Time zone"),
 ];
 

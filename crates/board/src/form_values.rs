@@ -22,6 +22,9 @@ pub(crate) struct FormValues {
     pub(crate) base: String,
     /// In dollars.
     pub(crate) budget: String,
+    pub(crate) tokens: String,
+    /// The time limit.
+    pub(crate) minutes: String,
     pub(crate) attachments: Vec<String>,
     pub(crate) rule: String,
     pub(crate) zone: String,
@@ -40,6 +43,11 @@ impl From<&TaskView> for FormValues {
             title: text::one_line(&task.row.title),
             base: task.row.repos.iter().map(|repo| &repo.base).join(" "),
             budget: task.budget_usd.map(|budget| budget.to_string()).unwrap_or_default(),
+            tokens: task.token_budget.map(|tokens| tokens.to_string()).unwrap_or_default(),
+            minutes: task
+                .time_limit_seconds
+                .map(|seconds| ((seconds / 0.6).round() / 100.0).to_string())
+                .unwrap_or_default(),
             attachments: task.attachments.iter().map(|path| file_name(path)).collect(),
             ..Self::default()
         }

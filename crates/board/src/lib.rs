@@ -33,7 +33,7 @@ pub use self::repo_names::RepoNames;
 pub use self::task::{
     age, agent_label, ask_detail, ask_place, bases, can_be_edited, describe_script, describe_turn,
     file_name, finding_author, finding_status, has_markdown, has_terminal, is_draft, landing,
-    progress, related_tasks, script_runs, sorted_findings, status_note,
+    progress, related_tasks, script_runs, sorted_findings, start_of_interest, status_note,
 };
 pub use self::tone::Tone;
 pub use self::transcript::{LogEntry, LogEntryKind, describe_event, is_redundant};

@@ -24,12 +24,8 @@ impl<'a> RepoNames<'a> {
         board.asks.iter().flat_map(|ask| &ask.repos).chain(of_rows).collect()
     }
 
-    /// The shortest end of the path that no other repository has: `api`, or else `shop/api`.
     pub fn name(&self, path: &Path) -> String {
-        let mut ends = path.ancestors().skip(1).filter_map(|above| path.strip_prefix(above).ok());
-        let is_unique =
-            |end: &&Path| self.0.iter().all(|other| *other == path || !other.ends_with(end));
-        text::one_line(&ends.find(is_unique).unwrap_or(path).to_string_lossy())
+        text::short_path(path, self.0.iter().copied())
     }
 
     pub fn list<'p>(&self, paths: impl IntoIterator<Item = &'p PathBuf>) -> String {

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use inspan_core::{AskKind, Finding, LandMethod, State, TaskId, text};
 use inspan_protocol::view::TurnView;
-use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
+use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView};
 use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::RepoNames;
 use crate::Tone;
+use crate::transcript::reports_failure;
 
 /// A draft is a paused task that has never started.
 pub fn is_draft(task: &TaskRow) -> bool {
@@ -65,12 +66,13 @@ pub fn has_markdown(ask: &AskView) -> bool {
 }
 
 /// `` `npm test` in api: exited with status 1 after 12s ``.
-pub fn describe_script(run: &RunView, now: Timestamp) -> String {
+pub fn describe_script(run: &RunView, repos: &[RepoView], now: Timestamp) -> String {
     let command = run.command.as_deref().map_or(run.step.clone(), |command| {
         format!("`{}`", text::head(&text::command_line(command), 200))
     });
+    let names: RepoNames = repos.iter().map(|repo| &repo.path).collect();
     let place =
-        run.repo.as_ref().map(|repo| format!(" in {}", file_name(repo))).unwrap_or_default();
+        run.repo.as_ref().map(|repo| format!(" in {}", names.name(repo))).unwrap_or_default();
     let took = run.ended_at.unwrap_or(now).duration_since(run.started_at).unsigned_abs();
     let took = if took.as_secs() < 10 {
         format!("{:.1}s", took.as_secs_f64())
@@ -88,7 +90,8 @@ pub fn describe_script(run: &RunView, now: Timestamp) -> String {
 pub fn describe_turn(turn: &TurnView) -> String {
     let words = match &turn.summary {
         _ if turn.run.is_none() => "edits by hand or by setup".to_owned(),
-        summary => text::title_of(summary.as_deref().unwrap_or_default()),
+        Some(summary) if !summary.trim().is_empty() => text::title_of(summary),
+        _ => "no report".to_owned(),
     };
     let current = if turn.current { " (current)" } else { "" };
     text::one_line(&format!("{}{current} {words}", text::commits(&turn.heads)))
@@ -181,4 +184,13 @@ pub fn progress(task: &TaskView) -> (usize, Option<usize>) {
 pub fn ask_detail(ask: &AskView) -> Option<String> {
     let is_exact = matches!(ask.kind, AskKind::Permission | AskKind::Trust);
     ask.detail.as_deref().map(if is_exact { text::visible } else { text::printable })
+}
+
+/// The line at which to open an ask's detail, if that is output: its first failure, or else its end.
+pub fn start_of_interest(ask: &AskView) -> Option<usize> {
+    let detail = ask
+        .detail
+        .as_deref()
+        .filter(|_| matches!(ask.kind, AskKind::Exhausted | AskKind::Stuck))?;
+    detail.lines().position(reports_failure).or(detail.lines().count().checked_sub(1))
 }

@@ -101,7 +101,7 @@ impl LogEntry {
 }
 
 /// Whether a line is where one of the usual compilers or test runners starts to describe a failure.
-fn reports_failure(line: &str) -> bool {
+pub(crate) fn reports_failure(line: &str) -> bool {
     const STARTS: [&str; 12] = [
         "--- FAIL",
         "E   ",

@@ -1,5 +1,6 @@
 //! Making short, safe text out of whatever people and agents write.
 
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -104,6 +105,14 @@ pub fn local_time(time: Timestamp, zone: &TimeZone, format: &str) -> String {
 /// A command on one line. Its line breaks stay visible, so that no line can pass for part of a comment.
 pub fn command_line(command: &str) -> String {
     one_line(&command.trim().replace('\n', " ⏎ "))
+}
+
+/// The shortest end of a path that none of `others` has: `api`, or else `shop/api`.
+pub fn short_path<'a>(path: &Path, others: impl Iterator<Item = &'a Path> + Clone) -> String {
+    let mut ends = path.ancestors().skip(1).filter_map(|above| path.strip_prefix(above).ok());
+    let is_unique =
+        |end: &&Path| others.clone().all(|other| other == path || !other.ends_with(end));
+    one_line(&ends.find(is_unique).unwrap_or(path).to_string_lossy())
 }
 
 /// At most `bytes` of the start of `text`, with a mark where it was cut.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use inspan_core::{Environment, TaskId, UserError, text};
+use inspan_protocol::api::ErrorBody;
 use inspan_protocol::preview::Preview;
 use inspan_sys::{At, process};
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
@@ -59,6 +60,7 @@ impl Previews {
         let mut child = command.spawn().at("run", "inspan itself")?;
         let (sender, mut preview) = watch::channel(None);
         let (stop, stopped) = oneshot::channel();
+        let (refuse, mut refusals) = oneshot::channel();
         self.all().insert(task, Running { preview: preview.clone(), _stop: stop });
 
         let output = tokio::spawn(end_of(child.stderr.take()));
@@ -72,6 +74,9 @@ impl Previews {
                 let Some(stdout) = child.stdout.take() else { return };
                 let mut lines = BufReader::new(stdout).lines();
                 while let Ok(Some(line)) = lines.next_line().await {
+                    if let Ok(ErrorBody { error }) = serde_json::from_str(&line) {
+                        return drop(refuse.send(error));
+                    }
                     sender.send_replace(serde_json::from_str(&line).ok());
                 }
             };
@@ -95,6 +100,9 @@ impl Previews {
             }
         };
         let output = output.await.unwrap_or_default();
+        if let Ok(error) = refusals.try_recv() {
+            return Err(error);
+        }
         Err(UserError::failure(
             format!("the preview of task {task} {problem}: {}", text::one_line(&output)),
             format!("`inspan try {task}` shows all its output"),

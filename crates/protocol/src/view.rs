@@ -269,6 +269,9 @@ pub struct AskView {
     /// Whether a person has sent the task back before.
     #[serde(default)]
     pub was_sent_back: bool,
+    /// Whether it is about the daily budget, which no task's settings change.
+    #[serde(default)]
+    pub is_for_all_tasks: bool,
     pub remedy: String,
     pub opened_at: Timestamp,
 }

@@ -3,10 +3,12 @@
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use inspan_core::allow::ToolUse;
 use inspan_core::{Mode, Request, RequestAnswer, RunEvent, text};
 use inspan_protocol::host::{CommandRule, Session, UserMessage};
+use similar::TextDiff;
 
 use super::rules::FORBIDDEN;
 use super::{Effect, Resolver};
@@ -171,13 +173,19 @@ pub(crate) fn resolved(request: impl Into<String>) -> Effect {
     Effect::Event(RunEvent::Settled { request: request.into() })
 }
 
+const DIFF_CONTEXT: usize = 3;
+/// After this long, a larger diff will do.
+const DIFF_TIME: Duration = Duration::from_millis(200);
+
 /// An edit, as a diff shows it.
 pub(crate) fn edit(old: &str, new: &str) -> String {
-    let lines = old
-        .lines()
-        .map(|line| format!("-{line}"))
-        .chain(new.lines().map(|line| format!("+{line}")));
-    lines.collect::<Vec<_>>().join("\n")
+    let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_terminator('\n')));
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
+    let hunks = diff.grouped_ops(DIFF_CONTEXT).into_iter().map(|hunk| {
+        let changes = hunk.iter().flat_map(|op| diff.iter_changes(op));
+        text::join(changes.map(|change| format!("{}{}", change.tag(), change.value())), "\n")
+    });
+    text::join(hunks, "\n@@\n")
 }
 
 /// Several edits as one diff. Each has its old text and its new.
@@ -207,6 +215,11 @@ mod tests {
     #[test]
     fn each_of_several_edits_starts_on_a_line_of_its_own() {
         assert_eq!(edits([("a", "b"), ("", ""), ("c", "")]), "-a\n+b\n-c");
+    }
+
+    #[test]
+    fn lines_that_an_edit_keeps_are_not_shown_as_changed() {
+        assert_eq!(edit("keep\nold\n", "keep\nnew\n"), " keep\n-old\n+new");
     }
 
     #[test]

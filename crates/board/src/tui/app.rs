@@ -23,7 +23,7 @@ use crate::tui::home::Home;
 use crate::tui::key::{HELP, Hint, Key, cycle_index};
 use crate::tui::schedules::Schedules;
 use crate::tui::screen::{Next, Screen};
-use crate::tui::{Data, Effect, Request, Subscription};
+use crate::tui::{Data, Drafts, Effect, Request, Subscription};
 
 const PAGES: [&str; 4] = ["Board", "Schedules", "Agents", "Brief"];
 const BRIEF_PAGE: usize = 3;
@@ -46,6 +46,7 @@ pub struct App {
     is_new: bool,
     /// The repository that the board was opened in.
     current_repo: Option<PathBuf>,
+    pub drafts: Drafts,
 }
 
 impl App {
@@ -67,6 +68,7 @@ impl App {
             zone,
             has_colour,
             is_new: true,
+            drafts: Drafts::default(),
             current_repo,
         }
     }
@@ -125,6 +127,7 @@ impl App {
             }
             (Err(error), _) => self.show_error(&error),
         }
+        self.save_drafts();
     }
 
     pub fn show_warnings(&mut self, warnings: &[String]) {
@@ -138,6 +141,27 @@ impl App {
     }
 
     pub fn event(&mut self, event: &Event) -> Option<Effect> {
+        let effect = self.handle(event);
+        self.save_drafts();
+        effect
+    }
+
+    fn save_drafts(&mut self) {
+        self.stack.iter().for_each(|screen| self.drafts.save(screen.as_ref()));
+    }
+
+    fn open(&mut self, mut screen: Box<dyn Screen>) {
+        self.drafts.restore(screen.as_mut());
+        self.stack.push(screen);
+    }
+
+    fn close(&mut self) {
+        if let Some(screen) = self.stack.pop() {
+            self.drafts.forget(screen.as_ref());
+        }
+    }
+
+    fn handle(&mut self, event: &Event) -> Option<Effect> {
         self.is_new &= !matches!(event, Event::Key(_));
         let target = match event {
             Event::Key(key) if key.kind == KeyEventKind::Release => return None,
@@ -194,7 +218,7 @@ impl App {
             (Key::Char('?'), _) => Next::open(Help::default()),
             (Key::Char('a'), _) => Next::NewTask,
             (Key::Char('b'), _) => self.go_to(BRIEF_PAGE),
-            (Key::Char('q') | Key::Esc, _) if !self.stack.is_empty() => Next::Close,
+            (Key::Char('q') | Key::Esc, _) if !self.stack.is_empty() => Next::Leave,
             (Key::Char('q'), _) => Next::Effect(Effect::Quit),
             (Key::Esc, _) => self.go_to(0),
             (Key::Char('i'), _) => {
@@ -219,29 +243,27 @@ impl App {
                 }
                 return Some(effect);
             }
-            Next::Open(screen) => self.stack.push(screen),
-            Next::Close => {
-                self.stack.pop();
+            Next::Open(screen) => self.open(screen),
+            Next::Close => self.close(),
+            Next::Leave => drop(self.stack.pop()),
+            Next::CloseTwo => {
+                self.close();
+                self.close();
             }
-            Next::CloseTwo => self.stack.truncate(self.stack.len().saturating_sub(2)),
             Next::Replace(screen) => {
-                self.stack.pop();
-                self.stack.push(screen);
+                self.close();
+                self.open(screen);
             }
             Next::CloseWithText(text) => {
-                self.stack.pop();
+                self.close();
                 let next = self.topmost().on_dialog_text(text);
                 return self.apply(next);
             }
-            Next::NewTask => {
-                self.stack.push(Box::new(Form::new(self.current_repo.clone(), &self.zone)))
-            }
-            Next::EditTask(id) => self.stack.push(Box::new(Form::editing(id))),
-            Next::EditSchedule(schedule) => {
-                self.stack.push(Box::new(Form::editing_schedule(&schedule)))
-            }
+            Next::NewTask => self.open(Box::new(Form::new(self.current_repo.clone(), &self.zone))),
+            Next::EditTask(id) => self.open(Box::new(Form::editing(id))),
+            Next::EditSchedule(schedule) => self.open(Box::new(Form::editing_schedule(&schedule))),
             Next::NewSchedule => {
-                self.stack.push(Box::new(Form::new_schedule(self.current_repo.clone(), &self.zone)))
+                self.open(Box::new(Form::new_schedule(self.current_repo.clone(), &self.zone)))
             }
             Next::Notice(message) => self.notice = Some((Tone::Attention, message)),
         }

@@ -23,7 +23,10 @@ pub(crate) fn lines(
     height: usize,
     rest: &str,
 ) -> Vec<Line> {
-    let mut lines = wrap(Tone::Strong, &ask.question, width);
+    let mut lines = match ask.kind {
+        AskKind::Question if ask.takes_text => markdown(&ask.question, width),
+        _ => wrap(Tone::Strong, &ask.question, width),
+    };
     let digit = |index: usize| char::from_digit(index as u32 + 1, 10);
     let buttons =
         answer_buttons(ask).into_iter().enumerate().map(|(index, choice)| match digit(index) {
@@ -45,7 +48,14 @@ pub(crate) fn lines(
     let mut detail_lines = detail_lines(ask, width.saturating_sub(2));
     let room = height.saturating_sub(lines.len() + buttons.len()).max(1);
     if detail_lines.len() > room {
-        let hidden = text::count(detail_lines.drain(room - 1..).count(), "more line");
+        let before = crate::start_of_interest(ask).map_or(0, |start| {
+            let detail = crate::ask_detail(ask).unwrap_or_default();
+            let rows = |line| wrap(Tone::Plain, line, width.saturating_sub(2)).len();
+            detail.lines().take(start).map(rows).sum()
+        });
+        let hidden = text::count(detail_lines.len() + 1 - room, "more line");
+        detail_lines.drain(..before.min(detail_lines.len() + 1 - room));
+        detail_lines.truncate(room - 1);
         detail_lines.push(Line::of(Tone::Attention, format!("… {hidden}; {rest}")));
     }
     lines.extend(detail_lines.into_iter().map(|line| Line::of(Tone::Dim, "│ ").then(line)));
@@ -101,13 +111,14 @@ pub(crate) fn key(ask: &AskView, key: Key) -> Next {
     let answer =
         move |choice: &str, note| Action::Answer { ask: id, choice: choice.to_owned(), note };
     if key == Key::Char('t') && ask.takes_text {
-        return dialog::prompt(ask.question.clone(), move |text| {
+        return dialog::prompt(format!("answer {id}"), ask.question.clone(), move |text| {
             (!text.is_empty()).then(|| answer(&text, None))
         });
     }
     if key == Key::Char('+') && ask.takes_text {
         let choices = ask.choices.clone();
         return dialog::prompt(
+            format!("choices {id}"),
             "The numbers of your choices, such as 1 3".to_owned(),
             move |text| {
                 let digits = text.chars().filter_map(|c| c.to_digit(10));
@@ -132,7 +143,7 @@ pub(crate) fn key(ask: &AskView, key: Key) -> Next {
             } else {
                 "Deny it. What should the agent do instead?"
             };
-            dialog::prompt(title.to_owned(), move |note| {
+            dialog::prompt(format!("note {}", ask.task), title.to_owned(), move |note| {
                 let note = Some(note).filter(|note| !note.is_empty());
                 (note.is_some() || !choice.needs_note).then(|| answer(&choice.choice, note))
             })

@@ -24,11 +24,20 @@ pub(crate) fn confirm_leaving(question: &str) -> Next {
 }
 
 /// Asks for text, and sends the action that it makes. The dialog stays open if there is none.
-pub(crate) fn prompt(title: String, action: impl Fn(String) -> Option<Action> + 'static) -> Next {
-    Next::open(Prompt::new(title, "", move |text| action(text).map_or(Next::Handled, Next::act)))
+pub(crate) fn prompt(
+    key: String,
+    title: String,
+    action: impl Fn(String) -> Option<Action> + 'static,
+) -> Next {
+    Next::open(Prompt::new(key, title, "", move |text| {
+        action(text).map_or(Next::Handled, Next::act)
+    }))
 }
 
 pub(crate) struct Prompt {
+    /// Names its draft.
+    key: String,
+    initial: String,
     title: String,
     field: Field,
     on_submit: Box<dyn Fn(String) -> Next>,
@@ -36,17 +45,27 @@ pub(crate) struct Prompt {
 
 impl Prompt {
     pub(crate) fn new(
+        key: String,
         title: String,
         initial: &str,
         on_submit: impl Fn(String) -> Next + 'static,
     ) -> Self {
-        Self { title, field: Field::new(initial, "", true), on_submit: Box::new(on_submit) }
+        let field = Field::new(initial, "", true);
+        Self { key, initial: field.text(), title, field, on_submit: Box::new(on_submit) }
     }
 }
 
 impl Screen for Prompt {
     fn has_unsent_text(&self) -> bool {
         !self.field.text().is_empty()
+    }
+
+    fn draft(&self) -> Option<(String, Option<String>)> {
+        Some((self.key.clone(), Some(self.field.text()).filter(|text| *text != self.initial)))
+    }
+
+    fn restore(&mut self, text: &str) {
+        self.field = Field::new(text, "", true);
     }
 
     fn on_text_input(&mut self, event: &Event) -> bool {
@@ -56,7 +75,7 @@ impl Screen for Prompt {
     fn key(&mut self, key: Key) -> Next {
         match key {
             Key::Enter => (self.on_submit)(self.field.text().trim().to_owned()),
-            Key::Esc => Next::Close,
+            Key::Esc => Next::Leave,
             _ => Next::Handled,
         }
     }
@@ -76,7 +95,7 @@ impl Screen for Prompt {
         vec![
             (Key::Enter, "enter", "done"),
             (Key::Other, "ctrl-j", "new line"),
-            (Key::Esc, "esc", "never mind"),
+            (Key::Esc, "esc", "later"),
         ]
     }
 

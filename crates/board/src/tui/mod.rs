@@ -10,6 +10,7 @@ mod brief;
 mod canvas;
 mod decision_guard;
 mod dialog;
+mod drafts;
 mod field;
 mod form;
 mod help;
@@ -22,4 +23,5 @@ mod task;
 mod task_keys;
 
 pub use self::app::App;
+pub use self::drafts::Drafts;
 pub use self::messages::{Data, Effect, Program, Request, Subscription};

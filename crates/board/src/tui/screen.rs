@@ -54,6 +54,14 @@ pub(crate) trait Screen {
         false
     }
 
+    /// The key under which its unsent text is kept, and that text if there is any.
+    fn draft(&self) -> Option<(String, Option<String>)> {
+        None
+    }
+
+    /// Takes back the text that [`Self::draft`] gave.
+    fn restore(&mut self, _: &str) {}
+
     /// Whether it covers only part of the screen under it.
     fn is_overlay(&self) -> bool {
         false
@@ -67,7 +75,10 @@ pub(crate) enum Next {
     Unhandled,
     Effect(Effect),
     Open(Box<dyn Screen>),
+    /// Closes this screen, and forgets its draft.
     Close,
+    /// Closes this screen, and keeps its draft.
+    Leave,
     /// Closes this dialog and the screen under it.
     CloseTwo,
     Replace(Box<dyn Screen>),

@@ -70,14 +70,16 @@ pub(crate) fn key(task: &TaskRow, key: Key) -> Next {
 }
 
 pub(crate) fn message(task: TaskId) -> Next {
-    dialog::prompt(format!("A message for the agent of task {task}"), move |text| {
-        (!text.is_empty()).then_some(Action::Send { task, text, urgent: false })
-    })
+    dialog::prompt(
+        format!("message {task}"),
+        format!("A message for the agent of task {task}"),
+        move |text| (!text.is_empty()).then_some(Action::Send { task, text, urgent: false }),
+    )
 }
 
 pub(crate) fn follow_up(task: TaskId) -> Next {
     let title = format!("A new task that continues the conversation of task {task}");
-    Next::open(Prompt::new(title, "", move |text| {
+    Next::open(Prompt::new(format!("message {task}"), title, "", move |text| {
         if text.is_empty() {
             return Next::Handled;
         }

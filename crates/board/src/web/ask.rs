@@ -26,7 +26,7 @@ pub(crate) fn card(cx: &PageContext, ask: &AskView, names: Option<&RepoNames>) -
                 (cx.age(ask.opened_at))
             }
             @if let Some(names) = names { p.why { (ask_place(ask, names)) } }
-            p.question { (prose(&ask.question)) }
+            @if ask.takes_text { div.question { (markdown::to_html(&ask.question)) } } @else { p.question { (prose(&ask.question)) } }
             (evidence(&ask.evidence_lines()))
             @if let Some(detail) = crate::ask_detail(ask) { (detail_block(ask, &detail)) }
             (commit_message(cx, ask))
@@ -45,10 +45,12 @@ fn detail_block(ask: &AskView, detail: &str) -> Markup {
     if has_markdown(ask) {
         return html! { div.detail tabindex="0" { (markdown::to_html(detail)) } };
     }
+    let start = crate::start_of_interest(ask);
     html! {
         pre.detail tabindex="0" {
-            @for line in detail.split_inclusive('\n') {
-                @if is_edit && line.starts_with('+') { ins { (line) } }
+            @for (index, line) in detail.split_inclusive('\n').enumerate() {
+                @if Some(index) == start { mark { (line) } }
+                @else if is_edit && line.starts_with('+') { ins { (line) } }
                 @else if is_edit && line.starts_with('-') { del { (line) } }
                 @else { (line) }
             }
@@ -79,7 +81,8 @@ fn answers(ask: &AskView, on_board: bool) -> Markup {
     let is_approval = ask.kind == AskKind::Approval;
     let is_about_changes = is_approval && !ask.heads.is_empty();
     let takes_note = !is_approval && !ask.takes_text && ask.kind != AskKind::Trust;
-    let is_blocked = matches!(ask.kind, AskKind::Budget | AskKind::Exhausted | AskKind::Stuck);
+    let is_blocked = !ask.is_for_all_tasks
+        && matches!(ask.kind, AskKind::Budget | AskKind::Exhausted | AskKind::Stuck);
     let button = |(index, choice): (usize, &AnswerButton)| {
         let class = match index {
             _ if choice.cancels_task => "quiet last",

@@ -100,6 +100,8 @@ pub fn form(cx: &PageContext, catalog: &Catalog, kind: FormKind) -> String {
                 div.pair {
                     (input("Title", "The commit's subject.", "title", &values.title))
                     (input("Budget", "In dollars.", "budget", &values.budget))
+                    (input("Token budget", "", "tokens", &values.tokens))
+                    (input("Time limit", "In minutes.", "minutes", &values.minutes))
                     (input("Base", "The branch to land on.", "base", &values.base))
                     (select("Landing", "land", values.land.as_deref(), LandMethod::WORDS.iter().map(|word| (*word, None))))
                 }
@@ -135,6 +137,7 @@ fn attachments(names: &[String]) -> Markup {
             span { "Attachments " small { (hint) } }
             input type="file" name="attachments" multiple;
         }
+        button #clear-files.button.quiet type="button" { "Remove the chosen files" }
         @if !names.is_empty() {
             div.choices {
                 @for name in names { label { input type="checkbox" name="detach" value=(name); "Remove " (name) } }

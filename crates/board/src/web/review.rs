@@ -82,6 +82,7 @@ fn changes(cx: &PageContext, task: &TaskView, diff: &Diff, heads: &str) -> Marku
             data-rows={ "/parts/" (id) "/diff?digest=" (digest(diff)) "&" (part) }
             data-partial[!diff.part.is_whole()] data-offered[may_decide]
         {
+            div #outdated.parts {}
             div.parts {
                 (parts(task, diff.part))
                 @for each in elsewhere { (finding(each, cx.may_act.then_some(id))) }

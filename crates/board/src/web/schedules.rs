@@ -1,6 +1,5 @@
 //! The page that lists the schedules.
 
-use crate::RepoNames;
 use inspan_core::text;
 use inspan_protocol::api::ScheduleVerb;
 use inspan_protocol::view::ScheduleView;
@@ -12,27 +11,27 @@ use crate::web::components::{Post, empty};
 use crate::web::layout::NavItem;
 
 pub fn schedules(cx: &PageContext, schedules: &[ScheduleView]) -> String {
-    let names: RepoNames = schedules.iter().flat_map(|schedule| &schedule.repos).collect();
     let none = html! {
         p { "A schedule adds a task again and again: every night, say, or each Monday." }
         @if cx.may_act { a.button href="/schedules/new" { "Add a task that repeats" } }
     };
     let main = html! {
         h1 { "Schedules" }
-        @for schedule in schedules { (card(cx, schedule, &names)) }
+        @for schedule in schedules { (card(cx, schedule)) }
         @if schedules.is_empty() { (empty("No schedules", none)) }
         @else if cx.may_act { div.buttons { a.button href="/schedules/new" { "Add a task that repeats" } } }
     };
     cx.page("Schedules", NavItem::Schedules, main)
 }
 
-fn card(cx: &PageContext, schedule: &ScheduleView, names: &RepoNames) -> Markup {
+fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
     let post = |verb: ScheduleVerb| Post {
         route: Some(verb.route(schedule.id)),
         body: "{}".to_owned(),
         ..Post::default()
     };
-    let repos = names.list(&schedule.repos);
+    let repos =
+        text::join(schedule.repos.iter().map(|repo| text::one_line(&repo.to_string_lossy())), ", ");
     let confirm = Some(crate::removal_question(schedule.id));
     html! {
         article.schedule id={ "schedule-" (schedule.id) } {

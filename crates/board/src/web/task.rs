@@ -189,7 +189,7 @@ fn checks(cx: &PageContext, task: &TaskView, chosen: Option<RunId>) -> Markup {
             }
         }
         p #outcome class=(class_name(Tone::of_outcome(shown.outcome.as_deref()))) data-failed[shown.exit_code.is_some_and(|code| code != 0)] {
-            (prose(&describe_script(shown, cx.now)))
+            (prose(&describe_script(shown, &task.row.repos, cx.now)))
         }
         (log(&shown.id.to_string(), task.row.id, &format!("&run={}", shown.id), "The check's output"))
     }

@@ -136,3 +136,33 @@ fn a_schedule_never_becomes_a_task_nor_a_draft_a_schedule() {
     assert!(board().keys(&format!("ax{to_repeat}@daily\x04")).requests.is_empty());
     assert_eq!(board().keys(&format!("\tax{to_repeat}@daily\x13")).requests[0]["cron"], "@daily");
 }
+
+#[test]
+fn what_was_typed_is_there_again_after_esc_and_on_a_new_board() {
+    let mut first = board();
+    first.keys("djjjcon a line\rnhalf a note\x1b");
+    let mut second = board();
+    second.app.drafts = first.app.drafts.clone();
+    let sent = &second.keys("dn, and the rest\r").requests[0];
+    assert_eq!(
+        [&sent["note"], &sent["comments"][0]["text"]],
+        ["half a note, and the rest", "on a line"]
+    );
+    second.app.on_response(Ok(None));
+    assert_eq!(second.app.drafts, Default::default());
+}
+
+#[test]
+fn a_comment_on_work_that_has_moved_is_shown_until_it_is_dropped() {
+    let mut board = board();
+    board.keys("djjjcon a line\r").show_diff("@@ -1 +1 @@\n-a\n+b\n");
+    assert!(board.screen().contains("on a line"), "{}", board.screen());
+    assert!(!board.keys("X").screen().contains("on a line"));
+}
+
+#[test]
+fn a_task_can_be_edited_from_its_own_page() {
+    let mut board = board();
+    let screen = board.keys("\re").screen();
+    assert!(screen.contains("Time limit") && screen.contains("[x] shop"), "{screen}");
+}

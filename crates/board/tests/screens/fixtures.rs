@@ -107,7 +107,7 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
             "decisions": asks(words)[1..], "stuck": [], "delayed": [], "cancelled": [], "in_progress": 2,
             "done": [row(7, "done", None, "Fix the date parser", None)], "spent": usage("", 6.0),
         }))),
-        Subscription::Task(_) => Data::Task(read(task(words))),
+        Subscription::Task(_) | Subscription::TaskToEdit(_) => Data::Task(read(task(words))),
         Subscription::Timeline(_) => Data::Timeline(read(json!([
             started,
             event(2, json!({"type": "committed", "heads": [HEAD]}))

@@ -36,6 +36,8 @@ pub struct EvidenceSummary {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct CheckEvidence {
     pub command: String,
+    /// The repository that it is for, if the task has several.
+    pub repo: Option<String>,
     /// The commits that it last passed on. `null` if it has not passed on this work.
     pub passed_on: Option<Vec<CommitId>>,
     pub sandbox: Option<Tier>,
@@ -155,16 +157,17 @@ impl EvidenceSummary {
 
 impl CheckEvidence {
     fn describe(&self) -> String {
-        let command = text::subject(&self.command);
+        let repo = self.repo.as_ref().map(|repo| format!(" in {repo}")).unwrap_or_default();
+        let check = format!("`{}`{repo}", text::subject(&self.command));
         let Some(commits) = &self.passed_on else {
-            return format!("`{command}` has not passed on this work.");
+            return format!("{check} has not passed on this work.");
         };
         let place = match self.sandbox {
             Some(Tier::Off) => ", in a clean directory with no sandbox".to_owned(),
             Some(tier) => format!(", in a clean directory with the {tier} sandbox"),
             None => String::new(),
         };
-        format!("`{command}` passed on {}{place}.", text::commits(commits))
+        format!("{check} passed on {}{place}.", text::commits(commits))
     }
 }
 

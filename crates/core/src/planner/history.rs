@@ -25,9 +25,16 @@ pub(crate) fn record_turn(task: &mut Task, log: &Log, before: Revision, own_mess
     if run.is_none() && before.heads == task.heads() {
         return;
     }
+    // A message from before a person sent the work back may no longer be true of it.
+    let is_reworked = before.heads != task.heads()
+        && history.last_review.as_ref().is_some_and(|review| review.heads == before.heads);
+    let earlier = history.turns.iter().rfind(|turn| turn.number == history.current());
+    if is_reworked && earlier.is_some_and(|turn| turn.message == history.message) {
+        task.history.message.take_if(|message| message.author == MessageAuthor::Agent);
+    }
     let is_replaceable = |message: &CommitText| message.author == MessageAuthor::AgentsCommits;
     if let Some(message) =
-        own_message.filter(|_| history.message.as_ref().is_none_or(is_replaceable))
+        own_message.filter(|_| task.history.message.as_ref().is_none_or(is_replaceable))
     {
         task.history.message = CommitText::read(message, MessageAuthor::AgentsCommits);
     }
@@ -88,6 +95,7 @@ pub(crate) fn rewind(
     task.dormancy = Dormancy::Awake;
     task.delay = None;
     task.reset_retries();
+    task.history.last_review.iter_mut().for_each(|review| review.heads.clear());
     task.evidence.approved = None;
     task.evidence.failure = None;
     task.evidence.mark_uncommitted();

@@ -230,9 +230,14 @@ pub(crate) fn ask_about_budget(task: &mut Task, log: &mut Log) {
         budget.describe(),
         used.describe()
     );
+    let left = task.budget_left(log.now);
+    let flag = match (left.micro_usd, left.tokens) {
+        (Some(0), _) => "--budget USD",
+        (_, Some(0)) => "--token-budget N",
+        _ => "--time-limit TIME",
+    };
     let detail = format!(
-        "`retry` grants as much again; `inspan edit {}` with --budget, --token-budget or \
-         --time-limit sets another.",
+        "A retry grants as much again. To set another limit, edit the task: inspan edit {} {flag}",
         task.id
     );
     asks::open(task, log, AskCause::OverBudget, question, &detail);

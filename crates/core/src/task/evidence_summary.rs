@@ -64,7 +64,11 @@ impl Task {
         let measured = |target| self.assessment()?.measured(target, script)?.counts;
         CheckEvidence {
             command: script.command.clone(),
-            passed_on: pass.map(|pass| pass.commits.clone()),
+            repo: self.repo_of(script),
+            passed_on: pass.map(|pass| match script.repo {
+                Some(index) => Vec::from_iter(pass.commits.get(index).cloned()),
+                None => pass.commits.clone(),
+            }),
             sandbox: pass.and_then(|pass| pass.sandbox),
             // The base may have been merged in since, and the two counts must be comparable.
             tests: measured(CheckTarget::Work).or(pass.and_then(|pass| pass.counts)),

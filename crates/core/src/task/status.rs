@@ -114,7 +114,7 @@ impl Task {
         match self.lifecycle {
             Lifecycle::Done => Err(UserError::conflict(
                 format!("task {id} is done"),
-                format!("add a follow-up with `inspan add PROMPT --after {id}`"),
+                format!("add a follow-up with `inspan add --follow-up {id} PROMPT`"),
             )),
             Lifecycle::Cancelled => Err(UserError::conflict(
                 format!("task {id} is cancelled"),

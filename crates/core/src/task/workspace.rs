@@ -7,6 +7,7 @@ use crate::landing::LandMethod;
 use crate::run::{RunKind, TurnAccess};
 use crate::script::Script;
 use crate::spec::Origin;
+use crate::text;
 use crate::workspace::{Setup, Workspace, WorkspacePhase, WorktreeRecord};
 
 impl Task {
@@ -38,6 +39,13 @@ impl Task {
             .and_then(|index| self.trees().nth(index));
         let name = tree.and_then(|tree| tree.worktree.file_name());
         name.map(|name| format!(" in {}", name.display())).unwrap_or_default()
+    }
+
+    /// The repository that a script is for, as a person knows it. `None` unless there are several.
+    pub(crate) fn repo_of(&self, script: &Script) -> Option<String> {
+        let repos = &self.spec.repos;
+        let own = repos.get(script.repo?).filter(|_| repos.len() > 1)?;
+        Some(text::short_path(&own.path, repos.iter().map(|repo| repo.path.as_path())))
     }
 
     pub fn heads(&self) -> Vec<CommitId> {

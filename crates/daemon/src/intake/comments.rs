@@ -7,6 +7,9 @@ use inspan_protocol::api::Comment;
 use super::Intake;
 use crate::workspace::path_prefix;
 
+/// A longer file is taken to have any line.
+const BYTES_READ: u64 = 4 << 20;
+
 impl Intake {
     /// Turns a person's comments into findings. Each must name a file that the work has.
     pub(super) fn remarks(
@@ -24,14 +27,15 @@ impl Intake {
         let remark = |Comment { file, line, end_line, removed, text }| {
             limits::check_word("a comment", &text)?;
             let file: String = file.trim_start_matches("./").to_owned();
-            if line == Some(0) || file.is_empty() || !has_file(&git, task, &file) {
+            let last = end_line.or(line).unwrap_or(0) as usize;
+            if line == Some(0) || file.is_empty() || !has_lines(&git, task, &file, last) {
                 let place = format!(
                     "{}{}",
                     text::subject(&file),
-                    line.map(|line| format!(":{line}")).unwrap_or_default()
+                    end_line.or(line).map(|line| format!(":{line}")).unwrap_or_default()
                 );
                 let remedy = format!(
-                    "name a file as `inspan diff {} --stat` does, and a line from 1",
+                    "name a file as `inspan diff {} --stat` does, and one of its lines",
                     task.id
                 );
                 return Err(UserError::bad_input(
@@ -59,13 +63,20 @@ impl Intake {
 }
 
 /// Looks at both the task's head and its base. With no workspace to look in, any file passes.
-fn has_file(git: &Git, task: &Task, file: &str) -> bool {
+fn has_lines(git: &Git, task: &Task, file: &str, count: usize) -> bool {
     let Some(workspace) = &task.workspace else { return true };
     let mut trees = workspace.trees.iter().zip(&task.spec.repos).enumerate();
     trees.any(|(index, (tree, source))| {
         let Some(path) = file.strip_prefix(&path_prefix(workspace, index)) else { return false };
-        let is_in =
-            |commit| git.repo(source).file_at(commit, path, 0).is_ok_and(|file| file.is_some());
+        let is_long_enough = |bytes: Vec<u8>| {
+            bytes.len() as u64 == BYTES_READ
+                || bytes.split_inclusive(|byte| *byte == b'\n').count() >= count
+        };
+        let is_in = |commit| {
+            git.repo(source)
+                .file_at(commit, path, BYTES_READ)
+                .is_ok_and(|file| file.is_some_and(is_long_enough))
+        };
         is_in(&tree.head) || is_in(&tree.base_commit)
     })
 }

@@ -55,14 +55,10 @@ pub(super) fn check_flow_and_agents(
     let agent = &config.profile(name)?.agent;
     let budget = spec.flags.budget;
     let (lack, remedy) = if budget.micro_usd.is_some() && !agent.reports_cost() {
-        let prices = "give its profile `input_price` and `output_price`, or use `--token-budget`";
+        let prices = "give its profile `input_price` and `output_price`, or use --token-budget";
         (
             "reports no cost for --budget to count",
-            if agent.reports_tokens() {
-                prices
-            } else {
-                "leave out --budget; `--time-limit` works with any agent"
-            },
+            if agent.reports_tokens() { prices } else { "use --time-limit" },
         )
     } else if budget.tokens.is_some() && !agent.reports_tokens() {
         ("reports no tokens for --token-budget to count", "use --time-limit")

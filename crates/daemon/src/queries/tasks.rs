@@ -100,6 +100,7 @@ fn ask_view(task: &Task, ask: &Ask) -> AskView {
         repos: task.spec.repos.iter().map(|source| source.path.clone()).collect(),
         open_children: open_children(task),
         was_sent_back: task.history.last_review.is_some(),
+        is_for_all_tasks: ask.cause == AskCause::OverDailyBudget,
         remedy: ask.remedy(task.id),
         opened_at: ask.opened_at,
     }

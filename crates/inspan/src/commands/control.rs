@@ -60,11 +60,17 @@ pub(super) async fn rewind(
     note: Option<String>,
     cx: &Context,
 ) -> Outcome {
+    let earlier = cx.client.task(id).await?.set_aside;
     cx.client.act(Action::Rewind { task: id, turn, note }).await?;
     let is_reset = |task: &TaskView| !task.edits_would_be_reset || task.row.state != State::Running;
     let task = cx.client.wait_for_task(id, is_reset).await?;
+    for saved in task.set_aside.iter().filter(|saved| !earlier.contains(saved)) {
+        cx.out.info(format!("What was not committed is saved as {saved}."));
+    }
     if let Some(from) = task.rewound_from {
-        cx.out.info(format!("`inspan rewind {id} --turn {from}` undoes this."));
+        cx.out.info(format!(
+            "`inspan rewind {id} --turn {from}` goes back to the commits that it had."
+        ));
     }
     cx.out.data(&[task][..], render::task::status_lines);
     Ok(Exit::Success)

@@ -1,6 +1,6 @@
 //! Formats asks.
 
-use inspan_board::{RepoNames, ask_place, has_markdown};
+use inspan_board::{RepoNames, ask_place, has_markdown, start_of_interest};
 use inspan_core::{AskKind, EvidenceLine, text};
 use inspan_protocol::view::AskView;
 use itertools::Itertools;
@@ -21,7 +21,17 @@ pub(crate) fn question(ask: &AskView, max_lines: usize) -> String {
         if has_markdown(ask) {
             markdown(detail, "│ ", max_lines)
         } else {
-            quoted(detail, "│ ", PLAIN, max_lines)
+            // Output that is cut starts where it matters.
+            let hidden = detail.lines().count().saturating_sub(max_lines);
+            let skipped = start_of_interest(ask).unwrap_or(0).min(hidden);
+            let rest: String = detail.split_inclusive('\n').skip(skipped).collect();
+            let mark = if skipped > 0 { "…\n" } else { "" };
+            quoted(
+                &format!("{mark}{rest}"),
+                "│ ",
+                PLAIN,
+                max_lines.saturating_add(mark.lines().count()),
+            )
         }
     }));
     if ask.kind == AskKind::Question && !ask.choices.is_empty() {

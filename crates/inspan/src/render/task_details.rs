@@ -160,7 +160,7 @@ fn other_fields(task: &TaskView, fields: &mut Fields) {
 
 fn history_fields(task: &TaskView, fields: &mut Fields) {
     let row = &task.row;
-    fields.painted("Runs", newest(&task.runs, run));
+    fields.painted("Runs", newest(&task.runs, |each| run(each, task)));
     fields.painted(
         "Turns",
         newest(&task.turns, |turn| format!("{} {}", turn.number, describe_turn(turn))),
@@ -222,7 +222,7 @@ fn provenance(id: TaskId, from: &ImportSource) -> String {
     lines.map(|line| text::one_line(&line)).join("\n")
 }
 
-fn run(run: &RunView) -> String {
+fn run(run: &RunView, task: &TaskView) -> String {
     let outcome =
         run.outcome.clone().unwrap_or_else(|| format!("at work for {}", age(run.started_at)));
     let terms = [
@@ -233,7 +233,12 @@ fn run(run: &RunView) -> String {
         run.usage.cost_usd.map(|cost| format!("cost {}", dollars(cost))),
     ];
     let line = match &run.command {
-        Some(_) => format!("{} {} {}", run.id, run.step, describe_script(run, Timestamp::now())),
+        Some(_) => format!(
+            "{} {} {}",
+            run.id,
+            run.step,
+            describe_script(run, &task.row.repos, Timestamp::now())
+        ),
         None => format!("{} {}: {outcome}", run.id, run.step),
     };
     let terms = terms.into_iter().flatten().join(", ");

@@ -100,3 +100,13 @@ fn a_fallback_that_a_budget_cannot_see_is_passed_over() {
     let s = with_acp("", "env = { LIMITED = 'yes' }\nfallback = 'script'");
     assert_eq!(s.has_reason(s.add("touch c", "--budget 1"), "usage limit")["agent"], "acp");
 }
+
+#[test]
+fn a_new_budget_replaces_what_was_granted_on_top_of_the_old() {
+    let s = with_acp("", "");
+    let ask = s.ask(s.add("GATE", "--budget 0.5"), "budget");
+    s.sh("inspan pause 1");
+    s.answer(&ask, "retry");
+    assert_eq!(s.show(1)["cost_limit_usd"], 1.5);
+    assert_eq!(s.json("edit 1 --budget 0.75")["cost_limit_usd"], 0.75);
+}

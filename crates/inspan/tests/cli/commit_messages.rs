@@ -49,3 +49,13 @@ fn a_person_replaces_it_when_they_approve() {
     s.reaches(1, "done");
     assert_eq!(message(&s), "Mine\n\nBecause.\n\nInspan-Task: 1");
 }
+
+#[test]
+fn a_message_from_before_the_work_was_sent_back_is_not_offered_for_the_new_work() {
+    let s = sandbox();
+    let work = format!("[ $TURN = 1 ] || exec touch other\n{EXPLAINS}");
+    s.ask(s.add(&work, "--check true --title Title"), "approval");
+    s.sh("inspan reject 1 again");
+    let message = s.ask(1, "approval")["commit_message"].to_string();
+    assert!(message.starts_with("\"Title\\n\\n[ $TURN"), "{message}");
+}

@@ -99,3 +99,29 @@ fn a_follow_up_has_the_earlier_tasks_repository_and_flags_on_todays_base() {
     assert_eq!([&done["follows"], &done["check"]], [&json!(1), &json!("test -e one")]);
     assert_has!(s.read("repo/two"), "moved\none");
 }
+
+#[test]
+fn a_comment_past_the_end_of_its_file_is_refused() {
+    let s = sandbox();
+    s.ask(s.add("seq 3 >c", ""), "approval");
+    assert_has!(s.try_sh("inspan reject 1 x --at c:2-4").ends(2).err, "has no c:4");
+    s.sh("inspan reject 1 x --at c:3");
+}
+
+#[test]
+fn a_failed_check_names_its_repository_and_is_quoted_from_its_failure() {
+    let s = sandbox();
+    s.new_repo("other/repo");
+    let check = "seq 200; [ ! -e bad ] || echo FAILED here; seq 200; [ ! -e bad ]";
+    let sections = ["repo", "other/repo"]
+        .map(|repo| format!("[repos.{:?}]\ncheck = '{check}'\n", s.path(repo)));
+    s.configure(&format!("check_rounds = 0\n{}", sections.concat()));
+    let ask = s.ask(s.add("touch repo/c repo-2/bad", "--repo . --repo ../other/repo"), "exhausted");
+    assert_has!(ask["question"], "in other/repo");
+    assert_has!(
+        s.sh("inspan show 1"),
+        "in other/repo: exited with status 1",
+        "in other/repo has not passed"
+    );
+    assert_has!(s.sh("inspan inbox"), "│ FAILED here");
+}

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Tone, file_name};
+use crate::{RepoNames, Tone};
 
 use crate::tui::canvas::{Line, Target, highlight};
 use crate::tui::key::move_index;
@@ -64,9 +64,10 @@ impl RepoPicker {
     }
 
     pub(super) fn labels(&self) -> Vec<String> {
+        let names: RepoNames = self.offered.iter().collect();
         let label = |repo: &PathBuf| {
             let mark = if self.chosen.contains(repo) { 'x' } else { ' ' };
-            format!("[{mark}] {}", file_name(repo))
+            format!("[{mark}] {}", names.name(repo))
         };
         self.offered.iter().map(label).collect()
     }

@@ -3,10 +3,10 @@
 mod choices;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::Tone;
-use inspan_core::{CheckFlag, TaskId};
-use inspan_core::{LandMethod, ScheduleId};
+use inspan_core::{Budget, CheckFlag, LandMethod, ScheduleId, TaskId, to_micros};
 use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, TaskRequest};
 use inspan_protocol::board::Catalog;
@@ -36,6 +36,8 @@ enum Part {
     Check,
     Title,
     Budget,
+    Tokens,
+    Minutes,
     Base,
     Land,
     Attach,
@@ -44,7 +46,7 @@ enum Part {
     Zone,
 }
 
-const PARTS: [(Part, &str); 15] = [
+const PARTS: [(Part, &str); 17] = [
     (Part::Prompt, ""),
     (Part::Repos, "Repositories"),
     (Part::Path, "Another"),
@@ -54,6 +56,8 @@ const PARTS: [(Part, &str); 15] = [
     (Part::Check, "Check"),
     (Part::Title, "Title"),
     (Part::Budget, "Budget"),
+    (Part::Tokens, "Token budget"),
+    (Part::Minutes, "Time limit"),
     (Part::Base, "Base"),
     (Part::Land, "Landing"),
     (Part::Attach, "Attachments"),
@@ -91,6 +95,8 @@ pub(crate) struct Form {
     check: Field,
     title: Field,
     budget: Field,
+    tokens: Field,
+    minutes: Field,
     base: Field,
     land: Option<String>,
     attach: Field,
@@ -101,6 +107,7 @@ pub(crate) struct Form {
 
 const PROMPT_HINT: &str = "Its first line becomes the title.";
 const BUDGET_HINT: &str = "in dollars";
+const MINUTES_HINT: &str = "in minutes";
 const CHECK_HINT: &str = "a command that must pass; empty, the repository's";
 
 impl Form {
@@ -122,6 +129,8 @@ impl Form {
             check: Field::new("", CHECK_HINT, true),
             title: Field::new("", "", false),
             budget: Field::new("", BUDGET_HINT, false),
+            tokens: Field::new("", "", false),
+            minutes: Field::new("", MINUTES_HINT, false),
             base: Field::new("", "", false),
             land: None,
             detach: None,
@@ -155,7 +164,9 @@ impl Form {
         let is_shown = |(part, _): &(Part, _)| match part {
             Part::Repeat => self.editing_task.is_none(),
             Part::Zone => self.needs_rule || self.repeat.trimmed().is_some(),
-            Part::Title | Part::Budget | Part::Base | Part::Land => self.editing_task.is_some(),
+            Part::Title | Part::Budget | Part::Tokens | Part::Minutes | Part::Base | Part::Land => {
+                self.editing_task.is_some()
+            }
             Part::Detach => !self.attachments().is_empty(),
             Part::Pool => !self.catalog.pools.is_empty(),
             _ => true,
@@ -176,6 +187,8 @@ impl Form {
             Part::Repeat => Some(&mut self.repeat),
             Part::Title => Some(&mut self.title),
             Part::Budget => Some(&mut self.budget),
+            Part::Tokens => Some(&mut self.tokens),
+            Part::Minutes => Some(&mut self.minutes),
             Part::Base => Some(&mut self.base),
             Part::Zone => Some(&mut self.zone),
             Part::Repos | Part::Agent | Part::Flow | Part::Pool | Part::Land | Part::Detach => None,
@@ -217,6 +230,8 @@ impl Form {
         self.check = Field::new(&values.check, CHECK_HINT, true);
         self.title = Field::new(&values.title, "", false);
         self.budget = Field::new(&values.budget, BUDGET_HINT, false);
+        self.tokens = Field::new(&values.tokens, "", false);
+        self.minutes = Field::new(&values.minutes, MINUTES_HINT, false);
         self.base = Field::new(&values.base, "", false);
         self.repeat = Field::new(&values.rule, "", false);
         self.zone = Field::new(&values.zone, "", false);
@@ -241,6 +256,8 @@ impl Form {
             title: self.title.text(),
             base: self.base.text(),
             budget: self.budget.text(),
+            tokens: self.tokens.text(),
+            minutes: self.minutes.text(),
             ..FormValues::default()
         }
     }
@@ -270,8 +287,13 @@ impl Form {
         task.flags.on = changed(now.pool, before.pool).flatten();
         task.flags.land =
             changed(now.land, before.land).flatten().and_then(|word| word.parse().ok());
-        task.flags.budget.micro_usd =
-            changed(now.budget, before.budget).and_then(|text| micro_dollars(&text));
+        let amount = |now, before| changed(now, before).and_then(|text: String| positive(&text));
+        task.flags.budget = Budget {
+            micro_usd: amount(now.budget, before.budget).map(to_micros),
+            tokens: amount(now.tokens, before.tokens).map(|tokens| tokens as u64),
+            time: amount(now.minutes, before.minutes)
+                .and_then(|minutes| Duration::try_from_secs_f64(60.0 * minutes).ok()),
+        };
         task.flags.check = changed(now.check, before.check).map(|check| {
             if check.trim().is_empty() { CheckFlag::Usual } else { CheckFlag::Command(check) }
         });
@@ -280,10 +302,10 @@ impl Form {
 
     fn submit(&self, adding: Adding) -> Next {
         let is_draft = adding == Adding::Draft;
-        if self.budget.trimmed().is_some_and(|text| micro_dollars(&text).is_none()) {
-            return Next::Notice(
-                "Give the budget as a number of dollars, such as 2.50.".to_owned(),
-            );
+        let mut amounts =
+            [&self.budget, &self.tokens, &self.minutes].into_iter().filter_map(Field::trimmed);
+        if amounts.any(|text| positive(&text).is_none()) {
+            return Next::Notice("Give each limit as a number over 0, such as 2.50.".to_owned());
         }
         let Some(attachments) = shlex::split(&self.attach.text()) else {
             return Next::Notice("A quote among the attachments is never closed.".to_owned());
@@ -367,8 +389,26 @@ impl Form {
 impl Screen for Form {
     fn subscriptions(&self) -> Vec<Subscription> {
         match self.editing_task {
-            Some(id) if self.original.is_none() => vec![Subscription::Task(id)],
+            Some(id) if self.original.is_none() => vec![Subscription::TaskToEdit(id)],
             _ => vec![Subscription::Catalog(self.repos.chosen.first().cloned())],
+        }
+    }
+
+    /// An edit has no draft, because what it edits may change meanwhile.
+    fn draft(&self) -> Option<(String, Option<String>)> {
+        let is_new = self.editing_task.is_none() && self.editing_schedule.is_none();
+        let texts = [&self.prompt, &self.check, &self.attach].map(Field::text);
+        let draft = serde_json::to_string(&texts).ok().filter(|_| !texts.concat().is_empty());
+        is_new
+            .then(|| (if self.needs_rule { "new schedule" } else { "new task" }.to_owned(), draft))
+    }
+
+    fn restore(&mut self, draft: &str) {
+        let texts: [String; 3] = serde_json::from_str(draft).unwrap_or_default();
+        for (field, text) in
+            [&mut self.prompt, &mut self.check, &mut self.attach].into_iter().zip(texts)
+        {
+            field.on_text_input(&Event::Paste(text), &[]);
         }
     }
 
@@ -510,7 +550,7 @@ impl Screen for Form {
     }
 }
 
-fn micro_dollars(text: &str) -> Option<u64> {
-    let dollars: f64 = text.trim().trim_start_matches('$').parse().ok()?;
-    (dollars > 0.0 && dollars.is_finite()).then(|| (dollars * 1e6).round() as u64)
+fn positive(text: &str) -> Option<f64> {
+    let number: f64 = text.trim().trim_start_matches('$').parse().ok()?;
+    (number > 0.0 && number.is_finite()).then_some(number)
 }

@@ -114,7 +114,7 @@ impl TaskPage {
                 let title = format!(
                     "Rewind to the end of turn {number}. What should the agent do from there?"
                 );
-                return dialog::prompt(title, move |note| {
+                return dialog::prompt(format!("rewind {id}"), title, move |note| {
                     Some(Action::Rewind {
                         task: id,
                         turn,
@@ -238,10 +238,11 @@ impl TaskPage {
             );
         };
         let outcome = checks[index].outcome.as_deref();
+        let repos = self.task.as_ref().map_or(&[][..], |task| &task.row.repos);
         let has_passed = outcome == Some("passed");
         let heading = Line::of(Tone::Dim, format!("{} of {}: ", index + 1, checks.len())).add(
             Tone::of_outcome(outcome),
-            format!("{} {}", checks[index].step, describe_script(checks[index], canvas.now)),
+            format!("{} {}", checks[index].step, describe_script(checks[index], repos, canvas.now)),
         );
         self.transcript.seeks_failure &= !has_passed;
         canvas.stack(&mut area, [heading]);
@@ -293,6 +294,14 @@ impl Screen for TaskPage {
             return Some(Decision::Changes(self.review.heads().to_vec(), ask));
         }
         ask.map(Decision::Ask)
+    }
+
+    fn draft(&self) -> Option<(String, Option<String>)> {
+        Some((format!("review {}", self.id), self.review.draft()))
+    }
+
+    fn restore(&mut self, text: &str) {
+        self.review.restore(text);
     }
 
     fn has_unsent_text(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The Changes tab, where a diff is commented on, approved or sent back.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use crate::{
     Patch, RowKind, TRUNCATED_DIFF_QUESTION, Token, TokenKind, Tone, finding_author, join_commits,
@@ -14,6 +14,7 @@ use inspan_protocol::api::{Action, Comment, Diff};
 use inspan_protocol::view::TaskView;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
+use serde::{Deserialize, Serialize};
 
 use crate::Row;
 use crate::tui::canvas::markdown;
@@ -36,24 +37,38 @@ pub(crate) struct Review {
     cursor: usize,
     /// The row at the top of the screen.
     top_row: usize,
-    /// Unsent comments, keyed by row.
-    comments: BTreeMap<usize, Comment>,
     /// The row at which the range of the next comment starts.
     range_start: Option<usize>,
     /// The findings that are shown under each row.
     findings: BTreeMap<usize, Vec<Finding>>,
+    unsent: Unsent,
+}
+
+/// What a person has done in a review that is not finished.
+#[derive(Default, Serialize, Deserialize)]
+struct Unsent {
+    /// The diff that the rows and files are numbered in, and its commits.
+    digest: u64,
+    commits: Vec<CommitId>,
+    /// Keyed by row.
+    comments: BTreeMap<usize, Comment>,
     /// The files that are marked as seen.
     seen: BTreeSet<usize>,
-    /// Unsent comments from an earlier version of the diff, each with its file and line there.
+    /// Comments from an earlier version of the diff, each with its file and line there.
     outdated: Vec<String>,
 }
 
 impl Review {
     pub(crate) fn on_data(&mut self, diff: Diff) {
-        if self.diff.as_ref().is_none_or(|shown| shown.diff != diff.diff) {
-            let outdated = self.comments_as_text();
-            *self = Self { patch: Patch::parse(&diff.diff), outdated, ..Self::default() };
+        let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&diff.diff);
+        if digest != self.unsent.digest {
+            self.unsent = Unsent { digest, outdated: self.comments_as_text(), ..Unsent::default() };
         }
+        if self.diff.as_ref().is_none_or(|shown| shown.diff != diff.diff) {
+            let unsent = std::mem::take(&mut self.unsent);
+            *self = Self { patch: Patch::parse(&diff.diff), unsent, ..Self::default() };
+        }
+        self.unsent.commits.clone_from(&diff.heads);
         let placed = self.patch.place(&diff).into_iter();
         self.findings.clear();
         for (row, findings) in placed {
@@ -65,6 +80,15 @@ impl Review {
         self.diff = Some(diff);
     }
 
+    pub(crate) fn draft(&self) -> Option<String> {
+        let has_any = self.has_comments() || !self.unsent.seen.is_empty();
+        serde_json::to_string(&self.unsent).ok().filter(|_| has_any)
+    }
+
+    pub(crate) fn restore(&mut self, draft: &str) {
+        self.unsent = serde_json::from_str(draft).unwrap_or_default();
+    }
+
     pub(crate) fn has_comments(&self) -> bool {
         self.comment_count() > 0
     }
@@ -74,11 +98,11 @@ impl Review {
     }
 
     fn comment_count(&self) -> usize {
-        self.comments.len() + self.outdated.len()
+        self.unsent.comments.len() + self.unsent.outdated.len()
     }
 
     fn line_comments(&self) -> Vec<Comment> {
-        self.comments.values().cloned().collect()
+        self.unsent.comments.values().cloned().collect()
     }
 
     /// An empty comment on the cursor's row, or on the range that ends there.
@@ -104,24 +128,23 @@ impl Review {
     /// The comments as text for a note, for when the diff has changed and their lines may have
     /// moved.
     fn comments_as_text(&self) -> Vec<String> {
-        let commits = text::commits(self.heads());
+        let commits = text::commits(&self.unsent.commits);
         let describe = |comment| format!("At {commits}, {}", as_finding(comment).describe());
         let current = self.line_comments().into_iter().map(describe);
-        self.outdated.iter().cloned().chain(current).collect()
+        self.unsent.outdated.iter().cloned().chain(current).collect()
     }
 
     /// Sets the comment on the cursor's row. Empty text deletes it.
     pub(crate) fn comment(&mut self, text: String) {
         if let Some(place) = self.place_at_cursor() {
-            self.comments.insert(self.cursor, Comment { text, ..place });
+            self.unsent.comments.insert(self.cursor, Comment { text, ..place });
         }
-        self.comments.retain(|_, comment| !comment.text.is_empty());
+        self.unsent.comments.retain(|_, comment| !comment.text.is_empty());
         self.range_start = None;
     }
 
     pub(crate) fn forget_comments(&mut self) {
-        self.comments.clear();
-        self.outdated.clear();
+        self.unsent = Unsent { digest: self.unsent.digest, ..Unsent::default() };
     }
 
     pub(crate) fn heads(&self) -> &[CommitId] {
@@ -148,8 +171,8 @@ impl Review {
                 self.top_row = self.cursor;
             }
             Key::Char('s') if let Some(row) = self.patch.rows.get(self.cursor) => {
-                if !self.seen.remove(&row.file) {
-                    self.seen.insert(row.file);
+                if !self.unsent.seen.remove(&row.file) {
+                    self.unsent.seen.insert(row.file);
                     return self.key(task, Key::Char(']'));
                 }
             }
@@ -161,13 +184,18 @@ impl Review {
                     return Next::Notice("There is no open finding on this line.".to_owned());
                 };
                 let resolve = move |reason| Some(Action::Resolve { task: id, finding, reason });
-                return dialog::prompt("Why is it resolved?".to_owned(), resolve);
+                return dialog::prompt(
+                    format!("resolve {id} {finding}"),
+                    "Why is it resolved?".to_owned(),
+                    resolve,
+                );
             }
             Key::Char('c' | 'n' | 'y' | 'Y' | 'V') | Key::Enter if !self.can_decide(task) => {
                 return Next::Notice(format!(
                     "Task {id} does not wait for approval of this; m gives its agent a message."
                 ));
             }
+            Key::Char('X') => self.unsent.outdated.clear(),
             Key::Char('V') => self.range_start = self.range_start.xor(Some(self.cursor)),
             Key::Char('c') | Key::Enter => {
                 let Some(place) = self.place_at_cursor() else { return Next::Handled };
@@ -176,9 +204,15 @@ impl Review {
                         "Comment on a removed line in all the changes; o goes there.".to_owned(),
                     );
                 }
-                let earlier = self.comments.get(&self.cursor).map_or("", |comment| &comment.text);
+                let earlier =
+                    self.unsent.comments.get(&self.cursor).map_or("", |comment| &comment.text);
                 let title = format!("Comment on {}", as_finding(place).place().unwrap_or_default());
-                return Next::open(Prompt::new(title, earlier, Next::CloseWithText));
+                return Next::open(Prompt::new(
+                    format!("{title} of {id}"),
+                    title,
+                    earlier,
+                    Next::CloseWithText,
+                ));
             }
             Key::Char('Y') => return self.approve_with_message(task),
             Key::Char('y') => return self.approve(task, self.heads()),
@@ -222,7 +256,7 @@ impl Review {
         let title = warnings.into_iter().flatten().collect::<Vec<_>>().join(" ");
         let tasks = vec![task.row.id];
         let commit = Some(join_commits(self.heads()));
-        Next::open(Prompt::new(title, message, move |message| {
+        Next::open(Prompt::new(format!("commit {}", task.row.id), title, message, move |message| {
             Next::act(Action::Approve {
                 tasks: tasks.clone(),
                 commit: commit.clone(),
@@ -240,17 +274,18 @@ impl Review {
     /// Asks for a note, which may be empty if there are comments. Comments that were made on
     /// commits other than `heads` are put into the note.
     pub(crate) fn send_back(&self, task: TaskId, heads: &[CommitId]) -> Next {
-        let (comments, start) = if heads == self.heads() {
-            (self.line_comments(), self.outdated.clone())
+        let (comments, start) = if heads == self.unsent.commits {
+            (self.line_comments(), self.unsent.outdated.clone())
         } else {
             (Vec::new(), self.comments_as_text())
         };
-        let title = match comments.len() {
+        let title = match comments.len() + start.len() {
             0 => "Send it back. What should change?".to_owned(),
             count => format!("Send it back with {}. Anything more?", text::count(count, "comment")),
         };
         let commit = Some(join_commits(heads));
-        Next::open(Prompt::new(title, &start.join("\n"), move |note| {
+        Next::open(Prompt::new(format!("note {task}"), title, "", move |note| {
+            let note = text::join(start.iter().chain([&note]), "\n");
             if note.is_empty() && comments.is_empty() {
                 return Next::Handled;
             }
@@ -277,14 +312,17 @@ impl Review {
         if !self.can_decide(task) {
             return vec![files, part];
         }
-        vec![
+        let drop = (Key::Char('X'), "X", "drop the earlier comments");
+        let mut hints = Vec::from_iter((!self.unsent.outdated.is_empty()).then_some(drop));
+        hints.extend([
             (Key::Char('c'), "c", "comment"),
             (Key::Char('y'), "y", "approve"),
             (Key::Char('n'), "n", "send back"),
             files,
             part,
             (Key::Char('s'), "s", "seen"),
-        ]
+        ]);
+        hints
     }
 
     pub(crate) fn draw(&mut self, canvas: &mut Canvas, mut area: Rect, task: &TaskView) {
@@ -329,6 +367,10 @@ impl Review {
             lines.extend(
                 markdown(ask.detail.as_deref().unwrap_or_default(), width).into_iter().take(2),
             );
+        }
+        for comment in &self.unsent.outdated {
+            let comment = format!("you, to go with the note: {comment}");
+            lines.extend(wrap(Tone::Attention, &comment, width).into_iter().take(2));
         }
         let part = match self.part() {
             DiffQuery { turn: Some(number), .. } => format!("Only turn {number}"),
@@ -389,7 +431,7 @@ impl Review {
         let lines = files.map(|(index, file)| {
             let counts = counts(file.added, file.removed);
             let room = usize::from(area.width).saturating_sub(counts.width() + 3);
-            let mark = if self.seen.contains(&index) { "✓ " } else { "" };
+            let mark = if self.unsent.seen.contains(&index) { "✓ " } else { "" };
             let name =
                 fit(&format!("{mark}{}", text::tail(&file.path, room.saturating_sub(3))), room);
             let tone = if index == current { Tone::Strong } else { Tone::Dim };
@@ -409,7 +451,10 @@ impl Review {
             RowKind::File => {
                 let heading = Line::of(Tone::Strong, format!("{} ", file.path))
                     .then(counts(file.added, file.removed))
-                    .add(Tone::Good, if self.seen.contains(&row.file) { " ✓ seen" } else { "" });
+                    .add(
+                        Tone::Good,
+                        if self.unsent.seen.contains(&row.file) { " ✓ seen" } else { "" },
+                    );
                 if heading.width() < width.saturating_sub(2) {
                     vec![rule(heading, width.saturating_sub(2))]
                 } else {
@@ -471,6 +516,7 @@ impl Review {
             }
         };
         let unsent = self
+            .unsent
             .comments
             .get(&index)
             .map(|comment| (Tone::Attention, format!("you: {}", comment.text)));

@@ -64,7 +64,11 @@ pub(crate) fn send_back(task: &mut Task, log: &mut Log, failure: &FailedCheck, c
             ),
         ),
         None => (
-            format!("The check `{}`{} {ending}", script.subject(), task.place_of(script)),
+            format!(
+                "The check `{}`{} {ending}",
+                script.subject(),
+                task.repo_of(script).map(|repo| format!(" in {repo}")).unwrap_or_default()
+            ),
             format!(
                 "The check `{}`{} {ending}. Fix the code. Do not weaken or skip the check.",
                 script.command,

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{add, import};
 use crate::ask::AskCause;
@@ -60,6 +61,18 @@ pub(crate) fn task(
         task.history.message.take_if(|message| message.author == MessageAuthor::Person);
     }
     let old_settings = std::mem::replace(&mut task.settings, settings);
+    // A new limit replaces the old one together with all that was granted on top of it.
+    let (old, new) = (old_settings.budget, task.settings.budget);
+    let granted = &mut task.spent_at_renewal;
+    if old.micro_usd != new.micro_usd {
+        granted.micro_usd = 0;
+    }
+    if old.tokens != new.tokens {
+        granted.tokens = 0;
+    }
+    if old.time != new.time {
+        granted.time = Duration::ZERO;
+    }
     task.spec = spec;
     log.emit(id, EventKind::Edited);
     drop_what_is_outdated(task, &world.policy, log, was, &old_settings);

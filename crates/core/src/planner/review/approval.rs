@@ -114,7 +114,9 @@ pub(crate) fn approve(task: &mut Task, heads: Vec<CommitId>, verified: Vec<Verif
 }
 
 pub(crate) fn set_message(task: &mut Task, message: &str) -> Result<(), UserError> {
-    limits::check_text("commit message", message)?;
+    if message.len() > limits::TEXT_BYTES {
+        return Err(limits::oversized_text("commit message"));
+    }
     let message = CommitText::read(message, MessageAuthor::Person).ok_or_else(|| {
         UserError::bad_input("the commit message is empty", "give it at least a subject line")
     })?;

@@ -131,7 +131,9 @@ impl Fetcher {
         let mut stream = self.client.stream();
         Ok(Some(match subscription {
             Subscription::Board(query) => Data::Board(client.get(&url("/v1/board", query)).await?),
-            Subscription::Task(id) => Data::Task(Box::new(client.task(*id).await?)),
+            Subscription::Task(id) | Subscription::TaskToEdit(id) => {
+                Data::Task(Box::new(client.task(*id).await?))
+            }
             Subscription::Timeline(id) => {
                 Data::Timeline(client.get(&format!("/v1/tasks/{id}/timeline")).await?)
             }

@@ -1,5 +1,6 @@
 //! `inspan` with no command: the I/O of the terminal board. Its screens are in `inspan_board::tui`.
 
+mod drafts;
 mod feeds;
 mod launch;
 mod screen;
@@ -22,6 +23,7 @@ use tokio::signal::unix::SignalKind;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep_until};
 
+use self::drafts::DraftsFile;
 use self::feeds::{Feeds, Update};
 use self::screen::Screen;
 use crate::client::Client;
@@ -61,6 +63,8 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
     let mut key_signals = watch_key_signals()?;
     let mut stop_signals = Signals::watch([SignalKind::terminate(), SignalKind::hangup()])?;
     let mut feeds = Feeds::start(Rc::clone(&client));
+    let (mut drafts_file, drafts) = DraftsFile::open(&client);
+    app.drafts = drafts;
     let mut screen = Screen::enter()?;
     let mut events = EventStream::new();
     let mut drawn = Instant::now() - MIN_FRAME_TIME;
@@ -95,6 +99,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 None
             }
         };
+        drafts_file.save(&app.drafts);
         is_stale = true;
         match effect {
             None => {}

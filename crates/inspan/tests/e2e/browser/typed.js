@@ -13,6 +13,7 @@ await inBrowser(async ({ context, page, origin, button }) => {
 
   await go("/new");
   await page.getByLabel("What should the agent do?").fill("Half a thought");
+  await page.getByLabel("Attachments").setInputFiles({ name: "a.txt", mimeType: "text/plain", buffer: Buffer.from("a") });
   await go("/tasks/1");
   await page.getByLabel("A message for the agent").fill("Unsent");
   await go("/tasks/1/review");
@@ -34,6 +35,7 @@ await inBrowser(async ({ context, page, origin, button }) => {
 
   await go("/new");
   await holds("What should the agent do?", "Half a thought");
+  await page.getByText("Attach these files again: a.txt.").waitFor();
   await go("/tasks/1");
   await holds("A message for the agent", "Unsent");
   await holds("What should change?", "My note");
@@ -73,7 +75,8 @@ await inBrowser(async ({ context, page, origin, button }) => {
     return failure && failure.top >= log.top && failure.top < log.top + 100;
   }));
   await page.getByRole("link", { name: "Edit the task" }).click();
-  await page.getByLabel("Budget").fill("2.50");
+  await page.locator("[name=budget]").fill("2.50");
+  await page.getByLabel("Time limit").fill("1.5");
   await page.locator("[name=agent]").selectOption("priced");
   await page.getByRole("textbox", { name: "Base" }).fill("absent");
   await button("Save").click();
@@ -81,5 +84,5 @@ await inBrowser(async ({ context, page, origin, button }) => {
   await page.getByRole("textbox", { name: "Base" }).fill("main");
   await button("Save").click();
   await page.waitForURL("**/tasks/3");
-  assert.equal(inspan("show", "3").budget_usd, 2.5);
+  assert.deepEqual([inspan("show", "3").budget_usd, inspan("show", "3").time_limit_seconds], [2.5, 90]);
 });
