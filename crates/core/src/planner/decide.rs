@@ -6,6 +6,7 @@ use super::{
     checks, delegation, forge, goal, landing, permissions, review, runs, slots, workspace,
 };
 use crate::ask::AskCause;
+use crate::check::CheckTarget;
 use crate::flow::StepKind;
 use crate::grant::GrantKind;
 use crate::job::Job;
@@ -102,8 +103,9 @@ fn while_busy(view: View) -> Decision {
 fn while_idle(view: View) -> Decision {
     let View { task, world, .. } = view;
     if let Some(check) = &task.check {
+        // A lead reads its messages only once its goal's metric is known.
         let goes_on = held(view).is_none()
-            && !task.is_sent_back()
+            && (check.target == CheckTarget::Metric || !task.is_sent_back())
             && world.untrusted(task).next().is_none()
             && checks::clean::is_wanted(task, check);
         let next_run = Action::StartScript(checks::clean::next_run(check));

@@ -59,7 +59,7 @@ fn with_two_repositories_a_failed_check_and_each_landing_say_which() {
     ));
     let flags = "--repo . --repo $ROOT/other/repo --auto-land";
     let ask = s.ask(s.add("touch repo/c", flags), "exhausted");
-    assert_has!(ask["question"], "`test -e c` in repo-2 exited with status 1");
+    assert_has!(ask["question"], "`test -e c` in other/repo exited with status 1");
     assert_has!(s.sh("inspan inbox"), "other/repo");
     let run = s.show(1)["runs"].as_array().unwrap().last().unwrap().clone();
     assert_eq!([&run["command"], &run["exit_code"]], [&json!("test -e c"), &json!(1)]);
