@@ -31,7 +31,7 @@ const PREREQUISITES: [(&str, &str); 11] = [
 const FOR_SERVERS: [(&str, &str); 1] = [("micromamba", "conda-forge")];
 const FOR_POOLS: [(&str, &str); 2] = [("ssh", "OpenSSH's client"), ("sshd", "OpenSSH's server")];
 
-pub(crate) fn run(filter: Option<String>, mut scope: Scope) -> Result<()> {
+pub(crate) fn run(filters: &[String], mut scope: Scope) -> Result<()> {
     if scope == Scope::Pools && !is_root() {
         ensure!(env::var_os("CI").is_none(), "the tests of pools and --host need root");
         eprintln!("Skipped: the tests of pools and --host need root, to act as other users.");
@@ -39,7 +39,7 @@ pub(crate) fn run(filter: Option<String>, mut scope: Scope) -> Result<()> {
     }
     let Some(mut sealed) = sealed_with_programs(scope)? else { return Ok(()) };
     pinned::install_browser_driver()?;
-    sealed.arg(crate::build("test", "e2e")?).args(["--ignored", "--test-threads=2"]).args(filter);
+    sealed.arg(crate::build("test", "e2e")?).args(["--ignored", "--test-threads=2"]).args(filters);
     sealed.args(["--skip", "real_projects::"]);
     if scope < Scope::Servers {
         sealed.args(["--skip", "gitea::", "--skip", "ntfy::"]);

@@ -21,8 +21,8 @@ use crate::pinned::Scope;
 enum Chore {
     /// Install the pinned agent CLIs under target/, and test inspan against them with no network
     E2e {
-        /// Only the tests with this in their names
-        filter: Option<String>,
+        /// Only the tests with one of these in their names
+        filters: Vec<String>,
         /// Leave out the tests of pools and --host, which need root
         #[arg(long)]
         no_pools: bool,
@@ -69,9 +69,9 @@ enum Chore {
 
 fn main() -> Result<()> {
     match Chore::parse() {
-        Chore::E2e { filter, no_servers: true, .. } => e2e::run(filter, Scope::Agents),
-        Chore::E2e { filter, no_pools: true, .. } => e2e::run(filter, Scope::Servers),
-        Chore::E2e { filter, .. } => e2e::run(filter, Scope::Pools),
+        Chore::E2e { filters, no_servers: true, .. } => e2e::run(&filters, Scope::Agents),
+        Chore::E2e { filters, no_pools: true, .. } => e2e::run(&filters, Scope::Servers),
+        Chore::E2e { filters, .. } => e2e::run(&filters, Scope::Pools),
         Chore::Projects { filter } => projects::run(filter),
         Chore::Bench { parts, binary, earlier, sealed } => {
             bench::run(&parts, binary.as_deref(), earlier.as_deref(), sealed.as_deref())

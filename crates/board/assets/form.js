@@ -54,8 +54,9 @@ function numberIn(fields, name) {
 function goalChangesOf(fields) {
   const [target, weekly, open] = ["target", "weekly", "open"].map((name) => numberIn(fields, name));
   return {
-    metric: editOf(fields, "metric")?.trim() || null,
+    metric: editOf(fields, "metric")?.trim(),
     target,
+    no_target: editOf(fields, "target")?.trim() === "",
     weekly_budget_micro_usd: weekly && Math.round(weekly * 1e6),
     max_open: open,
   };

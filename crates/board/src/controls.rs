@@ -1,8 +1,8 @@
 //! The buttons that a board offers for a task or an ask.
 
-use inspan_core::{AskKind, Choice, CommitId, ScheduleId, State, TaskId};
+use inspan_core::{AskKind, Choice, CommitId, State, TaskId};
 use inspan_protocol::api::Action;
-use inspan_protocol::view::{AskView, TaskRow, TaskView};
+use inspan_protocol::view::{AskView, ScheduleView, TaskRow, TaskView};
 use itertools::Itertools;
 
 use crate::is_draft;
@@ -129,6 +129,12 @@ pub fn join_commits<'a>(heads: impl IntoIterator<Item = &'a CommitId>) -> String
     heads.into_iter().map(CommitId::as_str).join(",")
 }
 
-pub fn removal_question(schedule: ScheduleId) -> String {
-    format!("Remove schedule {schedule}? The tasks that it added stay.")
+pub fn removal_question(schedule: &ScheduleView) -> String {
+    match &schedule.goal {
+        Some(goal) => format!(
+            "Remove the goal {}, with its memory and its history? Its tasks stay.",
+            goal.name
+        ),
+        None => format!("Remove schedule {}? The tasks that it added stay.", schedule.id),
+    }
 }

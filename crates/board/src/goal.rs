@@ -1,12 +1,15 @@
 //! The wording about a goal that the CLI and the boards share.
 
-use inspan_core::{text, to_dollars};
+use inspan_core::{MetricValue, Round, text, to_dollars};
 use inspan_protocol::view::{GoalView, ScheduleView};
 
 /// Whether it is at work, asks, is paused or waits for its next round.
 pub fn goal_status(schedule: &ScheduleView, goal: &GoalView) -> String {
     match (goal.lead, &schedule.next_in_words) {
         (Some(lead), _) if goal.question.is_some() => format!("needs you, in task {lead}"),
+        (_, Some(_)) if goal.spent_this_week_micro_usd >= goal.weekly_budget_micro_usd => {
+            "waits for Monday, as its budget is used up".to_owned()
+        }
         (Some(lead), _) => format!("at work, in task {lead}"),
         (None, Some(next)) => format!("next round {next}"),
         (None, None) => "paused".to_owned(),
@@ -32,9 +35,14 @@ pub fn goal_spending(goal: &GoalView) -> String {
 
 /// The bottom and the top of a scale that has 0, the target and every value of the metric.
 pub fn metric_scale(goal: &GoalView) -> (f64, f64) {
-    let values = goal.rounds.iter().filter_map(|round| round.metric).chain(goal.target);
+    let values = goal.rounds.iter().filter_map(|round| plotted(goal, round)).chain(goal.target);
     let (low, high) = values.fold((0.0, 0.0), |(low, high): (f64, f64), value| {
         (low.min(value.get()), high.max(value.get()))
     });
     (low, if high > low { high } else { low + 1.0 })
+}
+
+/// A round's value, unless that is of an earlier metric.
+pub fn plotted(goal: &GoalView, round: &Round) -> Option<MetricValue> {
+    round.metric.filter(|_| round.number >= goal.metric_since)
 }

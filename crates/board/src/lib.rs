@@ -24,16 +24,16 @@ pub use self::controls::{
     AnswerButton, Control, TRUNCATED_DIFF_QUESTION, answer_buttons, cancel_question, controls,
     join_commits, removal_question, verify_question,
 };
-pub use self::goal::{goal_spending, goal_standing, goal_status, metric_scale};
+pub use self::goal::{goal_spending, goal_standing, goal_status, metric_scale, plotted};
 pub use self::highlight::{Token, TokenKind};
 pub use self::invisibles::show_invisibles;
 pub use self::markdown::{StyledLine, markdown_lines};
 pub use self::patch::{File, Patch, Row, RowKind};
-pub use self::repo_names::RepoNames;
+pub use self::repo_names::{RepoNames, file_name};
 pub use self::task::{
     age, agent_label, ask_detail, ask_place, bases, can_be_edited, describe_script, describe_turn,
-    file_name, finding_author, finding_status, has_markdown, has_terminal, is_draft, landing,
-    progress, related_tasks, script_runs, sorted_findings, start_of_interest, status_note,
+    finding_author, finding_status, has_markdown, has_terminal, is_draft, landing, progress,
+    related_tasks, script_runs, sorted_findings, start_of_interest, status_note,
 };
 pub use self::tone::Tone;
 pub use self::transcript::{LogEntry, LogEntryKind, describe_event, is_redundant};

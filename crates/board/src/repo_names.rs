@@ -1,4 +1,4 @@
-//! Short names for repositories.
+//! Short names for repositories and files.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,11 @@ use std::path::{Path, PathBuf};
 use inspan_core::text;
 use inspan_protocol::board::Board;
 use itertools::Itertools;
+
+/// The last part of a path, used to name a repository or an attachment.
+pub fn file_name(path: &Path) -> String {
+    text::one_line(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy())
+}
 
 /// The repositories that are shown together.
 #[derive(Default)]

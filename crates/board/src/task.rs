@@ -1,6 +1,5 @@
 //! Short descriptions of a task and its parts.
 
-use std::path::Path;
 use std::time::Duration;
 
 use inspan_core::{AskKind, Finding, LandMethod, State, TaskId, text};
@@ -21,11 +20,6 @@ pub fn is_draft(task: &TaskRow) -> bool {
 /// The time since `since`, such as `3m`.
 pub fn age(since: Timestamp, now: Timestamp) -> String {
     text::duration(Duration::from_secs(now.duration_since(since).as_secs().max(0).unsigned_abs()))
-}
-
-/// The last part of a path, used to name a repository or an attachment.
-pub fn file_name(path: &Path) -> String {
-    text::one_line(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy())
 }
 
 /// One line to go with a task's state: why it is waiting, or where it landed.

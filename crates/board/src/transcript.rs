@@ -6,7 +6,7 @@ use inspan_protocol::host::Entry;
 use serde::Serialize;
 
 use crate::Tone;
-use crate::task::file_name;
+use crate::repo_names::file_name;
 
 /// The most that is shown of one entry. `inspan log` has the rest.
 const TEXT_BYTES: usize = 128 << 10;

@@ -25,6 +25,8 @@ pub struct CommitText {
 #[serde(rename_all = "snake_case")]
 pub enum MessageAuthor {
     AgentsCommits,
+    /// A person has sent the work back since, so it holds only until the work changes.
+    AgentBeforeReview,
     Agent,
     Person,
 }

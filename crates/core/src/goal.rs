@@ -11,11 +11,13 @@ use utoipa::ToSchema;
 
 use crate::id::TaskId;
 use crate::script::Exit;
+use crate::text;
 use crate::words::words;
 
 /// A goal asks after this many rounds in a row with no progress.
 pub(crate) const ROUNDS_WITHOUT_PROGRESS: u32 = 3;
 const ROUNDS_KEPT: usize = 200;
+const OUTPUT_MARK: &str = "Standard output:";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Goal {
@@ -25,8 +27,12 @@ pub struct Goal {
     pub memory: Arc<str>,
     /// The newest rounds, oldest first.
     pub rounds: Vec<Round>,
-    /// What the metric gave when it was set.
-    pub tried: Option<MetricValue>,
+    /// The metric's newest value, from a round or from when it was set.
+    pub value: Option<MetricValue>,
+    /// The first round that was measured with the present metric.
+    pub metric_since: u32,
+    /// The lines that a person has added to the memory since its lead read it.
+    pub unread_lines: Vec<String>,
     /// The value that a round must beat to count as progress.
     pub best: Option<MetricValue>,
     pub rounds_without_progress: u32,
@@ -91,20 +97,36 @@ impl MetricValue {
         self.0
     }
 
-    /// The last line that is only a number. `grep -c` exits with 1 when it prints 0, and a linter does
-    /// when it has findings, so that status is no failure. The error completes "the metric …".
+    /// A script that runs a metric, and prints its standard output after all else, below a mark.
+    pub fn script_for(metric: &str) -> String {
+        format!(
+            "output=$(\n{metric}\n); status=$?; printf '\\n{OUTPUT_MARK}\\n%s\\n' \"$output\"; exit $status"
+        )
+    }
+
+    /// The last line of standard output that is only a number. `grep -c` exits with 1 when it prints 0,
+    /// and a linter does when it has findings, so that status is no failure. The error completes
+    /// "the metric …".
     pub fn read(exit: &Exit, output: &str) -> Result<Self, String> {
         if !matches!(exit, Exit::Code(0 | 1)) {
             return Err(exit.describe());
         }
-        // A pipeline has its last command's status, so `absent | wc -l` prints 0 and succeeds.
-        let is_from_shell =
-            |line: &str| line.split(':').next().is_some_and(|name| name.ends_with("sh"));
-        if output.lines().any(|line| is_from_shell(line) && line.ends_with("not found")) {
-            return Err("runs a program that is not installed".to_owned());
+        let output = text::printable(output);
+        let (errors, output) = output.split_once(OUTPUT_MARK).unwrap_or(("", &output));
+        let last = output.lines().rev().find_map(|line| line.parse::<Self>().ok());
+        match last {
+            None => Err("printed no line that is only a number".to_owned()),
+            // A pipeline has its last command's status, so `absent | wc -l` prints 0 and succeeds.
+            Some(Self(0.0)) if !errors.trim().is_empty() => {
+                Err("printed 0 but also wrote to standard error, so it may have failed".to_owned())
+            }
+            Some(value) => Ok(value),
         }
-        let last = output.lines().rev().find_map(|line| line.parse().ok());
-        last.ok_or_else(|| "printed no line that is only a number".to_owned())
+    }
+
+    /// The output of [`Self::script_for`], for a person.
+    pub fn without_mark(output: &str) -> String {
+        text::join(output.split(OUTPUT_MARK).map(str::trim), "\n")
     }
 }
 
@@ -165,7 +187,9 @@ impl Goal {
             settings,
             memory: Arc::default(),
             rounds: Vec::new(),
-            tried: None,
+            value: None,
+            metric_since: 1,
+            unread_lines: Vec::new(),
             best: None,
             rounds_without_progress: 0,
             week: None,
@@ -203,6 +227,7 @@ impl Goal {
         } else {
             self.rounds_without_progress += 1;
         }
+        self.value = metric;
         let number = self.next_round_number();
         let round =
             Round { number, lead, started_at: now, metric, landed: 0, cost_micro_usd: None };
@@ -253,6 +278,8 @@ mod tests {
         assert_eq!(read(0, "92.5%"), Ok(92.5));
         assert_eq!(read(1, "0\n"), Ok(0.0));
         assert!(read(1, "error on line 3\nnan\ninf").is_err());
+        assert_eq!(read(0, "99\nStandard output:\n\x1b[31m12\x1b[0m\n"), Ok(12.0));
+        assert!(read(0, "grep: lib: No such file\nStandard output:\n0\n").is_err());
         assert_eq!(read(127, "0"), Err("exited with status 127".to_owned()));
     }
 }

@@ -69,17 +69,22 @@ impl Scheduler {
         }
     }
 
-    /// Also returns warnings.
+    /// Also returns warnings. A goal's metric may take minutes to try, so nothing is added if the
+    /// caller has left meanwhile.
     pub(crate) async fn add(
         &self,
         request: ScheduleRequest,
         call: &Call,
+        has_left: impl Fn() -> bool,
     ) -> Result<(Reply, Vec<String>), UserError> {
         let token = random_token();
         let added = async {
             let token = token.clone();
             let prepared =
                 self.intake.offload(move |intake| intake.new_schedule(&token, request)).await?;
+            if has_left() {
+                return Err(UserError::failure("the request was given up", "send it again"));
+            }
             Ok((call.submit(&self.engine, prepared.command).await?, prepared.warnings))
         };
         let added = added.await;

@@ -326,6 +326,8 @@ pub struct GoalView {
     pub target: Option<MetricValue>,
     /// The metric's newest value.
     pub value: Option<MetricValue>,
+    /// The rounds before this one were measured with another metric.
+    pub metric_since: u32,
     pub weekly_budget_micro_usd: u64,
     pub spent_this_week_micro_usd: u64,
     pub max_open: usize,

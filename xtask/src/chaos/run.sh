@@ -15,8 +15,8 @@ if [ "$1" = check ]; then
     touch written.tmp
     ! grep -qs '^[<=>]' shared || exit 1
     # A bug passes only with the runner config that skips its test.
-    for bug in $(grep -ls bug job-*); do
-        [ -e "tests/$bug/conftest.py" ] || exit 1
+    for job in job-*; do
+        ! grep -qs bug "$job" || [ -e "tests/$job/conftest.py" ] || exit 1
     done
     tree=$(git rev-parse HEAD:) && echo "$tree" >>"$records/passed"
     exit

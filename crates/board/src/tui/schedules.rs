@@ -13,6 +13,7 @@ use crate::tui::key::{HELP, Hint, Key, move_index};
 use crate::tui::screen::{Next, Screen};
 use crate::tui::task::TaskPage;
 use crate::tui::{Data, Request, Subscription, dialog};
+use crate::{goal_spending, goal_standing, goal_status};
 
 #[derive(Default)]
 pub(crate) struct Schedules {
@@ -46,6 +47,12 @@ fn lines(schedule: &ScheduleView, width: usize) -> Vec<Line> {
         Line::of(Tone::Strong, title).spread(next, width),
         Line::of(Tone::Dim, fit(&rule, width)),
     ];
+    if let Some(goal) = &schedule.goal {
+        let (standing, spending) = (goal_standing(goal), goal_spending(goal));
+        let facts =
+            format!("Metric: {standing} · {spending} this week · {}", goal_status(schedule, goal));
+        lines.extend(wrap(Tone::Active, &facts, width));
+    }
     if schedule.prompt.trim() != schedule.title {
         lines.extend(
             wrap(Tone::Plain, &text::head(&schedule.prompt, 1 << 10), width).into_iter().take(4),
@@ -80,7 +87,7 @@ impl Screen for Schedules {
             Key::Char('r') => Next::request(request(ScheduleVerb::Run)),
             Key::Char('e') => Next::EditSchedule(Box::new(schedule.clone())),
             Key::Char('x') => {
-                dialog::confirm(crate::removal_question(schedule.id), request(ScheduleVerb::Remove))
+                dialog::confirm(crate::removal_question(schedule), request(ScheduleVerb::Remove))
             }
             Key::Enter => {
                 schedule.last_task.map_or(Next::Handled, |id| Next::open(TaskPage::new(id)))

@@ -37,7 +37,13 @@ pub fn form(cx: &PageContext, catalog: &Catalog, kind: FormKind) -> String {
         }
         FormKind::EditSchedule(schedule) => {
             let id = schedule.id;
-            (format!("Edit schedule {id}"), Some(format!("schedules/{id}")), schedule.into())
+            (
+                schedule.goal.as_ref().map_or(format!("Edit schedule {id}"), |goal| {
+                    format!("Edit the goal {}", goal.name)
+                }),
+                Some(format!("schedules/{id}")),
+                schedule.into(),
+            )
         }
     };
     if !cx.may_act {

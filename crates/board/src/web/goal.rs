@@ -8,15 +8,17 @@ use maud::{Markup, html};
 
 use crate::web::PageContext;
 use crate::web::components::Post;
-use crate::{goal_spending, goal_standing, markdown, metric_scale};
+use crate::{goal_spending, goal_standing, markdown, metric_scale, plotted};
 
 /// A chart of few rounds still has room for this many.
 const FEWEST_COLUMNS: usize = 6;
+const LABELLED_COLUMNS: usize = 8;
 const MOST_COLUMNS: usize = 60;
 
 pub(super) fn goal(cx: &PageContext, schedule: &ScheduleView, goal: &GoalView) -> Markup {
     let rounds = &goal.rounds[goal.rounds.len().saturating_sub(MOST_COLUMNS)..];
     let cost = |round: &Round| round.cost_micro_usd.map(to_dollars);
+    let day = |round: &Round| cx.zone.to_datetime(round.started_at).strftime("%-d %b").to_string();
     let append = NoteEdit {
         notebook: NotesOwner::Goal(schedule.id),
         text: String::new(),
@@ -35,10 +37,19 @@ pub(super) fn goal(cx: &PageContext, schedule: &ScheduleView, goal: &GoalView) -
                 dt { "This week" } dd { (goal_spending(goal)) }
                 dt { "Open tasks" } dd { "at most " (goal.max_open) }
             }
-            @if !rounds.is_empty() {
+            @if let Some((first, last)) = rounds.first().zip(rounds.last()) {
+                p.dim { "Rounds " (first.number) " to " (last.number) ", from " (day(first)) " to " (day(last)) }
                 @if goal.metric.is_some() { (metric_chart(goal, rounds)) }
                 (bars("Tasks landed", rounds, |round| Some(round.landed.into()), |count| count.to_string()))
                 @if rounds.iter().any(|round| cost(round).is_some()) { (bars("Cost", rounds, cost, text::dollars)) }
+            }
+            @if !goal.tasks.is_empty() {
+                details {
+                    summary { "Tasks of its last rounds" }
+                    @for task in goal.tasks.iter().rev() {
+                        p { a href={ "/tasks/" (task.id) } { (task.id) " " (task.title) } " " span.dim { "round " (task.round) ", " (task.outcome) } }
+                    }
+                }
             }
             details data-scope {
                 summary { "Memory" }
@@ -58,7 +69,7 @@ fn metric_chart(goal: &GoalView, rounds: &[Round]) -> Markup {
     let (low, high) = metric_scale(goal);
     let height_of = |value: f64| format!("{:.1}", 100.0 * (high - value) / (high - low));
     let points = rounds.iter().enumerate().filter_map(|(index, round)| {
-        Some(format!("{} {}", index * 10 + 5, height_of(round.metric?.get())))
+        Some(format!("{} {}", index * 10 + 5, height_of(plotted(goal, round)?.get())))
     });
     let points: Vec<String> = points.collect();
     let marks = html! {
@@ -117,6 +128,12 @@ fn chart(
                 (marks)
                 @for (index, round) in rounds.iter().enumerate() {
                     rect.column x=(index * 10) width="10" height="100" { title { (describe(round)) } }
+                }
+            }
+            // A few rounds have room for their values, and many only for a caption.
+            @if rounds.len() <= LABELLED_COLUMNS {
+                div.values aria-hidden="true" {
+                    @for index in 0..width(rounds) / 10 { span { (rounds.get(index).and_then(&value).unwrap_or_default()) } }
                 }
             }
         }

@@ -6,8 +6,9 @@ use inspan_protocol::view::ScheduleView;
 
 use maud::{Markup, html};
 
+use crate::goal_status;
 use crate::web::PageContext;
-use crate::web::components::{Post, empty};
+use crate::web::components::{Post, empty, sentence};
 use crate::web::layout::NavItem;
 
 pub fn schedules(cx: &PageContext, schedules: &[ScheduleView]) -> String {
@@ -32,7 +33,8 @@ fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
     };
     let repos =
         text::join(schedule.repos.iter().map(|repo| text::one_line(&repo.to_string_lossy())), ", ");
-    let confirm = Some(crate::removal_question(schedule.id));
+    let status = schedule.goal.as_ref().map(|goal| sentence(&goal_status(schedule, goal)));
+    let confirm = Some(crate::removal_question(schedule));
     html! {
         article.schedule id={ "schedule-" (schedule.id) } {
             div {
@@ -46,6 +48,7 @@ fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
                 @if schedule.prompt.trim() != schedule.title { p.words.prompt { (text::printable(&text::head(&schedule.prompt, 4 << 10))) } }
                 p {
                     @match &schedule.next_in_words {
+                        Some(_) if status.is_some() => span.pill.active { (status.as_deref().unwrap_or_default().trim_end_matches('.')) },
                         Some(next) => span.pill.active { "Next " (next) },
                         None => span.pill { "Paused" },
                     }

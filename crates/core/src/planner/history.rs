@@ -25,12 +25,8 @@ pub(crate) fn record_turn(task: &mut Task, log: &Log, before: Revision, own_mess
     if run.is_none() && before.heads == task.heads() {
         return;
     }
-    // A message from before a person sent the work back may no longer be true of it.
-    let is_reworked = before.heads != task.heads()
-        && history.last_review.as_ref().is_some_and(|review| review.heads == before.heads);
-    let earlier = history.turns.iter().rfind(|turn| turn.number == history.current());
-    if is_reworked && earlier.is_some_and(|turn| turn.message == history.message) {
-        task.history.message.take_if(|message| message.author == MessageAuthor::Agent);
+    if before.heads != task.heads() {
+        task.history.message.take_if(|message| message.author == MessageAuthor::AgentBeforeReview);
     }
     let is_replaceable = |message: &CommitText| message.author == MessageAuthor::AgentsCommits;
     if let Some(message) =

@@ -245,7 +245,7 @@ impl Wait {
                 format!("It spends from the budget of task {parent}, which is used up.")
             }
             Self::GoalBudget(name) => {
-                format!("The goal {name} has used up this week's budget; it goes on on Monday.")
+                format!("The goal {name} has used up this week's budget; it continues next Monday.")
             }
             Self::DailyBudget { asker: None } => "The daily budget is used up.".into(),
             Self::DailyBudget { asker: Some(other) } => {

@@ -15,6 +15,11 @@ impl Task {
 
     /// Records that a person has read the work as it is, and wants more.
     pub(crate) fn record_review(&mut self) {
+        if let Some(CommitText { author: author @ MessageAuthor::Agent, .. }) =
+            &mut self.history.message
+        {
+            *author = MessageAuthor::AgentBeforeReview;
+        }
         self.history.last_review =
             Some(LastReview { revision: self.revision(), heads: self.heads() });
     }

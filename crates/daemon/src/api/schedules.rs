@@ -6,6 +6,7 @@ use inspan_core::ScheduleId;
 use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;
+use tokio::sync::oneshot;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -45,8 +46,10 @@ async fn add(
     Extension(call): Extension<Call>,
     Json(request): Json<ScheduleRequest>,
 ) -> ApiResult<Scheduled> {
+    // The receiver is dropped with this handler, when the client disconnects.
+    let (client, _connected) = oneshot::channel::<()>();
     uncancellable(async move {
-        let (reply, warnings) = scheduler.add(request, &call).await?;
+        let (reply, warnings) = scheduler.add(request, &call, move || client.is_closed()).await?;
         queries.offload(|queries| queries.scheduled(reply, warnings)).await
     })
     .await

@@ -41,17 +41,24 @@ impl Intake {
         };
         let old = goal.settings;
         goal.settings = GoalSettings {
-            metric: request.metric.clone().or(old.metric),
+            metric: request
+                .metric
+                .clone()
+                .or(old.metric)
+                .filter(|metric| !metric.trim().is_empty()),
             better: request.better.unwrap_or(old.better),
-            target: request.target.or(old.target),
+            target: request.target.or(old.target.filter(|_| !request.no_target)),
             weekly_budget: request.weekly_budget_micro_usd.unwrap_or(old.weekly_budget),
             max_open: request.max_open.unwrap_or(old.max_open),
         };
         must_be_usable(&goal.settings)?;
         let mut warnings = Vec::from_iter(self.check_budget(schedule, &request)?);
-        if let Some(metric) = &request.metric {
-            goal.tried = self.try_metric(schedule, metric, environment, &mut warnings)?;
-            let met = goal.tried.filter(|value| goal.settings.is_met_by(*value));
+        if request.metric.is_some() {
+            goal.value = None;
+        }
+        if let Some(metric) = goal.settings.metric.as_ref().filter(|_| request.metric.is_some()) {
+            goal.value = self.try_metric(schedule, metric, environment, &mut warnings)?;
+            let met = goal.value.filter(|value| goal.settings.is_met_by(*value));
             // Most likely the metric should rise.
             if let Some((value, target)) = met.zip(goal.settings.describe_target())
                 && request.better.is_none()
@@ -108,7 +115,7 @@ impl Intake {
             config: &self.config.in_force(),
             environment,
             source,
-            check: Some(metric.to_owned()),
+            check: Some(MetricValue::script_for(metric)),
             sandbox: schedule.spec.flags.sandbox,
         };
         let mut last = LastStep(None);
@@ -124,7 +131,10 @@ impl Intake {
                 not_tried("it needs something that the sandbox asks you about")
             }
             Err(why) => {
-                let output = text::tail(&text::command_line(&output), OUTPUT_BYTES);
+                let output = text::tail(
+                    &text::command_line(&MetricValue::without_mark(&output)),
+                    OUTPUT_BYTES,
+                );
                 let output = text::non_empty(output).map(|output| format!(": {output}"));
                 Err(UserError::bad_input(
                     format!(
@@ -132,7 +142,7 @@ impl Intake {
                         text::subject(metric),
                         output.unwrap_or_default()
                     ),
-                    "make it print the number on a line by itself, as `… | wc -l` does; it runs at the top of the repository, on what is committed",
+                    "make it print the number on a line by itself, as `… | wc -l` does, and send harmless messages to 2>/dev/null; it runs at the top of the repository, on what is committed",
                 ))
             }
         }
@@ -143,7 +153,10 @@ fn must_be_usable(settings: &GoalSettings) -> Result<(), UserError> {
     match &settings.metric {
         Some(metric) => limits::check_word("metric", metric)?,
         None if settings.target.is_some() => {
-            return Err(UserError::bad_input("a target needs a metric", "give --metric CMD too"));
+            return Err(UserError::bad_input(
+                "a target needs a metric",
+                "give --metric CMD too, or --no-target",
+            ));
         }
         None => {}
     }

@@ -22,6 +22,10 @@ use crate::threads::Offload;
 const ASKS_SHOWN: usize = 10;
 const REPOS_OFFERED: usize = 8;
 
+/// Replies that are no note. The first stands for any that has no letters, such as a thumb.
+const AGREEMENTS: [&str; 9] =
+    ["", "allowed", "approved", "lgtm", "looks good", "ok", "okay", "y", "yes"];
+
 const HELP: &str = "/brief says what has happened, and what waits.
 /inbox sends each open ask, with its buttons.
 /add, followed by a prompt, adds a task.
@@ -69,7 +73,8 @@ impl Answers {
             return self.answer(&ask, words, None).await;
         }
         // Someone who replies "approve" does not mean to send the work back with that note.
-        let is_choice = ask.choices.iter().any(|choice| choice.eq_ignore_ascii_case(words.trim()));
+        let bare = words.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+        let is_choice = ask.choices.contains(&bare) || AGREEMENTS.contains(&bare.as_str());
         match wording::choice_for_reply(&ask).filter(|_| !is_choice) {
             Some(choice) => self.answer(&ask, choice.as_str(), Some(words.to_owned())).await,
             None => say("Nothing was done. Press one of that message's buttons."),
@@ -139,7 +144,9 @@ impl Answers {
             _ => {
                 let names: RepoNames = repos.iter().collect();
                 let message = Message {
-                    buttons: repos.iter().map(|repo| wording::label(&names.list([repo]))).collect(),
+                    buttons: wording::labels(&Vec::from_iter(
+                        repos.iter().map(|repo| names.name(repo)),
+                    )),
                     ..Message::plain(format!(
                         "Which repository is it for? {}",
                         text::subject(&prompt)

@@ -189,13 +189,7 @@ impl Notifier {
             Channel::Ntfy => Ntfy::new(notify, &self.environment)?.publish(message).await,
             Channel::Telegram => {
                 let bot = Telegram::new(notify, &self.environment).await?;
-                let Some(chat) = self.chat(notify) else {
-                    // A wrong token is the first thing to put right.
-                    bot.bot_name().await?;
-                    let message = "no Telegram chat is paired";
-                    return Err(Failure::refused(message, "run `inspan notify pair`"));
-                };
-                let id = bot.send(chat, message).await?;
+                let id = bot.send(self.paired_chat(&bot, notify).await?, message).await?;
                 if let Some(code) = &message.offer {
                     self.outbox.update(|contents| contents.record_message(code, id)).await;
                 }
@@ -209,6 +203,19 @@ impl Notifier {
                 self.send_to_program(channel, notify, &about_no_task).await
             }
         }
+    }
+
+    pub(super) async fn paired_chat(
+        &self,
+        bot: &Telegram,
+        notify: &Notify,
+    ) -> Result<i64, Failure> {
+        if let Some(chat) = self.chat(notify) {
+            return Ok(chat);
+        }
+        // A wrong token is the first thing to put right.
+        bot.bot_name().await?;
+        Err(Failure::refused("no Telegram chat is paired", "run `inspan notify pair`"))
     }
 
     async fn send_to_program(
@@ -260,7 +267,7 @@ impl Notifier {
         let (text, choices) = wording::ask(ask, others, self.abilities(channel));
         let message = Message {
             url: self.url_of_task(ask.task, !ask.heads.is_empty()),
-            buttons: choices.iter().map(|choice| wording::label(choice)).collect(),
+            buttons: wording::labels(&choices),
             ..Message::plain(text)
         };
         self.outbox.offer(message, Subject::Ask { ask: AskKey::of(ask), choices }).await

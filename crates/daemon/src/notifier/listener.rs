@@ -103,12 +103,17 @@ impl Answers {
         let bot = Telegram::new(notify, &self.notifier.environment).await?;
         bot.bot_name().await?;
         self.is_connected(Channel::Telegram);
+        // This does not stop the listening, because a message from the chat may put it right.
+        let chat = async { bot.find_chat(self.notifier.paired_chat(&bot, notify).await?).await };
+        if let Err(failure) = chat.await {
+            self.notifier.problems.set(Channel::Telegram, Direction::Sending, &failure.error);
+        }
         loop {
             for update in bot.updates(*offset).await? {
                 if let Some(press) = update.callback_query {
                     self.hear_press(&bot, notify, &press).await;
                 } else if let Some(message) = update.message {
-                    self.hear_message(notify, &message, update.update_id).await;
+                    self.hear_message(&bot, notify, &message, update.update_id).await;
                 }
                 faults::point("telegram-before-confirming");
                 *offset = update.update_id + 1;
@@ -144,7 +149,13 @@ impl Answers {
         let _ = bot.acknowledge(press, &toast).await;
     }
 
-    async fn hear_message(&self, notify: &Notify, message: &ChatMessage, update: i64) {
+    async fn hear_message(
+        &self,
+        bot: &Telegram,
+        notify: &Notify,
+        message: &ChatMessage,
+        update: i64,
+    ) {
         let notifier = &self.notifier;
         let chat = message.chat.id;
         let words = message.text.as_deref().unwrap_or_default().trim();
@@ -164,11 +175,12 @@ impl Answers {
             say("This chat is now paired with inspan. /help lists the commands.")
         } else if notifier.chat(notify) != Some(chat) {
             return;
+        } else if words.is_empty() {
+            say("Nothing was done, because inspan reads only text.")
         } else if let Some(earlier) = &message.reply_to_message
-            && !words.is_empty()
             && !is_command(words)
         {
-            let offer = notifier.outbox.read(|contents| contents.offer_in(earlier.message_id));
+            let offer = notifier.outbox.read(|contents| contents.offer_in(bot.key_of(earlier)));
             self.reply(offer, words).await
         } else {
             self.command(words, format!("{update}-{}", message.message_id)).await

@@ -120,6 +120,13 @@ impl Notifier {
             None if task.has_landed() => {
                 (State::Done, format!("It landed on {}.", task.bases()), None)
             }
+            None if task.is_lead() => {
+                let world = self.state.world();
+                let round = world.goal_of(&task).and_then(|goal| goal.round_of(task.id));
+                let landed = round
+                    .map(|round| format!("{} landed.", text::count(round.landed as usize, "task")));
+                (State::Done, landed.unwrap_or("Its tasks have ended.".to_owned()), None)
+            }
             None => (State::Done, "Nothing was landed.".to_owned(), None),
         };
         let title = text::subject(&task.spec.title);
@@ -246,7 +253,7 @@ impl Notifier {
                 "its messages have no buttons, because strangers could guess the topic and press them; choose a random name of 16 characters or more",
             ));
         }
-        topic.subscribe(None).await.map(|_| None)
+        topic.try_button().await.map(|()| None)
     }
 
     /// The first private chat that sends the code is paired, in place of any other.

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 
+use super::channels::telegram::MessageKey;
 use super::channels::{Channel, Message};
 use crate::logging::LogError;
 use crate::threads::Offload;
@@ -74,7 +75,7 @@ pub(super) struct Offer {
     pub(super) code: Token,
     pub(super) subject: Subject,
     /// The Telegram messages that have it, which a person can reply to.
-    messages: Vec<i64>,
+    messages: Vec<MessageKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,11 +183,11 @@ impl Contents {
         self.offers.iter().find(|offer| offer.code == *code).cloned()
     }
 
-    pub(super) fn offer_in(&self, message: i64) -> Option<Offer> {
+    pub(super) fn offer_in(&self, message: MessageKey) -> Option<Offer> {
         self.offers.iter().rfind(|offer| offer.messages.contains(&message)).cloned()
     }
 
-    pub(super) fn record_message(&mut self, code: &Token, message: i64) {
+    pub(super) fn record_message(&mut self, code: &Token, message: MessageKey) {
         if let Some(offer) = self.offers.iter_mut().find(|offer| offer.code == *code) {
             push_bounded(&mut offer.messages, message);
         }

@@ -42,6 +42,11 @@ pub(super) fn ask(ask: &AskView, others: &[&Notice], can: Abilities) -> (String,
         let evidence = evidence.iter().map(|line| format!("{}: {}", line.label, line.text));
         parts.push(lines_within(evidence.collect(), EVIDENCE_BYTES));
     }
+    if ask.takes_text && (ask.choices.len() > can.buttons || labels(&ask.choices) != ask.choices) {
+        let line =
+            |(choice, number): (&String, u32)| format!("{number}. {}", text::one_line(choice));
+        parts.push(lines_within(ask.choices.iter().zip(1..).map(line).collect(), EVIDENCE_BYTES));
+    }
     if let Some(detail) = ask.detail.as_deref().map(text::visible) {
         // The hints below need a few lines too.
         let room = TEXT_BYTES.saturating_sub(parts.concat().len() + 2 * OTHERS_BYTES);
@@ -74,7 +79,8 @@ pub(super) fn ask(ask: &AskView, others: &[&Notice], can: Abilities) -> (String,
 /// The choice that a reply stands for, with the reply as its note.
 pub(super) fn choice_for_reply(ask: &AskView) -> Option<Choice> {
     let is_offered = |choice: &Choice| ask.choices.iter().any(|own| own == choice.as_str());
-    [Choice::Reject, Choice::Deny, Choice::Retry].into_iter().find(is_offered)
+    let goes_on = (ask.kind == AskKind::Exhausted).then_some(Choice::Continue);
+    [Choice::Reject, Choice::Deny, Choice::Retry].into_iter().chain(goes_on).find(is_offered)
 }
 
 fn reply_hint(ask: &AskView) -> Option<&'static str> {
@@ -84,12 +90,20 @@ fn reply_hint(ask: &AskView) -> Option<&'static str> {
     Some(match (choice_for_reply(ask)?, ask.kind) {
         (_, AskKind::Approval) => "Reply to this message to send it back with a note.",
         (Choice::Deny, _) => "Reply to this message to deny it with a note.",
-        _ => "Reply to this message to retry with a note.",
+        _ => "Reply to this message to let it go on, with a note.",
     })
 }
 
-pub(super) fn label(choice: &str) -> String {
-    text::head(&text::one_line(choice), LABEL_BYTES)
+/// Labels that must be cut are numbered, so that they can be told apart.
+pub(super) fn labels(choices: &[String]) -> Vec<String> {
+    let labels = choices.iter().map(|choice| text::one_line(choice));
+    if choices.iter().all(|choice| choice.len() <= LABEL_BYTES) {
+        return labels.collect();
+    }
+    labels
+        .zip(1..)
+        .map(|(label, number)| format!("{number}. {}", text::head(&label, LABEL_BYTES)))
+        .collect()
 }
 
 /// One notice as it is, or several with a line each.
@@ -166,6 +180,16 @@ mod tests {
         let (text, choices) = ask(&permission(&"é".repeat(9_000)), &[], PHONE);
         assert_eq!(choices, ["deny"]);
         assert!(text.len() <= TEXT_BYTES && text.ends_with("inspan answer a1"), "{text}");
+    }
+
+    #[test]
+    fn choices_that_no_button_shows_whole_are_listed() {
+        let choices = ["keep", "drop"]
+            .map(|verb| format!("Use postgres with the existing schema and {verb} the data"));
+        let question = AskView { takes_text: true, choices: choices.to_vec(), ..permission("") };
+        let (text, offered) = ask(&question, &[], PHONE);
+        assert!(text.contains(&format!("1. {}\n2. {}", choices[0], choices[1])), "{text}");
+        assert!(labels(&offered)[1].starts_with("2. Use postgres"));
     }
 
     #[test]

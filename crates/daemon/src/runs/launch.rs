@@ -7,8 +7,8 @@ use inspan_config::Config;
 use inspan_core::allow::Allowed;
 use inspan_core::sandbox::{Spec, Tier};
 use inspan_core::{
-    AgentKind, Environment, MARK_VARIABLE, Mode, RUN_HOME_VARIABLE, RunKind, RunUpdate,
-    TRACE_VARIABLE, Task, Turn, TurnAccess, UserError, Workspace,
+    AgentKind, CheckTarget, Environment, MARK_VARIABLE, MetricValue, Mode, RUN_HOME_VARIABLE,
+    RunKind, RunUpdate, Script, TRACE_VARIABLE, Task, Turn, TurnAccess, UserError, Workspace,
 };
 use inspan_git::Git;
 use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, Session, UserMessage};
@@ -128,7 +128,14 @@ impl Launcher {
         if let Some(dir) = &machine.attachments {
             environment.set("INSPAN_ATTACHMENTS", dir);
         }
+        let is_metric = matches!(run.work, RunKind::Check(_))
+            && task.check.as_ref().is_some_and(|check| check.target == CheckTarget::Metric);
         let mut launch = match script {
+            Some(script) if is_metric => {
+                let script =
+                    Script { command: MetricValue::script_for(&script.command), ..script.clone() };
+                Launch::of_script(&script, cwd.to_owned(), environment)
+            }
             Some(script) => Launch::of_script(script, cwd.to_owned(), environment),
             None => Launch::new(cwd.to_owned(), environment),
         };

@@ -10,7 +10,7 @@ use super::{TaskArgs, one_of};
 pub(crate) enum GoalCommand {
     /// Add a goal. The flags of `add` apply to each round's lead and its tasks
     Add(Box<GoalArgs>),
-    /// Change a goal, its settings or its flags
+    /// Change a goal, its settings or its flags. What you leave out stays as it is
     Edit(Box<GoalArgs>),
     /// List the goals, with where each stands
     List,
@@ -22,7 +22,7 @@ pub(crate) enum GoalCommand {
     Resume { name: String },
     /// Start a round now, and print the id of its lead
     Run { name: String },
-    /// Remove a goal, with its memory and its history. Its tasks stay
+    /// Remove a goal, with its memory and its history. Its tasks stay, and a round under way is paused
     Remove { name: String },
 }
 
@@ -40,6 +40,9 @@ pub(crate) struct GoalArgs {
     /// Stop, and ask, once the metric reaches this
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub(crate) target: Option<MetricValue>,
+    /// Remove its target
+    #[arg(long, conflicts_with = "target")]
+    pub(crate) no_target: bool,
     /// What its leads and their tasks may cost from one Monday to the next [default: 25]
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     pub(crate) weekly_budget: Option<u64>,

@@ -125,7 +125,7 @@ fn describe(status: &DaemonStatus) -> String {
     }
     let errors = status.config_error.iter().chain(&status.store_error);
     for error in errors.chain(&status.spare_errors).chain(&status.notify_errors) {
-        lines.push(format!("Fault: {error}: {}", error.remedy));
+        lines.push(format!("Fault: {error}; {}", error.remedy));
     }
     paint(PLAIN, lines.join("\n"))
 }

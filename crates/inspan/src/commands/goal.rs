@@ -51,7 +51,10 @@ pub(super) async fn goal(command: GoalCommand, cx: &Context) -> Outcome {
             }
         }
         GoalCommand::Remove { name } => {
-            act(&name, ScheduleVerb::Remove, cx).await?;
+            if let Some(lead) = act(&name, ScheduleVerb::Remove, cx).await?.task {
+                let id = lead.row.id;
+                cx.out.info(format!("Its round, task {id}, is paused. Resume it with no weekly budget, or cancel it."));
+            }
             let message = format!("The goal {name} is removed. Its tasks stay.");
             cx.out.data(&json!({"name": name, "removed": true}), |_| message);
         }
@@ -60,7 +63,7 @@ pub(super) async fn goal(command: GoalCommand, cx: &Context) -> Outcome {
 }
 
 fn request(args: &GoalArgs, cx: &Context) -> GoalRequest {
-    if args.metric.is_some() {
+    if args.metric.as_ref().is_some_and(|metric| !metric.is_empty()) {
         cx.out.info("Trying the metric on the base, after its setup…");
     }
     GoalRequest {
@@ -68,6 +71,7 @@ fn request(args: &GoalArgs, cx: &Context) -> GoalRequest {
         metric: args.metric.clone(),
         better: args.better,
         target: args.target,
+        no_target: args.no_target,
         weekly_budget_micro_usd: args.weekly_budget,
         max_open: args.max_open,
     }

@@ -1,6 +1,6 @@
 //! Formats goals.
 
-use inspan_board::{goal_spending, goal_standing, goal_status, metric_scale};
+use inspan_board::{goal_spending, goal_standing, goal_status, metric_scale, plotted};
 use inspan_core::{GoalTask, MetricValue, text, to_dollars};
 use inspan_protocol::view::{GoalView, ScheduleView};
 use itertools::Itertools;
@@ -77,7 +77,13 @@ fn rounds(goal: &GoalView) -> String {
             cell(PLAIN, zone.to_datetime(round.started_at).strftime("%a %-d %b %H:%M")),
             cell(PLAIN, round.lead),
             cell(PLAIN, round.metric.map_or("-".to_owned(), |value| value.to_string())),
-            cell(ACTIVE, round.metric.map(bar).unwrap_or_default()),
+            cell(
+                ACTIVE,
+                match (round.metric, plotted(goal, round)) {
+                    (Some(_), None) => "of an earlier metric".to_owned(),
+                    (_, value) => value.map(bar).unwrap_or_default(),
+                },
+            ),
             cell(PLAIN, round.landed),
             cell(
                 PLAIN,

@@ -73,7 +73,9 @@ fn stable_words(page: &str) -> Vec<Vec<&str>> {
     page.lines()
         .map(|line| line.split_once("(since ").map_or(line, |(before, _)| before))
         .map(|line| {
-            line.split([' ', '(', '.']).filter(|word| !word.is_empty() && !varies(word)).collect()
+            line.split([' ', '(', '.', ','])
+                .filter(|word| !word.is_empty() && !varies(word))
+                .collect()
         })
         .collect()
 }

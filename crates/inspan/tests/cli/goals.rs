@@ -105,7 +105,7 @@ fn a_metric_with_no_number_is_refused_at_once_and_asked_about_later() {
         "no line that is only a number: Found 3 errors",
         "wc -l"
     );
-    assert_has!(add("--metric 'absent | wc -l'"), "not installed", "absent");
+    assert_has!(add("--metric 'absent | wc -l'"), "may have failed", "absent");
     assert_has!(add("--metric 'echo 60' --target 90"), "--better higher");
     assert_has!(add("--target 1"), "needs a metric");
     assert_has!(add("--weekly-budget 5"), "reports no cost");
@@ -154,4 +154,34 @@ fn a_goal_waits_at_its_weekly_budget_until_that_is_raised() {
     assert_has!(s.try_sh("inspan goal run lint").ends(5).err, "this week's budget is used up");
     let goal = s.json("goal show lint")["goal"].take();
     assert_eq!(goal["rounds"][0]["cost_micro_usd"], goal["spent_this_week_micro_usd"]);
+}
+
+#[test]
+fn a_new_metric_is_measured_in_place_of_the_one_that_stopped_the_goal() {
+    let s = goal("true", &format!("{METRIC} --target 0"));
+    s.sh(": >todo; git commit -qam empty");
+    s.ask(run(&s), "question");
+    s.sh("inspan goal edit lint --metric 'echo 7; echo 99 >&2'");
+    s.reaches(1, "done");
+    assert_has!(s.heard(1)[0], "Now: 7");
+    assert_eq!(s.json("goal edit lint --no-target")["goal"]["target"], json!(null));
+}
+
+#[test]
+fn what_a_person_adds_to_the_memory_outlasts_the_leads_rewrite() {
+    let s = goal("gate lead; inspan notes --set FROM_THE_LEAD", "");
+    run(&s);
+    s.at_gate("lead");
+    s.sh("inspan notes --goal lint --append FROM_THE_PERSON");
+    s.open("lead");
+    s.reaches(1, "done");
+    assert_eq!(s.sh("inspan notes --goal lint"), "FROM_THE_LEAD\nFROM_THE_PERSON");
+}
+
+#[test]
+fn removing_a_goal_pauses_its_round() {
+    let s = goal("gate lead", "");
+    run(&s);
+    assert_has!(s.try_sh("inspan goal remove lint").ends(0).err, "task 1, is paused");
+    assert_eq!(s.show(1)["state"], "paused");
 }

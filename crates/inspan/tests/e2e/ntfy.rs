@@ -158,4 +158,6 @@ fn a_wrong_token_or_topic_gets_its_remedy_and_loses_no_ask() {
     ntfy.configure(&s, "night", &ntfy.token);
     ntfy.message("Task 1 (touch c) needs you");
     assert_has!(s.sh("inspan notify test"), "ntfy      sent");
+    s.sh("ntfy access me night-answers read");
+    assert_has!(s.try_sh("inspan notify test").ends(1).out, "the topic that buttons answer on");
 }

@@ -200,19 +200,19 @@ fn morning_on_each_board() {
 #[test]
 #[ignore = "run by `cargo xtask projects`"]
 fn a_goal_lowers_the_lint_warnings_through_a_kill_and_stops_at_its_target() {
-    const RULES: [&str; 3] = ["D202", "D209", "D401"];
+    const RULES: [&str; 3] = ["COM812", "EM101", "EM102"];
     let rig = rig("claude", &[&IN_PYTHON]);
     let metric = format!(
         "ruff check --no-fix --quiet --select {} --output-format concise src | wc -l",
         RULES.join(",")
     );
-    rig.write("GOAL.md", "Clear the linter's warnings about docstrings.");
+    rig.write("GOAL.md", "Clear the warnings of the linter.");
     rig.sh(&format!(
         "cd $ROOT/{}; inspan goal add lint --file ../GOAL.md --metric '{metric}' --target 0 --auto-land",
         PYTHON.name
     ));
     for (round, rule) in RULES.iter().enumerate() {
-        let fix = format!("ruff check --fix --select {rule} src");
+        let fix = format!("ruff check --fix --unsafe-fixes --select {rule} src");
         rig.model.script(vec![
             ("standing goal", Reply::Tool("add", json!({"prompt": "FIX_IT", "title": rule}))),
             (

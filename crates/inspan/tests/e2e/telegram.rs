@@ -100,7 +100,8 @@ fn only_the_paired_chat_is_heard_and_its_buttons_and_replies_decide() {
     telegram.press(STRANGER, &first, "approve");
     telegram.write(STRANGER, "touch stranger", Some(&first));
     telegram.write(STRANGER, "/add touch stranger", None);
-    telegram.write(OWNER, "Approve", Some(&first));
+    telegram.write(OWNER, "/Approve.", Some(&first));
+    telegram.write(OWNER, "LGTM", Some(&first));
     telegram.is_heard();
     assert_eq!((s.count("list"), s.show(1)["asks"][0]["id"].as_str()), (1, Some("a1")));
 

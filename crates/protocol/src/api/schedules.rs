@@ -25,10 +25,12 @@ pub struct ScheduleRequest {
 pub struct GoalRequest {
     /// It cannot be changed.
     pub name: Option<String>,
-    /// A command that prints a number.
+    /// A command that prints a number, or empty for none.
     pub metric: Option<String>,
     pub better: Option<Better>,
     pub target: Option<MetricValue>,
+    /// Removes its target.
+    pub no_target: bool,
     pub weekly_budget_micro_usd: Option<u64>,
     pub max_open: Option<usize>,
 }

@@ -56,7 +56,7 @@ pub(crate) fn apply(
         AgentCall::Wait(time) => draft.command(id, |task, _, log| wait(task, log.now, time)),
         AgentCall::Write(edit) => {
             must_own_notes(&caller, &edit)?;
-            write_notes(draft, &edit)
+            write_notes(draft, &edit, true)
         }
         AgentCall::Refresh => draft.command(id, |task, _, _| {
             task.delegation.intent.refreshes = true;
@@ -284,13 +284,17 @@ fn must_own_notes(caller: &Task, edit: &NoteEdit) -> Result<(), UserError> {
     }
 }
 
-pub(crate) fn write_notes(draft: &mut Draft, edit: &NoteEdit) -> Result<(), UserError> {
+pub(crate) fn write_notes(
+    draft: &mut Draft,
+    edit: &NoteEdit,
+    is_by_agent: bool,
+) -> Result<(), UserError> {
     match &edit.notebook {
         NotesOwner::Task(id) if let Some(schedule) = goal_led_by(*id, &draft.world) => {
             draft.reply.tasks.push(*id);
-            goal::write_memory(draft, schedule, edit)
+            goal::write_memory(draft, schedule, edit, is_by_agent)
         }
-        NotesOwner::Goal(schedule) => goal::write_memory(draft, *schedule, edit),
+        NotesOwner::Goal(schedule) => goal::write_memory(draft, *schedule, edit, is_by_agent),
         NotesOwner::Task(id) => draft.command(*id, |task, _, log| {
             task.delegation.notes = edit.apply(&task.delegation.notes)?;
             log.emit(task.id, EventKind::Edited);

@@ -67,7 +67,7 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError
             calls::relay(draft, Sender::Assistant, task, &text, is_urgent)?
         }
         Command::Call { task, run, verb } => calls::apply(draft, task, run, verb)?,
-        Command::Write(edit) => calls::write_notes(draft, &edit)?,
+        Command::Write(edit) => calls::write_notes(draft, &edit, false)?,
 
         Command::Pause(task) => draft.command(task, |task, _, log| control::pause(task, log))?,
         Command::Resume(task) => draft.command(task, |task, _, log| control::resume(task, log))?,

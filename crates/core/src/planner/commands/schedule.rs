@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::add;
+use super::{add, control};
 use crate::error::UserError;
-use crate::id::{ScheduleId, Token};
+use crate::id::{ScheduleId, TaskId, Token};
 use crate::limits;
 use crate::planner::edit::Draft;
 use crate::planner::goal;
@@ -26,7 +26,9 @@ pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), U
         ScheduleCommand::Replace(edited) => {
             let Schedule { next, task, last, rule, goal, .. } = find(edited.id)?;
             let next = if rule == edited.rule { next } else { next.and(edited.next) };
-            let goal = goal.zip(edited.goal.clone()).map(|(goal, edited)| goal::edit(goal, edited));
+            let goal = goal
+                .zip(edited.goal.clone())
+                .map(|(goal, edited)| goal::edit(goal, edited, &draft.world));
             Schedule { next, task, last, goal, ..*edited }
         }
         ScheduleCommand::SetNext(id, next) => {
@@ -35,8 +37,14 @@ pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), U
             Schedule { next: next.map(|next| schedule.next.unwrap_or(next)), ..schedule }
         }
         ScheduleCommand::Remove(id) => {
-            find(id)?;
+            let Schedule { task, goal, .. } = find(id)?;
             draft.world.schedules.remove(&id);
+            // Nothing limits what a goal's round spends once the goal is gone.
+            let is_open =
+                |id: &TaskId| draft.world.tasks.get(id).is_some_and(|lead| !lead.is_final());
+            if let Some(lead) = task.filter(|id| goal.is_some() && is_open(id)) {
+                draft.command(lead, |lead, _, log| control::pause(lead, log))?;
+            }
             return Ok(());
         }
         ScheduleCommand::Record { schedule, tick, added, failure } => {
@@ -64,7 +72,8 @@ pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), U
                 None => {
                     add::task(draft, new_task(&schedule, token, attachments))?;
                     schedule.task = draft.reply.tasks.last().copied();
-                    if let Some((lead, goal)) = schedule.task.zip(schedule.goal.as_ref()) {
+                    if let Some((lead, goal)) = schedule.task.zip(schedule.goal.as_mut()) {
+                        goal.unread_lines.clear();
                         draft.edit(lead, |lead, _, _| {
                             lead.delegation.notes = Arc::clone(&goal.memory)
                         });

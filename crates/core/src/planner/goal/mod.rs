@@ -73,7 +73,7 @@ pub(crate) fn measured(lead: &mut Task, world: &mut World, log: &mut Log, result
         Err(why) => {
             let remedy =
                 format!("`inspan goal edit {name} --metric CMD` gives it another. Then retry.");
-            let detail = text::join([output.trim_end(), &remedy], "\n\n");
+            let detail = text::join([MetricValue::without_mark(output), remedy], "\n\n");
             asks::open(lead, log, AskCause::NoMetric, format!("{what} {why}."), &detail);
         }
     }
@@ -97,7 +97,7 @@ pub(crate) fn ask_to_stop(lead: &mut Task, world: &World, log: &mut Log, cause: 
             format!(
                 "The goal {name} has made no progress in {ROUNDS_WITHOUT_PROGRESS} rounds: {standing}. Stop it?"
             ),
-            "gives it as many again. Its lead gets your note".to_owned(),
+            format!("gives it {ROUNDS_WITHOUT_PROGRESS} more rounds, and its lead gets your note"),
         ),
     };
     asks::open(lead, log, cause, question, &format!("`stop` pauses it. `continue` {going_on}."));
@@ -137,14 +137,22 @@ fn pause(lead: &Task, world: &mut World) {
     }
 }
 
-/// Applies the settings of `edited`, and keeps all that the goal has recorded.
-pub(crate) fn edit(mut goal: Goal, edited: Goal) -> Goal {
+/// Applies the settings of `edited`, and keeps all that the goal has recorded. A round whose agent
+/// has not started is measured again with a new metric.
+pub(crate) fn edit(mut goal: Goal, edited: Goal, world: &World) -> Goal {
     let (old, new) = (&goal.settings, &edited.settings);
     if old.metric != new.metric || old.better != new.better {
         goal.best = None;
         goal.rounds_without_progress = 0;
     }
-    Goal { settings: edited.settings, tried: edited.tried, ..goal }
+    if old.metric != new.metric {
+        let is_unstarted =
+            |lead: &Arc<Task>| !lead.is_final() && lead.conversation.opening == Opening::Prompt;
+        goal.rounds.pop_if(|round| world.tasks.get(&round.lead).is_some_and(is_unstarted));
+        goal.metric_since = goal.next_round_number();
+        goal.value = edited.value;
+    }
+    Goal { settings: edited.settings, ..goal }
 }
 
 /// `usage` is the lead's own, or that of a task below it.
@@ -177,7 +185,7 @@ pub(crate) fn must_have_room(parent: &Task, world: &World) -> Result<(), UserErr
             goal.name,
             text::count(open, "open task")
         ),
-        "end your turn, or do this part yourself",
+        "end your turn; you are woken when one of your children ends",
     ))
 }
 
@@ -186,18 +194,32 @@ fn open_below(task: &Task, world: &World) -> usize {
     open.map(|child| 1 + open_below(child, world)).sum()
 }
 
-/// The memory and the notes of the goal's unfinished lead are kept the same.
+/// The memory and the notes of the goal's unfinished lead are kept the same. What a person adds during
+/// a round outlasts the lead's rewriting, because the lead may not have read it.
 pub(crate) fn write_memory(
     draft: &mut Draft,
     id: ScheduleId,
     edit: &NoteEdit,
+    is_by_lead: bool,
 ) -> Result<(), UserError> {
     let lead = draft.world.schedule(id)?.task;
     let goal = draft.world.goal_mut(Some(id)).ok_or_else(|| {
         let message = format!("schedule {id} is not a goal");
         UserError::new(UserErrorKind::NotFound, message, "`inspan goal list` shows them all")
     })?;
-    goal.memory = edit.apply(&goal.memory)?;
+    let mut memory = edit.apply(&goal.memory)?;
+    let is_in = |notes: &str, line: &str| notes.lines().any(|other| other == line);
+    if is_by_lead {
+        let lost = goal.unread_lines.iter().filter(|line| !is_in(&memory, line));
+        let kept =
+            NoteEdit { text: text::join(lost, "\n"), append: true, was: None, ..edit.clone() };
+        memory = kept.apply(&memory)?;
+    } else {
+        let added = memory.lines().filter(|line| !is_in(&goal.memory, line));
+        goal.unread_lines.retain(|line| is_in(&memory, line));
+        goal.unread_lines.extend(added.map(str::to_owned));
+    }
+    goal.memory = memory;
     let memory = Arc::clone(&goal.memory);
     if let Some(lead) =
         lead.filter(|id| draft.world.tasks.get(id).is_some_and(|task| !task.is_final()))

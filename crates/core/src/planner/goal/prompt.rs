@@ -15,7 +15,7 @@ pub fn describe_round(goal: &Goal, lead: TaskId, tasks: &[GoalTask], spent: u64)
     let mut parts = vec![format!(
         "## This round\n\nThis is round {} of a standing goal, and a new lead takes the next. Add the \
          few tasks that would help most now: at most {} can be open. Once they have ended, write what \
-         the next lead should know in your notes, and call `finish`, whether or not the goal is met. \
+         the next lead should know in your notes, and call `finish`: a round does not wait for the goal to be met. \
          Of this week's {}, {} is spent.",
         goal.round_of(lead).map_or(goal.next_round_number(), |round| round.number),
         settings.max_open,
@@ -31,7 +31,7 @@ pub fn describe_round(goal: &Goal, lead: TaskId, tasks: &[GoalTask], spent: u64)
             if settings.better == Better::Lower { "Lower" } else { "Higher" },
             target.unwrap_or_default(),
             text::fenced(metric),
-            text::bullets(rounds.iter().filter_map(|round| history_line(round, lead))),
+            text::bullets(rounds.iter().filter(|round| round.number >= goal.metric_since).filter_map(|round| history_line(round, lead))),
         ));
     }
     let memory =

@@ -120,6 +120,13 @@ impl Ntfy {
         action
     }
 
+    /// Does what a button and the daemon each do on the topic for answers.
+    pub(in crate::notifier) async fn try_button(&self) -> Result<(), Failure> {
+        let request = client(&self.environment, TIMEOUT).await?.post(self.answers_url(&[]));
+        self.send(request.body("test"), &self.answers_topic()).await?;
+        self.subscribe(None).await.map(drop)
+    }
+
     /// The server first sends what it still has from after the answer `since`.
     pub(in crate::notifier) async fn subscribe(
         &self,

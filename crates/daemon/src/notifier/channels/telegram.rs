@@ -6,8 +6,8 @@ use std::time::Duration;
 use inspan_config::Notify;
 use inspan_core::{Environment, text};
 use reqwest::{Client, StatusCode};
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Failure, Message, Retry, TIMEOUT, client};
@@ -21,6 +21,7 @@ const TOAST_BYTES: usize = 190;
 
 pub(in crate::notifier) struct Telegram {
     client: Client,
+    bot: u64,
     /// This holds the token, so it must not reach a message or the log.
     url: String,
 }
@@ -48,6 +49,14 @@ pub(in crate::notifier) struct Press {
     pub(in crate::notifier) data: Option<String>,
 }
 
+/// Each chat of each bot numbers its messages by itself.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(in crate::notifier) struct MessageKey {
+    bot: u64,
+    chat: i64,
+    id: i64,
+}
+
 /// A user or a chat. A private chat has the id of its user, and any other chat a negative one.
 #[derive(Deserialize)]
 pub(in crate::notifier) struct Peer {
@@ -67,7 +76,8 @@ impl Telegram {
             ));
         };
         let url = format!("{}/bot{token}", notify.telegram_api.trim_end_matches('/'));
-        Ok(Self { client: client(environment, POLL + TIMEOUT).await?, url })
+        let bot = token.split(':').next().and_then(|id| id.parse().ok()).unwrap_or_default();
+        Ok(Self { bot, client: client(environment, POLL + TIMEOUT).await?, url })
     }
 
     pub(in crate::notifier) async fn bot_name(&self) -> Result<String, Failure> {
@@ -75,13 +85,22 @@ impl Telegram {
         Ok(bot.username.unwrap_or_default())
     }
 
-    /// Returns the message's id. With no `parse_mode` its text stays text, and with no preview
+    pub(in crate::notifier) fn key_of(&self, message: &ChatMessage) -> MessageKey {
+        MessageKey { bot: self.bot, chat: message.chat.id, id: message.message_id }
+    }
+
+    /// Fails if the bot cannot write to the chat.
+    pub(in crate::notifier) async fn find_chat(&self, chat: i64) -> Result<(), Failure> {
+        self.call::<IgnoredAny>("getChat", json!({"chat_id": chat}), TIMEOUT).await.map(drop)
+    }
+
+    /// With no `parse_mode` its text stays text, and with no preview
     /// Telegram fetches no address that an agent wrote.
     pub(in crate::notifier) async fn send(
         &self,
         chat: i64,
         message: &Message,
-    ) -> Result<i64, Failure> {
+    ) -> Result<MessageKey, Failure> {
         let text = text::join([&message.text].into_iter().chain(&message.url), "\n\n");
         let mut request =
             json!({"chat_id": chat, "text": text, "link_preview_options": {"is_disabled": true}});
@@ -91,7 +110,7 @@ impl Telegram {
             request["reply_markup"] = json!({"inline_keyboard": rows});
         }
         let sent: ChatMessage = self.call("sendMessage", request, TIMEOUT).await?;
-        Ok(sent.message_id)
+        Ok(self.key_of(&sent))
     }
 
     /// Waits for updates. Asking from `offset` tells the server to forget the ones before it.
@@ -161,5 +180,5 @@ fn failure(status: StatusCode, body: &Value) -> Failure {
             "open the chat with the bot and press Start; or remove any `telegram_chat`, and run `inspan notify pair`"
         }
     };
-    Failure::refused(format!("{SERVER} refuses: {}", text::head(&why, 200)), remedy)
+    Failure::refused(format!("{SERVER} answers \"{}\"", text::head(&why, 200)), remedy)
 }

@@ -55,6 +55,11 @@ const methods = {
     return state.updates;
   },
 
+  getChat({ chat_id }) {
+    if (!state.chats.includes(chat_id)) throw refuse(400, "Bad Request: chat not found");
+    return { id: chat_id, type: "private" };
+  },
+
   sendMessage(message) {
     assert(!message.parse_mode, "the text would be read as markup");
     assert(message.text.length >= 1 && message.text.length <= 4096, "the text is too long");
