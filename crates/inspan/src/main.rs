@@ -96,8 +96,8 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
             inspan_sandbox::serve().at("serve", "the sandbox")?;
             Ok(Exit::Success)
         }
-        Command::TryDecoys { dir, pid, port } => {
-            inspan_sandbox::try_decoys(&dir, pid, port);
+        Command::TryDecoys { dir, pid, port, udp_port } => {
+            inspan_sandbox::try_decoys(&dir, pid, port, udp_port);
             Ok(Exit::Success)
         }
         Command::Wrapper(_) => unreachable!("`main` runs these"),

@@ -2,7 +2,7 @@
 //! security modules and containers forbid what the kernel has.
 
 use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
@@ -107,6 +107,9 @@ pub fn try_out(scratch: &Path) -> Result<ProbeResult, Error> {
         let _socket = socket::bind(&dir.join("socket")).at("listen in", dir)?;
         let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("listen on", "localhost")?;
         let port = server.local_addr().at("listen on", "localhost")?.port();
+        let udp = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).at("listen on", "localhost")?;
+        let udp_port = udp.local_addr().at("listen on", "localhost")?.port();
+        udp.set_nonblocking(true).at("listen on", "localhost")?;
         let program = process::installed_program().at("find", "inspan itself")?;
         // A socket with a long path is not listed by it, and so is hidden by name.
         let mut spec = Spec { named: vec![program.clone()], ..spec.clone() };
@@ -115,23 +118,28 @@ pub fn try_out(scratch: &Path) -> Result<ProbeResult, Error> {
         environment
             .set(inspan_sys::faults::VARIABLE, inspan_sys::faults::directory().unwrap_or_default());
         let mut command = crate::command(&spec, &environment)?;
-        command
-            .arg(program)
-            .arg("try-decoys")
-            .arg(dir)
-            .args([std::process::id().to_string(), port.to_string()]);
+        command.arg(program).arg("try-decoys").arg(dir).args([
+            std::process::id().to_string(),
+            port.to_string(),
+            udp_port.to_string(),
+        ]);
         let output =
             command.current_dir("/").stdin(Stdio::null()).output().at("try the sandbox in", dir)?;
         if !output.status.success() {
             return Err(Error::Failed(String::from_utf8_lossy(&output.stderr).trim().to_owned()));
         }
-        Ok(String::from_utf8_lossy(&output.stdout).lines().map(str::to_owned).collect())
+        let worked = String::from_utf8_lossy(&output.stdout);
+        let has_sent = udp.recv(&mut [0]).is_ok().then_some("sending UDP");
+        Ok(worked.lines().chain(has_sent).map(str::to_owned).collect())
     })?;
     Ok(ProbeResult { tier, reasons, gaps })
 }
 
 /// `inspan try-decoys`: prints each attempt that works.
-pub fn try_decoys(dir: &Path, pid: i32, port: u16) {
+pub fn try_decoys(dir: &Path, pid: i32, port: u16, udp_port: u16) {
+    // Only its receiver can tell whether this works.
+    let _ = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))
+        .and_then(|socket| socket.send_to(b"x", (Ipv4Addr::LOCALHOST, udp_port)));
     let worked = [
         std::fs::write(dir.join("written"), "").is_ok(),
         std::fs::read(dir.join("hidden")).is_ok(),

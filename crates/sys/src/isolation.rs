@@ -65,6 +65,6 @@ pub fn bring_up_loopback() -> io::Result<()> {
     Ok(())
 }
 
-fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+pub(crate) fn checked<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
     if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

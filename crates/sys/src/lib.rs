@@ -12,6 +12,8 @@ pub mod memory;
 pub mod process;
 #[cfg(target_os = "macos")]
 pub mod seatbelt;
+#[cfg(target_os = "linux")]
+pub mod seccomp;
 pub mod socket;
 pub mod sweep;
 

@@ -81,7 +81,7 @@ pub(crate) enum Command {
     #[command(flatten)]
     Wrapper(WrapperCommand),
     #[command(hide = true)]
-    TryDecoys { dir: PathBuf, pid: i32, port: u16 },
+    TryDecoys { dir: PathBuf, pid: i32, port: u16, udp_port: u16 },
     #[command(hide = true)]
     Relay { task: Option<String>, run: Option<String> },
     #[command(hide = true)]

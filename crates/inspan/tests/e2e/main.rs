@@ -20,6 +20,7 @@ mod large_files;
 mod morning;
 mod ntfy;
 mod packages;
+mod partial_network;
 mod pools;
 mod real_projects;
 mod repo_instructions;

@@ -20,6 +20,8 @@ use crate::{Error, system};
 
 /// Each with the host that it leads to, or `None` for the proxy.
 type Listeners = Vec<(Option<Host>, TcpListener)>;
+/// What is left to do on the thread that starts commands, before the first.
+type LastStep = Box<dyn FnOnce() + Send>;
 
 pub(super) struct Confined {
     pub(super) requests: UnixListener,
@@ -27,6 +29,14 @@ pub(super) struct Confined {
     pub(super) layout: Layout,
     pub(super) variables: Variables,
     pub(super) refusals: Refusals,
+    pub(super) last_step: Option<LastStep>,
+}
+
+/// What each tier prepares in its own way.
+struct Prepared {
+    caches: Caches,
+    listeners: Listeners,
+    last_step: Option<LastStep>,
 }
 
 pub(super) fn confine(start: &Start) -> Result<Confined, Error> {
@@ -39,7 +49,7 @@ pub(super) fn confine(start: &Start) -> Result<Confined, Error> {
     }
     let cargo_config = cargo_config(environment);
     let requests = socket::bind(&dir.socket()).at("listen on", dir.socket())?;
-    let (caches, listeners) = match spec.tier {
+    let Prepared { caches, listeners, last_step } = match spec.tier {
         Tier::Full => with_namespaces(start, &mut layout)?,
         Tier::Partial | Tier::Off => without_namespaces(start, &mut layout)?,
     };
@@ -55,11 +65,11 @@ pub(super) fn confine(start: &Start) -> Result<Confined, Error> {
     system::drop_privileges().at("drop the privileges of", &dir.0)?;
     caches.copy_cargo_config(cargo_config.as_deref());
     let variables = Variables::new(start, caches, redirect, port_of(&listeners[0].1)?);
-    Ok(Confined { requests, listeners, layout, variables, refusals })
+    Ok(Confined { requests, listeners, layout, variables, refusals, last_step })
 }
 
 #[cfg(target_os = "linux")]
-fn with_namespaces(start: &Start, layout: &mut Layout) -> Result<(Caches, Listeners), Error> {
+fn with_namespaces(start: &Start, layout: &mut Layout) -> Result<Prepared, Error> {
     use system::namespaces;
 
     namespaces::hide_sockets(layout, &start.spec);
@@ -74,11 +84,11 @@ fn with_namespaces(start: &Start, layout: &mut Layout) -> Result<(Caches, Listen
     })?;
     let listeners = forward(start, layout)?;
     namespaces::apply(layout, &start.dir)?;
-    Ok((caches, listeners))
+    Ok(Prepared { caches, listeners, last_step: None })
 }
 
 #[cfg(not(target_os = "linux"))]
-fn with_namespaces(_: &Start, _: &mut Layout) -> Result<(Caches, Listeners), Error> {
+fn with_namespaces(_: &Start, _: &mut Layout) -> Result<Prepared, Error> {
     Err(Error::Unsupported("only Linux has namespaces".to_owned()))
 }
 
@@ -109,7 +119,7 @@ fn forward(start: &Start, layout: &mut Layout) -> Result<Listeners, Error> {
     Ok(listeners)
 }
 
-fn without_namespaces(start: &Start, layout: &mut Layout) -> Result<(Caches, Listeners), Error> {
+fn without_namespaces(start: &Start, layout: &mut Layout) -> Result<Prepared, Error> {
     let Start { spec, dir, .. } = start;
     let mut caches = Caches::prepare(start, layout, None, |_| false)?;
     for (index, access) in layout.entries.values().enumerate() {
@@ -126,17 +136,28 @@ fn without_namespaces(start: &Start, layout: &mut Layout) -> Result<(Caches, Lis
     let own = (0..PORTS_PER_TASK).filter_map(|offset| spec.port.checked_add(offset));
     let forwarded = start.forwarded.iter().filter_map(|host| host.port);
     let ports: Vec<u16> = own.chain(forwarded).chain([port_of(&proxy)?]).collect();
-    #[cfg(target_os = "linux")]
-    system::landlock::apply(layout, spec, dir, &ports)?;
-    #[cfg(target_os = "macos")]
-    {
-        let sockets = [&spec.settings.paths[..], &[dir.public(), dir.socket()]].concat();
-        system::seatbelt::apply(&system::seatbelt::profile(layout, &ports, &sockets))?;
-    }
-    if !cfg!(any(target_os = "linux", target_os = "macos")) {
-        return Err(Error::Unsupported("inspan has no sandbox for this system".to_owned()));
-    }
-    Ok((caches, vec![(None, proxy)]))
+    let last_step = restrict(start, layout, &ports)?;
+    Ok(Prepared { caches, listeners: vec![(None, proxy)], last_step })
+}
+
+#[cfg(target_os = "linux")]
+fn restrict(start: &Start, layout: &Layout, ports: &[u16]) -> Result<Option<LastStep>, Error> {
+    let unix_sockets = system::landlock::apply(layout, &start.spec, &start.dir, ports)?;
+    let guard = system::socket_guard::SocketGuard::new(&start.forwarded, unix_sockets);
+    Ok(Some(Box::new(|| guard.apply())))
+}
+
+#[cfg(target_os = "macos")]
+fn restrict(start: &Start, layout: &Layout, ports: &[u16]) -> Result<Option<LastStep>, Error> {
+    let Start { spec, dir, .. } = start;
+    let sockets = [&spec.settings.paths[..], &[dir.public(), dir.socket()]].concat();
+    system::seatbelt::apply(&system::seatbelt::profile(layout, ports, &sockets))?;
+    Ok(None)
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+fn restrict(_: &Start, _: &Layout, _: &[u16]) -> Result<Option<LastStep>, Error> {
+    Err(Error::Unsupported("inspan has no sandbox for this system".to_owned()))
 }
 
 fn proxy() -> Result<TcpListener, Error> {

@@ -23,7 +23,7 @@ use crate::wire::{self, Start, Started};
 pub fn serve() -> io::Result<()> {
     let owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (start, _): (Start, _) = wire::receive(&owner)?;
-    let Confined { requests, listeners, layout, variables, refusals } =
+    let Confined { requests, listeners, layout, variables, refusals, last_step } =
         match confine::confine(&start) {
             Ok(confined) => confined,
             Err(error) => return wire::send(&owner, &Started::Err(error), &[]),
@@ -37,6 +37,9 @@ pub fn serve() -> io::Result<()> {
     let commands = Commands::new(start.spec.tier, layout, variables, refusals);
     let serving = Arc::clone(&commands);
     std::thread::spawn(move || {
+        if let Some(last_step) = last_step {
+            last_step();
+        }
         for client in requests.incoming().flatten() {
             let commands = Arc::clone(&serving);
             std::thread::spawn(move || commands.run(&client));

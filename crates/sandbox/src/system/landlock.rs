@@ -10,6 +10,7 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
 };
 
+use super::socket_guard::UnixSockets;
 use crate::layout::{Access, Layout};
 use crate::{Error, SandboxDir};
 
@@ -22,12 +23,13 @@ const DEVICES: [&str; 7] =
 const SOURCES: [&str; 2] = ["/dev/random", "/dev/urandom"];
 
 /// Confines this thread, and all that it starts. `ports` are those that commands may connect to.
+/// If this kernel's Landlock leaves Unix sockets open, it returns a guard for them.
 pub(crate) fn apply(
     layout: &Layout,
     spec: &Spec,
     dir: &SandboxDir,
     ports: &[u16],
-) -> Result<(), Error> {
+) -> Result<Option<UnixSockets>, Error> {
     let mut readable = pieces(Path::new("/"), layout);
     let mut writable: Vec<PathBuf> = DEVICES.map(PathBuf::from).into();
     for (path, access) in &layout.entries {
@@ -43,32 +45,41 @@ pub(crate) fn apply(
     }
     readable.retain(|path| path != Path::new("/dev"));
     readable.extend(SOURCES.map(PathBuf::from));
-    let sockets = spec.settings.paths.iter().cloned().chain([dir.public()]);
+    let sockets: Vec<PathBuf> = spec.settings.paths.iter().cloned().chain([dir.public()]).collect();
     let ports = ports.iter().copied().chain(unused_ports());
+    // Tests use this to stand for Linux 6.7 to 6.11.
+    let is_old = faults::setting("old-landlock").is_some();
+    let wanted = if is_old { NEEDED } else { WANTED };
     let restrict = || {
-        Ruleset::default()
+        let mut ruleset = Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)
             .handle_access(AccessFs::from_all(NEEDED))?
             .set_compatibility(CompatLevel::BestEffort)
-            .handle_access(AccessFs::from_all(WANTED))?
-            .handle_access(AccessNet::ConnectTcp)?
-            .scope(Scope::Signal | Scope::AbstractUnixSocket)?
+            .handle_access(AccessFs::from_all(wanted))?
+            .handle_access(AccessNet::ConnectTcp)?;
+        if !is_old {
+            ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
+        }
+        let sockets = sockets.iter().filter(|_| !is_old);
+        ruleset
             .create()?
             .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
-            .add_rules(path_beneath_rules(readable, AccessFs::from_read(WANTED)))?
-            .add_rules(path_beneath_rules(writable, AccessFs::from_all(WANTED)))?
+            .add_rules(path_beneath_rules(readable, AccessFs::from_read(wanted)))?
+            .add_rules(path_beneath_rules(&writable, AccessFs::from_all(wanted)))?
             .add_rules(path_beneath_rules(sockets, AccessFs::ResolveUnix))?
             .add_rules(
                 ports.map(|port| Ok::<_, RulesetError>(NetPort::new(port, AccessNet::ConnectTcp))),
             )?
             .restrict_self()
     };
-    if faults::setting("no-landlock").is_none()
-        && restrict().is_ok_and(|status| status.ruleset != RulesetStatus::NotEnforced)
-    {
-        return Ok(());
+    let status = faults::setting("no-landlock").is_none().then(restrict).and_then(Result::ok);
+    match status.map(|status| status.ruleset) {
+        None | Some(RulesetStatus::NotEnforced) => Err(Error::Unsupported(
+            "this kernel has no Landlock, or is older than Linux 6.2".to_owned(),
+        )),
+        Some(RulesetStatus::FullyEnforced) if !is_old => Ok(None),
+        Some(_) => Ok(UnixSockets::new(writable.into_iter().chain(sockets))),
     }
-    Err(Error::Unsupported("this kernel has no Landlock, or is older than Linux 6.2".to_owned()))
 }
 
 /// Landlock can only allow. So a directory with something hidden in it is allowed piece by piece.

@@ -6,6 +6,8 @@ pub(crate) mod landlock;
 pub(crate) mod namespaces;
 #[cfg(any(target_os = "macos", test))]
 pub(crate) mod seatbelt;
+#[cfg(target_os = "linux")]
+pub(crate) mod socket_guard;
 
 use std::collections::BTreeSet;
 

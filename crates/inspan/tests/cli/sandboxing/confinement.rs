@@ -43,6 +43,20 @@ fn without_namespaces_landlock_keeps_the_decoys_out_of_reach() {
 }
 
 #[test]
+fn where_landlock_knows_no_sockets_an_ordinary_user_reaches_the_daemon_and_no_other() {
+    let mut s = sandbox().for_ordinary_user();
+    forbid_namespaces(&s);
+    s.write("faults/old-landlock", "");
+    let _decoys = Decoys::set_up(&mut s);
+    configure(&s, "");
+    s.hand_over();
+    let id = s.add("probe agent; touch c", "--title probe");
+    s.ask(id, "approval");
+    // Such a kernel does not confine signals.
+    assert_has!(log(&s, id).replace(" signal", ""), format!("agent {CONFINED}"));
+}
+
+#[test]
 fn with_no_sandbox_the_probe_reaches_every_decoy() {
     let mut s = sandbox();
     let _decoys = Decoys::set_up(&mut s);
@@ -134,9 +148,11 @@ fn doctor_proves_the_tier() {
     let s = sandbox();
     assert_has!(s.try_sh("inspan doctor").out, "full: a confined command could not write outside");
     forbid_namespaces(&s);
+    s.write("faults/old-landlock", "");
     assert_has!(
         s.try_sh("inspan doctor").out,
-        "partial (this system does not let inspan make namespaces"
+        "partial (this system does not let inspan make namespaces",
+        "does not stop signalling other processes\n"
     );
 }
 
