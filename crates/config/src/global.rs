@@ -47,6 +47,9 @@ settings! {
         /// How long a finished task's output and attachments are kept. Older ones are removed when
         /// the daemon starts or a task ends.
         pub log_retention: Duration = "30d";
+        /// How long a finished task's events and spans are kept, and its refs that hold only landed
+        /// work; never less than `log_retention`. See [what is kept](workspaces.md#what-is-kept).
+        pub history_retention: Duration = "90d";
         /// Directories whose repositories [the board](board.md) offers, up to 3 levels down and
         /// 2,000 directories in all.
         pub scan_roots: Vec<PathBuf> as Paths = [];

@@ -1,10 +1,12 @@
-//! Removing the private files that finished tasks no longer need, and those that no task owns.
+//! Removing what finished tasks no longer need, and the files that no task owns.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use inspan_core::{Lifecycle, Task, TaskId, Token, UserError};
+use inspan_git::Git;
 use inspan_setup::{CheckDir, Snapshots};
+use inspan_store::Pruner;
 use inspan_sys::files;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -14,7 +16,7 @@ use crate::logging::LogError;
 use crate::state::StateReader;
 use crate::task_files::TaskFiles;
 use crate::threads::Offload;
-use crate::workspace::check_dir;
+use crate::workspace::{check_dir, worktrees};
 use crate::{ignored_files, trial};
 
 /// A file this new may belong to a request that is still on its way to the store.
@@ -121,7 +123,29 @@ impl Janitor {
             .prune()
             .or_log("prune the snapshots");
         self.remove_check_dirs(CHECK_DIRS_KEPT_FOR).or_log("remove old check directories");
+        let retention = config.history_retention.max(config.log_retention);
+        self.prune_history(retention).or_log("remove old events and spans");
         trial::remove_abandoned(home, &config, self.files.daemon_environment())
+    }
+
+    /// A task's refs go before its events, by which it is found.
+    fn prune_history(&self, retention: Duration) -> Result<(), UserError> {
+        let Ok(time) = Timestamp::now().checked_sub(retention) else { return Ok(()) };
+        let pruner = Pruner::open(&self.files.home().database())?;
+        let git = Git::new(self.files.daemon_environment().clone());
+        for events in pruner.events_before(time)? {
+            let task = self.state.task(events.task)?;
+            if task.lifecycle == Lifecycle::Done
+                && task.is_settled()
+                && task.workspace.as_ref().is_some_and(|workspace| !workspace.exists())
+            {
+                for worktree in worktrees(&git, &task) {
+                    worktree.prune_refs().or_log("delete the refs of an old landing");
+                }
+            }
+            pruner.remove_events(&events)?;
+        }
+        Ok(pruner.remove_traces_before(time)?)
     }
 
     fn clean(&self, task: &Task) -> Result<(), UserError> {

@@ -6,12 +6,14 @@ mod file;
 mod imports;
 mod migrations;
 mod read;
+mod retention;
 mod write;
 
 pub use backup::{Restored, back_up, back_up_beside, check, restore};
 pub use error::StoreError;
 pub use migrations::VERSION;
 pub use read::Reader;
+pub use retention::{OldEvents, Pruner};
 pub use write::{Records, Store};
 
 type Result<T> = std::result::Result<T, StoreError>;

@@ -154,14 +154,22 @@ impl Home {
         vec![self.data.clone(), self.database(), files::resolve(&self.config)]
     }
 
+    pub fn sandboxes(&self) -> PathBuf {
+        self.data.join("sandboxes")
+    }
+
     /// A workspace's private repositories, and its changes to the caches.
     pub fn sandbox_state(&self, owner: &Token) -> PathBuf {
-        self.data.join("sandboxes").join(&owner.0)
+        self.sandboxes().join(&owner.0)
+    }
+
+    pub fn all_caches(&self) -> PathBuf {
+        self.data.join("caches")
     }
 
     /// What the sandboxes of one repository share.
     pub fn caches(&self, repo: &Path) -> PathBuf {
-        self.data.join("caches").join(&crate::digest(repo.as_os_str().as_encoded_bytes())[..16])
+        self.all_caches().join(&crate::digest(repo.as_os_str().as_encoded_bytes())[..16])
     }
 
     pub fn tasks(&self) -> PathBuf {

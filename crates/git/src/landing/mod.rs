@@ -7,6 +7,7 @@
 pub(crate) mod checkout;
 pub(crate) mod commits;
 pub(crate) mod message;
+mod prune;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};

@@ -36,7 +36,7 @@ const ENTRY_FILES: [&str; 9] = [
 const ENTRY_DIRS: [&str; 3] = ["rebase-apply", "rebase-merge", "sequencer"];
 
 impl Worktree {
-    fn saved_ref(&self) -> String {
+    pub(crate) fn saved_ref(&self) -> String {
         format!("refs/inspan/saved/{}", self.token)
     }
 
@@ -192,7 +192,13 @@ impl Worktree {
         if self.is_complete() {
             return Ok(());
         }
-        let gone = || GitError::Unusable(format!("{name}, which held it, has been deleted"));
+        let gone = || {
+            let landed = self.tree.landed.iter().map(|landed| {
+                format!("\nIts work landed as {}. `git show` has it.", landed.to.short())
+            });
+            let landed: String = landed.collect();
+            GitError::Unusable(format!("{name}, which held it, has been deleted{landed}"))
+        };
         let saved = self.repo.resolve(name)?.ok_or_else(gone)?;
         let head = self.repo.resolve(&format!("{saved}^1"))?.ok_or_else(gone)?;
         self.remove_files_and_entry()?;

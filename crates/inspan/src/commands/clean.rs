@@ -7,6 +7,7 @@ use inspan_protocol::api::{Action, Cleaning, TasksQuery};
 use inspan_protocol::view::TaskView;
 use itertools::Itertools;
 
+use super::space;
 use crate::client::url;
 use crate::out::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
@@ -35,6 +36,12 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
     }
     cx.out
         .data(&cleanings, |all| all.iter().map(|cleaning| describe(cleaning, dry_run)).join("\n"));
+    // Reading the whole home takes a while, so cleaning named tasks goes without.
+    if ids.is_empty() && !cx.out.json {
+        let parts = space::parts(&cx.client.home);
+        cx.out.info(format!("{}:", space::summary(&cx.client.home, &parts)));
+        space::lines(&parts).for_each(|line| cx.out.info(line));
+    }
     let is_stopped = cleanings.iter().any(|cleaning| cleaning.stopped.is_some());
     Ok(if is_stopped && !dry_run { Exit::Failure } else { Exit::Success })
 }

@@ -65,10 +65,15 @@ impl<'a> Follower<'a> {
 
 pub(super) async fn log(id: TaskId, follow: bool, cx: &Context) -> Outcome {
     let mut log = Follower::new(id, follow, cx);
+    let mut is_empty = true;
     while let Some(item) = log.next().await? {
         log.print(&item);
+        is_empty = false;
     }
     log.end_line();
+    if is_empty {
+        cx.out.info(format!("Its log is older than `history_retention`. See `inspan show {id}`."));
+    }
     Ok(Exit::Success)
 }
 

@@ -30,6 +30,7 @@ mod report;
 mod run;
 mod schedule;
 mod service;
+mod space;
 mod trace;
 mod trust;
 mod wait;

@@ -30,7 +30,9 @@ pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context
     match otlp {
         Some(url) => export(url, trace, cx).await?,
         None if jsonl => trace.spans.iter().for_each(|span| Out { json: true }.json_only(span)),
-        None if trace.spans.is_empty() && !cx.out.json => cx.out.info("The trace has no spans."),
+        None if trace.spans.is_empty() && !cx.out.json => {
+            cx.out.info("The trace has no spans. Old ones are removed after `history_retention`.")
+        }
         None => cx.out.data(&trace, render::trace::tree),
     }
     Ok(Exit::Success)

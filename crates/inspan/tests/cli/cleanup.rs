@@ -114,6 +114,51 @@ fn logs_go_once_they_are_past_their_retention() {
 }
 
 #[test]
+fn old_history_is_removed_but_no_work_that_exists_nowhere_else() {
+    let s = sandbox();
+    abandon(&s, "echo cancelled >c");
+    s.sh("inspan clean 1");
+    for land in ["squash", "merge", "rebase"] {
+        let flags = format!("--auto-land --check true --sandbox --land {land}");
+        s.reaches(s.add(&format!("touch {land}"), &flags), "done");
+    }
+    let dropped_commit = "touch d; git add d; git commit -qm d; git reset -q --hard HEAD~; touch e";
+    s.reaches(s.add_auto(dropped_commit), "done");
+    s.reaches(s.add_auto("touch undone"), "done");
+    s.sh("inspan clean; git reset -q --hard HEAD~");
+    s.ask(s.add("touch open", ""), "approval");
+    let saved = |id| s.show(id)["repos"][0]["saved_ref"].as_str().unwrap().to_owned();
+    let landed = saved(6).replace("saved", "landed");
+    let mut kept = [saved(1), saved(5), saved(6), format!("{landed}-from"), format!("{landed}-to")];
+    kept.sort();
+
+    s.configure("log_retention = '0s'\nhistory_retention = '0s'");
+    s.sh("inspan daemon restart");
+    eventually("the spans to go", || s.try_sh("inspan trace 6").err.contains("history_retention"));
+    assert_eq!(s.sh("git for-each-ref --format='%(refname)' refs/inspan"), kept.join("\n"));
+    assert_has!(s.try_sh("inspan log 2").err, "history_retention");
+    assert_has!(s.sh("inspan log 7; inspan trace 7"), "added", "touch open");
+
+    s.sh(FORGET);
+    assert_has!(s.sh("inspan diff 2"), "squash");
+    assert_has!(s.try_sh("inspan restore 2").ends(1).err, "Its work landed as");
+    assert_eq!(s.sh("cat \"$(inspan restore 1)/c\""), "cancelled");
+    s.reaches(s.sh("inspan revert 2 --auto-land --check true").parse().unwrap(), "done");
+    assert_eq!(s.sh("inspan db check >/dev/null; ls"), "a\nb\ne\nmerge\nrebase");
+}
+
+#[test]
+fn doctor_and_clean_say_what_takes_the_space() {
+    let s = sandbox();
+    s.ask(s.add("head -c 9000000 /dev/urandom >large.ignored; touch c", ""), "approval");
+    let doctor: serde_json::Value =
+        serde_json::from_str(&s.try_sh("inspan doctor --json").out).unwrap();
+    assert_eq!(doctor["space"][0]["name"], "workspaces");
+    assert!(doctor["space"][0]["bytes"].as_u64().unwrap() > 9_000_000);
+    assert_has!(s.try_sh("inspan clean").ends(0).err, "MiB  workspaces: `inspan clean`");
+}
+
+#[test]
 fn doctor_finds_what_no_task_owns_and_adopts_it() {
     let s = sandbox();
     s.ask(s.add("touch c", ""), "approval");

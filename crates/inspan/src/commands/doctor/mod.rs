@@ -14,6 +14,7 @@ use inspan_protocol::view::TaskRow;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::space;
 use crate::client::url;
 use crate::out::{ATTENTION, BAD, DIM, GOOD, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
@@ -23,6 +24,7 @@ struct Report {
     ok: bool,
     checks: Vec<CheckResult>,
     strays: Vec<Stray>,
+    space: Vec<space::Part>,
 }
 
 #[derive(Serialize)]
@@ -96,7 +98,13 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     }
 
     let ok = checks.iter().all(|result| result.status != Status::Error);
-    cx.out.data(&Report { ok, checks, strays }, |report| report.checks.iter().map(line).join("\n"));
+    let space = space::parts(home);
+    checks.push(check_result("space", Ok(space::summary(home, &space)), Status::Warning));
+    cx.out.data(&Report { ok, checks, strays, space }, |report| {
+        let parts =
+            space::lines(&report.space).map(|part| format!("{:22}{}", "", paint(DIM, part)));
+        report.checks.iter().map(line).chain(parts).join("\n")
+    });
     Ok(if ok { Exit::Success } else { Exit::Failure })
 }
 
