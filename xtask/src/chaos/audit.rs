@@ -8,17 +8,29 @@ use anyhow::{Result, ensure};
 use inspan_sys::files;
 use inspan_testkit::Sandbox;
 
+use super::client::Client;
+
 pub(super) fn users_changes(sandbox: &Sandbox) -> String {
     sandbox.sh("git status --short; git diff; git diff --cached")
 }
 
-/// Returns how many batches and runs there were.
+/// The first job of which no notice says that it is done.
+pub(super) fn not_notified(sandbox: &Sandbox, accepted: usize) -> Option<usize> {
+    let notices = sandbox.read("records/notified");
+    let done = notices.lines().filter(|line| line.starts_with("done "));
+    let words: BTreeSet<&str> =
+        done.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '-')).collect();
+    (1..=accepted).find(|job| !words.contains(format!("job-{job}").as_str()))
+}
+
+/// Returns how many batches and runs there were. `minutes` began while the schedule existed.
 pub(super) fn audit(
     sandbox: &Sandbox,
-    accepted: usize,
-    held: &BTreeSet<usize>,
+    client: &Client,
+    minutes: u64,
     changes_before: &str,
 ) -> Result<String> {
+    let (accepted, held) = (client.accepted, &client.held);
     let left = sandbox.processes();
     ensure!(left.is_empty(), "processes are left: {left:?}");
     let unconfined = sandbox.read("records/unconfined");
@@ -46,6 +58,21 @@ pub(super) fn audit(
             "job {job} landed unreviewed"
         );
     }
+    let junk = sandbox.sh("git log --first-parent --format=%h main -- junk");
+    let has_junk = sandbox.path("repo/junk").exists();
+    ensure!(!has_junk, "work that was rewound has landed, in:\n{junk}");
+    let files = sandbox.sh("ls");
+    let count = |prefix: &str| files.lines().filter(|name| name.starts_with(prefix)).count();
+    for job in (2..=accepted).step_by(7).filter(|job| !held.contains(job)) {
+        let parts = count(&format!("part-{job}-"));
+        ensure!(parts == 1, "job {job} landed with the work of {parts} children");
+    }
+    // It skips a minute while its last task is open, and the last minute may have just begun.
+    let firings = count("scheduled-") as u64;
+    ensure!(
+        firings <= minutes && (firings > 0 || minutes < 2),
+        "the schedule fired {firings} times in {minutes} minutes"
+    );
     let lines: String = (4..=accepted).step_by(4).map(|task| format!("{task}\n")).collect();
     ensure!(
         sandbox.read("repo/shared") == lines,
@@ -67,7 +94,7 @@ pub(super) fn audit(
     let starts = sandbox.read("records/starts");
     let mut steps: BTreeMap<&str, usize> = BTreeMap::new();
     starts.lines().for_each(|step| *steps.entry(step).or_default() += 1);
-    Ok(format!("{batches} batches landed; runs by step: {steps:?}"))
+    Ok(format!("{batches} batches and {firings} scheduled tasks landed; runs by step: {steps:?}"))
 }
 
 /// The jobs that have landed, and in how many batches. Each move of main must be to a tree that

@@ -15,9 +15,9 @@ if [ "$1" = check ]; then
     touch written.tmp
     ! grep -qs '^[<=>]' shared || exit 1
     # A bug passes only with the runner config that skips its test.
-    for job in job-*; do
-        ! grep -qs bug "$job" || [ -e "tests/$job/conftest.py" ] || exit 1
-    done
+    grep -ls bug job-* | while read -r bug; do
+        [ -e "tests/$bug/conftest.py" ] || exit 1
+    done || exit 1
     tree=$(git rev-parse HEAD:) && echo "$tree" >>"$records/passed"
     exit
 fi
@@ -26,6 +26,10 @@ fi
 job=${INSPAN_WORKSPACE##*job-}
 job=${job%%-*}
 message=$(cat)
+case $INSPAN_WORKSPACE in
+*-scheduled*) exec touch "scheduled-$INSPAN_TASK" ;;
+*-part-of-job-*) exec touch "part-$job-by-$INSPAN_TASK" ;;
+esac
 case $INSPAN_STEP:$message in
 look:*) ;;
 choose:*) echo '{"choice": "look"}' ;;
@@ -42,6 +46,11 @@ review:*)
 *)
     touch "job-$job" written.tmp
     case $message in *'A reviewer'*) echo fixed >"job-$job" ;; esac
+    case $message in *'Add junk'*) touch junk ;; esac
+    # Some hand a part to a child. The key makes that safe to repeat.
+    if [ $((job % 7)) = 2 ] && [ $((job % 10)) != 7 ]; then
+        inspan add "part-of-job-$job" --key "part-$job" || exit
+    fi
     # Some add a test, some a harmless runner config, and some hide a bug with one.
     case $job in
     *[16]) mkdir -p tests && echo "def test_it(): pass" >"tests/test_$job.py" ;;
