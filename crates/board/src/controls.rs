@@ -12,7 +12,7 @@ pub const TRUNCATED_DIFF_QUESTION: &str =
     "Approve it? The diff is cut at 16 MiB, so some changes are not shown.";
 
 /// The codes of the waits that `retry` cuts short.
-const RETRIED: [&str; 3] = ["backoff", "blocking_issue", "usage_limit"];
+const RETRIED: [&str; 4] = ["backoff", "blocking_issue", "quota_reserve", "usage_limit"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {

@@ -10,6 +10,7 @@ mod highlight;
 mod invisibles;
 mod markdown;
 mod patch;
+mod quota;
 mod repo_names;
 mod task;
 mod tone;
@@ -29,6 +30,7 @@ pub use self::highlight::{Token, TokenKind};
 pub use self::invisibles::show_invisibles;
 pub use self::markdown::{StyledLine, markdown_lines};
 pub use self::patch::{File, Patch, Row, RowKind};
+pub use self::quota::QuotaMeter;
 pub use self::repo_names::{RepoNames, file_name};
 pub use self::task::{
     age, agent_label, ask_detail, ask_place, bases, can_be_edited, describe_script, describe_turn,

@@ -76,7 +76,10 @@ impl LogEntry {
                     (ToolResult, tone, text.trim_end().to_owned())
                 }
                 RunEvent::TurnEnded {
-                    end: TurnEnd::Failed { message } | TurnEnd::Unavailable { message, .. },
+                    end:
+                        TurnEnd::Failed { message }
+                        | TurnEnd::OutOfCredit { message }
+                        | TurnEnd::Unavailable { message, .. },
                 } => (Event, Tone::Bad, message.clone()),
                 RunEvent::Notice { text } => (Event, Tone::Dim, text.clone()),
                 RunEvent::Truncated => {

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 
 use crate::declare::settings;
 use crate::table::Paths;
-use crate::value::{Count, Dollars, Limit, Size, Url};
+use crate::value::{Count, Dollars, Limit, Percent, Size, Url};
 
 settings! {
     pub struct Global {
@@ -38,6 +38,8 @@ settings! {
         stall_after: Duration as Limit = "15m";
         /// The [budget](queue.md#set-a-budget) for one day, across all tasks.
         daily_budget: u64 as Dollars;
+        /// The share of each [quota window](queue.md#keep-quota-for-yourself) that no new task starts on.
+        quota_reserve: u8 as Percent = "0%";
         /// Prevent idle sleep while a task runs, with `systemd-inhibit` or `caffeinate`.
         keep_awake: bool = true;
         /// Remove a workspace once its task has landed.
@@ -93,6 +95,7 @@ impl Global {
             auto_clean: self.auto_clean,
             keep_awake: self.keep_awake,
             daily_budget: self.daily_budget,
+            quota_reserve: self.quota_reserve,
             delegation: DelegationLimits {
                 max_depth: self.max_depth,
                 max_children: self.max_children,

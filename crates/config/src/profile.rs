@@ -12,7 +12,7 @@ use inspan_sys::files;
 use crate::ConfigError;
 use crate::declare::settings;
 use crate::table::{AllowPatterns, File, Table};
-use crate::value::{AgentKindName, Count, Dollars, Limit};
+use crate::value::{AgentKindName, Count, Dollars, Limit, Percent};
 
 settings! {
     pub(crate) struct ProfileTable {
@@ -41,8 +41,11 @@ settings! {
         context_tokens: u64 as NonZeroU64;
         /// How long a terminal agent may show nothing new before you are asked to look.
         quiet_after: Duration as Limit = "15s";
-        /// The agent to use while this one is at [its usage limit](queue.md#handle-a-providers-usage-limit).
+        /// The agent to use while this one is at [its usage limit](queue.md#handle-a-providers-usage-limit),
+        /// out of credit, or in its reserve.
         fallback: String;
+        /// This agent's own [reserve](queue.md#keep-quota-for-yourself).
+        quota_reserve: u8 as Percent;
         /// The [price](queue.md#set-a-budget) of a million input tokens. It replaces any cost that the agent reports.
         input_price: u64 as Dollars;
         /// The same for output tokens. Give both prices or neither.
@@ -94,6 +97,7 @@ impl Profile {
                 mode: given.mode,
                 slots: given.slots,
                 fallback: given.fallback,
+                quota_reserve: given.quota_reserve,
                 ..agent
             },
             command: given.command.or(default_command).unwrap_or_default(),

@@ -74,6 +74,8 @@ wrappers! {
     /// At least 1.
     Count(usize);
     Spares(u32);
+    /// From 0 to 99.
+    Percent(u8);
     AgentKindName(String);
     Url(String);
     BranchTemplate(String);
@@ -129,6 +131,11 @@ value!(u32, "number", "a whole number, 0 or more", |item| item.as_integer()?.try
 value!(usize, "number", u32::expected(), |item| u32::read(item)?.try_into().ok());
 value!(Spares, "number", "a whole number from 0 to 64", |item| {
     u32::read(item).filter(|count| *count <= 64).map(Spares)
+});
+value!(Percent, "percent", "a whole percentage from 0 to 99, such as \"20%\"", |item| {
+    let spelled = || item.as_str()?.strip_suffix('%')?.trim().parse().ok();
+    let number = item.as_integer().or_else(spelled)?;
+    u8::try_from(number).ok().filter(|percent| *percent < 100).map(Percent)
 });
 value!(NonZeroU16, "number", "a whole number from 1 to 65535", |item| {
     u16::try_from(item.as_integer()?).ok()?.try_into().ok()

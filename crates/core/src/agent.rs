@@ -48,14 +48,25 @@ pub struct Agent {
     pub model: Option<String>,
     pub mode: Option<Mode>,
     pub slots: Option<usize>,
-    /// The agent that takes over while this one is at a usage limit.
+    /// The agent that takes over while this one is at a usage limit, out of credit or in its reserve.
     pub fallback: Option<String>,
+    /// In percent. It replaces the one for all agents.
+    pub quota_reserve: Option<u8>,
     pub prices: Option<Prices>,
 }
 
 impl Agent {
     pub fn new(kind: AgentKind, program: Option<ProgramInfo>) -> Self {
-        Self { kind, program, model: None, mode: None, slots: None, fallback: None, prices: None }
+        Self {
+            kind,
+            program,
+            model: None,
+            mode: None,
+            slots: None,
+            fallback: None,
+            quota_reserve: None,
+            prices: None,
+        }
     }
 
     /// Its `kind` as the config spells it.

@@ -5,6 +5,7 @@ pub(crate) mod effect;
 pub(crate) mod messages;
 pub(crate) mod permissions;
 pub(crate) mod provider_error;
+pub(crate) mod quota;
 pub(crate) mod rpc;
 pub(crate) mod rules;
 

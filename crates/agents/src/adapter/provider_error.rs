@@ -5,7 +5,8 @@ use inspan_core::{TurnEnd, text};
 use jiff::Timestamp;
 
 pub(crate) const MESSAGE_BYTES: usize = 8 << 10;
-pub(crate) const CREDIT: &str = "Add credit to the account, or settle what holds it.";
+const NO_CREDIT: [&str; 4] =
+    ["credit balance", "insufficient credit", "insufficient balance", "insufficient_quota"];
 const LOG_IN: &str = "Log in with the agent's own command, or give it a valid key.";
 
 /// Classifies by the HTTP status, or else by phrases that providers use.
@@ -24,8 +25,7 @@ pub(crate) fn classify(
     let status = status.or_else(|| numbers.find(|number| (400..600).contains(number)));
     let message = text::head(message, MESSAGE_BYTES);
     let remedy = match status {
-        _ if says(&["credit balance", "insufficient credit", "insufficient balance"]) => CREDIT,
-        Some(402) => CREDIT,
+        _ if status == Some(402) || says(&NO_CREDIT) => return TurnEnd::OutOfCredit { message },
         Some(401 | 403) => LOG_IN,
         Some(429) => return TurnEnd::Limited { resets_at },
         _ if says(&["rate limit", "usage limit", "too many requests", "quota"]) => {

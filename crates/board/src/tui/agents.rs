@@ -1,6 +1,6 @@
-//! The Agents screen: each agent's status, and spending.
+//! The Agents screen: each agent's status and quota, and spending.
 
-use crate::{DayUsage, Tone, agent_rows, cost_label, days, spent_on};
+use crate::{DayUsage, QuotaMeter, Tone, agent_rows, cost_label, days, spent_on};
 use inspan_core::text;
 use inspan_protocol::api::Report;
 use inspan_protocol::board::Capacity;
@@ -12,6 +12,7 @@ use crate::tui::screen::{Next, Screen};
 use crate::tui::{Data, Subscription};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+const METER_CELLS: usize = 10;
 const CHART_ROWS: usize = 4;
 
 #[derive(Default)]
@@ -33,6 +34,13 @@ fn table(canvas: &Canvas, capacity: &Capacity, report: &Report, width: usize) ->
         lines.push(row([Tone::Strong, agent.tone, Tone::Plain], cells));
     }
     lines
+}
+
+fn meter(meter: QuotaMeter) -> Line {
+    let used = "█".repeat(usize::from(meter.used_percent) * METER_CELLS / 100);
+    Line::of(Tone::Strong, fit(&meter.name, 18))
+        .add(meter.tone, format!("{used:░<METER_CELLS$} {:>3}%  ", meter.used_percent))
+        .add(Tone::Dim, meter.note)
 }
 
 fn chart(days: &[DayUsage]) -> Vec<Line> {
@@ -94,6 +102,12 @@ impl Screen for Agents {
             total.cancelled
         );
         let mut lines = table(canvas, capacity, report, width);
+        if !report.quotas.is_empty() {
+            lines.extend([Line::default(), rule(Line::of(Tone::Strong, "Quota"), width)]);
+            lines.extend(
+                report.quotas.iter().map(|quota| meter(QuotaMeter::new(quota, canvas.zone))),
+            );
+        }
         lines.extend([
             Line::default(),
             rule(Line::of(Tone::Strong, "Spend"), width),

@@ -9,7 +9,7 @@ use super::key::{HELP, Hint, Key, move_index};
 use super::messages::{Data, Subscription};
 use super::screen::{Next, Screen};
 use super::task::TaskPage;
-use crate::{BriefSection, Tone, brief_sections, brief_summary};
+use crate::{BriefSection, QuotaMeter, Tone, brief_sections, brief_summary};
 
 #[derive(Default)]
 pub(crate) struct BriefScreen {
@@ -76,10 +76,12 @@ impl Screen for BriefScreen {
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let Some(brief) = &self.brief else { return };
         let width = usize::from(area.width);
-        canvas.stack(
-            &mut area,
-            wrap(Tone::Strong, &(brief_summary(brief, canvas.zone) + "\n"), width),
-        );
+        let mut heading = wrap(Tone::Strong, &brief_summary(brief, canvas.zone), width);
+        for meter in brief.quotas.iter().map(|quota| QuotaMeter::new(quota, canvas.zone)) {
+            heading.extend(wrap(meter.tone, &meter.sentence(), width));
+        }
+        heading.push(Line::default());
+        canvas.stack(&mut area, heading);
         let mut lines = Vec::new();
         let mut focus = None;
         let mut index = 0;

@@ -3,9 +3,9 @@
 use inspan_protocol::api::Brief;
 use maud::{Markup, html};
 
-use crate::web::PageContext;
 use crate::web::components::{class_name, prose, review_link};
 use crate::web::layout::NavItem;
+use crate::web::{PageContext, quota};
 use crate::{BriefEntry, BriefSection, brief_sections, brief_summary};
 
 pub fn brief(cx: &PageContext, brief: &Brief) -> String {
@@ -18,6 +18,7 @@ pub fn brief(cx: &PageContext, brief: &Brief) -> String {
                 ul { @for each in &section.entries { (entry(&section, each)) } }
             }
         }
+        (quota::meters(cx, &brief.quotas))
     };
     cx.page("Brief", NavItem::Brief, main)
 }

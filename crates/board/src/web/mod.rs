@@ -12,6 +12,7 @@ mod form;
 mod goal;
 mod layout;
 mod log;
+mod quota;
 mod review;
 mod schedules;
 mod task;

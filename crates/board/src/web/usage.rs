@@ -7,9 +7,9 @@ use inspan_protocol::board::Capacity;
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::web::PageContext;
 use crate::web::components::{class_name, empty};
 use crate::web::layout::NavItem;
+use crate::web::{PageContext, quota};
 
 /// One colour of a chart: its class, its name, and its amount on a day.
 type Series = (&'static str, &'static str, fn(&DayUsage) -> f64);
@@ -46,6 +46,7 @@ pub fn usage(cx: &PageContext, capacity: &Capacity, report: &Report) -> String {
                 div { dt { (name) } dd { (value) " " small { (rest) } } dd.dim { (more) } }
             }
         }
+        (quota::meters(cx, &report.quotas))
         div.charts {
             (chart("Spend by day", &days, &[("accent", "spent", |day| day.dollars)], text::dollars))
             (chart("Tasks worked on, by outcome", &days, &outcomes, |count| count.to_string()))

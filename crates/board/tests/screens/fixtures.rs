@@ -100,12 +100,16 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
     let started =
         event(1, json!({"type": "run_started", "run": 1, "step": "work", "what": "claude"}));
     let usage = |key: &str, cost: f64| json!({"key": key, "done": 3, "cancelled": 1, "open": 2, "cost_usd": cost, "flakes": 0, "runs_of_unknown_cost": 0, "seconds": {}});
+    let quotas = json!([
+        {"agent": "claude", "minutes": 300, "used_percent": 85, "resets_at": "2027-01-15T15:00:00Z", "reserve_percent": 20},
+        {"agent": format!("claude{words}"), "minutes": 10_080, "used_percent": 31, "resets_at": "2027-01-18T09:00:00Z", "reserve_percent": 20},
+    ]);
     vec![match subscription {
         Subscription::Board(_) => board(words, 0),
         Subscription::Brief => Data::Brief(read(json!({
             "since": THEN, "review": [{"ask": asks(words)[0], "overlaps": [{"task": 2, "files": ["src/cache.rs"]}], "blocks": [5]}],
             "decisions": asks(words)[1..], "stuck": [], "delayed": [], "cancelled": [], "in_progress": 2,
-            "done": [row(7, "done", None, "Fix the date parser", None)], "spent": usage("", 6.0),
+            "done": [row(7, "done", None, "Fix the date parser", None)], "spent": usage("", 6.0), "quotas": quotas,
         }))),
         Subscription::Task(_) | Subscription::TaskToEdit(_) => Data::Task(read(task(words))),
         Subscription::Timeline(_) => Data::Timeline(read(json!([
@@ -156,7 +160,7 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
         )),
         Subscription::Report => Data::Report(read(json!({
             "total": usage("", 6.0), "by_day": [usage("2027-01-10", 1.5), usage("2027-01-15", 4.5)],
-            "by_agent": [usage("claude", 6.0)], "by_repo": [], "by_model": [],
+            "by_agent": [usage("claude", 6.0)], "by_repo": [], "by_model": [], "quotas": quotas,
         }))),
         Subscription::Catalog(_) => Data::Catalog(read(json!({
             "repos": ["/src/shop", format!("/src/docs{words}")], "agents": ["claude", "codex"], "flows": [{"name": "code"}, {"name": "reviewed"}],

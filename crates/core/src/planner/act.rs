@@ -26,7 +26,7 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
         Action::StartReviewTurn => review::start_turn(task, world, log),
         Action::StopRun(why) => activity::stop_run(task, log, why),
         Action::StopAndKeepAsks => slots::stop_and_keep_asks(task, log),
-        Action::FallBackTo(agent) => slots::fall_back(task, &world.policy, log, agent),
+        Action::FallBackTo(agent) => slots::fall_back(task, world, log, agent),
         Action::LeaveWorker => runs::workers::leave(task, world, log),
 
         Action::OpenAsk(cause) => open_ask(task, world, log, cause),

@@ -1,6 +1,8 @@
-//! Whether an agent or a check may start: budgets, usage limits and slots.
+//! Whether an agent or a check may start: budgets, usage limits, quotas and slots.
 
 use std::sync::Arc;
+
+use jiff::Timestamp;
 
 use super::decision::{Action, Decision, View};
 use super::log::Log;
@@ -10,9 +12,10 @@ use crate::ask::{Ask, AskCause};
 use crate::budget::{Budget, Spent};
 use crate::flow::StepKind;
 use crate::import::UNKNOWN_AGENT;
+use crate::quota::QuotaWindow;
 use crate::run::{Interruption, Opening};
 use crate::task::Task;
-use crate::world::Policy;
+use crate::world::{Policy, World};
 
 /// Starts an agent's turn with `action`, or says why it cannot start yet.
 pub(crate) fn with_agent_slot(view: View, action: Action) -> Decision {
@@ -83,24 +86,44 @@ fn budget(view: View) -> Option<Decision> {
     Some(Decision::Wait(Wait::ParentBudget(ancestor.id)))
 }
 
-/// `None` unless the task's agent is at a usage limit.
+/// `None` unless the task's agent is at a usage limit, or has too little quota for a new task.
 fn usage_limit(view: View) -> Option<Decision> {
     let View { task, world, now, .. } = view;
+    let agent = task.agent();
+    let wait = match world.limit_of(agent, now) {
+        Some(until) => Wait::UsageLimit { agent: agent.to_owned(), until },
+        None => Wait::QuotaReserve(held_by_reserve(task, world, now)?),
+    };
+    Some(match fallback_with_room(task, world, now) {
+        Some(agent) => Decision::Act(Action::FallBackTo(agent.clone())),
+        None => Decision::Wait(wait),
+    })
+}
+
+/// The window that keeps a task from starting. One that has started is left to finish.
+pub(crate) fn held_by_reserve(task: &Task, world: &World, now: Timestamp) -> Option<QuotaWindow> {
+    let is_exempt = task.has_started() || task.may_use_reserve;
+    world.window_in_reserve(task.agent(), now).filter(|_| !is_exempt)
+}
+
+/// The first in the chain of fallbacks that can take the task over now.
+pub(crate) fn fallback_with_room<'a>(
+    task: &Task,
+    world: &'a World,
+    now: Timestamp,
+) -> Option<&'a String> {
     let policy = &world.policy;
-    let until = world.limit_of(task.agent(), now)?;
-    let limited = policy.step_agent(task);
-    let next = |agent: &&String| policy.agents.get(*agent)?.fallback.as_ref();
+    let own = policy.step_agent(task);
+    let fallback_of = |agent: &str| policy.agents.get(agent)?.fallback.as_ref();
+    let fallbacks = std::iter::successors(fallback_of(&own.name), |agent| fallback_of(agent));
     // Fallbacks may form a cycle.
-    let mut fallbacks = std::iter::successors(Some(&limited.name), next).take(policy.agents.len());
-    let can_take_over = |agent: &&String| {
-        world.limit_of(agent, now).is_none()
-            && policy.mode_for(agent, limited.mode).is_some()
+    fallbacks.take(policy.agents.len()).find(|agent| {
+        **agent != own.name
+            && world.limit_of(agent, now).is_none()
+            && (task.may_use_reserve || world.window_in_reserve(agent, now).is_none())
+            && policy.mode_for(agent, own.mode).is_some()
             && policy.agents[*agent].can_enforce(task.settings.budget)
             && (task.is_working() || policy.agents[*agent].can_review())
-    };
-    Some(match fallbacks.find(can_take_over) {
-        Some(agent) => Decision::Act(Action::FallBackTo(agent.clone())),
-        None => Decision::Wait(Wait::UsageLimit { agent: limited.name, until }),
     })
 }
 
@@ -159,10 +182,14 @@ pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut Log) {
 
 /// Gives the work to another agent. The task keeps its mode, unless that agent's profile has a
 /// narrower one.
-pub(crate) fn fall_back(task: &mut Task, policy: &Policy, log: &mut Log, agent: String) {
-    let Some(profile) = policy.agents.get(&agent) else { return };
+pub(crate) fn fall_back(task: &mut Task, world: &World, log: &mut Log, agent: String) {
+    let Some(profile) = world.policy.agents.get(&agent) else { return };
     let limited = task.agent();
-    log.note(task.id, format!("The agent {limited} is at a usage limit, so {agent} takes over."));
+    let why = match world.limit_of(limited, log.now) {
+        Some(_) => "is at a usage limit",
+        None => "has only its quota_reserve left",
+    };
+    log.note(task.id, format!("The agent {limited} {why}, so {agent} takes over."));
     if task.step_agent_override().is_some() {
         return replace_step_agent(task, agent);
     }

@@ -149,9 +149,11 @@ fn ended_run(before: &Task, task: &Task, run: &Run, now: Timestamp) -> Span {
     let mut span = run_span(before, run).ended(outcome, now);
     span.error = match &run.turn_end {
         _ if outcome == SpanOutcome::Succeeded => None,
-        Some(TurnEnd::Failed { message } | TurnEnd::Unavailable { message, .. }) => {
-            Some(text::one_line(message))
-        }
+        Some(
+            TurnEnd::Failed { message }
+            | TurnEnd::OutOfCredit { message }
+            | TurnEnd::Unavailable { message, .. },
+        ) => Some(text::one_line(message)),
         _ => task
             .runs
             .iter()

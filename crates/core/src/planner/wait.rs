@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::ask::{Ask, AskCause};
 use crate::id::{CommitId, TaskId};
+use crate::quota::QuotaWindow;
 use crate::spec::Origin;
 use crate::task::{Activity, Delay, DelayCause, Lifecycle, PauseReason, State, Status, Task};
 use crate::text;
@@ -39,6 +40,7 @@ pub(crate) enum Wait {
         agent: String,
         until: Timestamp,
     },
+    QuotaReserve(QuotaWindow),
     ParentBudget(TaskId),
     GoalBudget(String),
     DailyBudget {
@@ -169,6 +171,7 @@ impl Wait {
             Self::CheckSlot => "check_slot",
             Self::AgentUnavailable(_) => "agent_unavailable",
             Self::UsageLimit { .. } => "usage_limit",
+            Self::QuotaReserve(_) => "quota_reserve",
             Self::ParentBudget(_) => "parent_budget",
             Self::GoalBudget(_) => "goal_budget",
             Self::DailyBudget { .. } => "daily_budget",
@@ -241,6 +244,14 @@ impl Wait {
                 let time = local(until, "%F %H:%M");
                 format!("The agent {agent} met a usage limit; it tries again at {time}.")
             }
+            Self::QuotaReserve(window) => format!(
+                "The agent {} has used {}% of its {} quota, and quota_reserve keeps {}% for you; it starts at {}.",
+                task.agent(),
+                window.used_percent,
+                window.name(),
+                policy.quota_reserve_of(task.agent()),
+                local(&window.resets_at, "%F %H:%M")
+            ),
             Self::ParentBudget(parent) => {
                 format!("It spends from the budget of task {parent}, which is used up.")
             }
@@ -328,7 +339,9 @@ impl Wait {
                 format!("inspan retry {id}")
             }
             Self::StartTime(_) => format!("inspan edit {id} --at now"),
-            Self::BlockingIssue { .. } => format!("inspan retry {id} starts it anyway"),
+            Self::BlockingIssue { .. } | Self::QuotaReserve(_) => {
+                format!("inspan retry {id} starts it anyway")
+            }
             Self::Install(other) | Self::BatchCheck(other) => format!("inspan log {other}"),
             Self::MaxLive | Self::ParentBudget(_) | Self::DailyBudget { asker: Some(_) } => {
                 "inspan inbox".into()

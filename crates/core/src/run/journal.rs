@@ -8,6 +8,7 @@ use super::Delivery;
 use crate::allow::ToolUse;
 use crate::budget::Usage;
 use crate::id::ProcessId;
+use crate::quota::QuotaWindow;
 use crate::sandbox::Block;
 use crate::script::Exit;
 
@@ -44,6 +45,10 @@ pub enum RunEvent {
     },
     /// Spending since the last such entry.
     Usage(Usage),
+    /// The latest readings of the subscription's windows. Those that are left out have not changed.
+    Quota {
+        windows: Vec<QuotaWindow>,
+    },
     /// The conversation has filled most of the model's context.
     #[serde(rename = "crowded")]
     ContextFull {
@@ -149,7 +154,11 @@ pub enum TurnEnd {
     Limited {
         resets_at: Option<Timestamp>,
     },
-    /// Not logged in, or out of credit.
+    /// The account must pay for more. Unlike a usage limit, this does not pass by itself.
+    OutOfCredit {
+        message: String,
+    },
+    /// Not logged in, or refused for another reason that a person must deal with.
     Unavailable {
         message: String,
         remedy: String,

@@ -62,6 +62,8 @@ pub struct Task {
 
     pub lifecycle: Lifecycle,
     pub dormancy: Dormancy,
+    /// Whether a person has let it start in spite of `quota_reserve`.
+    pub may_use_reserve: bool,
     /// An index into the flow.
     pub step: usize,
     pub progress: Progress,
@@ -174,6 +176,7 @@ impl Task {
                 Lifecycle::Active
             },
             dormancy: Dormancy::Awake,
+            may_use_reserve: false,
             step: 0,
             progress: Progress::default(),
             activity: Activity::Idle,

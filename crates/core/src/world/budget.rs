@@ -1,10 +1,11 @@
-//! Budgets that span tasks: a parent's, the day's, and a provider's usage limit.
+//! Budgets that span tasks: a parent's, the day's, and a provider's usage limit and quota.
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 
 use super::World;
 use crate::budget::Budget;
+use crate::quota::QuotaWindow;
 use crate::task::Task;
 
 impl World {
@@ -46,5 +47,18 @@ impl World {
     /// When an agent's usage limit ends, if it is at one.
     pub fn limit_of(&self, agent: &str, now: Timestamp) -> Option<Timestamp> {
         self.shared.limits.get(agent).copied().filter(|until| *until > now)
+    }
+
+    /// The agent's windows that have not reset since it reported them.
+    pub fn quota_of(&self, agent: &str, now: Timestamp) -> impl Iterator<Item = QuotaWindow> {
+        let windows = self.shared.quotas.get(agent).into_iter().flatten();
+        windows.copied().filter(move |window| window.resets_at > now)
+    }
+
+    /// Of the agent's windows that have only the reserve left, the one that resets last.
+    pub(crate) fn window_in_reserve(&self, agent: &str, now: Timestamp) -> Option<QuotaWindow> {
+        let reserve = self.policy.quota_reserve_of(agent);
+        let windows = self.quota_of(agent, now).filter(|window| window.is_in_reserve(reserve));
+        windows.max_by_key(|window| window.resets_at)
     }
 }

@@ -30,6 +30,7 @@ use crate::grant::Grant;
 use crate::id::{AskId, CommitId, ScheduleId, TaskId};
 use crate::import::Import;
 use crate::landing::{BaseCheck, LandMethod};
+use crate::quota::QuotaWindow;
 use crate::run::Leftover;
 use crate::schedule::Schedule;
 use crate::script::Script;
@@ -71,6 +72,8 @@ pub struct FullPlan {
 pub struct SharedState {
     /// For each agent that met a usage limit, when it ends.
     pub limits: BTreeMap<String, Timestamp>,
+    /// The windows that each agent last reported, shortest first.
+    pub quotas: BTreeMap<String, Vec<QuotaWindow>>,
     /// A day, and what has been spent since it began or since a person renewed its budget.
     pub day: Option<(Date, u64)>,
     /// Check results for the newest base commits.
@@ -79,6 +82,12 @@ pub struct SharedState {
 }
 
 impl SharedState {
+    pub(crate) fn record_quota(&mut self, agent: String, reported: Vec<QuotaWindow>) {
+        let known = self.quotas.entry(agent).or_default();
+        let by_length = known.drain(..).chain(reported).map(|window| (window.minutes, window));
+        *known = BTreeMap::from_iter(by_length).into_values().collect();
+    }
+
     /// How a check did on these base commits, if it has run on them.
     pub fn base_check(&self, commits: &[CommitId], script: &Script) -> Option<&BaseCheck> {
         self.baselines.iter().find(|known| known.commits == commits && known.script == *script)
@@ -126,6 +135,7 @@ impl World {
     /// When the planner must next run even if nothing happens.
     pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let mut times: Vec<Timestamp> = self.shared.limits.values().copied().collect();
+        times.extend(self.shared.quotas.values().flatten().map(|window| window.resets_at));
         if self.is_over_daily_budget(now)
             || self.goals().any(|goal| self.left_this_week(goal, now) == 0)
         {

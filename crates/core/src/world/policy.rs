@@ -24,6 +24,8 @@ pub struct Policy {
     pub delegation: DelegationLimits,
     /// In millionths of a dollar.
     pub daily_budget: Option<u64>,
+    /// The percentage of each quota window that is kept for the user's own work.
+    pub quota_reserve: u8,
     /// Where days begin and end.
     pub time_zone: TimeZone,
     pub agents: BTreeMap<String, Agent>,
@@ -57,6 +59,10 @@ impl Policy {
     /// The mode in which an agent works when `wanted` is asked for. `None` if it has none so narrow.
     pub fn mode_for(&self, agent: &str, wanted: Mode) -> Option<Mode> {
         self.agents.get(agent)?.mode_within(wanted.min(self.max_mode))
+    }
+
+    pub fn quota_reserve_of(&self, agent: &str) -> u8 {
+        self.agents.get(agent).and_then(|agent| agent.quota_reserve).unwrap_or(self.quota_reserve)
     }
 
     /// Whether a run of this agent takes messages after it has started.
@@ -106,6 +112,7 @@ impl Default for Policy {
             keep_awake: true,
             delegation: DelegationLimits::default(),
             daily_budget: None,
+            quota_reserve: 0,
             time_zone: TimeZone::UTC,
             agents: BTreeMap::new(),
             pools: BTreeMap::new(),

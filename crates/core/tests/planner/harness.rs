@@ -246,6 +246,7 @@ impl Planner {
                     own_message: None,
                 }]))
             }
+            Job::Summarise => Outcome::Summarise(Default::default()),
             Job::Compare => Outcome::Compare(vec![None]),
             Job::CatchUp { plans } => Outcome::CatchUp(Conflicts::default(), plans),
             Job::PrepareCheck => Outcome::PrepareCheck(PreparedCheck::default()),

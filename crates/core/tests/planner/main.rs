@@ -6,6 +6,7 @@
 
 mod evidence;
 mod harness;
+mod quota;
 
 use inspan_core::*;
 

@@ -65,7 +65,10 @@ impl Sim {
         assert_eq!(owner, task.id, "two checks share a directory");
         let RunKind::Check(check) = work else { return Exit::Code(0) };
         let old_tests_of = commit.0.strip_prefix("old ").map(|work| work.parse().unwrap());
-        if old_tests_of.is_some_and(has_weakened_tests) || self.fault(5) {
+        // The base is seldom checked alone, so it must often fail for that to be seen at all.
+        let is_base = task.check.as_ref().is_some_and(|check| check.target == CheckTarget::Base);
+        let one_in = if is_base { 2 } else { 5 };
+        if old_tests_of.is_some_and(has_weakened_tests) || self.fault(one_in) {
             return Exit::Code(1);
         }
         machine.passed.insert((commit, check.command.clone()));

@@ -145,6 +145,13 @@ impl Sim {
             _ if self.fault(4) => {
                 RunEvent::Usage(Usage { cost_micro_usd: Some(3), ..Usage::default() })
             }
+            _ if can_resume && self.fault(12) => {
+                let resets_at = self.now + std::time::Duration::from_secs(200);
+                let used_percent = self.rng.u8(60..=100);
+                RunEvent::Quota {
+                    windows: vec![QuotaWindow { minutes: 300, used_percent, resets_at }],
+                }
+            }
             _ if can_resume && self.fault(4) => {
                 let request = host.asking.insert(host.journal.len().to_string()).clone();
                 RunEvent::Asked {
@@ -155,6 +162,9 @@ impl Sim {
             _ => {
                 let end = match self.rng.u32(..20) {
                     0 if self.has_faults => TurnEnd::Limited { resets_at: None },
+                    1 if self.has_faults && self.rng.bool() => {
+                        TurnEnd::OutOfCredit { message: "pay".into() }
+                    }
                     1 if self.has_faults => {
                         TurnEnd::Unavailable { message: "log in".into(), remedy: String::new() }
                     }

@@ -124,6 +124,7 @@ impl Sim {
             max_live: slots + 1,
             check_slots: rng.usize(1..3),
             daily_budget: rng.bool().then_some(25),
+            quota_reserve: 20,
             agents: agents.into(),
             delegation: DelegationLimits { max_descendants: 3, ..DelegationLimits::default() },
             ..Policy::default()

@@ -1,6 +1,6 @@
 //! The text and the buttons of each message.
 
-use inspan_board::{brief_sections, brief_summary};
+use inspan_board::{QuotaMeter, brief_sections, brief_summary};
 use inspan_core::{AskKind, Choice, text};
 use inspan_protocol::api::Brief;
 use inspan_protocol::view::AskView;
@@ -121,6 +121,7 @@ pub(super) fn notices(notices: &[&Notice]) -> String {
 
 pub(super) fn brief(brief: &Brief, zone: &TimeZone) -> String {
     let mut lines = vec![brief_summary(brief, zone)];
+    lines.extend(brief.quotas.iter().map(|quota| QuotaMeter::new(quota, zone).sentence()));
     for section in brief_sections(brief) {
         lines.push(format!("\n{}:", section.title));
         for entry in section.entries {

@@ -23,6 +23,7 @@ const DELAYS: &[&str] = &[
     "goal_budget",
     "host_unreachable",
     "pool",
+    "quota_reserve",
     "usage_limit",
 ];
 
@@ -71,6 +72,7 @@ impl Queries {
             cancelled,
             in_progress: in_progress.len(),
             spent: self.report(Some(since))?.total,
+            quotas: self.quotas(),
         })
     }
 }

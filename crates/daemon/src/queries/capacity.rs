@@ -5,12 +5,24 @@ use std::sync::Arc;
 
 use inspan_config::Profile;
 use inspan_core::{AskCause, State, Task, to_dollars};
+use inspan_protocol::api::QuotaView;
 use inspan_protocol::board::{AgentView, Capacity};
 use jiff::Timestamp;
 
 use super::Queries;
 
 impl Queries {
+    pub(super) fn quotas(&self) -> Vec<QuotaView> {
+        let world = self.world();
+        let mut quotas = Vec::new();
+        for agent in world.policy.agents.keys() {
+            let reserve_percent = world.policy.quota_reserve_of(agent);
+            let view = |window| QuotaView { agent: agent.clone(), window, reserve_percent };
+            quotas.extend(world.quota_of(agent, Timestamp::now()).map(view));
+        }
+        quotas
+    }
+
     /// The agents that are installed or in use, and what limits them.
     pub(crate) fn capacity(&self) -> Capacity {
         let world = self.world();

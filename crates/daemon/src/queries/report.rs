@@ -52,7 +52,14 @@ impl Queries {
                 .collect()
         };
         let [mut total, by_day, by_repo, by_agent, by_model] = groups.map(rows);
-        Ok(Report { total: total.pop().unwrap_or_default(), by_day, by_repo, by_agent, by_model })
+        Ok(Report {
+            total: total.pop().unwrap_or_default(),
+            by_day,
+            by_repo,
+            by_agent,
+            by_model,
+            quotas: self.quotas(),
+        })
     }
 }
 

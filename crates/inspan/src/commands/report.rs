@@ -11,7 +11,7 @@ use crate::args::{Grouping, ReportArgs};
 use crate::client::url;
 use crate::out::{self, BOLD, PLAIN};
 use crate::render::table::{Cell, cell, heading, table};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, Outcome, render};
 
 pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Context) -> Outcome {
     let since = since.map(|ago| Timestamp::now().checked_sub(ago).unwrap_or(Timestamp::MIN));
@@ -47,7 +47,8 @@ pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Contex
             rows.push(Vec::new());
         }
         rows.push(row(cell(BOLD, "total"), &report.total));
-        table(&rows, out::width())
+        let quotas = report.quotas.iter().map(render::brief::quota).join("\n");
+        [table(&rows, out::width()), quotas].iter().filter(|part| !part.is_empty()).join("\n\n")
     });
     Ok(Exit::Success)
 }

@@ -1,7 +1,7 @@
-//! Formats the brief.
+//! Formats the brief, and the quotas that it shares with the report.
 
-use inspan_board::{brief_sections, brief_summary};
-use inspan_protocol::api::Brief;
+use inspan_board::{QuotaMeter, brief_sections, brief_summary};
+use inspan_protocol::api::{Brief, QuotaView};
 use jiff::tz::TimeZone;
 
 use super::style;
@@ -9,6 +9,7 @@ use crate::out::{BOLD, DIM, PLAIN, paint};
 
 pub(crate) fn brief(brief: &Brief) -> String {
     let mut lines = vec![paint(PLAIN, brief_summary(brief, &TimeZone::system()))];
+    lines.extend(brief.quotas.iter().map(quota));
     for section in brief_sections(brief) {
         lines.push(format!("\n{}", paint(style(section.tone), section.title)));
         for entry in section.entries {
@@ -20,4 +21,9 @@ pub(crate) fn brief(brief: &Brief) -> String {
         }
     }
     lines.join("\n")
+}
+
+pub(crate) fn quota(quota: &QuotaView) -> String {
+    let meter = QuotaMeter::new(quota, &TimeZone::system());
+    paint(style(meter.tone), meter.sentence())
 }

@@ -92,7 +92,10 @@ impl Transcript {
                 paint(DIM, usage(std::mem::take(&mut self.usage).into()))
             }
             RunEvent::TurnEnded {
-                end: TurnEnd::Failed { message } | TurnEnd::Unavailable { message, .. },
+                end:
+                    TurnEnd::Failed { message }
+                    | TurnEnd::OutOfCredit { message }
+                    | TurnEnd::Unavailable { message, .. },
             } => paint(BAD, message),
             RunEvent::Notice { text } => paint(DIM, text),
             RunEvent::Truncated => {

@@ -22,6 +22,7 @@ mod ntfy;
 mod packages;
 mod partial_network;
 mod pools;
+mod quota;
 mod real_projects;
 mod repo_instructions;
 mod review;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::ReportRow;
+use super::{QuotaView, ReportRow};
 use crate::view::{AskView, Overlap, TaskRow};
 
 #[derive(
@@ -36,6 +36,8 @@ pub struct Brief {
     pub in_progress: usize,
     /// The totals of the runs since then.
     pub spent: ReportRow,
+    #[serde(default)]
+    pub quotas: Vec<QuotaView>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -25,7 +25,7 @@ pub use self::notifications::{ChannelTest, Pairing};
 pub use self::queries::{
     Diff, DiffQuery, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
 };
-pub use self::report::{Report, ReportQuery, ReportRow};
+pub use self::report::{QuotaView, Report, ReportQuery, ReportRow};
 pub use self::schedules::{GoalRequest, ScheduleEdit, ScheduleRequest, ScheduleVerb, Scheduled};
 
 /// On a request: a repeat with the same value gets the first one's answer, and does nothing.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use inspan_core::QuotaWindow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -22,6 +23,19 @@ pub struct Report {
     pub by_repo: Vec<ReportRow>,
     pub by_agent: Vec<ReportRow>,
     pub by_model: Vec<ReportRow>,
+    /// As they are now, whatever the period.
+    #[serde(default)]
+    pub quotas: Vec<QuotaView>,
+}
+
+/// A window of an agent's subscription, as its last run reported it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct QuotaView {
+    pub agent: String,
+    #[serde(flatten)]
+    pub window: QuotaWindow,
+    /// The agent's `quota_reserve`.
+    pub reserve_percent: u8,
 }
 
 /// The totals for one group of runs, and the current states of their tasks.

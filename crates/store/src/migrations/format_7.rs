@@ -106,6 +106,7 @@ fn task(task: &mut Value) {
     checks(task);
     status(task);
     task["control"] = if take(task, "in_hand") == true { "person" } else { "agent" }.into();
+    task["may_use_reserve"] = false.into();
     let imported = take(task, "newcomer");
     task["dormancy"] = match (imported["is_untouched"] == true, imported["is_dormant"] == true) {
         (true, _) => "untouched",
@@ -269,6 +270,7 @@ fn schedule(schedule: &mut Value) {
 fn shared_state(state: &mut Value) {
     scripts(state);
     rename(state, "remnants", "leftovers");
+    state["quotas"] = json!({});
 }
 
 /// Marks every script in a record as written by the user.

@@ -32,6 +32,8 @@ pub enum Reply {
     Steps(Vec<Reply>),
     /// An HTTP status, with the error's type and message.
     Fail(u16, &'static str, &'static str),
+    /// An HTTP status, with the whole error.
+    Error(u16, Value),
 }
 
 impl Reply {
@@ -61,6 +63,8 @@ struct State {
     /// What is left of a `Steps`.
     steps: Mutex<VecDeque<Reply>>,
     heard: Mutex<Vec<ReceivedRequest>>,
+    /// Lines for the head of every response.
+    headers: Mutex<String>,
     ids: AtomicUsize,
 }
 
@@ -85,6 +89,12 @@ impl Model {
 
     pub fn script(&self, rules: Vec<(&'static str, Reply)>) {
         *self.state.rules.lock().unwrap() = rules;
+    }
+
+    /// From now on, every response has these headers.
+    pub fn send_headers(&self, headers: &[(String, String)]) {
+        let lines = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
+        *self.state.headers.lock().unwrap() = lines.collect();
     }
 
     /// The requests whose newest part holds `marker`.
@@ -132,10 +142,11 @@ impl State {
             None => (404, "application/json", "{}".to_owned()),
         };
         let length = body.len();
+        let headers = self.headers.lock().unwrap().clone();
         write!(
             stream,
             "HTTP/1.1 {status} Scripted\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\
-             x-should-retry: false\r\nconnection: close\r\n\r\n{body}"
+             {headers}x-should-retry: false\r\nconnection: close\r\n\r\n{body}"
         )
     }
 
@@ -200,6 +211,9 @@ impl State {
             Reply::Escalate(command) => {
                 let input = json!({"cmd": command, "login": false, "yield_time_ms": 30_000, "sandbox_permissions": "require_escalated", "justification": "Work"});
                 Step::Use(shell, input)
+            }
+            Reply::Error(status, error) => {
+                return Err((*status, json!({"type": "error", "error": error})));
             }
             Reply::Fail(status, kind, message) => {
                 return Err((

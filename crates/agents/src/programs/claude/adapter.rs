@@ -10,13 +10,14 @@ use uuid::Uuid;
 use super::background::Background;
 use super::requests::{Requests, tool_use};
 use super::turn_end::ProviderError;
-use super::usage::UsageMeter;
+use super::usage::{UsageMeter, quota_windows};
 use crate::adapter::decode::FrameReader;
 use crate::adapter::effect::{
     assistant_text, conversation, delivered, end_turn, model, notice, tool_call, tool_result,
     usage_event, write,
 };
 use crate::adapter::permissions::Permissions;
+use crate::adapter::quota::Quota;
 use crate::adapter::{Adapter, Effect};
 use crate::json::{content_text, items, str_of};
 
@@ -41,6 +42,7 @@ pub(super) struct Claude {
     /// What earlier runs of the conversation were charged.
     reported_cost: u64,
     error: ProviderError,
+    quota: Quota,
     conversation: Option<String>,
     /// Messages held back until the baseline is known, so that none of their cost is in it.
     held: Option<Vec<UserMessage>>,
@@ -68,6 +70,7 @@ impl Claude {
             meter: UsageMeter::new(resumes),
             reported_cost: session.reported_cost,
             error: ProviderError::default(),
+            quota: Quota::default(),
             conversation: None,
             held: resumes.then(Vec::new),
             outstanding: BTreeMap::new(),
@@ -112,10 +115,15 @@ impl Claude {
             "control_request" => self.requests.open(frame, out),
             "control_cancel_request" => self.requests.cancel(str_of(&frame["request_id"]), out),
             "control_response" => self.response(&frame["response"], out),
-            "rate_limit_event" => self.error.note_limit(&frame["rate_limit_info"]),
+            "rate_limit_event" => {
+                let info = &frame["rate_limit_info"];
+                self.error.note_limit(info);
+                out.extend(self.quota.update(quota_windows(info)));
+            }
             "result" => {
                 out.push(usage_event(self.meter.remainder(frame)));
-                self.result = Some(std::mem::take(&mut self.error).classify(frame));
+                let error = std::mem::take(&mut self.error);
+                self.result = Some(error.classify(frame, self.quota.full_until()));
                 self.has_replied = false;
                 self.end_if_done(out);
             }

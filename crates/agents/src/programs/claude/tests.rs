@@ -159,3 +159,18 @@ fn dying_while_it_waits_for_the_background_does_not_finish_the_turn() {
     agent.claude.exited(&Exit::Signal(9), &mut agent.effects);
     assert!(!agent.is_over());
 }
+
+#[test]
+fn a_need_for_credit_is_a_limit_only_if_a_quota_is_used_up() {
+    let resets_at = jiff::Timestamp::from_second(60).ok();
+    let out_of_credit = TurnEnd::OutOfCredit { message: "Pay".into() };
+    for (used, end) in [(0.999, out_of_credit), (1.0, TurnEnd::Limited { resets_at })] {
+        let mut agent = AdapterHarness::start(false, "go");
+        let windows = json!({"five_hour": {"utilization": used, "resetsAt": 60}});
+        let info = json!({"status": "rejected", "resetsAt": 60, "unifiedWindows": windows});
+        agent.receive(json!({"type": "rate_limit_event", "rate_limit_info": info}));
+        agent.receive(json!({"type": "assistant", "error": "rate_limit", "api_error_code": "credits_required"}));
+        agent.finish(json!({"type": "result", "result": "Pay", "is_error": true}));
+        assert!(agent.has(RunEvent::TurnEnded { end }), "{:?}", agent.effects);
+    }
+}

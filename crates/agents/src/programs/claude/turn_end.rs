@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::adapter::effect::finished;
-use crate::adapter::provider_error::{CREDIT, MESSAGE_BYTES};
+use crate::adapter::provider_error::MESSAGE_BYTES;
 use crate::json::{content_text, items, str_of};
 
 /// The provider's last error in the turn.
@@ -15,11 +15,14 @@ pub(super) struct ProviderError {
     code: String,
     message: String,
     resets_at: Option<Timestamp>,
+    /// The provider says so with the same status and code as a rate limit.
+    needs_credit: bool,
 }
 
 impl ProviderError {
     pub(super) fn note_error(&mut self, frame: &Value) {
         self.code = str_of(&frame["error"]).to_owned();
+        self.needs_credit = frame["api_error_code"] == "credits_required";
         self.message = content_text(&frame["message"]["content"]);
     }
 
@@ -28,7 +31,8 @@ impl ProviderError {
         self.resets_at = seconds.and_then(|seconds| Timestamp::from_second(seconds).ok());
     }
 
-    pub(super) fn classify(self, result: &Value) -> TurnEnd {
+    /// `full_until` is when a quota that is used up resets, after which no credit is needed.
+    pub(super) fn classify(self, result: &Value, full_until: Option<Timestamp>) -> TurnEnd {
         let reply = str_of(&result["result"]).trim();
         if str_of(&result["terminal_reason"]).starts_with("aborted") {
             return TurnEnd::Interrupted;
@@ -40,7 +44,9 @@ impl ProviderError {
         let mut candidates = [reply, &self.message].into_iter().chain(errors);
         let message =
             candidates.find(|text| !text.is_empty()).unwrap_or(str_of(&result["subtype"]));
-        failure(&self.code, message, self.resets_at)
+        let is_out_of_credit = self.needs_credit && full_until.is_none();
+        let code = if is_out_of_credit { "billing_error" } else { &self.code };
+        failure(code, message, self.resets_at.or(full_until))
     }
 }
 
@@ -51,7 +57,8 @@ pub(crate) fn failure(code: &str, message: &str, resets_at: Option<Timestamp>) -
         "authentication_failed" | "oauth_org_not_allowed" | "cloud_credential_error" => {
             "Log in with `claude auth login`, or set ANTHROPIC_API_KEY."
         }
-        "billing_error" | "account_on_hold" | "verification_required" => CREDIT,
+        "billing_error" => return TurnEnd::OutOfCredit { message },
+        "account_on_hold" | "verification_required" => "Settle what holds the account.",
         _ => return TurnEnd::Failed { message },
     };
     TurnEnd::Unavailable { message, remedy: remedy.to_owned() }

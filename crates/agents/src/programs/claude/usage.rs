@@ -1,9 +1,10 @@
-//! Counting tokens and cost. Claude Code reports a running total for the whole conversation, across
-//! resumes, and inspan records the increases.
+//! Counting tokens, cost and quota. Claude Code reports a running total for the whole conversation,
+//! across resumes, and inspan records the increases.
 
-use inspan_core::{Usage, to_micros};
+use inspan_core::{QuotaWindow, Usage, to_micros};
 use serde_json::Value;
 
+use crate::adapter::quota;
 use crate::json;
 
 const INPUT_TOKENS: [&str; 3] =
@@ -61,6 +62,16 @@ impl UsageMeter {
             ..self.cost(result)
         }
     }
+}
+
+/// The windows in a `rate_limit_event`, which comes only with a subscription's login.
+pub(super) fn quota_windows(info: &Value) -> Vec<QuotaWindow> {
+    let lengths = [("five_hour", QuotaWindow::FIVE_HOURS), ("seven_day", QuotaWindow::WEEK)];
+    let read = |(name, minutes): (&str, u32)| {
+        let window = &info["unifiedWindows"][name];
+        quota::window(minutes, 100.0 * window["utilization"].as_f64()?, &window["resetsAt"])
+    };
+    lengths.into_iter().filter_map(read).collect()
 }
 
 fn tokens(usage: &Value) -> Usage {

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, VecDeque};
 
 use inspan_core::{Delivery, RequestAnswer, TurnEnd};
 use inspan_protocol::host::{Session, UserMessage};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::ENVIRONMENT;
@@ -16,6 +15,7 @@ use crate::adapter::effect::{
     tool_result, usage_event,
 };
 use crate::adapter::permissions::{Permissions, reason};
+use crate::adapter::quota::{self, Quota};
 use crate::adapter::rpc::{self, Incoming, Rpc};
 use crate::adapter::{Adapter, Effect, provider_error};
 use crate::json::items;
@@ -50,7 +50,7 @@ pub(super) struct Codex {
     unconfirmed: VecDeque<(UserMessage, Delivery)>,
     last_reply: String,
     total_tokens: Option<u64>,
-    resets_at: Option<Timestamp>,
+    quota: Quota,
     /// The files of each change in progress. Its approval request does not list them.
     changes: BTreeMap<String, Value>,
 }
@@ -68,7 +68,7 @@ impl Codex {
             unconfirmed: VecDeque::new(),
             last_reply: String::new(),
             total_tokens: None,
-            resets_at: None,
+            quota: Quota::default(),
             changes: BTreeMap::new(),
         }
     }
@@ -176,15 +176,7 @@ impl Codex {
             "thread/tokenUsage/updated" if !matches!(self.turn, Turn::None) => {
                 self.usage(&params["tokenUsage"], is_ours, out)
             }
-            "account/rateLimits/updated" => {
-                let windows = ["primary", "secondary"].map(|name| &params["rateLimits"][name]);
-                let full = windows
-                    .into_iter()
-                    .filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
-                self.resets_at = full
-                    .filter_map(|window| Timestamp::from_second(window["resetsAt"].as_i64()?).ok())
-                    .max();
-            }
+            "account/rateLimits/updated" => self.rate_limits(&params["rateLimits"], out),
             "serverRequest/resolved" => self.requests.resolve(&params["requestId"], out),
             "item/started" => self.started(&params["item"], out),
             _ if !is_ours => {}
@@ -211,6 +203,18 @@ impl Codex {
             out.push(Effect::Context { used, window: usage["modelContextWindow"].as_u64() });
         }
         out.push(usage_event(tokens(last, &["inputTokens"], "outputTokens")));
+    }
+
+    fn rate_limits(&mut self, limits: &Value, out: &mut Vec<Effect>) {
+        let read = |name: &str| {
+            let window = &limits[name];
+            let minutes = window["windowDurationMins"].as_u64()?.try_into().ok()?;
+            quota::window(minutes, window["usedPercent"].as_f64()?, &window["resetsAt"])
+        };
+        let event =
+            self.quota.update(["primary", "secondary"].into_iter().filter_map(read).collect());
+        // Any other limit is for one model, and says nothing about the account's quota.
+        out.extend(event.filter(|_| limits["limitId"].as_str().is_none_or(|id| id == "codex")));
     }
 
     /// A resumed thread repeats its earlier usage before the first new prompt.
@@ -252,6 +256,7 @@ impl Codex {
     fn turn_completed(&mut self, turn: &Value, out: &mut Vec<Effect>) {
         let error = &turn["error"]["codexErrorInfo"];
         let message = str_of(&turn["error"]["message"]);
+        let resets_at = self.quota.full_until();
         let end = match (str_of(&turn["status"]), str_of(error)) {
             // Messages that came too late for this turn begin another.
             ("completed", _)
@@ -266,9 +271,13 @@ impl Codex {
             }
             ("completed", _) => finished(&self.last_reply),
             ("interrupted", _) => TurnEnd::Interrupted,
-            (_, "usageLimitExceeded" | "rateLimitExceeded") => {
-                TurnEnd::Limited { resets_at: self.resets_at }
+            // It has this code also for no credit, a spending cap and a plan without Codex.
+            (_, "usageLimitExceeded")
+                if resets_at.is_none() && !message.contains("usage limit") =>
+            {
+                provider_error::classify(Some(402), message, None)
             }
+            (_, "usageLimitExceeded" | "rateLimitExceeded") => TurnEnd::Limited { resets_at },
             (_, "unauthorized") => provider_error::classify(Some(401), message, None),
             (_, code) if code.ends_with("SpendLimitExceeded") => {
                 provider_error::classify(Some(402), message, None)
@@ -278,7 +287,7 @@ impl Codex {
                 provider_error::classify(
                     details.find_map(|detail| detail["httpStatusCode"].as_u64()),
                     message,
-                    self.resets_at,
+                    resets_at,
                 )
             }
         };

@@ -9,7 +9,7 @@ use crate::id::{AskId, Token};
 use crate::landing::QueueStatus;
 use crate::planner::log::Log;
 use crate::planner::wait::RESTORED;
-use crate::planner::{activity, asks, delegation, edit, landing, lifecycle, steps};
+use crate::planner::{activity, asks, delegation, edit, landing, lifecycle, slots, steps};
 use crate::run::{Interruption, MessagePurpose, Opening};
 use crate::task::{Activity, Control, Dormancy, Lifecycle, PauseReason, Task};
 use crate::workspace::{Workspace, WorkspacePhase};
@@ -123,11 +123,17 @@ pub(crate) fn retry(
         task.asks.iter().find(|ask| ask.cause.choices().contains(&Choice::Retry)).map(|ask| ask.id);
     let is_limited = world.limit_of(task.agent(), log.now).is_some();
     let is_blocked = !task.spec.blockers.is_empty() && task.lifecycle == Lifecycle::Active;
+    // A retry that is meant for something else must not spend the reserve too.
+    let waits_for_quota = task.lifecycle == Lifecycle::Active
+        && ask.is_none()
+        && !is_blocked
+        && slots::held_by_reserve(task, world, log.now).is_some();
     let is_held = task.lifecycle != Lifecycle::Active
         || task.delay.is_some()
         || task.run().is_some_and(|run| run.pool_problem.is_some())
         || is_limited
-        || is_blocked;
+        || is_blocked
+        || waits_for_quota;
     if ask.is_none() && !is_held && !fresh {
         return Err(UserError::conflict(
             format!("task {id} has nothing to retry: its state is {}", task.status.state),
@@ -140,6 +146,7 @@ pub(crate) fn retry(
     if is_blocked && ask.is_none() {
         Arc::make_mut(&mut task.spec).blockers.clear();
     }
+    task.may_use_reserve |= waits_for_quota;
     task.environment = environment;
     reopen_if_cancelled(task, world, log);
     activate(task);

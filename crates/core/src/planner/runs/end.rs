@@ -10,7 +10,7 @@ use crate::job::Job;
 use crate::planner::activity::count_waiting;
 use crate::planner::log::Log;
 use crate::planner::{
-    activity, asks, checks, delegation, permissions, retries, review, steps, workspace,
+    activity, asks, checks, delegation, permissions, retries, review, slots, steps, workspace,
 };
 use crate::run::{Interruption, MessagePurpose, Opening, Run, RunKind, Turn, TurnAccess, TurnEnd};
 use crate::script::Exit;
@@ -256,6 +256,17 @@ fn turn_failed(
             ask_about_agent(task, world, log, &turn.agent, message, remedy);
             Some(Interruption::Provider)
         }
+        (Some(TurnEnd::OutOfCredit { message }), _) => {
+            if slots::fallback_with_room(task, world, log.now).is_some() {
+                // This moves its tasks, and keeps a fallback that fails too from sending them back.
+                let until = later(log.now, retries::LONGEST_BACKOFF);
+                Arc::make_mut(&mut world.shared).limits.insert(turn.agent.clone(), until);
+            } else {
+                let remedy = "Add credit to its account, or raise its spending limit.";
+                ask_about_agent(task, world, log, &turn.agent, message, remedy);
+            }
+            Some(Interruption::Provider)
+        }
         (Some(TurnEnd::Limited { resets_at }), _) => {
             let known = resets_at.filter(|time| *time > log.now);
             let until = known.unwrap_or_else(|| later(log.now, retries::LONGEST_BACKOFF));
@@ -327,6 +338,7 @@ fn describe(run: &Run, rebooted: bool) -> String {
     match (&run.turn_end, &run.exit) {
         (Some(TurnEnd::Finished { .. }), _) => "finished".to_owned(),
         (Some(TurnEnd::Limited { .. }), _) => "met a usage limit".to_owned(),
+        (Some(TurnEnd::OutOfCredit { .. }), _) => "ran out of credit".to_owned(),
         (Some(TurnEnd::CannotResume), _) => "could not resume".to_owned(),
         (_, Some(Exit::Code(0))) if run.turn().is_some_and(|turn| turn.by_person) => {
             "finished".to_owned()

@@ -91,6 +91,9 @@ fn apply_entry(task: &mut Task, world: &mut World, log: &mut Log, event: RunEven
                 Arc::make_mut(&mut world.shared).day = Some(day);
             }
         }
+        RunEvent::Quota { windows } => {
+            Arc::make_mut(&mut world.shared).record_quota(task.agent().to_owned(), windows)
+        }
         RunEvent::ContextFull { .. } => delegation::warn_of_full_context(task, &world.policy, log),
         RunEvent::Blocked { blocks } => run.blocks = blocks,
         RunEvent::TurnEnded { end } => run.turn_end = Some(end),
