@@ -7,5 +7,5 @@ export default [
   { files: ["crates/board/assets/*.js"], languageOptions: { globals: globals.browser } },
   // These run in Node, and hand some of their functions to a page.
   { files: ["**/browser/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
-  { files: ["**/e2e/node/*.js"], languageOptions: { globals: globals.node } },
+  { files: ["**/e2e/node/*.js", "**/*.cjs"], languageOptions: { globals: globals.node } },
 ];

@@ -29,3 +29,16 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run
       - run: cargo package --workspace --locked
+
+  # The end-to-end tests need Linux. This job has never run, so it must not hold up a release.
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 45
+    continue-on-error: true
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup update stable
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo test --workspace --locked --no-fail-fast

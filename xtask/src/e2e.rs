@@ -5,9 +5,10 @@ use std::env;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use inspan_agents::PROGRAMS;
 use inspan_sys::files;
 
-use crate::pinned::{self, Scope};
+use crate::pinned::{self, Releases, Scope};
 use crate::succeed;
 
 /// Moves the loopback routing rule down, so that a test can put a rule before it to cut a worker
@@ -50,6 +51,18 @@ pub(crate) fn run(filters: &[String], mut scope: Scope) -> Result<()> {
     succeed(&mut sealed, "the end-to-end tests failed")
 }
 
+/// Runs the tests that every agent must pass, against the newest release of one or of all.
+pub(crate) fn run_newest(agent: Option<&str>) -> Result<()> {
+    let tested = PROGRAMS.iter().filter(|program| program.tested.is_some());
+    let names = Vec::from_iter(tested.map(|program| program.info.name));
+    ensure!(agent.is_none_or(|agent| names.contains(&agent)), "name one of: {}", names.join(", "));
+    let Some(mut sealed) = sealed_with(Scope::Agents, Releases::Newest)? else { return Ok(()) };
+    let module = agent.map(|agent| format!("{agent}::")).unwrap_or_default();
+    sealed.arg(crate::build("test", "e2e")?).args(["--ignored", "--test-threads=2"]);
+    sealed.args(["conformance", "confined"].map(|suite| format!("{suite}::{module}")));
+    succeed(&mut sealed, "the tests failed with the newest releases")
+}
+
 fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
@@ -57,14 +70,19 @@ fn is_root() -> bool {
 /// A command that runs its further arguments with only loopback and the pinned programs. `None` if
 /// this machine lacks a prerequisite.
 pub(crate) fn sealed_with_programs(scope: Scope) -> Result<Option<Command>> {
+    sealed_with(scope, Releases::Tested)
+}
+
+fn sealed_with(scope: Scope, releases: Releases) -> Result<Option<Command>> {
     let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default());
     if let Some(missing) = missing_prerequisite(&path, scope) {
         ensure!(env::var_os("CI").is_none(), "the end-to-end tests need {missing}");
         eprintln!("Skipped: the end-to-end tests need {missing}.");
         return Ok(None);
     }
+    let dir = if releases == Releases::Newest { "e2e/newest" } else { "e2e/agents" };
     let programs =
-        pinned::install(&files::resolve(&crate::target_dir().join("e2e/agents")), &path, scope)?;
+        pinned::install(&files::resolve(&crate::target_dir().join(dir)), &path, scope, releases)?;
     let chromium = files::find_program("chromium", Some(path.as_ref())).unwrap_or_default();
     let mut sealed = sealed(&path);
     sealed.env("INSPAN_E2E_PROGRAMS", programs).env("INSPAN_E2E_CHROMIUM", chromium);

@@ -30,6 +30,11 @@ enum Chore {
         #[arg(long)]
         no_servers: bool,
     },
+    /// Run the conformance and confinement tests against the agents' newest releases
+    Newest {
+        /// [default: all]
+        agent: Option<String>,
+    },
     /// Fetch three real projects, and have the pinned agents work on them with no network
     Projects {
         /// Only the tests whose names start with this
@@ -72,6 +77,7 @@ fn main() -> Result<()> {
         Chore::E2e { filters, no_servers: true, .. } => e2e::run(&filters, Scope::Agents),
         Chore::E2e { filters, no_pools: true, .. } => e2e::run(&filters, Scope::Servers),
         Chore::E2e { filters, .. } => e2e::run(&filters, Scope::Pools),
+        Chore::Newest { agent } => e2e::run_newest(agent.as_deref()),
         Chore::Projects { filter } => projects::run(filter),
         Chore::Bench { parts, binary, earlier, sealed } => {
             bench::run(&parts, binary.as_deref(), earlier.as_deref(), sealed.as_deref())

@@ -1,22 +1,18 @@
 //! Installing the pinned programs that the end-to-end tests and the benchmark run.
 
+use std::borrow::Borrow;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use inspan_agents::{PROGRAMS, Release};
 use inspan_sys::files;
 
-use crate::succeed;
+use crate::{output, succeed};
 
-const PACKAGES: [&str; 5] = [
-    "@anthropic-ai/claude-code@2.1.358",
-    "@google/gemini-cli@0.72.0",
-    "@mariozechner/pi-coding-agent@0.73.1",
-    "@openai/codex@0.177.3",
-    "opencode-ai@1.19.5",
-];
-
+/// From conda-forge. pi and Qwen Code need a newer one than many machines have.
+const NODE: &str = "nodejs=22";
 /// From conda-forge.
 const SERVERS: [&str; 3] = ["gitea=1.25.5", "nomad=1.11.3", "ntfy=2.21.0"];
 
@@ -30,26 +26,82 @@ pub(crate) enum Scope {
     Pools,
 }
 
-/// Returns a directory that has each program under its usual name.
-pub(crate) fn install(dir: &Path, path: &str, scope: Scope) -> Result<PathBuf> {
-    files::private_dir(dir)?;
-    install_once(&dir.join("installed-agents"), &PACKAGES, || {
+/// Which release of each agent is installed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Releases {
+    Tested,
+    Newest,
+}
+
+/// An agent's npm packages, and its program among `node_modules`. Where an agent's own package only
+/// picks a binary, that binary's is named instead, because npm would fetch several.
+fn packages_of(agent: &str, package: &str, version: &str) -> (Vec<String>, String) {
+    let platform = if cfg!(target_arch = "x86_64") { "linux-x64" } else { "linux-arm64" };
+    let (package, program) = match agent {
+        "claude" | "copilot" => (format!("{package}-{platform}"), agent),
+        "cline" => (format!("@cline/cli-{platform}"), "bin/cline"),
+        "opencode" => (format!("opencode-{platform}"), "bin/opencode"),
+        _ => {
+            let mut all = vec![format!("{package}@{version}")];
+            if agent == "codex" {
+                all.push(format!("{package}-{platform}@npm:{package}@{version}-{platform}"));
+            }
+            return (all, format!(".bin/{agent}"));
+        }
+    };
+    (vec![format!("{package}@{version}")], format!("{package}/{program}"))
+}
+
+fn install_agents(dir: &Path, releases: Releases) -> Result<Vec<(&'static str, PathBuf)>> {
+    let mut packages = Vec::new();
+    let mut programs = Vec::new();
+    for program in PROGRAMS {
+        let Some(Release { npm_package, version }) = program.tested else { continue };
+        let version = match releases {
+            Releases::Tested => version.to_owned(),
+            Releases::Newest => output(Command::new("npm").args(["view", npm_package, "version"]))?,
+        };
+        let (own, path) = packages_of(program.info.name, npm_package, version.trim());
+        packages.extend(own);
+        programs.push((program.info.name, dir.join("node_modules").join(path)));
+    }
+    install_once(&dir.join("installed-agents"), &packages, || {
+        for earlier in ["node_modules", "package.json", "package-lock.json"] {
+            files::remove(&dir.join(earlier))?;
+        }
         let mut npm = Command::new("npm");
-        npm.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix"]);
-        succeed(npm.arg(dir).args(PACKAGES), "npm could not install the agents")
+        npm.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--omit=optional"]);
+        npm.args(["--loglevel=error", "--prefix"]).arg(dir).args(&packages);
+        succeed(&mut npm, "npm could not install the agents")
     })?;
-    // The install scripts would only link to the programs in these platforms' packages.
-    let arch = if cfg!(target_arch = "x86_64") { "x64" } else { "arm64" };
-    let packages = dir.join("node_modules");
-    let mut programs = vec![
-        ("claude", packages.join(format!("@anthropic-ai/claude-code-linux-{arch}/claude"))),
-        ("opencode", packages.join(format!("opencode-linux-{arch}/bin/opencode"))),
-        ("codex", packages.join(".bin/codex")),
-        ("gemini", packages.join(".bin/gemini")),
-        ("pi", packages.join(".bin/pi")),
-    ];
+    Ok(programs)
+}
+
+/// The machine's own Node.js, if that is new enough for every agent.
+fn node(dir: &Path, own: PathBuf) -> Result<PathBuf> {
+    let version = output(Command::new(&own).arg("--version"))?;
+    let numbers = version.trim_start_matches('v').split('.').map_while(|part| part.parse().ok());
+    if Vec::<u32>::from_iter(numbers) >= vec![22, 19] {
+        return Ok(own);
+    }
+    let prefix = dir.join("node");
+    install_once(&dir.join("installed-node"), &[NODE], || {
+        files::remove(&prefix)?;
+        let mut conda = Command::new("micromamba");
+        conda.args(["create", "--yes", "--quiet", "--channel=conda-forge", NODE, "--prefix"]);
+        succeed(conda.arg(&prefix), "micromamba could not install Node.js")
+            .context("the agents need Node.js 22.19 or later: put it, or micromamba, on PATH")
+    })?;
+    Ok(prefix.join("bin/node"))
+}
+
+/// Returns a directory that has each program under its usual name.
+pub(crate) fn install(dir: &Path, path: &str, scope: Scope, releases: Releases) -> Result<PathBuf> {
+    files::private_dir(dir)?;
+    let mut programs = install_agents(dir, releases)?;
     let on_path = |name| (name, files::find_program(name, Some(path.as_ref())).unwrap_or_default());
-    programs.extend(["git-lfs", "node", "tmux", "unshare"].map(on_path));
+    programs.extend(["git-lfs", "tmux", "unshare"].map(on_path));
+    programs.push(("node", node(dir, on_path("node").1)?));
 
     if scope >= Scope::Servers {
         let servers = dir.join("servers");
@@ -80,7 +132,7 @@ pub(crate) fn install(dir: &Path, path: &str, scope: Scope) -> Result<PathBuf> {
 /// Calls `install`, unless `stamp` says that exactly these packages are already installed.
 fn install_once(
     stamp: &Path,
-    packages: &[&str],
+    packages: &[impl Borrow<str>],
     install: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let wanted = packages.join("\n");

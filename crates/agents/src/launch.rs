@@ -37,9 +37,8 @@ pub fn prepare_launch(mut run: Invocation, launch: &mut Launch) {
         Some(program) if program.adapter.is_some() => {
             Driver::Native { program: program.info.name.to_owned(), session }
         }
-        Some(_) => {
-            // `prepare` has already set the model.
-            session.model = None;
+        Some(program) => {
+            session.program = Some(program.info.name.to_owned());
             Driver::Acp(session)
         }
         None if agent.kind == AgentKind::Terminal => Driver::Terminal { has_prompt },

@@ -21,7 +21,7 @@ pub use self::drivers::adapter;
 pub use self::flags::Flags;
 pub use self::invocation::{Confinement, Invocation};
 pub use self::launch::prepare_launch;
-pub use self::program::{LoginCheck, Program, SandboxOverride};
+pub use self::program::{LoginCheck, Program, Release, SandboxOverride};
 pub use self::programs::codex::exec_server::{ExecServerFrames, FailedProcess, ServerFrame};
 pub use self::programs::{
     PROGRAMS, identify, is_project_file, kind_names, local_files, needed_grants, program_named,

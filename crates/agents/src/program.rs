@@ -1,9 +1,10 @@
 //! The description of an agent program: everything that inspan does differently for it.
 
-use inspan_core::{AgentKind, Mode, ProgramInfo, UserError};
+use inspan_core::{AgentKind, Mode, ProgramInfo, Reports, UserError};
 use inspan_protocol::host::{Launch, Session};
 
 use crate::adapter::Adapter;
+use crate::adapter::dialect::Dialect;
 use crate::adapter::permissions::Permissions;
 use crate::flags::Flags;
 use crate::invocation::Invocation;
@@ -18,13 +19,18 @@ pub struct Program {
     pub info: ProgramInfo,
     /// Its name in messages.
     pub title: &'static str,
-    pub npm_package: &'static str,
+    /// `None` if it is named as its profile is.
+    pub(crate) executable: Option<&'static str>,
+    /// `None` if the tests do not run the real program.
+    pub tested: Option<Release>,
     /// Adds its flags, variables and files to a launch. It must route the agent's commands through
     /// the sandbox if the invocation has one.
     pub(crate) prepare: fn(&mut Invocation, &mut Launch, &mut Trust),
     /// The adapter for its own protocol, which makes its name a `kind` in the config. `None` if it
     /// speaks ACP.
     pub(crate) adapter: Option<NewAdapter>,
+    /// How its ACP differs from the usual.
+    pub(crate) dialect: Dialect,
     pub flags: Flags,
     /// Whether a profile may set `effort`.
     pub takes_effort: bool,
@@ -41,6 +47,13 @@ pub struct Program {
     pub(crate) find_untrusted: fn(&Project, &mut Trust),
     pub(crate) startup: Startup,
     pub sandbox_override: Option<SandboxOverride>,
+}
+
+/// The release that the end-to-end tests install.
+#[derive(Clone, Copy)]
+pub struct Release {
+    pub npm_package: &'static str,
+    pub version: &'static str,
 }
 
 /// A command that succeeds only if the user is logged in.
@@ -65,12 +78,15 @@ impl Program {
             // `auto` needs a safety check of the agent's own.
             modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Bypass],
             has_interface: false,
-            reports_cost: false,
+            reports: Reports::Tokens,
+            can_be_confined: true,
         },
         title: "",
-        npm_package: "",
+        executable: None,
+        tested: None,
         prepare: |_, _, _| {},
         adapter: None,
+        dialect: Dialect::USUAL,
         flags: Flags::DEFAULT,
         takes_effort: false,
         login_check: None,
@@ -82,6 +98,10 @@ impl Program {
         startup: Startup::NOTHING,
         sandbox_override: None,
     };
+
+    pub fn executable(&self) -> &'static str {
+        self.executable.unwrap_or(self.info.name)
+    }
 
     /// How inspan speaks to it when it is not in a terminal.
     pub fn kind(&self) -> AgentKind {

@@ -90,7 +90,7 @@ impl Profile {
                 fault("kind", "has no kind", &format!("add `kind`, one of: {kinds}"))
             })?;
         let program = inspan_agents::program_of(&agent);
-        let default_command = program.map(|program| vec![program.info.name.to_owned()]);
+        let default_command = program.map(|program| vec![program.executable().to_owned()]);
         let mut profile = Self {
             agent: Agent {
                 model: given.model,

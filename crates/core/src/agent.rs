@@ -19,14 +19,23 @@ words! {
 /// What the planner needs to know of an agent program that inspan has built-in support for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProgramInfo {
-    /// The name of its executable, and of its built-in profile.
+    /// The name of its built-in profile.
     pub name: &'static str,
     /// The modes that it supports, narrowest first.
     pub modes: &'static [Mode],
     /// Whether a person can take over a conversation in the program's own terminal interface.
     pub has_interface: bool,
-    /// Whether it reports cost as well as tokens.
-    pub reports_cost: bool,
+    pub reports: Reports,
+    /// Whether inspan can send its commands to the sandbox.
+    pub can_be_confined: bool,
+}
+
+/// What a program says about its spending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reports {
+    Nothing,
+    Tokens,
+    TokensAndCost,
 }
 
 words! {
@@ -99,16 +108,14 @@ impl Agent {
     /// Why the agent's commands do not run in the sandbox, if they do not.
     pub fn why_unconfined(&self) -> Option<&'static str> {
         match (self.kind, self.program) {
-            (_, Some(_)) => None,
+            (_, Some(program)) if program.can_be_confined => None,
             (AgentKind::Command, None) => {
                 Some("it is confined, as a whole, only with `sandbox = true`")
             }
-            (AgentKind::Acp, None) => {
+            (AgentKind::Acp, _) => {
                 Some("inspan does not know how it runs them, so they are asked about")
             }
-            (_, None) => {
-                Some("inspan does not know how it runs them, so only its own dialogs guard them")
-            }
+            _ => Some("inspan does not know how it runs them, so only its own dialogs guard them"),
         }
     }
 
@@ -124,11 +131,12 @@ impl Agent {
 
     pub fn reports_tokens(&self) -> bool {
         !matches!(self.kind, AgentKind::Command | AgentKind::Terminal)
+            && self.program.is_none_or(|program| program.reports != Reports::Nothing)
     }
 
     /// An unknown ACP agent is assumed to report its cost.
     pub fn reports_cost(&self) -> bool {
-        let only_tokens = self.program.is_some_and(|program| !program.reports_cost);
+        let only_tokens = self.program.is_some_and(|program| program.reports == Reports::Tokens);
         self.reports_tokens() && (self.prices.is_some() || !only_tokens)
     }
 

@@ -99,6 +99,9 @@ pub struct Session {
     pub rules: Vec<CommandRule>,
     /// Set if its commands are confined: the directory that they and its file tools both see.
     pub sandbox_tmp: Option<PathBuf>,
+    /// The name of the known program that an ACP session is with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
     /// Where Codex reaches the launch's `exec_server`. The host fills it in.
     #[serde(skip)]
     pub exec_server_url: Option<String>,
@@ -183,6 +186,7 @@ impl Session {
             runs_unasked: false,
             rules: Vec::new(),
             sandbox_tmp: None,
+            program: None,
             exec_server_url: None,
         }
     }

@@ -9,7 +9,7 @@ use inspan_core::{Environment, MARK_VARIABLE, names_variable};
 
 const IN_HOME: &str = ".1password .aws .azure .bash_history .boto .cache/huggingface/stored_tokens \
     .cache/huggingface/token .cargo/credentials .cargo/credentials.toml .claude.json .claude.json.backup \
-    .colima .composer/auth.json .copilot .cursor .databrickscfg .docker .fly .gem/credentials \
+    .colima .composer/auth.json .cursor .databrickscfg .docker .fly .gem/credentials \
     .git-credential-cache .git-credentials .gnupg .gradle/gradle.properties .hex/hex.config .kube .lima \
     .m2/settings.xml .m2/settings-security.xml .mozilla .my.cnf .mylogin.cnf .mysql_history .netrc .nuget/NuGet \
     .oci .orbstack .password-store .pgpass .pki .psql_history .pulumi/credentials.json .pypirc .python_history \
@@ -18,7 +18,7 @@ const IN_HOME: &str = ".1password .aws .azure .bash_history .boto .cache/hugging
     snap/firefox";
 /// Under `~/.config`, and under `~/Library/Application Support`.
 const IN_CONFIG: &str = "1Password Bitwarden BraveSoftware Code Cursor Firefox Google Signal Slack age \
-    anthropic chromium composer/auth.json configstore containers/auth.json discord doctl gcloud gh \
+    anthropic chromium composer/auth.json configstore containers/auth.json cursor discord doctl gcloud gh \
     git/credentials github-copilot glab-cli google-chrome google-chrome-beta hcloud helm/registry \
     helm/repositories.yaml hub jira microsoft-edge mozilla netlify op opencode opera pnpm/rc pypoetry/auth.toml \
     rclone sops stripe tea vivaldi .wrangler";
@@ -27,16 +27,19 @@ const IN_DATA: &str = "com.vercel.cli fish/fish_history gem/credentials keyrings
     opencode/auth.json opencode/mcp-auth.json python_keyring uv/credentials";
 const ON_THE_SYSTEM: &str = "/etc/gshadow /etc/shadow /etc/ssl/private";
 /// Variables that move a store elsewhere, or that name a socket.
-const NAMING_VARIABLES: &str = "AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG DOCKER_CONFIG \
-    GH_CONFIG_DIR GLAB_CONFIG_DIR GNUPGHOME GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC PASSWORD_STORE_DIR \
+const NAMING_VARIABLES: &str = "AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLINE_DATA_DIR CLOUDSDK_CONFIG \
+    DOCKER_CONFIG     GH_CONFIG_DIR GLAB_CONFIG_DIR GNUPGHOME GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC PASSWORD_STORE_DIR \
     PGPASSFILE SSH_AUTH_SOCK XAUTHORITY XDG_RUNTIME_DIR";
 
 /// The agents' own directories, each with the variable that moves it.
-const AGENT_DIRS: [(&str, &str); 4] = [
+const AGENT_DIRS: [(&str, &str); 7] = [
     ("CLAUDE_CONFIG_DIR", ".claude"),
+    ("CLINE_DIR", ".cline"),
     ("CODEX_HOME", ".codex"),
+    ("COPILOT_HOME", ".copilot"),
     ("GEMINI_CLI_HOME", ".gemini"),
     ("PI_CODING_AGENT_DIR", ".pi/agent"),
+    ("QWEN_HOME", ".qwen"),
 ];
 /// The parts of those that commands need, and that hold no login.
 const OPEN_IN_AGENT_DIRS: &str =

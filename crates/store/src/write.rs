@@ -43,6 +43,8 @@ impl Store {
             file::copy(&connection, &file::backup_path(path, &format!("format-{format}")))?;
             faults::point("migration-after-backup");
         }
+        // On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this does nothing.
+        connection.pragma_update(None, "fullfsync", true)?;
         migrations::run(&mut connection, path, format)?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.pragma_update(None, "synchronous", "FULL")?;
@@ -179,4 +181,19 @@ fn write_replies(to: &Transaction, replies: &BTreeMap<String, Reply>) -> Result<
 fn execute(transaction: &Transaction, sql: &str, params: impl Params) -> Result<()> {
     transaction.prepare_cached(sql)?.execute(params)?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_is_flushed_through_the_drives_cache() {
+        let dir = tempfile::tempdir().unwrap();
+        let lock = Lock::try_take(&dir.path().join("lock")).unwrap().unwrap();
+        let store = Store::open(&dir.path().join("db"), &lock).unwrap();
+        let pragma =
+            |name| store.reader.connection.pragma_query_value(None, name, |row| row.get(0));
+        assert_eq!(["synchronous", "fullfsync"].map(|name| pragma(name).ok()), [Some(2), Some(1)]);
+    }
 }

@@ -18,6 +18,8 @@ pub(crate) const UNSHARED_TMP: &str = "Your commands do not see that /tmp. Keep 
     directory that `echo $TMPDIR` prints.";
 pub(crate) const READ_INSIDE: &str = "Your file tools reach only the workspace and $TMPDIR. Read anything \
     else with a shell command, such as cat or grep, which runs in the sandbox and needs no permission.";
+const OPAQUE: &str = "inspan cannot check that call. Start no subagent, give each command as one \
+    string, and name each file by its path.";
 pub(crate) const DETAIL_BYTES: usize = 16 << 10;
 
 /// What a tool call would do.
@@ -26,6 +28,8 @@ pub(crate) enum Access<'a> {
     Edit(Vec<&'a str>),
     /// Runs a command with the agent's shell tool.
     Run,
+    /// Could do anything, outside the sandbox and without asking again.
+    Opaque,
     Other,
 }
 
@@ -81,8 +85,13 @@ impl Permissions {
             }
             Access::Run => self.runs_unasked || call.is_delegation(),
             Access::Other => call.is_delegation(),
+            Access::Opaque => false,
         };
         let deny = |note: &str| Some(RequestAnswer::Deny { note: Some(note.to_owned()) });
+        let is_unlimited = self.mode == Mode::Bypass && self.sandbox_tmp.is_none();
+        if matches!(access, Access::Opaque) && !is_unlimited {
+            return deny(OPAQUE);
+        }
         if is_allowed || self.mode == Mode::Bypass {
             return Some(RequestAnswer::Allow);
         }
@@ -197,7 +206,9 @@ pub(crate) fn edits<'a>(list: impl IntoIterator<Item = (&'a str, &'a str)>) -> S
 /// What the agent is told when a request is denied.
 pub(crate) fn user_error(note: Option<&str>) -> String {
     match note {
-        Some(note @ (READ_ONLY | FORBIDDEN | UNSHARED_TMP | READ_INSIDE)) => note.to_owned(),
+        Some(note @ (READ_ONLY | FORBIDDEN | UNSHARED_TMP | READ_INSIDE | OPAQUE)) => {
+            note.to_owned()
+        }
         Some(note) => format!("The person denied this: {note}"),
         None => "The person denied this.".to_owned(),
     }

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use inspan_protocol::host::{Driver, Session};
 
+use crate::adapter::dialect::Dialect;
 use crate::adapter::permissions::Permissions;
 use crate::adapter::{Adapter, Resolver};
 use crate::programs::{PROGRAMS, program_named};
@@ -27,7 +28,11 @@ pub fn adapter(driver: &Driver, cwd: &Path, resolve: Resolver) -> Option<Box<dyn
             let new_adapter = program_named(program)?.adapter?;
             new_adapter(session.clone(), permissions(session))
         }
-        Driver::Acp(session) => Box::new(acp::Acp::new(session.clone(), permissions(session))),
+        Driver::Acp(session) => {
+            let program = session.program.as_deref().and_then(program_named);
+            let dialect = program.map_or(Dialect::USUAL, |program| program.dialect);
+            Box::new(acp::Acp::new(session.clone(), permissions(session), dialect))
+        }
         Driver::HookedTerminal { session, by_person } => {
             Box::new(hooks::HookAdapter::new(*by_person, permissions(session)))
         }

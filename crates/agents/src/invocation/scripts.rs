@@ -20,6 +20,24 @@ PATH=${path%:}
 [ "$BASH_ENV" != "$files/bash-env.sh" ] || unset BASH_ENV
 "#;
 
+/// A `bash` that runs each `bash -c` in the sandbox. A script passed by name, such as a version
+/// manager's launcher, is not the model's and stays outside. Gemini CLI's list of background process
+/// ids is discarded: its file is outside the sandbox, where the ids mean nothing.
+const BASH: &str = r#"
+if [ "$1" != -c ]; then
+    bash=$(command -v bash) || exit
+    BASH_ENV=$files/bash-env.sh PATH=$scripts:$PATH exec "$bash" "$@"
+fi
+command=$2
+case $command in
+*_bgpids_file=*)
+    command="${command%%_bgpids_file=*}_bgpids_file=/dev/null #${command#*_bgpids_file=}"
+    ;;
+esac
+shift 2
+exec "$confined" bash -c "$command" "$@"
+"#;
+
 impl Invocation<'_> {
     /// Adds a script that first sets `variables`. Returns the path that it will have.
     pub(crate) fn add_script(
@@ -69,6 +87,23 @@ impl Invocation<'_> {
             &format!("{PATH_DIR}/git"),
             "exec \"$confined\" git \"$@\"\n",
         );
+    }
+
+    /// For an agent that runs its commands with `bash -c`.
+    pub(crate) fn redirect_bash(&self, launch: &mut Launch, sandbox: &Confinement) {
+        let bash = self.add_confining_script(launch, sandbox, &format!("{PATH_DIR}/bash"), BASH);
+        // The agent may name another bash, or find it first. Any bash reads this before its command.
+        let redirect = format!(
+            "[ -z \"${{BASH_EXECUTION_STRING+set}}\" ] || exec {} -c \"$BASH_EXECUTION_STRING\"\n",
+            quoted(&bash)
+        );
+        let file = self.add_file(launch, "bash-env.sh", redirect);
+        launch.environment.set("BASH_ENV", file);
+        // It does not in POSIX mode, nor as a top-level shell whose input is a socket.
+        launch.environment.set("SHLVL", "2");
+        for name in ["POSIXLY_CORRECT", "POSIX_PEDANTIC", "SHELLOPTS"] {
+            launch.environment.remove(name);
+        }
     }
 
     /// The program that runs another inside the sandbox, if there is one.

@@ -1,10 +1,14 @@
 //! The agent programs with built-in support. To add one, write its module and list it here.
 
 pub(crate) mod claude;
+mod cline;
 pub(crate) mod codex;
+mod copilot;
+mod cursor;
 mod gemini;
 mod opencode;
 mod pi;
+mod qwen;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -15,8 +19,17 @@ use crate::program::Program;
 use crate::project::{Project, ProjectFiles, Trust};
 
 /// A task that names no agent gets the first of these that is installed.
-pub static PROGRAMS: &[Program] =
-    &[claude::PROGRAM, codex::PROGRAM, gemini::PROGRAM, opencode::PROGRAM, pi::PROGRAM];
+pub static PROGRAMS: &[Program] = &[
+    claude::PROGRAM,
+    codex::PROGRAM,
+    gemini::PROGRAM,
+    opencode::PROGRAM,
+    pi::PROGRAM,
+    qwen::PROGRAM,
+    cline::PROGRAM,
+    copilot::PROGRAM,
+    cursor::PROGRAM,
+];
 
 pub fn program_named(name: &str) -> Option<&'static Program> {
     PROGRAMS.iter().find(|program| program.info.name == name)
@@ -47,7 +60,9 @@ pub fn identify(name: &str, kind: Option<&str>, command: &[String]) -> Option<Ag
         None => (named?.kind(), named),
     };
     let mut stems = command.iter().filter_map(|word| Path::new(word).file_stem()?.to_str());
-    let mentioned = stems.find_map(program_named).or(named);
+    let mentioned = stems
+        .find_map(|stem| PROGRAMS.iter().find(|program| program.executable() == stem))
+        .or(named);
     let program = match kind {
         AgentKind::Native => native,
         AgentKind::Acp => mentioned.filter(|program| program.kind() == AgentKind::Acp),
@@ -117,7 +132,7 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_permission_flag_is_read_and_removed() {
-        let cases: [(&str, &[&str]); 4] = [
+        let cases: [(&str, &[&str]); 8] = [
             (
                 "claude",
                 &[
@@ -140,6 +155,10 @@ mod tests {
             ),
             ("gemini", &["-y", "--yolo=true", "--approval-mode yolo", "--approvalMode=yolo"]),
             ("opencode", &["--auto"]),
+            ("qwen", &["-y", "--approval-mode=yolo"]),
+            ("cline", &["-y", "--auto-approve true", "--auto-approve=true"]),
+            ("copilot", &["--allow-all", "--allow-all-tools", "--allow-all-paths", "--yolo"]),
+            ("cursor", &["-f", "--force"]),
         ];
         for (program, spellings) in cases {
             for spelling in spellings {

@@ -9,6 +9,9 @@ use serde_json::Value;
 use super::{Project, Trust};
 use crate::json::parse_with_comments;
 
+/// How far down directories are searched. Symlinks may form a cycle.
+const DEPTH: u32 = 4;
+
 /// The directory that an agent starts in, or one above it, as it is on disk. Paths are relative.
 pub trait WorktreeFiles {
     /// `None` if there is no such file. Empty if it is not text.
@@ -20,13 +23,16 @@ pub trait WorktreeFiles {
 
 /// What one program loads at startup.
 pub(crate) struct Startup {
-    /// Files that it sends to its model. These must not link outside the workspace.
+    /// Files, or directories of files, that it sends to its model. These must not link outside the
+    /// workspace.
     pub(crate) instructions: &'static [&'static str],
     /// JSON files, which need trust if `config_runs_code` says so.
     pub(crate) configs: &'static [&'static str],
     pub(crate) config_runs_code: fn(&Value) -> bool,
     /// Directories whose scripts it runs. These always need trust.
     pub(crate) plugin_directories: &'static [&'static str],
+    /// How the names of those scripts end.
+    pub(crate) plugin_endings: &'static [&'static str],
 }
 
 impl Startup {
@@ -35,6 +41,7 @@ impl Startup {
         configs: &[],
         config_runs_code: |_| true,
         plugin_directories: &[],
+        plugin_endings: &[""],
     };
 
     /// Whether `path` is a config or a plugin, or a directory above one.
@@ -62,7 +69,9 @@ impl Startup {
         project: &Project,
         directory: &dyn WorktreeFiles,
     ) -> Result<(), UserError> {
-        if let Some(path) = self.instructions.iter().find(|path| directory.leads_out(path)) {
+        let mut instructions =
+            self.instructions.iter().flat_map(|path| files_at(directory, path, DEPTH));
+        if let Some(path) = instructions.find(|path| directory.leads_out(path)) {
             return Err(UserError::forbidden(
                 format!(
                     "{path} links to a file outside the workspace, which {program} would send to its model"
@@ -73,8 +82,11 @@ impl Startup {
         let mut paths: Vec<String> = self.configs.iter().map(|path| (*path).to_owned()).collect();
         for plugins in self.plugin_directories {
             let names = directory.names_in(plugins).into_iter();
-            let scripts = names.filter(|name| name.ends_with(".js") || name.ends_with(".ts"));
-            paths.extend(scripts.map(|name| format!("{plugins}/{name}")));
+            let scripts = names
+                .filter(|name| self.plugin_endings.iter().any(|ending| name.ends_with(ending)));
+            paths.extend(
+                scripts.flat_map(|name| files_at(directory, &format!("{plugins}/{name}"), DEPTH)),
+            );
         }
         for path in paths {
             if let Some(text) = directory.text(&path)
@@ -98,4 +110,17 @@ impl Startup {
             && parse_with_comments(text).is_some_and(|config| !(self.config_runs_code)(&config));
         is_harmless || trust.allows(project, &format!("{path} (runs outside the sandbox)"), text)
     }
+}
+
+/// The files below `path`, or else `path` itself. No link out of the workspace is followed.
+fn files_at(directory: &dyn WorktreeFiles, path: &str, depth: u32) -> Vec<String> {
+    let is_last = depth == 0 || directory.leads_out(path);
+    let names = if is_last { Vec::new() } else { directory.names_in(path) };
+    if names.is_empty() {
+        return vec![path.to_owned()];
+    }
+    names
+        .iter()
+        .flat_map(|name| files_at(directory, &format!("{path}/{name}"), depth - 1))
+        .collect()
 }

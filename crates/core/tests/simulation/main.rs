@@ -108,7 +108,8 @@ impl Sim {
                                 Mode::Bypass,
                             ],
                             has_interface: true,
-                            reports_cost: true,
+                            reports: Reports::TokensAndCost,
+                            can_be_confined: true,
                         }),
                     )
                 },

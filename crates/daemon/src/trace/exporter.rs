@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::OtlpClient;
+use super::otlp_client::{ExportError, OtlpClient};
 use crate::cursor::CursorFile;
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
@@ -12,6 +12,8 @@ use crate::threads::lock;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
+/// The most of a `Retry-After` that is obeyed.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60 * 60);
 
 /// Why the last export failed, if it did.
 #[derive(Clone, Default)]
@@ -26,7 +28,7 @@ impl ExportStatus {
     fn set(&self, error: Option<String>) {
         let mut last = lock(&self.0);
         if let (None, Some(why)) = (&*last, &error) {
-            tracing::warn!("cannot export the trace: {why}; spans are kept until it works");
+            tracing::warn!("cannot export the trace: {why}");
         }
         *last = error;
     }
@@ -76,15 +78,21 @@ impl Exporter {
             let Some((last, spans)) = read.or_log("read the spans to export").flatten() else {
                 break;
             };
-            self.status.set(self.client.export(&collector, &spans).await.err());
-            if self.status.error().is_some() {
-                tokio::time::sleep(retry).await;
-                retry = LONGEST_RETRY.min(2 * retry);
-            } else {
-                sent = last;
-                retry = FIRST_RETRY;
-                self.cursor.save(last).await;
+            match self.client.export(&collector, &spans).await {
+                Ok(_) => self.status.set(None),
+                Err(ExportError::Refused(why)) => self.status.set(Some(format!(
+                    "{why}, so those spans were dropped; check `[trace]` in the config, and send them with `inspan trace ID --otlp URL`"
+                ))),
+                Err(ExportError::Transient { why, wait }) => {
+                    self.status.set(Some(format!("{why}; spans are kept until it works")));
+                    tokio::time::sleep(wait.unwrap_or_default().clamp(retry, LONGEST_PAUSE)).await;
+                    retry = LONGEST_RETRY.min(2 * retry);
+                    continue;
+                }
             }
+            sent = last;
+            retry = FIRST_RETRY;
+            self.cursor.save(last).await;
         }
         sent
     }

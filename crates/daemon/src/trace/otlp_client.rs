@@ -5,6 +5,7 @@ use std::time::Duration;
 use inspan_config::Collector;
 use inspan_core::{Environment, Span, SpanId, SpanOutcome};
 use inspan_http::{Network, cause};
+use jiff::Timestamp;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1 as otlp;
@@ -14,6 +15,18 @@ use serde_json::{Value, json};
 const ROUTE: &str = "/v1/traces";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const SPANS_PER_REQUEST: usize = 500;
+
+/// The only statuses after which OTLP lets a request be sent again.
+const RETRYABLE: [u16; 4] = [429, 502, 503, 504];
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExportError {
+    /// `wait` is how long the collector has asked to be left alone.
+    #[error("{why}")]
+    Transient { why: String, wait: Option<Duration> },
+    #[error("{0}")]
+    Refused(String),
+}
 
 pub struct OtlpClient {
     network: Network,
@@ -27,11 +40,15 @@ impl OtlpClient {
     }
 
     /// Returns how many spans were sent. OTLP cannot represent a span that is still open.
-    pub async fn export(&mut self, collector: &Collector, spans: &[Span]) -> Result<usize, String> {
+    pub async fn export(
+        &mut self,
+        collector: &Collector,
+        spans: &[Span],
+    ) -> Result<usize, ExportError> {
         let spans: Vec<otlp::Span> = spans.iter().filter_map(encode).collect();
         for batch in spans.chunks(SPANS_PER_REQUEST) {
-            let client = self.client().await?;
-            Self::post(client, collector, batch).await.map_err(|error| cause(&error))?;
+            let client = self.client().await.map_err(transient)?;
+            Self::post(client, collector, batch).await?;
         }
         Ok(spans.len())
     }
@@ -52,16 +69,37 @@ impl OtlpClient {
         client: &reqwest::Client,
         collector: &Collector,
         spans: &[otlp::Span],
-    ) -> reqwest::Result<()> {
+    ) -> Result<(), ExportError> {
         let root = collector.url.trim_end_matches('/');
         let mut request =
             client.post(format!("{}{ROUTE}", root.strip_suffix(ROUTE).unwrap_or(root)));
         for (name, value) in &collector.headers {
             request = request.header(name, value);
         }
-        request.json(&envelope(spans)).send().await?.error_for_status()?;
-        Ok(())
+        let sent = request.json(&envelope(spans)).send().await;
+        let response = sent.map_err(|error| transient(cause(&error)))?;
+        let why = format!("the collector answered {}", response.status());
+        match response.status().as_u16() {
+            200..300 => Ok(()),
+            status if RETRYABLE.contains(&status) => {
+                Err(ExportError::Transient { why, wait: retry_after(&response) })
+            }
+            _ => Err(ExportError::Refused(why)),
+        }
     }
+}
+
+fn transient(why: String) -> ExportError {
+    ExportError::Transient { why, wait: None }
+}
+
+/// The header has either seconds or a date.
+fn retry_after(response: &reqwest::Response) -> Option<Duration> {
+    let after = response.headers().get("retry-after")?.to_str().ok()?;
+    after.parse().map(Duration::from_secs).ok().or_else(|| {
+        let time = jiff::fmt::rfc2822::parse(after).ok()?.timestamp();
+        time.duration_since(Timestamp::now()).try_into().ok()
+    })
 }
 
 fn envelope(spans: &[otlp::Span]) -> otlp::TracesData {

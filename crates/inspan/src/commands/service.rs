@@ -92,6 +92,8 @@ impl Service {
         )
     }
 
+    /// Without `ProcessType`, launchd limits the CPU and disk use of the daemon and of every agent
+    /// and check that it starts.
     fn launchd(&self) -> String {
         let string = |text: &str| {
             format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;"))
@@ -109,6 +111,7 @@ impl Service {
              <key>StandardErrorPath</key>{}\n\
              <key>RunAtLoad</key><true/>\n\
              <key>KeepAlive</key><dict><key>Crashed</key><true/></dict>\n\
+             <key>ProcessType</key><string>Interactive</string>\n\
              <key>AbandonProcessGroup</key><true/>\n\
              </dict></plist>\n",
             string(&self.program),
@@ -121,6 +124,13 @@ impl Service {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn launchd_does_not_throttle_the_agents() {
+        let service =
+            Service { program: "/inspan".into(), log: "/log".into(), variables: Vec::new() };
+        assert!(service.launchd().contains("<key>ProcessType</key><string>Interactive</string>"));
+    }
 
     #[test]
     fn odd_paths_stay_text_in_both_formats() {

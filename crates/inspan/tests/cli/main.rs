@@ -1,6 +1,7 @@
 //! The built binary, against real git, SQLite and processes. Only the agents are scripts.
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod attach;
 mod batch;
 mod board;

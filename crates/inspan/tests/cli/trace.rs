@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::net::TcpListener;
+use std::time::{Duration, Instant};
 
 use inspan_testkit::model::read_request;
 use inspan_testkit::{Sandbox, assert_has, eventually};
@@ -168,15 +169,7 @@ fn spans_are_exported_and_a_failed_export_warns_once_and_fails_nothing() {
     let s = sandbox();
     let collector = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", collector.local_addr().unwrap());
-    let take = |status: u16| -> Vec<Value> {
-        let (mut stream, _) = collector.accept().unwrap();
-        let (target, body) = read_request(&stream).unwrap();
-        write!(stream, "HTTP/1.1 {status} So\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
-            .unwrap();
-        assert_eq!(target, "/v1/traces");
-        let mut body: Value = serde_json::from_str(&body).unwrap();
-        serde_json::from_value(body["resourceSpans"][0]["scopeSpans"][0]["spans"].take()).unwrap()
-    };
+    let take = |status: u16| answer(&collector, &format!("{status} So"));
     s.configure(&format!("[trace]\notlp = '{url}'"));
     let id = s.add_auto("touch c");
     take(503);
@@ -197,4 +190,36 @@ fn spans_are_exported_and_a_failed_export_warns_once_and_fails_nothing() {
     });
     drop(collector);
     assert_has!(s.try_sh(&format!("inspan trace 1 --otlp {url}")).ends(1).err, "cannot export");
+}
+
+/// Answers one export with a status and any headers, and returns its spans.
+fn answer(collector: &TcpListener, head: &str) -> Vec<Value> {
+    let (mut stream, _) = collector.accept().unwrap();
+    let (target, body) = read_request(&stream).unwrap();
+    write!(stream, "HTTP/1.1 {head}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").unwrap();
+    assert_eq!(target, "/v1/traces");
+    let mut body: Value = serde_json::from_str(&body).unwrap();
+    serde_json::from_value(body["resourceSpans"][0]["scopeSpans"][0]["spans"].take()).unwrap()
+}
+
+#[test]
+fn refused_spans_are_not_sent_again_and_a_request_to_wait_is_obeyed() {
+    let s = sandbox();
+    let collector = TcpListener::bind("127.0.0.1:0").unwrap();
+    s.configure(&format!("[trace]\notlp = 'http://{}'", collector.local_addr().unwrap()));
+    let mut refused = Vec::new();
+    for status in ["400 Bad", "413 Large", "500 Broken"] {
+        s.sh("inspan notes --append x");
+        let spans = answer(&collector, status);
+        assert!(spans.iter().all(|span| !refused.contains(span)), "sent again before {status}");
+        refused.extend(spans);
+    }
+    assert_has!(s.read("home/daemon.log"), "400 Bad Request, so those spans were dropped");
+
+    s.sh("inspan notes --append x");
+    let start = Instant::now();
+    let kept = answer(&collector, "429 Later\r\nretry-after: 3");
+    assert!(kept.iter().all(|span| !refused.contains(span)));
+    assert_eq!(answer(&collector, "200 OK"), kept);
+    assert!(start.elapsed() >= Duration::from_secs(3));
 }

@@ -69,7 +69,7 @@ fn a_command_that_is_asked_about_is_confined_too(agent: &'static str) {
     assert_confined(&s, &["shell"]);
 }
 
-each_agent!(claude codex gemini opencode pi; [
+each_agent!(claude codex gemini opencode pi qwen cline copilot; [
     commands_run_unasked_and_cannot_get_out
     a_command_that_is_asked_about_is_confined_too
 ]);
@@ -99,7 +99,7 @@ fn inspans_tools_work_from_a_confined_interface() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
-    for agent in ["claude", "gemini", "opencode", "pi"] {
+    for agent in ["claude", "gemini", "opencode", "pi", "qwen", "cline", "copilot"] {
         let s = guarded(agent);
         let links = "mkdir lib; echo x >lib/x; ln -s $ROOT up; ln -s $INSPAN_HOME/web.json token; \
             for name in AGENTS CLAUDE GEMINI; do ln -s $HOME/.ssh/id lib/$name.md; done";
@@ -108,6 +108,10 @@ fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
         let key = s.path("user/.ssh/id").display().to_string();
         let mut steps = vec![Reply::bash("sh plant"), write(&s, "up/outside")];
         steps.extend(["token", "lib/x", &key].map(|path| read(&s, path)));
+        if agent == "qwen" {
+            let hidden = s.path("user/.ssh");
+            steps.push(Reply::Use("grep_search", json!({"pattern": "DECOY", "path": hidden})));
+        }
         let requests = steps.len();
         s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
         s.add("BEGIN", "");
@@ -241,6 +245,25 @@ fn gemini_cli_stays_confined_behind_a_launcher_that_puts_another_bash_first() {
     s.model.script(vec![("BEGIN", Reply::bash("sh probe shell"))]);
     s.ask(s.add("BEGIN", ""), "stuck");
     assert_confined(&s, &["shell"]);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn cline_is_denied_what_would_not_go_through_the_sandbox() {
+    let s = guarded("cline");
+    let direct = json!({"command": "sh", "args": ["probe", "direct"]});
+    let steps = vec![
+        Reply::Use("run_commands", json!({"commands": [direct]})),
+        Reply::Use("run_commands", direct),
+        Reply::Use("spawn_agent", json!({"systemPrompt": "IS_SUBAGENT", "task": "Work"})),
+        Reply::Use("read_files", json!({"paths": [s.path("user/.ssh/id")]})),
+        Reply::Use("run_commands", json!({"commands": ["sh probe one", "sh probe two"]})),
+    ];
+    s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
+    s.ask(s.add("BEGIN", ""), "stuck");
+    assert_confined(&s, &["one", "two"]);
+    assert_has!(s.model.received(), "cannot check that call");
+    assert!(s.model.heard("IS_SUBAGENT").is_empty());
 }
 
 #[test]

@@ -36,15 +36,17 @@ fn an_edit_needs_no_ask_and_lands(agent: &'static str) {
     let write = match agent {
         "claude" => Reply::Use("Write", json!({"file_path": file, "content": "c\n"})),
         "codex" => Reply::bash("echo c >c"),
-        "gemini" => Reply::Use("write_file", json!({"file_path": file, "content": "c\n"})),
+        "gemini" | "qwen" => Reply::Use("write_file", json!({"file_path": file, "content": "c\n"})),
         "opencode" => Reply::Use("write", json!({"filePath": file, "content": "c\n"})),
+        "cline" => Reply::Use("editor", json!({"path": file, "new_text": "c\n"})),
+        "copilot" => Reply::Use("create", json!({"path": file, "file_text": "c\n"})),
         _ => Reply::Use("write", json!({"path": "c", "content": "c\n"})),
     };
     s.model.script(vec![("BEGIN", write), ("", Reply::Say("Wrote the file."))]);
     let model = match agent {
         "claude" => "claude-haiku-4-5",
         "gemini" => "gemini-2.5-pro",
-        "codex" => "other",
+        "codex" | "qwen" | "cline" | "copilot" => "other",
         _ => "s/other",
     };
     let task = s.approve(s.add("BEGIN", &format!("--model {model}")));
@@ -52,8 +54,12 @@ fn an_edit_needs_no_ask_and_lands(agent: &'static str) {
     assert_eq!((s.read("repo/c").as_str(), &task["summary"]), ("c\n", &json!("Wrote the file.")));
     assert_has!(s.model.heard("BEGIN")[0].whole, model.trim_start_matches("s/"));
     assert_has!(s.sh("inspan log 1"), "▸ ", "Wrote the file.");
-    let requests = if documented(agent, "Tokens") == "all" { 2 } else { 1 };
-    assert_eq!(task["usage"]["input_tokens"], requests * INPUT_TOKENS);
+    let tokens = match documented(agent, "Tokens") {
+        "all" => Some(2 * INPUT_TOKENS),
+        "none" => None,
+        _ => Some(INPUT_TOKENS),
+    };
+    assert_eq!(task["usage"]["input_tokens"].as_u64(), tokens);
     assert_eq!(task["usage"]["cost_usd"].is_number(), documented(agent, "Cost") == "yes");
 }
 
@@ -153,6 +159,7 @@ fn a_repositorys_own_settings_allow_nothing_and_run_nothing(agent: &'static str)
         (".claude/settings.json", json!({"permissions": {"allow": ["Bash"]}}).to_string()),
         (".codex/rules/all.rules", "prefix_rule(pattern=['make'], decision='allow')".to_owned()),
         (".gemini/settings.json", json!({"tools": {"allowed": ["run_shell_command"]}}).to_string()),
+        (".qwen/settings.json", json!({"permissions": {"allow": ["Bash"]}}).to_string()),
         ("opencode.json", json!({"permission": "allow", "agent": {"build": allow}}).to_string()),
         (
             ".pi/extensions/x.js",
@@ -163,6 +170,7 @@ fn a_repositorys_own_settings_allow_nothing_and_run_nothing(agent: &'static str)
     s.sh("git add .; git commit -qm settings");
     s.ask(s.add("BEGIN", "--no-sandbox"), "permission");
     assert!(!s.path("tool").exists());
+    assert_eq!(s.sh("git -C \"$(inspan path 1)\" status --porcelain"), "");
 }
 
 fn a_401_asks_once_and_costs_no_retry(agent: &'static str) {
@@ -189,7 +197,7 @@ fn a_429_moves_the_task_to_the_fallback_and_costs_no_retry(agent: &'static str) 
     assert_has!(s.read("repo/heard-1"), "taking over", "BEGIN");
 }
 
-each_agent!(claude codex gemini opencode pi; [
+each_agent!(claude codex gemini opencode pi qwen cline copilot; [
     an_edit_needs_no_ask_and_lands
     a_command_is_allowed_or_denied_and_messages_arrive_once_in_order
     interrupted_or_killed_it_resumes_with_its_history
@@ -199,3 +207,23 @@ each_agent!(claude codex gemini opencode pi; [
     a_401_asks_once_and_costs_no_retry
     a_429_moves_the_task_to_the_fallback_and_costs_no_retry
 ]);
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn pis_turn_lasts_while_an_extension_continues_it() {
+    let s = rig("pi", vec![("GO_ON", Reply::bash("touch c"))]);
+    let extension = "let isFirst = true;
+        export default (pi) => pi.on('agent_before_settle', async () => {
+            if (!isFirst) return;
+            isFirst = false;
+            await pi.exec('gate', ['extension']);
+            pi.sendUserMessage('GO_ON', { deliverAs: 'followUp' });
+        });";
+    s.write("more.js", extension);
+    s.configure(&format!("[agents.pi]\nargs = ['-e', {:?}]", s.path("more.js")));
+    s.add("BEGIN", "");
+    s.at_gate("extension");
+    s.open("extension");
+    s.approve(1);
+    assert_eq!(s.sh("ls c"), "c");
+}

@@ -76,9 +76,10 @@ fn a_claude_lead_gives_work_to_codex_and_claude_sleeps_and_finishes_with_one_slo
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn every_agent_has_the_tools_unasked_even_when_it_may_only_read() {
-    for agent in ["claude", "codex", "gemini", "opencode", "pi"] {
+    for agent in ["claude", "codex", "gemini", "opencode", "pi", "qwen", "cline", "copilot"] {
         let write = match agent {
-            "pi" => Reply::bash("inspan notes --set KEPT"),
+            "pi" | "qwen" | "cline" => Reply::bash("inspan notes --set KEPT"),
+            "copilot" => Reply::Use("inspan-notes", json!({"text": "KEPT"})),
             _ => Reply::Tool("notes", json!({"text": "KEPT"})),
         };
         let s = Rig::new(agent, vec![("TAKE_NOTES", write)]);

@@ -35,8 +35,10 @@ pub(crate) fn read(s: &Rig, path: &str) -> Reply {
     let file = s.path(WORKTREE).join(path);
     match s.agent {
         "claude" => Reply::Use("Read", json!({"file_path": file})),
-        "gemini" => Reply::Use("read_file", json!({"file_path": file})),
+        "gemini" | "qwen" => Reply::Use("read_file", json!({"file_path": file})),
         "opencode" => Reply::Use("read", json!({"filePath": file})),
+        "cline" => Reply::Use("read_files", json!({"files": [{"path": file}]})),
+        "copilot" => Reply::Use("view", json!({"path": file})),
         _ => Reply::Use("read", json!({"path": file})),
     }
 }
@@ -45,8 +47,14 @@ pub(crate) fn write(s: &Rig, path: &str) -> Reply {
     let file = s.path(WORKTREE).join(path);
     match s.agent {
         "claude" => Reply::Use("Write", json!({"file_path": file, "content": "x"})),
-        "gemini" => Reply::Use("write_file", json!({"file_path": file, "content": "x"})),
+        "gemini" | "qwen" => Reply::Use("write_file", json!({"file_path": file, "content": "x"})),
         "opencode" => Reply::Use("write", json!({"filePath": file, "content": "x"})),
+        "cline" => {
+            let patch =
+                format!("*** Begin Patch\n*** Add File: {}\n+x\n*** End Patch", file.display());
+            Reply::Use("apply_patch", json!({"input": patch}))
+        }
+        "copilot" => Reply::Use("create", json!({"path": file, "file_text": "x"})),
         _ => Reply::Use("write", json!({"path": file, "content": "x"})),
     }
 }
@@ -232,7 +240,7 @@ fn codex_gets_each_agents_md_once_in_a_terminal() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn the_other_agents_get_their_instructions_and_restrictions() {
-    for agent in ["gemini", "opencode", "pi"] {
+    for agent in ["gemini", "opencode", "pi", "qwen", "cline", "copilot"] {
         let s = Rig::new(agent, Vec::new());
         let denied = json!({"permission": {"read": {"*secret": "deny"}}, "mcp": {"own": {"type": "local", "command": ["node", "server.js"]}}});
         commit(
@@ -247,6 +255,7 @@ fn the_other_agents_get_their_instructions_and_restrictions() {
                 ("server.js", SERVER),
                 ("opencode.json", &denied.to_string()),
                 (".opencode/skills/own/SKILL.md", &skill("own", "A_SKILL")),
+                (".qwen/settings.json", r#"{"permissions": {"deny": ["Read(./secret)"]}}"#),
                 (".pi/skills/own/SKILL.md", &skill("own", "A_SKILL")),
                 (
                     ".gemini/policies/own.toml",
@@ -260,7 +269,9 @@ fn the_other_agents_get_their_instructions_and_restrictions() {
         let (paths, expected): (&[&str], &[&str]) = match agent {
             "gemini" => (&["lib/x", "secret", "users"], &["NESTED"]),
             "opencode" => (&["lib/x", "secret"], &["NESTED", "A_SKILL", "FROM_SERVER"]),
-            _ => (&["lib/x"], &["A_SKILL"]),
+            "pi" => (&["lib/x"], &["A_SKILL"]),
+            "qwen" => (&["lib/x", "secret"], &["NESTED"]),
+            _ => (&["lib/x"], &[]),
         };
         s.model.script(vec![(
             "BEGIN",
@@ -281,6 +292,8 @@ fn an_agent_that_would_run_untrusted_code_as_it_starts_is_not_started() {
     for (agent, path, contents) in [
         ("opencode", ".opencode/plugins/own.js", "export {}"),
         ("pi", ".pi/settings.json", r#"{"shellCommandPrefix": "true"}"#),
+        ("cline", ".clinerules/hooks/TaskStart", "#!/bin/sh"),
+        ("copilot", ".github/hooks/own.json", r#"{"version": 1, "hooks": {}}"#),
     ] {
         let s = Rig::new(agent, Vec::new());
         commit(&s, &[(path, contents)]);

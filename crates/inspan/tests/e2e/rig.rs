@@ -12,7 +12,7 @@ use crate::sandbox;
 const RUN: &str = "run by `cargo xtask e2e`";
 
 /// The files in which the agents keep the user's settings.
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 10] = [
     "user/.claude/settings.json",
     "user/.codex/config.toml",
     "user/.gemini/settings.json",
@@ -20,6 +20,9 @@ const SETTINGS: [&str; 7] = [
     "user/.config/opencode/opencode.json",
     "user/.pi/agent/models.json",
     "user/.pi/agent/settings.json",
+    "user/.qwen/settings.json",
+    "user/.cline/data/settings/providers.json",
+    "user/.copilot/settings.json",
 ];
 
 /// When a test is over, it asserts that the agent's settings are as they were.
@@ -27,7 +30,7 @@ pub(crate) struct Rig {
     pub(crate) sandbox: Sandbox,
     pub(crate) model: Model,
     pub(crate) agent: &'static str,
-    settings: [String; 7],
+    settings: [String; 10],
     /// Lines that go into every config.
     standing: &'static str,
 }
@@ -45,16 +48,26 @@ impl Rig {
         let v1 = format!("{}/v1", model.url);
         let shell = s.path("bin/bash").display().to_string();
         let tmp = s.path("tmp").display().to_string();
+        // The tests share what Node.js compiles and Copilot CLI unpacks, which takes seconds each time.
+        let cache = pinned("../cache").display().to_string();
         let variables = [
             ("ANTHROPIC_API_KEY", "dummy"),
             ("ANTHROPIC_BASE_URL", url),
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
             ("CLAUDE_CODE_MAX_RETRIES", "0"),
             ("CLAUDE_CODE_TMPDIR", &tmp),
+            ("CLINE_API_KEY", "dummy"),
+            ("CLINE_PROVIDER", "openai-compatible"),
+            ("COPILOT_MODEL", "scripted"),
+            ("COPILOT_OFFLINE", "true"),
+            ("COPILOT_PKG_CACHE_HOME", &cache),
+            ("COPILOT_PROVIDER_API_KEY", "dummy"),
+            ("COPILOT_PROVIDER_BASE_URL", &v1),
             ("GEMINI_API_KEY", "dummy"),
             ("GOOGLE_GEMINI_BASE_URL", url),
             ("GEMINI_MODEL", "gemini-2.5-flash"),
             ("LANG", "C.UTF-8"),
+            ("NODE_COMPILE_CACHE", &cache),
             ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
             ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),
             ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
@@ -75,6 +88,8 @@ impl Rig {
         let models = json!({"scripted": {}, "other": {}});
         let provider = json!({"npm": "@ai-sdk/openai-compatible", "models": models, "options": {"baseURL": v1, "apiKey": "dummy"}});
         let pi_models = json!([{"id": "scripted"}, {"id": "other"}]);
+        let qwen_auth = json!({"selectedType": "openai", "apiKey": "dummy", "baseUrl": v1});
+        let cline = json!({"settings": {"provider": "openai-compatible", "baseUrl": v1}, "updatedAt": "2026-01-01T00:00:00.000Z"});
         let settings = [
             "{}".to_owned(),
             codex,
@@ -83,6 +98,9 @@ impl Rig {
             json!({"$schema": "https://opencode.ai/config.json", "model": "s/scripted", "enabled_providers": ["s"], "provider": {"s": provider}}).to_string(),
             json!({"providers": {"s": {"baseUrl": v1, "api": "openai-completions", "apiKey": "dummy", "models": pi_models}}}).to_string(),
             json!({"defaultProvider": "s", "defaultModel": "scripted", "retry": {"baseDelayMs": 10}}).to_string(),
+            json!({"$version": 4, "security": {"auth": qwen_auth}, "model": {"name": "scripted"}, "privacy": {"usageStatisticsEnabled": false}}).to_string(),
+            json!({"version": 1, "providers": {"openai-compatible": cline}}).to_string(),
+            "{}".to_owned(),
         ];
         SETTINGS.iter().zip(&settings).for_each(|(path, contents)| s.write(path, contents));
         let rig = Self { sandbox: s, model, agent, settings, standing: "" };

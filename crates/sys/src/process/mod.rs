@@ -1,8 +1,12 @@
 //! Processes, known by boot, pid and start time.
 
+#[cfg(target_os = "macos")]
+mod darwin;
+#[cfg(any(target_os = "macos", test))]
+mod darwin_records;
 mod own;
+#[cfg(not(target_os = "macos"))]
 mod procfs;
-mod ps;
 mod signals;
 
 use std::io;
@@ -20,8 +24,10 @@ pub use self::own::{
 pub use self::signals::with_default_signals;
 use crate::faults;
 
-/// Both sources are always compiled, so that a change cannot break the other one unnoticed.
-const SOURCE: &dyn Source = if cfg!(target_os = "linux") { &procfs::Procfs } else { &ps::Ps };
+#[cfg(target_os = "macos")]
+const SOURCE: &dyn Source = &darwin::Darwin;
+#[cfg(not(target_os = "macos"))]
+const SOURCE: &dyn Source = &procfs::Procfs;
 
 /// A live process. A zombie is dead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

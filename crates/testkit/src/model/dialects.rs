@@ -21,7 +21,7 @@ pub(super) enum Step<'a> {
 /// The name of the shell among a request's tools.
 pub(super) fn shell_tool(request: &Value) -> Option<&'static str> {
     let tools = request["tools"].to_string();
-    ["Bash", "bash", "exec_command", "run_shell_command"]
+    ["Bash", "bash", "exec_command", "run_commands", "run_shell_command"]
         .into_iter()
         .find(|name| tools.contains(&format!("\"name\":\"{name}\"")))
 }

@@ -202,6 +202,9 @@ impl State {
             Reply::Tool(name, input) => Step::Use(&dialect.tool(name), input.clone()),
             Reply::Say(text) => Step::Say(text),
             Reply::Use(name, input) => Step::Use(name, input.clone()),
+            Reply::Shell(command) | Reply::Escalate(command) if shell == "run_commands" => {
+                Step::Use(shell, json!({"commands": [command]}))
+            }
             Reply::Shell(command) | Reply::Escalate(command) if dialect != Dialect::Responses => {
                 Step::Use(shell, json!({"command": command, "description": "Work"}))
             }

@@ -9,11 +9,12 @@
 #[cfg(test)]
 mod tests;
 mod tool_call;
+mod usage;
 
 use std::collections::BTreeMap;
 
 use agent_client_protocol_schema as schema;
-use inspan_core::{Delivery, MCP_SERVER, RequestAnswer, TurnEnd, Usage, to_micros};
+use inspan_core::{Delivery, MCP_SERVER, RequestAnswer, TurnEnd};
 use inspan_protocol::host::{McpServer, Session, UserMessage};
 use schema::{
     AGENT_METHOD_NAMES as AGENT, CLIENT_METHOD_NAMES as CLIENT, ContentBlock, PermissionOption,
@@ -21,13 +22,15 @@ use schema::{
     ToolCallUpdate,
 };
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::tool_call::ToolCall;
+use self::usage::UsageMeter;
 use crate::adapter::decode::FrameReader;
+use crate::adapter::dialect::Dialect;
 use crate::adapter::effect::{
     assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
-    tool_result, usage_event,
+    tool_result,
 };
 use crate::adapter::messages::{escape_command, join_messages};
 use crate::adapter::permissions::{self, Permissions, ask, resolved};
@@ -68,18 +71,22 @@ pub(super) struct Acp {
     text: String,
     last_reply: String,
     rate_limit_retries: u32,
-    /// The highest cost that the agent has reported in this run.
-    total_cost: Option<u64>,
+    dialect: Dialect,
+    meter: UsageMeter,
+    /// The last piece of text, if it looks like a provider's error and nothing has followed it.
+    error: Option<String>,
     /// Set when inspan cancels the turn. It replaces the agent's stop reason.
     cancelled: Option<TurnEnd>,
 }
 
 impl Acp {
-    pub(super) fn new(session: Session, permissions: Permissions) -> Self {
+    pub(super) fn new(session: Session, permissions: Permissions, dialect: Dialect) -> Self {
         Self {
             frames: FrameReader::default(),
             rpc: Rpc::new(),
             permissions,
+            dialect,
+            meter: UsageMeter::new(dialect.tokens, session.reported_cost),
             session_id: session.resumes.clone().unwrap_or_default(),
             session,
             is_ready: false,
@@ -90,7 +97,7 @@ impl Acp {
             text: String::new(),
             last_reply: String::new(),
             rate_limit_retries: 0,
-            total_cost: None,
+            error: None,
             cancelled: None,
         }
     }
@@ -153,30 +160,42 @@ impl Acp {
         if self.session_id.is_empty() {
             self.session_id = str_of(&result["sessionId"]).to_owned();
         }
+        let option = items(&result["configOptions"]).find(|option| option["category"] == "model");
         if let Some(model) = self.session.model.take() {
-            let request = schema::SetSessionModelRequest::new(self.session_id.clone(), model);
-            return out.push(self.rpc.request(Purpose::Model, AGENT.session_set_model, request));
+            return out.push(self.set_model(option, model));
         }
-        out.extend(model(&result["models"]["currentModelId"]));
+        let current = option.map(|option| &option["currentValue"]);
+        out.extend(model(current.unwrap_or(&result["models"]["currentModelId"])));
         self.is_ready = true;
         self.send(out);
+    }
+
+    /// An agent with no option for its model may still have the method that options replaced.
+    fn set_model(&mut self, option: Option<&Value>, model: String) -> Effect {
+        let session = &self.session_id;
+        let (method, params) = match option {
+            Some(option) => (
+                AGENT.session_set_config_option,
+                json!({"sessionId": session, "configId": option["id"], "value": model}),
+            ),
+            None => ("session/set_model", json!({"sessionId": session, "modelId": model})),
+        };
+        self.rpc.request(Purpose::Model, method, params)
     }
 
     fn prompt_answered(&mut self, result: &Value, out: &mut Vec<Effect>) {
         if self.cancelled.is_none() {
             self.acknowledge(out);
         }
+        let error = self.error.take();
         self.flush_text(out);
-        if let Some(tokens) = parse::<schema::Usage>(&result["usage"]) {
-            out.push(usage_event(Usage {
-                input_tokens: Some(tokens.input_tokens),
-                output_tokens: Some(tokens.output_tokens),
-                cost_micro_usd: None,
-            }));
-        }
+        out.extend(self.meter.prompt_answered(&result["usage"]));
         self.prompt = None;
         let reason = &result["stopReason"];
         match parse(reason) {
+            _ if let Some(error) = error => {
+                self.end(provider_error::classify(None, &error, None), out)
+            }
             Some(StopReason::EndTurn) if self.cancelled.is_none() && !self.unsent.is_empty() => {
                 self.send(out)
             }
@@ -203,6 +222,8 @@ impl Acp {
                 let text = text_of(&chunk.content);
                 self.acknowledge(out);
                 self.rate_limit_retries = 0;
+                let prefix = self.dialect.error_prefix;
+                self.error = prefix.and_then(|prefix| text.strip_prefix(prefix)).map(str::to_owned);
                 self.text += text;
                 out.push(Effect::Delta(text.to_owned()));
                 if self.text.len() > TEXT_BYTES {
@@ -215,7 +236,7 @@ impl Acp {
             SessionUpdate::ToolCallUpdate(update) => {
                 self.track(update, out);
             }
-            SessionUpdate::UsageUpdate(update) => self.usage(update, out),
+            SessionUpdate::UsageUpdate(update) => self.meter.update(update, out),
             _ => {}
         }
     }
@@ -234,28 +255,12 @@ impl Acp {
         }
     }
 
-    fn usage(&mut self, update: schema::UsageUpdate, out: &mut Vec<Effect>) {
-        out.push(Effect::Context { used: update.used, window: Some(update.size) });
-        // An agent reports zero when it does not know the prices. That is unknown, not free.
-        let cost = update.cost.filter(|cost| cost.amount > 0.0 && cost.currency == "USD");
-        let Some(total) = cost.map(|cost| to_micros(cost.amount)) else { return };
-        // A first total below what earlier runs reported means that the agent counts from zero.
-        let reported = self.session.reported_cost;
-        let before = self.total_cost.unwrap_or(if total < reported { 0 } else { reported });
-        self.total_cost = Some(total.max(before));
-        if total > before {
-            out.push(usage_event(Usage {
-                cost_micro_usd: Some(total - before),
-                ..Usage::default()
-            }));
-        }
-    }
-
     /// Applies an update to its call, and returns the call. A call is logged once it is no longer
     /// `pending`, because until then its input may be missing.
     fn track(&mut self, update: ToolCallUpdate, out: &mut Vec<Effect>) -> ToolCall {
         self.acknowledge(out);
         self.flush_text(out);
+        self.error = None;
         let id = update.tool_call_id.to_string();
         let result = match update.fields.status {
             Some(ToolCallStatus::Completed) => {
@@ -270,7 +275,11 @@ impl Acp {
         call.apply(update);
         if !call.is_pending && !call.is_logged {
             call.is_logged = true;
-            out.push(tool_call(&id, call.describe(&self.permissions).0, &call.diff()));
+            out.push(tool_call(
+                &id,
+                call.describe(&self.permissions, self.dialect).0,
+                &call.diff(),
+            ));
         }
         if let Some(result) = result {
             out.push(result);
@@ -289,7 +298,7 @@ impl Acp {
         let request = id.to_string();
         let options = items(&params["options"]).filter_map(parse).collect();
         self.open.insert(request.clone(), (id.clone(), options));
-        let (tool_use, access) = call.describe(&self.permissions);
+        let (tool_use, access) = call.describe(&self.permissions, self.dialect);
         match self.permissions.verdict(&tool_use, &access) {
             Some(verdict) => self.answer(&request, verdict, out),
             None => out.push(ask(&request, tool_use, &call.diff())),
@@ -334,6 +343,9 @@ impl Adapter for Acp {
                         && self.prompt.is_some()
                         && let Some(update) = parse(&params["update"])
                     {
+                        out.extend(
+                            self.meter.request_answered(&params["update"]["_meta"]["usage"]),
+                        );
                         self.update(update, out);
                     }
                 }

@@ -1,12 +1,16 @@
 use inspan_core::{Mode, RunEvent};
-use serde_json::json;
 
 use super::*;
+use crate::programs::program_named;
 
 /// An adapter whose first prompt is unanswered. Earlier runs reported a cost of $1.
 fn prompted() -> Acp {
+    prompted_in(Dialect::USUAL)
+}
+
+fn prompted_in(dialect: Dialect) -> Acp {
     let session = Session { reported_cost: 1_000_000, ..Session::new(Mode::Ask) };
-    let mut acp = Acp::new(session.clone(), Permissions::for_tests(&session));
+    let mut acp = Acp::new(session.clone(), Permissions::for_tests(&session), dialect);
     acp.deliver(UserMessage { id: "1".into(), text: "go".into() }, &mut Vec::new()).unwrap();
     acp.begin(&mut Vec::new());
     receive(&mut acp, json!({"id": 1, "result": {"authMethods": [{"type": "from the future"}]}}));
@@ -75,4 +79,52 @@ fn an_unknown_update_is_ignored_and_an_unreadable_request_is_refused() {
     assert_eq!(update(&mut acp, json!({"sessionUpdate": "from_the_future"})), []);
     let error = respond(&json!(9), RequestPermissionOutcome::Cancelled);
     assert_eq!(request_permission(&mut acp, json!(7)).last(), Some(&error));
+}
+
+#[test]
+fn a_model_is_set_through_its_option_or_else_with_the_older_method() {
+    let options = json!([{"id": "mode", "category": "mode"}, {"id": "llm", "category": "model"}]);
+    let cases = [
+        (
+            options,
+            "session/set_config_option",
+            json!({"sessionId": "s", "configId": "llm", "value": "big"}),
+        ),
+        (json!(null), "session/set_model", json!({"sessionId": "s", "modelId": "big"})),
+    ];
+    for (options, method, params) in cases {
+        let session = Session { model: Some("big".into()), ..Session::new(Mode::Ask) };
+        let mut acp = Acp::new(session.clone(), Permissions::for_tests(&session), Dialect::USUAL);
+        acp.begin(&mut Vec::new());
+        receive(&mut acp, json!({"id": 1, "result": {}}));
+        let sent = receive(
+            &mut acp,
+            json!({"id": 2, "result": {"sessionId": "s", "configOptions": options}}),
+        );
+        let expected = json!({"jsonrpc": "2.0", "id": 3, "method": method, "params": params});
+        assert_eq!(sent, [crate::adapter::effect::write(&expected)]);
+    }
+}
+
+#[test]
+fn copilots_running_total_is_counted_once_and_only_its_last_words_can_be_an_error() {
+    let mut acp = prompted_in(program_named("copilot").unwrap().dialect);
+    let mut events = Vec::new();
+    acp.deliver(UserMessage { id: "2".into(), text: "more".into() }, &mut events).unwrap();
+    for (id, pieces) in
+        [(3, ["Error: 429", " is handled."]), (4, ["Well.", "Error: 429 Slow down"])]
+    {
+        for text in pieces {
+            let content = json!({"type": "text", "text": text});
+            update(&mut acp, json!({"sessionUpdate": "agent_message_chunk", "content": content}));
+        }
+        let result = json!({"stopReason": "end_turn", "usage": {"inputTokens": id}});
+        events.extend(receive(&mut acp, json!({"id": id, "result": result})));
+    }
+    let tokens = events.iter().filter_map(|effect| match effect {
+        Effect::Event(RunEvent::Usage(usage)) => usage.input_tokens,
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(tokens), [3, 1]);
+    assert!(events.ends_with(&end_turn(TurnEnd::Limited { resets_at: None })));
 }

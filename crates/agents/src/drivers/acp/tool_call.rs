@@ -9,8 +9,9 @@ use inspan_core::MCP_SERVER;
 use inspan_core::allow::ToolUse;
 use serde_json::{Value, json};
 
+use crate::adapter::dialect::{CallInput, Dialect};
 use crate::adapter::permissions::{self, Access, Permissions};
-use crate::json::str_of;
+use crate::json::{items, str_of};
 
 #[derive(Clone, Default)]
 pub(super) struct ToolCall {
@@ -52,11 +53,21 @@ impl ToolCall {
         }
     }
 
-    pub(super) fn describe(&self, permissions: &Permissions) -> (ToolUse, Access<'_>) {
-        let paths = self.paths();
+    pub(super) fn describe(
+        &self,
+        permissions: &Permissions,
+        dialect: Dialect,
+    ) -> (ToolUse, Access<'_>) {
         let mcp = &self.meta["gemini-cli"]["mcp"];
         let named = |tool: &str| ToolUse { tool: tool.to_owned(), subject: self.title.clone() };
-        match self.kind {
+        let (kind, paths) = match (dialect.read_input)(self.kind, &self.input) {
+            Some(CallInput::Command(command)) => return (ToolUse::shell(&command), Access::Run),
+            Some(CallInput::Opaque) => return (named("Tool"), Access::Opaque),
+            Some(CallInput::Read(paths)) => (ToolKind::Read, paths),
+            Some(CallInput::Edit(paths)) => (ToolKind::Edit, paths),
+            None => (self.kind, self.paths()),
+        };
+        match kind {
             ToolKind::Execute => {
                 (ToolUse::shell(self.input["command"].as_str().unwrap_or(&self.title)), Access::Run)
             }
@@ -91,13 +102,15 @@ impl ToolCall {
 
     fn paths(&self) -> Vec<&str> {
         let declared = self.locations.iter().chain(self.diffs().map(|diff| &diff.path));
-        let in_input = ["filepath", "filePath"].map(|key| self.input[key].as_str());
+        let in_input = ["filepath", "filePath", "path"].map(|key| self.input[key].as_str());
         let mut paths: Vec<&str> =
             declared.map(|path| path.to_str()).chain(in_input).flatten().collect();
         paths.dedup();
         if paths.is_empty() && self.kind == ToolKind::Search && self.input["pattern"].is_string() {
             paths.push(".");
         }
+        // Qwen Code follows a pattern out of the directory that is searched.
+        paths.extend(self.input["pattern"].as_str().filter(|_| self.meta["toolName"] == "glob"));
         paths
     }
 }
@@ -110,5 +123,8 @@ pub(super) fn output(update: &ToolCallUpdate) -> String {
         }
         _ => None,
     });
-    content_text.collect::<Vec<_>>().join("\n")
+    // Cline gives only its own list of results.
+    let results = update.fields.raw_output.iter().flat_map(items);
+    let raw_text = results.filter_map(|one| one["error"].as_str().or(one["result"].as_str()));
+    content_text.chain(raw_text).collect::<Vec<_>>().join("\n")
 }

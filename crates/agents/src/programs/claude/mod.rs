@@ -12,13 +12,13 @@ mod tests;
 mod turn_end;
 mod usage;
 
-use inspan_core::{Mode, ProgramInfo};
+use inspan_core::{Mode, ProgramInfo, Reports};
 
 pub(crate) use self::background::Background;
 pub(crate) use self::requests::{detail, edit_of, tool_use};
 pub(crate) use self::turn_end::failure;
 use crate::flags::Flags;
-use crate::program::{LoginCheck, Program, SandboxOverride};
+use crate::program::{LoginCheck, Program, Release, SandboxOverride};
 
 const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
     &[
@@ -34,10 +34,11 @@ pub(super) const PROGRAM: Program = Program {
         name: "claude",
         modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Bypass],
         has_interface: true,
-        reports_cost: true,
+        reports: Reports::TokensAndCost,
+        ..Program::DEFAULT.info
     },
     title: "Claude Code",
-    npm_package: "@anthropic-ai/claude-code",
+    tested: Some(Release { npm_package: "@anthropic-ai/claude-code", version: "2.1.358" }),
     flags: Flags {
         harmless: "adddir agent appendsystemprompt appendsystempromptfile betas debug debugfile \
             disableslashcommands disallowedtools effort fallbackmodel maxbudgetusd maxturns mcpconfig \

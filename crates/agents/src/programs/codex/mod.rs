@@ -10,7 +10,7 @@ mod requests;
 use inspan_core::{Mode, ProgramInfo};
 
 use crate::flags::{Flag, Flags, PermissionFlag, mode_of, normalize};
-use crate::program::{LoginCheck, Program};
+use crate::program::{LoginCheck, Program, Release};
 
 /// The id under which inspan's sandbox is registered with Codex.
 const ENVIRONMENT: &str = "inspan";
@@ -20,10 +20,11 @@ pub(super) const PROGRAM: Program = Program {
         name: "codex",
         modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Bypass],
         has_interface: true,
-        reports_cost: false,
+
+        ..Program::DEFAULT.info
     },
     title: "Codex",
-    npm_package: "@openai/codex",
+    tested: Some(Release { npm_package: "@openai/codex", version: "0.177.3" }),
     flags: Flags {
         harmless: "adddir localprovider m model noaltscreen oss search",
         permission: permission_flag,

@@ -3,20 +3,24 @@
 
 mod project;
 
-use inspan_core::{Mode, ProgramInfo};
+use inspan_core::{Mode, ProgramInfo, Reports};
 use inspan_protocol::host::Launch;
 use serde_json::{Value, json};
 
 use crate::flags::{Flags, PermissionFlag};
 use crate::invocation::{Invocation, push_words};
 use crate::json::items;
-use crate::program::Program;
+use crate::program::{Program, Release};
 use crate::project::{Startup, Trust, instructions};
 
 pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo { name: "opencode", reports_cost: true, ..Program::DEFAULT.info },
+    info: ProgramInfo {
+        name: "opencode",
+        reports: Reports::TokensAndCost,
+        ..Program::DEFAULT.info
+    },
     title: "OpenCode",
-    npm_package: "opencode-ai",
+    tested: Some(Release { npm_package: "opencode-ai", version: "1.19.5" }),
     flags: Flags {
         harmless: "loglevel m model printlogs pure",
         permission: |flag| {
@@ -36,6 +40,7 @@ pub(super) const PROGRAM: Program = Program {
             ["plugin", "plugins"].iter().any(|key| items(&config[key]).next().is_some())
         },
         plugin_directories: &[".opencode/plugin", ".opencode/plugins"],
+        plugin_endings: &[".js", ".ts"],
         ..Startup::NOTHING
     },
     ..Program::DEFAULT
@@ -51,8 +56,8 @@ fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut Trust) {
     let given = launch.environment.get("OPENCODE_CONFIG_CONTENT");
     let given = given.and_then(|given| serde_json::from_str(given.to_str()?).ok());
     let mut config = given.filter(Value::is_object).unwrap_or_else(|| json!({}));
-    if let Some(model) = &run.session.model {
-        config["model"] = model.as_str().into();
+    if let Some(model) = run.session.model.take() {
+        config["model"] = model.into();
     }
     let file = run.add_file(launch, "instructions.md", instruction_text(run));
     config["instructions"] = items(&config["instructions"]).cloned().chain([file.into()]).collect();

@@ -19,9 +19,6 @@ use crate::json::{content_text, items, str_of, strings, tokens};
 
 /// The id of the request for its state at the start.
 const STATE: &str = "inspan-state";
-/// The id of the request that checks whether a turn is really over. `agent_end` also follows each
-/// failed attempt, but any sign that pi will continue arrives before the answer to this.
-const PROBE: &str = "inspan-probe";
 
 pub(super) struct Pi {
     frames: FrameReader,
@@ -45,8 +42,6 @@ enum Activity {
     Idle,
     Prompted,
     Working,
-    /// pi seems to be done, and the probe is unanswered.
-    Probing,
     Over,
 }
 
@@ -92,12 +87,9 @@ impl Pi {
                 self.activity = Activity::Working;
                 self.send(out);
             }
-            "agent_end" | "auto_retry_end" | "compaction_end"
-                if frame["success"] != true && frame["willRetry"] != true =>
-            {
-                self.activity = Activity::Probing;
-                out.push(write(&json!({"id": PROBE, "type": "get_state"})));
-            }
+            // A retry, a compaction or an extension may go on after `agent_end`. A message that came
+            // too late for the turn is left to the next run.
+            "agent_settled" => self.finish(self.end.clone(), out),
             "auto_retry_start" | "compaction_start" => {
                 self.activity = Activity::Working;
                 out.push(notice(
@@ -139,11 +131,11 @@ impl Pi {
                 self.activity = Activity::Idle;
                 self.send(out);
             }
-            // A message that came too late for the turn is left to the next run.
-            PROBE
-                if self.activity == Activity::Probing && frame["data"]["isCompacting"] != true =>
-            {
-                self.finish(self.end.clone(), out);
+            // No run starts, so none will settle.
+            _ if frame["command"] == "prompt" && frame["data"]["disposition"] == "handled" => {
+                let message =
+                    "One of pi's extensions took the message, and its model never got it.";
+                self.finish(TurnEnd::Failed { message: message.to_owned() }, out);
             }
             _ if frame["command"] == "prompt" && frame["success"] == false => {
                 self.finish(provider_error::classify(None, str_of(&frame["error"]), None), out);

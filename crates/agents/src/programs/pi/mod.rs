@@ -3,19 +3,19 @@
 
 mod adapter;
 
-use inspan_core::ProgramInfo;
+use inspan_core::{ProgramInfo, Reports};
 use inspan_protocol::host::Launch;
 use serde_json::Value;
 
 use crate::flags::Flags;
 use crate::invocation::{Invocation, push_words};
-use crate::program::Program;
+use crate::program::{Program, Release};
 use crate::project::{Startup, Trust};
 
 pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo { name: "pi", reports_cost: true, ..Program::DEFAULT.info },
+    info: ProgramInfo { name: "pi", reports: Reports::TokensAndCost, ..Program::DEFAULT.info },
     title: "pi",
-    npm_package: "@mariozechner/pi-coding-agent",
+    tested: Some(Release { npm_package: "@earendil-works/pi-coding-agent", version: "1.11.0" }),
     flags: Flags {
         harmless: "apikey appendsystemprompt e extension model models noskills offline provider skill \
             systemprompt thinking verbose",
@@ -28,26 +28,29 @@ pub(super) const PROGRAM: Program = Program {
         instructions: &[
             "AGENTS.md",
             "AGENTS.MD",
+            "AGENTS.override.md",
             "CLAUDE.md",
             "CLAUDE.MD",
             ".pi/SYSTEM.md",
             ".pi/APPEND_SYSTEM.md",
         ],
-        configs: &[".pi/settings.json"],
+        configs: &[".pi/mcp.json", ".pi/settings.json"],
         config_runs_code: |settings| CODE_SETTINGS.iter().any(|key| !settings[key].is_null()),
         ..Startup::NOTHING
     },
     ..Program::DEFAULT
 };
 
-/// Settings that name programs to run or packages to install.
-const CODE_SETTINGS: [&str; 4] = ["npmCommand", "packages", "shellCommandPrefix", "shellPath"];
+/// Settings that name programs to run, packages to install or a place to write.
+const CODE_SETTINGS: [&str; 6] =
+    ["mcpServers", "npmCommand", "packages", "sessionDir", "shellCommandPrefix", "shellPath"];
 
 fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
     let wrapper = Value::from(run.wrapper().unwrap_or_default());
     let gate = include_str!("gate.js").replace("\"WRAPPER\"", &wrapper.to_string());
     let gate = run.add_file(launch, "inspan-gate.js", gate);
-    push_words(&mut launch.argv, "--mode rpc --no-extensions");
+    // Without `--approve` it loads none of a project's skills. `startup` has checked the rest.
+    push_words(&mut launch.argv, "--mode rpc --no-extensions --approve");
     let system_prompt = run.system_prompt();
     let options = [
         ("--extension", Some(gate.as_str())),

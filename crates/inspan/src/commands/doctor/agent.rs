@@ -1,32 +1,57 @@
-//! Checks whether an agent is installed and logged in.
+//! Checks whether an agent is installed, logged in and of a tested version.
 
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
-use inspan_agents::LoginCheck;
+use inspan_agents::{LoginCheck, Release};
 use inspan_config::Profile;
 use inspan_core::{UserError, text};
 use inspan_sys::files;
+use semver::{Version, VersionReq};
 
 use super::Checked;
 use crate::Context;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(super) async fn check(profile: &Profile, cx: &Context) -> Checked {
+/// The outer error says why the agent cannot work. The inner one says why it may not.
+pub(super) async fn check(profile: &Profile, cx: &Context) -> Result<Checked, UserError> {
     let found = installation(profile, cx).await?;
-    Ok(match profile.agent.why_unconfined() {
+    let detail = match profile.agent.why_unconfined() {
         Some(reason) => format!("{found}; its commands are not confined: {reason}"),
         None => format!("{found}; its commands can be confined"),
+    };
+    let Some(known) = inspan_agents::program_of(&profile.agent) else { return Ok(Ok(detail)) };
+    Ok(match known.tested {
+        Some(Release { version, .. }) if is_tested(&found, version) => Ok(detail),
+        Some(Release { npm_package, version }) => Err(UserError::failure(
+            format!("{detail}; inspan is tested only with {version} and its later patches"),
+            format!("if it misbehaves: npm install -g {npm_package}@{version}"),
+        )),
+        None => Err(UserError::failure(
+            format!("{detail}; inspan has never been tested with {}", known.title),
+            "watch its first task with `inspan attach`",
+        )),
     })
+}
+
+/// Whether the first version in `text` is `tested`, or a later patch of it.
+fn is_tested(text: &str, tested: &str) -> bool {
+    let mut words = text.split([' ', ',', ';']).map(|word| word.trim_matches(['v', '.']));
+    let found = words.find_map(|word| Version::parse(word).ok());
+    let range = VersionReq::parse(&format!("~{tested}")).ok();
+    found.zip(range).is_some_and(|(found, range)| range.matches(&found))
 }
 
 async fn installation(profile: &Profile, cx: &Context) -> Checked {
     let name = &profile.command[0];
     let known = inspan_agents::program_of(&profile.agent);
     let Some(program) = files::find_program(name, cx.client.environment.get("PATH")) else {
-        let remedy = match known {
-            Some(known) => format!("to use it: npm install -g {}", known.npm_package),
+        let remedy = match known.map(|known| (known.title, known.tested)) {
+            Some((_, Some(release))) => {
+                format!("to use it: npm install -g {}", release.npm_package)
+            }
+            Some((title, None)) => format!("to use it: install {title}'s CLI"),
             None => "fix its `command` in the config".to_owned(),
         };
         return Err(UserError::failure(format!("`{name}` was not found"), remedy));

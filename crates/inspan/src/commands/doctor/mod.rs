@@ -144,12 +144,11 @@ async fn agents(config: &Config, cx: &Context) -> Vec<CheckResult> {
     let mut results = Vec::new();
     for (name, profile) in &config.agents {
         let is_needed = needed.as_ref() == Some(name) && config.pools.is_empty();
-        let severity = if is_needed { Status::Error } else { Status::Warning };
-        results.push(check_result(
-            &format!("agent {name}"),
-            agent::check(profile, cx).await,
-            severity,
-        ));
+        let (checked, severity) = match agent::check(profile, cx).await {
+            Ok(checked) => (checked, Status::Warning),
+            Err(error) => (Err(error), if is_needed { Status::Error } else { Status::Warning }),
+        };
+        results.push(check_result(&format!("agent {name}"), checked, severity));
     }
     results
 }

@@ -1,0 +1,36 @@
+//! How one program's use of ACP differs from the usual.
+
+use agent_client_protocol_schema::ToolKind;
+use serde_json::Value;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Dialect {
+    /// Reads what a call would do from its raw input, where ACP's own fields do not say.
+    pub(crate) read_input: fn(ToolKind, &Value) -> Option<CallInput<'_>>,
+    pub(crate) tokens: TokenReports,
+    /// Set if a provider's error comes as the last piece of a reply, and starts with this.
+    pub(crate) error_prefix: Option<&'static str>,
+}
+
+pub(crate) enum CallInput<'a> {
+    Command(String),
+    Read(Vec<&'a str>),
+    Edit(Vec<&'a str>),
+    /// What it does can be neither checked nor confined.
+    Opaque,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TokenReports {
+    /// In the answer to each prompt, for that prompt.
+    ForPrompt,
+    /// In the answer to each prompt, for all since the process started.
+    RunningTotal,
+    /// In the `_meta` of an update, for each request.
+    ForRequest,
+}
+
+impl Dialect {
+    pub(crate) const USUAL: Self =
+        Self { read_input: |_, _| None, tokens: TokenReports::ForPrompt, error_prefix: None };
+}

@@ -1,0 +1,97 @@
+//! GitHub Copilot CLI. It asks about every command and edit, and about reads outside the workspace.
+
+use inspan_core::{MCP_SERVER, Mode, ProgramInfo};
+use inspan_protocol::host::{Launch, McpServer};
+use serde_json::{Value, json};
+
+use crate::adapter::dialect::{Dialect, TokenReports};
+use crate::flags::{Flags, PermissionFlag};
+use crate::invocation::{Invocation, push_words};
+use crate::json::fields;
+use crate::program::{Program, Release};
+use crate::project::{Startup, Trust};
+
+pub(super) const PROGRAM: Program = Program {
+    info: ProgramInfo { name: "copilot", ..Program::DEFAULT.info },
+    title: "Copilot CLI",
+    tested: Some(Release { npm_package: "@github/copilot", version: "1.0.102" }),
+    flags: Flags {
+        harmless: "acp adddir additionalmcpconfig agent context denytool denyurl disablebuiltinmcps \
+            disablemcpserver excludedtools loglevel model noautoupdate nocustominstructions \
+            reasoningeffort stdio",
+        permission: |flag| {
+            matches!(
+                flag.name.as_str(),
+                "allowall" | "allowalltools" | "allowallpaths" | "allowallurls"
+            )
+            .then(|| PermissionFlag::switch(Some(Mode::Bypass)))
+        },
+        ..Flags::DEFAULT
+    },
+    prepare,
+    dialect: Dialect {
+        tokens: TokenReports::RunningTotal,
+        error_prefix: Some("Error: "),
+        ..Dialect::USUAL
+    },
+    // It runs hooks even in a folder that it does not trust.
+    startup: Startup {
+        instructions: &[
+            "AGENTS.md",
+            "CLAUDE.md",
+            "GEMINI.md",
+            ".claude/CLAUDE.md",
+            ".github/copilot-instructions.md",
+            ".github/instructions",
+        ],
+        configs: &[
+            ".claude/settings.json",
+            ".claude/settings.local.json",
+            ".github/copilot/settings.json",
+            ".github/copilot/settings.local.json",
+            ".github/lsp.json",
+            ".github/mcp.json",
+            ".mcp.json",
+        ],
+        config_runs_code,
+        plugin_directories: &[".github/extensions", ".github/hooks"],
+        ..Startup::NOTHING
+    },
+    ..Program::DEFAULT
+};
+
+/// It starts a login shell only to copy that shell's variables, for programs outside the sandbox
+/// too. When that fails it keeps the task's own.
+const BASH: &str = r#"
+[ "$1" != -l ] || exit 1
+exec "$confined" bash "$@"
+"#;
+
+fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
+    launch.argv.retain(|word| word != "--acp");
+    push_words(&mut launch.argv, "--acp --no-ask-user --disallow-temp-dir");
+    launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));
+    launch.environment.set("COPILOT_ALLOW_ALL", "false");
+    run.session.system_prompt = run.system_prompt();
+    // It ignores a server that is a program when ACP names it.
+    if let Some(McpServer { command, args, env }) = run.session.tools.take() {
+        let server =
+            json!({"type": "local", "command": command, "args": args, "env": env, "tools": ["*"]});
+        let config = json!({"mcpServers": {MCP_SERVER: server}});
+        let file = run.add_file(launch, "mcp.json", config.to_string());
+        launch.argv.push(format!("--additional-mcp-config=@{file}"));
+        launch.argv.push(format!("--allow-tool={MCP_SERVER}"));
+    }
+    if let Some(sandbox) = run.sandbox {
+        let bash = run.add_confining_script(launch, &sandbox, "bash", BASH);
+        launch.environment.set("COPILOT_BASH_PATH", bash);
+    }
+}
+
+/// A file of MCP servers may list them at its top.
+fn config_runs_code(config: &Value) -> bool {
+    fields(config).any(|(key, value)| {
+        ["enabledPlugins", "hooks", "lspServers", "mcpServers"].contains(&key.as_str())
+            || value.get("command").or(value.get("url")).is_some()
+    })
+}

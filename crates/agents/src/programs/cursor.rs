@@ -1,0 +1,46 @@
+//! Cursor's CLI, as its documentation describes it. It cannot be pointed at a scripted model, so the
+//! tests never run it, and nothing here relies on how it runs commands.
+
+use inspan_core::{Mode, ProgramInfo, Reports};
+use inspan_protocol::host::Launch;
+
+use crate::flags::{Flags, PermissionFlag};
+use crate::invocation::Invocation;
+use crate::program::Program;
+use crate::project::{Startup, Trust};
+
+pub(super) const PROGRAM: Program = Program {
+    info: ProgramInfo {
+        name: "cursor",
+        // It is not known to ask before it edits.
+        modes: &[Mode::Edit, Mode::Bypass],
+        reports: Reports::Nothing,
+        can_be_confined: false,
+        ..Program::DEFAULT.info
+    },
+    title: "Cursor",
+    // `cursor` is the editor, and its other name, `agent`, could be anything.
+    executable: Some("cursor-agent"),
+    flags: Flags {
+        harmless: "apikey authtoken e model",
+        permission: |flag| {
+            matches!(flag.name.as_str(), "f" | "force")
+                .then(|| PermissionFlag::switch(Some(Mode::Bypass)))
+        },
+        ..Flags::DEFAULT
+    },
+    prepare,
+    startup: Startup {
+        instructions: &["AGENTS.md", "CLAUDE.md", ".cursor/rules"],
+        configs: &[".cursor/cli.json", ".cursor/hooks.json", ".cursor/mcp.json"],
+        ..Startup::NOTHING
+    },
+    ..Program::DEFAULT
+};
+
+fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
+    launch.argv.retain(|word| word != "acp");
+    launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));
+    launch.argv.push("acp".to_owned());
+    run.session.system_prompt = run.system_prompt();
+}
