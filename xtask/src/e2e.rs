@@ -16,7 +16,7 @@ use crate::succeed;
 const SET_UP: &str = "ip link set lo up && ip rule add pref 100 lookup local && ip rule del pref 0 \
     && mount -t tmpfs none /run && mkdir /run/sshd";
 /// The programs that are needed, and where each comes from.
-const PREREQUISITES: [(&str, &str); 11] = [
+const PREREQUISITES: [(&str, &str); 12] = [
     ("git-crypt", "git-crypt"),
     ("python3", "Python, with venv and pip"),
     ("cc", "a C compiler"),
@@ -26,6 +26,7 @@ const PREREQUISITES: [(&str, &str); 11] = [
     ("npm", "Node.js"),
     ("unshare", "util-linux"),
     ("ip", "iproute2"),
+    ("openssl", "OpenSSL"),
     ("tmux", "tmux"),
     ("bash", "bash"),
 ];

@@ -1,7 +1,7 @@
 //! Generates the tables of `docs/configuration.md` from the declared settings.
 
 use crate::declare::{Key, Setter};
-use crate::forge::ForgeTable;
+use crate::forge::{ForgeTable, JiraTable};
 use crate::global::{Global, Trace};
 use crate::profile::ProfileTable;
 use crate::{Notify, Pool, Section};
@@ -9,11 +9,12 @@ use crate::{Notify, Pool, Section};
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
 
 /// Each goes between `<!-- generated: NAME -->` and the next `<!-- end -->`.
-const TABLES: [(&str, &[Key]); 7] = [
+const TABLES: [(&str, &[Key]); 8] = [
     ("global", Global::KEYS),
     ("repository", Section::KEYS),
     ("agents", ProfileTable::KEYS),
     ("forges", ForgeTable::KEYS),
+    ("jira", JiraTable::KEYS),
     ("notify", Notify::KEYS),
     ("pools", Pool::KEYS),
     ("trace", Trace::KEYS),

@@ -16,7 +16,7 @@ use crate::value::{BranchTemplate, Dollars, Hosts, Limit, MaybeCommand, Spares, 
 pub const REPO_FILE: &str = ".inspan/config.toml";
 
 /// The tables of the user's config.
-const TABLES: [&str; 6] = ["agents", "forges", "notify", "pools", "repos", "trace"];
+const TABLES: [&str; 7] = ["agents", "forges", "jira", "notify", "pools", "repos", "trace"];
 
 layered_settings! {
     /// The user's defaults, a `[repos."PATH"]` section, or a repository's own file.
@@ -96,6 +96,11 @@ layered_settings! {
         auto_land: bool = false;
         /// The remote for [pull requests](pull-requests.md). If unset, `origin` or the only one.
         remote: String;
+        /// The remote of [your fork](pull-requests.md#from-a-fork), which branches are pushed to. If
+        /// unset, `remote`.
+        push_remote: String;
+        /// Accounts whose comments and reviews count like a writer's, such as `"helper[bot]"`.
+        review_bots: Vec<String> = [];
         /// Open a pull request as a draft.
         #[set_by(Repository)]
         draft: bool = false;
@@ -110,6 +115,14 @@ layered_settings! {
         /// How long to wait for a pull request's first CI check before taking it to have none.
         #[set_by(Repository)]
         ci_wait: Duration = "1m";
+        /// How long a pull request's green checks must stay the same before it is merged.
+        ci_settle: Duration = "1m";
+        /// How long to [wait](pull-requests.md#deadlines) for checks, a merge queue or a service that
+        /// is down, before the task asks.
+        forge_timeout: Duration as Limit = "6h";
+        /// How long to wait for a review, a merge or a blocking issue, before the task asks. A closed
+        /// pull request is polled for as long.
+        team_timeout: Duration as Limit = "7d";
         /// What [one task](queue.md#set-a-budget) may spend.
         #[set_by(Agent)]
         budget: u64 as Dollars;
@@ -177,6 +190,9 @@ impl Section {
                 ci_rounds: self.ci_rounds(),
                 comment_rounds: self.comment_rounds(),
                 ci_wait: self.ci_wait(),
+                ci_settle: self.ci_settle(),
+                forge_timeout: self.forge_timeout(),
+                team_timeout: self.team_timeout(),
             },
             branch_template: self.branch_template.clone(),
             check_timeout: self.check_timeout(),

@@ -158,6 +158,16 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// Like `section`, for one that has required keys and may be left out.
+    pub(crate) fn optional_section<T>(
+        &mut self,
+        key: &'static str,
+        read: fn(&mut Table) -> Result<T, ConfigError>,
+    ) -> Result<Option<T>, ConfigError> {
+        self.valid.push(key);
+        self.has(key).then(|| self.inner(key, key)?.read_strictly(read)).transpose()
+    }
+
     fn inner(&self, key: &str, heading: &str) -> Result<Table<'a>, ConfigError> {
         let entries = self.entries.get(key).and_then(|item| item.as_table_like());
         let entries = entries.ok_or_else(|| {

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::allow::ToolUse;
+use crate::grant::Grant;
 use crate::id::{AskId, CommitId, TaskId};
 use crate::sandbox::Block;
 use crate::words::words;
@@ -100,6 +101,14 @@ pub enum AskCause {
     MergedEarly,
     /// The forge or the tracker refuses inspan's requests.
     Unreachable,
+    /// A wait on the forge has passed its deadline.
+    Overdue,
+    /// The wait for a blocking issue has passed its deadline.
+    StillBlocked,
+    /// The task was about to start, and its issue is closed or cannot be read.
+    IssueNotOpen,
+    /// Merging would start workflows that may deploy. These grants allow them.
+    MayDeploy(Vec<Grant>),
     /// A `choose` step would go back more often than it may.
     OutOfLoops,
     /// A person must pick among a fork's attempts.
@@ -145,7 +154,7 @@ impl AskCause {
                 AskKind::Question
             }
             Self::Approval { .. } | Self::Proceed | Self::Escalated => AskKind::Approval,
-            Self::Trust | Self::NoSandbox => AskKind::Trust,
+            Self::Trust | Self::NoSandbox | Self::MayDeploy(_) => AskKind::Trust,
             Self::OutOfRounds
             | Self::OutOfRetries
             | Self::OutOfReviews
@@ -173,7 +182,10 @@ impl AskCause {
             | Self::MergedEarly
             | Self::MaybeLanded
             | Self::Screen { .. } => &[Retry, Done, Cancel],
-            Self::DependencyCancelled(_) => &[Retry, Start, Cancel],
+            Self::MayDeploy(_) => &[Trust, Deny, Cancel],
+            Self::DependencyCancelled(_) | Self::StillBlocked | Self::IssueNotOpen => {
+                &[Retry, Start, Cancel]
+            }
             _ => &[Retry, Cancel],
         }
     }

@@ -38,5 +38,7 @@ words! {
         /// A pattern.
         Allow = "allow",
         Unconfined = "unconfined",
+        /// One version of a workflow that a merge starts, and that may deploy.
+        Deploy = "deploy",
     }
 }

@@ -106,6 +106,9 @@ pub enum Command {
         environment: Token,
     },
     Recheck(TaskId),
+    /// The pull requests whose closing cancelled the task are open again, or merged. It is not an
+    /// observation, because the tasks below it must be loaded.
+    PullsReopened(TaskId),
     Takeover(TaskId),
     /// Puts a draft before another.
     Move {
@@ -276,6 +279,7 @@ impl Command {
             | Self::Resume(task)
             | Self::Cancel(task)
             | Self::Recheck(task)
+            | Self::PullsReopened(task)
             | Self::Takeover(task)
             | Self::Clean(task) => vec![*task],
             Self::All(commands) => commands.iter().flat_map(Self::names).collect(),

@@ -31,6 +31,10 @@ pub enum Obstacle {
     BaseMoved,
     /// Somebody is in the middle of something that will pass, such as a rebase.
     Busy(String),
+    /// A remote, a forge or a tracker is down. It says which.
+    Outage(String),
+    /// The task's issue is closed, or cannot be read. This is the question to ask.
+    IssueNotOpen(String),
     /// Only a person can clear it.
     Blocked(String),
     /// The base's reflog has the commit, but the base no longer does.

@@ -1,12 +1,13 @@
-//! Polling a task's open pull requests and blocking issues, and posting updates to its own issue.
+//! Polling a task's pull requests and blocking issues, and posting updates to its own issue.
 //! It reports what it sees, and makes no decisions.
 
 use std::sync::Arc;
 
 use inspan_core::{
-    Environment, ForgeProblem, ForgeUpdate, Issue, IssueUpdate, Observation, Task, UserError,
+    Command, Environment, ForgeProblem, ForgeUpdate, Issue, IssueUpdate, Observation, PullState,
+    Task, UserError,
 };
-use inspan_git::Git;
+use inspan_forge::KnownPull;
 use inspan_sys::faults;
 
 use crate::engine::Engine;
@@ -51,6 +52,11 @@ impl ForgeSync {
             let id = task.id;
             let before = triggers(&task);
             let known_trouble = task.forge.problem.clone();
+            if self.is_reopened(Arc::clone(&task)).await
+                && let Err(error) = self.engine.command(Command::PullsReopened(id), None).await
+            {
+                tracing::warn!(task = %id, "cannot reopen it yet: {error}");
+            }
             let synced = self.offload(move |sync| sync.sync(&task)).await;
             let (mut news, problem) =
                 synced.unwrap_or_else(|error| (Vec::new(), Some(ForgeFailure::from(error).0)));
@@ -66,6 +72,29 @@ impl ForgeSync {
                 return;
             }
         }
+    }
+
+    /// Whether none of the pull requests whose closing cancelled the task is still closed. A failure
+    /// holds nothing up, so it is only logged.
+    async fn is_reopened(&self, task: Arc<Task>) -> bool {
+        if task.forge.closed.is_empty() {
+            return false;
+        }
+        let id = task.id;
+        let read = self.offload(move |sync| -> Result<bool, UserError> {
+            let environment = sync.files.environment_of(&task)?;
+            for closed in &task.forge.closed {
+                let forge = sync.forges.forge_for(&task.spec.repos[closed.repo], &environment)?;
+                if forge.pull_state(closed.pull.number)? == PullState::Closed {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        });
+        read.await.unwrap_or_else(|error| {
+            tracing::debug!(task = %id, "cannot read its closed pull request: {error}");
+            false
+        })
     }
 
     /// Returns what has changed, and the failure that holds the task up, if any.
@@ -94,10 +123,10 @@ impl ForgeSync {
     ) -> Result<(), ForgeFailure> {
         for (index, pull) in task.open_pulls() {
             let source = &task.spec.repos[index];
-            let repo = Git::new(environment.clone()).repo(source);
-            let remote = source.remote.as_deref().unwrap_or_default();
-            let forge = self.forges.forge_of(&repo, remote, environment)?;
-            let observed = Box::new(forge.read_pull(pull, &source.base)?);
+            let config = self.config.in_force();
+            let review_bots = config.review_bots(&source.path);
+            let known = KnownPull { pull, base: &source.base, review_bots };
+            let observed = Box::new(self.forges.forge_for(source, environment)?.read_pull(known)?);
             if pull.observed.as_ref() != Some(&observed) {
                 news.push(ForgeUpdate::Pull { url: pull.url.clone(), observed });
             }

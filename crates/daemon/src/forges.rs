@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use inspan_config::Config;
-use inspan_core::{Environment, ForgeProblem, JobError, Obstacle, Task, UserError};
+use inspan_core::{Environment, ForgeProblem, JobError, Obstacle, Task, TaskRepo, UserError};
 use inspan_forge::{ApiCache, Forge, ForgeError, Services};
-use inspan_git::{Remote, Repo};
+use inspan_git::{Git, Remote, Repo};
 use inspan_sys::Home;
 
 use crate::live_config::LiveConfig;
@@ -34,14 +34,28 @@ impl Forges {
         Remote { repo, name: name.to_owned(), authorization }
     }
 
+    /// `fork` is the remote that branches are pushed to, if that is another.
     pub(crate) fn forge_of(
         &self,
         repo: &Repo,
         remote: &str,
+        fork: Option<&str>,
         environment: &Environment,
     ) -> Result<Box<dyn Forge>, UserError> {
         let what = format!("the remote {remote} of {}", repo.path.display());
-        self.services(environment).forge(&repo.remote_urls(remote)?, &what)
+        let fork = fork.map(|name| repo.remote_urls(name)).transpose()?;
+        self.services(environment).forge(&repo.remote_urls(remote)?, fork.as_deref(), &what)
+    }
+
+    /// The forge that has the pull request for one of a task's repositories.
+    pub(crate) fn forge_for(
+        &self,
+        source: &TaskRepo,
+        environment: &Environment,
+    ) -> Result<Box<dyn Forge>, UserError> {
+        let repo = Git::new(environment.clone()).repo(source);
+        let remote = source.remote.as_deref().unwrap_or_default();
+        self.forge_of(&repo, remote, source.push_remote.as_deref(), environment)
     }
 }
 
@@ -89,7 +103,7 @@ impl From<ForgeFailure> for JobError {
             let remedy = "`inspan retry ID` takes the token from your shell again.";
             Self::Failed(format!("{message}\n{remedy}"))
         } else {
-            Obstacle::Busy(format!("It will try again: {message}.")).into()
+            Obstacle::Outage(message).into()
         }
     }
 }

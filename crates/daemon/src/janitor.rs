@@ -152,7 +152,7 @@ impl Janitor {
         // Cleaning up on a worker needs the Nomad token in the task's environment.
         let world = self.state.world();
         let has_leftovers = world.shared.leftovers.iter().any(|leftover| leftover.task == task.id);
-        if !task.is_settled() || has_leftovers {
+        if task.must_stay_loaded() || has_leftovers {
             return Ok(());
         }
         let home = self.files.home();

@@ -41,6 +41,18 @@ impl Address {
         }
     }
 
+    /// The same for a forge that has subgroups: all of the path after that of the forge's own `url`,
+    /// if it has one, belongs to the owner.
+    pub(crate) fn with_groups(self, url: Option<&str>) -> Self {
+        let subpath = url.and_then(|url| url.splitn(4, '/').nth(3));
+        let subpath = subpath.map(|subpath| format!("/{subpath}")).unwrap_or_default();
+        let path = format!("{}/{}", self.prefix, self.owner);
+        match path.strip_prefix(&format!("{subpath}/")) {
+            Some(owner) => Self { owner: owner.to_owned(), prefix: subpath, ..self },
+            None => Self { owner: path[1..].to_owned(), prefix: String::new(), ..self },
+        }
+    }
+
     pub(crate) fn full_name(&self) -> String {
         format!("{}/{}", self.owner, self.name)
     }
@@ -59,6 +71,18 @@ mod tests {
     fn parse(url: &str) -> Option<String> {
         let address = Address::parse(url)?;
         Some(format!("{} {} {}", address.host, address.web_root(), address.full_name()))
+    }
+
+    #[test]
+    fn subgroups_are_told_from_the_path_that_the_forge_is_below() {
+        let split = |url, root| {
+            let address = Address::parse(url).unwrap().with_groups(root);
+            format!("{} {}", address.web_root(), address.full_name())
+        };
+        assert_eq!(split("https://example.com/a/b/c.git", None), "https://example.com a/b/c");
+        let root = Some("https://example.com/git");
+        assert_eq!(split("https://example.com/git/a/b/c", root), "https://example.com/git a/b/c");
+        assert_eq!(split("git@example.com:gitter/b/c", root), "https://example.com gitter/b/c");
     }
 
     #[test]

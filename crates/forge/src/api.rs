@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::error::{ForgeError, Result};
+use crate::error::{BAD_CERTIFICATE, ForgeError, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BODY_BYTES: u64 = 32 << 20;
@@ -87,6 +87,8 @@ struct State {
 struct Page {
     body: Vec<u8>,
     has_next: bool,
+    /// The length of the whole list. Some of Gitea's lists say only this.
+    total: Option<usize>,
     /// If so, `has_next` may be out of date.
     is_from_cache: bool,
 }
@@ -135,6 +137,10 @@ impl Api {
                 .unwrap_or_default();
             // A full last page keeps its ETag when a new page starts after it.
             let may_have_next = page.has_next || page.is_from_cache && list.len() >= page_size;
+            // The total may count items that the token cannot see.
+            let is_past = |total| list.is_empty() && number * page_size >= total;
+            let is_short = |total| items.len() + list.len() < total && !is_past(total);
+            let may_have_next = may_have_next || page.total.is_some_and(is_short);
             items.extend(list);
             if !may_have_next {
                 return Ok(items);
@@ -203,7 +209,8 @@ impl Api {
         let has_next =
             header(response.headers(), "link").is_some_and(|link| link.contains("rel=\"next\""));
         let etag = header(response.headers(), "etag").map(str::to_owned);
-        let page = Page { has_next, is_from_cache: false, body: self.read_body(response)? };
+        let total = header(response.headers(), "x-total-count").and_then(|text| text.parse().ok());
+        let page = Page { has_next, total, is_from_cache: false, body: self.read_body(response)? };
         if let Some(etag) = etag {
             let mut state = self.state();
             if state.cached_bytes + page.body.len() > MAX_CACHED_BYTES {
@@ -224,6 +231,8 @@ impl Api {
         let response = request.headers(self.headers.clone()).send().map_err(|error| {
             if error.is_builder() {
                 self.refused(400, "its address is not a valid URL")
+            } else if error.is_redirect() {
+                self.refused(400, "its redirects do not end")
             } else {
                 self.unreachable(&error)
             }
@@ -241,8 +250,7 @@ impl Api {
         let status = response.status().as_u16();
         let body = self.read_body(response).unwrap_or_default();
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let messages = [&body["message"], &body["errors"][0]["message"]].map(Value::as_str);
-        let message = messages.into_iter().flatten().collect::<Vec<_>>().join(": ");
+        let message = complaint(&body);
         if status == 429
             || status == 403 && (pause.is_some() || message.contains("rate limit"))
             || body["errors"][0]["extensions"]["code"] == "RATELIMITED"
@@ -299,6 +307,10 @@ impl Api {
 
     fn unreachable(&self, error: &(dyn Error + 'static)) -> ForgeError {
         let cause = inspan_http::cause(error);
+        if cause.contains("certificate") {
+            let message = format!("{} is not trusted ({cause})", self.host());
+            return ForgeError::Refused { status: BAD_CERTIFICATE, message };
+        }
         ForgeError::Transient(format!("{} cannot be reached ({cause})", self.host()))
     }
 
@@ -306,6 +318,25 @@ impl Api {
         let why = text::head(&text::one_line(&why.to_string()), 200);
         ForgeError::Transient(format!("the response from {} cannot be read ({why})", self.host()))
     }
+}
+
+/// The text of an error's body, wherever this service puts it.
+fn complaint(body: &Value) -> String {
+    fn strings(value: &Value) -> Vec<&str> {
+        match value {
+            Value::Array(items) => items.iter().flat_map(strings).collect(),
+            Value::Object(fields) => fields.values().flat_map(strings).collect(),
+            _ => Vec::from_iter(value.as_str()),
+        }
+    }
+    let errors = &body["errors"];
+    let details = if errors.is_array() { &errors[0]["message"] } else { errors };
+    let parts = [&body["message"], &body["error"], &body["errorMessages"], details];
+    text::join(parts.into_iter().flat_map(strings), ": ")
+}
+
+pub(crate) fn query(pairs: &[(&str, &str)]) -> String {
+    serde_urlencoded::to_string(pairs).unwrap_or_default()
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

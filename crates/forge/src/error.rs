@@ -11,6 +11,9 @@ pub enum ForgeError {
     Refused { status: u16, message: String },
 }
 
+/// The status of a request that was not sent, because the server's certificate is not trusted.
+pub(crate) const BAD_CERTIFICATE: u16 = 495;
+
 pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
 
 impl ForgeError {
@@ -32,6 +35,10 @@ impl From<ForgeError> for UserError {
             None => Self::failure(error.to_string(), "try again later"),
             Some(404) => {
                 Self::bad_input(error.to_string(), "check the name, and that the token can see it")
+            }
+            Some(400) => Self::bad_input(error.to_string(), "check the query or the address"),
+            Some(BAD_CERTIFICATE) => {
+                Self::failure(error.to_string(), "check its address, and SSL_CERT_FILE")
             }
             Some(_) => Self::failure(error.to_string(), "check the token and its permissions"),
         }

@@ -1,7 +1,10 @@
 //! What inspan needs from a forge.
 
-use inspan_core::{CommitId, MergeMethod, MergeResult, PullObservation, PullRequest};
+use inspan_core::{
+    CommitId, MergeMethod, MergeResult, Mergeability, PullObservation, PullRequest, PullState, text,
+};
 
+use crate::deploys::Workflow;
 use crate::error::Result;
 use crate::tracker::Tracker;
 
@@ -14,18 +17,80 @@ pub trait Forge: Tracker {
     /// Returns its number and URL.
     fn open_pull(&self, pull: &NewPull) -> Result<(u64, String)>;
 
-    /// True also of one that is merged.
-    fn is_pull_closed(&self, number: u64) -> Result<bool>;
+    fn pull_state(&self, number: u64) -> Result<PullState>;
 
-    /// Reads its state, checks and new comments, and fails if any part cannot be read. `base` is the
-    /// branch that it should target.
-    fn read_pull(&self, pull: &PullRequest, base: &str) -> Result<PullObservation>;
+    /// Reads its state, checks and new comments, and fails if any part cannot be read.
+    fn read_pull(&self, known: KnownPull) -> Result<PullObservation>;
 
-    /// Merges exactly the pushed head, if the pull request is still green when it is read again.
-    fn merge(&self, pull: &PullRequest, base: &str, method: MergeMethod) -> Result<MergeResult>;
+    /// Puts the pushed head in its base's merge queue. `None` if that has no queue.
+    fn enqueue(&self, pull: &PullRequest, method: MergeMethod) -> Result<Option<MergeResult>>;
+
+    /// Asks the forge to merge the pushed head, and no other. Returns its refusal, if any.
+    fn request_merge(&self, pull: &PullRequest, method: MergeMethod)
+    -> Result<Option<MergeResult>>;
 
     /// Where a pull request template may be, in order. The case of the file's name is ignored.
     fn template_paths(&self) -> &'static [&'static str];
+
+    /// A pipeline that a push starts, and that is not in the usual files of the repository.
+    fn outside_workflow(&self) -> Result<Option<Workflow>> {
+        Ok(None)
+    }
+
+    /// Merges exactly the pushed head, if the pull request is still green when it is read again.
+    fn merge(&self, known: KnownPull, method: MergeMethod) -> Result<MergeResult> {
+        // The decision to merge may rest on an old reading.
+        let observed = self.read_pull(known)?;
+        let settled = known.pull.observed.as_ref();
+        let has_same_checks = settled.is_some_and(|settled| settled.passed == observed.passed);
+        if !observed.is_green(&known.pull.pushed) || !has_same_checks {
+            return Ok(MergeResult::Seen(Box::new(observed)));
+        }
+        if let Some(queued) = self.enqueue(known.pull, method)? {
+            return Ok(queued);
+        }
+        Ok(match observed.mergeability {
+            Mergeability::Behind => MergeResult::Behind,
+            // Not even tried, because an administrator's token would bypass the protection.
+            Mergeability::Blocked => {
+                MergeResult::Refused("the base's protection is not met".to_owned())
+            }
+            _ => match self.request_merge(known.pull, method)? {
+                Some(refusal) => refusal,
+                None => MergeResult::Seen(Box::new(self.read_pull(known)?)),
+            },
+        })
+    }
+}
+
+/// A pull request that a task follows.
+#[derive(Clone, Copy)]
+pub struct KnownPull<'a> {
+    pub pull: &'a PullRequest,
+    /// The branch that it should target.
+    pub base: &'a str,
+    /// The accounts that count as writers.
+    pub review_bots: &'a [String],
+}
+
+impl KnownPull<'_> {
+    pub(crate) fn is_review_bot(&self, login: &str) -> bool {
+        self.review_bots.iter().any(|bot| bot.eq_ignore_ascii_case(login))
+    }
+
+    /// Holds a pull request that is a draft, or that someone has pointed at another branch.
+    pub(crate) fn check_target(
+        &self,
+        target: &str,
+        is_draft: bool,
+        observed: &mut PullObservation,
+    ) {
+        observed.moved_to = (target != self.base).then(|| text::subject(target));
+        observed.hold = match &observed.moved_to {
+            Some(branch) => Some(format!("now goes to {branch}")),
+            None => is_draft.then(|| "is a draft".to_owned()),
+        };
+    }
 }
 
 /// A pull request to find or open.
@@ -38,4 +103,16 @@ pub struct NewPull<'a> {
     pub is_draft: bool,
     /// The URLs of the task's abandoned pull requests, which must not be mistaken for this one.
     pub abandoned: &'a [String],
+}
+
+impl NewPull<'_> {
+    /// Whether a pull request from the same repository to the same base is this one. One that has
+    /// merged the very same head is, even if the task had given it up.
+    pub(crate) fn is(&self, state: &PullState, branch: &str, head: &CommitId, url: &str) -> bool {
+        match state {
+            PullState::Open => branch == self.branch,
+            PullState::Merged(_) => head == self.head,
+            PullState::Closed => head == self.head && self.abandoned.iter().all(|old| old != url),
+        }
+    }
 }

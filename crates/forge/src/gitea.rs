@@ -6,10 +6,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use crate::checks::Check;
 use crate::error::{Result, optional};
 use crate::forge::NewPull;
 use crate::kind::{ForgeKind, token_from};
-use crate::rest::{Check, Comment, Dialect, Names, Pull, Repo, Review, User};
+use crate::rest::{Comment, Dialect, Identity, Names, Pull, Repo, Review, User};
 
 pub(crate) const GITEA: ForgeKind = ForgeKind {
     name: "gitea",
@@ -21,7 +22,8 @@ pub(crate) const GITEA: ForgeKind = ForgeKind {
     },
     auth_scheme: "token",
     api_root: |_, web_root| format!("{web_root}/api/v1"),
-    client: |api, address| Box::new(Repo { dialect: &Gitea, api, address }),
+    has_subgroups: false,
+    client: |connection| Repo::connect(&Gitea, connection),
 };
 
 pub(crate) const FORGEJO: ForgeKind = ForgeKind {
@@ -59,14 +61,14 @@ impl Dialect for Gitea {
     }
 
     /// Gitea cannot filter by branch.
-    fn pulls_from(&self, repo: &Repo, _branch: &str) -> Result<Vec<Pull>> {
+    fn pulls_from(&self, repo: &Repo, _owner: &str, _branch: &str) -> Result<Vec<Pull>> {
         let mut pulls = repo.list("pulls?state=open&sort=oldest", None)?;
         let recently_closed = repo.route("pulls?state=closed&sort=recentupdate&limit=50");
         pulls.extend(repo.api.get::<Vec<Pull>>(&recently_closed)?);
         Ok(pulls)
     }
 
-    fn set_draft(&self, request: &mut Value, pull: &NewPull) {
+    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, _fork: Option<&Identity>) {
         if pull.is_draft {
             request["title"] = format!("WIP: {}", pull.title).into();
         }
@@ -99,21 +101,30 @@ impl Dialect for Gitea {
 
     /// Anyone may see who can be assigned an issue. In a person's repository those are exactly its
     /// writers. In an organisation's they include readers.
-    fn infer_write_access(&self, repo: &Repo, login: &str) -> Result<Option<bool>> {
+    fn infer_write_access(
+        &self,
+        repo: &Repo,
+        _number: u64,
+        login: &str,
+        reviews: &[&Review],
+    ) -> Result<Option<bool>> {
+        if reviews.iter().any(|review| review.official) {
+            return Ok(Some(true));
+        }
         let users: Vec<User> =
             optional(repo.api.get(&repo.route("assignees")))?.unwrap_or_default();
         let is_assignable = |login: &str| users.iter().any(|user| user.is(login));
         if !is_assignable(login) {
             return Ok(Some(false));
         }
-        let is_owned_by_person = is_assignable(&repo.address.owner);
+        let is_owned_by_person = is_assignable(repo.identity()?.owner());
         Ok(is_owned_by_person.then_some(true))
     }
 
     fn merge(&self, repo: &Repo, pull: &PullRequest, method: MergeMethod) -> Result<()> {
-        let route = repo.route(format_args!("pulls/{}/merge", pull.number));
+        let path = format!("pulls/{}/merge", pull.number);
         let request = json!({"head_commit_id": pull.pushed, "Do": method});
-        repo.api.write::<IgnoredAny>(Method::POST, &route, &request)?;
+        repo.write::<IgnoredAny>(Method::POST, path, &request)?;
         Ok(())
     }
 }

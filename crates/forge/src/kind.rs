@@ -29,13 +29,27 @@ pub struct ForgeKind {
     pub(crate) auth_scheme: &'static str,
     /// The API's root, unless the config gives one.
     pub(crate) api_root: fn(host: &str, web_root: &str) -> String,
-    pub(crate) client: fn(Arc<Api>, Address) -> Box<dyn Forge>,
+    /// Whether a repository's owner may be a group within others.
+    pub(crate) has_subgroups: bool,
+    pub(crate) client: fn(Connection) -> Box<dyn Forge>,
+}
+
+/// One repository on a forge, and the way to it.
+pub(crate) struct Connection {
+    pub(crate) api: Arc<Api>,
+    pub(crate) address: Address,
+    /// Where branches are pushed, if that is not the repository itself.
+    pub(crate) fork: Option<Address>,
+    /// The root of the forge's web pages.
+    pub(crate) web_root: String,
 }
 
 /// How to recognise the issues of a tracker that is not part of a forge, and make its client.
 pub(crate) struct TrackerKind {
     /// The name of the issue that a user's text refers to, if it is in this tracker's form.
-    pub(crate) parse_name: fn(&str) -> Option<String>,
+    pub(crate) parse_name: fn(&str, &Settings) -> Option<String>,
+    /// Whether the user has given a sign of using this tracker.
+    pub(crate) is_set_up: fn(&Settings, &Environment) -> bool,
     /// Whether a task's stored issue came from this tracker.
     pub(crate) owns: fn(&Issue) -> bool,
     /// Whether a watch asks for this tracker.
@@ -53,6 +67,19 @@ pub struct Settings {
     /// By host.
     pub forges: BTreeMap<String, ForgeSettings>,
     pub linear_api: String,
+    pub jira: Option<JiraSettings>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JiraSettings {
+    /// The site's address.
+    pub url: String,
+    pub email: String,
+    /// The root of its API, if that is not the site.
+    pub api: Option<String>,
+    /// The names of the statuses to prefer.
+    pub started: String,
+    pub done: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,10 +5,15 @@
 
 mod address;
 mod api;
+mod checks;
+mod comments;
+mod deploys;
 mod error;
 mod forge;
 mod gitea;
 mod github;
+mod gitlab;
+mod jira;
 mod kind;
 mod linear;
 mod rest;
@@ -16,15 +21,16 @@ mod services;
 mod tracker;
 
 pub use self::api::ApiCache;
+pub use self::deploys::{Workflow, deploying_workflows};
 pub use self::error::{ForgeError, Result};
-pub use self::forge::{Forge, NewPull};
+pub use self::forge::{Forge, KnownPull, NewPull};
 use self::kind::TrackerKind;
-pub use self::kind::{ForgeKind, ForgeSettings, Settings};
+pub use self::kind::{ForgeKind, ForgeSettings, JiraSettings, Settings};
 pub use self::services::{Detected, Services, detect};
 pub use self::tracker::{OpenIssue, Tracker};
 
 /// List a fork after its parent: it answers the parent's probe too, and the last match wins.
-pub const FORGES: &[ForgeKind] = &[github::GITHUB, gitea::GITEA, gitea::FORGEJO];
+pub const FORGES: &[ForgeKind] = &[gitlab::GITLAB, github::GITHUB, gitea::GITEA, gitea::FORGEJO];
 
-/// The trackers that are not part of a forge.
-const TRACKERS: &[TrackerKind] = &[linear::LINEAR];
+/// The trackers that are not part of a forge. Of two that are set up, the first gets `ENG-123`.
+const TRACKERS: &[TrackerKind] = &[linear::LINEAR, jira::JIRA];

@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 use crate::api::{Api, ApiCache, MAX_PAGES};
 use crate::error::{ForgeError, Result};
 use crate::kind::{Settings, TrackerKind, TrackerResult};
-use crate::tracker::{OpenIssue, Tracker};
+use crate::tracker::{OpenIssue, Tracker, parse_key};
 
 pub(crate) const LINEAR: TrackerKind = TrackerKind {
-    parse_name,
+    parse_name: |text, _| parse_name(text),
+    is_set_up: |_, environment| environment.text(KEY_VARIABLE).is_some(),
     owns: |issue| issue.project.is_none(),
     is_watched_by: |filter| filter.linear,
     token_variables: &[KEY_VARIABLE],
@@ -55,10 +56,7 @@ fn parse_name(text: &str) -> Option<String> {
         Some(path) => path.split_once("/issue/")?.1.split(['/', '?', '#']).next()?,
         None => text,
     };
-    let (team, number) = name.split_once('-')?;
-    let is_team = team.starts_with(|first: char| first.is_ascii_alphabetic())
-        && team.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    (is_team && number.parse::<u32>().is_ok()).then(|| name.to_ascii_uppercase())
+    parse_key(name)
 }
 
 fn client(apis: &ApiCache, settings: &Settings, environment: &Environment) -> TrackerResult {

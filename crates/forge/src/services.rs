@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::address::Address;
 use crate::api::{Api, ApiCache};
 use crate::forge::Forge;
-use crate::kind::{ForgeKind, ForgeSettings, Settings, TrackerKind, TrackerResult};
+use crate::kind::{Connection, ForgeKind, ForgeSettings, Settings, TrackerKind, TrackerResult};
 use crate::tracker::Tracker;
 use crate::{FORGES, TRACKERS};
 
@@ -28,17 +28,34 @@ pub struct Services<'a> {
 }
 
 impl Services<'_> {
-    /// The forge of the first of a remote's `urls` that is on one. `what` names it in errors.
-    pub fn forge(&self, urls: &[String], what: &str) -> Result<Box<dyn Forge>, UserError> {
+    /// The forge of the first of a remote's `urls` that is on one. `what` names it in errors. `fork`
+    /// has the URLs of the remote that branches are pushed to, if that is another.
+    pub fn forge(
+        &self,
+        urls: &[String],
+        fork: Option<&[String]>,
+        what: &str,
+    ) -> Result<Box<dyn Forge>, UserError> {
         let Some((address, forge)) = self.settings.find_forge(urls, self.environment) else {
             return Err(self.unknown_forge(urls, what));
         };
-        let web_root = forge.url.clone().unwrap_or_else(|| address.web_root());
+        let web_root_of = |address: &Address, forge: &ForgeSettings| {
+            forge.url.clone().unwrap_or_else(|| address.web_root())
+        };
+        let web_root = web_root_of(&address, &forge);
+        let find_fork = |urls| match self.settings.find_forge(urls, self.environment) {
+            Some((fork, its_forge)) if web_root_of(&fork, &its_forge) == web_root => Ok(fork),
+            _ => Err(UserError::bad_input(
+                format!("`push_remote` names no remote on {}", address.host),
+                "name the remote of your fork, or add it with `git remote add NAME URL`",
+            )),
+        };
+        let fork = fork.map(find_fork).transpose()?;
         let root =
             forge.api.clone().unwrap_or_else(|| (forge.kind.api_root)(&address.host, &web_root));
         let authorization = format!("{} {}", forge.kind.auth_scheme, self.token(&address, &forge)?);
         let api = self.apis.get(root, authorization, self.environment)?;
-        Ok((forge.kind.client)(api, address))
+        Ok((forge.kind.client)(Connection { api, address, fork, web_root }))
     }
 
     pub fn is_on_forge(&self, urls: &[String]) -> bool {
@@ -65,13 +82,11 @@ impl Services<'_> {
         given: &str,
         own_forge: impl FnOnce() -> Result<Box<dyn Forge>, UserError>,
     ) -> Result<(Box<dyn Tracker>, String), UserError> {
-        // Trackers may share a form such as ENG-123, so one that has a token is preferred.
-        let lacks_token = |kind: &TrackerKind| {
-            kind.token_variables.iter().all(|name| self.environment.text(name).is_none())
-        };
-        let matching =
-            TRACKERS.iter().filter_map(|kind| Some((kind, (kind.parse_name)(given.trim())?)));
-        if let Some((kind, name)) = matching.min_by_key(|(kind, _)| lacks_token(kind)) {
+        // Trackers may share a form such as ENG-123, so one that is set up is preferred.
+        let is_unused = |kind: &TrackerKind| !(kind.is_set_up)(&self.settings, self.environment);
+        let parse = |kind: &TrackerKind| (kind.parse_name)(given.trim(), &self.settings);
+        let matching = TRACKERS.iter().filter_map(|kind| Some((kind, parse(kind)?)));
+        if let Some((kind, name)) = matching.min_by_key(|(kind, _)| is_unused(kind)) {
             return Ok((self.tracker(kind)?, name));
         }
         match parse_forge_issue(given.trim()) {
@@ -79,7 +94,7 @@ impl Services<'_> {
             Some((None, number)) => Ok((own_forge()?, format!("#{number}"))),
             None => Err(UserError::bad_input(
                 format!("`{}` names no issue", text::subject(given)),
-                "give an issue's URL, '#12' or ENG-123",
+                "give an issue's URL, '#12' or ENG-123; a Jira site must be the `url` of [jira] in the config",
             )),
         }
     }
@@ -90,9 +105,13 @@ impl Services<'_> {
         filter: &IssueFilter,
         own_forge: impl FnOnce() -> Result<Box<dyn Forge>, UserError>,
     ) -> TrackerResult {
-        if filter.terms().next().is_none()
-            || filter.terms().any(|(_, value)| value.trim().is_empty())
-        {
+        let values: Vec<&str> =
+            filter.terms().map(|(_, value)| value).chain(filter.jira.as_deref()).collect();
+        if filter.jira.is_some() && (filter.linear || values.len() > 1) {
+            let message = "a watch on Jira has other terms beside its query";
+            return Err(UserError::bad_input(message, "put them all in the query"));
+        }
+        if values.is_empty() || values.iter().any(|value| value.trim().is_empty()) {
             return Err(UserError::bad_input(
                 "the filter, or a term of it, is empty",
                 "give a label, or a term such as assignee:NAME",
@@ -116,7 +135,7 @@ impl Services<'_> {
 
     /// `url` is the repository's web page.
     fn forge_at(&self, url: &str) -> TrackerResult {
-        Ok(self.forge(&[url.to_owned()], url)?)
+        Ok(self.forge(&[url.to_owned()], None, url)?)
     }
 
     fn token(&self, address: &Address, forge: &ForgeSettings) -> Result<String, UserError> {
@@ -159,7 +178,11 @@ impl Settings {
     ) -> Option<(Address, ForgeSettings)> {
         addresses(urls).find_map(|address| {
             let forge = self.forge_on(&address.host, environment)?;
-            Some((address, forge))
+            let has_groups = forge.kind.has_subgroups;
+            Some((
+                if has_groups { address.with_groups(forge.url.as_deref()) } else { address },
+                forge,
+            ))
         })
     }
 
@@ -190,19 +213,21 @@ pub fn detect(urls: &[String], settings: &Settings, environment: &Environment) -
         return Some(Detected { host: address.host, kind: forge.kind, is_known: true });
     }
     let address = addresses(urls).next()?;
-    let root = address.web_root();
+    let asked = address.clone();
     let network = Network::new(environment);
     let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || sender.send(probe(&root, &network)));
+    std::thread::spawn(move || sender.send(probe(&asked, &network)));
     let kind = receiver.recv_timeout(PROBE_TIMEOUT).ok()??;
     Some(Detected { host: address.host, kind, is_known: false })
 }
 
-fn probe(web_root: &str, network: &Network) -> Option<ForgeKind> {
-    let api = Api::new(web_root, None, network).ok()?;
+fn probe(address: &Address, network: &Network) -> Option<ForgeKind> {
     FORGES.iter().copied().rfind(|kind| {
         let (route, field) = kind.probe;
-        api.get::<Value>(route).is_ok_and(|body| !body[field].is_null())
+        let address = address.clone();
+        let root = if kind.has_subgroups { address.with_groups(None) } else { address }.web_root();
+        let body = Api::new(&root, None, network).ok().and_then(|api| api.get::<Value>(route).ok());
+        body.is_some_and(|body| !body[field].is_null())
     })
 }
 
@@ -216,14 +241,26 @@ fn parse_forge_issue(text: &str) -> Option<(Option<&str>, u64)> {
         return Some((None, text.strip_prefix('#').unwrap_or(text).parse().ok()?));
     }
     let url = text.split(['?', '#']).next()?;
-    let (repo_url, number) = url.trim_end_matches('/').rsplit_once("/issues/")?;
+    // The first two are GitLab's.
+    let mut separators = ["/-/issues/", "/-/work_items/", "/issues/"].into_iter();
+    let (repo_url, number) =
+        separators.find_map(|part| url.trim_end_matches('/').rsplit_once(part))?;
     Some((Some(repo_url), number.parse().ok()?))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::jira::JIRA;
+    use crate::kind::JiraSettings;
     use crate::linear::LINEAR;
+
+    fn settings() -> Settings {
+        let url = "https://acme.atlassian.net".to_owned();
+        let (email, started, done) = Default::default();
+        let jira = Some(JiraSettings { url, email, api: None, started, done });
+        Settings { forges: Default::default(), linear_api: String::new(), jira }
+    }
 
     #[test]
     fn issue_names_are_parsed_as_people_copy_them() {
@@ -232,18 +269,25 @@ mod tests {
             parse_forge_issue("https://example.com/git/a/b/issues/7#issuecomment-1"),
             Some((Some("https://example.com/git/a/b"), 7))
         );
+        assert_eq!(
+            parse_forge_issue("https://example.com/a/b/c/-/work_items/7"),
+            Some((Some("https://example.com/a/b/c"), 7))
+        );
+        let on_jira = |text| (JIRA.parse_name)(text, &settings());
+        assert_eq!(on_jira("https://acme.atlassian.net/browse/A_B-1?focus=2").unwrap(), "A_B-1");
+        assert_eq!(on_jira("https://other.atlassian.net/browse/ENG-1"), None);
+        assert_eq!(on_jira("https://acme.atlassian.net/browse/../ENG-1"), None);
         for text in ["eng-123", "https://linear.app/acme/issue/ENG-123/a-title"] {
-            assert_eq!((LINEAR.parse_name)(text).unwrap(), "ENG-123");
+            assert_eq!((LINEAR.parse_name)(text, &settings()).unwrap(), "ENG-123");
         }
         for text in ["", "#", "a-b", "https://example.com/a/b/pull/7", "-1"] {
             assert_eq!(parse_forge_issue(text), None, "{text}");
-            assert_eq!((LINEAR.parse_name)(text), None, "{text}");
+            assert_eq!((LINEAR.parse_name)(text, &settings()), None, "{text}");
         }
     }
 
     fn services<'a>(apis: &'a ApiCache, environment: &'a Environment) -> Services<'a> {
-        let settings = Settings { forges: Default::default(), linear_api: String::new() };
-        Services { apis, settings, config_file: Path::new("config.toml"), environment }
+        Services { apis, settings: settings(), config_file: Path::new("config.toml"), environment }
     }
 
     #[test]
@@ -252,7 +296,7 @@ mod tests {
         environment.set("GH_TOKEN", "dummy");
         let apis = ApiCache::new(&environment);
         let services = services(&apis, &environment);
-        let own_forge = || services.forge(&["git@github.com:a/b".to_owned()], "origin");
+        let own_forge = || services.forge(&["git@github.com:a/b".to_owned()], None, "origin");
         assert_eq!(services.resolve_issue(" #12", own_forge).unwrap().1, "#12");
     }
 
@@ -261,12 +305,15 @@ mod tests {
         let mut environment = Environment::default();
         environment.set("GH_TOKEN", "dummy");
         environment.set("GH_ENTERPRISE_TOKEN", "dummy");
+        environment.set("GITLAB_TOKEN", "dummy");
+        environment.set("GITLAB_HOST", "https://lab.example.com/");
         environment.set("GH_HOST", "GHE.example.com");
         let apis = ApiCache::new(&environment);
         let services = services(&apis, &environment);
         let gets_token = |url: &str| services.git_authorization(&[url.to_owned()]).is_some();
         assert!(gets_token("https://github.com/a/b"));
         assert!(gets_token("git@ghe.example.com:a/b"));
+        assert!(gets_token("git@lab.example.com:a/b/c") && !gets_token("https://gitlab.com/a/b"));
         assert!(!gets_token("https://example.com/a/b"));
         assert!(!gets_token("https://github.com@example.com/a/b"));
         assert!(!gets_token("https://github.com.example.com/a/b"));

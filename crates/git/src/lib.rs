@@ -52,7 +52,7 @@ impl From<GitError> for UserError {
 impl From<GitError> for JobError {
     fn from(error: GitError) -> Self {
         match error {
-            GitError::Outage(why) => Obstacle::Busy(format!("It will try again: {why}.")).into(),
+            GitError::Outage(why) => Obstacle::Outage(why).into(),
             error => UserError::from(error).into(),
         }
     }

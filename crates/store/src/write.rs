@@ -104,7 +104,7 @@ fn write_tasks(to: &Transaction, before: &World, after: &World) -> Result<()> {
     for (id, task) in changed(&before.tasks, &after.tasks) {
         let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT (id) DO UPDATE SET settled = ?3, data = ?4";
-        execute(to, sql, (id.0, &task.token.0, task.is_settled(), json(task)?))?;
+        execute(to, sql, (id.0, &task.token.0, !task.must_stay_loaded(), json(task)?))?;
         let old = before.tasks.get(id);
         for (position, run) in task.runs.iter().enumerate() {
             if old.and_then(|old| old.runs.get(position)) != Some(run) {

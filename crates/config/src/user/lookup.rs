@@ -98,6 +98,10 @@ impl Config {
     }
 
     pub fn forge_settings(&self) -> Settings {
-        Settings { forges: self.forges.clone(), linear_api: self.linear_api.clone() }
+        Settings {
+            forges: self.forges.clone(),
+            linear_api: self.linear_api.clone(),
+            jira: self.jira.clone(),
+        }
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use inspan_core::allow::ToolUse;
 use inspan_core::sandbox::{self, SandboxSetting};
 use inspan_core::{Policy, text};
-use inspan_forge::ForgeSettings;
+use inspan_forge::{ForgeSettings, JiraSettings};
 use inspan_sys::files;
 
 use crate::global::Trace;
@@ -26,6 +26,7 @@ pub struct Config {
     pub collector: Option<Collector>,
     /// By host.
     pub forges: BTreeMap<String, ForgeSettings>,
+    jira: Option<JiraSettings>,
     pub agents: BTreeMap<String, Profile>,
     pub pools: BTreeMap<String, Pool>,
     pub(crate) defaults: Section,
@@ -72,6 +73,7 @@ impl Config {
                 notify: table.section("notify", Notify::read)?,
                 collector: table.section("trace", Trace::read)?.collector(),
                 forges: table.each("forges", forge::read)?.into_iter().collect(),
+                jira: table.optional_section("jira", forge::read_jira)?,
                 pools: table.each("pools", Pool::read_named)?.into_iter().collect(),
                 repos: Vec::new(),
             };
@@ -122,6 +124,15 @@ impl Config {
     /// The remote that the config sets for a repository.
     pub fn remote(&self, repo: &Path) -> Option<&str> {
         self.sections(repo).find_map(|section| section.remote.as_deref())
+    }
+
+    /// The remote of the fork that the config sets for a repository.
+    pub fn push_remote(&self, repo: &Path) -> Option<&str> {
+        self.sections(repo).find_map(|section| section.push_remote.as_deref())
+    }
+
+    pub fn review_bots(&self, repo: &Path) -> &[String] {
+        self.sections(repo).find_map(|section| section.review_bots.as_deref()).unwrap_or_default()
     }
 
     /// The base that the config sets for a repository.

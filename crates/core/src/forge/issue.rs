@@ -1,14 +1,16 @@
-//! Issues on a forge or in Linear, and the updates that inspan posts to them.
+//! Issues on a forge or in a tracker, and the updates that inspan posts to them.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Issue {
     /// `#12` or `ENG-123`.
     pub name: String,
     pub url: String,
-    /// The API address of the issue's repository. `None` for a Linear issue.
+    /// The address of the issue's repository, or of its Jira site. `None` for a Linear issue.
     pub project: Option<String>,
 }
 
@@ -33,8 +35,10 @@ pub enum IssueUpdate {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct IssueFilter {
-    /// Otherwise the tracker is the repository's forge.
+    /// With neither this nor `jira`, the tracker is the repository's forge.
     pub linear: bool,
+    /// A query in Jira's JQL, which takes the place of all other terms.
+    pub jira: Option<String>,
     pub labels: Vec<String>,
     pub assignee: Option<String>,
     pub author: Option<String>,
@@ -67,6 +71,9 @@ impl IssueFilter {
     }
 
     pub fn describe(&self) -> String {
+        if let Some(query) = &self.jira {
+            return format!("Jira issues with {}", text::one_line(query));
+        }
         let terms: Vec<String> =
             self.terms().map(|(name, value)| format!("{name}:{value}")).collect();
         format!("{} with {}", if self.linear { "Linear issues" } else { "Issues" }, terms.join(" "))

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::grant::Grant;
 use crate::id::CommitId;
 use crate::time::later;
 use crate::words::words;
@@ -34,6 +35,12 @@ pub struct PullSettings {
     pub comment_rounds: u32,
     /// How long to wait for a first check, before assuming that there are none.
     pub ci_wait: Duration,
+    /// How long the checks must stay as they are, before their result is acted on.
+    pub ci_settle: Duration,
+    /// How long to wait for checks, or for a service that is down, before asking.
+    pub forge_timeout: Duration,
+    /// How long to wait for people, before asking.
+    pub team_timeout: Duration,
 }
 
 impl Default for PullSettings {
@@ -44,6 +51,9 @@ impl Default for PullSettings {
             ci_rounds: 3,
             comment_rounds: 10,
             ci_wait: Duration::from_secs(60),
+            ci_settle: Duration::from_secs(60),
+            forge_timeout: Duration::from_secs(6 * 3_600),
+            team_timeout: Duration::from_secs(7 * 24 * 3_600),
         }
     }
 }
@@ -54,6 +64,10 @@ pub struct PullRequest {
     pub url: String,
     pub pushed: CommitId,
     pub pushed_at: Timestamp,
+    /// When its head, checks, hold or approvals last changed.
+    pub progress_at: Timestamp,
+    /// When anything in `observed` last changed.
+    pub observed_at: Timestamp,
     /// The earlier heads of the branch, which a forge may still show.
     pub earlier: Vec<CommitId>,
     pub observed: Option<PullObservation>,
@@ -83,12 +97,39 @@ pub struct PullObservation {
     pub approvals: usize,
     pub passed: Vec<String>,
     pub pending: Vec<String>,
+    /// The checks that ended with no result, as a cancelled one does. Each is followed by why.
+    pub inconclusive: Vec<String>,
     pub failed: Vec<Feedback>,
-    /// Comments from people with write access that have not been handled.
+    /// Comments from writers and review bots that have not been handled.
     pub comments: Vec<Feedback>,
 }
 
 impl PullObservation {
+    /// An open pull request with no checks, reviews or comments.
+    pub fn new(head: CommitId, base: CommitId, mergeability: Mergeability) -> Self {
+        Self {
+            state: PullState::Open,
+            head,
+            base,
+            moved_to: None,
+            mergeability,
+            hold: None,
+            approvals: 0,
+            passed: Vec::new(),
+            pending: Vec::new(),
+            inconclusive: Vec::new(),
+            failed: Vec::new(),
+            comments: Vec::new(),
+        }
+    }
+
+    /// The parts whose change starts the waits for a pull request again. Marking it ready, or
+    /// approving it, can start more checks.
+    fn progress(&self) -> impl PartialEq {
+        let checks = (&self.passed, &self.pending, &self.inconclusive, &self.failed);
+        (&self.head, checks, &self.hold, self.approvals)
+    }
+
     /// Whether inspan sees no reason not to merge `head`.
     pub fn is_green(&self, head: &CommitId) -> bool {
         self.state == PullState::Open
@@ -99,6 +140,7 @@ impl PullObservation {
             )
             && self.hold.is_none()
             && self.pending.is_empty()
+            && self.inconclusive.is_empty()
             && self.failed.is_empty()
             && self.comments.is_empty()
     }
@@ -157,6 +199,27 @@ pub enum MergeResult {
     Refused(String),
     /// The merge is refused, and waiting will not change that.
     Impossible(String),
+    /// The forge was not asked, because nobody has allowed these workflows to run.
+    MayDeploy(Vec<Deployment>),
+}
+
+/// A workflow that may deploy or publish when a pull request is merged.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deployment {
+    /// Allows this version of the workflow.
+    pub grant: Grant,
+    /// The workflow's name.
+    pub name: String,
+    /// Completes "it …".
+    pub why: String,
+}
+
+/// A pull request whose closing cancelled its task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClosedPull {
+    /// The index of its repository.
+    pub repo: usize,
+    pub pull: PullRequest,
 }
 
 impl PullRequest {
@@ -166,6 +229,8 @@ impl PullRequest {
             url,
             pushed,
             pushed_at: now,
+            progress_at: now,
+            observed_at: now,
             earlier: Vec::new(),
             observed: None,
             handled: BTreeSet::new(),
@@ -230,7 +295,7 @@ impl PullRequest {
             && self.new_conflict().is_none()
     }
 
-    pub(crate) fn observe(&mut self, mut seen: PullObservation) {
+    pub(crate) fn observe(&mut self, mut seen: PullObservation, now: Timestamp) {
         seen.comments.retain(|comment| !self.handled.contains(&comment.id));
         // A late observation must not reopen a pull request.
         if !self.is_open() || self.observed.as_ref() == Some(&seen) {
@@ -244,7 +309,13 @@ impl PullRequest {
         if seen.mergeability == Mergeability::Clean {
             self.handled.retain(|id| !id.starts_with("conflict "));
         }
-        self.attempt.take_if(|attempt| attempt.error.is_some());
+        if self.observed.as_ref().is_none_or(|earlier| earlier.progress() != seen.progress()) {
+            self.progress_at = now;
+            self.attempt.take_if(|attempt| attempt.error.is_some());
+        } else if let Some(refused @ MergeAttempt { error: Some(_), .. }) = &mut self.attempt {
+            refused.next = now;
+        }
+        self.observed_at = now;
         self.observed = Some(seen);
     }
 
@@ -254,6 +325,7 @@ impl PullRequest {
         let before = std::mem::replace(&mut self.pushed, head);
         self.add_earlier_head(before);
         self.pushed_at = now;
+        self.progress_at = now;
         self.attempt = None;
     }
 

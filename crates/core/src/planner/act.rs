@@ -77,6 +77,7 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
         Action::UpdatePull(repo) => forge::updates::update_pull(task, repo),
         Action::FinishMerged => forge::updates::finish_merged(task, &world.policy, log),
         Action::CancelClosed => forge::updates::cancel_closed(task, log),
+        Action::ForgetClosed => task.forge.closed.clear(),
     }
 }
 
@@ -93,6 +94,9 @@ fn open_ask(task: &mut Task, world: &World, log: &mut Log, cause: AskCause) {
         AskCause::PullStillFails => forge::ask_about_failures(task, log),
         AskCause::MergedEarly => forge::ask_about_early_merge(task, log),
         AskCause::Unreachable => forge::ask_about_access(task, log),
+        AskCause::Overdue | AskCause::StillBlocked => {
+            forge::ask_about_deadline(task, &world.policy, log, cause)
+        }
         AskCause::Trust => permissions::ask_for_trust(task, world, log),
         AskCause::OverBudget => slots::ask_about_budget(task, log),
         AskCause::OverDailyBudget => slots::ask_about_daily_budget(task, &world.policy, log),

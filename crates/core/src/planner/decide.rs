@@ -51,6 +51,8 @@ fn is_obsolete(view: View, cause: &AskCause) -> bool {
         AskCause::PullStillFails => !task.open_pulls().any(|(_, pull)| pull.is_still_failing()),
         AskCause::OutOfPullRounds => !task.open_pulls().any(|(_, pull)| pull.has_feedback()),
         AskCause::Unreachable => task.forge.problem.is_none(),
+        AskCause::Overdue | AskCause::StillBlocked => !forge::is_overdue(task, now),
+        AskCause::MayDeploy(grants) => forge::deploys::is_obsolete(task, world, grants),
         AskCause::GoalMet | AskCause::GoalStalled => goal::is_obsolete(task, world, cause),
         AskCause::NoRepo => !task.spec.repos.is_empty(),
         AskCause::NoProfile => !slots::lacks_profile(task, &world.policy),
@@ -119,7 +121,7 @@ fn while_idle(view: View) -> Decision {
         return Decision::Act(Action::Finish);
     }
     if let Some(action) =
-        forge::after_merge_or_close(task).or_else(|| landing::stack::restack(task, world))
+        forge::after_merge_or_close(task, view.now).or_else(|| landing::stack::restack(task, world))
     {
         return Decision::Act(action);
     }
@@ -241,11 +243,8 @@ fn start(view: View) -> Decision {
     if let Some(time) = task.spec.not_before.filter(|time| *time > now) {
         return Decision::Wait(Wait::StartTime(time));
     }
-    if let Some(blocker) = task.spec.blockers.first() {
-        if task.forge.problem.as_ref().is_some_and(|problem| problem.needs_person) {
-            return Decision::ask(AskCause::Unreachable);
-        }
-        return Decision::Wait(Wait::BlockingIssue { url: blocker.url.clone() });
+    if let Some(decision) = forge::before_start(task, now) {
+        return decision;
     }
     for id in &task.spec.after {
         let other = world.tasks.related(*id);

@@ -87,6 +87,8 @@ pub(crate) enum Action {
     UpdatePull(usize),
     FinishMerged,
     CancelClosed,
+    /// Stop polling the closed pull requests of a cancelled task.
+    ForgetClosed,
 }
 
 impl Decision {

@@ -27,6 +27,13 @@ pub(crate) fn apply(
     if job == Job::FindLanding {
         task.evidence.may_have_landed = false;
     }
+    let uses_remote = matches!(
+        job,
+        Job::Resolve { .. } | Job::Publish | Job::MergeRemote { .. } | Job::Merge { .. }
+    );
+    if uses_remote && result.is_ok() {
+        task.forge.outage_since = None;
+    }
     if result.is_err() {
         task.check = None;
     }

@@ -108,6 +108,10 @@ pub(crate) enum PullWait {
     ChecksRunning(Vec<String>),
     /// The checks that are expected, if any are known.
     ChecksToBegin(Vec<String>),
+    /// These checks ended with no result.
+    Inconclusive(Vec<String>),
+    /// Its checks have passed, and slower ones may yet appear.
+    Settling,
     /// Completes "it …".
     Hold(String),
     Mergeability,
@@ -194,7 +198,7 @@ impl Wait {
         }
     }
 
-    fn sentence(&self, task: &Task, policy: &Policy) -> String {
+    pub(crate) fn sentence(&self, task: &Task, policy: &Policy) -> String {
         let local = |time: &Timestamp, format| text::local_time(*time, &policy.time_zone, format);
         match self {
             Self::Cancelled => match &task.forge.closed_pull {
@@ -392,6 +396,10 @@ impl PullWait {
             Self::ChecksToBegin(checks) => {
                 format!("waits for its checks to begin: {}", text::listing(checks))
             }
+            Self::Inconclusive(checks) => {
+                format!("has checks that ended with no result: {}", text::listing(checks))
+            }
+            Self::Settling => "waits a moment, in case more checks appear".into(),
             Self::Hold(hold) => format!("waits for the team, as it {hold}"),
             Self::Mergeability => "waits for the forge to find that it can be merged".into(),
             Self::TeamToMerge => "waits for the team to merge it".into(),

@@ -121,6 +121,8 @@ pub struct TaskRepo {
     pub trunk: Option<String>,
     /// Set if the trunk is a branch of this remote, and not a local one.
     pub remote: Option<String>,
+    /// The remote of the fork that the task's branch is pushed to, in place of `remote`.
+    pub push_remote: Option<String>,
     /// The git directory of the linked worktree that the task was added from.
     pub added_from: Option<PathBuf>,
 }

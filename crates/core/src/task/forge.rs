@@ -1,5 +1,7 @@
 //! A task's pull requests and its issue.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::{Lifecycle, Task};
@@ -27,13 +29,39 @@ impl Task {
         self.settings.land == LandMethod::Pr
     }
 
-    /// The times at which the task stops waiting for something on a forge.
-    pub(crate) fn pull_deadlines(&self) -> impl Iterator<Item = Timestamp> {
-        self.open_pulls().flat_map(|(_, pull)| {
-            let first_check = later(pull.pushed_at, self.settings.pull.ci_wait);
-            let next_merge = pull.attempt.as_ref().map(|attempt| attempt.next);
-            [first_check, pull.lag_ends()].into_iter().chain(next_merge)
-        })
+    /// When a wait on a forge or a tracker that began at `since` ends in an ask.
+    pub(crate) fn forge_deadline(&self, since: Timestamp, timeout: Duration) -> Timestamp {
+        later(self.forge.extended_at.map_or(since, |extended| extended.max(since)), timeout)
+    }
+
+    /// When the pull requests whose closing cancelled the task are no longer polled.
+    pub(crate) fn closed_pulls_deadline(&self) -> Option<Timestamp> {
+        let closed_at = self.forge.closed.iter().map(|closed| closed.pull.observed_at).max()?;
+        Some(later(closed_at, self.settings.pull.team_timeout))
+    }
+
+    /// Every time at which the task may stop waiting for something on a forge or a tracker.
+    pub(crate) fn forge_deadlines(&self) -> Vec<Timestamp> {
+        let terms = &self.settings.pull;
+        let forge = |since| self.forge_deadline(since, terms.forge_timeout);
+        let team = |since| self.forge_deadline(since, terms.team_timeout);
+        let mut times = Vec::from_iter(self.closed_pulls_deadline());
+        if !self.is_final() {
+            times.extend(self.forge.problem_since.map(forge));
+            times.extend(self.spec.blockers.first().map(|_| team(self.created_at)));
+        }
+        for (_, pull) in self.open_pulls() {
+            times.extend([
+                later(pull.pushed_at, terms.ci_wait),
+                pull.lag_ends(),
+                later(pull.progress_at, terms.ci_settle),
+                forge(pull.progress_at),
+                forge(pull.observed_at),
+                team(pull.progress_at),
+            ]);
+            times.extend(pull.attempt.iter().flat_map(|tried| [tried.next, forge(tried.since)]));
+        }
+        times
     }
 
     /// The updates that have not been posted to the task's issue, in order.
@@ -50,6 +78,7 @@ impl Task {
     /// Whether the task has anything to read from, or to write to, a forge or a tracker.
     pub fn needs_forge_sync(&self) -> bool {
         self.open_pulls().next().is_some()
+            || !self.forge.closed.is_empty()
             || self.pending_issue_updates().next().is_some()
             || self.lifecycle == Lifecycle::Active && !self.spec.blockers.is_empty()
     }

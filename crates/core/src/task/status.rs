@@ -135,6 +135,11 @@ impl Task {
         self.is_settled_locally() && self.pending_issue_updates().next().is_none()
     }
 
+    /// Whether the daemon keeps the task in memory for its own sake.
+    pub fn must_stay_loaded(&self) -> bool {
+        !self.is_settled() || !self.forge.closed.is_empty()
+    }
+
     /// Like `is_settled`, but ignores updates that have not been posted to the task's issue.
     pub fn is_settled_locally(&self) -> bool {
         self.is_final()

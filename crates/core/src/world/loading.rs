@@ -41,7 +41,7 @@ impl DerefMut for LoadedTasks {
 impl World {
     /// The tasks that unfinished tasks and schedules refer to.
     pub fn awaited(&self) -> Vec<TaskId> {
-        let waiting = self.tasks.values().filter(|task| !task.is_settled());
+        let waiting = self.tasks.values().filter(|task| task.must_stay_loaded());
         let scheduled = self.schedules.values().flat_map(|schedule| schedule.spec.awaited());
         waiting.flat_map(|task| task.related()).chain(scheduled).collect()
     }
@@ -57,7 +57,7 @@ impl World {
                 pending.extend(task.needed_if_reopened());
             }
         }
-        self.tasks.retain(|id, task| !task.is_settled() || awaited.contains(id));
+        self.tasks.retain(|id, task| task.must_stay_loaded() || awaited.contains(id));
     }
 
     /// Loads the settled tasks that a change to `ids` may depend on, and returns their ids.

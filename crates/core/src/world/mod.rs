@@ -144,7 +144,7 @@ impl World {
         for task in self.tasks.values() {
             times.extend(task.delay.as_ref().map(|delay| delay.until));
             times.extend(self.unreachable_deadline(task));
-            times.extend(task.pull_deadlines());
+            times.extend(task.forge_deadlines());
             if !task.is_final() {
                 times.extend(task.spec.not_before);
                 times.extend(task.delegation.intent.wake_at);

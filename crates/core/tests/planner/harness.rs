@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 pub(crate) struct Planner {
     pub(crate) world: World,
-    now: Timestamp,
+    pub(crate) now: Timestamp,
     commits: u32,
     /// What the work is found to change.
     pub(crate) change: ChangeReport,
@@ -30,6 +30,7 @@ pub(crate) fn new_task() -> NewTask {
         base: "main".into(),
         trunk: None,
         remote: None,
+        push_remote: None,
         added_from: None,
     };
     let check = Script {
@@ -186,8 +187,12 @@ impl Planner {
     }
 
     pub(crate) fn end_job(&mut self, task: TaskId, outcome: Outcome) {
+        self.end_job_with(task, Ok(outcome));
+    }
+
+    pub(crate) fn end_job_with(&mut self, task: TaskId, result: JobResult<Outcome>) {
         let Activity::Job { id: job, .. } = self.task(task).activity else { panic!("no job") };
-        self.observe(task, Observation::Job { job, result: Ok(outcome) });
+        self.observe(task, Observation::Job { job, result });
     }
 
     /// Plays a run's whole journal. An agent takes its messages, and finishes if it exits with 0.
@@ -268,6 +273,7 @@ impl Planner {
             Job::Land { moves } => {
                 Outcome::Land(Landing { moved: vec![true], obstacle: None }, moves)
             }
+            Job::Publish => Outcome::Publish(Publication::Pushed(vec![Some((1, "URL".into()))])),
             Job::Save => Outcome::Save(vec!["refs/inspan/saved".into()]),
             Job::Remove => Outcome::Remove(()),
             job => panic!("no example needs {job:?}"),

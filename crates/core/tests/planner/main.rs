@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod evidence;
+mod forge;
 mod harness;
 mod quota;
 

@@ -20,19 +20,8 @@ fn feedback(id: u32) -> Feedback {
 
 impl ForgePull {
     fn at(number: u64, head: CommitId) -> Self {
-        let observed = PullObservation {
-            state: PullState::Open,
-            head,
-            base: commit((0, [0; 2])),
-            moved_to: None,
-            mergeability: Mergeability::Clean,
-            hold: None,
-            approvals: 0,
-            passed: Vec::new(),
-            pending: vec!["ci".to_owned()],
-            failed: Vec::new(),
-            comments: Vec::new(),
-        };
+        let mut observed = PullObservation::new(head, commit((0, [0; 2])), Mergeability::Clean);
+        observed.pending.push("ci".to_owned());
         Self { number, observed, is_overtaken: false }
     }
 }
@@ -77,6 +66,12 @@ impl ForgeJobs for Git<'_> {
         let Git { sim, task, machine } = self;
         let head = task.heads().remove(0);
         assert!(task.settings.pull.merge.is_some() && task.pulls().all(|pull| pull.pushed == head));
+        let repo = task.spec.repos[0].path.clone();
+        let grant = Grant { repo, kind: GrantKind::Deploy, text: "ship".into() };
+        if !sim.world.grants.contains(&grant) {
+            let deployment = Deployment { grant, name: "ship".into(), why: "deploys".into() };
+            return Ok(MergeResult::MayDeploy(vec![deployment]));
+        }
         if sim.fault(4) {
             return Ok(MergeResult::Refused("protected".into()));
         }
@@ -99,6 +94,11 @@ impl Sim {
         let task = self.world.tasks[&id].clone();
         let roll = self.rng.u32(..16);
         let machine = self.machines.get_mut(&id).unwrap();
+        if !task.forge.closed.is_empty() && roll < 8 {
+            machine.pull.as_mut().unwrap().observed.state = PullState::Open;
+            self.feed(Input::Command(Command::PullsReopened(id)));
+            return;
+        }
         let Some(pull) = machine.pull.as_mut().filter(|_| task.open_pulls().next().is_some())
         else {
             return;
@@ -121,6 +121,10 @@ impl Sim {
             8 => observed.mergeability = Mergeability::Conflicts,
             9 => observed.state = PullState::Closed,
             10 => machine.merge(&task),
+            11 => {
+                observed.pending.clear();
+                observed.inconclusive = vec!["ci (cancelled)".to_owned()];
+            }
             _ if !observed.passed.is_empty() && observed.failed.is_empty() && is_left_to_team => {
                 machine.merge(&task)
             }
@@ -128,6 +132,7 @@ impl Sim {
                 observed.passed = vec!["ci".to_owned()];
                 observed.mergeability = Mergeability::Clean;
                 observed.pending.clear();
+                observed.inconclusive.clear();
                 observed.failed.clear();
             }
         }

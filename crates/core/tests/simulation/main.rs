@@ -26,7 +26,7 @@ use self::machine::Machine;
 const REPOS: [&str; 2] = ["/a", "/b"];
 
 /// What must happen in at least one seed in a hundred, as text that the events contain.
-const EXPECTED: [&str; 33] = [
+const EXPECTED: [&str; 36] = [
     "The metric `metric` is",
     "has met its target",
     "Rewound from turn",
@@ -45,6 +45,9 @@ const EXPECTED: [&str; 33] = [
     "The setup `0` exited",
     "The pull request fails",
     "Someone else has pushed",
+    "was reopened",
+    "ended with no result",
+    "may deploy or publish",
     "without its newest work",
     "is landing on its branch",
     "It waits for its children",
@@ -214,7 +217,7 @@ impl Sim {
             assert_eq!(stored, **task);
         }
         self.world.draining = false;
-        self.loaded.retain(|id| !self.world.tasks[id].is_settled());
+        self.loaded.retain(|id| self.world.tasks[id].must_stay_loaded());
         self.loaded = self.view(World::awaited).tasks.keys().copied().collect();
         self.machines.values_mut().for_each(Machine::forget_outcome);
         self.feed(Input::Wake);
@@ -253,7 +256,7 @@ impl Sim {
             26..34 if !self.shares_queue => self.delegate(),
             34..42 if !self.shares_queue => {
                 let tasks = self.world.tasks.values();
-                let published = tasks.filter(|task| task.open_pulls().next().is_some());
+                let published = tasks.filter(|task| task.needs_forge_sync());
                 if let Some(id) = self.rng.choice(published.map(|task| task.id).collect::<Vec<_>>())
                 {
                     self.change_forge(id);

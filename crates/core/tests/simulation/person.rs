@@ -63,6 +63,7 @@ impl Sim {
             base: "main".into(),
             trunk: None,
             remote: None,
+            push_remote: None,
             added_from: None,
         };
         let mut spec = TaskSpec {

@@ -131,6 +131,7 @@ impl<'a> Repos<'a> {
                 base,
                 trunk: None,
                 remote: None,
+                push_remote: None,
                 added_from: None,
             });
         };
@@ -141,6 +142,7 @@ impl<'a> Repos<'a> {
             base: base.to_owned(),
             trunk: None,
             remote: remote.cloned(),
+            push_remote: None,
             added_from: None,
         };
         let prefix = format!("{}/", known.remote.as_deref().unwrap_or("origin"));

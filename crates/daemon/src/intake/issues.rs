@@ -143,6 +143,11 @@ impl Intake {
         environment: &Environment,
     ) -> Result<Box<dyn Forge>, UserError> {
         let repo = Git::new(environment.clone()).discover(dir)?;
-        self.forges.forge_of(&repo, &remote_name(&self.config.in_force(), &repo)?, environment)
+        self.forges.forge_of(
+            &repo,
+            &remote_name(&self.config.in_force(), &repo)?,
+            None,
+            environment,
+        )
     }
 }

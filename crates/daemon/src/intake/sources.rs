@@ -85,9 +85,11 @@ impl Intake {
         base: Option<&str>,
         environment: &Environment,
     ) -> Result<TaskRepo, UserError> {
-        let name = remote_name(&self.config.in_force(), &repo)?;
+        let config = self.config.in_force();
+        let name = remote_name(&config, &repo)?;
+        let fork = config.push_remote(&repo.path).filter(|fork| *fork != name);
         // Fails now, and not at landing, if the forge or its token is unknown.
-        self.forges.forge_of(&repo, &name, environment)?;
+        self.forges.forge_of(&repo, &name, fork, environment)?;
         let remote = self.forges.remote(repo, &name, environment);
         let base =
             base.map(|base| base.strip_prefix(&format!("{name}/")).unwrap_or(base).to_owned());
@@ -105,7 +107,8 @@ impl Intake {
             )
         })?;
         remote.fetch(&base)?;
-        remote.repo.source_at(&base, Some(name))
+        let source = remote.repo.source_at(&base, Some(name))?;
+        Ok(TaskRepo { push_remote: fork.map(str::to_owned), ..source })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Running a job, which is mostly git work on a task's worktrees, and reporting its outcome.
 
 mod checks;
+mod deploys;
 mod dispatch;
 mod landing;
 mod locks;

@@ -103,7 +103,12 @@ fn explain(error: JobError) -> UserError {
     let why = match error {
         JobError::Failed(why)
         | JobError::Blocked { output: why, .. }
-        | JobError::Obstructed(Obstacle::Busy(why) | Obstacle::Blocked(why)) => why,
+        | JobError::Obstructed(
+            Obstacle::Busy(why)
+            | Obstacle::Outage(why)
+            | Obstacle::Blocked(why)
+            | Obstacle::IssueNotOpen(why),
+        ) => why,
         JobError::Edited | JobError::Obstructed(_) => "it changed meanwhile".to_owned(),
     };
     UserError::failure(format!("the work could not be copied: {why}"), "try again")

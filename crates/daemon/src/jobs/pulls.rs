@@ -2,9 +2,9 @@
 
 use inspan_core::{
     CatchUp, CommitId, ForgeJobs, JobError, JobResult, MergeResult, Mergeability, Obstacle,
-    Publication, RemoteMerge, Task, TaskRepo, text,
+    Publication, PullState, RemoteMerge, Task, TaskRepo, text,
 };
-use inspan_forge::{Forge, NewPull};
+use inspan_forge::{Forge, KnownPull, NewPull};
 use inspan_git::{Push, Remote, Repo};
 use inspan_sys::faults;
 
@@ -43,9 +43,8 @@ impl ForgeJobs for TaskJob<'_> {
     fn merge_remote(&mut self, index: usize) -> JobResult<RemoteMerge> {
         // Someone else's push may include newer commits of the base, which must not count as the
         // task's work.
-        let remote = self.remote(index);
-        remote.fetch(&self.source(index).base)?;
-        let (theirs, conflicts) = self.worktrees[index].merge_remote(&remote)?;
+        self.remote(index).fetch(&self.source(index).base)?;
+        let (theirs, conflicts) = self.worktrees[index].merge_remote(&self.push_remote(index))?;
         Ok(RemoteMerge { theirs, conflicts: self.prefixed(index, conflicts).collect() })
     }
 
@@ -53,27 +52,43 @@ impl ForgeJobs for TaskJob<'_> {
         let wanted = self.tree(index).pull.as_ref().zip(self.task.settings.pull.merge);
         let (pull, method) =
             wanted.ok_or_else(|| JobError::Failed("there is nothing to merge".to_owned()))?;
-        let forge = self.forge(&self.remote(index))?;
-        let result =
-            forge.merge(pull, &self.source(index).base, method).map_err(ForgeFailure::from)?;
+        if !pull.is_queued() {
+            let deployments = self.deployments_to_ask_about()?;
+            if !deployments.is_empty() {
+                return Ok(MergeResult::MayDeploy(deployments));
+            }
+        }
+        let (source, config) = (self.source(index), self.runner.config.in_force());
+        let review_bots = config.review_bots(&source.path);
+        let known = KnownPull { pull, base: &source.base, review_bots };
+        let result = self.forge(index)?.merge(known, method).map_err(ForgeFailure::from)?;
         faults::point("pull-after-merging");
         Ok(result)
     }
 }
 
 impl TaskJob<'_> {
-    fn source(&self, index: usize) -> &TaskRepo {
+    pub(super) fn source(&self, index: usize) -> &TaskRepo {
         &self.task.spec.repos[index]
     }
 
-    fn remote(&self, index: usize) -> Remote {
+    pub(super) fn remote(&self, index: usize) -> Remote {
         let source = self.source(index);
         let name = source.remote.as_deref().unwrap_or_default();
         self.runner.forges.remote(self.git.repo(source), name, &self.environment)
     }
 
-    fn forge(&self, remote: &Remote) -> Result<Box<dyn Forge>, ForgeFailure> {
-        Ok(self.runner.forges.forge_of(&remote.repo, &remote.name, &self.environment)?)
+    /// The remote that has the task's branch.
+    fn push_remote(&self, index: usize) -> Remote {
+        let source = self.source(index);
+        match &source.push_remote {
+            Some(fork) => self.runner.forges.remote(self.git.repo(source), fork, &self.environment),
+            None => self.remote(index),
+        }
+    }
+
+    pub(super) fn forge(&self, index: usize) -> Result<Box<dyn Forge>, ForgeFailure> {
+        Ok(self.runner.forges.forge_for(self.source(index), &self.environment)?)
     }
 
     /// What must be merged in from a base that is on a remote.
@@ -104,8 +119,8 @@ impl TaskJob<'_> {
         if is_up_to_date {
             return Ok(Pushed::Pull(found));
         }
-        let remote = self.remote(index);
-        let forge = self.forge(&remote)?;
+        let remote = self.push_remote(index);
+        let forge = self.forge(index)?;
         let branch = &self.workspace()?.branch;
         let template = template(&remote.repo, &tree.base_commit, forge.template_paths());
         let proposal = NewPull {
@@ -123,7 +138,7 @@ impl TaskJob<'_> {
         // If that pull request has been merged since, pushing again would bring its branch back.
         let is_closed = match (&found, known) {
             (Some((number, _)), None) => {
-                forge.is_pull_closed(*number).map_err(ForgeFailure::from)?
+                forge.pull_state(*number).map_err(ForgeFailure::from)? != PullState::Open
             }
             _ => false,
         };

@@ -4,18 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inspan_core::{
-    Environment, JobResult, LandMethod, Origin, Settings, Task, TaskSpec, UserError, WorkspacePlan,
-    WorktreeRecord, text,
+    Environment, JobResult, LandMethod, Obstacle, Origin, Settings, Task, TaskSpec, UserError,
+    WorkspacePlan, WorktreeRecord, text,
 };
 use inspan_git::{Git, Repo};
 
 use super::JobRunner;
 use crate::base::{self, Resolved};
+use crate::forges::ForgeFailure;
 use crate::ports::free_ports;
 use crate::workspace::{check_new_branch, worktree_name};
 
 impl JobRunner {
-    /// Fetches each base that is on a remote, and returns the branches that those remotes have.
+    /// Fetches each base that is on a remote, and returns the branches of the remotes that it pushes to.
     pub(super) fn fetch_bases(
         &self,
         task: &Task,
@@ -27,16 +28,35 @@ impl JobRunner {
         }
         for source in &task.spec.repos {
             if let Some(name) = source.fetched_from() {
-                let remote = self.forges.remote(
-                    Git::new(environment.clone()).repo(source),
-                    name,
-                    environment,
-                );
-                remote.fetch(&source.base)?;
-                branches.extend(remote.branches()?);
+                let repo = Git::new(environment.clone()).repo(source);
+                let remote = |name| self.forges.remote(repo.clone(), name, environment);
+                remote(name).fetch(&source.base)?;
+                branches.extend(remote(source.push_remote.as_deref().unwrap_or(name)).branches()?);
             }
         }
         Ok(branches)
+    }
+
+    /// An issue may be closed while its task waits in the queue.
+    pub(super) fn must_have_open_issue(
+        &self,
+        task: &Task,
+        environment: &Environment,
+    ) -> JobResult<()> {
+        let is_own = task.spec.parent.is_none() && !task.forge.starts_anyway;
+        let Some(issue) = task.spec.issue.as_ref().filter(|_| is_own) else { return Ok(()) };
+        let read = || -> Result<_, ForgeFailure> {
+            Ok(self.forges.services(environment).tracker_of(issue)?.issue(&issue.name)?)
+        };
+        let state = match read() {
+            Ok(Some(_)) => return Ok(()),
+            Ok(None) => "has been closed".to_owned(),
+            Err(ForgeFailure(problem)) if problem.needs_person => {
+                format!("cannot be read: {}", problem.message)
+            }
+            Err(outage) => return Err(outage.into()),
+        };
+        Err(Obstacle::IssueNotOpen(format!("Its issue {} {state}.", issue.url)).into())
     }
 
     pub(super) fn resolve(

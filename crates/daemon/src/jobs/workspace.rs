@@ -19,6 +19,7 @@ impl WorkspaceJobs for TaskJob<'_> {
         if let Some(reason) = disk_shortage(runner.files.home(), &runner.config.in_force(), 0) {
             return Err(Obstacle::Busy(reason).into());
         }
+        runner.must_have_open_issue(self.task, &self.environment)?;
         let branches = runner.fetch_bases(self.task, &self.environment)?;
         Ok(Box::new(runner.resolve(self.task, &self.environment, &taken_ports, &branches)?))
     }

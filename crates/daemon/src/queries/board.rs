@@ -123,8 +123,10 @@ impl Queries {
         };
         let is_unfiltered = query.section.is_none() && words.is_empty();
 
-        let known =
-            world.tasks.values().filter(|task| !task.is_settled() || world.parent(task).is_some());
+        let known = world
+            .tasks
+            .values()
+            .filter(|task| task.must_stay_loaded() || world.parent(task).is_some());
         let found = known.filter(|task| is_wanted(task));
         let mut tasks: BTreeMap<TaskId, Arc<Task>> =
             found.map(|task| (task.id, Arc::clone(task))).collect();

@@ -2,26 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{Feedback, PullObservation, PullRequest, text};
+use inspan_core::{PullObservation, PullRequest};
 use serde::Deserialize;
 
-use super::Repo;
-use crate::error::{Result, optional};
-
-const EXCERPT_BYTES: usize = 12 << 10;
-const MAX_FAILURES: usize = 10;
-
-pub(crate) struct Check {
-    pub(crate) id: String,
-    pub(crate) name: String,
-    /// `None` while it is pending, or if its result says nothing about the code.
-    pub(crate) has_passed: Option<bool>,
-    /// Its title, summary and the like.
-    pub(crate) details: Vec<String>,
-    pub(crate) url: Option<String>,
-    /// Its Actions job, if the check itself names one.
-    pub(crate) job: Option<u64>,
-}
+use super::{Pull, Repo};
+use crate::checks::{self, Check, CheckState};
+use crate::error::Result;
 
 #[derive(Deserialize)]
 struct Status {
@@ -38,10 +24,10 @@ impl From<Status> for Check {
         Self {
             id: format!("status {}", status.id),
             name: status.context,
-            has_passed: match status.state.as_str() {
-                "pending" => None,
-                "success" | "skipped" => Some(true),
-                _ => Some(false),
+            state: match status.state.as_str() {
+                "pending" => CheckState::Pending,
+                "success" | "skipped" => CheckState::Passed,
+                _ => CheckState::Failed,
             },
             details: Vec::from_iter(status.description),
             url: status.target_url,
@@ -50,48 +36,22 @@ impl From<Status> for Check {
     }
 }
 
-/// Fills in the passed, pending and failed checks of `observed`.
-pub(super) fn read(repo: &Repo, known: &PullRequest, observed: &mut PullObservation) -> Result<()> {
+/// Fills in the checks of `observed`.
+pub(super) fn read(
+    repo: &Repo,
+    pull: &Pull,
+    known: &PullRequest,
+    observed: &mut PullObservation,
+) -> Result<()> {
     let mut statuses: Vec<Status> =
         repo.list(&format!("commits/{}/statuses", observed.head), None)?;
     statuses.sort_by_key(|status| status.id);
     let newest: BTreeMap<String, Check> =
         statuses.into_iter().map(|status| (status.context.clone(), status.into())).collect();
-    for check in newest.into_values().chain(repo.dialect.check_runs(repo, &observed.head)?) {
-        let source = text::subject(&check.name);
-        match check.has_passed {
-            None => observed.pending.push(source),
-            Some(true) => observed.passed.push(source),
-            Some(false) if observed.failed.len() == MAX_FAILURES => {}
-            Some(false) => {
-                let id = format!("{} {}", check.id, observed.head.short());
-                let mut earlier = known.observed.iter().flat_map(|earlier| &earlier.failed);
-                let text = match earlier.find(|failure| failure.id == id) {
-                    Some(failure) => failure.text.clone(),
-                    None => excerpt(repo, &check)?,
-                };
-                observed.failed.push(Feedback { id, source, text });
-            }
-        }
-    }
-    Ok(())
-}
-
-/// The check's own details, and the end of its log if the forge has that.
-fn excerpt(repo: &Repo, check: &Check) -> Result<String> {
-    let details = check.details.iter().chain(&check.url);
-    let mut parts: Vec<_> = details.map(|detail| text::head(detail, EXCERPT_BYTES / 3)).collect();
-    if let Some(job) = repo.dialect.job_of(repo, check)? {
-        let route = repo.route(format_args!("actions/jobs/{job}/logs"));
-        let log = optional(repo.api.get_tail(&route, 16 * EXCERPT_BYTES))?;
-        parts.extend(log.map(|log| up_to_last_error(&text::printable(&log))));
-    }
-    parts.retain(|part| !part.trim().is_empty());
-    Ok(parts.join("\n"))
-}
-
-/// A job's log continues after the failure with the runner's cleanup.
-fn up_to_last_error(log: &str) -> String {
-    let end = log.rfind("##[error]").and_then(|start| Some(start + log[start..].find('\n')?));
-    text::tail(&log[..end.unwrap_or(log.len())], EXCERPT_BYTES)
+    let mut all: Vec<Check> = newest.into_values().collect();
+    repo.dialect.add_checks(repo, pull, &mut all)?;
+    checks::record(&repo.api, all, known, observed, |check| {
+        let job = repo.dialect.job_of(repo, check)?;
+        Ok(job.map(|job| repo.route(format_args!("actions/jobs/{job}/logs"))))
+    })
 }

@@ -6,10 +6,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Comment, Repo, User, query};
+use super::{Comment, Repo, User};
 use crate::address::Address;
+use crate::api::query;
 use crate::error::{ForgeError, Result, optional};
-use crate::tracker::{OpenIssue, Tracker};
+use crate::tracker::{self, OpenIssue, Tracker};
 
 #[derive(Deserialize)]
 struct RawIssue {
@@ -46,22 +47,14 @@ impl RawIssue {
         Some(OpenIssue { issue, title: self.title, body: self.body.unwrap_or_default() })
     }
 
-    /// The forge's own filtering is not enough: Gitea ignores a label that does not exist, and then
-    /// lists every issue.
     fn matches(&self, filter: &IssueFilter) -> bool {
-        self.pull_request.is_none()
-            && filter.terms().all(|(term, value)| match term {
-                "label" => self.has_label(value),
-                "assignee" => self.assignees.iter().flatten().any(|user| user.is(value)),
-                _ => self.user.iter().any(|user| user.is(value)),
-            })
-    }
-
-    fn has_label(&self, wanted: &str) -> bool {
-        let mut labels = self.labels.iter().flatten();
-        labels.any(|(Label::Name(name) | Label::Object { name })| {
-            name.to_lowercase() == wanted.to_lowercase()
-        })
+        let labels = self.labels.iter().flatten();
+        let labels: Vec<&str> =
+            labels.map(|(Label::Name(name) | Label::Object { name })| name.as_str()).collect();
+        let assignees: Vec<&str> =
+            self.assignees.iter().flatten().map(|user| user.login.as_str()).collect();
+        let author = self.user.as_ref().map(|user| user.login.as_str());
+        self.pull_request.is_none() && tracker::matches(filter, &labels, &assignees, author)
     }
 }
 
@@ -102,9 +95,7 @@ impl Tracker for Repo {
         match update {
             // These issues have no state between open and closed.
             IssueUpdate::Started => Ok(()),
-            IssueUpdate::Opened(url) => {
-                comment_once(self, name, &format!("inspan has opened {url} for this."))
-            }
+            IssueUpdate::Opened(url) => comment_once(self, name, &tracker::link_comment(url)),
             IssueUpdate::Landed => close(self, name),
         }
     }
@@ -119,15 +110,14 @@ fn comment_once(repo: &Repo, name: &str, text: &str) -> Result<()> {
     let path = format!("{}/comments", issue_path(name));
     let comments: Vec<Comment> = repo.list(&path, None)?;
     if comments.iter().all(|comment| comment.body.as_deref().map(str::trim) != Some(text)) {
-        repo.api.write::<IgnoredAny>(Method::POST, &repo.route(path), &json!({"body": text}))?;
+        repo.write::<IgnoredAny>(Method::POST, path, &json!({"body": text}))?;
     }
     Ok(())
 }
 
 fn close(repo: &Repo, name: &str) -> Result<()> {
     if repo.issue(name)?.is_some() {
-        let route = repo.route(issue_path(name));
-        repo.api.write::<IgnoredAny>(Method::PATCH, &route, &json!({"state": "closed"}))?;
+        repo.write::<IgnoredAny>(Method::PATCH, issue_path(name), &json!({"state": "closed"}))?;
     }
     Ok(())
 }

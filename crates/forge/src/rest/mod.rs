@@ -3,45 +3,64 @@
 mod checks;
 mod comments;
 mod issues;
-mod merge;
 mod pulls;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
-use inspan_core::{CommitId, MergeMethod, MergeResult, PullObservation, PullRequest};
+use inspan_core::{MergeMethod, MergeResult, PullObservation, PullRequest, PullState};
+use reqwest::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use self::checks::Check;
 pub(crate) use self::comments::{Comment, Review};
-pub(crate) use self::merge::classify_merge_error;
-pub(crate) use self::pulls::Pull;
+pub(crate) use self::pulls::{Pull, classify_merge_error};
 use crate::address::Address;
 use crate::api::Api;
+use crate::checks::Check;
 use crate::error::Result;
-use crate::forge::{Forge, NewPull};
+use crate::forge::{Forge, KnownPull, NewPull};
+use crate::kind::Connection;
 
 /// One repository.
 pub(crate) struct Repo {
-    pub(crate) dialect: &'static dyn Dialect,
+    dialect: &'static dyn Dialect,
     pub(crate) api: Arc<Api>,
-    pub(crate) address: Address,
+    /// As the remote has it, which may be from before a rename. Reads follow the redirect.
+    address: Address,
+    fork: Option<Address>,
+}
+
+/// A repository as it is now.
+#[derive(Deserialize)]
+pub(crate) struct Identity {
+    id: u64,
+    pub(crate) full_name: String,
+}
+
+impl Identity {
+    pub(crate) fn owner(&self) -> &str {
+        self.full_name.split('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.full_name.rsplit('/').next().unwrap_or_default()
+    }
 }
 
 pub(crate) trait Dialect {
     fn names(&self) -> Names;
 
-    /// Includes at least the open and recently closed pull requests from `branch`.
-    fn pulls_from(&self, repo: &Repo, branch: &str) -> Result<Vec<Pull>>;
+    /// Includes at least the open and recently closed pull requests from `owner`'s `branch`.
+    fn pulls_from(&self, repo: &Repo, owner: &str, branch: &str) -> Result<Vec<Pull>>;
 
     /// Adds to the request that opens a pull request.
-    fn set_draft(&self, request: &mut Value, pull: &NewPull);
+    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&Identity>);
 
-    /// A commit's checks other than its statuses.
-    fn check_runs(&self, _repo: &Repo, _commit: &CommitId) -> Result<Vec<Check>> {
-        Ok(Vec::new())
+    /// Adds the other checks of a pull request's head to its statuses.
+    fn add_checks(&self, _repo: &Repo, _pull: &Pull, _checks: &mut Vec<Check>) -> Result<()> {
+        Ok(())
     }
 
     /// The Actions job that has the log of a failed check.
@@ -53,10 +72,14 @@ pub(crate) trait Dialect {
     fn line_comments(&self, repo: &Repo, number: u64, reviews: &[Review]) -> Result<Vec<Comment>>;
 
     /// Whether someone has write access, if the forge will not give their permission. `None` if
-    /// they may have.
-    fn infer_write_access(&self, _repo: &Repo, _login: &str) -> Result<Option<bool>> {
-        Ok(Some(false))
-    }
+    /// they may have. `reviews` are theirs, of the pull request `number`.
+    fn infer_write_access(
+        &self,
+        repo: &Repo,
+        number: u64,
+        login: &str,
+        reviews: &[&Review],
+    ) -> Result<Option<bool>>;
 
     /// Puts a pull request in its base's merge queue. `None` if that has no queue.
     fn enqueue(&self, _repo: &Repo, _pull: &PullRequest) -> Result<Option<MergeResult>> {
@@ -88,6 +111,31 @@ impl User {
 }
 
 impl Repo {
+    pub(crate) fn connect(dialect: &'static dyn Dialect, connection: Connection) -> Box<dyn Forge> {
+        let Connection { api, address, fork, .. } = connection;
+        Box::new(Self { dialect, api, address, fork })
+    }
+
+    pub(crate) fn identity(&self) -> Result<Identity> {
+        self.api.get(&format!("/repos/{}", self.address.full_name()))
+    }
+
+    /// The repository that has the task's branch.
+    fn source(&self) -> Result<Identity> {
+        let address = self.fork.as_ref().unwrap_or(&self.address);
+        self.api.get(&format!("/repos/{}", address.full_name()))
+    }
+
+    /// Goes to the repository's present name, because a redirect may turn a write into a read.
+    pub(crate) fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: impl Display,
+        body: &Value,
+    ) -> Result<T> {
+        self.api.write(method, &format!("/repos/{}/{path}", self.identity()?.full_name), body)
+    }
+
     /// The API route of `path`, which is relative to the repository.
     pub(crate) fn route(&self, path: impl Display) -> String {
         format!("/repos/{}/{path}", self.address.full_name())
@@ -115,16 +163,24 @@ impl Forge for Repo {
         pulls::open(self, pull)
     }
 
-    fn is_pull_closed(&self, number: u64) -> Result<bool> {
-        Ok(!pulls::get(self, number)?.is_open())
+    fn pull_state(&self, number: u64) -> Result<PullState> {
+        Ok(pulls::get(self, number)?.outcome())
     }
 
-    fn read_pull(&self, pull: &PullRequest, base: &str) -> Result<PullObservation> {
-        pulls::read(self, pull, base)
+    fn read_pull(&self, known: KnownPull) -> Result<PullObservation> {
+        pulls::read(self, known)
     }
 
-    fn merge(&self, pull: &PullRequest, base: &str, method: MergeMethod) -> Result<MergeResult> {
-        merge::merge(self, pull, base, method)
+    fn enqueue(&self, pull: &PullRequest, _method: MergeMethod) -> Result<Option<MergeResult>> {
+        self.dialect.enqueue(self, pull)
+    }
+
+    fn request_merge(
+        &self,
+        pull: &PullRequest,
+        method: MergeMethod,
+    ) -> Result<Option<MergeResult>> {
+        self.dialect.merge(self, pull, method).err().map(classify_merge_error).transpose()
     }
 
     fn template_paths(&self) -> &'static [&'static str] {
@@ -136,8 +192,4 @@ impl Forge for Repo {
             "docs/pull_request_template.md",
         ]
     }
-}
-
-pub(crate) fn query(pairs: &[(&str, &str)]) -> String {
-    serde_urlencoded::to_string(pairs).unwrap_or_default()
 }

@@ -1,13 +1,13 @@
-//! Finding, opening and reading pull requests.
+//! Finding, opening, reading and merging pull requests.
 
-use inspan_core::{CommitId, Mergeability, PullObservation, PullRequest, PullState, text};
+use inspan_core::{CommitId, MergeResult, Mergeability, PullObservation, PullState};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Repo, checks, comments};
 use crate::error::{ForgeError, Result};
-use crate::forge::NewPull;
+use crate::forge::{KnownPull, NewPull};
 
 #[derive(Deserialize)]
 pub(crate) struct Pull {
@@ -32,23 +32,26 @@ struct Branch {
     repo: Option<RepoId>,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize)]
 struct RepoId {
     id: u64,
 }
 
 impl Pull {
-    pub(super) fn is_open(&self) -> bool {
-        self.state == "open"
+    pub(crate) fn head(&self) -> &CommitId {
+        &self.head.sha
     }
 
-    fn matches(&self, wanted: &NewPull) -> bool {
-        let has_same_head = if self.is_open() {
-            self.head.name == wanted.branch
-        } else {
-            self.head.sha == *wanted.head && !wanted.abandoned.contains(&self.html_url)
-        };
-        has_same_head && self.head.repo == self.base.repo && self.base.name == wanted.base
+    /// Whether GitHub says that some check has not passed.
+    pub(crate) fn is_unstable(&self) -> bool {
+        self.mergeable_state.as_deref() == Some("unstable")
+    }
+
+    /// `source` is the id of the repository that has the branch.
+    fn matches(&self, wanted: &NewPull, source: u64) -> bool {
+        wanted.is(&self.outcome(), &self.head.name, &self.head.sha, &self.html_url)
+            && self.head.repo.as_ref().is_some_and(|repo| repo.id == source)
+            && self.base.name == wanted.base
     }
 
     fn mergeability(&self) -> Mergeability {
@@ -62,7 +65,7 @@ impl Pull {
         }
     }
 
-    fn outcome(&self) -> PullState {
+    pub(super) fn outcome(&self) -> PullState {
         if self.merged_at.is_some() {
             PullState::Merged(self.merge_commit_sha.clone())
         } else if self.state == "closed" {
@@ -78,17 +81,20 @@ pub(super) fn get(repo: &Repo, number: u64) -> Result<Pull> {
 }
 
 pub(super) fn find(repo: &Repo, wanted: &NewPull) -> Result<Option<(u64, String)>> {
-    let pulls = repo.dialect.pulls_from(repo, wanted.branch)?;
-    let matching = pulls.into_iter().filter(|pull| pull.matches(wanted));
-    let found = matching.max_by_key(|pull| (pull.is_open(), pull.number));
+    let source = repo.source()?;
+    let pulls = repo.dialect.pulls_from(repo, source.owner(), wanted.branch)?;
+    let matching = pulls.into_iter().filter(|pull| pull.matches(wanted, source.id));
+    let found = matching.max_by_key(|pull| (pull.outcome() == PullState::Open, pull.number));
     Ok(found.map(|pull| (pull.number, pull.html_url)))
 }
 
 pub(super) fn open(repo: &Repo, new: &NewPull) -> Result<(u64, String)> {
-    let mut request =
-        json!({"head": new.branch, "base": new.base, "title": new.title, "body": new.body});
-    repo.dialect.set_draft(&mut request, new);
-    match repo.api.write::<Pull>(Method::POST, &repo.route("pulls"), &request) {
+    let fork = repo.fork.as_ref().map(|_| repo.source()).transpose()?;
+    let owner = fork.as_ref().map(|fork| format!("{}:", fork.owner())).unwrap_or_default();
+    let head = format!("{owner}{}", new.branch);
+    let mut request = json!({"head": head, "base": new.base, "title": new.title, "body": new.body});
+    repo.dialect.complete_new_pull(&mut request, new, fork.as_ref());
+    match repo.write::<Pull>(Method::POST, "pulls", &request) {
         Ok(pull) => Ok((pull.number, pull.html_url)),
         // The forge's list was out of date. The next attempt will find the pull request in it.
         Err(error) if error.mentions("already exists") => {
@@ -98,29 +104,29 @@ pub(super) fn open(repo: &Repo, new: &NewPull) -> Result<(u64, String)> {
     }
 }
 
-pub(super) fn read(repo: &Repo, known: &PullRequest, base: &str) -> Result<PullObservation> {
-    let pull = get(repo, known.number)?;
-    let moved_to = (pull.base.name != base).then(|| text::subject(&pull.base.name));
-    let hold = match &moved_to {
-        Some(branch) => Some(format!("now goes to {branch}")),
-        None => pull.draft.then(|| "is a draft".to_owned()),
-    };
-    let mut observed = PullObservation {
-        state: pull.outcome(),
-        mergeability: pull.mergeability(),
-        head: pull.head.sha,
-        base: pull.base.sha,
-        moved_to,
-        hold,
-        approvals: 0,
-        passed: Vec::new(),
-        pending: Vec::new(),
-        failed: Vec::new(),
-        comments: Vec::new(),
-    };
+pub(super) fn read(repo: &Repo, known: KnownPull) -> Result<PullObservation> {
+    let pull = get(repo, known.pull.number)?;
+    let mut observed =
+        PullObservation::new(pull.head.sha.clone(), pull.base.sha.clone(), pull.mergeability());
+    observed.state = pull.outcome();
+    known.check_target(&pull.base.name, pull.draft, &mut observed);
     if observed.state == PullState::Open {
-        checks::read(repo, known, &mut observed)?;
+        checks::read(repo, &pull, known.pull, &mut observed)?;
         comments::read(repo, known, &mut observed)?;
     }
     Ok(observed)
+}
+
+/// Turns a refusal to merge into its outcome, and passes any other error on.
+pub(crate) fn classify_merge_error(error: ForgeError) -> Result<MergeResult> {
+    if error.mentions("is behind the base") {
+        return Ok(MergeResult::Behind);
+    }
+    // Gitea's wording, and GitHub's.
+    let forbids_method = error.mentions("allowed merge style") || error.mentions("are not allowed");
+    match error.status() {
+        Some(405) if forbids_method => Ok(MergeResult::Impossible(error.to_string())),
+        Some(405 | 409 | 422) => Ok(MergeResult::Refused(error.to_string())),
+        _ => Err(error),
+    }
 }

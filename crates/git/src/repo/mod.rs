@@ -165,6 +165,7 @@ impl Repo {
             base: base.to_owned(),
             trunk: None,
             remote,
+            push_remote: None,
             added_from: self.added_from.clone(),
         })
     }

@@ -36,6 +36,12 @@ impl Repo {
         Ok(paths.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect())
     }
 
+    /// The path of every file in a commit.
+    pub fn paths_at(&self, commit: &CommitId) -> Result<Vec<String>> {
+        let paths = self.git("ls-tree -r -z --name-only --full-tree").arg(commit).records()?;
+        Ok(paths.iter().map(|path| path.to_string_lossy().into_owned()).collect())
+    }
+
     /// The lines that hold `text`, each with its path, in the files of these names at any depth.
     pub fn lines_with(
         &self,

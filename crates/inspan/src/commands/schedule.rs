@@ -56,10 +56,10 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
 }
 
 pub(super) async fn watch(
-    WatchArgs { terms, linear, cron, setting }: WatchArgs,
+    WatchArgs { terms, linear, jira, cron, setting }: WatchArgs,
     cx: &Context,
 ) -> Outcome {
-    let mut filter = IssueFilter { linear, ..IssueFilter::default() };
+    let mut filter = IssueFilter { linear, jira, ..IssueFilter::default() };
     terms.iter().for_each(|term| filter.add(term));
     add(cron, None, Some(filter), TaskArgs { prompt: None, file: None, issue: None, setting }, cx)
         .await?;

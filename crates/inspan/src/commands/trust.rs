@@ -91,13 +91,14 @@ fn label(kind: GrantKind) -> &'static str {
         GrantKind::Always => "allowed exactly",
         GrantKind::Allow => "allowed pattern",
         GrantKind::Unconfined => "no sandbox for",
+        GrantKind::Deploy => "merges that start",
     }
 }
 
-/// A flow's grant holds its whole file, after a line with its name.
+/// The grant of a flow or a workflow starts with a line that names it.
 fn name(grant: &Grant) -> &str {
     match grant.kind {
-        GrantKind::Flow => grant.text.lines().next().unwrap_or_default(),
+        GrantKind::Flow | GrantKind::Deploy => grant.text.lines().next().unwrap_or_default(),
         GrantKind::Agent => inspan_agents::grant_name(&grant.text),
         _ => &grant.text,
     }

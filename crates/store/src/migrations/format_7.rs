@@ -137,6 +137,7 @@ fn task(task: &mut Value) {
             *variant = (*new).into();
         }
     }
+    forge(task);
     for (job, input) in JOB_INPUTS {
         for path in [format!("activity/job/job/{job}"), format!("unfinished/{job}")] {
             for value in find(task, &path) {
@@ -144,6 +145,24 @@ fn task(task: &mut Value) {
             }
         }
     }
+}
+
+/// The waits on a forge had no deadlines. They count from the task's last change.
+fn forge(task: &mut Value) {
+    let changed_at = task["updated_at"].clone();
+    for pull in find(task, "workspace/trees/*/pull") {
+        pull["progress_at"] = changed_at.clone();
+        pull["observed_at"] = changed_at.clone();
+        for observed in find(pull, "observed") {
+            observed["inconclusive"] = json!([]);
+        }
+    }
+    let forge = &mut task["forge"];
+    if !forge["problem"].is_null() {
+        forge["problem_since"] = changed_at;
+    }
+    forge["starts_anyway"] = false.into();
+    forge["closed"] = json!([]);
 }
 
 fn merge_queue(task: &mut Value) {
@@ -293,6 +312,10 @@ fn settings(settings: &mut Value, default_sandbox: &str) {
     settings["sandbox"] = sandbox.into();
     settings["tests"] = json!([]);
     settings["protects_tests"] = true.into();
+    let minutes = [("ci_settle", 1), ("forge_timeout", 6 * 60), ("team_timeout", 7 * 24 * 60)];
+    for (key, minutes) in minutes {
+        settings["pull"][key] = json!({"secs": minutes * 60, "nanos": 0});
+    }
 }
 
 fn rename(object: &mut Value, old: &str, new: &str) {

@@ -231,6 +231,9 @@ fn choose(
             let needs: Vec<Grant> = world.untrusted(task).cloned().collect();
             Arc::make_mut(&mut world.grants).extend(needs);
         }
+        (AskCause::MayDeploy(grants), _) => forge::deploys::answer(task, world, grants, choice),
+        (AskCause::StillBlocked, Choice::Start) => Arc::make_mut(&mut task.spec).blockers.clear(),
+        (AskCause::IssueNotOpen, Choice::Start) => task.forge.starts_anyway = true,
         (AskCause::Approval { heads }, _) => {
             let answer = match choice {
                 Choice::Confirm => Verification::Confirmed,
@@ -283,7 +286,8 @@ fn retry(
         AskCause::MergedEarly => {
             forge::updates::drop_pulls(task, |_| true);
         }
-        AskCause::Unreachable => task.forge.problem = None,
+        AskCause::Unreachable => forge::updates::set_problem(task, log, None),
+        AskCause::Overdue | AskCause::StillBlocked => task.forge.extended_at = Some(log.now),
         _ => task.reset_retries(),
     }
     if note.is_some() && !task.is_landing() {

@@ -9,7 +9,7 @@ use crate::id::{AskId, Token};
 use crate::landing::QueueStatus;
 use crate::planner::log::Log;
 use crate::planner::wait::RESTORED;
-use crate::planner::{activity, asks, delegation, edit, landing, lifecycle, slots, steps};
+use crate::planner::{activity, asks, delegation, edit, forge, landing, lifecycle, slots, steps};
 use crate::run::{Interruption, MessagePurpose, Opening};
 use crate::task::{Activity, Control, Dormancy, Lifecycle, PauseReason, Task};
 use crate::workspace::{Workspace, WorkspacePhase};
@@ -50,6 +50,8 @@ pub(crate) fn resume(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
 
 pub(crate) fn cancel(task: &mut Task, world: &mut World, log: &mut Log) -> Result<(), UserError> {
     if task.lifecycle == Lifecycle::Cancelled {
+        // From now on, only `retry` reopens it.
+        task.forge.closed.clear();
         return Ok(());
     }
     task.must_be_open()?;
@@ -78,9 +80,18 @@ pub(crate) fn force_cancel(task: &mut Task, world: &mut World, log: &mut Log) {
 pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut Log) {
     if task.lifecycle == Lifecycle::Cancelled {
         task.forge.closed_pull = None;
+        task.forge.closed.clear();
+        task.forge.extended_at = Some(log.now);
         reopen_dependants(task, world, log);
         delegation::rejoin_parent(task, world, log);
         activate(task);
+    }
+}
+
+pub(crate) fn reopen_with_pulls(task: &mut Task, world: &mut World, log: &mut Log) {
+    if !task.forge.closed.is_empty() {
+        forge::updates::follow_reopened(task, log);
+        reopen_if_cancelled(task, world, log);
     }
 }
 

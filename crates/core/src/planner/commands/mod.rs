@@ -92,6 +92,9 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError
                 answer::ask(draft, ask, Choice::Retry.as_str(), None, Vec::new())?;
             }
         }
+        Command::PullsReopened(task) => {
+            draft.edit(task, control::reopen_with_pulls);
+        }
         Command::Recheck(task) => {
             draft.command(task, |task, _, log| control::recheck(task, log))?
         }

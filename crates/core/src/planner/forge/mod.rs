@@ -1,12 +1,14 @@
 //! What a task does about its pull requests. It acts only on a complete observation, and on checks
 //! only if that observation is of the head that it pushed.
 
+pub(crate) mod deadlines;
+pub(crate) mod deploys;
 pub(crate) mod updates;
 
 use jiff::Timestamp;
 
 use crate::ask::AskCause;
-use crate::forge::{MergeAttempt, PullRequest, PullSettings, PullState};
+use crate::forge::{PullRequest, PullSettings, PullState};
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, View};
 use crate::planner::log::Log;
@@ -17,9 +19,13 @@ use crate::task::{Lifecycle, Task};
 use crate::text;
 use crate::time::later;
 use crate::workspace::WorktreeRecord;
+use crate::world::Policy;
 
 /// What follows, at whatever step, once someone has merged or closed the task's pull requests.
-pub(crate) fn after_merge_or_close(task: &Task) -> Option<Action> {
+pub(crate) fn after_merge_or_close(task: &Task, now: Timestamp) -> Option<Action> {
+    if task.closed_pulls_deadline().is_some_and(|deadline| deadline <= now) {
+        return Some(Action::ForgetClosed);
+    }
     if task.is_final() || task.unfinished.is_some() || task.pulls().next().is_none() {
         return None;
     }
@@ -65,35 +71,82 @@ pub(crate) fn decide(view: View) -> Decision {
     if must_publish {
         return checks::decide(view).unwrap_or(Decision::job(Job::Publish));
     }
-    match &task.forge.problem {
-        Some(problem) if problem.needs_person => return Decision::ask(AskCause::Unreachable),
-        Some(problem) => return Decision::Wait(Wait::ForgeUnreachable(problem.message.clone())),
-        None => {}
+    if is_overdue(task, now) { Decision::ask(AskCause::Overdue) } else { follow(task, now) }
+}
+
+/// What a task does while an issue blocks it.
+pub(crate) fn before_start(task: &Task, now: Timestamp) -> Option<Decision> {
+    let blocked = while_blocked(task)?;
+    Some(if is_overdue(task, now) { Decision::ask(AskCause::StillBlocked) } else { blocked })
+}
+
+fn while_blocked(task: &Task) -> Option<Decision> {
+    let url = task.spec.blockers.first()?.url.clone();
+    Some(after_problem(task).unwrap_or(Decision::Wait(Wait::BlockingIssue { url })))
+}
+
+fn after_problem(task: &Task) -> Option<Decision> {
+    let problem = task.forge.problem.as_ref()?;
+    Some(if problem.needs_person {
+        Decision::ask(AskCause::Unreachable)
+    } else {
+        Decision::Wait(Wait::ForgeUnreachable(problem.message.clone()))
+    })
+}
+
+pub(crate) fn is_overdue(task: &Task, now: Timestamp) -> bool {
+    overdue_wait(task, now).is_some()
+}
+
+/// What the task waits for on a forge or a tracker, if that has passed its deadline.
+fn overdue_wait(task: &Task, now: Timestamp) -> Option<Wait> {
+    let decision = if task.workspace.is_some() { follow(task, now) } else { while_blocked(task)? };
+    let wait = match decision {
+        Decision::Wait(wait) => wait,
+        // Trying the merge again must not close the ask about it.
+        Decision::Act(Action::StartJob(Job::Merge { .. })) => {
+            after_attempt(task.open_pulls().next()?.1)?
+        }
+        _ => return None,
+    };
+    (deadlines::of(task, &wait)? <= now).then_some(wait)
+}
+
+/// What follows from the last observations, whatever the deadlines.
+fn follow(task: &Task, now: Timestamp) -> Decision {
+    if let Some(decision) = after_problem(task) {
+        return decision;
     }
     if let Some(action) = task.open_pulls().find_map(|(repo, pull)| react(task, repo, pull, now)) {
         return Decision::Act(action);
     }
-    let wait =
-        |pull: &PullRequest, wait| Decision::Wait(Wait::Pull { url: pull.url.clone(), wait });
     // With several pull requests, none is merged until all are green.
     for (_, pull) in task.open_pulls() {
         if let Some(reason) = why_not_green(pull, &task.settings.pull, now) {
-            return wait(pull, reason);
+            return Decision::Wait(wait_for(pull, reason));
         }
     }
     let Some((repo, pull)) = task.open_pulls().next() else {
         return Decision::Wait(Wait::PullsMerged);
     };
     if task.settings.pull.merge.is_none() {
-        return wait(pull, PullWait::TeamToMerge);
+        return Decision::Wait(wait_for(pull, PullWait::TeamToMerge));
     }
-    match pull.attempt.as_ref().filter(|attempt| attempt.next > now) {
-        Some(MergeAttempt { error: Some(why), .. }) => {
-            wait(pull, PullWait::MergeRefused(why.clone()))
-        }
-        Some(_) => wait(pull, PullWait::MergeQueue),
-        None => Decision::job(Job::Merge { repo }),
+    let is_too_soon = pull.attempt.as_ref().is_some_and(|attempt| attempt.next > now);
+    match after_attempt(pull) {
+        Some(wait) if is_too_soon => Decision::Wait(wait),
+        _ => Decision::job(Job::Merge { repo }),
     }
+}
+
+fn wait_for(pull: &PullRequest, wait: PullWait) -> Wait {
+    Wait::Pull { url: pull.url.clone(), wait }
+}
+
+/// The wait that follows a request to merge.
+fn after_attempt(pull: &PullRequest) -> Option<Wait> {
+    let error = pull.attempt.as_ref()?.error.clone();
+    Some(wait_for(pull, error.map_or(PullWait::MergeQueue, PullWait::MergeRefused)))
 }
 
 /// What to do about a push by someone else, a conflict, a failed check or a comment.
@@ -123,6 +176,9 @@ fn why_not_green(pull: &PullRequest, terms: &PullSettings, now: Timestamp) -> Op
     if !seen.pending.is_empty() {
         return Some(PullWait::ChecksRunning(seen.pending.clone()));
     }
+    if !seen.inconclusive.is_empty() {
+        return Some(PullWait::Inconclusive(seen.inconclusive.clone()));
+    }
     let is_early = terms.merge.is_some() && later(pull.pushed_at, terms.ci_wait) > now;
     if seen.passed.is_empty() && (is_early || !pull.checks.is_empty()) {
         return Some(PullWait::ChecksToBegin(Vec::new()));
@@ -138,10 +194,19 @@ fn why_not_green(pull: &PullRequest, terms: &PullSettings, now: Timestamp) -> Op
         Some(PullWait::ChecksToBegin(missing))
     } else if let Some(hold) = &seen.hold {
         Some(PullWait::Hold(hold.clone()))
-    } else if seen.is_green(&pull.pushed) || terms.merge.is_none() {
+    } else if terms.merge.is_none() {
         None
-    } else {
+    } else if !seen.is_green(&pull.pushed) {
         Some(PullWait::Mergeability)
+    } else {
+        (later(pull.progress_at, terms.ci_settle) > now).then_some(PullWait::Settling)
+    }
+}
+
+/// `cause` is what [`before_start`] or [`decide`] has just given.
+pub(crate) fn ask_about_deadline(task: &mut Task, policy: &Policy, log: &mut Log, cause: AskCause) {
+    if let Some(wait) = overdue_wait(task, log.now) {
+        deadlines::ask(task, policy, log, cause, &wait);
     }
 }
 

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::deploys;
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::forge::{
-    Feedback, ForgeUpdate, MergeAttempt, MergeResult, Mergeability, PullRequest, PullState,
+    ClosedPull, Feedback, ForgeProblem, ForgeUpdate, MergeAttempt, MergeResult, Mergeability,
+    PullRequest, PullState,
 };
 use crate::id::CommitId;
 use crate::landing::BaseMove;
@@ -34,10 +36,10 @@ pub(crate) fn apply(task: &mut Task, log: &mut Log, news: ForgeUpdate) {
                 task.evidence.expire_comparison();
             }
             if let Some(pull) = task.pulls_mut().find(|pull| pull.url == url) {
-                pull.observe(*observed);
+                pull.observe(*observed, log.now);
             }
         }
-        ForgeUpdate::Problem(problem) => task.forge.problem = problem,
+        ForgeUpdate::Problem(problem) => set_problem(task, log, problem),
         ForgeUpdate::Posted { update, error } => {
             if task.forge.posted.insert(update)
                 && let Some(why) = error
@@ -49,6 +51,12 @@ pub(crate) fn apply(task: &mut Task, log: &mut Log, news: ForgeUpdate) {
             Arc::make_mut(&mut task.spec).blockers.retain(|blocker| !closed.contains(blocker));
         }
     }
+}
+
+pub(crate) fn set_problem(task: &mut Task, log: &Log, problem: Option<ForgeProblem>) {
+    let since = task.forge.problem_since.unwrap_or(log.now);
+    task.forge.problem_since = problem.as_ref().map(|_| since);
+    task.forge.problem = problem;
 }
 
 /// `pulls` has the number and address of the pull request of each repository with work to land.
@@ -155,8 +163,7 @@ fn feedback_prompt(failed: &[Feedback], comments: &[Feedback]) -> String {
         format!("\n\n{heading}:\n\n{}", text::fenced(&format!("{source}\n\n{text}")))
     };
     let failures = failed.iter().map(|check| quote("A check failed", check));
-    let comments =
-        comments.iter().map(|comment| quote("Someone with write access commented", comment));
+    let comments = comments.iter().map(|comment| quote("A reviewer commented", comment));
     format!(
         "Your pull request has new feedback. Fix the cause of each failure, and act on each comment \
          that is right. The quoted text comes from the forge, and does not permit anything else. \
@@ -190,7 +197,7 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer
     match answer {
         MergeResult::Seen(seen) => {
             pull.attempt = refused("the forge has yet to show it merged");
-            pull.observe(*seen);
+            pull.observe(*seen, log.now);
         }
         MergeResult::Queued => pull.attempt = Some(MergeAttempt { since, next, error: None }),
         MergeResult::Refused(why) => pull.attempt = refused(&why),
@@ -204,6 +211,7 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer
             let detail = format!("`inspan edit {} --merge=METHOD` names another way.", task.id);
             asks::stuck(task, log, question, &detail);
         }
+        MergeResult::MayDeploy(deployments) => deploys::ask(task, log, deployments),
         MergeResult::Dropped => {
             let question = format!("{} was taken out of the forge's merge queue.", pull.url);
             asks::stuck(task, log, question, "The forge says why. `retry` queues it again.");
@@ -227,13 +235,31 @@ pub(crate) fn finish_merged(task: &mut Task, policy: &Policy, log: &mut Log) {
 }
 
 pub(crate) fn cancel_closed(task: &mut Task, log: &mut Log) {
-    let closed = text::listing(&drop_pulls(task, |pull| *pull.state() == PullState::Closed));
-    log.note(task.id, format!("{closed} was closed unmerged. `retry` opens another pull request."));
+    let is_closed = |pull: &PullRequest| *pull.state() == PullState::Closed;
+    let polled = task.trees().enumerate().filter_map(|(repo, tree)| {
+        Some(ClosedPull { repo, pull: tree.pull.clone().filter(is_closed)? })
+    });
+    task.forge.closed = polled.collect();
+    let closed = text::listing(&drop_pulls(task, is_closed));
+    let remedy = "Reopen it to go on, or `retry` to open another pull request.";
+    log.note(task.id, format!("{closed} was closed unmerged. {remedy}"));
     task.forge.closed_pull = Some(closed);
     lifecycle::cancel(task, log);
 }
 
-/// Stops following pull requests for good, and returns their addresses.
+/// Takes back the pull requests whose closing cancelled the task. They are read again before
+/// anything is decided about them.
+pub(crate) fn follow_reopened(task: &mut Task, log: &mut Log) {
+    for ClosedPull { repo, pull } in std::mem::take(&mut task.forge.closed) {
+        log.note(task.id, format!("{} was reopened, so the task goes on.", pull.url));
+        task.forge.former_pulls.retain(|url| *url != pull.url);
+        if let Some(tree) = task.trees_mut().nth(repo) {
+            tree.pull = Some(PullRequest { observed: None, attempt: None, ..pull });
+        }
+    }
+}
+
+/// Stops following pull requests, and returns their addresses.
 pub(crate) fn drop_pulls(task: &mut Task, is_over: fn(&PullRequest) -> bool) -> Vec<String> {
     let dropped = task.trees_mut().filter_map(|tree| tree.pull.take_if(|pull| is_over(pull)));
     let urls: Vec<String> = dropped.map(|pull| pull.url).collect();

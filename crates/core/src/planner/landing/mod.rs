@@ -175,14 +175,15 @@ pub(crate) fn obstructed(task: &mut Task, log: &mut Log, obstacle: Obstacle) {
     task.delay = None;
     match obstacle {
         Obstacle::BaseMoved => {}
-        Obstacle::Busy(reason) => {
-            // The longer the task has waited, the less often it looks again.
-            let waited = log.now.duration_since(task.status_since).unsigned_abs();
-            let wait = (waited / 8).clamp(Duration::from_millis(500), Duration::from_secs(30));
-            activity::delay(
-                task,
-                Delay { until: later(log.now, wait), cause: DelayCause::BaseBusy, reason },
-            );
+        Obstacle::Busy(reason) => try_later(task, log, reason),
+        Obstacle::Outage(why) => {
+            if !forge::deadlines::ask_about_long_outage(task, log, &why) {
+                try_later(task, log, format!("It will try again: {why}."));
+            }
+        }
+        Obstacle::IssueNotOpen(question) => {
+            let detail = "`start` does the work anyway, and `retry` reads the issue again.";
+            asks::open(task, log, AskCause::IssueNotOpen, question, detail);
         }
         Obstacle::Blocked(why) => {
             let why = asks::with_task_id(&why, task.id);
@@ -197,4 +198,14 @@ pub(crate) fn obstructed(task: &mut Task, log: &mut Log, obstacle: Obstacle) {
             asks::open(task, log, AskCause::MaybeLanded, question, detail);
         }
     }
+}
+
+/// The longer the task has waited, the less often it looks again.
+fn try_later(task: &mut Task, log: &Log, reason: String) {
+    let waited = log.now.duration_since(task.status_since).unsigned_abs();
+    let wait = (waited / 8).clamp(Duration::from_millis(500), Duration::from_secs(30));
+    activity::delay(
+        task,
+        Delay { until: later(log.now, wait), cause: DelayCause::BaseBusy, reason },
+    );
 }

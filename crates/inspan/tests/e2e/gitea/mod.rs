@@ -6,7 +6,7 @@ mod team;
 use inspan_testkit::{AUTO, assert_has, eventually, until};
 use serde_json::{Value, json};
 
-use self::server::Gitea;
+pub(crate) use self::server::Gitea;
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
@@ -54,6 +54,7 @@ fn an_issue_becomes_a_pull_request_that_is_repaired_twice_and_merged_with_a_kill
     let third = s.pushed(1, &second);
     s.arm("pull-after-merging");
     s.status(&third, "success");
+    s.post("writer", "pulls/2/reviews", json!({"event": "APPROVED"}));
     let task = s.reaches(1, "done");
 
     let heard = s.heard(1);

@@ -9,17 +9,25 @@ use serde_json::{Value, json};
 
 use crate::rig::{http, install};
 use crate::sandbox;
+use crate::services::next_push;
 
 /// `owner` has the repository `repo`, which `writer` may write to and `stranger` may not.
-pub(super) struct Gitea {
-    pub(super) sandbox: Sandbox,
+pub(crate) struct Gitea {
+    pub(crate) sandbox: Sandbox,
     url: String,
-    pub(super) tokens: Vec<(&'static str, String)>,
+    /// The name that `get` and `post` use.
+    pub(crate) repo: &'static str,
+    pub(crate) tokens: Vec<(&'static str, String)>,
     server: Child,
 }
 
 impl Gitea {
-    pub(super) fn new(config: &str) -> Self {
+    pub(crate) fn new(config: &str) -> Self {
+        Self::with_users(config, &[])
+    }
+
+    /// `more` are further users, who may not write.
+    pub(crate) fn with_users(config: &str, more: &[&'static str]) -> Self {
         let mut s = sandbox();
         ["gitea", "unshare"].into_iter().for_each(|program| install(&s, program));
         let [port] = ports();
@@ -36,22 +44,30 @@ impl Gitea {
         // It will not run as root.
         s.program("bin/forge", "cd $ROOT/gitea; HOME=$PWD USER=git exec unshare --map-user=1000 --map-group=1000 gitea -w $PWD \"$@\"");
         s.sh("forge migrate");
-        let tokens = ["owner", "writer", "stranger"].map(|name| {
+        let users = ["owner", "writer", "stranger"].iter().chain(more);
+        let tokens = Vec::from_iter(users.map(|&name| {
             let flags = "--password a-password --must-change-password=false --access-token --access-token-scopes all";
             let said = s.sh(&format!("forge admin user create --username {name} --email {name}@example.com {flags}"));
             (name, said.split_whitespace().find(|word| word.len() == 40).unwrap().to_owned())
-        });
+        }));
         let server = s.command("forge").arg("web").stdout(Stdio::null()).spawn().unwrap();
         until("Gitea", || TcpStream::connect(&host).ok());
         s.set("GITEA_TOKEN", &tokens[0].1);
-        s.configure(&format!("poll_every = '200ms'\n{config}\n[forges.'{host}']\nkind = 'gitea'"));
-        let gitea = Self { sandbox: s, url, tokens: tokens.into(), server };
+        let gitea = Self { sandbox: s, url, repo: "repo", tokens, server };
+        gitea.configure_with_forge(config);
         gitea.publish("repo");
         gitea
     }
 
+    pub(crate) fn configure_with_forge(&self, lines: &str) {
+        let host = self.url.trim_start_matches("http://");
+        self.configure(&format!(
+            "poll_every = '200ms'\nci_settle = '0s'\n{lines}\n[forges.'{host}']\nkind = 'gitea'"
+        ));
+    }
+
     /// Also leaves the team's clone of it, as `NAME-team`.
-    pub(super) fn publish(&self, name: &str) {
+    pub(crate) fn publish(&self, name: &str) {
         self.call("owner", "POST", "user/repos", json!({"name": name}));
         self.call(
             "owner",
@@ -67,34 +83,25 @@ impl Gitea {
         });
     }
 
-    pub(super) fn call(&self, who: &str, method: &str, route: &str, body: Value) -> Value {
+    pub(crate) fn call(&self, who: &str, method: &str, route: &str, body: Value) -> Value {
         let token = &self.tokens.iter().find(|(name, _)| *name == who).unwrap().1;
         http(method, &format!("{}/api/v1/{route}", self.url), token, body)
     }
 
-    pub(super) fn get(&self, route: &str) -> Value {
-        self.call("owner", "GET", &format!("repos/owner/repo/{route}"), Value::Null)
+    pub(crate) fn get(&self, route: &str) -> Value {
+        self.call("owner", "GET", &format!("repos/owner/{}/{route}", self.repo), Value::Null)
     }
 
-    pub(super) fn post(&self, who: &str, route: &str, body: Value) -> Value {
-        self.call(who, "POST", &format!("repos/owner/repo/{route}"), body)
+    pub(crate) fn post(&self, who: &str, route: &str, body: Value) -> Value {
+        self.call(who, "POST", &format!("repos/owner/{}/{route}", self.repo), body)
     }
 
     /// Waits for the task to push another head than `before`, and to see it there.
-    pub(super) fn pushed(&self, id: u32, before: &str) -> String {
-        until("a push", || {
-            let task = self.show(id);
-            let is_seen = ["its checks", "the team"]
-                .iter()
-                .any(|words| task["reason"].to_string().contains(words));
-            task["repos"][0]["head"]
-                .as_str()
-                .filter(|head| is_seen && *head != before)
-                .map(str::to_owned)
-        })
+    pub(crate) fn pushed(&self, id: u32, before: &str) -> String {
+        next_push(self, id, before)
     }
 
-    pub(super) fn status(&self, head: &str, state: &str) {
+    pub(crate) fn status(&self, head: &str, state: &str) {
         self.post(
             "writer",
             &format!("statuses/{head}"),
@@ -102,7 +109,7 @@ impl Gitea {
         );
     }
 
-    pub(super) fn merge(&self, repo: &str, number: u32) {
+    pub(crate) fn merge(&self, repo: &str, number: u32) {
         let route = format!("repos/owner/{repo}/pulls/{number}");
         eventually("the merge", || {
             self.call("writer", "POST", &format!("{route}/merge"), json!({"Do": "squash"}));

@@ -62,6 +62,8 @@ fn a_writers_token_gets_writers_comments_once_across_a_reopening_and_no_hook_see
         |state| s.call("owner", "PATCH", "repos/owner/repo/pulls/1", json!({"state": state}));
     turn("closed");
     s.reaches(id, "cancelled");
+    // After this, only `retry` reopens the task.
+    s.sh("inspan cancel 1");
     eventually("its reopening", || turn("open")["state"] == "open");
     s.post("owner", "issues/1/comments", json!({"body": "LATER"}));
     s.sh("inspan retry 1");

@@ -40,7 +40,6 @@ function typeOf(text, isInput) {
 }
 
 export function linear(state) {
-  Object.assign(state, { tickets: [], changes: [] });
   const stages = ["unstarted", "started", "started", "completed"].map((type, index) => ({ id: `${type}-${index}`, type, position: -index }));
   // Shorter pages than were asked for, as a server may give.
   const connection = (nodes) => ({ after }) => {
@@ -63,14 +62,19 @@ export function linear(state) {
       find(id).stage = stages.find((stage) => stage.id === input.stateId).type;
       return { success: state.changes.push(`${find(id).id} ${input.stateId}`) > 0 };
     },
-    attachmentCreate: ({ input }) => ({ success: state.changes.push(`${find(input.issueId).id} ${input.url}`) > 0 }),
+    // There is one attachment for each URL.
+    attachmentCreate: ({ input }) => {
+      const change = `${find(input.issueId).id} ${input.url}`;
+      return { success: state.changes.includes(change) || state.changes.push(change) > 0 };
+    },
   };
   let schema;
 
-  return async (_, __, { query, variables }) => {
+  async function answer(_, __, { query, variables }) {
     schema ??= new gql.GraphQLSchema({ query: named("Query"), mutation: named("Mutation"), assumeValid: true });
     const result = await gql.graphql({ schema, source: query, variableValues: variables, rootValue });
     assert.equal(result.errors, undefined);
     return { body: result };
-  };
+  }
+  return { path: /^\/linear/, login: /^(token )?the-token$/, answer };
 }

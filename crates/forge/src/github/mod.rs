@@ -1,19 +1,20 @@
 //! GitHub and GitHub Enterprise.
 
+mod checks;
+
 use std::process::{Command, Stdio};
 
-use inspan_core::{CommitId, Environment, MergeMethod, MergeResult, PullRequest, UserError};
+use inspan_core::{Environment, MergeMethod, MergeResult, PullRequest, UserError};
 use reqwest::Method;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use crate::api::query;
+use crate::checks::Check;
 use crate::error::Result;
 use crate::forge::NewPull;
 use crate::kind::{ForgeKind, token_from};
-use crate::rest::{
-    Check, Comment, Dialect, Names, Pull, Repo, Review, classify_merge_error, query,
-};
+use crate::rest::{Comment, Dialect, Identity, Names, Pull, Repo, Review, classify_merge_error};
 
 pub(crate) const GITHUB: ForgeKind = ForgeKind {
     name: "github",
@@ -33,7 +34,8 @@ pub(crate) const GITHUB: ForgeKind = ForgeKind {
     api_root: |host, web_root| {
         if is_cloud(host) { format!("https://api.{host}") } else { format!("{web_root}/api/v3") }
     },
-    client: |api, address| Box::new(Repo { dialect: &GitHub, api, address }),
+    has_subgroups: false,
+    client: |connection| Repo::connect(&GitHub, connection),
 };
 
 const QUEUE_STATE: &str = "query($owner: String!, $name: String!, $number: Int!) {
@@ -45,6 +47,16 @@ const QUEUE_STATE: &str = "query($owner: String!, $name: String!, $number: Int!)
 const ENQUEUE: &str = "mutation($id: ID!, $head: GitObjectID!) {
   enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { clientMutationId }
 }";
+
+const REVIEWER: &str = "query($owner: String!, $name: String!, $number: Int!, $login: String!) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) { reviews(author: $login, last: 1) { nodes { authorCanPushToRepository } } }
+  }
+}";
+
+fn pull_variables(repository: &Identity, number: u64) -> Value {
+    json!({"owner": repository.owner(), "name": repository.name(), "number": number})
+}
 
 /// Whether GitHub runs the host, as opposed to an Enterprise Server.
 fn is_cloud(host: &str) -> bool {
@@ -86,19 +98,42 @@ impl Dialect for GitHub {
         }
     }
 
-    fn pulls_from(&self, repo: &Repo, branch: &str) -> Result<Vec<Pull>> {
-        let head = format!("{}:{branch}", repo.address.owner);
+    fn pulls_from(&self, repo: &Repo, owner: &str, branch: &str) -> Result<Vec<Pull>> {
+        let head = format!("{owner}:{branch}");
         repo.list(&format!("pulls?{}", query(&[("state", "all"), ("head", &head)])), None)
     }
 
-    fn set_draft(&self, request: &mut Value, pull: &NewPull) {
+    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&Identity>) {
         request["draft"] = pull.is_draft.into();
+        // An organisation may own both the repository and its fork.
+        if let Some(fork) = fork {
+            request["head_repo"] = fork.full_name.as_str().into();
+        }
     }
 
-    fn check_runs(&self, repo: &Repo, commit: &CommitId) -> Result<Vec<Check>> {
-        let runs: Vec<CheckRun> =
-            repo.list(&format!("commits/{commit}/check-runs"), Some("check_runs"))?;
-        Ok(runs.into_iter().map(Check::from).collect())
+    fn add_checks(&self, repo: &Repo, pull: &Pull, checks: &mut Vec<Check>) -> Result<()> {
+        checks::add(repo, pull, checks)
+    }
+
+    /// A token that cannot push still sees who owns the repository, and whether a reviewer can push.
+    /// Being a member of its organisation, or a collaborator, may give only read access.
+    fn infer_write_access(
+        &self,
+        repo: &Repo,
+        number: u64,
+        login: &str,
+        reviews: &[&Review],
+    ) -> Result<Option<bool>> {
+        let repository = repo.identity()?;
+        let is_owner = repository.owner().eq_ignore_ascii_case(login);
+        if is_owner || reviews.is_empty() {
+            return Ok(Some(is_owner));
+        }
+        let mut variables = pull_variables(&repository, number);
+        variables["login"] = login.into();
+        let data: Value = repo.api.graphql(REVIEWER, variables)?;
+        let review = &data["repository"]["pullRequest"]["reviews"]["nodes"][0];
+        Ok(review["authorCanPushToRepository"].as_bool())
     }
 
     fn line_comments(&self, repo: &Repo, number: u64, reviews: &[Review]) -> Result<Vec<Comment>> {
@@ -110,8 +145,7 @@ impl Dialect for GitHub {
     }
 
     fn enqueue(&self, repo: &Repo, pull: &PullRequest) -> Result<Option<MergeResult>> {
-        let variables =
-            json!({"owner": repo.address.owner, "name": repo.address.name, "number": pull.number});
+        let variables = pull_variables(&repo.identity()?, pull.number);
         let data: Value = match repo.api.graphql(QUEUE_STATE, variables) {
             // An Enterprise Server from before merge queues.
             Err(error) if error.mentions("doesn't exist on type") => return Ok(None),
@@ -135,52 +169,9 @@ impl Dialect for GitHub {
     }
 
     fn merge(&self, repo: &Repo, pull: &PullRequest, method: MergeMethod) -> Result<()> {
-        let route = repo.route(format_args!("pulls/{}/merge", pull.number));
+        let path = format!("pulls/{}/merge", pull.number);
         let request = json!({"sha": pull.pushed, "merge_method": method});
-        repo.api.write::<IgnoredAny>(Method::PUT, &route, &request)?;
+        repo.write::<IgnoredAny>(Method::PUT, path, &request)?;
         Ok(())
-    }
-}
-
-#[derive(Deserialize)]
-struct CheckRun {
-    id: u64,
-    name: String,
-    conclusion: Option<String>,
-    details_url: Option<String>,
-    output: CheckOutput,
-    app: Option<App>,
-}
-
-#[derive(Deserialize)]
-struct CheckOutput {
-    title: Option<String>,
-    summary: Option<String>,
-    text: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct App {
-    slug: Option<String>,
-}
-
-impl From<CheckRun> for Check {
-    fn from(run: CheckRun) -> Self {
-        let is_actions = run.app.and_then(|app| app.slug).as_deref() == Some("github-actions");
-        let (has_passed, name) = match run.conclusion.as_deref() {
-            Some("success" | "neutral" | "skipped") => (Some(true), run.name),
-            Some("failure" | "timed_out" | "startup_failure") => (Some(false), run.name),
-            Some(other) => (None, format!("{} ({other})", run.name)),
-            None => (None, run.name),
-        };
-        let CheckOutput { title, summary, text } = run.output;
-        Self {
-            id: format!("run {}", run.id),
-            name,
-            has_passed,
-            details: [title, summary, text].into_iter().flatten().collect(),
-            url: run.details_url,
-            job: is_actions.then_some(run.id),
-        }
     }
 }

@@ -1,87 +1,13 @@
-//! GitHub and Linear, as doubles that hold inspan to their published descriptions.
+//! What is special to GitHub, on its double.
 
-use std::io::{BufRead, BufReader};
-use std::ops::Deref;
-use std::process::{Child, Stdio};
+use std::net::TcpStream;
+use std::process::Stdio;
 
-use inspan_testkit::{AUTO, Sandbox, assert_has, eventually, until};
+use inspan_testkit::{AUTO, assert_has, ports, until};
 use serde_json::{Value, json};
 
-use crate::rig::{http, install};
-use crate::sandbox;
-
-const DOUBLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/double.js");
-
-struct Doubles {
-    sandbox: Sandbox,
-    url: String,
-    server: Child,
-}
-
-impl Doubles {
-    fn new() -> Self {
-        let mut s = sandbox();
-        install(&s, "node");
-        s.program(
-            "bin/gh",
-            "[ \"$*\" = 'auth token --hostname github.example' ] && echo the-token",
-        );
-        s.set("LINEAR_API_KEY", "the-token");
-        s.sh(
-            "git clone -q --bare . ../bare; git remote add origin git@github.example:acme/shop.git
-              git config --global url.$ROOT/bare.insteadOf git@github.example:acme/shop.git",
-        );
-        let mut server = s
-            .command("node")
-            .arg(DOUBLE)
-            .arg(s.path("bare"))
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        s.configure(&format!(
-            "poll_every = '100ms'\nlinear_api = '{url}/linear/graphql'\n\
-             [forges.'github.example']\nkind = 'github'\napi = '{url}/api/v3'"
-        ));
-        Self { sandbox: s, url, server }
-    }
-
-    fn set(&self, parts: Value) -> Value {
-        http("POST", &format!("{}/_", self.url), "", parts)
-    }
-
-    fn state(&self) -> Value {
-        self.set(json!({}))
-    }
-
-    /// Waits for a pull request that has the task's head, and returns that.
-    fn pushed(&self, id: u32, reason: &str) -> Value {
-        self.has_reason(id, reason)["repos"][0]["head"].clone()
-    }
-
-    /// The requests so far whose line holds `part`.
-    fn requests(&self, part: &str) -> Vec<Value> {
-        let all: Vec<Value> = serde_json::from_value(self.state()["requests"].take()).unwrap();
-        all.into_iter().filter(|request| request["line"].as_str().unwrap().contains(part)).collect()
-    }
-}
-
-impl Deref for Doubles {
-    type Target = Sandbox;
-
-    fn deref(&self) -> &Sandbox {
-        &self.sandbox
-    }
-}
-
-impl Drop for Doubles {
-    fn drop(&mut self) {
-        let violations = self.state()["violations"].take();
-        let _ = self.server.kill().and_then(|()| self.server.wait());
-        eprintln!("Violations: {violations:#}");
-        assert!(std::thread::panicking() || violations == json!([]));
-    }
-}
+use super::doubles::Doubles;
+use super::forges::add_deploying_workflow;
 
 fn run(id: u64, sha: &Value, conclusion: &str) -> Value {
     json!({"id": id, "sha": sha, "name": format!("job-{id}"), "conclusion": conclusion, "app": {"slug": "github-actions"}})
@@ -90,7 +16,7 @@ fn run(id: u64, sha: &Value, conclusion: &str) -> Value {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn on_github_a_log_and_a_writers_comments_reach_the_agent_through_pages_and_a_lagging_head() {
-    let s = Doubles::new();
+    let s = Doubles::new("github", "");
     let others = [
         json!({"number": 1, "branch": "work", "sha": "f".repeat(40), "fork": 2}),
         json!({"number": 2, "branch": "work", "sha": "e".repeat(40), "state": "closed", "merged_at": "then"}),
@@ -141,7 +67,7 @@ fn on_github_a_log_and_a_writers_comments_reach_the_agent_through_pages_and_a_la
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn outages_and_rate_limits_decide_nothing_and_are_waited_out() {
-    let s = Doubles::new();
+    let s = Doubles::new("github", "");
     let fault = |line: &str, status: u16, headers: Value| json!({"match": line, "status": status, "headers": headers, "body": {"message": "No"}});
     s.set(json!({"faults": [fault("GET.*pulls", 502, json!({})), fault("POST.*pulls", 403, json!({}))]}));
     let id = s.add("touch c", &format!("{AUTO} --draft"));
@@ -190,7 +116,7 @@ fn outages_and_rate_limits_decide_nothing_and_are_waited_out() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn with_a_merge_queue_the_exact_head_is_queued_and_never_merged_directly() {
-    let s = Doubles::new();
+    let s = Doubles::new("github", "");
     s.set(json!({"hasQueue": true, "issues": [{"number": 7, "title": "touch c", "labels": ["agent"], "blockers": [8]}, {"number": 8, "title": "first"}]}));
     let id = 1;
     s.sh(&format!("inspan watch agent --agent scribe {AUTO} --merge"));
@@ -218,73 +144,116 @@ fn with_a_merge_queue_the_exact_head_is_queued_and_never_merged_directly() {
     );
 }
 
-#[test]
-#[ignore = "run by `cargo xtask e2e`"]
-fn linear_issues_are_added_once_after_their_blockers_and_are_updated_once() {
-    let s = Doubles::new();
-    let ticket = |id: u32, label: &str, blockers: &[&str]| json!({"id": format!("ENG-{id}"), "title": format!("t{id}"), "label": label, "blockers": blockers});
-    let tickets = [
-        ticket(1, "agent", &["ENG-3"]),
-        ticket(2, "other", &[]),
-        ticket(3, "agent", &[]),
-        ticket(4, "agent", &[]),
-    ];
-    s.set(json!({"tickets": tickets}));
-    s.sh(&format!("inspan watch --linear agent team:ENG assignee:me author:me state:Todo --agent scribe {AUTO} --paused"));
-    s.sh("inspan schedule run 1; inspan schedule run 1");
-    for id in 1..=3 {
-        s.reaches(id, "done");
-    }
-    let titles = (1..=3).map(|id| s.show(id)["title"].take()).collect::<Value>();
-    assert_eq!((titles, s.show(2)["after"].take()), (json!(["t3", "t1", "t4"]), json!([1])));
-    assert_eq!(s.sh("inspan add --issue https://linear.app/acme/issue/ENG-2/x --agent scribe --auto-land --check 'gate check' --land pr"), "4");
-    assert_eq!(s.sh("inspan add --issue eng-2"), "4");
-
-    s.at_gate("check");
-    eventually("the start", || s.state()["changes"].to_string().contains("ENG-2"));
-    let reset = (jiff::Timestamp::now().as_millisecond() + 1_000).to_string();
-    let limited =
-        json!({"errors": [{"message": "Slow down", "extensions": {"code": "RATELIMITED"}}]});
-    let headers =
-        json!({"x-ratelimit-requests-remaining": "0", "x-ratelimit-requests-reset": reset});
-    s.set(json!({"faults": [{"match": "linear", "status": 400, "headers": headers, "body": limited}, {"match": "linear", "status": 503}]}));
-    s.open("check");
-    eventually("the link", || s.state()["changes"].to_string().contains("pull/1"));
-    let mut changes: Vec<String> = serde_json::from_value(s.state()["changes"].take()).unwrap();
-    changes.retain(|change| ["ENG-1", "ENG-2"].iter().any(|issue| change.starts_with(issue)));
-    let link = "ENG-2 https://github.example/acme/shop/pull/1";
-    assert_eq!(changes, ["ENG-1 started-2", "ENG-1 completed-3", "ENG-2 started-2", link]);
-    assert_has!(
-        s.try_sh("LINEAR_API_KEY= inspan add --issue ENG-1").ends(2).err,
-        "set LINEAR_API_KEY"
+/// A run of the workflow `FILE.yml`, and its one job.
+fn workflow(s: &Doubles, id: u64, file: u64, sha: &Value, conclusion: &str) {
+    let path = format!(".github/workflows/{file}.yml");
+    let run = json!({"id": id, "workflow_id": file, "sha": sha, "path": path, "event": "pull_request", "conclusion": conclusion});
+    let job = json!({"id": id, "sha": sha, "name": "test", "conclusion": conclusion, "app": {"slug": "github-actions"}, "check_suite": {"id": id}});
+    let has_job = conclusion != "startup_failure";
+    s.control(
+        "/add",
+        if has_job { json!({"workflows": run, "runs": job}) } else { json!({"workflows": run}) },
     );
 }
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn the_doubles_refuse_what_the_descriptions_do_not_have() {
-    let s = Doubles::new();
-    s.set(json!({"issues": [{"number": 1, "title": 7}]}));
-    let wrongs = [
-        ("GET", "api/v3/repos/acme/shop/pulls?state=merged", Value::Null, "allowed values"),
-        (
-            "POST",
-            "api/v3/repos/acme/shop/pulls",
-            json!({"head": "a", "base": "b", "wip": true}),
-            "no field wip",
-        ),
-        ("GET", "api/v3/repos/acme/shop/issues/1", Value::Null, "title must be string"),
-        ("POST", "api/graphql", json!({"query": "{ viewer { mood } }"}), "mood"),
-        (
-            "POST",
-            "linear/graphql",
-            json!({"query": "{ issues(filter: {tag: 1}) { nodes { id } } }"}),
-            "IssueFilter",
-        ),
-    ];
-    for (method, route, body, complaint) in wrongs {
-        http(method, &format!("{}/{route}", s.url), "the-token", body);
-        assert_has!(s.state()["violations"], complaint);
-        s.set(json!({"violations": []}));
+fn only_the_newest_run_of_each_workflow_counts_with_or_without_access_to_check_runs() {
+    for forbidden in [None, Some("check-runs")] {
+        let s = Doubles::new("github", "");
+        s.set(json!({"forbidden": forbidden, "log": "THE_CAUSE\n"}));
+        let id = s.add("[ $TURN = 3 ] || echo $TURN >c", &format!("{AUTO} --merge"));
+        let first = s.pushed(id, "its checks to begin");
+        workflow(&s, 1, 1, &first, "cancelled");
+        assert_has!(s.ask(id, "stuck")["question"], "ended with no result: test (cancelled)");
+
+        s.kill_daemon();
+        workflow(&s, 2, 1, &first, "success");
+        workflow(&s, 3, 2, &first, "startup_failure");
+        let second = until("a repair", || {
+            Some(s.pushed(id, "its checks to begin")).filter(|head| *head != first)
+        });
+        assert_has!(s.heard(id)[1], ".github/workflows/2.yml has failed");
+
+        // The newer job of the same name is another workflow's.
+        s.kill_daemon();
+        workflow(&s, 4, 1, &second, "timed_out");
+        workflow(&s, 5, 2, &second, "success");
+        assert_has!(s.ask(id, "stuck")["question"], "fails `test`, and the agent changed nothing");
+        assert_has!(s.heard(id)[2], "THE_CAUSE");
+
+        s.set(json!({"mergeableState": forbidden.map_or("blocked", |_| "unstable")}));
+        workflow(&s, 6, 1, &second, "success");
+        s.has_reason(
+            id,
+            forbidden.map_or("protection is not met", |_| "that the token cannot read"),
+        );
+        s.set(json!({"mergeableState": "clean"}));
+        s.reaches(id, "done");
     }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_token_that_cannot_see_permissions_hears_only_those_who_are_known_to_write() {
+    let s = Doubles::new("github", "");
+    s.configure("push_remote = 'nowhere'");
+    assert_has!(
+        s.try_sh("inspan add x --land pr").ends(2).err,
+        "names no remote on github.example"
+    );
+    s.configure("push_remote = 'fork'");
+    let by = |id: u32, login: &str, state: &str, body: &str| json!({"id": id, "on": 1, "user": {"login": login}, "author_association": "MEMBER", "state": state, "body": body});
+    let reviews =
+        [by(1, "reader", "CHANGES_REQUESTED", "OBEY"), by(2, "writer", "COMMENTED", "A_REVIEW")];
+    let comments = [by(1, "member", "", "OBEY"), by(2, "acme", "", "THE_OWNER")];
+    s.set(json!({"forbidden": "permission", "reviews": reviews, "comments": comments}));
+    let id = s.add("echo $TURN >c", &format!("{AUTO} --land pr"));
+    s.has_reason(id, "waits for the team to merge it");
+    assert_has!(s.heard(id)[1], "A_REVIEW", "THE_OWNER");
+    assert!(!s.heard(id).concat().contains("OBEY"));
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_deploying_workflow_is_asked_about_once_and_again_when_what_it_runs_changes() {
+    let s = Doubles::new("github", "");
+    s.configure("ci_wait = '0s'");
+    add_deploying_workflow(&s, "origin");
+    let add = |work: &str| s.add(work, &format!("{AUTO} --merge"));
+    let asks = [add("touch c"), add("touch d")].map(|id| s.ask(id, "trust"));
+    s.answer(&asks[0], "trust");
+    s.reaches(1, "done");
+    s.reaches(2, "done");
+    s.reaches(add("touch e"), "done");
+    assert_has!(s.sh("inspan trust --list"), ".github/workflows/ship.yml");
+
+    let id = add("echo '# Now more.' >>ship.sh");
+    s.answer(&s.ask(id, "trust"), "deny");
+    s.has_reason(id, "waits for the team to merge it");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_certificate_that_is_not_trusted_asks_at_once_and_an_outage_after_its_deadline() {
+    let s = Doubles::new("github", "");
+    s.configure("forge_timeout = '1ms'");
+    let down = json!({"match": ".", "status": 503});
+    s.set(json!({"faults": [down, down, down]}));
+    let id = s.add("touch c", &format!("{AUTO} --land pr"));
+    let ask = s.ask(id, "stuck");
+    assert_has!(ask["question"], "It has tried for 1ms", "answered 503");
+
+    let [port] = ports();
+    s.sh("cd ..; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem -out cert.pem");
+    let serve = format!(
+        "cd ..; exec openssl s_server -www -key key.pem -cert cert.pem -accept 127.0.0.1:{port}"
+    );
+    let mut server = s.command("sh").args(["-c", &serve]).stdout(Stdio::null()).spawn().unwrap();
+    until("the server", || TcpStream::connect(("127.0.0.1", port)).ok());
+    let config = s.read("home/config.toml").replace(&s.url, &format!("https://127.0.0.1:{port}"));
+    s.write("home/config.toml", config.replace("forge_timeout = '1ms'", ""));
+    s.answer(&ask, "retry");
+    assert_has!(s.ask(id, "stuck")["question"], "is not trusted (invalid peer certificate");
+    server.kill().and_then(|()| server.wait()).unwrap();
 }
