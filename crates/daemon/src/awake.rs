@@ -23,7 +23,7 @@ pub(crate) async fn run(state: StateReader, environment: Arc<Environment>) {
     let mut inhibitor: Option<Option<Child>> = None;
     loop {
         let world = Arc::clone(&worlds.borrow_and_update());
-        let is_busy = world.tasks.values().any(|task| task.status.state == State::Running);
+        let is_busy = world.tasks.outside_backlog().any(|task| task.status.state == State::Running);
         if !is_busy || !world.policy.keep_awake {
             inhibitor = None;
         } else if inhibitor.is_none() {

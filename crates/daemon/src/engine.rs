@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use inspan_core::{Command, Input, Observation, Reply, Span, Task, TaskId, UserError, World, plan};
+use inspan_core::{Command, Input, Observation, Reply, Span, TaskId, UserError, World, plan};
 use inspan_store::{Records, Store, StoreError};
 use inspan_sys::{At, Home};
 use jiff::Timestamp;
@@ -181,11 +181,8 @@ impl Thread {
         if after.counters.task != before.counters.task {
             self.save_last_task_id(after.counters.task);
         }
-        let changed = |task: &&Arc<Task>| {
-            before.tasks.get(&task.id).is_none_or(|old| !Arc::ptr_eq(old, task))
-        };
-        let settled = after.tasks.values().filter(|task| task.is_settled()).filter(changed);
-        let settled: Vec<TaskId> = settled.map(|task| task.id).collect();
+        let mut settled = after.tasks.changed_since(&before.tasks);
+        settled.retain(|id| after.tasks.get(id).is_some_and(|task| task.is_settled()));
         after.evict_settled();
         self.world.send_replace(Arc::new(after));
         // The janitor reads the published world, so this comes after it.
@@ -250,7 +247,7 @@ impl Thread {
             ids.extend(self.store.tasks_with_key(key)?);
         }
         for id in transaction.before.load(ids, |id| self.store.task(id))? {
-            transaction.after.tasks.insert(id, Arc::clone(&transaction.before.tasks[&id]));
+            transaction.after.tasks.insert(Arc::clone(&transaction.before.tasks[&id]));
         }
         Ok(())
     }

@@ -51,7 +51,7 @@ impl Executor {
         loop {
             let world = Arc::clone(&worlds.borrow_and_update());
             let mut previous = std::mem::take(&mut workers);
-            for task in world.tasks.values() {
+            for task in world.tasks.outside_backlog() {
                 for work in work_of(task) {
                     let worker = previous.remove(&(task.id, work));
                     let worker = worker.unwrap_or_else(|| self.start(task, work, is_inherited));

@@ -90,7 +90,10 @@ impl Janitor {
         for dir in CheckDir::all(&home.checks()).filter(|dir| dir.unused_for() >= unused_for) {
             let is_in_use = || {
                 let world = self.state.world();
-                world.tasks.values().any(|task| check_dir(home, task).as_ref() == Some(&dir))
+                world
+                    .tasks
+                    .outside_backlog()
+                    .any(|task| check_dir(home, task).as_ref() == Some(&dir))
             };
             // A check that starts after this waits for the lock, and makes the directory again.
             let lock = if is_in_use() { None } else { Some(dir.lock()?) };

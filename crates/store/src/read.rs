@@ -38,9 +38,10 @@ impl Reader {
             shared: self.records("SELECT data FROM ledger", [])?.pop().unwrap_or_default(),
             ..World::default()
         };
-        for task in self.tasks("WHERE NOT settled", [])? {
-            world.tasks.insert(task.id, Arc::new(task));
-        }
+        self.select("WHERE NOT settled", [], |task| {
+            world.tasks.add(task);
+            None::<()>
+        })?;
         world.load(world.awaited(), |id| self.task(id))?;
         Ok(world)
     }

@@ -91,7 +91,7 @@ fn changed<'a, K: Ord, V>(
 }
 
 fn is_same(before: &World, after: &World) -> bool {
-    changed(&before.tasks, &after.tasks).next().is_none()
+    after.tasks.changed_since(&before.tasks).is_empty()
         && before.counters == after.counters
         && before.grants == after.grants
         && before.schedules == after.schedules
@@ -101,7 +101,8 @@ fn is_same(before: &World, after: &World) -> bool {
 }
 
 fn write_tasks(to: &Transaction, before: &World, after: &World) -> Result<()> {
-    for (id, task) in changed(&before.tasks, &after.tasks) {
+    for id in &after.tasks.changed_since(&before.tasks) {
+        let Some(task) = after.tasks.get(id) else { continue };
         let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT (id) DO UPDATE SET settled = ?3, data = ?4";
         execute(to, sql, (id.0, &task.token.0, !task.must_stay_loaded(), json(task)?))?;

@@ -8,7 +8,7 @@ use super::wait::Wait;
 use crate::error::UserError;
 use crate::id::TaskId;
 use crate::run::Interruption;
-use crate::task::{Lifecycle, PauseReason};
+use crate::task::{Lifecycle, PauseReason, Task};
 
 /// A task that takes more actions than this in one plan is in an endless loop.
 pub(crate) const MOST_ACTIONS: usize = 1_000;
@@ -29,18 +29,19 @@ pub(crate) fn user_error(bug: &str) -> UserError {
 /// task alone.
 pub(crate) fn pause(draft: &mut Draft, id: TaskId, bug: String) {
     draft.log.bugs.push((id, bug.clone()));
-    let Some(task) = draft.world.tasks.get_mut(&id) else { return };
+    let Some(task) = draft.world.tasks.get(&id) else { return };
     let reason = PauseReason::Bug(bug);
     let status = Wait::Paused(reason.clone()).status(task, &draft.world.policy);
     if task.is_final() || task.status == status {
         return;
     }
-    let task = Arc::make_mut(task);
+    let mut task = Task::clone(task);
     if let Some(run) = task.run_mut() {
         run.stop = Some(Interruption::Paused);
     }
-    activity::drop_job(task);
+    activity::drop_job(&mut task);
     task.lifecycle = Lifecycle::Paused { reason };
     task.status = status;
     task.status_since = draft.log.now;
+    draft.world.tasks.insert(Arc::new(task));
 }

@@ -47,7 +47,7 @@ type BaseBranch = (PathBuf, String);
 impl Claims {
     pub(crate) fn of(world: &World) -> Self {
         let mut claims = Self::default();
-        for task in world.tasks.values() {
+        for task in world.tasks.outside_backlog() {
             claims.add(task);
         }
         claims
@@ -124,6 +124,18 @@ impl Claims {
             Some(pool) => self.pools.entry(pool.to_owned()).or_default(),
             None => &mut self.local,
         }
+    }
+
+    /// Whether a task that waits to start sees no difference between the two.
+    pub(crate) fn allow_same_starts(&self, other: &Self) -> bool {
+        let agents = |load: &Load| (load.slots, load.live);
+        agents(&self.local) == agents(&other.local)
+            && self.pools.keys().eq(other.pools.keys())
+            && self.pools.values().map(agents).eq(other.pools.values().map(agents))
+            && self.agents == other.agents
+            && self.daily_ask == other.daily_ask
+            && self.installers == other.installers
+            && self.unavailable == other.unavailable
     }
 
     pub(crate) fn has_live_agent(&self) -> bool {

@@ -72,7 +72,7 @@ pub(crate) fn task<T>(
         if task.dormancy == Dormancy::Untouched {
             task.dormancy = Dormancy::Dormant;
         }
-        world.tasks.insert(id, Arc::new(task));
+        world.tasks.insert(Arc::new(task));
     }
     Some(result)
 }
@@ -108,7 +108,7 @@ pub(crate) fn create(
         new.spans.who = who;
     }
     let title = new.spec.title.clone();
-    world.tasks.insert(id, Arc::new(new));
+    world.tasks.add(new);
     task(world, log, id, |_, _, log| log.emit(id, EventKind::Added { title }));
     id
 }

@@ -95,6 +95,24 @@ impl Task {
         self.workspace.is_some() || self.activity != Activity::Idle
     }
 
+    /// Whether the task only waits to start: for a person to resume it, for the tasks that it comes
+    /// after, or for what `planner::backlog` watches. Nothing else can change its next step.
+    pub(crate) fn is_in_backlog(&self) -> bool {
+        let spec = &self.spec;
+        !self.has_started()
+            && !self.is_final()
+            && !self.needs_forge_sync()
+            && self.asks.is_empty()
+            && self.delay.is_none()
+            && self.forge.problem.is_none()
+            && self.dependants().next().is_none()
+            && spec.blockers.is_empty()
+            && spec.not_before.is_none()
+            && spec.parent.is_none()
+            && spec.schedule.is_none()
+            && spec.stack_on.is_none()
+    }
+
     pub fn is_final(&self) -> bool {
         matches!(self.lifecycle, Lifecycle::Cancelled | Lifecycle::Done)
     }

@@ -1,63 +1,38 @@
 //! Which tasks are kept in memory.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Deref, DerefMut};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::World;
 use crate::id::TaskId;
 use crate::task::Task;
 
-/// The tasks that are in memory: every unsettled task, and the settled ones that those refer to or
-/// that an input names. A task that is absent has finished or does not exist. It is never unfinished.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct LoadedTasks(BTreeMap<TaskId, Arc<Task>>);
-
-impl LoadedTasks {
-    /// A task that an unfinished one refers to, which is therefore loaded.
-    ///
-    /// If it is not, this panics, and the planner pauses the task that asked and reports a bug. To
-    /// guess how the absent task ended could start work on the wrong base, or wait for ever.
-    pub(crate) fn related(&self, id: TaskId) -> &Task {
-        self.0.get(&id).unwrap_or_else(|| panic!("task {id} is needed, but is not loaded"))
-    }
-}
-
-impl Deref for LoadedTasks {
-    type Target = BTreeMap<TaskId, Arc<Task>>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
-impl DerefMut for LoadedTasks {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
-    }
-}
-
 impl World {
     /// The tasks that unfinished tasks and schedules refer to.
     pub fn awaited(&self) -> Vec<TaskId> {
-        let waiting = self.tasks.values().filter(|task| task.must_stay_loaded());
+        self.awaited_by(self.tasks.values())
+    }
+
+    fn awaited_by<'a>(&self, tasks: impl Iterator<Item = &'a Arc<Task>>) -> Vec<TaskId> {
+        let waiting = tasks.filter(|task| task.must_stay_loaded());
         let scheduled = self.schedules.values().flat_map(|schedule| schedule.spec.awaited());
         waiting.flat_map(|task| task.related()).chain(scheduled).collect()
     }
 
     /// Drops the tasks that no decision depends on any more.
     pub fn evict_settled(&mut self) {
-        let mut pending = self.awaited();
-        let mut awaited = BTreeSet::new();
-        while let Some(id) = pending.pop() {
-            if awaited.insert(id)
-                && let Some(task) = self.tasks.get(&id)
-            {
-                pending.extend(task.needed_if_reopened());
+        let settled = self.tasks.outside_backlog().filter(|task| !task.must_stay_loaded());
+        let mut unneeded = BTreeSet::from_iter(settled.map(|task| task.id));
+        let mut needed = self.awaited_by(self.tasks.outside_backlog());
+        needed.extend(unneeded.iter().filter(|id| self.tasks.followers_of(**id).next().is_some()));
+        while let Some(id) = needed.pop() {
+            if unneeded.remove(&id) {
+                needed.extend(self.tasks[&id].needed_if_reopened());
             }
         }
-        self.tasks.retain(|id, task| task.must_stay_loaded() || awaited.contains(id));
+        for id in unneeded {
+            self.tasks.remove(id);
+        }
     }
 
     /// Loads the settled tasks that a change to `ids` may depend on, and returns their ids.
@@ -73,9 +48,9 @@ impl World {
             if !seen.insert((id, may_change)) {
                 continue;
             }
-            if let Entry::Vacant(entry) = self.tasks.entry(id) {
+            if !self.tasks.contains_key(&id) {
                 let Some(task) = fetch(id)? else { continue };
-                entry.insert(Arc::new(task));
+                self.tasks.add(task);
                 added.push(id);
             }
             let task = &self.tasks[&id];

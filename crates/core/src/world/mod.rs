@@ -6,9 +6,10 @@ mod goals;
 mod loading;
 mod permissions;
 mod policy;
+mod tasks;
 
-pub use self::loading::*;
 pub use self::policy::*;
+pub use self::tasks::*;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -141,7 +142,7 @@ impl World {
         {
             times.extend(self.midnight(now));
         }
-        for task in self.tasks.values() {
+        for task in self.tasks.outside_backlog() {
             times.extend(task.delay.as_ref().map(|delay| delay.until));
             times.extend(self.unreachable_deadline(task));
             times.extend(task.forge_deadlines());
@@ -176,7 +177,7 @@ impl World {
     /// An open ask, with its task.
     pub(crate) fn find_ask(&self, id: AskId) -> Option<(&Task, &Ask)> {
         self.tasks
-            .values()
+            .outside_backlog()
             .find_map(|task| Some((&**task, task.asks.iter().find(|ask| ask.id == id)?)))
     }
 
@@ -213,7 +214,7 @@ impl World {
             check.target == CheckTarget::Base && check.commits == commits && check.script == *script
         };
         self.tasks
-            .values()
+            .outside_backlog()
             .find(|task| task.check.as_ref().is_some_and(is_same))
             .map(|task| task.id)
     }

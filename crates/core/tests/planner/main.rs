@@ -271,7 +271,7 @@ fn a_dependency_that_is_not_loaded_is_reported_and_not_waited_for() {
     let mut second = new_task();
     second.spec.after = vec![first];
     let second = planner.add(second);
-    planner.world.tasks.remove(&first);
+    planner.world.tasks.remove(first);
     let plan = plan(&planner.world, Input::Wake, jiff::Timestamp::UNIX_EPOCH).unwrap();
     assert_eq!(plan.bugs, [(second, "task 1 is needed, but is not loaded".to_owned())]);
     assert_eq!(plan.world.tasks[&second].status.state, State::Paused);

@@ -94,7 +94,7 @@ impl Sim {
         let task = self.world.tasks[&id].clone();
         let roll = self.rng.u32(..16);
         let machine = self.machines.get_mut(&id).unwrap();
-        if !task.forge.closed.is_empty() && roll < 8 {
+        if !task.forge.closed.is_empty() && roll < 12 {
             machine.pull.as_mut().unwrap().observed.state = PullState::Open;
             self.feed(Input::Command(Command::PullsReopened(id)));
             return;
@@ -113,13 +113,13 @@ impl Sim {
                 observed.pending.clear();
                 observed.failed = vec![feedback(self.works)];
             }
-            3..6 => observed.comments.push(feedback(self.works)),
+            3..5 => observed.comments.push(feedback(self.works)),
             6..8 => {
                 let head = commit((self.works, files_of(&observed.head).1));
                 *pull = ForgePull { is_overtaken: true, ..ForgePull::at(pull.number, head) };
             }
             8 => observed.mergeability = Mergeability::Conflicts,
-            9 => observed.state = PullState::Closed,
+            5 | 9 => observed.state = PullState::Closed,
             10 => machine.merge(&task),
             11 => {
                 observed.pending.clear();

@@ -158,7 +158,9 @@ impl Sim {
     /// What the daemon has in memory, with what it loads for the tasks of `ids`.
     fn view(&self, ids: impl FnOnce(&World) -> Vec<TaskId>) -> World {
         let mut view = self.world.clone();
-        view.tasks.retain(|id, _| self.loaded.contains(id));
+        for id in self.world.tasks.keys().filter(|id| !self.loaded.contains(id)) {
+            view.tasks.remove(*id);
+        }
         let stored = |id| Ok::<_, ()>(self.world.tasks.get(&id).map(|task| Task::clone(task)));
         view.load(ids(&view), stored).unwrap();
         view
@@ -166,17 +168,22 @@ impl Sim {
 
     fn feed(&mut self, input: Input) -> Option<Reply> {
         let is_command = matches!(input, Input::Command(_));
-        let is_run_news = matches!(input, Input::Observation(_, Observation::Run { .. }));
+        let is_wake = matches!(input, Input::Wake);
         let named = if let Input::Command(command) = &input { command.names() } else { Vec::new() };
-        let planned = plan(&self.view(|_| named), input, self.now);
+        let view = self.view(|_| named);
+        let planned = plan(&view, input, self.now);
         assert!(!planned.as_ref().is_err_and(|error| error.message.contains("has a bug")));
         assert!(planned.is_ok() || is_command, "only a command can be refused");
         let Plan { mut world, events, spans, artifacts: _, reply, bugs } = planned.ok()?;
         assert_eq!(bugs, []);
         let mut tasks = self.world.tasks.clone();
-        tasks.append(&mut world.tasks.clone());
+        // Only these are stored, so a change that is missing here would be lost.
+        for id in world.tasks.changed_since(&view.tasks) {
+            tasks.insert(Arc::clone(&world.tasks[&id]));
+        }
+        assert!(world.tasks.values().all(|task| tasks[&task.id] == *task), "a change was lost");
         assert!(world.awaited().iter().all(|id| world.tasks.contains_key(id)), "a task is missing");
-        if is_run_news {
+        if !is_wake {
             // The planner may have skipped the other tasks. Planning them all must change nothing.
             let full = plan(&world, Input::Wake, self.now).unwrap();
             assert!(
@@ -196,7 +203,7 @@ impl Sim {
             let earlier = self.spans.insert(span.id, span.ended_at.is_some());
             assert_eq!(earlier, span.ended_at.map(|_| false), "a span opens once, and ends once");
         }
-        for id in self.world.tasks.keys().filter(|id| !before.tasks.contains_key(id)) {
+        for id in self.world.tasks.keys().filter(|id| !before.tasks.contains_key(*id)) {
             self.machines.insert(*id, Machine::default());
         }
         self.check_invariants(&before);
@@ -210,7 +217,7 @@ impl Sim {
 
     /// Nothing survives a daemon but what it stored.
     fn restart_daemon(&mut self) {
-        for task in self.world.tasks.values_mut() {
+        for task in self.world.tasks.values() {
             let stored: Task =
                 serde_json::from_str(&serde_json::to_string(&**task).unwrap()).unwrap();
             let stored = Task { spec: Arc::clone(&task.spec), runs: task.runs.clone(), ..stored };
@@ -329,24 +336,32 @@ impl Sim {
     }
 }
 
+/// Which of `EXPECTED` happened with this seed.
+fn simulate(seed: u64) -> [bool; EXPECTED.len()] {
+    let mut sim = Sim::new(seed);
+    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sim.run())).is_err() {
+        sim.events.iter().for_each(|event| eprintln!("{}: {:?}", event.task, event.kind));
+        panic!("seed {seed} broke an invariant");
+    }
+    let events = format!("{:?}", sim.events);
+    EXPECTED.map(|text| events.contains(text))
+}
+
 #[test]
 fn whatever_happens_the_invariants_hold_and_every_task_ends_or_asks() {
-    let seeds = std::env::var("SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
-    let mut seen = EXPECTED.map(|text| (text, 0));
+    let count = std::env::var("SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
     let first = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    for seed in first..first + seeds {
-        let mut sim = Sim::new(seed);
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sim.run())).is_err() {
-            sim.events.iter().for_each(|event| eprintln!("{}: {:?}", event.task, event.kind));
-            panic!("seed {seed} broke an invariant");
-        }
-        let events = format!("{:?}", sim.events);
-        for (text, count) in &mut seen {
-            *count += u64::from(events.contains(*text));
-        }
-    }
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let runs: Vec<_> = std::thread::scope(|scope| {
+        let share = move |core| (first..first + count).skip(core).step_by(cores).map(simulate);
+        let threads =
+            Vec::from_iter((0..cores).map(|core| scope.spawn(move || Vec::from_iter(share(core)))));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    let times = |index: usize| runs.iter().filter(|run| run[index]).count();
+    let seen = Vec::from_iter((0..EXPECTED.len()).map(|index| (EXPECTED[index], times(index))));
     assert!(
-        seen.iter().all(|(_, count)| *count >= seeds / 100),
+        seen.iter().all(|(_, times)| *times >= runs.len() / 100),
         "too rare to prove anything: {seen:?}"
     );
     println!("{seen:?}");

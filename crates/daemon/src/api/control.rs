@@ -109,8 +109,9 @@ impl Stopper {
             // The disk may be full, perhaps because of an agent. A host records its own stop.
             return self.state.world().offload(|world| signal_local_hosts(world)).await;
         }
-        let is_idle =
-            |world: &Arc<World>| world.tasks.values().all(|task| task.activity == Activity::Idle);
+        let is_idle = |world: &Arc<World>| {
+            world.tasks.outside_backlog().all(|task| task.activity == Activity::Idle)
+        };
         let mut worlds = self.state.subscribe();
         if tokio::time::timeout(DRAIN_TIMEOUT, worlds.wait_for(is_idle)).await.is_err() {
             return Err(UserError::failure(

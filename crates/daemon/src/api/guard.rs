@@ -91,7 +91,8 @@ impl Guard {
     fn identify(&self, peer: Process) -> Option<Actor> {
         let lineage: Vec<Process> = process::lineage(peer.pid).collect();
         let caller = lineage.first().filter(|now| now.started == peer.started)?;
-        for task in self.state.world().tasks.values().filter(|task| task.pool().is_none()) {
+        for task in self.state.world().tasks.outside_backlog().filter(|task| task.pool().is_none())
+        {
             if let Some(run) = task.run()
                 && let Some(host) = &run.host
                 && lineage.iter().any(|ancestor| ancestor.is(host))

@@ -143,7 +143,7 @@ async fn changes(State(Streams { state, queries, shutdown, .. }): State<Streams>
         let mut before: Option<Arc<World>> = None;
         loop {
             let world = Arc::clone(&worlds.borrow_and_update());
-            let tasks = before.map(|before| changed_tasks(&before, &world));
+            let tasks = before.map(|before| world.tasks.changed_since(&before.tasks));
             client.send(Change { open_asks: open_asks(&world), tasks }).await;
             before = Some(world);
             tokio::time::sleep(UPDATE_INTERVAL).await;
@@ -153,13 +153,4 @@ async fn changes(State(Streams { state, queries, shutdown, .. }): State<Streams>
             }
         }
     })
-}
-
-/// Includes the tasks that are gone.
-fn changed_tasks(before: &World, after: &World) -> Vec<TaskId> {
-    let is_same =
-        |task: &Arc<Task>| before.tasks.get(&task.id).is_some_and(|old| Arc::ptr_eq(old, task));
-    let changed = after.tasks.values().filter(|task| !is_same(task)).map(|task| task.id);
-    let gone = before.tasks.keys().filter(|id| !after.tasks.contains_key(id));
-    changed.chain(gone.copied()).collect()
 }

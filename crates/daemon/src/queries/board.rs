@@ -17,7 +17,7 @@ const LARGEST_LIMIT: usize = 12_800;
 const RECENT: usize = 10;
 
 pub(crate) fn open_asks(world: &World) -> usize {
-    world.tasks.values().map(|task| task.asks.len()).sum()
+    world.tasks.outside_backlog().map(|task| task.asks.len()).sum()
 }
 
 fn section(task: &Task) -> Section {

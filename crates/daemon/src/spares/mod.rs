@@ -112,7 +112,8 @@ impl Spares {
 
     /// The first port of each block that a task or a spare has.
     pub(crate) fn taken_ports(&self, world: &World) -> Vec<u16> {
-        let of_tasks = world.tasks.values().filter_map(|task| Some(task.workspace.as_ref()?.port));
+        let of_tasks =
+            world.tasks.outside_backlog().filter_map(|task| Some(task.workspace.as_ref()?.port));
         of_tasks.chain(self.list().map(|spare| spare.port)).collect()
     }
 

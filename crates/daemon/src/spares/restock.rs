@@ -229,7 +229,8 @@ impl Restocker {
         let records = self.spares.record_dir(spare);
         let Some(_lock) = lock_record(&records) else { return Ok(()) };
         let world = self.state.world();
-        let mut workspaces = world.tasks.values().filter_map(|task| task.workspace.as_ref());
+        let mut workspaces =
+            world.tasks.outside_backlog().filter_map(|task| task.workspace.as_ref());
         if workspaces.any(|workspace| workspace.dir == spare.dir) {
             return Ok(());
         }

@@ -18,7 +18,9 @@ pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), UserError>
     let Draft { world, log, reply } = draft;
     stack_on_unlanded_work(world, &mut new);
     let spec = &new.spec;
-    if let Some(existing) = world.tasks.values().find(|task| same_key(&task.spec, spec)) {
+    if spec.key.is_some()
+        && let Some(existing) = world.tasks.values().find(|task| same_key(&task.spec, spec))
+    {
         // An issue may have been edited since its task was added.
         let is_same_issue = spec.issue.is_some() && existing.spec.issue.is_some();
         if existing.spec.prompt != spec.prompt && !is_same_issue {

@@ -29,7 +29,7 @@ pub(crate) fn apply(draft: &mut Draft, batch: &ImportBatch) -> Result<(), UserEr
         // This bypasses `edit`: an import is not work on a task, so it has no span and no new time.
         let task = convert(&draft.world.policy, &mut draft.log, import.tool, imported_task);
         import.tasks.push(task.id);
-        draft.world.tasks.insert(task.id, Arc::new(task));
+        draft.world.tasks.add(task);
     }
     for imported in &batch.schedules {
         schedule::apply(draft, ScheduleCommand::Add(Box::new(imported.clone())))?;
@@ -217,7 +217,9 @@ pub(crate) fn undo(draft: &mut Draft, id: u32) -> Result<(), UserError> {
             "nothing was removed; keep the import, and `inspan cancel` what you do not want of it",
         ));
     }
-    world.tasks.retain(|id, _| !is_imported(id));
+    for id in &import.tasks {
+        world.tasks.remove(*id);
+    }
     world.schedules.retain(|id, _| !import.schedules.contains(id));
     draft.reply.undone = Some(Box::new(import));
     Ok(())

@@ -104,7 +104,7 @@ fn check_new(world: &World, schedule: &Schedule) -> Result<(), UserError> {
             format!("choose another name, or change it with `inspan goal edit {}`", new.name),
         ));
     }
-    match schedule.spec.after.iter().find(|id| !world.tasks.contains_key(id)) {
+    match schedule.spec.after.iter().find(|id| !world.tasks.contains_key(*id)) {
         Some(missing) => Err(UserError::no_task(*missing)),
         None => Ok(()),
     }

@@ -30,7 +30,8 @@ fn peers<'a>(
             && task.stack_base.is_none()
             && task.settings.checks.contains(script)
     };
-    let others = world.tasks.values().map(AsRef::as_ref).filter(|other| other.id != task.id);
+    let others =
+        world.tasks.outside_backlog().map(AsRef::as_ref).filter(|other| other.id != task.id);
     others.filter(move |other| must_pass(task) && must_pass(other) && other.shares_queue_with(task))
 }
 
@@ -138,7 +139,7 @@ pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut Log, choice: 
 
 /// A task has landed, and may have fixed the base for the others.
 pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut Log) {
-    let held = world.tasks.values().filter(|other| {
+    let held = world.tasks.outside_backlog().filter(|other| {
         other.id != landed.id
             && other.evidence.failure().is_some()
             && other.shares_queue_with(landed)

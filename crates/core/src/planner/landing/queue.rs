@@ -67,7 +67,7 @@ fn choose_batch(holder: &Task, world: &World) -> Vec<TaskId> {
     if holder.spec.repos.len() > 1 || batching == Some(Batching::Alone) {
         return Vec::new();
     }
-    let others = world.tasks.values().filter(|other| {
+    let others = world.tasks.outside_backlog().filter(|other| {
         other.id != holder.id
             && other.queue.batching() == batching
             && can_join(other, holder, world)
@@ -163,7 +163,7 @@ pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut Log) {
 pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut Log) {
     let suspects = world
         .tasks
-        .values()
+        .outside_backlog()
         .filter(|other| other.queue.is_suspect() && other.shares_queue_with(task));
     let suspects: Vec<TaskId> = suspects.map(|suspect| suspect.id).collect();
     set_batching(task, world, log, suspects, Batching::Any);

@@ -319,7 +319,7 @@ fn ask_about_agent(
             && other.pool() == task.pool()
             && other.asks_about(&AskCause::AgentUnavailable)
     };
-    if world.tasks.values().any(has_asked) {
+    if world.tasks.outside_backlog().any(has_asked) {
         return;
     }
     let why = text::head(&text::one_line(why), 300);

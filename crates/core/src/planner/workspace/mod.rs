@@ -68,7 +68,7 @@ pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan
     }
     task.settings = Arc::new(settings);
     task.flow = flow;
-    let mut others = world.tasks.values().filter_map(|other| other.workspace.as_ref());
+    let mut others = world.tasks.outside_backlog().filter_map(|other| other.workspace.as_ref());
     let is_usable = task.lifecycle == Lifecycle::Active
         && world.untrusted(task).next().is_none()
         && others.all(|other| other.port != port);

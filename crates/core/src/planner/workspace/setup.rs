@@ -40,7 +40,7 @@ pub(crate) fn share_install(view: View) -> Option<Decision> {
     if task.is_taken_over() || !task.uses_snapshots() {
         return None;
     }
-    let installer = claims.installers.iter().find(|id| share_snapshots(task, &world.tasks[id]))?;
+    let installer = claims.installers.iter().find(|id| share_snapshots(task, &world.tasks[*id]))?;
     match (task.phase(), task.setup()) {
         (Some(WorkspacePhase::SettingUp(0)), Some(Setup::Cold)) => {
             Some(Decision::Act(Action::SetSetup(Setup::New)))
