@@ -92,6 +92,8 @@ fn settings(run: &mut Invocation) -> Value {
         "permissions": {"ask": asked, "deny": denied},
         // These run agents of their own in the background, which ask about nothing.
         "memory": {"enableManagedAutoMemory": false, "enableManagedAutoDream": false, "enableAutoSkill": false},
+        // It would pay for one more request after each turn.
+        "ui": {"enableFollowupSuggestions": false},
         "general": {"enableAutoUpdate": false},
         // The sandbox needs a command's output to explain a block, and cannot read it from a terminal.
         "tools": {"disabled": Vec::from_iter(DISABLED_TOOLS.split(' ')), "shell": {"enableInteractiveShell": false}},
