@@ -15,6 +15,8 @@ use crate::succeed;
 /// off. sshd needs `/run/sshd`.
 const SET_UP: &str = "ip link set lo up && ip rule add pref 100 lookup local && ip rule del pref 0 \
     && mount -t tmpfs none /run && mkdir /run/sshd";
+/// The tests often wait for a server or an agent, so this many keep two cores busy.
+const THREADS: &str = "--test-threads=4";
 /// The programs that are needed, and where each comes from.
 const PREREQUISITES: [(&str, &str); 12] = [
     ("git-crypt", "git-crypt"),
@@ -41,7 +43,7 @@ pub(crate) fn run(filters: &[String], mut scope: Scope) -> Result<()> {
     }
     let Some(mut sealed) = sealed_with_programs(scope)? else { return Ok(()) };
     pinned::install_browser_driver()?;
-    sealed.arg(crate::build("test", "e2e")?).args(["--ignored", "--test-threads=2"]).args(filters);
+    sealed.arg(crate::build("test", "e2e")?).args(["--ignored", THREADS]).args(filters);
     sealed.args(["--skip", "real_projects::"]);
     if scope < Scope::Servers {
         sealed.args(["--skip", "gitea::", "--skip", "ntfy::"]);
@@ -59,7 +61,7 @@ pub(crate) fn run_newest(agent: Option<&str>) -> Result<()> {
     ensure!(agent.is_none_or(|agent| names.contains(&agent)), "name one of: {}", names.join(", "));
     let Some(mut sealed) = sealed_with(Scope::Agents, Releases::Newest)? else { return Ok(()) };
     let module = agent.map(|agent| format!("{agent}::")).unwrap_or_default();
-    sealed.arg(crate::build("test", "e2e")?).args(["--ignored", "--test-threads=2"]);
+    sealed.arg(crate::build("test", "e2e")?).args(["--ignored", THREADS]);
     sealed.args(["conformance", "confined"].map(|suite| format!("{suite}::{module}")));
     succeed(&mut sealed, "the tests failed with the newest releases")
 }

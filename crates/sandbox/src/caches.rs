@@ -31,6 +31,7 @@ const INNER_CACHES: &str = "CCACHE_DIR COREPACK_HOME GOCACHE GOMODCACHE NPM_CONF
 const FIXED_CACHE: &str = ".m2/repository";
 
 /// A directory's layers, from the top. Writes go to the first.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has overlays"))]
 pub(crate) struct Overlay<'a> {
     pub(crate) at: &'a Path,
     pub(crate) upper: &'a Path,
@@ -47,6 +48,7 @@ pub(crate) struct Caches {
 
 impl Caches {
     /// The right to add to the shared caches through an overlay, for setup on the base.
+    #[cfg(target_os = "linux")]
     pub(crate) fn lock(spec: &Spec) -> Result<Option<Lock>, Error> {
         if spec.purpose != Purpose::BaseSetup {
             return Ok(None);

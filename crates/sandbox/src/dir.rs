@@ -36,6 +36,7 @@ impl SandboxDir {
     }
 
     /// For what mounts need: stand-in files, the sandbox's own `/tmp`, and overlays' work.
+    #[cfg(target_os = "linux")]
     pub(crate) fn mounts(&self) -> PathBuf {
         self.0.join("mounts")
     }

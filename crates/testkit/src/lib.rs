@@ -23,12 +23,15 @@ pub const TIMEOUT: Duration = Duration::from_secs(90);
 #[track_caller]
 pub fn until<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + TIMEOUT;
+    // A poll often starts a program, which takes CPU from what it waits for.
+    let mut pause = Duration::from_millis(20);
     loop {
         if let Some(found) = poll() {
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        std::thread::sleep(pause);
+        pause = pause.mul_f32(1.3).min(Duration::from_millis(250));
     }
 }
 

@@ -31,7 +31,7 @@ fn doctor_warns_of_an_agent_outside_the_tested_range_and_does_not_fail() {
 fn cursor_is_started_as_its_documentation_says_and_is_marked_as_untested() {
     let s = sandbox();
     s.write("acp.sh", include_str!("fixtures/acp.sh"));
-    s.program("bin/cursor-agent", "[ $1 != --version ] || exec echo 2026.10.01; echo \"$@\" >$ROOT/args; exec sh $ROOT/acp.sh");
+    s.program("bin/cursor-agent", "[ $1 != --version ] || { echo 2026.10.01; exit; }; echo \"$@\" >$ROOT/args; exec sh $ROOT/acp.sh");
     s.approve(s.add("work", "--agent cursor --model big"));
     assert_eq!(s.read("args"), "--model=big acp\n");
     assert_has!(s.sh("inspan doctor"), "never been tested with Cursor", "are not confined");

@@ -18,11 +18,7 @@ fn project(check: &str, files: &[(&str, &str)]) -> Sandbox {
     let s = sandbox();
     s.link_toolchains();
     for name in ["go", "pytest"] {
-        s.link(
-            name,
-            &inspan_sys::files::find_program(name, std::env::var_os("PATH").as_deref())
-                .expect(name),
-        );
+        s.link_tool(name);
     }
     s.configure(&format!("check = '{check}'\ncheck_rounds = 0\nauto_land = true"));
     s.write("check", check);

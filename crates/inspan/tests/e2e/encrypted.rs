@@ -1,6 +1,5 @@
 //! A repository that the real git-crypt has unlocked.
 
-use inspan_sys::files;
 use inspan_testkit::{AUTO, assert_has};
 
 use crate::sandbox;
@@ -9,8 +8,7 @@ use crate::sandbox;
 #[ignore = "needs git-crypt; run `cargo xtask e2e`"]
 fn work_on_an_encrypted_file_lands_encrypted() {
     let s = sandbox();
-    let program = files::find_program("git-crypt", std::env::var_os("PATH").as_deref());
-    s.link("git-crypt", &program.unwrap());
+    s.link_tool("git-crypt");
     s.write("repo/.gitattributes", "secret filter=git-crypt diff=git-crypt\n");
     s.sh("git-crypt init; echo 0 >secret; git add .; git commit -qm secret");
     let cases = [

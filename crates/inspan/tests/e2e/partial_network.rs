@@ -1,6 +1,5 @@
 //! What commands can reach where namespaces are forbidden, with a second machine made of one.
 
-use inspan_sys::files;
 use inspan_testkit::Sandbox;
 
 use crate::sandbox;
@@ -81,7 +80,7 @@ fn reached(s: &Sandbox, config: &str) -> String {
     s.configure(config);
     s.link_toolchains();
     for tool in ["ip", "nsenter", "unshare"] {
-        s.link(tool, &files::find_program(tool, std::env::var_os("PATH").as_deref()).unwrap());
+        s.link_tool(tool);
     }
     s.write("faults/no-namespaces", "");
     s.write("decoys.py", DECOYS);

@@ -168,6 +168,12 @@ impl Sandbox {
         symlink(program, self.path("bin").join(name)).unwrap();
     }
 
+    /// Puts one of this machine's programs on the sandbox's `PATH`.
+    pub fn link_tool(&self, name: &str) {
+        let program = files::find_program(name, std::env::var_os("PATH").as_deref());
+        self.link(name, &program.unwrap_or_else(|| panic!("{name} is not installed")));
+    }
+
     /// A program of the sandbox, to be run in `repo`.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.root.join("bin").join(program));

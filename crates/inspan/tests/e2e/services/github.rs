@@ -245,6 +245,7 @@ fn a_certificate_that_is_not_trusted_asks_at_once_and_an_outage_after_its_deadli
     assert_has!(ask["question"], "It has tried for 1ms", "answered 503");
 
     let [port] = ports();
+    s.link_tool("openssl");
     s.sh("cd ..; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem -out cert.pem");
     let serve = format!(
         "cd ..; exec openssl s_server -www -key key.pem -cert cert.pem -accept 127.0.0.1:{port}"

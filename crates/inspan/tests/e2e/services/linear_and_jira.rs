@@ -43,7 +43,9 @@ fn linear_issues_are_added_once_after_their_blockers_and_are_updated_once() {
     let link = "ENG-2 https://github.example/acme/shop/pull/1";
     assert_eq!(changes, ["ENG-1 started-2", "ENG-1 completed-3", "ENG-2 started-2", link]);
     assert_has!(
-        s.try_sh("LINEAR_API_KEY= inspan add --issue ENG-1").ends(2).err,
+        s.try_sh("LINEAR_API_KEY= inspan add --issue https://linear.app/acme/issue/ENG-1")
+            .ends(2)
+            .err,
         "set LINEAR_API_KEY"
     );
 }
