@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::sandbox::{Purpose, Spec};
+use inspan_core::sandbox::Purpose;
 use inspan_sys::{Lock, files};
 
 use crate::Error;
@@ -49,7 +49,7 @@ pub(crate) struct Caches {
 impl Caches {
     /// The right to add to the shared caches through an overlay, for setup on the base.
     #[cfg(target_os = "linux")]
-    pub(crate) fn lock(spec: &Spec) -> Result<Option<Lock>, Error> {
+    pub(crate) fn lock(spec: &inspan_core::sandbox::Spec) -> Result<Option<Lock>, Error> {
         if spec.purpose != Purpose::BaseSetup {
             return Ok(None);
         }
