@@ -17,6 +17,9 @@ impl Repo {
     }
 
     pub fn merge_base(&self, a: &CommitId, b: &CommitId) -> Result<Option<CommitId>> {
+        if a == b {
+            return Ok(Some(a.clone()));
+        }
         Ok(self.git("merge-base").args([a, b]).maybe()?.map(CommitId))
     }
 

@@ -94,6 +94,10 @@ impl Worktree {
 
     /// The commit that a half-done merge is taking in.
     pub(crate) fn merge_head(&self) -> Result<Option<CommitId>> {
+        // It is a file with every ref backend, and seldom there.
+        if !self.entry.join("MERGE_HEAD").exists() {
+            return Ok(None);
+        }
         Ok(self.git("rev-parse --quiet --verify MERGE_HEAD").maybe()?.map(CommitId))
     }
 
@@ -114,7 +118,8 @@ impl Worktree {
     /// The newest commit of the base that `head` has taken in.
     pub(crate) fn newest_base_in(&self, head: &CommitId) -> Result<CommitId> {
         let mut known = self.tree.base_commit.clone();
-        if !self.repo.has_commit(&known)? {
+        let tip = self.repo.find_base(&self.base)?;
+        if tip.as_ref() != Some(&known) && !self.repo.has_commit(&known)? {
             let shared = self.repo.merge_base(head, &self.repo.base_tip(&self.base)?)?;
             return Ok(shared.unwrap_or_else(|| head.clone()));
         }
@@ -126,7 +131,7 @@ impl Worktree {
         {
             known = base;
         }
-        let Some(tip) = self.repo.find_base(&self.base)? else { return Ok(known) };
+        let Some(tip) = tip else { return Ok(known) };
         match self.repo.merge_base(head, &tip)? {
             // The agent took in more of the base, or moved its work elsewhere on it.
             Some(shared)
