@@ -4,7 +4,10 @@
 use std::path::Path;
 
 use inspan_agents::{Effect, program_named};
-use inspan_core::{AgentKind, Exit, Mode, RequestAnswer, Review, RunEvent, Selection};
+use inspan_core::agent::{AgentKind, Mode};
+use inspan_core::review::{Review, Selection};
+use inspan_core::run::{RequestAnswer, RunEvent};
+use inspan_core::script::Exit;
 use inspan_protocol::host::{Driver, Session, UserMessage};
 use serde_json::Value;
 

@@ -1,6 +1,7 @@
 //! Another tool's files: Agent 007's JSON, or the SQL that makes a database of the other two.
 
-use inspan_core::{Environment, ImportTool};
+use inspan_core::Environment;
+use inspan_core::spec::ImportTool;
 use rusqlite::Connection;
 use rusqlite::limits::Limit;
 

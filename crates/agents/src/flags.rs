@@ -3,7 +3,7 @@
 //!
 //! Flag names here are normalized: lower case, without hyphens.
 
-use inspan_core::Mode;
+use inspan_core::agent::Mode;
 
 /// What inspan knows of one program's flags.
 pub struct Flags {

@@ -1,6 +1,6 @@
 //! Reading untyped JSON. A value that is missing or has the wrong type reads as empty.
 
-use inspan_core::Usage;
+use inspan_core::budget::Usage;
 use serde_json::Value;
 
 pub(crate) fn str_of(value: &Value) -> &str {

@@ -1,6 +1,6 @@
 //! Completing a launch for an agent: its command line, its first messages and its driver.
 
-use inspan_core::{AgentKind, Mode};
+use inspan_core::agent::{AgentKind, Mode};
 use inspan_protocol::host::{Driver, Launch};
 
 use crate::adapter::messages::{escape_command, join_messages};

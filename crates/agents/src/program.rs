@@ -1,6 +1,7 @@
 //! The description of an agent program: everything that inspan does differently for it.
 
-use inspan_core::{AgentKind, Mode, ProgramInfo, Reports, UserError};
+use inspan_core::UserError;
+use inspan_core::agent::{AgentKind, Mode, ProgramInfo, Reports};
 use inspan_protocol::host::{Launch, Session};
 
 use crate::adapter::Adapter;

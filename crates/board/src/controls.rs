@@ -1,6 +1,8 @@
 //! The buttons that a board offers for a task or an ask.
 
-use inspan_core::{AskKind, Choice, CommitId, State, TaskId};
+use inspan_core::ask::{AskKind, Choice};
+use inspan_core::task::State;
+use inspan_core::{CommitId, TaskId};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::{AskView, ScheduleView, TaskRow, TaskView};
 use itertools::Itertools;

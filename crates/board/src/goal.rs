@@ -1,6 +1,8 @@
 //! The wording about a goal that the CLI and the boards share.
 
-use inspan_core::{MetricValue, Round, text, to_dollars};
+use inspan_core::budget::to_dollars;
+use inspan_core::goal::{MetricValue, Round};
+use inspan_core::text;
 use inspan_protocol::view::{GoalView, ScheduleView};
 
 /// Whether it is at work, asks, is paused or waits for its next round.

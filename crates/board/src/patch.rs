@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use inspan_core::Finding;
-use inspan_core::{ReviewComment, text};
+use inspan_core::review::{Finding, ReviewComment};
+use inspan_core::text;
 use inspan_protocol::api::Diff;
 use itertools::Itertools;
 

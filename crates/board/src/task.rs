@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use inspan_core::{AskKind, Finding, LandMethod, State, TaskId, text};
+use inspan_core::ask::AskKind;
+use inspan_core::landing::LandMethod;
+use inspan_core::review::Finding;
+use inspan_core::task::State;
+use inspan_core::{TaskId, text};
 use inspan_protocol::view::TurnView;
 use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView};
 use itertools::Itertools;

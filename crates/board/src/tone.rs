@@ -1,6 +1,6 @@
 //! Semantic colours.
 
-use inspan_core::State;
+use inspan_core::task::State;
 use serde::Serialize;
 
 /// What a colour means. Each front end has its own colours for them.

@@ -1,6 +1,10 @@
 //! Turns a task's events and log into text.
 
-use inspan_core::{EventKind, ReviewVerdict, RunEvent, State, TurnEnd, text};
+use inspan_core::event::EventKind;
+use inspan_core::review::ReviewVerdict;
+use inspan_core::run::{RunEvent, TurnEnd};
+use inspan_core::task::State;
+use inspan_core::text;
 use inspan_protocol::api::LogItem;
 use inspan_protocol::host::Entry;
 use serde::Serialize;

@@ -5,7 +5,9 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use inspan_core::{DelegationLimits, Mode, Policy};
+use inspan_core::agent::Mode;
+use inspan_core::delegation::DelegationLimits;
+use inspan_core::world::Policy;
 use jiff::tz::TimeZone;
 
 use crate::declare::settings;

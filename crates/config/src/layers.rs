@@ -4,11 +4,14 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
+use inspan_core::UserError;
+use inspan_core::agent::Mode;
+use inspan_core::flow::Flow;
+use inspan_core::grant::{Grant, GrantKind};
+use inspan_core::landing::LandMethod;
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::{
-    CheckFlag, Flags, Flow, Grant, GrantKind, LandMethod, Mode, Script, Settings, TaskSpec,
-    UserError,
-};
+use inspan_core::script::Script;
+use inspan_core::spec::{CheckFlag, Flags, Settings, TaskSpec};
 
 use crate::{Config, DEFAULT_FLOW, Profile, Section};
 

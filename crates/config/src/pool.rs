@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
-use inspan_core::LOCAL;
+use inspan_core::run::LOCAL;
 use toml_edit::Item;
 
 use crate::ConfigError;

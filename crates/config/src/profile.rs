@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use inspan_agents::{Flags, PROGRAMS, Program};
-use inspan_core::{Agent, Mode, Prices};
+use inspan_core::agent::{Agent, Mode, Prices};
 use inspan_sys::files;
 
 use crate::ConfigError;

@@ -4,8 +4,12 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use inspan_core::agent::Mode;
+use inspan_core::budget::Budget;
+use inspan_core::forge::{MergeMethod, PullSettings};
+use inspan_core::landing::LandMethod;
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::{Budget, Flags, LandMethod, MergeMethod, Mode, PullSettings, Settings};
+use inspan_core::spec::{Flags, Settings};
 
 use crate::ConfigError;
 use crate::declare::{Setter, layered_settings};
@@ -233,7 +237,7 @@ pub fn flag_forbidden_to_agents(flags: &Flags) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use inspan_core::CheckFlag;
+    use inspan_core::spec::CheckFlag;
 
     use super::*;
 

@@ -6,8 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use inspan_core::agent::Mode;
+use inspan_core::budget::to_micros;
+use inspan_core::forge::MergeMethod;
+use inspan_core::landing::LandMethod;
+use inspan_core::limits;
 use inspan_core::sandbox::Host;
-use inspan_core::{LandMethod, MergeMethod, Mode, limits, to_micros};
 use inspan_forge::{FORGES, ForgeKind};
 use inspan_sys::files;
 use jiff::civil::Time;

@@ -3,7 +3,8 @@
 use std::process::Stdio;
 use std::sync::Arc;
 
-use inspan_core::{Environment, State};
+use inspan_core::Environment;
+use inspan_core::task::State;
 use inspan_sys::files;
 use tokio::process::{Child, Command};
 

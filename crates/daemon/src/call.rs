@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use inspan_core::{Actor, Command, Reply, Span, SpanKind, UserError};
+use inspan_core::UserError;
+use inspan_core::input::{Command, Reply};
+use inspan_core::trace::{Actor, Span, SpanKind};
 use inspan_sys::random_token;
 use jiff::Timestamp;
 

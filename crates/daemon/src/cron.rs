@@ -2,7 +2,8 @@
 
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
-use inspan_core::{CronRule, UserError, text};
+use inspan_core::schedule::CronRule;
+use inspan_core::{UserError, text};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use jiff::tz::TimeZoneDatabase;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use inspan_core::{Command, Input, Observation, Reply, Span, TaskId, UserError, World, plan};
+use inspan_core::input::{Command, Input, Observation, Reply};
+use inspan_core::trace::Span;
+use inspan_core::{TaskId, UserError, World, plan};
 use inspan_store::{Records, Store, StoreError};
 use inspan_sys::{At, Home};
 use jiff::Timestamp;

@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inspan_core::{Activity, JobId, Leftover, RunId, Task, TaskId};
+use inspan_core::run::Leftover;
+use inspan_core::task::Activity;
+use inspan_core::{JobId, RunId, Task, TaskId};
 use tokio::sync::watch;
 
 use crate::forge_sync::ForgeSync;

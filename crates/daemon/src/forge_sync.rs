@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
-use inspan_core::{
-    Command, Environment, ForgeProblem, ForgeUpdate, Issue, IssueUpdate, Observation, PullState,
-    Task, UserError,
-};
+use inspan_core::forge::{ForgeProblem, ForgeUpdate, Issue, IssueUpdate, PullState};
+use inspan_core::input::{Command, Observation};
+use inspan_core::{Environment, Task, UserError};
 use inspan_forge::KnownPull;
 use inspan_sys::faults;
 

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use inspan_config::Config;
-use inspan_core::{Environment, ForgeProblem, JobError, Obstacle, Task, TaskRepo, UserError};
+use inspan_core::forge::ForgeProblem;
+use inspan_core::job::JobError;
+use inspan_core::landing::Obstacle;
+use inspan_core::spec::TaskRepo;
+use inspan_core::{Environment, Task, UserError};
 use inspan_forge::{ApiCache, Forge, ForgeError, Services};
 use inspan_git::{Git, Remote, Repo};
 use inspan_sys::Home;

@@ -1,6 +1,10 @@
 //! Reading what became of a goal's tasks, for its next lead and for people.
 
-use inspan_core::{Choice, EventKind, Goal, GoalTask, State, Task, UserError, text};
+use inspan_core::ask::Choice;
+use inspan_core::event::EventKind;
+use inspan_core::goal::{Goal, GoalTask};
+use inspan_core::task::State;
+use inspan_core::{Task, UserError, text};
 
 use crate::state::StateReader;
 

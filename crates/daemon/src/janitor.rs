@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use inspan_core::{Lifecycle, Task, TaskId, Token, UserError};
+use inspan_core::task::Lifecycle;
+use inspan_core::{Task, TaskId, Token, UserError};
 use inspan_git::Git;
 use inspan_setup::{CheckDir, Snapshots};
 use inspan_store::Pruner;

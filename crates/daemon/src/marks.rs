@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, RunId, TRACE_VARIABLE, Task};
+use inspan_core::trace::TRACE_VARIABLE;
+use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, RunId, Task};
 use inspan_sys::sweep::Sweep;
 
 use crate::logging::LogError;

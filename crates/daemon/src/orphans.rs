@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_core::{Environment, Origin, Task, TaskSpec, UserError, WorkspacePhase};
+use inspan_core::spec::{Origin, TaskSpec};
+use inspan_core::workspace::WorkspacePhase;
+use inspan_core::{Environment, Task, UserError};
 use inspan_git::{Checkout, Git};
 use inspan_protocol::api::{Stray, TaskRequest};
 use inspan_sys::process::Process;

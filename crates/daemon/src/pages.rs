@@ -8,8 +8,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 
 use inspan_board::web::{self as html, FormKind, PageContext, Tab};
-use inspan_core::ScheduleId;
-use inspan_core::{RunId, TaskId, UserError, UserErrorKind};
+use inspan_core::{RunId, ScheduleId, TaskId, UserError, UserErrorKind};
 use inspan_protocol::api::{BriefQuery, DiffQuery};
 use inspan_protocol::api::{LogQuery, RepoQuery};
 use inspan_protocol::board::BoardQuery;

@@ -2,7 +2,8 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 
-use inspan_core::{PORTS_PER_TASK, UserError};
+use inspan_core::UserError;
+use inspan_core::workspace::PORTS_PER_TASK;
 
 /// Ports are given from this many blocks, starting at `first_port`.
 const PORT_BLOCKS: u32 = 1_000;

@@ -1,7 +1,10 @@
 //! Writing a step's prompt from the work as it stands.
 
+use inspan_core::agent::AgentKind;
+use inspan_core::flow::StepKind;
 use inspan_core::prompt::PromptContext;
-use inspan_core::{AgentKind, Opening, StepKind, Task, UserError, World, text};
+use inspan_core::run::Opening;
+use inspan_core::{Task, UserError, World, text};
 use inspan_git::{Git, GitError};
 
 use crate::workspace::path_prefix;

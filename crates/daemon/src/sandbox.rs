@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
 use inspan_core::sandbox::{Purpose, Repo, SandboxSetting, Spec, Tier};
-use inspan_core::{Environment, Script, Task, TaskRepo, Token, UserError};
+use inspan_core::script::Script;
+use inspan_core::spec::TaskRepo;
+use inspan_core::{Environment, Task, Token, UserError};
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{Home, IoError};
 

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::{
-    Actor, Command, Reply, Schedule, ScheduleCommand, ScheduleId, Tick, Token, UserError,
-};
+use inspan_core::input::{Command, Reply};
+use inspan_core::schedule::{Schedule, ScheduleCommand, Tick};
+use inspan_core::trace::Actor;
+use inspan_core::{ScheduleId, Token, UserError};
 use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb};
 use inspan_sys::{faults, random_token};

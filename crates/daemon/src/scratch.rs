@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use inspan_config::{Config, DEFAULT_FLOW};
+use inspan_core::grant::{Grant, GrantKind};
+use inspan_core::run::{LOCAL, RunEvent};
 use inspan_core::sandbox::{Block, Purpose, SandboxSetting, Spec, Tier, UNCONFINED_CHECKS};
-use inspan_core::{
-    CommitId, Environment, Exit, Flags, Grant, GrantKind, LOCAL, RunEvent, RunId, Script, TaskRepo,
-    TaskSpec, Token, UserError,
-};
+use inspan_core::script::{Exit, Script};
+use inspan_core::spec::{Flags, TaskRepo, TaskSpec};
+use inspan_core::{CommitId, Environment, RunId, Token, UserError};
 use inspan_host::{PendingHost, journal};
 use inspan_protocol::host::Launch;
 use inspan_sys::{At, Home, RunDir, random_token};

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
-use inspan_core::{Task, UserError, Workspace, text};
+use inspan_core::workspace::Workspace;
+use inspan_core::{Task, UserError, text};
 use inspan_git::{Git, Repo, Worktree};
 use inspan_setup::{CheckDir, Snapshots, Target};
 use inspan_sys::{Home, digest, files};

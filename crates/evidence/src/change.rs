@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{ChangeReport, CommitId, NotableChange, NotableKind, TestTree};
+use inspan_core::CommitId;
+use inspan_core::evidence::{ChangeReport, NotableChange, NotableKind, TestTree};
 use inspan_git::{GitError, Repo};
 
 use crate::check_command::{CheckCommands, is_test_script};

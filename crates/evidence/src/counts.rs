@@ -1,6 +1,7 @@
 //! Reading the totals that test runners print. Other output gives no counts.
 
-use inspan_core::{TestCounts, text};
+use inspan_core::check::TestCounts;
+use inspan_core::text;
 
 /// The sum over every runner that the check ran. `None` if none printed its totals.
 pub fn test_counts(output: &str) -> Option<TestCounts> {

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use inspan_core::{NotableKind, is_manifest};
+use inspan_core::evidence::NotableKind;
+use inspan_core::workspace::is_manifest;
 use inspan_git::ChangedFile;
 
 /// The starts of paths that run code on the team's machines, or configure the agents.

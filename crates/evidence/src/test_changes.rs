@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use inspan_core::{CommitId, InlineTests};
+use inspan_core::CommitId;
+use inspan_core::evidence::InlineTests;
 use inspan_git::{ChangedFile, FileVersion, GitError, Repo};
 
 use crate::check_command::CheckCommands;

@@ -1,6 +1,7 @@
 //! A commit's checks, in the one form that every forge gives them.
 
-use inspan_core::{Feedback, PullObservation, PullRequest, text};
+use inspan_core::forge::{Feedback, PullObservation, PullRequest};
+use inspan_core::text;
 
 use crate::api::Api;
 use crate::error::{Result, optional};

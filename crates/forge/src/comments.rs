@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{Feedback, PullObservation, text};
+use inspan_core::forge::{Feedback, PullObservation};
+use inspan_core::text;
 
 use crate::error::Result;
 use crate::forge::KnownPull;

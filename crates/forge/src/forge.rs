@@ -1,8 +1,9 @@
 //! What inspan needs from a forge.
 
-use inspan_core::{
-    CommitId, MergeMethod, MergeResult, Mergeability, PullObservation, PullRequest, PullState, text,
+use inspan_core::forge::{
+    MergeMethod, MergeResult, Mergeability, PullObservation, PullRequest, PullState,
 };
+use inspan_core::{CommitId, text};
 
 use crate::deploys::Workflow;
 use crate::error::Result;

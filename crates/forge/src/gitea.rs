@@ -1,6 +1,6 @@
 //! Gitea, and its fork Forgejo.
 
-use inspan_core::{MergeMethod, PullRequest};
+use inspan_core::forge::{MergeMethod, PullRequest};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use inspan_core::{Environment, Issue, IssueFilter, UserError};
+use inspan_core::forge::{Issue, IssueFilter};
+use inspan_core::{Environment, UserError};
 
 use crate::address::Address;
 use crate::api::{Api, ApiCache};

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use inspan_core::{Environment, Issue, IssueFilter, IssueUpdate, UserError};
+use inspan_core::forge::{Issue, IssueFilter, IssueUpdate};
+use inspan_core::{Environment, UserError};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};

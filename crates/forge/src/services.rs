@@ -5,7 +5,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use inspan_core::{Environment, Issue, IssueFilter, UserError, text};
+use inspan_core::forge::{Issue, IssueFilter};
+use inspan_core::{Environment, UserError, text};
 use inspan_http::Network;
 use serde_json::Value;
 

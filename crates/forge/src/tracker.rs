@@ -1,6 +1,6 @@
 //! What inspan needs from an issue tracker.
 
-use inspan_core::{Issue, IssueFilter, IssueUpdate};
+use inspan_core::forge::{Issue, IssueFilter, IssueUpdate};
 
 use crate::error::Result;
 

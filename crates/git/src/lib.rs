@@ -10,7 +10,9 @@ mod remote;
 mod repo;
 mod worktree;
 
-use inspan_core::{JobError, Obstacle, UserError};
+use inspan_core::UserError;
+use inspan_core::job::JobError;
+use inspan_core::landing::Obstacle;
 use inspan_sys::IoError;
 
 pub use self::command::{Git, KILLED};

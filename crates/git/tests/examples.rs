@@ -4,10 +4,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use inspan_core::{
-    BaseMove, CatchUp, CommitProblem, CommitResult, Environment, LandMethod, Obstacle, Token,
-    WorktreeRecord,
-};
+use inspan_core::job::{CatchUp, CommitProblem, CommitResult};
+use inspan_core::landing::{BaseMove, LandMethod, Obstacle};
+use inspan_core::workspace::WorktreeRecord;
+use inspan_core::{Environment, Token};
 use inspan_git::{CommitMessage, Git, Worktree};
 use tempfile::TempDir;
 

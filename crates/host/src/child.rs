@@ -8,7 +8,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use inspan_core::{Exit, MARK_VARIABLE, ProcessId};
+use inspan_core::script::Exit;
+use inspan_core::{MARK_VARIABLE, ProcessId};
 use inspan_protocol::host::Launch;
 use inspan_sys::process;
 use inspan_sys::sweep::Sweep;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use inspan_core::allow::ToolUse;
+use inspan_core::run::{Request, RunEvent};
 use inspan_core::sandbox::{Block, Tier};
-use inspan_core::{Exit, Request, RunEvent};
+use inspan_core::script::Exit;
 use inspan_protocol::host::{Driver, Launch};
 use inspan_sandbox::{Sandbox, SandboxDir};
 use inspan_sys::files;

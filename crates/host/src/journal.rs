@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::RunEvent;
+use inspan_core::run::RunEvent;
 use inspan_protocol::host::{self, Entry};
 use inspan_sys::{At, IoError, files};
 use jiff::Timestamp;

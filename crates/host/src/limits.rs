@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use inspan_core::{Budget, Exit, Prices, Spent, Usage};
+use inspan_core::agent::Prices;
+use inspan_core::budget::{Budget, Spent, Usage};
+use inspan_core::script::Exit;
 use inspan_protocol::host::Launch;
 use tokio::time::Instant;
 

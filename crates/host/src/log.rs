@@ -3,7 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use inspan_core::{Exit, RunEvent, text};
+use inspan_core::run::RunEvent;
+use inspan_core::script::Exit;
+use inspan_core::text;
 use tokio::time::sleep;
 
 use crate::journal::Journal;

@@ -10,10 +10,12 @@ mod record;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{
-    Environment, ImportSource, ImportTool, ImportedHistory, ImportedLimits, Mode, RunId, RunRecord,
-    Usage, UserError,
-};
+use inspan_core::agent::Mode;
+use inspan_core::budget::Usage;
+use inspan_core::import::ImportedHistory;
+use inspan_core::run::{ImportedLimits, RunRecord};
+use inspan_core::spec::{ImportSource, ImportTool};
+use inspan_core::{Environment, RunId, UserError};
 use inspan_sys::{files, process};
 use jiff::Timestamp;
 

@@ -3,7 +3,11 @@
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{ImportTool, ImportedStage, OpenDecision, RunRecord, Usage, UserError, text};
+use inspan_core::budget::Usage;
+use inspan_core::import::{ImportedStage, OpenDecision};
+use inspan_core::run::RunRecord;
+use inspan_core::spec::ImportTool;
+use inspan_core::{UserError, text};
 use serde_json::Value;
 
 use crate::database::Database;

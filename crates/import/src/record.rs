@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
 
-use inspan_core::{ImportedEvent, UserError, text};
+use inspan_core::import::ImportedEvent;
+use inspan_core::{UserError, text};
 use inspan_sys::files::{self, TextError};
 use jiff::Timestamp;
 use jiff::civil::DateTime;

@@ -4,9 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use inspan_core::Environment;
+use inspan_core::agent::{Mode, Prices};
 use inspan_core::allow::Allowed;
+use inspan_core::budget::Budget;
+use inspan_core::run::{RequestAnswer, RunEvent};
 use inspan_core::sandbox::Spec;
-use inspan_core::{Budget, Environment, Mode, Prices, RequestAnswer, RunEvent, Script};
+use inspan_core::script::Script;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{Environment, Import, ImportCounts, ImportTool, ScheduleId, TaskId};
+use inspan_core::import::{Import, ImportCounts};
+use inspan_core::spec::ImportTool;
+use inspan_core::{Environment, ScheduleId, TaskId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

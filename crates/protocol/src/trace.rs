@@ -1,6 +1,6 @@
 //! Traces, as front ends see them.
 
-use inspan_core::{Span, TraceId};
+use inspan_core::trace::{Span, TraceId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

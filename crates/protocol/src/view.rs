@@ -3,12 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use inspan_core::agent::Mode;
+use inspan_core::ask::AskKind;
+use inspan_core::budget::Usage;
+use inspan_core::evidence::{EvidenceLine, EvidenceSummary};
+use inspan_core::flow::{Flow, Step, StepKind};
+use inspan_core::forge::{Issue, IssueFilter, MergeMethod};
+use inspan_core::goal::{Better, GoalTask, MetricValue, Round};
+use inspan_core::landing::LandMethod;
+use inspan_core::review::Finding;
+use inspan_core::run::Receipt;
 use inspan_core::sandbox::Tier;
-use inspan_core::{
-    AskId, AskKind, Better, CommitId, EvidenceLine, EvidenceSummary, Finding, Flow, GoalTask,
-    ImportSource, Issue, IssueFilter, LandMethod, MergeMethod, MetricValue, Mode, Receipt, Round,
-    RunId, ScheduleId, State, Step, StepKind, TaskId, TraceId, Usage, UserError,
-};
+use inspan_core::spec::ImportSource;
+use inspan_core::task::State;
+use inspan_core::trace::TraceId;
+use inspan_core::{AskId, CommitId, RunId, ScheduleId, TaskId, UserError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

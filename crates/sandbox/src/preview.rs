@@ -8,8 +8,9 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use inspan_core::Environment;
 use inspan_core::sandbox::{Spec, Tier};
-use inspan_core::{Environment, PORTS_PER_TASK};
+use inspan_core::workspace::PORTS_PER_TASK;
 use inspan_sys::At;
 
 use crate::wire::PortRequest;

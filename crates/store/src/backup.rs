@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Command, Counters, Input, TaskId, plan};
+use inspan_core::input::{Command, Input};
+use inspan_core::world::Counters;
+use inspan_core::{TaskId, plan};
 use inspan_sys::{At, Lock, faults, files};
 use jiff::Timestamp;
 

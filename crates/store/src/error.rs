@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{ImportCounts, UserError};
+use inspan_core::UserError;
+use inspan_core::import::ImportCounts;
 use inspan_sys::IoError;
 use rusqlite::ErrorCode;
 

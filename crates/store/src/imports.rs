@@ -1,6 +1,6 @@
 //! Recording an import once its counts are verified, and removing one.
 
-use inspan_core::{Import, ImportCounts};
+use inspan_core::import::{Import, ImportCounts};
 use inspan_sys::faults;
 use rusqlite::Transaction;
 use serde_json::to_string as json;

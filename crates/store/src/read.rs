@@ -3,10 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::{
-    Artifact, Counters, Event, Reply, Schedule, Span, SpanId, Task, TaskId, TaskSpec, Token,
-    TraceId, World,
-};
+use inspan_core::event::Event;
+use inspan_core::import::Artifact;
+use inspan_core::input::Reply;
+use inspan_core::schedule::Schedule;
+use inspan_core::spec::TaskSpec;
+use inspan_core::trace::{Span, SpanId, TraceId};
+use inspan_core::world::Counters;
+use inspan_core::{Task, TaskId, Token, World};
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 

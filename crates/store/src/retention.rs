@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use inspan_core::{TaskId, TraceId};
+use inspan_core::TaskId;
+use inspan_core::trace::TraceId;
 use jiff::Timestamp;
 
 use crate::{Reader, Result, file};

@@ -5,7 +5,11 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
-use inspan_core::{Artifact, Event, Reply, Span, TaskId, World};
+use inspan_core::event::Event;
+use inspan_core::import::Artifact;
+use inspan_core::input::Reply;
+use inspan_core::trace::Span;
+use inspan_core::{TaskId, World};
 use inspan_sys::{Lock, faults, files};
 use jiff::Timestamp;
 use rusqlite::{Params, Transaction, TransactionBehavior};

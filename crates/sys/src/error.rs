@@ -42,7 +42,7 @@ impl From<IoError> for UserError {
     }
 }
 
-impl From<IoError> for inspan_core::JobError {
+impl From<IoError> for inspan_core::job::JobError {
     fn from(error: IoError) -> Self {
         UserError::from(error).into()
     }

@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Counters, Environment, RUN_HOME_VARIABLE, RunId, Token, UserError};
+use inspan_core::world::Counters;
+use inspan_core::{Environment, RUN_HOME_VARIABLE, RunId, Token, UserError};
 
 use crate::{At, IoError, files};
 

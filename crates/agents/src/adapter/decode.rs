@@ -1,6 +1,6 @@
 //! Turning bytes that arrive in pieces into text, lines and JSON frames.
 
-use inspan_core::RunEvent;
+use inspan_core::run::RunEvent;
 use inspan_protocol::host::FRAME_BYTES;
 use serde_json::Value;
 

@@ -1,8 +1,10 @@
 //! What an adapter asks its host to do, and constructors for the common effects.
 
 use inspan_core::allow::ToolUse;
+use inspan_core::budget::Usage;
 use inspan_core::limits::ANSWER_BYTES;
-use inspan_core::{Delivery, RunEvent, TurnEnd, Usage, text};
+use inspan_core::run::{Delivery, RunEvent, TurnEnd};
+use inspan_core::text;
 use inspan_protocol::host::UserMessage;
 use serde_json::Value;
 

@@ -12,7 +12,8 @@ pub(crate) mod rules;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Exit, RequestAnswer};
+use inspan_core::run::RequestAnswer;
+use inspan_core::script::Exit;
 use inspan_protocol::host::UserMessage;
 use serde_json::Value;
 

@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use inspan_core::agent::Mode;
 use inspan_core::allow::ToolUse;
-use inspan_core::{Mode, Request, RequestAnswer, RunEvent, text};
+use inspan_core::run::{Request, RequestAnswer, RunEvent};
+use inspan_core::text;
 use inspan_protocol::host::{CommandRule, Session, UserMessage};
 use similar::TextDiff;
 

@@ -1,7 +1,8 @@
 //! Classifying an error from an agent's model provider. Text that the model wrote is never passed
 //! here.
 
-use inspan_core::{TurnEnd, text};
+use inspan_core::run::TurnEnd;
+use inspan_core::text;
 use jiff::Timestamp;
 
 pub(crate) const MESSAGE_BYTES: usize = 8 << 10;

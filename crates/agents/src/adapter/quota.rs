@@ -1,6 +1,7 @@
 //! Reading the quota windows that an agent reports.
 
-use inspan_core::{QuotaWindow, RunEvent};
+use inspan_core::quota::QuotaWindow;
+use inspan_core::run::RunEvent;
 use jiff::Timestamp;
 use serde_json::Value;
 

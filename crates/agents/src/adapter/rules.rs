@@ -1,6 +1,6 @@
 //! Checking commands against a repository's rules, for an agent that does not load them itself.
 
-use inspan_core::RequestAnswer;
+use inspan_core::run::RequestAnswer;
 use inspan_protocol::host::CommandRule;
 
 pub(crate) const FORBIDDEN: &str = "The repository's rules forbid this command.";

@@ -1,7 +1,9 @@
 //! Scripts and `command` agents: output is the log, and the exit status is the result.
 
 use inspan_core::limits::ANSWER_BYTES;
-use inspan_core::{Delivery, Exit, RunEvent, text};
+use inspan_core::run::{Delivery, RunEvent};
+use inspan_core::script::Exit;
+use inspan_core::text;
 use inspan_protocol::host::UserMessage;
 
 use crate::adapter::decode::Utf8Decoder;

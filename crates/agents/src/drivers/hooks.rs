@@ -3,8 +3,10 @@
 
 use std::collections::BTreeMap;
 
+use inspan_core::agent::Mode;
 use inspan_core::allow::SHELL_TOOL;
-use inspan_core::{Delivery, Exit, Mode, RequestAnswer, RunEvent, TurnEnd};
+use inspan_core::run::{Delivery, RequestAnswer, RunEvent, TurnEnd};
+use inspan_core::script::Exit;
 use inspan_protocol::host::UserMessage;
 use serde_json::{Value, json};
 

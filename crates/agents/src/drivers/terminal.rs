@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use inspan_core::{Delivery, Exit, RunEvent};
+use inspan_core::run::{Delivery, RunEvent};
+use inspan_core::script::Exit;
 use inspan_protocol::host::UserMessage;
 
 use crate::adapter::effect::{delivered, finished};

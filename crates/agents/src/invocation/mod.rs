@@ -7,7 +7,8 @@ mod system_prompt;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Agent, AgentKind, MCP_SERVER};
+use inspan_core::agent::{Agent, AgentKind};
+use inspan_core::allow::MCP_SERVER;
 use inspan_protocol::host::{AGENT_DIR, Launch, RunFile, Session};
 
 use self::system_prompt::system_prompt;

@@ -1,6 +1,6 @@
 //! The text that inspan adds to an agent's system prompt.
 
-use inspan_core::Mode;
+use inspan_core::agent::Mode;
 
 const READ_ONLY_TASK: &str = "You are working on one task, in a git worktree that you may read but \
     must not change. Only your last message is kept, so put your whole answer in it.";

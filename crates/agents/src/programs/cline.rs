@@ -1,7 +1,8 @@
 //! Cline. It is set to ask about everything, and inspan answers according to the mode.
 
 use agent_client_protocol_schema::ToolKind;
-use inspan_core::{Mode, ProgramInfo, Reports, text};
+use inspan_core::agent::{Mode, ProgramInfo, Reports};
+use inspan_core::text;
 use inspan_protocol::host::Launch;
 use serde_json::Value;
 

@@ -1,6 +1,7 @@
 //! GitHub Copilot CLI. It asks about every command and edit, and about reads outside the workspace.
 
-use inspan_core::{MCP_SERVER, Mode, ProgramInfo};
+use inspan_core::agent::{Mode, ProgramInfo};
+use inspan_core::allow::MCP_SERVER;
 use inspan_protocol::host::{Launch, McpServer};
 use serde_json::{Value, json};
 

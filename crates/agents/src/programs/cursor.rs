@@ -1,7 +1,7 @@
 //! Cursor's CLI, as its documentation describes it. It cannot be pointed at a scripted model, so the
 //! tests never run it, and nothing here relies on how it runs commands.
 
-use inspan_core::{Mode, ProgramInfo, Reports};
+use inspan_core::agent::{Mode, ProgramInfo, Reports};
 use inspan_protocol::host::Launch;
 
 use crate::flags::{Flags, PermissionFlag};

@@ -13,7 +13,7 @@ mod qwen;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Agent, AgentKind};
+use inspan_core::agent::{Agent, AgentKind};
 
 use crate::program::Program;
 use crate::project::{Project, ProjectFiles, Trust};
@@ -107,7 +107,7 @@ pub fn needed_grants(files: ProjectFiles) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use inspan_core::Mode;
+    use inspan_core::agent::Mode;
 
     use super::*;
 

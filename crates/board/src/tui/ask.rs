@@ -1,7 +1,9 @@
 //! Draws an ask, and handles the keys that answer it.
 
 use crate::{AnswerButton, Tone, answer_buttons, cancel_question};
-use inspan_core::{AskKind, Choice, EvidenceLine, text};
+use inspan_core::ask::{AskKind, Choice};
+use inspan_core::evidence::EvidenceLine;
+use inspan_core::text;
 use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{Event, RunId, ScheduleId, TaskId};
+use inspan_core::event::Event;
+use inspan_core::{RunId, ScheduleId, TaskId};
 use inspan_protocol::api::{
     Action, Diff, LogItem, Report, ScheduleRequest, ScheduleVerb, TaskRequest,
 };

@@ -1,8 +1,7 @@
 //! The Schedules screen.
 
 use crate::Tone;
-use inspan_core::ScheduleId;
-use inspan_core::text;
+use inspan_core::{ScheduleId, text};
 use inspan_protocol::api::ScheduleVerb;
 use inspan_protocol::view::ScheduleView;
 use ratatui::layout::Rect;

@@ -1,7 +1,8 @@
 //! An ask's card, with the buttons that answer it.
 
 use crate::{AnswerButton, answer_buttons, cancel_question, join_commits};
-use inspan_core::{AskKind, Choice, text};
+use inspan_core::ask::{AskKind, Choice};
+use inspan_core::text;
 use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 use maud::{Markup, html};

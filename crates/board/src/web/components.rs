@@ -2,7 +2,9 @@
 
 use crate::markdown;
 use crate::{Control, cancel_question};
-use inspan_core::{EvidenceLine, Finding, TaskId, UserError, text};
+use inspan_core::evidence::EvidenceLine;
+use inspan_core::review::Finding;
+use inspan_core::{TaskId, UserError, text};
 use serde::Serialize;
 
 use inspan_protocol::view::TaskRow;

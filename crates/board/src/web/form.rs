@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use crate::RepoNames;
-use inspan_core::{LandMethod, text, to_dollars};
+use inspan_core::budget::to_dollars;
+use inspan_core::landing::LandMethod;
+use inspan_core::text;
 use inspan_protocol::board::Catalog;
 use inspan_protocol::view::ScheduleView;
 use inspan_protocol::view::TaskView;

@@ -1,6 +1,9 @@
 //! A goal's part of its schedule's card: its metric against its landings and cost, and its memory.
 
-use inspan_core::{NoteEdit, NotesOwner, Round, text, to_dollars};
+use inspan_core::budget::to_dollars;
+use inspan_core::delegation::{NoteEdit, NotesOwner};
+use inspan_core::goal::Round;
+use inspan_core::text;
 use inspan_protocol::api::Action;
 use inspan_protocol::view::{GoalView, ScheduleView};
 use itertools::Itertools;

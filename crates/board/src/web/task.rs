@@ -4,7 +4,9 @@ use crate::{
     LOG_TAIL, Tone, can_be_edited, controls, describe_event, has_terminal, is_draft, is_redundant,
     progress, script_runs, status_note,
 };
-use inspan_core::{Event, RunId, State, TaskId, text};
+use inspan_core::event::Event;
+use inspan_core::task::State;
+use inspan_core::{RunId, TaskId, text};
 use inspan_protocol::api::{Action, Diff};
 use inspan_protocol::board::Section;
 use inspan_protocol::view::{RunView, TaskView};

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{Assignment, Mode, Prompt, StepKind, limits, text};
+use inspan_core::agent::Mode;
+use inspan_core::flow::{Assignment, Prompt, StepKind};
+use inspan_core::{limits, text};
 
 use super::{Library, NAME_RULE, Source, is_name};
 use crate::table::{File, Table};

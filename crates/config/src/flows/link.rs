@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use inspan_core::{ChoicePath, Flow, Grant, Step, StepKind, limits, text};
+use inspan_core::flow::{ChoicePath, Flow, Step, StepKind};
+use inspan_core::grant::Grant;
+use inspan_core::{limits, text};
 
 use super::file::{Body, END, Entry, Location, PromptLocation, Reference, TOO_LONG};
 use super::{Expanded, Library, Owner, Source, lint};

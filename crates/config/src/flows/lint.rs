@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use inspan_core::flow::{Flow, Prompt, Step, StepKind};
 use inspan_core::prompt::{PromptContext, PromptError, VARIABLES};
-use inspan_core::{Flow, Prompt, Step, StepKind};
 
 use super::is_name_char;
 use super::link::LocatedStep;

@@ -8,7 +8,9 @@ mod skill;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Environment, Flow, Grant, GrantKind, text};
+use inspan_core::flow::Flow;
+use inspan_core::grant::{Grant, GrantKind};
+use inspan_core::{Environment, text};
 use inspan_sys::files;
 
 use crate::{Config, ConfigError, choices, table};

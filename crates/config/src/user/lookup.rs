@@ -3,7 +3,9 @@
 use std::ffi::OsStr;
 
 use inspan_agents::PROGRAMS;
-use inspan_core::{LOCAL, Mode, UserError, text};
+use inspan_core::agent::Mode;
+use inspan_core::run::LOCAL;
+use inspan_core::{UserError, text};
 use inspan_forge::Settings;
 
 use super::Config;

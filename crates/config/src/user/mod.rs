@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::allow::ToolUse;
 use inspan_core::sandbox::{self, SandboxSetting};
-use inspan_core::{Policy, text};
+use inspan_core::text;
+use inspan_core::world::Policy;
 use inspan_forge::{ForgeSettings, JiraSettings};
 use inspan_sys::files;
 

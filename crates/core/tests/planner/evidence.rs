@@ -1,5 +1,11 @@
 //! What holds work back from landing by itself, and when a check runs twice.
 
+use inspan_core::ask::*;
+use inspan_core::evidence::*;
+use inspan_core::input::*;
+use inspan_core::job::*;
+use inspan_core::script::*;
+use inspan_core::task::*;
 use inspan_core::*;
 
 use crate::harness::{Planner, commit, new_task};

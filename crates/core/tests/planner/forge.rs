@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use inspan_core::forge::*;
+use inspan_core::input::*;
+use inspan_core::job::*;
+use inspan_core::landing::*;
+use inspan_core::task::*;
 use inspan_core::*;
 
 use crate::harness::{Planner, commit, new_task};

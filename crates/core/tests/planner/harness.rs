@@ -3,6 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use inspan_core::agent::*;
+use inspan_core::ask::*;
+use inspan_core::budget::*;
+use inspan_core::check::*;
+use inspan_core::event::*;
+use inspan_core::evidence::*;
+use inspan_core::flow::*;
+use inspan_core::forge::*;
+use inspan_core::input::*;
+use inspan_core::job::*;
+use inspan_core::landing::*;
+use inspan_core::run::*;
+use inspan_core::script::*;
+use inspan_core::spec::*;
+use inspan_core::task::*;
+use inspan_core::trace::*;
+use inspan_core::workspace::*;
+use inspan_core::world::*;
 use inspan_core::*;
 use jiff::Timestamp;
 

@@ -9,6 +9,19 @@ mod forge;
 mod harness;
 mod quota;
 
+use inspan_core::ask::*;
+use inspan_core::check::*;
+use inspan_core::event::*;
+use inspan_core::grant::*;
+use inspan_core::input::*;
+use inspan_core::job::*;
+use inspan_core::landing::*;
+use inspan_core::run::*;
+use inspan_core::script::*;
+use inspan_core::spec::*;
+use inspan_core::task::*;
+use inspan_core::trace::*;
+use inspan_core::world::*;
 use inspan_core::*;
 
 use self::harness::{Planner, commit, new_task};

@@ -1,5 +1,11 @@
 //! Quota windows, the reserve, and running out of credit.
 
+use inspan_core::agent::*;
+use inspan_core::input::*;
+use inspan_core::quota::*;
+use inspan_core::run::*;
+use inspan_core::task::*;
+use inspan_core::world::*;
 use inspan_core::*;
 use jiff::Timestamp;
 

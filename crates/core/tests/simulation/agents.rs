@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use inspan_core::delegation::*;
+use inspan_core::input::*;
+use inspan_core::spec::*;
 use inspan_core::*;
 
 use crate::Sim;

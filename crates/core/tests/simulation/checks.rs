@@ -1,5 +1,10 @@
 //! Check directories, and work that weakens its tests, reduced to what the invariants are about.
 
+use inspan_core::check::*;
+use inspan_core::evidence::*;
+use inspan_core::job::*;
+use inspan_core::run::*;
+use inspan_core::script::*;
 use inspan_core::*;
 
 use crate::Sim;

@@ -2,6 +2,13 @@
 
 use std::sync::Arc;
 
+use inspan_core::input::*;
+use inspan_core::job::*;
+use inspan_core::landing::*;
+use inspan_core::script::*;
+use inspan_core::spec::*;
+use inspan_core::task::*;
+use inspan_core::workspace::*;
 use inspan_core::*;
 
 use crate::Sim;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use inspan_core::agent::*;
+use inspan_core::flow::*;
 use inspan_core::*;
 
 use crate::Sim;

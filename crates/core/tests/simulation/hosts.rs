@@ -1,6 +1,12 @@
 //! Hosts, agents and scripts, reduced to what the invariants are about.
 
 use inspan_core::allow::ToolUse;
+use inspan_core::budget::*;
+use inspan_core::input::*;
+use inspan_core::quota::*;
+use inspan_core::run::*;
+use inspan_core::script::*;
+use inspan_core::workspace::*;
 use inspan_core::*;
 
 use crate::Sim;

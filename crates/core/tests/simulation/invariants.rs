@@ -2,6 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use inspan_core::check::*;
+use inspan_core::landing::*;
+use inspan_core::run::*;
+use inspan_core::task::*;
+use inspan_core::workspace::*;
 use inspan_core::*;
 
 use crate::Sim;

@@ -1,5 +1,8 @@
 //! Landings, reduced to what the invariants are about.
 
+use inspan_core::job::*;
+use inspan_core::landing::*;
+use inspan_core::task::*;
 use inspan_core::*;
 
 use crate::executor::Git;

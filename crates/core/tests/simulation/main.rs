@@ -18,6 +18,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use inspan_core::agent::*;
+use inspan_core::delegation::*;
+use inspan_core::event::*;
+use inspan_core::input::*;
+use inspan_core::task::*;
+use inspan_core::trace::*;
+use inspan_core::world::*;
 use inspan_core::*;
 use jiff::Timestamp;
 

@@ -3,6 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use inspan_core::agent::*;
+use inspan_core::ask::*;
+use inspan_core::budget::*;
+use inspan_core::flow::*;
+use inspan_core::forge::*;
+use inspan_core::goal::*;
+use inspan_core::grant::*;
+use inspan_core::input::*;
+use inspan_core::landing::*;
+use inspan_core::schedule::*;
+use inspan_core::script::*;
+use inspan_core::spec::*;
 use inspan_core::*;
 
 use crate::{REPOS, Sim};

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use inspan_core::{Activity, Command, UserError, World};
+use inspan_core::input::Command;
+use inspan_core::task::Activity;
+use inspan_core::{UserError, World};
 use inspan_protocol::api::{DaemonStatus, Shutdown};
 use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::Home;

@@ -4,7 +4,7 @@ use std::io;
 
 use axum::extract::connect_info::Connected;
 use axum::serve::{IncomingStream, Listener};
-use inspan_core::Actor;
+use inspan_core::trace::Actor;
 use inspan_sys::process::{self, Process};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::UnboundedReceiver;

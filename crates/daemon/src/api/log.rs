@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
-use inspan_core::{Event, EventKind, RunEvent, RunId, Task, TaskId, UserError};
+use inspan_core::event::{Event, EventKind};
+use inspan_core::run::RunEvent;
+use inspan_core::{RunId, Task, TaskId, UserError};
 use inspan_host::client::Connection;
 use inspan_host::journal;
 use inspan_protocol::api::{LogItem, LogQuery};

@@ -2,7 +2,10 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use inspan_core::{Artifact, Event, Grant, TaskId};
+use inspan_core::TaskId;
+use inspan_core::event::Event;
+use inspan_core::grant::Grant;
+use inspan_core::import::Artifact;
 use inspan_protocol::api::{Brief, BriefQuery, DiffQuery};
 use inspan_protocol::api::{
     Cleaning, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery, StepPrompt,

@@ -10,9 +10,9 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use inspan_core::{
-    Actor, Command, Environment, Span, SpanKind, SpanOutcome, TraceParent, UserError,
-};
+use inspan_core::input::Command;
+use inspan_core::trace::{Actor, Span, SpanKind, SpanOutcome, TraceParent};
+use inspan_core::{Environment, UserError};
 use inspan_protocol::api::REQUEST_ID;
 use inspan_protocol::trace::TRACE_PARENT;
 use inspan_sys::random_token;

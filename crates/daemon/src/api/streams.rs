@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use axum::extract::{Query, State};
 use axum::response::Response;
-use inspan_core::{AskId, Event, Task, TaskId, UserError, World};
+use inspan_core::event::Event;
+use inspan_core::{AskId, Task, TaskId, UserError, World};
 use inspan_protocol::api::{EventsQuery, TasksQuery};
 use inspan_protocol::board::Change;
 use inspan_protocol::view::TaskView;

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use inspan_core::Span;
+use inspan_core::trace::Span;
 use inspan_protocol::trace::TraceView;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use inspan_agents::{Program, Project, ProjectFile, ProjectFiles, WorktreeFiles};
-use inspan_core::{CommitId, Grant, GrantKind, Task, UserError};
+use inspan_core::grant::{Grant, GrantKind};
+use inspan_core::{CommitId, Task, UserError};
 use inspan_git::Git;
 use inspan_sys::files;
 

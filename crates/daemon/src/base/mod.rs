@@ -10,10 +10,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use inspan_config::{Config, DEFAULT_FLOW, Library, READ_BYTES, REPO_FILE, RepoFiles, Section};
-use inspan_core::{
-    CommitId, Environment, Flow, Grant, GrantKind, LandMethod, Origin, Script, Settings, TaskSpec,
-    UserError,
-};
+use inspan_core::flow::Flow;
+use inspan_core::grant::{Grant, GrantKind};
+use inspan_core::landing::LandMethod;
+use inspan_core::script::Script;
+use inspan_core::spec::{Origin, Settings, TaskSpec};
+use inspan_core::{CommitId, Environment, UserError};
 use inspan_git::{Followed, Git, Repo};
 use inspan_setup::{LockFiles, Project};
 use inspan_sys::Home;

@@ -6,10 +6,9 @@ mod repos;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use inspan_core::{
-    Command, Environment, Import, ImportBatch, ImportCounts, Input, Reply, Task, Token, UserError,
-    World, plan,
-};
+use inspan_core::import::{Import, ImportBatch, ImportCounts};
+use inspan_core::input::{Command, Input, Reply};
+use inspan_core::{Environment, Task, Token, UserError, World, plan};
 use inspan_import::{Entry, ToolData};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, files};

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
-use inspan_core::{CommitId, Environment, Task, TaskRepo, UserError, WorktreeRecord, text};
+use inspan_core::spec::TaskRepo;
+use inspan_core::workspace::WorktreeRecord;
+use inspan_core::{CommitId, Environment, Task, UserError, text};
 use inspan_git::{Checkout, Git, GitError, Repo};
 use inspan_import::{Entry, Place};
 use inspan_sys::files;

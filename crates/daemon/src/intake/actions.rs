@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::{
-    Actor, AgentCall, Command, Environment, NoteEdit, NotesOwner, RunId, Task, TaskId, Token,
-    UserError, VerifyAnswers,
-};
+use inspan_core::delegation::{NoteEdit, NotesOwner};
+use inspan_core::input::{AgentCall, Command, VerifyAnswers};
+use inspan_core::trace::Actor;
+use inspan_core::{Environment, RunId, Task, TaskId, Token, UserError};
 use inspan_protocol::api::Action;
 use inspan_sys::{files, random_token};
 

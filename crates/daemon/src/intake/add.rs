@@ -1,9 +1,10 @@
 //! The kinds of task that can be added.
 
-use inspan_core::{
-    Actor, BatchItem, Command, LandMethod, Origin, Task, TaskId, TaskRepo, TaskSpec, Token,
-    UserError, text,
-};
+use inspan_core::input::{BatchItem, Command};
+use inspan_core::landing::LandMethod;
+use inspan_core::spec::{Origin, TaskRepo, TaskSpec};
+use inspan_core::trace::Actor;
+use inspan_core::{Task, TaskId, Token, UserError, text};
 use inspan_protocol::api::{LeadRequest, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
 

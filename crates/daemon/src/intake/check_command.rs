@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use inspan_core::{CheckFlag, CommitId, Environment, Settings, TaskSpec, UserError, text};
+use inspan_core::spec::{CheckFlag, Settings, TaskSpec};
+use inspan_core::{CommitId, Environment, UserError, text};
 use inspan_git::{Followed, Git};
 use inspan_sys::files;
 

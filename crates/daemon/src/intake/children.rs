@@ -1,10 +1,13 @@
 //! Turning an agent's request for a task into a child, which may do no more than its parent.
 
 use inspan_config::{Config, DEFAULT_FLOW};
-use inspan_core::{
-    AgentCall, Budget, Command, Flags, LOCAL, LandMethod, Mode, Origin, RunId, Task, TaskRepo,
-    TaskSpec, Token, UserError,
-};
+use inspan_core::agent::Mode;
+use inspan_core::budget::Budget;
+use inspan_core::input::{AgentCall, Command};
+use inspan_core::landing::LandMethod;
+use inspan_core::run::LOCAL;
+use inspan_core::spec::{Flags, Origin, TaskRepo, TaskSpec};
+use inspan_core::{RunId, Task, Token, UserError};
 use inspan_protocol::api::TaskRequest;
 
 use super::Intake;

@@ -1,6 +1,7 @@
 //! A person's comments on lines of a task's work.
 
-use inspan_core::{ReviewComment, Task, UserError, limits, text};
+use inspan_core::review::ReviewComment;
+use inspan_core::{Task, UserError, limits, text};
 use inspan_git::Git;
 use inspan_protocol::api::Comment;
 

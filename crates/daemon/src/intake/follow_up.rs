@@ -1,6 +1,8 @@
 //! A task that continues where a finished one ended.
 
-use inspan_core::{FollowUp, Lifecycle, Origin, Task, TaskRepo, TaskSpec, UserError, text};
+use inspan_core::spec::{FollowUp, Origin, TaskRepo, TaskSpec};
+use inspan_core::task::Lifecycle;
+use inspan_core::{Task, UserError, text};
 
 const QUOTED_BYTES: usize = 4 << 10;
 

@@ -1,8 +1,10 @@
 //! Checking a goal's settings, and trying its metric before anything is paid for.
 
-use inspan_core::{
-    Budget, Environment, Goal, GoalSettings, MetricValue, Schedule, Script, UserError, limits, text,
-};
+use inspan_core::budget::Budget;
+use inspan_core::goal::{Goal, GoalSettings, MetricValue};
+use inspan_core::schedule::Schedule;
+use inspan_core::script::Script;
+use inspan_core::{Environment, UserError, limits, text};
 use inspan_protocol::api::GoalRequest;
 
 use super::Intake;

@@ -1,6 +1,7 @@
 //! Editing an imported task: giving it another agent, or finding its work where its repository now is.
 
-use inspan_core::{Origin, Task, TaskSpec, UserError};
+use inspan_core::spec::{Origin, TaskSpec};
+use inspan_core::{Task, UserError};
 use inspan_protocol::api::TaskRequest;
 
 use super::Intake;

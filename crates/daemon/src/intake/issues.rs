@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use inspan_core::{
-    Command, Environment, Issue, IssueFilter, Lifecycle, Schedule, Task, TaskSpec, Token,
-    UserError, text,
-};
+use inspan_core::forge::{Issue, IssueFilter};
+use inspan_core::input::Command;
+use inspan_core::schedule::Schedule;
+use inspan_core::spec::TaskSpec;
+use inspan_core::task::Lifecycle;
+use inspan_core::{Environment, Task, Token, UserError, text};
 use inspan_forge::{Forge, OpenIssue, Tracker};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;

@@ -19,11 +19,13 @@ mod validation;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_core::Actor;
-use inspan_core::{
-    CheckFlag, Command, Environment, Flow, LandMethod, MergeMethod, NewTask, Origin, Settings,
-    Task, TaskSpec, Token, UserError, limits, text,
-};
+use inspan_core::flow::Flow;
+use inspan_core::forge::MergeMethod;
+use inspan_core::input::Command;
+use inspan_core::landing::LandMethod;
+use inspan_core::spec::{CheckFlag, NewTask, Origin, Settings, TaskSpec};
+use inspan_core::trace::Actor;
+use inspan_core::{Environment, Task, Token, UserError, limits, text};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
 use inspan_sys::{files, random_token};

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use inspan_core::text;
-use inspan_core::{
-    Command, CronRule, NewTask, Origin, Schedule, ScheduleCommand, ScheduleId, TaskSpec, Token,
-    UserError,
-};
+use inspan_core::input::Command;
+use inspan_core::schedule::{CronRule, Schedule, ScheduleCommand};
+use inspan_core::spec::{NewTask, Origin, TaskSpec};
+use inspan_core::{ScheduleId, Token, UserError, text};
 use inspan_protocol::api::ScheduleRequest;
 use inspan_protocol::api::{ScheduleEdit, TaskRequest};
 use jiff::Timestamp;

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use inspan_config::Section;
-use inspan_core::{Environment, LandMethod, TaskRepo, TaskSpec, UserError, text};
+use inspan_core::landing::LandMethod;
+use inspan_core::spec::{TaskRepo, TaskSpec};
+use inspan_core::{Environment, UserError, text};
 use inspan_git::{Git, Repo};
 
 use super::Intake;

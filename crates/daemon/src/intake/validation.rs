@@ -1,10 +1,10 @@
 //! Refusing a task that cannot be carried out, and warning of what its author may not expect.
 
 use inspan_config::Config;
-use inspan_core::{
-    CheckFlag, CommitId, Environment, Flow, LandMethod, Origin, Settings, Step, StepKind, Task,
-    TaskRepo, TaskSpec, UserError, limits,
-};
+use inspan_core::flow::{Flow, Step, StepKind};
+use inspan_core::landing::LandMethod;
+use inspan_core::spec::{CheckFlag, Origin, Settings, TaskRepo, TaskSpec};
+use inspan_core::{CommitId, Environment, Task, UserError, limits};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
 

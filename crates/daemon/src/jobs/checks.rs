@@ -4,12 +4,17 @@
 use std::thread;
 use std::time::SystemTime;
 
-use inspan_core::CommitText;
-use inspan_core::secrets::is_secret_name;
-use inspan_core::{
-    ChangeReport, CheckInspection, CheckJobs, CheckResult, CheckTarget, CleanCheck, JobError,
-    JobResult, LandMethod, Obstacle, PreparedCheck, RunEvent, RunId, Script, Task, TestCounts,
+use inspan_core::check::{
+    CheckInspection, CheckResult, CheckTarget, CleanCheck, PreparedCheck, TestCounts,
 };
+use inspan_core::commit_message::CommitText;
+use inspan_core::evidence::ChangeReport;
+use inspan_core::job::{CheckJobs, JobError, JobResult};
+use inspan_core::landing::{LandMethod, Obstacle};
+use inspan_core::run::RunEvent;
+use inspan_core::script::Script;
+use inspan_core::secrets::is_secret_name;
+use inspan_core::{RunId, Task};
 use inspan_evidence::{RepoChange, read_change, test_counts};
 use inspan_git::Worktree;
 use inspan_host::journal;

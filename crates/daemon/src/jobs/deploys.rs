@@ -1,6 +1,9 @@
 //! Finding what the merge of a task's pull requests may deploy.
 
-use inspan_core::{CommitId, Deployment, Grant, GrantKind, JobResult};
+use inspan_core::CommitId;
+use inspan_core::forge::Deployment;
+use inspan_core::grant::{Grant, GrantKind};
+use inspan_core::job::JobResult;
 use inspan_forge::{Workflow, deploying_workflows};
 use inspan_git::Repo;
 

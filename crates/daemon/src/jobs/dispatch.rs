@@ -2,9 +2,9 @@
 //!
 //! The files beside this one each implement one group of the jobs that `core` declares.
 
-use inspan_core::{
-    Environment, Job, JobError, JobResult, Outcome, Task, UserError, Workspace, WorktreeRecord,
-};
+use inspan_core::job::{Job, JobError, JobResult, Outcome};
+use inspan_core::workspace::{Workspace, WorktreeRecord};
+use inspan_core::{Environment, Task, UserError};
 use inspan_git::{Git, GitError, Worktree};
 
 use super::{JobRunner, locks};

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use inspan_core::{
-    BaseMove, BatchMember, BuiltBatch, CommitText, JobResult, Landing, LandingJobs, Obstacle,
-    TASK_TRAILER, Task, TaskId, Token, UserError,
-};
+use inspan_core::commit_message::{CommitText, TASK_TRAILER};
+use inspan_core::job::{BuiltBatch, JobResult, Landing, LandingJobs};
+use inspan_core::landing::{BaseMove, BatchMember, Obstacle};
+use inspan_core::{Task, TaskId, Token, UserError};
 use inspan_git::{CommitMessage, Worktree};
 use inspan_sys::faults;
 

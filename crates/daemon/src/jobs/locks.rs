@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
-use inspan_core::{JobError, JobResult, Task, UserError};
+use inspan_core::job::{JobError, JobResult};
+use inspan_core::{Task, UserError};
 use inspan_git::{Git, KILLED};
 use inspan_sys::Home;
 

@@ -16,7 +16,10 @@ mod worktrees;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::{Activity, Job, JobId, Observation, Task};
+use inspan_core::input::Observation;
+use inspan_core::job::Job;
+use inspan_core::task::Activity;
+use inspan_core::{JobId, Task};
 use inspan_sys::faults;
 use inspan_sys::sweep::Sweep;
 use tokio::sync::{RwLock, RwLockWriteGuard, Semaphore};

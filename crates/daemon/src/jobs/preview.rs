@@ -3,10 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
+use inspan_core::check::{CheckTarget, CleanCheck, PreparedCheck};
+use inspan_core::job::JobError;
+use inspan_core::landing::Obstacle;
 use inspan_core::sandbox::{SandboxSetting, Tier};
-use inspan_core::{
-    CheckTarget, CleanCheck, JobError, Obstacle, PreparedCheck, Script, Task, UserError, Workspace,
-};
+use inspan_core::script::Script;
+use inspan_core::workspace::Workspace;
+use inspan_core::{Task, UserError};
 use inspan_protocol::preview::PreviewLaunch;
 use inspan_setup::CheckDir;
 use inspan_sys::random_token;

@@ -1,6 +1,8 @@
 //! The jobs that write prompts.
 
-use inspan_core::{Attempts, JobResult, PromptJobs, PromptWithChanges, StepKind, describe_round};
+use inspan_core::describe_round;
+use inspan_core::flow::StepKind;
+use inspan_core::job::{Attempts, JobResult, PromptJobs, PromptWithChanges};
 use inspan_sys::random_token;
 use jiff::Timestamp;
 

@@ -1,9 +1,10 @@
 //! The jobs that push, open and merge pull requests.
 
-use inspan_core::{
-    CatchUp, CommitId, ForgeJobs, JobError, JobResult, MergeResult, Mergeability, Obstacle,
-    Publication, PullState, RemoteMerge, Task, TaskRepo, text,
-};
+use inspan_core::forge::{MergeResult, Mergeability, PullState};
+use inspan_core::job::{CatchUp, ForgeJobs, JobError, JobResult, Publication, RemoteMerge};
+use inspan_core::landing::Obstacle;
+use inspan_core::spec::TaskRepo;
+use inspan_core::{CommitId, Task, text};
 use inspan_forge::{Forge, KnownPull, NewPull};
 use inspan_git::{Push, Remote, Repo};
 use inspan_sys::faults;

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_core::{
-    Environment, JobResult, LandMethod, Obstacle, Origin, Settings, Task, TaskSpec, UserError,
-    WorkspacePlan, WorktreeRecord, text,
-};
+use inspan_core::job::{JobResult, WorkspacePlan};
+use inspan_core::landing::{LandMethod, Obstacle};
+use inspan_core::spec::{Origin, Settings, TaskSpec};
+use inspan_core::workspace::WorktreeRecord;
+use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo};
 
 use super::JobRunner;

@@ -1,6 +1,10 @@
 //! The jobs around `setup`: copying and taking snapshots, and seeing whether it must run again.
 
-use inspan_core::{CommitId, JobResult, Obstacle, Script, Setup, SetupJobs, SnapshotCopy};
+use inspan_core::CommitId;
+use inspan_core::job::{JobResult, SetupJobs};
+use inspan_core::landing::Obstacle;
+use inspan_core::script::Script;
+use inspan_core::workspace::{Setup, SnapshotCopy};
 use inspan_git::Worktree;
 use inspan_setup::{LockFiles, Snapshots, Target};
 

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use inspan_core::{
-    JobError, JobResult, MadeWorkspace, Obstacle, Origin, UserError, WorkspaceJobs, WorkspacePlan,
-};
+use inspan_core::UserError;
+use inspan_core::job::{JobError, JobResult, MadeWorkspace, WorkspaceJobs, WorkspacePlan};
+use inspan_core::landing::Obstacle;
+use inspan_core::spec::Origin;
 use inspan_git::{GitError, Worktree};
 use inspan_sys::{At, faults, files};
 

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{
-    CatchUp, CommitProblem, CommitResult, Conflicts, Inspection, JobResult, LandMethod, RunId,
-    TaskId, WorktreeJobs, text,
+use inspan_core::job::{
+    CatchUp, CommitProblem, CommitResult, Conflicts, Inspection, JobResult, WorktreeJobs,
 };
+use inspan_core::landing::LandMethod;
+use inspan_core::{RunId, TaskId, text};
 use inspan_git::Worktree;
 use inspan_sys::{faults, files};
 

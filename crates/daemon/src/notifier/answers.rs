@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use inspan_board::RepoNames;
-use inspan_core::{Actor, UserError, text};
+use inspan_core::trace::Actor;
+use inspan_core::{UserError, text};
 use inspan_protocol::api::{Action, TaskRequest};
 use inspan_protocol::view::AskView;
 use inspan_sys::random_token;

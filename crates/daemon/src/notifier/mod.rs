@@ -18,9 +18,10 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use inspan_config::Notify;
-use inspan_core::{
-    AskKind, Dormancy, Environment, Event, EventKind, State, TaskId, UserError, text,
-};
+use inspan_core::ask::AskKind;
+use inspan_core::event::{Event, EventKind};
+use inspan_core::task::{Dormancy, State};
+use inspan_core::{Environment, TaskId, UserError, text};
 use inspan_protocol::api::{BriefQuery, ChannelTest, Pairing};
 use inspan_sys::{Home, random_token};
 use jiff::Timestamp;

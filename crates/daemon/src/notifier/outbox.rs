@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_core::{AskId, CommitId, State, TaskId, Token};
+use inspan_core::task::State;
+use inspan_core::{AskId, CommitId, TaskId, Token};
 use inspan_protocol::view::AskView;
 use inspan_sys::{At, files, random_token};
 use jiff::Timestamp;

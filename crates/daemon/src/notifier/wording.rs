@@ -1,7 +1,8 @@
 //! The text and the buttons of each message.
 
 use inspan_board::{QuotaMeter, brief_sections, brief_summary};
-use inspan_core::{AskKind, Choice, text};
+use inspan_core::ask::{AskKind, Choice};
+use inspan_core::text;
 use inspan_protocol::api::Brief;
 use inspan_protocol::view::AskView;
 use jiff::tz::TimeZone;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use inspan_core::{UserError, Worker};
+use inspan_core::UserError;
+use inspan_core::run::Worker;
 use inspan_host::journal::Replica;
 use inspan_remote::nomad::{Allocation, Exec, Nomad};
 use inspan_remote::relay::{Link, Target};

@@ -4,7 +4,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::{Command, Leftover, LeftoverResult, Task, UserError};
+use inspan_core::input::Command;
+use inspan_core::run::{Leftover, LeftoverResult};
+use inspan_core::{Task, UserError};
 use inspan_host::journal::Replica;
 use inspan_remote::worker::WorkerRequest;
 use inspan_sys::{Home, files};

@@ -1,6 +1,7 @@
 //! The Nomad job that runs inspan's worker agent for one run.
 
-use inspan_core::{Leftover, RunId, Task, UserError, Worker};
+use inspan_core::run::{Leftover, Worker};
+use inspan_core::{RunId, Task, UserError};
 use inspan_remote::nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
 use tokio::net::UnixStream;
 

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inspan_core::{Task, TaskId, TaskSpec, UserError, World};
+use inspan_core::spec::TaskSpec;
+use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
 use jiff::Timestamp;
 

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use inspan_core::{AskKind, Lifecycle, State, Task, TaskId, UserError, World};
+use inspan_core::ask::AskKind;
+use inspan_core::task::{Lifecycle, State};
+use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::api::{Brief, BriefQuery, ReviewItem};
 use inspan_protocol::view::{AskView, TaskRow};
 use jiff::Timestamp;

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inspan_config::Profile;
-use inspan_core::{AskCause, State, Task, to_dollars};
+use inspan_core::Task;
+use inspan_core::ask::AskCause;
+use inspan_core::budget::to_dollars;
+use inspan_core::task::State;
 use inspan_protocol::api::QuotaView;
 use inspan_protocol::board::{AgentView, Capacity};
 use jiff::Timestamp;

@@ -110,7 +110,7 @@ impl Queries {
             flow.shortfalls.is_empty().then_some(FlowChoice { name, description: flow.description })
         };
         let agents = self.capacity().agents.into_iter().map(|agent| agent.name).collect();
-        let local = (!config.pools.is_empty()).then(|| inspan_core::LOCAL.to_owned());
+        let local = (!config.pools.is_empty()).then(|| inspan_core::run::LOCAL.to_owned());
         let pools = config.pools.keys().cloned().chain(local).collect();
         Ok(Catalog {
             repos,

@@ -1,6 +1,7 @@
 //! What cleaning a task would remove.
 
-use inspan_core::{Task, TaskId, UserError, WorkspacePhase};
+use inspan_core::workspace::WorkspacePhase;
+use inspan_core::{Task, TaskId, UserError};
 use inspan_protocol::api::Cleaning;
 
 use super::Queries;

@@ -1,7 +1,9 @@
 //! A task's changes, as a diff.
 
-use inspan_core::{CommitId, Finding, Revision};
-use inspan_core::{Origin, Task, UserError};
+use inspan_core::history::Revision;
+use inspan_core::review::Finding;
+use inspan_core::spec::Origin;
+use inspan_core::{CommitId, Task, UserError};
 use inspan_git::Changes;
 use inspan_git::Repo;
 use inspan_protocol::api::DiffQuery;

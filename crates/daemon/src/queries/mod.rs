@@ -14,7 +14,9 @@ mod trace;
 
 use std::sync::Arc;
 
-use inspan_core::{Artifact, Event, Task, TaskId, UserError, World};
+use inspan_core::event::Event;
+use inspan_core::import::Artifact;
+use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::api::StepPrompt;
 
 pub(crate) use self::board::open_asks;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use inspan_core::{Origin, Task, TaskId, World};
+use inspan_core::spec::Origin;
+use inspan_core::{Task, TaskId, World};
 use inspan_protocol::view::Overlap;
 
 /// At most this many tasks are listed, and this many files for each.

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use inspan_core::State;
-use inspan_core::{Lifecycle, RunRecord, Task, TaskId, Usage, UserError};
+use inspan_core::budget::Usage;
+use inspan_core::run::RunRecord;
+use inspan_core::task::{Lifecycle, State};
+use inspan_core::{Task, TaskId, UserError};
 use inspan_protocol::api::{Report, ReportRow};
 use jiff::Timestamp;
 

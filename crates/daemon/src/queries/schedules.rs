@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use inspan_core::{Goal, Reply, Schedule, TaskId, UserError, text};
+use inspan_core::goal::Goal;
+use inspan_core::input::Reply;
+use inspan_core::schedule::Schedule;
+use inspan_core::{TaskId, UserError, text};
 use inspan_protocol::api::Scheduled;
 use inspan_protocol::view::{GoalView, ScheduleView};
 use jiff::Timestamp;

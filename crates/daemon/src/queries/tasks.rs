@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use inspan_core::LandMethod;
-use inspan_core::{
-    Ask, AskCause, Reply, RunRecord, State, Task, TaskId, UserError, World, to_dollars,
-};
+use inspan_core::ask::{Ask, AskCause};
+use inspan_core::budget::to_dollars;
+use inspan_core::input::Reply;
+use inspan_core::landing::LandMethod;
+use inspan_core::run::RunRecord;
+use inspan_core::task::State;
+use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::api::{Acted, ListQuery};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 use inspan_protocol::view::{ChildView, TurnView};

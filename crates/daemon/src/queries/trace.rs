@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use inspan_core::{
-    Span, SpanId, SpanKind, TaskId, TraceId, Usage, UserError, UserErrorKind, World, text,
-};
+use inspan_core::budget::Usage;
+use inspan_core::trace::{Span, SpanId, SpanKind, TraceId};
+use inspan_core::{TaskId, UserError, UserErrorKind, World, text};
 use inspan_protocol::trace::{Liveness, SpanView, TraceView};
 use inspan_sys::process;
 

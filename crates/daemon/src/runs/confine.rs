@@ -1,9 +1,11 @@
 //! Which runs are confined, and which may not start without a sandbox.
 
+use inspan_core::agent::{Agent, AgentKind};
+use inspan_core::grant::GrantKind;
+use inspan_core::input::RunUpdate;
+use inspan_core::run::{Run, RunKind, TurnAccess};
 use inspan_core::sandbox::{Purpose, SandboxSetting, Spec, Tier, UNCONFINED_CHECKS};
-use inspan_core::{
-    Agent, AgentKind, GrantKind, Run, RunKind, RunUpdate, Task, TurnAccess, UserError, World,
-};
+use inspan_core::{Task, UserError, World};
 
 use super::launch::Machine;
 use crate::sandbox::{confines_base_setup, paths_in};

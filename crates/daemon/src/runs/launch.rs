@@ -4,12 +4,17 @@ use std::path::{Path, PathBuf};
 
 use inspan_agents::{Confinement, Invocation, Program, Project};
 use inspan_config::Config;
+use inspan_core::agent::{AgentKind, Mode};
 use inspan_core::allow::Allowed;
+use inspan_core::check::CheckTarget;
+use inspan_core::goal::MetricValue;
+use inspan_core::input::RunUpdate;
+use inspan_core::run::{RunKind, Turn, TurnAccess};
 use inspan_core::sandbox::{Spec, Tier};
-use inspan_core::{
-    AgentKind, CheckTarget, Environment, MARK_VARIABLE, MetricValue, Mode, RUN_HOME_VARIABLE,
-    RunKind, RunUpdate, Script, TRACE_VARIABLE, Task, Turn, TurnAccess, UserError, Workspace,
-};
+use inspan_core::script::Script;
+use inspan_core::trace::TRACE_VARIABLE;
+use inspan_core::workspace::Workspace;
+use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, Task, UserError};
 use inspan_git::Git;
 use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, Session, UserMessage};
 use inspan_sandbox::SandboxDir;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use inspan_core::{ProcessId, RunId, RunUpdate, Task, UserError};
+use inspan_core::input::RunUpdate;
+use inspan_core::{ProcessId, RunId, Task, UserError};
 use inspan_git::{Git, Worktree};
 use inspan_host::{PendingHost, STOP_TIMEOUT};
 use inspan_protocol::host;

@@ -14,7 +14,8 @@ mod secret_paths;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use inspan_core::{RunId, RunUpdate, Task};
+use inspan_core::input::RunUpdate;
+use inspan_core::{RunId, Task};
 use inspan_sys::Home;
 
 pub(crate) use self::launch::Launcher;

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::{Observation, ProcessId, Run, RunEvent, RunId, RunUpdate, Task, UserError};
+use inspan_core::input::{Observation, RunUpdate};
+use inspan_core::run::{Run, RunEvent};
+use inspan_core::{ProcessId, RunId, Task, UserError};
 use inspan_host::client::Connection;
 use inspan_host::journal::{self, Replica};
 use inspan_protocol::host::{Entry, FromHost, Role, ToHost};

@@ -11,10 +11,10 @@ use std::sync::{Arc, Mutex};
 
 use inspan_config::Config;
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::{
-    CommitId, Environment, Origin, Script, Settings, Task, TaskRepo, Token, UserError, World,
-    is_manifest,
-};
+use inspan_core::script::Script;
+use inspan_core::spec::{Origin, Settings, TaskRepo};
+use inspan_core::workspace::is_manifest;
+use inspan_core::{CommitId, Environment, Task, Token, UserError, World};
 use inspan_git::Worktree;
 use inspan_sys::{At, Home, Lock, files};
 use serde::{Deserialize, Serialize};

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_config::Config;
-use inspan_core::{
-    CommitId, Environment, Exit, MARK_VARIABLE, RUN_HOME_VARIABLE, Script, TaskRepo, UserError,
-    WorktreeRecord, text,
-};
+use inspan_core::script::{Exit, Script};
+use inspan_core::spec::TaskRepo;
+use inspan_core::workspace::WorktreeRecord;
+use inspan_core::{CommitId, Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, UserError, text};
 use inspan_git::{Git, GitError, Worktree};
 use inspan_setup::{Snapshots, Target};
 use inspan_sys::sweep::Sweep;

@@ -7,7 +7,9 @@ mod otlp_client;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_core::{Command, Span, UserError};
+use inspan_core::UserError;
+use inspan_core::input::Command;
+use inspan_core::trace::Span;
 use inspan_sys::{Home, files};
 
 pub(crate) use self::exporter::{ExportStatus, Exporter};

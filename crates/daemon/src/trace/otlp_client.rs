@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use inspan_config::Collector;
-use inspan_core::{Environment, Span, SpanId, SpanOutcome};
+use inspan_core::Environment;
+use inspan_core::trace::{Span, SpanId, SpanOutcome};
 use inspan_http::{Network, cause};
 use jiff::Timestamp;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};

@@ -7,8 +7,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inspan_config::Config;
+use inspan_core::grant::Grant;
 use inspan_core::sandbox::Block;
-use inspan_core::{CheckFlag, Environment, Exit, Grant, Script, Settings, TaskRepo, UserError};
+use inspan_core::script::{Exit, Script};
+use inspan_core::spec::{CheckFlag, Settings, TaskRepo};
+use inspan_core::{Environment, UserError};
 use inspan_git::Worktree;
 use inspan_setup::{Snapshots, Target};
 use inspan_store::Reader;

@@ -10,11 +10,12 @@ use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use inspan_config::Config;
+use inspan_core::grant::Grant;
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::{
-    CommitId, Environment, Grant, MARK_VARIABLE, RunId, Script, Settings, TaskRepo, Token,
-    UserError, WorktreeRecord,
-};
+use inspan_core::script::Script;
+use inspan_core::spec::{Settings, TaskRepo};
+use inspan_core::workspace::WorktreeRecord;
+use inspan_core::{CommitId, Environment, MARK_VARIABLE, RunId, Token, UserError};
 use inspan_git::{Git, Worktree};
 use inspan_sys::sweep::Sweep;
 use inspan_sys::{At, Home, Lock, RunDir, files, process, random_token};

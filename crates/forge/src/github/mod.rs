@@ -4,7 +4,8 @@ mod checks;
 
 use std::process::{Command, Stdio};
 
-use inspan_core::{Environment, MergeMethod, MergeResult, PullRequest, UserError};
+use inspan_core::forge::{MergeMethod, MergeResult, PullRequest};
+use inspan_core::{Environment, UserError};
 use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};

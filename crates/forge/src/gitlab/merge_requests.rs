@@ -1,7 +1,8 @@
 //! Finding, opening, reading and merging merge requests.
 
-use inspan_core::{
-    CommitId, MergeMethod, MergeResult, Mergeability, PullObservation, PullRequest, PullState,
+use inspan_core::CommitId;
+use inspan_core::forge::{
+    MergeMethod, MergeResult, Mergeability, PullObservation, PullRequest, PullState,
 };
 use reqwest::Method;
 use serde::Deserialize;

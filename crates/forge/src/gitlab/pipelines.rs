@@ -1,6 +1,7 @@
 //! The pipeline of a merge request's head, and its jobs.
 
-use inspan_core::{CommitId, PullObservation, PullRequest};
+use inspan_core::CommitId;
+use inspan_core::forge::{PullObservation, PullRequest};
 use serde::Deserialize;
 
 use super::GitLab;

@@ -1,6 +1,6 @@
 //! A merge request's approvals, reviewers and discussions.
 
-use inspan_core::PullObservation;
+use inspan_core::forge::PullObservation;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 

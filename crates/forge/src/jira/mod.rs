@@ -5,7 +5,8 @@ mod document;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use inspan_core::{Environment, Issue, IssueFilter, IssueUpdate, UserError, text};
+use inspan_core::forge::{Issue, IssueFilter, IssueUpdate};
+use inspan_core::{Environment, UserError, text};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;

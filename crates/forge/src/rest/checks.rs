@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{PullObservation, PullRequest};
+use inspan_core::forge::{PullObservation, PullRequest};
 use serde::Deserialize;
 
 use super::{Pull, Repo};

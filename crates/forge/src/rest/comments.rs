@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::PullObservation;
+use inspan_core::forge::PullObservation;
 use serde::Deserialize;
 
 use super::{Repo, User};

@@ -1,6 +1,6 @@
 //! A repository's issues.
 
-use inspan_core::{Issue, IssueFilter, IssueUpdate};
+use inspan_core::forge::{Issue, IssueFilter, IssueUpdate};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;

@@ -8,7 +8,7 @@ mod pulls;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use inspan_core::{MergeMethod, MergeResult, PullObservation, PullRequest, PullState};
+use inspan_core::forge::{MergeMethod, MergeResult, PullObservation, PullRequest, PullState};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -1,6 +1,7 @@
 //! Finding, opening, reading and merging pull requests.
 
-use inspan_core::{CommitId, MergeResult, Mergeability, PullObservation, PullState};
+use inspan_core::CommitId;
+use inspan_core::forge::{MergeResult, Mergeability, PullObservation, PullState};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;

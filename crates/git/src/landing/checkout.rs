@@ -8,7 +8,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{BaseMove, CommitId, Obstacle, text};
+use inspan_core::landing::{BaseMove, Obstacle};
+use inspan_core::{CommitId, text};
 use inspan_sys::{At, faults, files};
 
 use crate::Result;

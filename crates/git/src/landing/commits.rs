@@ -1,6 +1,9 @@
 //! Building the commits to land. The last of them always has the tree that was checked.
 
-use inspan_core::{BaseMove, CatchUp, CommitId, LandMethod, Obstacle, WorktreeRecord, text};
+use inspan_core::job::CatchUp;
+use inspan_core::landing::{BaseMove, LandMethod, Obstacle};
+use inspan_core::workspace::WorktreeRecord;
+use inspan_core::{CommitId, text};
 use inspan_sys::files;
 
 use crate::Result;

@@ -1,6 +1,7 @@
 //! The message of a commit that stands for a task's work, and finding one that the hooks accept.
 
-use inspan_core::{CommitId, Obstacle};
+use inspan_core::CommitId;
+use inspan_core::landing::Obstacle;
 
 use crate::Result;
 use crate::landing::commits::OrObstacle;

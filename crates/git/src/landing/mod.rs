@@ -14,7 +14,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 
-use inspan_core::{BaseMove, Obstacle, Token};
+use inspan_core::Token;
+use inspan_core::landing::{BaseMove, Obstacle};
 use inspan_sys::{At, faults, files};
 
 use self::checkout::BaseCheckout;

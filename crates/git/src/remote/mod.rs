@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use inspan_core::{CommitId, hidden, text};
+use inspan_core::secrets::hidden;
+use inspan_core::{CommitId, text};
 use inspan_sys::{faults, files};
 
 use crate::command::{Command, Output};

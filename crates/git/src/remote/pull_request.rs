@@ -1,6 +1,7 @@
 //! Preparing a task's branch for a push, and merging what others have pushed to it.
 
-use inspan_core::{CatchUp, CommitId};
+use inspan_core::CommitId;
+use inspan_core::job::CatchUp;
 
 use crate::Result;
 use crate::command::shown;

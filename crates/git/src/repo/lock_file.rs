@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use inspan_core::Obstacle;
+use inspan_core::landing::Obstacle;
 use inspan_sys::{At, files};
 
 use crate::Result;

@@ -17,7 +17,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, TaskRepo, UserError, text};
+use inspan_core::spec::TaskRepo;
+use inspan_core::{CommitId, UserError, text};
 
 use crate::command::{Command, Git};
 use crate::{GitError, Result};

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use inspan_core::{CommitId, CommitProblem, CommitResult, WorktreeRecord, text};
+use inspan_core::job::{CommitProblem, CommitResult};
+use inspan_core::workspace::WorktreeRecord;
+use inspan_core::{CommitId, text};
 use inspan_sys::faults;
 
 use crate::command::shown;

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use inspan_core::{CommitId, WorktreeRecord, is_manifest};
+use inspan_core::CommitId;
+use inspan_core::workspace::{WorktreeRecord, is_manifest};
 use inspan_sys::{At, files};
 
 use crate::Result;

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CatchUp, CommitId};
+use inspan_core::CommitId;
+use inspan_core::job::CatchUp;
 use inspan_sys::{At, faults};
 
 use crate::Result;

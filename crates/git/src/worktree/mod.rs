@@ -23,7 +23,9 @@ pub(crate) mod unlisted;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{BaseMove, Token, WorktreeRecord};
+use inspan_core::Token;
+use inspan_core::landing::BaseMove;
+use inspan_core::workspace::WorktreeRecord;
 use inspan_sys::faults;
 
 pub use self::private_repo::PrivateRepo;

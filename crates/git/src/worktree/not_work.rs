@@ -8,7 +8,8 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, is_manifest};
+use inspan_core::CommitId;
+use inspan_core::workspace::is_manifest;
 use inspan_sys::{At, digest, files};
 
 use crate::Result;

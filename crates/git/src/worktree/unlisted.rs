@@ -9,7 +9,8 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, Token, WorktreeRecord};
+use inspan_core::workspace::WorktreeRecord;
+use inspan_core::{CommitId, Token};
 use inspan_sys::{At, faults, files};
 
 use crate::Result;

@@ -1,6 +1,6 @@
 //! When a terminal's screen stops changing: type the next message, or ask a person to look.
 
-use inspan_core::{Request, RequestAnswer, RunEvent, TurnEnd};
+use inspan_core::run::{Request, RequestAnswer, RunEvent, TurnEnd};
 use tokio::time::Instant;
 
 use super::Host;

@@ -1,7 +1,8 @@
 //! Messages for the agent. Each is delivered once, and acknowledged only when the agent has
 //! accepted it.
 
-use inspan_core::{Delivery, limits};
+use inspan_core::limits;
+use inspan_core::run::Delivery;
 use inspan_protocol::host::{FromHost, UserMessage};
 
 use super::Host;

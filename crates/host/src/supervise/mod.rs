@@ -10,7 +10,10 @@ use std::time::Duration;
 
 use inspan_agents::{Adapter, Effect, Utf8Decoder};
 use inspan_core::allow::Allowed;
-use inspan_core::{Exit, Request, RequestAnswer, RunEvent, TurnEnd, Usage, text};
+use inspan_core::budget::Usage;
+use inspan_core::run::{Request, RequestAnswer, RunEvent, TurnEnd};
+use inspan_core::script::Exit;
+use inspan_core::text;
 use inspan_protocol::host::{FromHost, Launch, Snapshot, ToHost, VERSION};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::{RunDir, faults, files};

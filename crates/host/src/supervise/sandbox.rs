@@ -2,7 +2,8 @@
 
 use std::io;
 
-use inspan_core::{Exit, RequestAnswer, RunEvent};
+use inspan_core::run::{RequestAnswer, RunEvent};
+use inspan_core::script::Exit;
 use inspan_protocol::host::{AGENT_DIR, Launch, PATH_DIR};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::RunDir;

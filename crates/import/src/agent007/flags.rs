@@ -1,7 +1,7 @@
 //! The permission flags that Agent 007 stored for an agent. Those on its allowlist are read as a
 //! mode, and no flag itself ever reaches a command line.
 
-use inspan_core::Mode;
+use inspan_core::agent::Mode;
 
 pub(super) fn claude_mode(name: &str) -> Option<Mode> {
     match name {

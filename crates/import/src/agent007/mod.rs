@@ -5,7 +5,10 @@ mod flags;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{ImportTool, ImportedEvent, ImportedStage, Mode, UNKNOWN_AGENT, UserError, text};
+use inspan_core::agent::Mode;
+use inspan_core::import::{ImportedEvent, ImportedStage, UNKNOWN_AGENT};
+use inspan_core::spec::ImportTool;
+use inspan_core::{UserError, text};
 use inspan_sys::files;
 use serde_json::Value;
 

@@ -1,6 +1,7 @@
 //! What agent-dealer was waiting for a person to decide.
 
-use inspan_core::{ImportedStage, OpenDecision, UserError, text};
+use inspan_core::import::{ImportedStage, OpenDecision};
+use inspan_core::{UserError, text};
 use serde_json::Value;
 
 use super::newest;

@@ -2,7 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Artifact, ImportedStage, Mode, RunRecord, Usage, UserError, text};
+use inspan_core::agent::Mode;
+use inspan_core::budget::Usage;
+use inspan_core::import::{Artifact, ImportedStage};
+use inspan_core::run::RunRecord;
+use inspan_core::{UserError, text};
 use inspan_sys::files;
 use serde_json::Value;
 

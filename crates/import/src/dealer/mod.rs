@@ -6,10 +6,11 @@ mod runs;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::{
-    Artifact, ImportTool, ImportedEvent, ImportedLimits, RunRecord, Usage, UserError, text,
-    to_micros,
-};
+use inspan_core::budget::{Usage, to_micros};
+use inspan_core::import::{Artifact, ImportedEvent};
+use inspan_core::run::{ImportedLimits, RunRecord};
+use inspan_core::spec::ImportTool;
+use inspan_core::{UserError, text};
 use inspan_sys::files;
 use serde_json::Value;
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{ImportedStage, RunRecord, UserError, text};
+use inspan_core::import::ImportedStage;
+use inspan_core::run::RunRecord;
+use inspan_core::{UserError, text};
 use serde_json::Value;
 
 use super::{Context, attempt, choose_agent, decisions, event, local_repo, newest, usage_in};

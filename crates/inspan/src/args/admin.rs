@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use inspan_core::{ImportTool, LandMethod};
+use inspan_core::landing::LandMethod;
+use inspan_core::spec::ImportTool;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct InitArgs {

@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 use inspan_config::parse_dollars;
-use inspan_core::{Better, MetricValue};
+use inspan_core::goal::{Better, MetricValue};
 
 use super::{TaskArgs, one_of};
 

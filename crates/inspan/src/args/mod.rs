@@ -14,7 +14,8 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
 use inspan_config::parse_duration;
-use inspan_core::{AskId, State, TaskId, text};
+use inspan_core::task::State;
+use inspan_core::{AskId, TaskId, text};
 
 pub(crate) use self::admin::*;
 pub(crate) use self::delegation::*;

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use inspan_config::{parse_dollars, parse_duration};
-use inspan_core::{LandMethod, MergeMethod, Mode, TaskId};
+use inspan_core::TaskId;
+use inspan_core::agent::Mode;
+use inspan_core::forge::MergeMethod;
+use inspan_core::landing::LandMethod;
 use jiff::Timestamp;
 
 use super::one_of;

@@ -1,7 +1,9 @@
 //! `add`, `lead`, `edit` and `revert`.
 
 use hyper::Method;
-use inspan_core::{Budget, CheckFlag, Flags, TaskId, UserError};
+use inspan_core::budget::Budget;
+use inspan_core::spec::{CheckFlag, Flags};
+use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::{Acted, LeadRequest, TaskRequest};
 use inspan_protocol::view::TaskView;
 

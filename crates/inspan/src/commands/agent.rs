@@ -1,6 +1,7 @@
 //! The actions that an agent takes inside its run, through a command or an MCP tool.
 
-use inspan_core::{AgentQuestion, UserError};
+use inspan_core::UserError;
+use inspan_core::delegation::AgentQuestion;
 use inspan_protocol::api::Action;
 
 use super::input::not_a_flag;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use inspan_core::{State, TaskId, UserError, text};
+use inspan_core::task::State;
+use inspan_core::{TaskId, UserError, text};
 use inspan_protocol::api::{Action, Comment};
 use inspan_protocol::view::TaskView;
 use serde_json::json;

@@ -5,8 +5,9 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use inspan_config::{ConfigError, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
+use inspan_core::flow::Flow;
 use inspan_core::prompt::PromptContext;
-use inspan_core::{Flow, TaskId, UserError, text};
+use inspan_core::{TaskId, UserError, text};
 use inspan_protocol::api::{PromptQuery, StepPrompt};
 use inspan_protocol::view::StepView;
 use inspan_sys::files;

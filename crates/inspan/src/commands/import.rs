@@ -1,6 +1,7 @@
 //! `import` and `artifacts`.
 
-use inspan_core::{Artifact, ImportCounts, TaskId, UserError, UserErrorKind, text};
+use inspan_core::import::{Artifact, ImportCounts};
+use inspan_core::{TaskId, UserError, UserErrorKind, text};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 
 use crate::args::ImportArgs;

@@ -1,6 +1,7 @@
 //! `log` and `events`.
 
-use inspan_core::{Event, EventKind, TaskId, UserError};
+use inspan_core::event::{Event, EventKind};
+use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::{EventsQuery, LogItem, LogQuery};
 use inspan_protocol::view::TaskView;
 

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use inspan_core::{NoteEdit, NotesOwner, UserError};
+use inspan_core::UserError;
+use inspan_core::delegation::{NoteEdit, NotesOwner};
 use inspan_protocol::api::{Action, Notes, RepoQuery};
 use inspan_protocol::view::TaskView;
 use inspan_sys::At;

@@ -1,6 +1,7 @@
 //! Records trace spans for commands that change something without going through the daemon.
 
-use inspan_core::{Actor, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent, UserError};
+use inspan_core::UserError;
+use inspan_core::trace::{Actor, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent};
 use inspan_sys::{At, files, random_token};
 use itertools::Itertools;
 use jiff::Timestamp;

@@ -1,7 +1,8 @@
 //! `schedule` and `watch`.
 
 use hyper::Method;
-use inspan_core::{IssueFilter, ScheduleId, UserError, text};
+use inspan_core::forge::IssueFilter;
+use inspan_core::{ScheduleId, UserError, text};
 use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
 use inspan_protocol::view::ScheduleView;

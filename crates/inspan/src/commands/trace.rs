@@ -1,7 +1,8 @@
 //! `trace`.
 
 use inspan_config::Collector;
-use inspan_core::{Span, UserError, text};
+use inspan_core::trace::Span;
+use inspan_core::{UserError, text};
 use inspan_protocol::trace::TraceView;
 use serde_json::json;
 

@@ -1,8 +1,9 @@
 //! `trust`.
 
 use inspan_config::{Config, Library};
+use inspan_core::UserError;
 use inspan_core::allow::ToolUse;
-use inspan_core::{Grant, GrantKind, UserError};
+use inspan_core::grant::{Grant, GrantKind};
 use inspan_daemon::Committed;
 use inspan_protocol::api::Action;
 use itertools::Itertools;

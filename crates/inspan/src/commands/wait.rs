@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use inspan_core::{State, TaskId, UserError};
+use inspan_core::task::State;
+use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::{Action, TasksQuery};
 use inspan_protocol::view::TaskView;
 use tokio::time::{Instant, timeout_at};

@@ -2,7 +2,8 @@
 
 mod tools;
 
-use inspan_core::{MCP_SERVER, UserError};
+use inspan_core::UserError;
+use inspan_core::allow::MCP_SERVER;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,

@@ -1,7 +1,9 @@
 //! Formats asks.
 
 use inspan_board::{RepoNames, ask_place, has_markdown, start_of_interest};
-use inspan_core::{AskKind, EvidenceLine, text};
+use inspan_core::ask::AskKind;
+use inspan_core::evidence::EvidenceLine;
+use inspan_core::text;
 use inspan_protocol::view::AskView;
 use itertools::Itertools;
 

@@ -1,7 +1,9 @@
 //! Formats goals.
 
 use inspan_board::{goal_spending, goal_standing, goal_status, metric_scale, plotted};
-use inspan_core::{GoalTask, MetricValue, text, to_dollars};
+use inspan_core::budget::to_dollars;
+use inspan_core::goal::{GoalTask, MetricValue};
+use inspan_core::text;
 use inspan_protocol::view::{GoalView, ScheduleView};
 use itertools::Itertools;
 use jiff::tz::TimeZone;

@@ -2,7 +2,10 @@
 
 use inspan_board::Tone;
 use inspan_board::is_redundant;
-use inspan_core::{EventKind, RunEvent, TurnEnd, Usage, text};
+use inspan_core::budget::Usage;
+use inspan_core::event::EventKind;
+use inspan_core::run::{RunEvent, TurnEnd};
+use inspan_core::text;
 use inspan_protocol::api::LogItem;
 
 use super::task::usage;

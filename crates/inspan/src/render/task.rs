@@ -1,8 +1,9 @@
 //! Formats lists of tasks and one-line statuses.
 
 use anstyle::Style;
+use inspan_core::task::State;
+use inspan_core::text;
 use inspan_core::text::dollars;
-use inspan_core::{State, text};
 use inspan_protocol::view::{Overlap, TaskRow, TaskView, UsageView};
 use itertools::Itertools;
 

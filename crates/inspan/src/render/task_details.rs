@@ -5,8 +5,13 @@ use std::time::Duration;
 
 use inspan_board::{bases, finding_author, landing, related_tasks};
 use inspan_board::{describe_script, describe_turn};
+use inspan_core::landing::LandMethod;
+use inspan_core::review::Finding;
+use inspan_core::run::Receipt;
+use inspan_core::spec::ImportSource;
+use inspan_core::task::State;
 use inspan_core::text::dollars;
-use inspan_core::{Finding, ImportSource, LandMethod, Receipt, State, TaskId, text};
+use inspan_core::{TaskId, text};
 use inspan_protocol::view::ChildView;
 use inspan_protocol::view::{RepoView, RunView, TaskView};
 use itertools::Itertools;

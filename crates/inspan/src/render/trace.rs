@@ -1,7 +1,8 @@
 //! Formats traces.
 
 use anstyle::Style;
-use inspan_core::{Actor, Span, SpanKind, SpanOutcome, text};
+use inspan_core::text;
+use inspan_core::trace::{Actor, Span, SpanKind, SpanOutcome};
 use inspan_protocol::trace::{Liveness, SpanView, TraceView};
 use itertools::Itertools;
 use jiff::Timestamp;

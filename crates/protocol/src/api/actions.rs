@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{AgentQuestion, AskId, Environment, Flags, Grant, MessageId, NoteEdit, TaskId};
+use inspan_core::delegation::{AgentQuestion, NoteEdit};
+use inspan_core::grant::Grant;
+use inspan_core::spec::Flags;
+use inspan_core::{AskId, Environment, MessageId, TaskId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

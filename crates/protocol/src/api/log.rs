@@ -1,6 +1,7 @@
 //! The streams of events and of a task's log, and their cursors.
 
-use inspan_core::{Event, EventKind, RunId, TaskId};
+use inspan_core::event::{Event, EventKind};
+use inspan_core::{RunId, TaskId};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use inspan_core::Finding;
-use inspan_core::{CommitId, State, TaskId, UserError};
+use inspan_core::review::Finding;
+use inspan_core::task::State;
+use inspan_core::{CommitId, TaskId, UserError};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 

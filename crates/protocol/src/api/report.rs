@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::QuotaWindow;
+use inspan_core::quota::QuotaWindow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};

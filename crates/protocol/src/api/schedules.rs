@@ -1,6 +1,8 @@
 //! Adding schedules, and acting on them.
 
-use inspan_core::{Better, IssueFilter, MetricValue, ScheduleId};
+use inspan_core::ScheduleId;
+use inspan_core::forge::IssueFilter;
+use inspan_core::goal::{Better, MetricValue};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

@@ -1,6 +1,8 @@
 //! A host's socket and journal. Hosts outlive upgrades, so these examples must never change.
 
-use inspan_core::{Exit, RequestAnswer, RunEvent, TurnEnd, Usage};
+use inspan_core::budget::Usage;
+use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
+use inspan_core::script::Exit;
 use inspan_protocol::host::{
     self, Cells, Colour, Entry, ErrorCode, FromHost, Role, Snapshot, Stretch, ToHost, UserMessage,
 };

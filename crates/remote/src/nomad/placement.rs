@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{Worker, text};
+use inspan_core::run::Worker;
+use inspan_core::text;
 use serde::Deserialize;
 
 use crate::nomad::client::Nomad;

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, WorktreeRecord};
+use inspan_core::CommitId;
+use inspan_core::workspace::WorktreeRecord;
 use inspan_git::{Git, Repo, Worktree};
 use inspan_sys::{At, Lock, files};
 use serde::{Deserialize, Serialize};

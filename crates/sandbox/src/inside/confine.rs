@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use inspan_core::PORTS_PER_TASK;
 use inspan_core::sandbox::{Host, Tier};
+use inspan_core::workspace::PORTS_PER_TASK;
 use inspan_git::PrivateRepo;
 use inspan_sys::{At, files, process, socket};
 

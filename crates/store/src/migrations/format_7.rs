@@ -344,10 +344,14 @@ fn find<'a>(record: &'a mut Value, path: &str) -> Vec<&'a mut Value> {
 
 #[cfg(test)]
 mod tests {
-    use inspan_core::{
-        AskCause, Batching, ImportTool, Job, Lifecycle, Mergeability, MessagePurpose, PauseReason,
-        QueueStatus, Task, TaskId,
-    };
+    use inspan_core::ask::AskCause;
+    use inspan_core::forge::Mergeability;
+    use inspan_core::job::Job;
+    use inspan_core::landing::{Batching, QueueStatus};
+    use inspan_core::run::MessagePurpose;
+    use inspan_core::spec::ImportTool;
+    use inspan_core::task::{Lifecycle, PauseReason};
+    use inspan_core::{Task, TaskId};
     use rusqlite::{Connection, OpenFlags};
 
     use super::*;

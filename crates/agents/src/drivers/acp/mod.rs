@@ -14,7 +14,8 @@ mod usage;
 use std::collections::BTreeMap;
 
 use agent_client_protocol_schema as schema;
-use inspan_core::{Delivery, MCP_SERVER, RequestAnswer, TurnEnd};
+use inspan_core::allow::MCP_SERVER;
+use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
 use inspan_protocol::host::{McpServer, Session, UserMessage};
 use schema::{
     AGENT_METHOD_NAMES as AGENT, CLIENT_METHOD_NAMES as CLIENT, ContentBlock, PermissionOption,

@@ -1,4 +1,5 @@
-use inspan_core::{Mode, RunEvent};
+use inspan_core::agent::Mode;
+use inspan_core::run::RunEvent;
 
 use super::*;
 use crate::programs::program_named;

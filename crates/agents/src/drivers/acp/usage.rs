@@ -1,7 +1,7 @@
 //! Counting an ACP agent's tokens and cost.
 
 use agent_client_protocol_schema::UsageUpdate;
-use inspan_core::{Usage, to_micros};
+use inspan_core::budget::{Usage, to_micros};
 use serde_json::Value;
 
 use crate::adapter::Effect;

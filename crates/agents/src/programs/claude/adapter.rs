@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::{Delivery, Exit, RequestAnswer, TurnEnd};
+use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
+use inspan_core::script::Exit;
 use inspan_protocol::host::{Session, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;

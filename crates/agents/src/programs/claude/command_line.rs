@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::allow::SHELL_TOOL;
-use inspan_core::{MCP_SERVER, Mode};
+use inspan_core::agent::Mode;
+use inspan_core::allow::{MCP_SERVER, SHELL_TOOL};
 use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, RunFile};
 use serde_json::{Value, json};
 

@@ -12,7 +12,7 @@ mod tests;
 mod turn_end;
 mod usage;
 
-use inspan_core::{Mode, ProgramInfo, Reports};
+use inspan_core::agent::{Mode, ProgramInfo, Reports};
 
 pub(crate) use self::background::Background;
 pub(crate) use self::requests::{detail, edit_of, tool_use};

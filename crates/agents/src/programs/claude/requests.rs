@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use inspan_core::agent::Mode;
 use inspan_core::allow::{SHELL_TOOL, ToolUse};
-use inspan_core::{Mode, Request, RequestAnswer, RunEvent, text};
+use inspan_core::run::{Request, RequestAnswer, RunEvent};
+use inspan_core::text;
 use serde_json::{Value, json};
 
 use crate::adapter::effect::{Effect, write};

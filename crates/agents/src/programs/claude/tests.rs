@@ -1,4 +1,7 @@
-use inspan_core::{Exit, Mode, RequestAnswer, RunEvent, TurnEnd, Usage};
+use inspan_core::agent::Mode;
+use inspan_core::budget::Usage;
+use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
+use inspan_core::script::Exit;
 use inspan_protocol::host::{Session, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;

@@ -1,7 +1,8 @@
 //! Classifying how a turn ended. A failed turn still has the subtype `success`, and its text proves
 //! nothing, so this uses `is_error`, `terminal_reason` and the provider's error code.
 
-use inspan_core::{TurnEnd, text};
+use inspan_core::run::TurnEnd;
+use inspan_core::text;
 use jiff::Timestamp;
 use serde_json::Value;
 

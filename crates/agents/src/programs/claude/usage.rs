@@ -1,7 +1,8 @@
 //! Counting tokens, cost and quota. Claude Code reports a running total for the whole conversation,
 //! across resumes, and inspan records the increases.
 
-use inspan_core::{QuotaWindow, Usage, to_micros};
+use inspan_core::budget::{Usage, to_micros};
+use inspan_core::quota::QuotaWindow;
 use serde_json::Value;
 
 use crate::adapter::quota;

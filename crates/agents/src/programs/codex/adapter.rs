@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use inspan_core::{Delivery, RequestAnswer, TurnEnd};
+use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
 use inspan_protocol::host::{Session, UserMessage};
 use serde_json::{Value, json};
 
@@ -362,7 +362,7 @@ mod tests {
 
     #[test]
     fn an_answer_that_comes_twice_gives_its_reason_once() {
-        let session = Session::new(inspan_core::Mode::Edit);
+        let session = Session::new(inspan_core::agent::Mode::Edit);
         let mut codex = Codex::new(session.clone(), Permissions::for_tests(&session));
         let mut out = Vec::new();
         let request = json!({"id": 7, "method": "item/commandExecution/requestApproval"});

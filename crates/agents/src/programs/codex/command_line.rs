@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use inspan_core::agent::Mode;
+use inspan_core::allow::MCP_SERVER;
 use inspan_core::sandbox::DAEMON_VARIABLE;
-use inspan_core::{MCP_SERVER, Mode};
 use inspan_protocol::host::{Launch, McpServer};
 use serde_json::{Value, json};
 

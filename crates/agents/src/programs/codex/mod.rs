@@ -7,7 +7,7 @@ mod policy;
 mod project;
 mod requests;
 
-use inspan_core::{Mode, ProgramInfo};
+use inspan_core::agent::{Mode, ProgramInfo};
 
 use crate::flags::{Flag, Flags, PermissionFlag, mode_of, normalize};
 use crate::program::{LoginCheck, Program, Release};

@@ -1,6 +1,6 @@
 //! How each mode maps to Codex's settings.
 
-use inspan_core::Mode;
+use inspan_core::agent::Mode;
 use inspan_protocol::host::Session;
 
 pub(super) struct Policy {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use inspan_core::agent::Mode;
 use inspan_core::allow::ToolUse;
-use inspan_core::{Mode, Request, RequestAnswer, RunEvent};
+use inspan_core::run::{Request, RequestAnswer, RunEvent};
 use serde_json::{Value, json};
 
 use crate::adapter::permissions::{Access, Permissions, ask, resolved};

@@ -2,7 +2,7 @@
 
 mod project;
 
-use inspan_core::{Mode, ProgramInfo};
+use inspan_core::agent::{Mode, ProgramInfo};
 use inspan_protocol::host::Launch;
 use toml_edit::{DocumentMut, Item, Table};
 

@@ -3,7 +3,7 @@
 
 mod project;
 
-use inspan_core::{Mode, ProgramInfo, Reports};
+use inspan_core::agent::{Mode, ProgramInfo, Reports};
 use inspan_protocol::host::Launch;
 use serde_json::{Value, json};
 

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use inspan_core::allow::ToolUse;
-use inspan_core::{Delivery, RequestAnswer, TurnEnd, Usage, to_micros};
+use inspan_core::budget::{Usage, to_micros};
+use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
 use inspan_protocol::host::{Session, UserMessage};
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 
 mod adapter;
 
-use inspan_core::{ProgramInfo, Reports};
+use inspan_core::agent::{ProgramInfo, Reports};
 use inspan_protocol::host::Launch;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! Qwen Code. It is told that the worktree is not trusted, so that it loads no settings, hooks or
 //! `.env` from there, and to ask about everything. It then starts no MCP server either.
 
-use inspan_core::ProgramInfo;
+use inspan_core::agent::ProgramInfo;
 use inspan_protocol::host::Launch;
 use serde_json::{Value, json};
 

@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Tone;
-use inspan_core::{Budget, CheckFlag, LandMethod, ScheduleId, TaskId, to_micros};
+use inspan_core::budget::{Budget, to_micros};
+use inspan_core::landing::LandMethod;
+use inspan_core::spec::CheckFlag;
+use inspan_core::{ScheduleId, TaskId};
 use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, TaskRequest};
 use inspan_protocol::board::Catalog;

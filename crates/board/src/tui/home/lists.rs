@@ -1,7 +1,8 @@
 //! Draws the inbox and the list of tasks. A click's index refers to `Home::items`.
 
 use crate::{Tone, is_draft, status_note};
-use inspan_core::{State, text};
+use inspan_core::task::State;
+use inspan_core::text;
 use inspan_protocol::board::{Board, BoardRow};
 use ratatui::layout::Rect;
 

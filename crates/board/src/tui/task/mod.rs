@@ -5,7 +5,10 @@ mod tabs;
 mod transcript;
 
 use crate::{Tone, has_terminal, is_draft, progress, script_runs, status_note};
-use inspan_core::{Choice, Event, RunId, State, TaskId, text};
+use inspan_core::ask::Choice;
+use inspan_core::event::Event;
+use inspan_core::task::State;
+use inspan_core::{RunId, TaskId, text};
 use inspan_protocol::api::Action;
 use inspan_protocol::api::DiffQuery;
 use inspan_protocol::host::Cells;

@@ -7,8 +7,8 @@ use crate::{
     Patch, RowKind, TRUNCATED_DIFF_QUESTION, Token, TokenKind, Tone, finding_author, join_commits,
     verify_question,
 };
-use inspan_core::Finding;
-use inspan_core::{CommitId, ReviewComment, TaskId, text};
+use inspan_core::review::{Finding, ReviewComment};
+use inspan_core::{CommitId, TaskId, text};
 use inspan_protocol::api::DiffQuery;
 use inspan_protocol::api::{Action, Comment, Diff};
 use inspan_protocol::view::TaskView;

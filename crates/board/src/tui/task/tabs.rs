@@ -1,7 +1,8 @@
 //! The read-only tabs of a task's page.
 
 use crate::{Tone, describe_event, is_redundant};
-use inspan_core::{Event, text};
+use inspan_core::event::Event;
+use inspan_core::text;
 use inspan_protocol::host::{Cells, Colour, Stretch};
 use inspan_protocol::view::TaskView;
 use inspan_protocol::view::TurnView;

@@ -6,10 +6,10 @@ mod workspace;
 use std::path::PathBuf;
 
 use inspan_config::Config;
-use inspan_core::{
-    Artifact, CronRule, Environment, Import, ImportBatch, ImportCounts, ImportedTask, NewTask,
-    Origin, Schedule, TaskSpec, Token, UserError, limits, text,
-};
+use inspan_core::import::{Artifact, Import, ImportBatch, ImportCounts, ImportedTask};
+use inspan_core::schedule::{CronRule, Schedule};
+use inspan_core::spec::{NewTask, Origin, TaskSpec};
+use inspan_core::{Environment, Token, UserError, limits, text};
 use inspan_import::Entry;
 use inspan_sys::random_token;
 use jiff::Timestamp;

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use inspan_config::Section;
-use inspan_core::{
-    Budget, Flags, Flow, LandMethod, Origin, Settings, TaskRepo, TaskSpec, UNKNOWN_AGENT, UserError,
-};
+use inspan_core::UserError;
+use inspan_core::budget::Budget;
+use inspan_core::flow::Flow;
+use inspan_core::import::UNKNOWN_AGENT;
+use inspan_core::landing::LandMethod;
+use inspan_core::spec::{Flags, Origin, Settings, TaskRepo, TaskSpec};
 use inspan_import::Entry;
 
 use super::Converter;

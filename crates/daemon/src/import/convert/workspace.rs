@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{
-    ImportedStage, OpenDecision, TaskRepo, Token, UserError, Workspace, WorkspacePhase, text,
-};
+use inspan_core::import::{ImportedStage, OpenDecision};
+use inspan_core::spec::TaskRepo;
+use inspan_core::workspace::{Workspace, WorkspacePhase};
+use inspan_core::{Token, UserError, text};
 use inspan_import::Entry;
 use inspan_sys::files;
 

@@ -12,10 +12,11 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use inspan_core::input::RunUpdate;
+use inspan_core::run::PoolUpdate;
 use inspan_core::sandbox::{SandboxSetting, Tier};
-use inspan_core::{
-    Actor, Environment, PoolUpdate, ProcessId, RunId, RunUpdate, Task, UserError, UserErrorKind,
-};
+use inspan_core::trace::Actor;
+use inspan_core::{Environment, ProcessId, RunId, Task, UserError, UserErrorKind};
 use inspan_host::journal::Replica;
 use inspan_remote::relay::{Target, splice};
 use inspan_remote::worker::{Greeting, WorkerRequest};

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use inspan_core::{PoolUpdate, RunUpdate, UserError};
+use inspan_core::UserError;
+use inspan_core::input::RunUpdate;
+use inspan_core::run::PoolUpdate;
 use inspan_remote::worker::{CheckCopy, Pair, Wire, WorkerRequest};
 use inspan_sys::faults;
 

@@ -6,7 +6,9 @@ mod terminal;
 use std::io::{IsTerminal, stdin};
 use std::time::Duration;
 
-use inspan_core::{RunEvent, State, TaskId, UserError};
+use inspan_core::run::RunEvent;
+use inspan_core::task::State;
+use inspan_core::{TaskId, UserError};
 use inspan_host::console;
 use inspan_protocol::api::{Action, LogItem};
 use inspan_protocol::host::Role;

@@ -7,7 +7,11 @@ use std::process::Command;
 
 use crate::signals::Signals;
 use inspan_board::is_redundant;
-use inspan_core::{AskKind, CheckFlag, Environment, Event, EventKind, State, TaskId, UserError};
+use inspan_core::ask::AskKind;
+use inspan_core::event::{Event, EventKind};
+use inspan_core::spec::CheckFlag;
+use inspan_core::task::State;
+use inspan_core::{Environment, TaskId, UserError};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, EventsQuery, TaskRequest};
 use inspan_protocol::board::WebRequest;
 use inspan_sys::process::{self, Signal};

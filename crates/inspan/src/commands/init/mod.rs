@@ -9,7 +9,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use inspan_config::{Config, Heading, REPO_FILE, Section, with_setting};
-use inspan_core::{LandMethod, UserError, limits};
+use inspan_core::landing::LandMethod;
+use inspan_core::{UserError, limits};
 use inspan_setup::{Directory, propose_check};
 use inspan_sys::{At, files};
 use serde_json::json;

@@ -4,7 +4,8 @@ use std::io::{IsTerminal, Write, stderr};
 use std::path::Path;
 
 use inspan_core::sandbox::Block;
-use inspan_core::{Exit as Ending, Script, UserError, text};
+use inspan_core::script::{Exit as Ending, Script};
+use inspan_core::{UserError, text};
 use inspan_daemon::trial::{self, StepResult, Trial, Watcher};
 use inspan_git::Repo;
 use serde::Serialize;

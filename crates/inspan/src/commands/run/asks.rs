@@ -1,6 +1,7 @@
 //! Shows an ask in the terminal, and parses the answer that the user types.
 
-use inspan_core::{AskKind, Choice, UserError, UserErrorKind};
+use inspan_core::ask::{AskKind, Choice};
+use inspan_core::{UserError, UserErrorKind};
 use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 use itertools::Itertools;

@@ -4,7 +4,8 @@ mod asks;
 
 use std::io::{IsTerminal, stdin};
 
-use inspan_core::{EventKind, TaskId, UserError, text};
+use inspan_core::event::EventKind;
+use inspan_core::{TaskId, UserError, text};
 use inspan_protocol::api::LogItem;
 use inspan_protocol::view::{AskView, TaskView};
 

@@ -1,6 +1,7 @@
 //! The tools that are only offered inside a run.
 
-use inspan_core::{AgentQuestion, NoteEdit, NotesOwner, UserError};
+use inspan_core::UserError;
+use inspan_core::delegation::{AgentQuestion, NoteEdit, NotesOwner};
 use inspan_protocol::api::Action;
 use schemars::JsonSchema;
 use serde::Deserialize;

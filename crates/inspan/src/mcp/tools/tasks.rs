@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use inspan_core::{Budget, Flags, TaskId, UserError, text};
+use inspan_core::budget::Budget;
+use inspan_core::spec::Flags;
+use inspan_core::{TaskId, UserError, text};
 use inspan_protocol::api::{Acted, Action, ListQuery, TaskRequest};
 use inspan_protocol::view::{TaskRow, TaskView};
 use schemars::JsonSchema;
