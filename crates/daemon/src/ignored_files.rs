@@ -34,7 +34,15 @@ pub(crate) fn select(worktree: &Worktree, checkout: &Path) -> Result<Selection, 
     let mut room = KEPT_BYTES;
     let mut generated: Option<PathBuf> = None;
     for ignored in worktree.ignored_paths()? {
-        let top: PathBuf = root.join(ignored).components().collect();
+        let top: PathBuf = root.join(&ignored).components().collect();
+        // If a directory ignores its own contents, git lists those and not the directory.
+        let mut parents = Path::new(&ignored).ancestors().skip(1);
+        if let Some(dir) = parents.find(|dir| *dir != "" && is_generated(&root.join(dir)))
+            && generated.as_deref() != Some(dir)
+        {
+            generated = Some(dir.to_owned());
+            selection.dropped.push(dir.to_owned());
+        }
         let mut entries = WalkDir::new(top).follow_root_links(false).into_iter();
         while let Some(entry) = entries.next() {
             let Ok(entry) = entry else { continue };

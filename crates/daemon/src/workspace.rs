@@ -100,3 +100,15 @@ pub(crate) fn disk_shortage(home: &Home, config: &Config, bytes: u64) -> Option<
         )
     })
 }
+
+/// The indexes of a cleaned task's repositories whose saved ref is known to have been deleted.
+pub(crate) fn lost_saves(git: &Git, task: &Task) -> Vec<usize> {
+    if task.workspace.as_ref().is_none_or(|workspace| workspace.exists()) {
+        return Vec::new();
+    }
+    let trees = worktrees(git, task).into_iter().enumerate();
+    trees
+        .filter(|(_, tree)| tree.has_lost_save().unwrap_or(false))
+        .map(|(index, _)| index)
+        .collect()
+}

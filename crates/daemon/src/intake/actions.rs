@@ -8,11 +8,13 @@ use inspan_core::delegation::{NoteEdit, NotesOwner};
 use inspan_core::input::{AgentCall, Command, VerifyAnswers};
 use inspan_core::trace::Actor;
 use inspan_core::{Environment, RunId, Task, TaskId, Token, UserError};
+use inspan_git::Git;
 use inspan_protocol::api::Action;
 use inspan_sys::{files, random_token};
 
 use super::Intake;
 use crate::call::not_permitted;
+use crate::workspace::lost_saves;
 
 /// A new environment that has been saved for some tasks, beside the one that each has. A retry or a
 /// restore switches to it.
@@ -139,12 +141,27 @@ impl Intake {
             Action::Move { task, before } => Command::Move { task, before },
             Action::Clean { tasks } => each(tasks, &Command::Clean),
             Action::Restore { task, environment } => {
+                self.must_have_save(&*self.state.task(task)?)?;
                 self.renew(pending, &[task], environment)?;
                 Command::Restore { task, environment: pending.name.clone() }
             }
             Action::Grant { grants } => Command::Grant(grants),
             Action::Revoke { grants } => Command::Revoke(grants),
         })
+    }
+
+    /// Fails if a cleaned workspace's ref is gone. If git cannot say, the restore finds out why.
+    fn must_have_save(&self, task: &Task) -> Result<(), UserError> {
+        let git = Git::new(self.files.daemon_environment().clone());
+        let Some(index) = lost_saves(&git, task).first().copied() else { return Ok(()) };
+        let remedy = match task.trees().nth(index).and_then(|tree| tree.landed_commit()) {
+            Some(commit) => format!("its work has landed: git show {}", commit.short()),
+            None => "`git fsck --lost-found` may still find its commits".to_owned(),
+        };
+        Err(UserError::failure(
+            format!("the saved ref of task {} has been deleted", task.id),
+            remedy,
+        ))
     }
 }
 

@@ -9,12 +9,14 @@ use inspan_core::landing::LandMethod;
 use inspan_core::run::RunRecord;
 use inspan_core::task::State;
 use inspan_core::{Task, TaskId, UserError, World};
+use inspan_git::Git;
 use inspan_protocol::api::{Acted, ListQuery};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 use inspan_protocol::view::{ChildView, TurnView};
 
 use super::Queries;
 use super::overlaps::Overlaps;
+use crate::workspace::lost_saves;
 
 pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
     let workspace = task.workspace.as_ref();
@@ -152,7 +154,13 @@ impl Queries {
     }
 
     pub(crate) fn show(&self, id: TaskId) -> Result<TaskView, UserError> {
-        Ok(self.view(&*self.task(id)?))
+        let task = self.task(id)?;
+        let mut view = self.view(&task);
+        let git = Git::new(self.files.daemon_environment().clone());
+        for index in lost_saves(&git, &task) {
+            view.row.repos[index].saved_ref = None;
+        }
+        Ok(view)
     }
 
     /// The response to a command on tasks.

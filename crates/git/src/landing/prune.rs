@@ -23,6 +23,12 @@ impl Worktree {
         landed_refs(&self.token).iter().try_for_each(|name| repo.delete_own_ref(name))
     }
 
+    /// Whether it was saved under a ref that has since been deleted.
+    pub fn has_lost_save(&self) -> Result<bool> {
+        let Some(name) = &self.tree.saved else { return Ok(false) };
+        Ok(self.repo.resolve(name)?.is_none())
+    }
+
     /// Whether a save has no file, staged change, stash or commit besides the work that landed.
     fn holds_only_landed_work(&self, saved: &CommitId) -> Result<bool> {
         let head = &self.tree.head;

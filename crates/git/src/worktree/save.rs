@@ -192,13 +192,7 @@ impl Worktree {
         if self.is_complete() {
             return Ok(());
         }
-        let gone = || {
-            let landed = self.tree.landed.iter().map(|landed| {
-                format!("\nIts work landed as {}. `git show` has it.", landed.to.short())
-            });
-            let landed: String = landed.collect();
-            GitError::Unusable(format!("{name}, which held it, has been deleted{landed}"))
-        };
+        let gone = || GitError::Unusable(format!("{name}, which held it, has been deleted"));
         let saved = self.repo.resolve(name)?.ok_or_else(gone)?;
         let head = self.repo.resolve(&format!("{saved}^1"))?.ok_or_else(gone)?;
         self.remove_files_and_entry()?;

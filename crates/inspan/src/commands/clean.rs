@@ -5,6 +5,7 @@ use std::path::Path;
 use inspan_core::{TaskId, UserError, text};
 use inspan_protocol::api::{Action, Cleaning, TasksQuery};
 use inspan_protocol::view::TaskView;
+use inspan_sys::files;
 use itertools::Itertools;
 
 use super::space;
@@ -18,7 +19,10 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
     if cleanings.is_empty() {
         cx.out.info("No task has anything to clean.");
     }
-    // Even with no task, this removes the check directories that are not in use.
+    if files::children(&cx.client.home.checks()).next().is_some() {
+        let verb = if dry_run { "would be" } else { "are" };
+        cx.out.info(format!("The directories of checks that are not running {verb} removed."));
+    }
     if !dry_run {
         let tasks = cleanings
             .iter()

@@ -95,6 +95,9 @@ pub(super) fn directory(task: &TaskView) -> Result<PathBuf, UserError> {
     Err(if task.row.repos.iter().any(|repo| repo.saved_ref.is_some()) {
         let message = format!("the workspace of task {id} has been cleaned");
         UserError::failure(message, format!("`inspan restore {id}` brings it back"))
+    } else if task.row.state.is_final() {
+        let message = format!("task {id} has no workspace");
+        UserError::failure(message, format!("`inspan diff {id}` shows any work that it did"))
     } else {
         let message = format!("task {id} has no workspace yet");
         UserError::failure(message, format!("`inspan show {id}` says what it waits for"))

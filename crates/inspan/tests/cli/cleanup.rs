@@ -141,7 +141,9 @@ fn old_history_is_removed_but_no_work_that_exists_nowhere_else() {
 
     s.sh(FORGET);
     assert_has!(s.sh("inspan diff 2"), "squash");
-    assert_has!(s.try_sh("inspan restore 2").ends(1).err, "Its work landed as");
+    assert_has!(s.try_sh("inspan restore 2").ends(1).err, "its work has landed: git show");
+    assert!(s.show(2)["repos"][0]["saved_ref"].is_null());
+    assert_eq!(s.json("clean 2"), serde_json::json!([]));
     assert_eq!(s.sh("cat \"$(inspan restore 1)/c\""), "cancelled");
     s.reaches(s.sh("inspan revert 2 --auto-land --check true").parse().unwrap(), "done");
     assert_eq!(s.sh("inspan db check >/dev/null; ls"), "a\nb\ne\nmerge\nrebase");
@@ -207,6 +209,17 @@ fn ignored_files_and_repositories_come_back_unless_they_can_be_made_again() {
 
     s.sh("inspan clean 1; touch -t 200001010000 ../home/ignored/*; inspan daemon restart");
     eventually("the old files to go", || s.sh("ls ../home/ignored").is_empty());
+}
+
+#[test]
+fn an_installed_directory_that_ignores_itself_is_not_kept() {
+    let s = sandbox();
+    abandon(
+        &s,
+        "mkdir -p node_modules/a; echo '*' >node_modules/.gitignore; touch node_modules/a/b c",
+    );
+    assert_eq!(s.json("clean")[0]["dropped"], serde_json::json!(["node_modules"]));
+    assert_eq!(s.sh("ls \"$(inspan restore 1)\""), "a\nb\nc");
 }
 
 #[test]
