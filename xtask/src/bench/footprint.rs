@@ -33,8 +33,8 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let own = pss(&[daemon]);
     let theirs = pss(&hosts);
     let at_most = |mebibytes| Target::AtMost(Figure::mebibytes(mebibytes));
-    row("Memory: the daemon, with 100 live runs", Figure::Bytes(own), None, at_most(15.0));
-    row("Memory: each headless host, of 100", Figure::Bytes(theirs / 100.0), None, at_most(1.0));
+    row("Memory: the daemon, with 100 live runs", Figure::Bytes(own), None, at_most(13.4));
+    row("Memory: each headless host, of 100", Figure::Bytes(theirs / 100.0), None, at_most(0.63));
     growth("memory of the daemon and 100 hosts", Figure::Bytes(own + theirs), Figure::Bytes(few));
 
     let hundred = restart(&rig, 100)?;

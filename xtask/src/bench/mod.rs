@@ -1,6 +1,7 @@
 //! Measures the release binary, each time beside a baseline or a comparable tool. It asserts
 //! nothing about time, and is not part of CI.
 
+mod backlog;
 mod boards;
 mod cost;
 mod footprint;
@@ -26,6 +27,8 @@ pub(crate) enum Part {
     Start,
     /// Many tasks that start, end and land at once; `list`
     Queue,
+    /// A change and the memory, with 10,000 open tasks
+    Backlog,
     /// From the end of a turn to its landing, beside `--earlier`
     Landing,
     /// Wakeups, memory, and adopting runs after a restart
@@ -62,6 +65,7 @@ pub(crate) fn run(
         match part {
             Part::Start => start::run(inspan),
             Part::Queue => queue::run(inspan),
+            Part::Backlog => backlog::run(inspan),
             Part::Landing => landing::run(inspan, earlier),
             Part::Footprint => footprint::run(inspan),
             Part::Terminal => terminal::run(inspan),

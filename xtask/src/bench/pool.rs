@@ -1,5 +1,4 @@
-//! What a run on a worker costs, and what many open tasks cost each change: the two things that
-//! limit one daemon.
+//! What a run on a worker costs the daemon.
 
 use std::path::Path;
 use std::time::Duration;
@@ -9,7 +8,7 @@ use inspan_sys::{files, process};
 use inspan_testkit::{Sandbox, eventually, nomad, ports};
 
 use super::cost::{cpu_time, pss, timed};
-use super::report::{Figure, Target, growth, median, row};
+use super::report::{Figure, Target, median, row};
 use super::rig::Rig;
 use crate::pinned::Scope;
 
@@ -17,22 +16,9 @@ const RUNS: usize = 50;
 const IDLE: Duration = Duration::from_secs(30);
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let [time, bytes] = with_open(inspan, 10_000)?;
-    let [few, few_bytes] = with_open(inspan, 1_000)?;
-    growth("a change, with 10000 open tasks", time, few);
-    growth("memory of the daemon, with 10000 open tasks", bytes, few_bytes);
     let Some(mut sealed) = crate::e2e::sealed_with_programs(Scope::Servers)? else { return Ok(()) };
     sealed.arg(std::env::current_exe()?).args(["bench", "--sealed"]).arg(inspan);
     crate::succeed(&mut sealed, "the pool could not be measured")
-}
-
-fn with_open(inspan: &Path, count: u32) -> Result<[Figure; 2]> {
-    let rig = Rig::new(inspan, 3, "")?;
-    rig.add("a draft", "--paused");
-    rig.copy_tasks([1, 1], count)?;
-    let change =
-        |n: usize| timed(|| rig.run_quietly("inspan", &["notes", "1", "--set", &n.to_string()]));
-    Ok([median((0..21).map(change).collect::<Result<_>>()?), Figure::Bytes(pss(&[rig.daemon()?]))])
 }
 
 /// Nomad's server, its one worker, and the daemon's machine, whose pool is `farm`.

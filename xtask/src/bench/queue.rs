@@ -30,9 +30,14 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let floor = Some(("50 of that floor in turn", floor));
     let status = Some(("50 of `git status` in turn", status));
     row("Start 50 tasks, with `add --batch`", start, floor, Target::Ratio(1.0));
-    row("The same, with 50 of `add`", one_by_one, floor, Target::None);
+    row("The same, with 50 of `add`", one_by_one, floor, Target::Ratio(0.8));
     row("50 turns end at once, until all show it", ended, status, Target::Ratio(3.0));
-    row("The same, until all are committed and ask for approval", asked, status, Target::None);
+    row(
+        "The same, until all are committed and ask for approval",
+        asked,
+        status,
+        Target::Ratio(4.0),
+    );
     growth("start 50 tasks", start, few_start);
     growth("50 turns end", ended, few_ended);
 

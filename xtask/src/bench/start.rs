@@ -13,7 +13,7 @@ const FLOOR: &str = "`git worktree add` + spawn";
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
     let mut figures = Vec::new();
-    for (files, repeats, most) in [(100, 31, 2.0), (5_000, 11, 1.05), (50_000, 5, 1.05)] {
+    for (files, repeats, most) in [(100, 31, 1.5), (5_000, 11, 1.05), (50_000, 5, 1.05)] {
         let rig = Rig::new(inspan, files, "")?;
         let (ours, floor) = measure(&rig, repeats, false)?;
         row(
@@ -25,7 +25,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
         if files > 100 {
             rig.configure(&format!("[repos.{:?}]\nspare_workspaces = 1", rig.path("repo")));
             let (spare, floor) = measure(&rig, 3, true)?;
-            let target = if files == 50_000 { Target::Ratio(0.2) } else { Target::None };
+            let target = if files == 50_000 { Target::Ratio(0.15) } else { Target::None };
             row(
                 "The same, from a spare that is a commit behind",
                 spare,
