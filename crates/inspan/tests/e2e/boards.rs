@@ -56,7 +56,9 @@ fn in_the_terminal_from_adding_to_landing_with_a_restart_on_the_way() {
     step("[1] Approve", "S");
     step("This shell is in the workspace", "'cat c; exit' Enter");
     step("[1] Approve", "A");
-    step("Ctrl-C detaches", "C-c");
+    // The transcript scrolls this off the screen.
+    window.shows("Ctrl-C detaches");
+    window.tmux("send-keys", "C-c");
     step("[1] Approve", "d");
     window.shows_now("3 + three");
     step("[y] Approve", "y");
