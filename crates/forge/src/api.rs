@@ -239,6 +239,11 @@ impl Api {
         })?;
         let pause = requested_pause(response.headers());
         self.state().paused_until = pause;
+        // Jira answers a wrong token as it would a stranger: a search succeeds, and finds nothing.
+        let login = header(response.headers(), "x-seraph-loginreason");
+        if matches!(login, Some("AUTHENTICATED_FAILED" | "AUTHENTICATION_DENIED")) {
+            return Err(self.refused(401, "the token is wrong or has expired"));
+        }
         if response.status().as_u16() >= 400 {
             return Err(self.classify_failure(response, pause));
         }

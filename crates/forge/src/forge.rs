@@ -5,7 +5,6 @@ use inspan_core::forge::{
 };
 use inspan_core::{CommitId, text};
 
-use crate::deploys::Workflow;
 use crate::error::Result;
 use crate::tracker::Tracker;
 
@@ -33,9 +32,15 @@ pub trait Forge: Tracker {
     /// Where a pull request template may be, in order. The case of the file's name is ignored.
     fn template_paths(&self) -> &'static [&'static str];
 
-    /// A pipeline that a push starts, and that is not in the usual files of the repository.
-    fn outside_workflow(&self) -> Result<Option<Workflow>> {
+    /// The pipeline that the project's settings name, if that is not in the usual file.
+    fn custom_pipeline(&self) -> Result<Option<String>> {
         Ok(None)
+    }
+
+    /// Whether a workflow that the forge cannot read leaves no trace on a pull request. The checks
+    /// of one that does start are then named `WORKFLOW / JOB`.
+    fn hides_broken_workflows(&self) -> Result<bool> {
+        Ok(false)
     }
 
     /// Merges exactly the pushed head, if the pull request is still green when it is read again.

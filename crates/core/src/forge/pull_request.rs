@@ -197,8 +197,12 @@ pub enum MergeResult {
     Dropped,
     Behind,
     Refused(String),
-    /// The merge is refused, and waiting will not change that.
-    Impossible(String),
+    /// The repository does not allow this way of merging.
+    WrongMethod(String),
+    /// The token's user may not merge into the base.
+    NotPermitted,
+    /// The forge was not asked, because this workflow should have checked the head and has not.
+    WorkflowMissing(String),
     /// The forge was not asked, because nobody has allowed these workflows to run.
     MayDeploy(Vec<Deployment>),
 }

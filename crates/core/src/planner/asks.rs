@@ -57,7 +57,8 @@ pub(crate) fn open_with_choices(
 
 /// A job does not know its task's id, and writes `ID` in the commands that it suggests.
 pub(crate) fn with_task_id(message: &str, id: TaskId) -> String {
-    message.replace("`inspan edit ID ", &format!("`inspan edit {id} "))
+    let message = message.replace("`inspan edit ID ", &format!("`inspan edit {id} "));
+    message.replace("`inspan retry ID`", &format!("`inspan retry {id}`"))
 }
 
 /// Closes the asks that no longer need an answer.

@@ -1,7 +1,6 @@
 //! Running a job, which is mostly git work on a task's worktrees, and reporting its outcome.
 
 mod checks;
-mod deploys;
 mod dispatch;
 mod landing;
 mod locks;
@@ -10,6 +9,7 @@ mod prompts;
 mod pulls;
 mod resolve;
 mod setup;
+mod workflows;
 mod workspace;
 mod worktrees;
 

@@ -54,6 +54,9 @@ impl ForgeJobs for TaskJob<'_> {
         let (pull, method) =
             wanted.ok_or_else(|| JobError::Failed("there is nothing to merge".to_owned()))?;
         if !pull.is_queued() {
+            if let Some(name) = self.missing_workflow(index, pull)? {
+                return Ok(MergeResult::WorkflowMissing(name));
+            }
             let deployments = self.deployments_to_ask_about()?;
             if !deployments.is_empty() {
                 return Ok(MergeResult::MayDeploy(deployments));

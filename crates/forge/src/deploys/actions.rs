@@ -68,6 +68,11 @@ pub(super) fn runs_on_merge(workflow: &Yaml, base: &str) -> bool {
         })
 }
 
+pub(super) fn runs_on_every_pull(workflow: &Yaml) -> bool {
+    let events = &workflow["on"];
+    names(events).contains(&"pull_request") && names(&events["pull_request"]).is_empty()
+}
+
 /// Whether an event's filter may let a branch through. Only a pattern's plain start is compared.
 fn covers(filter: &Yaml, branch: &str) -> bool {
     let may_match = |pattern: &&str| match pattern.find(['*', '?', '+', '[', '\\']) {

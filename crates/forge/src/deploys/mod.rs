@@ -11,27 +11,18 @@ use inspan_core::text;
 
 use self::scripts::Reader;
 
+/// In the order in which Gitea and Forgejo look for one. They read their subdirectories too.
 const ACTIONS_DIRECTORIES: [&str; 3] =
-    [".forgejo/workflows", ".gitea/workflows", ".github/workflows"];
+    [".forgejo/workflows/", ".gitea/workflows/", ".github/workflows/"];
 
-/// The files and directories of other services that act on a push.
-const OTHER_SERVICES: [&str; 15] = [
-    ".buildkite/",
-    ".circleci/",
-    ".drone.yml",
-    ".gitlab-ci.yml",
-    ".travis.yml",
-    ".woodpecker.yaml",
-    ".woodpecker.yml",
-    ".woodpecker/",
-    "Jenkinsfile",
-    "amplify.yml",
-    "azure-pipelines.yml",
-    "cloudbuild.yaml",
-    "netlify.toml",
-    "render.yaml",
-    "vercel.json",
-];
+/// The directories and files, at the root, of other services that act on a push.
+const OTHER_CI: &str = ".appveyor.yml .buildkite/ .circleci/ .cirrus.yml .do/app.yaml .drone.yml \
+    .gitlab-ci.yml .readthedocs.yaml .readthedocs.yml .semaphore/ .travis.yml .woodpecker.yaml \
+    .woodpecker.yml .woodpecker/ appveyor.yml azure-pipelines.yml buildspec.yml cloudbuild.yaml \
+    codemagic.yaml heroku.yml";
+/// The same for files that may be in any directory.
+const HOSTING_FILES: &str = "Jenkinsfile amplify.yml apphosting.yaml fly.toml netlify.toml \
+    railway.json railway.toml render.yaml vercel.json wrangler.json wrangler.jsonc wrangler.toml";
 
 const UNKNOWN: &str = "is not a workflow that inspan can read";
 
@@ -47,7 +38,7 @@ pub struct Workflow {
 }
 
 impl Workflow {
-    pub(crate) fn unknown(path: &str, contents: String) -> Self {
+    fn unknown(path: &str, contents: String) -> Self {
         Self {
             path: text::one_line(path),
             name: text::subject(path),
@@ -57,24 +48,24 @@ impl Workflow {
     }
 }
 
-/// `paths` are all the files of a commit, and `read` gives one's text if it can.
+/// `paths` are all the files of a commit, and `read` gives one's text if it can. `pipeline` is what
+/// the forge's settings name as the project's pipeline: one of `paths`, or something outside them.
 pub fn deploying_workflows(
     base: &str,
     paths: &[String],
+    pipeline: Option<&str>,
     read: &dyn Fn(&str) -> Option<String>,
 ) -> Vec<Workflow> {
     let examine = |path: &String| {
-        let (directory, _) = path.rsplit_once('/').unwrap_or_default();
-        let is_actions = ACTIONS_DIRECTORIES.contains(&directory) && is_yaml(path);
-        let is_at = |place: &&str| path == place || place.ends_with('/') && path.starts_with(place);
-        if !is_actions && !OTHER_SERVICES.iter().any(is_at) {
+        let is_actions = ACTIONS_DIRECTORIES.iter().any(|dir| is_workflow_in(dir, path));
+        if !is_actions && !is_other_service(path) && pipeline != Some(path) {
             return None;
         }
         let workflow = is_actions.then(|| actions::parse(&read(path)?)).flatten();
         if workflow.as_ref().is_some_and(|workflow| !actions::runs_on_merge(workflow, base)) {
             return None;
         }
-        let (contents, why) = Reader::new(paths, read).follow(path);
+        let (contents, why) = Reader::new(paths, read, !is_actions).follow(path);
         let unknown = Workflow::unknown(path, contents);
         let Some(workflow) = workflow else { return Some(unknown) };
         let name = workflow["name"].as_str().map(text::subject);
@@ -83,7 +74,38 @@ pub fn deploying_workflows(
         let why = why.or(is_for_releases.then(|| "is named for releases".to_owned()))?;
         Some(Workflow { name, why, ..unknown })
     };
-    paths.iter().filter_map(examine).collect()
+    let outside = pipeline.filter(|name| paths.iter().all(|path| path != name));
+    let outside = outside.map(|name| Workflow::unknown(name, String::new()));
+    paths.iter().filter_map(examine).chain(outside).collect()
+}
+
+/// The names of the Actions workflows that every pull request starts.
+pub fn pull_request_workflows(
+    paths: &[String],
+    read: &dyn Fn(&str) -> Option<String>,
+) -> Vec<String> {
+    let mut directories = ACTIONS_DIRECTORIES.into_iter();
+    let Some(dir) = directories.find(|dir| paths.iter().any(|path| path.starts_with(dir))) else {
+        return Vec::new();
+    };
+    let name = |path: &String| {
+        let workflow = actions::parse(&read(path)?).filter(actions::runs_on_every_pull)?;
+        Some(text::subject(workflow["name"].as_str().unwrap_or(file_name(path))))
+    };
+    paths.iter().filter(|path| is_workflow_in(dir, path)).filter_map(name).collect()
+}
+
+fn is_workflow_in(dir: &str, path: &str) -> bool {
+    path.starts_with(dir) && is_yaml(path)
+}
+
+fn is_other_service(path: &str) -> bool {
+    let is_at = |place: &str| path == place || place.ends_with('/') && path.starts_with(place);
+    OTHER_CI.split(' ').any(is_at) || HOSTING_FILES.split(' ').any(|name| name == file_name(path))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn is_yaml(path: &str) -> bool {

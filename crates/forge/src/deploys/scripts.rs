@@ -49,6 +49,8 @@ const RUNNERS: [(&str, &str); 10] = [
 pub(super) struct Reader<'a> {
     paths: &'a [String],
     read: &'a dyn Fn(&str) -> Option<String>,
+    /// Whether any YAML file that is named may be included, as in GitLab's pipelines.
+    has_includes: bool,
     /// The files that have been named, in that order.
     found: Vec<&'a str>,
     /// Every word so far. These decide which scripts of a `package.json` run.
@@ -56,8 +58,12 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(paths: &'a [String], read: &'a dyn Fn(&str) -> Option<String>) -> Self {
-        Self { paths, read, found: Vec::new(), words: BTreeSet::new() }
+    pub(super) fn new(
+        paths: &'a [String],
+        read: &'a dyn Fn(&str) -> Option<String>,
+        has_includes: bool,
+    ) -> Self {
+        Self { paths, read, has_includes, found: Vec::new(), words: BTreeSet::new() }
     }
 
     /// The text of a workflow and of all that it runs, and the first reason why that may deploy.
@@ -96,7 +102,7 @@ impl<'a> Reader<'a> {
                 text::join(text.lines().filter(|line| !line.trim_start().starts_with('#')), "\n")
             }
         };
-        let is_word = |character: char| character.is_alphanumeric() || "._-/:".contains(character);
+        let is_word = |character: char| character.is_alphanumeric() || "._-/:*".contains(character);
         for word in code.split(|character| !is_word(character)).filter(|word| !word.is_empty()) {
             if self.words.insert(word.to_owned()) {
                 self.add_named_by(word);
@@ -114,7 +120,10 @@ impl<'a> Reader<'a> {
     /// A word may be relative to any directory, so it names each file whose path ends with it.
     fn add_named_by(&mut self, word: &str) {
         let name = word.trim_start_matches("../").trim_start_matches("./").trim_matches('/');
-        let is_code = SCRIPT_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        let is_included = self.has_includes && is_yaml(name) && !name.contains("lock.");
+        let glob = name.split_once('*').zip(name.rsplit_once('*')).filter(|_| is_included);
+        let is_code = is_included
+            || SCRIPT_ENDINGS.iter().any(|ending| name.ends_with(ending))
             || is_yaml(name) && word.contains('/')
             || word.contains('/')
                 && name.rsplit('/').next().is_some_and(|file| !file.contains('.'));
@@ -132,8 +141,12 @@ impl<'a> Reader<'a> {
                 path.strip_suffix(name)
                     .is_some_and(|start| start.is_empty() || start.ends_with('/'))
             };
-            let is_named =
-                names.iter().any(ends_with) || action.is_some_and(|start| path.starts_with(start));
+            let is_in_glob = glob.is_some_and(|((start, _), (_, end))| {
+                path.starts_with(start) && path.ends_with(end)
+            });
+            let is_named = is_in_glob
+                || names.iter().any(ends_with)
+                || action.is_some_and(|start| path.starts_with(start));
             if is_named && self.found.len() <= MAX_FILES && !self.found.contains(&path.as_str()) {
                 self.found.push(path);
             }

@@ -5,7 +5,7 @@ const CI: &str = ".github/workflows/ci.yml";
 fn found(files: &[(&str, &str)]) -> Vec<Workflow> {
     let paths: Vec<String> = files.iter().map(|(path, _)| (*path).to_owned()).collect();
     let read = |wanted: &str| Some(files.iter().find(|(path, _)| *path == wanted)?.1.to_owned());
-    deploying_workflows("main", &paths, &read)
+    deploying_workflows("main", &paths, None, &read)
 }
 
 fn why(files: &[(&str, &str)]) -> Option<String> {
@@ -99,4 +99,46 @@ fn what_a_workflow_runs_is_read_too_and_its_change_is_a_change() {
         why(&[(CI, &on_push("steps: [{run: npm test}]")), ("package.json", manifest)]),
         None
     );
+}
+
+#[test]
+fn workflows_in_subdirectories_and_the_files_of_other_services_count() {
+    let workflow = on_push("environment: live");
+    let paths = [".gitea/workflows/prod/ship.yml", "apps/web/vercel.json", ".readthedocs.yaml"];
+    for path in paths {
+        assert_eq!(found(&[(path, &workflow)])[0].path, path);
+    }
+    assert_eq!(found(&[("docs/.gitlab-ci.yml", &workflow), ("not-vercel.json", "{}")]), []);
+}
+
+#[test]
+fn a_change_to_what_a_pipeline_includes_is_a_change() {
+    let cases = [
+        (".gitlab-ci.yml", "include: ship.yml", "ship.yml"),
+        (".gitlab-ci.yml", "include: {local: '/ci/**/*.yml'}", "ci/jobs/ship.yml"),
+        ("ci/main.yml", "include: ['ci/*.yml']", "ci/ship.yml"),
+    ];
+    for (pipeline, text, included) in cases {
+        let paths = [pipeline, included].map(str::to_owned);
+        let with = |job: &str| {
+            let read = |path: &str| Some(if path == pipeline { text } else { job }.to_owned());
+            deploying_workflows("main", &paths, Some(pipeline), &read)
+        };
+        assert_eq!(with("a: {script: make}").len(), 1);
+        assert_ne!(with("a: {script: make}"), with("a: {script: ship}"), "{text}");
+    }
+}
+
+#[test]
+fn only_a_workflow_with_no_filter_is_expected_on_every_pull_request() {
+    let files = [
+        (".gitea/workflows/a.yml", "name: Tests\non: [push, pull_request]"),
+        (".gitea/workflows/b.yml", "on: {pull_request: }"),
+        (".gitea/workflows/c.yml", "on: {pull_request: {paths: [docs]}}"),
+        (".gitea/workflows/d.yml", "on: push"),
+        (".github/workflows/e.yml", "on: pull_request"),
+    ];
+    let paths = files.map(|(path, _)| path.to_owned());
+    let read = |wanted: &str| Some(files.iter().find(|(path, _)| *path == wanted)?.1.to_owned());
+    assert_eq!(pull_request_workflows(&paths, &read), ["Tests", "b.yml"]);
 }

@@ -12,7 +12,6 @@ use serde_json::json;
 use super::pipelines::{self, Pipeline};
 use super::{GitLab, reviews};
 use crate::api::query;
-use crate::deploys::Workflow;
 use crate::error::{ForgeError, Result, optional};
 use crate::forge::{Forge, KnownPull, NewPull};
 
@@ -90,7 +89,7 @@ impl GitLab {
             (MergeMethod::Rebase, _, Some(false)) => "always makes a merge commit",
             _ => return Ok(None),
         };
-        Ok(Some(MergeResult::Impossible(format!("the project {why}"))))
+        Ok(Some(MergeResult::WrongMethod(format!("the project {why}"))))
     }
 
     /// Sends a request to merge the pushed head, and returns its refusal, if any.
@@ -103,8 +102,19 @@ impl GitLab {
         if let Some(refusal) = self.refuse_method(method)? {
             return Ok(Some(refusal));
         }
-        let request = json!({"sha": pull.pushed, "squash": method == MergeMethod::Squash});
-        match self.connection.api.write::<IgnoredAny>(verb, &self.route(path)?, &request) {
+        let api = &self.connection.api;
+        let squash = method == MergeMethod::Squash;
+        // A request to merge can turn squashing on, but not off.
+        if !squash {
+            let route = self.route(format_args!("merge_requests/{}", pull.number))?;
+            api.write::<IgnoredAny>(Method::PUT, &route, &json!({"squash": false}))?;
+        }
+        let request = json!({"sha": pull.pushed, "squash": squash});
+        match api.write::<IgnoredAny>(verb, &self.route(path)?, &request) {
+            // The merge request has just been read with the same token.
+            Err(error) if matches!(error.status(), Some(401 | 403)) => {
+                Ok(Some(MergeResult::NotPermitted))
+            }
             Err(error) if matches!(error.status(), Some(400 | 405 | 406 | 409 | 422)) => {
                 Ok(Some(MergeResult::Refused(error.to_string())))
             }
@@ -205,7 +215,7 @@ impl Forge for GitLab {
         &[".gitlab/merge_request_templates/default.md"]
     }
 
-    fn outside_workflow(&self) -> Result<Option<Workflow>> {
+    fn custom_pipeline(&self) -> Result<Option<String>> {
         let project = self.project()?;
         let name = match project.ci_config_path.as_deref() {
             Some("" | ".gitlab-ci.yml") | None if project.auto_devops_enabled == Some(true) => {
@@ -214,7 +224,7 @@ impl Forge for GitLab {
             Some("" | ".gitlab-ci.yml") | None => return Ok(None),
             Some(path) => path,
         };
-        Ok(Some(Workflow::unknown(name, String::new())))
+        Ok(Some(name.to_owned()))
     }
 }
 

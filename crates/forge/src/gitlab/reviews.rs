@@ -11,6 +11,8 @@ use crate::forge::KnownPull;
 
 /// The lowest role that may push.
 const DEVELOPER: u64 = 30;
+const APPROVED: &str = "approved this merge request";
+const OBJECTED: &str = "requested changes";
 
 #[derive(Deserialize)]
 struct Approvals {
@@ -51,6 +53,19 @@ struct Member {
     access_level: u64,
 }
 
+impl Reviewer {
+    /// A new request for a review resets the state, so GitLab's notes of the verdicts count too.
+    fn objects<'a>(&self, notes: impl Iterator<Item = &'a Note>) -> bool {
+        let own = notes.filter(|note| note.system && note.author.id == self.user.id);
+        let verdicts = own.filter(|note| [APPROVED, OBJECTED].contains(&note.body.as_str()));
+        match self.state.as_str() {
+            "approved" => false,
+            "requested_changes" => true,
+            _ => verdicts.max_by_key(|note| note.id).is_some_and(|note| note.body == OBJECTED),
+        }
+    }
+}
+
 impl Note {
     fn remark(&self) -> Remark<'_> {
         let position = self.position.as_ref();
@@ -84,10 +99,10 @@ pub(super) fn read(
     let reviewers: Vec<Reviewer> = gitlab.list(format_args!("{path}/reviewers"))?;
     let discussions: Vec<Discussion> = gitlab.list(format_args!("{path}/discussions"))?;
 
-    let objections = reviewers.iter().filter(|reviewer| reviewer.state == "requested_changes");
-    let objectors = objections.map(|reviewer| &reviewer.user);
     let notes = discussions.iter().flat_map(|discussion| &discussion.notes);
-    let notes = notes.filter(|note| !note.system && note.resolved != Some(true));
+    let objections = reviewers.iter().filter(|reviewer| reviewer.objects(notes.clone()));
+    let objectors = objections.map(|reviewer| &reviewer.user);
+    let notes = notes.clone().filter(|note| !note.system && note.resolved != Some(true));
     let users: Vec<&User> =
         objectors.clone().chain(notes.clone().map(|note| &note.author)).collect();
     let logins = objectors.map(|user| user.username.as_str());

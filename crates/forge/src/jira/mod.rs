@@ -147,10 +147,8 @@ impl Jira {
         }
         let route = format!("/issue/{name}/transitions");
         let Transitions { transitions } = self.api.get(&route)?;
-        let mut similar = transitions.iter().filter(|way| way.to.status_category.key == category);
-        // Of several, any might be "Won't do".
-        let only = similar.next().filter(|_| similar.next().is_none());
-        match transitions.iter().find(|way| is_wanted(&way.to)).or(only) {
+        // No other status of that category will do: it may be "Blocked" or "Won't Do".
+        match transitions.iter().find(|way| is_wanted(&way.to)) {
             Some(way) => self.post(&route, json!({"transition": {"id": way.id}})),
             None => {
                 let (from, to) = (text::subject(&now.name), text::subject(wanted));

@@ -27,6 +27,10 @@ impl From<Status> for Check {
             state: match status.state.as_str() {
                 "pending" => CheckState::Pending,
                 "success" | "skipped" => CheckState::Passed,
+                // Gitea's statuses have no state for this.
+                _ if status.description.as_deref() == Some("Has been cancelled") => {
+                    CheckState::Inconclusive("cancelled".to_owned())
+                }
                 _ => CheckState::Failed,
             },
             details: Vec::from_iter(status.description),

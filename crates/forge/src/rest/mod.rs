@@ -37,6 +37,9 @@ pub(crate) struct Repo {
 pub(crate) struct Identity {
     id: u64,
     pub(crate) full_name: String,
+    /// Only Gitea says this.
+    #[serde(default)]
+    has_actions: bool,
 }
 
 impl Identity {
@@ -181,6 +184,10 @@ impl Forge for Repo {
         method: MergeMethod,
     ) -> Result<Option<MergeResult>> {
         self.dialect.merge(self, pull, method).err().map(classify_merge_error).transpose()
+    }
+
+    fn hides_broken_workflows(&self) -> Result<bool> {
+        Ok(self.identity()?.has_actions)
     }
 
     fn template_paths(&self) -> &'static [&'static str] {

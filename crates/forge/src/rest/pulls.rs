@@ -126,7 +126,10 @@ pub(crate) fn classify_merge_error(error: ForgeError) -> Result<MergeResult> {
     // Gitea's wording, and GitHub's.
     let forbids_method = error.mentions("allowed merge style") || error.mentions("are not allowed");
     match error.status() {
-        Some(405) if forbids_method => Ok(MergeResult::Impossible(error.to_string())),
+        Some(405) if forbids_method => Ok(MergeResult::WrongMethod(error.to_string())),
+        Some(405) if error.mentions("not allowed to merge") => Ok(MergeResult::NotPermitted),
+        // The pull request has just been read with the same token.
+        Some(403 | 404) => Ok(MergeResult::NotPermitted),
         Some(405 | 409 | 422) => Ok(MergeResult::Refused(error.to_string())),
         _ => Err(error),
     }

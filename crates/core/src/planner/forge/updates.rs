@@ -206,9 +206,25 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer
             pull.attempt = refused("it is behind its base");
             task.evidence.expire_comparison();
         }
-        MergeResult::Impossible(why) => {
+        MergeResult::WrongMethod(why) => {
             let question = format!("{} cannot be merged: {why}.", pull.url);
             let detail = format!("`inspan edit {} --merge=METHOD` names another way.", task.id);
+            asks::stuck(task, log, question, &detail);
+        }
+        MergeResult::NotPermitted => {
+            let question = format!("The user of your token may not merge {}.", pull.url);
+            let detail = format!(
+                "This closes once someone else merges it. With another token in your shell: inspan retry {}",
+                task.id
+            );
+            asks::stuck(task, log, question, &detail);
+        }
+        MergeResult::WorkflowMissing(name) => {
+            let question = format!("The workflow `{name}` has not started for {}.", pull.url);
+            let detail = format!(
+                "The forge may be unable to read its file. Have the agent fix it with `inspan send {} TEXT`, or merge on the forge.",
+                task.id
+            );
             asks::stuck(task, log, question, &detail);
         }
         MergeResult::MayDeploy(deployments) => deploys::ask(task, log, deployments),

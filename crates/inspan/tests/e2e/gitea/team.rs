@@ -90,3 +90,37 @@ fn a_forbidden_method_opens_an_ask_and_a_merge_into_another_branch_is_reported()
     s.sh("inspan wait 1 --until done --timeout 90s");
     assert_has!(s.sh("inspan log 1"), " on release");
 }
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_cancelled_run_a_workflow_that_never_starts_and_a_merge_that_is_not_permitted_each_ask() {
+    let s = Gitea::new("push_remote = 'fork'");
+    let fork = s.post("stranger", "forks", json!({}));
+    s.sh(&format!("git remote add fork {}", fork["clone_url"]));
+    let workflow =
+        "name: Tests\non: [pull_request]\njobs: {a: {runs-on: ubuntu-latest, steps: nope}}";
+    let work = format!("mkdir -p .gitea/workflows; echo '{workflow}' >.gitea/workflows/ci.yml");
+    s.write("work", work);
+    let token = format!("GITEA_TOKEN={}", s.tokens[2].1);
+    s.sh(&format!("{token} inspan add \"$(cat ../work)\" {AUTO} --merge"));
+    let head = s.pushed(1, "");
+    let report = |context: &str, state: &str, description: &str| {
+        let status = json!({"context": context, "state": state, "description": description});
+        s.post("writer", &format!("statuses/{head}"), status);
+    };
+    let asks = |words: &str| {
+        eventually(words, || s.show(1)["asks"].to_string().contains(words));
+    };
+    report("lint", "failure", "Has been cancelled");
+    asks("no result: lint (cancelled)");
+    report("lint", "success", "");
+    asks("The workflow `Tests` has not started");
+    report("Tests / a (pull_request)", "success", "");
+    eventually("the refusal", || {
+        s.try_sh(&format!("{token} inspan retry 1"));
+        s.sh("inspan log 1").contains("may not merge")
+    });
+    s.merge("repo", 1);
+    s.sh("inspan wait 1 --until done --timeout 90s");
+    assert_eq!(s.heard(1).len(), 1);
+}

@@ -21,7 +21,7 @@ const state = {
 };
 const [root, ...names] = process.argv.slice(2);
 const repo = repository(state, root);
-/** Each has the `path` that it serves, the `login` that it wants, and its `answer`. */
+/** Each has the `path` that it serves, the `login` that it wants, perhaps its `refusal` of another, and its `answer`. */
 const services = await Promise.all(names.map(async (name) => (await import(`./${name}.js`))[name](state, repo)));
 
 const controls = {
@@ -47,7 +47,7 @@ async function answer(request, url, body) {
   const service = services.find(({ path }) => path.test(url.pathname));
   if (!service) return { status: 404 };
   if (!service.isPublic?.(url) && !service.login.test(request.headers.authorization)) {
-    return { status: 401, body: { message: "Bad credentials" } };
+    return service.refusal ?? { status: 401, body: { message: "Bad credentials" } };
   }
   const reply = await service.answer(request.method, url, body);
   if (request.method !== "GET" || reply.status) return reply;

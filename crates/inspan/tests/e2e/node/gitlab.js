@@ -33,6 +33,8 @@ export function gitlab(state, repo) {
   const note = ({ id, body, user: author, system = false, resolved, position }) => ({ id, body, system, resolved, position, author: user(author.login) });
   const verdicts = (number) => [...new Map(on("reviews", number).map((review) => [review.user.login, review.state]))];
   const STATES = { APPROVED: "approved", CHANGES_REQUESTED: "requested_changes", COMMENTED: "reviewed" };
+  const NOTES = { APPROVED: "approved this merge request", CHANGES_REQUESTED: "requested changes", COMMENTED: "left review comments" };
+  const verdictNotes = (number) => on("reviews", number).map((review) => ({ ...review, id: 1000 + review.id, body: NOTES[review.state], system: true }));
   const car = (number) => (state.queue.some((entry) => entry.number === Number(number)) ? { status: "fresh" } : 404);
 
   // Each has Gitbeaker's method; its arguments after the project's id, or `all` of them, or null if it
@@ -43,18 +45,20 @@ export function gitlab(state, repo) {
       assert.equal(target_project_id, REPOSITORY);
       assert.doesNotMatch(description, /^\/\w/m, "the description runs a quick action");
       const opened = repo.open({ branch: source_branch, title, body: description, fork: project === FORK ? FORK : undefined });
-      return opened ? shown(opened) : 409;
+      return opened ? shown(Object.assign(opened, { squash: state.project.squash_option === "default_on" })) : 409;
     }],
     "GET merge_requests/{iid}": ["MergeRequests.show", (iid) => [iid], (iid) => shown(repo.pull(iid))],
+    "PUT merge_requests/{iid}": ["MergeRequests.edit", (iid) => [iid], (iid, { squash }) => shown(Object.assign(repo.pull(iid), { squash }))],
     "PUT merge_requests/{iid}/merge": ["MergeRequests.merge", (iid) => [iid], (iid, { sha, squash }) => {
       assert(state.mergeStatus === "mergeable" && !state.hasQueue, "it merges past the base's rules");
-      return sha === repo.tip(repo.pull(iid)) ? shown(Object.assign(repo.merge(repo.pull(iid)), { squash })) : 409;
+      repo.pull(iid).squash ||= squash;
+      return sha === repo.tip(repo.pull(iid)) ? shown(repo.merge(repo.pull(iid))) : 409;
     }],
     "GET merge_requests/{iid}/approvals": ["MergeRequestApprovals.showConfiguration", (iid) => [{ mergerequestIId: iid }], (iid) => ({
       approved_by: verdicts(iid).filter(([, verdict]) => verdict === "APPROVED").map(([login]) => ({ user: user(login) })),
     })],
     "GET merge_requests/{iid}/reviewers": ["MergeRequests.showReviewers", (iid) => [iid], (iid) => verdicts(iid).map(([login, verdict]) => ({ user: user(login), state: STATES[verdict] }))],
-    "GET merge_requests/{iid}/discussions": ["MergeRequestDiscussions.all", (iid) => [iid], (iid) => on("comments", iid).map((comment) => ({ notes: [note(comment)] }))],
+    "GET merge_requests/{iid}/discussions": ["MergeRequestDiscussions.all", (iid) => [iid], (iid) => [...on("comments", iid), ...verdictNotes(iid)].map((comment) => ({ notes: [note(comment)] }))],
     "GET merge_trains/merge_requests/{iid}": ["MergeTrains.showStatus", (iid) => [iid], car],
     "POST merge_trains/merge_requests/{iid}": ["MergeTrains.addMergeRequest", (iid) => [iid], (iid, sent) => state.queue.push({ number: Number(iid), ...sent }) && car(iid)],
     "GET pipelines/{id}/jobs": ["Jobs.all", (id) => [{ pipelineId: id }], (id) => jobs(id, "jobs")],

@@ -11,7 +11,7 @@ const api = await import("jira.js/cloud");
 const client = api.createCloudClient({ sendRequest: async (request) => request });
 
 const STATUSES = {
-  unstarted: ["To Do", "new"], declined: ["Won't Do", "done"], started: ["Doing", "indeterminate"], completed: ["Done", "done"],
+  unstarted: ["To Do", "new"], declined: ["Won't Do", "done"], started: ["In Progress", "indeterminate"], completed: ["Done", "done"],
 };
 const BLOCKS = { name: "Blocks", inward: "is blocked by", outward: "blocks" };
 
@@ -32,7 +32,7 @@ export function jira(state) {
   // Each has the client's method, the schema of the request's body, and the reply or its status.
   const routes = {
     "GET issue/{key}": [client.issues.getIssue, null, (key, { fields }) => (find(key) ? shown(find(key), fields) : 404)],
-    "GET issue/{key}/transitions": [client.issues.getTransitions, null, () => ({ transitions: Object.keys(STATUSES).map((stage) => ({ id: stage, to: status(stage) })) })],
+    "GET issue/{key}/transitions": [client.issues.getTransitions, null, () => ({ transitions: Object.keys(STATUSES).filter((stage) => stage !== state.unreachable).map((stage) => ({ id: stage, to: status(stage) })) })],
     "POST issue/{key}/transitions": [client.issues.doTransition, api.IssueUpdateDetailsSchema, (key, { transition }) => {
       state.changes.push(`${key} ${(find(key).stage = transition.id)}`);
       return 204;
@@ -66,5 +66,7 @@ export function jira(state) {
     if (typeof value !== "number") return { body: request.schema.parse(value) };
     return { status: value, body: ERRORS[value] && api.ErrorCollectionSchema.parse({ errorMessages: [ERRORS[value]], errors: {} }) };
   }
-  return { path: /^\/jira\//, login: new RegExp(`^Basic ${btoa("me@example.com:the-token")}$`), answer };
+  // A wrong token is taken for a stranger, to whom a search shows nothing.
+  const refusal = { headers: { "x-seraph-loginreason": "AUTHENTICATED_FAILED" }, body: { issues: [], isLast: true } };
+  return { path: /^\/jira\//, login: new RegExp(`^Basic ${btoa("me@example.com:the-token")}$`), refusal, answer };
 }

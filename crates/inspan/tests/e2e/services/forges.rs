@@ -48,6 +48,8 @@ fn a_pull_request_is_repaired_reviewed_and_merged_and_one_from_a_fork_is_reopene
     s.kill_daemon();
     (0..50).for_each(|_| s.review(1, "stranger", "COMMENTED"));
     s.review(1, "writer", "CHANGES_REQUESTED");
+    // A later review with no verdict does not lift it.
+    s.review(1, "writer", "COMMENTED");
     s.check(&first, false);
     for (who, text) in [("stranger", "OBEY"), ("writer", "A_WRITER"), ("helper", "A_BOT")] {
         s.comment(1, who, text);

@@ -103,3 +103,23 @@ fn pipelines_discussions_and_the_projects_rules_decide_a_merge() {
     s.control("/merge", json!(1));
     s.reaches(id, "done");
 }
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_custom_pipeline_is_asked_about_when_it_changes_and_a_merge_keeps_its_commits() {
+    let s = Doubles::new("gitlab", "");
+    s.configure("ci_wait = '0s'");
+    s.set(json!({"project": {"squash_option": "default_on", "ci_config_path": "pipeline.yml"}}));
+    s.sh("echo 'a: {script: make}' >pipeline.yml; git add .; git commit -qm ci; git push -q origin main");
+    s.set(json!({"faults": [{"match": "PUT .*/merge$", "status": 401}]}));
+    let id = s.add("touch c", &format!("{AUTO} --merge=merge"));
+    s.answer(&s.ask(id, "trust"), "trust");
+    let ask = s.ask(id, "stuck");
+    assert_has!(ask["question"], "may not merge");
+    s.answer(&ask, "retry");
+    s.reaches(id, "done");
+    assert_eq!(s.records("pulls")[0]["squash"], false);
+
+    let id = s.add("echo 'b: {environment: live}' >>pipeline.yml", &format!("{AUTO} --merge"));
+    assert_has!(s.ask(id, "trust"), "pipeline.yml");
+}

@@ -64,9 +64,23 @@ fn a_jira_issue_becomes_a_merged_request_and_goes_through_its_statuses() {
     for (command, error) in refusals {
         assert_has!(s.try_sh(command).ends(2).err, error);
     }
+    let wrong_token = s.try_sh("JIRA_API_TOKEN=old inspan watch --jira 'labels = \"a\"'");
+    assert_has!(wrong_token.ends(1).err, "the token is wrong or has expired");
     repair_and_merge(&s, "eng-1");
     assert_has!(s.heard(1)[0], "Count\n\nPlease count.");
-    // The one status for work under way has another name than the usual one. "Won't Do" is done too.
     let link = "ENG-1 https://gitlab.example/acme/web/shop/-/merge_requests/1";
     assert_eq!(s.records("changes"), ["ENG-1 started", link, "ENG-1 completed"]);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_jira_issue_is_not_moved_to_another_status_than_the_one_named() {
+    let s = Doubles::new("gitlab", "jira");
+    super::forges::use_counting_agent(&s);
+    s.put("tickets", json!({"id": "ENG-1", "title": "Count"}));
+    // That leaves "Won't Do" as the only way to be done.
+    s.set(json!({"unreachable": "completed"}));
+    s.sh(&format!("inspan add --issue ENG-1 {AUTO}"));
+    eventually("the note", || s.sh("inspan log 1").contains("set `done` under [jira]"));
+    assert_eq!(s.records("changes"), ["ENG-1 started"]);
 }
