@@ -7,8 +7,9 @@ mod relay;
 mod suspects;
 mod variables;
 
+use std::collections::BTreeSet;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -28,8 +29,9 @@ pub fn serve() -> io::Result<()> {
             Ok(confined) => confined,
             Err(error) => return wire::send(&owner, &Started::Err(error), &[]),
         };
-    let own_ports = system::listening_ports();
     let (targets, sockets): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
+    let own_ports: BTreeSet<u16> =
+        sockets.iter().flat_map(TcpListener::local_addr).map(|address| address.port()).collect();
     let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
     wire::send(&owner, &Started::Ok(targets), &descriptors)?;
     drop(sockets);
