@@ -192,7 +192,7 @@ pub enum AgentCall {
 #[derive(Clone, Debug)]
 pub enum Observation {
     Job { job: JobId, result: JobResult<Outcome> },
-    Run { run: RunId, news: RunUpdate },
+    Run { run: RunId, update: RunUpdate },
     Forge(ForgeUpdate),
 }
 

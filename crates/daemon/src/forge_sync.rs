@@ -57,12 +57,12 @@ impl ForgeSync {
                 tracing::warn!(task = %id, "cannot reopen it yet: {error}");
             }
             let synced = self.offload(move |sync| sync.sync(&task)).await;
-            let (mut news, problem) =
+            let (mut updates, problem) =
                 synced.unwrap_or_else(|error| (Vec::new(), Some(ForgeFailure::from(error).0)));
             if problem != known_trouble {
-                news.push(ForgeUpdate::Problem(problem));
+                updates.push(ForgeUpdate::Problem(problem));
             }
-            for item in news {
+            for item in updates {
                 self.engine.observe(id, Observation::Forge(item)).await;
             }
             let change = watch.wait_for(|task| triggers(task) != before);
@@ -99,10 +99,10 @@ impl ForgeSync {
     /// Returns what has changed, and the failure that holds the task up, if any.
     fn sync(&self, task: &Task) -> Result<(Vec<ForgeUpdate>, Option<ForgeProblem>), UserError> {
         let environment = self.files.environment_of(task)?;
-        let mut news = Vec::new();
-        let mut failure = self.poll(task, &environment, &mut news).err();
+        let mut updates = Vec::new();
+        let mut failure = self.poll(task, &environment, &mut updates).err();
         if let Some(issue) = &task.spec.issue
-            && let Err(error) = self.update_issue(task, issue, &environment, &mut news)
+            && let Err(error) = self.update_issue(task, issue, &environment, &mut updates)
         {
             // A tracker that is down must not hold up a pull request.
             if task.is_final() {
@@ -111,14 +111,14 @@ impl ForgeSync {
                 tracing::warn!(task = %task.id, "cannot update its issue yet: {}", error.0.message);
             }
         }
-        Ok((news, failure.map(|failure| failure.0)))
+        Ok((updates, failure.map(|failure| failure.0)))
     }
 
     fn poll(
         &self,
         task: &Task,
         environment: &Environment,
-        news: &mut Vec<ForgeUpdate>,
+        updates: &mut Vec<ForgeUpdate>,
     ) -> Result<(), ForgeFailure> {
         for (index, pull) in task.open_pulls() {
             let source = &task.spec.repos[index];
@@ -127,7 +127,7 @@ impl ForgeSync {
             let known = KnownPull { pull, base: &source.base, review_bots };
             let observed = Box::new(self.forges.forge_for(source, environment)?.read_pull(known)?);
             if pull.observed.as_ref() != Some(&observed) {
-                news.push(ForgeUpdate::Pull { url: pull.url.clone(), observed });
+                updates.push(ForgeUpdate::Pull { url: pull.url.clone(), observed });
             }
         }
         if let Some(issue) = &task.spec.issue
@@ -139,7 +139,7 @@ impl ForgeSync {
             let mut closed = task.spec.blockers.clone();
             closed.retain(|blocker| open.iter().all(|open| open.key() != blocker.key()));
             if !closed.is_empty() {
-                news.push(ForgeUpdate::Unblocked(closed));
+                updates.push(ForgeUpdate::Unblocked(closed));
             }
         }
         Ok(())
@@ -151,7 +151,7 @@ impl ForgeSync {
         task: &Task,
         issue: &Issue,
         environment: &Environment,
-        news: &mut Vec<ForgeUpdate>,
+        updates: &mut Vec<ForgeUpdate>,
     ) -> Result<(), ForgeFailure> {
         let post = |update: &IssueUpdate| -> Result<(), ForgeFailure> {
             Ok(self.forges.services(environment).tracker_of(issue)?.update(&issue.name, update)?)
@@ -165,7 +165,7 @@ impl ForgeSync {
             if update != IssueUpdate::Started {
                 faults::point("issue-after-telling");
             }
-            news.push(ForgeUpdate::Posted { update, error });
+            updates.push(ForgeUpdate::Posted { update, error });
         }
         Ok(())
     }

@@ -35,7 +35,7 @@ pub(crate) fn install(
     }
     contents += SCRIPT;
     run_files::write(bin, &[RunFile { path: "git".into(), contents, is_executable: true }])?;
-    // A login shell sets `PATH` anew, and bash then reads this file.
+    // A login shell sets `PATH` again, and bash then reads this file.
     let quote =
         |path: &OsStr| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
     let mut contents = format!("[[ $PATH == {0}:* ]] || PATH={0}:$PATH\n", quote(bin.as_os_str()));

@@ -80,7 +80,7 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
     }
     match command {
         Command::Keep { task, run, briefly } => {
-            block_on(commands::relay::keep(&task, &run, briefly, environment))
+            block_on(commands::relay::run_worker_agent(&task, &run, briefly, environment))
         }
         Command::Relay { task, run } => block_on(commands::relay::relay(
             task.zip(run),

@@ -17,7 +17,7 @@ use inspan_protocol::view::{ScheduleView, TaskView};
 pub enum Subscription {
     Board(BoardQuery),
     Task(TaskId),
-    /// A form fetches its task anew, even if the screen under it has that.
+    /// A form fetches its task again, even if the screen under it has that.
     TaskToEdit(TaskId),
     Timeline(TaskId),
     /// Fetched once, so that it does not change while it is being read. A new number fetches it

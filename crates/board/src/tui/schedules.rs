@@ -47,7 +47,8 @@ fn lines(schedule: &ScheduleView, width: usize) -> Vec<Line> {
         Line::of(Tone::Dim, fit(&rule, width)),
     ];
     if let Some(goal) = &schedule.goal {
-        let (standing, spending) = (goal_standing(goal), goal_spending(goal));
+        let standing = goal_standing(goal);
+        let spending = goal_spending(goal);
         let facts =
             format!("Metric: {standing} · {spending} this week · {}", goal_status(schedule, goal));
         lines.extend(wrap(Tone::Active, &facts, width));

@@ -137,12 +137,12 @@ pub(crate) fn announce_rewind(task: &mut Task, resumes: bool) {
     if resumes {
         let turn = task.history.turns.iter().find(|turn| turn.number == number);
         let summary = turn.and_then(|turn| turn.summary.as_deref()).map(text::fenced);
-        let news = format!(
+        let update = format!(
             "A person has put the files back as they were at the end of turn {number}. Any later \
              changes are gone, so read a file again before you edit it. Your report then was:\n\n{}",
             summary.unwrap_or_else(|| "(none)".to_owned())
         );
-        messages::post(task, MessagePurpose::Resumption, &news);
+        messages::post(task, MessagePurpose::Resumption, &update);
     }
 }
 

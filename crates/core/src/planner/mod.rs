@@ -107,8 +107,8 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, UserErr
 /// Whether an observation records only facts that no decision reads until its run has ended. Most of
 /// a run's journal is like that, and then no task needs to be planned again.
 fn is_bookkeeping(world: &World, id: TaskId, observation: &Observation) -> bool {
-    let Observation::Run { news, .. } = observation else { return false };
-    match news {
+    let Observation::Run { update, .. } = observation else { return false };
+    match update {
         RunUpdate::Claimed(_) => true,
         // A message that begins another turn makes the run one that a budget or a pause can stop.
         RunUpdate::Journal { event: RunEvent::Message { .. }, .. } => world
@@ -132,7 +132,7 @@ fn is_bookkeeping(world: &World, id: TaskId, observation: &Observation) -> bool 
 fn observe(draft: &mut Draft, id: TaskId, observation: Observation) {
     draft.edit(id, |task, world, log| match observation {
         Observation::Job { job, result } => outcomes::apply(task, world, log, job, result),
-        Observation::Run { run, news } => runs::journal::apply(task, world, log, run, news),
-        Observation::Forge(news) => forge::updates::apply(task, log, news),
+        Observation::Run { run, update } => runs::journal::apply(task, world, log, run, update),
+        Observation::Forge(update) => forge::updates::apply(task, log, update),
     });
 }

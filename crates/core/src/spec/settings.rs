@@ -78,7 +78,7 @@ pub struct Settings {
     /// The agent that reviews and judges where the flow names none. Without one, `agent` does.
     pub reviewer: Option<String>,
     pub model: Option<String>,
-    /// Before `max_mode`, which is applied anew at each start.
+    /// Before `max_mode`, which is applied again at each start.
     pub mode: Mode,
     pub allow: Vec<String>,
     pub checks: Vec<Script>,

@@ -28,7 +28,8 @@ impl World {
     /// The patterns that a person has allowed for a task: in its flags, in the config as it now is,
     /// or with `always` in each of its repositories.
     fn patterns(&self, task: &Task) -> Vec<String> {
-        let (repos, rules) = (&task.spec.repos, &self.policy.rules);
+        let repos = &task.spec.repos;
+        let rules = &self.policy.rules;
         let in_config = rules.iter().filter(|(repo, _)| {
             repo.as_ref().is_none_or(|repo| repos.first().is_some_and(|first| first.path == *repo))
         });

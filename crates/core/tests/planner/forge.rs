@@ -38,8 +38,8 @@ fn show(planner: &mut Planner, change: impl FnOnce(&mut PullObservation)) {
     let mut observed = PullObservation::new(commit("work-1"), commit("base"), Mergeability::Clean);
     observed.passed.push("quick".into());
     change(&mut observed);
-    let news = ForgeUpdate::Pull { url: "URL".into(), observed: Box::new(observed) };
-    planner.observe(TASK, Observation::Forge(news));
+    let update = ForgeUpdate::Pull { url: "URL".into(), observed: Box::new(observed) };
+    planner.observe(TASK, Observation::Forge(update));
 }
 
 /// Lets time pass until the task asks or has a job, and returns how long that took.

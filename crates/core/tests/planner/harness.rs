@@ -232,8 +232,8 @@ impl Planner {
         }
         journal.push(RunEvent::Ended { exit, tail: String::new() });
         let entries = (1..).zip(journal).map(|(seq, event)| RunUpdate::Journal { seq, event });
-        for news in entries.chain([RunUpdate::Ended { rebooted: false }]) {
-            self.observe(task, Observation::Run { run: run.id, news });
+        for update in entries.chain([RunUpdate::Ended { rebooted: false }]) {
+            self.observe(task, Observation::Run { run: run.id, update });
         }
     }
 

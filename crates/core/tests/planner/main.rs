@@ -264,7 +264,7 @@ fn any_input_notices_a_deadline_that_has_passed_or_a_config_that_has_changed() {
     let run = planner.task(running).run().unwrap().id;
     let entry = |seq| Observation::Run {
         run,
-        news: RunUpdate::Journal { seq, event: RunEvent::Model { name: "model".into() } },
+        update: RunUpdate::Journal { seq, event: RunEvent::Model { name: "model".into() } },
     };
     assert_eq!(planner.status(scheduled), (State::Queued, Some("start_time")));
 

@@ -28,8 +28,8 @@ fn add(planner: &mut Planner, agent: &str) -> TaskId {
 
 fn journal(planner: &mut Planner, task: TaskId, event: RunEvent) {
     let run = planner.task(task).run().unwrap();
-    let (run, news) = (run.id, RunUpdate::Journal { seq: run.cursor + 1, event });
-    planner.observe(task, Observation::Run { run, news });
+    let (run, update) = (run.id, RunUpdate::Journal { seq: run.cursor + 1, event });
+    planner.observe(task, Observation::Run { run, update });
 }
 
 /// The clock starts at 0, and each window resets after its length.
@@ -45,7 +45,7 @@ fn run_out_of_credit(planner: &mut Planner, task: TaskId) {
     let end = TurnEnd::OutOfCredit { message: "No credit".into() };
     journal(planner, task, RunEvent::TurnEnded { end });
     let run = planner.task(task).run().unwrap().id;
-    planner.observe(task, Observation::Run { run, news: RunUpdate::Ended { rebooted: false } });
+    planner.observe(task, Observation::Run { run, update: RunUpdate::Ended { rebooted: false } });
 }
 
 const HELD: (State, Option<&str>) = (State::Queued, Some("quota_reserve"));

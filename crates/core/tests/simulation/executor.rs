@@ -34,7 +34,7 @@ impl Sim {
             },
             Activity::Run(run) => self
                 .supervise(task, run, &mut machine)
-                .map(|news| Observation::Run { run: run.id, news }),
+                .map(|update| Observation::Run { run: run.id, update }),
             Activity::Idle => None,
         };
         self.machines.insert(task.id, machine);

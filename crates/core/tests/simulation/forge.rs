@@ -141,10 +141,10 @@ impl Sim {
             }
         }
         let pull = machine.pull.as_ref().unwrap();
-        let news = ForgeUpdate::Pull {
+        let update = ForgeUpdate::Pull {
             url: pull.number.to_string(),
             observed: Box::new(pull.observed.clone()),
         };
-        self.feed(Input::Observation(id, Observation::Forge(news)));
+        self.feed(Input::Observation(id, Observation::Forge(update)));
     }
 }

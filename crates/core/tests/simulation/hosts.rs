@@ -51,7 +51,7 @@ impl Sim {
         });
         let unread =
             host.journal.get(run.cursor as usize).filter(|_| !host.is_alive || self.rng.bool());
-        let news = match unread {
+        let update = match unread {
             Some(event) => Some(RunUpdate::Journal { seq: run.cursor + 1, event: event.clone() }),
             None if !host.is_alive => Some(RunUpdate::Ended { rebooted: host.rebooted }),
             None if self.fault(30) => Some(RunUpdate::Reachable(false)),
@@ -64,7 +64,7 @@ impl Sim {
             }
         };
         machine.host = Some(host);
-        news
+        update
     }
 
     /// What happens next in a live host.

@@ -239,8 +239,8 @@ impl Sim {
 
     fn repeat_an_observation(&mut self) {
         let Some((task, observation)) = self.rng.choice(&self.observed).cloned() else { return };
-        // Whether a host can be reached is news each time that it is said.
-        if !matches!(observation, Observation::Run { news: RunUpdate::Reachable(_), .. }) {
+        // Whether a host can be reached counts each time that it is said.
+        if !matches!(observation, Observation::Run { update: RunUpdate::Reachable(_), .. }) {
             self.feed(Input::Wake);
             let before = self.world.tasks.clone();
             self.feed(Input::Observation(task, observation));

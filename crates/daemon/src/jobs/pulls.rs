@@ -62,7 +62,8 @@ impl ForgeJobs for TaskJob<'_> {
                 return Ok(MergeResult::MayDeploy(deployments));
             }
         }
-        let (source, config) = (self.source(index), self.runner.config.in_force());
+        let source = self.source(index);
+        let config = self.runner.config.in_force();
         let review_bots = config.review_bots(&source.path);
         let known = KnownPull { pull, base: &source.base, review_bots };
         let result = self.forge(index)?.merge(known, method).map_err(ForgeFailure::from)?;

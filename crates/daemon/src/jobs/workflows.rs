@@ -18,7 +18,8 @@ impl TaskJob<'_> {
     pub(super) fn deployments_to_ask_about(&self) -> JobResult<Vec<Deployment>> {
         let mut deployments = Vec::new();
         for (index, pull) in self.task.open_pulls() {
-            let (source, remote) = (self.source(index), self.remote(index));
+            let source = self.source(index);
+            let remote = self.remote(index);
             let pipeline = self.forge(index)?.custom_pipeline().map_err(ForgeFailure::from)?;
             let at = |commit: &CommitId| -> JobResult<Vec<Workflow>> {
                 let paths = remote.repo.paths_at(commit)?;

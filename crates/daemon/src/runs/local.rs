@@ -73,8 +73,8 @@ impl LocalRunner {
         let mut child = None;
         let mut host = run.host.clone();
         if host.is_none() && run.stop.is_none() {
-            if let Some(news) = self.missing_sandbox(monitor).await {
-                return Some(news);
+            if let Some(update) = self.missing_sandbox(monitor).await {
+                return Some(update);
             }
             let started = async { self.start_host(monitor, socket.clone()?, &mut child).await };
             match started.await {

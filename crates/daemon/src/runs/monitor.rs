@@ -79,9 +79,9 @@ impl Monitor {
         })
     }
 
-    /// Returns once the news is stored.
-    pub(super) async fn report(&self, news: RunUpdate) {
-        self.engine.observe(self.task.id, Observation::Run { run: self.id, news }).await;
+    /// Returns once the update is stored.
+    pub(super) async fn report(&self, update: RunUpdate) {
+        self.engine.observe(self.task.id, Observation::Run { run: self.id, update }).await;
     }
 
     /// The path of the host's socket on this machine.

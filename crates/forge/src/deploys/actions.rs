@@ -80,7 +80,8 @@ fn covers(filter: &Yaml, branch: &str) -> bool {
         Some(at) => branch.as_bytes().starts_with(&pattern.as_bytes()[..at.saturating_sub(1)]),
         None => *pattern == branch,
     };
-    let (listed, ignored) = (names(&filter["branches"]), names(&filter["branches-ignore"]));
+    let listed = names(&filter["branches"]);
+    let ignored = names(&filter["branches-ignore"]);
     (listed.is_empty() || listed.iter().any(may_match))
         && !ignored.iter().any(|pattern| [branch, "**"].contains(pattern))
 }

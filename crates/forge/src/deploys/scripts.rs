@@ -69,7 +69,8 @@ impl<'a> Reader<'a> {
     /// The text of a workflow and of all that it runs, and the first reason why that may deploy.
     pub(super) fn follow(mut self, workflow: &'a str) -> (String, Option<String>) {
         self.found.push(workflow);
-        let (mut contents, mut why) = (String::new(), None);
+        let mut contents = String::new();
+        let mut why = None;
         for index in 0..MAX_FILES {
             let Some(&path) = self.found.get(index) else { return (contents, why) };
             let reason = match (self.read)(path) {

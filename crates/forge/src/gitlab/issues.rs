@@ -96,8 +96,8 @@ impl Tracker for GitLab {
     fn update(&self, name: &str, update: &IssueUpdate) -> Result<()> {
         match update {
             IssueUpdate::Opened(url) => {
-                let (path, text) =
-                    (format!("{}/notes", issue_path(name)), tracker::link_comment(url));
+                let path = format!("{}/notes", issue_path(name));
+                let text = tracker::link_comment(url);
                 let notes: Vec<Note> = self.list(&path)?;
                 if notes.iter().any(|note| note.body.trim() == text) {
                     return Ok(());

@@ -151,7 +151,8 @@ impl Jira {
         match transitions.iter().find(|way| is_wanted(&way.to)) {
             Some(way) => self.post(&route, json!({"transition": {"id": way.id}})),
             None => {
-                let (from, to) = (text::subject(&now.name), text::subject(wanted));
+                let from = text::subject(&now.name);
+                let to = text::subject(wanted);
                 let message = format!(
                     "Jira has no transition from `{from}` to `{to}`; set `{key}` under [jira] in the config"
                 );
@@ -206,7 +207,9 @@ impl Tracker for Jira {
 
 /// A query without its `ORDER BY`, which cannot be inside brackets.
 fn without_order(jql: &str) -> &str {
-    let (mut quote, mut is_escaped, mut previous) = (None, false, ' ');
+    let mut quote = None;
+    let mut is_escaped = false;
+    let mut previous = ' ';
     for (at, character) in jql.char_indices() {
         match (character, quote) {
             _ if is_escaped => is_escaped = false,

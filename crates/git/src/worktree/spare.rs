@@ -18,7 +18,7 @@ impl Worktree {
         self.mark_complete()
     }
 
-    /// Marks the spare as incomplete, so that its task creates it anew unless
+    /// Marks the spare as incomplete, so that its task creates it again unless
     /// [`Worktree::take_over`] finishes. Returns whether it was complete.
     pub fn claim(&self) -> Result<bool> {
         let is_complete = self.is_complete();

@@ -3,8 +3,8 @@
 //! It uses hyper, which reqwest is built on, directly: its socket may be a stream of the relay, and
 //! reqwest only opens its own connections.
 
+mod caller;
 mod lifecycle;
-mod requests;
 pub(crate) mod ssh;
 mod stream;
 
@@ -30,7 +30,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
-pub(crate) use self::requests::absolute;
+pub(crate) use self::caller::absolute;
 use self::ssh::Ssh;
 pub(crate) use self::stream::Stream;
 use crate::out;

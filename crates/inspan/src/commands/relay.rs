@@ -18,17 +18,21 @@ use crate::{Exit, Outcome};
 /// How long a worker agent may take to listen, once Nomad has started its job.
 const AGENT_START_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the worker agent of a probe lives, in case `doctor` leaves it behind.
-const BRIEFLY: Duration = Duration::from_secs(120);
+const PROBE_LIFETIME: Duration = Duration::from_secs(120);
 
-pub(crate) async fn keep(
+pub(crate) async fn run_worker_agent(
     task: &str,
     run: &str,
     briefly: bool,
     environment: Environment,
 ) -> Outcome {
     let paths = WorkerPaths::new(&Home::find(&environment)?, task, run)?;
-    inspan_remote::worker::keep(paths, environment, if briefly { BRIEFLY } else { Duration::MAX })
-        .await?;
+    inspan_remote::worker::run_agent(
+        paths,
+        environment,
+        if briefly { PROBE_LIFETIME } else { Duration::MAX },
+    )
+    .await?;
     Ok(Exit::Success)
 }
 
@@ -72,7 +76,8 @@ async fn connect(
             open(&client.home.daemon_socket()?).await
         }
         (Target::WorkerAgent, Some(paths)) => {
-            let (socket, deadline) = (paths.agent_socket()?, Instant::now() + AGENT_START_TIMEOUT);
+            let socket = paths.agent_socket()?;
+            let deadline = Instant::now() + AGENT_START_TIMEOUT;
             loop {
                 match open(&socket).await {
                     Err(_) if Instant::now() < deadline => {

@@ -22,9 +22,10 @@ use serde::{Deserialize, Serialize};
 pub use self::paths::WorkerPaths;
 pub use self::transfer::{Pair, ReturnedCheckpoint};
 pub use self::wire::{Wire, WireError};
-pub use self::worker_agent::keep;
+pub use self::worker_agent::run_agent;
 
-/// The first line of a connection. Keepers outlive upgrades, so these are only ever added to.
+/// The first line of a connection. Worker agents outlive upgrades, so these are only ever added to,
+/// and keep the names that they have on the wire.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WorkerRequest {

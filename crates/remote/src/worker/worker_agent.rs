@@ -22,7 +22,7 @@ pub(crate) struct WorkerAgent {
 }
 
 /// Serves until its job is stopped, or for no longer than `lifetime`.
-pub async fn keep(
+pub async fn run_agent(
     paths: WorkerPaths,
     mut environment: Environment,
     lifetime: Duration,

@@ -49,7 +49,8 @@ impl Refusals {
 
     /// Those since the last call.
     pub(super) fn take(&self) -> Vec<u16> {
-        let (mut ports, mut packet) = (Vec::new(), [0; IPV4_HEADER as usize + 2]);
+        let mut ports = Vec::new();
+        let mut packet = [0; IPV4_HEADER as usize + 2];
         for (socket, offset) in &self.sockets {
             let mut socket = socket;
             let at = usize::from(*offset);

@@ -144,7 +144,7 @@ impl CheckDir {
         let updated = previous.and_then(|previous| {
             let update = self.update(worktree, additions, Some(previous));
             update
-                .inspect_err(|error| tracing::warn!("a check's worktree is made anew: {error}"))
+                .inspect_err(|error| tracing::warn!("a check's worktree is made again: {error}"))
                 .ok()
         });
         let new = match updated {

@@ -37,7 +37,7 @@ pub(crate) struct WorkspaceFiles {
 }
 
 #[derive(Serialize, Deserialize)]
-struct WorkspaceFilesRecord {
+struct SetupFilesRecord {
     record: Record,
     shared: Vec<PathBuf>,
     edited: Vec<PathBuf>,
@@ -89,8 +89,8 @@ impl Snapshots {
             paths,
             listing,
         };
-        let text = serde_json::to_vec(&WorkspaceFilesRecord { record, shared, edited })
-            .at("write in", dir)?;
+        let text =
+            serde_json::to_vec(&SetupFilesRecord { record, shared, edited }).at("write in", dir)?;
         Ok(fs::write(storage::record_of(dir), text).at("write in", dir)?)
     }
 
@@ -98,8 +98,7 @@ impl Snapshots {
     pub fn output_of(&self, target: &Target, dir: &Path) -> SetupOutput {
         let read_own = || {
             let text = fs::read(storage::record_of(dir)).ok()?;
-            let WorkspaceFilesRecord { record, shared, edited } =
-                serde_json::from_slice(&text).ok()?;
+            let SetupFilesRecord { record, shared, edited } = serde_json::from_slice(&text).ok()?;
             Some(WorkspaceFiles { stored: Stored::open(dir.to_owned(), record)?, shared, edited })
         };
         let own = read_own();

@@ -11,7 +11,7 @@ use inspan_sys::{At, IoError, Lock, faults, files, random_token};
 use super::copy::{self, Relocation};
 use super::{Record, Snapshot, Target, is_installed};
 
-/// Dependencies that no lock file pins are installed anew this often.
+/// Dependencies that no lock file pins are installed again this often.
 const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
 /// A repository's branches may have different setups.
 const MAX_PER_REPOSITORY: usize = 2;

@@ -49,7 +49,8 @@ impl Source for Darwin {
 
     fn directory(&self, pid: u32) -> Option<PathBuf> {
         let mut info = [0_u8; size_of::<proc_vnodepathinfo>()];
-        let (pid, size) = (pid.try_into().ok()?, info.len().try_into().ok()?);
+        let pid = pid.try_into().ok()?;
+        let size = info.len().try_into().ok()?;
         // SAFETY: the kernel copies at most `size` bytes into the buffer, which has that many.
         let written = unsafe {
             libc::proc_pidinfo(pid, libc::PROC_PIDVNODEPATHINFO, 0, info.as_mut_ptr().cast(), size)

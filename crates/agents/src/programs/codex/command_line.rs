@@ -39,7 +39,7 @@ pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut Tru
     settings.push(format!("mcp_servers={{{}}}", mcp_servers(run, &launch.cwd, trust).join(",")));
 
     if run.sandbox.is_some() {
-        // A login shell would set `PATH` anew.
+        // A login shell would set `PATH` again.
         settings.push("allow_login_shell=false".to_owned());
         // A skill in the worktree could otherwise have a server installed outside.
         settings.push("features.skill_mcp_dependency_install=false".to_owned());

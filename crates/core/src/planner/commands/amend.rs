@@ -62,7 +62,8 @@ pub(crate) fn task(
     }
     let old_settings = std::mem::replace(&mut task.settings, settings);
     // A new limit replaces the old one together with all that was granted on top of it.
-    let (old, new) = (old_settings.budget, task.settings.budget);
+    let old = old_settings.budget;
+    let new = task.settings.budget;
     let granted = &mut task.spent_at_renewal;
     if old.micro_usd != new.micro_usd {
         granted.micro_usd = 0;

@@ -28,8 +28,8 @@ fn pull_mut(task: &mut Task, repo: usize) -> Option<&mut PullRequest> {
     task.trees_mut().nth(repo)?.pull.as_mut()
 }
 
-pub(crate) fn apply(task: &mut Task, log: &mut Log, news: ForgeUpdate) {
-    match news {
+pub(crate) fn apply(task: &mut Task, log: &mut Log, update: ForgeUpdate) {
+    match update {
         ForgeUpdate::Pull { url, observed } => {
             // The worktrees are compared again before someone else's push is merged into them.
             if !task.pulls().any(|pull| pull.pushed == observed.head) {

@@ -140,7 +140,8 @@ fn pause(lead: &Task, world: &mut World) {
 /// Applies the settings of `edited`, and keeps all that the goal has recorded. A round whose agent
 /// has not started is measured again with a new metric.
 pub(crate) fn edit(mut goal: Goal, edited: Goal, world: &World) -> Goal {
-    let (old, new) = (&goal.settings, &edited.settings);
+    let old = &goal.settings;
+    let new = &edited.settings;
     if old.metric != new.metric || old.better != new.better {
         goal.best = None;
         goal.rounds_without_progress = 0;

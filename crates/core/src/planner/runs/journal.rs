@@ -13,9 +13,15 @@ use crate::run::{Delivery, Request, RunEvent, TurnAccess};
 use crate::task::Task;
 use crate::world::World;
 
-pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, id: RunId, news: RunUpdate) {
+pub(crate) fn apply(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut Log,
+    id: RunId,
+    update: RunUpdate,
+) {
     let Some(run) = task.run_mut().filter(|run| run.id == id) else { return };
-    match news {
+    match update {
         RunUpdate::Claimed(host) if run.host.is_none() && run.stop.is_none() => {
             let pid = host.pid;
             run.host = Some(host);
@@ -29,7 +35,7 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, id: RunId
         RunUpdate::Reachable(false) => {
             run.unknown_since.get_or_insert(log.now);
         }
-        RunUpdate::Pool(news) => workers::apply(task, world, log, news),
+        RunUpdate::Pool(update) => workers::apply(task, world, log, update),
         RunUpdate::Ended { rebooted } => end::ended(task, world, log, rebooted),
         RunUpdate::NoSandbox if run.host.is_none() => {
             end::close(task, log, "was not started");

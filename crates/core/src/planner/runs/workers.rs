@@ -40,13 +40,13 @@ pub(crate) fn decide(view: View) -> Option<Decision> {
     }
 }
 
-pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, news: PoolUpdate) {
+pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, update: PoolUpdate) {
     let pool = task.pool().unwrap_or_default().to_owned();
     let place = match &task.placement.worker {
         Some(worker) => format!("Its worker, {},", worker.name),
         None => format!("The pool {pool}"),
     };
-    match news {
+    match update {
         PoolUpdate::Unplaced(why) => {
             held_up(task, log, format!("{place} has no place for it: {why}."), false)
         }

@@ -81,7 +81,7 @@ impl Converter<'_> {
                     entry.branch = None;
                 }
                 if stage == ImportedStage::Working {
-                    let detail = "After `retry`, resuming it starts it anew from its prompt.";
+                    let detail = "After `retry`, resuming it starts it again from its prompt.";
                     let text = format!("Its branch {problem}.");
                     entry
                         .history

@@ -95,8 +95,8 @@ impl PoolRunner {
                 if run.stop.is_some() {
                     break RunUpdate::Ended { rebooted: false };
                 }
-                if let Some(news) = self.missing_sandbox(monitor) {
-                    break news;
+                if let Some(update) = self.missing_sandbox(monitor) {
+                    break update;
                 }
                 if let PoolError::Refused(user_error) = &error
                     && !may_recover
@@ -104,7 +104,7 @@ impl PoolRunner {
                     break cannot_start(user_error);
                 }
             }
-            let news = match error {
+            let update = match error {
                 PoolError::Refused(user_error) => {
                     PoolUpdate::Obstructed(format!("{user_error}; {}", user_error.remedy))
                 }
@@ -113,7 +113,7 @@ impl PoolRunner {
             pause =
                 if monitor.is_unreachable { (pause * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
             monitor.is_unreachable = true;
-            monitor.report(RunUpdate::Pool(news)).await;
+            monitor.report(RunUpdate::Pool(update)).await;
             monitor.watch.mark_unchanged();
             let _ = timeout(pause, monitor.watch.changed()).await;
         };
