@@ -9,7 +9,7 @@ use inspan_agents::PROGRAMS;
 use inspan_sys::files;
 
 use crate::pinned::{self, Releases, Scope};
-use crate::succeed;
+use crate::{output, succeed};
 
 /// Moves the loopback routing rule down, so that a test can put a rule before it to cut a worker
 /// off. sshd needs `/run/sshd`.
@@ -77,7 +77,10 @@ pub(crate) fn sealed_with_programs(scope: Scope) -> Result<Option<Command>> {
 }
 
 fn sealed_with(scope: Scope, releases: Releases) -> Result<Option<Command>> {
-    let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default());
+    // rustup finds no toolchain without `HOME`, and in a user namespace it would look in root's.
+    let rust = output(Command::new("rustc").args(["--print", "sysroot"]))?;
+    let own = env::var("PATH").unwrap_or_default();
+    let path = format!("{}/bin:{own}:/usr/sbin:/sbin", rust.trim_end());
     if let Some(missing) = missing_prerequisite(&path, scope) {
         ensure!(env::var_os("CI").is_none(), "the end-to-end tests need {missing}");
         eprintln!("Skipped: the end-to-end tests need {missing}.");
