@@ -8,7 +8,7 @@ import { save } from "./typed.js";
 
 /** @typedef {number | { r: number, g: number, b: number } | null} Colour */
 /**
- * @typedef {object} StyledText
+ * @typedef {object} Stretch
  * @property {string} text
  * @property {Colour} foreground
  * @property {Colour} background
@@ -18,7 +18,7 @@ import { save } from "./typed.js";
  * @property {boolean} underline
  * @property {boolean} inverse
  */
-/** @typedef {{ lines: StyledText[][], scrollback?: string[], application_keys: boolean, bracketed_paste: boolean }} Cells */
+/** @typedef {{ lines: Stretch[][], scrollback?: string[], application_keys: boolean, bracketed_paste: boolean }} Cells */
 
 const FOREGROUND = "#e4e4e0";
 const BACKGROUND = "#15161a";
@@ -48,18 +48,18 @@ function css(colour) {
   return `rgb(${(colour < 232 ? cube : Array(3).fill(8 + 10 * (colour - 232))).join(" ")})`;
 }
 
-/** @param {StyledText} styled */
-function paint(styled) {
-  const foreground = css(styled.foreground) ?? FOREGROUND;
-  const background = css(styled.background) ?? BACKGROUND;
-  const span = make("span", "", styled.text);
+/** @param {Stretch} stretch */
+function paint(stretch) {
+  const foreground = css(stretch.foreground) ?? FOREGROUND;
+  const background = css(stretch.background) ?? BACKGROUND;
+  const span = make("span", "", stretch.text);
   Object.assign(span.style, {
-    color: styled.inverse ? background : foreground,
-    background: styled.inverse ? foreground : background,
-    fontWeight: styled.bold ? "bold" : "",
-    fontStyle: styled.italic ? "italic" : "",
-    opacity: styled.faint ? "0.7" : "",
-    textDecoration: styled.underline ? "underline" : "",
+    color: stretch.inverse ? background : foreground,
+    background: stretch.inverse ? foreground : background,
+    fontWeight: stretch.bold ? "bold" : "",
+    fontStyle: stretch.italic ? "italic" : "",
+    opacity: stretch.faint ? "0.7" : "",
+    textDecoration: stretch.underline ? "underline" : "",
   });
   return span;
 }
@@ -118,7 +118,7 @@ mount("[data-terminal]", (terminal) =>
   follow(terminal.dataset.terminal ?? "", {
     item: (/** @type {Cells} */ cells) => {
       screen = cells;
-      const used = cells.lines.findLastIndex((line) => line.some((styled) => styled.text.trim() || styled.inverse)) + 1;
+      const used = cells.lines.findLastIndex((line) => line.some((stretch) => stretch.text.trim() || stretch.inverse)) + 1;
       const isAtEnd = terminal.scrollHeight - terminal.scrollTop - terminal.clientHeight < 8;
       const earlier = (cells.scrollback ?? []).map((line) => `${line}\n`).join("");
       terminal.replaceChildren(earlier, ...cells.lines.slice(0, used).flatMap((line) => [...line.map(paint), "\n"]));

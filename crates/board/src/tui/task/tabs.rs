@@ -3,7 +3,7 @@
 use crate::{Tone, describe_event, is_redundant};
 use inspan_core::event::Event;
 use inspan_core::text;
-use inspan_protocol::host::{Cells, Colour, StyledText};
+use inspan_protocol::host::{Cells, Colour, Stretch};
 use inspan_protocol::view::TaskView;
 use inspan_protocol::view::TurnView;
 use itertools::Itertools;
@@ -106,7 +106,7 @@ pub(crate) fn terminal(cells: &Cells) -> Vec<Line> {
         Some(Colour::Rgb { r, g, b }) => Color::Rgb(r, g, b),
         None => Color::Reset,
     };
-    let add = |line: Line, run: &StyledText| {
+    let add = |line: Line, run: &Stretch| {
         let modifiers = [
             (run.bold, Modifier::BOLD),
             (run.faint, Modifier::DIM),
@@ -122,7 +122,7 @@ pub(crate) fn terminal(cells: &Cells) -> Vec<Line> {
         line.styled(style.add_modifier(modifiers), &run.text)
     };
     let is_used =
-        |line: &Vec<StyledText>| line.iter().any(|run| run.inverse || !run.text.trim().is_empty());
+        |line: &Vec<Stretch>| line.iter().any(|run| run.inverse || !run.text.trim().is_empty());
     let used = cells.lines.iter().rposition(is_used).map_or(0, |last| last + 1);
     let screen = cells.lines[..used].iter().map(|line| line.iter().fold(Line::default(), add));
     cells.scrollback.iter().map(|line| Line::of(Tone::Plain, line)).chain(screen).collect()
