@@ -6,23 +6,32 @@ import { inBrowser, inspan } from "./browser.js";
 await inBrowser(async ({ page, origin, button }) => {
   const approvals = [];
   page.on("request", (request) => request.method() === "POST" && approvals.push(request.postData()));
-  /** Clicks the first Approve as soon as the page has `count` asks, with no time to read it. */
+  /** Has the page click the first Approve in the first frame in which it has `count` asks. */
   const clickAtOnce = (count) =>
-    page.waitForFunction((count) => {
-      if (document.querySelectorAll(".ask").length !== count) return false;
-      [...document.querySelectorAll(".ask button")].find((button) => button.textContent.startsWith("Approve")).click();
-      return true;
+    page.evaluate((count) => {
+      // Playwright scrolls while it waits for a button. On a scrolled page, the browser would keep the
+      // next card where it is, and a button that has not moved needs no guard.
+      scrollTo(0, 0);
+      window.hasClicked = false;
+      const observer = new MutationObserver(() => document.querySelectorAll(".ask").length === count && requestAnimationFrame(() => {
+        observer.disconnect();
+        [...document.querySelectorAll(".ask button")].find((button) => button.textContent.startsWith("Approve")).click();
+        window.hasClicked = true;
+      }));
+      observer.observe(document, { childList: true, subtree: true });
     }, count);
+  const clicked = () => page.waitForFunction(() => window.hasClicked);
 
   // The next card slides into the place of one that is answered here.
-  let clicked = clickAtOnce(3);
-  await button(/^Approve/).first().click();
-  await clicked;
-  // Or of one that is answered elsewhere.
-  clicked = clickAtOnce(2);
   await button(/^Approve/).first().click({ trial: true });
+  await clickAtOnce(3);
+  await button(/^Approve/).first().click();
+  await clicked();
+  // Or of one that is answered elsewhere.
+  await button(/^Approve/).first().click({ trial: true });
+  await clickAtOnce(2);
   inspan("cancel", "2");
-  await clicked;
+  await clicked();
 
   // The second half of a slow double click is refused however late it is.
   await button(/^Approve/).first().click({ trial: true });
