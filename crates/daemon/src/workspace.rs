@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
 use inspan_core::workspace::Workspace;
-use inspan_core::{Task, UserError, text};
+use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo, Worktree};
 use inspan_setup::{CheckDir, Snapshots, Target};
 use inspan_sys::{Home, digest, files};
@@ -102,11 +102,11 @@ pub(crate) fn disk_shortage(home: &Home, config: &Config, bytes: u64) -> Option<
 }
 
 /// The indexes of a cleaned task's repositories whose saved ref is known to have been deleted.
-pub(crate) fn lost_saves(git: &Git, task: &Task) -> Vec<usize> {
+pub(crate) fn lost_saves(task: &Task, environment: &Environment) -> Vec<usize> {
     if task.workspace.as_ref().is_none_or(|workspace| workspace.exists()) {
         return Vec::new();
     }
-    let trees = worktrees(git, task).into_iter().enumerate();
+    let trees = worktrees(&Git::new(environment.clone()), task).into_iter().enumerate();
     trees
         .filter(|(_, tree)| tree.has_lost_save().unwrap_or(false))
         .map(|(index, _)| index)

@@ -8,7 +8,6 @@ use inspan_core::delegation::{NoteEdit, NotesOwner};
 use inspan_core::input::{AgentCall, Command, VerifyAnswers};
 use inspan_core::trace::Actor;
 use inspan_core::{Environment, RunId, Task, TaskId, Token, UserError};
-use inspan_git::Git;
 use inspan_protocol::api::Action;
 use inspan_sys::{files, random_token};
 
@@ -152,8 +151,9 @@ impl Intake {
 
     /// Fails if a cleaned workspace's ref is gone. If git cannot say, the restore finds out why.
     fn must_have_save(&self, task: &Task) -> Result<(), UserError> {
-        let git = Git::new(self.files.daemon_environment().clone());
-        let Some(index) = lost_saves(&git, task).first().copied() else { return Ok(()) };
+        let Some(index) = lost_saves(task, self.files.daemon_environment()).first().copied() else {
+            return Ok(());
+        };
         let remedy = match task.trees().nth(index).and_then(|tree| tree.landed_commit()) {
             Some(commit) => format!("its work has landed: git show {}", commit.short()),
             None => "`git fsck --lost-found` may still find its commits".to_owned(),

@@ -9,7 +9,6 @@ use inspan_core::landing::LandMethod;
 use inspan_core::run::RunRecord;
 use inspan_core::task::State;
 use inspan_core::{Task, TaskId, UserError, World};
-use inspan_git::Git;
 use inspan_protocol::api::{Acted, ListQuery};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 use inspan_protocol::view::{ChildView, TurnView};
@@ -156,8 +155,7 @@ impl Queries {
     pub(crate) fn show(&self, id: TaskId) -> Result<TaskView, UserError> {
         let task = self.task(id)?;
         let mut view = self.view(&task);
-        let git = Git::new(self.files.daemon_environment().clone());
-        for index in lost_saves(&git, &task) {
+        for index in lost_saves(&task, self.files.daemon_environment()) {
             view.row.repos[index].saved_ref = None;
         }
         Ok(view)
